@@ -1,0 +1,36 @@
+//! The version number that every stored file carries.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// The one format version so far. It refuses to be read from any other number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub(crate) struct Format;
+
+impl From<Format> for u64 {
+    fn from(_: Format) -> Self {
+        1
+    }
+}
+
+impl TryFrom<u64> for Format {
+    type Error = Error;
+
+    fn try_from(number: u64) -> Result<Self> {
+        let known = u64::from(Self);
+        if number == known {
+            return Ok(Self);
+        }
+        let message =
+            format!("this file has format {number}, and this kuberefit reads format {known}; upgrade kuberefit");
+        Err(Error::new("format-unknown", message))
+    }
+}
+
+/// A file's version alone, which is read first: a later format may differ in everything else.
+#[derive(Deserialize)]
+pub(crate) struct Versioned {
+    pub format: u64,
+}

@@ -1,0 +1,138 @@
+//! What is wanted of a cluster.
+
+mod fields;
+
+use std::str::FromStr;
+
+use fields::Fields;
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::error::{Error, Result};
+use crate::manifest::Reader;
+use crate::text;
+
+/// A change to plan. In YAML or JSON, `kind` says which.
+///
+/// # Example
+///
+/// ```
+/// use kuberefit::{ChangeCidr, Intent, cidr};
+///
+/// let typed: Intent = "kind: ChangeCidr\npods: 10.2.0.0/16".parse()?;
+/// assert_eq!(typed, ChangeCidr::pods(cidr::parse("10.2.0.0/16")?).into());
+///
+/// let error = "kind: ChangeCidr\npdos: 10.2.0.0/16".parse::<Intent>().unwrap_err();
+/// assert_eq!((error.code(), error.line()), ("intent-unknown-field", Some(2)));
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind")]
+#[non_exhaustive]
+pub enum Intent {
+    /// Move an address range.
+    ChangeCidr(ChangeCidr),
+}
+
+/// Move the pods to another address range.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ChangeCidr {
+    /// The pods' new range, at most one for each family.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<IpNet>,
+    /// The Services' new range. No platform can move it yet, so a plan for it is blocked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<IpNet>,
+    /// Networks outside the cluster that pods must reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub avoid: Vec<IpNet>,
+    /// Old ranges that the cluster no longer shows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub previous: Vec<IpNet>,
+    /// The codes of the risks that are accepted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accept: Vec<String>,
+}
+
+impl ChangeCidr {
+    /// Move the pods to this range.
+    pub fn pods(range: IpNet) -> Self {
+        Self { pods: vec![range], ..Self::default() }
+    }
+
+    fn read(fields: &Fields<'_>) -> Result<Self> {
+        fields.allow(&["kind", "pods", "services", "avoid", "previous", "accept"])?;
+        let change = Self {
+            pods: fields.one_range_per_family("pods")?,
+            services: fields.one_range_per_family("services")?,
+            avoid: fields.ranges("avoid")?,
+            previous: fields.ranges("previous")?,
+            accept: fields.list("accept")?.into_iter().map(|(code, _)| code.to_ascii_lowercase()).collect(),
+        };
+        if change.pods.is_empty() && change.services.is_empty() {
+            return Err(Error::new(
+                "intent-invalid",
+                "ChangeCidr names no new range; add one, as in `pods: 10.2.0.0/16`",
+            ));
+        }
+        Ok(change)
+    }
+}
+
+impl From<ChangeCidr> for Intent {
+    fn from(change: ChangeCidr) -> Self {
+        Self::ChangeCidr(change)
+    }
+}
+
+impl Intent {
+    /// The most bytes that an intent file may have: 1 MiB.
+    pub const MAX_BYTES: u64 = 1 << 20;
+
+    /// Reads an intent file, in YAML or JSON.
+    ///
+    /// # Errors
+    ///
+    /// A field is unknown, repeated or malformed, or the file holds no intent or several.
+    pub fn from_slice(bytes: &[u8]) -> Result<Self> {
+        text::check_size(bytes.len(), Self::MAX_BYTES as usize, "an intent")?;
+        let text = text::decode(bytes)?;
+        let mut reader = Reader::new(&text);
+        let empty = || Error::new("intent-invalid", "there is no intent here; start one with `kind: ChangeCidr`");
+        let document = reader.next_document()?.ok_or_else(empty)?;
+        if let Some(second) = reader.next_document()? {
+            let message = "a second intent starts here; give each its own file and plan";
+            return Err(Error::new("intent-invalid", message).on_line(second.root().line()));
+        }
+        let fields = Fields::of(document.root())?;
+        fields.kind(&["ChangeCidr"])?;
+        ChangeCidr::read(&fields).map(Self::ChangeCidr)
+    }
+
+    /// Holds an intent that was built in code to the rules for a file.
+    pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
+        let json = serde_json::to_vec(intent).map_err(|error| Error::json("intent-invalid", &error, "mend it"))?;
+        Self::from_slice(&json).map_err(Error::unplaced)
+    }
+
+    pub(crate) fn accepted(&self) -> &[String] {
+        match self {
+            Self::ChangeCidr(change) => &change.accept,
+        }
+    }
+}
+
+impl FromStr for Intent {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::from_slice(text.as_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for Intent {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::checked(&serde_json::Value::deserialize(from)?).map_err(serde::de::Error::custom)
+    }
+}

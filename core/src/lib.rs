@@ -1,0 +1,43 @@
+//! Turns a snapshot of a Kubernetes cluster and an intent into a plan that a person can review.
+//!
+//! Everything here is a pure function: this crate reads no file, clock or
+//! network, and equal inputs give equal bytes. `kuberefit-runner` does the I/O.
+//!
+//! # Example
+//!
+//! ```
+//! use kuberefit::{Intent, Snapshot};
+//!
+//! let intent: Intent = "kind: ChangeCidr\npods: 10.2.0.0/16".parse()?;
+//! let plan = kuberefit::plan(&Snapshot::default(), &intent)?;
+//!
+//! // An empty snapshot blocks the plan, which says what to collect.
+//! assert!(plan.is_blocked());
+//! assert_eq!(plan.findings()[0].commands[0], "kubectl get nodes -A -o json > cluster/nodes.json");
+//! # Ok::<(), kuberefit::Error>(())
+//! ```
+
+mod error;
+mod format;
+mod text;
+
+// Transforms
+pub mod cidr;
+mod hostfile;
+mod manifest;
+
+// Model
+mod intent;
+mod plan;
+mod snapshot;
+
+// Knowledge
+mod platform;
+
+mod recipes;
+
+pub use error::Error;
+pub use intent::{ChangeCidr, Intent};
+pub use plan::{Finding, Phase, Place, Plan, Severity, State, Step};
+pub use recipes::{needs, plan};
+pub use snapshot::{Need, Snapshot};

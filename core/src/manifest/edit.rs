@@ -1,0 +1,156 @@
+//! Replaces one string in a YAML or JSON text.
+
+use serde::{Deserialize, Serialize};
+
+use super::parse::Reader;
+use super::path::FieldPath;
+use super::scalar;
+use super::tree::{Document, Node, Shape, Style};
+use crate::error::{Error, Result};
+use crate::text;
+
+/// Chooses an object among the documents of a file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Selector {
+    pub kind: String,
+    pub name: String,
+}
+
+impl Selector {
+    fn selects(&self, root: Node<'_>) -> bool {
+        let name = || root.get("metadata")?.get("name")?.text();
+        root.get("kind").and_then(Node::text) == Some(&self.kind) && name() == Some(&self.name)
+    }
+}
+
+/// The one document that a selector chooses. With no selector, the text's only document.
+/// The whole text is read, so a fault anywhere in it is an error.
+fn select<'a>(text: &'a str, selector: Option<&Selector>) -> Result<Option<Document<'a>>> {
+    let mut reader = Reader::new(text);
+    let mut found: Option<Document<'a>> = None;
+    while let Some(document) = reader.next_document()? {
+        if selector.is_some_and(|selector| !selector.selects(document.root())) {
+            continue;
+        }
+        if let Some(first) = &found {
+            let message = format!("this document repeats the one at line {}; remove one", first.root().line());
+            return Err(Error::new("manifest-ambiguous", message).on_line(document.root().line()));
+        }
+        found = Some(document);
+    }
+    Ok(found)
+}
+
+/// The text of the scalar at a path, and its line.
+pub(crate) fn find_string(
+    text: &str,
+    selector: Option<&Selector>,
+    path: &FieldPath,
+) -> Result<Option<(String, usize)>> {
+    let document = select(text, selector)?;
+    let node = document.as_ref().and_then(|document| path.node(document.root()));
+    Ok(node.and_then(|node| Some((node.text()?.to_owned(), node.line()))))
+}
+
+/// Replaces the scalar at a path with a string, in the same style if that can hold it.
+pub(crate) fn set_string(text: &str, selector: Option<&Selector>, path: &FieldPath, new: &str) -> Result<String> {
+    let missing = || Error::new("manifest-no-field", format!("there is no value at {path}"));
+    let document = select(text, selector)?.ok_or_else(missing)?;
+    let node = path.node(document.root()).filter(|node| node.text().is_some()).ok_or_else(missing)?;
+    let edited = text::splice(text, [(text::span_of(text, node.written().trim()), spelling(node, new))]);
+
+    let mut intended = document.root().value()?;
+    path.set(&mut intended, Some(new.into())).ok_or_else(missing)?;
+    let reread = select(&edited, selector).ok().flatten();
+    if reread.is_some_and(|document| document.root().value() == Ok(intended)) {
+        return Ok(edited);
+    }
+    let message = format!("{path} cannot change alone, as when an alias shares it; write it as a plain value");
+    Err(Error::new("manifest-unsafe-edit", message).on_line(node.line()))
+}
+
+fn spelling(node: Node<'_>, new: &str) -> String {
+    let style = match node.entry().shape {
+        Shape::Scalar { style, .. } => style,
+        _ => Style::Plain,
+    };
+    match style {
+        Style::Block => new.trim().to_owned(),
+        Style::Plain if scalar::is_safe_plain(new) => new.to_owned(),
+        Style::Single if !new.contains(scalar::needs_escape) => format!("'{}'", new.replace('\'', "''")),
+        _ => scalar::double_quoted(new),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(text: &str, path: &str, new: &str) -> Result<String> {
+        set_string(text, None, &FieldPath::of(path), new)
+    }
+
+    #[test]
+    fn only_the_value_changes_and_it_keeps_its_style() {
+        for template in [
+            "a: @ # why\nb: 0644\n",
+            "\u{feff}# café\r\na: \"@\"\r\n",
+            "a: '@'",
+            "a: !!str @\n",
+            "a: |-\n  @\n\nb: 1\n",
+            "---\n---\n{a: @, b: [x]}\n---\n",
+            "{\n\t\"a\": \"@\",\n\t\"b\": {}\n}",
+            "a: 10.1.0.0/16\na: @\n",
+        ] {
+            let edited = set(&template.replace('@', "10.1.0.0/16"), "a", "10.2.0.0/16").unwrap();
+            assert_eq!(edited, template.replace('@', "10.2.0.0/16"));
+        }
+    }
+
+    #[test]
+    fn a_string_that_would_be_retyped_is_quoted() {
+        assert_eq!(set("a: x\n", "a", "on").unwrap(), "a: \"on\"\n");
+        assert_eq!(set("a: x\n", "a", "1_000").unwrap(), "a: \"1_000\"\n");
+        assert_eq!(set("a: 'x'\n", "a", "it's").unwrap(), "a: 'it''s'\n");
+        assert_eq!(set("a: 'x'\n", "a", "b\n\u{85}").unwrap(), "a: \"b\\n\\u0085\"\n");
+    }
+
+    #[test]
+    fn an_alias_is_replaced_but_a_shared_anchor_is_refused() {
+        assert_eq!(set("a: &x old\nb: *x\n", "b", "new").unwrap(), "a: &x old\nb: new\n");
+        assert_eq!(set("a: &x old\nb: *x\n", "a", "new").unwrap_err().code(), "manifest-unsafe-edit");
+        assert_eq!(set("a: &x {c: old}\nb: *x\n", "b.c", "new").unwrap_err().code(), "manifest-unsafe-edit");
+    }
+
+    #[test]
+    fn a_merge_wins_over_earlier_keys_and_its_first_source_over_later_ones() {
+        let find = |text: &str| find_string(text, None, &FieldPath::of("m.k")).unwrap().unwrap().0;
+        let anchors = "a: &a {k: first}\nb: &b {k: second}\n";
+        assert_eq!(find(&format!("{anchors}m: {{<<: *a, k: own}}")), "own");
+        assert_eq!(find(&format!("{anchors}m: {{k: own, <<: *a}}")), "first");
+        assert_eq!(find(&format!("{anchors}m: {{<<: [*a, *b]}}")), "first");
+    }
+
+    #[test]
+    fn a_fault_in_another_document_is_an_error_with_its_place() {
+        let selector = Selector { kind: "A".into(), name: "a".into() };
+        let text = "kind: A\nmetadata: {name: a}\nv: x\n---\nb: c: d\n";
+        let error = set_string(text, Some(&selector), &FieldPath::of("v"), "z").unwrap_err();
+        assert_eq!((error.code(), error.line()), ("yaml-syntax", Some(5)));
+    }
+
+    #[test]
+    fn cycles_bombs_and_deep_nesting_are_refused() {
+        let code = |text: &str| set(text, "a", "b").unwrap_err().code();
+        assert_eq!(code("a: &x [*x]"), "yaml-alias-cycle");
+        assert_eq!(code(&"[".repeat(100_000)), "too-deep");
+        assert_eq!(code(&"- ".repeat(20_000)), "too-deep");
+        let levels = |count: usize, copies: usize| {
+            let level = |n: usize| format!("k{n}: &k{n} [{}]\n", vec![format!("*k{}", n - 1); copies].join(","));
+            "k0: &k0 x\n".to_owned() + &(1..count).map(level).collect::<String>()
+        };
+        assert_eq!(code(&levels(10, 9)), "too-large");
+        assert_eq!(code(&levels(200, 1)), "too-deep");
+    }
+}

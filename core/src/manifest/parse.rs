@@ -1,0 +1,179 @@
+//! Turns the parser's events into trees, within limits. The only user of `granit-parser`.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarKind, ScanError, Span, StrInput};
+
+use super::tree::{Document, Entry, Node, Shape, Style};
+use crate::error::{Error, Result};
+use crate::text;
+
+/// The deepest nesting, aliases expanded. Large CRDs reach about 40.
+const MAX_DEPTH: usize = 100;
+/// How much the aliases of one file may add to it, in the units of [`Size::weight`].
+const MAX_EXPANSION: usize = 32 << 20;
+/// About what a value takes in memory, apart from its text.
+const NODE_WEIGHT: usize = 64;
+
+/// What a node amounts to with its aliases expanded.
+#[derive(Clone, Copy)]
+struct Size {
+    weight: usize,
+    height: usize,
+}
+
+/// A collection whose end has not been read yet.
+struct Open {
+    index: usize,
+    anchor: usize,
+    size: Size,
+    children: usize,
+    last_child: usize,
+    /// Whether this is the `items` list of the document's top mapping.
+    is_items: bool,
+}
+
+/// Reads the documents of a text one at a time.
+pub(crate) struct Reader<'a> {
+    source: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    expansion: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(source: &'a str) -> Self {
+        let mut options = Options::default();
+        options.flow_nesting_limit = MAX_DEPTH + 1;
+        options.block_nesting_limit = MAX_DEPTH + 1;
+        Self { source, parser: Parser::new_from_str_with_options(source, options), expansion: 0 }
+    }
+
+    /// The next document that is not empty.
+    pub(crate) fn next_document(&mut self) -> Result<Option<Document<'a>>> {
+        self.read(None)
+    }
+
+    /// Like [`Self::next_document`], but hands over each entry of a top-level `items` list as it ends,
+    /// and may leave it out of the tree. A List of any length then needs the memory of one item.
+    pub(crate) fn next_list(&mut self, on_item: OnItem<'_>) -> Result<Option<Document<'a>>> {
+        self.read(Some(on_item))
+    }
+
+    fn read(&mut self, mut on_item: Option<OnItem<'_>>) -> Result<Option<Document<'a>>> {
+        let mut document = Document { source: self.source, entries: Vec::new() };
+        let mut open: Vec<Open> = Vec::new();
+        let mut anchors: HashMap<usize, (usize, Size)> = HashMap::new();
+        let mut last_anchored = 0;
+        while let Some(event) = self.parser.next_event() {
+            let (event, span) = event.map_err(|error| syntax_error(&error))?;
+            let fault = |code, message: String| Error::new(code, message).at(span.start.line(), span.start.col() + 1);
+            let index = document.entries.len();
+            let mut push = |shape| {
+                document.entries.push(Entry { shape, span: bytes(&span), line: span.start.line(), next: index + 1 });
+            };
+            let (index, anchor, size) = match event {
+                Event::Scalar { value, style, anchor_id, tag, .. } => {
+                    let size = Size { weight: NODE_WEIGHT + value.len(), height: 0 };
+                    let tag = tag.map(|tag| tag.core_suffix().unwrap_or("str").into());
+                    let style = match style.kind() {
+                        ScalarKind::Plain => Style::Plain,
+                        ScalarKind::SingleQuoted => Style::Single,
+                        ScalarKind::DoubleQuoted => Style::Double,
+                        _ => Style::Block,
+                    };
+                    // The parser spells an omitted value as "~".
+                    let text = if style == Style::Plain && span.is_empty() { "".into() } else { value };
+                    push(Shape::Scalar { text, style, tag });
+                    (index, anchor_id, size)
+                }
+                Event::Alias { anchor_id, .. } => {
+                    // An anchor is recorded when its node ends, so an alias inside that node finds none.
+                    let Some(&(target, size)) = anchors.get(&anchor_id) else {
+                        let message = "this alias refers to a node that holds it; write the value out";
+                        return Err(fault("yaml-alias-cycle", message.into()));
+                    };
+                    self.expansion += size.weight;
+                    if self.expansion > MAX_EXPANSION {
+                        let message = format!("aliases add over {} MiB to this file; use fewer", MAX_EXPANSION >> 20);
+                        return Err(fault("too-large", message));
+                    }
+                    if open.len() + size.height > MAX_DEPTH {
+                        return Err(fault("too-deep", too_deep()));
+                    }
+                    push(Shape::Alias(target));
+                    (index, 0, size)
+                }
+                Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                    if open.len() == MAX_DEPTH {
+                        return Err(fault("too-deep", too_deep()));
+                    }
+                    let is_list = matches!(event, Event::SequenceStart { .. });
+                    push(if is_list { Shape::List } else { Shape::Map });
+                    let is_items = is_list && matches!(&open[..], [top] if follows_items_key(&document, top));
+                    let size = Size { weight: NODE_WEIGHT, height: 1 };
+                    open.push(Open { index, anchor: anchor_id, size, children: 0, last_child: 0, is_items });
+                    continue;
+                }
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                    let Some(done) = open.pop() else { continue };
+                    document.entries[done.index].next = index;
+                    (done.index, done.anchor, done.size)
+                }
+                Event::DocumentEnd { .. } if document.is_blank() => {
+                    document.entries.clear();
+                    anchors.clear();
+                    continue;
+                }
+                Event::DocumentEnd { .. } => return Ok(Some(document)),
+                _ => continue,
+            };
+            if anchor != 0 {
+                anchors.insert(anchor, (index, size));
+                last_anchored = last_anchored.max(index);
+            }
+            let Some(parent) = open.last_mut() else { continue };
+            parent.size.weight += size.weight;
+            parent.size.height = parent.size.height.max(size.height + 1);
+            parent.children += 1;
+            parent.last_child = index;
+            if parent.is_items
+                && let Some(on_item) = &mut on_item
+            {
+                on_item(document.node(index))?;
+                // A later alias may still need an anchored node.
+                if last_anchored < index && parent.anchor == 0 {
+                    document.entries.truncate(index);
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+type OnItem<'f> = &'f mut dyn FnMut(Node<'_>) -> Result<()>;
+
+fn follows_items_key(document: &Document<'_>, top: &Open) -> bool {
+    let is_map = matches!(document.entries[top.index].shape, Shape::Map);
+    is_map && top.children % 2 == 1 && document.node(top.last_child).text() == Some("items")
+}
+
+fn bytes(span: &Span) -> Range<usize> {
+    // Offsets are absent only for input that is not a `str`.
+    span.byte_range().unwrap_or_default()
+}
+
+fn too_deep() -> String {
+    format!("this is nested over {MAX_DEPTH} levels deep; check that it is the right file")
+}
+
+fn syntax_error(error: &ScanError) -> Error {
+    let fault = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => Error::new("too-deep", too_deep()),
+        _ => Error::new(
+            "yaml-syntax",
+            format!("this is not valid YAML: {}; mend the file", text::printable(&error.info())),
+        ),
+    };
+    fault.at(error.marker().line(), error.marker().col() + 1)
+}

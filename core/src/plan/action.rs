@@ -1,0 +1,240 @@
+//! The closed set of things that a step can do. None holds shell.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::hostfile::firewall::{Accept, Backend};
+use crate::hostfile::splice::TextEdit;
+use crate::manifest::{FieldPath, Selector};
+use crate::snapshot::{Object, ObjectRef};
+use crate::text;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(crate) enum Action {
+    /// Edit one setting of a flag or env file.
+    EditFile {
+        node: String,
+        path: String,
+        edit: TextEdit,
+    },
+    /// Replace one string in a YAML or JSON file.
+    EditManifest {
+        node: String,
+        path: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        document: Option<Selector>,
+        field: FieldPath,
+        /// For the reviewer only.
+        line: usize,
+        before: String,
+        after: String,
+    },
+    /// Make `after` the only FORWARD rules that accept the range and bear the comment.
+    SetForwardRules {
+        node: String,
+        backend: Backend,
+        range: IpNet,
+        comment: String,
+        before: Vec<Accept>,
+        after: Vec<Accept>,
+    },
+    Create {
+        manifest: Value,
+    },
+    /// `null` stands for an absent field, which the guard takes for `default`.
+    SetField {
+        target: Target,
+        field: FieldPath,
+        before: Option<Value>,
+        after: Option<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        default: Option<Value>,
+    },
+    Delete {
+        target: Target,
+    },
+    /// Delete each object of a kind whose field, or every key in that field, is a range that is being left.
+    DeleteInRange {
+        api_version: String,
+        kind: String,
+        field: FieldPath,
+        ranges: Move,
+    },
+    /// Restart a systemd unit.
+    Restart {
+        node: String,
+        unit: String,
+    },
+    /// Replace a DaemonSet's pods one node at a time, waiting until each new one is ready.
+    RestartPods {
+        owner: ObjectRef,
+    },
+    /// Evict each pod that has an address to leave and a controller, and wait for its replacement.
+    RecreatePods {
+        ranges: Move,
+    },
+    Wait {
+        condition: Condition,
+        timeout_seconds: u64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(crate) enum Condition {
+    /// The API answers, and the node has reported Ready since this step began.
+    NodeReady {
+        node: String,
+    },
+    RolledOut {
+        workload: ObjectRef,
+    },
+    /// A probe pod on each node gets no address to leave, and reaches the other probes, DNS and the API.
+    PodNetwork {
+        ranges: Move,
+    },
+    /// No pod, and none of these annotations of a Node, has an address to leave.
+    RangeUnused {
+        ranges: Move,
+        node_annotations: Vec<String>,
+    },
+}
+
+/// What the cluster does by itself after a step.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(crate) enum Effect {
+    /// A node's rules come to name another range, in the chains whose names start with `chains`.
+    RewriteRules { node: String, chains: String, from: IpNet, to: IpNet },
+    /// The addresses in these annotations of every Node move.
+    MoveNodeAddresses { annotations: Vec<String>, ranges: Move },
+    /// Something that a simulated snapshot cannot show.
+    NotShown { what: String },
+}
+
+/// Addresses that are to leave some ranges for another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Move {
+    pub old: Vec<IpNet>,
+    pub new: IpNet,
+}
+
+impl Move {
+    pub(crate) fn leaves(&self, range: impl Into<IpNet>) -> bool {
+        let range = range.into();
+        !self.new.contains(&range) && self.old.iter().any(|old| old.contains(&range))
+    }
+
+    pub(crate) fn leaves_any(&self, addresses: &[IpAddr]) -> bool {
+        addresses.iter().any(|&address| self.leaves(address))
+    }
+
+    /// The old ranges, in words.
+    pub(crate) fn left(&self) -> String {
+        text::listed(&self.old)
+    }
+}
+
+/// An object, and how to tell it from another of the same name. With neither field, the name is enough.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Target {
+    pub object: ObjectRef,
+    /// Its UID at planning time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// The step that makes it, or makes it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created_by: Option<String>,
+}
+
+impl Target {
+    pub(crate) fn of(object: &Object) -> Self {
+        Self { object: object.id.clone(), uid: object.uid.clone(), created_by: None }
+    }
+
+    pub(crate) fn created(object: ObjectRef, step: &str) -> Self {
+        Self { object, uid: None, created_by: Some(step.to_owned()) }
+    }
+
+    pub(super) fn identifies(&self, object: &Object) -> bool {
+        let uids = [self.uid.clone(), self.created_by.as_deref().map(predicted_uid)];
+        uids == [None, None] || (object.uid.is_some() && uids.contains(&object.uid))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.fmt(f)
+    }
+}
+
+/// The UID that a simulation gives the object that a step creates.
+pub(super) fn predicted_uid(step: &str) -> String {
+    format!("predicted-{step}")
+}
+
+/// The object that a manifest describes.
+pub(super) fn described(manifest: &Value) -> ObjectRef {
+    let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    ObjectRef::new(text("/apiVersion"), text("/kind"), text("/metadata/namespace"), text("/metadata/name"))
+}
+
+impl Action {
+    pub(crate) fn wait(condition: Condition, minutes: u64) -> Self {
+        Self::Wait { condition, timeout_seconds: minutes * 60 }
+    }
+
+    /// The one node that the action is about.
+    pub(crate) fn node(&self) -> Option<&str> {
+        match self {
+            Self::EditFile { node, .. }
+            | Self::EditManifest { node, .. }
+            | Self::SetForwardRules { node, .. }
+            | Self::Restart { node, .. }
+            | Self::Wait { condition: Condition::NodeReady { node }, .. } => Some(node),
+            _ => None,
+        }
+    }
+
+    /// The absolute path of the file that the action edits.
+    pub(crate) fn path(&self) -> Option<&str> {
+        match self {
+            Self::EditFile { path, .. } | Self::EditManifest { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
+    /// The edit that takes this one back.
+    pub(super) fn reversed(&self) -> Option<Self> {
+        let mut reversed = self.clone();
+        match &mut reversed {
+            Self::EditFile { edit, .. } => *edit = edit.reversed(),
+            Self::EditManifest { before, after, .. } => std::mem::swap(before, after),
+            Self::SetForwardRules { before, after, .. } => std::mem::swap(before, after),
+            Self::SetField { before, after, .. } => std::mem::swap(before, after),
+            _ => return None,
+        }
+        Some(reversed)
+    }
+
+    /// Whether its names mean what they show: a path with `..` in it would not.
+    pub(super) fn is_valid(&self) -> bool {
+        let segment = |part: &str| !matches!(part, "" | "." | "..") && !part.contains('/');
+        let names = match self {
+            Self::Create { manifest } => described(manifest).is_valid(),
+            Self::SetField { target, .. } | Self::Delete { target } => target.object.is_valid(),
+            Self::RestartPods { owner } => owner.is_valid(),
+            _ => true,
+        };
+        names
+            && self.node().is_none_or(segment)
+            && self.path().is_none_or(|path| path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(segment)))
+    }
+}

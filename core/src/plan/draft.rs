@@ -1,0 +1,97 @@
+//! A plan while a recipe writes it.
+
+use super::{Action, Code, Content, Finding, Phase, Plan, Severity, Step, Summary, Undo};
+use crate::error::Result;
+use crate::format::Format;
+use crate::intent::Intent;
+use crate::snapshot::Snapshot;
+use crate::text;
+
+pub(crate) struct Draft {
+    /// The cluster after the steps so far, so that each step's guard is what it will meet.
+    /// Pods are not recreated in it: that would copy every one, and no guard depends on it.
+    state: Snapshot,
+    content: Content,
+}
+
+impl Draft {
+    pub(crate) fn new(snapshot: &Snapshot, intent: Intent) -> Self {
+        let content = Content {
+            format: Format,
+            intent,
+            cluster: snapshot.cluster_id(),
+            predicted: snapshot.is_predicted(),
+            summary: Summary::default(),
+            findings: Vec::new(),
+            phases: Vec::new(),
+            rollback: Vec::new(),
+        };
+        Self { state: snapshot.clone(), content }
+    }
+
+    pub(crate) fn state(&self) -> &Snapshot {
+        &self.state
+    }
+
+    pub(crate) fn summary(&mut self) -> &mut Summary {
+        &mut self.content.summary
+    }
+
+    pub(crate) fn raise(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.content.findings.extend(findings);
+    }
+
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.content.findings.iter().any(|finding| finding.severity == Severity::Blocker)
+    }
+
+    /// Starts a phase. One that gets no steps is dropped.
+    pub(crate) fn phase(&mut self, title: &str, no_way_back: Option<&str>) {
+        self.content.phases.push(Phase {
+            title: title.into(),
+            no_way_back: no_way_back.map(Into::into),
+            steps: Vec::new(),
+        });
+    }
+
+    /// Adds a step to the current phase, and gives its id.
+    pub(crate) fn push(&mut self, step: Step) -> Result<String> {
+        if !matches!(step.action, Action::RecreatePods { .. }) {
+            step.enact(&mut self.state)?;
+        }
+        let id = step.id.clone();
+        self.content.phases.last_mut().expect("a recipe starts a phase before its first step").steps.push(step);
+        Ok(id)
+    }
+
+    /// Adds an edit, and gives the rollback entry that takes it back.
+    pub(crate) fn edit(&mut self, step: Step) -> Result<Undo> {
+        let undo = step.undo().expect("a recipe passes only edits");
+        self.push(step)?;
+        Ok(undo)
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.content.phases.iter().flat_map(|phase| &phase.steps)
+    }
+
+    /// Appends to the rollback. An entry that answers no step is dropped.
+    pub(crate) fn roll_back(&mut self, entries: impl IntoIterator<Item = Undo>) {
+        self.content.rollback.extend(entries.into_iter().filter(|undo| !undo.answers.is_empty()));
+    }
+
+    pub(crate) fn finish(mut self) -> Plan {
+        let risks = || Code::ALL.iter().filter(|(_, severity)| *severity == Severity::Risk).map(|(name, _)| *name);
+        for code in self.content.intent.accepted().iter().filter(|code| !risks().any(|risk| risk == *code)) {
+            let remedy = text::near_miss(code, risks())
+                .map_or("Remove it: only a risk can be accepted.".to_owned(), |risk| format!("Did you mean {risk}?"));
+            let message = format!("The intent accepts \"{code}\", which is not the code of a risk.");
+            self.content.findings.push(Finding::new(Code::NotARisk, message, remedy));
+        }
+        let blocked = self.is_blocked();
+        self.content.findings.sort_by_key(|finding| finding.severity);
+        self.content.phases.retain(|phase| !blocked && !phase.steps.is_empty());
+        self.content.rollback.retain(|_| !blocked);
+        Plan(self.content)
+    }
+}

@@ -1,0 +1,158 @@
+//! What planning found that a reviewer must know.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::{Need, ObjectRef};
+
+/// How much a finding matters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// The change cannot work. The plan has no phases.
+    Blocker,
+    /// It costs downtime or data, or could not be checked. The intent must accept its code.
+    Risk,
+    /// Worth knowing.
+    Note,
+}
+
+/// Something found while planning, with what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A stable name, such as `range-overlap`.
+    pub code: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was found.
+    pub message: String,
+    /// What to do.
+    pub remedy: String,
+    /// Where it was found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
+    /// Commands that the remedy calls for. They are only ever shown, never run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<String>,
+}
+
+/// A file of the snapshot, or an object.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Place {
+    /// A path in the snapshot folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// A line of that file, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// An object's kind and name, such as `Pod shop/web-0`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    /// What is there, in a few words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+impl Place {
+    pub(crate) fn file(path: impl Into<String>, line: impl Into<Option<usize>>) -> Self {
+        Self { file: Some(path.into()), line: line.into(), ..Self::default() }
+    }
+
+    pub(crate) fn object(id: &ObjectRef) -> Self {
+        Self { object: Some(id.to_string()), ..Self::default() }
+    }
+
+    pub(crate) fn with(self, detail: impl fmt::Display) -> Self {
+        Self { detail: Some(detail.to_string()), ..self }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.iter().chain(&self.file).try_for_each(|name| f.write_str(name))?;
+        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))?;
+        self.detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {detail}"))
+    }
+}
+
+macro_rules! codes {
+    ($($severity:ident { $($code:ident = $name:literal),* $(,)? })*) => {
+        /// Every kind of finding. Each has one severity, so accepting a code means one thing.
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Code { $($($code,)*)* }
+
+        impl Code {
+            pub(crate) const ALL: &[(&str, Severity)] = &[$($(($name, Severity::$severity),)*)*];
+        }
+    };
+}
+
+codes! {
+    Blocker {
+        InputMissing = "input-missing",
+        Unsupported = "unsupported",
+        RangeOverlap = "range-overlap",
+        RangeReserved = "range-reserved",
+        RangeTooSmall = "range-too-small",
+        TwoMoves = "two-moves",
+        PoolUnclear = "pool-unclear",
+        PodsPinned = "pods-pinned",
+        StaticPods = "static-pods",
+    }
+    Risk {
+        NotChecked = "not-checked",
+        UnmanagedPods = "unmanaged-pods",
+        RunningJobs = "running-jobs",
+        EvictionRefused = "eviction-refused",
+        PoolPinned = "pool-pinned",
+        PoolSettingsDiffer = "pool-settings-differ",
+        OldRangeMentioned = "old-range-mentioned",
+        ForwardBlocked = "forward-blocked",
+        NodeNotReady = "node-not-ready",
+        PublicRange = "public-range",
+        UnknownVersion = "unknown-version",
+    }
+    Note {
+        OldAddressMentioned = "old-address-mentioned",
+        OtherPool = "other-pool",
+        RangeTight = "range-tight",
+        RulesNotRestored = "rules-not-restored",
+        RefreshResetsManifest = "refresh-resets-manifest",
+        NotARisk = "not-a-risk",
+    }
+}
+
+impl Finding {
+    pub(crate) fn new(code: Code, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        let (name, severity) = Code::ALL[code as usize];
+        Self {
+            code: name.into(),
+            severity,
+            message: message.into(),
+            remedy: remedy.into(),
+            places: Vec::new(),
+            commands: Vec::new(),
+        }
+    }
+
+    pub(crate) fn at(mut self, places: impl IntoIterator<Item = Place>) -> Self {
+        self.places.extend(places);
+        self
+    }
+
+    /// The finding, if it was found anywhere.
+    pub(crate) fn wherever(self, places: impl IntoIterator<Item = Place>) -> Option<Self> {
+        Some(self.at(places)).filter(|finding| !finding.places.is_empty())
+    }
+
+    pub(crate) fn collecting<'a>(mut self, needs: impl IntoIterator<Item = &'a Need>) -> Self {
+        self.commands.extend(needs.into_iter().map(Need::command));
+        self
+    }
+}

@@ -1,0 +1,144 @@
+//! Puts steps into words and diffs, and shows like steps on many nodes once.
+
+use serde_json::Value;
+
+use crate::hostfile::firewall;
+use crate::hostfile::splice::{self, Splice};
+use crate::plan::action::described;
+use crate::plan::{Action, Condition, Step};
+
+/// A line of a diff: `-`, `+`, or `@` for where the next lines are.
+pub(super) type Change = (char, String);
+
+/// A step as it is shown, apart from its node.
+#[derive(Clone, PartialEq)]
+pub(super) struct Entry {
+    pub title: String,
+    pub reason: Option<String>,
+    pub diff: Vec<Change>,
+    pub id: Option<String>,
+}
+
+/// Entries that each of some nodes goes through in turn. With no nodes, they act on the cluster.
+pub(super) struct Group<'p> {
+    pub nodes: Vec<&'p str>,
+    pub entries: Vec<Entry>,
+}
+
+/// A step's id without its node.
+fn name(step: &Step) -> &str {
+    let bare = step.action.node().and_then(|node| step.id.strip_suffix(node)?.strip_suffix('@'));
+    bare.unwrap_or(&step.id)
+}
+
+impl Entry {
+    pub(super) fn full(step: &Step) -> Self {
+        let (title, diff) = describe(&step.action);
+        Self { title, reason: Some(step.reason.clone()), diff, id: Some(name(step).to_owned()) }
+    }
+
+    /// For the rollback. The exact reverse of a step above needs no diff of its own.
+    pub(super) fn brief(step: &Step, reverse_of: Option<&Step>) -> Self {
+        let (title, diff) =
+            reverse_of.map_or_else(|| describe(&step.action), |step| (format!("Reverse {}", name(step)), Vec::new()));
+        Self { title, reason: None, diff, id: None }
+    }
+
+    pub(super) fn for_nodes(&self, nodes: &[&str]) -> Self {
+        let id = self.id.as_ref().map(|name| match nodes {
+            [] => name.clone(),
+            [node] => format!("{name}@{node}"),
+            _ => format!("{name}@NODE"),
+        });
+        Self { id, ..self.clone() }
+    }
+}
+
+pub(super) fn groups<'p>(steps: impl Iterator<Item = (&'p Step, Entry)>) -> Vec<Group<'p>> {
+    let mut runs: Vec<Group<'p>> = Vec::new();
+    for (step, entry) in steps {
+        let nodes = Vec::from_iter(step.action.node());
+        match runs.last_mut() {
+            Some(run) if run.nodes == nodes => run.entries.push(entry),
+            _ => runs.push(Group { nodes, entries: vec![entry] }),
+        }
+    }
+    runs.dedup_by(|later, earlier| {
+        let alike = later.entries == earlier.entries && !later.nodes.is_empty() && !earlier.nodes.is_empty();
+        if alike {
+            earlier.nodes.append(&mut later.nodes);
+        }
+        alike
+    });
+    runs
+}
+
+fn describe(action: &Action) -> (String, Vec<Change>) {
+    let plain = |title: String| (title, Vec::new());
+    match action {
+        Action::EditFile { path, edit, .. } => {
+            let within = match &edit.setting {
+                splice::Setting::Flag { .. } => String::new(),
+                splice::Setting::CommentWord => ", a word of a comment".to_owned(),
+                splice::Setting::ListEntry { variable } => format!(", in {variable}"),
+            };
+            let changed = edit.splices.iter().filter(|splice| splice.before != splice.after);
+            (format!("Edit {path}"), changed.flat_map(|splice| splice_diff(splice, &within)).collect())
+        }
+        Action::EditManifest { path, document, field, line, before, after, .. } => {
+            let within = document.as_ref().map_or(String::new(), |object| format!(", {} {}", object.kind, object.name));
+            let diff = [
+                ('@', format!("line {line}{within}")),
+                ('@', field.to_string()),
+                ('-', before.clone()),
+                ('+', after.clone()),
+            ];
+            (format!("Edit {path}"), diff.into())
+        }
+        Action::SetForwardRules { backend, range, comment, before, after, .. } => {
+            let lines = |sign, these, those| {
+                firewall::surplus(these, those)
+                    .into_iter()
+                    .map(move |rule| (sign, rule.direction.rule(*range, comment)))
+            };
+            (
+                format!("Change the FORWARD chain of {backend}"),
+                lines('-', before, after).chain(lines('+', after, before)).collect(),
+            )
+        }
+        Action::Create { manifest } => {
+            let yaml = serde_yaml::to_string(manifest).unwrap_or_else(|_| manifest.to_string());
+            (format!("Create {}", described(manifest)), yaml.lines().map(|line| ('+', line.to_owned())).collect())
+        }
+        Action::SetField { target, field, before, after, .. } => {
+            let shown = |value: &Option<Value>| value.as_ref().map_or("(not set)".to_owned(), Value::to_string);
+            (format!("Patch {target}"), vec![('@', field.to_string()), ('-', shown(before)), ('+', shown(after))])
+        }
+        Action::Delete { target } => plain(format!("Delete {target}")),
+        Action::DeleteInRange { kind, ranges, .. } => plain(format!("Delete each {kind} of {}", ranges.left())),
+        Action::Restart { unit, .. } => plain(format!("Restart {unit}")),
+        Action::RestartPods { owner } => plain(format!("Replace the pods of {owner}, one node at a time")),
+        Action::RecreatePods { ranges } => {
+            plain(format!("Evict each pod in {}, and wait for its replacement", ranges.left()))
+        }
+        Action::Wait { condition, timeout_seconds } => {
+            let title = match condition {
+                Condition::NodeReady { .. } => "Wait until the node is Ready".to_owned(),
+                Condition::RolledOut { workload } => format!("Wait until {workload} has rolled out"),
+                Condition::PodNetwork { .. } => {
+                    "Check that a new pod on each node reaches its peers, DNS and the API".to_owned()
+                }
+                Condition::RangeUnused { ranges, .. } => format!("Check that no pod or tunnel uses {}", ranges.left()),
+            };
+            plain(format!("{title} (up to {} min)", timeout_seconds.div_ceil(60)))
+        }
+    }
+}
+
+fn splice_diff(splice: &Splice, within: &str) -> Vec<Change> {
+    let side = |sign, piece: &str| {
+        let lines = piece.lines().filter(|line| !line.trim().is_empty());
+        lines.map(|line| (sign, line.to_owned())).collect::<Vec<_>>()
+    };
+    [vec![('@', format!("line {}{within}", splice.line))], side('-', &splice.before), side('+', &splice.after)].concat()
+}

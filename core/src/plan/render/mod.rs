@@ -1,0 +1,197 @@
+//! A plan as a person reads it. It is made from the stored plan alone.
+//!
+//! This module decides what is said and in which order; a [`Page`] decides how it looks.
+
+mod describe;
+mod markdown;
+mod picture;
+mod terminal;
+
+use std::collections::HashMap;
+use std::fmt;
+
+use describe::{Entry, Group};
+use picture::Row;
+
+use super::{Finding, Plan, Severity, Step};
+use crate::text::{counted, listed};
+
+/// The most places or commands that one finding shows.
+const SHOWN: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tone {
+    Plain,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// Text arrives raw. A page must keep it from being read as markup or terminal control.
+trait Page {
+    fn title(&mut self, text: &str);
+    fn heading(&mut self, text: &str);
+    fn paragraph(&mut self, tone: Tone, text: &str);
+    fn bullets(&mut self, items: &[String]);
+    fn picture(&mut self, rows: &[Row]);
+    fn finding(&mut self, tone: Tone, label: &str, finding: &Finding);
+    /// Says which nodes the next steps are for.
+    fn nodes(&mut self, text: &str);
+    fn step(&mut self, number: usize, entry: &Entry);
+}
+
+impl Plan {
+    /// The review as Markdown, for a change ticket.
+    pub fn to_markdown(&self) -> String {
+        self.write(markdown::Markdown::default()).0
+    }
+
+    /// The review as `Display` gives it, with colours for a terminal.
+    pub fn to_ansi(&self) -> String {
+        self.write(terminal::Terminal::new(true)).out
+    }
+
+    fn write<P: Page>(&self, mut page: P) -> P {
+        let summary = &self.0.summary;
+        page.title(&summary.title);
+        if !summary.subject.is_empty() {
+            page.paragraph(Tone::Plain, &summary.subject);
+        }
+        if let Some(uid) = &self.0.cluster {
+            page.paragraph(Tone::Plain, &format!("For the cluster whose kube-system has the UID {uid}."));
+        }
+        let (tone, verdict) = self.verdict();
+        page.paragraph(tone, &verdict);
+        if self.0.predicted {
+            page.paragraph(Tone::Warning, "Made from a simulated snapshot, so it cannot be applied.");
+        }
+        let lists = [
+            ("What changes", &summary.changes),
+            ("What restarts", &summary.restarts),
+            ("Expected disruption", &summary.disruption),
+            ("The way back", &self.way_back()),
+        ];
+        let nothing = ["Nothing.".to_owned()];
+        for (heading, items) in lists.into_iter().filter(|_| !self.0.phases.is_empty()) {
+            page.heading(heading);
+            page.bullets(if items.is_empty() { &nothing } else { items });
+        }
+        if !summary.address_space.is_empty() {
+            page.heading("Address space");
+            page.picture(&picture::rows(&summary.address_space));
+        }
+        self.write_findings(&mut page);
+        self.write_steps(&mut page);
+        page
+    }
+
+    fn verdict(&self) -> (Tone, String) {
+        let count = |severity| self.0.findings.iter().filter(|finding| finding.severity == severity).count();
+        let mut open: Vec<&str> = self.open_risks().map(|risk| risk.code.as_str()).collect();
+        open.sort_unstable();
+        open.dedup();
+        let size = format!("{} in {}", counted(self.steps().count(), "step"), counted(self.0.phases.len(), "phase"));
+        match count(Severity::Risk) {
+            _ if self.is_blocked() => (
+                Tone::Bad,
+                format!(
+                    "Blocked: {} must be cleared before there are steps.",
+                    counted(count(Severity::Blocker), "finding")
+                ),
+            ),
+            _ if self.is_empty() => (Tone::Good, "Nothing to do: the snapshot already matches the intent.".into()),
+            0 => (Tone::Good, format!("{size}. No risk was found.")),
+            risks if open.is_empty() => (Tone::Good, format!("{size}. The intent accepts {}.", counted(risks, "risk"))),
+            _ => (
+                Tone::Warning,
+                format!("{size}. Risks to clear, or to list under accept in the intent: {}.", open.join(", ")),
+            ),
+        }
+    }
+
+    fn way_back(&self) -> Vec<String> {
+        let first =
+            self.0.phases.iter().zip(1..).find_map(|(phase, number)| Some((number, phase.no_way_back.as_ref()?)));
+        vec![match first {
+            None => "The plan can be rolled back from any point. The last section says how.".to_owned(),
+            Some((number, why)) => {
+                format!("The plan can be rolled back until phase {number} begins, and not after. {why}")
+            }
+        }]
+    }
+
+    fn write_findings(&self, page: &mut impl Page) {
+        if !self.0.findings.is_empty() {
+            page.heading("Findings");
+        }
+        for finding in &self.0.findings {
+            let (tone, label) = match finding.severity {
+                Severity::Blocker => (Tone::Bad, "Blocker"),
+                Severity::Risk if self.0.intent.accepted().contains(&finding.code) => (Tone::Warning, "Accepted risk"),
+                Severity::Risk => (Tone::Warning, "Risk"),
+                Severity::Note => (Tone::Plain, "Note"),
+            };
+            page.finding(tone, label, finding);
+        }
+    }
+
+    fn write_steps(&self, page: &mut impl Page) {
+        for (phase, number) in self.0.phases.iter().zip(1..) {
+            page.heading(&format!("Phase {number}: {}", phase.title));
+            if let Some(why) = &phase.no_way_back {
+                page.paragraph(Tone::Bad, &format!("No way back. {why}"));
+            }
+            write_groups(page, describe::groups(phase.steps.iter().map(|step| (step, Entry::full(step)))));
+        }
+        if self.0.rollback.is_empty() {
+            return;
+        }
+        page.heading("Rollback");
+        page.paragraph(Tone::Plain, "In this order. Each entry runs only if a step that it answers has acted.");
+        let by_id: HashMap<&String, &Step> = self.steps().map(|step| (&step.id, step)).collect();
+        let entries = self.0.rollback.iter().map(|undo| {
+            let mut answered = undo.answers.iter().filter_map(|id| by_id.get(id));
+            let mirrored = answered.find(|step| step.action.reversed().as_ref() == Some(&undo.step.action));
+            (&undo.step, Entry::brief(&undo.step, mirrored.copied()))
+        });
+        write_groups(page, describe::groups(entries));
+    }
+}
+
+fn write_groups(page: &mut impl Page, groups: Vec<Group<'_>>) {
+    const CLUSTER: &str = "In the cluster:";
+    let mut number = 0;
+    let (mut scope, mut reason) = (CLUSTER.to_owned(), None);
+    for group in &groups {
+        let own_scope = match &group.nodes[..] {
+            [] => CLUSTER.to_owned(),
+            [node] => format!("On {node}:"),
+            nodes if group.entries.len() > 1 => format!("On {}, one node after another:", listed(nodes)),
+            nodes => format!("On {}:", listed(nodes)),
+        };
+        if own_scope != scope {
+            page.nodes(&own_scope);
+            scope = own_scope;
+        }
+        for entry in &group.entries {
+            let mut shown = entry.for_nodes(&group.nodes);
+            // A reason that several steps in a row share is given once.
+            shown.reason.take_if(|own| reason.as_ref() == Some(own));
+            reason.clone_from(&entry.reason);
+            number += 1;
+            page.step(number, &shown);
+        }
+    }
+}
+
+/// The first of many lines, and then how many are left out.
+fn first_few(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+    let more = lines.len().checked_sub(SHOWN).filter(|&more| more > 0);
+    lines.take(SHOWN).chain(more.map(|more| format!("# {more} more are in the plan's JSON"))).collect()
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.write(terminal::Terminal::new(false)).out)
+    }
+}

@@ -1,0 +1,177 @@
+//! What a step would make of a snapshot.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use ipnet::IpAddrRange;
+use serde_json::Value;
+
+use super::action::{described, predicted_uid};
+use super::{Action, Effect, Move, State, Step, guard};
+use crate::error::{Error, Result};
+use crate::hostfile::firewall::{Backend, Dump};
+use crate::snapshot::views::{POD, Pod};
+use crate::snapshot::{Snapshot, node_file};
+use crate::{cidr, manifest, text};
+
+impl Step {
+    /// Changes a snapshot as the step would change the cluster, unless it is already done.
+    ///
+    /// # Errors
+    ///
+    /// Its guard meets a conflict, or cannot be read.
+    pub fn simulate(&self, snapshot: &mut Snapshot) -> Result<()> {
+        match self.state(snapshot)? {
+            State::ToDo => self.enact(snapshot),
+            State::Done => Ok(()),
+            State::Conflict { expected, found } => {
+                let message =
+                    format!("step {} expects {expected}, but finds {found}; plan again from this snapshot", self.id);
+                Err(Error::new("conflict", message))
+            }
+        }
+    }
+
+    /// Takes the step without consulting its guard.
+    pub(super) fn enact(&self, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.mark_predicted(None);
+        match &self.action {
+            Action::EditFile { node, path, edit } => edit_file(snapshot, node, path, |text| edit.apply(text))?,
+            Action::EditManifest { node, path, document, field, after, .. } => {
+                edit_file(snapshot, node, path, |text| manifest::set_string(text, document.as_ref(), field, after))?;
+            }
+            Action::SetForwardRules { node, backend, range, comment, after, .. } => {
+                edit_dump(snapshot, node, *backend, |dump| dump.with_accepts(*range, comment, after))?;
+            }
+            Action::Create { manifest } => {
+                let mut object = manifest.clone();
+                object["metadata"]["uid"] = predicted_uid(&self.id).into();
+                snapshot.put(&described(manifest), &object);
+            }
+            Action::SetField { target, field, after, .. } => {
+                if let Some(object) = snapshot.get(&target.object) {
+                    let mut value = object.read()?;
+                    field
+                        .set(&mut value, after.clone())
+                        .ok_or_else(|| object.fault(&format!("it has no place for {field}")))?;
+                    snapshot.put(&target.object, &value);
+                }
+            }
+            Action::Delete { target } => snapshot.remove(&target.object),
+            Action::DeleteInRange { api_version, kind, field, ranges } => {
+                let before = snapshot.clone();
+                guard::in_range(&before, (api_version, kind), field, ranges)?
+                    .iter()
+                    .for_each(|each| snapshot.remove(&each.id));
+            }
+            Action::RecreatePods { ranges } => recreate_pods(snapshot, ranges)?,
+            Action::Restart { .. } | Action::RestartPods { .. } | Action::Wait { .. } => {}
+        }
+        self.effects.iter().try_for_each(|effect| effect.enact(snapshot))
+    }
+}
+
+impl Effect {
+    fn enact(&self, snapshot: &mut Snapshot) -> Result<()> {
+        match self {
+            Self::RewriteRules { node, chains, from, to } => {
+                for backend in Backend::BOTH {
+                    edit_dump(snapshot, node, backend, |dump| dump.rewritten(chains, *from, *to))?;
+                }
+            }
+            Self::MoveNodeAddresses { annotations, ranges } => move_node_addresses(snapshot, annotations, ranges)?,
+            Self::NotShown { what } => snapshot.mark_predicted(Some(what)),
+        }
+        Ok(())
+    }
+}
+
+fn edit_file(snapshot: &mut Snapshot, node: &str, path: &str, edit: impl FnOnce(&str) -> Result<String>) -> Result<()> {
+    if let Some(edited) = snapshot.read_node_file(node, path, edit)? {
+        snapshot.set_file(node_file(node, path), edited);
+    }
+    Ok(())
+}
+
+fn edit_dump(
+    snapshot: &mut Snapshot,
+    node: &str,
+    backend: Backend,
+    edit: impl FnOnce(&Dump<'_>) -> String,
+) -> Result<()> {
+    if let Some((path, dump)) = snapshot.firewall(node, backend)? {
+        let edited = edit(&Dump::parse(&dump).map_err(|error| error.in_file(&path))?);
+        if edited != dump {
+            snapshot.set_file(path, edited);
+        }
+    }
+    Ok(())
+}
+
+/// Stands in for the CNI. The addresses that a real one gives out cannot be predicted.
+struct Allocator<'m> {
+    ranges: &'m Move,
+    taken: HashSet<IpAddr>,
+    unused: IpAddrRange,
+}
+
+impl<'m> Allocator<'m> {
+    fn new(snapshot: &Snapshot, ranges: &'m Move) -> Result<Self> {
+        let mut taken = HashSet::new();
+        for pod in snapshot.all(POD) {
+            taken.extend(pod.read::<Pod>()?.addresses());
+        }
+        Ok(Self { ranges, taken, unused: ranges.new.hosts() })
+    }
+
+    fn replace(&mut self, old: IpAddr) -> Result<IpAddr> {
+        let new = self.ranges.new;
+        let same_offset = self.ranges.old.iter().filter_map(|&range| cidr::move_address(old, range, new).ok());
+        let free = same_offset.chain(&mut self.unused).find(|&address| self.taken.insert(address));
+        free.ok_or_else(|| Error::new("conflict", format!("{new} has no address left; plan again from this snapshot")))
+    }
+}
+
+/// Pods keep their names and UIDs, which a simulation could only invent.
+fn recreate_pods(snapshot: &mut Snapshot, ranges: &Move) -> Result<()> {
+    let before = snapshot.clone();
+    let mut allocator = Allocator::new(&before, ranges)?;
+    for (object, _) in guard::pods_to_leave(&before, ranges)?.into_iter().filter(|(_, replaced)| *replaced) {
+        let mut pod: Value = object.read()?;
+        for old in object.read::<Pod>()?.addresses().into_iter().filter(|&address| ranges.leaves(address)) {
+            let new = allocator.replace(old)?;
+            // The CNI repeats the address in annotations of its own.
+            for part in ["/status", "/metadata/annotations"] {
+                pod.pointer_mut(part).into_iter().for_each(|value| replace_address(value, old, new));
+            }
+        }
+        snapshot.put(&object.id, &pod);
+    }
+    Ok(())
+}
+
+fn replace_address(value: &mut Value, old: IpAddr, new: IpAddr) {
+    match value {
+        Value::String(text) => {
+            let hits = cidr::scan(text).filter(|mention| mention.range == old.into());
+            let spelt = |is_range| if is_range { ipnet::IpNet::from(new).to_string() } else { new.to_string() };
+            *text = text::splice(text, hits.map(|mention| (mention.span, spelt(mention.is_range))));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| replace_address(item, old, new)),
+        Value::Object(map) => map.values_mut().for_each(|item| replace_address(item, old, new)),
+        _ => {}
+    }
+}
+
+fn move_node_addresses(snapshot: &mut Snapshot, keys: &[String], ranges: &Move) -> Result<()> {
+    let before = snapshot.clone();
+    let addresses = guard::node_addresses(&before, keys)?;
+    let mut allocator = Allocator::new(&before, ranges)?;
+    allocator.taken.extend(addresses.iter().map(|(.., address)| address));
+    for (node, key, old) in addresses.into_iter().filter(|(.., address)| ranges.leaves(*address)) {
+        let mut value: Value = snapshot.get(&node.id).unwrap_or(node).read()?;
+        value["metadata"]["annotations"][key] = allocator.replace(old)?.to_string().into();
+        snapshot.put(&node.id, &value);
+    }
+    Ok(())
+}

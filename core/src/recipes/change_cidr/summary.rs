@@ -1,0 +1,166 @@
+//! The move in a reviewer's terms: what changes, what restarts, and what users will notice.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use super::space::Space;
+use super::survey::Survey;
+use super::{pods, pool};
+use crate::intent::ChangeCidr;
+use crate::plan::{Action, Draft, Summary};
+use crate::platform::microk8s::{self, Daemon, Host};
+use crate::snapshot::views::Pod;
+use crate::text::{counted, listed, some_of};
+
+pub(super) fn title(change: &ChangeCidr, old: &[IpNet]) -> String {
+    let from = if old.is_empty() { String::new() } else { format!(" from {}", some_of(old)) };
+    let moves = [("pods", from.as_str(), &change.pods), ("Services", "", &change.services)];
+    let moves = moves.iter().filter(|(.., ranges)| !ranges.is_empty());
+    format!("Move {}", listed(moves.map(|(what, from, ranges)| format!("the {what}{from} to {}", listed(*ranges)))))
+}
+
+/// The part that a blocked plan has too.
+pub(super) fn introduce(survey: &Survey<'_>, space: &Space, summary: &mut Summary) {
+    let kubelets: BTreeSet<&str> =
+        survey.nodes.iter().map(|node| &*node.host.node.status.node_info.kubelet_version).collect();
+    let version = survey.snapshot.server_version().map_or_else(|| listed(kubelets), str::to_owned);
+    let size =
+        format!("{}, and {} on the pod network", counted(survey.nodes.len(), "node"), counted(survey.pod_count, "pod"));
+    summary.title = title(survey.change, &survey.ranges.old);
+    summary.subject = format!("MicroK8s {version} with Calico: {size}.");
+    summary.address_space = space.picture(survey);
+}
+
+/// What the steps amount to.
+#[derive(Default)]
+struct Tally {
+    files: BTreeSet<String>,
+    edited_nodes: BTreeSet<String>,
+    firewalls: BTreeSet<String>,
+    /// The nodes on which each unit restarts.
+    units: BTreeMap<String, BTreeSet<String>>,
+    ids: BTreeSet<String>,
+}
+
+impl Tally {
+    fn restarts(&self, host: &Host<'_>, daemon: Daemon) -> bool {
+        host.service(daemon)
+            .and_then(|service| self.units.get(&microk8s::unit(service)))
+            .is_some_and(|nodes| nodes.contains(host.name))
+    }
+}
+
+pub(super) fn complete(survey: &Survey<'_>, draft: &mut Draft) {
+    let mut tally = Tally::default();
+    for step in draft.steps() {
+        tally.ids.insert(step.id.clone());
+        match &step.action {
+            Action::EditFile { node, path, .. } | Action::EditManifest { node, path, .. } => {
+                tally
+                    .files
+                    .insert(path.rsplit('/').next().filter(|_| !path.starts_with("/etc/")).unwrap_or(path).to_owned());
+                tally.edited_nodes.insert(node.clone());
+            }
+            Action::SetForwardRules { node, .. } => _ = tally.firewalls.insert(node.clone()),
+            Action::Restart { node, unit } => _ = tally.units.entry(unit.clone()).or_default().insert(node.clone()),
+            _ => {}
+        }
+    }
+    let summary = draft.summary();
+    summary.changes = changes(survey, &tally);
+    summary.restarts = restarts(survey, &tally);
+    summary.disruption = disruption(survey, &tally);
+}
+
+/// The lines whose condition holds.
+fn lines<const N: usize>(lines: [(bool, String); N]) -> Vec<String> {
+    lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line).collect()
+}
+
+fn changes(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
+    let (new, old) = (pool::new_pool(survey).object.name, listed(survey.old_pools.iter().map(|pool| pool.name())));
+    let unmanaged: Vec<String> = pods::unmanaged(survey).map(|pod| pod.id.full_name()).collect();
+    lines([
+        (!old.is_empty(), format!("Calico's pool {new} replaces {old}. No CRD or policy is touched.")),
+        (old.is_empty() && tally.ids.contains("enable-pool"), format!("Calico's pool {new} is enabled.")),
+        (
+            old.is_empty() && !survey.ranges.old.is_empty(),
+            format!("Calico's blocks in {} are released.", survey.ranges.left()),
+        ),
+        (
+            !tally.files.is_empty(),
+            format!("Files on {}: {}.", counted(tally.edited_nodes.len(), "node"), listed(&tally.files)),
+        ),
+        (tally.ids.contains("patch-calico-node"), "The range in the calico-node DaemonSet.".into()),
+        (
+            !tally.firewalls.is_empty(),
+            format!(
+                "MicroK8s's own FORWARD rules on {}. The chain's policy stays.",
+                counted(tally.firewalls.len(), "node")
+            ),
+        ),
+        (!unmanaged.is_empty(), format!("Deleted for good, as nothing recreates them: {}.", some_of(&unmanaged))),
+    ])
+}
+
+fn restarts(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
+    let services = tally.units.iter().map(|(unit, nodes)| {
+        let service = unit.trim_start_matches("snap.microk8s.daemon-").trim_end_matches(".service");
+        format!("{service} on {}{}.", some_of(nodes), if nodes.len() > 1 { ", one node at a time" } else { "" })
+    });
+    let evicted = counted(pods::replaced(survey).count(), "pod");
+    let pods = lines([
+        (tally.ids.contains("roll-calico-node"), "calico-node on every node.".into()),
+        (tally.ids.contains("recreate-pods"), format!("{evicted}, one at a time and within their disruption budgets.")),
+    ]);
+    services.chain(pods).collect()
+}
+
+fn disruption(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
+    let hosts = || survey.nodes.iter().map(|node| &node.host);
+    let servers = hosts().filter(|host| !host.is_worker).count();
+    let api: Vec<&str> = hosts().filter(|host| tally.restarts(host, Daemon::ApiServer)).map(|host| host.name).collect();
+    let emptied =
+        hosts().filter(|host| host.containerd_takes_containers_down() && tally.restarts(host, Daemon::Containerd));
+    let emptied = some_of(emptied.map(|host| host.name));
+    let mut replicas: BTreeMap<String, usize> = BTreeMap::new();
+    for (object, pod) in pods::replaced(survey) {
+        *replicas.entry(format!("{}/{}", object.id.namespace, workload(pod))).or_default() += 1;
+    }
+    let single = some_of(replicas.iter().filter(|(_, count)| **count == 1).map(|(name, _)| name));
+    let scratch =
+        pods::replaced(survey).filter(|(_, pod)| pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()));
+    let scratch = some_of(scratch.map(|(object, _)| object.id.full_name()));
+    let moves = !replicas.is_empty();
+    lines([
+        (
+            !api.is_empty() && servers == 1,
+            format!("The API is down while its service restarts on {}. Pods keep running.", listed(&api)),
+        ),
+        (!api.is_empty() && servers > 1, "One API server at a time is down. The others keep answering.".into()),
+        (
+            !emptied.is_empty(),
+            format!("Before MicroK8s 1.22, restarting containerd restarts every container: on {emptied}."),
+        ),
+        (moves, "Each pod gets a new address, and loses its open connections.".into()),
+        (!single.is_empty(), format!("Down until their only pod is back: {single}.")),
+        (!scratch.is_empty(), format!("The contents of emptyDir volumes are lost: {scratch}.")),
+        (
+            moves && survey.nodes.len() > 1,
+            "Traffic between nodes can pause briefly as their tunnel addresses move.".into(),
+        ),
+        (
+            moves,
+            "Mid-move, some pods' Service traffic comes from their node's address, which a network policy may drop."
+                .into(),
+        ),
+    ])
+}
+
+/// The name that people know a pod's workload by: the Deployment's, not its ReplicaSet's.
+fn workload(pod: &Pod) -> String {
+    let name = pod.metadata.controller("").map(|owner| owner.name).unwrap_or_default();
+    let hash = pod.metadata.labels.get("pod-template-hash");
+    hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(&name).to_owned()
+}

@@ -1,0 +1,240 @@
+//! Where the cluster stands: which ranges it shows, and what is still in the old ones.
+//!
+//! Nothing records "the" pod range. After a move by hand, files, pools, rules
+//! and pods may each show another, so each is read for itself.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::cidr;
+use crate::error::Result;
+use crate::hostfile::firewall::{Backend, Dump};
+use crate::intent::ChangeCidr;
+use crate::manifest::FieldPath;
+use crate::plan::{Move, Place};
+use crate::platform::calico::{self, Pool};
+use crate::platform::microk8s::{self, Host};
+use crate::snapshot::views::{POD, Pod, SERVICE_CIDR, ServiceCidr};
+use crate::snapshot::{Object, Snapshot, node_file};
+
+pub(super) struct Survey<'s> {
+    pub snapshot: &'s Snapshot,
+    pub change: &'s ChangeCidr,
+    pub new: IpNet,
+    pub nodes: Vec<NodeSurvey<'s>>,
+    pub services: Vec<(IpNet, Place)>,
+    /// The pool of the new range, if someone has made it.
+    pub new_pool: Option<Pool<'s>>,
+    /// The pools to retire, enabled ones first.
+    pub old_pools: Vec<Pool<'s>>,
+    /// Pools of the same family that the plan leaves alone.
+    pub other_pools: Vec<Pool<'s>>,
+    /// Old ranges that pods have used.
+    pub old: BTreeSet<IpNet>,
+    /// Other ranges in settings and rules: perhaps once used, perhaps just the stock value.
+    pub stale: BTreeSet<IpNet>,
+    /// The old pools, and wherever else a pod, tunnel or block lies outside every pool.
+    pub ranges: Move,
+    /// The pods with an address to leave.
+    pub pods: Vec<(&'s Object, Pod)>,
+    /// How many pods have an address from the pod network.
+    pub pod_count: usize,
+}
+
+pub(super) struct NodeSurvey<'s> {
+    pub host: Host<'s>,
+    /// The range in kube-proxy's flags.
+    pub proxy_flag: Option<IpNet>,
+    /// The ranges in the rules of the running kube-proxy, if the dumps show any.
+    pub proxy_rules: BTreeSet<IpNet>,
+    /// Each backend that has a dump, with the ranges of MicroK8s's own rules in it.
+    pub own_rules: Vec<(Backend, BTreeSet<IpNet>)>,
+    pub tunnels: Vec<IpAddr>,
+}
+
+impl<'s> Survey<'s> {
+    pub(super) fn take(snapshot: &'s Snapshot, change: &'s ChangeCidr) -> Result<Self> {
+        let new = change.pods[0];
+        let mut survey = Self {
+            snapshot,
+            change,
+            new,
+            nodes: Vec::new(),
+            services: Vec::new(),
+            new_pool: None,
+            old_pools: Vec::new(),
+            other_pools: Vec::new(),
+            old: change.previous.iter().copied().collect(),
+            stale: BTreeSet::new(),
+            ranges: Move { old: Vec::new(), new },
+            pods: Vec::new(),
+            pod_count: 0,
+        };
+        microk8s::hosts(snapshot)?.into_iter().try_for_each(|host| survey.read_node(host))?;
+        for object in snapshot.all(SERVICE_CIDR) {
+            let ranges = object.read::<ServiceCidr>()?.spec.cidrs;
+            survey.services.extend(ranges.into_iter().map(|range| (range, Place::object(&object.id))));
+        }
+        survey.old.extend(survey.agent_range()?.map(|(_, range)| range));
+        for ranges in [&mut survey.old, &mut survey.stale] {
+            ranges.retain(|&range| cidr::same_family(range, new) && range != new);
+        }
+        survey.sort_pools()?;
+        survey.find_occupants()?;
+        Ok(survey)
+    }
+
+    fn read_node(&mut self, host: Host<'s>) -> Result<()> {
+        let mut proxy_flag = None;
+        for holder in &microk8s::HOLDERS {
+            let ranges =
+                self.snapshot.read_node_file(host.name, holder.path, |text| holder.ranges(text))?.unwrap_or_default();
+            if holder.path == microk8s::KUBE_PROXY {
+                proxy_flag = ranges.iter().copied().find(|&range| cidr::same_family(range, self.new));
+            }
+            let runs_here = holder.read_by.iter().any(|&daemon| host.service(daemon).is_some());
+            if holder.is_live && runs_here { &mut self.old } else { &mut self.stale }.extend(ranges);
+        }
+        // A worker keeps the stock file of an API server that it does not run.
+        if !host.is_worker {
+            let read = |text: &str| microk8s::flag_ranges(text, "service-cluster-ip-range");
+            let ranges = self.snapshot.read_node_file(host.name, microk8s::API_SERVER, read)?.unwrap_or_default();
+            let place = Place::file(node_file(host.name, microk8s::API_SERVER), None);
+            self.services.extend(ranges.into_iter().map(|range| (range, place.clone())));
+        }
+
+        let (mut proxy_rules, mut own_rules) = (BTreeSet::new(), Vec::new());
+        for backend in Backend::BOTH {
+            let Some((path, text)) = self.snapshot.firewall(host.name, backend)? else { continue };
+            let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
+            let own: BTreeSet<IpNet> =
+                dump.accepts(microk8s::RULE_COMMENT).into_iter().map(|(range, ..)| range).collect();
+            self.stale.extend(&own);
+            own_rules.push((backend, own));
+            proxy_rules.extend(microk8s::proxy_ranges(&dump));
+        }
+        // Rules linger in a backend that kube-proxy has stopped using.
+        if proxy_rules.contains(&self.new) {
+            proxy_rules = [self.new].into();
+        }
+        self.old.extend(&proxy_rules);
+
+        let annotations = &host.node.metadata.annotations;
+        let tunnels = calico::TUNNEL_ANNOTATIONS.iter().filter_map(|key| annotations.get(*key)?.parse().ok()).collect();
+        self.nodes.push(NodeSurvey { host, proxy_flag, proxy_rules, own_rules, tunnels });
+        Ok(())
+    }
+
+    /// The live calico-node's range, as it is written and as it is meant.
+    pub(super) fn agent_range(&self) -> Result<Option<(String, IpNet)>> {
+        let Some(agent) = self.snapshot.get(&calico::agent()) else { return Ok(None) };
+        let value: Value = agent.read()?;
+        let Some(written) = calico::pool_variable().get(&value).and_then(Value::as_str).filter(|text| !text.is_empty())
+        else {
+            return Ok(None);
+        };
+        let range = cidr::parse_with_host_bits(written).map_err(|error| agent.fault(&error.to_string()))?;
+        Ok(Some((written.to_owned(), range.trunc())))
+    }
+
+    fn sort_pools(&mut self) -> Result<()> {
+        let mut pools = calico::pools(self.snapshot)?;
+        pools.retain(|pool| cidr::same_family(pool.range, self.new));
+        let is_new = |pool: &Pool<'_>| pool.range == self.new && !pool.is_for_load_balancers();
+        self.new_pool = pools.iter().position(is_new).map(|index| pools.remove(index));
+
+        let is_only = self.new_pool.is_none() && pools.iter().filter(|pool| !pool.is_for_load_balancers()).count() == 1;
+        let touches =
+            |ranges: &BTreeSet<IpNet>, pool: &Pool<'_>| ranges.iter().any(|&range| cidr::overlaps(range, pool.range));
+        let is_old = |pool: &Pool<'_>| {
+            let named = pool.is_default() || self.new_pool.as_ref().is_some_and(|new| new.replaces(pool));
+            let hinted = touches(&self.stale, pool) && !pool.is_enabled();
+            !pool.is_for_load_balancers() && (is_only || named || hinted || touches(&self.old, pool))
+        };
+        (self.old_pools, self.other_pools) = pools.into_iter().partition(is_old);
+        self.old_pools.sort_by_key(|pool| !pool.is_enabled());
+
+        // A setting that reaches into the Services or another pool says nothing about where pods were.
+        let taken: Vec<IpNet> = self
+            .services
+            .iter()
+            .map(|(range, _)| *range)
+            .chain(self.other_pools.iter().map(|pool| pool.range))
+            .collect();
+        for ranges in [&mut self.old, &mut self.stale] {
+            ranges.retain(|&range| !taken.iter().any(|&other| cidr::overlaps(range, other)));
+        }
+        self.old.extend(self.old_pools.iter().map(|pool| pool.range));
+        self.stale.retain(|range| !self.old.contains(range));
+        Ok(())
+    }
+
+    fn find_occupants(&mut self) -> Result<()> {
+        let mut occupied: Vec<IpNet> =
+            self.nodes.iter().flat_map(|node| &node.tunnels).map(|&address| address.into()).collect();
+        for (kind, field) in calico::ALLOCATIONS {
+            for object in self.snapshot.all(kind) {
+                let value: Value = object.read()?;
+                occupied
+                    .extend(FieldPath::of(field).get(&value).and_then(|range| range.as_str()?.parse::<IpNet>().ok()));
+            }
+        }
+        let mut pods = Vec::new();
+        for object in self.snapshot.all(POD) {
+            let pod: Pod = object.read()?;
+            let addresses = pod.addresses();
+            self.pod_count += usize::from(!addresses.is_empty());
+            if !calico::bypasses_pools(&pod.metadata.annotations) {
+                occupied.extend(addresses.iter().map(|&address| IpNet::from(address)));
+            }
+            if addresses.iter().any(|&address| !self.stays(address.into())) {
+                pods.push((object, pod));
+            }
+        }
+
+        let mut left: BTreeSet<IpNet> = self.old_pools.iter().map(|pool| pool.range).collect();
+        for range in occupied.into_iter().filter(|&range| !self.stays(range)) {
+            let pools = self.old_pools.iter().map(|pool| &pool.range);
+            let known = pools.chain(&self.old).chain(&self.stale).find(|known| known.contains(&range));
+            left.insert(known.copied().unwrap_or_else(|| self.block_around(range)));
+        }
+        self.ranges.old = left.into_iter().collect();
+        pods.retain(|(_, pod)| self.ranges.leaves_any(&pod.addresses()));
+        self.pods = pods;
+        Ok(())
+    }
+
+    /// Whether what is at this place is none of the plan's business.
+    fn stays(&self, range: IpNet) -> bool {
+        !cidr::same_family(range, self.new)
+            || self.new.contains(&range)
+            || self.other_pools.iter().any(|pool| pool.range.contains(&range))
+    }
+
+    /// The /24 around a stray address, or as much of it as touches no other pool.
+    fn block_around(&self, range: IpNet) -> IpNet {
+        let wider = std::iter::successors(Some(range), IpNet::supernet).take_while(|wider| wider.prefix_len() >= 24);
+        wider
+            .take_while(|&wider| !self.other_pools.iter().any(|pool| cidr::overlaps(pool.range, wider)))
+            .last()
+            .unwrap_or(range)
+    }
+
+    /// Whether pods have yet to move, or have just moved. Otherwise only settings have drifted.
+    pub(super) fn is_underway(&self) -> bool {
+        !self.old_pools.is_empty() || !self.pods.is_empty()
+    }
+
+    /// The ranges that the cluster is leaving. Stale settings count only when nothing better shows.
+    pub(super) fn former(&self) -> &BTreeSet<IpNet> {
+        if self.old.is_empty() { &self.stale } else { &self.old }
+    }
+
+    /// The pool whose settings the pods will have.
+    pub(super) fn model_pool(&self) -> Option<&Pool<'s>> {
+        self.new_pool.as_ref().or(self.old_pools.first())
+    }
+}

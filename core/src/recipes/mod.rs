@@ -1,0 +1,37 @@
+//! One recipe for each kind of intent: snapshot and intent in, findings and phases out.
+
+mod change_cidr;
+
+use crate::error::Result;
+use crate::intent::Intent;
+use crate::plan::{Draft, Plan};
+use crate::snapshot::{Need, Snapshot};
+
+/// Plans what remains to be done for a cluster to match an intent.
+///
+/// A change that cannot work is no error: its plan [is blocked](Plan::is_blocked), and says why.
+///
+/// # Errors
+///
+/// The intent is malformed, or a file or object that the plan rests on cannot be read.
+pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
+    let intent = Intent::checked(intent)?;
+    let mut draft = Draft::new(snapshot, intent.clone());
+    match &intent {
+        Intent::ChangeCidr(change) => change_cidr::plan(snapshot, change, &mut draft)?,
+    }
+    Ok(draft.finish())
+}
+
+/// The inputs that planning an intent wants and the snapshot lacks.
+///
+/// A cluster shows itself in rounds: the Nodes say which files to read. Collect, and ask again.
+///
+/// # Errors
+///
+/// An object that is already in the snapshot cannot be read.
+pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
+    match intent {
+        Intent::ChangeCidr(_) => change_cidr::needs(snapshot),
+    }
+}

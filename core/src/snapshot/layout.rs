@@ -1,0 +1,78 @@
+//! Which path of a snapshot folder holds what.
+
+use super::Plane;
+use crate::error::{Error, Result};
+
+pub(super) const HEADER: &str = "snapshot.yaml";
+pub(super) const PREDICTION: &str = "predicted.yaml";
+pub(super) const PLAIN_DUMP: &str = "iptables-save";
+pub(crate) const ROUTES: &str = "ip-route.json";
+pub(crate) const ADDRESSES: &str = "ip-addr.json";
+
+/// The largest that MicroK8s ships is Calico's manifest, under 1 MiB.
+pub(super) const MAX_NODE_FILE: usize = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Objects(Plane, Syntax),
+    NodeFile,
+    /// What a command printed.
+    Output,
+    Header,
+    Prediction,
+}
+
+impl Part {
+    pub(super) fn of(path: &str) -> Option<Self> {
+        let parts: Vec<&str> = path.split('/').collect();
+        let name = parts.last()?.to_ascii_lowercase();
+        // macOS leaves these beside the files that it copies.
+        if name.starts_with("._") || name == ".ds_store" {
+            return None;
+        }
+        let syntax = match name.rsplit_once('.') {
+            Some((_, "json")) => Some(Syntax::Json),
+            Some((_, "yaml" | "yml")) => Some(Syntax::Yaml),
+            _ => None,
+        };
+        let is_dump = (name.starts_with("iptables-") || name.starts_with("ip6tables-")) && name.ends_with("-save");
+        match parts[..] {
+            [HEADER] => Some(Self::Header),
+            [PREDICTION] => Some(Self::Prediction),
+            ["cluster", _, ..] => Some(Self::Objects(Plane::Cluster, syntax?)),
+            ["management", _, ..] => Some(Self::Objects(Plane::Management, syntax?)),
+            ["nodes", _, "files", _, ..] => Some(Self::NodeFile),
+            ["nodes", _, ROUTES | ADDRESSES] | ["logs", _] => Some(Self::Output),
+            ["nodes", _, _] if is_dump => Some(Self::Output),
+            ["aws", _] if matches!(syntax, Some(Syntax::Json)) => Some(Self::Output),
+            _ => None,
+        }
+    }
+}
+
+/// A relative path with single forward slashes.
+pub(super) fn normalised(path: &str) -> Result<String> {
+    // In a path that has slashes, a backslash is part of a name, as in systemd's unit files.
+    let separator = if path.contains('/') { '/' } else { '\\' };
+    let parts: Vec<&str> = path.split(separator).filter(|part| !matches!(*part, "" | ".")).collect();
+    if path.starts_with(separator) || path.split(['/', '\\']).any(|part| part == "..") {
+        let message = "this path leaves the snapshot folder; give it relative to the folder";
+        return Err(Error::new("snapshot-path", message).in_file(path));
+    }
+    Ok(parts.join("/"))
+}
+
+/// Where a snapshot keeps the file that a node has at an absolute path.
+pub(crate) fn node_file(node: &str, path: &str) -> String {
+    format!("nodes/{node}/files{path}")
+}
+
+pub(crate) fn node_output(node: &str, name: &str) -> String {
+    format!("nodes/{node}/{name}")
+}

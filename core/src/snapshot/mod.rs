@@ -1,0 +1,277 @@
+//! What is true of a cluster: its objects, and its nodes' files.
+
+mod header;
+mod layout;
+mod need;
+mod object;
+mod read;
+pub(crate) mod views;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use header::{Header, Prediction};
+use layout::Part;
+pub(crate) use layout::{ADDRESSES, ROUTES, node_file, node_output};
+pub use need::Need;
+pub(crate) use object::{Kind, Object, ObjectRef, Plane};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::hostfile::firewall::Backend;
+use crate::text;
+
+/// The objects of one kind, by namespace and name.
+type Objects = BTreeMap<(String, String), Object>;
+
+/// A cluster's objects and its nodes' files at one moment.
+///
+/// What a snapshot does not show is unknown, not empty: a recipe that needs it
+/// says so, with the command that collects it. Clones share their bytes.
+///
+/// # Example
+///
+/// ```
+/// let pods = "apiVersion: v1\nkind: List\nitems: []\n";
+/// let snapshot = kuberefit::Snapshot::from_files([("cluster/pods.yaml", pods), ("notes.txt", "ignored")])?;
+/// assert_eq!(snapshot.to_files().count(), 1);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// By plane and resource name. A kind that is here with no objects is known to have none.
+    objects: BTreeMap<(Plane, String), Arc<Objects>>,
+    /// Every other file, by its path in the folder.
+    files: BTreeMap<String, Bytes>,
+    header: Option<Header>,
+    prediction: Option<Prediction>,
+}
+
+/// What a snapshot says of a node's file.
+pub(crate) enum Presence {
+    There,
+    Absent,
+    /// The node has other files, and nothing records whether this one was looked for.
+    TakenAsAbsent,
+    Unknown,
+}
+
+impl Snapshot {
+    /// The most bytes that a snapshot's files may hold together: 4 GiB.
+    pub const MAX_BYTES: u64 = 4 << 30;
+
+    /// Reads a snapshot folder, given as relative paths and their contents.
+    ///
+    /// Files outside the layout are ignored. The data of Secrets, and node files
+    /// that hold a private key, are left out.
+    ///
+    /// # Errors
+    ///
+    /// A file of objects is broken or over a limit, or a path leaves the folder.
+    pub fn from_files<P: AsRef<str>, B: Into<Vec<u8>>>(files: impl IntoIterator<Item = (P, B)>) -> Result<Self> {
+        let mut sorted = BTreeMap::new();
+        let mut total = 0;
+        for (path, bytes) in files {
+            let path = layout::normalised(path.as_ref())?;
+            let Some(part) = Part::of(&path) else { continue };
+            let bytes = Bytes::from(bytes.into());
+            total += bytes.len() as u64;
+            if total > Self::MAX_BYTES {
+                return Err(
+                    Error::new("too-large", "a snapshot may have at most 4 GiB; leave some kinds out").in_file(path)
+                );
+            }
+            if sorted.insert(path.clone(), (part, bytes)).is_some() {
+                return Err(Error::new("snapshot-path", "this path is given twice; keep one").in_file(path));
+            }
+        }
+        let mut snapshot = Self::default();
+        for (path, (part, bytes)) in sorted {
+            snapshot.read_file(&path, part, bytes).map_err(|error| error.in_file(path))?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Whether [`from_files`](Self::from_files) uses a file at this relative path.
+    pub fn reads(path: &str) -> bool {
+        layout::normalised(path).is_ok_and(|path| Part::of(&path).is_some())
+    }
+
+    fn read_file(&mut self, path: &str, part: Part, bytes: Bytes) -> Result<()> {
+        match part {
+            Part::Objects(plane, syntax) => read::objects(self, plane, path, syntax, &bytes)?,
+            Part::Header => self.header = Some(header::read(&bytes)?),
+            Part::Prediction => self.prediction = Some(header::read(&bytes)?),
+            Part::NodeFile => {
+                text::check_size(bytes.len(), layout::MAX_NODE_FILE, "a node's file")?;
+                if !read::holds_private_key(&bytes) {
+                    self.files.insert(path.to_owned(), bytes);
+                }
+            }
+            Part::Output => _ = self.files.insert(path.to_owned(), bytes),
+        }
+        Ok(())
+    }
+
+    /// Adds an object, or a List of them, in place of any of the same kind and name.
+    ///
+    /// # Errors
+    ///
+    /// It does not serialise to an object with `apiVersion`, `kind` and `metadata.name`.
+    pub fn insert(&mut self, object: &impl Serialize) -> Result<()> {
+        let json =
+            serde_json::to_vec(object).map_err(|error| Error::json("object-invalid", &error, "pass an object"))?;
+        let mut added = Self::default();
+        read::objects(&mut added, Plane::Cluster, "an inserted object", layout::Syntax::Json, &json.into())?;
+        for (kind, objects) in added.objects.into_iter().filter(|(_, objects)| !objects.is_empty()) {
+            Arc::make_mut(self.objects.entry(kind).or_default()).extend(Arc::unwrap_or_clone(objects));
+        }
+        Ok(())
+    }
+
+    /// The snapshot as relative paths and contents, which [`from_files`](Self::from_files) reads back.
+    /// Objects come as one JSON List for each kind.
+    pub fn to_files(&self) -> impl Iterator<Item = (String, Cow<'_, [u8]>)> {
+        let lists = self.objects.iter().map(|((plane, resource), objects)| {
+            let items: Vec<&[u8]> = objects.values().map(Object::json).collect();
+            let (open, close) = (&br#"{"apiVersion":"v1","kind":"List","items":["#[..], &b"\n]}\n"[..]);
+            let list = [open, b"\n", &items.join(&b",\n"[..]), close].concat();
+            (format!("{}/{resource}.json", plane.folder()), Cow::Owned(list))
+        });
+        let records = [
+            self.header.as_ref().map(|header| (layout::HEADER, header::write(header))),
+            self.prediction.as_ref().map(|prediction| (layout::PREDICTION, header::write(prediction))),
+        ];
+        let records = records.into_iter().flatten().map(|(path, bytes)| (path.to_owned(), Cow::Owned(bytes)));
+        lists.chain(self.files.iter().map(|(path, bytes)| (path.clone(), Cow::Borrowed(&bytes[..])))).chain(records)
+    }
+}
+
+/// Objects.
+impl Snapshot {
+    /// Whether the snapshot shows all the cluster's objects of a kind, be that none.
+    pub(crate) fn knows(&self, kind: Kind) -> bool {
+        let resource = kind.resource();
+        let plural = resource.split('.').next().unwrap_or_default();
+        [resource.as_str(), plural].iter().any(|name| self.objects.contains_key(&(Plane::Cluster, name.to_string())))
+            || self.header.as_ref().is_some_and(|header| header.covers(kind))
+    }
+
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.objects.get(&(Plane::Cluster, kind.resource())).into_iter().flat_map(|objects| objects.values())
+    }
+
+    /// The cluster's objects of every kind.
+    pub(crate) fn every_object(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|((plane, _), _)| *plane == Plane::Cluster).flat_map(|(_, objects)| objects.values())
+    }
+
+    pub(crate) fn get(&self, id: &ObjectRef) -> Option<&Object> {
+        self.objects.get(&(id.plane, id.resource()))?.get(&id.key())
+    }
+
+    /// Stores an object's new state. Its name and kind are those of `id`.
+    pub(crate) fn put(&mut self, id: &ObjectRef, value: &Value) {
+        let objects = Arc::make_mut(self.objects.entry((id.plane, id.resource())).or_default());
+        objects.insert(id.key(), Object::predicted(id.clone(), value));
+    }
+
+    pub(crate) fn remove(&mut self, id: &ObjectRef) {
+        if let Some(objects) = self.objects.get_mut(&(id.plane, id.resource())) {
+            Arc::make_mut(objects).remove(&id.key());
+        }
+    }
+
+    /// The UID of `kube-system`, which tells one cluster from another.
+    pub(crate) fn cluster_id(&self) -> Option<String> {
+        self.get(&views::NAMESPACE.named("", "kube-system"))?.uid.clone()
+    }
+
+    pub(crate) fn server_version(&self) -> Option<&str> {
+        self.header.as_ref()?.server_version.as_deref()
+    }
+}
+
+/// Nodes' files.
+impl Snapshot {
+    pub(crate) fn file(&self, path: &str) -> Option<&[u8]> {
+        self.files.get(path).map(|bytes| &bytes[..])
+    }
+
+    pub(crate) fn set_file(&mut self, path: String, content: String) {
+        self.files.insert(path, content.into());
+    }
+
+    /// Reads a node's file as text, if it is there. An error names the file.
+    pub(crate) fn read_node_file<T>(
+        &self,
+        node: &str,
+        path: &str,
+        read: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let path = node_file(node, path);
+        self.file(&path)
+            .map(|bytes| text::verbatim(bytes).and_then(read).map_err(|error| error.in_file(&path)))
+            .transpose()
+    }
+
+    /// A node's files, by their absolute paths.
+    pub(crate) fn files_of(&self, node: &str) -> impl Iterator<Item = (&str, &[u8])> + use<'_> {
+        let prefix = node_file(node, "/");
+        let following = self.files.range(prefix.clone()..);
+        following
+            .map_while(move |(path, bytes)| path.starts_with(&prefix).then(|| (&path[prefix.len() - 1..], &bytes[..])))
+    }
+
+    pub(crate) fn presence(&self, node: &str, path: &str) -> Presence {
+        match &self.header {
+            _ if self.files.contains_key(&node_file(node, path)) => Presence::There,
+            Some(header) if header.found_absent(node, path) => Presence::Absent,
+            None if self.files_of(node).next().is_some() => Presence::TakenAsAbsent,
+            _ => Presence::Unknown,
+        }
+    }
+
+    /// The names of the folders under `nodes/`.
+    pub(crate) fn node_folders(&self) -> BTreeSet<&str> {
+        self.files.keys().filter_map(|path| path.strip_prefix("nodes/")?.split('/').next()).collect()
+    }
+
+    /// The path and text of a node's dump of one backend.
+    pub(crate) fn firewall(&self, node: &str, backend: Backend) -> Result<Option<(String, Cow<'_, str>)>> {
+        for (name, is_plain) in [(format!("{backend}-save"), false), (layout::PLAIN_DUMP.to_owned(), true)] {
+            let path = node_output(node, &name);
+            let Some(bytes) = self.file(&path) else { continue };
+            let dump = text::decode(bytes).map_err(|error| error.in_file(&path))?;
+            let shows = || Backend::of_dump(&dump).map_err(|error| error.in_file(&path));
+            if !is_plain || (!dump.trim().is_empty() && shows()? == backend) {
+                return Ok(Some((path, dump)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Predictions.
+impl Snapshot {
+    pub(crate) fn is_predicted(&self) -> bool {
+        self.prediction.is_some()
+    }
+
+    /// Marks the snapshot as predicted, and records an effect that it does not show.
+    pub(crate) fn mark_predicted(&mut self, not_shown: Option<&str>) {
+        self.prediction.get_or_insert_default().not_shown.extend(not_shown.map(str::to_owned));
+    }
+}
+
+// Contents stay out: node files and ConfigMaps can hold passwords.
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let objects: usize = self.objects.values().map(|objects| objects.len()).sum();
+        f.debug_struct("Snapshot").field("objects", &objects).field("files", &self.files.len()).finish_non_exhaustive()
+    }
+}

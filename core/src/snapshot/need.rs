@@ -1,0 +1,93 @@
+//! An input that a snapshot lacks, and the command that collects it.
+
+use super::{ADDRESSES, Kind, ROUTES, node_output};
+use crate::hostfile::firewall::Backend;
+use crate::text::{self, shell_word};
+
+/// Something that planning wants and the snapshot does not show.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Need {
+    /// Every object of a kind, from all namespaces.
+    #[non_exhaustive]
+    Objects {
+        /// As `kubectl get` takes it, such as `daemonsets.apps`.
+        resource: String,
+    },
+    /// Files of a node, where it has them.
+    #[non_exhaustive]
+    Files {
+        /// The Node's name.
+        node: String,
+        /// Absolute paths.
+        paths: Vec<String>,
+    },
+    /// What a command prints on a node.
+    #[non_exhaustive]
+    Output {
+        /// The Node's name.
+        node: String,
+        /// The file's name in the node's folder.
+        file: String,
+        /// The program and its arguments, to run as root.
+        command: Vec<String>,
+    },
+}
+
+impl Need {
+    pub(crate) fn objects(kind: Kind) -> Self {
+        Self::Objects { resource: kind.resource() }
+    }
+
+    fn output(node: &str, file: &str, command: &[&str]) -> Self {
+        Self::Output {
+            node: node.into(),
+            file: file.into(),
+            command: command.iter().map(|&word| word.into()).collect(),
+        }
+    }
+
+    pub(crate) fn firewall(node: &str, backend: Backend) -> Self {
+        let program = format!("{backend}-save");
+        Self::output(node, &program, &[&program])
+    }
+
+    pub(crate) fn routes(node: &str) -> Self {
+        Self::output(node, ROUTES, &["ip", "-j", "route"])
+    }
+
+    pub(crate) fn addresses(node: &str) -> Self {
+        Self::output(node, ADDRESSES, &["ip", "-j", "addr"])
+    }
+
+    /// What it is, in a few words.
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Objects { resource } => resource.clone(),
+            Self::Files { node, paths } => {
+                format!("{} of {node}", text::some_of(paths.iter().filter_map(|path| path.rsplit('/').next())))
+            }
+            Self::Output { node, file, .. } => format!("{file} of {node}"),
+        }
+    }
+
+    /// A shell command that collects it, when run in the snapshot folder.
+    pub fn command(&self) -> String {
+        match self {
+            Self::Objects { resource } => {
+                let file = shell_word(&format!("cluster/{resource}.json"));
+                format!("kubectl get {} -A -o json > {file}", shell_word(resource))
+            }
+            Self::Files { node, paths } => {
+                let folder = shell_word(&node_output(node, "files"));
+                let paths: Vec<String> = paths.iter().map(|path| shell_word(path.trim_start_matches('/'))).collect();
+                let pack = format!("sudo tar -ch --ignore-failed-read -C / {}", paths.join(" "));
+                format!("mkdir -p {folder} && ssh -- {} {pack} | tar -xf - -C {folder}", shell_word(node))
+            }
+            Self::Output { node, file, command } => {
+                let (folder, file) = (shell_word(&node_output(node, "")), shell_word(&node_output(node, file)));
+                format!("mkdir -p {folder} && ssh -- {} sudo {} > {file}", shell_word(node), command.join(" "))
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! One API object, kept as JSON bytes, and the names by which it is found.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Error, Result, json_cause};
+
+/// Which API server an object lives on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Plane {
+    #[default]
+    Cluster,
+    Management,
+}
+
+impl Plane {
+    pub(super) fn folder(self) -> &'static str {
+        match self {
+            Self::Cluster => "cluster",
+            Self::Management => "management",
+        }
+    }
+
+    fn is_cluster(&self) -> bool {
+        *self == Self::Cluster
+    }
+}
+
+/// A kind that recipes ask for. Objects of any version of its group match.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+}
+
+impl Kind {
+    pub(crate) const fn new(api_version: &'static str, name: &'static str) -> Self {
+        Self { api_version, name }
+    }
+
+    pub(crate) fn resource(self) -> String {
+        resource(self.api_version, self.name)
+    }
+
+    pub(crate) fn named(self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef::new(self.api_version, self.name, namespace, name)
+    }
+}
+
+pub(super) fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// The name that `kubectl get` takes for a kind, such as `daemonsets.apps`.
+pub(super) fn resource(api_version: &str, kind: &str) -> String {
+    let kind = kind.to_ascii_lowercase();
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if kind == "endpoints" => kind,
+        _ if kind.ends_with('s') => kind + "es",
+        _ => kind + "s",
+    };
+    match group(api_version) {
+        "" => plural,
+        group => format!("{plural}.{group}"),
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ObjectRef {
+    #[serde(default, skip_serializing_if = "Plane::is_cluster")]
+    pub plane: Plane,
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectRef {
+    pub(crate) fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let [api_version, kind, namespace, name] = [api_version, kind, namespace, name].map(str::to_owned);
+        Self { plane: Plane::Cluster, api_version, kind, namespace, name }
+    }
+
+    pub(crate) fn is(&self, kind: Kind) -> bool {
+        self.kind == kind.name && group(&self.api_version) == group(kind.api_version)
+    }
+
+    /// Whether the names are such as an API server gives out. They go into paths.
+    pub(crate) fn is_valid(&self) -> bool {
+        let word =
+            |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_alphanumeric() || b".-".contains(&c));
+        let segment = |text: &str| !matches!(text, "." | "..") && !text.contains('/');
+        self.api_version.splitn(2, '/').all(word)
+            && word(&self.kind)
+            && !self.name.is_empty()
+            && segment(&self.name)
+            && segment(&self.namespace)
+    }
+
+    /// `namespace/name`, or the name alone.
+    pub(crate) fn full_name(&self) -> String {
+        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
+    }
+
+    pub(super) fn resource(&self) -> String {
+        resource(&self.api_version, &self.kind)
+    }
+
+    pub(super) fn key(&self) -> (String, String) {
+        (self.namespace.clone(), self.name.clone())
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.full_name())
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub id: ObjectRef,
+    pub uid: Option<String>,
+    pub(super) json: Bytes,
+    /// The file and line that it was read from.
+    pub(super) origin: Option<(Arc<str>, usize)>,
+}
+
+impl Object {
+    pub(super) fn predicted(id: ObjectRef, value: &Value) -> Self {
+        let uid = value["metadata"]["uid"].as_str().map(str::to_owned);
+        Self { id, uid, json: value.to_string().into(), origin: None }
+    }
+
+    pub(crate) fn json(&self) -> &[u8] {
+        &self.json
+    }
+
+    /// Parses the fields that `T` names, and skips the rest.
+    pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_slice(&self.json).map_err(|error| self.fault(&json_cause(&error)))
+    }
+
+    pub(crate) fn fault(&self, cause: &str) -> Error {
+        let error = Error::new("object-invalid", format!("{} cannot be read: {cause}; collect it again", self.id));
+        match &self.origin {
+            Some((file, line)) => error.in_file(&**file).on_line(*line),
+            None => error,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The few fields of built-in kinds that planning reads.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::{Kind, ObjectRef};
+
+pub(crate) const NODE: Kind = Kind::new("v1", "Node");
+pub(crate) const NAMESPACE: Kind = Kind::new("v1", "Namespace");
+pub(crate) const POD: Kind = Kind::new("v1", "Pod");
+pub(crate) const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
+pub(crate) const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet");
+pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
+pub(crate) const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet");
+pub(crate) const CRON_JOB: Kind = Kind::new("batch/v1", "CronJob");
+pub(crate) const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget");
+pub(crate) const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
+pub(crate) const SERVICE_CIDR: Kind = Kind::new("networking.k8s.io/v1", "ServiceCIDR");
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// Reads `null` as an absent field, as Kubernetes does.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// Declares structs whose fields may each be absent or `null`.
+macro_rules! views {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$rename:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub(crate) struct $name {
+            $($(#[$rename])* #[serde(deserialize_with = "or_default")] pub $field: $type,)*
+        }
+    )*};
+}
+
+views! {
+    /// Any object.
+    Described { metadata: Metadata }
+    Metadata { labels: Labels, annotations: Labels, owner_references: Vec<Owner>, deletion_timestamp: Option<String> }
+    Owner { api_version: String, kind: String, name: String, controller: bool }
+    Condition { r#type: String, status: String }
+
+    Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
+    NodeSpec { #[serde(rename = "podCIDR")] pod_cidr: Option<String> }
+    NodeStatus { addresses: Vec<NodeAddress>, conditions: Vec<Condition>, node_info: NodeInfo }
+    NodeAddress { address: String }
+    NodeInfo { kubelet_version: String }
+
+    Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
+    PodSpec { host_network: bool, volumes: Vec<Volume> }
+    Volume { empty_dir: Option<IgnoredAny> }
+    PodStatus { phase: String, #[serde(rename = "podIP")] pod_ip: String, #[serde(rename = "podIPs")] pod_ips: Vec<PodIp> }
+    PodIp { ip: String }
+
+    Budget { spec: BudgetSpec, status: Option<BudgetStatus> }
+    BudgetSpec { selector: Option<LabelSelector> }
+    BudgetStatus { disruptions_allowed: i64 }
+    LabelSelector { match_labels: Labels, match_expressions: Vec<Requirement> }
+    Requirement { key: String, operator: String, values: Vec<String> }
+
+    ServiceCidr { spec: ServiceCidrSpec }
+    ServiceCidrSpec { cidrs: Vec<ipnet::IpNet> }
+}
+
+impl Metadata {
+    /// The object that would replace this one, which is in `namespace`.
+    pub(crate) fn controller(&self, namespace: &str) -> Option<ObjectRef> {
+        let owner = self.owner_references.iter().find(|owner| owner.controller)?;
+        Some(ObjectRef::new(&owner.api_version, &owner.kind, namespace, &owner.name))
+    }
+}
+
+impl Node {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
+    }
+
+    /// The kubelet's minor version: 35 for `v1.35.2`.
+    pub(crate) fn minor(&self) -> Option<u32> {
+        let rest = self.status.node_info.kubelet_version.trim_start_matches('v').strip_prefix("1.")?;
+        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    }
+}
+
+impl Pod {
+    /// The addresses that the pod holds from the pod network, and will go on holding.
+    pub(crate) fn addresses(&self) -> Vec<IpAddr> {
+        let ending =
+            ["Succeeded", "Failed"].contains(&&*self.status.phase) || self.metadata.deletion_timestamp.is_some();
+        if self.spec.host_network || ending {
+            return Vec::new();
+        }
+        let written = self.status.pod_ips.iter().map(|entry| &entry.ip).chain([&self.status.pod_ip]);
+        let mut addresses: Vec<IpAddr> = written.filter_map(|address| address.parse().ok()).collect();
+        addresses.sort();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Whether a kubelet runs it from a file. Deleting such a pod's object changes nothing.
+    pub(crate) fn is_static(&self) -> bool {
+        self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
+    }
+
+    /// Whether evicting it brings a new one.
+    pub(crate) fn is_replaced(&self) -> bool {
+        !self.is_static() && self.metadata.owner_references.iter().any(|owner| owner.controller)
+    }
+}
+
+impl LabelSelector {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub(crate) fn selects(&self, labels: &Labels) -> bool {
+        let holds = |requirement: &Requirement| {
+            let value = labels.get(&requirement.key);
+            let listed = value.is_some_and(|value| requirement.values.contains(value));
+            match requirement.operator.as_str() {
+                "In" => listed,
+                "NotIn" => !listed,
+                "Exists" => value.is_some(),
+                _ => value.is_none(),
+            }
+        };
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(holds)
+    }
+}

@@ -1,0 +1,23 @@
+# A made-up cluster, cut down to the fields and lines that matter to the plan.
+format: 1
+serverVersion: v1.32.3
+listed:
+  - configmaps
+  - cronjobs.batch
+  - deployments.apps
+  - globalnetworkpolicies.crd.projectcalico.org
+  - globalnetworksets.crd.projectcalico.org
+  - ipamhandles.crd.projectcalico.org
+  - networkpolicies.crd.projectcalico.org
+  - networksets.crd.projectcalico.org
+  - statefulsets.apps
+absent:
+  alder:
+    - /etc/iptables/rules.v4
+    - /etc/microk8s.yaml
+    - /etc/ufw/user.rules
+    - /var/snap/microk8s/current/var/lock/clustered.lock
+  birch:
+    - /etc/iptables/rules.v4
+    - /etc/microk8s.yaml
+    - /etc/ufw/user.rules
