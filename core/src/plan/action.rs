@@ -53,7 +53,7 @@ pub(crate) enum Action {
         before: Option<Value>,
         after: Option<Value>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        default: Option<Value>,
+        default: Option<Box<Value>>,
     },
     Delete {
         target: Target,

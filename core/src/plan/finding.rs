@@ -156,3 +156,23 @@ impl Finding {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_each_code_under_its_severity() {
+        let manual = include_str!("../../../docs/findings.md");
+        for (heading, severity) in
+            [("Blockers", Severity::Blocker), ("Risks", Severity::Risk), ("Notes", Severity::Note)]
+        {
+            let section = manual.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+            let listed: Vec<&str> =
+                section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+            let codes: Vec<&str> =
+                Code::ALL.iter().filter(|(_, own)| *own == severity).map(|(name, _)| *name).collect();
+            assert_eq!(listed, codes);
+        }
+    }
+}

@@ -94,7 +94,7 @@ impl Step {
             Action::SetField { target, field, before, after, default } => match find(snapshot, target) {
                 Ok(Some(object)) => {
                     let object: Value = object.read()?;
-                    let default = default.as_ref();
+                    let default = default.as_deref();
                     State::of(field.get(&object).or(default), before.as_ref().or(default), after.as_ref().or(default))
                 }
                 Ok(None) => State::conflict(target, "no such object"),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use ipnet::IpNet;
 
 use super::survey::Survey;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::hostfile::{env, flags};
 use crate::plan::{Action, Draft, Step, Undo};
@@ -48,7 +48,7 @@ fn edit(survey: &Survey<'_>, host: &Host<'_>, holder: &Holder, grepped: bool, te
     let (node, path, new) = (host.name.to_owned(), holder.path.to_owned(), survey.new);
     let (setting, changes) = match holder.form {
         Form::Flag(name) => {
-            (Setting::Flag { name: name.into(), commented_out: grepped }, flag(text, name, new, grepped))
+            (Setting::Flag { name: name.into(), commented_out: grepped }, flag(text, name, new, grepped)?)
         }
         Form::Variable(name) => {
             let entries = env::lists(text, name)?.concat().into_iter();
@@ -89,12 +89,16 @@ fn moved(value: &str, new: IpNet) -> String {
 }
 
 /// Leaves one `--name=value` on a line of its own, where the use that counted was.
-fn flag(text: &str, name: &str, new: IpNet, grepped: bool) -> Changes {
+fn flag(text: &str, name: &str, new: IpNet, grepped: bool) -> Result<Changes> {
     let mut uses = flags::find(text, name);
     let mut changes = Changes::new();
     if let Some(last) = uses.pop().filter(|last| !last.value.is_empty()) {
         let wanted = format!("--{name}={}", moved(&last.value, new));
         for earlier in uses {
+            if !text[earlier.span.end..last.span.start].contains('\n') {
+                let message = format!("--{name} is given twice on this line; keep one, on the node too");
+                return Err(Error::new("flag-repeated", message).on_line(last.line));
+            }
             // One that shares its line with other flags is made to agree instead.
             changes.push(
                 flags::whole_line(text, &earlier.span)
@@ -107,7 +111,7 @@ fn flag(text: &str, name: &str, new: IpNet, grepped: bool) -> Changes {
         let lines = flags::commented_out(text, name).into_iter().filter_map(|span| flags::whole_line(text, &span));
         changes.extend(lines.map(|line| (line, String::new())));
     }
-    changes
+    Ok(changes)
 }
 
 /// A comment with prose in it stays, and stays out of the plan: only the word that misleads changes.

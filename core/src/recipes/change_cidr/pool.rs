@@ -85,7 +85,13 @@ fn set_disabled(name: &str, why: &str, target: Target, before: Option<bool>, aft
     Step::new(
         name,
         why,
-        Action::SetField { target, field: FieldPath::of("spec.disabled"), before, after, default: Some(false.into()) },
+        Action::SetField {
+            target,
+            field: FieldPath::of("spec.disabled"),
+            before,
+            after,
+            default: Some(Box::new(false.into())),
+        },
     )
 }
 

@@ -1,0 +1,125 @@
+//! Broken files get an error that names the file and line.
+
+use proptest::prelude::*;
+
+use crate::cluster::*;
+
+#[test]
+fn a_broken_file_is_named_with_its_line() {
+    let cut = filter(&own_rules(OLD)).replace("COMMIT\n", "");
+    for (path, content, code, line) in [
+        (args("b", "kube-proxy"), "--v=2\n--cluster-cidr=$PODS\n", "cidr-malformed", 2),
+        (args("b", "kube-proxy"), "--cluster-cidr=010.1.0.0/16\n", "cidr-leading-zero", 1),
+        (args("b", "kube-proxy"), "\n--cluster-cidr=10.9.0.0/16 --cluster-cidr=10.1.0.0/16", "flag-repeated", 2),
+        (args("b", "kube-proxy"), "-\0-\0v\0\n", "not-text", 1),
+        (args("a", "kube-apiserver"), "\n\n--service-cluster-ip-range=10.152.183.0\n", "cidr-bad-length", 3),
+        (args("b", "cni-env"), "A=1\nIPv4_CLUSTER_CIDR=banana\n", "cidr-malformed", 2),
+        (args("b", "containerd-env"), "HTTPS_PROXY=http://ops:hunter2@proxy\nNO_PROXY='a\nX=hunter2", "env-syntax", 2),
+        (args("b", "cni-network/cni.yaml"), "a: 1\n---\nb: hunter2: c\n", "yaml-syntax", 3),
+        (args("b", "cni-network/cni.yaml"), &format!("{0}---\n{0}", cni_manifest(OLD)), "manifest-ambiguous", 22),
+        (args("b", "cni-network/cni.yaml"), &cni_manifest("10.1/16"), "cidr-malformed", 16),
+        (args("b", "flannel-network-mgr-config"), "{\"Network\": \"10.1.0.0/16\"", "yaml-syntax", 1),
+        (dump("b", "nft"), &cut, "firewall-syntax", 1),
+        ("nodes/b/ip-route.json".into(), "default via 192.168.1.1", "json-syntax", 1),
+        ("nodes/b/ip-addr.json".into(), "[\n{\"dst\": \"default\"}]", "json-syntax", 2),
+        ("cluster/x.json".into(), "{\"kind\": \"List\",\n\"items\": [{", "json-syntax", 2),
+        ("cluster/x.json".into(), "\n\"hunter2\"", "object-invalid", 2),
+        ("cluster/x.yaml".into(), "error: the server doesn't have a resource type\n", "object-invalid", 1),
+        (
+            "cluster/x.yaml".into(),
+            "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: a}}\n",
+            "object-invalid",
+            1,
+        ),
+        (
+            "cluster/x.yaml".into(),
+            "kind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: ../a}}\n",
+            "object-invalid",
+            3,
+        ),
+        (
+            "cluster/x.yaml".into(),
+            "\n\n{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {hostNetwork: 3}}",
+            "object-invalid",
+            3,
+        ),
+        ("snapshot.yaml".into(), "format: 1\nlistd: []\n", "snapshot-invalid", 2),
+    ] {
+        let cluster = Cluster::stock().with_file(&path, content);
+        let error =
+            cluster.try_snapshot().and_then(|snapshot| kuberefit::plan(&snapshot, &to(NEW))).expect_err(content);
+        assert_eq!((error.code(), error.file(), error.line()), (code, Some(&*path), Some(line)), "{error}");
+        assert!(
+            error.to_string().starts_with(&format!("{path}, line {line}")) && !error.to_string().contains("hunter2"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_pool_with_a_range_that_the_crd_should_not_have_taken_is_named() {
+    let error = kuberefit::plan(&Cluster::stock().with(pool("odd", "banana")).snapshot(), &to(NEW)).unwrap_err();
+    assert_has(&error.to_string(), &["IPPool odd", "banana"]);
+}
+
+const FLAG_PIECES: [&str; 16] = [
+    "--cluster-cidr=10.1.0.0/16",
+    "--cluster-cidr 10.1.0.0/16",
+    "--cluster-cidr=10.2.0.0/16",
+    "--cluster-cidr",
+    "--v=2",
+    "cluster_cidr",
+    "\n",
+    "\n",
+    "\n",
+    "\r\n",
+    " ",
+    "\t",
+    "# ",
+    "\"",
+    "é",
+    "\u{a0}",
+];
+const ENV_PIECES: [&str; 18] = [
+    "\nNO_PROXY=",
+    " no_proxy=",
+    "10.1.0.0/16",
+    "10.1.0.0/16,",
+    ",10.1.0.0/16",
+    "10.2.0.0/16",
+    "10.0.0.0/15",
+    "a",
+    ",",
+    ",",
+    " ",
+    "\"",
+    "\\\n",
+    "\r\n",
+    "#",
+    ";",
+    "é",
+    "}",
+];
+
+fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(pieces), 0..10).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn any_flag_or_env_file_is_refused_or_moves_and_comes_back_whole(
+        (file, text) in prop_oneof![(Just("kube-proxy"), soup(&FLAG_PIECES)), (Just("containerd-env"), soup(&ENV_PIECES))],
+    ) {
+        let path = args("a", file);
+        let cluster = Cluster::new(35, &[("a", false)]).with_file(&path, &text);
+        match kuberefit::plan(&cluster.snapshot(), &to(NEW)) {
+            Err(error) => prop_assert_eq!((error.file(), error.line().is_some()), (Some(&*path), true)),
+            Ok(_) => {
+                cluster.moved();
+                prop_assert_eq!(&cluster.moved_and_back().files[&path], &text);
+            }
+        }
+    }
+}

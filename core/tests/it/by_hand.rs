@@ -1,0 +1,114 @@
+//! Moves that someone began, and drift after one that finished.
+
+use kuberefit::Severity::{Blocker, Note, Risk};
+use serde_json::json;
+
+use crate::cluster::*;
+
+fn one_node(minor: u32) -> Cluster {
+    Cluster::new(minor, &[("a", false)])
+}
+
+#[test]
+fn after_the_published_procedure_only_the_rules_and_their_source_remain() {
+    let mut cluster =
+        one_node(27).moved().with_file(args("a", "flannel-network-mgr-config"), format!("{{\"Network\": \"{OLD}\"}}"));
+    BACKENDS.iter().for_each(|backend| cluster.set(dump("a", backend), filter(&own_rules(OLD))));
+    let wanted = "allow-iptables-legacy@a allow-iptables-nft@a edit-flannel-config@a \
+                  close-10.1.0.0/16-iptables-legacy@a close-10.1.0.0/16-iptables-nft@a";
+    assert_eq!(ids(&cluster.plan()).join(" "), wanted);
+}
+
+#[test]
+fn with_every_setting_edited_the_pool_and_pods_still_have_to_move() {
+    let mut cluster = one_node(35);
+    cluster.files = cluster.moved().files;
+    *cluster.agent_range() = NEW.into();
+    cluster.get("IPPool", "default-ipv4-ippool")["metadata"]["name"] = "ours".into();
+    let plan = cluster.plan();
+    assert_eq!(ids(&plan)[..4], ["create-pool", "disable-pool-ours", "roll-calico-node", "restart-kubelite@a"]);
+    assert_eq!(cluster.moved().pod_addresses(), ["10.2.0.5"]);
+}
+
+#[test]
+fn a_node_whose_kube_proxy_runs_with_the_new_range_is_not_restarted_again() {
+    let mut cluster = Cluster::stock();
+    cluster.files = cluster.moved().files;
+    cluster.set(dump("a", "nft"), filter(&own_rules(NEW)) + &proxy_rules(NEW));
+    cluster.set(dump("b", "nft"), filter(&own_rules(NEW)) + &proxy_rules(OLD));
+    let plan = cluster.plan();
+    assert_eq!(
+        ids(&plan).into_iter().filter(|id| id.starts_with("restart-")).collect::<Vec<_>>(),
+        ["restart-kubelite@b"]
+    );
+}
+
+#[test]
+fn a_forgotten_restart_is_drift() {
+    let cluster = one_node(35).moved().with_file(dump("a", "nft"), filter(&own_rules(NEW)) + &proxy_rules(OLD));
+    assert_eq!(ids(&cluster.plan()), ["restart-kubelite@a", "wait-ready@a", "probe-new-range"]);
+    assert_has(&cluster.moved().files[&dump("a", "nft")], &[&proxy_rules(NEW)]);
+}
+
+#[test]
+fn pods_left_behind_by_a_pool_that_is_gone_are_recreated_with_no_way_back() {
+    let cluster = one_node(35).moved().with(pod("shop/late", "10.1.7.7", Some("ReplicaSet")));
+    let plan = cluster.plan();
+    assert_eq!(plan.rollback(["recreate-pods"]).unwrap_err().code(), "no-way-back");
+    assert!(cluster.moved().pod_addresses().iter().all(|address| address.starts_with("10.2.")));
+}
+
+#[test]
+fn previous_finds_an_old_range_that_only_no_proxy_still_has() {
+    let path = args("a", "containerd-env");
+    let cluster = one_node(35).moved().with_file(&path, format!("NO_PROXY={OLD}"));
+    assert!(cluster.plan().is_empty());
+    let intent = format!("kind: ChangeCidr\npods: {NEW}\nprevious: [{OLD}]").parse().unwrap();
+    assert_eq!(cluster.after(&intent).files[&path], format!("NO_PROXY={NEW}"));
+}
+
+#[test]
+fn a_stock_value_that_was_never_used_does_not_cost_the_user_an_entry() {
+    let (path, list) = (args("a", "containerd-env"), format!("NO_PROXY={NEW},{OLD}"));
+    let stock = format!("{{\"Network\": \"{OLD}\"}}");
+    let cluster =
+        one_node(35).moved().with_file(&path, &list).with_file(args("a", "flannel-network-mgr-config"), stock);
+    assert_eq!(cluster.moved().files[&path], list);
+    assert_has(&said(&cluster.plan(), Risk, "old-range-mentioned"), &["containerd-env, line 1"]);
+}
+
+#[test]
+fn a_pool_made_by_hand_without_the_old_settings_is_raised() {
+    let cluster =
+        Cluster::stock().with(object(CALICO, "IPPool", "mine", json!({"spec": {"cidr": NEW, "ipipMode": "Never"}})));
+    assert_has(
+        &said(&cluster.plan(), Risk, "pool-settings-differ"),
+        &["IPPool mine", "differs in natOutgoing and vxlanMode]"],
+    );
+}
+
+#[test]
+fn a_pool_outside_the_pod_range_stays_unless_the_intent_names_it() {
+    let cluster = Cluster::stock().with(pool("guests", "10.50.0.0/16"));
+    assert_has(&said(&cluster.plan(), Note, "other-pool"), &["IPPool guests: 10.50.0.0/16"]);
+    assert_eq!(cluster.moved().pool_ranges(), ["10.50.0.0/16", NEW]);
+    let both = format!("kind: ChangeCidr\npods: {NEW}\nprevious: 10.50.0.0/16").parse().unwrap();
+    assert_eq!(cluster.after(&both).pool_ranges(), [NEW]);
+}
+
+#[test]
+fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
+    let pools = |pools: &[(&str, &str)]| {
+        pools.iter().fold(Cluster::stock().without("IPPool"), |c, (name, range)| c.with(pool(name, range)))
+    };
+    assert_has(&said(&pools(&[]).plan(), Blocker, "pool-unclear"), &["no IPv4 pool"]);
+    assert_has(
+        &said(&pools(&[("x", "10.7.0.0/16"), ("y", "10.8.0.0/16")]).plan(), Blocker, "pool-unclear"),
+        &["IPPool x", "`previous`"],
+    );
+
+    let mut halves = pools(&[("x", "10.1.0.0/17"), ("y", "10.1.128.0/17")]);
+    assert_eq!(halves.moved().pool_ranges(), [NEW]);
+    halves.get("IPPool", "y")["spec"]["nodeSelector"] = "rack == '2'".into();
+    assert_has(&said(&halves.plan(), Blocker, "pool-unclear"), &["IPPool y: differs in nodeSelector"]);
+}

@@ -1,0 +1,64 @@
+//! Stored files. The samples under `formats/` are frozen: a new format version adds a folder.
+
+use kuberefit::{Intent, Plan, Snapshot};
+use serde_json::{Value, json};
+
+use crate::cluster::assert_has;
+
+const PLAN: &str = include_str!("../formats/1/plan.json");
+
+fn snapshot() -> Snapshot {
+    let files: Vec<(String, String)> = serde_json::from_str::<Value>(include_str!("../formats/1/snapshot-files.json"))
+        .unwrap()
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(path, text)| (path.clone(), text.as_str().unwrap().to_owned()))
+        .collect();
+    Snapshot::from_files(files).unwrap()
+}
+
+#[test]
+fn a_format_1_plan_opens_whole_and_still_acts() {
+    let plan = Plan::from_json(PLAN).unwrap();
+    assert_eq!(plan.to_json(), PLAN);
+    assert_eq!(plan.intent(), &include_str!("../formats/1/intent.yaml").parse::<Intent>().unwrap());
+    assert!(!kuberefit::plan(&snapshot(), plan.intent()).unwrap().is_empty());
+    assert!(kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent()).unwrap().is_empty());
+}
+
+#[test]
+fn a_plan_saved_on_windows_opens() {
+    let saved: Vec<u8> =
+        format!("\u{feff}{}", PLAN.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(Plan::from_json(saved), Plan::from_json(PLAN));
+}
+
+#[test]
+fn a_later_format_is_named_before_anything_else_is_read() {
+    assert_eq!(Plan::from_json(r#"{"phases": 7, "format": 2}"#).unwrap_err().code(), "format-unknown");
+    for file in ["snapshot.yaml", "predicted.yaml"] {
+        assert_eq!(Snapshot::from_files([(file, "what: new\nformat: 2")]).unwrap_err().code(), "format-unknown");
+    }
+}
+
+#[test]
+fn a_plan_that_was_tampered_with_is_refused() {
+    let step = "/phases/1/steps/0";
+    for (pointer, key, value, words) in [
+        (format!("{step}/action"), "onlyIf", json!(true), "unknown field `onlyIf`"),
+        (format!("{step}/action"), "type", json!("shell"), "unknown variant `shell`"),
+        (format!("{step}/action"), "path", json!("/var/snap/../../etc/shadow"), "malformed"),
+        (format!("{step}/action"), "node", json!("../x"), "malformed"),
+        (step.into(), "id", json!("create-pool"), "two steps"),
+        ("/rollback/0".into(), "answers", json!(["nothing"]), "not a step"),
+        ("/findings/0".into(), "severity", json!("blocker"), "both a blocker and phases"),
+        ("/intent".into(), "pods", json!("10.2.0.5/16"), "host bits"),
+    ] {
+        let mut plan: Value = serde_json::from_str(PLAN).unwrap();
+        plan.pointer_mut(&pointer).unwrap()[key] = value;
+        let error = Plan::from_json(plan.to_string()).unwrap_err();
+        assert_eq!(error.code(), "plan-invalid");
+        assert_has(&error.to_string(), &[words]);
+    }
+}

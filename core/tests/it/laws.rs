@@ -1,0 +1,184 @@
+//! The laws that every recipe keeps, over generated clusters.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use kuberefit::{Plan, Snapshot, cidr};
+use proptest::prelude::*;
+use serde_json::Value;
+
+use crate::cluster::*;
+use crate::generate::{Case, case};
+
+/// The plan, and the snapshot after each number of its steps from none to all.
+fn prefixes(case: &Case) -> (Plan, Vec<Snapshot>) {
+    let plan = case.cluster.plan_for(&case.intent);
+    assert!(!plan.phases().is_empty(), "{plan}");
+    let mut states = vec![case.cluster.snapshot()];
+    for step in plan.steps() {
+        let mut next = states.last().unwrap().clone();
+        step.simulate(&mut next).unwrap();
+        states.push(next);
+    }
+    (plan, states)
+}
+
+fn node_files(cluster: &Cluster) -> BTreeMap<String, String> {
+    cluster.files.clone().into_iter().filter(|(path, _)| path.starts_with("nodes/")).collect()
+}
+
+fn without_lines(text: &str, mark: &str) -> String {
+    text.split_inclusive('\n').filter(|line| !line.contains(mark)).collect()
+}
+
+/// Objects by kind and name, with what a server assigns reduced to the network that it is in.
+fn objects(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
+    let network = |address: &str| {
+        let address: IpAddr = address.trim_end_matches("/32").parse().unwrap();
+        [OLD, new]
+            .into_iter()
+            .find(|range| cidr::parse(range).unwrap().contains(&address))
+            .unwrap_or("other")
+            .to_owned()
+    };
+    let addresses = [
+        "/status/podIP",
+        "/status/podIPs/0/ip",
+        "/metadata/annotations/cni.projectcalico.org~1podIP",
+        "/metadata/annotations/projectcalico.org~1IPv4VXLANTunnelAddr",
+    ];
+    let normalise = |mut object: Value| {
+        object["metadata"]["uid"] = Value::Null;
+        for pointer in addresses {
+            object.pointer_mut(pointer).into_iter().for_each(|value| *value = network(value.as_str().unwrap()).into());
+        }
+        (format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap()), object)
+    };
+    cluster.objects.iter().cloned().map(normalise).collect()
+}
+
+fn is_allocation(name: &str) -> bool {
+    name.starts_with("IPAM") || name.starts_with("BlockAffinity")
+}
+
+fn moving_pods(cluster: &Cluster, new: &str) -> Vec<String> {
+    let pods = objects(cluster, new).into_iter().filter(|(name, _)| name.starts_with("Pod web"));
+    pods.map(|(_, pod)| pod["status"]["podIP"].as_str().unwrap().to_owned()).collect()
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(48))]
+
+    #[test]
+    fn law_1_planning_again_after_the_plan_finds_nothing_to_do(case in case()) {
+        let plan = case.cluster.plan_for(&case.intent);
+        prop_assert!(!plan.is_empty());
+        let again = kuberefit::plan(&plan.simulate(&case.cluster.snapshot())?, &case.intent)?;
+        prop_assert!(again.is_empty(), "{again}");
+    }
+
+    #[test]
+    fn law_2_a_new_plan_finishes_from_any_prefix(case in case()) {
+        let (plan, states) = prefixes(&case);
+        let end = Cluster::of(states.last().unwrap());
+        let steps = ids(&plan);
+        for (done, state) in states.iter().enumerate() {
+            let rest = kuberefit::plan(state, &case.intent)?;
+            let finished = Cluster::of(&rest.simulate(state)?);
+            prop_assert_eq!(node_files(&finished), node_files(&end), "after {:?}", &steps[..done]);
+            prop_assert_eq!(objects(&finished, case.new), objects(&end, case.new), "after {:?}", &steps[..done]);
+            // A restart leaves no trace in most files, so a forgotten one would not show above.
+            for restart in steps[done..].iter().filter(|id| id.starts_with("restart-")) {
+                prop_assert!(ids(&rest).contains(restart), "{restart} is lost after {:?}", &steps[..done]);
+            }
+        }
+    }
+
+    #[test]
+    fn law_3_any_prefix_rolls_back_or_is_refused(case in case()) {
+        let (plan, states) = prefixes(&case);
+        let steps = ids(&plan);
+        for (done, mut state) in states.into_iter().enumerate() {
+            let acted = &steps[..done];
+            let lost = acted.iter().any(|id| id.starts_with("delete-pod-") || (*id == "recreate-pods" && !case.has_old_pool));
+            let undo = match plan.rollback(acted.iter().copied()) {
+                Err(refusal) if lost && refusal.code() == "no-way-back" => continue,
+                undo => undo?,
+            };
+            prop_assert!(!lost);
+            undo.iter().try_for_each(|step| step.simulate(&mut state))?;
+            let back = Cluster::of(&state);
+
+            for (path, content) in node_files(&case.cluster) {
+                // kube-proxy's rules follow its flag, which someone may have edited before the plan.
+                let edited = || case.cluster.files[&args(&path[6..7], "kube-proxy")].contains(case.new);
+                let mark = if path.ends_with("-save") && edited() { "KUBE-MARK-MASQ" } else { "\0" };
+                prop_assert_eq!(without_lines(&back.files[&path], mark), without_lines(&content, mark), "{} after {:?}", path, acted);
+            }
+            let kept = |cluster: &Cluster| {
+                let mut objects = objects(cluster, case.new);
+                objects.retain(|name, _| !is_allocation(name) && !name.starts_with("Pod web") && (case.has_old_pool || !name.starts_with("Node")));
+                objects
+            };
+            prop_assert_eq!(kept(&back), kept(&case.cluster), "after {:?}", acted);
+            let pods = moving_pods(&back, case.new);
+            if case.has_old_pool && acted.iter().any(|id| (id.contains("-pool") && !id.starts_with("delete-")) || *id == "recreate-pods") {
+                prop_assert!(pods.iter().all(|network| network == OLD), "{pods:?} after {acted:?}");
+            } else {
+                prop_assert_eq!(pods, moving_pods(&case.cluster, case.new));
+            }
+        }
+    }
+
+    #[test]
+    fn law_4_everything_moves_and_nothing_else_changes(case in case()) {
+        let plan = case.cluster.plan_for(&case.intent);
+        let after = Cluster::of(&plan.simulate(&case.cluster.snapshot())?);
+        prop_assert!(!plan.to_json().contains("hunter2"));
+
+        let mut files = node_files(&after);
+        for (_, dump) in files.iter_mut().filter(|(path, _)| path.ends_with("-save")) {
+            let mut own: Vec<String> = dump.lines().filter(|line| line.contains("MicroK8s pods")).map(|line| format!("{line}\n")).collect();
+            own.sort();
+            prop_assert_eq!(own, [own_rule('d', case.new), own_rule('s', case.new)]);
+            *dump = without_lines(dump, "MicroK8s pods");
+        }
+        prop_assert_eq!(files, case.expected);
+
+        let mut expected = objects(&case.cluster, case.new);
+        expected.retain(|name, object| !is_allocation(name) && name != "Pod debug" && object["spec"]["cidr"] != OLD);
+        for (_, object) in expected.iter_mut().filter(|(name, _)| ["Pod web", "Node", "DaemonSet"].iter().any(|kind| name.starts_with(kind))) {
+            *object = serde_json::from_str(&object.to_string().replace(OLD, case.new))?;
+        }
+        let mut found = objects(&after, case.new);
+        let (name, pool) = found.extract_if(.., |_, object| object["spec"]["cidr"] == case.new).next().unwrap();
+        prop_assert_ne!(&pool["spec"]["disabled"], true);
+        prop_assert_eq!((&pool["spec"]["vxlanMode"], &pool["spec"]["natOutgoing"]), (&"Always".into(), &true.into()));
+        expected.remove(&name);
+        prop_assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn no_prefix_takes_a_pool_or_a_rule_from_a_pod_or_moves_it_where_there_is_none(case in case()) {
+        let (_, states) = prefixes(&case);
+        let serves = |cluster: &Cluster, range: &str| {
+            let dumps = cluster.files.iter().filter(|(path, _)| path.ends_with("-save"));
+            let rules = dumps.flat_map(|(_, dump)| ['s', 'd'].map(|side| dump.contains(own_rule(side, range).trim_end())));
+            rules.chain([cluster.pool_ranges().contains(&range)]).collect::<Vec<bool>>()
+        };
+        for state in states.iter().map(Cluster::of) {
+            for (now, first) in moving_pods(&state, case.new).iter().zip(moving_pods(&case.cluster, case.new)) {
+                let mut pairs = serves(&state, now).into_iter().zip(serves(&case.cluster, now));
+                prop_assert!(pairs.all(|(has, had)| has || (!had && *now == first)));
+            }
+        }
+    }
+
+    #[test]
+    fn a_plan_read_back_is_the_same_plan(case in case()) {
+        let plan = case.cluster.plan_for(&case.intent);
+        let read = Plan::from_json(plan.to_json())?;
+        prop_assert_eq!((read.to_json(), read.to_ansi(), read.to_markdown()), (plan.to_json(), plan.to_ansi(), plan.to_markdown()));
+        prop_assert_eq!(read, plan);
+    }
+}

@@ -1,0 +1,116 @@
+//! Reading snapshots.
+
+use kuberefit::{Need, Snapshot};
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+
+fn objects(files: &[(&str, &[u8])]) -> Vec<Value> {
+    Cluster::of(&Snapshot::from_files(files.iter().copied()).unwrap()).objects
+}
+
+fn knows(files: &[(&str, &str)], resource: &str) -> bool {
+    let needs = kuberefit::needs(&Snapshot::from_files(files.iter().copied()).unwrap(), &to(NEW)).unwrap();
+    !needs.iter().any(|need| matches!(need, Need::Objects { resource: needed, .. } if needed == resource))
+}
+
+#[test]
+fn every_form_that_kubectl_and_the_api_print_gives_the_same_objects() {
+    let wanted =
+        ["a", "b"].map(|name| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "x": "é"}));
+    let list = json!({"apiVersion": "v1", "items": wanted, "kind": "List"});
+    let utf16: Vec<u8> = format!("\u{feff}{list:#}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (path, bytes) in [
+        ("cluster/pods.json", list.to_string().as_bytes()),
+        ("./cluster/deep/er/Pods.JSON", &utf16),
+        ("cluster\\pods.json", format!("\u{feff}{}\r\n{}\r\n", wanted[1], wanted[0]).as_bytes()),
+        ("cluster/pods.yaml", format!("{list:#}").as_bytes()),
+        ("cluster/pods.yml", format!("---\n# a\n---\n{}\n---\n{}\n---\n", wanted[0], wanted[1]).as_bytes()),
+        (
+            "cluster/x.yaml",
+            "items:\n- {metadata: {name: a}, x: &x é}\n- {metadata: {name: b}, x: *x}\nkind: PodList\napiVersion: v1"
+                .as_bytes(),
+        ),
+    ] {
+        assert_eq!(
+            objects(&[(path, bytes), ("cluster/._pods.json", b"\0"), ("cluster/README", b"x")]),
+            wanted,
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn a_kind_with_no_objects_is_unknown_until_something_says_that_there_are_none() {
+    let (empty, pools) = ("apiVersion: v1\nitems: []\nkind: List\n", "ippools.crd.projectcalico.org");
+    assert!(!knows(&[("cluster/all.yaml", empty), ("cluster/ippools.yaml", "")], pools));
+    assert!(!knows(&[("management/ippools.yaml", empty), ("snapshot.yaml", "format: 1\nlisted: [pods]")], pools));
+    assert!(!knows(&[("snapshot.yaml", "format: 1\napis: [v1, crd.projectcalico.org/v1]")], pools));
+    assert!(knows(&[("cluster/ippools.yaml", empty)], pools));
+    assert!(knows(&[("cluster/ippools.crd.projectcalico.org.yml", empty)], pools));
+    assert!(knows(&[("cluster/x.json", r#"{"apiVersion": "v1", "kind": "PodList", "items": null}"#)], "pods"));
+    assert!(knows(&[("snapshot.yaml", "format: 1\nlisted: [pods]")], "pods"));
+    assert!(knows(&[("snapshot.yaml", "format: 1\napis: [v1, apps/v1]")], pools));
+}
+
+#[test]
+fn of_two_copies_the_newer_counts_and_a_tie_is_an_error() {
+    let copy = |version: &str, x: u8| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "resourceVersion": version}, "x": x});
+    let read = |a: Value, b: Value| {
+        Snapshot::from_files([("cluster/a.json", a.to_string()), ("cluster/b.json", b.to_string())])
+    };
+    let x = |snapshot: Snapshot| Cluster::of(&snapshot).objects[0]["x"].clone();
+    assert_eq!(read(copy("10", 1), copy("9", 2)).map(x), Ok(1.into()));
+    assert_eq!(read(copy("9", 1), copy("10", 2)).map(x), Ok(2.into()));
+    assert_eq!(read(copy("9", 1), copy("9", 1)).map(x), Ok(1.into()));
+    assert_has(
+        &read(copy("9", 1), copy("9", 2)).unwrap_err().to_string(),
+        &["cluster/b.json", "Pod a", "cluster/a.json"],
+    );
+}
+
+#[test]
+fn secret_data_and_private_keys_are_left_out() {
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+    let secret =
+        json!({"metadata": {"annotations": annotations}, "data": {"a": "hunter2"}, "stringData": {"b": "hunter2"}});
+    let snapshot = Cluster::default()
+        .with(object("v1", "Secret", "shop/db", secret))
+        .with_file("nodes/a/files/ca.key", "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n")
+        .with_file("nodes/a/files/client.config", "users:\n- user:\n    client-key-data: hunter2\n")
+        .snapshot();
+    let kept: Vec<(String, String)> =
+        snapshot.to_files().map(|(path, bytes)| (path, String::from_utf8_lossy(&bytes).into())).collect();
+    assert!(
+        matches!(&kept[..], [(path, text)] if path == "cluster/secrets.json" && !text.contains("hunter2")),
+        "{kept:?}"
+    );
+}
+
+#[test]
+fn a_program_can_hand_over_the_objects_that_it_holds() {
+    let cluster = Cluster::stock();
+    let mut snapshot = Snapshot::from_files(cluster.files.clone()).unwrap();
+    cluster.objects.iter().for_each(|object| snapshot.insert(object).unwrap());
+    assert_eq!(kuberefit::plan(&snapshot, &to(NEW)).unwrap(), cluster.plan());
+    assert_eq!(snapshot.insert(&json!({"kind": "Pod"})).unwrap_err().code(), "object-invalid");
+}
+
+#[test]
+fn a_plan_from_a_simulated_snapshot_says_so_after_a_round_trip() {
+    let before = Cluster::stock();
+    let predicted = before.plan().simulate(&before.snapshot()).unwrap();
+    let read = Snapshot::from_files(predicted.to_files()).unwrap();
+    assert_has(&kuberefit::plan(&read, &to(NEW)).unwrap().to_string(), &["simulated snapshot", "Nothing to do"]);
+    assert!(!before.plan().to_string().contains("simulated"));
+}
+
+#[test]
+fn paths_outside_the_folder_and_oversized_files_are_refused() {
+    let code =
+        |path: &str, size: usize| Snapshot::from_files([(path, vec![b'#'; size])]).err().map(|error| error.code());
+    assert_eq!(code("nodes/a/files/../../../../x", 1), Some("snapshot-path"));
+    assert_eq!(code("/cluster/pods.yaml", 1), Some("snapshot-path"));
+    assert_eq!(code("nodes/a/files/x", (16 << 20) + 1), Some("too-large"));
+    assert_eq!(code("nodes/a/files/x", 1), None);
+}

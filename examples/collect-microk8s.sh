@@ -1,0 +1,57 @@
+#!/bin/sh
+# Collects the snapshot of a MicroK8s cluster that a pod range move needs. It only reads.
+#
+#   collect-microk8s.sh DIR
+#
+# KUBECTL  the kubectl to use                (default: kubectl)
+# ON_NODE  runs a command as root on a node  (default: ssh {} sudo), where {} is the Node's name
+set -euf
+[ $# -eq 1 ] || { sed -n '2,7s/^# \{0,1\}//p' "$0" >&2; exit 2; }
+: "${KUBECTL:=kubectl}" "${ON_NODE:=ssh {\} sudo}"
+
+# Node files and ConfigMaps can hold passwords.
+umask 077
+mkdir "$1"
+folder=$1
+mkdir "$folder/cluster"
+
+# What fails leaves no file, so that the plan takes it for unknown and not for empty.
+keep() {
+    file=$folder/$1
+    shift
+    "$@" >"$file" || { rm "$file"; echo "could not collect $file" >&2; }
+}
+
+on_node() {
+    $(printf %s "$ON_NODE" | sed "s/{}/$node/g") "$@" </dev/null
+}
+
+nodes=$($KUBECTL get nodes -o 'jsonpath={.items[*].metadata.name}')
+served=$($KUBECTL api-resources -o name || true)
+calico=crd.projectcalico.org
+for resource in nodes namespaces pods configmaps services daemonsets.apps deployments.apps statefulsets.apps \
+    replicasets.apps cronjobs.batch poddisruptionbudgets.policy networkpolicies.networking.k8s.io \
+    ingresses.networking.k8s.io servicecidrs.networking.k8s.io ippools.$calico ipamblocks.$calico \
+    blockaffinities.$calico ipamhandles.$calico networkpolicies.$calico globalnetworkpolicies.$calico \
+    networksets.$calico globalnetworksets.$calico; do
+    if printf '%s\n' "$served" | grep -qxF "$resource"; then
+        # shellcheck disable=SC2086 # KUBECTL may be several words, as in "microk8s kubectl".
+        keep "cluster/$resource.json" $KUBECTL get "$resource" -A -o json
+    fi
+done
+
+paths='etc/environment etc/microk8s.yaml etc/iptables/rules.v4 etc/ufw/user.rules'
+for name in args/kube-proxy args/kubelet args/kube-apiserver args/kube-controller-manager args/cni-env \
+    args/containerd-env args/flannel-network-mgr-config args/cni-network/cni.yaml var/lock/clustered.lock; do
+    paths="$paths var/snap/microk8s/current/$name"
+done
+for node in $nodes; do
+    mkdir -p "$folder/nodes/$node/files"
+    # shellcheck disable=SC2086 # One word for each path.
+    on_node tar -ch --ignore-failed-read --warning=no-failed-read -C / $paths |
+        tar -xf - -C "$folder/nodes/$node/files" || echo "could not collect the files of $node" >&2
+    keep "nodes/$node/iptables-legacy-save" on_node iptables-legacy-save
+    keep "nodes/$node/iptables-nft-save" on_node iptables-nft-save
+    keep "nodes/$node/ip-route.json" on_node ip -j route
+    keep "nodes/$node/ip-addr.json" on_node ip -j addr
+done
