@@ -20,6 +20,10 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
 /// The text of a file that is edited in place, where no byte may change on the way in.
 pub(crate) fn verbatim(bytes: &[u8]) -> Result<&str> {
     let fault = match std::str::from_utf8(bytes) {
+        Ok(text) if !text.contains('\n') && text.trim_end().contains('\r') => {
+            let advice = "lines end in a lone CR, so the node reads this as one line; save it with LF line endings";
+            return Err(Error::new("not-text", advice).on_line(1));
+        }
         Ok(text) => match text.find('\0') {
             None => return Ok(text),
             Some(at) => at,

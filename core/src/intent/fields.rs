@@ -33,7 +33,7 @@ impl<'d> Fields<'d> {
     }
 
     /// The intent's kind, which must be one of `known`.
-    pub(super) fn kind(&self, known: &[&str]) -> Result<&'d str> {
+    pub(super) fn kind(&self, known: &[&'static str]) -> Result<&'static str> {
         let Some(node) = self.root.get("kind") else {
             return Err(invalid(
                 format!("the intent has no `kind`; add one of: {}", known.join(", ")),
@@ -41,8 +41,8 @@ impl<'d> Fields<'d> {
             ));
         };
         let typed = node.text().unwrap_or_default().trim();
-        if known.contains(&typed) {
-            return Ok(typed);
+        if let Some(kind) = known.iter().find(|kind| kind.eq_ignore_ascii_case(typed)) {
+            return Ok(kind);
         }
         let message = format!("unknown kind \"{typed}\"; {}", advice(typed, known, "kinds"));
         Err(Error::new("intent-unknown-kind", message).on_line(node.line()))

@@ -11,6 +11,7 @@ fn a_broken_file_is_named_with_its_line() {
         (args("b", "kube-proxy"), "--v=2\n--cluster-cidr=$PODS\n", "cidr-malformed", 2),
         (args("b", "kube-proxy"), "--cluster-cidr=010.1.0.0/16\n", "cidr-leading-zero", 1),
         (args("b", "kube-proxy"), "\n--cluster-cidr=10.9.0.0/16 --cluster-cidr=10.1.0.0/16", "flag-repeated", 2),
+        (args("b", "containerd-env"), "# Proxy\rNO_PROXY=10.1.0.0/16\r", "not-text", 1),
         (args("b", "kube-proxy"), "-\0-\0v\0\n", "not-text", 1),
         (args("a", "kube-apiserver"), "\n\n--service-cluster-ip-range=10.152.183.0\n", "cidr-bad-length", 3),
         (args("b", "cni-env"), "A=1\nIPv4_CLUSTER_CIDR=banana\n", "cidr-malformed", 2),

@@ -168,6 +168,14 @@ fn a_missing_input_blocks_with_the_command_that_collects_it() {
 }
 
 #[test]
+fn what_a_failed_copy_left_empty_counts_as_missing() {
+    let emptied = Cluster::stock().with_file(args("b", "kube-proxy"), "\n");
+    assert_has(&blocked(&emptied, NEW, "input-missing"), &["kube-proxy of b"]);
+    let emptied = Cluster::stock().with_file(dump("b", "nft"), "").with_file(dump("b", "legacy"), "");
+    assert_has(&blocked(&emptied, NEW, "input-missing"), &["iptables-legacy-save of b and iptables-nft-save of b"]);
+}
+
+#[test]
 fn a_folder_under_the_wrong_name_is_pointed_out() {
     let mut cluster = Cluster::stock();
     cluster.files =

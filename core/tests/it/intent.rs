@@ -13,7 +13,7 @@ fn every_spelling_gives_the_same_intent() {
     for typed in [
         clean.as_bytes(),
         &utf16,
-        "\u{feff}---\r\n# Why\r\npods:\r\n  - \" 10.2.0.0/16\"\r\n\r\navoid: 10.8.0.0/16 , FD00::/8,\r\nkind: ChangeCidr \r\n---\r\n".as_bytes(),
+        "\u{feff}---\r\n# Why\r\npods:\r\n  - \" 10.2.0.0/16\"\r\n\r\navoid: 10.8.0.0/16 , FD00::/8,\r\nkind: ChangeCIDR \r\n---\r\n".as_bytes(),
         b"{\"kind\": \"ChangeCidr\",\n\t\"pods\": [\"10.2.0.0\\/16\"], \"avoid\": \"10.8.0.0/16,fd00::/8\", \"services\": null}",
     ] {
         assert_eq!(Intent::from_slice(typed), Ok(wanted.clone().into()));
@@ -26,7 +26,7 @@ fn a_mistake_is_named_with_its_line_and_its_fix() {
         ("kind: ChangeCidr\npdos: 10.2.0.0/16", "intent-unknown-field", Some(2), "\"pdos\"; did you mean \"pods\"?"),
         ("kind: ChangeCidr\nPods: 10.2.0.0/16", "intent-unknown-field", Some(2), "did you mean \"pods\"?"),
         ("kind: ChangeCidr\nnetwork: x", "intent-unknown-field", Some(2), "fields are: kind, pods, services"),
-        ("kind: ChangeCIDR", "intent-unknown-kind", Some(1), "did you mean \"ChangeCidr\"?"),
+        ("kind: ChangeCidrs", "intent-unknown-kind", Some(1), "did you mean \"ChangeCidr\"?"),
         ("pods: 10.2.0.0/16", "intent-invalid", Some(1), "no `kind`"),
         ("kind: ChangeCidr\npods:", "intent-invalid", None, "no new range"),
         ("kind: ChangeCidr\npods: 10.2.0.0/16\npods: 10.3.0.0/16", "intent-invalid", Some(3), "line 2"),

@@ -9,7 +9,7 @@ use crate::snapshot::views::{
     BUDGET, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, NAMESPACE, NETWORK_POLICY, NODE, POD, SERVICE_CIDR,
     STATEFUL_SET,
 };
-use crate::snapshot::{ADDRESSES, Kind, Need, Presence, ROUTES, Snapshot, node_output};
+use crate::snapshot::{ADDRESSES, Kind, Need, Presence, ROUTES, Snapshot, node_file, node_output};
 use crate::text::some_of;
 
 /// The missing inputs.
@@ -57,7 +57,11 @@ impl Inputs {
         let mut paths: Vec<&str> =
             microk8s::HOLDERS.iter().map(|holder| holder.path).chain(microk8s::OTHER_FILES).collect();
         paths.retain(|path| match snapshot.presence(node, path) {
-            Presence::There => false,
+            // A copy that failed leaves an empty file, and a node could not run with these empty.
+            Presence::There => {
+                (essential.contains(path) || *path == microk8s::FLANNEL_CONFIG)
+                    && snapshot.file(&node_file(node, path)).is_some_and(|bytes| bytes.trim_ascii().is_empty())
+            }
             Presence::Absent => essential.contains(path),
             Presence::TakenAsAbsent => essential.contains(path) || shipped.contains(path),
             Presence::Unknown => true,
@@ -68,9 +72,16 @@ impl Inputs {
             list.push(Need::Files { node: node.to_owned(), paths: paths.into_iter().map(str::to_owned).collect() });
         }
 
-        let mut dumps = Vec::new();
+        let (mut dumps, mut has_rules) = (Vec::new(), false);
         for backend in Backend::BOTH {
-            dumps.extend(snapshot.firewall(node, backend)?.is_none().then(|| Need::firewall(node, backend)));
+            match snapshot.firewall(node, backend)? {
+                Some((_, dump)) => has_rules |= !dump.trim().is_empty(),
+                None => dumps.push(Need::firewall(node, backend)),
+            }
+        }
+        // One backend may be unused, but with both empty the commands did not run as root.
+        if !has_rules {
+            dumps = Backend::BOTH.map(|backend| Need::firewall(node, backend)).into();
         }
         if dumps.len() == Backend::BOTH.len() { &mut self.required } else { &mut self.for_checks }.extend(dumps);
         for (file, need) in [(ROUTES, Need::routes(node)), (ADDRESSES, Need::addresses(node))] {
