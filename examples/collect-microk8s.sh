@@ -42,7 +42,8 @@ done
 
 paths='etc/environment etc/microk8s.yaml etc/iptables/rules.v4 etc/ufw/user.rules'
 for name in args/kube-proxy args/kubelet args/kube-apiserver args/kube-controller-manager args/cni-env \
-    args/containerd-env args/flannel-network-mgr-config args/cni-network/cni.yaml var/lock/clustered.lock; do
+    args/containerd-env args/flannel-network-mgr-config args/cni-network/cni.yaml var/lock/clustered.lock \
+    var/lock/no-cert-reissue; do
     paths="$paths var/snap/microk8s/current/$name"
 done
 for node in $nodes; do

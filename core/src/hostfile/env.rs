@@ -27,7 +27,9 @@ pub(crate) fn lists(text: &str, variable: &str) -> Result<Vec<Vec<Range<usize>>>
                 Error::new("env-syntax", message).on_line(line.number)
             })?;
             read_to = text::span_of(text, value).end;
-            let entries = value.split(|c| is_glue(c) || "\"'{};".contains(c)).filter(|entry| !entry.is_empty());
+            let words = value.split(|c| is_glue(c) || "\"'{};".contains(c));
+            // In `${NO_PROXY:-a}`, the entry is `a`.
+            let entries = words.flat_map(|word| word.split(":-")).filter(|entry| !entry.is_empty());
             lists.push(entries.map(|entry| text::span_of(text, entry)).collect());
         }
     }
@@ -79,7 +81,7 @@ fn value_of(rest: &str) -> Option<&str> {
 }
 
 /// The span to cut so that entry `index` leaves its list, with the comma on one side.
-/// Gives `None` if more than a comma and spaces part it from its neighbour there.
+/// Gives `None` unless just a comma and spaces part it from its neighbour there.
 pub(crate) fn with_comma(text: &str, list: &[Range<usize>], index: usize, comma_before: bool) -> Option<Range<usize>> {
     let entry = &list[index];
     let (gap, span) = if comma_before {
@@ -89,7 +91,8 @@ pub(crate) fn with_comma(text: &str, list: &[Range<usize>], index: usize, comma_
         let end = list.get(index + 1)?.start;
         (entry.end..end, entry.start..end)
     };
-    text[gap].chars().all(is_glue).then_some(span)
+    let gap = &text[gap];
+    (gap.contains(',') && gap.chars().all(is_glue)).then_some(span)
 }
 
 #[cfg(test)]

@@ -94,9 +94,10 @@ pub(crate) enum Condition {
     RolledOut {
         workload: ObjectRef,
     },
-    /// A probe pod on each node gets no address to leave, and reaches the other probes, DNS and the API.
+    /// A probe pod on each node gets no address to leave, and reaches the other probes, the API and, if so said, DNS.
     PodNetwork {
         ranges: Move,
+        dns: bool,
     },
     /// No pod, and none of these annotations of a Node, has an address to leave.
     RangeUnused {

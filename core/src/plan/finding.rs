@@ -104,22 +104,27 @@ codes! {
         PoolUnclear = "pool-unclear",
         PodsPinned = "pods-pinned",
         StaticPods = "static-pods",
+        NoSchedulableNode = "no-schedulable-node",
     }
     Risk {
         NotChecked = "not-checked",
         UnmanagedPods = "unmanaged-pods",
         RunningJobs = "running-jobs",
+        UnknownController = "unknown-controller",
+        ContainersRestart = "containers-restart",
         EvictionRefused = "eviction-refused",
         PoolPinned = "pool-pinned",
         PoolSettingsDiffer = "pool-settings-differ",
         OldRangeMentioned = "old-range-mentioned",
+        NewRangeExcluded = "new-range-excluded",
         ForwardBlocked = "forward-blocked",
         NodeNotReady = "node-not-ready",
+        NodeCordoned = "node-cordoned",
         PublicRange = "public-range",
         UnknownVersion = "unknown-version",
     }
     Note {
-        OldAddressMentioned = "old-address-mentioned",
+        MinorMention = "minor-mention",
         OtherPool = "other-pool",
         RangeTight = "range-tight",
         RulesNotRestored = "rules-not-restored",

@@ -40,7 +40,7 @@ pub(crate) const TUNNEL_ANNOTATIONS: [&str; 3] = [
 /// Annotations with which a pod or its namespace asks for certain pools or addresses.
 pub(crate) const PIN_ANNOTATIONS: [&str; 3] =
     ["cni.projectcalico.org/ipv4pools", "cni.projectcalico.org/ipAddrs", "cni.projectcalico.org/ipAddrsNoIpam"];
-/// On a pool that a plan made: the names of the pools that it replaces, so that a later plan knows them.
+/// On the new pool: the names of the pools that it replaces, so that a later plan knows them.
 const REPLACES: &str = "kuberefit/replaces";
 
 /// The DaemonSet that runs on each node.
@@ -77,6 +77,11 @@ pub(crate) fn bypasses_pools(annotations: &Labels) -> bool {
     ["cni.projectcalico.org/ipAddrsNoIpam", "v1.multus-cni.io/default-network"]
         .iter()
         .any(|key| annotations.contains_key(*key))
+}
+
+/// Whether a Node has a tunnel other than VXLAN's.
+pub(crate) fn has_other_tunnel(annotations: &Labels) -> bool {
+    TUNNEL_ANNOTATIONS.iter().any(|key| !key.contains("VXLAN") && annotations.contains_key(*key))
 }
 
 pub(crate) fn owns_device(device: &str) -> bool {
@@ -135,6 +140,24 @@ impl Pool<'_> {
         self.disabled() != Some(true)
     }
 
+    /// The settings with which someone has taken it out of use short of disabling it, each with its default.
+    pub(crate) fn brakes(&self) -> impl Iterator<Item = (&'static str, &str, &'static str)> {
+        let brakes = [("nodeSelector", "!all()", "all()"), ("assignmentMode", "Manual", "Automatic")];
+        brakes.into_iter().filter_map(|(key, stop, default)| {
+            let value = self.value["spec"][key].as_str().filter(|value| value.replace(' ', "") == stop)?;
+            Some((key, value, default))
+        })
+    }
+
+    /// Whether a pod that asks for no pool in particular can get an address from it.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.is_enabled() && self.brakes().next().is_none()
+    }
+
+    pub(crate) fn uses_ipip(&self) -> bool {
+        self.settings().contains_key("ipipMode")
+    }
+
     /// The prefix length of the blocks that it hands to nodes.
     pub(crate) fn block_size(&self) -> u8 {
         self.value["spec"]["blockSize"]
@@ -150,7 +173,7 @@ impl Pool<'_> {
             .is_some_and(|names| names.split(',').any(|name| name == other.name()))
     }
 
-    /// Its settings, without those that are at their default.
+    /// Its settings, without its brakes and those that are at their default.
     fn settings(&self) -> Map<String, Value> {
         let defaults = json!({
             "blockSize": 26, "ipipMode": "Never", "vxlanMode": "Never", "nodeSelector": "all()",
@@ -161,6 +184,7 @@ impl Pool<'_> {
         spec.retain(|key, value| {
             !["cidr", "disabled"].contains(&key.as_str()) && !unset.contains(value) && defaults[key] != *value
         });
+        self.brakes().for_each(|(key, ..)| _ = spec.shift_remove(key));
         spec
     }
 
@@ -174,9 +198,19 @@ impl Pool<'_> {
     pub(crate) fn successor(&self, name: &str, range: IpNet, replaced: &[&str]) -> Value {
         let mut manifest = self.manifest(name, false);
         manifest["spec"]["cidr"] = range.to_string().into();
+        self.brakes().for_each(|(key, _, default)| manifest["spec"][key] = default.into());
         manifest["metadata"]["annotations"] = json!({ REPLACES: replaced.join(",") });
         manifest.sort_all_objects();
         manifest
+    }
+
+    /// The field, and its value before and after, that records which pools this one replaces.
+    pub(crate) fn marking(&self, replaced: &[&str]) -> (FieldPath, Option<Value>, Value) {
+        let (annotations, names) = (FieldPath::of("metadata.annotations"), replaced.join(","));
+        match annotations.get(&self.value).and_then(Value::as_object) {
+            Some(present) => (annotations.keys(REPLACES), present.get(REPLACES).cloned(), names.into()),
+            None => (annotations, None, json!({ REPLACES: names })),
+        }
     }
 
     /// This pool as it is just before it is deleted.

@@ -37,10 +37,11 @@ pub(crate) const CNI_MANIFEST: &str = data!("args/cni-network/cni.yaml");
 pub(crate) const FLANNEL_CONFIG: &str = data!("args/flannel-network-mgr-config");
 pub(crate) const CONTAINERD_ENV: &str = data!("args/containerd-env");
 const WORKER_LOCK: &str = data!("var/lock/clustered.lock");
+pub(crate) const NO_REISSUE_LOCK: &str = data!("var/lock/no-cert-reissue");
 
 /// Files that a node may have, beside those that hold the range.
-pub(crate) const OTHER_FILES: [&str; 5] =
-    [API_SERVER, WORKER_LOCK, "/etc/microk8s.yaml", "/etc/iptables/rules.v4", "/etc/ufw/user.rules"];
+pub(crate) const OTHER_FILES: [&str; 6] =
+    [API_SERVER, WORKER_LOCK, NO_REISSUE_LOCK, "/etc/microk8s.yaml", "/etc/iptables/rules.v4", "/etc/ufw/user.rules"];
 
 /// A process that reads a file when it starts. They restart in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -241,6 +242,18 @@ impl Host<'_> {
     /// From 1.22 the snap signals containerd alone; before, systemd ends every container with it.
     pub(crate) fn containerd_takes_containers_down(&self) -> bool {
         self.is_before(22)
+    }
+
+    /// Before 1.23 the datastore is part of the API server, and goes down with it.
+    pub(crate) fn api_server_holds_datastore(&self) -> bool {
+        self.is_before(23)
+    }
+
+    /// Whether a new address on the node, VXLAN's aside, makes it reissue its certificate and restart its containers.
+    pub(crate) fn reacts_to_new_addresses(&self, snapshot: &Snapshot) -> Result<bool> {
+        let is_bound = |text: &str| Ok(text.contains("--advertise-address") || text.contains("--bind-address"));
+        let is_locked = snapshot.file(&node_file(self.name, NO_REISSUE_LOCK)).is_some();
+        Ok(!self.is_worker && !is_locked && snapshot.read_node_file(self.name, API_SERVER, is_bound)? != Some(true))
     }
 
     pub(crate) fn serves_service_cidrs(&self) -> bool {

@@ -11,6 +11,7 @@ use super::{Kind, ObjectRef};
 pub(crate) const NODE: Kind = Kind::new("v1", "Node");
 pub(crate) const NAMESPACE: Kind = Kind::new("v1", "Namespace");
 pub(crate) const POD: Kind = Kind::new("v1", "Pod");
+pub(crate) const SERVICE: Kind = Kind::new("v1", "Service");
 pub(crate) const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
 pub(crate) const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet");
 pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
@@ -47,7 +48,7 @@ views! {
     Condition { r#type: String, status: String }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
-    NodeSpec { #[serde(rename = "podCIDR")] pod_cidr: Option<String> }
+    NodeSpec { #[serde(rename = "podCIDR")] pod_cidr: Option<String>, unschedulable: bool }
     NodeStatus { addresses: Vec<NodeAddress>, conditions: Vec<Condition>, node_info: NodeInfo }
     NodeAddress { address: String }
     NodeInfo { kubelet_version: String }
@@ -55,8 +56,8 @@ views! {
     Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
     PodSpec { host_network: bool, volumes: Vec<Volume> }
     Volume { empty_dir: Option<IgnoredAny> }
-    PodStatus { phase: String, #[serde(rename = "podIP")] pod_ip: String, #[serde(rename = "podIPs")] pod_ips: Vec<PodIp> }
-    PodIp { ip: String }
+    PodStatus { phase: String, #[serde(rename = "podIP")] pod_ip: String, #[serde(rename = "podIPs")] pod_ips: Vec<Ip> }
+    Ip { ip: String }
 
     Budget { spec: BudgetSpec, status: Option<BudgetStatus> }
     BudgetSpec { selector: Option<LabelSelector> }
@@ -64,6 +65,10 @@ views! {
     LabelSelector { match_labels: Labels, match_expressions: Vec<Requirement> }
     Requirement { key: String, operator: String, values: Vec<String> }
 
+    Service { spec: ServiceSpec, status: ServiceStatus }
+    ServiceSpec { #[serde(rename = "externalIPs")] external_ips: Vec<String> }
+    ServiceStatus { load_balancer: LoadBalancer }
+    LoadBalancer { ingress: Vec<Ip> }
     ServiceCidr { spec: ServiceCidrSpec }
     ServiceCidrSpec { cidrs: Vec<ipnet::IpNet> }
 }

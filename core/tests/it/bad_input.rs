@@ -113,7 +113,8 @@ proptest! {
     fn any_flag_or_env_file_is_refused_or_moves_and_comes_back_whole(
         (file, text) in prop_oneof![(Just("kube-proxy"), soup(&FLAG_PIECES)), (Just("containerd-env"), soup(&ENV_PIECES))],
     ) {
-        let path = args("a", file);
+        // An empty file would count as missing.
+        let (path, text) = (args("a", file), format!("--kubeconfig=x\n{text}"));
         let cluster = Cluster::new(35, &[("a", false)]).with_file(&path, &text);
         match kuberefit::plan(&cluster.snapshot(), &to(NEW)) {
             Err(error) => prop_assert_eq!((error.file(), error.line().is_some()), (Some(&*path), true)),

@@ -199,3 +199,17 @@ fn needs_asks_for_the_nodes_first_and_then_for_their_files() {
     );
     assert_eq!(second.iter().filter(|need| matches!(need, Need::Output { node, .. } if node == "b")).count(), 4);
 }
+
+#[test]
+fn a_load_balancers_address_is_an_overlap() {
+    let service = object(
+        "v1",
+        "Service",
+        "shop/web",
+        json!({"status": {"loadBalancer": {"ingress": [{"ip": "10.2.0.50"}, {}]}}}),
+    );
+    assert_has(
+        &blocked(&Cluster::stock().with(service), NEW, "range-overlap"),
+        &["10.2.0.50/32 (an address of Service shop/web)"],
+    );
+}

@@ -74,7 +74,7 @@ fn a_stock_value_that_was_never_used_does_not_cost_the_user_an_entry() {
     let cluster =
         one_node(35).moved().with_file(&path, &list).with_file(args("a", "flannel-network-mgr-config"), stock);
     assert_eq!(cluster.moved().files[&path], list);
-    assert_has(&said(&cluster.plan(), Risk, "old-range-mentioned"), &["containerd-env, line 1"]);
+    assert_has(&said(&cluster.plan(), Note, "minor-mention"), &["containerd-env, line 1"]);
 }
 
 #[test]
@@ -111,4 +111,46 @@ fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
     assert_eq!(halves.moved().pool_ranges(), [NEW]);
     halves.get("IPPool", "y")["spec"]["nodeSelector"] = "rack == '2'".into();
     assert_has(&said(&halves.plan(), Blocker, "pool-unclear"), &["IPPool y: differs in nodeSelector"]);
+}
+
+#[test]
+fn a_setting_that_took_the_old_pool_out_of_use_is_not_copied_and_is_lifted_while_pods_return() {
+    for (key, stop, default) in [("nodeSelector", "!all()", "all()"), ("assignmentMode", "Manual", "Automatic")] {
+        let mut cluster = one_node(35);
+        cluster.get("IPPool", "default-ipv4-ippool")["spec"][key] = stop.into();
+        assert_eq!(cluster.moved().all("IPPool")[0]["spec"][key], default);
+
+        let mut cluster = cluster.with(pool("mine", NEW));
+        let plan = cluster.plan();
+        assert_eq!(codes(&plan), [""; 0]);
+        let mut snapshot = plan.simulate(&cluster.snapshot()).unwrap();
+        for step in plan.rollback(ids(&plan)).unwrap().into_iter().take_while(|step| step.id != "undo-recreate-pods") {
+            step.simulate(&mut snapshot).unwrap();
+        }
+        assert_eq!(Cluster::of(&snapshot).get("IPPool", "default-ipv4-ippool")["spec"][key], default);
+
+        cluster.get("IPPool", "mine")["spec"][key] = stop.into();
+        assert_has(&said(&cluster.plan(), Blocker, "pool-unclear"), &[&format!("IPPool mine: {key}")]);
+    }
+}
+
+#[test]
+fn a_disabled_pool_that_only_turns_nat_off_stays() {
+    let mut cluster = one_node(27)
+        .with_file(args("a", "kube-proxy"), "--cluster-cidr=10.0.0.0/14")
+        .with(pool("office", "10.3.0.0/16"));
+    cluster.get("IPPool", "office")["spec"]["disabled"] = true.into();
+    assert_eq!(cluster.moved().pool_ranges(), ["10.3.0.0/16", NEW]);
+}
+
+#[test]
+fn a_probe_asks_for_dns_only_when_a_pod_can_answer() {
+    let probes = |cluster: &Cluster| {
+        cluster.plan().to_string().split("Rollback").next().unwrap().matches("peers, DNS and").count()
+    };
+    let mut dns = pod("kube-system/coredns", "10.1.0.9", Some("ReplicaSet"));
+    dns["metadata"]["labels"]["k8s-app"] = "kube-dns".into();
+    assert_eq!(probes(&one_node(35)), 0);
+    assert_eq!(probes(&one_node(35).with(dns.clone())), 2);
+    assert_eq!(probes(&one_node(35).moved().with(dns)), 1);
 }

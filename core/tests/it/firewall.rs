@@ -45,6 +45,9 @@ fn a_refusal_ahead_of_the_new_rules_is_raised_by_its_line() {
         (format!("-A FORWARD -j REJECT --reject-with icmp-host-prohibited\n{old}"), "line 5: REJECT in FORWARD"),
         (format!("{old}-A FORWARD -j DROP\n"), "line 7: DROP in FORWARD"),
         (format!("{}-A FORWARD -j DROP\n", own_rule('s', NEW)), "line 6: DROP in FORWARD"),
+        ("-A FORWARD -p tcp -j REJECT --reject-with tcp-reset\n".into(), "line 5: REJECT in FORWARD"),
+        ("-A FORWARD -m iprange --src-range 10.2.9.0-10.3.0.0 -j DROP\n".into(), "line 5: DROP in FORWARD"),
+        ("-A FORWARD -m time --weekdays Sun -j DROP\n".into(), "line 5: DROP in FORWARD"),
         ("-A FORWARD -d 10.0.0.0/8 -p tcp -j DROP\n".into(), "line 5: DROP in FORWARD"),
         ("-A FORWARD ! -s 192.168.0.0/16 -o eth0 -j DROP\n".into(), "line 5: DROP in FORWARD"),
         (
@@ -70,8 +73,15 @@ fn refusals_that_pods_do_not_meet_are_not_raised() {
         "-A FORWARD -p tcp -m tcp --dport 25 -j REJECT\n".into(),
         "-A FORWARD -j ISOLATE\n-A ISOLATE -i docker0 ! -o docker0 -j TWO\n-A ISOLATE -j RETURN\n-A ISOLATE -j DROP\n-A TWO -j DROP\n".into(),
         "-A FORWARD -j KUBE-SERVICES\n-A FORWARD -j cali-FORWARD\n-A KUBE-SERVICES -j REJECT\n-A cali-FORWARD -j DROP\n".into(),
+        "-A FORWARD -m iprange --src-range 10.3.0.0-10.4.0.0 -j DROP\n-A FORWARD -p icmp -j DROP\n".into(),
         "-A INPUT -j DROP\n".into(),
     ] {
         assert_eq!(codes(&with_rules(&rules).plan()), [""; 0], "{rules}");
     }
+}
+
+#[test]
+fn a_table_that_iptables_cannot_show_is_not_taken_for_an_empty_one() {
+    let cluster = Cluster::stock().with_file(dump("a", "nft"), "# Table `filter' is incompatible, use 'nft' tool.\n");
+    assert_has(&said(&cluster.plan(), Risk, "not-checked"), &["nodes/a/iptables-nft-save, line 1"]);
 }

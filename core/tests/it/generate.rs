@@ -121,6 +121,7 @@ prop_compose! {
         new in select(&["10.2.0.0/16", "172.20.0.0/20", "100.64.0.0/10", "10.200.4.0/22"][..]),
         nodes in prop::collection::vec(node(), 1..=3),
         (dual_stack, renamed, other_pool, on_delete) in any::<(bool, bool, bool, bool)>(),
+        deselected in prop::bool::weighted(0.2),
         bare_pod in prop::bool::weighted(0.25),
         begun in begun(),
     ) -> Case {
@@ -150,6 +151,9 @@ prop_compose! {
         // A pool under another name, beside a second one, is known only by the settings that name its range.
         if renamed && !begun.agent {
             old_pool["metadata"]["name"] = "ours".into();
+        }
+        if deselected {
+            old_pool["spec"]["nodeSelector"] = "!all()".into();
         }
         if begun.old_disabled || dual_stack {
             old_pool["spec"]["disabled"] = begun.old_disabled.into();

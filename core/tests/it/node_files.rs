@@ -72,6 +72,8 @@ fn no_proxy_gains_the_new_range_only_where_it_had_the_old() {
         ("NO_PROXY=10.0.0.0/8,10.1.0.0/16", "NO_PROXY=10.0.0.0/8,10.2.0.0/16"),
         ("NO_PROXY=10.0.0.0/15", "NO_PROXY=10.0.0.0/15,10.2.0.0/16"),
         ("NO_PROXY=localhost,10.1.0.0/160", "NO_PROXY=localhost,10.1.0.0/160"),
+        ("NO_PROXY=\"${NO_PROXY:-10.1.0.0/16},x\"", "NO_PROXY=\"${NO_PROXY:-10.2.0.0/16},x\""),
+        ("NO_PROXY='10.1.0.0/16 10.1.0.0/16',a", "NO_PROXY='10.2.0.0/16 10.2.0.0/16',a"),
         ("NO_PROXY=${NO_PROXY:+$NO_PROXY,}10.1.0.0/16", "NO_PROXY=${NO_PROXY:+$NO_PROXY,}10.2.0.0/16"),
     ] {
         assert_eq!(edited(35, "containerd-env", before), after);
@@ -84,6 +86,12 @@ fn no_proxy_keeps_an_old_range_that_is_also_a_network_outside() {
     let intent = format!("kind: ChangeCidr\npods: {NEW}\navoid: {OLD}").parse().unwrap();
     let after = Cluster::stock().with_file(&path, format!("NO_PROXY={OLD},a\n")).after(&intent);
     assert_eq!(after.files[&path], format!("NO_PROXY={OLD},{NEW},a\n"));
+
+    let on_lan = Cluster::stock()
+        .with_route(serde_json::json!({"dst": "10.1.5.0/24", "dev": "eth0"}))
+        .with_file(&path, format!("NO_PROXY={OLD}"));
+    assert_eq!(on_lan.moved().files[&path], format!("NO_PROXY={OLD},{NEW}"));
+    assert_has(&on_lan.plan().to_string(), &["10.1.0.0/16       ████████ pods   ░░░░░░░░ routed"]);
 }
 
 #[test]

@@ -56,7 +56,8 @@ fn before_kubelite_only_the_daemons_whose_files_change_restart() {
         restarts(&proxied),
         ["containerd@a", "apiserver@a", "kubelet@a", "proxy@a", "containerd@b", "kubelet@b", "proxy@b"]
     );
-    assert_has(&proxied.plan().to_string(), &["restarts every container: on a and b"]);
+    assert_has(&proxied.plan().to_string(), &["Every container restarts at once on Node a and Node b"]);
+    assert_eq!(codes(&proxied.plan()), ["containers-restart"]);
 }
 
 #[test]

@@ -44,6 +44,7 @@ fn the_summary_tells_what_users_will_notice() {
     assert_has(&alone.plan().to_string(), &["The API is down", "only pod is back: shop/web.", "are lost: shop/web-0."]);
     let several = Cluster::new(35, &[("a", false), ("b", false)]).plan().to_string();
     assert_has(&several, &["One API server at a time", "kubelite on a and b, one node at a time"]);
+    assert_has(&Cluster::new(22, &[("a", false), ("b", false)]).plan().to_string(), &["The API is down"]);
     assert!(!several.contains("only pod") && !several.contains("emptyDir"));
 }
 

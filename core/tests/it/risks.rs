@@ -108,7 +108,7 @@ fn mentions_are_found_in_objects_files_and_rules_without_quoting_their_surroundi
                   Ingress shop/admin: 10.1.0.0/16 in the annotation nginx/allowlist; \
                   nodes/a/files/etc/microk8s.yaml, line 2: 10.1.0.0/16; nodes/b/iptables-nft-save, line 5: 10.1.0.0/16]";
     assert_has(&said(&plan, Risk, "old-range-mentioned"), &[places]);
-    assert_has(&said(&plan, Note, "old-address-mentioned"), &["10.1.0.53 in data.dns", "cni.yaml.backup, line 16"]);
+    assert_has(&said(&plan, Note, "minor-mention"), &["10.1.0.53 in data.dns", "cni.yaml.backup, line 16"]);
     assert!(!plan.to_json().contains("hunter2"));
 }
 
@@ -163,4 +163,67 @@ fn a_manifest_that_a_refresh_replaces_is_noted() {
     assert_has(&said(&with_calico(24, "3.21.4"), Note, "refresh-resets-manifest"), &["cni.yaml"]);
     assert_eq!(codes(&with_calico(23, "3.19.1")), ["refresh-resets-manifest"]);
     assert_eq!(codes(&with_calico(25, "3.23.5")), [""; 0]);
+}
+
+#[test]
+fn following_the_remedy_for_a_mention_leaves_only_a_note() {
+    let with = |ranges: &[&str]| {
+        let rules: Vec<Value> = ranges.iter().map(|range| json!({"ipBlock": {"cidr": range}})).collect();
+        Cluster::stock()
+            .with(object("networking.k8s.io/v1", "NetworkPolicy", "shop/in", json!({"spec": {"ingress": rules}})))
+            .plan()
+    };
+    assert_eq!(codes(&with(&[OLD, NEW])), ["minor-mention"]);
+    assert_eq!(codes(&with(&[OLD, NEW, OLD])), ["old-range-mentioned"]);
+}
+
+#[test]
+fn a_wildcard_for_the_old_range_is_a_mention() {
+    let with = |entry: &str| {
+        Cluster::stock().with_file(args("a", "containerd-env"), format!("no_proxy=localhost,{entry}")).plan()
+    };
+    assert_has(&said(&with("10.1.*"), Risk, "old-range-mentioned"), &["line 1: 10.1.*]"]);
+    assert_has(&said(&with("10.1.*.*"), Risk, "old-range-mentioned"), &["line 1: 10.1.*.*]"]);
+    assert_eq!(codes(&with("110.1.*,10.*,v10.1.*,1.2.3.4.5.*")), [""; 0]);
+}
+
+#[test]
+fn a_policy_that_makes_an_exception_of_the_new_range_alone_is_raised() {
+    let excepting = |ranges: &[&str]| {
+        let mut policy = policy("10.0.0.0/8");
+        policy["spec"]["ingress"][0]["ipBlock"]["except"] = json!(ranges);
+        Cluster::stock().with(policy).plan()
+    };
+    assert_has(
+        &said(&excepting(&["10.2.7.0/24"]), Risk, "new-range-excluded"),
+        &["10.2.7.0/24 in spec.ingress[0].ipBlock.except"],
+    );
+    assert_eq!(codes(&excepting(&["10.0.0.0/14"])), [""; 0]);
+}
+
+#[test]
+fn a_pod_of_an_unknown_controller_is_raised() {
+    let plan = Cluster::stock().with(pod("shop/build", "10.1.0.9", Some("TaskRun"))).plan();
+    assert_has(&said(&plan, Risk, "unknown-controller"), &["[Pod shop/build]"]);
+}
+
+#[test]
+fn one_cordon_is_a_risk_and_all_of_them_a_blocker() {
+    let mut cluster = Cluster::stock();
+    cluster.get("Node", "b")["spec"]["unschedulable"] = true.into();
+    assert_has(&said(&cluster.plan(), Risk, "node-cordoned"), &["[Node b]"]);
+    cluster.get("Node", "a")["spec"]["unschedulable"] = true.into();
+    assert_has(&said(&cluster.plan(), kuberefit::Severity::Blocker, "no-schedulable-node"), &["[Node a; Node b]"]);
+}
+
+#[test]
+fn an_ipip_tunnel_that_moves_restarts_a_node_that_reissues_its_certificate() {
+    let mut cluster = Cluster::stock();
+    cluster.get("IPPool", "default-ipv4-ippool")["spec"]["ipipMode"] = "Always".into();
+    assert_has(
+        &said(&cluster.plan(), Risk, "containers-restart"),
+        &["[Node a: its new tunnel address", "no-cert-reissue"],
+    );
+    let locked = cluster.with_file("nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue", "");
+    assert_eq!(codes(&locked.plan()), [""; 0]);
 }

@@ -125,8 +125,11 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             let title = match condition {
                 Condition::NodeReady { .. } => "Wait until the node is Ready".to_owned(),
                 Condition::RolledOut { workload } => format!("Wait until {workload} has rolled out"),
-                Condition::PodNetwork { .. } => {
-                    "Check that a new pod on each node reaches its peers, DNS and the API".to_owned()
+                Condition::PodNetwork { dns, .. } => {
+                    format!(
+                        "Check that a new pod on each node reaches its peers{} and the API",
+                        if *dns { ", DNS" } else { "" }
+                    )
                 }
                 Condition::RangeUnused { ranges, .. } => format!("Check that no pod or tunnel uses {}", ranges.left()),
             };

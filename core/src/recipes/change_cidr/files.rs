@@ -128,9 +128,8 @@ fn no_proxy(survey: &Survey<'_>, text: &str, list: &[Range<usize>]) -> Changes {
     let ranges: Vec<(usize, IpNet)> = parsed.enumerate().filter_map(|(index, range)| Some((index, range?))).collect();
     let covered = ranges.iter().any(|(_, range)| range.contains(&new));
     // If the old range is also a network outside, its entry is still wanted.
-    let is_own = |range: &IpNet| {
-        !range.contains(&new) && !survey.change.avoid.iter().any(|avoid| cidr::overlaps(*avoid, *range))
-    };
+    let is_own =
+        |range: &IpNet| !range.contains(&new) && !survey.outside.iter().any(|outside| cidr::overlaps(*outside, *range));
     let among = |known: &BTreeSet<IpNet>| -> Vec<usize> {
         ranges.iter().filter(|(_, range)| known.contains(range) && is_own(range)).map(|(index, _)| *index).collect()
     };

@@ -1,11 +1,11 @@
 //! The FORWARD rules that let pod traffic through, and what could keep them from working.
 
 use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use super::survey::Survey;
-use crate::cidr;
 use crate::error::Result;
 use crate::hostfile::firewall::{Accept, Backend, Direction, Dump, Match, Rule};
 use crate::hostfile::flags;
@@ -13,6 +13,7 @@ use crate::plan::{Action, Code, Draft, Finding, Place, Step, Undo};
 use crate::platform::calico;
 use crate::platform::microk8s::{self, RULE_COMMENT};
 use crate::snapshot::node_file;
+use crate::{cidr, text};
 
 /// Appends whichever rule of the new range is missing, as MicroK8s would.
 pub(super) fn allow_new(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
@@ -70,10 +71,13 @@ fn set(
 }
 
 pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
-    let (mut blocking, mut unreadable) = (Vec::new(), Vec::new());
+    let (mut blocking, mut hidden, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
     for host in survey.nodes.iter().map(|node| &node.host) {
         for backend in Backend::BOTH {
             let Some((path, text)) = survey.snapshot.firewall(host.name, backend)? else { continue };
+            let incompatible =
+                text::lines(&text).find(|line| line.text.starts_with("# Table `filter' is incompatible"));
+            hidden.extend(incompatible.map(|line| Place::file(&path, line.number)));
             let refusals = refusals(&Dump::parse(&text)?, survey.new);
             blocking.extend(refusals.into_iter().map(|(line, what)| Place::file(&path, line).with(what)));
         }
@@ -94,6 +98,12 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             format!("Allow {new} ahead of them, in the tool that manages them: with firewalld, add it to the trusted zone."),
         )
         .wherever(blocking),
+        Finding::new(
+            Code::NotChecked,
+            "iptables cannot show this filter table, which has native nftables rules. Old rules and refusals in it went unseen.",
+            "Read it with `nft list table ip filter`, and remove the old range's rules yourself after the move.",
+        )
+        .wherever(hidden),
         Finding::new(
             Code::RulesNotRestored,
             "MicroK8s passes this value to iptables as it is, and iptables refuses it. After a reboot, the FORWARD rules are gone.",
@@ -166,6 +176,17 @@ fn sides_passed(conditions: &[Match], range: IpNet) -> Vec<&'static str> {
 /// One about a port or another tool's bridge treats the new range as it did the old.
 fn may_match_pods(conditions: &[Match], range: IpNet) -> bool {
     const BRIDGES: [&str; 8] = ["docker", "br-", "virbr", "lxdbr", "lxcbr", "podman", "cni-podman", "mpqemubr"];
+    const NARROW: [&str; 9] = [
+        "--dport",
+        "--sport",
+        "--dports",
+        "--sports",
+        "--ports",
+        "--icmp-type",
+        "--tcp-flags",
+        "--mark",
+        "--match-set",
+    ];
     let (addresses, others): (Vec<&Match>, Vec<&Match>) =
         conditions.iter().partition(|each| ["-s", "-d"].contains(&&*each.option));
     let hits = |each: &&Match| {
@@ -176,7 +197,15 @@ fn may_match_pods(conditions: &[Match], range: IpNet) -> bool {
     let is_broad = |each: &&Match| match each.option.as_str() {
         "-i" | "-o" => each.negated || !BRIDGES.iter().any(|bridge| each.value.starts_with(bridge)),
         "--ctstate" | "--state" => each.negated != each.value.contains("NEW"),
-        _ => false,
+        "-p" => each.negated || ["tcp", "udp", "all"].contains(&&*each.value),
+        "--src-range" | "--dst-range" => {
+            let ends = each
+                .value
+                .split_once('-')
+                .and_then(|(first, last)| first.parse::<IpAddr>().ok().zip(last.parse::<IpAddr>().ok()));
+            each.negated || ends.is_none_or(|(first, last)| first <= range.broadcast() && range.network() <= last)
+        }
+        option => each.negated || !NARROW.contains(&option),
     };
     let is_aimed = addresses.iter().any(|each| !each.negated && hits(each));
     is_aimed || (others.iter().all(is_broad) && addresses.iter().all(hits))

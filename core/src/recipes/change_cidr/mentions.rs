@@ -22,15 +22,20 @@ struct Search<'a> {
     survey: &'a Survey<'a>,
     /// Mentions that will stop meaning the pods.
     ranges: Vec<Place>,
-    /// Single addresses, and files that nothing reads.
+    /// Single addresses, files that nothing reads, and mentions that have the new range beside them.
     minor: Vec<Place>,
+    /// Rules that make an exception of the new range.
+    excluded: Vec<Place>,
+    /// The range mentions of the file or object being read, and how often it names the new range.
+    pending: (Vec<Place>, usize),
 }
 
 pub(super) fn check<'a>(survey: &'a Survey<'a>, after: &Snapshot) -> Result<Vec<Finding>> {
     if survey.former().is_empty() {
         return Ok(Vec::new());
     }
-    let mut search = Search { survey, ranges: Vec::new(), minor: Vec::new() };
+    let mut search =
+        Search { survey, ranges: Vec::new(), minor: Vec::new(), excluded: Vec::new(), pending: (Vec::new(), 0) };
     after.every_object().try_for_each(|object| search.object(after, object))?;
     survey.nodes.iter().try_for_each(|node| search.node(after, node.host.name))?;
     let (old, new) = (text::listed(survey.former()), survey.new);
@@ -42,9 +47,15 @@ pub(super) fn check<'a>(survey: &'a Survey<'a>, after: &Snapshot) -> Result<Vec<
         )
         .wherever(search.ranges),
         Finding::new(
-            Code::OldAddressMentioned,
-            format!("These name a single address in {old}, or are copies that nothing reads. The plan does not change them."),
-            "Check that none of them means a pod, and do not restore such a copy after the move.",
+            Code::NewRangeExcluded,
+            format!("These rules make an exception of {new}, or part of it. After the move, that exception covers pods."),
+            "Take the range out of them, or choose another.",
+        )
+        .wherever(search.excluded),
+        Finding::new(
+            Code::MinorMention,
+            format!("These name one address in {old}, or have the new range too, or are copies that nothing reads. The plan leaves them."),
+            "After the move, take out what meant the pods, and do not restore such a copy.",
         )
         .wherever(search.minor),
     ];
@@ -54,30 +65,44 @@ pub(super) fn check<'a>(survey: &'a Survey<'a>, after: &Snapshot) -> Result<Vec<
 impl Search<'_> {
     /// The mentions in a text that concern the old range, each with whether it is more than one address.
     /// In a rule, a wider range counts too if it leaves the new one out.
-    fn hits<'t>(&'t self, text: &'t str, is_rule: bool) -> impl Iterator<Item = (cidr::Mention, bool)> + 't {
+    fn hits<'t>(&self, text: &'t str, is_rule: bool) -> Vec<(&'t str, bool)> {
         let (old, new) = (self.survey.former(), self.survey.new);
-        cidr::scan(text).filter_map(move |mention| {
-            let range: IpNet = mention.range.trunc();
-            let concerns = old.iter().any(|old| old.contains(&range) || (is_rule && range.contains(old)));
-            (concerns && !cidr::overlaps(range, new)).then_some((mention, range.prefix_len() < range.max_prefix_len()))
-        })
+        let concerns = |range: &IpNet| {
+            !cidr::overlaps(*range, new)
+                && old.iter().any(|old| old.contains(range) || (is_rule && range.contains(old)))
+        };
+        let spelt = cidr::scan(text).map(|mention| (&text[mention.span], mention.range.trunc()));
+        let all = spelt.chain(wildcards(text)).filter(|(_, range)| concerns(range));
+        all.map(|(mention, range)| (mention, range.prefix_len() < range.max_prefix_len())).collect()
     }
 
     /// Records the weightiest mention in a text. Only the mention is quoted, never what surrounds it.
-    fn text(&mut self, text: &str, is_rule: bool, is_inert: bool, place: impl FnOnce(&str) -> Place) {
-        let hit = self.hits(text, is_rule).min_by_key(|(_, is_range)| !is_range);
-        if let Some((mention, is_range)) = hit {
-            if is_range && !is_inert { &mut self.ranges } else { &mut self.minor }.push(place(&text[mention.span]));
+    fn text(&mut self, text: &str, is_rule: bool, place: impl FnOnce(&str) -> Place) {
+        self.pending.1 += cidr::scan(text).filter(|mention| mention.range == self.survey.new).count();
+        if let Some((mention, is_range)) = self.hits(text, is_rule).into_iter().min_by_key(|(_, is_range)| !is_range) {
+            if is_range { &mut self.pending.0 } else { &mut self.minor }.push(place(mention));
         }
+    }
+
+    /// Ends a file or object. If it names the new range as often as the old, someone has prepared it for the move.
+    fn settle(&mut self, is_inert: bool) {
+        let (places, new) = std::mem::take(&mut self.pending);
+        if is_inert || new >= places.len() { &mut self.minor } else { &mut self.ranges }.extend(places);
     }
 
     fn node(&mut self, after: &Snapshot, node: &str) -> Result<()> {
         for (path, bytes) in after.files_of(node) {
+            // In a file that the plan edits, the new range says nothing about the other lines.
+            let is_edited = microk8s::HOLDERS.iter().any(|holder| holder.path == path);
             for line in text::lines(&String::from_utf8_lossy(bytes)) {
                 let code = line.text.split(" #").next().filter(|code| !code.trim_start().starts_with('#'));
                 let place = |mention: &str| Place::file(node_file(node, path), line.number).with(mention);
-                self.text(code.unwrap_or_default(), false, microk8s::is_inert(path), place);
+                self.text(code.unwrap_or_default(), false, place);
+                if is_edited {
+                    self.settle(false);
+                }
             }
+            self.settle(microk8s::is_inert(path));
         }
         for backend in Backend::BOTH {
             let Some((path, dump)) = self.survey.snapshot.firewall(node, backend)? else { continue };
@@ -86,9 +111,10 @@ impl Search<'_> {
             for rule in &dump.rules {
                 let is_generated = rule.chain.starts_with(microk8s::PROXY_CHAINS) || calico::owns_chain(rule.chain);
                 if !is_generated && own.binary_search(&rule.line).is_err() {
-                    self.text(rule.text, true, false, |mention| Place::file(&path, rule.line).with(mention));
+                    self.text(rule.text, true, |mention| Place::file(&path, rule.line).with(mention));
                 }
             }
+            self.settle(false);
         }
         Ok(())
     }
@@ -106,29 +132,40 @@ impl Search<'_> {
         }
         let is_rule = id.kind.ends_with("NetworkPolicy") || id.kind.ends_with("NetworkSet");
         for (key, value) in metadata.annotations.iter().filter(|(key, _)| !is_bookkeeping(key)) {
-            self.text(value, false, false, |mention| {
-                Place::object(id).with(format!("{mention} in the annotation {key}"))
-            });
+            self.text(value, false, |mention| Place::object(id).with(format!("{mention} in the annotation {key}")));
+            self.settle(false);
         }
         for (key, part) in object.read::<BTreeMap<String, &RawValue>>()? {
             // Most objects name no such range, and need not be parsed.
-            if !["metadata", "status"].contains(&&*key) && self.hits(part.get(), is_rule).next().is_some() {
+            if !["metadata", "status"].contains(&&*key) && (is_rule || !self.hits(part.get(), false).is_empty()) {
                 let value = serde_json::from_str(part.get()).map_err(|_| object.fault("it is nested too deeply"))?;
                 self.value(object, &value, &key, is_rule);
             }
         }
+        self.settle(false);
         Ok(())
     }
 
     fn value(&mut self, object: &Object, value: &Value, path: &str, is_rule: bool) {
+        let place = |mention: &str| Place::object(&object.id).with(format!("{mention} in {path}"));
         match value {
-            Value::String(text) => self
-                .text(text, is_rule, false, |mention| Place::object(&object.id).with(format!("{mention} in {path}"))),
+            Value::String(text) => {
+                self.text(text, is_rule, place);
+                // A rule lists ranges one to a string. Anywhere else, each string stands alone.
+                if !is_rule {
+                    self.settle(false);
+                }
+            }
             Value::Array(items) => {
-                items
-                    .iter()
-                    .enumerate()
-                    .for_each(|(index, item)| self.value(object, item, &format!("{path}[{index}]"), is_rule));
+                if is_rule && (path.ends_with(".except") || path.ends_with(".notNets")) {
+                    let ranges: Vec<IpNet> = items.iter().filter_map(|item| item.as_str()?.parse().ok()).collect();
+                    let has_old = ranges.iter().any(|range| self.survey.former().iter().any(|old| range.contains(old)));
+                    let new = ranges.iter().find(|range| !has_old && cidr::overlaps(**range, self.survey.new));
+                    self.excluded.extend(new.map(|range| place(&range.to_string())));
+                }
+                for (index, item) in items.iter().enumerate() {
+                    self.value(object, item, &format!("{path}[{index}]"), is_rule);
+                }
             }
             Value::Object(map) => {
                 let sorted: BTreeMap<&String, &Value> =
@@ -138,6 +175,16 @@ impl Search<'_> {
             _ => {}
         }
     }
+}
+
+/// Patterns such as `10.1.*`, which some tools take in a list of hosts, each with the range that it means.
+fn wildcards(text: &str) -> impl Iterator<Item = (&str, IpNet)> {
+    let words = text.contains(".*").then(|| text.split(|c: char| !c.is_ascii_alphanumeric() && !".*".contains(c)));
+    words.into_iter().flatten().filter_map(|word| {
+        let known = word.strip_suffix(".*")?.trim_end_matches(".*");
+        let octets = known.split('.').count();
+        Some((word, format!("{known}{}/{}", ".0".repeat(4usize.checked_sub(octets)?), 8 * octets).parse().ok()?))
+    })
 }
 
 /// Whether it lists pods' addresses for a Service, which a controller keeps up to date.

@@ -36,8 +36,9 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
         return Ok(());
     }
 
-    let survey = Survey::take(snapshot, change)?;
+    let mut survey = Survey::take(snapshot, change)?;
     let space = space::Space::of(&survey)?;
+    survey.outside = space.outside();
     summary::introduce(&survey, &space, draft.summary());
     draft.raise(support::check_nodes(&survey)?);
     draft.raise(pool::check(&survey));
@@ -48,7 +49,9 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
     }
 
     steps::write(&survey, draft)?;
-    summary::complete(&survey, draft);
+    let outage = restarts::check(&survey, draft)?;
+    summary::complete(&survey, outage.as_ref(), draft);
+    draft.raise(outage);
     draft.raise(forward::check(&survey)?);
     let mentions = mentions::check(&survey, draft.state())?;
     draft.raise(mentions.into_iter().chain(inputs.risk()));

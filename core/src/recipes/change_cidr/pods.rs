@@ -19,6 +19,10 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         survey.pods.iter().filter(move |(_, pod)| test(pod)).map(|(object, _)| Place::object(&object.id))
     };
     let is_job = |pod: &Pod| pod.metadata.controller("").is_some_and(|owner| owner.kind == "Job");
+    let is_foreign = |pod: &Pod| {
+        let own = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node"];
+        pod.metadata.controller("").is_some_and(|owner| !own.contains(&&*owner.kind))
+    };
     let (pinned_now, pinned_later) = pins(survey)?;
     let unpin = "Remove the pin before the move. Afterwards, it can name the new pool or an address in it.";
     let findings = [
@@ -44,6 +48,12 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "Wait until they finish, and suspend their CronJobs for the move.",
         )
         .wherever(those(is_job)),
+        Finding::new(
+            Code::UnknownController,
+            "The controllers of these pods are not Kubernetes' own. Some, as in workflow engines, fail the work instead of replacing an evicted pod.",
+            "Check how each treats an eviction, or let the pod finish first.",
+        )
+        .wherever(those(is_foreign)),
         Finding::new(
             Code::EvictionRefused,
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",

@@ -25,7 +25,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Finding> {
         );
         return vec![unclear.wherever(others).unwrap_or(none)];
     };
-    let rivals = survey.old_pools.iter().filter(|pool| survey.new_pool.is_some() || pool.is_enabled());
+    let rivals = survey.old_pools.iter().filter(|pool| survey.new_pool.is_some() || pool.is_in_use());
     let differing = rivals.filter_map(|pool| {
         let settings = model.differences(pool);
         (!settings.is_empty()).then(|| Place::object(&pool.object.id).with(format!("differs in {}", listed(settings))))
@@ -56,7 +56,14 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Finding> {
         "The plan leaves these pools and their pods alone. kube-proxy masquerades their Service traffic, as it is from outside the pod range.",
         "To retire one as well, name its range in the intent, under `previous`.",
     );
-    [difference.wherever(differing), left.wherever(others)].into_iter().flatten().collect()
+    let brakes =
+        survey.new_pool.iter().flat_map(|pool| pool.brakes().map(|(key, ..)| Place::object(&pool.object.id).with(key)));
+    let braked = Finding::new(
+        Code::PoolUnclear,
+        "This setting keeps the new range's pool from giving pods an address.",
+        "Remove it, and take a new snapshot.",
+    );
+    [braked.wherever(brakes), difference.wherever(differing), left.wherever(others)].into_iter().flatten().collect()
 }
 
 /// The name for a pool of the new range, such as `pods-10-2-0-0-16`.
@@ -93,6 +100,39 @@ fn set_disabled(name: &str, why: &str, target: Target, before: Option<bool>, aft
             default: Some(Box::new(false.into())),
         },
     )
+}
+
+/// Has a pool that someone else made record the old ones, which the files' edits would leave unrecognisable.
+pub(super) fn mark(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Undo>> {
+    let is_unmarked = |new: &&Pool<'_>| survey.old_pools.iter().any(|old| !old.is_default() && !new.replaces(old));
+    let Some(new) = survey.new_pool.as_ref().filter(is_unmarked) else { return Ok(None) };
+    let (field, before, after) = new.marking(&Vec::from_iter(survey.old_pools.iter().map(Pool::name)));
+    let action = Action::SetField { target: new_pool(survey), field, before, after: Some(after), default: None };
+    draft
+        .edit(Step::new(
+            "mark-pool",
+            "If the move is interrupted, a new plan still knows which pools to retire.",
+            action,
+        ))
+        .map(Some)
+}
+
+/// Steps that lift the brakes of the pool to which pods return, or put them on again.
+fn brakes(survey: &Survey<'_>, lift: bool) -> Vec<Step> {
+    let Some(home) = survey.old_pools.first() else { return Vec::new() };
+    let step = |(key, stop, default): (&str, &str, &str)| {
+        let (name, why, before, after) = match lift {
+            true => ("lift", "Pods go back to it.", stop, default),
+            false => ("reset", "It was so before the plan.", default, stop),
+        };
+        let (field, before, after) = (FieldPath::of("spec").keys(key), Some(before.into()), Some(after.into()));
+        Step::new(
+            &format!("{name}-{key}"),
+            why,
+            Action::SetField { target: restored(home), field, before, after, default: None },
+        )
+    };
+    home.brakes().map(step).collect()
 }
 
 /// Makes the new pool the only one of these that gives out addresses. Gives the ids of the steps.
@@ -171,7 +211,7 @@ pub(super) fn way_back(survey: &Survey<'_>) -> Option<Move> {
 
 /// The rollback's first part: the old pools give out the addresses again. `moving` are the steps that let pods move.
 pub(super) fn switch_back(survey: &Survey<'_>, moving: &[String]) -> Vec<Undo> {
-    let mut steps = Vec::new();
+    let mut steps = brakes(survey, true);
     // If none was enabled, one must be for as long as the pods take to return.
     for (_, pool) in survey.old_pools.iter().enumerate().filter(|(index, pool)| pool.is_enabled() || *index == 0) {
         let after = pool.disabled().filter(|_| pool.is_enabled());
@@ -210,6 +250,7 @@ pub(super) fn settle_back(survey: &Survey<'_>, moving: &[String]) -> Vec<Undo> {
         }
         _ => {}
     }
+    steps.extend(brakes(survey, false));
     if let Some(home) = survey.old_pools.first().filter(|home| !home.is_enabled()) {
         steps.push(set_disabled(&format!("disable-again-{}", home.name()), why, restored(home), None, Some(true)));
     }

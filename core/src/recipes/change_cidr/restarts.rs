@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::survey::{NodeSurvey, Survey};
 use super::{files, pool};
 use crate::error::Result;
-use crate::plan::{Action, Condition, Draft, Effect, Move, Step, Target, Undo};
+use crate::plan::{Action, Code, Condition, Draft, Effect, Finding, Move, Place, Step, Target, Undo};
 use crate::platform::calico;
 use crate::platform::microk8s::{self, Daemon, Form};
 
@@ -29,10 +29,7 @@ pub(super) fn calico_node(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<
         undo.push(draft.edit(Step::new("patch-calico-node", why, action))?);
     }
     // Older versions of Calico move a tunnel's address only when they start.
-    let tunnels_unsettled = survey
-        .nodes
-        .iter()
-        .any(|node| survey.ranges.leaves_any(&node.tunnels) || (node.tunnels.is_empty() && survey.is_underway()));
+    let tunnels_unsettled = survey.nodes.iter().any(|node| tunnel_may_move(survey, node));
     if undo.is_empty() && !tunnels_unsettled {
         return Ok(undo);
     }
@@ -148,4 +145,33 @@ fn restart(
     draft.push(wait(""))?;
     undo.push(wait("undo-").answering(services.iter().flat_map(|(_, edits)| edits).collect::<BTreeSet<_>>()));
     Ok(undo)
+}
+
+/// The nodes on which the plan sets off a restart of every container.
+pub(super) fn check(survey: &Survey<'_>, draft: &Draft) -> Result<Option<Finding>> {
+    let containerd = microk8s::unit("containerd");
+    let restarted =
+        draft.steps().filter(|step| matches!(&step.action, Action::Restart { unit, .. } if *unit == containerd));
+    let restarted: BTreeSet<&str> = restarted.filter_map(|step| step.action.node()).collect();
+    let is_ipip = survey.model_pool().is_some_and(|pool| pool.uses_ipip());
+    let mut places = Vec::new();
+    for node in &survey.nodes {
+        let host = &node.host;
+        let tunnel_shows = is_ipip || calico::has_other_tunnel(&host.node.metadata.annotations);
+        if host.containerd_takes_containers_down() && restarted.contains(host.name) {
+            places.push(Place::object(&host.object.id).with("before 1.22, containers go down with containerd"));
+        } else if tunnel_shows && tunnel_may_move(survey, node) && host.reacts_to_new_addresses(survey.snapshot)? {
+            places.push(
+                Place::object(&host.object.id).with("its new tunnel address makes MicroK8s reissue its certificate"),
+            );
+        }
+    }
+    let message = "On these nodes every container restarts at once, whatever the disruption budgets say.";
+    let remedy =
+        format!("Allow for the downtime. Creating {} for the move stops a reissue.", microk8s::NO_REISSUE_LOCK);
+    Ok(Finding::new(Code::ContainersRestart, message, remedy).wherever(places))
+}
+
+fn tunnel_may_move(survey: &Survey<'_>, node: &NodeSurvey<'_>) -> bool {
+    survey.ranges.leaves_any(&node.tunnels) || (node.tunnels.is_empty() && survey.is_underway())
 }

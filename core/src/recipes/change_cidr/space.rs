@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::hostfile::network;
 use crate::plan::{Code, Finding, Place, Severity, Usage, Use};
 use crate::platform::{calico, microk8s};
+use crate::snapshot::views::{SERVICE, Service};
 use crate::snapshot::{ADDRESSES, ROUTES, node_output};
 use crate::text::{counted, listed, some_of};
 
@@ -34,6 +35,18 @@ impl Space {
         };
         for (range, place) in &survey.services {
             claim(*range, Use::Services, "the service range".into(), Some(place.clone()));
+        }
+        for object in survey.snapshot.all(SERVICE) {
+            let service: Service = object.read()?;
+            let balancers = service.status.load_balancer.ingress.into_iter().map(|each| each.ip);
+            for address in balancers.chain(service.spec.external_ips).filter_map(|text| text.parse::<IpAddr>().ok()) {
+                claim(
+                    address.into(),
+                    Use::Services,
+                    format!("an address of {}", object.id),
+                    Some(Place::object(&object.id)),
+                );
+            }
         }
         for pool in &survey.other_pools {
             claim(
@@ -85,11 +98,24 @@ impl Space {
         Ok(space)
     }
 
+    pub(super) fn outside(&self) -> Vec<IpNet> {
+        let is_outside = |claim: &Claim| matches!(claim.used, Use::Nodes | Use::Routed | Use::Avoided);
+        self.0.iter().filter(|(_, claim)| is_outside(claim)).map(|(range, _)| *range).collect()
+    }
+
     pub(super) fn picture(&self, survey: &Survey<'_>) -> Vec<Usage> {
-        let claims = self.0.iter().filter(|(range, _)| !is_reserved(**range));
+        let is_detail = |range: &IpNet| range.prefix_len() == range.max_prefix_len() && !survey.new.contains(range);
+        let claims = self
+            .0
+            .iter()
+            .filter(|(range, _)| !is_reserved(**range) && !is_detail(range) && !survey.ranges.old.contains(range));
         let mut usages: Vec<Usage> =
             claims.map(|(&range, claim)| Usage { range, before: claim.used, after: claim.used }).collect();
-        usages.extend(survey.ranges.old.iter().map(|&range| Usage { range, before: Use::Pods, after: Use::Free }));
+        for &range in &survey.ranges.old {
+            // The old range is often left because something else has it too.
+            let heir = self.0.iter().find(|(claimed, _)| cidr::overlaps(**claimed, range));
+            usages.push(Usage { range, before: Use::Pods, after: heir.map_or(Use::Free, |(_, claim)| claim.used) });
+        }
         let before = if survey.new_pool.is_some() { Use::Pods } else { Use::Free };
         usages.push(Usage { range: survey.new, before, after: Use::Pods });
         usages.sort();

@@ -6,6 +6,9 @@ use crate::error::Result;
 use crate::plan::{Action, Condition, Draft, Move, Step, Target};
 
 pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    draft.phase("Record which pools the new one replaces", None);
+    let unmark = pool::mark(survey, draft)?;
+
     draft.phase("Let the new range through the firewall", None);
     let close_new = forward::allow_new(survey, draft)?;
 
@@ -19,10 +22,13 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.phase("Restart one node at a time", None);
     let restart_again = restarts::nodes(survey, draft)?;
     if survey.is_underway() || draft.steps().any(|step| matches!(step.action, Action::Restart { .. })) {
+        // A DNS pod whose pool is gone may be out of reach until it is recreated.
+        let dns = survey.has_dns && (!survey.old_pools.is_empty() || survey.pods.is_empty());
         draft.push(probe(
             "probe-new-range",
-            "If the new range does not work, no running pod has been touched yet.",
+            "If the new range does not work, no pod has been moved yet.",
             &survey.ranges,
+            dns,
         ))?;
     }
 
@@ -35,8 +41,9 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         moving.extend(back.as_ref().map(|_| id));
         draft.push(probe(
             "probe-after-move",
-            "DNS has moved too by now. Nothing is deleted unless this passes.",
+            "Nothing is deleted unless this passes.",
             &survey.ranges,
+            survey.has_dns,
         ))?;
     }
 
@@ -71,15 +78,16 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
             Action::RecreatePods { ranges: back.clone() },
         );
         draft.roll_back(
-            [recreate, probe("undo-probe", "The old range must work again.", &back)]
+            [recreate, probe("undo-probe", "The old range must work again.", &back, survey.has_dns)]
                 .map(|step| step.answering(&moving)),
         );
     }
     draft.roll_back(pool::settle_back(survey, &moving));
     draft.roll_back(close_new.into_iter().rev());
+    draft.roll_back(unmark);
     Ok(())
 }
 
-fn probe(name: &str, why: &str, ranges: &Move) -> Step {
-    Step::new(name, why, Action::wait(Condition::PodNetwork { ranges: ranges.clone() }, 5))
+fn probe(name: &str, why: &str, ranges: &Move, dns: bool) -> Step {
+    Step::new(name, why, Action::wait(Condition::PodNetwork { ranges: ranges.clone(), dns }, 5))
 }

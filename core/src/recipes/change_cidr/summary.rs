@@ -8,7 +8,7 @@ use super::space::Space;
 use super::survey::Survey;
 use super::{pods, pool};
 use crate::intent::ChangeCidr;
-use crate::plan::{Action, Draft, Summary};
+use crate::plan::{Action, Draft, Finding, Summary};
 use crate::platform::microk8s::{self, Daemon, Host};
 use crate::snapshot::views::Pod;
 use crate::text::{counted, listed, some_of};
@@ -51,7 +51,7 @@ impl Tally {
     }
 }
 
-pub(super) fn complete(survey: &Survey<'_>, draft: &mut Draft) {
+pub(super) fn complete(survey: &Survey<'_>, outage: Option<&Finding>, draft: &mut Draft) {
     let mut tally = Tally::default();
     for step in draft.steps() {
         tally.ids.insert(step.id.clone());
@@ -70,7 +70,7 @@ pub(super) fn complete(survey: &Survey<'_>, draft: &mut Draft) {
     let summary = draft.summary();
     summary.changes = changes(survey, &tally);
     summary.restarts = restarts(survey, &tally);
-    summary.disruption = disruption(survey, &tally);
+    summary.disruption = disruption(survey, &tally, outage);
 }
 
 /// The lines whose condition holds.
@@ -117,13 +117,13 @@ fn restarts(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
     services.chain(pods).collect()
 }
 
-fn disruption(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
+fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> Vec<String> {
     let hosts = || survey.nodes.iter().map(|node| &node.host);
     let servers = hosts().filter(|host| !host.is_worker).count();
     let api: Vec<&str> = hosts().filter(|host| tally.restarts(host, Daemon::ApiServer)).map(|host| host.name).collect();
-    let emptied =
-        hosts().filter(|host| host.containerd_takes_containers_down() && tally.restarts(host, Daemon::Containerd));
-    let emptied = some_of(emptied.map(|host| host.name));
+    // Two members of a datastore have no majority without each other.
+    let has_spare = servers > if hosts().any(Host::api_server_holds_datastore) { 2 } else { 1 };
+    let emptied = some_of(outage.iter().flat_map(|finding| &finding.places).filter_map(|place| place.object.as_ref()));
     let mut replicas: BTreeMap<String, usize> = BTreeMap::new();
     for (object, pod) in pods::replaced(survey) {
         *replicas.entry(format!("{}/{}", object.id.namespace, workload(pod))).or_default() += 1;
@@ -134,15 +134,9 @@ fn disruption(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
     let scratch = some_of(scratch.map(|(object, _)| object.id.full_name()));
     let moves = !replicas.is_empty();
     lines([
-        (
-            !api.is_empty() && servers == 1,
-            format!("The API is down while its service restarts on {}. Pods keep running.", listed(&api)),
-        ),
-        (!api.is_empty() && servers > 1, "One API server at a time is down. The others keep answering.".into()),
-        (
-            !emptied.is_empty(),
-            format!("Before MicroK8s 1.22, restarting containerd restarts every container: on {emptied}."),
-        ),
+        (!api.is_empty() && !has_spare, format!("The API is down while its service restarts on {}.", listed(&api))),
+        (!api.is_empty() && has_spare, "One API server at a time is down. The others keep answering.".into()),
+        (!emptied.is_empty(), format!("Every container restarts at once on {emptied}.")),
         (moves, "Each pod gets a new address, and loses its open connections.".into()),
         (!single.is_empty(), format!("Down until their only pod is back: {single}.")),
         (!scratch.is_empty(), format!("The contents of emptyDir volumes are lost: {scratch}.")),

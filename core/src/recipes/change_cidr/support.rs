@@ -82,7 +82,22 @@ pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     if !survey.nodes.iter().any(|node| node.host.node.spec.pod_cidr.as_ref().is_some_and(outside)) {
         allocating.clear();
     }
+    let cordoned = survey.nodes.iter().filter(|node| node.host.node.spec.unschedulable && !survey.pods.is_empty());
+    let cordoned: Vec<Place> = cordoned.map(|node| Place::object(&node.host.object.id)).collect();
+    let cordon = match cordoned.len() == survey.nodes.len() {
+        true => Finding::new(
+            Code::NoSchedulableNode,
+            "Every node is cordoned, so no evicted pod would come back.",
+            "Uncordon them.",
+        ),
+        false => Finding::new(
+            Code::NodeCordoned,
+            "These nodes are cordoned. A pod evicted from one stays Pending unless it fits on another, and the plan waits for it.",
+            "Uncordon them, unless their pods can run elsewhere.",
+        ),
+    };
     let findings = [
+        cordon.wherever(cordoned),
         Finding::new(Code::Unsupported, "These nodes run a MicroK8s from before Calico.", SCOPE).wherever(too_old),
         Finding::new(
             Code::Unsupported,

@@ -28,7 +28,7 @@ pub(super) struct Survey<'s> {
     pub services: Vec<(IpNet, Place)>,
     /// The pool of the new range, if someone has made it.
     pub new_pool: Option<Pool<'s>>,
-    /// The pools to retire, enabled ones first.
+    /// The pools to retire, those in use first.
     pub old_pools: Vec<Pool<'s>>,
     /// Pools of the same family that the plan leaves alone.
     pub other_pools: Vec<Pool<'s>>,
@@ -38,6 +38,10 @@ pub(super) struct Survey<'s> {
     pub stale: BTreeSet<IpNet>,
     /// The old pools, and wherever else a pod, tunnel or block lies outside every pool.
     pub ranges: Move,
+    /// Networks outside the cluster that the nodes or the intent name. Known once the address space is.
+    pub outside: Vec<IpNet>,
+    /// Whether a pod serves the cluster's DNS.
+    pub has_dns: bool,
     /// The pods with an address to leave.
     pub pods: Vec<(&'s Object, Pod)>,
     /// How many pods have an address from the pod network.
@@ -70,6 +74,8 @@ impl<'s> Survey<'s> {
             old: change.previous.iter().copied().collect(),
             stale: BTreeSet::new(),
             ranges: Move { old: Vec::new(), new },
+            outside: Vec::new(),
+            has_dns: false,
             pods: Vec::new(),
             pod_count: 0,
         };
@@ -147,15 +153,20 @@ impl<'s> Survey<'s> {
         self.new_pool = pools.iter().position(is_new).map(|index| pools.remove(index));
 
         let is_only = self.new_pool.is_none() && pools.iter().filter(|pool| !pool.is_for_load_balancers()).count() == 1;
-        let touches =
-            |ranges: &BTreeSet<IpNet>, pool: &Pool<'_>| ranges.iter().any(|&range| cidr::overlaps(range, pool.range));
         let is_old = |pool: &Pool<'_>| {
-            let named = pool.is_default() || self.new_pool.as_ref().is_some_and(|new| new.replaces(pool));
-            let hinted = touches(&self.stale, pool) && !pool.is_enabled();
-            !pool.is_for_load_balancers() && (is_only || named || hinted || touches(&self.old, pool))
+            let touches = |range: &IpNet| cidr::overlaps(*range, pool.range);
+            let named = pool.is_default()
+                || self.new_pool.as_ref().is_some_and(|new| new.replaces(pool))
+                || self.change.previous.iter().any(touches);
+            // A disabled pool that is only part of an old range may be there to turn NAT off for a network outside.
+            let shown = match pool.is_in_use() {
+                true => self.old.iter().any(touches),
+                false => self.old.contains(&pool.range) || self.stale.contains(&pool.range),
+            };
+            !pool.is_for_load_balancers() && (is_only || named || shown)
         };
         (self.old_pools, self.other_pools) = pools.into_iter().partition(is_old);
-        self.old_pools.sort_by_key(|pool| !pool.is_enabled());
+        self.old_pools.sort_by_key(|pool| (!pool.is_in_use(), !pool.is_enabled()));
 
         // A setting that reaches into the Services or another pool says nothing about where pods were.
         let taken: Vec<IpNet> = self
@@ -187,6 +198,7 @@ impl<'s> Survey<'s> {
             let pod: Pod = object.read()?;
             let addresses = pod.addresses();
             self.pod_count += usize::from(!addresses.is_empty());
+            self.has_dns |= pod.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
             if !calico::bypasses_pools(&pod.metadata.annotations) {
                 occupied.extend(addresses.iter().map(|&address| IpNet::from(address)));
             }
@@ -225,7 +237,7 @@ impl<'s> Survey<'s> {
 
     /// Whether pods have yet to move, or have just moved. Otherwise only settings have drifted.
     pub(super) fn is_underway(&self) -> bool {
-        !self.old_pools.is_empty() || !self.pods.is_empty()
+        !self.ranges.old.is_empty()
     }
 
     /// The ranges that the cluster is leaving. Stale settings count only when nothing better shows.

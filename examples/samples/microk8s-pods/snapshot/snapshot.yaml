@@ -17,6 +17,7 @@ absent:
     - /etc/microk8s.yaml
     - /etc/ufw/user.rules
     - /var/snap/microk8s/current/var/lock/clustered.lock
+    - /var/snap/microk8s/current/var/lock/no-cert-reissue
   birch:
     - /etc/iptables/rules.v4
     - /etc/microk8s.yaml
