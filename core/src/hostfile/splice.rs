@@ -9,7 +9,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{env, flags};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::text;
 
 /// What an edit is about.
@@ -125,7 +125,16 @@ impl TextEdit {
             splices.push(Splice { line, before: before.to_owned(), after, place });
             line += before.matches('\n').count();
         }
-        Ok(Some(Self { setting, splices }))
+        let edit = Self { setting, splices };
+        let takes = |edit: &Self, from: &str, to: &str| {
+            Result::<_>::Ok(edit.fit(from)? == Fit::Before && edit.apply(from)? == to)
+        };
+        if takes(&edit, text, &edited)? && takes(&edit.reversed(), &edited, text)? {
+            return Ok(Some(edit));
+        }
+        let message =
+            "this setting is written so that an edit could not be taken back exactly; tidy it, on the node too";
+        Err(Error::new("setting-unclear", message).on_line(edit.splices[0].line))
     }
 
     pub(crate) fn reversed(&self) -> Self {
