@@ -166,7 +166,9 @@ impl<'a> Dump<'a> {
                     table = None;
                 }
                 (Some((table, _)), Some(rule)) => {
-                    let (chain, text) = rule.split_once(' ').unwrap_or((rule, ""));
+                    // Both parts stay slices of the dump, an empty one too, since edits go by their place in it.
+                    let (chain, text) = rule.split_at(rule.find(' ').unwrap_or(rule.len()));
+                    let text = text.trim_start();
                     dump.rules.push(Rule { table, chain, line: line.number, text, span: line.start..line.next });
                 }
                 _ => return Err(fault("this line is not output of iptables-save", line.number)),
@@ -246,6 +248,13 @@ mod tests {
         assert_eq!(backend("iptables-save v1.6.1"), Some(Backend::Legacy));
         assert_eq!(backend("iptables-save v1.8.7"), None);
         assert!(Backend::of_dump("").is_err());
+    }
+
+    #[test]
+    fn a_rule_that_only_counts_packets_is_left_as_it_is() {
+        let text = "*nat\n-A KUBE-X\n-A KUBE-X -s 10.1.0.0/16\nCOMMIT\n";
+        let (from, to) = ("10.1.0.0/16".parse().unwrap(), "10.2.0.0/16".parse().unwrap());
+        assert_eq!(Dump::parse(text).unwrap().rewritten("KUBE-", from, to), text.replace("10.1.", "10.2."));
     }
 
     #[test]
