@@ -1,14 +1,40 @@
-.PHONY: test test-live lint
+.PHONY: test test-live test-corpus lint bench compare fuzz
+
+TEST = cargo test --workspace --exclude kuberefit-benches --locked
+FUZZ = --manifest-path core/fuzz/Cargo.toml
+FUZZ_SECONDS = 300
 
 # Needs only Rust.
 test:
-	cargo test --workspace --locked
+	$(TEST)
 
-# Needs root and both iptables backends. Rules change only inside throwaway network namespaces.
+# Needs kubectl, root and both iptables backends. Rules change only inside throwaway network namespaces.
 test-live:
-	cargo test --workspace --locked --test iptables -- --ignored
+	$(TEST) --test it -- --ignored kubectl::
+	$(TEST) --test iptables -- --ignored
+
+# Needs ../shared/data.
+test-corpus:
+	$(TEST) --test it -- --ignored corpus::
 
 lint:
 	cargo fmt --all --check
+	cargo fmt $(FUZZ) --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
-	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --no-deps --locked
+	cargo clippy $(FUZZ) -- --deny warnings
+	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --lib --no-deps --locked
+
+bench:
+	cargo bench --bench patch
+
+# Needs Mike Farah's yq, on PATH or in YQ. MANIFEST names a Calico manifest to use in place of the made-up one.
+compare:
+	cargo build --release --example patch --bins
+	cargo run --release --quiet --bin compare -- $(MANIFEST)
+
+# Needs cargo-fuzz.
+fuzz:
+	cd core && for target in $$(cargo fuzz list); do \
+		RUSTC_BOOTSTRAP=1 cargo fuzz run --sanitizer none $$target -- \
+			-dict=fuzz/words.dict -max_len=1024 -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done

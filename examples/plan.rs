@@ -1,8 +1,9 @@
 //! Prints the plan for a snapshot and an intent.
 
+mod common;
+
 use std::error::Error;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -37,41 +38,29 @@ struct Arguments {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    run(Arguments::parse()).await.unwrap_or_else(|error| {
-        eprintln!("error: {error}");
-        ExitCode::FAILURE
-    })
+    common::exit(run(Arguments::parse()).await)
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/microk8s-pods");
-    let intent = read_intent(&arguments.intent.unwrap_or(sample.join("intent.yaml")))?;
+    let intent =
+        common::read(&arguments.intent.unwrap_or(sample.join("intent.yaml")), Intent::MAX_BYTES, Intent::from_slice)?;
     let snapshot = kuberefit_runner::load(arguments.snapshot.unwrap_or(sample.join("snapshot"))).await?;
     let plan = kuberefit::plan(&snapshot, &intent)?;
 
     if let Some(folder) = arguments.simulate.filter(|_| !plan.is_blocked()) {
         kuberefit_runner::save(&plan.simulate(&snapshot)?, folder).await?;
     }
-    let printed = match (arguments.json, arguments.markdown) {
-        (true, _) => io::stdout().write_all(plan.to_json().as_bytes()),
-        (_, true) => io::stdout().write_all(plan.to_markdown().as_bytes()),
+    match (arguments.json, arguments.markdown) {
+        (true, _) => common::print(io::stdout(), &plan.to_json())?,
+        (_, true) => common::print(io::stdout(), &plan.to_markdown())?,
         // This stream drops the colours unless it is a terminal.
-        _ => anstream::stdout().write_all(plan.to_ansi().as_bytes()),
-    };
-    // A reader such as `head` may leave early.
-    printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+        _ => common::print(anstream::stdout(), &plan.to_ansi())?,
+    }
 
     Ok(ExitCode::from(match (plan.is_blocked(), arguments.check && !plan.is_empty()) {
         (true, _) => 3,
         (_, true) => 4,
         _ => 0,
     }))
-}
-
-fn read_intent(path: &Path) -> Result<Intent, Box<dyn Error>> {
-    let mut bytes = Vec::new();
-    // One byte past the limit is enough to have a huge file refused.
-    let read = File::open(path).and_then(|file| file.take(Intent::MAX_BYTES + 1).read_to_end(&mut bytes));
-    read.map_err(|error| format!("{}: {error}", path.display()))?;
-    Ok(Intent::from_slice(&bytes).map_err(|error| error.in_file(path.display().to_string()))?)
 }

@@ -24,7 +24,7 @@ mod text;
 // Transforms
 pub mod cidr;
 mod hostfile;
-mod manifest;
+pub mod manifest;
 
 // Model
 mod intent;

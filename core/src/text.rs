@@ -18,21 +18,25 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
 }
 
 /// The text of a file that is edited in place, where no byte may change on the way in.
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
+    std::str::from_utf8(bytes).map_err(|error| {
+        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+        Error::new("not-text", "this is not UTF-8, which a file must be to be edited in place; save it so")
+            .on_line(line)
+    })
+}
+
+/// Like [`utf8`], for a file that a node's own programs read.
 pub(crate) fn verbatim(bytes: &[u8]) -> Result<&str> {
-    let fault = match std::str::from_utf8(bytes) {
-        Ok(text) if !text.contains('\n') && text.trim_end().contains('\r') => {
-            let advice = "lines end in a lone CR, so the node reads this as one line; save it with LF line endings";
-            return Err(Error::new("not-text", advice).on_line(1));
+    let text = utf8(bytes)?;
+    let (at, advice) = match text.find('\0') {
+        Some(at) => (at, "this is not text; copy the file from its node byte for byte"),
+        None if !text.contains('\n') && text.trim_end().contains('\r') => {
+            (0, "lines end in a lone CR, so the node reads this as one line; save it with LF line endings")
         }
-        Ok(text) => match text.find('\0') {
-            None => return Ok(text),
-            Some(at) => at,
-        },
-        Err(error) => error.valid_up_to(),
+        None => return Ok(text),
     };
-    let line = 1 + bytes[..fault].iter().filter(|&&byte| byte == b'\n').count();
-    let advice = "this is not UTF-8 text; copy the file from its node byte for byte, or mend it there";
-    Err(Error::new("not-text", advice).on_line(line))
+    Err(Error::new("not-text", advice).on_line(line_at(text, at)))
 }
 
 pub(crate) fn check_size(size: usize, limit: usize, what: &str) -> Result<()> {

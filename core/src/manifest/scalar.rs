@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Number, Value};
 
 /// The value of a scalar. `tag` is the name of a core tag, such as `int`.
@@ -12,6 +13,11 @@ pub(super) fn read(text: &str, plain: bool, tag: Option<&str>) -> Result<Value, 
         Some("bool") => Value::is_boolean,
         Some("int") => |value| value.is_i64() || value.is_u64(),
         Some("float") => Value::is_number,
+        Some("binary") => {
+            let bytes =
+                BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "the value is not base64")?;
+            return Ok(String::from_utf8_lossy(&bytes).into());
+        }
         _ => return Ok(text.into()),
     };
     Some(resolve(text)?).filter(fits).ok_or("the value is not of the type that its tag names")
@@ -78,6 +84,29 @@ pub(super) fn is_safe_plain(text: &str) -> bool {
     let is_address = dotted.split('.').count() > 2 && dotted.split('.').all(digits) && digits(length);
     let units = ["m", "s", "h", "Ki", "Mi", "Gi", "Ti"];
     is_address || units.iter().any(|unit| text.strip_suffix(unit).is_some_and(digits))
+}
+
+/// Like [`is_safe_plain`], but as far as the rules allow: for a string that takes the place of a plain one.
+pub(super) fn can_stay_plain(text: &str, in_flow: bool) -> bool {
+    let is_option =
+        text.starts_with('-') && text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_alphabetic());
+    // Other readers see dates, times and numbers where kubectl sees a string.
+    let looks_numeric = text.starts_with(|c: char| c.is_ascii_digit() || "+.".contains(c))
+        && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._: xoTtZ".contains(c));
+    is_safe_plain(text)
+        || (resolve(text).is_ok_and(|value| value.is_string())
+            && (is_option && !text.starts_with("---") || !text.starts_with(|c| "-?:,[]{}#&*!|>'\"%@`=<".contains(c)))
+            && !looks_numeric
+            && text == text.trim()
+            && !text.ends_with(':')
+            && !text.starts_with("...")
+            && !text.contains(": ")
+            && !text.contains(" #")
+            && !text.contains(|c| needs_escape(c) || (in_flow && ",[]{}?".contains(c))))
+}
+
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
 /// Whether a character has to be escaped: kubectl refuses it, or breaks the line there.

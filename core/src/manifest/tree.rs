@@ -11,6 +11,10 @@ use crate::error::{Error, Result};
 /// Nodes in the order of the text, so that a tree is one allocation.
 pub(crate) struct Document<'a> {
     pub(super) source: &'a str,
+    /// Its part of the source, with the comments and markers around it. This parses alone.
+    pub(super) span: Range<usize>,
+    /// Where its content may start: past a `---`.
+    pub(super) body: usize,
     pub(super) entries: Vec<Entry<'a>>,
 }
 
@@ -20,12 +24,14 @@ pub(super) struct Entry<'a> {
     pub line: usize,
     /// The first entry that is not inside this one.
     pub next: usize,
+    /// How many of an anchor and a tag stand before it.
+    pub properties: u8,
 }
 
 pub(super) enum Shape<'a> {
     Scalar { text: Cow<'a, str>, style: Style, tag: Option<Box<str>> },
-    List,
-    Map,
+    List { flow: bool },
+    Map { flow: bool },
     Alias(usize),
 }
 
@@ -34,7 +40,10 @@ pub(super) enum Style {
     Plain,
     Single,
     Double,
-    Block,
+    /// `|` or `>`. The span starts at that header.
+    Block {
+        indent: u32,
+    },
 }
 
 impl Document<'_> {
@@ -54,7 +63,7 @@ impl Document<'_> {
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'d> {
     document: &'d Document<'d>,
-    index: usize,
+    pub(super) index: usize,
 }
 
 impl<'d> Node<'d> {
@@ -74,7 +83,7 @@ impl<'d> Node<'d> {
         }
     }
 
-    fn children(self) -> impl Iterator<Item = Node<'d>> {
+    pub(super) fn children(self) -> impl Iterator<Item = Node<'d>> {
         let Self { document, index } = self.target();
         let inside = move |child: usize| (child < document.entries[index].next).then(|| document.node(child));
         std::iter::successors(inside(index + 1), move |child| inside(child.entry().next))
@@ -89,19 +98,19 @@ impl<'d> Node<'d> {
     }
 
     pub(crate) fn items(self) -> Option<impl Iterator<Item = Node<'d>>> {
-        matches!(self.target().entry().shape, Shape::List).then(|| self.children())
+        matches!(self.target().entry().shape, Shape::List { .. }).then(|| self.children())
     }
 
     /// A mapping's keys and values as written: duplicates and merge keys too.
     pub(crate) fn pairs(self) -> Option<impl Iterator<Item = (Node<'d>, Node<'d>)>> {
         let mut children = self.children();
         let pairs = std::iter::from_fn(move || children.next().zip(children.next()));
-        matches!(self.target().entry().shape, Shape::Map).then_some(pairs)
+        matches!(self.target().entry().shape, Shape::Map { .. }).then_some(pairs)
     }
 
     /// Visits a mapping's keys, merged ones too, in an order in which the last of equal keys wins.
     /// As in kubectl, a merge overrides the keys written before it.
-    fn visit(self, on_pair: &mut dyn FnMut(Cow<'d, str>, Node<'d>) -> Result<()>) -> Result<()> {
+    pub(super) fn visit(self, on_pair: &mut dyn FnMut(Cow<'d, str>, Node<'d>) -> Result<()>) -> Result<()> {
         let pairs = self.pairs().ok_or_else(|| self.fault("a merge key needs a mapping or a list of mappings"))?;
         for (key, value) in pairs {
             if !key.is_merge_key() {
@@ -114,11 +123,11 @@ impl<'d> Node<'d> {
         Ok(())
     }
 
-    fn is_merge_key(self) -> bool {
+    pub(super) fn is_merge_key(self) -> bool {
         matches!(&self.entry().shape, Shape::Scalar { text, style: Style::Plain, tag: None } if text == "<<")
     }
 
-    fn key(self) -> Result<Cow<'d, str>> {
+    pub(super) fn key(self) -> Result<Cow<'d, str>> {
         match (self.text(), self.value()?) {
             (Some(text), Value::String(_)) => Ok(text.into()),
             (_, value @ (Value::Bool(_) | Value::Number(_))) => Ok(value.to_string().into()),
@@ -146,8 +155,8 @@ impl<'d> Node<'d> {
             Shape::Scalar { text, style, tag } => {
                 scalar::read(text, *style == Style::Plain, tag.as_deref()).map_err(|cause| self.fault(cause))
             }
-            Shape::List => self.children().map(Node::value).collect(),
-            Shape::Map => {
+            Shape::List { .. } => self.children().map(Node::value).collect(),
+            Shape::Map { .. } => {
                 let mut map = Map::new();
                 self.visit(&mut |key, value| {
                     map.insert(key.into_owned(), value.value()?);
@@ -158,9 +167,22 @@ impl<'d> Node<'d> {
         }
     }
 
-    /// The text that the node was read from.
-    pub(super) fn written(self) -> &'d str {
-        &self.document.source[self.entry().span.clone()]
+    /// Whether it is a collection in brackets or braces.
+    pub(super) fn is_flow(self) -> bool {
+        matches!(self.entry().shape, Shape::List { flow: true } | Shape::Map { flow: true })
+    }
+
+    /// Whether it is a collection that indentation holds together.
+    pub(super) fn is_block(self) -> bool {
+        matches!(self.entry().shape, Shape::List { flow: false } | Shape::Map { flow: false })
+    }
+
+    /// A scalar's style.
+    pub(super) fn style(self) -> Option<Style> {
+        match self.entry().shape {
+            Shape::Scalar { style, .. } => Some(style),
+            _ => None,
+        }
     }
 
     fn fault(self, cause: &str) -> Error {

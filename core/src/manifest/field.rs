@@ -1,11 +1,11 @@
-//! Replaces one string in a YAML or JSON text.
+//! Finds and replaces one string in a YAML or JSON text, for a plan's steps.
 
 use serde::{Deserialize, Serialize};
 
 use super::parse::Reader;
 use super::path::FieldPath;
-use super::scalar;
-use super::tree::{Document, Node, Shape, Style};
+use super::rewrite::rewrite;
+use super::tree::{Document, Node};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -26,7 +26,7 @@ impl Selector {
 
 /// The one document that a selector chooses. With no selector, the text's only document.
 /// The whole text is read, so a fault anywhere in it is an error.
-fn select<'a>(text: &'a str, selector: Option<&Selector>) -> Result<Option<Document<'a>>> {
+pub(super) fn select<'a>(text: &'a str, selector: Option<&Selector>) -> Result<Option<Document<'a>>> {
     let mut reader = Reader::new(text);
     let mut found: Option<Document<'a>> = None;
     while let Some(document) = reader.next_document()? {
@@ -57,30 +57,9 @@ pub(crate) fn find_string(
 pub(crate) fn set_string(text: &str, selector: Option<&Selector>, path: &FieldPath, new: &str) -> Result<String> {
     let missing = || Error::new("manifest-no-field", format!("there is no value at {path}"));
     let document = select(text, selector)?.ok_or_else(missing)?;
-    let node = path.node(document.root()).filter(|node| node.text().is_some()).ok_or_else(missing)?;
-    let edited = text::splice(text, [(text::span_of(text, node.written().trim()), spelling(node, new))]);
-
-    let mut intended = document.root().value()?;
-    path.set(&mut intended, Some(new.into())).ok_or_else(missing)?;
-    let reread = select(&edited, selector).ok().flatten();
-    if reread.is_some_and(|document| document.root().value() == Ok(intended)) {
-        return Ok(edited);
-    }
-    let message = format!("{path} cannot change alone, as when an alias shares it; write it as a plain value");
-    Err(Error::new("manifest-unsafe-edit", message).on_line(node.line()))
-}
-
-fn spelling(node: Node<'_>, new: &str) -> String {
-    let style = match node.entry().shape {
-        Shape::Scalar { style, .. } => style,
-        _ => Style::Plain,
-    };
-    match style {
-        Style::Block => new.trim().to_owned(),
-        Style::Plain if scalar::is_safe_plain(new) => new.to_owned(),
-        Style::Single if !new.contains(scalar::needs_escape) => format!("'{}'", new.replace('\'', "''")),
-        _ => scalar::double_quoted(new),
-    }
+    path.node(document.root()).and_then(Node::text).ok_or_else(missing)?;
+    let change = rewrite(&document, |value| path.set(value, Some(new.into())).ok_or_else(missing))?;
+    Ok(text::splice(text, change))
 }
 
 #[cfg(test)]
@@ -120,7 +99,7 @@ mod tests {
     fn an_alias_is_replaced_but_a_shared_anchor_is_refused() {
         assert_eq!(set("a: &x old\nb: *x\n", "b", "new").unwrap(), "a: &x old\nb: new\n");
         assert_eq!(set("a: &x old\nb: *x\n", "a", "new").unwrap_err().code(), "manifest-unsafe-edit");
-        assert_eq!(set("a: &x {c: old}\nb: *x\n", "b.c", "new").unwrap_err().code(), "manifest-unsafe-edit");
+        assert_eq!(set("a: &x {c: old}\nb: *x\n", "b.c", "new").unwrap(), "a: &x {c: old}\nb:\n  c: new\n");
     }
 
     #[test]

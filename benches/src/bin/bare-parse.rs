@@ -1,0 +1,7 @@
+//! The floor: reads a file and parses it once.
+
+fn main() -> std::io::Result<()> {
+    let text = std::fs::read_to_string(std::env::args().nth(1).unwrap_or_default())?;
+    println!("{}", kuberefit_benches::bare_parse(&text));
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! YAML or JSON that is held inside a string, such as a ConfigMap's file or a chart's values.
+
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::manifest::field::select;
+use crate::manifest::rewrite::{fresh, rewrite};
+use crate::text;
+
+/// How many strings within strings a patch may enter.
+const MAX_LEVELS: u8 = 8;
+
+/// Where in a document a patch is at work.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    /// In a Kubernetes object, a schema fixes each field's type, so a string never turns into a mapping.
+    is_object: bool,
+    level: u8,
+}
+
+impl Scope {
+    pub(super) fn top(is_object: bool) -> Self {
+        Self { is_object, level: 0 }
+    }
+
+    /// Whether a mapping that is merged onto this string is meant for what the string holds.
+    /// Otherwise it takes the string's place, as RFC 7386 says.
+    pub(super) fn enters(self, text: &str) -> bool {
+        let is_file = text.contains('\n') || text.trim_start().starts_with('{');
+        let holds_mapping = || {
+            select(text, None).is_ok_and(|document| document.is_some_and(|document| document.root().pairs().is_some()))
+        };
+        if self.is_object { is_file || text.is_empty() || holds_mapping() } else { is_file && holds_mapping() }
+    }
+
+    /// Changes the mapping or list that a string holds. `name` is where the string is.
+    pub(super) fn edit(
+        self,
+        text: &mut String,
+        name: &str,
+        change: impl FnOnce(&mut Value, Self) -> Result<()>,
+    ) -> Result<()> {
+        let inner = Self { is_object: false, level: self.level + 1 };
+        if inner.level > MAX_LEVELS {
+            return Err(Error::new(
+                "too-deep",
+                format!("a patch may enter at most {MAX_LEVELS} strings within strings"),
+            ));
+        }
+        let edit = || match select(text, None)? {
+            Some(document) if document.root().text().is_some() => {
+                Err(Error::new("patch-failed", "it holds no YAML or JSON mapping; set the whole string instead"))
+            }
+            Some(document) => Ok(text::splice(text, rewrite(&document, |value| change(value, inner))?)),
+            None => {
+                let mut value = Value::Object(Default::default());
+                change(&mut value, inner)?;
+                let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+                Ok(if value.as_object().is_some_and(|map| map.is_empty()) {
+                    text.clone()
+                } else {
+                    format!("{text}{gap}{}", fresh(&value)?)
+                })
+            }
+        };
+        *text = edit().map_err(|error| Error::new(error.code(), format!("in the string at {name}, {error}")))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! Real manifests and the YAML test suite, which are kept outside this repository.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use kuberefit::manifest::{Patch, PatchType, patch};
+use serde_json::{Value, json};
+
+const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data");
+
+fn operations(list: Value) -> Patch {
+    Patch::new(PatchType::Json, &list).unwrap()
+}
+
+#[test]
+#[ignore = "needs ../shared/data; run `make test-corpus`"]
+fn real_manifests_survive_an_empty_patch_and_a_key_that_comes_and_goes() {
+    let paths = fs::read_dir(format!("{DATA}/manifests")).unwrap().map(|entry| entry.unwrap().path());
+    let paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|end| end == "yaml")).collect();
+    assert!(paths.len() > 40);
+    let merge = |change| Patch::new(PatchType::Strategic, &change).unwrap();
+    for path in paths {
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(patch(&text, &merge(json!({}))).unwrap() == text, "{path:?}");
+        let added = patch(&text, &merge(json!({"zz": {"a": ["on"]}}))).unwrap();
+        assert!(added != text && patch(added, &merge(json!({"zz": null}))).unwrap() == text, "{path:?}");
+    }
+}
+
+/// The documents of a valid stream, each as a text of its own.
+fn documents(stream: &str) -> Vec<String> {
+    let (mut parts, mut has_content) = (vec![String::new()], false);
+    for line in stream.split_inclusive('\n') {
+        let is_marker = |marker| {
+            line.strip_prefix(marker).is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n']))
+        };
+        if is_marker("---") && has_content {
+            parts.push(String::new());
+        }
+        *parts.last_mut().unwrap() += line;
+        has_content =
+            !is_marker("...") && (has_content || !(line.trim().is_empty() || line.trim().starts_with(['#', '%'])));
+        parts.extend(is_marker("...").then(String::new));
+    }
+    parts.retain(|part| patch(part, &operations(json!([]))).is_ok());
+    parts
+}
+
+fn outcome(case: &Value) -> String {
+    let yaml = case["yaml"].as_str().unwrap();
+    let read = patch(yaml, &operations(json!([]))).map_err(|error| error.code());
+    match (case["error"] == true, read) {
+        (true, Err(code)) if code != "patch-no-target" => return "invalid, refused".into(),
+        (true, _) => return "invalid, accepted".into(),
+        (false, Err(code)) if code != "patch-no-target" => return format!("valid, refused as {code}"),
+        (false, _) => {}
+    }
+    let Some(json) = case["json"].as_str() else { return "valid, read, with no JSON to compare".into() };
+    let wanted: Vec<Value> = serde_json::Deserializer::from_str(json)
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|value: &Value| !value.is_null())
+        .collect();
+    let documents = documents(yaml);
+    let holds = |(text, value): (&String, &Value)| {
+        patch(text, &operations(json!([{"op": "test", "path": "", "value": value}]))).is_ok()
+    };
+    if documents.len() == wanted.len() && documents.iter().zip(&wanted).all(holds) {
+        "valid, read right"
+    } else {
+        "valid, read otherwise"
+    }
+    .into()
+}
+
+#[test]
+#[ignore = "needs ../shared/data; run `make test-corpus`"]
+fn the_yaml_test_suite_gives_the_counts_in_the_manual() {
+    let mut outcomes: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for line in fs::read_to_string(format!("{DATA}/yaml-test-suite/cases.jsonl")).unwrap().lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        outcomes.entry(outcome(&case)).or_default().push(case["id"].as_str().unwrap().to_owned());
+    }
+    let row = |(outcome, ids): (&String, &Vec<String>)| {
+        let is_exception = outcome.ends_with("accepted") || outcome.ends_with("otherwise");
+        format!("| {outcome} | {} | {}", ids.len(), if is_exception { ids.join(", ") } else { String::new() })
+    };
+    let rows: Vec<String> = outcomes.iter().map(row).collect();
+    assert!(rows.iter().all(|row| include_str!("../../../docs/patch.md").contains(row)), "{rows:#?}");
+}
