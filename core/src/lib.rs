@@ -3,6 +3,8 @@
 //! Everything here is a pure function: this crate reads no file, clock or
 //! network, and equal inputs give equal bytes. `kuberefit-runner` does the I/O.
 //!
+//! [`manifest`] and [`cidr`] are useful on their own.
+//!
 //! # Example
 //!
 //! ```

@@ -13,7 +13,7 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 
 /// CPU time in milliseconds, and peak memory in bytes.
 fn run(command: &mut Command, out: &Path) -> Outcome<(f64, u64)> {
-    let mut child = command.stdout(File::create(out)?).spawn().map_err(|error| format!("{command:?}: {error}"))?;
+    let child = command.stdout(File::create(out)?).spawn().map_err(|error| format!("{command:?}: {error}"))?;
     let done = child.wait4()?;
     if !done.status.success() {
         return Err(format!("{command:?} failed").into());

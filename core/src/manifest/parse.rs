@@ -104,7 +104,10 @@ impl<'a> Reader<'a> {
                     {
                         return Err(fault("yaml-ambiguous", misread("put it in quotes, or a space after its colon")));
                     }
-                    let (is_tagged, tag) = (tag.is_some(), tag.map(|tag| tag.core_suffix().unwrap_or("str").into()));
+                    let (is_tagged, tag) = (
+                        tag.is_some(),
+                        tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or("str".into()).into()),
+                    );
                     push(Shape::Scalar { text, style, tag }, at, anchor_id, is_tagged);
                     (index, anchor_id, size)
                 }

@@ -106,6 +106,12 @@ fn a_plan_from_a_simulated_snapshot_says_so_after_a_round_trip() {
 }
 
 #[test]
+fn an_alias_bomb_never_reaches_the_reader_of_the_snapshots_own_records() {
+    let bomb = format!("format: 1\napis: &a [{}]\nlisted: [{}]", "x,".repeat(5000), "*a,".repeat(5000));
+    assert_eq!(Snapshot::from_files([("snapshot.yaml", bomb)]).unwrap_err().code(), "too-large");
+}
+
+#[test]
 fn paths_outside_the_folder_and_oversized_files_are_refused() {
     let code =
         |path: &str, size: usize| Snapshot::from_files([(path, vec![b'#'; size])]).err().map(|error| error.code());
