@@ -58,7 +58,7 @@ pub(crate) fn set_string(text: &str, selector: Option<&Selector>, path: &FieldPa
     let missing = || Error::new("manifest-no-field", format!("there is no value at {path}"));
     let document = select(text, selector)?.ok_or_else(missing)?;
     path.node(document.root()).and_then(Node::text).ok_or_else(missing)?;
-    let change = rewrite(&document, |value| path.set(value, Some(new.into())).ok_or_else(missing))?;
+    let change = rewrite(&document, |value, _| path.set(value, Some(new.into())).ok_or_else(missing))?;
     Ok(text::splice(text, change))
 }
 

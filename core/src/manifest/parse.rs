@@ -65,7 +65,8 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self, mut on_item: Option<OnItem<'_>>) -> Result<Option<Document<'a>>> {
-        let mut document = Document { source: self.source, span: 0..0, body: self.read_to, entries: Vec::new() };
+        let mut document =
+            Document { source: self.source, span: 0..0, body: self.read_to, has_anchors: false, entries: Vec::new() };
         let mut open: Vec<Open> = Vec::new();
         let mut anchors: HashMap<usize, (usize, Size)> = HashMap::new();
         let mut last_anchored = 0;
@@ -156,7 +157,9 @@ impl<'a> Reader<'a> {
                 }
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                     let Some(done) = open.pop() else { continue };
-                    document.entries[done.index].next = index;
+                    let entry = &mut document.entries[done.index];
+                    (entry.next, entry.span.end) =
+                        (index, if done.flow { bytes(&span).end } else { bytes(&span).start });
                     (done.index, done.anchor, done.size)
                 }
                 Event::DocumentStart { explicit, .. } => {
@@ -164,7 +167,9 @@ impl<'a> Reader<'a> {
                     continue;
                 }
                 Event::DocumentEnd { explicit, .. } => {
-                    let end = if explicit { bytes(&span).end } else { bytes(&span).start };
+                    // The parser may stop short of the comments that follow, which an edit could swallow.
+                    let end = next_token(self.source, if explicit { bytes(&span).end } else { bytes(&span).start });
+                    let end = if explicit && end < self.source.len() { bytes(&span).end } else { end };
                     document.span = std::mem::replace(&mut self.read_to, end)..end;
                     check_line_breaks(&document)?;
                     if !document.is_blank() {
@@ -178,6 +183,7 @@ impl<'a> Reader<'a> {
             };
             if anchor != 0 {
                 anchors.insert(anchor, (index, size));
+                document.has_anchors = true;
                 last_anchored = last_anchored.max(index);
             }
             let Some(parent) = open.last_mut() else { continue };
@@ -225,6 +231,18 @@ fn check_line_breaks(document: &Document<'_>) -> Result<()> {
             Err(error.on_line(text::line_at(document.source, document.span.start + at)))
         }
         None => Ok(()),
+    }
+}
+
+/// Past white space and comments.
+pub(super) fn next_token(source: &str, at: usize) -> usize {
+    let mut rest = source.get(at..).unwrap_or_default();
+    loop {
+        rest = rest.trim_start_matches([' ', '\t', '\n', '\r', '\u{feff}']);
+        if !rest.starts_with('#') {
+            return source.len() - rest.len();
+        }
+        rest = rest.trim_start_matches(|c| c != '\n' && c != '\r');
     }
 }
 

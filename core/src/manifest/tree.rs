@@ -15,6 +15,7 @@ pub(crate) struct Document<'a> {
     pub(super) span: Range<usize>,
     /// Where its content may start: past a `---`.
     pub(super) body: usize,
+    pub(super) has_anchors: bool,
     pub(super) entries: Vec<Entry<'a>>,
 }
 

@@ -44,7 +44,7 @@ impl Page {
         }
     }
 
-    /// Every scalar differs, so there is one right answer to which item was removed.
+    /// Every scalar differs, so that a lost line cannot pass for another.
     fn leaf(&mut self, dice: u8, block: Option<usize>, pointer: &str) -> Value {
         self.count += 1;
         let n = self.count;
@@ -235,10 +235,8 @@ proptest! {
         let is_inside = |pointer: &String| pointer == path || pointer.starts_with(&format!("{path}/"));
         // The parent's own line may hold the place, or its `{}`. The entry after a removed first one moves up to its dash.
         let is_second = |pointer: &String| path.ends_with('0') && *pointer == format!("{}1", &path[..path.len() - 1]);
-        // Items that are equal can only be empty ones, and then either may be the one that goes.
-        let has_twins = old.pointer(parent).and_then(Value::as_array).is_some_and(|items| (1..items.len()).any(|i| items[..i].contains(&items[i])) || items.contains(&operations[0]["value"]));
         let mut rest = out.lines();
-        for (line, on_it) in page.lines.iter().filter(|(line, _)| !line.is_empty() && !has_twins) {
+        for (line, on_it) in page.lines.iter().filter(|(line, _)| !line.is_empty()) {
             if !on_it.iter().any(|pointer| is_inside(pointer) || pointer == parent || is_second(pointer)) {
                 // A comment that would fall into a block scalar is moved to the left.
                 let is_same = |kept: &str| kept == line || (on_it.is_empty() && kept.trim() == line.trim());
@@ -254,6 +252,20 @@ proptest! {
         let out = patch(&text, &Patch::new(PatchType::Json, &operations)?).map_err(|error| TestCaseError::fail(format!("{error}\n{text}\n{wanted}")))?;
         prop_assert_eq!(serde_yaml::from_str::<Value>(&out)?, wanted, "{}\n{}", text, out);
         prop_assert_eq!(out.matches("# above").count(), text.matches("# above").count(), "{}\n{}", text, out);
+    }
+
+    #[test]
+    fn an_item_of_a_list_takes_an_edit_without_disturbing_the_others(tree in tree(), choice in choice(), ends_line in any::<bool>()) {
+        let (page, old) = page(&tree);
+        let item = |name: &str| format!("- kind: {name}\n  top:\n    {}", saved(&page, false, false).replace('\n', "\n    "));
+        let text = format!("kind: List\nitems:\n{}\n{}\n{}{}", item("A"), item("B"), item("A"), if ends_line { "\n" } else { "" });
+        let mut new = old.clone();
+        let mut operations = edit(&mut new, &[choice]);
+        operations[0]["path"] = format!("/top{}", operations[0]["path"].as_str().unwrap()).into();
+        let out = patch(&text, &Patch::new(PatchType::Json, &operations)?.kind("A"))?;
+        let items = json!([{"kind": "A", "top": new}, {"kind": "B", "top": old}, {"kind": "A", "top": new}]);
+        prop_assert_eq!(&serde_yaml::from_str::<Value>(&out)?["items"], &items);
+        prop_assert!(out.contains(&item("B")));
     }
 
     #[test]

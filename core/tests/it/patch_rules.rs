@@ -119,7 +119,10 @@ fn a_fault_anywhere_is_an_error_with_its_place() {
         ("---\nb: [?a]\n", "yaml-ambiguous", "line 3"),
         ("---\nb: &x:y 1\n", "yaml-ambiguous", "line 3"),
         ("# a\u{2028}b: 1\n", "yaml-ambiguous", "line 2"),
+        ("---\nx\n# a\u{85}b\n", "yaml-ambiguous", "line 4"),
         ("b: &b 1\n---\nc: *b\n", "yaml-syntax", "line 4"),
+        ("data:\n  f: |\n    - hunter2\n", "patch-failed", "holds no YAML or JSON mapping"),
+        ("data:\n  f: '[1]'\n", "patch-failed", "holds no YAML or JSON mapping"),
         ("b: .inf\n", "yaml-value", "line 2"),
         ("data:\n  f: |\n    a: 1\n     b: hunter2\n", "yaml-syntax", "line 1: in the string at f, line 2"),
         ("data:\n  f: |\n    just\n    hunter2\n", "patch-failed", "holds no YAML or JSON mapping"),
@@ -152,4 +155,15 @@ fn a_patch_cannot_grow_a_document_without_bound() {
     let code = |change| patched(PatchType::Json, json!({"a": 1}), change).unwrap_err().code();
     assert_eq!(code(copies(|n| format!("/k{n}"))), "too-large");
     assert_eq!(code(copies(|_| "/a".into())), "too-deep");
+}
+
+#[test]
+fn only_the_objects_of_a_real_list_are_patched_as_items() {
+    check(
+        "kind: AllowList\nmetadata: {name: a}\nitems:\n- x\n",
+        "v: 1",
+        "kind: AllowList\nmetadata: {name: a}\nitems:\n- x\nv: 1\n",
+    );
+    check("kind: List\nitems:\n- null\n- a: 1\n", "v: 1", "kind: List\nitems:\n- null\n- a: 1\n  v: 1\n");
+    check("kind: List\nitems: []\n", "v: 1", "kind: List\nitems: []\n");
 }

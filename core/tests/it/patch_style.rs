@@ -115,6 +115,8 @@ fn a_removed_entry_takes_only_the_comments_on_its_own_lines() {
 fn a_comment_never_becomes_part_of_a_block_scalar() {
     check("a: |\n  x\nb:\n  # inside\n  c: 1\n", "b: null", "a: |\n  x\n# inside\n");
     check("a: x\n    # deep\nb: 1\n", "a: \"y\\nz\"", "a: \"y\\nz\"\n    # deep\nb: 1\n");
+    check("x # stays\n---\n", "{a: 1, b: \"y\\nz\"}", "a: 1\nb: |-\n  y\n  z\n# stays\n---\n");
+    check("a: |+\n  x\nb: 1\n\nc: 1\n", "b: null", "a: |+\n  x\nc: 1\n");
     check("a: |+\n  x\n\n", "b: 1", "a: |+\n  x\n\nb: 1\n");
     let add = Patch::from_slice(PatchType::Merge, b"b: 1").unwrap();
     assert_eq!(patch("a: |\n  x", &add).unwrap(), "a: |\n  x\nb: 1");
@@ -161,6 +163,8 @@ fn an_edit_through_an_alias_or_merge_changes_only_that_place() {
 
 #[test]
 fn an_edit_that_would_leak_through_an_anchor_is_refused_with_both_lines() {
+    let both = Patch::from_slice(PatchType::Merge, b"{a: 2, b: 3}").unwrap();
+    assert!(patch("a: &x 1\nb: *x\nc: *x\n", &both).unwrap_err().to_string().contains("alias on line 3"));
     for change in ["base: {x: 5}", "base: {y: 5}", "base: null"] {
         let error =
             patch("# c\nbase: &b\n  x: 1\nuse: *b\n", &Patch::from_slice(PatchType::Merge, change.as_bytes()).unwrap())
@@ -192,4 +196,64 @@ fn a_file_inside_a_string_is_edited_in_place() {
     check("{\"f\": \"a: 1\\n\\u003c: 2\\n\"}\n", "f: {a: 2}", "{\"f\": \"a: 2\\n\\u003c: 2\\n\"}\n");
     check("kind: X\nf: |\n  g: |\n    h: 1\n", "f: {g: {h: 2}}", "kind: X\nf: |\n  g: |\n    h: 2\n");
     check("kind: X\nf: |\n  # empty\n", "f: {h: 2}", "kind: X\nf: |\n  # empty\n  h: 2\n");
+}
+
+#[test]
+fn an_item_of_a_list_is_edited_in_the_lists_style() {
+    let change = "{kind: A, metadata: {name: x}, v: {w: [1]}}";
+    let block = "items:\n  # on x\n  - kind: A\n    metadata:\n      name: x\n@\n  # on z\n  - {kind: A}\nkind: List\n";
+    check(&block.replace('@', ""), change, &block.replace('@', "    v:\n      w:\n        - 1\n"));
+    let last = "kind: List\nitems:\n- kind: A\n  metadata: {name: x}\n";
+    check(last, change, &format!("{last}  v:\n    w:\n    - 1\n"));
+    let json = "{\n  \"items\": [\n    {\n      \"kind\": \"A\",\n      \"metadata\": {\"name\": \"x\"}@\n    }\n  ],\n  \"kind\": \"List\"\n}\n";
+    let added = ",\n      \"v\": {\n        \"w\": [\n          1\n        ]\n      }";
+    check(&json.replace('@', ""), change, &json.replace('@', added));
+    let shared = "kind: List\nitems:\n- {kind: B, v: &v {w: []}}\n- {kind: A, metadata: {name: x}, v: @}\n";
+    check(&shared.replace('@', "*v"), change, &shared.replace('@', "{w: [1]}"));
+}
+
+#[test]
+fn a_key_called_items_makes_no_list() {
+    check("items:\n- a: 1\n- a: 2\n", "[{op: replace, path: /items/1/a, value: 3}]", "items:\n- a: 1\n- a: 3\n");
+}
+
+#[test]
+fn a_json_patch_edits_the_very_items_that_it_names() {
+    let volume = "l:\n- name: old # why\n  secret:\n    name: s # vault\n    mode: 0400\n";
+    let renames = "[{op: replace, path: /l/0/name, value: new}, {op: replace, path: /l/0/secret/name, value: t}]";
+    check(volume, renames, &volume.replace("old", "new").replace(" s ", " t "));
+    check("l:\n- a # A\n- b # B\n", "[{op: remove, path: /l/0}, {op: replace, path: /l/0, value: c}]", "l:\n- c # B\n");
+    check(
+        "- 1 # A\n- 2 # B\n",
+        "[{op: replace, path: /0, value: 2}, {op: replace, path: /1, value: 3}]",
+        "- 2 # A\n- 3 # B\n",
+    );
+    check("l:\n- a # A\n- a # B\n", "[{op: remove, path: /l/0}]", "l:\n- a # B\n");
+    check("f: |\n  - a # A\n  - a # B\n", "[{op: remove, path: /f/0}]", "f: |\n  - a # B\n");
+    for list in ["kind: List\nitems:\n", "x: &x 1\nkind: List\nitems:\n"] {
+        check(
+            &format!("{list}- l:\n  - a # A\n  - a # B\n"),
+            "[{op: remove, path: /l/0}]",
+            &format!("{list}- l:\n  - a # B\n"),
+        );
+    }
+}
+
+#[test]
+fn comments_in_a_flow_collection_outlive_its_entries_and_move_with_them() {
+    check("a: [\n  # none yet\n]\n", "a: [q]", "# none yet\na:\n- q\n");
+    check("m:\n  a: {\n    # own\n    x: 1\n  }\n", "m: {a: {x: null}}", "m:\n  # own\n  a: {}\n");
+    check("l: [\n  a, # A\n  b, # B\n]\n", "l: [b, a]", "l: [\n  b, # B\n  a, # A\n]\n");
+    check("l: [\n  a, # A\n  b,\n  c # C\n]\n", "l: [b, c, a]", "l: [\n  b,\n  c, # C\n  a # A\n]\n");
+    check("{\"a\": 1,\n \"b\": 2}\n", "b: null", "{\"a\": 1}\n");
+    check("a: {x: }\n", "a: {b: 1}", "a: {x: , b: 1 }\n");
+}
+
+#[test]
+fn a_block_scalar_that_ends_an_embedded_file_has_no_final_newline() {
+    let file = |inner: &str| format!("kind: X\nf: |-\n  {}\n", inner.replace('\n', "\n  "));
+    let before = file("b: 1\na: |\n  x");
+    check(&before, "f: {a: x, b: 2}", &file("b: 2\na: |\n  x"));
+    check(&before, "f: {c: 1}", &file("b: 1\na: |-\n  x\nc: 1"));
+    check(&before, "f: {a: \"x\\n\"}", &file("b: 1\na: \"x\\n\""));
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::manifest::field::select;
-use crate::manifest::rewrite::{fresh, rewrite};
+use crate::manifest::rewrite::{Trace, ends_unclearly, fresh, rewrite};
 use crate::text;
 
 /// How many strings within strings a patch may enter.
@@ -26,11 +26,21 @@ impl Scope {
     /// Whether a mapping that is merged onto this string is meant for what the string holds.
     /// Otherwise it takes the string's place, as RFC 7386 says.
     pub(super) fn enters(self, text: &str) -> bool {
-        let is_file = text.contains('\n') || text.trim_start().starts_with('{');
+        let is_file = text.contains('\n') || text.trim_start().starts_with(['{', '[']);
         let holds_mapping = || {
             select(text, None).is_ok_and(|document| document.is_some_and(|document| document.root().pairs().is_some()))
         };
         if self.is_object { is_file || text.is_empty() || holds_mapping() } else { is_file && holds_mapping() }
+    }
+
+    /// Changes the mapping that a string holds.
+    pub(super) fn merge(
+        self,
+        text: &mut String,
+        name: &str,
+        change: impl FnOnce(&mut Value, Self) -> Result<()>,
+    ) -> Result<()> {
+        self.edit(text, name, |held, _, inner| if held.is_object() { change(held, inner) } else { Err(no_mapping()) })
     }
 
     /// Changes the mapping or list that a string holds. `name` is where the string is.
@@ -38,7 +48,7 @@ impl Scope {
         self,
         text: &mut String,
         name: &str,
-        change: impl FnOnce(&mut Value, Self) -> Result<()>,
+        change: impl FnOnce(&mut Value, &mut Trace, Self) -> Result<()>,
     ) -> Result<()> {
         let inner = Self { is_object: false, level: self.level + 1 };
         if inner.level > MAX_LEVELS {
@@ -48,13 +58,20 @@ impl Scope {
             ));
         }
         let edit = || match select(text, None)? {
-            Some(document) if document.root().text().is_some() => {
-                Err(Error::new("patch-failed", "it holds no YAML or JSON mapping; set the whole string instead"))
+            Some(document) if document.root().text().is_some() => Err(no_mapping()),
+            Some(document) if ends_unclearly(&document) => {
+                // kubectl adds a final newline to a file, but nothing adds one to a string. So this is a `|-`, and is edited as one.
+                let header = document.node(document.entries.len() - 1).entry().span.start;
+                let (mark, rest) = text[header..].split_at(1);
+                let (written, plain) = (&text[header..], format!("{mark}-{}", rest.strip_prefix('+').unwrap_or(rest)));
+                let edited =
+                    edit_document(&format!("{}{plain}", &text[..header]), |value, trace| change(value, trace, inner))?;
+                Ok(edited.strip_suffix(&plain).map_or_else(|| edited.clone(), |start| format!("{start}{written}")))
             }
-            Some(document) => Ok(text::splice(text, rewrite(&document, |value| change(value, inner))?)),
+            Some(document) => Ok(text::splice(text, rewrite(&document, |value, trace| change(value, trace, inner))?)),
             None => {
                 let mut value = Value::Object(Default::default());
-                change(&mut value, inner)?;
+                change(&mut value, &mut Trace::default(), inner)?;
                 let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
                 Ok(if value.as_object().is_some_and(|map| map.is_empty()) {
                     text.clone()
@@ -66,4 +83,12 @@ impl Scope {
         *text = edit().map_err(|error| Error::new(error.code(), format!("in the string at {name}, {error}")))?;
         Ok(())
     }
+}
+
+fn edit_document(text: &str, change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>) -> Result<String> {
+    Ok(text::splice(text, select(text, None)?.map(|document| rewrite(&document, change)).transpose()?.flatten()))
+}
+
+fn no_mapping() -> Error {
+    Error::new("patch-failed", "it holds no YAML or JSON mapping; set the whole string instead")
 }

@@ -16,7 +16,7 @@ pub(super) fn apply(target: &mut Value, patch: &Value, scope: Scope) -> Result<(
     for (key, change) in patch.iter().filter(|(_, change)| !change.is_null()) {
         match map.entry(key).or_insert(Value::Null) {
             Value::String(text) if change.is_object() && scope.enters(text) => {
-                scope.edit(text, key, |held, inner| apply(held, change, inner))?
+                scope.merge(text, key, |held, inner| apply(held, change, inner))?
             }
             held => apply(held, change, scope)?,
         }

@@ -1,19 +1,21 @@
 //! Applies a patch to the documents of a text that it selects.
 
 mod embedded;
+mod lists;
 mod merge;
 mod operations;
 mod schema;
 mod strategic;
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::parse::Reader;
-use super::rewrite::rewrite;
+use super::rewrite::{Trace, rewrite};
 use super::tree::Node;
 use crate::error::{Error, Result};
 use crate::text;
@@ -144,7 +146,7 @@ impl Patch {
     }
 
     /// `list` is the `apiVersion` and kind that a typed List gives its items.
-    fn apply(&self, object: &mut Value, list: (Option<&str>, Option<&str>)) -> Result<()> {
+    fn apply(&self, object: &mut Value, trace: &mut Trace, list: (Option<&str>, Option<&str>)) -> Result<()> {
         let kind = object["kind"].as_str().or(list.1);
         let scope = embedded::Scope::top(kind.is_some());
         match &self.body {
@@ -152,7 +154,7 @@ impl Patch {
                 strategic::apply(object, patch, schema::of(object["apiVersion"].as_str().or(list.0), kind), scope)
             }
             Body::Merge(patch) => merge::apply(object, patch, scope),
-            Body::Json(list) => operations::apply(object, list, scope),
+            Body::Json(list) => operations::apply(object, trace, list, scope),
         }
     }
 }
@@ -202,35 +204,86 @@ fn describe([kind, name, namespace]: &Names) -> String {
 pub fn patch(text: impl AsRef<[u8]>, patch: &Patch) -> Result<String> {
     text::check_size(text.as_ref().len(), MAX_BYTES as usize, "a manifest")?;
     let text = text::utf8(text.as_ref())?;
+    match run(text, patch, true)? {
+        Some(patched) => Ok(patched),
+        None => run(text, patch, false).map(Option::unwrap_or_default),
+    }
+}
+
+/// An object of a document, and where it is.
+struct Candidate {
+    names: Names,
+    line: usize,
+    is_mapping: bool,
+    /// Its own text, if it is a List's item that can be edited alone.
+    span: Option<Range<usize>>,
+}
+
+/// With `by_item`, no List is held whole, and the result is `None` if one has to be.
+fn run(text: &str, patch: &Patch, by_item: bool) -> Result<Option<String>> {
+    let candidate = |object: Node<'_>| Candidate {
+        names: names(object),
+        line: object.line(),
+        is_mapping: object.pairs().is_some(),
+        span: lists::span(text, object),
+    };
     let mut reader = Reader::new(text);
     let (mut changes, mut passed_over, mut is_found) = (Vec::new(), Vec::new(), false);
-    while let Some(document) = reader.next_document()? {
+    loop {
+        let mut streamed = Vec::new();
+        let mut on_item = |item: Node<'_>| {
+            streamed.push(candidate(item));
+            Ok(())
+        };
+        let Some(document) = (if by_item { reader.next_list(&mut on_item) } else { reader.next_document() })? else {
+            break;
+        };
         let (root, own) = (document.root(), names(document.root()));
         let is_wanted_whole = patch.wanted[0].is_some() && patch.selects(&own);
-        let item_kind = own[0].as_deref().and_then(|kind| kind.strip_suffix("List")).filter(|_| !is_wanted_whole);
+        // A List has no name, unlike an object whose kind merely ends so.
+        let item_kind = own[0].as_deref().and_then(|kind| kind.strip_suffix("List"));
+        let item_kind = item_kind.filter(|kind| !is_wanted_whole && (kind.is_empty() || own[1].is_none()));
         let items = item_kind.and_then(|_| root.get("items")?.items());
-        let list =
-            (root.get("apiVersion").and_then(Node::text), item_kind.filter(|kind| items.is_some() && !kind.is_empty()));
-        let objects: Vec<(Option<usize>, Node<'_>)> =
-            items.map_or_else(|| vec![(None, root)], |items| (0..).map(Some).zip(items).collect());
+        let (is_list, is_streamed) = (items.is_some(), !streamed.is_empty());
+        if is_streamed && !(is_list && lists::is_separable(&document)) {
+            return Ok(None);
+        }
+        let list = (root.get("apiVersion").and_then(Node::text), item_kind.filter(|kind| is_list && !kind.is_empty()));
+        let objects = if is_streamed {
+            streamed
+        } else {
+            items.map_or_else(|| vec![candidate(root)], |items| items.map(candidate).collect())
+        };
 
         let mut targets = Vec::new();
-        for (index, object) in objects {
-            let mut found = names(object);
-            found[0] = found[0].take().or(list.1.map(str::to_owned));
-            if patch.selects(&found) { targets.push((index, object.line())) } else { passed_over.push(found) }
+        for (index, mut object) in objects.into_iter().enumerate().filter(|(_, object)| object.is_mapping || !is_list) {
+            object.names[0] = object.names[0].take().or(list.1.map(str::to_owned));
+            if patch.selects(&object.names) { targets.push((index, object)) } else { passed_over.push(object.names) }
         }
-        if !targets.is_empty() {
-            is_found = true;
-            changes.extend(rewrite(&document, |value| {
-                targets.iter().try_for_each(|&(index, line)| {
-                    let object = if let Some(index) = index { &mut value["items"][index] } else { &mut *value };
-                    patch.apply(object, list).map_err(|error| error.on_line(line))
+        is_found |= !targets.is_empty() || patch.wanted == Names::default();
+        if is_streamed {
+            for (_, Candidate { span, .. }) in targets {
+                let edited = span.and_then(|span| {
+                    Some((span.clone(), lists::edit(&text[span], |item, trace| patch.apply(item, trace, list))?))
+                });
+                let Some(change) = edited else { return Ok(None) };
+                changes.push(change);
+            }
+        } else if !targets.is_empty() {
+            changes.extend(rewrite(&document, |value, trace| {
+                targets.iter().try_for_each(|(index, target)| {
+                    let applied = match is_list {
+                        true => lists::in_item(value, trace, Some("items"), *index, |item, trace| {
+                            patch.apply(item, trace, list)
+                        }),
+                        false => patch.apply(value, trace, list),
+                    };
+                    applied.map_err(|error| error.on_line(target.line))
                 })
             })?);
         }
     }
-    if is_found { Ok(text::splice(text, changes)) } else { Err(no_target(&patch.wanted, passed_over)) }
+    if is_found { Ok(Some(text::splice(text, changes))) } else { Err(no_target(&patch.wanted, passed_over)) }
 }
 
 fn no_target(wanted: &Names, mut present: Vec<Names>) -> Error {

@@ -8,6 +8,7 @@ use super::embedded::Scope;
 use super::invalid;
 use crate::error::{Error, Result};
 use crate::manifest::parse::{MAX_DEPTH, MAX_EXPANSION, NODE_WEIGHT, too_deep};
+use crate::manifest::rewrite::{Event, Trace};
 use crate::manifest::tree::Node;
 
 pub(super) fn read(patch: Node<'_>) -> Result<Vec<PatchOperation>> {
@@ -18,22 +19,48 @@ pub(super) fn read(patch: Node<'_>) -> Result<Vec<PatchOperation>> {
     items.map(|item| serde_json::from_value(item.value()?).map_err(|_| invalid(advice).on_line(item.line()))).collect()
 }
 
-pub(super) fn apply(root: &mut Value, operations: &[PatchOperation], scope: Scope) -> Result<()> {
-    let mut copied = 0;
-    for (operation, number) in operations.iter().zip(1..) {
-        let failed =
-            |error: Error| Error::new(error.code(), format!("operation {number}, on {}: {error}", operation.path()));
-        expand(root, operation, scope, &mut copied).map_err(failed)?;
+pub(super) fn apply(root: &mut Value, trace: &mut Trace, operations: &[PatchOperation], scope: Scope) -> Result<()> {
+    run(root, trace, operations, 1, scope, &mut 0)
+}
+
+/// `number` is that of the first operation in the patch.
+fn run(
+    root: &mut Value,
+    trace: &mut Trace,
+    mut operations: &[PatchOperation],
+    mut number: usize,
+    scope: Scope,
+    copied: &mut usize,
+) -> Result<()> {
+    while let Some(first) = operations.first() {
+        // Operations in a row inside one string share one edit of it.
+        let outer = crossing(root, first.path()).map(|(_, outer, _)| outer);
+        let inner: Vec<PatchOperation> = operations.iter().map_while(|operation| inside(operation, outer?)).collect();
+        match crossing(root, first.path()).filter(|_| !inner.is_empty()) {
+            Some((text, outer, _)) => scope
+                .edit(text, outer.as_str(), |held, trace, scope| run(held, trace, &inner, number, scope, copied))?,
+            None => expand(root, trace, first, scope, copied).map_err(|error| {
+                Error::new(error.code(), format!("operation {number}, on {}: {error}", first.path()))
+            })?,
+        }
+        let done = inner.len().max(1);
+        (operations, number) = (&operations[done..], number + done);
     }
     Ok(())
 }
 
 /// Takes a move or copy as a removal and an addition, since its two paths may be in different strings.
-fn expand(root: &mut Value, operation: &PatchOperation, scope: Scope, copied: &mut usize) -> Result<()> {
+fn expand(
+    root: &mut Value,
+    trace: &mut Trace,
+    operation: &PatchOperation,
+    scope: Scope,
+    copied: &mut usize,
+) -> Result<()> {
     let (from, path) = match operation {
         PatchOperation::Move(operation) => (&operation.from, &operation.path),
         PatchOperation::Copy(operation) => (&operation.from, &operation.path),
-        _ => return enter(root, operation, scope),
+        _ => return enter(root, trace, operation, scope),
     };
     let value = value_at(root, from, scope)?;
     if matches!(operation, PatchOperation::Copy(_)) {
@@ -49,9 +76,9 @@ fn expand(root: &mut Value, operation: &PatchOperation, scope: Scope, copied: &m
     } else if path.starts_with(from) {
         return Err(Error::new("patch-failed", "a value cannot move into itself"));
     } else {
-        enter(root, &PatchOperation::Remove(RemoveOperation { path: from.clone() }), scope)?;
+        enter(root, trace, &PatchOperation::Remove(RemoveOperation { path: from.clone() }), scope)?;
     }
-    enter(root, &PatchOperation::Add(AddOperation { path: path.clone(), value }), scope)
+    enter(root, trace, &PatchOperation::Add(AddOperation { path: path.clone(), value }), scope)
 }
 
 /// The string that a path goes on into, with the path to it and the rest.
@@ -76,22 +103,27 @@ fn value_at(root: &mut Value, path: &Pointer, scope: Scope) -> Result<Value> {
             .ok_or_else(|| Error::new("patch-failed", format!("there is nothing at {path}")));
     };
     let mut found = Value::Null;
-    scope.edit(text, outer.as_str(), |held, scope| value_at(held, inner, scope).map(|value| found = value))?;
+    scope.edit(text, outer.as_str(), |held, _, scope| value_at(held, inner, scope).map(|value| found = value))?;
     Ok(found)
 }
 
-fn enter(root: &mut Value, operation: &PatchOperation, scope: Scope) -> Result<()> {
-    if let Some((text, outer, inner)) = crossing(root, operation.path()) {
-        return scope.edit(text, outer.as_str(), |held, scope| enter(held, &at(operation, inner.to_buf()), scope));
+fn enter(root: &mut Value, trace: &mut Trace, operation: &PatchOperation, scope: Scope) -> Result<()> {
+    if let Some((text, outer, _)) = crossing(root, operation.path())
+        && let Some(inner) = inside(operation, outer)
+    {
+        return scope.edit(text, outer.as_str(), |held, trace, scope| enter(held, trace, &inner, scope));
     }
-    let added = match operation {
-        PatchOperation::Add(operation) => measure(&operation.value).1,
-        PatchOperation::Replace(operation) => measure(&operation.value).1,
-        _ => 0,
+    let (event, added) = match operation {
+        PatchOperation::Add(operation) => (Some(Event::Added), measure(&operation.value).1),
+        PatchOperation::Replace(operation) => (Some(Event::Replaced), measure(&operation.value).1),
+        PatchOperation::Remove(_) => (Some(Event::Removed), 0),
+        _ => (None, 0),
     };
     if operation.path().count() + added > MAX_DEPTH {
         return Err(Error::new("too-deep", too_deep()));
     }
+    let path: Vec<String> = operation.path().tokens().map(|token| token.decoded().into_owned()).collect();
+    event.and_then(|event| trace.record(root, &path, event));
     // A failed patch is thrown away whole, so the crate need not undo it.
     json_patch::patch_unsafe(root, std::slice::from_ref(operation)).map_err(|error| match error.kind {
         PatchErrorKind::TestFailed => Error::new("patch-test-failed", "the value is not the one that the test expects"),
@@ -102,16 +134,22 @@ fn enter(root: &mut Value, operation: &PatchOperation, scope: Scope) -> Result<(
     })
 }
 
-fn at(operation: &PatchOperation, path: PointerBuf) -> PatchOperation {
+/// The operation with its paths taken from inside the string at `outer`, if all of them lead there.
+fn inside(operation: &PatchOperation, outer: &Pointer) -> Option<PatchOperation> {
+    let shorten = |path: &mut PointerBuf| {
+        let rest = path.as_str().strip_prefix(outer.as_str()).filter(|rest| rest.starts_with('/'))?;
+        PointerBuf::parse(rest).ok().map(|rest| *path = rest)
+    };
     let mut operation = operation.clone();
     match &mut operation {
-        PatchOperation::Add(operation) => operation.path = path,
-        PatchOperation::Remove(operation) => operation.path = path,
-        PatchOperation::Replace(operation) => operation.path = path,
-        PatchOperation::Test(operation) => operation.path = path,
-        PatchOperation::Move(_) | PatchOperation::Copy(_) => {}
+        PatchOperation::Add(operation) => shorten(&mut operation.path)?,
+        PatchOperation::Remove(operation) => shorten(&mut operation.path)?,
+        PatchOperation::Replace(operation) => shorten(&mut operation.path)?,
+        PatchOperation::Test(operation) => shorten(&mut operation.path)?,
+        PatchOperation::Move(operation) => shorten(&mut operation.path).and(shorten(&mut operation.from))?,
+        PatchOperation::Copy(operation) => shorten(&mut operation.path).and(shorten(&mut operation.from))?,
     }
-    operation
+    Some(operation)
 }
 
 /// A value's weight and height, counted as for aliases.

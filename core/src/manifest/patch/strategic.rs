@@ -68,7 +68,7 @@ pub(super) fn apply(target: &mut Value, patch: &Value, schema: Schema, scope: Sc
                 apply(held, change, inner, scope)?
             }
             (Some(Value::String(text)), Value::Object(_), _) if scope.enters(text) => {
-                scope.edit(text, key, |held, inner| apply(held, change, schema::NONE, inner))?;
+                scope.merge(text, key, |held, inner| apply(held, change, schema::NONE, inner))?;
             }
             (Some(Value::Array(items)), Value::Array(changes), Field::ByKey(id, inner)) => {
                 merge_by_key(items, changes, (key, id), inner, scope)?

@@ -113,7 +113,11 @@ impl<'d> Editor<'d> {
                 Some(mark) if self.writer.cautious && mark > column => self.splice(at + column..at + mark, ""),
                 Some(_) => {}
                 None if at < lines.end => self.splice(at..next, ""),
-                None if self.writer.cautious && layout.ends_line(at) => {}
+                None if self.writer.cautious && layout.ends_line(at) => {
+                    if layout.follows_keeping_scalar(lines.start) {
+                        self.splice(at..next, "");
+                    }
+                }
                 None => break,
             }
             at = next;

@@ -85,10 +85,15 @@ pub(super) fn of_map<'d, 'v>(
     }
 }
 
-pub(super) fn of_list<'d, 'v>(node: Node<'d>, old: &'v [Value], new: &'v [Value]) -> Entries<'d, 'v> {
+pub(super) fn of_list<'d, 'v>(
+    node: Node<'d>,
+    old: &'v [Value],
+    new: &'v [Value],
+    traced: Option<&Vec<Option<usize>>>,
+) -> Entries<'d, 'v> {
     let mut slots: Vec<Slot<'d, 'v>> =
         node.children().map(|value| Slot { key: None, value, fate: Fate::Removed }).collect();
-    let partners = partners(old, new);
+    let partners = traced.cloned().unwrap_or_else(|| partners(old, new));
     for (partner, value) in partners.iter().zip(new) {
         partner.iter().for_each(|&index| slots[index].fate = Fate::Stays(&old[index], value));
     }

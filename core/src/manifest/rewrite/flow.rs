@@ -25,8 +25,17 @@ impl<'d> Editor<'d> {
             true => format!(",{}{}", layout.newline, layout.margin(place(index).lead)),
             false => format!(",{space}"),
         };
+        let comment_of = |addition: &Addition<'d, '_>| {
+            let end = addition
+                .source
+                .map(|(node, _)| layout.at(node))
+                .filter(|at| layout.starts_line(at.lead))
+                .map(|at| at.end);
+            end.map_or("", |end| layout.comment_after(if layout.is(end, b',') { end + 1 } else { end }))
+        };
         let last = slots.len() - 1;
         let last_kept = slots.iter().rposition(|slot| !slot.goes()).unwrap_or(last);
+        let has_comment_at_end = layout.source[place(last_kept).end..place(last).end].contains('#');
         let has_final_comma = comma(last).is_some();
 
         let mut additions = entries.additions.iter().peekable();
@@ -45,8 +54,12 @@ impl<'d> Editor<'d> {
                     // Before the last entry that stays, one takes the spaces after it. After that, those before it.
                     let own_comma = comma(index).filter(|&past| layout.past_spaces(at.end) + 1 == past);
                     let end = own_comma.unwrap_or(at.end);
-                    let trails = (index > last_kept || layout.ends_line(end)) && !layout.starts_line(at.lead);
-                    let start = layout.source[..at.lead].trim_end_matches([' ', '\t']).len();
+                    // One that starts the line of the closing bracket takes the line break too.
+                    let closes = index > last_kept && !has_comment_at_end;
+                    let trails =
+                        closes || ((index > last_kept || layout.ends_line(end)) && !layout.starts_line(at.lead));
+                    let spaces: &[char] = if closes { &[' ', '\t', '\n', '\r'] } else { &[' ', '\t'] };
+                    let start = layout.source[..at.lead].trim_end_matches(spaces).len();
                     let start = start.max(self.splices.last().map_or(0, |splice| splice.span.end).min(at.lead));
                     self.splice(if trails { start..end } else { at.lead..layout.past_spaces(end) }, "");
                     comma(index)
@@ -57,7 +70,11 @@ impl<'d> Editor<'d> {
                 Fate::Idle | Fate::Stays(..) => {
                     while let Some(addition) = additions.next_if(|addition| addition.before <= index) {
                         let text = self.flow_entry(addition, entries, index, parent(index));
-                        self.splice(at.lead..at.lead, text + &separator(index));
+                        let comment = if layout.starts_line(at.lead) { comment_of(addition) } else { "" };
+                        self.splice(
+                            at.lead..at.lead,
+                            text + &separator(index).replacen(',', &format!(",{comment}"), 1),
+                        );
                     }
                     if let Fate::Stays(old, new) = slot.fate {
                         self.edit(slot.value, old, new, parent(index));
@@ -67,8 +84,17 @@ impl<'d> Editor<'d> {
         }
 
         let at = place(last_kept);
-        let added: Vec<String> =
-            additions.map(|addition| self.flow_entry(addition, entries, last_kept, parent(last_kept))).collect();
+        let added: Vec<(String, &str)> = additions
+            .map(|addition| (self.flow_entry(addition, entries, last_kept, parent(last_kept)), comment_of(addition)))
+            .collect();
+        // `a:,` is one word to kubectl.
+        if !added.is_empty()
+            && at.begin == at.end
+            && !at.lacks_colon
+            && matches!(slots[last_kept].fate, Fate::Stays(_, new) if new.is_null())
+        {
+            self.splice(at.end..at.end, " ");
+        }
         let on_own_lines = is_alone(last_kept) && !added.is_empty();
         match comma(last_kept) {
             None if on_own_lines => self.splice(at.end..at.end, ","),
@@ -77,15 +103,17 @@ impl<'d> Editor<'d> {
         }
         let separator = separator(last_kept);
         if on_own_lines {
-            let (margin, comma) = (layout.margin(at.lead), if has_final_comma { "," } else { "" });
-            self.insert_lines(
-                layout.next_line(at.end),
-                format!("{margin}{}{comma}{}", added.join(&separator), layout.newline),
-            );
+            for (number, (text, comment)) in (1..).zip(&added) {
+                let comma = if has_final_comma || number < added.len() { "," } else { "" };
+                self.insert_lines(
+                    layout.next_line(at.end),
+                    [layout.margin(at.lead), text, comma, comment, layout.newline].concat(),
+                );
+            }
         } else {
             // On a line with several entries, new ones join that line.
             let separator = if last_kept > 0 || is_alone(0) { separator } else { format!(",{space}") };
-            self.splice(at.end..at.end, added.iter().map(|text| format!("{separator}{text}")).collect::<String>());
+            self.splice(at.end..at.end, added.iter().map(|(text, _)| format!("{separator}{text}")).collect::<String>());
         }
     }
 

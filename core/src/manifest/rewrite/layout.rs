@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::manifest::scalar;
 use crate::manifest::tree::{Document, Node, Shape, Style};
+use crate::manifest::{parse, scalar};
 
 /// Byte offsets of one node. In `- &a x`, the dash is `lead`, and `intro` is just past it.
 #[derive(Clone, Default)]
@@ -52,6 +52,11 @@ impl<'d> Layout<'d> {
         let at = layout.at(root);
         layout.is_json =
             (root.is_flow() || root.style() == Some(Style::Double)) && scalar::is_json(&source[at.begin..at.end]);
+        // An item of a List is edited alone, and its own dash shows how far that file indents lists.
+        let (begin, is_list) = (layout.at(root).begin, root.is_block() && root.items().is_some());
+        if is_list && layout.column(begin) > 0 {
+            layout.indents[1].push((0, layout.column(begin)));
+        }
         layout.indents.iter_mut().for_each(|indents| indents.sort_unstable());
         layout
     }
@@ -153,16 +158,8 @@ impl<'d> Layout<'d> {
         Some(self.next_token(at)).filter(|&at| self.is(at, byte)).map(|at| at + 1)
     }
 
-    /// Past white space and comments.
-    fn next_token(&self, mut at: usize) -> usize {
-        loop {
-            let rest = self.source.get(at..).unwrap_or_default();
-            at = self.source.len() - rest.trim_start_matches([' ', '\t', '\n', '\r', '\u{feff}']).len();
-            if !self.is(at, b'#') {
-                return at;
-            }
-            at = self.line_end(at);
-        }
+    fn next_token(&self, at: usize) -> usize {
+        parse::next_token(self.source, at)
     }
 
     pub(super) fn past_spaces(&self, at: usize) -> usize {
@@ -197,6 +194,21 @@ impl<'d> Layout<'d> {
     /// Whether only white space or a comment follows it on its line.
     pub(super) fn ends_line(&self, at: usize) -> bool {
         matches!(self.source.as_bytes().get(self.past_spaces(at)), None | Some(b'\n' | b'\r' | b'#'))
+    }
+
+    /// The comment that follows it on its line, with the spaces before that.
+    pub(super) fn comment_after(&self, at: usize) -> &'d str {
+        if self.is(self.past_spaces(at), b'#') { &self.source[at..self.line_end(at)] } else { "" }
+    }
+
+    /// Whether the last thing before it is a block scalar that takes in the blank lines below it.
+    pub(super) fn follows_keeping_scalar(&self, at: usize) -> bool {
+        let last =
+            self.places.partition_point(|place| place.begin < at).checked_sub(1).map(|index| &self.places[index]);
+        last.is_some_and(|place| {
+            (self.is(place.begin, b'|') || self.is(place.begin, b'>'))
+                && self.source[place.begin..self.header_end(place.begin)].contains('+')
+        })
     }
 
     pub(super) fn column(&self, at: usize) -> usize {

@@ -5,12 +5,15 @@ mod entries;
 mod flow;
 mod layout;
 mod strings;
+mod trace;
 mod write;
 
 use std::ops::Range;
 
 use layout::Layout;
 use serde_json::Value;
+use trace::Partners;
+pub(super) use trace::{Event, Trace};
 use write::{Model, Parent, Writer};
 
 use super::parse::Reader;
@@ -20,19 +23,27 @@ use crate::error::{Error, Result};
 /// Changes a document's value, and gives its span of the source with its new text, unless it stays the same.
 pub(super) fn rewrite(
     document: &Document<'_>,
-    change: impl FnOnce(&mut Value) -> Result<()>,
+    change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
 ) -> Result<Option<(Range<usize>, String)>> {
     let old = document.root().value()?;
     let mut new = old.clone();
-    change(&mut new)?;
+    let mut trace = Trace::default();
+    change(&mut new, &mut trace)?;
     if new == old {
         return Ok(None);
     }
     let layout = Layout::of(document);
+    let mut partners = Partners::new();
+    trace.collect(document.root(), &mut partners);
     let mut shared = None;
     // What stands around a block scalar can change it. The later attempts give up some style to rule that out.
     for (cautious, may_end_line) in [(false, false), (true, false), (false, true), (true, true)] {
-        let mut editor = Editor { layout: &layout, writer: Writer { layout: &layout, cautious }, splices: Vec::new() };
+        let mut editor = Editor {
+            layout: &layout,
+            writer: Writer { layout: &layout, cautious },
+            partners: &partners,
+            splices: Vec::new(),
+        };
         editor.edit(document.root(), &old, &new, Parent::Root);
         shared = shared.or_else(|| editor.shared_anchor());
         if let Some(text) = editor.finish(may_end_line).filter(|text| says(text, &new, document)) {
@@ -56,7 +67,15 @@ pub(super) fn rewrite(
 pub(super) fn fresh(value: &Value) -> Result<String> {
     let seed = "a: 1\n";
     let document = Reader::new(seed).next_document()?;
-    let change = document.map(|document| rewrite(&document, |old| Ok(old.clone_from(value)))).transpose()?.flatten();
+    let change = document
+        .map(|document| {
+            rewrite(&document, |old, _| {
+                old.clone_from(value);
+                Ok(())
+            })
+        })
+        .transpose()?
+        .flatten();
     Ok(crate::text::splice(seed, change))
 }
 
@@ -75,7 +94,7 @@ fn says(text: &str, value: &Value, before: &Document<'_>) -> bool {
 
 /// Whether the file ends inside a block scalar that keeps its last line break, without having one.
 /// kubectl supplies that line break, and other readers do not.
-fn ends_unclearly(document: &Document<'_>) -> bool {
+pub(super) fn ends_unclearly(document: &Document<'_>) -> bool {
     let last = document.node(document.entries.len() - 1);
     let written = &document.source[last.entry().span.start..];
     matches!(last.style(), Some(Style::Block { .. }))
@@ -94,6 +113,7 @@ struct Splice {
 struct Editor<'d> {
     layout: &'d Layout<'d>,
     writer: Writer<'d>,
+    partners: &'d Partners,
     splices: Vec<Splice>,
 }
 
@@ -117,7 +137,7 @@ impl<'d> Editor<'d> {
                 entries::of_map(node, old, new)
             }
             (Shape::List { .. }, Value::Array(old), Value::Array(new)) if !old.is_empty() && !new.is_empty() => {
-                entries::of_list(node, old, new)
+                entries::of_list(node, old, new, self.partners.get(&node.index))
             }
             (_, Value::String(old), Value::String(new)) if self.edit_string(node, old, new).is_some() => return,
             _ => return self.replace(node, new, parent),
@@ -139,6 +159,9 @@ impl<'d> Editor<'d> {
         if !keeps_tag && !at.tag.is_empty() {
             let spaces = &layout.source[..at.tag.start];
             self.splice(spaces.trim_end_matches(' ').len().max(at.intro)..at.tag.end, "");
+        }
+        if node.is_flow() {
+            self.keep_comments_above(at.begin..at.end);
         }
         let written = self.writer.value(new, Model::Replaced(node), parent);
         let gap = match (at.begin == at.end, parent) {
@@ -165,6 +188,10 @@ impl<'d> Editor<'d> {
             let start = if after_marker { at.begin } else { layout.line_start(at.begin) };
             let lead = if after_marker { layout.newline } else { "" };
             self.splice(start..start, format!("{lead}{}{}{}", written.head, layout.newline, written.body));
+            let comment = layout.comment_after(at.end).trim_start();
+            if !node.is_block() && !comment.is_empty() {
+                self.splice(start..start, format!("{comment}{}", layout.newline));
+            }
             return self.remove_lines(start..lines, 0);
         }
         if layout.starts_line(at.begin) && at.begin < at.end {
@@ -186,6 +213,19 @@ impl<'d> Editor<'d> {
         }
         self.insert_lines(layout.next_line(first_end), written.body);
         self.remove_lines(layout.next_line(first_end)..lines, 0);
+    }
+
+    /// Copies the comment lines of a span that is about to go to above its first line.
+    fn keep_comments_above(&mut self, span: Range<usize>) {
+        let layout = self.layout;
+        if !layout.source[span.clone()].contains('#') {
+            return;
+        }
+        let starts = std::iter::successors(Some(layout.next_line(span.start)), |&at| Some(layout.next_line(at)));
+        let comments = starts.take_while(|&at| at < span.end).filter_map(|at| Some(at + layout.comment_line(at)?));
+        let lines = comments
+            .flat_map(|mark| [layout.margin(span.start), &layout.source[mark..layout.line_end(mark)], layout.newline]);
+        self.insert_lines(layout.line_start(span.start), lines.collect());
     }
 
     /// The text of a node that moves, from `span`, with its own edits made.
@@ -236,6 +276,8 @@ impl<'d> Editor<'d> {
         document.entries.iter().find_map(|alias| {
             let Shape::Alias(target) = alias.shape else { return None };
             let at = self.layout.at(document.node(target));
+            let over = spans.get(spans.partition_point(|span| span.end <= alias.span.start));
+            over.is_none_or(|span| span.start > alias.span.start).then_some(())?;
             let next = spans.get(spans.partition_point(|span| span.end <= at.intro))?;
             (next.start <= self.layout.next_line(at.end))
                 .then(|| (crate::text::line_at(document.source, at.intro), alias.line))
