@@ -32,7 +32,7 @@ pub fn manifest() -> String {
                 text,
                 "{margin}setting{field}:\n{margin}  description: Setting {field} decides how the agent treats traffic\n"
             );
-            _ = write!(text, "{margin}    that no rule matches. It takes effect when the agent next starts.\n");
+            _ = writeln!(text, "{margin}    that no rule matches. It takes effect when the agent next starts.");
             _ = write!(
                 text,
                 "{margin}  items:\n{margin}    pattern: ^[a-z]+$\n{margin}    type: string\n{margin}  type: array\n"

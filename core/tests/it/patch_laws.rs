@@ -39,7 +39,7 @@ impl Page {
     }
 
     fn comment(&mut self, dice: u8) {
-        if dice % 3 == 0 {
+        if dice.is_multiple_of(3) {
             self.lines.last_mut().unwrap().0 += "  # at the end";
         }
     }

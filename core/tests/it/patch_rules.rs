@@ -105,6 +105,11 @@ fn objects_are_selected_by_kind_name_and_namespace_inside_lists_too() {
     assert_eq!(hits(set().name("x").namespace("one")), "1000");
     assert_eq!(hits(set().kind("List")), "00010");
     assert_eq!(hits(Patch::from_slice(PatchType::Strategic, b"{kind: B, metadata: {name: x}, v: 1}").unwrap()), "0010");
+    check(
+        "kind: Pod\nmetadata: {name: x}\n",
+        "{kind: pod, metadata: {name: x}, v: 1}",
+        "kind: Pod\nmetadata: {name: x}\nv: 1\n",
+    );
     let error = patch(SEVERAL, &set().kind("B").name("zz")).unwrap_err();
     assert_has(&error.to_string(), &["no B \"zz\" here; the nearest: B \"z\","]);
     assert_eq!(patch("# only a comment\n", &set()).unwrap_err().code(), "patch-no-target");

@@ -27,7 +27,9 @@ pub(super) fn span(source: &str, item: Node<'_>) -> Option<Range<usize>> {
         let before = source[..at].trim_end_matches([' ', '\t']);
         (before.ends_with(['\n', '\r']) || at == source.len()).then_some(before.len())
     };
-    item.pairs().filter(|_| item.entry().properties == 0)?;
+    if item.pairs().is_none() || item.entry().properties > 0 {
+        return None;
+    }
     if item.is_flow() {
         return source[own.start..].starts_with('{').then(|| margin(own.start).unwrap_or(own.start)..own.end);
     }

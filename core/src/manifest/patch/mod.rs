@@ -100,8 +100,12 @@ impl Patch {
         if let Some(second) = reader.next_document()? {
             return Err(invalid("a second patch starts here; apply one at a time").on_line(second.root().line()));
         }
-        let (root, value) = (document.root(), document.root().value()?);
+        let (root, mut value) = (document.root(), document.root().value()?);
         let wanted = Some(names(root)).filter(|[kind, name, _]| kind.is_some() && name.is_some()).unwrap_or_default();
+        // A kind that selects does so in any case, so it must not be written as it is spelt.
+        if let (Some(fields), Some(_)) = (value.as_object_mut(), &wanted[0]) {
+            fields.shift_remove("kind");
+        }
         let body = match kind {
             PatchType::Json => Body::Json(operations::read(root)?),
             // RFC 7386 would put such a patch in the document's place, which nobody means.
