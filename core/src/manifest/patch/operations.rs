@@ -34,9 +34,10 @@ fn run(
 ) -> Result<()> {
     while let Some(first) = operations.first() {
         // Operations in a row inside one string share one edit of it.
-        let outer = crossing(root, first.path()).map(|(_, outer, _)| outer);
+        let string = crossing(root, first.path());
+        let outer = string.as_ref().map(|(_, outer, _)| *outer);
         let inner: Vec<PatchOperation> = operations.iter().map_while(|operation| inside(operation, outer?)).collect();
-        match crossing(root, first.path()).filter(|_| !inner.is_empty()) {
+        match string.filter(|_| !inner.is_empty()) {
             Some((text, outer, _)) => scope
                 .edit(text, outer.as_str(), |held, trace, scope| run(held, trace, &inner, number, scope, copied))?,
             None => expand(root, trace, first, scope, copied).map_err(|error| {

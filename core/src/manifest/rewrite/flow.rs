@@ -11,13 +11,12 @@ impl<'d> Editor<'d> {
         let (layout, slots) = (self.layout, &entries.slots);
         let place = |index: usize| layout.at(slots[index].value);
         let comma = |index: usize| layout.past(place(index).end, b',');
+        // The comma, if it is on the entry's own line.
+        let own_comma = |index: usize| comma(index).filter(|&past| layout.past_spaces(place(index).end) + 1 == past);
         let is_alone = |index: usize| {
-            let end = comma(index)
-                .filter(|&past| layout.past_spaces(place(index).end) + 1 == past)
-                .unwrap_or(place(index).end);
             layout.starts_line(place(index).lead)
-                && layout.ends_line(end)
-                && comma(index).is_none_or(|past| past == end)
+                && layout.ends_line(own_comma(index).unwrap_or(place(index).end))
+                && comma(index) == own_comma(index)
         };
         let parent = |index: usize| Parent::Flow { collection: node, entry: slots[index].value };
         let space = self.writer.flow_style(Some(node)).comma;
@@ -52,8 +51,7 @@ impl<'d> Editor<'d> {
                 }
                 Fate::Removed | Fate::Moved => {
                     // Before the last entry that stays, one takes the spaces after it. After that, those before it.
-                    let own_comma = comma(index).filter(|&past| layout.past_spaces(at.end) + 1 == past);
-                    let end = own_comma.unwrap_or(at.end);
+                    let end = own_comma(index).unwrap_or(at.end);
                     // One that starts the line of the closing bracket takes the line break too.
                     let closes = index > last_kept && !has_comment_at_end;
                     let trails =
@@ -62,10 +60,9 @@ impl<'d> Editor<'d> {
                     let start = layout.source[..at.lead].trim_end_matches(spaces).len();
                     let start = start.max(self.splices.last().map_or(0, |splice| splice.span.end).min(at.lead));
                     self.splice(if trails { start..end } else { at.lead..layout.past_spaces(end) }, "");
-                    comma(index)
-                        .filter(|_| own_comma.is_none())
-                        .into_iter()
-                        .for_each(|past| self.splice(past - 1..past, ""));
+                    if let (Some(past), None) = (comma(index), own_comma(index)) {
+                        self.splice(past - 1..past, "");
+                    }
                 }
                 Fate::Idle | Fate::Stays(..) => {
                     while let Some(addition) = additions.next_if(|addition| addition.before <= index) {

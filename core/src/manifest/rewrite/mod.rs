@@ -45,7 +45,9 @@ pub(super) fn rewrite(
             splices: Vec::new(),
         };
         editor.edit(document.root(), &old, &new, Parent::Root);
-        shared = shared.or_else(|| editor.shared_anchor());
+        if document.has_anchors && shared.is_none() {
+            shared = editor.shared_anchor();
+        }
         if let Some(text) = editor.finish(may_end_line).filter(|text| says(text, &new, document)) {
             return Ok(Some((document.span.clone(), text)));
         }
