@@ -227,3 +227,10 @@ fn an_ipip_tunnel_that_moves_restarts_a_node_that_reissues_its_certificate() {
     let locked = cluster.with_file("nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue", "");
     assert_eq!(codes(&locked.plan()), [""; 0]);
 }
+
+#[test]
+fn unknown_services_are_not_taken_for_none() {
+    let mut cluster = Cluster::stock();
+    cluster.files.remove("cluster/services.yaml");
+    assert_has(&said(&cluster.plan(), Risk, "not-checked"), &["kubectl get services -A"]);
+}

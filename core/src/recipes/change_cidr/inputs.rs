@@ -6,7 +6,7 @@ use crate::plan::{Code, Finding};
 use crate::platform::microk8s::{self, Host};
 use crate::platform::{self, Platform, calico};
 use crate::snapshot::views::{
-    BUDGET, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, NAMESPACE, NETWORK_POLICY, NODE, POD, SERVICE_CIDR,
+    BUDGET, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, NAMESPACE, NETWORK_POLICY, NODE, POD, SERVICE, SERVICE_CIDR,
     STATEFUL_SET,
 };
 use crate::snapshot::{ADDRESSES, Kind, Need, Presence, ROUTES, Snapshot, node_file, node_output};
@@ -31,7 +31,7 @@ pub(crate) fn needs(snapshot: &Snapshot) -> Result<Vec<Need>> {
 pub(super) fn assess(snapshot: &Snapshot) -> Result<Inputs> {
     let unknown =
         |kinds: &[Kind]| kinds.iter().filter(|kind| !snapshot.knows(**kind)).map(|kind| Need::objects(*kind)).collect();
-    let workloads = [NAMESPACE, BUDGET, NETWORK_POLICY, CONFIG_MAP, DEPLOYMENT, STATEFUL_SET, CRON_JOB];
+    let workloads = [NAMESPACE, SERVICE, BUDGET, NETWORK_POLICY, CONFIG_MAP, DEPLOYMENT, STATEFUL_SET, CRON_JOB];
     let mut inputs = Inputs {
         required: unknown(&[NODE, POD, DAEMON_SET, calico::POOL]),
         for_checks: unknown(&[&workloads[..], &calico::POLICIES].concat()),

@@ -10,6 +10,7 @@ listed:
   - ipamhandles.crd.projectcalico.org
   - networkpolicies.crd.projectcalico.org
   - networksets.crd.projectcalico.org
+  - services
   - statefulsets.apps
 absent:
   alder:
