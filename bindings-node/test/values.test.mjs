@@ -11,13 +11,13 @@ import { loadYaml } from "@kubernetes/client-node";
 import * as kuberefit from "kuberefit";
 import { ROOT, run, SAMPLE, scratch } from "./common.mjs";
 
-const { cidr, Plan, patch, plan, Snapshot } = kuberefit;
+const { cidr, Plan, patch, plan, Snapshot, taint } = kuberefit;
 const require = createRequire(import.meta.url);
 const MOVE = { kind: "ChangeCidr", pods: "10.2.0.0/16", avoid: undefined };
 
 test("require and import give the very same things", () => {
   const [required, imported] = [Object.entries(require("kuberefit")), { ...kuberefit }];
-  assert.equal(required.length, 9);
+  assert.equal(required.length, 10);
   for (const [name, value] of required) assert.equal(imported[name], value, name);
 });
 
@@ -113,4 +113,15 @@ test("tsc rejects just the misspelt and misplaced fields", (t) => {
     [4, 5, 7, 8].map((line) => `program.mts:${line}`),
     report,
   );
+});
+
+test("taints and tolerations are plain objects", () => {
+  const gpu = taint.parse("gpu=on:NoSchedule");
+  assert.deepEqual(taint.edit([gpu], ["a:NoExecute", "gpu-"]), [{ key: "a", effect: "NoExecute" }]);
+  const tolerations = taint.editTolerations([{ key: "old" }], { add: ["gpu"], remove: ["old"] });
+  assert.deepEqual(tolerations, [taint.parseToleration("gpu")]);
+  assert.deepEqual([taint.tolerates(tolerations, gpu), taint.tolerates([], gpu)], [true, false]);
+  assert.throws(() => taint.validate([gpu, gpu]), { code: "taint-invalid" });
+  assert.throws(() => taint.validateTolerations([{ value: "on" }]), { code: "toleration-invalid" });
+  assert.throws(() => taint.editTolerations([], { added: ["gpu"] }), { code: "argument-invalid" });
 });

@@ -7,4 +7,5 @@ export { KuberefitError } from "./error.js";
 export type { PatchOptions } from "./patch.js";
 export { patch } from "./patch.js";
 export { Plan, parseIntent, plan, Snapshot } from "./plan.js";
+export * as taint from "./taint.js";
 export type * from "./types.js";

@@ -9,7 +9,7 @@
 Intents, findings and events are plain dictionaries, whose types are in `kuberefit.types`.
 """
 
-from kuberefit import cidr, types
+from kuberefit import cidr, taint, types
 from kuberefit._cluster import Cluster, status
 from kuberefit._errors import ClusterError, Error, InputError, InternalError
 from kuberefit._patch import patch
@@ -31,5 +31,6 @@ __all__ = [
     "patch",
     "plan",
     "status",
+    "taint",
     "types",
 ]

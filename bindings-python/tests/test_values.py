@@ -10,7 +10,7 @@ import pytest
 from kubernetes import client
 
 import kuberefit
-from kuberefit import Plan, Snapshot, _native, cidr
+from kuberefit import Plan, Snapshot, _native, cidr, taint
 
 MOVE = {"kind": "ChangeCidr", "pods": "10.2.0.0/16"}
 
@@ -95,3 +95,20 @@ def test_a_panic_is_an_ordinary_error():
     with pytest.raises(kuberefit.InternalError, match="no transform nonsense") as raised:
         _native.transform("nonsense", "[]")
     assert raised.value.code == "internal"
+
+
+def test_taints_and_tolerations_are_dictionaries():
+    gpu = taint.parse("gpu=on:NoSchedule")
+    assert taint.edit([gpu], ("a:NoExecute", "gpu-")) == [{"key": "a", "effect": "NoExecute"}]
+    tolerations = taint.edit_tolerations([{"key": "old", "value": None}], add=["gpu"], remove=["old"])
+    assert tolerations == [taint.parse_toleration("gpu")]
+    assert (taint.tolerates(tolerations, gpu), taint.tolerates([], gpu)) == (True, False)
+    for call, code in [
+        (lambda: taint.validate([gpu, gpu]), "taint-invalid"),
+        (lambda: taint.validate_tolerations([{"value": "on"}]), "toleration-invalid"),
+        (lambda: taint.edit_tolerations([{"key": "k", "toleration_seconds": 5}]), "argument-invalid"),
+        (lambda: taint.edit_tolerations([], add="gpu"), "argument-invalid"),
+    ]:
+        with pytest.raises(kuberefit.InputError) as raised:
+            call()
+        assert raised.value.code == code

@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::labels::LabelSelector;
 use crate::manifest::Node;
 use crate::{cidr, text};
 
@@ -63,6 +64,25 @@ impl<'d> Fields<'d> {
         let text =
             self.get(key).map(|node| node.text().ok_or_else(|| self.invalid(format!("`{key}` takes one string"), key)));
         Ok(text.transpose()?.map(str::trim).filter(|text| !text.is_empty()))
+    }
+
+    /// A field that is a label selector in kubectl's syntax.
+    pub(crate) fn selector(&self, key: &str) -> Result<Option<&'d str>> {
+        match self.text(key)?.map(LabelSelector::parse) {
+            Some(Err(flaw)) => Err(self.invalid(format!("this is not a label selector: {flaw}"), key)),
+            _ => self.text(key),
+        }
+    }
+
+    /// A field that is true or false. An absent one is false.
+    pub(crate) fn flag(&self, key: &str) -> Result<bool> {
+        match self.get(key).map(Node::value).transpose()? {
+            Some(Value::Bool(flag)) => Ok(flag),
+            Some(Value::String(word)) if word.trim().eq_ignore_ascii_case("true") => Ok(true),
+            Some(Value::String(word)) if word.trim().eq_ignore_ascii_case("false") => Ok(false),
+            Some(_) => Err(self.invalid(format!("`{key}` is true or false"), key)),
+            None => Ok(false),
+        }
     }
 
     /// The intent's kind, which must be one of `known`.

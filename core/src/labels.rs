@@ -1,6 +1,9 @@
-//! Kubernetes' rules for label keys and values, which taints share, and kubectl's selector syntax.
+//! Kubernetes' rules for label keys and values, which taints share, and label selectors.
 
 use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::view::views;
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
@@ -29,47 +32,99 @@ fn is_word(text: &str, inner: &str) -> bool {
     text.starts_with(plain) && text.ends_with(plain) && text.chars().all(|c| plain(c) || inner.contains(c))
 }
 
-/// What `kubectl get -l` takes, such as `disk=ssd,zone in (a, b),!spot`.
-pub(crate) struct Selector(Vec<Term>);
-
-struct Term {
-    key: String,
-    /// Without any, the key alone counts.
-    values: Option<Vec<String>>,
-    negated: bool,
+views! {
+    LabelSelector { match_labels: Labels, match_expressions: Vec<Requirement> }
+    #[derive(PartialEq, Eq)]
+    Requirement { key: String, operator: String, values: Vec<String> }
 }
 
-impl Selector {
+impl LabelSelector {
+    /// Reads what `kubectl get -l` takes, such as `disk=ssd,zone in (a, b),!spot`.
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         let mut in_set = false;
         let terms = text.split(|c| {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        terms.map(|term| Term::parse(term.trim())).collect::<Result<_, _>>().map(Self)
+        let match_expressions = terms.map(|term| Requirement::parse(term.trim())).collect::<Result<_, _>>()?;
+        Ok(Self { match_expressions, ..Self::default() })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        let has = |term: &Term| {
-            labels.get(&term.key).is_some_and(|own| term.values.as_ref().is_none_or(|values| values.contains(own)))
-        };
-        self.0.iter().all(|term| has(term) != term.negated)
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|requirement| requirement.holds(labels))
     }
 }
 
-impl Term {
+impl Requirement {
+    pub(crate) fn new(key: &str, operator: &str, values: &[&str]) -> Self {
+        Self { key: key.into(), operator: operator.into(), values: values.iter().map(|&value| value.into()).collect() }
+    }
+
     fn parse(text: &str) -> Result<Self, &'static str> {
         let comparison = ["!=", "==", "="].into_iter().find_map(|sign| Some((sign, text.split_once(sign)?)));
-        let (key, values, negated) = match (text.strip_suffix(')').and_then(|rest| rest.split_once('(')), comparison) {
+        let (key, operator, values) = match (text.strip_suffix(')').and_then(|rest| rest.split_once('(')), comparison) {
             (Some((head, set)), _) => match head.split_whitespace().collect::<Vec<_>>()[..] {
-                [key, verb @ ("in" | "notin")] => (key, Some(set.split(',').collect()), verb == "notin"),
+                [key, "in"] => (key, "In", set.split(',').map(str::trim).collect()),
+                [key, "notin"] => (key, "NotIn", set.split(',').map(str::trim).collect()),
                 _ => return Err("a set is written as `key in (a, b)` or `key notin (a, b)`"),
             },
-            (None, Some((sign, (key, value)))) => (key, Some(vec![value]), sign == "!="),
-            (None, None) => text.strip_prefix('!').map_or((text, None, false), |key| (key, None, true)),
+            (None, Some((sign, (key, value)))) => (key, if sign == "!=" { "NotIn" } else { "In" }, vec![value.trim()]),
+            (None, None) => {
+                text.strip_prefix('!').map_or((text, "Exists", vec![]), |key| (key, "DoesNotExist", vec![]))
+            }
         };
-        let values = values.map(|values| values.into_iter().map(|value| value.trim().to_owned()).collect::<Vec<_>>());
-        let flaw = key_flaw(key.trim()).or_else(|| values.iter().flatten().find_map(|value| value_flaw(value)));
-        flaw.map_or_else(|| Ok(Self { key: key.trim().to_owned(), values, negated }), Err)
+        let flaw = key_flaw(key.trim()).or_else(|| values.iter().find_map(|value| value_flaw(value)));
+        flaw.map_or_else(|| Ok(Self::new(key.trim(), operator, &values)), Err)
+    }
+
+    pub(crate) fn holds(&self, labels: &Labels) -> bool {
+        self.allows(labels.get(&self.key).map(String::as_str))
+    }
+
+    /// Whether it holds where its key has this value, or none.
+    pub(crate) fn allows(&self, value: Option<&str>) -> bool {
+        let is_listed = || self.values.iter().any(|own| Some(own.as_str()) == value);
+        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        match self.operator.as_str() {
+            "In" => is_listed(),
+            "NotIn" => !is_listed(),
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => order().is_some_and(|order| order.is_gt()),
+            "Lt" => order().is_some_and(|order| order.is_lt()),
+            _ => false,
+        }
+    }
+
+    /// Whether `other`, which is no comparison, holds wherever this does.
+    pub(crate) fn implies(&self, other: &Self) -> bool {
+        // Any value that neither lists behaves as this one, which no label can have.
+        let values = self.values.iter().chain(&other.values).map(|value| Some(value.as_str()));
+        let mut cases = values.chain([None, Some(" ")]);
+        self.key == other.key
+            && match self.operator.as_str() {
+                "Gt" | "Lt" => other.operator == "Exists",
+                _ => cases.all(|value| !self.allows(value) || other.allows(value)),
+            }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match (self.operator.as_str(), &self.values[..]) {
+            ("Exists", _) => write!(f, "{key}"),
+            ("DoesNotExist", _) => write!(f, "!{key}"),
+            ("In", [value]) => write!(f, "{key}={value}"),
+            ("NotIn", [value]) => write!(f, "{key}!={value}"),
+            ("Gt", [value]) => write!(f, "{key}>{value}"),
+            ("Lt", [value]) => write!(f, "{key}<{value}"),
+            (operator, values) => write!(f, "{key} {} ({})", operator.to_lowercase(), values.join(", ")),
+        }
     }
 }

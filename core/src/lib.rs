@@ -3,7 +3,7 @@
 //! Everything here is a pure function: this crate reads no file, clock or
 //! network, and equal inputs give equal bytes. `kuberefit-runner` does the I/O.
 //!
-//! [`manifest`] and [`cidr`] are useful on their own.
+//! [`manifest`], [`cidr`] and [`taint`] are useful on their own.
 //!
 //! # Example
 //!
@@ -25,13 +25,14 @@ mod format;
 #[cfg(test)]
 mod schema;
 mod text;
+mod view;
 
 // Transforms
 pub mod cidr;
 mod hostfile;
 mod labels;
 pub mod manifest;
-mod taint;
+pub mod taint;
 
 // Model
 mod intent;

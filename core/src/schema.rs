@@ -5,6 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
+use crate::taint::{Taint, Toleration};
 use crate::{Event, Finding, Intent, Phase, Status, Targets};
 
 /// An address range, such as `10.2.0.0/16`.
@@ -91,7 +92,7 @@ fn definitions() -> Definitions {
     let (mut typed, mut given) =
         (settings.clone().for_deserialize().into_generator(), settings.for_serialize().into_generator());
     typed.subschema_for::<Targets>();
-    given.subschema_for::<(Intent, Finding, Phase, Event, Status)>();
+    given.subschema_for::<(Intent, Finding, Phase, Event, Status, Taint, Toleration)>();
     let mut definitions = given.take_definitions(true);
     definitions.extend(typed.take_definitions(true));
 

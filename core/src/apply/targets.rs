@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use serde_json::Value;
-
 use super::machine::Machine;
 use crate::error::{Error, Result};
 use crate::fields::{Codes, Fields};
@@ -113,13 +111,7 @@ impl Access {
             ssh: fields.text("ssh")?.map(str::to_owned),
             ssh_config: fields.text("sshConfig")?.map(str::to_owned),
             prefix: prefix.transpose()?.unwrap_or_default(),
-            sudo: match fields.get("sudo").map(Node::value).transpose()? {
-                Some(Value::Bool(sudo)) => sudo,
-                Some(Value::String(word)) if word.eq_ignore_ascii_case("true") => true,
-                Some(Value::String(word)) if word.eq_ignore_ascii_case("false") => false,
-                Some(_) => return Err(fields.invalid("`sudo` is true or false", "sudo")),
-                None => false,
-            },
+            sudo: fields.flag("sudo")?,
         };
         match &access.ssh {
             Some(host) if host.starts_with('-') || host.contains(char::is_whitespace) => Err(fields.invalid(

@@ -2,13 +2,9 @@
 
 use serde::Serialize;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fields::Fields;
-use crate::labels::Selector;
-use crate::taint::Edit;
-
-/// More than any node has. Each is compared with every other.
-const MAX_TAINTS: usize = 1000;
+use crate::taint::{Edit, MAX_ENTRIES};
 
 /// Add taints to nodes, or remove them. What is already so is left alone.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -40,28 +36,18 @@ impl EditTaints {
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kind", "nodes", "selector", "taints", "accept"])?;
-        let (nodes, selector, taints) = (fields.list("nodes")?, fields.text("selector")?, fields.list("taints")?);
+        let (nodes, selector, taints) = (fields.list("nodes")?, fields.selector("selector")?, fields.list("taints")?);
         if nodes.is_empty() == selector.is_none() {
             return Err(
                 fields.invalid("EditTaints takes either `nodes: [worker-1]` or `selector: disk=ssd`", "selector")
             );
         }
-        if let Some(Err(flaw)) = selector.map(Selector::parse) {
-            return Err(fields.invalid(format!("this is not a label selector: {flaw}"), "selector"));
-        }
-        if !(1..=MAX_TAINTS).contains(&taints.len()) {
-            let message = format!("EditTaints takes 1 to {MAX_TAINTS} taints, as in `taints: [gpu=yes:NoSchedule]`");
+        if taints.is_empty() {
+            let message = format!("EditTaints takes 1 to {MAX_ENTRIES} taints, as in `taints: [gpu=yes:NoSchedule]`");
             return Err(fields.invalid(message, "taints"));
         }
-        let mut edits: Vec<Edit> = Vec::new();
-        for &(typed, line) in &taints {
-            let edit = Edit::parse(typed).map_err(|error| error.on_line(line))?;
-            if let Some(earlier) = edits.iter().position(|earlier| earlier.contradicts(&edit)) {
-                let message = format!("\"{}\" and \"{typed}\" are about the same taint; keep one", taints[earlier].0);
-                return Err(Error::new("taint-invalid", message).on_line(line));
-            }
-            edits.push(edit);
-        }
+        let typed: Vec<&str> = taints.iter().map(|(typed, _)| *typed).collect();
+        Edit::parse_all(&typed).map_err(|(index, error)| error.on_line(taints[index].1))?;
         Ok(Self {
             // A Node's name is always in lower case.
             nodes: nodes.into_iter().map(|(name, _)| name.to_ascii_lowercase()).collect(),

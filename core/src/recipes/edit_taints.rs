@@ -8,12 +8,12 @@ use serde_json::{Map, json};
 
 use crate::error::{Error, Result};
 use crate::intent::EditTaints;
-use crate::labels::Selector;
+use crate::labels::LabelSelector;
 use crate::manifest::FieldPath;
 use crate::plan::{Action, Code, Draft, Effect, Finding, Place, Step, Target};
 use crate::snapshot::views::{NAMESPACE, NODE, Node, POD, Pod};
 use crate::snapshot::{Need, Object, Snapshot};
-use crate::taint::{Edit, NO_EXECUTE, Taint};
+use crate::taint::{self, Edit, NO_EXECUTE, Taint};
 use crate::text::{self, counted, some_of};
 
 /// The node controller adds and removes these as the node's conditions and cordon change.
@@ -79,7 +79,7 @@ fn choose<'s>(snapshot: &'s Snapshot, intent: &EditTaints, draft: &mut Draft) ->
         draft.raise([missing.collecting([&Need::objects(NODE)])]);
         return Ok(Vec::new());
     }
-    let selector = intent.selector.as_deref().map(Selector::parse).transpose();
+    let selector = intent.selector.as_deref().map(LabelSelector::parse).transpose();
     let selector = selector.map_err(|flaw| Error::new("intent-invalid", flaw))?;
     let mut unmatched: BTreeSet<&str> = intent.nodes.iter().map(String::as_str).collect();
     let mut nodes = Vec::new();
@@ -103,23 +103,8 @@ fn choose<'s>(snapshot: &'s Snapshot, intent: &EditTaints, draft: &mut Draft) ->
 }
 
 fn changes_of<'s>(node: &'s Object, edits: &[Edit]) -> Result<Vec<Change<'s>>> {
-    let mut taints = node.read::<Node>()?.spec.taints;
-    let mut changes = Vec::new();
-    for edit in edits.iter().filter(|edit| !edit.removes) {
-        let position = taints.iter().position(|taint| edit.concerns(taint)).unwrap_or(taints.len());
-        let before = taints.get(position).cloned();
-        if before.as_ref().is_none_or(|before| before.value != edit.taint.value) {
-            taints.extend(before.is_none().then(|| edit.taint.clone()));
-            changes.push(Change { node, position, before, after: Some(edit.taint.clone()) });
-        }
-    }
-    // From the end, so that each position is still right when its turn comes.
-    for (position, taint) in taints.into_iter().enumerate().rev() {
-        if edits.iter().any(|edit| edit.removes && edit.concerns(&taint)) {
-            changes.push(Change { node, position, before: Some(taint), after: None });
-        }
-    }
-    Ok(changes)
+    let changes = taint::changes(&node.read::<Node>()?.spec.taints, edits).into_iter();
+    Ok(changes.map(|taint::Change { position, before, after }| Change { node, position, before, after }).collect())
 }
 
 impl Change<'_> {
@@ -212,12 +197,7 @@ fn evicted(snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Vec<Place>> {
         let pod: Pod = object.read()?;
         // A static pod's object is deleted too, but the pod runs on.
         let taints = added.get(pod.spec.node_name.as_str()).filter(|_| !pod.is_static() && !pod.is_ending());
-        // Only the first toleration that matches counts.
-        let stays = |taint: &&&Taint| {
-            let first = pod.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint));
-            first.is_some_and(|toleration| toleration.toleration_seconds.is_none())
-        };
-        if let Some(taint) = taints.into_iter().flatten().find(|taint| !stays(taint)) {
+        if let Some(taint) = taints.into_iter().flatten().find(|taint| taint::evicts(taint, &pod.spec.tolerations)) {
             let fate = if pod.is_replaced() { "" } else { ", and nothing recreates it" };
             places.push(Place::object(&object.id).with(format!("by {taint}{fate}")));
         }

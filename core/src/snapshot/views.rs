@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 
 use super::{Kind, ObjectRef};
-pub(crate) use crate::labels::Labels;
+pub(crate) use crate::labels::{LabelSelector, Labels};
 use crate::taint::{Taint, Toleration};
+use crate::view::views;
 
 pub(crate) const NODE: Kind = Kind::new("v1", "Node");
 pub(crate) const NAMESPACE: Kind = Kind::new("v1", "Namespace");
@@ -22,23 +22,6 @@ pub(crate) const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease");
 pub(crate) const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget");
 pub(crate) const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 pub(crate) const SERVICE_CIDR: Kind = Kind::new("networking.k8s.io/v1", "ServiceCIDR");
-
-/// Reads `null` as an absent field, as Kubernetes does.
-pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
-}
-
-/// Declares structs whose fields may each be absent or `null`.
-macro_rules! views {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$rename:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
-        $(#[$doc])*
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        pub(crate) struct $name {
-            $($(#[$rename])* #[serde(deserialize_with = "or_default")] pub $field: $type,)*
-        }
-    )*};
-}
 
 views! {
     /// Any object.
@@ -85,8 +68,6 @@ views! {
     Budget { spec: BudgetSpec, status: Option<BudgetStatus> }
     BudgetSpec { selector: Option<LabelSelector> }
     BudgetStatus { disruptions_allowed: i64 }
-    LabelSelector { match_labels: Labels, match_expressions: Vec<Requirement> }
-    Requirement { key: String, operator: String, values: Vec<String> }
 
     Service { spec: ServiceSpec, status: ServiceStatus }
     ServiceSpec { #[serde(rename = "externalIPs")] external_ips: Vec<String> }
@@ -149,26 +130,5 @@ impl Pod {
     /// Whether evicting it brings a new one.
     pub(crate) fn is_replaced(&self) -> bool {
         !self.is_static() && self.metadata.owner_references.iter().any(|owner| owner.controller)
-    }
-}
-
-impl LabelSelector {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.match_labels.is_empty() && self.match_expressions.is_empty()
-    }
-
-    pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        let holds = |requirement: &Requirement| {
-            let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.contains(value));
-            match requirement.operator.as_str() {
-                "In" => listed,
-                "NotIn" => !listed,
-                "Exists" => value.is_some(),
-                _ => value.is_none(),
-            }
-        };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(holds)
     }
 }

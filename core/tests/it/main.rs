@@ -28,6 +28,7 @@ mod runs;
 mod snapshot;
 mod taints;
 mod targets;
+mod tolerations;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -3,9 +3,20 @@
 use std::net::IpAddr;
 
 use kuberefit::cidr::{self, IpNet};
+use kuberefit::taint::{self, Taint, Toleration};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Failure, Outcome, arguments};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Lists<'v> {
+    #[serde(borrow)]
+    add: Vec<&'v str>,
+    remove: Vec<&'v str>,
+}
 
 pub fn transform(name: &str, json: &str) -> Outcome<String> {
     let given: Vec<Value> = arguments(json)?;
@@ -16,6 +27,17 @@ pub fn transform(name: &str, json: &str) -> Outcome<String> {
         "cidr.nextFree" => json!(cidr::next_free(range(first)?, &each(second, range)?)),
         "cidr.moveAddress" => json!(cidr::move_address(address(first)?, range(second)?, range(third)?)?),
         "cidr.rewrite" => json!(cidr::rewrite(text(first)?, range(second)?, range(third)?)),
+        "taint.parse" => json!(text(first)?.parse::<Taint>()?),
+        "taint.parseToleration" => json!(text(first)?.parse::<Toleration>()?),
+        "taint.validate" => json!(taint::validate(&each(first, record)?)?),
+        "taint.validateTolerations" => json!(taint::validate_tolerations(&each(first, record)?)?),
+        "taint.tolerates" => json!(taint::tolerates(&each(first, record)?, &record(second)?)),
+        "taint.edit" => json!(taint::edit(&each(first, record)?, &each(second, text)?)?),
+        "taint.editTolerations" => {
+            let Lists { add, remove } =
+                Lists::deserialize(second).map_err(|_| expected("`add` and `remove`, as lists,"))?;
+            json!(taint::edit_tolerations(&each(first, record)?, &add, &remove)?)
+        }
         _ => unreachable!("there is no transform {name}"),
     };
     Ok(result.to_string())
@@ -29,7 +51,7 @@ fn text(value: &Value) -> Outcome<&str> {
     value.as_str().ok_or_else(|| expected("a string"))
 }
 
-fn each<T>(value: &Value, read: fn(&Value) -> Outcome<T>) -> Outcome<Vec<T>> {
+fn each<'v, T>(value: &'v Value, read: fn(&'v Value) -> Outcome<T>) -> Outcome<Vec<T>> {
     value.as_array().ok_or_else(|| expected("a list"))?.iter().map(read).collect()
 }
 
@@ -39,4 +61,15 @@ fn range(value: &Value) -> Outcome<IpNet> {
 
 fn address(value: &Value) -> Outcome<IpAddr> {
     text(value)?.trim().parse().map_err(|_| expected("an address such as 10.1.0.7"))
+}
+
+/// An object, none of whose fields may be lost, as `toleration_seconds` would be.
+fn record<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
+    let fields = value.as_object().ok_or_else(|| expected("an object as the API has it"))?;
+    let read: T = arguments(&value.to_string())?;
+    let kept = json!(read);
+    match fields.iter().find(|(key, given)| !given.is_null() && *given != "" && kept.get(key).is_none()) {
+        Some((key, _)) => Err(Failure::new("argument-invalid", format!("the API has no field {key:?} here"))),
+        None => Ok(read),
+    }
 }

@@ -1,0 +1,42 @@
+/** Taints and tolerations, by Kubernetes' rules. Both are plain objects, as the API has them. */
+
+import { transform } from "./native.js";
+import type { Taint, Toleration } from "./types.js";
+
+/** Reads `key=value:Effect` or `key:Effect`. */
+export function parse(text: string): Taint {
+  return transform("taint.parse", text);
+}
+
+/** Reads `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect. */
+export function parseToleration(text: string): Toleration {
+  return transform("taint.parseToleration", text);
+}
+
+/** Throws if the API server would refuse a node with these taints. */
+export function validate(taints: readonly Taint[]): void {
+  transform("taint.validate", taints);
+}
+
+/** Throws if the API server would refuse a pod with these tolerations. */
+export function validateTolerations(tolerations: readonly Toleration[]): void {
+  transform("taint.validateTolerations", tolerations);
+}
+
+/** Whether one of a pod's tolerations matches a taint. */
+export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
+  return transform("taint.tolerates", tolerations, taint);
+}
+
+/** A node's taints after `kubectl taint --overwrite` with these arguments. */
+export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[] {
+  return transform("taint.edit", taints, edits);
+}
+
+/** A pod's tolerations with some added and some removed. One that is already covered is not added. */
+export function editTolerations(
+  tolerations: readonly Toleration[],
+  edits: { add?: readonly string[]; remove?: readonly string[] },
+): Toleration[] {
+  return transform("taint.editTolerations", tolerations, edits);
+}
