@@ -3,7 +3,7 @@
 /**
  * A change to plan. In YAML or JSON, `kind` says which.
  */
-export type Intent = ChangeCidr | EditTaints;
+export type Intent = ChangeCidr | EditTaints | PinWorkload | EditTolerations;
 /**
  * An address range, such as `10.2.0.0/16`.
  */
@@ -78,6 +78,70 @@ export interface EditTaints {
   accept?: readonly string[] | string;
 }
 /**
+ * Keep a workload's pods to some nodes, and let them tolerate those nodes' taints.
+ */
+export interface PinWorkload {
+  kind: "PinWorkload";
+  /**
+   * `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+   */
+  workload: string;
+  /**
+   * The Nodes' role, such as `control-plane`. Give this or a selector.
+   */
+  role?: string | null;
+  /**
+   * The Nodes' labels, as `kubectl get -l` takes them.
+   */
+  selector?: string | null;
+  /**
+   * Also pin each pod as it is created, by a MutatingAdmissionPolicy, which no upgrade reverts.
+   */
+  enforce?: boolean;
+  /**
+   * Where the workload's chart takes `nodeSelector` and `tolerations`, such as `controller`. The top is `.`.
+   */
+  valuesPath?: string | null;
+  /**
+   * What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+   */
+  patchDirectory?: string | null;
+  /**
+   * The codes of the risks that are accepted.
+   */
+  accept?: readonly string[] | string;
+}
+/**
+ * Add tolerations to a workload's pods, or remove them. What is already so is left alone.
+ */
+export interface EditTolerations {
+  kind: "EditTolerations";
+  /**
+   * `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+   */
+  workload: string;
+  /**
+   * Each as `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+   */
+  add?: readonly string[] | string;
+  /**
+   * In the same form. `key` alone removes every toleration of that key.
+   */
+  remove?: readonly string[] | string;
+  /**
+   * Where the workload's chart takes `tolerations`, such as `controller`. The top is `.`.
+   */
+  valuesPath?: string | null;
+  /**
+   * What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+   */
+  patchDirectory?: string | null;
+  /**
+   * The codes of the risks that are accepted.
+   */
+  accept?: readonly string[] | string;
+}
+/**
  * Something found while planning, with what to do about it.
  */
 export interface Finding {
@@ -101,6 +165,10 @@ export interface Finding {
    * Where it was found.
    */
   places?: readonly Place[];
+  /**
+   * YAML that the remedy says to put somewhere.
+   */
+  snippet?: string | null;
   /**
    * Commands that the remedy calls for. They are only ever shown, never run.
    */
@@ -311,6 +379,52 @@ export interface Status {
   text: string;
 }
 /**
+ * An entry of a Node's `spec.taints`.
+ */
+export interface Taint {
+  /**
+   * A label key.
+   */
+  key: string;
+  /**
+   * A label value.
+   */
+  value?: string;
+  /**
+   * `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+   */
+  effect: string;
+  /**
+   * When it was added, in RFC 3339.
+   */
+  timeAdded?: string | null;
+}
+/**
+ * An entry of a pod's `spec.tolerations`.
+ */
+export interface Toleration {
+  /**
+   * Without one, it matches every key.
+   */
+  key?: string;
+  /**
+   * `Exists` or `Equal`, which is the default. Behind a feature gate, also `Lt` or `Gt`.
+   */
+  operator?: string;
+  /**
+   * With `Equal`, an absent value matches only a taint that has none.
+   */
+  value?: string;
+  /**
+   * Without one, it matches every effect.
+   */
+  effect?: string;
+  /**
+   * After this long, a `NoExecute` taint evicts the pod all the same.
+   */
+  tolerationSeconds?: number | null;
+}
+/**
  * How to reach a cluster and its nodes: the content of a `targets.yaml`.
  */
 export interface Targets {
@@ -323,6 +437,10 @@ export interface Targets {
    */
   context?: string | null;
   /**
+   * The API of a service that manages the cluster, such as Platform9.
+   */
+  management?: Management | null;
+  /**
    * The image of the pods that try the network. The default is `busybox:1.37`.
    */
   probeImage?: string | null;
@@ -332,6 +450,19 @@ export interface Targets {
   nodes?: {
     [k: string]: Host;
   };
+}
+/**
+ * How to reach a management plane. It takes one of these fields, or both.
+ */
+export interface Management {
+  /**
+   * Without one, the cluster's own kubeconfig.
+   */
+  kubeconfig?: FilePath | null;
+  /**
+   * A context of that kubeconfig, in place of its current one.
+   */
+  context?: string | null;
 }
 /**
  * A node that your own `ssh` reaches.

@@ -62,6 +62,74 @@ class EditTaints(TypedDict):
     """
 
 
+class PinWorkload(TypedDict):
+    """
+    Keep a workload's pods to some nodes, and let them tolerate those nodes' taints.
+    """
+
+    kind: Literal["PinWorkload"]
+    workload: str
+    """
+    `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+    """
+    role: NotRequired[str | None]
+    """
+    The Nodes' role, such as `control-plane`. Give this or a selector.
+    """
+    selector: NotRequired[str | None]
+    """
+    The Nodes' labels, as `kubectl get -l` takes them.
+    """
+    enforce: NotRequired[bool]
+    """
+    Also pin each pod as it is created, by a MutatingAdmissionPolicy, which no upgrade reverts.
+    """
+    valuesPath: NotRequired[str | None]
+    """
+    Where the workload's chart takes `nodeSelector` and `tolerations`, such as `controller`. The top is `.`.
+    """
+    patchDirectory: NotRequired[str | None]
+    """
+    What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+    """
+    accept: NotRequired[Sequence[str] | str]
+    """
+    The codes of the risks that are accepted.
+    """
+
+
+class EditTolerations(TypedDict):
+    """
+    Add tolerations to a workload's pods, or remove them. What is already so is left alone.
+    """
+
+    kind: Literal["EditTolerations"]
+    workload: str
+    """
+    `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+    """
+    add: NotRequired[Sequence[str] | str]
+    """
+    Each as `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+    """
+    remove: NotRequired[Sequence[str] | str]
+    """
+    In the same form. `key` alone removes every toleration of that key.
+    """
+    valuesPath: NotRequired[str | None]
+    """
+    Where the workload's chart takes `tolerations`, such as `controller`. The top is `.`.
+    """
+    patchDirectory: NotRequired[str | None]
+    """
+    What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+    """
+    accept: NotRequired[Sequence[str] | str]
+    """
+    The codes of the risks that are accepted.
+    """
+
+
 Severity: TypeAlias = Literal["blocker", "risk", "note"]
 """
 How much a finding matters.
@@ -118,6 +186,71 @@ Stage: TypeAlias = Literal["notStarted", "applying", "applied", "rollingBack", "
 """
 How far a journal's plan has come.
 """
+
+
+class Taint(TypedDict):
+    """
+    An entry of a Node's `spec.taints`.
+    """
+
+    key: str
+    """
+    A label key.
+    """
+    value: NotRequired[str]
+    """
+    A label value.
+    """
+    effect: str
+    """
+    `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+    """
+    timeAdded: NotRequired[str | None]
+    """
+    When it was added, in RFC 3339.
+    """
+
+
+class Toleration(TypedDict):
+    """
+    An entry of a pod's `spec.tolerations`.
+    """
+
+    key: NotRequired[str]
+    """
+    Without one, it matches every key.
+    """
+    operator: NotRequired[str]
+    """
+    `Exists` or `Equal`, which is the default. Behind a feature gate, also `Lt` or `Gt`.
+    """
+    value: NotRequired[str]
+    """
+    With `Equal`, an absent value matches only a taint that has none.
+    """
+    effect: NotRequired[str]
+    """
+    Without one, it matches every effect.
+    """
+    tolerationSeconds: NotRequired[int | None]
+    """
+    After this long, a `NoExecute` taint evicts the pod all the same.
+    """
+
+
+class Management(TypedDict):
+    """
+    How to reach a management plane. It takes one of these fields, or both.
+    """
+
+    kubeconfig: NotRequired[FilePath | None]
+    """
+    Without one, the cluster's own kubeconfig.
+    """
+    context: NotRequired[str | None]
+    """
+    A context of that kubeconfig, in place of its current one.
+    """
 
 
 class SshHost(TypedDict):
@@ -274,7 +407,7 @@ class SkippedEvent(TypedDict):
     """
 
 
-Intent: TypeAlias = ChangeCidr | EditTaints
+Intent: TypeAlias = ChangeCidr | EditTaints | PinWorkload | EditTolerations
 """
 A change to plan. In YAML or JSON, `kind` says which.
 """
@@ -304,6 +437,10 @@ class Finding(TypedDict):
     places: NotRequired[Sequence[Place]]
     """
     Where it was found.
+    """
+    snippet: NotRequired[str | None]
+    """
+    YAML that the remedy says to put somewhere.
     """
     commands: NotRequired[Sequence[str]]
     """
@@ -389,6 +526,10 @@ class Targets(TypedDict):
     context: NotRequired[str | None]
     """
     A context of the kubeconfig, in place of its current one.
+    """
+    management: NotRequired[Management | None]
+    """
+    The API of a service that manages the cluster, such as Platform9.
     """
     probeImage: NotRequired[str | None]
     """

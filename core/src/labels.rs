@@ -10,9 +10,6 @@ pub(crate) type Labels = BTreeMap<String, String>;
 /// Why text is not a key such as `example.com/role`.
 pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    let is_domain = |prefix: &str| {
-        prefix.len() <= 253 && prefix.split('.').all(|part| is_word(part, "-") && part == part.to_ascii_lowercase())
-    };
     match () {
         () if name.len() > 63 || !is_word(name, "-_.") => {
             Some("a key has 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end")
@@ -20,6 +17,11 @@ pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
         () if !prefix.is_none_or(is_domain) => Some("the part of a key before '/' is a lower-case domain name"),
         () => None,
     }
+}
+
+/// Whether text is a lower-case domain name, as most objects' names must be.
+pub(crate) fn is_domain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(|part| is_word(part, "-") && part == part.to_ascii_lowercase())
 }
 
 pub(crate) fn value_flaw(value: &str) -> Option<&'static str> {

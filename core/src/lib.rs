@@ -40,7 +40,9 @@ mod plan;
 mod snapshot;
 
 // Knowledge
+mod owner;
 mod platform;
+mod schedule;
 
 mod recipes;
 
@@ -51,7 +53,8 @@ mod apply;
 #[doc(hidden)]
 pub mod __runner {
     pub use crate::apply::runner::*;
-    pub use crate::snapshot::Gathering;
+    pub use crate::schedule::obstacles;
+    pub use crate::snapshot::{Gathering, Plane};
 
     /// For a fault in text that the user never saw.
     pub fn unplaced(error: crate::Error) -> crate::Error {
@@ -71,7 +74,7 @@ pub mod __runner {
 
 pub use apply::{Event, Stage, Status, Targets};
 pub use error::Error;
-pub use intent::{ChangeCidr, EditTaints, Intent};
+pub use intent::{ChangeCidr, EditTaints, EditTolerations, Intent, PinWorkload};
 pub use plan::{Finding, Phase, Place, Plan, Severity, State, Step};
 pub use recipes::{needs, plan};
 pub use snapshot::{Need, Snapshot};

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use crate::error::{Error, Result};
 
 /// The text of a command's output or a typed file: UTF-8, or UTF-16 behind its byte order mark.
@@ -131,6 +133,11 @@ pub(crate) fn as_yaml(value: &impl serde::Serialize) -> serde_json::Result<Strin
 pub(crate) fn shell_word(word: &str) -> String {
     // Only a NUL cannot be quoted, and `printable` leaves none.
     shlex::try_quote(&printable(word)).map(Cow::into_owned).unwrap_or_default()
+}
+
+/// In hexadecimal, as `sha256sum` prints it.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The known word that `typed` was probably meant to be.

@@ -7,7 +7,7 @@ use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Right, R
 use kuberefit::{Event, Plan, Status};
 use tokio::time::{Instant, sleep};
 
-use crate::api::{Api, Lease};
+use crate::api::Lease;
 use crate::cluster::Cluster;
 use crate::error::{Error, Fault, patiently};
 use crate::host::{self, Hosts};
@@ -104,11 +104,8 @@ impl<'a> Work<'a> {
         self.begin("the cluster")?;
         patiently!(self.session.enter().await).map_err(Fault::into_error)?;
         self.begin("rights")?;
-        check_rights(
-            &self.cluster.api,
-            core::rights(self.plan, self.settings).into_iter().chain(Lease::rights()).collect(),
-        )
-        .await?;
+        check_rights(self.cluster, core::rights(self.plan, self.settings).into_iter().chain(Lease::rights()).collect())
+            .await?;
 
         self.begin("that the plan still fits")?;
         let fresh = self.cluster.capture(self.plan.intent()).await?;
@@ -174,8 +171,10 @@ async fn reach(hosts: &Hosts<'_>, nodes: Vec<String>) -> Vec<Result<(), Fault>> 
     visits.buffered(host::AT_ONCE).collect().await
 }
 
-async fn check_rights(api: &Api, rights: Vec<Right>) -> Result<(), Error> {
-    let reviews = stream::iter(rights).map(|right| async move { (patiently!(api.allows(&right).await), right) });
+async fn check_rights(cluster: &Cluster, rights: Vec<Right>) -> Result<(), Error> {
+    let reviews = stream::iter(rights).map(|right| async move {
+        (patiently!(async { cluster.api_of(&right.at)?.allows(&right).await }.await), right)
+    });
     let mut missing = Vec::new();
     for (allowed, Right { verb, at, subresource }) in reviews.buffered(8).collect::<Vec<_>>().await {
         if !allowed.map_err(Fault::into_error)? {

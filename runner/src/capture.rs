@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{Gathering, Machine, Read};
+use kuberefit::__runner::{Gathering, Location, Machine, Plane, Read};
 use kuberefit::{Intent, Need, Snapshot};
 
 use crate::api::{Api, Discovery};
@@ -21,9 +21,27 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
     let (mut hosts, mut tried) = (Hosts::new(cluster), BTreeSet::new());
     loop {
         let (mut resources, mut reads) = (Vec::new(), BTreeMap::<String, Vec<Read>>::new());
-        for need in Gathering::untried(kuberefit::needs(seen.snapshot(), intent)?, &mut tried) {
+        let needs = Gathering::untried(kuberefit::needs(seen.snapshot(), intent)?, &mut tried);
+        if needs.is_empty() {
+            return Ok(seen.snapshot().clone());
+        }
+        for need in needs {
             match need {
                 Need::Objects { resource, .. } => resources.push(resource),
+                Need::Management { resource, api_version, namespace, .. } => {
+                    let plural = resource.split('.').next().unwrap_or_default().to_owned();
+                    let at = Location {
+                        plane: Plane::Management,
+                        api_version,
+                        resource: plural,
+                        namespace,
+                        name: String::new(),
+                    };
+                    match patiently!(async { cluster.api_of(&at)?.list(&at, "").await }.await) {
+                        Ok(pages) => pages.into_iter().try_for_each(|page| seen.objects(at.plane, &resource, page))?,
+                        Err(fault) => seen.failed(resource, &fault.into_error().to_string()),
+                    }
+                }
                 Need::Files { node, paths, .. } => {
                     reads.entry(node).or_default().extend(paths.into_iter().map(Read::File))
                 }
@@ -32,9 +50,6 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
                 }
                 other => seen.failed(other.command(), "this version cannot collect it"),
             }
-        }
-        if resources.is_empty() && reads.is_empty() {
-            return Ok(seen.snapshot().clone());
         }
         if !reads.is_empty() {
             hosts.machines = Machine::all(seen.snapshot())?;
@@ -49,7 +64,7 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
         for (resource, pages) in lists {
             match pages {
                 Ok(pages) => {
-                    pages.into_iter().try_for_each(|page| seen.objects(&resource, page))?;
+                    pages.into_iter().try_for_each(|page| seen.objects(Plane::Cluster, &resource, page))?;
                     seen.listed(&resource);
                 }
                 Err(fault) => seen.failed(resource, &fault.into_error().to_string()),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use kuberefit::__runner::{Location, Plane, api_server, management_server};
 use kuberefit::{Intent, Plan, Snapshot, Status, Targets};
 
 use crate::api::{self, Api};
@@ -16,6 +17,7 @@ use crate::{apply, capture, journal};
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) api: Api,
+    management: Option<Api>,
     pub(crate) targets: Targets,
     /// What the targets' relative paths start from.
     pub(crate) base: PathBuf,
@@ -46,18 +48,39 @@ impl Cluster {
     }
 
     async fn at(targets: Targets, base: PathBuf) -> Result<Self, Error> {
-        let (kubeconfig, context) = kuberefit::__runner::api_server(&targets);
+        let (kubeconfig, context) = api_server(&targets);
         let api = api::connect(kubeconfig.map(|typed| resolve(&base, typed)), context).await?;
-        Ok(Self { api, targets, base })
+        Self::beside(api, targets, base).await
+    }
+
+    async fn beside(api: Api, targets: Targets, base: PathBuf) -> Result<Self, Error> {
+        let mut management = None;
+        if let Some((kubeconfig, context)) = management_server(&targets) {
+            management = Some(api::connect(kubeconfig.map(|typed| resolve(&base, typed)), context).await?.partial());
+        }
+        Ok(Self { api, management, targets, base })
+    }
+
+    pub(crate) fn api_of(&self, at: &Location) -> Result<&Api, Error> {
+        let missing =
+            || Error::access("no-target", "the targets do not say how to reach the management plane; add `management`");
+        match at.plane {
+            Plane::Cluster => Ok(&self.api),
+            Plane::Management => self.management.as_ref().ok_or_else(missing),
+        }
     }
 
     /// Uses a client that the caller has, and not the targets' `kubeconfig` and `context`.
     ///
     /// Build it with `Config::default_retry` off. Otherwise it retries a refused eviction by itself,
     /// and a run can only say that the server does not answer.
+    ///
+    /// # Errors
+    ///
+    /// The targets name a management plane whose kubeconfig cannot be read.
     #[cfg(feature = "kube-5")]
-    pub fn with_client(client: kube::Client, targets: Targets) -> Self {
-        Self { api: Api::new(client), targets, base: PathBuf::new() }
+    pub async fn with_client(client: kube::Client, targets: Targets) -> Result<Self, Error> {
+        Self::beside(Api::new(client), targets, PathBuf::new()).await
     }
 
     /// Reads what planning this intent needs, and changes nothing.

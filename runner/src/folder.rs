@@ -140,7 +140,7 @@ pub(crate) fn write_capture(snapshot: &Snapshot, folder: &Path) -> Result<(), Er
     fs::write(&interim, bare).and_then(|()| fs::rename(interim, &header)).map_err(at(&header))?;
     fs::create_dir(&old).map_err(at(&old))?;
     for (from, to) in [(folder, &*old), (draft.path(), folder)] {
-        for part in ["cluster", "nodes"].into_iter().filter(|part| from.join(part).exists()) {
+        for part in ["cluster", "management", "nodes"].into_iter().filter(|part| from.join(part).exists()) {
             fs::rename(from.join(part), to.join(part)).map_err(at(&folder.join(part)))?;
         }
     }

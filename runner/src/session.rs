@@ -7,7 +7,7 @@ use kuberefit::Snapshot;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{Api, Lease};
+use crate::api::Lease;
 use crate::cluster::Cluster;
 use crate::error::{Error, Fault, patiently};
 use crate::host::{self, Hosts};
@@ -19,7 +19,7 @@ const KNOCK_LIMIT: Duration = Duration::from_secs(5);
 const TIDY_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Session<'c> {
-    api: &'c Api,
+    cluster: &'c Cluster,
     pub hosts: Hosts<'c>,
     /// The UID that `kube-system` must have.
     cluster_id: &'c str,
@@ -38,15 +38,7 @@ impl<'c> Session<'c> {
         lease: Option<Lease>,
         probes: Option<&'c str>,
     ) -> Self {
-        Self {
-            api: &cluster.api,
-            hosts: Hosts::new(cluster),
-            cluster_id,
-            lease,
-            probes,
-            has_entered: false,
-            knocked: None,
-        }
+        Self { cluster, hosts: Hosts::new(cluster), cluster_id, lease, probes, has_entered: false, knocked: None }
     }
 
     /// Comes before any use of the API server, however late in the run that first answers.
@@ -55,7 +47,7 @@ impl<'c> Session<'c> {
             self.identify().await?;
         }
         if let Some(lease) = &mut self.lease {
-            lease.hold(self.api).await?;
+            lease.hold(&self.cluster.api).await?;
             // No other run is going, so these are what a killed one left.
             if !self.has_entered && self.probes.is_some() {
                 self.remove_probes(None).await;
@@ -66,15 +58,15 @@ impl<'c> Session<'c> {
     }
 
     async fn identify(&self) -> Result<(), Fault> {
-        self.api.greet().await?;
+        self.cluster.api.greet().await?;
         let at = Location {
             api_version: "v1".into(),
             resource: "namespaces".into(),
-            namespace: String::new(),
             name: "kube-system".into(),
+            ..Location::default()
         };
         let namespace: Value =
-            serde_json::from_slice(&self.api.get(&at).await?.unwrap_or_default()).unwrap_or_default();
+            serde_json::from_slice(&self.cluster.api.get(&at).await?.unwrap_or_default()).unwrap_or_default();
         let found = namespace["metadata"]["uid"].as_str().unwrap_or("none");
         if found == self.cluster_id {
             return Ok(());
@@ -110,14 +102,15 @@ impl<'c> Session<'c> {
         let mut seen = Gathering::default();
         for query in queries {
             let (at, parts) = match query {
-                Query::Get(at) => (at, self.api.get(at).await?.into_iter().collect()),
-                Query::List(at, selector) => (at, self.api.list(at, selector).await?),
+                Query::Get(at) => (at, self.cluster.api_of(at)?.get(at).await?.into_iter().collect()),
+                Query::List(at, selector) => (at, self.cluster.api_of(at)?.list(at, selector).await?),
+                Query::DryRun(at, manifest) => (at, vec![self.cluster.api_of(at)?.dry_run(at, manifest).await?]),
                 Query::Host { node, read } => {
                     host::read_all(&self.hosts.shell(node).await?, node, std::slice::from_ref(read), &mut seen).await?;
                     continue;
                 }
             };
-            parts.into_iter().try_for_each(|json| seen.objects(&at.resource, json))?;
+            parts.into_iter().try_for_each(|json| seen.objects(at.plane, &at.resource, json))?;
         }
         Ok(seen.snapshot().clone())
     }
@@ -125,13 +118,15 @@ impl<'c> Session<'c> {
     pub(crate) async fn perform(&self, ops: &[Op]) -> Result<(), Fault> {
         for op in ops {
             match op {
-                Op::Create { at, manifest } => self.api.create(at, manifest).await?,
-                Op::Patch { at, patch } => self.api.patch(at, patch).await?,
-                Op::Delete { at, uid } => self.api.delete(at, json!({"uid": uid})).await?,
-                Op::Evict { at, uid } => self.api.evict(at, uid.as_deref()).await?,
+                Op::Create { at, manifest } => self.cluster.api_of(at)?.create(at, manifest).await?,
+                Op::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
+                Op::Delete { at, uid } => self.cluster.api_of(at)?.delete(at, json!({"uid": uid})).await?,
+                Op::Evict { at, uid } => self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?,
                 Op::Replace { node, path, before, after } => {
                     self.hosts.shell(node).await?.replace(path, before, after).await?
                 }
+                Op::Add { node, path, content } => self.hosts.shell(node).await?.add(path, content).await?,
+                Op::Remove { node, path, before } => self.hosts.shell(node).await?.remove(path, before).await?,
                 Op::Run { node, command, input } => self.hosts.shell(node).await?.run(command, input).await?,
             }
         }
@@ -156,7 +151,7 @@ impl<'c> Session<'c> {
             self.remove_probes(self.probes).await;
         }
         if let Some(lease) = self.lease.as_ref().filter(|lease| lease.was_taken()) {
-            _ = timeout(TIDY_LIMIT, async { patiently!(lease.release(self.api).await) }).await;
+            _ = timeout(TIDY_LIMIT, async { patiently!(lease.release(&self.cluster.api).await) }).await;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::journal::{Journal, Progress, Witness};
 use super::pods::{self, Recreation};
-use super::probe::Probes;
+use super::probe::{self, Probes};
 use super::request::{Location, Op, Query, Read};
 use super::schedule::Settings;
 use super::waits::{self, HEARTBEATS, Heartbeat};
@@ -54,7 +54,10 @@ impl Attempt {
         Duration::from_secs(match action {
             Action::Wait { timeout_seconds, .. } => *timeout_seconds,
             Action::RecreatePods { .. } | Action::RestartPods { .. } | Action::Delete { .. } => 600,
-            Action::EditFile { .. } | Action::EditManifest { .. } | Action::SetForwardRules { .. } => 120,
+            Action::EditFile { .. }
+            | Action::EditManifest { .. }
+            | Action::WriteFile { .. }
+            | Action::SetForwardRules { .. } => 120,
             _ => 300,
         })
     }
@@ -62,7 +65,9 @@ impl Attempt {
     pub(super) fn queries(&self, action: &Action, settings: &Settings) -> Vec<Query> {
         let object = action.object().map(|id| Query::get(&id));
         let others = match action {
-            Action::EditFile { node, path, .. } | Action::EditManifest { node, path, .. } => {
+            Action::EditFile { node, path, .. }
+            | Action::EditManifest { node, path, .. }
+            | Action::WriteFile { node, path, .. } => {
                 vec![Query::Host { node: node.clone(), read: Read::File(path.clone()) }]
             }
             Action::SetForwardRules { node, backend, .. } => {
@@ -81,11 +86,15 @@ impl Attempt {
                 }
                 Condition::PodNetwork { .. } => Probes::queries(settings),
                 Condition::RangeUnused { .. } => vec![Query::pods(""), Query::list(NODE, "")],
-                Condition::RolledOut { .. } => Vec::new(),
+                Condition::Admitted { metadata, .. } => vec![probe::dry_run(settings, metadata)],
+                Condition::RolledOut { .. } | Condition::Changed { .. } => Vec::new(),
             },
-            Action::Create { .. } | Action::SetField { .. } | Action::SetEntry { .. } | Action::Delete { .. } => {
-                Vec::new()
-            }
+            Action::Create { .. }
+            | Action::SetField { .. }
+            | Action::SetEntry { .. }
+            | Action::SetFields { .. }
+            | Action::Annotate { .. }
+            | Action::Delete { .. } => Vec::new(),
         };
         object.into_iter().chain(others).collect()
     }
@@ -105,6 +114,8 @@ impl Attempt {
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => waits::node_ready(step, node, seen, &mut self.heartbeat),
                 Condition::RolledOut { workload } => waits::rolled_out(existing(step, workload, seen)?),
+                Condition::Changed { object, edits } => waits::changed(object, edits, seen),
+                Condition::Admitted { spec, given, .. } => waits::admitted(spec, *given, seen),
                 Condition::PodNetwork { ranges, dns } => self.probes.decide(step, (ranges, *dns), seen, settings),
                 Condition::RangeUnused { ranges, .. } => Ok(match step.state(seen)? {
                     State::Conflict { found, .. } => Verdict::Wait(format!("still in {}: {found}", ranges.left())),

@@ -5,17 +5,20 @@ use std::collections::{BTreeSet, HashSet};
 use super::attempt::conflict;
 use super::schedule::Settings;
 use crate::error::{Error, Result};
-use crate::plan::{Action, Finding, Plan, Severity, State};
-use crate::snapshot::views::DAEMON_SET;
-use crate::snapshot::{Plane, Snapshot};
+use crate::plan::{Action, Condition, Finding, Plan, Severity, State};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::{recipes, text};
 
 /// Refuses a plan that no cluster may be given. Otherwise, gives the UID that `kube-system` must have.
 pub fn admit(plan: &Plan) -> Result<&str> {
     let open: BTreeSet<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
-    let is_foreign = |action: &Action| {
-        let waits_for_pods = matches!(action, Action::RestartPods { .. } | Action::Wait { .. });
-        action.object().is_some_and(|id| id.plane != Plane::Cluster || (waits_for_pods && !id.is(DAEMON_SET)))
+    let is_foreign = |action: &Action| match action {
+        Action::RestartPods { owner } => !owner.is(DAEMON_SET),
+        Action::Wait { condition: Condition::RolledOut { workload }, .. } => {
+            ![DAEMON_SET, DEPLOYMENT, STATEFUL_SET].into_iter().any(|kind| workload.is(kind))
+        }
+        _ => false,
     };
     let (code, message) = match (plan.cluster(), plan.every_step().find(|step| is_foreign(&step.action))) {
         _ if plan.is_blocked() => ("plan-blocked", "the plan is blocked; clear its blockers and plan again".into()),

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::attempt::{Verdict, conflict};
 use super::journal::Journal;
-use super::request::{Location, Op, sha256, words};
+use super::request::{Location, Op, words};
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::Dump;
 use crate::plan::{self, Action, Plan, State, Step};
 use crate::snapshot::views::Described;
 use crate::snapshot::{Object, Snapshot, node_file};
+use crate::text::sha256;
 
 /// `acted` says whether this process has already made the step's change.
 pub(super) fn decide(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal, acted: bool) -> Result<Verdict> {
@@ -62,8 +63,10 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
 fn identified(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal) -> Result<Option<Step>> {
     let deletes = matches!(step.action, Action::Delete { .. });
     let mut step = step.clone();
-    let (Action::SetField { target, .. } | Action::SetEntry { target, .. } | Action::Delete { target }) =
-        &mut step.action
+    let (Action::SetField { target, .. }
+    | Action::SetEntry { target, .. }
+    | Action::SetFields { target, .. }
+    | Action::Delete { target }) = &mut step.action
     else {
         return Ok(Some(step));
     };
@@ -105,9 +108,12 @@ fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Op>> {
             input: Dump::parse(&dump)?.script_for(*range, comment, after)?,
         }));
     }
-    let edited = action.node().zip(action.path()).zip(action.edited_file(seen)?);
-    Ok(edited.map(|((node, path), after)| {
-        let before = sha256(seen.file(&node_file(node, path)).unwrap_or_default());
-        Op::Replace { node: node.into(), path: path.into(), before, after: after.into() }
-    }))
+    let Some((node, path)) = action.node().zip(action.path()) else { return Ok(None) };
+    let (before, after) = (seen.file(&node_file(node, path)).map(sha256), action.edited_file(seen)?);
+    let (node, path) = (node.to_owned(), path.to_owned());
+    Ok(match (before, after) {
+        (Some(before), Some(after)) => Some(Op::Replace { node, path, before, after: after.into() }),
+        (Some(before), None) => Some(Op::Remove { node, path, before }),
+        (None, after) => after.map(|content| Op::Add { node, path, content: content.into() }),
+    })
 }

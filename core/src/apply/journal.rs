@@ -101,7 +101,7 @@ pub struct Journal {
 }
 
 fn digest(plan: &Plan) -> String {
-    super::request::sha256(plan.to_json().as_bytes())
+    crate::text::sha256(plan.to_json().as_bytes())
 }
 
 impl Journal {

@@ -31,6 +31,6 @@ pub(crate) mod runner {
     pub use super::rights::{Right, hosts, rights};
     pub use super::run::{Next, Run};
     pub use super::schedule::Settings;
-    pub use super::targets::{Access, api_server, probe_image, route};
+    pub use super::targets::{Access, api_server, management_server, probe_image, route};
     pub use crate::text::printable;
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::attempt::{Verdict, conflict};
 use super::pods::trouble;
@@ -189,8 +189,25 @@ fn client(index: usize, nodes: &[&str], addresses: &[IpAddr], dns: bool) -> Vec<
     [CLIENT.to_owned(), "probe".to_owned()].into_iter().chain(targets.flatten()).collect()
 }
 
-/// A pod that passes restricted Pod Security, runs whatever its node's taints, and ends by itself.
+/// A pod with this metadata, for admission alone to see.
+pub(super) fn dry_run(settings: &Settings, metadata: &Value) -> Query {
+    let mut pod = restricted(settings, metadata, Vec::new());
+    // A namespace with a quota admits no pod without these.
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "100m", "memory": "64Mi"}});
+    Query::DryRun(Location::all(POD, metadata["namespace"].as_str().unwrap_or_default()), pod)
+}
+
+/// A pod that runs whatever its node's taints.
 fn create(settings: &Settings, node: &str, role: &str, arguments: Vec<String>) -> Op {
+    let labels = json!({TAG: settings.probe_tag, ROLE: role});
+    let metadata = json!({"generateName": "kuberefit-probe-", "namespace": NAMESPACE, "labels": labels});
+    let mut pod = restricted(settings, &metadata, arguments);
+    (pod["spec"]["nodeName"], pod["spec"]["tolerations"]) = (node.into(), json!([{"operator": "Exists"}]));
+    Op::create(&POD.named(NAMESPACE, ""), pod)
+}
+
+/// A pod that passes restricted Pod Security, and ends by itself.
+fn restricted(settings: &Settings, metadata: &Value, arguments: Vec<String>) -> Value {
     let container = json!({
         "name": "probe",
         "image": settings.probe_image,
@@ -200,21 +217,18 @@ fn create(settings: &Settings, node: &str, role: &str, arguments: Vec<String>) -
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
     });
-    let manifest = json!({
+    json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"generateName": "kuberefit-probe-", "namespace": NAMESPACE, "labels": {TAG: settings.probe_tag, ROLE: role}},
+        "metadata": metadata,
         "spec": {
-            "nodeName": node,
             "restartPolicy": "Never",
             "activeDeadlineSeconds": 1800,
             "terminationGracePeriodSeconds": 1,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
-            "tolerations": [{"operator": "Exists"}],
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [container],
         },
-    });
-    Op::create(&POD.named(NAMESPACE, ""), manifest)
+    })
 }

@@ -4,14 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::snapshot::views::POD;
-use crate::snapshot::{Kind, Object, ObjectRef};
+use crate::snapshot::{Kind, Object, ObjectRef, Plane};
 
 /// An object on the API server or, with no name, a collection. With no namespace, that is all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
+    pub plane: Plane,
     pub api_version: String,
     /// The plural, without its group.
     pub resource: String,
@@ -22,6 +22,7 @@ pub struct Location {
 impl Location {
     pub(super) fn of(id: &ObjectRef) -> Self {
         Self {
+            plane: id.plane,
             api_version: id.api_version.clone(),
             resource: id.resource().split('.').next().unwrap_or_default().to_owned(),
             namespace: id.namespace.clone(),
@@ -41,7 +42,8 @@ impl fmt::Display for Location {
             (namespace, "") => write!(f, "{} in {namespace}", self.resource),
             ("", name) => write!(f, "{} {name}", self.resource),
             (namespace, name) => write!(f, "{} {namespace}/{name}", self.resource),
-        }
+        }?;
+        f.write_str(if self.plane == Plane::Management { " on the management plane" } else { "" })
     }
 }
 
@@ -52,6 +54,8 @@ pub enum Query {
     Get(Location),
     /// The objects that match a label selector. An empty one matches all.
     List(Location, String),
+    /// An object as it would be if it were created in this collection, which it is not.
+    DryRun(Location, Value),
     Host {
         node: String,
         read: Read,
@@ -95,11 +99,6 @@ pub(super) fn words(command: &[&str]) -> Vec<String> {
     command.iter().map(|&word| word.to_owned()).collect()
 }
 
-/// In hexadecimal, as `sha256sum` prints it.
-pub(super) fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// A change. It has no `Debug`, since a file's content can hold a password.
 #[derive(Clone)]
 pub enum Op {
@@ -127,6 +126,18 @@ pub enum Op {
         path: String,
         before: String,
         after: Vec<u8>,
+    },
+    /// Make a file and its folders, unless the file has come to be.
+    Add {
+        node: String,
+        path: String,
+        content: Vec<u8>,
+    },
+    /// Remove a file, unless its SHA-256 is no longer `before`.
+    Remove {
+        node: String,
+        path: String,
+        before: String,
     },
     /// Run a program with this on its standard input.
     Run {

@@ -39,7 +39,9 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
         }
         match action {
             Action::Create { .. } => need(&["create"], Location { name: String::new(), ..object }, ""),
-            Action::SetField { .. } | Action::SetEntry { .. } => need(&["patch"], object, ""),
+            Action::SetField { .. } | Action::SetEntry { .. } | Action::SetFields { .. } | Action::Annotate { .. } => {
+                need(&["patch"], object, "")
+            }
             Action::Delete { .. } => need(&["delete"], object, ""),
             Action::DeleteInRange { api_version, kind, .. } => {
                 need(&["list", "delete"], Location::of(&ObjectRef::new(api_version, kind, "", "")), "");
@@ -61,7 +63,11 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             Action::Wait { condition: Condition::RangeUnused { .. }, .. } => {
                 [NODE, POD].into_iter().for_each(|kind| need(&["list"], Location::all(kind, ""), ""));
             }
-            Action::Wait { condition: Condition::RolledOut { .. }, .. }
+            Action::Wait { condition: Condition::Admitted { metadata, .. }, .. } => {
+                need(&["create"], Location::all(POD, metadata["namespace"].as_str().unwrap_or_default()), "");
+            }
+            Action::Wait { condition: Condition::RolledOut { .. } | Condition::Changed { .. }, .. }
+            | Action::WriteFile { .. }
             | Action::EditFile { .. }
             | Action::EditManifest { .. }
             | Action::SetForwardRules { .. }

@@ -34,6 +34,8 @@ pub struct Targets {
     kubeconfig: Option<String>,
     /// A context of the kubeconfig, in place of its current one.
     context: Option<String>,
+    /// The API of a service that manages the cluster, such as Platform9.
+    management: Option<Management>,
     /// The image of the pods that try the network. The default is `busybox:1.37`.
     probe_image: Option<String>,
     /// By Node name. `"*"` is for any other.
@@ -42,6 +44,17 @@ pub struct Targets {
         schemars(with = "BTreeMap<String, crate::schema::Host>", default, skip_serializing_if = "BTreeMap::is_empty")
     )]
     nodes: BTreeMap<String, Access>,
+}
+
+/// How to reach a management plane. It takes one of these fields, or both.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Management {
+    /// Without one, the cluster's own kubeconfig.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::FilePath>"))]
+    kubeconfig: Option<String>,
+    /// A context of that kubeconfig, in place of its current one.
+    context: Option<String>,
 }
 
 /// How to run a program on a node. With neither `ssh` nor a prefix, it is this machine.
@@ -73,11 +86,12 @@ impl Targets {
             return Err(Error::new(CODES.invalid, expected).on_line(second.root().line()));
         }
         let fields = Fields::of(document.root(), CODES, expected)?;
-        fields.allow(&["kubeconfig", "context", "probeImage", "nodes"])?;
+        fields.allow(&["kubeconfig", "context", "management", "probeImage", "nodes"])?;
         let owned = |key| Result::<_>::Ok(fields.text(key)?.map(str::to_owned));
         let mut targets = Self {
             kubeconfig: owned("kubeconfig")?,
             context: owned("context")?,
+            management: fields.get("management").map(Management::read).transpose()?,
             probe_image: owned("probeImage")?,
             nodes: BTreeMap::new(),
         };
@@ -92,6 +106,18 @@ impl Targets {
             }
         }
         Ok(targets)
+    }
+}
+
+impl Management {
+    fn read(node: Node<'_>) -> Result<Self> {
+        let expected = "`management` is a mapping with `kubeconfig`, `context` or both";
+        let fields = Fields::of(node, CODES, expected)?;
+        fields.allow(&["kubeconfig", "context"])?;
+        match (fields.text("kubeconfig")?.map(str::to_owned), fields.text("context")?.map(str::to_owned)) {
+            (None, None) => Err(fields.invalid(expected, "kubeconfig")),
+            (kubeconfig, context) => Ok(Self { kubeconfig, context }),
+        }
     }
 }
 
@@ -128,6 +154,12 @@ impl Access {
 /// The kubeconfig's path as it was typed, and the context.
 pub fn api_server(targets: &Targets) -> (Option<&str>, Option<&str>) {
     (targets.kubeconfig.as_deref(), targets.context.as_deref())
+}
+
+/// The same for the management plane, if the targets name one.
+pub fn management_server(targets: &Targets) -> Option<(Option<&str>, Option<&str>)> {
+    let Management { kubeconfig, context } = targets.management.as_ref()?;
+    Some((kubeconfig.as_deref().or(targets.kubeconfig.as_deref()), context.as_deref()))
 }
 
 pub fn probe_image(targets: &Targets) -> &str {

@@ -1,10 +1,12 @@
-//! Waits for a node, or for a rollout.
+//! Waits for a node, a rollout, a controller or admission.
+
+use serde_json::Value;
 
 use super::attempt::{Verdict, existing};
 use crate::error::Result;
-use crate::plan::Step;
-use crate::snapshot::views::{LEASE, Lease, NODE, Node, Workload};
-use crate::snapshot::{Object, Snapshot};
+use crate::plan::{Edits, Step, contains};
+use crate::snapshot::views::{LEASE, Lease, NODE, Node, POD, Workload};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 use crate::text::counted;
 
 /// The namespace of the Leases that kubelets renew.
@@ -28,19 +30,55 @@ pub(super) fn node_ready(step: &Step, name: &str, seen: &Snapshot, first: &mut O
     })
 }
 
+/// Unlike `kubectl rollout status`, this wants every replica available.
 pub(super) fn rolled_out(object: &Object) -> Result<Verdict> {
-    let Workload { metadata, status, .. } = object.read()?;
-    let (wanted, new, available) =
-        (status.desired_number_scheduled, status.updated_number_scheduled, status.number_available);
+    let Workload { metadata, spec, status } = object.read()?;
+    let (wanted, new, available) = match object.id.kind.as_str() {
+        "DaemonSet" => (status.desired_number_scheduled, status.updated_number_scheduled, status.number_available),
+        "StatefulSet" => {
+            let held_back = spec.update_strategy.rolling_update.partition;
+            (spec.replicas.unwrap_or(1), status.updated_replicas.saturating_add(held_back), status.ready_replicas)
+        }
+        _ => (spec.replicas.unwrap_or(1), status.updated_replicas, status.available_replicas),
+    };
+    let id = &object.id;
     Ok(match () {
         () if status.observed_generation < metadata.generation => {
-            Verdict::Wait(format!("the controller has yet to see {}", object.id))
+            Verdict::Wait(format!("the controller has yet to see {id}"))
         }
-        () if new.min(available) < wanted => Verdict::Wait(format!(
-            "{} wants {}: {new} updated, {available} available",
-            object.id,
-            counted(wanted, "pod")
-        )),
+        () if new.min(available) < wanted => {
+            Verdict::Wait(format!("{id} wants {}: {new} updated, {available} available", counted(wanted, "pod")))
+        }
+        () if new < status.replicas => {
+            Verdict::Wait(format!("{id} still has {}", counted(status.replicas - new, "old pod")))
+        }
         () => Verdict::Done(None),
+    })
+}
+
+/// The object may be gone for a while, if its owner installs it anew.
+pub(super) fn changed(id: &ObjectRef, edits: &Edits, seen: &Snapshot) -> Result<Verdict> {
+    let Some(object) = seen.get(id) else { return Ok(Verdict::Wait(format!("there is no {id}"))) };
+    let value: Value = object.read()?;
+    let generations = value["status"]["observedGeneration"].as_i64().zip(value["metadata"]["generation"].as_i64());
+    Ok(match edits.fields.iter().find(|edit| !edit.has_come_about(edit.field.get(&value))) {
+        Some(edit) => {
+            Verdict::Wait(format!("{} of {id} has not changed; its controller's log may say why", edit.field))
+        }
+        None if generations.is_some_and(|(observed, own)| observed < own) => {
+            Verdict::Wait(format!("the controller has yet to see {id}"))
+        }
+        None => Verdict::Done(None),
+    })
+}
+
+pub(super) fn admitted(spec: &Value, given: bool, seen: &Snapshot) -> Result<Verdict> {
+    let pod: Value = seen.all(POD).next().map(Object::read).transpose()?.unwrap_or_default();
+    Ok(match (contains(&pod["spec"], spec), given) {
+        (false, true) => {
+            Verdict::Wait("a new pod is not pinned; see that the feature gate MutatingAdmissionPolicy is on".into())
+        }
+        (true, false) => Verdict::Wait("a new pod is still pinned".into()),
+        _ => Verdict::Done(None),
     })
 }

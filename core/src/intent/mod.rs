@@ -1,6 +1,7 @@
 //! What is wanted of a cluster.
 
 mod taints;
+mod workloads;
 
 use std::str::FromStr;
 
@@ -8,6 +9,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use taints::EditTaints;
+pub(crate) use workloads::workload_id;
+pub use workloads::{EditTolerations, PinWorkload};
 
 use crate::error::{Error, Result};
 use crate::fields::{Codes, Fields};
@@ -39,6 +42,10 @@ pub enum Intent {
     ChangeCidr(ChangeCidr),
     /// Add taints to nodes, or remove them.
     EditTaints(EditTaints),
+    /// Keep a workload's pods to some nodes.
+    PinWorkload(PinWorkload),
+    /// Add tolerations to a workload, or remove them.
+    EditTolerations(EditTolerations),
 }
 
 /// Move the pods to another address range.
@@ -96,17 +103,33 @@ fn accepted(fields: &Fields<'_>) -> Result<Vec<String>> {
     Ok(fields.list("accept")?.into_iter().map(|(code, _)| code.to_ascii_lowercase()).collect())
 }
 
-impl From<EditTaints> for Intent {
-    fn from(edit: EditTaints) -> Self {
-        Self::EditTaints(edit)
-    }
+/// What every kind of intent has in common.
+macro_rules! kinds {
+    ($($kind:ident),*) => {
+        $(impl From<$kind> for Intent {
+            fn from(intent: $kind) -> Self {
+                Self::$kind(intent)
+            }
+        })*
+
+        impl Intent {
+            fn read(fields: &Fields<'_>) -> Result<Self> {
+                match fields.kind(&[$(stringify!($kind)),*])? {
+                    $(stringify!($kind) => $kind::read(fields).map(Self::$kind),)*
+                    _ => unreachable!("the kind is one of those given"),
+                }
+            }
+
+            pub(crate) fn accepted(&self) -> &[String] {
+                match self {
+                    $(Self::$kind(intent) => &intent.accept,)*
+                }
+            }
+        }
+    };
 }
 
-impl From<ChangeCidr> for Intent {
-    fn from(change: ChangeCidr) -> Self {
-        Self::ChangeCidr(change)
-    }
-}
+kinds!(ChangeCidr, EditTaints, PinWorkload, EditTolerations);
 
 impl Intent {
     /// The most bytes that an intent file may have: 1 MiB.
@@ -128,24 +151,13 @@ impl Intent {
             return Err(Error::new("intent-invalid", message).on_line(second.root().line()));
         }
         let expected = "an intent is a mapping of fields, starting with one like `kind: ChangeCidr`";
-        let fields = Fields::of(document.root(), CODES, expected)?;
-        match fields.kind(&["ChangeCidr", "EditTaints"])? {
-            "ChangeCidr" => ChangeCidr::read(&fields).map(Self::ChangeCidr),
-            _ => EditTaints::read(&fields).map(Self::EditTaints),
-        }
+        Self::read(&Fields::of(document.root(), CODES, expected)?)
     }
 
     /// Holds an intent that was built in code to the rules for a file.
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
         let json = text::as_yaml(intent).map_err(|error| Error::json("intent-invalid", &error, "mend it"))?;
         Self::from_slice(json.as_bytes()).map_err(Error::unplaced)
-    }
-
-    pub(crate) fn accepted(&self) -> &[String] {
-        match self {
-            Self::ChangeCidr(change) => &change.accept,
-            Self::EditTaints(edit) => &edit.accept,
-        }
     }
 }
 

@@ -31,5 +31,7 @@ mod tree;
 pub(crate) use field::{Selector, find_string, set_string};
 pub(crate) use parse::Reader;
 pub use patch::{MAX_BYTES, Patch, PatchType, patch};
+pub(crate) use patch::{edit_mapping, read_mapping};
 pub(crate) use path::FieldPath;
+pub(crate) use rewrite::fresh as to_yaml;
 pub(crate) use tree::Node;

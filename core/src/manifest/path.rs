@@ -34,6 +34,57 @@ impl FieldPath {
         self
     }
 
+    pub(crate) fn key(mut self, key: &str) -> Self {
+        self.0.push(Segment::Key(key.to_owned()));
+        self
+    }
+
+    pub(crate) fn join(&self, rest: &Self) -> Self {
+        Self([&self.0[..], &rest.0].concat())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether one of the two fields is the other, or lies in it.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| own == other)
+    }
+
+    /// How many of its last segments lead nowhere.
+    pub(crate) fn missing(&self, root: &Value) -> usize {
+        (1..=self.len()).filter(|&length| Self(self.0[..length].to_vec()).get(root).is_none()).count()
+    }
+
+    /// A mapping that has this field and nothing else.
+    pub(crate) fn holding(&self, value: Value) -> Value {
+        self.0.iter().rev().fold(value, |inner, (Segment::Key(key) | Segment::Named { name: key })| {
+            Map::from_iter([(key.clone(), inner)]).into()
+        })
+    }
+
+    /// Sets the field, also where there is `null` on the way. Gives `None` if anything else but a mapping is.
+    pub(crate) fn force(&self, root: &mut Value, new: Value) -> Option<()> {
+        let place = self.0.iter().try_fold(root, |value, segment| match segment {
+            Segment::Key(key) if value.is_null() || value.is_object() => Some(&mut value[key]),
+            _ => None,
+        })?;
+        *place = new;
+        Some(())
+    }
+
+    /// Removes the field, and up to `parents` of the mappings around it that this leaves empty.
+    pub(crate) fn remove(&self, root: &mut Value, parents: usize) {
+        if self.get(root).is_some() {
+            self.set(root, None);
+        }
+        let parent = Self(self.0[..self.len().saturating_sub(1)].to_vec());
+        if parents > 0 && parent.len() > 0 && parent.get(root).and_then(Value::as_object).is_some_and(Map::is_empty) {
+            parent.remove(root, parents - 1);
+        }
+    }
+
     pub(crate) fn named(mut self, name: &str) -> Self {
         self.0.push(Segment::Named { name: name.to_owned() });
         self

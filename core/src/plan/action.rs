@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Edits;
 use crate::hostfile::firewall::{Accept, Backend};
 use crate::hostfile::splice::TextEdit;
 use crate::manifest::{FieldPath, Selector};
@@ -33,6 +34,13 @@ pub(crate) enum Action {
         line: usize,
         before: String,
         after: String,
+    },
+    /// Create, replace or remove a whole file, which must be one that holds no secret.
+    WriteFile {
+        node: String,
+        path: String,
+        before: Option<String>,
+        after: Option<String>,
     },
     /// Make `after` the only FORWARD rules that accept the range and bear the comment.
     SetForwardRules {
@@ -64,6 +72,17 @@ pub(crate) enum Action {
         position: usize,
         before: Option<Value>,
         after: Option<Value>,
+    },
+    /// Change several fields in one request, so that a workload rolls out once.
+    SetFields {
+        target: Target,
+        edits: Edits,
+    },
+    /// Set an annotation whose every new value is a request to a controller. No old value is a conflict.
+    Annotate {
+        target: Target,
+        key: String,
+        value: String,
     },
     Delete {
         target: Target,
@@ -103,6 +122,17 @@ pub(crate) enum Condition {
     },
     RolledOut {
         workload: ObjectRef,
+    },
+    /// A controller has made these edits, and the object's own has caught up with them.
+    Changed {
+        object: ObjectRef,
+        edits: Edits,
+    },
+    /// In a dry run, a pod with this metadata is admitted with all of `spec` or, if not `given`, without.
+    Admitted {
+        metadata: Value,
+        spec: Value,
+        given: bool,
     },
     /// A probe pod on each node gets no address to leave, and reaches the other probes, the API and, if so said, DNS.
     PodNetwork {
@@ -207,6 +237,7 @@ impl Action {
         match self {
             Self::EditFile { node, .. }
             | Self::EditManifest { node, .. }
+            | Self::WriteFile { node, .. }
             | Self::SetForwardRules { node, .. }
             | Self::Restart { node, .. }
             | Self::Wait { condition: Condition::NodeReady { node }, .. } => Some(node),
@@ -217,7 +248,7 @@ impl Action {
     /// The absolute path of the file that the action edits.
     pub(crate) fn path(&self) -> Option<&str> {
         match self {
-            Self::EditFile { path, .. } | Self::EditManifest { path, .. } => Some(path),
+            Self::EditFile { path, .. } | Self::EditManifest { path, .. } | Self::WriteFile { path, .. } => Some(path),
             _ => None,
         }
     }
@@ -225,7 +256,11 @@ impl Action {
     /// The object that the action edits or deletes.
     pub(crate) fn target(&self) -> Option<&Target> {
         match self {
-            Self::SetField { target, .. } | Self::SetEntry { target, .. } | Self::Delete { target } => Some(target),
+            Self::SetField { target, .. }
+            | Self::SetEntry { target, .. }
+            | Self::SetFields { target, .. }
+            | Self::Annotate { target, .. }
+            | Self::Delete { target } => Some(target),
             _ => None,
         }
     }
@@ -234,9 +269,11 @@ impl Action {
     pub(crate) fn object(&self) -> Option<ObjectRef> {
         match self {
             Self::Create { manifest } => Some(described(manifest)),
-            Self::RestartPods { owner: id } | Self::Wait { condition: Condition::RolledOut { workload: id }, .. } => {
-                Some(id.clone())
-            }
+            Self::RestartPods { owner: id }
+            | Self::Wait {
+                condition: Condition::RolledOut { workload: id } | Condition::Changed { object: id, .. },
+                ..
+            } => Some(id.clone()),
             _ => self.target().map(|target| target.object.clone()),
         }
     }
@@ -247,6 +284,10 @@ impl Action {
         match &mut reversed {
             Self::EditFile { edit, .. } => *edit = edit.reversed(),
             Self::EditManifest { before, after, .. } => std::mem::swap(before, after),
+            Self::WriteFile { before, after, .. } => std::mem::swap(before, after),
+            Self::SetFields { edits, .. } | Self::Wait { condition: Condition::Changed { edits, .. }, .. } => {
+                *edits = edits.reversed();
+            }
             Self::SetForwardRules { before, after, .. } => std::mem::swap(before, after),
             Self::SetField { before, after, .. } | Self::SetEntry { before, after, .. } => {
                 std::mem::swap(before, after)

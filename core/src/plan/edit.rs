@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::Action;
+use super::{Action, Condition};
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
 use crate::snapshot::{Object, Snapshot};
@@ -21,6 +21,7 @@ impl Action {
             Self::EditManifest { node, path, document, field, after, .. } => {
                 snapshot.read_node_file(node, path, |text| manifest::set_string(text, document.as_ref(), field, after))
             }
+            Self::WriteFile { after, .. } => Ok(after.clone()),
             _ => Ok(None),
         }
     }
@@ -37,6 +38,12 @@ impl Action {
                 list.splice(place, after.clone());
                 // The API server leaves an empty list out.
                 (field, (!list.is_empty()).then_some(list.into()))
+            }
+            Self::SetFields { edits, .. } | Self::Wait { condition: Condition::Changed { edits, .. }, .. } => {
+                return edits.apply(&mut value).map(|()| value).map_err(|error| object.about(&error));
+            }
+            Self::Annotate { key, value, .. } => {
+                (&FieldPath::of("metadata.annotations").key(key), Some(value.as_str().into()))
             }
             _ => return Ok(value),
         };

@@ -37,6 +37,9 @@ pub struct Finding {
     /// Where it was found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub places: Vec<Place>,
+    /// YAML that the remedy says to put somewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
     /// Commands that the remedy calls for. They are only ever shown, never run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<String>,
@@ -109,6 +112,9 @@ codes! {
         StaticPods = "static-pods",
         NoSchedulableNode = "no-schedulable-node",
         NoSuchNode = "no-such-node",
+        NoSuchWorkload = "no-such-workload",
+        NoEligibleNode = "no-eligible-node",
+        CannotEnforce = "cannot-enforce",
     }
     Risk {
         NotChecked = "not-checked",
@@ -128,6 +134,13 @@ codes! {
         UnknownVersion = "unknown-version",
         TaintEvicts = "taint-evicts",
         TaintManaged = "taint-managed",
+        LastNodeLost = "last-node-lost",
+        ReplicasPending = "replicas-pending",
+        RolloutStuck = "rollout-stuck",
+        RolloutOutage = "rollout-outage",
+        OwnerReverts = "owner-reverts",
+        SecretValues = "secret-values",
+        SharedOverrides = "shared-overrides",
     }
     Note {
         MinorMention = "minor-mention",
@@ -136,6 +149,12 @@ codes! {
         RulesNotRestored = "rules-not-restored",
         RefreshResetsManifest = "refresh-resets-manifest",
         TaintReplaced = "taint-replaced",
+        SelectorReplaced = "selector-replaced",
+        RolloutManual = "rollout-manual",
+        UpgradeReverts = "upgrade-reverts",
+        UpgradeNeedsPatches = "upgrade-needs-patches",
+        AddonFrozen = "addon-frozen",
+        TemplateReverts = "template-reverts",
         NotARisk = "not-a-risk",
     }
 }
@@ -149,6 +168,7 @@ impl Finding {
             message: message.into(),
             remedy: remedy.into(),
             places: Vec::new(),
+            snippet: None,
             commands: Vec::new(),
         }
     }

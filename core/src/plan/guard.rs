@@ -5,13 +5,14 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::action::described;
-use super::{Action, Condition, Move, Step, Target, edit};
+use super::fields::FieldEdit;
+use super::{Action, Condition, Edits, Move, Step, Target, edit};
 use crate::error::Result;
 use crate::hostfile::firewall::{self, Dump};
 use crate::hostfile::splice::{self, Fit};
 use crate::manifest::{self, FieldPath};
 use crate::snapshot::views::{Described, NODE, POD, Pod};
-use crate::snapshot::{Object, Snapshot};
+use crate::snapshot::{Object, Snapshot, node_file};
 use crate::{cidr, text};
 
 /// What an observation says of a step.
@@ -78,6 +79,17 @@ impl Step {
                     None => no_file(path),
                 }
             }
+            Action::WriteFile { node, path, before, after } => {
+                let found = snapshot.file(&node_file(node, path));
+                match [after, before].map(|side| side.as_ref().map(String::as_bytes) == found) {
+                    [true, _] => State::Done,
+                    [_, true] => State::ToDo,
+                    _ => State::conflict(
+                        if before.is_some() { "the content that the plan shows" } else { "no file" },
+                        if found.is_some() { "other content" } else { "no such file" },
+                    ),
+                }
+            }
             // These rules are all alike, so no number of them is a conflict.
             Action::SetForwardRules { node, backend, range, comment, after, .. } => {
                 let Some((path, dump)) = snapshot.firewall(node, *backend)? else {
@@ -103,6 +115,14 @@ impl Step {
                 }
                 State::of(found.as_ref(), before.as_ref(), after.as_ref())
             })?,
+            Action::SetFields { target, edits } => match find(snapshot, target) {
+                Ok(Some(object)) => fields(edits, &edits.scope(object.read()?).map_err(|error| object.about(&error))?),
+                Ok(None) => State::conflict(target, "no such object"),
+                Err(conflict) => conflict,
+            },
+            Action::Annotate { target, key, value } => {
+                guarded(snapshot, target, |object| State::done_if(object["metadata"]["annotations"][key] == **value))?
+            }
             Action::Delete { target } => {
                 find(snapshot, target).map_or_else(|conflict| conflict, |found| State::done_if(found.is_none()))
             }
@@ -127,6 +147,22 @@ impl Step {
             Action::Restart { .. } | Action::RestartPods { .. } | Action::Wait { .. } => State::ToDo,
         })
     }
+}
+
+fn fields(edits: &Edits, scope: &Value) -> State {
+    let mut state = State::Done;
+    for FieldEdit { field, before, after, .. } in &edits.fields {
+        // The API server leaves an empty list out.
+        let is_dropped = |found: &&Value| edits.within.is_none() && found.as_array().is_some_and(Vec::is_empty);
+        let is_named = |found: &&Value| [before, after].iter().any(|side| side.as_ref() == Some(found));
+        let found = field.get(scope).filter(|found| is_named(found) || !is_dropped(found));
+        match State::of(found, before.as_ref(), after.as_ref()) {
+            State::Conflict { expected, found } => return State::conflict(format!("{expected} at {field}"), found),
+            State::ToDo => state = State::ToDo,
+            State::Done => {}
+        }
+    }
+    state
 }
 
 fn words(pieces: impl IntoIterator<Item = String>) -> String {

@@ -3,6 +3,7 @@
 mod action;
 mod draft;
 mod edit;
+mod fields;
 mod finding;
 mod guard;
 mod render;
@@ -13,12 +14,13 @@ use std::collections::BTreeSet;
 
 pub(crate) use action::{Action, Condition, Effect, Move, Target};
 pub(crate) use draft::Draft;
+pub(crate) use fields::{Edits, contains};
 pub(crate) use finding::Code;
 pub use finding::{Finding, Place, Severity};
 pub use guard::State;
 pub(crate) use guard::{in_range, pods_to_leave};
 use serde::{Deserialize, Deserializer, Serialize};
-pub(crate) use summary::{Summary, Usage, Use};
+pub(crate) use summary::{Placement, Summary, Usage, Use};
 
 use crate::error::{Error, Result};
 use crate::format::{Format, Versioned};
@@ -103,9 +105,14 @@ impl Step {
         self
     }
 
-    /// The rollback entry that takes this step's edit back, if it is an edit.
+    /// The rollback entry that takes this step back, if it edits something or creates it.
     pub(crate) fn undo(&self) -> Option<Undo> {
-        let action = self.action.reversed()?;
+        let action = match &self.action {
+            Action::Create { manifest } => {
+                Action::Delete { target: Target::created(action::described(manifest), &self.id) }
+            }
+            edit => edit.reversed()?,
+        };
         let step = Self {
             id: format!("undo-{}", self.id),
             reason: format!("Takes back {}.", self.id),

@@ -7,7 +7,7 @@ use ipnet::IpAddrRange;
 use serde_json::Value;
 
 use super::action::{described, predicted_uid};
-use super::{Action, Effect, Move, State, Step, guard};
+use super::{Action, Condition, Effect, Move, State, Step, guard};
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::snapshot::views::{POD, Pod};
@@ -41,6 +41,7 @@ impl Step {
                     snapshot.set_file(node_file(node, path), edited);
                 }
             }
+            Action::WriteFile { node, path, after, .. } => snapshot.write_node_file(node, path, after.clone()),
             Action::SetForwardRules { node, backend, range, comment, after, .. } => {
                 edit_dump(snapshot, node, *backend, |dump| dump.with_accepts(*range, comment, after))?;
             }
@@ -49,9 +50,23 @@ impl Step {
                 object["metadata"]["uid"] = predicted_uid(&self.id).into();
                 snapshot.put(&described(manifest), &object);
             }
-            Action::SetField { target, .. } | Action::SetEntry { target, .. } => {
+            Action::SetField { target, .. }
+            | Action::SetEntry { target, .. }
+            | Action::SetFields { target, .. }
+            | Action::Annotate { target, .. } => {
                 if let Some(object) = snapshot.get(&target.object) {
                     snapshot.put(&target.object, &self.action.edited_object(object)?);
+                }
+            }
+            Action::Wait { condition: Condition::Changed { object: id, .. }, .. } => {
+                if let Some(object) = snapshot.get(id) {
+                    let mut changed = self.action.edited_object(object)?;
+                    let generation = changed["metadata"]["generation"].clone();
+                    changed
+                        .pointer_mut("/status/observedGeneration")
+                        .into_iter()
+                        .for_each(|seen| *seen = generation.clone());
+                    snapshot.put(id, &changed);
                 }
             }
             Action::Delete { target } => snapshot.remove(&target.object),

@@ -13,6 +13,26 @@ pub(crate) struct Summary {
     pub restarts: Vec<String>,
     pub disruption: Vec<String>,
     pub address_space: Vec<Usage>,
+    /// What leaves the change in place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub survives: Vec<String>,
+    /// What undoes it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_to: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub placement: Vec<Placement>,
+}
+
+/// Whether a workload's pods can run on some nodes, before and after the plan.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Placement {
+    pub nodes: Vec<String>,
+    /// How many of its pods they have now.
+    pub pods: usize,
+    /// Why not, if they cannot.
+    pub before: Option<String>,
+    pub after: Option<String>,
 }
 
 /// What a range is used for, before and after the plan.

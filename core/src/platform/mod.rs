@@ -5,7 +5,7 @@ pub(crate) mod microk8s;
 
 use crate::error::Result;
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE, Node};
+use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, NODE, Node};
 
 pub(crate) enum Platform {
     MicroK8s,
@@ -42,6 +42,14 @@ pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
     }
     let is_kubeadm = snapshot.get(&CONFIG_MAP.named("kube-system", "kubeadm-config")).is_some();
     Ok(if is_kubeadm { Platform::Other("kubeadm") } else { Platform::Unknown })
+}
+
+/// The API server's minor version or, if the snapshot lacks it, the newest kubelet's.
+pub(crate) fn minor(snapshot: &Snapshot) -> Result<Option<u32>> {
+    match snapshot.server_version().and_then(views::minor) {
+        None => snapshot.all(NODE).try_fold(None, |newest, node| Ok(newest.max(node.read::<Node>()?.minor()))),
+        known => Ok(known),
+    }
 }
 
 /// A CNI other than Calico that has a DaemonSet in the cluster.

@@ -2,6 +2,9 @@
 
 mod change_cidr;
 mod edit_taints;
+mod placement;
+
+use placement::Request;
 
 use crate::error::Result;
 use crate::intent::Intent;
@@ -21,6 +24,8 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
     match &intent {
         Intent::ChangeCidr(change) => change_cidr::plan(snapshot, change, &mut draft)?,
         Intent::EditTaints(edit) => edit_taints::plan(snapshot, edit, &mut draft)?,
+        Intent::PinWorkload(pin) => placement::plan(snapshot, &Request::Pin(pin), &mut draft)?,
+        Intent::EditTolerations(edit) => placement::plan(snapshot, &Request::Tolerate(edit), &mut draft)?,
     }
     Ok(draft.finish())
 }
@@ -31,10 +36,12 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
 ///
 /// # Errors
 ///
-/// An object that is already in the snapshot cannot be read.
+/// The intent is malformed, or an object that is already in the snapshot cannot be read.
 pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
-    match intent {
+    match &Intent::checked(intent)? {
         Intent::ChangeCidr(_) => change_cidr::needs(snapshot),
         Intent::EditTaints(edit) => edit_taints::needs(snapshot, edit),
+        Intent::PinWorkload(pin) => placement::needs(snapshot, &Request::Pin(pin)),
+        Intent::EditTolerations(edit) => placement::needs(snapshot, &Request::Tolerate(edit)),
     }
 }

@@ -37,8 +37,8 @@ impl Gathering {
     }
 
     /// Adds an object or a page of a list, as the API server sent it.
-    pub fn objects(&mut self, resource: &str, json: Bytes) -> Result<()> {
-        self.add(&format!("cluster/{resource}.json"), Part::Objects(Plane::Cluster, Syntax::Json), json)
+    pub fn objects(&mut self, plane: Plane, resource: &str, json: Bytes) -> Result<()> {
+        self.add(&format!("{}/{resource}.json", plane.folder()), Part::Objects(plane, Syntax::Json), json)
     }
 
     /// Records that every object of a resource has been added.
@@ -50,7 +50,7 @@ impl Gathering {
     pub fn file(&mut self, node: &str, path: &str, content: Option<Bytes>) -> Result<()> {
         match content {
             Some(content) => self.add(&node_file(node, path), Part::NodeFile, content)?,
-            None => _ = self.header().absent.entry(node.to_owned()).or_default().insert(path.to_owned()),
+            None => self.header().note_absence(node, path, true),
         }
         Ok(())
     }
@@ -71,6 +71,7 @@ impl Gathering {
         let untried = needs.into_iter().filter_map(|mut need| {
             let wanted = match &mut need {
                 Need::Objects { resource } => is_new("", resource),
+                Need::Management { resource, .. } => is_new("/management", resource),
                 Need::Output { node, file, .. } => is_new(node, file),
                 Need::Files { node, paths } => {
                     paths.retain(|path| is_new(node, path));

@@ -41,6 +41,14 @@ impl Header {
         self.listed.contains(&kind.resource()) || (!self.apis.is_empty() && !self.apis.iter().any(is_served))
     }
 
+    pub(super) fn note_absence(&mut self, node: &str, path: &str, is_absent: bool) {
+        if is_absent {
+            self.absent.entry(node.to_owned()).or_default().insert(path.to_owned());
+        } else if let Some(paths) = self.absent.get_mut(node) {
+            paths.remove(path);
+        }
+    }
+
     pub(super) fn found_absent(&self, node: &str, path: &str) -> bool {
         self.absent.get(node).is_some_and(|paths| paths.contains(path))
     }

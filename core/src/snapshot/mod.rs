@@ -19,7 +19,8 @@ use header::{Header, Prediction};
 use layout::Part;
 pub(crate) use layout::{ADDRESSES, ROUTES, node_file, node_output};
 pub use need::Need;
-pub(crate) use object::{Kind, Object, ObjectRef, Plane};
+pub use object::Plane;
+pub(crate) use object::{Kind, Object, ObjectRef};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -181,6 +182,16 @@ impl Snapshot {
         self.objects.get(&(Plane::Cluster, kind.resource())).into_iter().flat_map(|objects| objects.values())
     }
 
+    /// Whether the snapshot shows the management plane's objects of a kind.
+    pub(crate) fn knows_managed(&self, kind: Kind) -> bool {
+        self.objects.contains_key(&(Plane::Management, kind.resource()))
+    }
+
+    /// Whether the server has this group and version. Only a capture says.
+    pub(crate) fn serves(&self, api_version: &str) -> Option<bool> {
+        self.header.as_ref().filter(|header| !header.apis.is_empty()).map(|header| header.apis.contains(api_version))
+    }
+
     /// The cluster's objects of every kind.
     pub(crate) fn every_object(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().filter(|((plane, _), _)| *plane == Plane::Cluster).flat_map(|(_, objects)| objects.values())
@@ -220,6 +231,17 @@ impl Snapshot {
 
     pub(crate) fn set_file(&mut self, path: String, content: String) {
         self.files.insert(path, content.into());
+    }
+
+    /// Makes a file, or removes it so that it is known to be absent.
+    pub(crate) fn write_node_file(&mut self, node: &str, path: &str, content: Option<String>) {
+        if let Some(header) = &mut self.header {
+            header.note_absence(node, path, content.is_none());
+        }
+        match content {
+            Some(content) => self.set_file(node_file(node, path), content),
+            None => _ = self.files.remove(&node_file(node, path)),
+        }
     }
 
     /// Reads a node's file as text, if it is there. An error names the file.

@@ -14,6 +14,16 @@ pub enum Need {
         /// As `kubectl get` takes it, such as `daemonsets.apps`.
         resource: String,
     },
+    /// Every object of a kind in one namespace of the management plane, such as Platform9's.
+    #[non_exhaustive]
+    Management {
+        /// As `kubectl get` takes it.
+        resource: String,
+        /// The group and version.
+        api_version: String,
+        /// The namespace.
+        namespace: String,
+    },
     /// Files of a node, where it has them.
     #[non_exhaustive]
     Files {
@@ -37,6 +47,14 @@ pub enum Need {
 impl Need {
     pub(crate) fn objects(kind: Kind) -> Self {
         Self::Objects { resource: kind.resource() }
+    }
+
+    pub(crate) fn management(kind: Kind, namespace: &str) -> Self {
+        Self::Management {
+            resource: kind.resource(),
+            api_version: kind.api_version.into(),
+            namespace: namespace.into(),
+        }
     }
 
     fn output(node: &str, file: &str, command: &[&str]) -> Self {
@@ -64,6 +82,7 @@ impl Need {
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Objects { resource } => resource.clone(),
+            Self::Management { resource, .. } => format!("{resource} of the management plane"),
             Self::Files { node, paths } => {
                 format!("{} of {node}", text::some_of(paths.iter().filter_map(|path| path.rsplit('/').next())))
             }
@@ -77,6 +96,11 @@ impl Need {
             Self::Objects { resource } => {
                 let file = shell_word(&format!("cluster/{resource}.json"));
                 format!("kubectl get {} -A -o json > {file}", shell_word(resource))
+            }
+            Self::Management { resource, namespace, .. } => {
+                let file = shell_word(&format!("management/{resource}.json"));
+                let get = format!("get {} -n {} -o json", shell_word(resource), shell_word(namespace));
+                format!("mkdir -p management && kubectl --kubeconfig \"$MANAGEMENT_KUBECONFIG\" {get} > {file}")
             }
             Self::Files { node, paths } => {
                 let folder = shell_word(&node_output(node, "files"));

@@ -12,9 +12,11 @@ use crate::error::{Error, Result, json_cause};
 /// Which API server an object lives on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Plane {
+pub enum Plane {
+    /// The cluster's own.
     #[default]
     Cluster,
+    /// That of a service which manages the cluster.
     Management,
 }
 
@@ -150,7 +152,15 @@ impl Object {
     }
 
     pub(crate) fn fault(&self, cause: &str) -> Error {
-        let error = Error::new("object-invalid", format!("{} cannot be read: {cause}; collect it again", self.id));
+        self.place(Error::new("object-invalid", format!("{} cannot be read: {cause}; collect it again", self.id)))
+    }
+
+    /// An error in something that the object holds.
+    pub(crate) fn about(&self, error: &Error) -> Error {
+        self.place(Error::new(error.code(), format!("{}: {error}", self.id)))
+    }
+
+    fn place(&self, error: Error) -> Error {
         match &self.origin {
             Some((file, line)) => error.in_file(&**file).on_line(*line),
             None => error,

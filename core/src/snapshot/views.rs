@@ -14,6 +14,8 @@ pub(crate) const NAMESPACE: Kind = Kind::new("v1", "Namespace");
 pub(crate) const POD: Kind = Kind::new("v1", "Pod");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service");
 pub(crate) const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
+pub(crate) const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
+pub(crate) const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
 pub(crate) const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet");
 pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
 pub(crate) const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet");
@@ -27,6 +29,9 @@ views! {
     /// Any object.
     Described { metadata: Metadata }
     Metadata { labels: Labels, annotations: Labels, owner_references: Vec<Owner>, deletion_timestamp: Option<String> }
+    Managed { metadata: Managers }
+    Managers { managed_fields: Vec<Manager> }
+    Manager { manager: String }
     Owner { api_version: String, kind: String, name: String, uid: String, controller: bool }
     Condition { r#type: String, status: String, message: String, last_heartbeat_time: String }
 
@@ -57,12 +62,18 @@ views! {
     /// A DaemonSet, or anything that has replicas.
     Workload { metadata: Versioned, spec: WorkloadSpec, status: WorkloadStatus }
     Versioned { generation: u64 }
-    WorkloadSpec { replicas: Option<usize> }
+    WorkloadSpec { replicas: Option<usize>, update_strategy: UpdateStrategy }
+    UpdateStrategy { rolling_update: Partition }
+    Partition { partition: usize }
     WorkloadStatus {
         observed_generation: u64,
         desired_number_scheduled: usize,
         updated_number_scheduled: usize,
         number_available: usize,
+        replicas: usize,
+        updated_replicas: usize,
+        ready_replicas: usize,
+        available_replicas: usize,
     }
 
     Budget { spec: BudgetSpec, status: Option<BudgetStatus> }
@@ -85,7 +96,7 @@ impl Metadata {
     }
 }
 
-fn is_ready(conditions: &[Condition]) -> bool {
+pub(crate) fn is_ready(conditions: &[Condition]) -> bool {
     conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
 }
 
@@ -96,8 +107,21 @@ impl Node {
 
     /// The kubelet's minor version: 35 for `v1.35.2`.
     pub(crate) fn minor(&self) -> Option<u32> {
-        let rest = self.status.node_info.kubelet_version.trim_start_matches('v').strip_prefix("1.")?;
-        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+        minor(&self.status.node_info.kubelet_version)
+    }
+}
+
+pub(crate) fn minor(version: &str) -> Option<u32> {
+    version.trim_start_matches('v').strip_prefix("1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+impl Workload {
+    /// Whether it has all the pods that it wants, and they are ready.
+    pub(crate) fn is_whole(&self) -> bool {
+        let (status, wanted) = (&self.status, self.spec.replicas);
+        wanted.map_or(status.number_available >= status.desired_number_scheduled, |wanted| {
+            status.ready_replicas >= wanted
+        })
     }
 }
 

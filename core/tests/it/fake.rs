@@ -94,7 +94,7 @@ impl Fake {
                     self.api()?;
                     let rest = json!({"spec": {"renewTime": self.next().to_string()}});
                     let lease = object(&at.api_version, "Lease", &format!("{}/{}", at.namespace, at.name), rest);
-                    seen.objects("leases", lease.to_string().into()).unwrap();
+                    seen.objects(at.plane, "leases", lease.to_string().into()).unwrap();
                 }
                 Query::Get(at) | Query::List(at, _) => {
                     self.api()?;
@@ -104,8 +104,9 @@ impl Fake {
                         .objects
                         .iter()
                         .filter(|object| is_at(object, at) && (!only_probes || is_probe(object)));
-                    found.for_each(|object| seen.objects(&at.resource, object.to_string().into()).unwrap());
+                    found.for_each(|object| seen.objects(at.plane, &at.resource, object.to_string().into()).unwrap());
                 }
+                Query::DryRun(..) => panic!("only a real server has admission"),
                 Query::Host { node, read: Read::File(path) } => {
                     let content = self.cluster.files.get(&format!("nodes/{node}/files{path}")).cloned();
                     seen.file(node, path, content.map(Into::into)).unwrap();
@@ -131,6 +132,15 @@ impl Fake {
                 assert_eq!(*before, Sha256::digest(&file).iter().map(|byte| format!("{byte:02x}")).collect::<String>());
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
+            }
+            Op::Add { node, path, content } => {
+                let content = String::from_utf8(content.clone()).unwrap();
+                assert_eq!(self.cluster.files.insert(format!("nodes/{node}/files{path}"), content), None);
+                format!("add {node} {path}")
+            }
+            Op::Remove { node, path, .. } => {
+                self.cluster.files.remove(&format!("nodes/{node}/files{path}")).unwrap();
+                format!("remove {node} {path}")
             }
             Op::Run { node, command, input } => {
                 self.run(node, command, input);

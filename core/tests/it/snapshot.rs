@@ -125,7 +125,7 @@ fn paths_outside_the_folder_and_oversized_files_are_refused() {
 fn an_inserted_list_that_is_empty_makes_its_kind_known_only_if_it_names_one() {
     let intent = "kind: EditTaints\nnodes: a\ntaints: a:NoExecute".parse().unwrap();
     let mut snapshot = Snapshot::default();
-    for (kind, missing) in [("List", 3), ("PodList", 2)] {
+    for (kind, missing) in [("List", 6), ("PodList", 5)] {
         snapshot.insert(&json!({"apiVersion": "v1", "kind": kind, "items": []})).unwrap();
         assert_eq!(kuberefit::needs(&snapshot, &intent).unwrap().len(), missing);
     }

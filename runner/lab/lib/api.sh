@@ -79,6 +79,7 @@ up_api() {
         --tls-cert-file "$API/server.crt" --tls-private-key-file "$API/server.key" \
         --client-ca-file "$API/ca.crt" --authorization-mode Node,RBAC \
         --enable-bootstrap-token-auth --allow-privileged \
+        --feature-gates "$API_GATES" --runtime-config "$API_VERSIONS" \
         --service-account-issuer "https://127.0.0.1:$LAB_API_PORT" \
         --service-account-key-file "$API/accounts.crt" \
         --service-account-signing-key-file "$API/accounts.key" \

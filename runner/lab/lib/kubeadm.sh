@@ -24,6 +24,8 @@ kind: ClusterConfiguration
 kubernetesVersion: v$KUBE_VERSION
 imageRepository: $REPO
 networking: {$1}
+apiServer:
+  extraArgs: [{name: feature-gates, value: $API_GATES}, {name: runtime-config, value: $API_VERSIONS}]
 etcd: {local: {imageTag: $ETCD_VERSION}}
 dns: {imageTag: v$COREDNS_VERSION}
 ---

@@ -25,7 +25,7 @@ pub(crate) struct Lease {
 fn location(name: &str) -> Location {
     let [api_version, resource, namespace, name] =
         ["coordination.k8s.io/v1", "leases", NAMESPACE, name].map(str::to_owned);
-    Location { api_version, resource, namespace, name }
+    Location { api_version, resource, namespace, name, ..Location::default() }
 }
 
 impl Lease {

@@ -35,6 +35,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 #[derive(Clone)]
 pub(crate) struct Api {
     client: kube::Client,
+    /// A management plane may serve its own kinds and nothing else: no `/readyz`, and no review of rights.
+    is_partial: bool,
 }
 
 pub(crate) struct Reply {
@@ -111,7 +113,11 @@ fn describe(error: &kube::Error) -> String {
 
 impl Api {
     pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client }
+        Self { client, is_partial: false }
+    }
+
+    pub(crate) fn partial(self) -> Self {
+        Self { is_partial: true, ..self }
     }
 
     /// One request, whatever its status.
@@ -156,7 +162,7 @@ impl Api {
         what: &str,
         expects: impl Fn(&Reply) -> bool,
     ) -> Result<Reply, Fault> {
-        let mut is_ready = false;
+        let mut is_ready = self.is_partial;
         loop {
             let reply = self.send(method.clone(), path, body).await?;
             if reply.status.is_success() || expects(&reply) {
@@ -242,6 +248,12 @@ impl Api {
         self.call((Method::POST, &path(at), Some(manifest)), &format!("create {at}"), |_| false).await.map(drop)
     }
 
+    /// What the server would store.
+    pub(crate) async fn dry_run(&self, at: &Location, manifest: &Value) -> Result<Bytes, Fault> {
+        let request = (Method::POST, &*format!("{}?dryRun=All", path(at)), Some(manifest));
+        Ok(self.call(request, &format!("try {at} in a dry run"), |_| false).await?.body)
+    }
+
     /// The patch's first operation sets the version that it is for.
     pub(crate) async fn patch(&self, at: &Location, patch: &Value) -> Result<(), Fault> {
         let misfits = |reply: &Reply| reply.status == StatusCode::UNPROCESSABLE_ENTITY || reply.lacks(&at.name);
@@ -287,6 +299,8 @@ impl Api {
             }},
         });
         let request = (Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Some(&review));
-        Ok(self.call(request, "review rights", |_| false).await?.json::<Value>()?["status"]["allowed"] == true)
+        let cannot_tell = |reply: &Reply| self.is_partial && matches!(reply.status.as_u16(), 403..=405);
+        let reply = self.call(request, "review rights", cannot_tell).await?;
+        Ok(!reply.status.is_success() || reply.json::<Value>()?["status"]["allowed"] == true)
     }
 }

@@ -37,7 +37,13 @@ impl Drop for Script {
 }
 
 fn pod(name: &str) -> Location {
-    Location { api_version: "v1".into(), resource: "pods".into(), namespace: "shop".into(), name: name.into() }
+    Location {
+        api_version: "v1".into(),
+        resource: "pods".into(),
+        namespace: "shop".into(),
+        name: name.into(),
+        ..Location::default()
+    }
 }
 
 fn page(name: &str, token: &str) -> Value {

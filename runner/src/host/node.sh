@@ -74,8 +74,27 @@ replace() {
     return "$status"
 }
 
-swap() {
-    sum=$(sha256sum <"$file") || return
-    [ "${sum%% *}" = "$1" ] || return 65
-    mv -f "$draft" "$file" && sync "$folder"
+# unchanged PATH SHA256
+unchanged() {
+    sum=$(sha256sum <"$1") || return
+    [ "${sum%% *}" = "$2" ] || return 65
 }
+
+swap() { unchanged "$file" "$1" && mv -f "$draft" "$file" && sync "$folder"; }
+
+# add PATH BASE64. Status 65 says that the file has come to be.
+add() {
+    folder=$(dirname "$1")
+    draft=$folder/.kuberefit-draft
+    umask 022
+    mkdir -p "$folder" && rm -f "$draft" || return
+    # Unlike a rename, a link never takes another file's place.
+    printf %s "$2" | base64 -d >"$draft" && sync "$draft" && ln -T "$draft" "$1"
+    status=$?
+    rm -f "$draft"
+    [ "$status" = 0 ] || [ ! -e "$1" ] || return 65
+    [ "$status" = 0 ] && sync "$folder"
+}
+
+# remove PATH SHA256
+remove() { unchanged "$1" "$2" && rm -f "$1" && sync "$(dirname "$1")"; }

@@ -9,6 +9,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use kuberefit::__runner::{Access, Read};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -78,8 +79,19 @@ impl Shell {
     }
 
     pub(crate) async fn replace(&self, path: &str, sha256: &str, content: &[u8]) -> Result<(), Fault> {
-        let content = base64::engine::general_purpose::STANDARD.encode(content);
-        match self.change(vec!["replace", path, sha256, &content]).await? {
+        self.write(path, vec!["replace", path, sha256, &STANDARD.encode(content)]).await
+    }
+
+    pub(crate) async fn add(&self, path: &str, content: &[u8]) -> Result<(), Fault> {
+        self.write(path, vec!["add", path, &STANDARD.encode(content)]).await
+    }
+
+    pub(crate) async fn remove(&self, path: &str, sha256: &str) -> Result<(), Fault> {
+        self.write(path, vec!["remove", path, sha256]).await
+    }
+
+    async fn write(&self, path: &str, call: Vec<&str>) -> Result<(), Fault> {
+        match self.change(call).await? {
             Ok(_) => Ok(()),
             Err((CHANGED, _)) => Err(Fault::passing(format!("{path} on {} has just been changed", self.node))),
             Err((_, complaint)) => Err(self.failed(&format!("write {path}"), &complaint).into()),

@@ -154,3 +154,19 @@ fn ssh_checks_host_keys_and_never_prompts() {
     );
     assert!(command.ends_with(" -- ops@n sudo -n sh -s"));
 }
+
+#[tokio::test]
+async fn a_file_is_made_with_its_folders_and_removed_but_never_in_place_of_another() {
+    let (shell, folder) = host(&[]);
+    let file = within(&folder, "new/patches/-a $(b).yaml");
+    shell.add(&file, b"old").await.unwrap();
+    assert!(why(shell.add(&file, b"other").await).ends_with("has just been changed"));
+    assert!(why(shell.remove(&file, &OLD.replace('c', "d")).await).ends_with("has just been changed"));
+    assert_eq!(
+        (fs::read_to_string(&file).unwrap().as_str(), fs::metadata(&file).unwrap().mode() & 0o777),
+        ("old", 0o644)
+    );
+    shell.remove(&file, OLD).await.unwrap();
+    assert_eq!(fs::read_dir(within(&folder, "new/patches")).unwrap().count(), 0);
+    assert!(why(shell.add(&format!("{}/below", old_file(&folder, "file")), b"").await).starts_with("cannot write"));
+}

@@ -248,7 +248,9 @@ fn a_callers_own_client_captures() {
     let intent = kuberefit::EditTaints::on(["w1"], ["a:NoSchedule"]).into();
     let snapshot = block_on(async {
         let file = kube::config::Kubeconfig::read_from(kubeconfig("api")).unwrap();
-        let cluster = kuberefit_runner::Cluster::with_client(file.try_into().unwrap(), kuberefit::Targets::default());
+        let cluster = kuberefit_runner::Cluster::with_client(file.try_into().unwrap(), kuberefit::Targets::default())
+            .await
+            .unwrap();
         cluster.capture(&intent).await
     });
     assert_eq!(kuberefit::plan(&snapshot.unwrap(), &intent).unwrap().steps().count(), 1);

@@ -1,11 +1,15 @@
-//! Tests against the lab. `make test-live` starts each tier, and runs the module of that name.
+//! Tests against the lab. `make test-live` starts each tier, and runs its modules.
 #![cfg(target_os = "linux")]
 
 mod api;
+mod coredns;
 mod every_point;
 mod faults;
 mod job;
 mod kubeadm;
 mod lab;
 mod microk8s;
+mod owners;
+mod scheduler;
+mod server;
 mod state;

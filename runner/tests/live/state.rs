@@ -15,6 +15,7 @@ fn object(item: &Value) -> Option<(String, Value)> {
     let name = format!("{kind} {}", metadata["name"].as_str()?);
     Some(match kind {
         "IPPool" => (name, json!([item["spec"], metadata["annotations"], metadata["labels"]])),
+        "ClusterAddon" | "Addon" => (name, json!(item["spec"]["watch"] == true)),
         "DaemonSet" | "Deployment" => (name, json!([item["spec"], metadata["labels"]])),
         "Node" => (
             name,
@@ -29,7 +30,7 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
     let mut pods = Vec::new();
     for (path, bytes) in snapshot.to_files() {
         let text = String::from_utf8(bytes.into_owned()).unwrap();
-        if path.starts_with("cluster/") {
+        if path.starts_with("cluster/") || path.starts_with("management/") {
             let list: Value = serde_json::from_str(&text).unwrap();
             let items = || list["items"].as_array().unwrap().iter();
             state.extend(items().filter_map(object));
@@ -38,7 +39,11 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
             // A kubelet makes a static pod's object in its own time.
             let lasting = lasting.filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] != "Node");
             pods.extend(lasting.map(|pod| {
-                format!("{} {:?}", pod["metadata"]["ownerReferences"][0]["name"], network(&pod["status"]["podIP"]))
+                // A ReplicaSet's name ends in the hash of a template.
+                let [owner, hash] =
+                    [&pod["metadata"]["ownerReferences"][0]["name"], &pod["metadata"]["labels"]["pod-template-hash"]]
+                        .map(|text| text.as_str().unwrap_or_default());
+                format!("{} {:?}", owner.trim_end_matches(hash), network(&pod["status"]["podIP"]))
             }));
         } else if path.contains("/files/") {
             state.insert(path, text.into());

@@ -57,31 +57,53 @@ impl Scope {
                 format!("a patch may enter at most {MAX_LEVELS} strings within strings"),
             ));
         }
-        let edit = || match select(text, None)? {
-            Some(document) if document.root().text().is_some() => Err(no_mapping()),
-            Some(document) if ends_unclearly(&document) => {
-                // kubectl adds a final newline to a file, but nothing adds one to a string. So this is a `|-`, and is edited as one.
-                let header = document.node(document.entries.len() - 1).entry().span.start;
-                let (mark, rest) = text[header..].split_at(1);
-                let (written, plain) = (&text[header..], format!("{mark}-{}", rest.strip_prefix('+').unwrap_or(rest)));
-                let edited =
-                    edit_document(&format!("{}{plain}", &text[..header]), |value, trace| change(value, trace, inner))?;
-                Ok(edited.strip_suffix(&plain).map_or_else(|| edited.clone(), |start| format!("{start}{written}")))
-            }
-            Some(document) => Ok(text::splice(text, rewrite(&document, |value, trace| change(value, trace, inner))?)),
-            None => {
-                let mut value = Value::Object(Default::default());
-                change(&mut value, &mut Trace::default(), inner)?;
-                let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-                Ok(if value.as_object().is_some_and(|map| map.is_empty()) {
-                    text.clone()
-                } else {
-                    format!("{text}{gap}{}", fresh(&value)?)
-                })
-            }
-        };
-        *text = edit().map_err(|error| Error::new(error.code(), format!("in the string at {name}, {error}")))?;
+        *text = edit_text(text, |value, trace| change(value, trace, inner))
+            .map_err(|error| Error::new(error.code(), format!("in the string at {name}, {error}")))?;
         Ok(())
+    }
+}
+
+/// The mapping that a string holds, unless it has no document.
+pub(crate) fn read_mapping(text: &str) -> Result<Option<Value>> {
+    match select(text, None)?.map(|document| document.root().value()).transpose()? {
+        Some(value) if !value.is_object() => Err(no_mapping()),
+        value => Ok(value),
+    }
+}
+
+/// Changes the mapping that a string holds. With `was_blank`, a mapping that this empties goes altogether.
+pub(crate) fn edit_mapping(text: &str, was_blank: bool, change: impl Fn(&mut Value) -> Result<()>) -> Result<String> {
+    if let Some(mut value) = read_mapping(text)?.filter(|_| was_blank)
+        && let Some(comments) = text.strip_suffix(&fresh(&value)?)
+        && change(&mut value).is_ok_and(|()| value.as_object().is_some_and(|map| map.is_empty()))
+    {
+        return Ok(comments.to_owned());
+    }
+    edit_text(text, |value, _| change(value))
+}
+
+fn edit_text(text: &str, change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>) -> Result<String> {
+    match select(text, None)? {
+        Some(document) if document.root().text().is_some() => Err(no_mapping()),
+        Some(document) if ends_unclearly(&document) => {
+            // kubectl adds a final newline to a file, but nothing adds one to a string. So this is a `|-`, and is edited as one.
+            let header = document.node(document.entries.len() - 1).entry().span.start;
+            let (mark, rest) = text[header..].split_at(1);
+            let (written, plain) = (&text[header..], format!("{mark}-{}", rest.strip_prefix('+').unwrap_or(rest)));
+            let edited = edit_document(&format!("{}{plain}", &text[..header]), change)?;
+            Ok(edited.strip_suffix(&plain).map_or_else(|| edited.clone(), |start| format!("{start}{written}")))
+        }
+        Some(document) => Ok(text::splice(text, rewrite(&document, change)?)),
+        None => {
+            let mut value = Value::Object(Default::default());
+            change(&mut value, &mut Trace::default())?;
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            Ok(if value.as_object().is_some_and(|map| map.is_empty()) {
+                text.to_owned()
+            } else {
+                format!("{text}{gap}{}", fresh(&value)?)
+            })
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
+pub(crate) use embedded::{edit_mapping, read_mapping};
 use serde::Serialize;
 use serde_json::Value;
 

@@ -66,7 +66,7 @@ pub(super) fn rewrite(
 }
 
 /// A value as a new YAML document.
-pub(super) fn fresh(value: &Value) -> Result<String> {
+pub(crate) fn fresh(value: &Value) -> Result<String> {
     let seed = "a: 1\n";
     let document = Reader::new(seed).next_document()?;
     let change = document

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::hostfile::firewall;
 use crate::hostfile::splice::{self, Splice};
 use crate::plan::action::described;
-use crate::plan::{Action, Condition, Step};
+use crate::plan::{Action, Condition, Edits, Step, fields};
 
 /// A line of a diff: `-`, `+`, or `@` for where the next lines are.
 pub(super) type Change = (char, String);
@@ -103,6 +103,14 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             ];
             (format!("Edit {path}"), diff.into())
         }
+        Action::WriteFile { path, before, after, .. } => {
+            let verb = before.as_ref().map_or("Create", |_| after.as_ref().map_or("Remove", |_| "Replace"));
+            let sides = [('-', before), ('+', after)].into_iter();
+            let lines = sides.flat_map(|(sign, text)| {
+                text.iter().flat_map(|text| text.lines()).map(move |line| (sign, line.to_owned()))
+            });
+            (format!("{verb} {path}"), lines.collect())
+        }
         Action::SetForwardRules { backend, range, comment, before, after, .. } => {
             let lines = |sign, these, those| {
                 firewall::surplus(these, those)
@@ -126,6 +134,10 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             let sides = [('-', before), ('+', after)].map(|(sign, entry)| Some((sign, entry.as_ref()?.to_string())));
             (format!("Patch {target}"), [Some(('@', field.to_string()))].into_iter().chain(sides).flatten().collect())
         }
+        Action::SetFields { target, edits } => (format!("Patch {target}"), fields_diff(edits)),
+        Action::Annotate { target, key, value } => {
+            (format!("Annotate {target}"), vec![('+', format!("{key}: {value}"))])
+        }
         Action::Delete { target } => plain(format!("Delete {target}")),
         Action::DeleteInRange { kind, ranges, .. } => plain(format!("Delete each {kind} of {}", ranges.left())),
         Action::Restart { unit, .. } => plain(format!("Restart {unit}")),
@@ -137,6 +149,10 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             let title = match condition {
                 Condition::NodeReady { .. } => "Wait until the node is Ready".to_owned(),
                 Condition::RolledOut { workload } => format!("Wait until {workload} has rolled out"),
+                Condition::Changed { object, .. } => format!("Wait until {object} has followed"),
+                Condition::Admitted { given, .. } => {
+                    format!("Check by a dry run that a new pod is {}pinned", if *given { "" } else { "no longer " })
+                }
                 Condition::PodNetwork { dns, .. } => {
                     format!(
                         "Check that a new pod on each node reaches its peers{} and the API",
@@ -145,9 +161,25 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
                 }
                 Condition::RangeUnused { ranges, .. } => format!("Check that no pod or tunnel uses {}", ranges.left()),
             };
-            plain(format!("{title} (up to {} min)", timeout_seconds.div_ceil(60)))
+            let diff = if let Condition::Changed { edits, .. } = condition { fields_diff(edits) } else { Vec::new() };
+            (format!("{title} (up to {} min)", timeout_seconds.div_ceil(60)), diff)
         }
     }
+}
+
+/// Of a list, only the entries that come and go are shown.
+fn fields_diff(edits: &Edits) -> Vec<Change> {
+    let within = edits.within.as_ref().map_or(String::new(), |string| format!(", in {string}"));
+    let mut diff = Vec::new();
+    for edit in &edits.fields {
+        diff.push(('@', format!("{}{within}", edit.field)));
+        let (before, after) = (edit.before.as_ref(), edit.after.as_ref());
+        for (sign, side, other) in [('-', before, after), ('+', after, before)] {
+            let whole = side.filter(|side| side.as_array().is_none_or(Vec::is_empty));
+            diff.extend(whole.into_iter().chain(fields::surplus(side, other)).map(|value| (sign, value.to_string())));
+        }
+    }
+    diff
 }
 
 fn splice_diff(splice: &Splice, within: &str) -> Vec<Change> {

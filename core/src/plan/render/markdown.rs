@@ -1,4 +1,4 @@
-//! The review as CommonMark.
+//! The review as CommonMark, with GitHub's tables.
 
 use super::{Entry, Page, Row, Tone, first_few};
 use crate::plan::Finding;
@@ -74,11 +74,19 @@ impl Page for Markdown {
         self.fenced("", "text", rows.iter().map(|row| row.iter().map(|(_, cell)| cell.as_str()).collect()));
     }
 
+    fn table(&mut self, rows: &[[String; 4]]) {
+        let mut lines: Vec<String> =
+            rows.iter().map(|row| format!("| {} |", row.each_ref().map(|cell| escaped(cell)).join(" | "))).collect();
+        lines.insert(1, "|---|---|---|---|".into());
+        self.block("", &lines.join("\n"));
+    }
+
     fn finding(&mut self, _: Tone, label: &str, finding: &Finding) {
         self.block("", &format!("### {label}: {}", code(&finding.code)));
         self.paragraph(Tone::Plain, &finding.message);
         self.fenced("", "text", first_few(finding.places.iter().map(ToString::to_string)));
         self.block("", &format!("**Remedy:** {}", escaped(&finding.remedy)));
+        self.fenced("", "yaml", finding.snippet.iter().flat_map(|yaml| yaml.lines()).map(str::to_owned));
         self.fenced("", "sh", first_few(finding.commands.iter().cloned()));
     }
 

@@ -13,10 +13,10 @@ use std::fmt;
 use describe::{Entry, Group};
 use picture::Row;
 
-use super::{Finding, Plan, Severity, Step};
-use crate::text::{counted, listed};
+use super::{Finding, Placement, Plan, Severity, Step};
+use crate::text::{counted, listed, some_of};
 
-/// The most places or commands that one finding shows.
+/// The most places or commands that one finding shows, and the most rows of a table.
 const SHOWN: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +34,8 @@ trait Page {
     fn paragraph(&mut self, tone: Tone, text: &str);
     fn bullets(&mut self, items: &[String]);
     fn picture(&mut self, rows: &[Row]);
+    /// The first row has the headings.
+    fn table(&mut self, rows: &[[String; 4]]);
     fn finding(&mut self, tone: Tone, label: &str, finding: &Finding);
     /// Says which nodes the next steps are for.
     fn nodes(&mut self, text: &str);
@@ -73,6 +75,8 @@ impl Plan {
             ("What changes", &summary.changes),
             ("What restarts", &summary.restarts),
             ("Expected disruption", &summary.disruption),
+            ("What the change survives", &summary.survives),
+            ("What it does not survive", &summary.lost_to),
             ("The way back", &self.way_back()),
         ];
         let nothing = ["Nothing.".to_owned()];
@@ -83,6 +87,10 @@ impl Plan {
         if !summary.address_space.is_empty() {
             page.heading("Address space");
             page.picture(&picture::rows(&summary.address_space));
+        }
+        if !summary.placement.is_empty() {
+            page.heading("Where the pods can run");
+            page.table(&placement_rows(&summary.placement));
         }
         self.write_findings(&mut page);
         self.write_steps(&mut page);
@@ -160,6 +168,15 @@ impl Plan {
         });
         write_groups(page, describe::groups(entries));
     }
+}
+
+fn placement_rows(placement: &[Placement]) -> Vec<[String; 4]> {
+    let verdict = |obstacle: &Option<String>| obstacle.as_ref().map_or("yes".into(), |why| format!("no: {why}"));
+    let rows = placement.iter().take(SHOWN);
+    let rows = rows.map(|row| [some_of(&row.nodes), row.pods.to_string(), verdict(&row.before), verdict(&row.after)]);
+    let more: usize = placement.iter().skip(SHOWN).map(|row| row.nodes.len()).sum();
+    let more = (more > 0).then(|| [format!("{more} more"), String::new(), "in the plan's JSON".into(), String::new()]);
+    [["Nodes", "Pods now", "Before", "After"].map(str::to_owned)].into_iter().chain(rows).chain(more).collect()
 }
 
 fn write_groups(page: &mut impl Page, groups: Vec<Group<'_>>) {

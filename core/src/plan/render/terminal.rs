@@ -24,6 +24,15 @@ fn style(tone: Tone) -> Style {
     }
 }
 
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let options = textwrap::Options::new(width)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+    textwrap::wrap(&printable(text), options).into_iter().map(Into::into).collect()
+}
+
 impl Terminal {
     pub(super) fn new(colour: bool) -> Self {
         Self { out: String::new(), colour }
@@ -43,13 +52,8 @@ impl Terminal {
 
     /// Prose. Lines after the first are indented to the width of `lead`.
     fn wrapped(&mut self, style: Style, lead: &str, text: &str) {
-        let options = textwrap::Options::new(WIDTH - lead.len())
-            .break_words(false)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation)
-            .word_separator(textwrap::WordSeparator::AsciiSpace)
-            .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
         let indent = " ".repeat(lead.len());
-        for (index, line) in textwrap::wrap(&printable(text), options).iter().enumerate() {
+        for (index, line) in wrap(text, WIDTH - lead.len()).iter().enumerate() {
             self.line(style, if index == 0 { lead } else { &indent }, line);
         }
     }
@@ -82,6 +86,25 @@ impl Page for Terminal {
         }
     }
 
+    fn table(&mut self, rows: &[[String; 4]]) {
+        /// A longer cell takes more lines.
+        const WIDEST: usize = 36;
+        let rows: Vec<[Vec<String>; 4]> =
+            rows.iter().map(|row| row.each_ref().map(|cell| wrap(cell, WIDEST))).collect();
+        let width = |column: usize| rows.iter().flat_map(|row| &row[column]).map(|line| line.chars().count()).max();
+        let widths = [0, 1, 2, 3].map(|column| width(column).unwrap_or(0) + 3);
+        for (index, row) in rows.iter().enumerate() {
+            for line in 0..row.iter().map(Vec::len).max().unwrap_or(0) {
+                let cells = row
+                    .iter()
+                    .zip(widths)
+                    .map(|(cell, width)| format!("{:width$}", cell.get(line).map_or("", String::as_str)));
+                let style = if index == 0 { Style::new().dimmed() } else { Style::new() };
+                self.line(style, "  ", cells.collect::<String>().trim_end());
+            }
+        }
+    }
+
     fn finding(&mut self, tone: Tone, label: &str, finding: &Finding) {
         self.line(style(tone).bold(), "  ", &format!("{label}: {}", finding.code));
         self.wrapped(Style::new(), "    ", &finding.message);
@@ -89,7 +112,8 @@ impl Page for Terminal {
             self.line(Style::new(), "      ", &place);
         }
         self.wrapped(Style::new(), "    Remedy: ", &finding.remedy);
-        for command in first_few(finding.commands.iter().cloned()) {
+        let snippet = finding.snippet.iter().flat_map(|yaml| yaml.lines()).map(str::to_owned);
+        for command in snippet.chain(first_few(finding.commands.iter().cloned())) {
             self.line(AnsiColor::Cyan.on_default(), "      ", &command);
         }
     }

@@ -71,6 +71,10 @@ pub(super) fn complete(survey: &Survey<'_>, outage: Option<&Finding>, draft: &mu
     summary.changes = changes(survey, &tally);
     summary.restarts = restarts(survey, &tally);
     summary.disruption = disruption(survey, &tally, outage);
+    summary.survives =
+        vec!["Restarts and reboots.".into(), "A refresh of the snap, as far as the pods' pool goes.".into()];
+    summary.lost_to =
+        vec!["A reinstall of MicroK8s. A refresh may also reset a node's files, so plan again after one.".into()];
 }
 
 /// The lines whose condition holds.

@@ -2,7 +2,9 @@
 //!
 //! Controllers keep taints of their own in the same list, so no step guards or replaces all of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod preview;
+
+use std::collections::BTreeSet;
 
 use serde_json::{Map, json};
 
@@ -10,22 +12,11 @@ use crate::error::{Error, Result};
 use crate::intent::EditTaints;
 use crate::labels::LabelSelector;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Draft, Effect, Finding, Place, Step, Target};
-use crate::snapshot::views::{NAMESPACE, NODE, Node, POD, Pod};
+use crate::plan::{Action, Code, Draft, Effect, Finding, Step, Target};
+use crate::snapshot::views::{NAMESPACE, NODE, Node};
 use crate::snapshot::{Need, Object, Snapshot};
 use crate::taint::{self, Edit, NO_EXECUTE, Taint};
 use crate::text::{self, counted, some_of};
-
-/// The node controller adds and removes these as the node's conditions and cordon change.
-const MANAGED: [&str; 7] = [
-    "not-ready",
-    "unreachable",
-    "unschedulable",
-    "memory-pressure",
-    "disk-pressure",
-    "pid-pressure",
-    "network-unavailable",
-];
 
 /// One taint of one node.
 struct Change<'s> {
@@ -40,8 +31,8 @@ fn edits(intent: &EditTaints) -> Result<Vec<Edit>> {
 }
 
 pub(super) fn needs(snapshot: &Snapshot, intent: &EditTaints) -> Result<Vec<Need>> {
-    let evicts = edits(intent)?.iter().any(|edit| !edit.removes && edit.taint.effect == NO_EXECUTE);
-    let kinds = [NODE, NAMESPACE].into_iter().chain(evicts.then_some(POD));
+    let added: Vec<Taint> = edits(intent)?.into_iter().filter(|edit| !edit.removes).map(|edit| edit.taint).collect();
+    let kinds = [NODE, NAMESPACE].into_iter().chain(preview::kinds(snapshot, &added)?);
     Ok(kinds.filter(|kind| !snapshot.knows(*kind)).map(Need::objects).collect())
 }
 
@@ -69,7 +60,7 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &EditTaints, draft: &mut Draft) 
         }
     }
     draft.roll_back(undo.into_iter().rev());
-    review(snapshot, &changes, draft)
+    preview::write(snapshot, &changes, draft)
 }
 
 fn choose<'s>(snapshot: &'s Snapshot, intent: &EditTaints, draft: &mut Draft) -> Result<Vec<&'s Object>> {
@@ -137,70 +128,4 @@ impl Change<'_> {
         Step::new(&format!("{verb}-{key}:{effect}@{}", self.node.id.name), why, action)
             .with_effects(self.evicts().then_some(evictions))
     }
-}
-
-fn review(snapshot: &Snapshot, changes: &[Change<'_>], draft: &mut Draft) -> Result<()> {
-    let mut lines: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for change in changes {
-        let verb = if change.after.is_some() { "goes on" } else { "comes off" };
-        lines.entry(format!("{} {verb}", change.taint())).or_default().push(&change.node.id.name);
-    }
-    draft.summary().changes = lines.into_iter().map(|(line, nodes)| format!("{line} {}.", some_of(nodes))).collect();
-
-    let evicted = evicted(snapshot, changes)?;
-    if !evicted.is_empty() {
-        let line = format!("Kubernetes evicts {}. A rollback does not bring any back.", counted(evicted.len(), "pod"));
-        draft.summary().disruption.push(line);
-    }
-    let is_managed = |change: &&Change<'_>| {
-        change.taint().key.strip_prefix("node.kubernetes.io/").is_some_and(|name| MANAGED.contains(&name))
-    };
-    let place =
-        |change: &Change<'_>| Place::object(&change.node.id).with(change.before.as_ref().unwrap_or(change.taint()));
-    let unchecked = Finding::new(
-        Code::NotChecked,
-        "The snapshot lacks the pods, so those that a NoExecute taint evicts went unseen.",
-        "Run this in the snapshot folder, and plan again.",
-    );
-    let findings = [
-        Finding::new(
-            Code::TaintEvicts,
-            "These pods do not tolerate a new NoExecute taint for good. They are deleted, whatever their disruption budgets say.",
-            "Give them a toleration first, or use NoSchedule and drain the node.",
-        )
-        .wherever(evicted),
-        Finding::new(
-            Code::TaintManaged,
-            "Kubernetes sets these taints from the node's conditions and its cordon, and will undo the edit.",
-            "Mend the condition, or cordon or uncordon the node.",
-        )
-        .wherever(changes.iter().filter(is_managed).map(place)),
-        (!snapshot.knows(POD) && changes.iter().any(Change::evicts)).then(|| unchecked.collecting([&Need::objects(POD)])),
-        Finding::new(
-            Code::TaintReplaced,
-            "These taints get another value, as with kubectl's --overwrite.",
-            "Check that no pod still needs a toleration of the old value to be placed.",
-        )
-        .wherever(changes.iter().filter(|change| change.before.is_some() && change.after.is_some()).map(place)),
-    ];
-    draft.raise(findings.into_iter().flatten());
-    Ok(())
-}
-
-fn evicted(snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Vec<Place>> {
-    let mut added: BTreeMap<&str, Vec<&Taint>> = BTreeMap::new();
-    for change in changes.iter().filter(|change| change.evicts()) {
-        added.entry(&change.node.id.name).or_default().push(change.taint());
-    }
-    let mut places = Vec::new();
-    for object in snapshot.all(POD).filter(|_| !added.is_empty()) {
-        let pod: Pod = object.read()?;
-        // A static pod's object is deleted too, but the pod runs on.
-        let taints = added.get(pod.spec.node_name.as_str()).filter(|_| !pod.is_static() && !pod.is_ending());
-        if let Some(taint) = taints.into_iter().flatten().find(|taint| taint::evicts(taint, &pod.spec.tolerations)) {
-            let fate = if pod.is_replaced() { "" } else { ", and nothing recreates it" };
-            places.push(Place::object(&object.id).with(format!("by {taint}{fate}")));
-        }
-    }
-    Ok(places)
 }
