@@ -150,7 +150,10 @@ impl Release {
         let part = case.changed(path.get(&effective).unwrap_or(&Value::Null), &rendered, is_unsure)?;
         let mut wanted = effective.clone();
         path.force(&mut wanted, part)?;
-        Some(Edits::between(&effective, &wanted))
+        let mut edits = Edits::between(&effective, &wanted);
+        // A null has already dropped what it stands on.
+        edits.fields.retain(|edit| edit.after.is_some() || edit.before != Some(Value::Null));
+        Some(edits)
     }
 
     fn kept(&self) -> Custody {

@@ -36,19 +36,18 @@ pub(crate) fn is_probe(object: &Value) -> bool {
 }
 
 impl Fake {
+    /// With no controller of Calico's or of the pods'.
+    pub(crate) fn bare(cluster: &Cluster) -> Self {
+        let mut cluster = cluster.clone();
+        cluster.objects.iter_mut().for_each(|object| object["metadata"]["resourceVersion"] = "0".into());
+        Self { cluster, units: BTreeMap::new(), log: Vec::new(), api_needs: None, pods_start: true, serial: 0 }
+    }
+
     /// Adds what a server would have given the cluster's objects, and their controllers.
     pub(crate) fn new(cluster: &Cluster) -> Self {
-        let mut fake = Self {
-            cluster: cluster.clone(),
-            units: BTreeMap::new(),
-            log: Vec::new(),
-            api_needs: None,
-            pods_start: true,
-            serial: 0,
-        };
+        let mut fake = Self::bare(cluster);
         let mut replicas = 0;
         for object in &mut fake.cluster.objects {
-            object["metadata"]["resourceVersion"] = "0".into();
             if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
                 owner["uid"] = "uid-ReplicaSet-shop/web".into();
                 object["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);

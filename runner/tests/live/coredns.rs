@@ -23,7 +23,7 @@ fn nodes() -> String {
 
 /// What an upgrade does to CoreDNS.
 fn upgrade(flags: &str) {
-    on("cp1", &format!("kubeadm upgrade apply phase addon coredns {flags}"));
+    on("cp1", &format!("kubeadm upgrade apply phase addon coredns $(kubeadm version -o short) {flags}"));
 }
 
 fn is_pinned() -> bool {

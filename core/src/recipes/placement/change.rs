@@ -62,6 +62,12 @@ impl Change {
     /// Adds only what is missing. Gives `None` if a field is not of the type that a pod's is.
     pub(super) fn apply(&self, spec: &mut Value) -> Option<()> {
         self.stale.iter().for_each(|key| FieldPath::of("nodeSelector").key(key).remove(spec, 0));
+        for Label { requirement, .. } in self.labels.iter().filter(|label| label.value.is_none()) {
+            let entry = FieldPath::of("nodeSelector").key(&requirement.key);
+            if entry.get(spec).and_then(Value::as_str).is_some_and(|own| !requirement.allows(Some(own))) {
+                entry.remove(spec, 0);
+            }
+        }
         self.labels.iter().try_for_each(|label| label.apply(spec))?;
         self.tolerate(spec)
     }
@@ -94,13 +100,11 @@ impl Label {
     fn apply(&self, spec: &mut Value) -> Option<()> {
         let (entry, path) = (FieldPath::of("nodeSelector").key(&self.requirement.key), FieldPath::of(TERMS));
         let terms: Vec<NodeTerm> = read(path.get(spec))?;
-        let is_selected = entry.get(spec).and_then(Value::as_str).map(|own| self.requirement.allows(Some(own)));
-        match (&self.value, is_selected) {
-            (Some(_), None) if demand(&terms, &self.requirement) => return Some(()),
+        match (&self.value, entry.get(spec).is_some_and(Value::is_string)) {
+            (Some(_), false) if demand(&terms, &self.requirement) => return Some(()),
             (Some(value), _) => return entry.force(spec, value.as_str().into()),
-            (None, Some(true)) => return Some(()),
-            (None, Some(false)) => entry.remove(spec, 0),
-            (None, None) => {}
+            (None, true) => return Some(()),
+            (None, false) => {}
         }
         let Requirement { key, operator, values } = &self.requirement;
         let mut expression = json!({"key": key, "operator": operator});

@@ -1,0 +1,147 @@
+//! The laws, for `PinWorkload` and `EditTolerations` under each owner.
+
+use std::collections::BTreeMap;
+
+use kuberefit::{Plan, Snapshot};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use crate::shop::*;
+
+/// Values as people have them. Each has a secret.
+const VALUES: [&str; 9] = [
+    "",
+    "# hunter2\n",
+    "password: hunter2",
+    "---\r\npassword: hunter2 # why\r\n\r\nmode: 0644\r\n",
+    "nodeSelector: {}\ntolerations: []\naffinity: {}\npassword: hunter2\n",
+    "nodeSelector:\ntolerations:\nrespelt: hunter2\n",
+    "nodeSelector:\n    disk: 'hdd' # slow\ntolerations:\n    - key: own # ours\n      operator: Exists\nrespelt: hunter2\n",
+    "{\"password\": \"hunter2\", \"nodeSelector\": {\"a\": \"b\"}}",
+    "affinity:\n  podAntiAffinity: {hunter2: 1}\n",
+];
+const FIELDS: [&str; 9] = [
+    "role: control-plane",
+    "role: control-plane\nenforce: true",
+    "role: worker",
+    "selector: disk=ssd",
+    "selector: disk in (ssd, on),!spot\nenforce: true",
+    "selector: disk,disk!=hdd",
+    "add: ['gpu=on:NoSchedule', 'slow:NoExecute for 5s']",
+    "add: own=new\nremove: own",
+    "remove: own, CriticalAddonsOnly",
+];
+
+fn shop() -> impl Strategy<Value = Shop> {
+    let terms = json!([{"matchExpressions": [{"key": HOST, "operator": "Exists"}]}, {}]);
+    let specs = vec![
+        json!({"tolerations": [{"key": "own", "operator": "Exists"}, {"key": ROLE, "effect": "NoSchedule"}]}),
+        json!({"nodeSelector": {"os": "linux"}}),
+        json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}),
+        json!({"affinity": apart()}),
+    ];
+    let kinds = select(&["Deployment", "StatefulSet"][..]);
+    (0..11, kinds, subsequence(specs, 0..=4), select(&VALUES[..])).prop_map(|(owner, kind, specs, text)| {
+        let own = || Shop::of(kind, "shop/web", json!({"replicas": 2}), &["w1", "w2"]);
+        let inline = serde_yaml::from_str::<Value>(text).unwrap();
+        let shop = match owner {
+            0 => own(),
+            1 => own().patched(by_helm("traefik")),
+            2 => own().under_flux("traefik", if inline.is_null() { json!({}) } else { json!({"values": inline}) }),
+            3 => own().under_kommander(None),
+            4 | 5 => own().under_kommander(Some(text)),
+            6 => own().under_helm_chart("traefik", json!({"valuesContent": text}), Value::Null),
+            7 => own().under_helm_chart("traefik", json!({}), if text.is_empty() { json!({}) } else { json!({"valuesContent": text}) }),
+            8 => Shop::dns().under_kubeadm(""),
+            9 => Shop::dns().under_k3s(),
+            _ => Shop::dns().under_platform9(),
+        };
+        let mut shop = specs.into_iter().fold(shop, Shop::with_pod_spec).with_file("snapshot.yaml", "format: 1\nserverVersion: v1.36.0");
+        // With a header, a file is absent only if the header says so.
+        let unwritten = "[/etc/kubernetes/patches/corednsdeployment-kuberefit+strategic.yaml, /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip]";
+        *shop.0.files.get_mut("snapshot.yaml").unwrap() += &format!("\nabsent: {{cp: {unwritten}}}");
+        ["cp", "w1", "w2"].into_iter().for_each(|node| shop.0.get("Node", node)["metadata"]["labels"]["os"] = "linux".into());
+        shop
+    })
+}
+
+/// Objects and nodes' files, without what a server assigns, or a controller is asked or writes back.
+fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
+    let cluster = Cluster::of(snapshot);
+    let files =
+        cluster.files.into_iter().filter(|(path, _)| path.starts_with("nodes/") || path.starts_with("management/"));
+    let objects = cluster.objects.into_iter().map(|mut object| {
+        let name = format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
+        object["metadata"]["uid"] = Value::Null;
+        // An entry that was taken out comes back with its meaning, but not with its spelling or its comment.
+        for at in ["/data/values.yaml", "/spec/valuesContent"] {
+            if let Some(text) = object.pointer_mut(at).filter(|text| text.to_string().contains("respelt")) {
+                *text = serde_yaml::from_str(text.as_str().unwrap()).unwrap();
+            }
+        }
+        match &*name {
+            "HelmRelease web" => {
+                (object["metadata"]["annotations"], object["spec"]["valuesFrom"]) = (Value::Null, Value::Null)
+            }
+            "Addon c-coredns" => object["spec"]["watch"] = Value::Null,
+            _ => {}
+        }
+        (name, object)
+    });
+    files.map(|(path, text)| (path, text.into())).chain(objects).collect()
+}
+
+fn differences(found: &Snapshot, wanted: &Snapshot) -> String {
+    let (found, wanted) = (json!(state(found)), json!(state(wanted)));
+    json_patch::diff(&found, &wanted)
+        .0
+        .iter()
+        .map(|change| format!("{change} for {:?}\n", found.pointer(change.path().as_str())))
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(256))]
+
+    #[test]
+    fn the_laws_hold(shop in shop(), fields in select(&FIELDS[..])) {
+        let (start, intent) = (shop.0.snapshot(), shop.intent(fields));
+        let plan = Plan::from_json(shop.plan(fields).to_json())?;
+        prop_assert!(!plan.is_blocked() && !plan.to_json().contains("hunter2"), "{plan}");
+        let end = plan.simulate(&start)?;
+        prop_assert!(kuberefit::plan(&end, &intent)?.is_empty());
+
+        let (steps, mut now) = (ids(&plan), start.clone());
+        for (done, step) in plan.steps().enumerate() {
+            step.simulate(&mut now)?;
+            prop_assert_eq!(differences(&kuberefit::plan(&now, &intent)?.simulate(&now)?, &end), "", "after {}", &step.id);
+            let mut back = now.clone();
+            plan.rollback(steps[..=done].iter().copied())?.iter().try_for_each(|step| step.simulate(&mut back))?;
+            prop_assert_eq!(differences(&back, &start), "", "back from {}", &step.id);
+        }
+
+        let (before, mut after) = (state(&start), state(&end));
+        for (name, old) in before {
+            let mut new = after.remove(&name).unwrap();
+            let unplaced = |mut spec: Value| {
+                spec["affinity"]["nodeAffinity"] = Value::Null;
+                (spec["nodeSelector"], spec["tolerations"]) = (Value::Null, Value::Null);
+                spec
+            };
+            let mut old = old;
+            for object in [&mut old, &mut new].into_iter().filter(|object| object.is_object()) {
+                for text in ["/data/values.yaml", "/spec/valuesContent"].map(|at| object.pointer_mut(at).map(Value::take)).into_iter().flatten() {
+                    object["spec"]["values"] = text.as_str().map_or(Ok(text.clone()), serde_yaml::from_str)?;
+                }
+                object["spec"]["template"]["spec"] = unplaced(object["spec"]["template"]["spec"].take());
+                object["spec"]["values"] = unplaced(object["spec"]["values"].take());
+                (object["spec"]["configOverrides"], object["spec"]["valuesContent"]) = (Value::Null, Value::Null);
+            }
+            prop_assert!(old == new || name.starts_with("management/"), "{name}: {old} became {new}");
+        }
+        let is_ours = |name: &String| ["Mutating", "HelmChartConfig", "ConfigMap web-overrides", "nodes/cp/"].iter().any(|start| name.starts_with(start));
+        prop_assert!(after.keys().all(is_ours), "{:?}", after.keys());
+    }
+}
