@@ -54,3 +54,12 @@ fn the_readmes_excerpt_is_what_the_sample_prints() {
         assert!(printed.any(|each| each == line), "the plan no longer has, or has moved: {line}");
     }
 }
+
+#[test]
+fn each_other_sample_has_steps() {
+    for (snapshot, intent) in [("microk8s-pods", "taints"), ("pin", "pin"), ("pin", "tolerations")] {
+        let (code, out, _) =
+            plan(&[&format!("samples/{snapshot}/snapshot"), &format!("samples/{intent}/intent.yaml"), "--check"]);
+        assert!(code == 4 && out.contains("What the change survives"), "{out}");
+    }
+}

@@ -1,0 +1,3 @@
+kind: PinWorkload
+workload: kube-system/deployment/coredns
+role: control-plane

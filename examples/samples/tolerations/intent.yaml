@@ -1,0 +1,3 @@
+kind: EditTolerations
+workload: kube-system/deployment/coredns
+add: ["dedicated=db:NoSchedule"]
