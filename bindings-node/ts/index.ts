@@ -4,6 +4,7 @@ export * as cidr from "./cidr.js";
 export type { ApplyOptions, CaptureOptions, RunOptions } from "./cluster.js";
 export { Cluster, status } from "./cluster.js";
 export { KuberefitError } from "./error.js";
+export * as join from "./join.js";
 export type { PatchOptions } from "./patch.js";
 export { patch } from "./patch.js";
 export { Plan, parseIntent, plan, Snapshot } from "./plan.js";

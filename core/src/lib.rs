@@ -3,7 +3,7 @@
 //! Everything here is a pure function: this crate reads no file, clock or
 //! network, and equal inputs give equal bytes. `kuberefit-runner` does the I/O.
 //!
-//! [`manifest`], [`cidr`] and [`taint`] are useful on their own.
+//! [`manifest`], [`cidr`], [`taint`] and [`join`] are useful on their own.
 //!
 //! # Example
 //!
@@ -30,6 +30,7 @@ mod view;
 // Transforms
 pub mod cidr;
 mod hostfile;
+pub mod join;
 mod labels;
 pub mod manifest;
 pub mod taint;

@@ -12,6 +12,7 @@ mod formats;
 mod generate;
 mod guards;
 mod intent;
+mod join;
 mod journal;
 mod kills;
 mod kubectl;
