@@ -123,6 +123,18 @@ impl<'d> Fields<'d> {
         Ok(items)
     }
 
+    /// The entries of a mapping of strings, each with its line. `null` is the empty string.
+    pub(crate) fn pairs(&self, key: &str) -> Result<Vec<(&'d str, &'d str, usize)>> {
+        let Some(node) = self.get(key) else { return Ok(Vec::new()) };
+        let inner = Self::of(node, self.codes, &format!("`{key}` is a mapping, such as {{disk: ssd}}"))?;
+        let mut pairs = Vec::new();
+        for ((name, line), (_, value)) in inner.keys.iter().zip(node.pairs().into_iter().flatten()) {
+            let text = value.text().ok_or_else(|| self.fault(format!("`{name}` takes one string"), *line))?;
+            pairs.push((name.trim(), if value.value() == Ok(Value::Null) { "" } else { text.trim() }, *line));
+        }
+        Ok(pairs)
+    }
+
     pub(crate) fn ranges(&self, key: &str) -> Result<Vec<IpNet>> {
         let parse = |(typed, line)| cidr::parse(typed).map_err(|error| Error::from(error).on_line(line));
         self.list(key)?.into_iter().map(parse).collect()

@@ -67,6 +67,10 @@ pub mod __runner {
         crate::Intent::checked(value)
     }
 
+    pub fn token_secret(token: &crate::join::Token, expiration: &str) -> serde_json::Value {
+        token.secret_manifest(expiration, "For one join by kuberefit.")
+    }
+
     /// A plan's title and verdict, in one line.
     pub fn outline(plan: &crate::Plan) -> String {
         plan.outline()
@@ -75,7 +79,7 @@ pub mod __runner {
 
 pub use apply::{Event, Stage, Status, Targets};
 pub use error::Error;
-pub use intent::{ChangeCidr, EditTaints, EditTolerations, Intent, PinWorkload};
+pub use intent::{ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode};
 pub use plan::{Finding, Phase, Place, Plan, Severity, State, Step};
 pub use recipes::{needs, plan};
 pub use snapshot::{Need, Snapshot};

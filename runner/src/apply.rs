@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Right, Run, Settings};
+use kuberefit::__runner::{self as core, Entropy, Journal, Machine, Next, Record, Right, Run, Settings};
 use kuberefit::{Event, Plan, Status};
 use tokio::time::{Instant, sleep};
 
@@ -23,12 +23,20 @@ struct Work<'a> {
     session: Session<'a>,
 }
 
-fn complete(settings: Settings, cluster: &Cluster) -> Settings {
-    Settings { probe_image: core::probe_image(&cluster.targets).into(), probe_tag: random_id(), ..settings }
+fn complete(settings: Settings, cluster: &Cluster) -> Result<Settings, Error> {
+    let mut entropy = Entropy::default();
+    getrandom::fill(&mut entropy.0)
+        .map_err(|error| Error::access("io", format!("the system gives no random bytes: {error}")))?;
+    Ok(Settings {
+        probe_image: core::probe_image(&cluster.targets).into(),
+        probe_tag: random_id(),
+        entropy,
+        ..settings
+    })
 }
 
 pub(crate) async fn check(cluster: &Cluster, plan: &Plan, options: Options) -> Result<(), Error> {
-    let settings = complete(options.settings, cluster);
+    let settings = complete(options.settings, cluster)?;
     let cluster_id = core::admit(plan)?;
     settings.verify(plan, &Journal::new(plan, String::new()))?;
     let mut work = Work::new((cluster, cluster_id), plan, &settings, options.caller, None);
@@ -38,7 +46,7 @@ pub(crate) async fn check(cluster: &Cluster, plan: &Plan, options: Options) -> R
 }
 
 pub(crate) async fn run(cluster: &Cluster, plan: &Plan, path: &Path, options: Options) -> Result<Status, Error> {
-    let settings = complete(options.settings, cluster);
+    let settings = complete(options.settings, cluster)?;
     let cluster_id = core::admit(plan)?;
     let (mut file, journal) = JournalFile::open(plan, path, !settings.rollback).await?;
     settings.verify(plan, &journal)?;

@@ -96,6 +96,6 @@ async fn list(api: &Api, discovery: &Discovery, resource: String) -> (String, Re
 }
 
 async fn visit(hosts: &Hosts<'_>, node: String, reads: Vec<Read>) -> (String, Result<Vec<(Read, Found)>, Fault>) {
-    let found = patiently!(async { hosts.shell(&node).await?.read(&reads).await }.await);
+    let found = patiently!(async { hosts.shell_to_read(&node).await?.read(&reads).await }.await);
     (node, found.map(|found| reads.into_iter().zip(found).collect()))
 }

@@ -1,8 +1,9 @@
 //! Observes and acts for one run, on the right cluster and under its Lease.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
-use kuberefit::__runner::{Gathering, Location, Op, Query, all_probes, probe_removals};
+use kuberefit::__runner::{Gathering, Location, Op, Query, all_probes, probe_removals, token_secret};
 use kuberefit::Snapshot;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -27,6 +28,8 @@ pub(crate) struct Session<'c> {
     lease: Option<Lease>,
     /// The tag of this run's probe pods, if it may have any.
     probes: Option<&'c str>,
+    /// The Secrets of the tokens that this run has made.
+    tokens: Mutex<Vec<Location>>,
     has_entered: bool,
     knocked: Option<Instant>,
 }
@@ -38,7 +41,16 @@ impl<'c> Session<'c> {
         lease: Option<Lease>,
         probes: Option<&'c str>,
     ) -> Self {
-        Self { cluster, hosts: Hosts::new(cluster), cluster_id, lease, probes, has_entered: false, knocked: None }
+        Self {
+            cluster,
+            hosts: Hosts::new(cluster),
+            cluster_id,
+            lease,
+            probes,
+            tokens: Mutex::default(),
+            has_entered: false,
+            knocked: None,
+        }
     }
 
     /// Comes before any use of the API server, however late in the run that first answers.
@@ -122,6 +134,13 @@ impl<'c> Session<'c> {
                 Op::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
                 Op::Delete { at, uid } => self.cluster.api_of(at)?.delete(at, json!({"uid": uid})).await?,
                 Op::Evict { at, uid } => self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?,
+                Op::Issue { at, token, seconds } => {
+                    let api = self.cluster.api_of(at)?;
+                    let expiration = api.now().await? + Duration::from_secs((*seconds).into());
+                    self.tokens.lock().expect("nothing panics while it is held").push(at.clone());
+                    let secret = token_secret(token, &format!("{expiration:.0}"));
+                    api.create(&Location { name: String::new(), ..at.clone() }, &secret).await?;
+                }
                 Op::Replace { node, path, before, after } => {
                     self.hosts.shell(node).await?.replace(path, before, after).await?
                 }
@@ -147,6 +166,11 @@ impl<'c> Session<'c> {
 
     /// Leaves nothing of the run behind, if the API server answers.
     pub(crate) async fn close(&self) {
+        // A join that failed has not revoked its own.
+        let tokens = std::mem::take(&mut *self.tokens.lock().expect("nothing panics while it is held"));
+        for at in &tokens {
+            _ = timeout(TIDY_LIMIT, async { patiently!(self.cluster.api.delete(at, json!({})).await) }).await;
+        }
         if self.has_entered && self.probes.is_some() {
             self.remove_probes(self.probes).await;
         }

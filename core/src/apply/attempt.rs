@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::journal::{Journal, Progress, Witness};
-use super::pods::{self, Recreation};
-use super::probe::{self, Probes};
+use super::membership::{Context, Membership};
+use super::pods::{self, Leaving, Recreation};
+use super::probe::{self, Probes, Scope};
 use super::request::{Location, Op, Query, Read};
 use super::schedule::Settings;
 use super::waits::{self, HEARTBEATS, Heartbeat};
@@ -39,6 +40,9 @@ pub(super) fn conflict(step: &Step, expected: &str, found: &str) -> Error {
 pub(super) struct Attempt {
     /// Whether this process has changed something for the step.
     pub acted: bool,
+    /// Whether the changes that were last asked for were all made.
+    pub is_through: bool,
+    membership: Membership,
     heartbeat: Option<Heartbeat>,
     recreation: Recreation,
     probes: Probes,
@@ -53,7 +57,11 @@ impl Attempt {
     pub(super) fn limit(action: &Action) -> Duration {
         Duration::from_secs(match action {
             Action::Wait { timeout_seconds, .. } => *timeout_seconds,
-            Action::RecreatePods { .. } | Action::RestartPods { .. } | Action::Delete { .. } => 600,
+            Action::RecreatePods { .. }
+            | Action::RestartPods { .. }
+            | Action::Drain { .. }
+            | Action::Host { .. }
+            | Action::Delete { .. } => 600,
             Action::EditFile { .. }
             | Action::EditManifest { .. }
             | Action::WriteFile { .. }
@@ -67,7 +75,8 @@ impl Attempt {
         let others = match action {
             Action::EditFile { node, path, .. }
             | Action::EditManifest { node, path, .. }
-            | Action::WriteFile { node, path, .. } => {
+            | Action::WriteFile { node, path, .. }
+            | Action::EditHosts { node, path, .. } => {
                 vec![Query::Host { node: node.clone(), read: Read::File(path.clone()) }]
             }
             Action::SetForwardRules { node, backend, .. } => {
@@ -79,12 +88,13 @@ impl Attempt {
                 vec![Query::List(Location::of(&ObjectRef::new(api_version, kind, "", "")), String::new())]
             }
             Action::RestartPods { owner } => vec![Query::pods(&owner.namespace)],
-            Action::RecreatePods { .. } => self.recreation.queries(),
+            Action::RecreatePods { .. } | Action::Drain { .. } => self.recreation.queries(),
+            Action::Host { node, task } => self.membership.queries(node, task),
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => {
                     vec![Query::get(&NODE.named("", node)), Query::get(&LEASE.named(HEARTBEATS, node))]
                 }
-                Condition::PodNetwork { .. } => Probes::queries(settings),
+                Condition::PodNetwork { .. } | Condition::NodeNetwork { .. } => Probes::queries(settings),
                 Condition::RangeUnused { .. } => vec![Query::pods(""), Query::list(NODE, "")],
                 Condition::Admitted { metadata, .. } => vec![probe::dry_run(settings, metadata)],
                 Condition::RolledOut { .. } | Condition::Changed { .. } => Vec::new(),
@@ -94,6 +104,7 @@ impl Attempt {
             | Action::SetEntry { .. }
             | Action::SetFields { .. }
             | Action::Annotate { .. }
+            | Action::DeleteVolume { .. }
             | Action::Delete { .. } => Vec::new(),
         };
         object.into_iter().chain(others).collect()
@@ -110,13 +121,25 @@ impl Attempt {
         match &step.action {
             Action::Restart { node, unit } => Ok(units::restart(node, unit, seen, witness, self.acted)),
             Action::RestartPods { owner } => pods::restart(step, owner, seen, witness),
-            Action::RecreatePods { ranges } => self.recreation.decide(step, ranges, seen),
+            Action::RecreatePods { ranges } => self.recreation.decide(step, Leaving::Range(ranges), seen),
+            Action::Drain { node, stranded } => self.recreation.decide(step, Leaving::Node(node, stranded), seen),
+            Action::Host { node, task } => {
+                let has_started = journal.progress(&step.id).is_some_and(|progress| progress.started);
+                let context =
+                    Context { step, node, journal: journal.id(), settings, has_started, is_through: self.is_through };
+                self.membership.decide(task, seen, &context)
+            }
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => waits::node_ready(step, node, seen, &mut self.heartbeat),
                 Condition::RolledOut { workload } => waits::rolled_out(existing(step, workload, seen)?),
                 Condition::Changed { object, edits } => waits::changed(object, edits, seen),
                 Condition::Admitted { spec, given, .. } => waits::admitted(spec, *given, seen),
-                Condition::PodNetwork { ranges, dns } => self.probes.decide(step, (ranges, *dns), seen, settings),
+                Condition::PodNetwork { ranges, dns } => {
+                    self.probes.decide(step, (Scope::Moved(ranges), *dns), seen, settings)
+                }
+                Condition::NodeNetwork { nodes, dns } => {
+                    self.probes.decide(step, (Scope::Nodes(nodes), *dns), seen, settings)
+                }
                 Condition::RangeUnused { ranges, .. } => Ok(match step.state(seen)? {
                     State::Conflict { found, .. } => Verdict::Wait(format!("still in {}: {found}", ranges.left())),
                     _ => Verdict::Done(None),

@@ -1,11 +1,11 @@
 //! Whether a plan may be applied at all, and whether it still fits its cluster.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::attempt::conflict;
 use super::schedule::Settings;
 use crate::error::{Error, Result};
-use crate::plan::{Action, Condition, Finding, Plan, Severity, State};
+use crate::plan::{Action, Condition, Finding, Plan, Severity, State, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::{recipes, text};
@@ -67,7 +67,7 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
         )));
     }
 
-    let wanted: HashSet<&String> = again.steps().map(|step| &step.id).collect();
+    let wanted: HashMap<&String, &Step> = again.steps().map(|step| (&step.id, step)).collect();
     let (mut outcome, mut surplus) = (fresh.clone(), Vec::new());
     for step in plan.steps().filter(|step| !settings.skip.contains(&step.id)) {
         // What a wait would wait for in vain shows below, as a step that the plan lacks.
@@ -77,7 +77,12 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
                 // Nothing shows that these are done, and they do no lasting harm.
                 let always_to_do =
                     matches!(step.action, Action::Wait { .. } | Action::Restart { .. } | Action::RestartPods { .. });
-                surplus.extend((!always_to_do && !wanted.contains(&step.id)).then_some(&step.id));
+                surplus.extend((!always_to_do && !wanted.contains_key(&step.id)).then_some(&step.id));
+                // These carry a copy of what they will have destroyed, such as a Node's labels, and no guard sees that.
+                let is_copy = matches!(step.action, Action::Create { .. } | Action::Host { .. });
+                if is_copy && wanted.get(&step.id).is_some_and(|new| new.action != step.action) {
+                    return Err(stale(format!("step {} would now be another", step.id)));
+                }
                 step.enact(&mut outcome)?;
             }
             State::Done => {}

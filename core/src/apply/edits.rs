@@ -35,7 +35,13 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
     }
     let ops = match (&step.action, object) {
         (Action::Delete { .. }, Some(object)) if is_leaving(&object) => return lingers(object),
-        (Action::Delete { .. }, Some(object)) => vec![Op::delete(object)],
+        // Kubernetes would hold it back for as long as it is bound.
+        (Action::DeleteVolume { .. }, Some(object)) if is_leaving(&object) => {
+            let mut freed: Value = object.read()?;
+            freed["metadata"]["finalizers"] = json!([]);
+            vec![patch(object, &freed)?]
+        }
+        (Action::Delete { .. } | Action::DeleteVolume { .. }, Some(object)) => vec![Op::delete(object)],
         (Action::DeleteInRange { api_version, kind, field, ranges }, _) => {
             let (leaving, rest): (Vec<_>, Vec<_>) =
                 plan::in_range(seen, (api_version, kind), field, ranges)?.into_iter().partition(is_leaving);

@@ -9,9 +9,8 @@ use super::request::Read;
 use crate::error::{Error, Result};
 use crate::hostfile::network;
 use crate::snapshot::views::{NODE, Node};
-use crate::snapshot::{ADDRESSES, Snapshot, node_file, node_output};
+use crate::snapshot::{ADDRESSES, MACHINE_ID, Snapshot, node_file, node_output};
 
-const MACHINE_ID: &str = "/etc/machine-id";
 const USER: &str = "user-id";
 
 /// What a Node says of its machine. Cloned machines share an id, so the address counts too.
@@ -23,7 +22,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The machine of each Node in a snapshot.
+    /// The machine of each Node in a snapshot, and of each other host that it shows.
     pub fn all(snapshot: &Snapshot) -> Result<BTreeMap<String, Self>> {
         let mut machines = BTreeMap::new();
         for object in snapshot.all(NODE) {
@@ -32,7 +31,20 @@ impl Machine {
             let address = status.addresses.iter().find_map(|address| address.address.parse().ok());
             machines.insert(object.id.name.clone(), Self { machine_id: status.node_info.machine_id, address });
         }
+        for node in snapshot.node_folders() {
+            if let Some(id) = snapshot.file(&node_file(node, MACHINE_ID)).filter(|_| !machines.contains_key(node)) {
+                let held = network::addresses(snapshot.file(&node_output(node, ADDRESSES)).unwrap_or(b"[]"))?;
+                let address = held.iter().map(|own| own.address.addr()).find(|own| own.is_ipv4() && !own.is_loopback());
+                machines
+                    .insert(node.to_owned(), Self { machine_id: String::from_utf8_lossy(id).trim().into(), address });
+            }
+        }
         Ok(machines)
+    }
+
+    /// A host that is yet to have a Node. It cannot be verified, so it may only be read.
+    pub fn unknown() -> Self {
+        Self { machine_id: String::new(), address: None }
     }
 
     /// What [`verify`](Self::verify) must be shown of a host.

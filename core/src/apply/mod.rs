@@ -8,6 +8,7 @@ mod check;
 mod edits;
 mod journal;
 mod machine;
+mod membership;
 mod pods;
 mod probe;
 mod progress;
@@ -30,7 +31,7 @@ pub(crate) mod runner {
     pub use super::request::{Location, Op, Query, Read, Setback};
     pub use super::rights::{Right, hosts, rights};
     pub use super::run::{Next, Run};
-    pub use super::schedule::Settings;
+    pub use super::schedule::{Entropy, Settings};
     pub use super::targets::{Access, api_server, management_server, probe_image, route};
     pub use crate::text::printable;
 }

@@ -6,7 +6,7 @@ use super::attempt::{Verdict, conflict, existing};
 use super::journal::{Eviction, Progress, Witness};
 use super::request::{Location, Op, Query};
 use crate::error::Result;
-use crate::plan::{self, Move, Step};
+use crate::plan::{Move, Step};
 use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 
@@ -38,7 +38,8 @@ fn pods_of<'s>(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<(&'s Object, P
     let mut pods = Vec::new();
     for object in seen.all(POD) {
         let pod: Pod = object.read()?;
-        if controller_uid(&pod) == Some(owner_uid) {
+        // A pod with no controller stands for itself.
+        if controller_uid(&pod).or(object.uid.as_deref()) == Some(owner_uid) {
             pods.push((object, pod));
         }
     }
@@ -70,7 +71,24 @@ pub(super) fn restart(step: &Step, owner: &ObjectRef, seen: &Snapshot, witness: 
     }))
 }
 
-/// The eviction of every pod that has an address to leave.
+/// What pods are to leave.
+#[derive(Clone, Copy)]
+pub(super) enum Leaving<'a> {
+    Range(&'a Move),
+    /// With the controllers whose new pods have nowhere to go.
+    Node(&'a str, &'a [ObjectRef]),
+}
+
+impl Leaving<'_> {
+    fn holds(self, pod: &Pod) -> bool {
+        match self {
+            Self::Range(ranges) => ranges.leaves_any(&pod.addresses()),
+            Self::Node(node, _) => pod.spec.node_name == node,
+        }
+    }
+}
+
+/// The eviction of every pod that has a range or a node to leave.
 ///
 /// All pods are listed once for each round; while one is replaced, only its namespace is.
 #[derive(Default)]
@@ -100,8 +118,8 @@ impl Recreation {
         owner_query.into_iter().chain([Query::pods(&owner.namespace)]).collect()
     }
 
-    pub(super) fn decide(&mut self, step: &Step, ranges: &Move, seen: &Snapshot) -> Result<Verdict> {
-        let Some(eviction) = self.queue.front_mut() else { return self.start_round(ranges, seen) };
+    pub(super) fn decide(&mut self, step: &Step, leaving: Leaving<'_>, seen: &Snapshot) -> Result<Verdict> {
+        let Some(eviction) = self.queue.front_mut() else { return self.start_round(leaving, seen) };
         let siblings = pods_of(seen, &eviction.owner_uid)?;
         let ready = siblings.iter().filter(|(_, pod)| pod.is_ready()).count();
         match siblings.iter().find(|(object, _)| object.uid == eviction.uid) {
@@ -109,7 +127,7 @@ impl Recreation {
                 return Ok(Verdict::Wait(trouble(object, pod)));
             }
             // After a resume, one that is still there is not evicted yet: another may have to go first by now.
-            Some((object, pod)) if ranges.leaves_any(&pod.addresses()) && !self.known.is_empty() => {
+            Some((object, pod)) if leaving.holds(pod) && !self.known.is_empty() => {
                 eviction.ready = ready;
                 let evict = Op::Evict { at: Location::of(&object.id), uid: object.uid.clone() };
                 return Ok(Verdict::Act(vec![evict], Some(Witness::Eviction(Box::new(eviction.clone())))));
@@ -118,35 +136,41 @@ impl Recreation {
             None => {}
         }
         let is_new = |object: &Object| !self.known.is_empty() && !self.known.contains(&object.uid);
-        if let Some((object, pod)) =
-            siblings.iter().find(|(object, pod)| is_new(object) && ranges.leaves_any(&pod.addresses()))
+        if let Leaving::Range(ranges) = leaving
+            && let Some((object, pod)) = siblings.iter().find(|(object, pod)| is_new(object) && leaving.holds(pod))
         {
             let found = format!("{} at {}", object.id, pod.status.pod_ip);
             return Err(conflict(step, &format!("no new pod in {}", ranges.left()), &found));
         }
         let unready = siblings.iter().filter(|(_, pod)| !pod.is_ready()).max_by_key(|(object, _)| is_new(object));
         // Another kind of owner may never make a new pod. Its others are held back for that, but only once.
-        let shields_others = !self.overdue && siblings.iter().any(|(_, pod)| ranges.leaves_any(&pod.addresses()));
+        let shields_others = !self.overdue && siblings.iter().any(|(_, pod)| leaving.holds(pod));
         let is_coming = unready.is_some_and(|(_, pod)| !pod.is_ending());
         let wanted = wanted(eviction, seen)?.unwrap_or(if shields_others || is_coming { usize::MAX } else { 0 });
-        if ready < eviction.ready.min(wanted) {
+        let is_stranded = matches!(leaving, Leaving::Node(_, stranded) if stranded.contains(&eviction.owner));
+        if ready < eviction.ready.min(wanted) && !is_stranded {
             let none = || format!("{} has yet to replace its evicted pod", eviction.owner);
             return Ok(Verdict::Wait(unready.map_or_else(none, |(object, pod)| trouble(object, pod))));
         }
         (_, self.overdue) = (self.queue.pop_front(), false);
-        Ok(Verdict::Again)
+        // As kubectl does, a drain makes one round: a pod that tolerates the cordon may come back for ever.
+        let is_drained = matches!(leaving, Leaving::Node(..)) && self.queue.is_empty() && !self.known.is_empty();
+        Ok(if is_drained { Verdict::Done(None) } else { Verdict::Again })
     }
 
-    fn start_round(&mut self, ranges: &Move, seen: &Snapshot) -> Result<Verdict> {
+    fn start_round(&mut self, leaving: Leaving<'_>, seen: &Snapshot) -> Result<Verdict> {
         self.known = seen.all(POD).map(|object| object.uid.clone()).collect();
         let mut pods = Vec::new();
-        for (object, _) in plan::pods_to_leave(seen, ranges)?.into_iter().filter(|(_, replaced)| *replaced) {
-            pods.push((object, object.read::<Pod>()?));
+        for object in seen.all(POD) {
+            let pod: Pod = object.read()?;
+            let is_evicted = if let Leaving::Range(_) = leaving { pod.is_replaced() } else { pod.is_drained() };
+            pods.extend((is_evicted && leaving.holds(&pod)).then_some((object, pod)));
         }
         // One that is not ready may be what uses its budget up, and can itself be evicted all the same.
         pods.sort_by_key(|(_, pod)| pod.is_ready());
         for (object, pod) in pods {
             let owner = pod.metadata.controller(&object.id.namespace).zip(controller_uid(&pod));
+            let owner = owner.or(object.uid.as_deref().map(|uid| (object.id.clone(), uid)));
             self.queue.extend(owner.map(|(owner, uid)| Eviction {
                 uid: object.uid.clone(),
                 owner,

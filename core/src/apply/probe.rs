@@ -46,7 +46,7 @@ pub fn has_probes(plan: &Plan, settings: &Settings) -> bool {
 }
 
 fn is_probe(step: &Step) -> bool {
-    matches!(step.action, Action::Wait { condition: Condition::PodNetwork { .. }, .. })
+    matches!(step.action, Action::Wait { condition: Condition::PodNetwork { .. } | Condition::NodeNetwork { .. }, .. })
 }
 
 /// The step that only starts a probe on each node, if the plan will need that.
@@ -77,6 +77,14 @@ pub(super) struct Probes {
     complaint: Option<String>,
 }
 
+/// Where probes run.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    /// On every node, with no address that is to be left.
+    Moved(&'a Move),
+    Nodes(&'a [String]),
+}
+
 type ByNode<'s> = BTreeMap<String, (&'s Object, Pod)>;
 
 impl Probes {
@@ -87,7 +95,7 @@ impl Probes {
     pub(super) fn decide(
         &mut self,
         step: &Step,
-        (ranges, dns): (&Move, bool),
+        (scope, dns): (Scope<'_>, bool),
         seen: &Snapshot,
         settings: &Settings,
     ) -> Result<Verdict> {
@@ -118,7 +126,8 @@ impl Probes {
         for object in seen.all(NODE) {
             let is_windows =
                 object.read::<Node>()?.metadata.labels.get("kubernetes.io/os").is_some_and(|os| os == "windows");
-            nodes.extend((!is_windows).then_some(object.id.name.as_str()));
+            let is_wanted = !matches!(scope, Scope::Nodes(names) if !names.contains(&object.id.name));
+            nodes.extend((is_wanted && !is_windows).then_some(object.id.name.as_str()));
         }
 
         let serve = |index: usize| create(settings, nodes[index], "server", vec![SERVER.into()]);
@@ -128,6 +137,10 @@ impl Probes {
         if step.id != CHECK {
             let mut addresses = Vec::new();
             for (object, pod) in nodes.iter().map(|node| &servers[*node]) {
+                let Scope::Moved(ranges) = scope else {
+                    addresses.extend(pod.addresses().first());
+                    continue;
+                };
                 let own = pod.addresses().into_iter().find(|&address| cidr::same_family(address.into(), ranges.new));
                 let Some(address) = own.filter(|&address| !ranges.leaves(address)) else {
                     let found = format!("{} on {} at {}", object.id, pod.spec.node_name, pod.status.pod_ip);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::join::Token;
 use crate::snapshot::views::POD;
 use crate::snapshot::{Kind, Object, ObjectRef, Plane};
 
@@ -119,6 +120,12 @@ pub enum Op {
     Evict {
         at: Location,
         uid: Option<String>,
+    },
+    /// Create a bootstrap token's Secret, which is at `at`. It expires by the server's clock.
+    Issue {
+        at: Location,
+        token: Token,
+        seconds: u32,
     },
     /// Replace a file's content in one move, unless its SHA-256 is no longer `before`.
     Replace {

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::probe;
 use super::request::Location;
 use super::schedule::Settings;
-use crate::plan::{Action, Condition, Plan, Step};
+use crate::plan::{Action, Condition, Plan, Step, Task};
 use crate::snapshot::ObjectRef;
-use crate::snapshot::views::{LEASE, NODE, POD};
+use crate::snapshot::views::{LEASE, NODE, POD, SECRET};
 
 /// A request that the API server must allow.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,11 +43,15 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
                 need(&["patch"], object, "")
             }
             Action::Delete { .. } => need(&["delete"], object, ""),
+            Action::DeleteVolume { .. } => need(&["delete", "patch"], object, ""),
+            Action::Host { task: Task::TryJoin { .. } | Task::Join { .. }, .. } => {
+                need(&["create", "delete"], Location::all(SECRET, "kube-system"), "");
+            }
             Action::DeleteInRange { api_version, kind, .. } => {
                 need(&["list", "delete"], Location::of(&ObjectRef::new(api_version, kind, "", "")), "");
             }
             Action::RestartPods { owner } => need(&["list", "delete"], Location::all(POD, &owner.namespace), ""),
-            Action::RecreatePods { .. } => {
+            Action::RecreatePods { .. } | Action::Drain { .. } => {
                 need(&["list"], Location::all(POD, ""), "");
                 need(&["create"], Location::all(POD, ""), "eviction");
                 super::pods::COUNTED_OWNERS.iter().for_each(|kind| need(&["get"], Location::all(*kind, ""), ""));
@@ -56,7 +60,7 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
                 need(&["get"], Location::all(NODE, ""), "");
                 need(&["get"], Location::all(LEASE, super::waits::HEARTBEATS), "");
             }
-            Action::Wait { condition: Condition::PodNetwork { .. }, .. } => {
+            Action::Wait { condition: Condition::PodNetwork { .. } | Condition::NodeNetwork { .. }, .. } => {
                 need(&["list"], Location::all(NODE, ""), "");
                 need(&["list", "create", "delete"], Location::all(POD, probe::NAMESPACE), "");
             }
@@ -68,6 +72,8 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             }
             Action::Wait { condition: Condition::RolledOut { .. } | Condition::Changed { .. }, .. }
             | Action::WriteFile { .. }
+            | Action::EditHosts { .. }
+            | Action::Host { .. }
             | Action::EditFile { .. }
             | Action::EditManifest { .. }
             | Action::SetForwardRules { .. }

@@ -138,6 +138,7 @@ impl<'p> Run<'p> {
                 self.leave(Event::Finished { step: step.id.clone(), acted });
             }
             Verdict::Act(ops, witness) => {
+                turn.attempt.is_through = false;
                 // A step that must act over and over is held up too.
                 if turn.attempt.acted {
                     self.wait(None, now, LONGEST_POLL, Duration::ZERO)?;
@@ -158,7 +159,7 @@ impl<'p> Run<'p> {
         if !turn.attempt.acted || matches!(task.step.action, Action::RestartPods { .. }) {
             (turn.since, turn.pause) = (now, FIRST_PAUSE);
         }
-        turn.attempt.acted = true;
+        (turn.attempt.acted, turn.attempt.is_through) = (true, true);
     }
 
     /// Learns that an observation or a change failed, in a way that may pass. A change may yet have been made.
@@ -217,5 +218,8 @@ impl<'p> Run<'p> {
 }
 
 fn is_one_change(action: &Action) -> bool {
-    !matches!(action, Action::RecreatePods { .. } | Action::RestartPods { .. } | Action::Wait { .. })
+    !matches!(
+        action,
+        Action::RecreatePods { .. } | Action::RestartPods { .. } | Action::Drain { .. } | Action::Wait { .. }
+    )
 }

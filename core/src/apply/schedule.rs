@@ -21,6 +21,17 @@ pub struct Settings {
     pub probe_image: String,
     /// Tells this process's probe pods from any other's.
     pub probe_tag: String,
+    pub entropy: Entropy,
+}
+
+/// Random bytes from the operating system, from which a run's tokens are made.
+#[derive(Clone, Default)]
+pub struct Entropy(pub [u8; 32]);
+
+impl std::fmt::Debug for Entropy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Entropy")
+    }
 }
 
 pub(super) struct Task<'p> {

@@ -3,5 +3,6 @@
 pub(crate) mod env;
 pub(crate) mod firewall;
 pub(crate) mod flags;
+pub(crate) mod hosts;
 pub(crate) mod network;
 pub(crate) mod splice;

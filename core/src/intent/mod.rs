@@ -1,5 +1,6 @@
 //! What is wanted of a cluster.
 
+mod nodes;
 mod taints;
 mod workloads;
 
@@ -8,6 +9,7 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use nodes::{JoinNode, RenameNode};
 pub use taints::EditTaints;
 pub(crate) use workloads::workload_id;
 pub use workloads::{EditTolerations, PinWorkload};
@@ -46,6 +48,10 @@ pub enum Intent {
     PinWorkload(PinWorkload),
     /// Add tolerations to a workload, or remove them.
     EditTolerations(EditTolerations),
+    /// Give a worker another name.
+    RenameNode(RenameNode),
+    /// Join a host as a worker.
+    JoinNode(JoinNode),
 }
 
 /// Move the pods to another address range.
@@ -129,7 +135,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(ChangeCidr, EditTaints, PinWorkload, EditTolerations);
+kinds!(ChangeCidr, EditTaints, PinWorkload, EditTolerations, RenameNode, JoinNode);
 
 impl Intent {
     /// The most bytes that an intent file may have: 1 MiB.

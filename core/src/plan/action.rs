@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Edits;
+use super::{Edits, Task};
 use crate::hostfile::firewall::{Accept, Backend};
 use crate::hostfile::splice::TextEdit;
 use crate::manifest::{FieldPath, Selector};
@@ -41,6 +41,18 @@ pub(crate) enum Action {
         path: String,
         before: Option<String>,
         after: Option<String>,
+    },
+    /// Replace whole names in a hosts file.
+    EditHosts {
+        node: String,
+        path: String,
+        before: Vec<String>,
+        after: String,
+    },
+    /// Change a host's name or membership.
+    Host {
+        node: String,
+        task: Task,
     },
     /// Make `after` the only FORWARD rules that accept the range and bear the comment.
     SetForwardRules {
@@ -87,6 +99,10 @@ pub(crate) enum Action {
     Delete {
         target: Target,
     },
+    /// Delete a PersistentVolume although it is bound, if its policy is `Retain`.
+    DeleteVolume {
+        target: Target,
+    },
     /// Delete each object of a kind whose field, or every key in that field, is a range that is being left.
     DeleteInRange {
         api_version: String,
@@ -106,6 +122,11 @@ pub(crate) enum Action {
     /// Evict each pod that has an address to leave and a controller, and wait for its replacement.
     RecreatePods {
         ranges: Move,
+    },
+    /// Evict a node's pods in turn, and wait for each replacement, unless its controller is `stranded`.
+    Drain {
+        node: String,
+        stranded: Vec<ObjectRef>,
     },
     Wait {
         condition: Condition,
@@ -137,6 +158,11 @@ pub(crate) enum Condition {
     /// A probe pod on each node gets no address to leave, and reaches the other probes, the API and, if so said, DNS.
     PodNetwork {
         ranges: Move,
+        dns: bool,
+    },
+    /// A probe pod on each of these nodes that exists reaches the other probes, the API and, if so said, DNS.
+    NodeNetwork {
+        nodes: Vec<String>,
         dns: bool,
     },
     /// No pod, and none of these annotations of a Node, has an address to leave.
@@ -238,6 +264,9 @@ impl Action {
             Self::EditFile { node, .. }
             | Self::EditManifest { node, .. }
             | Self::WriteFile { node, .. }
+            | Self::EditHosts { node, .. }
+            | Self::Host { node, .. }
+            | Self::Drain { node, .. }
             | Self::SetForwardRules { node, .. }
             | Self::Restart { node, .. }
             | Self::Wait { condition: Condition::NodeReady { node }, .. } => Some(node),
@@ -248,7 +277,10 @@ impl Action {
     /// The absolute path of the file that the action edits.
     pub(crate) fn path(&self) -> Option<&str> {
         match self {
-            Self::EditFile { path, .. } | Self::EditManifest { path, .. } | Self::WriteFile { path, .. } => Some(path),
+            Self::EditFile { path, .. }
+            | Self::EditManifest { path, .. }
+            | Self::WriteFile { path, .. }
+            | Self::EditHosts { path, .. } => Some(path),
             _ => None,
         }
     }
@@ -260,6 +292,7 @@ impl Action {
             | Self::SetEntry { target, .. }
             | Self::SetFields { target, .. }
             | Self::Annotate { target, .. }
+            | Self::DeleteVolume { target }
             | Self::Delete { target } => Some(target),
             _ => None,
         }
@@ -299,19 +332,26 @@ impl Action {
 
     /// Whether its names mean what they show: a path with `..` in it would not.
     pub(super) fn is_valid(&self) -> bool {
-        let segment = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '\0']);
         let names = match self {
             Self::DeleteInRange { api_version, kind, .. } => ObjectRef::new(api_version, kind, "", "any").is_valid(),
             // systemctl would take a leading dash for an option, and a pattern for many units.
             Self::Restart { unit, .. } => {
                 !unit.starts_with('-') && unit.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
             }
+            Self::Host { task, .. } => task.is_valid(),
+            Self::EditHosts { after, .. } => crate::labels::is_domain(after),
             // A line break would start another rule.
             Self::SetForwardRules { comment, .. } => !comment.contains(char::is_control),
             _ => self.object().is_none_or(|id| id.is_valid()),
         };
-        names
-            && self.node().is_none_or(segment)
-            && self.path().is_none_or(|path| path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(segment)))
+        names && self.node().is_none_or(is_segment) && self.path().is_none_or(is_plain_path)
     }
+}
+
+fn is_segment(part: &str) -> bool {
+    !matches!(part, "" | "." | "..") && !part.contains(['/', '\0'])
+}
+
+pub(super) fn is_plain_path(path: &str) -> bool {
+    path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_segment))
 }

@@ -9,7 +9,7 @@ use crate::text;
 
 pub(crate) struct Draft {
     /// The cluster after the steps so far, so that each step's guard is what it will meet.
-    /// Pods are not recreated in it: that would copy every one, and no guard depends on it.
+    /// Pods are not moved in it, nor hosts reset: that would read every pod, and no guard depends on it.
     state: Snapshot,
     content: Content,
 }
@@ -56,7 +56,7 @@ impl Draft {
 
     /// Adds a step to the current phase, and gives its id.
     pub(crate) fn push(&mut self, step: Step) -> Result<String> {
-        if !matches!(step.action, Action::RecreatePods { .. }) {
+        if !matches!(step.action, Action::RecreatePods { .. } | Action::Drain { .. } | Action::Host { .. }) {
             step.enact(&mut self.state)?;
         }
         let id = step.id.clone();

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Action, Condition};
 use crate::error::Result;
+use crate::hostfile::hosts;
 use crate::manifest::{self, FieldPath};
 use crate::snapshot::{Object, Snapshot};
 
@@ -20,6 +21,9 @@ impl Action {
             Self::EditFile { node, path, edit } => snapshot.read_node_file(node, path, |text| edit.apply(text)),
             Self::EditManifest { node, path, document, field, after, .. } => {
                 snapshot.read_node_file(node, path, |text| manifest::set_string(text, document.as_ref(), field, after))
+            }
+            Self::EditHosts { node, path, before, after } => {
+                snapshot.read_node_file(node, path, |text| Ok(hosts::renamed(text, before, after)))
             }
             Self::WriteFile { after, .. } => Ok(after.clone()),
             _ => Ok(None),

@@ -115,6 +115,13 @@ codes! {
         NoSuchWorkload = "no-such-workload",
         NoEligibleNode = "no-eligible-node",
         CannotEnforce = "cannot-enforce",
+        NameTaken = "name-taken",
+        NameFixed = "name-fixed",
+        ControlPlane = "control-plane",
+        VersionSkew = "version-skew",
+        HostInUse = "host-in-use",
+        DataAtStake = "data-at-stake",
+        JournalNeeded = "journal-needed",
     }
     Risk {
         NotChecked = "not-checked",
@@ -141,6 +148,16 @@ codes! {
         OwnerReverts = "owner-reverts",
         SecretValues = "secret-values",
         SharedOverrides = "shared-overrides",
+        EmptyDir = "empty-dir",
+        PodsStranded = "pods-stranded",
+        TiedToName = "tied-to-name",
+        LocalVolumes = "local-volumes",
+        OwnStaticPods = "own-static-pods",
+        EtcdData = "etcd-data",
+        KubeletConfigDiffers = "kubelet-config-differs",
+        CloudProvider = "cloud-provider",
+        HostReset = "host-reset",
+        UntriedPath = "untried-path",
     }
     Note {
         MinorMention = "minor-mention",
@@ -155,6 +172,7 @@ codes! {
         UpgradeNeedsPatches = "upgrade-needs-patches",
         AddonFrozen = "addon-frozen",
         TemplateReverts = "template-reverts",
+        HostsManaged = "hosts-managed",
         NotARisk = "not-a-risk",
     }
 }

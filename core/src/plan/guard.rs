@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::action::described;
-use super::fields::FieldEdit;
+use super::fields::{FieldEdit, contains};
 use super::{Action, Condition, Edits, Move, Step, Target, edit};
 use crate::error::Result;
 use crate::hostfile::firewall::{self, Dump};
+use crate::hostfile::hosts;
 use crate::hostfile::splice::{self, Fit};
 use crate::manifest::{self, FieldPath};
 use crate::snapshot::views::{Described, NODE, POD, Pod};
@@ -90,6 +91,11 @@ impl Step {
                     ),
                 }
             }
+            Action::EditHosts { node, path, before, .. } => {
+                let is_clear =
+                    snapshot.read_node_file(node, path, |text| Ok(hosts::mentions(text, before).is_empty()))?;
+                is_clear.map_or_else(|| no_file(path), State::done_if)
+            }
             // These rules are all alike, so no number of them is a conflict.
             Action::SetForwardRules { node, backend, range, comment, after, .. } => {
                 let Some((path, dump)) = snapshot.firewall(node, *backend)? else {
@@ -100,7 +106,8 @@ impl Step {
             }
             Action::Create { manifest } => match snapshot.get(&described(manifest)) {
                 None => State::ToDo,
-                Some(object) if includes(&object.read()?, manifest) => State::Done,
+                // A server adds to what it is sent.
+                Some(object) if contains(&object.read()?, manifest) => State::Done,
                 Some(object) => State::conflict(format!("no {}", object.id), "one with other content"),
             },
             Action::SetField { target, field, before, after, default } => guarded(snapshot, target, |object| {
@@ -126,6 +133,13 @@ impl Step {
             Action::Delete { target } => {
                 find(snapshot, target).map_or_else(|conflict| conflict, |found| State::done_if(found.is_none()))
             }
+            Action::DeleteVolume { target } => match find(snapshot, target) {
+                Ok(Some(object)) => match &object.read::<Value>()?["spec"]["persistentVolumeReclaimPolicy"] {
+                    policy if policy == "Retain" => State::ToDo,
+                    policy => State::conflict("the reclaim policy Retain", policy),
+                },
+                other => other.map_or_else(|conflict| conflict, |_| State::Done),
+            },
             Action::DeleteInRange { api_version, kind, field, ranges } => {
                 State::done_if(in_range(snapshot, (api_version, kind), field, ranges)?.is_empty())
             }
@@ -144,7 +158,11 @@ impl Step {
                     State::conflict(format!("nothing in {}", ranges.left()), text::some_of(users))
                 }
             }
-            Action::Restart { .. } | Action::RestartPods { .. } | Action::Wait { .. } => State::ToDo,
+            Action::Restart { .. }
+            | Action::RestartPods { .. }
+            | Action::Host { .. }
+            | Action::Drain { .. }
+            | Action::Wait { .. } => State::ToDo,
         })
     }
 }
@@ -186,18 +204,8 @@ fn guarded(snapshot: &Snapshot, target: &Target, state: impl FnOnce(&Value) -> S
     })
 }
 
-/// Whether `whole` has all that `part` has. A server adds fields to what it is sent.
-fn includes(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| includes(whole, part)))
-        }
-        _ => whole == part,
-    }
-}
-
 /// Pods with an address to leave, each with whether a controller replaces it.
-pub(crate) fn pods_to_leave<'s>(snapshot: &'s Snapshot, ranges: &Move) -> Result<Vec<(&'s Object, bool)>> {
+pub(super) fn pods_to_leave<'s>(snapshot: &'s Snapshot, ranges: &Move) -> Result<Vec<(&'s Object, bool)>> {
     let mut found = Vec::new();
     for object in snapshot.all(POD) {
         let pod: Pod = object.read()?;

@@ -9,6 +9,7 @@ mod guard;
 mod render;
 mod simulate;
 mod summary;
+mod task;
 
 use std::collections::BTreeSet;
 
@@ -18,9 +19,10 @@ pub(crate) use fields::{Edits, contains};
 pub(crate) use finding::Code;
 pub use finding::{Finding, Place, Severity};
 pub use guard::State;
-pub(crate) use guard::{in_range, pods_to_leave};
+pub(crate) use guard::in_range;
 use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use summary::{Placement, Summary, Usage, Use};
+pub(crate) use task::{HOSTNAME, Join, Task};
 
 use crate::error::{Error, Result};
 use crate::format::{Format, Versioned};

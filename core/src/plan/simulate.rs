@@ -7,7 +7,7 @@ use ipnet::IpAddrRange;
 use serde_json::Value;
 
 use super::action::{described, predicted_uid};
-use super::{Action, Condition, Effect, Move, State, Step, guard};
+use super::{Action, Condition, Effect, Move, State, Step, guard, task};
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::snapshot::views::{POD, Pod};
@@ -36,7 +36,9 @@ impl Step {
     pub(crate) fn enact(&self, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.mark_predicted(None);
         match &self.action {
-            Action::EditFile { node, path, .. } | Action::EditManifest { node, path, .. } => {
+            Action::EditFile { node, path, .. }
+            | Action::EditManifest { node, path, .. }
+            | Action::EditHosts { node, path, .. } => {
                 if let Some(edited) = self.action.edited_file(snapshot)? {
                     snapshot.set_file(node_file(node, path), edited);
                 }
@@ -69,7 +71,12 @@ impl Step {
                     snapshot.put(id, &changed);
                 }
             }
-            Action::Delete { target } => snapshot.remove(&target.object),
+            Action::Host { node, task } => task.enact(node, snapshot)?,
+            Action::Drain { node, .. } => {
+                task::remove_pods(snapshot, node, Pod::is_drained)?;
+                snapshot.mark_predicted(Some("Controllers replace the pods that are evicted."));
+            }
+            Action::Delete { target } | Action::DeleteVolume { target } => snapshot.remove(&target.object),
             Action::DeleteInRange { api_version, kind, field, ranges } => {
                 let before = snapshot.clone();
                 guard::in_range(&before, (api_version, kind), field, ranges)?

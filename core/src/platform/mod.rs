@@ -14,6 +14,16 @@ pub(crate) enum Platform {
     Unknown,
 }
 
+impl Platform {
+    pub(crate) fn name(&self) -> Option<&'static str> {
+        match self {
+            Self::MicroK8s => Some("MicroK8s"),
+            Self::Other(name) => Some(name),
+            Self::Unknown => None,
+        }
+    }
+}
+
 /// What a distribution adds to the kubelet's version.
 const VERSION_MARKS: [(&str, &str); 5] =
     [("+k3s", "k3s"), ("+rke2", "RKE2"), ("+k0s", "k0s"), ("-eks-", "EKS"), ("-gke.", "GKE")];

@@ -1,7 +1,9 @@
 //! One recipe for each kind of intent: snapshot and intent in, findings and phases out.
 
+mod budgets;
 mod change_cidr;
 mod edit_taints;
+mod nodes;
 mod placement;
 
 use placement::Request;
@@ -26,6 +28,8 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
         Intent::EditTaints(edit) => edit_taints::plan(snapshot, edit, &mut draft)?,
         Intent::PinWorkload(pin) => placement::plan(snapshot, &Request::Pin(pin), &mut draft)?,
         Intent::EditTolerations(edit) => placement::plan(snapshot, &Request::Tolerate(edit), &mut draft)?,
+        Intent::RenameNode(rename) => drop(nodes::rename(snapshot, rename, &mut draft)?),
+        Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
     }
     Ok(draft.finish())
 }
@@ -38,10 +42,14 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
 ///
 /// The intent is malformed, or an object that is already in the snapshot cannot be read.
 pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
-    match &Intent::checked(intent)? {
+    let intent = Intent::checked(intent)?;
+    let scratch = &mut Draft::new(snapshot, intent.clone());
+    match &intent {
         Intent::ChangeCidr(_) => change_cidr::needs(snapshot),
         Intent::EditTaints(edit) => edit_taints::needs(snapshot, edit),
         Intent::PinWorkload(pin) => placement::needs(snapshot, &Request::Pin(pin)),
         Intent::EditTolerations(edit) => placement::needs(snapshot, &Request::Tolerate(edit)),
+        Intent::RenameNode(rename) => nodes::rename(snapshot, rename, scratch),
+        Intent::JoinNode(join) => nodes::join(snapshot, join, scratch),
     }
 }

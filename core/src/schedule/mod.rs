@@ -2,6 +2,7 @@
 //!
 //! It does not know of preemption, autoscalers, admission, other schedulers, devices or limits on volumes.
 
+mod drain;
 mod resources;
 mod rollout;
 mod room;
@@ -11,6 +12,7 @@ mod workload;
 
 use std::fmt;
 
+pub(crate) use drain::stranded;
 pub(crate) use rollout::Forecast;
 pub(crate) use room::{Room, Site};
 pub(crate) use search::Search;

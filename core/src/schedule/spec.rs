@@ -123,6 +123,10 @@ impl Spec {
         lacking.or_else(|| is_outside().then_some(Obstacle::NodeAffinity))
     }
 
+    pub(super) fn claims(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
+    }
+
     pub(super) fn host_ports(&self) -> Vec<Port> {
         let lasting = self.init_containers.iter().filter(|container| container.is_sidecar()).chain(&self.containers);
         let ports = lasting.flat_map(|container| &container.ports).map(|port| Port {

@@ -113,9 +113,8 @@ impl Workload {
 
     /// The claims of one of its pods.
     fn claims(&self, index: usize) -> impl Iterator<Item = String> {
-        let shared = self.pod.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let own = self.claim_templates.iter().map(move |claim| format!("{claim}-{}", self.pod_name(index)));
-        shared.map(|claim| claim.claim_name.clone()).chain(own)
+        self.pod.spec.claims().map(str::to_owned).chain(own)
     }
 
     pub(crate) fn has_claims(&self) -> bool {
@@ -127,9 +126,7 @@ impl Workload {
         let mut ties = vec![Vec::new(); self.replicas.filter(|_| !self.claim_templates.is_empty()).unwrap_or(1).max(1)];
         for (index, own) in ties.iter_mut().enumerate() {
             for claim in self.claims(index) {
-                let volume = snapshot.get(&VOLUME.named("", &self.claim(snapshot, &claim)?.volume_name));
-                let nodes = volume.map(Object::read::<Volume>).transpose()?.unwrap_or_default().spec.node_affinity;
-                own.extend(nodes.required.map(|nodes| Tie { claim, nodes }));
+                own.extend(tie(snapshot, &self.id.namespace, claim)?);
             }
         }
         Ok(ties)
@@ -138,18 +135,24 @@ impl Workload {
     /// A claim that all its pods share, and that only one node can have at a time.
     pub(super) fn exclusive_claim(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         for claim in self.claims(0).filter(|_| self.id.is(DEPLOYMENT)) {
-            let modes = self.claim(snapshot, &claim)?.access_modes;
+            let modes = claim_spec(snapshot, &self.id.namespace, &claim)?.access_modes;
             if !modes.is_empty() && modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")) {
                 return Ok(Some(claim));
             }
         }
         Ok(None)
     }
+}
 
-    fn claim(&self, snapshot: &Snapshot, name: &str) -> Result<ClaimSpec> {
-        let claim = snapshot.get(&CLAIM.named(&self.id.namespace, name));
-        Ok(claim.map(Object::read::<Claim>).transpose()?.unwrap_or_default().spec)
-    }
+fn claim_spec(snapshot: &Snapshot, namespace: &str, name: &str) -> Result<ClaimSpec> {
+    Ok(snapshot.get(&CLAIM.named(namespace, name)).map(Object::read::<Claim>).transpose()?.unwrap_or_default().spec)
+}
+
+/// The nodes that a claim's volume allows, unless it allows all.
+pub(super) fn tie(snapshot: &Snapshot, namespace: &str, claim: String) -> Result<Option<Tie>> {
+    let volume = snapshot.get(&VOLUME.named("", &claim_spec(snapshot, namespace, &claim)?.volume_name));
+    let nodes = volume.map(Object::read::<Volume>).transpose()?.unwrap_or_default().spec.node_affinity;
+    Ok(nodes.required.map(|nodes| Tie { claim, nodes }))
 }
 
 /// What the DaemonSet controller gives each of its pods.

@@ -8,6 +8,11 @@ pub(super) const PREDICTION: &str = "predicted.yaml";
 pub(super) const PLAIN_DUMP: &str = "iptables-save";
 pub(crate) const ROUTES: &str = "ip-route.json";
 pub(crate) const ADDRESSES: &str = "ip-addr.json";
+pub(crate) const MACHINE_ID: &str = "/etc/machine-id";
+pub(crate) const KUBEADM_VERSION: &str = "kubeadm-version";
+pub(crate) const KUBELET_VERSION: &str = "kubelet-version";
+/// The paths of what `kubeadm reset` would remove, and should not.
+pub(crate) const RESET_LIST: &str = "reset-list";
 
 /// The largest that MicroK8s ships is Calico's manifest, under 1 MiB.
 pub(super) const MAX_NODE_FILE: usize = 16 << 20;
@@ -48,7 +53,9 @@ impl Part {
             ["cluster", _, ..] => Some(Self::Objects(Plane::Cluster, syntax?)),
             ["management", _, ..] => Some(Self::Objects(Plane::Management, syntax?)),
             ["nodes", _, "files", _, ..] => Some(Self::NodeFile),
-            ["nodes", _, ROUTES | ADDRESSES] | ["logs", _] => Some(Self::Output),
+            ["nodes", _, ROUTES | ADDRESSES | KUBEADM_VERSION | KUBELET_VERSION | RESET_LIST] | ["logs", _] => {
+                Some(Self::Output)
+            }
             ["nodes", _, _] if is_dump => Some(Self::Output),
             ["aws", _] if matches!(syntax, Some(Syntax::Json)) => Some(Self::Output),
             _ => None,

@@ -17,7 +17,9 @@ use bytes::Bytes;
 pub use gather::Gathering;
 use header::{Header, Prediction};
 use layout::Part;
-pub(crate) use layout::{ADDRESSES, ROUTES, node_file, node_output};
+pub(crate) use layout::{
+    ADDRESSES, KUBEADM_VERSION, KUBELET_VERSION, MACHINE_ID, RESET_LIST, ROUTES, node_file, node_output,
+};
 pub use need::Need;
 pub use object::Plane;
 pub(crate) use object::{Kind, Object, ObjectRef};
@@ -241,6 +243,18 @@ impl Snapshot {
         match content {
             Some(content) => self.set_file(node_file(node, path), content),
             None => _ = self.files.remove(&node_file(node, path)),
+        }
+    }
+
+    /// Files all that is known of a host under another name.
+    pub(crate) fn rename_host(&mut self, old: &str, new: &str) {
+        let start = node_output(old, "");
+        let moved: Vec<(String, Bytes)> = self.files.extract_if(.., |path, _| path.starts_with(&start)).collect();
+        self.files.extend(moved.into_iter().map(|(path, bytes)| (node_output(new, &path[start.len()..]), bytes)));
+        if let Some(header) = &mut self.header
+            && let Some(paths) = header.absent.remove(old)
+        {
+            header.absent.insert(new.to_owned(), paths);
         }
     }
 

@@ -57,7 +57,7 @@ impl Need {
         }
     }
 
-    fn output(node: &str, file: &str, command: &[&str]) -> Self {
+    pub(crate) fn output(node: &str, file: &str, command: &[&str]) -> Self {
         Self::Output {
             node: node.into(),
             file: file.into(),
@@ -110,7 +110,9 @@ impl Need {
             }
             Self::Output { node, file, command } => {
                 let (folder, file) = (shell_word(&node_output(node, "")), shell_word(&node_output(node, file)));
-                format!("mkdir -p {folder} && ssh -- {} sudo {} > {file}", shell_word(node), command.join(" "))
+                // The far shell splits the line again.
+                let words: Vec<String> = command.iter().map(|word| shell_word(&shell_word(word))).collect();
+                format!("mkdir -p {folder} && ssh -- {} sudo {} > {file}", shell_word(node), words.join(" "))
             }
         }
     }

@@ -10,13 +10,13 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::layout::Syntax;
-use super::{Kind, Object, ObjectRef, Plane, Snapshot, object};
+use super::views::SECRET;
+use super::{Object, ObjectRef, Plane, Snapshot, object};
 use crate::error::{Error, Result, json_cause};
 use crate::manifest::{Node, Reader};
 use crate::text;
 use crate::view::or_default;
 
-const SECRET: Kind = Kind::new("v1", "Secret");
 const COLLECT_AGAIN: &str = "collect the file again with `kubectl get -o yaml` or `-o json`";
 
 #[derive(Default, Deserialize)]

@@ -14,6 +14,7 @@ pub(crate) const NAMESPACE: Kind = Kind::new("v1", "Namespace");
 pub(crate) const POD: Kind = Kind::new("v1", "Pod");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service");
 pub(crate) const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
+pub(crate) const SECRET: Kind = Kind::new("v1", "Secret");
 pub(crate) const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
 pub(crate) const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
 pub(crate) const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet");
@@ -149,6 +150,12 @@ impl Pod {
     /// Whether a kubelet runs it from a file. Deleting such a pod's object changes nothing.
     pub(crate) fn is_static(&self) -> bool {
         self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
+    }
+
+    /// Whether a drain evicts it, by kubectl's rules.
+    pub(crate) fn is_drained(&self) -> bool {
+        let is_daemon = self.metadata.controller("").is_some_and(|owner| owner.is(DAEMON_SET));
+        !self.is_static() && (!is_daemon || ["Succeeded", "Failed"].contains(&&*self.status.phase))
     }
 
     /// Whether evicting it brings a new one.

@@ -132,6 +132,7 @@ impl Fake {
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
             }
+            Op::Issue { .. } => panic!("only a real cluster has kubeadm"),
             Op::Add { node, path, content } => {
                 let content = String::from_utf8(content.clone()).unwrap();
                 assert_eq!(self.cluster.files.insert(format!("nodes/{node}/files{path}"), content), None);

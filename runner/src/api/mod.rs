@@ -183,6 +183,11 @@ impl Api {
         }
     }
 
+    /// By the server's clock, if it says.
+    pub(crate) async fn now(&self) -> Result<Timestamp, Fault> {
+        Ok(self.send(Method::GET, "/readyz", None).await?.date.unwrap_or_else(Timestamp::now))
+    }
+
     async fn is_ready(&self) -> Result<bool, Fault> {
         Ok(self.send(Method::GET, "/readyz", None).await?.status.is_success())
     }

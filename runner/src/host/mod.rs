@@ -28,6 +28,16 @@ impl<'c> Hosts<'c> {
         Self { cluster, machines: BTreeMap::new(), verified: Mutex::default() }
     }
 
+    /// For a capture, which may be of a host that is to join. The plan then sees that it is no other Node's.
+    pub(crate) async fn shell_to_read(&self, node: &str) -> Result<Shell, Fault> {
+        match self.machines.contains_key(node) {
+            true => self.shell(node).await,
+            false => {
+                Ok(Shell::new(node, &route(&self.cluster.targets, node, &Machine::unknown())?, &self.cluster.base))
+            }
+        }
+    }
+
     pub(crate) async fn shell(&self, node: &str) -> Result<Shell, Fault> {
         let gone = || Error::access("plan-stale", format!("the cluster has no Node {node}; capture and plan again"));
         let machine = self.machines.get(node).ok_or_else(gone)?;

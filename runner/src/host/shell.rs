@@ -101,9 +101,9 @@ impl Shell {
     pub(crate) async fn run(&self, command: &[String], input: &str) -> Result<(), Fault> {
         let call = ["run", input, "command"].into_iter().chain(command.iter().map(String::as_str)).collect();
         let outcome = self.change(call).await?;
-        Ok(outcome
-            .map(drop)
-            .map_err(|(_, complaint)| self.failed(&format!("run `{}`", command.join(" ")), &complaint))?)
+        let failed =
+            |complaint: String| self.failed(&format!("run `{}`", command.join(" ")), &masked(complaint, input));
+        Ok(outcome.map(drop).map_err(|(_, complaint)| failed(complaint))?)
     }
 
     pub(crate) fn failed(&self, what: &str, complaint: &str) -> Error {
@@ -197,4 +197,11 @@ fn last_lines(errors: &[u8]) -> Option<String> {
     let lines: Vec<&str> = errors.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = lines[lines.len().saturating_sub(3)..].join(" ");
     (!last.is_empty()).then(|| last.chars().take(400).collect())
+}
+
+/// A program may quote its input, whose long words of lower-case letters and digits may be tokens.
+fn masked(complaint: String, input: &str) -> String {
+    let words = input.split(|c: char| !c.is_ascii_alphanumeric());
+    let secrets = words.filter(|word| word.len() >= 16 && !word.contains(|c: char| c.is_ascii_uppercase()));
+    secrets.fold(complaint, |complaint, secret| complaint.replace(secret, "****"))
 }

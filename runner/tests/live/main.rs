@@ -9,6 +9,7 @@ mod job;
 mod kubeadm;
 mod lab;
 mod microk8s;
+mod nodes;
 mod owners;
 mod scheduler;
 mod server;

@@ -111,6 +111,15 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             });
             (format!("{verb} {path}"), lines.collect())
         }
+        Action::EditHosts { path, before, after, .. } => (
+            format!("Edit {path}"),
+            before.iter().map(|name| ('-', name.clone())).chain([('+', after.clone())]).collect(),
+        ),
+        Action::Host { task, .. } => task.describe(),
+        Action::Drain { .. } => plain("Evict each pod but those of DaemonSets, and wait for its replacement".into()),
+        Action::DeleteVolume { target } => {
+            plain(format!("Delete {target} and its finalizers, if its policy is Retain"))
+        }
         Action::SetForwardRules { backend, range, comment, before, after, .. } => {
             let lines = |sign, these, those| {
                 firewall::surplus(these, those)
@@ -156,6 +165,12 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
                 Condition::PodNetwork { dns, .. } => {
                     format!(
                         "Check that a new pod on each node reaches its peers{} and the API",
+                        if *dns { ", DNS" } else { "" }
+                    )
+                }
+                Condition::NodeNetwork { dns, .. } => {
+                    format!(
+                        "Check that a new pod on the node reaches a peer{} and the API",
                         if *dns { ", DNS" } else { "" }
                     )
                 }

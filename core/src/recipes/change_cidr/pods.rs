@@ -1,6 +1,6 @@
 //! What stands between the pods and the new range: no controller, a pin, or a budget.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -9,9 +9,8 @@ use crate::cidr;
 use crate::error::Result;
 use crate::plan::{Code, Finding, Place};
 use crate::platform::calico;
-use crate::snapshot::views::{
-    BUDGET, Budget, CRON_JOB, DAEMON_SET, DEPLOYMENT, Described, LabelSelector, Labels, NAMESPACE, Pod, STATEFUL_SET,
-};
+use crate::recipes::budgets;
+use crate::snapshot::views::{CRON_JOB, DAEMON_SET, DEPLOYMENT, Described, Labels, NAMESPACE, Pod, STATEFUL_SET};
 use crate::snapshot::{Object, Snapshot};
 
 pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
@@ -59,7 +58,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",
             "Add a replica, repair the pods that are not ready, or loosen the budget for the move.",
         )
-        .wherever(refusing_budgets(survey)?),
+        .wherever(budgets::refusing(survey.snapshot, replaced(survey))?),
     ];
     Ok(findings.into_iter().flatten().collect())
 }
@@ -119,28 +118,4 @@ fn templates(snapshot: &Snapshot) -> Result<Vec<(&Object, Labels)>> {
         ));
     }
     Ok(found)
-}
-
-fn refusing_budgets(survey: &Survey<'_>) -> Result<Vec<Place>> {
-    let mut budgets: BTreeMap<&String, Vec<(&Object, LabelSelector, bool)>> = BTreeMap::new();
-    for object in survey.snapshot.all(BUDGET) {
-        let budget: Budget = object.read()?;
-        let allows = budget.status.is_none_or(|status| status.disruptions_allowed > 0);
-        // An empty selector matches every pod in policy/v1, and none in policy/v1beta1.
-        let selector =
-            budget.spec.selector.filter(|selector| !selector.is_empty() || object.id.api_version == BUDGET.api_version);
-        budgets.entry(&object.id.namespace).or_default().extend(selector.map(|selector| (object, selector, allows)));
-    }
-    let mut refusing = BTreeMap::new();
-    for (pod, view) in replaced(survey) {
-        let around = budgets.get(&pod.id.namespace).into_iter().flatten();
-        let over: Vec<_> = around.filter(|(_, selector, _)| selector.selects(&view.metadata.labels)).collect();
-        for (budget, ..) in over.iter().filter(|(.., allows)| !allows || over.len() > 1) {
-            let why = if over.len() > 1 { "is one of several budgets for" } else { "allows no eviction of" };
-            refusing
-                .entry(budget.id.full_name())
-                .or_insert_with(|| Place::object(&budget.id).with(format!("{why} {}", pod.id.name)));
-        }
-    }
-    Ok(refusing.into_values().collect())
 }
