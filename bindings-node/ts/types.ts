@@ -3,7 +3,7 @@
 /**
  * A change to plan. In YAML or JSON, `kind` says which.
  */
-export type Intent = ChangeCidr | EditTaints | PinWorkload | EditTolerations;
+export type Intent = ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode;
 /**
  * An address range, such as `10.2.0.0/16`.
  */
@@ -136,6 +136,48 @@ export interface EditTolerations {
    * What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
    */
   patchDirectory?: string | null;
+  /**
+   * The codes of the risks that are accepted.
+   */
+  accept?: readonly string[] | string;
+}
+/**
+ * Give a worker another name, and keep all else.
+ */
+export interface RenameNode {
+  kind: "RenameNode";
+  /**
+   * The Node's name now.
+   */
+  node: string;
+  /**
+   * Its name afterwards, which becomes the hostname too.
+   */
+  newName: string;
+  /**
+   * The codes of the risks that are accepted.
+   */
+  accept?: readonly string[] | string;
+}
+/**
+ * Join a host to a kubeadm cluster as a worker.
+ */
+export interface JoinNode {
+  kind: "JoinNode";
+  /**
+   * The new Node's name, under which the targets have the host. It becomes the hostname too.
+   */
+  name: string;
+  /**
+   * The new Node's labels, which may be roles.
+   */
+  labels?: {
+    [k: string]: string;
+  };
+  /**
+   * Each as `key=value:Effect` or `key:Effect`.
+   */
+  taints?: readonly string[] | string;
   /**
    * The codes of the risks that are accepted.
    */

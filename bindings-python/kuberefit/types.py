@@ -130,6 +130,50 @@ class EditTolerations(TypedDict):
     """
 
 
+class RenameNode(TypedDict):
+    """
+    Give a worker another name, and keep all else.
+    """
+
+    kind: Literal["RenameNode"]
+    node: str
+    """
+    The Node's name now.
+    """
+    newName: str
+    """
+    Its name afterwards, which becomes the hostname too.
+    """
+    accept: NotRequired[Sequence[str] | str]
+    """
+    The codes of the risks that are accepted.
+    """
+
+
+class JoinNode(TypedDict):
+    """
+    Join a host to a kubeadm cluster as a worker.
+    """
+
+    kind: Literal["JoinNode"]
+    name: str
+    """
+    The new Node's name, under which the targets have the host. It becomes the hostname too.
+    """
+    labels: NotRequired[Mapping[str, str]]
+    """
+    The new Node's labels, which may be roles.
+    """
+    taints: NotRequired[Sequence[str] | str]
+    """
+    Each as `key=value:Effect` or `key:Effect`.
+    """
+    accept: NotRequired[Sequence[str] | str]
+    """
+    The codes of the risks that are accepted.
+    """
+
+
 Severity: TypeAlias = Literal["blocker", "risk", "note"]
 """
 How much a finding matters.
@@ -407,7 +451,7 @@ class SkippedEvent(TypedDict):
     """
 
 
-Intent: TypeAlias = ChangeCidr | EditTaints | PinWorkload | EditTolerations
+Intent: TypeAlias = ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode
 """
 A change to plan. In YAML or JSON, `kind` says which.
 """

@@ -16,7 +16,7 @@ pub(crate) struct Wish<'w> {
     pub change: &'w dyn Fn(&mut Value) -> Option<()>,
     /// What that does to the object as it is.
     pub live: &'w Edits,
-    /// Lists in the part that the change relies on. A list replaces that of a lower layer, so it is written whole.
+    /// Lists and other fields of the part that the change relies on. A list replaces that of a lower layer, so it is written whole.
     pub lists: Vec<FieldPath>,
     /// Where a chart of this name takes the part among its values.
     pub values_path: &'w dyn Fn(&str) -> Option<FieldPath>,
@@ -90,12 +90,16 @@ impl<'c> Case<'c> {
     /// The fields that the change is about, as a merge patch for the part.
     pub(super) fn as_patch(&self) -> Value {
         let mut patch = self.changed(&Value::Null, &self.part, |_| false).unwrap_or_default();
+        self.removals().iter().for_each(|field| _ = field.force(&mut patch, Value::Null));
+        patch
+    }
+
+    /// The fields of the part that the change removes.
+    pub(super) fn removals(&self) -> Vec<FieldPath> {
         let mut after = self.part.clone();
         (self.wish.change)(&mut after);
-        for removal in Edits::between(&self.part, &after).fields.iter().filter(|edit| edit.after.is_none()) {
-            removal.field.force(&mut patch, Value::Null);
-        }
-        patch
+        let edits = Edits::between(&self.part, &after).fields.into_iter();
+        edits.filter(|edit| edit.after.is_none()).map(|edit| edit.field).collect()
     }
 
     /// The chart that rendered the object, if its label says.

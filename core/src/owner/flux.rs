@@ -50,6 +50,20 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
         return source.custody(case).map(Some);
     };
     let value: Value = object.read()?;
+    let (renderers, patch) = (value["spec"]["postRenderers"].to_string(), case.as_patch());
+    if let Some(key) =
+        patch.as_object().into_iter().flat_map(|fields| fields.keys()).find(|key| renderers.contains(*key))
+    {
+        let when =
+            format!("at a later upgrade, or sooner if it corrects drift: a post-renderer sets {key} over the values");
+        let source = Source {
+            name: format!("the {}", object.id),
+            when,
+            place: "in its `spec.postRenderers`".into(),
+            form: Form::Manifest,
+        };
+        return source.custody(case).map(Some);
+    }
     let chart =
         value["spec"]["chart"]["spec"]["chart"].as_str().or(value["status"]["history"][0]["chartName"].as_str());
     let chart = chart.and_then(|chart| chart.trim_end_matches('/').rsplit('/').next()).map(str::to_owned);

@@ -79,9 +79,7 @@ fn patched(case: &mut Case<'_>) -> Result<Custody> {
             continue;
         };
         if wanted != held {
-            let is_void = wanted.as_object().is_some_and(|fields| fields.is_empty());
-            let after =
-                (!is_void).then(|| manifest::to_yaml(&wanted)).transpose()?.map(|yaml| format!("{HEADING}{yaml}"));
+            let after = Some(format!("{HEADING}{}", manifest::to_yaml(&wanted)?));
             let why = "An upgrade writes CoreDNS anew, and applies this patch to it if it is given the directory.";
             custody.push(Step::new(
                 "write-patch",
@@ -127,8 +125,11 @@ fn wanted(case: &Case<'_>, held: &Value) -> Option<Value> {
     if !Edits::between(&json!({}), held).fields.iter().all(|edit| is_own(&edit.field)) {
         return None;
     }
-    let mut wanted = case.changed(part.get(held).unwrap_or(&Value::Null), &stock(), |_| false)?;
-    // A copy of kubeadm's own list would keep a later version's from taking effect.
-    wanted.as_object_mut()?.retain(|key, value| stock().get(key) != Some(value));
+    // The workload's lists show what the operator's own patches add, which this one would replace.
+    let held = part.get(held).unwrap_or(&Value::Null);
+    let mut wanted = case.changed(held, &case.part, |_| false)?;
+    // A needless copy of kubeadm's own list would keep a later version's from taking effect.
+    let is_stock = |key: &str, value: &Value| stock()[key] == *value && case.part[key] == *value && held[key].is_null();
+    wanted.as_object_mut()?.retain(|key, value| !is_stock(key, value));
     Some(if wanted.as_object()?.is_empty() { wanted } else { part.holding(wanted) })
 }

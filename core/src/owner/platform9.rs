@@ -92,12 +92,17 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
         custody.steps.push(Step::new("await-addon", why, wait));
     }
     custody.survives.push("Platform9's periodic repair of the add-on.".into());
-    let remedy = match !custody.steps.is_empty() && case.wish.live.is_empty() {
-        true => "Plan again after each upgrade, and after this plan too: it reinstalls the add-on once.",
-        false => "Plan again after each upgrade.",
-    };
+    if !custody.steps.is_empty() && case.wish.live.is_empty() {
+        let message = "The workload already has the change, but turning the watch off reinstalls the add-on, which wipes that and rolls its pods.";
+        let remedy = "Plan and apply once more after this plan, which then makes the change for good.";
+        custody
+            .findings
+            .push(Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(&case.wish.object.id)]));
+    }
     let message =
         "An upgrade of the cluster reinstalls the add-on, which has no setting for this, and so wipes the edit.";
-    custody.loss = Some(Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(&local.id)]));
+    custody.loss = Some(
+        Finding::new(Code::UpgradeReverts, message, "Plan again after each upgrade.").at([Place::object(&local.id)]),
+    );
     Ok(Some(custody))
 }

@@ -7,7 +7,7 @@ use super::{Case, Custody, upstream};
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
 use crate::plan::{Action, Code, Edits, Finding, Place, Step, Target};
-use crate::snapshot::ObjectRef;
+use crate::snapshot::{Object, ObjectRef};
 
 pub(super) enum Layer {
     Open(Slot),
@@ -91,6 +91,7 @@ impl Release {
         let Some(edits) = self.edits(case, path, chart) else {
             return Ok(Err(refusal("its values have these fields in a form of their own", "in its values".into())));
         };
+        let doubt = self.unrendered(case, path, !edits.is_empty());
         let touches = |field: &FieldPath| edits.fields.iter().any(|edit| edit.field.overlaps(field));
         let mut hidden = Vec::new();
         for layer in self.layers.iter().rev().filter(|_| !edits.is_empty()) {
@@ -107,8 +108,12 @@ impl Release {
             };
             let object = case.snapshot.get(&slot.id);
             let source = object.map(|object| upstream(case, object)).transpose()?.flatten();
-            if slot.is_ours && source.is_none() {
-                return self.write_to(case, slot, &edits, hidden).map(|custody| Ok((custody, Some(slot.id.clone()))));
+            let is_immutable =
+                object.map(Object::read::<Value>).transpose()?.is_some_and(|value| value["immutable"] == true);
+            if slot.is_ours && source.is_none() && !is_immutable {
+                let mut custody = self.write_to(case, slot, &edits, hidden)?;
+                custody.findings.extend(doubt);
+                return Ok(Ok((custody, Some(slot.id.clone()))));
             }
             let is_last = !self
                 .layers
@@ -127,16 +132,43 @@ impl Release {
             }
         }
         Ok(if edits.is_empty() {
-            Ok((self.kept(), None))
+            Ok((Custody { findings: Vec::from_iter(doubt), ..self.kept() }, None))
         } else {
             Err(refusal("it has no values to write to", "in its values".into()))
         })
     }
 
-    /// What must change in the values that the chart is given.
-    fn edits(&self, case: &Case<'_>, path: &FieldPath, chart: &str) -> Option<Edits> {
+    fn effective(&self) -> Value {
         let mut effective = json!({});
         self.layers.iter().filter_map(Layer::slot).for_each(|slot| merge(&mut effective, &slot.values));
+        effective
+    }
+
+    /// A risk if the object is not as its values already say, in the fields that the change is about.
+    fn unrendered(&self, case: &Case<'_>, path: &FieldPath, has_edits: bool) -> Option<Finding> {
+        let (mut said, patch) = (path.get(&self.effective()).cloned().unwrap_or_default(), case.as_patch());
+        said.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| patch.get(key).is_some()));
+        let strings = Edits::between(&json!({}), &said)
+            .fields
+            .into_iter()
+            .filter(|edit| edit.after.as_ref().is_some_and(Value::is_string));
+        let is_behind = strings.into_iter().any(|edit| edit.field.get(&case.part) != edit.after.as_ref());
+        let message = format!(
+            "{} is not as the values of {} say. The release lags or has failed, something that the plan cannot see wins over them, or the chart takes them elsewhere. So the outcome may differ from the plan's, or not last.",
+            case.wish.object.id, self.name
+        );
+        let finding = Finding::new(
+            Code::ValuesNotRendered,
+            message,
+            "Look at the release's status, its Secrets and any valuesPath.",
+        );
+        (is_behind || !(has_edits || case.wish.live.is_empty()))
+            .then(|| finding.at([Place::object(&case.wish.object.id)]))
+    }
+
+    /// What must change in the values that the chart is given.
+    fn edits(&self, case: &Case<'_>, path: &FieldPath, chart: &str) -> Option<Edits> {
+        let effective = self.effective();
         // A list that no layer shows is the chart's or a Secret's. What was rendered from it must do.
         let is_unsure = |list: &FieldPath| {
             let sets = |layer: &&Layer| layer.slot().is_some_and(|slot| path.join(list).get(&slot.values).is_some());
@@ -150,6 +182,12 @@ impl Release {
         let part = case.changed(path.get(&effective).unwrap_or(&Value::Null), &rendered, is_unsure)?;
         let mut wanted = effective.clone();
         path.force(&mut wanted, part)?;
+        // What no layer shows is the chart's own default, or a Secret's.
+        for field in
+            case.removals().iter().map(|field| path.join(field)).filter(|field| field.get(&effective).is_none())
+        {
+            field.force(&mut wanted, Value::Null)?;
+        }
         let mut edits = Edits::between(&effective, &wanted);
         // A null has already dropped what it stands on.
         edits.fields.retain(|edit| edit.after.is_some() || edit.before != Some(Value::Null));

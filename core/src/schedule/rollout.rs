@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::room::{Resident, Room};
+use super::room::{Resident, Room, Site};
 use super::spec::Tie;
 use super::{Obstacle, Search, Workload};
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{DEPLOYMENT, STATEFUL_SET};
+use crate::taint::NO_EXECUTE;
 
 /// For each node that a pod could otherwise have, what keeps it away.
 type Obstacles = Vec<(usize, Obstacle)>;
@@ -22,6 +23,8 @@ pub(crate) struct Forecast {
     pub shortage: Obstacles,
     /// If the rollout stops short, why the next pod finds no place.
     pub stuck: Option<Obstacles>,
+    /// The nodes that lose a DaemonSet's pod for good.
+    pub removed: Obstacles,
     /// Whether pods are ready now, and at some point none is.
     pub has_outage: bool,
 }
@@ -111,9 +114,14 @@ impl Workload {
         };
         let mut forecast = self.capacity(stage.clone(), &ties);
         let old = room.residents.iter().filter(|resident| self.owns(resident) && !resident.footprint.is_leaving);
-        let old: Vec<&Resident> = old.collect();
+        let mut old: Vec<&Resident> = old.collect();
         old.iter().for_each(|resident| stage.add(resident));
         let was_up = stage.ready > 0;
+        for pod in old.extract_if(.., |pod| self.replicas.is_none() && self.expulsion(&room.sites[pod.site]).is_some())
+        {
+            stage.remove(pod);
+            forecast.removed.extend(self.expulsion(&room.sites[pod.site]).map(|why| (pod.site, why)));
+        }
         forecast.stuck = match () {
             () if self.hold().is_some() => None,
             () if self.id.is(DEPLOYMENT) => self.roll_deployment(&mut stage, old, &ties[0]),
@@ -122,6 +130,12 @@ impl Workload {
         };
         forecast.has_outage = was_up && stage.least_ready == 0 && forecast.wanted > 0;
         Ok(forecast)
+    }
+
+    /// Why a DaemonSet's controller deletes its pod from a node at once, whatever its strategy.
+    fn expulsion(&self, site: &Site) -> Option<Obstacle> {
+        let evicting = || self.pod.spec.untolerated(site).find(|taint| taint.effect == NO_EXECUTE);
+        self.pod.spec.mismatch(site).or_else(|| evicting().cloned().map(Obstacle::Taint))
     }
 
     fn capacity(&self, mut stage: Stage<'_>, ties: &[Vec<Tie>]) -> Forecast {
@@ -201,10 +215,7 @@ impl Workload {
     }
 
     fn roll_daemon_set<'a>(&self, stage: &mut Stage<'a>, old: &[&'a Resident], ties: &[Tie]) -> Option<Obstacles> {
-        let mut old: HashMap<usize, &Resident> = old.iter().map(|pod| (pod.site, *pod)).collect();
-        // Those on nodes that it no longer selects go at once.
-        let unwanted = old.extract_if(|&site, _| self.pod.spec.mismatch(&stage.search.room.sites[site]).is_some());
-        unwanted.collect::<Vec<_>>().into_iter().for_each(|(_, pod)| stage.remove(pod));
+        let old: HashMap<usize, &Resident> = old.iter().map(|pod| (pod.site, *pod)).collect();
         let (open, mut stuck) = (stage.open.clone(), Obstacles::new());
         let (surge, missing) = self.pace(open.len());
         let (occupied, free): (Vec<usize>, Vec<usize>) = open.into_iter().partition(|site| old.contains_key(site));

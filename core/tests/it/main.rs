@@ -18,6 +18,7 @@ mod kills;
 mod kubectl;
 mod laws;
 mod node_files;
+mod nodes;
 mod order;
 mod owners;
 mod patch_laws;

@@ -48,7 +48,8 @@ fn kubeadm_gets_one_patch_that_each_intent_adds_to() {
 
     let wiped = pinned.with_pod_spec(json!({"nodeSelector": null})).after("add: gpu=on");
     assert_eq!(spec(&wiped), json!({"nodeSelector": {ROLE: ""}, "tolerations": wiped.pod_spec()["tolerations"]}));
-    assert!(!shop.after("add: gpu").after("remove: gpu").0.files.contains_key(PATCH));
+    let own = shop.clone().with_pod_spec(json!({"tolerations": [{"key": "infra"}]})).after("add: gpu");
+    assert_eq!(spec(&own)["tolerations"], json!([{"key": "infra"}, {"key": "gpu", "operator": "Exists"}]));
     let foreign =
         shop.with_file(PATCH, "spec: {template: {spec: {containers: [{env: hunter2}]}}}").plan(TO_CONTROL_PLANE);
     assert!(said(&foreign, Severity::Blocker, "unsupported").contains(PATCH) && !foreign.to_json().contains("hunter2"));
@@ -86,6 +87,8 @@ fn platform9_is_waited_for_and_raised_without_its_management_plane() {
     let mut shop = Shop::dns().under_platform9();
     assert_eq!(ids(&shop.plan(TO_CONTROL_PLANE)), ["stop-watching", "await-addon", "edit-workload", "await-rollout"]);
     assert!(Shop::new().under_platform9().plan(TO_CONTROL_PLANE).findings().is_empty());
+    let by_hand = Shop::dns().after(TO_CONTROL_PLANE).under_platform9().plan(TO_CONTROL_PLANE);
+    assert_has(&said(&by_hand, Severity::Risk, "owner-reverts"), &["once more"]);
     shop.0.files.remove("management/addon.json");
     assert_has(
         &said(&shop.plan(TO_CONTROL_PLANE), Severity::Risk, "owner-reverts"),
@@ -167,6 +170,8 @@ fn a_release_from_git_is_changed_in_a_config_map_that_is_not_or_else_in_the_clus
 #[test]
 fn values_are_not_written_where_they_would_lose_or_by_guess() {
     let forced = json!({"valuesFrom": [{"kind": "Secret", "name": "s", "targetPath": "tolerations[0].key"}]});
+    let mut frozen = Shop::new().under_kommander(Some("a: 1"));
+    frozen.0.get("ConfigMap", "tuning")["immutable"] = true.into();
     let subchart = Shop::new().under_flux("umbrella", json!({})).patched(by_helm("traefik"));
     for (shop, words) in [
         (Shop::new().under_flux("traefik", forced), "Secret shop/s sets tolerations"),
@@ -184,6 +189,11 @@ fn values_are_not_written_where_they_would_lose_or_by_guess() {
         ),
         (Shop::new().under_flux("in-house", json!({})), "valuesPath"),
         (subchart, "valuesPath"),
+        (
+            Shop::new().under_flux("traefik", json!({"postRenderers": [{"patch": "path: /spec/tolerations"}]})),
+            "post-renderer",
+        ),
+        (frozen, "not the plan's to edit"),
         (Shop(Shop::new().under_kommander(None).0.without("AppDeployment")), "management cluster"),
     ] {
         assert_has(&reverted(&shop.plan(TO_CONTROL_PLANE)).0, &[words]);
@@ -208,6 +218,24 @@ fn a_selector_from_a_lower_layer_is_dropped_with_null() {
     said(&shop.plan(TO_CONTROL_PLANE), Severity::Risk, "secret-values");
     let values = yaml(&shop.after(TO_CONTROL_PLANE).0.get("HelmChartConfig", "web")["spec"]["valuesContent"]);
     assert_eq!(values["nodeSelector"], json!({ROLE: "", "node-role.kubernetes.io/master": null}));
+}
+
+#[test]
+fn the_values_come_to_render_just_what_the_plan_shows() {
+    let values = |selector: Value, fields: &str| {
+        let shop = Shop::new().with_pod_spec(json!({"nodeSelector": selector})).under_flux("traefik", json!({}));
+        shop.after(fields).0.get("HelmRelease", "web")["spec"]["values"].take()
+    };
+    let master = "node-role.kubernetes.io/master";
+    assert_eq!(values(json!({master: ""}), TO_CONTROL_PLANE)["nodeSelector"], json!({ROLE: "", master: null}));
+    assert_eq!(
+        values(json!({"disk": "hdd"}), "selector: disk in (hdd, ssd)"),
+        json!({"nodeSelector": {"disk": "hdd"}})
+    );
+    let ahead = Shop::new().under_flux("traefik", json!({"values": {"nodeSelector": {"disk": "ssd"}}}));
+    for fields in ["selector: disk=ssd", TO_CONTROL_PLANE] {
+        said(&ahead.plan(fields), Severity::Risk, "values-not-rendered");
+    }
 }
 
 #[test]
@@ -284,4 +312,6 @@ fn with_a_policy_a_revert_is_no_risk() {
     let plan = shop.plan("role: control-plane\nenforce: true");
     assert_eq!(ids(&plan), ["create-policy", "bind-policy", "check-policy", "edit-workload", "await-rollout"]);
     assert_eq!(codes(&plan), ["not-checked", "template-reverts"]);
+    let pinned = shop.after("role: control-plane\nenforce: true").with_pod_spec(json!({"nodeSelector": null}));
+    assert!(pinned.plan(&format!("remove: {ROLE}")).to_string().contains("gives each new pod these tolerations"));
 }

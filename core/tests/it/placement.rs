@@ -164,11 +164,11 @@ fn a_rollout_is_played_through() {
             &["w2", "w2"],
             "rollout-manual",
         ),
-        ("DaemonSet", json!({"updateStrategy": pace(json!({"maxSurge": 1, "maxUnavailable": 0}))}), &["w1", "w2"], ""),
+        ("DaemonSet", json!({"updateStrategy": pace(json!({"maxSurge": 1, "maxUnavailable": 0}))}), &["w1"], ""),
         (
             "DaemonSet",
             json!({"template": port, "updateStrategy": pace(json!({"maxSurge": 1, "maxUnavailable": 0}))}),
-            &["w1", "w2"],
+            &["w1"],
             "rollout-stuck",
         ),
     ];
@@ -178,6 +178,23 @@ fn a_rollout_is_played_through() {
         let ends = !["replicas-pending", "rollout-stuck"].contains(&expected) && spec["paused"].is_null();
         assert_eq!(ids(&plan).contains(&"await-rollout"), ends, "{kind} {spec}");
     }
+}
+
+#[test]
+fn the_nodes_that_lose_a_daemon_are_named_whatever_the_strategy() {
+    let set = Shop::of("DaemonSet", "shop/web", json!({"updateStrategy": {"type": "OnDelete"}}), &["w1", "w2"]);
+    assert_has(&said(&set.plan("selector: disk=ssd"), Severity::Risk, "daemons-removed"), &["[Node w2: lacks"]);
+    said(&set.plan(TO_CONTROL_PLANE), Severity::Risk, "rollout-outage");
+}
+
+#[test]
+fn a_toleration_for_a_time_does_not_do_for_a_pin() {
+    let shop =
+        with_nodes(Shop::new(), [node("cp", json!({ROLE: ""}), "own:NoExecute")]).after("add: own:NoExecute for 60s");
+    assert_eq!(
+        shop.after(TO_CONTROL_PLANE).pod_spec()["tolerations"][0],
+        json!({"key": "own", "operator": "Exists", "effect": "NoExecute"})
+    );
 }
 
 fn with_volume(shop: Shop, claim: &str, node: Option<&str>) -> Shop {

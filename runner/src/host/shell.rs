@@ -194,7 +194,10 @@ impl Shell {
 
 fn last_lines(errors: &[u8]) -> Option<String> {
     let errors = String::from_utf8_lossy(errors);
-    let lines: Vec<&str> = errors.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    // kubeadm lists what its checks found, and then ends on lines that say nothing.
+    let has_list = errors.contains("[ERROR ");
+    let tells = |line: &&str| !line.is_empty() && (!has_list || line.starts_with("[ERROR "));
+    let lines: Vec<&str> = errors.lines().map(str::trim).filter(tells).collect();
     let last = lines[lines.len().saturating_sub(3)..].join(" ");
     (!last.is_empty()).then(|| last.chars().take(400).collect())
 }

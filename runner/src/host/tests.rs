@@ -170,3 +170,10 @@ async fn a_file_is_made_with_its_folders_and_removed_but_never_in_place_of_anoth
     assert_eq!(fs::read_dir(within(&folder, "new/patches")).unwrap().count(), 0);
     assert!(why(shell.add(&format!("{}/below", old_file(&folder, "file")), b"").await).starts_with("cannot write"));
 }
+
+#[tokio::test]
+async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
+    let (shell, _folder) = host(&[]);
+    let error = why(shell.run(&words(&["sh", "-c", "cat; exit 1"]), "token: abcdef.0123456789abcdef").await);
+    assert!(error.ends_with("token: abcdef.****"), "{error}");
+}

@@ -14,7 +14,13 @@ const CLIENT: &str = "trap exit TERM; while :; do \
     (timeout 3 wget -qO /dev/null http://web && echo served || echo failed) & sleep 0.2; done";
 
 fn job(node: &str, host: &str, intent: &str) -> Job {
-    Job::new(&format!("nodes: {{{node}: {{ssh: {host}, sshConfig: {}}}}}", ssh_config()), intent)
+    Job::new(
+        &format!(
+            "probeImage: localhost/lab/busybox:1\nnodes: {{{node}: {{ssh: {host}, sshConfig: {}}}}}",
+            ssh_config()
+        ),
+        intent,
+    )
 }
 
 fn tokens() -> String {
@@ -78,7 +84,7 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     let refused = job("w1", "w1", intent);
     refused.plan();
     on("w1", "echo 0 >/proc/sys/net/ipv4/ip_forward");
-    let ran = refused.apply("--skip check-probe");
+    let ran = refused.apply("");
     on("w1", "echo 1 >/proc/sys/net/ipv4/ip_forward");
     ran.fails(&["kubeadm join phase preflight", "ip_forward"]);
     assert_eq!((tokens(), &get("node w1")["spec"]), (own_tokens.clone(), &before["spec"]));

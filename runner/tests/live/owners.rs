@@ -81,7 +81,7 @@ fn rollouts_end_as_forecast() {
             "- w1 w2",
         ),
         ("StatefulSet", json!({"replicas": 2}), "=cp1", "", "cp1 cp1"),
-        ("DaemonSet", json!({}), "!=w1", "rollout-outage", "w2"),
+        ("DaemonSet", json!({}), "!=w1", "daemons-removed rollout-outage", "w2"),
     ];
     meanwhile(
         || server.play_kubelet(),
@@ -132,7 +132,7 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
             let terms = json!([{"matchExpressions": [own]}, {"matchFields": named}, {}, {"matchExpressions": [ours]}]);
             let spec = admit(
                 "db",
-                json!({"nodeSelector": {"a": "b"}, "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}),
+                json!({"nodeSelector": {"a": "b", HOST: "w1"}, "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}),
             );
             assert_eq!(spec["nodeSelector"], json!({"a": "b", ROLE: ""}));
             assert_eq!(
@@ -148,6 +148,7 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
             }
             let again = admit("db", spec.clone());
             assert_eq!((&again["tolerations"], &again["affinity"]), (&spec["tolerations"], &spec["affinity"]));
+            assert_eq!(admit("db", json!({"nodeSelector": {HOST: "cp1"}}))["nodeSelector"][HOST], "cp1");
             assert!(admit("other", json!({}))["nodeSelector"].is_null());
 
             // A later pin keeps the policy in line, though it does not ask for one.

@@ -1,6 +1,6 @@
 //! What new taints do to the pods that run, and to those that are yet to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::Change;
 use crate::error::Result;
@@ -127,17 +127,25 @@ fn evicted(snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Vec<Place>> {
 /// The workloads with a pod that some node could take before, and none can after.
 fn stranded(before: &Snapshot, after: &Snapshot) -> Result<Vec<Place>> {
     let (old, new) = (Room::empty(before)?.sites, Room::empty(after)?.sites);
-    let changed: Vec<usize> = (0..old.len()).filter(|&site| old[site].taints != new[site].taints).collect();
+    let all: Vec<usize> = (0..old.len()).collect();
+    let mut labelled: HashMap<(&String, &String), Vec<usize>> = HashMap::new();
+    for (index, site) in old.iter().enumerate() {
+        site.labels.iter().for_each(|label| labelled.entry(label).or_default().push(index));
+    }
     let mut places = Vec::new();
     for workload in workloads(before) {
         let workload = workload?;
         let (spec, mut ties) = (&workload.pod.spec, workload.ties(before)?);
         ties.dedup_by(|one, other| one.is_empty() && other.is_empty());
-        let lost = ties.iter().find_map(|own| {
-            let had = changed.iter().filter(|&&site| spec.barrier(&old[site], own).is_none());
-            let (site, why) = had.into_iter().find_map(|&site| Some((site, spec.barrier(&new[site], own)?)))?;
-            new.iter().all(|site| spec.barrier(site, own).is_some()).then(|| format!("{why} on {}", new[site].name))
-        });
+        let selected = spec.node_selector.iter().map(|label| labelled.get(&label).map_or(&[][..], Vec::as_slice));
+        let sites = selected.min_by_key(|sites| sites.len()).unwrap_or(&all);
+        let lost = ties
+            .iter()
+            .filter(|own| sites.iter().all(|&site| spec.barrier(&new[site], own).is_some()))
+            .find_map(|own| {
+                let site = &new[*sites.iter().find(|&&site| spec.barrier(&old[site], own).is_none())?];
+                Some(format!("{} on {}", spec.barrier(site, own)?, site.name))
+            });
         places.extend(lost.map(|why| Place::object(&workload.id).with(why)));
     }
     Ok(places)

@@ -8,7 +8,7 @@ use crate::labels::Requirement;
 use crate::manifest::FieldPath;
 use crate::schedule::{NodeTerm, Spec, TEMPLATE};
 use crate::snapshot::Object;
-use crate::taint::{self, Taint, Toleration, TolerationEdits};
+use crate::taint::{self, NO_EXECUTE, Taint, Toleration, TolerationEdits};
 
 pub(super) const TERMS: &str = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
 
@@ -44,12 +44,16 @@ impl Change {
         Self { edits: Some(edits), ..Self::default() }
     }
 
-    /// The lists that the change rests on, in a workload that has this spec.
+    /// The lists and entries that the change rests on, in a workload that has this spec.
     pub(super) fn lists(&self, spec: &Spec) -> Vec<FieldPath> {
         let terms = spec.affinity.node_affinity.required.as_ref().map_or(&[][..], |all| &all.node_selector_terms);
         let uses_terms = self.labels.iter().any(|label| label.value.is_none() || demand(terms, &label.requirement));
+        let met = self.labels.iter().filter(|label| label.value.is_none()).map(|label| &label.requirement);
+        let met =
+            met.filter(|wanted| spec.node_selector.contains_key(&wanted.key) && wanted.holds(&spec.node_selector));
+        let entries = met.map(|wanted| FieldPath::of("nodeSelector").key(&wanted.key));
         let lists = [("tolerations", self.edits.is_some() || !self.taints.is_empty()), (TERMS, uses_terms)];
-        lists.into_iter().filter(|(_, is_used)| *is_used).map(|(path, _)| FieldPath::of(path)).collect()
+        lists.into_iter().filter(|(_, is_used)| *is_used).map(|(path, _)| FieldPath::of(path)).chain(entries).collect()
     }
 
     pub(super) fn applied_to(&self, workload: &Object) -> Result<Value> {
@@ -83,6 +87,9 @@ impl Change {
         for (taint, toleration) in &self.taints {
             if !taint::tolerates(&after, taint) {
                 after.push(toleration.clone());
+            } else if taint.effect == NO_EXECUTE && taint::evicts(taint, &after) {
+                // The first that matches counts, and that one has a time.
+                after.insert(0, toleration.clone());
             }
         }
         if after == before {

@@ -91,6 +91,7 @@ pub(super) fn plan(snapshot: &Snapshot, request: &Request<'_>, draft: &mut Draft
         }
     };
     let policy = request.pin().map(|pin| policy::steps(&survey, pin.enforce, draft)).transpose()?.flatten();
+    draft.raise(policy::restores(&survey)?);
     let finishes = review::placement(&survey, request, draft)?;
     review::custody(&survey, request, policy.as_deref(), draft)?;
     if draft.is_blocked() {
@@ -147,8 +148,7 @@ impl<'s> Survey<'s> {
     /// What the checks and the owner have had to do without.
     fn needs(&self, request: &Request<'_>) -> Result<Vec<Need>> {
         let volumes = [CLAIM, VOLUME].into_iter().filter(|_| self.after.has_claims());
-        let policies =
-            request.pin().map(|pin| policy::kinds(self.snapshot, pin.enforce)).transpose()?.unwrap_or_default();
+        let policies = policy::kinds(self.snapshot, request.pin().is_some_and(|pin| pin.enforce))?;
         Ok([unknown(self.snapshot, [POD].into_iter().chain(volumes).chain(policies)), self.custody.needs.clone()]
             .concat())
     }

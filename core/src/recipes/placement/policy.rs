@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Survey;
-use super::change::TERMS;
+use super::change::{Change, Label, TERMS};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Draft, Edits, Finding, Step, Target};
+use crate::plan::{Action, Code, Condition, Draft, Edits, Finding, Place, Step, Target};
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 use crate::{platform, text};
@@ -76,7 +76,7 @@ pub(super) fn steps(survey: &Survey<'_>, enforce: bool, draft: &mut Draft) -> Re
     };
     let mut pinned = json!({});
     survey.change.apply(&mut pinned);
-    let spec = spec(id, &pinned);
+    let spec = spec(id, removals(&survey.change).chain(mutations(&pinned)));
     let create = |kind: Kind, spec: Value| Action::Create {
         manifest: json!({"apiVersion": api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec}),
     };
@@ -116,7 +116,7 @@ fn trial_metadata(survey: &Survey<'_>) -> Value {
     json!({"generateName": "kuberefit-dry-run-", "namespace": id.namespace, "labels": labels, "ownerReferences": [owner]})
 }
 
-fn spec(id: &ObjectRef, pinned: &Value) -> Value {
+fn spec(id: &ObjectRef, mutations: impl Iterator<Item = String>) -> Value {
     // Labels would not do: other workloads' pods may have the same, and an upgrade may change them.
     let is_owner = match id.is(DEPLOYMENT) {
         true => format!(
@@ -127,7 +127,7 @@ fn spec(id: &ObjectRef, pinned: &Value) -> Value {
     };
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"], "scope": "Namespaced"});
     let mutations =
-        mutations(pinned).map(|expression| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}));
+        mutations.map(|expression| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}));
     json!({
         "failurePolicy": "Ignore",
         "reinvocationPolicy": "Never",
@@ -177,11 +177,52 @@ fn is_same(entry: &Value) -> String {
     fields.map(|(key, value)| format!("has(e.{key}) && e.{key} == {}", cel(value))).collect::<Vec<_>>().join(" && ")
 }
 
+fn selector_path(key: &str) -> String {
+    json!(format!("/spec/nodeSelector/{}", key.replace('~', "~0").replace('/', "~1"))).to_string()
+}
+
+/// A template that has been reverted brings back the entries of `nodeSelector` that the pin rules out.
+fn removals(change: &Change) -> impl Iterator<Item = String> {
+    let stale = change.stale.iter().map(|key| (key, "true".to_owned()));
+    let ruled_out =
+        change.labels.iter().filter(|label| label.value.is_none()).filter_map(|Label { requirement, .. }| {
+            let is_listed =
+                format!("object.spec.nodeSelector[{}] in {}", json!(requirement.key), cel(&json!(requirement.values)));
+            let goes = match requirement.operator.as_str() {
+                "In" => format!("!({is_listed})"),
+                "NotIn" => is_listed,
+                "DoesNotExist" => "true".into(),
+                _ => return None,
+            };
+            Some((&requirement.key, goes))
+        });
+    stale.chain(ruled_out).map(|(key, goes)| {
+        let remove = format!("JSONPatch{{op: \"remove\", path: {}}}", selector_path(key));
+        format!(
+            "has(object.spec.nodeSelector) && {} in object.spec.nodeSelector && {goes} ? [{remove}] : []",
+            json!(key)
+        )
+    })
+}
+
+/// A risk if the workload's policy would give its pods back a toleration that the plan takes away.
+pub(super) fn restores(survey: &Survey<'_>) -> Result<Option<Finding>> {
+    let Some(object) = survey.snapshot.get(&POLICY.named("", &name(&survey.object.id))) else { return Ok(None) };
+    let mutations = object.read::<Value>()?["spec"]["mutations"].take();
+    let texts =
+        || mutations.as_array().into_iter().flatten().filter_map(|each| each["jsonPatch"]["expression"].as_str());
+    let lost = survey.before.pod.spec.tolerations.iter().filter(|own| !survey.after.pod.spec.tolerations.contains(own));
+    let restored = lost.filter(|own| texts().any(|text| text.contains(&cel(&json!(own)))));
+    let message = "The policy of an earlier pin gives each new pod these tolerations all the same.";
+    let finding =
+        Finding::new(Code::OwnerReverts, message, "Pin the workload anew, or delete the policy and its binding.");
+    Ok(finding.wherever(restored.map(|own| Place::object(&object.id).with(own))))
+}
+
 /// One expression for each thing to add. Each sees what the earlier ones have made of the pod.
 fn mutations(pinned: &Value) -> impl Iterator<Item = String> {
     let labels = pinned["nodeSelector"].as_object().into_iter().flatten().map(|(key, value)| {
-        let path = json!(format!("/spec/nodeSelector/{}", key.replace('~', "~0").replace('/', "~1"))).to_string();
-        add_or(&["nodeSelector"], &json!({key: value}), format!("[{}]", add(&path, value)))
+        add_or(&["nodeSelector"], &json!({key: value}), format!("[{}]", add(&selector_path(key), value)))
     });
     let tolerations = pinned["tolerations"].as_array().into_iter().flatten().map(|entry| {
         let append = add("\"/spec/tolerations/-\"", entry);

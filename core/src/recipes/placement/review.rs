@@ -81,7 +81,7 @@ pub(super) fn placement(survey: &Survey<'_>, request: &Request<'_>, draft: &mut 
 }
 
 fn rollout(survey: &Survey<'_>, room: &Room, forecast: &Forecast, draft: &mut Draft) {
-    let (id, Forecast { wanted, fitting, shortage, stuck, has_outage }) = (&survey.object.id, forecast);
+    let (id, Forecast { wanted, fitting, shortage, stuck, removed, has_outage }) = (&survey.object.id, forecast);
     let at = |obstacles: &[(usize, Obstacle)]| places(room, obstacles.iter().map(|(site, why)| (*site, why)));
     let (kept, hold) = (survey.after.partition(), survey.after.hold());
     let mut disruption = Vec::new();
@@ -101,6 +101,12 @@ fn rollout(survey: &Survey<'_>, room: &Room, forecast: &Forecast, draft: &mut Dr
         draft.raise([Finding::new(Code::RolloutStuck, message, remedy).at(at(obstacles))]);
         disruption.push("Old pods may stay, and new ones be Pending.".into());
     }
+    if !removed.is_empty() {
+        let message = format!("These nodes lose their pod of {id} at once, whatever its strategy, and get no other.");
+        draft
+            .raise([Finding::new(Code::DaemonsRemoved, message, "Check that they can do without it.").at(at(removed))]);
+        disruption.push(format!("Its pod goes for good from {}.", counted(removed.len(), "node")));
+    }
     if *has_outage {
         let message = format!(
             "For a time, no pod of {id} is ready: its strategy deletes the last old one before a new one runs."
@@ -118,7 +124,7 @@ fn rollout(survey: &Survey<'_>, room: &Room, forecast: &Forecast, draft: &mut Dr
         disruption.push(format!("{id} is down until a new pod is ready."));
     }
     if let Some(hold) = hold.map(str::to_owned).or((kept > 0).then(|| format!("has the partition {kept}"))) {
-        let message = format!("{id} {hold}, so pods that are running keep their old placement.");
+        let message = format!("{id} {hold}, so it replaces no pod that is held back.");
         draft.raise([Finding::new(
             Code::RolloutManual,
             message,

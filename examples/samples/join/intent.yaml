@@ -1,0 +1,4 @@
+kind: JoinNode
+name: dogwood
+labels: {disk: ssd}
+taints: ["dedicated=db:NoSchedule"]

@@ -1,0 +1,3 @@
+kind: RenameNode
+node: birch
+newName: db-1
