@@ -147,6 +147,11 @@ impl<'a> Work<'a> {
                     self.session.perform(&ops).await.map(|()| run.performed(clock.elapsed())).err()
                 }
                 (Next::Record(record), Some(file)) => file.append(&record).await.map(|()| None)?,
+                (Next::Recheck, _) => {
+                    self.begin("that the plan still fits, before there is no way back")?;
+                    let fresh = self.cluster.capture(self.plan.intent()).await?;
+                    core::recheck(self.plan, &fresh, self.settings, run.journal()).map(|()| None)?
+                }
                 (Next::Pause(pause), _) => {
                     sleep(pause).await;
                     None

@@ -54,7 +54,7 @@ fn run(plan: &Plan, journal: Journal, rollback: bool, program: &str, script: &mu
             }
             Next::Record(record) => records += &record.line(""),
             Next::End => return records,
-            Next::Tell(_) | Next::Pause(_) => {}
+            Next::Tell(_) | Next::Pause(_) | Next::Recheck => {}
         }
     }
 }

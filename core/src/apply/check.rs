@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::attempt::conflict;
+use super::journal::Journal;
 use super::schedule::Settings;
 use crate::error::{Error, Result};
 use crate::plan::{Action, Condition, Finding, Plan, Severity, State, Step};
@@ -42,10 +43,37 @@ pub fn admit(plan: &Plan) -> Result<&str> {
     Err(Error::new(code, message))
 }
 
-/// What a finding is about. Pods come and go, and lines move, so neither tells two findings apart.
+/// The first step with no way back, in a plan that goes on to act on a host's membership. No guard can tell what a
+/// reset would destroy, and much may have changed during a drain, or before a resume.
+pub(super) fn gate(plan: &Plan) -> Option<&Step> {
+    let phase = plan.phases().iter().find(|phase| phase.no_way_back.is_some())?;
+    phase.steps.first().filter(|_| phase.steps.iter().any(|step| matches!(step.action, Action::Host { .. })))
+}
+
+/// Like [`compare`], for a run that has come to its gate.
+pub fn recheck(plan: &Plan, fresh: &Snapshot, settings: &Settings, journal: &Journal) -> Result<()> {
+    let mut settings = settings.clone();
+    for step in plan.steps() {
+        match journal.progress(&step.id) {
+            Some(progress) if progress.skipped => _ = settings.skip.insert(step.id.clone()),
+            Some(_) if step.action.target().is_some() && step.state(fresh)? != State::Done => {
+                return Err(Error::new(
+                    "plan-stale",
+                    format!("something has undone step {}; capture and plan again", step.id),
+                ));
+            }
+            _ => {}
+        }
+    }
+    compare(plan, fresh, &settings)
+}
+
+/// What a finding is about. Lines move, and pods come and go unless nothing recreates them, so neither tells two apart.
 fn subjects(finding: &Finding) -> impl Iterator<Item = (&str, &str)> {
     let places = finding.places.iter().filter_map(|place| place.object.as_deref().or(place.file.as_deref()));
-    let places = places.filter(|place| !place.starts_with("Pod ")).chain(finding.commands.iter().map(String::as_str));
+    let places = places
+        .filter(|place| !place.starts_with("Pod ") || finding.code == "unmanaged-pods")
+        .chain(finding.commands.iter().map(String::as_str));
     std::iter::once("").chain(places).map(|subject| (finding.code.as_str(), subject))
 }
 

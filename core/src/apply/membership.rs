@@ -11,13 +11,15 @@ use super::schedule::Settings;
 use crate::error::{Error, Result};
 use crate::join::{Configuration, Token};
 use crate::plan::{HOSTNAME, Join, Step, Task};
-use crate::snapshot::views::{self, CONFIG_MAP, NODE, SECRET};
+use crate::snapshot::views::{self, CONFIG_MAP, NODE, Node, SECRET};
 use crate::snapshot::{Snapshot, node_file, node_output};
 use crate::text;
 
 const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
+const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 /// What a join writes, and a reset removes last.
-const TRACES: [&str; 3] = [KUBELET_CONF, "/etc/kubernetes/bootstrap-kubelet.conf", "/etc/kubernetes/pki/ca.crt"];
+const TRACES: [&str; 4] =
+    [KUBELET_CONF, CERTIFICATE, "/etc/kubernetes/bootstrap-kubelet.conf", "/etc/kubernetes/pki/ca.crt"];
 /// The checks that a member fails only because it has yet to be reset.
 const MEMBERS_FAULTS: [&str; 4] = [
     "FileAvailable--etc-kubernetes-kubelet.conf",
@@ -89,8 +91,9 @@ impl Membership {
     pub(super) fn queries(&self, node: &str, task: &Task) -> Vec<Query> {
         let microk8s = || vec![file(node, WORKER_LOCK), file(node, DQLITE_MEMBERS)];
         match task {
-            Task::TryJoin { .. } | Task::Join { .. } => {
-                vec![present(node, &TRACES), Query::get(&CONFIG_MAP.named("kube-public", "cluster-info"))]
+            Task::TryJoin { join, .. } | Task::Join { join } => {
+                let info = CONFIG_MAP.named("kube-public", "cluster-info");
+                vec![present(node, &TRACES), Query::get(&info), Query::get(&NODE.named("", &join.name))]
             }
             Task::Reset { .. } => vec![present(node, &TRACES)],
             Task::Clear { paths, links } => {
@@ -173,18 +176,21 @@ impl Membership {
     fn join(&mut self, join: &Join, trial: Option<bool>, seen: &Snapshot, context: &Context<'_>) -> Result<Verdict> {
         let (node, token) = (context.node, token(context)?);
         let listing = printed(seen, &node_output(node, PRESENT));
-        let has_joined = trial.is_none() && listing.lines().any(|line| line == KUBELET_CONF);
+        let has = |path: &str| trial.is_none() && listing.lines().any(|line| line == path);
+        let own = seen.all(NODE).next().map(|node| node.read::<Node>()).transpose()?.unwrap_or_default();
+        // A kubelet writes its kubeconfig before it has a certificate, which it may never get.
+        let has_joined = has(KUBELET_CONF) && (has(CERTIFICATE) || !own.status.node_info.kubelet_version.is_empty());
         let info = seen.all(CONFIG_MAP).next().map(|info| info.read::<Value>()).transpose()?.unwrap_or_default();
         let is_signed = info["data"][format!("jws-kubeconfig-{}", token.id())].is_string();
         let secret = Location::of(&SECRET.named("kube-system", &format!("bootstrap-token-{}", token.id())));
         let revoke = Op::Delete { at: secret.clone(), uid: None };
         let (stage, ops) = match (self.0, context.is_through) {
-            _ if has_joined && !context.has_started => {
+            _ if has(KUBELET_CONF) && !context.has_started => {
                 return Err(conflict(context.step, "a host that has been reset", KUBELET_CONF));
             }
             (Stage::Start, _) | (_, false) => (Stage::Revoking, vec![revoke]),
-            (Stage::Revoking | Stage::Running, _) if has_joined => return Ok(Verdict::Done(None)),
-            (Stage::Running, _) => return trial.map(|_| Verdict::Done(None)).ok_or_else(|| in_vain(context)),
+            (Stage::Revoking, _) if has_joined => return Ok(Verdict::Done(None)),
+            (Stage::Running, _) => return Ok(Verdict::Done(None)),
             // kubeadm would take an earlier token's signature for a forgery.
             (Stage::Revoking, _) if is_signed => {
                 return Ok(Verdict::Wait("cluster-info still bears an earlier token's signature".into()));

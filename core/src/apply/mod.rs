@@ -24,7 +24,7 @@ pub use progress::{Event, Stage, Status};
 pub use targets::Targets;
 
 pub(crate) mod runner {
-    pub use super::check::{admit, compare};
+    pub use super::check::{admit, compare, recheck};
     pub use super::journal::{Journal, Record};
     pub use super::machine::Machine;
     pub use super::probe::{all_probes, has_probes, probe_removals};

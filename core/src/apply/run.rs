@@ -8,7 +8,7 @@ use super::journal::{Journal, Record, Witness};
 use super::progress::Event;
 use super::request::{Op, Query, Setback};
 use super::schedule::{self, Settings, Task};
-use super::{probe, units};
+use super::{check, probe, units};
 use crate::error::{Error, Result};
 use crate::plan::{Action, Plan, Step};
 use crate::snapshot::Snapshot;
@@ -27,6 +27,8 @@ pub enum Next {
     Record(Record),
     /// Do these in order, and call [`Run::performed`] or, at the first that fails, [`Run::set_back`].
     Perform(Vec<Op>),
+    /// Capture again, and give that to [`recheck`](super::check::recheck).
+    Recheck,
     Tell(Event),
     Pause(Duration),
     End,
@@ -41,6 +43,8 @@ pub struct Run<'p> {
     /// Steps that are behind, and all steps.
     count: (usize, usize),
     phase: usize,
+    /// The step before which the plan must be shown to fit once more.
+    gate: Option<&'p Step>,
     turn: Option<Turn>,
     outbox: VecDeque<Next>,
 }
@@ -68,7 +72,17 @@ impl<'p> Run<'p> {
     }
 
     fn of(plan: &'p Plan, journal: Journal, settings: &'p Settings, tasks: VecDeque<Task<'p>>) -> Self {
-        Self { plan, journal, settings, tasks, count: (0, 1), phase: 0, turn: None, outbox: VecDeque::new() }
+        Self {
+            plan,
+            journal,
+            settings,
+            tasks,
+            count: (0, 1),
+            phase: 0,
+            gate: check::gate(plan),
+            turn: None,
+            outbox: VecDeque::new(),
+        }
     }
 
     /// The step that shows whether probe pods can start, if the plan will need them.
@@ -114,6 +128,9 @@ impl<'p> Run<'p> {
                 self.record(Record::Skipped { step: step.id.clone() });
                 self.leave(Event::Skipped { step: step.id.clone() });
                 continue;
+            }
+            if self.gate.take_if(|gate| gate.id == step.id).is_some() && self.journal.progress(&step.id).is_none() {
+                return Ok(Next::Recheck);
             }
             let attempt = Attempt::new(self.journal.progress(&step.id));
             self.turn = Some(Turn { attempt, since: now, pause: FIRST_PAUSE, announced: false, seen: None });

@@ -1,18 +1,16 @@
 //! The closed set of things that a step can do. None holds shell.
 
 use std::fmt;
-use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Edits, Task};
+use super::{Condition, Edits, Move, Task};
 use crate::hostfile::firewall::{Accept, Backend};
 use crate::hostfile::splice::TextEdit;
 use crate::manifest::{FieldPath, Selector};
 use crate::snapshot::{Object, ObjectRef};
-use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
@@ -132,80 +130,6 @@ pub(crate) enum Action {
         condition: Condition,
         timeout_seconds: u64,
     },
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
-pub(crate) enum Condition {
-    /// The API answers, and the node has reported Ready since this step began.
-    NodeReady {
-        node: String,
-    },
-    RolledOut {
-        workload: ObjectRef,
-    },
-    /// A controller has made these edits, and the object's own has caught up with them.
-    Changed {
-        object: ObjectRef,
-        edits: Edits,
-    },
-    /// In a dry run, a pod with this metadata is admitted with all of `spec` or, if not `given`, without.
-    Admitted {
-        metadata: Value,
-        spec: Value,
-        given: bool,
-    },
-    /// A probe pod on each node gets no address to leave, and reaches the other probes, the API and, if so said, DNS.
-    PodNetwork {
-        ranges: Move,
-        dns: bool,
-    },
-    /// A probe pod on each of these nodes that exists reaches the other probes, the API and, if so said, DNS.
-    NodeNetwork {
-        nodes: Vec<String>,
-        dns: bool,
-    },
-    /// No pod, and none of these annotations of a Node, has an address to leave.
-    RangeUnused {
-        ranges: Move,
-        node_annotations: Vec<String>,
-    },
-}
-
-/// What the cluster does by itself after a step.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
-pub(crate) enum Effect {
-    /// A node's rules come to name another range, in the chains whose names start with `chains`.
-    RewriteRules { node: String, chains: String, from: IpNet, to: IpNet },
-    /// The addresses in these annotations of every Node move.
-    MoveNodeAddresses { annotations: Vec<String>, ranges: Move },
-    /// Something that a simulated snapshot cannot show.
-    NotShown { what: String },
-}
-
-/// Addresses that are to leave some ranges for another.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Move {
-    pub old: Vec<IpNet>,
-    pub new: IpNet,
-}
-
-impl Move {
-    pub(crate) fn leaves(&self, range: impl Into<IpNet>) -> bool {
-        let range = range.into();
-        !self.new.contains(&range) && self.old.iter().any(|old| old.contains(&range))
-    }
-
-    pub(crate) fn leaves_any(&self, addresses: &[IpAddr]) -> bool {
-        addresses.iter().any(|&address| self.leaves(address))
-    }
-
-    /// The old ranges, in words.
-    pub(crate) fn left(&self) -> String {
-        text::listed(&self.old)
-    }
 }
 
 /// An object, and how to tell it from another of the same name. With neither field, the name is enough.

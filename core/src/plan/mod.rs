@@ -6,6 +6,7 @@ mod edit;
 mod fields;
 mod finding;
 mod guard;
+mod outcome;
 mod render;
 mod simulate;
 mod summary;
@@ -13,13 +14,14 @@ mod task;
 
 use std::collections::BTreeSet;
 
-pub(crate) use action::{Action, Condition, Effect, Move, Target};
+pub(crate) use action::{Action, Target};
 pub(crate) use draft::Draft;
 pub(crate) use fields::{Edits, contains};
 pub(crate) use finding::Code;
 pub use finding::{Finding, Place, Severity};
 pub use guard::State;
 pub(crate) use guard::in_range;
+pub(crate) use outcome::{Condition, Effect, Move};
 use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use summary::{Placement, Summary, Usage, Use};
 pub(crate) use task::{HOSTNAME, Join, Task};

@@ -5,7 +5,7 @@ pub(crate) mod microk8s;
 
 use crate::error::Result;
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, NODE, Node};
+use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, NAMESPACE, NODE, Node};
 
 pub(crate) enum Platform {
     MicroK8s,
@@ -49,6 +49,9 @@ pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
         {
             return Ok(Platform::Other(name));
         }
+    }
+    if snapshot.get(&NAMESPACE.named("", "pf9-addons")).is_some() {
+        return Ok(Platform::Other("Platform9"));
     }
     let is_kubeadm = snapshot.get(&CONFIG_MAP.named("kube-system", "kubeadm-config")).is_some();
     Ok(if is_kubeadm { Platform::Other("kubeadm") } else { Platform::Unknown })

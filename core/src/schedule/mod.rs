@@ -17,7 +17,7 @@ pub(crate) use rollout::Forecast;
 pub(crate) use room::{Room, Site};
 pub(crate) use search::Search;
 pub(crate) use spec::{NodeTerm, Spec};
-pub(crate) use workload::{TEMPLATE, WORKLOADS, Workload};
+pub(crate) use workload::{TEMPLATE, Volume, WORKLOADS, Workload};
 
 use crate::error::Result;
 use crate::snapshot::Snapshot;

@@ -70,11 +70,11 @@ impl NodeTerm {
 }
 
 impl NodeTerms {
-    fn admit(&self, site: &Site) -> bool {
+    pub(crate) fn admit(&self, name: &str, labels: &Labels) -> bool {
         self.node_selector_terms.iter().any(|term| {
             !term.is_empty()
-                && term.match_expressions.iter().all(|requirement| requirement.holds(&site.labels))
-                && term.match_fields.iter().all(|requirement| requirement.allows(Some(&site.name)))
+                && term.match_expressions.iter().all(|requirement| requirement.holds(labels))
+                && term.match_fields.iter().all(|requirement| requirement.allows(Some(name)))
         })
     }
 }
@@ -108,7 +108,11 @@ impl Spec {
             _ => Some(Obstacle::NodeName),
         }
         .or_else(|| self.mismatch(site))
-        .or_else(|| ties.iter().find(|tie| !tie.nodes.admit(site)).map(|tie| Obstacle::Volume(tie.claim.clone())))
+        .or_else(|| {
+            ties.iter()
+                .find(|tie| !tie.nodes.admit(&site.name, &site.labels))
+                .map(|tie| Obstacle::Volume(tie.claim.clone()))
+        })
     }
 
     pub(crate) fn untolerated<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = &'a Taint> {
@@ -118,7 +122,9 @@ impl Spec {
     /// Why the node selector or the node affinity leaves a node out.
     pub(crate) fn mismatch(&self, site: &Site) -> Option<Obstacle> {
         let lacking = self.node_selector.iter().find(|(key, value)| site.labels.get(*key) != Some(value));
-        let is_outside = || self.affinity.node_affinity.required.as_ref().is_some_and(|terms| !terms.admit(site));
+        let is_outside = || {
+            self.affinity.node_affinity.required.as_ref().is_some_and(|terms| !terms.admit(&site.name, &site.labels))
+        };
         let lacking = lacking.map(|(key, value)| Obstacle::Label(key.clone(), value.clone()));
         lacking.or_else(|| is_outside().then_some(Obstacle::NodeAffinity))
     }

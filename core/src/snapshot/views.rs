@@ -46,7 +46,7 @@ views! {
 
     Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
     PodSpec { node_name: String, host_network: bool, volumes: Vec<Volume>, tolerations: Vec<Toleration> }
-    Volume { empty_dir: Option<IgnoredAny> }
+    Volume { empty_dir: Option<IgnoredAny>, ephemeral: Option<IgnoredAny> }
     PodStatus {
         phase: String,
         reason: String,

@@ -76,6 +76,15 @@ impl Taint {
         [NO_SCHEDULE, NO_EXECUTE].contains(&&*self.effect)
     }
 
+    /// Whether the node controller adds and removes it, as the node's conditions and cordon change.
+    pub(crate) fn is_managed(&self) -> bool {
+        let pressures = ["memory-pressure", "disk-pressure", "pid-pressure"];
+        let states = ["not-ready", "unreachable", "unschedulable", "network-unavailable"];
+        self.key
+            .strip_prefix("node.kubernetes.io/")
+            .is_some_and(|name| pressures.contains(&name) || states.contains(&name))
+    }
+
     fn label_flaw(&self) -> Option<String> {
         labels::key_flaw(&self.key).or_else(|| labels::value_flaw(&self.value)).map(str::to_owned)
     }

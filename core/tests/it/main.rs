@@ -19,6 +19,7 @@ mod kubectl;
 mod laws;
 mod node_files;
 mod nodes;
+mod nodes_laws;
 mod order;
 mod owners;
 mod patch_laws;

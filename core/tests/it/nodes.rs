@@ -1,19 +1,17 @@
-//! `RenameNode` and `JoinNode`: what is kept, what is raised, and the laws.
+//! `RenameNode` and `JoinNode`: what is kept, and what is raised.
 
-use kuberefit::__runner::{Settings, compare};
+use kuberefit::__runner::{Gathering, Journal, Next, Op, Query, Read, Run, Settings, compare};
 use kuberefit::{Intent, Plan, Severity};
-use proptest::prelude::*;
-use proptest::sample::subsequence;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::shop::*;
 
-const CA: &str = include_str!("../certificates/rsa.crt");
+pub(crate) const CA: &str = include_str!("../certificates/rsa.crt");
 const FLAGS: &str = "nodes/w1/files/var/lib/kubelet/kubeadm-flags.env";
-const JOIN: &str = "kind: JoinNode\nname: new\nlabels: {disk: on, role: }\ntaints: a=b:NoSchedule";
+pub(crate) const JOIN: &str = "kind: JoinNode\nname: new\nlabels: {disk: on, role: }\ntaints: a=b:NoSchedule";
 
-fn rename() -> Intent {
+pub(crate) fn rename() -> Intent {
     "kind: RenameNode\nnode: w1\nnewName: DB-1".parse().unwrap()
 }
 
@@ -32,7 +30,7 @@ fn add_host(cluster: &mut Cluster, name: &str) {
 }
 
 /// A kubeadm cluster in which nothing is worth a finding. `new` is a host with no Node.
-fn stock() -> Cluster {
+pub(crate) fn stock() -> Cluster {
     use base64::Engine;
     let ca = base64::engine::general_purpose::STANDARD.encode(CA);
     let kubeconfig = json!({"clusters": [{"name": "", "cluster": {"server": "https://192.0.2.1:6443", "certificate-authority-data": ca}}]});
@@ -49,7 +47,7 @@ fn stock() -> Cluster {
     cluster.with_file(FLAGS, "KUBELET_KUBEADM_ARGS=\"--node-ip=192.0.2.7\"\n")
 }
 
-fn merged(mut cluster: Cluster, kind: &str, name: &str, patch: Value) -> Cluster {
+pub(crate) fn merged(mut cluster: Cluster, kind: &str, name: &str, patch: Value) -> Cluster {
     json_patch::merge(cluster.get(kind, name), &patch);
     cluster
 }
@@ -58,7 +56,7 @@ fn by_name(key: &str) -> Value {
     json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": ["w1", "w9"]}]}]})
 }
 
-fn volume(source: Value, key: &str) -> Value {
+pub(crate) fn volume(source: Value, key: &str) -> Value {
     let mut spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"namespace": "shop", "name": "data", "uid": "u", "resourceVersion": "7"}});
     json_patch::merge(&mut spec, &source);
     spec["nodeAffinity"]["required"] = by_name(key);
@@ -109,6 +107,15 @@ fn each_loss_is_raised_by_name() {
     let cron = json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": {"affinity": {"nodeAffinity": {REQUIRED: by_name(HOST)}}}}}}}});
     let shared =
         object("v1", "ConfigMap", "kube-system/kubelet-config", json!({"data": {"kubelet": "maxPods: 110\na: 1"}}));
+    let labelled =
+        |key: &str, source: Value| node(json!({"metadata": {"labels": {key: "w1"}}})).with(volume(source, key));
+    let tied = json!({"spec": {"nodeName": "w1", "nodeSelector": {"disk": "ssd"}}});
+    let crowded = merged(on_w1(tied.clone()), "Pod", "web-1", tied).with(object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "shop/one",
+        json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": 1}}),
+    ));
     let (risk, blocker) = (Severity::Risk, Severity::Blocker);
     for (cluster, severity, code, words) in [
         (on_w1(json!({"metadata": {"ownerReferences": null}})), risk, "unmanaged-pods", "Pod shop/web-0"),
@@ -165,7 +172,25 @@ fn each_loss_is_raised_by_name() {
             "data-at-stake",
             "l/r-1",
         ),
-        (stock().with(volume(json!({"csi": {}}), "topology.topolvm.io/node")), blocker, "data-at-stake", "driver"),
+        (labelled("topology.topolvm.io/node", json!({"csi": {}})), blocker, "data-at-stake", "driver"),
+        (labelled("openebs.io/nodeid", json!({"local": {"path": "/data"}})), blocker, "data-at-stake", "driver"),
+        (
+            labelled("slot", json!({"local": {"path": "/var/lib/kubelet/x"}})),
+            blocker,
+            "data-at-stake",
+            "a reset empties",
+        ),
+        (
+            stock().with_file(
+                FLAGS,
+                "KUBELET_KUBEADM_ARGS=\"--root-dir=/var/lib/kubelet --tls-cert-file /etc/kubernetes/pki/k.crt\"",
+            ),
+            blocker,
+            "data-at-stake",
+            "env: /etc/kubernetes/pki/k.crt]",
+        ),
+        (stock().with(object("v1", "Namespace", "pf9-addons", json!({}))), blocker, "unsupported", "Platform9"),
+        (crowded, risk, "eviction-refused", "allows no eviction of web-1"),
         (
             stock().with(volume(json!({"hostPath": {"path": "/var/lib/kubelet/x"}}), HOST)),
             blocker,
@@ -191,22 +216,50 @@ fn a_label_that_has_come_since_the_plan_makes_it_stale() {
 }
 
 #[test]
+fn a_volume_that_goes_with_its_pod_or_fits_the_new_node_is_not_carried() {
+    let local = || json!({"local": {"path": "/data"}});
+    let owner = json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "web-0", "controller": true}]}});
+    let zone = "topology.kubernetes.io/zone";
+    for cluster in [
+        stock().with(volume(local(), HOST)).with(object("v1", "PersistentVolumeClaim", "shop/data", owner)),
+        merged(stock(), "Node", "w1", json!({"metadata": {"labels": {zone: "w1"}}})).with(volume(local(), zone)),
+    ] {
+        assert!(cluster.plan_for(&rename()).findings().is_empty());
+    }
+}
+
+#[test]
+fn a_bare_pod_that_has_come_since_the_plan_makes_it_stale() {
+    let bare =
+        |cluster: Cluster, name: &str| cluster.with(object("v1", "Pod", name, json!({"spec": {"nodeName": "w1"}})));
+    let (known, settings) = (bare(stock(), "shop/debug"), Settings::default());
+    let error = compare(&known.plan_for(&rename()), &bare(known, "shop/db").snapshot(), &settings).unwrap_err();
+    assert_has(&error.to_string(), &["unmanaged-pods Pod shop/db"]);
+}
+
+#[test]
 fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
     let (intent, ca) = (JOIN.parse().unwrap(), "nodes/new/files/etc/kubernetes/pki/ca.crt");
     let fresh = stock().plan_for(&intent);
     assert_eq!(
-        (ids(&fresh)[..5].join(" ").as_str(), codes(&fresh)),
-        ("try-join@new create-node edit-hosts@new set-hostname@new join@new", vec![])
+        (ids(&fresh)[..6].join(" ").as_str(), codes(&fresh)),
+        ("try-join@new create-node clear-network@new edit-hosts@new set-hostname@new join@new", vec![])
     );
     let node = stock().after(&intent).get("Node", "new").take();
     assert_eq!(node["metadata"]["labels"], json!({"disk": "on", "role": "", HOST: "new"}));
     assert_eq!(node["spec"], json!({"taints": [{"key": "a", "value": "b", "effect": "NoSchedule"}]}));
 
+    said(
+        &stock().with_file("nodes/new/reset-list", "/var/lib/etcd/member").plan_for(&intent),
+        Severity::Risk,
+        "etcd-data",
+    );
     let orphan = stock().with_file(ca, CA).plan_for(&intent);
     assert_eq!((ids(&orphan)[2], codes(&orphan)), ("reset@new", vec!["host-reset"]));
     for (cluster, words) in [
         (stock().with_file(ca, include_str!("../certificates/ec.crt")), "another cluster's CA"),
         (stock().with_file("nodes/new/reset-list", "/etc/kubernetes/manifests/kube-apiserver.yaml"), "control plane"),
+        (stock().with_file(FLAGS.replace("w1", "new"), ""), "of which cluster"),
         (merged(stock(), "Node", "w2", json!({"status": {"addresses": [{"address": "192.0.2.7"}]}})), "Node w2"),
     ] {
         assert_has(&said(&cluster.plan_for(&intent), Severity::Blocker, "host-in-use"), &[words]);
@@ -234,78 +287,70 @@ fn a_malformed_intent_is_named_with_its_line() {
     }
 }
 
-fn cluster() -> impl Strategy<Value = Cluster> {
-    subsequence(Vec::from_iter(0..7), 0..=7).prop_map(|traits| {
-        let taints = json!([{"key": "db", "value": "1", "effect": "NoExecute"}]);
-        traits.into_iter().fold(stock(), |cluster, each| match each {
-            0 => merged(cluster, "Node", "w1", json!({"spec": {"unschedulable": true}})),
-            1 => merged(cluster, "Node", "w1", json!({"spec": {"taints": taints, "podCIDR": "10.1.1.0/24", "podCIDRs": ["10.1.1.0/24"]}})),
-            2 => merged(cluster, "Node", "w1", json!({"metadata": {"annotations": {"own": "w1", "node.alpha.kubernetes.io/ttl": "0"}}})),
-            3 => cluster.with(volume(json!({"local": {"path": "/data"}}), HOST)),
-            4 => cluster.with_file("nodes/w1/files/etc/cloud/cloud.cfg", "").with_file("nodes/new/files/etc/cloud/cloud.cfg", ""),
-            5 => cluster.with_file("nodes/new/files/etc/kubernetes/pki/ca.crt", CA),
-            _ => {
-                let server = json!({"metadata": {"labels": {"microk8s.io/cluster": "true"}}, "status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.1"}]}});
-                merged(cluster, "Node", "cp", server)
+/// No MicroK8s is at hand, so this plays the part of its hosts.
+#[test]
+fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
+    let plan = as_microk8s(merged(
+        stock(),
+        "Node",
+        "w1",
+        json!({"metadata": {"labels": {"node.kubernetes.io/microk8s-worker": "x"}}}),
+    ))
+    .plan_for(&rename());
+    let skip = ids(&plan).into_iter().filter(|id| !["leave@w1", "join@w1"].contains(id)).map(Into::into).collect();
+    let settings = Settings { skip, ..Settings::default() };
+    let mut run = Run::new(&plan, Journal::new(&plan, "test".into()), &settings, false).unwrap();
+    let (now, mut is_member, mut log) = (Default::default(), true, Vec::new());
+    loop {
+        match run.next(now, false).unwrap() {
+            Next::End => break,
+            Next::Record(record) => assert!(!record.line("").contains("s3cret")),
+            Next::Observe(queries) => {
+                let mut seen = Gathering::default();
+                for query in queries {
+                    match query {
+                        Query::Host { node, read: Read::File(path) } => {
+                            seen.file(
+                                &node,
+                                &path,
+                                (is_member && path.ends_with("clustered.lock")).then(Default::default),
+                            )
+                            .unwrap();
+                        }
+                        Query::Host { node, read: Read::Output { name, command } } => {
+                            log.push(format!("{node}: {}", command.join(" ")));
+                            seen.output(&node, &name, "s3cret/check\n".into()).unwrap();
+                        }
+                        other => panic!("{other:?}"),
+                    }
+                }
+                run.observed(seen.snapshot(), now).unwrap();
             }
-        })
-    })
-}
-
-/// Without what a server assigns.
-fn state(snapshot: &kuberefit::Snapshot) -> Value {
-    let Cluster { mut files, mut objects } = Cluster::of(snapshot);
-    objects.retain(|object| object["kind"] != "Pod");
-    objects.iter_mut().for_each(|object| object["metadata"]["uid"] = Value::Null);
-    files.retain(|path, _| path.starts_with("nodes/"));
-    json!([files, objects])
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(64))]
-
-    #[test]
-    fn the_laws_hold(cluster in cluster(), joins in any::<bool>()) {
-        let is_microk8s = cluster.all("Node")[0]["metadata"]["labels"]["microk8s.io/cluster"].is_string();
-        let joins = joins && !is_microk8s;
-        let (start, intent) = (cluster.snapshot(), if joins { JOIN.parse()? } else { rename() });
-        let plan = Plan::from_json(cluster.plan_for(&intent).to_json())?;
-        let (steps, end, mut now) = (ids(&plan), plan.simulate(&start)?, start.clone());
-        let last_return = steps.iter().position(|id| ["reset@", "leave@", "edit-hosts@"].iter().any(|start| id.starts_with(start))).unwrap();
-        for (done, step) in plan.steps().enumerate() {
-            step.simulate(&mut now)?;
-            let rest = kuberefit::plan(&now, &intent)?;
-            if rest.is_blocked() {
-                prop_assert!(rest.findings()[0].remedy.contains("journal") && (joins || done >= last_return), "{rest}");
-            } else {
-                prop_assert_eq!(state(&rest.simulate(&now)?), state(&end), "after {}", &step.id);
+            Next::Perform(ops) => {
+                let [Op::Run { node, command, input }] = &ops[..] else { panic!("one command is expected") };
+                log.push(format!("{node}: {} < {input}", command.join(" ")));
+                is_member = !is_member;
+                run.performed(now);
             }
-            let (mut back, undo) = (now.clone(), plan.rollback(steps[..=done].iter().copied()));
-            prop_assert_eq!(undo.is_err(), done >= last_return);
-            if let Ok(undo) = undo {
-                undo.iter().try_for_each(|step| step.simulate(&mut back))?;
-                prop_assert_eq!(state(&back), state(&start));
-            }
-        }
-
-        let (mut before, mut after) = (cluster.clone(), cluster.after(&intent));
-        let (old, new) = if joins { ("new", "new") } else { ("w1", "db-1") };
-        prop_assert_eq!(&after.files[&format!("nodes/{new}/files/etc/hosts")], &format!("127.0.1.1\tw1.lan {new} w10 # w1\r\n"));
-        prop_assert_eq!(before.files.contains_key(&format!("nodes/{old}/files/etc/cloud/cloud.cfg")), after.files.keys().any(|path| path.contains("cloud.cfg.d")));
-        for name in ["cp", "w2"] {
-            prop_assert_eq!(before.get("Node", name), after.get("Node", name));
-        }
-        if !joins {
-            let (mut was, is) = (before.get("Node", "w1").clone(), after.get("Node", "db-1").clone());
-            was["metadata"]["labels"][HOST] = new.into();
-            was["spec"].as_object_mut().unwrap().retain(|_, value| *value != json!([]));
-            prop_assert_eq!((&is["metadata"]["labels"], &is["spec"]), (&was["metadata"]["labels"], &was["spec"]));
-            let mut annotations = json!({"kuberefit/renamed-from": "w1"});
-            json_patch::merge(&mut annotations, &json!({"own": was["metadata"]["annotations"]["own"]}));
-            prop_assert_eq!(&is["metadata"]["annotations"], &annotations);
-            for (was, is) in before.all("PersistentVolume").into_iter().zip(after.all("PersistentVolume")) {
-                prop_assert_eq!(is["spec"].to_string(), was["spec"].to_string().replace("\"w1\"", "\"db-1\"").replace(",\"resourceVersion\":\"7\"", ""));
-            }
+            _ => {}
         }
     }
+    assert_eq!(
+        log,
+        [
+            "w1: /snap/bin/microk8s leave < ",
+            "cp: /snap/bin/microk8s add-node --token-ttl 600 --format token-check",
+            "w1: sh -c read -r url && exec /snap/bin/microk8s join \"$url\" --worker < 192.0.2.1:25000/s3cret/check\n",
+        ]
+    );
+}
+
+pub(crate) fn as_microk8s(cluster: Cluster) -> Cluster {
+    let addresses = json!([{"type": "InternalIP", "address": "192.0.2.1"}]);
+    merged(
+        cluster,
+        "Node",
+        "cp",
+        json!({"metadata": {"labels": {"microk8s.io/cluster": "true"}}, "status": {"addresses": addresses}}),
+    )
 }

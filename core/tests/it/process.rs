@@ -50,6 +50,7 @@ impl World {
             match run.next(self.clock, stop)? {
                 Next::End => return run.journal().status(plan),
                 Next::Tell(event) => self.events.push(event.to_string()),
+                Next::Recheck => panic!("only a real cluster has hosts to reset"),
                 Next::Pause(pause) => self.clock += pause,
                 Next::Observe(queries) => match self.fake.observe(&queries) {
                     Ok(seen) => run.observed(&seen, self.clock)?,

@@ -55,6 +55,17 @@ fn a_ca_hash_is_the_one_that_kubeadm_prints() {
     }
 }
 
+/// Brings the pods of the Service and of the StatefulSet to w1, which then keeps others away.
+fn gather_on_w1() {
+    try_kubectl("taint node w1 dedicated-", "");
+    kubectl("cordon w2");
+    kubectl("rollout restart deployment/web");
+    kubectl("rollout status deployment/web --timeout 120s");
+    kubectl("uncordon w2");
+    eventually("the StatefulSet runs", || try_kubectl("exec ledger-0 -- true", "").code == Some(0));
+    kubectl("taint node w1 dedicated=db:NoSchedule");
+}
+
 fn furnish() {
     on(
         "w1",
@@ -62,15 +73,10 @@ fn furnish() {
     );
     on("w1", "sed -i 's/=\"/=\"--max-pods 77 /' /var/lib/kubelet/kubeadm-flags.env; systemctl restart kubelet");
     kubectl(&format!("apply -f {FOLDER}/web.yaml -f {FOLDER}/ledger.yaml"));
-    kubectl("cordon w2");
-    kubectl("rollout restart deployment/web");
-    kubectl("rollout status deployment/web --timeout 120s");
-    kubectl("uncordon w2");
-    kubectl("rollout status statefulset/ledger --timeout 120s");
+    gather_on_w1();
     kubectl("exec ledger-0 -- sh -c 'echo 42 >/data/balance'");
     kubectl("label node w1 disk=ssd node-role.kubernetes.io/storage=");
     kubectl("annotate node w1 example.com/asset=A-7");
-    kubectl("taint node w1 dedicated=db:NoSchedule");
 }
 
 #[test]
@@ -84,7 +90,8 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     let refused = job("w1", "w1", intent);
     refused.plan();
     on("w1", "echo 0 >/proc/sys/net/ipv4/ip_forward");
-    let ran = refused.apply("");
+    // The network of a probe pod would turn it on again.
+    let ran = refused.apply("--skip check-probe");
     on("w1", "echo 1 >/proc/sys/net/ipv4/ip_forward");
     ran.fails(&["kubeadm join phase preflight", "ip_forward"]);
     assert_eq!((tokens(), &get("node w1")["spec"]), (own_tokens.clone(), &before["spec"]));
@@ -94,6 +101,22 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     let _remove = Finally(|| drop(kubectl("delete pod client --now")));
     eventually("calls are served", || try_kubectl("logs client --tail 1", "").out == "served\n");
     let earlier = kubectl("logs client").lines().count();
+
+    let paused = job("w1", "w1", intent);
+    paused.plan();
+    paused.apply("--until 2").ok();
+    kubectl("uncordon w1");
+    paused.apply("").fails(&["undone step cordon"]);
+    kubectl("cordon w1");
+    kubectl("label node w1 late=1");
+    paused.apply("").fails(&["create-node would now be another"]);
+    kubectl("label node w1 late-");
+    paused.apply("--rollback").ok();
+    assert_eq!(
+        (&get("node w1")["spec"]["unschedulable"], &get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"]),
+        (&json!(null), &json!("Delete"))
+    );
+    gather_on_w1();
 
     let job = job("w1", "w1", intent);
     let (start, plan) = job.plan();
@@ -152,12 +175,10 @@ fn a_worker_whose_node_was_deleted_joins_under_a_new_name() {
 
     job.write("intent.yaml", &format!("{intent}accept: host-reset"));
     job.plan();
-    job.apply("--until 2").ok();
-    job.apply("--rollback").ok();
-    assert!(!kubectl("get nodes").contains("w3"));
-    fs::remove_file(job.path("journal")).unwrap();
     job.kill(false, Point::After, "create-node");
-    kill_during(&job, "kubeadm join --config");
+    job.kill(false, Point::Before, "join@w3");
+    // What a join leaves whose kubelet never got its certificate.
+    on("w2", "mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt");
     job.apply("").ok();
     let node = get("node w3");
     assert_eq!(node["spec"]["taints"], json!([{"key": "a", "value": "b", "effect": "NoSchedule"}]));
@@ -166,4 +187,10 @@ fn a_worker_whose_node_was_deleted_joins_under_a_new_name() {
         (&json!(""), "w3\n".into())
     );
     assert!(job.plan().1.is_empty());
+
+    on("w2", "kubeadm reset --force; test -e /sys/class/net/cni0");
+    kubectl("delete node w3");
+    let job = self::job("w4", "w2", "kind: JoinNode\nname: w4");
+    assert!(job.plan().1.findings().is_empty());
+    job.apply("").ok();
 }

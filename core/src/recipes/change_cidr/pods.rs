@@ -58,7 +58,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",
             "Add a replica, repair the pods that are not ready, or loosen the budget for the move.",
         )
-        .wherever(budgets::refusing(survey.snapshot, replaced(survey))?),
+        .wherever(budgets::refusing(survey.snapshot, replaced(survey).map(|(object, pod)| (object, pod, false)))?),
     ];
     Ok(findings.into_iter().flatten().collect())
 }

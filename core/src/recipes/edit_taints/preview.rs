@@ -11,17 +11,6 @@ use crate::snapshot::{Kind, Need, Snapshot};
 use crate::taint::{self, NO_EXECUTE, Taint};
 use crate::text::{counted, listed, some_of};
 
-/// The node controller adds and removes these as the node's conditions and cordon change.
-const MANAGED: [&str; 7] = [
-    "not-ready",
-    "unreachable",
-    "unschedulable",
-    "memory-pressure",
-    "disk-pressure",
-    "pid-pressure",
-    "network-unavailable",
-];
-
 fn workloads(snapshot: &Snapshot) -> impl Iterator<Item = Result<Workload>> {
     WORKLOADS.into_iter().flat_map(|kind| snapshot.all(kind)).map(Workload::read)
 }
@@ -60,9 +49,6 @@ pub(super) fn write(snapshot: &Snapshot, changes: &[Change<'_>], draft: &mut Dra
     if !stranded.is_empty() {
         summary.disruption.push(format!("New pods of {} find no node.", counted(stranded.len(), "workload")));
     }
-    let is_managed = |change: &&Change<'_>| {
-        change.taint().key.strip_prefix("node.kubernetes.io/").is_some_and(|name| MANAGED.contains(&name))
-    };
     let place =
         |change: &Change<'_>| Place::object(&change.node.id).with(change.before.as_ref().unwrap_or(change.taint()));
     let unseen: Vec<Need> =
@@ -93,7 +79,7 @@ pub(super) fn write(snapshot: &Snapshot, changes: &[Change<'_>], draft: &mut Dra
             "Kubernetes sets these taints from the node's conditions and its cordon, and will undo the edit.",
             "Mend the condition, or cordon or uncordon the node.",
         )
-        .wherever(changes.iter().filter(is_managed).map(place)),
+        .wherever(changes.iter().filter(|change| change.taint().is_managed()).map(place)),
         (!unseen.is_empty()).then(|| unchecked.collecting(&unseen)),
         Finding::new(
             Code::TaintReplaced,

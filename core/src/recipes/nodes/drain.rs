@@ -31,7 +31,7 @@ pub(super) struct Drain<'s> {
 }
 
 /// Whether a value has one of these strings, at any depth.
-pub(super) fn mentions(value: &Value, names: &[&str]) -> bool {
+fn mentions(value: &Value, names: &[&str]) -> bool {
     match value {
         Value::String(text) => names.contains(&text.as_str()),
         Value::Array(items) => items.iter().any(|item| mentions(item, names)),
@@ -97,10 +97,12 @@ pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Dr
         .wherever(those(|pod| pod.metadata.controller("").is_some_and(|owner| owner.kind == "Job"))),
         Finding::new(
             Code::EmptyDir,
-            "These pods lose what they have in emptyDir volumes.",
+            "These pods lose what they have in emptyDir and ephemeral volumes.",
             "Check that it is only scratch data.",
         )
-        .wherever(those(|pod| pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()))),
+        .wherever(those(|pod| {
+            pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some())
+        })),
         Finding::new(
             Code::EvictionRefused,
             "These budgets would refuse an eviction, and the drain would stop halfway.",
@@ -108,7 +110,9 @@ pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Dr
         )
         .wherever(budgets::refusing(
             snapshot,
-            pods.iter().filter(|(_, pod)| pod.status.phase != "Pending").map(|(object, pod)| (*object, pod)),
+            pods.iter()
+                .filter(|(_, pod)| pod.status.phase != "Pending")
+                .map(|(object, pod)| (*object, pod, stranded.iter().any(|(own, _)| own.id == object.id))),
         )?),
         Finding::new(
             Code::PodsStranded,

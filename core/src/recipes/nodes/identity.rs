@@ -42,7 +42,7 @@ fn is_written(key: &str) -> bool {
 
 /// Those that do not follow from the node's conditions or its cordon.
 pub(super) fn own_taints(node: &Node) -> Vec<Taint> {
-    let own = node.spec.taints.iter().filter(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+    let own = node.spec.taints.iter().filter(|taint| !taint.is_managed());
     own.map(|taint| Taint { time_added: None, ..taint.clone() }).collect()
 }
 
@@ -61,13 +61,19 @@ pub(super) fn manifest(name: &str, mut labels: Labels, annotations: &Labels, tai
     manifest
 }
 
+/// The labels that a node has under its new name.
+pub(super) fn labels(node: &Node, old: &str, new: &str) -> Labels {
+    // A CSI driver cannot register where its own label has another name.
+    let is_drivers = |key: &str| {
+        (key.starts_with("topology.") && !key.starts_with("topology.kubernetes.io/")) || key.contains("openebs.io/")
+    };
+    let kept = node.metadata.labels.clone().into_iter().filter(|(key, value)| value != old || !is_drivers(key));
+    kept.chain([(HOSTNAME_LABEL.into(), new.into())]).collect()
+}
+
 pub(super) fn successor(object: &Object, name: &str) -> Result<Value> {
     let (node, old): (Node, Value) = (object.read()?, object.read()?);
-    let (mut labels, mut annotations) = (node.metadata.labels.clone(), node.metadata.annotations.clone());
-    // A CSI driver cannot register where its own label has another name.
-    labels.retain(|key, value| {
-        *value != object.id.name || !(key.starts_with("topology.") || key.contains("openebs.io/"))
-    });
+    let (labels, mut annotations) = (labels(&node, &object.id.name, name), node.metadata.annotations.clone());
     annotations.retain(|key, _| !is_written(key));
     annotations.extend([(RENAMED_FROM.into(), object.id.name.clone()), (CORDON.into(), cordon_mark(&node).into())]);
     let mut manifest = manifest(name, labels, &annotations, &own_taints(&node));

@@ -52,12 +52,13 @@ fn plan(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) -> Result
     let Some(mut join) = host.join(snapshot, (name, name), None, taints.clone(), draft)? else { return Ok(()) };
     join.machine_id = snapshot.read_node_file(name, MACHINE_ID, |id| Ok(id.trim().to_owned()))?;
     draft.raise(in_use(snapshot, &host, &join)?);
-    let is_member = [CA, FLAGS].iter().any(|path| snapshot.file(&node_file(name, path)).is_some());
+    // A join that fails is reset before the next try, on any host.
+    draft.raise(host.losses(snapshot, name, Vec::new())?);
+    let is_member = snapshot.file(&node_file(name, CA)).is_some();
     if is_member {
         let message = "The host has been a node of this cluster, and is reset first. Whatever still runs there is stopped, and its emptyDir data is lost. Local volumes that name its old Node are not carried over.";
         draft.raise([Finding::new(Code::HostReset, message, "Check that this is the right host.")
             .at([Place::file(node_file(name, CA), None)])]);
-        draft.raise(host.losses(snapshot, name, Vec::new())?);
         draft.summary().restarts.push("Every container on the host is stopped.".into());
     }
 
@@ -69,17 +70,15 @@ fn plan(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) -> Result
         "What a join would refuse must show while there is a way back.",
         Task::TryJoin { join: join.clone(), is_member },
     ))?;
-    draft.phase("Make the Node", None);
+    draft.phase("Join", Some("To take the node out again, drain it, reset it and delete its Node."));
     let marks = [(JOINED.to_owned(), "true".to_owned()), (CORDON.to_owned(), "lift".to_owned())].into();
     let create = Action::Create { manifest: identity::manifest(name, intent.labels.clone(), &marks, &taints) };
-    let undo = draft.edit(Step::new(
+    draft.push(Step::new(
         CREATE,
         "It has its labels and taints from the start, and is cordoned until it has been checked.",
         create,
     ))?;
-    draft.roll_back([undo]);
     draft.summary().changes.push(format!("The Node {name} is made, and its host joins."));
-    draft.phase("Join", Some("To take the node out again, drain it, reset it and delete its Node."));
     if is_member {
         draft.push(task(
             "reset",
@@ -87,8 +86,9 @@ fn plan(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) -> Result
             "A join refuses a host that has an old one's files.",
             Task::Reset { cri_socket: join.cri_socket.clone() },
         ))?;
-        draft.push(host::clear_network(name))?;
     }
+    // Someone may have reset it by hand, which leaves no other sign.
+    draft.push(host::clear_network(name))?;
     host::rename(snapshot, name, name, draft)?;
     draft.push(task(
         "join",
@@ -122,6 +122,10 @@ fn in_use(snapshot: &Snapshot, host: &Host, join: &Join) -> Result<Option<Findin
         Some(hash) if !join.ca_hashes.contains(&hash) => refusal(
             format!("The host of {name} has another cluster's CA."),
             "Mend the targets, or take it out of that cluster and reset it yourself.",
+        ),
+        None if snapshot.file(&node_file(name, FLAGS)).is_some() => refusal(
+            format!("The host of {name} has been a node, but has no {CA} that shows of which cluster."),
+            "Mend the targets, or reset it yourself.",
         ),
         _ => Ok(None),
     }

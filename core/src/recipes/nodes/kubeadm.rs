@@ -173,6 +173,12 @@ impl Host {
         let keys =
             own.as_object().filter(|_| shared.is_object()).into_iter().flat_map(|own| own.keys()).filter(differs);
         let findings = [
+            Finding::new(
+                Code::DataAtStake,
+                "The kubelet is given these files, which a reset removes and a join does not write. It could not start again.",
+                "Move them out of that folder, and name the new place.",
+            )
+            .wherever(doomed_settings(snapshot, node, &own)?),
             Finding::new(Code::OwnStaticPods, format!("A reset empties {MANIFESTS}, and these static pods are gone for good."), "Copy the files elsewhere, and back afterwards.")
                 .wherever(under(MANIFESTS).chain(mirrors)),
             Finding::new(Code::EtcdData, format!("A reset empties {ETCD}, on a worker too."), "Move this elsewhere. If it is a live etcd's, stop that first.")
@@ -186,6 +192,30 @@ impl Host {
         ];
         Ok(findings.into_iter().flatten().collect())
     }
+}
+
+/// Whether a reset removes what is at this path.
+pub(super) fn is_emptied(path: &str) -> bool {
+    ["/var/lib/kubelet/", "/etc/kubernetes/pki/", MANIFESTS, ETCD]
+        .iter()
+        .any(|folder| format!("{path}/").starts_with(folder))
+}
+
+/// The kubelet's flags and settings that name a file which a reset removes.
+fn doomed_settings(snapshot: &Snapshot, node: &str, config: &Value) -> Result<Vec<Place>> {
+    let mut named: Vec<(&str, String)> = Vec::new();
+    for file in [FLAGS].into_iter().chain(EXTRA_FLAGS) {
+        let text = snapshot.read_node_file(node, file, |text| Ok(text.to_owned()))?.unwrap_or_default();
+        let lines = text::lines(&text).filter(|line| !line.text.trim_start().starts_with('#'));
+        named.extend(lines.flat_map(|line| line.text.split(['=', ' ', '"', '\''])).map(|word| (file, word.to_owned())));
+    }
+    named.extend(
+        ["tlsCertFile", "tlsPrivateKeyFile"].iter().filter_map(|key| Some((CONFIG, config[key].as_str()?.to_owned()))),
+    );
+    // A folder is made again.
+    let is_file = |path: &str| path.rsplit('/').next().is_some_and(|name| name.contains('.') && !name.ends_with(".d"));
+    named.retain(|(_, path)| is_emptied(path) && is_file(path) && ![CA, CONFIG].contains(&&**path));
+    Ok(named.into_iter().map(|(file, path)| Place::file(node_file(node, file), None).with(path)).collect())
 }
 
 fn config(snapshot: &Snapshot, node: &str) -> Result<Value> {

@@ -89,7 +89,11 @@ fn plan(inputs: &mut Inputs<'_>, object: &Object, new: &str, draft: &mut Draft) 
     }
 
     let names = [old, node.metadata.labels.get(HOSTNAME_LABEL).map_or(old, String::as_str)];
-    let (drain, volumes) = (drain::preview(snapshot, &names, draft)?, volumes::find(snapshot, &names, draft)?);
+    let labels = identity::labels(&node, old, new);
+    let (drain, volumes) = (
+        drain::preview(snapshot, &names, draft)?,
+        volumes::find(snapshot, &names, [(old, &node.metadata.labels), (new, &labels)], draft)?,
+    );
     if !node.is_ready() {
         let message = format!("{old} is not Ready, so its pods may never finish being evicted.");
         draft.raise([Finding::new(Code::NodeNotReady, message, "Repair it first.").at([Place::object(&object.id)])]);

@@ -5,39 +5,45 @@
 
 use serde_json::{Value, json};
 
-use super::drain::{mentions, selects_by_name};
+use super::drain::selects_by_name;
+use super::kubeadm::is_emptied;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{Action, Code, Condition, Draft, Edits, Finding, Place, Step, Target};
-use crate::snapshot::views::{CLAIM, VOLUME};
+use crate::schedule;
+use crate::snapshot::views::{CLAIM, Described, Labels, POD, VOLUME};
 use crate::snapshot::{Object, Snapshot};
 
 const POLICY: &str = "persistentVolumeReclaimPolicy";
 /// On a volume that a plan has set to `Retain`, the policy that it had.
 const FORMER_POLICY: &str = "kuberefit/reclaim-policy";
-const EMPTIED: [&str; 2] = ["/var/lib/kubelet/", "/var/lib/etcd/"];
 
 pub(super) struct Volume<'s> {
     object: &'s Object,
     value: Value,
 }
 
-/// `names` are the Node's name, and its hostname label.
-pub(super) fn find<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Draft) -> Result<Vec<Volume<'s>>> {
+/// `names` are the Node's name, and its hostname label. `sides` are its name and labels before and after.
+pub(super) fn find<'s>(
+    snapshot: &'s Snapshot,
+    names: &[&str],
+    sides: [(&str, &Labels); 2],
+    draft: &mut Draft,
+) -> Result<Vec<Volume<'s>>> {
     let (mut volumes, mut lost) = (Vec::new(), Vec::new());
     for object in snapshot.all(VOLUME) {
+        let Some(nodes) = object.read::<schedule::Volume>()?.spec.node_affinity.required else { continue };
+        let [was_usable, is_usable] = sides.map(|(name, labels)| nodes.admit(name, labels));
         let value: Value = object.read()?;
+        if !was_usable || is_passing(snapshot, &value)? {
+            continue;
+        }
         let (spec, place) = (&value["spec"], Place::object(&object.id));
-        let is_named = selects_by_name(&spec["nodeAffinity"], names);
         match spec["local"]["path"].as_str().or(spec["hostPath"]["path"].as_str()) {
-            Some(path) if is_named && EMPTIED.iter().any(|folder| format!("{path}/").starts_with(folder)) => {
-                lost.push(place.with(format!("a reset empties {path}")));
-            }
-            Some(_) if is_named => volumes.push(Volume { object, value }),
-            None if mentions(&spec["nodeAffinity"], names) => {
-                lost.push(place.with("its driver knows the node by name"))
-            }
-            _ => {}
+            Some(path) if is_emptied(path) => lost.push(place.with(format!("a reset empties {path}"))),
+            _ if is_usable => {}
+            Some(_) if selects_by_name(&spec["nodeAffinity"], names) => volumes.push(Volume { object, value }),
+            _ => lost.push(place.with("its driver knows the node by name")),
         }
     }
     let places = volumes.iter().map(|Volume { object, value }| {
@@ -56,6 +62,21 @@ pub(super) fn find<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Draft
             .wherever(lost),
     );
     Ok(volumes)
+}
+
+/// Whether a volume is on its way out, or will be with its pod.
+fn is_passing(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
+    let claim = ["namespace", "name"].map(|key| volume["spec"]["claimRef"][key].as_str().unwrap_or_default());
+    let claim = snapshot
+        .get(&CLAIM.named(claim[0], claim[1]))
+        .map(Object::read::<Described>)
+        .transpose()?
+        .unwrap_or_default()
+        .metadata;
+    let is_released = ["Released", "Failed"].iter().any(|phase| volume["status"]["phase"] == *phase);
+    Ok(claim.deletion_timestamp.is_some()
+        || claim.controller("").is_some_and(|owner| owner.is(POD))
+        || (is_released && volume["spec"][POLICY] == "Delete"))
 }
 
 fn replace(value: &mut Value, names: &[&str], new: &str) {
