@@ -3,7 +3,7 @@
 //! Everything here is a pure function: this crate reads no file, clock or
 //! network, and equal inputs give equal bytes. `kuberefit-runner` does the I/O.
 //!
-//! [`manifest`], [`cidr`], [`taint`] and [`join`] are useful on their own.
+//! [`manifest`], [`cidr`], [`taint`], [`join`] and [`aws`] are useful on their own.
 //!
 //! # Example
 //!
@@ -28,6 +28,7 @@ mod text;
 mod view;
 
 // Transforms
+pub mod aws;
 pub mod cidr;
 mod hostfile;
 pub mod join;

@@ -5,6 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
+use crate::aws::Selection;
 use crate::taint::{Taint, Toleration};
 use crate::{Event, Finding, Intent, Phase, Status, Targets};
 
@@ -92,14 +93,15 @@ fn definitions() -> Definitions {
     let (mut typed, mut given) =
         (settings.clone().for_deserialize().into_generator(), settings.for_serialize().into_generator());
     typed.subschema_for::<Targets>();
-    given.subschema_for::<(Intent, Finding, Phase, Event, Status, Taint, Toleration)>();
+    given.subschema_for::<(Intent, Finding, Phase, Event, Status, Taint, Toleration, Selection)>();
     let mut definitions = given.take_definitions(true);
     definitions.extend(typed.take_definitions(true));
 
     for kind in name_variants(&mut definitions, "Intent", "kind", "") {
         loosen(&mut definitions[&kind]);
     }
-    for told in name_variants(&mut definitions, "Event", "type", "Event").into_iter().chain(["Status".into()]) {
+    let events = name_variants(&mut definitions, "Event", "type", "Event");
+    for told in events.into_iter().chain(["Status", "AwsSelection"].map(String::from)) {
         definitions[&told]["properties"]["text"] =
             json!({"description": "All this in words, safe for a terminal.", "type": "string"});
         definitions[&told]["required"].as_array_mut().unwrap().push("text".into());

@@ -1,0 +1,75 @@
+//! Which subnets an AWS load balancer gets, and why it fails on them.
+//!
+//! cloud-provider-aws takes one subnet in each zone without looking at free addresses, so one full subnet keeps a
+//! Service pending even beside an empty one. [`select`] replays a controller's choice on the AWS CLI's JSON.
+//! [`read_log`] and [`read_event`] find a failure that has already happened.
+//!
+//! # Example
+//!
+//! ```
+//! use kuberefit::aws::{self, FailureKind, Inventory, Settings};
+//! use serde_json::json;
+//!
+//! let mut inventory = Inventory::default();
+//! inventory.add(r#"{"Subnets": [
+//!     {"SubnetId": "subnet-0a", "VpcId": "vpc-1", "AvailabilityZone": "eu-west-1a", "AvailableIpAddressCount": 3},
+//!     {"SubnetId": "subnet-0b", "VpcId": "vpc-1", "AvailabilityZone": "eu-west-1a", "AvailableIpAddressCount": 240}
+//! ]}"#)?;
+//! let service = json!({
+//!     "kind": "Service",
+//!     "metadata": {"annotations": {"service.beta.kubernetes.io/aws-load-balancer-internal": "true"}},
+//!     "spec": {"type": "LoadBalancer"},
+//! });
+//!
+//! let selection = aws::select(&service, &inventory, &Settings::default())?;
+//! assert_eq!(selection.subnets, ["subnet-0a"]);
+//! assert_eq!((selection.table[0].reason.as_str(), selection.table[0].lacks), ("lowest id in its zone", 5));
+//! assert_eq!(selection.failure.map(|failure| failure.kind), Some(FailureKind::NotEnoughIps));
+//! # Ok::<(), kuberefit::Error>(())
+//! ```
+//!
+//! # Limits
+//!
+//! The rules come from the controllers' source, with default flags and feature gates. Nothing was run against AWS.
+//! A subnet that the inventory lacks is taken not to exist, and a balancer that it lacks as still to be created.
+//! EKS Auto Mode, IngressClassParams and Ingress groups are not modelled.
+
+mod choice;
+mod elb;
+mod event;
+mod failure;
+mod inventory;
+mod lbc;
+mod log;
+mod output;
+mod provider;
+mod request;
+mod select;
+mod selection;
+mod version;
+
+pub use event::read_event;
+pub use failure::{Failure, FailureKind};
+pub use inventory::Inventory;
+pub(crate) use inventory::{Balancer, Subnet};
+pub use log::read_log;
+pub(crate) use request::Request;
+pub use request::{Controller, controller};
+pub use select::{Settings, select};
+pub use selection::{Row, Selection};
+pub(crate) use version::{Version, reads_subnets_annotation};
+
+use crate::error::Error;
+
+/// How the name of each annotation on a Service starts.
+pub(crate) const PREFIX: &str = "service.beta.kubernetes.io/aws-load-balancer-";
+/// The free addresses that AWS wants in a subnet before it puts a balancer there.
+pub(crate) const MIN_FREE: u32 = 8;
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new("aws-invalid", message)
+}
+
+fn missing(what: &str, command: &str) -> Error {
+    Error::new("aws-input-missing", format!("{what}; add the output of `aws ec2 {command} --output json`"))
+}
