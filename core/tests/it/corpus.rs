@@ -1,8 +1,9 @@
-//! Real manifests and the YAML test suite, which are kept outside this repository.
+//! Real manifests, the YAML test suite and AWS subnet cases, which are kept outside this repository.
 
 use std::collections::BTreeMap;
 use std::fs;
 
+use kuberefit::aws::{self, Inventory, Settings};
 use kuberefit::manifest::{Patch, PatchType, patch};
 use serde_json::{Value, json};
 
@@ -87,4 +88,58 @@ fn the_yaml_test_suite_gives_the_counts_in_the_manual() {
     };
     let rows: Vec<String> = outcomes.iter().map(row).collect();
     assert!(rows.iter().all(|row| include_str!("../../../docs/patch.md").contains(row)), "{rows:#?}");
+}
+
+#[test]
+#[ignore = "needs ../shared/data; run `make test-corpus`"]
+fn every_subnet_case_gives_its_scheme_subnets_and_failure() {
+    let file: Value = serde_json::from_slice(&fs::read(format!("{DATA}/aws/subnet-cases.json")).unwrap()).unwrap();
+    let cases = file["cases"].as_array().unwrap();
+    assert_eq!(cases.len(), 24);
+    for case in cases {
+        let mut inventory = Inventory::default();
+        for output in ["describeSubnets", "describeRouteTables", "describeAvailabilityZones"] {
+            inventory.add(case[output].to_string()).unwrap();
+        }
+        let object = json!({
+            "kind": case["kind"],
+            "metadata": {"annotations": case["annotations"]},
+            "spec": {"type": "LoadBalancer", "loadBalancerClass": case["loadBalancerClass"]},
+        });
+        let settings = json!({
+            "clusterName": case["clusterName"],
+            "controllerVersion": case["controllerVersion"],
+            "vpc": case["vpcId"],
+            "currentSubnets": case["existingSubnets"],
+        });
+        let selection = aws::select(&object, &inventory, &serde_json::from_value(settings).unwrap()).unwrap();
+
+        let (id, got, expected) = (&case["id"], json!(selection), &case["expected"]);
+        assert_eq!(got["controller"], case["controller"], "{id}");
+        assert_eq!(selection.internal, case["scheme"] == "internal", "{id}");
+        assert_eq!(got["subnets"], json!(expected["subnets"].as_array().unwrap_or(&Vec::new())), "{id}");
+        assert_eq!(got["failure"]["kind"], expected["failure"]["kind"], "{id}");
+        if let Some(failure) = selection.failure {
+            let part = expected["failure"]["messageContains"].as_str().unwrap();
+            assert!(failure.message.contains(part), "{id}: {failure}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data; run `make test-corpus`"]
+fn the_examples_in_the_aws_clis_manual_are_read() {
+    let mut inventory = Inventory::default();
+    let files = fs::read_dir(format!("{DATA}/aws/aws-cli")).unwrap();
+    assert_eq!(files.map(|file| inventory.add(fs::read(file.unwrap().path()).unwrap()).unwrap()).count(), 5);
+    let mut service = json!({"kind": "Service", "spec": {"type": "LoadBalancer"}});
+    assert_eq!(aws::select(&service, &inventory, &Settings::default()).unwrap().subnets, ["subnet-8EXAMPLE"]);
+
+    // The examples come from several accounts, so each balancer is in subnets that are not described.
+    for (number, subnet) in [("1234567890", "subnet-15aaab61"), ("424835706", "subnet-8360a9e7")] {
+        let hostname = format!("my-load-balancer-{number}.us-west-2.elb.amazonaws.com");
+        service["status"] = json!({"loadBalancer": {"ingress": [{"hostname": hostname}]}});
+        let error = aws::select(&service, &inventory, &Settings::default()).unwrap_err();
+        assert!(error.to_string().contains(subnet), "{error}");
+    }
 }

@@ -1,5 +1,6 @@
 //! Tests of the public API, in one binary so that they link once.
 
+mod aws;
 mod bad_input;
 mod blockers;
 mod by_hand;
