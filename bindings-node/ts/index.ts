@@ -1,5 +1,6 @@
 /** Plans Kubernetes changes for review, and applies them with resume and rollback. */
 
+export * as aws from "./aws.js";
 export * as cidr from "./cidr.js";
 export type { ApplyOptions, CaptureOptions, RunOptions } from "./cluster.js";
 export { Cluster, status } from "./cluster.js";

@@ -9,7 +9,7 @@
 Intents, findings and events are plain dictionaries, whose types are in `kuberefit.types`.
 """
 
-from kuberefit import cidr, join, taint, types
+from kuberefit import aws, cidr, join, taint, types
 from kuberefit._cluster import Cluster, status
 from kuberefit._errors import ClusterError, Error, InputError, InternalError
 from kuberefit._patch import patch
@@ -26,6 +26,7 @@ __all__ = [
     "InternalError",
     "Plan",
     "Snapshot",
+    "aws",
     "cidr",
     "join",
     "parse_intent",

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use kuberefit::aws::{self, Inventory};
 use kuberefit::cidr::{self, IpNet};
 use kuberefit::join::{self, Command, Configuration, Token};
 use kuberefit::taint::{self, Taint, Toleration};
@@ -9,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Failure, Outcome, arguments};
+use super::{Failure, Outcome, arguments, told};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,6 +42,10 @@ pub fn transform(name: &str, json: &str) -> Outcome<String> {
     let given: Vec<Value> = arguments(json)?;
     let [first, second, third] = [0, 1, 2].map(|index| given.get(index).unwrap_or(&Value::Null));
     let result = match name {
+        "aws.controller" => json!(aws::controller(first)?),
+        "aws.select" => return Ok(told(&aws::select(first, &inventory(second)?, &arguments(&third.to_string())?)?)),
+        "aws.readLog" => json!(aws::read_log(text(first)?)?),
+        "aws.readEvent" => json!(aws::read_event(first)?),
         "cidr.parse" => json!(range(first)?),
         "cidr.overlaps" => json!(cidr::overlaps(range(first)?, range(second)?)),
         "cidr.nextFree" => json!(cidr::next_free(range(first)?, &each(second, range)?)),
@@ -90,6 +95,14 @@ fn range(value: &Value) -> Outcome<IpNet> {
 
 fn address(value: &Value) -> Outcome<IpAddr> {
     text(value)?.trim().parse().map_err(|_| expected("an address such as 10.1.0.7"))
+}
+
+fn inventory(outputs: &Value) -> Outcome<Inventory> {
+    let mut inventory = Inventory::default();
+    for (index, output) in each(outputs, text)?.into_iter().enumerate() {
+        inventory.add(output).map_err(|error| error.in_file(format!("outputs[{index}]")))?;
+    }
+    Ok(inventory)
 }
 
 /// An object, none of whose fields may be lost, as `toleration_seconds` would be.

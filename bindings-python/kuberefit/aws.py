@@ -1,0 +1,43 @@
+"""Which subnets an AWS load balancer gets, and why it fails on them. Objects are dictionaries, as the API has them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from kuberefit._convert import transform
+from kuberefit.types import AwsController, AwsFailure, AwsSelection
+
+__all__ = ["controller", "read_event", "read_log", "select"]
+
+
+def controller(service: Mapping[str, Any]) -> AwsController:
+    """Tell which controller serves a Service or an Ingress."""
+    return cast(AwsController, transform("aws.controller", service))
+
+
+def select(
+    service: Mapping[str, Any],
+    outputs: Sequence[str],
+    *,
+    cluster_name: str | None = None,
+    controller_version: str | None = None,
+    vpc: str | None = None,
+    current_subnets: Sequence[str] | None = None,
+) -> AwsSelection:
+    """Give the subnets that the controller chooses, and why. `outputs` are the JSON texts of the AWS CLI."""
+    settings = {
+        "clusterName": cluster_name,
+        "controllerVersion": controller_version,
+        "vpc": vpc,
+        "currentSubnets": current_subnets,
+    }
+    return cast(AwsSelection, transform("aws.select", service, outputs, settings))
+
+
+def read_log(text: str) -> list[AwsFailure]:
+    """Give each subnet failure in a controller's log once. The log may be pasted, with its lines wrapped."""
+    return cast(list[AwsFailure], transform("aws.readLog", text))
+
+
+def read_event(event: Mapping[str, Any]) -> AwsFailure | None:
+    """Give the subnet failure that an Event reports, if any."""
+    return cast(AwsFailure | None, transform("aws.readEvent", event))
