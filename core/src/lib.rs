@@ -80,7 +80,9 @@ pub mod __runner {
 
 pub use apply::{Event, Stage, Status, Targets};
 pub use error::Error;
-pub use intent::{ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode};
+pub use intent::{
+    ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode, SetLoadBalancerSubnets,
+};
 pub use plan::{Finding, Phase, Place, Plan, Severity, State, Step};
 pub use recipes::{needs, plan};
 pub use snapshot::{Need, Snapshot};

@@ -57,9 +57,14 @@ fn the_readmes_excerpt_is_what_the_sample_prints() {
 
 #[test]
 fn each_other_sample_has_steps() {
-    for (snapshot, intent) in
-        [("microk8s-pods", "taints"), ("pin", "pin"), ("pin", "tolerations"), ("rename", "rename"), ("rename", "join")]
-    {
+    for (snapshot, intent) in [
+        ("microk8s-pods", "taints"),
+        ("pin", "pin"),
+        ("pin", "tolerations"),
+        ("rename", "rename"),
+        ("rename", "join"),
+        ("subnets", "subnets"),
+    ] {
         let (code, out, _) =
             plan(&[&format!("samples/{snapshot}/snapshot"), &format!("samples/{intent}/intent.yaml"), "--check"]);
         assert!(code == 4 && out.contains("What the change survives"), "{out}");

@@ -9,10 +9,10 @@ use super::probe::{self, Probes, Scope};
 use super::request::{Location, Op, Query, Read};
 use super::schedule::Settings;
 use super::waits::{self, HEARTBEATS, Heartbeat};
-use super::{edits, units};
+use super::{balancer, edits, units};
 use crate::error::{Error, Result};
 use crate::plan::{Action, Condition, Plan, State, Step};
-use crate::snapshot::views::{LEASE, NODE};
+use crate::snapshot::views::{EVENT, LEASE, NODE};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 pub(super) enum Verdict {
@@ -44,6 +44,8 @@ pub(super) struct Attempt {
     pub is_through: bool,
     membership: Membership,
     heartbeat: Option<Heartbeat>,
+    /// How often in a row a wait has seen what it wants.
+    looks: usize,
     recreation: Recreation,
     probes: Probes,
 }
@@ -97,6 +99,7 @@ impl Attempt {
                 Condition::PodNetwork { .. } | Condition::NodeNetwork { .. } => Probes::queries(settings),
                 Condition::RangeUnused { .. } => vec![Query::pods(""), Query::list(NODE, "")],
                 Condition::Admitted { metadata, .. } => vec![probe::dry_run(settings, metadata)],
+                Condition::Balancer { service, .. } => vec![Query::list(EVENT, &service.namespace)],
                 Condition::RolledOut { .. } | Condition::Changed { .. } => Vec::new(),
             },
             Action::Create { .. }
@@ -133,6 +136,7 @@ impl Attempt {
                 Condition::NodeReady { node } => waits::node_ready(step, node, seen, &mut self.heartbeat),
                 Condition::RolledOut { workload } => waits::rolled_out(existing(step, workload, seen)?),
                 Condition::Changed { object, edits } => waits::changed(object, edits, seen),
+                Condition::Balancer { service, synced } => balancer::ready(service, *synced, seen, &mut self.looks),
                 Condition::Admitted { spec, given, .. } => waits::admitted(spec, *given, seen),
                 Condition::PodNetwork { ranges, dns } => {
                     self.probes.decide(step, (Scope::Moved(ranges), *dns), seen, settings)

@@ -86,7 +86,7 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
             format!("the cluster is no longer as planned from: {what}{gap}; capture and plan again"),
         )
     };
-    let again = recipes::plan(fresh, plan.intent())?;
+    let again = recipes::again(fresh, plan)?;
     if let Some(blocker) = again.findings().iter().find(|finding| finding.severity == Severity::Blocker) {
         return Err(stale(format!(
             "it now has the blocker {}: {}",
@@ -124,8 +124,8 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
     let planned: HashSet<&String> = plan.steps().map(|step| &step.id).collect();
     let mut missing: Vec<String> =
         again.steps().map(|step| step.id.clone()).filter(|id| !planned.contains(id)).collect();
-    // A step of the same id may have more to do by now.
-    if missing.is_empty() && settings.skip.is_empty() {
+    // A step of the same id may have more to do by now, unless the plan's own course says what there is to do.
+    if missing.is_empty() && settings.skip.is_empty() && plan.course().is_none() {
         missing = recipes::plan(&outcome, plan.intent())?.steps().map(|step| step.id.clone()).collect();
     }
     if !missing.is_empty() {

@@ -4,6 +4,7 @@
 //! always decides from a fresh observation, so a run that was killed needs only its journal.
 
 mod attempt;
+mod balancer;
 mod check;
 mod edits;
 mod journal;

@@ -7,7 +7,7 @@ use super::request::Location;
 use super::schedule::Settings;
 use crate::plan::{Action, Condition, Plan, Step, Task};
 use crate::snapshot::ObjectRef;
-use crate::snapshot::views::{LEASE, NODE, POD, SECRET};
+use crate::snapshot::views::{EVENT, LEASE, NODE, POD, SECRET};
 
 /// A request that the API server must allow.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +66,9 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             }
             Action::Wait { condition: Condition::RangeUnused { .. }, .. } => {
                 [NODE, POD].into_iter().for_each(|kind| need(&["list"], Location::all(kind, ""), ""));
+            }
+            Action::Wait { condition: Condition::Balancer { service, .. }, .. } => {
+                need(&["list"], Location::all(EVENT, &service.namespace), "");
             }
             Action::Wait { condition: Condition::Admitted { metadata, .. }, .. } => {
                 need(&["create"], Location::all(POD, metadata["namespace"].as_str().unwrap_or_default()), "");

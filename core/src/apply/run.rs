@@ -218,10 +218,11 @@ impl<'p> Run<'p> {
         let left = limit.saturating_sub(now.saturating_sub(turn.since));
         if left.is_zero() {
             let seen = seen.or(turn.seen.take()).unwrap_or_else(|| "more to do after each try".into());
-            return Err(Error::new(
-                "timeout",
-                format!("step {} gave up after {} s. Last seen: {seen}", step.id, limit.as_secs()),
-            ));
+            let mut message = format!("step {} gave up after {} s. Last seen: {seen}", step.id, limit.as_secs());
+            if let Action::Wait { advice: Some(advice), .. } = &step.action {
+                message += &format!(". {advice}");
+            }
+            return Err(Error::new("timeout", message));
         }
         if let Some(seen) = seen.filter(|seen| turn.seen.as_ref() != Some(seen)) {
             self.outbox.push_back(Next::Tell(Event::Waiting { step: step.id.clone(), seen: seen.clone() }));

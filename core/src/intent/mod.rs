@@ -1,5 +1,6 @@
 //! What is wanted of a cluster.
 
+mod balancer;
 mod nodes;
 mod taints;
 mod workloads;
@@ -9,6 +10,7 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use balancer::SetLoadBalancerSubnets;
 pub use nodes::{JoinNode, RenameNode};
 pub use taints::EditTaints;
 pub(crate) use workloads::workload_id;
@@ -52,6 +54,8 @@ pub enum Intent {
     RenameNode(RenameNode),
     /// Join a host as a worker.
     JoinNode(JoinNode),
+    /// Put an AWS load balancer in subnets that work.
+    SetLoadBalancerSubnets(SetLoadBalancerSubnets),
 }
 
 /// Move the pods to another address range.
@@ -135,7 +139,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(ChangeCidr, EditTaints, PinWorkload, EditTolerations, RenameNode, JoinNode);
+kinds!(ChangeCidr, EditTaints, PinWorkload, EditTolerations, RenameNode, JoinNode, SetLoadBalancerSubnets);
 
 impl Intent {
     /// The most bytes that an intent file may have: 1 MiB.

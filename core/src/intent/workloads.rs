@@ -88,7 +88,7 @@ fn workload(fields: &Fields<'_>) -> Result<String> {
     Ok(format!("{}/{}/{}", id.namespace, id.kind.to_ascii_lowercase(), id.name))
 }
 
-fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
+pub(super) fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
     match fields.text("valuesPath")? {
         Some(".") => Ok(Some(".".into())),
         Some(typed)

@@ -29,6 +29,15 @@ impl FieldPath {
         Self::default().keys(dotted)
     }
 
+    /// A path as an intent has it, where `.` is the top.
+    pub(crate) fn typed(dotted: &str) -> Self {
+        if dotted == "." { Self::default() } else { Self::of(dotted) }
+    }
+
+    pub(crate) fn last(&self) -> Option<&str> {
+        self.0.last().map(|(Segment::Key(key) | Segment::Named { name: key })| key.as_str())
+    }
+
     pub(crate) fn keys(mut self, dotted: &str) -> Self {
         self.0.extend(dotted.split('.').map(|key| Segment::Key(key.to_owned())));
         self

@@ -18,8 +18,8 @@ pub(crate) struct Wish<'w> {
     pub live: &'w Edits,
     /// Lists and other fields of the part that the change relies on. A list replaces that of a lower layer, so it is written whole.
     pub lists: Vec<FieldPath>,
-    /// Where a chart of this name takes the part among its values.
-    pub values_path: &'w dyn Fn(&str) -> Option<FieldPath>,
+    /// Where a chart of this name takes the part among its values, given those that are known.
+    pub values_path: &'w dyn Fn(&str, &Value) -> Option<FieldPath>,
     pub patch_directory: Option<&'w str>,
 }
 
@@ -29,13 +29,22 @@ pub(super) struct Case<'c> {
     pub metadata: Metadata,
     /// The part as it is.
     pub part: Value,
+    /// The part as the chart's values have it.
+    pub values: Value,
     pub needs: Vec<Need>,
 }
 
 impl<'c> Case<'c> {
     pub(super) fn new(snapshot: &'c Snapshot, wish: &'c Wish<'c>) -> Result<Self> {
         let part = wish.part.get(&wish.object.read()?).cloned().unwrap_or_else(|| json!({}));
-        Ok(Self { snapshot, wish, metadata: wish.object.read::<Described>()?.metadata, part, needs: Vec::new() })
+        Ok(Self {
+            snapshot,
+            wish,
+            metadata: wish.object.read::<Described>()?.metadata,
+            part,
+            values: Value::Null,
+            needs: Vec::new(),
+        })
     }
 
     pub(super) fn need(&mut self, need: Need) {

@@ -90,7 +90,7 @@ pub(super) fn write(case: &mut Case<'_>, object: &Object, mut release: Release) 
         custody.steps.push(Step::new(
             "await-release",
             "Until the release lists the overrides, they do nothing.",
-            Action::wait(listed, 10),
+            Action::wait(listed, 10).advising("Look at the log of Kommander's controller. The last resort is to delete the HelmRelease, so that it is made anew. That uninstalls the application, and a load balancer's DNS name is lost for good"),
         ));
     }
     custody.renders = !custody.steps.is_empty();

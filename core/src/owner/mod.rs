@@ -19,6 +19,7 @@ mod values;
 
 use case::Case;
 pub(crate) use case::Wish;
+use serde_json::Value;
 use source::Source;
 
 use crate::error::Result;
@@ -68,6 +69,10 @@ pub(crate) struct Custody {
     /// The finding about what can still revert the change.
     pub loss: Option<Finding>,
     pub findings: Vec<Finding>,
+    /// The part as the chart's values have it, if they are known.
+    pub values: Value,
+    /// Whether it comes from a chart, and where that takes the part is not known.
+    pub wants_path: bool,
     /// What the answer had to do without.
     pub needs: Vec<Need>,
 }
@@ -101,7 +106,7 @@ pub(crate) fn custody(snapshot: &Snapshot, wish: &Wish<'_>) -> Result<Custody> {
         lost_to: vec!["Applying or replacing it from a manifest that lacks the change.".into()],
         ..Custody::default()
     };
-    Ok(Custody { needs: case.needs, ..found.unwrap_or_else(unowned) })
+    Ok(Custody { needs: case.needs, values: case.values, ..found.unwrap_or_else(unowned) })
 }
 
 /// What would revert an edit to an object that holds an owner's settings.

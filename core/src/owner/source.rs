@@ -1,6 +1,6 @@
 //! An owner whose settings are beyond a plan's reach. The object is edited, and the operator is told what to put where.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Case, Custody};
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub(super) enum Form {
 impl Form {
     /// Values, for the chart that the object's label names.
     pub(super) fn of_chart(case: &Case<'_>) -> Self {
-        Self::Values((case.wish.values_path)(case.chart().unwrap_or_default()))
+        Self::Values((case.wish.values_path)(case.chart().unwrap_or_default(), &Value::Null))
     }
 }
 
@@ -36,6 +36,7 @@ impl Source {
     pub(super) fn custody(self, case: &Case<'_>) -> Result<Custody> {
         let Self { name, when, place, form } = self;
         let (id, patch) = (&case.wish.object.id, case.as_patch());
+        let wants_path = matches!(form, Form::Values(None));
         let (snippet, remedy) = match form {
             Form::Values(Some(path)) => (path.holding(patch), format!("Put these values {place}.")),
             Form::Values(None) => {
@@ -55,6 +56,7 @@ impl Source {
             lost_to: vec![format!("Its owner, {name}, reverts it {when}.")],
             // Where the object is already as wanted, its source may well be too.
             loss: (!case.wish.live.is_empty()).then_some(loss),
+            wants_path,
             ..Custody::of(name)
         })
     }

@@ -78,8 +78,11 @@ impl Release {
             // A subchart takes its values under a name that only its parent knows.
             (Some(own), Some(parent)) if own != parent => "",
             (own, parent) => own.or(parent).unwrap_or_default(),
-        };
-        let path = (case.wish.values_path)(chart);
+        }
+        .to_owned();
+        let effective = self.effective();
+        let path = (case.wish.values_path)(&chart, &effective);
+        case.values = path.as_ref().and_then(|path| path.get(&effective)).cloned().unwrap_or_default();
         let refusal = |when: &str, place: String| {
             let when = format!("at a later upgrade, or sooner if it corrects drift: {when}");
             Source { name: self.name.clone(), when, place, form: Form::Values(path.clone()) }
@@ -88,7 +91,7 @@ impl Release {
             let place = "in its values, or give the intent a `valuesPath`: they go".to_owned();
             return Ok(Err(refusal("where this chart takes the change is not known", place)));
         };
-        let Some(edits) = self.edits(case, path, chart) else {
+        let Some(edits) = self.edits(case, path, &chart) else {
             return Ok(Err(refusal("its values have these fields in a form of their own", "in its values".into())));
         };
         let doubt = self.unrendered(case, path, !edits.is_empty());

@@ -129,6 +129,9 @@ pub(crate) enum Action {
     Wait {
         condition: Condition,
         timeout_seconds: u64,
+        /// What to do if the time runs out.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        advice: Option<String>,
     },
 }
 
@@ -179,7 +182,14 @@ pub(super) fn described(manifest: &Value) -> ObjectRef {
 
 impl Action {
     pub(crate) fn wait(condition: Condition, minutes: u64) -> Self {
-        Self::Wait { condition, timeout_seconds: minutes * 60 }
+        Self::Wait { condition, timeout_seconds: minutes * 60, advice: None }
+    }
+
+    pub(crate) fn advising(mut self, text: &str) -> Self {
+        if let Self::Wait { advice, .. } = &mut self {
+            *advice = Some(text.to_owned());
+        }
+        self
     }
 
     /// The one node that the action is about.
@@ -228,7 +238,10 @@ impl Action {
             Self::Create { manifest } => Some(described(manifest)),
             Self::RestartPods { owner: id }
             | Self::Wait {
-                condition: Condition::RolledOut { workload: id } | Condition::Changed { object: id, .. },
+                condition:
+                    Condition::RolledOut { workload: id }
+                    | Condition::Changed { object: id, .. }
+                    | Condition::Balancer { service: id, .. },
                 ..
             } => Some(id.clone()),
             _ => self.target().map(|target| target.object.clone()),

@@ -1,6 +1,6 @@
 //! A plan while a recipe writes it.
 
-use super::{Action, Code, Content, Finding, Phase, Plan, Severity, Step, Summary, Undo};
+use super::{Action, Code, Content, Course, Finding, Phase, Plan, Severity, Step, Summary, Undo};
 use crate::error::Result;
 use crate::format::Format;
 use crate::intent::Intent;
@@ -22,6 +22,7 @@ impl Draft {
             cluster: snapshot.cluster_id(),
             predicted: snapshot.is_predicted(),
             summary: Summary::default(),
+            course: None,
             findings: Vec::new(),
             phases: Vec::new(),
             rollback: Vec::new(),
@@ -35,6 +36,10 @@ impl Draft {
 
     pub(crate) fn summary(&mut self) -> &mut Summary {
         &mut self.content.summary
+    }
+
+    pub(crate) fn settle(&mut self, course: Course) {
+        self.content.course = Some(course);
     }
 
     pub(crate) fn raise(&mut self, findings: impl IntoIterator<Item = Finding>) {

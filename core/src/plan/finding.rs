@@ -121,6 +121,14 @@ codes! {
         VersionSkew = "version-skew",
         HostInUse = "host-in-use",
         DataAtStake = "data-at-stake",
+        NoSuchService = "no-such-service",
+        ClusterUnclear = "cluster-unclear",
+        SubnetUnusable = "subnet-unusable",
+        NoUsableSubnet = "no-usable-subnet",
+        AddressesMismatch = "addresses-mismatch",
+        ListNeeded = "list-needed",
+        ValuesPathNeeded = "values-path-needed",
+        AnnotationMalformed = "annotation-malformed",
         JournalNeeded = "journal-needed",
     }
     Risk {
@@ -159,6 +167,9 @@ codes! {
         KubeletConfigDiffers = "kubelet-config-differs",
         CloudProvider = "cloud-provider",
         HostReset = "host-reset",
+        ConnectionsCut = "connections-cut",
+        BalancerRecreated = "balancer-recreated",
+        GroupsReplaced = "security-groups-replaced",
         UntriedPath = "untried-path",
     }
     Note {
@@ -175,6 +186,11 @@ codes! {
         AddonFrozen = "addon-frozen",
         TemplateReverts = "template-reverts",
         HostsManaged = "hosts-managed",
+        BalancerFails = "balancer-fails",
+        FailureReported = "failure-reported",
+        ZoneLeftOut = "zone-left-out",
+        SubnetTight = "subnet-tight",
+        SubnetPublic = "subnet-public",
         NotARisk = "not-a-risk",
     }
 }

@@ -1,6 +1,7 @@
 //! What to do: findings, phases of steps, and the way back.
 
 mod action;
+mod course;
 mod draft;
 mod edit;
 mod fields;
@@ -15,6 +16,7 @@ mod task;
 use std::collections::BTreeSet;
 
 pub(crate) use action::{Action, Target};
+pub(crate) use course::{Course, Stage};
 pub(crate) use draft::Draft;
 pub(crate) use fields::{Edits, contains};
 pub(crate) use finding::Code;
@@ -23,7 +25,7 @@ pub use guard::State;
 pub(crate) use guard::in_range;
 pub(crate) use outcome::{Condition, Effect, Move};
 use serde::{Deserialize, Deserializer, Serialize};
-pub(crate) use summary::{Placement, Summary, Usage, Use};
+pub(crate) use summary::{Placement, SubnetRow, Summary, Usage, Use};
 pub(crate) use task::{HOSTNAME, Join, Task};
 
 use crate::error::{Error, Result};
@@ -50,6 +52,8 @@ struct Content {
     /// Whether it was made from a simulated snapshot, and so cannot be applied.
     predicted: bool,
     summary: Summary,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    course: Option<Course>,
     findings: Vec<Finding>,
     phases: Vec<Phase>,
     rollback: Vec<Undo>,
@@ -124,6 +128,17 @@ impl Step {
             effects: Vec::new(),
         };
         Some(step.answering([&self.id]))
+    }
+
+    /// Fits a step that was planned on what the `earlier` ones predict, and may have the name of one of them.
+    pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
+        self.id += suffix;
+        if let Action::SetFields { target, .. } | Action::Delete { target } = &mut self.action {
+            target.created_by.iter_mut().for_each(|creator| *creator += suffix);
+            if let Some(creator) = earlier.iter().find(|id| target.uid == Some(action::predicted_uid(id))) {
+                *target = Target::created(target.object.clone(), creator);
+            }
+        }
     }
 
     pub(crate) fn answering<'a>(self, ids: impl IntoIterator<Item = &'a String>) -> Undo {
@@ -232,6 +247,10 @@ impl Plan {
 
     pub(crate) fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_deref()
+    }
+
+    pub(crate) fn course(&self) -> Option<&Course> {
+        self.0.course.as_ref()
     }
 
     pub(crate) fn is_predicted(&self) -> bool {

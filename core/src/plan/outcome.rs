@@ -25,6 +25,11 @@ pub(crate) enum Condition {
         object: ObjectRef,
         edits: Edits,
     },
+    /// The Service has an address or, if `synced`, its controller has reported success since its subnets were set.
+    Balancer {
+        service: ObjectRef,
+        synced: bool,
+    },
     /// In a dry run, a pod with this metadata is admitted with all of `spec` or, if not `given`, without.
     Admitted {
         metadata: Value,
@@ -56,6 +61,8 @@ pub(crate) enum Effect {
     RewriteRules { node: String, chains: String, from: IpNet, to: IpNet },
     /// The addresses in these annotations of every Node move.
     MoveNodeAddresses { annotations: Vec<String>, ranges: Move },
+    /// The AWS load balancer of this name comes to be in these subnets.
+    MoveBalancer { dns_name: String, subnets: Vec<String> },
     /// Something that a simulated snapshot cannot show.
     NotShown { what: String },
 }

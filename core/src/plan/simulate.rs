@@ -99,6 +99,7 @@ impl Effect {
                 }
             }
             Self::MoveNodeAddresses { annotations, ranges } => move_node_addresses(snapshot, annotations, ranges)?,
+            Self::MoveBalancer { dns_name, subnets } => super::course::move_balancer(snapshot, dns_name, subnets),
             Self::NotShown { what } => snapshot.mark_predicted(Some(what)),
         }
         Ok(())

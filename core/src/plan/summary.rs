@@ -21,6 +21,21 @@ pub(crate) struct Summary {
     pub lost_to: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Placement>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subnets: Vec<SubnetRow>,
+}
+
+/// A subnet of the cluster's VPC.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SubnetRow {
+    pub subnet: String,
+    pub zone: String,
+    pub free: u32,
+    /// What the controller makes of it, and why.
+    pub before: String,
+    /// Whether the plan names it, if it names any.
+    pub after: Option<bool>,
 }
 
 /// Whether a workload's pods can run on some nodes, before and after the plan.

@@ -3,14 +3,16 @@
 mod budgets;
 mod change_cidr;
 mod edit_taints;
+mod load_balancer;
 mod nodes;
 mod placement;
+mod services;
 
 use placement::Request;
 
 use crate::error::Result;
 use crate::intent::Intent;
-use crate::plan::{Draft, Plan};
+use crate::plan::{Course, Draft, Plan};
 use crate::snapshot::{Need, Snapshot};
 
 /// Plans what remains to be done for a cluster to match an intent.
@@ -21,6 +23,15 @@ use crate::snapshot::{Need, Snapshot};
 ///
 /// The intent is malformed, or a file or object that the plan rests on cannot be read.
 pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
+    plan_from(snapshot, intent, None)
+}
+
+/// Plans a plan's intent from a capture, which has no `aws/`. What the plan concluded from that is kept.
+pub(crate) fn again(fresh: &Snapshot, plan: &Plan) -> Result<Plan> {
+    plan_from(fresh, plan.intent(), plan.course())
+}
+
+fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> Result<Plan> {
     let intent = Intent::checked(intent)?;
     let mut draft = Draft::new(snapshot, intent.clone());
     match &intent {
@@ -30,6 +41,7 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
         Intent::EditTolerations(edit) => placement::plan(snapshot, &Request::Tolerate(edit), &mut draft)?,
         Intent::RenameNode(rename) => drop(nodes::rename(snapshot, rename, &mut draft)?),
         Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
+        Intent::SetLoadBalancerSubnets(set) => load_balancer::plan(snapshot, set, course, &mut draft)?,
     }
     Ok(draft.finish())
 }
@@ -51,5 +63,6 @@ pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
         Intent::EditTolerations(edit) => placement::needs(snapshot, &Request::Tolerate(edit)),
         Intent::RenameNode(rename) => nodes::rename(snapshot, rename, scratch),
         Intent::JoinNode(join) => nodes::join(snapshot, join, scratch),
+        Intent::SetLoadBalancerSubnets(set) => load_balancer::needs(snapshot, set),
     }
 }

@@ -231,6 +231,12 @@ impl Snapshot {
         self.files.get(path).map(|bytes| &bytes[..])
     }
 
+    /// The files whose paths start so.
+    pub(crate) fn files_under(&self, start: &str) -> impl Iterator<Item = (&str, &[u8])> {
+        let following = self.files.range(start.to_owned()..).map(|(path, bytes)| (path.as_str(), &bytes[..]));
+        following.take_while(move |(path, _)| path.starts_with(start))
+    }
+
     pub(crate) fn set_file(&mut self, path: String, content: String) {
         self.files.insert(path, content.into());
     }

@@ -13,6 +13,7 @@ pub(crate) const NODE: Kind = Kind::new("v1", "Node");
 pub(crate) const NAMESPACE: Kind = Kind::new("v1", "Namespace");
 pub(crate) const POD: Kind = Kind::new("v1", "Pod");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service");
+pub(crate) const EVENT: Kind = Kind::new("v1", "Event");
 pub(crate) const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
 pub(crate) const SECRET: Kind = Kind::new("v1", "Secret");
 pub(crate) const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
@@ -37,7 +38,12 @@ views! {
     Condition { r#type: String, status: String, message: String, last_heartbeat_time: String }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
-    NodeSpec { #[serde(rename = "podCIDR")] pod_cidr: Option<String>, unschedulable: bool, taints: Vec<Taint> }
+    NodeSpec {
+        #[serde(rename = "podCIDR")] pod_cidr: Option<String>,
+        #[serde(rename = "providerID")] provider_id: String,
+        unschedulable: bool,
+        taints: Vec<Taint>,
+    }
     NodeStatus { addresses: Vec<NodeAddress>, conditions: Vec<Condition>, node_info: NodeInfo }
     NodeAddress { r#type: String, address: String }
     NodeInfo { kubelet_version: String, #[serde(rename = "machineID")] machine_id: String }
@@ -81,12 +87,30 @@ views! {
     BudgetSpec { selector: Option<LabelSelector> }
     BudgetStatus { disruptions_allowed: i64 }
 
-    Service { spec: ServiceSpec, status: ServiceStatus }
-    ServiceSpec { #[serde(rename = "externalIPs")] external_ips: Vec<String> }
+    Service { metadata: Metadata, spec: ServiceSpec, status: ServiceStatus }
+    ServiceSpec { r#type: String, #[serde(rename = "externalIPs")] external_ips: Vec<String> }
     ServiceStatus { load_balancer: LoadBalancer }
-    LoadBalancer { ingress: Vec<Ip> }
+    LoadBalancer { ingress: Vec<Ingress> }
+    Ingress { ip: String, hostname: String }
     ServiceCidr { spec: ServiceCidrSpec }
     ServiceCidrSpec { cidrs: Vec<ipnet::IpNet> }
+
+    Event { r#type: String, reason: String, involved_object: Owner, last_timestamp: String, event_time: String }
+}
+
+impl Service {
+    /// That of its load balancer.
+    pub(crate) fn address(&self) -> Option<&str> {
+        let names = self.status.load_balancer.ingress.iter().flat_map(|each| [&each.hostname, &each.ip]);
+        names.map(String::as_str).find(|name| !name.is_empty())
+    }
+}
+
+impl Event {
+    /// When it last happened, to the second.
+    pub(crate) fn time(&self) -> &str {
+        (&self.last_timestamp).max(&self.event_time).get(..19).unwrap_or_default()
+    }
 }
 
 impl Metadata {

@@ -2,16 +2,20 @@
 
 mod aws;
 mod bad_input;
+mod balancer_laws;
+mod balancers;
 mod blockers;
 mod by_hand;
 mod cidr;
 mod cluster;
 mod corpus;
+mod edge;
 mod fake;
 mod firewall;
 mod formats;
 mod generate;
 mod guards;
+mod helm;
 mod intent;
 mod join;
 mod journal;

@@ -55,6 +55,7 @@ up_api() {
     down_api
     install_packages iproute2 jq openssl
     install_binaries
+    install_helm
     for port in "$LAB_API_PORT" "${etcd##*:}" "${peer##*:}"; do
         [[ -z $(ss -Hltn "sport = :$port") ]] || die "port $port is taken; set LAB_API_PORT"
     done

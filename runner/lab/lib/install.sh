@@ -26,6 +26,11 @@ install_binaries() {
     touch "$stamp"
 }
 
+install_helm() {
+    [[ -x $LAB_TOOLS/helm/bin/helm ]] ||
+        micromamba create -qy -p "$LAB_TOOLS/helm" -c conda-forge kubernetes-helm >/dev/null
+}
+
 # add_libraries ROOT FILE...: copy the shared libraries that the files load.
 add_libraries() {
     local root=$1

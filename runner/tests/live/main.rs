@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod balancer;
 mod coredns;
 mod every_point;
 mod faults;

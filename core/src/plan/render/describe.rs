@@ -154,11 +154,15 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
         Action::RecreatePods { ranges } => {
             plain(format!("Evict each pod in {}, and wait for its replacement", ranges.left()))
         }
-        Action::Wait { condition, timeout_seconds } => {
+        Action::Wait { condition, timeout_seconds, .. } => {
             let title = match condition {
                 Condition::NodeReady { .. } => "Wait until the node is Ready".to_owned(),
                 Condition::RolledOut { workload } => format!("Wait until {workload} has rolled out"),
                 Condition::Changed { object, .. } => format!("Wait until {object} has followed"),
+                Condition::Balancer { service, synced: false } => format!("Wait until {service} has an address"),
+                Condition::Balancer { service, .. } => {
+                    format!("Wait until the controller reports success for {service}")
+                }
                 Condition::Admitted { given, .. } => {
                     format!("Check by a dry run that a new pod is {}pinned", if *given { "" } else { "no longer " })
                 }

@@ -74,10 +74,10 @@ impl Page for Markdown {
         self.fenced("", "text", rows.iter().map(|row| row.iter().map(|(_, cell)| cell.as_str()).collect()));
     }
 
-    fn table(&mut self, rows: &[[String; 4]]) {
+    fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
         let mut lines: Vec<String> =
             rows.iter().map(|row| format!("| {} |", row.each_ref().map(|cell| escaped(cell)).join(" | "))).collect();
-        lines.insert(1, "|---|---|---|---|".into());
+        lines.insert(1, "|---".repeat(N) + "|");
         self.block("", &lines.join("\n"));
     }
 

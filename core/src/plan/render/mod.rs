@@ -13,7 +13,7 @@ use std::fmt;
 use describe::{Entry, Group};
 use picture::Row;
 
-use super::{Finding, Placement, Plan, Severity, Step};
+use super::{Finding, Placement, Plan, Severity, Step, SubnetRow};
 use crate::text::{counted, listed, some_of};
 
 /// The most places or commands that one finding shows, and the most rows of a table.
@@ -35,7 +35,7 @@ trait Page {
     fn bullets(&mut self, items: &[String]);
     fn picture(&mut self, rows: &[Row]);
     /// The first row has the headings.
-    fn table(&mut self, rows: &[[String; 4]]);
+    fn table<const N: usize>(&mut self, rows: &[[String; N]]);
     fn finding(&mut self, tone: Tone, label: &str, finding: &Finding);
     /// Says which nodes the next steps are for.
     fn nodes(&mut self, text: &str);
@@ -91,6 +91,10 @@ impl Plan {
         if !summary.placement.is_empty() {
             page.heading("Where the pods can run");
             page.table(&placement_rows(&summary.placement));
+        }
+        if !summary.subnets.is_empty() {
+            page.heading("Subnets");
+            page.table(&subnet_rows(&summary.subnets));
         }
         self.write_findings(&mut page);
         self.write_steps(&mut page);
@@ -177,6 +181,15 @@ fn placement_rows(placement: &[Placement]) -> Vec<[String; 4]> {
     let more: usize = placement.iter().skip(SHOWN).map(|row| row.nodes.len()).sum();
     let more = (more > 0).then(|| [format!("{more} more"), String::new(), "in the plan's JSON".into(), String::new()]);
     [["Nodes", "Pods now", "Before", "After"].map(str::to_owned)].into_iter().chain(rows).chain(more).collect()
+}
+
+fn subnet_rows(subnets: &[SubnetRow]) -> Vec<[String; 5]> {
+    let rows = subnets.iter().map(|row| {
+        let after = row.after.map_or("", |is_named| if is_named { "chosen" } else { "no" });
+        [row.zone.clone(), row.subnet.clone(), row.free.to_string(), row.before.clone(), after.into()]
+    });
+    let after = if subnets.iter().any(|row| row.after.is_some()) { "After" } else { "" };
+    [["Zone", "Subnet", "Free", "As it is", after].map(str::to_owned)].into_iter().chain(rows).collect()
 }
 
 fn write_groups(page: &mut impl Page, groups: Vec<Group<'_>>) {

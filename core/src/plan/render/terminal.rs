@@ -86,13 +86,13 @@ impl Page for Terminal {
         }
     }
 
-    fn table(&mut self, rows: &[[String; 4]]) {
+    fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
         /// A longer cell takes more lines.
         const WIDEST: usize = 36;
-        let rows: Vec<[Vec<String>; 4]> =
+        let rows: Vec<[Vec<String>; N]> =
             rows.iter().map(|row| row.each_ref().map(|cell| wrap(cell, WIDEST))).collect();
         let width = |column: usize| rows.iter().flat_map(|row| &row[column]).map(|line| line.chars().count()).max();
-        let widths = [0, 1, 2, 3].map(|column| width(column).unwrap_or(0) + 3);
+        let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0) + 3);
         for (index, row) in rows.iter().enumerate() {
             for line in 0..row.iter().map(Vec::len).max().unwrap_or(0) {
                 let cells = row

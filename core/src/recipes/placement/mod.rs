@@ -133,11 +133,8 @@ impl<'s> Survey<'s> {
             change: &|spec| change.apply(spec),
             live: &live,
             lists: change.lists(&before.pod.spec),
-            values_path: &|chart| {
-                values_path.or_else(|| known_path(chart, component, &id.name)).map(|path| match path {
-                    "." => FieldPath::default(),
-                    keys => FieldPath::of(keys),
-                })
+            values_path: &|chart, _| {
+                values_path.or_else(|| known_path(chart, component, &id.name)).map(FieldPath::typed)
             },
             patch_directory,
         };

@@ -1,0 +1,3 @@
+service:
+  annotations:
+    chart: default

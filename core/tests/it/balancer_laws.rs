@@ -1,0 +1,132 @@
+//! The laws, for `SetLoadBalancerSubnets` under each owner.
+
+use kuberefit::aws::{self, Inventory, Settings};
+use kuberefit::{Plan, Snapshot};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use crate::edge::*;
+use crate::shop::*;
+
+const VALUES: [&str; 4] = [
+    "",
+    "# hunter2\r\n",
+    "password: hunter2\nservice: {}\n",
+    "service:\n    annotations:\n        team: edge # hunter2\n",
+];
+
+/// At most one public subnet of each zone.
+fn subnets_of_zones() -> impl Strategy<Value = String> {
+    (select(&["a1", "a2", ""][..]), select(&["b1", "b2", ""][..]), select(&["c1", ""][..]))
+        .prop_map(|(a, b, c)| format!("{a} {b} {c}").split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn shop() -> impl Strategy<Value = Shop> {
+    let full = subsequence(&ALL[..], 0..3);
+    (0..3, subnets_of_zones(), any::<[bool; 2]>(), full, 0..6, select(&VALUES[..])).prop_map(
+        |(controller, current, [exists, is_listed], full, owner, text)| {
+            let mut shop = Shop::edge().with_room(&full.join(" "), 2);
+            shop = match controller {
+                0 => shop,
+                1 => shop.classed(),
+                _ => shop.annotated("type", "nlb"),
+            };
+            if exists && !current.is_empty() {
+                shop = shop.balanced(&current);
+            }
+            let mut text = text.to_owned();
+            if is_listed && !current.is_empty() && owner != 3 {
+                shop = shop.annotated("subnets", &list(&current));
+                text = format!("password: hunter2\nservice:\n  annotations:\n    {SUBNETS}: {}\n", list(&current));
+            }
+            match owner {
+                0 => shop,
+                1 => shop.patched(by_helm("traefik")),
+                2 => shop.under_flux(
+                    "traefik",
+                    json!({"values": serde_yaml::from_str::<Option<Value>>(&text).unwrap().unwrap_or(json!({}))}),
+                ),
+                3 => shop.under_kommander(None),
+                4 => shop.under_kommander(Some(&text)),
+                _ => shop.under_helm_chart("traefik", json!({"valuesContent": text}), Value::Null),
+            }
+        },
+    )
+}
+
+/// Without what a server assigns, or a controller is asked or writes back.
+fn objects(snapshot: &Snapshot) -> Vec<Value> {
+    let mut objects = Cluster::of(snapshot).objects;
+    for object in &mut objects {
+        object["metadata"]["uid"] = Value::Null;
+        if object["kind"] == "HelmRelease" {
+            (object["metadata"]["annotations"], object["spec"]["valuesFrom"]) = (Value::Null, Value::Null);
+        }
+    }
+    objects
+}
+
+/// What the controller and AWS make of the Service, by the model of them that `aws` has.
+fn selection(snapshot: &Snapshot) -> aws::Selection {
+    let (cluster, mut inventory) = (Cluster::of(snapshot), Inventory::default());
+    cluster
+        .files
+        .iter()
+        .filter(|(path, _)| path.starts_with("aws/"))
+        .for_each(|(_, text)| inventory.add(text).unwrap());
+    aws::select(cluster.all("Service")[0], &inventory, &Settings::default()).unwrap()
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(256))]
+
+    #[test]
+    fn the_laws_hold(shop in shop(), short in subnets_of_zones()) {
+        let (start, intent) = (shop.0.snapshot(), subnets(&short, ""));
+        let plan = Plan::from_json(shop.subnet_plan(&short).to_json())?;
+        prop_assert!(!plan.to_json().contains("hunter2"));
+        if plan.is_blocked() {
+            prop_assert!(plan.findings()[0].message.contains("2 free"), "{plan}");
+            return Ok(());
+        }
+        let end = plan.simulate(&start)?;
+        prop_assert!(kuberefit::plan(&end, &intent)?.is_empty(), "{plan}");
+        let reached = selection(&end);
+        prop_assert!(reached.failure.is_none() && (short.is_empty() || reached.subnets.join(",") == list(&short)), "{plan}");
+
+        let (steps, mut now) = (ids(&plan), start.clone());
+        let is_recreated = steps.contains(&"delete-service");
+        for (done, step) in plan.steps().enumerate() {
+            let listed = |now: &Snapshot| Cluster::of(now).all("Service").first().map(|own| own["metadata"]["annotations"][SUBNETS].clone());
+            let before = listed(&now);
+            step.simulate(&mut now)?;
+            let again = kuberefit::plan(&now, &intent)?;
+            if step.id == "delete-service" {
+                prop_assert!(again.is_blocked() && again.findings()[0].remedy.contains("journal"));
+                break;
+            }
+            prop_assert!(is_recreated || listed(&now) == before || selection(&now).failure.is_none(), "AWS refuses {}: {plan}", &step.id);
+            let other_end = again.simulate(&now)?;
+            prop_assert_eq!(objects(&other_end), objects(&end), "after {}", &step.id);
+            prop_assert_eq!(&selection(&other_end).subnets, &reached.subnets);
+
+            let mut back = now.clone();
+            plan.rollback(steps[..=done].iter().copied())?.iter().try_for_each(|step| step.simulate(&mut back))?;
+            prop_assert_eq!(objects(&back), objects(&start), "back from {}", &step.id);
+            if !short.is_empty() {
+                let balancers = |snapshot| Cluster::of(snapshot).files.get("aws/balancers.json").map(|text| text.parse::<Value>().unwrap());
+                prop_assert_eq!(balancers(&back), balancers(&start), "back from {}", &step.id);
+            }
+        }
+
+        for old in objects(&start) {
+            let new = objects(&end).into_iter().find(|new| (&new["kind"], &new["metadata"]["name"]) == (&old["kind"], &old["metadata"]["name"]));
+            for change in json_patch::diff(&old, &new.unwrap()).0 {
+                let ours = ["subnets", "/spec/values", "/spec/configOverrides", "/data/values.yaml", "/status"];
+                prop_assert!(ours.iter().any(|part| change.path().as_str().contains(part)), "{change}");
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Holds the values that a plan computes and writes to what Helm renders from them.
+
+use std::process::Command;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use crate::edge::*;
+use crate::shop::*;
+
+/// `KEY` stands for the subnets annotation.
+const LAYERS: [&str; 9] = [
+    "",
+    "replicas: 2\n",
+    "service:\n  annotations: {}\n",
+    "service:\n  annotations:\n    team: edge\n",
+    "service:\n  annotations:\n    KEY: subnet-b1\n",
+    "service:\n  annotations:\n    KEY: subnet-a1,subnet-b2\n",
+    "service:\n  annotations:\n    KEY: null\n    chart: null\n",
+    "service:\n  annotations:\n",
+    "service:\n  annotationsTCP:\n    KEY: subnet-a9\n",
+];
+
+/// The Service's annotations, from the layers in the order in which their controller gives them to Helm.
+fn rendered(cluster: &mut Cluster, is_flux: bool) -> Value {
+    let mut layers = Vec::new();
+    if is_flux {
+        let spec = cluster.get("HelmRelease", "web")["spec"].clone();
+        for entry in spec["valuesFrom"].as_array().unwrap() {
+            layers.push(cluster.get("ConfigMap", entry["name"].as_str().unwrap())["data"]["values.yaml"].clone());
+        }
+        layers.push(spec["values"].to_string().into());
+    } else {
+        let both = [cluster.all("HelmChart"), cluster.all("HelmChartConfig")].concat();
+        layers.extend(both.iter().map(|own| own["spec"]["valuesContent"].clone()));
+    }
+    let (folder, mut helm) =
+        (tempfile::tempdir().unwrap(), Command::new(std::env::var("HELM").expect("HELM names Helm")));
+    helm.args(["template", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/chart")]).env("KUBECONFIG", "/dev/null");
+    for (index, layer) in layers.iter().enumerate() {
+        let path = folder.path().join(index.to_string());
+        std::fs::write(&path, layer.as_str().unwrap_or_default()).unwrap();
+        helm.arg("--values").arg(path);
+    }
+    let done = helm.output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    let mut annotations = serde_yaml::from_slice::<Value>(&done.stdout).unwrap()["metadata"]["annotations"].take();
+    annotations.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    annotations
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(100))]
+
+    #[test]
+    #[ignore = "needs Helm; run `make test-live`"]
+    fn helm_renders_the_service_that_a_plan_predicts(layers in [select(&LAYERS[..]), select(&LAYERS[..]), select(&LAYERS[..])], owner in 0..3) {
+        let [low, middle, high] = layers.map(|text| text.replace("KEY", SUBNETS));
+        let mut shop = match owner {
+            0 => {
+                let from = json!([{"kind": "ConfigMap", "name": "low"}, {"kind": "ConfigMap", "name": "middle"}]);
+                let spec = json!({"valuesFrom": from, "values": serde_yaml::from_str::<Value>(&high)?});
+                Shop::edge().under_flux("traefik", spec).with(values_map("low", &low)).with(values_map("middle", &middle))
+            }
+            1 => {
+                let mut shop = Shop::edge().under_kommander(Some(&high));
+                shop.0.get("ConfigMap", "defaults")["data"]["values.yaml"] = low.into();
+                shop
+            }
+            _ => Shop::edge().under_helm_chart("traefik", json!({"valuesContent": low}), json!({"valuesContent": high})),
+        };
+        let mut before = rendered(&mut shop.0, owner < 2);
+        shop.0.objects[0]["metadata"]["annotations"] = before.clone();
+        let shop = shop.patched(by_helm("traefik"));
+
+        // The plan has steps just where Helm renders something else, and never finds the Service at odds with its values.
+        let plan = shop.subnet_plan("a1 b2");
+        prop_assert_eq!(plan.is_empty(), before[SUBNETS] == list("a1 b2"), "{}", plan);
+        prop_assert!(codes(&plan).iter().all(|code| ["shared-overrides", "balancer-fails"].contains(code)), "{plan}");
+        before[SUBNETS] = list("a1 b2").into();
+        prop_assert_eq!(rendered(&mut shop.0.after(&subnets("a1 b2", "")), owner < 2), before, "{}", plan);
+    }
+}

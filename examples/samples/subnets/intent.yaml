@@ -1,0 +1,3 @@
+# With no `subnets`, they are chosen.
+kind: SetLoadBalancerSubnets
+service: kommander/kommander-traefik
