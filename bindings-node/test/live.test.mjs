@@ -5,7 +5,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { CoreV1Api, KubeConfig } from "@kubernetes/client-node";
+import { AppsV1Api, CoreV1Api, KubeConfig } from "@kubernetes/client-node";
 import { Cluster, plan, Snapshot, status } from "kuberefit";
 import { ROOT, run, scratch } from "./common.mjs";
 
@@ -47,6 +47,11 @@ live("the official client's lists give the same plan as a capture", async ({ api
   const snapshot = new Snapshot();
   snapshot.insert(await api.listNode());
   snapshot.insert(await api.listNamespace());
+  const config = new KubeConfig();
+  config.loadFromFile(KUBECONFIG);
+  for (const kind of ["Deployment", "StatefulSet", "DaemonSet"]) {
+    snapshot.insert(await config.makeApiClient(AppsV1Api)[`list${kind}ForAllNamespaces`]());
+  }
   assert.equal(plan(snapshot, TAINT).toJson(), change.toJson());
 });
 

@@ -3,7 +3,8 @@
 /**
  * A change to plan. In YAML or JSON, `kind` says which.
  */
-export type Intent = ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode;
+export type Intent =
+  ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode | SetLoadBalancerSubnets;
 /**
  * An address range, such as `10.2.0.0/16`.
  */
@@ -20,6 +21,30 @@ export type Event = CheckingEvent | PhaseEvent | StartedEvent | WaitingEvent | F
  * How far a journal's plan has come.
  */
 export type Stage = "notStarted" | "applying" | "applied" | "rollingBack" | "rolledBack";
+/**
+ * The controller that makes an object's load balancer.
+ */
+export type AwsController =
+  "cloud-provider-aws" | "aws-load-balancer-controller" | "eks-auto-mode" | "other" | "nobody";
+/**
+ * What stops a load balancer from getting its subnets.
+ */
+export type AwsFailureKind =
+  | "not-enough-ips"
+  | "no-subnets"
+  | "empty-annotation"
+  | "unresolved"
+  | "same-zone"
+  | "detach-all"
+  | "eip-count"
+  | "address-count"
+  | "mixed-locales"
+  | "same-zone-swap"
+  | "too-few"
+  | "no-ipv6"
+  | "other-vpc"
+  | "no-route-table"
+  | "invalid-scheme";
 /**
  * The path of a file.
  */
@@ -178,6 +203,40 @@ export interface JoinNode {
    * Each as `key=value:Effect` or `key:Effect`.
    */
   taints?: readonly string[] | string;
+  /**
+   * The codes of the risks that are accepted.
+   */
+  accept?: readonly string[] | string;
+}
+/**
+ * Put a Service's AWS load balancer in subnets that work, and keep it there.
+ */
+export interface SetLoadBalancerSubnets {
+  kind: "SetLoadBalancerSubnets";
+  /**
+   * `NAMESPACE/NAME`.
+   */
+  service: string;
+  /**
+   * Ids or `Name` tags. With none, they are chosen.
+   */
+  subnets?: readonly string[] | string;
+  /**
+   * Groups in place of the one that the controller manages. They have no bearing on subnets.
+   */
+  securityGroups?: readonly string[] | string;
+  /**
+   * The name in the subnets' tags `kubernetes.io/cluster/NAME`, if they have several.
+   */
+  clusterName?: string | null;
+  /**
+   * The controller's version, in place of the one that the cluster shows.
+   */
+  controllerVersion?: string | null;
+  /**
+   * Where the Service's chart takes its annotations, such as `service.annotations`.
+   */
+  valuesPath?: string | null;
   /**
    * The codes of the risks that are accepted.
    */
@@ -465,6 +524,108 @@ export interface Toleration {
    * After this long, a `NoExecute` taint evicts the pod all the same.
    */
   tolerationSeconds?: number | null;
+}
+/**
+ * The subnets that a controller chooses, and what comes of it.
+ */
+export interface AwsSelection {
+  /**
+   * The controller that chooses.
+   */
+  controller: "cloud-provider-aws" | "aws-load-balancer-controller" | "eks-auto-mode" | "other" | "nobody";
+  /**
+   * Whether the controller takes the balancer to be internal, and not internet-facing.
+   */
+  internal: boolean;
+  /**
+   * Where the balancer ends up, or what is attempted. Sorted, and empty if the controller settles on nothing.
+   */
+  subnets: readonly string[];
+  /**
+   * Every subnet of the VPC, by zone and then by id.
+   */
+  table: readonly AwsRow[];
+  /**
+   * The first thing that the controller or AWS objects to.
+   */
+  failure: AwsFailure | null;
+  /**
+   * All this in words, safe for a terminal.
+   */
+  text: string;
+}
+/**
+ * What became of one subnet.
+ */
+export interface AwsRow {
+  /**
+   * Its id.
+   */
+  subnet: string;
+  /**
+   * The name of its zone.
+   */
+  zone: string;
+  /**
+   * Its free addresses.
+   */
+  free: number;
+  /**
+   * How many addresses must be freed for it to have 8.
+   */
+  lacks: number;
+  /**
+   * Whether it is among the selection's subnets.
+   */
+  chosen: boolean;
+  /**
+   * Why it was chosen or passed over, in a few words.
+   */
+  reason: string;
+}
+/**
+ * A failure that is predicted, or was found in a log or an Event.
+ */
+export interface AwsFailure {
+  /**
+   * What went wrong.
+   */
+  kind:
+    | "not-enough-ips"
+    | "no-subnets"
+    | "empty-annotation"
+    | "unresolved"
+    | "same-zone"
+    | "detach-all"
+    | "eip-count"
+    | "address-count"
+    | "mixed-locales"
+    | "same-zone-swap"
+    | "too-few"
+    | "no-ipv6"
+    | "other-vpc"
+    | "no-route-table"
+    | "invalid-scheme";
+  /**
+   * If predicted, what the controller or AWS would say. If found, a fixed sentence, as a log may hold secrets.
+   */
+  message: string;
+  /**
+   * The subnet at fault. Others may have the same fault.
+   */
+  subnet: string | null;
+  /**
+   * The zone at fault.
+   */
+  zone: string | null;
+  /**
+   * The Service, as `namespace/name`. Never an Ingress.
+   */
+  service: string | null;
+  /**
+   * The last line of the log that reports it, counted from 1.
+   */
+  line: number | null;
 }
 /**
  * How to reach a cluster and its nodes: the content of a `targets.yaml`.

@@ -174,6 +174,42 @@ class JoinNode(TypedDict):
     """
 
 
+class SetLoadBalancerSubnets(TypedDict):
+    """
+    Put a Service's AWS load balancer in subnets that work, and keep it there.
+    """
+
+    kind: Literal["SetLoadBalancerSubnets"]
+    service: str
+    """
+    `NAMESPACE/NAME`.
+    """
+    subnets: NotRequired[Sequence[str] | str]
+    """
+    Ids or `Name` tags. With none, they are chosen.
+    """
+    securityGroups: NotRequired[Sequence[str] | str]
+    """
+    Groups in place of the one that the controller manages. They have no bearing on subnets.
+    """
+    clusterName: NotRequired[str | None]
+    """
+    The name in the subnets' tags `kubernetes.io/cluster/NAME`, if they have several.
+    """
+    controllerVersion: NotRequired[str | None]
+    """
+    The controller's version, in place of the one that the cluster shows.
+    """
+    valuesPath: NotRequired[str | None]
+    """
+    Where the Service's chart takes its annotations, such as `service.annotations`.
+    """
+    accept: NotRequired[Sequence[str] | str]
+    """
+    The codes of the risks that are accepted.
+    """
+
+
 Severity: TypeAlias = Literal["blocker", "risk", "note"]
 """
 How much a finding matters.
@@ -280,6 +316,67 @@ class Toleration(TypedDict):
     """
     After this long, a `NoExecute` taint evicts the pod all the same.
     """
+
+
+AwsController: TypeAlias = Literal[
+    "cloud-provider-aws", "aws-load-balancer-controller", "eks-auto-mode", "other", "nobody"
+]
+"""
+The controller that makes an object's load balancer.
+"""
+
+
+class AwsRow(TypedDict):
+    """
+    What became of one subnet.
+    """
+
+    subnet: str
+    """
+    Its id.
+    """
+    zone: str
+    """
+    The name of its zone.
+    """
+    free: int
+    """
+    Its free addresses.
+    """
+    lacks: int
+    """
+    How many addresses must be freed for it to have 8.
+    """
+    chosen: bool
+    """
+    Whether it is among the selection's subnets.
+    """
+    reason: str
+    """
+    Why it was chosen or passed over, in a few words.
+    """
+
+
+AwsFailureKind: TypeAlias = Literal[
+    "not-enough-ips",
+    "no-subnets",
+    "empty-annotation",
+    "unresolved",
+    "same-zone",
+    "detach-all",
+    "eip-count",
+    "address-count",
+    "mixed-locales",
+    "same-zone-swap",
+    "too-few",
+    "no-ipv6",
+    "other-vpc",
+    "no-route-table",
+    "invalid-scheme",
+]
+"""
+What stops a load balancer from getting its subnets.
+"""
 
 
 class Management(TypedDict):
@@ -451,7 +548,9 @@ class SkippedEvent(TypedDict):
     """
 
 
-Intent: TypeAlias = ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode
+Intent: TypeAlias = (
+    ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode | SetLoadBalancerSubnets
+)
 """
 A change to plan. In YAML or JSON, `kind` says which.
 """
@@ -552,10 +651,72 @@ class Status(TypedDict):
     """
 
 
+class AwsFailure(TypedDict):
+    """
+    A failure that is predicted, or was found in a log or an Event.
+    """
+
+    kind: AwsFailureKind
+    """
+    What went wrong.
+    """
+    message: str
+    """
+    If predicted, what the controller or AWS would say. If found, a fixed sentence, as a log may hold secrets.
+    """
+    subnet: str | None
+    """
+    The subnet at fault. Others may have the same fault.
+    """
+    zone: str | None
+    """
+    The zone at fault.
+    """
+    service: str | None
+    """
+    The Service, as `namespace/name`. Never an Ingress.
+    """
+    line: int | None
+    """
+    The last line of the log that reports it, counted from 1.
+    """
+
+
 Host: TypeAlias = Literal["local"] | SshHost | ExecHost
 """
 How to run a command as root on a node. `{name}` and `{address}` stand for the Node's own.
 """
+
+
+class AwsSelection(TypedDict):
+    """
+    The subnets that a controller chooses, and what comes of it.
+    """
+
+    controller: AwsController
+    """
+    The controller that chooses.
+    """
+    internal: bool
+    """
+    Whether the controller takes the balancer to be internal, and not internet-facing.
+    """
+    subnets: Sequence[str]
+    """
+    Where the balancer ends up, or what is attempted. Sorted, and empty if the controller settles on nothing.
+    """
+    table: Sequence[AwsRow]
+    """
+    Every subnet of the VPC, by zone and then by id.
+    """
+    failure: AwsFailure | None
+    """
+    The first thing that the controller or AWS objects to.
+    """
+    text: str
+    """
+    All this in words, safe for a terminal.
+    """
 
 
 class Targets(TypedDict):

@@ -54,8 +54,12 @@ def test_a_plan_is_checked_applied_and_rolled_back(api, cluster, tmp_path):
 
 def test_the_official_clients_lists_give_the_same_plan_as_a_capture(api, cluster):
     snapshot = kuberefit.Snapshot()
-    snapshot.insert(api.api_client.sanitize_for_serialization(api.list_node()))
-    snapshot.insert(api.api_client.sanitize_for_serialization(api.list_namespace()))
+    apps = client.AppsV1Api(api.api_client)
+    workloads = [
+        getattr(apps, f"list_{kind}_for_all_namespaces")() for kind in ("deployment", "stateful_set", "daemon_set")
+    ]
+    for listed in [api.list_node(), api.list_namespace(), *workloads]:
+        snapshot.insert(api.api_client.sanitize_for_serialization(listed))
     assert kuberefit.plan(snapshot, TAINT) == kuberefit.plan(cluster.capture(TAINT), TAINT)
 
 
