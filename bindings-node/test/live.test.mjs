@@ -48,7 +48,7 @@ live("the official client's lists give the same plan as a capture", async ({ api
   snapshot.insert(await api.listNode());
   snapshot.insert(await api.listNamespace());
   const config = new KubeConfig();
-  config.loadFromFile(KUBECONFIG);
+  config.loadFromFile(kubeconfig);
   for (const kind of ["Deployment", "StatefulSet", "DaemonSet"]) {
     snapshot.insert(await config.makeApiClient(AppsV1Api)[`list${kind}ForAllNamespaces`]());
   }
