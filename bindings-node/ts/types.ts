@@ -55,7 +55,7 @@ export type FilePath = string | URL;
 export type Host = "local" | SshHost | ExecHost;
 
 /**
- * Move the pods to another address range.
+ * Move the pods, the Services or both to other address ranges.
  */
 export interface ChangeCidr {
   kind: "ChangeCidr";
@@ -64,7 +64,7 @@ export interface ChangeCidr {
    */
   pods?: readonly Range[] | Range;
   /**
-   * The Services' new range. No platform can move it yet, so a plan for it is blocked.
+   * The Services' new range, at most one for each family.
    */
   services?: readonly Range[] | Range;
   /**

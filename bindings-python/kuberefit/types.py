@@ -12,7 +12,7 @@ from kuberefit._convert import FilePath, Range
 
 class ChangeCidr(TypedDict):
     """
-    Move the pods to another address range.
+    Move the pods, the Services or both to other address ranges.
     """
 
     kind: Literal["ChangeCidr"]
@@ -22,7 +22,7 @@ class ChangeCidr(TypedDict):
     """
     services: NotRequired[Sequence[Range] | Range]
     """
-    The Services' new range. No platform can move it yet, so a plan for it is blocked.
+    The Services' new range, at most one for each family.
     """
     avoid: NotRequired[Sequence[Range] | Range]
     """

@@ -9,10 +9,10 @@ use super::probe::{self, Probes, Scope};
 use super::request::{Location, Op, Query, Read};
 use super::schedule::Settings;
 use super::waits::{self, HEARTBEATS, Heartbeat};
-use super::{balancer, edits, units};
+use super::{balancer, edits, readdress, units, upkeep};
 use crate::error::{Error, Result};
 use crate::plan::{Action, Condition, Plan, State, Step};
-use crate::snapshot::views::{EVENT, LEASE, NODE};
+use crate::snapshot::views::{EVENT, LEASE, NODE, SERVICE};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 pub(super) enum Verdict {
@@ -63,6 +63,10 @@ impl Attempt {
             | Action::RestartPods { .. }
             | Action::Drain { .. }
             | Action::Host { .. }
+            | Action::Vacate { .. }
+            | Action::RenewPods { .. }
+            | Action::Upkeep { .. }
+            | Action::Readdress { .. }
             | Action::Delete { .. } => 600,
             Action::EditFile { .. }
             | Action::EditManifest { .. }
@@ -78,6 +82,7 @@ impl Attempt {
             Action::EditFile { node, path, .. }
             | Action::EditManifest { node, path, .. }
             | Action::WriteFile { node, path, .. }
+            | Action::EditFields { node, path, .. }
             | Action::EditHosts { node, path, .. } => {
                 vec![Query::Host { node: node.clone(), read: Read::File(path.clone()) }]
             }
@@ -89,8 +94,13 @@ impl Attempt {
             Action::DeleteInRange { api_version, kind, .. } => {
                 vec![Query::List(Location::of(&ObjectRef::new(api_version, kind, "", "")), String::new())]
             }
-            Action::RestartPods { owner } => vec![Query::pods(&owner.namespace)],
-            Action::RecreatePods { .. } | Action::Drain { .. } => self.recreation.queries(),
+            Action::RestartPods { owner, .. } => vec![Query::pods(&owner.namespace)],
+            Action::RenewPods { at_once: true } => vec![Query::pods("")],
+            Action::Upkeep { node, chore } => upkeep::queries(node, chore),
+            Action::Unbridge {} => vec![Query::list(SERVICE, "")],
+            Action::RecreatePods { .. } | Action::Drain { .. } | Action::Vacate { .. } | Action::RenewPods { .. } => {
+                self.recreation.queries()
+            }
             Action::Host { node, task } => self.membership.queries(node, task),
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => {
@@ -100,13 +110,14 @@ impl Attempt {
                 Condition::RangeUnused { .. } => vec![Query::pods(""), Query::list(NODE, "")],
                 Condition::Admitted { metadata, .. } => vec![probe::dry_run(settings, metadata)],
                 Condition::Balancer { service, .. } => vec![Query::list(EVENT, &service.namespace)],
-                Condition::RolledOut { .. } | Condition::Changed { .. } => Vec::new(),
+                Condition::RolledOut { .. } | Condition::Changed { .. } | Condition::Dropped { .. } => Vec::new(),
             },
             Action::Create { .. }
             | Action::SetField { .. }
             | Action::SetEntry { .. }
             | Action::SetFields { .. }
             | Action::Annotate { .. }
+            | Action::Readdress { .. }
             | Action::DeleteVolume { .. }
             | Action::Delete { .. } => Vec::new(),
         };
@@ -121,21 +132,30 @@ impl Attempt {
     ) -> Result<Verdict> {
         let (plan, journal, settings) = run;
         let witness = journal.progress(&step.id).and_then(|progress| progress.witness.as_ref());
+        let has_started = journal.progress(&step.id).is_some_and(|progress| progress.started);
+        let node = step.action.node().unwrap_or_default();
+        let context = Context { step, node, journal: journal.id(), settings, has_started, is_through: self.is_through };
         match &step.action {
             Action::Restart { node, unit } => Ok(units::restart(node, unit, seen, witness, self.acted)),
-            Action::RestartPods { owner } => pods::restart(step, owner, seen, witness),
-            Action::RecreatePods { ranges } => self.recreation.decide(step, Leaving::Range(ranges), seen),
-            Action::Drain { node, stranded } => self.recreation.decide(step, Leaving::Node(node, stranded), seen),
-            Action::Host { node, task } => {
-                let has_started = journal.progress(&step.id).is_some_and(|progress| progress.started);
-                let context =
-                    Context { step, node, journal: journal.id(), settings, has_started, is_through: self.is_through };
-                self.membership.decide(task, seen, &context)
+            Action::RestartPods { owner, node } => pods::restart(step, (owner, node.as_deref()), seen, witness),
+            Action::RecreatePods { ranges, node } => {
+                self.recreation.decide(step, Leaving::Range(ranges, node.as_deref()), seen)
             }
+            Action::Drain { node, stranded } => self.recreation.decide(step, Leaving::Node(node, stranded), seen),
+            Action::Vacate { node } => self.recreation.decide(step, Leaving::Network(node), seen),
+            Action::RenewPods { at_once: true } => pods::delete_all(seen, witness),
+            Action::RenewPods { .. } => self.recreation.renew(step, seen),
+            Action::Host { task, .. } => self.membership.decide(task, seen, &context),
+            Action::Upkeep { chore, .. } => upkeep::decide(chore, seen, &context),
+            Action::Readdress { object, before, after, bridge, .. } => {
+                readdress::decide(step, (object, before, after, *bridge), seen, journal)
+            }
+            Action::Unbridge {} => readdress::unbridge(seen),
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => waits::node_ready(step, node, seen, &mut self.heartbeat),
                 Condition::RolledOut { workload } => waits::rolled_out(existing(step, workload, seen)?),
                 Condition::Changed { object, edits } => waits::changed(object, edits, seen),
+                Condition::Dropped { object, annotation, value } => waits::dropped(object, annotation, value, seen),
                 Condition::Balancer { service, synced } => balancer::ready(service, *synced, seen, &mut self.looks),
                 Condition::Admitted { spec, given, .. } => waits::admitted(spec, *given, seen),
                 Condition::PodNetwork { ranges, dns } => {

@@ -15,7 +15,7 @@ use crate::{recipes, text};
 pub fn admit(plan: &Plan) -> Result<&str> {
     let open: BTreeSet<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
     let is_foreign = |action: &Action| match action {
-        Action::RestartPods { owner } => !owner.is(DAEMON_SET),
+        Action::RestartPods { owner, .. } => !owner.is(DAEMON_SET),
         Action::Wait { condition: Condition::RolledOut { workload }, .. } => {
             ![DAEMON_SET, DEPLOYMENT, STATEFUL_SET].into_iter().any(|kind| workload.is(kind))
         }

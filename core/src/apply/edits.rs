@@ -69,13 +69,7 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
 fn identified(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal) -> Result<Option<Step>> {
     let deletes = matches!(step.action, Action::Delete { .. });
     let mut step = step.clone();
-    let (Action::SetField { target, .. }
-    | Action::SetEntry { target, .. }
-    | Action::SetFields { target, .. }
-    | Action::Delete { target }) = &mut step.action
-    else {
-        return Ok(Some(step));
-    };
+    let Some(target) = step.action.target_mut() else { return Ok(Some(step)) };
     let Some(creator) = plan.every_step().find(|each| Some(&each.id) == target.created_by.as_ref()) else {
         return Ok(Some(step));
     };
@@ -96,7 +90,7 @@ fn identified(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal) -> R
 }
 
 /// The guard was met by this version of the object, so the patch is for this version alone.
-fn patch(object: &Object, after: &Value) -> Result<Op> {
+pub(super) fn patch(object: &Object, after: &Value) -> Result<Op> {
     let before: Value = object.read()?;
     let version =
         json!({"op": "add", "path": "/metadata/resourceVersion", "value": before["metadata"]["resourceVersion"]});

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::progress::{Stage, Status};
 use crate::error::{Error, Result, json_cause};
 use crate::format::{Format, Versioned};
-use crate::plan::{Plan, Step};
+use crate::plan::{Plan, Step, described};
 use crate::snapshot::ObjectRef;
 use crate::text;
 
@@ -64,6 +64,8 @@ pub enum Witness {
     /// The UIDs of the pods to replace.
     Pods(BTreeSet<String>),
     Eviction(Box<Eviction>),
+    /// The object that is being made again.
+    Copy(Value),
 }
 
 /// A pod that is being evicted.
@@ -75,6 +77,9 @@ pub struct Eviction {
     pub(super) owner_uid: String,
     /// How many of the owner's pods were ready.
     pub(super) ready: usize,
+    /// Where all pods are replaced, when the newest of them was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) newest: Option<String>,
 }
 
 #[derive(Default)]
@@ -218,6 +223,15 @@ impl Journal {
 
     pub(super) fn progress(&self, step: &str) -> Option<&Progress> {
         self.steps.get(step)
+    }
+
+    /// The copy of an object that a step has begun to make again, and that no step has finished since.
+    pub(super) fn copy_in_hand(&self, id: &ObjectRef) -> Option<&Value> {
+        let mut copies = self.order.iter().rev().filter_map(|step| match &self.steps[step] {
+            Progress { witness: Some(Witness::Copy(copy)), finished, .. } => Some((copy, *finished)),
+            _ => None,
+        });
+        copies.find(|(copy, _)| described(copy) == *id).filter(|(_, finished)| !finished).map(|(copy, _)| copy)
     }
 
     pub(super) fn is_behind(&self, step: &Step) -> bool {

@@ -28,7 +28,7 @@ const MEMBERS_FAULTS: [&str; 4] = [
     "Port-10250",
 ];
 const TOKEN_SECONDS: u32 = 600;
-const MICROK8S: &str = "/snap/bin/microk8s";
+pub(super) const MICROK8S: &str = "/snap/bin/microk8s";
 const WORKER_LOCK: &str = "/var/snap/microk8s/current/var/lock/clustered.lock";
 const DQLITE_MEMBERS: &str = "/var/snap/microk8s/current/var/kubernetes/backend/cluster.yaml";
 /// The names under which outputs are seen.
@@ -66,7 +66,7 @@ fn present(node: &str, paths: &[&str]) -> Query {
     Query::output(node, PRESENT, &[&script, paths].concat())
 }
 
-fn file(node: &str, path: &str) -> Query {
+pub(super) fn file(node: &str, path: &str) -> Query {
     Query::Host { node: node.into(), read: Read::File(path.into()) }
 }
 
@@ -78,7 +78,7 @@ fn link_path(link: &str) -> String {
     format!("/sys/class/net/{link}")
 }
 
-fn run(node: &str, command: &[&str], input: String) -> Op {
+pub(super) fn run(node: &str, command: &[&str], input: String) -> Op {
     Op::Run { node: node.into(), command: words(command), input }
 }
 
@@ -213,7 +213,7 @@ impl Membership {
     }
 }
 
-fn in_vain(context: &Context<'_>) -> Error {
+pub(super) fn in_vain(context: &Context<'_>) -> Error {
     let message = format!(
         "step {} ran its command on {}, but the host does not show it; look there, then resume or skip the step",
         context.step.id, context.node

@@ -13,12 +13,14 @@ mod membership;
 mod pods;
 mod probe;
 mod progress;
+mod readdress;
 mod request;
 mod rights;
 mod run;
 mod schedule;
 mod targets;
 mod units;
+mod upkeep;
 mod waits;
 
 pub use progress::{Event, Stage, Status};

@@ -47,9 +47,15 @@ fn pods_of<'s>(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<(&'s Object, P
 }
 
 /// Replaces the pods that a DaemonSet had when the step began.
-pub(super) fn restart(step: &Step, owner: &ObjectRef, seen: &Snapshot, witness: Option<&Witness>) -> Result<Verdict> {
+pub(super) fn restart(
+    step: &Step,
+    (owner, node): (&ObjectRef, Option<&str>),
+    seen: &Snapshot,
+    witness: Option<&Witness>,
+) -> Result<Verdict> {
     let set = existing(step, owner, seen)?;
-    let pods = pods_of(seen, set.uid.as_deref().unwrap_or_default())?;
+    let mut pods = pods_of(seen, set.uid.as_deref().unwrap_or_default())?;
+    pods.retain(|(_, pod)| node.is_none_or(|node| pod.spec.node_name == node));
     let old = match witness {
         Some(Witness::Pods(old)) => old.clone(),
         _ => pods.iter().filter_map(|(object, _)| object.uid.clone()).collect(),
@@ -61,7 +67,7 @@ pub(super) fn restart(step: &Step, owner: &ObjectRef, seen: &Snapshot, witness: 
     if let Some((object, pod)) = unsettled {
         return Ok(Verdict::Wait(trouble(object, pod)));
     }
-    if pods.len() < set.read::<Workload>()?.status.desired_number_scheduled {
+    if pods.len() < node.map_or(set.read::<Workload>()?.status.desired_number_scheduled, |_| 1) {
         return Ok(Verdict::Wait(format!("{owner} has yet to make a pod for every node")));
     }
     // One that is not ready goes first, so that two nodes are never without.
@@ -71,20 +77,59 @@ pub(super) fn restart(step: &Step, owner: &ObjectRef, seen: &Snapshot, witness: 
     }))
 }
 
+/// Deletes the pods that there were when the step began, and that a controller replaces.
+pub(super) fn delete_all(seen: &Snapshot, witness: Option<&Witness>) -> Result<Verdict> {
+    let mut pods = Vec::new();
+    for object in seen.all(POD) {
+        let pod: Pod = object.read()?;
+        let is_old = match witness {
+            Some(Witness::Pods(old)) => object.uid.as_ref().is_some_and(|uid| old.contains(uid)),
+            _ => pod.is_replaced() && !pod.is_ending(),
+        };
+        pods.extend(is_old.then_some((object, pod)));
+    }
+    let old = || Witness::Pods(pods.iter().filter_map(|(object, _)| object.uid.clone()).collect());
+    let ops: Vec<Op> = pods
+        .iter()
+        .filter(|(_, pod)| pod.metadata.deletion_timestamp.is_none())
+        .map(|(object, _)| Op::delete(object))
+        .collect();
+    Ok(match pods.first() {
+        None => Verdict::Done(None),
+        Some((object, pod)) if ops.is_empty() => Verdict::Wait(trouble(object, pod)),
+        _ => Verdict::Act(ops, Some(witness.cloned().unwrap_or_else(old))),
+    })
+}
+
 /// What pods are to leave.
 #[derive(Clone, Copy)]
 pub(super) enum Leaving<'a> {
-    Range(&'a Move),
+    /// On one node, or on all.
+    Range(&'a Move, Option<&'a str>),
     /// With the controllers whose new pods have nowhere to go.
     Node(&'a str, &'a [ObjectRef]),
+    /// The pod network of a node.
+    Network(&'a str),
+    /// The settings with which pods were started up to this time.
+    Past(&'a str),
 }
 
 impl Leaving<'_> {
     fn holds(self, pod: &Pod) -> bool {
         match self {
-            Self::Range(ranges) => ranges.leaves_any(&pod.addresses()),
+            Self::Range(ranges, node) => {
+                ranges.leaves_any(&pod.addresses()) && node.is_none_or(|node| pod.spec.node_name == node)
+            }
+            Self::Network(node) => pod.spec.node_name == node && !pod.spec.host_network && !pod.is_ending(),
+            Self::Past(time) => {
+                *pod.metadata.creation_timestamp <= *time && !pod.spec.node_name.is_empty() && !pod.is_ending()
+            }
             Self::Node(node, _) => pod.spec.node_name == node,
         }
+    }
+
+    fn is_drain(self) -> bool {
+        matches!(self, Self::Node(..) | Self::Network(_))
     }
 }
 
@@ -99,14 +144,19 @@ pub(super) struct Recreation {
     known: HashSet<Option<String>>,
     /// Whether a run has already waited its full time for the pod in hand.
     overdue: bool,
+    /// Where all pods are replaced, when the newest of them was made.
+    newest: Option<String>,
 }
 
 impl Recreation {
     pub(super) fn resuming(progress: Option<&Progress>) -> Self {
         match progress {
-            Some(Progress { witness: Some(Witness::Eviction(eviction)), timed_out, .. }) => {
-                Self { queue: [(**eviction).clone()].into(), known: HashSet::new(), overdue: *timed_out }
-            }
+            Some(Progress { witness: Some(Witness::Eviction(eviction)), timed_out, .. }) => Self {
+                queue: [(**eviction).clone()].into(),
+                known: HashSet::new(),
+                overdue: *timed_out,
+                newest: eviction.newest.clone(),
+            },
             _ => Self::default(),
         }
     }
@@ -116,6 +166,16 @@ impl Recreation {
         let counted = COUNTED_OWNERS.iter().find(|kind| owner.is(**kind));
         let owner_query = counted.map(|kind| Query::get(&kind.named(&owner.namespace, &owner.name)));
         owner_query.into_iter().chain([Query::pods(&owner.namespace)]).collect()
+    }
+
+    /// Replaces every pod that there was when the step began.
+    pub(super) fn renew(&mut self, step: &Step, seen: &Snapshot) -> Result<Verdict> {
+        if self.newest.is_none() {
+            let times = seen.all(POD).map(|object| Ok(object.read::<Pod>()?.metadata.creation_timestamp));
+            self.newest = times.collect::<Result<Vec<_>>>()?.into_iter().max();
+        }
+        let newest = self.newest.clone().unwrap_or_default();
+        self.decide(step, Leaving::Past(&newest), seen)
     }
 
     pub(super) fn decide(&mut self, step: &Step, leaving: Leaving<'_>, seen: &Snapshot) -> Result<Verdict> {
@@ -136,7 +196,7 @@ impl Recreation {
             None => {}
         }
         let is_new = |object: &Object| !self.known.is_empty() && !self.known.contains(&object.uid);
-        if let Leaving::Range(ranges) = leaving
+        if let Leaving::Range(ranges, _) = leaving
             && let Some((object, pod)) = siblings.iter().find(|(object, pod)| is_new(object) && leaving.holds(pod))
         {
             let found = format!("{} at {}", object.id, pod.status.pod_ip);
@@ -147,14 +207,18 @@ impl Recreation {
         let shields_others = !self.overdue && siblings.iter().any(|(_, pod)| leaving.holds(pod));
         let is_coming = unready.is_some_and(|(_, pod)| !pod.is_ending());
         let wanted = wanted(eviction, seen)?.unwrap_or(if shields_others || is_coming { usize::MAX } else { 0 });
-        let is_stranded = matches!(leaving, Leaving::Node(_, stranded) if stranded.contains(&eviction.owner));
+        let is_stranded = match leaving {
+            Leaving::Node(_, stranded) => stranded.contains(&eviction.owner),
+            Leaving::Network(_) => unready.is_some_and(|(_, pod)| pod.is_unschedulable()),
+            _ => false,
+        };
         if ready < eviction.ready.min(wanted) && !is_stranded {
             let none = || format!("{} has yet to replace its evicted pod", eviction.owner);
             return Ok(Verdict::Wait(unready.map_or_else(none, |(object, pod)| trouble(object, pod))));
         }
         (_, self.overdue) = (self.queue.pop_front(), false);
         // As kubectl does, a drain makes one round: a pod that tolerates the cordon may come back for ever.
-        let is_drained = matches!(leaving, Leaving::Node(..)) && self.queue.is_empty() && !self.known.is_empty();
+        let is_drained = leaving.is_drain() && self.queue.is_empty() && !self.known.is_empty();
         Ok(if is_drained { Verdict::Done(None) } else { Verdict::Again })
     }
 
@@ -163,7 +227,7 @@ impl Recreation {
         let mut pods = Vec::new();
         for object in seen.all(POD) {
             let pod: Pod = object.read()?;
-            let is_evicted = if let Leaving::Range(_) = leaving { pod.is_replaced() } else { pod.is_drained() };
+            let is_evicted = if leaving.is_drain() { pod.is_drained() } else { pod.is_replaced() };
             pods.extend((is_evicted && leaving.holds(&pod)).then_some((object, pod)));
         }
         // One that is not ready may be what uses its budget up, and can itself be evicted all the same.
@@ -176,6 +240,7 @@ impl Recreation {
                 owner,
                 owner_uid: uid.into(),
                 ready: 0,
+                newest: self.newest.clone(),
             }));
         }
         Ok(if self.queue.is_empty() { Verdict::Done(None) } else { Verdict::Again })

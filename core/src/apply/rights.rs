@@ -7,7 +7,7 @@ use super::request::Location;
 use super::schedule::Settings;
 use crate::plan::{Action, Condition, Plan, Step, Task};
 use crate::snapshot::ObjectRef;
-use crate::snapshot::views::{EVENT, LEASE, NODE, POD, SECRET};
+use crate::snapshot::views::{EVENT, LEASE, NODE, POD, SECRET, SERVICE};
 
 /// A request that the API server must allow.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +50,11 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             Action::DeleteInRange { api_version, kind, .. } => {
                 need(&["list", "delete"], Location::of(&ObjectRef::new(api_version, kind, "", "")), "");
             }
-            Action::RestartPods { owner } => need(&["list", "delete"], Location::all(POD, &owner.namespace), ""),
-            Action::RecreatePods { .. } | Action::Drain { .. } => {
+            Action::Readdress { .. } => need(&["delete", "create"], Location { name: String::new(), ..object }, ""),
+            Action::Unbridge {} => need(&["list", "patch"], Location::all(SERVICE, ""), ""),
+            Action::RenewPods { at_once: true } => need(&["list", "delete"], Location::all(POD, ""), ""),
+            Action::RestartPods { owner, .. } => need(&["list", "delete"], Location::all(POD, &owner.namespace), ""),
+            Action::RecreatePods { .. } | Action::Drain { .. } | Action::Vacate { .. } | Action::RenewPods { .. } => {
                 need(&["list"], Location::all(POD, ""), "");
                 need(&["create"], Location::all(POD, ""), "eviction");
                 super::pods::COUNTED_OWNERS.iter().for_each(|kind| need(&["get"], Location::all(*kind, ""), ""));
@@ -73,11 +76,16 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             Action::Wait { condition: Condition::Admitted { metadata, .. }, .. } => {
                 need(&["create"], Location::all(POD, metadata["namespace"].as_str().unwrap_or_default()), "");
             }
-            Action::Wait { condition: Condition::RolledOut { .. } | Condition::Changed { .. }, .. }
+            Action::Wait {
+                condition: Condition::RolledOut { .. } | Condition::Changed { .. } | Condition::Dropped { .. },
+                ..
+            }
             | Action::WriteFile { .. }
             | Action::EditHosts { .. }
             | Action::Host { .. }
             | Action::EditFile { .. }
+            | Action::EditFields { .. }
+            | Action::Upkeep { .. }
             | Action::EditManifest { .. }
             | Action::SetForwardRules { .. }
             | Action::Restart { .. } => {}

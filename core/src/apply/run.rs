@@ -238,6 +238,11 @@ impl<'p> Run<'p> {
 fn is_one_change(action: &Action) -> bool {
     !matches!(
         action,
-        Action::RecreatePods { .. } | Action::RestartPods { .. } | Action::Drain { .. } | Action::Wait { .. }
+        Action::RecreatePods { .. }
+            | Action::RestartPods { .. }
+            | Action::Drain { .. }
+            | Action::Vacate { .. }
+            | Action::RenewPods { .. }
+            | Action::Wait { .. }
     )
 }

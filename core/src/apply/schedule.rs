@@ -113,13 +113,15 @@ fn is_restart(step: &Step) -> bool {
 
 /// The part of a rollback that can bring a dead API server back, and so cannot wait for its turn.
 ///
-/// Restoring a file harms nothing. A restart does, so out of turn it is only for the node that was
+/// Restoring a file does no harm. A restart does, so out of turn it is only for the node that was
 /// restarted last, and for units that are down anyway.
 fn repairs<'p>(plan: &'p Plan, journal: &Journal, rollback: &[&'p Step]) -> Vec<Task<'p>> {
     let restarts: HashMap<&str, &Step> =
         plan.every_step().filter(|step| is_restart(step)).map(|step| (&*step.id, step)).collect();
     let suspect = journal.started().rev().find_map(|id| restarts.get(id)?.action.node());
-    let repairs = rollback.iter().filter(|step| is_restart(step) || step.action.path().is_some());
+    // A controller manager's manifest must wait its turn: out of step with the Nodes, it would crash.
+    let is_harmless = |path: &str| !path.ends_with("/kube-controller-manager.yaml");
+    let repairs = rollback.iter().filter(|step| is_restart(step) || step.action.path().is_some_and(is_harmless));
     let mut repairs: Vec<Task<'p>> =
         repairs.map(|step| undo(step, is_restart(step) && step.action.node() != suspect)).collect();
     repairs.sort_by_key(|task| task.step.action.node() != suspect);

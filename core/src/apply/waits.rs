@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::attempt::{Verdict, existing};
 use crate::error::Result;
 use crate::plan::{Edits, Step, contains};
-use crate::snapshot::views::{LEASE, Lease, NODE, Node, POD, Workload};
+use crate::snapshot::views::{Conditioned, LEASE, Lease, NODE, Node, POD, SERVICE_CIDR, Workload, is_ready};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 use crate::text::counted;
 
@@ -65,10 +65,20 @@ pub(super) fn changed(id: &ObjectRef, edits: &Edits, seen: &Snapshot) -> Result<
         Some(edit) => {
             Verdict::Wait(format!("{} of {id} has not changed; its controller's log may say why", edit.field))
         }
+        None if (id.is(POD) || id.is(SERVICE_CIDR)) && !is_ready(&object.read::<Conditioned>()?.status.conditions) => {
+            Verdict::Wait(format!("{id} is not ready"))
+        }
         None if generations.is_some_and(|(observed, own)| observed < own) => {
             Verdict::Wait(format!("the controller has yet to see {id}"))
         }
         None => Verdict::Done(None),
+    })
+}
+
+pub(super) fn dropped(id: &ObjectRef, annotation: &str, value: &str, seen: &Snapshot) -> Result<Verdict> {
+    Ok(match seen.get(id).map(Object::read::<Value>).transpose()? {
+        Some(object) if object["metadata"]["annotations"][annotation] != value => Verdict::Done(None),
+        _ => Verdict::Wait(format!("{id} has not been rendered anew")),
     })
 }
 

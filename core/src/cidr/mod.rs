@@ -139,22 +139,27 @@ const fn v4(a: u8, b: u8, length: u8) -> IpNet {
     IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(a, b, 0, 0), length))
 }
 
+const fn v6(first: u16, length: u8) -> IpNet {
+    IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::new(first, 0, 0, 0, 0, 0, 0, 0), length))
+}
+
 /// Space that is never routed on the internet, in the order in which it is offered.
-const PRIVATE: [IpNet; 5] = [
-    v4(10, 0, 8),
-    v4(172, 16, 12),
-    v4(192, 168, 16),
-    v4(100, 64, 10),
-    IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 0), 8)),
-];
+const PRIVATE: [IpNet; 5] = [v4(10, 0, 8), v4(172, 16, 12), v4(192, 168, 16), v4(100, 64, 10), v6(0xfd00, 8)];
 
 /// Space in which no pod can have an address.
-pub(crate) const RESERVED: [(IpNet, &str); 4] = [
+pub(crate) const RESERVED: [(IpNet, &str); 7] = [
     (v4(0, 0, 8), "addresses that mean \"this network\""),
     (v4(127, 0, 8), "loopback addresses"),
     (v4(169, 254, 16), "link-local addresses"),
     (v4(224, 0, 4), "multicast addresses"),
+    (v6(0, 8), "loopback and IPv4-mapped addresses"),
+    (v6(0xfe80, 10), "link-local addresses"),
+    (v6(0xff00, 8), "multicast addresses"),
 ];
+
+pub(crate) fn is_reserved(range: IpNet) -> bool {
+    RESERVED.iter().any(|(reserved, _)| reserved.contains(&range))
+}
 
 /// Whether a range lies wholly in space that no host on the internet uses.
 pub(crate) fn is_private(range: IpNet) -> bool {
@@ -230,6 +235,17 @@ pub fn rewrite(text: &str, from: IpNet, to: IpNet) -> String {
 
 pub(crate) fn same_family(a: IpNet, b: IpNet) -> bool {
     a.max_prefix_len() == b.max_prefix_len()
+}
+
+/// The address at this offset, if the range has one.
+pub(crate) fn nth(range: IpNet, offset: u8) -> Option<IpAddr> {
+    address(number(range.network()).checked_add(offset.into())?, range).filter(|own| range.contains(own))
+}
+
+/// The block that a node most likely has around an address: a /24 or a /64.
+pub(crate) fn around(range: IpNet) -> IpNet {
+    let length = range.prefix_len().min(if range.addr().is_ipv4() { 24 } else { 64 });
+    IpNet::new(range.network(), length).map_or(range, |wider| wider.trunc())
 }
 
 /// How many subnets of a prefix length a range holds.

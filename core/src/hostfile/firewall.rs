@@ -252,6 +252,10 @@ impl<'a> Dump<'a> {
         Ok(lines.join("\n") + "\nCOMMIT\n")
     }
 
+    pub(crate) fn without(&self, rules: &[&Rule<'_>]) -> String {
+        text::splice(self.text, rules.iter().map(|rule| (rule.span.clone(), "")))
+    }
+
     /// The dump with one range replaced by another, in the chains whose names have a prefix.
     pub(crate) fn rewritten(&self, chains: &str, from: IpNet, to: IpNet) -> String {
         let rules = self.rules.iter().filter(|rule| rule.chain.starts_with(chains));

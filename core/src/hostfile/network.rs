@@ -18,6 +18,7 @@ pub(crate) struct Address {
 pub(crate) struct Route {
     pub destination: IpNet,
     pub device: String,
+    pub gateway: Option<IpAddr>,
     /// Who added it: a name such as `bird`, or a number.
     pub protocol: String,
     pub is_blackhole: bool,
@@ -59,6 +60,7 @@ pub(crate) fn routes(bytes: &[u8]) -> Result<Vec<Route>> {
         dst: Destination,
         #[serde(default)]
         dev: String,
+        gateway: Option<IpAddr>,
         #[serde(default)]
         protocol: String,
         #[serde(default)]
@@ -70,7 +72,13 @@ pub(crate) fn routes(bytes: &[u8]) -> Result<Vec<Route>> {
             // A VPN takes over the default route as its two halves.
             let destination = entry.dst.0.filter(|range| range.prefix_len() > 1)?;
             let is_blackhole = entry.r#type == "blackhole";
-            Some(Route { destination, device: entry.dev, protocol: entry.protocol, is_blackhole })
+            Some(Route {
+                destination,
+                device: entry.dev,
+                gateway: entry.gateway,
+                protocol: entry.protocol,
+                is_blackhole,
+            })
         })
         .collect())
 }

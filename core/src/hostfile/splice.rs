@@ -22,6 +22,8 @@ pub(crate) enum Setting {
     CommentWord,
     /// The edit's own entries, in each list that a variable is given.
     ListEntry { variable: String },
+    /// The edit's own lines.
+    Line,
 }
 
 /// One slot, before and after. An empty side means that the slot is not there.
@@ -67,6 +69,10 @@ impl Setting {
                 slots.sort_by_key(|slot| slot.start);
                 slots.dedup_by(|later, earlier| later.start < earlier.end);
                 slots.into_iter().map(|slot| text::span_of(text, core(&text[slot]))).collect()
+            }
+            Self::Line => {
+                let own = text::lines(text).map(|line| core(line.text)).filter(|line| words.contains(line));
+                own.map(|line| text::span_of(text, line)).collect()
             }
             Self::CommentWord => flags::in_comments(text, words),
             Self::ListEntry { .. } => {

@@ -58,7 +58,7 @@ pub enum Intent {
     SetLoadBalancerSubnets(SetLoadBalancerSubnets),
 }
 
-/// Move the pods to another address range.
+/// Move the pods, the Services or both to other address ranges.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -67,7 +67,7 @@ pub struct ChangeCidr {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub pods: Vec<IpNet>,
-    /// The Services' new range. No platform can move it yet, so a plan for it is blocked.
+    /// The Services' new range, at most one for each family.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub services: Vec<IpNet>,
@@ -88,6 +88,11 @@ impl ChangeCidr {
     /// Move the pods to this range.
     pub fn pods(range: IpNet) -> Self {
         Self { pods: vec![range], ..Self::default() }
+    }
+
+    /// Move the Services to this range.
+    pub fn services(range: IpNet) -> Self {
+        Self { services: vec![range], ..Self::default() }
     }
 
     fn read(fields: &Fields<'_>) -> Result<Self> {

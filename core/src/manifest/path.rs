@@ -21,6 +21,14 @@ enum Segment {
     Named {
         name: String,
     },
+    /// The last entry of a command line that is this flag, with or without `=` and a value.
+    Flag {
+        flag: String,
+    },
+}
+
+fn is_flag(entry: Option<&str>, flag: &str) -> bool {
+    entry.is_some_and(|entry| entry.split('=').next().and_then(|name| name.strip_prefix("--")) == Some(flag))
 }
 
 impl FieldPath {
@@ -35,7 +43,9 @@ impl FieldPath {
     }
 
     pub(crate) fn last(&self) -> Option<&str> {
-        self.0.last().map(|(Segment::Key(key) | Segment::Named { name: key })| key.as_str())
+        self.0
+            .last()
+            .map(|(Segment::Key(key) | Segment::Named { name: key } | Segment::Flag { flag: key })| key.as_str())
     }
 
     pub(crate) fn keys(mut self, dotted: &str) -> Self {
@@ -68,9 +78,12 @@ impl FieldPath {
 
     /// A mapping that has this field and nothing else.
     pub(crate) fn holding(&self, value: Value) -> Value {
-        self.0.iter().rev().fold(value, |inner, (Segment::Key(key) | Segment::Named { name: key })| {
-            Map::from_iter([(key.clone(), inner)]).into()
-        })
+        self.0.iter().rev().fold(
+            value,
+            |inner, (Segment::Key(key) | Segment::Named { name: key } | Segment::Flag { flag: key })| {
+                Map::from_iter([(key.clone(), inner)]).into()
+            },
+        )
     }
 
     /// Sets the field, also where there is `null` on the way. Gives `None` if anything else but a mapping is.
@@ -99,9 +112,15 @@ impl FieldPath {
         self
     }
 
+    pub(crate) fn flag(mut self, flag: &str) -> Self {
+        self.0.push(Segment::Flag { flag: flag.to_owned() });
+        self
+    }
+
     pub(super) fn node<'d>(&self, root: Node<'d>) -> Option<Node<'d>> {
         self.0.iter().try_fold(root, |node, segment| match segment {
             Segment::Key(key) => node.get(key),
+            Segment::Flag { flag } => node.items()?.filter(|item| is_flag(item.text(), flag)).last(),
             Segment::Named { name } => {
                 node.items()?.filter(|item| item.get("name").and_then(Node::text) == Some(name)).last()
             }
@@ -111,21 +130,27 @@ impl FieldPath {
     pub(crate) fn get<'v>(&self, root: &'v Value) -> Option<&'v Value> {
         self.0.iter().try_fold(root, |value, segment| match segment {
             Segment::Key(key) => value.get(key),
+            Segment::Flag { flag } => value.as_array()?.iter().rfind(|item| is_flag(item.as_str(), flag)),
             Segment::Named { name } => value.as_array()?.iter().rfind(|item| item["name"] == name.as_str()),
         })
     }
 
     /// Sets the field, or removes it. Gives `None` if a list entry on the way is not there.
     pub(crate) fn set(&self, root: &mut Value, new: Option<Value>) -> Option<()> {
-        let (Segment::Key(last), parents) = self.0.split_last()? else { return None };
+        let (last, parents) = self.0.split_last()?;
         let parent = parents.iter().try_fold(root, |value, segment| match segment {
             Segment::Key(key) => Some(value.as_object_mut()?.entry(key).or_insert_with(|| Map::new().into())),
             Segment::Named { name } => value.as_array_mut()?.iter_mut().rfind(|item| item["name"] == name.as_str()),
+            Segment::Flag { .. } => None,
         })?;
-        match new {
-            Some(new) => parent.as_object_mut()?.insert(last.clone(), new),
-            None => parent.as_object_mut()?.shift_remove(last),
-        };
+        match (last, new) {
+            (Segment::Key(key), Some(new)) => _ = parent.as_object_mut()?.insert(key.clone(), new),
+            (Segment::Key(key), None) => _ = parent.as_object_mut()?.shift_remove(key),
+            (Segment::Flag { flag }, new) => {
+                *parent.as_array_mut()?.iter_mut().rfind(|item| is_flag(item.as_str(), flag))? = new?
+            }
+            (Segment::Named { .. }, _) => return None,
+        }
         Some(())
     }
 }
@@ -136,6 +161,7 @@ impl fmt::Display for FieldPath {
             Segment::Key(key) if index == 0 => write!(f, "{key}"),
             Segment::Key(key) => write!(f, ".{key}"),
             Segment::Named { name } => write!(f, "[{name}]"),
+            Segment::Flag { flag } => write!(f, "[--{flag}]"),
         })
     }
 }

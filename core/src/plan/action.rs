@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Condition, Edits, Move, Task};
+use super::{Chore, Condition, Edits, Move, Task};
 use crate::hostfile::firewall::{Accept, Backend};
 use crate::hostfile::splice::TextEdit;
 use crate::manifest::{FieldPath, Selector};
@@ -33,6 +33,12 @@ pub(crate) enum Action {
         before: String,
         after: String,
     },
+    /// Change several fields of a YAML file in one move.
+    EditFields {
+        node: String,
+        path: String,
+        edits: Edits,
+    },
     /// Create, replace or remove a whole file, which must be one that holds no secret.
     WriteFile {
         node: String,
@@ -51,6 +57,10 @@ pub(crate) enum Action {
     Host {
         node: String,
         task: Task,
+    },
+    Upkeep {
+        node: String,
+        chore: Chore,
     },
     /// Make `after` the only FORWARD rules that accept the range and bear the comment.
     SetForwardRules {
@@ -97,6 +107,20 @@ pub(crate) enum Action {
     Delete {
         target: Target,
     },
+    /// Delete a Service, Node or ServiceCIDR, and make it again as it was, but for its addresses.
+    Readdress {
+        object: ObjectRef,
+        before: Vec<String>,
+        after: Vec<String>,
+        /// Whether a Service keeps its old addresses as external ones.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        bridge: bool,
+        /// The object at planning time, for the record.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        saved: Option<Box<Value>>,
+    },
+    /// Take from every Service the old addresses that it has kept.
+    Unbridge {},
     /// Delete a PersistentVolume although it is bound, if its policy is `Retain`.
     DeleteVolume {
         target: Target,
@@ -116,10 +140,24 @@ pub(crate) enum Action {
     /// Replace a DaemonSet's pods one node at a time, waiting until each new one is ready.
     RestartPods {
         owner: ObjectRef,
+        /// The only node on which to do so.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        node: Option<String>,
     },
     /// Evict each pod that has an address to leave and a controller, and wait for its replacement.
     RecreatePods {
         ranges: Move,
+        /// The only node on which to do so.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        node: Option<String>,
+    },
+    /// Replace each pod that there is and that has a controller: by eviction in turn, or by deleting all at once.
+    RenewPods {
+        at_once: bool,
+    },
+    /// Evict those of a node's pods that are on the pod network, and wait for each replacement that finds a place.
+    Vacate {
+        node: String,
     },
     /// Evict a node's pods in turn, and wait for each replacement, unless its controller is `stranded`.
     Drain {
@@ -153,6 +191,11 @@ impl Target {
         Self { object: object.id.clone(), uid: object.uid.clone(), created_by: None }
     }
 
+    /// Whichever object has the name.
+    pub(crate) fn named(object: ObjectRef) -> Self {
+        Self { object, uid: None, created_by: None }
+    }
+
     pub(crate) fn created(object: ObjectRef, step: &str) -> Self {
         Self { object, uid: None, created_by: Some(step.to_owned()) }
     }
@@ -175,7 +218,7 @@ pub(super) fn predicted_uid(step: &str) -> String {
 }
 
 /// The object that a manifest describes.
-pub(super) fn described(manifest: &Value) -> ObjectRef {
+pub(crate) fn described(manifest: &Value) -> ObjectRef {
     let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     ObjectRef::new(text("/apiVersion"), text("/kind"), text("/metadata/namespace"), text("/metadata/name"))
 }
@@ -199,6 +242,11 @@ impl Action {
             | Self::EditManifest { node, .. }
             | Self::WriteFile { node, .. }
             | Self::EditHosts { node, .. }
+            | Self::EditFields { node, .. }
+            | Self::Upkeep { node, .. }
+            | Self::Vacate { node }
+            | Self::RestartPods { node: Some(node), .. }
+            | Self::RecreatePods { node: Some(node), .. }
             | Self::Host { node, .. }
             | Self::Drain { node, .. }
             | Self::SetForwardRules { node, .. }
@@ -213,6 +261,7 @@ impl Action {
         match self {
             Self::EditFile { path, .. }
             | Self::EditManifest { path, .. }
+            | Self::EditFields { path, .. }
             | Self::WriteFile { path, .. }
             | Self::EditHosts { path, .. } => Some(path),
             _ => None,
@@ -232,15 +281,27 @@ impl Action {
         }
     }
 
+    pub(crate) fn target_mut(&mut self) -> Option<&mut Target> {
+        match self {
+            Self::SetField { target, .. }
+            | Self::SetEntry { target, .. }
+            | Self::SetFields { target, .. }
+            | Self::Delete { target } => Some(target),
+            _ => None,
+        }
+    }
+
     /// The one object that the action is about.
     pub(crate) fn object(&self) -> Option<ObjectRef> {
         match self {
             Self::Create { manifest } => Some(described(manifest)),
-            Self::RestartPods { owner: id }
+            Self::RestartPods { owner: id, .. }
+            | Self::Readdress { object: id, .. }
             | Self::Wait {
                 condition:
                     Condition::RolledOut { workload: id }
                     | Condition::Changed { object: id, .. }
+                    | Condition::Dropped { object: id, .. }
                     | Condition::Balancer { service: id, .. },
                 ..
             } => Some(id.clone()),
@@ -255,8 +316,14 @@ impl Action {
             Self::EditFile { edit, .. } => *edit = edit.reversed(),
             Self::EditManifest { before, after, .. } => std::mem::swap(before, after),
             Self::WriteFile { before, after, .. } => std::mem::swap(before, after),
-            Self::SetFields { edits, .. } | Self::Wait { condition: Condition::Changed { edits, .. }, .. } => {
+            Self::SetFields { edits, .. }
+            | Self::EditFields { edits, .. }
+            | Self::Wait { condition: Condition::Changed { edits, .. }, .. } => {
                 *edits = edits.reversed();
+            }
+            Self::Readdress { before, after, saved, .. } => {
+                std::mem::swap(before, after);
+                *saved = None;
             }
             Self::SetForwardRules { before, after, .. } => std::mem::swap(before, after),
             Self::SetField { before, after, .. } | Self::SetEntry { before, after, .. } => {

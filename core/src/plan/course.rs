@@ -21,7 +21,7 @@ pub(crate) struct Course {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Stage {
     pub annotations: Labels,
-    /// The subnets from which and to which this moves a balancer that exists.
+    /// The subnets from which and to which this moves a balancer that exists. The first are none if no list leads back there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moves: Option<[Vec<String>; 2]>,
 }

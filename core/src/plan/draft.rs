@@ -61,7 +61,10 @@ impl Draft {
 
     /// Adds a step to the current phase, and gives its id.
     pub(crate) fn push(&mut self, step: Step) -> Result<String> {
-        if !matches!(step.action, Action::RecreatePods { .. } | Action::Drain { .. } | Action::Host { .. }) {
+        if !matches!(
+            step.action,
+            Action::RecreatePods { .. } | Action::Drain { .. } | Action::Vacate { .. } | Action::Host { .. }
+        ) {
             step.enact(&mut self.state)?;
         }
         let id = step.id.clone();
@@ -83,6 +86,32 @@ impl Draft {
     /// Appends to the rollback. An entry that answers no step is dropped.
     pub(crate) fn roll_back(&mut self, entries: impl IntoIterator<Item = Undo>) {
         self.content.rollback.extend(entries.into_iter().filter(|undo| !undo.answers.is_empty()));
+    }
+
+    /// A draft for a part of this plan, which starts where the steps so far end.
+    pub(crate) fn part(&self) -> Self {
+        Self::new(&self.state, self.content.intent.clone())
+    }
+
+    /// Takes a part in. Its steps' ids get a prefix, and its rollback comes before that of the earlier parts.
+    pub(crate) fn absorb(&mut self, mut part: Self, prefix: &str) {
+        let Content { summary, findings, phases, rollback, .. } = &mut part.content;
+        rollback.iter_mut().flat_map(|undo| &mut undo.answers).for_each(|id| id.insert_str(0, prefix));
+        let steps = phases.iter_mut().flat_map(|phase| &mut phase.steps);
+        for step in steps.chain(rollback.iter_mut().map(|undo| &mut undo.step)) {
+            step.id.insert_str(0, prefix);
+            step.action
+                .target_mut()
+                .and_then(|target| target.created_by.as_mut())
+                .into_iter()
+                .for_each(|id| id.insert_str(0, prefix));
+        }
+        findings.retain(|finding| !self.content.findings.contains(finding));
+        self.content.findings.append(findings);
+        self.content.phases.append(phases);
+        self.content.rollback.splice(..0, rollback.drain(..));
+        self.content.summary.absorb(std::mem::take(summary));
+        self.state = part.state;
     }
 
     pub(crate) fn finish(mut self) -> Plan {

@@ -25,6 +25,8 @@ impl Action {
             Self::EditHosts { node, path, before, after } => {
                 snapshot.read_node_file(node, path, |text| Ok(hosts::renamed(text, before, after)))
             }
+            Self::EditFields { node, path, edits } => snapshot
+                .read_node_file(node, path, |text| manifest::edit_mapping(text, false, |value| edits.set(value))),
             Self::WriteFile { after, .. } => Ok(after.clone()),
             _ => Ok(None),
         }

@@ -133,7 +133,7 @@ impl Edits {
         Ok(())
     }
 
-    fn set(&self, scope: &mut Value) -> Result<()> {
+    pub(super) fn set(&self, scope: &mut Value) -> Result<()> {
         for FieldEdit { field, after, new_parents, .. } in &self.fields {
             match after {
                 Some(after) => field.set(scope, Some(after.clone())).ok_or_else(|| no_place(field))?,

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::action::described;
 use super::fields::{FieldEdit, contains};
-use super::{Action, Condition, Edits, Move, Step, Target, edit};
+use super::{Action, Condition, Edits, Move, Step, Target, edit, readdress};
 use crate::error::Result;
 use crate::hostfile::firewall::{self, Dump};
 use crate::hostfile::hosts;
 use crate::hostfile::splice::{self, Fit};
 use crate::manifest::{self, FieldPath};
-use crate::snapshot::views::{Described, NODE, POD, Pod};
+use crate::snapshot::views::{Described, NODE, POD, Pod, SERVICE};
 use crate::snapshot::{Object, Snapshot, node_file};
 use crate::{cidr, text};
 
@@ -80,6 +80,18 @@ impl Step {
                     None => no_file(path),
                 }
             }
+            Action::EditFields { node, path, edits } => {
+                let scope = snapshot.read_node_file(node, path, manifest::read_mapping)?;
+                scope.map_or_else(|| no_file(path), |scope| fields(edits, &scope.unwrap_or_default()))
+            }
+            Action::Readdress { object, before, after, .. } => match snapshot.get(object) {
+                Some(object) => {
+                    let found = readdress::addresses(&object.read()?);
+                    State::of(Some(words(found)), Some(words(before.clone())), Some(words(after.clone())))
+                }
+                None => State::Done,
+            },
+            Action::Unbridge {} => State::done_if(bridged(snapshot)?.is_empty()),
             Action::WriteFile { node, path, before, after } => {
                 let found = snapshot.file(&node_file(node, path));
                 match [after, before].map(|side| side.as_ref().map(String::as_bytes) == found) {
@@ -143,11 +155,11 @@ impl Step {
             Action::DeleteInRange { api_version, kind, field, ranges } => {
                 State::done_if(in_range(snapshot, (api_version, kind), field, ranges)?.is_empty())
             }
-            Action::RecreatePods { ranges } => {
-                State::done_if(!pods_to_leave(snapshot, ranges)?.iter().any(|(_, replaced)| *replaced))
+            Action::RecreatePods { ranges, node } => {
+                State::done_if(!pods_to_leave(snapshot, ranges, node.as_deref())?.iter().any(|(_, replaced)| *replaced))
             }
             Action::Wait { condition: Condition::RangeUnused { ranges, node_annotations }, .. } => {
-                let pods = pods_to_leave(snapshot, ranges)?.into_iter().map(|(pod, _)| pod);
+                let pods = pods_to_leave(snapshot, ranges, None)?.into_iter().map(|(pod, _)| pod);
                 let nodes = node_addresses(snapshot, node_annotations)?
                     .into_iter()
                     .filter(|(.., address)| ranges.leaves(*address));
@@ -162,6 +174,9 @@ impl Step {
             | Action::RestartPods { .. }
             | Action::Host { .. }
             | Action::Drain { .. }
+            | Action::Vacate { .. }
+            | Action::RenewPods { .. }
+            | Action::Upkeep { .. }
             | Action::Wait { .. } => State::ToDo,
         })
     }
@@ -204,12 +219,26 @@ fn guarded(snapshot: &Snapshot, target: &Target, state: impl FnOnce(&Value) -> S
     })
 }
 
+/// The Services that still answer at their old addresses.
+pub(crate) fn bridged(snapshot: &Snapshot) -> Result<Vec<&Object>> {
+    let mut found = Vec::new();
+    for object in snapshot.all(SERVICE) {
+        found
+            .extend(object.read::<Described>()?.metadata.annotations.contains_key(readdress::BRIDGE).then_some(object));
+    }
+    Ok(found)
+}
+
 /// Pods with an address to leave, each with whether a controller replaces it.
-pub(super) fn pods_to_leave<'s>(snapshot: &'s Snapshot, ranges: &Move) -> Result<Vec<(&'s Object, bool)>> {
+pub(super) fn pods_to_leave<'s>(
+    snapshot: &'s Snapshot,
+    ranges: &Move,
+    node: Option<&str>,
+) -> Result<Vec<(&'s Object, bool)>> {
     let mut found = Vec::new();
     for object in snapshot.all(POD) {
         let pod: Pod = object.read()?;
-        if ranges.leaves_any(&pod.addresses()) {
+        if ranges.leaves_any(&pod.addresses()) && node.is_none_or(|node| pod.spec.node_name == node) {
             found.push((object, pod.is_replaced()));
         }
     }

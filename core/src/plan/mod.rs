@@ -8,25 +8,28 @@ mod fields;
 mod finding;
 mod guard;
 mod outcome;
+pub(crate) mod readdress;
 mod render;
 mod simulate;
 mod summary;
 mod task;
+mod upkeep;
 
 use std::collections::BTreeSet;
 
-pub(crate) use action::{Action, Target};
+pub(crate) use action::{Action, Target, described};
 pub(crate) use course::{Course, Stage};
 pub(crate) use draft::Draft;
-pub(crate) use fields::{Edits, contains};
+pub(crate) use fields::{Edits, FieldEdit, contains};
 pub(crate) use finding::Code;
 pub use finding::{Finding, Place, Severity};
 pub use guard::State;
-pub(crate) use guard::in_range;
+pub(crate) use guard::{bridged, in_range};
 pub(crate) use outcome::{Condition, Effect, Move};
 use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use summary::{Placement, SubnetRow, Summary, Usage, Use};
-pub(crate) use task::{HOSTNAME, Join, Task};
+pub(crate) use task::{FLANNEL_SUBNET, HOSTNAME, Join, Task};
+pub(crate) use upkeep::{Chore, Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, certified};
 
 use crate::error::{Error, Result};
 use crate::format::{Format, Versioned};
@@ -133,7 +136,7 @@ impl Step {
     /// Fits a step that was planned on what the `earlier` ones predict, and may have the name of one of them.
     pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
         self.id += suffix;
-        if let Action::SetFields { target, .. } | Action::Delete { target } = &mut self.action {
+        if let Some(target) = self.action.target_mut() {
             target.created_by.iter_mut().for_each(|creator| *creator += suffix);
             if let Some(creator) = earlier.iter().find(|id| target.uid == Some(action::predicted_uid(id))) {
                 *target = Target::created(target.object.clone(), creator);

@@ -25,6 +25,12 @@ pub(crate) enum Condition {
         object: ObjectRef,
         edits: Edits,
     },
+    /// An annotation no longer has this value.
+    Dropped {
+        object: ObjectRef,
+        annotation: String,
+        value: String,
+    },
     /// The Service has an address or, if `synced`, its controller has reported success since its subnets were set.
     Balancer {
         service: ObjectRef,

@@ -7,11 +7,11 @@ use ipnet::IpAddrRange;
 use serde_json::Value;
 
 use super::action::{described, predicted_uid};
-use super::{Action, Condition, Effect, Move, State, Step, guard, task};
+use super::{Action, Condition, Effect, Move, State, Step, guard, readdress, task};
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::snapshot::views::{POD, Pod};
-use crate::snapshot::{Snapshot, node_file};
+use crate::snapshot::{Object, Snapshot, node_file};
 use crate::{cidr, text};
 
 impl Step {
@@ -38,6 +38,7 @@ impl Step {
         match &self.action {
             Action::EditFile { node, path, .. }
             | Action::EditManifest { node, path, .. }
+            | Action::EditFields { node, path, .. }
             | Action::EditHosts { node, path, .. } => {
                 if let Some(edited) = self.action.edited_file(snapshot)? {
                     snapshot.set_file(node_file(node, path), edited);
@@ -60,7 +61,8 @@ impl Step {
                     snapshot.put(&target.object, &self.action.edited_object(object)?);
                 }
             }
-            Action::Wait { condition: Condition::Changed { object: id, .. }, .. } => {
+            // A static pod's object is a new one, and its manifest shows the change.
+            Action::Wait { condition: Condition::Changed { object: id, .. }, .. } if !id.is(POD) => {
                 if let Some(object) = snapshot.get(id) {
                     let mut changed = self.action.edited_object(object)?;
                     let generation = changed["metadata"]["generation"].clone();
@@ -71,6 +73,25 @@ impl Step {
                     snapshot.put(id, &changed);
                 }
             }
+            Action::Readdress { object: id, after, bridge, .. } => {
+                if let Some(mut value) = snapshot.get(id).map(Object::read::<Value>).transpose()? {
+                    readdress::set(&mut value, after, *bridge);
+                    snapshot.put(id, &value);
+                }
+            }
+            Action::Unbridge {} => {
+                for object in guard::bridged(&snapshot.clone())? {
+                    let mut value = object.read()?;
+                    readdress::unbridge(&mut value);
+                    snapshot.put(&object.id, &value);
+                }
+            }
+            Action::RenewPods { .. } => snapshot.mark_predicted(Some("Controllers replace their pods.")),
+            Action::Vacate { node } => {
+                task::remove_pods(snapshot, node, |pod| pod.is_drained() && !pod.addresses().is_empty())?;
+                snapshot.mark_predicted(Some("Controllers replace the pods that are evicted."));
+            }
+            Action::Upkeep { node, chore } => chore.enact(node, snapshot)?,
             Action::Host { node, task } => task.enact(node, snapshot)?,
             Action::Drain { node, .. } => {
                 task::remove_pods(snapshot, node, Pod::is_drained)?;
@@ -83,7 +104,7 @@ impl Step {
                     .iter()
                     .for_each(|each| snapshot.remove(&each.id));
             }
-            Action::RecreatePods { ranges } => recreate_pods(snapshot, ranges)?,
+            Action::RecreatePods { ranges, node } => recreate_pods(snapshot, ranges, node.as_deref())?,
             Action::Restart { .. } | Action::RestartPods { .. } | Action::Wait { .. } => {}
         }
         self.effects.iter().try_for_each(|effect| effect.enact(snapshot))
@@ -106,7 +127,7 @@ impl Effect {
     }
 }
 
-fn edit_dump(
+pub(super) fn edit_dump(
     snapshot: &mut Snapshot,
     node: &str,
     backend: Backend,
@@ -146,10 +167,10 @@ impl<'m> Allocator<'m> {
 }
 
 /// Pods keep their names and UIDs, which a simulation could only invent.
-fn recreate_pods(snapshot: &mut Snapshot, ranges: &Move) -> Result<()> {
+fn recreate_pods(snapshot: &mut Snapshot, ranges: &Move, node: Option<&str>) -> Result<()> {
     let before = snapshot.clone();
     let mut allocator = Allocator::new(&before, ranges)?;
-    for (object, _) in guard::pods_to_leave(&before, ranges)?.into_iter().filter(|(_, replaced)| *replaced) {
+    for (object, _) in guard::pods_to_leave(&before, ranges, node)?.into_iter().filter(|(_, replaced)| *replaced) {
         let mut pod: Value = object.read()?;
         for old in object.read::<Pod>()?.addresses().into_iter().filter(|&address| ranges.leaves(address)) {
             let new = allocator.replace(old)?;

@@ -25,6 +25,33 @@ pub(crate) struct Summary {
     pub subnets: Vec<SubnetRow>,
 }
 
+impl Summary {
+    /// Adds what a part of the plan says, where that is new.
+    pub(super) fn absorb(&mut self, part: Self) {
+        if self.subject.is_empty() {
+            self.subject = part.subject;
+        }
+        for (own, more) in [
+            (&mut self.changes, part.changes),
+            (&mut self.restarts, part.restarts),
+            (&mut self.disruption, part.disruption),
+            (&mut self.survives, part.survives),
+            (&mut self.lost_to, part.lost_to),
+        ] {
+            let new: Vec<String> = more.into_iter().filter(|line| !own.contains(line)).collect();
+            own.extend(new);
+        }
+        for usage in part.address_space {
+            match self.address_space.iter_mut().find(|own| own.range == usage.range) {
+                Some(own) if usage.before != usage.after => own.after = usage.after,
+                Some(_) => {}
+                None => self.address_space.push(usage),
+            }
+        }
+        self.address_space.sort();
+    }
+}
+
 /// A subnet of the cluster's VPC.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

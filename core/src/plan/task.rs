@@ -11,6 +11,7 @@ use crate::taint::Taint;
 use crate::text::listed;
 
 pub(crate) const HOSTNAME: &str = "/etc/hostname";
+pub(crate) const FLANNEL_SUBNET: &str = "/run/flannel/subnet.env";
 /// How the paths start that `kubeadm reset` removes.
 const RESET: [&str; 5] = [
     "/etc/kubernetes/manifests/",
@@ -76,7 +77,9 @@ pub(crate) struct Join {
 impl Task {
     /// Whether no name could be taken for an option, and no path leads elsewhere than it shows.
     pub(super) fn is_valid(&self) -> bool {
-        let is_deep = |path: &String| path.matches('/').count() > 3 && super::action::is_plain_path(path);
+        let is_deep = |path: &String| {
+            path == FLANNEL_SUBNET || (path.matches('/').count() > 3 && super::action::is_plain_path(path))
+        };
         match self {
             Self::TryJoin { join, .. } | Self::Join { join } => is_domain(&join.name),
             Self::SetHostname { name } | Self::Microk8sRemoveNode { name } => is_domain(name),
@@ -130,7 +133,8 @@ impl Task {
                 remove_pods(snapshot, node, |_| true)?;
             }
             Self::Microk8sLeave => remove_pods(snapshot, node, |_| true)?,
-            Self::Clear { paths, .. } => {
+            Self::Clear { paths, links } => {
+                super::upkeep::drop_links(snapshot, node, links);
                 remove_files(snapshot, node, |path| {
                     paths.iter().any(|own| format!("{path}/").starts_with(&format!("{own}/")))
                 });

@@ -32,14 +32,20 @@ pub(crate) const POLICIES: [Kind; 4] = [
 ];
 
 /// A Node's annotations that hold an address from a pool.
-pub(crate) const TUNNEL_ANNOTATIONS: [&str; 3] = [
+pub(crate) const TUNNEL_ANNOTATIONS: [&str; 5] = [
     "projectcalico.org/IPv4VXLANTunnelAddr",
     "projectcalico.org/IPv4IPIPTunnelAddr",
     "projectcalico.org/IPv4WireguardInterfaceAddr",
+    "projectcalico.org/IPv6VXLANTunnelAddr",
+    "projectcalico.org/IPv6WireguardInterfaceAddr",
 ];
 /// Annotations with which a pod or its namespace asks for certain pools or addresses.
-pub(crate) const PIN_ANNOTATIONS: [&str; 3] =
-    ["cni.projectcalico.org/ipv4pools", "cni.projectcalico.org/ipAddrs", "cni.projectcalico.org/ipAddrsNoIpam"];
+pub(crate) const PIN_ANNOTATIONS: [&str; 4] = [
+    "cni.projectcalico.org/ipv6pools",
+    "cni.projectcalico.org/ipv4pools",
+    "cni.projectcalico.org/ipAddrs",
+    "cni.projectcalico.org/ipAddrsNoIpam",
+];
 /// On the new pool: the names of the pools that it replaces, so that a later plan knows them.
 const REPLACES: &str = "kuberefit/replaces";
 
@@ -49,12 +55,21 @@ pub(crate) fn agent() -> ObjectRef {
 }
 
 /// The agent's setting from which it makes a pool when there is none.
-pub(crate) fn pool_variable() -> FieldPath {
+pub(crate) fn pool_variable(family: IpNet) -> FieldPath {
     FieldPath::of("spec.template.spec.containers")
         .named("calico-node")
         .keys("env")
-        .named("CALICO_IPV4POOL_CIDR")
+        .named(if family.addr().is_ipv4() { "CALICO_IPV4POOL_CIDR" } else { "CALICO_IPV6POOL_CIDR" })
         .keys("value")
+}
+
+/// Those of the [`TUNNEL_ANNOTATIONS`] that are of this range's family.
+pub(crate) fn tunnel_annotations(family: IpNet) -> Vec<String> {
+    TUNNEL_ANNOTATIONS
+        .iter()
+        .filter(|key| key.contains("IPv4") == family.addr().is_ipv4())
+        .map(|&key| key.into())
+        .collect()
 }
 
 pub(crate) fn has_operator(snapshot: &Snapshot) -> bool {
@@ -124,7 +139,7 @@ impl Pool<'_> {
 
     /// Whether the agent made it from [`pool_variable`].
     pub(crate) fn is_default(&self) -> bool {
-        self.name() == "default-ipv4-ippool"
+        ["default-ipv4-ippool", "default-ipv6-ippool"].contains(&self.name())
     }
 
     pub(crate) fn is_for_load_balancers(&self) -> bool {
@@ -163,8 +178,12 @@ impl Pool<'_> {
         self.value["spec"]["blockSize"]
             .as_u64()
             .and_then(|size| u8::try_from(size).ok())
-            .filter(|size| (1..=32).contains(size))
-            .unwrap_or(26)
+            .filter(|size| (1..=self.range.max_prefix_len()).contains(size))
+            .unwrap_or(self.default_block_size())
+    }
+
+    fn default_block_size(&self) -> u8 {
+        self.range.max_prefix_len() - 6
     }
 
     pub(crate) fn replaces(&self, other: &Pool<'_>) -> bool {
@@ -176,7 +195,7 @@ impl Pool<'_> {
     /// Its settings, without its brakes and those that are at their default.
     fn settings(&self) -> Map<String, Value> {
         let defaults = json!({
-            "blockSize": 26, "ipipMode": "Never", "vxlanMode": "Never", "nodeSelector": "all()",
+            "blockSize": self.default_block_size(), "ipipMode": "Never", "vxlanMode": "Never", "nodeSelector": "all()",
             "allowedUses": ["Workload", "Tunnel"], "assignmentMode": "Automatic",
         });
         let unset = [Value::Null, false.into(), "".into(), 0.into()];

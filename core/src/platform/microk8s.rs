@@ -36,12 +36,24 @@ pub(crate) const CONTROLLER_MANAGER: &str = data!("args/kube-controller-manager"
 pub(crate) const CNI_MANIFEST: &str = data!("args/cni-network/cni.yaml");
 pub(crate) const FLANNEL_CONFIG: &str = data!("args/flannel-network-mgr-config");
 pub(crate) const CONTAINERD_ENV: &str = data!("args/containerd-env");
+pub(crate) const CSR_TEMPLATE: &str = data!("certs/csr.conf.template");
+pub(crate) const NO_FLANNEL_LOCK: &str = data!("var/lock/no-flanneld");
+/// Where a host under Flannel keeps its block and its pods' leases.
+pub(crate) const FLANNEL_STATE: [&str; 2] =
+    ["/var/lib/cni/networks/microk8s-flannel-network", "/var/snap/microk8s/common/run/flannel/subnet.env"];
 const WORKER_LOCK: &str = data!("var/lock/clustered.lock");
 pub(crate) const NO_REISSUE_LOCK: &str = data!("var/lock/no-cert-reissue");
 
 /// Files that a node may have, beside those that hold the range.
-pub(crate) const OTHER_FILES: [&str; 6] =
-    [API_SERVER, WORKER_LOCK, NO_REISSUE_LOCK, "/etc/microk8s.yaml", "/etc/iptables/rules.v4", "/etc/ufw/user.rules"];
+pub(crate) const OTHER_FILES: [&str; 7] = [
+    API_SERVER,
+    NO_FLANNEL_LOCK,
+    WORKER_LOCK,
+    NO_REISSUE_LOCK,
+    "/etc/microk8s.yaml",
+    "/etc/iptables/rules.v4",
+    "/etc/ufw/user.rules",
+];
 
 /// A process that reads a file when it starts. They restart in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,10 +65,11 @@ pub(crate) enum Daemon {
     Proxy,
 }
 
-/// How a file holds the pod range.
+/// How a file holds a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Form {
     Flag(&'static str),
+    /// The end of its name, which starts with the family.
     Variable(&'static str),
     /// One entry among the user's own.
     NoProxy,
@@ -64,7 +77,8 @@ pub(crate) enum Form {
     CalicoManifest,
 }
 
-/// A place where a node keeps the pod range.
+/// A place where a node keeps a range.
+#[derive(Clone, Copy)]
 pub(crate) struct Holder {
     pub name: &'static str,
     pub path: &'static str,
@@ -84,7 +98,7 @@ pub(crate) const HOLDERS: [Holder; 8] = [
         form: Form::NoProxy,
         read_by: &[Daemon::Containerd],
         is_live: false,
-        why: "containerd must reach pods without going through the proxy.",
+        why: "containerd must reach the cluster without going through the proxy.",
     },
     Holder {
         name: "environment",
@@ -92,7 +106,7 @@ pub(crate) const HOLDERS: [Holder; 8] = [
         form: Form::NoProxy,
         read_by: &[Daemon::Containerd, Daemon::ApiServer, Daemon::Kubelet],
         is_live: false,
-        why: "Every service of the snap inherits this, and must reach pods without going through the proxy.",
+        why: "Every service of the snap inherits this, and must reach the cluster without going through the proxy.",
     },
     Holder {
         name: "flannel-config",
@@ -105,7 +119,7 @@ pub(crate) const HOLDERS: [Holder; 8] = [
     Holder {
         name: "cni-env",
         path: data!("args/cni-env"),
-        form: Form::Variable("IPv4_CLUSTER_CIDR"),
+        form: Form::Variable("CLUSTER_CIDR"),
         read_by: &[],
         is_live: false,
         why: "If the CNI's settings are generated again, they are generated from this file.",
@@ -144,24 +158,52 @@ pub(crate) const HOLDERS: [Holder; 8] = [
     },
 ];
 
+pub(crate) const ENVIRONMENT: Holder = HOLDERS[1];
+
+/// The like for the Services' range.
+pub(crate) const SERVICE_HOLDERS: [Holder; 5] = [
+    HOLDERS[0],
+    ENVIRONMENT,
+    Holder { form: Form::Variable("SERVICE_CIDR"), ..HOLDERS[3] },
+    Holder {
+        form: Form::Flag("service-cluster-ip-range"),
+        why: "All of the control plane must agree on the range.",
+        ..HOLDERS[6]
+    },
+    Holder {
+        name: "api-server",
+        path: API_SERVER,
+        form: Form::Flag("service-cluster-ip-range"),
+        read_by: &[Daemon::ApiServer],
+        is_live: true,
+        why: "All of the control plane must agree on the range.",
+    },
+];
+
+/// The variable of `cni-env` for a range's family.
+pub(crate) fn variable(end: &str, family: IpNet) -> String {
+    format!("IPv{}_{end}", if family.addr().is_ipv4() { 4 } else { 6 })
+}
+
 impl Holder {
     /// Where a YAML or JSON file has the range.
-    pub(crate) fn field(&self) -> Option<(Option<Selector>, FieldPath)> {
+    pub(crate) fn field(&self, family: IpNet) -> Option<(Option<Selector>, FieldPath)> {
         match self.form {
             Form::FlannelNetwork => Some((None, FieldPath::of("Network"))),
             Form::CalicoManifest => {
                 let agent = calico::agent();
-                Some((Some(Selector { kind: agent.kind, name: agent.name }), calico::pool_variable()))
+                Some((Some(Selector { kind: agent.kind, name: agent.name }), calico::pool_variable(family)))
             }
             _ => None,
         }
     }
 
-    /// The pod ranges that the file names. A `NO_PROXY` list names none for certain.
-    pub(crate) fn ranges(&self, text: &str) -> Result<Vec<IpNet>> {
-        match (self.form, self.field()) {
+    /// The ranges that the file names, at least those of this family. A `NO_PROXY` list names none for certain.
+    pub(crate) fn ranges(&self, text: &str, family: IpNet) -> Result<Vec<IpNet>> {
+        match (self.form, self.field(family)) {
             (Form::Flag(name), _) => flag_ranges(text, name),
-            (Form::Variable(name), _) => {
+            (Form::Variable(end), _) => {
+                let name = &variable(end, family);
                 let entries = env::lists(text, name)?.concat().into_iter();
                 entries.map(|entry| range(&text[entry.clone()], name, text::line_at(text, entry.start))).collect()
             }
@@ -254,10 +296,6 @@ impl Host<'_> {
         let is_bound = |text: &str| Ok(text.contains("--advertise-address") || text.contains("--bind-address"));
         let is_locked = snapshot.file(&node_file(self.name, NO_REISSUE_LOCK)).is_some();
         Ok(!self.is_worker && !is_locked && snapshot.read_node_file(self.name, API_SERVER, is_bound)? != Some(true))
-    }
-
-    pub(crate) fn serves_service_cidrs(&self) -> bool {
-        !self.is_worker && !self.is_before(33)
     }
 
     /// The file from which each start takes the range for the FORWARD rules.

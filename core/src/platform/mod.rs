@@ -1,6 +1,7 @@
 //! Which distribution a cluster runs, and where it and its CNI keep their settings.
 
 pub(crate) mod calico;
+pub(crate) mod kubeadm;
 pub(crate) mod microk8s;
 
 use crate::error::Result;
@@ -32,7 +33,7 @@ const VERSION_MARKS: [(&str, &str); 5] =
 const CNI_MARKS: [(&str, &str); 6] = [
     ("cilium", "Cilium"),
     ("kube-ovn-cni", "Kube-OVN"),
-    ("kube-flannel-ds", "Flannel"),
+    ("kube-router", "kube-router"),
     ("canal", "Canal"),
     ("weave-net", "Weave Net"),
     ("antrea-agent", "Antrea"),
@@ -65,7 +66,7 @@ pub(crate) fn minor(snapshot: &Snapshot) -> Result<Option<u32>> {
     }
 }
 
-/// A CNI other than Calico that has a DaemonSet in the cluster.
+/// A CNI other than Calico and Flannel that has a DaemonSet in the cluster.
 pub(crate) fn other_cni(snapshot: &Snapshot) -> Option<&'static str> {
     let runs = |mark: &str| snapshot.all(DAEMON_SET).any(|object| object.id.name == mark);
     CNI_MARKS.iter().find(|(mark, _)| runs(mark)).map(|(_, name)| *name)

@@ -2,11 +2,11 @@
 
 mod budgets;
 mod change_cidr;
+mod cordon;
 mod edit_taints;
 mod load_balancer;
 mod nodes;
 mod placement;
-mod services;
 
 use placement::Request;
 
@@ -57,7 +57,7 @@ pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
     let intent = Intent::checked(intent)?;
     let scratch = &mut Draft::new(snapshot, intent.clone());
     match &intent {
-        Intent::ChangeCidr(_) => change_cidr::needs(snapshot),
+        Intent::ChangeCidr(change) => change_cidr::needs(snapshot, change),
         Intent::EditTaints(edit) => edit_taints::needs(snapshot, edit),
         Intent::PinWorkload(pin) => placement::needs(snapshot, &Request::Pin(pin)),
         Intent::EditTolerations(edit) => placement::needs(snapshot, &Request::Tolerate(edit)),

@@ -320,6 +320,14 @@ impl Snapshot {
         self.prediction.is_some()
     }
 
+    pub(crate) fn predicts(&self, not_shown: &str) -> bool {
+        self.prediction.as_ref().is_some_and(|prediction| prediction.not_shown.contains(not_shown))
+    }
+
+    pub(crate) fn retract(&mut self, not_shown: &str) {
+        self.prediction.iter_mut().for_each(|prediction| _ = prediction.not_shown.remove(not_shown));
+    }
+
     /// Marks the snapshot as predicted, and records an effect that it does not show.
     pub(crate) fn mark_predicted(&mut self, not_shown: Option<&str>) {
         self.prediction.get_or_insert_default().not_shown.extend(not_shown.map(str::to_owned));

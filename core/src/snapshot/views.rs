@@ -26,16 +26,33 @@ pub(crate) const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease");
 pub(crate) const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget");
 pub(crate) const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 pub(crate) const SERVICE_CIDR: Kind = Kind::new("networking.k8s.io/v1", "ServiceCIDR");
+pub(crate) const ENDPOINTS: Kind = Kind::new("v1", "Endpoints");
+pub(crate) const ENDPOINT_SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice");
+/// What can refuse a request.
+pub(crate) const ADMISSION: [Kind; 3] = [
+    Kind::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+    Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
+    Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
+];
 
 views! {
     /// Any object.
     Described { metadata: Metadata }
-    Metadata { labels: Labels, annotations: Labels, owner_references: Vec<Owner>, deletion_timestamp: Option<String> }
+    Metadata {
+        labels: Labels,
+        annotations: Labels,
+        owner_references: Vec<Owner>,
+        creation_timestamp: String,
+        deletion_timestamp: Option<String>,
+    }
     Managed { metadata: Managers }
     Managers { managed_fields: Vec<Manager> }
     Manager { manager: String }
     Owner { api_version: String, kind: String, name: String, uid: String, controller: bool }
     Condition { r#type: String, status: String, message: String, last_heartbeat_time: String }
+
+    Conditioned { status: Conditions }
+    Conditions { conditions: Vec<Condition> }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
     NodeSpec {
@@ -180,6 +197,14 @@ impl Pod {
     pub(crate) fn is_drained(&self) -> bool {
         let is_daemon = self.metadata.controller("").is_some_and(|owner| owner.is(DAEMON_SET));
         !self.is_static() && (!is_daemon || ["Succeeded", "Failed"].contains(&&*self.status.phase))
+    }
+
+    pub(crate) fn serves_dns(&self) -> bool {
+        self.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns")
+    }
+
+    pub(crate) fn is_unschedulable(&self) -> bool {
+        self.status.conditions.iter().any(|each| each.r#type == "PodScheduled" && each.status == "False")
     }
 
     /// Whether evicting it brings a new one.

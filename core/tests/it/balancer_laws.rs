@@ -88,7 +88,7 @@ proptest! {
         let plan = Plan::from_json(shop.subnet_plan(&short).to_json())?;
         prop_assert!(!plan.to_json().contains("hunter2"));
         if plan.is_blocked() {
-            prop_assert!(plan.findings()[0].message.contains("2 free"), "{plan}");
+            prop_assert!(["2 free", "Not enough IP space"].iter().any(|words| plan.findings()[0].message.contains(words)), "{plan}");
             return Ok(());
         }
         let end = plan.simulate(&start)?;

@@ -94,7 +94,7 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
         .annotated("scheme", "internal")
         .annotated("private-ipv4-addresses", "10.0.2.9");
     assert_eq!(private.moved_to("a9"), "a9");
-    assert_has(&said(&private.subnet_plan("b9"), Blocker, "addresses-mismatch"), &["10.0.2.9"]);
+    assert_has(&said(&private.subnet_plan("b9"), Blocker, "addresses-mismatch"), &["no address in subnet-b9"]);
 }
 
 #[test]
@@ -248,4 +248,47 @@ fn the_check_before_a_run_does_without_aws_and_sees_another_service() {
     }
     let plan = failing().subnet_plan("");
     assert_eq!(fits(&failing().under_flux("traefik", json!({})), &plan), Err("plan-stale"));
+}
+
+#[test]
+fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
+    let blocked = |shop: Shop, short: &str, code: &str| said(&shop.subnet_plan(short), Blocker, code);
+    let turned = Shop::edge().balanced("a1 b1").annotated("internal", "true");
+    assert_has(&blocked(turned, "a9 b9", "unsupported"), &["asks for an internal balancer"]);
+    let fixed = Shop::edge().classed().annotated("eip-allocations", "e1").balanced("a1");
+    let protected = fixed.clone().annotated("attributes", "deletion_protection.enabled=true");
+    assert_has(&blocked(protected, "a2", "unsupported"), &["protected from deletion"]);
+    let inherited = fixed.patched(json!({"metadata": {"annotations": {format!("{PREFIX}scheme"): null}}}));
+    assert_has(&blocked(inherited, "a2", "unsupported"), &["the other scheme"]);
+    assert_has(
+        &blocked(failing().classed().annotated("scheme", "public"), "a9", "subnet-unusable"),
+        &["would fail too"],
+    );
+    let full = Shop::edge().with_room("a1", 2).annotated("type", "nlb").balanced("a1 b1");
+    assert_has(&blocked(full, "a1 b2", "subnet-unusable"), &["subnet-a1"]);
+    let mut unseen = Shop::edge().annotated("subnets", "subnet-f0").balanced("a1");
+    unseen.0.files.remove("aws/balancers.json");
+    blocked(unseen, "", "input-missing");
+}
+
+#[test]
+fn a_spare_zone_has_nodes_and_an_internal_balancer_is_offered_private_subnets() {
+    let alone = Shop::edge().classed().balanced("b1").annotated("subnets", "subnet-b1");
+    assert_eq!(route(&alone, "b2"), ["b1 a1", "a1", "b2 a1", "b2"]);
+    said(&alone.with_room("a1 a2", 0).subnet_plan("b2"), Risk, "balancer-recreated");
+    let untagged = Shop::edge().edit_subnets(|all| all.iter_mut().for_each(|own| own["Tags"] = json!([])));
+    assert_eq!(untagged.with_room("b1", 0).annotated("internal", "true").moved_to(""), "a9 b9");
+}
+
+#[test]
+fn a_rollback_puts_back_what_was_set_by_hand_and_waits_for_no_list_that_fails() {
+    let back = |shop: Shop, short: &str| {
+        let plan = shop.subnet_plan(short);
+        plan.rollback(ids(&plan)).unwrap().iter().map(|step| step.id.clone()).collect::<Vec<_>>().join(" ")
+    };
+    for short in ["a2 b2", "a1 b2"] {
+        let by_hand = failing().annotated("subnets", &list("a2 b2")).under_flux("traefik", json!({}));
+        assert_has(&back(by_hand, short), &["reconcile-again await-subnets-dropped restore-subnets"]);
+    }
+    assert_eq!(back(failing().balanced("a1").annotated("subnets", &list("a1 b1")), ""), "undo-annotate");
 }

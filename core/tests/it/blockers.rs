@@ -135,6 +135,8 @@ fn what_the_recipe_does_not_handle_is_named() {
     let agent = |name| object("apps/v1", "DaemonSet", name, json!({}));
     let config = json!({"data": {"cni_network_config": "{\"ipam\": {\"type\": \"host-local\"}}"}});
     let k3s = object("v1", "Node", "s1", json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4+k3s1"}}}));
+    let lock = "nodes/a/files/var/snap/microk8s/current/var/lock/no-flanneld";
+    let unknown = Cluster::stock().without("DaemonSet").with(agent("x/y")).with_file(lock, "");
     let mut allocating = Cluster::stock().with_file(args("a", "kube-controller-manager"), "--allocate-node-cidrs\n");
     assert!(!allocating.plan().is_blocked());
     allocating.get("Node", "b")["spec"]["podCIDR"] = "10.1.1.0/24".into();
@@ -142,7 +144,7 @@ fn what_the_recipe_does_not_handle_is_named() {
         (Cluster::default().with(k3s), "k3s"),
         (Cluster::stock().with(agent("kube-system/cilium")), "Cilium"),
         (Cluster::stock().with(agent("calico-system/calico-node")), "operator"),
-        (Cluster::stock().without("DaemonSet").with(agent("x/y")), "Flannel"),
+        (unknown, "not a known one"),
         (Cluster::stock().with(object("v1", "ConfigMap", "kube-system/calico-config", config)), "host-local"),
         (Cluster::new(18, &[("a", false)]), "Node a: 1.18"),
         (allocating, "kube-controller-manager, line 1"),
@@ -150,8 +152,6 @@ fn what_the_recipe_does_not_handle_is_named() {
         assert_has(&blocked(&cluster, NEW, "unsupported"), &[name]);
     }
     assert_has(&blocked(&Cluster::stock(), "fd02::/64", "unsupported"), &["fd02::/64"]);
-    let services = Cluster::stock().plan_for(&"kind: ChangeCidr\nservices: 10.96.0.0/24".parse().unwrap());
-    assert_has(&said(&services, Blocker, "unsupported"), &["10.96.0.0/24"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 #!/bin/sh
 # labnet is the pod network, a stand-in for Flannel's host-gw backend under
-# Flannel's own object names. It reads its range once, at start; fails if its
+# Flannel's own object names and rule comments. It reads its range once, at start; fails if its
 # node's podCIDR is outside that range; writes a bridge configuration; routes to
 # the other nodes; and masquerades what leaves. It never removes a firewall rule.
 set -eu
@@ -9,9 +9,9 @@ until own=$(timeout 3 kubectl get node "$NODE" -o 'jsonpath={.spec.podCIDR}'); d
 [ "$(ipcalc -n "${own%/*}/${NETWORK#*/}")" = "NETWORK=${NETWORK%/*}" ] ||
     { echo "podCIDR '$own' is not in $NETWORK"; exit 1; }
 rule() { table=$1; shift; iptables -t "$table" -C "$@" 2>/dev/null || iptables -t "$table" -A "$@"; }
-rule nat POSTROUTING -s "$NETWORK" ! -d "$NETWORK" -m comment --comment labnet -j MASQUERADE
-rule filter FORWARD -s "$NETWORK" -m comment --comment labnet -j ACCEPT
-rule filter FORWARD -d "$NETWORK" -m comment --comment labnet -j ACCEPT
+rule nat POSTROUTING -s "$NETWORK" ! -d "$NETWORK" -m comment --comment "flanneld masq" -j MASQUERADE
+rule filter FORWARD -s "$NETWORK" -m comment --comment "flanneld forward" -j ACCEPT
+rule filter FORWARD -d "$NETWORK" -m comment --comment "flanneld forward" -j ACCEPT
 configure() {
     printf '{"cniVersion": "1.0.0", "name": "cbr0", "plugins": [{"type": "bridge",
   "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,

@@ -12,6 +12,7 @@ mod lab;
 mod microk8s;
 mod nodes;
 mod owners;
+mod ranges;
 mod scheduler;
 mod server;
 mod state;

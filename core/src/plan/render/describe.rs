@@ -6,6 +6,7 @@ use crate::hostfile::firewall;
 use crate::hostfile::splice::{self, Splice};
 use crate::plan::action::described;
 use crate::plan::{Action, Condition, Edits, Step, fields};
+use crate::snapshot::views::NODE;
 
 /// A line of a diff: `-`, `+`, or `@` for where the next lines are.
 pub(super) type Change = (char, String);
@@ -25,9 +26,26 @@ pub(super) struct Group<'p> {
     pub entries: Vec<Entry>,
 }
 
+/// The node that a step is shown under: its host, or the Node that it is about if its id says so.
+fn scope(step: &Step) -> Option<&str> {
+    let about = match &step.action {
+        Action::SetFields { target, .. } if target.object.is(NODE) => Some(&target.object.name),
+        Action::Readdress { object, .. } if object.is(NODE) => Some(&object.name),
+        Action::Wait { condition: Condition::NodeNetwork { nodes, .. }, .. } => nodes.first(),
+        _ => None,
+    };
+    step.action.node().or(about.map(String::as_str).filter(|node| step.id.ends_with(&format!("@{node}"))))
+}
+
+/// Like [`describe`], for where the node is already named.
+fn describe_under(step: &Step) -> (String, Vec<Change>) {
+    let (title, diff) = describe(&step.action);
+    (scope(step).map_or_else(|| title.clone(), |node| title.replace(&format!("Node {node}"), "the Node")), diff)
+}
+
 /// A step's id without its node.
 fn name(step: &Step) -> &str {
-    let bare = step.action.node().and_then(|node| step.id.strip_suffix(node)?.strip_suffix('@'));
+    let bare = scope(step).and_then(|node| step.id.strip_suffix(node)?.strip_suffix('@'));
     bare.unwrap_or(&step.id)
 }
 
@@ -41,14 +59,14 @@ impl Step {
 
 impl Entry {
     pub(super) fn full(step: &Step) -> Self {
-        let (title, diff) = describe(&step.action);
+        let (title, diff) = describe_under(step);
         Self { title, reason: Some(step.reason.clone()), diff, id: Some(name(step).to_owned()) }
     }
 
     /// For the rollback. The exact reverse of a step above needs no diff of its own.
     pub(super) fn brief(step: &Step, reverse_of: Option<&Step>) -> Self {
         let (title, diff) =
-            reverse_of.map_or_else(|| describe(&step.action), |step| (format!("Reverse {}", name(step)), Vec::new()));
+            reverse_of.map_or_else(|| describe_under(step), |step| (format!("Reverse {}", name(step)), Vec::new()));
         Self { title, reason: None, diff, id: None }
     }
 
@@ -65,7 +83,7 @@ impl Entry {
 pub(super) fn groups<'p>(steps: impl Iterator<Item = (&'p Step, Entry)>) -> Vec<Group<'p>> {
     let mut runs: Vec<Group<'p>> = Vec::new();
     for (step, entry) in steps {
-        let nodes = Vec::from_iter(step.action.node());
+        let nodes = Vec::from_iter(scope(step));
         match runs.last_mut() {
             Some(run) if run.nodes == nodes => run.entries.push(entry),
             _ => runs.push(Group { nodes, entries: vec![entry] }),
@@ -86,7 +104,7 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
     match action {
         Action::EditFile { path, edit, .. } => {
             let within = match &edit.setting {
-                splice::Setting::Flag { .. } => String::new(),
+                splice::Setting::Flag { .. } | splice::Setting::Line => String::new(),
                 splice::Setting::CommentWord => ", a word of a comment".to_owned(),
                 splice::Setting::ListEntry { variable } => format!(", in {variable}"),
             };
@@ -115,6 +133,21 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             format!("Edit {path}"),
             before.iter().map(|name| ('-', name.clone())).chain([('+', after.clone())]).collect(),
         ),
+        Action::EditFields { path, edits, .. } => (format!("Edit {path}"), fields_diff(edits)),
+        Action::Upkeep { chore, .. } => plain(chore.describe()),
+        // The summary has the blocks, so that the steps of all Nodes are alike.
+        Action::Readdress { object, .. } if object.is(NODE) => {
+            plain(format!("Delete {object}, and make it again with its new block"))
+        }
+        Action::Readdress { object, before, after, bridge, .. } => {
+            let kept = if *bridge { ", which keeps answering at the old address" } else { "" };
+            (format!("Delete and make again {object}{kept}"), vec![('-', before.join(",")), ('+', after.join(","))])
+        }
+        Action::Unbridge {} => plain("Take from each Service the old address that it has kept".into()),
+        Action::RenewPods { at_once: true } => plain("Delete every pod that has a controller, all at once".into()),
+        Action::RenewPods { .. } => plain("Evict each pod that has a controller, and wait for its replacement".into()),
+        Action::Vacate { .. } => plain("Evict each pod on the pod network but those of DaemonSets".into()),
+        Action::RestartPods { owner, node: Some(_) } => plain(format!("Replace the pod of {owner}")),
         Action::Host { task, .. } => task.describe(),
         Action::Drain { .. } => plain("Evict each pod but those of DaemonSets, and wait for its replacement".into()),
         Action::DeleteVolume { target } => {
@@ -150,15 +183,19 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
         Action::Delete { target } => plain(format!("Delete {target}")),
         Action::DeleteInRange { kind, ranges, .. } => plain(format!("Delete each {kind} of {}", ranges.left())),
         Action::Restart { unit, .. } => plain(format!("Restart {unit}")),
-        Action::RestartPods { owner } => plain(format!("Replace the pods of {owner}, one node at a time")),
-        Action::RecreatePods { ranges } => {
+        Action::RestartPods { owner, .. } => plain(format!("Replace the pods of {owner}, one node at a time")),
+        Action::RecreatePods { ranges, .. } => {
             plain(format!("Evict each pod in {}, and wait for its replacement", ranges.left()))
         }
         Action::Wait { condition, timeout_seconds, .. } => {
             let title = match condition {
                 Condition::NodeReady { .. } => "Wait until the node is Ready".to_owned(),
                 Condition::RolledOut { workload } => format!("Wait until {workload} has rolled out"),
+                Condition::Changed { object, edits } if edits.is_empty() => format!("Wait until {object} is ready"),
                 Condition::Changed { object, .. } => format!("Wait until {object} has followed"),
+                Condition::Dropped { object, annotation, .. } => {
+                    format!("Wait until {object} has lost the plan's {annotation}")
+                }
                 Condition::Balancer { service, synced: false } => format!("Wait until {service} has an address"),
                 Condition::Balancer { service, .. } => {
                     format!("Wait until the controller reports success for {service}")

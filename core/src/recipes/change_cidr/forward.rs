@@ -12,7 +12,8 @@ use crate::hostfile::flags;
 use crate::plan::{Action, Code, Draft, Finding, Place, Step, Undo};
 use crate::platform::calico;
 use crate::platform::microk8s::{self, RULE_COMMENT};
-use crate::snapshot::node_file;
+use crate::snapshot::views::NODE;
+use crate::snapshot::{Snapshot, node_file};
 use crate::{cidr, text};
 
 /// Appends whichever rule of the new range is missing, as MicroK8s would.
@@ -23,7 +24,7 @@ pub(super) fn allow_new(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Un
         present.iter().copied().chain(missing.map(|direction| Accept { direction, position: None })).collect()
     };
     let mut undo = Vec::new();
-    for node in &survey.nodes {
+    for node in survey.nodes.iter().filter(|_| survey.has_own_rules()) {
         for (backend, _) in &node.own_rules {
             undo.extend(set(draft, (node.host.name, *backend), survey.new, ("allow", why), complete)?);
         }
@@ -39,7 +40,7 @@ pub(super) fn remove_old(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<U
         present.iter().filter(first).copied().collect()
     };
     let mut undo = Vec::new();
-    for node in &survey.nodes {
+    for node in survey.nodes.iter().filter(|_| survey.has_own_rules()) {
         for (backend, ranges) in &node.own_rules {
             let at = (node.host.name, *backend);
             undo.extend(set(draft, at, survey.new, ("trim", "One copy of each rule is enough."), one_each)?);
@@ -114,6 +115,26 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     Ok(findings.into_iter().flatten().collect())
 }
 
+/// The rules that come before those of Flannel, which it appends.
+pub(super) fn refused(snapshot: &Snapshot, new: IpNet) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for (node, backend) in snapshot.all(NODE).flat_map(|node| Backend::BOTH.map(|backend| (&node.id.name, backend))) {
+        let Some((path, text)) = snapshot.firewall(node, backend)? else { continue };
+        places.extend(
+            refusals(&Dump::parse(&text)?, new).into_iter().map(|(line, what)| Place::file(&path, line).with(what)),
+        );
+    }
+    let message = format!(
+        "These rules come before Flannel's ACCEPT rules for {new}, which go last in FORWARD. They may cut pods off."
+    );
+    Ok(Finding::new(
+        Code::ForwardBlocked,
+        message,
+        format!("Allow {new} ahead of them, in the tool that manages them."),
+    )
+    .wherever(places))
+}
+
 fn unusable_for_iptables(text: &str, name: &str) -> Option<(usize, &'static str)> {
     let flag = flags::value(text, name)?;
     match () {
@@ -137,7 +158,11 @@ fn refusals(dump: &Dump<'_>, new: IpNet) -> Vec<(usize, String)> {
     let (mut pending, mut seen, mut found) = (vec!["FORWARD".to_owned()], HashSet::new(), Vec::new());
     while let Some(chain) = pending.pop() {
         // These two drop only what a Service or a network policy says to, whatever the range.
-        if chain.starts_with(microk8s::PROXY_CHAINS) || calico::owns_chain(&chain) || !seen.insert(chain.clone()) {
+        if chain.starts_with(microk8s::PROXY_CHAINS)
+            || calico::owns_chain(&chain)
+            || chain.starts_with("FLANNEL-")
+            || !seen.insert(chain.clone())
+        {
             continue;
         }
         let mut let_through = HashSet::new();

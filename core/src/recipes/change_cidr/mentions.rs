@@ -6,20 +6,23 @@ use ipnet::IpNet;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::survey::Survey;
+use super::Shift;
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
-use crate::plan::{Code, Finding, Place};
-use crate::platform::{calico, microk8s};
-use crate::snapshot::views::{Described, POD};
+use crate::hostfile::flannel;
+use crate::plan::{Code, Finding, Place, Use};
+use crate::platform::{calico, kubeadm, microk8s};
+use crate::snapshot::views::{Described, NODE, POD};
 use crate::snapshot::{Object, Snapshot, node_file};
 use crate::{cidr, text};
 
 /// Kinds that only record what happened, or describe a schema.
-const RECORDS: [&str; 4] = ["Event", "ControllerRevision", "CustomResourceDefinition", "Lease"];
+const RECORDS: [&str; 5] = ["Event", "IPAddress", "ControllerRevision", "CustomResourceDefinition", "Lease"];
 
 struct Search<'a> {
-    survey: &'a Survey<'a>,
+    shift: &'a Shift,
+    /// The cluster before the plan.
+    before: &'a Snapshot,
     /// Mentions that will stop meaning the pods.
     ranges: Vec<Place>,
     /// Single addresses, files that nothing reads, and mentions that have the new range beside them.
@@ -30,19 +33,20 @@ struct Search<'a> {
     pending: (Vec<Place>, usize),
 }
 
-pub(super) fn check<'a>(survey: &'a Survey<'a>, after: &Snapshot) -> Result<Vec<Finding>> {
-    if survey.former().is_empty() {
+pub(super) fn check(shift: &Shift, before: &Snapshot, after: &Snapshot) -> Result<Vec<Finding>> {
+    if shift.former().is_empty() {
         return Ok(Vec::new());
     }
     let mut search =
-        Search { survey, ranges: Vec::new(), minor: Vec::new(), excluded: Vec::new(), pending: (Vec::new(), 0) };
+        Search { shift, before, ranges: Vec::new(), minor: Vec::new(), excluded: Vec::new(), pending: (Vec::new(), 0) };
     after.every_object().try_for_each(|object| search.object(after, object))?;
-    survey.nodes.iter().try_for_each(|node| search.node(after, node.host.name))?;
-    let (old, new) = (text::listed(survey.former()), survey.new);
+    after.all(NODE).try_for_each(|node| search.node(after, &node.id.name))?;
+    let what = if shift.used == Use::Pods { "pods" } else { "Services" };
+    let (old, new) = (text::listed(shift.former()), shift.new);
     let findings = [
         Finding::new(
             Code::OldRangeMentioned,
-            format!("These name the old range, {old}, and the plan does not change them. Where that means the pods, it will no longer match."),
+            format!("These name the old range, {old}, and the plan does not change them. Where that means the {what}, it will no longer match."),
             format!("Add {new} beside the old range before the move, and take the old one out after it."),
         )
         .wherever(search.ranges),
@@ -55,7 +59,7 @@ pub(super) fn check<'a>(survey: &'a Survey<'a>, after: &Snapshot) -> Result<Vec<
         Finding::new(
             Code::MinorMention,
             format!("These name one address in {old}, or have the new range too, or are copies that nothing reads. The plan leaves them."),
-            "After the move, take out what meant the pods, and do not restore such a copy.",
+            format!("After the move, take out what meant the {what}, and do not restore such a copy."),
         )
         .wherever(search.minor),
     ];
@@ -66,19 +70,23 @@ impl Search<'_> {
     /// The mentions in a text that concern the old range, each with whether it is more than one address.
     /// In a rule, a wider range counts too if it leaves the new one out.
     fn hits<'t>(&self, text: &'t str, is_rule: bool) -> Vec<(&'t str, bool)> {
-        let (old, new) = (self.survey.former(), self.survey.new);
+        let (old, new) = (self.shift.former(), self.shift.new);
         let concerns = |range: &IpNet| {
             !cidr::overlaps(*range, new)
                 && old.iter().any(|old| old.contains(range) || (is_rule && range.contains(old)))
         };
         let spelt = cidr::scan(text).map(|mention| (&text[mention.span], mention.range.trunc()));
         let all = spelt.chain(wildcards(text)).filter(|(_, range)| concerns(range));
-        all.map(|(mention, range)| (mention, range.prefix_len() < range.max_prefix_len())).collect()
+        // Unlike a pod's, a Service's address is one that people write down.
+        all.map(|(mention, range)| {
+            (mention, self.shift.used == Use::Services || range.prefix_len() < range.max_prefix_len())
+        })
+        .collect()
     }
 
     /// Records the weightiest mention in a text. Only the mention is quoted, never what surrounds it.
     fn text(&mut self, text: &str, is_rule: bool, place: impl FnOnce(&str) -> Place) {
-        self.pending.1 += cidr::scan(text).filter(|mention| mention.range == self.survey.new).count();
+        self.pending.1 += cidr::scan(text).filter(|mention| mention.range == self.shift.new).count();
         if let Some((mention, is_range)) = self.hits(text, is_rule).into_iter().min_by_key(|(_, is_range)| !is_range) {
             if is_range { &mut self.pending.0 } else { &mut self.minor }.push(place(mention));
         }
@@ -91,7 +99,9 @@ impl Search<'_> {
     }
 
     fn node(&mut self, after: &Snapshot, node: &str) -> Result<()> {
-        for (path, bytes) in after.files_of(node) {
+        // The certificate keeps the API's old address, and Flannel writes its CNI configuration anew.
+        let is_meant = |path: &str| path == microk8s::CSR_TEMPLATE || path.ends_with("-flannel.conflist");
+        for (path, bytes) in after.files_of(node).filter(|(path, _)| !is_meant(path)) {
             // In a file that the plan edits, the new range says nothing about the other lines.
             let is_edited = microk8s::HOLDERS.iter().any(|holder| holder.path == path);
             for line in text::lines(&String::from_utf8_lossy(bytes)) {
@@ -105,11 +115,13 @@ impl Search<'_> {
             self.settle(microk8s::is_inert(path));
         }
         for backend in Backend::BOTH {
-            let Some((path, dump)) = self.survey.snapshot.firewall(node, backend)? else { continue };
+            let Some((path, dump)) = self.before.firewall(node, backend)? else { continue };
             let dump = Dump::parse(&dump)?;
             let own: Vec<usize> = dump.accepts(microk8s::RULE_COMMENT).into_iter().map(|(.., line)| line).collect();
             for rule in &dump.rules {
-                let is_generated = rule.chain.starts_with(microk8s::PROXY_CHAINS) || calico::owns_chain(rule.chain);
+                let is_generated = rule.chain.starts_with(microk8s::PROXY_CHAINS)
+                    || calico::owns_chain(rule.chain)
+                    || flannel::owns_rule(rule);
                 if !is_generated && own.binary_search(&rule.line).is_err() {
                     self.text(rule.text, true, |mention| Place::file(&path, rule.line).with(mention));
                 }
@@ -127,7 +139,11 @@ impl Search<'_> {
         let metadata = object.read::<Described>()?.metadata;
         let owner = metadata.controller(&id.namespace);
         let is_copy = id.is(POD) || ["ReplicaSet", "Job"].contains(&&*id.kind);
-        if (is_copy && owner.is_some_and(|owner| after.get(&owner).is_some())) || follows_pods(object) {
+        // The manifests of these two are searched instead.
+        let is_mirror = id.is(POD)
+            && id.namespace == "kube-system"
+            && [kubeadm::API_SERVER, kubeadm::CONTROLLER_MANAGER].iter().any(|name| id.name.starts_with(name));
+        if is_mirror || (is_copy && owner.is_some_and(|owner| after.get(&owner).is_some())) || follows_pods(object) {
             return Ok(());
         }
         let is_rule = id.kind.ends_with("NetworkPolicy") || id.kind.ends_with("NetworkSet");
@@ -159,8 +175,8 @@ impl Search<'_> {
             Value::Array(items) => {
                 if is_rule && (path.ends_with(".except") || path.ends_with(".notNets")) {
                     let ranges: Vec<IpNet> = items.iter().filter_map(|item| item.as_str()?.parse().ok()).collect();
-                    let has_old = ranges.iter().any(|range| self.survey.former().iter().any(|old| range.contains(old)));
-                    let new = ranges.iter().find(|range| !has_old && cidr::overlaps(**range, self.survey.new));
+                    let has_old = ranges.iter().any(|range| self.shift.former().iter().any(|old| range.contains(old)));
+                    let new = ranges.iter().find(|range| !has_old && cidr::overlaps(**range, self.shift.new));
                     self.excluded.extend(new.map(|range| place(&range.to_string())));
                 }
                 for (index, item) in items.iter().enumerate() {

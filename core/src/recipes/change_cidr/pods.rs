@@ -13,17 +13,16 @@ use crate::recipes::budgets;
 use crate::snapshot::views::{CRON_JOB, DAEMON_SET, DEPLOYMENT, Described, Labels, NAMESPACE, Pod, STATEFUL_SET};
 use crate::snapshot::{Object, Snapshot};
 
-pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
+/// With `is_alone`, an evicted pod has no other node to go to.
+pub(super) fn check(snapshot: &Snapshot, pods: &[(&Object, Pod)], is_alone: bool) -> Result<Vec<Finding>> {
     let those = |test: fn(&Pod) -> bool| {
-        survey.pods.iter().filter(move |(_, pod)| test(pod)).map(|(object, _)| Place::object(&object.id))
+        pods.iter().filter(move |(_, pod)| test(pod)).map(|(object, _)| Place::object(&object.id))
     };
     let is_job = |pod: &Pod| pod.metadata.controller("").is_some_and(|owner| owner.kind == "Job");
     let is_foreign = |pod: &Pod| {
         let own = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node"];
         pod.metadata.controller("").is_some_and(|owner| !own.contains(&&*owner.kind))
     };
-    let (pinned_now, pinned_later) = pins(survey)?;
-    let unpin = "Remove the pin before the move. Afterwards, it can name the new pool or an address in it.";
     let findings = [
         Finding::new(
             Code::StaticPods,
@@ -31,16 +30,12 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "Take their manifests out of the static-pod folder until the move is done, and take a new snapshot.",
         )
         .wherever(those(Pod::is_static)),
-        Finding::new(Code::PodsPinned, "These tie running pods to the old pool. Once evicted, those pods would never start again.", unpin)
-            .wherever(pinned_now),
-        Finding::new(Code::PoolPinned, "These are tied to the old pool. They have no pod in it now, and none would start after the move.", unpin)
-            .wherever(pinned_later),
         Finding::new(
             Code::UnmanagedPods,
-            "Nothing would recreate these pods. The plan deletes them for good, just before the old pool.",
+            "Nothing would recreate these pods. The plan deletes them for good.",
             "Save what you need of them, and create them again after the move.",
         )
-        .wherever(unmanaged(survey).map(|object| Place::object(&object.id))),
+        .wherever(unmanaged(pods).map(|object| Place::object(&object.id))),
         Finding::new(
             Code::RunningJobs,
             "These pods belong to Jobs. Evicting one loses its work so far, and counts against its Job's backoffLimit.",
@@ -58,23 +53,43 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",
             "Add a replica, repair the pods that are not ready, or loosen the budget for the move.",
         )
-        .wherever(budgets::refusing(survey.snapshot, replaced(survey).map(|(object, pod)| (object, pod, false)))?),
+        .wherever(budgets::refusing(snapshot, replaced(pods).map(|(object, pod)| (object, pod, is_alone)))?),
     ];
     Ok(findings.into_iter().flatten().collect())
 }
 
 /// The pods that can only be deleted.
-pub(super) fn unmanaged<'a>(survey: &'a Survey<'_>) -> impl Iterator<Item = &'a Object> {
-    survey.pods.iter().filter(|(_, pod)| !pod.is_replaced() && !pod.is_static()).map(|(object, _)| *object)
+pub(super) fn unmanaged<'a>(pods: &'a [(&Object, Pod)]) -> impl Iterator<Item = &'a Object> {
+    pods.iter().filter(|(_, pod)| !pod.is_replaced() && !pod.is_static()).map(|(object, _)| *object)
 }
 
 /// The pods that are evicted and come back.
-pub(super) fn replaced<'a>(survey: &'a Survey<'_>) -> impl Iterator<Item = (&'a Object, &'a Pod)> {
-    survey.pods.iter().filter(|(_, pod)| pod.is_replaced()).map(|(object, pod)| (*object, pod))
+pub(super) fn replaced<'a>(pods: &'a [(&Object, Pod)]) -> impl Iterator<Item = (&'a Object, &'a Pod)> {
+    pods.iter().filter(|(_, pod)| pod.is_replaced()).map(|(object, pod)| (*object, pod))
+}
+
+pub(super) fn pins(survey: &Survey<'_>) -> Result<Vec<Finding>> {
+    let (pinned_now, pinned_later) = tied(survey)?;
+    let unpin = "Remove the pin before the move. Afterwards, it can name the new pool or an address in it.";
+    let findings = [
+        Finding::new(
+            Code::PodsPinned,
+            "These tie running pods to the old pool. Once evicted, those pods would never start again.",
+            unpin,
+        )
+        .wherever(pinned_now),
+        Finding::new(
+            Code::PoolPinned,
+            "These are tied to the old pool. They have no pod in it now, and none would start after the move.",
+            unpin,
+        )
+        .wherever(pinned_later),
+    ];
+    Ok(findings.into_iter().flatten().collect())
 }
 
 /// What is tied to an old pool: first what has pods to recreate, then what has none.
-fn pins(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
+fn tied(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
     let names_old = |text: &str| {
         cidr::scan(text).any(|mention| survey.ranges.leaves(mention.range.trunc()))
             || text.split('"').any(|word| survey.old_pools.iter().any(|pool| pool.name() == word))
@@ -85,14 +100,17 @@ fn pins(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
         Some(Place::object(&object.id).with(key))
     };
     let mut now: Vec<Place> =
-        replaced(survey).filter_map(|(object, pod)| pin(object, &pod.metadata.annotations)).collect();
+        replaced(&survey.pods).filter_map(|(object, pod)| pin(object, &pod.metadata.annotations)).collect();
+    let key = if survey.new.addr().is_ipv4() { "ipv4_pools" } else { "ipv6_pools" };
     if let Some((object, config)) = calico::cni_config(survey.snapshot)?
-        && config.split_once("\"ipv4_pools\"").is_some_and(|(_, rest)| rest.split(']').next().is_some_and(names_old))
+        && config
+            .split_once(&format!("\"{key}\""))
+            .is_some_and(|(_, rest)| rest.split(']').next().is_some_and(names_old))
     {
-        now.push(Place::object(&object.id).with("ipv4_pools"));
+        now.push(Place::object(&object.id).with(key));
     }
     let mut later = Vec::new();
-    let busy: BTreeSet<&String> = replaced(survey).map(|(object, _)| &object.id.namespace).collect();
+    let busy: BTreeSet<&String> = replaced(&survey.pods).map(|(object, _)| &object.id.namespace).collect();
     for object in survey.snapshot.all(NAMESPACE) {
         let place = pin(object, &object.read::<Described>()?.metadata.annotations);
         if busy.contains(&object.id.name) { &mut now } else { &mut later }.extend(place);

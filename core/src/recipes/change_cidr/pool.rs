@@ -68,7 +68,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Finding> {
 
 /// The name for a pool of the new range, such as `pods-10-2-0-0-16`.
 fn free_name(survey: &Survey<'_>) -> String {
-    let mut name = format!("pods-{}", survey.new).replace(['.', '/'], "-");
+    let mut name = format!("pods-{}", survey.new).replace(['.', ':', '/'], "-");
     while survey.snapshot.get(&POOL.named("", &name)).is_some() {
         name += "-new";
     }
@@ -165,7 +165,7 @@ pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Strin
 
 /// Steps that check that some ranges are unused, and then release their blocks.
 fn release(prefix: &str, ranges: &Move) -> Vec<Step> {
-    let node_annotations = calico::TUNNEL_ANNOTATIONS.map(str::to_owned).into();
+    let node_annotations = calico::tunnel_annotations(ranges.new);
     let unused = Action::wait(Condition::RangeUnused { ranges: ranges.clone(), node_annotations }, 10);
     let mut steps = vec![Step::new(
         &format!("{prefix}check-unused"),

@@ -20,7 +20,7 @@ pub(super) fn calico_node(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<
         let (before, after) = (Some(written.into()), Some(survey.new.to_string().into()));
         let action = Action::SetField {
             target: Target::of(agent),
-            field: calico::pool_variable(),
+            field: calico::pool_variable(survey.new),
             before,
             after,
             default: None,
@@ -37,9 +37,9 @@ pub(super) fn calico_node(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<
     let roll = |name: &str, ranges: Option<Move>| {
         let action = match rolls_itself {
             true => Action::wait(Condition::RolledOut { workload: calico::agent() }, 5 + 2 * survey.nodes.len() as u64),
-            false => Action::RestartPods { owner: calico::agent() },
+            false => Action::RestartPods { owner: calico::agent(), node: None },
         };
-        let annotations = calico::TUNNEL_ANNOTATIONS.map(str::to_owned).into();
+        let annotations = calico::tunnel_annotations(survey.new);
         let tunnels = ranges
             .filter(|ranges| !ranges.old.is_empty())
             .map(|ranges| Effect::MoveNodeAddresses { annotations, ranges });
@@ -155,7 +155,7 @@ pub(super) fn check(survey: &Survey<'_>, draft: &Draft) -> Result<Option<Finding
     let restarted: BTreeSet<&str> = restarted.filter_map(|step| step.action.node()).collect();
     let is_ipip = survey.model_pool().is_some_and(|pool| pool.uses_ipip());
     let mut places = Vec::new();
-    for node in &survey.nodes {
+    for node in survey.nodes.iter().filter(|_| survey.is_snap()) {
         let host = &node.host;
         let tunnel_shows = is_ipip || calico::has_other_tunnel(&host.node.metadata.annotations);
         if host.containerd_takes_containers_down() && restarted.contains(host.name) {

@@ -1,9 +1,18 @@
-//! The order of the move, and of the way back.
+//! The order of a move by Calico's pools or MicroK8s's files, and of the way back.
+//!
+//! Changing Calico's manifest moves nothing: it reads that range only when it has no pool. So the plan migrates the pool.
+//! It opens the firewall to the new range before any pod has it, and closes it to the old after the last has left.
 
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+
+use super::flannel::{self, Network, Turn};
 use super::survey::Survey;
 use super::{files, forward, pods, pool, restarts};
 use crate::error::Result;
 use crate::plan::{Action, Condition, Draft, Move, Step, Target};
+use crate::platform::microk8s;
 
 pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.phase("Record which pools the new one replaces", None);
@@ -13,14 +22,14 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let close_new = forward::allow_new(survey, draft)?;
 
     draft.phase("Write the new range into the nodes' files", None);
-    let restore_files = files::write(survey, draft)?;
+    let restore_files = if survey.is_snap() { files::write(survey, draft)? } else { Vec::new() };
 
     draft.phase("Switch Calico to the new pool", None);
     let mut moving = pool::switch(survey, draft)?;
     let restore_agent = restarts::calico_node(survey, draft)?;
 
-    draft.phase("Restart one node at a time", None);
-    let restart_again = restarts::nodes(survey, draft)?;
+    draft.phase(if survey.is_snap() { "Restart one node at a time" } else { "Try the new pool" }, None);
+    let restart_again = if survey.is_snap() { restarts::nodes(survey, draft)? } else { Vec::new() };
     if survey.is_underway() || draft.steps().any(|step| matches!(step.action, Action::Restart { .. })) {
         // A DNS pod whose pool is gone may be out of reach until it is recreated.
         let dns = survey.has_dns && (!survey.old_pools.is_empty() || survey.pods.is_empty());
@@ -35,9 +44,13 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let back = pool::way_back(survey);
     draft.phase("Recreate the pods", back.is_none().then_some("The pool that these pods came from no longer exists."));
     // Until the old pool is disabled, a pod can land in it that the snapshot does not show.
-    if pods::replaced(survey).next().is_some() || survey.old_pools.iter().any(|pool| pool.is_enabled()) {
+    if pods::replaced(&survey.pods).next().is_some() || survey.old_pools.iter().any(|pool| pool.is_enabled()) {
         let why = "A pod keeps its address for life. They go one at a time, and each disruption budget is honoured.";
-        let id = draft.push(Step::new("recreate-pods", why, Action::RecreatePods { ranges: survey.ranges.clone() }))?;
+        let id = draft.push(Step::new(
+            "recreate-pods",
+            why,
+            Action::RecreatePods { ranges: survey.ranges.clone(), node: None },
+        ))?;
         moving.extend(back.as_ref().map(|_| id));
         draft.push(probe(
             "probe-after-move",
@@ -51,7 +64,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         "Delete the pods that nothing recreates",
         Some("A deleted pod that has no controller cannot be brought back."),
     );
-    for pod in pods::unmanaged(survey) {
+    for pod in pods::unmanaged(&survey.pods) {
         let name = format!("delete-pod-{}", pod.id.full_name());
         draft.push(Step::new(
             &name,
@@ -75,7 +88,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         let recreate = Step::new(
             "undo-recreate-pods",
             "They return to the old pool.",
-            Action::RecreatePods { ranges: back.clone() },
+            Action::RecreatePods { ranges: back.clone(), node: None },
         );
         draft.roll_back(
             [recreate, probe("undo-probe", "The old range must work again.", &back, survey.has_dns)]
@@ -88,6 +101,87 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-fn probe(name: &str, why: &str, ranges: &Move, dns: bool) -> Step {
-    Step::new(name, why, Action::wait(Condition::PodNetwork { ranges: ranges.clone(), dns }, 5))
+/// For MicroK8s with `ha-cluster` off. Each start of flanneld writes its own file over the cluster's settings, so all files come first.
+pub(super) fn write_for_flannel(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let (snapshot, new) = (survey.snapshot, survey.new);
+    draft.phase("Let the new range through the firewall", None);
+    let close_new = forward::allow_new(survey, draft)?;
+    draft.phase("Write the new range into the nodes' files", None);
+    let restore_files = files::write(survey, draft)?;
+
+    let (mut shift, mut edits, mut former) = (survey.shift(), Vec::new(), None);
+    for step in draft.steps().filter(|step| step.action.path() == Some(microk8s::FLANNEL_CONFIG)) {
+        let Action::EditManifest { before, .. } = &step.action else { continue };
+        former = former.or(before.parse::<IpNet>().ok());
+        edits.push(step.id.clone());
+    }
+    let mut ruled = Vec::new();
+    for node in &survey.nodes {
+        ruled.extend(
+            flannel::ruled(snapshot, node.host.name)?
+                .into_iter()
+                .flat_map(|(_, ranges)| ranges)
+                .filter(|own| *own != new),
+        );
+    }
+    shift.old.extend(ruled.iter().chain(&former));
+    let old = shift.old.iter().chain(&survey.ranges.old).copied().collect::<BTreeSet<_>>().into_iter().collect();
+    let back = Vec::from_iter(former.map(|former| Move { old: vec![new], new: former }));
+    let network = Network { moves: vec![Move { old, new }], back, edits, paths: &microk8s::FLANNEL_STATE };
+    let behind = flannel::behind(snapshot, &[new], &survey.pods)?;
+    let is_touched = !network.edits.is_empty() || !behind.is_empty() || !ruled.is_empty() || survey.is_underway();
+    let is_lost = network.back.is_empty() && !behind.is_empty();
+    draft.phase(
+        "Move one node at a time",
+        is_lost.then_some("Flannel's settings no longer have the range that these nodes are in."),
+    );
+    let mut return_nodes = Vec::new();
+    for host in survey.nodes.iter().map(|node| &node.host) {
+        let agent = is_touched.then(|| Action::Restart { node: host.name.into(), unit: microk8s::unit("flanneld") });
+        let turn = Turn {
+            object: host.object,
+            blocks: None,
+            resets: behind.contains(host.name),
+            agent,
+            restarts_kubelet: false,
+        };
+        return_nodes.push(network.take(&turn, draft)?);
+    }
+    draft.phase("Restart one node at a time", None);
+    let restart_again = restarts::nodes(survey, draft)?;
+
+    draft.phase("Remove the old range", None);
+    let mut prune_new = Vec::new();
+    if is_touched {
+        draft.raise([flannel::outage()]);
+        draft.push(probe(
+            "probe-after-move",
+            "Nothing is deleted unless this passes.",
+            &network.moves[0],
+            survey.has_dns,
+        ))?;
+        for node in &survey.nodes {
+            prune_new.extend(network.prune(snapshot, (node.host.name, true), std::slice::from_ref(&shift), draft)?);
+        }
+    }
+    let reopen_old = forward::remove_old(survey, draft)?;
+
+    draft.roll_back(reopen_old.into_iter().rev().chain(restore_files.into_iter().rev()));
+    draft.roll_back(return_nodes.into_iter().rev().flatten().chain(restart_again));
+    let probe =
+        network.back.first().map(|back| probe("undo-probe", "The old range must work again.", back, survey.has_dns));
+    draft.roll_back(
+        probe
+            .map(|step| step.answering(&network.edits))
+            .into_iter()
+            .chain(prune_new)
+            .chain(close_new.into_iter().rev()),
+    );
+    Ok(())
+}
+
+pub(super) const PROBE_MINUTES: u64 = 5;
+
+pub(super) fn probe(name: &str, why: &str, ranges: &Move, dns: bool) -> Step {
+    Step::new(name, why, Action::wait(Condition::PodNetwork { ranges: ranges.clone(), dns }, PROBE_MINUTES))
 }

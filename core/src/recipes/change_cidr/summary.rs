@@ -6,30 +6,44 @@ use ipnet::IpNet;
 
 use super::space::Space;
 use super::survey::Survey;
-use super::{pods, pool};
+use super::{Cni, pods, pool};
+use crate::error::Result;
 use crate::intent::ChangeCidr;
-use crate::plan::{Action, Draft, Finding, Summary};
+use crate::plan::{Action, Draft, Finding, Summary, Use};
 use crate::platform::microk8s::{self, Daemon, Host};
-use crate::snapshot::views::Pod;
+use crate::snapshot::views::{NODE, Node, Pod};
+use crate::snapshot::{Object, Snapshot};
 use crate::text::{counted, listed, some_of};
 
 pub(super) fn title(change: &ChangeCidr, old: &[IpNet]) -> String {
     let from = if old.is_empty() { String::new() } else { format!(" from {}", some_of(old)) };
-    let moves = [("pods", from.as_str(), &change.pods), ("Services", "", &change.services)];
+    let moves = [("pods", &change.pods), ("Services", &change.services)];
     let moves = moves.iter().filter(|(.., ranges)| !ranges.is_empty());
-    format!("Move {}", listed(moves.map(|(what, from, ranges)| format!("the {what}{from} to {}", listed(*ranges)))))
+    format!("Move {}", listed(moves.map(|(what, ranges)| format!("the {what}{from} to {}", listed(*ranges)))))
 }
 
 /// The part that a blocked plan has too.
-pub(super) fn introduce(survey: &Survey<'_>, space: &Space, summary: &mut Summary) {
-    let kubelets: BTreeSet<&str> =
-        survey.nodes.iter().map(|node| &*node.host.node.status.node_info.kubelet_version).collect();
-    let version = survey.snapshot.server_version().map_or_else(|| listed(kubelets), str::to_owned);
-    let size =
-        format!("{}, and {} on the pod network", counted(survey.nodes.len(), "node"), counted(survey.pod_count, "pod"));
+pub(super) fn introduce(survey: &Survey<'_>, space: &Space, summary: &mut Summary) -> Result<()> {
+    let cni = if survey.setup.cni == Cni::Calico { "Calico" } else { "Flannel" };
     summary.title = title(survey.change, &survey.ranges.old);
-    summary.subject = format!("MicroK8s {version} with Calico: {size}.");
-    summary.address_space = space.picture(survey);
+    summary.subject = subject(survey.snapshot, survey.setup.distribution.name(), cni, survey.pod_count)?;
+    summary.address_space = space.picture(&survey.ranges.old, Use::Pods, survey.new_pool.is_some());
+    Ok(())
+}
+
+pub(super) fn version(snapshot: &Snapshot) -> Result<String> {
+    let kubelets = snapshot.all(NODE).map(|node| Ok(node.read::<Node>()?.status.node_info.kubelet_version));
+    snapshot
+        .server_version()
+        .map_or_else(|| Ok(listed(kubelets.collect::<Result<BTreeSet<_>>>()?)), |own| Ok(own.into()))
+}
+
+pub(super) fn subject(snapshot: &Snapshot, distribution: &str, cni: &str, pods: usize) -> Result<String> {
+    let (nodes, pods) = (counted(snapshot.all(NODE).count(), "node"), counted(pods, "pod"));
+    Ok(format!(
+        "{distribution} {} with {cni}: {nodes}, and {pods} on the pod network. This plan has run only on a stand-in for {cni}.",
+        version(snapshot)?
+    ))
 }
 
 /// What the steps amount to.
@@ -71,6 +85,9 @@ pub(super) fn complete(survey: &Survey<'_>, outage: Option<&Finding>, draft: &mu
     summary.changes = changes(survey, &tally);
     summary.restarts = restarts(survey, &tally);
     summary.disruption = disruption(survey, &tally, outage);
+    if !survey.is_snap() {
+        return;
+    }
     summary.survives =
         vec!["Restarts and reboots.".into(), "A refresh of the snap, as far as the pods' pool goes.".into()];
     summary.lost_to =
@@ -78,18 +95,18 @@ pub(super) fn complete(survey: &Survey<'_>, outage: Option<&Finding>, draft: &mu
 }
 
 /// The lines whose condition holds.
-fn lines<const N: usize>(lines: [(bool, String); N]) -> Vec<String> {
+pub(super) fn lines<const N: usize>(lines: [(bool, String); N]) -> Vec<String> {
     lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line).collect()
 }
 
 fn changes(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
     let (new, old) = (pool::new_pool(survey).object.name, listed(survey.old_pools.iter().map(|pool| pool.name())));
-    let unmanaged: Vec<String> = pods::unmanaged(survey).map(|pod| pod.id.full_name()).collect();
+    let unmanaged: Vec<String> = pods::unmanaged(&survey.pods).map(|pod| pod.id.full_name()).collect();
     lines([
         (!old.is_empty(), format!("Calico's pool {new} replaces {old}. No CRD or policy is touched.")),
         (old.is_empty() && tally.ids.contains("enable-pool"), format!("Calico's pool {new} is enabled.")),
         (
-            old.is_empty() && !survey.ranges.old.is_empty(),
+            old.is_empty() && !survey.ranges.old.is_empty() && survey.setup.cni == Cni::Calico,
             format!("Calico's blocks in {} are released.", survey.ranges.left()),
         ),
         (
@@ -113,10 +130,13 @@ fn restarts(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
         let service = unit.trim_start_matches("snap.microk8s.daemon-").trim_end_matches(".service");
         format!("{service} on {}{}.", some_of(nodes), if nodes.len() > 1 { ", one node at a time" } else { "" })
     });
-    let evicted = counted(pods::replaced(survey).count(), "pod");
+    let evicted = counted(pods::replaced(&survey.pods).count(), "pod");
     let pods = lines([
         (tally.ids.contains("roll-calico-node"), "calico-node on every node.".into()),
-        (tally.ids.contains("recreate-pods"), format!("{evicted}, one at a time and within their disruption budgets.")),
+        (
+            tally.ids.iter().any(|id| id == "recreate-pods" || id.starts_with("vacate")),
+            format!("{evicted}, one at a time and within their disruption budgets."),
+        ),
     ]);
     services.chain(pods).collect()
 }
@@ -128,22 +148,14 @@ fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> V
     // Two members of a datastore have no majority without each other.
     let has_spare = servers > if hosts().any(Host::api_server_holds_datastore) { 2 } else { 1 };
     let emptied = some_of(outage.iter().flat_map(|finding| &finding.places).filter_map(|place| place.object.as_ref()));
-    let mut replicas: BTreeMap<String, usize> = BTreeMap::new();
-    for (object, pod) in pods::replaced(survey) {
-        *replicas.entry(format!("{}/{}", object.id.namespace, workload(pod))).or_default() += 1;
-    }
-    let single = some_of(replicas.iter().filter(|(_, count)| **count == 1).map(|(name, _)| name));
-    let scratch =
-        pods::replaced(survey).filter(|(_, pod)| pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()));
-    let scratch = some_of(scratch.map(|(object, _)| object.id.full_name()));
-    let moves = !replicas.is_empty();
-    lines([
+    let moves = pods::replaced(&survey.pods).next().is_some();
+    let mut all = lines([
         (!api.is_empty() && !has_spare, format!("The API is down while its service restarts on {}.", listed(&api))),
         (!api.is_empty() && has_spare, "One API server at a time is down. The others keep answering.".into()),
         (!emptied.is_empty(), format!("Every container restarts at once on {emptied}.")),
-        (moves, "Each pod gets a new address, and loses its open connections.".into()),
-        (!single.is_empty(), format!("Down until their only pod is back: {single}.")),
-        (!scratch.is_empty(), format!("The contents of emptyDir volumes are lost: {scratch}.")),
+    ]);
+    all.extend(evictions(&survey.pods));
+    all.extend(lines([
         (
             moves && survey.nodes.len() > 1,
             "Traffic between nodes can pause briefly as their tunnel addresses move.".into(),
@@ -153,6 +165,24 @@ fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> V
             "Mid-move, some pods' Service traffic comes from their node's address, which a network policy may drop."
                 .into(),
         ),
+    ]));
+    all
+}
+
+/// What it costs to evict these pods.
+pub(super) fn evictions(pods: &[(&Object, Pod)]) -> Vec<String> {
+    let mut replicas: BTreeMap<String, usize> = BTreeMap::new();
+    for (object, pod) in pods::replaced(pods) {
+        *replicas.entry(format!("{}/{}", object.id.namespace, workload(pod))).or_default() += 1;
+    }
+    let single = some_of(replicas.iter().filter(|(_, count)| **count == 1).map(|(name, _)| name));
+    let scratch =
+        pods::replaced(pods).filter(|(_, pod)| pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()));
+    let scratch = some_of(scratch.map(|(object, _)| object.id.full_name()));
+    lines([
+        (!replicas.is_empty(), "Each pod gets a new address, and loses its open connections.".into()),
+        (!single.is_empty(), format!("Down until their only pod is back: {single}.")),
+        (!scratch.is_empty(), format!("The contents of emptyDir volumes are lost: {scratch}.")),
     ])
 }
 

@@ -2,64 +2,124 @@
 
 use ipnet::IpNet;
 
+use super::sightings;
 use super::survey::Survey;
 use crate::error::Result;
 use crate::hostfile::flags;
 use crate::intent::ChangeCidr;
 use crate::plan::{Code, Finding, Place};
 use crate::platform::microk8s::{self, KNOWN_MINORS};
-use crate::platform::{self, Platform, calico};
-use crate::snapshot::views::{DAEMON_SET, NODE};
+use crate::platform::{self, Platform, calico, kubeadm};
+use crate::recipes::cordon;
+use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE, Node};
 use crate::snapshot::{Snapshot, node_file};
 
 const SCOPE: &str =
-    "This version moves the IPv4 pod range of MicroK8s 1.19 and later, with the Calico that it bundles.";
+    "This version moves the ranges of kubeadm, and of MicroK8s 1.19 and later, under Flannel or Calico's manifest.";
 
-pub(super) fn check(snapshot: &Snapshot, change: &ChangeCidr) -> Result<Option<Finding>> {
-    let unsupported = |message: &str| Ok(Some(Finding::new(Code::Unsupported, message, SCOPE)));
-    if let Some(range) = change.services.first() {
-        return unsupported(&format!("The Services cannot be moved to {range}."));
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Distribution {
+    MicroK8s,
+    Kubeadm,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cni {
+    Calico,
+    Flannel,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Setup {
+    pub distribution: Distribution,
+    pub cni: Cni,
+}
+
+impl Distribution {
+    pub(super) fn name(self) -> &'static str {
+        if self == Self::Kubeadm { "kubeadm" } else { "MicroK8s" }
     }
-    if let Some(range) = change.pods.iter().find(|range| matches!(range, IpNet::V6(_))) {
-        return unsupported(&format!("The pods cannot be moved to {range}, which is IPv6."));
-    }
-    if !snapshot.knows(NODE) {
-        return Ok(None);
-    }
-    match platform::detect(snapshot)? {
-        Platform::MicroK8s => {}
+}
+
+/// What the cluster runs, or the blocker that names it. `None` while the snapshot cannot say.
+pub(super) fn detect(snapshot: &Snapshot) -> Result<Option<Result<Setup, Finding>>> {
+    let unsupported =
+        |message: &str| Ok(Some(Err(Finding::new(Code::Unsupported, message, SCOPE).at(sightings::places(snapshot)?))));
+    let distribution = match platform::detect(snapshot)? {
+        _ if !snapshot.knows(NODE) => return Ok(None),
+        Platform::MicroK8s => Distribution::MicroK8s,
+        Platform::Other("kubeadm") => Distribution::Kubeadm,
         Platform::Other(name) => return unsupported(&format!("This cluster runs {name}.")),
-        Platform::Unknown => return unsupported("No Node in the snapshot has the label or the files of MicroK8s."),
-    }
+        Platform::Unknown if !snapshot.knows(CONFIG_MAP) => return Ok(None),
+        Platform::Unknown => {
+            return unsupported("There is no kubeadm-config, and no Node has the label or the files of MicroK8s.");
+        }
+    };
     if calico::has_operator(snapshot) {
         return unsupported("The Calico operator runs this cluster's network, and would revert any edit to a pool.");
     }
     if let Some(name) = platform::other_cni(snapshot) {
         return unsupported(&format!("This cluster's network is {name}."));
     }
-    if snapshot.knows(DAEMON_SET) && snapshot.get(&calico::agent()).is_none() {
-        let agent = calico::agent();
-        return unsupported(&format!(
-            "There is no {agent}. With ha-cluster off, MicroK8s runs Flannel instead of Calico."
-        ));
-    }
-    if calico::cni_config(snapshot)?.is_some_and(|(_, config)| config.contains("\"host-local\"")) {
+    let is_off = |node: &&str| snapshot.file(&node_file(node, microk8s::NO_FLANNEL_LOCK)).is_some();
+    let cni = match (distribution, snapshot.get(&calico::agent()).is_some(), kubeadm::flannel_agent(snapshot).is_some())
+    {
+        _ if !snapshot.knows(DAEMON_SET) => return Ok(None),
+        (_, true, false) => Cni::Calico,
+        (Distribution::Kubeadm, false, true) => Cni::Flannel,
+        (Distribution::MicroK8s, false, false) if !snapshot.node_folders().iter().any(is_off) => Cni::Flannel,
+        (_, false, false) => {
+            return unsupported(
+                "This cluster's network is not a known one: there is no DaemonSet of Calico or Flannel.",
+            );
+        }
+        _ => return unsupported("Flannel's DaemonSet runs beside another network."),
+    };
+    if calico::cni_config(snapshot)?.is_some_and(|(_, config)| cni == Cni::Calico && config.contains("\"host-local\""))
+    {
         return unsupported("Calico takes addresses from host-local here, not from its pools.");
     }
-    Ok(None)
+    Ok(Some(Ok(Setup { distribution, cni })))
+}
+
+pub(super) fn no_such_family(new: IpNet, what: &str) -> Finding {
+    let message = format!("The {what} have no range of the family of {new}, and a plan only replaces one.");
+    Finding::new(Code::Unsupported, message, "Leave it out. Making a cluster dual-stack is another job.")
+}
+
+/// The risk for what has run neither on the real platform nor on a stand-in for it.
+pub(super) fn untried(setup: Setup, change: &ChangeCidr) -> Option<Finding> {
+    let (is_snap, pods) = (setup.distribution == Distribution::MicroK8s, !change.pods.is_empty());
+    let paths = [
+        (is_snap && !change.services.is_empty(), "the Services of MicroK8s"),
+        (is_snap && pods && setup.cni == Cni::Flannel, "the pods of MicroK8s under Flannel"),
+        (!is_snap && pods && setup.cni == Cni::Calico, "the pods of kubeadm under Calico"),
+        (change.pods.iter().chain(&change.services).any(|new| new.addr().is_ipv6()), "an IPv6 range"),
+    ];
+    let named = crate::text::listed(paths.iter().filter(|(applies, _)| *applies).map(|(_, path)| path));
+    let message =
+        format!("A plan to move {named} has only been simulated. It has never been run on the real platform.");
+    (!named.is_empty()).then(|| Finding::new(Code::UntriedPath, message, "Try it on a spare cluster first."))
+}
+
+pub(super) fn unready(snapshot: &Snapshot) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for object in snapshot.all(NODE) {
+        places.extend((!object.read::<Node>()?.is_ready()).then(|| Place::object(&object.id)));
+    }
+    let message = "These nodes are not Ready. The plan waits for every node, so it would stop halfway.";
+    Ok(Finding::new(Code::NodeNotReady, message, "Repair them, or remove them from the cluster.").wherever(places))
 }
 
 pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
-    let [mut too_old, mut unknown, mut not_ready, mut allocating, mut configured, mut reset] =
-        [const { Vec::new() }; 6];
-    for host in survey.nodes.iter().map(|node| &node.host) {
+    let [mut too_old, mut unknown, mut allocating, mut configured, mut reset] = [const { Vec::new() }; 5];
+    for host in survey.nodes.iter().map(|node| &node.host).filter(|_| survey.is_snap()) {
         let place = || Place::object(&host.object.id);
         match host.node.minor() {
             Some(minor) if KNOWN_MINORS.contains(&minor) => {}
             Some(minor) if minor < *KNOWN_MINORS.start() => too_old.push(place().with(format!("1.{minor}"))),
             _ => unknown.push(place().with(&host.node.status.node_info.kubelet_version)),
         }
-        not_ready.extend((!host.node.is_ready()).then(place));
         let flag = |path, name| {
             let found = survey.snapshot.read_node_file(host.name, path, |text| Ok(flags::value(text, name)))?;
             Result::<_>::Ok(
@@ -77,12 +137,14 @@ pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             reset.push(Place::file(node_file(host.name, microk8s::CNI_MANIFEST), None));
         }
     }
-    let outside =
-        |range: &String| range.parse().is_ok_and(|range| matches!(range, IpNet::V4(_)) && !survey.new.contains(&range));
+    let outside = |range: &String| {
+        range.parse().is_ok_and(|range| crate::cidr::same_family(range, survey.new) && !survey.new.contains(&range))
+    };
     if !survey.nodes.iter().any(|node| node.host.node.spec.pod_cidr.as_ref().is_some_and(outside)) {
         allocating.clear();
     }
-    let cordoned = survey.nodes.iter().filter(|node| node.host.node.spec.unschedulable && !survey.pods.is_empty());
+    let cordoned =
+        survey.nodes.iter().filter(|node| cordon::mark(&node.host.node) == "keep" && !survey.pods.is_empty());
     let cordoned: Vec<Place> = cordoned.map(|node| Place::object(&node.host.object.id)).collect();
     let cordon = match cordoned.len() == survey.nodes.len() {
         true => Finding::new(
@@ -111,13 +173,8 @@ pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "Search /var/snap/microk8s/current on one of them for the old range, and compare with this plan.",
         )
         .wherever(unknown),
-        Finding::new(
-            Code::NodeNotReady,
-            "These nodes are not Ready. The plan waits for every node, so it would stop halfway.",
-            "Repair them, or remove them from the cluster.",
-        )
-        .wherever(not_ready),
-        Finding::new(
+        unready(survey.snapshot)?,
+Finding::new(
             Code::NotChecked,
             "kube-proxy reads a configuration file here, which overrides --cluster-cidr and which the plan does not edit.",
             format!("Set clusterCIDR in that file to {} before the nodes restart.", survey.new),

@@ -9,23 +9,27 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::Value;
 
+use super::space::{self, Claim, Space};
+use super::{Cni, Distribution, Setup, Shift};
 use crate::cidr;
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::intent::ChangeCidr;
 use crate::manifest::FieldPath;
-use crate::plan::{Move, Place};
+use crate::plan::{Move, Place, Use};
 use crate::platform::calico::{self, Pool};
+use crate::platform::kubeadm;
 use crate::platform::microk8s::{self, Host};
-use crate::snapshot::views::{POD, Pod, SERVICE_CIDR, ServiceCidr};
-use crate::snapshot::{Object, Snapshot, node_file};
+use crate::snapshot::views::{POD, Pod};
+use crate::snapshot::{Object, Snapshot};
 
 pub(super) struct Survey<'s> {
     pub snapshot: &'s Snapshot,
     pub change: &'s ChangeCidr,
+    pub setup: Setup,
     pub new: IpNet,
     pub nodes: Vec<NodeSurvey<'s>>,
-    pub services: Vec<(IpNet, Place)>,
+    pub services: Vec<(IpNet, Claim)>,
     /// The pool of the new range, if someone has made it.
     pub new_pool: Option<Pool<'s>>,
     /// The pools to retire, those in use first.
@@ -60,14 +64,14 @@ pub(super) struct NodeSurvey<'s> {
 }
 
 impl<'s> Survey<'s> {
-    pub(super) fn take(snapshot: &'s Snapshot, change: &'s ChangeCidr) -> Result<Self> {
-        let new = change.pods[0];
+    pub(super) fn take(snapshot: &'s Snapshot, change: &'s ChangeCidr, (setup, new): (Setup, IpNet)) -> Result<Self> {
         let mut survey = Self {
             snapshot,
             change,
+            setup,
             new,
             nodes: Vec::new(),
-            services: Vec::new(),
+            services: space::services(snapshot)?,
             new_pool: None,
             old_pools: Vec::new(),
             other_pools: Vec::new(),
@@ -80,10 +84,7 @@ impl<'s> Survey<'s> {
             pod_count: 0,
         };
         microk8s::hosts(snapshot)?.into_iter().try_for_each(|host| survey.read_node(host))?;
-        for object in snapshot.all(SERVICE_CIDR) {
-            let ranges = object.read::<ServiceCidr>()?.spec.cidrs;
-            survey.services.extend(ranges.into_iter().map(|range| (range, Place::object(&object.id))));
-        }
+        survey.old.extend(kubeadm::pod_ranges(snapshot)?.into_iter().map(|(range, _)| range));
         survey.old.extend(survey.agent_range()?.map(|(_, range)| range));
         for ranges in [&mut survey.old, &mut survey.stale] {
             ranges.retain(|&range| cidr::same_family(range, new) && range != new);
@@ -96,20 +97,15 @@ impl<'s> Survey<'s> {
     fn read_node(&mut self, host: Host<'s>) -> Result<()> {
         let mut proxy_flag = None;
         for holder in &microk8s::HOLDERS {
-            let ranges =
-                self.snapshot.read_node_file(host.name, holder.path, |text| holder.ranges(text))?.unwrap_or_default();
+            let ranges = self
+                .snapshot
+                .read_node_file(host.name, holder.path, |text| holder.ranges(text, self.new))?
+                .unwrap_or_default();
             if holder.path == microk8s::KUBE_PROXY {
                 proxy_flag = ranges.iter().copied().find(|&range| cidr::same_family(range, self.new));
             }
             let runs_here = holder.read_by.iter().any(|&daemon| host.service(daemon).is_some());
             if holder.is_live && runs_here { &mut self.old } else { &mut self.stale }.extend(ranges);
-        }
-        // A worker keeps the stock file of an API server that it does not run.
-        if !host.is_worker {
-            let read = |text: &str| microk8s::flag_ranges(text, "service-cluster-ip-range");
-            let ranges = self.snapshot.read_node_file(host.name, microk8s::API_SERVER, read)?.unwrap_or_default();
-            let place = Place::file(node_file(host.name, microk8s::API_SERVER), None);
-            self.services.extend(ranges.into_iter().map(|range| (range, place.clone())));
         }
 
         let (mut proxy_rules, mut own_rules) = (BTreeSet::new(), Vec::new());
@@ -120,7 +116,8 @@ impl<'s> Survey<'s> {
                 dump.accepts(microk8s::RULE_COMMENT).into_iter().map(|(range, ..)| range).collect();
             self.stale.extend(&own);
             own_rules.push((backend, own));
-            proxy_rules.extend(microk8s::proxy_ranges(&dump));
+            proxy_rules
+                .extend(microk8s::proxy_ranges(&dump).into_iter().filter(|own| cidr::same_family(*own, self.new)));
         }
         // Rules linger in a backend that kube-proxy has stopped using.
         if proxy_rules.contains(&self.new) {
@@ -129,7 +126,8 @@ impl<'s> Survey<'s> {
         self.old.extend(&proxy_rules);
 
         let annotations = &host.node.metadata.annotations;
-        let tunnels = calico::TUNNEL_ANNOTATIONS.iter().filter_map(|key| annotations.get(*key)?.parse().ok()).collect();
+        let tunnels =
+            calico::tunnel_annotations(self.new).iter().filter_map(|key| annotations.get(key)?.parse().ok()).collect();
         self.nodes.push(NodeSurvey { host, proxy_flag, proxy_rules, own_rules, tunnels });
         Ok(())
     }
@@ -138,7 +136,8 @@ impl<'s> Survey<'s> {
     pub(super) fn agent_range(&self) -> Result<Option<(String, IpNet)>> {
         let Some(agent) = self.snapshot.get(&calico::agent()) else { return Ok(None) };
         let value: Value = agent.read()?;
-        let Some(written) = calico::pool_variable().get(&value).and_then(Value::as_str).filter(|text| !text.is_empty())
+        let Some(written) =
+            calico::pool_variable(self.new).get(&value).and_then(Value::as_str).filter(|text| !text.is_empty())
         else {
             return Ok(None);
         };
@@ -198,7 +197,7 @@ impl<'s> Survey<'s> {
             let pod: Pod = object.read()?;
             let addresses = pod.addresses();
             self.pod_count += usize::from(!addresses.is_empty());
-            self.has_dns |= pod.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
+            self.has_dns |= pod.serves_dns();
             if !calico::bypasses_pools(&pod.metadata.annotations) {
                 occupied.extend(addresses.iter().map(|&address| IpNet::from(address)));
             }
@@ -226,9 +225,10 @@ impl<'s> Survey<'s> {
             || self.other_pools.iter().any(|pool| pool.range.contains(&range))
     }
 
-    /// The /24 around a stray address, or as much of it as touches no other pool.
+    /// The block around a stray address, or as much of it as touches no other pool.
     fn block_around(&self, range: IpNet) -> IpNet {
-        let wider = std::iter::successors(Some(range), IpNet::supernet).take_while(|wider| wider.prefix_len() >= 24);
+        let wider = std::iter::successors(Some(range), IpNet::supernet)
+            .take_while(|wider| wider.prefix_len() >= cidr::around(range).prefix_len());
         wider
             .take_while(|&wider| !self.other_pools.iter().any(|pool| cidr::overlaps(pool.range, wider)))
             .last()
@@ -237,12 +237,39 @@ impl<'s> Survey<'s> {
 
     /// Whether pods have yet to move, or have just moved. Otherwise only settings have drifted.
     pub(super) fn is_underway(&self) -> bool {
-        !self.ranges.old.is_empty()
+        // Flannel has no pool that goes last, but the old range's FORWARD rules do.
+        let mut ruled = self.nodes.iter().flat_map(|node| &node.own_rules).flat_map(|(_, ranges)| ranges);
+        !self.ranges.old.is_empty() || (self.setup.cni == Cni::Flannel && ruled.any(|range| *range != self.new))
     }
 
-    /// The ranges that the cluster is leaving. Stale settings count only when nothing better shows.
-    pub(super) fn former(&self) -> &BTreeSet<IpNet> {
-        if self.old.is_empty() { &self.stale } else { &self.old }
+    pub(super) fn shift(&self) -> Shift {
+        Shift {
+            new: self.new,
+            used: Use::Pods,
+            old: self.old.clone(),
+            stale: self.stale.clone(),
+            outside: self.outside.clone(),
+        }
+    }
+
+    pub(super) fn space(&self) -> Result<Space> {
+        let pools = self.other_pools.iter().map(|pool| {
+            (
+                pool.range,
+                Claim::new(Use::OtherPool, format!("the range of {}", pool.object.id), Place::object(&pool.object.id)),
+            )
+        });
+        let old = self.old.iter().chain(&self.ranges.old).copied().collect();
+        Space::of(self.snapshot, self.change, (self.new, &old), self.services.iter().cloned().chain(pools).collect())
+    }
+
+    pub(super) fn is_snap(&self) -> bool {
+        self.setup.distribution == Distribution::MicroK8s
+    }
+
+    /// Whether the nodes have FORWARD rules of MicroK8s's own for this family.
+    pub(super) fn has_own_rules(&self) -> bool {
+        self.is_snap() && self.new.addr().is_ipv4()
     }
 
     /// The pool whose settings the pods will have.

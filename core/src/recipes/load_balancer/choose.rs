@@ -37,6 +37,11 @@ impl<'g> Ground<'g> {
         self.survey.inventory.is_public(subnet)
     }
 
+    /// Whether it is public or private as the balancer is.
+    pub(super) fn suits(&self, subnet: &Subnet) -> bool {
+        self.is_public(subnet) != Some(self.survey.request.is_internal)
+    }
+
     /// Why the balancer cannot work in a subnet.
     pub(super) fn flaw(&self, subnet: &Subnet) -> Option<String> {
         let request = &self.survey.request;
@@ -72,8 +77,13 @@ impl<'g> Ground<'g> {
     pub(super) fn best(&self, zone: &str) -> Option<&'g Subnet> {
         let is_internal = self.survey.request.is_internal;
         self.subnets().filter(|subnet| subnet.zone == zone && self.drawback(subnet).is_none()).max_by_key(|subnet| {
-            let suits = self.is_public(subnet) == Some(!is_internal);
-            (suits, subnet.has_role(is_internal), !subnet.clusters().is_empty(), subnet.free, Reverse(&subnet.id))
+            (
+                self.suits(subnet),
+                subnet.has_role(is_internal),
+                !subnet.clusters().is_empty(),
+                subnet.free,
+                Reverse(&subnet.id),
+            )
         })
     }
 
@@ -89,14 +99,18 @@ impl<'g> Ground<'g> {
     }
 
     /// The subnets that these ids and names mean, in their order.
-    pub(super) fn resolve(&self, typed: &[String]) -> Result<Vec<&'g Subnet>, Finding> {
+    pub(super) fn resolve(&self, typed: &[String]) -> Result<Vec<&'g Subnet>, Box<Finding>> {
         let one = |typed: &String| match self.survey.inventory.resolve(typed, &self.vpc.id)[..] {
             [subnet] => Ok(subnet),
             [] => Err(format!("No subnet under aws/ has the id or the name {typed}.")),
             ref several => Err(format!("The name {typed} is that of {}.", listed(ids(several)))),
         };
         let remedy = "Give ids of the cluster's VPC. If a subnet is new, describe the subnets again.";
-        typed.iter().map(one).collect::<Result<_, _>>().map_err(|why| Finding::new(Code::SubnetUnusable, why, remedy))
+        typed
+            .iter()
+            .map(one)
+            .collect::<Result<_, _>>()
+            .map_err(|why| Finding::new(Code::SubnetUnusable, why, remedy).into())
     }
 
     /// What speaks against a balancer in these subnets.
@@ -132,20 +146,22 @@ impl<'g> Ground<'g> {
     }
 
     fn addresses(&self, subnets: &[&Subnet]) -> Option<Finding> {
-        let is_housed = |item: &str| {
-            let address = item.trim().parse::<Ipv4Addr>().ok();
-            address
-                .is_none_or(|address| subnets.iter().any(|own| own.range.is_none_or(|range| range.contains(&address))))
+        let is_bare = |own: &Subnet, items: &[&str]| {
+            let mut addresses = items.iter().filter_map(|item| item.parse::<Ipv4Addr>().ok());
+            own.range.is_some_and(|range| !addresses.any(|address| range.contains(&address)))
         };
         self.survey.fixed_addresses().find_map(|(name, items)| {
-            let why = match items.iter().find(|item| item.trim() != **item || !is_housed(item)) {
+            let why = match subnets.iter().find(|own| name == "private-ipv4-addresses" && is_bare(own, &items)) {
+                _ if name == "eip-allocations" && self.survey.request.is_internal => {
+                    "is for a balancer that faces the internet".into()
+                }
                 _ if items.len() != subnets.len() => {
                     format!("has {} for {}", counted(items.len(), "item"), counted(subnets.len(), "subnet"))
                 }
-                Some(item) if item.trim() != *item => {
+                _ if items.iter().any(|item| item.trim() != *item) => {
                     "has a space in it, which the cloud provider does not trim".into()
                 }
-                Some(item) => format!("has {item}, which is in none of them"),
+                Some(subnet) => format!("has no address in {}", subnet.id),
                 None => return None,
             };
             let message = format!("The subnets are to be {}, but {} {why}.", listed(ids(subnets)), key(name));

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::choose::{Ground, ids};
 use super::survey::{Survey, commands};
 use super::{key, route, steps, vpc};
-use crate::aws::{self, Selection, Settings, Subnet, Version};
+use crate::aws::{self, FailureKind, Request, Selection, Settings, Subnet, Version};
 use crate::error::Result;
 use crate::labels::Labels;
 use crate::plan::{Code, Course, Draft, Finding, Place, Stage, SubnetRow};
@@ -23,6 +25,12 @@ impl From<Finding> for Halt {
     }
 }
 
+impl From<Box<Finding>> for Halt {
+    fn from(blocker: Box<Finding>) -> Self {
+        Self::Blocker(blocker)
+    }
+}
+
 impl From<crate::Error> for Halt {
     fn from(error: crate::Error) -> Self {
         Self::Error(error)
@@ -31,10 +39,7 @@ impl From<crate::Error> for Halt {
 
 pub(super) fn decide(survey: &Survey<'_>, draft: &mut Draft) -> Result<Course> {
     let Survey { request, intent, .. } = survey;
-    let (kind, scheme) = (
-        if request.is_classic { "classic" } else { "network" },
-        if request.is_internal { "internal" } else { "internet-facing" },
-    );
+    let (kind, scheme) = (if request.is_classic { "classic" } else { "network" }, scheme(request.is_internal));
     let version = survey.version.map_or("taken to be the latest".into(), |Version(a, b, c)| format!("{a}.{b}.{c}"));
     draft.summary().subject = format!("An {scheme} {kind} balancer, served by {} ({version}).", request.controller);
 
@@ -64,6 +69,10 @@ pub(super) fn decide(survey: &Survey<'_>, draft: &mut Draft) -> Result<Course> {
         last.for_each(|stage| _ = stage.annotations.insert(key("security-groups"), intent.security_groups.join(",")));
     }
     Ok(course)
+}
+
+fn scheme(is_internal: bool) -> &'static str {
+    if is_internal { "internal" } else { "internet-facing" }
 }
 
 fn groups(survey: &Survey<'_>) -> Option<Finding> {
@@ -99,12 +108,11 @@ fn only(list: String) -> Course {
     Course { stages: vec![stage(list, None)], ..Course::default() }
 }
 
-/// What the controller makes of the Service. With `anew`, of one that has neither a balancer nor a list.
-fn select(ground: &Ground<'_>, anew: bool) -> Result<Selection, Halt> {
+/// What the controller makes of the Service or, with `anew`, of one that has no balancer, and this list or none.
+fn select(ground: &Ground<'_>, anew: Option<Option<&str>>) -> Result<Selection, Halt> {
     let (survey, mut value) = (ground.survey, ground.survey.value.clone());
-    if anew {
-        value["status"].take();
-        value["metadata"]["annotations"].as_object_mut().map(|all| all.shift_remove(&key("subnets")));
+    if let Some(list) = anew {
+        json_patch::merge(&mut value, &json!({"status": null, "metadata": {"annotations": {key("subnets"): list}}}));
     }
     let settings = Settings {
         cluster_name: survey.intent.cluster_name.clone(),
@@ -139,8 +147,16 @@ fn subnets(survey: &Survey<'_>, draft: &mut Draft) -> Result<Course, Halt> {
         draft.raise([Finding { commands: commands().collect(), ..finding }]);
         return Ok(only(asked.join(",")));
     }
+    if survey.balancer().is_some_and(|balancer| balancer.is_internal != survey.request.is_internal) {
+        let message = format!(
+            "The Service asks for an {} balancer, and the one that it has is not. No move can change that.",
+            scheme(survey.request.is_internal)
+        );
+        let remedy = "Make its annotations say what the balancer is or, for a new balancer, recreate the Service.";
+        return Err(Finding::new(Code::Unsupported, message, remedy).into());
+    }
     let ground = Ground { survey, vpc: vpc::find(survey)?? };
-    let now = match select(&ground, false) {
+    let now = match select(&ground, None) {
         // A list needs no account of what the controller would choose.
         Err(Halt::Blocker(_)) if !asked.is_empty() => None,
         now => Some(now?),
@@ -150,14 +166,18 @@ fn subnets(survey: &Survey<'_>, draft: &mut Draft) -> Result<Course, Halt> {
     let trouble = now.as_ref().and_then(|now| trouble(&ground, now));
     show(&ground, now.as_ref(), None, draft);
 
+    // One with an address is in subnets that had room when it came.
+    let failure = now.as_ref().and_then(|now| now.failure.as_ref());
+    let is_excused =
+        is_unseen && survey.reports.is_empty() && failure.is_some_and(|own| own.kind == FailureKind::NotEnoughIps);
+    let works = trouble.is_none() || is_excused;
     let wanted = match &now {
         _ if !asked.is_empty() => ground.resolve(asked)?,
-        // One with an address is in subnets that had room when it came.
-        Some(_) if trouble.is_none() || (is_unseen && survey.reports.is_empty()) => return unchanged(&ground),
+        Some(_) if works => return unchanged(&ground),
         _ if is_unseen => return Err(unseen()?.into()),
         now => {
             let picked = ground.resolve(now.as_ref().map_or(&[], |now| &now.subnets))?;
-            let picked = picked.into_iter().filter(|own| ground.vpc.zones.contains(&own.zone));
+            let picked = picked.into_iter().filter(|own| ground.vpc.zones.contains(&own.zone) && ground.suits(own));
             let kept = current.iter().chain(&listed_now).flatten().copied().chain(picked);
             ground.choose(&kept.collect::<Vec<_>>())
         }
@@ -174,7 +194,7 @@ fn subnets(survey: &Survey<'_>, draft: &mut Draft) -> Result<Course, Halt> {
     });
     let list = survey.annotation("subnets").filter(|_| is_listed).map_or_else(|| ids(&wanted).join(","), str::to_owned);
     match is_unseen {
-        true if is_listed => return Ok(only(list)),
+        true if is_listed && works => return Ok(only(list)),
         true => return Err(unseen()?.into()),
         false => draft.raise(ground.check(&wanted)),
     }
@@ -182,10 +202,20 @@ fn subnets(survey: &Survey<'_>, draft: &mut Draft) -> Result<Course, Halt> {
         return Ok(Course::default());
     }
     show(&ground, now.as_ref(), Some(&wanted), draft);
-    match current {
-        Some(current) if set(&current) != set(&wanted) => relocate(&ground, &current, (&wanted, list), draft),
-        _ => Ok(only(list)),
+    let course = match &current {
+        Some(current) if set(current) != set(&wanted) => relocate(&ground, current, (&wanted, list.clone()), draft)?,
+        _ => only(list.clone()),
+    };
+    if let Some(failure) = ((current.is_none() || course.recreates)
+        && aws::reads_subnets_annotation(survey.request.controller, survey.version))
+    .then(|| select(&ground, Some(Some(&list))))
+    .transpose()?
+    .and_then(|anew| anew.failure)
+    {
+        let message = format!("A new balancer in {} would fail too: {}", listed(ids(&wanted)), failure.message);
+        return Err(Finding::new(Code::SubnetUnusable, message, "Mend that, or list other subnets.").into());
     }
+    Ok(course)
 }
 
 fn set<'s>(subnets: &[&'s Subnet]) -> BTreeSet<&'s str> {
@@ -196,7 +226,7 @@ fn set<'s>(subnets: &[&'s Subnet]) -> BTreeSet<&'s str> {
 fn unchanged(ground: &Ground<'_>) -> Result<Course, Halt> {
     let survey = ground.survey;
     let Some(list) = survey.annotation("subnets") else { return Ok(Course::default()) };
-    let (course, anew) = (only(list.to_owned()), select(ground, true).ok());
+    let (course, anew) = (only(list.to_owned()), select(ground, Some(None)).ok());
     let (custody, _) = steps::custody(survey.snapshot, survey.object, &course.stages[0].annotations, survey.intent)?;
     let is_fleeting = !custody.steps.is_empty() && anew.is_some_and(|anew| trouble(ground, &anew).is_some());
     Ok(if is_fleeting { course } else { Course::default() })
@@ -245,27 +275,18 @@ fn relocate(
 ) -> Result<Course, Halt> {
     let survey = ground.survey;
     let is_classic = survey.request.is_classic;
-    let zones = ground.subnets().map(|subnet| &subnet.zone);
+    // A network balancer is for a time in the spare zone alone, so that must have targets.
+    let zones = ground.vpc.zones.iter().chain(ground.subnets().filter(|_| is_classic).map(|subnet| &subnet.zone));
     let mut spares = zones.filter(|zone| current.iter().chain(wanted).all(|own| own.zone != **zone));
     let sets = route::between(current, wanted, is_classic, spares.find_map(|zone| ground.best(zone)));
     let mut sets = match sets {
         _ if survey.is_cloud_provider() && !is_classic => {
-            return Ok(recreate(
-                survey,
-                (wanted, list),
-                "The cloud provider never changes a network balancer's subnets",
-                draft,
-            ));
+            return Ok(recreate(survey, list, "The cloud provider never changes a network balancer's subnets", draft));
         }
         Some(sets) if sets.is_empty() || survey.fixed_addresses().next().is_none() => sets,
-        Some(_) => return Ok(recreate(survey, (wanted, list), "Its fixed addresses allow no move in steps", draft)),
+        Some(_) => return Ok(recreate(survey, list, "Its fixed addresses allow no move in steps", draft)),
         None => {
-            return Ok(recreate(
-                survey,
-                (wanted, list),
-                "It must keep one subnet, and no other zone has one to lend",
-                draft,
-            ));
+            return Ok(recreate(survey, list, "It must keep one subnet, and no other zone has one to lend", draft));
         }
     };
     let is_chosen = survey.intent.subnets.is_empty();
@@ -290,7 +311,8 @@ fn relocate(
         let remedy = "Choose a quiet time. AWS refuses while a VPC endpoint uses such a subnet, and a rollback needs 8 free addresses there.";
         draft.raise([Finding::new(Code::ConnectionsCut, message, remedy)]);
     }
-    let (mut from, mut stages) = (ids(current), Vec::new());
+    let is_named = is_pinned || set(&sets[0]) == set(current);
+    let (mut from, mut stages) = (if is_named { ids(current) } else { Vec::new() }, Vec::new());
     for (index, own) in sets.iter().enumerate() {
         let (to, is_last) = (ids(own), index + 1 == sets.len());
         let text = if is_last { list.clone() } else { to.join(",") };
@@ -299,14 +321,22 @@ fn relocate(
     Ok(Course { stages, ..Course::default() })
 }
 
-fn recreate(survey: &Survey<'_>, (wanted, list): (&[&Subnet], String), why: &str, draft: &mut Draft) -> Course {
-    for subnet in wanted.iter().filter(|own| own.free < aws::MIN_FREE && !survey.request.has_fixed_addresses) {
-        let message = format!(
-            "{why}, so a new one is needed. {}, in {}, has {} free, which is too few for that.",
-            subnet.id, subnet.zone, subnet.free
-        );
-        draft.raise([Finding::new(Code::SubnetUnusable, message, "List another subnet in its place.")]);
-    }
+fn recreate(survey: &Survey<'_>, list: String, why: &str, draft: &mut Draft) -> Course {
+    let hindrance = match () {
+        () if survey
+            .annotation("attributes")
+            .is_some_and(|all| all.replace(' ', "").contains("deletion_protection.enabled=true")) =>
+        {
+            Some(("this one is protected from deletion", format!("Turn that off in {} first.", key("attributes"))))
+        }
+        () if Request::of(&survey.value, None).is_internal != survey.request.is_internal => {
+            Some(("it would have the other scheme", format!("Set {} first.", key("scheme"))))
+        }
+        () => None,
+    };
+    draft.raise(hindrance.map(|(what, remedy)| {
+        Finding::new(Code::Unsupported, format!("{why}, so a new one is needed, but {what}."), remedy)
+    }));
     let mut message = format!(
         "{why}, so the Service is deleted and made again. The DNS name {} is lost for good, and nothing is served until clients have the new one.",
         survey.service.address().unwrap_or_default()

@@ -3,13 +3,15 @@
 use serde_json::Value;
 
 use super::key;
+use crate::aws::PREFIX;
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
 use crate::labels::{self, Labels};
 use crate::manifest::FieldPath;
 use crate::owner::{self, Custody, Wish};
-use crate::plan::{Action, Code, Condition, Course, Draft, Edits, Effect, Finding, Place, Stage, Step, Target, Undo};
-use crate::recipes::services;
+use crate::plan::{
+    Action, Code, Condition, Course, Draft, Edits, Effect, Finding, Place, Stage, Step, Target, Undo, readdress,
+};
 use crate::snapshot::views::Service;
 use crate::snapshot::{Need, Object, ObjectRef, Snapshot};
 use crate::text::listed;
@@ -157,19 +159,25 @@ fn stage_steps(
     address: Option<&str>,
 ) -> Result<(Vec<Step>, Vec<Undo>)> {
     let object = state.get(id).expect("no stage removes the Service");
-    let (Custody { mut steps, mut undo, renders, .. }, live) = custody(state, object, &stage.annotations, intent)?;
-    if live.is_empty() {
-        return Ok((steps, undo));
-    }
-    // A list that the rollback removes starts no move.
-    let was_listed = object.read::<Service>()?.metadata.annotations.contains_key(&key("subnets"));
+    let (Custody { mut steps, mut undo, renders, values, .. }, live) =
+        custody(state, object, &stage.annotations, intent)?;
     let mut causes: Vec<String> = steps.iter().map(|step| step.id.clone()).collect();
+    // Helm takes an annotation away with its value, also where that had replaced one made by hand.
+    let mut by_hand = object.read::<Service>()?.metadata.annotations;
+    by_hand.retain(|key, own| {
+        renders && stage.annotations.get(key).is_some_and(|new| values[key] != **new) && values[key] != **own
+    });
+    let restored = by_hand.iter().flat_map(|(key, value)| restore(id, key, &stage.annotations[key], value));
+    let restored: Vec<Undo> = restored.map(|step| step.answering(&causes)).collect();
+    if live.is_empty() {
+        return Ok((steps, [undo, restored].concat()));
+    }
     if renders {
         let wait = Action::wait(Condition::Changed { object: id.clone(), edits: live }, 10).advising(
             "Look at the release's status. The last resort is to delete its HelmRelease or HelmChart, so that it is installed anew. That removes the Service and all else that it made, and the balancer's DNS name is lost for good",
         );
         let step = Step::new("await-owner", "This shows that the chart has taken the values.", wait);
-        undo.extend(step.undo().map(|back| back.step.answering(&causes)));
+        undo.extend(restored.into_iter().chain(step.undo().map(|back| back.step.answering(&causes))));
         steps.push(step);
     } else {
         let action = Action::SetFields { target: Target::of(object), edits: live };
@@ -186,15 +194,26 @@ fn stage_steps(
             Step::new(name, "AWS must have made one change before it gets the next.", wait).with_effects([effect])
         };
         // Where the first stage only names the subnets, the annotation before it was absent, or one that fails.
-        undo.extend((was_listed && from != to).then(|| synced("await-balancer-back", from).answering(&causes)));
+        undo.extend((!from.is_empty() && from != to).then(|| synced("await-balancer-back", from).answering(&causes)));
         steps.push(synced("await-balancer", to));
     }
     Ok((steps, undo))
 }
 
+fn restore(id: &ObjectRef, key: &str, written: &str, value: &str) -> [Step; 2] {
+    let name = key.trim_start_matches(PREFIX);
+    let dropped = Condition::Dropped { object: id.clone(), annotation: key.into(), value: written.into() };
+    let wait = Action::wait(dropped, 10).advising("If the release does not reconcile, skip this step");
+    let action = Action::Annotate { target: Target::named(id.clone()), key: key.into(), value: value.into() };
+    [
+        Step::new(&format!("await-{name}-dropped"), "The release must let go of it first.", wait),
+        Step::new(&format!("restore-{name}"), "It had been set by hand.", action),
+    ]
+}
+
 fn recreate(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
     let object = draft.state().get(id).expect("no stage removes the Service");
-    let (target, manifest) = (Target::of(object), services::copy(object)?);
+    let (target, manifest) = (Target::of(object), readdress::copy(&object.read()?));
     draft
         .summary()
         .disruption

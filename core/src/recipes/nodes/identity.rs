@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::journal_needed;
 use crate::error::Result;
 use crate::labels::Labels;
-use crate::plan::{Action, Condition, Draft, Edits, Step, Target};
+use crate::plan::{Action, Condition, Draft, Step, Target};
+use crate::recipes::cordon::{self, CORDON};
 use crate::snapshot::views::{NODE, Node, POD, Pod};
 use crate::snapshot::{Object, Snapshot};
 use crate::taint::Taint;
@@ -15,8 +16,6 @@ pub(super) const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub(super) const RENAMED_FROM: &str = "kuberefit/renamed-from";
 /// On a Node that `JoinNode` made.
 pub(super) const JOINED: &str = "kuberefit/joined";
-/// On a Node whose change is under way: `lift` if the cordon is the plan's, and `keep` if it was there before.
-pub(super) const CORDON: &str = "kuberefit/cordon";
 pub(super) const CREATE: &str = "create-node";
 
 /// How the keys start of the annotations that Kubernetes and CNIs write, and will write again.
@@ -46,10 +45,6 @@ pub(super) fn own_taints(node: &Node) -> Vec<Taint> {
     own.map(|taint| Taint { time_added: None, ..taint.clone() }).collect()
 }
 
-pub(super) fn cordon_mark(node: &Node) -> &str {
-    node.metadata.annotations.get(CORDON).map_or(if node.spec.unschedulable { "keep" } else { "lift" }, String::as_str)
-}
-
 pub(super) fn manifest(name: &str, mut labels: Labels, annotations: &Labels, taints: &[Taint]) -> Value {
     labels.insert(HOSTNAME_LABEL.into(), name.into());
     let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
@@ -75,7 +70,7 @@ pub(super) fn successor(object: &Object, name: &str) -> Result<Value> {
     let (node, old): (Node, Value) = (object.read()?, object.read()?);
     let (labels, mut annotations) = (labels(&node, &object.id.name, name), node.metadata.annotations.clone());
     annotations.retain(|key, _| !is_written(key));
-    annotations.extend([(RENAMED_FROM.into(), object.id.name.clone()), (CORDON.into(), cordon_mark(&node).into())]);
+    annotations.extend([(RENAMED_FROM.into(), object.id.name.clone()), (CORDON.into(), cordon::mark(&node).into())]);
     let mut manifest = manifest(name, labels, &annotations, &own_taints(&node));
     // With more of the status, such as a Ready condition, the join would find the name taken.
     for (part, key) in [
@@ -94,15 +89,8 @@ pub(super) fn successor(object: &Object, name: &str) -> Result<Value> {
 
 /// The mark goes on with the cordon, so that a later plan can tell whose the cordon is.
 pub(super) fn cordon(object: &Object) -> Result<Option<Step>> {
-    let (node, before): (Node, Value) = (object.read()?, object.read()?);
-    let mut after = before.clone();
-    json_patch::merge(
-        &mut after,
-        &json!({"metadata": {"annotations": {CORDON: cordon_mark(&node)}}, "spec": {"unschedulable": true}}),
-    );
-    let edits = Edits::between(&before, &after);
-    Ok((!edits.is_empty())
-        .then(|| Step::new("cordon", "No new pod may come.", Action::SetFields { target: Target::of(object), edits })))
+    let action = cordon::put(object)?.map(|edits| Action::SetFields { target: Target::of(object), edits });
+    Ok(action.map(|action| Step::new("cordon", "No new pod may come.", action)))
 }
 
 /// What remains of a change whose new Node exists.
@@ -143,7 +131,7 @@ pub(super) fn open(
     nodes.extend(peer);
     for object in snapshot.all(POD).filter(|object| object.id.namespace == "kube-system") {
         let pod: Pod = object.read()?;
-        let serves = pod.is_ready() && pod.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
+        let serves = pod.is_ready() && pod.serves_dns();
         dns |= serves && !stranded.iter().any(|other| other.id == object.id);
     }
     draft.phase("Check the node, and open it", Some("The host has joined."));
@@ -154,13 +142,6 @@ pub(super) fn open(
     ))?;
     let why = "A node can be Ready and yet start no pod with a network.";
     draft.push(Step::new("check-network", why, Action::wait(Condition::NodeNetwork { nodes, dns }, 10)))?;
-    let side = |annotations: Value, spec: Value| json!({"metadata": {"annotations": annotations}, "spec": spec});
-    let cordoned = json!({"unschedulable": true});
-    let (spec, why) = if mark == "keep" {
-        (cordoned.clone(), "The cordon was there before, and stays.")
-    } else {
-        (json!({}), "Pods may come.")
-    };
-    let edits = Edits::between(&side(json!({CORDON: mark}), cordoned), &side(json!({}), spec));
+    let (edits, why) = cordon::lift(mark);
     draft.push(Step::new("open-node", why, Action::SetFields { target, edits })).map(drop)
 }

@@ -1,7 +1,7 @@
 //! The recipe for `JoinNode`.
 
 use super::host::{self, task};
-use super::identity::{self, CORDON, CREATE, JOINED};
+use super::identity::{self, CREATE, JOINED};
 use super::kubeadm::{CA, FLAGS, Host};
 use super::{Inputs, unsupported};
 use crate::error::Result;
@@ -9,6 +9,7 @@ use crate::hostfile::network;
 use crate::intent::JoinNode;
 use crate::plan::{Action, Code, Draft, Finding, Join, Place, Step, Target, Task};
 use crate::platform::{self, Platform};
+use crate::recipes::cordon::CORDON;
 use crate::snapshot::views::{CONFIG_MAP, NAMESPACE, NODE, Node, POD};
 use crate::snapshot::{ADDRESSES, MACHINE_ID, Need, Snapshot, node_file, node_output};
 use crate::taint::Taint;

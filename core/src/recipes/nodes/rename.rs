@@ -1,13 +1,14 @@
 //! The recipe for `RenameNode`.
 
 use super::host::{self, task};
-use super::identity::{self, CORDON, CREATE, HOSTNAME_LABEL, RENAMED_FROM};
+use super::identity::{self, CREATE, HOSTNAME_LABEL, RENAMED_FROM};
 use super::kubeadm::{FLAGS, Host};
 use super::{Inputs, drain, journal_needed, microk8s, unsupported, volumes};
 use crate::error::Result;
 use crate::intent::RenameNode;
 use crate::plan::{Action, Code, Draft, Finding, Place, Step, Target, Task};
 use crate::platform::{self, Platform};
+use crate::recipes::cordon::CORDON;
 use crate::snapshot::views::{CLAIM, CONFIG_MAP, NAMESPACE, NODE, Node, POD, VOLUME};
 use crate::snapshot::{Need, Object, Snapshot, node_file};
 use crate::text::{self, counted, some_of};
@@ -165,7 +166,7 @@ fn plan(inputs: &mut Inputs<'_>, object: &Object, new: &str, draft: &mut Draft) 
     draft.phase("Join", Some("The old name is gone."));
     draft.push(join)?;
     let target = Target::created(NODE.named("", new), CREATE);
-    identity::open(snapshot, target, identity::cordon_mark(&node), (Some(old), &drain.stranded), draft)
+    identity::open(snapshot, target, crate::recipes::cordon::mark(&node), (Some(old), &drain.stranded), draft)
 }
 
 fn control_plane(object: &Object) -> Finding {

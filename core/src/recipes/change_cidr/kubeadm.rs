@@ -1,0 +1,393 @@
+//! The pods' range in kubeadm's settings and in the Nodes, and under Flannel on each host.
+//!
+//! A controller manager that allocates blocks crashes at its start if one Node's is outside its range. So allocation is
+//! off while the Nodes move. `kubeadm-config` changes last: until then, it tells a later plan what the range was.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::blocks::Blocks;
+use super::flannel::{self, Network, Turn};
+use super::shift::{self, Shift};
+use super::space::{self, Space};
+use super::{Cni, files, forward, pods, steps, summary, support};
+use crate::cidr;
+use crate::error::Result;
+use crate::hostfile::firewall::{Backend, Dump};
+use crate::intent::ChangeCidr;
+use crate::manifest::FieldPath;
+use crate::plan::{Action, Condition, Draft, Effect, FLANNEL_SUBNET, Move, Step, Undo, Use};
+use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Change, Home};
+use crate::platform::microk8s;
+use crate::snapshot::views::{DAEMON_SET, NODE, POD, Pod};
+use crate::snapshot::{Object, Snapshot};
+use crate::text::{counted, some_of};
+
+const ALLOCATE: &str = "allocate-node-cidrs";
+
+struct Survey<'s> {
+    snapshot: &'s Snapshot,
+    cni: Cni,
+    planes: Vec<&'s str>,
+    shifts: Vec<Shift>,
+    blocks: Blocks<'s>,
+    /// Each node, with the ranges in the rules of its running kube-proxy.
+    proxies: Vec<(&'s str, BTreeSet<IpNet>)>,
+    /// Under Flannel, the pods with an address to leave.
+    pods: Vec<(&'s Object, Pod)>,
+    has_dns: bool,
+    /// Whether a controller manager allocates blocks, and whether one would after an upgrade.
+    allocates: [bool; 2],
+    /// Whether a setting or a rule still shows an old range.
+    is_underway: bool,
+}
+
+/// For each of these fields, this change.
+pub(super) fn changes<'c>(fields: Vec<FieldPath>, change: &'c dyn Fn(&Value) -> Value) -> Vec<Change<'c>> {
+    fields.into_iter().map(|field| (field, change)).collect()
+}
+
+/// Edits a static pod's manifest, and gives the rollback's entry. The wait for its new pod, and that of the rollback, come apart.
+pub(super) fn restart(
+    name: &str,
+    why: &str,
+    (node, component): (&str, &str),
+    changes: &[Change<'_>],
+    draft: &mut Draft,
+) -> Result<Option<(Undo, Step, Undo)>> {
+    let Some(action) = Home::manifest(node, component).edit(draft.state(), changes)? else { return Ok(None) };
+    let Action::EditFields { edits, .. } = action.clone() else { return Ok(None) };
+    let undo = draft.edit(Step::new(name, why, action))?;
+    let changed = Condition::Changed { object: POD.named("kube-system", &format!("{component}-{node}")), edits };
+    let wait = Step::new(&format!("await-{name}@{node}"), "The kubelet restarts it.", Action::wait(changed, 10));
+    let back = wait.undo().expect("such a wait has a reverse").step.answering(&undo.answers);
+    Ok(Some((undo, wait, back)))
+}
+
+/// Like [`restart`] on every control plane, one after another. Gives the rollback's entries, in order.
+fn restart_all(
+    name: &str,
+    why: &str,
+    survey: &Survey<'_>,
+    (component, changes): (&str, &[Change<'_>]),
+    draft: &mut Draft,
+) -> Result<Vec<Undo>> {
+    let mut undo = Vec::new();
+    for node in &survey.planes {
+        if let Some((edit, wait, back)) = restart(name, why, (node, component), changes, draft)? {
+            draft.push(wait)?;
+            undo.splice(..0, [edit, back]);
+        }
+    }
+    Ok(undo)
+}
+
+pub(super) fn edit(
+    name: &str,
+    why: &str,
+    home: &Home,
+    changes: &[Change<'_>],
+    draft: &mut Draft,
+) -> Result<Option<Undo>> {
+    home.edit(draft.state(), changes)?.map(|action| draft.edit(Step::new(name, why, action))).transpose()
+}
+
+pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, cni: Cni, draft: &mut Draft) -> Result<Vec<Shift>> {
+    let survey = Survey::take(snapshot, change, cni, draft)?;
+    if cni == Cni::Flannel {
+        draft.raise(pods::check(snapshot, &survey.pods, snapshot.all(NODE).count() == 1)?);
+    }
+    if !draft.is_blocked() {
+        write(&survey, draft)?;
+    }
+    if draft.steps().next().is_some() {
+        draft.raise(support::unready(snapshot)?);
+        describe(&survey, draft);
+    }
+    if cni == Cni::Flannel {
+        for shift in survey.shifts.iter().filter(|shift| shift.new.addr().is_ipv4() && survey.is_underway) {
+            draft.raise(forward::refused(snapshot, shift.new)?);
+        }
+    }
+    Ok(survey.shifts)
+}
+
+impl<'s> Survey<'s> {
+    fn take(snapshot: &'s Snapshot, change: &ChangeCidr, cni: Cni, draft: &mut Draft) -> Result<Self> {
+        let (planes, mut proxies) = (kubeadm::control_planes(snapshot)?, Vec::new());
+        let settings: Vec<IpNet> = kubeadm::pod_ranges(snapshot)?.into_iter().map(|(range, _)| range).collect();
+        let mut shown = settings.clone();
+        for node in snapshot.all(NODE).map(|object| &*object.id.name) {
+            let mut own = BTreeSet::new();
+            for backend in Backend::BOTH {
+                let Some((path, text)) = snapshot.firewall(node, backend)? else { continue };
+                own.extend(microk8s::proxy_ranges(&Dump::parse(&text).map_err(|error| error.in_file(path))?));
+            }
+            // Rules linger in a backend that kube-proxy has stopped using.
+            if own.iter().any(|range| change.pods.contains(range)) {
+                own.retain(|range| change.pods.contains(range));
+            }
+            shown.extend(flannel::ruled(snapshot, node)?.into_iter().flat_map(|(_, ranges)| ranges).chain(own.clone()));
+            proxies.push((node, own));
+        }
+        let managers = planes
+            .iter()
+            .map(|node| Home::manifest(node, CONTROLLER_MANAGER).read(snapshot))
+            .collect::<Result<Vec<_>>>()?;
+        let is_on = |value: &str| !["false", "f", "0"].contains(&&*value.to_lowercase());
+        let cluster = Home::cluster().read(snapshot)?;
+        let stored =
+            kubeadm::extra("controllerManager", ALLOCATE).iter().find_map(|field| field.get(&cluster)?.as_str());
+        let allocates = [
+            managers.iter().any(|own| kubeadm::flag_value(own, CONTROLLER_MANAGER, ALLOCATE).is_some_and(is_on)),
+            stored.map_or(cluster["networking"]["podSubnet"].is_string(), is_on),
+        ];
+
+        let (mut shifts, mut blocks, mut is_underway) = (Vec::new(), Blocks::of(snapshot)?, false);
+        for &new in &change.pods {
+            if cni == Cni::Flannel && !settings.iter().any(|range| cidr::same_family(*range, new)) {
+                draft.raise([support::no_such_family(new, "pods")]);
+                continue;
+            }
+            let mut shift = Shift::new(new, Use::Pods, shown.iter().copied());
+            is_underway |= !shift.old.is_empty();
+            shift.old.extend(Shift::new(new, Use::Pods, change.previous.iter().copied()).old);
+            let space = Space::of(snapshot, change, (new, &shift.old), space::services(snapshot)?)?;
+            shift.outside = space.outside();
+            if cni == Cni::Flannel {
+                draft.raise(space.check());
+                let old = Vec::from_iter(shift.old.iter().copied());
+                draft.summary().address_space.extend(space.picture(&old, Use::Pods, old.is_empty()));
+                draft.summary().title = summary::title(change, &old);
+            }
+            if cni == Cni::Flannel || allocates.contains(&true) {
+                draft.raise(blocks.assign(&shift, managers.first().unwrap_or(&Value::Null), &space));
+            }
+            shifts.push(shift);
+        }
+        let (mut pods, mut has_dns, mut count) = (Vec::new(), false, 0);
+        for object in snapshot.all(POD).filter(|_| cni == Cni::Flannel) {
+            let pod: Pod = object.read()?;
+            has_dns |= pod.serves_dns();
+            count += usize::from(!pod.addresses().is_empty());
+            let leaves = |new: &IpNet| {
+                pod.addresses().iter().any(|own| cidr::same_family((*own).into(), *new) && !new.contains(own))
+            };
+            let is_leaving =
+                change.pods.iter().any(leaves) && !crate::platform::calico::bypasses_pools(&pod.metadata.annotations);
+            pods.extend(is_leaving.then_some((object, pod)));
+        }
+        draft.summary().subject = summary::subject(snapshot, "kubeadm", "Flannel", count)?;
+        is_underway |= blocks.moving().next().is_some();
+        Ok(Self { snapshot, cni, planes, shifts, blocks, proxies, pods, has_dns, allocates, is_underway })
+    }
+
+    fn network(&self) -> Result<Network<'static>> {
+        let before = Home::flannel(self.snapshot)
+            .map(|home| home.ranges(self.snapshot, &kubeadm::flannel_fields()))
+            .transpose()?;
+        let mut network = Network {
+            moves: Vec::new(),
+            back: Vec::new(),
+            edits: Vec::new(),
+            paths: &["/var/lib/cni/networks/cbr0", FLANNEL_SUBNET],
+        };
+        for shift in self.shifts.iter().filter(|_| self.cni == Cni::Flannel) {
+            let mut old = shift.old.clone();
+            for address in self.pods.iter().flat_map(|(_, pod)| pod.addresses()).map(IpNet::from) {
+                if cidr::same_family(address, shift.new)
+                    && !old.iter().chain([&shift.new]).any(|own| own.contains(&address))
+                {
+                    old.insert(cidr::around(address));
+                }
+            }
+            network.moves.push(Move { old: old.into_iter().collect(), new: shift.new });
+            let former = before
+                .iter()
+                .flatten()
+                .map(|(range, _)| *range)
+                .find(|own| cidr::same_family(*own, shift.new) && *own != shift.new);
+            network.back.extend(former.map(|former| Move { old: vec![shift.new], new: former }));
+        }
+        Ok(network)
+    }
+}
+
+fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let Survey { snapshot, shifts, .. } = survey;
+    let (moved, exempt) =
+        (|value: &Value| shift::all_moved(shifts, value), |value: &Value| shift::all_exempt(shifts, value));
+    let (off, on) =
+        (|_: &Value| Value::from(format!("--{ALLOCATE}=false")), |_: &Value| Value::from(format!("--{ALLOCATE}=true")));
+    let allocation = || kubeadm::flag(CONTROLLER_MANAGER, ALLOCATE);
+    let recreates = survey.blocks.moving().next().is_some();
+    let is_paused = survey.is_underway && survey.allocates == [false, true];
+
+    draft.phase("Stop the allocation of blocks", None);
+    let why = "While one Node's block is outside its range, a controller manager that allocates crashes at its start.";
+    let pause = changes(if recreates && survey.allocates[0] { allocation() } else { Vec::new() }, &off);
+    let unpause = restart_all("pause-allocation", why, survey, (CONTROLLER_MANAGER, &pause), draft)?;
+
+    let mut network = survey.network()?;
+    let behind = match survey.cni {
+        Cni::Flannel => flannel::behind(snapshot, &Vec::from_iter(shifts.iter().map(|shift| shift.new)), &survey.pods)?,
+        Cni::Calico => BTreeSet::new(),
+    };
+    let is_lost = survey.cni == Cni::Flannel && network.back.is_empty() && (recreates || !behind.is_empty());
+    draft.phase(
+        "Move one node at a time",
+        is_lost.then_some("Flannel's settings no longer have the range that these nodes are in."),
+    );
+    let why = "Each of its pods reads this when it starts, and fails if its Node's block is outside.";
+    let home = Home::flannel(snapshot).filter(|_| survey.cni == Cni::Flannel);
+    let restore_flannel = home
+        .map(|home| edit("edit-flannel", why, &home, &changes(kubeadm::flannel_fields(), &moved), draft))
+        .transpose()?
+        .flatten();
+    network.edits.extend(restore_flannel.iter().flat_map(|undo| undo.answers.clone()));
+    // Workers go first: if the move does not work, the control planes are as they were.
+    let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
+    nodes.sort_by_key(|object| survey.planes.contains(&&*object.id.name));
+    let (mut return_nodes, mut is_touched) = (Vec::new(), false);
+    for &object in &nodes {
+        let name = &*object.id.name;
+        let blocks = survey.blocks.0.get(name).filter(|[before, after]| before != after);
+        let resets = survey.cni == Cni::Flannel && (blocks.is_some() || behind.contains(name));
+        let ruled: Vec<IpNet> = flannel::ruled(snapshot, name)?.into_iter().flat_map(|(_, ranges)| ranges).collect();
+        let is_current =
+            network.edits.is_empty() && (!survey.is_underway || shifts.iter().all(|shift| ruled.contains(&shift.new)));
+        let agent = kubeadm::flannel_agent(snapshot).filter(|_| survey.cni == Cni::Flannel && (resets || !is_current));
+        let agent = agent.map(|owner| Action::RestartPods { owner: owner.clone(), node: Some(name.into()) });
+        is_touched |= agent.is_some();
+        let restarts_kubelet = blocks.is_some() || (is_paused && (resets || survey.cni == Cni::Calico));
+        return_nodes.push(network.take(&Turn { object, blocks, resets, agent, restarts_kubelet }, draft)?);
+    }
+
+    draft.phase("Give kube-proxy and the control plane the new range", None);
+    let restore_proxy = proxy(survey, &moved, draft)?;
+    let mut manager = [
+        changes(kubeadm::flag(CONTROLLER_MANAGER, "cluster-cidr"), &moved),
+        changes(kubeadm::no_proxy(CONTROLLER_MANAGER), &exempt),
+    ]
+    .concat();
+    manager.extend(changes(if is_paused || !pause.is_empty() { allocation() } else { Vec::new() }, &on));
+    let why = "A Node that joins is to get a block of the new range.";
+    let mut restore_planes =
+        restart_all("edit-controller-manager", why, survey, (CONTROLLER_MANAGER, &manager), draft)?;
+    let server = changes(kubeadm::no_proxy(API_SERVER), &exempt);
+    restore_planes.splice(
+        ..0,
+        restart_all("edit-api-server", "It must reach pods without the proxy.", survey, (API_SERVER, &server), draft)?,
+    );
+    let restore_files = files::environments(shifts, draft)?;
+
+    draft.phase("Remove the old range", None);
+    for (ranges, shift) in network.moves.iter().zip(shifts).filter(|_| is_touched) {
+        draft.push(steps::probe(
+            &format!("probe-after-move{}", shift.suffix()),
+            "Nothing is deleted unless this passes.",
+            ranges,
+            survey.has_dns,
+        ))?;
+    }
+    let mut prune_new = Vec::new();
+    for object in nodes.iter().filter(|_| survey.cni == Cni::Flannel) {
+        prune_new.extend(network.prune(snapshot, (&object.id.name, is_touched), shifts, draft)?);
+    }
+    let why = "An upgrade writes the manifests anew from this, and would bring the old range back.";
+    let restore_config =
+        edit("edit-kubeadm-config", why, &Home::cluster(), &changes(kubeadm::pod_fields(), &moved), draft)?;
+
+    draft.roll_back(
+        restore_config.into_iter().chain(restore_files.into_iter().rev()).chain(restore_planes).chain(restore_proxy),
+    );
+    draft.roll_back(restore_flannel.into_iter().chain(return_nodes.into_iter().rev().flatten()));
+    let probe = network
+        .back
+        .first()
+        .map(|back| steps::probe("undo-probe", "The old range must work again.", back, survey.has_dns));
+    draft.roll_back(probe.map(|step| step.answering(&network.edits)).into_iter().chain(prune_new).chain(unpause));
+    Ok(())
+}
+
+/// Sets kube-proxy's range and replaces its pods. Gives the rollback's entries, in order.
+fn proxy(survey: &Survey<'_>, moved: &dyn Fn(&Value) -> Value, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let (owner, field) = (DAEMON_SET.named("kube-system", "kube-proxy"), [FieldPath::of("clusterCIDR")]);
+    let before = Home::proxy().ranges(survey.snapshot, &field)?;
+    let why = "kube-proxy masquerades Service traffic that comes from outside this range.";
+    let undo = edit("edit-kube-proxy", why, &Home::proxy(), &changes(field.into(), moved), draft)?;
+    let (mut is_behind, mut rewrites) = (undo.is_some(), [Vec::new(), Vec::new()]);
+    for shift in &survey.shifts {
+        let Some(&(old, _)) = before.iter().find(|(range, _)| cidr::same_family(*range, shift.new)) else { continue };
+        for (node, ranges) in &survey.proxies {
+            is_behind |= survey.is_underway && !ranges.contains(&shift.new);
+            let rewrite = |from, to| Effect::RewriteRules {
+                node: (*node).into(),
+                chains: microk8s::PROXY_CHAINS.into(),
+                from,
+                to,
+            };
+            for &from in ranges.iter().filter(|own| cidr::same_family(**own, shift.new) && **own != shift.new) {
+                rewrites[0].push(rewrite(from, shift.new));
+                rewrites[1].push(rewrite(shift.new, old));
+            }
+        }
+    }
+    if !is_behind || survey.snapshot.get(&owner).is_none() {
+        return Ok(Vec::from_iter(undo));
+    }
+    let [restart, again] = [("restart-kube-proxy", 0), ("undo-restart-kube-proxy", 1)].map(|(name, index)| {
+        let action = Action::RestartPods { owner: owner.clone(), node: None };
+        Step::new(name, "It reads its settings only when it starts.", action).with_effects(rewrites[index].clone())
+    });
+    draft.push(restart)?;
+    Ok(undo.into_iter().flat_map(|undo| [undo.clone(), again.clone().answering(&undo.answers)]).collect())
+}
+
+fn describe(survey: &Survey<'_>, draft: &mut Draft) {
+    let has = |start: &str| draft.steps().any(|step| step.id.starts_with(start));
+    let (resets, blocks) = (
+        has("vacate"),
+        some_of(survey.blocks.moving().map(|(name, [_, after])| format!("{} for {name}", after.join(",")))),
+    );
+    let changes = summary::lines([
+        (
+            !blocks.is_empty(),
+            format!("Nodes are deleted and made again with new blocks, and with no reset or join: {blocks}."),
+        ),
+        (
+            has("edit-"),
+            "The range in kubeadm-config, kube-proxy's settings, the controller managers' manifests and any NO_PROXY."
+                .into(),
+        ),
+        (has("edit-flannel"), "Flannel's ConfigMap and, on each host, what it has made for the old range.".into()),
+    ]);
+    let restarts = summary::lines([
+        (has("pause-allocation") || has("edit-controller-manager"), "The controller managers, one at a time.".into()),
+        (has("edit-api-server"), "The API servers, one at a time.".into()),
+        (has("restart-kube-proxy"), "kube-proxy on every node.".into()),
+        (
+            has("restart-flannel") || has("restart-kubelet"),
+            "On one node at a time, its network's agent or its kubelet, or both.".into(),
+        ),
+        (
+            resets,
+            format!(
+                "{}, node by node and within their disruption budgets. A pod may be evicted more than once.",
+                counted(survey.pods.len(), "pod")
+            ),
+        ),
+    ]);
+    let mut disruption = summary::lines([(
+        has("edit-controller-manager"),
+        "No pod is replaced while a controller manager restarts.".into(),
+    )]);
+    disruption.extend(summary::evictions(&survey.pods));
+    draft.raise(has("restart-flannel").then(flannel::outage));
+    let summary = draft.summary();
+    (summary.changes, summary.restarts, summary.disruption) = (changes, restarts, disruption);
+    summary.survives = vec!["Restarts, reboots and `kubeadm upgrade`.".into()];
+    summary.lost_to = vec!["Applying the network's manifest or chart again, or a kubeadm configuration file of your own, with the old range in it.".into()];
+}

@@ -1,0 +1,151 @@
+//! The Services' range on kubeadm: the certificate, the static pods, the kubelets and `kubeadm-config`.
+//!
+//! Each function adds steps, and gives the rollback's entries in order.
+
+use serde_json::{Value, json};
+
+use super::survey::Survey;
+use crate::error::Result;
+use crate::hostfile::env;
+use crate::hostfile::splice::{Setting, TextEdit};
+use crate::manifest::FieldPath;
+use crate::plan::{Action, Chore, Code, Condition, Draft, Finding, Issuer, KUBEADM_CERTIFICATE, Step, Undo};
+use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Home, SERVICE_FLAG};
+use crate::recipes::change_cidr::kubeadm::{changes, edit, restart};
+use crate::recipes::change_cidr::{files, shift};
+use crate::snapshot::views::NODE;
+
+use super::survey::STALE_PODS;
+
+pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let cluster = Home::cluster().read(survey.snapshot)?;
+    let range =
+        survey.shifts.iter().map(|shift| shift.new).find(|new| survey.api.is_some_and(|api| new.contains(&api)));
+    let mut settings = json!({"networking": {"serviceSubnet": range}});
+    for key in
+        ["apiVersion", "kubernetesVersion", "encryptionAlgorithm", "certificateValidityPeriod", "networking.dnsDomain"]
+            .map(FieldPath::of)
+    {
+        key.get(&cluster).into_iter().for_each(|value| _ = key.force(&mut settings, value.clone()));
+    }
+    let mut undo = Vec::new();
+    for node in &survey.planes {
+        let home = Home::manifest(node, API_SERVER);
+        let manifest = home.read(survey.snapshot)?;
+        let flag = |name| kubeadm::flag_value(&manifest, API_SERVER, name);
+        let advertised = flag("advertise-address").and_then(|text| text.parse().ok());
+        let Some(advertised) = advertised.filter(|_| flag("tls-cert-file") == Some(KUBEADM_CERTIFICATE)) else {
+            let message = format!(
+                "This API server has no --advertise-address, or serves another certificate than {KUBEADM_CERTIFICATE}."
+            );
+            draft
+                .raise([Finding::new(Code::Unsupported, message, "Use the tool that set the cluster up.")
+                    .at([home.place()])]);
+            continue;
+        };
+        let issuer = Issuer::Kubeadm { settings: settings.clone(), advertised };
+        let Some(address) = survey.uncertified(node, &issuer)? else { continue };
+        let step = |name: &str, why: &str, chore| Step::new(name, why, Action::Upkeep { node: (*node).into(), chore });
+        let why = "Pods check it at that address. The API server takes the new one up without a restart.";
+        let id = draft.push(step("certify", why, Chore::Certify { address, issuer: issuer.clone() }))?;
+        undo.push(
+            step(
+                "undo-certify",
+                "The pair that it replaced is still on the node.",
+                Chore::Uncertify { address, issuer },
+            )
+            .answering([&id]),
+        );
+    }
+    Ok(undo)
+}
+
+pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let moved = |value: &Value| shift::all_moved(&survey.shifts, value);
+    let exempt = |value: &Value| shift::all_exempt(&survey.shifts, value);
+    let mut undo = files::environments(&survey.shifts, draft)?;
+    undo.reverse();
+    for node in &survey.planes {
+        // Both at once: a controller manager that loses its API server restarts anyway.
+        let mut both = Vec::new();
+        for (name, component) in [("edit-api-server", API_SERVER), ("edit-controller-manager", CONTROLLER_MANAGER)] {
+            let all = [
+                changes(kubeadm::flag(component, SERVICE_FLAG), &moved),
+                changes(kubeadm::no_proxy(component), &exempt),
+            ];
+            both.extend(restart(
+                name,
+                "All of the control plane must agree on the range.",
+                (node, component),
+                &all.concat(),
+                draft,
+            )?);
+        }
+        both.iter().try_for_each(|(_, wait, _)| draft.push(wait.clone()).map(drop))?;
+        undo.splice(..0, both.iter().map(|(edit, ..)| edit).chain(both.iter().map(|(.., wait)| wait)).cloned());
+    }
+    Ok(undo)
+}
+
+pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let servers = |list: &Value| {
+        let each = |own: &Value| own.as_str().map_or_else(|| own.clone(), |text| survey.with_dns(text).into());
+        list.as_array().map_or_else(|| list.clone(), |all| all.iter().map(each).collect())
+    };
+    let (changes, mut undo) = (changes(vec![FieldPath::of("clusterDNS")], &servers), Vec::new());
+    for (home, number) in Home::kubelets(survey.snapshot).zip(1..) {
+        let name = if number == 1 { "edit-dns-default".into() } else { format!("edit-dns-default-{number}") };
+        undo.extend(edit(
+            &name,
+            "A join or an upgrade writes each kubelet's settings from this.",
+            &home,
+            &changes,
+            draft,
+        )?);
+    }
+    for node in survey.snapshot.all(NODE).map(|object| &object.id.name) {
+        let (home, why) = (
+            Home::File(node.clone(), kubeadm::KUBELET_CONFIG.into()),
+            "The kubelet gives each new pod this name server.",
+        );
+        let mut edits = Vec::from_iter(edit("edit-dns", why, &home, &changes, draft)?);
+        for (path, variable) in kubeadm::KUBELET_FLAGS {
+            let flags = draft.state().read_node_file(node, path, |text| {
+                let words = env::lists(text, variable)?.concat().into_iter();
+                let setting = Setting::ListEntry { variable: variable.into() };
+                TextEdit::new(setting, text, words.map(|word| (word.clone(), survey.with_dns(&text[word]))).collect())
+            })?;
+            let name = format!("edit-dns-{}", path.rsplit('/').nth(1).unwrap_or_default());
+            let action = flags.flatten().map(|edit| Action::EditFile { node: node.clone(), path: path.into(), edit });
+            edits.extend(action.map(|action| draft.edit(Step::new(&name, why, action))).transpose()?);
+        }
+        // Nothing shows whether a kubelet has read an edit of an earlier plan.
+        if edits.is_empty() && !survey.marks.contains_key(STALE_PODS) {
+            continue;
+        }
+        let steps = |prefix: &str| {
+            let restart = Action::Restart { node: node.clone(), unit: "kubelet.service".into() };
+            let ready = Action::wait(Condition::NodeReady { node: node.clone() }, 10);
+            [
+                Step::new(&format!("{prefix}restart-kubelet"), "It reads its settings only when it starts.", restart),
+                Step::new(&format!("{prefix}wait-ready"), "No other kubelet goes down until this one is back.", ready),
+            ]
+        };
+        steps("").into_iter().try_for_each(|step| draft.push(step).map(drop))?;
+        let causes: Vec<String> = edits.iter().flat_map(|edit| edit.answers.clone()).collect();
+        undo.extend(edits.into_iter().chain(steps("undo-").map(|step| step.answering(&causes))));
+    }
+    Ok(undo)
+}
+
+pub(super) fn store(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let moved = |value: &Value| shift::all_moved(&survey.shifts, value);
+    let why = "An upgrade writes the manifests anew from this, and would bring the old range back.";
+    Ok(Vec::from_iter(edit(
+        "edit-kubeadm-config",
+        why,
+        &Home::cluster(),
+        &changes(kubeadm::service_fields(), &moved),
+        draft,
+    )?))
+}

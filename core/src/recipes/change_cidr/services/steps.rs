@@ -1,0 +1,261 @@
+//! The order of the move, and of the way back.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use super::addresses::{Held, PROOF};
+use super::survey::{DEFAULT, FORMER, STALE_PODS, Survey, TEMPORARY};
+use super::{kubeadm, microk8s};
+use crate::error::Result;
+use crate::manifest::FieldPath;
+use crate::plan::{self, Action, Condition, Draft, Edits, Step, Target, Undo, readdress};
+use crate::recipes::change_cidr::{Distribution, shift, steps};
+use crate::snapshot::views::{ENDPOINT_SLICE, ENDPOINTS, NAMESPACE, SERVICE, SERVICE_CIDR};
+use crate::snapshot::{Object, ObjectRef};
+
+type Part = fn(&Survey<'_>, &mut Draft) -> Result<Vec<Undo>>;
+
+/// Gives whether the pods are replaced.
+pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
+    let [certify, reflag, redirect, store]: [Part; 4] = match survey.distribution {
+        Distribution::Kubeadm => [kubeadm::certify, kubeadm::reflag, kubeadm::redirect, kubeadm::store],
+        Distribution::MicroK8s => [microk8s::certify, microk8s::reflag, microk8s::redirect, |_, _| Ok(Vec::new())],
+    };
+    let moves = survey.addresses.moving().next().is_some();
+    let mut trial = draft.part();
+    trial.phase("", None);
+    let renews = moves || survey.marks.contains_key(STALE_PODS) || !redirect(survey, &mut trial)?.is_empty();
+
+    draft.phase("Give the API's certificate the new address", None);
+    let former: Vec<String> = survey.shifts.iter().flat_map(|shift| &shift.old).map(ToString::to_string).collect();
+    let former = survey.marks.get(FORMER).cloned().unwrap_or(former.join(","));
+    let marks = (renews || survey.is_underway).then(|| json!({FORMER: former, STALE_PODS: renews.then_some("true")}));
+    let unmark =
+        mark("mark-move", "If the move is interrupted, a new plan still knows what is left of it.", marks, draft)?;
+    let uncertify = certify(survey, draft)?;
+
+    draft.phase("Open the new range", None);
+    let (temporary, default) = (SERVICE_CIDR.named("", TEMPORARY), default_range(survey)?);
+    let mut opened = Vec::new();
+    let open = |name: &str| {
+        let ranges = Vec::from_iter(survey.shifts.iter().map(|shift| shift.new));
+        let manifest = json!({"apiVersion": SERVICE_CIDR.api_version, "kind": SERVICE_CIDR.name, "metadata": {"name": TEMPORARY}, "spec": {"cidrs": ranges}});
+        [
+            Step::new(
+                name,
+                "From 1.33 the flag alone moves nothing. A ServiceCIDR must have the range.",
+                Action::Create { manifest },
+            ),
+            ready(name, &temporary),
+        ]
+    };
+    if survey.has_cidrs && (moves || default.is_some()) && survey.snapshot.get(&temporary).is_none() {
+        opened = open("open-range").into_iter().map(|step| draft.push(step)).collect::<Result<_>>()?;
+    }
+    let mut disprove = if survey.has_cidrs { prove(survey, draft)? } else { Vec::new() };
+    let unflag = reflag(survey, draft)?;
+    if !survey.has_cidrs {
+        disprove = prove(survey, draft)?;
+    }
+
+    let is_served = |address: &IpAddr| survey.serving.iter().any(|range| range.contains(address));
+    let is_lost = survey.addresses.moving().any(|own| !own.before.iter().all(is_served));
+    draft.phase(
+        "Make the Services again",
+        is_lost.then_some("The API no longer gives out the addresses that these Services have."),
+    );
+    // Whichever has the API's new address must leave it first.
+    let mut moving: Vec<&Held<'_>> = survey.addresses.moving().collect();
+    moving.sort_by_key(|own| !survey.api.is_some_and(|api| own.before.contains(&api)));
+    let returns = moving.into_iter().map(|own| recreate(survey, own, draft)).collect::<Result<Vec<_>>>()?;
+    let returns: Vec<Undo> = returns.into_iter().rev().flatten().collect();
+
+    draft.phase("Give the kubelets the new DNS address", None);
+    let undirect = redirect(survey, draft)?;
+    let mut causes: Vec<String> = returns.iter().chain(&undirect).flat_map(|undo| undo.answers.clone()).collect();
+    causes.sort();
+    causes.dedup();
+
+    draft.phase("Replace the pods", None);
+    let is_bridged = (moves && survey.bridges) || !plan::bridged(survey.snapshot)?.is_empty();
+    let settle = |prefix: &str| {
+        let nodes = Vec::from_iter(survey.snapshot.all(crate::snapshot::views::NODE).map(|node| node.id.name.clone()));
+        let probe = Condition::NodeNetwork { nodes, dns: survey.addresses.0.iter().any(Held::is_dns) };
+        let why = "A pod keeps for life the addresses of DNS and of the Services that it started with.";
+        let steps = [
+            renews.then(|| {
+                Step::new(&format!("{prefix}renew-pods"), why, Action::RenewPods { at_once: !survey.bridges })
+            }),
+            is_bridged.then(|| {
+                Step::new(&format!("{prefix}drop-old-addresses"), "No pod has them now.", Action::Unbridge {})
+            }),
+            renews.then(|| {
+                Step::new(
+                    &format!("{prefix}probe"),
+                    "All must work without the old addresses.",
+                    Action::wait(probe, steps::PROBE_MINUTES),
+                )
+            }),
+        ];
+        steps.into_iter().flatten()
+    };
+    settle("").try_for_each(|step| draft.push(step).map(drop))?;
+
+    draft.phase("Remove the old range", None);
+    let mut restore_default = Vec::new();
+    if let Some(action) = default {
+        let undo = draft.edit(Step::new(
+            "replace-default",
+            "Its range cannot change. It goes once no Service depends on it.",
+            action,
+        ))?;
+        draft.push(ready("replace-default", &SERVICE_CIDR.named("", DEFAULT)))?;
+        restore_default = vec![
+            undo.clone(),
+            ready("undo-replace-default", &SERVICE_CIDR.named("", DEFAULT)).answering(&undo.answers),
+        ];
+    }
+    let close = |name: &str| {
+        Step::new(
+            name,
+            "The default one has the range in use.",
+            Action::Delete { target: Target::named(temporary.clone()) },
+        )
+    };
+    let closed = draft.state().get(&temporary).is_some().then(|| draft.push(close("close-range"))).transpose()?;
+    let restore_config = store(survey, draft)?;
+    let remark = mark("unmark-move", "The move is done.", Some(json!({FORMER: null, STALE_PODS: null})), draft)?;
+
+    draft.roll_back(
+        remark.into_iter().chain(restore_config).chain(open("reopen-range").map(|step| step.answering(&closed))),
+    );
+    draft.roll_back(disprove.into_iter().chain(unflag).chain(restore_default).chain(returns).chain(undirect));
+    draft.roll_back(settle("undo-").map(|step| step.answering(&causes)));
+    draft.roll_back([close("undo-open-range").answering(&opened)].into_iter().chain(uncertify).chain(unmark));
+    Ok(renews)
+}
+
+fn ready(name: &str, id: &ObjectRef) -> Step {
+    let ready = Condition::Changed { object: id.clone(), edits: Edits::default() };
+    Step::new(&format!("await-{name}"), "Only then does it give out addresses.", Action::wait(ready, 5))
+}
+
+/// Merges these into the annotations of `kube-system`.
+fn mark(name: &str, why: &str, marks: Option<Value>, draft: &mut Draft) -> Result<Option<Undo>> {
+    let Some((marks, object)) = marks.zip(draft.state().get(&NAMESPACE.named("", "kube-system"))) else {
+        return Ok(None);
+    };
+    let (mut before, mut after): (Value, Value) = (object.read()?, object.read()?);
+    json_patch::merge(&mut after, &json!({"metadata": {"annotations": marks}}));
+    // Told from the side that lacks the marks, the edits take an empty mapping away with them.
+    let is_last = after["metadata"]["annotations"] == json!({});
+    for side in [&mut before, &mut after].into_iter().filter(|side| side["metadata"]["annotations"] == json!({})) {
+        FieldPath::of("metadata.annotations").remove(side, 0);
+    }
+    let edits = if is_last { Edits::between(&after, &before).reversed() } else { Edits::between(&before, &after) };
+    let target = Target::of(object);
+    (!edits.is_empty()).then(|| draft.edit(Step::new(name, why, Action::SetFields { target, edits }))).transpose()
+}
+
+fn default_range(survey: &Survey<'_>) -> Result<Option<Action>> {
+    let Some(object) = survey.snapshot.get(&SERVICE_CIDR.named("", DEFAULT)) else { return Ok(None) };
+    let before = readdress::addresses(&object.read()?);
+    let after: Vec<String> = before
+        .iter()
+        .map(|old| survey.shifts.iter().fold(old.clone(), |own, each| shift::moved(&own, each.new)))
+        .collect();
+    Ok((before != after).then(|| Action::Readdress {
+        object: object.id.clone(),
+        before,
+        after,
+        bridge: false,
+        saved: None,
+    }))
+}
+
+/// Makes and deletes a Service as each will be made. Gives the rollback's entries.
+fn prove(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let mut undo = Vec::new();
+    for shift in &survey.shifts {
+        let id = SERVICE.named("kube-system", &format!("{PROOF}{}", shift.suffix()));
+        let delete = |name: &str| {
+            Step::new(
+                &format!("{name}{}", shift.suffix()),
+                "It has served its purpose.",
+                Action::Delete { target: Target::named(id.clone()) },
+            )
+        };
+        let pairs = survey.addresses.moving().flat_map(|own| own.before.iter().zip(&own.after));
+        let is_free = |address: &IpAddr| shift.new.contains(address) && survey.addresses.successor(*address).is_none();
+        let free = pairs.filter(|(_, after)| is_free(after)).last();
+        if let Some((old, new)) = free.filter(|_| survey.snapshot.get(&id).is_none()) {
+            let mut spec = json!({"clusterIP": new, "ipFamilies": [if new.is_ipv4() { "IPv4" } else { "IPv6" }], "ports": [{"port": 9}]});
+            if survey.bridges {
+                // No Service has the first address of a range.
+                let unused = shift
+                    .old
+                    .iter()
+                    .find(|range| range.contains(old) && survey.addresses.successor(range.network()).is_none());
+                unused.into_iter().for_each(|range| spec["externalIPs"] = json!([range.network()]));
+            }
+            let manifest = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": id.name, "namespace": id.namespace}, "spec": spec});
+            let why = "No Service is deleted until the API has made one in the new range.";
+            let made =
+                draft.push(Step::new(&format!("prove-range{}", shift.suffix()), why, Action::Create { manifest }))?;
+            undo.push(delete("undo-prove-range").answering([&made]));
+        }
+        if draft.state().get(&id).is_some() {
+            draft.push(delete("delete-proof"))?;
+        }
+    }
+    Ok(undo)
+}
+
+/// Adds one Service's steps, and gives the rollback's entries for it, in order.
+fn recreate(survey: &Survey<'_>, own: &Held<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    let (id, name) = (&own.object.id, own.object.id.full_name());
+    // The API server keeps its own endpoints, and a controller those of a selector.
+    let is_manual = !own.is_api() && own.value["spec"]["selector"].as_object().is_none_or(|labels| labels.is_empty());
+    for slice in survey.snapshot.all(ENDPOINT_SLICE).filter(|slice| is_manual && slice.id.namespace == id.namespace) {
+        let (field, value) = (FieldPath::of("metadata.ownerReferences"), slice.read::<Value>()?);
+        let owners = field.get(&value).and_then(Value::as_array).cloned().unwrap_or_default();
+        if owners.len() == 1 && owners[0]["kind"] == "Service" && owners[0]["name"] == id.name {
+            let action = Action::SetField {
+                target: Target::of(slice),
+                field,
+                before: Some(owners.into()),
+                after: None,
+                default: None,
+            };
+            draft.push(Step::new(
+                &format!("keep-slice-{}", slice.id.full_name()),
+                "It would be deleted with its owner.",
+                action,
+            ))?;
+        }
+    }
+    let [before, after] = [&own.before, &own.after].map(|all| all.iter().map(ToString::to_string).collect());
+    let action = Action::Readdress {
+        object: id.clone(),
+        before,
+        after,
+        bridge: survey.bridges,
+        saved: Some(readdress::copy(&own.value).into()),
+    };
+    let mut undo =
+        vec![draft.edit(Step::new(&format!("recreate-{name}"), "A cluster address cannot change.", action))?];
+    let endpoints = survey.snapshot.get(&ENDPOINTS.named(&id.namespace, &id.name)).filter(|_| is_manual);
+    if let Some(endpoints) = endpoints.map(Object::read::<Value>).transpose()? {
+        let restore = |prefix: &str| {
+            Step::new(
+                &format!("{prefix}restore-endpoints-{name}"),
+                "They go with their Service, and nothing else has them.",
+                Action::Create { manifest: readdress::copy(&endpoints) },
+            )
+        };
+        draft.push(restore(""))?;
+        undo.push(restore("undo-").answering(&undo[0].answers.clone()));
+    }
+    Ok(undo)
+}

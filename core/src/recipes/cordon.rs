@@ -1,0 +1,37 @@
+//! A cordon that says whose it is, so that a later plan can finish what an earlier one began.
+
+use serde_json::{Value, json};
+
+use crate::error::Result;
+use crate::plan::Edits;
+use crate::snapshot::Object;
+use crate::snapshot::views::Node;
+
+/// On a Node whose change is under way: `lift` if the cordon is the plan's, and `keep` if it was there before.
+pub(super) const CORDON: &str = "kuberefit/cordon";
+
+pub(super) fn mark(node: &Node) -> &str {
+    node.metadata.annotations.get(CORDON).map_or(if node.spec.unschedulable { "keep" } else { "lift" }, String::as_str)
+}
+
+/// The edits that cordon and mark a Node, unless it is both.
+pub(super) fn put(object: &Object) -> Result<Option<Edits>> {
+    let (node, before): (Node, Value) = (object.read()?, object.read()?);
+    let mut after = before.clone();
+    json_patch::merge(
+        &mut after,
+        &json!({"metadata": {"annotations": {CORDON: mark(&node)}}, "spec": {"unschedulable": true}}),
+    );
+    Ok(Some(Edits::between(&before, &after)).filter(|edits| !edits.is_empty()))
+}
+
+/// The edits that take the mark off, and the cordon if it is the plan's, with the reason.
+pub(super) fn lift(mark: &str) -> (Edits, &'static str) {
+    let side = |annotations: Value, spec: Value| json!({"metadata": {"annotations": annotations}, "spec": spec});
+    let cordoned = json!({"unschedulable": true});
+    let (spec, why) = match mark {
+        "keep" => (cordoned.clone(), "The cordon was there before, and stays."),
+        _ => (json!({}), "Pods may come."),
+    };
+    (Edits::between(&side(json!({CORDON: mark}), cordoned), &side(json!({}), spec)), why)
+}

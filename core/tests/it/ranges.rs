@@ -1,0 +1,300 @@
+//! Moves of the Services' range, and of the pods' on kubeadm or under Flannel.
+
+use kuberefit::Plan;
+use kuberefit::Severity::{Blocker, Note, Risk};
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use crate::fake::Fake;
+use crate::process::{World, back};
+use crate::site::*;
+
+const SMALL: &str = "services: 10.96.0.0/28";
+const OTHER: &str = "services: 10.96.0.0/24";
+
+#[track_caller]
+fn assert_order(plan: &Plan, wanted: &str) {
+    let mut all = ids(plan).into_iter();
+    for id in wanted.split_whitespace() {
+        assert!(
+            all.any(|own| own.trim_start_matches("services-") == id),
+            "{id} is missing or early in {:?}",
+            ids(plan)
+        );
+    }
+}
+
+fn webhook(resource: &str, policy: &str, service: &str) -> Value {
+    let rules = json!([{"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]}]);
+    let client = json!({"service": {"namespace": "shop", "name": service}});
+    let rest = json!({"webhooks": [{"rules": rules, "failurePolicy": policy, "clientConfig": client}]});
+    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "guard", rest)
+}
+
+#[test]
+fn a_service_keeps_its_offset_where_that_fits_and_its_address_if_that_is_inside() {
+    let cluster = KUBEADM.cluster().with(service("shop/peers", &["None"], json!({})));
+    let cluster = cluster.with(object("v1", "Service", "shop/far", json!({"spec": {"type": "ExternalName"}})));
+    assert_eq!(
+        cluster.clone().with(service("shop/edge", &["10.152.183.15"], json!({}))).changed(SMALL).service_addresses(),
+        "kubernetes 10.96.0.1, kube-dns 10.96.0.10, edge 10.96.0.2, far null, peers None, web 10.96.0.3"
+    );
+    let wider = cluster.plan_to("services: 10.152.0.0/16");
+    assert_eq!(
+        ids(&wider).iter().filter(|id| id.contains("recreate")).collect::<Vec<_>>(),
+        [&"services-recreate-default/kubernetes"]
+    );
+    // The first address is the API's, so whichever has it gives it up.
+    let narrower = KUBEADM.cluster().with(service("shop/first", &["10.152.183.65"], json!({})));
+    assert_order(&narrower.plan_to("services: 10.152.183.64/26"), "recreate-shop/first recreate-default/kubernetes");
+    assert_has(
+        &narrower.changed("services: 10.152.183.64/26").service_addresses(),
+        &["kubernetes 10.152.183.65", "web 10.152.183.77"],
+    );
+    let extra = object("networking.k8s.io/v1", "ServiceCIDR", "more", json!({"spec": {"cidrs": ["10.200.0.0/24"]}}));
+    let after = KUBEADM.cluster().with(extra).with(service("shop/new", &["10.200.0.9"], json!({}))).changed(OTHER);
+    assert_has(&after.service_addresses(), &["new 10.200.0.9"]);
+}
+
+#[test]
+fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pods_go_last() {
+    let rest = "recreate-default/kubernetes recreate-shop/web edit-dns@b renew-pods drop-old-addresses probe";
+    assert_order(
+        &KUBEADM.cluster().plan_to(OTHER),
+        &format!(
+            "certify@a open-range prove-range edit-api-server@a {rest} replace-default close-range edit-kubeadm-config"
+        ),
+    );
+    let older = Site { minor: 32, ..KUBEADM }.cluster().plan_to(OTHER);
+    assert_order(&older, &format!("certify@a edit-api-server@a await-edit-api-server@a prove-range {rest}"));
+    assert!(!older.to_json().contains("ServiceCIDR") && !codes(&older).contains(&"extra-range"));
+    let snap = MICROK8S.cluster().plan_to(OTHER);
+    assert_order(
+        &snap,
+        &format!("edit-csr-template@a certify@a await-certified@a edit-api-server@a restart-kubelite@a {rest}"),
+    );
+    assert_has(&said(&snap, Risk, "containers-restart"), &["Node a"]);
+    assert_has(&said(&snap, Risk, "untried-path"), &["Services of MicroK8s"]);
+    assert_has(&said(&snap, Risk, "service-outage"), &["DNS"]);
+    said(&snap, Note, "extra-range");
+    assert_has(
+        &MICROK8S.cluster().changed(OTHER).files[TEMPLATE],
+        &["IP.2 = 10.152.183.1\nIP.100 = 10.96.0.1\n#MOREIPS"],
+    );
+    let locked = MICROK8S
+        .cluster()
+        .with_file("nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue", "")
+        .plan_to(OTHER);
+    assert!(locked.to_string().contains("refresh-certs") && !codes(&locked).contains(&"containers-restart"));
+}
+
+#[test]
+fn a_certificate_that_a_move_by_hand_has_forgotten_is_found() {
+    let done = KUBEADM.cluster().changed(OTHER);
+    let forgotten =
+        done.with_file("nodes/a/files/etc/kubernetes/pki/apiserver.crt", include_str!("../certificates/rsa.crt"));
+    assert_eq!(ids(&forgotten.plan_to(OTHER)), ["services-certify@a"]);
+    forgotten.changed(OTHER);
+}
+
+#[test]
+fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
+    let mut cluster =
+        MICROK8S.cluster().edited(&args("a", "kubelet"), "=10.152.183.10", " 10.152.183.53,169.254.20.10");
+    *cluster.get("Service", "kube-dns") = service("kube-system/kube-dns", &["10.152.183.53"], json!({}));
+    assert_eq!(cluster.changed(OTHER).files[&args("a", "kubelet")], "--cluster-dns=10.96.0.53,169.254.20.10\n");
+    let path = "nodes/b/files/etc/default/kubelet";
+    let flagged = KUBEADM.cluster().with_file(path, "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.152.183.10\"\n");
+    assert_eq!(flagged.changed(OTHER).files[path], "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.96.0.10\"\n");
+    let cache =
+        object("v1", "ConfigMap", "kube-system/node-local-dns", json!({"data": {"Corefile": "bind 10.152.183.10"}}));
+    assert_has(&said(&KUBEADM.cluster().with(cache).plan_to(OTHER), Risk, "old-range-mentioned"), &["node-local-dns"]);
+}
+
+#[test]
+fn what_keeps_a_service_from_coming_back_blocks() {
+    let with = |object: Value| KUBEADM.cluster().with(object).plan_to(OTHER);
+    assert_has(
+        &said(&with(webhook("pods", "Fail", "web")), Blocker, "webhook-deadlock"),
+        &["guard: through Service shop/web"],
+    );
+    for harmless in
+        [webhook("pods", "Ignore", "web"), webhook("secrets", "Fail", "web"), webhook("pods", "Fail", "far")]
+    {
+        assert!(with(harmless).to_json().contains("drop-old-addresses"));
+    }
+    let blocked = |fields: &str, code: &str| said(&KUBEADM.cluster().plan_to(fields), Blocker, code);
+    assert_has(&blocked("services: 10.96.0.0/29", "range-too-small"), &["kubeadm"]);
+    assert_has(&blocked("services: 10.192.0.0/11", "range-too-large"), &["/12"]);
+    assert_has(&blocked("services: 10.1.7.0/24", "range-overlap"), &["the pod range"]);
+    assert_has(&blocked("services: fd99::/108", "unsupported"), &["family"]);
+    assert!(KUBEADM.cluster().plan_to("services: 10.2.7.0/24\npods: 10.2.0.0/16").is_blocked());
+    let crowded = (100..112).fold(KUBEADM.cluster(), |all, n| {
+        all.with(service(&format!("shop/s{n}"), &[&format!("10.152.183.{n}")], json!({})))
+    });
+    assert_has(
+        &said(&crowded.plan_to(SMALL), Blocker, "range-too-small"),
+        &["room for 14 Services, and the cluster has 15"],
+    );
+}
+
+#[test]
+fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
+    let budget = object("policy/v1", "PodDisruptionBudget", "shop/web", json!({"spec": {"selector": {}}}));
+    let mut cluster = KUBEADM.cluster().with(budget).with(pod("shop/debug", "10.1.0.9", None));
+    let web = cluster.get("Service", "web");
+    web["spec"]["type"] = "LoadBalancer".into();
+    web["metadata"]["managedFields"] = json!([{"manager": "helm", "fieldsV1": {"f:spec": {"f:clusterIP": {}}}}]);
+    let plan = cluster.plan_to(OTHER);
+    assert_has(&said(&plan, Risk, "balancer-recreated"), &["Service shop/web"]);
+    assert_has(&said(&plan, Risk, "address-pinned"), &["Service shop/web: helm"]);
+    assert_has(&said(&plan, Risk, "pods-stale"), &["Pod shop/debug"]);
+    assert!(!codes(&plan).contains(&"budgets-bypassed"));
+    let denying = cluster.clone().edited(
+        SERVER,
+        "- --advertise",
+        "- --enable-admission-plugins=DenyServiceExternalIPs\n    - --advertise",
+    );
+    for unbridged in [denying, cluster.with(webhook("services", "Ignore", "web"))] {
+        let plan = unbridged.plan_to(OTHER);
+        assert_has(&said(&plan, Risk, "budgets-bypassed"), &["PodDisruptionBudget shop/web"]);
+        assert!(!plan.to_json().contains("bridge") && !plan.to_json().contains("externalIPs"));
+    }
+}
+
+#[test]
+fn the_endpoints_of_a_service_without_a_selector_are_saved() {
+    let endpoints = object("v1", "Endpoints", "shop/db", json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}));
+    let slice = object(
+        "discovery.k8s.io/v1",
+        "EndpointSlice",
+        "shop/db-1",
+        json!({"metadata": {"ownerReferences": [{"kind": "Service", "name": "db"}]}}),
+    );
+    let plan = KUBEADM
+        .cluster()
+        .with(service("shop/db", &["10.152.183.9"], json!({})))
+        .with(endpoints)
+        .with(slice)
+        .plan_to(OTHER);
+    assert_order(&plan, "keep-slice-shop/db-1 recreate-shop/db restore-endpoints-shop/db");
+    assert_has(&plan.to_json(), &["192.0.2.9", "\"nodePort\": 30080"]);
+}
+
+/// A plan that has only the steps of one phase, and the rollback's entries for those.
+fn only(plan: &Plan, title: &str) -> Plan {
+    let mut stored: Value = plan.to_json().parse().unwrap();
+    stored["phases"].as_array_mut().unwrap().retain(|phase| phase["title"] == title);
+    stored["rollback"].as_array_mut().unwrap().retain(|undo| {
+        undo["step"]["action"]["type"] == "readdress" && undo["step"]["action"]["object"]["kind"] == "Service"
+    });
+    Plan::from_json(stored.to_string()).unwrap()
+}
+
+#[test]
+fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_no_later_edit() {
+    let mut cluster = KUBEADM.cluster();
+    let plan = only(&cluster.plan_to(OTHER), "Make the Services again");
+    cluster.get("Service", "web")["metadata"]["labels"]["since"] = "planning".into();
+    let (mut whole, mut kills) = (World::new(Fake::bare(&cluster)), Vec::new());
+    whole
+        .run_with(&plan, &Default::default(), |world| {
+            kills.push(world.clone());
+            false
+        })
+        .unwrap();
+    assert!(kills.iter().any(|world| world.fake.cluster.all("Service").len() == 2));
+    for (killed, (settings, start)) in
+        kills.iter().flat_map(|own| [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (own, way)))
+    {
+        let mut world = killed.clone();
+        world.run(&plan, &settings).unwrap();
+        let after = &mut world.fake.cluster;
+        assert_eq!(after.service_addresses().matches(start).count(), 3);
+        assert_eq!(after.get("Service", "web")["metadata"]["labels"]["since"], "planning");
+    }
+}
+
+#[test]
+fn kubeadms_nodes_move_one_at_a_time_while_no_block_is_allocated() {
+    let plan = KUBEADM.cluster().plan_to("pods: 10.2.0.0/16");
+    assert_order(
+        &plan,
+        "pause-allocation@a await-pause-allocation@a edit-flannel cordon@b vacate@b recreate-node@b clear-network@b restart-flannel@b \
+         probe-node@b open-node@b cordon@a open-node@a restart-kube-proxy edit-controller-manager@a probe-after-move prune-10.1.0.0/16@b edit-kubeadm-config",
+    );
+    said(&plan, Risk, "network-outage");
+    assert_has(&plan.to_string(), &["On b and a, one node after another:", "10.2.1.0/24 for b"]);
+    let after = KUBEADM.cluster().changed("pods: 10.2.0.0/16");
+    assert!(after.files.values().all(|text| !text.contains("10.1.")), "{:#?}", after.files);
+}
+
+#[test]
+fn a_widening_makes_no_node_again_and_a_smaller_range_packs_the_blocks() {
+    let wider = KUBEADM.cluster().plan_to("pods: 10.0.0.0/14");
+    assert!(
+        ids(&wider).iter().all(|id| !["recreate", "vacate", "pause"].iter().any(|word| id.contains(word))),
+        "{wider}"
+    );
+    assert_has(&KUBEADM.cluster().changed("pods: 10.0.0.0/14").files["nodes/a/ip-route.json"], &["10.1.1.0/24"]);
+    let mut far = KUBEADM.cluster();
+    far.get("Node", "b")["spec"] = json!({"podCIDR": "10.1.9.0/24"});
+    assert_eq!(far.changed("pods: 10.2.0.0/23").get("Node", "b")["spec"], json!({"podCIDR": "10.2.1.0/24"}));
+    assert_has(&said(&far.plan_to("pods: 10.2.0.0/24"), Blocker, "range-too-small"), &["1 block of /24", "2 nodes"]);
+    let masked = far.edited(MANAGER, "- --cluster-cidr", "- --node-cidr-mask-size=26\n    - --cluster-cidr");
+    assert_eq!(masked.changed("pods: 10.2.0.0/24").get("Node", "b")["spec"]["podCIDR"], "10.2.0.64/26");
+    let split = KUBEADM.cluster().edited(MANAGER, "--cluster-cidr=", "--cluster-cidr\n    - ");
+    assert_eq!(kuberefit::plan(&split.snapshot(), &change("pods: 10.2.0.0/16")).unwrap_err().code(), "setting-unclear");
+}
+
+#[test]
+fn a_bridge_that_a_move_by_hand_has_left_is_cleared_and_the_operators_own_routes_stay() {
+    let (stock, fields) = (KUBEADM.cluster(), "pods: 10.2.0.0/16");
+    let forgotten = stock.changed(fields).with_file("nodes/b/ip-addr.json", &stock.files["nodes/b/ip-addr.json"]);
+    assert_order(&forgotten.plan_to(fields), "cordon@b clear-network@b restart-flannel@b open-node@b");
+    assert!(ids(&forgotten.plan_to(fields)).iter().all(|id| !id.ends_with("@a")));
+    let shared = stock.with_route(json!({"dst": "10.1.200.0/24", "dev": "tun0"}));
+    assert_has(&shared.changed(fields).files["nodes/b/ip-route.json"], &["tun0"]);
+}
+
+#[test]
+fn a_path_that_has_not_run_says_so() {
+    let snap = Site { is_flannel: true, ..MICROK8S }.cluster().plan_to("pods: 10.2.0.0/16");
+    assert_order(
+        &snap,
+        "allow-iptables-nft@b edit-flannel-config@b vacate@a clear-network@a restart-flannel@a restart-kubelite@b close-10.1.0.0/16-iptables-nft@a",
+    );
+    assert_has(&said(&snap, Risk, "untried-path"), &["MicroK8s under Flannel"]);
+    let calico = Site { is_flannel: false, ..KUBEADM }.cluster().plan_to("pods: 10.2.0.0/16");
+    assert_order(
+        &calico,
+        "create-pool recreate-pods delete-pool-default-ipv4-ippool pause-allocation@a recreate-node@b edit-kubeadm-config",
+    );
+    assert_has(&said(&calico, Risk, "untried-path"), &["kubeadm under Calico"]);
+    assert!(!codes(&calico).contains(&"network-outage") && !calico.to_json().contains("MicroK8s pods"));
+}
+
+#[test]
+fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
+    let agent = |name: &str| object("apps/v1", "DaemonSet", name, json!({}));
+    let config = object(
+        "v1",
+        "ConfigMap",
+        "kube-system/cilium-config",
+        json!({"data": {"cluster-pool-ipv4-cidr": "10.0.0.0/8"}}),
+    );
+    let cilium = KUBEADM.cluster().without("DaemonSet").with(agent("kube-system/cilium")).with(config);
+    assert_has(
+        &said(&cilium.plan_to(OTHER), Blocker, "unsupported"),
+        &["Cilium", "cilium-config: 10.0.0.0/8", "Node b: 10.1.1.0/24"],
+    );
+    let node = object("v1", "Node", "s1", json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4+rke2r1"}}}));
+    let rke2 = Cluster::default()
+        .with(node)
+        .with_file("nodes/s1/files/etc/rancher/rke2/config.yaml", "token: hunter2\ncluster-cidr: 10.42.0.0/16\n");
+    let told = said(&rke2.plan_to(OTHER), Blocker, "unsupported");
+    assert!(
+        told.contains("RKE2") && told.contains("config.yaml, line 2: 10.42.0.0/16") && !told.contains("hunter2"),
+        "{told}"
+    );
+}
