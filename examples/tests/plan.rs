@@ -64,6 +64,7 @@ fn each_other_sample_has_steps() {
         ("rename", "rename"),
         ("rename", "join"),
         ("subnets", "subnets"),
+        ("ranges", "ranges"),
     ] {
         let (code, out, _) =
             plan(&[&format!("samples/{snapshot}/snapshot"), &format!("samples/{intent}/intent.yaml"), "--check"]);

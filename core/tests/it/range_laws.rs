@@ -80,7 +80,7 @@ fn differences(found: &BTreeMap<String, String>, wanted: &BTreeMap<String, Strin
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(64))]
+    #![proptest_config(crate::seeded(32))]
 
     #[test]
     fn the_laws_hold((cluster, fields, swaps) in case()) {

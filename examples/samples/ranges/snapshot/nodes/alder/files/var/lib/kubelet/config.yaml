@@ -1,0 +1,3 @@
+kind: KubeletConfiguration
+clusterDNS:
+- 10.96.0.10
