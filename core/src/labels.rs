@@ -35,6 +35,7 @@ fn is_word(text: &str, inner: &str) -> bool {
 }
 
 views! {
+    #[derive(PartialEq)]
     LabelSelector { match_labels: Labels, match_expressions: Vec<Requirement> }
     #[derive(PartialEq, Eq)]
     Requirement { key: String, operator: String, values: Vec<String> }

@@ -51,7 +51,7 @@ pub(crate) fn check_size(size: usize, limit: usize, what: &str) -> Result<()> {
 
 /// The line, from 1, that holds a byte offset.
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count()
+    1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count()
 }
 
 /// One line of a text.

@@ -131,6 +131,7 @@ impl<'c> Session<'c> {
         for op in ops {
             match op {
                 Op::Create { at, manifest } => self.cluster.api_of(at)?.create(at, manifest).await?,
+                Op::Try { at, manifest } => self.cluster.api_of(at)?.try_again(at, manifest).await?,
                 Op::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
                 Op::Delete { at, uid } => self.cluster.api_of(at)?.delete(at, json!({"uid": uid})).await?,
                 Op::Evict { at, uid } => self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?,

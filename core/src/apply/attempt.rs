@@ -64,6 +64,7 @@ impl Attempt {
             | Action::Drain { .. }
             | Action::Host { .. }
             | Action::Vacate { .. }
+            | Action::Rewire { .. }
             | Action::RenewPods { .. }
             | Action::Upkeep { .. }
             | Action::Readdress { .. }
@@ -97,10 +98,13 @@ impl Attempt {
             Action::RestartPods { owner, .. } => vec![Query::pods(&owner.namespace)],
             Action::RenewPods { at_once: true } => vec![Query::pods("")],
             Action::Upkeep { node, chore } => upkeep::queries(node, chore),
+            Action::Readdress { object, endpoints: Some(_), .. } => vec![Query::get(&readdress::endpoints_of(object))],
             Action::Unbridge {} => vec![Query::list(SERVICE, "")],
-            Action::RecreatePods { .. } | Action::Drain { .. } | Action::Vacate { .. } | Action::RenewPods { .. } => {
-                self.recreation.queries()
-            }
+            Action::RecreatePods { .. }
+            | Action::Drain { .. }
+            | Action::Vacate { .. }
+            | Action::Rewire { .. }
+            | Action::RenewPods { .. } => self.recreation.queries(),
             Action::Host { node, task } => self.membership.queries(node, task),
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => {
@@ -138,17 +142,16 @@ impl Attempt {
         match &step.action {
             Action::Restart { node, unit } => Ok(units::restart(node, unit, seen, witness, self.acted)),
             Action::RestartPods { owner, node } => pods::restart(step, (owner, node.as_deref()), seen, witness),
-            Action::RecreatePods { ranges, node } => {
-                self.recreation.decide(step, Leaving::Range(ranges, node.as_deref()), seen)
-            }
+            Action::RecreatePods { ranges } => self.recreation.decide(step, Leaving::Range(ranges), seen),
+            Action::Rewire { node, .. } => self.recreation.renew(step, Some(node), seen),
             Action::Drain { node, stranded } => self.recreation.decide(step, Leaving::Node(node, stranded), seen),
             Action::Vacate { node } => self.recreation.decide(step, Leaving::Network(node), seen),
             Action::RenewPods { at_once: true } => pods::delete_all(seen, witness),
-            Action::RenewPods { .. } => self.recreation.renew(step, seen),
+            Action::RenewPods { .. } => self.recreation.renew(step, None, seen),
             Action::Host { task, .. } => self.membership.decide(task, seen, &context),
             Action::Upkeep { chore, .. } => upkeep::decide(chore, seen, &context),
             Action::Readdress { object, before, after, bridge, .. } => {
-                readdress::decide(step, (object, before, after, *bridge), seen, journal)
+                readdress::decide(step, (object, before, after, *bridge), (seen, journal), &mut self.looks)
             }
             Action::Unbridge {} => readdress::unbridge(seen),
             Action::Wait { condition, .. } => match condition {

@@ -64,8 +64,17 @@ pub enum Witness {
     /// The UIDs of the pods to replace.
     Pods(BTreeSet<String>),
     Eviction(Box<Eviction>),
-    /// The object that is being made again.
-    Copy(Value),
+    Copy(Box<Copy>),
+}
+
+/// An object that is being made again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Copy {
+    pub(super) object: Value,
+    /// Those of a Service without a selector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) endpoints: Option<Value>,
 }
 
 /// A pod that is being evicted.
@@ -101,6 +110,8 @@ pub struct Journal {
     steps: HashMap<String, Progress>,
     /// The steps that have started, in that order.
     order: Vec<String>,
+    /// For each object, the last step that took a copy of it.
+    copies: HashMap<String, String>,
     rolling_back: bool,
     failure: Option<String>,
 }
@@ -119,8 +130,8 @@ impl Journal {
     }
 
     fn of(header: Header) -> Self {
-        let (hosts, steps, order) = Default::default();
-        Self { id: header.journal, plan: header.plan, hosts, steps, order, rolling_back: false, failure: None }
+        let (hosts, steps, order, copies) = Default::default();
+        Self { id: header.journal, plan: header.plan, hosts, steps, order, copies, rolling_back: false, failure: None }
     }
 
     /// Reads a plan's journal, and gives the length of its whole records: what follows them was torn.
@@ -195,6 +206,9 @@ impl Journal {
                 last.into_iter().for_each(|progress| progress.timed_out |= code == "timeout");
             }
             (Record::Started { step, witness }, Some(progress)) => {
+                if let Some(Witness::Copy(copy)) = witness {
+                    self.copies.insert(described(&copy.object).to_string(), step.clone());
+                }
                 self.order.extend((!progress.started).then(|| step.clone()));
                 (progress.started, progress.timed_out, progress.witness) = (true, false, witness.clone());
             }
@@ -226,12 +240,11 @@ impl Journal {
     }
 
     /// The copy of an object that a step has begun to make again, and that no step has finished since.
-    pub(super) fn copy_in_hand(&self, id: &ObjectRef) -> Option<&Value> {
-        let mut copies = self.order.iter().rev().filter_map(|step| match &self.steps[step] {
-            Progress { witness: Some(Witness::Copy(copy)), finished, .. } => Some((copy, *finished)),
+    pub(super) fn copy_in_hand(&self, id: &ObjectRef) -> Option<&Copy> {
+        match &self.steps[self.copies.get(&id.to_string())?] {
+            Progress { witness: Some(Witness::Copy(copy)), finished: false, .. } => Some(copy),
             _ => None,
-        });
-        copies.find(|(copy, _)| described(copy) == *id).filter(|(_, finished)| !finished).map(|(copy, _)| copy)
+        }
     }
 
     pub(super) fn is_behind(&self, step: &Step) -> bool {

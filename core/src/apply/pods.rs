@@ -104,25 +104,23 @@ pub(super) fn delete_all(seen: &Snapshot, witness: Option<&Witness>) -> Result<V
 /// What pods are to leave.
 #[derive(Clone, Copy)]
 pub(super) enum Leaving<'a> {
-    /// On one node, or on all.
-    Range(&'a Move, Option<&'a str>),
+    Range(&'a Move),
     /// With the controllers whose new pods have nowhere to go.
     Node(&'a str, &'a [ObjectRef]),
     /// The pod network of a node.
     Network(&'a str),
-    /// The settings with which pods were started up to this time.
-    Past(&'a str),
+    /// The settings with which pods were started up to this time or, on one node, the network that they were given.
+    Past(&'a str, Option<&'a str>),
 }
 
 impl Leaving<'_> {
     fn holds(self, pod: &Pod) -> bool {
         match self {
-            Self::Range(ranges, node) => {
-                ranges.leaves_any(&pod.addresses()) && node.is_none_or(|node| pod.spec.node_name == node)
-            }
+            Self::Range(ranges) => ranges.leaves_any(&pod.addresses()),
             Self::Network(node) => pod.spec.node_name == node && !pod.spec.host_network && !pod.is_ending(),
-            Self::Past(time) => {
-                *pod.metadata.creation_timestamp <= *time && !pod.spec.node_name.is_empty() && !pod.is_ending()
+            Self::Past(time, node) => {
+                let is_there = node.map_or(!pod.spec.node_name.is_empty(), |node| Self::Network(node).holds(pod));
+                *pod.metadata.creation_timestamp <= *time && is_there && !pod.is_ending()
             }
             Self::Node(node, _) => pod.spec.node_name == node,
         }
@@ -169,13 +167,13 @@ impl Recreation {
     }
 
     /// Replaces every pod that there was when the step began.
-    pub(super) fn renew(&mut self, step: &Step, seen: &Snapshot) -> Result<Verdict> {
+    pub(super) fn renew(&mut self, step: &Step, node: Option<&str>, seen: &Snapshot) -> Result<Verdict> {
         if self.newest.is_none() {
             let times = seen.all(POD).map(|object| Ok(object.read::<Pod>()?.metadata.creation_timestamp));
             self.newest = times.collect::<Result<Vec<_>>>()?.into_iter().max();
         }
         let newest = self.newest.clone().unwrap_or_default();
-        self.decide(step, Leaving::Past(&newest), seen)
+        self.decide(step, Leaving::Past(&newest, node), seen)
     }
 
     pub(super) fn decide(&mut self, step: &Step, leaving: Leaving<'_>, seen: &Snapshot) -> Result<Verdict> {
@@ -196,7 +194,7 @@ impl Recreation {
             None => {}
         }
         let is_new = |object: &Object| !self.known.is_empty() && !self.known.contains(&object.uid);
-        if let Leaving::Range(ranges, _) = leaving
+        if let Leaving::Range(ranges) = leaving
             && let Some((object, pod)) = siblings.iter().find(|(object, pod)| is_new(object) && leaving.holds(pod))
         {
             let found = format!("{} at {}", object.id, pod.status.pod_ip);
@@ -209,7 +207,7 @@ impl Recreation {
         let wanted = wanted(eviction, seen)?.unwrap_or(if shields_others || is_coming { usize::MAX } else { 0 });
         let is_stranded = match leaving {
             Leaving::Node(_, stranded) => stranded.contains(&eviction.owner),
-            Leaving::Network(_) => unready.is_some_and(|(_, pod)| pod.is_unschedulable()),
+            Leaving::Network(_) | Leaving::Past(_, Some(_)) => unready.is_some_and(|(_, pod)| pod.is_unschedulable()),
             _ => false,
         };
         if ready < eviction.ready.min(wanted) && !is_stranded {

@@ -7,32 +7,40 @@ use serde_json::Value;
 
 use super::attempt::{Verdict, conflict};
 use super::edits::patch;
-use super::journal::{Journal, Witness};
-use super::request::Op;
+use super::journal::{Copy, Journal, Witness};
+use super::request::{Location, Op};
 use crate::error::Result;
+use crate::manifest::FieldPath;
 use crate::plan::{Step, bridged, readdress};
-use crate::snapshot::views::{Described, SERVICE_CIDR};
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::views::{Described, ENDPOINTS, SERVICE_CIDR};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 use crate::text::listed;
+
+/// About a second's worth. A controller deletes a Service's Endpoints when it hears that the Service has gone.
+const LOOKS: usize = 5;
+
+pub(super) fn endpoints_of(service: &ObjectRef) -> ObjectRef {
+    ENDPOINTS.named(&service.namespace, &service.name)
+}
 
 pub(super) fn decide(
     step: &Step,
     (id, before, after, bridge): (&ObjectRef, &[String], &[String], bool),
-    seen: &Snapshot,
-    journal: &Journal,
+    (seen, journal): (&Snapshot, &Journal),
+    looks: &mut usize,
 ) -> Result<Verdict> {
-    let create = |copy: &Value| {
-        let mut manifest = copy.clone();
-        if readdress::addresses(copy) != after {
+    let manifest = |copy: &Copy| {
+        let mut manifest = copy.object.clone();
+        if readdress::addresses(&manifest) != after {
             readdress::set(&mut manifest, after, bridge);
         }
-        Op::create(id, manifest)
+        manifest
     };
-    let saved = journal.copy_in_hand(id);
-    let witness = |copy: &Value| Some(Witness::Copy(copy.clone()));
+    let act = |ops, copy: &Copy| Verdict::Act(ops, Some(Witness::Copy(copy.clone().into())));
+    let (saved, endpoints) = (journal.copy_in_hand(id), seen.get(&endpoints_of(id)));
     let Some(object) = seen.get(id) else {
         // With no copy in hand, someone else has deleted it, and that stands.
-        return Ok(saved.map_or(Verdict::Done(None), |copy| Verdict::Act(vec![create(copy)], witness(copy))));
+        return Ok(saved.map_or(Verdict::Done(None), |copy| act(vec![Op::create(id, manifest(copy))], copy)));
     };
     let value: Value = object.read()?;
     let found = readdress::addresses(&value);
@@ -45,15 +53,51 @@ pub(super) fn decide(
             };
             return Ok(Verdict::Wait(format!("{id} is still being deleted{why}")));
         }
-        _ if found == after => return Ok(Verdict::Done(None)),
-        _ if found == before => readdress::copy(&value),
+        None if found == after => return Ok(Verdict::Done(None)),
+        Some(copy) if found == after => {
+            let lost = copy.endpoints.clone().filter(|_| endpoints.is_none());
+            let lost = lost.map(|manifest| Op::create(&endpoints_of(id), manifest));
+            let ops = Vec::from_iter(rebridge(object, &manifest(copy))?.into_iter().chain(lost));
+            *looks += 1;
+            return Ok(match () {
+                () if !ops.is_empty() => act(ops, copy),
+                () if copy.endpoints.is_some() && *looks < LOOKS => {
+                    Verdict::Wait(format!("{id} must keep its Endpoints"))
+                }
+                () => Verdict::Done(None),
+            });
+        }
+        _ if found == before => {
+            let endpoints = endpoints.map(Object::read).transpose()?.as_ref().map(readdress::copy);
+            Copy { object: readdress::copy(&value), endpoints: endpoints.or_else(|| saved?.endpoints.clone()) }
+        }
         // Its kubelet or its owner was quicker, and has made a bare one.
         Some(copy) => copy.clone(),
         None => return Err(conflict(step, &listed(before), &listed(&found))),
     };
     let is_held = value["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty());
-    let ops = [Op::delete(object)].into_iter().chain((!is_held).then(|| create(&copy)));
-    Ok(Verdict::Act(ops.collect(), witness(&copy)))
+    let ops = [trial(id, manifest(&copy), &found), Op::delete(object)];
+    Ok(act(ops.into_iter().chain((!is_held).then(|| Op::create(id, manifest(&copy)))).collect(), &copy))
+}
+
+/// Admission must have its say before the deletion. What the object still holds would be refused first, so it is left out.
+fn trial(id: &ObjectRef, mut manifest: Value, held: &[String]) -> Op {
+    let keeps_address = readdress::addresses(&manifest).iter().any(|own| held.contains(own));
+    if let Some(spec) = manifest["spec"].as_object_mut() {
+        spec.retain(|key, _| key != "healthCheckNodePort" && !(keeps_address && key.starts_with("clusterIP")));
+        let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+        ports.for_each(|port| _ = FieldPath::of("nodePort").remove(port, 0));
+    }
+    Op::Try { at: Location { name: String::new(), ..Location::of(id) }, manifest }
+}
+
+/// The API server makes its own Service again within seconds, without the old address.
+fn rebridge(object: &Object, wanted: &Value) -> Result<Option<Op>> {
+    let (mut value, mark): (Value, _) = (object.read()?, FieldPath::of("metadata.annotations").key(readdress::BRIDGE));
+    let Some(former) = mark.get(wanted).filter(|_| mark.get(&value).is_none()) else { return Ok(None) };
+    value["metadata"]["annotations"][readdress::BRIDGE] = former.clone();
+    value["spec"]["externalIPs"] = wanted["spec"]["externalIPs"].clone();
+    patch(object, &value).map(Some)
 }
 
 /// Takes their former addresses from all Services.

@@ -108,6 +108,11 @@ pub enum Op {
         at: Location,
         manifest: Value,
     },
+    /// Create an object in a dry run, while another has its name and its share of any quota.
+    Try {
+        at: Location,
+        manifest: Value,
+    },
     /// Apply a JSON patch. It names the version that was observed, so that a later one is refused.
     Patch {
         at: Location,

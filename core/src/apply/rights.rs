@@ -7,7 +7,7 @@ use super::request::Location;
 use super::schedule::Settings;
 use crate::plan::{Action, Condition, Plan, Step, Task};
 use crate::snapshot::ObjectRef;
-use crate::snapshot::views::{EVENT, LEASE, NODE, POD, SECRET, SERVICE};
+use crate::snapshot::views::{ENDPOINTS, EVENT, LEASE, NODE, POD, SECRET, SERVICE};
 
 /// A request that the API server must allow.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,11 +50,20 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             Action::DeleteInRange { api_version, kind, .. } => {
                 need(&["list", "delete"], Location::of(&ObjectRef::new(api_version, kind, "", "")), "");
             }
-            Action::Readdress { .. } => need(&["delete", "create"], Location { name: String::new(), ..object }, ""),
+            Action::Readdress { endpoints, .. } => {
+                if endpoints.is_some() {
+                    need(&["get", "create"], Location::all(ENDPOINTS, &object.namespace), "");
+                }
+                need(&["delete", "create"], Location { name: String::new(), ..object }, "");
+            }
             Action::Unbridge {} => need(&["list", "patch"], Location::all(SERVICE, ""), ""),
             Action::RenewPods { at_once: true } => need(&["list", "delete"], Location::all(POD, ""), ""),
             Action::RestartPods { owner, .. } => need(&["list", "delete"], Location::all(POD, &owner.namespace), ""),
-            Action::RecreatePods { .. } | Action::Drain { .. } | Action::Vacate { .. } | Action::RenewPods { .. } => {
+            Action::RecreatePods { .. }
+            | Action::Drain { .. }
+            | Action::Vacate { .. }
+            | Action::Rewire { .. }
+            | Action::RenewPods { .. } => {
                 need(&["list"], Location::all(POD, ""), "");
                 need(&["create"], Location::all(POD, ""), "eviction");
                 super::pods::COUNTED_OWNERS.iter().for_each(|kind| need(&["get"], Location::all(*kind, ""), ""));

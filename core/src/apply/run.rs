@@ -242,6 +242,7 @@ fn is_one_change(action: &Action) -> bool {
             | Action::RestartPods { .. }
             | Action::Drain { .. }
             | Action::Vacate { .. }
+            | Action::Rewire { .. }
             | Action::RenewPods { .. }
             | Action::Wait { .. }
     )

@@ -11,8 +11,8 @@ use super::request::{Op, Query};
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::{certificate, flannel, network};
-use crate::plan::{Chore, Issuer};
-use crate::snapshot::{ROUTES, Snapshot, node_file, node_output};
+use crate::plan::{Chore, Issuer, is_shed};
+use crate::snapshot::{ADDRESSES, ROUTES, Snapshot, node_file, node_output};
 use crate::text;
 
 /// Takes the folder and the name of the copies. kubeadm keeps a certificate that it finds, and renews one with the names
@@ -48,6 +48,7 @@ pub(super) fn queries(node: &str, chore: &Chore) -> Vec<Query> {
         Chore::Uncertify { address, issuer } => {
             vec![file(node, issuer.path()), file(node, &format!("{}.{}", issuer.path(), copies(*address)))]
         }
+        Chore::Shed { .. } => vec![Query::output(node, ADDRESSES, &["ip", "-j", "addr"])],
         Chore::Prune { old, backends, .. } => {
             let dumps = backends.iter().map(|backend| program(*backend, *old, "save"));
             let routes = Query::output(node, ROUTES, &["ip", family(*old), "-j", "route"]);
@@ -86,6 +87,13 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
                     copy.map(|_| script(RESTORE, *address, String::new())).into_iter().collect()
                 }
             }
+        }
+        Chore::Shed { ranges } => {
+            let all = network::addresses(seen.file(&node_output(node, ADDRESSES)).unwrap_or_default())?;
+            let delete = |own: &network::Address| {
+                run(node, &["ip", "addr", "delete", &own.address.to_string(), "dev", &own.device], String::new())
+            };
+            all.iter().filter(|own| is_shed(own, ranges)).map(delete).collect()
         }
         Chore::Prune { old, new, backends, routes } => {
             let mut ops = Vec::new();

@@ -5,7 +5,8 @@ use ipnet::IpNet;
 use super::firewall::{Dump, Rule};
 use super::network::Route;
 
-pub(crate) const DEVICES: [&str; 5] = ["cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6"];
+pub(crate) const BRIDGE: &str = "cni0";
+pub(crate) const DEVICES: [&str; 5] = [BRIDGE, "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6"];
 
 /// Before 0.16 or so, its rules bear no mark, and cannot be told from an operator's own.
 pub(crate) fn owns_rule(rule: &Rule<'_>) -> bool {

@@ -118,6 +118,9 @@ pub(crate) enum Action {
         /// The object at planning time, for the record.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         saved: Option<Box<Value>>,
+        /// Likewise, the Endpoints of a Service without a selector. If it has any, they are brought back with it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        endpoints: Option<Box<Value>>,
     },
     /// Take from every Service the old addresses that it has kept.
     Unbridge {},
@@ -147,9 +150,12 @@ pub(crate) enum Action {
     /// Evict each pod that has an address to leave and a controller, and wait for its replacement.
     RecreatePods {
         ranges: Move,
-        /// The only node on which to do so.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        node: Option<String>,
+    },
+    /// Evict each pod on a node's pod network, whatever its address: the bridge that it was on is gone.
+    Rewire {
+        node: String,
+        /// Where the replacements are expected.
+        moves: Vec<Move>,
     },
     /// Replace each pod that there is and that has a controller: by eviction in turn, or by deleting all at once.
     RenewPods {
@@ -246,7 +252,7 @@ impl Action {
             | Self::Upkeep { node, .. }
             | Self::Vacate { node }
             | Self::RestartPods { node: Some(node), .. }
-            | Self::RecreatePods { node: Some(node), .. }
+            | Self::Rewire { node, .. }
             | Self::Host { node, .. }
             | Self::Drain { node, .. }
             | Self::SetForwardRules { node, .. }

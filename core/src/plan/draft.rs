@@ -63,7 +63,11 @@ impl Draft {
     pub(crate) fn push(&mut self, step: Step) -> Result<String> {
         if !matches!(
             step.action,
-            Action::RecreatePods { .. } | Action::Drain { .. } | Action::Vacate { .. } | Action::Host { .. }
+            Action::RecreatePods { .. }
+                | Action::Rewire { .. }
+                | Action::Drain { .. }
+                | Action::Vacate { .. }
+                | Action::Host { .. }
         ) {
             step.enact(&mut self.state)?;
         }

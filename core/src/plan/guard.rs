@@ -155,8 +155,8 @@ impl Step {
             Action::DeleteInRange { api_version, kind, field, ranges } => {
                 State::done_if(in_range(snapshot, (api_version, kind), field, ranges)?.is_empty())
             }
-            Action::RecreatePods { ranges, node } => {
-                State::done_if(!pods_to_leave(snapshot, ranges, node.as_deref())?.iter().any(|(_, replaced)| *replaced))
+            Action::RecreatePods { ranges } => {
+                State::done_if(!pods_to_leave(snapshot, ranges, None)?.iter().any(|(_, replaced)| *replaced))
             }
             Action::Wait { condition: Condition::RangeUnused { ranges, node_annotations }, .. } => {
                 let pods = pods_to_leave(snapshot, ranges, None)?.into_iter().map(|(pod, _)| pod);
@@ -175,6 +175,7 @@ impl Step {
             | Action::Host { .. }
             | Action::Drain { .. }
             | Action::Vacate { .. }
+            | Action::Rewire { .. }
             | Action::RenewPods { .. }
             | Action::Upkeep { .. }
             | Action::Wait { .. } => State::ToDo,
@@ -229,6 +230,11 @@ pub(crate) fn bridged(snapshot: &Snapshot) -> Result<Vec<&Object>> {
     Ok(found)
 }
 
+/// Those of one node, or of all.
+pub(super) fn pods<'s>(snapshot: &'s Snapshot, node: Option<&str>) -> Vec<&'s Object> {
+    node.map_or_else(|| snapshot.all(POD).collect(), |node| snapshot.pods_on(node).collect())
+}
+
 /// Pods with an address to leave, each with whether a controller replaces it.
 pub(super) fn pods_to_leave<'s>(
     snapshot: &'s Snapshot,
@@ -236,9 +242,9 @@ pub(super) fn pods_to_leave<'s>(
     node: Option<&str>,
 ) -> Result<Vec<(&'s Object, bool)>> {
     let mut found = Vec::new();
-    for object in snapshot.all(POD) {
+    for object in pods(snapshot, node) {
         let pod: Pod = object.read()?;
-        if ranges.leaves_any(&pod.addresses()) && node.is_none_or(|node| pod.spec.node_name == node) {
+        if ranges.leaves_any(&pod.addresses()) {
             found.push((object, pod.is_replaced()));
         }
     }

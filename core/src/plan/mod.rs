@@ -29,7 +29,7 @@ pub(crate) use outcome::{Condition, Effect, Move};
 use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use summary::{Placement, SubnetRow, Summary, Usage, Use};
 pub(crate) use task::{FLANNEL_SUBNET, HOSTNAME, Join, Task};
-pub(crate) use upkeep::{Chore, Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, certified};
+pub(crate) use upkeep::{Chore, Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, certified, is_shed};
 
 use crate::error::{Error, Result};
 use crate::format::{Format, Versioned};

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use ipnet::IpAddrRange;
+use ipnet::{IpAddrRange, IpNet};
 use serde_json::Value;
 
 use super::action::{described, predicted_uid};
 use super::{Action, Condition, Effect, Move, State, Step, guard, readdress, task};
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::{Backend, Dump};
-use crate::snapshot::views::{POD, Pod};
+use crate::snapshot::views::{NODE, POD, Pod};
 use crate::snapshot::{Object, Snapshot, node_file};
 use crate::{cidr, text};
 
@@ -104,7 +104,10 @@ impl Step {
                     .iter()
                     .for_each(|each| snapshot.remove(&each.id));
             }
-            Action::RecreatePods { ranges, node } => recreate_pods(snapshot, ranges, node.as_deref())?,
+            Action::RecreatePods { ranges } => recreate_pods(snapshot, ranges, None)?,
+            Action::Rewire { node, moves } => {
+                moves.iter().try_for_each(|own| recreate_pods(snapshot, own, Some(node)))?
+            }
             Action::Restart { .. } | Action::RestartPods { .. } | Action::Wait { .. } => {}
         }
         self.effects.iter().try_for_each(|effect| effect.enact(snapshot))
@@ -145,32 +148,42 @@ pub(super) fn edit_dump(
 /// Stands in for the CNI. The addresses that a real one gives out cannot be predicted.
 struct Allocator<'m> {
     ranges: &'m Move,
+    /// The part of the new range that it gives out.
+    block: IpNet,
     taken: HashSet<IpAddr>,
     unused: IpAddrRange,
 }
 
 impl<'m> Allocator<'m> {
-    fn new(snapshot: &Snapshot, ranges: &'m Move) -> Result<Self> {
+    /// For the pods of one node or of all. A Node that has a block of the new range shares it with no other.
+    fn new(snapshot: &Snapshot, ranges: &'m Move, node: Option<&str>) -> Result<Self> {
+        let object = node.and_then(|node| snapshot.get(&NODE.named("", node)));
+        let blocks = readdress::addresses(&object.map(Object::read).transpose()?.unwrap_or_default());
+        let own = blocks.iter().filter_map(|text| text.parse::<IpNet>().ok()).find(|own| ranges.new.contains(own));
         let mut taken = HashSet::new();
-        for pod in snapshot.all(POD) {
+        for pod in guard::pods(snapshot, own.and(node)) {
             taken.extend(pod.read::<Pod>()?.addresses());
         }
-        Ok(Self { ranges, taken, unused: ranges.new.hosts() })
+        let block = own.unwrap_or(ranges.new);
+        Ok(Self { ranges, block, taken, unused: block.hosts() })
     }
 
     fn replace(&mut self, old: IpAddr) -> Result<IpAddr> {
-        let new = self.ranges.new;
+        let (new, block) = (self.ranges.new, self.block);
         let same_offset = self.ranges.old.iter().filter_map(|&range| cidr::move_address(old, range, new).ok());
-        let free = same_offset.chain(&mut self.unused).find(|&address| self.taken.insert(address));
-        free.ok_or_else(|| Error::new("conflict", format!("{new} has no address left; plan again from this snapshot")))
+        let free =
+            same_offset.chain(&mut self.unused).find(|&address| block.contains(&address) && self.taken.insert(address));
+        free.ok_or_else(|| {
+            Error::new("conflict", format!("{block} has no address left; plan again from this snapshot"))
+        })
     }
 }
 
 /// Pods keep their names and UIDs, which a simulation could only invent.
 fn recreate_pods(snapshot: &mut Snapshot, ranges: &Move, node: Option<&str>) -> Result<()> {
-    let before = snapshot.clone();
-    let mut allocator = Allocator::new(&before, ranges)?;
-    for (object, _) in guard::pods_to_leave(&before, ranges, node)?.into_iter().filter(|(_, replaced)| *replaced) {
+    let mut allocator = Allocator::new(snapshot, ranges, node)?;
+    let leaving = guard::pods_to_leave(snapshot, ranges, node)?.into_iter().filter(|(_, replaced)| *replaced);
+    for object in Vec::from_iter(leaving.map(|(object, _)| object.clone())) {
         let mut pod: Value = object.read()?;
         for old in object.read::<Pod>()?.addresses().into_iter().filter(|&address| ranges.leaves(address)) {
             let new = allocator.replace(old)?;
@@ -188,7 +201,7 @@ fn replace_address(value: &mut Value, old: IpAddr, new: IpAddr) {
     match value {
         Value::String(text) => {
             let hits = cidr::scan(text).filter(|mention| mention.range == old.into());
-            let spelt = |is_range| if is_range { ipnet::IpNet::from(new).to_string() } else { new.to_string() };
+            let spelt = |is_range| if is_range { IpNet::from(new).to_string() } else { new.to_string() };
             *text = text::splice(text, hits.map(|mention| (mention.span, spelt(mention.is_range))));
         }
         Value::Array(items) => items.iter_mut().for_each(|item| replace_address(item, old, new)),
@@ -200,7 +213,7 @@ fn replace_address(value: &mut Value, old: IpAddr, new: IpAddr) {
 fn move_node_addresses(snapshot: &mut Snapshot, keys: &[String], ranges: &Move) -> Result<()> {
     let before = snapshot.clone();
     let addresses = guard::node_addresses(&before, keys)?;
-    let mut allocator = Allocator::new(&before, ranges)?;
+    let mut allocator = Allocator::new(&before, ranges, None)?;
     allocator.taken.extend(addresses.iter().map(|(.., address)| address));
     for (node, key, old) in addresses.into_iter().filter(|(.., address)| ranges.leaves(*address)) {
         let mut value: Value = snapshot.get(&node.id).unwrap_or(node).read()?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::labels::is_domain;
-use crate::snapshot::views::{NODE, POD, Pod};
+use crate::snapshot::views::{NODE, Pod};
 use crate::snapshot::{RESET_LIST, Snapshot, node_output};
 use crate::taint::Taint;
 use crate::text::listed;
@@ -156,9 +156,8 @@ fn remove_files(snapshot: &mut Snapshot, node: &str, goes: impl Fn(&str) -> bool
 
 pub(super) fn remove_pods(snapshot: &mut Snapshot, node: &str, goes: impl Fn(&Pod) -> bool) -> Result<()> {
     let mut gone = Vec::new();
-    for object in snapshot.all(POD) {
-        let pod: Pod = object.read()?;
-        gone.extend((pod.spec.node_name == node && goes(&pod)).then(|| object.id.clone()));
+    for object in snapshot.pods_on(node) {
+        gone.extend(goes(&object.read()?).then(|| object.id.clone()));
     }
     gone.iter().for_each(|id| snapshot.remove(id));
     Ok(())

@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Move;
 use super::simulate::edit_dump;
 use crate::error::Result;
 use crate::hostfile::firewall::Backend;
@@ -23,6 +24,8 @@ pub(crate) enum Chore {
     Certify { address: IpAddr, issuer: Issuer },
     /// Take that back.
     Uncertify { address: IpAddr, issuer: Issuer },
+    /// Take the addresses that are being left from Flannel's interfaces.
+    Shed { ranges: Move },
     /// Delete Flannel's rules for the old range and, if so said, the routes to what only that range has.
     Prune { old: IpNet, new: IpNet, backends: Vec<Backend>, routes: bool },
 }
@@ -62,6 +65,7 @@ impl Chore {
                 }
             },
             Self::Uncertify { address, .. } => format!("Bring back the certificate without {address}"),
+            Self::Shed { ranges } => format!("Take any address in {} from Flannel's tunnel", ranges.left()),
             Self::Prune { old, backends, routes, .. } => {
                 let places = backends.iter().map(ToString::to_string).chain(routes.then(|| "the routes".into()));
                 format!("Delete what Flannel has left of {old} in {}", listed(places))
@@ -73,6 +77,11 @@ impl Chore {
         match self {
             Self::Certify { address, .. } => snapshot.mark_predicted(Some(&certified(node, *address))),
             Self::Uncertify { address, .. } => snapshot.retract(&certified(node, *address)),
+            // The address that Flannel gives the tunnel in its place cannot be shown, so the whole entry goes.
+            Self::Shed { ranges } => drop_entries(snapshot, node_output(node, ADDRESSES), |entry| {
+                let read = network::addresses(format!("[{entry}]").as_bytes()).unwrap_or_default();
+                read.iter().any(|own| is_shed(own, ranges))
+            }),
             Self::Prune { old, new, backends, routes } => {
                 for backend in backends {
                     edit_dump(snapshot, node, *backend, |dump| dump.without(&flannel::rules_of(dump, *old)))?;
@@ -86,6 +95,10 @@ impl Chore {
         }
         Ok(())
     }
+}
+
+pub(crate) fn is_shed(own: &network::Address, ranges: &Move) -> bool {
+    flannel::DEVICES.contains(&&*own.device) && ranges.leaves(own.address.addr())
 }
 
 /// Takes interfaces out of a host's lists of addresses and routes.

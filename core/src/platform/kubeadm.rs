@@ -74,7 +74,16 @@ impl Home {
     }
 
     pub(crate) fn flannel(snapshot: &Snapshot) -> Option<Self> {
-        Some(Self::Map(CONFIG_MAP.named(&flannel_agent(snapshot)?.namespace, "kube-flannel-cfg"), "net-conf.json"))
+        const KEY: &str = "net-conf.json";
+        let agent = snapshot.get(flannel_agent(snapshot)?)?;
+        let value: Value = agent.read().unwrap_or_default();
+        let volumes = value["spec"]["template"]["spec"]["volumes"].as_array().into_iter().flatten();
+        let named = |name: &str| CONFIG_MAP.named(&agent.id.namespace, name);
+        let mut mounted = volumes.filter_map(|volume| snapshot.get(&named(volume["configMap"]["name"].as_str()?)));
+        Some(Self::Map(
+            mounted.find(|map| map.may_hold(KEY)).map_or(named("kube-flannel-cfg"), |map| map.id.clone()),
+            KEY,
+        ))
     }
 
     pub(crate) fn manifest(node: &str, component: &str) -> Self {

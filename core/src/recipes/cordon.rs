@@ -1,9 +1,9 @@
-//! A cordon that says whose it is, so that a later plan can finish what an earlier one began.
+//! A Node's turn: a cordon that says whose it is, so that a later plan can finish what an earlier one began.
 
 use serde_json::{Value, json};
 
 use crate::error::Result;
-use crate::plan::Edits;
+use crate::plan::{Code, Edits, Finding, Place};
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 
@@ -34,4 +34,16 @@ pub(super) fn lift(mark: &str) -> (Edits, &'static str) {
         _ => (json!({}), "Pods may come."),
     };
     (Edits::between(&side(json!({CORDON: mark}), cordoned), &side(json!({}), spec)), why)
+}
+
+/// For the Nodes that a plan deletes.
+pub(super) fn finalizers<'o>(nodes: impl IntoIterator<Item = &'o Object>) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for object in nodes.into_iter().filter(|object| object.may_hold("finalizers")) {
+        let held = object.read::<Node>()?.metadata.finalizers;
+        places.extend((!held.is_empty()).then(|| Place::object(&object.id).with(crate::text::listed(held))));
+    }
+    let message = "The plan deletes these Nodes, and a controller acts on that. Some, such as Karpenter and Rancher, remove the machine.";
+    let remedy = "Find out what it does. If it must not act, stop it and take its finalizer off.";
+    Ok(Finding::new(Code::NodeFinalizers, message, remedy).wherever(places))
 }

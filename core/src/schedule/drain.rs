@@ -30,7 +30,7 @@ pub(crate) fn stranded<'s>(
                 controller: None,
                 name: String::new(),
                 is_ready: true,
-                footprint: pod.footprint,
+                footprint: pod.footprint.into(),
             }),
             // A control plane's taint is seldom the reason that anyone is after.
             None => {

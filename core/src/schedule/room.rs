@@ -1,6 +1,8 @@
 //! A cluster's nodes and the pods on them, reduced to what placement depends on.
 
 use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
 
 use super::resources::{self, Amounts};
 use super::spec::{PodTerm, Port, Spec, Template};
@@ -26,6 +28,7 @@ pub(crate) struct Site {
 }
 
 /// What a pod means to other pods.
+#[derive(PartialEq)]
 pub(crate) struct Footprint {
     pub namespace: String,
     pub labels: Labels,
@@ -40,9 +43,10 @@ pub(crate) struct Resident {
     /// An index into the sites.
     pub site: usize,
     pub name: String,
-    pub controller: Option<ObjectRef>,
+    pub controller: Option<Arc<ObjectRef>>,
     pub is_ready: bool,
-    pub footprint: Footprint,
+    /// Replicas share one.
+    pub footprint: Rc<Footprint>,
 }
 
 /// A pod that is yet to be placed.
@@ -108,12 +112,15 @@ impl Room {
             let Template { metadata, spec, status } = object.read()?;
             let Ok(site) = room.sites.binary_search_by(|site| site.name.cmp(&spec.node_name)) else { continue };
             if !["Succeeded", "Failed"].contains(&&*status.phase) {
+                let is_ready = is_ready(&status.conditions) && metadata.deletion_timestamp.is_none();
+                let footprint = Footprint::of(&object.id.namespace, metadata, &spec);
+                let shared = room.residents.last().map(|last| &last.footprint).filter(|last| ***last == footprint);
                 room.residents.push(Resident {
                     site,
                     name: object.id.name.clone(),
-                    controller: metadata.controller(&object.id.namespace),
-                    is_ready: is_ready(&status.conditions) && metadata.deletion_timestamp.is_none(),
-                    footprint: Footprint::of(&object.id.namespace, metadata, &spec),
+                    controller: object.pod_owner.clone(),
+                    is_ready,
+                    footprint: shared.cloned().unwrap_or_else(|| footprint.into()),
                 });
             }
         }

@@ -26,6 +26,7 @@ views! {
     }
     Container { resources: Resources, ports: Vec<Port>, restart_policy: String }
     Resources { requests: Amounts, limits: Amounts }
+    #[derive(PartialEq)]
     Port { container_port: u16, host_port: u16, protocol: String, #[serde(rename = "hostIP")] host_ip: String }
     Volume { persistent_volume_claim: Option<ClaimName> }
     ClaimName { claim_name: String }
@@ -35,6 +36,7 @@ views! {
     NodeTerms { node_selector_terms: Vec<NodeTerm> }
     NodeTerm { match_expressions: Vec<Requirement>, match_fields: Vec<Requirement> }
     PodAffinity { #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")] required: Vec<PodTerm> }
+    #[derive(PartialEq)]
     PodTerm {
         label_selector: Option<LabelSelector>,
         namespaces: Vec<String>,

@@ -89,7 +89,7 @@ impl Workload {
             "ReplicaSet" => self.id.is(DEPLOYMENT) && self.selector.selects(&resident.footprint.labels),
             kind => kind == self.id.kind && owner.name == self.id.name,
         };
-        resident.footprint.namespace == self.id.namespace && resident.controller.as_ref().is_some_and(is_ours)
+        resident.footprint.namespace == self.id.namespace && resident.controller.as_deref().is_some_and(is_ours)
     }
 
     /// Why a new template replaces no pod by itself, if it does not.

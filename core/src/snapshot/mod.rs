@@ -9,9 +9,9 @@ mod read;
 pub(crate) mod views;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 pub use gather::Gathering;
@@ -30,8 +30,10 @@ use crate::error::{Error, Result};
 use crate::hostfile::firewall::Backend;
 use crate::text;
 
-/// The objects of one kind, by namespace and name.
-type Objects = BTreeMap<(String, String), Object>;
+/// A namespace and a name.
+type Key = (String, String);
+/// The objects of one kind.
+type Objects = BTreeMap<Key, Object>;
 
 /// A cluster's objects and its nodes' files at one moment.
 ///
@@ -50,6 +52,8 @@ type Objects = BTreeMap<(String, String), Object>;
 pub struct Snapshot {
     /// By plane and resource name. A kind that is here with no objects is known to have none.
     objects: BTreeMap<(Plane, String), Arc<Objects>>,
+    /// The pods of each node, once someone has asked. It may name pods that have since been removed.
+    by_node: Arc<OnceLock<HashMap<Box<str>, Vec<Key>>>>,
     /// Every other file, by its path in the folder.
     files: BTreeMap<String, Bytes>,
     header: Option<Header>,
@@ -108,7 +112,10 @@ impl Snapshot {
 
     fn read_file(&mut self, path: &str, part: Part, bytes: Bytes) -> Result<()> {
         match part {
-            Part::Objects(plane, syntax) => read::objects(self, plane, path, syntax, &bytes)?,
+            Part::Objects(plane, syntax) => {
+                self.by_node = Arc::default();
+                read::objects(self, plane, path, syntax, &bytes)?;
+            }
             Part::Header => self.header = Some(header::read(&bytes)?),
             Part::Prediction => self.prediction = Some(header::read(&bytes)?),
             Part::NodeFile => {
@@ -135,6 +142,7 @@ impl Snapshot {
         let mut added = Self::default();
         read::objects(&mut added, Plane::Cluster, "an inserted object", layout::Syntax::Json, &json.into())
             .map_err(Error::unplaced)?;
+        self.by_node = Arc::default();
         for (kind, objects) in added.objects {
             Arc::make_mut(self.objects.entry(kind).or_default()).extend(Arc::unwrap_or_clone(objects));
         }
@@ -156,9 +164,13 @@ impl Snapshot {
     /// Objects come as one JSON List for each kind.
     pub fn to_files(&self) -> impl Iterator<Item = (String, Cow<'_, [u8]>)> {
         let lists = self.objects.iter().map(|((plane, resource), objects)| {
-            let items: Vec<&[u8]> = objects.values().map(Object::json).collect();
-            let (open, close) = (&br#"{"apiVersion":"v1","kind":"List","items":["#[..], &b"\n]}\n"[..]);
-            let list = [open, b"\n", &items.join(&b",\n"[..]), close].concat();
+            let mut list = Vec::with_capacity(64 + objects.values().map(|own| own.json.len() + 2).sum::<usize>());
+            list.extend(br#"{"apiVersion":"v1","kind":"List","items":["#);
+            for (index, object) in objects.values().enumerate() {
+                list.extend(if index == 0 { &b"\n"[..] } else { b",\n" });
+                list.extend(object.json());
+            }
+            list.extend(b"\n]}\n");
             (format!("{}/{resource}.json", plane.folder()), Cow::Owned(list))
         });
         let records = [
@@ -184,6 +196,16 @@ impl Snapshot {
         self.objects.get(&(Plane::Cluster, kind.resource())).into_iter().flat_map(|objects| objects.values())
     }
 
+    pub(crate) fn pods_on(&self, node: &str) -> impl Iterator<Item = &Object> + use<'_> {
+        let index = self.by_node.get_or_init(|| {
+            let mut index: HashMap<Box<str>, Vec<Key>> = HashMap::new();
+            self.all(views::POD).for_each(|pod| index.entry(pod.node.clone()).or_default().push(pod.id.key()));
+            index
+        });
+        let pods = self.objects.get(&(Plane::Cluster, views::POD.resource()));
+        index.get(node).into_iter().flatten().filter_map(move |key| pods?.get(key))
+    }
+
     /// Whether the snapshot shows the management plane's objects of a kind.
     pub(crate) fn knows_managed(&self, kind: Kind) -> bool {
         self.objects.contains_key(&(Plane::Management, kind.resource()))
@@ -206,7 +228,11 @@ impl Snapshot {
     /// Stores an object's new state. Its name and kind are those of `id`.
     pub(crate) fn put(&mut self, id: &ObjectRef, value: &Value) {
         let objects = Arc::make_mut(self.objects.entry((id.plane, id.resource())).or_default());
-        objects.insert(id.key(), Object::predicted(id.clone(), value));
+        let object = Object::predicted(id.clone(), value);
+        if id.is(views::POD) && objects.get(&id.key()).is_none_or(|old| old.node != object.node) {
+            self.by_node = Arc::default();
+        }
+        objects.insert(id.key(), object);
     }
 
     pub(crate) fn remove(&mut self, id: &ObjectRef) {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::views::{Metadata, POD};
 use crate::error::{Error, Result, json_cause};
 
 /// Which API server an object lives on.
@@ -131,6 +132,9 @@ impl fmt::Display for ObjectRef {
 pub(crate) struct Object {
     pub id: ObjectRef,
     pub uid: Option<String>,
+    /// A pod's node and controller. With these, most pods of a large cluster need not be parsed again.
+    pub(super) node: Box<str>,
+    pub pod_owner: Option<Arc<ObjectRef>>,
     pub(super) json: Bytes,
     /// The file and line that it was read from.
     pub(super) origin: Option<(Arc<str>, usize)>,
@@ -139,11 +143,22 @@ pub(crate) struct Object {
 impl Object {
     pub(super) fn predicted(id: ObjectRef, value: &Value) -> Self {
         let uid = value["metadata"]["uid"].as_str().map(str::to_owned);
-        Self { id, uid, json: value.to_string().into(), origin: None }
+        let pod = if id.is(POD) { value } else { &Value::Null };
+        let node = pod["spec"]["nodeName"].as_str().unwrap_or_default().into();
+        let owner = Metadata::deserialize(&pod["metadata"]).ok().and_then(|own| own.controller(&id.namespace));
+        Self { id, uid, node, pod_owner: owner.map(Arc::new), json: value.to_string().into(), origin: None }
     }
 
     pub(crate) fn json(&self) -> &[u8] {
         &self.json
+    }
+
+    /// Whether a name or key can be anywhere in it. That is far quicker to tell than to parse it.
+    pub(crate) fn may_hold(&self, word: &str) -> bool {
+        let has = |text: &str| memchr::memmem::find(&self.json, text.as_bytes()).is_some();
+        // JSON may spell any character as an escape, though kubectl does so only with <, > and &.
+        let escapes = memchr::memmem::find_iter(&self.json, "\\u").map(|at| self.json.get(at + 2..at + 6));
+        has(word) || has("\\/") || escapes.flatten().any(|code| !matches!(code, b"003c" | b"003e" | b"0026"))
     }
 
     /// Parses the fields that `T` names, and skips the rest.

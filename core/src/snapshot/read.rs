@@ -5,47 +5,66 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::layout::Syntax;
-use super::views::SECRET;
+use super::views::{Metadata, POD, SECRET};
 use super::{Object, ObjectRef, Plane, Snapshot, object};
 use crate::error::{Error, Result, json_cause};
 use crate::manifest::{Node, Reader};
 use crate::text;
-use crate::view::or_default;
+use crate::view::{or_default, views};
 
 const COLLECT_AGAIN: &str = "collect the file again with `kubectl get -o yaml` or `-o json`";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
 struct Head<'a> {
-    #[serde(deserialize_with = "or_default")]
-    api_version: String,
-    #[serde(deserialize_with = "or_default")]
-    kind: String,
-    #[serde(deserialize_with = "or_default")]
-    metadata: Names,
+    #[serde(deserialize_with = "given")]
+    api_version: Option<String>,
+    #[serde(deserialize_with = "given")]
+    kind: Option<String>,
+    #[serde(borrow, deserialize_with = "or_default")]
+    metadata: Names<'a>,
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Names {
+struct Names<'a> {
     name: Option<String>,
     namespace: Option<String>,
     uid: Option<String>,
     resource_version: Option<String>,
+    #[serde(borrow)]
+    owner_references: Option<&'a RawValue>,
+}
+
+views! { Berth { node_name: Box<str> } }
+
+/// Tells a key that has `null` from one that is not there.
+fn given<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    or_default(from).map(Some)
 }
 
 impl Head<'_> {
+    fn api_version(&self) -> &str {
+        self.api_version.as_deref().unwrap_or_default()
+    }
+
+    fn kind(&self) -> &str {
+        self.kind.as_deref().unwrap_or_default()
+    }
+
     /// The kind of a list's items: `Pod` for a `PodList`, and empty for a plain `List`.
     fn item_kind(&self) -> Option<&str> {
         let is_list = self.items.is_some() || self.metadata.name.is_none();
-        self.kind.strip_suffix("List").filter(|_| is_list)
+        self.kind().strip_suffix("List").filter(|_| is_list)
     }
 }
 
@@ -56,10 +75,12 @@ struct Sink<'s> {
     snapshot: &'s mut Snapshot,
     plane: Plane,
     file: Arc<str>,
+    /// That of the last pod, whose siblings tend to follow it.
+    pod_owner: Option<Arc<ObjectRef>>,
 }
 
 pub(super) fn objects(snapshot: &mut Snapshot, plane: Plane, path: &str, syntax: Syntax, bytes: &Bytes) -> Result<()> {
-    let mut sink = Sink { snapshot, plane, file: path.into() };
+    let mut sink = Sink { snapshot, plane, file: path.into(), pod_owner: None };
     let text = text::decode(bytes)?;
     match syntax {
         Syntax::Yaml => sink.yaml(&text),
@@ -115,18 +136,24 @@ impl Sink<'_> {
             return self.add(head, whole);
         };
         if items.is_empty() {
-            self.known_empty(&head.api_version, item_kind);
+            self.known_empty(head.api_version(), item_kind);
         }
         for (mut json, line) in items {
             let fault = |error| json_fault(&error).on_line(line);
             let source = json.clone();
             let mut item: Head<'_> = serde_json::from_slice(&source).map_err(fault)?;
             // The API server leaves these out of a typed list's items.
-            if item.kind.is_empty() && json.starts_with(b"{") {
-                let mut value: Value = serde_json::from_slice(&json).map_err(fault)?;
-                (item.api_version, item.kind) = (head.api_version.clone(), item_kind.to_owned());
-                (value["apiVersion"], value["kind"]) = (head.api_version.as_str().into(), item_kind.into());
-                json = value.to_string().into();
+            if item.kind().is_empty() && json.starts_with(b"{") {
+                let names = json!({"apiVersion": head.api_version(), "kind": item_kind});
+                json = if item.api_version.is_none() && item.kind.is_none() && item.metadata.name.is_some() {
+                    let names = names.to_string();
+                    [&names.as_bytes()[..names.len() - 1], b",", &json[1..]].concat().into()
+                } else {
+                    let mut value: Value = serde_json::from_slice(&json).map_err(fault)?;
+                    json_patch::merge(&mut value, &names);
+                    value.to_string().into()
+                };
+                (item.api_version, item.kind) = (head.api_version.clone(), Some(item_kind.to_owned()));
             }
             self.add(&item, (json, line))?;
         }
@@ -143,15 +170,30 @@ impl Sink<'_> {
         self.snapshot.objects.entry((self.plane, resource)).or_default();
     }
 
+    fn index_pod(&mut self, head: &Head<'_>, pod: &mut Object) -> serde_json::Result<()> {
+        pod.node = serde_json::from_str::<Berth>(head.spec.map_or("{}", RawValue::get))?.node_name;
+        let owner_references = serde_json::from_str(head.metadata.owner_references.map_or("[]", RawValue::get))?;
+        let owner = Metadata { owner_references, ..Metadata::default() }.controller(&pod.id.namespace);
+        if owner.as_ref() != self.pod_owner.as_deref() {
+            self.pod_owner = owner.map(Arc::new);
+        }
+        pod.pod_owner.clone_from(&self.pod_owner);
+        Ok(())
+    }
+
     fn add(&mut self, head: &Head<'_>, (json, line): Item) -> Result<()> {
         let Names { name, namespace, uid, .. } = &head.metadata;
         let (name, namespace) = (name.as_deref().unwrap_or(""), namespace.as_deref().unwrap_or(""));
-        let id = ObjectRef { plane: self.plane, ..ObjectRef::new(&head.api_version, &head.kind, namespace, name) };
+        let id = ObjectRef { plane: self.plane, ..ObjectRef::new(head.api_version(), head.kind(), namespace, name) };
         if !id.is_valid() {
             let message = format!("this has no valid apiVersion, kind and metadata.name; {COLLECT_AGAIN}");
             return Err(Error::new("object-invalid", message).on_line(line));
         }
-        let mut object = Object { id, uid: uid.clone(), json, origin: Some((self.file.clone(), line)) };
+        let origin = Some((self.file.clone(), line));
+        let mut object = Object { id, uid: uid.clone(), node: Box::default(), pod_owner: None, json, origin };
+        if object.id.is(POD) {
+            self.index_pod(head, &mut object).map_err(|error| object.fault(&json_cause(&error)))?;
+        }
         if object.id.is(SECRET) {
             object.json = without_data(&object)?;
         }

@@ -42,6 +42,7 @@ views! {
         labels: Labels,
         annotations: Labels,
         owner_references: Vec<Owner>,
+        finalizers: Vec<String>,
         creation_timestamp: String,
         deletion_timestamp: Option<String>,
     }

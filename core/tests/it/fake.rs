@@ -151,6 +151,10 @@ impl Fake {
                 self.create(manifest.clone());
                 format!("create {at}")
             }
+            Op::Try { at, .. } => {
+                self.api()?;
+                format!("try {at}")
+            }
             Op::Patch { at, patch } => {
                 self.api()?;
                 let version = self.next().to_string();

@@ -123,6 +123,8 @@ fn what_keeps_a_service_from_coming_back_blocks() {
     {
         assert!(with(harmless).to_json().contains("drop-old-addresses"));
     }
+    // With no bridge, all pods are deleted at once, the webhook's too.
+    assert_has(&said(&with(webhook("*", "Fail", "far")), Blocker, "webhook-deadlock"), &["shop/far"]);
     let blocked = |fields: &str, code: &str| said(&KUBEADM.cluster().plan_to(fields), Blocker, code);
     assert_has(&blocked("services: 10.96.0.0/29", "range-too-small"), &["kubeadm"]);
     assert_has(&blocked("services: 10.192.0.0/11", "range-too-large"), &["/12"]);
@@ -171,14 +173,25 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
         "shop/db-1",
         json!({"metadata": {"ownerReferences": [{"kind": "Service", "name": "db"}]}}),
     );
-    let plan = KUBEADM
-        .cluster()
-        .with(service("shop/db", &["10.152.183.9"], json!({})))
-        .with(endpoints)
-        .with(slice)
-        .plan_to(OTHER);
-    assert_order(&plan, "keep-slice-shop/db-1 recreate-shop/db restore-endpoints-shop/db");
+    let mut cluster =
+        KUBEADM.cluster().with(service("shop/db", &["10.152.183.9"], json!({}))).with(endpoints).with(slice);
+    let plan = cluster.plan_to(OTHER);
+    assert_order(&plan, "keep-slice-shop/db-1 recreate-shop/db");
     assert_has(&plan.to_json(), &["192.0.2.9", "\"nodePort\": 30080"]);
+
+    // They come back as they were at the deletion.
+    cluster.get("Endpoints", "db")["subsets"][0]["addresses"][0]["ip"] = "192.0.2.10".into();
+    kuberefit::__runner::compare(&plan, &cluster.snapshot(), &Default::default()).unwrap();
+    let mut world = World::new(Fake::bare(&cluster));
+    let mut collect = |world: &mut World| {
+        let objects = &mut world.fake.cluster.objects;
+        let has_service = objects.iter().any(|own| own["kind"] == "Service" && own["metadata"]["name"] == "db");
+        objects.retain(|own| has_service || own["kind"] != "Endpoints");
+        false
+    };
+    world.run_with(&only(&plan, "Make the Services again"), &Default::default(), &mut collect).unwrap();
+    assert!(world.fake.log.iter().any(|line| line == "create endpoints in shop"), "{:?}", world.fake.log);
+    assert_eq!(world.fake.cluster.get("Endpoints", "db")["subsets"][0]["addresses"][0]["ip"], "192.0.2.10");
 }
 
 /// A plan that has only the steps of one phase, and the rollback's entries for those.
@@ -203,7 +216,13 @@ fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_n
             false
         })
         .unwrap();
-    assert!(kills.iter().any(|world| world.fake.cluster.all("Service").len() == 2));
+    // The API server is quick to make its own again.
+    let mut raced = kills.iter().find(|world| world.fake.cluster.all("Service").len() == 2).unwrap().clone();
+    let mut bare = service("default/kubernetes", &["10.96.0.1"], json!({}));
+    bare["metadata"]["resourceVersion"] = "1".into();
+    raced.fake.cluster.objects.push(bare);
+    raced.run(&plan, &Default::default()).unwrap();
+    assert_eq!(raced.fake.cluster.get("Service", "kubernetes")["spec"]["externalIPs"], json!(["10.152.183.1"]));
     for (killed, (settings, start)) in
         kills.iter().flat_map(|own| [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (own, way)))
     {
@@ -297,4 +316,54 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         told.contains("RKE2") && told.contains("config.yaml, line 2: 10.42.0.0/16") && !told.contains("hunter2"),
         "{told}"
     );
+}
+
+#[test]
+fn the_temporary_range_has_the_family_that_stays_too() {
+    let plan = Site { is_dual: true, ..KUBEADM }.cluster().plan_to(OTHER);
+    let open = json!(plan.steps().find(|step| step.id == "services-open-range"));
+    assert_eq!(open["action"]["manifest"]["spec"]["cidrs"], json!(["10.96.0.0/24", "fd98::/108"]));
+}
+
+#[test]
+fn a_name_server_that_a_move_by_hand_has_left_is_raised_and_moved_once_its_range_is_named() {
+    let stock = Site { minor: 27, ..MICROK8S }.cluster();
+    let forgotten = stock.changed(OTHER).with_file(&args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
+    assert_has(&said(&forgotten.plan_to(OTHER), Risk, "stray-dns"), &["nodes/a/", "10.152.183.10"]);
+    let mended = forgotten.changed(&format!("{OTHER}\nprevious: 10.152.183.0/24"));
+    assert_eq!(mended.files[&args("a", "kubelet")], "--cluster-dns=10.96.0.10\n");
+    assert!(!codes(&mended.plan_to(OTHER)).contains(&"stray-dns"));
+}
+
+#[test]
+fn what_goes_with_a_deleted_service_or_node_is_raised() {
+    let owned = json!({"metadata": {"ownerReferences": [{"kind": "Service", "name": "web"}]}});
+    let mut cluster = KUBEADM.cluster().with(object("apps/v1", "Deployment", "shop/sidecar", owned));
+    assert_has(&said(&cluster.plan_to(OTHER), Risk, "dependents-deleted"), &["Deployment shop/sidecar"]);
+    cluster.get("Node", "b")["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);
+    assert_has(&said(&cluster.plan_to("pods: 10.2.0.0/16"), Risk, "node-finalizers"), &["Node b: karpenter.sh"]);
+    assert!(!codes(&cluster.plan_to("pods: 10.0.0.0/14")).contains(&"node-finalizers"));
+}
+
+#[test]
+fn flannels_settings_are_those_that_its_daemonset_mounts() {
+    let mut cluster = KUBEADM.cluster();
+    cluster.get("ConfigMap", "kube-flannel-cfg")["metadata"]["name"] = "kube-flannel-cfg-7h2".into();
+    assert_has(&said(&cluster.plan_to("pods: 10.2.0.0/16"), Blocker, "unsupported"), &["net-conf.json"]);
+    let volumes = json!([{"configMap": {"name": "kube-flannel-cfg-7h2"}}]);
+    cluster.get("DaemonSet", "kube-flannel-ds")["spec"] = json!({"template": {"spec": {"volumes": volumes}}});
+    assert_has(
+        &cluster.changed("pods: 10.2.0.0/16").get("ConfigMap", "kube-flannel-cfg-7h2").to_string(),
+        &["10.2.0.0/16"],
+    );
+}
+
+#[test]
+fn flannels_tunnel_is_never_deleted_and_loses_its_old_address_once_flannel_has_restarted() {
+    let tunnel = json!([{"ifname": "flannel.1", "addr_info": [{"local": "10.1.1.0", "prefixlen": 32}]}]);
+    let cluster = KUBEADM.cluster().with_file("nodes/b/ip-addr.json", &tunnel.to_string());
+    let plan = cluster.plan_to("pods: 10.2.0.0/16");
+    assert_order(&plan, "restart-flannel@b clear-tunnel@b recreate-daemons@b");
+    assert!(!plan.to_json().contains("flannel.1"));
+    assert!(!cluster.changed("pods: 10.2.0.0/16").files["nodes/b/ip-addr.json"].contains("10.1.1.0"));
 }

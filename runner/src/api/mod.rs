@@ -64,6 +64,11 @@ impl Reply {
         self.json::<Value>().is_ok_and(|status| status["details"]["causes"][0]["reason"] == "NamespaceTerminating")
     }
 
+    /// A quota is given back only some time after a deletion.
+    fn is_over_quota(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN && self.reason().contains("exceeded quota")
+    }
+
     /// The server's own words, which for an eviction name the budget.
     fn reason(&self) -> String {
         let status: Value = self.json().unwrap_or_default();
@@ -170,7 +175,7 @@ impl Api {
             }
             let why = format!("cannot {what}: {}", reply.reason());
             match reply.status.as_u16() {
-                403 if reply.is_for_ending_namespace() => return Err(Fault::passing(why)),
+                403 if reply.is_for_ending_namespace() || reply.is_over_quota() => return Err(Fault::passing(why)),
                 // A server that is still starting says these of what it has yet to load.
                 401 | 403 | 404 if !is_ready => match self.is_ready().await? {
                     true => is_ready = true,
@@ -257,6 +262,13 @@ impl Api {
     pub(crate) async fn dry_run(&self, at: &Location, manifest: &Value) -> Result<Bytes, Fault> {
         let request = (Method::POST, &*format!("{}?dryRun=All", path(at)), Some(manifest));
         Ok(self.call(request, &format!("try {at} in a dry run"), |_| false).await?.body)
+    }
+
+    /// Whether an object could be made, once the one that has its name is gone.
+    pub(crate) async fn try_again(&self, at: &Location, manifest: &Value) -> Result<(), Fault> {
+        let request = (Method::POST, &*format!("{}?dryRun=All", path(at)), Some(manifest));
+        let is_namesake = |reply: &Reply| reply.status == StatusCode::CONFLICT || reply.is_over_quota();
+        self.call(request, &format!("make {at} again, as a dry run shows"), is_namesake).await.map(drop)
     }
 
     /// The patch's first operation sets the version that it is for.

@@ -168,9 +168,22 @@ impl Move {
 #[ignore = "needs the lab; run `make test-live`"]
 fn the_pods_go_halfway_and_back_and_then_all_the_way() {
     serve_as_victim();
+    let container =
+        json!({"name": "main", "image": "localhost/lab/busybox:1", "command": ["httpd", "-f", "-p", "8080"]});
+    let pod = json!({"metadata": {"labels": {"app": "agent"}}, "spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": {"app": "agent"}}, "template": pod});
+    let agents = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": spec});
+    try_kubectl("apply -f -", &agents.to_string()).ok();
+    let _remove = Finally(|| drop(kubectl("delete daemonset agent")));
+    kubectl("rollout status daemonset/agent --timeout 120s");
     let mut moving = Move::new("pods: 10.50.0.0/16\naccept: network-outage");
-    moving.there_and_back(("recreate-node", 1));
+    // At this point the node's agent has an address of the old range, and no network.
+    moving.there_and_back(("clear-network", 1));
+    for address in kubectl("get pods -l app=agent -o jsonpath={.items[*].status.podIP}").split(' ') {
+        on("cp1", &format!("timeout 5 curl -sS -o /dev/null http://{address}:8080"));
+    }
     assert_gone("10.50.");
+    on("w2", "ip link add flannel.1 type bridge && ip addr add 10.244.2.0/32 dev flannel.1");
     moving.complete(("recreate-node", 2));
     assert!(assert_works().iter().all(|address| address.starts_with("10.50.")));
     assert_gone("10.244.");

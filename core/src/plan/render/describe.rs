@@ -139,14 +139,21 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
         Action::Readdress { object, .. } if object.is(NODE) => {
             plain(format!("Delete {object}, and make it again with its new block"))
         }
-        Action::Readdress { object, before, after, bridge, .. } => {
+        Action::Readdress { object, before, after, bridge, endpoints, .. } => {
             let kept = if *bridge { ", which keeps answering at the old address" } else { "" };
-            (format!("Delete and make again {object}{kept}"), vec![('-', before.join(",")), ('+', after.join(","))])
+            let with = if endpoints.is_some() { " with its Endpoints" } else { "" };
+            (
+                format!("Delete and make again {object}{with}{kept}"),
+                vec![('-', before.join(",")), ('+', after.join(","))],
+            )
         }
         Action::Unbridge {} => plain("Take from each Service the old address that it has kept".into()),
         Action::RenewPods { at_once: true } => plain("Delete every pod that has a controller, all at once".into()),
         Action::RenewPods { .. } => plain("Evict each pod that has a controller, and wait for its replacement".into()),
         Action::Vacate { .. } => plain("Evict each pod on the pod network but those of DaemonSets".into()),
+        Action::Rewire { .. } => {
+            plain("Evict each pod that is still on the pod network, and wait for its replacement".into())
+        }
         Action::RestartPods { owner, node: Some(_) } => plain(format!("Replace the pod of {owner}")),
         Action::Host { task, .. } => task.describe(),
         Action::Drain { .. } => plain("Evict each pod but those of DaemonSets, and wait for its replacement".into()),

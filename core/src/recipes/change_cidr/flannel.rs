@@ -11,7 +11,7 @@ use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::{flannel, network};
 use crate::plan::{Action, Chore, Code, Condition, Draft, Effect, Finding, Move, Step, Target, Task, Undo};
 use crate::recipes::cordon;
-use crate::snapshot::views::{Node, Pod};
+use crate::snapshot::views::Node;
 use crate::snapshot::{ADDRESSES, Object, ROUTES, Snapshot, node_output};
 
 /// What is the same for every node.
@@ -38,8 +38,7 @@ pub(super) struct Turn<'t> {
 }
 
 /// The nodes that have pods or one of Flannel's interfaces outside the new ranges, or on which a plan has begun.
-pub(super) fn behind<'s>(snapshot: &'s Snapshot, new: &[IpNet], pods: &[(&Object, Pod)]) -> Result<BTreeSet<&'s str>> {
-    let busy: BTreeSet<&str> = pods.iter().map(|(_, pod)| &*pod.spec.node_name).collect();
+pub(super) fn behind<'s>(snapshot: &'s Snapshot, new: &[IpNet], busy: &BTreeSet<String>) -> Result<BTreeSet<&'s str>> {
     let mut names = BTreeSet::new();
     for object in snapshot.all(crate::snapshot::views::NODE) {
         let (name, path) = (&*object.id.name, node_output(&object.id.name, ADDRESSES));
@@ -118,7 +117,8 @@ impl Network<'_> {
         }
         if let Some([before, after]) = turn.blocks.cloned() {
             let (before, after) = if is_back { (after, before) } else { (before, after) };
-            let action = Action::Readdress { object: id.clone(), before, after, bridge: false, saved: None };
+            let action =
+                Action::Readdress { object: id.clone(), before, after, bridge: false, saved: None, endpoints: None };
             steps.push(Step::new(
                 &named("recreate-node"),
                 "A podCIDR cannot change. All else about the Node is kept, its status too.",
@@ -128,7 +128,7 @@ impl Network<'_> {
         if turn.resets {
             let task = Task::Clear {
                 paths: self.paths.iter().map(|&path| path.into()).collect(),
-                links: flannel::DEVICES.map(Into::into).into(),
+                links: vec![flannel::BRIDGE.into()],
             };
             steps.push(Step::new(
                 "clear-network",
@@ -152,13 +152,13 @@ impl Network<'_> {
         }
         if turn.resets {
             for ranges in moves {
-                let name = if ranges.new.addr().is_ipv4() { "recreate-daemons" } else { "recreate-daemons-v6" };
-                steps.push(Step::new(
-                    name,
-                    "The pods that stayed have lost their network.",
-                    Action::RecreatePods { ranges: ranges.clone(), node: Some(node()) },
-                ));
+                let name = if ranges.new.addr().is_ipv4() { "clear-tunnel" } else { "clear-tunnel-v6" };
+                let why = "Flannel leaves an address outside its range, and makes a deleted tunnel again with it.";
+                let chore = Chore::Shed { ranges: ranges.clone() };
+                steps.push(Step::new(name, why, Action::Upkeep { node: node(), chore }));
             }
+            let action = Action::Rewire { node: node(), moves: moves.into() };
+            steps.push(Step::new("recreate-daemons", "The pods that stayed have lost their network.", action));
             let probe = Action::wait(Condition::NodeNetwork { nodes: vec![node()], dns: false }, 5);
             steps.push(Step::new(&named("probe-node"), "No other node moves unless this one works.", probe));
         }

@@ -10,17 +10,19 @@ use serde_json::Value;
 
 use super::blocks::Blocks;
 use super::flannel::{self, Network, Turn};
+use super::pods::Pods;
 use super::shift::{self, Shift};
 use super::space::{self, Space};
-use super::{Cni, files, forward, pods, steps, summary, support};
+use super::{Cni, files, forward, steps, summary, support};
 use crate::cidr;
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::intent::ChangeCidr;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Condition, Draft, Effect, FLANNEL_SUBNET, Move, Step, Undo, Use};
+use crate::plan::{Action, Code, Condition, Draft, Effect, FLANNEL_SUBNET, Finding, Move, Step, Undo, Use};
 use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Change, Home};
 use crate::platform::microk8s;
+use crate::recipes::cordon;
 use crate::snapshot::views::{DAEMON_SET, NODE, POD, Pod};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::{counted, some_of};
@@ -36,7 +38,7 @@ struct Survey<'s> {
     /// Each node, with the ranges in the rules of its running kube-proxy.
     proxies: Vec<(&'s str, BTreeSet<IpNet>)>,
     /// Under Flannel, the pods with an address to leave.
-    pods: Vec<(&'s Object, Pod)>,
+    pods: Pods<'s>,
     has_dns: bool,
     /// Whether a controller manager allocates blocks, and whether one would after an upgrade.
     allocates: [bool; 2],
@@ -97,13 +99,24 @@ pub(super) fn edit(
 pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, cni: Cni, draft: &mut Draft) -> Result<Vec<Shift>> {
     let survey = Survey::take(snapshot, change, cni, draft)?;
     if cni == Cni::Flannel {
-        draft.raise(pods::check(snapshot, &survey.pods, snapshot.all(NODE).count() == 1)?);
+        draft.raise(survey.pods.check());
+        if let Some(home) = Home::flannel(snapshot)
+            && home.ranges(snapshot, &kubeadm::flannel_fields())?.is_empty()
+        {
+            let message = "Flannel's range is not in the net-conf.json of a ConfigMap that its DaemonSet mounts.";
+            draft.raise([
+                Finding::new(Code::Unsupported, message, "Use the tool that installed it.").at([home.place()])
+            ]);
+        }
     }
     if !draft.is_blocked() {
         write(&survey, draft)?;
     }
     if draft.steps().next().is_some() {
         draft.raise(support::unready(snapshot)?);
+        draft.raise(cordon::finalizers(
+            survey.blocks.moving().filter_map(|(name, _)| snapshot.get(&NODE.named("", name))),
+        )?);
         describe(&survey, draft);
     }
     if cni == Cni::Flannel {
@@ -167,17 +180,17 @@ impl<'s> Survey<'s> {
             }
             shifts.push(shift);
         }
-        let (mut pods, mut has_dns, mut count) = (Vec::new(), false, 0);
+        let (mut pods, mut has_dns, mut count) = (Pods::none(snapshot, snapshot.all(NODE).count() == 1)?, false, 0);
         for object in snapshot.all(POD).filter(|_| cni == Cni::Flannel) {
             let pod: Pod = object.read()?;
             has_dns |= pod.serves_dns();
-            count += usize::from(!pod.addresses().is_empty());
-            let leaves = |new: &IpNet| {
-                pod.addresses().iter().any(|own| cidr::same_family((*own).into(), *new) && !new.contains(own))
-            };
-            let is_leaving =
-                change.pods.iter().any(leaves) && !crate::platform::calico::bypasses_pools(&pod.metadata.annotations);
-            pods.extend(is_leaving.then_some((object, pod)));
+            let addresses = pod.addresses();
+            count += usize::from(!addresses.is_empty());
+            let leaves =
+                |new: &IpNet| addresses.iter().any(|own| cidr::same_family((*own).into(), *new) && !new.contains(own));
+            if change.pods.iter().any(leaves) && !crate::platform::calico::bypasses_pools(&pod.metadata.annotations) {
+                pods.add(object, pod);
+            }
         }
         draft.summary().subject = summary::subject(snapshot, "kubeadm", "Flannel", count)?;
         is_underway |= blocks.moving().next().is_some();
@@ -196,7 +209,7 @@ impl<'s> Survey<'s> {
         };
         for shift in self.shifts.iter().filter(|_| self.cni == Cni::Flannel) {
             let mut old = shift.old.clone();
-            for address in self.pods.iter().flat_map(|(_, pod)| pod.addresses()).map(IpNet::from) {
+            for address in self.pods.addresses.iter().copied().map(IpNet::from) {
                 if cidr::same_family(address, shift.new)
                     && !old.iter().chain([&shift.new]).any(|own| own.contains(&address))
                 {
@@ -232,7 +245,9 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 
     let mut network = survey.network()?;
     let behind = match survey.cni {
-        Cni::Flannel => flannel::behind(snapshot, &Vec::from_iter(shifts.iter().map(|shift| shift.new)), &survey.pods)?,
+        Cni::Flannel => {
+            flannel::behind(snapshot, &Vec::from_iter(shifts.iter().map(|shift| shift.new)), &survey.pods.nodes)?
+        }
         Cni::Calico => BTreeSet::new(),
     };
     let is_lost = survey.cni == Cni::Flannel && network.back.is_empty() && (recreates || !behind.is_empty());
@@ -376,7 +391,7 @@ fn describe(survey: &Survey<'_>, draft: &mut Draft) {
             resets,
             format!(
                 "{}, node by node and within their disruption budgets. A pod may be evicted more than once.",
-                counted(survey.pods.len(), "pod")
+                counted(survey.pods.count(), "pod")
             ),
         ),
     ]);
@@ -384,7 +399,7 @@ fn describe(survey: &Survey<'_>, draft: &mut Draft) {
         has("edit-controller-manager"),
         "No pod is replaced while a controller manager restarts.".into(),
     )]);
-    disruption.extend(summary::evictions(&survey.pods));
+    disruption.extend(survey.pods.disruption());
     draft.raise(has("restart-flannel").then(flannel::outage));
     let summary = draft.summary();
     (summary.changes, summary.restarts, summary.disruption) = (changes, restarts, disruption);

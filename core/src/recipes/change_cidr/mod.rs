@@ -9,6 +9,7 @@ mod forward;
 mod inputs;
 mod kubeadm;
 mod mentions;
+mod pins;
 mod pods;
 mod pool;
 mod restarts;
@@ -114,8 +115,8 @@ fn pods(
         draft.raise(pool::check(&survey));
     }
     draft.raise(room::check(&survey, &space));
-    draft.raise(pods::pins(&survey)?);
-    draft.raise(pods::check(snapshot, &survey.pods, false)?);
+    draft.raise(pins::check(&survey)?);
+    draft.raise(survey.pods.check());
     if draft.is_blocked() {
         return Ok(Vec::new());
     }

@@ -1,139 +1,125 @@
-//! What stands between the pods and the new range: no controller, a pin, or a budget.
+//! The pods that must be replaced, what stands in the way of that, and what it costs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
-use serde_json::Value;
-
-use super::survey::Survey;
-use crate::cidr;
+use super::summary;
 use crate::error::Result;
 use crate::plan::{Code, Finding, Place};
-use crate::platform::calico;
-use crate::recipes::budgets;
-use crate::snapshot::views::{CRON_JOB, DAEMON_SET, DEPLOYMENT, Described, Labels, NAMESPACE, Pod, STATEFUL_SET};
+use crate::recipes::budgets::Budgets;
+use crate::snapshot::views::Pod;
 use crate::snapshot::{Object, Snapshot};
+use crate::text::some_of;
 
-/// With `is_alone`, an evicted pod has no other node to go to.
-pub(super) fn check(snapshot: &Snapshot, pods: &[(&Object, Pod)], is_alone: bool) -> Result<Vec<Finding>> {
-    let those = |test: fn(&Pod) -> bool| {
-        pods.iter().filter(move |(_, pod)| test(pod)).map(|(object, _)| Place::object(&object.id))
-    };
-    let is_job = |pod: &Pod| pod.metadata.controller("").is_some_and(|owner| owner.kind == "Job");
-    let is_foreign = |pod: &Pod| {
-        let own = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node"];
-        pod.metadata.controller("").is_some_and(|owner| !own.contains(&&*owner.kind))
-    };
-    let findings = [
+const OWN_CONTROLLERS: [&str; 6] = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node"];
+
+/// It keeps no parsed pod: in a large cluster, those would take as much memory as the snapshot.
+pub(super) struct Pods<'s> {
+    /// Those that are evicted and come back.
+    pub replaced: Vec<&'s Object>,
+    /// Those that can only be deleted.
+    pub unmanaged: Vec<&'s Object>,
+    statics: Vec<&'s Object>,
+    of_jobs: Vec<&'s Object>,
+    foreign: Vec<&'s Object>,
+    with_scratch: Vec<&'s Object>,
+    pub nodes: BTreeSet<String>,
+    pub addresses: Vec<IpAddr>,
+    /// By namespace and workload.
+    replicas: BTreeMap<String, usize>,
+    budgets: Budgets<'s>,
+    /// Whether an evicted pod has no other node to go to.
+    is_alone: bool,
+}
+
+impl<'s> Pods<'s> {
+    pub(super) fn none(snapshot: &'s Snapshot, is_alone: bool) -> Result<Self> {
+        Ok(Self {
+            replaced: Vec::new(),
+            unmanaged: Vec::new(),
+            statics: Vec::new(),
+            of_jobs: Vec::new(),
+            foreign: Vec::new(),
+            with_scratch: Vec::new(),
+            nodes: BTreeSet::new(),
+            addresses: Vec::new(),
+            replicas: BTreeMap::new(),
+            budgets: Budgets::of(snapshot)?,
+            is_alone,
+        })
+    }
+
+    pub(super) fn add(&mut self, object: &'s Object, pod: Pod) {
+        let kind = object.pod_owner.as_ref().map(|owner| &*owner.kind);
+        self.of_jobs.extend((kind == Some("Job")).then_some(object));
+        self.foreign.extend(kind.is_some_and(|kind| !OWN_CONTROLLERS.contains(&kind)).then_some(object));
+        if pod.is_replaced() {
+            self.replaced.push(object);
+            self.with_scratch.extend(pod.spec.volumes.iter().any(|own| own.empty_dir.is_some()).then_some(object));
+            *self.replicas.entry(format!("{}/{}", object.id.namespace, workload(object, &pod))).or_default() += 1;
+            self.budgets.evict(object, &pod, self.is_alone);
+        } else {
+            if pod.is_static() { &mut self.statics } else { &mut self.unmanaged }.push(object);
+        }
+        self.addresses.extend(pod.addresses());
+        self.nodes.insert(pod.spec.node_name);
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.replaced.len() + self.unmanaged.len() + self.statics.len()
+    }
+
+    pub(super) fn check(&self) -> Vec<Finding> {
+        let places = |pods: &[&Object]| Vec::from_iter(pods.iter().map(|object| Place::object(&object.id)));
+        let findings = [
         Finding::new(
             Code::StaticPods,
             "A kubelet runs these pods from files, so evicting them would not give them new addresses.",
             "Take their manifests out of the static-pod folder until the move is done, and take a new snapshot.",
         )
-        .wherever(those(Pod::is_static)),
+        .wherever(places(&self.statics)),
         Finding::new(
             Code::UnmanagedPods,
             "Nothing would recreate these pods. The plan deletes them for good.",
             "Save what you need of them, and create them again after the move.",
         )
-        .wherever(unmanaged(pods).map(|object| Place::object(&object.id))),
+        .wherever(places(&self.unmanaged)),
         Finding::new(
             Code::RunningJobs,
             "These pods belong to Jobs. Evicting one loses its work so far, and counts against its Job's backoffLimit.",
             "Wait until they finish, and suspend their CronJobs for the move.",
         )
-        .wherever(those(is_job)),
+        .wherever(places(&self.of_jobs)),
         Finding::new(
             Code::UnknownController,
             "The controllers of these pods are not Kubernetes' own. Some, as in workflow engines, fail the work instead of replacing an evicted pod.",
             "Check how each treats an eviction, or let the pod finish first.",
         )
-        .wherever(those(is_foreign)),
+        .wherever(places(&self.foreign)),
         Finding::new(
             Code::EvictionRefused,
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",
             "Add a replica, repair the pods that are not ready, or loosen the budget for the move.",
         )
-        .wherever(budgets::refusing(snapshot, replaced(pods).map(|(object, pod)| (object, pod, is_alone)))?),
+        .wherever(self.budgets.refusing()),
     ];
-    Ok(findings.into_iter().flatten().collect())
-}
-
-/// The pods that can only be deleted.
-pub(super) fn unmanaged<'a>(pods: &'a [(&Object, Pod)]) -> impl Iterator<Item = &'a Object> {
-    pods.iter().filter(|(_, pod)| !pod.is_replaced() && !pod.is_static()).map(|(object, _)| *object)
-}
-
-/// The pods that are evicted and come back.
-pub(super) fn replaced<'a>(pods: &'a [(&Object, Pod)]) -> impl Iterator<Item = (&'a Object, &'a Pod)> {
-    pods.iter().filter(|(_, pod)| pod.is_replaced()).map(|(object, pod)| (*object, pod))
-}
-
-pub(super) fn pins(survey: &Survey<'_>) -> Result<Vec<Finding>> {
-    let (pinned_now, pinned_later) = tied(survey)?;
-    let unpin = "Remove the pin before the move. Afterwards, it can name the new pool or an address in it.";
-    let findings = [
-        Finding::new(
-            Code::PodsPinned,
-            "These tie running pods to the old pool. Once evicted, those pods would never start again.",
-            unpin,
-        )
-        .wherever(pinned_now),
-        Finding::new(
-            Code::PoolPinned,
-            "These are tied to the old pool. They have no pod in it now, and none would start after the move.",
-            unpin,
-        )
-        .wherever(pinned_later),
-    ];
-    Ok(findings.into_iter().flatten().collect())
-}
-
-/// What is tied to an old pool: first what has pods to recreate, then what has none.
-fn tied(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
-    let names_old = |text: &str| {
-        cidr::scan(text).any(|mention| survey.ranges.leaves(mention.range.trunc()))
-            || text.split('"').any(|word| survey.old_pools.iter().any(|pool| pool.name() == word))
-    };
-    let pin = |object: &Object, annotations: &Labels| {
-        let key =
-            calico::PIN_ANNOTATIONS.iter().find(|key| annotations.get(**key).is_some_and(|value| names_old(value)))?;
-        Some(Place::object(&object.id).with(key))
-    };
-    let mut now: Vec<Place> =
-        replaced(&survey.pods).filter_map(|(object, pod)| pin(object, &pod.metadata.annotations)).collect();
-    let key = if survey.new.addr().is_ipv4() { "ipv4_pools" } else { "ipv6_pools" };
-    if let Some((object, config)) = calico::cni_config(survey.snapshot)?
-        && config
-            .split_once(&format!("\"{key}\""))
-            .is_some_and(|(_, rest)| rest.split(']').next().is_some_and(names_old))
-    {
-        now.push(Place::object(&object.id).with(key));
+        findings.into_iter().flatten().collect()
     }
-    let mut later = Vec::new();
-    let busy: BTreeSet<&String> = replaced(&survey.pods).map(|(object, _)| &object.id.namespace).collect();
-    for object in survey.snapshot.all(NAMESPACE) {
-        let place = pin(object, &object.read::<Described>()?.metadata.annotations);
-        if busy.contains(&object.id.name) { &mut now } else { &mut later }.extend(place);
+
+    pub(super) fn disruption(&self) -> Vec<String> {
+        let single = some_of(self.replicas.iter().filter(|(_, count)| **count == 1).map(|(name, _)| name));
+        let scratch = some_of(self.with_scratch.iter().map(|object| object.id.full_name()));
+        summary::lines([
+            (!self.replicas.is_empty(), "Each pod gets a new address, and loses its open connections.".into()),
+            (!single.is_empty(), format!("Down until their only pod is back: {single}.")),
+            (!scratch.is_empty(), format!("The contents of emptyDir volumes are lost: {scratch}.")),
+        ])
     }
-    let workloads = templates(survey.snapshot)?;
-    let workloads = workloads.iter().filter_map(|(object, annotations)| pin(object, annotations));
-    // A pinned pod's remedy lies in its workload, so the two are shown together.
-    if now.is_empty() { &mut later } else { &mut now }.extend(workloads);
-    Ok((now, later))
 }
 
-/// Each workload, with the annotations that its pods get.
-fn templates(snapshot: &Snapshot) -> Result<Vec<(&Object, Labels)>> {
-    let workloads = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, CRON_JOB].into_iter().flat_map(|kind| snapshot.all(kind));
-    let mut found = Vec::new();
-    for object in workloads {
-        let value: Value = object.read()?;
-        let spec = value.pointer("/spec/jobTemplate/spec").unwrap_or(&value["spec"]);
-        let annotations = spec["template"]["metadata"]["annotations"].as_object().into_iter().flatten();
-        found.push((
-            object,
-            annotations.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect(),
-        ));
-    }
-    Ok(found)
+/// The name that people know a pod's workload by: the Deployment's, not its ReplicaSet's.
+fn workload<'o>(object: &'o Object, pod: &Pod) -> &'o str {
+    let name = object.pod_owner.as_ref().map_or("", |owner| &owner.name);
+    let hash = pod.metadata.labels.get("pod-template-hash");
+    hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(name)
 }

@@ -61,7 +61,7 @@ fn check_two_moves(survey: &Survey<'_>, space: &Space) -> Option<Finding> {
 /// Each node takes a block of its own, and one address of it for its tunnel.
 fn check_size(survey: &Survey<'_>, space: &Space) -> Option<Finding> {
     let (new, nodes, block) = (survey.new, survey.nodes.len(), survey.model_pool()?.block_size());
-    let in_new = survey.pods.len() + nodes;
+    let in_new = survey.pods.count() + nodes;
     let pods = if survey.other_pools.is_empty() { survey.pod_count + nodes } else { in_new };
     let needed = nodes.max(pods.div_ceil(1usize << (new.max_prefix_len() - block).min(32)));
     let blocks = usize::try_from(cidr::subnet_count(new, block)).unwrap_or(usize::MAX);

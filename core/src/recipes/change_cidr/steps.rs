@@ -9,7 +9,7 @@ use ipnet::IpNet;
 
 use super::flannel::{self, Network, Turn};
 use super::survey::Survey;
-use super::{files, forward, pods, pool, restarts};
+use super::{files, forward, pool, restarts};
 use crate::error::Result;
 use crate::plan::{Action, Condition, Draft, Move, Step, Target};
 use crate::platform::microk8s;
@@ -32,7 +32,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let restart_again = if survey.is_snap() { restarts::nodes(survey, draft)? } else { Vec::new() };
     if survey.is_underway() || draft.steps().any(|step| matches!(step.action, Action::Restart { .. })) {
         // A DNS pod whose pool is gone may be out of reach until it is recreated.
-        let dns = survey.has_dns && (!survey.old_pools.is_empty() || survey.pods.is_empty());
+        let dns = survey.has_dns && (!survey.old_pools.is_empty() || survey.pods.count() == 0);
         draft.push(probe(
             "probe-new-range",
             "If the new range does not work, no pod has been moved yet.",
@@ -44,13 +44,9 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let back = pool::way_back(survey);
     draft.phase("Recreate the pods", back.is_none().then_some("The pool that these pods came from no longer exists."));
     // Until the old pool is disabled, a pod can land in it that the snapshot does not show.
-    if pods::replaced(&survey.pods).next().is_some() || survey.old_pools.iter().any(|pool| pool.is_enabled()) {
+    if !survey.pods.replaced.is_empty() || survey.old_pools.iter().any(|pool| pool.is_enabled()) {
         let why = "A pod keeps its address for life. They go one at a time, and each disruption budget is honoured.";
-        let id = draft.push(Step::new(
-            "recreate-pods",
-            why,
-            Action::RecreatePods { ranges: survey.ranges.clone(), node: None },
-        ))?;
+        let id = draft.push(Step::new("recreate-pods", why, Action::RecreatePods { ranges: survey.ranges.clone() }))?;
         moving.extend(back.as_ref().map(|_| id));
         draft.push(probe(
             "probe-after-move",
@@ -64,7 +60,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         "Delete the pods that nothing recreates",
         Some("A deleted pod that has no controller cannot be brought back."),
     );
-    for pod in pods::unmanaged(&survey.pods) {
+    for pod in &survey.pods.unmanaged {
         let name = format!("delete-pod-{}", pod.id.full_name());
         draft.push(Step::new(
             &name,
@@ -88,7 +84,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         let recreate = Step::new(
             "undo-recreate-pods",
             "They return to the old pool.",
-            Action::RecreatePods { ranges: back.clone(), node: None },
+            Action::RecreatePods { ranges: back.clone() },
         );
         draft.roll_back(
             [recreate, probe("undo-probe", "The old range must work again.", &back, survey.has_dns)]
@@ -128,7 +124,7 @@ pub(super) fn write_for_flannel(survey: &Survey<'_>, draft: &mut Draft) -> Resul
     let old = shift.old.iter().chain(&survey.ranges.old).copied().collect::<BTreeSet<_>>().into_iter().collect();
     let back = Vec::from_iter(former.map(|former| Move { old: vec![new], new: former }));
     let network = Network { moves: vec![Move { old, new }], back, edits, paths: &microk8s::FLANNEL_STATE };
-    let behind = flannel::behind(snapshot, &[new], &survey.pods)?;
+    let behind = flannel::behind(snapshot, &[new], &survey.pods.nodes)?;
     let is_touched = !network.edits.is_empty() || !behind.is_empty() || !ruled.is_empty() || survey.is_underway();
     let is_lost = network.back.is_empty() && !behind.is_empty();
     draft.phase(

@@ -6,13 +6,13 @@ use ipnet::IpNet;
 
 use super::space::Space;
 use super::survey::Survey;
-use super::{Cni, pods, pool};
+use super::{Cni, pool};
 use crate::error::Result;
 use crate::intent::ChangeCidr;
 use crate::plan::{Action, Draft, Finding, Summary, Use};
 use crate::platform::microk8s::{self, Daemon, Host};
-use crate::snapshot::views::{NODE, Node, Pod};
-use crate::snapshot::{Object, Snapshot};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{NODE, Node};
 use crate::text::{counted, listed, some_of};
 
 pub(super) fn title(change: &ChangeCidr, old: &[IpNet]) -> String {
@@ -101,7 +101,7 @@ pub(super) fn lines<const N: usize>(lines: [(bool, String); N]) -> Vec<String> {
 
 fn changes(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
     let (new, old) = (pool::new_pool(survey).object.name, listed(survey.old_pools.iter().map(|pool| pool.name())));
-    let unmanaged: Vec<String> = pods::unmanaged(&survey.pods).map(|pod| pod.id.full_name()).collect();
+    let unmanaged: Vec<String> = survey.pods.unmanaged.iter().map(|pod| pod.id.full_name()).collect();
     lines([
         (!old.is_empty(), format!("Calico's pool {new} replaces {old}. No CRD or policy is touched.")),
         (old.is_empty() && tally.ids.contains("enable-pool"), format!("Calico's pool {new} is enabled.")),
@@ -130,7 +130,7 @@ fn restarts(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
         let service = unit.trim_start_matches("snap.microk8s.daemon-").trim_end_matches(".service");
         format!("{service} on {}{}.", some_of(nodes), if nodes.len() > 1 { ", one node at a time" } else { "" })
     });
-    let evicted = counted(pods::replaced(&survey.pods).count(), "pod");
+    let evicted = counted(survey.pods.replaced.len(), "pod");
     let pods = lines([
         (tally.ids.contains("roll-calico-node"), "calico-node on every node.".into()),
         (
@@ -148,13 +148,13 @@ fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> V
     // Two members of a datastore have no majority without each other.
     let has_spare = servers > if hosts().any(Host::api_server_holds_datastore) { 2 } else { 1 };
     let emptied = some_of(outage.iter().flat_map(|finding| &finding.places).filter_map(|place| place.object.as_ref()));
-    let moves = pods::replaced(&survey.pods).next().is_some();
+    let moves = !survey.pods.replaced.is_empty();
     let mut all = lines([
         (!api.is_empty() && !has_spare, format!("The API is down while its service restarts on {}.", listed(&api))),
         (!api.is_empty() && has_spare, "One API server at a time is down. The others keep answering.".into()),
         (!emptied.is_empty(), format!("Every container restarts at once on {emptied}.")),
     ]);
-    all.extend(evictions(&survey.pods));
+    all.extend(survey.pods.disruption());
     all.extend(lines([
         (
             moves && survey.nodes.len() > 1,
@@ -167,28 +167,4 @@ fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> V
         ),
     ]));
     all
-}
-
-/// What it costs to evict these pods.
-pub(super) fn evictions(pods: &[(&Object, Pod)]) -> Vec<String> {
-    let mut replicas: BTreeMap<String, usize> = BTreeMap::new();
-    for (object, pod) in pods::replaced(pods) {
-        *replicas.entry(format!("{}/{}", object.id.namespace, workload(pod))).or_default() += 1;
-    }
-    let single = some_of(replicas.iter().filter(|(_, count)| **count == 1).map(|(name, _)| name));
-    let scratch =
-        pods::replaced(pods).filter(|(_, pod)| pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()));
-    let scratch = some_of(scratch.map(|(object, _)| object.id.full_name()));
-    lines([
-        (!replicas.is_empty(), "Each pod gets a new address, and loses its open connections.".into()),
-        (!single.is_empty(), format!("Down until their only pod is back: {single}.")),
-        (!scratch.is_empty(), format!("The contents of emptyDir volumes are lost: {scratch}.")),
-    ])
-}
-
-/// The name that people know a pod's workload by: the Deployment's, not its ReplicaSet's.
-fn workload(pod: &Pod) -> String {
-    let name = pod.metadata.controller("").map(|owner| owner.name).unwrap_or_default();
-    let hash = pod.metadata.labels.get("pod-template-hash");
-    hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(&name).to_owned()
 }

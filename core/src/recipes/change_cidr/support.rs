@@ -144,7 +144,7 @@ pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         allocating.clear();
     }
     let cordoned =
-        survey.nodes.iter().filter(|node| cordon::mark(&node.host.node) == "keep" && !survey.pods.is_empty());
+        survey.nodes.iter().filter(|node| cordon::mark(&node.host.node) == "keep" && survey.pods.count() > 0);
     let cordoned: Vec<Place> = cordoned.map(|node| Place::object(&node.host.object.id)).collect();
     let cordon = match cordoned.len() == survey.nodes.len() {
         true => Finding::new(

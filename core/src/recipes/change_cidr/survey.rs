@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::Value;
 
+use super::pods::Pods;
 use super::space::{self, Claim, Space};
 use super::{Cni, Distribution, Setup, Shift};
 use crate::cidr;
@@ -20,8 +21,8 @@ use crate::plan::{Move, Place, Use};
 use crate::platform::calico::{self, Pool};
 use crate::platform::kubeadm;
 use crate::platform::microk8s::{self, Host};
+use crate::snapshot::Snapshot;
 use crate::snapshot::views::{POD, Pod};
-use crate::snapshot::{Object, Snapshot};
 
 pub(super) struct Survey<'s> {
     pub snapshot: &'s Snapshot,
@@ -47,7 +48,7 @@ pub(super) struct Survey<'s> {
     /// Whether a pod serves the cluster's DNS.
     pub has_dns: bool,
     /// The pods with an address to leave.
-    pub pods: Vec<(&'s Object, Pod)>,
+    pub pods: Pods<'s>,
     /// How many pods have an address from the pod network.
     pub pod_count: usize,
 }
@@ -80,7 +81,7 @@ impl<'s> Survey<'s> {
             ranges: Move { old: Vec::new(), new },
             outside: Vec::new(),
             has_dns: false,
-            pods: Vec::new(),
+            pods: Pods::none(snapshot, false)?,
             pod_count: 0,
         };
         microk8s::hosts(snapshot)?.into_iter().try_for_each(|host| survey.read_node(host))?;
@@ -192,17 +193,20 @@ impl<'s> Survey<'s> {
                     .extend(FieldPath::of(field).get(&value).and_then(|range| range.as_str()?.parse::<IpNet>().ok()));
             }
         }
-        let mut pods = Vec::new();
+        // Nothing says where an address of these came from, so they move only if it is in a range that others leave.
+        let mut unpooled = Vec::new();
         for object in self.snapshot.all(POD) {
             let pod: Pod = object.read()?;
             let addresses = pod.addresses();
             self.pod_count += usize::from(!addresses.is_empty());
             self.has_dns |= pod.serves_dns();
-            if !calico::bypasses_pools(&pod.metadata.annotations) {
-                occupied.extend(addresses.iter().map(|&address| IpNet::from(address)));
-            }
-            if addresses.iter().any(|&address| !self.stays(address.into())) {
-                pods.push((object, pod));
+            match addresses.iter().any(|&address| !self.stays(address.into())) {
+                true if calico::bypasses_pools(&pod.metadata.annotations) => unpooled.push((object, addresses)),
+                true => {
+                    occupied.extend(addresses.into_iter().map(IpNet::from));
+                    self.pods.add(object, pod);
+                }
+                false => {}
             }
         }
 
@@ -213,8 +217,9 @@ impl<'s> Survey<'s> {
             left.insert(known.copied().unwrap_or_else(|| self.block_around(range)));
         }
         self.ranges.old = left.into_iter().collect();
-        pods.retain(|(_, pod)| self.ranges.leaves_any(&pod.addresses()));
-        self.pods = pods;
+        for (object, _) in unpooled.into_iter().filter(|(_, addresses)| self.ranges.leaves_any(addresses)) {
+            self.pods.add(object, object.read()?);
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Inputs;
 use crate::error::Result;
 use crate::plan::{Action, Code, Draft, Finding, Place, Step};
-use crate::recipes::budgets;
+use crate::recipes::budgets::Budgets;
 use crate::schedule::{self, WORKLOADS};
 use crate::snapshot::views::{BUDGET, CRON_JOB, NAMESPACE, POD, Pod};
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
@@ -63,9 +63,9 @@ fn is_tied(spec: &Value, names: &[&str]) -> bool {
 /// `names` are the Node's name, and its hostname label.
 pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Draft) -> Result<Drain<'s>> {
     let (node, mut pods, mut mirrors) = (names[0], Vec::new(), Vec::new());
-    for object in snapshot.all(POD) {
+    for object in snapshot.pods_on(node) {
         let pod: Pod = object.read()?;
-        if pod.spec.node_name == node && !pod.is_ending() {
+        if !pod.is_ending() {
             mirrors.extend(pod.is_static().then(|| Place::object(&object.id)));
             pods.extend(pod.is_drained().then_some((object, pod)));
         }
@@ -82,6 +82,12 @@ pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Dr
     let homeless = stranded.iter().map(|(object, why)| {
         Place::object(&object.id).with(why.as_ref().map_or("there is no other node".into(), ToString::to_string))
     });
+    // The order of the evictions is not known, so take the worst.
+    let (mut budgets, running) = (Budgets::of(snapshot)?, pods.iter().filter(|(_, pod)| pod.status.phase != "Pending"));
+    let (first, last): (Vec<_>, Vec<_>) =
+        running.partition(|(object, _)| stranded.iter().any(|(own, _)| own.id == object.id));
+    first.iter().for_each(|(object, pod)| budgets.evict(object, pod, true));
+    last.iter().for_each(|(object, pod)| budgets.evict(object, pod, false));
     let findings = [
         Finding::new(
             Code::UnmanagedPods,
@@ -108,12 +114,7 @@ pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Dr
             "These budgets would refuse an eviction, and the drain would stop halfway.",
             "Add a replica, or loosen the budget.",
         )
-        .wherever(budgets::refusing(
-            snapshot,
-            pods.iter()
-                .filter(|(_, pod)| pod.status.phase != "Pending")
-                .map(|(object, pod)| (*object, pod, stranded.iter().any(|(own, _)| own.id == object.id))),
-        )?),
+        .wherever(budgets.refusing()),
         Finding::new(
             Code::PodsStranded,
             "No other node can take these pods. They are down until this one is back.",
@@ -158,6 +159,9 @@ pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Dr
 fn tied(snapshot: &Snapshot, names: &[&str], pods: &[&Object]) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for object in WORKLOADS.into_iter().chain([CRON_JOB]).flat_map(|kind| snapshot.all(kind)) {
+        if !names.iter().any(|name| object.may_hold(name)) {
+            continue;
+        }
         let value: Value = object.read()?;
         let spec = value.pointer("/spec/jobTemplate/spec").unwrap_or(&value["spec"]);
         places.extend(is_tied(&spec["template"]["spec"], names).then(|| Place::object(&object.id)));

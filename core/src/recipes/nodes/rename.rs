@@ -95,6 +95,7 @@ fn plan(inputs: &mut Inputs<'_>, object: &Object, new: &str, draft: &mut Draft) 
         drain::preview(snapshot, &names, draft)?,
         volumes::find(snapshot, &names, [(old, &node.metadata.labels), (new, &labels)], draft)?,
     );
+    draft.raise(crate::recipes::cordon::finalizers([object])?);
     if !node.is_ready() {
         let message = format!("{old} is not Ready, so its pods may never finish being evicted.");
         draft.raise([Finding::new(Code::NodeNotReady, message, "Repair it first.").at([Place::object(&object.id)])]);

@@ -1,6 +1,6 @@
 //! The address that each Service gets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -26,11 +26,13 @@ pub(super) struct Held<'s> {
 }
 
 /// The Services that have a cluster address, the API's and the DNS's first, and the ranges of the other ServiceCIDRs.
-pub(super) struct Addresses<'s>(pub Vec<Held<'s>>, Vec<IpNet>);
+pub(super) struct Addresses<'s>(pub Vec<Held<'s>>, Vec<IpNet>, Holders);
+/// For each address that a Service has now, which that is, and which of its addresses.
+type Holders = HashMap<IpAddr, (usize, usize)>;
 
 impl Held<'_> {
     pub(super) fn is_api(&self) -> bool {
-        self.object.id.full_name() == "default/kubernetes"
+        self.object.id.namespace == "default" && self.object.id.name == "kubernetes"
     }
 
     pub(super) fn is_dns(&self) -> bool {
@@ -49,7 +51,11 @@ impl<'s> Addresses<'s> {
             all.extend((!before.is_empty()).then(|| Held { object, value, after: before.clone(), before }));
         }
         all.sort_by_key(|own| (!own.is_api(), !own.is_dns()));
-        Ok(Self(all, extra))
+        let mut holders = Holders::new();
+        for (index, own) in all.iter().enumerate().rev() {
+            holders.extend(own.before.iter().enumerate().map(|(place, address)| (*address, (index, place))));
+        }
+        Ok(Self(all, extra, holders))
     }
 
     pub(super) fn moving(&self) -> impl Iterator<Item = &Held<'s>> {
@@ -57,14 +63,17 @@ impl<'s> Addresses<'s> {
     }
 
     pub(super) fn successor(&self, old: IpAddr) -> Option<IpAddr> {
-        self.0
-            .iter()
-            .find_map(|own| own.before.iter().zip(&own.after).find(|(before, _)| **before == old))
-            .map(|(_, after)| *after)
+        self.2.get(&old).map(|&(index, place)| self.0[index].after[place])
     }
 
     pub(super) fn dns(&self, range: IpNet) -> Option<IpAddr> {
-        self.0.iter().filter(|own| own.is_dns()).flat_map(|own| &own.after).copied().find(|own| range.contains(own))
+        self.0
+            .iter()
+            .take_while(|own| own.is_api() || own.is_dns())
+            .filter(|own| own.is_dns())
+            .flat_map(|own| &own.after)
+            .copied()
+            .find(|own| range.contains(own))
     }
 
     /// The API gets the first address. One inside the range stays, and another keeps its offset where that fits and is free.

@@ -1,17 +1,21 @@
 //! What stands in the way of making the Services again, and what that costs.
 
+use std::collections::BTreeSet;
+
 use ipnet::IpNet;
 use serde_json::Value;
 
 use super::addresses::Held;
 use super::survey::Survey;
-use crate::cidr;
 use crate::error::Result;
+use crate::hostfile::flags;
 use crate::plan::{Code, Finding, Place};
 use crate::platform::{kubeadm, microk8s};
-use crate::recipes::change_cidr::{Distribution, pods};
-use crate::snapshot::views::{ADMISSION, BUDGET, POD, Pod, SERVICE};
+use crate::recipes::change_cidr::Distribution;
+use crate::recipes::change_cidr::pods::Pods;
+use crate::snapshot::views::{ADMISSION, BUDGET, Described, ENDPOINT_SLICE, NODE, Owner, POD, Pod, SERVICE};
 use crate::snapshot::{Object, node_file};
+use crate::{cidr, manifest};
 
 pub(super) fn size(new: IpNet, distribution: Distribution, has_cidrs: bool) -> Option<Finding> {
     let (bits, is_kubeadm) = (new.max_prefix_len() - new.prefix_len(), distribution == Distribution::Kubeadm);
@@ -50,7 +54,7 @@ fn admission<'s>(survey: &Survey<'s>) -> Result<Vec<(&'s Object, Value)>> {
     ADMISSION.iter().flat_map(|kind| survey.snapshot.all(*kind)).map(|object| Ok((object, object.read()?))).collect()
 }
 
-pub(super) fn webhooks(survey: &Survey<'_>) -> Result<Option<Finding>> {
+pub(super) fn webhooks(survey: &Survey<'_>, renews: bool) -> Result<Option<Finding>> {
     let mut places = Vec::new();
     for (object, value) in admission(survey)? {
         for webhook in items(&value["webhooks"])
@@ -59,16 +63,12 @@ pub(super) fn webhooks(survey: &Survey<'_>) -> Result<Option<Finding>> {
             let [namespace, name] =
                 ["namespace", "name"].map(|key| webhook["clientConfig"]["service"][key].as_str().unwrap_or_default());
             let id = SERVICE.named(namespace, name);
-            places.extend(
-                survey
-                    .addresses
-                    .moving()
-                    .any(|own| own.object.id == id)
-                    .then(|| Place::object(&object.id).with(format!("through {id}"))),
-            );
+            let loses_pods = renews && !survey.bridges && !name.is_empty() && intercepts(webhook, &["pods"]);
+            let is_cut_off = loses_pods || survey.addresses.moving().any(|own| own.object.id == id);
+            places.extend(is_cut_off.then(|| Place::object(&object.id).with(format!("through {id}"))));
         }
     }
-    let message = "These webhooks must approve Services or pods, and are reached through a Service that moves. Once that is deleted, nothing that would bring them back can be made.";
+    let message = "These webhooks must approve Services or pods, and the plan deletes their own Service or all their pods. After that, nothing that would bring them back can be made.";
     Ok(Finding::new(Code::WebhookDeadlock, message, "Set their failurePolicy to Ignore for the move, and plan again.")
         .wherever(places))
 }
@@ -109,6 +109,44 @@ fn pinned_by(survey: &Survey<'_>, own: &Held<'_>) -> Option<String> {
     by_hand.map(|_| "the manifest that was last applied").or(manager).filter(|_| !own.is_api()).map(str::to_owned)
 }
 
+/// What the garbage collector takes with the Services, of the kinds that the snapshot has.
+fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
+    let moving: BTreeSet<String> = survey.addresses.moving().map(|own| own.object.id.full_name()).collect();
+    let mut places = Vec::new();
+    for object in survey.snapshot.every_object().filter(|own| !own.id.is(ENDPOINT_SLICE) && own.may_hold("\"Service\""))
+    {
+        let owners = object.read::<Described>()?.metadata.owner_references;
+        let goes =
+            |own: &Owner| own.kind == SERVICE.name && moving.contains(&format!("{}/{}", object.id.namespace, own.name));
+        places.extend((!owners.is_empty() && owners.iter().all(goes)).then(|| Place::object(&object.id)));
+    }
+    Ok(places)
+}
+
+/// The kubelets that give pods a name server in no range that the cluster shows, as a move by hand may leave them.
+pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
+    let known = || survey.shifts.iter().flat_map(|shift| shift.old.iter().chain([&shift.new])).chain(&survey.serving);
+    let is_stray = |own: &IpNet| {
+        !cidr::is_reserved(*own)
+            && survey.addresses.successor(own.addr()).is_none()
+            && !known().any(|range| range.contains(own))
+    };
+    let mut places = Vec::new();
+    for node in survey.snapshot.all(NODE).map(|object| &*object.id.name) {
+        let path =
+            if survey.distribution == Distribution::Kubeadm { kubeadm::KUBELET_CONFIG } else { microk8s::KUBELET };
+        let servers = survey.snapshot.read_node_file(node, path, |text| match survey.distribution {
+            Distribution::Kubeadm => Ok(manifest::read_mapping(text)?.unwrap_or_default()["clusterDNS"].to_string()),
+            Distribution::MicroK8s => Ok(flags::value(text, "cluster-dns").map(|flag| flag.value).unwrap_or_default()),
+        })?;
+        let stray = cidr::scan(&servers.unwrap_or_default()).map(|mention| mention.range).find(is_stray);
+        places.extend(stray.map(|own| Place::file(node_file(node, path), None).with(own.addr())));
+    }
+    let message = "These kubelets give pods a name server that is in no service range. If the DNS Service once had that address, the pods have no DNS.";
+    let remedy = "If so, list the range that it had under `previous` in the intent, and leave `pods` out.";
+    Ok(Finding::new(Code::StrayDns, message, remedy).wherever(places))
+}
+
 pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
     let moving = || survey.addresses.moving();
     let outage = match survey.bridges {
@@ -127,6 +165,7 @@ pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
         moving().filter(|own| own.value["spec"]["type"] == "LoadBalancer").map(|own| Place::object(&own.object.id));
     let pinned = moving().filter_map(|own| Some(Place::object(&own.object.id).with(pinned_by(survey, own)?)));
     let others = [
+        Finding::new(Code::DependentsDeleted, "These are owned by a Service that is made again. They are deleted with it, and no rollback brings them back.", "Take the owner reference out, unless a controller makes them again.").wherever(dependents(survey)?),
         Finding::new(Code::BalancerRecreated, "These Services' load balancers are deleted with them, and the new ones may have other addresses or DNS names.", "Pin each address in the way that its controller has, or be ready to change your DNS records.").wherever(balanced),
         Finding::new(Code::AddressPinned, "These Services were given their address by their owners. The API will refuse their next update, and cannot make them again.", "Put the new address at the source, or take it out there.").wherever(pinned),
         (survey.has_cidrs && moving().next().is_some()).then(|| Finding::new(Code::ExtraRange, "If you only need more room, this cluster can have a second ServiceCIDR, with no outage.", "Create one for the new range, in place of this plan.")),
@@ -136,15 +175,15 @@ pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
         return Ok(findings);
     }
 
-    let (mut replaced, mut stale) = (Vec::new(), Vec::new());
+    let (mut replaced, mut stale) = (Pods::none(survey.snapshot, false)?, Vec::new());
     for object in survey.snapshot.all(POD) {
         match object.read::<Pod>()? {
             pod if pod.is_ending() || (pod.is_static() && pod.spec.host_network) => {}
-            pod if pod.is_replaced() => replaced.push((object, pod)),
+            pod if pod.is_replaced() => replaced.add(object, pod),
             _ => stale.push(Place::object(&object.id)),
         }
     }
-    let mut hazards = pods::check(survey.snapshot, &replaced, false)?;
+    let mut hazards = replaced.check();
     hazards.retain(|finding| survey.bridges || finding.code != "eviction-refused");
     let budgets = survey.snapshot.all(BUDGET).filter(|_| !survey.bridges).map(|budget| Place::object(&budget.id));
     let others = [

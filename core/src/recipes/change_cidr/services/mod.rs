@@ -48,8 +48,9 @@ pub(super) fn plan(
         return Ok(Vec::new());
     }
     survey.bridges = checks::can_bridge(&survey)?;
-    draft.raise(checks::webhooks(&survey)?);
     let renews = steps::write(&survey, draft)?;
+    draft.raise(checks::webhooks(&survey, renews)?);
+    draft.raise(checks::stray_dns(&survey)?);
     if draft.steps().next().is_some() {
         draft.raise(support::unready(snapshot)?);
         draft.raise(checks::costs(&survey, renews)?);

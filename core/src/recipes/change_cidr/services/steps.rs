@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{self, Action, Condition, Draft, Edits, Step, Target, Undo, readdress};
 use crate::recipes::change_cidr::{Distribution, shift, steps};
-use crate::snapshot::views::{ENDPOINT_SLICE, ENDPOINTS, NAMESPACE, SERVICE, SERVICE_CIDR};
+use crate::snapshot::views::{ENDPOINTS, NAMESPACE, SERVICE, SERVICE_CIDR};
 use crate::snapshot::{Object, ObjectRef};
 
 type Part = fn(&Survey<'_>, &mut Draft) -> Result<Vec<Undo>>;
@@ -38,8 +38,12 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
     draft.phase("Open the new range", None);
     let (temporary, default) = (SERVICE_CIDR.named("", TEMPORARY), default_range(survey)?);
     let mut opened = Vec::new();
+    // With a family that stays too: the default one cannot be deleted while it alone has a Service's address.
+    let ranges = match &default {
+        Some(Action::Readdress { after, .. }) => after.clone(),
+        _ => survey.shifts.iter().map(|shift| shift.new.to_string()).collect(),
+    };
     let open = |name: &str| {
-        let ranges = Vec::from_iter(survey.shifts.iter().map(|shift| shift.new));
         let manifest = json!({"apiVersion": SERVICE_CIDR.api_version, "kind": SERVICE_CIDR.name, "metadata": {"name": TEMPORARY}, "spec": {"cidrs": ranges}});
         [
             Step::new(
@@ -68,8 +72,8 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
     // Whichever has the API's new address must leave it first.
     let mut moving: Vec<&Held<'_>> = survey.addresses.moving().collect();
     moving.sort_by_key(|own| !survey.api.is_some_and(|api| own.before.contains(&api)));
-    let returns = moving.into_iter().map(|own| recreate(survey, own, draft)).collect::<Result<Vec<_>>>()?;
-    let returns: Vec<Undo> = returns.into_iter().rev().flatten().collect();
+    let mut returns = moving.into_iter().map(|own| recreate(survey, own, draft)).collect::<Result<Vec<_>>>()?;
+    returns.reverse();
 
     draft.phase("Give the kubelets the new DNS address", None);
     let undirect = redirect(survey, draft)?;
@@ -171,6 +175,7 @@ fn default_range(survey: &Survey<'_>) -> Result<Option<Action>> {
         after,
         bridge: false,
         saved: None,
+        endpoints: None,
     }))
 }
 
@@ -212,50 +217,27 @@ fn prove(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
     Ok(undo)
 }
 
-/// Adds one Service's steps, and gives the rollback's entries for it, in order.
-fn recreate(survey: &Survey<'_>, own: &Held<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+/// Adds one Service's steps, and gives the rollback's entry for it.
+fn recreate(survey: &Survey<'_>, own: &Held<'_>, draft: &mut Draft) -> Result<Undo> {
     let (id, name) = (&own.object.id, own.object.id.full_name());
     // The API server keeps its own endpoints, and a controller those of a selector.
     let is_manual = !own.is_api() && own.value["spec"]["selector"].as_object().is_none_or(|labels| labels.is_empty());
-    for slice in survey.snapshot.all(ENDPOINT_SLICE).filter(|slice| is_manual && slice.id.namespace == id.namespace) {
+    for slice in survey.slices.get(&name).filter(|_| is_manual).into_iter().flatten() {
         let (field, value) = (FieldPath::of("metadata.ownerReferences"), slice.read::<Value>()?);
-        let owners = field.get(&value).and_then(Value::as_array).cloned().unwrap_or_default();
-        if owners.len() == 1 && owners[0]["kind"] == "Service" && owners[0]["name"] == id.name {
-            let action = Action::SetField {
-                target: Target::of(slice),
-                field,
-                before: Some(owners.into()),
-                after: None,
-                default: None,
-            };
-            draft.push(Step::new(
-                &format!("keep-slice-{}", slice.id.full_name()),
-                "It would be deleted with its owner.",
-                action,
-            ))?;
-        }
+        let (before, target) = (field.get(&value).cloned(), Target::of(slice));
+        let action = Action::SetField { target, field, before, after: None, default: None };
+        let name = format!("keep-slice-{}", slice.id.full_name());
+        draft.push(Step::new(&name, "It would be deleted with its owner.", action))?;
     }
     let [before, after] = [&own.before, &own.after].map(|all| all.iter().map(ToString::to_string).collect());
+    let endpoints = survey.snapshot.get(&ENDPOINTS.named(&id.namespace, &id.name)).filter(|_| is_manual);
     let action = Action::Readdress {
         object: id.clone(),
         before,
         after,
         bridge: survey.bridges,
         saved: Some(readdress::copy(&own.value).into()),
+        endpoints: endpoints.map(Object::read).transpose()?.map(|value| readdress::copy(&value).into()),
     };
-    let mut undo =
-        vec![draft.edit(Step::new(&format!("recreate-{name}"), "A cluster address cannot change.", action))?];
-    let endpoints = survey.snapshot.get(&ENDPOINTS.named(&id.namespace, &id.name)).filter(|_| is_manual);
-    if let Some(endpoints) = endpoints.map(Object::read::<Value>).transpose()? {
-        let restore = |prefix: &str| {
-            Step::new(
-                &format!("{prefix}restore-endpoints-{name}"),
-                "They go with their Service, and nothing else has them.",
-                Action::Create { manifest: readdress::copy(&endpoints) },
-            )
-        };
-        draft.push(restore(""))?;
-        undo.push(restore("undo-").answering(&undo[0].answers.clone()));
-    }
-    Ok(undo)
+    draft.edit(Step::new(&format!("recreate-{name}"), "A cluster address cannot change.", action))
 }

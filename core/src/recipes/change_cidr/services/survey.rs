@@ -1,5 +1,6 @@
 //! Which service ranges the cluster shows, and what an earlier plan has left.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -12,7 +13,7 @@ use crate::labels::Labels;
 use crate::plan::{self, Issuer, Use};
 use crate::platform::{self, kubeadm, microk8s};
 use crate::recipes::change_cidr::{Distribution, Shift, space};
-use crate::snapshot::views::{Described, NAMESPACE, SERVICE_CIDR, ServiceCidr};
+use crate::snapshot::views::{Described, ENDPOINT_SLICE, NAMESPACE, SERVICE, SERVICE_CIDR, ServiceCidr};
 use crate::snapshot::{Object, Snapshot, node_file};
 
 /// On `kube-system` while a move is under way, the old ranges. Nothing else keeps them once the flags have changed.
@@ -36,6 +37,8 @@ pub(super) struct Survey<'s> {
     /// The API's address in the new range, if the primary family moves.
     pub api: Option<IpAddr>,
     pub addresses: Addresses<'s>,
+    /// The EndpointSlices that have no owner but a Service, by its namespace and name.
+    pub slices: BTreeMap<String, Vec<&'s Object>>,
     /// The annotations of `kube-system`.
     pub marks: Labels,
     pub is_underway: bool,
@@ -85,7 +88,16 @@ impl<'s> Survey<'s> {
         });
         let primary =
             change.services.iter().find(|new| flagged.first().is_some_and(|first| cidr::same_family(*first, **new)));
+        let mut slices: BTreeMap<String, Vec<&Object>> = BTreeMap::new();
+        for object in snapshot.all(ENDPOINT_SLICE) {
+            if let [owner] = &object.read::<Described>()?.metadata.owner_references[..]
+                && owner.kind == SERVICE.name
+            {
+                slices.entry(format!("{}/{}", object.id.namespace, owner.name)).or_default().push(object);
+            }
+        }
         Ok(Self {
+            slices,
             snapshot,
             distribution,
             planes,
