@@ -1,5 +1,5 @@
 .PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus lint types bindings \
-	bench compare compare-bindings fuzz
+	bench compare compare-bindings scale scale-capture fuzz
 
 TEST = cargo test --workspace --exclude kuberefit-benches --exclude kuberefit-python --exclude kuberefit-node \
 	--all-features --locked
@@ -91,6 +91,16 @@ compare:
 compare-bindings: PROFILE = release
 compare-bindings: bindings
 	cargo run --release --quiet --bin compare-bindings -- $(MANIFEST)
+
+# Needs jq, 3 GB of disk and 12 GB of memory, most of it for jq.
+scale:
+	cargo build --release --example plan --bin scale
+	$(BUILT)/release/scale
+
+scale-capture:
+	cargo build --release --example capture --bin scale-capture
+	runner/lab/lab down api && runner/lab/lab up api
+	trap 'runner/lab/lab down api' EXIT; $(BUILT)/release/scale-capture
 
 # Needs cargo-fuzz.
 fuzz:

@@ -1,25 +1,12 @@
 //! Runs the `patch` example and its peers in turn as whole processes, and prints the ratios. See `make compare`.
 
-use std::error::Error;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
 
+use kuberefit_benches::measure::{Cost, Outcome, built, median, run};
 use kuberefit_benches::{TARGET, VALUE, VARIABLE, change, large, manifest};
-use wait4::Wait4;
-
-type Outcome<T> = Result<T, Box<dyn Error>>;
-
-/// CPU time in milliseconds, and peak memory in bytes.
-fn run(command: &mut Command, out: &Path) -> Outcome<(f64, u64)> {
-    let child = command.stdout(File::create(out)?).spawn().map_err(|error| format!("{command:?}: {error}"))?;
-    let done = child.wait4()?;
-    if !done.status.success() {
-        return Err(format!("{command:?} failed").into());
-    }
-    Ok(((done.rusage.utime + done.rusage.stime).as_secs_f64() * 1000.0, done.rusage.maxrss))
-}
 
 fn edits(out: &Path) -> Outcome<usize> {
     let lines = BufReader::new(File::open(out)?).lines().map_while(Result::ok);
@@ -28,14 +15,12 @@ fn edits(out: &Path) -> Outcome<usize> {
 
 fn main() -> Outcome<()> {
     let small = std::env::args().nth(1).map_or(Ok(manifest()), fs::read_to_string)?;
-    let (scratch, built) = (tempfile::tempdir()?, std::env::current_exe()?);
+    let scratch = tempfile::tempdir()?;
     let [small_file, large_file, patch_file, out] =
         ["small.yaml", "large.yaml", "patch.yaml", "out"].map(|name| scratch.path().join(name));
     fs::write(&small_file, &small)?;
     fs::write(&large_file, large(&small))?;
     fs::write(&patch_file, change())?;
-    // A child inherits this process's peak memory, which writing the large file has raised.
-    fs::write("/proc/self/clear_refs", "5").unwrap_or_else(|_| eprintln!("peak memory includes this program's own"));
     let expression = format!(
         "(select(.kind == \"DaemonSet\" and .metadata.name == \"{TARGET}\").spec.template.spec.containers[] \
          | select(.name == \"{TARGET}\").env[] | select(.name == \"{VARIABLE}\").value) = \"{VALUE}\""
@@ -43,19 +28,18 @@ fn main() -> Outcome<()> {
 
     println!("| Input | Program | CPU ms | kuberefit's share | Peak MB | Times the input |\n|---|---|---|---|---|---|");
     for (file, rounds) in [(&small_file, 41), (&large_file, 7)] {
-        let own = |name: &str| Command::new(built.with_file_name(name));
         let yq = Command::new(std::env::var_os("YQ").unwrap_or("yq".into()));
         let mut programs = [
-            ("kuberefit", own("examples/patch")),
+            ("kuberefit", built("examples/patch")?),
             ("yq", yq),
-            ("yaml-edit", own("with-yaml-edit")),
-            ("bare parse", own("bare-parse")),
+            ("yaml-edit", built("with-yaml-edit")?),
+            ("bare parse", built("bare-parse")?),
         ];
         programs[1].1.arg(&expression);
         programs.iter_mut().for_each(|(_, command)| _ = command.arg(file));
         programs[0].1.arg(&patch_file);
 
-        let mut runs: [Vec<(f64, u64)>; 4] = Default::default();
+        let mut runs: [Vec<Cost>; 4] = Default::default();
         for _ in 0..rounds {
             for ((name, command), runs) in programs.iter_mut().zip(&mut runs) {
                 runs.push(run(command, &out)?);
@@ -64,13 +48,10 @@ fn main() -> Outcome<()> {
                 }
             }
         }
-        let medians = runs.map(|mut runs| {
-            runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-            runs[runs.len() / 2]
-        });
+        let medians = runs.map(|runs| median(runs, |cost| cost.cpu));
         let size = fs::metadata(file)?.len() as f64;
-        for ((name, _), (time, peak)) in programs.iter().zip(medians) {
-            let (share, peak) = (medians[0].0 / time, peak as f64);
+        for ((name, _), Cost { cpu, peak, .. }) in programs.iter().zip(medians) {
+            let (share, time) = (medians[0].cpu / cpu, cpu * 1000.0);
             println!(
                 "| {:.2} MB | {name} | {time:.1} | {share:.2} | {:.1} | {:.1} |",
                 size / 1e6,

@@ -19,7 +19,9 @@ absent:
     - /etc/ufw/user.rules
     - /var/snap/microk8s/current/var/lock/clustered.lock
     - /var/snap/microk8s/current/var/lock/no-cert-reissue
+    - /var/snap/microk8s/current/var/lock/no-flanneld
   birch:
     - /etc/iptables/rules.v4
     - /etc/microk8s.yaml
     - /etc/ufw/user.rules
+    - /var/snap/microk8s/current/var/lock/no-flanneld

@@ -1,0 +1,73 @@
+format: 1
+capturedAt: '2026-12-25T21:58:16Z'
+serverVersion: v1.34.3
+apis:
+- admissionregistration.k8s.io/v1
+- admissionregistration.k8s.io/v1beta1
+- apiextensions.k8s.io/v1
+- apiregistration.k8s.io/v1
+- apps/v1
+- authentication.k8s.io/v1
+- authorization.k8s.io/v1
+- autoscaling/v1
+- autoscaling/v2
+- batch/v1
+- certificates.k8s.io/v1
+- coordination.k8s.io/v1
+- discovery.k8s.io/v1
+- events.k8s.io/v1
+- flowcontrol.apiserver.k8s.io/v1
+- networking.k8s.io/v1
+- node.k8s.io/v1
+- policy/v1
+- rbac.authorization.k8s.io/v1
+- resource.k8s.io/v1
+- scheduling.k8s.io/v1
+- storage.k8s.io/v1
+- v1
+listed:
+- configmaps
+- cronjobs.batch
+- daemonsets.apps
+- deployments.apps
+- endpoints
+- endpointslices.discovery.k8s.io
+- mutatingadmissionpolicies.admissionregistration.k8s.io
+- mutatingadmissionpolicybindings.admissionregistration.k8s.io
+- mutatingwebhookconfigurations.admissionregistration.k8s.io
+- namespaces
+- networkpolicies.networking.k8s.io
+- nodes
+- persistentvolumeclaims
+- persistentvolumes
+- poddisruptionbudgets.policy
+- pods
+- servicecidrs.networking.k8s.io
+- services
+- statefulsets.apps
+- validatingadmissionpolicies.admissionregistration.k8s.io
+- validatingwebhookconfigurations.admissionregistration.k8s.io
+absent:
+  cp1:
+  - /etc/default/kubelet
+  - /etc/environment
+  - /etc/iptables/rules.v4
+  - /etc/sysconfig/kubelet
+  - /etc/systemd/system/containerd.service.d/http-proxy.conf
+  - /etc/ufw/user.rules
+  w1:
+  - /etc/default/kubelet
+  - /etc/environment
+  - /etc/iptables/rules.v4
+  - /etc/sysconfig/kubelet
+  - /etc/systemd/system/containerd.service.d/http-proxy.conf
+  - /etc/ufw/user.rules
+  w2:
+  - /etc/cloud/cloud.cfg
+  - /etc/cloud/cloud.cfg.d/99-kuberefit-hostname.cfg
+  - /etc/default/kubelet
+  - /etc/environment
+  - /etc/iptables/rules.v4
+  - /etc/sysconfig/kubelet
+  - /etc/systemd/system/containerd.service.d/http-proxy.conf
+  - /etc/ufw/user.rules

@@ -1,0 +1,46 @@
+//! Runs a program as a whole process, and gives what it cost.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use wait4::Wait4;
+
+/// A result whose error is only printed.
+pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+/// What one run took.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    /// Seconds of user and system time.
+    pub cpu: f64,
+    /// Seconds by the clock.
+    pub wall: f64,
+    /// Bytes of memory at the peak.
+    pub peak: f64,
+}
+
+/// Runs a command that must succeed, with its output in a file.
+pub fn run(command: &mut Command, out: &Path) -> Outcome<Cost> {
+    // A child inherits this process's peak memory, which making its input has raised.
+    fs::write("/proc/self/clear_refs", "5").unwrap_or_else(|_| eprintln!("peak memory includes this program's own"));
+    let (out, start) = (File::create(out)?, Instant::now());
+    let done = command.stdout(out).spawn().map_err(|error| format!("{command:?}: {error}"))?.wait4()?;
+    if !done.status.success() {
+        return Err(format!("{command:?} failed").into());
+    }
+    let cpu = (done.rusage.utime + done.rusage.stime).as_secs_f64();
+    Ok(Cost { cpu, wall: start.elapsed().as_secs_f64(), peak: done.rusage.maxrss as f64 })
+}
+
+/// The run in the middle, by one measure.
+pub fn median(mut runs: Vec<Cost>, by: fn(&Cost) -> f64) -> Cost {
+    runs.sort_by(|one, other| by(one).total_cmp(&by(other)));
+    runs[runs.len() / 2]
+}
+
+/// A program that was built beside this one.
+pub fn built(name: &str) -> Outcome<Command> {
+    Ok(Command::new(std::env::current_exe()?.with_file_name(name)))
+}
