@@ -43,12 +43,16 @@ pub(crate) async fn unblocked<T: Send + 'static>(work: impl FnOnce() -> T + Send
 fn read(folder: &Path) -> Result<Snapshot, Error> {
     let root = folder.canonicalize().map_err(at(folder))?;
     let mut wanted: Vec<(String, PathBuf)> = Vec::new();
-    let mut size = 0;
+    // The depth of the link that the walk is in, if it is in one.
+    let (mut size, mut link) = (0, None);
     for entry in WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name() {
         let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(folder), |entry| entry.path()).to_owned();
         let parts: Vec<_> =
             path.strip_prefix(folder).unwrap_or(&path).iter().map(|part| part.to_string_lossy()).collect();
         let name = parts.join("/");
+        if let Ok(entry) = &entry {
+            link = link.filter(|&depth| depth < entry.depth()).or(entry.path_is_symlink().then(|| entry.depth()));
+        }
         // A folder that cannot be opened matters if a file in it would.
         let matters = Snapshot::reads(&name)
             || (entry.is_err()
@@ -57,7 +61,7 @@ fn read(folder: &Path) -> Result<Snapshot, Error> {
             continue;
         }
         let metadata = entry.and_then(|entry| entry.metadata()).map_err(|error| at(&path)(error.into()))?;
-        if !path.canonicalize().map_err(at(&path))?.starts_with(&root) {
+        if link.is_some() && !path.canonicalize().map_err(at(&path))?.starts_with(&root) {
             return Err(Error::Folder {
                 path,
                 problem: "is a link that leads out of the snapshot; copy what it points to instead",

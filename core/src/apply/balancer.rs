@@ -31,7 +31,7 @@ pub(super) fn ready(id: &ObjectRef, synced: bool, seen: &Snapshot, looks: &mut u
     }
     let earlier = std::mem::take(looks);
     Ok(match reports.iter().max_by_key(|(time, is_success, ..)| (time, *is_success)) {
-        _ if !synced && object.read::<Service>()?.address().is_some() => Verdict::Done(None),
+        _ if !synced && object.view::<Service>()?.address().is_some() => Verdict::Done(None),
         Some((_, false, reason, event)) => {
             let failure = aws::read_event(&event.read::<Value>()?)?;
             Verdict::Wait(format!("the controller reports: {}", failure.as_ref().map_or(reason, |own| &own.message)))

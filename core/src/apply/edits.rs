@@ -20,7 +20,7 @@ pub(super) fn decide(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journa
 fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
     let object = step.action.object().and_then(|id| seen.get(&id));
     let is_leaving =
-        |object: &&Object| object.read::<Described>().is_ok_and(|view| view.metadata.deletion_timestamp.is_some());
+        |object: &&Object| object.view::<Described>().is_ok_and(|view| view.metadata.deletion_timestamp.is_some());
     let creates = matches!(step.action, Action::Create { .. });
     let lingers = |object: &Object| Ok(Verdict::Wait(format!("{} is still being deleted", object.id)));
     match (step.state(seen)?, object) {

@@ -26,7 +26,7 @@ impl Machine {
     pub fn all(snapshot: &Snapshot) -> Result<BTreeMap<String, Self>> {
         let mut machines = BTreeMap::new();
         for object in snapshot.all(NODE) {
-            let mut status = object.read::<Node>()?.status;
+            let mut status = object.view::<Node>()?.status;
             status.addresses.sort_by_key(|address| address.r#type != "InternalIP");
             let address = status.addresses.iter().find_map(|address| address.address.parse().ok());
             machines.insert(object.id.name.clone(), Self { machine_id: status.node_info.machine_id, address });

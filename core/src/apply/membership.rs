@@ -177,7 +177,7 @@ impl Membership {
         let (node, token) = (context.node, token(context)?);
         let listing = printed(seen, &node_output(node, PRESENT));
         let has = |path: &str| trial.is_none() && listing.lines().any(|line| line == path);
-        let own = seen.all(NODE).next().map(|node| node.read::<Node>()).transpose()?.unwrap_or_default();
+        let own = seen.all(NODE).next().map(|node| node.view::<Node>()).transpose()?.unwrap_or_default();
         // A kubelet writes its kubeconfig before it has a certificate, which it may never get.
         let has_joined = has(KUBELET_CONF) && (has(CERTIFICATE) || !own.status.node_info.kubelet_version.is_empty());
         let info = seen.all(CONFIG_MAP).next().map(|info| info.read::<Value>()).transpose()?.unwrap_or_default();

@@ -37,7 +37,7 @@ fn controller_uid(pod: &Pod) -> Option<&str> {
 fn pods_of<'s>(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<(&'s Object, Pod)>> {
     let mut pods = Vec::new();
     for object in seen.all(POD) {
-        let pod: Pod = object.read()?;
+        let pod: Pod = object.view()?;
         // A pod with no controller stands for itself.
         if controller_uid(&pod).or(object.uid.as_deref()) == Some(owner_uid) {
             pods.push((object, pod));
@@ -67,7 +67,7 @@ pub(super) fn restart(
     if let Some((object, pod)) = unsettled {
         return Ok(Verdict::Wait(trouble(object, pod)));
     }
-    if pods.len() < node.map_or(set.read::<Workload>()?.status.desired_number_scheduled, |_| 1) {
+    if pods.len() < node.map_or(set.view::<Workload>()?.status.desired_number_scheduled, |_| 1) {
         return Ok(Verdict::Wait(format!("{owner} has yet to make a pod for every node")));
     }
     // One that is not ready goes first, so that two nodes are never without.
@@ -81,7 +81,7 @@ pub(super) fn restart(
 pub(super) fn delete_all(seen: &Snapshot, witness: Option<&Witness>) -> Result<Verdict> {
     let mut pods = Vec::new();
     for object in seen.all(POD) {
-        let pod: Pod = object.read()?;
+        let pod: Pod = object.view()?;
         let is_old = match witness {
             Some(Witness::Pods(old)) => object.uid.as_ref().is_some_and(|uid| old.contains(uid)),
             _ => pod.is_replaced() && !pod.is_ending(),
@@ -169,7 +169,7 @@ impl Recreation {
     /// Replaces every pod that there was when the step began.
     pub(super) fn renew(&mut self, step: &Step, node: Option<&str>, seen: &Snapshot) -> Result<Verdict> {
         if self.newest.is_none() {
-            let times = seen.all(POD).map(|object| Ok(object.read::<Pod>()?.metadata.creation_timestamp));
+            let times = seen.all(POD).map(|object| Ok(object.view::<Pod>()?.metadata.creation_timestamp));
             self.newest = times.collect::<Result<Vec<_>>>()?.into_iter().max();
         }
         let newest = self.newest.clone().unwrap_or_default();
@@ -224,7 +224,7 @@ impl Recreation {
         self.known = seen.all(POD).map(|object| object.uid.clone()).collect();
         let mut pods = Vec::new();
         for object in seen.all(POD) {
-            let pod: Pod = object.read()?;
+            let pod: Pod = object.view()?;
             let is_evicted = if leaving.is_drain() { pod.is_drained() } else { pod.is_replaced() };
             pods.extend((is_evicted && leaving.holds(&pod)).then_some((object, pod)));
         }

@@ -65,7 +65,7 @@ pub fn all_probes(tag: Option<&str>) -> Query {
 pub fn probe_removals(seen: &Snapshot) -> Result<Option<Vec<Op>>> {
     let mut ops = Vec::new();
     for object in seen.all(POD) {
-        ops.extend(object.read::<Pod>()?.metadata.deletion_timestamp.is_none().then(|| Op::delete(object)));
+        ops.extend(object.view::<Pod>()?.metadata.deletion_timestamp.is_none().then(|| Op::delete(object)));
     }
     Ok(seen.all(POD).next().map(|_| ops))
 }
@@ -108,7 +108,7 @@ impl Probes {
         }
         let (mut servers, mut clients, mut failed) = (ByNode::new(), ByNode::new(), Vec::new());
         for object in seen.all(POD) {
-            let pod: Pod = object.read()?;
+            let pod: Pod = object.view()?;
             let is_server = pod.metadata.labels.get(ROLE).is_some_and(|role| role == "server");
             if pod.metadata.deletion_timestamp.is_some() {
                 continue;
@@ -125,7 +125,7 @@ impl Probes {
         let mut nodes = Vec::new();
         for object in seen.all(NODE) {
             let is_windows =
-                object.read::<Node>()?.metadata.labels.get("kubernetes.io/os").is_some_and(|os| os == "windows");
+                object.view::<Node>()?.metadata.labels.get("kubernetes.io/os").is_some_and(|os| os == "windows");
             let is_wanted = !matches!(scope, Scope::Nodes(names) if !names.contains(&object.id.name));
             nodes.extend((is_wanted && !is_windows).then_some(object.id.name.as_str()));
         }

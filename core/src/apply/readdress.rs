@@ -45,7 +45,7 @@ pub(super) fn decide(
     let value: Value = object.read()?;
     let found = readdress::addresses(&value);
     let copy = match saved {
-        _ if object.read::<Described>()?.metadata.deletion_timestamp.is_some() => {
+        _ if object.view::<Described>()?.metadata.deletion_timestamp.is_some() => {
             let why = if id.is(SERVICE_CIDR) {
                 "; it stays for as long as a Service has an address that only it has"
             } else {

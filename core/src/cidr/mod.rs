@@ -20,7 +20,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 pub use ipnet::IpNet;
 use ipnet::{Ipv4Net, Ipv6Net};
-pub(crate) use scan::scan;
+pub(crate) use scan::{may_mention, scan};
 
 use crate::text;
 

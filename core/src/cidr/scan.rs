@@ -18,7 +18,7 @@ pub(crate) struct Mention {
 const LONGEST: usize = 46;
 
 pub(crate) fn scan(text: &str) -> impl Iterator<Item = Mention> + '_ {
-    let mut at = 0;
+    let mut at = if may_mention(text) { 0 } else { text.len() };
     std::iter::from_fn(move || {
         while at < text.len() {
             if let Some(mention) = mention_at(text, at) {
@@ -28,6 +28,16 @@ pub(crate) fn scan(text: &str) -> impl Iterator<Item = Mention> + '_ {
             at += 1;
         }
         None
+    })
+}
+
+/// Most texts have no address, which is quick to tell.
+pub(crate) fn may_mention(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    memchr::memchr2_iter(b'.', b':', bytes).any(|at| match bytes[at..] {
+        [b'.', b'0'..=b'9', ..] => at > 0 && bytes[at - 1].is_ascii_digit(),
+        [b':', ref rest @ ..] => rest.iter().take(5).find(|byte| !byte.is_ascii_hexdigit()) == Some(&b':'),
+        _ => false,
     })
 }
 
@@ -42,9 +52,10 @@ fn mention_at(text: &str, start: usize) -> Option<Mention> {
     };
     let six = run(start, |byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.'));
     let four = run(start, |byte| byte.is_ascii_digit() || *byte == b'.');
-    let (address, mut end) = match six.parse::<Ipv6Addr>() {
-        Ok(address) => (IpAddr::V6(address), start + six.len()),
-        Err(_) => (IpAddr::V4(four.parse::<Ipv4Addr>().ok()?), start + four.len()),
+    let (address, mut end) = match Some(six).filter(|six| six.len() > 1).and_then(|six| six.parse::<Ipv6Addr>().ok()) {
+        Some(address) => (IpAddr::V6(address), start + six.len()),
+        None if four.len() < 7 => return None,
+        None => (IpAddr::V4(four.parse::<Ipv4Addr>().ok()?), start + four.len()),
     };
     let mut range = IpNet::from(address);
     let is_range = matches!(bytes[end..], [b'/', b'0'..=b'9', ..]);

@@ -11,7 +11,7 @@ use crate::snapshot::{Kind, Object};
 const APPLICATION: Kind = Kind::new("argoproj.io/v1alpha1", "Application");
 
 pub(super) fn source(case: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    let (id, metadata) = (&object.id, object.read::<Described>()?.metadata);
+    let (id, metadata) = (&object.id, object.view::<Described>()?.metadata);
     // The annotation travels with a copy of an object, so it counts only if it names this one.
     let own = format!("/{}:{}/{}", id.kind, id.namespace, id.name);
     let tracked = metadata.annotations.get("argocd.argoproj.io/tracking-id").filter(|text| text.ends_with(&own));

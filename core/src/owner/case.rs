@@ -40,7 +40,7 @@ impl<'c> Case<'c> {
         Ok(Self {
             snapshot,
             wish,
-            metadata: wish.object.read::<Described>()?.metadata,
+            metadata: wish.object.view::<Described>()?.metadata,
             part,
             values: Value::Null,
             needs: Vec::new(),
@@ -71,7 +71,7 @@ impl<'c> Case<'c> {
     pub(super) fn hosts(&mut self, roles: &[&str], paths: &[&str]) -> Result<(Vec<&'c str>, Vec<&'c str>)> {
         let (mut seen, mut unseen) = (Vec::new(), Vec::new());
         for object in self.snapshot.all(NODE) {
-            let (node, labels) = (&*object.id.name, object.read::<Described>()?.metadata.labels);
+            let (node, labels) = (&*object.id.name, object.view::<Described>()?.metadata.labels);
             if !roles.iter().any(|role| labels.contains_key(&format!("node-role.kubernetes.io/{role}"))) {
                 continue;
             }

@@ -10,7 +10,7 @@ use crate::snapshot::views::{Described, Managed};
 pub(super) fn source(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
     let managers = object.read::<Managed>()?.metadata.managed_fields;
     // kubectl leaves the managers out unless it is asked for them.
-    let is_marked = object.read::<Described>()?.metadata.labels.contains_key("eks.amazonaws.com/component");
+    let is_marked = object.view::<Described>()?.metadata.labels.contains_key("eks.amazonaws.com/component");
     let is_addon = managers.iter().any(|each| each.manager == "eks") || (managers.is_empty() && is_marked);
     Ok(is_addon.then(|| Source {
         name: "its EKS add-on".into(),

@@ -22,7 +22,7 @@ fn made_for(metadata: &Metadata, controller: &str) -> Option<(String, String)> {
 }
 
 pub(super) fn kustomization(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    let metadata = object.read::<Described>()?.metadata;
+    let metadata = object.view::<Described>()?.metadata;
     let says = |key: &str, word: &str| {
         let key = format!("kustomize.toolkit.fluxcd.io/{key}");
         metadata.annotations.get(&key).or(metadata.labels.get(&key)).is_some_and(|own| own.eq_ignore_ascii_case(word))

@@ -13,7 +13,7 @@ pub(super) fn release(metadata: &Metadata) -> Option<(&str, &str)> {
 }
 
 pub(super) fn source(case: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    Ok(release(&object.read::<Described>()?.metadata).map(|(namespace, name)| Source {
+    Ok(release(&object.view::<Described>()?.metadata).map(|(namespace, name)| Source {
         name: format!("the Helm release {namespace}/{name}"),
         when: "at a later `helm upgrade` or rollback: all of it, or only the fields that the chart sets".into(),
         place: "in the release's values file, and pass that to each upgrade".into(),

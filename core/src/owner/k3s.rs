@@ -30,7 +30,7 @@ fn addon(metadata: &Metadata) -> Option<&str> {
 
 /// A manifest of the user's own.
 pub(super) fn source(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    Ok(addon(&object.read::<Described>()?.metadata).map(|name| Source {
+    Ok(addon(&object.view::<Described>()?.metadata).map(|name| Source {
         name: format!("the servers' manifest {name}"),
         when: "when a server starts, or that file changes".into(),
         place: "in that file, under server/manifests on each server".into(),

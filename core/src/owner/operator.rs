@@ -7,7 +7,7 @@ use crate::snapshot::Object;
 use crate::snapshot::views::Described;
 
 pub(super) fn controller(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    Ok(object.read::<Described>()?.metadata.controller(&object.id.namespace).map(|owner| Source {
+    Ok(object.view::<Described>()?.metadata.controller(&object.id.namespace).map(|owner| Source {
         name: format!("the controller of {} {}", owner.kind, owner.name),
         when: "when it next reconciles, which may be at once".into(),
         place: format!("in {} {}, in whatever form that kind takes it", owner.kind, owner.name),
@@ -17,7 +17,7 @@ pub(super) fn controller(_: &mut Case<'_>, object: &Object) -> Result<Option<Sou
 
 /// With `EnsureExists`, it only makes what is missing.
 pub(super) fn addon_manager(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    let labels = object.read::<Described>()?.metadata.labels;
+    let labels = object.view::<Described>()?.metadata.labels;
     let mode = labels.get("addonmanager.kubernetes.io/mode").filter(|mode| *mode == "Reconcile");
     Ok(mode.map(|_| Source {
         name: "the addon manager".into(),

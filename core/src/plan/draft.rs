@@ -71,9 +71,20 @@ impl Draft {
         ) {
             step.enact(&mut self.state)?;
         }
+        Ok(self.append(step))
+    }
+
+    fn append(&mut self, step: Step) -> String {
         let id = step.id.clone();
         self.content.phases.last_mut().expect("a recipe starts a phase before its first step").steps.push(step);
-        Ok(id)
+        id
+    }
+
+    /// Like [`edit`](Self::edit), for one of two edits that cancel each other. Neither shows in the state.
+    pub(crate) fn edit_in_passing(&mut self, step: Step) -> Undo {
+        let undo = step.undo().expect("a recipe passes only edits");
+        self.append(step);
+        undo
     }
 
     /// Adds an edit, and gives the rollback entry that takes it back.

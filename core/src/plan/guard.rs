@@ -223,9 +223,9 @@ fn guarded(snapshot: &Snapshot, target: &Target, state: impl FnOnce(&Value) -> S
 /// The Services that still answer at their old addresses.
 pub(crate) fn bridged(snapshot: &Snapshot) -> Result<Vec<&Object>> {
     let mut found = Vec::new();
-    for object in snapshot.all(SERVICE) {
+    for object in snapshot.all(SERVICE).filter(|object| object.may_hold(readdress::BRIDGE)) {
         found
-            .extend(object.read::<Described>()?.metadata.annotations.contains_key(readdress::BRIDGE).then_some(object));
+            .extend(object.view::<Described>()?.metadata.annotations.contains_key(readdress::BRIDGE).then_some(object));
     }
     Ok(found)
 }
@@ -243,7 +243,7 @@ pub(super) fn pods_to_leave<'s>(
 ) -> Result<Vec<(&'s Object, bool)>> {
     let mut found = Vec::new();
     for object in pods(snapshot, node) {
-        let pod: Pod = object.read()?;
+        let pod: Pod = object.view()?;
         if ranges.leaves_any(&pod.addresses()) {
             found.push((object, pod.is_replaced()));
         }
@@ -258,7 +258,7 @@ pub(super) fn node_addresses<'s, 'k>(
 ) -> Result<Vec<(&'s Object, &'k str, IpAddr)>> {
     let mut found = Vec::new();
     for node in snapshot.all(NODE) {
-        let annotations = node.read::<Described>()?.metadata.annotations;
+        let annotations = node.view::<Described>()?.metadata.annotations;
         found.extend(keys.iter().filter_map(|key| Some((node, key.as_str(), annotations.get(key)?.parse().ok()?))));
     }
     Ok(found)

@@ -162,7 +162,7 @@ impl<'m> Allocator<'m> {
         let own = blocks.iter().filter_map(|text| text.parse::<IpNet>().ok()).find(|own| ranges.new.contains(own));
         let mut taken = HashSet::new();
         for pod in guard::pods(snapshot, own.and(node)) {
-            taken.extend(pod.read::<Pod>()?.addresses());
+            taken.extend(pod.view::<Pod>()?.addresses());
         }
         let block = own.unwrap_or(ranges.new);
         Ok(Self { ranges, block, taken, unused: block.hosts() })
@@ -185,7 +185,7 @@ fn recreate_pods(snapshot: &mut Snapshot, ranges: &Move, node: Option<&str>) -> 
     let leaving = guard::pods_to_leave(snapshot, ranges, node)?.into_iter().filter(|(_, replaced)| *replaced);
     for object in Vec::from_iter(leaving.map(|(object, _)| object.clone())) {
         let mut pod: Value = object.read()?;
-        for old in object.read::<Pod>()?.addresses().into_iter().filter(|&address| ranges.leaves(address)) {
+        for old in object.view::<Pod>()?.addresses().into_iter().filter(|&address| ranges.leaves(address)) {
             let new = allocator.replace(old)?;
             // The CNI repeats the address in annotations of its own.
             for part in ["/status", "/metadata/annotations"] {

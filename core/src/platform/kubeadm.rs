@@ -34,7 +34,7 @@ pub(crate) fn manifest_path(component: &str) -> String {
 pub(crate) fn control_planes(snapshot: &Snapshot) -> Result<Vec<&str>> {
     let mut names = Vec::new();
     for object in snapshot.all(NODE) {
-        let labels = object.read::<Described>()?.metadata.labels;
+        let labels = object.view::<Described>()?.metadata.labels;
         let has = |role: &&str| labels.contains_key(&format!("node-role.kubernetes.io/{role}"));
         let has_manifest = snapshot.file(&node_file(&object.id.name, &manifest_path(API_SERVER))).is_some();
         names.extend((["control-plane", "master"].iter().any(has) || has_manifest).then_some(&*object.id.name));

@@ -255,7 +255,7 @@ pub(crate) struct Host<'s> {
 pub(crate) fn hosts(snapshot: &Snapshot) -> Result<Vec<Host<'_>>> {
     let mut hosts = Vec::new();
     for object in snapshot.all(NODE) {
-        let (name, node): (&str, Node) = (&object.id.name, object.read()?);
+        let (name, node): (&str, Node) = (&object.id.name, object.view()?);
         let is_worker = snapshot.file(&node_file(name, WORKER_LOCK)).is_some()
             || node.metadata.labels.contains_key("node.kubernetes.io/microk8s-worker");
         hosts.push(Host { name, object, node, is_worker });

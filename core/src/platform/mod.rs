@@ -41,7 +41,7 @@ const CNI_MARKS: [(&str, &str); 6] = [
 
 pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
     for object in snapshot.all(NODE) {
-        let node: Node = object.read()?;
+        let node: Node = object.view()?;
         if microk8s::runs(snapshot, &object.id.name, &node) {
             return Ok(Platform::MicroK8s);
         }
@@ -61,7 +61,7 @@ pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
 /// The API server's minor version or, if the snapshot lacks it, the newest kubelet's.
 pub(crate) fn minor(snapshot: &Snapshot) -> Result<Option<u32>> {
     match snapshot.server_version().and_then(views::minor) {
-        None => snapshot.all(NODE).try_fold(None, |newest, node| Ok(newest.max(node.read::<Node>()?.minor()))),
+        None => snapshot.all(NODE).try_fold(None, |newest, node| Ok(newest.max(node.view::<Node>()?.minor()))),
         known => Ok(known),
     }
 }

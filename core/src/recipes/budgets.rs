@@ -24,7 +24,7 @@ impl<'s> Budgets<'s> {
     pub(super) fn of(snapshot: &'s Snapshot) -> Result<Self> {
         let mut budgets = Self { all: Vec::new(), index: HashMap::new(), refusing: BTreeMap::new() };
         for object in snapshot.all(BUDGET) {
-            let Budget { spec, status } = object.read()?;
+            let Budget { spec, status } = object.view()?;
             // An empty selector matches every pod in policy/v1, and none in policy/v1beta1.
             let selector = spec.selector.filter(|own| !own.is_empty() || object.id.api_version == BUDGET.api_version);
             let Some(selector) = selector else { continue };

@@ -17,7 +17,7 @@ pub(crate) fn stranded<'s>(
     let drained = room.sites.iter().position(|site| site.name == node);
     room.residents.retain(|resident| Some(resident.site) != drained);
     for &object in pods {
-        let mut template: Template = object.read()?;
+        let mut template: Template = object.view()?;
         template.spec.node_name.clear();
         let pod = Newcomer::new(&object.id.namespace, template);
         let ties = pod.spec.claims().map(|claim| tie(snapshot, &object.id.namespace, claim.to_owned()));

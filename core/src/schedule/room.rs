@@ -91,7 +91,7 @@ impl Room {
     pub(crate) fn empty(snapshot: &Snapshot) -> Result<Self> {
         let mut sites = Vec::new();
         for object in snapshot.all(NODE) {
-            let Node { metadata, spec, status } = object.read()?;
+            let Node { metadata, spec, status } = object.view()?;
             sites.push(Site {
                 name: object.id.name.clone(),
                 labels: metadata.labels,
@@ -106,10 +106,10 @@ impl Room {
     pub(crate) fn with_pods(snapshot: &Snapshot) -> Result<Self> {
         let mut room = Self::empty(snapshot)?;
         for object in snapshot.all(NAMESPACE) {
-            room.namespaces.insert(object.id.name.clone(), object.read::<Described>()?.metadata.labels);
+            room.namespaces.insert(object.id.name.clone(), object.view::<Described>()?.metadata.labels);
         }
         for object in snapshot.all(POD) {
-            let Template { metadata, spec, status } = object.read()?;
+            let Template { metadata, spec, status } = object.view()?;
             let Ok(site) = room.sites.binary_search_by(|site| site.name.cmp(&spec.node_name)) else { continue };
             if !["Succeeded", "Failed"].contains(&&*status.phase) {
                 let is_ready = is_ready(&status.conditions) && metadata.deletion_timestamp.is_none();

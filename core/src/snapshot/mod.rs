@@ -1,6 +1,7 @@
 //! What is true of a cluster: its objects, and its nodes' files.
 
 mod gather;
+mod head;
 mod header;
 mod layout;
 mod need;

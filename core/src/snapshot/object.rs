@@ -1,9 +1,12 @@
 //! One API object, kept as JSON bytes, and the names by which it is found.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -136,6 +139,8 @@ pub(crate) struct Object {
     pub(super) node: Box<str>,
     pub pod_owner: Option<Arc<ObjectRef>>,
     pub(super) json: Bytes,
+    /// Where its managed fields are. They are half of most objects, and few readers want them.
+    pub(super) managers: Option<Range<usize>>,
     /// The file and line that it was read from.
     pub(super) origin: Option<(Arc<str>, usize)>,
 }
@@ -146,7 +151,15 @@ impl Object {
         let pod = if id.is(POD) { value } else { &Value::Null };
         let node = pod["spec"]["nodeName"].as_str().unwrap_or_default().into();
         let owner = Metadata::deserialize(&pod["metadata"]).ok().and_then(|own| own.controller(&id.namespace));
-        Self { id, uid, node, pod_owner: owner.map(Arc::new), json: value.to_string().into(), origin: None }
+        Self {
+            id,
+            uid,
+            node,
+            pod_owner: owner.map(Arc::new),
+            json: value.to_string().into(),
+            managers: None,
+            origin: None,
+        }
     }
 
     pub(crate) fn json(&self) -> &[u8] {
@@ -164,6 +177,17 @@ impl Object {
     /// Parses the fields that `T` names, and skips the rest.
     pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         serde_json::from_slice(&self.json).map_err(|error| self.fault(&json_cause(&error)))
+    }
+
+    /// Its JSON, with the managed fields empty.
+    pub(crate) fn lean(&self) -> Cow<'_, [u8]> {
+        let cut = |span: &Range<usize>| [&self.json[..span.start], b"[]", &self.json[span.end..]].concat().into();
+        self.managers.as_ref().map_or(Cow::Borrowed(&self.json), cut)
+    }
+
+    /// Like [`read`](Self::read) and quicker, for a `T` that is not written back and does not name the managed fields.
+    pub(crate) fn view<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.lean()).map_err(|error| self.fault(&json_cause(&error)))
     }
 
     pub(crate) fn fault(&self, cause: &str) -> Error {

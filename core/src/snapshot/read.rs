@@ -2,71 +2,22 @@
 
 use std::borrow::Cow;
 use std::collections::btree_map::Entry;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::head::{self, Berth, Head, Names, Placed};
 use super::layout::Syntax;
 use super::views::{Metadata, POD, SECRET};
 use super::{Object, ObjectRef, Plane, Snapshot, object};
 use crate::error::{Error, Result, json_cause};
 use crate::manifest::{Node, Reader};
 use crate::text;
-use crate::view::{or_default, views};
 
 const COLLECT_AGAIN: &str = "collect the file again with `kubectl get -o yaml` or `-o json`";
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
-struct Head<'a> {
-    #[serde(deserialize_with = "given")]
-    api_version: Option<String>,
-    #[serde(deserialize_with = "given")]
-    kind: Option<String>,
-    #[serde(borrow, deserialize_with = "or_default")]
-    metadata: Names<'a>,
-    #[serde(borrow)]
-    spec: Option<&'a RawValue>,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Names<'a> {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    #[serde(borrow)]
-    owner_references: Option<&'a RawValue>,
-}
-
-views! { Berth { node_name: Box<str> } }
-
-/// Tells a key that has `null` from one that is not there.
-fn given<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    or_default(from).map(Some)
-}
-
-impl Head<'_> {
-    fn api_version(&self) -> &str {
-        self.api_version.as_deref().unwrap_or_default()
-    }
-
-    fn kind(&self) -> &str {
-        self.kind.as_deref().unwrap_or_default()
-    }
-
-    /// The kind of a list's items: `Pod` for a `PodList`, and empty for a plain `List`.
-    fn item_kind(&self) -> Option<&str> {
-        let is_list = self.items.is_some() || self.metadata.name.is_none();
-        self.kind().strip_suffix("List").filter(|_| is_list)
-    }
-}
 
 /// An object's JSON, and the line where it starts.
 type Item = (Bytes, usize);
@@ -75,12 +26,12 @@ struct Sink<'s> {
     snapshot: &'s mut Snapshot,
     plane: Plane,
     file: Arc<str>,
-    /// That of the last pod, whose siblings tend to follow it.
-    pod_owner: Option<Arc<ObjectRef>>,
+    /// The last pod's namespace, owner references and controller. Its siblings tend to follow it.
+    family: (String, String, Option<Arc<ObjectRef>>),
 }
 
 pub(super) fn objects(snapshot: &mut Snapshot, plane: Plane, path: &str, syntax: Syntax, bytes: &Bytes) -> Result<()> {
-    let mut sink = Sink { snapshot, plane, file: path.into(), pod_owner: None };
+    let mut sink = Sink { snapshot, plane, file: path.into(), family: Default::default() };
     let text = text::decode(bytes)?;
     match syntax {
         Syntax::Yaml => sink.yaml(&text),
@@ -98,13 +49,18 @@ impl Sink<'_> {
             counted = start;
             (keep(part), line)
         };
-        let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Head<'_>>();
+        if let Some((frame, items)) = head::split(text)
+            && let Ok(list) = Head::of(&frame)
+            && list.item_kind().is_some()
+        {
+            return items.into_iter().try_for_each(|(head, own)| self.item(&list, (head, own), item(own)));
+        }
+        let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Head<'_, Option<&RawValue>>>();
         let mut start = 0;
         while let Some(head) = stream.next() {
             let head = head.map_err(|error| json_fault(&error).at(error.line(), error.column()))?;
             let whole = item(text[start..stream.byte_offset()].trim_start());
-            let items = head.items.iter().flatten().map(|raw| item(raw.get())).collect();
-            self.document(&head, whole, items)?;
+            self.document(whole, head.items.iter().flatten().map(|raw| item(raw.get())).collect())?;
             start = stream.byte_offset();
         }
         Ok(())
@@ -120,44 +76,45 @@ impl Sink<'_> {
             let Some(document) = reader.next_list(&mut |node| item(node).map(|item| items.push(item)))? else {
                 return Ok(());
             };
-            let (json, line) = item(document.root())?;
-            let head = serde_json::from_slice(&json).map_err(|error| json_fault(&error).on_line(line))?;
-            self.document(&head, (json.clone(), line), items)?;
+            self.document(item(document.root())?, items)?;
         }
     }
 
-    fn document(&mut self, head: &Head<'_>, whole: Item, items: Vec<Item>) -> Result<()> {
+    fn document(&mut self, whole: Item, items: Vec<Item>) -> Result<()> {
+        let (head, text) = head_of(&whole)?;
         let Some(item_kind) = head.item_kind() else {
             if head.items.is_some() {
                 // kubectl prints a List's kind after its items.
                 let message = format!("these items are in no List, so the file may be cut short; {COLLECT_AGAIN}");
                 return Err(Error::new("object-invalid", message).on_line(whole.1));
             }
-            return self.add(head, whole);
+            let managers = managers(&head, text);
+            return self.add(head, whole.clone(), managers);
         };
         if items.is_empty() {
             self.known_empty(head.api_version(), item_kind);
         }
-        for (mut json, line) in items {
-            let fault = |error| json_fault(&error).on_line(line);
-            let source = json.clone();
-            let mut item: Head<'_> = serde_json::from_slice(&source).map_err(fault)?;
-            // The API server leaves these out of a typed list's items.
-            if item.kind().is_empty() && json.starts_with(b"{") {
-                let names = json!({"apiVersion": head.api_version(), "kind": item_kind});
-                json = if item.api_version.is_none() && item.kind.is_none() && item.metadata.name.is_some() {
-                    let names = names.to_string();
-                    [&names.as_bytes()[..names.len() - 1], b",", &json[1..]].concat().into()
-                } else {
-                    let mut value: Value = serde_json::from_slice(&json).map_err(fault)?;
-                    json_patch::merge(&mut value, &names);
-                    value.to_string().into()
-                };
-                (item.api_version, item.kind) = (head.api_version.clone(), Some(item_kind.to_owned()));
-            }
-            self.add(&item, (json, line))?;
+        items.iter().try_for_each(|item| self.item(&head, head_of(item)?, item.clone()))
+    }
+
+    fn item(&mut self, list: &Head<'_>, (mut head, text): (Head<'_>, &str), (mut json, line): Item) -> Result<()> {
+        let mut managers = managers(&head, text);
+        // The API server leaves these out of a typed list's items.
+        if head.kind().is_empty() && json.starts_with(b"{") {
+            let names = json!({"apiVersion": list.api_version(), "kind": list.item_kind()});
+            json = if head.api_version.is_none() && head.kind.is_none() && head.metadata.name.is_some() {
+                let names = names.to_string();
+                managers = managers.map(|span| span.start + names.len() - 1..span.end + names.len() - 1);
+                [&names.as_bytes()[..names.len() - 1], b",", &json[1..]].concat().into()
+            } else {
+                let mut value: Value = text.parse().map_err(|error| json_fault(&error).on_line(line))?;
+                json_patch::merge(&mut value, &names);
+                managers = None;
+                value.to_string().into()
+            };
+            (head.api_version, head.kind) = (list.api_version.clone(), list.item_kind().map(str::to_owned));
         }
-        Ok(())
+        self.add(head, (json, line), managers)
     }
 
     fn known_empty(&mut self, api_version: &str, kind: &str) {
@@ -170,32 +127,35 @@ impl Sink<'_> {
         self.snapshot.objects.entry((self.plane, resource)).or_default();
     }
 
-    fn index_pod(&mut self, head: &Head<'_>, pod: &mut Object) -> serde_json::Result<()> {
-        pod.node = serde_json::from_str::<Berth>(head.spec.map_or("{}", RawValue::get))?.node_name;
-        let owner_references = serde_json::from_str(head.metadata.owner_references.map_or("[]", RawValue::get))?;
-        let owner = Metadata { owner_references, ..Metadata::default() }.controller(&pod.id.namespace);
-        if owner.as_ref() != self.pod_owner.as_deref() {
-            self.pod_owner = owner.map(Arc::new);
+    fn index_pod(&mut self, spec: Option<Berth>, owners: Option<&RawValue>, pod: &mut Object) -> Result<()> {
+        // Where the head has none, this finds the fault in it.
+        pod.node = spec.map_or_else(|| pod.view::<Placed>().map(|own| own.spec), Ok)?.node_name;
+        let (namespace, owners) = (&pod.id.namespace, owners.map_or("[]", RawValue::get));
+        if (&self.family.0, &*self.family.1) != (namespace, owners) {
+            let owner_references = serde_json::from_str(owners).map_err(|error| pod.fault(&json_cause(&error)))?;
+            let owner = Metadata { owner_references, ..Metadata::default() }.controller(namespace);
+            self.family = (namespace.clone(), owners.to_owned(), owner.map(Arc::new));
         }
-        pod.pod_owner.clone_from(&self.pod_owner);
+        pod.pod_owner.clone_from(&self.family.2);
         Ok(())
     }
 
-    fn add(&mut self, head: &Head<'_>, (json, line): Item) -> Result<()> {
-        let Names { name, namespace, uid, .. } = &head.metadata;
-        let (name, namespace) = (name.as_deref().unwrap_or(""), namespace.as_deref().unwrap_or(""));
-        let id = ObjectRef { plane: self.plane, ..ObjectRef::new(head.api_version(), head.kind(), namespace, name) };
+    fn add(&mut self, head: Head<'_>, (json, line): Item, managers: Option<Range<usize>>) -> Result<()> {
+        let Names { name, namespace, uid, owner_references, .. } = head.metadata;
+        let [api_version, kind, namespace, name] =
+            [head.api_version, head.kind, namespace, name].map(Option::unwrap_or_default);
+        let id = ObjectRef { plane: self.plane, api_version, kind, namespace, name };
         if !id.is_valid() {
             let message = format!("this has no valid apiVersion, kind and metadata.name; {COLLECT_AGAIN}");
             return Err(Error::new("object-invalid", message).on_line(line));
         }
         let origin = Some((self.file.clone(), line));
-        let mut object = Object { id, uid: uid.clone(), node: Box::default(), pod_owner: None, json, origin };
+        let mut object = Object { id, uid, node: Box::default(), pod_owner: None, json, managers, origin };
         if object.id.is(POD) {
-            self.index_pod(head, &mut object).map_err(|error| object.fault(&json_cause(&error)))?;
+            self.index_pod(head.spec, owner_references, &mut object)?;
         }
         if object.id.is(SECRET) {
-            object.json = without_data(&object)?;
+            (object.json, object.managers) = (without_data(&object)?, None);
         }
         let objects = self.snapshot.objects.entry((self.plane, object.id.resource())).or_default();
         match Arc::make_mut(objects).entry(object.id.key()) {
@@ -207,10 +167,19 @@ impl Sink<'_> {
     }
 }
 
+fn head_of((json, line): &Item) -> Result<(Head<'_>, &str)> {
+    let text = text::utf8(json)?;
+    Ok((Head::of(text).map_err(|error| json_fault(&error).on_line(*line))?, text))
+}
+
+fn managers(head: &Head<'_>, text: &str) -> Option<Range<usize>> {
+    head.metadata.managed_fields.map(|raw| text::span_of(text, raw.get()))
+}
+
 /// Of two copies of an object, as `kubectl get all` and `kubectl get pods` give, whether the second is newer.
 fn supersedes(second: &Object, first: &Object) -> Result<bool> {
     let version = |object: &Object| {
-        object.read::<Head<'_>>().ok().and_then(|head| head.metadata.resource_version?.parse::<u64>().ok())
+        Head::of(text::utf8(object.json()).ok()?).ok()?.metadata.resource_version?.parse::<u64>().ok()
     };
     match (version(first), version(second)) {
         (Some(first), Some(second)) if first != second => Ok(second > first),
@@ -242,10 +211,8 @@ fn without_data(secret: &Object) -> Result<Bytes> {
 }
 
 pub(super) fn holds_private_key(bytes: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(bytes);
-    text::lines(&text).map(|line| line.text.trim()).any(|line| {
-        (line.starts_with("-----BEGIN ") && line.ends_with("PRIVATE KEY-----")) || line.starts_with("client-key-data:")
-    })
+    let marks = ["PRIVATE KEY-----", "client-key-data:", "\"client-key-data\""];
+    marks.iter().any(|mark| memchr::memmem::find(bytes, mark.as_bytes()).is_some())
 }
 
 fn json_fault(error: &serde_json::Error) -> Error {

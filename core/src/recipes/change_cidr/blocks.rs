@@ -22,7 +22,7 @@ impl<'s> Blocks<'s> {
     pub(super) fn of(snapshot: &'s Snapshot) -> Result<Self> {
         let mut all = BTreeMap::new();
         for object in snapshot.all(NODE) {
-            let own = readdress::addresses(&object.read()?);
+            let own = readdress::addresses(&object.view()?);
             all.insert(&*object.id.name, [own.clone(), own]);
         }
         Ok(Self(all))

@@ -51,7 +51,8 @@ pub(super) fn behind<'s>(snapshot: &'s Snapshot, new: &[IpNet], busy: &BTreeSet<
         let is_old = own.any(|own| {
             !cidr::is_reserved(own) && new.iter().any(|new| cidr::same_family(*new, own) && !new.contains(&own.addr()))
         });
-        let is_begun = object.read::<Node>()?.metadata.annotations.contains_key(cordon::CORDON);
+        let is_begun =
+            object.may_hold(cordon::CORDON) && object.view::<Node>()?.metadata.annotations.contains_key(cordon::CORDON);
         names.extend((is_old || is_begun || busy.contains(name)).then_some(name));
     }
     Ok(names)
@@ -76,7 +77,7 @@ pub(super) fn outage() -> Finding {
 impl Network<'_> {
     /// Adds a node's steps, and gives the rollback's entries for it, in order.
     pub(super) fn take(&self, turn: &Turn<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
-        let (node, name): (Node, _) = (turn.object.read()?, &turn.object.id.name);
+        let (node, name): (Node, _) = (turn.object.view()?, &turn.object.id.name);
         // By name, since the Node may be made again in between.
         let edit = |id: &str, why: &str, edits| {
             Step::new(
@@ -86,14 +87,16 @@ impl Network<'_> {
             )
         };
         let cordon = cordon::put(turn.object)?.filter(|_| turn.resets);
-        let uncordon = cordon.map(|edits| draft.edit(edit("cordon", "No new pod may come.", edits))).transpose()?;
+        let is_begun = node.metadata.annotations.contains_key(cordon::CORDON);
+        let add = |step, draft: &mut Draft| if is_begun { draft.edit(step) } else { Ok(draft.edit_in_passing(step)) };
+        let uncordon = cordon.map(|edits| add(edit("cordon", "No new pod may come.", edits), draft)).transpose()?;
         let mut causes = Vec::new();
         for step in self.steps(turn, &self.moves, false) {
             let is_cause = matches!(step.action, Action::Readdress { .. } | Action::Host { .. });
             causes.extend(Some(draft.push(step)?).filter(|_| is_cause));
         }
         let (edits, why) = cordon::lift(cordon::mark(&node));
-        let recordon = turn.resets.then(|| draft.edit(edit("open-node", why, edits))).transpose()?;
+        let recordon = turn.resets.then(|| add(edit("open-node", why, edits), draft)).transpose()?;
 
         let back = self.steps(turn, &self.back, true).into_iter().filter(|_| !turn.resets || !self.back.is_empty());
         let back = back.map(|step| {

@@ -182,7 +182,7 @@ impl<'s> Survey<'s> {
         }
         let (mut pods, mut has_dns, mut count) = (Pods::none(snapshot, snapshot.all(NODE).count() == 1)?, false, 0);
         for object in snapshot.all(POD).filter(|_| cni == Cni::Flannel) {
-            let pod: Pod = object.read()?;
+            let pod: Pod = object.view()?;
             has_dns |= pod.serves_dns();
             let addresses = pod.addresses();
             count += usize::from(!addresses.is_empty());

@@ -7,12 +7,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Shift;
-use crate::error::Result;
+use crate::error::{Result, json_cause};
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::flannel;
 use crate::plan::{Code, Finding, Place, Use};
 use crate::platform::{calico, kubeadm, microk8s};
-use crate::snapshot::views::{Described, NODE, POD};
+use crate::snapshot::views::{DEPLOYMENT, Described, Metadata, NODE, POD};
 use crate::snapshot::{Object, Snapshot, node_file};
 use crate::{cidr, text};
 
@@ -86,6 +86,9 @@ impl Search<'_> {
 
     /// Records the weightiest mention in a text. Only the mention is quoted, never what surrounds it.
     fn text(&mut self, text: &str, is_rule: bool, place: impl FnOnce(&str) -> Place) {
+        if !cidr::may_mention(text) && !text.contains(".*") {
+            return;
+        }
         self.pending.1 += cidr::scan(text).filter(|mention| mention.range == self.shift.new).count();
         if let Some((mention, is_range)) = self.hits(text, is_rule).into_iter().min_by_key(|(_, is_range)| !is_range) {
             if is_range { &mut self.pending.0 } else { &mut self.minor }.push(place(mention));
@@ -136,22 +139,24 @@ impl Search<'_> {
         if RECORDS.contains(&&*id.kind) || calico::ALLOCATIONS.iter().any(|(kind, _)| id.is(*kind)) {
             return Ok(());
         }
-        let metadata = object.read::<Described>()?.metadata;
-        let owner = metadata.controller(&id.namespace);
-        let is_copy = id.is(POD) || ["ReplicaSet", "Job"].contains(&&*id.kind);
         // The manifests of these two are searched instead.
         let is_mirror = id.is(POD)
             && id.namespace == "kube-system"
             && [kubeadm::API_SERVER, kubeadm::CONTROLLER_MANAGER].iter().any(|name| id.name.starts_with(name));
-        if is_mirror || (is_copy && owner.is_some_and(|owner| after.get(&owner).is_some())) || follows_pods(object) {
+        if is_mirror || is_copy(after, object)? || follows_pods(object) {
             return Ok(());
         }
+        let json = object.lean();
+        let parts: BTreeMap<String, &RawValue> =
+            serde_json::from_slice(&json).map_err(|_| object.fault("it is no mapping"))?;
+        let metadata: Metadata = serde_json::from_str(parts.get("metadata").map_or("{}", |raw| raw.get()))
+            .map_err(|error| object.fault(&json_cause(&error)))?;
         let is_rule = id.kind.ends_with("NetworkPolicy") || id.kind.ends_with("NetworkSet");
         for (key, value) in metadata.annotations.iter().filter(|(key, _)| !is_bookkeeping(key)) {
             self.text(value, false, |mention| Place::object(id).with(format!("{mention} in the annotation {key}")));
             self.settle(false);
         }
-        for (key, part) in object.read::<BTreeMap<String, &RawValue>>()? {
+        for (key, part) in parts {
             // Most objects name no such range, and need not be parsed.
             if !["metadata", "status"].contains(&&*key) && (is_rule || !self.hits(part.get(), false).is_empty()) {
                 let value = serde_json::from_str(part.get()).map_err(|_| object.fault("it is nested too deeply"))?;
@@ -201,6 +206,20 @@ fn wildcards(text: &str) -> impl Iterator<Item = (&str, IpNet)> {
         let octets = known.split('.').count();
         Some((word, format!("{known}{}/{}", ".0".repeat(4usize.checked_sub(octets)?), 8 * octets).parse().ok()?))
     })
+}
+
+/// Whether it is made from the template of an object that is searched in its place.
+fn is_copy(snapshot: &Snapshot, object: &Object) -> Result<bool> {
+    let owner = match &*object.id.kind {
+        "ReplicaSet" | "Job" => object.view::<Described>()?.metadata.controller(&object.id.namespace).map(Into::into),
+        _ => object.pod_owner.clone(),
+    };
+    Ok(owner.is_some_and(|owner| {
+        // A capture has no ReplicaSets. A Deployment names its own with a hash.
+        let stem = owner.name.rsplit_once('-').filter(|_| owner.kind == "ReplicaSet");
+        stem.is_some_and(|(name, _)| snapshot.get(&DEPLOYMENT.named(&owner.namespace, name)).is_some())
+            || snapshot.get(&owner).is_some()
+    }))
 }
 
 /// Whether it lists pods' addresses for a Service, which a controller keeps up to date.

@@ -43,7 +43,7 @@ fn tied(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
     };
     let mut now = Vec::new();
     for object in survey.pods.replaced.iter().filter(|object| may_pin(object)) {
-        now.extend(pin(object, &object.read::<Described>()?.metadata.annotations));
+        now.extend(pin(object, &object.view::<Described>()?.metadata.annotations));
     }
     let key = if survey.new.addr().is_ipv4() { "ipv4_pools" } else { "ipv6_pools" };
     if let Some((object, config)) = calico::cni_config(survey.snapshot)?
@@ -56,7 +56,7 @@ fn tied(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
     let mut later = Vec::new();
     let busy: BTreeSet<&String> = survey.pods.replaced.iter().map(|object| &object.id.namespace).collect();
     for object in survey.snapshot.all(NAMESPACE) {
-        let place = pin(object, &object.read::<Described>()?.metadata.annotations);
+        let place = pin(object, &object.view::<Described>()?.metadata.annotations);
         if busy.contains(&object.id.name) { &mut now } else { &mut later }.extend(place);
     }
     let workloads = templates(survey.snapshot)?;

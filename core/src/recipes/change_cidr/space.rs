@@ -85,7 +85,7 @@ impl Space {
         let mut space = Self { new, old: old.clone(), claims: BTreeMap::new() };
         own.into_iter().for_each(|(range, claim)| space.claim(range, claim));
         for object in snapshot.all(SERVICE) {
-            let service: Service = object.read()?;
+            let service: Service = object.view()?;
             let former = service.metadata.annotations.get(readdress::BRIDGE).cloned().unwrap_or_default();
             let external = service.spec.external_ips.into_iter().filter(|own| !former.split(',').any(|old| old == own));
             let balancers = service.status.load_balancer.ingress.into_iter().map(|each| each.ip);
@@ -114,7 +114,7 @@ impl Space {
     fn claim_hosts(&mut self, snapshot: &Snapshot) -> Result<()> {
         let (pools, mut nodes) = (calico::pools(snapshot)?, Vec::new());
         for object in snapshot.all(NODE) {
-            let addresses = object.read::<Node>()?.status.addresses;
+            let addresses = object.view::<Node>()?.status.addresses;
             nodes.push((
                 &object.id,
                 Vec::from_iter(addresses.iter().filter_map(|each| each.address.parse::<IpAddr>().ok())),

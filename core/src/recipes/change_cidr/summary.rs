@@ -32,7 +32,7 @@ pub(super) fn introduce(survey: &Survey<'_>, space: &Space, summary: &mut Summar
 }
 
 pub(super) fn version(snapshot: &Snapshot) -> Result<String> {
-    let kubelets = snapshot.all(NODE).map(|node| Ok(node.read::<Node>()?.status.node_info.kubelet_version));
+    let kubelets = snapshot.all(NODE).map(|node| Ok(node.view::<Node>()?.status.node_info.kubelet_version));
     snapshot
         .server_version()
         .map_or_else(|| Ok(listed(kubelets.collect::<Result<BTreeSet<_>>>()?)), |own| Ok(own.into()))

@@ -105,7 +105,7 @@ pub(super) fn untried(setup: Setup, change: &ChangeCidr) -> Option<Finding> {
 pub(super) fn unready(snapshot: &Snapshot) -> Result<Option<Finding>> {
     let mut places = Vec::new();
     for object in snapshot.all(NODE) {
-        places.extend((!object.read::<Node>()?.is_ready()).then(|| Place::object(&object.id)));
+        places.extend((!object.view::<Node>()?.is_ready()).then(|| Place::object(&object.id)));
     }
     let message = "These nodes are not Ready. The plan waits for every node, so it would stop halfway.";
     Ok(Finding::new(Code::NodeNotReady, message, "Repair them, or remove them from the cluster.").wherever(places))

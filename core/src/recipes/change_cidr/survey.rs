@@ -196,7 +196,7 @@ impl<'s> Survey<'s> {
         // Nothing says where an address of these came from, so they move only if it is in a range that others leave.
         let mut unpooled = Vec::new();
         for object in self.snapshot.all(POD) {
-            let pod: Pod = object.read()?;
+            let pod: Pod = object.view()?;
             let addresses = pod.addresses();
             self.pod_count += usize::from(!addresses.is_empty());
             self.has_dns |= pod.serves_dns();
@@ -218,7 +218,7 @@ impl<'s> Survey<'s> {
         }
         self.ranges.old = left.into_iter().collect();
         for (object, _) in unpooled.into_iter().filter(|(_, addresses)| self.ranges.leaves_any(addresses)) {
-            self.pods.add(object, object.read()?);
+            self.pods.add(object, object.view()?);
         }
         Ok(())
     }

@@ -76,7 +76,7 @@ fn choose<'s>(snapshot: &'s Snapshot, intent: &EditTaints, draft: &mut Draft) ->
     let mut nodes = Vec::new();
     for object in snapshot.all(NODE) {
         let is_chosen = match &selector {
-            Some(selector) => selector.selects(&object.read::<Node>()?.metadata.labels),
+            Some(selector) => selector.selects(&object.view::<Node>()?.metadata.labels),
             None => unmatched.remove(object.id.name.as_str()),
         };
         nodes.extend(is_chosen.then_some(object));
@@ -94,7 +94,7 @@ fn choose<'s>(snapshot: &'s Snapshot, intent: &EditTaints, draft: &mut Draft) ->
 }
 
 fn changes_of<'s>(node: &'s Object, edits: &[Edit]) -> Result<Vec<Change<'s>>> {
-    let changes = taint::changes(&node.read::<Node>()?.spec.taints, edits).into_iter();
+    let changes = taint::changes(&node.view::<Node>()?.spec.taints, edits).into_iter();
     Ok(changes.map(|taint::Change { position, before, after }| Change { node, position, before, after }).collect())
 }
 

@@ -99,7 +99,7 @@ fn evicted(snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Vec<Place>> {
     }
     let mut places = Vec::new();
     for object in snapshot.all(POD).filter(|_| !added.is_empty()) {
-        let pod: Pod = object.read()?;
+        let pod: Pod = object.view()?;
         // A static pod's object is deleted too, but the pod runs on.
         let taints = added.get(pod.spec.node_name.as_str()).filter(|_| !pod.is_static() && !pod.is_ending());
         if let Some(taint) = taints.into_iter().flatten().find(|taint| taint::evicts(taint, &pod.spec.tolerations)) {

@@ -87,7 +87,7 @@ fn not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Result<Fin
     }
     let mut balanced = Vec::new();
     for object in snapshot.all(SERVICE) {
-        balanced.extend((object.read::<Service>()?.spec.r#type == "LoadBalancer").then(|| object.id.full_name()));
+        balanced.extend((object.view::<Service>()?.spec.r#type == "LoadBalancer").then(|| object.id.full_name()));
     }
     let hint = match text::near_miss(&intent.service, balanced.iter().map(String::as_str)) {
         Some(name) => format!("Did you mean {name}?"),

@@ -81,7 +81,7 @@ pub(super) fn write(
     if draft.is_blocked() {
         return Ok(());
     }
-    let address = object.read::<Service>()?.address().map(str::to_owned);
+    let address = object.view::<Service>()?.address().map(str::to_owned);
     let mut rollback = Vec::new();
     for (index, stage) in course.stages.iter().enumerate() {
         let title = match &stage.moves {
@@ -163,7 +163,7 @@ fn stage_steps(
         custody(state, object, &stage.annotations, intent)?;
     let mut causes: Vec<String> = steps.iter().map(|step| step.id.clone()).collect();
     // Helm takes an annotation away with its value, also where that had replaced one made by hand.
-    let mut by_hand = object.read::<Service>()?.metadata.annotations;
+    let mut by_hand = object.view::<Service>()?.metadata.annotations;
     by_hand.retain(|key, own| {
         renders && stage.annotations.get(key).is_some_and(|new| values[key] != **new) && values[key] != **own
     });

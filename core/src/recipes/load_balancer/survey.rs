@@ -132,7 +132,7 @@ impl<'s> Survey<'s> {
 fn cluster_version(snapshot: &Snapshot) -> Result<Option<Version>> {
     let mut kubelets = Vec::new();
     for node in snapshot.all(NODE) {
-        kubelets.extend(Version::parse(&node.read::<Node>()?.status.node_info.kubelet_version));
+        kubelets.extend(Version::parse(&node.view::<Node>()?.status.node_info.kubelet_version));
     }
     Ok(snapshot.server_version().and_then(Version::parse).or(kubelets.into_iter().max()))
 }

@@ -64,7 +64,7 @@ fn is_tied(spec: &Value, names: &[&str]) -> bool {
 pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Draft) -> Result<Drain<'s>> {
     let (node, mut pods, mut mirrors) = (names[0], Vec::new(), Vec::new());
     for object in snapshot.pods_on(node) {
-        let pod: Pod = object.read()?;
+        let pod: Pod = object.view()?;
         if !pod.is_ending() {
             mirrors.extend(pod.is_static().then(|| Place::object(&object.id)));
             pods.extend(pod.is_drained().then_some((object, pod)));
@@ -76,7 +76,7 @@ pub(super) fn preview<'s>(snapshot: &'s Snapshot, names: &[&str], draft: &mut Dr
     let stranded = schedule::stranded(snapshot, node, &replaced)?;
     let mut waiting: Vec<ObjectRef> = Vec::new();
     for (object, _) in &stranded {
-        let owner = object.read::<Pod>()?.metadata.controller(&object.id.namespace);
+        let owner = object.view::<Pod>()?.metadata.controller(&object.id.namespace);
         waiting.extend(owner.filter(|owner| !waiting.contains(owner)));
     }
     let homeless = stranded.iter().map(|(object, why)| {
@@ -171,7 +171,7 @@ fn tied(snapshot: &Snapshot, names: &[&str], pods: &[&Object]) -> Result<Vec<Pla
         let mut spec = object.read::<Value>()?["spec"].take();
         spec["nodeName"] = Value::Null;
         let is_foreign =
-            object.read::<Pod>()?.metadata.controller("").is_some_and(|owner| owner.api_version != "apps/v1");
+            object.view::<Pod>()?.metadata.controller("").is_some_and(|owner| owner.api_version != "apps/v1");
         places.extend((is_foreign && is_tied(&spec, names)).then(|| Place::object(&object.id)));
     }
     Ok(places)

@@ -95,7 +95,7 @@ pub(super) fn cordon(object: &Object) -> Result<Option<Step>> {
 
 /// What remains of a change whose new Node exists.
 pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) -> Result<()> {
-    let node: Node = object.read()?;
+    let node: Node = object.view()?;
     match node.metadata.annotations.get(CORDON) {
         Some(_) if node.status.node_info.kubelet_version.is_empty() => {
             draft.raise([journal_needed(format!("{} has been made, but its host has not joined.", object.id))]);
@@ -121,7 +121,7 @@ pub(super) fn open(
     // The old name is for the check before the run, which tries a probe on each of these that there is.
     let (mut nodes, mut peer, mut dns) = (vec![name.clone()], None, false);
     for object in snapshot.all(NODE).filter(|object| object.id.name != name) {
-        let node: Node = object.read()?;
+        let node: Node = object.view()?;
         let is_usable = node.is_ready() && node.metadata.labels.get("kubernetes.io/os").is_none_or(|os| os == "linux");
         match is_usable.then(|| object.id.name.clone()) {
             Some(own) if Some(&*own) == old => nodes.push(own),
@@ -130,7 +130,7 @@ pub(super) fn open(
     }
     nodes.extend(peer);
     for object in snapshot.all(POD).filter(|object| object.id.namespace == "kube-system") {
-        let pod: Pod = object.read()?;
+        let pod: Pod = object.view()?;
         let serves = pod.is_ready() && pod.serves_dns();
         dns |= serves && !stranded.iter().any(|other| other.id == object.id);
     }

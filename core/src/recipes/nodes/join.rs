@@ -25,7 +25,7 @@ pub(in crate::recipes) fn join(snapshot: &Snapshot, intent: &JoinNode, draft: &m
     inputs.want(&[NAMESPACE, POD]);
     match (snapshot.get(&NODE.named("", name)), platform::detect(snapshot)?) {
         _ if inputs.stops(draft) => {}
-        (Some(object), _) if object.read::<Node>()?.metadata.annotations.contains_key(JOINED) => {
+        (Some(object), _) if object.view::<Node>()?.metadata.annotations.contains_key(JOINED) => {
             identity::resume(snapshot, object, draft)?
         }
         (Some(taken), _) => {
@@ -106,7 +106,7 @@ fn in_use(snapshot: &Snapshot, host: &Host, join: &Join) -> Result<Option<Findin
     let held = network::addresses(snapshot.file(&path).unwrap_or_default()).map_err(|error| error.in_file(&path))?;
     let refusal = |message: String, remedy: &str| Ok(Some(Finding::new(Code::HostInUse, message, remedy)));
     for object in snapshot.all(NODE) {
-        let addresses = object.read::<Node>()?.status.addresses;
+        let addresses = object.view::<Node>()?.status.addresses;
         if let Some(shared) =
             addresses.iter().find(|own| held.iter().any(|held| own.address.parse() == Ok(held.address.addr())))
         {

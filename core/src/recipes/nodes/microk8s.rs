@@ -21,7 +21,7 @@ pub(super) fn steps(
     let as_worker = node.metadata.labels.contains_key(WORKER);
     let mut servers = Vec::new();
     for other in snapshot.all(NODE).filter(|other| other.id.name != name) {
-        let view: Node = other.read()?;
+        let view: Node = other.view()?;
         let address = view
             .status
             .addresses

@@ -28,7 +28,7 @@ pub(in crate::recipes) fn rename(snapshot: &Snapshot, intent: &RenameNode, draft
     match [old, new].map(|name| snapshot.get(&NODE.named("", name))) {
         _ if inputs.stops(draft) => {}
         [Some(object), None] => plan(&mut inputs, object, new, draft)?,
-        [None, Some(object)] if object.read::<Node>()?.metadata.annotations.get(RENAMED_FROM) == Some(old) => {
+        [None, Some(object)] if object.view::<Node>()?.metadata.annotations.get(RENAMED_FROM) == Some(old) => {
             inputs.want(&[POD]);
             identity::resume(snapshot, object, draft)?;
         }

@@ -69,7 +69,7 @@ fn is_passing(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
     let claim = ["namespace", "name"].map(|key| volume["spec"]["claimRef"][key].as_str().unwrap_or_default());
     let claim = snapshot
         .get(&CLAIM.named(claim[0], claim[1]))
-        .map(Object::read::<Described>)
+        .map(Object::view::<Described>)
         .transpose()?
         .unwrap_or_default()
         .metadata;

@@ -125,7 +125,7 @@ impl<'s> Survey<'s> {
         // The API server leaves an empty list out.
         live.fields.iter_mut().for_each(|edit| _ = edit.after.take_if(|after| *after == Value::Array(Vec::new())));
 
-        let labels = object.read::<Described>()?.metadata.labels;
+        let labels = object.view::<Described>()?.metadata.labels;
         let component = labels.get("app.kubernetes.io/component").map_or("", String::as_str);
         let wish = Wish {
             object,

@@ -44,7 +44,7 @@ impl<'s> Addresses<'s> {
     pub(super) fn of(snapshot: &'s Snapshot, extra: Vec<IpNet>) -> Result<Self> {
         let mut all = Vec::new();
         for object in snapshot.all(SERVICE).filter(|object| !object.id.name.starts_with(PROOF)) {
-            let value: Value = object.read()?;
+            let value: Value = object.view()?;
             // A headless Service has the word None.
             let before: Vec<IpAddr> =
                 readdress::addresses(&value).iter().filter_map(|text| text.parse().ok()).collect();

@@ -102,8 +102,11 @@ fn pinned_by(survey: &Survey<'_>, own: &Held<'_>) -> Option<String> {
         .as_str()
         .and_then(|text| text.parse::<Value>().ok());
     let by_hand = applied.filter(|applied| applied["spec"]["clusterIP"].as_str().is_some_and(|own| !own.is_empty()));
-    let mut managers =
-        items(&metadata["managedFields"]).filter(|each| each["fieldsV1"]["f:spec"].get("f:clusterIP").is_some());
+    let whole: Option<Value> = own.object.may_hold("\"f:clusterIP\"").then(|| own.object.read().ok()).flatten();
+    let mut managers = whole
+        .iter()
+        .flat_map(|whole| items(&whole["metadata"]["managedFields"]))
+        .filter(|each| each["fieldsV1"]["f:spec"].get("f:clusterIP").is_some());
     let manager = managers
         .find_map(|each| each["manager"].as_str().filter(|name| !["kuberefit", "kube-apiserver"].contains(name)));
     by_hand.map(|_| "the manifest that was last applied").or(manager).filter(|_| !own.is_api()).map(str::to_owned)
@@ -112,10 +115,16 @@ fn pinned_by(survey: &Survey<'_>, own: &Held<'_>) -> Option<String> {
 /// What the garbage collector takes with the Services, of the kinds that the snapshot has.
 fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
     let moving: BTreeSet<String> = survey.addresses.moving().map(|own| own.object.id.full_name()).collect();
+    let may_go = |own: &&Object| {
+        !own.id.is(ENDPOINT_SLICE)
+            && own.pod_owner.as_ref().map_or_else(
+                || own.may_hold("\"Service\"") && own.may_hold("ownerReferences"),
+                |owner| owner.is(SERVICE),
+            )
+    };
     let mut places = Vec::new();
-    for object in survey.snapshot.every_object().filter(|own| !own.id.is(ENDPOINT_SLICE) && own.may_hold("\"Service\""))
-    {
-        let owners = object.read::<Described>()?.metadata.owner_references;
+    for object in survey.snapshot.every_object().filter(may_go) {
+        let owners = object.view::<Described>()?.metadata.owner_references;
         let goes =
             |own: &Owner| own.kind == SERVICE.name && moving.contains(&format!("{}/{}", object.id.namespace, own.name));
         places.extend((!owners.is_empty() && owners.iter().all(goes)).then(|| Place::object(&object.id)));
@@ -177,7 +186,7 @@ pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
 
     let (mut replaced, mut stale) = (Pods::none(survey.snapshot, false)?, Vec::new());
     for object in survey.snapshot.all(POD) {
-        match object.read::<Pod>()? {
+        match object.view::<Pod>()? {
             pod if pod.is_ending() || (pod.is_static() && pod.spec.host_network) => {}
             pod if pod.is_replaced() => replaced.add(object, pod),
             _ => stale.push(Place::object(&object.id)),

@@ -62,7 +62,7 @@ impl<'s> Survey<'s> {
             serving.extend(
                 ranges
                     .iter()
-                    .filter(|_| object.read::<Described>().is_ok_and(|own| own.metadata.deletion_timestamp.is_none())),
+                    .filter(|_| object.view::<Described>().is_ok_and(|own| own.metadata.deletion_timestamp.is_none())),
             );
             if object.id.name == DEFAULT { &mut default } else { &mut extra }.extend(ranges);
         }
@@ -73,7 +73,7 @@ impl<'s> Survey<'s> {
                 |place: &plan::Place| place.file.as_ref().is_some_and(|file| file.contains("kube-apiserver"));
             serving.extend(settings.iter().filter(|(_, place)| is_server(place)).map(|(range, _)| *range));
         }
-        let system = snapshot.get(&NAMESPACE.named("", "kube-system")).map(Object::read::<Described>).transpose()?;
+        let system = snapshot.get(&NAMESPACE.named("", "kube-system")).map(Object::view::<Described>).transpose()?;
         let marks = system.unwrap_or_default().metadata.annotations;
         let marked = marks.get(FORMER).into_iter().flat_map(|ranges| cidr::scan(ranges)).map(|mention| mention.range);
         let shown: Vec<IpNet> = flagged.iter().copied().chain(default).chain(marked).collect();
@@ -90,7 +90,7 @@ impl<'s> Survey<'s> {
             change.services.iter().find(|new| flagged.first().is_some_and(|first| cidr::same_family(*first, **new)));
         let mut slices: BTreeMap<String, Vec<&Object>> = BTreeMap::new();
         for object in snapshot.all(ENDPOINT_SLICE) {
-            if let [owner] = &object.read::<Described>()?.metadata.owner_references[..]
+            if let [owner] = &object.view::<Described>()?.metadata.owner_references[..]
                 && owner.kind == SERVICE.name
             {
                 slices.entry(format!("{}/{}", object.id.namespace, owner.name)).or_default().push(object);
