@@ -1,6 +1,7 @@
 """Prints `kuberefit/types.py`, which `make types` stores."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,4 +21,6 @@ text = json.dumps(schema)
 for name in ("Range", "FilePath"):
     text = text.replace(f'"$ref": "#/$defs/{name}"', f'"type": "object", "customTypePath": "kuberefit._convert.{name}"')
 command = [sys.executable, "-m", "datamodel_code_generator", "--custom-file-header", HEADER, *OPTIONS.split()]
-subprocess.run(command, input=text.encode(), check=True)
+code = subprocess.run(command, input=text.encode(), check=True, stdout=subprocess.PIPE).stdout.decode()
+names = re.findall(r"^(?:class )?([A-Z]\w+)(?:\(|: TypeAlias| = )", code, re.MULTILINE)
+print(f"{code}\n__all__ = {sorted([*names, 'FilePath', 'Range'])}")

@@ -25,3 +25,14 @@ export function scratch(t) {
   t.after(() => rmSync(folder, { recursive: true }));
   return (name) => join(folder, name);
 }
+
+export function manual(page) {
+  return readFileSync(join(ROOT, `docs/${page}.md`), "utf8").split("```js\n")[1].split("```")[0];
+}
+
+/** Runs a module's text from the repository's root, and gives what it prints. */
+export function runModule(text, env = {}) {
+  const done = run(process.execPath, ["--input-type=module"], { input: text, cwd: ROOT, env: { ...process.env, ...env } });
+  assert.equal(done.status, 0, done.stderr);
+  return done.stdout;
+}

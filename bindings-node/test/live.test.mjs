@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { AppsV1Api, CoreV1Api, KubeConfig } from "@kubernetes/client-node";
 import { Cluster, plan, Snapshot, status } from "kuberefit";
-import { ROOT, run, scratch } from "./common.mjs";
+import { manual, ROOT, run, runModule, scratch } from "./common.mjs";
 
 const kubeconfig = process.env.LAB_KUBECONFIG;
 const TAINT = { kind: "EditTaints", nodes: ["w1", "w2"], taints: "node:NoSchedule" };
@@ -83,4 +83,8 @@ live("the examples find drift and mend it", async ({ at, tainted }) => {
     assert.deepEqual(example("change.mjs", "y\n", "run"), [0, "Apply this plan? [y/N] Applied: 2 of 2 steps."]);
   }
   assert.deepEqual(example("drift.mjs"), [0, ""]);
+});
+
+live("the manual's program takes the official client's nodes", () => {
+  assert.match(runModule(manual("python-and-node"), { KUBECONFIG: kubeconfig }), /Snapshot/);
 });

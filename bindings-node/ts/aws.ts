@@ -15,7 +15,12 @@ export interface Settings {
   currentSubnets?: readonly string[];
 }
 
-/** Which controller serves a Service or an Ingress. */
+/**
+ * Which controller serves a Service or an Ingress.
+ *
+ * @example
+ * aws.controller({ kind: "Service", spec: { type: "LoadBalancer" } }); // => "cloud-provider-aws"
+ */
 export function controller(service: object): AwsController {
   return transform("aws.controller", service);
 }
@@ -25,12 +30,23 @@ export function select(service: object, outputs: readonly string[], settings: Se
   return transform("aws.select", service, outputs, asOptions(settings));
 }
 
-/** Each subnet failure in a controller's log, once. The log may be pasted, with its lines wrapped. */
+/**
+ * Each subnet failure in a controller's log, once. The log may be pasted, with its lines wrapped.
+ *
+ * @example
+ * aws.readLog("Not enough IP space available in subnet-0a.")[0].subnet; // => "subnet-0a"
+ */
 export function readLog(text: string): AwsFailure[] {
   return transform("aws.readLog", text);
 }
 
-/** The subnet failure that an Event reports, if any. */
+/**
+ * The subnet failure that an Event reports, if any.
+ *
+ * @example
+ * aws.readEvent({ kind: "Event", message: "Not enough IP space available in subnet-0a." }).kind;
+ * // => "not-enough-ips"
+ */
 export function readEvent(event: object): AwsFailure | null {
   return transform("aws.readEvent", event);
 }

@@ -2,27 +2,52 @@
 
 import { transform } from "./native.js";
 
-/** Reads a range strictly, and gives its normal form. Host bits, leading zeros and a missing length are refused. */
+/**
+ * Reads a range strictly, and gives its normal form. Host bits, leading zeros and a missing length are refused.
+ *
+ * @example
+ * cidr.parse(" FD01:0::/64"); // => "fd01::/64"
+ */
 export function parse(text: string): string {
   return transform("cidr.parse", text);
 }
 
-/** Whether two ranges share an address. */
+/**
+ * Whether two ranges share an address.
+ *
+ * @example
+ * cidr.overlaps("10.0.0.0/8", "10.2.0.0/16"); // => true
+ */
 export function overlaps(a: string, b: string): boolean {
   return transform("cidr.overlaps", a, b);
 }
 
-/** A private range of the same size and family as `like` that overlaps none of `taken`. */
+/**
+ * A private range of the same size and family as `like` that overlaps none of `taken`.
+ *
+ * @example
+ * cidr.nextFree("10.1.0.0/16", ["10.1.0.0/16", "10.2.7.0/24"]); // => "10.3.0.0/16"
+ */
 export function nextFree(like: string, taken: readonly string[]): string | null {
   return transform("cidr.nextFree", like, taken);
 }
 
-/** The address that has the same offset in `to` as this one has in `from`. */
-export function moveAddress(address: string, from: string, to: string): string {
-  return transform("cidr.moveAddress", address, from, to);
+/**
+ * The address that has the same offset in `newRange` as this one has in `oldRange`.
+ *
+ * @example
+ * cidr.moveAddress("10.152.183.10", "10.152.183.0/24", "10.96.0.0/20"); // => "10.96.0.10"
+ */
+export function moveAddress(address: string, oldRange: string, newRange: string): string {
+  return transform("cidr.moveAddress", address, oldRange, newRange);
 }
 
-/** Replaces each mention of the range `from` with `to`, and keeps all else. */
-export function rewrite(text: string, from: string, to: string): string {
-  return transform("cidr.rewrite", text, from, to);
+/**
+ * Replaces each mention of the range `oldRange` with `newRange`, and keeps all else.
+ *
+ * @example
+ * cidr.rewrite("10.1.0.0/16,110.1.0.0/16", "10.1.0.0/16", "10.2.0.0/16"); // => "10.2.0.0/16,110.1.0.0/16"
+ */
+export function rewrite(text: string, oldRange: string, newRange: string): string {
+  return transform("cidr.rewrite", text, oldRange, newRange);
 }

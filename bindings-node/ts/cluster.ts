@@ -4,6 +4,7 @@ import { asOptions, type NativeCluster, native, type Stop, toJson, toPath, trans
 import { type Plan, Snapshot } from "./plan.js";
 import type { Event, Intent, Status, Targets } from "./types.js";
 
+/** Where a capture goes, and how to end it. */
 export interface CaptureOptions {
   /** A folder to write the snapshot to. An earlier capture there is replaced. */
   into?: string | URL;
@@ -11,6 +12,7 @@ export interface CaptureOptions {
   signal?: AbortSignal;
 }
 
+/** How a check or a rollback runs. */
 export interface RunOptions {
   /** Is called and awaited for each event. If it throws, the run stops after its current step with that error. */
   onEvent?: (event: Event) => unknown;
@@ -22,6 +24,7 @@ export interface RunOptions {
   signal?: AbortSignal;
 }
 
+/** How a plan is applied. */
 export interface ApplyOptions extends RunOptions {
   /** The number or title of the last phase to run. */
   until?: number | string;
@@ -97,7 +100,13 @@ export class Cluster {
   }
 }
 
-/** Says where a plan's journal stands. It reads only that file, and may be called during a run. */
+/**
+ * Says where a plan's journal stands. It reads only that file, and may be called during a run.
+ *
+ * @example
+ * const blocked = plan(new Snapshot(), { kind: "JoinNode", name: "w3" });
+ * await status(blocked, "never-begun.journal").catch((error) => error.code); // => "io"
+ */
 export async function status(plan: Plan, journal: string | URL): Promise<Status> {
   return JSON.parse(await wait(() => plan.handle.status(toPath(journal))));
 }

@@ -9,7 +9,12 @@ export interface PatchOptions {
   namespace?: string;
 }
 
-/** Patches YAML or JSON as kubectl would, changing only what must change. The patch is data, or its YAML or JSON. */
+/**
+ * Patches YAML or JSON as kubectl would, changing only what must change. The patch is data, or its YAML or JSON.
+ *
+ * @example
+ * patch("replicas: 2 # at night", { replicas: 3 }, { type: "merge" }); // => "replicas: 3 # at night"
+ */
 export function patch(text: string, patch: string | object, options: PatchOptions = {}): string {
   return call(() => native.patch(text, toJson({ ...asOptions(options), patch })));
 }

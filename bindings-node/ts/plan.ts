@@ -12,7 +12,14 @@ function showToComparisons(wrapper: object, get: () => unknown): void {
   Object.defineProperty(wrapper, "content", { enumerable: true, get });
 }
 
-/** A cluster's objects and its nodes' files at one moment. A new one is empty. */
+/**
+ * A cluster's objects and its nodes' files at one moment. A new one is empty.
+ *
+ * @example
+ * const snapshot = Snapshot.fromFiles({ "logs/controller": "started" });
+ * snapshot.insert({ apiVersion: "v1", kind: "Node", metadata: { name: "w1" } });
+ * Object.keys(snapshot.toFiles()); // => ["cluster/nodes.json", "logs/controller"]
+ */
 export class Snapshot {
   /** @internal */
   handle: NativeSnapshot = new native.Snapshot([]);
@@ -152,12 +159,26 @@ export class Plan {
   }
 }
 
-/** Plans what remains to be done. A change that cannot work is no error: its plan is blocked, and says why. */
+/**
+ * Plans what remains to be done. A change that cannot work is no error: its plan is blocked, and says why.
+ *
+ * @example
+ * const snapshot = await Snapshot.load("examples/samples/microk8s-pods/snapshot");
+ * const made = plan(snapshot, { kind: "ChangeCidr", pods: "10.2.0.0/16" });
+ * made.openRisks.map((risk) => risk.code); // => ["old-range-mentioned"]
+ * Plan.fromJson(made.toJson()).toMarkdown(); // => made.toMarkdown()
+ * plan(made.simulate(snapshot), made.intent).isEmpty; // => true
+ */
 export function plan(snapshot: Snapshot, intent: Intent): Plan {
   return Plan.of(call(() => snapshot.handle.plan(toJson(intent))));
 }
 
-/** Reads the content of an intent file, in YAML or JSON. */
+/**
+ * Reads the content of an intent file, in YAML or JSON.
+ *
+ * @example
+ * parseIntent("{kind: ChangeCidr, pods: 10.2.0.0/16}").pods; // => ["10.2.0.0/16"]
+ */
 export function parseIntent(typed: string | Uint8Array): Intent {
   return JSON.parse(call(() => native.parseIntent(toBytes(typed))));
 }

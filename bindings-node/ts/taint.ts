@@ -3,37 +3,73 @@
 import { transform } from "./native.js";
 import type { Taint, Toleration } from "./types.js";
 
-/** Reads `key=value:Effect` or `key:Effect`. */
+/**
+ * Reads `key=value:Effect` or `key:Effect`.
+ *
+ * @example
+ * taint.parse("gpu=on:NoSchedule"); // => { key: "gpu", value: "on", effect: "NoSchedule" }
+ */
 export function parse(text: string): Taint {
   return transform("taint.parse", text);
 }
 
-/** Reads `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect. */
+/**
+ * Reads `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+ *
+ * @example
+ * taint.parseToleration("gpu"); // => { key: "gpu", operator: "Exists" }
+ */
 export function parseToleration(text: string): Toleration {
   return transform("taint.parseToleration", text);
 }
 
-/** Throws if the API server would refuse a node with these taints. */
+/**
+ * Throws if the API server would refuse a node with these taints.
+ *
+ * @example
+ * taint.validate([{ key: "gpu", effect: "NoSchedule" }]); // => undefined
+ */
 export function validate(taints: readonly Taint[]): void {
   transform("taint.validate", taints);
 }
 
-/** Throws if the API server would refuse a pod with these tolerations. */
+/**
+ * Throws if the API server would refuse a pod with these tolerations.
+ *
+ * @example
+ * taint.validateTolerations([{ operator: "Exists" }]); // => undefined
+ */
 export function validateTolerations(tolerations: readonly Toleration[]): void {
   transform("taint.validateTolerations", tolerations);
 }
 
-/** Whether one of a pod's tolerations matches a taint. */
+/**
+ * Whether one of a pod's tolerations matches a taint.
+ *
+ * @example
+ * taint.tolerates([{ key: "gpu", value: "on" }], { key: "gpu", effect: "NoSchedule" }); // => false
+ */
 export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
   return transform("taint.tolerates", tolerations, taint);
 }
 
-/** A node's taints after `kubectl taint --overwrite` with these arguments. */
+/**
+ * A node's taints after `kubectl taint --overwrite` with these arguments.
+ *
+ * @example
+ * taint.edit([{ key: "old", effect: "NoSchedule" }], ["old-", "gpu:NoExecute"]);
+ * // => [{ key: "gpu", effect: "NoExecute" }]
+ */
 export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[] {
   return transform("taint.edit", taints, edits);
 }
 
-/** A pod's tolerations with some added and some removed. One that is already covered is not added. */
+/**
+ * A pod's tolerations with some added and some removed. One that is already covered is not added.
+ *
+ * @example
+ * taint.editTolerations([], { add: ["gpu"] }); // => [{ key: "gpu", operator: "Exists" }]
+ */
 export function editTolerations(
   tolerations: readonly Toleration[],
   edits: { add?: readonly string[]; remove?: readonly string[] },

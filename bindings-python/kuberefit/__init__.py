@@ -10,7 +10,7 @@ Intents, findings and events are plain dictionaries, whose types are in `kuberef
 """
 
 from kuberefit import aws, cidr, join, taint, types
-from kuberefit._cluster import Cluster, status
+from kuberefit._cluster import Cluster, Listener, status
 from kuberefit._errors import ClusterError, Error, InputError, InternalError
 from kuberefit._patch import patch
 from kuberefit._plan import Plan, Snapshot, parse_intent, plan
@@ -24,6 +24,7 @@ __all__ = [
     "InputError",
     "Intent",
     "InternalError",
+    "Listener",
     "Plan",
     "Snapshot",
     "aws",

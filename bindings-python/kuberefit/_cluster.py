@@ -34,10 +34,10 @@ class Cluster:
         return Snapshot._of(self._native.capture(to_json(intent), into))
 
     def check(
-        self, plan: Plan, *, on_event: Listener | None = None, skip: Iterable[str] = (), timeout: float | None = None
+        self, plan: Plan, *, on_event: Listener | None = None, skip: Iterable[str] = (), timeout_seconds: float | None = None
     ) -> None:
         """Run the checks with which `apply` starts, and raise if one fails."""
-        self._run("check", plan, "", on_event, skip, timeoutSeconds=timeout)
+        self._run("check", plan, "", on_event, skip, timeoutSeconds=timeout_seconds)
 
     def apply(
         self,
@@ -47,14 +47,14 @@ class Cluster:
         on_event: Listener | None = None,
         until: int | str | None = None,
         skip: Iterable[str] = (),
-        timeout: float | None = None,
+        timeout_seconds: float | None = None,
     ) -> Status:
         """Check a plan and carry it out or, if its journal has begun, go on from where that ends.
 
         `until` is the number or title of the last phase to run, and `skip` the ids of steps to pass.
-        `timeout` is how many seconds any step may be held up, in place of its own limit.
+        `timeout_seconds` is how long any step may be held up, in place of its own limit.
         """
-        return self._run("apply", plan, journal, on_event, skip, until=until, timeoutSeconds=timeout)
+        return self._run("apply", plan, journal, on_event, skip, until=until, timeoutSeconds=timeout_seconds)
 
     def rollback(
         self,
@@ -63,10 +63,10 @@ class Cluster:
         *,
         on_event: Listener | None = None,
         skip: Iterable[str] = (),
-        timeout: float | None = None,
+        timeout_seconds: float | None = None,
     ) -> Status:
         """Undo the steps that the journal says have acted. It resumes as `apply` does."""
-        return self._run("rollback", plan, journal, on_event, skip, timeoutSeconds=timeout)
+        return self._run("rollback", plan, journal, on_event, skip, timeoutSeconds=timeout_seconds)
 
     def _run(
         self, verb: str, plan: Plan, journal: FilePath, on_event: Listener | None, skip: Iterable[str], **rest: object
@@ -83,5 +83,14 @@ class Cluster:
 
 
 def status(plan: Plan, journal: FilePath) -> Status:
-    """Say where a plan's journal stands. It reads only that file, and may be called during a run."""
+    """Say where a plan's journal stands. It reads only that file, and may be called during a run.
+
+    >>> import kuberefit
+    >>> blocked = kuberefit.plan(kuberefit.Snapshot(), {"kind": "JoinNode", "name": "w3"})
+    >>> try:
+    ...     status(blocked, "never-begun.journal")
+    ... except kuberefit.InputError as error:
+    ...     print(error.code)
+    io
+    """
     return cast("Status", json.loads(expect(plan, Plan)._native.status(journal)))

@@ -19,6 +19,9 @@ def patch(
     """Patch YAML or JSON as kubectl would, changing only the characters that must change.
 
     The patch is data, or its YAML or JSON. `kind`, `name` and `namespace` choose the documents.
+
+    >>> patch("replicas: 2 # at night", {"replicas": 3}, "merge")
+    'replicas: 3 # at night'
     """
     return _native.patch(
         text, to_json({"patch": patch, "type": type, "kind": kind, "name": name, "namespace": namespace})

@@ -16,7 +16,13 @@ RelativePath = TypeVar("RelativePath", bound="str | PurePath")
 
 @final
 class Snapshot:
-    """A cluster's objects and its nodes' files at one moment. A new one is empty."""
+    """A cluster's objects and its nodes' files at one moment. A new one is empty.
+
+    >>> snapshot = Snapshot.from_files({"logs/controller": "started"})
+    >>> snapshot.insert({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1"}})
+    >>> sorted(snapshot.to_files()), snapshot.captured_at, snapshot.gaps
+    (['cluster/nodes.json', 'logs/controller'], None, [])
+    """
 
     def __init__(self) -> None:
         self._native = _native.Snapshot([])
@@ -45,7 +51,7 @@ class Snapshot:
         """Give the relative paths and contents that `from_files` reads back."""
         return dict(self._native.files())
 
-    def insert(self, manifest: Mapping[str, object] | Sequence[Mapping[str, object]]) -> None:
+    def insert(self, manifest: Mapping[str, object] | Sequence[Mapping[str, object]], /) -> None:
         """Add an object or a list of them, in place of any of the same kind and name.
 
         The kind is then taken as known in full. With the official client:
@@ -84,7 +90,7 @@ class Plan:
         self._native = native
 
     @staticmethod
-    def from_json(stored: str | bytes) -> Plan:
+    def from_json(stored: str | bytes, /) -> Plan:
         """Read a stored plan."""
         return Plan(_native.Plan(to_bytes(stored)))
 
@@ -153,10 +159,25 @@ class Plan:
 
 
 def plan(snapshot: Snapshot, intent: Intent) -> Plan:
-    """Plan what remains to be done. A change that cannot work is no error: its plan is blocked, and says why."""
+    """Plan what remains to be done. A change that cannot work is no error: its plan is blocked, and says why.
+
+    >>> snapshot = Snapshot()
+    >>> snapshot.insert({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1"}})
+    >>> made = plan(snapshot, {"kind": "EditTaints", "nodes": "w1", "taints": "gpu:NoSchedule"})
+    >>> made.is_blocked, len(made.phases), [risk["code"] for risk in made.open_risks]
+    (False, 1, ['not-checked'])
+    >>> Plan.from_json(made.to_json()) == made and "gpu" in made.to_markdown()
+    True
+    >>> plan(made.simulate(snapshot), made.intent).is_empty
+    True
+    """
     return Plan(expect(snapshot, Snapshot)._native.plan(to_json(intent)))
 
 
-def parse_intent(typed: str | bytes) -> Intent:
-    """Read the content of an intent file, in YAML or JSON."""
+def parse_intent(typed: str | bytes, /) -> Intent:
+    """Read the content of an intent file, in YAML or JSON.
+
+    >>> parse_intent("kind: ChangeCidr\\npods: 10.2.0.0/16")["pods"]
+    ['10.2.0.0/16']
+    """
     return cast("Intent", json.loads(_native.parse_intent(to_bytes(typed))))

@@ -9,14 +9,19 @@ from kuberefit.types import AwsController, AwsFailure, AwsSelection
 __all__ = ["controller", "read_event", "read_log", "select"]
 
 
-def controller(service: Mapping[str, Any]) -> AwsController:
-    """Tell which controller serves a Service or an Ingress."""
+def controller(service: Mapping[str, Any], /) -> AwsController:
+    """Tell which controller serves a Service or an Ingress.
+
+    >>> controller({"kind": "Service", "spec": {"type": "LoadBalancer"}})
+    'cloud-provider-aws'
+    """
     return cast(AwsController, transform("aws.controller", service))
 
 
 def select(
     service: Mapping[str, Any],
     outputs: Sequence[str],
+    /,
     *,
     cluster_name: str | None = None,
     controller_version: str | None = None,
@@ -34,10 +39,18 @@ def select(
 
 
 def read_log(text: str) -> list[AwsFailure]:
-    """Give each subnet failure in a controller's log once. The log may be pasted, with its lines wrapped."""
+    """Give each subnet failure in a controller's log once. The log may be pasted, with its lines wrapped.
+
+    >>> read_log("Not enough IP space available in subnet-0a.")[0]["subnet"]
+    'subnet-0a'
+    """
     return cast(list[AwsFailure], transform("aws.readLog", text))
 
 
 def read_event(event: Mapping[str, Any]) -> AwsFailure | None:
-    """Give the subnet failure that an Event reports, if any."""
+    """Give the subnet failure that an Event reports, if any.
+
+    >>> read_event({"kind": "Event", "message": "Not enough IP space available in subnet-0a."})["kind"]
+    'not-enough-ips'
+    """
     return cast(AwsFailure | None, transform("aws.readEvent", event))

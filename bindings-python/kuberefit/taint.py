@@ -10,37 +10,63 @@ __all__ = ["edit", "edit_tolerations", "parse", "parse_toleration", "tolerates",
 
 
 def parse(text: str) -> Taint:
-    """Read `key=value:Effect` or `key:Effect`."""
+    """Read `key=value:Effect` or `key:Effect`.
+
+    >>> parse("gpu=on:NoSchedule")
+    {'key': 'gpu', 'value': 'on', 'effect': 'NoSchedule'}
+    """
     return cast(Taint, transform("taint.parse", text))
 
 
 def parse_toleration(text: str) -> Toleration:
-    """Read `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect."""
+    """Read `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+
+    >>> parse_toleration("gpu")
+    {'key': 'gpu', 'operator': 'Exists'}
+    """
     return cast(Toleration, transform("taint.parseToleration", text))
 
 
 def validate(taints: Sequence[Taint]) -> None:
-    """Raise `InputError` if the API server would refuse a node with these taints."""
+    """Raise `InputError` if the API server would refuse a node with these taints.
+
+    >>> validate([{"key": "gpu", "effect": "NoSchedule"}])
+    """
     transform("taint.validate", taints)
 
 
 def validate_tolerations(tolerations: Sequence[Toleration]) -> None:
-    """Raise `InputError` if the API server would refuse a pod with these tolerations."""
+    """Raise `InputError` if the API server would refuse a pod with these tolerations.
+
+    >>> validate_tolerations([{"operator": "Exists"}])
+    """
     transform("taint.validateTolerations", tolerations)
 
 
 def tolerates(tolerations: Sequence[Toleration], taint: Taint) -> bool:
-    """Tell whether one of a pod's tolerations matches a taint."""
+    """Tell whether one of a pod's tolerations matches a taint.
+
+    >>> tolerates([{"key": "gpu", "value": "on"}], {"key": "gpu", "effect": "NoSchedule"})
+    False
+    """
     return bool(transform("taint.tolerates", tolerations, taint))
 
 
 def edit(taints: Sequence[Taint], edits: Sequence[str]) -> list[Taint]:
-    """Give a node's taints after `kubectl taint --overwrite` with these arguments."""
+    """Give a node's taints after `kubectl taint --overwrite` with these arguments.
+
+    >>> edit([{"key": "old", "effect": "NoSchedule"}], ["old-", "gpu:NoExecute"])
+    [{'key': 'gpu', 'effect': 'NoExecute'}]
+    """
     return cast(list[Taint], transform("taint.edit", taints, edits))
 
 
 def edit_tolerations(
     tolerations: Sequence[Toleration], *, add: Sequence[str] = (), remove: Sequence[str] = ()
 ) -> list[Toleration]:
-    """Give a pod's tolerations with some added and some removed. One that is already covered is not added."""
+    """Give a pod's tolerations with some added and some removed. One that is already covered is not added.
+
+    >>> edit_tolerations([], add=["gpu"])
+    [{'key': 'gpu', 'operator': 'Exists'}]
+    """
     return cast(list[Toleration], transform("taint.editTolerations", tolerations, {"add": add, "remove": remove}))

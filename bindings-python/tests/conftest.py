@@ -19,6 +19,11 @@ def rust(example, *arguments):
     return done.stdout.decode()
 
 
+def manual(page):
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+    return text.split("```python\n")[1].split("```")[0]
+
+
 @pytest.fixture
 def snapshot():
     return kuberefit.Snapshot.load(SAMPLE)

@@ -9,7 +9,7 @@ import time
 
 import jsonschema
 import pytest
-from conftest import ROOT
+from conftest import ROOT, manual
 from kubernetes import client, config
 
 import kuberefit
@@ -99,3 +99,9 @@ def test_the_examples_find_drift_and_mend_it(api, tmp_path):
     for _ in ("apply", "resume"):
         assert example("change.py", "run", answer="y\n") == (0, "Apply this plan? [y/N] Applied: 2 of 2 steps.")
     assert example("drift.py") == (0, "")
+
+
+def test_the_manuals_program_takes_the_official_clients_nodes():
+    command = [sys.executable, "-c", manual("python-and-node")]
+    done = subprocess.run(command, env={**os.environ, "KUBECONFIG": KUBECONFIG}, capture_output=True, text=True)
+    assert "Snapshot" in done.stdout, done.stderr

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::cidr::CidrError;
 use crate::text;
 
 /// Input that cannot be read, or a step that cannot be taken.
@@ -89,14 +88,12 @@ impl Error {
     }
 }
 
-/// What serde_json says went wrong, without the position that it appends.
+/// What serde_json says went wrong, without the position that it appends or a string that it quotes.
 pub(crate) fn json_cause(error: &serde_json::Error) -> String {
     let said = error.to_string();
-    said.rsplit_once(" at line ").map_or(said.as_str(), |(cause, _)| cause).to_owned()
-}
-
-impl From<CidrError> for Error {
-    fn from(error: CidrError) -> Self {
-        Self::new(error.code(), error.to_string())
+    let said = said.rsplit_once(" at line ").map_or(said.as_str(), |(cause, _)| cause);
+    match said.split_once(": string \"").zip(said.rsplit_once("\", expected")) {
+        Some(((start, _), (_, end))) => format!("{start}: a string, expected{end}"),
+        None => said.to_owned(),
     }
 }

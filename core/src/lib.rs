@@ -20,7 +20,6 @@
 //! ```
 
 mod error;
-mod fields;
 mod format;
 #[cfg(test)]
 mod schema;
@@ -37,6 +36,7 @@ pub mod manifest;
 pub mod taint;
 
 // Model
+mod fields;
 mod intent;
 mod plan;
 mod snapshot;
@@ -51,38 +51,15 @@ mod recipes;
 #[allow(missing_docs, reason = "most of it is public only to the runner")]
 mod apply;
 
-/// What `kuberefit-runner` drives. It is no part of the API, and may change in any release.
 #[doc(hidden)]
-pub mod __runner {
-    pub use crate::apply::runner::*;
-    pub use crate::schedule::obstacles;
-    pub use crate::snapshot::{Gathering, Plane};
-
-    /// For a fault in text that the user never saw.
-    pub fn unplaced(error: crate::Error) -> crate::Error {
-        error.unplaced()
-    }
-
-    /// Like deserialising one, but the error keeps its code.
-    pub fn intent(value: &serde_json::Value) -> Result<crate::Intent, crate::Error> {
-        crate::Intent::checked(value)
-    }
-
-    pub fn token_secret(token: &crate::join::Token, expiration: &str) -> serde_json::Value {
-        token.secret_manifest(expiration, "For one join by kuberefit.")
-    }
-
-    /// A plan's title and verdict, in one line.
-    pub fn outline(plan: &crate::Plan) -> String {
-        plan.outline()
-    }
-}
+#[path = "hidden.rs"]
+pub mod __runner;
 
 pub use apply::{Event, Stage, Status, Targets};
 pub use error::Error;
 pub use intent::{
     ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode, SetLoadBalancerSubnets,
 };
-pub use plan::{Finding, Phase, Place, Plan, Severity, State, Step};
+pub use plan::{Finding, Phase, Place, Plan, Severity, Step};
 pub use recipes::{needs, plan};
 pub use snapshot::{Need, Snapshot};

@@ -104,7 +104,7 @@ impl<'a> Work<'a> {
         if self.caller.wants_stop() {
             return Err(Error::access("stopped", "stopped during the checks; run again to go on"));
         }
-        self.caller.tell(&Event::checking(what));
+        self.caller.tell(&kuberefit::__runner::checking(what));
         Ok(())
     }
 

@@ -6,68 +6,71 @@ use std::time::Duration;
 
 use kuberefit::__runner::{Setback, printable};
 
-/// Why reading, writing or acting failed.
+/// Why reading, writing or acting failed. The message says what to do.
+///
+/// ```
+/// # tokio::runtime::Runtime::new()?.block_on(async {
+/// let error = kuberefit_runner::load("no-such-folder").await.unwrap_err();
+/// assert_eq!((error.code(), error.line()), ("io", None));
+/// # });
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
+#[error(transparent)]
+pub struct Error(Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
     /// What was read makes no sense, or what was observed does not let the plan go on.
     #[error(transparent)]
-    Core(#[from] kuberefit::Error),
-    /// The API server, a node or a journal is out of reach, is taken, or refused.
+    Core(kuberefit::Error),
+    /// The API server, a node, a journal or a folder cannot be used.
     #[error("{}", printable(message))]
-    #[non_exhaustive]
-    Access {
-        /// See [`Error::code`].
-        code: &'static str,
-        /// What happened, and what to do.
-        message: String,
-    },
-    /// The system refused.
+    Access { code: &'static str, message: String },
     #[error("{path:?}: {source}")]
-    #[non_exhaustive]
-    Io {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's reason.
-        source: io::Error,
-    },
-    /// A folder cannot be used for a snapshot.
-    #[error("{path:?} {problem}")]
-    #[non_exhaustive]
-    Folder {
-        /// The folder, or the entry of it at fault.
-        path: PathBuf,
-        /// What is wrong, and what to do.
-        problem: &'static str,
-    },
-    /// A folder holds more than [`kuberefit::Snapshot::MAX_BYTES`].
-    #[error("{path:?} takes the snapshot past {} GiB; leave some kinds out", kuberefit::Snapshot::MAX_BYTES >> 30)]
-    #[non_exhaustive]
-    TooLarge {
-        /// The file with which the limit is passed.
-        path: PathBuf,
-    },
+    Io { path: PathBuf, source: io::Error },
+}
+
+impl From<kuberefit::Error> for Error {
+    fn from(error: kuberefit::Error) -> Self {
+        Self(Cause::Core(error))
+    }
 }
 
 impl Error {
     pub(crate) fn access(code: &'static str, message: impl Into<String>) -> Self {
-        Self::Access { code, message: message.into() }
+        Self(Cause::Access { code, message: message.into() })
     }
 
-    /// A stable name for this kind of failure.
+    /// A stable name for this kind of failure, such as `wrong-cluster`.
     pub fn code(&self) -> &'static str {
-        match self {
-            Self::Core(error) => error.code(),
-            Self::Access { code, .. } => code,
-            Self::Io { .. } => "io",
-            Self::Folder { .. } => "snapshot-folder",
-            Self::TooLarge { .. } => "too-large",
+        match &self.0 {
+            Cause::Core(error) => error.code(),
+            Cause::Access { code, .. } => code,
+            Cause::Io { source, .. } if source.kind() == io::ErrorKind::FileTooLarge => "too-large",
+            Cause::Io { .. } => "io",
         }
+    }
+
+    /// The file whose content is at fault. In a snapshot, its path inside the folder.
+    pub fn file(&self) -> Option<&str> {
+        if let Cause::Core(error) = &self.0 { error.file() } else { None }
+    }
+
+    /// The line at fault, counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        if let Cause::Core(error) = &self.0 { error.line() } else { None }
     }
 }
 
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::Io { path: path.to_owned(), source }
+    move |source| Error(Cause::Io { path: path.to_owned(), source })
+}
+
+/// A file's size, unless it is past a limit.
+pub(crate) fn within(size: u64, limit: u64) -> io::Result<u64> {
+    let message = || format!("this may have at most {} MiB; check that it is the right file", limit >> 20);
+    if size <= limit { Ok(size) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, message())) }
 }
 
 /// A failure, and whether trying again could help.

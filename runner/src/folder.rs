@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kuberefit::__runner::Gathering;
+use kuberefit::__runner::{Gathering, limit_of};
 use kuberefit::Snapshot;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::error::{Error, at};
+use crate::error::{Error, at, within};
 
 const HEADER: &str = "snapshot.yaml";
 
@@ -31,6 +31,16 @@ pub async fn load(folder: impl AsRef<Path>) -> Result<Snapshot, Error> {
 /// # Errors
 ///
 /// The folder already holds something, or cannot be written.
+///
+/// ```
+/// # tokio::runtime::Runtime::new()?.block_on(async {
+/// # let folder = tempfile::tempdir()?;
+/// let snapshot = kuberefit::Snapshot::from_files([("logs/controller", "started")])?;
+/// kuberefit_runner::save(&snapshot, &folder).await?;
+/// assert!(kuberefit_runner::load(&folder).await?.to_files().eq(snapshot.to_files()));
+/// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub async fn save(snapshot: &Snapshot, folder: impl AsRef<Path>) -> Result<(), Error> {
     let (snapshot, folder) = (snapshot.clone(), folder.as_ref().to_owned());
     unblocked(move || write(&snapshot, &folder)).await
@@ -38,6 +48,10 @@ pub async fn save(snapshot: &Snapshot, folder: impl AsRef<Path>) -> Result<(), E
 
 pub(crate) async fn unblocked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+}
+
+fn unfit(path: &Path, problem: &str) -> Error {
+    Error::access("snapshot-folder", format!("{path:?} {problem}"))
 }
 
 fn read(folder: &Path) -> Result<Snapshot, Error> {
@@ -53,33 +67,33 @@ fn read(folder: &Path) -> Result<Snapshot, Error> {
         if let Ok(entry) = &entry {
             link = link.filter(|&depth| depth < entry.depth()).or(entry.path_is_symlink().then(|| entry.depth()));
         }
+        let limit = limit_of(&name);
         // A folder that cannot be opened matters if a file in it would.
-        let matters = Snapshot::reads(&name)
+        let matters = limit.is_some()
             || (entry.is_err()
-                && ["any.json", "files/any"].iter().any(|inner| Snapshot::reads(&format!("{name}/{inner}"))));
+                && ["any.json", "files/any"].iter().any(|inner| limit_of(&format!("{name}/{inner}")).is_some()));
         if !matters {
             continue;
         }
         let metadata = entry.and_then(|entry| entry.metadata()).map_err(|error| at(&path)(error.into()))?;
         if link.is_some() && !path.canonicalize().map_err(at(&path))?.starts_with(&root) {
-            return Err(Error::Folder {
-                path,
-                problem: "is a link that leads out of the snapshot; copy what it points to instead",
-            });
+            return Err(unfit(&path, "is a link that leads out of the snapshot; copy what it points to instead"));
         }
         if metadata.is_file() {
             size += metadata.len();
             if size > Snapshot::MAX_BYTES {
-                return Err(Error::TooLarge { path });
+                let most = Snapshot::MAX_BYTES >> 30;
+                return Err(Error::access(
+                    "too-large",
+                    format!("{path:?} takes the snapshot past {most} GiB; leave some kinds out"),
+                ));
             }
+            within(metadata.len(), limit.unwrap_or_default()).map_err(at(&path))?;
             wanted.push((name, path));
         }
     }
     if wanted.is_empty() {
-        return Err(Error::Folder {
-            path: folder.to_owned(),
-            problem: "is not a snapshot; give the folder that holds cluster/ and nodes/",
-        });
+        return Err(unfit(folder, "is not a snapshot; give the folder that holds cluster/ and nodes/"));
     }
     let files = wanted.into_iter().map(|(name, path)| Ok((name, fs::read(&path).map_err(at(&path))?)));
     Ok(Snapshot::from_files(files.collect::<Result<Vec<_>, Error>>()?)?)
@@ -87,10 +101,7 @@ fn read(folder: &Path) -> Result<Snapshot, Error> {
 
 fn write(snapshot: &Snapshot, folder: &Path) -> Result<(), Error> {
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::Folder {
-            path: folder.to_owned(),
-            problem: "is not empty; remove it, or name a new folder",
-        });
+        return Err(unfit(folder, "is not empty; remove it, or name a new folder"));
     }
     let folder = std::path::absolute(folder).map_err(at(folder))?;
     let mut draft = draft(snapshot, folder.parent().unwrap_or(&folder), &folder)?;
@@ -129,7 +140,7 @@ pub(crate) fn check_for_capture(folder: &Path) -> Result<(), Error> {
         return Ok(());
     }
     let problem = "holds more than aws/ and logs/, and is not an earlier capture; name a new folder";
-    Err(Error::Folder { path: folder.to_owned(), problem })
+    Err(unfit(folder, problem))
 }
 
 /// Puts a capture in the place of any earlier one, and keeps the rest of the folder.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use kuberefit::__runner::{Journal, Record};
 use kuberefit::{Plan, Status};
 
-use crate::error::{Error, at};
+use crate::error::{Error, at, within};
 use crate::folder::unblocked;
 
 /// Says where a plan's journal stands. It reads only that file, and may be called during a run.
@@ -23,9 +23,9 @@ pub async fn status(plan: &Plan, journal: impl AsRef<Path>) -> Result<Status, Er
     Ok(parse(plan, path, &bytes)?.0.status(plan)?)
 }
 
-/// One byte past the limit is enough to have a huge file refused.
+/// A file that is too large is refused unread. One that does not say its size, such as a pipe, is cut off.
 pub(crate) fn contents(file: &File, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit + 1) as usize);
+    let mut bytes = Vec::with_capacity(within(file.metadata()?.len(), limit)? as usize);
     file.take(limit + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

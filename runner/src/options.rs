@@ -9,6 +9,15 @@ use kuberefit::__runner::Settings;
 use kuberefit::Event;
 
 /// How to check, apply or roll back a plan. The default is all of it, in silence.
+///
+/// ```
+/// use kuberefit_runner::{Options, Stop};
+///
+/// let stop = Stop::new();
+/// let canary = Options::new().until(2).skip("check-probe").stop_with(&stop).on_event(|event| eprintln!("{event}"));
+/// // From a signal handler, for one. A run with these options then ends after its current step.
+/// stop.request();
+/// ```
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Options {

@@ -5,7 +5,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use kuberefit::__runner::{Gathering, Journal, Next, Op, Run, Settings};
+use kuberefit::__runner::{Gathering, Journal, Next, Op, Reversible, Run, Settings};
 use kuberefit::{Plan, Snapshot};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/samples/microk8s-pods/snapshot");

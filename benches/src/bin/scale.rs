@@ -20,7 +20,7 @@ fn intents() -> [(&'static str, String); 4] {
     ]
 }
 
-/// The snapshot's size, jq's cost, and for each intent its cost and the lines of its plan.
+/// The snapshot's size, jq's cost, and for each intent its cost and the lines of its plan, without the lists at its end.
 fn measure(folder: &Path, nodes: usize, form: Form) -> Outcome<(f64, Cost, Vec<(Cost, usize)>)> {
     let [snapshot, intent, out] = ["snapshot", "intent.yaml", "out"].map(|name| folder.join(name));
     let size = cluster::write(&snapshot, nodes, form)? as f64;
@@ -35,7 +35,7 @@ fn measure(folder: &Path, nodes: usize, form: Form) -> Outcome<(f64, Cost, Vec<(
             if !plan.contains("Phase 1") || plan.contains("not-checked") {
                 return Err(format!("{name} has no steps, or left a check out:\n{plan}").into());
             }
-            *lines = plan.lines().count();
+            *lines = plan.lines().take_while(|line| *line != "List 1").count();
         }
     }
     let plans = plans.map(|(runs, lines)| (median(runs, |cost| cost.cpu), lines));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use kuberefit::__runner::{Reversible, Stepwise};
 use kuberefit::{Intent, Snapshot};
 
 /// The folder of the node's MicroK8s settings.

@@ -122,7 +122,7 @@ fn digest(plan: &Plan) -> String {
 
 impl Journal {
     /// The most bytes that a journal may have: 256 MiB.
-    pub const MAX_BYTES: u64 = 256 << 20;
+    pub const MAX_BYTES: u64 = 1 << 30;
 
     /// An empty journal. The id is how its run knows its own Lease.
     pub fn new(plan: &Plan, id: String) -> Self {

@@ -236,5 +236,5 @@ fn configuration(join: &Join, token: Token, is_member: bool) -> Result<String> {
     configuration.taints = Some(join.taints.clone());
     configuration.kubelet_args.clone_from(&join.kubelet_args);
     configuration.ignore_preflight_errors = if is_member { words(&MEMBERS_FAULTS) } else { Vec::new() };
-    configuration.to_yaml(views::minor(&join.version).unwrap_or_default())
+    configuration.expose_yaml(views::minor(&join.version).unwrap_or_default())
 }

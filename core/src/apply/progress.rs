@@ -64,13 +64,6 @@ pub enum Event {
     },
 }
 
-impl Event {
-    #[doc(hidden)]
-    pub fn checking(what: &str) -> Self {
-        Self::Checking { what: what.into() }
-    }
-}
-
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&text::printable(&match self {

@@ -26,6 +26,14 @@ const WAYS: &str = "a node is reached by `local`, `{ssh: user@host}` or `{exec: 
 /// assert_eq!("nodes: {a: remote}".parse::<Targets>().unwrap_err().code(), "targets-invalid");
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
+///
+/// ```
+/// use kuberefit::Targets;
+///
+/// let targets = Targets::from_slice(br#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#)?;
+/// assert_ne!(targets, Targets::default());
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "camelCase"))]
 pub struct Targets {

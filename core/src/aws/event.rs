@@ -10,6 +10,12 @@ use crate::error::Error;
 /// # Errors
 ///
 /// `aws-invalid` for anything but one Event.
+///
+/// ```
+/// let event = serde_json::json!({"kind": "Event", "message": "Not enough IP space available in subnet-0a."});
+/// assert_eq!(kuberefit::aws::read_event(&event)?.unwrap().subnet.unwrap(), "subnet-0a");
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 pub fn read_event(event: &impl Serialize) -> Result<Option<Failure>, Error> {
     let event = serde_json::to_value(event).unwrap_or_default();
     let about = [&event["involvedObject"], &event["regarding"]].into_iter().find(|about| about.is_object());

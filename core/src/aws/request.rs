@@ -51,6 +51,12 @@ impl fmt::Display for Controller {
 /// # Errors
 ///
 /// `aws-invalid` for any other object, or an annotation that is not a string.
+///
+/// ```
+/// let service = serde_json::json!({"kind": "Service", "spec": {"type": "LoadBalancer"}});
+/// assert_eq!(kuberefit::aws::controller(&service)?, kuberefit::aws::Controller::CloudProvider);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 pub fn controller(object: &impl Serialize) -> Result<Controller, Error> {
     Ok(Object(&checked(object)?).controller())
 }

@@ -94,6 +94,12 @@ impl CidrError {
     }
 }
 
+impl From<CidrError> for crate::Error {
+    fn from(error: CidrError) -> Self {
+        Self::new(error.code(), error.to_string())
+    }
+}
+
 /// Reads a range such as `10.2.0.0/16` or `fd01::/64`. Spaces around it are ignored.
 ///
 /// # Errors
@@ -131,6 +137,13 @@ pub(crate) fn parse_with_host_bits(text: &str) -> Result<IpNet, CidrError> {
 }
 
 /// Whether two ranges share an address. Ranges of different families never do.
+///
+/// ```
+/// use kuberefit::cidr::{overlaps, parse};
+///
+/// assert!(overlaps(parse("10.0.0.0/8")?, parse("10.2.0.0/16")?));
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 pub fn overlaps(a: IpNet, b: IpNet) -> bool {
     a.contains(&b) || b.contains(&a)
 }
@@ -198,11 +211,11 @@ pub fn next_free(like: IpNet, taken: &[IpNet]) -> Option<IpNet> {
     })
 }
 
-/// The address that lies as far into `to` as `address` lies into `from`.
+/// The address that lies as far into `new` as `address` lies into `old`.
 ///
 /// # Errors
 ///
-/// The address is not in `from`, or `to` is too small or of the other family.
+/// The address is not in `old`, or `new` is too small or of the other family.
 ///
 /// ```
 /// use kuberefit::cidr::{move_address, parse};
@@ -211,26 +224,34 @@ pub fn next_free(like: IpNet, taken: &[IpNet]) -> Option<IpNet> {
 /// assert_eq!(dns.to_string(), "10.96.0.10");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn move_address(address: IpAddr, from: IpNet, to: IpNet) -> Result<IpAddr, CidrError> {
-    if !from.contains(&address) {
-        return Err(CidrError::Outside { address, range: from });
+pub fn move_address(address: IpAddr, old: IpNet, new: IpNet) -> Result<IpAddr, CidrError> {
+    if !old.contains(&address) {
+        return Err(CidrError::Outside { address, range: old });
     }
-    let offset = number(address) - number(from.network());
-    let moved = number(to.network()).checked_add(offset).and_then(|moved| self::address(moved, to));
+    let offset = number(address) - number(old.network());
+    let moved = number(new.network()).checked_add(offset).and_then(|moved| self::address(moved, new));
     moved
-        .filter(|moved| same_family(from, to) && to.contains(moved))
-        .ok_or(CidrError::DoesNotFit { address, range: to })
+        .filter(|moved| same_family(old, new) && new.contains(moved))
+        .ok_or(CidrError::DoesNotFit { address, range: new })
 }
 
-/// Replaces each mention of the range `from` with `to`, and keeps every other byte.
+/// Replaces each mention of the range `old` with `new`, and keeps every other byte.
 ///
 /// Ranges are compared by value, so `FD01:0::/64` is `fd01::/64`. Parts of
-/// `from`, and addresses in it, are left alone.
-pub fn rewrite(text: &str, from: IpNet, to: IpNet) -> String {
+/// `old`, and addresses in it, are left alone.
+///
+/// ```
+/// use kuberefit::cidr::{parse, rewrite};
+///
+/// let (old, new) = (parse("10.1.0.0/16")?, parse("10.2.0.0/16")?);
+/// assert_eq!(rewrite("10.1.0.0/16,110.1.0.0/16", old, new), "10.2.0.0/16,110.1.0.0/16");
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+pub fn rewrite(text: &str, old: IpNet, new: IpNet) -> String {
     // Compare whole addresses: as text, 10.1.0.0/16 also occurs in 110.1.0.0/16.
-    let hits = scan(text).filter(|mention| mention.is_range && mention.range == from);
-    let to = to.to_string();
-    text::splice(text, hits.map(|mention| (mention.span, &to)))
+    let hits = scan(text).filter(|mention| mention.is_range && mention.range == old);
+    let new = new.to_string();
+    text::splice(text, hits.map(|mention| (mention.span, &new)))
 }
 
 pub(crate) fn same_family(a: IpNet, b: IpNet) -> bool {

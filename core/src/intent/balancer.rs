@@ -10,6 +10,14 @@ use crate::snapshot::ObjectRef;
 use crate::snapshot::views::SERVICE;
 
 /// Put a Service's AWS load balancer in subnets that work, and keep it there.
+///
+/// ```
+/// use kuberefit::{Intent, SetLoadBalancerSubnets};
+///
+/// let intent = SetLoadBalancerSubnets::of("edge/traefik");
+/// assert_eq!(Intent::from(intent), "{kind: SetLoadBalancerSubnets, service: edge/traefik}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]

@@ -59,6 +59,15 @@ pub enum Intent {
 }
 
 /// Move the pods, the Services or both to other address ranges.
+///
+/// ```
+/// use kuberefit::{ChangeCidr, Intent};
+///
+/// let mut intent = ChangeCidr::pods(kuberefit::cidr::parse("10.2.0.0/16")?);
+/// intent.accept.push("network-outage".into());
+/// assert_eq!(Intent::from(intent), "{kind: ChangeCidr, pods: 10.2.0.0/16, accept: network-outage}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]

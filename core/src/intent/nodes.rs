@@ -10,6 +10,14 @@ use crate::labels;
 use crate::taint::{self, Taint};
 
 /// Give a worker another name, and keep all else.
+///
+/// ```
+/// use kuberefit::{Intent, RenameNode};
+///
+/// let intent = RenameNode::new("w1", "db-1");
+/// assert_eq!(Intent::from(intent), "{kind: RenameNode, node: w1, newName: db-1}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +33,15 @@ pub struct RenameNode {
 }
 
 /// Join a host to a kubeadm cluster as a worker.
+///
+/// ```
+/// use kuberefit::{Intent, JoinNode};
+///
+/// let mut intent = JoinNode::new("w3");
+/// intent.labels.insert("disk".into(), "ssd".into());
+/// assert_eq!(Intent::from(intent), "{kind: JoinNode, name: w3, labels: {disk: ssd}}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]

@@ -7,6 +7,14 @@ use crate::fields::Fields;
 use crate::taint::{Edit, MAX_ENTRIES};
 
 /// Add taints to nodes, or remove them. What is already so is left alone.
+///
+/// ```
+/// use kuberefit::{EditTaints, Intent};
+///
+/// let intent = EditTaints::on(["w1"], ["old-"]);
+/// assert_eq!(Intent::from(intent), "{kind: EditTaints, nodes: w1, taints: old-}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]

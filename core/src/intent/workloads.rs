@@ -10,6 +10,14 @@ use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::taint::TolerationEdits;
 
 /// Keep a workload's pods to some nodes, and let them tolerate those nodes' taints.
+///
+/// ```
+/// use kuberefit::{Intent, PinWorkload};
+///
+/// let intent = PinWorkload::to_role("shop/deployment/web", "edge");
+/// assert_eq!(Intent::from(intent), "{kind: PinWorkload, workload: shop/deployment/web, role: edge}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +46,14 @@ pub struct PinWorkload {
 }
 
 /// Add tolerations to a workload's pods, or remove them. What is already so is left alone.
+///
+/// ```
+/// use kuberefit::{EditTolerations, Intent};
+///
+/// let intent = EditTolerations::adding("shop/deployment/web", ["gpu"]);
+/// assert_eq!(Intent::from(intent), "{kind: EditTolerations, workload: shop/deployment/web, add: gpu}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]

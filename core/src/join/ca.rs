@@ -45,6 +45,14 @@ impl ClusterInfo {
 /// # Errors
 ///
 /// As for [`ca_hashes`], or there are several keys, as while a CA is rotated.
+///
+/// ```
+/// let pem = std::fs::read_to_string("tests/certificates/ec.crt")?;
+/// let hash = kuberefit::join::ca_hash(&pem)?;
+/// assert!(hash.starts_with("sha256:"));
+/// assert_eq!(kuberefit::join::ca_hashes(&pem)?, [hash]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn ca_hash(text: &str) -> Result<String> {
     match <[String; 1]>::try_from(ca_hashes(text)?) {
         Ok([hash]) => Ok(hash),

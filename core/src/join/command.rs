@@ -27,6 +27,14 @@ impl Command {
     /// # Errors
     ///
     /// The endpoint is not `host:port`, a hash is malformed, or there is none.
+    ///
+    /// ```
+    /// let (token, hash) = ("abcdef.0123456789abcdef".parse()?, format!("sha256:{}", "5b".repeat(32)));
+    /// let command = kuberefit::join::Command::new("192.0.2.10:6443", token, vec![hash])?;
+    /// assert!(command.expose().starts_with("kubeadm join 192.0.2.10:6443 --token abcdef.0123456789abcdef"));
+    /// assert_eq!((command.endpoint(), command.is_control_plane()), (Some("192.0.2.10:6443"), false));
+    /// # Ok::<(), kuberefit::Error>(())
+    /// ```
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Result<Self> {
         let endpoint = endpoint.into();
         if let Some(flaw) = endpoint_flaw(&endpoint).or_else(|| ca_hashes.iter().find_map(|hash| hash_flaw(hash))) {

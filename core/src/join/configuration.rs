@@ -61,7 +61,7 @@ fn unsupported(why: String) -> Error {
 }
 
 impl Configuration {
-    /// A worker with kubeadm's defaults. [`Self::to_yaml`] checks the values.
+    /// A worker with kubeadm's defaults. [`Self::expose_yaml`] checks the values.
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Self {
         Self {
             endpoint: endpoint.into(),
@@ -85,7 +85,7 @@ impl Configuration {
     /// # Errors
     ///
     /// A field is malformed, kubeadm is older than 1.22, or a kubelet flag is repeated before 1.31.
-    pub fn to_yaml(&self, minor: u32) -> Result<String> {
+    pub fn expose_yaml(&self, minor: u32) -> Result<String> {
         self.check()?;
         let (version, kubelet_args) = match minor {
             31.. => {

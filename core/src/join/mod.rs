@@ -1,7 +1,7 @@
 //! What `kubeadm join` takes: its command line, bootstrap tokens, the CA hash and a JoinConfiguration.
 //!
-//! `Debug`, `Display` and errors never show a token's secret half or a certificate key. Only `expose`,
-//! [`Token::secret`] and [`Configuration::to_yaml`] give them.
+//! `Debug`, `Display` and errors never show a token's secret half or a certificate key. Only the methods whose names
+//! start with `expose` give them.
 //!
 //! # Example
 //!
@@ -19,7 +19,7 @@
 //! // No flag sets a taint, so a node that must be born with one needs a configuration.
 //! let mut configuration = Configuration::try_from(&command)?;
 //! configuration.taints = Some(vec!["dedicated=dns:NoSchedule".parse()?]);
-//! assert!(configuration.to_yaml(34)?.starts_with("apiVersion: kubeadm.k8s.io/v1beta4"));
+//! assert!(configuration.expose_yaml(34)?.starts_with("apiVersion: kubeadm.k8s.io/v1beta4"));
 //! # Ok::<(), kuberefit::Error>(())
 //! ```
 //!

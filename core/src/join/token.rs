@@ -19,6 +19,15 @@ pub(super) const MASK: &str = "****************";
 /// A bootstrap token: a public id of 6 characters, a dot, and 16 secret ones.
 ///
 /// `Debug` and `Display` show only the id.
+///
+/// ```
+/// use kuberefit::join::Token;
+///
+/// let token = Token::from_entropy(&[7; 32]); // Take these from the system's random source.
+/// assert!(token.expose().starts_with(token.id()) && token.to_string().ends_with("****"));
+/// assert!(token.expose_secret("2030-01-31T12:00:00Z", "For w3")?.contains("bootstrap-token-"));
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Token(String);
 
@@ -53,7 +62,7 @@ impl Token {
     /// # Errors
     ///
     /// The expiration is not RFC 3339. Kubernetes would store it, and take the token as expired.
-    pub fn secret(&self, expiration: &str, description: &str) -> Result<String> {
+    pub fn expose_secret(&self, expiration: &str, description: &str) -> Result<String> {
         if !is_rfc_3339(expiration) {
             let message = "the expiration must be an RFC 3339 time from 1970 on, such as 2030-01-31T12:00:00Z";
             return Err(Error::new("expiration-invalid", message));

@@ -116,7 +116,7 @@ fn is_shared(case: &Case<'_>, release: &Object, map: &ObjectRef) -> Result<bool>
     for other in
         case.snapshot.all(RELEASE).filter(|other| other.id.namespace == map.namespace && other.id != release.id)
     {
-        let entries = other.read::<Value>()?["spec"]["valuesFrom"].take();
+        let entries = other.read::<Value>()?["spec"]["valuesFrom"].clone();
         if entries.as_array().into_iter().flatten().any(|entry| entry["kind"] == map.kind && entry["name"] == map.name)
         {
             return Ok(true);

@@ -24,7 +24,7 @@ fn chart<'c>(case: &mut Case<'c>) -> Result<Option<(&'c Object, Value)>> {
         case.ask(CHART);
     }
     for object in case.snapshot.all(CHART).filter(|object| object.id.name == name) {
-        let spec = object.read::<Value>()?["spec"].take();
+        let spec = object.read::<Value>()?["spec"].clone();
         if spec["targetNamespace"].as_str().filter(|own| !own.is_empty()).unwrap_or(&object.id.namespace) == namespace {
             return Ok(Some((object, spec)));
         }

@@ -39,7 +39,7 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
         return Ok(None);
     }
     let Some(object) = case.find(CONFIG_MAP, "kube-system", "kubeadm-config") else { return Ok(None) };
-    let text = object.read::<Value>()?["data"]["ClusterConfiguration"].take();
+    let text = object.read::<Value>()?["data"]["ClusterConfiguration"].clone();
     let config = manifest::read_mapping(text.as_str().unwrap_or_default())
         .map_err(|error| object.about(&error))?
         .unwrap_or_default();

@@ -317,7 +317,14 @@ impl Action {
 
     /// The edit that takes this one back.
     pub(super) fn reversed(&self) -> Option<Self> {
-        let mut reversed = self.clone();
+        let mut reversed = match self {
+            Self::Readdress { object, before, after, bridge, endpoints, .. } => {
+                let (object, before, after, endpoints) =
+                    (object.clone(), after.clone(), before.clone(), endpoints.clone());
+                return Some(Self::Readdress { object, before, after, bridge: *bridge, saved: None, endpoints });
+            }
+            _ => self.clone(),
+        };
         match &mut reversed {
             Self::EditFile { edit, .. } => *edit = edit.reversed(),
             Self::EditManifest { before, after, .. } => std::mem::swap(before, after),
@@ -326,10 +333,6 @@ impl Action {
             | Self::EditFields { edits, .. }
             | Self::Wait { condition: Condition::Changed { edits, .. }, .. } => {
                 *edits = edits.reversed();
-            }
-            Self::Readdress { before, after, saved, .. } => {
-                std::mem::swap(before, after);
-                *saved = None;
             }
             Self::SetForwardRules { before, after, .. } => std::mem::swap(before, after),
             Self::SetField { before, after, .. } | Self::SetEntry { before, after, .. } => {

@@ -1,10 +1,10 @@
 //! A plan while a recipe writes it.
 
-use super::{Action, Code, Content, Course, Finding, Phase, Plan, Severity, Step, Summary, Undo};
+use super::{Action, Code, Content, Course, Edits, Finding, Phase, Plan, Severity, Step, Summary, Undo};
 use crate::error::Result;
 use crate::format::Format;
 use crate::intent::Intent;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, node_file};
 use crate::text;
 
 pub(crate) struct Draft {
@@ -12,6 +12,8 @@ pub(crate) struct Draft {
     /// Pods are not moved in it, nor hosts reset: that would read every pod, and no guard depends on it.
     state: Snapshot,
     content: Content,
+    /// The last edit of a YAML file, with the text before and after. The next node's is mostly the same.
+    last_edit: Option<(Edits, Vec<u8>, String)>,
 }
 
 impl Draft {
@@ -27,7 +29,7 @@ impl Draft {
             phases: Vec::new(),
             rollback: Vec::new(),
         };
-        Self { state: snapshot.clone(), content }
+        Self { state: snapshot.clone(), content, last_edit: None }
     }
 
     pub(crate) fn state(&self) -> &Snapshot {
@@ -61,15 +63,23 @@ impl Draft {
 
     /// Adds a step to the current phase, and gives its id.
     pub(crate) fn push(&mut self, step: Step) -> Result<String> {
-        if !matches!(
-            step.action,
+        match &step.action {
             Action::RecreatePods { .. }
-                | Action::Rewire { .. }
-                | Action::Drain { .. }
-                | Action::Vacate { .. }
-                | Action::Host { .. }
-        ) {
-            step.enact(&mut self.state)?;
+            | Action::Rewire { .. }
+            | Action::Drain { .. }
+            | Action::Vacate { .. }
+            | Action::Host { .. } => {}
+            Action::EditFields { node, path, edits } if step.effects.is_empty() => {
+                let path = node_file(node, path);
+                let before = self.state.file(&path).unwrap_or_default();
+                if self.last_edit.as_ref().is_none_or(|last| (&last.0, &*last.1) != (edits, before)) {
+                    let after = step.action.edited_file(&self.state)?;
+                    self.last_edit = after.map(|after| (edits.clone(), before.to_vec(), after));
+                }
+                self.state.mark_predicted(None);
+                self.last_edit.iter().for_each(|(.., after)| self.state.set_file(path.clone(), after.clone()));
+            }
+            _ => step.enact(&mut self.state)?,
         }
         Ok(self.append(step))
     }
@@ -96,6 +106,17 @@ impl Draft {
 
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.content.phases.iter().flat_map(|phase| &phase.steps)
+    }
+
+    /// Each action, with whether it is the rollback's.
+    pub(crate) fn actions_mut(&mut self) -> impl Iterator<Item = (&mut Action, bool)> {
+        let steps = self.content.phases.iter_mut().flat_map(|phase| &mut phase.steps);
+        let undone = self.content.rollback.iter_mut().map(|undo| (&mut undo.step.action, true));
+        steps.map(|step| (&mut step.action, false)).chain(undone)
+    }
+
+    pub(crate) fn accepts(&self, code: Code) -> bool {
+        self.content.intent.accepted().iter().any(|own| own == Code::ALL[code as usize].0)
     }
 
     /// Appends to the rollback. An entry that answers no step is dropped.

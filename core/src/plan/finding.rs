@@ -155,6 +155,7 @@ codes! {
         PodsStale = "pods-stale",
         AddressPinned = "address-pinned",
         DependentsDeleted = "dependents-deleted",
+        SecretCopied = "secret-copied",
         StrayDns = "stray-dns",
         NodeFinalizers = "node-finalizers",
         TaintEvicts = "taint-evicts",
@@ -242,7 +243,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_each_code_under_its_severity() {
-        let manual = include_str!("../../../docs/findings.md");
+        let manual = std::fs::read_to_string("../docs/findings.md").unwrap();
         for (heading, severity) in
             [("Blockers", Severity::Blocker), ("Risks", Severity::Risk), ("Notes", Severity::Note)]
         {

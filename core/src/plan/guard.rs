@@ -58,7 +58,7 @@ impl Step {
     /// # Errors
     ///
     /// The file or object that it guards cannot be read.
-    pub fn state(&self, snapshot: &Snapshot) -> Result<State> {
+    pub(crate) fn state(&self, snapshot: &Snapshot) -> Result<State> {
         let no_file = |path| State::conflict(path, "no such file");
         Ok(match &self.action {
             Action::EditFile { node, path, edit } => {

@@ -41,6 +41,24 @@ use crate::text;
 ///
 /// A plan never changes. Equal inputs give equal bytes, and a plan read back
 /// from JSON shows exactly as the fresh one did. `Display` gives plain text.
+///
+/// ```
+/// use kuberefit::{EditTaints, Plan, Severity, Snapshot};
+///
+/// let node = "{apiVersion: v1, kind: Node, metadata: {name: w1}}";
+/// let snapshot = Snapshot::from_files([("cluster/nodes.yaml", node)])?;
+/// let plan = kuberefit::plan(&snapshot, &EditTaints::on(["w1"], ["gpu:NoSchedule"]).into())?;
+/// assert!(!plan.is_blocked() && plan.to_markdown().contains("gpu"));
+/// assert_eq!(plan.phases()[0].steps.len(), plan.steps().count());
+///
+/// // This snapshot has no pods, so the plan could not check what becomes of them.
+/// let risk = plan.open_risks().next().unwrap();
+/// assert_eq!((risk.code.as_str(), risk.severity), ("not-checked", Severity::Risk));
+///
+/// assert_eq!(Plan::from_json(plan.to_json())?, plan);
+/// assert!(kuberefit::plan(&plan.simulate(&snapshot)?, plan.intent())?.is_empty());
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Plan(Content);
@@ -216,7 +234,7 @@ impl Plan {
     /// # Errors
     ///
     /// One of those is in a phase with no way back.
-    pub fn rollback<'a>(&self, acted: impl IntoIterator<Item = &'a str>) -> Result<Vec<&Step>> {
+    pub(crate) fn rollback<'a>(&self, acted: impl IntoIterator<Item = &'a str>) -> Result<Vec<&Step>> {
         let acted: BTreeSet<&str> = acted.into_iter().collect();
         for phase in self.0.phases.iter().filter(|phase| phase.steps.iter().any(|step| acted.contains(&*step.id))) {
             if let Some(why) = &phase.no_way_back {

@@ -20,7 +20,7 @@ impl Step {
     /// # Errors
     ///
     /// Its guard meets a conflict, or cannot be read.
-    pub fn simulate(&self, snapshot: &mut Snapshot) -> Result<()> {
+    pub(crate) fn simulate(&self, snapshot: &mut Snapshot) -> Result<()> {
         match self.state(snapshot)? {
             State::ToDo => self.enact(snapshot),
             State::Done => Ok(()),
@@ -74,7 +74,9 @@ impl Step {
                 }
             }
             Action::Readdress { object: id, after, bridge, .. } => {
-                if let Some(mut value) = snapshot.get(id).map(Object::read::<Value>).transpose()? {
+                // What is made again has other field managers.
+                if let Some(mut value) = snapshot.get(id).map(Object::view::<Value>).transpose()? {
+                    value["metadata"].as_object_mut().map(|all| all.shift_remove("managedFields"));
                     readdress::set(&mut value, after, *bridge);
                     snapshot.put(id, &value);
                 }

@@ -101,9 +101,9 @@ impl Task {
             Self::Join { join } => format!("Run `kubeadm join` as {}, with a token that lives ten minutes", join.name),
             Self::Microk8sLeave => "Run `microk8s leave`".into(),
             Self::Microk8sRemoveNode { name } => format!("Run `microk8s remove-node {name}`"),
-            Self::Microk8sJoin { via, as_worker, .. } => {
+            Self::Microk8sJoin { via, address, as_worker, .. } => {
                 let flag = if *as_worker { " --worker" } else { "" };
-                format!("Run `microk8s join{flag}`, with a token from `microk8s add-node` on {via}")
+                format!("Run `microk8s join{flag}`, with a token from `microk8s add-node` on {via}, at {address}")
             }
         };
         let diff = match self {
@@ -111,6 +111,7 @@ impl Task {
                 let links = links.iter().map(|link| format!("the interface {link}"));
                 paths.iter().cloned().chain(links).map(|line| ('-', line)).collect()
             }
+            Self::Reset { cri_socket: Some(socket) } => vec![('@', format!("CRI socket {socket}"))],
             Self::Join { join } => {
                 let lines =
                     [format!("endpoint {}", join.endpoint), format!("CA {}", listed(&join.ca_hashes))].into_iter();

@@ -53,8 +53,15 @@ pub(crate) fn certified(node: &str, address: IpAddr) -> String {
 }
 
 impl Chore {
-    pub(super) fn describe(&self) -> String {
-        match self {
+    /// A title, and lines of a diff.
+    pub(super) fn describe(&self) -> (String, Vec<(char, String)>) {
+        let diff = match self {
+            Self::Certify { issuer: Issuer::Kubeadm { settings, advertised }, .. } => {
+                vec![('@', format!("advertised at {advertised}, with {settings}"))]
+            }
+            _ => Vec::new(),
+        };
+        let title = match self {
             Self::Certify { address, issuer } => match issuer {
                 Issuer::Kubeadm { .. } => {
                     format!("Have kubeadm reissue {}, with its names and {address}", issuer.path())
@@ -64,13 +71,14 @@ impl Chore {
                     format!("Run `microk8s refresh-certs --cert server.crt`, and check for {address}")
                 }
             },
-            Self::Uncertify { address, .. } => format!("Bring back the certificate without {address}"),
+            Self::Uncertify { address, issuer } => format!("Bring back {} without {address}", issuer.path()),
             Self::Shed { ranges } => format!("Take any address in {} from Flannel's tunnel", ranges.left()),
             Self::Prune { old, backends, routes, .. } => {
                 let places = backends.iter().map(ToString::to_string).chain(routes.then(|| "the routes".into()));
                 format!("Delete what Flannel has left of {old} in {}", listed(places))
             }
-        }
+        };
+        (title, diff)
     }
 
     pub(super) fn enact(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {

@@ -103,7 +103,7 @@ impl Home {
             Self::File(node, path) => snapshot.read_node_file(node, path, manifest::read_mapping)?,
             Self::Map(id, key) => {
                 let Some(object) = snapshot.get(id) else { return Ok(Value::Null) };
-                let text = object.read::<Value>()?["data"][key].take();
+                let text = object.read::<Value>()?["data"][key].clone();
                 text.as_str().map(manifest::read_mapping).transpose().map_err(|error| object.about(&error))?
             }
         };

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::Result;
+use crate::error::{Result, json_cause};
 use crate::plan::{Code, Edits, Finding, Place};
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
@@ -27,7 +27,7 @@ pub(super) fn put(object: &Object) -> Result<Option<Edits>> {
     let mut before = json!({"metadata": {}, "spec": spec});
     metadata.annotations.into_iter().for_each(|all| before["metadata"]["annotations"] = all);
     before.as_object_mut().into_iter().for_each(|all| all.retain(|_, part| !part.is_null()));
-    let node = Node::deserialize(&before).map_err(|error| object.fault(&error.to_string()))?;
+    let node = Node::deserialize(&before).map_err(|error| object.fault(&json_cause(&error)))?;
     let mut after = before.clone();
     json_patch::merge(
         &mut after,

@@ -7,6 +7,7 @@ mod edit_taints;
 mod load_balancer;
 mod nodes;
 mod placement;
+mod secrets;
 
 use placement::Request;
 
@@ -43,6 +44,7 @@ fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> R
         Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
         Intent::SetLoadBalancerSubnets(set) => load_balancer::plan(snapshot, set, course, &mut draft)?,
     }
+    secrets::screen(snapshot, &mut draft)?;
     Ok(draft.finish())
 }
 
@@ -53,6 +55,13 @@ fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> R
 /// # Errors
 ///
 /// The intent is malformed, or an object that is already in the snapshot cannot be read.
+///
+/// ```
+/// let intent = kuberefit::RenameNode::new("w1", "db-1").into();
+/// let needs = kuberefit::needs(&kuberefit::Snapshot::default(), &intent)?;
+/// assert!(needs.iter().any(|need| need.command().starts_with("kubectl get nodes")));
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
     let intent = Intent::checked(intent)?;
     let scratch = &mut Draft::new(snapshot, intent.clone());

@@ -63,7 +63,6 @@ pub(super) struct Prediction {
 }
 
 pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    text::check_size(bytes.len(), super::layout::MAX_NODE_FILE, "this file")?;
     let text = text::decode(bytes)?;
     // serde_yaml has no limit on aliases, so our reader goes first.
     let mut reader = Reader::new(&text);

@@ -14,9 +14,6 @@ pub(crate) const KUBELET_VERSION: &str = "kubelet-version";
 /// The paths of what `kubeadm reset` would remove, and should not.
 pub(crate) const RESET_LIST: &str = "reset-list";
 
-/// The largest that MicroK8s ships is Calico's manifest, under 1 MiB.
-pub(super) const MAX_NODE_FILE: usize = 16 << 20;
-
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
     Json,
@@ -34,6 +31,18 @@ pub(super) enum Part {
 }
 
 impl Part {
+    /// The most bytes that a file at this path may have.
+    pub(super) fn limit(self, path: &str) -> u64 {
+        match self {
+            Self::Objects(..) => super::Snapshot::MAX_BYTES,
+            // kube-proxy's rules for 150,000 endpoints take about 60 MiB.
+            Self::Output if path.starts_with("nodes/") => 256 << 20,
+            Self::Output => 64 << 20,
+            // The largest that MicroK8s ships is Calico's manifest, under 1 MiB.
+            Self::NodeFile | Self::Header | Self::Prediction => 16 << 20,
+        }
+    }
+
     pub(super) fn of(path: &str) -> Option<Self> {
         let parts: Vec<&str> = path.split('/').collect();
         let name = parts.last()?.to_ascii_lowercase();

@@ -106,12 +106,13 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Whether [`from_files`](Self::from_files) uses a file at this relative path.
-    pub fn reads(path: &str) -> bool {
-        layout::normalised(path).is_ok_and(|path| Part::of(&path).is_some())
+    pub(crate) fn limit_of(path: &str) -> Option<u64> {
+        let path = layout::normalised(path).ok()?;
+        Some(Part::of(&path)?.limit(&path))
     }
 
     fn read_file(&mut self, path: &str, part: Part, bytes: Bytes) -> Result<()> {
+        text::check_size(bytes.len(), part.limit(path).try_into().unwrap_or(usize::MAX), "this file")?;
         match part {
             Part::Objects(plane, syntax) => {
                 self.by_node = Arc::default();
@@ -119,27 +120,34 @@ impl Snapshot {
             }
             Part::Header => self.header = Some(header::read(&bytes)?),
             Part::Prediction => self.prediction = Some(header::read(&bytes)?),
-            Part::NodeFile => {
-                text::check_size(bytes.len(), layout::MAX_NODE_FILE, "a node's file")?;
-                if !read::holds_private_key(&bytes) {
-                    self.files.insert(path.to_owned(), bytes);
-                }
-            }
-            Part::Output => _ = self.files.insert(path.to_owned(), bytes),
+            Part::NodeFile if read::holds_private_key(&bytes) => {}
+            Part::NodeFile | Part::Output => _ = self.files.insert(path.to_owned(), bytes),
         }
         Ok(())
     }
 
-    /// Adds an object, or a List of them, in place of any of the same kind and name.
+    /// Adds an object, or a List or slice of them, in place of any of the same kind and name.
     ///
     /// A kind is then taken as known in full, also from an empty list of that kind, such as a `PodList`.
     ///
     /// # Errors
     ///
     /// It does not serialise to an object with `apiVersion`, `kind` and `metadata.name`.
+    ///
+    /// ```
+    /// let mut snapshot = kuberefit::Snapshot::default();
+    /// snapshot.insert(&[serde_json::json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1"}})])?;
+    /// assert_eq!(snapshot.to_files().next().unwrap().0, "cluster/nodes.json");
+    /// assert_eq!((snapshot.captured_at(), snapshot.gaps().count()), (None, 0));
+    /// # Ok::<(), kuberefit::Error>(())
+    /// ```
     pub fn insert(&mut self, object: &impl Serialize) -> Result<()> {
         let json =
             serde_json::to_vec(object).map_err(|error| Error::json("object-invalid", &error, "pass an object"))?;
+        let json = match json.first() {
+            Some(b'[') => [br#"{"apiVersion":"v1","kind":"List","items":"#, &json[..], b"}"].concat(),
+            _ => json,
+        };
         let mut added = Self::default();
         read::objects(&mut added, Plane::Cluster, "an inserted object", layout::Syntax::Json, &json.into())
             .map_err(Error::unplaced)?;

@@ -112,6 +112,12 @@ fn check_count(count: usize) -> Result<()> {
 /// # Errors
 ///
 /// A key, value or effect is malformed, or two taints have the same key and effect.
+///
+/// ```
+/// let taints = ["gpu=a:NoSchedule".parse()?, "gpu=b:NoSchedule".parse()?];
+/// assert!(kuberefit::taint::validate(&taints[..1]).is_ok() && kuberefit::taint::validate(&taints).is_err());
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 pub fn validate(taints: &[Taint]) -> Result<()> {
     let mut seen = HashSet::new();
     for taint in taints {

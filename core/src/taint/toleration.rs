@@ -163,6 +163,13 @@ pub(crate) fn evicts(taint: &Taint, tolerations: &[Toleration]) -> bool {
 ///
 /// One is malformed. If the only fault is an `Lt` or `Gt`, the code is `toleration-gated`: a server accepts
 /// those from 1.35, with the feature gate `TaintTolerationComparisonOperators`.
+///
+/// ```
+/// let mut toleration: kuberefit::taint::Toleration = "gpu:NoSchedule".parse()?;
+/// toleration.toleration_seconds = Some(300); // Only NoExecute takes a time.
+/// assert!(kuberefit::taint::validate_tolerations(&[toleration]).is_err());
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
 pub fn validate_tolerations(tolerations: &[Toleration]) -> Result<()> {
     tolerations.iter().try_for_each(|each| each.flaw().map_or(Ok(()), |flaw| Err(invalid(each, &flaw))))?;
     tolerations.iter().find(|each| ["Lt", "Gt"].contains(&each.operator())).map_or(Ok(()), |gated| {

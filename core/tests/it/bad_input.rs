@@ -125,3 +125,40 @@ proptest! {
         }
     }
 }
+
+/// Each value of an object down to a depth, as a pointer.
+fn pointers(value: &serde_json::Value, depth: usize) -> Vec<String> {
+    let keyed = value.as_object().into_iter().flatten().map(|(key, item)| (key.replace('/', "~1"), item));
+    let first = value.get(0).map(|item| ("0".to_owned(), item));
+    let below = keyed.chain(first).filter(|_| depth > 0);
+    let below =
+        below.flat_map(|(key, item)| pointers(item, depth - 1).into_iter().map(move |rest| format!("/{key}{rest}")));
+    below.chain([String::new()]).collect()
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_no_panic() {
+    let depth = if std::env::var_os("PROPTEST_CASES").is_some() { 9 } else { 2 };
+    let (mut tried, mut panics) = (std::collections::BTreeSet::new(), Vec::new());
+    for (cluster, intent) in crate::jobs::jobs() {
+        for (at, object) in cluster.objects.iter().enumerate() {
+            let name = format!(
+                "{} {}",
+                object["kind"],
+                if object["kind"] == "ConfigMap" { &object["metadata"]["name"] } else { &object["kind"] }
+            );
+            for pointer in pointers(object, depth) {
+                if pointer.is_empty() || !tried.insert((format!("{intent:?}"), name.clone(), pointer.clone())) {
+                    continue;
+                }
+                let mut own = cluster.clone();
+                let value = own.objects[at].pointer_mut(&pointer).unwrap();
+                *value = if value.is_string() { 7.into() } else { "x".into() };
+                let run =
+                    || own.try_snapshot().and_then(|snapshot| kuberefit::plan(&snapshot, &intent)?.simulate(&snapshot));
+                panics.extend(std::panic::catch_unwind(run).is_err().then(|| format!("{name} {pointer}")));
+            }
+        }
+    }
+    assert!(tried.len() > 200 && panics.is_empty(), "{panics:#?}");
+}

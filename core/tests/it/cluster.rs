@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub(crate) use kuberefit::__runner::{Reversible, Stepwise};
 use kuberefit::{Error, Finding, Intent, Plan, Severity, Snapshot};
 use serde_json::{Value, json};
 

@@ -1,10 +1,13 @@
 //! Stored files. The samples under `formats/` are frozen: a new format version adds a folder.
 
+use std::collections::BTreeSet;
+
 use kuberefit::__runner::{Journal, Record};
 use kuberefit::{Intent, Plan, Snapshot, Stage, Targets};
 use serde_json::{Value, json};
 
 use crate::cluster::assert_has;
+use crate::jobs::{jobs, leaves, stored_steps};
 
 const PLAN: &str = include_str!("../formats/1/plan.json");
 
@@ -36,6 +39,12 @@ fn a_format_1_plan_of_taints_opens_whole_and_still_acts() {
     assert!(kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent()).unwrap().is_empty());
 }
 
+fn rewritten(record: &str) -> String {
+    let mut fields: serde_json::Map<String, Value> = serde_json::from_str(record).unwrap();
+    let at = fields.shift_remove("at").unwrap();
+    serde_json::from_value::<Record>(fields.into()).unwrap().line(at.as_str().unwrap())
+}
+
 #[test]
 fn a_format_1_journal_opens_whole_with_its_plan() {
     let (plan, stored) = (Plan::from_json(PLAN).unwrap(), include_str!("../formats/1/journal.jsonl"));
@@ -48,9 +57,7 @@ fn a_format_1_journal_opens_whole_with_its_plan() {
     );
     assert_eq!(status.next.unwrap(), "disable-new-pool");
     for line in stored.split_inclusive('\n').skip(1) {
-        let mut fields: serde_json::Map<String, Value> = serde_json::from_str(line).unwrap();
-        let at = fields.shift_remove("at").unwrap();
-        assert_eq!(serde_json::from_value::<Record>(fields.into()).unwrap().line(at.as_str().unwrap()), line);
+        assert_eq!(rewritten(line), line);
     }
 }
 
@@ -99,5 +106,27 @@ fn a_plan_that_was_tampered_with_is_refused() {
         let error = Plan::from_json(plan.to_string()).unwrap_err();
         assert_eq!(error.code(), "plan-invalid");
         assert_has(&error.to_string(), &[words]);
+    }
+}
+
+/// Every place in the format that the actions and effects of a stored plan use.
+fn places(plan: &Value) -> BTreeSet<String> {
+    let all = stored_steps(plan).into_iter().flat_map(|(_, step)| leaves(step, "", ""));
+    all.map(|(_, place)| place).collect()
+}
+
+#[test]
+fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
+    let mut frozen = BTreeSet::new();
+    for stored in include_str!("../formats/1/plans.jsonl").lines() {
+        assert_eq!(serde_json::to_string(&Plan::from_json(stored).unwrap()).unwrap(), stored);
+        frozen.extend(places(&stored.parse().unwrap()));
+    }
+    for (cluster, intent) in jobs() {
+        let used = places(&cluster.plan_for(&intent).to_json().parse().unwrap());
+        assert!(used.is_subset(&frozen), "freeze a sample of {:#?}", used.difference(&frozen));
+    }
+    for stored in include_str!("../formats/1/records.jsonl").split_inclusive('\n') {
+        assert_eq!(rewritten(stored), stored);
     }
 }

@@ -1,6 +1,7 @@
 //! A plan against a cluster that has changed since it was made.
 
-use kuberefit::{Plan, State};
+use kuberefit::__runner::State;
+use kuberefit::Plan;
 
 use crate::cluster::*;
 

@@ -31,7 +31,7 @@ fn configured(command: &str) -> Result<Configuration, Error> {
 }
 
 fn written(configuration: &Configuration, minor: u32) -> Value {
-    serde_yaml::from_str(&configuration.to_yaml(minor).unwrap()).unwrap()
+    serde_yaml::from_str(&configuration.expose_yaml(minor).unwrap()).unwrap()
 }
 
 fn kubeconfig(pem: &str) -> String {
@@ -110,15 +110,15 @@ fn no_secret_shows_in_debug_or_display() {
 #[test]
 fn a_token_has_its_secret_if_go_can_read_the_expiration() {
     let token: Token = format!("{TOKEN}\n").parse().unwrap();
-    let secret: Value = serde_json::from_str(&token.secret("2030-01-31T12:00:00Z", "").unwrap()).unwrap();
+    let secret: Value = serde_json::from_str(&token.expose_secret("2030-01-31T12:00:00Z", "").unwrap()).unwrap();
     assert_eq!(secret["metadata"], json!({"name": "bootstrap-token-abcdef", "namespace": "kube-system"}));
     assert_eq!(secret["data"]["token-secret"], STANDARD.encode(&TOKEN[7..]));
     assert_eq!(secret["data"].as_object().unwrap().len(), 6);
-    assert!(token.secret("2028-02-29T23:59:59.123-08:00", "for w1").is_ok());
+    assert!(token.expose_secret("2028-02-29T23:59:59.123-08:00", "for w1").is_ok());
     let wrong = "|24h|2030-01-31|2030-01-31 12:00:00Z|2030-01-31T12:00:00|2030-02-29T12:00:00Z|2030-01-31T12:00:60Z\
                  |2030-01-31T12:00:00.Z|2030-01-31T12:00:00+0100|2030-01-31T12:00:00+25:00";
     for expiration in wrong.split('|') {
-        assert_eq!(token.secret(expiration, "").unwrap_err().code(), "expiration-invalid", "{expiration}");
+        assert_eq!(token.expose_secret(expiration, "").unwrap_err().code(), "expiration-invalid", "{expiration}");
     }
 }
 
@@ -159,7 +159,7 @@ fn a_configuration_keeps_the_flags_of_its_command_or_refuses() {
         ("--apiserver-bind-port 1", "join-invalid"),
         ("--node-name W1", "join-invalid"),
     ] {
-        let outcome = configured(&format!("{} {flag}", worker())).and_then(|own| own.to_yaml(34));
+        let outcome = configured(&format!("{} {flag}", worker())).and_then(|own| own.expose_yaml(34));
         assert_eq!(outcome.unwrap_err().code(), code);
     }
 }
@@ -174,11 +174,11 @@ fn the_version_decides_the_shape() {
         let file = written(&own, minor);
         assert_eq!(file["apiVersion"], format!("kubeadm.k8s.io/v1beta{version}"));
         assert_eq!(file["nodeRegistration"]["kubeletExtraArgs"], args);
-        assert!(own.to_yaml(minor).unwrap().contains(": \"on\"\n"));
+        assert!(own.expose_yaml(minor).unwrap().contains(": \"on\"\n"));
     }
-    assert_eq!(own.to_yaml(21).unwrap_err().code(), "join-unsupported");
+    assert_eq!(own.expose_yaml(21).unwrap_err().code(), "join-unsupported");
     own.kubelet_args.push(("a".into(), "off".into()));
-    assert_eq!((own.to_yaml(30).unwrap_err().code(), own.to_yaml(31).is_ok()), ("join-unsupported", true));
+    assert_eq!((own.expose_yaml(30).unwrap_err().code(), own.expose_yaml(31).is_ok()), ("join-unsupported", true));
 }
 
 proptest! {
@@ -244,7 +244,7 @@ mod kubeadm {
             own.taints = Some(vec!["gpu=on:NoSchedule".parse().unwrap()]);
             own.kubelet_args = vec![("max-pods".into(), "50".into()), ("fail-swap-on".into(), "false".into())];
             for (minor, ours, other) in [(30, "v1beta3", "v1beta4"), (31, "v1beta4", "v1beta3")] {
-                let file = own.to_yaml(minor).unwrap();
+                let file = own.expose_yaml(minor).unwrap();
                 validate(&file).unwrap();
                 assert!(validate(&file.replace(ours, other)).unwrap_err().contains("kubeletExtraArgs"));
                 assert!(validate(&file.replace(TOKEN, "short")).unwrap_err().contains("token"));

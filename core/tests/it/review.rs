@@ -86,3 +86,23 @@ fn a_node_name_stays_one_word_in_a_command() {
         &["ssh -- '-o $(x)' sudo", "> 'nodes/-o $(x)/iptables-legacy-save'"],
     );
 }
+
+#[test]
+fn long_lists_of_nodes_and_services_stand_once_after_the_steps() {
+    let mut cluster = crate::site::KUBEADM.cluster();
+    for number in 20..60 {
+        let mut node = cluster.get("Node", "b").clone();
+        node["metadata"]["name"] = format!("n{number}").into();
+        node["spec"] = json!({"podCIDR": format!("10.1.{number}.0/24")});
+        let own = cluster.files.iter().filter_map(|(path, text)| Some((path.strip_prefix("nodes/b/")?, text.clone())));
+        cluster.files.extend(Vec::from_iter(own.map(|(path, text)| (format!("nodes/n{number}/{path}"), text))));
+        let service = crate::site::service(&format!("shop/s{number}"), &[&format!("10.152.183.1{number}")], json!({}));
+        cluster = cluster.with(node).with(service);
+    }
+    let review = cluster.plan_to("pods: 10.2.0.0/16\nservices: 10.96.0.0/20").to_string();
+    let (steps, lists) = review.split_once("\nList 1\n").unwrap();
+    assert_has(steps, &["On the 42 nodes of list 1, one node after another:", "[services-recreate-NAMESPACE/NAME]"]);
+    assert_has(lists, &["n58, n59", "n59: 10.1.59.0/24 to 10.2.59.0/24"]);
+    assert!(!steps.contains("n59") && !steps.contains("s59"));
+    assert_eq!(lists.matches("shop/s59: 10.152.183.159 to 10.96.0.159").count(), 1);
+}

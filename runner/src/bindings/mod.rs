@@ -64,10 +64,7 @@ impl From<kuberefit::cidr::CidrError> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Core(error) => error.into(),
-            other => Self::new(other.code(), other),
-        }
+        Self { file: error.file().map(str::to_owned), line: error.line(), ..Self::new(error.code(), error) }
     }
 }
 
@@ -107,8 +104,6 @@ pub fn plan(snapshot: &Snapshot, intent_json: &str) -> Outcome<Plan> {
 }
 
 pub fn insert(snapshot: &mut Snapshot, json: &str) -> Outcome<()> {
-    let list = json.starts_with('[').then(|| format!(r#"{{"apiVersion":"v1","kind":"List","items":{json}}}"#));
-    let json = list.as_deref().unwrap_or(json);
     let object: &RawValue = serde_json::from_str(json).map_err(|error| Failure::new("object-invalid", error))?;
     Ok(snapshot.insert(&object)?)
 }

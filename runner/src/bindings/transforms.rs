@@ -57,9 +57,9 @@ pub fn transform(name: &str, json: &str) -> Outcome<String> {
         "join.exposeCommand" => json!(command(first)?.expose()),
         "join.exposeToken" => json!(command(first)?.token().map(Token::expose)),
         "join.exposeNewToken" => json!(Token::from_entropy(&shaped(first, "a list of 32 bytes")?).expose()),
-        "join.exposeSecret" => return Ok(text(first)?.parse::<Token>()?.secret(text(second)?, text(third)?)?),
+        "join.exposeSecret" => return Ok(text(first)?.parse::<Token>()?.expose_secret(text(second)?, text(third)?)?),
         "join.exposeConfiguration" => {
-            json!(configuration(first, third)?.to_yaml(shaped(second, "a minor version such as 34")?)?)
+            json!(configuration(first, third)?.expose_yaml(shaped(second, "a minor version such as 34")?)?)
         }
         "taint.parse" => json!(text(first)?.parse::<Taint>()?),
         "taint.parseToleration" => json!(text(first)?.parse::<Toleration>()?),

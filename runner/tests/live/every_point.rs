@@ -1,5 +1,7 @@
 //! The pod range move, killed before and after each of its steps. `make test-full` runs these.
 
+use kuberefit::__runner::Reversible;
+
 use crate::job::{Point, serve_as_victim};
 use crate::microk8s::Move;
 

@@ -80,9 +80,17 @@ impl Patch {
     /// # Errors
     ///
     /// It is not of the shape that its type calls for.
-    pub fn new(kind: PatchType, patch: &impl Serialize) -> Result<Self> {
+    ///
+    /// ```
+    /// use kuberefit::manifest::{Patch, PatchType, patch};
+    ///
+    /// let change = Patch::new(PatchType::Merge, &serde_json::json!({"paused": "on"}))?;
+    /// assert_eq!(patch("paused: maybe # why\n", &change)?, "paused: \"on\" # why\n");
+    /// # Ok::<(), kuberefit::Error>(())
+    /// ```
+    pub fn new(patch_type: PatchType, patch: &impl Serialize) -> Result<Self> {
         let json = text::as_yaml(patch).map_err(|error| Error::json("patch-invalid", &error, "pass plain data"))?;
-        Self::from_slice(kind, json.as_bytes()).map_err(Error::unplaced)
+        Self::from_slice(patch_type, json.as_bytes()).map_err(Error::unplaced)
     }
 
     /// Reads a patch file, in YAML or JSON.
@@ -90,7 +98,7 @@ impl Patch {
     /// # Errors
     ///
     /// It does not parse, has several documents or none, or is not of the shape that its type calls for.
-    pub fn from_slice(kind: PatchType, bytes: &[u8]) -> Result<Self> {
+    pub fn from_slice(patch_type: PatchType, bytes: &[u8]) -> Result<Self> {
         text::check_size(bytes.len(), MAX_BYTES as usize, "a patch")?;
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
@@ -106,7 +114,7 @@ impl Patch {
         if let (Some(fields), Some(_)) = (value.as_object_mut(), &wanted[0]) {
             fields.shift_remove("kind");
         }
-        let body = match kind {
+        let body = match patch_type {
             PatchType::Json => Body::Json(operations::read(root)?),
             // RFC 7386 would put such a patch in the document's place, which nobody means.
             _ if !value.is_object() => {

@@ -1,105 +1,27 @@
-//! Puts steps into words and diffs, and shows like steps on many nodes once.
+//! Puts an action into words and a diff. They must show every place where it writes, and all that it writes there.
 
 use serde_json::Value;
 
 use crate::hostfile::firewall;
 use crate::hostfile::splice::{self, Splice};
-use crate::plan::action::described;
-use crate::plan::{Action, Condition, Edits, Step, fields};
+use crate::plan::{Action, Condition, Edits, fields};
 use crate::snapshot::views::NODE;
+use crate::snapshot::{ObjectRef, Plane};
 
 /// A line of a diff: `-`, `+`, or `@` for where the next lines are.
 pub(super) type Change = (char, String);
 
-/// A step as it is shown, apart from its node.
-#[derive(Clone, PartialEq)]
-pub(super) struct Entry {
-    pub title: String,
-    pub reason: Option<String>,
-    pub diff: Vec<Change>,
-    pub id: Option<String>,
-}
-
-/// Entries that each of some nodes goes through in turn. With no nodes, they act on the cluster.
-pub(super) struct Group<'p> {
-    pub nodes: Vec<&'p str>,
-    pub entries: Vec<Entry>,
-}
-
-/// The node that a step is shown under: its host, or the Node that it is about if its id says so.
-fn scope(step: &Step) -> Option<&str> {
-    let about = match &step.action {
-        Action::SetFields { target, .. } if target.object.is(NODE) => Some(&target.object.name),
-        Action::Readdress { object, .. } if object.is(NODE) => Some(&object.name),
-        Action::Wait { condition: Condition::NodeNetwork { nodes, .. }, .. } => nodes.first(),
-        _ => None,
-    };
-    step.action.node().or(about.map(String::as_str).filter(|node| step.id.ends_with(&format!("@{node}"))))
-}
-
-/// Like [`describe`], for where the node is already named.
-fn describe_under(step: &Step) -> (String, Vec<Change>) {
-    let (title, diff) = describe(&step.action);
-    (scope(step).map_or_else(|| title.clone(), |node| title.replace(&format!("Node {node}"), "the Node")), diff)
-}
-
-/// A step's id without its node.
-fn name(step: &Step) -> &str {
-    let bare = scope(step).and_then(|node| step.id.strip_suffix(node)?.strip_suffix('@'));
-    bare.unwrap_or(&step.id)
-}
-
-impl Step {
-    /// What the step does, in one line.
-    pub(crate) fn title(&self) -> String {
-        let (title, _) = describe(&self.action);
-        self.action.node().map_or_else(|| title.clone(), |node| format!("{node}: {title}"))
+/// An object's name, with what tells it from another that has the same.
+fn full(id: &ObjectRef) -> String {
+    let plane = if id.plane == Plane::Cluster { "" } else { " on the management plane" };
+    match &*id.api_version {
+        "v1" | "apps/v1" => format!("{id}{plane}"),
+        api => format!("{id} ({api}){plane}"),
     }
 }
 
-impl Entry {
-    pub(super) fn full(step: &Step) -> Self {
-        let (title, diff) = describe_under(step);
-        Self { title, reason: Some(step.reason.clone()), diff, id: Some(name(step).to_owned()) }
-    }
-
-    /// For the rollback. The exact reverse of a step above needs no diff of its own.
-    pub(super) fn brief(step: &Step, reverse_of: Option<&Step>) -> Self {
-        let (title, diff) =
-            reverse_of.map_or_else(|| describe_under(step), |step| (format!("Reverse {}", name(step)), Vec::new()));
-        Self { title, reason: None, diff, id: None }
-    }
-
-    pub(super) fn for_nodes(&self, nodes: &[&str]) -> Self {
-        let id = self.id.as_ref().map(|name| match nodes {
-            [] => name.clone(),
-            [node] => format!("{name}@{node}"),
-            _ => format!("{name}@NODE"),
-        });
-        Self { id, ..self.clone() }
-    }
-}
-
-pub(super) fn groups<'p>(steps: impl Iterator<Item = (&'p Step, Entry)>) -> Vec<Group<'p>> {
-    let mut runs: Vec<Group<'p>> = Vec::new();
-    for (step, entry) in steps {
-        let nodes = Vec::from_iter(scope(step));
-        match runs.last_mut() {
-            Some(run) if run.nodes == nodes => run.entries.push(entry),
-            _ => runs.push(Group { nodes, entries: vec![entry] }),
-        }
-    }
-    runs.dedup_by(|later, earlier| {
-        let alike = later.entries == earlier.entries && !later.nodes.is_empty() && !earlier.nodes.is_empty();
-        if alike {
-            earlier.nodes.append(&mut later.nodes);
-        }
-        alike
-    });
-    runs
-}
-
-fn describe(action: &Action) -> (String, Vec<Change>) {
+pub(super) fn describe(action: &Action) -> (String, Vec<Change>) {
+    let object = action.object().as_ref().map_or(String::new(), full);
     let plain = |title: String| (title, Vec::new());
     match action {
         Action::EditFile { path, edit, .. } => {
@@ -134,12 +56,12 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
             before.iter().map(|name| ('-', name.clone())).chain([('+', after.clone())]).collect(),
         ),
         Action::EditFields { path, edits, .. } => (format!("Edit {path}"), fields_diff(edits)),
-        Action::Upkeep { chore, .. } => plain(chore.describe()),
-        // The summary has the blocks, so that the steps of all Nodes are alike.
-        Action::Readdress { object, .. } if object.is(NODE) => {
+        Action::Upkeep { chore, .. } => chore.describe(),
+        // The blocks are listed apart, so that the steps of all Nodes are alike.
+        Action::Readdress { object: id, bridge: false, endpoints: None, .. } if id.is(NODE) => {
             plain(format!("Delete {object}, and make it again with its new block"))
         }
-        Action::Readdress { object, before, after, bridge, endpoints, .. } => {
+        Action::Readdress { before, after, bridge, endpoints, .. } => {
             let kept = if *bridge { ", which keeps answering at the old address" } else { "" };
             let with = if endpoints.is_some() { " with its Endpoints" } else { "" };
             (
@@ -154,12 +76,10 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
         Action::Rewire { .. } => {
             plain("Evict each pod that is still on the pod network, and wait for its replacement".into())
         }
-        Action::RestartPods { owner, node: Some(_) } => plain(format!("Replace the pod of {owner}")),
+        Action::RestartPods { node: Some(_), .. } => plain(format!("Replace the pod of {object}")),
         Action::Host { task, .. } => task.describe(),
         Action::Drain { .. } => plain("Evict each pod but those of DaemonSets, and wait for its replacement".into()),
-        Action::DeleteVolume { target } => {
-            plain(format!("Delete {target} and its finalizers, if its policy is Retain"))
-        }
+        Action::DeleteVolume { .. } => plain(format!("Delete {object} and its finalizers, if its policy is Retain")),
         Action::SetForwardRules { backend, range, comment, before, after, .. } => {
             let lines = |sign, these, those| {
                 firewall::surplus(these, those)
@@ -173,24 +93,25 @@ fn describe(action: &Action) -> (String, Vec<Change>) {
         }
         Action::Create { manifest } => {
             let yaml = serde_yaml::to_string(manifest).unwrap_or_else(|_| manifest.to_string());
-            (format!("Create {}", described(manifest)), yaml.lines().map(|line| ('+', line.to_owned())).collect())
+            (format!("Create {object}"), yaml.lines().map(|line| ('+', line.to_owned())).collect())
         }
-        Action::SetField { target, field, before, after, .. } => {
-            let shown = |value: &Option<Value>| value.as_ref().map_or("(not set)".to_owned(), Value::to_string);
-            (format!("Patch {target}"), vec![('@', field.to_string()), ('-', shown(before)), ('+', shown(after))])
+        Action::SetField { field, before, after, default, .. } => {
+            let unset = default.as_ref().map_or("(not set)".into(), |default| format!("(not set, so {default})"));
+            let shown = |value: &Option<Value>| value.as_ref().map_or(unset.clone(), Value::to_string);
+            (format!("Patch {object}"), vec![('@', field.to_string()), ('-', shown(before)), ('+', shown(after))])
         }
-        Action::SetEntry { target, field, before, after, .. } => {
+        Action::SetEntry { field, before, after, .. } => {
             let sides = [('-', before), ('+', after)].map(|(sign, entry)| Some((sign, entry.as_ref()?.to_string())));
-            (format!("Patch {target}"), [Some(('@', field.to_string()))].into_iter().chain(sides).flatten().collect())
+            (format!("Patch {object}"), [Some(('@', field.to_string()))].into_iter().chain(sides).flatten().collect())
         }
-        Action::SetFields { target, edits } => (format!("Patch {target}"), fields_diff(edits)),
-        Action::Annotate { target, key, value } => {
-            (format!("Annotate {target}"), vec![('+', format!("{key}: {value}"))])
+        Action::SetFields { edits, .. } => (format!("Patch {object}"), fields_diff(edits)),
+        Action::Annotate { key, value, .. } => (format!("Annotate {object}"), vec![('+', format!("{key}: {value}"))]),
+        Action::Delete { .. } => plain(format!("Delete {object}")),
+        Action::DeleteInRange { api_version, kind, field, ranges } => {
+            plain(format!("Delete each {kind} of {}, by its {field} ({api_version})", ranges.left()))
         }
-        Action::Delete { target } => plain(format!("Delete {target}")),
-        Action::DeleteInRange { kind, ranges, .. } => plain(format!("Delete each {kind} of {}", ranges.left())),
         Action::Restart { unit, .. } => plain(format!("Restart {unit}")),
-        Action::RestartPods { owner, .. } => plain(format!("Replace the pods of {owner}, one node at a time")),
+        Action::RestartPods { .. } => plain(format!("Replace the pods of {object}, one node at a time")),
         Action::RecreatePods { ranges, .. } => {
             plain(format!("Evict each pod in {}, and wait for its replacement", ranges.left()))
         }

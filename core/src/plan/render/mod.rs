@@ -3,6 +3,8 @@
 //! This module decides what is said and in which order; a [`Page`] decides how it looks.
 
 mod describe;
+mod group;
+mod lists;
 mod markdown;
 mod picture;
 mod terminal;
@@ -10,13 +12,14 @@ mod terminal;
 use std::collections::HashMap;
 use std::fmt;
 
-use describe::{Entry, Group};
+use group::{Entry, Shown};
+use lists::Lists;
 use picture::Row;
 
 use super::{Finding, Placement, Plan, Severity, Step, SubnetRow};
 use crate::text::{counted, listed, some_of};
 
-/// The most places or commands that one finding shows, and the most rows of a table.
+/// The most places or commands that one finding shows, the most rows of a table, and the most names in a step.
 const SHOWN: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,7 +100,9 @@ impl Plan {
             page.table(&subnet_rows(&summary.subnets));
         }
         self.write_findings(&mut page);
-        self.write_steps(&mut page);
+        let mut lists = Lists::default();
+        self.write_steps(&mut page, &mut lists);
+        lists.write(&mut page);
         page
     }
 
@@ -151,13 +156,13 @@ impl Plan {
         }
     }
 
-    fn write_steps(&self, page: &mut impl Page) {
+    fn write_steps(&self, page: &mut impl Page, lists: &mut Lists) {
         for (phase, number) in self.0.phases.iter().zip(1..) {
             page.heading(&format!("Phase {number}: {}", phase.title));
             if let Some(why) = &phase.no_way_back {
                 page.paragraph(Tone::Bad, &format!("No way back. {why}"));
             }
-            write_groups(page, describe::groups(phase.steps.iter().map(|step| (step, Entry::full(step)))));
+            write_groups(page, phase.steps.iter().map(Shown::Full), lists);
         }
         if self.0.rollback.is_empty() {
             return;
@@ -168,9 +173,9 @@ impl Plan {
         let entries = self.0.rollback.iter().map(|undo| {
             let mut answered = undo.answers.iter().filter_map(|id| by_id.get(id));
             let mirrored = answered.find(|step| step.action.reversed().as_ref() == Some(&undo.step.action));
-            (&undo.step, Entry::brief(&undo.step, mirrored.copied()))
+            Shown::Brief(&undo.step, mirrored.copied())
         });
-        write_groups(page, describe::groups(entries));
+        write_groups(page, entries, lists);
     }
 }
 
@@ -192,23 +197,29 @@ fn subnet_rows(subnets: &[SubnetRow]) -> Vec<[String; 5]> {
     [["Zone", "Subnet", "Free", "As it is", after].map(str::to_owned)].into_iter().chain(rows).collect()
 }
 
-fn write_groups(page: &mut impl Page, groups: Vec<Group<'_>>) {
+fn write_groups<'p>(page: &mut impl Page, steps: impl Iterator<Item = Shown<'p>>, lists: &mut Lists) {
     const CLUSTER: &str = "In the cluster:";
     let mut number = 0;
     let (mut scope, mut reason) = (CLUSTER.to_owned(), None);
-    for group in &groups {
+    for group in group::groups(&Vec::from_iter(steps)) {
+        let in_turn = if group.nodes.len() > 1 && group.entries.len() > 1 { ", one node after another" } else { "" };
         let own_scope = match &group.nodes[..] {
             [] => CLUSTER.to_owned(),
-            [node] => format!("On {node}:"),
-            nodes if group.entries.len() > 1 => format!("On {}, one node after another:", listed(nodes)),
-            nodes => format!("On {}:", listed(nodes)),
+            nodes if nodes.len() > SHOWN => {
+                format!("On the {} nodes of list {}{in_turn}:", nodes.len(), lists.number(nodes))
+            }
+            nodes => format!("On {}{in_turn}:", listed(nodes)),
         };
         if own_scope != scope {
             page.nodes(&own_scope);
             scope = own_scope;
         }
-        for entry in &group.entries {
+        for group::Shared { entry, each } in &group.entries {
             let mut shown = entry.for_nodes(&group.nodes);
+            match each.len() {
+                0..=SHOWN => shown.diff.extend(each.iter().map(|line| ('@', line.clone()))),
+                count => shown.diff.push(('@', format!("the {count} of list {}", lists.number(each)))),
+            }
             // A reason that several steps in a row share is given once.
             shown.reason.take_if(|own| reason.as_ref() == Some(own));
             reason.clone_from(&entry.reason);

@@ -3,7 +3,7 @@
 //! A controller manager that allocates blocks crashes at its start if one Node's is outside its range. So allocation is
 //! off while the Nodes move. `kubeadm-config` changes last: until then, it tells a later plan what the range was.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -37,6 +37,8 @@ struct Survey<'s> {
     blocks: Blocks<'s>,
     /// Each node, with the ranges in the rules of its running kube-proxy.
     proxies: Vec<(&'s str, BTreeSet<IpNet>)>,
+    /// The same for Flannel's rules.
+    flannels: BTreeMap<&'s str, Vec<IpNet>>,
     /// Under Flannel, the pods with an address to leave.
     pods: Pods<'s>,
     has_dns: bool,
@@ -131,18 +133,21 @@ impl<'s> Survey<'s> {
     fn take(snapshot: &'s Snapshot, change: &ChangeCidr, cni: Cni, draft: &mut Draft) -> Result<Self> {
         let (planes, mut proxies) = (kubeadm::control_planes(snapshot)?, Vec::new());
         let settings: Vec<IpNet> = kubeadm::pod_ranges(snapshot)?.into_iter().map(|(range, _)| range).collect();
-        let mut shown = settings.clone();
+        let (mut shown, mut flannels) = (settings.clone(), BTreeMap::new());
         for node in snapshot.all(NODE).map(|object| &*object.id.name) {
-            let mut own = BTreeSet::new();
+            let (mut own, mut ruled) = (BTreeSet::new(), Vec::new());
             for backend in Backend::BOTH {
                 let Some((path, text)) = snapshot.firewall(node, backend)? else { continue };
-                own.extend(microk8s::proxy_ranges(&Dump::parse(&text).map_err(|error| error.in_file(path))?));
+                let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
+                own.extend(microk8s::proxy_ranges(&dump));
+                ruled.extend(crate::hostfile::flannel::ranges(&dump));
             }
             // Rules linger in a backend that kube-proxy has stopped using.
             if own.iter().any(|range| change.pods.contains(range)) {
                 own.retain(|range| change.pods.contains(range));
             }
-            shown.extend(flannel::ruled(snapshot, node)?.into_iter().flat_map(|(_, ranges)| ranges).chain(own.clone()));
+            shown.extend(ruled.iter().chain(&own));
+            flannels.insert(node, ruled);
             proxies.push((node, own));
         }
         let managers = planes
@@ -194,7 +199,7 @@ impl<'s> Survey<'s> {
         }
         draft.summary().subject = summary::subject(snapshot, "kubeadm", "Flannel", count)?;
         is_underway |= blocks.moving().next().is_some();
-        Ok(Self { snapshot, cni, planes, shifts, blocks, proxies, pods, has_dns, allocates, is_underway })
+        Ok(Self { snapshot, cni, planes, shifts, blocks, proxies, flannels, pods, has_dns, allocates, is_underway })
     }
 
     fn network(&self) -> Result<Network<'static>> {
@@ -270,7 +275,7 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         let name = &*object.id.name;
         let blocks = survey.blocks.0.get(name).filter(|[before, after]| before != after);
         let resets = survey.cni == Cni::Flannel && (blocks.is_some() || behind.contains(name));
-        let ruled: Vec<IpNet> = flannel::ruled(snapshot, name)?.into_iter().flat_map(|(_, ranges)| ranges).collect();
+        let ruled = &survey.flannels[name];
         let is_current =
             network.edits.is_empty() && (!survey.is_underway || shifts.iter().all(|shift| ruled.contains(&shift.new)));
         let agent = kubeadm::flannel_agent(snapshot).filter(|_| survey.cni == Cni::Flannel && (resets || !is_current));

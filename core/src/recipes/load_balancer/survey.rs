@@ -140,7 +140,7 @@ fn cluster_version(snapshot: &Snapshot) -> Result<Option<Version>> {
 fn newer_controller(snapshot: &Snapshot) -> Result<Option<Option<Version>>> {
     const NAME: &str = "aws-load-balancer-controller";
     for object in snapshot.all(DEPLOYMENT).filter(|object| object.id.name.contains(NAME)) {
-        let containers = object.read::<Value>()?["spec"]["template"]["spec"]["containers"].take();
+        let containers = object.read::<Value>()?["spec"]["template"]["spec"]["containers"].clone();
         let mut images = containers.as_array().into_iter().flatten().filter_map(|each| each["image"].as_str());
         if let Some((_, rest)) = images.find_map(|image| image.rsplit_once(NAME)) {
             return Ok(Some(rest.strip_prefix(':').and_then(|tag| Version::parse(tag.split('@').next()?))));

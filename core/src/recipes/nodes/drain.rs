@@ -168,7 +168,7 @@ fn tied(snapshot: &Snapshot, names: &[&str], pods: &[&Object]) -> Result<Vec<Pla
     }
     // An operator's pods have no template to look at.
     for object in pods {
-        let mut spec = object.read::<Value>()?["spec"].take();
+        let mut spec = object.read::<Value>()?["spec"].clone();
         spec["nodeName"] = Value::Null;
         let is_foreign =
             object.view::<Pod>()?.metadata.controller("").is_some_and(|owner| owner.api_version != "apps/v1");

@@ -85,7 +85,7 @@ impl Host {
             )]);
             return Ok(None);
         };
-        let kubeconfig = object.read::<Value>()?["data"]["kubeconfig"].take();
+        let kubeconfig = object.read::<Value>()?["data"]["kubeconfig"].clone();
         let ClusterInfo { endpoint, ca_hashes } =
             ClusterInfo::read(kubeconfig.as_str().unwrap_or_default()).map_err(|error| object.about(&error))?;
         if ["localhost:", "127.", "[::1]"].iter().any(|start| endpoint.starts_with(start)) {
@@ -225,7 +225,7 @@ fn config(snapshot: &Snapshot, node: &str) -> Result<Value> {
 /// The YAML that kubeadm keeps in one of its ConfigMaps.
 fn stored(snapshot: &Snapshot, name: &str, key: &str) -> Result<Value> {
     let Some(object) = snapshot.get(&CONFIG_MAP.named("kube-system", name)) else { return Ok(Value::Null) };
-    let text = object.read::<Value>()?["data"][key].take();
+    let text = object.read::<Value>()?["data"][key].clone();
     Ok(manifest::read_mapping(text.as_str().unwrap_or_default())
         .map_err(|error| object.about(&error))?
         .unwrap_or_default())

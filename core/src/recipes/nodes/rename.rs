@@ -180,7 +180,7 @@ fn control_plane(object: &Object) -> Finding {
 }
 
 fn cloud(object: &Object) -> Result<Option<Finding>> {
-    let id = object.read::<serde_json::Value>()?["spec"]["providerID"].take();
+    let id = object.read::<serde_json::Value>()?["spec"]["providerID"].clone();
     let Some((cloud, _)) = id.as_str().and_then(|id| id.split_once("://")) else { return Ok(None) };
     let finding = match NAMING_CLOUDS.contains(&cloud) {
         true => Finding::new(

@@ -208,7 +208,7 @@ fn removals(change: &Change) -> impl Iterator<Item = String> {
 /// A risk if the workload's policy would give its pods back a toleration that the plan takes away.
 pub(super) fn restores(survey: &Survey<'_>) -> Result<Option<Finding>> {
     let Some(object) = survey.snapshot.get(&POLICY.named("", &name(&survey.object.id))) else { return Ok(None) };
-    let mutations = object.read::<Value>()?["spec"]["mutations"].take();
+    let mutations = object.read::<Value>()?["spec"]["mutations"].clone();
     let texts =
         || mutations.as_array().into_iter().flatten().filter_map(|each| each["jsonPatch"]["expression"].as_str());
     let lost = survey.before.pod.spec.tolerations.iter().filter(|own| !survey.after.pod.spec.tolerations.contains(own));

@@ -140,15 +140,20 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
             && survey.addresses.successor(own.addr()).is_none()
             && !known().any(|range| range.contains(own))
     };
-    let mut places = Vec::new();
+    let (mut places, mut sound) = (Vec::new(), None);
     for node in survey.snapshot.all(NODE).map(|object| &*object.id.name) {
         let path =
             if survey.distribution == Distribution::Kubeadm { kubeadm::KUBELET_CONFIG } else { microk8s::KUBELET };
+        let content = survey.snapshot.file(&node_file(node, path));
+        if content == sound {
+            continue;
+        }
         let servers = survey.snapshot.read_node_file(node, path, |text| match survey.distribution {
             Distribution::Kubeadm => Ok(manifest::read_mapping(text)?.unwrap_or_default()["clusterDNS"].to_string()),
             Distribution::MicroK8s => Ok(flags::value(text, "cluster-dns").map(|flag| flag.value).unwrap_or_default()),
         })?;
         let stray = cidr::scan(&servers.unwrap_or_default()).map(|mention| mention.range).find(is_stray);
+        sound = content.filter(|_| stray.is_none());
         places.extend(stray.map(|own| Place::file(node_file(node, path), None).with(own.addr())));
     }
     let message = "These kubelets give pods a name server that is in no service range. If the DNS Service once had that address, the pods have no DNS.";

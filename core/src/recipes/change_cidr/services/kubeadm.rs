@@ -2,6 +2,8 @@
 //!
 //! Each function adds steps, and gives the rollback's entries in order.
 
+use std::collections::hash_map::{Entry, HashMap};
+
 use serde_json::{Value, json};
 
 use super::survey::Survey;
@@ -13,6 +15,7 @@ use crate::plan::{Action, Chore, Code, Condition, Draft, Finding, Issuer, KUBEAD
 use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Home, SERVICE_FLAG};
 use crate::recipes::change_cidr::kubeadm::{changes, edit, restart};
 use crate::recipes::change_cidr::{files, shift};
+use crate::snapshot::node_file;
 use crate::snapshot::views::NODE;
 
 use super::survey::STALE_PODS;
@@ -103,12 +106,19 @@ pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Und
             draft,
         )?);
     }
+    // Most kubelets have the same file, and so the same edit.
+    let mut known = HashMap::new();
     for node in survey.snapshot.all(NODE).map(|object| &object.id.name) {
-        let (home, why) = (
-            Home::File(node.clone(), kubeadm::KUBELET_CONFIG.into()),
-            "The kubelet gives each new pod this name server.",
-        );
-        let mut edits = Vec::from_iter(edit("edit-dns", why, &home, &changes, draft)?);
+        let (why, path) = ("The kubelet gives each new pod this name server.", kubeadm::KUBELET_CONFIG);
+        let action = match known.entry(survey.snapshot.file(&node_file(node, path))) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Home::File(node.clone(), path.into()).edit(draft.state(), &changes)?),
+        };
+        let mut edits = Vec::new();
+        if let Some(Action::EditFields { edits: own, .. }) = action.clone() {
+            let action = Action::EditFields { node: node.clone(), path: path.into(), edits: own };
+            edits.push(draft.edit(Step::new("edit-dns", why, action))?);
+        }
         for (path, variable) in kubeadm::KUBELET_FLAGS {
             let flags = draft.state().read_node_file(node, path, |text| {
                 let words = env::lists(text, variable)?.concat().into_iter();

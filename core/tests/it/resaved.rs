@@ -1,0 +1,87 @@
+//! Each file of each job, as people save it: the plan is the same, or an error names the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kuberefit::{Error, Intent, Plan, Snapshot, Targets};
+
+use crate::cluster::*;
+use crate::jobs::jobs;
+
+/// Each form, and whether every reader but that of a node's own files must take it.
+fn forms(text: &str) -> Vec<(&'static str, Vec<u8>, bool)> {
+    let windows = format!("\u{feff}{}", text.replace("\r\n", "\n").replace('\n', "\r\n"));
+    vec![
+        ("a byte order mark and CRLF", windows.clone().into(), true),
+        ("UTF-16", windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), true),
+        ("blank lines", format!("{text}\n \n\n").into(), true),
+        ("trailing spaces", text.replace("\r\n", "\n").replace('\n', " \t\n").into(), true),
+        ("tabs", text.replace("\n  ", "\n\t").into(), false),
+        ("a warning above", format!("Warning: this is deprecated in v1.33+; use another\n{text}").into(), false),
+    ]
+}
+
+fn outline(plan: &Plan) -> String {
+    format!("{:?} {:?}", ids(plan), Vec::from_iter(plan.open_risks().map(|risk| &risk.code)))
+}
+
+#[test]
+fn a_snapshots_file_gives_the_same_plan_or_is_named() {
+    let (mut tried, mut wrong) = (BTreeSet::new(), Vec::new());
+    for (cluster, intent) in jobs() {
+        let mut files: BTreeMap<String, Vec<u8>> =
+            cluster.snapshot().to_files().map(|(path, bytes)| (path, bytes.into())).collect();
+        let nodes: serde_json::Value = serde_json::from_slice(&files.remove("cluster/nodes.json").unwrap()).unwrap();
+        files.insert("cluster/nodes.yaml".into(), serde_yaml::to_string(&nodes).unwrap().into());
+        let plan = |files: BTreeMap<String, Vec<u8>>| kuberefit::plan(&Snapshot::from_files(files)?, &intent);
+        let clean = outline(&plan(files.clone()).unwrap());
+        for (path, bytes) in &files {
+            let (text, name) = (std::str::from_utf8(bytes).unwrap(), path.rsplit('/').next().unwrap());
+            let is_common = path.starts_with("cluster/") && !["nodes.yaml", "pods.json"].contains(&name);
+            if is_common || text.is_empty() || !tried.insert(name.to_owned()) {
+                continue;
+            }
+            let with = |content| plan(files.clone().into_iter().chain([(path.clone(), content)]).collect());
+            for (form, content, must_pass) in forms(text) {
+                // A node reads its own files, and a line more in one is another file.
+                let is_own = path.contains("/files/");
+                match with(content) {
+                    Ok(plan) if outline(&plan) == clean || (is_own && form == "a warning above") => {}
+                    Err(error) if error.file() == Some(path) && (is_own || !must_pass) => {}
+                    other => wrong.push(format!("{path}, {form}: {:?}", other.map(|plan| codes(&plan).join(" ")))),
+                }
+            }
+            // What is left of some is a sound file, but never the plan for a whole one's lack.
+            for cut in [0, bytes.len() / 2] {
+                match with(bytes[..cut].to_vec()) {
+                    Err(error) if error.file() != Some(path) => wrong.push(format!("{path}, cut at {cut}: {error}")),
+                    Ok(plan) if cut > 0 && name.ends_with(".json") && outline(&plan) != clean => {
+                        wrong.push(format!("{path}, cut short"));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+    assert!(tried.len() > 25 && wrong.is_empty(), "{} {wrong:#?}", tried.len());
+}
+
+fn assert_reads<T: PartialEq + std::fmt::Debug>(text: &str, read: impl Fn(&[u8]) -> Result<T, Error>) {
+    let clean = read(text.as_bytes()).unwrap();
+    for (form, content, must_pass) in forms(text) {
+        match read(&content) {
+            Ok(value) => assert_eq!(value, clean, "{form}"),
+            Err(error) => assert!(!must_pass && error.line().is_some(), "{form}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
+    let (intent, plan) = (include_str!("../formats/1/intent.yaml"), include_str!("../formats/1/taints-plan.json"));
+    assert_reads(intent, Intent::from_slice);
+    assert_reads(include_str!("../formats/1/targets.yaml"), Targets::from_slice);
+    assert_reads(plan, |bytes| Plan::from_json(bytes));
+    assert_eq!(format!("---\n---\n{intent}---\n").parse::<Intent>(), intent.parse());
+    assert!(Intent::from_slice(b"").is_err() && Plan::from_json("").is_err());
+    assert!(Plan::from_json(&plan[..plan.len() / 2]).unwrap_err().line().is_some());
+}

@@ -1,0 +1,146 @@
+//! A password is planted wherever a cluster can hold one. No plan, review, journal, event or error may show it.
+
+use kuberefit::__runner::Settings;
+use kuberefit::Severity::Risk;
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use crate::fake::Fake;
+use crate::jobs::jobs;
+use crate::nodes;
+use crate::process::{World, back};
+use crate::site::*;
+
+const SECRET: &str = "hunter2";
+const PROXY: &str = "http://ops:hunter2@10.1.0.3:3128";
+
+fn plant_in(value: &mut Value) {
+    let Value::Object(fields) = value else {
+        return value.as_array_mut().into_iter().flatten().for_each(plant_in);
+    };
+    for (key, item) in fields {
+        plant_in(item);
+        match (key.as_str(), item) {
+            ("containers", Value::Array(containers)) => {
+                for (container, (list, entry)) in [
+                    (0, ("env", json!({"name": "HTTPS_PROXY", "value": PROXY}))),
+                    (0, ("args", json!(format!("--key={SECRET}")))),
+                ] {
+                    let Some(container) = containers.get_mut(container) else { continue };
+                    container[list] =
+                        container[list].as_array().into_iter().flatten().cloned().chain([entry]).collect();
+                }
+            }
+            ("values", Value::Object(values)) => _ = values.insert("adminPassword".into(), SECRET.into()),
+            (
+                "values.yaml" | "valuesContent" | "ClusterConfiguration" | "config.conf" | "kubelet",
+                Value::String(text),
+            ) if !text.starts_with('{') => {
+                *text += &format!("\nlogin: {SECRET} # or {SECRET}\n");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn planted(mut cluster: Cluster) -> Cluster {
+    for object in &mut cluster.objects {
+        plant_in(object);
+        let annotations = &mut object["metadata"]["annotations"];
+        annotations["example.com/api-token"] = SECRET.into();
+        annotations["example.com/hook"] = PROXY.into();
+        annotations["kubectl.kubernetes.io/last-applied-configuration"] =
+            json!({"password": SECRET}).to_string().into();
+        if object["kind"] == "ConfigMap" {
+            object["data"]["extra"] = PROXY.into();
+        }
+    }
+    for (path, text) in cluster.files.iter_mut().filter(|(path, _)| path.contains("/files/")) {
+        if path.contains("/manifests/kube-") {
+            let mut pod: Value = serde_yaml::from_str(text).unwrap();
+            plant_in(&mut pod);
+            *text = serde_yaml::to_string(&pod).unwrap();
+        } else if path.ends_with("env") || path.ends_with("/environment") {
+            *text += &format!("\nHTTPS_PROXY={PROXY}\n");
+        } else if path.contains("/args/kube") {
+            *text += &format!("\n--token={SECRET}\n");
+        } else if !["/hostname", "/machine-id", "-config", ".crt", ".conflist"].iter().any(|end| path.ends_with(end)) {
+            *text += &format!("\n# The login is {SECRET}.\n");
+        }
+    }
+    let data = json!({"data": {"values.yaml": SECRET}, "stringData": {"token": SECRET}});
+    let log = format!(
+        "E0101 00:00:00.0 1 controller.go:1] {PROXY}: Not enough IP space available in subnet-b1. token={SECRET}\n"
+    );
+    cluster.with(object("v1", "Secret", "shop/defaults", data)).with_file("logs/controller", log)
+}
+
+#[track_caller]
+fn assert_clean(text: &str) {
+    let leaks: Vec<&str> = text.lines().filter(|line| line.contains(SECRET)).collect();
+    assert!(leaks.is_empty(), "{leaks:#?}");
+}
+
+#[test]
+fn no_plan_or_review_shows_one() {
+    for (cluster, intent) in jobs() {
+        let plan = planted(cluster).plan_for(&intent);
+        assert!(plan.steps().count() > 0, "{plan}");
+        [plan.to_json(), plan.to_string(), plan.to_markdown(), format!("{plan:?}")]
+            .iter()
+            .for_each(|text| assert_clean(text));
+    }
+}
+
+#[test]
+fn no_error_shows_one() {
+    let mut errors = 0;
+    for (cluster, intent) in jobs().into_iter().step_by(2) {
+        let cluster = planted(cluster);
+        let files = cluster.files.iter().filter(|(_, text)| text.contains(SECRET));
+        let mut broken: Vec<Cluster> = files
+            .map(|(path, text)| cluster.clone().with_file(path, format!("{text}{SECRET}='a: [{SECRET}: \"")))
+            .collect();
+        for at in 0..cluster.objects.len() {
+            // A value of the wrong type, which a parser would like to quote.
+            for part in ["spec", "status", "data"].into_iter().filter(|part| cluster.objects[at].get(part).is_some()) {
+                broken.push(cluster.clone());
+                broken.last_mut().unwrap().objects[at][part] = SECRET.into();
+            }
+        }
+        for own in broken {
+            let outcome = own.try_snapshot().and_then(|snapshot| kuberefit::plan(&snapshot, &intent));
+            errors += usize::from(outcome.is_err());
+            assert_clean(&outcome.map_or_else(|error| format!("{error} {error:?}"), |plan| plan.to_json()));
+        }
+    }
+    assert!(errors > 50, "{errors}");
+}
+
+#[test]
+fn no_journal_or_event_shows_one_in_a_run_a_conflict_or_a_rollback() {
+    let cluster = planted(Cluster::stock());
+    let plan = cluster.plan();
+    let mut world = World::new(Fake::new(&cluster));
+    let path = args("b", "kube-proxy");
+    world.fake.cluster.set(&path, cluster.files[&path].replace(OLD, "10.9.0.0/16"));
+    assert_eq!(world.run(&plan, &Settings::default()).unwrap_err().code(), "conflict");
+    world.fake.cluster.set(&path, &cluster.files[&path]);
+    world.run(&plan, &Settings::default()).unwrap();
+    world.run(&plan, &back()).unwrap();
+    assert_clean(&(String::from_utf8(world.journal).unwrap() + &world.events.join("\n")));
+}
+
+#[test]
+fn an_object_that_has_one_is_copied_only_once_it_is_said_to_be_no_secret() {
+    let marked =
+        json!({"metadata": {"annotations": {"a/password": SECRET, "a/tls-secret": "name", "a/token": "true"}}});
+    for (kind, name, fields) in [("Service", "web", "services: 10.96.0.0/20"), ("Node", "b", "pods: 10.2.0.0/16")] {
+        let plan = nodes::merged(KUBEADM.cluster(), kind, name, marked.clone()).plan_to(fields);
+        assert_has(&said(&plan, Risk, "secret-copied"), &[&format!("{name}: the annotation a/password")]);
+        assert_eq!(plan.open_risks().find(|risk| risk.code == "secret-copied").unwrap().places.len(), 1);
+    }
+    let accepting = "{kind: RenameNode, node: w1, newName: db-1, accept: secret-copied}".parse().unwrap();
+    let mut renamed = nodes::merged(nodes::stock(), "Node", "w1", marked).after(&accepting);
+    assert_eq!(renamed.get("Node", "db-1")["metadata"]["annotations"]["a/password"], SECRET);
+}
