@@ -1,4 +1,4 @@
-.PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus lint types bindings \
+.PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus lint publishable types bindings \
 	bench compare compare-bindings scale scale-capture fuzz
 
 TEST = cargo test --workspace --exclude kuberefit-benches --exclude kuberefit-python --exclude kuberefit-node \
@@ -79,6 +79,11 @@ lint: $(VENV)/.ready $(NPM)
 	biome check --error-on-warnings && tsc --project bindings-node && tsc --project examples/node
 	$(PYTHON_TYPES) | diff bindings-python/kuberefit/types.py -
 	$(NODE_TYPES) | diff bindings-node/ts/types.ts -
+
+# Needs cargo-deny. `cargo deny check` also fetches the advisories, and so needs the internet.
+publishable:
+	cargo deny check bans licenses sources
+	cargo package --package kuberefit --package kuberefit-runner --locked --allow-dirty
 
 bench:
 	cargo bench --bench patch

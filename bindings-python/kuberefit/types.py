@@ -744,3 +744,43 @@ class Targets(TypedDict):
     """
     By Node name. `"*"` is for any other.
     """
+
+
+__all__ = [
+    "AwsController",
+    "AwsFailure",
+    "AwsFailureKind",
+    "AwsRow",
+    "AwsSelection",
+    "ChangeCidr",
+    "CheckingEvent",
+    "EditTaints",
+    "EditTolerations",
+    "Event",
+    "ExecHost",
+    "FilePath",
+    "Finding",
+    "FinishedEvent",
+    "Host",
+    "Intent",
+    "JoinNode",
+    "Management",
+    "Phase",
+    "PhaseEvent",
+    "PinWorkload",
+    "Place",
+    "Range",
+    "RenameNode",
+    "SetLoadBalancerSubnets",
+    "Severity",
+    "SkippedEvent",
+    "SshHost",
+    "Stage",
+    "StartedEvent",
+    "Status",
+    "Step",
+    "Taint",
+    "Targets",
+    "Toleration",
+    "WaitingEvent",
+]

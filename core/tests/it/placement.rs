@@ -308,3 +308,22 @@ fn enforcing_takes_a_server_that_has_the_policy_and_no_daemon_set() {
     let daemons = Shop::of("DaemonSet", "shop/web", json!({}), &[]).plan("role: worker\nenforce: true");
     assert_has(&said(&daemons, Severity::Blocker, "cannot-enforce"), &["DaemonSet"]);
 }
+
+#[test]
+fn what_a_node_says_stays_a_string_in_the_policy() {
+    let odd = "\"}]+[$(x)\\\n'";
+    let mut cp = node("cp", json!({ROLE: odd}), "");
+    cp["spec"]["taints"] = json!([{"key": odd, "value": odd, "effect": "NoSchedule"}]);
+    let header = "format: 1\nserverVersion: v1.36.0\napis: [v1, apps/v1, admissionregistration.k8s.io/v1]";
+    let shop = with_nodes(Shop::new(), [cp]).with_file("snapshot.yaml", header);
+    let stored: Value = shop.plan("role: control-plane\nenforce: true").to_json().parse().unwrap();
+    let (_, step) = crate::jobs::stored_steps(&stored).into_iter().find(|own| own.1["id"] == "create-policy").unwrap();
+    let mutations = step["action"]["manifest"]["spec"]["mutations"].as_array().unwrap();
+    let texts = mutations.iter().map(|each| each["jsonPatch"]["expression"].as_str().unwrap());
+    let additions: Vec<&str> = texts.filter(|text| text.contains("op: \"add\"")).collect();
+    assert_eq!(additions.len(), 2);
+    for text in additions {
+        let rest = text.replace(r#""\"}]+[$(x)\\\n'""#, "");
+        assert!(rest != text && !rest.contains("$(x)"), "{text}");
+    }
+}
