@@ -27,12 +27,18 @@ export function scratch(t) {
 }
 
 export function manual(page) {
-  return readFileSync(join(ROOT, `docs/${page}.md`), "utf8").split("```js\n")[1].split("```")[0];
+  return readFileSync(join(ROOT, `docs/${page}.md`), "utf8")
+    .split("```js\n")[1]
+    .split("```")[0];
 }
 
 /** Runs a module's text from the repository's root, and gives what it prints. */
 export function runModule(text, env = {}) {
-  const done = run(process.execPath, ["--input-type=module"], { input: text, cwd: ROOT, env: { ...process.env, ...env } });
+  const done = run(process.execPath, ["--input-type=module"], {
+    input: text,
+    cwd: ROOT,
+    env: { ...process.env, ...env },
+  });
   assert.equal(done.status, 0, done.stderr);
   return done.stdout;
 }

@@ -34,7 +34,12 @@ class Cluster:
         return Snapshot._of(self._native.capture(to_json(intent), into))
 
     def check(
-        self, plan: Plan, *, on_event: Listener | None = None, skip: Iterable[str] = (), timeout_seconds: float | None = None
+        self,
+        plan: Plan,
+        *,
+        on_event: Listener | None = None,
+        skip: Iterable[str] = (),
+        timeout_seconds: float | None = None,
     ) -> None:
         """Run the checks with which `apply` starts, and raise if one fails."""
         self._run("check", plan, "", on_event, skip, timeoutSeconds=timeout_seconds)

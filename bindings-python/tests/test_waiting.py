@@ -67,7 +67,7 @@ def test_a_second_ctrl_c_does_not_wait_and_the_journal_is_free_again(server, clu
 
 def test_wrong_options_and_targets_are_refused_before_anything_is_contacted(cluster, snapshot, tmp_path):
     plan = kuberefit.plan(snapshot, TAINT)
-    for options in ({"until": 7}, {"timeout": -1}):
+    for options in ({"until": 7}, {"timeout_seconds": -1}):
         with pytest.raises(kuberefit.InputError) as raised:
             cluster.apply(plan, tmp_path / "journal", **options)
         assert raised.value.code == "option-invalid"
