@@ -121,7 +121,7 @@ fn digest(plan: &Plan) -> String {
 }
 
 impl Journal {
-    /// The most bytes that a journal may have: 256 MiB.
+    /// The most bytes that a journal may have: 1 GiB.
     pub const MAX_BYTES: u64 = 1 << 30;
 
     /// An empty journal. The id is how its run knows its own Lease.

@@ -86,7 +86,7 @@ fn trial(id: &ObjectRef, mut manifest: Value, held: &[String]) -> Op {
     if let Some(spec) = manifest["spec"].as_object_mut() {
         spec.retain(|key, _| key != "healthCheckNodePort" && !(keeps_address && key.starts_with("clusterIP")));
         let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
-        ports.for_each(|port| _ = FieldPath::of("nodePort").remove(port, 0));
+        ports.for_each(|port| FieldPath::of("nodePort").remove(port, 0));
     }
     Op::Try { at: Location { name: String::new(), ..Location::of(id) }, manifest }
 }

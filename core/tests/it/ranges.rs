@@ -328,7 +328,7 @@ fn the_temporary_range_has_the_family_that_stays_too() {
 #[test]
 fn a_name_server_that_a_move_by_hand_has_left_is_raised_and_moved_once_its_range_is_named() {
     let stock = Site { minor: 27, ..MICROK8S }.cluster();
-    let forgotten = stock.changed(OTHER).with_file(&args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
+    let forgotten = stock.changed(OTHER).with_file(args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
     assert_has(&said(&forgotten.plan_to(OTHER), Risk, "stray-dns"), &["nodes/a/", "10.152.183.10"]);
     let mended = forgotten.changed(&format!("{OTHER}\nprevious: 10.152.183.0/24"));
     assert_eq!(mended.files[&args("a", "kubelet")], "--cluster-dns=10.96.0.10\n");
@@ -361,7 +361,7 @@ fn flannels_settings_are_those_that_its_daemonset_mounts() {
 #[test]
 fn flannels_tunnel_is_never_deleted_and_loses_its_old_address_once_flannel_has_restarted() {
     let tunnel = json!([{"ifname": "flannel.1", "addr_info": [{"local": "10.1.1.0", "prefixlen": 32}]}]);
-    let cluster = KUBEADM.cluster().with_file("nodes/b/ip-addr.json", &tunnel.to_string());
+    let cluster = KUBEADM.cluster().with_file("nodes/b/ip-addr.json", tunnel.to_string());
     let plan = cluster.plan_to("pods: 10.2.0.0/16");
     assert_order(&plan, "restart-flannel@b clear-tunnel@b recreate-daemons@b");
     assert!(!plan.to_json().contains("flannel.1"));
