@@ -20,8 +20,11 @@ fn intents() -> [(&'static str, String); 4] {
     ]
 }
 
-/// The snapshot's size, jq's cost, and for each intent its cost and the lines of its plan, without the lists at its end.
-fn measure(folder: &Path, nodes: usize, form: Form) -> Outcome<(f64, Cost, Vec<(Cost, usize)>)> {
+/// What an intent costs, and the lines of its plan without the lists at its end.
+type Planned = (Cost, usize);
+
+/// The snapshot's size, jq's cost, and each intent's.
+fn measure(folder: &Path, nodes: usize, form: Form) -> Outcome<(f64, Cost, Vec<Planned>)> {
     let [snapshot, intent, out] = ["snapshot", "intent.yaml", "out"].map(|name| folder.join(name));
     let size = cluster::write(&snapshot, nodes, form)? as f64;
     let lists = fs::read_dir(snapshot.join("cluster"))?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
