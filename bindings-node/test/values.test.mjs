@@ -86,6 +86,15 @@ test("an argument of the wrong type is a TypeError, and a panic an ordinary erro
   assert.throws(() => transform("nonsense"), { code: "internal", message: /no transform nonsense/ });
 });
 
+test("a snapshot that was not awaited is named as the cause", () => {
+  assert.throws(() => plan(Promise.resolve(new Snapshot()), MOVE), { name: "TypeError", message: /awaited/ });
+});
+
+test("a snapshot's JSON has no file", () => {
+  const snapshot = Snapshot.fromFiles({ "nodes/a/files/etc/environment": "PASSWORD=hunter2" });
+  assert.equal(JSON.stringify(snapshot), '"Snapshot { objects: 0, files: 1, .. }"');
+});
+
 test("a missing binary is explained", (t) => {
   const at = scratch(t);
   cpSync(join(ROOT, "bindings-node/dist"), at("dist"), { recursive: true });

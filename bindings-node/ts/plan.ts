@@ -72,10 +72,20 @@ export class Snapshot {
     return part(this.handle, "gaps");
   }
 
+  /** @internal So that a JSON logger gets no file, which could hold a password. */
+  toJSON(): string {
+    return this[INSPECT]();
+  }
+
   /** @internal */
   [INSPECT](): string {
     return part(this.handle, "outline");
   }
+}
+
+function handleOf(snapshot: Snapshot): NativeSnapshot {
+  if (snapshot instanceof Snapshot) return snapshot.handle;
+  throw new TypeError("a Snapshot is expected here; `Snapshot.load` and `capture` must be awaited");
 }
 
 /** The steps from a snapshot to an intent, and what to know first. It never changes. */
@@ -130,7 +140,7 @@ export class Plan {
 
   /** The snapshot as it would be after the plan. */
   simulate(snapshot: Snapshot): Snapshot {
-    return Snapshot.of(call(() => this.handle.simulate(snapshot.handle)));
+    return Snapshot.of(call(() => this.handle.simulate(handleOf(snapshot))));
   }
 
   /** The stored form. */
@@ -170,7 +180,7 @@ export class Plan {
  * plan(made.simulate(snapshot), made.intent).isEmpty; // => true
  */
 export function plan(snapshot: Snapshot, intent: Intent): Plan {
-  return Plan.of(call(() => snapshot.handle.plan(toJson(intent))));
+  return Plan.of(call(() => handleOf(snapshot).plan(toJson(intent))));
 }
 
 /**

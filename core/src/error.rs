@@ -47,6 +47,14 @@ impl Error {
         Self::new(code, format!("{}; {advice}", json_cause(error))).at(error.line(), error.column())
     }
 
+    /// Like [`Self::json`], for a file that holds a command's output.
+    pub(crate) fn json_file(code: &'static str, text: &str, error: &serde_json::Error, advice: &str) -> Self {
+        match crate::text::json_mishap(text, 0, error) {
+            Some((cause, line)) => Self::new(code, format!("{cause}; {advice}")).on_line(line),
+            None => Self::json(code, error, advice),
+        }
+    }
+
     pub(crate) fn on_line(mut self, line: usize) -> Self {
         self.place.line = Some(line);
         self

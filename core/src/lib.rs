@@ -15,7 +15,7 @@
 //!
 //! // An empty snapshot blocks the plan, which says what to collect.
 //! assert!(plan.is_blocked());
-//! assert_eq!(plan.findings()[0].commands[0], "kubectl get nodes -A -o json > cluster/nodes.json");
+//! assert!(plan.findings()[0].commands[0].contains("kubectl get nodes -A -o json > cluster/nodes.json"));
 //! # Ok::<(), kuberefit::Error>(())
 //! ```
 

@@ -49,6 +49,21 @@ pub(crate) fn check_size(size: usize, limit: usize, what: &str) -> Result<()> {
     Err(Error::new("too-large", message))
 }
 
+/// The usual reasons why the output of a command, from `start` on, is not JSON. Gives the cause and its line.
+pub(crate) fn json_mishap(text: &str, start: usize, error: &serde_json::Error) -> Option<(&'static str, usize)> {
+    let rest = text[start..].trim_start();
+    let opens =
+        |line: &str| line.starts_with("{\"") || line.starts_with("[{") || ["{", "[", "[]"].contains(&line.trim_end());
+    let cause = match () {
+        () if rest.is_empty() => "this is empty, as when the command failed",
+        () if error.is_eof() => return Some(("this JSON is cut short", line_at(text, text.trim_end().len()))),
+        () if rest.starts_with(['{', '[']) || error.is_data() => return None,
+        () if rest.lines().any(opens) => "this line is no part of the JSON below it, as when `2>&1` saves a warning",
+        () => "this is not JSON",
+    };
+    Some((cause, line_at(text, text.len() - rest.len())))
+}
+
 /// The line, from 1, that holds a byte offset.
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count()

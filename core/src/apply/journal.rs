@@ -161,6 +161,7 @@ impl Journal {
             let mut fields: Map<String, Value> = match serde_json::from_slice(line) {
                 _ if line.is_empty() => continue,
                 Err(error) if error.is_eof() && read == end && could_be_ours => break,
+                Err(_) if str::from_utf8(line).is_err() => return Err(broken("it is not UTF-8".into())),
                 fields => fields.map_err(cause)?,
             };
             whole = read - usize::from(read < end);

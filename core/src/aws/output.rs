@@ -92,6 +92,8 @@ fn unread(text: &str, error: &serde_json::Error) -> Error {
         format!("this is a list, as `--query` gives; {AS_IT_IS}")
     } else if complaints.iter().any(|complaint| start.contains(complaint)) {
         FAILED.to_owned()
+    } else if start.lines().any(|line| line.starts_with('{')) {
+        return Error::json_file("aws-invalid", text, error, AS_IT_IS);
     } else {
         format!("this is not JSON, but perhaps a table, text or YAML; {AS_IT_IS}")
     };

@@ -26,7 +26,8 @@ pub(crate) struct Route {
 
 fn read<T: DeserializeOwned>(bytes: &[u8], command: &str) -> Result<Vec<T>> {
     let advice = format!("collect the file again with `{command}`");
-    serde_json::from_str(&text::decode(bytes)?).map_err(|error| Error::json("json-syntax", &error, &advice))
+    let text = text::decode(bytes)?;
+    serde_json::from_str(&text).map_err(|error| Error::json_file("json-syntax", &text, &error, &advice))
 }
 
 pub(crate) fn addresses(bytes: &[u8]) -> Result<Vec<Address>> {

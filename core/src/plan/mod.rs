@@ -261,7 +261,8 @@ impl Plan {
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
         text::check_size(json.as_ref().len(), Self::MAX_BYTES as usize, "a plan")?;
         let json = text::decode(json.as_ref())?;
-        let invalid = |error| Error::json("plan-invalid", &error, "make the plan again");
+        let advice = "give the plan's JSON as it was made, and nothing else";
+        let invalid = |error| Error::json_file("plan-invalid", &json, &error, advice);
         Format::try_from(serde_json::from_str::<Versioned>(&json).map_err(invalid)?.format)?;
         serde_json::from_str(&json).map_err(invalid)
     }

@@ -223,3 +223,14 @@ pub(crate) fn service_ranges(snapshot: &Snapshot) -> Result<Vec<(IpNet, Place)>>
 fn all_ranges(snapshot: &Snapshot, homes: &[(Home, Vec<FieldPath>)]) -> Result<Vec<(IpNet, Place)>> {
     Ok(homes.iter().map(|(home, fields)| home.ranges(snapshot, fields)).collect::<Result<Vec<_>>>()?.concat())
 }
+
+/// Whether a copy of a static pod's manifest or of the kubelet's settings has the part that kubeadm writes after the
+/// ranges. Half a YAML file is still YAML.
+pub(crate) fn is_whole(snapshot: &Snapshot, node: &str, path: &str) -> Result<bool> {
+    match [API_SERVER, CONTROLLER_MANAGER].into_iter().find(|component| manifest_path(component) == path) {
+        Some(component) => Ok(container(component).get(&Home::manifest(node, component).read(snapshot)?).is_some()),
+        None => {
+            Ok(snapshot.read_node_file(node, path, |text| Ok(text.contains("KubeletConfiguration")))? == Some(true))
+        }
+    }
+}

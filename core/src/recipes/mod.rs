@@ -59,7 +59,7 @@ fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> R
 /// ```
 /// let intent = kuberefit::RenameNode::new("w1", "db-1").into();
 /// let needs = kuberefit::needs(&kuberefit::Snapshot::default(), &intent)?;
-/// assert!(needs.iter().any(|need| need.command().starts_with("kubectl get nodes")));
+/// assert!(needs.iter().any(|need| need.command().contains("kubectl get nodes")));
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
 pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {

@@ -1,20 +1,37 @@
-//! Keeps a password in an annotation out of the copies that a plan and its journal hold.
+//! Keeps a password in an annotation or a kubelet's flag out of the copies that a plan and its journal hold.
 //!
 //! An object that is deleted and made again must keep its annotations, and some tools take credentials there.
 
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::plan::{Action, Code, Draft, Finding, Place, described};
+use crate::plan::{Action, Code, Draft, Finding, Place, Task, described};
+use crate::platform::kubeadm::KUBELET_FLAGS;
 use crate::snapshot::views::Described;
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::{ObjectRef, Snapshot, node_file};
 
 /// Without `secret`, which mostly names a Secret.
-const WORDS: [&str; 9] =
-    ["password", "passwd", "passphrase", "token", "apikey", "api_key", "api-key", "secret_key", "secret-key"];
+const WORDS: [&str; 10] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "token",
+    "apikey",
+    "secretkey",
+    "accesskey",
+    "clientsecret",
+    "credentials",
+    "authorization",
+];
+const WITHHELD: &str = "(withheld)";
+
+/// So that `API_KEY`, `api-key` and `apiKey` are one word.
+fn plain(text: &str) -> String {
+    text.to_ascii_lowercase().replace(['-', '_'], "")
+}
 
 fn is_likely(key: &str, value: &str) -> bool {
-    let (key, value) = (key.to_ascii_lowercase(), value.to_ascii_lowercase());
+    let (key, value) = (plain(key), plain(value));
     let is_set = |word: &&str| {
         let mut rests = value.split(word).skip(1);
         rests.any(|rest| rest.trim_start_matches(['"', '\'', '\\', ' ']).starts_with([':', '=']))
@@ -24,7 +41,11 @@ fn is_likely(key: &str, value: &str) -> bool {
         authority.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'))
     });
     let is_named = WORDS.iter().any(|word| key.ends_with(word)) && !["", "true", "false"].contains(&&*value);
-    is_named || has_login || WORDS.iter().any(is_set) || value.contains("private key-----")
+    is_named
+        || has_login
+        || WORDS.iter().any(is_set)
+        || (value.contains("begin ") && value.contains("private key"))
+        || value.contains("bearer ")
 }
 
 fn place(id: &ObjectRef, key: &str) -> Place {
@@ -38,7 +59,7 @@ fn sift(copy: &mut Value, is_kept: bool, places: &mut Vec<Place>) {
     for (key, value) in all.filter(|(key, value)| is_likely(key, value.as_str().unwrap_or_default())) {
         places.push(place(&id, key));
         if !is_kept {
-            *value = "(withheld)".into();
+            *value = WITHHELD.into();
         }
     }
 }
@@ -55,6 +76,17 @@ pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
                 uncopied.extend((saved.is_none() && !is_rollback).then(|| snapshot.get(object)).flatten());
                 saved.iter_mut().chain(endpoints).for_each(|copy| sift(copy, false, &mut places));
             }
+            Action::Host { node, task: Task::TryJoin { join, .. } | Task::Join { join } } => {
+                let flags = join.kubelet_args.iter_mut();
+                for (name, value) in
+                    flags.filter(|(name, value)| name == "manifest-url-header" || is_likely(name, value))
+                {
+                    places.push(Place::file(node_file(node, KUBELET_FLAGS[0].0), None).with(format!("--{name}")));
+                    if !is_accepted {
+                        *value = WITHHELD.into();
+                    }
+                }
+            }
             _ => {}
         }
     }
@@ -64,8 +96,8 @@ pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
     }
     places.sort_by_cached_key(ToString::to_string);
     places.dedup();
-    let message = "These look like credentials. Their objects are made again, from copies in the plan or its journal.";
-    let remedy = "Take each secret off its object for the change. Accept this only for values that are no secrets.";
+    let message = "These look like credentials. What holds them is made again, from a copy in the plan or its journal.";
+    let remedy = "Take each secret away for the change. Accept this only for values that are no secrets.";
     draft.raise(Finding::new(Code::SecretCopied, message, remedy).wherever(places));
     Ok(())
 }

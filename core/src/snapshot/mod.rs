@@ -273,7 +273,8 @@ impl Snapshot {
     }
 
     pub(crate) fn set_file(&mut self, path: String, content: String) {
-        self.files.insert(path, content.into());
+        // Without its spare room, which adds up over thousands of firewall dumps.
+        self.files.insert(path, content.into_bytes().into_boxed_slice().into());
     }
 
     /// Makes a file, or removes it so that it is known to be absent.

@@ -92,15 +92,18 @@ impl Need {
 
     /// A shell command that collects it, when run in the snapshot folder.
     pub fn command(&self) -> String {
+        // A kubectl that is refused still prints an empty List, which would pass for "there are none".
         match self {
             Self::Objects { resource } => {
                 let file = shell_word(&format!("cluster/{resource}.json"));
-                format!("kubectl get {} -A -o json > {file}", shell_word(resource))
+                format!("mkdir -p cluster && kubectl get {} -A -o json > {file} || rm {file}", shell_word(resource))
             }
             Self::Management { resource, namespace, .. } => {
                 let file = shell_word(&format!("management/{resource}.json"));
                 let get = format!("get {} -n {} -o json", shell_word(resource), shell_word(namespace));
-                format!("mkdir -p management && kubectl --kubeconfig \"$MANAGEMENT_KUBECONFIG\" {get} > {file}")
+                format!(
+                    "mkdir -p management && kubectl --kubeconfig \"$MANAGEMENT_KUBECONFIG\" {get} > {file} || rm {file}"
+                )
             }
             Self::Files { node, paths } => {
                 let folder = shell_word(&node_output(node, "files"));

@@ -156,7 +156,7 @@ impl Object {
             uid,
             node,
             pod_owner: owner.map(Arc::new),
-            json: value.to_string().into(),
+            json: value.to_string().into_bytes().into_boxed_slice().into(),
             managers: None,
             origin: None,
         }

@@ -58,7 +58,10 @@ impl Sink<'_> {
         let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Head<'_, Option<&RawValue>>>();
         let mut start = 0;
         while let Some(head) = stream.next() {
-            let head = head.map_err(|error| json_fault(&error).at(error.line(), error.column()))?;
+            let head = head.map_err(|error| match text::json_mishap(text, start, &error) {
+                Some((cause, line)) => Error::new("json-syntax", format!("{cause}; {COLLECT_AGAIN}")).on_line(line),
+                None => json_fault(&error).at(error.line(), error.column()),
+            })?;
             let whole = item(text[start..stream.byte_offset()].trim_start());
             self.document(whole, head.items.iter().flatten().map(|raw| item(raw.get())).collect())?;
             start = stream.byte_offset();

@@ -161,7 +161,7 @@ fn a_missing_input_blocks_with_the_command_that_collects_it() {
         cluster.files.retain(|path, _| !path.contains(part));
         blocked(&cluster, NEW, "input-missing")
     };
-    assert_has(&without("pods."), &["kubectl get pods -A -o json > cluster/pods.json"]);
+    assert_has(&without("pods."), &["kubectl get pods -A -o json > cluster/pods.json || rm cluster/pods.json"]);
     assert_has(&without("nodes/b/"), &["kube-proxy", "of b", "ssh -- b sudo tar", "-C nodes/b/files"]);
     assert_has(&without(&args("a", "cni-network")), &["cni.yaml of a"]);
     assert_has(&without("b/iptables"), &["sudo iptables-nft-save > nodes/b/iptables-nft-save"]);

@@ -69,3 +69,16 @@ fn every_place_and_value_that_a_step_writes_is_in_the_review() {
     }
     assert!(tried.len() > 300 && hidden.is_empty(), "{} {hidden:#?}", tried.len());
 }
+
+#[test]
+fn rules_that_a_step_claims_to_find_are_in_the_review_too() {
+    let mut stored: Value = crate::cluster::Cluster::stock().plan().to_json().parse().unwrap();
+    let steps = stored_steps(&stored).into_iter().filter(|(_, step)| step["action"]["type"] == "setForwardRules");
+    for pointer in Vec::from_iter(steps.map(|(pointer, _)| pointer + "/action")) {
+        let action = stored.pointer_mut(&pointer).unwrap();
+        let rules = json!([{"direction": "source"}]);
+        (action["range"], action["before"], action["after"]) = ("0.0.0.0/0".into(), rules.clone(), rules);
+    }
+    let plan = Plan::from_json(stored.to_string()).unwrap();
+    assert!([plan.to_string(), plan.to_markdown()].iter().all(|text| text.contains("1 from and 0 to 0.0.0.0/0")));
+}

@@ -19,7 +19,7 @@ fn add_host(cluster: &mut Cluster, name: &str) {
     for (path, content) in [
         ("files/etc/hostname", "W1\n"),
         ("files/etc/hosts", "127.0.1.1\tw1.lan W1 w10 # w1\r\n"),
-        ("files/etc/machine-id", "0a1b\n"),
+        ("files/etc/machine-id", "0a1b2c3d4e5f60718293a4b5c6d7e8f9\n"),
         ("kubeadm-version", "v1.34.3\r\n"),
         ("kubelet-version", "Kubernetes v1.34.1\n"),
         ("reset-list", ""),

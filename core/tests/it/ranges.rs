@@ -367,3 +367,31 @@ fn flannels_tunnel_is_never_deleted_and_loses_its_old_address_once_flannel_has_r
     assert!(!plan.to_json().contains("flannel.1"));
     assert!(!cluster.changed("pods: 10.2.0.0/16").files["nodes/b/ip-addr.json"].contains("10.1.1.0"));
 }
+
+#[test]
+fn kubeadm_is_untried_before_service_cidrs_and_with_a_second_control_plane() {
+    let services = "services: 10.96.0.0/20";
+    assert!(!codes(&KUBEADM.cluster().plan_to(services)).contains(&"untried-path"));
+    let early = Site { minor: 32, ..KUBEADM }.cluster().plan_to(services);
+    assert_has(&said(&early, Risk, "untried-path"), &["before 1.33"]);
+    let mut two = KUBEADM.cluster();
+    for path in [SERVER, MANAGER] {
+        two.set(path.replace("/a/", "/b/"), two.files[path].clone());
+    }
+    assert_has(&said(&two.plan_to("pods: 10.2.0.0/16"), Risk, "untried-path"), &["several control planes"]);
+}
+
+#[test]
+fn a_file_of_kubeadms_that_is_cut_short_blocks_the_plan() {
+    let kubelet = "nodes/b/files/var/lib/kubelet/config.yaml";
+    for (path, end) in [(MANAGER, "    - --"), (SERVER, "    - --"), (kubelet, "Configuration")] {
+        let cluster = KUBEADM.cluster();
+        let start = cluster.files[path].split(end).next().unwrap().to_owned();
+        for text in [&start, "Warning: Permanently added 'a' to the list of known hosts.\n"] {
+            let plan = cluster.clone().with_file(path, text).plan_to("services: 10.96.0.0/20");
+            assert_has(&said(&plan, Blocker, "input-missing"), &[path, "cut short"]);
+        }
+    }
+    let plan = KUBEADM.cluster().with_file(kubelet, "kind: KubeletConfiguration\n").plan_to("services: 10.96.0.0/20");
+    assert_has(&plan.to_string(), &["flags have a name server", kubelet]);
+}

@@ -46,6 +46,9 @@ fn a_snapshots_file_gives_the_same_plan_or_is_named() {
                 let is_own = path.contains("/files/");
                 match with(content) {
                     Ok(plan) if outline(&plan) == clean || (is_own && form == "a warning above") => {}
+                    Err(error) if name.ends_with(".json") && form == "a warning above" => {
+                        assert_has(&error.to_string(), &[&format!("{path}, line 1: "), "a warning"]);
+                    }
                     Err(error) if error.file() == Some(path) && (is_own || !must_pass) => {}
                     other => wrong.push(format!("{path}, {form}: {:?}", other.map(|plan| codes(&plan).join(" ")))),
                 }
@@ -82,6 +85,28 @@ fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
     assert_reads(include_str!("../formats/1/targets.yaml"), Targets::from_slice);
     assert_reads(plan, |bytes| Plan::from_json(bytes));
     assert_eq!(format!("---\n---\n{intent}---\n").parse::<Intent>(), intent.parse());
-    assert!(Intent::from_slice(b"").is_err() && Plan::from_json("").is_err());
-    assert!(Plan::from_json(&plan[..plan.len() / 2]).unwrap_err().line().is_some());
+    assert!(Intent::from_slice(b"").is_err());
+    for (text, cause) in [
+        ("", "empty"),
+        (&plan[..plan.len() / 2], "cut short"),
+        (intent, "not JSON"),
+        (&format!("   Compiling kuberefit\n{plan}"), "no part of the JSON"),
+    ] {
+        let error = Plan::from_json(text).unwrap_err();
+        assert!(error.line().is_some() && error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_machine_id_is_read_alike_or_refused() {
+    let (cluster, intent) = (crate::nodes::stock(), crate::nodes::JOIN.parse().unwrap());
+    let (clean, mut tried) = (cluster.plan_for(&intent), 0);
+    for (path, id) in cluster.files.iter().filter(|(path, _)| path.ends_with("machine-id")) {
+        let plan = |text: String| kuberefit::plan(&cluster.clone().with_file(path, text).snapshot(), &intent);
+        assert_eq!(plan(format!("\u{feff}{} \r\n\r\n", id.trim())).unwrap(), clean);
+        for text in [String::new(), id[..9].into(), format!("Warning: x\n{id}")] {
+            tried += usize::from(plan(text).is_err_and(|error| error.file() == Some(path)));
+        }
+    }
+    assert_eq!(tried, 3);
 }

@@ -144,3 +144,33 @@ fn an_object_that_has_one_is_copied_only_once_it_is_said_to_be_no_secret() {
     let mut renamed = nodes::merged(nodes::stock(), "Node", "w1", marked).after(&accepting);
     assert_eq!(renamed.get("Node", "db-1")["metadata"]["annotations"]["a/password"], SECRET);
 }
+
+#[test]
+fn a_credential_is_known_however_it_is_spelt() {
+    for (key, value) in [
+        ("a/client-secret", "hunter2"),
+        ("a/secret-access-key", "hunter2"),
+        ("a/Credentials", "hunter2"),
+        ("a/apiKey", "hunter2"),
+        ("a/env", "AWS_SECRET_ACCESS_KEY=hunter2"),
+        ("a/config", r#"{"client_secret":"hunter2"}"#),
+        ("a/header", "Authorization: Basic hunter2"),
+        ("a/header", "Bearer hunter2"),
+        ("a/pem", "-----BEGIN EC PRIVATE KEY-----\nhunter2"),
+    ] {
+        let marked = json!({"metadata": {"annotations": {key: value}}});
+        let plan = nodes::merged(KUBEADM.cluster(), "Service", "web", marked).plan_to("services: 10.96.0.0/20");
+        assert_has(&said(&plan, Risk, "secret-copied"), &[key]);
+        assert_clean(&plan.to_json());
+    }
+}
+
+#[test]
+fn a_kubelets_flag_that_has_one_is_withheld() {
+    let flags = format!("KUBELET_KUBEADM_ARGS=\"--manifest-url={PROXY} --manifest-url-header=X-Key:{SECRET} --v=2\"\n");
+    let cluster = nodes::stock().with_file("nodes/w1/files/var/lib/kubelet/kubeadm-flags.env", flags);
+    let plan = cluster.plan_for(&nodes::rename());
+    assert_has(&said(&plan, Risk, "secret-copied"), &["kubeadm-flags.env: --manifest-url", "--manifest-url-header"]);
+    assert_has(&plan.to_string(), &["kubelet --v=2"]);
+    assert_clean(&plan.to_json());
+}

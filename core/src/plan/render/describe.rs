@@ -86,9 +86,13 @@ pub(super) fn describe(action: &Action) -> (String, Vec<Change>) {
                     .into_iter()
                     .map(move |rule| (sign, rule.direction.rule(*range, comment)))
             };
+            // No guard holds the chain to `before`, so the difference alone could hide a rule.
+            let [from, to] =
+                firewall::Direction::BOTH.map(|side| after.iter().filter(|rule| rule.direction == side).count());
+            let end = format!("ACCEPT rules afterwards: {from} from and {to} to {range}, marked {comment:?}");
             (
                 format!("Change the FORWARD chain of {backend}"),
-                lines('-', before, after).chain(lines('+', after, before)).collect(),
+                [('@', end)].into_iter().chain(lines('-', before, after)).chain(lines('+', after, before)).collect(),
             )
         }
         Action::Create { manifest } => {

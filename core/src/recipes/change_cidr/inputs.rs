@@ -4,7 +4,7 @@ use super::{Cni, Distribution, Setup, support};
 use crate::error::Result;
 use crate::hostfile::firewall::Backend;
 use crate::intent::ChangeCidr;
-use crate::plan::{Code, Finding, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE};
+use crate::plan::{Code, Finding, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, Place};
 use crate::platform::microk8s::{self, Host};
 use crate::platform::{self, Platform, calico, kubeadm};
 use crate::snapshot::views::{
@@ -100,6 +100,24 @@ fn kubeadm_files(is_plane: bool, has_services: bool) -> Files {
         Vec::from_iter((is_plane && has_services).then(|| KUBEADM_CERTIFICATE.into())),
         others.map(Into::into).collect(),
     ]
+}
+
+/// The blocker for files of kubeadm's in which a plan would find nothing to edit, because they are not whole.
+pub(super) fn damaged(snapshot: &Snapshot, change: &ChangeCidr) -> Result<Option<Finding>> {
+    let (planes, mut places, mut needs) = (kubeadm::control_planes(snapshot)?, Vec::new(), Vec::new());
+    for node in snapshot.all(NODE).map(|object| &*object.id.name) {
+        let [essential, ..] = kubeadm_files(planes.contains(&node), !change.services.is_empty());
+        for path in essential {
+            if !kubeadm::is_whole(snapshot, node, &path)? {
+                places.push(Place::file(node_file(node, &path), None));
+                needs.push(Need::Files { node: node.into(), paths: vec![path] });
+            }
+        }
+    }
+    let message =
+        "These lack the container or the kind that kubeadm writes in them, so they are cut short or other files.";
+    let finding = Finding::new(Code::InputMissing, message, "Run these in the snapshot folder, and plan again.");
+    Ok(finding.collecting(&needs).wherever(places))
 }
 
 impl Inputs {

@@ -58,6 +58,10 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
     }
 
     let is_kubeadm = setup.distribution == Distribution::Kubeadm;
+    if is_kubeadm && let Some(blocker) = inputs::damaged(snapshot, change)? {
+        draft.raise([blocker]);
+        return Ok(());
+    }
     let families = change.pods.iter().filter(|_| !is_kubeadm || setup.cni == Cni::Calico);
     let mut parts: Vec<_> =
         families.map(|&new| (if new.addr().is_ipv4() { "" } else { "v6-" }, Part::Pods(new))).collect();
@@ -86,7 +90,7 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
         return Ok(());
     }
     if draft.steps().next().is_some() {
-        draft.raise(support::untried(*setup, change));
+        draft.raise(support::untried(snapshot, *setup, change)?);
     }
     for shift in &shifts {
         let mentions = mentions::check(shift, snapshot, draft.state())?;

@@ -88,9 +88,12 @@ pub(super) fn no_such_family(new: IpNet, what: &str) -> Finding {
 }
 
 /// The risk for what has run neither on the real platform nor on a stand-in for it.
-pub(super) fn untried(setup: Setup, change: &ChangeCidr) -> Option<Finding> {
+pub(super) fn untried(snapshot: &Snapshot, setup: Setup, change: &ChangeCidr) -> Result<Option<Finding>> {
     let (is_snap, pods) = (setup.distribution == Distribution::MicroK8s, !change.pods.is_empty());
+    let is_early = platform::minor(snapshot)?.is_some_and(|minor| minor < 33);
     let paths = [
+        (!is_snap && is_early && !change.services.is_empty(), "the Services of kubeadm before 1.33"),
+        (!is_snap && kubeadm::control_planes(snapshot)?.len() > 1, "a range of kubeadm with several control planes"),
         (is_snap && !change.services.is_empty(), "the Services of MicroK8s"),
         (is_snap && pods && setup.cni == Cni::Flannel, "the pods of MicroK8s under Flannel"),
         (!is_snap && pods && setup.cni == Cni::Calico, "the pods of kubeadm under Calico"),
@@ -99,7 +102,7 @@ pub(super) fn untried(setup: Setup, change: &ChangeCidr) -> Option<Finding> {
     let named = crate::text::listed(paths.iter().filter(|(applies, _)| *applies).map(|(_, path)| path));
     let message =
         format!("A plan to move {named} has only been simulated. It has never been run on the real platform.");
-    (!named.is_empty()).then(|| Finding::new(Code::UntriedPath, message, "Try it on a spare cluster first."))
+    Ok((!named.is_empty()).then(|| Finding::new(Code::UntriedPath, message, "Try it on a spare cluster first.")))
 }
 
 pub(super) fn unready(snapshot: &Snapshot) -> Result<Option<Finding>> {

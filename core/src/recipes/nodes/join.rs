@@ -51,7 +51,7 @@ fn plan(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) -> Result
     }
     let taints: Vec<Taint> = intent.taints.iter().map(|typed| typed.parse()).collect::<Result<_>>()?;
     let Some(mut join) = host.join(snapshot, (name, name), None, taints.clone(), draft)? else { return Ok(()) };
-    join.machine_id = snapshot.read_node_file(name, MACHINE_ID, |id| Ok(id.trim().to_owned()))?;
+    join.machine_id = snapshot.read_node_file(name, MACHINE_ID, machine_id)?;
     draft.raise(in_use(snapshot, &host, &join)?);
     // A join that fails is reset before the next try, on any host.
     draft.raise(host.losses(snapshot, name, Vec::new())?);
@@ -129,5 +129,15 @@ fn in_use(snapshot: &Snapshot, host: &Host, join: &Join) -> Result<Option<Findin
             "Mend the targets, or reset it yourself.",
         ),
         _ => Ok(None),
+    }
+}
+
+fn machine_id(text: &str) -> Result<String> {
+    let id = text.trim_start_matches('\u{feff}').trim();
+    match id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        true => Ok(id.to_owned()),
+        false => {
+            Err(crate::Error::new("snapshot-invalid", "this is not 32 hexadecimal digits; copy it from the host again"))
+        }
     }
 }

@@ -161,6 +161,23 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     Ok(Finding::new(Code::StrayDns, message, remedy).wherever(places))
 }
 
+/// kubeadm gives every kubelet a name server. Where its files name none, that is kept elsewhere.
+pub(super) fn unseen_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for node in survey.snapshot.all(NODE).filter(|_| survey.distribution == Distribution::Kubeadm) {
+        let mut is_seen = false;
+        let flags = kubeadm::KUBELET_FLAGS.map(|(path, _)| (path, "cluster-dns"));
+        for (path, word) in [(kubeadm::KUBELET_CONFIG, "clusterDNS")].into_iter().chain(flags) {
+            is_seen |=
+                survey.snapshot.read_node_file(&node.id.name, path, |text| Ok(text.contains(word)))? == Some(true);
+        }
+        places.extend((!is_seen).then(|| Place::file(node_file(&node.id.name, kubeadm::KUBELET_CONFIG), None)));
+    }
+    let message = "Neither these settings nor their kubelets' flags have a name server, so the plan moves none there.";
+    let remedy = "Check that each copy is whole. If the address is in a --config-dir, move it into this file.";
+    Ok(Finding::new(Code::NotChecked, message, remedy).wherever(places))
+}
+
 pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
     let moving = || survey.addresses.moving();
     let outage = match survey.bridges {

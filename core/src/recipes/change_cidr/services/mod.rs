@@ -53,6 +53,7 @@ pub(super) fn plan(
     draft.raise(checks::stray_dns(&survey)?);
     if draft.steps().next().is_some() {
         draft.raise(support::unready(snapshot)?);
+        draft.raise(checks::unseen_dns(&survey)?);
         draft.raise(checks::costs(&survey, renews)?);
         describe(&survey, renews, draft);
     }
