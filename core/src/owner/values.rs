@@ -71,6 +71,19 @@ fn merge(lower: &mut Value, higher: &Value) {
     }
 }
 
+/// A mapping in the place of a layer's `null` would let the lower layers' entries through again. This drops each anew.
+fn keep_dropped(before: Option<&Value>, after: &mut Value, lower: &Value) {
+    let (Some(after), Some(lower)) = (after.as_object_mut(), lower.as_object()) else { return };
+    let was_null = before.is_some_and(Value::is_null);
+    for (key, below) in lower {
+        match after.get_mut(key) {
+            Some(own) => keep_dropped(if was_null { before } else { before.and_then(|own| own.get(key)) }, own, below),
+            None if was_null => _ = after.insert(key.clone(), Value::Null),
+            None => {}
+        }
+    }
+}
+
 impl Release {
     /// Writes the change into the layer that wins, and gives that layer's object. Otherwise, says why not.
     pub(super) fn write(&self, case: &mut Case<'_>) -> Result<Result<(Custody, Option<ObjectRef>), Source>> {
@@ -215,6 +228,9 @@ impl Release {
                 None => edit.field.remove(&mut values, 0),
             }
         }
+        let (mut lower, slots) = (json!({}), self.layers.iter().filter_map(Layer::slot));
+        slots.take_while(|other| !std::ptr::eq(*other, slot)).for_each(|other| merge(&mut lower, &other.values));
+        keep_dropped(Some(&slot.values), &mut values, &lower);
         let action = match case.snapshot.get(&slot.id) {
             Some(object) => {
                 let (before, mut after): (Value, Value) = (object.read()?, object.read()?);

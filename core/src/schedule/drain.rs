@@ -1,5 +1,7 @@
 //! Where the pods of a node would go if it were drained.
 
+use std::collections::HashSet;
+
 use super::room::{Newcomer, Resident, Room};
 use super::spec::Template;
 use super::workload::tie;
@@ -40,4 +42,28 @@ pub(crate) fn stranded<'s>(
         }
     }
     Ok(stranded)
+}
+
+/// Of these pods of any nodes, those that cordons, taints, selectors and node affinity keep from every other node.
+///
+/// It weighs no other pod, and so is quick enough for all the nodes of a cluster.
+pub(crate) fn confined<'s>(snapshot: &Snapshot, pods: &[&'s Object]) -> Result<Vec<&'s Object>> {
+    let (room, mut free, mut confined) = (Room::empty(snapshot)?, HashSet::new(), Vec::new());
+    for &object in pods {
+        // A DaemonSet's pod is replaced on its node, cordoned or not.
+        let owner = object.pod_owner.as_ref().filter(|owner| owner.kind != "DaemonSet");
+        let Some(owner) = owner.map(|owner| (&owner.namespace, &owner.kind, &owner.name)) else { continue };
+        if free.contains(&owner) {
+            continue;
+        }
+        let Template { mut spec, .. } = object.view()?;
+        let node = std::mem::take(&mut spec.node_name);
+        let open = room.sites.iter().filter(|site| spec.barrier(site, &[]).is_none());
+        match Vec::from_iter(open.take(2))[..] {
+            [] => confined.push(object),
+            [only] => confined.extend((only.name == node).then_some(object)),
+            _ => _ = free.insert(owner),
+        }
+    }
+    Ok(confined)
 }

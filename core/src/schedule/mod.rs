@@ -12,7 +12,7 @@ mod workload;
 
 use std::fmt;
 
-pub(crate) use drain::stranded;
+pub(crate) use drain::{confined, stranded};
 pub(crate) use rollout::Forecast;
 pub(crate) use room::{Room, Site};
 pub(crate) use search::Search;

@@ -206,6 +206,14 @@ fn values_are_not_written_where_they_would_lose_or_by_guess() {
 }
 
 #[test]
+fn what_a_null_dropped_from_a_lower_layer_stays_dropped() {
+    let [low, high] = ["nodeSelector: {disk: hdd}", "nodeSelector: null"].map(|text| json!({"valuesContent": text}));
+    let mut pinned = Shop::new().under_helm_chart("traefik", low, high).after(TO_CONTROL_PLANE);
+    let values = yaml(&pinned.0.get("HelmChartConfig", "web")["spec"]["valuesContent"]);
+    assert_eq!(values["nodeSelector"], json!({ROLE: "", "disk": null}));
+}
+
+#[test]
 fn a_selector_from_a_lower_layer_is_dropped_with_null() {
     let master = json!({"node-role.kubernetes.io/master": ""});
     let packaged =

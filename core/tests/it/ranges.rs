@@ -395,3 +395,17 @@ fn a_file_of_kubeadms_that_is_cut_short_blocks_the_plan() {
     let plan = KUBEADM.cluster().with_file(kubelet, "kind: KubeletConfiguration\n").plan_to("services: 10.96.0.0/20");
     assert_has(&plan.to_string(), &["flags have a name server", kubelet]);
 }
+
+#[test]
+fn under_flannel_a_budget_refuses_if_its_pods_have_only_one_node() {
+    let budget = json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": 1}});
+    let tainted = json!({"spec": {"taints": [{"key": "db", "effect": "NoSchedule"}]}});
+    for site in [KUBEADM, Site { is_flannel: true, ..MICROK8S }] {
+        let mut cluster = site.cluster().with(object("policy/v1", "PodDisruptionBudget", "shop/web", budget.clone()));
+        let refuses = |cluster: &Cluster| codes(&cluster.plan_to("pods: 10.2.0.0/16")).contains(&"eviction-refused");
+        assert!(!refuses(&crate::nodes::merged(cluster.clone(), "Node", "a", tainted.clone())));
+        cluster.get("Pod", "web-0")["spec"]["nodeName"] = "b".into();
+        assert!(!refuses(&cluster));
+        assert!(refuses(&crate::nodes::merged(cluster, "Node", "a", tainted.clone())));
+    }
+}

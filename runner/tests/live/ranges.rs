@@ -108,6 +108,8 @@ fn assert_gone(start: &str) {
 impl Move {
     fn new(fields: &str) -> Self {
         ALL_HOSTS.iter().for_each(|host| drop(on(host, "iptables-nft -P FORWARD DROP")));
+        // What a rename's test leaves. With one node for its pods, web's budget would hold the move up.
+        try_kubectl("taint node db-1 dedicated-", "");
         kubectl(&format!("apply -f {FOLDER}/web.yaml -f {FOLDER}/caller.yaml"));
         kubectl("rollout status deployment/web deployment/caller --timeout 120s");
         let job = Job::new(&crate::microk8s::targets("ssh_config"), &format!("kind: ChangeCidr\n{fields}"));

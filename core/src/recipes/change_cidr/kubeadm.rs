@@ -185,7 +185,7 @@ impl<'s> Survey<'s> {
             }
             shifts.push(shift);
         }
-        let (mut pods, mut has_dns, mut count) = (Pods::none(snapshot, snapshot.all(NODE).count() == 1)?, false, 0);
+        let (mut pods, mut has_dns, mut count) = (Pods::none(snapshot)?, false, 0);
         for object in snapshot.all(POD).filter(|_| cni == Cni::Flannel) {
             let pod: Pod = object.view()?;
             has_dns |= pod.serves_dns();
@@ -197,6 +197,7 @@ impl<'s> Survey<'s> {
                 pods.add(object, pod);
             }
         }
+        pods.drain(snapshot)?;
         draft.summary().subject = summary::subject(snapshot, "kubeadm", "Flannel", count)?;
         is_underway |= blocks.moving().next().is_some();
         Ok(Self { snapshot, cni, planes, shifts, blocks, proxies, flannels, pods, has_dns, allocates, is_underway })

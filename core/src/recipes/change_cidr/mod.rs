@@ -117,6 +117,8 @@ fn pods(
     draft.raise(support::check_nodes(&survey)?);
     if setup.cni == Cni::Calico {
         draft.raise(pool::check(&survey));
+    } else {
+        survey.pods.drain(snapshot)?;
     }
     draft.raise(room::check(&survey, &space));
     draft.raise(pins::check(&survey)?);

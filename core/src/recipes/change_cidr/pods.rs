@@ -7,7 +7,7 @@ use super::summary;
 use crate::error::Result;
 use crate::plan::{Code, Finding, Place};
 use crate::recipes::budgets::Budgets;
-use crate::snapshot::views::Pod;
+use crate::snapshot::views::{BUDGET, Pod};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::some_of;
 
@@ -28,12 +28,10 @@ pub(super) struct Pods<'s> {
     /// By namespace and workload.
     replicas: BTreeMap<String, usize>,
     budgets: Budgets<'s>,
-    /// Whether an evicted pod has no other node to go to.
-    is_alone: bool,
 }
 
 impl<'s> Pods<'s> {
-    pub(super) fn none(snapshot: &'s Snapshot, is_alone: bool) -> Result<Self> {
+    pub(super) fn none(snapshot: &'s Snapshot) -> Result<Self> {
         Ok(Self {
             replaced: Vec::new(),
             unmanaged: Vec::new(),
@@ -45,7 +43,6 @@ impl<'s> Pods<'s> {
             addresses: Vec::new(),
             replicas: BTreeMap::new(),
             budgets: Budgets::of(snapshot)?,
-            is_alone,
         })
     }
 
@@ -57,12 +54,22 @@ impl<'s> Pods<'s> {
             self.replaced.push(object);
             self.with_scratch.extend(pod.spec.volumes.iter().any(|own| own.empty_dir.is_some()).then_some(object));
             *self.replicas.entry(format!("{}/{}", object.id.namespace, workload(object, &pod))).or_default() += 1;
-            self.budgets.evict(object, &pod, self.is_alone);
+            self.budgets.evict(object, &pod, false);
         } else {
             if pod.is_static() { &mut self.statics } else { &mut self.unmanaged }.push(object);
         }
         self.addresses.extend(pod.addresses());
         self.nodes.insert(pod.spec.node_name);
+    }
+
+    /// For a move that cordons each node in turn: a pod that no other node takes stays down for its node's whole turn.
+    pub(super) fn drain(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if snapshot.all(BUDGET).next().is_some() {
+            for object in crate::schedule::confined(snapshot, &self.replaced)? {
+                self.budgets.evict(object, &object.view()?, true);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn count(&self) -> usize {
@@ -99,7 +106,7 @@ impl<'s> Pods<'s> {
         Finding::new(
             Code::EvictionRefused,
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",
-            "Add a replica, repair the pods that are not ready, or loosen the budget for the move.",
+            "Add a replica, repair the pods that are not ready, let them run on a second node, or loosen the budget for the move.",
         )
         .wherever(self.budgets.refusing()),
     ];

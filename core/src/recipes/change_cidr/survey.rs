@@ -81,7 +81,7 @@ impl<'s> Survey<'s> {
             ranges: Move { old: Vec::new(), new },
             outside: Vec::new(),
             has_dns: false,
-            pods: Pods::none(snapshot, false)?,
+            pods: Pods::none(snapshot)?,
             pod_count: 0,
         };
         microk8s::hosts(snapshot)?.into_iter().try_for_each(|host| survey.read_node(host))?;

@@ -206,7 +206,7 @@ pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
         return Ok(findings);
     }
 
-    let (mut replaced, mut stale) = (Pods::none(survey.snapshot, false)?, Vec::new());
+    let (mut replaced, mut stale) = (Pods::none(survey.snapshot)?, Vec::new());
     for object in survey.snapshot.all(POD) {
         match object.view::<Pod>()? {
             pod if pod.is_ending() || (pod.is_static() && pod.spec.host_network) => {}
