@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import kuberefit
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "examples/samples/microk8s-pods/snapshot"
 PARITY = json.loads((ROOT / "examples/tests/parity.json").read_text(encoding="utf-8"))
+
+# As a background job, Python would ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def rust(example, *arguments):
