@@ -76,15 +76,15 @@ pub(super) fn decide(
         None => return Err(conflict(step, &listed(before), &listed(&found))),
     };
     let is_held = value["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty());
-    let ops = [trial(id, manifest(&copy), &found), Op::delete(object)];
+    let ops = [trial(id, manifest(&copy)), Op::delete(object)];
     Ok(act(ops.into_iter().chain((!is_held).then(|| Op::create(id, manifest(&copy)))).collect(), &copy))
 }
 
-/// Admission must have its say before the deletion. What the object still holds would be refused first, so it is left out.
-fn trial(id: &ObjectRef, mut manifest: Value, held: &[String]) -> Op {
-    let keeps_address = readdress::addresses(&manifest).iter().any(|own| held.contains(own));
+/// Admission must have its say before the deletion. Node ports are left out, since the object still holds them. So are
+/// addresses: a dry run checks them against one ServiceCIDR, which the server picks at random.
+fn trial(id: &ObjectRef, mut manifest: Value) -> Op {
     if let Some(spec) = manifest["spec"].as_object_mut() {
-        spec.retain(|key, _| key != "healthCheckNodePort" && !(keeps_address && key.starts_with("clusterIP")));
+        spec.retain(|key, _| key != "healthCheckNodePort" && !key.starts_with("clusterIP"));
         let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
         ports.for_each(|port| FieldPath::of("nodePort").remove(port, 0));
     }

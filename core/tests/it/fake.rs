@@ -151,8 +151,10 @@ impl Fake {
                 self.create(manifest.clone());
                 format!("create {at}")
             }
-            Op::Try { at, .. } => {
+            Op::Try { at, manifest } => {
                 self.api()?;
+                let addresses = ["clusterIP", "clusterIPs"].map(|field| manifest["spec"].get(field));
+                assert_eq!(addresses, [None, None], "with two ServiceCIDRs, a dry run refuses these at random");
                 format!("try {at}")
             }
             Op::Patch { at, patch } => {

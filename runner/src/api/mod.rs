@@ -69,6 +69,11 @@ impl Reply {
         self.status == StatusCode::FORBIDDEN && self.reason().contains("exceeded quota")
     }
 
+    /// The server's allocators lag: behind a deletion, a new ServiceCIDR, and its own making of the `kubernetes` Service.
+    fn is_from_allocator(&self) -> bool {
+        ["is already allocated", "does not match the current range"].iter().any(|words| self.reason().contains(words))
+    }
+
     /// The server's own words, which for an eviction name the budget.
     fn reason(&self) -> String {
         let status: Value = self.json().unwrap_or_default();
@@ -176,6 +181,7 @@ impl Api {
             let why = format!("cannot {what}: {}", reply.reason());
             match reply.status.as_u16() {
                 403 if reply.is_for_ending_namespace() || reply.is_over_quota() => return Err(Fault::passing(why)),
+                422 if reply.is_from_allocator() => return Err(Fault::passing(why)),
                 // A server that is still starting says these of what it has yet to load.
                 401 | 403 | 404 if !is_ready => match self.is_ready().await? {
                     true => is_ready = true,

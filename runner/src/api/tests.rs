@@ -141,6 +141,19 @@ async fn a_pod_whose_namespace_is_ending_is_waited_for() {
 }
 
 #[tokio::test]
+async fn an_address_or_a_port_that_cannot_be_had_yet_is_waited_for() {
+    for (message, expected) in [
+        ("failed to allocate IP 10.100.0.1: provided IP is already allocated", "again"),
+        ("Invalid value: 30080: provided port is already allocated", "again"),
+        ("failed to allocate IP 10.100.0.1: the provided network does not match the current range", "again"),
+        ("the provided IP (10.100.0.1) is not in the valid range", "api-refused"),
+    ] {
+        let (api, _script) = scripted([("POST", 422, json!({"message": message}))]);
+        assert!(outcome(api.create(&pod(""), &json!({})).await).starts_with(expected), "{message}");
+    }
+}
+
+#[tokio::test]
 async fn what_a_server_that_is_not_ready_does_not_serve_is_unknown() {
     for (ready, expected) in [(200, "ok"), (500, "unreachable")] {
         let (api, _script) = scripted([
