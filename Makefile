@@ -1,5 +1,5 @@
-.PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus lint publishable types bindings \
-	bench compare compare-bindings scale scale-capture fuzz
+.PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus lint lint-quick lint-rust \
+	publishable types bindings bench compare compare-bindings scale scale-capture fuzz
 
 TEST = cargo test --workspace --exclude kuberefit-benches --exclude kuberefit-python --exclude kuberefit-node \
 	--all-features --locked
@@ -69,12 +69,16 @@ types: $(VENV)/.ready $(NPM)
 	$(PYTHON_TYPES) >bindings-python/kuberefit/types.py
 	$(NODE_TYPES) >bindings-node/ts/types.ts
 
-lint: $(VENV)/.ready $(NPM)
-	cargo fmt --all --check
-	cargo fmt $(FUZZ) --check
+lint: lint-quick lint-rust
+
+lint-rust:
 	cargo clippy --workspace --all-targets --all-features --locked -- --deny warnings
 	cargo clippy $(FUZZ) -- --deny warnings
 	RUSTDOCFLAGS='--deny warnings' cargo doc --package kuberefit --package kuberefit-runner --all-features --no-deps --locked
+
+lint-quick: $(VENV)/.ready $(NPM)
+	cargo fmt --all --check
+	cargo fmt $(FUZZ) --check
 	ruff check && ruff format --check && mypy
 	biome check --error-on-warnings && tsc --project bindings-node && tsc --project examples/node
 	$(PYTHON_TYPES) | diff bindings-python/kuberefit/types.py -
