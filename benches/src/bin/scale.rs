@@ -9,7 +9,7 @@ use std::process::Command;
 use kuberefit_benches::cluster::{self, Form};
 use kuberefit_benches::measure::{Cost, Outcome, built, median, run};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn intents() -> [(&'static str, String); 4] {
     [
@@ -20,29 +20,37 @@ fn intents() -> [(&'static str, String); 4] {
     ]
 }
 
-/// What an intent costs, and the lines of its plan without the lists at its end.
-type Planned = (Cost, usize);
+/// An intent's runs, and the lines of its plan without the lists at its end.
+#[derive(Default)]
+struct Planned {
+    whole: Vec<Cost>,
+    tenth: Vec<Cost>,
+    lines: usize,
+}
 
 /// The snapshot's size, jq's cost, and each intent's.
-fn measure(folder: &Path, nodes: usize, form: Form) -> Outcome<(f64, Cost, Vec<Planned>)> {
-    let [snapshot, intent, out] = ["snapshot", "intent.yaml", "out"].map(|name| folder.join(name));
-    let size = cluster::write(&snapshot, nodes, form)? as f64;
-    let lists = fs::read_dir(snapshot.join("cluster"))?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
-    let (mut jq, mut plans) = (Vec::new(), intents().map(|_| (Vec::new(), 0)));
+fn measure(folder: &Path, form: Form) -> Outcome<(f64, Cost, [Planned; 4])> {
+    let [whole, tenth, intent, out] = ["whole", "tenth", "intent.yaml", "out"].map(|name| folder.join(name));
+    let size = cluster::write(&whole, 5000, form)? as f64;
+    cluster::write(&tenth, 500, form)?;
+    let lists = fs::read_dir(whole.join("cluster"))?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
+    let (mut jq, mut plans) = (Vec::new(), <[Planned; 4]>::default());
     for _ in 0..ROUNDS {
         jq.push(run(Command::new("jq").arg("empty").args(&lists), &out)?);
-        for ((name, text), (runs, lines)) in intents().iter().zip(&mut plans) {
+        for ((name, text), planned) in intents().iter().zip(&mut plans) {
             fs::write(&intent, text)?;
-            runs.push(run(built("examples/plan")?.args([&snapshot, &intent]), &out)?);
-            let plan = fs::read_to_string(&out)?;
-            if !plan.contains("Phase 1") || plan.contains("not-checked") {
-                return Err(format!("{name} has no steps, or left a check out:\n{plan}").into());
+            // The sizes take turns, since a shared machine's speed drifts.
+            for (snapshot, runs) in [(&tenth, &mut planned.tenth), (&whole, &mut planned.whole)] {
+                runs.push(run(built("examples/plan")?.args([snapshot, &intent]), &out)?);
+                let plan = fs::read_to_string(&out)?;
+                if !plan.contains("Phase 1") || plan.contains("not-checked") {
+                    return Err(format!("{name} has no steps, or left a check out:\n{plan}").into());
+                }
+                planned.lines = plan.lines().take_while(|line| *line != "List 1").count();
             }
-            *lines = plan.lines().take_while(|line| *line != "List 1").count();
         }
     }
-    let plans = plans.map(|(runs, lines)| (median(runs, |cost| cost.cpu), lines));
-    Ok((size, median(jq, |cost| cost.cpu), plans.into()))
+    Ok((size, median(jq, |cost| cost.cpu), plans))
 }
 
 fn main() -> Outcome<()> {
@@ -55,10 +63,10 @@ fn main() -> Outcome<()> {
     println!("|---|---|---|---|---|---|---|---|");
     let mut is_met = true;
     for form in [Form::Capture, Form::Kubectl] {
-        let (.., tenth) = measure(tempfile::tempdir()?.path(), 500, form)?;
-        let (size, jq, plans) = measure(tempfile::tempdir()?.path(), 5000, form)?;
+        let (size, jq, plans) = measure(tempfile::tempdir()?.path(), form)?;
         let snapshot = format!("{form:?}, {:.0} MB; jq {:.1} s", size / 1e6, jq.cpu);
-        for (((name, _), (Cost { cpu, peak, .. }, lines)), (tenth, _)) in intents().iter().zip(plans).zip(tenth) {
+        for ((name, _), Planned { whole, tenth, lines }) in intents().iter().zip(plans) {
+            let [Cost { cpu, peak, .. }, tenth] = [whole, tenth].map(|runs| median(runs, |cost| cost.cpu));
             let (share, memory, growth, peak) = (cpu / jq.cpu, peak / size, cpu / tenth.cpu, peak / 1e6);
             println!(
                 "| {snapshot} | {name} | {cpu:.1} | {share:.2} | {peak:.0} | {memory:.2} | {growth:.1} | {lines} |"
