@@ -29,12 +29,11 @@ fn fill(folder: &Path, kubectl: &dyn Fn() -> Command) -> Outcome<()> {
                 .is_some_and(|name| name.starts_with("worker"))
         });
         for object in &mut all {
-            let namespace = json!({"namespace": (resource == "pods").then_some("default")});
             object["metadata"]
                 .as_object_mut()
                 .into_iter()
                 .for_each(|own| own.retain(|key, _| ["name", "labels"].contains(&&**key)));
-            object["metadata"]["namespace"] = namespace["namespace"].clone();
+            object["metadata"]["namespace"] = json!((resource == "pods").then_some("default"));
             let own = ["serviceAccount", "serviceAccountName", "podCIDR", "podCIDRs"];
             object["spec"].as_object_mut().into_iter().for_each(|spec| spec.retain(|key, _| !own.contains(&&**key)));
         }
@@ -82,8 +81,9 @@ fn main() -> Outcome<()> {
         items(&snapshot, "pods")?.len(),
         kinds.join(", ")
     );
+    // No peak memory: a child's would include what this process still holds from filling the server.
     for (name, cost) in [("capture", ours), ("kubectl", theirs)] {
-        println!("{name}: {:.1} s, of which {:.1} s of CPU; {:.0} MB", cost.wall, cost.cpu, cost.peak / 1e6);
+        println!("{name}: {:.1} s, of which {:.1} s of CPU", cost.wall, cost.cpu);
     }
     if ours.wall <= theirs.wall { Ok(()) } else { Err("the capture is slower".into()) }
 }
