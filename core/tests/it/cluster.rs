@@ -12,7 +12,7 @@ pub(crate) const CALICO: &str = "crd.projectcalico.org/v1";
 pub(crate) const BACKENDS: [&str; 2] = ["legacy", "nft"];
 pub(crate) const TUNNEL: &str = "projectcalico.org/IPv4VXLANTunnelAddr";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Cluster {
     pub files: BTreeMap<String, String>,
     pub objects: Vec<Value>,

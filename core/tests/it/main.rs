@@ -37,6 +37,7 @@ mod placement_laws;
 mod process;
 mod range_laws;
 mod ranges;
+mod released;
 mod resaved;
 mod review;
 mod risks;

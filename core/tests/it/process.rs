@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use kuberefit::__runner::{Journal, Next, Record, Run, Settings};
-use kuberefit::{Error, Plan, Status};
+use kuberefit::__runner::{Journal, Next, Record, Run, Settings, recheck};
+use kuberefit::{Error, Event, Plan, Status};
 
 use crate::fake::{Fake, is_probe};
 
@@ -14,6 +14,8 @@ pub(crate) struct World {
     pub journal: Vec<u8>,
     pub events: Vec<String>,
     pub clock: Duration,
+    /// Whether what a step waits for comes about by itself.
+    pub has_controllers: bool,
 }
 
 pub(crate) fn back() -> Settings {
@@ -22,7 +24,12 @@ pub(crate) fn back() -> Settings {
 
 impl World {
     pub(crate) fn new(fake: Fake) -> Self {
-        Self { fake, journal: Vec::new(), events: Vec::new(), clock: Duration::ZERO }
+        Self { fake, journal: Vec::new(), events: Vec::new(), clock: Duration::ZERO, has_controllers: false }
+    }
+
+    /// One in which every job can run to its end.
+    pub(crate) fn living(fake: Fake) -> Self {
+        Self { has_controllers: true, ..Self::new(fake) }
     }
 
     pub(crate) fn run(&mut self, plan: &Plan, settings: &Settings) -> Result<Status, Error> {
@@ -47,10 +54,19 @@ impl World {
         let mut run = Run::new(plan, journal, settings, self.fake.api_needs.is_some())?;
         let mut stop = false;
         loop {
+            assert!(self.fake.log.len() < 2_000, "the run does not end: {:?}", self.fake.log.last());
             match run.next(self.clock, stop)? {
                 Next::End => return run.journal().status(plan),
-                Next::Tell(event) => self.events.push(event.to_string()),
-                Next::Recheck => panic!("only a real cluster has hosts to reset"),
+                Next::Tell(event) => {
+                    if let (Event::Waiting { step, .. }, true) = (&event, self.has_controllers) {
+                        self.fake.catch_up(plan, step);
+                    }
+                    self.events.push(event.to_string());
+                }
+                Next::Recheck => {
+                    self.events.push("Rechecked".into());
+                    recheck(plan, &self.fake.cluster.snapshot(), settings, run.journal())?;
+                }
                 Next::Pause(pause) => self.clock += pause,
                 Next::Observe(queries) => match self.fake.observe(&queries) {
                     Ok(seen) => run.observed(&seen, self.clock)?,

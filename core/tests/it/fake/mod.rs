@@ -1,8 +1,12 @@
 //! A cluster in memory that answers what a run asks, with just enough controllers to make waits end.
 
+mod controllers;
+mod flannel;
+mod hosts;
+
 use std::collections::BTreeMap;
 
-use kuberefit::__runner::{Gathering, Location, Op, Query, Read, Setback};
+use kuberefit::__runner::{Gathering, Location, Op, Plane, Query, Read, Setback};
 use kuberefit::{Snapshot, cidr};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -20,13 +24,19 @@ pub(crate) struct Fake {
     pub api_needs: Option<String>,
     /// Whether new pods get ready. If not, they stay Pending.
     pub pods_start: bool,
-    serial: usize,
+    /// Whether a running flanneld takes its own Node for a peer when that comes back with another podCIDR.
+    pub flannel_misroutes: bool,
+    /// What admission adds to a new pod's spec.
+    admission: Value,
+    pub serial: usize,
 }
+
+const MANAGEMENT_OBJECT: &str = "management/addon.json";
 
 fn is_at(object: &Value, at: &Location) -> bool {
     let kind = object["kind"].as_str().unwrap().to_lowercase();
     let names = |field: &str, wanted: &String| wanted.is_empty() || object["metadata"][field] == **wanted;
-    [kind.clone() + "s", kind.replace("ty", "ties")].contains(&at.resource)
+    [kind.clone(), kind.clone() + "s", kind.replace("ty", "ties").replace("cy", "cies")].contains(&at.resource)
         && names("namespace", &at.namespace)
         && names("name", &at.name)
 }
@@ -40,7 +50,16 @@ impl Fake {
     pub(crate) fn bare(cluster: &Cluster) -> Self {
         let mut cluster = cluster.clone();
         cluster.objects.iter_mut().for_each(|object| object["metadata"]["resourceVersion"] = "0".into());
-        Self { cluster, units: BTreeMap::new(), log: Vec::new(), api_needs: None, pods_start: true, serial: 0 }
+        Self {
+            cluster,
+            units: BTreeMap::new(),
+            log: Vec::new(),
+            api_needs: None,
+            pods_start: true,
+            flannel_misroutes: true,
+            admission: json!({}),
+            serial: 0,
+        }
     }
 
     /// Adds what a server would have given the cluster's objects, and their controllers.
@@ -95,6 +114,9 @@ impl Fake {
                     let lease = object(&at.api_version, "Lease", &format!("{}/{}", at.namespace, at.name), rest);
                     seen.objects(at.plane, "leases", lease.to_string().into()).unwrap();
                 }
+                Query::Get(at) if at.plane == Plane::Management => {
+                    seen.objects(at.plane, &at.resource, self.cluster.files[MANAGEMENT_OBJECT].clone().into()).unwrap();
+                }
                 Query::Get(at) | Query::List(at, _) => {
                     self.api()?;
                     let only_probes = matches!(query, Query::List(_, selector) if !selector.is_empty());
@@ -105,19 +127,18 @@ impl Fake {
                         .filter(|object| is_at(object, at) && (!only_probes || is_probe(object)));
                     found.for_each(|object| seen.objects(at.plane, &at.resource, object.to_string().into()).unwrap());
                 }
-                Query::DryRun(..) => panic!("only a real server has admission"),
+                Query::DryRun(at, pod) => {
+                    let mut admitted = pod.clone();
+                    admitted["metadata"]["name"] = "dry-run".into();
+                    json_patch::merge(&mut admitted["spec"], &self.admission);
+                    seen.objects(at.plane, &at.resource, admitted.to_string().into()).unwrap();
+                }
                 Query::Host { node, read: Read::File(path) } => {
                     let content = self.cluster.files.get(&format!("nodes/{node}/files{path}")).cloned();
                     seen.file(node, path, content.map(Into::into)).unwrap();
                 }
                 Query::Host { node, read: Read::Output { name, command } } => {
-                    let printed =
-                        self.cluster.files.get(&format!("nodes/{node}/{name}")).cloned().unwrap_or_else(|| {
-                            let (state, starts) =
-                                self.units.get(&format!("{node} {}", command[3])).unwrap_or(&("active", 0));
-                            format!("ActiveState={state}\nExecMainStartTimestampMonotonic={starts}\n")
-                        });
-                    seen.output(node, name, printed.into()).unwrap();
+                    seen.output(node, name, self.output(node, name, command).into()).unwrap();
                 }
             }
         }
@@ -132,7 +153,23 @@ impl Fake {
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
             }
-            Op::Issue { .. } => panic!("only a real cluster has kubeadm"),
+            Op::Issue { at, token, .. } => {
+                self.cluster.get("ConfigMap", "cluster-info")["data"][format!("jws-kubeconfig-{}", token.id())] =
+                    "signed".into();
+                format!("create {at}")
+            }
+            Op::Delete { at, .. } if at.resource == "secrets" => {
+                let signature = at.name.replace("bootstrap-token", "jws-kubeconfig");
+                self.cluster.get("ConfigMap", "cluster-info")["data"].as_object_mut().unwrap().remove(&signature);
+                format!("remove {at}")
+            }
+            Op::Patch { at, patch } if at.plane == Plane::Management => {
+                let mut object: Value = self.cluster.files[MANAGEMENT_OBJECT].parse().unwrap();
+                let changes = serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap();
+                json_patch::patch(&mut object, &changes[1..]).unwrap();
+                self.cluster.set(MANAGEMENT_OBJECT, object.to_string());
+                format!("patch {at}")
+            }
             Op::Add { node, path, content } => {
                 let content = String::from_utf8(content.clone()).unwrap();
                 assert_eq!(self.cluster.files.insert(format!("nodes/{node}/files{path}"), content), None);
@@ -200,6 +237,9 @@ impl Fake {
 
     /// With several pools enabled, it is the one that a plan can least afford: the old.
     fn address(&mut self) -> Option<String> {
+        if self.cluster.all("IPPool").is_empty() && !self.cluster.files.contains_key("cluster/ippools.yaml") {
+            return Some("10.244.0.9".into());
+        }
         let pools = self.enabled_pools();
         let pool = pools.iter().find(|pool| pool.to_string() == OLD).or(pools.last())?;
         pool.hosts().nth(self.next() % 200).map(|address| address.to_string())
@@ -221,16 +261,31 @@ impl Fake {
         let serial = self.next();
         (object["metadata"]["uid"], object["metadata"]["resourceVersion"]) =
             (format!("uid-{serial}").into(), "0".into());
+        if object["metadata"]["creationTimestamp"].is_string() {
+            object["metadata"]["creationTimestamp"] = format!("2026-{serial:06}").into();
+        }
         if is_probe(&object) {
             object["metadata"]["name"] = format!("probe-{serial}").into();
             let is_client = object["metadata"]["labels"]["kuberefit/role"] == "client";
             object["status"] =
                 json!({"phase": if is_client { "Succeeded" } else { "Running" }, "podIP": "", "podIPs": [{"ip": ""}]});
         }
-        if object["spec"]["hostNetwork"] == true {
+        if object["kind"] == "Node" {
+            self.show_node_to_flannel(&object);
+        } else if object["kind"] == "ServiceCIDR" {
+            object["status"]["conditions"] = controllers::ready();
+        } else if object["metadata"]["ownerReferences"][0]["name"] == "kube-flannel-ds" {
+            self.start_flannel(object["spec"]["nodeName"].as_str().unwrap());
+        } else if object["spec"]["hostNetwork"] == true {
             self.move_tunnels(Some(&object["spec"]["nodeName"]));
         } else if object["kind"] == "Pod" {
-            match self.address().filter(|_| self.pods_start || is_probe(&object)) {
+            self.schedule(&mut object);
+            let node = object["spec"]["nodeName"].as_str().unwrap_or_default();
+            let address = if self.has_flannel() { self.flannel_address(node) } else { self.address() };
+            if object["status"]["phase"] == "Succeeded" && self.is_misrouted(node) {
+                object["status"]["phase"] = "Failed".into();
+            }
+            match address.filter(|_| self.pods_start || is_probe(&object)) {
                 None => object["status"] = json!({"phase": "Pending"}),
                 Some(address) => {
                     for pointer in
@@ -243,50 +298,4 @@ impl Fake {
         }
         self.cluster.objects.push(object);
     }
-
-    fn run(&mut self, node: &str, command: &[String], input: &str) {
-        if let Some(backend) = command[0].strip_suffix("-restore") {
-            let dump = self.cluster.files.get_mut(&format!("nodes/{node}/{backend}-save")).unwrap();
-            input.lines().filter(|line| line.starts_with('-')).for_each(|line| *dump = with_rule(dump, line));
-            return;
-        }
-        let key = format!("{node} {}", command[2]);
-        let (state, starts) = self.units.entry(key.clone()).or_insert(("active", 0));
-        match command[1].as_str() {
-            "reset-failed" => *state = "inactive",
-            _ => {
-                assert_ne!(*state, "failed", "systemd refuses to start it");
-                (*state, *starts) = ("active", *starts + 1);
-                self.api_needs.take_if(|needed| *needed == key);
-            }
-        }
-    }
-}
-
-/// A dump after one `-A`, `-I` or `-D` on its FORWARD chain.
-fn with_rule(dump: &str, change: &str) -> String {
-    let mut lines: Vec<String> = if dump.contains("*filter") {
-        dump.to_owned()
-    } else {
-        dump.to_owned() + &filter("").replace("DROP", "ACCEPT")
-    }
-    .split_inclusive('\n')
-    .map(str::to_owned)
-    .collect();
-    let table = lines.iter().position(|line| line.starts_with("*filter")).unwrap();
-    let first = (table + 1..).find(|&at| !lines[at].starts_with(':') && !lines[at].starts_with("-A INPUT")).unwrap();
-    let length = lines[first..].iter().take_while(|line| line.starts_with("-A FORWARD")).count();
-    let (verb, rule) = change.split_once(" FORWARD ").unwrap();
-    let (at, rule) = if verb == "-I" {
-        rule.split_once(' ').map(|(at, rule)| (at.parse().unwrap(), rule)).unwrap()
-    } else {
-        (length + 1, rule)
-    };
-    let line = format!("-A FORWARD {rule}{}", if lines[table].ends_with("\r\n") { "\r\n" } else { "\n" });
-    assert!(at <= length + 1);
-    match verb {
-        "-D" => drop(lines.remove(lines.iter().position(|own| *own == line).unwrap())),
-        _ => lines.insert(first + at - 1, line),
-    }
-    lines.concat()
 }
