@@ -51,15 +51,15 @@ up_api() {
     local common=(--kubeconfig "$API/kubeconfig" --leader-elect=false --secure-port 0
         --bind-address 127.0.0.1)
     local host port
-    if [[ -e $API/ready ]] && api_alive; then return; fi
+    if [[ -e $API/ready && $(<"$API/kubernetes") == "$KUBE_MINOR" ]] && api_alive; then return; fi
     down_api
-    install_packages iproute2 jq openssl
-    install_binaries
-    install_helm
+    with_tools_locked install_control_plane
+    with_tools_locked install_conda helm kubernetes-helm
     for port in "$LAB_API_PORT" "${etcd##*:}" "${peer##*:}"; do
         [[ -z $(ss -Hltn "sport = :$port") ]] || die "port $port is taken; set LAB_API_PORT"
     done
     claim "$API"
+    echo "$KUBE_MINOR" >"$API/kubernetes"
 
     api_cert ca /CN=lab-ca
     api_cert server /CN=kube-apiserver "${leaf[@]}" -addext subjectAltName=IP:127.0.0.1
@@ -69,7 +69,7 @@ up_api() {
         '{"client-certificate-data": ($crt | @base64), "client-key-data": ($key | @base64)}')" \
         >"$API/kubeconfig"
 
-    daemon "$API/etcd" "$BIN/etcd" --data-dir "$API/etcd" \
+    daemon "$API/etcd" "$(go_programs)/etcd" --data-dir "$API/etcd" \
         --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
         --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" \
         --initial-cluster "default=$peer"
@@ -80,7 +80,7 @@ up_api() {
         --tls-cert-file "$API/server.crt" --tls-private-key-file "$API/server.key" \
         --client-ca-file "$API/ca.crt" --authorization-mode Node,RBAC \
         --enable-bootstrap-token-auth --allow-privileged \
-        --feature-gates "$API_GATES" --runtime-config "$API_VERSIONS" \
+        "${API_FLAGS[@]/#/--}" \
         --service-account-issuer "https://127.0.0.1:$LAB_API_PORT" \
         --service-account-key-file "$API/accounts.crt" \
         --service-account-signing-key-file "$API/accounts.key" \

@@ -1,22 +1,29 @@
 # shellcheck shell=bash
 # How a host starts, seen from inside.
 
-# The first process of a new host: assemble its mounts, then become its init.
+# The first process of a new host. A cgroup namespace is rooted where its creator stands.
 host_boot() {
-    local root=$1 tools=$2 name options setting
     [[ $$ == 1 ]] || die "_boot is for internal use"
+    join_cgroups "$1"
+    exec unshare --cgroup bash "$SELF" _assemble "$1"
+}
+
+# Assemble the host's mounts, then become its systemd.
+host_assemble() {
+    local root=$CLUSTER/$1/root name setting
+    [[ $$ == 1 ]] || die "_assemble is for internal use"
     mount --bind "$root" "$root"
     cd "$root"
     mount -t overlay -o lowerdir=/usr,upperdir=../usr/upper,workdir=../usr/scratch usr usr
     mount --bind local usr/local
-    mount --bind -o ro "$tools" opt/tools
+    mount --bind -o ro "$LAB_TOOLS" opt/tools
     mount -t tmpfs -o mode=755 run run
     mount -t proc proc proc
     mount -t sysfs -o ro sysfs sys
 
     mount -t tmpfs -o mode=755 dev dev
     cp -a /dev/{null,zero,full,random,urandom,tty} dev/
-    mkdir dev/{pts,shm} run/{sshd,units,sysctl}
+    mkdir dev/{pts,shm} run/{sshd,sysctl}
     mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
     mount -t tmpfs shm dev/shm
     ln -s pts/ptmx dev/ptmx
@@ -25,15 +32,9 @@ host_boot() {
     ln -s fd/0 dev/stdin
     ln -s fd/1 dev/stdout
     ln -s fd/2 dev/stderr
-
-    # Inside a cgroup namespace, each mount shows only this host's subtree.
-    mount -t tmpfs -o mode=755 cgroup sys/fs/cgroup
-    while IFS=: read -r _ options _; do
-        [[ -n $options ]] || continue
-        name=${options#name=}
-        mkdir "sys/fs/cgroup/$name"
-        mount -t cgroup -o "${options/#name=/none,name=}" cgroup "sys/fs/cgroup/$name"
-    done </proc/self/cgroup
+    touch var/log/console dev/console
+    mount --bind var/log/console dev/console
+    mount_cgroups
 
     # Only net.* sysctls belong to a namespace. Lock the others, and show the
     # kubelet the values that it would otherwise set for the whole machine.
@@ -56,5 +57,8 @@ host_boot() {
     echo 1 >/proc/sys/net/ipv4/ip_forward
     echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
     touch /var/lib/booted
-    exec tini -- sleep infinity
+    until [[ -n $(ip route show default) ]]; do sleep 0.1; done
+    # With these paths, systemd sees the lab's units alone: nothing of Debian's own start-up runs.
+    exec env -i container=lab SYSTEMD_UNIT_PATH=/etc/systemd/system SYSTEMD_GENERATOR_PATH=/dev/null \
+        /usr/lib/systemd/systemd --unit lab.target --log-target console
 }

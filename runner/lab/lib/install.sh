@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Packages, binaries and container images.
+# Packages and programs: from Debian, from conda-forge, and from the Go modules pinned under go/.
 
 install_packages() {
     local package missing=()
@@ -15,84 +15,65 @@ install_packages() {
         install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-install_binaries() {
-    local stamp=$LAB_TOOLS/env/lab-$KUBE_VERSION-$ETCD_VERSION-$COREDNS_VERSION
-    [[ ! -e $stamp ]] || return 0
+# install_conda FOLDER PACKAGE...
+install_conda() {
+    local folder=$LAB_TOOLS/$1
+    [[ ! -e $folder/installed ]] || return 0
     command -v micromamba >/dev/null || die "micromamba is needed"
-    say "installing Kubernetes $KUBE_VERSION"
-    micromamba create -qy -p "$LAB_TOOLS/env" -c conda-forge \
-        kubernetes-{server,node,client}="$KUBE_VERSION" \
-        etcd="$ETCD_VERSION" coredns="$COREDNS_VERSION" cni-plugins >/dev/null
-    touch "$stamp"
+    say "installing $1"
+    micromamba create -qy -p "$folder" -c conda-forge "${@:2}" >/dev/null
+    touch "$folder/installed"
 }
 
-install_helm() {
-    [[ -x $LAB_TOOLS/helm/bin/helm ]] ||
-        micromamba create -qy -p "$LAB_TOOLS/helm" -c conda-forge kubernetes-helm >/dev/null
+# It changes with any pin, so that programs and images are then built again.
+go_fingerprint() { (cd "$HERE/go" && find . -type f | LC_ALL=C sort | xargs cat | cksum | cut -d' ' -f1); }
+go_programs() { echo "$LAB_TOOLS/go-$(go_fingerprint)"; }
+
+# pinned_version FOLDER MODULE
+pinned_version() { grep -oP -m1 "\Q$2\E \Kv\S+" "$HERE/go/$1/go.mod"; }
+coredns_version() { pinned_version coredns github.com/coredns/coredns; }
+etcd_version() { pinned_version etcd go.etcd.io/etcd/server/v3 | tr -d v; }
+
+# install_go FOLDER BUILT_NAME=NAME...: build the tools of a module, and give them their usual names.
+install_go() {
+    local module=$1 programs pair needs_c=0
+    programs=$(go_programs)
+    [[ ! -e $programs/$module.installed ]] || return 0
+    command -v go >/dev/null || die "Go is needed to build $module"
+    say "building $module"
+    # flanneld's UDP backend is written in C.
+    [[ $module != flannel ]] || needs_c=1
+    CGO_ENABLED=$needs_c GOBIN=$programs/$module.built \
+        go install -C "$HERE/go/$module" -buildvcs=false -trimpath -gcflags=all=-dwarf=false -ldflags=-s tool
+    for pair in "${@:2}"; do mv "$programs/$module.built/${pair%=*}" "$programs/${pair#*=}"; done
+    mv "$programs/$module.built" "$programs/$module.installed"
 }
 
-# add_libraries ROOT FILE...: copy the shared libraries that the files load.
-add_libraries() {
-    local root=$1
-    shift
-    { ldd "$@" 2>/dev/null || true; } | awk '/^\t/' | { grep -o '/[^ ]*' || true; } |
-        sort -u | xargs -r cp -L --parents -t "$root"
+# Several labs may share LAB_TOOLS, and start at the same time.
+with_tools_locked() {
+    mkdir -p "$LAB_TOOLS"
+    (
+        flock 9
+        "$@"
+    ) 9>"$LAB_TOOLS/lock"
 }
 
-# build_image NAME TAG ENTRYPOINT_JSON [PROGRAM...]: write a one-layer image
-# archive holding busybox and the programs. "iptables" means Debian's.
-build_image() {
-    local name=$1 tag=$2 entrypoint=$3 program applet digest extensions
-    local archive=$LAB_TOOLS/images/$1-$2.tar stage=$LAB_TOOLS/images/stage
-    local root=$stage/root
-    shift 3
-    [[ ! -e $archive ]] || return 0
-    rm -rf "$stage"
-    mkdir -p "$root"/{bin,etc,run,tmp,usr/local/bin}
-    cp /bin/busybox "$root/bin/"
-    for applet in $(busybox --list); do
-        [[ $applet == busybox ]] || ln -s busybox "$root/bin/$applet"
-    done
-    for program; do
-        if [[ $program == iptables ]]; then
-            extensions=(/usr/lib/*/xtables)
-            cp -dR --parents -t "$root" /usr/sbin/xtables-nft-multi "${extensions[@]}" /etc/protocols
-            add_libraries "$root" /usr/sbin/xtables-nft-multi "${extensions[0]}"/*.so
-            for applet in ip{,6}tables{,-save,-restore}; do
-                ln -s xtables-nft-multi "$root/usr/sbin/$applet"
-            done
-        else
-            cp "$BIN/$program" "$root/usr/local/bin/"
-            # ldd calls some of these static, yet they need the loader.
-            add_libraries "$root" "$BIN/$program" /usr/bin/true
-        fi
-    done
-    chmod -R a+rX "$root"
-    tar -C "$root" -cf "$stage/layer.tar" .
-    digest=$(openssl dgst -sha256 -r "$stage/layer.tar")
-    jq -n --arg arch "$(dpkg --print-architecture)" --arg layer "sha256:${digest%% *}" \
-        --arg path "PATH=$HOST_PATH:/bin" --argjson entrypoint "$entrypoint" \
-        '{architecture: $arch, os: "linux", rootfs: {type: "layers", diff_ids: [$layer]},
-          config: {Env: [$path], Entrypoint: $entrypoint}}' >"$stage/config.json"
-    jq -n --arg ref "$REPO/$name:$tag" \
-        '[{Config: "config.json", RepoTags: [$ref], Layers: ["layer.tar"]}]' >"$stage/manifest.json"
-    tar -C "$stage" -cf "$stage/image.tar" manifest.json config.json layer.tar
-    mv "$stage/image.tar" "$archive"
-    rm -rf "$stage"
+install_control_plane() {
+    install_packages iproute2 jq openssl
+    install_conda "kubernetes-$KUBE_VERSION" kubernetes-{server,node,client}="$KUBE_VERSION"
+    install_go etcd server=etcd etcdctl=etcdctl
 }
 
-install_all() {
-    local name
-    install_packages busybox-static conntrack containerd curl iproute2 iptables jq \
-        openssh-client openssh-server openssl procps runc tini
-    install_binaries
-    build_image pause 3.10.1 '["sleep", "2147483647"]'
-    build_image busybox 1 '[]'
-    build_image labnet 1 '[]' kubectl iptables
-    build_image kube-proxy "v$KUBE_VERSION" '[]' kube-proxy iptables
-    build_image coredns "v$COREDNS_VERSION" '["coredns"]' coredns
-    build_image etcd "$ETCD_VERSION" '[]' etcd etcdctl
-    for name in kube-{apiserver,controller-manager,scheduler}; do
-        build_image "$name" "v$KUBE_VERSION" '[]' "$name"
-    done
+install_cluster() {
+    install_control_plane
+    install_packages busybox-static conntrack containerd curl dbus ipset iptables \
+        openssh-client openssh-server procps runc sudo systemd
+    install_conda cni cni-plugins
+    install_go flannel flannel=flanneld install_conf=install-conf
+    install_go flannel-cni flannel=flannel
+    install_go coredns coredns=coredns
+    install_go worker-proxy worker-proxy=worker-proxy
+    build_images
 }
+
+install_all() { with_tools_locked install_cluster; }

@@ -2,13 +2,13 @@
 # Stands in for the snap's kubelite service: Kubernetes' own programs, which
 # read their flags from args/ as they start, and live and die together.
 set -u
-readonly SNAP_DATA=/var/snap/microk8s/current
+# shellcheck source=runner/lab/microk8s/snap.sh
+. /snap/microk8s/current/snap.sh
 cd "$SNAP_DATA/args" || exit
 
 start() {
-    local flags
-    read -ra flags <<<"$(sed -e '/^\s*#/d' -e "s|\${SNAP_DATA}|$SNAP_DATA|" "$1" | tr -d "\"'" | tr '\n' ' ')"
-    "/opt/tools/env/bin/$1" "${flags[@]}" &
+    read_flags "$1"
+    "$SNAP/bin/$1" "${flags[@]}" &
 }
 
 # Only the first rule of the first backend is looked for, and none is ever removed.
@@ -22,11 +22,11 @@ fi
 
 # shellcheck disable=SC2046 # one word for each process
 trap 'kill -KILL $(jobs -p); wait' EXIT
-trap exit TERM
-if [[ ! -e ../var/lock/clustered.lock ]]; then
+trap 'exit 0' TERM
+if ! has_lock clustered.lock; then
     start kube-apiserver
     until curl -fsk -o /dev/null https://127.0.0.1:6443/readyz; do
-        kill -0 $! || exit
+        kill -0 $! || exit 1
         sleep 0.2
     done
     start kube-controller-manager
@@ -36,3 +36,4 @@ until ctr version >/dev/null; do sleep 0.2; done
 start kubelet
 start kube-proxy
 wait -n
+exit 1

@@ -4,7 +4,7 @@
 # Calico records them, and a block outlives its pods.
 set -euo pipefail
 export PATH=/usr/sbin:/usr/bin
-readonly CREDENTIALS=/var/snap/microk8s/current/credentials
+readonly CREDENTIALS=/etc/cni/net.d/calico
 
 if [[ $CNI_COMMAND == VERSION ]]; then
     echo '{"cniVersion": "1.0.0", "supportedVersions": ["1.0.0"]}'
@@ -14,8 +14,8 @@ read -r node server < <(jq -r '"\(.node) \(.server)"')
 device=cali${CNI_CONTAINERID:0:11} handle=k8s-pod-network.$CNI_CONTAINERID
 
 api() {
-    curl -sS --noproxy '*' --max-time 5 --cacert $CREDENTIALS/certificate-authority -H 'Content-Type: application/json' \
-        --cert $CREDENTIALS/client-certificate --key $CREDENTIALS/client-key "$server/apis/crd.projectcalico.org/v1/$1" "${@:2}"
+    curl -sS --noproxy '*' --max-time 5 --cacert $CREDENTIALS-certificate-authority -H 'Content-Type: application/json' \
+        --cert $CREDENTIALS-client-certificate --key $CREDENTIALS-client-key "$server/apis/crd.projectcalico.org/v1/$1" "${@:2}"
 }
 
 # record RESOURCE KIND NAME SPEC

@@ -30,6 +30,6 @@ spec:
         - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
         - {name: ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
         - name: CALICO_IPV4POOL_CIDR
-          value: "10.1.0.0/16"
+          value: "@POD_RANGE@"
         volumeMounts: [{name: config, mountPath: /config}]
       volumes: [{name: config, configMap: {name: calico-node}}]

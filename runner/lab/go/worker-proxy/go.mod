@@ -1,0 +1,5 @@
+module kuberefit/lab/worker-proxy
+
+go 1.26.8
+
+tool kuberefit/lab/worker-proxy
