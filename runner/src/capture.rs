@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{Gathering, Location, Machine, Plane, Read};
+use kuberefit::__runner::{Filter, Gathering, Location, Machine, Plane, Read};
 use kuberefit::{Intent, Need, Snapshot};
 
 use crate::api::{Api, Discovery};
@@ -37,7 +37,7 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
                         namespace,
                         name: String::new(),
                     };
-                    match patiently!(async { cluster.api_of(&at)?.list(&at, "").await }.await) {
+                    match patiently!(async { cluster.api_of(&at)?.list(&at, &Filter::default()).await }.await) {
                         Ok(pages) => pages.into_iter().try_for_each(|page| seen.objects(at.plane, &resource, page))?,
                         Err(fault) => seen.failed(resource, &fault.into_error().to_string()),
                     }
@@ -89,7 +89,7 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
 
 async fn list(api: &Api, discovery: &Discovery, resource: String) -> (String, Result<Vec<Bytes>, Fault>) {
     let pages = match patiently!(discovery.locate(api, &resource).await) {
-        Ok(Some(at)) => patiently!(api.list(&at, "").await),
+        Ok(Some(at)) => patiently!(api.list(&at, &Filter::default()).await),
         other => other.map(|_| Vec::new()),
     };
     (resource, pages)

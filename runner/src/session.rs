@@ -115,7 +115,7 @@ impl<'c> Session<'c> {
         for query in queries {
             let (at, parts) = match query {
                 Query::Get(at) => (at, self.cluster.api_of(at)?.get(at).await?.into_iter().collect()),
-                Query::List(at, selector) => (at, self.cluster.api_of(at)?.list(at, selector).await?),
+                Query::List(at, filter) => (at, self.cluster.api_of(at)?.list(at, filter).await?),
                 Query::DryRun(at, manifest) => (at, vec![self.cluster.api_of(at)?.dry_run(at, manifest).await?]),
                 Query::Host { node, read } => {
                     host::read_all(&self.hosts.shell(node).await?, node, std::slice::from_ref(read), &mut seen).await?;
@@ -127,7 +127,13 @@ impl<'c> Session<'c> {
         Ok(seen.snapshot().clone())
     }
 
-    pub(crate) async fn perform(&self, ops: &[Op]) -> Result<(), Fault> {
+    /// A step may have many batches, with no look in between that would renew the Lease.
+    pub(crate) async fn perform(&mut self, batch: &[Op]) -> Result<(), Fault> {
+        self.knock().await?;
+        self.change(batch).await
+    }
+
+    async fn change(&self, ops: &[Op]) -> Result<(), Fault> {
         for op in ops {
             match op {
                 Op::Create { at, manifest } => self.cluster.api_of(at)?.create(at, manifest).await?,
@@ -157,7 +163,7 @@ impl<'c> Session<'c> {
     async fn remove_probes(&self, tag: Option<&str>) {
         let removal = async || {
             while let Some(ops) = probe_removals(&self.read(&[all_probes(tag)]).await?)? {
-                self.perform(&ops).await?;
+                self.change(&ops).await?;
                 sleep(Duration::from_millis(200)).await;
             }
             Ok::<(), Fault>(())

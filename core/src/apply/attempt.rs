@@ -6,10 +6,12 @@ use super::journal::{Journal, Progress, Witness};
 use super::membership::{Context, Membership};
 use super::pods::{self, Leaving, Recreation};
 use super::probe::{self, Probes, Scope};
-use super::request::{Location, Op, Query, Read};
+use super::request::{Filter, Location, Op, Query, Read};
 use super::schedule::Settings;
+use super::steady::Steady;
+use super::tunnels::TunnelWatch;
 use super::waits::{self, HEARTBEATS, Heartbeat};
-use super::{balancer, edits, readdress, units, upkeep};
+use super::{balancer, edits, readdress, ready_pods, units, upkeep};
 use crate::error::{Error, Result};
 use crate::plan::{Action, Condition, Plan, State, Step};
 use crate::snapshot::views::{EVENT, LEASE, NODE, SERVICE};
@@ -48,6 +50,8 @@ pub(super) struct Attempt {
     looks: usize,
     recreation: Recreation,
     probes: Probes,
+    steady: Steady,
+    tunnels: TunnelWatch,
 }
 
 impl Attempt {
@@ -93,7 +97,7 @@ impl Attempt {
             }
             Action::Restart { node, unit } => vec![units::query(node, unit)],
             Action::DeleteInRange { api_version, kind, .. } => {
-                vec![Query::List(Location::of(&ObjectRef::new(api_version, kind, "", "")), String::new())]
+                vec![Query::List(Location::of(&ObjectRef::new(api_version, kind, "", "")), Filter::default())]
             }
             Action::RestartPods { owner, .. } => vec![Query::pods(&owner.namespace)],
             Action::RenewPods { at_once: true } => vec![Query::pods("")],
@@ -112,6 +116,11 @@ impl Attempt {
                 }
                 Condition::PodNetwork { .. } | Condition::NodeNetwork { .. } => Probes::queries(settings),
                 Condition::RangeUnused { .. } => vec![Query::pods(""), Query::list(NODE, "")],
+                Condition::NoteReadyPods { node } | Condition::PodsReadyAgain { node } => vec![Query::pods_on(node)],
+                Condition::TunnelsMoved(tunnels) => vec![Query::pods(&tunnels.agent.namespace), Query::list(NODE, "")],
+                Condition::FlannelStarted { node, subnet_file, .. } => {
+                    vec![Query::Host { node: node.clone(), read: Read::File(subnet_file.clone()) }]
+                }
                 Condition::Admitted { metadata, .. } => vec![probe::dry_run(settings, metadata)],
                 Condition::Balancer { service, .. } => vec![Query::list(EVENT, &service.namespace)],
                 Condition::RolledOut { .. } | Condition::Changed { .. } | Condition::Dropped { .. } => Vec::new(),
@@ -133,14 +142,17 @@ impl Attempt {
         step: &Step,
         seen: &Snapshot,
         run: (&Plan, &Journal, &Settings),
+        now: Duration,
     ) -> Result<Verdict> {
         let (plan, journal, settings) = run;
         let witness = journal.progress(&step.id).and_then(|progress| progress.witness.as_ref());
-        let has_started = journal.progress(&step.id).is_some_and(|progress| progress.started);
+        let has_started = journal.has_started(step);
         let node = step.action.node().unwrap_or_default();
         let context = Context { step, node, journal: journal.id(), settings, has_started, is_through: self.is_through };
         match &step.action {
-            Action::Restart { node, unit } => Ok(units::restart(node, unit, seen, witness, self.acted)),
+            Action::Restart { node, unit } => {
+                Ok(units::restart((node, unit), seen, witness, self.acted, (&mut self.steady, now)))
+            }
             Action::RestartPods { owner, node } => pods::restart(step, (owner, node.as_deref()), seen, witness),
             Action::RecreatePods { ranges } => self.recreation.decide(step, Leaving::Range(ranges), seen),
             Action::Rewire { node, .. } => self.recreation.renew(step, Some(node), seen),
@@ -156,6 +168,12 @@ impl Attempt {
             Action::Unbridge {} => readdress::unbridge(seen),
             Action::Wait { condition, .. } => match condition {
                 Condition::NodeReady { node } => waits::node_ready(step, node, seen, &mut self.heartbeat),
+                Condition::NoteReadyPods { node } => ready_pods::note(node, seen, witness),
+                Condition::PodsReadyAgain { node } => ready_pods::wait(node, seen, journal, &mut self.steady, now),
+                Condition::TunnelsMoved(tunnels) => self.tunnels.decide(step, tunnels, seen, now),
+                Condition::FlannelStarted { node, subnet_file, network } => {
+                    waits::flannel_started(node, subnet_file, *network, seen)
+                }
                 Condition::RolledOut { workload } => waits::rolled_out(existing(step, workload, seen)?),
                 Condition::Changed { object, edits } => waits::changed(object, edits, seen),
                 Condition::Dropped { object, annotation, value } => waits::dropped(object, annotation, value, seen),

@@ -6,7 +6,7 @@ use super::attempt::conflict;
 use super::journal::Journal;
 use super::schedule::Settings;
 use crate::error::{Error, Result};
-use crate::plan::{Action, Condition, Finding, Plan, Severity, State, Step};
+use crate::plan::{Action, Condition, Finding, Phase, Plan, Severity, State, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::{recipes, text};
@@ -16,6 +16,7 @@ pub fn admit(plan: &Plan) -> Result<&str> {
     let open: BTreeSet<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
     let is_foreign = |action: &Action| match action {
         Action::RestartPods { owner, .. } => !owner.is(DAEMON_SET),
+        Action::Wait { condition: Condition::TunnelsMoved(tunnels), .. } => !tunnels.agent.is(DAEMON_SET),
         Action::Wait { condition: Condition::RolledOut { workload }, .. } => {
             ![DAEMON_SET, DEPLOYMENT, STATEFUL_SET].into_iter().any(|kind| workload.is(kind))
         }
@@ -43,11 +44,11 @@ pub fn admit(plan: &Plan) -> Result<&str> {
     Err(Error::new(code, message))
 }
 
-/// The first step with no way back, in a plan that goes on to act on a host's membership. No guard can tell what a
-/// reset would destroy, and much may have changed during a drain, or before a resume.
-pub(super) fn gate(plan: &Plan) -> Option<&Step> {
+/// The first phase with no way back, if it acts on a host's membership. No guard can tell what a reset would destroy,
+/// and much may have changed during a drain, or before a resume.
+pub(super) fn gate(plan: &Plan) -> Option<&Phase> {
     let phase = plan.phases().iter().find(|phase| phase.no_way_back.is_some())?;
-    phase.steps.first().filter(|_| phase.steps.iter().any(|step| matches!(step.action, Action::Host { .. })))
+    phase.steps.iter().any(|step| matches!(step.action, Action::Host { .. })).then_some(phase)
 }
 
 /// Like [`compare`], for a run that has come to its gate.

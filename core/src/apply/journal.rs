@@ -65,6 +65,11 @@ pub enum Witness {
     Pods(BTreeSet<String>),
     Eviction(Box<Eviction>),
     Copy(Box<Copy>),
+    /// The pods that were ready before their kubelet's restart.
+    ReadyPods {
+        node: String,
+        uids: BTreeSet<String>,
+    },
 }
 
 /// An object that is being made again.
@@ -103,6 +108,7 @@ pub(super) struct Progress {
 }
 
 /// A journal's records, summed up.
+#[derive(Default)]
 pub struct Journal {
     id: String,
     plan: String,
@@ -112,6 +118,8 @@ pub struct Journal {
     order: Vec<String>,
     /// For each object, the last step that took a copy of it.
     copies: HashMap<String, String>,
+    /// For each node, the UIDs of the pods that were last noted as ready.
+    ready_pods: HashMap<String, BTreeSet<String>>,
     rolling_back: bool,
     failure: Option<String>,
 }
@@ -130,8 +138,7 @@ impl Journal {
     }
 
     fn of(header: Header) -> Self {
-        let (hosts, steps, order, copies) = Default::default();
-        Self { id: header.journal, plan: header.plan, hosts, steps, order, copies, rolling_back: false, failure: None }
+        Self { id: header.journal, plan: header.plan, ..Self::default() }
     }
 
     /// Reads a plan's journal, and gives the length of its whole records: what follows them was torn.
@@ -207,8 +214,12 @@ impl Journal {
                 last.into_iter().for_each(|progress| progress.timed_out |= code == "timeout");
             }
             (Record::Started { step, witness }, Some(progress)) => {
-                if let Some(Witness::Copy(copy)) = witness {
-                    self.copies.insert(described(&copy.object).to_string(), step.clone());
+                match witness {
+                    Some(Witness::Copy(copy)) => {
+                        _ = self.copies.insert(described(&copy.object).to_string(), step.clone())
+                    }
+                    Some(Witness::ReadyPods { node, uids }) => _ = self.ready_pods.insert(node.clone(), uids.clone()),
+                    _ => {}
                 }
                 self.order.extend((!progress.started).then(|| step.clone()));
                 (progress.started, progress.timed_out, progress.witness) = (true, false, witness.clone());
@@ -248,6 +259,18 @@ impl Journal {
         }
     }
 
+    pub(super) fn was_ready(&self, node: &str, pod_uid: &str) -> bool {
+        self.ready_pods.get(node).is_some_and(|uids| uids.contains(pod_uid))
+    }
+
+    pub(super) fn has_started(&self, step: &Step) -> bool {
+        self.progress(&step.id).is_some_and(|progress| progress.started)
+    }
+
+    pub(super) fn was_skipped(&self, step: &Step) -> bool {
+        self.progress(&step.id).is_some_and(|progress| progress.skipped)
+    }
+
     pub(super) fn is_behind(&self, step: &Step) -> bool {
         self.progress(&step.id).is_some_and(|progress| progress.finished || progress.skipped)
     }
@@ -260,7 +283,7 @@ impl Journal {
     pub fn status(&self, plan: &Plan) -> Result<Status> {
         let steps = if self.rolling_back { plan.rollback(self.started())? } else { plan.steps().collect() };
         let next = steps.iter().find(|step| !self.is_behind(step)).map(|step| step.id.clone());
-        let skipped = plan.every_step().filter(|step| self.progress(&step.id).is_some_and(|progress| progress.skipped));
+        let skipped = plan.every_step().filter(|step| self.was_skipped(step));
         Ok(Status {
             stage: match (self.rolling_back, &next) {
                 (true, None) => Stage::RolledBack,
@@ -279,7 +302,7 @@ impl Journal {
 }
 
 impl Record {
-    fn step(&self) -> Option<&str> {
+    pub(super) fn step(&self) -> Option<&str> {
         match self {
             Self::Started { step, .. } | Self::Finished { step, .. } | Self::Skipped { step } => Some(step),
             _ => None,

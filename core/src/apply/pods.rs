@@ -34,7 +34,7 @@ fn controller_uid(pod: &Pod) -> Option<&str> {
     pod.metadata.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid.as_str())
 }
 
-fn pods_of<'s>(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<(&'s Object, Pod)>> {
+pub(super) fn pods_of<'s>(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<(&'s Object, Pod)>> {
     let mut pods = Vec::new();
     for object in seen.all(POD) {
         let pod: Pod = object.view()?;

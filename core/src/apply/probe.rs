@@ -3,14 +3,14 @@
 //! Each node gets a server. Once all have addresses, each gets a client that is told some of them.
 //! A client reports through its exit status, so no right to exec or to read logs is needed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
 use super::attempt::{Verdict, conflict};
 use super::pods::trouble;
-use super::request::{Location, Op, Query};
+use super::request::{Filter, Location, Op, Query};
 use super::schedule::Settings;
 use crate::cidr;
 use crate::error::Result;
@@ -49,16 +49,29 @@ fn is_probe(step: &Step) -> bool {
     matches!(step.action, Action::Wait { condition: Condition::PodNetwork { .. } | Condition::NodeNetwork { .. }, .. })
 }
 
-/// The step that only starts a probe on each node, if the plan will need that.
+/// The step that only starts a probe on each node on which the plan will need one.
 pub(super) fn trial(plan: &Plan, settings: &Settings) -> Option<Step> {
-    let mut probes = plan.steps().filter(|step| is_probe(step) && !settings.skip.contains(&step.id));
-    let step = Step { id: CHECK.into(), ..probes.next()?.clone() };
-    (!settings.skip.contains(CHECK)).then_some(step)
+    if settings.skip.contains(CHECK) {
+        return None;
+    }
+    let mut all_nodes = BTreeSet::new();
+    for step in plan.steps().filter(|step| is_probe(step) && !settings.skip.contains(&step.id)) {
+        match &step.action {
+            Action::Wait { condition: Condition::NodeNetwork { nodes, .. }, .. } => all_nodes.extend(nodes.clone()),
+            _ => return Some(Step { id: CHECK.into(), ..step.clone() }),
+        }
+    }
+    if all_nodes.is_empty() {
+        return None;
+    }
+    let condition = Condition::NodeNetwork { nodes: all_nodes.into_iter().collect(), dns: false };
+    Some(Step::new(CHECK, "A node that cannot start one would stop the run halfway.", Action::wait(condition, 5)))
 }
 
 /// The probe pods with this tag, or those of every run.
 pub fn all_probes(tag: Option<&str>) -> Query {
-    Query::List(Location::all(POD, NAMESPACE), tag.map_or(TAG.to_owned(), |tag| format!("{TAG}={tag}")))
+    let label_selector = tag.map_or(TAG.to_owned(), |tag| format!("{TAG}={tag}"));
+    Query::List(Location::all(POD, NAMESPACE), Filter { label_selector, ..Filter::default() })
 }
 
 /// What removes the pods that [`all_probes`] found, if it found any.

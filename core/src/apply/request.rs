@@ -53,8 +53,7 @@ impl fmt::Display for Location {
 pub enum Query {
     /// An object, if it exists.
     Get(Location),
-    /// The objects that match a label selector. An empty one matches all.
-    List(Location, String),
+    List(Location, Filter),
     /// An object as it would be if it were created in this collection, which it is not.
     DryRun(Location, Value),
     Host {
@@ -63,17 +62,31 @@ pub enum Query {
     },
 }
 
+/// Which objects of a collection to list. An empty selector matches all.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Filter {
+    pub label_selector: String,
+    pub field_selector: String,
+}
+
 impl Query {
     pub(super) fn get(id: &ObjectRef) -> Self {
         Self::Get(Location::of(id))
     }
 
     pub(super) fn list(kind: Kind, namespace: &str) -> Self {
-        Self::List(Location::all(kind, namespace), String::new())
+        Self::List(Location::all(kind, namespace), Filter::default())
     }
 
     pub(super) fn pods(namespace: &str) -> Self {
         Self::list(POD, namespace)
+    }
+
+    pub(super) fn pods_on(node: &str) -> Self {
+        Self::List(
+            Location::all(POD, ""),
+            Filter { field_selector: format!("spec.nodeName={node}"), ..Filter::default() },
+        )
     }
 
     pub(super) fn output(node: &str, name: &str, command: &[&str]) -> Self {

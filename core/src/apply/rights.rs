@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::probe;
 use super::request::Location;
 use super::schedule::Settings;
-use crate::plan::{Action, Condition, Plan, Step, Task};
+use crate::plan::{Action, Chore, Condition, Plan, Step, Task};
 use crate::snapshot::ObjectRef;
 use crate::snapshot::views::{ENDPOINTS, EVENT, LEASE, NODE, POD, SECRET, SERVICE};
 
@@ -79,6 +79,14 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
             Action::Wait { condition: Condition::RangeUnused { .. }, .. } => {
                 [NODE, POD].into_iter().for_each(|kind| need(&["list"], Location::all(kind, ""), ""));
             }
+            Action::Wait { condition: Condition::NoteReadyPods { .. } | Condition::PodsReadyAgain { .. }, .. } => {
+                need(&["list"], Location::all(POD, ""), "");
+            }
+            Action::Wait { condition: Condition::TunnelsMoved(tunnels), .. } => {
+                need(&["list"], Location::all(NODE, ""), "");
+                need(&["list", "delete"], Location::all(POD, &tunnels.agent.namespace), "");
+            }
+            Action::Upkeep { chore: Chore::Shed { .. }, .. } => need(&["get"], Location::all(NODE, ""), ""),
             Action::Wait { condition: Condition::Balancer { service, .. }, .. } => {
                 need(&["list"], Location::all(EVENT, &service.namespace), "");
             }
@@ -86,7 +94,11 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
                 need(&["create"], Location::all(POD, metadata["namespace"].as_str().unwrap_or_default()), "");
             }
             Action::Wait {
-                condition: Condition::RolledOut { .. } | Condition::Changed { .. } | Condition::Dropped { .. },
+                condition:
+                    Condition::RolledOut { .. }
+                    | Condition::Changed { .. }
+                    | Condition::Dropped { .. }
+                    | Condition::FlannelStarted { .. },
                 ..
             }
             | Action::WriteFile { .. }

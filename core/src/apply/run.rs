@@ -10,7 +10,7 @@ use super::request::{Op, Query, Setback};
 use super::schedule::{self, Settings, Task};
 use super::{check, probe, units};
 use crate::error::{Error, Result};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Phase, Plan, Step};
 use crate::snapshot::Snapshot;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -18,6 +18,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// Between tries at something that fails.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
+/// The most changes that the runner is given at once. Between two batches it renews its Lease, and a stop is heard.
+const BATCH: usize = 32;
 
 /// What the runner is to do. It finishes each before it asks for the next.
 pub enum Next {
@@ -38,13 +40,15 @@ pub enum Next {
 pub struct Run<'p> {
     plan: &'p Plan,
     journal: Journal,
+    /// The records of the extra task in hand, which are not kept.
+    scratch: Journal,
     settings: &'p Settings,
     tasks: VecDeque<Task<'p>>,
     /// Steps that are behind, and all steps.
     count: (usize, usize),
     phase: usize,
-    /// The step before which the plan must be shown to fit once more.
-    gate: Option<&'p Step>,
+    /// The phase before whose first change the plan must be shown to fit once more.
+    gate: Option<&'p Phase>,
     turn: Option<Turn>,
     outbox: VecDeque<Next>,
 }
@@ -56,6 +60,18 @@ struct Turn {
     pause: Duration,
     announced: bool,
     seen: Option<String>,
+    /// The changes that the runner has yet to be given.
+    pending: VecDeque<Op>,
+}
+
+impl Turn {
+    fn new(attempt: Attempt, now: Duration) -> Self {
+        Self { attempt, since: now, pause: FIRST_PAUSE, announced: false, seen: None, pending: VecDeque::new() }
+    }
+
+    fn next_batch(&mut self) -> Vec<Op> {
+        self.pending.drain(..self.pending.len().min(BATCH)).collect()
+    }
 }
 
 impl<'p> Run<'p> {
@@ -75,6 +91,7 @@ impl<'p> Run<'p> {
         Self {
             plan,
             journal,
+            scratch: Journal::default(),
             settings,
             tasks,
             count: (0, 1),
@@ -92,7 +109,7 @@ impl<'p> Run<'p> {
 
     /// A run of that step alone. Its records are not to be kept.
     pub fn trial(plan: &'p Plan, step: &'p Step, settings: &'p Settings) -> Self {
-        let task = Task { step, phase: (0, ""), only_if_down: false };
+        let task = Task::in_turn(step, (0, ""));
         Self::of(plan, Journal::new(plan, String::new()), settings, [task].into())
     }
 
@@ -106,9 +123,11 @@ impl<'p> Run<'p> {
             if let Some(next) = self.outbox.pop_front() {
                 return Ok(next);
             }
-            let Some(Task { step, phase: (number, title), .. }) = self.tasks.front() else { return Ok(Next::End) };
-            let (step, number, title) = (*step, *number, *title);
-            if self.journal.is_behind(step) {
+            let Some(&Task { step, phase: (number, title), is_extra, .. }) = self.tasks.front() else {
+                return Ok(Next::End);
+            };
+            let is_skipped = self.settings.skip.contains(&step.id);
+            if self.records().is_behind(step) || (is_extra && is_skipped) {
                 self.tasks.pop_front();
                 continue;
             }
@@ -118,22 +137,26 @@ impl<'p> Run<'p> {
                     format!("stopped at step {}; run again to go on from there", step.id),
                 ));
             }
-            if let Some(turn) = &self.turn {
+            if let Some(turn) = &mut self.turn {
+                if !turn.pending.is_empty() {
+                    return Ok(Next::Perform(turn.next_batch()));
+                }
                 return Ok(Next::Observe(turn.attempt.queries(&step.action, self.settings)));
             }
             if std::mem::replace(&mut self.phase, number) != number {
                 self.outbox.push_back(Next::Tell(Event::Phase { number, title: title.into() }));
             }
-            if self.settings.skip.contains(&step.id) {
+            if is_skipped {
                 self.record(Record::Skipped { step: step.id.clone() });
                 self.leave(Event::Skipped { step: step.id.clone() });
                 continue;
             }
-            if self.gate.take_if(|gate| gate.id == step.id).is_some() && self.journal.progress(&step.id).is_none() {
+            if let Some(gate) = self.gate.take_if(|gate| gate.steps.iter().any(|own| own.id == step.id))
+                && !gate.steps.iter().any(|own| self.journal.has_started(own))
+            {
                 return Ok(Next::Recheck);
             }
-            let attempt = Attempt::new(self.journal.progress(&step.id));
-            self.turn = Some(Turn { attempt, since: now, pause: FIRST_PAUSE, announced: false, seen: None });
+            self.turn = Some(Turn::new(Attempt::new(self.records().progress(&step.id)), now));
             if matches!(step.action, Action::Wait { .. }) {
                 self.start(step, None);
             }
@@ -148,20 +171,23 @@ impl<'p> Run<'p> {
             (_, self.turn) = (self.tasks.pop_front(), None);
             return Ok(());
         }
-        match turn.attempt.decide(step, seen, (self.plan, &self.journal, self.settings))? {
+        let records = if task.is_extra { &self.scratch } else { &self.journal };
+        match turn.attempt.decide(step, seen, (self.plan, records, self.settings), now)? {
             Verdict::Done(uid) => {
-                let acted = self.journal.progress(&step.id).is_some_and(|progress| progress.started);
+                let acted = records.has_started(step);
                 self.record(Record::Finished { step: step.id.clone(), uid });
                 self.leave(Event::Finished { step: step.id.clone(), acted });
             }
             Verdict::Act(ops, witness) => {
                 turn.attempt.is_through = false;
+                turn.pending = ops.into();
+                let batch = turn.next_batch();
                 // A step that must act over and over is held up too.
                 if turn.attempt.acted {
                     self.wait(None, now, LONGEST_POLL, Duration::ZERO)?;
                 }
                 self.start(step, witness);
-                self.outbox.push_back(Next::Perform(ops));
+                self.outbox.push_back(Next::Perform(batch));
             }
             Verdict::Wait(seen) => self.wait(Some(seen), now, LONGEST_POLL, Duration::ZERO)?,
             Verdict::Again => (turn.since, turn.pause, turn.seen) = (now, FIRST_PAUSE, None),
@@ -173,25 +199,42 @@ impl<'p> Run<'p> {
     pub fn performed(&mut self, now: Duration) {
         let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return };
         // A deleted pod is sure to go, so the time starts again. An eviction can be accepted and do nothing.
-        if !turn.attempt.acted || matches!(task.step.action, Action::RestartPods { .. }) {
+        if !turn.attempt.acted || !turn.pending.is_empty() || matches!(task.step.action, Action::RestartPods { .. }) {
             (turn.since, turn.pause) = (now, FIRST_PAUSE);
         }
-        (turn.attempt.acted, turn.attempt.is_through) = (true, true);
+        turn.attempt.acted = true;
+        turn.attempt.is_through = turn.pending.is_empty();
     }
 
     /// Learns that an observation or a change failed, in a way that may pass. A change may yet have been made.
     pub fn set_back(&mut self, setback: Setback, now: Duration) -> Result<()> {
+        if let Some(turn) = &mut self.turn {
+            turn.pending.clear();
+        }
         self.wait(Some(setback.why), now, LONGEST_BACKOFF, setback.retry_after)
     }
 
+    fn has_extra_task(&self) -> bool {
+        self.tasks.front().is_some_and(|task| task.is_extra)
+    }
+
+    /// What is known of the task in hand.
+    fn records(&self) -> &Journal {
+        if self.has_extra_task() { &self.scratch } else { &self.journal }
+    }
+
     fn record(&mut self, record: Record) {
+        if self.has_extra_task() && record.step().is_some() {
+            self.scratch.note(&record);
+            return;
+        }
         self.journal.note(&record);
         self.outbox.push_back(Next::Record(record));
     }
 
     fn start(&mut self, step: &Step, witness: Option<Witness>) {
         let is_recorded =
-            self.journal.progress(&step.id).is_some_and(|progress| progress.started && progress.witness == witness);
+            self.records().progress(&step.id).is_some_and(|progress| progress.started && progress.witness == witness);
         if !is_recorded {
             self.record(Record::Started { step: step.id.clone(), witness });
         }
@@ -207,9 +250,15 @@ impl<'p> Run<'p> {
     }
 
     fn leave(&mut self, event: Event) {
-        (_, self.turn) = (self.tasks.pop_front(), None);
-        self.count.0 += 1;
-        self.outbox.push_back(Next::Tell(event));
+        let was_extra = self.has_extra_task();
+        let was_announced = self.turn.take().is_some_and(|turn| turn.announced);
+        self.tasks.pop_front();
+        if !was_extra {
+            self.count.0 += 1;
+        }
+        if !was_extra || was_announced {
+            self.outbox.push_back(Next::Tell(event));
+        }
     }
 
     fn wait(&mut self, seen: Option<String>, now: Duration, longest: Duration, least: Duration) -> Result<()> {
@@ -244,6 +293,8 @@ fn is_one_change(action: &Action) -> bool {
             | Action::Vacate { .. }
             | Action::Rewire { .. }
             | Action::RenewPods { .. }
+            | Action::Unbridge {}
+            | Action::DeleteInRange { .. }
             | Action::Wait { .. }
     )
 }

@@ -1,12 +1,13 @@
 //! Which steps a run takes, and in which order.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::journal::Journal;
 use super::probe;
+use super::repairs::{self, Repair};
 use crate::error::{Error, Result};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Plan, Step};
 use crate::text;
 
 /// What the caller asks of a run.
@@ -40,7 +41,21 @@ pub(super) struct Task<'p> {
     pub phase: (usize, &'p str),
     /// A restart that is taken out of turn only if its unit is down.
     pub only_if_down: bool,
+    /// It is taken out of turn and leaves no record in the journal.
+    pub is_extra: bool,
 }
+
+impl<'p> Task<'p> {
+    pub(super) fn in_turn(step: &'p Step, phase: (usize, &'p str)) -> Self {
+        Self { step, phase, only_if_down: false, is_extra: false }
+    }
+
+    fn out_of_turn(repair: Repair<'p>, phase: (usize, &'p str)) -> Self {
+        Self { step: repair.step, phase, only_if_down: repair.only_if_down, is_extra: repair.is_extra }
+    }
+}
+
+const ROLLBACK_PHASE: (usize, &str) = (1, "Roll back");
 
 impl Settings {
     /// Refuses what the plan and its journal do not allow, before anything is touched.
@@ -78,52 +93,33 @@ pub(super) fn tasks<'p>(
             return Err(Error::new("option-invalid", "a rollback has no phases to stop after"));
         }
         let steps = plan.rollback(journal.started())?;
-        tasks.extend(steps.iter().map(|step| undo(step, false)));
-        if api_down {
-            tasks.splice(..0, repairs(plan, journal, &steps));
-        } else if let Some(last) = steps.iter().rposition(|step| step.action.path().is_some()) {
-            // Later steps wait for pods on every node, so a unit that is down goes as soon as its files are back.
-            let revivals = steps[last..].iter().filter(|step| is_restart(step)).map(|step| undo(step, true));
-            tasks.splice(last + 1..last + 1, revivals);
-        }
+        tasks.extend(steps.into_iter().map(|step| Task::in_turn(step, ROLLBACK_PHASE)));
     } else if journal.is_rolling_back() {
         let message =
             "this journal's plan is being rolled back, or has been; finish that, then plan again and use a new journal";
         return Err(Error::new("journal-rolled-back", message));
     } else {
         for (phase, number) in plan.phases().iter().zip(1..=settings.last_phase(plan)?) {
-            tasks.extend(phase.steps.iter().map(|step| Task {
-                step,
-                phase: (number, &*phase.title),
-                only_if_down: false,
-            }));
+            tasks.extend(phase.steps.iter().map(|step| Task::in_turn(step, (number, &phase.title))));
         }
     }
-    tasks.retain(|task| !journal.is_behind(task.step));
+
+    let steps: Vec<&Step> = tasks.iter().map(|task| task.step).collect();
+    let Some(next) = steps.iter().position(|step| !journal.is_behind(step)) else { return Ok(VecDeque::new()) };
+    let phase = tasks[next].phase;
+    let (position, mut early) = if !settings.rollback {
+        (next, Vec::new())
+    } else if api_down {
+        (next, repairs::for_the_api_server(plan, journal, &steps[next..]))
+    } else {
+        repairs::for_units_that_are_down(&steps, next)
+    };
+    early.retain(|repair| !journal.is_behind(repair.step));
+    tasks.splice(position..position, early.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
+
+    let repeated = repairs::for_a_stray_route(&steps[..next], steps[next]);
+    let repeated = repeated.into_iter().filter(|repair| !journal.was_skipped(repair.step));
+    tasks.splice(next..next, repeated.map(|repair| Task::out_of_turn(repair, phase)));
+    tasks.retain(|task| task.is_extra || !journal.is_behind(task.step));
     Ok(tasks.into())
-}
-
-fn undo(step: &Step, only_if_down: bool) -> Task<'_> {
-    Task { step, phase: (1, "Roll back"), only_if_down }
-}
-
-fn is_restart(step: &Step) -> bool {
-    matches!(step.action, Action::Restart { .. })
-}
-
-/// The part of a rollback that can bring a dead API server back, and so cannot wait for its turn.
-///
-/// Restoring a file does no harm. A restart does, so out of turn it is only for the node that was
-/// restarted last, and for units that are down anyway.
-fn repairs<'p>(plan: &'p Plan, journal: &Journal, rollback: &[&'p Step]) -> Vec<Task<'p>> {
-    let restarts: HashMap<&str, &Step> =
-        plan.every_step().filter(|step| is_restart(step)).map(|step| (&*step.id, step)).collect();
-    let suspect = journal.started().rev().find_map(|id| restarts.get(id)?.action.node());
-    // A controller manager's manifest must wait its turn: out of step with the Nodes, it would crash.
-    let is_harmless = |path: &str| !path.ends_with("/kube-controller-manager.yaml");
-    let repairs = rollback.iter().filter(|step| is_restart(step) || step.action.path().is_some_and(is_harmless));
-    let mut repairs: Vec<Task<'p>> =
-        repairs.map(|step| undo(step, is_restart(step) && step.action.node() != suspect)).collect();
-    repairs.sort_by_key(|task| task.step.action.node() != suspect);
-    repairs
 }

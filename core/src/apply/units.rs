@@ -1,8 +1,11 @@
 //! Restarts a systemd unit once, which its start time shows.
 
+use std::time::Duration;
+
 use super::attempt::Verdict;
 use super::journal::Witness;
 use super::request::{Op, Query, words};
+use super::steady::Steady;
 use crate::plan::Step;
 use crate::snapshot::{Snapshot, node_output};
 use crate::text;
@@ -14,13 +17,24 @@ pub(super) fn query(node: &str, unit: &str) -> Query {
     Query::output(node, UNIT, &["systemctl", "show", &format!("--property=ActiveState,{UNIT_START}"), unit])
 }
 
-pub(super) fn restart(node: &str, unit: &str, seen: &Snapshot, witness: Option<&Witness>, acted: bool) -> Verdict {
+/// A unit with no `Type=` is active from its fork, even if it then exits. So it must be seen to keep its start time.
+pub(super) fn restart(
+    (node, unit): (&str, &str),
+    seen: &Snapshot,
+    witness: Option<&Witness>,
+    acted: bool,
+    (steady, now): (&mut Steady, Duration),
+) -> Verdict {
     let (state, start) = (unit_property(seen, node, "ActiveState"), unit_property(seen, node, UNIT_START));
     let has_started = matches!(witness, Some(Witness::UnitStart(before)) if *before != start);
     let is_down = ["failed", "inactive"].contains(&&*state);
     if has_started && state == "active" {
-        return Verdict::Done(None);
+        if steady.has_lasted(&start, now) {
+            return Verdict::Done(None);
+        }
+        return Verdict::Wait(format!("{unit} has started on {node}, and must stay up"));
     }
+    steady.reset();
     if acted || (witness.is_some() && !is_down && state != "active") {
         return Verdict::Wait(format!("{unit} is {state} on {node}; its log there may say why"));
     }

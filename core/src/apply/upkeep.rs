@@ -11,7 +11,8 @@ use super::request::{Op, Query};
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::{certificate, flannel, network};
-use crate::plan::{Chore, Issuer, is_shed};
+use crate::plan::{Chore, Issuer, is_shed, readdress};
+use crate::snapshot::views::{Described, NODE};
 use crate::snapshot::{ADDRESSES, ROUTES, Snapshot, node_file, node_output};
 use crate::text;
 
@@ -27,6 +28,14 @@ for part in key crt; do mv -f "kuberefit/apiserver.$part" .; done
 sync ."#;
 const RESTORE: &str =
     r#"set -e; cd "$1"; for part in key crt; do mv -f "apiserver.$part.$2" "apiserver.$part"; done; sync ."#;
+/// Takes a file. Prints each of MicroK8s's units for the API server that is active, and has started since its last change.
+const RESTARTED_SINCE: &str = r#"export TZ=UTC
+for unit in snap.microk8s.daemon-kubelite snap.microk8s.daemon-apiserver; do
+  systemctl is-active --quiet "$unit" || continue
+  started=$(systemctl show --property=ExecMainStartTimestamp "$unit")
+  [ "$(date -d "${started#*=}" +%s)" -lt "$(stat -c %Y "$1")" ] || echo "$unit"
+done"#;
+const RESTARTED: &str = "restarted";
 const FOLDER: &str = "/etc/kubernetes/pki";
 
 fn copies(address: IpAddr) -> String {
@@ -44,11 +53,21 @@ fn family(range: IpNet) -> &'static str {
 
 pub(super) fn queries(node: &str, chore: &Chore) -> Vec<Query> {
     match chore {
+        Chore::Certify { issuer: issuer @ Issuer::Watcher {}, .. }
+        | Chore::Uncertify { issuer: issuer @ Issuer::Watcher {}, .. } => {
+            let restarted = Query::output(node, RESTARTED, &["sh", "-c", RESTARTED_SINCE, "sh", issuer.path()]);
+            // The file is read first, so that the restart is one that came after what was read.
+            vec![file(node, issuer.path()), restarted]
+        }
         Chore::Certify { issuer, .. } => vec![file(node, issuer.path())],
         Chore::Uncertify { address, issuer } => {
             vec![file(node, issuer.path()), file(node, &format!("{}.{}", issuer.path(), copies(*address)))]
         }
-        Chore::Shed { .. } => vec![Query::output(node, ADDRESSES, &["ip", "-j", "addr"])],
+        Chore::Shed { ranges } => vec![
+            Query::output(node, ADDRESSES, &["ip", "-j", "addr"]),
+            Query::output(node, ROUTES, &["ip", family(ranges.new), "-j", "route"]),
+            Query::get(&NODE.named("", node)),
+        ],
         Chore::Prune { old, backends, .. } => {
             let dumps = backends.iter().map(|backend| program(*backend, *old, "save"));
             let routes = Query::output(node, ROUTES, &["ip", family(*old), "-j", "route"]);
@@ -71,7 +90,15 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
             let (names, is_wanted) = (names(issuer)?, matches!(chore, Chore::Certify { .. }));
             let copy = seen.file(&node_file(node, &format!("{}.{}", issuer.path(), copies(*address))));
             match (issuer, names) {
-                (_, Some(names)) if names.contains(&address.to_string()) == is_wanted => Vec::new(),
+                (_, Some(names)) if names.contains(&address.to_string()) == is_wanted => {
+                    // It writes the certificate first, and some seconds later stops everything.
+                    if seen.file(&node_output(node, RESTARTED)).is_some_and(|units| units.trim_ascii().is_empty()) {
+                        return Ok(Verdict::Wait(
+                            "MicroK8s has reissued its certificate, and has yet to restart".into(),
+                        ));
+                    }
+                    Vec::new()
+                }
                 (Issuer::Watcher {}, _) => {
                     return Ok(Verdict::Wait("MicroK8s has yet to reissue its certificate; `microk8s refresh-certs --cert server.crt` forces that".into()));
                 }
@@ -93,7 +120,10 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
             let delete = |own: &network::Address| {
                 run(node, &["ip", "addr", "delete", &own.address.to_string(), "dev", &own.device], String::new())
             };
-            all.iter().filter(|own| is_shed(own, ranges)).map(delete).collect()
+            // The routes go first: with a tunnel's last address, the kernel would take them away by itself.
+            let mut ops = stray_route_deletions(node, ranges.new, seen)?;
+            ops.extend(all.iter().filter(|own| is_shed(own, ranges)).map(delete));
+            ops
         }
         Chore::Prune { old, new, backends, routes } => {
             let mut ops = Vec::new();
@@ -119,6 +149,27 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
         (_, true) => Err(in_vain(context)),
         _ => Ok(Verdict::Act(ops, None)),
     }
+}
+
+/// A running flanneld knows its own Node only by the podCIDR with which it started. It takes the Node that was made
+/// again for a peer, and routes the host's own podCIDR away from the bridge. No later flanneld removes that route.
+fn stray_route_deletions(node: &str, range: IpNet, seen: &Snapshot) -> Result<Vec<Op>> {
+    let Some(object) = seen.get(&NODE.named("", node)) else { return Ok(Vec::new()) };
+    if !flannel::uses_pod_cidr(&object.view::<Described>()?.metadata.annotations) {
+        return Ok(Vec::new());
+    }
+    let pod_cidrs: Vec<IpNet> =
+        readdress::addresses(&object.view()?).iter().filter_map(|text| text.parse().ok()).collect();
+    let mut ops = Vec::new();
+    for route in network::routes(seen.file(&node_output(node, ROUTES)).unwrap_or_default())? {
+        let Some(gateway) = route.gateway else { continue };
+        if pod_cidrs.contains(&route.destination) && range.contains(&route.destination) {
+            let (destination, gateway) = (route.destination.to_string(), gateway.to_string());
+            let command = ["ip", family(range), "route", "delete", &destination, "via", &gateway, "dev", &route.device];
+            ops.push(run(node, &command, String::new()));
+        }
+    }
+    Ok(ops)
 }
 
 fn deletion(node: &str, program: &str, dump: &Dump<'_>, range: IpNet) -> Option<Op> {

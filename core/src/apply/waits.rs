@@ -1,9 +1,11 @@
-//! Waits for a node, a rollout, a controller or admission.
+//! Waits for a node, flanneld, a rollout, a controller or admission.
 
+use ipnet::IpNet;
 use serde_json::Value;
 
 use super::attempt::{Verdict, existing};
 use crate::error::Result;
+use crate::hostfile::flannel;
 use crate::plan::{Edits, Step, contains};
 use crate::snapshot::views::{Conditioned, LEASE, Lease, NODE, Node, POD, SERVICE_CIDR, Workload, is_ready};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
@@ -28,6 +30,15 @@ pub(super) fn node_ready(step: &Step, name: &str, seen: &Snapshot, first: &mut O
         true => Verdict::Wait(format!("the kubelet of {name} has not reported since the step began")),
         false => Verdict::Done(None),
     })
+}
+
+/// flanneld writes the file once it has its lease, its tunnel and its firewall rules.
+pub(super) fn flannel_started(node: &str, subnet_file: &str, network: IpNet, seen: &Snapshot) -> Result<Verdict> {
+    let written = seen.read_node_file(node, subnet_file, flannel::written_network)?.flatten();
+    if written == Some(network) {
+        return Ok(Verdict::Done(None));
+    }
+    Ok(Verdict::Wait(format!("flanneld on {node} has yet to write {network} to {subnet_file}; its log may say why")))
 }
 
 /// Unlike `kubectl rollout status`, this wants every replica available.

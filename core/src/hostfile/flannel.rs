@@ -2,8 +2,11 @@
 
 use ipnet::IpNet;
 
+use super::env;
 use super::firewall::{Dump, Rule};
 use super::network::Route;
+use crate::error::Result;
+use crate::labels::Labels;
 
 pub(crate) const BRIDGE: &str = "cni0";
 pub(crate) const DEVICES: [&str; 5] = [BRIDGE, "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6"];
@@ -32,4 +35,14 @@ pub(crate) fn rules_of<'d>(dump: &'d Dump<'d>, range: IpNet) -> Vec<&'d Rule<'d>
 /// Whether a route leads to a block that a node has had, and has no more.
 pub(crate) fn is_stale(route: &Route, old: IpNet, new: IpNet) -> bool {
     old.contains(&route.destination) && !new.contains(&route.destination)
+}
+
+/// Whether a Node's annotations say that flanneld takes its subnet from its podCIDR, and not from etcd.
+pub(crate) fn uses_pod_cidr(annotations: &Labels) -> bool {
+    annotations.keys().any(|key| key.ends_with("kube-subnet-manager"))
+}
+
+/// The IPv4 range in a `subnet.env`.
+pub(crate) fn written_network(text: &str) -> Result<Option<IpNet>> {
+    Ok(env::lists(text, "FLANNEL_NETWORK")?.concat().pop().and_then(|entry| text[entry].parse().ok()))
 }

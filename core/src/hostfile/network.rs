@@ -99,3 +99,11 @@ impl TryFrom<String> for Destination {
         range.map(|range| Self(Some(range))).map_err(|_| format!("\"{text}\" is not a route's destination"))
     }
 }
+
+pub(crate) fn has_default_route(bytes: &[u8]) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Entry {
+        dst: Destination,
+    }
+    Ok(read::<Entry>(bytes, "ip -j route")?.iter().any(|entry| entry.dst.0.is_none()))
+}

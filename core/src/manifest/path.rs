@@ -31,6 +31,12 @@ fn is_flag(entry: Option<&str>, flag: &str) -> bool {
     entry.is_some_and(|entry| entry.split('=').next().and_then(|name| name.strip_prefix("--")) == Some(flag))
 }
 
+/// Replaces or removes the last entry that is meant. With none, a new one goes at the end.
+fn set_entry(list: &mut Vec<Value>, is_meant: impl Fn(&Value) -> bool, new: Option<Value>) {
+    let place = list.iter().rposition(is_meant).map_or(list.len()..list.len(), |at| at..at + 1);
+    list.splice(place, new);
+}
+
 impl FieldPath {
     /// A path of keys that hold no dots, such as `spec.disabled`.
     pub(crate) fn of(dotted: &str) -> Self {
@@ -147,9 +153,11 @@ impl FieldPath {
             (Segment::Key(key), Some(new)) => _ = parent.as_object_mut()?.insert(key.clone(), new),
             (Segment::Key(key), None) => _ = parent.as_object_mut()?.shift_remove(key),
             (Segment::Flag { flag }, new) => {
-                *parent.as_array_mut()?.iter_mut().rfind(|item| is_flag(item.as_str(), flag))? = new?
+                set_entry(parent.as_array_mut()?, |item| is_flag(item.as_str(), flag), new)
             }
-            (Segment::Named { .. }, _) => return None,
+            (Segment::Named { name }, new) => {
+                set_entry(parent.as_array_mut()?, |item| item["name"] == name.as_str(), new)
+            }
         }
         Some(())
     }

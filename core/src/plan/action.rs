@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Chore, Condition, Edits, Move, Task};
+use super::{Chore, Condition, Edits, Move, Task, Tunnels};
 use crate::hostfile::firewall::{Accept, Backend};
 use crate::hostfile::splice::TextEdit;
 use crate::manifest::{FieldPath, Selector};
@@ -257,7 +257,14 @@ impl Action {
             | Self::Drain { node, .. }
             | Self::SetForwardRules { node, .. }
             | Self::Restart { node, .. }
-            | Self::Wait { condition: Condition::NodeReady { node }, .. } => Some(node),
+            | Self::Wait {
+                condition:
+                    Condition::NodeReady { node }
+                    | Condition::NoteReadyPods { node }
+                    | Condition::PodsReadyAgain { node }
+                    | Condition::FlannelStarted { node, .. },
+                ..
+            } => Some(node),
             _ => None,
         }
     }
@@ -306,6 +313,7 @@ impl Action {
             | Self::Wait {
                 condition:
                     Condition::RolledOut { workload: id }
+                    | Condition::TunnelsMoved(Tunnels { agent: id, .. })
                     | Condition::Changed { object: id, .. }
                     | Condition::Dropped { object: id, .. }
                     | Condition::Balancer { service: id, .. },
@@ -352,6 +360,7 @@ impl Action {
                 !unit.starts_with('-') && unit.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
             }
             Self::Host { task, .. } => task.is_valid(),
+            Self::Wait { condition: Condition::FlannelStarted { subnet_file, .. }, .. } => is_plain_path(subnet_file),
             Self::EditHosts { after, .. } => crate::labels::is_domain(after),
             // A line break would start another rule.
             Self::SetForwardRules { comment, .. } => !comment.contains(char::is_control),

@@ -84,6 +84,10 @@ impl Draft {
         Ok(self.append(step))
     }
 
+    pub(crate) fn push_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
+        steps.into_iter().try_for_each(|step| self.push(step).map(drop))
+    }
+
     fn append(&mut self, step: Step) -> String {
         let id = step.id.clone();
         self.content.phases.last_mut().expect("a recipe starts a phase before its first step").steps.push(step);

@@ -252,7 +252,7 @@ pub(super) fn pods_to_leave<'s>(
 }
 
 /// The addresses in some annotations of every Node.
-pub(super) fn node_addresses<'s, 'k>(
+pub(crate) fn node_addresses<'s, 'k>(
     snapshot: &'s Snapshot,
     keys: &'k [String],
 ) -> Result<Vec<(&'s Object, &'k str, IpAddr)>> {

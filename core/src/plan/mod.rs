@@ -24,8 +24,8 @@ pub(crate) use fields::{Edits, FieldEdit, contains};
 pub(crate) use finding::Code;
 pub use finding::{Finding, Place, Severity};
 pub use guard::State;
-pub(crate) use guard::{bridged, in_range};
-pub(crate) use outcome::{Condition, Effect, Move};
+pub(crate) use guard::{bridged, in_range, node_addresses};
+pub(crate) use outcome::{Condition, Effect, Move, Tunnels};
 use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use summary::{Placement, SubnetRow, Summary, Usage, Use};
 pub(crate) use task::{FLANNEL_SUBNET, HOSTNAME, Join, Task};
@@ -261,7 +261,8 @@ impl Plan {
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
         text::check_size(json.as_ref().len(), Self::MAX_BYTES as usize, "a plan")?;
         let json = text::decode(json.as_ref())?;
-        let advice = "give the plan's JSON as it was made, and nothing else";
+        let advice =
+            "give the plan's JSON as it was made and nothing else, or upgrade kuberefit if a later version made it";
         let invalid = |error| Error::json_file("plan-invalid", &json, &error, advice);
         Format::try_from(serde_json::from_str::<Versioned>(&json).map_err(invalid)?.format)?;
         serde_json::from_str(&json).map_err(invalid)

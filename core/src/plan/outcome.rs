@@ -17,6 +17,21 @@ pub(crate) enum Condition {
     NodeReady {
         node: String,
     },
+    /// The journal says which of the node's pods are ready.
+    NoteReadyPods {
+        node: String,
+    },
+    /// The pods that were last noted as ready on the node are so again, unless they are ending.
+    PodsReadyAgain {
+        node: String,
+    },
+    TunnelsMoved(Tunnels),
+    /// flanneld has written this range to its file on the node.
+    FlannelStarted {
+        node: String,
+        subnet_file: String,
+        network: IpNet,
+    },
     RolledOut {
         workload: ObjectRef,
     },
@@ -57,6 +72,15 @@ pub(crate) enum Condition {
         ranges: Move,
         node_annotations: Vec<String>,
     },
+}
+
+/// No Node has an address to leave in these annotations, and the agent's pods are ready. One that lags is replaced.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Tunnels {
+    pub agent: ObjectRef,
+    pub ranges: Move,
+    pub node_annotations: Vec<String>,
 }
 
 /// What the cluster does by itself after a step.

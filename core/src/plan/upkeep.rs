@@ -24,7 +24,8 @@ pub(crate) enum Chore {
     Certify { address: IpAddr, issuer: Issuer },
     /// Take that back.
     Uncertify { address: IpAddr, issuer: Issuer },
-    /// Take the addresses that are being left from Flannel's interfaces.
+    /// Take the addresses that are being left from Flannel's interfaces, and delete any route to the node's own podCIDR
+    /// through a gateway.
     Shed { ranges: Move },
     /// Delete Flannel's rules for the old range and, if so said, the routes to what only that range has.
     Prune { old: IpNet, new: IpNet, backends: Vec<Backend>, routes: bool },
@@ -66,13 +67,18 @@ impl Chore {
                 Issuer::Kubeadm { .. } => {
                     format!("Have kubeadm reissue {}, with its names and {address}", issuer.path())
                 }
-                Issuer::Watcher {} => format!("Wait until MicroK8s has reissued its certificate with {address}"),
+                Issuer::Watcher {} => {
+                    format!("Wait until MicroK8s has reissued its certificate with {address}, and has restarted")
+                }
                 Issuer::Refresh {} => {
                     format!("Run `microk8s refresh-certs --cert server.crt`, and check for {address}")
                 }
             },
             Self::Uncertify { address, issuer } => format!("Bring back {} without {address}", issuer.path()),
-            Self::Shed { ranges } => format!("Take any address in {} from Flannel's tunnel", ranges.left()),
+            Self::Shed { ranges } => format!(
+                "Take any address in {} from Flannel's tunnel, and delete any stray route to the node's own podCIDR",
+                ranges.left()
+            ),
             Self::Prune { old, backends, routes, .. } => {
                 let places = backends.iter().map(ToString::to_string).chain(routes.then(|| "the routes".into()));
                 format!("Delete what Flannel has left of {old} in {}", listed(places))

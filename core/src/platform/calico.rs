@@ -31,6 +31,21 @@ pub(crate) const POLICIES: [Kind; 4] = [
     Kind::new(API, "GlobalNetworkSet"),
 ];
 
+pub(crate) const RESERVATION: Kind = Kind::new(API, "IPReservation");
+pub(crate) const BGP_PEER: Kind = Kind::new(API, "BGPPeer");
+/// The other kinds that can name a range, or say where it is announced.
+pub(crate) const OTHER_KINDS: [Kind; 7] = [
+    RESERVATION,
+    BGP_PEER,
+    Kind::new(API, "BGPConfiguration"),
+    Kind::new(API, "BGPFilter"),
+    Kind::new(API, "StagedNetworkPolicy"),
+    Kind::new(API, "StagedGlobalNetworkPolicy"),
+    Kind::new(API, "StagedKubernetesNetworkPolicy"),
+];
+/// From 3.32, Calico can keep its objects in this group instead, with controllers that act on a pool's deletion.
+const V3_POOL: Kind = Kind::new("projectcalico.org/v3", "IPPool");
+
 /// A Node's annotations that hold an address from a pool.
 pub(crate) const TUNNEL_ANNOTATIONS: [&str; 5] = [
     "projectcalico.org/IPv4VXLANTunnelAddr",
@@ -48,6 +63,8 @@ pub(crate) const PIN_ANNOTATIONS: [&str; 4] = [
 ];
 /// On the new pool: the names of the pools that it replaces, so that a later plan knows them.
 const REPLACES: &str = "kuberefit/replaces";
+/// Where Calico keeps the labels and annotations that an object was given through its own API, as JSON.
+const OWN_METADATA: &str = "projectcalico.org/metadata";
 
 /// The DaemonSet that runs on each node.
 pub(crate) fn agent() -> ObjectRef {
@@ -76,6 +93,14 @@ pub(crate) fn has_operator(snapshot: &Snapshot) -> bool {
     snapshot.get(&DAEMON_SET.named("calico-system", "calico-node")).is_some()
 }
 
+/// Calico's API server serves that group too, but then beside the usual CRDs.
+pub(crate) fn has_only_v3_crds(snapshot: &Snapshot) -> bool {
+    match snapshot.serves(API) {
+        Some(has_usual_crds) => !has_usual_crds && snapshot.serves(V3_POOL.api_version) == Some(true),
+        None => snapshot.all(POOL).next().is_none() && snapshot.all(V3_POOL).next().is_some(),
+    }
+}
+
 /// The ConfigMap of the CNI's configuration, and that configuration. It is a template, not yet JSON.
 pub(crate) fn cni_config(snapshot: &Snapshot) -> Result<Option<(&Object, String)>> {
     let Some(object) = snapshot.get(&CONFIG_MAP.named("kube-system", "calico-config")) else { return Ok(None) };
@@ -94,7 +119,7 @@ pub(crate) fn bypasses_pools(annotations: &Labels) -> bool {
         .any(|key| annotations.contains_key(*key))
 }
 
-/// Whether a Node has a tunnel other than VXLAN's.
+/// Whether a Node has a tunnel of IPIP or WireGuard.
 pub(crate) fn has_other_tunnel(annotations: &Labels) -> bool {
     TUNNEL_ANNOTATIONS.iter().any(|key| !key.contains("VXLAN") && annotations.contains_key(*key))
 }
@@ -173,6 +198,10 @@ impl Pool<'_> {
         self.settings().contains_key("ipipMode")
     }
 
+    pub(crate) fn uses_vxlan(&self) -> bool {
+        self.settings().contains_key("vxlanMode")
+    }
+
     /// The prefix length of the blocks that it hands to nodes.
     pub(crate) fn block_size(&self) -> u8 {
         self.value["spec"]["blockSize"]
@@ -219,6 +248,11 @@ impl Pool<'_> {
         manifest["spec"]["cidr"] = range.to_string().into();
         self.brakes().for_each(|(key, _, default)| manifest["spec"][key] = default.into());
         manifest["metadata"]["annotations"] = json!({ REPLACES: replaced.join(",") });
+        let own_metadata =
+            self.value["metadata"]["annotations"][OWN_METADATA].as_str().and_then(|text| text.parse::<Value>().ok());
+        if let Some(labels) = own_metadata.as_ref().and_then(|metadata| metadata.get("labels")) {
+            manifest["metadata"]["annotations"][OWN_METADATA] = json!({"labels": labels}).to_string().into();
+        }
         manifest.sort_all_objects();
         manifest
     }

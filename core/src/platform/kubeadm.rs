@@ -134,16 +134,29 @@ impl Home {
         Ok(found)
     }
 
-    /// The one edit that makes these changes, to those of the fields that are there.
-    pub(crate) fn edit(&self, snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Option<Action>> {
+    /// What these changes come to, for those of the fields that are there.
+    pub(crate) fn field_edits(&self, snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Vec<FieldEdit>> {
         let document = self.read(snapshot)?;
         let fields = changes.iter().filter_map(|(field, change)| {
             let (before, field) = (field.get(&document)?, field.clone());
             let after = Some(change(before)).filter(|after| after != before)?;
             Some(FieldEdit { field, before: Some(before.clone()), after: Some(after), new_parents: 0 })
         });
-        let fields: Vec<FieldEdit> = fields.collect();
-        Ok(match self {
+        Ok(fields.collect())
+    }
+
+    /// The one edit that makes these changes, to those of the fields that are there.
+    pub(crate) fn edit(&self, snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Option<Action>> {
+        Ok(self.action(snapshot, self.field_edits(snapshot, changes)?))
+    }
+
+    /// The one edit after which the document says `wanted`.
+    pub(crate) fn edit_to(&self, snapshot: &Snapshot, wanted: &Value) -> Result<Option<Action>> {
+        Ok(self.action(snapshot, Edits::between(&self.read(snapshot)?, wanted).fields))
+    }
+
+    pub(crate) fn action(&self, snapshot: &Snapshot, fields: Vec<FieldEdit>) -> Option<Action> {
+        match self {
             _ if fields.is_empty() => None,
             Self::File(node, path) => Some(Action::EditFields {
                 node: node.clone(),
@@ -154,7 +167,7 @@ impl Home {
                 target: Target::of(object),
                 edits: Edits { within: Some(FieldPath::of("data").key(key)), fields },
             }),
-        })
+        }
     }
 }
 
@@ -175,6 +188,18 @@ pub(crate) fn flag(component: &str, name: &str) -> Vec<FieldPath> {
 pub(crate) fn flag_value<'v>(manifest: &'v Value, component: &str, name: &str) -> Option<&'v str> {
     let entry = flag(component, name).iter().rev().find_map(|field| field.get(manifest)?.as_str())?;
     Some(entry.split_once('=').map_or("true", |(_, value)| value))
+}
+
+/// A static pod's whole command line, with a word on each line.
+pub(crate) fn arguments(manifest: &Value, component: &str) -> String {
+    let lists =
+        ["command", "args"].into_iter().filter_map(|list| container(component).key(list).get(manifest)?.as_array());
+    lists.flatten().filter_map(Value::as_str).map(|word| word.replace(' ', "") + "\n").collect()
+}
+
+pub(crate) fn image_tag<'v>(manifest: &'v Value, component: &str) -> Option<&'v str> {
+    let image = container(component).key("image").get(manifest)?.as_str()?;
+    Some(image.split('@').next()?.rsplit_once(':')?.1)
 }
 
 /// kubeadm copies these from its own environment into the manifests.

@@ -8,14 +8,14 @@ use super::calico;
 use crate::cidr;
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::Dump;
-use crate::hostfile::{env, flags};
+use crate::hostfile::{env, flags, network};
 use crate::manifest::{self, FieldPath, Selector};
 use crate::snapshot::views::{NODE, Node};
-use crate::snapshot::{Object, Snapshot, node_file};
+use crate::snapshot::{Object, ROUTES, Snapshot, node_file, node_output};
 use crate::text;
 
 /// The minor versions whose start-up scripts were read.
-pub(crate) const KNOWN_MINORS: RangeInclusive<u32> = 19..=35;
+pub(crate) const KNOWN_MINORS: RangeInclusive<u32> = 19..=36;
 /// The comment on the FORWARD rules that a node appends when it starts.
 pub(crate) const RULE_COMMENT: &str = "generated for MicroK8s pods";
 /// How the names of kube-proxy's chains start.
@@ -38,9 +38,11 @@ pub(crate) const FLANNEL_CONFIG: &str = data!("args/flannel-network-mgr-config")
 pub(crate) const CONTAINERD_ENV: &str = data!("args/containerd-env");
 pub(crate) const CSR_TEMPLATE: &str = data!("certs/csr.conf.template");
 pub(crate) const NO_FLANNEL_LOCK: &str = data!("var/lock/no-flanneld");
+pub(crate) const FLANNEL_SUBNET_FILE: &str = "/var/snap/microk8s/common/run/flannel/subnet.env";
 /// Where a host under Flannel keeps its block and its pods' leases.
-pub(crate) const FLANNEL_STATE: [&str; 2] =
-    ["/var/lib/cni/networks/microk8s-flannel-network", "/var/snap/microk8s/common/run/flannel/subnet.env"];
+pub(crate) const FLANNEL_STATE: [&str; 2] = ["/var/lib/cni/networks/microk8s-flannel-network", FLANNEL_SUBNET_FILE];
+/// The service through which a worker reaches the API servers.
+pub(crate) const API_PROXY: &str = "apiserver-proxy";
 const WORKER_LOCK: &str = data!("var/lock/clustered.lock");
 pub(crate) const NO_REISSUE_LOCK: &str = data!("var/lock/no-cert-reissue");
 
@@ -263,6 +265,13 @@ pub(crate) fn hosts(snapshot: &Snapshot) -> Result<Vec<Host<'_>>> {
     Ok(hosts)
 }
 
+/// The order of restarts: if a setting does not work, the control planes are as they were.
+pub(crate) fn workers_first<'h, 's>(hosts: impl IntoIterator<Item = &'h Host<'s>>) -> Vec<&'h Host<'s>> {
+    let mut hosts: Vec<&Host<'_>> = hosts.into_iter().collect();
+    hosts.sort_by_key(|host| !host.is_worker);
+    hosts
+}
+
 impl Host<'_> {
     fn is_before(&self, minor: u32) -> bool {
         self.node.minor().is_some_and(|own| own < minor)
@@ -291,11 +300,30 @@ impl Host<'_> {
         self.is_before(23)
     }
 
-    /// Whether a new address on the node, VXLAN's aside, makes it reissue its certificate and restart its containers.
+    /// Before 1.25, a worker has Traefik in its place, which tries an API server again at once.
+    pub(crate) fn has_api_proxy(&self) -> bool {
+        self.is_worker && !self.is_before(25)
+    }
+
+    /// Whether `microk8s refresh-certs` can make the API server's certificate anew from its template.
+    pub(crate) fn reissues_on_request(&self) -> bool {
+        !self.is_before(22)
+    }
+
+    /// Up to 1.26, the addresses of Flannel's bridge and tunnel are in the certificate.
+    pub(crate) fn certifies_flannels_addresses(&self) -> bool {
+        self.is_before(27)
+    }
+
+    /// Whether a change of the certificate's template or addresses makes the node reissue it, and restart its containers.
     pub(crate) fn reacts_to_new_addresses(&self, snapshot: &Snapshot) -> Result<bool> {
-        let is_bound = |text: &str| Ok(text.contains("--advertise-address") || text.contains("--bind-address"));
-        let is_locked = snapshot.file(&node_file(self.name, NO_REISSUE_LOCK)).is_some();
-        Ok(!self.is_worker && !is_locked && snapshot.read_node_file(self.name, API_SERVER, is_bound)? != Some(true))
+        let names_an_address = |text: &str| Ok(text.contains("--advertise-address") || text.contains("--bind-address"));
+        let is_bound = snapshot.read_node_file(self.name, API_SERVER, names_an_address)? == Some(true);
+        // The lock came with 1.21.
+        let is_locked = !self.is_before(21) && snapshot.file(&node_file(self.name, NO_REISSUE_LOCK)).is_some();
+        let path = node_output(self.name, ROUTES);
+        let has_default_route = snapshot.file(&path).map_or(Ok(true), network::has_default_route);
+        Ok(!self.is_worker && !is_locked && !is_bound && has_default_route.map_err(|error| error.in_file(path))?)
     }
 
     /// The file from which each start takes the range for the FORWARD rules.

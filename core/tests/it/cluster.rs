@@ -116,7 +116,9 @@ impl Cluster {
     pub(crate) fn new(minor: u32, nodes: &[(&str, bool)]) -> Self {
         let mut cluster = Self::default();
         let kinds = "poddisruptionbudgets networkpolicies configmaps deployments statefulsets cronjobs servicecidrs \
-                     globalnetworkpolicies networksets globalnetworksets ipamhandles ipamblocks blockaffinities ippools pods services";
+                     globalnetworkpolicies networksets globalnetworksets ipamhandles ipamblocks blockaffinities ippools pods services \
+                     ipreservations bgppeers bgpconfigurations bgpfilters stagednetworkpolicies stagedglobalnetworkpolicies \
+                     stagedkubernetesnetworkpolicies";
         for kind in kinds.split_whitespace() {
             cluster.set(format!("cluster/{kind}.yaml"), "apiVersion: v1\nitems: []\nkind: List\n");
         }

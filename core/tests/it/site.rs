@@ -182,7 +182,7 @@ impl Site {
             maps.push((
                 "kube-flannel-cfg",
                 "net-conf.json",
-                format!("{{\n  \"Network\": \"{OLD}\",{six}\n  \"Backend\": {{}}\n}}\n"),
+                format!("{{\n  \"Network\": \"{OLD}\",{six}\n  \"Backend\": {{\"Type\": \"vxlan\"}}\n}}\n"),
             ));
             cluster.objects.push(object("apps/v1", "DaemonSet", "kube-system/kube-flannel-ds", json!({})));
         }

@@ -17,7 +17,7 @@ pub(crate) use discovery::Discovery;
 use http::{Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kuberefit::__runner::{Location, Right, Setback};
+use kuberefit::__runner::{Filter, Location, Right, Setback};
 pub(crate) use lease::Lease;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -225,7 +225,7 @@ impl Api {
     }
 
     /// All pages of one consistent list.
-    pub(crate) async fn list(&self, at: &Location, selector: &str) -> Result<Vec<Bytes>, Fault> {
+    pub(crate) async fn list(&self, at: &Location, filter: &Filter) -> Result<Vec<Bytes>, Fault> {
         #[derive(Deserialize)]
         struct Page {
             metadata: Continuation,
@@ -235,7 +235,10 @@ impl Api {
             #[serde(default)]
             r#continue: String,
         }
-        let start = format!("{}?labelSelector={}", path(at), utf8_percent_encode(selector, ESCAPED));
+        let mut start = format!("{}?labelSelector={}", path(at), utf8_percent_encode(&filter.label_selector, ESCAPED));
+        if !filter.field_selector.is_empty() {
+            start += &format!("&fieldSelector={}", utf8_percent_encode(&filter.field_selector, ESCAPED));
+        }
         let (mut pages, mut rest) = (Vec::new(), format!("&limit={PAGE}"));
         loop {
             let (path, what, is_later) = (format!("{start}{rest}"), format!("list {at}"), !pages.is_empty());

@@ -66,7 +66,10 @@ async fn a_list_goes_on_past_an_empty_page_and_a_hiccup() {
         ("continue=z$", 503, json!({})),
         ("continue=z$", 200, page("last", "")),
     ]);
-    assert_eq!(api.list(&pod(""), "a/b=c").await.unwrap().len(), 3);
+    assert_eq!(
+        api.list(&pod(""), &Filter { label_selector: "a/b=c".into(), ..Filter::default() }).await.unwrap().len(),
+        3
+    );
 }
 
 #[tokio::test]
@@ -76,7 +79,7 @@ async fn a_list_that_expires_is_read_anew_in_one_piece() {
         ("continue=x$", 410, json!({"reason": "Expired", "metadata": {"continue": "inconsistent"}})),
         ("labelSelector=$", 200, page("all", "")),
     ]);
-    assert_eq!(api.list(&pod(""), "").await.unwrap(), [page("all", "").to_string()]);
+    assert_eq!(api.list(&pod(""), &Filter::default()).await.unwrap(), [page("all", "").to_string()]);
 }
 
 #[tokio::test]

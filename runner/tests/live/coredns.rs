@@ -10,7 +10,7 @@ const CLIENT: &str = "trap exit TERM; while :; do \
     timeout 2 nslookup -type=a kubernetes.default.svc.cluster.local | grep -q 10.96.0.1$ && echo found || echo failed; sleep 0.2; done";
 
 fn job(intent: &str) -> Job {
-    Job::new(&format!("nodes: {{'*': {{ssh: '{{name}}', sshConfig: {}}}}}", ssh_config()), intent)
+    Job::new(&format!("nodes: {{'*': {{ssh: '{{name}}', sudo: true, sshConfig: {}}}}}", ssh_config()), intent)
 }
 
 /// The nodes of CoreDNS's pods, once it has rolled out and the old ones are gone.

@@ -22,11 +22,11 @@ fn a_file_edited_after_planning_is_a_conflict_only_where_the_plan_edits_it() {
     moved.assert_untouched();
 
     edit("^IPv4_CLUSTER", "CNI=calico\\nIPv4_CLUSTER");
-    job.apply("--until 1").ok();
+    job.apply("--until 2").ok();
     edit("10.1.0.0/16", "10.9.0.0/16");
-    job.apply("--until 2").fails(&conflict);
+    job.apply("--until 4").fails(&conflict);
     assert_has(&job.apply("--status").ok(), &["Next: edit-cni-env@w1", "The last run failed"]);
-    assert_has(&job.apply("--until 2 --skip edit-cni-env@w1").ok(), &["Skipped: edit-cni-env@w1"]);
+    assert_has(&job.apply("--until 4 --skip edit-cni-env@w1").ok(), &["Skipped: edit-cni-env@w1"]);
     job.apply("--rollback").ok();
     assert_has(&on("w1", &format!("cat {ARGS}/cni-env")), &["CNI=calico\nIPv4_CLUSTER_CIDR=10.9.0.0/16\n"]);
     on("w1", &format!("sed -i '1d; s|10.9.0.0|10.1.0.0|' {ARGS}/cni-env"));
@@ -108,7 +108,7 @@ fn a_connection_that_drops_in_the_middle_of_a_file_leaves_that_file_whole() {
     let dropped = job.example("apply", "cut.yaml plan.json journal --timeout 5 --skip check-probe");
     dropped.fails(&["edit-cni-manifest@cp1 gave up", "cp1 does not answer"]);
     assert_eq!(sum(), whole);
-    assert_has(&job.apply("--until 2").ok(), &["16 of 38"]);
+    assert_has(&job.apply("--until 4").ok(), &["19 of 62"]);
     moved.roll_back();
 }
 
@@ -144,7 +144,14 @@ fn a_full_disk_on_a_node_or_under_the_journal_stops_the_run_until_there_is_room(
 fn a_rollback_repairs_an_api_server_that_the_plan_took_down() {
     let moved = Move::new();
     let job = &moved.job;
-    job.apply("--until 3").ok();
+    job.apply("--until 4").ok();
+    // As a unit does that has reached systemd's start limit, kubelite is to stay down after a crash.
+    let drop_in = "/etc/systemd/system/snap.microk8s.daemon-kubelite.service.d";
+    on(
+        "cp1",
+        &format!("mkdir {drop_in}; printf '[Service]\\nRestart=no' >{drop_in}/test.conf; systemctl daemon-reload"),
+    );
+    let _restore = Finally(|| drop(on("cp1", &format!("rm -r {drop_in}; systemctl daemon-reload"))));
     // With this, the controller manager dies on a Node outside the pod range, and kubelite with it.
     let flags = format!("{ARGS}/kube-controller-manager");
     kubectl(r#"patch node w1 -p '{"spec": {"podCIDR": "10.1.200.0/24"}}'"#);
@@ -152,7 +159,7 @@ fn a_rollback_repairs_an_api_server_that_the_plan_took_down() {
     let broken = job.apply("--timeout 20");
     assert_eq!(broken.code, Some(1), "{broken:?}");
     eventually("kubelite has given up", || {
-        on("cp1", "systemctl show snap.microk8s.daemon-kubelite").contains("failed")
+        on("cp1", "systemctl show --property ActiveState snap.microk8s.daemon-kubelite").contains("failed")
     });
     assert_ne!(try_kubectl("get --raw /readyz", "").code, Some(0));
 
@@ -215,7 +222,7 @@ fn a_budget_holds_evictions_up_and_ctrl_c_ends_a_run_cleanly() {
     assert!(!kubectl("-n kube-system get leases -o name").contains("kuberefit"));
 
     let budget = |least: u8| kubectl(&format!(r#"patch pdb web -p '{{"spec": {{"minAvailable": {least}}}}}'"#));
-    job.apply("--until 4").ok();
+    job.apply("--until 6").ok();
     budget(2);
     let loosen = Finally(|| drop(budget(1)));
     kubectl("wait pdb/web --for jsonpath={.status.desiredHealthy}=2");

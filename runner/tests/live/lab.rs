@@ -56,6 +56,16 @@ pub(crate) fn on(host: &str, script: &str) -> String {
     lab(&["exec", host, "bash", "-ec", script]).ok()
 }
 
+/// Whether the cluster that is up is laid out as MicroK8s.
+pub(crate) fn is_snap() -> bool {
+    lab(&["exec", "cp1", "test", "-d", ARGS]).code == Some(0)
+}
+
+/// The hosts of the cluster that is up.
+pub(crate) fn hosts() -> &'static [&'static str] {
+    if is_snap() { &HOSTS } else { &["cp1", "w1", "w2"] }
+}
+
 /// The arguments are split as a shell would.
 pub(crate) fn try_kubectl(arguments: &str, input: &str) -> Ran {
     run(Command::new(Path::new(FOLDER).join("lab")).arg("kubectl").args(shlex::split(arguments).unwrap()), input)

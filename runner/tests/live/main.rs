@@ -3,16 +3,19 @@
 
 mod api;
 mod balancer;
+mod calico;
 mod coredns;
 mod every_point;
 mod faults;
+mod flannel;
 mod job;
 mod kubeadm;
 mod lab;
 mod microk8s;
+mod moves;
 mod nodes;
 mod owners;
-mod ranges;
 mod scheduler;
 mod server;
+mod services;
 mod state;

@@ -17,7 +17,7 @@ pub(crate) struct Move {
 
 pub(crate) fn targets(ssh_config: &str) -> String {
     format!(
-        "probeImage: localhost/lab/busybox:1\nnodes:\n  '*': {{ssh: 'root@{{address}}', sshConfig: '{ssh_config}'}}\n"
+        "probeImage: localhost/lab/busybox:1\nnodes:\n  '*': {{ssh: 'ubuntu@{{address}}', sudo: true, sshConfig: '{ssh_config}'}}\n"
     )
 }
 
@@ -35,7 +35,7 @@ fn deploy_web() {
 impl Move {
     pub(crate) fn new() -> Self {
         deploy_web();
-        let job = Job::new(&targets("ssh_config"), "kind: ChangeCidr\npods: 10.2.0.0/16\n");
+        let job = Job::new(&targets("ssh_config"), "kind: ChangeCidr\npods: 10.2.0.0/16\naccept: untried-path\n");
         let shared = format!("ControlMaster auto\nControlPersist 20\nControlPath {}-%h\n", ssh_config());
         job.write("ssh_config", &(shared + &std::fs::read_to_string(ssh_config()).unwrap()));
         kubectl("rollout status deployment/web --timeout 120s");
@@ -47,7 +47,7 @@ impl Move {
             }
             is_calm
         });
-        assert!(planned.1.phases().len() == 6, "{}", planned.1);
+        assert!(planned.1.phases().len() == 9, "{}", planned.1);
         Self { job, start: planned.0, plan: planned.1 }
     }
 
@@ -111,21 +111,21 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     assert_has(&job.apply("--check-only").ok(), &["can be applied"]);
     assert!(!job.path("journal").exists());
 
-    assert_has(&job.apply("--until 2").ok(), &["Partly applied: 16 of 38", "Next: create-pool"]);
-    assert_has(&job.apply("--status").ok(), &["Partly applied: 16 of 38"]);
+    assert_has(&job.apply("--until 4").ok(), &["Partly applied: 19 of 62", "Next: note-ready-pods@w1"]);
+    assert_has(&job.apply("--status").ok(), &["Partly applied: 19 of 62"]);
     let finished = job.apply("");
     assert!(!finished.errors.contains("Edit /var") && finished.errors.contains("the API server is out of reach"));
     assert!(
         ![&finished.errors, &job.read("journal"), &job.read("plan.json")].iter().any(|text| text.contains(PASSWORD))
     );
-    assert_has(&finished.ok(), &["Applied: 38 of 38"]);
+    assert_has(&finished.ok(), &["Applied: 62 of 62"]);
     moved.assert_applied();
     assert_eq!(ownership(), owners);
 
     let (flag, rule) = ("--v=1", "FORWARD -s 192.0.2.0/24 -j ACCEPT");
     on("w1", &format!("sed -i '1i {flag}' {ARGS}/kube-proxy; iptables-nft -A {rule}"));
     kubectl("-n kube-system label daemonset calico-node team=network");
-    assert_has(&job.apply("--rollback").ok(), &["Rolled back: 38 of 38"]);
+    assert_has(&job.apply("--rollback").ok(), &["Rolled back: 62 of 62"]);
     // Each of these fails unless the other person's change is still there.
     on("w1", &format!("grep -qx -- {flag} {ARGS}/kube-proxy; sed -i 1d {ARGS}/kube-proxy; iptables-nft -D {rule}"));
     assert_eq!(get("-n kube-system daemonset calico-node")["metadata"]["labels"]["team"], "network");
@@ -141,7 +141,8 @@ fn a_killed_run_resumes_to_the_same_end_and_so_does_its_rollback() {
     serve_as_victim();
     let moved = Move::new();
     moved.job.kill(false, Point::After, "restart-kubelite@cp1");
-    let started = || on("cp1", "systemctl show snap.microk8s.daemon-kubelite.service");
+    let started =
+        || on("cp1", "systemctl show --property ExecMainStartTimestampMonotonic snap.microk8s.daemon-kubelite.service");
     let first = started();
     moved.job.kill(false, Point::Before, "recreate-pods");
     assert_eq!(started(), first, "the restart had happened, and was not to be repeated");
@@ -161,7 +162,7 @@ fn a_daemon_set_that_does_not_roll_by_itself_has_its_pods_replaced() {
     strategy("OnDelete");
     let _restore = Finally(|| strategy("RollingUpdate"));
     let moved = Move::new();
-    assert_has(&moved.job.apply("--until 3").errors, &["Replace the pods of DaemonSet kube-system/calico-node"]);
+    assert_has(&moved.job.apply("--until 6").errors, &["Replace the pods of DaemonSet kube-system/calico-node"]);
     assert_eq!(kubectl("get nodes -o yaml").matches("TunnelAddr: 10.2.").count(), 2);
     moved.roll_back();
 }

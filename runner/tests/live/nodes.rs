@@ -16,7 +16,7 @@ const CLIENT: &str = "trap exit TERM; while :; do \
 fn job(node: &str, host: &str, intent: &str) -> Job {
     Job::new(
         &format!(
-            "probeImage: localhost/lab/busybox:1\nnodes: {{{node}: {{ssh: {host}, sshConfig: {}}}}}",
+            "probeImage: localhost/lab/busybox:1\nnodes: {{{node}: {{ssh: {host}, sudo: true, sshConfig: {}}}}}",
             ssh_config()
         ),
         intent,

@@ -6,7 +6,7 @@ use kuberefit::Snapshot;
 use serde_json::{Value, json};
 
 /// The lab's pools are /16s.
-fn network(address: &Value) -> Option<String> {
+pub(crate) fn network(address: &Value) -> Option<String> {
     Some(address.as_str()?.split('.').take(2).collect::<Vec<_>>().join("."))
 }
 

@@ -122,6 +122,15 @@ pub(super) fn describe(action: &Action) -> (String, Vec<Change>) {
         Action::Wait { condition, timeout_seconds, .. } => {
             let title = match condition {
                 Condition::NodeReady { .. } => "Wait until the node is Ready".to_owned(),
+                Condition::NoteReadyPods { .. } => "Note which of the node's pods are ready".to_owned(),
+                Condition::PodsReadyAgain { .. } => "Wait until those pods are ready again".to_owned(),
+                Condition::TunnelsMoved(tunnels) => format!(
+                    "Wait until every tunnel address has left {}, and replace the pod of {object} on a node that lags",
+                    tunnels.ranges.left()
+                ),
+                Condition::FlannelStarted { subnet_file, network, .. } => {
+                    format!("Wait until flanneld has written {network} to {subnet_file}")
+                }
                 Condition::RolledOut { workload } => format!("Wait until {workload} has rolled out"),
                 Condition::Changed { object, edits } if edits.is_empty() => format!("Wait until {object} is ready"),
                 Condition::Changed { object, .. } => format!("Wait until {object} has followed"),

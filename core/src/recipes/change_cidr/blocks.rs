@@ -9,10 +9,10 @@ use super::Shift;
 use super::space::Space;
 use crate::cidr;
 use crate::error::Result;
-use crate::plan::{Code, Finding, readdress};
+use crate::plan::{Action, Code, Finding, Step, readdress};
 use crate::platform::kubeadm::{CONTROLLER_MANAGER, flag_value};
-use crate::snapshot::Snapshot;
 use crate::snapshot::views::NODE;
+use crate::snapshot::{ObjectRef, Snapshot};
 use crate::text::counted;
 
 /// Each Node's blocks, before and after.
@@ -85,4 +85,17 @@ impl<'s> Blocks<'s> {
         }
         (count < 2 * needed as u128).then(|| sized(Code::RangeTight)).flatten()
     }
+}
+
+pub(super) fn recreate_node(prefix: &str, node: &ObjectRef, before: &[String], after: &[String]) -> Step {
+    let action = Action::Readdress {
+        object: node.clone(),
+        before: before.to_vec(),
+        after: after.to_vec(),
+        bridge: false,
+        saved: None,
+        endpoints: None,
+    };
+    let why = "A podCIDR cannot change. All else about the Node is kept, its status too.";
+    Step::new(&format!("{prefix}recreate-node@{}", node.name), why, action)
 }

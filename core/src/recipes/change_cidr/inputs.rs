@@ -49,7 +49,7 @@ pub(super) fn assess(snapshot: &Snapshot, change: &ChangeCidr) -> Result<Inputs>
         Some(Cni::Flannel) => {}
         Some(Cni::Calico) => {
             required.push(calico::POOL);
-            for_checks.extend(calico::POLICIES);
+            for_checks.extend(calico::POLICIES.iter().chain(&calico::OTHER_KINDS));
             helpful.extend(calico::ALLOCATIONS.map(|(kind, _)| kind));
         }
         // So that a blocker can say where the ranges are.

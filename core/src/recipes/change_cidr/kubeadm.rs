@@ -9,21 +9,20 @@ use ipnet::IpNet;
 use serde_json::Value;
 
 use super::blocks::Blocks;
-use super::flannel::{self, Network, Turn};
+use super::flannel::{self, Agent, Network, Turn};
 use super::pods::Pods;
 use super::shift::{self, Shift};
 use super::space::{self, Space};
-use super::{Cni, files, forward, steps, summary, support};
+use super::{Cni, calico_nodes, files, forward, kube_proxy, local_pods, steps, summary, support};
 use crate::cidr;
 use crate::error::Result;
-use crate::hostfile::firewall::{Backend, Dump};
+use crate::hostfile::flags;
 use crate::intent::ChangeCidr;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Draft, Effect, FLANNEL_SUBNET, Finding, Move, Step, Undo, Use};
+use crate::plan::{Action, Code, Condition, Draft, Edits, FLANNEL_SUBNET, FieldEdit, Finding, Move, Step, Undo, Use};
 use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Change, Home};
-use crate::platform::microk8s;
 use crate::recipes::cordon;
-use crate::snapshot::views::{DAEMON_SET, NODE, POD, Pod};
+use crate::snapshot::views::{NODE, POD, Pod};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::{counted, some_of};
 
@@ -53,21 +52,36 @@ pub(super) fn changes<'c>(fields: Vec<FieldPath>, change: &'c dyn Fn(&Value) -> 
     fields.into_iter().map(|field| (field, change)).collect()
 }
 
-/// Edits a static pod's manifest, and gives the rollback's entry. The wait for its new pod, and that of the rollback, come apart.
+/// The steps that follow the edit of a static pod's manifest. The caller places them.
+pub(super) struct StaticPodRestart {
+    pub wait: Step,
+    pub undo_edit: Option<Undo>,
+    pub undo_wait: Option<Undo>,
+}
+
+/// Edits a static pod's manifest. `lasting` are changes of the same edit that a rollback keeps.
 pub(super) fn restart(
     name: &str,
     why: &str,
     (node, component): (&str, &str),
     changes: &[Change<'_>],
+    lasting: Option<FieldEdit>,
     draft: &mut Draft,
-) -> Result<Option<(Undo, Step, Undo)>> {
-    let Some(action) = Home::manifest(node, component).edit(draft.state(), changes)? else { return Ok(None) };
-    let Action::EditFields { edits, .. } = action.clone() else { return Ok(None) };
-    let undo = draft.edit(Step::new(name, why, action))?;
-    let changed = Condition::Changed { object: POD.named("kube-system", &format!("{component}-{node}")), edits };
-    let wait = Step::new(&format!("await-{name}@{node}"), "The kubelet restarts it.", Action::wait(changed, 10));
-    let back = wait.undo().expect("such a wait has a reverse").step.answering(&undo.answers);
-    Ok(Some((undo, wait, back)))
+) -> Result<Option<StaticPodRestart>> {
+    let home = Home::manifest(node, component);
+    let reversible = home.field_edits(draft.state(), changes)?;
+    let all: Vec<FieldEdit> = reversible.iter().cloned().chain(lasting).collect();
+    let steps = |fields: Vec<FieldEdit>| {
+        let edit = Step::new(name, why, home.action(draft.state(), fields.clone())?);
+        let object = POD.named("kube-system", &format!("{component}-{node}"));
+        let changed = Action::wait(Condition::Changed { object, edits: Edits { within: None, fields } }, 10);
+        Some((edit, Step::new(&format!("await-{name}@{node}"), "The kubelet restarts it.", changed)))
+    };
+    let Some((edit, wait)) = steps(all) else { return Ok(None) };
+    let (edit_to_undo, wait_to_undo) = steps(reversible).unzip();
+    let id = draft.push(edit)?;
+    let undo_wait = wait_to_undo.and_then(|wait| wait.undo()).map(|undo| undo.step.answering([&id]));
+    Ok(Some(StaticPodRestart { wait, undo_edit: edit_to_undo.and_then(|edit| edit.undo()), undo_wait }))
 }
 
 /// Like [`restart`] on every control plane, one after another. Gives the rollback's entries, in order.
@@ -80,9 +94,9 @@ fn restart_all(
 ) -> Result<Vec<Undo>> {
     let mut undo = Vec::new();
     for node in &survey.planes {
-        if let Some((edit, wait, back)) = restart(name, why, (node, component), changes, draft)? {
-            draft.push(wait)?;
-            undo.splice(..0, [edit, back]);
+        if let Some(steps) = restart(name, why, (node, component), changes, None, draft)? {
+            draft.push(steps.wait)?;
+            undo.splice(..0, steps.undo_edit.into_iter().chain(steps.undo_wait));
         }
     }
     Ok(undo)
@@ -119,7 +133,7 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, cni: Cni, draft: &m
         draft.raise(cordon::finalizers(
             survey.blocks.moving().filter_map(|(name, _)| snapshot.get(&NODE.named("", name))),
         )?);
-        describe(&survey, draft);
+        describe(&survey, draft)?;
     }
     if cni == Cni::Flannel {
         for shift in survey.shifts.iter().filter(|shift| shift.new.addr().is_ipv4() && survey.is_underway) {
@@ -135,17 +149,9 @@ impl<'s> Survey<'s> {
         let settings: Vec<IpNet> = kubeadm::pod_ranges(snapshot)?.into_iter().map(|(range, _)| range).collect();
         let (mut shown, mut flannels) = (settings.clone(), BTreeMap::new());
         for node in snapshot.all(NODE).map(|object| &*object.id.name) {
-            let (mut own, mut ruled) = (BTreeSet::new(), Vec::new());
-            for backend in Backend::BOTH {
-                let Some((path, text)) = snapshot.firewall(node, backend)? else { continue };
-                let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
-                own.extend(microk8s::proxy_ranges(&dump));
-                ruled.extend(crate::hostfile::flannel::ranges(&dump));
-            }
-            // Rules linger in a backend that kube-proxy has stopped using.
-            if own.iter().any(|range| change.pods.contains(range)) {
-                own.retain(|range| change.pods.contains(range));
-            }
+            let own = kube_proxy::running_ranges(snapshot, node, &change.pods)?;
+            let ruled: Vec<IpNet> =
+                flannel::ruled(snapshot, node)?.into_iter().flat_map(|(_, ranges)| ranges).collect();
             shown.extend(ruled.iter().chain(&own));
             flannels.insert(node, ruled);
             proxies.push((node, own));
@@ -154,13 +160,14 @@ impl<'s> Survey<'s> {
             .iter()
             .map(|node| Home::manifest(node, CONTROLLER_MANAGER).read(snapshot))
             .collect::<Result<Vec<_>>>()?;
-        let is_on = |value: &str| !["false", "f", "0"].contains(&&*value.to_lowercase());
         let cluster = Home::cluster().read(snapshot)?;
         let stored =
             kubeadm::extra("controllerManager", ALLOCATE).iter().find_map(|field| field.get(&cluster)?.as_str());
         let allocates = [
-            managers.iter().any(|own| kubeadm::flag_value(own, CONTROLLER_MANAGER, ALLOCATE).is_some_and(is_on)),
-            stored.map_or(cluster["networking"]["podSubnet"].is_string(), is_on),
+            managers
+                .iter()
+                .any(|own| kubeadm::flag_value(own, CONTROLLER_MANAGER, ALLOCATE).is_some_and(flags::is_true)),
+            stored.map_or(cluster["networking"]["podSubnet"].is_string(), flags::is_true),
         ];
 
         let (mut shifts, mut blocks, mut is_underway) = (Vec::new(), Blocks::of(snapshot)?, false);
@@ -257,10 +264,8 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         Cni::Calico => BTreeSet::new(),
     };
     let is_lost = survey.cni == Cni::Flannel && network.back.is_empty() && (recreates || !behind.is_empty());
-    draft.phase(
-        "Move one node at a time",
-        is_lost.then_some("Flannel's settings no longer have the range that these nodes are in."),
-    );
+    let no_way_back = is_lost.then_some("Flannel's settings no longer have the range that these nodes are in.");
+    draft.phase("Move one node at a time", no_way_back);
     let why = "Each of its pods reads this when it starts, and fails if its Node's block is outside.";
     let home = Home::flannel(snapshot).filter(|_| survey.cni == Cni::Flannel);
     let restore_flannel = home
@@ -271,20 +276,30 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     // Workers go first: if the move does not work, the control planes are as they were.
     let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
     nodes.sort_by_key(|object| survey.planes.contains(&&*object.id.name));
-    let (mut return_nodes, mut is_touched) = (Vec::new(), false);
+    let mut return_nodes = Vec::new();
+    let mut turns = Vec::new();
     for &object in &nodes {
         let name = &*object.id.name;
         let blocks = survey.blocks.0.get(name).filter(|[before, after]| before != after);
-        let resets = survey.cni == Cni::Flannel && (blocks.is_some() || behind.contains(name));
-        let ruled = &survey.flannels[name];
-        let is_current =
-            network.edits.is_empty() && (!survey.is_underway || shifts.iter().all(|shift| ruled.contains(&shift.new)));
-        let agent = kubeadm::flannel_agent(snapshot).filter(|_| survey.cni == Cni::Flannel && (resets || !is_current));
-        let agent = agent.map(|owner| Action::RestartPods { owner: owner.clone(), node: Some(name.into()) });
-        is_touched |= agent.is_some();
-        let restarts_kubelet = blocks.is_some() || (is_paused && (resets || survey.cni == Cni::Calico));
-        return_nodes.push(network.take(&Turn { object, blocks, resets, agent, restarts_kubelet }, draft)?);
+        match survey.cni {
+            Cni::Calico if blocks.is_some() || is_paused => {
+                let peer = nodes.iter().map(|other| &*other.id.name).find(|other| *other != name);
+                return_nodes.splice(..0, calico_nodes::take(object, blocks, peer, draft)?);
+            }
+            Cni::Calico => {}
+            Cni::Flannel => {
+                let resets = blocks.is_some() || behind.contains(name);
+                let has_new_rules = shifts.iter().all(|shift| survey.flannels[name].contains(&shift.new));
+                let is_current = network.edits.is_empty() && (!survey.is_underway || has_new_rules);
+                let agent = kubeadm::flannel_agent(snapshot).filter(|_| resets || !is_current);
+                let agent = agent.map(|owner| Agent::DaemonSet(owner.clone()));
+                let restarts_kubelet = blocks.is_some() || (is_paused && resets);
+                turns.push(Turn { object, blocks, resets, agent, restarts_kubelet });
+            }
+        }
     }
+    let is_touched = turns.iter().any(|turn| turn.agent.is_some());
+    return_nodes.extend(network.take_turns(turns, &survey.pods, no_way_back, draft)?);
 
     draft.phase("Give kube-proxy and the control plane the new range", None);
     let restore_proxy = proxy(survey, &moved, draft)?;
@@ -324,7 +339,7 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.roll_back(
         restore_config.into_iter().chain(restore_files.into_iter().rev()).chain(restore_planes).chain(restore_proxy),
     );
-    draft.roll_back(restore_flannel.into_iter().chain(return_nodes.into_iter().rev().flatten()));
+    draft.roll_back(restore_flannel.into_iter().chain(return_nodes));
     let probe = network
         .back
         .first()
@@ -335,39 +350,22 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 
 /// Sets kube-proxy's range and replaces its pods. Gives the rollback's entries, in order.
 fn proxy(survey: &Survey<'_>, moved: &dyn Fn(&Value) -> Value, draft: &mut Draft) -> Result<Vec<Undo>> {
-    let (owner, field) = (DAEMON_SET.named("kube-system", "kube-proxy"), [FieldPath::of("clusterCIDR")]);
+    let field = [FieldPath::of("clusterCIDR")];
     let before = Home::proxy().ranges(survey.snapshot, &field)?;
     let why = "kube-proxy masquerades Service traffic that comes from outside this range.";
     let undo = edit("edit-kube-proxy", why, &Home::proxy(), &changes(field.into(), moved), draft)?;
-    let (mut is_behind, mut rewrites) = (undo.is_some(), [Vec::new(), Vec::new()]);
-    for shift in &survey.shifts {
-        let Some(&(old, _)) = before.iter().find(|(range, _)| cidr::same_family(*range, shift.new)) else { continue };
-        for (node, ranges) in &survey.proxies {
-            is_behind |= survey.is_underway && !ranges.contains(&shift.new);
-            let rewrite = |from, to| Effect::RewriteRules {
-                node: (*node).into(),
-                chains: microk8s::PROXY_CHAINS.into(),
-                from,
-                to,
-            };
-            for &from in ranges.iter().filter(|own| cidr::same_family(**own, shift.new) && **own != shift.new) {
-                rewrites[0].push(rewrite(from, shift.new));
-                rewrites[1].push(rewrite(shift.new, old));
-            }
-        }
-    }
-    if !is_behind || survey.snapshot.get(&owner).is_none() {
+    let is_set = |new: &IpNet| before.iter().any(|(range, _)| cidr::same_family(*range, *new));
+    let new: Vec<IpNet> = survey.shifts.iter().map(|shift| shift.new).filter(is_set).collect();
+    let may_run_with_old = survey.proxies.iter().any(|(_, running)| new.iter().any(|new| !running.contains(new)));
+    let is_outdated = undo.is_some() || (survey.is_underway && may_run_with_old);
+    // While it goes by interfaces it does not use the range, and it restarts when that is put back.
+    if !is_outdated || local_pods::is_switched(survey.snapshot)? {
         return Ok(Vec::from_iter(undo));
     }
-    let [restart, again] = [("restart-kube-proxy", 0), ("undo-restart-kube-proxy", 1)].map(|(name, index)| {
-        let action = Action::RestartPods { owner: owner.clone(), node: None };
-        Step::new(name, "It reads its settings only when it starts.", action).with_effects(rewrites[index].clone())
-    });
-    draft.push(restart)?;
-    Ok(undo.into_iter().flat_map(|undo| [undo.clone(), again.clone().answering(&undo.answers)]).collect())
+    kube_proxy::restart("restart-kube-proxy", undo, &kube_proxy::rewrites(survey.snapshot, &new)?, draft)
 }
 
-fn describe(survey: &Survey<'_>, draft: &mut Draft) {
+fn describe(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let has = |start: &str| draft.steps().any(|step| step.id.starts_with(start));
     let (resets, blocks) = (
         has("vacate"),
@@ -406,9 +404,16 @@ fn describe(survey: &Survey<'_>, draft: &mut Draft) {
         "No pod is replaced while a controller manager restarts.".into(),
     )]);
     disruption.extend(survey.pods.disruption());
-    draft.raise(has("restart-flannel").then(flannel::outage));
+    if has("restart-flannel") {
+        draft.raise(flannel::outage(survey.snapshot, resets)?);
+    }
+    if survey.cni == Cni::Calico && !blocks.is_empty() {
+        disruption.push(calico_nodes::DISRUPTION.into());
+        draft.raise([calico_nodes::offer_to_keep_nodes()]);
+    }
     let summary = draft.summary();
     (summary.changes, summary.restarts, summary.disruption) = (changes, restarts, disruption);
     summary.survives = vec!["Restarts, reboots and `kubeadm upgrade`.".into()];
     summary.lost_to = vec!["Applying the network's manifest or chart again, or a kubeadm configuration file of your own, with the old range in it.".into()];
+    Ok(())
 }

@@ -3,15 +3,23 @@
 //! A plan is made of parts, each planned on what the one before leaves: the pods first, and then the Services.
 
 mod blocks;
+mod calico_checks;
+mod calico_nodes;
 mod files;
 mod flannel;
 mod forward;
 mod inputs;
+mod kube_proxy;
 mod kubeadm;
+mod leases;
+mod local_pods;
+mod marks;
 mod mentions;
 mod pins;
 mod pods;
+mod policies;
 mod pool;
+mod recovery;
 mod restarts;
 mod room;
 mod services;
@@ -22,6 +30,7 @@ mod steps;
 mod summary;
 mod support;
 mod survey;
+mod untried;
 
 pub(super) use inputs::needs;
 use ipnet::IpNet;
@@ -40,6 +49,8 @@ enum Part {
     Pods(IpNet),
     /// The pods' range in kubeadm's settings and in the Nodes.
     Kubeadm,
+    /// What a move under Calico has set only for its duration.
+    PutBack,
     Services,
 }
 
@@ -66,6 +77,9 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
     let mut parts: Vec<_> =
         families.map(|&new| (if new.addr().is_ipv4() { "" } else { "v6-" }, Part::Pods(new))).collect();
     parts.extend((is_kubeadm && !change.pods.is_empty()).then_some(("", Part::Kubeadm)));
+    if setup.cni == Cni::Calico && !change.pods.is_empty() {
+        parts.push(("", Part::PutBack));
+    }
     parts.extend((!change.services.is_empty()).then_some(("services-", Part::Services)));
     let mut shifts: Vec<Shift> = Vec::new();
     for (prefix, part) in parts {
@@ -73,6 +87,10 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
         let found = match part {
             Part::Pods(new) => pods(&now, change, (*setup, new), &mut own)?,
             Part::Kubeadm => kubeadm::plan(&now, change, setup.cni, &mut own)?,
+            Part::PutBack => {
+                local_pods::put_back(change, setup.distribution, &mut own)?;
+                Vec::new()
+            }
             Part::Services => services::plan(&now, change, setup.distribution, &mut own)?,
         };
         for shift in found {
@@ -90,7 +108,8 @@ pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) 
         return Ok(());
     }
     if draft.steps().next().is_some() {
-        draft.raise(support::untried(snapshot, *setup, change)?);
+        let untried = untried::check(snapshot, *setup, change, draft)?;
+        draft.raise(untried);
     }
     for shift in &shifts {
         let mentions = mentions::check(shift, snapshot, draft.state())?;
@@ -117,10 +136,14 @@ fn pods(
     draft.raise(support::check_nodes(&survey)?);
     if setup.cni == Cni::Calico {
         draft.raise(pool::check(&survey));
+        if survey.is_underway() {
+            draft.raise(calico_checks::reservations(&survey)?);
+            draft.raise(calico_checks::outside_routers(&survey)?);
+        }
     } else {
         survey.pods.drain(snapshot)?;
     }
-    draft.raise(room::check(&survey, &space));
+    draft.raise(room::check(&survey, &space)?);
     draft.raise(pins::check(&survey)?);
     draft.raise(survey.pods.check());
     if draft.is_blocked() {

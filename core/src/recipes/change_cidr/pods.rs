@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::summary;
 use crate::error::Result;
-use crate::plan::{Code, Finding, Place};
+use crate::plan::{Action, Code, Draft, Finding, Place, Step, Target};
 use crate::recipes::budgets::Budgets;
 use crate::snapshot::views::{BUDGET, Pod};
 use crate::snapshot::{Object, Snapshot};
@@ -70,6 +70,15 @@ impl<'s> Pods<'s> {
             }
         }
         Ok(())
+    }
+
+    /// Adds the phase that deletes the pods which nothing recreates.
+    pub(super) fn delete_unmanaged(&self, why: &str, draft: &mut Draft) -> Result<()> {
+        let no_way_back = "A deleted pod that has no controller cannot be brought back.";
+        draft.phase("Delete the pods that nothing recreates", Some(no_way_back));
+        draft.push_all(self.unmanaged.iter().map(|pod| {
+            Step::new(&format!("delete-pod-{}", pod.id.full_name()), why, Action::Delete { target: Target::of(pod) })
+        }))
     }
 
     pub(super) fn count(&self) -> usize {

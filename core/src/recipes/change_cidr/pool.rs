@@ -3,7 +3,7 @@
 use super::survey::Survey;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Draft, Effect, Finding, Move, Place, Step, Target, Undo};
+use crate::plan::{Action, Code, Condition, Draft, Effect, Finding, Move, Place, Step, Target, Tunnels, Undo};
 use crate::platform::calico::{self, POOL, Pool};
 use crate::text::listed;
 
@@ -161,6 +161,15 @@ pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Strin
         ));
     }
     steps.into_iter().map(|step| draft.push(step)).collect()
+}
+
+/// The wait that follows the disabling of a pool.
+pub(super) fn await_tunnels(name: &str, survey: &Survey<'_>, ranges: Move) -> Step {
+    let node_annotations = calico::tunnel_annotations(ranges.new);
+    let effect = Effect::MoveNodeAddresses { annotations: node_annotations.clone(), ranges: ranges.clone() };
+    let condition = Condition::TunnelsMoved(Tunnels { agent: calico::agent(), ranges, node_annotations });
+    let why = "As soon as its pool is disabled, every node takes another tunnel address, and its Felix restarts.";
+    Step::new(name, why, Action::wait(condition, 5 + 2 * survey.nodes.len() as u64)).with_effects([effect])
 }
 
 /// Steps that check that some ranges are unused, and then release their blocks.

@@ -4,41 +4,28 @@ use ipnet::IpNet;
 
 use super::space::Space;
 use super::survey::Survey;
+use super::{Cni, leases};
 use crate::cidr;
+use crate::error::Result;
 use crate::plan::{Code, Finding, Place, Severity};
 use crate::platform::microk8s;
 use crate::text::{counted, listed};
 
-pub(super) fn check(survey: &Survey<'_>, space: &Space) -> Vec<Finding> {
+pub(super) fn check(survey: &Survey<'_>, space: &Space) -> Result<Vec<Finding>> {
     let (new, mut findings) = (survey.new, space.check());
     let is_clear = |findings: &[Finding]| findings.iter().all(|finding| finding.severity != Severity::Blocker);
     if is_clear(&findings) && survey.is_snap() && new.to_string() == microk8s::RANGE_RESET_BY_REFRESH {
         let message = format!("Each refresh of MicroK8s resets a pod range of {new} to 10.1.0.0/16.");
         findings.push(Finding::new(Code::RangeReserved, message, space.offer(new)));
     }
-    findings.extend(if survey.model_pool().is_some() {
-        check_size(survey, space)
-    } else {
-        check_leases(survey, space)
+    findings.extend(match survey.setup.cni {
+        Cni::Calico => check_size(survey, space),
+        Cni::Flannel => leases::check(survey, space)?,
     });
     if is_clear(&findings) {
         findings.extend(check_two_moves(survey, space));
     }
-    findings
-}
-
-/// Flannel leases a /24 to each node, or a quarter of a smaller range, and never the first.
-fn check_leases(survey: &Survey<'_>, space: &Space) -> Option<Finding> {
-    let (new, nodes) = (survey.new, survey.nodes.len());
-    let leases = if new.prefix_len() > 28 { 0 } else { cidr::subnet_count(new, 24).max(4) - 1 };
-    let message = format!(
-        "{new} has {} for Flannel to lease, and the cluster has {}.",
-        counted(leases.min(1 << 30) as usize, "block"),
-        counted(nodes, "node")
-    );
-    (leases < nodes as u128).then(|| {
-        Finding::new(Code::RangeTooSmall, message, space.offer(IpNet::new(new.network(), 16).unwrap_or(new).trunc()))
-    })
+    Ok(findings)
 }
 
 fn check_two_moves(survey: &Survey<'_>, space: &Space) -> Option<Finding> {

@@ -1,35 +1,48 @@
 //! The order of a move by Calico's pools or MicroK8s's files, and of the way back.
 //!
 //! Changing Calico's manifest moves nothing: it reads that range only when it has no pool. So the plan migrates the pool.
-//! It opens the firewall to the new range before any pod has it, and closes it to the old after the last has left.
+//! The firewall and kube-proxy are ready for both ranges before any pod has the new one, and stay so until the last has
+//! left the old.
 
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use super::flannel::{self, Network, Turn};
+use super::flannel::{self, Agent, Network, Turn};
 use super::survey::Survey;
-use super::{files, forward, pool, restarts};
+use super::{files, forward, local_pods, pool, restarts};
 use crate::error::Result;
-use crate::plan::{Action, Condition, Draft, Move, Step, Target};
+use crate::plan::{Action, Condition, Draft, Move, Step};
 use crate::platform::microk8s;
 
 pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
-    draft.phase("Record which pools the new one replaces", None);
-    let unmark = pool::mark(survey, draft)?;
+    draft.phase("Record what the move replaces", None);
+    let unmark_pool = pool::mark(survey, draft)?;
+    let unmark_move = local_pods::mark(survey, draft)?;
 
     draft.phase("Let the new range through the firewall", None);
     let close_new = forward::allow_new(survey, draft)?;
 
-    draft.phase("Write the new range into the nodes' files", None);
-    let restore_files = if survey.is_snap() { files::write(survey, draft)? } else { Vec::new() };
+    draft.phase("Have kube-proxy know local pods by their interface", None);
+    let restore_detection = local_pods::switch(survey, draft)?;
+
+    let mut restore_files = Vec::new();
+    let mut restart_again = Vec::new();
+    if survey.is_snap() {
+        draft.phase("Write the new range into the nodes' files", None);
+        restore_files = files::write(survey, draft)?;
+        draft.phase("Restart one node at a time", None);
+        restart_again = restarts::nodes(survey, draft)?;
+    }
 
     draft.phase("Switch Calico to the new pool", None);
-    let mut moving = pool::switch(survey, draft)?;
     let restore_agent = restarts::calico_node(survey, draft)?;
-
-    draft.phase(if survey.is_snap() { "Restart one node at a time" } else { "Try the new pool" }, None);
-    let restart_again = if survey.is_snap() { restarts::nodes(survey, draft)? } else { Vec::new() };
+    let back = pool::way_back(survey);
+    let mut moving = pool::switch(survey, draft)?;
+    if survey.nodes.iter().any(|node| restarts::tunnel_may_move(survey, node)) {
+        let id = draft.push(pool::await_tunnels("await-tunnels", survey, survey.ranges.clone()))?;
+        moving.extend(back.as_ref().map(|_| id));
+    }
     if survey.is_underway() || draft.steps().any(|step| matches!(step.action, Action::Restart { .. })) {
         // A DNS pod whose pool is gone may be out of reach until it is recreated.
         let dns = survey.has_dns && (!survey.old_pools.is_empty() || survey.pods.count() == 0);
@@ -41,7 +54,6 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         ))?;
     }
 
-    let back = pool::way_back(survey);
     draft.phase("Recreate the pods", back.is_none().then_some("The pool that these pods came from no longer exists."));
     // Until the old pool is disabled, a pod can land in it that the snapshot does not show.
     if !survey.pods.replaced.is_empty() || survey.old_pools.iter().any(|pool| pool.is_enabled()) {
@@ -56,18 +68,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         ))?;
     }
 
-    draft.phase(
-        "Delete the pods that nothing recreates",
-        Some("A deleted pod that has no controller cannot be brought back."),
-    );
-    for pod in &survey.pods.unmanaged {
-        let name = format!("delete-pod-{}", pod.id.full_name());
-        draft.push(Step::new(
-            &name,
-            "It would lose its network with the old pool.",
-            Action::Delete { target: Target::of(pod) },
-        ))?;
-    }
+    survey.pods.delete_unmanaged("It would lose its network with the old pool.", draft)?;
 
     draft.phase("Remove the old range", None);
     let restore_pools = pool::retire(survey, draft)?;
@@ -78,22 +79,25 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.roll_back(restore_pools);
     draft.roll_back(restore_files.into_iter().rev());
     draft.roll_back(pool::switch_back(survey, &moving));
-    draft.roll_back(restore_agent);
-    draft.roll_back(restart_again);
     if let Some(back) = back {
+        let tunnels = pool::await_tunnels("undo-await-tunnels", survey, back.clone());
         let recreate = Step::new(
             "undo-recreate-pods",
             "They return to the old pool.",
             Action::RecreatePods { ranges: back.clone() },
         );
         draft.roll_back(
-            [recreate, probe("undo-probe", "The old range must work again.", &back, survey.has_dns)]
+            [tunnels, recreate, probe("undo-probe", "The old range must work again.", &back, survey.has_dns)]
                 .map(|step| step.answering(&moving)),
         );
     }
     draft.roll_back(pool::settle_back(survey, &moving));
+    draft.roll_back(restore_agent);
+    // kube-proxy goes by its range again only when the pods are back in it.
+    draft.roll_back(restore_detection);
+    draft.roll_back(restart_again);
     draft.roll_back(close_new.into_iter().rev());
-    draft.roll_back(unmark);
+    draft.roll_back(unmark_move.into_iter().chain(unmark_pool));
     Ok(())
 }
 
@@ -124,32 +128,27 @@ pub(super) fn write_for_flannel(survey: &Survey<'_>, draft: &mut Draft) -> Resul
     let old = shift.old.iter().chain(&survey.ranges.old).copied().collect::<BTreeSet<_>>().into_iter().collect();
     let back = Vec::from_iter(former.map(|former| Move { old: vec![new], new: former }));
     let network = Network { moves: vec![Move { old, new }], back, edits, paths: &microk8s::FLANNEL_STATE };
-    let behind = flannel::behind(snapshot, &[new], &survey.pods.nodes)?;
+    let mut behind = flannel::behind(snapshot, &[new], &survey.pods.nodes)?;
+    behind.extend(&survey.losing_leases);
     let is_touched = !network.edits.is_empty() || !behind.is_empty() || !ruled.is_empty() || survey.is_underway();
     let is_lost = network.back.is_empty() && !behind.is_empty();
-    draft.phase(
-        "Move one node at a time",
-        is_lost.then_some("Flannel's settings no longer have the range that these nodes are in."),
-    );
-    let mut return_nodes = Vec::new();
-    for host in survey.nodes.iter().map(|node| &node.host) {
-        let agent = is_touched.then(|| Action::Restart { node: host.name.into(), unit: microk8s::unit("flanneld") });
-        let turn = Turn {
-            object: host.object,
-            blocks: None,
-            resets: behind.contains(host.name),
-            agent,
-            restarts_kubelet: false,
-        };
-        return_nodes.push(network.take(&turn, draft)?);
-    }
+    let no_way_back = is_lost.then_some("Flannel's settings no longer have the range that these nodes are in.");
+    draft.phase("Move one node at a time", no_way_back);
+    let turns = survey.hosts().into_iter().map(|host| Turn {
+        object: host.object,
+        blocks: None,
+        resets: behind.contains(host.name),
+        agent: is_touched.then_some(Agent::SnapService),
+        restarts_kubelet: false,
+    });
+    let return_nodes = network.take_turns(turns.collect(), &survey.pods, no_way_back, draft)?;
     draft.phase("Restart one node at a time", None);
     let restart_again = restarts::nodes(survey, draft)?;
 
     draft.phase("Remove the old range", None);
     let mut prune_new = Vec::new();
     if is_touched {
-        draft.raise([flannel::outage()]);
+        draft.raise(flannel::outage(snapshot, !behind.is_empty())?);
         draft.push(probe(
             "probe-after-move",
             "Nothing is deleted unless this passes.",
@@ -163,7 +162,7 @@ pub(super) fn write_for_flannel(survey: &Survey<'_>, draft: &mut Draft) -> Resul
     let reopen_old = forward::remove_old(survey, draft)?;
 
     draft.roll_back(reopen_old.into_iter().rev().chain(restore_files.into_iter().rev()));
-    draft.roll_back(return_nodes.into_iter().rev().flatten().chain(restart_again));
+    draft.roll_back(return_nodes.into_iter().chain(restart_again));
     let probe =
         network.back.first().map(|back| probe("undo-probe", "The old range must work again.", back, survey.has_dns));
     draft.roll_back(

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
+use super::local_pods::Masquerading;
 use super::space::Space;
 use super::survey::Survey;
-use super::{Cni, pool};
+use super::{Cni, pool, recovery};
 use crate::error::Result;
 use crate::intent::ChangeCidr;
 use crate::plan::{Action, Draft, Finding, Summary, Use};
@@ -40,10 +41,7 @@ pub(super) fn version(snapshot: &Snapshot) -> Result<String> {
 
 pub(super) fn subject(snapshot: &Snapshot, distribution: &str, cni: &str, pods: usize) -> Result<String> {
     let (nodes, pods) = (counted(snapshot.all(NODE).count(), "node"), counted(pods, "pod"));
-    Ok(format!(
-        "{distribution} {} with {cni}: {nodes}, and {pods} on the pod network. This plan has run only on a stand-in for {cni}.",
-        version(snapshot)?
-    ))
+    Ok(format!("{distribution} {} with {cni}: {nodes}, and {pods} on the pod network.", version(snapshot)?))
 }
 
 /// What the steps amount to.
@@ -92,6 +90,10 @@ pub(super) fn complete(survey: &Survey<'_>, outage: Option<&Finding>, draft: &mu
         vec!["Restarts and reboots.".into(), "A refresh of the snap, as far as the pods' pool goes.".into()];
     summary.lost_to =
         vec!["A reinstall of MicroK8s. A refresh may also reset a node's files, so plan again after one.".into()];
+    summary.lost_to.push(match survey.setup.cni {
+        Cni::Calico => "A node that joins, or leaves and joins again, brings the stock range in its own files. Install it with a launch configuration that has the new range under extraCNIEnv, or plan again after the join.".into(),
+        Cni::Flannel => format!("A node that joins writes its own flannel-network-mgr-config over the cluster's, and so brings the stock range back. Give it that file with {} first, and plan again after the join.", survey.new),
+    });
 }
 
 /// The lines whose condition holds.
@@ -142,6 +144,10 @@ fn restarts(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
 }
 
 fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> Vec<String> {
+    let is_masqueraded = match survey.setup.cni {
+        Cni::Calico => matches!(survey.masquerading, Masquerading::Unavoidable(_)),
+        Cni::Flannel => true,
+    };
     let hosts = || survey.nodes.iter().map(|node| &node.host);
     let servers = hosts().filter(|host| !host.is_worker).count();
     let api: Vec<&str> = hosts().filter(|host| tally.restarts(host, Daemon::ApiServer)).map(|host| host.name).collect();
@@ -154,17 +160,18 @@ fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> V
         (!api.is_empty() && has_spare, "One API server at a time is down. The others keep answering.".into()),
         (!emptied.is_empty(), format!("Every container restarts at once on {emptied}.")),
     ]);
+    if !api.is_empty() {
+        all.extend(recovery::snap_disruption(&survey.hosts()));
+    }
     all.extend(survey.pods.disruption());
-    all.extend(lines([
-        (
-            moves && survey.nodes.len() > 1,
-            "Traffic between nodes can pause briefly as their tunnel addresses move.".into(),
-        ),
-        (
-            moves,
+    if moves && survey.nodes.len() > 1 && survey.setup.cni == Cni::Calico {
+        all.push("Traffic between nodes can pause briefly, when all tunnel addresses move at once.".into());
+    }
+    if moves && is_masqueraded {
+        all.push(
             "Mid-move, some pods' Service traffic comes from their node's address, which a network policy may drop."
                 .into(),
-        ),
-    ]));
+        );
+    }
     all
 }

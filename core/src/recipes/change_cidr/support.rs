@@ -6,7 +6,6 @@ use super::sightings;
 use super::survey::Survey;
 use crate::error::Result;
 use crate::hostfile::flags;
-use crate::intent::ChangeCidr;
 use crate::plan::{Code, Finding, Place};
 use crate::platform::microk8s::{self, KNOWN_MINORS};
 use crate::platform::{self, Platform, calico, kubeadm};
@@ -75,6 +74,11 @@ pub(super) fn detect(snapshot: &Snapshot) -> Result<Option<Result<Setup, Finding
         }
         _ => return unsupported("Flannel's DaemonSet runs beside another network."),
     };
+    if cni == Cni::Calico && calico::has_only_v3_crds(snapshot) {
+        return unsupported(
+            "Calico keeps its pools in the CRDs of projectcalico.org/v3 here, not in crd.projectcalico.org.",
+        );
+    }
     if calico::cni_config(snapshot)?.is_some_and(|(_, config)| cni == Cni::Calico && config.contains("\"host-local\""))
     {
         return unsupported("Calico takes addresses from host-local here, not from its pools.");
@@ -85,24 +89,6 @@ pub(super) fn detect(snapshot: &Snapshot) -> Result<Option<Result<Setup, Finding
 pub(super) fn no_such_family(new: IpNet, what: &str) -> Finding {
     let message = format!("The {what} have no range of the family of {new}, and a plan only replaces one.");
     Finding::new(Code::Unsupported, message, "Leave it out. Making a cluster dual-stack is another job.")
-}
-
-/// The risk for what has run neither on the real platform nor on a stand-in for it.
-pub(super) fn untried(snapshot: &Snapshot, setup: Setup, change: &ChangeCidr) -> Result<Option<Finding>> {
-    let (is_snap, pods) = (setup.distribution == Distribution::MicroK8s, !change.pods.is_empty());
-    let is_early = platform::minor(snapshot)?.is_some_and(|minor| minor < 33);
-    let paths = [
-        (!is_snap && is_early && !change.services.is_empty(), "the Services of kubeadm before 1.33"),
-        (!is_snap && kubeadm::control_planes(snapshot)?.len() > 1, "a range of kubeadm with several control planes"),
-        (is_snap && !change.services.is_empty(), "the Services of MicroK8s"),
-        (is_snap && pods && setup.cni == Cni::Flannel, "the pods of MicroK8s under Flannel"),
-        (!is_snap && pods && setup.cni == Cni::Calico, "the pods of kubeadm under Calico"),
-        (change.pods.iter().chain(&change.services).any(|new| new.addr().is_ipv6()), "an IPv6 range"),
-    ];
-    let named = crate::text::listed(paths.iter().filter(|(applies, _)| *applies).map(|(_, path)| path));
-    let message =
-        format!("A plan to move {named} has only been simulated. It has never been run on the real platform.");
-    Ok((!named.is_empty()).then(|| Finding::new(Code::UntriedPath, message, "Try it on a spare cluster first.")))
 }
 
 pub(super) fn unready(snapshot: &Snapshot) -> Result<Option<Finding>> {
@@ -129,7 +115,7 @@ pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
                 found.flatten().map(|flag| (flag.value, Place::file(node_file(host.name, path), flag.line))),
             )
         };
-        let is_on = |value: &str| !host.is_worker && !["false", "f", "0"].contains(&&*value.to_lowercase());
+        let is_on = |value: &str| !host.is_worker && flags::is_true(value);
         allocating.extend(
             flag(microk8s::CONTROLLER_MANAGER, "allocate-node-cidrs")?
                 .filter(|(value, _)| is_on(value))

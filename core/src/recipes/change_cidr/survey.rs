@@ -9,9 +9,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::Value;
 
+use super::local_pods::Masquerading;
 use super::pods::Pods;
 use super::space::{self, Claim, Space};
-use super::{Cni, Distribution, Setup, Shift};
+use super::{Cni, Distribution, Setup, Shift, leases, local_pods, marks};
 use crate::cidr;
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
@@ -49,6 +50,9 @@ pub(super) struct Survey<'s> {
     pub has_dns: bool,
     /// The pods with an address to leave.
     pub pods: Pods<'s>,
+    /// Under Flannel, the nodes whose lease the new range does not allow. Their pods leave, whatever their addresses.
+    pub losing_leases: BTreeSet<&'s str>,
+    pub masquerading: Masquerading,
     /// How many pods have an address from the pod network.
     pub pod_count: usize,
 }
@@ -82,16 +86,26 @@ impl<'s> Survey<'s> {
             outside: Vec::new(),
             has_dns: false,
             pods: Pods::none(snapshot)?,
+            losing_leases: BTreeSet::new(),
+            masquerading: Masquerading::Unchanged,
             pod_count: 0,
         };
         microk8s::hosts(snapshot)?.into_iter().try_for_each(|host| survey.read_node(host))?;
         survey.old.extend(kubeadm::pod_ranges(snapshot)?.into_iter().map(|(range, _)| range));
         survey.old.extend(survey.agent_range()?.map(|(_, range)| range));
+        let noted = marks::read(snapshot, &calico::agent(), local_pods::FORMER_RANGES)?.unwrap_or_default();
+        survey.old.extend(cidr::scan(&noted).map(|mention| mention.range.trunc()));
         for ranges in [&mut survey.old, &mut survey.stale] {
             ranges.retain(|&range| cidr::same_family(range, new) && range != new);
         }
         survey.sort_pools()?;
+        if setup.cni == Cni::Flannel && !(survey.old.is_empty() && survey.stale.is_empty()) {
+            survey.losing_leases = leases::losing(snapshot, survey.nodes.iter().map(|node| node.host.name), new)?;
+        }
         survey.find_occupants()?;
+        if setup.cni == Cni::Calico {
+            survey.masquerading = local_pods::assess(&survey)?;
+        }
         Ok(survey)
     }
 
@@ -206,6 +220,9 @@ impl<'s> Survey<'s> {
                     occupied.extend(addresses.into_iter().map(IpNet::from));
                     self.pods.add(object, pod);
                 }
+                false if !addresses.is_empty() && self.losing_leases.contains(&*pod.spec.node_name) => {
+                    self.pods.add(object, pod);
+                }
                 false => {}
             }
         }
@@ -266,6 +283,11 @@ impl<'s> Survey<'s> {
         });
         let old = self.old.iter().chain(&self.ranges.old).copied().collect();
         Space::of(self.snapshot, self.change, (self.new, &old), self.services.iter().cloned().chain(pools).collect())
+    }
+
+    /// In the order of their restarts.
+    pub(super) fn hosts(&self) -> Vec<&Host<'s>> {
+        microk8s::workers_first(self.nodes.iter().map(|node| &node.host))
     }
 
     pub(super) fn is_snap(&self) -> bool {

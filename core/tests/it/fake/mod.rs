@@ -26,6 +26,8 @@ pub(crate) struct Fake {
     pub pods_start: bool,
     /// Whether a running flanneld takes its own Node for a peer when that comes back with another podCIDR.
     pub flannel_misroutes: bool,
+    /// Whether calico-node moves a tunnel address as soon as its pool is disabled, and not only when it starts.
+    pub calico_watches_pools: bool,
     /// What admission adds to a new pod's spec.
     admission: Value,
     pub serial: usize,
@@ -57,6 +59,7 @@ impl Fake {
             api_needs: None,
             pods_start: true,
             flannel_misroutes: true,
+            calico_watches_pools: true,
             admission: json!({}),
             serial: 0,
         }
@@ -119,7 +122,7 @@ impl Fake {
                 }
                 Query::Get(at) | Query::List(at, _) => {
                     self.api()?;
-                    let only_probes = matches!(query, Query::List(_, selector) if !selector.is_empty());
+                    let only_probes = matches!(query, Query::List(_, filter) if !filter.label_selector.is_empty());
                     let found = self
                         .cluster
                         .objects
@@ -202,7 +205,12 @@ impl Fake {
                 json_patch::patch(object, &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap())
                     .unwrap();
                 object["metadata"]["resourceVersion"] = version.into();
-                if at.resource == "daemonsets" && object["spec"]["updateStrategy"]["type"] != "OnDelete" {
+                let changes_pods = patch.to_string().contains("/spec/template");
+                if at.resource == "daemonsets" && changes_pods && object["spec"]["updateStrategy"]["type"] != "OnDelete"
+                {
+                    self.move_tunnels(None);
+                }
+                if at.resource == "ippools" && self.calico_watches_pools {
                     self.move_tunnels(None);
                 }
                 format!("patch {at}")

@@ -2,15 +2,22 @@
 format: 1
 serverVersion: v1.32.3
 listed:
+  - bgpconfigurations.crd.projectcalico.org
+  - bgpfilters.crd.projectcalico.org
+  - bgppeers.crd.projectcalico.org
   - configmaps
   - cronjobs.batch
   - deployments.apps
   - globalnetworkpolicies.crd.projectcalico.org
   - globalnetworksets.crd.projectcalico.org
   - ipamhandles.crd.projectcalico.org
+  - ipreservations.crd.projectcalico.org
   - networkpolicies.crd.projectcalico.org
   - networksets.crd.projectcalico.org
   - services
+  - stagedglobalnetworkpolicies.crd.projectcalico.org
+  - stagedkubernetesnetworkpolicies.crd.projectcalico.org
+  - stagednetworkpolicies.crd.projectcalico.org
   - statefulsets.apps
 absent:
   alder:

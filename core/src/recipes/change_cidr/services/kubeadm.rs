@@ -6,19 +6,19 @@ use std::collections::hash_map::{Entry, HashMap};
 
 use serde_json::{Value, json};
 
-use super::survey::Survey;
-use crate::error::Result;
+use super::allocator::{self, GATES_FLAG};
+use super::survey::{STALE_PODS, Survey};
+use crate::error::{Error, Result};
 use crate::hostfile::env;
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Chore, Code, Condition, Draft, Finding, Issuer, KUBEADM_CERTIFICATE, Step, Undo};
+use crate::plan::{Action, Chore, Code, Draft, FieldEdit, Finding, Issuer, KUBEADM_CERTIFICATE, Step, Undo};
 use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Home, SERVICE_FLAG};
 use crate::recipes::change_cidr::kubeadm::{changes, edit, restart};
+use crate::recipes::change_cidr::recovery::{Recovery, restart_kubelet};
 use crate::recipes::change_cidr::{files, shift};
 use crate::snapshot::node_file;
 use crate::snapshot::views::NODE;
-
-use super::survey::STALE_PODS;
 
 pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
     let cluster = Home::cluster().read(survey.snapshot)?;
@@ -68,26 +68,78 @@ pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>
     let exempt = |value: &Value| shift::all_exempt(&survey.shifts, value);
     let mut undo = files::environments(&survey.shifts, draft)?;
     undo.reverse();
+    if !survey.lacking_the_gate.is_empty() {
+        store_the_gate(draft)?;
+    }
     for node in &survey.planes {
         // Both at once: a controller manager that loses its API server restarts anyway.
-        let mut both = Vec::new();
+        let mut restarts = Vec::new();
         for (name, component) in [("edit-api-server", API_SERVER), ("edit-controller-manager", CONTROLLER_MANAGER)] {
-            let all = [
-                changes(kubeadm::flag(component, SERVICE_FLAG), &moved),
-                changes(kubeadm::no_proxy(component), &exempt),
-            ];
-            both.extend(restart(
-                name,
-                "All of the control plane must agree on the range.",
-                (node, component),
-                &all.concat(),
-                draft,
-            )?);
+            let mut all = changes(kubeadm::flag(component, SERVICE_FLAG), &moved);
+            all.extend(changes(kubeadm::no_proxy(component), &exempt));
+            let mut gate = None;
+            if component == API_SERVER && survey.lacking_the_gate.contains(node) {
+                gate = gate_in_manifest(survey, node)?;
+            }
+            let why = "All of the control plane must agree on the range.";
+            restarts.extend(restart(name, why, (node, component), &all, gate, draft)?);
         }
-        both.iter().try_for_each(|(_, wait, _)| draft.push(wait.clone()).map(drop))?;
-        undo.splice(..0, both.iter().map(|(edit, ..)| edit).chain(both.iter().map(|(.., wait)| wait)).cloned());
+        draft.push_all(restarts.iter().map(|steps| steps.wait.clone()))?;
+        let undo_edits = restarts.iter().filter_map(|steps| steps.undo_edit.clone());
+        let undo_waits = restarts.iter().filter_map(|steps| steps.undo_wait.clone());
+        undo.splice(..0, undo_edits.chain(undo_waits));
     }
     Ok(undo)
+}
+
+fn set(field: FieldPath, document: &Value, after: Value) -> FieldEdit {
+    FieldEdit { before: field.get(document).cloned(), field, after: Some(after), new_parents: 0 }
+}
+
+fn gate_in_manifest(survey: &Survey<'_>, node: &str) -> Result<Option<FieldEdit>> {
+    let home = Home::manifest(node, API_SERVER);
+    let manifest = home.read(survey.snapshot)?;
+    // The flag goes where it is already, or else in the list that has the range.
+    let places = kubeadm::flag(API_SERVER, GATES_FLAG);
+    let is_there = |field: &FieldPath| field.get(&manifest).is_some();
+    let list = places.iter().rposition(is_there).or(kubeadm::flag(API_SERVER, SERVICE_FLAG).iter().rposition(is_there));
+    let Some(field) = list.map(|list| places[list].clone()) else { return Ok(None) };
+    let gates = match field.get(&manifest).and_then(Value::as_str).map(|entry| entry.split_once('=')) {
+        None => "",
+        Some(Some((_, gates))) => gates,
+        Some(None) => {
+            let message = format!(
+                "{}, {field}: write the flag and its value as one entry, with =. Mend it on the node, and capture again",
+                home.place()
+            );
+            return Err(Error::new("setting-unclear", message));
+        }
+    };
+    Ok(Some(set(field, &manifest, format!("--{GATES_FLAG}={}", allocator::with_the_gate(gates)).into())))
+}
+
+/// An upgrade within 1.33 writes the manifest anew from `kubeadm-config`, and would drop the gate.
+fn store_the_gate(draft: &mut Draft) -> Result<()> {
+    let cluster = Home::cluster().read(draft.state())?;
+    let all = FieldPath::of("apiServer.extraArgs");
+    let present = kubeadm::extra("apiServer", GATES_FLAG).into_iter().find(|field| field.get(&cluster).is_some());
+    let former = present.as_ref().and_then(|field| field.get(&cluster)?.as_str()).unwrap_or_default();
+    let gates = Value::from(allocator::with_the_gate(former));
+    let entry = json!({"name": GATES_FLAG, "value": gates});
+    let edit = match (present, all.get(&cluster)) {
+        (Some(field), _) => set(field, &cluster, gates),
+        (None, Some(Value::Array(_))) => set(all.named(GATES_FLAG), &cluster, entry),
+        (None, Some(Value::Object(_))) => set(all.key(GATES_FLAG), &cluster, gates),
+        (None, _) if cluster["apiVersion"] == "kubeadm.k8s.io/v1beta3" => {
+            set(all, &cluster, json!({GATES_FLAG: gates}))
+        }
+        (None, _) => set(all, &cluster, json!([entry])),
+    };
+    if edit.before == edit.after {
+        return Ok(());
+    }
+    let action = Home::cluster().action(draft.state(), vec![edit]);
+    draft.push_all(action.map(|action| Step::new("store-feature-gate", allocator::WHY_GATE, action)))
 }
 
 pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
@@ -108,7 +160,8 @@ pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Und
     }
     // Most kubelets have the same file, and so the same edit.
     let mut known = HashMap::new();
-    for node in survey.snapshot.all(NODE).map(|object| &object.id.name) {
+    for object in survey.snapshot.all(NODE) {
+        let node = &object.id.name;
         let (why, path) = ("The kubelet gives each new pod this name server.", kubeadm::KUBELET_CONFIG);
         let action = match known.entry(survey.snapshot.file(&node_file(node, path))) {
             Entry::Occupied(known) => known.into_mut(),
@@ -133,17 +186,18 @@ pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Und
         if edits.is_empty() && !survey.marks.contains_key(STALE_PODS) {
             continue;
         }
+        let mut recovery = Recovery::of_kubelet(object)?;
+        // Without the old addresses, pods have no DNS by now.
+        if !survey.bridges {
+            recovery = recovery.ignoring_pods();
+        }
         let steps = |prefix: &str| {
-            let restart = Action::Restart { node: node.clone(), unit: "kubelet.service".into() };
-            let ready = Action::wait(Condition::NodeReady { node: node.clone() }, 10);
-            [
-                Step::new(&format!("{prefix}restart-kubelet"), "It reads its settings only when it starts.", restart),
-                Step::new(&format!("{prefix}wait-ready"), "No other kubelet goes down until this one is back.", ready),
-            ]
+            let why = "It reads its settings only when it starts.";
+            recovery.around(prefix, vec![restart_kubelet(&format!("{prefix}restart-kubelet"), why, node)])
         };
-        steps("").into_iter().try_for_each(|step| draft.push(step).map(drop))?;
+        draft.push_all(steps(""))?;
         let causes: Vec<String> = edits.iter().flat_map(|edit| edit.answers.clone()).collect();
-        undo.extend(edits.into_iter().chain(steps("undo-").map(|step| step.answering(&causes))));
+        undo.extend(edits.into_iter().chain(steps("undo-").into_iter().map(|step| step.answering(&causes))));
     }
     Ok(undo)
 }

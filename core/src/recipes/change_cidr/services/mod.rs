@@ -4,16 +4,19 @@
 //! and of the API. So each Service goes on answering at its old address, as an external one, until they are all replaced.
 
 mod addresses;
+mod allocator;
 mod checks;
 mod kubeadm;
 mod microk8s;
+mod microk8s_certificate;
+mod proof;
 mod steps;
 mod survey;
 
 use survey::Survey;
 
 use super::space::{self, Space};
-use super::{Distribution, Shift, summary, support};
+use super::{Distribution, Shift, recovery, summary, support};
 use crate::error::Result;
 use crate::intent::ChangeCidr;
 use crate::plan::{Action, Draft, Use};
@@ -44,6 +47,10 @@ pub(super) fn plan(
     let size = counted(survey.addresses.0.len(), "Service");
     draft.summary().subject =
         format!("{} {}: {size} with a cluster address.", distribution.name(), summary::version(snapshot)?);
+    if survey.is_underway {
+        draft.raise(allocator::check(&survey)?);
+        survey.lacking_the_gate = allocator::lacking_the_gate(&survey)?;
+    }
     if draft.is_blocked() {
         return Ok(Vec::new());
     }
@@ -55,12 +62,15 @@ pub(super) fn plan(
         draft.raise(support::unready(snapshot)?);
         draft.raise(checks::unseen_dns(&survey)?);
         draft.raise(checks::costs(&survey, renews)?);
-        describe(&survey, renews, draft);
+        if !survey.lacking_the_gate.is_empty() {
+            draft.raise([allocator::gate_added()]);
+        }
+        describe(&survey, renews, draft)?;
     }
     Ok(survey.shifts)
 }
 
-fn describe(survey: &Survey<'_>, renews: bool, draft: &mut Draft) {
+fn describe(survey: &Survey<'_>, renews: bool, draft: &mut Draft) -> Result<()> {
     let has = |start: &str| draft.steps().any(|step| step.id.starts_with(start));
     let hosts = |test: &dyn Fn(&Action) -> bool| draft.steps().any(|step| test(&step.action));
     let restarts_api = hosts(&|action| action.path().is_some_and(|path| path.contains("kube-apiserver")));
@@ -90,12 +100,25 @@ fn describe(survey: &Survey<'_>, renews: bool, draft: &mut Draft) {
         ),
         (renews && !survey.bridges, "Every pod that has a controller, all at once.".into()),
     ]);
-    let disruption = summary::lines([
+    let mut disruption = summary::lines([
         (restarts_api && survey.planes.len() == 1, "The API is down while it restarts.".into()),
+        (
+            restarts_api && survey.planes.len() > 1 && !survey.has_cidrs,
+            "While the API servers' flags differ, making a Service can fail.".into(),
+        ),
+        (
+            has("wait-pods") || has("dns-wait-pods"),
+            "Each kubelet's restart takes its pods out of their Services until their next readiness probe passes."
+                .into(),
+        ),
         (moved > 0 && survey.bridges, "Each Service fails for a moment as it is made again.".into()),
         (moved > 0 && !survey.bridges, "Services and DNS fail from the first deletion until the pods are back.".into()),
         (renews, "A workload with one pod is down while that is replaced, and emptyDir volumes are lost.".into()),
     ]);
+    if restarts_api && survey.distribution == Distribution::MicroK8s {
+        let hosts = crate::platform::microk8s::hosts(survey.snapshot)?;
+        disruption.extend(recovery::snap_disruption(&Vec::from_iter(&hosts)));
+    }
     let summary = draft.summary();
     (summary.changes, summary.restarts, summary.disruption) = (changes, restarts, disruption);
     let own = if survey.distribution == Distribution::Kubeadm { "`kubeadm upgrade`" } else { "a refresh of the snap" };
@@ -103,4 +126,10 @@ fn describe(survey: &Survey<'_>, renews: bool, draft: &mut Draft) {
     summary.lost_to = vec![
         "Nothing moves a Service back, but a manifest that names its old address can no longer be applied.".into(),
     ];
+    if survey.distribution == Distribution::MicroK8s {
+        summary.lost_to.push(format!(
+            "A control plane that joins brings the stock range, and a certificate without {api}, so its share of the pods' calls to the API fails. Install it with a launch configuration that has the range under extraCNIEnv and that address under extraSANs, or plan again after the join."
+        ));
+    }
+    Ok(())
 }

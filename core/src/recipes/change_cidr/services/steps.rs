@@ -4,14 +4,14 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::addresses::{Held, PROOF};
+use super::addresses::Held;
 use super::survey::{DEFAULT, FORMER, STALE_PODS, Survey, TEMPORARY};
-use super::{kubeadm, microk8s};
+use super::{kubeadm, microk8s, microk8s_certificate, proof};
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{self, Action, Condition, Draft, Edits, Step, Target, Undo, readdress};
-use crate::recipes::change_cidr::{Distribution, shift, steps};
-use crate::snapshot::views::{ENDPOINTS, NAMESPACE, SERVICE, SERVICE_CIDR};
+use crate::recipes::change_cidr::{Distribution, marks, shift, steps};
+use crate::snapshot::views::{ENDPOINTS, NAMESPACE, SERVICE_CIDR};
 use crate::snapshot::{Object, ObjectRef};
 
 type Part = fn(&Survey<'_>, &mut Draft) -> Result<Vec<Undo>>;
@@ -20,7 +20,9 @@ type Part = fn(&Survey<'_>, &mut Draft) -> Result<Vec<Undo>>;
 pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
     let [certify, reflag, redirect, store]: [Part; 4] = match survey.distribution {
         Distribution::Kubeadm => [kubeadm::certify, kubeadm::reflag, kubeadm::redirect, kubeadm::store],
-        Distribution::MicroK8s => [microk8s::certify, microk8s::reflag, microk8s::redirect, |_, _| Ok(Vec::new())],
+        Distribution::MicroK8s => {
+            [microk8s_certificate::certify, microk8s::reflag, microk8s::redirect, |_, _| Ok(Vec::new())]
+        }
     };
     let moves = survey.addresses.moving().next().is_some();
     let mut trial = draft.part();
@@ -57,11 +59,8 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
     if survey.has_cidrs && (moves || default.is_some()) && survey.snapshot.get(&temporary).is_none() {
         opened = open("open-range").into_iter().map(|step| draft.push(step)).collect::<Result<_>>()?;
     }
-    let mut disprove = if survey.has_cidrs { prove(survey, draft)? } else { Vec::new() };
     let unflag = reflag(survey, draft)?;
-    if !survey.has_cidrs {
-        disprove = prove(survey, draft)?;
-    }
+    let disprove = proof::prove(survey, draft)?;
 
     let is_served = |address: &IpAddr| survey.serving.iter().any(|range| range.contains(address));
     let is_lost = survey.addresses.moving().any(|own| !own.before.iter().all(is_served));
@@ -146,20 +145,9 @@ fn ready(name: &str, id: &ObjectRef) -> Step {
 }
 
 /// Merges these into the annotations of `kube-system`.
-fn mark(name: &str, why: &str, marks: Option<Value>, draft: &mut Draft) -> Result<Option<Undo>> {
-    let Some((marks, object)) = marks.zip(draft.state().get(&NAMESPACE.named("", "kube-system"))) else {
-        return Ok(None);
-    };
-    let (mut before, mut after): (Value, Value) = (object.read()?, object.read()?);
-    json_patch::merge(&mut after, &json!({"metadata": {"annotations": marks}}));
-    // Told from the side that lacks the marks, the edits take an empty mapping away with them.
-    let is_last = after["metadata"]["annotations"] == json!({});
-    for side in [&mut before, &mut after].into_iter().filter(|side| side["metadata"]["annotations"] == json!({})) {
-        FieldPath::of("metadata.annotations").remove(side, 0);
-    }
-    let edits = if is_last { Edits::between(&after, &before).reversed() } else { Edits::between(&before, &after) };
-    let target = Target::of(object);
-    (!edits.is_empty()).then(|| draft.edit(Step::new(name, why, Action::SetFields { target, edits }))).transpose()
+fn mark(name: &str, why: &str, annotations: Option<Value>, draft: &mut Draft) -> Result<Option<Undo>> {
+    let Some(annotations) = annotations else { return Ok(None) };
+    marks::write(name, why, &NAMESPACE.named("", "kube-system"), &annotations, draft)
 }
 
 fn default_range(survey: &Survey<'_>) -> Result<Option<Action>> {
@@ -177,44 +165,6 @@ fn default_range(survey: &Survey<'_>) -> Result<Option<Action>> {
         saved: None,
         endpoints: None,
     }))
-}
-
-/// Makes and deletes a Service as each will be made. Gives the rollback's entries.
-fn prove(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
-    let mut undo = Vec::new();
-    for shift in &survey.shifts {
-        let id = SERVICE.named("kube-system", &format!("{PROOF}{}", shift.suffix()));
-        let delete = |name: &str| {
-            Step::new(
-                &format!("{name}{}", shift.suffix()),
-                "It has served its purpose.",
-                Action::Delete { target: Target::named(id.clone()) },
-            )
-        };
-        let pairs = survey.addresses.moving().flat_map(|own| own.before.iter().zip(&own.after));
-        let is_free = |address: &IpAddr| shift.new.contains(address) && survey.addresses.successor(*address).is_none();
-        let free = pairs.filter(|(_, after)| is_free(after)).last();
-        if let Some((old, new)) = free.filter(|_| survey.snapshot.get(&id).is_none()) {
-            let mut spec = json!({"clusterIP": new, "ipFamilies": [if new.is_ipv4() { "IPv4" } else { "IPv6" }], "ports": [{"port": 9}]});
-            if survey.bridges {
-                // No Service has the first address of a range.
-                let unused = shift
-                    .old
-                    .iter()
-                    .find(|range| range.contains(old) && survey.addresses.successor(range.network()).is_none());
-                unused.into_iter().for_each(|range| spec["externalIPs"] = json!([range.network()]));
-            }
-            let manifest = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": id.name, "namespace": id.namespace}, "spec": spec});
-            let why = "No Service is deleted until the API has made one in the new range.";
-            let made =
-                draft.push(Step::new(&format!("prove-range{}", shift.suffix()), why, Action::Create { manifest }))?;
-            undo.push(delete("undo-prove-range").answering([&made]));
-        }
-        if draft.state().get(&id).is_some() {
-            draft.push(delete("delete-proof"))?;
-        }
-    }
-    Ok(undo)
 }
 
 /// Adds one Service's steps, and gives the rollback's entry for it.

@@ -1,6 +1,6 @@
 //! Which service ranges the cluster shows, and what an earlier plan has left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -44,6 +44,8 @@ pub(super) struct Survey<'s> {
     pub is_underway: bool,
     /// Whether the Services keep answering at their old addresses.
     pub bridges: bool,
+    /// The control planes whose API server must stop writing the old allocator's bitmap.
+    pub lacking_the_gate: BTreeSet<&'s str>,
 }
 
 impl<'s> Survey<'s> {
@@ -110,6 +112,7 @@ impl<'s> Survey<'s> {
             is_underway: is_behind || marks.contains_key(FORMER),
             marks,
             bridges: false,
+            lacking_the_gate: BTreeSet::new(),
         })
     }
 

@@ -1,0 +1,110 @@
+//! Steps that a run takes out of turn, because the steps before them could not end otherwise.
+
+use std::collections::{HashMap, HashSet};
+
+use super::journal::Journal;
+use crate::plan::{Action, Chore, Condition, Plan, Step};
+use crate::platform::microk8s;
+use crate::snapshot::views::NODE;
+
+/// A step that is taken out of turn.
+pub(super) struct Repair<'p> {
+    pub step: &'p Step,
+    /// For a restart: it is taken only if its unit is down.
+    pub only_if_down: bool,
+    /// It leaves no record, so the step is still taken, or stays finished, in its own place.
+    pub is_extra: bool,
+}
+
+fn unit(step: &Step) -> Option<(&str, &str)> {
+    match &step.action {
+        Action::Restart { node, unit } => Some((node, unit)),
+        _ => None,
+    }
+}
+
+/// The positions of the edits of files that do no harm ahead of their turn.
+fn early_edits(rollback: &[&Step]) -> Vec<usize> {
+    let must_wait = |path: &str| {
+        // Out of step with the Nodes, a controller manager would crash.
+        path.ends_with("/kube-controller-manager.yaml")
+            // Without the reissue that belongs between them, MicroK8s would restart every container.
+            || [microk8s::CSR_TEMPLATE, microk8s::NO_REISSUE_LOCK].contains(&path)
+    };
+    // A setting that is restored after the pods is one that they need on their way back.
+    let before_pods = rollback.iter().take_while(|step| !matches!(step.action, Action::RecreatePods { .. }));
+    let edits = before_pods.enumerate().filter(|(_, step)| step.action.path().is_some_and(|path| !must_wait(path)));
+    edits.map(|(position, _)| position).collect()
+}
+
+/// The node whose state a step changes in a way that only a later restart takes up.
+fn node_to_restart_after(step: &Step) -> Option<&str> {
+    match &step.action {
+        Action::Host { node, .. } => Some(node),
+        Action::Readdress { object, .. } if object.is(NODE) => Some(&object.name),
+        action => action.path().and(action.node()),
+    }
+}
+
+/// The first restart of each unit from `start` on, by its position. It is extra if it must come again in its place.
+fn early_restarts<'p>(rollback: &[&'p Step], start: usize) -> Vec<(usize, Repair<'p>)> {
+    let early_edits: HashSet<usize> = early_edits(rollback).into_iter().collect();
+    let mut changed_nodes = HashSet::new();
+    let mut units = HashSet::new();
+    let mut restarts = Vec::new();
+    for (position, &step) in rollback.iter().enumerate().skip(start) {
+        if !early_edits.contains(&position) {
+            changed_nodes.extend(node_to_restart_after(step));
+        }
+        if let Some((node, unit)) = unit(step)
+            && units.insert((node, unit))
+        {
+            restarts.push((position, Repair { step, only_if_down: true, is_extra: changed_nodes.contains(node) }));
+        }
+    }
+    restarts
+}
+
+/// The part of a rollback that can bring a dead API server back.
+///
+/// Restoring a file does no harm. A restart does, so it is only for the node that was restarted last, and for units
+/// that are down anyway.
+pub(super) fn for_the_api_server<'p>(plan: &Plan, journal: &Journal, rollback: &[&'p Step]) -> Vec<Repair<'p>> {
+    let restarted: HashMap<&str, &str> =
+        plan.every_step().filter_map(|step| Some((&*step.id, unit(step)?.0))).collect();
+    let suspect = journal.started().rev().find_map(|id| restarted.get(id).copied());
+
+    let mut repairs = early_restarts(rollback, 0);
+    for position in early_edits(rollback) {
+        repairs.push((position, Repair { step: rollback[position], only_if_down: false, is_extra: false }));
+    }
+    repairs.sort_by_key(|(position, repair)| (repair.step.action.node() != suspect, *position));
+    let mut repairs: Vec<Repair<'p>> = repairs.into_iter().map(|(_, repair)| repair).collect();
+    for repair in &mut repairs {
+        repair.only_if_down &= repair.step.action.node() != suspect;
+    }
+    repairs
+}
+
+/// The restarts of units that may be down, and the position in the rollback at which their files are back.
+/// Later steps wait for pods on every node. The steps before `next` are finished.
+pub(super) fn for_units_that_are_down<'p>(rollback: &[&'p Step], next: usize) -> (usize, Vec<Repair<'p>>) {
+    let Some(last_edit) = early_edits(rollback).pop() else { return (next, Vec::new()) };
+    let position = next.max(last_edit + 1);
+    (position, early_restarts(rollback, position).into_iter().map(|(_, repair)| repair).collect())
+}
+
+/// For a run that goes on with a node's pods or its probe: that node's tunnel is cleared once more. A run of the first
+/// release left a route there with which neither could pass.
+pub(super) fn for_a_stray_route<'p>(finished: &[&'p Step], next: &Step) -> Vec<Repair<'p>> {
+    let node = match &next.action {
+        Action::Rewire { node, .. } => Some(node),
+        Action::Wait { condition: Condition::NodeNetwork { nodes, .. }, .. } => nodes.first(),
+        _ => None,
+    };
+    let before_pods = finished.iter().rev().skip_while(|step| matches!(step.action, Action::Rewire { .. }));
+    let clearings = before_pods.take_while(
+        |step| matches!(&step.action, Action::Upkeep { node: own, chore: Chore::Shed { .. } } if Some(own) == node),
+    );
+    clearings.map(|&step| Repair { step, only_if_down: false, is_extra: true }).collect()
+}
