@@ -40,7 +40,7 @@ bindings: $(VENV)/.ready $(NPM)
 	VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --profile $(PROFILE)
 	KUBEREFIT_PROFILE=$(PROFILE) npm run --silent prepare
 
-# Installs, starts, tests and stops the lab. Without root and cgroup v1, it says which tests it skips.
+# Installs, starts, tests and stops the lab. Needs Go. Without root, it says which tests it skips.
 test-live: bindings
 	runner/lab/test $(TEST)
 
@@ -48,10 +48,11 @@ test-live: bindings
 test-packages: bindings
 	.ci/packages wheel tarball
 
-# Also installs the last commit by git in all three languages, and kills a plan at every point. It takes over an hour.
+# Also installs the last commit by git in all three languages, runs every version and network of the lab, and kills a
+# plan at every point. It takes hours. LAB_CALICO adds the real Calico.
 test-full: test-packages
 	.ci/packages pip-git npm-git cargo-git
-	EVERY_KILL_POINT=1 runner/lab/test $(TEST)
+	WHOLE_MATRIX=1 runner/lab/test $(TEST)
 
 # Needs ../shared/data.
 test-corpus:

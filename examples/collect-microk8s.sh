@@ -33,10 +33,15 @@ for resource in nodes namespaces pods configmaps services daemonsets.apps deploy
     replicasets.apps cronjobs.batch poddisruptionbudgets.policy networkpolicies.networking.k8s.io \
     ingresses.networking.k8s.io servicecidrs.networking.k8s.io ippools.$calico ipamblocks.$calico \
     blockaffinities.$calico ipamhandles.$calico networkpolicies.$calico globalnetworkpolicies.$calico \
-    networksets.$calico globalnetworksets.$calico; do
+    networksets.$calico globalnetworksets.$calico ipreservations.$calico bgppeers.$calico \
+    bgpconfigurations.$calico bgpfilters.$calico stagednetworkpolicies.$calico \
+    stagedglobalnetworkpolicies.$calico stagedkubernetesnetworkpolicies.$calico; do
     if printf '%s\n' "$served" | grep -qxF "$resource"; then
         # shellcheck disable=SC2086 # KUBECTL may be several words, as in "microk8s kubectl".
         keep "cluster/$resource.json" $KUBECTL get "$resource" -A -o json
+    elif [ -n "$served" ] && [ "${resource#*.}" = $calico ]; then
+        # An older Calico lacks some kinds, and so has no such objects.
+        echo '{"apiVersion": "v1", "kind": "List", "items": []}' >"$folder/cluster/$resource.json"
     fi
 done
 

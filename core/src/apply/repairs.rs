@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::journal::Journal;
 use crate::plan::{Action, Chore, Condition, Plan, Step};
 use crate::platform::microk8s;
-use crate::snapshot::views::NODE;
+use crate::snapshot::views::{NODE, SERVICE};
 
 /// A step that is taken out of turn.
 pub(super) struct Repair<'p> {
@@ -107,4 +107,16 @@ pub(super) fn for_a_stray_route<'p>(finished: &[&'p Step], next: &Step) -> Vec<R
         |step| matches!(&step.action, Action::Upkeep { node: own, chore: Chore::Shed { .. } } if Some(own) == node),
     );
     clearings.map(|&step| Repair { step, only_if_down: false, is_extra: true }).collect()
+}
+
+/// For a plan of the first release, which tried the new range of Services before the API servers' flags had changed.
+/// Its trial is made again just before the first Service is deleted. Gives that position among the `steps`.
+pub(super) fn for_an_unproved_range<'p>(steps: &[&'p Step], journal: &Journal) -> Option<(usize, Vec<Repair<'p>>)> {
+    let is_about_a_service = |step: &Step| step.action.object().is_some_and(|id| id.is(SERVICE));
+    let recreates = |step: &&Step| matches!(step.action, Action::Readdress { .. }) && is_about_a_service(step);
+    let first_deletion =
+        steps.iter().position(recreates).filter(|&position| journal.progress(&steps[position].id).is_none())?;
+    let last_edit = steps[..first_deletion].iter().rposition(|step| step.action.path().is_some())?;
+    let trial = steps[..last_edit].iter().filter(|step| is_about_a_service(step) && !journal.was_skipped(step));
+    Some((first_deletion, trial.map(|&step| Repair { step, only_if_down: false, is_extra: true }).collect()))
 }

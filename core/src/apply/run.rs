@@ -18,6 +18,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// Between tries at something that fails.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
+/// What an API server says whose old allocator still has the range that its flag had before.
+const STALE_BITMAP: &str = "does not match the current range";
 /// The most changes that the runner is given at once. Between two batches it renews its Lease, and a stop is heard.
 const BATCH: usize = 32;
 
@@ -270,6 +272,9 @@ impl<'p> Run<'p> {
             let mut message = format!("step {} gave up after {} s. Last seen: {seen}", step.id, limit.as_secs());
             if let Action::Wait { advice: Some(advice), .. } = &step.action {
                 message += &format!(". {advice}");
+            }
+            if seen.contains(STALE_BITMAP) {
+                message += ". On Kubernetes 1.33, add DisableAllocatorDualWrite=true to each API server's --feature-gates, and run again";
             }
             return Err(Error::new("timeout", message));
         }

@@ -107,14 +107,13 @@ pub(super) fn tasks<'p>(
     let steps: Vec<&Step> = tasks.iter().map(|task| task.step).collect();
     let Some(next) = steps.iter().position(|step| !journal.is_behind(step)) else { return Ok(VecDeque::new()) };
     let phase = tasks[next].phase;
-    let (position, mut early) = if !settings.rollback {
-        (next, Vec::new())
+    let (position, early) = if !settings.rollback {
+        repairs::for_an_unproved_range(&steps, journal).unwrap_or((next, Vec::new()))
     } else if api_down {
         (next, repairs::for_the_api_server(plan, journal, &steps[next..]))
     } else {
         repairs::for_units_that_are_down(&steps, next)
     };
-    early.retain(|repair| !journal.is_behind(repair.step));
     tasks.splice(position..position, early.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
 
     let repeated = repairs::for_a_stray_route(&steps[..next], steps[next]);

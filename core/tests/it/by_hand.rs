@@ -26,13 +26,17 @@ fn with_every_setting_edited_the_pool_and_pods_still_have_to_move() {
     *cluster.agent_range() = NEW.into();
     cluster.get("IPPool", "default-ipv4-ippool")["metadata"]["name"] = "ours".into();
     let plan = cluster.plan();
-    assert_eq!(ids(&plan)[..4], ["create-pool", "disable-pool-ours", "roll-calico-node", "restart-kubelite@a"]);
+    assert_eq!(
+        ids(&plan)[2..7],
+        ["restart-kubelite@a", "wait-ready@a", "create-pool", "disable-pool-ours", "await-tunnels"]
+    );
     assert_eq!(cluster.moved().pod_addresses(), ["10.2.0.5"]);
 }
 
 #[test]
 fn a_node_whose_kube_proxy_runs_with_the_new_range_is_not_restarted_again() {
-    let mut cluster = Cluster::stock();
+    // Later versions restart all the same, to go by interfaces.
+    let mut cluster = Cluster::new(23, &[("a", false), ("b", true)]);
     cluster.files = cluster.moved().files;
     cluster.set(dump("a", "nft"), filter(&own_rules(NEW)) + &proxy_rules(NEW));
     cluster.set(dump("b", "nft"), filter(&own_rules(NEW)) + &proxy_rules(OLD));

@@ -79,15 +79,18 @@ pub(crate) fn pool(name: &str, range: &str) -> Value {
 }
 
 pub(crate) fn to(range: &str) -> Intent {
-    format!("kind: ChangeCidr\npods: {range}").parse().unwrap()
+    format!("kind: ChangeCidr\npods: {range}\naccept: untried-path").parse().unwrap()
 }
 
 pub(crate) fn ids(plan: &Plan) -> Vec<&str> {
     plan.steps().map(|step| step.id.as_str()).collect()
 }
 
+/// Without the risk that every plan for MicroK8s has, which is that no plan has run on the snap itself.
 pub(crate) fn codes(plan: &Plan) -> Vec<&str> {
-    plan.findings().iter().map(|finding| finding.code.as_str()).collect()
+    let is_particular =
+        |finding: &&Finding| finding.message != "This move has never been run with MicroK8s's own snap.";
+    plan.findings().iter().filter(is_particular).map(|finding| finding.code.as_str()).collect()
 }
 
 /// The one finding with this code, as one line.

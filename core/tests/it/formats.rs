@@ -118,7 +118,8 @@ fn places(plan: &Value) -> BTreeSet<String> {
 #[test]
 fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
     let mut frozen = BTreeSet::new();
-    for stored in include_str!("../formats/1/plans.jsonl").lines() {
+    let later = include_str!("../formats/1/later-plans.jsonl");
+    for stored in include_str!("../formats/1/plans.jsonl").lines().chain(later.lines()) {
         assert_eq!(serde_json::to_string(&Plan::from_json(stored).unwrap()).unwrap(), stored);
         frozen.extend(places(&stored.parse().unwrap()));
     }
@@ -126,7 +127,8 @@ fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
         let used = places(&cluster.plan_for(&intent).to_json().parse().unwrap());
         assert!(used.is_subset(&frozen), "freeze a sample of {:#?}", used.difference(&frozen));
     }
-    for stored in include_str!("../formats/1/records.jsonl").split_inclusive('\n') {
+    let records = [include_str!("../formats/1/records.jsonl"), include_str!("../formats/1/later-records.jsonl")];
+    for stored in records.concat().split_inclusive('\n') {
         assert_eq!(rewritten(stored), stored);
     }
 }

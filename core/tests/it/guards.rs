@@ -19,7 +19,8 @@ fn each_step_that_changes_something_is_to_do_before_it_and_done_after() {
     let plan = Cluster::stock().plan();
     let mut snapshot = Cluster::stock().snapshot();
     for step in plan.steps() {
-        let unobservable = ["restart-", "wait-", "probe-", "roll-"].iter().any(|kind| step.id.starts_with(kind));
+        let unobservable =
+            ["restart-", "wait-", "probe-", "roll-", "reconnect-"].iter().any(|kind| step.id.contains(kind));
         assert_eq!(step.state(&snapshot).unwrap() == State::ToDo, step.id != "check-unused", "{}", step.id);
         step.simulate(&mut snapshot).unwrap();
         assert_eq!(step.state(&snapshot).unwrap() == State::Done, !unobservable, "{}", step.id);

@@ -10,7 +10,7 @@ use crate::process::World;
 fn applied() -> (Plan, String) {
     let mut world = World::new(Fake::new(&Cluster::stock()));
     let plan = world.fake.cluster.plan();
-    world.run(&plan, &Settings { until: Some("1".into()), ..Settings::default() }).unwrap();
+    world.run(&plan, &Settings { until: Some("2".into()), ..Settings::default() }).unwrap();
     (plan, String::from_utf8(world.journal).unwrap())
 }
 
@@ -50,9 +50,9 @@ fn damage_before_the_end_and_other_files_are_refused_with_their_line_and_never_q
     for (bytes, code, line) in [
         (journal.replacen("\"}\n{\"at", "\n{\"at", 2).into_bytes(), "journal-invalid", 1),
         (journal.replacen("finished", "hunter2", 1).into(), "journal-invalid", 3),
-        (journal.replacen("allow-iptables-nft@a", "hunter2", 1).into(), "journal-invalid", 4),
+        (journal.replacen("allow-iptables-nft@a", "hunter2", 1).into(), "journal-invalid", 6),
         (journal.replacen("\"step\"", "\"onlyIf\":1,\"step\"", 1).into(), "journal-invalid", 2),
-        (format!("{journal}hunter2").into(), "journal-invalid", 10),
+        (format!("{journal}hunter2").into(), "journal-invalid", 12),
         (journal.replacen("\"format\":1", "\"format\":2,\"more\":1", 1).into(), "format-unknown", 1),
         (plan.to_json().into(), "journal-invalid", 1),
         (br#"{"password": "hunter2"#.into(), "journal-invalid", 1),

@@ -122,7 +122,7 @@ proptest! {
             };
             prop_assert_eq!(kept(&back), kept(&case.cluster), "after {:?}", acted);
             let pods = moving_pods(&back, case.new);
-            if case.has_old_pool && acted.iter().any(|id| ["create-pool", "enable-pool", "disable-pool", "recreate-pods"].iter().any(|start| id.starts_with(start))) {
+            if case.has_old_pool && acted.iter().any(|id| ["create-pool", "enable-pool", "disable-pool", "await-tunnels", "recreate-pods"].iter().any(|start| id.starts_with(start))) {
                 prop_assert!(pods.iter().all(|network| network == OLD), "{pods:?} after {acted:?}");
             } else {
                 prop_assert_eq!(pods, moving_pods(&case.cluster, case.new));

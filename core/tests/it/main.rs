@@ -1,11 +1,13 @@
 //! Tests of the public API, in one binary so that they link once.
 
+mod allocators;
 mod aws;
 mod bad_input;
 mod balancer_laws;
 mod balancers;
 mod blockers;
 mod by_hand;
+mod calico_moves;
 mod cidr;
 mod cluster;
 mod corpus;
@@ -13,6 +15,7 @@ mod edge;
 mod edited;
 mod fake;
 mod firewall;
+mod flannel_moves;
 mod formats;
 mod generate;
 mod guards;
@@ -39,6 +42,7 @@ mod range_laws;
 mod ranges;
 mod released;
 mod resaved;
+mod restarts;
 mod review;
 mod risks;
 mod runs;
@@ -49,6 +53,7 @@ mod snapshot;
 mod taints;
 mod targets;
 mod tolerations;
+mod untried;
 
 use proptest::test_runner::{Config, RngSeed};
 

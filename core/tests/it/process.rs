@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use kuberefit::__runner::{Journal, Next, Record, Run, Settings, recheck};
-use kuberefit::{Error, Event, Plan, Status};
+use kuberefit::{Error, Event, Intent, Plan, Status};
 
+use crate::cluster::Cluster;
 use crate::fake::{Fake, is_probe};
 
 /// All that outlives a process.
@@ -27,9 +28,32 @@ impl World {
         Self { fake, journal: Vec::new(), events: Vec::new(), clock: Duration::ZERO, has_controllers: false }
     }
 
+    /// A living one of this cluster, and the plan for an intent.
+    pub(crate) fn planned(cluster: &Cluster, intent: &Intent) -> (Self, Plan) {
+        let world = Self::living(Fake::living(cluster));
+        let plan = world.fake.cluster.plan_for(intent);
+        (world, plan)
+    }
+
     /// One in which every job can run to its end.
     pub(crate) fn living(fake: Fake) -> Self {
         Self { has_controllers: true, ..Self::new(fake) }
+    }
+
+    pub(crate) fn has_journalled(&self, event: &str, step: &str) -> bool {
+        let last = String::from_utf8_lossy(&self.journal).lines().last().unwrap().to_owned();
+        self.journal.ends_with(b"\n") && last.contains(&format!(r#""{event}","step":"{step}""#))
+    }
+
+    /// Runs until this step has finished.
+    pub(crate) fn run_through(&mut self, plan: &Plan, step: &str) {
+        let stopped = self.run_with(plan, &Settings::default(), |world| world.has_journalled("finished", step));
+        assert_eq!(stopped.unwrap_err().code(), "stopped");
+    }
+
+    /// How many of the changes so far have these words.
+    pub(crate) fn count(&self, change: &str) -> usize {
+        self.fake.log.iter().filter(|line| line.contains(change)).count()
     }
 
     pub(crate) fn run(&mut self, plan: &Plan, settings: &Settings) -> Result<Status, Error> {

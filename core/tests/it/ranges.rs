@@ -12,18 +12,6 @@ use crate::site::*;
 const SMALL: &str = "services: 10.96.0.0/28";
 const OTHER: &str = "services: 10.96.0.0/24";
 
-#[track_caller]
-fn assert_order(plan: &Plan, wanted: &str) {
-    let mut all = ids(plan).into_iter();
-    for id in wanted.split_whitespace() {
-        assert!(
-            all.any(|own| own.trim_start_matches("services-") == id),
-            "{id} is missing or early in {:?}",
-            ids(plan)
-        );
-    }
-}
-
 fn webhook(resource: &str, policy: &str, service: &str) -> Value {
     let rules = json!([{"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]}]);
     let client = json!({"service": {"namespace": "shop", "name": service}});
@@ -62,7 +50,7 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
     assert_order(
         &KUBEADM.cluster().plan_to(OTHER),
         &format!(
-            "certify@a open-range prove-range edit-api-server@a {rest} replace-default close-range edit-kubeadm-config"
+            "certify@a open-range await-edit-api-server@a prove-range {rest} replace-default close-range edit-kubeadm-config"
         ),
     );
     let older = Site { minor: 32, ..KUBEADM }.cluster().plan_to(OTHER);
@@ -71,10 +59,12 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
     let snap = MICROK8S.cluster().plan_to(OTHER);
     assert_order(
         &snap,
-        &format!("edit-csr-template@a certify@a await-certified@a edit-api-server@a restart-kubelite@a {rest}"),
+        &format!(
+            "lock-reissue@a edit-csr-template@a certify@a reissue-reconnect-to-a@b unlock-reissue@a edit-api-server@a restart-kubelite@a prove-range {rest}"
+        ),
     );
-    assert_has(&said(&snap, Risk, "containers-restart"), &["Node a"]);
-    assert_has(&said(&snap, Risk, "untried-path"), &["Services of MicroK8s"]);
+    assert!(!codes(&snap).contains(&"containers-restart"));
+    assert_has(&said(&snap, Risk, "untried-path"), &["MicroK8s's own snap"]);
     assert_has(&said(&snap, Risk, "service-outage"), &["DNS"]);
     said(&snap, Note, "extra-range");
     assert_has(
@@ -85,7 +75,7 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
         .cluster()
         .with_file("nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue", "")
         .plan_to(OTHER);
-    assert!(locked.to_string().contains("refresh-certs") && !codes(&locked).contains(&"containers-restart"));
+    assert!(locked.to_string().contains("refresh-certs") && !locked.to_json().contains("lock-reissue"));
 }
 
 #[test]
@@ -277,19 +267,17 @@ fn a_bridge_that_a_move_by_hand_has_left_is_cleared_and_the_operators_own_routes
 }
 
 #[test]
-fn a_path_that_has_not_run_says_so() {
+fn the_pods_move_under_the_snaps_flannel_and_under_calico_on_kubeadm() {
     let snap = Site { is_flannel: true, ..MICROK8S }.cluster().plan_to("pods: 10.2.0.0/16");
     assert_order(
         &snap,
-        "allow-iptables-nft@b edit-flannel-config@b vacate@a clear-network@a restart-flannel@a restart-kubelite@b close-10.1.0.0/16-iptables-nft@a",
+        "allow-iptables-nft@b edit-flannel-config@b vacate@a clear-network@a clear-tunnel@a restart-flannel@a await-flannel@a restart-kubelite@b close-10.1.0.0/16-iptables-nft@a",
     );
-    assert_has(&said(&snap, Risk, "untried-path"), &["MicroK8s under Flannel"]);
     let calico = Site { is_flannel: false, ..KUBEADM }.cluster().plan_to("pods: 10.2.0.0/16");
     assert_order(
         &calico,
         "create-pool recreate-pods delete-pool-default-ipv4-ippool pause-allocation@a recreate-node@b edit-kubeadm-config",
     );
-    assert_has(&said(&calico, Risk, "untried-path"), &["kubeadm under Calico"]);
     assert!(!codes(&calico).contains(&"network-outage") && !calico.to_json().contains("MicroK8s pods"));
 }
 
@@ -366,19 +354,6 @@ fn flannels_tunnel_is_never_deleted_and_loses_its_old_address_once_flannel_has_r
     assert_order(&plan, "restart-flannel@b clear-tunnel@b recreate-daemons@b");
     assert!(!plan.to_json().contains("flannel.1"));
     assert!(!cluster.changed("pods: 10.2.0.0/16").files["nodes/b/ip-addr.json"].contains("10.1.1.0"));
-}
-
-#[test]
-fn kubeadm_is_untried_before_service_cidrs_and_with_a_second_control_plane() {
-    let services = "services: 10.96.0.0/20";
-    assert!(!codes(&KUBEADM.cluster().plan_to(services)).contains(&"untried-path"));
-    let early = Site { minor: 32, ..KUBEADM }.cluster().plan_to(services);
-    assert_has(&said(&early, Risk, "untried-path"), &["before 1.33"]);
-    let mut two = KUBEADM.cluster();
-    for path in [SERVER, MANAGER] {
-        two.set(path.replace("/a/", "/b/"), two.files[path].clone());
-    }
-    assert_has(&said(&two.plan_to("pods: 10.2.0.0/16"), Risk, "untried-path"), &["several control planes"]);
 }
 
 #[test]

@@ -176,6 +176,23 @@ fn a_released_plan_that_was_never_started_still_fits_unless_it_moves_a_range() {
     }
 }
 
+#[test]
+fn on_1_33_a_released_run_stops_before_it_deletes_a_service_and_goes_on_once_the_gate_is_set() {
+    let (_, sample) = samples().into_iter().find(|(name, _)| name == "22-ChangeCidr").unwrap();
+    let plan = sample.plan();
+    let mut world = World::living(Fake::bare(&sample.start));
+    world.fake.has_old_bitmap = true;
+    world.run_through(&plan, "services-await-edit-controller-manager@a");
+    let error = world.run(&plan, &Settings::default()).unwrap_err();
+    assert_has(&error.to_string(), &["services-prove-range gave up", "add DisableAllocatorDualWrite=true"]);
+    assert_eq!(world.count("remove services default/kubernetes"), 0);
+
+    let gate = "- --feature-gates=DisableAllocatorDualWrite=true\n    - --tls";
+    world.fake.cluster = world.fake.cluster.edited(SERVER, "- --tls", gate);
+    assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
+    assert_eq!(world.fake.cluster.all("Service").len(), 3);
+}
+
 fn interruption(plan: &Plan, start: &Cluster, world: &World) -> Interruption {
     let changes = |world: &World| json_patch::diff(&by_name(start), &by_name(&world.fake.cluster));
     let (journal, _) = Journal::read(plan, &world.journal, String::new()).unwrap();

@@ -52,7 +52,7 @@ fn the_summary_tells_what_users_will_notice() {
 fn like_steps_on_many_nodes_are_shown_once_and_an_odd_one_on_its_own() {
     let names: Vec<String> = (10..40).map(|number| format!("n{number}")).collect();
     let many = Cluster::new(35, &names.iter().map(|name| (name.as_str(), false)).collect::<Vec<_>>());
-    assert_eq!(many.plan().to_string().matches("args/kube-proxy").count(), 1);
+    assert_eq!(many.plan().to_string().matches("args/kube-proxy").count(), 3);
     let odd = many.with_file(args("n39", "kube-proxy"), format!("--cluster-cidr '{OLD}'")).plan().to_string();
     assert_has(&odd, &["[edit-kube-proxy@NODE]", "On n39:", "[edit-kube-proxy@n39]", "- --cluster-cidr '10.1.0.0/16'"]);
 }

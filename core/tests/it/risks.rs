@@ -29,15 +29,16 @@ fn a_pod_that_nothing_recreates_is_deleted_after_the_last_probe_and_before_the_p
     let plan = cluster.plan();
     assert_has(&said(&plan, Risk, "unmanaged-pods"), &["[Pod shop/debug]"]);
     assert_has(&ids(&plan).join(" "), &["probe-after-move delete-pod-shop/debug check-unused"]);
-    assert_has(&plan.to_string(), &["rolled back until phase 6 begins", "Deleted for good"]);
+    assert_has(&plan.to_string(), &["rolled back until phase 8 begins", "Deleted for good"]);
     assert_eq!(cluster.moved().pod_addresses(), ["10.2.0.5", "10.2.1.5"]);
 }
 
 #[test]
 fn accepting_a_risk_closes_it_and_changes_no_step() {
     let cluster = Cluster::stock().with(pod("shop/debug", "10.1.0.9", None));
-    let accepting =
-        |code: &str| cluster.plan_for(&format!("kind: ChangeCidr\npods: {NEW}\naccept: {code}").parse().unwrap());
+    let accepting = |code: &str| {
+        cluster.plan_for(&format!("kind: ChangeCidr\npods: {NEW}\naccept: untried-path, {code}").parse().unwrap())
+    };
     assert_eq!(cluster.plan().open_risks().count(), 1);
     assert_eq!(accepting("unmanaged-pods").open_risks().count(), 0);
     assert_eq!(accepting("unmanaged-pods").phases(), cluster.plan().phases());
@@ -142,10 +143,10 @@ fn a_check_that_cannot_run_is_a_risk_with_its_command() {
 fn nodes_that_may_not_behave_as_planned_are_raised() {
     let mut cluster = Cluster::stock();
     cluster.get("Node", "a")["status"]["conditions"][0]["status"] = "Unknown".into();
-    cluster.get("Node", "b")["status"]["nodeInfo"]["kubeletVersion"] = "v1.36.0".into();
+    cluster.get("Node", "b")["status"]["nodeInfo"]["kubeletVersion"] = "v1.37.0".into();
     let plan = cluster.with_file(args("b", "kube-proxy"), "--config /etc/proxy.yaml").plan();
     assert_has(&said(&plan, Risk, "node-not-ready"), &["[Node a]"]);
-    assert_has(&said(&plan, Risk, "unknown-version"), &["[Node b: v1.36.0]"]);
+    assert_has(&said(&plan, Risk, "unknown-version"), &["[Node b: v1.37.0]"]);
     assert_has(&said(&plan, Risk, "not-checked"), &["clusterCIDR", "kube-proxy, line 1"]);
 }
 

@@ -33,27 +33,18 @@ fn assert_fails<T>(outcome: Result<T, Error>, code: &str, words: &[&str]) {
     assert_has(&error.to_string(), words);
 }
 
-fn has_journalled(world: &World, event: &str, step: &str) -> bool {
-    let last = String::from_utf8_lossy(&world.journal).lines().last().unwrap().to_owned();
-    world.journal.ends_with(b"\n") && last.contains(&format!(r#""{event}","step":"{step}""#))
-}
-
-fn count(world: &World, change: &str) -> usize {
-    world.fake.log.iter().filter(|line| line.contains(change)).count()
-}
-
 #[test]
 fn a_run_ends_after_the_phase_that_is_named_by_number_or_title() {
     let (mut world, plan) = planned(&Cluster::stock());
-    let status = world.run(&plan, &until(" 1 ")).unwrap();
+    let status = world.run(&plan, &until(" 2 ")).unwrap();
     assert_eq!(
         (status.stage, status.done, status.next.as_deref()),
-        (Stage::Applying, 4, Some("edit-flannel-config@a"))
+        (Stage::Applying, 5, Some("detect-by-interface@a"))
     );
-    assert_eq!(world.run(&plan, &until("switch calico to the new pool")).unwrap().next.unwrap(), "restart-kubelite@a");
+    assert_eq!(world.run(&plan, &until("switch calico to the new pool")).unwrap().next.unwrap(), "recreate-pods");
     let changes = world.fake.log.len();
     world.run(&plan, &until("2")).unwrap();
-    assert_fails(world.run(&plan, &until("7")), "option-invalid", &["6 (Remove the old range)"]);
+    assert_fails(world.run(&plan, &until("10")), "option-invalid", &["8 (Remove the old range)"]);
     assert_fails(world.run(&plan, &skipping("create-pol", Settings::default())), "option-invalid", &["create-pool?"]);
     assert_eq!(world.fake.log.len(), changes);
 }
@@ -65,7 +56,7 @@ fn a_conflict_shows_both_values_in_either_direction_and_skip_passes_it() {
     world.fake.cluster.set(args("b", "kube-proxy"), theirs);
     let words = ["edit-kube-proxy@b", "expects --cluster-cidr=10.1.0.0/16", "finds --cluster-cidr=10.9.0.0/16"];
     assert_fails(world.run(&plan, &Settings::default()), "conflict", &words);
-    assert_eq!(world.run(&plan, &skipping("edit-kube-proxy@b", until("2"))).unwrap().skipped, ["edit-kube-proxy@b"]);
+    assert_eq!(world.run(&plan, &skipping("edit-kube-proxy@b", until("4"))).unwrap().skipped, ["edit-kube-proxy@b"]);
     assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
 
     world.fake.cluster.set(args("a", "kube-proxy"), theirs);
@@ -83,12 +74,12 @@ fn a_finished_step_is_not_looked_at_again_and_one_that_others_did_is_not_undone(
     let (mut world, plan) = planned(&Cluster::stock());
     let moved = format!("IPv4_CLUSTER_CIDR={NEW}\n");
     world.fake.cluster.set(args("a", "cni-env"), &moved);
-    world.run(&plan, &until("2")).unwrap();
+    world.run(&plan, &until("4")).unwrap();
     assert!(world.events.contains(&"Already so: edit-cni-env@a".into()));
     world.fake.cluster.set(args("b", "cni-env"), format!("IPv4_CLUSTER_CIDR={OLD}\n"));
     world.run(&plan, &Settings::default()).unwrap();
     world.run(&plan, &back()).unwrap();
-    assert_eq!((count(&world, "cni-env"), &world.fake.cluster.files[&args("a", "cni-env")]), (1, &moved));
+    assert_eq!((world.count("cni-env"), &world.fake.cluster.files[&args("a", "cni-env")]), (1, &moved));
 }
 
 #[test]
@@ -100,13 +91,14 @@ fn a_change_that_something_undoes_at_once_is_not_fought_over() {
         false
     });
     assert_fails(outcome, "reverted", &["patch-calico-node"]);
-    assert_eq!(count(&world, "patch daemonsets"), 1);
+    // The first marks the move.
+    assert_eq!(world.count("patch daemonsets"), 2);
 }
 
 #[test]
 fn a_pool_of_the_same_name_that_someone_else_made_is_not_rolled_back() {
     let (mut world, plan) = planned(&Cluster::stock());
-    world.run(&plan, &until("3")).unwrap();
+    world.run(&plan, &until("6")).unwrap();
     world.fake.cluster.get("IPPool", "pods-10-2-0-0-16")["metadata"]["uid"] = "theirs".into();
     assert_fails(world.run(&plan, &back()), "conflict", &["disable-new-pool", "another object of that name"]);
 }
@@ -120,7 +112,7 @@ fn no_second_pod_is_evicted_until_the_first_is_replaced_even_after_a_resume() {
         let words = [&*format!("recreate-pods gave up after {limit} s"), "Pod shop/web-0 is Pending"];
         assert_fails(world.run(&plan, &settings), "timeout", &words);
     }
-    assert_eq!(count(&world, "remove pods shop/"), 1);
+    assert_eq!(world.count("remove pods shop/"), 1);
     // Scaled down, the workload has all that it wants.
     world.fake.cluster.get("ReplicaSet", "web")["spec"]["replicas"] = 0.into();
     assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
@@ -133,7 +125,7 @@ fn an_unknown_owner_that_makes_no_new_pod_holds_its_others_back_once() {
         world.fake.cluster.get("Pod", pod)["metadata"]["ownerReferences"][0]["kind"] = "Workflow".into();
     }
     assert_fails(world.run(&plan, &Settings::default()), "timeout", &["Workflow shop/web has yet to replace"]);
-    assert_eq!(count(&world, "remove pods shop/"), 1);
+    assert_eq!(world.count("remove pods shop/"), 1);
     assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
 }
 
@@ -141,7 +133,7 @@ fn an_unknown_owner_that_makes_no_new_pod_holds_its_others_back_once() {
 fn a_pod_that_is_not_ready_goes_first_even_if_another_was_in_hand() {
     let (mut world, plan) = planned(&Cluster::stock());
     let kills = world.kills(&plan, &Settings::default()).unwrap();
-    let mut world = kills.into_iter().find(|world| has_journalled(world, "started", "recreate-pods")).unwrap();
+    let mut world = kills.into_iter().find(|world| world.has_journalled("started", "recreate-pods")).unwrap();
     world.fake.cluster.get("Pod", "web-1")["status"]["conditions"] = json!([]);
     world.run(&plan, &Settings::default()).unwrap();
     let evictions: Vec<&String> = world.fake.log.iter().filter(|line| line.contains("pods shop/")).collect();
@@ -152,7 +144,7 @@ fn a_pod_that_is_not_ready_goes_first_even_if_another_was_in_hand() {
 fn a_rollback_does_not_delete_a_pool_that_was_there_before_its_step() {
     let (mut world, plan) = planned(&Cluster::stock());
     let mut earlier = world.clone();
-    earlier.run(&plan, &until("3")).unwrap();
+    earlier.run(&plan, &until("6")).unwrap();
     world.fake.cluster.objects.push(earlier.fake.cluster.get("IPPool", "pods-10-2-0-0-16").clone());
     world.run(&plan, &Settings::default()).unwrap();
     world.run(&plan, &back()).unwrap();
@@ -163,14 +155,14 @@ fn a_rollback_does_not_delete_a_pool_that_was_there_before_its_step() {
 #[test]
 fn an_eviction_that_is_accepted_and_does_nothing_runs_out_of_time() {
     let (mut world, plan) = planned(&Cluster::stock());
-    world.run(&plan, &until("4")).unwrap();
+    world.run(&plan, &until("6")).unwrap();
     let pod = world.fake.cluster.get("Pod", "web-0").clone();
     let outcome = world.run_with(&plan, &Settings::default(), |world| {
         *world.fake.cluster.get("Pod", "web-0") = pod.clone();
         false
     });
     assert_fails(outcome, "timeout", &["recreate-pods", "more to do after each try"]);
-    assert!(count(&world, "remove pods shop/web-0") < 700);
+    assert!(world.count("remove pods shop/web-0") < 700);
 }
 
 #[test]
@@ -179,10 +171,10 @@ fn a_pod_that_comes_back_in_the_old_range_ends_the_run() {
     let mut probed = world.clone();
     let enable =
         |world: &mut World| world.fake.cluster.get("IPPool", "default-ipv4-ippool")["spec"]["disabled"] = false.into();
-    world.run(&plan, &until("4")).unwrap();
+    world.run(&plan, &until("6")).unwrap();
     enable(&mut world);
     assert_fails(world.run(&plan, &Settings::default()), "conflict", &["recreate-pods", "Pod shop/web-0 at 10.1."]);
-    probed.run(&plan, &until("3")).unwrap();
+    probed.run_through(&plan, "await-tunnels");
     enable(&mut probed);
     assert_fails(probed.run(&plan, &Settings::default()), "conflict", &["probe-new-range", "outside 10.1.0.0/16"]);
 }
@@ -190,7 +182,7 @@ fn a_pod_that_comes_back_in_the_old_range_ends_the_run() {
 #[test]
 fn the_old_pool_stays_while_something_uses_it() {
     let (mut world, plan) = planned(&Cluster::stock());
-    world.run(&plan, &until("5")).unwrap();
+    world.run(&plan, &until("7")).unwrap();
     world.fake.cluster.objects.push(pod("shop/late", "10.1.0.99", None));
     assert_fails(world.run(&plan, &Settings::default()), "timeout", &["check-unused", "Pod shop/late"]);
     assert!(world.fake.cluster.pool_ranges().contains(&OLD));
@@ -200,7 +192,7 @@ fn the_old_pool_stays_while_something_uses_it() {
 fn with_the_api_down() -> (World, Plan) {
     let (mut world, plan) = planned(&Cluster::new(35, &[("a", false), ("b", false), ("c", false)]));
     let outcome = world.run_with(&plan, &Settings::default(), |world| {
-        if has_journalled(world, "finished", "restart-kubelite@b") {
+        if world.has_journalled("finished", "restart-kubelite@b") {
             world.fake.api_needs = Some(format!("b {KUBELITE}"));
         }
         false
@@ -226,8 +218,8 @@ fn with_the_api_down_a_rollback_first_repairs_the_node_that_was_restarted_last()
     assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
     assert_eq!(restarts(&world), ["run b systemctl restart", "run a systemctl restart", "run c systemctl restart"]);
     let repair = world.fake.log.iter().position(|line| line.contains("systemctl")).unwrap();
-    assert!(world.fake.log[..repair].iter().all(|line| line.starts_with("write b ")) && repair == 5);
-    assert!(world.fake.log[repair + 1..].iter().find(|line| !line.starts_with("write ")).unwrap().starts_with("patch"));
+    assert!(world.fake.log[..repair].iter().all(|line| line.starts_with("write b ")) && repair == 6);
+    assert!(world.fake.log[repair + 1..].iter().take(12).all(|line| line.starts_with("write ")));
 }
 
 #[test]
@@ -245,20 +237,21 @@ fn and_then_any_unit_that_has_failed() {
 #[test]
 fn with_the_api_up_a_unit_that_has_failed_is_restarted_before_anything_waits_for_its_node() {
     let (mut world, plan) = planned(&Cluster::stock());
-    world.run(&plan, &until("4")).unwrap();
+    world.run(&plan, &until("6")).unwrap();
     world.fake.units.insert(format!("b {KUBELITE}"), ("failed", 7));
     world.fake.log.clear();
     world.run(&plan, &back()).unwrap();
     let rest: Vec<&String> = world.fake.log.iter().skip_while(|line| line.starts_with("write ")).collect();
     assert!(rest[1].starts_with("run b systemctl restart") && rest[2].starts_with("patch"), "{rest:?}");
-    assert_eq!(restarts(&world)[2..], ["run a systemctl restart"]);
+    // Its setting for local pods is restored only after the pods, so it restarts once more.
+    assert_eq!(restarts(&world)[2..4], ["run b systemctl restart", "run a systemctl restart"]);
 }
 
 #[test]
 fn a_stop_lets_a_restart_finish_but_not_a_wait() {
     for (step, next) in [("restart-kubelite@a", "wait-ready@a"), ("wait-ready@b", "wait-ready@b")] {
         let (mut world, plan) = planned(&Cluster::stock());
-        let outcome = world.run_with(&plan, &Settings::default(), |world| has_journalled(world, "started", step));
+        let outcome = world.run_with(&plan, &Settings::default(), |world| world.has_journalled("started", step));
         assert_fails(outcome, "stopped", &[&format!("at step {next}")]);
         assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
     }
@@ -306,7 +299,7 @@ fn a_plan_is_stale_only_if_a_new_one_would_do_otherwise_or_risk_more() {
     assert_fails(
         check(start.clone().with(pod("shop/stray", "10.77.0.7", Some("ReplicaSet")))),
         "plan-stale",
-        &["recreate-pods"],
+        &["it now also needs"],
     );
 
     assert_fails(check(start.clone().with(pool("by-hand", NEW))), "plan-stale", &["no longer calls for create-pool"]);

@@ -218,3 +218,16 @@ impl Cluster {
         self
     }
 }
+
+/// The plan has these steps in this order, among others.
+#[track_caller]
+pub(crate) fn assert_order(plan: &Plan, wanted: &str) {
+    let mut all = ids(plan).into_iter();
+    for id in wanted.split_whitespace() {
+        assert!(
+            all.any(|own| own.trim_start_matches("services-") == id),
+            "{id} is missing or early in {:?}",
+            ids(plan)
+        );
+    }
+}

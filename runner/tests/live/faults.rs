@@ -108,7 +108,7 @@ fn a_connection_that_drops_in_the_middle_of_a_file_leaves_that_file_whole() {
     let dropped = job.example("apply", "cut.yaml plan.json journal --timeout 5 --skip check-probe");
     dropped.fails(&["edit-cni-manifest@cp1 gave up", "cp1 does not answer"]);
     assert_eq!(sum(), whole);
-    assert_has(&job.apply("--until 4").ok(), &["19 of 62"]);
+    assert_has(&job.apply("--until 4").ok(), &["19 of 61"]);
     moved.roll_back();
 }
 

@@ -4,6 +4,7 @@
 mod api;
 mod balancer;
 mod calico;
+mod calico_stand_in;
 mod coredns;
 mod every_point;
 mod faults;

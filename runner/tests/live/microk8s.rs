@@ -111,21 +111,21 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     assert_has(&job.apply("--check-only").ok(), &["can be applied"]);
     assert!(!job.path("journal").exists());
 
-    assert_has(&job.apply("--until 4").ok(), &["Partly applied: 19 of 62", "Next: note-ready-pods@w1"]);
-    assert_has(&job.apply("--status").ok(), &["Partly applied: 19 of 62"]);
+    assert_has(&job.apply("--until 4").ok(), &["Partly applied: 19 of 61", "Next: note-ready-pods@w1"]);
+    assert_has(&job.apply("--status").ok(), &["Partly applied: 19 of 61"]);
     let finished = job.apply("");
     assert!(!finished.errors.contains("Edit /var") && finished.errors.contains("the API server is out of reach"));
     assert!(
         ![&finished.errors, &job.read("journal"), &job.read("plan.json")].iter().any(|text| text.contains(PASSWORD))
     );
-    assert_has(&finished.ok(), &["Applied: 62 of 62"]);
+    assert_has(&finished.ok(), &["Applied: 61 of 61"]);
     moved.assert_applied();
     assert_eq!(ownership(), owners);
 
     let (flag, rule) = ("--v=1", "FORWARD -s 192.0.2.0/24 -j ACCEPT");
     on("w1", &format!("sed -i '1i {flag}' {ARGS}/kube-proxy; iptables-nft -A {rule}"));
     kubectl("-n kube-system label daemonset calico-node team=network");
-    assert_has(&job.apply("--rollback").ok(), &["Rolled back: 62 of 62"]);
+    assert_has(&job.apply("--rollback").ok(), &["Rolled back: 61 of 61"]);
     // Each of these fails unless the other person's change is still there.
     on("w1", &format!("grep -qx -- {flag} {ARGS}/kube-proxy; sed -i 1d {ARGS}/kube-proxy; iptables-nft -D {rule}"));
     assert_eq!(get("-n kube-system daemonset calico-node")["metadata"]["labels"]["team"], "network");

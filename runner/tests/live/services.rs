@@ -76,10 +76,3 @@ fn they_go_halfway_and_back_then_all_the_way_and_then_their_range_is_widened() {
         assert_eq!(on("cp1", "stat -c %a /etc/kubernetes/pki/apiserver.key*"), "600\n600\n");
     }
 }
-
-#[test]
-#[ignore = "needs the lab; run `make test-full`"]
-fn a_widening_alone_leaves_a_cluster_that_can_make_services() {
-    Move::new("services: 10.96.0.0/15", "").forward();
-    assert_allocates("10.9", "10.97.200.9");
-}

@@ -28,7 +28,10 @@ impl Fake {
             ["sh", "-c", _, "sh", ref paths @ ..] if name == "present" => {
                 paths.iter().filter(|path| self.has_path(node, path)).map(|path| format!("{path}\n")).collect()
             }
-            ["sh", ..] if name == "restarted" => "snap.microk8s.daemon-kubelite\n".into(),
+            ["sh", ..] if name == "restarted" => {
+                let units = self.cluster.files.get(&format!("nodes/{node}/{name}"));
+                units.cloned().unwrap_or("snap.microk8s.daemon-kubelite\n".into())
+            }
             ["uname", "-n"] => self.cluster.files[&file(node, "/etc/hostname")].clone(),
             [_, "add-node", ..] => "token/check\n".into(),
             _ => self.cluster.files.get(&format!("nodes/{node}/{name}")).unwrap_or_else(|| panic!("{words:?}")).clone(),

@@ -28,6 +28,10 @@ pub(crate) struct Fake {
     pub flannel_misroutes: bool,
     /// Whether calico-node moves a tunnel address as soon as its pool is disabled, and not only when it starts.
     pub calico_watches_pools: bool,
+    /// The unit with this key exits as soon as it has started, and systemd starts it again.
+    pub crashing_unit: Option<String>,
+    /// Whether the API server is 1.33 with the writes to its old bitmap on, which has the range that it started with.
+    pub has_old_bitmap: bool,
     /// What admission adds to a new pod's spec.
     admission: Value,
     pub serial: usize,
@@ -60,6 +64,8 @@ impl Fake {
             pods_start: true,
             flannel_misroutes: true,
             calico_watches_pools: true,
+            crashing_unit: None,
+            has_old_bitmap: false,
             admission: json!({}),
             serial: 0,
         }
@@ -109,6 +115,9 @@ impl Fake {
 
     pub(crate) fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, Setback> {
         let mut seen = Gathering::default();
+        if let Some((_, starts)) = self.crashing_unit.as_ref().and_then(|unit| self.units.get_mut(unit)) {
+            *starts += 1;
+        }
         for query in queries {
             match query {
                 Query::Get(at) if at.resource == "leases" => {
@@ -188,6 +197,9 @@ impl Fake {
             }
             Op::Create { at, manifest } => {
                 self.api()?;
+                if self.has_old_bitmap && at.resource == "services" && self.has_another_service_range() {
+                    return Err(Setback::new("422 the provided range does not match the current range"));
+                }
                 self.create(manifest.clone());
                 format!("create {at}")
             }
@@ -231,6 +243,11 @@ impl Fake {
         };
         self.log.push(done);
         Ok(())
+    }
+
+    fn has_another_service_range(&self) -> bool {
+        let flags = &self.cluster.files[crate::site::SERVER];
+        !flags.contains("range=10.152.183.0/24") && !flags.contains("DisableAllocatorDualWrite=true")
     }
 
     fn enabled_pools(&self) -> Vec<ipnet::IpNet> {
