@@ -10,10 +10,20 @@ use crate::snapshot::views::{NODE, SERVICE};
 /// A step that is taken out of turn.
 pub(super) struct Repair<'p> {
     pub step: &'p Step,
-    /// For a restart: it is taken only if its unit is down.
-    pub only_if_down: bool,
+    /// For a restart that is taken only if its unit is down: the edits that must then come first.
+    pub only_if_down: Option<Vec<&'p Step>>,
     /// It leaves no record, so the step is still taken, or stays finished, in its own place.
     pub is_extra: bool,
+}
+
+impl<'p> Repair<'p> {
+    fn early(step: &'p Step) -> Self {
+        Self { step, only_if_down: None, is_extra: false }
+    }
+
+    fn repeated(step: &'p Step) -> Self {
+        Self { is_extra: true, ..Self::early(step) }
+    }
 }
 
 fn unit(step: &Step) -> Option<(&str, &str)> {
@@ -46,20 +56,26 @@ fn node_to_restart_after(step: &Step) -> Option<&str> {
     }
 }
 
-/// The first restart of each unit from `start` on, by its position. It is extra if it must come again in its place.
-fn early_restarts<'p>(rollback: &[&'p Step], start: usize) -> Vec<(usize, Repair<'p>)> {
-    let early_edits: HashSet<usize> = early_edits(rollback).into_iter().collect();
+/// The first restart of each unit, for the case that it is down. It is extra if it must come again in its place.
+/// The steps of a rollback wait for nodes and their pods, so they cannot bring such a unit back in their own order.
+pub(super) fn for_units_that_are_down<'p>(rollback: &[&'p Step]) -> Vec<Repair<'p>> {
+    let early_edits = early_edits(rollback);
+    let mut edits_by_node: HashMap<Option<&str>, Vec<&Step>> = HashMap::new();
+    for &position in &early_edits {
+        edits_by_node.entry(rollback[position].action.node()).or_default().push(rollback[position]);
+    }
     let mut changed_nodes = HashSet::new();
     let mut units = HashSet::new();
     let mut restarts = Vec::new();
-    for (position, &step) in rollback.iter().enumerate().skip(start) {
-        if !early_edits.contains(&position) {
+    for (position, &step) in rollback.iter().enumerate() {
+        if early_edits.binary_search(&position).is_err() {
             changed_nodes.extend(node_to_restart_after(step));
         }
         if let Some((node, unit)) = unit(step)
             && units.insert((node, unit))
         {
-            restarts.push((position, Repair { step, only_if_down: true, is_extra: changed_nodes.contains(node) }));
+            let edits = edits_by_node.get(&Some(node)).cloned().unwrap_or_default();
+            restarts.push(Repair { step, only_if_down: Some(edits), is_extra: changed_nodes.contains(node) });
         }
     }
     restarts
@@ -70,28 +86,23 @@ fn early_restarts<'p>(rollback: &[&'p Step], start: usize) -> Vec<(usize, Repair
 /// Restoring a file does no harm. A restart does, so it is only for the node that was restarted last, and for units
 /// that are down anyway.
 pub(super) fn for_the_api_server<'p>(plan: &Plan, journal: &Journal, rollback: &[&'p Step]) -> Vec<Repair<'p>> {
+    // A worker's proxy is restarted after a control plane, and takes no API server down.
+    let api_proxy = microk8s::unit(microk8s::API_PROXY);
+    let restarts = plan.every_step().filter_map(|step| Some((&*step.id, unit(step)?)));
     let restarted: HashMap<&str, &str> =
-        plan.every_step().filter_map(|step| Some((&*step.id, unit(step)?.0))).collect();
+        restarts.filter(|(_, (_, unit))| *unit != api_proxy).map(|(id, (node, _))| (id, node)).collect();
     let suspect = journal.started().rev().find_map(|id| restarted.get(id).copied());
 
-    let mut repairs = early_restarts(rollback, 0);
-    for position in early_edits(rollback) {
-        repairs.push((position, Repair { step: rollback[position], only_if_down: false, is_extra: false }));
+    let mut repairs: Vec<Repair<'p>> =
+        early_edits(rollback).into_iter().map(|at| Repair::early(rollback[at])).collect();
+    for mut restart in for_units_that_are_down(rollback) {
+        if restart.step.action.node() == suspect {
+            restart.only_if_down = None;
+        }
+        repairs.push(restart);
     }
-    repairs.sort_by_key(|(position, repair)| (repair.step.action.node() != suspect, *position));
-    let mut repairs: Vec<Repair<'p>> = repairs.into_iter().map(|(_, repair)| repair).collect();
-    for repair in &mut repairs {
-        repair.only_if_down &= repair.step.action.node() != suspect;
-    }
+    repairs.sort_by_key(|repair| repair.step.action.node() != suspect);
     repairs
-}
-
-/// The restarts of units that may be down, and the position in the rollback at which their files are back.
-/// Later steps wait for pods on every node. The steps before `next` are finished.
-pub(super) fn for_units_that_are_down<'p>(rollback: &[&'p Step], next: usize) -> (usize, Vec<Repair<'p>>) {
-    let Some(last_edit) = early_edits(rollback).pop() else { return (next, Vec::new()) };
-    let position = next.max(last_edit + 1);
-    (position, early_restarts(rollback, position).into_iter().map(|(_, repair)| repair).collect())
 }
 
 /// For a run that goes on with a node's pods or its probe: that node's tunnel is cleared once more. A run of the first
@@ -106,7 +117,7 @@ pub(super) fn for_a_stray_route<'p>(finished: &[&'p Step], next: &Step) -> Vec<R
     let clearings = before_pods.take_while(
         |step| matches!(&step.action, Action::Upkeep { node: own, chore: Chore::Shed { .. } } if Some(own) == node),
     );
-    clearings.map(|&step| Repair { step, only_if_down: false, is_extra: true }).collect()
+    clearings.map(|&step| Repair::repeated(step)).collect()
 }
 
 /// For a plan of the first release, which tried the new range of Services before the API servers' flags had changed.
@@ -118,5 +129,5 @@ pub(super) fn for_an_unproved_range<'p>(steps: &[&'p Step], journal: &Journal) -
         steps.iter().position(recreates).filter(|&position| journal.progress(&steps[position].id).is_none())?;
     let last_edit = steps[..first_deletion].iter().rposition(|step| step.action.path().is_some())?;
     let trial = steps[..last_edit].iter().filter(|step| is_about_a_service(step) && !journal.was_skipped(step));
-    Some((first_deletion, trial.map(|&step| Repair { step, only_if_down: false, is_extra: true }).collect()))
+    Some((first_deletion, trial.map(|&step| Repair::repeated(step)).collect()))
 }

@@ -18,8 +18,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// Between tries at something that fails.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
-/// What an API server says whose old allocator still has the range that its flag had before.
-const STALE_BITMAP: &str = "does not match the current range";
+/// What an API server says whose old allocator has not followed a change of its range, or of that range's Services.
+const STALE_BITMAP: [&str; 2] = ["does not match the current range", "provided IP is already allocated"];
 /// The most changes that the runner is given at once. Between two batches it renews its Lease, and a stop is heard.
 const BATCH: usize = 32;
 
@@ -167,12 +167,20 @@ impl<'p> Run<'p> {
 
     /// Takes what [`Next::Observe`] asked for.
     pub fn observed(&mut self, seen: &Snapshot, now: Duration) -> Result<()> {
-        let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return Ok(()) };
-        let step = task.step;
-        if task.only_if_down && !turn.announced && units::runs(step, seen) {
-            (_, self.turn) = (self.tasks.pop_front(), None);
+        if let Some(task) = self.tasks.front_mut()
+            && let Some(edits) = task.only_if_down.take()
+        {
+            self.turn = None;
+            if units::runs(task.step, seen) {
+                self.tasks.pop_front();
+            } else {
+                let phase = task.phase;
+                edits.into_iter().rev().for_each(|edit| self.tasks.push_front(Task::in_turn(edit, phase)));
+            }
             return Ok(());
         }
+        let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return Ok(()) };
+        let step = task.step;
         let records = if task.is_extra { &self.scratch } else { &self.journal };
         match turn.attempt.decide(step, seen, (self.plan, records, self.settings), now)? {
             Verdict::Done(uid) => {
@@ -201,7 +209,8 @@ impl<'p> Run<'p> {
     pub fn performed(&mut self, now: Duration) {
         let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return };
         // A deleted pod is sure to go, so the time starts again. An eviction can be accepted and do nothing.
-        if !turn.attempt.acted || !turn.pending.is_empty() || matches!(task.step.action, Action::RestartPods { .. }) {
+        let deletes_pods = matches!(task.step.action, Action::RestartPods { .. } | Action::RenewPods { at_once: true });
+        if !turn.attempt.acted || deletes_pods {
             (turn.since, turn.pause) = (now, FIRST_PAUSE);
         }
         turn.attempt.acted = true;
@@ -210,6 +219,11 @@ impl<'p> Run<'p> {
 
     /// Learns that an observation or a change failed, in a way that may pass. A change may yet have been made.
     pub fn set_back(&mut self, setback: Setback, now: Duration) -> Result<()> {
+        // A host that is out of reach holds up only the steps whose turn has come.
+        if self.tasks.pop_front_if(|task| task.only_if_down.is_some()).is_some() {
+            self.turn = None;
+            return Ok(());
+        }
         if let Some(turn) = &mut self.turn {
             turn.pending.clear();
         }
@@ -273,7 +287,7 @@ impl<'p> Run<'p> {
             if let Action::Wait { advice: Some(advice), .. } = &step.action {
                 message += &format!(". {advice}");
             }
-            if seen.contains(STALE_BITMAP) {
+            if STALE_BITMAP.iter().any(|words| seen.contains(words)) {
                 message += ". On Kubernetes 1.33, add DisableAllocatorDualWrite=true to each API server's --feature-gates, and run again";
             }
             return Err(Error::new("timeout", message));

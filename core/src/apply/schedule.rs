@@ -39,15 +39,15 @@ pub(super) struct Task<'p> {
     pub step: &'p Step,
     /// Its phase's number and title.
     pub phase: (usize, &'p str),
-    /// A restart that is taken out of turn only if its unit is down.
-    pub only_if_down: bool,
+    /// For a restart that is taken out of turn only if its unit is down: the edits that must then come first.
+    pub only_if_down: Option<Vec<&'p Step>>,
     /// It is taken out of turn and leaves no record in the journal.
     pub is_extra: bool,
 }
 
 impl<'p> Task<'p> {
     pub(super) fn in_turn(step: &'p Step, phase: (usize, &'p str)) -> Self {
-        Self { step, phase, only_if_down: false, is_extra: false }
+        Self { step, phase, only_if_down: None, is_extra: false }
     }
 
     fn out_of_turn(repair: Repair<'p>, phase: (usize, &'p str)) -> Self {
@@ -107,18 +107,18 @@ pub(super) fn tasks<'p>(
     let steps: Vec<&Step> = tasks.iter().map(|task| task.step).collect();
     let Some(next) = steps.iter().position(|step| !journal.is_behind(step)) else { return Ok(VecDeque::new()) };
     let phase = tasks[next].phase;
-    let (position, early) = if !settings.rollback {
-        repairs::for_an_unproved_range(&steps, journal).unwrap_or((next, Vec::new()))
-    } else if api_down {
-        (next, repairs::for_the_api_server(plan, journal, &steps[next..]))
-    } else {
-        repairs::for_units_that_are_down(&steps, next)
-    };
-    tasks.splice(position..position, early.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
-
-    let repeated = repairs::for_a_stray_route(&steps[..next], steps[next]);
-    let repeated = repeated.into_iter().filter(|repair| !journal.was_skipped(repair.step));
-    tasks.splice(next..next, repeated.map(|repair| Task::out_of_turn(repair, phase)));
+    let mut first = Vec::new();
+    if settings.rollback && api_down {
+        first = repairs::for_the_api_server(plan, journal, &steps[next..]);
+    } else if settings.rollback {
+        first = repairs::for_units_that_are_down(&steps[next..]);
+    } else if let Some((position, trial)) = repairs::for_an_unproved_range(&steps, journal) {
+        let phase = tasks[position].phase;
+        tasks.splice(position..position, trial.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
+    }
+    first.extend(repairs::for_a_stray_route(&steps[..next], steps[next]));
+    first.retain(|repair| !journal.was_skipped(repair.step));
+    tasks.splice(next..next, first.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
     tasks.retain(|task| task.is_extra || !journal.is_behind(task.step));
     Ok(tasks.into())
 }

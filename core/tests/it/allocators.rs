@@ -77,6 +77,13 @@ fn microk8s_1_33_gets_the_gate_on_its_control_planes() {
 }
 
 #[test]
+fn gates_that_name_their_component_are_read_and_written_so() {
+    let after = with_flag(33, "feature-gates=kube:A=true").changed(MOVE);
+    assert_has(&after.files[SERVER], &[&format!("--feature-gates=kube:A=true,kube:{GATE}\n")]);
+    assert!(with_flag(33, "feature-gates=kube:MultiCIDRServiceAllocator=false").plan_to(MOVE).is_blocked());
+}
+
+#[test]
 fn no_gate_is_added_where_nothing_writes_the_old_bitmap() {
     let clusters =
         [Site { minor: 32, ..KUBEADM }.cluster(), KUBEADM.cluster(), with_flag(33, &format!("feature-gates={GATE}"))];

@@ -99,6 +99,8 @@ fn a_node_whose_lease_flanneld_would_drop_is_drained_although_it_is_inside_the_n
     // The first subnet is never leased, and a range this small has shorter ones.
     assert_eq!(drained(&stock, "10.1.16.0/20"), ["a"]);
     assert_eq!(drained(&stock, "10.1.16.0/23"), ["b", "a"]);
+    let without_bridge = stock.clone().with_file("nodes/b/ip-addr.json", "[]");
+    assert_eq!(drained(&without_bridge, "10.1.16.0/20"), ["b", "a"]);
     let bounded = leasing(["10.1.16.0/24", "10.1.17.0/24"], r#", "SubnetMin": "10.1.16.0""#);
     assert_eq!(drained(&bounded, "10.1.16.0/20"), [""; 0]);
     let bare = stock.with(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare", "namespace": "shop"}, "spec": {"nodeName": "a"}, "status": {"podIP": "10.1.16.9"}}));

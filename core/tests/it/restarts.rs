@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cluster::*;
 use crate::nodes;
-use crate::process::World;
+use crate::process::{World, back};
 use crate::site::*;
 
 const MOVE: &str = "services: 10.96.0.0/20";
@@ -69,4 +69,28 @@ fn a_step_that_deletes_every_pod_hears_a_stop_between_batches() {
     assert!(world.count("remove pods shop/many") <= 32);
     world.run(&plan, &Settings::default()).unwrap();
     assert_eq!(world.count("remove pods shop/many"), 100);
+}
+
+#[test]
+fn a_rollback_brings_a_workers_kubelite_back_before_it_waits_for_that_worker() {
+    let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change(MOVE));
+    world.run_through(&plan, "services-dns-restart-kubelite@b");
+    let unit = "b snap.microk8s.daemon-kubelite.service";
+    world.fake.units.insert(unit.into(), ("failed", 7));
+    let watch = |world: &mut World| {
+        let waits = String::from_utf8_lossy(&world.journal).contains("services-undo-wait-");
+        let is_back = world.fake.units[unit].0 == "active"
+            && world.fake.cluster.files[&args("b", "kubelet")].contains("10.152.183.10");
+        assert!(!waits || is_back);
+        false
+    };
+    assert_eq!(world.run_with(&plan, &back(), watch).unwrap().stage, Stage::RolledBack);
+}
+
+#[test]
+fn with_the_api_down_the_control_plane_is_suspected_and_not_the_worker_that_was_reconnected_after_it() {
+    let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change("pods: 10.2.0.0/16"));
+    world.run_through(&plan, "reconnect-to-a@b");
+    world.fake.api_needs = Some("a snap.microk8s.daemon-kubelite.service".into());
+    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
 }

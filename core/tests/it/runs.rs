@@ -242,7 +242,7 @@ fn with_the_api_up_a_unit_that_has_failed_is_restarted_before_anything_waits_for
     world.fake.log.clear();
     world.run(&plan, &back()).unwrap();
     let rest: Vec<&String> = world.fake.log.iter().skip_while(|line| line.starts_with("write ")).collect();
-    assert!(rest[1].starts_with("run b systemctl restart") && rest[2].starts_with("patch"), "{rest:?}");
+    assert!(world.fake.log[0].starts_with("write b ") && rest[1].starts_with("run b systemctl restart"), "{rest:?}");
     // Its setting for local pods is restored only after the pods, so it restarts once more.
     assert_eq!(restarts(&world)[2..4], ["run b systemctl restart", "run a systemctl restart"]);
 }

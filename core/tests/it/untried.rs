@@ -48,7 +48,7 @@ fn anything_else_raises_it_by_name() {
         (on_ipip, POD_MOVE, "IPIP"),
         (guarded, SERVICE_MOVE, "cannot keep their old addresses"),
         (Site { minor: 29, ..KUBEADM }.cluster(), SERVICE_MOVE, "Kubernetes 1.29"),
-        (Site { minor: 35, ..KUBEADM }.cluster(), SERVICE_MOVE, "Kubernetes 1.35"),
+        (Site { minor: 35, ..KUBEADM }.cluster(), POD_MOVE, "Kubernetes 1.35"),
         (Site { is_dual: true, ..KUBEADM }.cluster(), "pods: fd02::/56", "IPv6"),
         (with_setting(KUBEADM.cluster(), "kube-flannel-cfg", "vxlan", "wireguard"), POD_MOVE, "wireguard backend"),
         (with_setting(KUBEADM.cluster(), "kube-proxy", r#"mode: \"\""#, "mode: ipvs"), SERVICE_MOVE, "ipvs mode"),

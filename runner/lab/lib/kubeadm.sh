@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # The cluster tier, as kubeadm builds it.
 
+# Older releases of kubeadm want crictl to pull images, which the lab never does.
+readonly WITHOUT_CRICTL=--ignore-preflight-errors=FileExisting-crictl
+
 # The API server's extra flags: a mapping in v1beta3, and a list in v1beta4.
 api_server_arguments() {
     jq -cn --arg version "$1" '$ARGS.positional | map(capture("(?<name>[^=]+)=(?<value>.*)"))
@@ -49,9 +52,13 @@ logged() {
 
 # init_control_plane NETWORKING SKIPPED_PHASES
 init_control_plane() {
+    local skipped=$2
+    # In 1.30 the checks of `init` cannot be told to do without crictl.
+    [[ $KUBE_MINOR != 1.30 ]] || skipped+=,preflight
     say "hosts are up; running kubeadm init"
     write_kubeadm_config "$1"
-    logged init on_host cp1 kubeadm init --config /etc/kubeadm/config.yaml --skip-phases "$2" --skip-token-print
+    logged init on_host cp1 kubeadm init --config /etc/kubeadm/config.yaml --skip-phases "$skipped" \
+        --skip-token-print "$WITHOUT_CRICTL"
     cp "$CLUSTER/cp1/root/etc/kubernetes/admin.conf" "$CLUSTER/kubeconfig"
     ln -s /etc/kubernetes/admin.conf "$CLUSTER/cp1/root/root/.kube/config"
 }
@@ -60,7 +67,7 @@ join_workers() {
     local host join
     say "joining the workers"
     read -ra join < <(on_host cp1 kubeadm token create --ttl 10m --print-join-command)
-    for host; do logged "join-$host" on_host "$host" "${join[@]}"; done
+    for host; do logged "join-$host" on_host "$host" "${join[@]}" "$WITHOUT_CRICTL"; done
 }
 
 # CoreDNS comes once all nodes are Ready, so that its pods spread over them.

@@ -170,12 +170,15 @@ fn a_rollback_repairs_an_api_server_that_the_plan_took_down() {
     moved.roll_back();
     on("cp1", "systemctl restart snap.microk8s.daemon-kubelite");
     eventually("the API is back", || try_kubectl("get --raw /readyz", "").code == Some(0));
-    // A Node loses its podCIDR only by being made again.
+    // A Node loses its podCIDR only by being made again. A kubelet that has just started may do that first.
     for host in HOSTS {
-        let mut node = get(&format!("node {host}"));
-        node["spec"] = serde_json::json!({});
-        try_kubectl("replace --force -f -", &node.to_string()).ok();
+        let old = get(&format!("node {host}"))["metadata"].take();
+        let metadata = serde_json::json!({"name": host, "labels": old["labels"], "annotations": old["annotations"]});
+        let node = serde_json::json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata});
+        kubectl(&format!("delete node {host}"));
+        try_kubectl("apply --server-side --force-conflicts -f -", &node.to_string()).ok();
     }
+    kubectl("wait --for condition=Ready nodes --all --timeout 120s");
     eventually("the new Nodes have lost their not-ready taint", || {
         kubectl("get nodes -o jsonpath={..taints}").is_empty()
     });

@@ -276,7 +276,7 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     // Workers go first: if the move does not work, the control planes are as they were.
     let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
     nodes.sort_by_key(|object| survey.planes.contains(&&*object.id.name));
-    let mut return_nodes = Vec::new();
+    let mut calico_returns = Vec::new();
     let mut turns = Vec::new();
     for &object in &nodes {
         let name = &*object.id.name;
@@ -284,7 +284,7 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         match survey.cni {
             Cni::Calico if blocks.is_some() || is_paused => {
                 let peer = nodes.iter().map(|other| &*other.id.name).find(|other| *other != name);
-                return_nodes.splice(..0, calico_nodes::take(object, blocks, peer, draft)?);
+                calico_returns.push(calico_nodes::take(object, blocks, peer, draft)?);
             }
             Cni::Calico => {}
             Cni::Flannel => {
@@ -299,6 +299,7 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         }
     }
     let is_touched = turns.iter().any(|turn| turn.agent.is_some());
+    let mut return_nodes: Vec<Undo> = calico_returns.into_iter().rev().flatten().collect();
     return_nodes.extend(network.take_turns(turns, &survey.pods, no_way_back, draft)?);
 
     draft.phase("Give kube-proxy and the control plane the new range", None);

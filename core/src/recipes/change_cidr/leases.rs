@@ -76,11 +76,13 @@ impl LeaseRules {
     }
 }
 
-/// The nodes whose bridge has a subnet that flanneld would give up under the new range.
+/// The nodes whose bridge has a subnet that flanneld would give up under the new range. A node with no bridge shows no
+/// subnet, and may get pods before its turn, so it counts if `is_underway`.
 pub(super) fn losing<'s>(
     snapshot: &Snapshot,
     nodes: impl Iterator<Item = &'s str>,
     new: IpNet,
+    is_underway: bool,
 ) -> Result<BTreeSet<&'s str>> {
     let mut losing = BTreeSet::new();
     for node in nodes {
@@ -88,9 +90,8 @@ pub(super) fn losing<'s>(
         let Some(listing) = snapshot.file(&path) else { continue };
         let addresses = network::addresses(listing).map_err(|error| error.in_file(path))?;
         let rules = LeaseRules::of(snapshot, node, new)?;
-        let mut on_bridge =
-            addresses.iter().filter(|own| own.device == flannel::BRIDGE && own.address.addr().is_ipv4());
-        if on_bridge.any(|own| !rules.allows(own.address.trunc())) {
+        let on_bridge = addresses.iter().find(|own| own.device == flannel::BRIDGE && own.address.addr().is_ipv4());
+        if on_bridge.map_or(is_underway, |own| !rules.allows(own.address.trunc())) {
             losing.insert(node);
         }
     }

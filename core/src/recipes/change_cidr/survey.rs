@@ -100,7 +100,8 @@ impl<'s> Survey<'s> {
         }
         survey.sort_pools()?;
         if setup.cni == Cni::Flannel && !(survey.old.is_empty() && survey.stale.is_empty()) {
-            survey.losing_leases = leases::losing(snapshot, survey.nodes.iter().map(|node| node.host.name), new)?;
+            let names = survey.nodes.iter().map(|node| node.host.name);
+            survey.losing_leases = leases::losing(snapshot, names, new, survey.is_underway())?;
         }
         survey.find_occupants()?;
         if setup.cni == Cni::Calico {

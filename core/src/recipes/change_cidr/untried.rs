@@ -13,7 +13,7 @@ use crate::platform::{self, calico};
 use crate::snapshot::Snapshot;
 use crate::text::listed;
 
-/// The minor versions on which the Services have moved.
+/// The minor versions that the lab runs.
 const TRIED_MINORS: RangeInclusive<u32> = 30..=34;
 
 pub(super) fn check(snapshot: &Snapshot, setup: Setup, change: &ChangeCidr, draft: &Draft) -> Result<Option<Finding>> {
@@ -42,11 +42,10 @@ fn on_kubeadm(snapshot: &Snapshot, cni: Cni, change: &ChangeCidr) -> Result<Vec<
     if let Some(mode) = Home::proxy().read(snapshot)?["mode"].as_str().filter(|mode| !["", "iptables"].contains(mode)) {
         paths.push(format!("kube-proxy in {mode} mode"));
     }
-    let minor = platform::minor(snapshot)?;
-    if !change.services.is_empty() && minor.is_none_or(|minor| !TRIED_MINORS.contains(&minor)) {
-        paths.push(minor.map_or("the Services of an unknown version".into(), |minor| {
-            format!("the Services of Kubernetes 1.{minor}")
-        }));
+    match platform::minor(snapshot)? {
+        Some(minor) if TRIED_MINORS.contains(&minor) => {}
+        Some(minor) => paths.push(format!("Kubernetes 1.{minor}")),
+        None => paths.push("this version of Kubernetes".into()),
     }
     if !change.pods.is_empty() {
         paths.extend(match cni {

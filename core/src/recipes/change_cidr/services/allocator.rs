@@ -17,6 +17,8 @@ use crate::snapshot::{Snapshot, node_file};
 
 pub(super) const GATES_FLAG: &str = "feature-gates";
 const NO_DUAL_WRITE: &str = "DisableAllocatorDualWrite";
+/// A gate may name its component so. An API server does not start if only some of its gates do.
+const COMPONENT: &str = "kube:";
 const MULTI_CIDR: &str = "MultiCIDRServiceAllocator";
 const FIRST_WITH_SERVICE_CIDRS: u32 = 33;
 const FIRST_WITHOUT_DUAL_WRITES: u32 = 34;
@@ -26,6 +28,10 @@ struct ApiServer {
     gates: BTreeMap<String, bool>,
     emulated_version: Option<String>,
     place: Place,
+}
+
+fn gate_name(entry: &str) -> &str {
+    entry.split('=').next().unwrap_or_default().trim().trim_start_matches(COMPONENT)
 }
 
 impl ApiServer {
@@ -48,7 +54,7 @@ impl ApiServer {
         // Each use of the flag adds to the earlier ones.
         let lists = flags::find(&arguments, GATES_FLAG);
         let entries = lists.iter().flat_map(|flag| flag.value.split(',')).filter_map(|entry| entry.split_once('='));
-        let gates = entries.map(|(name, value)| (name.trim().to_owned(), flags::is_true(value.trim()))).collect();
+        let gates = entries.map(|(name, value)| (gate_name(name).to_owned(), flags::is_true(value.trim()))).collect();
         let emulated_version = flags::value(&arguments, "emulated-version").map(|flag| flag.value);
         Ok(Self { minor, gates, emulated_version, place })
     }
@@ -117,9 +123,9 @@ pub(super) fn lacking_the_gate<'s>(survey: &Survey<'s>) -> Result<BTreeSet<&'s s
 
 /// A list of feature gates, with the one that ends the writes to the old bitmap turned on.
 pub(super) fn with_the_gate(gates: &str) -> String {
-    let is_other =
-        |entry: &&str| !entry.trim().is_empty() && entry.split('=').next().map(str::trim) != Some(NO_DUAL_WRITE);
-    let turned_on = format!("{NO_DUAL_WRITE}=true");
+    let is_other = |entry: &&str| !entry.trim().is_empty() && gate_name(entry) != NO_DUAL_WRITE;
+    let component = if gates.contains(COMPONENT) { COMPONENT } else { "" };
+    let turned_on = format!("{component}{NO_DUAL_WRITE}=true");
     gates.split(',').filter(is_other).chain([turned_on.as_str()]).collect::<Vec<_>>().join(",")
 }
 

@@ -19,7 +19,9 @@ fn trial_address(survey: &Survey<'_>, shift: &Shift) -> Option<IpAddr> {
             && survey.addresses.successor(*address).is_none()
     };
     let lowest = shift.new.hosts().find(is_free);
-    let highest = shift.new.hosts().rev().find(is_free);
+    // Without ServiceCIDRs, only the start of an IPv6 range is given out.
+    let is_all_given_out = survey.has_cidrs || shift.new.addr().is_ipv4();
+    let highest = shift.new.hosts().rev().find(is_free).filter(|_| is_all_given_out);
     let is_new = |address: &IpAddr| !shift.old.iter().any(|old| old.contains(address));
     lowest.into_iter().chain(highest).find(is_new).or(lowest)
 }
