@@ -51,19 +51,35 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let plan = common::read(&arguments.plan, Plan::MAX_BYTES, |json| Plan::from_json(json))?;
+    let plan = common::read(&arguments.plan, Plan::MAX_BYTES, |json| {
+        Plan::from_json(json)
+    })?;
     if plan.is_blocked() {
         eprintln!("error: the plan is blocked; clear its blockers and plan again");
         return Ok(ExitCode::from(3));
     }
     let report = if arguments.status {
-        kuberefit_runner::status(&plan, &arguments.journal).await?.to_string()
+        kuberefit_runner::status(&plan, &arguments.journal)
+            .await?
+            .to_string()
     } else {
-        let (cluster, options) = (Cluster::load(&arguments.targets).await?, options(&arguments));
+        let (cluster, options) = (
+            Cluster::load(&arguments.targets).await?,
+            options(&arguments),
+        );
         let outcome = match (arguments.check_only, arguments.rollback) {
-            (true, _) => cluster.check(&plan, options).await.map(|()| "The plan can be applied.\n".to_owned()),
-            (_, true) => cluster.rollback(&plan, &arguments.journal, options).await.map(|status| status.to_string()),
-            _ => cluster.apply(&plan, &arguments.journal, options).await.map(|status| status.to_string()),
+            (true, _) => cluster
+                .check(&plan, options)
+                .await
+                .map(|()| "The plan can be applied.\n".to_owned()),
+            (_, true) => cluster
+                .rollback(&plan, &arguments.journal, options)
+                .await
+                .map(|status| status.to_string()),
+            _ => cluster
+                .apply(&plan, &arguments.journal, options)
+                .await
+                .map(|status| status.to_string()),
         };
         show("");
         outcome?
@@ -74,17 +90,26 @@ async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
 
 fn options(arguments: &Arguments) -> Options {
     let stop = Stop::new();
-    let mut options = arguments.skip.iter().fold(Options::new().on_event(draw).stop_with(&stop), Options::skip);
+    let mut options = arguments.skip.iter().fold(
+        Options::new().on_event(draw).stop_with(&stop),
+        Options::skip,
+    );
     options = arguments.until.iter().fold(options, Options::until);
     tokio::spawn(async move {
         if tokio::signal::ctrl_c().await.is_ok() {
-            show("Stopping after the current step. Another Ctrl-C stops at once, which loses nothing either.\n");
+            show(
+                "Stopping after the current step. Another Ctrl-C stops at once, which loses nothing either.\n",
+            );
             stop.request();
             _ = tokio::signal::ctrl_c().await;
             std::process::exit(1);
         }
     });
-    arguments.timeout.map(Duration::from_secs).into_iter().fold(options, Options::timeout)
+    arguments
+        .timeout
+        .map(Duration::from_secs)
+        .into_iter()
+        .fold(options, Options::timeout)
 }
 
 fn draw(event: &Event) {
@@ -93,7 +118,9 @@ fn draw(event: &Event) {
         Event::Checking { .. } => format!("{event}\n"),
         Event::Finished { acted: true, .. } => String::new(),
         // On a terminal this line is not wrapped, and the next takes its place.
-        Event::Waiting { .. } if io::stderr().is_terminal() => format!("\x1b[?7l      {event}\x1b[?7h"),
+        Event::Waiting { .. } if io::stderr().is_terminal() => {
+            format!("\x1b[?7l      {event}\x1b[?7h")
+        }
         Event::Waiting { .. } => format!("      {event}\n"),
         _ => format!("  {event}\n"),
     });
@@ -101,6 +128,10 @@ fn draw(event: &Event) {
 
 /// A run must go on even if nobody reads its progress any more.
 fn show(text: &str) {
-    let clear = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
+    let clear = if io::stderr().is_terminal() {
+        "\r\x1b[K"
+    } else {
+        ""
+    };
     _ = write!(io::stderr(), "{clear}{text}");
 }

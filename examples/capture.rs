@@ -33,10 +33,16 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let intent = common::read(&arguments.intent, Intent::MAX_BYTES, Intent::from_slice)?;
-    let snapshot = Cluster::load(&arguments.targets).await?.capture_into(&intent, &arguments.dir).await?;
+    let snapshot = Cluster::load(&arguments.targets)
+        .await?
+        .capture_into(&intent, &arguments.dir)
+        .await?;
     for gap in snapshot.gaps() {
         eprintln!("warning: could not read {gap}");
     }
-    common::print(io::stdout(), &format!("Captured into {}\n", arguments.dir.display()))?;
+    common::print(
+        io::stdout(),
+        &format!("Captured into {}\n", arguments.dir.display()),
+    )?;
     Ok(ExitCode::SUCCESS)
 }

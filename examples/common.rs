@@ -25,7 +25,13 @@ pub(crate) fn read<T>(
 /// A reader such as `head` may leave early, which is no error.
 pub(crate) fn print(mut out: impl Write, text: &str) -> io::Result<()> {
     let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    written.or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 pub(crate) fn exit(outcome: Result<ExitCode, Box<dyn Error>>) -> ExitCode {

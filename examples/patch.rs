@@ -44,8 +44,13 @@ fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     })?;
     patch = arguments.kind.into_iter().fold(patch, Patch::kind);
     patch = arguments.name.into_iter().fold(patch, Patch::name);
-    patch = arguments.namespace.into_iter().fold(patch, Patch::namespace);
-    let patched = common::read(&arguments.file, manifest::MAX_BYTES, |bytes| manifest::patch(bytes, &patch))?;
+    patch = arguments
+        .namespace
+        .into_iter()
+        .fold(patch, Patch::namespace);
+    let patched = common::read(&arguments.file, manifest::MAX_BYTES, |bytes| {
+        manifest::patch(bytes, &patch)
+    })?;
     common::print(io::stdout(), &patched)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -43,9 +43,13 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/microk8s-pods");
-    let intent =
-        common::read(&arguments.intent.unwrap_or(sample.join("intent.yaml")), Intent::MAX_BYTES, Intent::from_slice)?;
-    let snapshot = kuberefit_runner::load(arguments.snapshot.unwrap_or(sample.join("snapshot"))).await?;
+    let intent = common::read(
+        &arguments.intent.unwrap_or(sample.join("intent.yaml")),
+        Intent::MAX_BYTES,
+        Intent::from_slice,
+    )?;
+    let snapshot =
+        kuberefit_runner::load(arguments.snapshot.unwrap_or(sample.join("snapshot"))).await?;
     let plan = kuberefit::plan(&snapshot, &intent)?;
 
     if let Some(folder) = arguments.simulate.filter(|_| !plan.is_blocked()) {
@@ -58,9 +62,11 @@ async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         _ => common::print(anstream::stdout(), &plan.to_ansi())?,
     }
 
-    Ok(ExitCode::from(match (plan.is_blocked(), arguments.check && !plan.is_empty()) {
-        (true, _) => 3,
-        (_, true) => 4,
-        _ => 0,
-    }))
+    Ok(ExitCode::from(
+        match (plan.is_blocked(), arguments.check && !plan.is_empty()) {
+            (true, _) => 3,
+            (_, true) => 4,
+            _ => 0,
+        },
+    ))
 }

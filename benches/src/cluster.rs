@@ -18,7 +18,10 @@ use crate::measure::Outcome;
 const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/lab");
 const REPLICAS: usize = 14;
 /// The lab's ranges are too small.
-const WIDER: [(&str, &str); 2] = [("10.50.0.0/16", "10.0.0.0/10"), ("10.100.0.0/20", "10.100.0.0/16")];
+const WIDER: [(&str, &str); 2] = [
+    ("10.50.0.0/16", "10.0.0.0/10"),
+    ("10.100.0.0/20", "10.100.0.0/16"),
+];
 
 /// How the objects are written.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +35,9 @@ pub enum Form {
 type Swaps = Vec<(&'static str, String)>;
 
 fn swapped(text: &str, swaps: &Swaps) -> String {
-    swaps.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
+    swaps
+        .iter()
+        .fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
 }
 
 fn block(node: usize) -> String {
@@ -46,25 +51,42 @@ pub fn worker(node: usize) -> String {
 
 fn as_node(node: usize) -> Swaps {
     let address = format!("172.30.{}.{}", 1 + node / 250, 1 + node % 250);
-    vec![("\"w2\"", format!("\"{}\"", worker(node))), ("172.30.0.12", address), ("10.50.2.", block(node))]
+    vec![
+        ("\"w2\"", format!("\"{}\"", worker(node))),
+        ("172.30.0.12", address),
+        ("10.50.2.", block(node)),
+    ]
 }
 
 fn as_application(number: usize) -> Swaps {
-    let (name, space) = (format!("app{number:05}"), format!("\"namespace\":\"team-{:03}\"", number / 100));
+    let (name, space) = (
+        format!("app{number:05}"),
+        format!("\"namespace\":\"team-{:03}\"", number / 100),
+    );
     let address = format!("10.100.{}.{}", 1 + number / 250, 1 + number % 250);
-    vec![("web", name), ("\"namespace\":\"default\"", space.replace(':', ": ")), ("10.100.0.3", address)]
+    vec![
+        ("web", name),
+        ("\"namespace\":\"default\"", space.replace(':', ": ")),
+        ("10.100.0.3", address),
+    ]
 }
 
 /// For one of the lab's objects, what each of its copies has in place of what.
 fn copies(object: &Value, added: usize) -> Vec<Swaps> {
-    let (name, applications) = (object["metadata"]["name"].as_str().unwrap_or_default(), 2 * added);
+    let (name, applications) = (
+        object["metadata"]["name"].as_str().unwrap_or_default(),
+        2 * added,
+    );
     let is_on_w2 = object["spec"]["nodeName"] == "w2";
     match object["kind"].as_str().unwrap_or_default() {
         "Node" if name == "w2" => (0..added).map(as_node).collect(),
         "Pod" if is_on_w2 && name.starts_with("kube-") => (0..added).map(as_node).collect(),
         "Pod" if is_on_w2 && name.starts_with("web") => {
             let each = |pod: usize| {
-                let own = vec![("10.50.2.15", format!("{}{}", block(pod % added), 2 + pod / added))];
+                let own = vec![(
+                    "10.50.2.15",
+                    format!("{}{}", block(pod % added), 2 + pod / added),
+                )];
                 [own, as_node(pod % added), as_application(pod / REPLICAS)].concat()
             };
             (0..applications * REPLICAS).map(each).collect()
@@ -72,9 +94,9 @@ fn copies(object: &Value, added: usize) -> Vec<Swaps> {
         "Deployment" | "Service" | "PodDisruptionBudget" if name == "web" => {
             (0..applications).map(as_application).collect()
         }
-        "Namespace" if name == "default" => {
-            (0..applications.div_ceil(100)).map(|team| vec![("\"default\"", format!("\"team-{team:03}\""))]).collect()
-        }
+        "Namespace" if name == "default" => (0..applications.div_ceil(100))
+            .map(|team| vec![("\"default\"", format!("\"team-{team:03}\""))])
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -83,28 +105,46 @@ fn written(mut object: Value, form: Form) -> Outcome<String> {
     if form == Form::Capture {
         return Ok(object.to_string());
     }
-    object["metadata"].as_object_mut().map(|all| all.shift_remove("managedFields"));
+    object["metadata"]
+        .as_object_mut()
+        .map(|all| all.shift_remove("managedFields"));
     object.sort_all_objects();
     let mut text = Vec::new();
-    object.serialize(&mut Serializer::with_formatter(&mut text, PrettyFormatter::with_indent(b"    ")))?;
-    Ok(format!("\n{}", String::from_utf8(text)?).replace('\n', "\n        ").split_off(1))
+    object.serialize(&mut Serializer::with_formatter(
+        &mut text,
+        PrettyFormatter::with_indent(b"    "),
+    ))?;
+    Ok(format!("\n{}", String::from_utf8(text)?)
+        .replace('\n', "\n        ")
+        .split_off(1))
 }
 
 fn list(text: &str, added: usize, form: Form, to: &Path) -> Outcome<()> {
     let (mut out, mut separator) = (BufWriter::new(File::create(to)?), "");
     out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
-    for mut object in serde_json::from_value::<Vec<Value>>(text.parse::<Value>()?["items"].take())? {
-        write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), written(object.clone(), form)?)?;
+    for mut object in serde_json::from_value::<Vec<Value>>(text.parse::<Value>()?["items"].take())?
+    {
+        write!(
+            out,
+            "{}\n{}",
+            std::mem::replace(&mut separator, ","),
+            written(object.clone(), form)?
+        )?;
         let (copies, metadata) = (copies(&object, added), &mut object["metadata"]);
         let uid = metadata["uid"].as_str().unwrap_or_default().to_owned();
         metadata["uid"] = format!("{}@SERIAL@", &uid[..uid.len() - 6]).into();
         if let Some(start) = metadata["generateName"].as_str() {
             metadata["name"] = format!("{start}@SERIAL@").into();
         }
-        let (template, namespace) = (written(object, form)?, if form == Form::Capture { ":" } else { ": " });
+        let (template, namespace) = (
+            written(object, form)?,
+            if form == Form::Capture { ":" } else { ": " },
+        );
         let template = template.replace("\"namespace\": \"default\"", "\"namespace\":\"default\"");
         for (serial, mut swaps) in copies.into_iter().enumerate() {
-            swaps.iter_mut().for_each(|(_, new)| *new = new.replace(": ", namespace));
+            swaps
+                .iter_mut()
+                .for_each(|(_, new)| *new = new.replace(": ", namespace));
             swaps.push(("@SERIAL@", format!("{serial:06}")));
             write!(out, ",\n{}", swapped(&template, &swaps))?;
         }
@@ -115,9 +155,24 @@ fn list(text: &str, added: usize, form: Form, to: &Path) -> Outcome<()> {
 /// Writes the snapshot of a cluster with so many nodes. Gives its size in bytes.
 pub fn write(folder: &Path, nodes: usize, form: Form) -> Outcome<u64> {
     let (added, mut files) = (nodes - 3, BTreeMap::new());
-    for entry in WalkDir::new(LAB).into_iter().filter_map(Result::ok).filter(|entry| entry.file_type().is_file()) {
-        let text = WIDER.iter().fold(fs::read_to_string(entry.path())?, |text, (old, new)| text.replace(old, new));
-        files.insert(entry.path().strip_prefix(LAB)?.to_string_lossy().into_owned(), text);
+    for entry in WalkDir::new(LAB)
+        .into_iter()
+        .filter_map(Result::ok)
+        .filter(|entry| entry.file_type().is_file())
+    {
+        let text = WIDER
+            .iter()
+            .fold(fs::read_to_string(entry.path())?, |text, (old, new)| {
+                text.replace(old, new)
+            });
+        files.insert(
+            entry
+                .path()
+                .strip_prefix(LAB)?
+                .to_string_lossy()
+                .into_owned(),
+            text,
+        );
     }
     let put = |path: &str, text: &str| {
         fs::create_dir_all(folder.join(path).parent().unwrap_or(folder))
@@ -127,16 +182,32 @@ pub fn write(folder: &Path, nodes: usize, form: Form) -> Outcome<u64> {
         put(path, text)?;
         if path.starts_with("cluster/") {
             list(text, added, form, &folder.join(path))?;
-        } else if let Some((_, absent)) = text.rsplit_once("  w2:\n").filter(|_| path == "snapshot.yaml") {
-            put(path, &(0..added).fold(text.clone(), |all, node| all + &format!("  {}:\n{absent}", worker(node))))?;
+        } else if let Some((_, absent)) = text
+            .rsplit_once("  w2:\n")
+            .filter(|_| path == "snapshot.yaml")
+        {
+            put(
+                path,
+                &(0..added).fold(text.clone(), |all, node| {
+                    all + &format!("  {}:\n{absent}", worker(node))
+                }),
+            )?;
         } else if let Some(own) = path.strip_prefix("nodes/w2/") {
             // A capture for a rename reads more files, but of one node only.
             let is_common = files.contains_key(&format!("nodes/w1/{own}"));
             for node in 0..if is_common { added } else { 1 } {
-                put(&format!("nodes/{}/{own}", worker(node)), &swapped(text, &as_node(node)))?;
+                put(
+                    &format!("nodes/{}/{own}", worker(node)),
+                    &swapped(text, &as_node(node)),
+                )?;
             }
         }
     }
-    let sizes = WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
-    Ok(sizes.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()).sum())
+    let sizes = WalkDir::new(folder)
+        .into_iter()
+        .filter_map(|entry| entry.ok()?.metadata().ok());
+    Ok(sizes
+        .filter(|metadata| metadata.is_file())
+        .map(|metadata| metadata.len())
+        .sum())
 }

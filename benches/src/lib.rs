@@ -26,8 +26,14 @@ pub fn change() -> String {
 pub fn manifest() -> String {
     let mut text = String::new();
     for crd in 0..20 {
-        _ = write!(text, "---\n# Part {crd}\napiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n");
-        _ = write!(text, "metadata:\n  name: kind{crd}.example.com\nspec:\n  versions:\n  - name: v1\n    schema:\n");
+        _ = write!(
+            text,
+            "---\n# Part {crd}\napiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n"
+        );
+        _ = write!(
+            text,
+            "metadata:\n  name: kind{crd}.example.com\nspec:\n  versions:\n  - name: v1\n    schema:\n"
+        );
         text += "      openAPIV3Schema:\n        properties:\n          spec:\n            properties:\n";
         let margin = " ".repeat(14);
         for field in 0..38 {
@@ -35,7 +41,10 @@ pub fn manifest() -> String {
                 text,
                 "{margin}setting{field}:\n{margin}  description: Setting {field} decides how the agent treats traffic\n"
             );
-            _ = writeln!(text, "{margin}    that no rule matches. It takes effect when the agent next starts.");
+            _ = writeln!(
+                text,
+                "{margin}    that no rule matches. It takes effect when the agent next starts."
+            );
             _ = write!(
                 text,
                 "{margin}  items:\n{margin}    pattern: ^[a-z]+$\n{margin}    type: string\n{margin}  type: array\n"
@@ -46,16 +55,28 @@ pub fn manifest() -> String {
         text,
         "---\nkind: DaemonSet\napiVersion: apps/v1\nmetadata:\n  name: {TARGET}\nspec:\n  template:\n    spec:\n"
     );
-    _ = write!(text, "      containers:\n        - name: {TARGET}\n          env:\n");
-    for name in (0..60).map(|number| format!("SETTING_{number}")).chain([VARIABLE.to_owned()]) {
-        _ = write!(text, "            # About {name}.\n            - name: {name}\n              value: \"true\"\n");
+    _ = write!(
+        text,
+        "      containers:\n        - name: {TARGET}\n          env:\n"
+    );
+    for name in (0..60)
+        .map(|number| format!("SETTING_{number}"))
+        .chain([VARIABLE.to_owned()])
+    {
+        _ = write!(
+            text,
+            "            # About {name}.\n            - name: {name}\n              value: \"true\"\n"
+        );
     }
     text
 }
 
 /// 40 copies. Only the last keeps the target's name.
 pub fn large(manifest: &str) -> String {
-    (1..40).map(|copy| manifest.replace(TARGET, &format!("copy-{copy}"))).collect::<String>() + manifest
+    (1..40)
+        .map(|copy| manifest.replace(TARGET, &format!("copy-{copy}")))
+        .collect::<String>()
+        + manifest
 }
 
 /// Runs the parser that kuberefit uses over a text, and keeps nothing. Gives the number of events.

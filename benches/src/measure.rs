@@ -24,14 +24,23 @@ pub struct Cost {
 /// Runs a command that must succeed, with its output in a file.
 pub fn run(command: &mut Command, out: &Path) -> Outcome<Cost> {
     // A child inherits this process's peak memory, which making its input has raised.
-    fs::write("/proc/self/clear_refs", "5").unwrap_or_else(|_| eprintln!("peak memory includes this program's own"));
+    fs::write("/proc/self/clear_refs", "5")
+        .unwrap_or_else(|_| eprintln!("peak memory includes this program's own"));
     let (out, start) = (File::create(out)?, Instant::now());
-    let done = command.stdout(out).spawn().map_err(|error| format!("{command:?}: {error}"))?.wait4()?;
+    let done = command
+        .stdout(out)
+        .spawn()
+        .map_err(|error| format!("{command:?}: {error}"))?
+        .wait4()?;
     if !done.status.success() {
         return Err(format!("{command:?} failed").into());
     }
     let cpu = (done.rusage.utime + done.rusage.stime).as_secs_f64();
-    Ok(Cost { cpu, wall: start.elapsed().as_secs_f64(), peak: done.rusage.maxrss as f64 })
+    Ok(Cost {
+        cpu,
+        wall: start.elapsed().as_secs_f64(),
+        peak: done.rusage.maxrss as f64,
+    })
 }
 
 /// The run in the middle, by one measure.

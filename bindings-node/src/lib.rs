@@ -24,7 +24,9 @@ fn compute<T, E: Into<Failure>>(work: impl FnOnce() -> std::result::Result<T, E>
     shared::guard(work).map_err(throw)
 }
 
-async fn wait<T, E: Into<Failure>>(work: impl Future<Output = std::result::Result<T, E>>) -> Result<T> {
+async fn wait<T, E: Into<Failure>>(
+    work: impl Future<Output = std::result::Result<T, E>>,
+) -> Result<T> {
     shared::guard_async(work).await.map_err(throw)
 }
 
@@ -35,7 +37,10 @@ pub struct Snapshot(kuberefit::Snapshot);
 impl Snapshot {
     #[napi(constructor)]
     pub fn new(files: Vec<(String, Buffer)>) -> Result<Self> {
-        compute(|| kuberefit::Snapshot::from_files(files.iter().map(|(path, bytes)| (path, &bytes[..])))).map(Self)
+        compute(|| {
+            kuberefit::Snapshot::from_files(files.iter().map(|(path, bytes)| (path, &bytes[..])))
+        })
+        .map(Self)
     }
 
     /// Copies share their bytes. Work on another thread gets one, since `insert` may be called meanwhile.
@@ -51,7 +56,10 @@ impl Snapshot {
 
     #[napi]
     pub fn files(&self) -> Vec<(String, Buffer)> {
-        self.0.to_files().map(|(path, bytes)| (path, bytes.into_owned().into())).collect()
+        self.0
+            .to_files()
+            .map(|(path, bytes)| (path, bytes.into_owned().into()))
+            .collect()
     }
 
     #[napi]
@@ -124,8 +132,20 @@ impl Cluster {
     }
 
     #[napi]
-    pub async fn capture(&self, intent: String, folder: Option<String>, stop: &Stop) -> Result<Snapshot> {
-        wait(shared::capture(self.0.clone(), intent, folder.map(Into::into), stop.0.clone())).await.map(Snapshot)
+    pub async fn capture(
+        &self,
+        intent: String,
+        folder: Option<String>,
+        stop: &Stop,
+    ) -> Result<Snapshot> {
+        wait(shared::capture(
+            self.0.clone(),
+            intent,
+            folder.map(Into::into),
+            stop.0.clone(),
+        ))
+        .await
+        .map(Snapshot)
     }
 
     #[napi]
@@ -142,7 +162,15 @@ impl Cluster {
             let handled = async { listener.call_async(event).await?.await };
             _ = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(handled));
         };
-        wait(shared::run(self.0.clone(), plan.0.clone(), journal.into(), request, stop.0.clone(), tell)).await
+        wait(shared::run(
+            self.0.clone(),
+            plan.0.clone(),
+            journal.into(),
+            request,
+            stop.0.clone(),
+            tell,
+        ))
+        .await
     }
 }
 
@@ -160,13 +188,21 @@ pub fn parse_intent(typed: Uint8ArraySlice<'_>) -> Result<String> {
 #[napi]
 pub fn patch(text: Utf16String, request: String) -> Result<Utf16String> {
     if encoding_rs::mem::utf16_valid_up_to(&text) < text.len() {
-        return Err(Error::new(Status::InvalidArg, "a well-formed string is expected here"));
+        return Err(Error::new(
+            Status::InvalidArg,
+            "a well-formed string is expected here",
+        ));
     }
     let mut bytes = vec![0; text.len() * 3];
     let length = encoding_rs::mem::convert_utf16_to_utf8(&text, &mut bytes);
     // Each copy goes once it is used, so that the next can have its pages.
     drop(text);
-    let patched = compute(|| shared::patch(str::from_utf8(&bytes[..length]).expect("it is converted"), &request))?;
+    let patched = compute(|| {
+        shared::patch(
+            str::from_utf8(&bytes[..length]).expect("it is converted"),
+            &request,
+        )
+    })?;
     drop(bytes);
     let mut units = vec![0; patched.len()];
     let length = encoding_rs::mem::convert_str_to_utf16(&patched, &mut units);

@@ -25,12 +25,18 @@ fn raise(failure: Failure) -> PyErr {
 }
 
 /// Lets other threads run meanwhile.
-fn compute<T: Send, E: Into<Failure>>(py: Python<'_>, work: impl FnOnce() -> Result<T, E> + Send) -> PyResult<T> {
+fn compute<T: Send, E: Into<Failure>>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<T, E> + Send,
+) -> PyResult<T> {
     py.detach(|| shared::guard(work)).map_err(raise)
 }
 
 /// For I/O on files alone.
-fn finish<T: Send, E: Into<Failure>>(py: Python<'_>, work: impl Future<Output = Result<T, E>> + Send) -> PyResult<T> {
+fn finish<T: Send, E: Into<Failure>>(
+    py: Python<'_>,
+    work: impl Future<Output = Result<T, E>> + Send,
+) -> PyResult<T> {
     let runtime = runtime()?;
     compute(py, || runtime.block_on(work))
 }
@@ -67,11 +73,20 @@ impl Snapshot {
     }
 
     fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
-        finish(py, async { kuberefit_runner::save(&self.copy(), folder).await })
+        finish(py, async {
+            kuberefit_runner::save(&self.copy(), folder).await
+        })
     }
 
     fn files(&self, py: Python<'_>) -> PyResult<Vec<(String, Vec<u8>)>> {
-        compute(py, || Ok::<_, Failure>(self.copy().to_files().map(|(path, bytes)| (path, bytes.into())).collect()))
+        compute(py, || {
+            Ok::<_, Failure>(
+                self.copy()
+                    .to_files()
+                    .map(|(path, bytes)| (path, bytes.into()))
+                    .collect(),
+            )
+        })
     }
 
     fn insert(&self, py: Python<'_>, object: &str) -> PyResult<()> {
@@ -118,12 +133,24 @@ impl Cluster {
     #[new]
     fn new(py: Python<'_>, path: Option<PathBuf>, targets: String) -> PyResult<Self> {
         let source = (path.map(std::path::absolute).transpose()?, targets);
-        wait(py, None, |stop, _| async move { shared::connect(source.clone(), &stop).await.map(|_| Self(source)) })
+        wait(py, None, |stop, _| async move {
+            shared::connect(source.clone(), &stop)
+                .await
+                .map(|_| Self(source))
+        })
     }
 
-    fn capture(&self, py: Python<'_>, intent: String, folder: Option<PathBuf>) -> PyResult<Snapshot> {
+    fn capture(
+        &self,
+        py: Python<'_>,
+        intent: String,
+        folder: Option<PathBuf>,
+    ) -> PyResult<Snapshot> {
         let source = self.0.clone();
-        wait(py, None, |stop, _| shared::capture(source, intent, folder, stop)).map(Snapshot::of)
+        wait(py, None, |stop, _| {
+            shared::capture(source, intent, folder, stop)
+        })
+        .map(Snapshot::of)
     }
 
     fn run(
@@ -135,7 +162,9 @@ impl Cluster {
         callback: Py<PyAny>,
     ) -> PyResult<String> {
         let (source, plan) = (self.0.clone(), plan.0.clone());
-        wait(py, Some(&callback), |stop, listener| shared::run(source, plan, journal, request, stop, listener))
+        wait(py, Some(&callback), |stop, listener| {
+            shared::run(source, plan, journal, request, stop, listener)
+        })
     }
 }
 

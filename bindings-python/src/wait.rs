@@ -30,25 +30,31 @@ pub(crate) fn wait<T: Send + 'static, F: Future<Output = Outcome<T>>>(
     callback: Option<&Py<PyAny>>,
     work: impl FnOnce(Stop, Listener) -> F + Send + 'static,
 ) -> PyResult<T> {
-    let (runtime, stop, (sender, messages), (cancel, cancelled)) =
-        (runtime()?, Stop::new(), mpsc::channel(), oneshot::channel::<()>());
+    let (runtime, stop, (sender, messages), (cancel, cancelled)) = (
+        runtime()?,
+        Stop::new(),
+        mpsc::channel(),
+        oneshot::channel::<()>(),
+    );
     let (events, own_stop) = (sender.clone(), stop.clone());
     let listener = Box::new(move |event| {
         let (handled, waiting) = mpsc::channel();
         _ = events.send(Message::Event(event, handled));
         _ = waiting.recv();
     });
-    std::thread::Builder::new().stack_size(8 << 20).spawn(move || {
-        let outcome = runtime.block_on(async {
-            tokio::select! {
-                outcome = guard_async(work(own_stop, listener)) => Some(outcome),
-                _ = cancelled => None,
-            }
-        });
-        // A credential plugin that hangs must not hold the caller up.
-        runtime.shutdown_background();
-        outcome.map(|outcome| sender.send(Message::End(outcome)).is_ok())
-    })?;
+    std::thread::Builder::new()
+        .stack_size(8 << 20)
+        .spawn(move || {
+            let outcome = runtime.block_on(async {
+                tokio::select! {
+                    outcome = guard_async(work(own_stop, listener)) => Some(outcome),
+                    _ = cancelled => None,
+                }
+            });
+            // A credential plugin that hangs must not hold the caller up.
+            runtime.shutdown_background();
+            outcome.map(|outcome| sender.send(Message::End(outcome)).is_ok())
+        })?;
     py.detach(move || {
         let outcome = attend(&messages, callback, &stop);
         drop(cancel);
@@ -59,18 +65,30 @@ pub(crate) fn wait<T: Send + 'static, F: Future<Output = Outcome<T>>>(
 }
 
 /// The first exception asks for a stop, and is raised once the work has ended. A second is raised at once.
-fn attend<T>(messages: &Receiver<Message<T>>, callback: Option<&Py<PyAny>>, stop: &Stop) -> PyResult<T> {
+fn attend<T>(
+    messages: &Receiver<Message<T>>,
+    callback: Option<&Py<PyAny>>,
+    stop: &Stop,
+) -> PyResult<T> {
     let mut cause = None;
     loop {
         let (event, _handled) = match messages.recv_timeout(Duration::from_millis(100)) {
-            Ok(Message::End(outcome)) => return cause.map_or_else(|| outcome.map_err(crate::raise), Err),
-            Ok(Message::Event(event, handled)) => (Some(event).filter(|_| cause.is_none()), Some(handled)),
+            Ok(Message::End(outcome)) => {
+                return cause.map_or_else(|| outcome.map_err(crate::raise), Err);
+            }
+            Ok(Message::Event(event, handled)) => {
+                (Some(event).filter(|_| cause.is_none()), Some(handled))
+            }
             Err(RecvTimeoutError::Timeout) => (None, None),
-            Err(RecvTimeoutError::Disconnected) => return Err(PyRuntimeError::new_err("kuberefit's thread has died")),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(PyRuntimeError::new_err("kuberefit's thread has died"));
+            }
         };
         let attended = Python::try_attach(|py| {
             py.check_signals()?;
-            callback.zip(event).map_or(Ok(()), |(callback, event)| callback.call1(py, (event,)).map(drop))
+            callback.zip(event).map_or(Ok(()), |(callback, event)| {
+                callback.call1(py, (event,)).map(drop)
+            })
         });
         match attended {
             Some(Err(error)) if cause.is_some() => return Err(error),

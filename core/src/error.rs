@@ -33,13 +33,21 @@ impl fmt::Display for Place {
             self.column.map(|column| format!("column {column}")),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { Ok(()) } else { write!(f, "{}: ", parts.join(", ")) }
+        if parts.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "{}: ", parts.join(", "))
+        }
     }
 }
 
 impl Error {
     pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), place: Place::default() }
+        Self {
+            code,
+            message: message.into(),
+            place: Place::default(),
+        }
     }
 
     /// A JSON error, with its position moved out of its message.
@@ -48,7 +56,12 @@ impl Error {
     }
 
     /// Like [`Self::json`], for a file that holds a command's output.
-    pub(crate) fn json_file(code: &'static str, text: &str, error: &serde_json::Error, advice: &str) -> Self {
+    pub(crate) fn json_file(
+        code: &'static str,
+        text: &str,
+        error: &serde_json::Error,
+        advice: &str,
+    ) -> Self {
         match crate::text::json_mishap(text, 0, error) {
             Some((cause, line)) => Self::new(code, format!("{cause}; {advice}")).on_line(line),
             None => Self::json(code, error, advice),
@@ -70,7 +83,10 @@ impl Error {
 
     /// For a fault in text that the user never saw.
     pub(crate) fn unplaced(self) -> Self {
-        Self { place: Place::default(), ..self }
+        Self {
+            place: Place::default(),
+            ..self
+        }
     }
 
     /// Names the file that was being read, unless the error already names one.
@@ -99,8 +115,13 @@ impl Error {
 /// What serde_json says went wrong, without the position that it appends or a string that it quotes.
 pub(crate) fn json_cause(error: &serde_json::Error) -> String {
     let said = error.to_string();
-    let said = said.rsplit_once(" at line ").map_or(said.as_str(), |(cause, _)| cause);
-    match said.split_once(": string \"").zip(said.rsplit_once("\", expected")) {
+    let said = said
+        .rsplit_once(" at line ")
+        .map_or(said.as_str(), |(cause, _)| cause);
+    match said
+        .split_once(": string \"")
+        .zip(said.rsplit_once("\", expected"))
+    {
         Some(((start, _), (_, end))) => format!("{start}: a string, expected{end}"),
         None => said.to_owned(),
     }

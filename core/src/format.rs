@@ -23,8 +23,9 @@ impl TryFrom<u64> for Format {
         if number == known {
             return Ok(Self);
         }
-        let message =
-            format!("this file has format {number}, and this kuberefit reads format {known}; upgrade kuberefit");
+        let message = format!(
+            "this file has format {number}, and this kuberefit reads format {known}; upgrade kuberefit"
+        );
         Err(Error::new("format-unknown", message))
     }
 }

@@ -9,29 +9,39 @@ pub(crate) type Labels = BTreeMap<String, String>;
 
 /// Why text is not a key such as `example.com/role`.
 pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = key
+        .split_once('/')
+        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
     match () {
-        () if name.len() > 63 || !is_word(name, "-_.") => {
-            Some("a key has 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end")
+        () if name.len() > 63 || !is_word(name, "-_.") => Some(
+            "a key has 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
+        ),
+        () if !prefix.is_none_or(is_domain) => {
+            Some("the part of a key before '/' is a lower-case domain name")
         }
-        () if !prefix.is_none_or(is_domain) => Some("the part of a key before '/' is a lower-case domain name"),
         () => None,
     }
 }
 
 /// Whether text is a lower-case domain name, as most objects' names must be.
 pub(crate) fn is_domain(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(|part| is_word(part, "-") && part == part.to_ascii_lowercase())
+    text.len() <= 253
+        && text
+            .split('.')
+            .all(|part| is_word(part, "-") && part == part.to_ascii_lowercase())
 }
 
 pub(crate) fn value_flaw(value: &str) -> Option<&'static str> {
-    (!value.is_empty() && (value.len() > 63 || !is_word(value, "-_.")))
-        .then_some("a value has up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end")
+    (!value.is_empty() && (value.len() > 63 || !is_word(value, "-_."))).then_some(
+        "a value has up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
+    )
 }
 
 fn is_word(text: &str, inner: &str) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(plain) && text.ends_with(plain) && text.chars().all(|c| plain(c) || inner.contains(c))
+    text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || inner.contains(c))
 }
 
 views! {
@@ -49,8 +59,13 @@ impl LabelSelector {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        let match_expressions = terms.map(|term| Requirement::parse(term.trim())).collect::<Result<_, _>>()?;
-        Ok(Self { match_expressions, ..Self::default() })
+        let match_expressions = terms
+            .map(|term| Requirement::parse(term.trim()))
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            match_expressions,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -58,30 +73,51 @@ impl LabelSelector {
     }
 
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.holds(labels))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.holds(labels))
     }
 }
 
 impl Requirement {
     pub(crate) fn new(key: &str, operator: &str, values: &[&str]) -> Self {
-        Self { key: key.into(), operator: operator.into(), values: values.iter().map(|&value| value.into()).collect() }
+        Self {
+            key: key.into(),
+            operator: operator.into(),
+            values: values.iter().map(|&value| value.into()).collect(),
+        }
     }
 
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let comparison = ["!=", "==", "="].into_iter().find_map(|sign| Some((sign, text.split_once(sign)?)));
-        let (key, operator, values) = match (text.strip_suffix(')').and_then(|rest| rest.split_once('(')), comparison) {
+        let comparison = ["!=", "==", "="]
+            .into_iter()
+            .find_map(|sign| Some((sign, text.split_once(sign)?)));
+        let (key, operator, values) = match (
+            text.strip_suffix(')').and_then(|rest| rest.split_once('(')),
+            comparison,
+        ) {
             (Some((head, set)), _) => match head.split_whitespace().collect::<Vec<_>>()[..] {
                 [key, "in"] => (key, "In", set.split(',').map(str::trim).collect()),
                 [key, "notin"] => (key, "NotIn", set.split(',').map(str::trim).collect()),
                 _ => return Err("a set is written as `key in (a, b)` or `key notin (a, b)`"),
             },
-            (None, Some((sign, (key, value)))) => (key, if sign == "!=" { "NotIn" } else { "In" }, vec![value.trim()]),
-            (None, None) => {
-                text.strip_prefix('!').map_or((text, "Exists", vec![]), |key| (key, "DoesNotExist", vec![]))
-            }
+            (None, Some((sign, (key, value)))) => (
+                key,
+                if sign == "!=" { "NotIn" } else { "In" },
+                vec![value.trim()],
+            ),
+            (None, None) => text
+                .strip_prefix('!')
+                .map_or((text, "Exists", vec![]), |key| {
+                    (key, "DoesNotExist", vec![])
+                }),
         };
-        let flaw = key_flaw(key.trim()).or_else(|| values.iter().find_map(|value| value_flaw(value)));
+        let flaw =
+            key_flaw(key.trim()).or_else(|| values.iter().find_map(|value| value_flaw(value)));
         flaw.map_or_else(|| Ok(Self::new(key.trim(), operator, &values)), Err)
     }
 
@@ -92,7 +128,14 @@ impl Requirement {
     /// Whether it holds where its key has this value, or none.
     pub(crate) fn allows(&self, value: Option<&str>) -> bool {
         let is_listed = || self.values.iter().any(|own| Some(own.as_str()) == value);
-        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        let order = || {
+            Some(
+                value?
+                    .parse::<i64>()
+                    .ok()?
+                    .cmp(&self.values.first()?.parse().ok()?),
+            )
+        };
         match self.operator.as_str() {
             "In" => is_listed(),
             "NotIn" => !is_listed(),
@@ -107,7 +150,11 @@ impl Requirement {
     /// Whether `other`, which is no comparison, holds wherever this does.
     pub(crate) fn implies(&self, other: &Self) -> bool {
         // Any value that neither lists behaves as this one, which no label can have.
-        let values = self.values.iter().chain(&other.values).map(|value| Some(value.as_str()));
+        let values = self
+            .values
+            .iter()
+            .chain(&other.values)
+            .map(|value| Some(value.as_str()));
         let mut cases = values.chain([None, Some(" ")]);
         self.key == other.key
             && match self.operator.as_str() {
@@ -127,7 +174,12 @@ impl fmt::Display for Requirement {
             ("NotIn", [value]) => write!(f, "{key}!={value}"),
             ("Gt", [value]) => write!(f, "{key}>{value}"),
             ("Lt", [value]) => write!(f, "{key}<{value}"),
-            (operator, values) => write!(f, "{key} {} ({})", operator.to_lowercase(), values.join(", ")),
+            (operator, values) => write!(
+                f,
+                "{key} {} ({})",
+                operator.to_lowercase(),
+                values.join(", ")
+            ),
         }
     }
 }

@@ -46,7 +46,7 @@ mod owner;
 mod platform;
 mod schedule;
 
-mod recipes;
+mod jobs;
 
 #[allow(missing_docs, reason = "most of it is public only to the runner")]
 mod apply;
@@ -58,8 +58,9 @@ pub mod __runner;
 pub use apply::{Event, Stage, Status, Targets};
 pub use error::Error;
 pub use intent::{
-    ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode, SetLoadBalancerSubnets,
+    ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode,
+    SetLoadBalancerSubnets,
 };
+pub use jobs::{needs, plan};
 pub use plan::{Finding, Phase, Place, Plan, Severity, Step};
-pub use recipes::{needs, plan};
 pub use snapshot::{Need, Snapshot};

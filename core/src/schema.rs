@@ -56,14 +56,27 @@ pub(crate) struct ExecHost {
 type Definitions = Map<String, Value>;
 
 /// Gives each variant of a tagged enum a definition of its own, and returns their names.
-fn name_variants(definitions: &mut Definitions, name: &str, tag: &str, suffix: &str) -> Vec<String> {
+fn name_variants(
+    definitions: &mut Definitions,
+    name: &str,
+    tag: &str,
+    suffix: &str,
+) -> Vec<String> {
     let mut names = Vec::new();
     for mut variant in definitions[name]["oneOf"].as_array().cloned().unwrap() {
         let word = variant["properties"][tag]["const"].as_str().unwrap();
         let own = format!("{}{}{suffix}", word[..1].to_uppercase(), &word[1..]);
-        if let Some(inner) = variant.as_object_mut().unwrap().shift_remove("$ref").and(definitions.get(&own)) {
+        if let Some(inner) = variant
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("$ref")
+            .and(definitions.get(&own))
+        {
             variant["description"] = inner["description"].clone();
-            variant["properties"].as_object_mut().unwrap().extend(inner["properties"].as_object().cloned().unwrap());
+            variant["properties"]
+                .as_object_mut()
+                .unwrap()
+                .extend(inner["properties"].as_object().cloned().unwrap());
             variant["required"]
                 .as_array_mut()
                 .unwrap()
@@ -72,7 +85,10 @@ fn name_variants(definitions: &mut Definitions, name: &str, tag: &str, suffix: &
         definitions.insert(own.clone(), variant);
         names.push(own);
     }
-    definitions[name]["oneOf"] = names.iter().map(|name| json!({"$ref": format!("#/$defs/{name}")})).collect();
+    definitions[name]["oneOf"] = names
+        .iter()
+        .map(|name| json!({"$ref": format!("#/$defs/{name}")}))
+        .collect();
     names
 }
 
@@ -81,8 +97,7 @@ fn loosen(object: &mut Value) {
     for property in object["properties"].as_object_mut().unwrap().values_mut() {
         if property["type"] == "array" {
             let item = &property["items"];
-            *property =
-                json!({"description": property["description"], "anyOf": [{"type": "array", "items": item}, item]});
+            *property = json!({"description": property["description"], "anyOf": [{"type": "array", "items": item}, item]});
         }
     }
 }
@@ -90,10 +105,21 @@ fn loosen(object: &mut Value) {
 fn definitions() -> Definitions {
     let plain = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("format")));
     let settings = SchemaSettings::draft2020_12().with_transform(plain);
-    let (mut typed, mut given) =
-        (settings.clone().for_deserialize().into_generator(), settings.for_serialize().into_generator());
+    let (mut typed, mut given) = (
+        settings.clone().for_deserialize().into_generator(),
+        settings.for_serialize().into_generator(),
+    );
     typed.subschema_for::<Targets>();
-    given.subschema_for::<(Intent, Finding, Phase, Event, Status, Taint, Toleration, Selection)>();
+    given.subschema_for::<(
+        Intent,
+        Finding,
+        Phase,
+        Event,
+        Status,
+        Taint,
+        Toleration,
+        Selection,
+    )>();
     let mut definitions = given.take_definitions(true);
     definitions.extend(typed.take_definitions(true));
 
@@ -101,17 +127,28 @@ fn definitions() -> Definitions {
         loosen(&mut definitions[&kind]);
     }
     let events = name_variants(&mut definitions, "Event", "type", "Event");
-    for told in events.into_iter().chain(["Status", "AwsSelection"].map(String::from)) {
+    for told in events
+        .into_iter()
+        .chain(["Status", "AwsSelection"].map(String::from))
+    {
         definitions[&told]["properties"]["text"] =
             json!({"description": "All this in words, safe for a terminal.", "type": "string"});
-        definitions[&told]["required"].as_array_mut().unwrap().push("text".into());
+        definitions[&told]["required"]
+            .as_array_mut()
+            .unwrap()
+            .push("text".into());
     }
     for definition in definitions.values_mut() {
         if definition["properties"].is_object() {
             definition["additionalProperties"] = false.into();
         }
         // The rest of a Rust doc comment is about Rust.
-        definition["description"] = definition["description"].as_str().unwrap().split("\n\n").next().into();
+        definition["description"] = definition["description"]
+            .as_str()
+            .unwrap()
+            .split("\n\n")
+            .next()
+            .into();
     }
     definitions
 }
@@ -120,7 +157,9 @@ fn definitions() -> Definitions {
 fn closure(all: &Definitions, name: &str, found: &mut Definitions) {
     if found.insert(name.into(), all[name].clone()).is_none() {
         let text = all[name].to_string();
-        text.split("#/$defs/").skip(1).for_each(|rest| closure(all, rest.split('"').next().unwrap(), found));
+        text.split("#/$defs/")
+            .skip(1)
+            .for_each(|rest| closure(all, rest.split('"').next().unwrap(), found));
     }
 }
 
@@ -128,8 +167,16 @@ fn closure(all: &Definitions, name: &str, found: &mut Definitions) {
 fn the_stored_schemas_are_those_of_the_types() {
     let all = definitions();
     let stored = [
-        ("intent.json", Some("Intent"), include_str!("../schema/intent.json")),
-        ("targets.json", Some("Targets"), include_str!("../schema/targets.json")),
+        (
+            "intent.json",
+            Some("Intent"),
+            include_str!("../schema/intent.json"),
+        ),
+        (
+            "targets.json",
+            Some("Targets"),
+            include_str!("../schema/targets.json"),
+        ),
         ("types.json", None, include_str!("../schema/types.json")),
     ];
     let mut stale = Vec::new();
@@ -139,7 +186,13 @@ fn the_stored_schemas_are_those_of_the_types() {
         match root {
             Some(root) => {
                 closure(&all, root, &mut used);
-                schema.as_object_mut().unwrap().extend(used.shift_remove(root).unwrap().as_object().cloned().unwrap());
+                schema.as_object_mut().unwrap().extend(
+                    used.shift_remove(root)
+                        .unwrap()
+                        .as_object()
+                        .cloned()
+                        .unwrap(),
+                );
             }
             None => used = all.clone(),
         }
@@ -157,17 +210,35 @@ fn the_stored_schemas_are_those_of_the_types() {
 #[test]
 fn the_readers_know_just_the_fields_of_the_schemas() {
     let all = definitions();
-    let fields =
-        |name: &str| Vec::from_iter(all[name]["properties"].as_object().unwrap().keys().map(String::as_str)).join(", ");
+    let fields = |name: &str| {
+        Vec::from_iter(
+            all[name]["properties"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .map(String::as_str),
+        )
+        .join(", ")
+    };
     for variant in all["Intent"]["oneOf"].as_array().unwrap() {
-        let kind = variant["$ref"].as_str().unwrap().rsplit('/').next().unwrap();
-        let error = format!("kind: {kind}\nunheardOf: 1").parse::<Intent>().unwrap_err();
-        assert!(error.to_string().ends_with(&format!(": {}", fields(kind))), "{error}");
+        let kind = variant["$ref"]
+            .as_str()
+            .unwrap()
+            .rsplit('/')
+            .next()
+            .unwrap();
+        let error = format!("kind: {kind}\nunheardOf: 1")
+            .parse::<Intent>()
+            .unwrap_err();
+        assert!(
+            error.to_string().ends_with(&format!(": {}", fields(kind))),
+            "{error}"
+        );
     }
     let error = |typed: &str| typed.parse::<Targets>().unwrap_err().to_string();
     assert!(error("unheardOf: 1").ends_with(&format!(": {}", fields("Targets"))));
-    assert!(
-        error("nodes: {a: {unheardOf: 1}}")
-            .ends_with(&format!(": {}", fields("SshHost").replace("sudo", &fields("ExecHost"))))
-    );
+    assert!(error("nodes: {a: {unheardOf: 1}}").ends_with(&format!(
+        ": {}",
+        fields("SshHost").replace("sudo", &fields("ExecHost"))
+    )));
 }

@@ -8,9 +8,15 @@ use kuberefit::Targets;
 const SNAPSHOT: &str = "samples/microk8s-pods/snapshot";
 
 fn example(name: &str, arguments: &[&str]) -> (i32, String) {
-    let program = std::env::current_exe().unwrap().with_file_name("../examples").join(name);
+    let program = std::env::current_exe()
+        .unwrap()
+        .with_file_name("../examples")
+        .join(name);
     let done = Command::new(program).args(arguments).output().unwrap();
-    (done.status.code().unwrap(), String::from_utf8([done.stdout, done.stderr].concat()).unwrap())
+    (
+        done.status.code().unwrap(),
+        String::from_utf8([done.stdout, done.stderr].concat()).unwrap(),
+    )
 }
 
 #[test]
@@ -22,7 +28,10 @@ fn each_outcome_has_its_exit_code() {
     };
     let stored = |name, intent: &str| file(name, &example("plan", &[SNAPSHOT, intent, "--json"]).1);
     let plan = stored("plan.json", "samples/taints/intent.yaml");
-    let blocked = stored("blocked.json", &file("intent.yaml", "kind: EditTaints\nnodes: oak\ntaints: a-"));
+    let blocked = stored(
+        "blocked.json",
+        &file("intent.yaml", "kind: EditTaints\nnodes: oak\ntaints: a-"),
+    );
     let (targets, journal) = (file("targets.yaml", "\nnode: {}"), file("journal", ""));
     for (name, arguments, code, words) in [
         (
@@ -31,25 +40,49 @@ fn each_outcome_has_its_exit_code() {
             0,
             "Not started: 0 of 1 step.\nNext: taint-dedicated:NoSchedule@birch",
         ),
-        ("apply", vec![&targets, &plan, "no-journal", "--status"], 1, "no-journal"),
+        (
+            "apply",
+            vec![&targets, &plan, "no-journal", "--status"],
+            1,
+            "no-journal",
+        ),
         (
             "apply",
             vec![&targets, &plan, &journal],
             1,
             "targets.yaml, line 2: unknown field \"node\"; did you mean \"nodes\"?",
         ),
-        ("apply", vec![&targets, &plan, &journal, "--rollback", "--until", "1"], 2, "cannot be used with"),
+        (
+            "apply",
+            vec![&targets, &plan, &journal, "--rollback", "--until", "1"],
+            2,
+            "cannot be used with",
+        ),
         ("apply", vec![&targets, &blocked, &journal], 3, "blocked"),
-        ("capture", vec![&targets, "samples/taints/intent.yaml"], 2, "<DIR>"),
+        (
+            "capture",
+            vec![&targets, "samples/taints/intent.yaml"],
+            2,
+            "<DIR>",
+        ),
     ] {
         let (found, said) = example(name, &arguments);
-        assert!(found == code && said.contains(words), "{arguments:?} gave {found}: {said}");
+        assert!(
+            found == code && said.contains(words),
+            "{arguments:?} gave {found}: {said}"
+        );
     }
 }
 
 #[test]
 fn the_sample_targets_and_those_in_the_manual_can_be_read() {
-    let manual = include_str!("../../docs/apply.md").split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let manual = include_str!("../../docs/apply.md")
+        .split("```yaml\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     for typed in [manual, include_str!("../samples/targets.yaml")] {
         assert_ne!(typed.parse::<Targets>().unwrap(), Targets::default());
     }

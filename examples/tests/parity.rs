@@ -13,26 +13,42 @@ async fn each_error_has_the_code_and_place_that_the_bindings_give() {
         let (input, text) = (&case["input"], case["input"].as_str().unwrap_or_default());
         let error: Error = match case["call"].as_str().unwrap() {
             "plan" => {
-                assert_eq!(input.to_string().parse::<Intent>().unwrap_err().code(), case["code"]);
+                assert_eq!(
+                    input.to_string().parse::<Intent>().unwrap_err().code(),
+                    case["code"]
+                );
                 continue;
             }
             "load" => {
-                assert_eq!(kuberefit_runner::load(text).await.unwrap_err().code(), case["code"]);
+                assert_eq!(
+                    kuberefit_runner::load(text).await.unwrap_err().code(),
+                    case["code"]
+                );
                 continue;
             }
             "parseIntent" => text.parse::<Intent>().unwrap_err(),
-            "fromFiles" => {
-                Snapshot::from_files(serde_json::from_value::<BTreeMap<String, String>>(input.clone()).unwrap())
-                    .unwrap_err()
-            }
+            "fromFiles" => Snapshot::from_files(
+                serde_json::from_value::<BTreeMap<String, String>>(input.clone()).unwrap(),
+            )
+            .unwrap_err(),
             "insert" => Snapshot::default().insert(input).unwrap_err(),
             "fromJson" => Plan::from_json(text).unwrap_err(),
-            "patch" => manifest::patch("a: b\n", &Patch::from_slice(PatchType::Strategic, text.as_bytes()).unwrap())
-                .unwrap_err(),
+            "patch" => manifest::patch(
+                "a: b\n",
+                &Patch::from_slice(PatchType::Strategic, text.as_bytes()).unwrap(),
+            )
+            .unwrap_err(),
             _ => cidr::parse(text).unwrap_err().into(),
         };
-        let expected =
-            (case["code"].as_str().unwrap(), case["file"].as_str(), case["line"].as_u64().map(|line| line as usize));
-        assert_eq!((error.code(), error.file(), error.line()), expected, "{error}");
+        let expected = (
+            case["code"].as_str().unwrap(),
+            case["file"].as_str(),
+            case["line"].as_u64().map(|line| line as usize),
+        );
+        assert_eq!(
+            (error.code(), error.file(), error.line()),
+            expected,
+            "{error}"
+        );
     }
 }

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{self as core, Entropy, Journal, Machine, Next, Record, Right, Run, Settings};
+use kuberefit::__runner::{
+    self as core, Entropy, Journal, Machine, Next, Record, Right, Run, Settings,
+};
 use kuberefit::{Event, Plan, Status};
 use tokio::time::{Instant, sleep};
 
@@ -25,8 +27,9 @@ struct Work<'a> {
 
 fn complete(settings: Settings, cluster: &Cluster) -> Result<Settings, Error> {
     let mut entropy = Entropy::default();
-    getrandom::fill(&mut entropy.0)
-        .map_err(|error| Error::access("io", format!("the system gives no random bytes: {error}")))?;
+    getrandom::fill(&mut entropy.0).map_err(|error| {
+        Error::access("io", format!("the system gives no random bytes: {error}"))
+    })?;
     Ok(Settings {
         probe_image: core::probe_image(&cluster.targets).into(),
         probe_tag: random_id(),
@@ -45,17 +48,37 @@ pub(crate) async fn check(cluster: &Cluster, plan: &Plan, options: Options) -> R
     outcome
 }
 
-pub(crate) async fn run(cluster: &Cluster, plan: &Plan, path: &Path, options: Options) -> Result<Status, Error> {
+pub(crate) async fn run(
+    cluster: &Cluster,
+    plan: &Plan,
+    path: &Path,
+    options: Options,
+) -> Result<Status, Error> {
     let settings = complete(options.settings, cluster)?;
     let cluster_id = core::admit(plan)?;
     let (mut file, journal) = JournalFile::open(plan, path, !settings.rollback).await?;
     settings.verify(plan, &journal)?;
     let lease = Lease::new(journal.id(), &settings.probe_tag);
-    let mut work = Work::new((cluster, cluster_id), plan, &settings, options.caller, Some(lease));
+    let mut work = Work::new(
+        (cluster, cluster_id),
+        plan,
+        &settings,
+        options.caller,
+        Some(lease),
+    );
     let outcome = work.run(&mut file, journal).await;
-    if let Some(error) = outcome.as_ref().err().filter(|error| error.code() != "stopped") {
+    if let Some(error) = outcome
+        .as_ref()
+        .err()
+        .filter(|error| error.code() != "stopped")
+    {
         // The journal may be what failed.
-        _ = file.append(&Record::Failed { code: error.code().into(), message: error.to_string() }).await;
+        _ = file
+            .append(&Record::Failed {
+                code: error.code().into(),
+                message: error.to_string(),
+            })
+            .await;
     }
     work.session.close().await;
     outcome
@@ -70,7 +93,13 @@ impl<'a> Work<'a> {
         lease: Option<Lease>,
     ) -> Self {
         let probes = core::has_probes(plan, settings).then_some(&*settings.probe_tag);
-        Self { cluster, plan, settings, caller, session: Session::new(cluster, id, lease, probes) }
+        Self {
+            cluster,
+            plan,
+            settings,
+            caller,
+            session: Session::new(cluster, id, lease, probes),
+        }
     }
 
     async fn run(&mut self, file: &mut JournalFile, mut journal: Journal) -> Result<Status, Error> {
@@ -80,8 +109,9 @@ impl<'a> Work<'a> {
             api_down = bearable(patiently!(self.session.enter().await))?;
             self.session.hosts.machines = journal.hosts().clone();
             // One that is out of reach holds up only its own steps.
-            let nodes =
-                core::hosts(self.plan, self.settings).into_iter().filter(|node| journal.hosts().contains_key(*node));
+            let nodes = core::hosts(self.plan, self.settings)
+                .into_iter()
+                .filter(|node| journal.hosts().contains_key(*node));
             reach(&self.session.hosts, nodes.map(str::to_owned).collect())
                 .await
                 .into_iter()
@@ -102,7 +132,10 @@ impl<'a> Work<'a> {
 
     fn begin(&mut self, what: &str) -> Result<(), Error> {
         if self.caller.wants_stop() {
-            return Err(Error::access("stopped", "stopped during the checks; run again to go on"));
+            return Err(Error::access(
+                "stopped",
+                "stopped during the checks; run again to go on",
+            ));
         }
         self.caller.tell(&kuberefit::__runner::checking(what));
         Ok(())
@@ -112,13 +145,22 @@ impl<'a> Work<'a> {
         self.begin("the cluster")?;
         patiently!(self.session.enter().await).map_err(Fault::into_error)?;
         self.begin("rights")?;
-        check_rights(self.cluster, core::rights(self.plan, self.settings).into_iter().chain(Lease::rights()).collect())
-            .await?;
+        check_rights(
+            self.cluster,
+            core::rights(self.plan, self.settings)
+                .into_iter()
+                .chain(Lease::rights())
+                .collect(),
+        )
+        .await?;
 
         self.begin("that the plan still fits")?;
         let fresh = self.cluster.capture(self.plan.intent()).await?;
         self.session.hosts.machines = Machine::all(&fresh)?;
-        let nodes = core::hosts(self.plan, self.settings).into_iter().map(str::to_owned).collect();
+        let nodes = core::hosts(self.plan, self.settings)
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
         reach(&self.session.hosts, nodes)
             .await
             .into_iter()
@@ -128,24 +170,35 @@ impl<'a> Work<'a> {
 
         if let Some(step) = Run::trial_step(self.plan, self.settings) {
             self.begin("that a probe pod can start on each node")?;
-            self.drive(&mut Run::trial(self.plan, &step, self.settings), None).await?;
+            self.drive(&mut Run::trial(self.plan, &step, self.settings), None)
+                .await?;
         }
         Ok(())
     }
 
     /// Without a file it is a check, of which the caller hears only what holds it up.
-    async fn drive(&mut self, run: &mut Run<'_>, mut file: Option<&mut JournalFile>) -> Result<(), Error> {
+    async fn drive(
+        &mut self,
+        run: &mut Run<'_>,
+        mut file: Option<&mut JournalFile>,
+    ) -> Result<(), Error> {
         let clock = Instant::now();
         loop {
-            let fault = match (run.next(clock.elapsed(), self.caller.wants_stop())?, &mut file) {
+            let fault = match (
+                run.next(clock.elapsed(), self.caller.wants_stop())?,
+                &mut file,
+            ) {
                 (Next::End, _) => return Ok(()),
                 (Next::Observe(queries), _) => match self.session.observe(&queries).await {
                     Ok(seen) => run.observed(&seen, clock.elapsed()).map(|()| None)?,
                     Err(fault) => Some(fault),
                 },
-                (Next::Perform(ops), _) => {
-                    self.session.perform(&ops).await.map(|()| run.performed(clock.elapsed())).err()
-                }
+                (Next::Perform(ops), _) => self
+                    .session
+                    .perform(&ops)
+                    .await
+                    .map(|()| run.performed(clock.elapsed()))
+                    .err(),
                 (Next::Record(record), Some(file)) => file.append(&record).await.map(|()| None)?,
                 (Next::Recheck, _) => {
                     self.begin("that the plan still fits, before there is no way back")?;
@@ -180,16 +233,28 @@ fn bearable(outcome: Result<(), Fault>) -> Result<bool, Error> {
 }
 
 async fn reach(hosts: &Hosts<'_>, nodes: Vec<String>) -> Vec<Result<(), Fault>> {
-    let visits = stream::iter(nodes).map(|node| async move { patiently!(hosts.shell(&node).await).map(drop) });
+    let visits = stream::iter(nodes)
+        .map(|node| async move { patiently!(hosts.shell(&node).await).map(drop) });
     visits.buffered(host::AT_ONCE).collect().await
 }
 
 async fn check_rights(cluster: &Cluster, rights: Vec<Right>) -> Result<(), Error> {
     let reviews = stream::iter(rights).map(|right| async move {
-        (patiently!(async { cluster.api_of(&right.at)?.allows(&right).await }.await), right)
+        (
+            patiently!(async { cluster.api_of(&right.at)?.allows(&right).await }.await),
+            right,
+        )
     });
     let mut missing = Vec::new();
-    for (allowed, Right { verb, at, subresource }) in reviews.buffered(8).collect::<Vec<_>>().await {
+    for (
+        allowed,
+        Right {
+            verb,
+            at,
+            subresource,
+        },
+    ) in reviews.buffered(8).collect::<Vec<_>>().await
+    {
         if !allowed.map_err(Fault::into_error)? {
             missing.push(if subresource.is_empty() {
                 format!("{verb} {at}")
@@ -201,7 +266,11 @@ async fn check_rights(cluster: &Cluster, rights: Vec<Right>) -> Result<(), Error
     match missing.len() {
         0 => Ok(()),
         count => {
-            let more = if count > 12 { format!(", and {} more", count - 12) } else { String::new() };
+            let more = if count > 12 {
+                format!(", and {} more", count - 12)
+            } else {
+                String::new()
+            };
             let message = format!(
                 "the plan or its rollback needs rights that this user lacks: {}{more}",
                 missing[..count.min(12)].join(", ")

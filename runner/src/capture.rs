@@ -28,7 +28,12 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
         for need in needs {
             match need {
                 Need::Objects { resource, .. } => resources.push(resource),
-                Need::Management { resource, api_version, namespace, .. } => {
+                Need::Management {
+                    resource,
+                    api_version,
+                    namespace,
+                    ..
+                } => {
                     let plural = resource.split('.').next().unwrap_or_default().to_owned();
                     let at = Location {
                         plane: Plane::Management,
@@ -37,24 +42,36 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
                         namespace,
                         name: String::new(),
                     };
-                    match patiently!(async { cluster.api_of(&at)?.list(&at, &Filter::default()).await }.await) {
-                        Ok(pages) => pages.into_iter().try_for_each(|page| seen.objects(at.plane, &resource, page))?,
+                    match patiently!(
+                        async { cluster.api_of(&at)?.list(&at, &Filter::default()).await }.await
+                    ) {
+                        Ok(pages) => pages
+                            .into_iter()
+                            .try_for_each(|page| seen.objects(at.plane, &resource, page))?,
                         Err(fault) => seen.failed(resource, &fault.into_error().to_string()),
                     }
                 }
-                Need::Files { node, paths, .. } => {
-                    reads.entry(node).or_default().extend(paths.into_iter().map(Read::File))
-                }
-                Need::Output { node, file, command, .. } => {
-                    reads.entry(node).or_default().push(Read::Output { name: file, command })
-                }
+                Need::Files { node, paths, .. } => reads
+                    .entry(node)
+                    .or_default()
+                    .extend(paths.into_iter().map(Read::File)),
+                Need::Output {
+                    node,
+                    file,
+                    command,
+                    ..
+                } => reads.entry(node).or_default().push(Read::Output {
+                    name: file,
+                    command,
+                }),
                 other => seen.failed(other.command(), "this version cannot collect it"),
             }
         }
         if !reads.is_empty() {
             hosts.machines = Machine::all(seen.snapshot())?;
         }
-        let lists = stream::iter(resources).map(|resource| list(&cluster.api, &discovery, resource));
+        let lists =
+            stream::iter(resources).map(|resource| list(&cluster.api, &discovery, resource));
         let visits = stream::iter(reads).map(|(node, reads)| visit(&hosts, node, reads));
         let (lists, visits): (Vec<_>, Vec<_>) = tokio::join!(
             lists.buffer_unordered(LISTS_AT_ONCE).collect(),
@@ -64,7 +81,9 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
         for (resource, pages) in lists {
             match pages {
                 Ok(pages) => {
-                    pages.into_iter().try_for_each(|page| seen.objects(Plane::Cluster, &resource, page))?;
+                    pages
+                        .into_iter()
+                        .try_for_each(|page| seen.objects(Plane::Cluster, &resource, page))?;
                     seen.listed(&resource);
                 }
                 Err(fault) => seen.failed(resource, &fault.into_error().to_string()),
@@ -72,13 +91,15 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
         }
         for (node, outcome) in visits {
             match outcome.map_err(Fault::into_error) {
-                Ok(found) => found.into_iter().try_for_each(|(read, found)| match found {
-                    Ok(found) => host::keep(&mut seen, &node, &read, found),
-                    Err(complaint) => {
-                        seen.failed(format!("{} of {node}", host::name(&read)), &complaint);
-                        Ok(())
-                    }
-                })?,
+                Ok(found) => found
+                    .into_iter()
+                    .try_for_each(|(read, found)| match found {
+                        Ok(found) => host::keep(&mut seen, &node, &read, found),
+                        Err(complaint) => {
+                            seen.failed(format!("{} of {node}", host::name(&read)), &complaint);
+                            Ok(())
+                        }
+                    })?,
                 // The targets are wrong, and may be so for other nodes in ways that do not show.
                 Err(error) if error.code() == "wrong-host" => return Err(error),
                 Err(error) => seen.failed(format!("node {node}"), &error.to_string()),
@@ -87,7 +108,11 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
     }
 }
 
-async fn list(api: &Api, discovery: &Discovery, resource: String) -> (String, Result<Vec<Bytes>, Fault>) {
+async fn list(
+    api: &Api,
+    discovery: &Discovery,
+    resource: String,
+) -> (String, Result<Vec<Bytes>, Fault>) {
     let pages = match patiently!(discovery.locate(api, &resource).await) {
         Ok(Some(at)) => patiently!(api.list(&at, &Filter::default()).await),
         other => other.map(|_| Vec::new()),
@@ -95,7 +120,14 @@ async fn list(api: &Api, discovery: &Discovery, resource: String) -> (String, Re
     (resource, pages)
 }
 
-async fn visit(hosts: &Hosts<'_>, node: String, reads: Vec<Read>) -> (String, Result<Vec<(Read, Found)>, Fault>) {
+async fn visit(
+    hosts: &Hosts<'_>,
+    node: String,
+    reads: Vec<Read>,
+) -> (String, Result<Vec<(Read, Found)>, Fault>) {
     let found = patiently!(async { hosts.shell_to_read(&node).await?.read(&reads).await }.await);
-    (node, found.map(|found| reads.into_iter().zip(found).collect()))
+    (
+        node,
+        found.map(|found| reads.into_iter().zip(found).collect()),
+    )
 }

@@ -41,9 +41,11 @@ impl Cluster {
     pub async fn load(targets: impl AsRef<Path>) -> Result<Self, Error> {
         let path = targets.as_ref();
         let owned = path.to_owned();
-        let bytes =
-            unblocked(move || journal::contents(&File::open(owned)?, Targets::MAX_BYTES)).await.map_err(at(path))?;
-        let targets = Targets::from_slice(&bytes).map_err(|error| error.in_file(path.display().to_string()))?;
+        let bytes = unblocked(move || journal::contents(&File::open(owned)?, Targets::MAX_BYTES))
+            .await
+            .map_err(at(path))?;
+        let targets = Targets::from_slice(&bytes)
+            .map_err(|error| error.in_file(path.display().to_string()))?;
         Self::at(targets, path.parent().unwrap_or(path).to_owned()).await
     }
 
@@ -56,14 +58,27 @@ impl Cluster {
     async fn beside(api: Api, targets: Targets, base: PathBuf) -> Result<Self, Error> {
         let mut management = None;
         if let Some((kubeconfig, context)) = management_server(&targets) {
-            management = Some(api::connect(kubeconfig.map(|typed| resolve(&base, typed)), context).await?.partial());
+            management = Some(
+                api::connect(kubeconfig.map(|typed| resolve(&base, typed)), context)
+                    .await?
+                    .partial(),
+            );
         }
-        Ok(Self { api, management, targets, base })
+        Ok(Self {
+            api,
+            management,
+            targets,
+            base,
+        })
     }
 
     pub(crate) fn api_of(&self, at: &Location) -> Result<&Api, Error> {
-        let missing =
-            || Error::access("no-target", "the targets do not say how to reach the management plane; add `management`");
+        let missing = || {
+            Error::access(
+                "no-target",
+                "the targets do not say how to reach the management plane; add `management`",
+            )
+        };
         match at.plane {
             Plane::Cluster => Ok(&self.api),
             Plane::Management => self.management.as_ref().ok_or_else(missing),
@@ -101,7 +116,11 @@ impl Cluster {
     /// # Errors
     ///
     /// As for [`capture`](Self::capture), or the folder holds something else.
-    pub async fn capture_into(&self, intent: &Intent, folder: impl AsRef<Path>) -> Result<Snapshot, Error> {
+    pub async fn capture_into(
+        &self,
+        intent: &Intent,
+        folder: impl AsRef<Path>,
+    ) -> Result<Snapshot, Error> {
         let (first, second) = (folder.as_ref().to_owned(), folder.as_ref().to_owned());
         unblocked(move || folder::check_for_capture(&first)).await?;
         let snapshot = self.capture(intent).await?;
@@ -126,7 +145,12 @@ impl Cluster {
     /// # Errors
     ///
     /// A check fails, another run has the cluster, or a step meets a conflict, fails or runs out of time.
-    pub async fn apply(&self, plan: &Plan, journal: impl AsRef<Path>, options: Options) -> Result<Status, Error> {
+    pub async fn apply(
+        &self,
+        plan: &Plan,
+        journal: impl AsRef<Path>,
+        options: Options,
+    ) -> Result<Status, Error> {
         apply::run(self, plan, journal.as_ref(), options).await
     }
 
@@ -154,6 +178,8 @@ pub(crate) fn resolve(base: &Path, typed: &str) -> PathBuf {
 
 impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cluster").field("targets", &self.targets).finish_non_exhaustive()
+        f.debug_struct("Cluster")
+            .field("targets", &self.targets)
+            .finish_non_exhaustive()
     }
 }

@@ -39,7 +39,10 @@ impl From<kuberefit::Error> for Error {
 
 impl Error {
     pub(crate) fn access(code: &'static str, message: impl Into<String>) -> Self {
-        Self(Cause::Access { code, message: message.into() })
+        Self(Cause::Access {
+            code,
+            message: message.into(),
+        })
     }
 
     /// A stable name for this kind of failure, such as `wrong-cluster`.
@@ -54,23 +57,45 @@ impl Error {
 
     /// The file whose content is at fault. In a snapshot, its path inside the folder.
     pub fn file(&self) -> Option<&str> {
-        if let Cause::Core(error) = &self.0 { error.file() } else { None }
+        if let Cause::Core(error) = &self.0 {
+            error.file()
+        } else {
+            None
+        }
     }
 
     /// The line at fault, counted from 1.
     pub fn line(&self) -> Option<usize> {
-        if let Cause::Core(error) = &self.0 { error.line() } else { None }
+        if let Cause::Core(error) = &self.0 {
+            error.line()
+        } else {
+            None
+        }
     }
 }
 
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error(Cause::Io { path: path.to_owned(), source })
+    move |source| {
+        Error(Cause::Io {
+            path: path.to_owned(),
+            source,
+        })
+    }
 }
 
 /// A file's size, unless it is past a limit.
 pub(crate) fn within(size: u64, limit: u64) -> io::Result<u64> {
-    let message = || format!("this may have at most {} MiB; check that it is the right file", limit >> 20);
-    if size <= limit { Ok(size) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, message())) }
+    let message = || {
+        format!(
+            "this may have at most {} MiB; check that it is the right file",
+            limit >> 20
+        )
+    };
+    if size <= limit {
+        Ok(size)
+    } else {
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, message()))
+    }
 }
 
 /// A failure, and whether trying again could help.

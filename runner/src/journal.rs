@@ -19,7 +19,9 @@ use crate::folder::unblocked;
 pub async fn status(plan: &Plan, journal: impl AsRef<Path>) -> Result<Status, Error> {
     let path = journal.as_ref();
     let owned = path.to_owned();
-    let bytes = unblocked(move || contents(&File::open(owned)?, Journal::MAX_BYTES)).await.map_err(at(path))?;
+    let bytes = unblocked(move || contents(&File::open(owned)?, Journal::MAX_BYTES))
+        .await
+        .map_err(at(path))?;
     Ok(parse(plan, path, &bytes)?.0.status(plan)?)
 }
 
@@ -31,7 +33,8 @@ pub(crate) fn contents(file: &File, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 fn parse(plan: &Plan, path: &Path, bytes: &[u8]) -> Result<(Journal, usize), Error> {
-    Ok(Journal::read(plan, bytes, random_id()).map_err(|error| error.in_file(path.display().to_string()))?)
+    Ok(Journal::read(plan, bytes, random_id())
+        .map_err(|error| error.in_file(path.display().to_string()))?)
 }
 
 pub(crate) fn random_id() -> String {
@@ -46,11 +49,19 @@ pub(crate) struct JournalFile {
 }
 
 impl JournalFile {
-    pub(crate) async fn open(plan: &Plan, path: &Path, create: bool) -> Result<(Self, Journal), Error> {
+    pub(crate) async fn open(
+        plan: &Plan,
+        path: &Path,
+        create: bool,
+    ) -> Result<(Self, Journal), Error> {
         let owned = path.to_owned();
         let (file, bytes) = unblocked(move || lock(&owned, create)).await?;
         let (journal, whole) = parse(plan, path, &bytes)?;
-        let mut file = Self { file: Arc::new(file), path: path.to_owned(), end: whole as u64 };
+        let mut file = Self {
+            file: Arc::new(file),
+            path: path.to_owned(),
+            end: whole as u64,
+        };
         // The id must be on disk before a Lease bears it.
         if whole == 0 {
             // It may be a copy that failed, and a rollback of nothing would pass for a success.
@@ -66,7 +77,11 @@ impl JournalFile {
     }
 
     pub(crate) async fn append(&mut self, record: &Record) -> Result<(), Error> {
-        self.write(format!("\n{}", record.line(&format!("{:.0}", jiff::Timestamp::now())))).await
+        self.write(format!(
+            "\n{}",
+            record.line(&format!("{:.0}", jiff::Timestamp::now()))
+        ))
+        .await
     }
 
     /// Whatever a torn or failed write left after the last whole record goes first.
@@ -86,10 +101,19 @@ impl JournalFile {
 }
 
 fn lock(path: &Path, create: bool) -> Result<(File, Vec<u8>), Error> {
-    let file = OpenOptions::new().read(true).write(true).create(create).truncate(false).open(path).map_err(at(path))?;
+    let file = OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create(create)
+        .truncate(false)
+        .open(path)
+        .map_err(at(path))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            return Err(Error::access("busy", format!("another run is using the journal {path:?}; let it end first")));
+            return Err(Error::access(
+                "busy",
+                format!("another run is using the journal {path:?}; let it end first"),
+            ));
         }
         locked => locked.map_err(|error| at(path)(error.into()))?,
     }

@@ -73,7 +73,9 @@ impl Options {
 
 impl Caller {
     pub(crate) fn tell(&mut self, event: &Event) {
-        self.listener.iter_mut().for_each(|listener| listener(event));
+        self.listener
+            .iter_mut()
+            .for_each(|listener| listener(event));
     }
 
     pub(crate) fn wants_stop(&self) -> bool {
@@ -83,7 +85,9 @@ impl Caller {
 
 impl fmt::Debug for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Caller").field("stop", &self.stop).finish_non_exhaustive()
+        f.debug_struct("Caller")
+            .field("stop", &self.stop)
+            .finish_non_exhaustive()
     }
 }
 

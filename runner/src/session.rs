@@ -3,7 +3,9 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use kuberefit::__runner::{Gathering, Location, Op, Query, all_probes, probe_removals, token_secret};
+use kuberefit::__runner::{
+    Gathering, Location, Op, Query, all_probes, probe_removals, token_secret,
+};
 use kuberefit::Snapshot;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -78,7 +80,8 @@ impl<'c> Session<'c> {
             ..Location::default()
         };
         let namespace: Value =
-            serde_json::from_slice(&self.cluster.api.get(&at).await?.unwrap_or_default()).unwrap_or_default();
+            serde_json::from_slice(&self.cluster.api.get(&at).await?.unwrap_or_default())
+                .unwrap_or_default();
         let found = namespace["metadata"]["uid"].as_str().unwrap_or("none");
         if found == self.cluster_id {
             return Ok(());
@@ -103,7 +106,10 @@ impl<'c> Session<'c> {
     }
 
     pub(crate) async fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, Fault> {
-        match queries.iter().all(|query| matches!(query, Query::Host { .. })) {
+        match queries
+            .iter()
+            .all(|query| matches!(query, Query::Host { .. }))
+        {
             true => self.knock().await?,
             false => self.enter().await?,
         }
@@ -114,15 +120,34 @@ impl<'c> Session<'c> {
         let mut seen = Gathering::default();
         for query in queries {
             let (at, parts) = match query {
-                Query::Get(at) => (at, self.cluster.api_of(at)?.get(at).await?.into_iter().collect()),
+                Query::Get(at) => (
+                    at,
+                    self.cluster
+                        .api_of(at)?
+                        .get(at)
+                        .await?
+                        .into_iter()
+                        .collect(),
+                ),
                 Query::List(at, filter) => (at, self.cluster.api_of(at)?.list(at, filter).await?),
-                Query::DryRun(at, manifest) => (at, vec![self.cluster.api_of(at)?.dry_run(at, manifest).await?]),
+                Query::DryRun(at, manifest) => (
+                    at,
+                    vec![self.cluster.api_of(at)?.dry_run(at, manifest).await?],
+                ),
                 Query::Host { node, read } => {
-                    host::read_all(&self.hosts.shell(node).await?, node, std::slice::from_ref(read), &mut seen).await?;
+                    host::read_all(
+                        &self.hosts.shell(node).await?,
+                        node,
+                        std::slice::from_ref(read),
+                        &mut seen,
+                    )
+                    .await?;
                     continue;
                 }
             };
-            parts.into_iter().try_for_each(|json| seen.objects(at.plane, &at.resource, json))?;
+            parts
+                .into_iter()
+                .try_for_each(|json| seen.objects(at.plane, &at.resource, json))?;
         }
         Ok(seen.snapshot().clone())
     }
@@ -136,24 +161,62 @@ impl<'c> Session<'c> {
     async fn change(&self, ops: &[Op]) -> Result<(), Fault> {
         for op in ops {
             match op {
-                Op::Create { at, manifest } => self.cluster.api_of(at)?.create(at, manifest).await?,
-                Op::Try { at, manifest } => self.cluster.api_of(at)?.try_again(at, manifest).await?,
+                Op::Create { at, manifest } => {
+                    self.cluster.api_of(at)?.create(at, manifest).await?
+                }
+                Op::Try { at, manifest } => {
+                    self.cluster.api_of(at)?.try_again(at, manifest).await?
+                }
                 Op::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
-                Op::Delete { at, uid } => self.cluster.api_of(at)?.delete(at, json!({"uid": uid})).await?,
+                Op::Delete { at, uid } => {
+                    self.cluster
+                        .api_of(at)?
+                        .delete(at, json!({"uid": uid}))
+                        .await?
+                }
                 Op::Evict { at, uid } => self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?,
                 Op::Issue { at, token, seconds } => {
                     let api = self.cluster.api_of(at)?;
                     let expiration = api.now().await? + Duration::from_secs((*seconds).into());
-                    self.tokens.lock().expect("nothing panics while it is held").push(at.clone());
+                    self.tokens
+                        .lock()
+                        .expect("nothing panics while it is held")
+                        .push(at.clone());
                     let secret = token_secret(token, &format!("{expiration:.0}"));
-                    api.create(&Location { name: String::new(), ..at.clone() }, &secret).await?;
+                    api.create(
+                        &Location {
+                            name: String::new(),
+                            ..at.clone()
+                        },
+                        &secret,
+                    )
+                    .await?;
                 }
-                Op::Replace { node, path, before, after } => {
-                    self.hosts.shell(node).await?.replace(path, before, after).await?
+                Op::Replace {
+                    node,
+                    path,
+                    before,
+                    after,
+                } => {
+                    self.hosts
+                        .shell(node)
+                        .await?
+                        .replace(path, before, after)
+                        .await?
                 }
-                Op::Add { node, path, content } => self.hosts.shell(node).await?.add(path, content).await?,
-                Op::Remove { node, path, before } => self.hosts.shell(node).await?.remove(path, before).await?,
-                Op::Run { node, command, input } => self.hosts.shell(node).await?.run(command, input).await?,
+                Op::Add {
+                    node,
+                    path,
+                    content,
+                } => self.hosts.shell(node).await?.add(path, content).await?,
+                Op::Remove { node, path, before } => {
+                    self.hosts.shell(node).await?.remove(path, before).await?
+                }
+                Op::Run {
+                    node,
+                    command,
+                    input,
+                } => self.hosts.shell(node).await?.run(command, input).await?,
             }
         }
         Ok(())
@@ -174,15 +237,22 @@ impl<'c> Session<'c> {
     /// Leaves nothing of the run behind, if the API server answers.
     pub(crate) async fn close(&self) {
         // A join that failed has not revoked its own.
-        let tokens = std::mem::take(&mut *self.tokens.lock().expect("nothing panics while it is held"));
+        let tokens =
+            std::mem::take(&mut *self.tokens.lock().expect("nothing panics while it is held"));
         for at in &tokens {
-            _ = timeout(TIDY_LIMIT, async { patiently!(self.cluster.api.delete(at, json!({})).await) }).await;
+            _ = timeout(TIDY_LIMIT, async {
+                patiently!(self.cluster.api.delete(at, json!({})).await)
+            })
+            .await;
         }
         if self.has_entered && self.probes.is_some() {
             self.remove_probes(self.probes).await;
         }
         if let Some(lease) = self.lease.as_ref().filter(|lease| lease.was_taken()) {
-            _ = timeout(TIDY_LIMIT, async { patiently!(lease.release(&self.cluster.api).await) }).await;
+            _ = timeout(TIDY_LIMIT, async {
+                patiently!(lease.release(&self.cluster.api).await)
+            })
+            .await;
         }
     }
 }

@@ -8,12 +8,22 @@ use std::time::Duration;
 use kuberefit::__runner::{Gathering, Journal, Next, Op, Reversible, Run, Settings};
 use kuberefit::{Plan, Snapshot};
 
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/samples/microk8s-pods/snapshot");
+const SAMPLE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../examples/samples/microk8s-pods/snapshot"
+);
 const OWN: &str = "-m comment --comment 'generated for MicroK8s pods' -j ACCEPT";
 
 fn in_namespace(script: &str) -> String {
-    let done = Command::new("unshare").args(["--net", "sh", "-ec", script]).output().unwrap();
-    assert!(done.status.success(), "{script}\n{}", String::from_utf8_lossy(&done.stderr));
+    let done = Command::new("unshare")
+        .args(["--net", "sh", "-ec", script])
+        .output()
+        .unwrap();
+    assert!(
+        done.status.success(),
+        "{script}\n{}",
+        String::from_utf8_lossy(&done.stderr)
+    );
     String::from_utf8(done.stdout).unwrap()
 }
 
@@ -24,31 +34,60 @@ fn rules(dump: &str) -> Vec<&str> {
 /// The sample, with this as the only dump of the node `alder`.
 async fn snapshot_with(name: &str, dump: &str) -> Snapshot {
     let sample = kuberefit_runner::load(SAMPLE).await.unwrap();
-    let others = sample.to_files().filter(|(path, _)| !path.starts_with("nodes/alder/iptables"));
-    Snapshot::from_files(others.chain([(format!("nodes/alder/{name}"), dump.as_bytes().into())])).unwrap()
+    let others = sample
+        .to_files()
+        .filter(|(path, _)| !path.starts_with("nodes/alder/iptables"));
+    Snapshot::from_files(others.chain([(format!("nodes/alder/{name}"), dump.as_bytes().into())]))
+        .unwrap()
 }
 
 fn dump_in(snapshot: &Snapshot, name: &str) -> String {
-    let (_, bytes) = snapshot.to_files().find(|(path, _)| *path == format!("nodes/alder/{name}")).unwrap();
+    let (_, bytes) = snapshot
+        .to_files()
+        .find(|(path, _)| *path == format!("nodes/alder/{name}"))
+        .unwrap();
     String::from_utf8(bytes.into_owned()).unwrap()
 }
 
 /// Takes the plan's steps for one backend of `alder`, and adds their commands to a script that sets the rules up.
-fn run(plan: &Plan, journal: Journal, rollback: bool, program: &str, script: &mut String) -> String {
-    let all = plan.steps().chain(plan.rollback(plan.steps().map(|step| step.id.as_str())).unwrap());
-    let skip = all.map(|step| step.id.clone()).filter(|id| !id.ends_with(&format!("{program}@alder"))).collect();
-    let settings = Settings { rollback, skip, ..Settings::default() };
+fn run(
+    plan: &Plan,
+    journal: Journal,
+    rollback: bool,
+    program: &str,
+    script: &mut String,
+) -> String {
+    let all = plan.steps().chain(
+        plan.rollback(plan.steps().map(|step| step.id.as_str()))
+            .unwrap(),
+    );
+    let skip = all
+        .map(|step| step.id.clone())
+        .filter(|id| !id.ends_with(&format!("{program}@alder")))
+        .collect();
+    let settings = Settings {
+        rollback,
+        skip,
+        ..Settings::default()
+    };
     let mut records = String::new();
     let mut run = Run::new(plan, journal, &settings, false).unwrap();
     loop {
         match run.next(Duration::ZERO, false).unwrap() {
             Next::Observe(_) => {
                 let (mut seen, save) = (Gathering::default(), format!("{program}-save"));
-                seen.output("alder", &save, in_namespace(&format!("{script}{save}")).into()).unwrap();
+                seen.output(
+                    "alder",
+                    &save,
+                    in_namespace(&format!("{script}{save}")).into(),
+                )
+                .unwrap();
                 run.observed(seen.snapshot(), Duration::ZERO).unwrap();
             }
             Next::Perform(ops) => {
-                let [Op::Run { command, input, .. }] = &ops[..] else { panic!("one command") };
+                let [Op::Run { command, input, .. }] = &ops[..] else {
+                    panic!("one command")
+                };
                 *script += &format!("{} <<'EOF'\n{input}EOF\n", command.join(" "));
                 run.performed(Duration::ZERO);
             }
@@ -63,28 +102,59 @@ fn run(plan: &Plan, journal: Journal, rollback: bool, program: &str, script: &mu
 #[ignore = "needs root and iptables; run `make test-live`"]
 async fn the_steps_give_the_simulated_dump_and_the_rollback_gives_the_first() {
     let own = |side: &str, range: u8| format!("-A FORWARD -{side} 10.{range}.0.0/16 {OWN}");
-    let neighbours =
-        ["-P FORWARD DROP", "-N mine", "-A INPUT -j mine", "-A OUTPUT -j mine", "-A mine -j RETURN"].map(String::from);
-    let copies =
-        [own("s", 1), own("s", 2), "-A FORWARD -j mine".into(), own("d", 1), own("s", 2), own("s", 1), own("d", 1)];
+    let neighbours = [
+        "-P FORWARD DROP",
+        "-N mine",
+        "-A INPUT -j mine",
+        "-A OUTPUT -j mine",
+        "-A mine -j RETURN",
+    ]
+    .map(String::from);
+    let copies = [
+        own("s", 1),
+        own("s", 2),
+        "-A FORWARD -j mine".into(),
+        own("d", 1),
+        own("s", 2),
+        own("s", 1),
+        own("d", 1),
+    ];
     let crowded = [&neighbours[..], &copies].concat();
     for program in ["iptables-legacy", "iptables-nft"] {
         for setup in [&crowded[..], &neighbours[..]] {
-            let mut script: String = setup.iter().map(|rule| format!("{program} {rule}\n")).collect();
+            let mut script: String = setup
+                .iter()
+                .map(|rule| format!("{program} {rule}\n"))
+                .collect();
             // Under the plain name, the dump's own header must tell the backend.
-            let (name, before) = ("iptables-save", in_namespace(&format!("{script}{program}-save")));
+            let (name, before) = (
+                "iptables-save",
+                in_namespace(&format!("{script}{program}-save")),
+            );
             let snapshot = snapshot_with(name, &before).await;
-            let plan = kuberefit::plan(&snapshot, &"kind: ChangeCidr\npods: 10.2.0.0/16".parse().unwrap()).unwrap();
+            let plan = kuberefit::plan(
+                &snapshot,
+                &"kind: ChangeCidr\npods: 10.2.0.0/16".parse().unwrap(),
+            )
+            .unwrap();
 
             let journal = Journal::new(&plan, String::new());
             let journal = journal.header() + &run(&plan, journal, false, program, &mut script);
             // This is how MicroK8s decides at each start that it need not add its rules again.
-            let after = in_namespace(&format!("{script}{program} -C FORWARD -s 10.2.0.0/16 {OWN}\n{program}-save"));
-            assert_eq!(rules(&dump_in(&plan.simulate(&snapshot).unwrap(), name)), rules(&after));
+            let after = in_namespace(&format!(
+                "{script}{program} -C FORWARD -s 10.2.0.0/16 {OWN}\n{program}-save"
+            ));
+            assert_eq!(
+                rules(&dump_in(&plan.simulate(&snapshot).unwrap(), name)),
+                rules(&after)
+            );
 
             let (journal, _) = Journal::read(&plan, journal.as_bytes(), String::new()).unwrap();
             run(&plan, journal, true, program, &mut script);
-            assert_eq!(rules(&in_namespace(&format!("{script}{program}-save"))), rules(&before));
+            assert_eq!(
+                rules(&in_namespace(&format!("{script}{program}-save"))),
+                rules(&before)
+            );
         }
     }
 }

@@ -20,7 +20,10 @@ fn in_rust(text: &str, change: &str) -> Outcome<f64> {
     let mut fastest = f64::MAX;
     for _ in 0..CALLS {
         let start = Instant::now();
-        let patched = manifest::patch(text, &Patch::from_slice(PatchType::Strategic, change.as_bytes())?)?;
+        let patched = manifest::patch(
+            text,
+            &Patch::from_slice(PatchType::Strategic, change.as_bytes())?,
+        )?;
         fastest = fastest.min(start.elapsed().as_secs_f64() * 1000.0);
         if patched == text {
             return Err("the patch changed nothing".into());
@@ -33,13 +36,24 @@ fn in_rust(text: &str, change: &str) -> Outcome<f64> {
 fn in_script(program: &str, script: &str, file: &Path) -> Outcome<[f64; 2]> {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(script);
     let words = [&change(), TARGET, VARIABLE, VALUE, &CALLS.to_string()];
-    let done = Command::new(program).arg(script).arg(file).args(words).output()?;
-    let figures: Vec<f64> = String::from_utf8(done.stdout)?.lines().map(str::parse).collect::<Result<_, _>>()?;
-    Ok(figures.try_into().map_err(|_| String::from_utf8_lossy(&done.stderr).into_owned())?)
+    let done = Command::new(program)
+        .arg(script)
+        .arg(file)
+        .args(words)
+        .output()?;
+    let figures: Vec<f64> = String::from_utf8(done.stdout)?
+        .lines()
+        .map(str::parse)
+        .collect::<Result<_, _>>()?;
+    Ok(figures
+        .try_into()
+        .map_err(|_| String::from_utf8_lossy(&done.stderr).into_owned())?)
 }
 
 fn main() -> Outcome<()> {
-    let text = std::env::args().nth(1).map_or(Ok(manifest()), fs::read_to_string)?;
+    let text = std::env::args()
+        .nth(1)
+        .map_or(Ok(manifest()), fs::read_to_string)?;
     let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, &text)?;
     let mut fastest = [f64::MAX; 5];
@@ -49,8 +63,14 @@ fn main() -> Outcome<()> {
         let round = [in_rust(&text, &change())?, python, node, ruamel, yaml];
         fastest = std::array::from_fn(|index| fastest[index].min(round[index]));
     }
-    println!("| {:.2} MB | ms | Times Rust |\n|---|---|---|", text.len() as f64 / 1e6);
-    for (name, time) in ["Rust", "Python", "Node", "ruamel.yaml", "npm's yaml"].into_iter().zip(fastest) {
+    println!(
+        "| {:.2} MB | ms | Times Rust |\n|---|---|---|",
+        text.len() as f64 / 1e6
+    );
+    for (name, time) in ["Rust", "Python", "Node", "ruamel.yaml", "npm's yaml"]
+        .into_iter()
+        .zip(fastest)
+    {
         println!("| {name} | {time:.2} | {:.2} |", time / fastest[0]);
     }
     Ok(())

@@ -9,12 +9,18 @@ use kuberefit_benches::measure::{Cost, Outcome, built, median, run};
 use kuberefit_benches::{TARGET, VALUE, VARIABLE, change, large, manifest};
 
 fn edits(out: &Path) -> Outcome<usize> {
-    let lines = BufReader::new(File::open(out)?).lines().map_while(Result::ok);
-    Ok(lines.filter(|line| line.replace('"', "").ends_with(&format!("value: {VALUE}"))).count())
+    let lines = BufReader::new(File::open(out)?)
+        .lines()
+        .map_while(Result::ok);
+    Ok(lines
+        .filter(|line| line.replace('"', "").ends_with(&format!("value: {VALUE}")))
+        .count())
 }
 
 fn main() -> Outcome<()> {
-    let small = std::env::args().nth(1).map_or(Ok(manifest()), fs::read_to_string)?;
+    let small = std::env::args()
+        .nth(1)
+        .map_or(Ok(manifest()), fs::read_to_string)?;
     let scratch = tempfile::tempdir()?;
     let [small_file, large_file, patch_file, out] =
         ["small.yaml", "large.yaml", "patch.yaml", "out"].map(|name| scratch.path().join(name));
@@ -26,7 +32,9 @@ fn main() -> Outcome<()> {
          | select(.name == \"{TARGET}\").env[] | select(.name == \"{VARIABLE}\").value) = \"{VALUE}\""
     );
 
-    println!("| Input | Program | CPU ms | kuberefit's share | Peak MB | Times the input |\n|---|---|---|---|---|---|");
+    println!(
+        "| Input | Program | CPU ms | kuberefit's share | Peak MB | Times the input |\n|---|---|---|---|---|---|"
+    );
     for (file, rounds) in [(&small_file, 41), (&large_file, 7)] {
         let yq = Command::new(std::env::var_os("YQ").unwrap_or("yq".into()));
         let mut programs = [
@@ -36,7 +44,9 @@ fn main() -> Outcome<()> {
             ("bare parse", built("bare-parse")?),
         ];
         programs[1].1.arg(&expression);
-        programs.iter_mut().for_each(|(_, command)| _ = command.arg(file));
+        programs
+            .iter_mut()
+            .for_each(|(_, command)| _ = command.arg(file));
         programs[0].1.arg(&patch_file);
 
         let mut runs: [Vec<Cost>; 4] = Default::default();

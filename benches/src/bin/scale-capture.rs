@@ -12,7 +12,8 @@ const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../runner/lab/lab");
 const WRITERS: usize = 4;
 
 fn items(snapshot: &Path, resource: &str) -> Outcome<Vec<Value>> {
-    let mut list: Value = fs::read_to_string(snapshot.join(format!("cluster/{resource}.json")))?.parse()?;
+    let mut list: Value =
+        fs::read_to_string(snapshot.join(format!("cluster/{resource}.json")))?.parse()?;
     Ok(serde_json::from_value(list["items"].take())?)
 }
 
@@ -34,18 +35,39 @@ fn fill(folder: &Path, kubectl: &dyn Fn() -> Command) -> Outcome<()> {
                 .into_iter()
                 .for_each(|own| own.retain(|key, _| ["name", "labels"].contains(&&**key)));
             object["metadata"]["namespace"] = json!((resource == "pods").then_some("default"));
-            let own = ["serviceAccount", "serviceAccountName", "podCIDR", "podCIDRs"];
-            object["spec"].as_object_mut().into_iter().for_each(|spec| spec.retain(|key, _| !own.contains(&&**key)));
+            let own = [
+                "serviceAccount",
+                "serviceAccountName",
+                "podCIDR",
+                "podCIDRs",
+            ];
+            object["spec"]
+                .as_object_mut()
+                .into_iter()
+                .for_each(|spec| spec.retain(|key, _| !own.contains(&&**key)));
         }
         let mut writers = Vec::new();
         for (number, part) in all.chunks(all.len().div_ceil(WRITERS)).enumerate() {
             let file = folder.join(format!("part-{number}.json"));
-            fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": part}).to_string())?;
+            fs::write(
+                &file,
+                json!({"apiVersion": "v1", "kind": "List", "items": part}).to_string(),
+            )?;
             let log = fs::File::create(file.with_extension("log"))?;
-            writers.push(kubectl().args(["create", "--validate=false", "-f"]).arg(file).stdout(log).spawn()?);
+            writers.push(
+                kubectl()
+                    .args(["create", "--validate=false", "-f"])
+                    .arg(file)
+                    .stdout(log)
+                    .spawn()?,
+            );
         }
         for mut writer in writers {
-            writer.wait()?.success().then_some(()).ok_or("kubectl create failed")?;
+            writer
+                .wait()?
+                .success()
+                .then_some(())
+                .ok_or("kubectl create failed")?;
         }
     }
     Ok(())
@@ -63,16 +85,41 @@ fn main() -> Outcome<()> {
         command
     };
     fill(folder.path(), &kubectl)?;
-    run(kubectl().args(["create", "deployment", "web", "--image", "web", "--replicas", "0"]), &out)?;
-    fs::write(&targets, json!({"kubeconfig": kubeconfig.trim()}).to_string())?;
-    fs::write(&intent, "{kind: PinWorkload, workload: default/deployment/web, role: control-plane}")?;
+    run(
+        kubectl().args([
+            "create",
+            "deployment",
+            "web",
+            "--image",
+            "web",
+            "--replicas",
+            "0",
+        ]),
+        &out,
+    )?;
+    fs::write(
+        &targets,
+        json!({"kubeconfig": kubeconfig.trim()}).to_string(),
+    )?;
+    fs::write(
+        &intent,
+        "{kind: PinWorkload, workload: default/deployment/web, role: control-plane}",
+    )?;
 
     let (mut ours, mut theirs, mut kinds) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..5 {
-        ours.push(run(built("examples/capture")?.args([&targets, &intent, &snapshot]), &out)?);
+        ours.push(run(
+            built("examples/capture")?.args([&targets, &intent, &snapshot]),
+            &out,
+        )?);
         let files = fs::read_dir(snapshot.join("cluster"))?.filter_map(Result::ok);
-        kinds = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned())).collect();
-        theirs.push(run(kubectl().args(["get", &kinds.join(","), "-A", "-o", "json"]), &out)?);
+        kinds = files
+            .filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned()))
+            .collect();
+        theirs.push(run(
+            kubectl().args(["get", &kinds.join(","), "-A", "-o", "json"]),
+            &out,
+        )?);
     }
     let [ours, theirs] = [ours, theirs].map(|runs| median(runs, |cost| cost.wall));
     println!(
@@ -83,7 +130,14 @@ fn main() -> Outcome<()> {
     );
     // No peak memory: a child's would include what this process still holds from filling the server.
     for (name, cost) in [("capture", ours), ("kubectl", theirs)] {
-        println!("{name}: {:.1} s, of which {:.1} s of CPU", cost.wall, cost.cpu);
+        println!(
+            "{name}: {:.1} s, of which {:.1} s of CPU",
+            cost.wall, cost.cpu
+        );
     }
-    if ours.wall <= theirs.wall { Ok(()) } else { Err("the capture is slower".into()) }
+    if ours.wall <= theirs.wall {
+        Ok(())
+    } else {
+        Err("the capture is slower".into())
+    }
 }

@@ -13,16 +13,31 @@ use crate::snapshot::{Object, Snapshot, node_file};
 use crate::text::sha256;
 
 /// `acted` says whether this process has already made the step's change.
-pub(super) fn decide(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal, acted: bool) -> Result<Verdict> {
-    identified(step, seen, plan, journal)?.map_or(Ok(Verdict::Done(None)), |step| edit(&step, seen, acted))
+pub(super) fn decide(
+    step: &Step,
+    seen: &Snapshot,
+    plan: &Plan,
+    journal: &Journal,
+    acted: bool,
+) -> Result<Verdict> {
+    identified(step, seen, plan, journal)?
+        .map_or(Ok(Verdict::Done(None)), |step| edit(&step, seen, acted))
 }
 
 fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
     let object = step.action.object().and_then(|id| seen.get(&id));
-    let is_leaving =
-        |object: &&Object| object.view::<Described>().is_ok_and(|view| view.metadata.deletion_timestamp.is_some());
+    let is_leaving = |object: &&Object| {
+        object
+            .view::<Described>()
+            .is_ok_and(|view| view.metadata.deletion_timestamp.is_some())
+    };
     let creates = matches!(step.action, Action::Create { .. });
-    let lingers = |object: &Object| Ok(Verdict::Wait(format!("{} is still being deleted", object.id)));
+    let lingers = |object: &Object| {
+        Ok(Verdict::Wait(format!(
+            "{} is still being deleted",
+            object.id
+        )))
+    };
     match (step.state(seen)?, object) {
         (_, Some(object)) if creates && is_leaving(&object) => return lingers(object),
         // Admission may have changed what was sent.
@@ -41,23 +56,40 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
             freed["metadata"]["finalizers"] = json!([]);
             vec![patch(object, &freed)?]
         }
-        (Action::Delete { .. } | Action::DeleteVolume { .. }, Some(object)) => vec![Op::delete(object)],
-        (Action::DeleteInRange { api_version, kind, field, ranges }, _) => {
+        (Action::Delete { .. } | Action::DeleteVolume { .. }, Some(object)) => {
+            vec![Op::delete(object)]
+        }
+        (
+            Action::DeleteInRange {
+                api_version,
+                kind,
+                field,
+                ranges,
+            },
+            _,
+        ) => {
             let (leaving, rest): (Vec<_>, Vec<_>) =
-                plan::in_range(seen, (api_version, kind), field, ranges)?.into_iter().partition(is_leaving);
+                plan::in_range(seen, (api_version, kind), field, ranges)?
+                    .into_iter()
+                    .partition(is_leaving);
             match leaving.first() {
                 Some(object) if rest.is_empty() => return lingers(object),
                 _ => rest.into_iter().map(Op::delete).collect(),
             }
         }
         _ if acted => {
-            let message =
-                format!("step {} made its change, but something has already undone it; stop that first", step.id);
+            let message = format!(
+                "step {} made its change, but something has already undone it; stop that first",
+                step.id
+            );
             return Err(Error::new("reverted", message));
         }
-        (Action::Create { manifest }, _) => {
-            step.action.object().map(|id| Op::create(&id, manifest.clone())).into_iter().collect()
-        }
+        (Action::Create { manifest }, _) => step
+            .action
+            .object()
+            .map(|id| Op::create(&id, manifest.clone()))
+            .into_iter()
+            .collect(),
         (_, Some(object)) => vec![patch(object, &step.action.edited_object(object)?)?],
         _ => host_edit(&step.action, seen)?.into_iter().collect(),
     };
@@ -66,16 +98,29 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
 
 /// The step, with the real UID of a target that another step created. `None` if there is nothing for it to do:
 /// that step never got to create it, or this one would delete what someone else had made.
-fn identified(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal) -> Result<Option<Step>> {
+fn identified(
+    step: &Step,
+    seen: &Snapshot,
+    plan: &Plan,
+    journal: &Journal,
+) -> Result<Option<Step>> {
     let deletes = matches!(step.action, Action::Delete { .. });
     let mut step = step.clone();
-    let Some(target) = step.action.target_mut() else { return Ok(Some(step)) };
-    let Some(creator) = plan.every_step().find(|each| Some(&each.id) == target.created_by.as_ref()) else {
+    let Some(target) = step.action.target_mut() else {
+        return Ok(Some(step));
+    };
+    let Some(creator) = plan
+        .every_step()
+        .find(|each| Some(&each.id) == target.created_by.as_ref())
+    else {
         return Ok(Some(step));
     };
     let progress = journal.progress(&creator.id);
     let has_started = progress.is_some_and(|progress| progress.started);
-    let is_ours = match (seen.get(&target.object), progress.and_then(|progress| progress.uid.as_ref())) {
+    let is_ours = match (
+        seen.get(&target.object),
+        progress.and_then(|progress| progress.uid.as_ref()),
+    ) {
         (None, None) if target.uid.is_none() => return Ok(None),
         _ if deletes && !has_started && target.uid.is_none() => return Ok(None),
         (Some(object), Some(uid)) => object.uid.as_ref() == Some(uid),
@@ -84,7 +129,9 @@ fn identified(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal) -> R
         (None, _) => false,
     };
     if is_ours {
-        target.uid = seen.get(&target.object).and_then(|object| object.uid.clone());
+        target.uid = seen
+            .get(&target.object)
+            .and_then(|object| object.uid.clone());
     }
     Ok(Some(step))
 }
@@ -92,15 +139,30 @@ fn identified(step: &Step, seen: &Snapshot, plan: &Plan, journal: &Journal) -> R
 /// The guard was met by this version of the object, so the patch is for this version alone.
 pub(super) fn patch(object: &Object, after: &Value) -> Result<Op> {
     let before: Value = object.read()?;
-    let version =
-        json!({"op": "add", "path": "/metadata/resourceVersion", "value": before["metadata"]["resourceVersion"]});
-    let changes = json_patch::diff(&before, after).0.into_iter().map(|change| json!(change));
-    Ok(Op::Patch { at: Location::of(&object.id), patch: [version].into_iter().chain(changes).collect() })
+    let version = json!({"op": "add", "path": "/metadata/resourceVersion", "value": before["metadata"]["resourceVersion"]});
+    let changes = json_patch::diff(&before, after)
+        .0
+        .into_iter()
+        .map(|change| json!(change));
+    Ok(Op::Patch {
+        at: Location::of(&object.id),
+        patch: [version].into_iter().chain(changes).collect(),
+    })
 }
 
 fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Op>> {
-    if let Action::SetForwardRules { node, backend, range, comment, after, .. } = action {
-        let Some((_, dump)) = seen.firewall(node, *backend)? else { return Ok(None) };
+    if let Action::SetForwardRules {
+        node,
+        backend,
+        range,
+        comment,
+        after,
+        ..
+    } = action
+    {
+        let Some((_, dump)) = seen.firewall(node, *backend)? else {
+            return Ok(None);
+        };
         let command = words(&[&format!("{backend}-restore"), "--wait", "--noflush"]);
         return Ok(Some(Op::Run {
             node: node.clone(),
@@ -108,12 +170,26 @@ fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Op>> {
             input: Dump::parse(&dump)?.script_for(*range, comment, after)?,
         }));
     }
-    let Some((node, path)) = action.node().zip(action.path()) else { return Ok(None) };
-    let (before, after) = (seen.file(&node_file(node, path)).map(sha256), action.edited_file(seen)?);
+    let Some((node, path)) = action.node().zip(action.path()) else {
+        return Ok(None);
+    };
+    let (before, after) = (
+        seen.file(&node_file(node, path)).map(sha256),
+        action.edited_file(seen)?,
+    );
     let (node, path) = (node.to_owned(), path.to_owned());
     Ok(match (before, after) {
-        (Some(before), Some(after)) => Some(Op::Replace { node, path, before, after: after.into() }),
+        (Some(before), Some(after)) => Some(Op::Replace {
+            node,
+            path,
+            before,
+            after: after.into(),
+        }),
         (Some(before), None) => Some(Op::Remove { node, path, before }),
-        (None, after) => after.map(|content| Op::Add { node, path, content: content.into() }),
+        (None, after) => after.map(|content| Op::Add {
+            node,
+            path,
+            content: content.into(),
+        }),
     })
 }

@@ -134,11 +134,19 @@ impl Journal {
 
     /// An empty journal. The id is how its run knows its own Lease.
     pub fn new(plan: &Plan, id: String) -> Self {
-        Self::of(Header { format: Format, journal: id, plan: digest(plan) })
+        Self::of(Header {
+            format: Format,
+            journal: id,
+            plan: digest(plan),
+        })
     }
 
     fn of(header: Header) -> Self {
-        Self { id: header.journal, plan: header.plan, ..Self::default() }
+        Self {
+            id: header.journal,
+            plan: header.plan,
+            ..Self::default()
+        }
     }
 
     /// Reads a plan's journal, and gives the length of its whole records: what follows them was torn.
@@ -146,8 +154,13 @@ impl Journal {
     pub fn read(plan: &Plan, bytes: &[u8], new_id: String) -> Result<(Self, usize)> {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "a journal")?;
         // After a power cut, a file can end in zeros where its last write should be.
-        let end = bytes.iter().rposition(|byte| *byte != 0 && !byte.is_ascii_whitespace()).map_or(0, |last| last + 1);
-        let body = bytes[..end].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes[..end]);
+        let end = bytes
+            .iter()
+            .rposition(|byte| *byte != 0 && !byte.is_ascii_whitespace())
+            .map_or(0, |last| last + 1);
+        let body = bytes[..end]
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&bytes[..end]);
         let known: BTreeSet<&str> = plan.every_step().map(|step| step.id.as_str()).collect();
         let (mut journal, mut whole, mut read) = (None::<Self>, 0, end - body.len());
         let own = digest(plan);
@@ -155,8 +168,9 @@ impl Journal {
             read += line.len();
             let line = line.trim_ascii();
             let broken = |cause: String| {
-                let message =
-                    format!("this is not a record of a journal: {cause}; name the right file, or mend the line");
+                let message = format!(
+                    "this is not a record of a journal: {cause}; name the right file, or mend the line"
+                );
                 Error::new("journal-invalid", message).on_line(number)
             };
             // serde would quote a value, and this may be any file.
@@ -164,11 +178,14 @@ impl Journal {
                 true => broken("it has other fields".into()),
                 false => broken(json_cause(&error)),
             };
-            let could_be_ours = journal.is_some() || OPENING.iter().zip(line).all(|(ours, byte)| ours == byte);
+            let could_be_ours =
+                journal.is_some() || OPENING.iter().zip(line).all(|(ours, byte)| ours == byte);
             let mut fields: Map<String, Value> = match serde_json::from_slice(line) {
                 _ if line.is_empty() => continue,
                 Err(error) if error.is_eof() && read == end && could_be_ours => break,
-                Err(_) if str::from_utf8(line).is_err() => return Err(broken("it is not UTF-8".into())),
+                Err(_) if str::from_utf8(line).is_err() => {
+                    return Err(broken("it is not UTF-8".into()));
+                }
                 fields => fields.map_err(cause)?,
             };
             whole = read - usize::from(read < end);
@@ -180,7 +197,10 @@ impl Journal {
             };
             fields.shift_remove("at");
             let record: Record = serde_json::from_value(fields.into()).map_err(cause)?;
-            if record.step().is_some_and(|step| journal.plan == own && !known.contains(step)) {
+            if record
+                .step()
+                .is_some_and(|step| journal.plan == own && !known.contains(step))
+            {
                 return Err(broken("the plan has no such step".into()));
             }
             journal.note(&record);
@@ -188,44 +208,64 @@ impl Journal {
         match journal {
             Some(journal) if journal.plan == own => Ok((journal, whole)),
             Some(journal) if journal.has_begun() => {
-                let message = "this is the journal of another plan; give that plan, or name a new journal";
+                let message =
+                    "this is the journal of another plan; give that plan, or name a new journal";
                 Err(Error::new("journal-mismatch", message))
             }
-            other => Ok((Self::new(plan, other.map_or(new_id, |journal| journal.id)), 0)),
+            other => Ok((
+                Self::new(plan, other.map_or(new_id, |journal| journal.id)),
+                0,
+            )),
         }
     }
 
     /// The first line.
     pub fn header(&self) -> String {
-        let header = Header { format: Format, journal: self.id.clone(), plan: self.plan.clone() };
+        let header = Header {
+            format: Format,
+            journal: self.id.clone(),
+            plan: self.plan.clone(),
+        };
         serde_json::to_string(&header).expect("strings serialise") + "\n"
     }
 
     /// Takes in a record that has been written.
     pub fn note(&mut self, record: &Record) {
         self.failure = None;
-        let step = record.step().map(|step| self.steps.entry(step.to_owned()).or_default());
+        let step = record
+            .step()
+            .map(|step| self.steps.entry(step.to_owned()).or_default());
         match (record, step) {
             (Record::Checked { hosts }, _) => self.hosts.clone_from(hosts),
             (Record::RollingBack {}, _) => self.rolling_back = true,
             (Record::Failed { code, message }, _) => {
                 self.failure = Some(message.clone());
                 let last = self.order.last().and_then(|step| self.steps.get_mut(step));
-                last.into_iter().for_each(|progress| progress.timed_out |= code == "timeout");
+                last.into_iter()
+                    .for_each(|progress| progress.timed_out |= code == "timeout");
             }
             (Record::Started { step, witness }, Some(progress)) => {
                 match witness {
                     Some(Witness::Copy(copy)) => {
-                        _ = self.copies.insert(described(&copy.object).to_string(), step.clone())
+                        _ = self
+                            .copies
+                            .insert(described(&copy.object).to_string(), step.clone())
                     }
-                    Some(Witness::ReadyPods { node, uids }) => _ = self.ready_pods.insert(node.clone(), uids.clone()),
+                    Some(Witness::ReadyPods { node, uids }) => {
+                        _ = self.ready_pods.insert(node.clone(), uids.clone())
+                    }
                     _ => {}
                 }
                 self.order.extend((!progress.started).then(|| step.clone()));
-                (progress.started, progress.timed_out, progress.witness) = (true, false, witness.clone());
+                (progress.started, progress.timed_out, progress.witness) =
+                    (true, false, witness.clone());
             }
-            (Record::Finished { uid, .. }, Some(progress)) => (progress.finished, progress.uid) = (true, uid.clone()),
-            (_, progress) => progress.into_iter().for_each(|progress| progress.skipped = true),
+            (Record::Finished { uid, .. }, Some(progress)) => {
+                (progress.finished, progress.uid) = (true, uid.clone())
+            }
+            (_, progress) => progress
+                .into_iter()
+                .for_each(|progress| progress.skipped = true),
         }
     }
 
@@ -254,25 +294,34 @@ impl Journal {
     /// The copy of an object that a step has begun to make again, and that no step has finished since.
     pub(super) fn copy_in_hand(&self, id: &ObjectRef) -> Option<&Copy> {
         match &self.steps[self.copies.get(&id.to_string())?] {
-            Progress { witness: Some(Witness::Copy(copy)), finished: false, .. } => Some(copy),
+            Progress {
+                witness: Some(Witness::Copy(copy)),
+                finished: false,
+                ..
+            } => Some(copy),
             _ => None,
         }
     }
 
     pub(super) fn was_ready(&self, node: &str, pod_uid: &str) -> bool {
-        self.ready_pods.get(node).is_some_and(|uids| uids.contains(pod_uid))
+        self.ready_pods
+            .get(node)
+            .is_some_and(|uids| uids.contains(pod_uid))
     }
 
     pub(super) fn has_started(&self, step: &Step) -> bool {
-        self.progress(&step.id).is_some_and(|progress| progress.started)
+        self.progress(&step.id)
+            .is_some_and(|progress| progress.started)
     }
 
     pub(super) fn was_skipped(&self, step: &Step) -> bool {
-        self.progress(&step.id).is_some_and(|progress| progress.skipped)
+        self.progress(&step.id)
+            .is_some_and(|progress| progress.skipped)
     }
 
     pub(super) fn is_behind(&self, step: &Step) -> bool {
-        self.progress(&step.id).is_some_and(|progress| progress.finished || progress.skipped)
+        self.progress(&step.id)
+            .is_some_and(|progress| progress.finished || progress.skipped)
     }
 
     /// The ids of the steps that may have acted, in that order.
@@ -281,8 +330,15 @@ impl Journal {
     }
 
     pub fn status(&self, plan: &Plan) -> Result<Status> {
-        let steps = if self.rolling_back { plan.rollback(self.started())? } else { plan.steps().collect() };
-        let next = steps.iter().find(|step| !self.is_behind(step)).map(|step| step.id.clone());
+        let steps = if self.rolling_back {
+            plan.rollback(self.started())?
+        } else {
+            plan.steps().collect()
+        };
+        let next = steps
+            .iter()
+            .find(|step| !self.is_behind(step))
+            .map(|step| step.id.clone());
         let skipped = plan.every_step().filter(|step| self.was_skipped(step));
         Ok(Status {
             stage: match (self.rolling_back, &next) {
@@ -304,7 +360,9 @@ impl Journal {
 impl Record {
     pub(super) fn step(&self) -> Option<&str> {
         match self {
-            Self::Started { step, .. } | Self::Finished { step, .. } | Self::Skipped { step } => Some(step),
+            Self::Started { step, .. } | Self::Finished { step, .. } | Self::Skipped { step } => {
+                Some(step)
+            }
             _ => None,
         }
     }
@@ -317,6 +375,7 @@ impl Record {
             #[serde(flatten)]
             record: &'a Record,
         }
-        serde_json::to_string(&Line { at, record: self }).expect("a record has only string keys") + "\n"
+        serde_json::to_string(&Line { at, record: self }).expect("a record has only string keys")
+            + "\n"
     }
 }

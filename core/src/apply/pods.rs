@@ -11,27 +11,47 @@ use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 
 /// Owners that say how many pods they want, which may be fewer after an eviction than before.
-pub(super) const COUNTED_OWNERS: [Kind; 4] =
-    [Kind::new("apps/v1", "ReplicaSet"), Kind::new("v1", "ReplicationController"), STATEFUL_SET, DAEMON_SET];
+pub(super) const COUNTED_OWNERS: [Kind; 4] = [
+    Kind::new("apps/v1", "ReplicaSet"),
+    Kind::new("v1", "ReplicationController"),
+    STATEFUL_SET,
+    DAEMON_SET,
+];
 /// A Job may count an eviction as its failure, and never start another pod.
 const JOB: Kind = Kind::new("batch/v1", "Job");
 
 /// Why a pod is not ready. A container's own message stays out, since it may be a line of its log.
 pub(super) fn trouble(object: &Object, pod: &Pod) -> String {
-    let unscheduled = pod.status.conditions.iter().find(|each| each.r#type == "PodScheduled" && each.status == "False");
-    let waiting = pod.status.container_statuses.iter().find_map(|container| container.state.waiting.as_ref());
+    let unscheduled = pod
+        .status
+        .conditions
+        .iter()
+        .find(|each| each.r#type == "PodScheduled" && each.status == "False");
+    let waiting = pod
+        .status
+        .container_statuses
+        .iter()
+        .find_map(|container| container.state.waiting.as_ref());
     let state = match (unscheduled, waiting) {
         _ if pod.metadata.deletion_timestamp.is_some() => "still terminating".to_owned(),
         (Some(condition), _) => format!("not scheduled: {}", condition.message),
         (_, Some(cause)) => format!("in {}", cause.reason),
         _ => format!("{} and not ready {}", pod.status.phase, pod.status.reason),
     };
-    let place = if pod.spec.node_name.is_empty() { String::new() } else { format!(" on {}", pod.spec.node_name) };
+    let place = if pod.spec.node_name.is_empty() {
+        String::new()
+    } else {
+        format!(" on {}", pod.spec.node_name)
+    };
     format!("{}{place} is {}", object.id, state.trim())
 }
 
 fn controller_uid(pod: &Pod) -> Option<&str> {
-    pod.metadata.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid.as_str())
+    pod.metadata
+        .owner_references
+        .iter()
+        .find(|owner| owner.controller)
+        .map(|owner| owner.uid.as_str())
 }
 
 pub(super) fn pods_of<'s>(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<(&'s Object, Pod)>> {
@@ -58,20 +78,33 @@ pub(super) fn restart(
     pods.retain(|(_, pod)| node.is_none_or(|node| pod.spec.node_name == node));
     let old = match witness {
         Some(Witness::Pods(old)) => old.clone(),
-        _ => pods.iter().filter_map(|(object, _)| object.uid.clone()).collect(),
+        _ => pods
+            .iter()
+            .filter_map(|(object, _)| object.uid.clone())
+            .collect(),
     };
     let is_old = |object: &Object| object.uid.as_ref().is_some_and(|uid| old.contains(uid));
-    let unsettled = pods
-        .iter()
-        .find(|(object, pod)| pod.metadata.deletion_timestamp.is_some() || !(is_old(object) || pod.is_ready()));
+    let unsettled = pods.iter().find(|(object, pod)| {
+        pod.metadata.deletion_timestamp.is_some() || !(is_old(object) || pod.is_ready())
+    });
     if let Some((object, pod)) = unsettled {
         return Ok(Verdict::Wait(trouble(object, pod)));
     }
-    if pods.len() < node.map_or(set.view::<Workload>()?.status.desired_number_scheduled, |_| 1) {
-        return Ok(Verdict::Wait(format!("{owner} has yet to make a pod for every node")));
+    if pods.len()
+        < node.map_or(
+            set.view::<Workload>()?.status.desired_number_scheduled,
+            |_| 1,
+        )
+    {
+        return Ok(Verdict::Wait(format!(
+            "{owner} has yet to make a pod for every node"
+        )));
     }
     // One that is not ready goes first, so that two nodes are never without.
-    let next = pods.iter().filter(|(object, _)| is_old(object)).min_by_key(|(_, pod)| pod.is_ready());
+    let next = pods
+        .iter()
+        .filter(|(object, _)| is_old(object))
+        .min_by_key(|(_, pod)| pod.is_ready());
     Ok(next.map_or(Verdict::Done(None), |(object, _)| {
         Verdict::Act(vec![Op::delete(object)], Some(Witness::Pods(old.clone())))
     }))
@@ -88,7 +121,13 @@ pub(super) fn delete_all(seen: &Snapshot, witness: Option<&Witness>) -> Result<V
         };
         pods.extend(is_old.then_some((object, pod)));
     }
-    let old = || Witness::Pods(pods.iter().filter_map(|(object, _)| object.uid.clone()).collect());
+    let old = || {
+        Witness::Pods(
+            pods.iter()
+                .filter_map(|(object, _)| object.uid.clone())
+                .collect(),
+        )
+    };
     let ops: Vec<Op> = pods
         .iter()
         .filter(|(_, pod)| pod.metadata.deletion_timestamp.is_none())
@@ -117,9 +156,13 @@ impl Leaving<'_> {
     fn holds(self, pod: &Pod) -> bool {
         match self {
             Self::Range(ranges) => ranges.leaves_any(&pod.addresses()),
-            Self::Network(node) => pod.spec.node_name == node && !pod.spec.host_network && !pod.is_ending(),
+            Self::Network(node) => {
+                pod.spec.node_name == node && !pod.spec.host_network && !pod.is_ending()
+            }
             Self::Past(time, node) => {
-                let is_there = node.map_or(!pod.spec.node_name.is_empty(), |node| Self::Network(node).holds(pod));
+                let is_there = node.map_or(!pod.spec.node_name.is_empty(), |node| {
+                    Self::Network(node).holds(pod)
+                });
                 *pod.metadata.creation_timestamp <= *time && is_there && !pod.is_ending()
             }
             Self::Node(node, _) => pod.spec.node_name == node,
@@ -149,7 +192,11 @@ pub(super) struct Recreation {
 impl Recreation {
     pub(super) fn resuming(progress: Option<&Progress>) -> Self {
         match progress {
-            Some(Progress { witness: Some(Witness::Eviction(eviction)), timed_out, .. }) => Self {
+            Some(Progress {
+                witness: Some(Witness::Eviction(eviction)),
+                timed_out,
+                ..
+            }) => Self {
                 queue: [(**eviction).clone()].into(),
                 known: HashSet::new(),
                 overdue: *timed_out,
@@ -160,64 +207,114 @@ impl Recreation {
     }
 
     pub(super) fn queries(&self) -> Vec<Query> {
-        let Some(Eviction { owner, .. }) = self.queue.front() else { return vec![Query::pods("")] };
+        let Some(Eviction { owner, .. }) = self.queue.front() else {
+            return vec![Query::pods("")];
+        };
         let counted = COUNTED_OWNERS.iter().find(|kind| owner.is(**kind));
-        let owner_query = counted.map(|kind| Query::get(&kind.named(&owner.namespace, &owner.name)));
-        owner_query.into_iter().chain([Query::pods(&owner.namespace)]).collect()
+        let owner_query =
+            counted.map(|kind| Query::get(&kind.named(&owner.namespace, &owner.name)));
+        owner_query
+            .into_iter()
+            .chain([Query::pods(&owner.namespace)])
+            .collect()
     }
 
     /// Replaces every pod that there was when the step began.
-    pub(super) fn renew(&mut self, step: &Step, node: Option<&str>, seen: &Snapshot) -> Result<Verdict> {
+    pub(super) fn renew(
+        &mut self,
+        step: &Step,
+        node: Option<&str>,
+        seen: &Snapshot,
+    ) -> Result<Verdict> {
         if self.newest.is_none() {
-            let times = seen.all(POD).map(|object| Ok(object.view::<Pod>()?.metadata.creation_timestamp));
+            let times = seen
+                .all(POD)
+                .map(|object| Ok(object.view::<Pod>()?.metadata.creation_timestamp));
             self.newest = times.collect::<Result<Vec<_>>>()?.into_iter().max();
         }
         let newest = self.newest.clone().unwrap_or_default();
         self.decide(step, Leaving::Past(&newest, node), seen)
     }
 
-    pub(super) fn decide(&mut self, step: &Step, leaving: Leaving<'_>, seen: &Snapshot) -> Result<Verdict> {
-        let Some(eviction) = self.queue.front_mut() else { return self.start_round(leaving, seen) };
+    pub(super) fn decide(
+        &mut self,
+        step: &Step,
+        leaving: Leaving<'_>,
+        seen: &Snapshot,
+    ) -> Result<Verdict> {
+        let Some(eviction) = self.queue.front_mut() else {
+            return self.start_round(leaving, seen);
+        };
         let siblings = pods_of(seen, &eviction.owner_uid)?;
         let ready = siblings.iter().filter(|(_, pod)| pod.is_ready()).count();
-        match siblings.iter().find(|(object, _)| object.uid == eviction.uid) {
+        match siblings
+            .iter()
+            .find(|(object, _)| object.uid == eviction.uid)
+        {
             Some((object, pod)) if pod.metadata.deletion_timestamp.is_some() => {
                 return Ok(Verdict::Wait(trouble(object, pod)));
             }
             // After a resume, one that is still there is not evicted yet: another may have to go first by now.
             Some((object, pod)) if leaving.holds(pod) && !self.known.is_empty() => {
                 eviction.ready = ready;
-                let evict = Op::Evict { at: Location::of(&object.id), uid: object.uid.clone() };
-                return Ok(Verdict::Act(vec![evict], Some(Witness::Eviction(Box::new(eviction.clone())))));
+                let evict = Op::Evict {
+                    at: Location::of(&object.id),
+                    uid: object.uid.clone(),
+                };
+                return Ok(Verdict::Act(
+                    vec![evict],
+                    Some(Witness::Eviction(Box::new(eviction.clone()))),
+                ));
             }
             Some(_) => eviction.ready = 0,
             None => {}
         }
         let is_new = |object: &Object| !self.known.is_empty() && !self.known.contains(&object.uid);
         if let Leaving::Range(ranges) = leaving
-            && let Some((object, pod)) = siblings.iter().find(|(object, pod)| is_new(object) && leaving.holds(pod))
+            && let Some((object, pod)) = siblings
+                .iter()
+                .find(|(object, pod)| is_new(object) && leaving.holds(pod))
         {
             let found = format!("{} at {}", object.id, pod.status.pod_ip);
-            return Err(conflict(step, &format!("no new pod in {}", ranges.left()), &found));
+            return Err(conflict(
+                step,
+                &format!("no new pod in {}", ranges.left()),
+                &found,
+            ));
         }
-        let unready = siblings.iter().filter(|(_, pod)| !pod.is_ready()).max_by_key(|(object, _)| is_new(object));
+        let unready = siblings
+            .iter()
+            .filter(|(_, pod)| !pod.is_ready())
+            .max_by_key(|(object, _)| is_new(object));
         // Another kind of owner may never make a new pod. Its others are held back for that, but only once.
         let shields_others = !self.overdue && siblings.iter().any(|(_, pod)| leaving.holds(pod));
         let is_coming = unready.is_some_and(|(_, pod)| !pod.is_ending());
-        let wanted = wanted(eviction, seen)?.unwrap_or(if shields_others || is_coming { usize::MAX } else { 0 });
+        let wanted = wanted(eviction, seen)?.unwrap_or(if shields_others || is_coming {
+            usize::MAX
+        } else {
+            0
+        });
         let is_stranded = match leaving {
             Leaving::Node(_, stranded) => stranded.contains(&eviction.owner),
-            Leaving::Network(_) | Leaving::Past(_, Some(_)) => unready.is_some_and(|(_, pod)| pod.is_unschedulable()),
+            Leaving::Network(_) | Leaving::Past(_, Some(_)) => {
+                unready.is_some_and(|(_, pod)| pod.is_unschedulable())
+            }
             _ => false,
         };
         if ready < eviction.ready.min(wanted) && !is_stranded {
             let none = || format!("{} has yet to replace its evicted pod", eviction.owner);
-            return Ok(Verdict::Wait(unready.map_or_else(none, |(object, pod)| trouble(object, pod))));
+            return Ok(Verdict::Wait(
+                unready.map_or_else(none, |(object, pod)| trouble(object, pod)),
+            ));
         }
         (_, self.overdue) = (self.queue.pop_front(), false);
         // As kubectl does, a drain makes one round: a pod that tolerates the cordon may come back for ever.
         let is_drained = leaving.is_drain() && self.queue.is_empty() && !self.known.is_empty();
-        Ok(if is_drained { Verdict::Done(None) } else { Verdict::Again })
+        Ok(if is_drained {
+            Verdict::Done(None)
+        } else {
+            Verdict::Again
+        })
     }
 
     fn start_round(&mut self, leaving: Leaving<'_>, seen: &Snapshot) -> Result<Verdict> {
@@ -225,13 +322,20 @@ impl Recreation {
         let mut pods = Vec::new();
         for object in seen.all(POD) {
             let pod: Pod = object.view()?;
-            let is_evicted = if leaving.is_drain() { pod.is_drained() } else { pod.is_replaced() };
+            let is_evicted = if leaving.is_drain() {
+                pod.is_drained()
+            } else {
+                pod.is_replaced()
+            };
             pods.extend((is_evicted && leaving.holds(&pod)).then_some((object, pod)));
         }
         // One that is not ready may be what uses its budget up, and can itself be evicted all the same.
         pods.sort_by_key(|(_, pod)| pod.is_ready());
         for (object, pod) in pods {
-            let owner = pod.metadata.controller(&object.id.namespace).zip(controller_uid(&pod));
+            let owner = pod
+                .metadata
+                .controller(&object.id.namespace)
+                .zip(controller_uid(&pod));
             let owner = owner.or(object.uid.as_deref().map(|uid| (object.id.clone(), uid)));
             self.queue.extend(owner.map(|(owner, uid)| Eviction {
                 uid: object.uid.clone(),
@@ -241,7 +345,11 @@ impl Recreation {
                 newest: self.newest.clone(),
             }));
         }
-        Ok(if self.queue.is_empty() { Verdict::Done(None) } else { Verdict::Again })
+        Ok(if self.queue.is_empty() {
+            Verdict::Done(None)
+        } else {
+            Verdict::Again
+        })
     }
 }
 
@@ -250,7 +358,11 @@ fn wanted(eviction: &Eviction, seen: &Snapshot) -> Result<Option<usize>> {
     if !COUNTED_OWNERS.iter().any(|kind| eviction.owner.is(*kind)) {
         return Ok(eviction.owner.is(JOB).then_some(0));
     }
-    let owner = seen.get(&eviction.owner).filter(|owner| owner.uid.as_ref() == Some(&eviction.owner_uid));
+    let owner = seen
+        .get(&eviction.owner)
+        .filter(|owner| owner.uid.as_ref() == Some(&eviction.owner_uid));
     let Workload { spec, status, .. } = owner.map(Object::read).transpose()?.unwrap_or_default();
-    Ok(Some(spec.replicas.unwrap_or(status.desired_number_scheduled)))
+    Ok(Some(
+        spec.replicas.unwrap_or(status.desired_number_scheduled),
+    ))
 }

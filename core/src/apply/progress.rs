@@ -69,7 +69,12 @@ impl fmt::Display for Event {
         f.write_str(&text::printable(&match self {
             Self::Checking { what } => format!("Checking {what}"),
             Self::Phase { number, title } => format!("Phase {number}: {title}"),
-            Self::Started { step, title, done, total } => format!("{}/{total} {title} [{step}]", done + 1),
+            Self::Started {
+                step,
+                title,
+                done,
+                total,
+            } => format!("{}/{total} {title} [{step}]", done + 1),
             Self::Waiting { seen, .. } => format!("Waiting: {seen}"),
             Self::Finished { step, acted: true } => format!("Done: {step}"),
             Self::Finished { step, acted: false } => format!("Already so: {step}"),
@@ -125,11 +130,21 @@ impl fmt::Display for Status {
             Stage::RolledBack => "Rolled back",
         };
         let lines = [
-            Some(format!("{stage}: {} of {}.", self.done, counted(self.total, "step"))),
+            Some(format!(
+                "{stage}: {} of {}.",
+                self.done,
+                counted(self.total, "step")
+            )),
             self.next.as_ref().map(|step| format!("Next: {step}")),
-            (!self.skipped.is_empty()).then(|| format!("Skipped: {}", text::some_of(&self.skipped))),
-            self.failure.as_ref().map(|failure| format!("The last run failed: {failure}")),
+            (!self.skipped.is_empty())
+                .then(|| format!("Skipped: {}", text::some_of(&self.skipped))),
+            self.failure
+                .as_ref()
+                .map(|failure| format!("The last run failed: {failure}")),
         ];
-        lines.into_iter().flatten().try_for_each(|line| writeln!(f, "{}", text::printable(&line)))
+        lines
+            .into_iter()
+            .flatten()
+            .try_for_each(|line| writeln!(f, "{}", text::printable(&line)))
     }
 }

@@ -40,12 +40,19 @@ pub(super) fn decide(
     let (saved, endpoints) = (journal.copy_in_hand(id), seen.get(&endpoints_of(id)));
     let Some(object) = seen.get(id) else {
         // With no copy in hand, someone else has deleted it, and that stands.
-        return Ok(saved.map_or(Verdict::Done(None), |copy| act(vec![Op::create(id, manifest(copy))], copy)));
+        return Ok(saved.map_or(Verdict::Done(None), |copy| {
+            act(vec![Op::create(id, manifest(copy))], copy)
+        }));
     };
     let value: Value = object.read()?;
     let found = readdress::addresses(&value);
     let copy = match saved {
-        _ if object.view::<Described>()?.metadata.deletion_timestamp.is_some() => {
+        _ if object
+            .view::<Described>()?
+            .metadata
+            .deletion_timestamp
+            .is_some() =>
+        {
             let why = if id.is(SERVICE_CIDR) {
                 "; it stays for as long as a Service has an address that only it has"
             } else {
@@ -68,16 +75,30 @@ pub(super) fn decide(
             });
         }
         _ if found == before => {
-            let endpoints = endpoints.map(Object::read).transpose()?.as_ref().map(readdress::copy);
-            Copy { object: readdress::copy(&value), endpoints: endpoints.or_else(|| saved?.endpoints.clone()) }
+            let endpoints = endpoints
+                .map(Object::read)
+                .transpose()?
+                .as_ref()
+                .map(readdress::copy);
+            Copy {
+                object: readdress::copy(&value),
+                endpoints: endpoints.or_else(|| saved?.endpoints.clone()),
+            }
         }
         // Its kubelet or its owner was quicker, and has made a bare one.
         Some(copy) => copy.clone(),
         None => return Err(conflict(step, &listed(before), &listed(&found))),
     };
-    let is_held = value["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty());
+    let is_held = value["metadata"]["finalizers"]
+        .as_array()
+        .is_some_and(|all| !all.is_empty());
     let ops = [trial(id, manifest(&copy)), Op::delete(object)];
-    Ok(act(ops.into_iter().chain((!is_held).then(|| Op::create(id, manifest(&copy)))).collect(), &copy))
+    Ok(act(
+        ops.into_iter()
+            .chain((!is_held).then(|| Op::create(id, manifest(&copy))))
+            .collect(),
+        &copy,
+    ))
 }
 
 /// Admission must have its say before the deletion. Node ports are left out, since the object still holds them. So are
@@ -85,16 +106,31 @@ pub(super) fn decide(
 fn trial(id: &ObjectRef, mut manifest: Value) -> Op {
     if let Some(spec) = manifest["spec"].as_object_mut() {
         spec.retain(|key, _| key != "healthCheckNodePort" && !key.starts_with("clusterIP"));
-        let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+        let ports = spec
+            .get_mut("ports")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         ports.for_each(|port| FieldPath::of("nodePort").remove(port, 0));
     }
-    Op::Try { at: Location { name: String::new(), ..Location::of(id) }, manifest }
+    Op::Try {
+        at: Location {
+            name: String::new(),
+            ..Location::of(id)
+        },
+        manifest,
+    }
 }
 
 /// The API server makes its own Service again within seconds, without the old address.
 fn rebridge(object: &Object, wanted: &Value) -> Result<Option<Op>> {
-    let (mut value, mark): (Value, _) = (object.read()?, FieldPath::of("metadata.annotations").key(readdress::BRIDGE));
-    let Some(former) = mark.get(wanted).filter(|_| mark.get(&value).is_none()) else { return Ok(None) };
+    let (mut value, mark): (Value, _) = (
+        object.read()?,
+        FieldPath::of("metadata.annotations").key(readdress::BRIDGE),
+    );
+    let Some(former) = mark.get(wanted).filter(|_| mark.get(&value).is_none()) else {
+        return Ok(None);
+    };
     value["metadata"]["annotations"][readdress::BRIDGE] = former.clone();
     value["spec"]["externalIPs"] = wanted["spec"]["externalIPs"].clone();
     patch(object, &value).map(Some)
@@ -108,5 +144,9 @@ pub(super) fn unbridge(seen: &Snapshot) -> Result<Verdict> {
         readdress::unbridge(&mut value);
         ops.push(patch(object, &value)?);
     }
-    Ok(if ops.is_empty() { Verdict::Done(None) } else { Verdict::Act(ops, None) })
+    Ok(if ops.is_empty() {
+        Verdict::Done(None)
+    } else {
+        Verdict::Act(ops, None)
+    })
 }

@@ -24,7 +24,13 @@ pub(super) fn note(node: &str, seen: &Snapshot, witness: Option<&Witness>) -> Re
             uids.extend(object.uid.clone());
         }
     }
-    Ok(Verdict::Act(Vec::new(), Some(Witness::ReadyPods { node: node.into(), uids })))
+    Ok(Verdict::Act(
+        Vec::new(),
+        Some(Witness::ReadyPods {
+            node: node.into(),
+            uids,
+        }),
+    ))
 }
 
 pub(super) fn wait(
@@ -36,7 +42,10 @@ pub(super) fn wait(
 ) -> Result<Verdict> {
     for object in seen.pods_on(node) {
         let pod: Pod = object.view()?;
-        let was_ready = object.uid.as_ref().is_some_and(|uid| journal.was_ready(node, uid));
+        let was_ready = object
+            .uid
+            .as_ref()
+            .is_some_and(|uid| journal.was_ready(node, uid));
         if was_ready && !pod.is_ready() && !pod.is_ending() {
             steady.reset();
             return Ok(Verdict::Wait(trouble(object, &pod)));
@@ -46,5 +55,7 @@ pub(super) fn wait(
     if steady.has_lasted("ready", now) {
         return Ok(Verdict::Done(None));
     }
-    Ok(Verdict::Wait(format!("the pods on {node} are ready, and must stay so")))
+    Ok(Verdict::Wait(format!(
+        "the pods on {node} are ready, and must stay so"
+    )))
 }

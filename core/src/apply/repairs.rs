@@ -18,11 +18,18 @@ pub(super) struct Repair<'p> {
 
 impl<'p> Repair<'p> {
     fn early(step: &'p Step) -> Self {
-        Self { step, only_if_down: None, is_extra: false }
+        Self {
+            step,
+            only_if_down: None,
+            is_extra: false,
+        }
     }
 
     fn repeated(step: &'p Step) -> Self {
-        Self { is_extra: true, ..Self::early(step) }
+        Self {
+            is_extra: true,
+            ..Self::early(step)
+        }
     }
 }
 
@@ -42,8 +49,12 @@ fn early_edits(rollback: &[&Step]) -> Vec<usize> {
             || [microk8s::CSR_TEMPLATE, microk8s::NO_REISSUE_LOCK].contains(&path)
     };
     // A setting that is restored after the pods is one that they need on their way back.
-    let before_pods = rollback.iter().take_while(|step| !matches!(step.action, Action::RecreatePods { .. }));
-    let edits = before_pods.enumerate().filter(|(_, step)| step.action.path().is_some_and(|path| !must_wait(path)));
+    let before_pods = rollback
+        .iter()
+        .take_while(|step| !matches!(step.action, Action::RecreatePods { .. }));
+    let edits = before_pods
+        .enumerate()
+        .filter(|(_, step)| step.action.path().is_some_and(|path| !must_wait(path)));
     edits.map(|(position, _)| position).collect()
 }
 
@@ -62,7 +73,10 @@ pub(super) fn for_units_that_are_down<'p>(rollback: &[&'p Step]) -> Vec<Repair<'
     let early_edits = early_edits(rollback);
     let mut edits_by_node: HashMap<Option<&str>, Vec<&Step>> = HashMap::new();
     for &position in &early_edits {
-        edits_by_node.entry(rollback[position].action.node()).or_default().push(rollback[position]);
+        edits_by_node
+            .entry(rollback[position].action.node())
+            .or_default()
+            .push(rollback[position]);
     }
     let mut changed_nodes = HashSet::new();
     let mut units = HashSet::new();
@@ -75,7 +89,11 @@ pub(super) fn for_units_that_are_down<'p>(rollback: &[&'p Step]) -> Vec<Repair<'
             && units.insert((node, unit))
         {
             let edits = edits_by_node.get(&Some(node)).cloned().unwrap_or_default();
-            restarts.push(Repair { step, only_if_down: Some(edits), is_extra: changed_nodes.contains(node) });
+            restarts.push(Repair {
+                step,
+                only_if_down: Some(edits),
+                is_extra: changed_nodes.contains(node),
+            });
         }
     }
     restarts
@@ -85,16 +103,29 @@ pub(super) fn for_units_that_are_down<'p>(rollback: &[&'p Step]) -> Vec<Repair<'
 ///
 /// Restoring a file does no harm. A restart does, so it is only for the node that was restarted last, and for units
 /// that are down anyway.
-pub(super) fn for_the_api_server<'p>(plan: &Plan, journal: &Journal, rollback: &[&'p Step]) -> Vec<Repair<'p>> {
+pub(super) fn for_the_api_server<'p>(
+    plan: &Plan,
+    journal: &Journal,
+    rollback: &[&'p Step],
+) -> Vec<Repair<'p>> {
     // A worker's proxy is restarted after a control plane, and takes no API server down.
     let api_proxy = microk8s::unit(microk8s::API_PROXY);
-    let restarts = plan.every_step().filter_map(|step| Some((&*step.id, unit(step)?)));
-    let restarted: HashMap<&str, &str> =
-        restarts.filter(|(_, (_, unit))| *unit != api_proxy).map(|(id, (node, _))| (id, node)).collect();
-    let suspect = journal.started().rev().find_map(|id| restarted.get(id).copied());
+    let restarts = plan
+        .every_step()
+        .filter_map(|step| Some((&*step.id, unit(step)?)));
+    let restarted: HashMap<&str, &str> = restarts
+        .filter(|(_, (_, unit))| *unit != api_proxy)
+        .map(|(id, (node, _))| (id, node))
+        .collect();
+    let suspect = journal
+        .started()
+        .rev()
+        .find_map(|id| restarted.get(id).copied());
 
-    let mut repairs: Vec<Repair<'p>> =
-        early_edits(rollback).into_iter().map(|at| Repair::early(rollback[at])).collect();
+    let mut repairs: Vec<Repair<'p>> = early_edits(rollback)
+        .into_iter()
+        .map(|at| Repair::early(rollback[at]))
+        .collect();
     for mut restart in for_units_that_are_down(rollback) {
         if restart.step.action.node() == suspect {
             restart.only_if_down = None;
@@ -110,10 +141,16 @@ pub(super) fn for_the_api_server<'p>(plan: &Plan, journal: &Journal, rollback: &
 pub(super) fn for_a_stray_route<'p>(finished: &[&'p Step], next: &Step) -> Vec<Repair<'p>> {
     let node = match &next.action {
         Action::Rewire { node, .. } => Some(node),
-        Action::Wait { condition: Condition::NodeNetwork { nodes, .. }, .. } => nodes.first(),
+        Action::Wait {
+            condition: Condition::NodeNetwork { nodes, .. },
+            ..
+        } => nodes.first(),
         _ => None,
     };
-    let before_pods = finished.iter().rev().skip_while(|step| matches!(step.action, Action::Rewire { .. }));
+    let before_pods = finished
+        .iter()
+        .rev()
+        .skip_while(|step| matches!(step.action, Action::Rewire { .. }));
     let clearings = before_pods.take_while(
         |step| matches!(&step.action, Action::Upkeep { node: own, chore: Chore::Shed { .. } } if Some(own) == node),
     );
@@ -122,12 +159,25 @@ pub(super) fn for_a_stray_route<'p>(finished: &[&'p Step], next: &Step) -> Vec<R
 
 /// For a plan of the first release, which tried the new range of Services before the API servers' flags had changed.
 /// Its trial is made again just before the first Service is deleted. Gives that position among the `steps`.
-pub(super) fn for_an_unproved_range<'p>(steps: &[&'p Step], journal: &Journal) -> Option<(usize, Vec<Repair<'p>>)> {
+pub(super) fn for_an_unproved_range<'p>(
+    steps: &[&'p Step],
+    journal: &Journal,
+) -> Option<(usize, Vec<Repair<'p>>)> {
     let is_about_a_service = |step: &Step| step.action.object().is_some_and(|id| id.is(SERVICE));
-    let recreates = |step: &&Step| matches!(step.action, Action::Readdress { .. }) && is_about_a_service(step);
-    let first_deletion =
-        steps.iter().position(recreates).filter(|&position| journal.progress(&steps[position].id).is_none())?;
-    let last_edit = steps[..first_deletion].iter().rposition(|step| step.action.path().is_some())?;
-    let trial = steps[..last_edit].iter().filter(|step| is_about_a_service(step) && !journal.was_skipped(step));
-    Some((first_deletion, trial.map(|&step| Repair::repeated(step)).collect()))
+    let recreates =
+        |step: &&Step| matches!(step.action, Action::Readdress { .. }) && is_about_a_service(step);
+    let first_deletion = steps
+        .iter()
+        .position(recreates)
+        .filter(|&position| journal.progress(&steps[position].id).is_none())?;
+    let last_edit = steps[..first_deletion]
+        .iter()
+        .rposition(|step| step.action.path().is_some())?;
+    let trial = steps[..last_edit]
+        .iter()
+        .filter(|step| is_about_a_service(step) && !journal.was_skipped(step));
+    Some((
+        first_deletion,
+        trial.map(|&step| Repair::repeated(step)).collect(),
+    ))
 }

@@ -25,7 +25,12 @@ impl Location {
         Self {
             plane: id.plane,
             api_version: id.api_version.clone(),
-            resource: id.resource().split('.').next().unwrap_or_default().to_owned(),
+            resource: id
+                .resource()
+                .split('.')
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
             namespace: id.namespace.clone(),
             name: id.name.clone(),
         }
@@ -44,7 +49,11 @@ impl fmt::Display for Location {
             ("", name) => write!(f, "{} {name}", self.resource),
             (namespace, name) => write!(f, "{} {namespace}/{name}", self.resource),
         }?;
-        f.write_str(if self.plane == Plane::Management { " on the management plane" } else { "" })
+        f.write_str(if self.plane == Plane::Management {
+            " on the management plane"
+        } else {
+            ""
+        })
     }
 }
 
@@ -85,12 +94,18 @@ impl Query {
     pub(super) fn pods_on(node: &str) -> Self {
         Self::List(
             Location::all(POD, ""),
-            Filter { field_selector: format!("spec.nodeName={node}"), ..Filter::default() },
+            Filter {
+                field_selector: format!("spec.nodeName={node}"),
+                ..Filter::default()
+            },
         )
     }
 
     pub(super) fn output(node: &str, name: &str, command: &[&str]) -> Self {
-        Self::Host { node: node.into(), read: Read::output(name, command) }
+        Self::Host {
+            node: node.into(),
+            read: Read::output(name, command),
+        }
     }
 }
 
@@ -105,7 +120,10 @@ pub enum Read {
 
 impl Read {
     pub(super) fn output(name: &str, command: &[&str]) -> Self {
-        Self::Output { name: name.into(), command: words(command) }
+        Self::Output {
+            name: name.into(),
+            command: words(command),
+        }
     }
 }
 
@@ -174,11 +192,20 @@ pub enum Op {
 
 impl Op {
     pub(super) fn create(id: &ObjectRef, manifest: Value) -> Self {
-        Self::Create { at: Location { name: String::new(), ..Location::of(id) }, manifest }
+        Self::Create {
+            at: Location {
+                name: String::new(),
+                ..Location::of(id)
+            },
+            manifest,
+        }
     }
 
     pub(super) fn delete(object: &Object) -> Self {
-        Self::Delete { at: Location::of(&object.id), uid: object.uid.clone() }
+        Self::Delete {
+            at: Location::of(&object.id),
+            uid: object.uid.clone(),
+        }
     }
 }
 
@@ -192,6 +219,9 @@ pub struct Setback {
 
 impl Setback {
     pub fn new(why: impl Into<String>) -> Self {
-        Self { why: why.into(), retry_after: Duration::ZERO }
+        Self {
+            why: why.into(),
+            retry_after: Duration::ZERO,
+        }
     }
 }

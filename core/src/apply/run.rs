@@ -19,7 +19,10 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// Between tries at something that fails.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 /// What an API server says whose old allocator has not followed a change of its range, or of that range's Services.
-const STALE_BITMAP: [&str; 2] = ["does not match the current range", "provided IP is already allocated"];
+const STALE_BITMAP: [&str; 2] = [
+    "does not match the current range",
+    "provided IP is already allocated",
+];
 /// The most changes that the runner is given at once. Between two batches it renews its Lease, and a stop is heard.
 const BATCH: usize = 32;
 
@@ -68,17 +71,31 @@ struct Turn {
 
 impl Turn {
     fn new(attempt: Attempt, now: Duration) -> Self {
-        Self { attempt, since: now, pause: FIRST_PAUSE, announced: false, seen: None, pending: VecDeque::new() }
+        Self {
+            attempt,
+            since: now,
+            pause: FIRST_PAUSE,
+            announced: false,
+            seen: None,
+            pending: VecDeque::new(),
+        }
     }
 
     fn next_batch(&mut self) -> Vec<Op> {
-        self.pending.drain(..self.pending.len().min(BATCH)).collect()
+        self.pending
+            .drain(..self.pending.len().min(BATCH))
+            .collect()
     }
 }
 
 impl<'p> Run<'p> {
     /// Goes on from where the journal ends. If the API server is down, a rollback first does what may repair it.
-    pub fn new(plan: &'p Plan, journal: Journal, settings: &'p Settings, api_down: bool) -> Result<Self> {
+    pub fn new(
+        plan: &'p Plan,
+        journal: Journal,
+        settings: &'p Settings,
+        api_down: bool,
+    ) -> Result<Self> {
         let tasks = schedule::tasks(plan, &journal, settings, api_down)?;
         let mut run = Self::of(plan, journal, settings, tasks);
         if settings.rollback && !run.journal.is_rolling_back() {
@@ -89,7 +106,12 @@ impl<'p> Run<'p> {
         Ok(run)
     }
 
-    fn of(plan: &'p Plan, journal: Journal, settings: &'p Settings, tasks: VecDeque<Task<'p>>) -> Self {
+    fn of(
+        plan: &'p Plan,
+        journal: Journal,
+        settings: &'p Settings,
+        tasks: VecDeque<Task<'p>>,
+    ) -> Self {
         Self {
             plan,
             journal,
@@ -112,7 +134,12 @@ impl<'p> Run<'p> {
     /// A run of that step alone. Its records are not to be kept.
     pub fn trial(plan: &'p Plan, step: &'p Step, settings: &'p Settings) -> Self {
         let task = Task::in_turn(step, (0, ""));
-        Self::of(plan, Journal::new(plan, String::new()), settings, [task].into())
+        Self::of(
+            plan,
+            Journal::new(plan, String::new()),
+            settings,
+            [task].into(),
+        )
     }
 
     pub fn journal(&self) -> &Journal {
@@ -125,7 +152,13 @@ impl<'p> Run<'p> {
             if let Some(next) = self.outbox.pop_front() {
                 return Ok(next);
             }
-            let Some(&Task { step, phase: (number, title), is_extra, .. }) = self.tasks.front() else {
+            let Some(&Task {
+                step,
+                phase: (number, title),
+                is_extra,
+                ..
+            }) = self.tasks.front()
+            else {
                 return Ok(Next::End);
             };
             let is_skipped = self.settings.skip.contains(&step.id);
@@ -133,7 +166,12 @@ impl<'p> Run<'p> {
                 self.tasks.pop_front();
                 continue;
             }
-            if stop && !self.turn.as_ref().is_some_and(|turn| turn.attempt.acted && is_one_change(&step.action)) {
+            if stop
+                && !self
+                    .turn
+                    .as_ref()
+                    .is_some_and(|turn| turn.attempt.acted && is_one_change(&step.action))
+            {
                 return Err(Error::new(
                     "stopped",
                     format!("stopped at step {}; run again to go on from there", step.id),
@@ -143,22 +181,36 @@ impl<'p> Run<'p> {
                 if !turn.pending.is_empty() {
                     return Ok(Next::Perform(turn.next_batch()));
                 }
-                return Ok(Next::Observe(turn.attempt.queries(&step.action, self.settings)));
+                return Ok(Next::Observe(
+                    turn.attempt.queries(&step.action, self.settings),
+                ));
             }
             if std::mem::replace(&mut self.phase, number) != number {
-                self.outbox.push_back(Next::Tell(Event::Phase { number, title: title.into() }));
+                self.outbox.push_back(Next::Tell(Event::Phase {
+                    number,
+                    title: title.into(),
+                }));
             }
             if is_skipped {
-                self.record(Record::Skipped { step: step.id.clone() });
-                self.leave(Event::Skipped { step: step.id.clone() });
+                self.record(Record::Skipped {
+                    step: step.id.clone(),
+                });
+                self.leave(Event::Skipped {
+                    step: step.id.clone(),
+                });
                 continue;
             }
-            if let Some(gate) = self.gate.take_if(|gate| gate.steps.iter().any(|own| own.id == step.id))
+            if let Some(gate) = self
+                .gate
+                .take_if(|gate| gate.steps.iter().any(|own| own.id == step.id))
                 && !gate.steps.iter().any(|own| self.journal.has_started(own))
             {
                 return Ok(Next::Recheck);
             }
-            self.turn = Some(Turn::new(Attempt::new(self.records().progress(&step.id)), now));
+            self.turn = Some(Turn::new(
+                Attempt::new(self.records().progress(&step.id)),
+                now,
+            ));
             if matches!(step.action, Action::Wait { .. }) {
                 self.start(step, None);
             }
@@ -175,18 +227,36 @@ impl<'p> Run<'p> {
                 self.tasks.pop_front();
             } else {
                 let phase = task.phase;
-                edits.into_iter().rev().for_each(|edit| self.tasks.push_front(Task::in_turn(edit, phase)));
+                edits
+                    .into_iter()
+                    .rev()
+                    .for_each(|edit| self.tasks.push_front(Task::in_turn(edit, phase)));
             }
             return Ok(());
         }
-        let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return Ok(()) };
+        let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else {
+            return Ok(());
+        };
         let step = task.step;
-        let records = if task.is_extra { &self.scratch } else { &self.journal };
-        match turn.attempt.decide(step, seen, (self.plan, records, self.settings), now)? {
+        let records = if task.is_extra {
+            &self.scratch
+        } else {
+            &self.journal
+        };
+        match turn
+            .attempt
+            .decide(step, seen, (self.plan, records, self.settings), now)?
+        {
             Verdict::Done(uid) => {
                 let acted = records.has_started(step);
-                self.record(Record::Finished { step: step.id.clone(), uid });
-                self.leave(Event::Finished { step: step.id.clone(), acted });
+                self.record(Record::Finished {
+                    step: step.id.clone(),
+                    uid,
+                });
+                self.leave(Event::Finished {
+                    step: step.id.clone(),
+                    acted,
+                });
             }
             Verdict::Act(ops, witness) => {
                 turn.attempt.is_through = false;
@@ -207,9 +277,14 @@ impl<'p> Run<'p> {
 
     /// Learns that all of [`Next::Perform`] was done.
     pub fn performed(&mut self, now: Duration) {
-        let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return };
+        let (Some(task), Some(turn)) = (self.tasks.front(), &mut self.turn) else {
+            return;
+        };
         // A deleted pod is sure to go, so the time starts again. An eviction can be accepted and do nothing.
-        let deletes_pods = matches!(task.step.action, Action::RestartPods { .. } | Action::RenewPods { at_once: true });
+        let deletes_pods = matches!(
+            task.step.action,
+            Action::RestartPods { .. } | Action::RenewPods { at_once: true }
+        );
         if !turn.attempt.acted || deletes_pods {
             (turn.since, turn.pause) = (now, FIRST_PAUSE);
         }
@@ -220,7 +295,11 @@ impl<'p> Run<'p> {
     /// Learns that an observation or a change failed, in a way that may pass. A change may yet have been made.
     pub fn set_back(&mut self, setback: Setback, now: Duration) -> Result<()> {
         // A host that is out of reach holds up only the steps whose turn has come.
-        if self.tasks.pop_front_if(|task| task.only_if_down.is_some()).is_some() {
+        if self
+            .tasks
+            .pop_front_if(|task| task.only_if_down.is_some())
+            .is_some()
+        {
             self.turn = None;
             return Ok(());
         }
@@ -236,7 +315,11 @@ impl<'p> Run<'p> {
 
     /// What is known of the task in hand.
     fn records(&self) -> &Journal {
-        if self.has_extra_task() { &self.scratch } else { &self.journal }
+        if self.has_extra_task() {
+            &self.scratch
+        } else {
+            &self.journal
+        }
     }
 
     fn record(&mut self, record: Record) {
@@ -249,12 +332,21 @@ impl<'p> Run<'p> {
     }
 
     fn start(&mut self, step: &Step, witness: Option<Witness>) {
-        let is_recorded =
-            self.records().progress(&step.id).is_some_and(|progress| progress.started && progress.witness == witness);
+        let is_recorded = self
+            .records()
+            .progress(&step.id)
+            .is_some_and(|progress| progress.started && progress.witness == witness);
         if !is_recorded {
-            self.record(Record::Started { step: step.id.clone(), witness });
+            self.record(Record::Started {
+                step: step.id.clone(),
+                witness,
+            });
         }
-        if self.turn.as_mut().is_some_and(|turn| !std::mem::replace(&mut turn.announced, true)) {
+        if self
+            .turn
+            .as_mut()
+            .is_some_and(|turn| !std::mem::replace(&mut turn.announced, true))
+        {
             let (done, total) = self.count;
             self.outbox.push_back(Next::Tell(Event::Started {
                 step: step.id.clone(),
@@ -277,14 +369,35 @@ impl<'p> Run<'p> {
         }
     }
 
-    fn wait(&mut self, seen: Option<String>, now: Duration, longest: Duration, least: Duration) -> Result<()> {
-        let (Some(Task { step, .. }), Some(turn)) = (self.tasks.front(), &mut self.turn) else { return Ok(()) };
-        let limit = self.settings.timeout.unwrap_or_else(|| Attempt::limit(&step.action));
+    fn wait(
+        &mut self,
+        seen: Option<String>,
+        now: Duration,
+        longest: Duration,
+        least: Duration,
+    ) -> Result<()> {
+        let (Some(Task { step, .. }), Some(turn)) = (self.tasks.front(), &mut self.turn) else {
+            return Ok(());
+        };
+        let limit = self
+            .settings
+            .timeout
+            .unwrap_or_else(|| Attempt::limit(&step.action));
         let left = limit.saturating_sub(now.saturating_sub(turn.since));
         if left.is_zero() {
-            let seen = seen.or(turn.seen.take()).unwrap_or_else(|| "more to do after each try".into());
-            let mut message = format!("step {} gave up after {} s. Last seen: {seen}", step.id, limit.as_secs());
-            if let Action::Wait { advice: Some(advice), .. } = &step.action {
+            let seen = seen
+                .or(turn.seen.take())
+                .unwrap_or_else(|| "more to do after each try".into());
+            let mut message = format!(
+                "step {} gave up after {} s. Last seen: {seen}",
+                step.id,
+                limit.as_secs()
+            );
+            if let Action::Wait {
+                advice: Some(advice),
+                ..
+            } = &step.action
+            {
                 message += &format!(". {advice}");
             }
             if STALE_BITMAP.iter().any(|words| seen.contains(words)) {
@@ -293,12 +406,16 @@ impl<'p> Run<'p> {
             return Err(Error::new("timeout", message));
         }
         if let Some(seen) = seen.filter(|seen| turn.seen.as_ref() != Some(seen)) {
-            self.outbox.push_back(Next::Tell(Event::Waiting { step: step.id.clone(), seen: seen.clone() }));
+            self.outbox.push_back(Next::Tell(Event::Waiting {
+                step: step.id.clone(),
+                seen: seen.clone(),
+            }));
             turn.seen = Some(seen);
         }
         let pause = turn.pause.min(longest);
         turn.pause = pause * 3 / 2;
-        self.outbox.push_back(Next::Pause(pause.max(least).min(left)));
+        self.outbox
+            .push_back(Next::Pause(pause.max(least).min(left)));
         Ok(())
     }
 }

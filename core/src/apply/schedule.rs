@@ -47,11 +47,21 @@ pub(super) struct Task<'p> {
 
 impl<'p> Task<'p> {
     pub(super) fn in_turn(step: &'p Step, phase: (usize, &'p str)) -> Self {
-        Self { step, phase, only_if_down: None, is_extra: false }
+        Self {
+            step,
+            phase,
+            only_if_down: None,
+            is_extra: false,
+        }
     }
 
     fn out_of_turn(repair: Repair<'p>, phase: (usize, &'p str)) -> Self {
-        Self { step: repair.step, phase, only_if_down: repair.only_if_down, is_extra: repair.is_extra }
+        Self {
+            step: repair.step,
+            phase,
+            only_if_down: repair.only_if_down,
+            is_extra: repair.is_extra,
+        }
     }
 }
 
@@ -60,22 +70,41 @@ const ROLLBACK_PHASE: (usize, &str) = (1, "Roll back");
 impl Settings {
     /// Refuses what the plan and its journal do not allow, before anything is touched.
     pub fn verify(&self, plan: &Plan, journal: &Journal) -> Result<()> {
-        let known = || plan.every_step().map(|step| step.id.as_str()).chain([probe::CHECK]);
-        if let Some(typed) = self.skip.iter().find(|id| !known().any(|known| known == *id)) {
-            let hint = text::near_miss(typed, known()).map_or(String::new(), |id| format!("; did you mean {id}?"));
-            return Err(Error::new("option-invalid", format!("the plan has no step \"{typed}\" to skip{hint}")));
+        let known = || {
+            plan.every_step()
+                .map(|step| step.id.as_str())
+                .chain([probe::CHECK])
+        };
+        if let Some(typed) = self
+            .skip
+            .iter()
+            .find(|id| !known().any(|known| known == *id))
+        {
+            let hint = text::near_miss(typed, known())
+                .map_or(String::new(), |id| format!("; did you mean {id}?"));
+            return Err(Error::new(
+                "option-invalid",
+                format!("the plan has no step \"{typed}\" to skip{hint}"),
+            ));
         }
         tasks(plan, journal, self, false).map(drop)
     }
 
     fn last_phase(&self, plan: &Plan) -> Result<usize> {
-        let Some(typed) = self.until.as_deref().map(str::trim) else { return Ok(plan.phases().len()) };
+        let Some(typed) = self.until.as_deref().map(str::trim) else {
+            return Ok(plan.phases().len());
+        };
         let phases = || plan.phases().iter().zip(1..);
-        let found =
-            phases().find(|(phase, number)| typed.parse() == Ok(*number) || phase.title.eq_ignore_ascii_case(typed));
+        let found = phases().find(|(phase, number)| {
+            typed.parse() == Ok(*number) || phase.title.eq_ignore_ascii_case(typed)
+        });
         found.map(|(_, number)| number).ok_or_else(|| {
-            let known = text::listed(phases().map(|(phase, number)| format!("{number} ({})", phase.title)));
-            Error::new("option-invalid", format!("the plan has no phase \"{typed}\" to stop after; it has {known}"))
+            let known =
+                text::listed(phases().map(|(phase, number)| format!("{number} ({})", phase.title)));
+            Error::new(
+                "option-invalid",
+                format!("the plan has no phase \"{typed}\" to stop after; it has {known}"),
+            )
         })
     }
 }
@@ -90,22 +119,35 @@ pub(super) fn tasks<'p>(
     let mut tasks = Vec::new();
     if settings.rollback {
         if settings.until.is_some() {
-            return Err(Error::new("option-invalid", "a rollback has no phases to stop after"));
+            return Err(Error::new(
+                "option-invalid",
+                "a rollback has no phases to stop after",
+            ));
         }
         let steps = plan.rollback(journal.started())?;
-        tasks.extend(steps.into_iter().map(|step| Task::in_turn(step, ROLLBACK_PHASE)));
+        tasks.extend(
+            steps
+                .into_iter()
+                .map(|step| Task::in_turn(step, ROLLBACK_PHASE)),
+        );
     } else if journal.is_rolling_back() {
-        let message =
-            "this journal's plan is being rolled back, or has been; finish that, then plan again and use a new journal";
+        let message = "this journal's plan is being rolled back, or has been; finish that, then plan again and use a new journal";
         return Err(Error::new("journal-rolled-back", message));
     } else {
         for (phase, number) in plan.phases().iter().zip(1..=settings.last_phase(plan)?) {
-            tasks.extend(phase.steps.iter().map(|step| Task::in_turn(step, (number, &phase.title))));
+            tasks.extend(
+                phase
+                    .steps
+                    .iter()
+                    .map(|step| Task::in_turn(step, (number, &phase.title))),
+            );
         }
     }
 
     let steps: Vec<&Step> = tasks.iter().map(|task| task.step).collect();
-    let Some(next) = steps.iter().position(|step| !journal.is_behind(step)) else { return Ok(VecDeque::new()) };
+    let Some(next) = steps.iter().position(|step| !journal.is_behind(step)) else {
+        return Ok(VecDeque::new());
+    };
     let phase = tasks[next].phase;
     let mut first = Vec::new();
     if settings.rollback && api_down {
@@ -114,11 +156,21 @@ pub(super) fn tasks<'p>(
         first = repairs::for_units_that_are_down(&steps[next..]);
     } else if let Some((position, trial)) = repairs::for_an_unproved_range(&steps, journal) {
         let phase = tasks[position].phase;
-        tasks.splice(position..position, trial.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
+        tasks.splice(
+            position..position,
+            trial
+                .into_iter()
+                .map(|repair| Task::out_of_turn(repair, phase)),
+        );
     }
     first.extend(repairs::for_a_stray_route(&steps[..next], steps[next]));
     first.retain(|repair| !journal.was_skipped(repair.step));
-    tasks.splice(next..next, first.into_iter().map(|repair| Task::out_of_turn(repair, phase)));
+    tasks.splice(
+        next..next,
+        first
+            .into_iter()
+            .map(|repair| Task::out_of_turn(repair, phase)),
+    );
     tasks.retain(|task| task.is_extra || !journal.is_behind(task.step));
     Ok(tasks.into())
 }

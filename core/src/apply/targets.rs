@@ -10,8 +10,12 @@ use crate::fields::{Codes, Fields};
 use crate::manifest::{Node, Reader};
 use crate::text;
 
-const CODES: Codes = Codes { invalid: "targets-invalid", unknown_field: "targets-unknown-field" };
-const WAYS: &str = "a node is reached by `local`, `{ssh: user@host}` or `{exec: [program, arguments]}`";
+const CODES: Codes = Codes {
+    invalid: "targets-invalid",
+    unknown_field: "targets-unknown-field",
+};
+const WAYS: &str =
+    "a node is reached by `local`, `{ssh: user@host}` or `{exec: [program, arguments]}`";
 
 /// How to reach a cluster and its nodes: the content of a `targets.yaml`.
 ///
@@ -49,7 +53,11 @@ pub struct Targets {
     /// By Node name. `"*"` is for any other.
     #[cfg_attr(
         test,
-        schemars(with = "BTreeMap<String, crate::schema::Host>", default, skip_serializing_if = "BTreeMap::is_empty")
+        schemars(
+            with = "BTreeMap<String, crate::schema::Host>",
+            default,
+            skip_serializing_if = "BTreeMap::is_empty"
+        )
     )]
     nodes: BTreeMap<String, Access>,
 }
@@ -89,7 +97,9 @@ impl Targets {
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
         let expected = "the targets are one mapping, with fields such as `kubeconfig` and `nodes`; `{}` is the least";
-        let document = reader.next_document()?.ok_or_else(|| Error::new(CODES.invalid, expected))?;
+        let document = reader
+            .next_document()?
+            .ok_or_else(|| Error::new(CODES.invalid, expected))?;
         if let Some(second) = reader.next_document()? {
             return Err(Error::new(CODES.invalid, expected).on_line(second.root().line()));
         }
@@ -103,12 +113,23 @@ impl Targets {
             probe_image: owned("probeImage")?,
             nodes: BTreeMap::new(),
         };
-        let Some(nodes) = fields.get("nodes") else { return Ok(targets) };
-        Fields::of(nodes, CODES, "`nodes` is a mapping from each Node's name, or \"*\", to its host")?;
+        let Some(nodes) = fields.get("nodes") else {
+            return Ok(targets);
+        };
+        Fields::of(
+            nodes,
+            CODES,
+            "`nodes` is a mapping from each Node's name, or \"*\", to its host",
+        )?;
         for (name, access) in nodes.pairs().into_iter().flatten() {
             let key = name.text().unwrap_or_default().trim().to_ascii_lowercase();
-            let is_name = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-            if !(is_name || key == "*") || targets.nodes.insert(key, Access::read(access)?).is_some() {
+            let is_name = !key.is_empty()
+                && key
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+            if !(is_name || key == "*")
+                || targets.nodes.insert(key, Access::read(access)?).is_some()
+            {
                 let message = "each key of `nodes` is one Node's name, or \"*\" for all the others, and is given once";
                 return Err(Error::new(CODES.invalid, message).on_line(name.line()));
             }
@@ -122,24 +143,42 @@ impl Management {
         let expected = "`management` is a mapping with `kubeconfig`, `context` or both";
         let fields = Fields::of(node, CODES, expected)?;
         fields.allow(&["kubeconfig", "context"])?;
-        match (fields.text("kubeconfig")?.map(str::to_owned), fields.text("context")?.map(str::to_owned)) {
+        match (
+            fields.text("kubeconfig")?.map(str::to_owned),
+            fields.text("context")?.map(str::to_owned),
+        ) {
             (None, None) => Err(fields.invalid(expected, "kubeconfig")),
-            (kubeconfig, context) => Ok(Self { kubeconfig, context }),
+            (kubeconfig, context) => Ok(Self {
+                kubeconfig,
+                context,
+            }),
         }
     }
 }
 
 impl Access {
     fn read(node: Node<'_>) -> Result<Self> {
-        if node.text().is_some_and(|word| word.trim().eq_ignore_ascii_case("local")) {
+        if node
+            .text()
+            .is_some_and(|word| word.trim().eq_ignore_ascii_case("local"))
+        {
             return Ok(Self::default());
         }
         let fields = Fields::of(node, CODES, WAYS)?;
         fields.allow(&["ssh", "sshConfig", "exec", "sudo"])?;
         let prefix = fields.get("exec").map(|exec| {
-            let words = exec.items().and_then(|words| words.map(|word| Some(word.text()?.to_owned())).collect());
-            let wrong = || fields.invalid("`exec` is a list: a program, then each argument. Quote \"{name}\"", "exec");
-            words.filter(|words: &Vec<String>| !words.is_empty()).ok_or_else(wrong)
+            let words = exec
+                .items()
+                .and_then(|words| words.map(|word| Some(word.text()?.to_owned())).collect());
+            let wrong = || {
+                fields.invalid(
+                    "`exec` is a list: a program, then each argument. Quote \"{name}\"",
+                    "exec",
+                )
+            };
+            words
+                .filter(|words: &Vec<String>| !words.is_empty())
+                .ok_or_else(wrong)
         });
         let access = Self {
             ssh: fields.text("ssh")?.map(str::to_owned),
@@ -166,8 +205,14 @@ pub fn api_server(targets: &Targets) -> (Option<&str>, Option<&str>) {
 
 /// The same for the management plane, if the targets name one.
 pub fn management_server(targets: &Targets) -> Option<(Option<&str>, Option<&str>)> {
-    let Management { kubeconfig, context } = targets.management.as_ref()?;
-    Some((kubeconfig.as_deref().or(targets.kubeconfig.as_deref()), context.as_deref()))
+    let Management {
+        kubeconfig,
+        context,
+    } = targets.management.as_ref()?;
+    Some((
+        kubeconfig.as_deref().or(targets.kubeconfig.as_deref()),
+        context.as_deref(),
+    ))
 }
 
 pub fn probe_image(targets: &Targets) -> &str {
@@ -178,14 +223,18 @@ pub fn probe_image(targets: &Targets) -> &str {
 pub fn route(targets: &Targets, node: &str, machine: &Machine) -> Result<Access> {
     let missing = |message: String| Error::new("no-target", message);
     let entry = targets.nodes.get(node).or_else(|| targets.nodes.get("*"));
-    let mut access = entry
-        .cloned()
-        .ok_or_else(|| missing(format!("the targets do not say how to reach {node}; add it under `nodes`")))?;
+    let mut access = entry.cloned().ok_or_else(|| {
+        missing(format!(
+            "the targets do not say how to reach {node}; add it under `nodes`"
+        ))
+    })?;
     for word in access.ssh.iter_mut().chain(&mut access.prefix) {
         if word.contains("{address}") {
-            let address = machine
-                .address
-                .ok_or_else(|| missing(format!("{node} has no address; name its host in the targets")))?;
+            let address = machine.address.ok_or_else(|| {
+                missing(format!(
+                    "{node} has no address; name its host in the targets"
+                ))
+            })?;
             *word = word.replace("{address}", &address.to_string());
         }
         *word = word.replace("{name}", node);

@@ -26,7 +26,13 @@ pub(super) struct TunnelWatch {
 }
 
 impl TunnelWatch {
-    pub(super) fn decide(&mut self, step: &Step, tunnels: &Tunnels, seen: &Snapshot, now: Duration) -> Result<Verdict> {
+    pub(super) fn decide(
+        &mut self,
+        step: &Step,
+        tunnels: &Tunnels,
+        seen: &Snapshot,
+        now: Duration,
+    ) -> Result<Verdict> {
         let waited = now.saturating_sub(*self.first_look.get_or_insert(now));
         let daemon_set = existing(step, &tunnels.agent, seen)?;
         let pods = pods_of(seen, daemon_set.uid.as_deref().unwrap_or_default())?;
@@ -34,16 +40,29 @@ impl TunnelWatch {
             self.steady.reset();
             return Ok(Verdict::Wait(trouble(object, pod)));
         }
-        if pods.len() < daemon_set.view::<Workload>()?.status.desired_number_scheduled {
-            return Ok(Verdict::Wait(format!("{} has yet to make a pod for every node", tunnels.agent)));
+        if pods.len()
+            < daemon_set
+                .view::<Workload>()?
+                .status
+                .desired_number_scheduled
+        {
+            return Ok(Verdict::Wait(format!(
+                "{} has yet to make a pod for every node",
+                tunnels.agent
+            )));
         }
 
         let addresses = node_addresses(seen, &tunnels.node_annotations)?;
-        let Some((node, _, address)) = addresses.iter().find(|(.., address)| tunnels.ranges.leaves(*address)) else {
+        let Some((node, _, address)) = addresses
+            .iter()
+            .find(|(.., address)| tunnels.ranges.leaves(*address))
+        else {
             if self.steady.has_lasted("moved", now) {
                 return Ok(Verdict::Done(None));
             }
-            return Ok(Verdict::Wait("the tunnel addresses have moved, and Felix is restarting".into()));
+            return Ok(Verdict::Wait(
+                "the tunnel addresses have moved, and Felix is restarting".into(),
+            ));
         };
         let name = &node.id.name;
         if let Some((object, _)) = pods.iter().find(|(_, pod)| pod.spec.node_name == *name)
@@ -52,6 +71,8 @@ impl TunnelWatch {
         {
             return Ok(Verdict::Act(vec![Op::delete(object)], None));
         }
-        Ok(Verdict::Wait(format!("the tunnel of {name} still has {address}")))
+        Ok(Verdict::Wait(format!(
+            "the tunnel of {name} still has {address}"
+        )))
     }
 }

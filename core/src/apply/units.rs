@@ -14,7 +14,16 @@ const UNIT: &str = "unit";
 const UNIT_START: &str = "ExecMainStartTimestampMonotonic";
 
 pub(super) fn query(node: &str, unit: &str) -> Query {
-    Query::output(node, UNIT, &["systemctl", "show", &format!("--property=ActiveState,{UNIT_START}"), unit])
+    Query::output(
+        node,
+        UNIT,
+        &[
+            "systemctl",
+            "show",
+            &format!("--property=ActiveState,{UNIT_START}"),
+            unit,
+        ],
+    )
 }
 
 /// A unit with no `Type=` is active from its fork, even if it then exits. So it must be seen to keep its start time.
@@ -25,7 +34,10 @@ pub(super) fn restart(
     acted: bool,
     (steady, now): (&mut Steady, Duration),
 ) -> Verdict {
-    let (state, start) = (unit_property(seen, node, "ActiveState"), unit_property(seen, node, UNIT_START));
+    let (state, start) = (
+        unit_property(seen, node, "ActiveState"),
+        unit_property(seen, node, UNIT_START),
+    );
     let has_started = matches!(witness, Some(Witness::UnitStart(before)) if *before != start);
     let is_down = ["failed", "inactive"].contains(&&*state);
     if has_started && state == "active" {
@@ -36,19 +48,33 @@ pub(super) fn restart(
     }
     steady.reset();
     if acted || (witness.is_some() && !is_down && state != "active") {
-        return Verdict::Wait(format!("{unit} is {state} on {node}; its log there may say why"));
+        return Verdict::Wait(format!(
+            "{unit} is {state} on {node}; its log there may say why"
+        ));
     }
     // systemd refuses to start a unit that has failed too often, until that is forgotten.
-    let verbs = (state == "failed").then_some("reset-failed").into_iter().chain(["restart"]);
-    let run = |verb| Op::Run { node: node.into(), command: words(&["systemctl", verb, unit]), input: String::new() };
+    let verbs = (state == "failed")
+        .then_some("reset-failed")
+        .into_iter()
+        .chain(["restart"]);
+    let run = |verb| Op::Run {
+        node: node.into(),
+        command: words(&["systemctl", verb, unit]),
+        input: String::new(),
+    };
     Verdict::Act(verbs.map(run).collect(), Some(Witness::UnitStart(start)))
 }
 
 fn unit_property(seen: &Snapshot, node: &str, name: &str) -> String {
     let shown = String::from_utf8_lossy(seen.file(&node_output(node, UNIT)).unwrap_or_default());
-    text::lines(&shown).find_map(|line| line.text.strip_prefix(name)?.strip_prefix('=')).unwrap_or("unknown").to_owned()
+    text::lines(&shown)
+        .find_map(|line| line.text.strip_prefix(name)?.strip_prefix('='))
+        .unwrap_or("unknown")
+        .to_owned()
 }
 
 pub(super) fn runs(step: &Step, seen: &Snapshot) -> bool {
-    step.action.node().is_some_and(|node| unit_property(seen, node, "ActiveState") == "active")
+    step.action
+        .node()
+        .is_some_and(|node| unit_property(seen, node, "ActiveState") == "active")
 }

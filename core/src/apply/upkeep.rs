@@ -26,8 +26,7 @@ for part in key crt; do cp -p "apiserver.$part" "apiserver.$part.$2"; done
 chmod 600 "apiserver.key.$2"
 for part in key crt; do mv -f "kuberefit/apiserver.$part" .; done
 sync ."#;
-const RESTORE: &str =
-    r#"set -e; cd "$1"; for part in key crt; do mv -f "apiserver.$part.$2" "apiserver.$part"; done; sync ."#;
+const RESTORE: &str = r#"set -e; cd "$1"; for part in key crt; do mv -f "apiserver.$part.$2" "apiserver.$part"; done; sync ."#;
 /// Takes a file. Prints each of MicroK8s's units for the API server that is active, and has started since its last change.
 const RESTARTED_SINCE: &str = r#"export TZ=UTC
 for unit in snap.microk8s.daemon-kubelite snap.microk8s.daemon-apiserver; do
@@ -44,7 +43,11 @@ fn copies(address: IpAddr) -> String {
 
 fn program(backend: Backend, range: IpNet, verb: &str) -> String {
     let name = format!("{backend}-{verb}");
-    if range.addr().is_ipv4() { name } else { name.replace("iptables", "ip6tables") }
+    if range.addr().is_ipv4() {
+        name
+    } else {
+        name.replace("iptables", "ip6tables")
+    }
 }
 
 fn family(range: IpNet) -> &'static str {
@@ -53,15 +56,28 @@ fn family(range: IpNet) -> &'static str {
 
 pub(super) fn queries(node: &str, chore: &Chore) -> Vec<Query> {
     match chore {
-        Chore::Certify { issuer: issuer @ Issuer::Watcher {}, .. }
-        | Chore::Uncertify { issuer: issuer @ Issuer::Watcher {}, .. } => {
-            let restarted = Query::output(node, RESTARTED, &["sh", "-c", RESTARTED_SINCE, "sh", issuer.path()]);
+        Chore::Certify {
+            issuer: issuer @ Issuer::Watcher {},
+            ..
+        }
+        | Chore::Uncertify {
+            issuer: issuer @ Issuer::Watcher {},
+            ..
+        } => {
+            let restarted = Query::output(
+                node,
+                RESTARTED,
+                &["sh", "-c", RESTARTED_SINCE, "sh", issuer.path()],
+            );
             // The file is read first, so that the restart is one that came after what was read.
             vec![file(node, issuer.path()), restarted]
         }
         Chore::Certify { issuer, .. } => vec![file(node, issuer.path())],
         Chore::Uncertify { address, issuer } => {
-            vec![file(node, issuer.path()), file(node, &format!("{}.{}", issuer.path(), copies(*address)))]
+            vec![
+                file(node, issuer.path()),
+                file(node, &format!("{}.{}", issuer.path(), copies(*address))),
+            ]
         }
         Chore::Shed { ranges } => vec![
             Query::output(node, ADDRESSES, &["ip", "-j", "addr"]),
@@ -69,9 +85,14 @@ pub(super) fn queries(node: &str, chore: &Chore) -> Vec<Query> {
             Query::get(&NODE.named("", node)),
         ],
         Chore::Prune { old, backends, .. } => {
-            let dumps = backends.iter().map(|backend| program(*backend, *old, "save"));
+            let dumps = backends
+                .iter()
+                .map(|backend| program(*backend, *old, "save"));
             let routes = Query::output(node, ROUTES, &["ip", family(*old), "-j", "route"]);
-            dumps.map(|program| Query::output(node, &program, &[&program])).chain([routes]).collect()
+            dumps
+                .map(|program| Query::output(node, &program, &[&program]))
+                .chain([routes])
+                .collect()
         }
     }
 }
@@ -80,19 +101,32 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
     let node = context.node;
     let names = |issuer: &Issuer| {
         let path = node_file(node, issuer.path());
-        seen.file(&path).map(certificate::names).transpose().map_err(|error| error.in_file(path))
+        seen.file(&path)
+            .map(certificate::names)
+            .transpose()
+            .map_err(|error| error.in_file(path))
     };
     let script = |script: &str, address: IpAddr, input: String| {
-        run(node, &["sh", "-c", script, "sh", FOLDER, &copies(address)], input)
+        run(
+            node,
+            &["sh", "-c", script, "sh", FOLDER, &copies(address)],
+            input,
+        )
     };
     let ops = match chore {
         Chore::Certify { address, issuer } | Chore::Uncertify { address, issuer } => {
             let (names, is_wanted) = (names(issuer)?, matches!(chore, Chore::Certify { .. }));
-            let copy = seen.file(&node_file(node, &format!("{}.{}", issuer.path(), copies(*address))));
+            let copy = seen.file(&node_file(
+                node,
+                &format!("{}.{}", issuer.path(), copies(*address)),
+            ));
             match (issuer, names) {
                 (_, Some(names)) if names.contains(&address.to_string()) == is_wanted => {
                     // It writes the certificate first, and some seconds later stops everything.
-                    if seen.file(&node_output(node, RESTARTED)).is_some_and(|units| units.trim_ascii().is_empty()) {
+                    if seen
+                        .file(&node_output(node, RESTARTED))
+                        .is_some_and(|units| units.trim_ascii().is_empty())
+                    {
                         return Ok(Verdict::Wait(
                             "MicroK8s has reissued its certificate, and has yet to restart".into(),
                         ));
@@ -103,32 +137,66 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
                     return Ok(Verdict::Wait("MicroK8s has yet to reissue its certificate; `microk8s refresh-certs --cert server.crt` forces that".into()));
                 }
                 (Issuer::Refresh {}, _) => {
-                    vec![run(node, &[MICROK8S, "refresh-certs", "--cert", "server.crt"], String::new())]
+                    vec![run(
+                        node,
+                        &[MICROK8S, "refresh-certs", "--cert", "server.crt"],
+                        String::new(),
+                    )]
                 }
                 (_, None) => return Err(conflict(context.step, issuer.path(), "no such file")),
-                (Issuer::Kubeadm { settings, advertised }, Some(names)) if is_wanted => {
-                    vec![script(ISSUE, *address, configuration(node, settings, *advertised, (names, *address)))]
+                (
+                    Issuer::Kubeadm {
+                        settings,
+                        advertised,
+                    },
+                    Some(names),
+                ) if is_wanted => {
+                    vec![script(
+                        ISSUE,
+                        *address,
+                        configuration(node, settings, *advertised, (names, *address)),
+                    )]
                 }
                 // With no copy, the certificate had the address before the plan.
-                (Issuer::Kubeadm { .. }, _) => {
-                    copy.map(|_| script(RESTORE, *address, String::new())).into_iter().collect()
-                }
+                (Issuer::Kubeadm { .. }, _) => copy
+                    .map(|_| script(RESTORE, *address, String::new()))
+                    .into_iter()
+                    .collect(),
             }
         }
         Chore::Shed { ranges } => {
-            let all = network::addresses(seen.file(&node_output(node, ADDRESSES)).unwrap_or_default())?;
+            let all =
+                network::addresses(seen.file(&node_output(node, ADDRESSES)).unwrap_or_default())?;
             let delete = |own: &network::Address| {
-                run(node, &["ip", "addr", "delete", &own.address.to_string(), "dev", &own.device], String::new())
+                run(
+                    node,
+                    &[
+                        "ip",
+                        "addr",
+                        "delete",
+                        &own.address.to_string(),
+                        "dev",
+                        &own.device,
+                    ],
+                    String::new(),
+                )
             };
             // The routes go first: with a tunnel's last address, the kernel would take them away by itself.
             let mut ops = stray_route_deletions(node, ranges.new, seen)?;
             ops.extend(all.iter().filter(|own| is_shed(own, ranges)).map(delete));
             ops
         }
-        Chore::Prune { old, new, backends, routes } => {
+        Chore::Prune {
+            old,
+            new,
+            backends,
+            routes,
+        } => {
             let mut ops = Vec::new();
             for backend in backends {
-                let dump = seen.file(&node_output(node, &program(*backend, *old, "save"))).unwrap_or_default();
+                let dump = seen
+                    .file(&node_output(node, &program(*backend, *old, "save")))
+                    .unwrap_or_default();
                 ops.extend(deletion(
                     node,
                     &program(*backend, *old, "restore"),
@@ -137,9 +205,21 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
                 ));
             }
             let all = network::routes(seen.file(&node_output(node, ROUTES)).unwrap_or_default())?;
-            let stale = all.iter().filter(|route| *routes && flannel::is_stale(route, *old, *new));
+            let stale = all
+                .iter()
+                .filter(|route| *routes && flannel::is_stale(route, *old, *new));
             let delete = |route: &network::Route| {
-                run(node, &["ip", family(*old), "route", "delete", &route.destination.to_string()], String::new())
+                run(
+                    node,
+                    &[
+                        "ip",
+                        family(*old),
+                        "route",
+                        "delete",
+                        &route.destination.to_string(),
+                    ],
+                    String::new(),
+                )
             };
             ops.into_iter().chain(stale.map(delete)).collect()
         }
@@ -154,18 +234,34 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
 /// A running flanneld knows its own Node only by the podCIDR with which it started. It takes the Node that was made
 /// again for a peer, and routes the host's own podCIDR away from the bridge. No later flanneld removes that route.
 fn stray_route_deletions(node: &str, range: IpNet, seen: &Snapshot) -> Result<Vec<Op>> {
-    let Some(object) = seen.get(&NODE.named("", node)) else { return Ok(Vec::new()) };
+    let Some(object) = seen.get(&NODE.named("", node)) else {
+        return Ok(Vec::new());
+    };
     if !flannel::uses_pod_cidr(&object.view::<Described>()?.metadata.annotations) {
         return Ok(Vec::new());
     }
-    let pod_cidrs: Vec<IpNet> =
-        readdress::addresses(&object.view()?).iter().filter_map(|text| text.parse().ok()).collect();
+    let pod_cidrs: Vec<IpNet> = readdress::addresses(&object.view()?)
+        .iter()
+        .filter_map(|text| text.parse().ok())
+        .collect();
     let mut ops = Vec::new();
     for route in network::routes(seen.file(&node_output(node, ROUTES)).unwrap_or_default())? {
-        let Some(gateway) = route.gateway else { continue };
+        let Some(gateway) = route.gateway else {
+            continue;
+        };
         if pod_cidrs.contains(&route.destination) && range.contains(&route.destination) {
             let (destination, gateway) = (route.destination.to_string(), gateway.to_string());
-            let command = ["ip", family(range), "route", "delete", &destination, "via", &gateway, "dev", &route.device];
+            let command = [
+                "ip",
+                family(range),
+                "route",
+                "delete",
+                &destination,
+                "via",
+                &gateway,
+                "dev",
+                &route.device,
+            ];
             ops.push(run(node, &command, String::new()));
         }
     }
@@ -174,10 +270,15 @@ fn stray_route_deletions(node: &str, range: IpNet, seen: &Snapshot) -> Result<Ve
 
 fn deletion(node: &str, program: &str, dump: &Dump<'_>, range: IpNet) -> Option<Op> {
     let rules = flannel::rules_of(dump, range);
-    let tables = rules.chunk_by(|one, next| one.table == next.table).map(|rules| {
-        let lines: String = rules.iter().map(|rule| format!("-D {} {}\n", rule.chain, rule.text)).collect();
-        format!("*{}\n{lines}COMMIT\n", rules[0].table)
-    });
+    let tables = rules
+        .chunk_by(|one, next| one.table == next.table)
+        .map(|rules| {
+            let lines: String = rules
+                .iter()
+                .map(|rule| format!("-D {} {}\n", rule.chain, rule.text))
+                .collect();
+            format!("*{}\n{lines}COMMIT\n", rules[0].table)
+        });
     (!rules.is_empty()).then(|| run(node, &[program, "--wait", "--noflush"], tables.collect()))
 }
 

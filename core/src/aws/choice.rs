@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Failure, FailureKind, Inventory, Request, Subnet, Version, missing, reads_subnets_annotation};
+use super::{
+    Failure, FailureKind, Inventory, Request, Subnet, Version, missing, reads_subnets_annotation,
+};
 use crate::error::Result;
 
 /// All that a choice depends on.
@@ -19,22 +21,32 @@ pub(super) struct Case<'a> {
 impl<'a> Case<'a> {
     /// Those of the VPC, by id.
     pub(super) fn subnets(&self) -> impl Iterator<Item = &'a Subnet> {
-        self.inventory.subnets().filter(|subnet| subnet.vpc == self.vpc)
+        self.inventory
+            .subnets()
+            .filter(|subnet| subnet.vpc == self.vpc)
     }
 
     pub(super) fn listed(&self) -> Option<&'a [String]> {
-        let is_read = self.request.is_ingress || reads_subnets_annotation(self.request.controller, Some(self.version));
+        let is_read = self.request.is_ingress
+            || reads_subnets_annotation(self.request.controller, Some(self.version));
         self.request.listed.as_deref().filter(|_| is_read)
     }
 
     pub(super) fn has_cluster_tag(&self, subnet: &Subnet) -> bool {
-        self.cluster.is_some_and(|name| subnet.clusters().contains(&name))
+        self.cluster
+            .is_some_and(|name| subnet.clusters().contains(&name))
     }
 
     pub(super) fn is_public(&self, subnet: &Subnet) -> Result<bool> {
         self.inventory.is_public(subnet).ok_or_else(|| {
-            let command = format!("describe-route-tables --filters Name=vpc-id,Values={}", self.vpc);
-            missing(&format!("no route table tells whether {} is public", subnet.id), &command)
+            let command = format!(
+                "describe-route-tables --filters Name=vpc-id,Values={}",
+                self.vpc
+            );
+            missing(
+                &format!("no route table tells whether {} is public", subnet.id),
+                &command,
+            )
         })
     }
 
@@ -44,8 +56,12 @@ impl<'a> Case<'a> {
         for item in BTreeSet::from_iter(listed) {
             let matches = self.inventory.resolve(item, self.vpc);
             if matches.is_empty() && item.starts_with("subnet-") {
-                let message = format!("InvalidSubnetID.NotFound: The subnet ID '{item}' does not exist");
-                return Err(Failure { subnet: Some(item.clone()), ..Failure::new(FailureKind::Unresolved, message) });
+                let message =
+                    format!("InvalidSubnetID.NotFound: The subnet ID '{item}' does not exist");
+                return Err(Failure {
+                    subnet: Some(item.clone()),
+                    ..Failure::new(FailureKind::Unresolved, message)
+                });
             }
             found.extend(matches);
         }
@@ -59,21 +75,38 @@ pub(super) struct Reasons(pub BTreeMap<String, String>);
 
 impl Reasons {
     pub(super) fn give<'a>(&mut self, subnets: impl IntoIterator<Item = &'a Subnet>, reason: &str) {
-        self.0.extend(subnets.into_iter().map(|subnet| (subnet.id.clone(), reason.to_owned())));
+        self.0.extend(
+            subnets
+                .into_iter()
+                .map(|subnet| (subnet.id.clone(), reason.to_owned())),
+        );
     }
 
     /// Drops the subnets that have a flaw, and counts them.
-    pub(super) fn drop(&mut self, from: &mut Vec<&Subnet>, reason: &str, flaw: impl Fn(&Subnet) -> bool) -> usize {
+    pub(super) fn drop(
+        &mut self,
+        from: &mut Vec<&Subnet>,
+        reason: &str,
+        flaw: impl Fn(&Subnet) -> bool,
+    ) -> usize {
         let before = from.len();
         self.give(from.extract_if(.., |subnet| flaw(subnet)), reason);
         before - from.len()
     }
 
     /// Keeps the subnets that are public, or those that are private.
-    pub(super) fn keep_reachable(&mut self, case: &Case, from: &mut Vec<&Subnet>, public: bool) -> Result<()> {
-        from.iter().try_for_each(|subnet| case.is_public(subnet).map(drop))?;
+    pub(super) fn keep_reachable(
+        &mut self,
+        case: &Case,
+        from: &mut Vec<&Subnet>,
+        public: bool,
+    ) -> Result<()> {
+        from.iter()
+            .try_for_each(|subnet| case.is_public(subnet).map(drop))?;
         let reason = if public { "private" } else { "public" };
-        self.drop(from, reason, |subnet| case.inventory.is_public(subnet) != Some(public));
+        self.drop(from, reason, |subnet| {
+            case.inventory.is_public(subnet) != Some(public)
+        });
         Ok(())
     }
 
@@ -83,15 +116,25 @@ impl Reasons {
         mut candidates: Vec<&'a Subnet>,
         tags: impl Fn(&Subnet) -> (bool, bool),
     ) -> Vec<&'a Subnet> {
-        candidates.sort_by_cached_key(|&subnet| (&subnet.zone, std::cmp::Reverse(tags(subnet)), &subnet.id));
+        candidates.sort_by_cached_key(|&subnet| {
+            (&subnet.zone, std::cmp::Reverse(tags(subnet)), &subnet.id)
+        });
         let mut chosen = Vec::new();
-        for (&best, others) in candidates.chunk_by(|a, b| a.zone == b.zone).filter_map(<[_]>::split_first) {
+        for (&best, others) in candidates
+            .chunk_by(|a, b| a.zone == b.zone)
+            .filter_map(<[_]>::split_first)
+        {
             let edge = |other: &Subnet| match (tags(best), tags(other)) {
                 ((true, _), (false, _)) => ("has the role tag", "has the role tag"),
                 ((_, true), (_, false)) => ("has the cluster's tag", "has the cluster's tag"),
                 _ => ("lowest id in its zone", "has a lower id"),
             };
-            self.give([best], others.first().map_or("only candidate in its zone", |next| edge(next).0));
+            self.give(
+                [best],
+                others
+                    .first()
+                    .map_or("only candidate in its zone", |next| edge(next).0),
+            );
             for &other in others {
                 self.give([other], &format!("{} {}", best.id, edge(other).1));
             }

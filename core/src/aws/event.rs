@@ -18,14 +18,29 @@ use crate::error::Error;
 /// ```
 pub fn read_event(event: &impl Serialize) -> Result<Option<Failure>, Error> {
     let event = serde_json::to_value(event).unwrap_or_default();
-    let about = [&event["involvedObject"], &event["regarding"]].into_iter().find(|about| about.is_object());
+    let about = [&event["involvedObject"], &event["regarding"]]
+        .into_iter()
+        .find(|about| about.is_object());
     if about.is_none() && (event["kind"] != "Event" || event.get("api_version").is_some()) {
-        return Err(invalid("one Event is expected here, such as an item of `kubectl get events -o json`"));
+        return Err(invalid(
+            "one Event is expected here, such as an item of `kubectl get events -o json`",
+        ));
     }
-    let service = about.filter(|about| about["kind"] == "Service").and_then(|about| {
-        let namespace = about["namespace"].as_str().or(event["metadata"]["namespace"].as_str())?;
-        Some(format!("{namespace}/{}", about["name"].as_str()?))
-    });
-    let said = event["message"].as_str().or(event["note"].as_str()).unwrap_or_default();
-    Ok(read_log(said)?.into_iter().next().map(|failure| Failure { service, line: None, ..failure }))
+    let service = about
+        .filter(|about| about["kind"] == "Service")
+        .and_then(|about| {
+            let namespace = about["namespace"]
+                .as_str()
+                .or(event["metadata"]["namespace"].as_str())?;
+            Some(format!("{namespace}/{}", about["name"].as_str()?))
+        });
+    let said = event["message"]
+        .as_str()
+        .or(event["note"].as_str())
+        .unwrap_or_default();
+    Ok(read_log(said)?.into_iter().next().map(|failure| Failure {
+        service,
+        line: None,
+        ..failure
+    }))
 }

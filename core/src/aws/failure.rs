@@ -9,7 +9,11 @@ use crate::text;
 
 /// What stops a load balancer from getting its subnets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "AwsFailureKind"))]
+#[cfg_attr(
+    test,
+    derive(schemars::JsonSchema),
+    schemars(rename = "AwsFailureKind")
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum FailureKind {
@@ -67,11 +71,22 @@ pub struct Failure {
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), subnet: None, zone: None, service: None, line: None }
+        Self {
+            kind,
+            message: message.into(),
+            subnet: None,
+            zone: None,
+            service: None,
+            line: None,
+        }
     }
 
     pub(super) fn of(self, subnet: &Subnet) -> Self {
-        Self { subnet: Some(subnet.id.clone()), zone: Some(subnet.zone.clone()), ..self }
+        Self {
+            subnet: Some(subnet.id.clone()),
+            zone: Some(subnet.zone.clone()),
+            ..self
+        }
     }
 
     /// One that was reported, in words of our own.
@@ -79,26 +94,42 @@ impl Failure {
         let place = zone.map(|zone| format!(" in {zone}")).unwrap_or_default();
         let culprit = format!("{}{place}", subnet.unwrap_or("a subnet"));
         let message = match kind {
-            FailureKind::NotEnoughIps => &format!("{culprit} has fewer than the 8 free addresses that AWS requires"),
+            FailureKind::NotEnoughIps => {
+                &format!("{culprit} has fewer than the 8 free addresses that AWS requires")
+            }
             FailureKind::NoSubnets => "the controller found no subnet that it may use",
             FailureKind::EmptyAnnotation => "the subnets annotation lists nothing",
             FailureKind::Unresolved => &match subnet {
                 Some(id) => format!("{id} does not exist"),
                 None => "a listed id or name does not match exactly one subnet".to_owned(),
             },
-            FailureKind::SameZone => &format!("two of the subnets are in {}", zone.unwrap_or("one zone")),
-            FailureKind::DetachAll => "a Classic Load Balancer cannot give up all its subnets at once",
+            FailureKind::SameZone => {
+                &format!("two of the subnets are in {}", zone.unwrap_or("one zone"))
+            }
+            FailureKind::DetachAll => {
+                "a Classic Load Balancer cannot give up all its subnets at once"
+            }
             FailureKind::EipCount => "the Elastic IPs are not one for each subnet",
             FailureKind::AddressCount => "the private addresses are not one for each subnet",
-            FailureKind::MixedLocales => "the subnets mix ordinary zones, Local Zones, Wavelength Zones or Outposts",
+            FailureKind::MixedLocales => {
+                "the subnets mix ordinary zones, Local Zones, Wavelength Zones or Outposts"
+            }
             FailureKind::SameZoneSwap => "a subnet cannot replace another of its zone in one step",
             FailureKind::TooFew => "an Application Load Balancer needs usable subnets in two zones",
-            FailureKind::NoIpv6 => &format!("{culprit} has no IPv6 range, which a dual-stack balancer needs"),
+            FailureKind::NoIpv6 => {
+                &format!("{culprit} has no IPv6 range, which a dual-stack balancer needs")
+            }
             FailureKind::OtherVpc => &format!("{culprit} is outside the cluster's VPC"),
-            FailureKind::NoRouteTable => &format!("the controller found no route table for {culprit}"),
+            FailureKind::NoRouteTable => {
+                &format!("the controller found no route table for {culprit}")
+            }
             FailureKind::InvalidScheme => "the annotations do not go with the balancer's scheme",
         };
-        Self { subnet: subnet.map(Into::into), zone: zone.map(Into::into), ..Self::new(kind, message) }
+        Self {
+            subnet: subnet.map(Into::into),
+            zone: zone.map(Into::into),
+            ..Self::new(kind, message)
+        }
     }
 }
 

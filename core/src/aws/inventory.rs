@@ -50,7 +50,11 @@ pub(crate) struct Balancer {
 }
 
 pub(super) fn role_tag(internal: bool) -> &'static str {
-    if internal { "kubernetes.io/role/internal-elb" } else { "kubernetes.io/role/elb" }
+    if internal {
+        "kubernetes.io/role/internal-elb"
+    } else {
+        "kubernetes.io/role/elb"
+    }
 }
 
 impl Subnet {
@@ -65,7 +69,10 @@ impl Subnet {
 
     /// The names in its `kubernetes.io/cluster/` tags.
     pub(crate) fn clusters(&self) -> Vec<&str> {
-        self.tags.keys().filter_map(|key| key.strip_prefix(CLUSTER_TAG)).collect()
+        self.tags
+            .keys()
+            .filter_map(|key| key.strip_prefix(CLUSTER_TAG))
+            .collect()
     }
 
     /// The name in the older tag, which only cloud-provider-aws reads.
@@ -106,24 +113,40 @@ impl Inventory {
         if id_or_name.starts_with("subnet-") {
             return Vec::from_iter(self.subnet(id_or_name));
         }
-        self.subnets().filter(|subnet| subnet.vpc == vpc && subnet.tag("Name") == Some(id_or_name)).collect()
+        self.subnets()
+            .filter(|subnet| subnet.vpc == vpc && subnet.tag("Name") == Some(id_or_name))
+            .collect()
     }
 
     /// By the controllers' test: any route to an internet gateway, whatever its destination or state.
     pub(crate) fn is_public(&self, subnet: &Subnet) -> Option<bool> {
-        let tables = || self.route_tables.values().filter(|table| table.vpc == subnet.vpc);
+        let tables = || {
+            self.route_tables
+                .values()
+                .filter(|table| table.vpc == subnet.vpc)
+        };
         let own = tables().find(|table| table.subnets.contains(&subnet.id));
-        Some(own.or_else(|| tables().find(|table| table.is_main))?.has_internet_gateway)
+        Some(
+            own.or_else(|| tables().find(|table| table.is_main))?
+                .has_internet_gateway,
+        )
     }
 
     /// `availability-zone`, `local-zone`, `wavelength-zone` or `outpost`.
     pub(crate) fn locale(&self, subnet: &Subnet) -> &str {
-        if subnet.is_on_outpost { "outpost" } else { self.zone_type(&subnet.zone) }
+        if subnet.is_on_outpost {
+            "outpost"
+        } else {
+            self.zone_type(&subnet.zone)
+        }
     }
 
     pub(super) fn zone_type(&self, zone: &str) -> &str {
         // An ordinary zone adds a letter to its region. The others add words: us-west-2-lax-1a.
-        let goes_on_after_region = zone.rsplit('-').skip(1).any(|part| part.parse::<u8>().is_ok());
+        let goes_on_after_region = zone
+            .rsplit('-')
+            .skip(1)
+            .any(|part| part.parse::<u8>().is_ok());
         match self.zone_types.get(zone) {
             Some(described) => described,
             None if zone.contains("-wlz-") => "wavelength-zone",

@@ -71,5 +71,8 @@ fn invalid(message: impl Into<String>) -> Error {
 }
 
 fn missing(what: &str, command: &str) -> Error {
-    Error::new("aws-input-missing", format!("{what}; add the output of `aws ec2 {command} --output json`"))
+    Error::new(
+        "aws-input-missing",
+        format!("{what}; add the output of `aws ec2 {command} --output json`"),
+    )
 }

@@ -21,13 +21,25 @@ pub(super) fn choose<'a>(case: &Case<'a>, reasons: &mut Reasons) -> Result<Choic
 
 fn resolve<'a>(case: &Case<'a>, listed: &[String], reasons: &mut Reasons) -> Choice<'a> {
     reasons.give(case.subnets(), "not listed");
-    reasons.give(listed.iter().flat_map(|item| case.inventory.resolve(item, case.vpc)), "listed");
+    reasons.give(
+        listed
+            .iter()
+            .flat_map(|item| case.inventory.resolve(item, case.vpc)),
+        "listed",
+    );
     if listed.is_empty() {
-        return Err(Failure::new(FailureKind::EmptyAnnotation, "unable to resolve empty subnet slice"));
+        return Err(Failure::new(
+            FailureKind::EmptyAnnotation,
+            "unable to resolve empty subnet slice",
+        ));
     }
     let found = case.look_up(listed)?;
     if found.len() != listed.len() {
-        let message = format!("expected to find {}, but found {} subnets", listed.len(), found.len());
+        let message = format!(
+            "expected to find {}, but found {} subnets",
+            listed.len(),
+            found.len()
+        );
         return Err(Failure::new(FailureKind::Unresolved, message));
     }
     Ok(found)
@@ -35,7 +47,8 @@ fn resolve<'a>(case: &Case<'a>, listed: &[String], reasons: &mut Reasons) -> Cho
 
 fn discover<'a>(case: &Case<'a>, reasons: &mut Reasons) -> Result<Choice<'a>> {
     let is_ours = |subnet: &Subnet| {
-        case.has_cluster_tag(subnet) || (case.cluster.is_some() && subnet.legacy_cluster() == case.cluster)
+        case.has_cluster_tag(subnet)
+            || (case.cluster.is_some() && subnet.legacy_cluster() == case.cluster)
     };
     let mut candidates: Vec<&Subnet> = case.subnets().collect();
     reasons.drop(&mut candidates, "tagged for another cluster", |subnet| {
@@ -43,7 +56,9 @@ fn discover<'a>(case: &Case<'a>, reasons: &mut Reasons) -> Result<Choice<'a>> {
     });
     // The releases that brought the annotation also let untagged subnets in.
     if !reads_subnets_annotation(case.request.controller, Some(case.version)) {
-        reasons.drop(&mut candidates, "lacks the cluster's tag", |subnet| !is_ours(subnet));
+        reasons.drop(&mut candidates, "lacks the cluster's tag", |subnet| {
+            !is_ours(subnet)
+        });
     }
     if candidates.is_empty() {
         let message = format!(
@@ -61,8 +76,9 @@ fn discover<'a>(case: &Case<'a>, reasons: &mut Reasons) -> Result<Choice<'a>> {
     if !case.request.is_internal {
         reasons.keep_reachable(case, &mut candidates, true)?;
     }
-    let chosen =
-        reasons.one_per_zone(candidates, |subnet| (subnet.has_role(case.request.is_internal), is_ours(subnet)));
+    let chosen = reasons.one_per_zone(candidates, |subnet| {
+        (subnet.has_role(case.request.is_internal), is_ours(subnet))
+    });
     if chosen.is_empty() {
         let message = "could not find any suitable subnets for creating the ELB";
         return Ok(Err(Failure::new(FailureKind::NoSubnets, message)));
@@ -73,12 +89,24 @@ fn discover<'a>(case: &Case<'a>, reasons: &mut Reasons) -> Result<Choice<'a>> {
 /// Its own check of the lists that go with the subnets, which it makes only when it creates a balancer.
 pub(super) fn objection(case: &Case, count: usize) -> Option<Failure> {
     let lists = [
-        (FailureKind::EipCount, "EIP AllocationIDs", case.request.elastic_ips),
-        (FailureKind::AddressCount, "Private IPv4Addresses", case.request.private_addresses),
+        (
+            FailureKind::EipCount,
+            "EIP AllocationIDs",
+            case.request.elastic_ips,
+        ),
+        (
+            FailureKind::AddressCount,
+            "Private IPv4Addresses",
+            case.request.private_addresses,
+        ),
     ];
     lists.into_iter().find_map(|(kind, what, given)| {
         let given = given.filter(|&given| given != count && case.current.is_empty())?;
-        let complaint = format!("Must have same number of {what} ({given}) and SubnetIDs ({count})");
-        Some(Failure::new(kind, format!("error creating load balancer: {complaint}")))
+        let complaint =
+            format!("Must have same number of {what} ({given}) and SubnetIDs ({count})");
+        Some(Failure::new(
+            kind,
+            format!("error creating load balancer: {complaint}"),
+        ))
     })
 }

@@ -70,11 +70,18 @@ pub(super) fn checked(object: &impl Serialize) -> Result<Value> {
     };
     // Python's `to_dict` renames fields, which would hide the class.
     if !is_known || object.get("api_version").is_some() {
-        return Err(invalid("one Service or Ingress is expected here, as `kubectl get -o json` prints it"));
+        return Err(invalid(
+            "one Service or Ingress is expected here, as `kubectl get -o json` prints it",
+        ));
     }
-    let mut annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    let mut annotations = object["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten();
     if let Some((key, _)) = annotations.find(|(_, value)| !value.is_string()) {
-        return Err(invalid(format!("the annotation {key} is not a string; put its value in quotes")));
+        return Err(invalid(format!(
+            "the annotation {key} is not a string; put its value in quotes"
+        )));
     }
     Ok(object)
 }
@@ -88,26 +95,46 @@ impl<'v> Object<'v> {
     }
 
     fn annotation(self, suffix: &str) -> Option<&'v str> {
-        let prefix = if self.is_ingress() { INGRESS_PREFIX } else { PREFIX };
+        let prefix = if self.is_ingress() {
+            INGRESS_PREFIX
+        } else {
+            PREFIX
+        };
         self.0["metadata"]["annotations"][format!("{prefix}{suffix}")].as_str()
     }
 
     fn has_finalizer(self, start: &str) -> bool {
-        let finalizers = self.0["metadata"]["finalizers"].as_array().into_iter().flatten();
-        finalizers.filter_map(Value::as_str).any(|name| name.starts_with(start))
+        let finalizers = self.0["metadata"]["finalizers"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        finalizers
+            .filter_map(Value::as_str)
+            .any(|name| name.starts_with(start))
     }
 
     fn controller(self) -> Controller {
         if self.is_ingress() {
-            return if self.wants_alb() { Controller::LoadBalancerController } else { Controller::Other };
+            return if self.wants_alb() {
+                Controller::LoadBalancerController
+            } else {
+                Controller::Other
+            };
         }
         let has_target = matches!(self.annotation("nlb-target-type"), Some("ip" | "instance"));
-        match (self.0["spec"]["loadBalancerClass"].as_str(), self.annotation("type")) {
+        match (
+            self.0["spec"]["loadBalancerClass"].as_str(),
+            self.annotation("type"),
+        ) {
             _ if self.0["spec"]["type"] != "LoadBalancer" => Controller::Nobody,
             (Some("eks.amazonaws.com/nlb"), _) => Controller::AutoMode,
             // A flag can give the controller any class, and then only its finalizer tells.
-            _ if self.has_finalizer("service.k8s.aws/resources") => Controller::LoadBalancerController,
-            (Some("service.k8s.aws/nlb"), _) | (None, Some("nlb-ip")) => Controller::LoadBalancerController,
+            _ if self.has_finalizer("service.k8s.aws/resources") => {
+                Controller::LoadBalancerController
+            }
+            (Some("service.k8s.aws/nlb"), _) | (None, Some("nlb-ip")) => {
+                Controller::LoadBalancerController
+            }
             (Some(_), _) => Controller::Other,
             (None, Some("external")) if has_target => Controller::LoadBalancerController,
             (None, Some("external")) => Controller::Nobody,
@@ -117,8 +144,12 @@ impl<'v> Object<'v> {
 
     fn wants_alb(self) -> bool {
         let annotations = &self.0["metadata"]["annotations"];
-        let class = annotations["kubernetes.io/ingress.class"].as_str().or(self.0["spec"]["ingressClassName"].as_str());
-        let is_annotated = annotations.as_object().is_some_and(|all| all.keys().any(|k| k.starts_with(INGRESS_PREFIX)));
+        let class = annotations["kubernetes.io/ingress.class"]
+            .as_str()
+            .or(self.0["spec"]["ingressClassName"].as_str());
+        let is_annotated = annotations
+            .as_object()
+            .is_some_and(|all| all.keys().any(|k| k.starts_with(INGRESS_PREFIX)));
         class.map_or(is_annotated, |class| class == "alb")
             || self.has_finalizer("ingress.k8s.aws/resources")
             || self.has_finalizer("group.ingress.k8s.aws/")
@@ -138,7 +169,9 @@ impl<'v> Object<'v> {
         match self.annotation("internal") {
             Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
             Some("0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false),
-            Some(other) => Err(format!("failed to parse bool annotation, {PREFIX}internal: {other}")),
+            Some(other) => Err(format!(
+                "failed to parse bool annotation, {PREFIX}internal: {other}"
+            )),
             None => Ok(!is_early && existing.is_none_or(|balancer| balancer.is_internal)),
         }
     }
@@ -170,17 +203,27 @@ impl Request {
     pub(super) fn as_of(version: Version, object: &Value, existing: Option<&Balancer>) -> Self {
         let object = Object(object);
         let controller = object.controller();
-        let (is_provider, is_ingress) = (controller == Controller::CloudProvider, object.is_ingress());
+        let (is_provider, is_ingress) =
+            (controller == Controller::CloudProvider, object.is_ingress());
         let is_classic = is_provider && object.annotation("type") != Some("nlb");
         let scheme = match is_provider {
-            true => Ok(!matches!(object.annotation("internal"), None | Some("" | "false"))),
+            true => Ok(!matches!(
+                object.annotation("internal"),
+                None | Some("" | "false")
+            )),
             false => object.strict_scheme(existing, version),
         };
         let is_internal = scheme != Ok(false);
         // cloud-provider-aws counts the empty items of these lists too.
         let count = |suffix| {
-            let list = object.annotation(suffix).filter(|_| !is_classic && !is_ingress)?;
-            Some(if is_provider { list.split(',').count() } else { items(list).count() })
+            let list = object
+                .annotation(suffix)
+                .filter(|_| !is_classic && !is_ingress)?;
+            Some(if is_provider {
+                list.split(',').count()
+            } else {
+                items(list).count()
+            })
         };
         let private_addresses = count("private-ipv4-addresses");
         let address_type = object.annotation("ip-address-type").unwrap_or_default();
@@ -190,7 +233,9 @@ impl Request {
             is_internal,
             is_dualstack: !is_provider && address_type.starts_with("dualstack"),
             has_fixed_addresses: is_internal && private_addresses.is_some(),
-            listed: object.annotation("subnets").map(|list| items(list).map(Into::into).collect()),
+            listed: object
+                .annotation("subnets")
+                .map(|list| items(list).map(Into::into).collect()),
             is_ingress,
             scheme_flaw: scheme.err(),
             elastic_ips: count("eip-allocations"),
@@ -200,5 +245,7 @@ impl Request {
 }
 
 fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+    list.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }

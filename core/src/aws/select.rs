@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::choice::{Case, Reasons};
 use super::{
-    Balancer, Controller, Inventory, MIN_FREE, Request, Row, Selection, Subnet, Version, elb, invalid, lbc, missing,
-    provider, request,
+    Balancer, Controller, Inventory, MIN_FREE, Request, Row, Selection, Subnet, Version, elb,
+    invalid, lbc, missing, provider, request,
 };
 use crate::error::{Error, Result};
 use crate::text;
@@ -39,7 +39,11 @@ pub struct Settings {
 /// - `aws-input-missing` if subnets or route tables are needed and absent, or the VPC must be named.
 /// - `aws-cluster-unclear` if the outcome depends on which cluster this is.
 /// - `aws-invalid` for another kind of object, or a version that the controller cannot have.
-pub fn select(object: &impl Serialize, inventory: &Inventory, settings: &Settings) -> Result<Selection, Error> {
+pub fn select(
+    object: &impl Serialize,
+    inventory: &Inventory,
+    settings: &Settings,
+) -> Result<Selection, Error> {
     let object = request::checked(object)?;
     let version = version(Request::of(&object, None).controller, settings)?;
     let vpc = vpc(inventory, settings)?;
@@ -47,16 +51,31 @@ pub fn select(object: &impl Serialize, inventory: &Inventory, settings: &Setting
     let existing = balancer(&object, inventory).filter(|_| !is_anew);
     let request = Request::as_of(version, &object, existing);
     let current = current(&request, existing, inventory, settings)?;
-    let case = Case { request: &request, inventory, version, vpc, cluster: None, current: &current };
+    let case = Case {
+        request: &request,
+        inventory,
+        version,
+        vpc,
+        cluster: None,
+        current: &current,
+    };
 
     let mut selection = match &settings.cluster_name {
-        Some(name) => replay(&Case { cluster: Some(name), ..case })?,
+        Some(name) => replay(&Case {
+            cluster: Some(name),
+            ..case
+        })?,
         None => replay_for_any_cluster(&case)?,
     };
     let metadata = &object["metadata"];
-    if let (Some(failure), Some(name), false) = (&mut selection.failure, metadata["name"].as_str(), request.is_ingress)
-    {
-        failure.service = metadata["namespace"].as_str().map(|namespace| format!("{namespace}/{name}"));
+    if let (Some(failure), Some(name), false) = (
+        &mut selection.failure,
+        metadata["name"].as_str(),
+        request.is_ingress,
+    ) {
+        failure.service = metadata["namespace"]
+            .as_str()
+            .map(|namespace| format!("{namespace}/{name}"));
     }
     Ok(selection)
 }
@@ -74,7 +93,9 @@ fn version(controller: Controller, settings: &Settings) -> Result<Version> {
             return Err(Error::new("aws-unsupported", message));
         }
     };
-    let Some(typed) = &settings.controller_version else { return Ok(Version::LATEST) };
+    let Some(typed) = &settings.controller_version else {
+        return Ok(Version::LATEST);
+    };
     Version::parse(typed).filter(|version| majors.contains(&version.0)).ok_or_else(|| {
         invalid(format!(
             "{typed:?} is no version of {controller}, which serves this object; give one such as {example}"
@@ -83,14 +104,22 @@ fn version(controller: Controller, settings: &Settings) -> Result<Version> {
 }
 
 fn vpc<'a>(inventory: &'a Inventory, settings: &'a Settings) -> Result<&'a str> {
-    let known = Vec::from_iter(BTreeSet::from_iter(inventory.subnets().map(|subnet| subnet.vpc.as_str())));
+    let known = Vec::from_iter(BTreeSet::from_iter(
+        inventory.subnets().map(|subnet| subnet.vpc.as_str()),
+    ));
     match (settings.vpc.as_deref(), &known[..]) {
         (Some(vpc), _) if known.contains(&vpc) => Ok(vpc),
-        (Some(vpc), _) => Err(missing(&format!("no subnet of {vpc} is described"), "describe-subnets")),
+        (Some(vpc), _) => Err(missing(
+            &format!("no subnet of {vpc} is described"),
+            "describe-subnets",
+        )),
         (None, []) => Err(missing("no subnet is described", "describe-subnets")),
         (None, [only]) => Ok(only),
         (None, _) => {
-            let message = format!("the subnets are in {}; name the cluster's as `vpc`", text::some_of(&known));
+            let message = format!(
+                "the subnets are in {}; name the cluster's as `vpc`",
+                text::some_of(&known)
+            );
             Err(Error::new("aws-input-missing", message))
         }
     }
@@ -98,7 +127,9 @@ fn vpc<'a>(inventory: &'a Inventory, settings: &'a Settings) -> Result<&'a str> 
 
 fn balancer<'a>(object: &Value, inventory: &'a Inventory) -> Option<&'a Balancer> {
     let addresses = object["status"]["loadBalancer"]["ingress"].as_array()?;
-    addresses.iter().find_map(|address| inventory.balancer(address["hostname"].as_str()?))
+    addresses
+        .iter()
+        .find_map(|address| inventory.balancer(address["hostname"].as_str()?))
 }
 
 fn current<'a>(
@@ -110,24 +141,55 @@ fn current<'a>(
     // For a new scheme, only this controller makes a new balancer.
     let is_replaced = request.controller == Controller::LoadBalancerController
         && existing.is_some_and(|balancer| balancer.is_internal != request.is_internal);
-    let ids = settings.current_subnets.as_ref().or(existing.map(|balancer| &balancer.subnets));
+    let ids = settings
+        .current_subnets
+        .as_ref()
+        .or(existing.map(|balancer| &balancer.subnets));
     let described = |id: &String| {
-        let absent = || missing(&format!("the balancer is in {id}, which is not described"), "describe-subnets");
+        let absent = || {
+            missing(
+                &format!("the balancer is in {id}, which is not described"),
+                "describe-subnets",
+            )
+        };
         inventory.subnet(id).ok_or_else(absent)
     };
-    BTreeSet::from_iter(ids.filter(|_| !is_replaced).into_iter().flatten()).into_iter().map(described).collect()
+    BTreeSet::from_iter(ids.filter(|_| !is_replaced).into_iter().flatten())
+        .into_iter()
+        .map(described)
+        .collect()
 }
 
 /// Tries each name in the VPC's tags, and answers only if they agree.
 fn replay_for_any_cluster(case: &Case) -> Result<Selection> {
     let reads_legacy = case.request.controller == Controller::CloudProvider;
     let mut names: BTreeSet<&str> = case.subnets().flat_map(Subnet::clusters).collect();
-    names.extend(case.subnets().filter_map(Subnet::legacy_cluster).filter(|_| reads_legacy));
-    let mut agreed = replay(&Case { cluster: names.first().copied(), ..*case });
+    names.extend(
+        case.subnets()
+            .filter_map(Subnet::legacy_cluster)
+            .filter(|_| reads_legacy),
+    );
+    let mut agreed = replay(&Case {
+        cluster: names.first().copied(),
+        ..*case
+    });
     for name in names.iter().skip(1) {
-        match (&mut agreed, replay(&Case { cluster: Some(name), ..*case })) {
-            (Ok(first), Ok(other)) if (&first.subnets, &first.failure) == (&other.subnets, &other.failure) => {
-                for (row, _) in first.table.iter_mut().zip(other.table).filter(|(row, other)| **row != *other) {
+        match (
+            &mut agreed,
+            replay(&Case {
+                cluster: Some(name),
+                ..*case
+            }),
+        ) {
+            (Ok(first), Ok(other))
+                if (&first.subnets, &first.failure) == (&other.subnets, &other.failure) =>
+            {
+                for (row, _) in first
+                    .table
+                    .iter_mut()
+                    .zip(other.table)
+                    .filter(|(row, other)| **row != *other)
+                {
                     row.reason = "the same for each cluster in the tags".into();
                 }
             }
@@ -136,8 +198,9 @@ fn replay_for_any_cluster(case: &Case) -> Result<Selection> {
             (_, Err(error)) => return Err(error),
             _ => {
                 let names = text::some_of(&names);
-                let message =
-                    format!("the subnets' tags name {names}, and the choice differs; give the cluster's name");
+                let message = format!(
+                    "the subnets' tags name {names}, and the choice differs; give the cluster's name"
+                );
                 return Err(Error::new("aws-cluster-unclear", message));
             }
         }
@@ -146,13 +209,25 @@ fn replay_for_any_cluster(case: &Case) -> Result<Selection> {
 }
 
 fn replay(case: &Case) -> Result<Selection> {
-    let Request { controller, is_internal, .. } = *case.request;
+    let Request {
+        controller,
+        is_internal,
+        ..
+    } = *case.request;
     let is_provider = controller == Controller::CloudProvider;
     let mut reasons = Reasons::default();
-    let choice = if is_provider { provider::choose(case, &mut reasons) } else { lbc::choose(case, &mut reasons) };
+    let choice = if is_provider {
+        provider::choose(case, &mut reasons)
+    } else {
+        lbc::choose(case, &mut reasons)
+    };
     let (chosen, failure) = match choice? {
         Ok(chosen) => {
-            let objection = if is_provider { provider::objection } else { lbc::objection };
+            let objection = if is_provider {
+                provider::objection
+            } else {
+                lbc::objection
+            };
             let failure = objection(case, chosen.len()).or_else(|| elb::refusal(case, &chosen));
             (chosen, failure)
         }
@@ -168,9 +243,22 @@ fn replay(case: &Case) -> Result<Selection> {
             reason += ", although private";
         }
         let lacks = MIN_FREE.saturating_sub(subnet.free);
-        Row { subnet: subnet.id.clone(), zone: subnet.zone.clone(), free: subnet.free, lacks, chosen, reason }
+        Row {
+            subnet: subnet.id.clone(),
+            zone: subnet.zone.clone(),
+            free: subnet.free,
+            lacks,
+            chosen,
+            reason,
+        }
     };
     let mut table: Vec<Row> = case.subnets().map(row).collect();
     table.sort_by(|a, b| a.zone.cmp(&b.zone));
-    Ok(Selection { controller, internal: is_internal, subnets, table, failure })
+    Ok(Selection {
+        controller,
+        internal: is_internal,
+        subnets,
+        table,
+        failure,
+    })
 }

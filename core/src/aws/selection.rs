@@ -49,21 +49,45 @@ pub struct Row {
 
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.internal { "internal" } else { "internet-facing" };
+        let scheme = if self.internal {
+            "internal"
+        } else {
+            "internet-facing"
+        };
         writeln!(f, "An {scheme} load balancer, by {}", self.controller)?;
-        let mut lines = vec![["ZONE", "SUBNET", "FREE", "LACKS", "CHOSEN", "REASON"].map(String::from)];
+        let mut lines =
+            vec![["ZONE", "SUBNET", "FREE", "LACKS", "CHOSEN", "REASON"].map(String::from)];
         for row in &self.table {
-            let lacks = if row.lacks > 0 { row.lacks.to_string() } else { "-".into() };
+            let lacks = if row.lacks > 0 {
+                row.lacks.to_string()
+            } else {
+                "-".into()
+            };
             let chosen = if row.chosen { "yes" } else { "no" };
-            let cells: [&str; 6] = [&row.zone, &row.subnet, &row.free.to_string(), &lacks, chosen, &row.reason];
+            let cells: [&str; 6] = [
+                &row.zone,
+                &row.subnet,
+                &row.free.to_string(),
+                &lacks,
+                chosen,
+                &row.reason,
+            ];
             lines.push(cells.map(text::printable));
         }
         // A width above `u16::MAX` would make the formatter panic.
-        let [zones, ids, counts] =
-            [0, 1, 2].map(|at| lines.iter().fold(0, |most, line| line[at].len().clamp(most, 64)));
+        let [zones, ids, counts] = [0, 1, 2].map(|at| {
+            lines
+                .iter()
+                .fold(0, |most, line| line[at].len().clamp(most, 64))
+        });
         for [zone, id, free, lacks, chosen, reason] in &lines {
-            writeln!(f, "{zone:zones$}  {id:ids$}  {free:>counts$}  {lacks:>5}  {chosen:6}  {reason}")?;
+            writeln!(
+                f,
+                "{zone:zones$}  {id:ids$}  {free:>counts$}  {lacks:>5}  {chosen:6}  {reason}"
+            )?;
         }
-        self.failure.iter().try_for_each(|failure| writeln!(f, "Fails: {failure}"))
+        self.failure
+            .iter()
+            .try_for_each(|failure| writeln!(f, "Fails: {failure}"))
     }
 }

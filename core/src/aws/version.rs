@@ -11,8 +11,16 @@ impl Version {
     /// Reads `2.7` or `v1.30.5-eks-abc`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let numbers = text.strip_prefix('v').unwrap_or(text).split(['-', '+']).next()?;
-        match numbers.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()?[..] {
+        let numbers = text
+            .strip_prefix('v')
+            .unwrap_or(text)
+            .split(['-', '+'])
+            .next()?;
+        match numbers
+            .split('.')
+            .map(|number| number.parse().ok())
+            .collect::<Option<Vec<u32>>>()?[..]
+        {
             [major, minor] => Some(Self(major, minor, 0)),
             [major, minor, patch] => Some(Self(major, minor, patch)),
             _ => None,
@@ -25,7 +33,8 @@ pub(crate) fn reads_subnets_annotation(controller: Controller, version: Option<V
     let version = version.unwrap_or(Version::LATEST);
     match controller {
         Controller::CloudProvider => {
-            version >= Version(1, 20, 6) || (Version(1, 19, 10)..Version(1, 20, 0)).contains(&version)
+            version >= Version(1, 20, 6)
+                || (Version(1, 19, 10)..Version(1, 20, 0)).contains(&version)
         }
         Controller::LoadBalancerController => version >= Version(2, 1, 0),
         Controller::AutoMode => true,

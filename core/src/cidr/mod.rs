@@ -45,14 +45,18 @@ pub enum CidrError {
         longest: u8,
     },
     /// A number starts with a zero.
-    #[error("{typed} has a leading zero, which iptables reads as octal and Kubernetes as decimal; leave it out")]
+    #[error(
+        "{typed} has a leading zero, which iptables reads as octal and Kubernetes as decimal; leave it out"
+    )]
     #[non_exhaustive]
     LeadingZero {
         /// The text as given.
         typed: String,
     },
     /// The address is inside the range, but is not its first.
-    #[error("{typed} has host bits set; the range that holds it is {network}, so write that if you mean it")]
+    #[error(
+        "{typed} has host bits set; the range that holds it is {network}, so write that if you mean it"
+    )]
     #[non_exhaustive]
     HostBits {
         /// The text as given.
@@ -70,7 +74,9 @@ pub enum CidrError {
         range: IpNet,
     },
     /// The other range is too small for the address's offset, or of another family.
-    #[error("{range} has no address at the offset of {address}; choose a larger range of the same family")]
+    #[error(
+        "{range} has no address at the offset of {address}; choose a larger range of the same family"
+    )]
     #[non_exhaustive]
     DoesNotFit {
         /// The address to move.
@@ -115,7 +121,10 @@ pub fn parse(text: &str) -> Result<IpNet, CidrError> {
     if range == range.trunc() {
         Ok(range)
     } else {
-        Err(CidrError::HostBits { typed: text.trim().to_owned(), network: range.trunc() })
+        Err(CidrError::HostBits {
+            typed: text.trim().to_owned(),
+            network: range.trunc(),
+        })
     }
 }
 
@@ -129,11 +138,16 @@ pub(crate) fn parse_with_host_bits(text: &str) -> Result<IpNet, CidrError> {
     if padded(length) || (address.contains('.') && address.split('.').any(padded)) {
         return Err(CidrError::LeadingZero { typed: typed() });
     }
-    let address: IpAddr = address.parse().map_err(|_| CidrError::Malformed { typed: typed() })?;
+    let address: IpAddr = address
+        .parse()
+        .map_err(|_| CidrError::Malformed { typed: typed() })?;
     let length = length.parse().ok().filter(|_| digits(length));
     length
         .and_then(|length| IpNet::new(address, length).ok())
-        .ok_or_else(|| CidrError::BadLength { typed: typed(), longest: IpNet::from(address).max_prefix_len() })
+        .ok_or_else(|| CidrError::BadLength {
+            typed: typed(),
+            longest: IpNet::from(address).max_prefix_len(),
+        })
 }
 
 /// Whether two ranges share an address. Ranges of different families never do.
@@ -153,11 +167,20 @@ const fn v4(a: u8, b: u8, length: u8) -> IpNet {
 }
 
 const fn v6(first: u16, length: u8) -> IpNet {
-    IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::new(first, 0, 0, 0, 0, 0, 0, 0), length))
+    IpNet::V6(Ipv6Net::new_assert(
+        Ipv6Addr::new(first, 0, 0, 0, 0, 0, 0, 0),
+        length,
+    ))
 }
 
 /// Space that is never routed on the internet, in the order in which it is offered.
-const PRIVATE: [IpNet; 5] = [v4(10, 0, 8), v4(172, 16, 12), v4(192, 168, 16), v4(100, 64, 10), v6(0xfd00, 8)];
+const PRIVATE: [IpNet; 5] = [
+    v4(10, 0, 8),
+    v4(172, 16, 12),
+    v4(192, 168, 16),
+    v4(100, 64, 10),
+    v6(0xfd00, 8),
+];
 
 /// Space in which no pod can have an address.
 pub(crate) const RESERVED: [(IpNet, &str); 7] = [
@@ -171,13 +194,18 @@ pub(crate) const RESERVED: [(IpNet, &str); 7] = [
 ];
 
 pub(crate) fn is_reserved(range: IpNet) -> bool {
-    RESERVED.iter().any(|(reserved, _)| reserved.contains(&range))
+    RESERVED
+        .iter()
+        .any(|(reserved, _)| reserved.contains(&range))
 }
 
 /// Whether a range lies wholly in space that no host on the internet uses.
 pub(crate) fn is_private(range: IpNet) -> bool {
     let also_unrouted = [v4(198, 18, 15), v4(240, 0, 4)];
-    PRIVATE.iter().chain(&also_unrouted).any(|block| block.contains(&range))
+    PRIVATE
+        .iter()
+        .chain(&also_unrouted)
+        .any(|block| block.contains(&range))
 }
 
 /// The first private range of the size of `like`, from `like` upward, that overlaps nothing in `taken`.
@@ -194,21 +222,34 @@ pub(crate) fn is_private(range: IpNet) -> bool {
 /// # Ok::<(), kuberefit::cidr::CidrError>(())
 /// ```
 pub fn next_free(like: IpNet, taken: &[IpNet]) -> Option<IpNet> {
-    let mut taken: Vec<IpNet> = taken.iter().filter(|range| same_family(**range, like)).map(IpNet::trunc).collect();
+    let mut taken: Vec<IpNet> = taken
+        .iter()
+        .filter(|range| same_family(**range, like))
+        .map(IpNet::trunc)
+        .collect();
     taken.sort();
-    let blocks = PRIVATE.iter().filter(|block| same_family(**block, like) && block.prefix_len() <= like.prefix_len());
+    let blocks = PRIVATE
+        .iter()
+        .filter(|block| same_family(**block, like) && block.prefix_len() <= like.prefix_len());
     let own = blocks.clone().find(|block| block.contains(&like));
-    let starts = own.into_iter().chain(blocks).map(|block| (block, block.network()));
-    own.map(|block| (block, like.network())).into_iter().chain(starts).find_map(|(block, start)| {
-        let mut candidate = IpNet::new(start, like.prefix_len()).ok()?;
-        for &range in &taken {
-            if overlaps(candidate, range) {
-                let past = number(candidate.broadcast().max(range.broadcast())).checked_add(1)?;
-                candidate = IpNet::new(address(past, like)?, like.prefix_len()).ok()?;
+    let starts = own
+        .into_iter()
+        .chain(blocks)
+        .map(|block| (block, block.network()));
+    own.map(|block| (block, like.network()))
+        .into_iter()
+        .chain(starts)
+        .find_map(|(block, start)| {
+            let mut candidate = IpNet::new(start, like.prefix_len()).ok()?;
+            for &range in &taken {
+                if overlaps(candidate, range) {
+                    let past =
+                        number(candidate.broadcast().max(range.broadcast())).checked_add(1)?;
+                    candidate = IpNet::new(address(past, like)?, like.prefix_len()).ok()?;
+                }
             }
-        }
-        block.contains(&candidate).then_some(candidate)
-    })
+            block.contains(&candidate).then_some(candidate)
+        })
 }
 
 /// The address that lies as far into `new` as `address` lies into `old`.
@@ -226,13 +267,21 @@ pub fn next_free(like: IpNet, taken: &[IpNet]) -> Option<IpNet> {
 /// ```
 pub fn move_address(address: IpAddr, old: IpNet, new: IpNet) -> Result<IpAddr, CidrError> {
     if !old.contains(&address) {
-        return Err(CidrError::Outside { address, range: old });
+        return Err(CidrError::Outside {
+            address,
+            range: old,
+        });
     }
     let offset = number(address) - number(old.network());
-    let moved = number(new.network()).checked_add(offset).and_then(|moved| self::address(moved, new));
+    let moved = number(new.network())
+        .checked_add(offset)
+        .and_then(|moved| self::address(moved, new));
     moved
         .filter(|moved| same_family(old, new) && new.contains(moved))
-        .ok_or(CidrError::DoesNotFit { address, range: new })
+        .ok_or(CidrError::DoesNotFit {
+            address,
+            range: new,
+        })
 }
 
 /// Replaces each mention of the range `old` with `new`, and keeps every other byte.
@@ -260,18 +309,23 @@ pub(crate) fn same_family(a: IpNet, b: IpNet) -> bool {
 
 /// The address at this offset, if the range has one.
 pub(crate) fn nth(range: IpNet, offset: u8) -> Option<IpAddr> {
-    address(number(range.network()).checked_add(offset.into())?, range).filter(|own| range.contains(own))
+    address(number(range.network()).checked_add(offset.into())?, range)
+        .filter(|own| range.contains(own))
 }
 
 /// The block that a node most likely has around an address: a /24 or a /64.
 pub(crate) fn around(range: IpNet) -> IpNet {
-    let length = range.prefix_len().min(if range.addr().is_ipv4() { 24 } else { 64 });
+    let length = range
+        .prefix_len()
+        .min(if range.addr().is_ipv4() { 24 } else { 64 });
     IpNet::new(range.network(), length).map_or(range, |wider| wider.trunc())
 }
 
 /// How many subnets of a prefix length a range holds.
 pub(crate) fn subnet_count(range: IpNet, length: u8) -> u128 {
-    length.checked_sub(range.prefix_len()).map_or(0, |bits| 1u128.checked_shl(bits.into()).unwrap_or(u128::MAX))
+    length.checked_sub(range.prefix_len()).map_or(0, |bits| {
+        1u128.checked_shl(bits.into()).unwrap_or(u128::MAX)
+    })
 }
 
 fn number(address: IpAddr) -> u128 {
@@ -283,7 +337,9 @@ fn number(address: IpAddr) -> u128 {
 
 fn address(number: u128, family: IpNet) -> Option<IpAddr> {
     match family {
-        IpNet::V4(_) => u32::try_from(number).ok().map(|bits| Ipv4Addr::from_bits(bits).into()),
+        IpNet::V4(_) => u32::try_from(number)
+            .ok()
+            .map(|bits| Ipv4Addr::from_bits(bits).into()),
         IpNet::V6(_) => Some(Ipv6Addr::from_bits(number).into()),
     }
 }

@@ -36,26 +36,42 @@ pub(crate) fn may_mention(text: &str) -> bool {
     let bytes = text.as_bytes();
     memchr::memchr2_iter(b'.', b':', bytes).any(|at| match bytes[at..] {
         [b'.', b'0'..=b'9', ..] => at > 0 && bytes[at - 1].is_ascii_digit(),
-        [b':', ref rest @ ..] => rest.iter().take(5).find(|byte| !byte.is_ascii_hexdigit()) == Some(&b':'),
+        [b':', ref rest @ ..] => {
+            rest.iter().take(5).find(|byte| !byte.is_ascii_hexdigit()) == Some(&b':')
+        }
         _ => false,
     })
 }
 
 fn mention_at(text: &str, start: usize) -> Option<Mention> {
     let bytes = text.as_bytes();
-    if !(bytes[start].is_ascii_hexdigit() || bytes[start] == b':') || continues_a_word(&bytes[..start]) {
+    if !(bytes[start].is_ascii_hexdigit() || bytes[start] == b':')
+        || continues_a_word(&bytes[..start])
+    {
         return None;
     }
     let run = |from: usize, part: fn(&u8) -> bool| {
-        let length = bytes[from..].iter().take(LONGEST).take_while(|byte| part(byte)).count();
+        let length = bytes[from..]
+            .iter()
+            .take(LONGEST)
+            .take_while(|byte| part(byte))
+            .count();
         text[from..from + length].trim_end_matches('.')
     };
-    let six = run(start, |byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.'));
+    let six = run(start, |byte| {
+        byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.')
+    });
     let four = run(start, |byte| byte.is_ascii_digit() || *byte == b'.');
-    let (address, mut end) = match Some(six).filter(|six| six.len() > 1).and_then(|six| six.parse::<Ipv6Addr>().ok()) {
+    let (address, mut end) = match Some(six)
+        .filter(|six| six.len() > 1)
+        .and_then(|six| six.parse::<Ipv6Addr>().ok())
+    {
         Some(address) => (IpAddr::V6(address), start + six.len()),
         None if four.len() < 7 => return None,
-        None => (IpAddr::V4(four.parse::<Ipv4Addr>().ok()?), start + four.len()),
+        None => (
+            IpAddr::V4(four.parse::<Ipv4Addr>().ok()?),
+            start + four.len(),
+        ),
     };
     let mut range = IpNet::from(address);
     let is_range = matches!(bytes[end..], [b'/', b'0'..=b'9', ..]);
@@ -69,7 +85,11 @@ fn mention_at(text: &str, start: usize) -> Option<Mention> {
         [next, ..] => next.is_ascii_alphanumeric(),
         [] => false,
     };
-    (!goes_on).then_some(Mention { span: start..end, range, is_range })
+    (!goes_on).then_some(Mention {
+        span: start..end,
+        range,
+        is_range,
+    })
 }
 
 fn continues_a_word(before: &[u8]) -> bool {

@@ -21,15 +21,20 @@ pub(crate) fn lists(text: &str, variable: &str) -> Result<Vec<Vec<Range<usize>>>
             if word.starts_with('#') {
                 break;
             }
-            let Some(rest) = after_name(&text[start..], variable) else { continue };
+            let Some(rest) = after_name(&text[start..], variable) else {
+                continue;
+            };
             let value = value_of(rest).ok_or_else(|| {
-                let message = format!("a quote in {variable} is never closed; close it, on the node too");
+                let message =
+                    format!("a quote in {variable} is never closed; close it, on the node too");
                 Error::new("env-syntax", message).on_line(line.number)
             })?;
             read_to = text::span_of(text, value).end;
             let words = value.split(|c| is_glue(c) || "\"'{};".contains(c));
             // In `${NO_PROXY:-a}`, the entry is `a`.
-            let entries = words.flat_map(|word| word.split(":-")).filter(|entry| !entry.is_empty());
+            let entries = words
+                .flat_map(|word| word.split(":-"))
+                .filter(|entry| !entry.is_empty());
             lists.push(entries.map(|entry| text::span_of(text, entry)).collect());
         }
     }
@@ -42,12 +47,17 @@ pub(crate) fn is_glue(c: char) -> bool {
 }
 
 fn after_name<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
-    let (_, rest) = text.split_at_checked(variable.len()).filter(|(name, _)| name.eq_ignore_ascii_case(variable))?;
+    let (_, rest) = text
+        .split_at_checked(variable.len())
+        .filter(|(name, _)| name.eq_ignore_ascii_case(variable))?;
     let rest = rest.trim_start_matches([' ', '\t']);
     let value = rest.strip_prefix('=').or_else(|| rest.strip_prefix("+="))?;
     let spaced = value.trim_start_matches([' ', '\t']);
     // After "NAME= " may come the value, or the next assignment, or a comment.
-    let is_value = spaced.split_whitespace().next().is_some_and(|word| !word.contains(['=', '#']));
+    let is_value = spaced
+        .split_whitespace()
+        .next()
+        .is_some_and(|word| !word.contains(['=', '#']));
     Some(if is_value { spaced } else { value })
 }
 
@@ -60,7 +70,9 @@ fn value_of(rest: &str) -> Option<&str> {
         match (quote, c) {
             (Some(open), _) if c == open => quote = None,
             (None | Some('"'), '\\') if rest[at + 1..].starts_with("\r\n") => length += 2,
-            (None | Some('"'), '\\') => length += rest[at + 1..].chars().next().map_or(0, char::len_utf8),
+            (None | Some('"'), '\\') => {
+                length += rest[at + 1..].chars().next().map_or(0, char::len_utf8)
+            }
             (Some(_), _) => {}
             (None, '"' | '\'') => quote = Some(c),
             (None, ';' | '\r' | '\n') => break,
@@ -82,7 +94,12 @@ fn value_of(rest: &str) -> Option<&str> {
 
 /// The span to cut so that entry `index` leaves its list, with the comma on one side.
 /// Gives `None` unless just a comma and spaces part it from its neighbour there.
-pub(crate) fn with_comma(text: &str, list: &[Range<usize>], index: usize, comma_before: bool) -> Option<Range<usize>> {
+pub(crate) fn with_comma(
+    text: &str,
+    list: &[Range<usize>],
+    index: usize,
+    comma_before: bool,
+) -> Option<Range<usize>> {
     let entry = &list[index];
     let (gap, span) = if comma_before {
         let start = list.get(index.checked_sub(1)?)?.end;
@@ -100,8 +117,17 @@ mod tests {
     use super::*;
 
     fn entries(text: &str) -> Vec<String> {
-        let words = |list: Vec<Range<usize>>| list.into_iter().map(|span| &text[span]).collect::<Vec<_>>().join("|");
-        lists(text, "NO_PROXY").unwrap().into_iter().map(words).collect()
+        let words = |list: Vec<Range<usize>>| {
+            list.into_iter()
+                .map(|span| &text[span])
+                .collect::<Vec<_>>()
+                .join("|")
+        };
+        lists(text, "NO_PROXY")
+            .unwrap()
+            .into_iter()
+            .map(words)
+            .collect()
     }
 
     #[test]
@@ -125,8 +151,13 @@ mod tests {
 
     #[test]
     fn comments_and_other_variables_are_not_lists() {
-        assert!(entries("# NO_PROXY=a\nX=1 # NO_PROXY=b\nMY_NO_PROXY=c\nNO_PROXY_X=d\n").is_empty());
-        assert_eq!(entries("NO_PROXY= no_proxy=a\nNO_PROXY=\nb\n"), ["", "a", ""]);
+        assert!(
+            entries("# NO_PROXY=a\nX=1 # NO_PROXY=b\nMY_NO_PROXY=c\nNO_PROXY_X=d\n").is_empty()
+        );
+        assert_eq!(
+            entries("NO_PROXY= no_proxy=a\nNO_PROXY=\nb\n"),
+            ["", "a", ""]
+        );
     }
 
     #[test]

@@ -27,7 +27,8 @@ pub(crate) struct Route {
 fn read<T: DeserializeOwned>(bytes: &[u8], command: &str) -> Result<Vec<T>> {
     let advice = format!("collect the file again with `{command}`");
     let text = text::decode(bytes)?;
-    serde_json::from_str(&text).map_err(|error| Error::json_file("json-syntax", &text, &error, &advice))
+    serde_json::from_str(&text)
+        .map_err(|error| Error::json_file("json-syntax", &text, &error, &advice))
 }
 
 pub(crate) fn addresses(bytes: &[u8]) -> Result<Vec<Address>> {
@@ -44,12 +45,20 @@ pub(crate) fn addresses(bytes: &[u8]) -> Result<Vec<Address>> {
         prefixlen: Option<u8>,
     }
     let links = read::<Link>(bytes, "ip -j addr")?;
-    let each = links.iter().flat_map(|link| link.addr_info.iter().map(move |info| (link, info)));
+    let each = links
+        .iter()
+        .flat_map(|link| link.addr_info.iter().map(move |info| (link, info)));
     Ok(each
         .filter_map(|(link, info)| {
             let local = info.local?;
-            let address = info.prefixlen.and_then(|length| IpNet::new(local, length).ok()).unwrap_or(local.into());
-            Some(Address { device: link.ifname.clone(), address })
+            let address = info
+                .prefixlen
+                .and_then(|length| IpNet::new(local, length).ok())
+                .unwrap_or(local.into());
+            Some(Address {
+                device: link.ifname.clone(),
+                address,
+            })
         })
         .collect())
 }
@@ -95,8 +104,12 @@ impl TryFrom<String> for Destination {
         if text == "default" {
             return Ok(Self(None));
         }
-        let range = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        range.map(|range| Self(Some(range))).map_err(|_| format!("\"{text}\" is not a route's destination"))
+        let range = text
+            .parse::<IpNet>()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range
+            .map(|range| Self(Some(range)))
+            .map_err(|_| format!("\"{text}\" is not a route's destination"))
     }
 }
 
@@ -105,5 +118,7 @@ pub(crate) fn has_default_route(bytes: &[u8]) -> Result<bool> {
     struct Entry {
         dst: Destination,
     }
-    Ok(read::<Entry>(bytes, "ip -j route")?.iter().any(|entry| entry.dst.0.is_none()))
+    Ok(read::<Entry>(bytes, "ip -j route")?
+        .iter()
+        .any(|entry| entry.dst.0.is_none()))
 }

@@ -50,11 +50,15 @@ fn distinct(fields: &Fields<'_>, key: &str, prefix: &str) -> Result<Vec<String>>
     let mut items: Vec<String> = Vec::new();
     for (typed, _) in fields.list(key)? {
         let lower = typed.to_ascii_lowercase();
-        let is_id = lower.strip_prefix(prefix).is_some_and(|rest| rest.bytes().all(|c| c.is_ascii_hexdigit()));
+        let is_id = lower
+            .strip_prefix(prefix)
+            .is_some_and(|rest| rest.bytes().all(|c| c.is_ascii_hexdigit()));
         let item = if is_id { lower } else { typed.to_owned() };
         let flaw = match () {
             () if items.contains(&item) => "comes twice; keep one",
-            () if item.starts_with(prefix) && item.contains(char::is_whitespace) => "needs commas between its ids",
+            () if item.starts_with(prefix) && item.contains(char::is_whitespace) => {
+                "needs commas between its ids"
+            }
             () if item.contains(char::is_control) => "has a control character in it",
             () if items.len() == 100 => "is past the 100 that a list may have",
             () => "",
@@ -70,7 +74,10 @@ fn distinct(fields: &Fields<'_>, key: &str, prefix: &str) -> Result<Vec<String>>
 impl SetLoadBalancerSubnets {
     /// Have subnets chosen for the Service `NAMESPACE/NAME`.
     pub fn of(service: impl Into<String>) -> Self {
-        Self { service: service.into(), ..Self::default() }
+        Self {
+            service: service.into(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn service_id(&self) -> ObjectRef {
@@ -89,18 +96,29 @@ impl SetLoadBalancerSubnets {
             "valuesPath",
             "accept",
         ])?;
-        let typed = fields.text("service")?.unwrap_or_default().to_ascii_lowercase();
+        let typed = fields
+            .text("service")?
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         let service = match typed.split('/').map(str::trim).collect::<Vec<_>>()[..] {
             [namespace, name] | [namespace, "service" | "services" | "svc", name]
                 if [namespace, name].into_iter().all(labels::is_domain) =>
             {
                 format!("{namespace}/{name}")
             }
-            _ => return Err(fields.invalid("name the Service as NAMESPACE/NAME, as in `service: shop/web`", "service")),
+            _ => {
+                return Err(fields.invalid(
+                    "name the Service as NAMESPACE/NAME, as in `service: shop/web`",
+                    "service",
+                ));
+            }
         };
         let version = fields.text("controllerVersion")?;
         if version.is_some_and(|typed| Version::parse(typed).is_none()) {
-            return Err(fields.invalid("`controllerVersion` is a version, such as 2.13.0", "controllerVersion"));
+            return Err(fields.invalid(
+                "`controllerVersion` is a version, such as 2.13.0",
+                "controllerVersion",
+            ));
         }
         Ok(Self {
             service,

@@ -21,7 +21,10 @@ use crate::fields::{Codes, Fields};
 use crate::manifest::Reader;
 use crate::text;
 
-const CODES: Codes = Codes { invalid: "intent-invalid", unknown_field: "intent-unknown-field" };
+const CODES: Codes = Codes {
+    invalid: "intent-invalid",
+    unknown_field: "intent-unknown-field",
+};
 
 /// A change to plan. In YAML or JSON, `kind` says which.
 ///
@@ -96,12 +99,18 @@ pub struct ChangeCidr {
 impl ChangeCidr {
     /// Move the pods to this range.
     pub fn pods(range: IpNet) -> Self {
-        Self { pods: vec![range], ..Self::default() }
+        Self {
+            pods: vec![range],
+            ..Self::default()
+        }
     }
 
     /// Move the Services to this range.
     pub fn services(range: IpNet) -> Self {
-        Self { services: vec![range], ..Self::default() }
+        Self {
+            services: vec![range],
+            ..Self::default()
+        }
     }
 
     fn read(fields: &Fields<'_>) -> Result<Self> {
@@ -124,7 +133,11 @@ impl ChangeCidr {
 }
 
 fn accepted(fields: &Fields<'_>) -> Result<Vec<String>> {
-    Ok(fields.list("accept")?.into_iter().map(|(code, _)| code.to_ascii_lowercase()).collect())
+    Ok(fields
+        .list("accept")?
+        .into_iter()
+        .map(|(code, _)| code.to_ascii_lowercase())
+        .collect())
 }
 
 /// What every kind of intent has in common.
@@ -153,7 +166,15 @@ macro_rules! kinds {
     };
 }
 
-kinds!(ChangeCidr, EditTaints, PinWorkload, EditTolerations, RenameNode, JoinNode, SetLoadBalancerSubnets);
+kinds!(
+    ChangeCidr,
+    EditTaints,
+    PinWorkload,
+    EditTolerations,
+    RenameNode,
+    JoinNode,
+    SetLoadBalancerSubnets
+);
 
 impl Intent {
     /// The most bytes that an intent file may have: 1 MiB.
@@ -168,19 +189,26 @@ impl Intent {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "an intent")?;
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
-        let empty = || Error::new("intent-invalid", "there is no intent here; start one with `kind: ChangeCidr`");
+        let empty = || {
+            Error::new(
+                "intent-invalid",
+                "there is no intent here; start one with `kind: ChangeCidr`",
+            )
+        };
         let document = reader.next_document()?.ok_or_else(empty)?;
         if let Some(second) = reader.next_document()? {
             let message = "a second intent starts here; give each its own file and plan";
             return Err(Error::new("intent-invalid", message).on_line(second.root().line()));
         }
-        let expected = "an intent is a mapping of fields, starting with one like `kind: ChangeCidr`";
+        let expected =
+            "an intent is a mapping of fields, starting with one like `kind: ChangeCidr`";
         Self::read(&Fields::of(document.root(), CODES, expected)?)
     }
 
     /// Holds an intent that was built in code to the rules for a file.
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
-        let json = text::as_yaml(intent).map_err(|error| Error::json("intent-invalid", &error, "mend it"))?;
+        let json = text::as_yaml(intent)
+            .map_err(|error| Error::json("intent-invalid", &error, "mend it"))?;
         Self::from_slice(json.as_bytes()).map_err(Error::unplaced)
     }
 }

@@ -61,13 +61,18 @@ pub struct JoinNode {
 
 /// kubeadm lowers a name's case. A name becomes a label's value, and so may be no longer than one.
 fn name(fields: &Fields<'_>, key: &str, longest: usize) -> Result<String> {
-    let typed =
-        fields.text(key)?.ok_or_else(|| fields.invalid(format!("the intent lacks `{key}`, a Node's name"), key))?;
+    let typed = fields
+        .text(key)?
+        .ok_or_else(|| fields.invalid(format!("the intent lacks `{key}`, a Node's name"), key))?;
     let name = typed.to_ascii_lowercase();
     if name.len() > longest || !labels::is_domain(&name) {
-        let rule =
-            format!("up to {longest} letters, digits, '-' and '.', with a letter or digit at each end of each part");
-        return Err(fields.invalid(format!("\"{typed}\" is not a Node's name, which has {rule}"), key));
+        let rule = format!(
+            "up to {longest} letters, digits, '-' and '.', with a letter or digit at each end of each part"
+        );
+        return Err(fields.invalid(
+            format!("\"{typed}\" is not a Node's name, which has {rule}"),
+            key,
+        ));
     }
     Ok(name)
 }
@@ -75,23 +80,37 @@ fn name(fields: &Fields<'_>, key: &str, longest: usize) -> Result<String> {
 impl RenameNode {
     /// Rename the Node `node`.
     pub fn new(node: impl Into<String>, new_name: impl Into<String>) -> Self {
-        Self { node: node.into(), new_name: new_name.into(), accept: Vec::new() }
+        Self {
+            node: node.into(),
+            new_name: new_name.into(),
+            accept: Vec::new(),
+        }
     }
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kind", "node", "newName", "accept"])?;
         let (node, new_name) = (name(fields, "node", 253)?, name(fields, "newName", 63)?);
         if node == new_name {
-            return Err(fields.invalid(format!("{node} is both the old name and the new"), "newName"));
+            return Err(fields.invalid(
+                format!("{node} is both the old name and the new"),
+                "newName",
+            ));
         }
-        Ok(Self { node, new_name, accept: super::accepted(fields)? })
+        Ok(Self {
+            node,
+            new_name,
+            accept: super::accepted(fields)?,
+        })
     }
 }
 
 impl JoinNode {
     /// Join the host that the targets have under this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
@@ -100,17 +119,28 @@ impl JoinNode {
         for (key, value, line) in fields.pairs("labels")? {
             if let Some(flaw) = labels::key_flaw(key).or_else(|| labels::value_flaw(value)) {
                 return Err(fields
-                    .invalid(format!("\"{key}={value}\" is not a label: {flaw}"), "labels")
+                    .invalid(
+                        format!("\"{key}={value}\" is not a label: {flaw}"),
+                        "labels",
+                    )
                     .on_line(line));
             }
             join.labels.insert(key.into(), value.into());
         }
         let mut taints: Vec<Taint> = Vec::new();
         for (typed, line) in fields.list("taints")? {
-            taints.push(typed.parse::<Taint>().map_err(|error| error.on_line(line))?);
+            taints.push(
+                typed
+                    .parse::<Taint>()
+                    .map_err(|error| error.on_line(line))?,
+            );
             join.taints.push(typed.into());
         }
-        taint::validate(&taints).map_err(|error| error.on_line(fields.get("taints").map_or(1, |list| list.line())))?;
-        Ok(Self { accept: super::accepted(fields)?, ..join })
+        taint::validate(&taints)
+            .map_err(|error| error.on_line(fields.get("taints").map_or(1, |list| list.line())))?;
+        Ok(Self {
+            accept: super::accepted(fields)?,
+            ..join
+        })
     }
 }

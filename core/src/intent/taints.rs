@@ -38,29 +38,49 @@ impl EditTaints {
         nodes: impl IntoIterator<Item = impl Into<String>>,
         taints: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        let (nodes, taints) = (nodes.into_iter().map(Into::into), taints.into_iter().map(Into::into));
-        Self { nodes: nodes.collect(), taints: taints.collect(), ..Self::default() }
+        let (nodes, taints) = (
+            nodes.into_iter().map(Into::into),
+            taints.into_iter().map(Into::into),
+        );
+        Self {
+            nodes: nodes.collect(),
+            taints: taints.collect(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kind", "nodes", "selector", "taints", "accept"])?;
-        let (nodes, selector, taints) = (fields.list("nodes")?, fields.selector("selector")?, fields.list("taints")?);
+        let (nodes, selector, taints) = (
+            fields.list("nodes")?,
+            fields.selector("selector")?,
+            fields.list("taints")?,
+        );
         if nodes.is_empty() == selector.is_none() {
-            return Err(
-                fields.invalid("EditTaints takes either `nodes: [worker-1]` or `selector: disk=ssd`", "selector")
-            );
+            return Err(fields.invalid(
+                "EditTaints takes either `nodes: [worker-1]` or `selector: disk=ssd`",
+                "selector",
+            ));
         }
         if taints.is_empty() {
-            let message = format!("EditTaints takes 1 to {MAX_ENTRIES} taints, as in `taints: [gpu=yes:NoSchedule]`");
+            let message = format!(
+                "EditTaints takes 1 to {MAX_ENTRIES} taints, as in `taints: [gpu=yes:NoSchedule]`"
+            );
             return Err(fields.invalid(message, "taints"));
         }
         let typed: Vec<&str> = taints.iter().map(|(typed, _)| *typed).collect();
         Edit::parse_all(&typed).map_err(|(index, error)| error.on_line(taints[index].1))?;
         Ok(Self {
             // A Node's name is always in lower case.
-            nodes: nodes.into_iter().map(|(name, _)| name.to_ascii_lowercase()).collect(),
+            nodes: nodes
+                .into_iter()
+                .map(|(name, _)| name.to_ascii_lowercase())
+                .collect(),
             selector: selector.map(str::to_owned),
-            taints: taints.into_iter().map(|(typed, _)| typed.to_owned()).collect(),
+            taints: taints
+                .into_iter()
+                .map(|(typed, _)| typed.to_owned())
+                .collect(),
             accept: super::accepted(fields)?,
         })
     }

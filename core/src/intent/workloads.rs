@@ -87,28 +87,47 @@ pub(crate) fn workload_id(typed: &str) -> Result<ObjectRef> {
         Error::new("intent-invalid", message)
     };
     let lower = typed.to_ascii_lowercase();
-    let [namespace, kind, name] = lower.split('/').map(str::trim).collect::<Vec<_>>()[..] else { return Err(wrong()) };
+    let [namespace, kind, name] = lower.split('/').map(str::trim).collect::<Vec<_>>()[..] else {
+        return Err(wrong());
+    };
     let kind = match kind.trim_end_matches(".apps") {
         "deployment" | "deployments" | "deploy" => DEPLOYMENT,
         "statefulset" | "statefulsets" | "sts" => STATEFUL_SET,
         "daemonset" | "daemonsets" | "ds" => DAEMON_SET,
         _ => return Err(wrong()),
     };
-    [namespace, name].into_iter().all(labels::is_domain).then(|| kind.named(namespace, name)).ok_or_else(wrong)
+    [namespace, name]
+        .into_iter()
+        .all(labels::is_domain)
+        .then(|| kind.named(namespace, name))
+        .ok_or_else(wrong)
 }
 
 fn workload(fields: &Fields<'_>) -> Result<String> {
-    let missing = || fields.invalid("name the workload, as in `workload: kube-system/deployment/coredns`", "workload");
+    let missing = || {
+        fields.invalid(
+            "name the workload, as in `workload: kube-system/deployment/coredns`",
+            "workload",
+        )
+    };
     let id = workload_id(fields.text("workload")?.ok_or_else(missing)?);
     let id = id.map_err(|error| fields.invalid(error.to_string(), "workload"))?;
-    Ok(format!("{}/{}/{}", id.namespace, id.kind.to_ascii_lowercase(), id.name))
+    Ok(format!(
+        "{}/{}/{}",
+        id.namespace,
+        id.kind.to_ascii_lowercase(),
+        id.name
+    ))
 }
 
 pub(super) fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
     match fields.text("valuesPath")? {
         Some(".") => Ok(Some(".".into())),
         Some(typed)
-            if typed.trim_start_matches('.').split('.').any(|key| key.is_empty() || key.contains(['[', ' '])) =>
+            if typed
+                .trim_start_matches('.')
+                .split('.')
+                .any(|key| key.is_empty() || key.contains(['[', ' '])) =>
         {
             Err(fields.invalid(
                 "`valuesPath` is keys with dots between, such as `controller`, or `.` for the top",
@@ -120,12 +139,21 @@ pub(super) fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
 }
 
 fn patch_directory(fields: &Fields<'_>) -> Result<Option<String>> {
-    let typed = fields.text("patchDirectory")?.map(|typed| typed.trim_end_matches('/'));
-    let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
+    let typed = fields
+        .text("patchDirectory")?
+        .map(|typed| typed.trim_end_matches('/'));
+    let is_plain =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
     match typed {
-        Some(path) if !path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_plain)) => {
-            Err(fields
-                .invalid("`patchDirectory` is an absolute path, such as /etc/kubernetes/patches", "patchDirectory"))
+        Some(path)
+            if !path
+                .strip_prefix('/')
+                .is_some_and(|rest| rest.split('/').all(is_plain)) =>
+        {
+            Err(fields.invalid(
+                "`patchDirectory` is an absolute path, such as /etc/kubernetes/patches",
+                "patchDirectory",
+            ))
         }
         _ => Ok(typed.map(str::to_owned)),
     }
@@ -134,26 +162,49 @@ fn patch_directory(fields: &Fields<'_>) -> Result<Option<String>> {
 impl PinWorkload {
     /// Pin a workload to the nodes of a role.
     pub fn to_role(workload: impl Into<String>, role: impl Into<String>) -> Self {
-        Self { workload: workload.into(), role: Some(role.into()), ..Self::default() }
+        Self {
+            workload: workload.into(),
+            role: Some(role.into()),
+            ..Self::default()
+        }
     }
 
     /// Pin a workload to the nodes that a label selector chooses.
     pub fn to_selector(workload: impl Into<String>, selector: impl Into<String>) -> Self {
-        Self { workload: workload.into(), selector: Some(selector.into()), ..Self::default() }
+        Self {
+            workload: workload.into(),
+            selector: Some(selector.into()),
+            ..Self::default()
+        }
     }
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
-        fields.allow(&["kind", "workload", "role", "selector", "enforce", "valuesPath", "patchDirectory", "accept"])?;
-        let (workload, role, selector) = (workload(fields)?, fields.text("role")?, fields.selector("selector")?);
+        fields.allow(&[
+            "kind",
+            "workload",
+            "role",
+            "selector",
+            "enforce",
+            "valuesPath",
+            "patchDirectory",
+            "accept",
+        ])?;
+        let (workload, role, selector) = (
+            workload(fields)?,
+            fields.text("role")?,
+            fields.selector("selector")?,
+        );
         if role.is_some() == selector.is_some() {
-            return Err(
-                fields.invalid("PinWorkload takes either `role: control-plane` or `selector: disk=ssd`", "selector")
-            );
+            return Err(fields.invalid(
+                "PinWorkload takes either `role: control-plane` or `selector: disk=ssd`",
+                "selector",
+            ));
         }
         if role.and_then(labels::value_flaw).is_some() {
-            return Err(
-                fields.invalid("a role is one word, as `kubectl get nodes` shows it, such as control-plane", "role")
-            );
+            return Err(fields.invalid(
+                "a role is one word, as `kubectl get nodes` shows it, such as control-plane",
+                "role",
+            ));
         }
         Ok(Self {
             workload,
@@ -169,22 +220,43 @@ impl PinWorkload {
 
 impl EditTolerations {
     /// Add these tolerations to a workload.
-    pub fn adding(workload: impl Into<String>, tolerations: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { workload: workload.into(), add: tolerations.into_iter().map(Into::into).collect(), ..Self::default() }
+    pub fn adding(
+        workload: impl Into<String>,
+        tolerations: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            workload: workload.into(),
+            add: tolerations.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
-        fields.allow(&["kind", "workload", "add", "remove", "valuesPath", "patchDirectory", "accept"])?;
+        fields.allow(&[
+            "kind",
+            "workload",
+            "add",
+            "remove",
+            "valuesPath",
+            "patchDirectory",
+            "accept",
+        ])?;
         let workload = workload(fields)?;
         let [(add, mut lines), (remove, more)]: [(Vec<String>, Vec<usize>); 2] =
-            [fields.list("add")?, fields.list("remove")?]
-                .map(|list| list.into_iter().map(|(typed, line)| (typed.to_owned(), line)).unzip());
+            [fields.list("add")?, fields.list("remove")?].map(|list| {
+                list.into_iter()
+                    .map(|(typed, line)| (typed.to_owned(), line))
+                    .unzip()
+            });
         lines.extend(more);
         if lines.is_empty() {
-            return Err(fields
-                .invalid("EditTolerations takes `add`, `remove` or both, as in `add: [gpu=yes:NoSchedule]`", "add"));
+            return Err(fields.invalid(
+                "EditTolerations takes `add`, `remove` or both, as in `add: [gpu=yes:NoSchedule]`",
+                "add",
+            ));
         }
-        TolerationEdits::parse(&add, &remove).map_err(|(index, error)| error.on_line(lines[index]))?;
+        TolerationEdits::parse(&add, &remove)
+            .map_err(|(index, error)| error.on_line(lines[index]))?;
         Ok(Self {
             workload,
             add,

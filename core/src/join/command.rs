@@ -3,7 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::flags::{self, Argument, CONTROL_PLANE, DISCOVERY_TOKEN, Flag, HASH, TLS_TOKEN, TOKEN, UNVERIFIED, invalid};
+use super::flags::{
+    self, Argument, CONTROL_PLANE, DISCOVERY_TOKEN, Flag, HASH, TLS_TOKEN, TOKEN, UNVERIFIED,
+    invalid,
+};
 use super::token::{self, MASK, Token};
 use super::words::{self, Word};
 use super::{MAX_BYTES, endpoint_flaw, hash_flaw};
@@ -37,12 +40,25 @@ impl Command {
     /// ```
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Result<Self> {
         let endpoint = endpoint.into();
-        if let Some(flaw) = endpoint_flaw(&endpoint).or_else(|| ca_hashes.iter().find_map(|hash| hash_flaw(hash))) {
+        if let Some(flaw) =
+            endpoint_flaw(&endpoint).or_else(|| ca_hashes.iter().find_map(|hash| hash_flaw(hash)))
+        {
             return Err(invalid(flaw));
         }
-        let mut flags = vec![Flag { name: TOKEN, value: Argument::Token(token) }];
-        flags.extend(ca_hashes.into_iter().map(|hash| Flag { name: HASH, value: Argument::Text(hash) }));
-        Self { program: vec!["kubeadm".into()], endpoint: Some(endpoint), flags }.checked()
+        let mut flags = vec![Flag {
+            name: TOKEN,
+            value: Argument::Token(token),
+        }];
+        flags.extend(ca_hashes.into_iter().map(|hash| Flag {
+            name: HASH,
+            value: Argument::Text(hash),
+        }));
+        Self {
+            program: vec!["kubeadm".into()],
+            endpoint: Some(endpoint),
+            flags,
+        }
+        .checked()
     }
 
     /// The API server, as `host:port`. A command with `--config` or `--discovery-file` needs none.
@@ -52,7 +68,9 @@ impl Command {
 
     /// The first there is of `--discovery-token`, `--token` and `--tls-bootstrap-token`.
     pub fn token(&self) -> Option<&Token> {
-        [DISCOVERY_TOKEN, TOKEN, TLS_TOKEN].into_iter().find_map(|name| self.token_of(name))
+        [DISCOVERY_TOKEN, TOKEN, TLS_TOKEN]
+            .into_iter()
+            .find_map(|name| self.token_of(name))
     }
 
     /// Every hash that is pinned.
@@ -81,7 +99,10 @@ impl Command {
     }
 
     pub(super) fn last(&self, name: &str) -> Option<&Argument> {
-        self.flags.iter().rfind(|flag| flag.name == name).map(|flag| &flag.value)
+        self.flags
+            .iter()
+            .rfind(|flag| flag.name == name)
+            .map(|flag| &flag.value)
     }
 
     pub(super) fn is_set(&self, name: &str) -> bool {
@@ -100,7 +121,11 @@ impl Command {
     }
 
     pub(super) fn token_of(&self, name: &str) -> Option<&Token> {
-        if let Argument::Token(token) = self.last(name)? { Some(token) } else { None }
+        if let Argument::Token(token) = self.last(name)? {
+            Some(token)
+        } else {
+            None
+        }
     }
 
     pub(super) fn list(&self, name: &str) -> Vec<String> {
@@ -115,16 +140,19 @@ impl Command {
     fn checked(self) -> Result<Self> {
         let has = |name| self.is_set(name);
         let flaw = if has("config") {
-            self.token().map(|_| "--config cannot be mixed with a token; put the token in the file")
+            self.token()
+                .map(|_| "--config cannot be mixed with a token; put the token in the file")
         } else if has("discovery-file") {
-            has(DISCOVERY_TOKEN).then_some("--discovery-file cannot be mixed with --discovery-token; keep one")
+            has(DISCOVERY_TOKEN)
+                .then_some("--discovery-file cannot be mixed with --discovery-token; keep one")
         } else if self.endpoint.is_none() {
             Some("the API server's host:port is missing after `kubeadm join`")
         } else if !has(TOKEN) && !has(DISCOVERY_TOKEN) {
             Some("--token is missing; check that every line was copied")
         } else {
-            (!has(HASH) && !has(UNVERIFIED))
-                .then_some("--discovery-token-ca-cert-hash is missing; check that every line was copied")
+            (!has(HASH) && !has(UNVERIFIED)).then_some(
+                "--discovery-token-ca-cert-hash is missing; check that every line was copied",
+            )
         };
         flaw.map_or(Ok(self), |flaw| Err(invalid(flaw)))
     }
@@ -134,7 +162,9 @@ impl Command {
         for word in &self.program {
             words.push(match word.split_once('=') {
                 // A variable that sudo passes on may be a proxy with its password.
-                Some((name, _)) if !exposed && !name.starts_with('-') => format!("{}={MASK}", text::shell_word(name)),
+                Some((name, _)) if !exposed && !name.starts_with('-') => {
+                    format!("{}={MASK}", text::shell_word(name))
+                }
                 _ => text::shell_word(word),
             });
         }
@@ -144,7 +174,9 @@ impl Command {
             words.push(match value {
                 Argument::Switch(true) => format!("--{name}"),
                 Argument::Switch(false) => format!("--{name}=false"),
-                Argument::Text(value) if value.starts_with('-') => format!("--{name}={}", text::shell_word(value)),
+                Argument::Text(value) if value.starts_with('-') => {
+                    format!("--{name}={}", text::shell_word(value))
+                }
                 Argument::Text(value) => format!("--{name} {}", text::shell_word(value)),
                 Argument::Token(token) => format!("--{name} {}", token.expose()),
                 Argument::Key(key) if exposed => format!("--{name} {}", key.expose()),
@@ -152,15 +184,20 @@ impl Command {
             });
         }
         // By shape, since a token may also sit in a URL or a path.
-        if exposed { words.join(" ") } else { token::masked(&words.join(" ")) }
+        if exposed {
+            words.join(" ")
+        } else {
+            token::masked(&words.join(" "))
+        }
     }
 }
 
 /// How many words it takes to start kubeadm.
 fn program_length(words: &[Word]) -> Option<usize> {
     let names = |word: &Word, program| word.text.rsplit('/').next() == Some(program);
-    let starts =
-        |pair: &[Word]| names(&pair[0], "kubeadm") && (pair[1].text == "join" || pair[1].text.starts_with('-'));
+    let starts = |pair: &[Word]| {
+        names(&pair[0], "kubeadm") && (pair[1].text == "join" || pair[1].text.starts_with('-'))
+    };
     let at = words.windows(2).position(starts)?;
     (at == 0 || names(&words[0], "sudo")).then_some(at + 1)
 }
@@ -171,15 +208,25 @@ impl FromStr for Command {
     fn from_str(pasted: &str) -> Result<Self> {
         text::check_size(pasted.len(), MAX_BYTES, "a join command")?;
         let words = words::split(pasted)?;
-        let other = || invalid("this is not `kubeadm join`; `kubeadm token create --print-join-command` prints one");
+        let other = || {
+            invalid(
+                "this is not `kubeadm join`; `kubeadm token create --print-join-command` prints one",
+            )
+        };
         let (program, rest) = words.split_at(program_length(&words).ok_or_else(other)?);
         let program = program.iter().map(|word| word.text.clone()).collect();
-        let mut command = Self { program, endpoint: None, flags: Vec::new() };
+        let mut command = Self {
+            program,
+            endpoint: None,
+            flags: Vec::new(),
+        };
 
         let (mut rest, mut joins) = (rest.iter(), false);
         while let Some(Word { text, line }) = rest.next() {
             if text.starts_with('-') {
-                command.flags.extend(flags::read(text, &mut rest).map_err(|error| error.on_line(*line))?);
+                command
+                    .flags
+                    .extend(flags::read(text, &mut rest).map_err(|error| error.on_line(*line))?);
             } else if !joins {
                 joins = text == "join";
                 if !joins {
@@ -194,7 +241,11 @@ impl FromStr for Command {
                 command.endpoint = Some(text.clone());
             }
         }
-        if joins { command.checked() } else { Err(other()) }
+        if joins {
+            command.checked()
+        } else {
+            Err(other())
+        }
     }
 }
 

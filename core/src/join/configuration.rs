@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value, json};
 
-use super::flags::{ADDRESS, Argument, DISCOVERY_TOKEN, KEY, PORT, TLS_TOKEN, TOKEN, UNVERIFIED, invalid};
+use super::flags::{
+    ADDRESS, Argument, DISCOVERY_TOKEN, KEY, PORT, TLS_TOKEN, TOKEN, UNVERIFIED, invalid,
+};
 use super::{CertificateKey, Command, Token, endpoint_flaw, hash_flaw};
 use crate::error::{Error, Result};
 use crate::taint::{self, Taint};
@@ -89,14 +91,22 @@ impl Configuration {
         self.check()?;
         let (version, kubelet_args) = match minor {
             31.. => {
-                let list = self.kubelet_args.iter().map(|(name, value)| json!({"name": name, "value": value}));
+                let list = self
+                    .kubelet_args
+                    .iter()
+                    .map(|(name, value)| json!({"name": name, "value": value}));
                 ("v1beta4", unless_empty(&list.collect::<Vec<_>>()))
             }
             22.. => ("v1beta3", self.kubelet_map()?),
-            _ => return Err(unsupported(format!("kubeadm 1.{minor} is older than 1.22; join with a command"))),
+            _ => {
+                return Err(unsupported(format!(
+                    "kubeadm 1.{minor} is older than 1.22; join with a command"
+                )));
+            }
         };
         let control_plane = self.control_plane.as_ref().map(|own| {
-            let local = json!({"advertiseAddress": own.advertise_address, "bindPort": own.bind_port});
+            let local =
+                json!({"advertiseAddress": own.advertise_address, "bindPort": own.bind_port});
             json!({
                 "certificateKey": own.certificate_key.as_ref().map(CertificateKey::expose),
                 "localAPIEndpoint": unless_unset(local),
@@ -132,7 +142,9 @@ impl Configuration {
     fn check(&self) -> Result<()> {
         let is_flag = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphabetic())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
         let ignored = &self.ignore_preflight_errors;
         let rules = [
@@ -142,13 +154,17 @@ impl Configuration {
             ),
             (
                 // kubeadm takes longer names, but the name becomes the value of a label.
-                self.node_name.as_ref().is_some_and(|name| name.len() > 63 || !labels::is_domain(name)),
+                self.node_name
+                    .as_ref()
+                    .is_some_and(|name| name.len() > 63 || !labels::is_domain(name)),
                 "a node's name has at most 63 lower-case letters, digits, '-' and '.', as a domain name does",
             ),
             (
-                self.cri_socket
-                    .as_ref()
-                    .is_some_and(|url| !["/", "unix://", "npipe://"].iter().any(|s| url.starts_with(s))),
+                self.cri_socket.as_ref().is_some_and(|url| {
+                    !["/", "unix://", "npipe://"]
+                        .iter()
+                        .any(|s| url.starts_with(s))
+                }),
                 "the CRI socket must be like unix:///run/containerd/containerd.sock",
             ),
             (
@@ -156,13 +172,20 @@ impl Configuration {
                 "a kubelet flag is named without its leading dashes or its value, as in node-ip",
             ),
             (
-                ignored.len() > 1 && ignored.iter().any(|check| check.eq_ignore_ascii_case("all")),
+                ignored.len() > 1
+                    && ignored
+                        .iter()
+                        .any(|check| check.eq_ignore_ascii_case("all")),
                 "kubeadm refuses `all` beside other preflight checks; keep one or the other",
             ),
         ];
         let flaw = endpoint_flaw(&self.endpoint)
             .or_else(|| self.ca_hashes.iter().find_map(|hash| hash_flaw(hash)))
-            .or_else(|| rules.into_iter().find_map(|(is_broken, why)| is_broken.then_some(why)));
+            .or_else(|| {
+                rules
+                    .into_iter()
+                    .find_map(|(is_broken, why)| is_broken.then_some(why))
+            });
         match flaw {
             Some(flaw) => Err(invalid(flaw)),
             None => taint::validate(self.taints.as_deref().unwrap_or_default()),
@@ -173,7 +196,9 @@ impl Configuration {
         let mut map = Map::new();
         for (name, value) in &self.kubelet_args {
             if map.insert(name.clone(), json!(value)).is_some() {
-                let why = format!("the kubelet flag {name} is repeated, which needs kubeadm 1.31; give it once");
+                let why = format!(
+                    "the kubelet flag {name} is repeated, which needs kubeadm 1.31; give it once"
+                );
                 return Err(unsupported(why));
             }
         }
@@ -182,11 +207,22 @@ impl Configuration {
 }
 
 fn unless_empty<T: serde::Serialize>(list: &[T]) -> Value {
-    if list.is_empty() { Value::Null } else { json!(list) }
+    if list.is_empty() {
+        Value::Null
+    } else {
+        json!(list)
+    }
 }
 
 fn unless_unset(object: Value) -> Value {
-    if object.as_object().is_some_and(|fields| fields.values().all(Value::is_null)) { Value::Null } else { object }
+    if object
+        .as_object()
+        .is_some_and(|fields| fields.values().all(Value::is_null))
+    {
+        Value::Null
+    } else {
+        object
+    }
 }
 
 /// Empty values stay: `controlPlane: {}` and `taints: []` both mean something.
@@ -202,20 +238,32 @@ impl TryFrom<&Command> for Configuration {
     type Error = Error;
 
     fn try_from(command: &Command) -> Result<Self> {
-        let first_set = |names: &[&'static str]| names.iter().copied().find(|name| command.is_set(name));
+        let first_set =
+            |names: &[&'static str]| names.iter().copied().find(|name| command.is_set(name));
         if let Some(name) = first_set(&["config", "discovery-file", "dry-run", "rootfs"]) {
-            return Err(unsupported(format!("--{name} has no place in this configuration; use a command without it")));
+            return Err(unsupported(format!(
+                "--{name} has no place in this configuration; use a command without it"
+            )));
         }
-        if let Some(name) = first_set(&[KEY, ADDRESS, PORT]).filter(|_| !command.is_control_plane()) {
-            return Err(invalid(format!("--{name} does nothing without --control-plane; add that, or remove it")));
+        if let Some(name) = first_set(&[KEY, ADDRESS, PORT]).filter(|_| !command.is_control_plane())
+        {
+            return Err(invalid(format!(
+                "--{name} does nothing without --control-plane; add that, or remove it"
+            )));
         }
         let token_of = |name| command.token_of(name).or(command.token_of(TOKEN));
         let (Some(endpoint), Some(token)) = (command.endpoint(), token_of(DISCOVERY_TOKEN)) else {
             return Err(invalid("the command needs an endpoint and a token"));
         };
         let control_plane = command.is_control_plane().then(|| ControlPlane {
-            certificate_key: if let Some(Argument::Key(key)) = command.last(KEY) { Some(key.clone()) } else { None },
-            advertise_address: command.text(ADDRESS).and_then(|address| address.parse().ok()),
+            certificate_key: if let Some(Argument::Key(key)) = command.last(KEY) {
+                Some(key.clone())
+            } else {
+                None
+            },
+            advertise_address: command
+                .text(ADDRESS)
+                .and_then(|address| address.parse().ok()),
             bind_port: command.text(PORT).and_then(super::port),
         });
         Ok(Self {

@@ -80,20 +80,31 @@ pub(super) fn invalid(why: impl Into<String>) -> Error {
 }
 
 /// Reads a word that starts with a dash, and the next if that is its value.
-pub(super) fn read<'w>(word: &'w str, rest: &mut impl Iterator<Item = &'w Word>) -> Result<Vec<Flag>> {
+pub(super) fn read<'w>(
+    word: &'w str,
+    rest: &mut impl Iterator<Item = &'w Word>,
+) -> Result<Vec<Flag>> {
     let (typed, attached) = match (word.strip_prefix("--"), word.strip_prefix("-v")) {
-        (Some(long), _) => long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value))),
+        (Some(long), _) => long
+            .split_once('=')
+            .map_or((long, None), |(name, value)| (name, Some(value))),
         (_, Some("")) => ("v", None),
         (_, Some(level)) => ("v", Some(level.strip_prefix('=').unwrap_or(level))),
         _ => return Err(invalid("every flag but -v starts with two dashes")),
     };
-    let &(name, takes) = FLAGS.iter().find(|(name, _)| *name == typed).ok_or_else(|| unknown(typed))?;
+    let &(name, takes) = FLAGS
+        .iter()
+        .find(|(name, _)| *name == typed)
+        .ok_or_else(|| unknown(typed))?;
     let value = match (takes, attached) {
         (_, Some(value)) => value,
         (Takes::Nothing, None) => "true",
         // kubeadm would swallow the next flag, which nobody means.
-        _ => (rest.next().map(|next| next.text.as_str()).filter(|next| !next.starts_with("--")))
-            .ok_or_else(|| invalid(format!("--{name} needs a value")))?,
+        _ => (rest
+            .next()
+            .map(|next| next.text.as_str())
+            .filter(|next| !next.starts_with("--")))
+        .ok_or_else(|| invalid(format!("--{name} needs a value")))?,
     };
     let wrong = |what: &str| Err(invalid(format!("--{name} takes {what}")));
     let items = || value.split(',').filter(|_| !value.is_empty());
@@ -114,14 +125,26 @@ pub(super) fn read<'w>(word: &'w str, rest: &mut impl Iterator<Item = &'w Word>)
         }
         Takes::List | Takes::Hashes => items().map(|item| Argument::Text(item.into())).collect(),
     };
-    Ok(values.into_iter().map(|value| Flag { name, value }).collect())
+    Ok(values
+        .into_iter()
+        .map(|value| Flag { name, value })
+        .collect())
 }
 
 fn unknown(typed: &str) -> Error {
     // A secret that ran into its flag would bring digits or a dot, or make it long.
-    let is_plain = typed.len() < 50 && typed.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
-    let flag = if is_plain { format!("--{typed}") } else { "a flag on this line".into() };
+    let is_plain = typed.len() < 50
+        && typed
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+    let flag = if is_plain {
+        format!("--{typed}")
+    } else {
+        "a flag on this line".into()
+    };
     let advice = text::near_miss(typed, FLAGS.map(|(name, _)| name))
-        .map_or("see `kubeadm join --help`".into(), |name| format!("did you mean --{name}?"));
+        .map_or("see `kubeadm join --help`".into(), |name| {
+            format!("did you mean --{name}?")
+        });
     invalid(format!("{flag} is not known; {advice}"))
 }

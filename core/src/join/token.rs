@@ -44,7 +44,11 @@ impl Token {
             }
             char::from(ALPHABET[rest])
         };
-        Self((0..LENGTH).map(|at| if at == ID { '.' } else { digit() }).collect())
+        Self(
+            (0..LENGTH)
+                .map(|at| if at == ID { '.' } else { digit() })
+                .collect(),
+        )
     }
 
     /// The public part, which names the token's Secret and is enough for `kubeadm token delete`.
@@ -73,7 +77,10 @@ impl Token {
     /// Like [`Self::secret`], but the caller vouches for the expiration.
     pub(crate) fn secret_manifest(&self, expiration: &str, description: &str) -> Value {
         let data: Map<String, Value> = [
-            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token"),
+            (
+                "auth-extra-groups",
+                "system:bootstrappers:kubeadm:default-node-token",
+            ),
             ("description", description),
             ("expiration", expiration),
             ("token-id", self.id()),
@@ -96,14 +103,25 @@ impl Token {
 }
 
 fn is_token(text: &[u8]) -> bool {
-    let fits = |(at, byte): (usize, &u8)| if at == ID { *byte == b'.' } else { ALPHABET.contains(byte) };
+    let fits = |(at, byte): (usize, &u8)| {
+        if at == ID {
+            *byte == b'.'
+        } else {
+            ALPHABET.contains(byte)
+        }
+    };
     text.len() == LENGTH && text.iter().enumerate().all(fits)
 }
 
 /// Text without the secret half of anything in it that looks like a token.
 pub(super) fn masked(text: &str) -> String {
     let mut out = text.to_owned();
-    for (at, _) in text.as_bytes().windows(LENGTH).enumerate().filter(|(_, part)| is_token(part)) {
+    for (at, _) in text
+        .as_bytes()
+        .windows(LENGTH)
+        .enumerate()
+        .filter(|(_, part)| is_token(part))
+    {
         out.replace_range(at + ID + 1..at + LENGTH, MASK);
     }
     out
@@ -114,8 +132,12 @@ fn is_rfc_3339(text: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
     let is_time = |time: &str| time.replace(is_digit, "0") == "0000-00-00T00:00:00";
     let is_real = |time: &str| is_time(time) && format!("{time}Z").parse::<DateTime>().is_ok();
-    let Some((time, rest)) = text.split_at_checked(19) else { return false };
-    let fraction = rest.strip_prefix('.').filter(|digits| digits.starts_with(is_digit));
+    let Some((time, rest)) = text.split_at_checked(19) else {
+        return false;
+    };
+    let fraction = rest
+        .strip_prefix('.')
+        .filter(|digits| digits.starts_with(is_digit));
     let zone = fraction.map_or(rest, |digits| digits.trim_start_matches(is_digit));
     let is_offset = |offset: &str| is_real(&format!("2000-01-01T{offset}:00"));
     is_real(time) && (zone == "Z" || zone.strip_prefix(['+', '-']).is_some_and(is_offset))

@@ -20,14 +20,20 @@ pub(super) fn split(pasted: &str) -> Result<Vec<Word>> {
         let is_first = words.is_empty() && word.is_none();
         if is_first {
             rest = rest.trim_start();
-            rest = rest.strip_prefix(['$', '#']).filter(|rest| rest.starts_with(char::is_whitespace)).unwrap_or(rest);
+            rest = rest
+                .strip_prefix(['$', '#'])
+                .filter(|rest| rest.starts_with(char::is_whitespace))
+                .unwrap_or(rest);
         }
         // A paste may put a blank line after each line.
         if rest.is_empty() {
             continue;
         }
         if !is_first && !continues && !rest.trim_start().starts_with('#') {
-            return Err(fault("the command ended on an earlier line; end that with \\, or remove this one", line));
+            return Err(fault(
+                "the command ended on an earlier line; end that with \\, or remove this one",
+                line,
+            ));
         }
         continues = false;
         let mut chars = rest.chars().peekable();
@@ -58,14 +64,22 @@ pub(super) fn split(pasted: &str) -> Result<Vec<Word>> {
                     continue;
                 }
                 _ if "$`".contains(c)
-                    || quote.is_none() && (";&|<>(){}*".contains(c) || c == '~' && word.is_none()) =>
+                    || quote.is_none()
+                        && (";&|<>(){}*".contains(c) || c == '~' && word.is_none()) =>
                 {
-                    let why = format!("only a shell can resolve '{c}'; give one command, with its values written out");
+                    let why = format!(
+                        "only a shell can resolve '{c}'; give one command, with its values written out"
+                    );
                     return Err(fault(&why, line));
                 }
                 _ => Some(c),
             };
-            word.get_or_insert(Word { text: String::new(), line }).text.extend(literal);
+            word.get_or_insert(Word {
+                text: String::new(),
+                line,
+            })
+            .text
+            .extend(literal);
         }
         if !continues {
             if quote.is_some() {
@@ -75,10 +89,19 @@ pub(super) fn split(pasted: &str) -> Result<Vec<Word>> {
         }
     }
     if continues {
-        return Err(Error::new("join-invalid", "the command ends in \\; copy its next line too"));
+        return Err(Error::new(
+            "join-invalid",
+            "the command ends in \\; copy its next line too",
+        ));
     }
-    match words.iter().find(|word| text::printable(&word.text) != word.text) {
-        Some(word) => Err(fault("there is a control character here; copy the command as plain text", word.line)),
+    match words
+        .iter()
+        .find(|word| text::printable(&word.text) != word.text)
+    {
+        Some(word) => Err(fault(
+            "there is a control character here; copy the command as plain text",
+            word.line,
+        )),
         None => Ok(words),
     }
 }

@@ -26,7 +26,10 @@ impl Selector {
 
 /// The one document that a selector chooses. With no selector, the text's only document.
 /// The whole text is read, so a fault anywhere in it is an error.
-pub(super) fn select<'a>(text: &'a str, selector: Option<&Selector>) -> Result<Option<Document<'a>>> {
+pub(super) fn select<'a>(
+    text: &'a str,
+    selector: Option<&Selector>,
+) -> Result<Option<Document<'a>>> {
     let mut reader = Reader::new(text);
     let mut found: Option<Document<'a>> = None;
     while let Some(document) = reader.next_document()? {
@@ -34,7 +37,10 @@ pub(super) fn select<'a>(text: &'a str, selector: Option<&Selector>) -> Result<O
             continue;
         }
         if let Some(first) = &found {
-            let message = format!("this document repeats the one at line {}; remove one", first.root().line());
+            let message = format!(
+                "this document repeats the one at line {}; remove one",
+                first.root().line()
+            );
             return Err(Error::new("manifest-ambiguous", message).on_line(document.root().line()));
         }
         found = Some(document);
@@ -49,16 +55,27 @@ pub(crate) fn find_string(
     path: &FieldPath,
 ) -> Result<Option<(String, usize)>> {
     let document = select(text, selector)?;
-    let node = document.as_ref().and_then(|document| path.node(document.root()));
+    let node = document
+        .as_ref()
+        .and_then(|document| path.node(document.root()));
     Ok(node.and_then(|node| Some((node.text()?.to_owned(), node.line()))))
 }
 
 /// Replaces the scalar at a path with a string, in the same style if that can hold it.
-pub(crate) fn set_string(text: &str, selector: Option<&Selector>, path: &FieldPath, new: &str) -> Result<String> {
+pub(crate) fn set_string(
+    text: &str,
+    selector: Option<&Selector>,
+    path: &FieldPath,
+    new: &str,
+) -> Result<String> {
     let missing = || Error::new("manifest-no-field", format!("there is no value at {path}"));
     let document = select(text, selector)?.ok_or_else(missing)?;
-    path.node(document.root()).and_then(Node::text).ok_or_else(missing)?;
-    let change = rewrite(&document, |value, _| path.set(value, Some(new.into())).ok_or_else(missing))?;
+    path.node(document.root())
+        .and_then(Node::text)
+        .ok_or_else(missing)?;
+    let change = rewrite(&document, |value, _| {
+        path.set(value, Some(new.into())).ok_or_else(missing)
+    })?;
     Ok(text::splice(text, change))
 }
 
@@ -92,19 +109,36 @@ mod tests {
         assert_eq!(set("a: x\n", "a", "on").unwrap(), "a: \"on\"\n");
         assert_eq!(set("a: x\n", "a", "1_000").unwrap(), "a: \"1_000\"\n");
         assert_eq!(set("a: 'x'\n", "a", "it's").unwrap(), "a: 'it''s'\n");
-        assert_eq!(set("a: 'x'\n", "a", "b\n\u{85}").unwrap(), "a: \"b\\n\\u0085\"\n");
+        assert_eq!(
+            set("a: 'x'\n", "a", "b\n\u{85}").unwrap(),
+            "a: \"b\\n\\u0085\"\n"
+        );
     }
 
     #[test]
     fn an_alias_is_replaced_but_a_shared_anchor_is_refused() {
-        assert_eq!(set("a: &x old\nb: *x\n", "b", "new").unwrap(), "a: &x old\nb: new\n");
-        assert_eq!(set("a: &x old\nb: *x\n", "a", "new").unwrap_err().code(), "manifest-unsafe-edit");
-        assert_eq!(set("a: &x {c: old}\nb: *x\n", "b.c", "new").unwrap(), "a: &x {c: old}\nb:\n  c: new\n");
+        assert_eq!(
+            set("a: &x old\nb: *x\n", "b", "new").unwrap(),
+            "a: &x old\nb: new\n"
+        );
+        assert_eq!(
+            set("a: &x old\nb: *x\n", "a", "new").unwrap_err().code(),
+            "manifest-unsafe-edit"
+        );
+        assert_eq!(
+            set("a: &x {c: old}\nb: *x\n", "b.c", "new").unwrap(),
+            "a: &x {c: old}\nb:\n  c: new\n"
+        );
     }
 
     #[test]
     fn a_merge_wins_over_earlier_keys_and_its_first_source_over_later_ones() {
-        let find = |text: &str| find_string(text, None, &FieldPath::of("m.k")).unwrap().unwrap().0;
+        let find = |text: &str| {
+            find_string(text, None, &FieldPath::of("m.k"))
+                .unwrap()
+                .unwrap()
+                .0
+        };
         let anchors = "a: &a {k: first}\nb: &b {k: second}\n";
         assert_eq!(find(&format!("{anchors}m: {{<<: *a, k: own}}")), "own");
         assert_eq!(find(&format!("{anchors}m: {{k: own, <<: *a}}")), "first");
@@ -113,7 +147,10 @@ mod tests {
 
     #[test]
     fn a_fault_in_another_document_is_an_error_with_its_place() {
-        let selector = Selector { kind: "A".into(), name: "a".into() };
+        let selector = Selector {
+            kind: "A".into(),
+            name: "a".into(),
+        };
         let text = "kind: A\nmetadata: {name: a}\nv: x\n---\nb: c: d\n";
         let error = set_string(text, Some(&selector), &FieldPath::of("v"), "z").unwrap_err();
         assert_eq!((error.code(), error.line()), ("yaml-syntax", Some(5)));
@@ -126,7 +163,12 @@ mod tests {
         assert_eq!(code(&"[".repeat(100_000)), "too-deep");
         assert_eq!(code(&"- ".repeat(20_000)), "too-deep");
         let levels = |count: usize, copies: usize| {
-            let level = |n: usize| format!("k{n}: &k{n} [{}]\n", vec![format!("*k{}", n - 1); copies].join(","));
+            let level = |n: usize| {
+                format!(
+                    "k{n}: &k{n} [{}]\n",
+                    vec![format!("*k{}", n - 1); copies].join(",")
+                )
+            };
             "k0: &k0 x\n".to_owned() + &(1..count).map(level).collect::<String>()
         };
         assert_eq!(code(&levels(10, 9)), "too-large");

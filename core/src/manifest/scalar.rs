@@ -14,20 +14,27 @@ pub(super) fn read(text: &str, plain: bool, tag: Option<&str>) -> Result<Value, 
         Some("int") => |value| value.is_i64() || value.is_u64(),
         Some("float") => Value::is_number,
         Some("binary") => {
-            let bytes =
-                BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "the value is not base64")?;
+            let bytes = BASE64_STANDARD
+                .decode(text.replace(['\r', '\n'], ""))
+                .map_err(|_| "the value is not base64")?;
             return Ok(String::from_utf8_lossy(&bytes).into());
         }
         _ => return Ok(text.into()),
     };
-    Some(resolve(text)?).filter(fits).ok_or("the value is not of the type that its tag names")
+    Some(resolve(text)?)
+        .filter(fits)
+        .ok_or("the value is not of the type that its tag names")
 }
 
 fn resolve(text: &str) -> Result<Value, &'static str> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            true.into()
+        }
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            false.into()
+        }
         ".nan" | ".NaN" | ".NAN" => return Err("JSON has no NaN; put it in quotes"),
         _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => {
             return Err("JSON has no infinity; put it in quotes");
@@ -59,7 +66,11 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', ..] => (8, unsigned(text)),
         _ => (10, unsigned(text)),
     };
-    let size = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    let size = i128::from(
+        u64::from_str_radix(digits, radix)
+            .ok()
+            .filter(|_| !digits.starts_with('+'))?,
+    );
     Number::from_i128(if text.starts_with('-') { -size } else { size })
 }
 
@@ -76,26 +87,37 @@ pub(super) fn is_safe_plain(text: &str) -> bool {
     const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     if text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/' || c == '_') {
-        return text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./@+=:-".contains(&byte))
+        return text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_./@+=:-".contains(&byte))
             && !text.ends_with(':')
             && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
     }
     let (dotted, length) = text.split_once('/').unwrap_or((text, "0"));
-    let is_address = dotted.split('.').count() > 2 && dotted.split('.').all(digits) && digits(length);
+    let is_address =
+        dotted.split('.').count() > 2 && dotted.split('.').all(digits) && digits(length);
     let units = ["m", "s", "h", "Ki", "Mi", "Gi", "Ti"];
-    is_address || units.iter().any(|unit| text.strip_suffix(unit).is_some_and(digits))
+    is_address
+        || units
+            .iter()
+            .any(|unit| text.strip_suffix(unit).is_some_and(digits))
 }
 
 /// Like [`is_safe_plain`], but as far as the rules allow: for a string that takes the place of a plain one.
 pub(super) fn can_stay_plain(text: &str, in_flow: bool) -> bool {
-    let is_option =
-        text.starts_with('-') && text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_alphabetic());
+    let is_option = text.starts_with('-')
+        && text
+            .trim_start_matches('-')
+            .starts_with(|c: char| c.is_ascii_alphabetic());
     // Other readers see dates, times and numbers where kubectl sees a string.
     let looks_numeric = text.starts_with(|c: char| c.is_ascii_digit() || "+.".contains(c))
-        && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._: xoTtZ".contains(c));
+        && text
+            .chars()
+            .all(|c| c.is_ascii_hexdigit() || "+-._: xoTtZ".contains(c));
     is_safe_plain(text)
         || (resolve(text).is_ok_and(|value| value.is_string())
-            && (is_option && !text.starts_with("---") || !text.starts_with(|c| "-?:,[]{}#&*!|>'\"%@`=<".contains(c)))
+            && (is_option && !text.starts_with("---")
+                || !text.starts_with(|c| "-?:,[]{}#&*!|>'\"%@`=<".contains(c)))
             && !looks_numeric
             && text == text.trim()
             && !text.ends_with(':')
@@ -111,7 +133,11 @@ pub(super) fn is_json(text: &str) -> bool {
 
 /// Whether a character has to be escaped: kubectl refuses it, or breaks the line there.
 pub(super) fn needs_escape(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    c.is_control()
+        || matches!(
+            c,
+            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
 }
 
 /// The text in double quotes, valid as both YAML and JSON.

@@ -30,9 +30,17 @@ pub(super) struct Entry<'a> {
 }
 
 pub(super) enum Shape<'a> {
-    Scalar { text: Cow<'a, str>, style: Style, tag: Option<Box<str>> },
-    List { flow: bool },
-    Map { flow: bool },
+    Scalar {
+        text: Cow<'a, str>,
+        style: Style,
+        tag: Option<Box<str>>,
+    },
+    List {
+        flow: bool,
+    },
+    Map {
+        flow: bool,
+    },
     Alias(usize),
 }
 
@@ -53,11 +61,15 @@ impl Document<'_> {
     }
 
     pub(super) fn node(&self, index: usize) -> Node<'_> {
-        Node { document: self, index }
+        Node {
+            document: self,
+            index,
+        }
     }
 
     pub(super) fn is_blank(&self) -> bool {
-        self.entries.is_empty() || (self.root().text().is_some() && self.root().value() == Ok(Value::Null))
+        self.entries.is_empty()
+            || (self.root().text().is_some() && self.root().value() == Ok(Value::Null))
     }
 }
 
@@ -86,7 +98,9 @@ impl<'d> Node<'d> {
 
     pub(super) fn children(self) -> impl Iterator<Item = Node<'d>> {
         let Self { document, index } = self.target();
-        let inside = move |child: usize| (child < document.entries[index].next).then(|| document.node(child));
+        let inside = move |child: usize| {
+            (child < document.entries[index].next).then(|| document.node(child))
+        };
         std::iter::successors(inside(index + 1), move |child| inside(child.entry().next))
     }
 
@@ -111,15 +125,24 @@ impl<'d> Node<'d> {
 
     /// Visits a mapping's keys, merged ones too, in an order in which the last of equal keys wins.
     /// As in kubectl, a merge overrides the keys written before it.
-    pub(super) fn visit(self, on_pair: &mut dyn FnMut(Cow<'d, str>, Node<'d>) -> Result<()>) -> Result<()> {
-        let pairs = self.pairs().ok_or_else(|| self.fault("a merge key needs a mapping or a list of mappings"))?;
+    pub(super) fn visit(
+        self,
+        on_pair: &mut dyn FnMut(Cow<'d, str>, Node<'d>) -> Result<()>,
+    ) -> Result<()> {
+        let pairs = self
+            .pairs()
+            .ok_or_else(|| self.fault("a merge key needs a mapping or a list of mappings"))?;
         for (key, value) in pairs {
             if !key.is_merge_key() {
                 on_pair(key.key()?, value)?;
                 continue;
             }
-            let sources: Vec<Node<'d>> = value.items().map_or_else(|| vec![value], Iterator::collect);
-            sources.into_iter().rev().try_for_each(|source| source.visit(on_pair))?;
+            let sources: Vec<Node<'d>> =
+                value.items().map_or_else(|| vec![value], Iterator::collect);
+            sources
+                .into_iter()
+                .rev()
+                .try_for_each(|source| source.visit(on_pair))?;
         }
         Ok(())
     }
@@ -154,7 +177,8 @@ impl<'d> Node<'d> {
         match &self.entry().shape {
             Shape::Alias(_) => self.target().value(),
             Shape::Scalar { text, style, tag } => {
-                scalar::read(text, *style == Style::Plain, tag.as_deref()).map_err(|cause| self.fault(cause))
+                scalar::read(text, *style == Style::Plain, tag.as_deref())
+                    .map_err(|cause| self.fault(cause))
             }
             Shape::List { .. } => self.children().map(Node::value).collect(),
             Shape::Map { .. } => {
@@ -170,12 +194,18 @@ impl<'d> Node<'d> {
 
     /// Whether it is a collection in brackets or braces.
     pub(super) fn is_flow(self) -> bool {
-        matches!(self.entry().shape, Shape::List { flow: true } | Shape::Map { flow: true })
+        matches!(
+            self.entry().shape,
+            Shape::List { flow: true } | Shape::Map { flow: true }
+        )
     }
 
     /// Whether it is a collection that indentation holds together.
     pub(super) fn is_block(self) -> bool {
-        matches!(self.entry().shape, Shape::List { flow: false } | Shape::Map { flow: false })
+        matches!(
+            self.entry().shape,
+            Shape::List { flow: false } | Shape::Map { flow: false }
+        )
     }
 
     /// A scalar's style.
@@ -187,6 +217,10 @@ impl<'d> Node<'d> {
     }
 
     fn fault(self, cause: &str) -> Error {
-        Error::new("yaml-value", format!("Kubernetes cannot read this: {cause}")).on_line(self.line())
+        Error::new(
+            "yaml-value",
+            format!("Kubernetes cannot read this: {cause}"),
+        )
+        .on_line(self.line())
     }
 }

@@ -36,7 +36,11 @@ pub(super) struct Case<'c> {
 
 impl<'c> Case<'c> {
     pub(super) fn new(snapshot: &'c Snapshot, wish: &'c Wish<'c>) -> Result<Self> {
-        let part = wish.part.get(&wish.object.read()?).cloned().unwrap_or_else(|| json!({}));
+        let part = wish
+            .part
+            .get(&wish.object.read()?)
+            .cloned()
+            .unwrap_or_else(|| json!({}));
         Ok(Self {
             snapshot,
             wish,
@@ -68,15 +72,31 @@ impl<'c> Case<'c> {
     }
 
     /// The nodes that have one of these roles: those on which these files were looked for, and the others.
-    pub(super) fn hosts(&mut self, roles: &[&str], paths: &[&str]) -> Result<(Vec<&'c str>, Vec<&'c str>)> {
+    pub(super) fn hosts(
+        &mut self,
+        roles: &[&str],
+        paths: &[&str],
+    ) -> Result<(Vec<&'c str>, Vec<&'c str>)> {
         let (mut seen, mut unseen) = (Vec::new(), Vec::new());
         for object in self.snapshot.all(NODE) {
-            let (node, labels) = (&*object.id.name, object.view::<Described>()?.metadata.labels);
-            if !roles.iter().any(|role| labels.contains_key(&format!("node-role.kubernetes.io/{role}"))) {
+            let (node, labels) = (
+                &*object.id.name,
+                object.view::<Described>()?.metadata.labels,
+            );
+            if !roles
+                .iter()
+                .any(|role| labels.contains_key(&format!("node-role.kubernetes.io/{role}")))
+            {
                 continue;
             }
-            if paths.iter().any(|path| matches!(self.snapshot.presence(node, path), Presence::Unknown)) {
-                self.need(Need::Files { node: node.into(), paths: paths.iter().map(|&path| path.into()).collect() });
+            if paths
+                .iter()
+                .any(|path| matches!(self.snapshot.presence(node, path), Presence::Unknown))
+            {
+                self.need(Need::Files {
+                    node: node.into(),
+                    paths: paths.iter().map(|&path| path.into()).collect(),
+                });
                 unseen.push(node);
             } else {
                 seen.push(node);
@@ -86,9 +106,23 @@ impl<'c> Case<'c> {
     }
 
     /// `base` after the change. Each list that it lacks, or that is `unsure`, is first taken from `lower`.
-    pub(super) fn changed(&self, base: &Value, lower: &Value, unsure: impl Fn(&FieldPath) -> bool) -> Option<Value> {
-        let mut wanted = if base.is_null() { json!({}) } else { base.clone() };
-        for list in self.wish.lists.iter().filter(|list| list.get(base).is_none_or(Value::is_null) || unsure(list)) {
+    pub(super) fn changed(
+        &self,
+        base: &Value,
+        lower: &Value,
+        unsure: impl Fn(&FieldPath) -> bool,
+    ) -> Option<Value> {
+        let mut wanted = if base.is_null() {
+            json!({})
+        } else {
+            base.clone()
+        };
+        for list in self
+            .wish
+            .lists
+            .iter()
+            .filter(|list| list.get(base).is_none_or(Value::is_null) || unsure(list))
+        {
             if let Some(entries) = list.get(lower) {
                 list.force(&mut wanted, entries.clone())?;
             }
@@ -98,8 +132,12 @@ impl<'c> Case<'c> {
 
     /// The fields that the change is about, as a merge patch for the part.
     pub(super) fn as_patch(&self) -> Value {
-        let mut patch = self.changed(&Value::Null, &self.part, |_| false).unwrap_or_default();
-        self.removals().iter().for_each(|field| _ = field.force(&mut patch, Value::Null));
+        let mut patch = self
+            .changed(&Value::Null, &self.part, |_| false)
+            .unwrap_or_default();
+        self.removals()
+            .iter()
+            .for_each(|field| _ = field.force(&mut patch, Value::Null));
         patch
     }
 
@@ -108,19 +146,30 @@ impl<'c> Case<'c> {
         let mut after = self.part.clone();
         (self.wish.change)(&mut after);
         let edits = Edits::between(&self.part, &after).fields.into_iter();
-        edits.filter(|edit| edit.after.is_none()).map(|edit| edit.field).collect()
+        edits
+            .filter(|edit| edit.after.is_none())
+            .map(|edit| edit.field)
+            .collect()
     }
 
     /// The chart that rendered the object, if its label says.
     pub(super) fn chart(&self) -> Option<&str> {
-        self.metadata.labels.get("helm.sh/chart").map(|label| without_version(label))
+        self.metadata
+            .labels
+            .get("helm.sh/chart")
+            .map(|label| without_version(label))
     }
 }
 
 /// `traefik` for `traefik-25.0.3_up25.0.0`.
 pub(super) fn without_version(chart: &str) -> &str {
     let is_version = |rest: &str| {
-        rest.trim_start_matches('v').split_once('.').is_some_and(|(major, _)| major.parse::<u32>().is_ok())
+        rest.trim_start_matches('v')
+            .split_once('.')
+            .is_some_and(|(major, _)| major.parse::<u32>().is_ok())
     };
-    chart.match_indices('-').find(|(at, _)| is_version(&chart[at + 1..])).map_or(chart, |(at, _)| &chart[..at])
+    chart
+        .match_indices('-')
+        .find(|(at, _)| is_version(&chart[at + 1..]))
+        .map_or(chart, |(at, _)| &chart[..at])
 }

@@ -17,7 +17,12 @@ pub(super) const VALUES_KEY: &str = "values.yaml";
 
 /// The namespace and name of what one of Flux's controllers made an object for.
 fn made_for(metadata: &Metadata, controller: &str) -> Option<(String, String)> {
-    let label = |key: &str| metadata.labels.get(&format!("{controller}.toolkit.fluxcd.io/{key}")).cloned();
+    let label = |key: &str| {
+        metadata
+            .labels
+            .get(&format!("{controller}.toolkit.fluxcd.io/{key}"))
+            .cloned()
+    };
     label("namespace").zip(label("name"))
 }
 
@@ -25,19 +30,28 @@ pub(super) fn kustomization(_: &mut Case<'_>, object: &Object) -> Result<Option<
     let metadata = object.view::<Described>()?.metadata;
     let says = |key: &str, word: &str| {
         let key = format!("kustomize.toolkit.fluxcd.io/{key}");
-        metadata.annotations.get(&key).or(metadata.labels.get(&key)).is_some_and(|own| own.eq_ignore_ascii_case(word))
+        metadata
+            .annotations
+            .get(&key)
+            .or(metadata.labels.get(&key))
+            .is_some_and(|own| own.eq_ignore_ascii_case(word))
     };
-    let is_left_alone = says("reconcile", "disabled") || says("ssa", "IfNotPresent") || says("ssa", "Ignore");
-    Ok(made_for(&metadata, "kustomize").filter(|_| !is_left_alone).map(|(namespace, name)| Source {
-        name: format!("the Flux Kustomization {namespace}/{name}"),
-        when: "when it next reconciles".into(),
-        place: "in the repository that the Kustomization applies".into(),
-        form: Form::Manifest,
-    }))
+    let is_left_alone =
+        says("reconcile", "disabled") || says("ssa", "IfNotPresent") || says("ssa", "Ignore");
+    Ok(made_for(&metadata, "kustomize")
+        .filter(|_| !is_left_alone)
+        .map(|(namespace, name)| Source {
+            name: format!("the Flux Kustomization {namespace}/{name}"),
+            when: "when it next reconciles".into(),
+            place: "in the repository that the Kustomization applies".into(),
+            form: Form::Manifest,
+        }))
 }
 
 pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let Some((namespace, name)) = made_for(&case.metadata, "helm") else { return Ok(None) };
+    let Some((namespace, name)) = made_for(&case.metadata, "helm") else {
+        return Ok(None);
+    };
     let Some(object) = case.find(RELEASE, &namespace, &name) else {
         let source = Source {
             name: format!("the HelmRelease {namespace}/{name}"),
@@ -51,11 +65,15 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     };
     let value: Value = object.read()?;
     let (renderers, patch) = (value["spec"]["postRenderers"].to_string(), case.as_patch());
-    if let Some(key) =
-        patch.as_object().into_iter().flat_map(|fields| fields.keys()).find(|key| renderers.contains(*key))
+    if let Some(key) = patch
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys())
+        .find(|key| renderers.contains(*key))
     {
-        let when =
-            format!("at a later upgrade, or sooner if it corrects drift: a post-renderer sets {key} over the values");
+        let when = format!(
+            "at a later upgrade, or sooner if it corrects drift: a post-renderer sets {key} over the values"
+        );
         let source = Source {
             name: format!("the {}", object.id),
             when,
@@ -64,10 +82,17 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
         };
         return source.custody(case).map(Some);
     }
-    let chart =
-        value["spec"]["chart"]["spec"]["chart"].as_str().or(value["status"]["history"][0]["chartName"].as_str());
-    let chart = chart.and_then(|chart| chart.trim_end_matches('/').rsplit('/').next()).map(str::to_owned);
-    let release = Release { name: format!("the {}", object.id), chart, layers: layers(case, object, &value)? };
+    let chart = value["spec"]["chart"]["spec"]["chart"]
+        .as_str()
+        .or(value["status"]["history"][0]["chartName"].as_str());
+    let chart = chart
+        .and_then(|chart| chart.trim_end_matches('/').rsplit('/').next())
+        .map(str::to_owned);
+    let release = Release {
+        name: format!("the {}", object.id),
+        chart,
+        layers: layers(case, object, &value)?,
+    };
     let written = match kommander::manages(&value) {
         true => kommander::write(case, object, release)?,
         false => release.write(case)?.map(|(custody, _)| custody),
@@ -106,18 +131,30 @@ fn layers(case: &mut Case<'_>, release: &Object, value: &Value) -> Result<Vec<La
             None => layers.push(Layer::Hidden(id)),
         }
     }
-    layers.push(Layer::at(case, release.id.clone(), FieldPath::of("spec.values"), false, true)?);
+    layers.push(Layer::at(
+        case,
+        release.id.clone(),
+        FieldPath::of("spec.values"),
+        false,
+        true,
+    )?);
     layers.append(&mut forced);
     Ok(layers)
 }
 
 /// Whether another release takes values from this ConfigMap too.
 fn is_shared(case: &Case<'_>, release: &Object, map: &ObjectRef) -> Result<bool> {
-    for other in
-        case.snapshot.all(RELEASE).filter(|other| other.id.namespace == map.namespace && other.id != release.id)
+    for other in case
+        .snapshot
+        .all(RELEASE)
+        .filter(|other| other.id.namespace == map.namespace && other.id != release.id)
     {
         let entries = other.read::<Value>()?["spec"]["valuesFrom"].clone();
-        if entries.as_array().into_iter().flatten().any(|entry| entry["kind"] == map.kind && entry["name"] == map.name)
+        if entries
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|entry| entry["kind"] == map.kind && entry["name"] == map.name)
         {
             return Ok(true);
         }
@@ -129,11 +166,18 @@ fn is_shared(case: &Case<'_>, release: &Object, map: &ObjectRef) -> Result<bool>
 fn request_reconcile(custody: &mut Custody, release: &Object) {
     let token = &text::sha256(release.json())[..12];
     let request = |id: &str, value: String| {
-        let action =
-            Action::Annotate { target: Target::of(release), key: "reconcile.fluxcd.io/requestedAt".into(), value };
+        let action = Action::Annotate {
+            target: Target::of(release),
+            key: "reconcile.fluxcd.io/requestedAt".into(),
+            value,
+        };
         Step::new(id, "Flux would otherwise wait for its interval.", action)
     };
     let back = request("reconcile-again", format!("kuberefit-{token}-back"));
-    custody.undo.push(back.answering(custody.steps.iter().map(|step| &step.id)));
-    custody.steps.push(request("reconcile", format!("kuberefit-{token}")));
+    custody
+        .undo
+        .push(back.answering(custody.steps.iter().map(|step| &step.id)));
+    custody
+        .steps
+        .push(request("reconcile", format!("kuberefit-{token}")));
 }

@@ -19,13 +19,19 @@ const ADDONS: [(&str, &str, &str); 8] = [
 
 pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     let id = &case.wish.object.id;
-    let addon = ADDONS.iter().find(|(_, namespace, start)| id.namespace == *namespace && id.name.starts_with(start));
+    let addon = ADDONS
+        .iter()
+        .find(|(_, namespace, start)| id.namespace == *namespace && id.name.starts_with(start));
     let (owner, event) = match addon {
         _ if !matches!(platform::detect(case.snapshot)?, Platform::MicroK8s) => return Ok(None),
-        Some((addon, ..)) => (format!("MicroK8s's addon {addon}"), format!("Enabling the addon {addon} again")),
-        None if id.namespace == "kube-system" && id.name.starts_with("calico-") => {
-            ("MicroK8s".to_owned(), "A refresh or a join that applies cni.yaml again".to_owned())
-        }
+        Some((addon, ..)) => (
+            format!("MicroK8s's addon {addon}"),
+            format!("Enabling the addon {addon} again"),
+        ),
+        None if id.namespace == "kube-system" && id.name.starts_with("calico-") => (
+            "MicroK8s".to_owned(),
+            "A refresh or a join that applies cni.yaml again".to_owned(),
+        ),
         None => return Ok(None),
     };
     let message = format!(
@@ -34,7 +40,10 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     Ok(Some(Custody {
         survives: vec!["A restart of MicroK8s.".into()],
         lost_to: vec![format!("{event}.")],
-        loss: Some(Finding::new(Code::UpgradeReverts, message, "Plan again afterwards.").at([Place::object(id)])),
+        loss: Some(
+            Finding::new(Code::UpgradeReverts, message, "Plan again afterwards.")
+                .at([Place::object(id)]),
+        ),
         ..Custody::of(owner)
     }))
 }

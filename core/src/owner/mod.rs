@@ -79,7 +79,10 @@ pub(crate) struct Custody {
 
 impl Custody {
     fn of(owner: impl Into<String>) -> Self {
-        Self { owner: Some(owner.into()), ..Self::default() }
+        Self {
+            owner: Some(owner.into()),
+            ..Self::default()
+        }
     }
 
     /// Adds a step, whose undoing comes before that of the earlier ones.
@@ -95,7 +98,9 @@ pub(crate) fn custody(snapshot: &Snapshot, wish: &Wish<'_>) -> Result<Custody> {
     for owner in &OWNERS {
         found = match owner {
             Owner::Keeper(claim) => claim(&mut case)?,
-            Owner::Source(source) => source(&mut case, wish.object)?.map(|source| source.custody(&case)).transpose()?,
+            Owner::Source(source) => source(&mut case, wish.object)?
+                .map(|source| source.custody(&case))
+                .transpose()?,
         };
         if found.is_some() {
             break;
@@ -106,7 +111,11 @@ pub(crate) fn custody(snapshot: &Snapshot, wish: &Wish<'_>) -> Result<Custody> {
         lost_to: vec!["Applying or replacing it from a manifest that lacks the change.".into()],
         ..Custody::default()
     };
-    Ok(Custody { needs: case.needs, values: case.values, ..found.unwrap_or_else(unowned) })
+    Ok(Custody {
+        needs: case.needs,
+        values: case.values,
+        ..found.unwrap_or_else(unowned)
+    })
 }
 
 /// What would revert an edit to an object that holds an owner's settings.

@@ -36,14 +36,25 @@ const WORKLOADS: [(&str, &str, &str); 13] = [
 
 fn addon<'c>(case: &mut Case<'c>) -> Result<Option<(&'c Object, Value)>> {
     let id = &case.wish.object.id;
-    let known = WORKLOADS.iter().find(|(_, namespace, start)| id.namespace == *namespace && id.name.starts_with(start));
-    let Some((kind, ..)) = known else { return Ok(None) };
+    let known = WORKLOADS
+        .iter()
+        .find(|(_, namespace, start)| id.namespace == *namespace && id.name.starts_with(start));
+    let Some((kind, ..)) = known else {
+        return Ok(None);
+    };
     if case.snapshot.get(&NAMESPACE.named("", HOME)).is_some() {
         case.ask(ADDON);
     }
-    for object in case.snapshot.all(ADDON).filter(|object| object.id.namespace == HOME) {
+    for object in case
+        .snapshot
+        .all(ADDON)
+        .filter(|object| object.id.namespace == HOME)
+    {
         let value: Value = object.read()?;
-        if value["spec"]["type"].as_str().is_some_and(|own| own.starts_with(kind)) {
+        if value["spec"]["type"]
+            .as_str()
+            .is_some_and(|own| own.starts_with(kind))
+        {
             return Ok(Some((object, value)));
         }
     }
@@ -51,23 +62,39 @@ fn addon<'c>(case: &mut Case<'c>) -> Result<Option<(&'c Object, Value)>> {
 }
 
 pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let Some((local, value)) = addon(case)? else { return Ok(None) };
-    let id = ObjectRef { plane: Plane::Management, ..CLUSTER_ADDON.named(MANAGEMENT_NAMESPACE, &local.id.name) };
+    let Some((local, value)) = addon(case)? else {
+        return Ok(None);
+    };
+    let id = ObjectRef {
+        plane: Plane::Management,
+        ..CLUSTER_ADDON.named(MANAGEMENT_NAMESPACE, &local.id.name)
+    };
     let (remote, is_watched) = (case.snapshot.get(&id), value["spec"]["watch"] == true);
     let need = Need::management(CLUSTER_ADDON, MANAGEMENT_NAMESPACE);
     if !case.snapshot.knows_managed(CLUSTER_ADDON) {
         case.need(need.clone());
     }
-    let mut custody = Custody::of(format!("Platform9's add-on {}", value["spec"]["type"].as_str().unwrap_or_default()));
-    custody.lost_to.push("An upgrade of the cluster, or any other change to the ClusterAddon.".into());
+    let mut custody = Custody::of(format!(
+        "Platform9's add-on {}",
+        value["spec"]["type"].as_str().unwrap_or_default()
+    ));
+    custody
+        .lost_to
+        .push("An upgrade of the cluster, or any other change to the ClusterAddon.".into());
     if is_watched && remote.is_none() {
         let message = format!(
             "Platform9 watches this add-on, and reverts the edit within five minutes. The snapshot lacks {id}, where that is turned off."
         );
         let remedy = "Name the management plane under `management` in the targets, or run this, and plan again. An upgrade reverts the edit in any case.";
-        custody.lost_to.insert(0, "Platform9's next look at the add-on, within five minutes.".into());
-        custody.loss =
-            Some(Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(&local.id)]).collecting([&need]));
+        custody.lost_to.insert(
+            0,
+            "Platform9's next look at the add-on, within five minutes.".into(),
+        );
+        custody.loss = Some(
+            Finding::new(Code::OwnerReverts, message, remedy)
+                .at([Place::object(&local.id)])
+                .collecting([&need]),
+        );
         return Ok(Some(custody));
     }
 
@@ -81,28 +108,52 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
             after: Some(false.into()),
             default: Some(Box::new(false.into())),
         };
-        custody.push(Step::new("stop-watching", "While Platform9 watches the add-on, it reverts any edit.", action));
-        custody.changes.push(format!("{id} gets watch: false, so Platform9 no longer repairs the add-on by itself."));
+        custody.push(Step::new(
+            "stop-watching",
+            "While Platform9 watches the add-on, it reverts any edit.",
+            action,
+        ));
+        custody.changes.push(format!(
+            "{id} gets watch: false, so Platform9 no longer repairs the add-on by itself."
+        ));
     }
-    let is_behind = value["status"]["observedGeneration"].as_i64() < value["metadata"]["generation"].as_i64();
+    let is_behind =
+        value["status"]["observedGeneration"].as_i64() < value["metadata"]["generation"].as_i64();
     if is_watched || is_behind {
-        let edits = Edits::between(&json!({"spec": {"watch": true}}), &json!({"spec": {"watch": false}}));
-        let wait = Action::wait(Condition::Changed { object: local.id.clone(), edits }, 15);
+        let edits = Edits::between(
+            &json!({"spec": {"watch": true}}),
+            &json!({"spec": {"watch": false}}),
+        );
+        let wait = Action::wait(
+            Condition::Changed {
+                object: local.id.clone(),
+                edits,
+            },
+            15,
+        );
         let why = "The setting takes minutes to reach the cluster, and then reinstalls the add-on, which would wipe an earlier edit.";
         custody.steps.push(Step::new("await-addon", why, wait));
     }
-    custody.survives.push("Platform9's periodic repair of the add-on.".into());
+    custody
+        .survives
+        .push("Platform9's periodic repair of the add-on.".into());
     if !custody.steps.is_empty() && case.wish.live.is_empty() {
         let message = "The workload already has the change, but turning the watch off reinstalls the add-on, which wipes that and rolls its pods.";
-        let remedy = "Plan and apply once more after this plan, which then makes the change for good.";
-        custody
-            .findings
-            .push(Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(&case.wish.object.id)]));
+        let remedy =
+            "Plan and apply once more after this plan, which then makes the change for good.";
+        custody.findings.push(
+            Finding::new(Code::OwnerReverts, message, remedy)
+                .at([Place::object(&case.wish.object.id)]),
+        );
     }
-    let message =
-        "An upgrade of the cluster reinstalls the add-on, which has no setting for this, and so wipes the edit.";
+    let message = "An upgrade of the cluster reinstalls the add-on, which has no setting for this, and so wipes the edit.";
     custody.loss = Some(
-        Finding::new(Code::UpgradeReverts, message, "Plan again after each upgrade.").at([Place::object(&local.id)]),
+        Finding::new(
+            Code::UpgradeReverts,
+            message,
+            "Plan again after each upgrade.",
+        )
+        .at([Place::object(&local.id)]),
     );
     Ok(Some(custody))
 }

@@ -13,7 +13,12 @@ use crate::manifest::{FieldPath, Selector};
 use crate::snapshot::{Object, ObjectRef};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 pub(crate) enum Action {
     /// Edit one setting of a flag or env file.
     EditFile {
@@ -194,20 +199,35 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) fn of(object: &Object) -> Self {
-        Self { object: object.id.clone(), uid: object.uid.clone(), created_by: None }
+        Self {
+            object: object.id.clone(),
+            uid: object.uid.clone(),
+            created_by: None,
+        }
     }
 
     /// Whichever object has the name.
     pub(crate) fn named(object: ObjectRef) -> Self {
-        Self { object, uid: None, created_by: None }
+        Self {
+            object,
+            uid: None,
+            created_by: None,
+        }
     }
 
     pub(crate) fn created(object: ObjectRef, step: &str) -> Self {
-        Self { object, uid: None, created_by: Some(step.to_owned()) }
+        Self {
+            object,
+            uid: None,
+            created_by: Some(step.to_owned()),
+        }
     }
 
     pub(crate) fn identifies(&self, object: &Object) -> bool {
-        let uids = [self.uid.clone(), self.created_by.as_deref().map(predicted_uid)];
+        let uids = [
+            self.uid.clone(),
+            self.created_by.as_deref().map(predicted_uid),
+        ];
         uids == [None, None] || (object.uid.is_some() && uids.contains(&object.uid))
     }
 }
@@ -225,13 +245,27 @@ pub(super) fn predicted_uid(step: &str) -> String {
 
 /// The object that a manifest describes.
 pub(crate) fn described(manifest: &Value) -> ObjectRef {
-    let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    ObjectRef::new(text("/apiVersion"), text("/kind"), text("/metadata/namespace"), text("/metadata/name"))
+    let text = |pointer| {
+        manifest
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
+    ObjectRef::new(
+        text("/apiVersion"),
+        text("/kind"),
+        text("/metadata/namespace"),
+        text("/metadata/name"),
+    )
 }
 
 impl Action {
     pub(crate) fn wait(condition: Condition, minutes: u64) -> Self {
-        Self::Wait { condition, timeout_seconds: minutes * 60, advice: None }
+        Self::Wait {
+            condition,
+            timeout_seconds: minutes * 60,
+            advice: None,
+        }
     }
 
     pub(crate) fn advising(mut self, text: &str) -> Self {
@@ -251,7 +285,9 @@ impl Action {
             | Self::EditFields { node, .. }
             | Self::Upkeep { node, .. }
             | Self::Vacate { node }
-            | Self::RestartPods { node: Some(node), .. }
+            | Self::RestartPods {
+                node: Some(node), ..
+            }
             | Self::Rewire { node, .. }
             | Self::Host { node, .. }
             | Self::Drain { node, .. }
@@ -326,10 +362,28 @@ impl Action {
     /// The edit that takes this one back.
     pub(super) fn reversed(&self) -> Option<Self> {
         let mut reversed = match self {
-            Self::Readdress { object, before, after, bridge, endpoints, .. } => {
-                let (object, before, after, endpoints) =
-                    (object.clone(), after.clone(), before.clone(), endpoints.clone());
-                return Some(Self::Readdress { object, before, after, bridge: *bridge, saved: None, endpoints });
+            Self::Readdress {
+                object,
+                before,
+                after,
+                bridge,
+                endpoints,
+                ..
+            } => {
+                let (object, before, after, endpoints) = (
+                    object.clone(),
+                    after.clone(),
+                    before.clone(),
+                    endpoints.clone(),
+                );
+                return Some(Self::Readdress {
+                    object,
+                    before,
+                    after,
+                    bridge: *bridge,
+                    saved: None,
+                    endpoints,
+                });
             }
             _ => self.clone(),
         };
@@ -339,7 +393,10 @@ impl Action {
             Self::WriteFile { before, after, .. } => std::mem::swap(before, after),
             Self::SetFields { edits, .. }
             | Self::EditFields { edits, .. }
-            | Self::Wait { condition: Condition::Changed { edits, .. }, .. } => {
+            | Self::Wait {
+                condition: Condition::Changed { edits, .. },
+                ..
+            } => {
                 *edits = edits.reversed();
             }
             Self::SetForwardRules { before, after, .. } => std::mem::swap(before, after),
@@ -354,13 +411,21 @@ impl Action {
     /// Whether its names mean what they show: a path with `..` in it would not.
     pub(super) fn is_valid(&self) -> bool {
         let names = match self {
-            Self::DeleteInRange { api_version, kind, .. } => ObjectRef::new(api_version, kind, "", "any").is_valid(),
+            Self::DeleteInRange {
+                api_version, kind, ..
+            } => ObjectRef::new(api_version, kind, "", "any").is_valid(),
             // systemctl would take a leading dash for an option, and a pattern for many units.
             Self::Restart { unit, .. } => {
-                !unit.starts_with('-') && unit.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
+                !unit.starts_with('-')
+                    && unit
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
             }
             Self::Host { task, .. } => task.is_valid(),
-            Self::Wait { condition: Condition::FlannelStarted { subnet_file, .. }, .. } => is_plain_path(subnet_file),
+            Self::Wait {
+                condition: Condition::FlannelStarted { subnet_file, .. },
+                ..
+            } => is_plain_path(subnet_file),
             Self::EditHosts { after, .. } => crate::labels::is_domain(after),
             // A line break would start another rule.
             Self::SetForwardRules { comment, .. } => !comment.contains(char::is_control),
@@ -375,5 +440,6 @@ fn is_segment(part: &str) -> bool {
 }
 
 pub(super) fn is_plain_path(path: &str) -> bool {
-    path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_segment))
+    path.strip_prefix('/')
+        .is_some_and(|rest| rest.split('/').all(is_segment))
 }

@@ -28,15 +28,32 @@ pub(crate) struct Stage {
 
 /// Makes the output of `describe-load-balancers` show a balancer in other subnets.
 pub(super) fn move_balancer(snapshot: &mut Snapshot, dns_name: &str, subnets: &[String]) {
-    let zones: Value = subnets.iter().map(|subnet| json!({"SubnetId": subnet})).collect();
-    let forms =
-        [("LoadBalancerDescriptions", "Subnets", json!(subnets)), ("LoadBalancers", "AvailabilityZones", zones)];
+    let zones: Value = subnets
+        .iter()
+        .map(|subnet| json!({"SubnetId": subnet}))
+        .collect();
+    let forms = [
+        ("LoadBalancerDescriptions", "Subnets", json!(subnets)),
+        ("LoadBalancers", "AvailabilityZones", zones),
+    ];
     for (path, bytes) in snapshot.clone().files_under("aws/") {
-        let Some(mut output) = text::decode(bytes).ok().and_then(|text| text.parse::<Value>().ok()) else { continue };
+        let Some(mut output) = text::decode(bytes)
+            .ok()
+            .and_then(|text| text.parse::<Value>().ok())
+        else {
+            continue;
+        };
         for (list, field, value) in &forms {
-            let mut balancers = output.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-            let is_it =
-                |each: &&mut Value| each["DNSName"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(dns_name));
+            let mut balancers = output
+                .get_mut(list)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            let is_it = |each: &&mut Value| {
+                each["DNSName"]
+                    .as_str()
+                    .is_some_and(|own| own.eq_ignore_ascii_case(dns_name))
+            };
             if let Some(balancer) = balancers.find(is_it) {
                 balancer[field] = value.clone();
                 snapshot.set_file(path.to_owned(), format!("{output:#}\n"));

@@ -1,6 +1,8 @@
 //! A plan while a recipe writes it.
 
-use super::{Action, Code, Content, Course, Edits, Finding, Phase, Plan, Severity, Step, Summary, Undo};
+use super::{
+    Action, Code, Content, Course, Edits, Finding, Phase, Plan, Severity, Step, Summary, Undo,
+};
 use crate::error::Result;
 use crate::format::Format;
 use crate::intent::Intent;
@@ -29,7 +31,11 @@ impl Draft {
             phases: Vec::new(),
             rollback: Vec::new(),
         };
-        Self { state: snapshot.clone(), content, last_edit: None }
+        Self {
+            state: snapshot.clone(),
+            content,
+            last_edit: None,
+        }
     }
 
     pub(crate) fn state(&self) -> &Snapshot {
@@ -49,7 +55,10 @@ impl Draft {
     }
 
     pub(crate) fn is_blocked(&self) -> bool {
-        self.content.findings.iter().any(|finding| finding.severity == Severity::Blocker)
+        self.content
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Blocker)
     }
 
     /// Starts a phase. One that gets no steps is dropped.
@@ -72,12 +81,18 @@ impl Draft {
             Action::EditFields { node, path, edits } if step.effects.is_empty() => {
                 let path = node_file(node, path);
                 let before = self.state.file(&path).unwrap_or_default();
-                if self.last_edit.as_ref().is_none_or(|last| (&last.0, &*last.1) != (edits, before)) {
+                if self
+                    .last_edit
+                    .as_ref()
+                    .is_none_or(|last| (&last.0, &*last.1) != (edits, before))
+                {
                     let after = step.action.edited_file(&self.state)?;
                     self.last_edit = after.map(|after| (edits.clone(), before.to_vec(), after));
                 }
                 self.state.mark_predicted(None);
-                self.last_edit.iter().for_each(|(.., after)| self.state.set_file(path.clone(), after.clone()));
+                self.last_edit
+                    .iter()
+                    .for_each(|(.., after)| self.state.set_file(path.clone(), after.clone()));
             }
             _ => step.enact(&mut self.state)?,
         }
@@ -85,12 +100,19 @@ impl Draft {
     }
 
     pub(crate) fn push_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
-        steps.into_iter().try_for_each(|step| self.push(step).map(drop))
+        steps
+            .into_iter()
+            .try_for_each(|step| self.push(step).map(drop))
     }
 
     fn append(&mut self, step: Step) -> String {
         let id = step.id.clone();
-        self.content.phases.last_mut().expect("a recipe starts a phase before its first step").steps.push(step);
+        self.content
+            .phases
+            .last_mut()
+            .expect("a recipe starts a phase before its first step")
+            .steps
+            .push(step);
         id
     }
 
@@ -114,18 +136,32 @@ impl Draft {
 
     /// Each action, with whether it is the rollback's.
     pub(crate) fn actions_mut(&mut self) -> impl Iterator<Item = (&mut Action, bool)> {
-        let steps = self.content.phases.iter_mut().flat_map(|phase| &mut phase.steps);
-        let undone = self.content.rollback.iter_mut().map(|undo| (&mut undo.step.action, true));
+        let steps = self
+            .content
+            .phases
+            .iter_mut()
+            .flat_map(|phase| &mut phase.steps);
+        let undone = self
+            .content
+            .rollback
+            .iter_mut()
+            .map(|undo| (&mut undo.step.action, true));
         steps.map(|step| (&mut step.action, false)).chain(undone)
     }
 
     pub(crate) fn accepts(&self, code: Code) -> bool {
-        self.content.intent.accepted().iter().any(|own| own == Code::ALL[code as usize].0)
+        self.content
+            .intent
+            .accepted()
+            .iter()
+            .any(|own| own == Code::ALL[code as usize].0)
     }
 
     /// Appends to the rollback. An entry that answers no step is dropped.
     pub(crate) fn roll_back(&mut self, entries: impl IntoIterator<Item = Undo>) {
-        self.content.rollback.extend(entries.into_iter().filter(|undo| !undo.answers.is_empty()));
+        self.content
+            .rollback
+            .extend(entries.into_iter().filter(|undo| !undo.answers.is_empty()));
     }
 
     /// A draft for a part of this plan, which starts where the steps so far end.
@@ -135,8 +171,17 @@ impl Draft {
 
     /// Takes a part in. Its steps' ids get a prefix, and its rollback comes before that of the earlier parts.
     pub(crate) fn absorb(&mut self, mut part: Self, prefix: &str) {
-        let Content { summary, findings, phases, rollback, .. } = &mut part.content;
-        rollback.iter_mut().flat_map(|undo| &mut undo.answers).for_each(|id| id.insert_str(0, prefix));
+        let Content {
+            summary,
+            findings,
+            phases,
+            rollback,
+            ..
+        } = &mut part.content;
+        rollback
+            .iter_mut()
+            .flat_map(|undo| &mut undo.answers)
+            .for_each(|id| id.insert_str(0, prefix));
         let steps = phases.iter_mut().flat_map(|phase| &mut phase.steps);
         for step in steps.chain(rollback.iter_mut().map(|undo| &mut undo.step)) {
             step.id.insert_str(0, prefix);
@@ -155,16 +200,36 @@ impl Draft {
     }
 
     pub(crate) fn finish(mut self) -> Plan {
-        let risks = || Code::ALL.iter().filter(|(_, severity)| *severity == Severity::Risk).map(|(name, _)| *name);
-        for code in self.content.intent.accepted().iter().filter(|code| !risks().any(|risk| risk == *code)) {
-            let remedy = text::near_miss(code, risks())
-                .map_or("Remove it: only a risk can be accepted.".to_owned(), |risk| format!("Did you mean {risk}?"));
-            let message = format!("The intent accepts \"{code}\", which is not the code of a risk.");
-            self.content.findings.push(Finding::new(Code::NotARisk, message, remedy));
+        let risks = || {
+            Code::ALL
+                .iter()
+                .filter(|(_, severity)| *severity == Severity::Risk)
+                .map(|(name, _)| *name)
+        };
+        for code in self
+            .content
+            .intent
+            .accepted()
+            .iter()
+            .filter(|code| !risks().any(|risk| risk == *code))
+        {
+            let remedy = text::near_miss(code, risks()).map_or(
+                "Remove it: only a risk can be accepted.".to_owned(),
+                |risk| format!("Did you mean {risk}?"),
+            );
+            let message =
+                format!("The intent accepts \"{code}\", which is not the code of a risk.");
+            self.content
+                .findings
+                .push(Finding::new(Code::NotARisk, message, remedy));
         }
         let blocked = self.is_blocked();
-        self.content.findings.sort_by_key(|finding| finding.severity);
-        self.content.phases.retain(|phase| !blocked && !phase.steps.is_empty());
+        self.content
+            .findings
+            .sort_by_key(|finding| finding.severity);
+        self.content
+            .phases
+            .retain(|phase| !blocked && !phase.steps.is_empty());
         self.content.rollback.retain(|_| !blocked);
         Plan(self.content)
     }

@@ -67,23 +67,39 @@ pub struct Place {
 
 impl Place {
     pub(crate) fn file(path: impl Into<String>, line: impl Into<Option<usize>>) -> Self {
-        Self { file: Some(path.into()), line: line.into(), ..Self::default() }
+        Self {
+            file: Some(path.into()),
+            line: line.into(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn object(id: &ObjectRef) -> Self {
-        Self { object: Some(id.to_string()), ..Self::default() }
+        Self {
+            object: Some(id.to_string()),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn with(self, detail: impl fmt::Display) -> Self {
-        Self { detail: Some(detail.to_string()), ..self }
+        Self {
+            detail: Some(detail.to_string()),
+            ..self
+        }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.object.iter().chain(&self.file).try_for_each(|name| f.write_str(name))?;
-        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))?;
-        self.detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {detail}"))
+        self.object
+            .iter()
+            .chain(&self.file)
+            .try_for_each(|name| f.write_str(name))?;
+        self.line
+            .map_or(Ok(()), |line| write!(f, ", line {line}"))?;
+        self.detail
+            .as_ref()
+            .map_or(Ok(()), |detail| write!(f, ": {detail}"))
     }
 }
 
@@ -248,14 +264,24 @@ mod tests {
     #[test]
     fn the_manual_lists_each_code_under_its_severity() {
         let manual = std::fs::read_to_string("../docs/findings.md").unwrap();
-        for (heading, severity) in
-            [("Blockers", Severity::Blocker), ("Risks", Severity::Risk), ("Notes", Severity::Note)]
-        {
-            let section = manual.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
-            let listed: Vec<&str> =
-                section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-            let codes: Vec<&str> =
-                Code::ALL.iter().filter(|(_, own)| *own == severity).map(|(name, _)| *name).collect();
+        for (heading, severity) in [
+            ("Blockers", Severity::Blocker),
+            ("Risks", Severity::Risk),
+            ("Notes", Severity::Note),
+        ] {
+            let section = manual
+                .split("\n## ")
+                .find(|section| section.starts_with(heading))
+                .unwrap();
+            let listed: Vec<&str> = section
+                .lines()
+                .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
+                .collect();
+            let codes: Vec<&str> = Code::ALL
+                .iter()
+                .filter(|(_, own)| *own == severity)
+                .map(|(name, _)| *name)
+                .collect();
             assert_eq!(listed, codes);
         }
     }

@@ -29,7 +29,9 @@ pub(crate) use outcome::{Condition, Effect, Move, Tunnels};
 use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use summary::{Placement, SubnetRow, Summary, Usage, Use};
 pub(crate) use task::{FLANNEL_SUBNET, HOSTNAME, Join, Task};
-pub(crate) use upkeep::{Chore, Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, certified, is_shed};
+pub(crate) use upkeep::{
+    Chore, Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, certified, is_shed,
+};
 
 use crate::error::{Error, Result};
 use crate::format::{Format, Versioned};
@@ -110,7 +112,10 @@ pub struct Step {
     pub(crate) action: Action,
     /// What the cluster then does by itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(test, schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>"))]
+    #[cfg_attr(
+        test,
+        schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")
+    )]
     pub(crate) effects: Vec<Effect>,
 }
 
@@ -125,8 +130,15 @@ pub(crate) struct Undo {
 impl Step {
     /// A step on a node gets that node's name after its own, as in `restart-kubelite@worker-1`.
     pub(crate) fn new(name: &str, reason: impl Into<String>, action: Action) -> Self {
-        let id = action.node().map_or_else(|| name.to_owned(), |node| format!("{name}@{node}"));
-        Self { id, reason: reason.into(), action, effects: Vec::new() }
+        let id = action
+            .node()
+            .map_or_else(|| name.to_owned(), |node| format!("{name}@{node}"));
+        Self {
+            id,
+            reason: reason.into(),
+            action,
+            effects: Vec::new(),
+        }
     }
 
     pub(crate) fn with_effects(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
@@ -137,9 +149,9 @@ impl Step {
     /// The rollback entry that takes this step back, if it edits something or creates it.
     pub(crate) fn undo(&self) -> Option<Undo> {
         let action = match &self.action {
-            Action::Create { manifest } => {
-                Action::Delete { target: Target::created(action::described(manifest), &self.id) }
-            }
+            Action::Create { manifest } => Action::Delete {
+                target: Target::created(action::described(manifest), &self.id),
+            },
             edit => edit.reversed()?,
         };
         let step = Self {
@@ -155,15 +167,24 @@ impl Step {
     pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
         self.id += suffix;
         if let Some(target) = self.action.target_mut() {
-            target.created_by.iter_mut().for_each(|creator| *creator += suffix);
-            if let Some(creator) = earlier.iter().find(|id| target.uid == Some(action::predicted_uid(id))) {
+            target
+                .created_by
+                .iter_mut()
+                .for_each(|creator| *creator += suffix);
+            if let Some(creator) = earlier
+                .iter()
+                .find(|id| target.uid == Some(action::predicted_uid(id)))
+            {
                 *target = Target::created(target.object.clone(), creator);
             }
         }
     }
 
     pub(crate) fn answering<'a>(self, ids: impl IntoIterator<Item = &'a String>) -> Undo {
-        Undo { answers: ids.into_iter().cloned().collect(), step: self }
+        Undo {
+            answers: ids.into_iter().cloned().collect(),
+            step: self,
+        }
     }
 }
 
@@ -193,7 +214,10 @@ impl Plan {
 
     /// Whether a finding says that the change cannot work.
     pub fn is_blocked(&self) -> bool {
-        self.0.findings.iter().any(|finding| finding.severity == Severity::Blocker)
+        self.0
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Blocker)
     }
 
     /// Whether the cluster is already as the intent wants it. False for a blocked plan.
@@ -203,7 +227,11 @@ impl Plan {
 
     /// The risks whose codes the intent does not accept.
     pub fn open_risks(&self) -> impl Iterator<Item = &Finding> {
-        let risks = self.0.findings.iter().filter(|finding| finding.severity == Severity::Risk);
+        let risks = self
+            .0
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Risk);
         risks.filter(|risk| !self.0.intent.accepted().contains(&risk.code))
     }
 
@@ -214,18 +242,23 @@ impl Plan {
     /// The plan is blocked, the snapshot is of another cluster, or a step meets a conflict.
     pub fn simulate(&self, snapshot: &Snapshot) -> Result<Snapshot> {
         if self.is_blocked() {
-            return Err(Error::new("plan-blocked", "a blocked plan has no outcome; clear its blockers and plan again"));
+            return Err(Error::new(
+                "plan-blocked",
+                "a blocked plan has no outcome; clear its blockers and plan again",
+            ));
         }
         if let Some((planned, given)) = self.0.cluster.as_ref().zip(snapshot.cluster_id())
             && *planned != given
         {
-            let message =
-                format!("the plan is for cluster {planned}, but this snapshot is of {given}; plan again from it");
+            let message = format!(
+                "the plan is for cluster {planned}, but this snapshot is of {given}; plan again from it"
+            );
             return Err(Error::new("wrong-cluster", message));
         }
         let mut predicted = snapshot.clone();
         predicted.mark_predicted(None);
-        self.steps().try_for_each(|step| step.simulate(&mut predicted))?;
+        self.steps()
+            .try_for_each(|step| step.simulate(&mut predicted))?;
         Ok(predicted)
     }
 
@@ -234,16 +267,30 @@ impl Plan {
     /// # Errors
     ///
     /// One of those is in a phase with no way back.
-    pub(crate) fn rollback<'a>(&self, acted: impl IntoIterator<Item = &'a str>) -> Result<Vec<&Step>> {
+    pub(crate) fn rollback<'a>(
+        &self,
+        acted: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Vec<&Step>> {
         let acted: BTreeSet<&str> = acted.into_iter().collect();
-        for phase in self.0.phases.iter().filter(|phase| phase.steps.iter().any(|step| acted.contains(&*step.id))) {
+        for phase in self
+            .0
+            .phases
+            .iter()
+            .filter(|phase| phase.steps.iter().any(|step| acted.contains(&*step.id)))
+        {
             if let Some(why) = &phase.no_way_back {
-                let message =
-                    format!("\"{}\" has begun, and has no way back. {why} Finish the plan instead.", phase.title);
+                let message = format!(
+                    "\"{}\" has begun, and has no way back. {why} Finish the plan instead.",
+                    phase.title
+                );
                 return Err(Error::new("no-way-back", message));
             }
         }
-        let due = self.0.rollback.iter().filter(|undo| undo.answers.iter().any(|id| acted.contains(id.as_str())));
+        let due = self
+            .0
+            .rollback
+            .iter()
+            .filter(|undo| undo.answers.iter().any(|id| acted.contains(id.as_str())));
         Ok(due.map(|undo| &undo.step).collect())
     }
 
@@ -261,10 +308,13 @@ impl Plan {
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
         text::check_size(json.as_ref().len(), Self::MAX_BYTES as usize, "a plan")?;
         let json = text::decode(json.as_ref())?;
-        let advice =
-            "give the plan's JSON as it was made and nothing else, or upgrade kuberefit if a later version made it";
+        let advice = "give the plan's JSON as it was made and nothing else, or upgrade kuberefit if a later version made it";
         let invalid = |error| Error::json_file("plan-invalid", &json, &error, advice);
-        Format::try_from(serde_json::from_str::<Versioned>(&json).map_err(invalid)?.format)?;
+        Format::try_from(
+            serde_json::from_str::<Versioned>(&json)
+                .map_err(invalid)?
+                .format,
+        )?;
         serde_json::from_str(&json).map_err(invalid)
     }
 
@@ -282,7 +332,8 @@ impl Plan {
 
     /// The steps of the phases, and then all those of the rollback.
     pub(crate) fn every_step(&self) -> impl Iterator<Item = &Step> {
-        self.steps().chain(self.0.rollback.iter().map(|undo| &undo.step))
+        self.steps()
+            .chain(self.0.rollback.iter().map(|undo| &undo.step))
     }
 
     /// Why a plan that has the right shape still cannot be one of ours.
@@ -293,19 +344,30 @@ impl Plan {
                 return Some(format!("two steps have the id {}", step.id));
             }
             if !step.action.is_valid() {
-                return Some(format!("step {} has a malformed name, path or comment", step.id));
+                return Some(format!(
+                    "step {} has a malformed name, path or comment",
+                    step.id
+                ));
             }
         }
-        if let Some(id) = self.0.rollback.iter().flat_map(|undo| &undo.answers).find(|id| !ids.contains(id)) {
+        if let Some(id) = self
+            .0
+            .rollback
+            .iter()
+            .flat_map(|undo| &undo.answers)
+            .find(|id| !ids.contains(id))
+        {
             return Some(format!("the rollback answers {id}, which is not a step"));
         }
-        (self.is_blocked() && !self.0.phases.is_empty()).then(|| "the plan has both a blocker and phases".to_owned())
+        (self.is_blocked() && !self.0.phases.is_empty())
+            .then(|| "the plan has both a blocker and phases".to_owned())
     }
 }
 
 impl<'de> Deserialize<'de> for Plan {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let plan = Self(Content::deserialize(from)?);
-        plan.flaw().map_or(Ok(plan), |flaw| Err(serde::de::Error::custom(flaw)))
+        plan.flaw()
+            .map_or(Ok(plan), |flaw| Err(serde::de::Error::custom(flaw)))
     }
 }

@@ -11,7 +11,12 @@ use crate::snapshot::ObjectRef;
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 pub(crate) enum Condition {
     /// The API answers, and the node has reported Ready since this step began.
     NodeReady {
@@ -85,14 +90,30 @@ pub(crate) struct Tunnels {
 
 /// What the cluster does by itself after a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 pub(crate) enum Effect {
     /// A node's rules come to name another range, in the chains whose names start with `chains`.
-    RewriteRules { node: String, chains: String, from: IpNet, to: IpNet },
+    RewriteRules {
+        node: String,
+        chains: String,
+        from: IpNet,
+        to: IpNet,
+    },
     /// The addresses in these annotations of every Node move.
-    MoveNodeAddresses { annotations: Vec<String>, ranges: Move },
+    MoveNodeAddresses {
+        annotations: Vec<String>,
+        ranges: Move,
+    },
     /// The AWS load balancer of this name comes to be in these subnets.
-    MoveBalancer { dns_name: String, subnets: Vec<String> },
+    MoveBalancer {
+        dns_name: String,
+        subnets: Vec<String>,
+    },
     /// Something that a simulated snapshot cannot show.
     NotShown { what: String },
 }

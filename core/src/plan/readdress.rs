@@ -17,12 +17,19 @@ fn fields(object: &Value) -> (&'static str, Option<&'static str>) {
 }
 
 fn strings(list: &Value) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(|item| Some(item.as_str()?.to_owned())).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|item| Some(item.as_str()?.to_owned()))
+        .collect()
 }
 
 pub(crate) fn addresses(object: &Value) -> Vec<String> {
     let (all, first) = fields(object);
-    match (strings(&object["spec"][all]), first.and_then(|first| object["spec"][first].as_str())) {
+    match (
+        strings(&object["spec"][all]),
+        first.and_then(|first| object["spec"][first].as_str()),
+    ) {
         (all, Some(first)) if all.is_empty() && !first.is_empty() => vec![first.to_owned()],
         (all, _) => all,
     }
@@ -32,14 +39,27 @@ pub(crate) fn addresses(object: &Value) -> Vec<String> {
 pub(crate) fn copy(object: &Value) -> Value {
     let mut copy = object.clone();
     let is_kept = |key: &str, value: &Value| {
-        ["name", "namespace", "labels", "annotations", "ownerReferences"].contains(&key) && *value != json!({})
+        [
+            "name",
+            "namespace",
+            "labels",
+            "annotations",
+            "ownerReferences",
+        ]
+        .contains(&key)
+            && *value != json!({})
     };
     copy["metadata"]
         .as_object_mut()
         .into_iter()
         .for_each(|all| all.retain(|key, value| is_kept(key, value) && !value.is_null()));
     // A kubelet that finds its Node without resources stops its pods, a control plane's too.
-    FieldPath::of(if object["kind"] == "Node" { "status.images" } else { "status" }).remove(&mut copy, 0);
+    FieldPath::of(if object["kind"] == "Node" {
+        "status.images"
+    } else {
+        "status"
+    })
+    .remove(&mut copy, 0);
     copy
 }
 
@@ -49,7 +69,9 @@ pub(crate) fn set(object: &mut Value, new: &[String], bridge: bool) {
     if first.is_none() || new.len() > 1 || object["spec"].get(all).is_some() {
         object["spec"][all] = json!(new);
     }
-    first.into_iter().for_each(|first| object["spec"][first] = json!(new.first()));
+    first
+        .into_iter()
+        .for_each(|first| object["spec"][first] = json!(new.first()));
     unbridge(object);
     let external = strings(&object["spec"]["externalIPs"]);
     old.retain(|address| bridge && !new.contains(address) && !external.contains(address));
@@ -61,7 +83,9 @@ pub(crate) fn set(object: &mut Value, new: &[String], bridge: bool) {
 
 pub(crate) fn unbridge(object: &mut Value) {
     let mark = FieldPath::of("metadata.annotations").key(BRIDGE);
-    let Some(former) = mark.get(object).and_then(Value::as_str).map(str::to_owned) else { return };
+    let Some(former) = mark.get(object).and_then(Value::as_str).map(str::to_owned) else {
+        return;
+    };
     let mut external = strings(&object["spec"]["externalIPs"]);
     external.retain(|address| !former.split(',').any(|own| own == address));
     mark.remove(object, 1);

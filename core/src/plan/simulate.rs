@@ -25,8 +25,10 @@ impl Step {
             State::ToDo => self.enact(snapshot),
             State::Done => Ok(()),
             State::Conflict { expected, found } => {
-                let message =
-                    format!("step {} expects {expected}, but finds {found}; plan again from this snapshot", self.id);
+                let message = format!(
+                    "step {} expects {expected}, but finds {found}; plan again from this snapshot",
+                    self.id
+                );
                 Err(Error::new("conflict", message))
             }
         }
@@ -44,9 +46,20 @@ impl Step {
                     snapshot.set_file(node_file(node, path), edited);
                 }
             }
-            Action::WriteFile { node, path, after, .. } => snapshot.write_node_file(node, path, after.clone()),
-            Action::SetForwardRules { node, backend, range, comment, after, .. } => {
-                edit_dump(snapshot, node, *backend, |dump| dump.with_accepts(*range, comment, after))?;
+            Action::WriteFile {
+                node, path, after, ..
+            } => snapshot.write_node_file(node, path, after.clone()),
+            Action::SetForwardRules {
+                node,
+                backend,
+                range,
+                comment,
+                after,
+                ..
+            } => {
+                edit_dump(snapshot, node, *backend, |dump| {
+                    dump.with_accepts(*range, comment, after)
+                })?;
             }
             Action::Create { manifest } => {
                 let mut object = manifest.clone();
@@ -62,7 +75,10 @@ impl Step {
                 }
             }
             // A static pod's object is a new one, and its manifest shows the change.
-            Action::Wait { condition: Condition::Changed { object: id, .. }, .. } if !id.is(POD) => {
+            Action::Wait {
+                condition: Condition::Changed { object: id, .. },
+                ..
+            } if !id.is(POD) => {
                 if let Some(object) = snapshot.get(id) {
                     let mut changed = self.action.edited_object(object)?;
                     let generation = changed["metadata"]["generation"].clone();
@@ -73,10 +89,17 @@ impl Step {
                     snapshot.put(id, &changed);
                 }
             }
-            Action::Readdress { object: id, after, bridge, .. } => {
+            Action::Readdress {
+                object: id,
+                after,
+                bridge,
+                ..
+            } => {
                 // What is made again has other field managers.
                 if let Some(mut value) = snapshot.get(id).map(Object::view::<Value>).transpose()? {
-                    value["metadata"].as_object_mut().map(|all| all.shift_remove("managedFields"));
+                    value["metadata"]
+                        .as_object_mut()
+                        .map(|all| all.shift_remove("managedFields"));
                     readdress::set(&mut value, after, *bridge);
                     snapshot.put(id, &value);
                 }
@@ -88,9 +111,13 @@ impl Step {
                     snapshot.put(&object.id, &value);
                 }
             }
-            Action::RenewPods { .. } => snapshot.mark_predicted(Some("Controllers replace their pods.")),
+            Action::RenewPods { .. } => {
+                snapshot.mark_predicted(Some("Controllers replace their pods."))
+            }
             Action::Vacate { node } => {
-                task::remove_pods(snapshot, node, |pod| pod.is_drained() && !pod.addresses().is_empty())?;
+                task::remove_pods(snapshot, node, |pod| {
+                    pod.is_drained() && !pod.addresses().is_empty()
+                })?;
                 snapshot.mark_predicted(Some("Controllers replace the pods that are evicted."));
             }
             Action::Upkeep { node, chore } => chore.enact(node, snapshot)?,
@@ -99,33 +126,54 @@ impl Step {
                 task::remove_pods(snapshot, node, Pod::is_drained)?;
                 snapshot.mark_predicted(Some("Controllers replace the pods that are evicted."));
             }
-            Action::Delete { target } | Action::DeleteVolume { target } => snapshot.remove(&target.object),
-            Action::DeleteInRange { api_version, kind, field, ranges } => {
+            Action::Delete { target } | Action::DeleteVolume { target } => {
+                snapshot.remove(&target.object)
+            }
+            Action::DeleteInRange {
+                api_version,
+                kind,
+                field,
+                ranges,
+            } => {
                 let before = snapshot.clone();
                 guard::in_range(&before, (api_version, kind), field, ranges)?
                     .iter()
                     .for_each(|each| snapshot.remove(&each.id));
             }
             Action::RecreatePods { ranges } => recreate_pods(snapshot, ranges, None)?,
-            Action::Rewire { node, moves } => {
-                moves.iter().try_for_each(|own| recreate_pods(snapshot, own, Some(node)))?
-            }
+            Action::Rewire { node, moves } => moves
+                .iter()
+                .try_for_each(|own| recreate_pods(snapshot, own, Some(node)))?,
             Action::Restart { .. } | Action::RestartPods { .. } | Action::Wait { .. } => {}
         }
-        self.effects.iter().try_for_each(|effect| effect.enact(snapshot))
+        self.effects
+            .iter()
+            .try_for_each(|effect| effect.enact(snapshot))
     }
 }
 
 impl Effect {
     fn enact(&self, snapshot: &mut Snapshot) -> Result<()> {
         match self {
-            Self::RewriteRules { node, chains, from, to } => {
+            Self::RewriteRules {
+                node,
+                chains,
+                from,
+                to,
+            } => {
                 for backend in Backend::BOTH {
-                    edit_dump(snapshot, node, backend, |dump| dump.rewritten(chains, *from, *to))?;
+                    edit_dump(snapshot, node, backend, |dump| {
+                        dump.rewritten(chains, *from, *to)
+                    })?;
                 }
             }
-            Self::MoveNodeAddresses { annotations, ranges } => move_node_addresses(snapshot, annotations, ranges)?,
-            Self::MoveBalancer { dns_name, subnets } => super::course::move_balancer(snapshot, dns_name, subnets),
+            Self::MoveNodeAddresses {
+                annotations,
+                ranges,
+            } => move_node_addresses(snapshot, annotations, ranges)?,
+            Self::MoveBalancer { dns_name, subnets } => {
+                super::course::move_balancer(snapshot, dns_name, subnets)
+            }
             Self::NotShown { what } => snapshot.mark_predicted(Some(what)),
         }
         Ok(())
@@ -160,23 +208,40 @@ impl<'m> Allocator<'m> {
     /// For the pods of one node or of all. A Node that has a block of the new range shares it with no other.
     fn new(snapshot: &Snapshot, ranges: &'m Move, node: Option<&str>) -> Result<Self> {
         let object = node.and_then(|node| snapshot.get(&NODE.named("", node)));
-        let blocks = readdress::addresses(&object.map(Object::read).transpose()?.unwrap_or_default());
-        let own = blocks.iter().filter_map(|text| text.parse::<IpNet>().ok()).find(|own| ranges.new.contains(own));
+        let blocks =
+            readdress::addresses(&object.map(Object::read).transpose()?.unwrap_or_default());
+        let own = blocks
+            .iter()
+            .filter_map(|text| text.parse::<IpNet>().ok())
+            .find(|own| ranges.new.contains(own));
         let mut taken = HashSet::new();
         for pod in guard::pods(snapshot, own.and(node)) {
             taken.extend(pod.view::<Pod>()?.addresses());
         }
         let block = own.unwrap_or(ranges.new);
-        Ok(Self { ranges, block, taken, unused: block.hosts() })
+        Ok(Self {
+            ranges,
+            block,
+            taken,
+            unused: block.hosts(),
+        })
     }
 
     fn replace(&mut self, old: IpAddr) -> Result<IpAddr> {
         let (new, block) = (self.ranges.new, self.block);
-        let same_offset = self.ranges.old.iter().filter_map(|&range| cidr::move_address(old, range, new).ok());
-        let free =
-            same_offset.chain(&mut self.unused).find(|&address| block.contains(&address) && self.taken.insert(address));
+        let same_offset = self
+            .ranges
+            .old
+            .iter()
+            .filter_map(|&range| cidr::move_address(old, range, new).ok());
+        let free = same_offset
+            .chain(&mut self.unused)
+            .find(|&address| block.contains(&address) && self.taken.insert(address));
         free.ok_or_else(|| {
-            Error::new("conflict", format!("{block} has no address left; plan again from this snapshot"))
+            Error::new(
+                "conflict",
+                format!("{block} has no address left; plan again from this snapshot"),
+            )
         })
     }
 }
@@ -184,14 +249,23 @@ impl<'m> Allocator<'m> {
 /// Pods keep their names and UIDs, which a simulation could only invent.
 fn recreate_pods(snapshot: &mut Snapshot, ranges: &Move, node: Option<&str>) -> Result<()> {
     let mut allocator = Allocator::new(snapshot, ranges, node)?;
-    let leaving = guard::pods_to_leave(snapshot, ranges, node)?.into_iter().filter(|(_, replaced)| *replaced);
+    let leaving = guard::pods_to_leave(snapshot, ranges, node)?
+        .into_iter()
+        .filter(|(_, replaced)| *replaced);
     for object in Vec::from_iter(leaving.map(|(object, _)| object.clone())) {
         let mut pod: Value = object.read()?;
-        for old in object.view::<Pod>()?.addresses().into_iter().filter(|&address| ranges.leaves(address)) {
+        for old in object
+            .view::<Pod>()?
+            .addresses()
+            .into_iter()
+            .filter(|&address| ranges.leaves(address))
+        {
             let new = allocator.replace(old)?;
             // The CNI repeats the address in annotations of its own.
             for part in ["/status", "/metadata/annotations"] {
-                pod.pointer_mut(part).into_iter().for_each(|value| replace_address(value, old, new));
+                pod.pointer_mut(part)
+                    .into_iter()
+                    .for_each(|value| replace_address(value, old, new));
             }
         }
         snapshot.put(&object.id, &pod);
@@ -203,11 +277,24 @@ fn replace_address(value: &mut Value, old: IpAddr, new: IpAddr) {
     match value {
         Value::String(text) => {
             let hits = cidr::scan(text).filter(|mention| mention.range == old.into());
-            let spelt = |is_range| if is_range { IpNet::from(new).to_string() } else { new.to_string() };
-            *text = text::splice(text, hits.map(|mention| (mention.span, spelt(mention.is_range))));
+            let spelt = |is_range| {
+                if is_range {
+                    IpNet::from(new).to_string()
+                } else {
+                    new.to_string()
+                }
+            };
+            *text = text::splice(
+                text,
+                hits.map(|mention| (mention.span, spelt(mention.is_range))),
+            );
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| replace_address(item, old, new)),
-        Value::Object(map) => map.values_mut().for_each(|item| replace_address(item, old, new)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| replace_address(item, old, new)),
+        Value::Object(map) => map
+            .values_mut()
+            .for_each(|item| replace_address(item, old, new)),
         _ => {}
     }
 }
@@ -216,8 +303,13 @@ fn move_node_addresses(snapshot: &mut Snapshot, keys: &[String], ranges: &Move) 
     let before = snapshot.clone();
     let addresses = guard::node_addresses(&before, keys)?;
     let mut allocator = Allocator::new(&before, ranges, None)?;
-    allocator.taken.extend(addresses.iter().map(|(.., address)| address));
-    for (node, key, old) in addresses.into_iter().filter(|(.., address)| ranges.leaves(*address)) {
+    allocator
+        .taken
+        .extend(addresses.iter().map(|(.., address)| address));
+    for (node, key, old) in addresses
+        .into_iter()
+        .filter(|(.., address)| ranges.leaves(*address))
+    {
         let mut value: Value = snapshot.get(&node.id).unwrap_or(node).read()?;
         value["metadata"]["annotations"][key] = allocator.replace(old)?.to_string().into();
         snapshot.put(&node.id, &value);

@@ -38,11 +38,18 @@ impl Summary {
             (&mut self.survives, part.survives),
             (&mut self.lost_to, part.lost_to),
         ] {
-            let new: Vec<String> = more.into_iter().filter(|line| !own.contains(line)).collect();
+            let new: Vec<String> = more
+                .into_iter()
+                .filter(|line| !own.contains(line))
+                .collect();
             own.extend(new);
         }
         for usage in part.address_space {
-            match self.address_space.iter_mut().find(|own| own.range == usage.range) {
+            match self
+                .address_space
+                .iter_mut()
+                .find(|own| own.range == usage.range)
+            {
                 Some(own) if usage.before != usage.after => own.after = usage.after,
                 Some(_) => {}
                 None => self.address_space.push(usage),

@@ -22,7 +22,12 @@ const RESET: [&str; 5] = [
 ];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 pub(crate) enum Task {
     /// Run the checks of `kubeadm join`, which change nothing. `is_member` passes over what a reset will clear.
     TryJoin {
@@ -78,14 +83,16 @@ impl Task {
     /// Whether no name could be taken for an option, and no path leads elsewhere than it shows.
     pub(super) fn is_valid(&self) -> bool {
         let is_deep = |path: &String| {
-            path == FLANNEL_SUBNET || (path.matches('/').count() > 3 && super::action::is_plain_path(path))
+            path == FLANNEL_SUBNET
+                || (path.matches('/').count() > 3 && super::action::is_plain_path(path))
         };
         match self {
             Self::TryJoin { join, .. } | Self::Join { join } => is_domain(&join.name),
             Self::SetHostname { name } | Self::Microk8sRemoveNode { name } => is_domain(name),
             Self::Microk8sJoin { name, via, .. } => is_domain(name) && is_domain(via),
             Self::Clear { paths, links } => {
-                paths.iter().all(is_deep) && links.iter().all(|link| is_domain(&link.replace('_', "-")))
+                paths.iter().all(is_deep)
+                    && links.iter().all(|link| is_domain(&link.replace('_', "-")))
             }
             Self::Reset { .. } | Self::Microk8sLeave => true,
         }
@@ -94,30 +101,59 @@ impl Task {
     /// A title, and lines of a diff.
     pub(super) fn describe(&self) -> (String, Vec<(char, String)>) {
         let title = match self {
-            Self::TryJoin { join, .. } => format!("Run the checks of `kubeadm join` against {}", join.endpoint),
+            Self::TryJoin { join, .. } => {
+                format!("Run the checks of `kubeadm join` against {}", join.endpoint)
+            }
             Self::Reset { .. } => "Run `kubeadm reset`".into(),
             Self::Clear { .. } => "Remove these, where they are there".into(),
             Self::SetHostname { name } => format!("Set the hostname, and {HOSTNAME}, to {name}"),
-            Self::Join { join } => format!("Run `kubeadm join` as {}, with a token that lives ten minutes", join.name),
+            Self::Join { join } => format!(
+                "Run `kubeadm join` as {}, with a token that lives ten minutes",
+                join.name
+            ),
             Self::Microk8sLeave => "Run `microk8s leave`".into(),
             Self::Microk8sRemoveNode { name } => format!("Run `microk8s remove-node {name}`"),
-            Self::Microk8sJoin { via, address, as_worker, .. } => {
+            Self::Microk8sJoin {
+                via,
+                address,
+                as_worker,
+                ..
+            } => {
                 let flag = if *as_worker { " --worker" } else { "" };
-                format!("Run `microk8s join{flag}`, with a token from `microk8s add-node` on {via}, at {address}")
+                format!(
+                    "Run `microk8s join{flag}`, with a token from `microk8s add-node` on {via}, at {address}"
+                )
             }
         };
         let diff = match self {
             Self::Clear { paths, links } => {
                 let links = links.iter().map(|link| format!("the interface {link}"));
-                paths.iter().cloned().chain(links).map(|line| ('-', line)).collect()
+                paths
+                    .iter()
+                    .cloned()
+                    .chain(links)
+                    .map(|line| ('-', line))
+                    .collect()
             }
-            Self::Reset { cri_socket: Some(socket) } => vec![('@', format!("CRI socket {socket}"))],
+            Self::Reset {
+                cri_socket: Some(socket),
+            } => vec![('@', format!("CRI socket {socket}"))],
             Self::Join { join } => {
-                let lines =
-                    [format!("endpoint {}", join.endpoint), format!("CA {}", listed(&join.ca_hashes))].into_iter();
-                let lines = lines.chain(join.cri_socket.iter().map(|socket| format!("CRI socket {socket}")));
+                let lines = [
+                    format!("endpoint {}", join.endpoint),
+                    format!("CA {}", listed(&join.ca_hashes)),
+                ]
+                .into_iter();
+                let lines = lines.chain(
+                    join.cri_socket
+                        .iter()
+                        .map(|socket| format!("CRI socket {socket}")),
+                );
                 let lines = lines.chain(join.taints.iter().map(|taint| format!("taint {taint}")));
-                let flags = join.kubelet_args.iter().map(|(name, value)| format!("kubelet --{name}={value}"));
+                let flags = join
+                    .kubelet_args
+                    .iter()
+                    .map(|(name, value)| format!("kubelet --{name}={value}"));
                 lines.chain(flags).map(|line| ('+', line)).collect()
             }
             _ => Vec::new(),
@@ -129,7 +165,9 @@ impl Task {
         match self {
             Self::TryJoin { .. } => {}
             Self::Reset { .. } => {
-                remove_files(snapshot, node, |path| RESET.iter().any(|start| path.starts_with(start)));
+                remove_files(snapshot, node, |path| {
+                    RESET.iter().any(|start| path.starts_with(start))
+                });
                 snapshot.set_file(node_output(node, RESET_LIST), String::new());
                 remove_pods(snapshot, node, |_| true)?;
             }
@@ -137,10 +175,14 @@ impl Task {
             Self::Clear { paths, links } => {
                 super::upkeep::drop_links(snapshot, node, links);
                 remove_files(snapshot, node, |path| {
-                    paths.iter().any(|own| format!("{path}/").starts_with(&format!("{own}/")))
+                    paths
+                        .iter()
+                        .any(|own| format!("{path}/").starts_with(&format!("{own}/")))
                 });
             }
-            Self::SetHostname { name } => snapshot.write_node_file(node, HOSTNAME, Some(format!("{name}\n"))),
+            Self::SetHostname { name } => {
+                snapshot.write_node_file(node, HOSTNAME, Some(format!("{name}\n")))
+            }
             Self::Microk8sRemoveNode { name } => snapshot.remove(&NODE.named("", name)),
             Self::Join { join } => joined(snapshot, node, &join.name, &join.version)?,
             Self::Microk8sJoin { name, version, .. } => joined(snapshot, node, name, version)?,
@@ -150,12 +192,21 @@ impl Task {
 }
 
 fn remove_files(snapshot: &mut Snapshot, node: &str, goes: impl Fn(&str) -> bool) {
-    let paths: Vec<String> =
-        snapshot.files_of(node).map(|(path, _)| path.to_owned()).filter(|path| goes(path)).collect();
-    paths.iter().for_each(|path| snapshot.write_node_file(node, path, None));
+    let paths: Vec<String> = snapshot
+        .files_of(node)
+        .map(|(path, _)| path.to_owned())
+        .filter(|path| goes(path))
+        .collect();
+    paths
+        .iter()
+        .for_each(|path| snapshot.write_node_file(node, path, None));
 }
 
-pub(super) fn remove_pods(snapshot: &mut Snapshot, node: &str, goes: impl Fn(&Pod) -> bool) -> Result<()> {
+pub(super) fn remove_pods(
+    snapshot: &mut Snapshot,
+    node: &str,
+    goes: impl Fn(&Pod) -> bool,
+) -> Result<()> {
     let mut gone = Vec::new();
     for object in snapshot.pods_on(node) {
         gone.extend(goes(&object.read()?).then(|| object.id.clone()));
@@ -168,8 +219,7 @@ fn joined(snapshot: &mut Snapshot, node: &str, name: &str, version: &str) -> Res
     let id = NODE.named("", name);
     if let Some(object) = snapshot.get(&id) {
         let mut value: Value = object.read()?;
-        let status =
-            json!({"nodeInfo": {"kubeletVersion": version}, "conditions": [{"type": "Ready", "status": "True"}]});
+        let status = json!({"nodeInfo": {"kubeletVersion": version}, "conditions": [{"type": "Ready", "status": "True"}]});
         json_patch::merge(&mut value, &json!({"status": status}));
         snapshot.put(&id, &value);
     }

@@ -18,7 +18,12 @@ pub(crate) const KUBEADM_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt"
 pub(crate) const MICROK8S_CERTIFICATE: &str = "/var/snap/microk8s/current/certs/server.crt";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 pub(crate) enum Chore {
     /// Make the API server's certificate name this address too, and check that it does.
     Certify { address: IpAddr, issuer: Issuer },
@@ -28,7 +33,12 @@ pub(crate) enum Chore {
     /// through a gateway.
     Shed { ranges: Move },
     /// Delete Flannel's rules for the old range and, if so said, the routes to what only that range has.
-    Prune { old: IpNet, new: IpNet, backends: Vec<Backend>, routes: bool },
+    Prune {
+        old: IpNet,
+        new: IpNet,
+        backends: Vec<Backend>,
+        routes: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,7 +54,11 @@ pub(crate) enum Issuer {
 
 impl Issuer {
     pub(crate) fn path(&self) -> &'static str {
-        if matches!(self, Self::Kubeadm { .. }) { KUBEADM_CERTIFICATE } else { MICROK8S_CERTIFICATE }
+        if matches!(self, Self::Kubeadm { .. }) {
+            KUBEADM_CERTIFICATE
+        } else {
+            MICROK8S_CERTIFICATE
+        }
     }
 }
 
@@ -57,7 +71,14 @@ impl Chore {
     /// A title, and lines of a diff.
     pub(super) fn describe(&self) -> (String, Vec<(char, String)>) {
         let diff = match self {
-            Self::Certify { issuer: Issuer::Kubeadm { settings, advertised }, .. } => {
+            Self::Certify {
+                issuer:
+                    Issuer::Kubeadm {
+                        settings,
+                        advertised,
+                    },
+                ..
+            } => {
                 vec![('@', format!("advertised at {advertised}, with {settings}"))]
             }
             _ => Vec::new(),
@@ -65,23 +86,43 @@ impl Chore {
         let title = match self {
             Self::Certify { address, issuer } => match issuer {
                 Issuer::Kubeadm { .. } => {
-                    format!("Have kubeadm reissue {}, with its names and {address}", issuer.path())
+                    format!(
+                        "Have kubeadm reissue {}, with its names and {address}",
+                        issuer.path()
+                    )
                 }
                 Issuer::Watcher {} => {
-                    format!("Wait until MicroK8s has reissued its certificate with {address}, and has restarted")
+                    format!(
+                        "Wait until MicroK8s has reissued its certificate with {address}, and has restarted"
+                    )
                 }
                 Issuer::Refresh {} => {
-                    format!("Run `microk8s refresh-certs --cert server.crt`, and check for {address}")
+                    format!(
+                        "Run `microk8s refresh-certs --cert server.crt`, and check for {address}"
+                    )
                 }
             },
-            Self::Uncertify { address, issuer } => format!("Bring back {} without {address}", issuer.path()),
+            Self::Uncertify { address, issuer } => {
+                format!("Bring back {} without {address}", issuer.path())
+            }
             Self::Shed { ranges } => format!(
                 "Take any address in {} from Flannel's tunnel, and delete any stray route to the node's own podCIDR",
                 ranges.left()
             ),
-            Self::Prune { old, backends, routes, .. } => {
-                let places = backends.iter().map(ToString::to_string).chain(routes.then(|| "the routes".into()));
-                format!("Delete what Flannel has left of {old} in {}", listed(places))
+            Self::Prune {
+                old,
+                backends,
+                routes,
+                ..
+            } => {
+                let places = backends
+                    .iter()
+                    .map(ToString::to_string)
+                    .chain(routes.then(|| "the routes".into()));
+                format!(
+                    "Delete what Flannel has left of {old} in {}",
+                    listed(places)
+                )
             }
         };
         (title, diff)
@@ -89,20 +130,35 @@ impl Chore {
 
     pub(super) fn enact(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
         match self {
-            Self::Certify { address, .. } => snapshot.mark_predicted(Some(&certified(node, *address))),
+            Self::Certify { address, .. } => {
+                snapshot.mark_predicted(Some(&certified(node, *address)))
+            }
             Self::Uncertify { address, .. } => snapshot.retract(&certified(node, *address)),
             // The address that Flannel gives the tunnel in its place cannot be shown, so the whole entry goes.
-            Self::Shed { ranges } => drop_entries(snapshot, node_output(node, ADDRESSES), |entry| {
-                let read = network::addresses(format!("[{entry}]").as_bytes()).unwrap_or_default();
-                read.iter().any(|own| is_shed(own, ranges))
-            }),
-            Self::Prune { old, new, backends, routes } => {
+            Self::Shed { ranges } => {
+                drop_entries(snapshot, node_output(node, ADDRESSES), |entry| {
+                    let read =
+                        network::addresses(format!("[{entry}]").as_bytes()).unwrap_or_default();
+                    read.iter().any(|own| is_shed(own, ranges))
+                })
+            }
+            Self::Prune {
+                old,
+                new,
+                backends,
+                routes,
+            } => {
                 for backend in backends {
-                    edit_dump(snapshot, node, *backend, |dump| dump.without(&flannel::rules_of(dump, *old)))?;
+                    edit_dump(snapshot, node, *backend, |dump| {
+                        dump.without(&flannel::rules_of(dump, *old))
+                    })?;
                 }
                 let is_stale = |entry: &Value| {
                     let read = network::routes(format!("[{entry}]").as_bytes()).unwrap_or_default();
-                    *routes && read.iter().any(|route| flannel::is_stale(route, *old, *new))
+                    *routes
+                        && read
+                            .iter()
+                            .any(|route| flannel::is_stale(route, *old, *new))
                 };
                 drop_entries(snapshot, node_output(node, ROUTES), is_stale);
             }
@@ -118,13 +174,16 @@ pub(crate) fn is_shed(own: &network::Address, ranges: &Move) -> bool {
 /// Takes interfaces out of a host's lists of addresses and routes.
 pub(super) fn drop_links(snapshot: &mut Snapshot, node: &str, links: &[String]) {
     for (file, key) in [(ADDRESSES, "ifname"), (ROUTES, "dev")] {
-        drop_entries(snapshot, node_output(node, file), |entry| links.iter().any(|link| entry[key] == **link));
+        drop_entries(snapshot, node_output(node, file), |entry| {
+            links.iter().any(|link| entry[key] == **link)
+        });
     }
 }
 
 fn drop_entries(snapshot: &mut Snapshot, path: String, goes: impl Fn(&Value) -> bool) {
-    let read =
-        snapshot.file(&path).and_then(|bytes| serde_json::from_str::<Vec<Value>>(&text::decode(bytes).ok()?).ok());
+    let read = snapshot
+        .file(&path)
+        .and_then(|bytes| serde_json::from_str::<Vec<Value>>(&text::decode(bytes).ok()?).ok());
     let (gone, kept): (Vec<Value>, Vec<Value>) = read.into_iter().flatten().partition(goes);
     if !gone.is_empty() {
         snapshot.set_file(path, format!("{}\n", Value::from(kept)));

@@ -76,7 +76,11 @@ pub(crate) fn pool_variable(family: IpNet) -> FieldPath {
     FieldPath::of("spec.template.spec.containers")
         .named("calico-node")
         .keys("env")
-        .named(if family.addr().is_ipv4() { "CALICO_IPV4POOL_CIDR" } else { "CALICO_IPV6POOL_CIDR" })
+        .named(if family.addr().is_ipv4() {
+            "CALICO_IPV4POOL_CIDR"
+        } else {
+            "CALICO_IPV6POOL_CIDR"
+        })
         .keys("value")
 }
 
@@ -90,21 +94,29 @@ pub(crate) fn tunnel_annotations(family: IpNet) -> Vec<String> {
 }
 
 pub(crate) fn has_operator(snapshot: &Snapshot) -> bool {
-    snapshot.get(&DAEMON_SET.named("calico-system", "calico-node")).is_some()
+    snapshot
+        .get(&DAEMON_SET.named("calico-system", "calico-node"))
+        .is_some()
 }
 
 /// Calico's API server serves that group too, but then beside the usual CRDs.
 pub(crate) fn has_only_v3_crds(snapshot: &Snapshot) -> bool {
     match snapshot.serves(API) {
-        Some(has_usual_crds) => !has_usual_crds && snapshot.serves(V3_POOL.api_version) == Some(true),
+        Some(has_usual_crds) => {
+            !has_usual_crds && snapshot.serves(V3_POOL.api_version) == Some(true)
+        }
         None => snapshot.all(POOL).next().is_none() && snapshot.all(V3_POOL).next().is_some(),
     }
 }
 
 /// The ConfigMap of the CNI's configuration, and that configuration. It is a template, not yet JSON.
 pub(crate) fn cni_config(snapshot: &Snapshot) -> Result<Option<(&Object, String)>> {
-    let Some(object) = snapshot.get(&CONFIG_MAP.named("kube-system", "calico-config")) else { return Ok(None) };
-    Ok(object.read::<Value>()?["data"]["cni_network_config"].as_str().map(|config| (object, config.to_owned())))
+    let Some(object) = snapshot.get(&CONFIG_MAP.named("kube-system", "calico-config")) else {
+        return Ok(None);
+    };
+    Ok(object.read::<Value>()?["data"]["cni_network_config"]
+        .as_str()
+        .map(|config| (object, config.to_owned())))
 }
 
 /// Whether Calico writes this annotation itself.
@@ -114,23 +126,33 @@ pub(crate) fn is_status_annotation(key: &str) -> bool {
 
 /// Whether a pod's address comes from somewhere other than Calico's pools.
 pub(crate) fn bypasses_pools(annotations: &Labels) -> bool {
-    ["cni.projectcalico.org/ipAddrsNoIpam", "v1.multus-cni.io/default-network"]
-        .iter()
-        .any(|key| annotations.contains_key(*key))
+    [
+        "cni.projectcalico.org/ipAddrsNoIpam",
+        "v1.multus-cni.io/default-network",
+    ]
+    .iter()
+    .any(|key| annotations.contains_key(*key))
 }
 
 /// Whether a Node has a tunnel of IPIP or WireGuard.
 pub(crate) fn has_other_tunnel(annotations: &Labels) -> bool {
-    TUNNEL_ANNOTATIONS.iter().any(|key| !key.contains("VXLAN") && annotations.contains_key(*key))
+    TUNNEL_ANNOTATIONS
+        .iter()
+        .any(|key| !key.contains("VXLAN") && annotations.contains_key(*key))
 }
 
 pub(crate) fn owns_device(device: &str) -> bool {
-    device.starts_with("cali") || ["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali"].contains(&device)
+    device.starts_with("cali")
+        || ["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali"].contains(&device)
 }
 
 pub(crate) fn owns_route(route: &Route, pools: &[Pool<'_>]) -> bool {
     // 80 is Felix. BIRD also installs what outside routers announce, so its routes are Calico's only within a pool.
-    let in_pool = || pools.iter().any(|pool| pool.range.contains(&route.destination));
+    let in_pool = || {
+        pools
+            .iter()
+            .any(|pool| pool.range.contains(&route.destination))
+    };
     owns_device(&route.device)
         || route.protocol == "80"
         || (route.protocol == "bird" && (route.is_blackhole || in_pool()))
@@ -152,7 +174,13 @@ pub(crate) fn pools(snapshot: &Snapshot) -> Result<Vec<Pool<'_>>> {
     let read = |object| {
         let value: Value = Object::read(object)?;
         let range = cidr::parse_with_host_bits(value["spec"]["cidr"].as_str().unwrap_or_default());
-        Ok(Pool { object, range: range.map_err(|error| object.fault(&format!("spec.cidr: {error}")))?.trunc(), value })
+        Ok(Pool {
+            object,
+            range: range
+                .map_err(|error| object.fault(&format!("spec.cidr: {error}")))?
+                .trunc(),
+            value,
+        })
     };
     snapshot.all(POOL).map(read).collect()
 }
@@ -182,9 +210,14 @@ impl Pool<'_> {
 
     /// The settings with which someone has taken it out of use short of disabling it, each with its default.
     pub(crate) fn brakes(&self) -> impl Iterator<Item = (&'static str, &str, &'static str)> {
-        let brakes = [("nodeSelector", "!all()", "all()"), ("assignmentMode", "Manual", "Automatic")];
+        let brakes = [
+            ("nodeSelector", "!all()", "all()"),
+            ("assignmentMode", "Manual", "Automatic"),
+        ];
         brakes.into_iter().filter_map(|(key, stop, default)| {
-            let value = self.value["spec"][key].as_str().filter(|value| value.replace(' ', "") == stop)?;
+            let value = self.value["spec"][key]
+                .as_str()
+                .filter(|value| value.replace(' ', "") == stop)?;
             Some((key, value, default))
         })
     }
@@ -230,28 +263,41 @@ impl Pool<'_> {
         let unset = [Value::Null, false.into(), "".into(), 0.into()];
         let mut spec = self.value["spec"].as_object().cloned().unwrap_or_default();
         spec.retain(|key, value| {
-            !["cidr", "disabled"].contains(&key.as_str()) && !unset.contains(value) && defaults[key] != *value
+            !["cidr", "disabled"].contains(&key.as_str())
+                && !unset.contains(value)
+                && defaults[key] != *value
         });
-        self.brakes().for_each(|(key, ..)| _ = spec.shift_remove(key));
+        self.brakes()
+            .for_each(|(key, ..)| _ = spec.shift_remove(key));
         spec
     }
 
     /// The names of the settings in which two pools differ.
     pub(crate) fn differences(&self, other: &Pool<'_>) -> BTreeSet<String> {
         let (own, other) = (self.settings(), other.settings());
-        own.keys().chain(other.keys()).filter(|key| own.get(*key) != other.get(*key)).cloned().collect()
+        own.keys()
+            .chain(other.keys())
+            .filter(|key| own.get(*key) != other.get(*key))
+            .cloned()
+            .collect()
     }
 
     /// A pool like this one for another range, to take the place of `replaced`.
     pub(crate) fn successor(&self, name: &str, range: IpNet, replaced: &[&str]) -> Value {
         let mut manifest = self.manifest(name, false);
         manifest["spec"]["cidr"] = range.to_string().into();
-        self.brakes().for_each(|(key, _, default)| manifest["spec"][key] = default.into());
+        self.brakes()
+            .for_each(|(key, _, default)| manifest["spec"][key] = default.into());
         manifest["metadata"]["annotations"] = json!({ REPLACES: replaced.join(",") });
-        let own_metadata =
-            self.value["metadata"]["annotations"][OWN_METADATA].as_str().and_then(|text| text.parse::<Value>().ok());
-        if let Some(labels) = own_metadata.as_ref().and_then(|metadata| metadata.get("labels")) {
-            manifest["metadata"]["annotations"][OWN_METADATA] = json!({"labels": labels}).to_string().into();
+        let own_metadata = self.value["metadata"]["annotations"][OWN_METADATA]
+            .as_str()
+            .and_then(|text| text.parse::<Value>().ok());
+        if let Some(labels) = own_metadata
+            .as_ref()
+            .and_then(|metadata| metadata.get("labels"))
+        {
+            manifest["metadata"]["annotations"][OWN_METADATA] =
+                json!({"labels": labels}).to_string().into();
         }
         manifest.sort_all_objects();
         manifest
@@ -261,7 +307,11 @@ impl Pool<'_> {
     pub(crate) fn marking(&self, replaced: &[&str]) -> (FieldPath, Option<Value>, Value) {
         let (annotations, names) = (FieldPath::of("metadata.annotations"), replaced.join(","));
         match annotations.get(&self.value).and_then(Value::as_object) {
-            Some(present) => (annotations.keys(REPLACES), present.get(REPLACES).cloned(), names.into()),
+            Some(present) => (
+                annotations.keys(REPLACES),
+                present.get(REPLACES).cloned(),
+                names.into(),
+            ),
             None => (annotations, None, json!({ REPLACES: names })),
         }
     }
@@ -280,7 +330,8 @@ impl Pool<'_> {
         let mut spec = self.value["spec"].as_object().cloned().unwrap_or_default();
         spec.shift_remove("disabled");
         spec.extend(disabled.then(|| ("disabled".to_owned(), true.into())));
-        let mut manifest = json!({"apiVersion": API, "kind": POOL.name, "metadata": {"name": name}, "spec": spec});
+        let mut manifest =
+            json!({"apiVersion": API, "kind": POOL.name, "metadata": {"name": name}, "spec": spec});
         if let Some(labels) = self.value["metadata"].get("labels") {
             manifest["metadata"]["labels"] = labels.clone();
         }

@@ -36,8 +36,13 @@ pub(crate) fn control_planes(snapshot: &Snapshot) -> Result<Vec<&str>> {
     for object in snapshot.all(NODE) {
         let labels = object.view::<Described>()?.metadata.labels;
         let has = |role: &&str| labels.contains_key(&format!("node-role.kubernetes.io/{role}"));
-        let has_manifest = snapshot.file(&node_file(&object.id.name, &manifest_path(API_SERVER))).is_some();
-        names.extend((["control-plane", "master"].iter().any(has) || has_manifest).then_some(&*object.id.name));
+        let has_manifest = snapshot
+            .file(&node_file(&object.id.name, &manifest_path(API_SERVER)))
+            .is_some();
+        names.extend(
+            (["control-plane", "master"].iter().any(has) || has_manifest)
+                .then_some(&*object.id.name),
+        );
     }
     Ok(names)
 }
@@ -77,11 +82,17 @@ impl Home {
         const KEY: &str = "net-conf.json";
         let agent = snapshot.get(flannel_agent(snapshot)?)?;
         let value: Value = agent.read().unwrap_or_default();
-        let volumes = value["spec"]["template"]["spec"]["volumes"].as_array().into_iter().flatten();
+        let volumes = value["spec"]["template"]["spec"]["volumes"]
+            .as_array()
+            .into_iter()
+            .flatten();
         let named = |name: &str| CONFIG_MAP.named(&agent.id.namespace, name);
-        let mut mounted = volumes.filter_map(|volume| snapshot.get(&named(volume["configMap"]["name"].as_str()?)));
+        let mut mounted = volumes
+            .filter_map(|volume| snapshot.get(&named(volume["configMap"]["name"].as_str()?)));
         Some(Self::Map(
-            mounted.find(|map| map.may_hold(KEY)).map_or(named("kube-flannel-cfg"), |map| map.id.clone()),
+            mounted
+                .find(|map| map.may_hold(KEY))
+                .map_or(named("kube-flannel-cfg"), |map| map.id.clone()),
             KEY,
         ))
     }
@@ -100,34 +111,54 @@ impl Home {
     /// `null` if it is not there.
     pub(crate) fn read(&self, snapshot: &Snapshot) -> Result<Value> {
         let read = match self {
-            Self::File(node, path) => snapshot.read_node_file(node, path, manifest::read_mapping)?,
+            Self::File(node, path) => {
+                snapshot.read_node_file(node, path, manifest::read_mapping)?
+            }
             Self::Map(id, key) => {
-                let Some(object) = snapshot.get(id) else { return Ok(Value::Null) };
+                let Some(object) = snapshot.get(id) else {
+                    return Ok(Value::Null);
+                };
                 let text = object.read::<Value>()?["data"][key].clone();
-                text.as_str().map(manifest::read_mapping).transpose().map_err(|error| object.about(&error))?
+                text.as_str()
+                    .map(manifest::read_mapping)
+                    .transpose()
+                    .map_err(|error| object.about(&error))?
             }
         };
         Ok(read.flatten().unwrap_or_default())
     }
 
     /// The ranges that these fields name.
-    pub(crate) fn ranges(&self, snapshot: &Snapshot, fields: &[FieldPath]) -> Result<Vec<(IpNet, Place)>> {
+    pub(crate) fn ranges(
+        &self,
+        snapshot: &Snapshot,
+        fields: &[FieldPath],
+    ) -> Result<Vec<(IpNet, Place)>> {
         let (document, mut found) = (self.read(snapshot)?, Vec::new());
-        for (field, text) in fields.iter().filter_map(|field| Some((field, field.get(&document)?.as_str()?))) {
+        for (field, text) in fields
+            .iter()
+            .filter_map(|field| Some((field, field.get(&document)?.as_str()?)))
+        {
             let unclear = |why: String| {
                 Error::new(
                     "setting-unclear",
-                    format!("{}, {field}: {why}. Mend it in the cluster, and capture again", self.place()),
+                    format!(
+                        "{}, {field}: {why}. Mend it in the cluster, and capture again",
+                        self.place()
+                    ),
                 )
             };
             let value = match text.split_once('=') {
                 None if text.starts_with("--") => {
-                    return Err(unclear("write the flag and its value as one entry, with =".into()));
+                    return Err(unclear(
+                        "write the flag and its value as one entry, with =".into(),
+                    ));
                 }
                 flag => flag.map_or(text, |(_, value)| value),
             };
             for typed in value.split(',').filter(|typed| !typed.trim().is_empty()) {
-                let range = cidr::parse_with_host_bits(typed).map_err(|error| unclear(error.to_string()))?;
+                let range = cidr::parse_with_host_bits(typed)
+                    .map_err(|error| unclear(error.to_string()))?;
                 found.push((range.trunc(), self.place().with(field)));
             }
         }
@@ -135,24 +166,40 @@ impl Home {
     }
 
     /// What these changes come to, for those of the fields that are there.
-    pub(crate) fn field_edits(&self, snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Vec<FieldEdit>> {
+    pub(crate) fn field_edits(
+        &self,
+        snapshot: &Snapshot,
+        changes: &[Change<'_>],
+    ) -> Result<Vec<FieldEdit>> {
         let document = self.read(snapshot)?;
         let fields = changes.iter().filter_map(|(field, change)| {
             let (before, field) = (field.get(&document)?, field.clone());
             let after = Some(change(before)).filter(|after| after != before)?;
-            Some(FieldEdit { field, before: Some(before.clone()), after: Some(after), new_parents: 0 })
+            Some(FieldEdit {
+                field,
+                before: Some(before.clone()),
+                after: Some(after),
+                new_parents: 0,
+            })
         });
         Ok(fields.collect())
     }
 
     /// The one edit that makes these changes, to those of the fields that are there.
-    pub(crate) fn edit(&self, snapshot: &Snapshot, changes: &[Change<'_>]) -> Result<Option<Action>> {
+    pub(crate) fn edit(
+        &self,
+        snapshot: &Snapshot,
+        changes: &[Change<'_>],
+    ) -> Result<Option<Action>> {
         Ok(self.action(snapshot, self.field_edits(snapshot, changes)?))
     }
 
     /// The one edit after which the document says `wanted`.
     pub(crate) fn edit_to(&self, snapshot: &Snapshot, wanted: &Value) -> Result<Option<Action>> {
-        Ok(self.action(snapshot, Edits::between(&self.read(snapshot)?, wanted).fields))
+        Ok(self.action(
+            snapshot,
+            Edits::between(&self.read(snapshot)?, wanted).fields,
+        ))
     }
 
     pub(crate) fn action(&self, snapshot: &Snapshot, fields: Vec<FieldEdit>) -> Option<Action> {
@@ -161,18 +208,27 @@ impl Home {
             Self::File(node, path) => Some(Action::EditFields {
                 node: node.clone(),
                 path: path.clone(),
-                edits: Edits { within: None, fields },
+                edits: Edits {
+                    within: None,
+                    fields,
+                },
             }),
             Self::Map(id, key) => snapshot.get(id).map(|object| Action::SetFields {
                 target: Target::of(object),
-                edits: Edits { within: Some(FieldPath::of("data").key(key)), fields },
+                edits: Edits {
+                    within: Some(FieldPath::of("data").key(key)),
+                    fields,
+                },
             }),
         }
     }
 }
 
 pub(crate) fn flannel_agent(snapshot: &Snapshot) -> Option<&ObjectRef> {
-    snapshot.all(DAEMON_SET).map(|object| &object.id).find(|id| id.name == "kube-flannel-ds")
+    snapshot
+        .all(DAEMON_SET)
+        .map(|object| &object.id)
+        .find(|id| id.name == "kube-flannel-ds")
 }
 
 fn container(component: &str) -> FieldPath {
@@ -181,20 +237,30 @@ fn container(component: &str) -> FieldPath {
 
 /// Where a static pod may have a flag.
 pub(crate) fn flag(component: &str, name: &str) -> Vec<FieldPath> {
-    ["command", "args"].map(|list| container(component).key(list).flag(name)).into()
+    ["command", "args"]
+        .map(|list| container(component).key(list).flag(name))
+        .into()
 }
 
 /// A flag's value. One that stands alone is true.
 pub(crate) fn flag_value<'v>(manifest: &'v Value, component: &str, name: &str) -> Option<&'v str> {
-    let entry = flag(component, name).iter().rev().find_map(|field| field.get(manifest)?.as_str())?;
+    let entry = flag(component, name)
+        .iter()
+        .rev()
+        .find_map(|field| field.get(manifest)?.as_str())?;
     Some(entry.split_once('=').map_or("true", |(_, value)| value))
 }
 
 /// A static pod's whole command line, with a word on each line.
 pub(crate) fn arguments(manifest: &Value, component: &str) -> String {
-    let lists =
-        ["command", "args"].into_iter().filter_map(|list| container(component).key(list).get(manifest)?.as_array());
-    lists.flatten().filter_map(Value::as_str).map(|word| word.replace(' ', "") + "\n").collect()
+    let lists = ["command", "args"]
+        .into_iter()
+        .filter_map(|list| container(component).key(list).get(manifest)?.as_array());
+    lists
+        .flatten()
+        .filter_map(Value::as_str)
+        .map(|word| word.replace(' ', "") + "\n")
+        .collect()
 }
 
 pub(crate) fn image_tag<'v>(manifest: &'v Value, component: &str) -> Option<&'v str> {
@@ -204,7 +270,9 @@ pub(crate) fn image_tag<'v>(manifest: &'v Value, component: &str) -> Option<&'v 
 
 /// kubeadm copies these from its own environment into the manifests.
 pub(crate) fn no_proxy(component: &str) -> Vec<FieldPath> {
-    ["NO_PROXY", "no_proxy"].map(|name| container(component).key("env").named(name).key("value")).into()
+    ["NO_PROXY", "no_proxy"]
+        .map(|name| container(component).key("env").named(name).key("value"))
+        .into()
 }
 
 /// Where the ClusterConfiguration may give a component a flag: in a mapping until v1beta3, and in a list since.
@@ -214,14 +282,23 @@ pub(crate) fn extra(part: &str, name: &str) -> Vec<FieldPath> {
 }
 
 pub(crate) fn pod_fields() -> Vec<FieldPath> {
-    [vec![FieldPath::of("networking.podSubnet")], extra("controllerManager", "cluster-cidr")].concat()
+    [
+        vec![FieldPath::of("networking.podSubnet")],
+        extra("controllerManager", "cluster-cidr"),
+    ]
+    .concat()
 }
 
 pub(crate) const SERVICE_FLAG: &str = "service-cluster-ip-range";
 
 pub(crate) fn service_fields() -> Vec<FieldPath> {
     let own = vec![FieldPath::of("networking.serviceSubnet")];
-    [own, extra("apiServer", SERVICE_FLAG), extra("controllerManager", SERVICE_FLAG)].concat()
+    [
+        own,
+        extra("apiServer", SERVICE_FLAG),
+        extra("controllerManager", SERVICE_FLAG),
+    ]
+    .concat()
 }
 
 pub(crate) fn flannel_fields() -> Vec<FieldPath> {
@@ -229,9 +306,14 @@ pub(crate) fn flannel_fields() -> Vec<FieldPath> {
 }
 
 pub(crate) fn pod_ranges(snapshot: &Snapshot) -> Result<Vec<(IpNet, Place)>> {
-    let mut homes = vec![(Home::cluster(), pod_fields()), (Home::proxy(), vec![FieldPath::of("clusterCIDR")])];
+    let mut homes = vec![
+        (Home::cluster(), pod_fields()),
+        (Home::proxy(), vec![FieldPath::of("clusterCIDR")]),
+    ];
     homes.extend(Home::flannel(snapshot).map(|home| (home, flannel_fields())));
-    let managers = control_planes(snapshot)?.into_iter().map(|node| Home::manifest(node, CONTROLLER_MANAGER));
+    let managers = control_planes(snapshot)?
+        .into_iter()
+        .map(|node| Home::manifest(node, CONTROLLER_MANAGER));
     homes.extend(managers.map(|home| (home, flag(CONTROLLER_MANAGER, "cluster-cidr"))));
     all_ranges(snapshot, &homes)
 }
@@ -239,23 +321,38 @@ pub(crate) fn pod_ranges(snapshot: &Snapshot) -> Result<Vec<(IpNet, Place)>> {
 pub(crate) fn service_ranges(snapshot: &Snapshot) -> Result<Vec<(IpNet, Place)>> {
     let mut homes = Vec::new();
     for node in control_planes(snapshot)? {
-        homes.extend([API_SERVER, CONTROLLER_MANAGER].map(|own| (Home::manifest(node, own), flag(own, SERVICE_FLAG))));
+        homes.extend(
+            [API_SERVER, CONTROLLER_MANAGER]
+                .map(|own| (Home::manifest(node, own), flag(own, SERVICE_FLAG))),
+        );
     }
     homes.push((Home::cluster(), service_fields()));
     all_ranges(snapshot, &homes)
 }
 
-fn all_ranges(snapshot: &Snapshot, homes: &[(Home, Vec<FieldPath>)]) -> Result<Vec<(IpNet, Place)>> {
-    Ok(homes.iter().map(|(home, fields)| home.ranges(snapshot, fields)).collect::<Result<Vec<_>>>()?.concat())
+fn all_ranges(
+    snapshot: &Snapshot,
+    homes: &[(Home, Vec<FieldPath>)],
+) -> Result<Vec<(IpNet, Place)>> {
+    Ok(homes
+        .iter()
+        .map(|(home, fields)| home.ranges(snapshot, fields))
+        .collect::<Result<Vec<_>>>()?
+        .concat())
 }
 
 /// Whether a copy of a static pod's manifest or of the kubelet's settings has the part that kubeadm writes after the
 /// ranges. Half a YAML file is still YAML.
 pub(crate) fn is_whole(snapshot: &Snapshot, node: &str, path: &str) -> Result<bool> {
-    match [API_SERVER, CONTROLLER_MANAGER].into_iter().find(|component| manifest_path(component) == path) {
-        Some(component) => Ok(container(component).get(&Home::manifest(node, component).read(snapshot)?).is_some()),
-        None => {
-            Ok(snapshot.read_node_file(node, path, |text| Ok(text.contains("KubeletConfiguration")))? == Some(true))
-        }
+    match [API_SERVER, CONTROLLER_MANAGER]
+        .into_iter()
+        .find(|component| manifest_path(component) == path)
+    {
+        Some(component) => Ok(container(component)
+            .get(&Home::manifest(node, component).read(snapshot)?)
+            .is_some()),
+        None => Ok(snapshot
+            .read_node_file(node, path, |text| Ok(text.contains("KubeletConfiguration")))?
+            == Some(true)),
     }
 }

@@ -40,7 +40,10 @@ pub(crate) const CSR_TEMPLATE: &str = data!("certs/csr.conf.template");
 pub(crate) const NO_FLANNEL_LOCK: &str = data!("var/lock/no-flanneld");
 pub(crate) const FLANNEL_SUBNET_FILE: &str = "/var/snap/microk8s/common/run/flannel/subnet.env";
 /// Where a host under Flannel keeps its block and its pods' leases.
-pub(crate) const FLANNEL_STATE: [&str; 2] = ["/var/lib/cni/networks/microk8s-flannel-network", FLANNEL_SUBNET_FILE];
+pub(crate) const FLANNEL_STATE: [&str; 2] = [
+    "/var/lib/cni/networks/microk8s-flannel-network",
+    FLANNEL_SUBNET_FILE,
+];
 /// The service through which a worker reaches the API servers.
 pub(crate) const API_PROXY: &str = "apiserver-proxy";
 const WORKER_LOCK: &str = data!("var/lock/clustered.lock");
@@ -166,7 +169,10 @@ pub(crate) const ENVIRONMENT: Holder = HOLDERS[1];
 pub(crate) const SERVICE_HOLDERS: [Holder; 5] = [
     HOLDERS[0],
     ENVIRONMENT,
-    Holder { form: Form::Variable("SERVICE_CIDR"), ..HOLDERS[3] },
+    Holder {
+        form: Form::Variable("SERVICE_CIDR"),
+        ..HOLDERS[3]
+    },
     Holder {
         form: Form::Flag("service-cluster-ip-range"),
         why: "All of the control plane must agree on the range.",
@@ -194,7 +200,13 @@ impl Holder {
             Form::FlannelNetwork => Some((None, FieldPath::of("Network"))),
             Form::CalicoManifest => {
                 let agent = calico::agent();
-                Some((Some(Selector { kind: agent.kind, name: agent.name }), calico::pool_variable(family)))
+                Some((
+                    Some(Selector {
+                        kind: agent.kind,
+                        name: agent.name,
+                    }),
+                    calico::pool_variable(family),
+                ))
             }
             _ => None,
         }
@@ -207,12 +219,19 @@ impl Holder {
             (Form::Variable(end), _) => {
                 let name = &variable(end, family);
                 let entries = env::lists(text, name)?.concat().into_iter();
-                entries.map(|entry| range(&text[entry.clone()], name, text::line_at(text, entry.start))).collect()
+                entries
+                    .map(|entry| {
+                        range(&text[entry.clone()], name, text::line_at(text, entry.start))
+                    })
+                    .collect()
             }
             (_, Some((document, field))) => {
-                let found =
-                    manifest::find_string(text, document.as_ref(), &field)?.filter(|(value, _)| !value.is_empty());
-                found.into_iter().map(|(value, line)| range(&value, &field.to_string(), line)).collect()
+                let found = manifest::find_string(text, document.as_ref(), &field)?
+                    .filter(|(value, _)| !value.is_empty());
+                found
+                    .into_iter()
+                    .map(|(value, line)| range(&value, &field.to_string(), line))
+                    .collect()
             }
             _ => Ok(Vec::new()),
         }
@@ -221,29 +240,43 @@ impl Holder {
 
 /// The ranges in the use of a flag that counts.
 pub(crate) fn flag_ranges(text: &str, name: &str) -> Result<Vec<IpNet>> {
-    let Some(flag) = flags::value(text, name).filter(|flag| !flag.value.is_empty()) else { return Ok(Vec::new()) };
-    flag.value.split(',').map(|part| range(part, &format!("--{name}"), flag.line)).collect()
+    let Some(flag) = flags::value(text, name).filter(|flag| !flag.value.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    flag.value
+        .split(',')
+        .map(|part| range(part, &format!("--{name}"), flag.line))
+        .collect()
 }
 
 fn range(value: &str, setting: &str, line: usize) -> Result<IpNet> {
-    cidr::parse_with_host_bits(value).map(|range| range.trunc()).map_err(|error| {
-        Error::new(error.code(), format!("{setting}: {error}. Mend it on the node, and collect the file again"))
+    cidr::parse_with_host_bits(value)
+        .map(|range| range.trunc())
+        .map_err(|error| {
+            Error::new(
+                error.code(),
+                format!("{setting}: {error}. Mend it on the node, and collect the file again"),
+            )
             .on_line(line)
-    })
+        })
 }
 
 /// The ranges that a running kube-proxy takes for the pods', by the traffic that it masquerades.
 pub(crate) fn proxy_ranges(dump: &Dump<'_>) -> Vec<IpNet> {
-    let marks = dump
-        .rules
-        .iter()
-        .filter(|rule| rule.chain.starts_with(PROXY_CHAINS) && rule.text.ends_with("-j KUBE-MARK-MASQ"));
-    let sources = marks.flat_map(|rule| rule.matches()).filter(|each| each.negated && each.option == "-s");
-    sources.filter_map(|source| cidr::parse(&source.value).ok()).collect()
+    let marks = dump.rules.iter().filter(|rule| {
+        rule.chain.starts_with(PROXY_CHAINS) && rule.text.ends_with("-j KUBE-MARK-MASQ")
+    });
+    let sources = marks
+        .flat_map(|rule| rule.matches())
+        .filter(|each| each.negated && each.option == "-s");
+    sources
+        .filter_map(|source| cidr::parse(&source.value).ok())
+        .collect()
 }
 
 pub(super) fn runs(snapshot: &Snapshot, name: &str, node: &Node) -> bool {
-    node.metadata.labels.contains_key("microk8s.io/cluster") || snapshot.file(&node_file(name, KUBELET)).is_some()
+    node.metadata.labels.contains_key("microk8s.io/cluster")
+        || snapshot.file(&node_file(name, KUBELET)).is_some()
 }
 
 /// A Node, as MicroK8s runs it.
@@ -259,14 +292,24 @@ pub(crate) fn hosts(snapshot: &Snapshot) -> Result<Vec<Host<'_>>> {
     for object in snapshot.all(NODE) {
         let (name, node): (&str, Node) = (&object.id.name, object.view()?);
         let is_worker = snapshot.file(&node_file(name, WORKER_LOCK)).is_some()
-            || node.metadata.labels.contains_key("node.kubernetes.io/microk8s-worker");
-        hosts.push(Host { name, object, node, is_worker });
+            || node
+                .metadata
+                .labels
+                .contains_key("node.kubernetes.io/microk8s-worker");
+        hosts.push(Host {
+            name,
+            object,
+            node,
+            is_worker,
+        });
     }
     Ok(hosts)
 }
 
 /// The order of restarts: if a setting does not work, the control planes are as they were.
-pub(crate) fn workers_first<'h, 's>(hosts: impl IntoIterator<Item = &'h Host<'s>>) -> Vec<&'h Host<'s>> {
+pub(crate) fn workers_first<'h, 's>(
+    hosts: impl IntoIterator<Item = &'h Host<'s>>,
+) -> Vec<&'h Host<'s>> {
     let mut hosts: Vec<&Host<'_>> = hosts.into_iter().collect();
     hosts.sort_by_key(|host| !host.is_worker);
     hosts
@@ -317,13 +360,24 @@ impl Host<'_> {
 
     /// Whether a change of the certificate's template or addresses makes the node reissue it, and restart its containers.
     pub(crate) fn reacts_to_new_addresses(&self, snapshot: &Snapshot) -> Result<bool> {
-        let names_an_address = |text: &str| Ok(text.contains("--advertise-address") || text.contains("--bind-address"));
-        let is_bound = snapshot.read_node_file(self.name, API_SERVER, names_an_address)? == Some(true);
+        let names_an_address = |text: &str| {
+            Ok(text.contains("--advertise-address") || text.contains("--bind-address"))
+        };
+        let is_bound =
+            snapshot.read_node_file(self.name, API_SERVER, names_an_address)? == Some(true);
         // The lock came with 1.21.
-        let is_locked = !self.is_before(21) && snapshot.file(&node_file(self.name, NO_REISSUE_LOCK)).is_some();
+        let is_locked = !self.is_before(21)
+            && snapshot
+                .file(&node_file(self.name, NO_REISSUE_LOCK))
+                .is_some();
         let path = node_output(self.name, ROUTES);
-        let has_default_route = snapshot.file(&path).map_or(Ok(true), network::has_default_route);
-        Ok(!self.is_worker && !is_locked && !is_bound && has_default_route.map_err(|error| error.in_file(path))?)
+        let has_default_route = snapshot
+            .file(&path)
+            .map_or(Ok(true), network::has_default_route);
+        Ok(!self.is_worker
+            && !is_locked
+            && !is_bound
+            && has_default_route.map_err(|error| error.in_file(path))?)
     }
 
     /// The file from which each start takes the range for the FORWARD rules.
@@ -343,17 +397,27 @@ impl Host<'_> {
     pub(crate) fn greps(&self, snapshot: &Snapshot, path: &str) -> Result<bool> {
         let source = self.rule_source(snapshot)?;
         let searched: Vec<&str> = self.searched_flags().map(|(path, _)| path).collect();
-        Ok(searched.split_inclusive(|each| *each == source).next().is_some_and(|reached| reached.contains(&path)))
+        Ok(searched
+            .split_inclusive(|each| *each == source)
+            .next()
+            .is_some_and(|reached| reached.contains(&path)))
     }
 
     fn searched_flags(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
-        [(KUBE_PROXY, "cluster-cidr"), (KUBELET, "pod-cidr")].into_iter().skip(usize::from(self.is_before(28)))
+        [(KUBE_PROXY, "cluster-cidr"), (KUBELET, "pod-cidr")]
+            .into_iter()
+            .skip(usize::from(self.is_before(28)))
     }
 
     /// Whether the next refresh replaces `cni.yaml` with the stock one, as it does for two Calico versions.
     pub(crate) fn refresh_resets_manifest(&self, snapshot: &Snapshot) -> bool {
-        let manifest = String::from_utf8_lossy(snapshot.file(&node_file(self.name, CNI_MANIFEST)).unwrap_or_default());
-        manifest.contains("calico/node:v3.21.") || (manifest.contains("calico/node:v3.19.") && self.is_before(24))
+        let manifest = String::from_utf8_lossy(
+            snapshot
+                .file(&node_file(self.name, CNI_MANIFEST))
+                .unwrap_or_default(),
+        );
+        manifest.contains("calico/node:v3.21.")
+            || (manifest.contains("calico/node:v3.19.") && self.is_before(24))
     }
 }
 
@@ -363,9 +427,19 @@ pub(crate) fn unit(service: &str) -> String {
 
 /// Whether nothing reads the file: a backup, a used launch configuration, or a copy under a snap revision's number.
 pub(crate) fn is_inert(path: &str) -> bool {
-    let revision = path.strip_prefix("/var/snap/microk8s/").and_then(|rest| rest.split('/').next());
+    let revision = path
+        .strip_prefix("/var/snap/microk8s/")
+        .and_then(|rest| rest.split('/').next());
     revision.is_some_and(|revision| !["current", "common"].contains(&revision))
-        || [".backup", ".bak", ".orig", ".old", "~", ".applied", "/flannel/subnet.env"]
-            .iter()
-            .any(|end| path.ends_with(end))
+        || [
+            ".backup",
+            ".bak",
+            ".orig",
+            ".old",
+            "~",
+            ".applied",
+            "/flannel/subnet.env",
+        ]
+        .iter()
+        .any(|end| path.ends_with(end))
 }

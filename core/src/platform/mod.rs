@@ -26,8 +26,13 @@ impl Platform {
 }
 
 /// What a distribution adds to the kubelet's version.
-const VERSION_MARKS: [(&str, &str); 5] =
-    [("+k3s", "k3s"), ("+rke2", "RKE2"), ("+k0s", "k0s"), ("-eks-", "EKS"), ("-gke.", "GKE")];
+const VERSION_MARKS: [(&str, &str); 5] = [
+    ("+k3s", "k3s"),
+    ("+rke2", "RKE2"),
+    ("+k0s", "k0s"),
+    ("-eks-", "EKS"),
+    ("-gke.", "GKE"),
+];
 
 /// How a CNI's DaemonSet is named.
 const CNI_MARKS: [(&str, &str); 6] = [
@@ -45,8 +50,9 @@ pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
         if microk8s::runs(snapshot, &object.id.name, &node) {
             return Ok(Platform::MicroK8s);
         }
-        if let Some((_, name)) =
-            VERSION_MARKS.iter().find(|(mark, _)| node.status.node_info.kubelet_version.contains(mark))
+        if let Some((_, name)) = VERSION_MARKS
+            .iter()
+            .find(|(mark, _)| node.status.node_info.kubelet_version.contains(mark))
         {
             return Ok(Platform::Other(name));
         }
@@ -54,20 +60,35 @@ pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
     if snapshot.get(&NAMESPACE.named("", "pf9-addons")).is_some() {
         return Ok(Platform::Other("Platform9"));
     }
-    let is_kubeadm = snapshot.get(&CONFIG_MAP.named("kube-system", "kubeadm-config")).is_some();
-    Ok(if is_kubeadm { Platform::Other("kubeadm") } else { Platform::Unknown })
+    let is_kubeadm = snapshot
+        .get(&CONFIG_MAP.named("kube-system", "kubeadm-config"))
+        .is_some();
+    Ok(if is_kubeadm {
+        Platform::Other("kubeadm")
+    } else {
+        Platform::Unknown
+    })
 }
 
 /// The API server's minor version or, if the snapshot lacks it, the newest kubelet's.
 pub(crate) fn minor(snapshot: &Snapshot) -> Result<Option<u32>> {
     match snapshot.server_version().and_then(views::minor) {
-        None => snapshot.all(NODE).try_fold(None, |newest, node| Ok(newest.max(node.view::<Node>()?.minor()))),
+        None => snapshot.all(NODE).try_fold(None, |newest, node| {
+            Ok(newest.max(node.view::<Node>()?.minor()))
+        }),
         known => Ok(known),
     }
 }
 
 /// A CNI other than Calico and Flannel that has a DaemonSet in the cluster.
 pub(crate) fn other_cni(snapshot: &Snapshot) -> Option<&'static str> {
-    let runs = |mark: &str| snapshot.all(DAEMON_SET).any(|object| object.id.name == mark);
-    CNI_MARKS.iter().find(|(mark, _)| runs(mark)).map(|(_, name)| *name)
+    let runs = |mark: &str| {
+        snapshot
+            .all(DAEMON_SET)
+            .any(|object| object.id.name == mark)
+    };
+    CNI_MARKS
+        .iter()
+        .find(|(mark, _)| runs(mark))
+        .map(|(_, name)| *name)
 }

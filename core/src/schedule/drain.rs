@@ -17,12 +17,16 @@ pub(crate) fn stranded<'s>(
 ) -> Result<Vec<(&'s Object, Option<Obstacle>)>> {
     let (mut room, mut stranded) = (Room::with_pods(snapshot)?, Vec::new());
     let drained = room.sites.iter().position(|site| site.name == node);
-    room.residents.retain(|resident| Some(resident.site) != drained);
+    room.residents
+        .retain(|resident| Some(resident.site) != drained);
     for &object in pods {
         let mut template: Template = object.view()?;
         template.spec.node_name.clear();
         let pod = Newcomer::new(&object.id.namespace, template);
-        let ties = pod.spec.claims().map(|claim| tie(snapshot, &object.id.namespace, claim.to_owned()));
+        let ties = pod
+            .spec
+            .claims()
+            .map(|claim| tie(snapshot, &object.id.namespace, claim.to_owned()));
         let ties: Vec<_> = ties.filter_map(Result::transpose).collect::<Result<_>>()?;
         let search = Search::new(&room, &pod, |_| true);
         let others = || (0..room.sites.len()).filter(|&site| Some(site) != drained);
@@ -37,7 +41,10 @@ pub(crate) fn stranded<'s>(
             // A control plane's taint is seldom the reason that anyone is after.
             None => {
                 let reasons = others().filter_map(|site| search.obstacle(site, &ties));
-                stranded.push((object, reasons.min_by_key(|why| matches!(why, Obstacle::Taint(_)))));
+                stranded.push((
+                    object,
+                    reasons.min_by_key(|why| matches!(why, Obstacle::Taint(_))),
+                ));
             }
         }
     }
@@ -51,14 +58,22 @@ pub(crate) fn confined<'s>(snapshot: &Snapshot, pods: &[&'s Object]) -> Result<V
     let (room, mut free, mut confined) = (Room::empty(snapshot)?, HashSet::new(), Vec::new());
     for &object in pods {
         // A DaemonSet's pod is replaced on its node, cordoned or not.
-        let owner = object.pod_owner.as_ref().filter(|owner| owner.kind != "DaemonSet");
-        let Some(owner) = owner.map(|owner| (&owner.namespace, &owner.kind, &owner.name)) else { continue };
+        let owner = object
+            .pod_owner
+            .as_ref()
+            .filter(|owner| owner.kind != "DaemonSet");
+        let Some(owner) = owner.map(|owner| (&owner.namespace, &owner.kind, &owner.name)) else {
+            continue;
+        };
         if free.contains(&owner) {
             continue;
         }
         let Template { mut spec, .. } = object.view()?;
         let node = std::mem::take(&mut spec.node_name);
-        let open = room.sites.iter().filter(|site| spec.barrier(site, &[]).is_none());
+        let open = room
+            .sites
+            .iter()
+            .filter(|site| spec.barrier(site, &[]).is_none());
         match Vec::from_iter(open.take(2))[..] {
             [] => confined.push(object),
             [only] => confined.extend((only.name == node).then_some(object)),

@@ -62,12 +62,25 @@ impl fmt::Display for Obstacle {
 }
 
 /// For each node, why a pod cannot run there. It is here so that a test can hold it to the real scheduler.
-pub fn obstacles(snapshot: &Snapshot, pod: &serde_json::Value) -> Result<Vec<(String, Option<String>)>> {
+pub fn obstacles(
+    snapshot: &Snapshot,
+    pod: &serde_json::Value,
+) -> Result<Vec<(String, Option<String>)>> {
     let invalid = |error| crate::Error::json("object-invalid", &error, "pass a pod");
     let template: spec::Template = serde::Deserialize::deserialize(pod).map_err(invalid)?;
-    let newcomer = room::Newcomer::new(pod["metadata"]["namespace"].as_str().unwrap_or_default(), template);
+    let newcomer = room::Newcomer::new(
+        pod["metadata"]["namespace"].as_str().unwrap_or_default(),
+        template,
+    );
     let room = Room::with_pods(snapshot)?;
     let search = Search::new(&room, &newcomer, |_| true);
     let sites = room.sites.iter().enumerate();
-    Ok(sites.map(|(index, site)| (site.name.clone(), search.obstacle(index, &[]).map(|why| why.to_string()))).collect())
+    Ok(sites
+        .map(|(index, site)| {
+            (
+                site.name.clone(),
+                search.obstacle(index, &[]).map(|why| why.to_string()),
+            )
+        })
+        .collect())
 }

@@ -31,8 +31,11 @@ pub(crate) struct Forecast {
 
 /// A number, or a percentage of `total`.
 fn share(given: &Value, default: &str, total: usize, rounds_up: bool) -> usize {
-    let text =
-        if given.is_null() { default.to_owned() } else { given.as_str().map_or_else(|| given.to_string(), Into::into) };
+    let text = if given.is_null() {
+        default.to_owned()
+    } else {
+        given.as_str().map_or_else(|| given.to_string(), Into::into)
+    };
     let number = text.trim_end_matches('%').parse::<u32>().unwrap_or(0) as usize;
     match text.ends_with('%') {
         true if rounds_up => (number * total).div_ceil(100),
@@ -58,17 +61,27 @@ struct Stage<'a> {
 impl<'a> Stage<'a> {
     fn obstacle(&self, site: usize, ties: &[Tie]) -> Option<Obstacle> {
         let is_elsewhere = self.present.len() > usize::from(self.present.contains_key(&site));
-        let attached = || self.exclusive_claim.clone().filter(|_| is_elsewhere).map(Obstacle::Volume);
+        let attached = || {
+            self.exclusive_claim
+                .clone()
+                .filter(|_| is_elsewhere)
+                .map(Obstacle::Volume)
+        };
         self.search.obstacle(site, ties).or_else(attached)
     }
 
     fn obstacles(&self, ties: &[Tie]) -> Obstacles {
-        self.open.iter().filter_map(|&site| Some((site, self.obstacle(site, ties)?))).collect()
+        self.open
+            .iter()
+            .filter_map(|&site| Some((site, self.obstacle(site, ties)?)))
+            .collect()
     }
 
     fn place(&mut self, ties: &[Tie]) -> bool {
         let mut turns = (self.turn..self.turn + self.open.len()).map(|turn| turn % self.open.len());
-        let Some(turn) = turns.find(|&turn| self.obstacle(self.open[turn], ties).is_none()) else { return false };
+        let Some(turn) = turns.find(|&turn| self.obstacle(self.open[turn], ties).is_none()) else {
+            return false;
+        };
         self.turn = turn + 1;
         self.settle(self.open[turn]);
         true
@@ -113,14 +126,21 @@ impl Workload {
             least_ready: 0,
         };
         let mut forecast = self.capacity(stage.clone(), &ties);
-        let old = room.residents.iter().filter(|resident| self.owns(resident) && !resident.footprint.is_leaving);
+        let old = room
+            .residents
+            .iter()
+            .filter(|resident| self.owns(resident) && !resident.footprint.is_leaving);
         let mut old: Vec<&Resident> = old.collect();
         old.iter().for_each(|resident| stage.add(resident));
         let was_up = stage.ready > 0;
-        for pod in old.extract_if(.., |pod| self.replicas.is_none() && self.expulsion(&room.sites[pod.site]).is_some())
-        {
+        for pod in old.extract_if(.., |pod| {
+            self.replicas.is_none() && self.expulsion(&room.sites[pod.site]).is_some()
+        }) {
             stage.remove(pod);
-            forecast.removed.extend(self.expulsion(&room.sites[pod.site]).map(|why| (pod.site, why)));
+            forecast.removed.extend(
+                self.expulsion(&room.sites[pod.site])
+                    .map(|why| (pod.site, why)),
+            );
         }
         forecast.stuck = match () {
             () if self.hold().is_some() => None,
@@ -134,16 +154,32 @@ impl Workload {
 
     /// Why a DaemonSet's controller deletes its pod from a node at once, whatever its strategy.
     fn expulsion(&self, site: &Site) -> Option<Obstacle> {
-        let evicting = || self.pod.spec.untolerated(site).find(|taint| taint.effect == NO_EXECUTE);
-        self.pod.spec.mismatch(site).or_else(|| evicting().cloned().map(Obstacle::Taint))
+        let evicting = || {
+            self.pod
+                .spec
+                .untolerated(site)
+                .find(|taint| taint.effect == NO_EXECUTE)
+        };
+        self.pod
+            .spec
+            .mismatch(site)
+            .or_else(|| evicting().cloned().map(Obstacle::Taint))
     }
 
     fn capacity(&self, mut stage: Stage<'_>, ties: &[Vec<Tie>]) -> Forecast {
         let Some(wanted) = self.replicas else {
             let (wanted, shortage) = (stage.open.len(), stage.obstacles(&ties[0]));
-            return Forecast { wanted, fitting: wanted - shortage.len(), shortage, ..Forecast::default() };
+            return Forecast {
+                wanted,
+                fitting: wanted - shortage.len(),
+                shortage,
+                ..Forecast::default()
+            };
         };
-        let mut forecast = Forecast { wanted, ..Forecast::default() };
+        let mut forecast = Forecast {
+            wanted,
+            ..Forecast::default()
+        };
         // Pods that their volumes tie down have first choice.
         let mut pods: Vec<&Vec<Tie>> = ties.iter().cycle().take(wanted).collect();
         pods.sort_by_key(|own| own.is_empty());
@@ -162,8 +198,18 @@ impl Workload {
     /// How many pods may be extra, and how many missing. One of the two is always allowed.
     fn pace(&self, total: usize) -> (usize, usize) {
         let (pace, is_deployment) = (&self.strategy.rolling_update, self.id.is(DEPLOYMENT));
-        let surge = share(&pace.max_surge, if is_deployment { "25%" } else { "0" }, total, true);
-        match share(&pace.max_unavailable, if is_deployment { "25%" } else { "1" }, total, !is_deployment) {
+        let surge = share(
+            &pace.max_surge,
+            if is_deployment { "25%" } else { "0" },
+            total,
+            true,
+        );
+        match share(
+            &pace.max_unavailable,
+            if is_deployment { "25%" } else { "1" },
+            total,
+            !is_deployment,
+        ) {
             _ if self.strategy.r#type == "Recreate" => (0, total),
             0 if surge == 0 => (0, 1),
             missing => (surge, missing),
@@ -184,7 +230,9 @@ impl Workload {
         loop {
             let before = (old.len(), placed);
             // The controller deletes all that it may without waiting for a new pod.
-            while let Some(pod) = old.pop_if(|pod| !pod.is_ready || stage.ready > wanted.saturating_sub(missing)) {
+            while let Some(pod) =
+                old.pop_if(|pod| !pod.is_ready || stage.ready > wanted.saturating_sub(missing))
+            {
                 stage.remove(pod);
             }
             while placed < wanted && old.len() + placed < wanted + surge && stage.place(ties) {
@@ -202,26 +250,45 @@ impl Workload {
         old: &[&'a Resident],
         ties: &[Vec<Tie>],
     ) -> Option<Obstacles> {
-        let old: HashMap<&str, &Resident> = old.iter().map(|pod| (pod.name.as_str(), *pod)).collect();
+        let old: HashMap<&str, &Resident> =
+            old.iter().map(|pod| (pod.name.as_str(), *pod)).collect();
         let wanted = self.replicas.unwrap_or(0);
         let from_last: Vec<usize> = (self.partition()..wanted).rev().collect();
         for batch in from_last.chunks(self.pace(wanted).1.max(1)) {
-            batch.iter().filter_map(|&index| old.get(&*self.pod_name(index))).for_each(|pod| stage.remove(pod));
-            if let Some(own) = batch.iter().map(|index| &ties[index % ties.len()]).find(|own| !stage.place(own)) {
+            batch
+                .iter()
+                .filter_map(|&index| old.get(&*self.pod_name(index)))
+                .for_each(|pod| stage.remove(pod));
+            if let Some(own) = batch
+                .iter()
+                .map(|index| &ties[index % ties.len()])
+                .find(|own| !stage.place(own))
+            {
                 return Some(stage.obstacles(own));
             }
         }
         None
     }
 
-    fn roll_daemon_set<'a>(&self, stage: &mut Stage<'a>, old: &[&'a Resident], ties: &[Tie]) -> Option<Obstacles> {
+    fn roll_daemon_set<'a>(
+        &self,
+        stage: &mut Stage<'a>,
+        old: &[&'a Resident],
+        ties: &[Tie],
+    ) -> Option<Obstacles> {
         let old: HashMap<usize, &Resident> = old.iter().map(|pod| (pod.site, *pod)).collect();
         let (open, mut stuck) = (stage.open.clone(), Obstacles::new());
         let (surge, missing) = self.pace(open.len());
-        let (occupied, free): (Vec<usize>, Vec<usize>) = open.into_iter().partition(|site| old.contains_key(site));
-        for batch in [&free[..]].into_iter().chain(occupied.chunks(surge.max(missing))) {
+        let (occupied, free): (Vec<usize>, Vec<usize>) =
+            open.into_iter().partition(|site| old.contains_key(site));
+        for batch in [&free[..]]
+            .into_iter()
+            .chain(occupied.chunks(surge.max(missing)))
+        {
             let leaving = || batch.iter().filter_map(|site| old.get(site));
-            leaving().filter(|_| surge == 0).for_each(|pod| stage.remove(pod));
+            leaving()
+                .filter(|_| surge == 0)
+                .for_each(|pod| stage.remove(pod));
             for &site in batch {
                 match stage.obstacle(site, ties) {
                     Some(obstacle) => stuck.push((site, obstacle)),
@@ -231,7 +298,9 @@ impl Workload {
             if !stuck.is_empty() {
                 return Some(stuck);
             }
-            leaving().filter(|_| surge > 0).for_each(|pod| stage.remove(pod));
+            leaving()
+                .filter(|_| surge > 0)
+                .for_each(|pod| stage.remove(pod));
         }
         None
     }

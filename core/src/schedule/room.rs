@@ -67,9 +67,17 @@ impl Newcomer {
         &self.footprint.labels
     }
 
-    pub(super) fn new(namespace: &str, Template { metadata, mut spec, .. }: Template) -> Self {
+    pub(super) fn new(
+        namespace: &str,
+        Template {
+            metadata, mut spec, ..
+        }: Template,
+    ) -> Self {
         spec.bind_label_keys(&metadata.labels);
-        Self { footprint: Footprint::of(namespace, metadata, &spec), spec }
+        Self {
+            footprint: Footprint::of(namespace, metadata, &spec),
+            spec,
+        }
     }
 }
 
@@ -91,7 +99,11 @@ impl Room {
     pub(crate) fn empty(snapshot: &Snapshot) -> Result<Self> {
         let mut sites = Vec::new();
         for object in snapshot.all(NODE) {
-            let Node { metadata, spec, status } = object.view()?;
+            let Node {
+                metadata,
+                spec,
+                status,
+            } = object.view()?;
             sites.push(Site {
                 name: object.id.name.clone(),
                 labels: metadata.labels,
@@ -100,21 +112,42 @@ impl Room {
                 allocatable: resources::rounded(status.allocatable),
             });
         }
-        Ok(Self { sites, residents: Vec::new(), namespaces: HashMap::new() })
+        Ok(Self {
+            sites,
+            residents: Vec::new(),
+            namespaces: HashMap::new(),
+        })
     }
 
     pub(crate) fn with_pods(snapshot: &Snapshot) -> Result<Self> {
         let mut room = Self::empty(snapshot)?;
         for object in snapshot.all(NAMESPACE) {
-            room.namespaces.insert(object.id.name.clone(), object.view::<Described>()?.metadata.labels);
+            room.namespaces.insert(
+                object.id.name.clone(),
+                object.view::<Described>()?.metadata.labels,
+            );
         }
         for object in snapshot.all(POD) {
-            let Template { metadata, spec, status } = object.view()?;
-            let Ok(site) = room.sites.binary_search_by(|site| site.name.cmp(&spec.node_name)) else { continue };
+            let Template {
+                metadata,
+                spec,
+                status,
+            } = object.view()?;
+            let Ok(site) = room
+                .sites
+                .binary_search_by(|site| site.name.cmp(&spec.node_name))
+            else {
+                continue;
+            };
             if !["Succeeded", "Failed"].contains(&&*status.phase) {
-                let is_ready = is_ready(&status.conditions) && metadata.deletion_timestamp.is_none();
+                let is_ready =
+                    is_ready(&status.conditions) && metadata.deletion_timestamp.is_none();
                 let footprint = Footprint::of(&object.id.namespace, metadata, &spec);
-                let shared = room.residents.last().map(|last| &last.footprint).filter(|last| ***last == footprint);
+                let shared = room
+                    .residents
+                    .last()
+                    .map(|last| &last.footprint)
+                    .filter(|last| ***last == footprint);
                 room.residents.push(Resident {
                     site,
                     name: object.id.name.clone(),
@@ -134,9 +167,14 @@ impl Room {
             (selector, _) => {
                 let labels = self.namespaces.get(&other.namespace);
                 term.namespaces.contains(&other.namespace)
-                    || selector.as_ref().is_some_and(|selector| selector.selects(labels.unwrap_or(&Labels::new())))
+                    || selector
+                        .as_ref()
+                        .is_some_and(|selector| selector.selects(labels.unwrap_or(&Labels::new())))
             }
         };
-        term.label_selector.as_ref().is_some_and(|selector| selector.selects(&other.labels)) && is_in_scope()
+        term.label_selector
+            .as_ref()
+            .is_some_and(|selector| selector.selects(&other.labels))
+            && is_in_scope()
     }
 }

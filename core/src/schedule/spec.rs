@@ -75,8 +75,14 @@ impl NodeTerms {
     pub(crate) fn admit(&self, name: &str, labels: &Labels) -> bool {
         self.node_selector_terms.iter().any(|term| {
             !term.is_empty()
-                && term.match_expressions.iter().all(|requirement| requirement.holds(labels))
-                && term.match_fields.iter().all(|requirement| requirement.allows(Some(name)))
+                && term
+                    .match_expressions
+                    .iter()
+                    .all(|requirement| requirement.holds(labels))
+                && term
+                    .match_fields
+                    .iter()
+                    .all(|requirement| requirement.allows(Some(name)))
         })
     }
 }
@@ -103,9 +109,14 @@ impl Spec {
             // Such a pod never meets the scheduler, and a kubelet minds only NoExecute.
             name if name == site.name => {
                 let evicting = |taint: &&Taint| taint.effect != NO_SCHEDULE;
-                self.untolerated(site).find(evicting).cloned().map(Obstacle::Taint)
+                self.untolerated(site)
+                    .find(evicting)
+                    .cloned()
+                    .map(Obstacle::Taint)
             }
-            "" if site.is_cordoned && !taint::tolerates(&self.tolerations, &cordon()) => Some(Obstacle::Cordon),
+            "" if site.is_cordoned && !taint::tolerates(&self.tolerations, &cordon()) => {
+                Some(Obstacle::Cordon)
+            }
             "" => self.untolerated(site).next().cloned().map(Obstacle::Taint),
             _ => Some(Obstacle::NodeName),
         }
@@ -118,42 +129,74 @@ impl Spec {
     }
 
     pub(crate) fn untolerated<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = &'a Taint> {
-        site.taints.iter().filter(|taint| taint.is_hard() && !taint::tolerates(&self.tolerations, taint))
+        site.taints
+            .iter()
+            .filter(|taint| taint.is_hard() && !taint::tolerates(&self.tolerations, taint))
     }
 
     /// Why the node selector or the node affinity leaves a node out.
     pub(crate) fn mismatch(&self, site: &Site) -> Option<Obstacle> {
-        let lacking = self.node_selector.iter().find(|(key, value)| site.labels.get(*key) != Some(value));
+        let lacking = self
+            .node_selector
+            .iter()
+            .find(|(key, value)| site.labels.get(*key) != Some(value));
         let is_outside = || {
-            self.affinity.node_affinity.required.as_ref().is_some_and(|terms| !terms.admit(&site.name, &site.labels))
+            self.affinity
+                .node_affinity
+                .required
+                .as_ref()
+                .is_some_and(|terms| !terms.admit(&site.name, &site.labels))
         };
         let lacking = lacking.map(|(key, value)| Obstacle::Label(key.clone(), value.clone()));
         lacking.or_else(|| is_outside().then_some(Obstacle::NodeAffinity))
     }
 
     pub(super) fn claims(&self) -> impl Iterator<Item = &str> {
-        self.volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
+        self.volumes
+            .iter()
+            .filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
     }
 
     pub(super) fn host_ports(&self) -> Vec<Port> {
-        let lasting = self.init_containers.iter().filter(|container| container.is_sidecar()).chain(&self.containers);
-        let ports = lasting.flat_map(|container| &container.ports).map(|port| Port {
-            host_port: if self.host_network { port.container_port } else { port.host_port },
-            protocol: if port.protocol.is_empty() { "TCP".into() } else { port.protocol.clone() },
-            ..port.clone()
-        });
+        let lasting = self
+            .init_containers
+            .iter()
+            .filter(|container| container.is_sidecar())
+            .chain(&self.containers);
+        let ports = lasting
+            .flat_map(|container| &container.ports)
+            .map(|port| Port {
+                host_port: if self.host_network {
+                    port.container_port
+                } else {
+                    port.host_port
+                },
+                protocol: if port.protocol.is_empty() {
+                    "TCP".into()
+                } else {
+                    port.protocol.clone()
+                },
+                ..port.clone()
+            });
         ports.filter(|port| port.host_port != 0).collect()
     }
 
     /// Puts the pod's own values for `matchLabelKeys` into the selectors, as the API server does for a new pod.
     pub(super) fn bind_label_keys(&mut self, labels: &Labels) {
         let bind = |selector: &mut Option<LabelSelector>, keys: &[String], operator: &str| {
-            let bound = keys.iter().filter_map(|key| Some(Requirement::new(key, operator, &[labels.get(key)?])));
+            let bound = keys
+                .iter()
+                .filter_map(|key| Some(Requirement::new(key, operator, &[labels.get(key)?])));
             if let Some(selector) = selector {
                 selector.match_expressions.extend(bound);
             }
         };
-        for term in self.affinity.pod_affinity.required.iter_mut().chain(&mut self.affinity.pod_anti_affinity.required)
+        for term in self
+            .affinity
+            .pod_affinity
+            .required
+            .iter_mut()
+            .chain(&mut self.affinity.pod_anti_affinity.required)
         {
             bind(&mut term.label_selector, &term.match_label_keys, "In");
             bind(&mut term.label_selector, &term.mismatch_label_keys, "NotIn");

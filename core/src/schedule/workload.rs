@@ -62,15 +62,28 @@ impl Workload {
 
     /// The object as it would be with this value.
     pub(crate) fn edited(object: &Object, value: &Value) -> Result<Self> {
-        Ok(Self::new(&object.id, Manifest::deserialize(value).map_err(|error| object.fault(&json_cause(&error)))?))
+        Ok(Self::new(
+            &object.id,
+            Manifest::deserialize(value).map_err(|error| object.fault(&json_cause(&error)))?,
+        ))
     }
 
     fn new(id: &ObjectRef, Manifest { spec }: Manifest) -> Self {
         let mut template = spec.template;
-        let revision = if id.is(DEPLOYMENT) { "pod-template-hash" } else { "controller-revision-hash" };
-        template.metadata.labels.insert(revision.into(), "next".into());
+        let revision = if id.is(DEPLOYMENT) {
+            "pod-template-hash"
+        } else {
+            "controller-revision-hash"
+        };
+        template
+            .metadata
+            .labels
+            .insert(revision.into(), "next".into());
         if id.is(DAEMON_SET) {
-            template.spec.tolerations.extend(daemon_tolerations(template.spec.host_network));
+            template
+                .spec
+                .tolerations
+                .extend(daemon_tolerations(template.spec.host_network));
         }
         Self {
             id: id.clone(),
@@ -80,16 +93,23 @@ impl Workload {
             strategy: spec.strategy,
             is_paused: spec.paused,
             first_ordinal: spec.ordinals.start as usize,
-            claim_templates: spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name).collect(),
+            claim_templates: spec
+                .volume_claim_templates
+                .into_iter()
+                .map(|claim| claim.metadata.name)
+                .collect(),
         }
     }
 
     pub(crate) fn owns(&self, resident: &Resident) -> bool {
         let is_ours = |owner: &ObjectRef| match owner.kind.as_str() {
-            "ReplicaSet" => self.id.is(DEPLOYMENT) && self.selector.selects(&resident.footprint.labels),
+            "ReplicaSet" => {
+                self.id.is(DEPLOYMENT) && self.selector.selects(&resident.footprint.labels)
+            }
             kind => kind == self.id.kind && owner.name == self.id.name,
         };
-        resident.footprint.namespace == self.id.namespace && resident.controller.as_deref().is_some_and(is_ours)
+        resident.footprint.namespace == self.id.namespace
+            && resident.controller.as_deref().is_some_and(is_ours)
     }
 
     /// Why a new template replaces no pod by itself, if it does not.
@@ -103,7 +123,10 @@ impl Workload {
 
     /// How many of a StatefulSet's pods keep the old template.
     pub(crate) fn partition(&self) -> usize {
-        self.strategy.rolling_update.partition.min(self.replicas.unwrap_or(0))
+        self.strategy
+            .rolling_update
+            .partition
+            .min(self.replicas.unwrap_or(0))
     }
 
     /// The name of a StatefulSet's pod, counted from its first.
@@ -113,7 +136,10 @@ impl Workload {
 
     /// The claims of one of its pods.
     fn claims(&self, index: usize) -> impl Iterator<Item = String> {
-        let own = self.claim_templates.iter().map(move |claim| format!("{claim}-{}", self.pod_name(index)));
+        let own = self
+            .claim_templates
+            .iter()
+            .map(move |claim| format!("{claim}-{}", self.pod_name(index)));
         self.pod.spec.claims().map(str::to_owned).chain(own)
     }
 
@@ -123,7 +149,13 @@ impl Workload {
 
     /// The volumes that tie its pods to nodes: a list for each pod if they differ, or else one for all.
     pub(crate) fn ties(&self, snapshot: &Snapshot) -> Result<Vec<Vec<Tie>>> {
-        let mut ties = vec![Vec::new(); self.replicas.filter(|_| !self.claim_templates.is_empty()).unwrap_or(1).max(1)];
+        let mut ties = vec![
+            Vec::new();
+            self.replicas
+                .filter(|_| !self.claim_templates.is_empty())
+                .unwrap_or(1)
+                .max(1)
+        ];
         for (index, own) in ties.iter_mut().enumerate() {
             for claim in self.claims(index) {
                 own.extend(tie(snapshot, &self.id.namespace, claim)?);
@@ -145,20 +177,46 @@ impl Workload {
 }
 
 fn claim_spec(snapshot: &Snapshot, namespace: &str, name: &str) -> Result<ClaimSpec> {
-    Ok(snapshot.get(&CLAIM.named(namespace, name)).map(Object::read::<Claim>).transpose()?.unwrap_or_default().spec)
+    Ok(snapshot
+        .get(&CLAIM.named(namespace, name))
+        .map(Object::read::<Claim>)
+        .transpose()?
+        .unwrap_or_default()
+        .spec)
 }
 
 /// The nodes that a claim's volume allows, unless it allows all.
 pub(super) fn tie(snapshot: &Snapshot, namespace: &str, claim: String) -> Result<Option<Tie>> {
-    let volume = snapshot.get(&VOLUME.named("", &claim_spec(snapshot, namespace, &claim)?.volume_name));
-    let nodes = volume.map(Object::read::<Volume>).transpose()?.unwrap_or_default().spec.node_affinity;
+    let volume =
+        snapshot.get(&VOLUME.named("", &claim_spec(snapshot, namespace, &claim)?.volume_name));
+    let nodes = volume
+        .map(Object::read::<Volume>)
+        .transpose()?
+        .unwrap_or_default()
+        .spec
+        .node_affinity;
     Ok(nodes.required.map(|nodes| Tie { claim, nodes }))
 }
 
 /// What the DaemonSet controller gives each of its pods.
 fn daemon_tolerations(has_host_network: bool) -> impl Iterator<Item = Toleration> {
-    let pressures = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter();
-    let pressures = pressures.chain(has_host_network.then_some("network-unavailable")).map(|name| (name, NO_SCHEDULE));
-    let all = [("not-ready", NO_EXECUTE), ("unreachable", NO_EXECUTE)].into_iter().chain(pressures);
-    all.map(|(name, effect)| Toleration::of(&Taint::new(&format!("node.kubernetes.io/{name}"), "", effect), true))
+    let pressures = [
+        "disk-pressure",
+        "memory-pressure",
+        "pid-pressure",
+        "unschedulable",
+    ]
+    .into_iter();
+    let pressures = pressures
+        .chain(has_host_network.then_some("network-unavailable"))
+        .map(|name| (name, NO_SCHEDULE));
+    let all = [("not-ready", NO_EXECUTE), ("unreachable", NO_EXECUTE)]
+        .into_iter()
+        .chain(pressures);
+    all.map(|(name, effect)| {
+        Toleration::of(
+            &Taint::new(&format!("node.kubernetes.io/{name}"), "", effect),
+            true,
+        )
+    })
 }

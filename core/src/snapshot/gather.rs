@@ -33,12 +33,18 @@ impl Gathering {
         if self.size > Snapshot::MAX_BYTES {
             return Err(Error::new("too-large", "a snapshot may have at most 4 GiB").in_file(path));
         }
-        self.snapshot.read_file(path, part, bytes).map_err(|error| error.in_file(path))
+        self.snapshot
+            .read_file(path, part, bytes)
+            .map_err(|error| error.in_file(path))
     }
 
     /// Adds an object or a page of a list, as the API server sent it.
     pub fn objects(&mut self, plane: Plane, resource: &str, json: Bytes) -> Result<()> {
-        self.add(&format!("{}/{resource}.json", plane.folder()), Part::Objects(plane, Syntax::Json), json)
+        self.add(
+            &format!("{}/{resource}.json", plane.folder()),
+            Part::Objects(plane, Syntax::Json),
+            json,
+        )
     }
 
     /// Records that every object of a resource has been added.
@@ -67,7 +73,8 @@ impl Gathering {
 
     /// What the intent still needs, of all that has not been `tried`.
     pub fn untried(needs: Vec<Need>, tried: &mut BTreeSet<(String, String)>) -> Vec<Need> {
-        let mut is_new = |scope: &str, name: &str| tried.insert((scope.to_owned(), name.to_owned()));
+        let mut is_new =
+            |scope: &str, name: &str| tried.insert((scope.to_owned(), name.to_owned()));
         let untried = needs.into_iter().filter_map(|mut need| {
             let wanted = match &mut need {
                 Need::Objects { resource } => is_new("", resource),

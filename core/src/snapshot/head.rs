@@ -46,10 +46,18 @@ fn given<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error>
 }
 
 /// The value that a text starts with, its own text, and what follows.
-fn first<'a, T: Deserialize<'a>>(text: &'a str) -> Option<serde_json::Result<(T, &'a str, &'a str)>> {
+fn first<'a, T: Deserialize<'a>>(
+    text: &'a str,
+) -> Option<serde_json::Result<(T, &'a str, &'a str)>> {
     let text = skip(text);
     let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    Some(stream.next()?.map(|value| (value, &text[..stream.byte_offset()], &text[stream.byte_offset()..])))
+    Some(stream.next()?.map(|value| {
+        (
+            value,
+            &text[..stream.byte_offset()],
+            &text[stream.byte_offset()..],
+        )
+    }))
 }
 
 fn skip(text: &str) -> &str {
@@ -60,8 +68,20 @@ impl<'a> Head<'a> {
     /// A `spec` that is no pod's is read as none.
     pub(super) fn of(json: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(json).or_else(|_| {
-            let Head::<Option<&RawValue>> { api_version, kind, metadata, items, .. } = serde_json::from_str(json)?;
-            Ok(Self { api_version, kind, metadata, spec: None, items })
+            let Head::<Option<&RawValue>> {
+                api_version,
+                kind,
+                metadata,
+                items,
+                ..
+            } = serde_json::from_str(json)?;
+            Ok(Self {
+                api_version,
+                kind,
+                metadata,
+                spec: None,
+                items,
+            })
         })
     }
 

@@ -37,20 +37,27 @@ pub(super) struct Header {
 impl Header {
     /// Whether the kind was listed, or cannot exist because its group is not served.
     pub(super) fn covers(&self, kind: Kind) -> bool {
-        let is_served = |api: &String| super::object::group(api) == super::object::group(kind.api_version);
-        self.listed.contains(&kind.resource()) || (!self.apis.is_empty() && !self.apis.iter().any(is_served))
+        let is_served =
+            |api: &String| super::object::group(api) == super::object::group(kind.api_version);
+        self.listed.contains(&kind.resource())
+            || (!self.apis.is_empty() && !self.apis.iter().any(is_served))
     }
 
     pub(super) fn note_absence(&mut self, node: &str, path: &str, is_absent: bool) {
         if is_absent {
-            self.absent.entry(node.to_owned()).or_default().insert(path.to_owned());
+            self.absent
+                .entry(node.to_owned())
+                .or_default()
+                .insert(path.to_owned());
         } else if let Some(paths) = self.absent.get_mut(node) {
             paths.remove(path);
         }
     }
 
     pub(super) fn found_absent(&self, node: &str, path: &str) -> bool {
-        self.absent.get(node).is_some_and(|paths| paths.contains(path))
+        self.absent
+            .get(node)
+            .is_some_and(|paths| paths.contains(path))
     }
 }
 
@@ -68,13 +75,24 @@ pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let mut reader = Reader::new(&text);
     while reader.next_document()?.is_some() {}
     let invalid = |error: serde_yaml::Error| {
-        let fault = Error::new("snapshot-invalid", format!("{error}; mend the file, or remove it"));
-        error.location().map_or(fault.clone(), |at| fault.on_line(at.line()))
+        let fault = Error::new(
+            "snapshot-invalid",
+            format!("{error}; mend the file, or remove it"),
+        );
+        error
+            .location()
+            .map_or(fault.clone(), |at| fault.on_line(at.line()))
     };
-    Format::try_from(serde_yaml::from_str::<Versioned>(&text).map_err(invalid)?.format)?;
+    Format::try_from(
+        serde_yaml::from_str::<Versioned>(&text)
+            .map_err(invalid)?
+            .format,
+    )?;
     serde_yaml::from_str(&text).map_err(invalid)
 }
 
 pub(super) fn write(record: &impl Serialize) -> Vec<u8> {
-    serde_yaml::to_string(record).expect("strings, lists and maps with string keys serialise").into_bytes()
+    serde_yaml::to_string(record)
+        .expect("strings, lists and maps with string keys serialise")
+        .into_bytes()
 }

@@ -55,16 +55,20 @@ impl Part {
             Some((_, "yaml" | "yml")) => Some(Syntax::Yaml),
             _ => None,
         };
-        let is_dump = (name.starts_with("iptables-") || name.starts_with("ip6tables-")) && name.ends_with("-save");
+        let is_dump = (name.starts_with("iptables-") || name.starts_with("ip6tables-"))
+            && name.ends_with("-save");
         match parts[..] {
             [HEADER] => Some(Self::Header),
             [PREDICTION] => Some(Self::Prediction),
             ["cluster", _, ..] => Some(Self::Objects(Plane::Cluster, syntax?)),
             ["management", _, ..] => Some(Self::Objects(Plane::Management, syntax?)),
             ["nodes", _, "files", _, ..] => Some(Self::NodeFile),
-            ["nodes", _, ROUTES | ADDRESSES | KUBEADM_VERSION | KUBELET_VERSION | RESET_LIST] | ["logs", _] => {
-                Some(Self::Output)
-            }
+            [
+                "nodes",
+                _,
+                ROUTES | ADDRESSES | KUBEADM_VERSION | KUBELET_VERSION | RESET_LIST,
+            ]
+            | ["logs", _] => Some(Self::Output),
             ["nodes", _, _] if is_dump => Some(Self::Output),
             ["aws", _] if matches!(syntax, Some(Syntax::Json)) => Some(Self::Output),
             _ => None,
@@ -76,7 +80,10 @@ impl Part {
 pub(super) fn normalised(path: &str) -> Result<String> {
     // In a path that has slashes, a backslash is part of a name, as in systemd's unit files.
     let separator = if path.contains('/') { '/' } else { '\\' };
-    let parts: Vec<&str> = path.split(separator).filter(|part| !matches!(*part, "" | ".")).collect();
+    let parts: Vec<&str> = path
+        .split(separator)
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
     if path.starts_with(separator) || path.split(['/', '\\']).any(|part| part == "..") {
         let message = "this path leaves the snapshot folder; give it relative to the folder";
         return Err(Error::new("snapshot-path", message).in_file(path));

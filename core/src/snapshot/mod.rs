@@ -19,7 +19,8 @@ pub use gather::Gathering;
 use header::{Header, Prediction};
 use layout::Part;
 pub(crate) use layout::{
-    ADDRESSES, KUBEADM_VERSION, KUBELET_VERSION, MACHINE_ID, RESET_LIST, ROUTES, node_file, node_output,
+    ADDRESSES, KUBEADM_VERSION, KUBELET_VERSION, MACHINE_ID, RESET_LIST, ROUTES, node_file,
+    node_output,
 };
 pub use need::Need;
 pub use object::Plane;
@@ -82,26 +83,36 @@ impl Snapshot {
     /// # Errors
     ///
     /// A file of objects is broken or over a limit, or a path leaves the folder.
-    pub fn from_files<P: AsRef<str>, B: Into<Vec<u8>>>(files: impl IntoIterator<Item = (P, B)>) -> Result<Self> {
+    pub fn from_files<P: AsRef<str>, B: Into<Vec<u8>>>(
+        files: impl IntoIterator<Item = (P, B)>,
+    ) -> Result<Self> {
         let mut sorted = BTreeMap::new();
         let mut total = 0;
         for (path, bytes) in files {
             let path = layout::normalised(path.as_ref())?;
-            let Some(part) = Part::of(&path) else { continue };
+            let Some(part) = Part::of(&path) else {
+                continue;
+            };
             let bytes = Bytes::from(bytes.into());
             total += bytes.len() as u64;
             if total > Self::MAX_BYTES {
-                return Err(
-                    Error::new("too-large", "a snapshot may have at most 4 GiB; leave some kinds out").in_file(path)
-                );
+                return Err(Error::new(
+                    "too-large",
+                    "a snapshot may have at most 4 GiB; leave some kinds out",
+                )
+                .in_file(path));
             }
             if sorted.insert(path.clone(), (part, bytes)).is_some() {
-                return Err(Error::new("snapshot-path", "this path is given twice; keep one").in_file(path));
+                return Err(
+                    Error::new("snapshot-path", "this path is given twice; keep one").in_file(path),
+                );
             }
         }
         let mut snapshot = Self::default();
         for (path, (part, bytes)) in sorted {
-            snapshot.read_file(&path, part, bytes).map_err(|error| error.in_file(path))?;
+            snapshot
+                .read_file(&path, part, bytes)
+                .map_err(|error| error.in_file(path))?;
         }
         Ok(snapshot)
     }
@@ -112,7 +123,11 @@ impl Snapshot {
     }
 
     fn read_file(&mut self, path: &str, part: Part, bytes: Bytes) -> Result<()> {
-        text::check_size(bytes.len(), part.limit(path).try_into().unwrap_or(usize::MAX), "this file")?;
+        text::check_size(
+            bytes.len(),
+            part.limit(path).try_into().unwrap_or(usize::MAX),
+            "this file",
+        )?;
         match part {
             Part::Objects(plane, syntax) => {
                 self.by_node = Arc::default();
@@ -142,18 +157,30 @@ impl Snapshot {
     /// # Ok::<(), kuberefit::Error>(())
     /// ```
     pub fn insert(&mut self, object: &impl Serialize) -> Result<()> {
-        let json =
-            serde_json::to_vec(object).map_err(|error| Error::json("object-invalid", &error, "pass an object"))?;
+        let json = serde_json::to_vec(object)
+            .map_err(|error| Error::json("object-invalid", &error, "pass an object"))?;
         let json = match json.first() {
-            Some(b'[') => [br#"{"apiVersion":"v1","kind":"List","items":"#, &json[..], b"}"].concat(),
+            Some(b'[') => [
+                br#"{"apiVersion":"v1","kind":"List","items":"#,
+                &json[..],
+                b"}",
+            ]
+            .concat(),
             _ => json,
         };
         let mut added = Self::default();
-        read::objects(&mut added, Plane::Cluster, "an inserted object", layout::Syntax::Json, &json.into())
-            .map_err(Error::unplaced)?;
+        read::objects(
+            &mut added,
+            Plane::Cluster,
+            "an inserted object",
+            layout::Syntax::Json,
+            &json.into(),
+        )
+        .map_err(Error::unplaced)?;
         self.by_node = Arc::default();
         for (kind, objects) in added.objects {
-            Arc::make_mut(self.objects.entry(kind).or_default()).extend(Arc::unwrap_or_clone(objects));
+            Arc::make_mut(self.objects.entry(kind).or_default())
+                .extend(Arc::unwrap_or_clone(objects));
         }
         Ok(())
     }
@@ -173,21 +200,42 @@ impl Snapshot {
     /// Objects come as one JSON List for each kind.
     pub fn to_files(&self) -> impl Iterator<Item = (String, Cow<'_, [u8]>)> {
         let lists = self.objects.iter().map(|((plane, resource), objects)| {
-            let mut list = Vec::with_capacity(64 + objects.values().map(|own| own.json.len() + 2).sum::<usize>());
+            let mut list = Vec::with_capacity(
+                64 + objects
+                    .values()
+                    .map(|own| own.json.len() + 2)
+                    .sum::<usize>(),
+            );
             list.extend(br#"{"apiVersion":"v1","kind":"List","items":["#);
             for (index, object) in objects.values().enumerate() {
                 list.extend(if index == 0 { &b"\n"[..] } else { b",\n" });
                 list.extend(object.json());
             }
             list.extend(b"\n]}\n");
-            (format!("{}/{resource}.json", plane.folder()), Cow::Owned(list))
+            (
+                format!("{}/{resource}.json", plane.folder()),
+                Cow::Owned(list),
+            )
         });
         let records = [
-            self.header.as_ref().map(|header| (layout::HEADER, header::write(header))),
-            self.prediction.as_ref().map(|prediction| (layout::PREDICTION, header::write(prediction))),
+            self.header
+                .as_ref()
+                .map(|header| (layout::HEADER, header::write(header))),
+            self.prediction
+                .as_ref()
+                .map(|prediction| (layout::PREDICTION, header::write(prediction))),
         ];
-        let records = records.into_iter().flatten().map(|(path, bytes)| (path.to_owned(), Cow::Owned(bytes)));
-        lists.chain(self.files.iter().map(|(path, bytes)| (path.clone(), Cow::Borrowed(&bytes[..])))).chain(records)
+        let records = records
+            .into_iter()
+            .flatten()
+            .map(|(path, bytes)| (path.to_owned(), Cow::Owned(bytes)));
+        lists
+            .chain(
+                self.files
+                    .iter()
+                    .map(|(path, bytes)| (path.clone(), Cow::Borrowed(&bytes[..]))),
+            )
+            .chain(records)
     }
 }
 
@@ -197,37 +245,61 @@ impl Snapshot {
     pub(crate) fn knows(&self, kind: Kind) -> bool {
         let resource = kind.resource();
         let plural = resource.split('.').next().unwrap_or_default();
-        [resource.as_str(), plural].iter().any(|name| self.objects.contains_key(&(Plane::Cluster, name.to_string())))
-            || self.header.as_ref().is_some_and(|header| header.covers(kind))
+        [resource.as_str(), plural].iter().any(|name| {
+            self.objects
+                .contains_key(&(Plane::Cluster, name.to_string()))
+        }) || self
+            .header
+            .as_ref()
+            .is_some_and(|header| header.covers(kind))
     }
 
     pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
-        self.objects.get(&(Plane::Cluster, kind.resource())).into_iter().flat_map(|objects| objects.values())
+        self.objects
+            .get(&(Plane::Cluster, kind.resource()))
+            .into_iter()
+            .flat_map(|objects| objects.values())
     }
 
     pub(crate) fn pods_on(&self, node: &str) -> impl Iterator<Item = &Object> + use<'_> {
         let index = self.by_node.get_or_init(|| {
             let mut index: HashMap<Box<str>, Vec<Key>> = HashMap::new();
-            self.all(views::POD).for_each(|pod| index.entry(pod.node.clone()).or_default().push(pod.id.key()));
+            self.all(views::POD).for_each(|pod| {
+                index
+                    .entry(pod.node.clone())
+                    .or_default()
+                    .push(pod.id.key())
+            });
             index
         });
         let pods = self.objects.get(&(Plane::Cluster, views::POD.resource()));
-        index.get(node).into_iter().flatten().filter_map(move |key| pods?.get(key))
+        index
+            .get(node)
+            .into_iter()
+            .flatten()
+            .filter_map(move |key| pods?.get(key))
     }
 
     /// Whether the snapshot shows the management plane's objects of a kind.
     pub(crate) fn knows_managed(&self, kind: Kind) -> bool {
-        self.objects.contains_key(&(Plane::Management, kind.resource()))
+        self.objects
+            .contains_key(&(Plane::Management, kind.resource()))
     }
 
     /// Whether the server has this group and version. Only a capture says.
     pub(crate) fn serves(&self, api_version: &str) -> Option<bool> {
-        self.header.as_ref().filter(|header| !header.apis.is_empty()).map(|header| header.apis.contains(api_version))
+        self.header
+            .as_ref()
+            .filter(|header| !header.apis.is_empty())
+            .map(|header| header.apis.contains(api_version))
     }
 
     /// The cluster's objects of every kind.
     pub(crate) fn every_object(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|((plane, _), _)| *plane == Plane::Cluster).flat_map(|(_, objects)| objects.values())
+        self.objects
+            .iter()
+            .filter(|((plane, _), _)| *plane == Plane::Cluster)
+            .flat_map(|(_, objects)| objects.values())
     }
 
     pub(crate) fn get(&self, id: &ObjectRef) -> Option<&Object> {
@@ -238,7 +310,11 @@ impl Snapshot {
     pub(crate) fn put(&mut self, id: &ObjectRef, value: &Value) {
         let objects = Arc::make_mut(self.objects.entry((id.plane, id.resource())).or_default());
         let object = Object::predicted(id.clone(), value);
-        if id.is(views::POD) && objects.get(&id.key()).is_none_or(|old| old.node != object.node) {
+        if id.is(views::POD)
+            && objects
+                .get(&id.key())
+                .is_none_or(|old| old.node != object.node)
+        {
             self.by_node = Arc::default();
         }
         objects.insert(id.key(), object);
@@ -252,7 +328,9 @@ impl Snapshot {
 
     /// The UID of `kube-system`, which tells one cluster from another.
     pub(crate) fn cluster_id(&self) -> Option<String> {
-        self.get(&views::NAMESPACE.named("", "kube-system"))?.uid.clone()
+        self.get(&views::NAMESPACE.named("", "kube-system"))?
+            .uid
+            .clone()
     }
 
     pub(crate) fn server_version(&self) -> Option<&str> {
@@ -268,13 +346,17 @@ impl Snapshot {
 
     /// The files whose paths start so.
     pub(crate) fn files_under(&self, start: &str) -> impl Iterator<Item = (&str, &[u8])> {
-        let following = self.files.range(start.to_owned()..).map(|(path, bytes)| (path.as_str(), &bytes[..]));
+        let following = self
+            .files
+            .range(start.to_owned()..)
+            .map(|(path, bytes)| (path.as_str(), &bytes[..]));
         following.take_while(move |(path, _)| path.starts_with(start))
     }
 
     pub(crate) fn set_file(&mut self, path: String, content: String) {
         // Without its spare room, which adds up over thousands of firewall dumps.
-        self.files.insert(path, content.into_bytes().into_boxed_slice().into());
+        self.files
+            .insert(path, content.into_bytes().into_boxed_slice().into());
     }
 
     /// Makes a file, or removes it so that it is known to be absent.
@@ -291,8 +373,15 @@ impl Snapshot {
     /// Files all that is known of a host under another name.
     pub(crate) fn rename_host(&mut self, old: &str, new: &str) {
         let start = node_output(old, "");
-        let moved: Vec<(String, Bytes)> = self.files.extract_if(.., |path, _| path.starts_with(&start)).collect();
-        self.files.extend(moved.into_iter().map(|(path, bytes)| (node_output(new, &path[start.len()..]), bytes)));
+        let moved: Vec<(String, Bytes)> = self
+            .files
+            .extract_if(.., |path, _| path.starts_with(&start))
+            .collect();
+        self.files.extend(
+            moved
+                .into_iter()
+                .map(|(path, bytes)| (node_output(new, &path[start.len()..]), bytes)),
+        );
         if let Some(header) = &mut self.header
             && let Some(paths) = header.absent.remove(old)
         {
@@ -309,7 +398,11 @@ impl Snapshot {
     ) -> Result<Option<T>> {
         let path = node_file(node, path);
         self.file(&path)
-            .map(|bytes| text::verbatim(bytes).and_then(read).map_err(|error| error.in_file(&path)))
+            .map(|bytes| {
+                text::verbatim(bytes)
+                    .and_then(read)
+                    .map_err(|error| error.in_file(&path))
+            })
             .transpose()
     }
 
@@ -317,8 +410,10 @@ impl Snapshot {
     pub(crate) fn files_of(&self, node: &str) -> impl Iterator<Item = (&str, &[u8])> + use<'_> {
         let prefix = node_file(node, "/");
         let following = self.files.range(prefix.clone()..);
-        following
-            .map_while(move |(path, bytes)| path.starts_with(&prefix).then(|| (&path[prefix.len() - 1..], &bytes[..])))
+        following.map_while(move |(path, bytes)| {
+            path.starts_with(&prefix)
+                .then(|| (&path[prefix.len() - 1..], &bytes[..]))
+        })
     }
 
     pub(crate) fn presence(&self, node: &str, path: &str) -> Presence {
@@ -332,14 +427,26 @@ impl Snapshot {
 
     /// The names of the folders under `nodes/`.
     pub(crate) fn node_folders(&self) -> BTreeSet<&str> {
-        self.files.keys().filter_map(|path| path.strip_prefix("nodes/")?.split('/').next()).collect()
+        self.files
+            .keys()
+            .filter_map(|path| path.strip_prefix("nodes/")?.split('/').next())
+            .collect()
     }
 
     /// The path and text of a node's dump of one backend.
-    pub(crate) fn firewall(&self, node: &str, backend: Backend) -> Result<Option<(String, Cow<'_, str>)>> {
-        for (name, is_plain) in [(format!("{backend}-save"), false), (layout::PLAIN_DUMP.to_owned(), true)] {
+    pub(crate) fn firewall(
+        &self,
+        node: &str,
+        backend: Backend,
+    ) -> Result<Option<(String, Cow<'_, str>)>> {
+        for (name, is_plain) in [
+            (format!("{backend}-save"), false),
+            (layout::PLAIN_DUMP.to_owned(), true),
+        ] {
             let path = node_output(node, &name);
-            let Some(bytes) = self.file(&path) else { continue };
+            let Some(bytes) = self.file(&path) else {
+                continue;
+            };
             let dump = text::decode(bytes).map_err(|error| error.in_file(&path))?;
             let shows = || Backend::of_dump(&dump).map_err(|error| error.in_file(&path));
             if !is_plain || (!dump.trim().is_empty() && shows()? == backend) {
@@ -357,16 +464,23 @@ impl Snapshot {
     }
 
     pub(crate) fn predicts(&self, not_shown: &str) -> bool {
-        self.prediction.as_ref().is_some_and(|prediction| prediction.not_shown.contains(not_shown))
+        self.prediction
+            .as_ref()
+            .is_some_and(|prediction| prediction.not_shown.contains(not_shown))
     }
 
     pub(crate) fn retract(&mut self, not_shown: &str) {
-        self.prediction.iter_mut().for_each(|prediction| _ = prediction.not_shown.remove(not_shown));
+        self.prediction
+            .iter_mut()
+            .for_each(|prediction| _ = prediction.not_shown.remove(not_shown));
     }
 
     /// Marks the snapshot as predicted, and records an effect that it does not show.
     pub(crate) fn mark_predicted(&mut self, not_shown: Option<&str>) {
-        self.prediction.get_or_insert_default().not_shown.extend(not_shown.map(str::to_owned));
+        self.prediction
+            .get_or_insert_default()
+            .not_shown
+            .extend(not_shown.map(str::to_owned));
     }
 }
 
@@ -374,6 +488,9 @@ impl Snapshot {
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let objects: usize = self.objects.values().map(|objects| objects.len()).sum();
-        f.debug_struct("Snapshot").field("objects", &objects).field("files", &self.files.len()).finish_non_exhaustive()
+        f.debug_struct("Snapshot")
+            .field("objects", &objects)
+            .field("files", &self.files.len())
+            .finish_non_exhaustive()
     }
 }

@@ -46,7 +46,9 @@ pub enum Need {
 
 impl Need {
     pub(crate) fn objects(kind: Kind) -> Self {
-        Self::Objects { resource: kind.resource() }
+        Self::Objects {
+            resource: kind.resource(),
+        }
     }
 
     pub(crate) fn management(kind: Kind, namespace: &str) -> Self {
@@ -84,7 +86,10 @@ impl Need {
             Self::Objects { resource } => resource.clone(),
             Self::Management { resource, .. } => format!("{resource} of the management plane"),
             Self::Files { node, paths } => {
-                format!("{} of {node}", text::some_of(paths.iter().filter_map(|path| path.rsplit('/').next())))
+                format!(
+                    "{} of {node}",
+                    text::some_of(paths.iter().filter_map(|path| path.rsplit('/').next()))
+                )
             }
             Self::Output { node, file, .. } => format!("{file} of {node}"),
         }
@@ -96,26 +101,57 @@ impl Need {
         match self {
             Self::Objects { resource } => {
                 let file = shell_word(&format!("cluster/{resource}.json"));
-                format!("mkdir -p cluster && kubectl get {} -A -o json > {file} || rm {file}", shell_word(resource))
+                format!(
+                    "mkdir -p cluster && kubectl get {} -A -o json > {file} || rm {file}",
+                    shell_word(resource)
+                )
             }
-            Self::Management { resource, namespace, .. } => {
+            Self::Management {
+                resource,
+                namespace,
+                ..
+            } => {
                 let file = shell_word(&format!("management/{resource}.json"));
-                let get = format!("get {} -n {} -o json", shell_word(resource), shell_word(namespace));
+                let get = format!(
+                    "get {} -n {} -o json",
+                    shell_word(resource),
+                    shell_word(namespace)
+                );
                 format!(
                     "mkdir -p management && kubectl --kubeconfig \"$MANAGEMENT_KUBECONFIG\" {get} > {file} || rm {file}"
                 )
             }
             Self::Files { node, paths } => {
                 let folder = shell_word(&node_output(node, "files"));
-                let paths: Vec<String> = paths.iter().map(|path| shell_word(path.trim_start_matches('/'))).collect();
+                let paths: Vec<String> = paths
+                    .iter()
+                    .map(|path| shell_word(path.trim_start_matches('/')))
+                    .collect();
                 let pack = format!("sudo tar -ch --ignore-failed-read -C / {}", paths.join(" "));
-                format!("mkdir -p {folder} && ssh -- {} {pack} | tar -xf - -C {folder}", shell_word(node))
+                format!(
+                    "mkdir -p {folder} && ssh -- {} {pack} | tar -xf - -C {folder}",
+                    shell_word(node)
+                )
             }
-            Self::Output { node, file, command } => {
-                let (folder, file) = (shell_word(&node_output(node, "")), shell_word(&node_output(node, file)));
+            Self::Output {
+                node,
+                file,
+                command,
+            } => {
+                let (folder, file) = (
+                    shell_word(&node_output(node, "")),
+                    shell_word(&node_output(node, file)),
+                );
                 // The far shell splits the line again.
-                let words: Vec<String> = command.iter().map(|word| shell_word(&shell_word(word))).collect();
-                format!("mkdir -p {folder} && ssh -- {} sudo {} > {file}", shell_word(node), words.join(" "))
+                let words: Vec<String> = command
+                    .iter()
+                    .map(|word| shell_word(&shell_word(word)))
+                    .collect();
+                format!(
+                    "mkdir -p {folder} && ssh -- {} sudo {} > {file}",
+                    shell_word(node),
+                    words.join(" ")
+                )
             }
         }
     }

@@ -91,8 +91,15 @@ pub(crate) struct ObjectRef {
 
 impl ObjectRef {
     pub(crate) fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        let [api_version, kind, namespace, name] = [api_version, kind, namespace, name].map(str::to_owned);
-        Self { plane: Plane::Cluster, api_version, kind, namespace, name }
+        let [api_version, kind, namespace, name] =
+            [api_version, kind, namespace, name].map(str::to_owned);
+        Self {
+            plane: Plane::Cluster,
+            api_version,
+            kind,
+            namespace,
+            name,
+        }
     }
 
     pub(crate) fn is(&self, kind: Kind) -> bool {
@@ -101,8 +108,12 @@ impl ObjectRef {
 
     /// Whether the names are such as an API server gives out. They go into paths.
     pub(crate) fn is_valid(&self) -> bool {
-        let word =
-            |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_alphanumeric() || b".-".contains(&c));
+        let word = |text: &str| {
+            !text.is_empty()
+                && text
+                    .bytes()
+                    .all(|c| c.is_ascii_alphanumeric() || b".-".contains(&c))
+        };
         let segment = |text: &str| !matches!(text, "." | "..") && !text.contains('/');
         self.api_version.splitn(2, '/').all(word)
             && word(&self.kind)
@@ -113,7 +124,11 @@ impl ObjectRef {
 
     /// `namespace/name`, or the name alone.
     pub(crate) fn full_name(&self) -> String {
-        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            self.name.clone()
+        } else {
+            format!("{}/{}", self.namespace, self.name)
+        }
     }
 
     pub(crate) fn resource(&self) -> String {
@@ -150,7 +165,9 @@ impl Object {
         let uid = value["metadata"]["uid"].as_str().map(str::to_owned);
         let pod = if id.is(POD) { value } else { &Value::Null };
         let node = pod["spec"]["nodeName"].as_str().unwrap_or_default().into();
-        let owner = Metadata::deserialize(&pod["metadata"]).ok().and_then(|own| own.controller(&id.namespace));
+        let owner = Metadata::deserialize(&pod["metadata"])
+            .ok()
+            .and_then(|own| own.controller(&id.namespace));
         Self {
             id,
             uid,
@@ -170,8 +187,13 @@ impl Object {
     pub(crate) fn may_hold(&self, word: &str) -> bool {
         let has = |text: &str| memchr::memmem::find(&self.json, text.as_bytes()).is_some();
         // JSON may spell any character as an escape, though kubectl does so only with <, > and &.
-        let escapes = memchr::memmem::find_iter(&self.json, "\\u").map(|at| self.json.get(at + 2..at + 6));
-        has(word) || has("\\/") || escapes.flatten().any(|code| !matches!(code, b"003c" | b"003e" | b"0026"))
+        let escapes =
+            memchr::memmem::find_iter(&self.json, "\\u").map(|at| self.json.get(at + 2..at + 6));
+        has(word)
+            || has("\\/")
+            || escapes
+                .flatten()
+                .any(|code| !matches!(code, b"003c" | b"003e" | b"0026"))
     }
 
     /// Parses the fields that `T` names, and skips the rest.
@@ -181,8 +203,14 @@ impl Object {
 
     /// Its JSON, with the managed fields empty.
     pub(crate) fn lean(&self) -> Cow<'_, [u8]> {
-        let cut = |span: &Range<usize>| [&self.json[..span.start], b"[]", &self.json[span.end..]].concat().into();
-        self.managers.as_ref().map_or(Cow::Borrowed(&self.json), cut)
+        let cut = |span: &Range<usize>| {
+            [&self.json[..span.start], b"[]", &self.json[span.end..]]
+                .concat()
+                .into()
+        };
+        self.managers
+            .as_ref()
+            .map_or(Cow::Borrowed(&self.json), cut)
     }
 
     /// Like [`read`](Self::read) and quicker, for a `T` that is not written back and does not name the managed fields.
@@ -191,7 +219,10 @@ impl Object {
     }
 
     pub(crate) fn fault(&self, cause: &str) -> Error {
-        self.place(Error::new("object-invalid", format!("{} cannot be read: {cause}; collect it again", self.id)))
+        self.place(Error::new(
+            "object-invalid",
+            format!("{} cannot be read: {cause}; collect it again", self.id),
+        ))
     }
 
     /// An error in something that the object holds.

@@ -30,9 +30,18 @@ pub(crate) const ENDPOINTS: Kind = Kind::new("v1", "Endpoints");
 pub(crate) const ENDPOINT_SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice");
 /// What can refuse a request.
 pub(crate) const ADMISSION: [Kind; 3] = [
-    Kind::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
-    Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
-    Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
+    Kind::new(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+    ),
+    Kind::new(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+    ),
+    Kind::new(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicy",
+    ),
 ];
 
 views! {
@@ -119,7 +128,12 @@ views! {
 impl Service {
     /// That of its load balancer.
     pub(crate) fn address(&self) -> Option<&str> {
-        let names = self.status.load_balancer.ingress.iter().flat_map(|each| [&each.hostname, &each.ip]);
+        let names = self
+            .status
+            .load_balancer
+            .ingress
+            .iter()
+            .flat_map(|each| [&each.hostname, &each.ip]);
         names.map(String::as_str).find(|name| !name.is_empty())
     }
 }
@@ -127,20 +141,33 @@ impl Service {
 impl Event {
     /// When it last happened, to the second.
     pub(crate) fn time(&self) -> &str {
-        (&self.last_timestamp).max(&self.event_time).get(..19).unwrap_or_default()
+        (&self.last_timestamp)
+            .max(&self.event_time)
+            .get(..19)
+            .unwrap_or_default()
     }
 }
 
 impl Metadata {
     /// The object that would replace this one, which is in `namespace`.
     pub(crate) fn controller(&self, namespace: &str) -> Option<ObjectRef> {
-        let owner = self.owner_references.iter().find(|owner| owner.controller)?;
-        Some(ObjectRef::new(&owner.api_version, &owner.kind, namespace, &owner.name))
+        let owner = self
+            .owner_references
+            .iter()
+            .find(|owner| owner.controller)?;
+        Some(ObjectRef::new(
+            &owner.api_version,
+            &owner.kind,
+            namespace,
+            &owner.name,
+        ))
     }
 }
 
 pub(crate) fn is_ready(conditions: &[Condition]) -> bool {
-    conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
+    conditions
+        .iter()
+        .any(|condition| condition.r#type == "Ready" && condition.status == "True")
 }
 
 impl Node {
@@ -155,16 +182,23 @@ impl Node {
 }
 
 pub(crate) fn minor(version: &str) -> Option<u32> {
-    version.trim_start_matches('v').strip_prefix("1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    version
+        .trim_start_matches('v')
+        .strip_prefix("1.")?
+        .split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }
 
 impl Workload {
     /// Whether it has all the pods that it wants, and they are ready.
     pub(crate) fn is_whole(&self) -> bool {
         let (status, wanted) = (&self.status, self.spec.replicas);
-        wanted.map_or(status.number_available >= status.desired_number_scheduled, |wanted| {
-            status.ready_replicas >= wanted
-        })
+        wanted.map_or(
+            status.number_available >= status.desired_number_scheduled,
+            |wanted| status.ready_replicas >= wanted,
+        )
     }
 }
 
@@ -174,15 +208,22 @@ impl Pod {
         if self.spec.host_network || self.is_ending() {
             return Vec::new();
         }
-        let written = self.status.pod_ips.iter().map(|entry| &entry.ip).chain([&self.status.pod_ip]);
-        let mut addresses: Vec<IpAddr> = written.filter_map(|address| address.parse().ok()).collect();
+        let written = self
+            .status
+            .pod_ips
+            .iter()
+            .map(|entry| &entry.ip)
+            .chain([&self.status.pod_ip]);
+        let mut addresses: Vec<IpAddr> =
+            written.filter_map(|address| address.parse().ok()).collect();
         addresses.sort();
         addresses.dedup();
         addresses
     }
 
     pub(crate) fn is_ending(&self) -> bool {
-        ["Succeeded", "Failed"].contains(&&*self.status.phase) || self.metadata.deletion_timestamp.is_some()
+        ["Succeeded", "Failed"].contains(&&*self.status.phase)
+            || self.metadata.deletion_timestamp.is_some()
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -191,25 +232,41 @@ impl Pod {
 
     /// Whether a kubelet runs it from a file. Deleting such a pod's object changes nothing.
     pub(crate) fn is_static(&self) -> bool {
-        self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
+        self.metadata
+            .annotations
+            .contains_key("kubernetes.io/config.mirror")
     }
 
     /// Whether a drain evicts it, by kubectl's rules.
     pub(crate) fn is_drained(&self) -> bool {
-        let is_daemon = self.metadata.controller("").is_some_and(|owner| owner.is(DAEMON_SET));
+        let is_daemon = self
+            .metadata
+            .controller("")
+            .is_some_and(|owner| owner.is(DAEMON_SET));
         !self.is_static() && (!is_daemon || ["Succeeded", "Failed"].contains(&&*self.status.phase))
     }
 
     pub(crate) fn serves_dns(&self) -> bool {
-        self.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns")
+        self.metadata
+            .labels
+            .get("k8s-app")
+            .is_some_and(|app| app == "kube-dns")
     }
 
     pub(crate) fn is_unschedulable(&self) -> bool {
-        self.status.conditions.iter().any(|each| each.r#type == "PodScheduled" && each.status == "False")
+        self.status
+            .conditions
+            .iter()
+            .any(|each| each.r#type == "PodScheduled" && each.status == "False")
     }
 
     /// Whether evicting it brings a new one.
     pub(crate) fn is_replaced(&self) -> bool {
-        !self.is_static() && self.metadata.owner_references.iter().any(|owner| owner.controller)
+        !self.is_static()
+            && self
+                .metadata
+                .owner_references
+                .iter()
+                .any(|owner| owner.controller)
     }
 }

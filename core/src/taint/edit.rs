@@ -20,7 +20,9 @@ pub(crate) struct Change {
 impl Edit {
     pub(crate) fn parse(typed: &str) -> Result<Self> {
         let typed = typed.trim();
-        let (spec, removes) = typed.strip_suffix('-').map_or((typed, false), |spec| (spec, true));
+        let (spec, removes) = typed
+            .strip_suffix('-')
+            .map_or((typed, false), |spec| (spec, true));
         let (taint, flaw) = match spec.split_once(':') {
             Some((pair, effect)) => {
                 let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -48,7 +50,8 @@ impl Edit {
             let edit = Self::parse(typed).map_err(|error| (index, error))?;
             if let Some(earlier) = edits.iter().position(|earlier| earlier.contradicts(&edit)) {
                 let earlier = arguments[earlier].as_ref();
-                let message = format!("\"{earlier}\" and \"{typed}\" are about the same taint; keep one");
+                let message =
+                    format!("\"{earlier}\" and \"{typed}\" are about the same taint; keep one");
                 return Err((index, Error::new("taint-invalid", message)));
             }
             edits.push(edit);
@@ -58,12 +61,14 @@ impl Edit {
 
     /// Whether it removes this taint, or takes its place.
     fn concerns(&self, taint: &Taint) -> bool {
-        self.taint.key == taint.key && (self.taint.effect.is_empty() || self.taint.effect == taint.effect)
+        self.taint.key == taint.key
+            && (self.taint.effect.is_empty() || self.taint.effect == taint.effect)
     }
 
     /// Whether kubectl refuses the two together.
     fn contradicts(&self, other: &Self) -> bool {
-        !(self.removes && other.removes) && (self.concerns(&other.taint) || other.concerns(&self.taint))
+        !(self.removes && other.removes)
+            && (self.concerns(&other.taint) || other.concerns(&self.taint))
     }
 }
 
@@ -71,16 +76,33 @@ impl Edit {
 pub(crate) fn changes(taints: &[Taint], edits: &[Edit]) -> Vec<Change> {
     let (mut changes, mut length) = (Vec::new(), taints.len());
     for edit in edits.iter().filter(|edit| !edit.removes) {
-        let position = taints.iter().position(|taint| edit.concerns(taint)).unwrap_or(length);
+        let position = taints
+            .iter()
+            .position(|taint| edit.concerns(taint))
+            .unwrap_or(length);
         let before = taints.get(position).cloned();
-        if before.as_ref().is_none_or(|before| before.value != edit.taint.value) {
+        if before
+            .as_ref()
+            .is_none_or(|before| before.value != edit.taint.value)
+        {
             length += usize::from(before.is_none());
-            changes.push(Change { position, before, after: Some(edit.taint.clone()) });
+            changes.push(Change {
+                position,
+                before,
+                after: Some(edit.taint.clone()),
+            });
         }
     }
     for (position, taint) in taints.iter().enumerate().rev() {
-        if edits.iter().any(|edit| edit.removes && edit.concerns(taint)) {
-            changes.push(Change { position, before: Some(taint.clone()), after: None });
+        if edits
+            .iter()
+            .any(|edit| edit.removes && edit.concerns(taint))
+        {
+            changes.push(Change {
+                position,
+                before: Some(taint.clone()),
+                after: None,
+            });
         }
     }
     changes
@@ -96,7 +118,12 @@ pub(crate) fn changes(taints: &[Taint], edits: &[Edit]) -> Vec<Change> {
 /// An argument is malformed, or two are about the same taint.
 pub fn edit(taints: &[Taint], edits: &[&str]) -> Result<Vec<Taint>> {
     let mut edited = taints.to_vec();
-    for Change { position, before, after } in changes(taints, &Edit::parse_all(edits).map_err(|(_, error)| error)?) {
+    for Change {
+        position,
+        before,
+        after,
+    } in changes(taints, &Edit::parse_all(edits).map_err(|(_, error)| error)?)
+    {
         edited.splice(position..position + usize::from(before.is_some()), after);
     }
     Ok(edited)

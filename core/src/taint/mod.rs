@@ -56,7 +56,11 @@ pub struct Taint {
     #[serde(default, deserialize_with = "or_default")]
     pub key: String,
     /// A label value.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "String::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "String::is_empty"
+    )]
     pub value: String,
     /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
     #[serde(default, deserialize_with = "or_default")]
@@ -68,7 +72,12 @@ pub struct Taint {
 
 impl Taint {
     pub(crate) fn new(key: &str, value: &str, effect: &str) -> Self {
-        Self { key: key.into(), value: value.into(), effect: effect.into(), time_added: None }
+        Self {
+            key: key.into(),
+            value: value.into(),
+            effect: effect.into(),
+            time_added: None,
+        }
     }
 
     /// Whether it keeps the scheduler from a node, and does not merely make it less welcome.
@@ -79,14 +88,21 @@ impl Taint {
     /// Whether the node controller adds and removes it, as the node's conditions and cordon change.
     pub(crate) fn is_managed(&self) -> bool {
         let pressures = ["memory-pressure", "disk-pressure", "pid-pressure"];
-        let states = ["not-ready", "unreachable", "unschedulable", "network-unavailable"];
+        let states = [
+            "not-ready",
+            "unreachable",
+            "unschedulable",
+            "network-unavailable",
+        ];
         self.key
             .strip_prefix("node.kubernetes.io/")
             .is_some_and(|name| pressures.contains(&name) || states.contains(&name))
     }
 
     fn label_flaw(&self) -> Option<String> {
-        labels::key_flaw(&self.key).or_else(|| labels::value_flaw(&self.value)).map(str::to_owned)
+        labels::key_flaw(&self.key)
+            .or_else(|| labels::value_flaw(&self.value))
+            .map(str::to_owned)
     }
 }
 
@@ -97,13 +113,19 @@ fn effect_flaw(effect: &str) -> Option<String> {
 }
 
 fn invalid(typed: impl fmt::Display, why: &str) -> Error {
-    Error::new("taint-invalid", format!("\"{typed}\" is not a taint: {why}"))
+    Error::new(
+        "taint-invalid",
+        format!("\"{typed}\" is not a taint: {why}"),
+    )
 }
 
 fn check_count(count: usize) -> Result<()> {
     match count {
         ..=MAX_ENTRIES => Ok(()),
-        _ => Err(Error::new("too-large", format!("there may be at most {MAX_ENTRIES} edits at once"))),
+        _ => Err(Error::new(
+            "too-large",
+            format!("there may be at most {MAX_ENTRIES} edits at once"),
+        )),
     }
 }
 
@@ -125,7 +147,8 @@ pub fn validate(taints: &[Taint]) -> Result<()> {
             return Err(invalid(taint, &flaw));
         }
         if !seen.insert((&taint.key, &taint.effect)) {
-            let message = format!("\"{taint}\" has the key and effect of an earlier taint; keep one");
+            let message =
+                format!("\"{taint}\" has the key and effect of an earlier taint; keep one");
             return Err(Error::new("taint-invalid", message));
         }
     }
@@ -137,7 +160,10 @@ impl FromStr for Taint {
 
     fn from_str(typed: &str) -> Result<Self> {
         match Edit::parse(typed)? {
-            Edit { removes: true, .. } => Err(invalid(typed, "with '-' at its end, it is the removal of one")),
+            Edit { removes: true, .. } => Err(invalid(
+                typed,
+                "with '-' at its end, it is the removal of one",
+            )),
             Edit { taint, .. } => Ok(taint),
         }
     }

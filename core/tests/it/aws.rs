@@ -17,7 +17,11 @@ fn subnet(outline: &str) -> Value {
         let (key, value) = tag.split_once('=').unwrap();
         json!({"Key": if key.contains('/') { format!("kubernetes.io/{key}") } else { key.into() }, "Value": value})
     });
-    let zone = if outline.starts_with('f') { "-ham-1a" } else { &outline[..1] };
+    let zone = if outline.starts_with('f') {
+        "-ham-1a"
+    } else {
+        &outline[..1]
+    };
     json!({
         "SubnetId": format!("subnet-{}", words[0]),
         "VpcId": "vpc-1",
@@ -29,7 +33,9 @@ fn subnet(outline: &str) -> Value {
 
 fn unrouted(subnets: &[&str]) -> Inventory {
     let mut inventory = Inventory::default();
-    inventory.add(json!({"Subnets": Vec::from_iter(subnets.iter().copied().map(subnet))}).to_string()).unwrap();
+    inventory
+        .add(json!({"Subnets": Vec::from_iter(subnets.iter().copied().map(subnet))}).to_string())
+        .unwrap();
     inventory
 }
 
@@ -37,18 +43,37 @@ fn unrouted(subnets: &[&str]) -> Inventory {
 fn vpc(subnets: &[&str]) -> Inventory {
     let table = |id, vpc, association, route| json!({"RouteTableId": id, "VpcId": vpc, "Associations": [association], "Routes": [route]});
     let tables = [
-        table("rtb-0", "vpc-0", json!({"Main": true}), json!({"GatewayId": "local"})),
-        table("rtb-1", "vpc-1", json!({"Main": true}), json!({"GatewayId": "igw-1"})),
-        table("rtb-2", "vpc-1", json!({"SubnetId": "subnet-a9"}), json!({"NatGatewayId": "nat-1"})),
+        table(
+            "rtb-0",
+            "vpc-0",
+            json!({"Main": true}),
+            json!({"GatewayId": "local"}),
+        ),
+        table(
+            "rtb-1",
+            "vpc-1",
+            json!({"Main": true}),
+            json!({"GatewayId": "igw-1"}),
+        ),
+        table(
+            "rtb-2",
+            "vpc-1",
+            json!({"SubnetId": "subnet-a9"}),
+            json!({"NatGatewayId": "nat-1"}),
+        ),
     ];
     let mut inventory = unrouted(subnets);
-    inventory.add(json!({"RouteTables": tables}).to_string()).unwrap();
+    inventory
+        .add(json!({"RouteTables": tables}).to_string())
+        .unwrap();
     inventory
 }
 
 /// From `type=nlb internal=true`.
 fn service(annotations: &str) -> Value {
-    let pairs = annotations.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+    let pairs = annotations
+        .split_whitespace()
+        .map(|pair| pair.split_once('=').unwrap());
     let annotations = Value::from_iter(pairs.map(|(key, value)| (format!("{PREFIX}{key}"), value)));
     json!({
         "kind": "Service",
@@ -58,14 +83,24 @@ fn service(annotations: &str) -> Value {
 }
 
 fn select(object: &Value, inventory: &Inventory, settings: Value) -> Result<Selection, Error> {
-    aws::select(object, inventory, &serde_json::from_value::<Settings>(settings).unwrap())
+    aws::select(
+        object,
+        inventory,
+        &serde_json::from_value::<Settings>(settings).unwrap(),
+    )
 }
 
 /// Such as `a1 b2`, or `a1: NotEnoughIps`.
 fn outcome(annotations: &str, inventory: &Inventory, settings: Value) -> String {
     let selection = select(&service(annotations), inventory, settings).unwrap();
-    assert!(selection.table.iter().all(|row| !row.reason.is_empty()), "{selection}");
-    let failure = selection.failure.map(|failure| format!(": {:?}", failure.kind)).unwrap_or_default();
+    assert!(
+        selection.table.iter().all(|row| !row.reason.is_empty()),
+        "{selection}"
+    );
+    let failure = selection
+        .failure
+        .map(|failure| format!(": {:?}", failure.kind))
+        .unwrap_or_default();
     selection.subnets.join(" ").replace("subnet-", "") + &failure
 }
 
@@ -77,30 +112,67 @@ fn at(version: &str) -> Value {
 fn the_class_the_annotations_and_the_finalizer_tell_the_controller() {
     let of = |annotations, class: Option<&str>, finalizers: &[&str]| {
         let mut object = service(annotations);
-        (object["spec"]["loadBalancerClass"], object["metadata"]["finalizers"]) = (json!(class), json!(finalizers));
+        (
+            object["spec"]["loadBalancerClass"],
+            object["metadata"]["finalizers"],
+        ) = (json!(class), json!(finalizers));
         aws::controller(&object).unwrap()
     };
     assert_eq!(of("type=nlb", None, &[]), Controller::CloudProvider);
     assert_eq!(of("type=external", None, &[]), Controller::Nobody);
     assert_eq!(of(LBC, None, &[]), Controller::LoadBalancerController);
-    assert_eq!(of("type=nlb-ip", None, &[]), Controller::LoadBalancerController);
-    assert_eq!(of("", Some("service.k8s.aws/nlb"), &[]), Controller::LoadBalancerController);
-    assert_eq!(of("", Some("example.com/lb"), &["service.k8s.aws/resources"]), Controller::LoadBalancerController);
+    assert_eq!(
+        of("type=nlb-ip", None, &[]),
+        Controller::LoadBalancerController
+    );
+    assert_eq!(
+        of("", Some("service.k8s.aws/nlb"), &[]),
+        Controller::LoadBalancerController
+    );
+    assert_eq!(
+        of("", Some("example.com/lb"), &["service.k8s.aws/resources"]),
+        Controller::LoadBalancerController
+    );
     assert_eq!(of(LBC, Some("example.com/lb"), &[]), Controller::Other);
-    assert_eq!(of("", Some("eks.amazonaws.com/nlb"), &[]), Controller::AutoMode);
+    assert_eq!(
+        of("", Some("eks.amazonaws.com/nlb"), &[]),
+        Controller::AutoMode
+    );
 
     let inner = json!({"kind": "Service", "spec": {"type": "ClusterIP"}});
     assert_eq!(aws::controller(&inner), Ok(Controller::Nobody));
-    assert_eq!(select(&inner, &vpc(&["a1 9"]), json!({})).unwrap_err().code(), "aws-unsupported");
+    assert_eq!(
+        select(&inner, &vpc(&["a1 9"]), json!({}))
+            .unwrap_err()
+            .code(),
+        "aws-unsupported"
+    );
     let unquoted = json!({"kind": "Service", "metadata": {"annotations": {"internal": true}}});
-    for wrong in [json!({"kind": "Pod"}), json!([]), unquoted, json!({"kind": "Service", "api_version": "v1"})] {
-        assert_eq!(aws::controller(&wrong).unwrap_err().code(), "aws-invalid", "{wrong}");
+    for wrong in [
+        json!({"kind": "Pod"}),
+        json!([]),
+        unquoted,
+        json!({"kind": "Service", "api_version": "v1"}),
+    ] {
+        assert_eq!(
+            aws::controller(&wrong).unwrap_err().code(),
+            "aws-invalid",
+            "{wrong}"
+        );
     }
 }
 
 #[test]
 fn the_table_says_why_the_full_subnet_was_chosen_and_what_it_lacks() {
-    let inventory = vpc(&["a1 3", "a2 250", "a9 250", "b1 90", "b2 8 role/elb=0", "c1 9 cluster/test=owned", "f1 9"]);
+    let inventory = vpc(&[
+        "a1 3",
+        "a2 250",
+        "a9 250",
+        "b1 90",
+        "b2 8 role/elb=0",
+        "c1 9 cluster/test=owned",
+        "f1 9",
+    ]);
     let selection = select(&service(""), &inventory, json!({"clusterName": "prod"})).unwrap();
     let expected = "\
 An internet-facing load balancer, by cloud-provider-aws
@@ -117,12 +189,19 @@ subnet.
 ";
     assert_eq!(selection.to_string(), expected);
     let failure = selection.failure.unwrap();
-    assert_eq!((failure.zone.unwrap(), failure.service.unwrap()), ("eu-central-1a".into(), "shop/web".into()));
+    assert_eq!(
+        (failure.zone.unwrap(), failure.service.unwrap()),
+        ("eu-central-1a".into(), "shop/web".into())
+    );
 }
 
 #[test]
 fn cloud_provider_aws_chooses_by_its_version() {
-    let inventory = vpc(&["a1 9", "b1 9 KubernetesCluster=prod", "f1 9 cluster/prod=shared"]);
+    let inventory = vpc(&[
+        "a1 9",
+        "b1 9 KubernetesCluster=prod",
+        "f1 9 cluster/prod=shared",
+    ]);
     for (version, discovered, listed) in [
         ("1.19.9", "b1 f1", "b1 f1"),
         ("1.19.10", "a1 b1 f1", "a1"),
@@ -130,17 +209,34 @@ fn cloud_provider_aws_chooses_by_its_version() {
         ("v1.20.6+k3s1", "a1 b1 f1", "a1"),
         ("v1.30.5-eks-abc", "a1 b1", "a1"),
     ] {
-        assert_eq!(outcome("", &inventory, at(version)), discovered, "{version}");
-        assert_eq!(outcome("subnets=subnet-a1", &inventory, at(version)), listed, "{version}");
+        assert_eq!(
+            outcome("", &inventory, at(version)),
+            discovered,
+            "{version}"
+        );
+        assert_eq!(
+            outcome("subnets=subnet-a1", &inventory, at(version)),
+            listed,
+            "{version}"
+        );
     }
     for wrong in ["latest", "1", "2.7"] {
-        assert_eq!(select(&service(""), &inventory, at(wrong)).unwrap_err().code(), "aws-invalid");
+        assert_eq!(
+            select(&service(""), &inventory, at(wrong))
+                .unwrap_err()
+                .code(),
+            "aws-invalid"
+        );
     }
 }
 
 #[test]
 fn the_load_balancer_controller_chooses_by_its_version() {
-    let tagged = vpc(&["a1 7 role/internal-elb=1", "a2 8 role/internal-elb=", "b1 9 role/internal-elb=true"]);
+    let tagged = vpc(&[
+        "a1 7 role/internal-elb=1",
+        "a2 8 role/internal-elb=",
+        "b1 9 role/internal-elb=true",
+    ]);
     let untagged = vpc(&["a1 9 Name=edge", "a9 9", "b1 9 Name=edge"]);
     for (more, inventory, version, expected) in [
         ("", &tagged, "2.2", "a1: NotEnoughIps"),
@@ -157,7 +253,11 @@ fn the_load_balancer_controller_chooses_by_its_version() {
         ("subnets=edge,edge", &untagged, "3.2", "a1 b1"),
         ("subnets=edge,edge,edge", &untagged, "3.2", ": Unresolved"),
     ] {
-        assert_eq!(outcome(&format!("{LBC} {more}"), inventory, at(version)), expected, "{more} in {version}");
+        assert_eq!(
+            outcome(&format!("{LBC} {more}"), inventory, at(version)),
+            expected,
+            "{more} in {version}"
+        );
     }
 }
 
@@ -166,24 +266,58 @@ fn each_controller_refuses_its_own_faults_and_leaves_the_rest_to_aws() {
     let mut inventory = vpc(&["a1 9", "a2 9", "b1 0", "f1 9"]);
     let mut stray = subnet("c1 9");
     stray["VpcId"] = "vpc-0".into();
-    inventory.add(json!({"Subnets": [stray]}).to_string()).unwrap();
+    inventory
+        .add(json!({"Subnets": [stray]}).to_string())
+        .unwrap();
     for (annotations, by_provider, by_lbc) in [
         ("subnets=,", ": EmptyAnnotation", ": EmptyAnnotation"),
-        ("subnets=subnet-a1,subnet-a1", ": Unresolved", ": Unresolved"),
+        (
+            "subnets=subnet-a1,subnet-a1",
+            ": Unresolved",
+            ": Unresolved",
+        ),
         ("subnets=subnet-d1", ": Unresolved", ": Unresolved"),
-        ("subnets=subnet-a2,subnet-a1", "a1 a2: SameZone", ": SameZone"),
+        (
+            "subnets=subnet-a2,subnet-a1",
+            "a1 a2: SameZone",
+            ": SameZone",
+        ),
         ("subnets=subnet-a1,subnet-f1", "a1 f1", ": MixedLocales"),
         ("subnets=subnet-b1", "b1: NotEnoughIps", "b1: NotEnoughIps"),
         ("subnets=subnet-c1", "c1: OtherVpc", "c1: OtherVpc"),
         ("subnets=subnet-a1 internal=yes", "a1", ": InvalidScheme"),
-        ("subnets=subnet-a1 eip-allocations=e1", "a1", "a1: InvalidScheme"),
-        ("subnets=subnet-a1 internal=false eip-allocations=e1,", "a1: EipCount", "a1"),
-        ("subnets=subnet-a1 internal=true private-ipv4-addresses=1,2", "a1: AddressCount", "a1: AddressCount"),
+        (
+            "subnets=subnet-a1 eip-allocations=e1",
+            "a1",
+            "a1: InvalidScheme",
+        ),
+        (
+            "subnets=subnet-a1 internal=false eip-allocations=e1,",
+            "a1: EipCount",
+            "a1",
+        ),
+        (
+            "subnets=subnet-a1 internal=true private-ipv4-addresses=1,2",
+            "a1: AddressCount",
+            "a1: AddressCount",
+        ),
     ] {
-        let by = |kind| outcome(&format!("{kind} {annotations}"), &inventory, json!({"vpc": "vpc-1"}));
-        assert_eq!([by("type=nlb"), by(LBC)], [by_provider, by_lbc], "{annotations}");
+        let by = |kind| {
+            outcome(
+                &format!("{kind} {annotations}"),
+                &inventory,
+                json!({"vpc": "vpc-1"}),
+            )
+        };
+        assert_eq!(
+            [by("type=nlb"), by(LBC)],
+            [by_provider, by_lbc],
+            "{annotations}"
+        );
     }
-    let error = select(&service(""), &inventory, json!({})).unwrap_err().to_string();
+    let error = select(&service(""), &inventory, json!({}))
+        .unwrap_err()
+        .to_string();
     assert!(error.contains("vpc-0 and vpc-1; name"), "{error}");
 }
 
@@ -192,13 +326,22 @@ fn an_existing_balancer_moves_only_as_its_kind_can() {
     let inventory = vpc(&["a1 0", "a2 9", "b1 0", "b2 9", "c1 2"]);
     for (listed, expected) in [
         ("subnet-a1,subnet-b1", ["a1 b1", "a1 b1", "a1 b1"]),
-        ("subnet-a1,subnet-b2", ["a1 b2", "a1 b1", "a1 b2: SameZoneSwap"]),
-        ("subnet-a2,subnet-b2", ["a2 b2: DetachAll", "a1 b1", "a2 b2: SameZoneSwap"]),
-        ("subnet-a1,subnet-c1", ["a1 c1: NotEnoughIps", "a1 b1", "a1 c1: NotEnoughIps"]),
+        (
+            "subnet-a1,subnet-b2",
+            ["a1 b2", "a1 b1", "a1 b2: SameZoneSwap"],
+        ),
+        (
+            "subnet-a2,subnet-b2",
+            ["a2 b2: DetachAll", "a1 b1", "a2 b2: SameZoneSwap"],
+        ),
+        (
+            "subnet-a1,subnet-c1",
+            ["a1 c1: NotEnoughIps", "a1 b1", "a1 c1: NotEnoughIps"],
+        ),
     ] {
         let current = || json!({"currentSubnets": ["subnet-b1", "subnet-a1"]});
-        let moved =
-            ["", "type=nlb", LBC].map(|kind| outcome(&format!("{kind} subnets={listed}"), &inventory, current()));
+        let moved = ["", "type=nlb", LBC]
+            .map(|kind| outcome(&format!("{kind} subnets={listed}"), &inventory, current()));
         assert_eq!(moved, expected);
     }
 }
@@ -208,7 +351,9 @@ fn the_balancer_in_the_status_keeps_its_subnets_until_its_scheme_changes() {
     let mut inventory = vpc(&["a1 9 role/elb=1", "a9 9 role/internal-elb=1", "b1 0"]);
     let zones = json!([{"SubnetId": "subnet-b1"}]);
     let network = json!({"DNSName": "Web.elb.example", "Scheme": "internet-facing", "AvailabilityZones": zones});
-    inventory.add(json!({"LoadBalancers": [network, {"AvailabilityZones": zones}]}).to_string()).unwrap();
+    inventory
+        .add(json!({"LoadBalancers": [network, {"AvailabilityZones": zones}]}).to_string())
+        .unwrap();
     let placed = |more: &str, settings| {
         let mut object = service(&format!("{LBC} {more}"));
         object["status"] = json!({"loadBalancer": {"ingress": [{"hostname": "web.elb.example"}]}});
@@ -217,27 +362,62 @@ fn the_balancer_in_the_status_keeps_its_subnets_until_its_scheme_changes() {
         (selection.subnets.concat(), selection.internal)
     };
     assert_eq!(placed("", json!({})), ("subnet-b1".into(), false));
-    assert_eq!(placed("scheme=internal", json!({})), ("subnet-a9".into(), true));
-    assert_eq!(placed("", json!({"currentSubnets": []})), ("subnet-a9".into(), true));
+    assert_eq!(
+        placed("scheme=internal", json!({})),
+        ("subnet-a9".into(), true)
+    );
+    assert_eq!(
+        placed("", json!({"currentSubnets": []})),
+        ("subnet-a9".into(), true)
+    );
 }
 
 #[test]
 fn an_ingress_needs_two_zones() {
     let ingress = json!({"kind": "Ingress", "spec": {"ingressClassName": "alb"}});
-    let failure = |second| select(&ingress, &vpc(&["a9 9 role/internal-elb=1", second]), json!({})).unwrap().failure;
-    assert_eq!(failure("b1 7 role/internal-elb=1").unwrap().kind, FailureKind::TooFew);
+    let failure = |second| {
+        select(
+            &ingress,
+            &vpc(&["a9 9 role/internal-elb=1", second]),
+            json!({}),
+        )
+        .unwrap()
+        .failure
+    };
+    assert_eq!(
+        failure("b1 7 role/internal-elb=1").unwrap().kind,
+        FailureKind::TooFew
+    );
     assert_eq!(failure("b1 8 role/internal-elb=1"), None);
 }
 
 #[test]
 fn the_clusters_name_is_asked_for_only_where_it_matters() {
-    assert_eq!(outcome("", &vpc(&["a1 9", "a2 9 cluster/prod=shared"]), json!({})), "a2");
-    assert_eq!(outcome("", &vpc(&["a1 9 cluster/x= cluster/y=", "a9 9 cluster/x="]), json!({})), "a1");
+    assert_eq!(
+        outcome("", &vpc(&["a1 9", "a2 9 cluster/prod=shared"]), json!({})),
+        "a2"
+    );
+    assert_eq!(
+        outcome(
+            "",
+            &vpc(&["a1 9 cluster/x= cluster/y=", "a9 9 cluster/x="]),
+            json!({})
+        ),
+        "a1"
+    );
     let split = vpc(&["a1 9 cluster/blue=owned", "a2 9 cluster/green=owned"]);
     assert_eq!(outcome("subnets=subnet-a2", &split, json!({})), "a2");
     let error = select(&service(""), &split, json!({})).unwrap_err();
-    assert!(error.code() == "aws-cluster-unclear" && error.to_string().contains("blue and green"), "{error}");
-    assert_eq!(select(&service(""), &split, json!({"clusterName": "red"})).unwrap_err().code(), "aws-cluster-unclear");
+    assert!(
+        error.code() == "aws-cluster-unclear" && error.to_string().contains("blue and green"),
+        "{error}"
+    );
+    assert_eq!(
+        select(&service(""), &split, json!({"clusterName": "red"}))
+            .unwrap_err()
+            .code(),
+        "aws-cluster-unclear"
+    );
 }
 
 #[test]
@@ -245,12 +425,23 @@ fn what_is_needed_and_absent_is_asked_for_by_its_command() {
     let inventory = unrouted(&["a1 9"]);
     assert_eq!(outcome("internal=true", &inventory, json!({})), "a1");
     for (inventory, settings, command) in [
-        (&inventory, json!({}), "describe-route-tables --filters Name=vpc-id,Values=vpc-1"),
+        (
+            &inventory,
+            json!({}),
+            "describe-route-tables --filters Name=vpc-id,Values=vpc-1",
+        ),
         (&inventory, json!({"vpc": "vpc-2"}), "describe-subnets"),
-        (&inventory, json!({"currentSubnets": ["subnet-b1"]}), "describe-subnets"),
+        (
+            &inventory,
+            json!({"currentSubnets": ["subnet-b1"]}),
+            "describe-subnets",
+        ),
         (&Inventory::default(), json!({}), "describe-subnets"),
     ] {
         let error = select(&service(""), inventory, settings).unwrap_err();
-        assert!(error.code() == "aws-input-missing" && error.to_string().contains(command), "{error}");
+        assert!(
+            error.code() == "aws-input-missing" && error.to_string().contains(command),
+            "{error}"
+        );
     }
 }

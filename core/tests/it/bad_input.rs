@@ -8,24 +8,104 @@ use crate::cluster::*;
 fn a_broken_file_is_named_with_its_line() {
     let cut = filter(&own_rules(OLD)).replace("COMMIT\n", "");
     for (path, content, code, line) in [
-        (args("b", "kube-proxy"), "--v=2\n--cluster-cidr=$PODS\n", "cidr-malformed", 2),
-        (args("b", "kube-proxy"), "--cluster-cidr=010.1.0.0/16\n", "cidr-leading-zero", 1),
-        (args("b", "kube-proxy"), "\n--cluster-cidr=10.9.0.0/16 --cluster-cidr=10.1.0.0/16", "flag-repeated", 2),
-        (args("b", "containerd-env"), "# Proxy\rNO_PROXY=10.1.0.0/16\r", "not-text", 1),
+        (
+            args("b", "kube-proxy"),
+            "--v=2\n--cluster-cidr=$PODS\n",
+            "cidr-malformed",
+            2,
+        ),
+        (
+            args("b", "kube-proxy"),
+            "--cluster-cidr=010.1.0.0/16\n",
+            "cidr-leading-zero",
+            1,
+        ),
+        (
+            args("b", "kube-proxy"),
+            "\n--cluster-cidr=10.9.0.0/16 --cluster-cidr=10.1.0.0/16",
+            "flag-repeated",
+            2,
+        ),
+        (
+            args("b", "containerd-env"),
+            "# Proxy\rNO_PROXY=10.1.0.0/16\r",
+            "not-text",
+            1,
+        ),
         (args("b", "kube-proxy"), "-\0-\0v\0\n", "not-text", 1),
-        (args("a", "kube-apiserver"), "\n\n--service-cluster-ip-range=10.152.183.0\n", "cidr-bad-length", 3),
-        (args("b", "cni-env"), "A=1\nIPv4_CLUSTER_CIDR=banana\n", "cidr-malformed", 2),
-        (args("b", "containerd-env"), "HTTPS_PROXY=http://ops:hunter2@proxy\nNO_PROXY='a\nX=hunter2", "env-syntax", 2),
-        (args("b", "cni-network/cni.yaml"), "a: 1\n---\nb: hunter2: c\n", "yaml-syntax", 3),
-        (args("b", "cni-network/cni.yaml"), &format!("{0}---\n{0}", cni_manifest(OLD)), "manifest-ambiguous", 22),
-        (args("b", "cni-network/cni.yaml"), &cni_manifest("10.1/16"), "cidr-malformed", 16),
-        (args("b", "flannel-network-mgr-config"), "{\"Network\": \"10.1.0.0/16\"", "yaml-syntax", 1),
+        (
+            args("a", "kube-apiserver"),
+            "\n\n--service-cluster-ip-range=10.152.183.0\n",
+            "cidr-bad-length",
+            3,
+        ),
+        (
+            args("b", "cni-env"),
+            "A=1\nIPv4_CLUSTER_CIDR=banana\n",
+            "cidr-malformed",
+            2,
+        ),
+        (
+            args("b", "containerd-env"),
+            "HTTPS_PROXY=http://ops:hunter2@proxy\nNO_PROXY='a\nX=hunter2",
+            "env-syntax",
+            2,
+        ),
+        (
+            args("b", "cni-network/cni.yaml"),
+            "a: 1\n---\nb: hunter2: c\n",
+            "yaml-syntax",
+            3,
+        ),
+        (
+            args("b", "cni-network/cni.yaml"),
+            &format!("{0}---\n{0}", cni_manifest(OLD)),
+            "manifest-ambiguous",
+            22,
+        ),
+        (
+            args("b", "cni-network/cni.yaml"),
+            &cni_manifest("10.1/16"),
+            "cidr-malformed",
+            16,
+        ),
+        (
+            args("b", "flannel-network-mgr-config"),
+            "{\"Network\": \"10.1.0.0/16\"",
+            "yaml-syntax",
+            1,
+        ),
         (dump("b", "nft"), &cut, "firewall-syntax", 1),
-        ("nodes/b/ip-route.json".into(), "default via 192.168.1.1", "json-syntax", 1),
-        ("nodes/b/ip-addr.json".into(), "[\n{\"dst\": \"default\"}]", "json-syntax", 2),
-        ("cluster/x.json".into(), "{\"kind\": \"List\",\n\"items\": [{", "json-syntax", 2),
-        ("cluster/x.json".into(), "\n\"hunter2\"", "object-invalid", 2),
-        ("cluster/x.yaml".into(), "error: the server doesn't have a resource type\n", "object-invalid", 1),
+        (
+            "nodes/b/ip-route.json".into(),
+            "default via 192.168.1.1",
+            "json-syntax",
+            1,
+        ),
+        (
+            "nodes/b/ip-addr.json".into(),
+            "[\n{\"dst\": \"default\"}]",
+            "json-syntax",
+            2,
+        ),
+        (
+            "cluster/x.json".into(),
+            "{\"kind\": \"List\",\n\"items\": [{",
+            "json-syntax",
+            2,
+        ),
+        (
+            "cluster/x.json".into(),
+            "\n\"hunter2\"",
+            "object-invalid",
+            2,
+        ),
+        (
+            "cluster/x.yaml".into(),
+            "error: the server doesn't have a resource type\n",
+            "object-invalid",
+            1,
+        ),
         (
             "cluster/x.yaml".into(),
             "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: a}}\n",
@@ -44,14 +124,28 @@ fn a_broken_file_is_named_with_its_line() {
             "object-invalid",
             3,
         ),
-        ("snapshot.yaml".into(), "format: 1\nlistd: []\n", "snapshot-invalid", 2),
+        (
+            "snapshot.yaml".into(),
+            "format: 1\nlistd: []\n",
+            "snapshot-invalid",
+            2,
+        ),
     ] {
         let cluster = Cluster::stock().with_file(&path, content);
-        let error =
-            cluster.try_snapshot().and_then(|snapshot| kuberefit::plan(&snapshot, &to(NEW))).expect_err(content);
-        assert_eq!((error.code(), error.file(), error.line()), (code, Some(&*path), Some(line)), "{error}");
+        let error = cluster
+            .try_snapshot()
+            .and_then(|snapshot| kuberefit::plan(&snapshot, &to(NEW)))
+            .expect_err(content);
+        assert_eq!(
+            (error.code(), error.file(), error.line()),
+            (code, Some(&*path), Some(line)),
+            "{error}"
+        );
         assert!(
-            error.to_string().starts_with(&format!("{path}, line {line}")) && !error.to_string().contains("hunter2"),
+            error
+                .to_string()
+                .starts_with(&format!("{path}, line {line}"))
+                && !error.to_string().contains("hunter2"),
             "{error}"
         );
     }
@@ -59,7 +153,11 @@ fn a_broken_file_is_named_with_its_line() {
 
 #[test]
 fn a_pool_with_a_range_that_the_crd_should_not_have_taken_is_named() {
-    let error = kuberefit::plan(&Cluster::stock().with(pool("odd", "banana")).snapshot(), &to(NEW)).unwrap_err();
+    let error = kuberefit::plan(
+        &Cluster::stock().with(pool("odd", "banana")).snapshot(),
+        &to(NEW),
+    )
+    .unwrap_err();
     assert_has(&error.to_string(), &["IPPool odd", "banana"]);
 }
 
@@ -128,35 +226,63 @@ proptest! {
 
 /// Each value of an object down to a depth, as a pointer.
 fn pointers(value: &serde_json::Value, depth: usize) -> Vec<String> {
-    let keyed = value.as_object().into_iter().flatten().map(|(key, item)| (key.replace('/', "~1"), item));
+    let keyed = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, item)| (key.replace('/', "~1"), item));
     let first = value.get(0).map(|item| ("0".to_owned(), item));
     let below = keyed.chain(first).filter(|_| depth > 0);
-    let below =
-        below.flat_map(|(key, item)| pointers(item, depth - 1).into_iter().map(move |rest| format!("/{key}{rest}")));
+    let below = below.flat_map(|(key, item)| {
+        pointers(item, depth - 1)
+            .into_iter()
+            .map(move |rest| format!("/{key}{rest}"))
+    });
     below.chain([String::new()]).collect()
 }
 
 #[test]
 fn a_value_of_the_wrong_type_is_no_panic() {
-    let depth = if std::env::var_os("PROPTEST_CASES").is_some() { 9 } else { 2 };
+    let depth = if std::env::var_os("PROPTEST_CASES").is_some() {
+        9
+    } else {
+        2
+    };
     let (mut tried, mut panics) = (std::collections::BTreeSet::new(), Vec::new());
     for (cluster, intent) in crate::jobs::jobs() {
         for (at, object) in cluster.objects.iter().enumerate() {
             let name = format!(
                 "{} {}",
                 object["kind"],
-                if object["kind"] == "ConfigMap" { &object["metadata"]["name"] } else { &object["kind"] }
+                if object["kind"] == "ConfigMap" {
+                    &object["metadata"]["name"]
+                } else {
+                    &object["kind"]
+                }
             );
             for pointer in pointers(object, depth) {
-                if pointer.is_empty() || !tried.insert((format!("{intent:?}"), name.clone(), pointer.clone())) {
+                if pointer.is_empty()
+                    || !tried.insert((format!("{intent:?}"), name.clone(), pointer.clone()))
+                {
                     continue;
                 }
                 let mut own = cluster.clone();
                 let value = own.objects[at].pointer_mut(&pointer).unwrap();
-                *value = if value.is_string() { 7.into() } else { "x".into() };
-                let run =
-                    || own.try_snapshot().and_then(|snapshot| kuberefit::plan(&snapshot, &intent)?.simulate(&snapshot));
-                panics.extend(std::panic::catch_unwind(run).is_err().then(|| format!("{name} {pointer}")));
+                *value = if value.is_string() {
+                    7.into()
+                } else {
+                    "x".into()
+                };
+                let run = || {
+                    own.try_snapshot().and_then(|snapshot| {
+                        kuberefit::plan(&snapshot, &intent)?.simulate(&snapshot)
+                    })
+                };
+                panics.extend(
+                    std::panic::catch_unwind(run)
+                        .is_err()
+                        .then(|| format!("{name} {pointer}")),
+                );
             }
         }
     }

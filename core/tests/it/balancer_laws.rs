@@ -19,8 +19,17 @@ const VALUES: [&str; 4] = [
 
 /// At most one public subnet of each zone.
 fn subnets_of_zones() -> impl Strategy<Value = String> {
-    (select(&["a1", "a2", ""][..]), select(&["b1", "b2", ""][..]), select(&["c1", ""][..]))
-        .prop_map(|(a, b, c)| format!("{a} {b} {c}").split_whitespace().collect::<Vec<_>>().join(" "))
+    (
+        select(&["a1", "a2", ""][..]),
+        select(&["b1", "b2", ""][..]),
+        select(&["c1", ""][..]),
+    )
+        .prop_map(|(a, b, c)| {
+            format!("{a} {b} {c}")
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
 }
 
 fn shop() -> impl Strategy<Value = Shop> {
@@ -62,7 +71,10 @@ fn objects(snapshot: &Snapshot) -> Vec<Value> {
     for object in &mut objects {
         object["metadata"]["uid"] = Value::Null;
         if object["kind"] == "HelmRelease" {
-            (object["metadata"]["annotations"], object["spec"]["valuesFrom"]) = (Value::Null, Value::Null);
+            (
+                object["metadata"]["annotations"],
+                object["spec"]["valuesFrom"],
+            ) = (Value::Null, Value::Null);
         }
     }
     objects

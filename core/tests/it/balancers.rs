@@ -20,10 +20,19 @@ fn route(shop: &Shop, short: &str) -> Vec<String> {
 #[test]
 fn the_full_subnet_is_explained_and_only_it_is_replaced() {
     let plan = failing().subnet_plan("");
-    assert_has(&said(&plan, Note, "balancer-fails"), &["eu-west-1b", "subnet-b1", "3 free", "5 in subnet-b1"]);
-    assert_eq!((ids(&plan), failing().moved_to("")), (vec!["annotate", "await-address"], "a1 b2".into()));
+    assert_has(
+        &said(&plan, Note, "balancer-fails"),
+        &["eu-west-1b", "subnet-b1", "3 free", "5 in subnet-b1"],
+    );
+    assert_eq!(
+        (ids(&plan), failing().moved_to("")),
+        (vec!["annotate", "await-address"], "a1 b2".into())
+    );
     let row = |plan: String| {
-        plan.lines().find(|line| line.contains("eu-west-1b") && line.contains("subnet-b2")).unwrap().to_owned()
+        plan.lines()
+            .find(|line| line.contains("eu-west-1b") && line.contains("subnet-b2"))
+            .unwrap()
+            .to_owned()
     };
     assert_has(&row(plan.to_markdown()), &["| 100 | no: ", "| chosen |"]);
 }
@@ -35,12 +44,23 @@ fn a_service_that_works_gets_no_steps() {
     // This controller passes the full one over, and a balancer that is there needs no more room.
     assert!(failing().classed().subnet_plan("").is_empty());
     assert!(failing().balanced("a1 b1 c1").subnet_plan("").is_empty());
-    assert!(failing().annotated("subnets", " edge-a2, subnet-b2").subnet_plan("b2 a2").is_empty());
+    assert!(
+        failing()
+            .annotated("subnets", " edge-a2, subnet-b2")
+            .subnet_plan("b2 a2")
+            .is_empty()
+    );
 }
 
 #[test]
 fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
-    assert_eq!(Shop::edge().with_room("a9 a1", 0).annotated("internal", "true").moved_to(""), "a2 b9");
+    assert_eq!(
+        Shop::edge()
+            .with_room("a9 a1", 0)
+            .annotated("internal", "true")
+            .moved_to(""),
+        "a2 b9"
+    );
     let shop = Shop::edge().with_room("b1 b2", 7);
     assert_eq!(shop.moved_to(""), "a1");
     assert_has(
@@ -48,13 +68,25 @@ fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
         &["eu-west-1b", "subnet-b9, in eu-west-1b, is private"],
     );
     assert_has(
-        &said(&shop.with_room("a1 a2", 1).subnet_plan(""), Blocker, "no-usable-subnet"),
+        &said(
+            &shop.with_room("a1 a2", 1).subnet_plan(""),
+            Blocker,
+            "no-usable-subnet",
+        ),
         &["subnet-a2", "7 short"],
     );
     // The controller trusts a role tag, and the balancer is then out of reach.
-    let tag = |all: &mut Vec<serde_json::Value>| all[5]["Tags"][0]["Key"] = "kubernetes.io/role/elb".into();
-    let shop = Shop::edge().classed().with_room("b1 b2", 0).edit_subnets(tag);
-    assert_has(&said(&shop.subnet_plan(""), Note, "balancer-fails"), &["subnet-b9", "private"]);
+    let tag = |all: &mut Vec<serde_json::Value>| {
+        all[5]["Tags"][0]["Key"] = "kubernetes.io/role/elb".into()
+    };
+    let shop = Shop::edge()
+        .classed()
+        .with_room("b1 b2", 0)
+        .edit_subnets(tag);
+    assert_has(
+        &said(&shop.subnet_plan(""), Note, "balancer-fails"),
+        &["subnet-b9", "private"],
+    );
 }
 
 #[test]
@@ -62,31 +94,78 @@ fn the_vpc_is_the_one_that_holds_the_nodes() {
     let twin = |zones: bool| {
         failing().edit_subnets(|all| {
             let others = all.clone().into_iter().map(|mut own| {
-                (own["VpcId"], own["SubnetId"]) =
-                    ("vpc-0".into(), own["SubnetId"].as_str().unwrap().replace('-', "-0").into());
-                own["AvailabilityZone"] = if zones { own["AvailabilityZone"].clone() } else { "eu-west-1c".into() };
+                (own["VpcId"], own["SubnetId"]) = (
+                    "vpc-0".into(),
+                    own["SubnetId"].as_str().unwrap().replace('-', "-0").into(),
+                );
+                own["AvailabilityZone"] = if zones {
+                    own["AvailabilityZone"].clone()
+                } else {
+                    "eu-west-1c".into()
+                };
                 own
             });
             all.extend(others);
         })
     };
     assert_eq!(twin(false).moved_to(""), "a1 b2");
-    assert_has(&said(&twin(false).subnet_plan("0a1"), Blocker, "subnet-unusable"), &["is in vpc-0"]);
-    assert_has(&said(&twin(true).subnet_plan(""), Blocker, "cluster-unclear"), &["vpc-0 and vpc-1"]);
+    assert_has(
+        &said(&twin(false).subnet_plan("0a1"), Blocker, "subnet-unusable"),
+        &["is in vpc-0"],
+    );
+    assert_has(
+        &said(&twin(true).subnet_plan(""), Blocker, "cluster-unclear"),
+        &["vpc-0 and vpc-1"],
+    );
 }
 
 #[test]
 fn a_list_is_checked_for_what_the_controllers_let_through() {
-    for (short, words) in
-        [("a1 b1", "Take subnet-b2"), ("a1 a2", "shares its zone"), ("a9", "private"), ("f0", "No subnet")]
-    {
-        assert_has(&said(&failing().subnet_plan(short), Blocker, "subnet-unusable"), &[words]);
+    for (short, words) in [
+        ("a1 b1", "Take subnet-b2"),
+        ("a1 a2", "shares its zone"),
+        ("a9", "private"),
+        ("f0", "No subnet"),
+    ] {
+        assert_has(
+            &said(&failing().subnet_plan(short), Blocker, "subnet-unusable"),
+            &[words],
+        );
     }
-    assert_has(&said(&failing().with_room("a1", 9).subnet_plan("a1 b2"), Note, "subnet-tight"), &["in subnet-a1:"]);
-    said(&failing().annotated("internal", "true").subnet_plan("a1 b9"), Note, "subnet-public");
-    let fixed = |items: &str| failing().annotated("type", "nlb").annotated("eip-allocations", items);
-    assert_has(&said(&fixed("e1").subnet_plan("a1 b2"), Blocker, "addresses-mismatch"), &["1 item for 2 subnets"]);
-    assert_has(&said(&fixed("e1, e2").subnet_plan("a1 b2"), Blocker, "addresses-mismatch"), &["a space"]);
+    assert_has(
+        &said(
+            &failing().with_room("a1", 9).subnet_plan("a1 b2"),
+            Note,
+            "subnet-tight",
+        ),
+        &["in subnet-a1:"],
+    );
+    said(
+        &failing().annotated("internal", "true").subnet_plan("a1 b9"),
+        Note,
+        "subnet-public",
+    );
+    let fixed = |items: &str| {
+        failing()
+            .annotated("type", "nlb")
+            .annotated("eip-allocations", items)
+    };
+    assert_has(
+        &said(
+            &fixed("e1").subnet_plan("a1 b2"),
+            Blocker,
+            "addresses-mismatch",
+        ),
+        &["1 item for 2 subnets"],
+    );
+    assert_has(
+        &said(
+            &fixed("e1, e2").subnet_plan("a1 b2"),
+            Blocker,
+            "addresses-mismatch",
+        ),
+        &["a space"],
+    );
     assert_eq!(fixed("e1,e2").moved_to("b2 a1"), "b2 a1");
     let private = Shop::edge()
         .with_room("a9", 0)
@@ -94,14 +173,20 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
         .annotated("scheme", "internal")
         .annotated("private-ipv4-addresses", "10.0.2.9");
     assert_eq!(private.moved_to("a9"), "a9");
-    assert_has(&said(&private.subnet_plan("b9"), Blocker, "addresses-mismatch"), &["no address in subnet-b9"]);
+    assert_has(
+        &said(&private.subnet_plan("b9"), Blocker, "addresses-mismatch"),
+        &["no address in subnet-b9"],
+    );
 }
 
 #[test]
 fn what_is_missing_is_asked_for_with_all_that_the_logs_and_events_say() {
     let mut shop = failing();
     shop.0.files.retain(|path, _| !path.starts_with("aws/"));
-    assert_has(&said(&shop.subnet_plan("a1"), Risk, "not-checked"), &["aws ec2 describe-subnets"]);
+    assert_has(
+        &said(&shop.subnet_plan("a1"), Risk, "not-checked"),
+        &["aws ec2 describe-subnets"],
+    );
     let refusal = |name: &str| {
         format!(
             "InvalidSubnet: Not enough IP space available in subnet-0{name}00000000000000. ELB requires at least 8 free IP addresses in each subnet."
@@ -112,37 +197,95 @@ fn what_is_missing_is_asked_for_with_all_that_the_logs_and_events_say() {
         let rest = json!({"type": "Warning", "reason": "SyncLoadBalancerFailed", "involvedObject": about, "message": refusal(subnet)});
         object("v1", "Event", &format!("shop/{name}.1"), rest)
     };
-    let told =
-        said(&shop.with(event("web", "b1")).with(event("other", "c1")).subnet_plan(""), Blocker, "input-missing");
-    assert_has(&told, &["refused subnet-0b1", "Event shop/web.1", "describe-route-tables"]);
+    let told = said(
+        &shop
+            .with(event("web", "b1"))
+            .with(event("other", "c1"))
+            .subnet_plan(""),
+        Blocker,
+        "input-missing",
+    );
+    assert_has(
+        &told,
+        &[
+            "refused subnet-0b1",
+            "Event shop/web.1",
+            "describe-route-tables",
+        ],
+    );
     assert!(!told.contains("subnet-0c1"));
 
     let mut shop = failing().balanced("a1");
     shop.0.files.remove("aws/balancers.json");
     assert!(shop.subnet_plan("").is_empty());
-    assert_has(&said(&shop.subnet_plan("a2"), Blocker, "input-missing"), &["elb describe-load-balancers"]);
-    let broken = failing().with_file("aws/vpcs.json", "{\"Vpcs\": []}").with_file("aws/zones.json", "{\"Avail");
-    assert_eq!(kuberefit::plan(&broken.0.snapshot(), &subnets("", "")).unwrap_err().file(), Some("aws/zones.json"));
+    assert_has(
+        &said(&shop.subnet_plan("a2"), Blocker, "input-missing"),
+        &["elb describe-load-balancers"],
+    );
+    let broken = failing()
+        .with_file("aws/vpcs.json", "{\"Vpcs\": []}")
+        .with_file("aws/zones.json", "{\"Avail");
+    assert_eq!(
+        kuberefit::plan(&broken.0.snapshot(), &subnets("", ""))
+            .unwrap_err()
+            .file(),
+        Some("aws/zones.json")
+    );
 }
 
 #[test]
 fn a_service_that_no_known_controller_will_move_is_blocked() {
-    let blocked = |shop: Shop, more: &str| said(&shop.0.plan_for(&subnets("a1", more)), Blocker, "unsupported");
-    assert_has(&blocked(failing().annotated("type", "external"), ""), &["nlb-target-type"]);
-    assert_has(&blocked(failing().patched(json!({"spec": {"type": "NodePort"}})), ""), &["not LoadBalancer"]);
-    assert_has(&blocked(failing(), "controllerVersion: 1.20.5"), &["ignores the subnets annotation"]);
-    assert_has(&blocked(failing().annotated("type", "nlb"), "securityGroups: sg-1"), &["no security groups"]);
-    let spec =
-        json!({"template": {"spec": {"containers": [{"image": "example.org/aws-load-balancer-controller:v2.5.4"}]}}});
-    let old = object("apps/v1", "Deployment", "kube-system/aws-load-balancer-controller", json!({"spec": spec}));
-    assert_has(&blocked(failing().classed().with(old), "securityGroups: sg-1"), &["Before 2.6"]);
-    let mistyped = "{kind: SetLoadBalancerSubnets, service: Shop/svc/wbe}".parse().unwrap();
-    assert_has(&said(&failing().0.plan_for(&mistyped), Blocker, "no-such-service"), &["Did you mean shop/web?"]);
-    for wrong in
-        ["service: web", "service: a/b\nsubnets: subnet-1 subnet-2", "service: a/b\nsubnets: subnet-a, Subnet-A"]
-    {
+    let blocked = |shop: Shop, more: &str| {
+        said(
+            &shop.0.plan_for(&subnets("a1", more)),
+            Blocker,
+            "unsupported",
+        )
+    };
+    assert_has(
+        &blocked(failing().annotated("type", "external"), ""),
+        &["nlb-target-type"],
+    );
+    assert_has(
+        &blocked(failing().patched(json!({"spec": {"type": "NodePort"}})), ""),
+        &["not LoadBalancer"],
+    );
+    assert_has(
+        &blocked(failing(), "controllerVersion: 1.20.5"),
+        &["ignores the subnets annotation"],
+    );
+    assert_has(
+        &blocked(failing().annotated("type", "nlb"), "securityGroups: sg-1"),
+        &["no security groups"],
+    );
+    let spec = json!({"template": {"spec": {"containers": [{"image": "example.org/aws-load-balancer-controller:v2.5.4"}]}}});
+    let old = object(
+        "apps/v1",
+        "Deployment",
+        "kube-system/aws-load-balancer-controller",
+        json!({"spec": spec}),
+    );
+    assert_has(
+        &blocked(failing().classed().with(old), "securityGroups: sg-1"),
+        &["Before 2.6"],
+    );
+    let mistyped = "{kind: SetLoadBalancerSubnets, service: Shop/svc/wbe}"
+        .parse()
+        .unwrap();
+    assert_has(
+        &said(&failing().0.plan_for(&mistyped), Blocker, "no-such-service"),
+        &["Did you mean shop/web?"],
+    );
+    for wrong in [
+        "service: web",
+        "service: a/b\nsubnets: subnet-1 subnet-2",
+        "service: a/b\nsubnets: subnet-a, Subnet-A",
+    ] {
         assert_eq!(
-            format!("kind: SetLoadBalancerSubnets\n{wrong}").parse::<Intent>().unwrap_err().code(),
+            format!("kind: SetLoadBalancerSubnets\n{wrong}")
+                .parse::<Intent>()
+                .unwrap_err()
+                .code(),
             "intent-invalid"
         );
     }
@@ -151,38 +294,91 @@ fn a_service_that_no_known_controller_will_move_is_blocked() {
 #[test]
 fn security_groups_are_set_without_a_move() {
     let intent = subnets("", "securityGroups: sg-1, sg-2");
-    let (shop, key) = (Shop::edge().balanced("a1 b1 c1"), format!("{PREFIX}security-groups"));
-    assert_has(&said(&shop.0.plan_for(&intent), Risk, "security-groups-replaced"), &["replace", "no part"]);
+    let (shop, key) = (
+        Shop::edge().balanced("a1 b1 c1"),
+        format!("{PREFIX}security-groups"),
+    );
+    assert_has(
+        &said(&shop.0.plan_for(&intent), Risk, "security-groups-replaced"),
+        &["replace", "no part"],
+    );
     let after = Shop(shop.0.after(&intent));
-    assert_eq!((after.annotation(&key), after.annotation(SUBNETS)), ("sg-1,sg-2", ""));
+    assert_eq!(
+        (after.annotation(&key), after.annotation(SUBNETS)),
+        ("sg-1,sg-2", "")
+    );
 }
 
 #[test]
 fn a_balancer_moves_in_changes_that_aws_accepts() {
     let (classic, network) = (Shop::edge(), Shop::edge().classed());
-    assert_eq!(route(&classic.clone().balanced("a1 b1"), "a1 b2"), ["a1 b1", "a1 b2"]);
-    assert_eq!(route(&classic.clone().balanced("a1 b1"), "a2 b2"), ["a1 b1", "b1 a2", "a2 b2"]);
-    assert_eq!(route(&classic.balanced("a1"), "a2"), ["a1", "a1 b1", "a2 b1", "a2"]);
-    let pinned = network.balanced("a1 b1").annotated("subnets", &list("a1 b1"));
+    assert_eq!(
+        route(&classic.clone().balanced("a1 b1"), "a1 b2"),
+        ["a1 b1", "a1 b2"]
+    );
+    assert_eq!(
+        route(&classic.clone().balanced("a1 b1"), "a2 b2"),
+        ["a1 b1", "b1 a2", "a2 b2"]
+    );
+    assert_eq!(
+        route(&classic.balanced("a1"), "a2"),
+        ["a1", "a1 b1", "a2 b1", "a2"]
+    );
+    let pinned = network
+        .balanced("a1 b1")
+        .annotated("subnets", &list("a1 b1"));
     assert_eq!(route(&pinned, "a2 b2"), ["b1", "b1 a2", "a2", "a2 b2"]);
-    assert_has(&said(&pinned.subnet_plan("a2 b1"), Risk, "connections-cut"), &["leaves subnet-a1."]);
-    assert_eq!((route(&pinned, "a1 b1 c1").len(), pinned.subnet_plan("a1 b1 c1").open_risks().count()), (1, 0));
+    assert_has(
+        &said(&pinned.subnet_plan("a2 b1"), Risk, "connections-cut"),
+        &["leaves subnet-a1."],
+    );
+    assert_eq!(
+        (
+            route(&pinned, "a1 b1 c1").len(),
+            pinned.subnet_plan("a1 b1 c1").open_risks().count()
+        ),
+        (1, 0)
+    );
     // Someone has named the new subnets at once, and AWS refuses that.
     let stuck = pinned.annotated("subnets", &list("a2 b1"));
     assert_eq!(route(&stuck, "a2 b1"), ["a1 b1", "b1", "a2 b1"]);
     let tag = |all: &mut Vec<serde_json::Value>| all[2]["Tags"] = json!([]);
-    let unreachable = Shop::edge().classed().edit_subnets(tag).balanced("a9 b1").subnet_plan("");
-    assert_eq!(unreachable.findings()[0].snippet.as_deref(), Some("subnets: [subnet-a1, subnet-b1]\n"));
+    let unreachable = Shop::edge()
+        .classed()
+        .edit_subnets(tag)
+        .balanced("a9 b1")
+        .subnet_plan("");
+    assert_eq!(
+        unreachable.findings()[0].snippet.as_deref(),
+        Some("subnets: [subnet-a1, subnet-b1]\n")
+    );
 }
 
 #[test]
 fn where_only_a_new_balancer_will_do_its_name_is_at_risk() {
     let alone = Shop::edge().with_room("b1 b2 c1", 0).balanced("a1");
-    for (shop, short) in [(Shop::edge().annotated("type", "nlb").balanced("a1 b1"), "a1 b2"), (alone, "a2")] {
+    for (shop, short) in [
+        (
+            Shop::edge().annotated("type", "nlb").balanced("a1 b1"),
+            "a1 b2",
+        ),
+        (alone, "a2"),
+    ] {
         let plan = shop.subnet_plan(short);
         assert_has(&said(&plan, Risk, "balancer-recreated"), &[DNS_NAME]);
-        assert_eq!(ids(&plan), ["annotate", "delete-service", "create-service", "await-address"]);
-        assert_eq!(plan.rollback(["delete-service"]).unwrap_err().code(), "no-way-back");
+        assert_eq!(
+            ids(&plan),
+            [
+                "annotate",
+                "delete-service",
+                "create-service",
+                "await-address"
+            ]
+        );
+        assert_eq!(
+            plan.rollback(["delete-service"]).unwrap_err().code(),
+            "no-way-back"
+        );
         let after = shop.0.after(&subnets(short, ""));
         assert_eq!(after.all("Service")[0]["spec"], shop.0.objects[0]["spec"]);
         assert_eq!(Shop(after).annotation("team"), "edge");
@@ -192,29 +388,62 @@ fn where_only_a_new_balancer_will_do_its_name_is_at_risk() {
 #[test]
 fn each_chart_is_given_the_annotation_where_it_wins() {
     let written = |name: &str, chart: &str, values: serde_json::Value| {
-        let shop = failing().under_flux(chart, json!({"values": values})).patched(json!({"metadata": {"name": name}}));
-        let intent = format!("{{kind: SetLoadBalancerSubnets, service: shop/{name}}}").parse().unwrap();
+        let shop = failing()
+            .under_flux(chart, json!({"values": values}))
+            .patched(json!({"metadata": {"name": name}}));
+        let intent = format!("{{kind: SetLoadBalancerSubnets, service: shop/{name}}}")
+            .parse()
+            .unwrap();
         let values = shop.0.after(&intent).get("HelmRelease", "web")["spec"]["values"].to_string();
-        values.split(&format!("\"{SUBNETS}\":\"subnet-a1,subnet-b2")).next().unwrap().replace(['{', '"'], "")
+        values
+            .split(&format!("\"{SUBNETS}\":\"subnet-a1,subnet-b2"))
+            .next()
+            .unwrap()
+            .replace(['{', '"'], "")
     };
     assert_eq!(written("web", "traefik", json!({})), "service:annotations:");
     assert_eq!(written("web", "gateway", json!({})), "service:annotations:");
     assert_eq!(
-        written("web", "traefik", json!({"service": {"annotationsTCP": {SUBNETS: "x"}}})),
+        written(
+            "web",
+            "traefik",
+            json!({"service": {"annotationsTCP": {SUBNETS: "x"}}})
+        ),
         "service:annotationsTCP:"
     );
-    assert_eq!(written("web-udp", "traefik", json!({})), "service:annotationsUDP:");
+    assert_eq!(
+        written("web-udp", "traefik", json!({})),
+        "service:annotationsUDP:"
+    );
     let more = json!({"service": {"additionalServices": {"lan": {}}}});
-    assert_eq!(written("web-lan", "traefik", more), "service:additionalServices:lan:annotations:");
-    assert_eq!(written("web", "rke2-ingress-nginx", json!({})), "controller:service:annotations:");
-    assert_eq!(written("web-internal", "ingress-nginx", json!({})), "controller:service:internal:annotations:");
+    assert_eq!(
+        written("web-lan", "traefik", more),
+        "service:additionalServices:lan:annotations:"
+    );
+    assert_eq!(
+        written("web", "rke2-ingress-nginx", json!({})),
+        "controller:service:annotations:"
+    );
+    assert_eq!(
+        written("web-internal", "ingress-nginx", json!({})),
+        "controller:service:internal:annotations:"
+    );
 
     let unknown = failing().under_flux("own", json!({}));
-    assert_has(&said(&unknown.subnet_plan(""), Blocker, "values-path-needed"), &["valuesPath"]);
+    assert_has(
+        &said(&unknown.subnet_plan(""), Blocker, "values-path-needed"),
+        &["valuesPath"],
+    );
     let mut after = unknown.0.after(&subnets("", "valuesPath: lb.notes"));
-    assert_eq!(after.get("HelmRelease", "web")["spec"]["values"], json!({"lb": {"notes": {SUBNETS: list("a1 b2")}}}));
+    assert_eq!(
+        after.get("HelmRelease", "web")["spec"]["values"],
+        json!({"lb": {"notes": {SUBNETS: list("a1 b2")}}})
+    );
     let by_hand = failing().patched(by_helm("traefik")).subnet_plan("");
-    assert_has(by_hand.findings()[0].snippet.as_ref().unwrap(), &["service:\n  annotations:\n", "subnet-a1,subnet-b2"]);
+    assert_has(
+        by_hand.findings()[0].snippet.as_ref().unwrap(),
+        &["service:\n  annotations:\n", "subnet-a1,subnet-b2"],
+    );
 }
 
 #[test]
@@ -222,15 +451,29 @@ fn kommander_is_given_overrides_and_a_fix_by_hand_is_made_to_last() {
     let plan = failing().under_kommander(None).subnet_plan("");
     assert_eq!(
         ids(&plan),
-        ["write-values", "name-overrides", "await-release", "reconcile", "await-owner", "await-address"]
+        [
+            "write-values",
+            "name-overrides",
+            "await-release",
+            "reconcile",
+            "await-owner",
+            "await-address"
+        ]
     );
     said(&plan, Risk, "shared-overrides");
-    let by_hand =
-        |shop: Shop| shop.annotated("subnets", &list("a2 b2")).under_kommander(Some("# ours\n")).subnet_plan("");
+    let by_hand = |shop: Shop| {
+        shop.annotated("subnets", &list("a2 b2"))
+            .under_kommander(Some("# ours\n"))
+            .subnet_plan("")
+    };
     assert_eq!(ids(&by_hand(failing()))[..2], ["write-values", "reconcile"]);
     assert!(by_hand(Shop::edge()).is_empty());
     let stray = format!("service:\n  annotations:\n    {PREFIX}security-groups\": sg-1\n");
-    said(&failing().under_kommander(Some(&stray)).subnet_plan(""), Blocker, "annotation-malformed");
+    said(
+        &failing().under_kommander(Some(&stray)).subnet_plan(""),
+        Blocker,
+        "annotation-malformed",
+    );
 }
 
 #[test]
@@ -240,55 +483,121 @@ fn the_check_before_a_run_does_without_aws_and_sees_another_service() {
         fresh.files.retain(|path, _| !path.starts_with("aws/"));
         compare(plan, &fresh.snapshot(), &Settings::default()).map_err(|error| error.code())
     };
-    let moving = Shop::edge().classed().balanced("a1 b1").under_kommander(None);
+    let moving = Shop::edge()
+        .classed()
+        .balanced("a1 b1")
+        .under_kommander(None);
     for (shop, short) in [(failing(), ""), (Shop::edge(), ""), (moving, "a2 b2")] {
         let plan = shop.subnet_plan(short);
         assert_eq!(fits(&shop, &plan), Ok(()));
-        assert_eq!(fits(&shop.annotated("internal", "true"), &plan), Err("plan-stale"));
+        assert_eq!(
+            fits(&shop.annotated("internal", "true"), &plan),
+            Err("plan-stale")
+        );
     }
     let plan = failing().subnet_plan("");
-    assert_eq!(fits(&failing().under_flux("traefik", json!({})), &plan), Err("plan-stale"));
+    assert_eq!(
+        fits(&failing().under_flux("traefik", json!({})), &plan),
+        Err("plan-stale")
+    );
 }
 
 #[test]
 fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
-    let blocked = |shop: Shop, short: &str, code: &str| said(&shop.subnet_plan(short), Blocker, code);
+    let blocked =
+        |shop: Shop, short: &str, code: &str| said(&shop.subnet_plan(short), Blocker, code);
     let turned = Shop::edge().balanced("a1 b1").annotated("internal", "true");
-    assert_has(&blocked(turned, "a9 b9", "unsupported"), &["asks for an internal balancer"]);
-    let fixed = Shop::edge().classed().annotated("eip-allocations", "e1").balanced("a1");
-    let protected = fixed.clone().annotated("attributes", "deletion_protection.enabled=true");
-    assert_has(&blocked(protected, "a2", "unsupported"), &["protected from deletion"]);
-    let inherited = fixed.patched(json!({"metadata": {"annotations": {format!("{PREFIX}scheme"): null}}}));
-    assert_has(&blocked(inherited, "a2", "unsupported"), &["the other scheme"]);
     assert_has(
-        &blocked(failing().classed().annotated("scheme", "public"), "a9", "subnet-unusable"),
+        &blocked(turned, "a9 b9", "unsupported"),
+        &["asks for an internal balancer"],
+    );
+    let fixed = Shop::edge()
+        .classed()
+        .annotated("eip-allocations", "e1")
+        .balanced("a1");
+    let protected = fixed
+        .clone()
+        .annotated("attributes", "deletion_protection.enabled=true");
+    assert_has(
+        &blocked(protected, "a2", "unsupported"),
+        &["protected from deletion"],
+    );
+    let inherited =
+        fixed.patched(json!({"metadata": {"annotations": {format!("{PREFIX}scheme"): null}}}));
+    assert_has(
+        &blocked(inherited, "a2", "unsupported"),
+        &["the other scheme"],
+    );
+    assert_has(
+        &blocked(
+            failing().classed().annotated("scheme", "public"),
+            "a9",
+            "subnet-unusable",
+        ),
         &["would fail too"],
     );
-    let full = Shop::edge().with_room("a1", 2).annotated("type", "nlb").balanced("a1 b1");
+    let full = Shop::edge()
+        .with_room("a1", 2)
+        .annotated("type", "nlb")
+        .balanced("a1 b1");
     assert_has(&blocked(full, "a1 b2", "subnet-unusable"), &["subnet-a1"]);
-    let mut unseen = Shop::edge().annotated("subnets", "subnet-f0").balanced("a1");
+    let mut unseen = Shop::edge()
+        .annotated("subnets", "subnet-f0")
+        .balanced("a1");
     unseen.0.files.remove("aws/balancers.json");
     blocked(unseen, "", "input-missing");
 }
 
 #[test]
 fn a_spare_zone_has_nodes_and_an_internal_balancer_is_offered_private_subnets() {
-    let alone = Shop::edge().classed().balanced("b1").annotated("subnets", "subnet-b1");
+    let alone = Shop::edge()
+        .classed()
+        .balanced("b1")
+        .annotated("subnets", "subnet-b1");
     assert_eq!(route(&alone, "b2"), ["b1 a1", "a1", "b2 a1", "b2"]);
-    said(&alone.with_room("a1 a2", 0).subnet_plan("b2"), Risk, "balancer-recreated");
-    let untagged = Shop::edge().edit_subnets(|all| all.iter_mut().for_each(|own| own["Tags"] = json!([])));
-    assert_eq!(untagged.with_room("b1", 0).annotated("internal", "true").moved_to(""), "a9 b9");
+    said(
+        &alone.with_room("a1 a2", 0).subnet_plan("b2"),
+        Risk,
+        "balancer-recreated",
+    );
+    let untagged =
+        Shop::edge().edit_subnets(|all| all.iter_mut().for_each(|own| own["Tags"] = json!([])));
+    assert_eq!(
+        untagged
+            .with_room("b1", 0)
+            .annotated("internal", "true")
+            .moved_to(""),
+        "a9 b9"
+    );
 }
 
 #[test]
 fn a_rollback_puts_back_what_was_set_by_hand_and_waits_for_no_list_that_fails() {
     let back = |shop: Shop, short: &str| {
         let plan = shop.subnet_plan(short);
-        plan.rollback(ids(&plan)).unwrap().iter().map(|step| step.id.clone()).collect::<Vec<_>>().join(" ")
+        plan.rollback(ids(&plan))
+            .unwrap()
+            .iter()
+            .map(|step| step.id.clone())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     for short in ["a2 b2", "a1 b2"] {
-        let by_hand = failing().annotated("subnets", &list("a2 b2")).under_flux("traefik", json!({}));
-        assert_has(&back(by_hand, short), &["reconcile-again await-subnets-dropped restore-subnets"]);
+        let by_hand = failing()
+            .annotated("subnets", &list("a2 b2"))
+            .under_flux("traefik", json!({}));
+        assert_has(
+            &back(by_hand, short),
+            &["reconcile-again await-subnets-dropped restore-subnets"],
+        );
     }
-    assert_eq!(back(failing().balanced("a1").annotated("subnets", &list("a1 b1")), ""), "undo-annotate");
+    assert_eq!(
+        back(
+            failing()
+                .balanced("a1")
+                .annotated("subnets", &list("a1 b1")),
+            ""
+        ),
+        "undo-annotate"
+    );
 }

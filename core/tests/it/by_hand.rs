@@ -11,9 +11,13 @@ fn one_node(minor: u32) -> Cluster {
 
 #[test]
 fn after_the_published_procedure_only_the_rules_and_their_source_remain() {
-    let mut cluster =
-        one_node(27).moved().with_file(args("a", "flannel-network-mgr-config"), format!("{{\"Network\": \"{OLD}\"}}"));
-    BACKENDS.iter().for_each(|backend| cluster.set(dump("a", backend), filter(&own_rules(OLD))));
+    let mut cluster = one_node(27).moved().with_file(
+        args("a", "flannel-network-mgr-config"),
+        format!("{{\"Network\": \"{OLD}\"}}"),
+    );
+    BACKENDS
+        .iter()
+        .for_each(|backend| cluster.set(dump("a", backend), filter(&own_rules(OLD))));
     let wanted = "allow-iptables-legacy@a allow-iptables-nft@a edit-flannel-config@a \
                   close-10.1.0.0/16-iptables-legacy@a close-10.1.0.0/16-iptables-nft@a";
     assert_eq!(ids(&cluster.plan()).join(" "), wanted);
@@ -28,7 +32,13 @@ fn with_every_setting_edited_the_pool_and_pods_still_have_to_move() {
     let plan = cluster.plan();
     assert_eq!(
         ids(&plan)[2..7],
-        ["restart-kubelite@a", "wait-ready@a", "create-pool", "disable-pool-ours", "await-tunnels"]
+        [
+            "restart-kubelite@a",
+            "wait-ready@a",
+            "create-pool",
+            "disable-pool-ours",
+            "await-tunnels"
+        ]
     );
     assert_eq!(cluster.moved().pod_addresses(), ["10.2.0.5"]);
 }
@@ -38,53 +48,98 @@ fn a_node_whose_kube_proxy_runs_with_the_new_range_is_not_restarted_again() {
     // Later versions restart all the same, to go by interfaces.
     let mut cluster = Cluster::new(23, &[("a", false), ("b", true)]);
     cluster.files = cluster.moved().files;
-    cluster.set(dump("a", "nft"), filter(&own_rules(NEW)) + &proxy_rules(NEW));
-    cluster.set(dump("b", "nft"), filter(&own_rules(NEW)) + &proxy_rules(OLD));
+    cluster.set(
+        dump("a", "nft"),
+        filter(&own_rules(NEW)) + &proxy_rules(NEW),
+    );
+    cluster.set(
+        dump("b", "nft"),
+        filter(&own_rules(NEW)) + &proxy_rules(OLD),
+    );
     let plan = cluster.plan();
     assert_eq!(
-        ids(&plan).into_iter().filter(|id| id.starts_with("restart-")).collect::<Vec<_>>(),
+        ids(&plan)
+            .into_iter()
+            .filter(|id| id.starts_with("restart-"))
+            .collect::<Vec<_>>(),
         ["restart-kubelite@b"]
     );
 }
 
 #[test]
 fn a_forgotten_restart_is_drift() {
-    let cluster = one_node(35).moved().with_file(dump("a", "nft"), filter(&own_rules(NEW)) + &proxy_rules(OLD));
-    assert_eq!(ids(&cluster.plan()), ["restart-kubelite@a", "wait-ready@a", "probe-new-range"]);
-    assert_has(&cluster.moved().files[&dump("a", "nft")], &[&proxy_rules(NEW)]);
+    let cluster = one_node(35).moved().with_file(
+        dump("a", "nft"),
+        filter(&own_rules(NEW)) + &proxy_rules(OLD),
+    );
+    assert_eq!(
+        ids(&cluster.plan()),
+        ["restart-kubelite@a", "wait-ready@a", "probe-new-range"]
+    );
+    assert_has(
+        &cluster.moved().files[&dump("a", "nft")],
+        &[&proxy_rules(NEW)],
+    );
 }
 
 #[test]
 fn pods_left_behind_by_a_pool_that_is_gone_are_recreated_with_no_way_back() {
-    let cluster = one_node(35).moved().with(pod("shop/late", "10.1.7.7", Some("ReplicaSet")));
+    let cluster = one_node(35)
+        .moved()
+        .with(pod("shop/late", "10.1.7.7", Some("ReplicaSet")));
     let plan = cluster.plan();
-    assert_eq!(plan.rollback(["recreate-pods"]).unwrap_err().code(), "no-way-back");
-    assert!(cluster.moved().pod_addresses().iter().all(|address| address.starts_with("10.2.")));
+    assert_eq!(
+        plan.rollback(["recreate-pods"]).unwrap_err().code(),
+        "no-way-back"
+    );
+    assert!(
+        cluster
+            .moved()
+            .pod_addresses()
+            .iter()
+            .all(|address| address.starts_with("10.2."))
+    );
 }
 
 #[test]
 fn previous_finds_an_old_range_that_only_no_proxy_still_has() {
     let path = args("a", "containerd-env");
-    let cluster = one_node(35).moved().with_file(&path, format!("NO_PROXY={OLD}"));
+    let cluster = one_node(35)
+        .moved()
+        .with_file(&path, format!("NO_PROXY={OLD}"));
     assert!(cluster.plan().is_empty());
-    let intent = format!("kind: ChangeCidr\npods: {NEW}\nprevious: [{OLD}]").parse().unwrap();
-    assert_eq!(cluster.after(&intent).files[&path], format!("NO_PROXY={NEW}"));
+    let intent = format!("kind: ChangeCidr\npods: {NEW}\nprevious: [{OLD}]")
+        .parse()
+        .unwrap();
+    assert_eq!(
+        cluster.after(&intent).files[&path],
+        format!("NO_PROXY={NEW}")
+    );
 }
 
 #[test]
 fn a_stock_value_that_was_never_used_does_not_cost_the_user_an_entry() {
     let (path, list) = (args("a", "containerd-env"), format!("NO_PROXY={NEW},{OLD}"));
     let stock = format!("{{\"Network\": \"{OLD}\"}}");
-    let cluster =
-        one_node(35).moved().with_file(&path, &list).with_file(args("a", "flannel-network-mgr-config"), stock);
+    let cluster = one_node(35)
+        .moved()
+        .with_file(&path, &list)
+        .with_file(args("a", "flannel-network-mgr-config"), stock);
     assert_eq!(cluster.moved().files[&path], list);
-    assert_has(&said(&cluster.plan(), Note, "minor-mention"), &["containerd-env, line 1"]);
+    assert_has(
+        &said(&cluster.plan(), Note, "minor-mention"),
+        &["containerd-env, line 1"],
+    );
 }
 
 #[test]
 fn a_pool_made_by_hand_without_the_old_settings_is_raised() {
-    let cluster =
-        Cluster::stock().with(object(CALICO, "IPPool", "mine", json!({"spec": {"cidr": NEW, "ipipMode": "Never"}})));
+    let cluster = Cluster::stock().with(object(
+        CALICO,
+        "IPPool",
+        "mine",
+        json!({"spec": {"cidr": NEW, "ipipMode": "Never"}}),
+    ));
     assert_has(
         &said(&cluster.plan(), Risk, "pool-settings-differ"),
         &["IPPool mine", "differs in natOutgoing and vxlanMode]"],
@@ -94,32 +149,54 @@ fn a_pool_made_by_hand_without_the_old_settings_is_raised() {
 #[test]
 fn a_pool_outside_the_pod_range_stays_unless_the_intent_names_it() {
     let cluster = Cluster::stock().with(pool("guests", "10.50.0.0/16"));
-    assert_has(&said(&cluster.plan(), Note, "other-pool"), &["IPPool guests: 10.50.0.0/16"]);
+    assert_has(
+        &said(&cluster.plan(), Note, "other-pool"),
+        &["IPPool guests: 10.50.0.0/16"],
+    );
     assert_eq!(cluster.moved().pool_ranges(), ["10.50.0.0/16", NEW]);
-    let both = format!("kind: ChangeCidr\npods: {NEW}\nprevious: 10.50.0.0/16").parse().unwrap();
+    let both = format!("kind: ChangeCidr\npods: {NEW}\nprevious: 10.50.0.0/16")
+        .parse()
+        .unwrap();
     assert_eq!(cluster.after(&both).pool_ranges(), [NEW]);
 }
 
 #[test]
 fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
     let pools = |pools: &[(&str, &str)]| {
-        pools.iter().fold(Cluster::stock().without("IPPool"), |c, (name, range)| c.with(pool(name, range)))
+        pools
+            .iter()
+            .fold(Cluster::stock().without("IPPool"), |c, (name, range)| {
+                c.with(pool(name, range))
+            })
     };
-    assert_has(&said(&pools(&[]).plan(), Blocker, "pool-unclear"), &["no IPv4 pool"]);
     assert_has(
-        &said(&pools(&[("x", "10.7.0.0/16"), ("y", "10.8.0.0/16")]).plan(), Blocker, "pool-unclear"),
+        &said(&pools(&[]).plan(), Blocker, "pool-unclear"),
+        &["no IPv4 pool"],
+    );
+    assert_has(
+        &said(
+            &pools(&[("x", "10.7.0.0/16"), ("y", "10.8.0.0/16")]).plan(),
+            Blocker,
+            "pool-unclear",
+        ),
         &["IPPool x", "`previous`"],
     );
 
     let mut halves = pools(&[("x", "10.1.0.0/17"), ("y", "10.1.128.0/17")]);
     assert_eq!(halves.moved().pool_ranges(), [NEW]);
     halves.get("IPPool", "y")["spec"]["nodeSelector"] = "rack == '2'".into();
-    assert_has(&said(&halves.plan(), Blocker, "pool-unclear"), &["IPPool y: differs in nodeSelector"]);
+    assert_has(
+        &said(&halves.plan(), Blocker, "pool-unclear"),
+        &["IPPool y: differs in nodeSelector"],
+    );
 }
 
 #[test]
 fn a_setting_that_took_the_old_pool_out_of_use_is_not_copied_and_is_lifted_while_pods_return() {
-    for (key, stop, default) in [("nodeSelector", "!all()", "all()"), ("assignmentMode", "Manual", "Automatic")] {
+    for (key, stop, default) in [
+        ("nodeSelector", "!all()", "all()"),
+        ("assignmentMode", "Manual", "Automatic"),
+    ] {
         let mut cluster = one_node(35);
         cluster.get("IPPool", "default-ipv4-ippool")["spec"][key] = stop.into();
         assert_eq!(cluster.moved().all("IPPool")[0]["spec"][key], default);
@@ -128,13 +205,24 @@ fn a_setting_that_took_the_old_pool_out_of_use_is_not_copied_and_is_lifted_while
         let plan = cluster.plan();
         assert_eq!(codes(&plan), [""; 0]);
         let mut snapshot = plan.simulate(&cluster.snapshot()).unwrap();
-        for step in plan.rollback(ids(&plan)).unwrap().into_iter().take_while(|step| step.id != "undo-recreate-pods") {
+        for step in plan
+            .rollback(ids(&plan))
+            .unwrap()
+            .into_iter()
+            .take_while(|step| step.id != "undo-recreate-pods")
+        {
             step.simulate(&mut snapshot).unwrap();
         }
-        assert_eq!(Cluster::of(&snapshot).get("IPPool", "default-ipv4-ippool")["spec"][key], default);
+        assert_eq!(
+            Cluster::of(&snapshot).get("IPPool", "default-ipv4-ippool")["spec"][key],
+            default
+        );
 
         cluster.get("IPPool", "mine")["spec"][key] = stop.into();
-        assert_has(&said(&cluster.plan(), Blocker, "pool-unclear"), &[&format!("IPPool mine: {key}")]);
+        assert_has(
+            &said(&cluster.plan(), Blocker, "pool-unclear"),
+            &[&format!("IPPool mine: {key}")],
+        );
     }
 }
 
@@ -150,7 +238,14 @@ fn a_disabled_pool_that_only_turns_nat_off_stays() {
 #[test]
 fn a_probe_asks_for_dns_only_when_a_pod_can_answer() {
     let probes = |cluster: &Cluster| {
-        cluster.plan().to_string().split("Rollback").next().unwrap().matches("peers, DNS and").count()
+        cluster
+            .plan()
+            .to_string()
+            .split("Rollback")
+            .next()
+            .unwrap()
+            .matches("peers, DNS and")
+            .count()
     };
     let mut dns = pod("kube-system/coredns", "10.1.0.9", Some("ReplicaSet"));
     dns["metadata"]["labels"]["k8s-app"] = "kube-dns".into();

@@ -33,12 +33,30 @@ fn loose_forms_are_refused_by_name() {
 
 #[test]
 fn a_range_is_rewritten_wherever_it_stands_alone() {
-    for text in ["@", "--cidr=@,x", "\"@\"", "cidr:@.", "[@]", "é@é", "x\\n@", "@,@", "-@-", "range_@", "net.@"] {
+    for text in [
+        "@",
+        "--cidr=@,x",
+        "\"@\"",
+        "cidr:@.",
+        "[@]",
+        "é@é",
+        "x\\n@",
+        "@,@",
+        "-@-",
+        "range_@",
+        "net.@",
+    ] {
         for (old, new) in [("10.1.0.0/16", "10.2.0.0/16"), ("fd01::/64", "fd02::/56")] {
-            assert_eq!(rewrite(&text.replace('@', old), net(old), net(new)), text.replace('@', new));
+            assert_eq!(
+                rewrite(&text.replace('@', old), net(old), net(new)),
+                text.replace('@', new)
+            );
         }
     }
-    assert_eq!(rewrite("FD01:0:0::0/64", net("fd01::/64"), net("fd02::/64")), "fd02::/64");
+    assert_eq!(
+        rewrite("FD01:0:0::0/64", net("fd01::/64"), net("fd02::/64")),
+        "fd02::/64"
+    );
 }
 
 #[test]
@@ -52,13 +70,26 @@ fn look_alikes_are_left() {
 #[test]
 fn the_search_for_room_wraps_round_and_moves_on_to_the_next_private_block() {
     let free = |like: &str, taken: &[&str]| {
-        next_free(net(like), &taken.iter().map(|range| net(range)).collect::<Vec<_>>()).map(|range| range.to_string())
+        next_free(
+            net(like),
+            &taken.iter().map(|range| net(range)).collect::<Vec<_>>(),
+        )
+        .map(|range| range.to_string())
     };
     assert_eq!(free("10.2.0.0/16", &[]).unwrap(), "10.2.0.0/16");
-    assert_eq!(free("10.255.0.0/16", &["10.255.0.0/24"]).unwrap(), "10.0.0.0/16");
-    assert_eq!(free("10.0.0.0/12", &["10.0.0.0/8"]).unwrap(), "172.16.0.0/12");
+    assert_eq!(
+        free("10.255.0.0/16", &["10.255.0.0/24"]).unwrap(),
+        "10.0.0.0/16"
+    );
+    assert_eq!(
+        free("10.0.0.0/12", &["10.0.0.0/8"]).unwrap(),
+        "172.16.0.0/12"
+    );
     assert_eq!(free("8.8.0.0/16", &[]).unwrap(), "10.0.0.0/16");
-    assert_eq!(free("fd01::/64", &["fd01::/48", "10.0.0.0/8"]).unwrap(), "fd01:0:1::/64");
+    assert_eq!(
+        free("fd01::/64", &["fd01::/48", "10.0.0.0/8"]).unwrap(),
+        "fd01:0:1::/64"
+    );
     assert_eq!(free("10.0.0.0/8", &["10.3.0.0/32"]), None);
     assert_eq!(free("10.0.0.0/24", &["0.0.0.0/0"]), None);
     assert_eq!(free("fd01::/64", &["::/0"]), None);
@@ -69,16 +100,35 @@ fn an_address_moves_only_if_its_offset_fits() {
     let moved = |address: &str, from, to| {
         move_address(address.parse().unwrap(), net(from), net(to)).map_err(|error| error.code())
     };
-    assert_eq!(moved("10.1.2.3", "10.1.0.0/16", "172.20.0.0/22"), Ok("172.20.2.3".parse().unwrap()));
-    assert_eq!(moved("fd98::a", "fd98::/108", "fd99::/112"), Ok("fd99::a".parse().unwrap()));
-    assert_eq!(moved("10.1.4.0", "10.1.0.0/16", "172.20.0.0/22"), Err("cidr-does-not-fit"));
-    assert_eq!(moved("10.1.4.0", "10.1.0.0/16", "255.255.255.0/24"), Err("cidr-does-not-fit"));
-    assert_eq!(moved("10.1.0.1", "10.1.0.0/16", "fd01::/64"), Err("cidr-does-not-fit"));
-    assert_eq!(moved("10.9.0.1", "10.1.0.0/16", "10.2.0.0/16"), Err("cidr-outside"));
+    assert_eq!(
+        moved("10.1.2.3", "10.1.0.0/16", "172.20.0.0/22"),
+        Ok("172.20.2.3".parse().unwrap())
+    );
+    assert_eq!(
+        moved("fd98::a", "fd98::/108", "fd99::/112"),
+        Ok("fd99::a".parse().unwrap())
+    );
+    assert_eq!(
+        moved("10.1.4.0", "10.1.0.0/16", "172.20.0.0/22"),
+        Err("cidr-does-not-fit")
+    );
+    assert_eq!(
+        moved("10.1.4.0", "10.1.0.0/16", "255.255.255.0/24"),
+        Err("cidr-does-not-fit")
+    );
+    assert_eq!(
+        moved("10.1.0.1", "10.1.0.0/16", "fd01::/64"),
+        Err("cidr-does-not-fit")
+    );
+    assert_eq!(
+        moved("10.9.0.1", "10.1.0.0/16", "10.2.0.0/16"),
+        Err("cidr-outside")
+    );
 }
 
 fn range(lengths: std::ops::Range<u8>) -> impl Strategy<Value = IpNet> {
-    (any::<[u8; 2]>(), lengths).prop_map(|([b, c], length)| IpNet::new([10, b, c, 0].into(), length).unwrap().trunc())
+    (any::<[u8; 2]>(), lengths)
+        .prop_map(|([b, c], length)| IpNet::new([10, b, c, 0].into(), length).unwrap().trunc())
 }
 
 proptest! {

@@ -27,7 +27,9 @@ pub(crate) fn dump(node: &str, backend: &str) -> String {
 }
 
 pub(crate) fn own_rule(side: char, range: &str) -> String {
-    format!("-A FORWARD -{side} {range} -m comment --comment \"generated for MicroK8s pods\" -j ACCEPT\n")
+    format!(
+        "-A FORWARD -{side} {range} -m comment --comment \"generated for MicroK8s pods\" -j ACCEPT\n"
+    )
 }
 
 pub(crate) fn own_rules(range: &str) -> String {
@@ -35,7 +37,9 @@ pub(crate) fn own_rules(range: &str) -> String {
 }
 
 pub(crate) fn filter(rules: &str) -> String {
-    format!("*filter\n:INPUT ACCEPT [0:0]\n:FORWARD DROP [0:0]\n:OUTPUT ACCEPT [0:0]\n{rules}COMMIT\n")
+    format!(
+        "*filter\n:INPUT ACCEPT [0:0]\n:FORWARD DROP [0:0]\n:OUTPUT ACCEPT [0:0]\n{rules}COMMIT\n"
+    )
 }
 
 pub(crate) fn proxy_rules(range: &str) -> String {
@@ -63,14 +67,21 @@ pub(crate) fn object(api: &str, kind: &str, name: &str, mut rest: Value) -> Valu
 
 /// A running pod. With no `owner` kind, nothing recreates it.
 pub(crate) fn pod(name: &str, address: &str, owner: Option<&str>) -> Value {
-    let owner = owner.map(|kind| json!({"apiVersion": "apps/v1", "kind": kind, "name": "web", "controller": true}));
+    let owner = owner.map(
+        |kind| json!({"apiVersion": "apps/v1", "kind": kind, "name": "web", "controller": true}),
+    );
     let metadata = json!({
         "labels": {"app": "web"},
         "annotations": {"cni.projectcalico.org/podIP": format!("{address}/32")},
         "ownerReferences": Vec::from_iter(owner),
     });
     let status = json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]});
-    object("v1", "Pod", name, json!({"metadata": metadata, "spec": {}, "status": status}))
+    object(
+        "v1",
+        "Pod",
+        name,
+        json!({"metadata": metadata, "spec": {}, "status": status}),
+    )
 }
 
 pub(crate) fn pool(name: &str, range: &str) -> Value {
@@ -79,7 +90,9 @@ pub(crate) fn pool(name: &str, range: &str) -> Value {
 }
 
 pub(crate) fn to(range: &str) -> Intent {
-    format!("kind: ChangeCidr\npods: {range}\naccept: untried-path").parse().unwrap()
+    format!("kind: ChangeCidr\npods: {range}\naccept: untried-path")
+        .parse()
+        .unwrap()
 }
 
 pub(crate) fn ids(plan: &Plan) -> Vec<&str> {
@@ -88,25 +101,47 @@ pub(crate) fn ids(plan: &Plan) -> Vec<&str> {
 
 /// Without the risk that every plan for MicroK8s has, which is that no plan has run on the snap itself.
 pub(crate) fn codes(plan: &Plan) -> Vec<&str> {
-    let is_particular =
-        |finding: &&Finding| finding.message != "This move has never been run with MicroK8s's own snap.";
-    plan.findings().iter().filter(is_particular).map(|finding| finding.code.as_str()).collect()
+    let is_particular = |finding: &&Finding| {
+        finding.message != "This move has never been run with MicroK8s's own snap."
+    };
+    plan.findings()
+        .iter()
+        .filter(is_particular)
+        .map(|finding| finding.code.as_str())
+        .collect()
 }
 
 /// The one finding with this code, as one line.
 #[track_caller]
 pub(crate) fn said(plan: &Plan, severity: Severity, code: &str) -> String {
-    let found: Vec<&Finding> = plan.findings().iter().filter(|finding| finding.code == code).collect();
-    let [finding] = found[..] else { panic!("expected one {code} in {:#?}", plan.findings()) };
+    let found: Vec<&Finding> = plan
+        .findings()
+        .iter()
+        .filter(|finding| finding.code == code)
+        .collect();
+    let [finding] = found[..] else {
+        panic!("expected one {code} in {:#?}", plan.findings())
+    };
     assert_eq!(finding.severity, severity);
-    assert_eq!(plan.is_blocked(), plan.phases().is_empty() && !plan.is_empty());
+    assert_eq!(
+        plan.is_blocked(),
+        plan.phases().is_empty() && !plan.is_empty()
+    );
     let places: Vec<String> = finding.places.iter().map(ToString::to_string).collect();
-    format!("{} [{}] {} {}", finding.message, places.join("; "), finding.remedy, finding.commands.join("; "))
+    format!(
+        "{} [{}] {} {}",
+        finding.message,
+        places.join("; "),
+        finding.remedy,
+        finding.commands.join("; ")
+    )
 }
 
 #[track_caller]
 pub(crate) fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
 }
 
 impl Cluster {
@@ -123,14 +158,22 @@ impl Cluster {
                      ipreservations bgppeers bgpconfigurations bgpfilters stagednetworkpolicies stagedglobalnetworkpolicies \
                      stagedkubernetesnetworkpolicies";
         for kind in kinds.split_whitespace() {
-            cluster.set(format!("cluster/{kind}.yaml"), "apiVersion: v1\nitems: []\nkind: List\n");
+            cluster.set(
+                format!("cluster/{kind}.yaml"),
+                "apiVersion: v1\nitems: []\nkind: List\n",
+            );
         }
         let env = json!([{"name": "IP", "value": "autodetect"}, {"name": "CALICO_IPV4POOL_CIDR", "value": OLD}]);
         let template = json!({"spec": {"containers": [{"name": "calico-node", "env": env}]}});
         cluster.objects = vec![
             object("v1", "Namespace", "kube-system", json!({})),
             object("v1", "Namespace", "shop", json!({})),
-            object("apps/v1", "DaemonSet", "kube-system/calico-node", json!({"spec": {"template": template}})),
+            object(
+                "apps/v1",
+                "DaemonSet",
+                "kube-system/calico-node",
+                json!({"spec": {"template": template}}),
+            ),
             pool("default-ipv4-ippool", OLD),
         ];
         for (index, (name, is_worker)) in nodes.iter().enumerate() {
@@ -140,26 +183,46 @@ impl Cluster {
     }
 
     fn add_node(&mut self, name: &str, index: usize, minor: u32, is_worker: bool) {
-        let (address, block) = (format!("192.168.1.{}", 10 + index), format!("10.1.{index}.0/26"));
-        self.set(args(name, "kube-proxy"), format!("--v=2\n--cluster-cidr={OLD}\n--profiling=false\n"));
+        let (address, block) = (
+            format!("192.168.1.{}", 10 + index),
+            format!("10.1.{index}.0/26"),
+        );
+        self.set(
+            args(name, "kube-proxy"),
+            format!("--v=2\n--cluster-cidr={OLD}\n--profiling=false\n"),
+        );
         self.set(args(name, "kubelet"), "--cluster-dns=10.152.183.10\n");
-        self.set(args(name, "kube-apiserver"), "--service-cluster-ip-range=10.152.183.0/24\n");
+        self.set(
+            args(name, "kube-apiserver"),
+            "--service-cluster-ip-range=10.152.183.0/24\n",
+        );
         self.set(args(name, "kube-controller-manager"), "--v=2\n");
-        self.set(args(name, "containerd-env"), format!("# NO_PROXY={OLD}\nulimit -n 65536\n"));
-        self.set(args(name, "flannel-network-mgr-config"), format!("{{\"Network\": \"{OLD}\"}}"));
+        self.set(
+            args(name, "containerd-env"),
+            format!("# NO_PROXY={OLD}\nulimit -n 65536\n"),
+        );
+        self.set(
+            args(name, "flannel-network-mgr-config"),
+            format!("{{\"Network\": \"{OLD}\"}}"),
+        );
         self.set(args(name, "cni-network/cni.yaml"), cni_manifest(OLD));
         if minor >= 28 {
-            self.set(args(name, "kube-controller-manager"), format!("--cluster-cidr={OLD}\n--v=2\n"));
+            self.set(
+                args(name, "kube-controller-manager"),
+                format!("--cluster-cidr={OLD}\n--v=2\n"),
+            );
             self.set(args(name, "cni-env"), format!("IPv4_CLUSTER_CIDR={OLD}\n"));
         }
         if is_worker {
-            self.set(format!("nodes/{name}/files/var/snap/microk8s/current/var/lock/clustered.lock"), "");
+            self.set(
+                format!("nodes/{name}/files/var/snap/microk8s/current/var/lock/clustered.lock"),
+                "",
+            );
         }
         for backend in BACKENDS {
             self.set(dump(name, backend), filter(&own_rules(OLD)));
         }
-        let routes =
-            json!([{"dst": "default"}, {"dst": "192.168.1.0/24", "dev": "eth0"}, {"dst": block, "protocol": "80"}]);
+        let routes = json!([{"dst": "default"}, {"dst": "192.168.1.0/24", "dev": "eth0"}, {"dst": block, "protocol": "80"}]);
         self.set(format!("nodes/{name}/ip-route.json"), routes.to_string());
         let links = json!([{"ifname": "eth0", "addr_info": [{"local": address, "prefixlen": 24}]}]);
         self.set(format!("nodes/{name}/ip-addr.json"), links.to_string());
@@ -169,21 +232,49 @@ impl Cluster {
             "conditions": [{"type": "Ready", "status": "True"}],
             "nodeInfo": {"kubeletVersion": format!("v1.{minor}.2")},
         });
-        let metadata =
-            json!({"labels": {"microk8s.io/cluster": "true"}, "annotations": {TUNNEL: format!("10.1.{index}.1")}});
+        let metadata = json!({"labels": {"microk8s.io/cluster": "true"}, "annotations": {TUNNEL: format!("10.1.{index}.1")}});
         self.objects.extend([
-            object("v1", "Node", name, json!({"metadata": metadata, "status": status})),
-            pod(&format!("shop/web-{index}"), &format!("10.1.{index}.5"), Some("ReplicaSet")),
-            object(CALICO, "IPAMBlock", &format!("block-{index}"), json!({"spec": {"cidr": block}})),
-            object(CALICO, "BlockAffinity", &format!("affinity-{index}"), json!({"spec": {"cidr": block}})),
-            object(CALICO, "IPAMHandle", &format!("handle-{index}"), json!({"spec": {"block": {block: 1}}})),
+            object(
+                "v1",
+                "Node",
+                name,
+                json!({"metadata": metadata, "status": status}),
+            ),
+            pod(
+                &format!("shop/web-{index}"),
+                &format!("10.1.{index}.5"),
+                Some("ReplicaSet"),
+            ),
+            object(
+                CALICO,
+                "IPAMBlock",
+                &format!("block-{index}"),
+                json!({"spec": {"cidr": block}}),
+            ),
+            object(
+                CALICO,
+                "BlockAffinity",
+                &format!("affinity-{index}"),
+                json!({"spec": {"cidr": block}}),
+            ),
+            object(
+                CALICO,
+                "IPAMHandle",
+                &format!("handle-{index}"),
+                json!({"spec": {"block": {block: 1}}}),
+            ),
         ]);
     }
 
     pub(crate) fn of(snapshot: &Snapshot) -> Self {
         let mut cluster = Self::default();
-        for (path, bytes) in snapshot.to_files().filter(|(path, _)| path != "predicted.yaml") {
-            let list = path.starts_with("cluster/").then(|| serde_json::from_slice::<Value>(&bytes).unwrap());
+        for (path, bytes) in snapshot
+            .to_files()
+            .filter(|(path, _)| path != "predicted.yaml")
+        {
+            let list = path
+                .starts_with("cluster/")
+                .then(|| serde_json::from_slice::<Value>(&bytes).unwrap());
             match list.as_ref().and_then(|list| list["items"].as_array()) {
                 Some(items) if !items.is_empty() => cluster.objects.extend(items.iter().cloned()),
                 _ => cluster.set(path, String::from_utf8(bytes.into_owned()).unwrap()),
@@ -193,8 +284,14 @@ impl Cluster {
     }
 
     pub(crate) fn try_snapshot(&self) -> Result<Snapshot, Error> {
-        let objects = json!({"apiVersion": "v1", "kind": "List", "items": self.objects}).to_string();
-        Snapshot::from_files(self.files.clone().into_iter().chain([("cluster/objects.json".to_owned(), objects)]))
+        let objects =
+            json!({"apiVersion": "v1", "kind": "List", "items": self.objects}).to_string();
+        Snapshot::from_files(
+            self.files
+                .clone()
+                .into_iter()
+                .chain([("cluster/objects.json".to_owned(), objects)]),
+        )
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
@@ -225,7 +322,10 @@ impl Cluster {
     pub(crate) fn moved_and_back(&self) -> Self {
         let plan = self.plan();
         let mut snapshot = plan.simulate(&self.snapshot()).unwrap();
-        plan.rollback(ids(&plan)).unwrap().iter().for_each(|step| step.simulate(&mut snapshot).unwrap());
+        plan.rollback(ids(&plan))
+            .unwrap()
+            .iter()
+            .for_each(|step| step.simulate(&mut snapshot).unwrap());
         Self::of(&snapshot)
     }
 
@@ -253,22 +353,35 @@ impl Cluster {
     }
 
     pub(crate) fn all(&self, kind: &str) -> Vec<&Value> {
-        self.objects.iter().filter(|object| object["kind"] == kind).collect()
+        self.objects
+            .iter()
+            .filter(|object| object["kind"] == kind)
+            .collect()
     }
 
     pub(crate) fn get(&mut self, kind: &str, name: &str) -> &mut Value {
-        self.objects.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
+        self.objects
+            .iter_mut()
+            .find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+            .unwrap()
     }
 
     pub(crate) fn agent_range(&mut self) -> &mut Value {
-        &mut self.get("DaemonSet", "calico-node")["spec"]["template"]["spec"]["containers"][0]["env"][1]["value"]
+        &mut self.get("DaemonSet", "calico-node")["spec"]["template"]["spec"]["containers"][0]["env"]
+            [1]["value"]
     }
 
     pub(crate) fn pool_ranges(&self) -> Vec<&str> {
-        self.all("IPPool").iter().map(|pool| pool["spec"]["cidr"].as_str().unwrap()).collect()
+        self.all("IPPool")
+            .iter()
+            .map(|pool| pool["spec"]["cidr"].as_str().unwrap())
+            .collect()
     }
 
     pub(crate) fn pod_addresses(&self) -> Vec<&str> {
-        self.all("Pod").iter().map(|pod| pod["status"]["podIP"].as_str().unwrap()).collect()
+        self.all("Pod")
+            .iter()
+            .map(|pod| pod["status"]["podIP"].as_str().unwrap())
+            .collect()
     }
 }

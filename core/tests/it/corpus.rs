@@ -16,15 +16,22 @@ fn operations(list: Value) -> Patch {
 #[test]
 #[ignore = "needs ../shared/data; run `make test-corpus`"]
 fn real_manifests_survive_an_empty_patch_and_a_key_that_comes_and_goes() {
-    let paths = fs::read_dir(format!("{DATA}/manifests")).unwrap().map(|entry| entry.unwrap().path());
-    let paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|end| end == "yaml")).collect();
+    let paths = fs::read_dir(format!("{DATA}/manifests"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let paths: Vec<_> = paths
+        .filter(|path| path.extension().is_some_and(|end| end == "yaml"))
+        .collect();
     assert!(paths.len() > 40);
     let merge = |change| Patch::new(PatchType::Strategic, &change).unwrap();
     for path in paths {
         let text = fs::read_to_string(&path).unwrap();
         assert!(patch(&text, &merge(json!({}))).unwrap() == text, "{path:?}");
         let added = patch(&text, &merge(json!({"zz": {"a": ["on"]}}))).unwrap();
-        assert!(added != text && patch(added, &merge(json!({"zz": null}))).unwrap() == text, "{path:?}");
+        assert!(
+            added != text && patch(added, &merge(json!({"zz": null}))).unwrap() == text,
+            "{path:?}"
+        );
     }
 }
 
@@ -33,14 +40,15 @@ fn documents(stream: &str) -> Vec<String> {
     let (mut parts, mut has_content) = (vec![String::new()], false);
     for line in stream.split_inclusive('\n') {
         let is_marker = |marker| {
-            line.strip_prefix(marker).is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n']))
+            line.strip_prefix(marker)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n']))
         };
         if is_marker("---") && has_content {
             parts.push(String::new());
         }
         *parts.last_mut().unwrap() += line;
-        has_content =
-            !is_marker("...") && (has_content || !(line.trim().is_empty() || line.trim().starts_with(['#', '%'])));
+        has_content = !is_marker("...")
+            && (has_content || !(line.trim().is_empty() || line.trim().starts_with(['#', '%'])));
         parts.extend(is_marker("...").then(String::new));
     }
     parts.retain(|part| patch(part, &operations(json!([]))).is_ok());
@@ -53,10 +61,14 @@ fn outcome(case: &Value) -> String {
     match (case["error"] == true, read) {
         (true, Err(code)) if code != "patch-no-target" => return "invalid, refused".into(),
         (true, _) => return "invalid, accepted".into(),
-        (false, Err(code)) if code != "patch-no-target" => return format!("valid, refused as {code}"),
+        (false, Err(code)) if code != "patch-no-target" => {
+            return format!("valid, refused as {code}");
+        }
         (false, _) => {}
     }
-    let Some(json) = case["json"].as_str() else { return "valid, read, with no JSON to compare".into() };
+    let Some(json) = case["json"].as_str() else {
+        return "valid, read, with no JSON to compare".into();
+    };
     let wanted: Vec<Value> = serde_json::Deserializer::from_str(json)
         .into_iter()
         .map(Result::unwrap)
@@ -64,7 +76,11 @@ fn outcome(case: &Value) -> String {
         .collect();
     let documents = documents(yaml);
     let holds = |(text, value): (&String, &Value)| {
-        patch(text, &operations(json!([{"op": "test", "path": "", "value": value}]))).is_ok()
+        patch(
+            text,
+            &operations(json!([{"op": "test", "path": "", "value": value}])),
+        )
+        .is_ok()
     };
     if documents.len() == wanted.len() && documents.iter().zip(&wanted).all(holds) {
         "valid, read right"
@@ -78,27 +94,51 @@ fn outcome(case: &Value) -> String {
 #[ignore = "needs ../shared/data; run `make test-corpus`"]
 fn the_yaml_test_suite_gives_the_counts_in_the_manual() {
     let mut outcomes: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for line in fs::read_to_string(format!("{DATA}/yaml-test-suite/cases.jsonl")).unwrap().lines() {
+    for line in fs::read_to_string(format!("{DATA}/yaml-test-suite/cases.jsonl"))
+        .unwrap()
+        .lines()
+    {
         let case: Value = serde_json::from_str(line).unwrap();
-        outcomes.entry(outcome(&case)).or_default().push(case["id"].as_str().unwrap().to_owned());
+        outcomes
+            .entry(outcome(&case))
+            .or_default()
+            .push(case["id"].as_str().unwrap().to_owned());
     }
     let row = |(outcome, ids): (&String, &Vec<String>)| {
         let is_exception = outcome.ends_with("accepted") || outcome.ends_with("otherwise");
-        format!("| {outcome} | {} | {}", ids.len(), if is_exception { ids.join(", ") } else { String::new() })
+        format!(
+            "| {outcome} | {} | {}",
+            ids.len(),
+            if is_exception {
+                ids.join(", ")
+            } else {
+                String::new()
+            }
+        )
     };
     let rows: Vec<String> = outcomes.iter().map(row).collect();
-    assert!(rows.iter().all(|row| include_str!("../../../docs/patch.md").contains(row)), "{rows:#?}");
+    assert!(
+        rows.iter()
+            .all(|row| include_str!("../../../docs/patch.md").contains(row)),
+        "{rows:#?}"
+    );
 }
 
 #[test]
 #[ignore = "needs ../shared/data; run `make test-corpus`"]
 fn every_subnet_case_gives_its_scheme_subnets_and_failure() {
-    let file: Value = serde_json::from_slice(&fs::read(format!("{DATA}/aws/subnet-cases.json")).unwrap()).unwrap();
+    let file: Value =
+        serde_json::from_slice(&fs::read(format!("{DATA}/aws/subnet-cases.json")).unwrap())
+            .unwrap();
     let cases = file["cases"].as_array().unwrap();
     assert_eq!(cases.len(), 24);
     for case in cases {
         let mut inventory = Inventory::default();
-        for output in ["describeSubnets", "describeRouteTables", "describeAvailabilityZones"] {
+        for output in [
+            "describeSubnets",
+            "describeRouteTables",
+            "describeAvailabilityZones",
+        ] {
             inventory.add(case[output].to_string()).unwrap();
         }
         let object = json!({
@@ -112,12 +152,21 @@ fn every_subnet_case_gives_its_scheme_subnets_and_failure() {
             "vpc": case["vpcId"],
             "currentSubnets": case["existingSubnets"],
         });
-        let selection = aws::select(&object, &inventory, &serde_json::from_value(settings).unwrap()).unwrap();
+        let selection = aws::select(
+            &object,
+            &inventory,
+            &serde_json::from_value(settings).unwrap(),
+        )
+        .unwrap();
 
         let (id, got, expected) = (&case["id"], json!(selection), &case["expected"]);
         assert_eq!(got["controller"], case["controller"], "{id}");
         assert_eq!(selection.internal, case["scheme"] == "internal", "{id}");
-        assert_eq!(got["subnets"], json!(expected["subnets"].as_array().unwrap_or(&Vec::new())), "{id}");
+        assert_eq!(
+            got["subnets"],
+            json!(expected["subnets"].as_array().unwrap_or(&Vec::new())),
+            "{id}"
+        );
         assert_eq!(got["failure"]["kind"], expected["failure"]["kind"], "{id}");
         if let Some(failure) = selection.failure {
             let part = expected["failure"]["messageContains"].as_str().unwrap();
@@ -131,12 +180,27 @@ fn every_subnet_case_gives_its_scheme_subnets_and_failure() {
 fn the_examples_in_the_aws_clis_manual_are_read() {
     let mut inventory = Inventory::default();
     let files = fs::read_dir(format!("{DATA}/aws/aws-cli")).unwrap();
-    assert_eq!(files.map(|file| inventory.add(fs::read(file.unwrap().path()).unwrap()).unwrap()).count(), 5);
+    assert_eq!(
+        files
+            .map(|file| inventory
+                .add(fs::read(file.unwrap().path()).unwrap())
+                .unwrap())
+            .count(),
+        5
+    );
     let mut service = json!({"kind": "Service", "spec": {"type": "LoadBalancer"}});
-    assert_eq!(aws::select(&service, &inventory, &Settings::default()).unwrap().subnets, ["subnet-8EXAMPLE"]);
+    assert_eq!(
+        aws::select(&service, &inventory, &Settings::default())
+            .unwrap()
+            .subnets,
+        ["subnet-8EXAMPLE"]
+    );
 
     // The examples come from several accounts, so each balancer is in subnets that are not described.
-    for (number, subnet) in [("1234567890", "subnet-15aaab61"), ("424835706", "subnet-8360a9e7")] {
+    for (number, subnet) in [
+        ("1234567890", "subnet-15aaab61"),
+        ("424835706", "subnet-8360a9e7"),
+    ] {
         let hostname = format!("my-load-balancer-{number}.us-west-2.elb.amazonaws.com");
         service["status"] = json!({"loadBalancer": {"ingress": [{"hostname": hostname}]}});
         let error = aws::select(&service, &inventory, &Settings::default()).unwrap_err();

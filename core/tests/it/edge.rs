@@ -14,11 +14,19 @@ pub(crate) const ALL: [&str; 7] = ["a1", "a2", "a9", "b1", "b2", "b9", "c1"];
 
 /// `subnet-a1,subnet-b2` for `a1 b2`.
 pub(crate) fn list(short: &str) -> String {
-    short.split_whitespace().map(|name| format!("subnet-{name}")).collect::<Vec<_>>().join(",")
+    short
+        .split_whitespace()
+        .map(|name| format!("subnet-{name}"))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn subnet(index: usize, name: &str) -> Value {
-    let role = if name.ends_with('9') { "internal-elb" } else { "elb" };
+    let role = if name.ends_with('9') {
+        "internal-elb"
+    } else {
+        "elb"
+    };
     json!({
         "SubnetId": list(name),
         "VpcId": "vpc-1",
@@ -36,25 +44,40 @@ impl Shop {
         for kind in ["configmaps", "deployments", "events"] {
             cluster.set(format!("cluster/{kind}.yaml"), "kind: List\nitems: []\n");
         }
-        let spec =
-            json!({"type": "LoadBalancer", "clusterIP": "10.96.0.9", "ports": [{"port": 443, "nodePort": 30443}]});
+        let spec = json!({"type": "LoadBalancer", "clusterIP": "10.96.0.9", "ports": [{"port": 443, "nodePort": 30443}]});
         cluster.objects = vec![
-            object("v1", "Service", "shop/web", json!({"spec": spec, "metadata": {"annotations": {"team": "edge"}}})),
+            object(
+                "v1",
+                "Service",
+                "shop/web",
+                json!({"spec": spec, "metadata": {"annotations": {"team": "edge"}}}),
+            ),
             object("v1", "Namespace", "kube-system", json!({})),
         ];
         for (zone, address) in [("a", "10.0.2.7"), ("b", "10.0.5.7")] {
-            let mut node = node(zone, json!({"topology.kubernetes.io/zone": format!("eu-west-1{zone}")}), "");
+            let mut node = node(
+                zone,
+                json!({"topology.kubernetes.io/zone": format!("eu-west-1{zone}")}),
+                "",
+            );
             node["status"]["addresses"] = json!([{"type": "InternalIP", "address": address}]);
             cluster.objects.push(node);
         }
-        let subnets: Value = ALL.iter().enumerate().map(|(index, name)| subnet(index, name)).collect();
+        let subnets: Value = ALL
+            .iter()
+            .enumerate()
+            .map(|(index, name)| subnet(index, name))
+            .collect();
         let private = json!([{"SubnetId": "subnet-a9"}, {"SubnetId": "subnet-b9"}]);
         let tables = json!([
             {"RouteTableId": "rtb-1", "VpcId": "vpc-1", "Associations": [{"Main": true}], "Routes": [{"GatewayId": "igw-1"}]},
             {"RouteTableId": "rtb-2", "VpcId": "vpc-1", "Associations": private, "Routes": [{"NatGatewayId": "nat-1"}]},
         ]);
         cluster.set("aws/subnets.json", json!({"Subnets": subnets}).to_string());
-        cluster.set("aws/tables.json", json!({"RouteTables": tables}).to_string());
+        cluster.set(
+            "aws/tables.json",
+            json!({"RouteTables": tables}).to_string(),
+        );
         Self(cluster)
     }
 
@@ -68,7 +91,9 @@ impl Shop {
     /// Leaves so many free addresses in each of these.
     pub(crate) fn with_room(self, short: &str, free: u32) -> Self {
         self.edit_subnets(|all| {
-            let those = all.iter_mut().filter(|own| list(short).contains(own["SubnetId"].as_str().unwrap()));
+            let those = all
+                .iter_mut()
+                .filter(|own| list(short).contains(own["SubnetId"].as_str().unwrap()));
             those.for_each(|own| own["AvailableIpAddressCount"] = free.into());
         })
     }
@@ -90,8 +115,7 @@ impl Shop {
             && service["metadata"]["annotations"][format!("{PREFIX}type")].is_null();
         let ids: Vec<String> = short.split(' ').map(list).collect();
         let zones: Value = ids.iter().map(|id| json!({"SubnetId": id})).collect();
-        let mut own =
-            json!({"LoadBalancerName": "web", "DNSName": DNS_NAME, "Scheme": "internet-facing", "Type": "network"});
+        let mut own = json!({"LoadBalancerName": "web", "DNSName": DNS_NAME, "Scheme": "internet-facing", "Type": "network"});
         let (key, field, value) = match is_classic {
             true => ("LoadBalancerDescriptions", "Subnets", json!(ids)),
             false => ("LoadBalancers", "AvailabilityZones", zones),
@@ -102,7 +126,9 @@ impl Shop {
     }
 
     pub(crate) fn annotation(&self, key: &str) -> &str {
-        self.0.all("Service")[0]["metadata"]["annotations"][key].as_str().unwrap_or_default()
+        self.0.all("Service")[0]["metadata"]["annotations"][key]
+            .as_str()
+            .unwrap_or_default()
     }
 
     /// For these subnets or, with none, for a choice of them.
@@ -112,12 +138,20 @@ impl Shop {
 
     /// The Service's list of subnets after the plan, which must converge.
     pub(crate) fn moved_to(&self, short: &str) -> String {
-        Self(self.0.after(&subnets(short, ""))).annotation(SUBNETS).replace("subnet-", "").replace(',', " ")
+        Self(self.0.after(&subnets(short, "")))
+            .annotation(SUBNETS)
+            .replace("subnet-", "")
+            .replace(',', " ")
     }
 }
 
 pub(crate) fn subnets(short: &str, more: &str) -> Intent {
-    format!("kind: SetLoadBalancerSubnets\nservice: shop/web\nsubnets: [{}]\n{more}", list(short)).parse().unwrap()
+    format!(
+        "kind: SetLoadBalancerSubnets\nservice: shop/web\nsubnets: [{}]\n{more}",
+        list(short)
+    )
+    .parse()
+    .unwrap()
 }
 
 /// The lists that the Service has in turn, as these steps are taken.
@@ -125,8 +159,12 @@ pub(crate) fn lists<'p>(
     now: &mut kuberefit::Snapshot,
     steps: impl Iterator<Item = &'p kuberefit::Step>,
 ) -> Vec<String> {
-    let listed =
-        |now: &kuberefit::Snapshot| Shop(Cluster::of(now)).annotation(SUBNETS).replace("subnet-", "").replace(',', " ");
+    let listed = |now: &kuberefit::Snapshot| {
+        Shop(Cluster::of(now))
+            .annotation(SUBNETS)
+            .replace("subnet-", "")
+            .replace(',', " ")
+    };
     let mut lists = vec![listed(now)];
     for step in steps {
         step.simulate(now).unwrap();

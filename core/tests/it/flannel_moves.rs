@@ -10,11 +10,19 @@ use crate::process::{World, back};
 use crate::site::*;
 
 const MOVE: &str = "pods: 10.2.0.0/16";
-const SNAP: Site = Site { is_flannel: true, ..MICROK8S };
+const SNAP: Site = Site {
+    is_flannel: true,
+    ..MICROK8S
+};
 const FLANNELD: &str = "b snap.microk8s.daemon-flanneld.service";
 
 fn policy() -> Value {
-    object("networking.k8s.io/v1", "NetworkPolicy", "shop/own-pods", json!({"spec": {"policyTypes": ["Ingress"]}}))
+    object(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        "shop/own-pods",
+        json!({"spec": {"policyTypes": ["Ingress"]}}),
+    )
 }
 
 /// The nodes' bridges are in these subnets, and each node's settings have this beside the range.
@@ -23,8 +31,14 @@ fn leasing(subnets: [&str; 2], setting: &str) -> Cluster {
     for ((node, subnet), index) in ["a", "b"].into_iter().zip(subnets).zip(0..) {
         let (address, length) = subnet.split_once(".0/").unwrap();
         let bridge = json!({"ifname": "cni0", "addr_info": [{"local": format!("{address}.1"), "prefixlen": length.parse::<u8>().unwrap()}]});
-        cluster.set(format!("nodes/{node}/ip-addr.json"), json!([bridge]).to_string());
-        cluster.set(args(node, "flannel-network-mgr-config"), format!("{{\"Network\": \"{OLD}\"{setting}}}"));
+        cluster.set(
+            format!("nodes/{node}/ip-addr.json"),
+            json!([bridge]).to_string(),
+        );
+        cluster.set(
+            args(node, "flannel-network-mgr-config"),
+            format!("{{\"Network\": \"{OLD}\"{setting}}}"),
+        );
         cluster.get("Pod", &format!("web-{index}"))["status"] =
             json!({"phase": "Running", "podIP": format!("{address}.5")});
     }
@@ -34,7 +48,11 @@ fn leasing(subnets: [&str; 2], setting: &str) -> Cluster {
 fn drained(cluster: &Cluster, range: &str) -> Vec<String> {
     let plan = cluster.plan_to(&format!("pods: {range}"));
     assert!(!plan.is_blocked(), "{plan}");
-    ids(&plan).iter().filter_map(|id| id.strip_prefix("vacate@")).map(str::to_owned).collect()
+    ids(&plan)
+        .iter()
+        .filter_map(|id| id.strip_prefix("vacate@"))
+        .map(str::to_owned)
+        .collect()
 }
 
 #[test]
@@ -42,15 +60,24 @@ fn a_move_that_is_killed_anywhere_resumes_and_rolls_back_with_no_route_to_a_node
     for site in [KUBEADM, SNAP] {
         let (mut world, plan) = World::planned(&site.cluster(), &change(MOVE));
         let kills = world.kills(&plan, &Settings::default()).unwrap();
-        assert_eq!(world.count("route delete 10.2.1.0/24 via 10.2.1.0 dev flannel.1"), usize::from(site.is_kubeadm));
+        assert_eq!(
+            world.count("route delete 10.2.1.0/24 via 10.2.1.0 dev flannel.1"),
+            usize::from(site.is_kubeadm)
+        );
         for killed in kills.iter().step_by(7) {
-            for (settings, stage, range) in
-                [(Settings::default(), Stage::Applied, "10.2."), (back(), Stage::RolledBack, "10.1.")]
-            {
+            for (settings, stage, range) in [
+                (Settings::default(), Stage::Applied, "10.2."),
+                (back(), Stage::RolledBack, "10.1."),
+            ] {
                 let mut world = killed.clone();
                 assert_eq!(world.run(&plan, &settings).unwrap().stage, stage);
                 for pod in ["web-0", "web-1"] {
-                    assert!(world.fake.cluster.get("Pod", pod)["status"]["podIP"].as_str().unwrap().starts_with(range));
+                    assert!(
+                        world.fake.cluster.get("Pod", pod)["status"]["podIP"]
+                            .as_str()
+                            .unwrap()
+                            .starts_with(range)
+                    );
                 }
                 assert!(!world.fake.cluster.files["nodes/b/ip-route.json"].contains("flannel.1"));
             }
@@ -74,7 +101,11 @@ fn a_kubelet_that_was_restarted_for_the_api_is_restarted_again_after_its_node_is
     world.fake.api_needs = Some("b kubelet.service".into());
     world.fake.log.clear();
     world.run(&plan, &back()).unwrap();
-    let log = world.fake.log.iter().filter(|line| line.contains("kubelet") || *line == "create nodes");
+    let log = world
+        .fake
+        .log
+        .iter()
+        .filter(|line| line.contains("kubelet") || *line == "create nodes");
     let restart = "run b systemctl restart kubelet.service";
     assert_eq!(log.collect::<Vec<_>>(), [restart, "create nodes", restart]);
 }
@@ -85,10 +116,16 @@ fn the_next_node_waits_until_flanneld_has_written_the_new_range() {
     let (mut world, plan) = World::planned(&cluster, &change("pods: 10.0.0.0/15"));
     let subnet_file = "nodes/b/files/var/snap/microk8s/common/run/flannel/subnet.env";
     let outcome = world.run_with(&plan, &Settings::default(), |world| {
-        world.fake.cluster.set(subnet_file, format!("FLANNEL_NETWORK={OLD}\n"));
+        world
+            .fake
+            .cluster
+            .set(subnet_file, format!("FLANNEL_NETWORK={OLD}\n"));
         false
     });
-    assert_has(&outcome.unwrap_err().to_string(), &["await-flannel@b gave up", "10.0.0.0/15"]);
+    assert_has(
+        &outcome.unwrap_err().to_string(),
+        &["await-flannel@b gave up", "10.0.0.0/15"],
+    );
     assert_eq!(world.count("flanneld"), 1);
 }
 
@@ -101,10 +138,16 @@ fn a_node_whose_lease_flanneld_would_drop_is_drained_although_it_is_inside_the_n
     assert_eq!(drained(&stock, "10.1.16.0/23"), ["b", "a"]);
     let without_bridge = stock.clone().with_file("nodes/b/ip-addr.json", "[]");
     assert_eq!(drained(&without_bridge, "10.1.16.0/20"), ["b", "a"]);
-    let bounded = leasing(["10.1.16.0/24", "10.1.17.0/24"], r#", "SubnetMin": "10.1.16.0""#);
+    let bounded = leasing(
+        ["10.1.16.0/24", "10.1.17.0/24"],
+        r#", "SubnetMin": "10.1.16.0""#,
+    );
     assert_eq!(drained(&bounded, "10.1.16.0/20"), [""; 0]);
     let bare = stock.with(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare", "namespace": "shop"}, "spec": {"nodeName": "a"}, "status": {"podIP": "10.1.16.9"}}));
-    assert_has(&said(&bare.plan_to("pods: 10.1.16.0/20"), Risk, "unmanaged-pods"), &["shop/bare"]);
+    assert_has(
+        &said(&bare.plan_to("pods: 10.1.16.0/20"), Risk, "unmanaged-pods"),
+        &["shop/bare"],
+    );
 }
 
 #[test]
@@ -112,20 +155,49 @@ fn settings_under_which_flanneld_would_not_start_block_the_move() {
     let plan = |setting: &str, range: &str| {
         leasing(["10.1.1.0/24", "10.1.2.0/24"], setting).plan_to(&format!("pods: {range}"))
     };
-    assert_has(&said(&plan(r#", "SubnetMax": "10.1.99.0""#, NEW), Blocker, "unsupported"), &["SubnetMax is 10.1.99.0"]);
-    assert_has(&said(&plan(r#", "SubnetLen": 20"#, "10.2.0.0/19"), Blocker, "range-too-small"), &["/20"]);
-    assert_has(&said(&plan("", "10.2.0.0/29"), Blocker, "range-too-small"), &["0 blocks"]);
+    assert_has(
+        &said(
+            &plan(r#", "SubnetMax": "10.1.99.0""#, NEW),
+            Blocker,
+            "unsupported",
+        ),
+        &["SubnetMax is 10.1.99.0"],
+    );
+    assert_has(
+        &said(
+            &plan(r#", "SubnetLen": 20"#, "10.2.0.0/19"),
+            Blocker,
+            "range-too-small",
+        ),
+        &["/20"],
+    );
+    assert_has(
+        &said(&plan("", "10.2.0.0/29"), Blocker, "range-too-small"),
+        &["0 blocks"],
+    );
     assert!(!plan(r#", "subnetlen": 26"#, "10.2.0.0/24").is_blocked());
 }
 
 #[test]
 fn up_to_1_26_flannels_new_addresses_make_a_lone_node_restart_its_containers() {
-    let with_default_route =
-        |minor| Site { minor, ..SNAP }.cluster().with_file("nodes/a/ip-route.json", r#"[{"dst": "default"}]"#);
-    assert_has(&said(&with_default_route(26).plan_to(MOVE), Risk, "containers-restart"), &["[Node a:"]);
+    let with_default_route = |minor| {
+        Site { minor, ..SNAP }
+            .cluster()
+            .with_file("nodes/a/ip-route.json", r#"[{"dst": "default"}]"#)
+    };
+    assert_has(
+        &said(
+            &with_default_route(26).plan_to(MOVE),
+            Risk,
+            "containers-restart",
+        ),
+        &["[Node a:"],
+    );
     assert!(!codes(&with_default_route(27).plan_to(MOVE)).contains(&"containers-restart"));
     // The kicker does nothing without a default route.
-    assert!(!codes(&Site { minor: 26, ..SNAP }.cluster().plan_to(MOVE)).contains(&"containers-restart"));
+    assert!(
+        !codes(&Site { minor: 26, ..SNAP }.cluster().plan_to(MOVE)).contains(&"containers-restart")
+    );
 }
 
 #[test]
@@ -138,7 +210,10 @@ fn a_pod_that_nothing_recreates_is_deleted_as_late_as_can_be_in_a_phase_with_no_
         world.run_through(&plan, "open-node@a");
         let mut undone = world.clone();
         undone.run(&plan, &back()).unwrap();
-        assert_eq!(undone.fake.cluster.get("Pod", "bare")["metadata"]["name"], "bare");
+        assert_eq!(
+            undone.fake.cluster.get("Pod", "bare")["metadata"]["name"],
+            "bare"
+        );
         world.run(&plan, &Settings::default()).unwrap();
         assert_eq!(world.run(&plan, &back()).unwrap_err().code(), "no-way-back");
     }
@@ -148,7 +223,10 @@ fn a_pod_that_nothing_recreates_is_deleted_as_late_as_can_be_in_a_phase_with_no_
 fn the_check_before_a_run_starts_a_probe_on_every_node() {
     let plan = KUBEADM.cluster().plan_to(MOVE);
     let trial = |skipped: &[&str]| {
-        let settings = Settings { skip: skipped.iter().map(|id| id.to_string()).collect(), ..Settings::default() };
+        let settings = Settings {
+            skip: skipped.iter().map(|id| id.to_string()).collect(),
+            ..Settings::default()
+        };
         json!(Run::trial_step(&plan, &settings).unwrap())["action"]["condition"].take()
     };
     assert_eq!(trial(&[])["type"], "podNetwork");
@@ -159,12 +237,19 @@ fn the_check_before_a_run_starts_a_probe_on_every_node() {
 fn the_policies_that_may_drop_masqueraded_calls_are_named() {
     let unenforced = KUBEADM.cluster().with(policy());
     let plan = unenforced.plan_to(MOVE);
-    assert_has(&said(&plan, Risk, "network-outage"), &["no call", "NetworkPolicy shop/own-pods"]);
+    assert_has(
+        &said(&plan, Risk, "network-outage"),
+        &["no call", "NetworkPolicy shop/own-pods"],
+    );
     assert!(!codes(&plan).contains(&"policies-drop-calls"));
 
     let mut enforced = unenforced;
     let sidecar = json!({"name": "sidecar", "image": "example.org/kube-network-policies:v1"});
-    enforced.get("DaemonSet", "kube-flannel-ds")["spec"] = json!({"template": {"spec": {"containers": [sidecar]}}});
-    assert_has(&said(&enforced.plan_to(MOVE), Risk, "policies-drop-calls"), &["[NetworkPolicy shop/own-pods]"]);
+    enforced.get("DaemonSet", "kube-flannel-ds")["spec"] =
+        json!({"template": {"spec": {"containers": [sidecar]}}});
+    assert_has(
+        &said(&enforced.plan_to(MOVE), Risk, "policies-drop-calls"),
+        &["[NetworkPolicy shop/own-pods]"],
+    );
     assert!(!codes(&enforced.plan_to("pods: 10.0.0.0/15")).contains(&"policies-drop-calls"));
 }

@@ -12,13 +12,14 @@ use crate::jobs::{jobs, leaves, stored_steps};
 const PLAN: &str = include_str!("../formats/1/plan.json");
 
 fn snapshot() -> Snapshot {
-    let files: Vec<(String, String)> = serde_json::from_str::<Value>(include_str!("../formats/1/snapshot-files.json"))
-        .unwrap()
-        .as_object()
-        .unwrap()
-        .iter()
-        .map(|(path, text)| (path.clone(), text.as_str().unwrap().to_owned()))
-        .collect();
+    let files: Vec<(String, String)> =
+        serde_json::from_str::<Value>(include_str!("../formats/1/snapshot-files.json"))
+            .unwrap()
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(path, text)| (path.clone(), text.as_str().unwrap().to_owned()))
+            .collect();
     Snapshot::from_files(files).unwrap()
 }
 
@@ -26,9 +27,22 @@ fn snapshot() -> Snapshot {
 fn a_format_1_plan_opens_whole_and_still_acts() {
     let plan = Plan::from_json(PLAN).unwrap();
     assert_eq!(plan.to_json(), PLAN);
-    assert_eq!(plan.intent(), &include_str!("../formats/1/intent.yaml").parse::<Intent>().unwrap());
-    assert!(!kuberefit::plan(&snapshot(), plan.intent()).unwrap().is_empty());
-    assert!(kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent()).unwrap().is_empty());
+    assert_eq!(
+        plan.intent(),
+        &include_str!("../formats/1/intent.yaml")
+            .parse::<Intent>()
+            .unwrap()
+    );
+    assert!(
+        !kuberefit::plan(&snapshot(), plan.intent())
+            .unwrap()
+            .is_empty()
+    );
+    assert!(
+        kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent())
+            .unwrap()
+            .is_empty()
+    );
 }
 
 #[test]
@@ -36,21 +50,33 @@ fn a_format_1_plan_of_taints_opens_whole_and_still_acts() {
     let stored = include_str!("../formats/1/taints-plan.json");
     let plan = Plan::from_json(stored).unwrap();
     assert_eq!((plan.to_json().as_str(), plan.steps().count()), (stored, 1));
-    assert!(kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent()).unwrap().is_empty());
+    assert!(
+        kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent())
+            .unwrap()
+            .is_empty()
+    );
 }
 
 fn rewritten(record: &str) -> String {
     let mut fields: serde_json::Map<String, Value> = serde_json::from_str(record).unwrap();
     let at = fields.shift_remove("at").unwrap();
-    serde_json::from_value::<Record>(fields.into()).unwrap().line(at.as_str().unwrap())
+    serde_json::from_value::<Record>(fields.into())
+        .unwrap()
+        .line(at.as_str().unwrap())
 }
 
 #[test]
 fn a_format_1_journal_opens_whole_with_its_plan() {
-    let (plan, stored) = (Plan::from_json(PLAN).unwrap(), include_str!("../formats/1/journal.jsonl"));
+    let (plan, stored) = (
+        Plan::from_json(PLAN).unwrap(),
+        include_str!("../formats/1/journal.jsonl"),
+    );
     let (journal, whole) = Journal::read(&plan, stored.as_bytes(), String::new()).unwrap();
     let status = journal.status(&plan).unwrap();
-    assert_eq!((whole + 1, journal.id(), journal.hosts().len()), (stored.len(), "5d1c0a7be9f34c21", 2));
+    assert_eq!(
+        (whole + 1, journal.id(), journal.hosts().len()),
+        (stored.len(), "5d1c0a7be9f34c21", 2)
+    );
     assert_eq!(
         (status.stage, status.done, status.skipped),
         (Stage::RollingBack, 1, vec!["edit-cni-env@alder".to_owned()])
@@ -66,22 +92,42 @@ fn a_format_1_capture_and_its_targets_open_whole() {
     let header = include_str!("../formats/1/captured-snapshot.yaml");
     let snapshot = Snapshot::from_files([("snapshot.yaml", header)]).unwrap();
     assert_eq!(snapshot.to_files().next().unwrap().1, header.as_bytes());
-    assert_eq!(snapshot.gaps().collect::<Vec<_>>(), ["node birch: birch does not answer"]);
-    assert_ne!(include_str!("../formats/1/targets.yaml").parse::<Targets>().unwrap(), Targets::default());
+    assert_eq!(
+        snapshot.gaps().collect::<Vec<_>>(),
+        ["node birch: birch does not answer"]
+    );
+    assert_ne!(
+        include_str!("../formats/1/targets.yaml")
+            .parse::<Targets>()
+            .unwrap(),
+        Targets::default()
+    );
 }
 
 #[test]
 fn a_plan_saved_on_windows_opens() {
-    let saved: Vec<u8> =
-        format!("\u{feff}{}", PLAN.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let saved: Vec<u8> = format!("\u{feff}{}", PLAN.replace('\n', "\r\n"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(Plan::from_json(saved), Plan::from_json(PLAN));
 }
 
 #[test]
 fn a_later_format_is_named_before_anything_else_is_read() {
-    assert_eq!(Plan::from_json(r#"{"phases": 7, "format": 2}"#).unwrap_err().code(), "format-unknown");
+    assert_eq!(
+        Plan::from_json(r#"{"phases": 7, "format": 2}"#)
+            .unwrap_err()
+            .code(),
+        "format-unknown"
+    );
     for file in ["snapshot.yaml", "predicted.yaml"] {
-        assert_eq!(Snapshot::from_files([(file, "what: new\nformat: 2")]).unwrap_err().code(), "format-unknown");
+        assert_eq!(
+            Snapshot::from_files([(file, "what: new\nformat: 2")])
+                .unwrap_err()
+                .code(),
+            "format-unknown"
+        );
     }
 }
 
@@ -89,16 +135,56 @@ fn a_later_format_is_named_before_anything_else_is_read() {
 fn a_plan_that_was_tampered_with_is_refused() {
     let step = "/phases/1/steps/0";
     for (pointer, key, value, words) in [
-        (format!("{step}/action"), "onlyIf", json!(true), "unknown field `onlyIf`"),
-        (format!("{step}/action"), "type", json!("shell"), "unknown variant `shell`"),
-        (format!("{step}/action"), "path", json!("/var/snap/../../etc/shadow"), "malformed"),
+        (
+            format!("{step}/action"),
+            "onlyIf",
+            json!(true),
+            "unknown field `onlyIf`",
+        ),
+        (
+            format!("{step}/action"),
+            "type",
+            json!("shell"),
+            "unknown variant `shell`",
+        ),
+        (
+            format!("{step}/action"),
+            "path",
+            json!("/var/snap/../../etc/shadow"),
+            "malformed",
+        ),
         (format!("{step}/action"), "node", json!("../x"), "malformed"),
-        ("/phases/0/steps/0/action".into(), "comment", json!("x\n-F"), "malformed"),
-        ("/phases/3/steps/0/action".into(), "unit", json!("--host=elsewhere"), "malformed"),
-        ("/phases/3/steps/0/action".into(), "unit", json!("*"), "malformed"),
+        (
+            "/phases/0/steps/0/action".into(),
+            "comment",
+            json!("x\n-F"),
+            "malformed",
+        ),
+        (
+            "/phases/3/steps/0/action".into(),
+            "unit",
+            json!("--host=elsewhere"),
+            "malformed",
+        ),
+        (
+            "/phases/3/steps/0/action".into(),
+            "unit",
+            json!("*"),
+            "malformed",
+        ),
         (step.into(), "id", json!("create-pool"), "two steps"),
-        ("/rollback/0".into(), "answers", json!(["nothing"]), "not a step"),
-        ("/findings/0".into(), "severity", json!("blocker"), "both a blocker and phases"),
+        (
+            "/rollback/0".into(),
+            "answers",
+            json!(["nothing"]),
+            "not a step",
+        ),
+        (
+            "/findings/0".into(),
+            "severity",
+            json!("blocker"),
+            "both a blocker and phases",
+        ),
         ("/intent".into(), "pods", json!("10.2.0.5/16"), "host bits"),
     ] {
         let mut plan: Value = serde_json::from_str(PLAN).unwrap();
@@ -111,7 +197,9 @@ fn a_plan_that_was_tampered_with_is_refused() {
 
 /// Every place in the format that the actions and effects of a stored plan use.
 fn places(plan: &Value) -> BTreeSet<String> {
-    let all = stored_steps(plan).into_iter().flat_map(|(_, step)| leaves(step, "", ""));
+    let all = stored_steps(plan)
+        .into_iter()
+        .flat_map(|(_, step)| leaves(step, "", ""));
     all.map(|(_, place)| place).collect()
 }
 
@@ -119,15 +207,28 @@ fn places(plan: &Value) -> BTreeSet<String> {
 fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
     let mut frozen = BTreeSet::new();
     let later = include_str!("../formats/1/later-plans.jsonl");
-    for stored in include_str!("../formats/1/plans.jsonl").lines().chain(later.lines()) {
-        assert_eq!(serde_json::to_string(&Plan::from_json(stored).unwrap()).unwrap(), stored);
+    for stored in include_str!("../formats/1/plans.jsonl")
+        .lines()
+        .chain(later.lines())
+    {
+        assert_eq!(
+            serde_json::to_string(&Plan::from_json(stored).unwrap()).unwrap(),
+            stored
+        );
         frozen.extend(places(&stored.parse().unwrap()));
     }
     for (cluster, intent) in jobs() {
         let used = places(&cluster.plan_for(&intent).to_json().parse().unwrap());
-        assert!(used.is_subset(&frozen), "freeze a sample of {:#?}", used.difference(&frozen));
+        assert!(
+            used.is_subset(&frozen),
+            "freeze a sample of {:#?}",
+            used.difference(&frozen)
+        );
     }
-    let records = [include_str!("../formats/1/records.jsonl"), include_str!("../formats/1/later-records.jsonl")];
+    let records = [
+        include_str!("../formats/1/records.jsonl"),
+        include_str!("../formats/1/later-records.jsonl"),
+    ];
     for stored in records.concat().split_inclusive('\n') {
         assert_eq!(rewritten(stored), stored);
     }

@@ -31,7 +31,10 @@ const FLAGS: [(&str, &str); 10] = [
     ("--v=2 --@=% --x=1\n", "--v=2\n--@=%\n--x=1\n"),
     ("--@=10.77.0.0/16\n--v=2\n--@=%\n", "--v=2\n--@=%\n"),
     ("--@=%\n--@=%\n--@=%\n--v=2", "--@=%\n--v=2"),
-    ("# Ask ops first.\n--@=%\n# 110.1.0.0/16\n", "# Ask ops first.\n--@=%\n# 110.1.0.0/16\n"),
+    (
+        "# Ask ops first.\n--@=%\n# 110.1.0.0/16\n",
+        "# Ask ops first.\n--@=%\n# 110.1.0.0/16\n",
+    ),
     ("\u{feff}--@=%\n", "\u{feff}--@=%\n"),
 ];
 
@@ -40,20 +43,35 @@ const COMMENTS: [(&str, &str); 4] = [
     ("", ""),
     ("\n# --cluster-cidr=10.1.0.0/16\n", "\n"),
     ("\n  #--cluster-cidr 10.1.0.0/16", "\n"),
-    ("\n# cluster_cidr is cluster-cidr, says hunter2\n", "\n# cluster_cidr is cluster_cidr, says hunter2\n"),
+    (
+        "\n# cluster_cidr is cluster-cidr, says hunter2\n",
+        "\n# cluster_cidr is cluster_cidr, says hunter2\n",
+    ),
 ];
 
 /// `<` is the old range and `>` the new.
 const NO_PROXY: [(&str, &str); 9] = [
     ("# NO_PROXY=<\n", "# NO_PROXY=<\n"),
     ("NO_PROXY=<", "NO_PROXY=>"),
-    ("NO_PROXY=110.1.0.0/16,<,.svc\nno_proxy=\"a, <\"\n", "NO_PROXY=110.1.0.0/16,>,.svc\nno_proxy=\"a, >\"\n"),
-    ("export NO_PROXY='<,>,b' # <\n", "export NO_PROXY='>,b' # <\n"),
+    (
+        "NO_PROXY=110.1.0.0/16,<,.svc\nno_proxy=\"a, <\"\n",
+        "NO_PROXY=110.1.0.0/16,>,.svc\nno_proxy=\"a, >\"\n",
+    ),
+    (
+        "export NO_PROXY='<,>,b' # <\n",
+        "export NO_PROXY='>,b' # <\n",
+    ),
     ("NO_PROXY=>,a,<\n", "NO_PROXY=>,a\n"),
     ("NO_PROXY=<,a,<,<\n", "NO_PROXY=>,a\n"),
-    ("NO_PROXY=<,<,>\nno_proxy=a,\\\n<\n", "NO_PROXY=>\nno_proxy=a,\\\n>\n"),
+    (
+        "NO_PROXY=<,<,>\nno_proxy=a,\\\n<\n",
+        "NO_PROXY=>\nno_proxy=a,\\\n>\n",
+    ),
     ("NO_PROXY=10.0.0.0/15,a\n", "NO_PROXY=10.0.0.0/15,>,a\n"),
-    ("NO_PROXY=$NO_PROXY,0.0.0.0/0\n", "NO_PROXY=$NO_PROXY,0.0.0.0/0\n"),
+    (
+        "NO_PROXY=$NO_PROXY,0.0.0.0/0\n",
+        "NO_PROXY=$NO_PROXY,0.0.0.0/0\n",
+    ),
 ];
 
 #[derive(Debug, Clone)]
@@ -195,36 +213,66 @@ prop_compose! {
 
 impl Node {
     /// Each file's path, and its text before and after.
-    fn files(&self, name: &str, minor: u32, new: &str, dual_stack: bool) -> Vec<(String, String, String)> {
+    fn files(
+        &self,
+        name: &str,
+        minor: u32,
+        new: &str,
+        dual_stack: bool,
+    ) -> Vec<(String, String, String)> {
         let six = if dual_stack { ",fd01::/64" } else { "" };
         let flag = |file: &str, flag: &str, (before, after): (&str, &str), six: &str| {
-            let fill = |text: &str, range: &str| text.replace('@', flag).replace('%', &format!("{range}{six}"));
+            let fill = |text: &str, range: &str| {
+                text.replace('@', flag)
+                    .replace('%', &format!("{range}{six}"))
+            };
             (args(name, file), fill(before, OLD), fill(after, new))
         };
         let env = |path: String, (before, after): (&str, &str)| {
             let fill = |text: &str| {
-                format!("https_proxy=http://ops:hunter2@proxy\n{}", text.replace('<', OLD).replace('>', new))
+                format!(
+                    "https_proxy=http://ops:hunter2@proxy\n{}",
+                    text.replace('<', OLD).replace('>', new)
+                )
             };
             (path, fill(before), fill(after))
         };
-        let both = |file: &str, text: &dyn Fn(&str) -> String| (args(name, file), text(OLD), text(new));
+        let both =
+            |file: &str, text: &dyn Fn(&str) -> String| (args(name, file), text(OLD), text(new));
 
         let mut proxy = flag("kube-proxy", "cluster-cidr", self.flags[0], six);
         proxy.1 += self.comment.0;
-        proxy.2 += if minor >= 28 { self.comment.1 } else { self.comment.0 };
-        let kubelet = if self.has_pod_cidr { self.flags[1] } else { ("--v=2\n", "--v=2\n") };
-        let manager = if minor >= 28 { self.flags[2] } else { ("# No cluster-cidr.\n", "# No cluster-cidr.\n") };
+        proxy.2 += if minor >= 28 {
+            self.comment.1
+        } else {
+            self.comment.0
+        };
+        let kubelet = if self.has_pod_cidr {
+            self.flags[1]
+        } else {
+            ("--v=2\n", "--v=2\n")
+        };
+        let manager = if minor >= 28 {
+            self.flags[2]
+        } else {
+            ("# No cluster-cidr.\n", "# No cluster-cidr.\n")
+        };
         let mut files = vec![
             proxy,
             flag("kubelet", "pod-cidr", kubelet, ""),
             flag("kube-controller-manager", "cluster-cidr", manager, six),
             env(args(name, "containerd-env"), self.no_proxy[0]),
-            env(format!("nodes/{name}/files/etc/environment"), self.no_proxy[1]),
+            env(
+                format!("nodes/{name}/files/etc/environment"),
+                self.no_proxy[1],
+            ),
             both("cni-network/cni.yaml", &cni_manifest),
             both("flannel-network-mgr-config", &|range| {
                 format!("{{\n\t\"Network\": \"{range}\",\n\t\"Backend\": {{}}\n}}")
             }),
-            both("cni-env", &|range| format!("IPv4_CLUSTER_CIDR=\"{range}\"\n# IPv6_CLUSTER_CIDR=fd01::/64\n")),
+            both("cni-env", &|range| {
+                format!("IPv4_CLUSTER_CIDR=\"{range}\"\n# IPv6_CLUSTER_CIDR=fd01::/64\n")
+            }),
         ];
         for (backend, rules) in BACKENDS.into_iter().zip(&self.rules) {
             let rule = |number: &u8| match number {
@@ -233,11 +281,17 @@ impl Node {
                 3 => own_rule('s', new),
                 4 => own_rule('d', new),
                 5 => own_rule('d', "10.99.0.0/16"),
-                6 => "-A FORWARD -s 10.1.0.0/16 -m comment --comment \"mine\" -j ACCEPT\n".to_owned(),
+                6 => {
+                    "-A FORWARD -s 10.1.0.0/16 -m comment --comment \"mine\" -j ACCEPT\n".to_owned()
+                }
                 _ => "-A FORWARD -j KUBE-FORWARD\n".to_owned(),
             };
             let text = |rules: String, range| {
-                let nat = if self.shows_proxy_rules && backend == "nft" { proxy_rules(range) } else { String::new() };
+                let nat = if self.shows_proxy_rules && backend == "nft" {
+                    proxy_rules(range)
+                } else {
+                    String::new()
+                };
                 filter(&format!("-A INPUT -j ACCEPT\n{rules}-A OUTPUT -j ACCEPT\n")) + &nat
             };
             let kept = rules.iter().filter(|number| **number > 5);

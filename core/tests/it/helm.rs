@@ -29,25 +29,42 @@ fn rendered(cluster: &mut Cluster, is_flux: bool) -> Value {
     if is_flux {
         let spec = cluster.get("HelmRelease", "web")["spec"].clone();
         for entry in spec["valuesFrom"].as_array().unwrap() {
-            layers.push(cluster.get("ConfigMap", entry["name"].as_str().unwrap())["data"]["values.yaml"].clone());
+            layers.push(
+                cluster.get("ConfigMap", entry["name"].as_str().unwrap())["data"]["values.yaml"]
+                    .clone(),
+            );
         }
         layers.push(spec["values"].to_string().into());
     } else {
         let both = [cluster.all("HelmChart"), cluster.all("HelmChartConfig")].concat();
         layers.extend(both.iter().map(|own| own["spec"]["valuesContent"].clone()));
     }
-    let (folder, mut helm) =
-        (tempfile::tempdir().unwrap(), Command::new(std::env::var("HELM").expect("HELM names Helm")));
-    helm.args(["template", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/chart")]).env("KUBECONFIG", "/dev/null");
+    let (folder, mut helm) = (
+        tempfile::tempdir().unwrap(),
+        Command::new(std::env::var("HELM").expect("HELM names Helm")),
+    );
+    helm.args([
+        "template",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/chart"),
+    ])
+    .env("KUBECONFIG", "/dev/null");
     for (index, layer) in layers.iter().enumerate() {
         let path = folder.path().join(index.to_string());
         std::fs::write(&path, layer.as_str().unwrap_or_default()).unwrap();
         helm.arg("--values").arg(path);
     }
     let done = helm.output().unwrap();
-    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
-    let mut annotations = serde_yaml::from_slice::<Value>(&done.stdout).unwrap()["metadata"]["annotations"].take();
-    annotations.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    assert!(
+        done.status.success(),
+        "{}",
+        String::from_utf8_lossy(&done.stderr)
+    );
+    let mut annotations =
+        serde_yaml::from_slice::<Value>(&done.stdout).unwrap()["metadata"]["annotations"].take();
+    annotations
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, value| !value.is_null());
     annotations
 }
 

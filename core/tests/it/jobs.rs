@@ -13,40 +13,83 @@ const VALUES: &str = "# peak\nreplicas: 4\n";
 
 pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
     let both = || change("pods: 10.2.0.0/16\nservices: 10.96.0.0/20");
-    let endpoints =
-        object("v1", "Endpoints", "shop/outside", json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}));
+    let endpoints = object(
+        "v1",
+        "Endpoints",
+        "shop/outside",
+        json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}),
+    );
     let outside = service("shop/outside", &["10.152.183.77"], json!({"selector": {}}));
     let local = nodes::volume(json!({"local": {"path": "/mnt/disk"}}), HOST);
     let mut jobs = vec![
-        (Cluster::stock().with(pod("shop/bare", "10.1.0.9", None)), to(NEW)),
+        (
+            Cluster::stock().with(pod("shop/bare", "10.1.0.9", None)),
+            to(NEW),
+        ),
         (KUBEADM.cluster().with(outside).with(endpoints), both()),
-        (Site { is_flannel: false, minor: 30, ..KUBEADM }.cluster(), both()),
-        (Site { is_flannel: true, ..MICROK8S }.cluster(), both()),
+        (
+            Site {
+                is_flannel: false,
+                minor: 30,
+                ..KUBEADM
+            }
+            .cluster(),
+            both(),
+        ),
+        (
+            Site {
+                is_flannel: true,
+                ..MICROK8S
+            }
+            .cluster(),
+            both(),
+        ),
         (nodes::stock().with(local), nodes::rename()),
         (nodes::as_microk8s(nodes::stock()), nodes::rename()),
         (nodes::stock(), nodes::JOIN.parse().unwrap()),
-        (nodes::stock(), "{kind: EditTaints, nodes: w1, taints: 'a=b:NoExecute'}".parse().unwrap()),
+        (
+            nodes::stock(),
+            "{kind: EditTaints, nodes: w1, taints: 'a=b:NoExecute'}"
+                .parse()
+                .unwrap(),
+        ),
     ];
     let served = "format: 1\napis: [v1, apps/v1, admissionregistration.k8s.io/v1, admissionregistration.k8s.io/v1beta1]\nserverVersion: v1.36.0\nlisted: [mutatingadmissionpolicies.admissionregistration.k8s.io, mutatingadmissionpolicybindings.admissionregistration.k8s.io]\n";
     for (shop, fields) in [
         (Shop::dns().under_kubeadm("kubernetesVersion: v1.31.0"), ""),
         (Shop::dns().under_k3s(), ""),
         (Shop::dns().under_platform9(), ""),
-        (Shop::new().with_file("snapshot.yaml", served), "enforce: true"),
-        (Shop::new().under_kommander(Some(VALUES)), ""),
-        (Shop::new().under_flux("traefik", json!({"values": {"replicas": 4}})), ""),
         (
-            Shop::new().under_helm_chart("traefik", json!({"valuesContent": VALUES}), json!({"valuesContent": VALUES})),
+            Shop::new().with_file("snapshot.yaml", served),
+            "enforce: true",
+        ),
+        (Shop::new().under_kommander(Some(VALUES)), ""),
+        (
+            Shop::new().under_flux("traefik", json!({"values": {"replicas": 4}})),
+            "",
+        ),
+        (
+            Shop::new().under_helm_chart(
+                "traefik",
+                json!({"valuesContent": VALUES}),
+                json!({"valuesContent": VALUES}),
+            ),
             "",
         ),
         (Shop::new().patched(by_helm("traefik")), ""),
     ] {
-        jobs.push((shop.0.clone(), shop.intent(&format!("{TO_CONTROL_PLANE}\n{fields}"))));
+        jobs.push((
+            shop.0.clone(),
+            shop.intent(&format!("{TO_CONTROL_PLANE}\n{fields}")),
+        ));
     }
     for (shop, short) in [
         (Shop::edge().with_room("b1", 3).under_kommander(None), ""),
         (Shop::edge().balanced("a1 b1"), "a2 b2"),
-        (Shop::edge().annotated("type", "nlb").balanced("a1 b1"), "a1 b2"),
+        (
+            Shop::edge().annotated("type", "nlb").balanced("a1 b1"),
+            "a1 b2",
+        ),
     ] {
         jobs.push((shop.0, subnets(short, "")));
     }
@@ -57,29 +100,55 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
 pub(crate) fn stored_steps(plan: &Value) -> Vec<(String, &Value)> {
     let count = |pointer: &str| plan.pointer(pointer).unwrap().as_array().unwrap().len();
     let steps = (0..count("/phases")).flat_map(|phase| {
-        (0..count(&format!("/phases/{phase}/steps"))).map(move |step| format!("/phases/{phase}/steps/{step}"))
+        (0..count(&format!("/phases/{phase}/steps")))
+            .map(move |step| format!("/phases/{phase}/steps/{step}"))
     });
     let undone = (0..count("/rollback")).map(|undo| format!("/rollback/{undo}/step"));
-    steps.chain(undone).map(|pointer| (pointer.clone(), plan.pointer(&pointer).unwrap())).collect()
+    steps
+        .chain(undone)
+        .map(|pointer| (pointer.clone(), plan.pointer(&pointer).unwrap()))
+        .collect()
 }
 
 /// Each scalar of a value: its pointer, and its place in the format, such as `host.task.reset.criSocket`.
 pub(crate) fn leaves(value: &Value, pointer: &str, place: &str) -> Vec<(String, String)> {
     // What these hold is a cluster's, and no part of the format.
-    let is_data =
-        ["manifest", "before", "after", "saved", "endpoints", "settings", "metadata", "spec", "key", "default"]
-            .iter()
-            .any(|key| place.ends_with(&format!(".{key}")));
+    let is_data = [
+        "manifest",
+        "before",
+        "after",
+        "saved",
+        "endpoints",
+        "settings",
+        "metadata",
+        "spec",
+        "key",
+        "default",
+    ]
+    .iter()
+    .any(|key| place.ends_with(&format!(".{key}")));
     match value {
-        Value::Array(items) => {
-            items.iter().zip(0..).flat_map(|(item, at)| leaves(item, &format!("{pointer}/{at}"), place)).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .zip(0..)
+            .flat_map(|(item, at)| leaves(item, &format!("{pointer}/{at}"), place))
+            .collect(),
         Value::Object(fields) => {
-            let tag = value["type"].as_str().map_or(String::new(), |tag| format!(".{tag}"));
+            let tag = value["type"]
+                .as_str()
+                .map_or(String::new(), |tag| format!(".{tag}"));
             let each = fields.iter().flat_map(|(key, item)| {
-                let place = if is_data { place.to_owned() } else { format!("{place}{tag}.{key}") };
+                let place = if is_data {
+                    place.to_owned()
+                } else {
+                    format!("{place}{tag}.{key}")
+                };
                 let key = key.replace('~', "~0").replace('/', "~1");
-                leaves(item, &format!("{pointer}/{key}"), place.trim_start_matches('.'))
+                leaves(
+                    item,
+                    &format!("{pointer}/{key}"),
+                    place.trim_start_matches('.'),
+                )
             });
             each.collect()
         }

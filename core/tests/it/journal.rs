@@ -10,12 +10,22 @@ use crate::process::World;
 fn applied() -> (Plan, String) {
     let mut world = World::new(Fake::new(&Cluster::stock()));
     let plan = world.fake.cluster.plan();
-    world.run(&plan, &Settings { until: Some("2".into()), ..Settings::default() }).unwrap();
+    world
+        .run(
+            &plan,
+            &Settings {
+                until: Some("2".into()),
+                ..Settings::default()
+            },
+        )
+        .unwrap();
     (plan, String::from_utf8(world.journal).unwrap())
 }
 
 fn status(plan: &Plan, journal: impl AsRef<[u8]>) -> Result<Status, Error> {
-    Journal::read(plan, journal.as_ref(), "new".into())?.0.status(plan)
+    Journal::read(plan, journal.as_ref(), "new".into())?
+        .0
+        .status(plan)
 }
 
 #[test]
@@ -23,13 +33,20 @@ fn a_journal_cut_at_any_byte_has_its_whole_records() {
     let (plan, journal) = applied();
     for length in 0..=journal.len() {
         let cut = &journal[..length];
-        let records = cut.lines().filter(|line| line.ends_with('}')).collect::<Vec<_>>();
+        let records = cut
+            .lines()
+            .filter(|line| line.ends_with('}'))
+            .collect::<Vec<_>>();
         for tail in ["", "\n", "\0\0\0\0"] {
-            let (read, whole) = Journal::read(&plan, (cut.to_owned() + tail).as_bytes(), "new".into()).unwrap();
+            let (read, whole) =
+                Journal::read(&plan, (cut.to_owned() + tail).as_bytes(), "new".into()).unwrap();
             assert_eq!(&cut[..whole], records.join("\n"));
             assert_eq!(
                 read.status(&plan).unwrap().done,
-                records.iter().filter(|line| line.contains("finished")).count()
+                records
+                    .iter()
+                    .filter(|line| line.contains("finished"))
+                    .count()
             );
             assert_eq!(read.id(), if records.is_empty() { "new" } else { "test" });
         }
@@ -46,14 +63,43 @@ fn a_journal_that_an_editor_has_saved_reads_the_same() {
 #[test]
 fn damage_before_the_end_and_other_files_are_refused_with_their_line_and_never_quoted() {
     let (plan, journal) = applied();
-    let utf16: Vec<u8> = format!("\u{feff}{journal}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{journal}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for (bytes, code, line) in [
-        (journal.replacen("\"}\n{\"at", "\n{\"at", 2).into_bytes(), "journal-invalid", 1),
-        (journal.replacen("finished", "hunter2", 1).into(), "journal-invalid", 3),
-        (journal.replacen("allow-iptables-nft@a", "hunter2", 1).into(), "journal-invalid", 6),
-        (journal.replacen("\"step\"", "\"onlyIf\":1,\"step\"", 1).into(), "journal-invalid", 2),
+        (
+            journal.replacen("\"}\n{\"at", "\n{\"at", 2).into_bytes(),
+            "journal-invalid",
+            1,
+        ),
+        (
+            journal.replacen("finished", "hunter2", 1).into(),
+            "journal-invalid",
+            3,
+        ),
+        (
+            journal
+                .replacen("allow-iptables-nft@a", "hunter2", 1)
+                .into(),
+            "journal-invalid",
+            6,
+        ),
+        (
+            journal
+                .replacen("\"step\"", "\"onlyIf\":1,\"step\"", 1)
+                .into(),
+            "journal-invalid",
+            2,
+        ),
         (format!("{journal}hunter2").into(), "journal-invalid", 12),
-        (journal.replacen("\"format\":1", "\"format\":2,\"more\":1", 1).into(), "format-unknown", 1),
+        (
+            journal
+                .replacen("\"format\":1", "\"format\":2,\"more\":1", 1)
+                .into(),
+            "format-unknown",
+            1,
+        ),
         (plan.to_json().into(), "journal-invalid", 1),
         (br#"{"password": "hunter2"#.into(), "journal-invalid", 1),
         (br#""hunter2""#.into(), "journal-invalid", 1),
@@ -68,7 +114,18 @@ fn damage_before_the_end_and_other_files_are_refused_with_their_line_and_never_q
 #[test]
 fn a_journal_serves_another_plan_only_if_no_step_has_begun() {
     let ((_, journal), other) = (applied(), Cluster::stock().plan_for(&to("10.3.0.0/16")));
-    assert_eq!(status(&other, &journal).unwrap_err().code(), "journal-mismatch");
-    let (reused, whole) = Journal::read(&other, journal.lines().next().unwrap().as_bytes(), "new".into()).unwrap();
-    assert_eq!((reused.id(), whole, reused.status(&other).unwrap().stage), ("test", 0, Stage::NotStarted));
+    assert_eq!(
+        status(&other, &journal).unwrap_err().code(),
+        "journal-mismatch"
+    );
+    let (reused, whole) = Journal::read(
+        &other,
+        journal.lines().next().unwrap().as_bytes(),
+        "new".into(),
+    )
+    .unwrap();
+    assert_eq!(
+        (reused.id(), whole, reused.status(&other).unwrap().stage),
+        ("test", 0, Stage::NotStarted)
+    );
 }

@@ -10,20 +10,40 @@ use serde_json::{Value, json};
 
 fn kubectl(text: &str, kind: &str, change: &Value) -> Option<Value> {
     let mut child = Command::new(std::env::var("KUBECTL").unwrap_or("kubectl".into()))
-        .args(["patch", "--local", "-f", "-", "-o", "json", "--type", kind, "-p", &change.to_string()])
+        .args([
+            "patch",
+            "--local",
+            "-f",
+            "-",
+            "-o",
+            "json",
+            "--type",
+            kind,
+            "-p",
+            &change.to_string(),
+        ])
         .env("KUBECONFIG", "/dev/null")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()
         .expect("kubectl is not installed");
-    child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(text.as_bytes())
+        .unwrap();
     serde_json::from_slice(&child.wait_with_output().unwrap().stdout).ok()
 }
 
 /// kubectl's own patch, and kubectl's reading of our text.
 fn both(text: &str, kind: &str, change: &Value) -> (Option<Value>, Option<Value>) {
-    let ours = patch(text, &Patch::new(kind.parse::<PatchType>().unwrap(), change).unwrap()).ok();
+    let ours = patch(
+        text,
+        &Patch::new(kind.parse::<PatchType>().unwrap(), change).unwrap(),
+    )
+    .ok();
     (
         kubectl(text, kind, change),
         ours.map(|out| kubectl(&out, "merge", &json!({})).expect("kubectl cannot read our output")),
@@ -33,58 +53,125 @@ fn both(text: &str, kind: &str, change: &Value) -> (Option<Value>, Option<Value>
 /// A list that merges by `id`, with its items in any order. In a patch, it may hold directives.
 fn keyed(id: &'static str, extra: BoxedStrategy<Value>, is_patch: bool) -> BoxedStrategy<Value> {
     let item = move |(number, mut item, dice): (u8, Value, u8)| {
-        item[id] = if id.ends_with("ort") { number.into() } else { format!("i{number}").into() };
-        if is_patch && dice == 0 { json!({id: item[id], "$patch": "delete"}) } else { item }
+        item[id] = if id.ends_with("ort") {
+            number.into()
+        } else {
+            format!("i{number}").into()
+        };
+        if is_patch && dice == 0 {
+            json!({id: item[id], "$patch": "delete"})
+        } else {
+            item
+        }
     };
     let numbers = subsequence(vec![1, 2, 3, 4], 0..=4).prop_shuffle();
-    let parts = (numbers, prop::collection::vec((extra, 0u8..5), 4), prop::bool::weighted(0.1));
+    let parts = (
+        numbers,
+        prop::collection::vec((extra, 0u8..5), 4),
+        prop::bool::weighted(0.1),
+    );
     let list = parts.prop_map(move |(numbers, extras, replaces)| {
-        let items = numbers.into_iter().zip(extras).map(|(number, (extra, dice))| item((number, extra, dice)));
-        items.chain((is_patch && replaces).then(|| json!({"$patch": "replace"}))).collect()
+        let items = numbers
+            .into_iter()
+            .zip(extras)
+            .map(|(number, (extra, dice))| item((number, extra, dice)));
+        items
+            .chain((is_patch && replaces).then(|| json!({"$patch": "replace"})))
+            .collect()
     });
     list.boxed()
 }
 
 /// A mapping with some of these fields.
 fn some(fields: Vec<(&'static str, BoxedStrategy<Value>)>, is_patch: bool) -> BoxedStrategy<Value> {
-    let (keys, values): (Vec<_>, Vec<_>) = fields.into_iter().map(|(key, value)| (key, (value, 0u8..8))).unzip();
+    let (keys, values): (Vec<_>, Vec<_>) = fields
+        .into_iter()
+        .map(|(key, value)| (key, (value, 0u8..8)))
+        .unzip();
     let keep = move |(key, (value, dice)): (&&str, (Value, u8))| match dice {
         0 if is_patch => Some((key.to_string(), Value::Null)),
         0..=2 => None,
         _ => Some((key.to_string(), value)),
     };
-    values.prop_map(move |values| keys.iter().zip(values).filter_map(keep).collect()).boxed()
+    values
+        .prop_map(move |values| keys.iter().zip(values).filter_map(keep).collect())
+        .boxed()
 }
 
 fn object(kind: &'static str, is_patch: bool) -> BoxedStrategy<Value> {
-    let text = || select(vec!["a", "on", "0644", "x: y", "1e3", "two\nlines"]).prop_map(Value::from).boxed();
-    let words = || subsequence(vec!["p", "q", "r"], 0..=3).prop_shuffle().prop_map(Value::from).boxed();
+    let text = || {
+        select(vec!["a", "on", "0644", "x: y", "1e3", "two\nlines"])
+            .prop_map(Value::from)
+            .boxed()
+    };
+    let words = || {
+        subsequence(vec!["p", "q", "r"], 0..=3)
+            .prop_shuffle()
+            .prop_map(Value::from)
+            .boxed()
+    };
     let map = |fields| some(fields, is_patch);
     let list = |id, fields| keyed(id, map(fields), is_patch);
     let containers = || {
-        let inner =
-            [("env", "name", "value"), ("ports", "containerPort", "name"), ("volumeMounts", "mountPath", "name")];
+        let inner = [
+            ("env", "name", "value"),
+            ("ports", "containerPort", "name"),
+            ("volumeMounts", "mountPath", "name"),
+        ];
         let lists = inner.map(|(field, id, other)| (field, list(id, vec![(other, text())])));
-        list("name", [vec![("image", text()), ("args", words())], lists.into()].concat())
+        list(
+            "name",
+            [vec![("image", text()), ("args", words())], lists.into()].concat(),
+        )
     };
-    let toleration = some(vec![("key", text())], false).prop_map(|one| json!([one])).boxed();
+    let toleration = some(vec![("key", text())], false)
+        .prop_map(|one| json!([one]))
+        .boxed();
     let pod = map(vec![
         ("containers", containers()),
         ("initContainers", containers()),
-        ("volumes", list("name", vec![("secret", map(vec![("secretName", text())]))])),
+        (
+            "volumes",
+            list("name", vec![("secret", map(vec![("secretName", text())]))]),
+        ),
         ("hostAliases", list("ip", vec![("hostnames", words())])),
         ("topologySpreadConstraints", list("topologyKey", vec![])),
         ("imagePullSecrets", list("name", vec![])),
         ("tolerations", toleration),
         ("nodeSelector", map(vec![("a", text()), ("b", text())])),
     ]);
-    let metadata = || map(vec![("finalizers", words()), ("ownerReferences", list("uid", vec![("name", text())]))]);
-    let workload = || map(vec![("template", map(vec![("metadata", metadata()), ("spec", pod.clone())]))]);
+    let metadata = || {
+        map(vec![
+            ("finalizers", words()),
+            ("ownerReferences", list("uid", vec![("name", text())])),
+        ])
+    };
+    let workload = || {
+        map(vec![(
+            "template",
+            map(vec![("metadata", metadata()), ("spec", pod.clone())]),
+        )])
+    };
     let (api, spec) = match kind {
         "Pod" => ("v1", pod.clone()),
-        "Service" => ("v1", map(vec![("ports", list("port", vec![("name", text())])), ("externalIPs", words())])),
-        "Node" => ("v1", map(vec![("podCIDRs", words()), ("taints", keyed("key", Just(json!({})).boxed(), false))])),
-        "CronJob" => ("batch/v1", map(vec![("jobTemplate", map(vec![("spec", workload())]))])),
+        "Service" => (
+            "v1",
+            map(vec![
+                ("ports", list("port", vec![("name", text())])),
+                ("externalIPs", words()),
+            ]),
+        ),
+        "Node" => (
+            "v1",
+            map(vec![
+                ("podCIDRs", words()),
+                ("taints", keyed("key", Just(json!({})).boxed(), false)),
+            ]),
+        ),
+        "CronJob" => (
+            "batch/v1",
+            map(vec![("jobTemplate", map(vec![("spec", workload())]))]),
+        ),
         "Job" => ("batch/v1", workload()),
         _ => ("apps/v1", workload()),
     };
@@ -96,25 +183,46 @@ fn object(kind: &'static str, is_patch: bool) -> BoxedStrategy<Value> {
 }
 
 fn pair() -> impl Strategy<Value = (Value, Value)> {
-    let kinds = vec!["Pod", "Service", "Node", "CronJob", "Job", "Deployment", "DaemonSet", "StatefulSet"];
+    let kinds = vec![
+        "Pod",
+        "Service",
+        "Node",
+        "CronJob",
+        "Job",
+        "Deployment",
+        "DaemonSet",
+        "StatefulSet",
+    ];
     select(kinds).prop_flat_map(|kind| (object(kind, false), object(kind, true)))
 }
 
 /// kubectl copies an item that it adds with the directives in it, which no server would keep.
 fn without_directives(value: Value) -> Value {
     match value {
-        Value::Array(items) => {
-            items.into_iter().filter(|item| item.get("$patch").is_none()).map(without_directives).collect()
-        }
-        Value::Object(map) => map.into_iter().map(|(key, value)| (key, without_directives(value))).collect(),
+        Value::Array(items) => items
+            .into_iter()
+            .filter(|item| item.get("$patch").is_none())
+            .map(without_directives)
+            .collect(),
+        Value::Object(map) => map
+            .into_iter()
+            .map(|(key, value)| (key, without_directives(value)))
+            .collect(),
         other => other,
     }
 }
 
 /// As YAML in which each string stays a string for kubectl.
 fn yaml(value: &Value) -> String {
-    patch("a: 1\n", &Patch::new(PatchType::Json, &json!([{"op": "replace", "path": "", "value": value}])).unwrap())
-        .unwrap()
+    patch(
+        "a: 1\n",
+        &Patch::new(
+            PatchType::Json,
+            &json!([{"op": "replace", "path": "", "value": value}]),
+        )
+        .unwrap(),
+    )
+    .unwrap()
 }
 
 proptest! {
@@ -174,8 +282,11 @@ fn scalars_duplicates_and_merges_are_read_as_kubectl_reads_them() {
                 last: |\n  no line break";
     let read = kubectl(text, "merge", &json!({})).unwrap();
     for (key, value) in read.as_object().unwrap() {
-        let test =
-            Patch::new(PatchType::Json, &json!([{"op": "test", "path": format!("/{key}"), "value": value}])).unwrap();
+        let test = Patch::new(
+            PatchType::Json,
+            &json!([{"op": "test", "path": format!("/{key}"), "value": value}]),
+        )
+        .unwrap();
         assert!(patch(text, &test).is_ok(), "{key}: kubectl reads {value}");
     }
 }

@@ -24,11 +24,18 @@ fn prefixes(case: &Case) -> (Plan, Vec<Snapshot>) {
 }
 
 pub(crate) fn node_files(cluster: &Cluster) -> BTreeMap<String, String> {
-    cluster.files.clone().into_iter().filter(|(path, _)| path.starts_with("nodes/")).collect()
+    cluster
+        .files
+        .clone()
+        .into_iter()
+        .filter(|(path, _)| path.starts_with("nodes/"))
+        .collect()
 }
 
 pub(crate) fn without_lines(text: &str, mark: &str) -> String {
-    text.split_inclusive('\n').filter(|line| !line.contains(mark)).collect()
+    text.split_inclusive('\n')
+        .filter(|line| !line.contains(mark))
+        .collect()
 }
 
 /// Objects by kind and name, with what a server assigns reduced to the network that it is in.
@@ -50,9 +57,19 @@ pub(crate) fn objects(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
     let normalise = |mut object: Value| {
         object["metadata"]["uid"] = Value::Null;
         for pointer in addresses {
-            object.pointer_mut(pointer).into_iter().for_each(|value| *value = network(value.as_str().unwrap()).into());
+            object
+                .pointer_mut(pointer)
+                .into_iter()
+                .for_each(|value| *value = network(value.as_str().unwrap()).into());
         }
-        (format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap()), object)
+        (
+            format!(
+                "{} {}",
+                object["kind"].as_str().unwrap(),
+                object["metadata"]["name"].as_str().unwrap()
+            ),
+            object,
+        )
     };
     cluster.objects.iter().cloned().map(normalise).collect()
 }
@@ -62,8 +79,11 @@ pub(crate) fn is_allocation(name: &str) -> bool {
 }
 
 fn moving_pods(cluster: &Cluster, new: &str) -> Vec<String> {
-    let pods = objects(cluster, new).into_iter().filter(|(name, _)| name.starts_with("Pod web"));
-    pods.map(|(_, pod)| pod["status"]["podIP"].as_str().unwrap().to_owned()).collect()
+    let pods = objects(cluster, new)
+        .into_iter()
+        .filter(|(name, _)| name.starts_with("Pod web"));
+    pods.map(|(_, pod)| pod["status"]["podIP"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 proptest! {

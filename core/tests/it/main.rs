@@ -60,5 +60,10 @@ use proptest::test_runner::{Config, RngSeed};
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |more| more.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(2026),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -9,7 +9,8 @@ use crate::shop::*;
 
 pub(crate) const CA: &str = include_str!("../certificates/rsa.crt");
 const FLAGS: &str = "nodes/w1/files/var/lib/kubelet/kubeadm-flags.env";
-pub(crate) const JOIN: &str = "kind: JoinNode\nname: new\nlabels: {disk: on, role: }\ntaints: a=b:NoSchedule";
+pub(crate) const JOIN: &str =
+    "kind: JoinNode\nname: new\nlabels: {disk: on, role: }\ntaints: a=b:NoSchedule";
 
 pub(crate) fn rename() -> Intent {
     "kind: RenameNode\nnode: w1\nnewName: DB-1".parse().unwrap()
@@ -23,7 +24,10 @@ fn add_host(cluster: &mut Cluster, name: &str) {
         ("kubeadm-version", "v1.34.3\r\n"),
         ("kubelet-version", "Kubernetes v1.34.1\n"),
         ("reset-list", ""),
-        ("ip-addr.json", r#"[{"ifname": "eth0", "addr_info": [{"local": "192.0.2.7", "prefixlen": 24}]}]"#),
+        (
+            "ip-addr.json",
+            r#"[{"ifname": "eth0", "addr_info": [{"local": "192.0.2.7", "prefixlen": 24}]}]"#,
+        ),
     ] {
         cluster.set(format!("nodes/{name}/{path}"), content);
     }
@@ -34,16 +38,26 @@ pub(crate) fn stock() -> Cluster {
     use base64::Engine;
     let ca = base64::engine::general_purpose::STANDARD.encode(CA);
     let kubeconfig = json!({"clusters": [{"name": "", "cluster": {"server": "https://192.0.2.1:6443", "certificate-authority-data": ca}}]});
-    let info =
-        object("v1", "ConfigMap", "kube-public/cluster-info", json!({"data": {"kubeconfig": kubeconfig.to_string()}}));
-    let mut cluster = Shop::new().under_kubeadm("kubernetesVersion: v1.34.0").with(info).0;
+    let info = object(
+        "v1",
+        "ConfigMap",
+        "kube-public/cluster-info",
+        json!({"data": {"kubeconfig": kubeconfig.to_string()}}),
+    );
+    let mut cluster = Shop::new()
+        .under_kubeadm("kubernetesVersion: v1.34.0")
+        .with(info)
+        .0;
     for kind in ["cronjobs", "poddisruptionbudgets"] {
         cluster.set(format!("cluster/{kind}.yaml"), "kind: List\nitems: []\n");
     }
     for node in ["cp", "w1", "w2"] {
-        cluster.get("Node", node)["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
+        cluster.get("Node", node)["status"]["conditions"] =
+            json!([{"type": "Ready", "status": "True"}]);
     }
-    ["w1", "new"].into_iter().for_each(|name| add_host(&mut cluster, name));
+    ["w1", "new"]
+        .into_iter()
+        .for_each(|name| add_host(&mut cluster, name));
     cluster.with_file(FLAGS, "KUBELET_KUBEADM_ARGS=\"--node-ip=192.0.2.7\"\n")
 }
 
@@ -60,7 +74,12 @@ pub(crate) fn volume(source: Value, key: &str) -> Value {
     let mut spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"namespace": "shop", "name": "data", "uid": "u", "resourceVersion": "7"}});
     json_patch::merge(&mut spec, &source);
     spec["nodeAffinity"]["required"] = by_name(key);
-    object("v1", "PersistentVolume", "disk", json!({"spec": spec, "status": {"phase": "Bound"}}))
+    object(
+        "v1",
+        "PersistentVolume",
+        "disk",
+        json!({"spec": spec, "status": {"phase": "Bound"}}),
+    )
 }
 
 fn action(plan: &Plan, id: &str) -> Value {
@@ -69,32 +88,63 @@ fn action(plan: &Plan, id: &str) -> Value {
 
 #[test]
 fn all_that_could_refuse_the_join_comes_before_the_reset() {
-    let plan = stock().with(volume(json!({"local": {"path": "/data"}}), HOST)).plan_for(&rename());
+    let plan = stock()
+        .with(volume(json!({"local": {"path": "/data"}}), HOST))
+        .plan_for(&rename());
     let steps = "try-join@w1 cordon retain-volume-disk drain@w1 reset@w1 delete-node create-node clear-network@w1 edit-hosts@w1 set-hostname@w1 \
                  delete-volume-disk create-volume-disk await-volume-disk await-claim-of-volume-disk restore-volume-disk join@w1 \
                  await-ready@db-1 check-network open-node";
-    assert_eq!((ids(&plan).join(" ").as_str(), codes(&plan)), (steps, vec!["local-volumes"]));
-    assert_eq!(plan.phases().iter().find(|phase| phase.no_way_back.is_some()).unwrap().steps[0].id, "reset@w1");
+    assert_eq!(
+        (ids(&plan).join(" ").as_str(), codes(&plan)),
+        (steps, vec!["local-volumes"])
+    );
+    assert_eq!(
+        plan.phases()
+            .iter()
+            .find(|phase| phase.no_way_back.is_some())
+            .unwrap()
+            .steps[0]
+            .id,
+        "reset@w1"
+    );
     assert_has(&plan.to_string(), &[&kuberefit::join::ca_hash(CA).unwrap()]);
     assert!(stock().plan_for(&rename()).findings().is_empty());
 }
 
 #[test]
 fn the_kubelets_own_flags_and_socket_are_kept_however_they_are_written() {
-    let flags =
-        "--v 2 --hostname-override=w1 --fail-swap-on --container-runtime-endpoint=unix:///crio.sock --node-labels=a=b";
+    let flags = "--v 2 --hostname-override=w1 --fail-swap-on --container-runtime-endpoint=unix:///crio.sock --node-labels=a=b";
     for text in [
         format!("KUBELET_KUBEADM_ARGS=\"{flags}\"\n"),
         format!("\u{feff}# ours\r\n\r\n KUBELET_KUBEADM_ARGS='{flags}' \r\n"),
         format!("KUBELET_KUBEADM_ARGS={flags}"),
     ] {
-        let join = action(&stock().with_file(FLAGS, text).plan_for(&rename()), "join@w1")["task"]["join"].take();
-        let kept = json!([["v", "2"], ["fail-swap-on", "true"], ["node-labels", "a=b"], ["hostname-override", "db-1"]]);
-        assert_eq!((&join["kubeletArgs"], &join["criSocket"]), (&kept, &json!("unix:///crio.sock")));
+        let join = action(
+            &stock().with_file(FLAGS, text).plan_for(&rename()),
+            "join@w1",
+        )["task"]["join"]
+            .take();
+        let kept = json!([
+            ["v", "2"],
+            ["fail-swap-on", "true"],
+            ["node-labels", "a=b"],
+            ["hostname-override", "db-1"]
+        ]);
+        assert_eq!(
+            (&join["kubeletArgs"], &join["criSocket"]),
+            (&kept, &json!("unix:///crio.sock"))
+        );
     }
-    for broken in ["\nKUBELET_KUBEADM_ARGS=\"--v=2", "\nKUBELET_KUBEADM_ARGS=\"--v=2 stray\""] {
-        let error = kuberefit::plan(&stock().with_file(FLAGS, broken).snapshot(), &rename()).unwrap_err();
-        assert_eq!((error.code(), error.file(), error.line()), ("env-syntax", Some(FLAGS), Some(2)));
+    for broken in [
+        "\nKUBELET_KUBEADM_ARGS=\"--v=2",
+        "\nKUBELET_KUBEADM_ARGS=\"--v=2 stray\"",
+    ] {
+        let error =
+            kuberefit::plan(&stock().with_file(FLAGS, broken).snapshot(), &rename()).unwrap_err();
+        assert_eq!(
+            (error.code(), error.file(), error.line()),
+            ("env-syntax", Some(FLAGS), Some(2))
+        );
     }
 }
 
@@ -105,10 +155,15 @@ fn each_loss_is_raised_by_name() {
     let file = |path: &str, content: &str| stock().with_file(format!("nodes/w1/{path}"), content);
     let budget = json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": 0}});
     let cron = json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": {"affinity": {"nodeAffinity": {REQUIRED: by_name(HOST)}}}}}}}});
-    let shared =
-        object("v1", "ConfigMap", "kube-system/kubelet-config", json!({"data": {"kubelet": "maxPods: 110\na: 1"}}));
-    let labelled =
-        |key: &str, source: Value| node(json!({"metadata": {"labels": {key: "w1"}}})).with(volume(source, key));
+    let shared = object(
+        "v1",
+        "ConfigMap",
+        "kube-system/kubelet-config",
+        json!({"data": {"kubelet": "maxPods: 110\na: 1"}}),
+    );
+    let labelled = |key: &str, source: Value| {
+        node(json!({"metadata": {"labels": {key: "w1"}}})).with(volume(source, key))
+    };
     let tied = json!({"spec": {"nodeName": "w1", "nodeSelector": {"disk": "ssd"}}});
     let crowded = merged(on_w1(tied.clone()), "Pod", "web-1", tied).with(object(
         "policy/v1",
@@ -208,9 +263,16 @@ fn each_loss_is_raised_by_name() {
 fn a_label_that_has_come_since_the_plan_makes_it_stale() {
     let plan = stock().plan_for(&rename());
     compare(&plan, &stock().snapshot(), &Settings::default()).unwrap();
-    let labelled = merged(stock(), "Node", "w1", json!({"metadata": {"labels": {"late": "1"}}}));
+    let labelled = merged(
+        stock(),
+        "Node",
+        "w1",
+        json!({"metadata": {"labels": {"late": "1"}}}),
+    );
     assert_has(
-        &compare(&plan, &labelled.snapshot(), &Settings::default()).unwrap_err().to_string(),
+        &compare(&plan, &labelled.snapshot(), &Settings::default())
+            .unwrap_err()
+            .to_string(),
         &["create-node would now be another"],
     );
 }
@@ -221,8 +283,19 @@ fn a_volume_that_goes_with_its_pod_or_fits_the_new_node_is_not_carried() {
     let owner = json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "web-0", "controller": true}]}});
     let zone = "topology.kubernetes.io/zone";
     for cluster in [
-        stock().with(volume(local(), HOST)).with(object("v1", "PersistentVolumeClaim", "shop/data", owner)),
-        merged(stock(), "Node", "w1", json!({"metadata": {"labels": {zone: "w1"}}})).with(volume(local(), zone)),
+        stock().with(volume(local(), HOST)).with(object(
+            "v1",
+            "PersistentVolumeClaim",
+            "shop/data",
+            owner,
+        )),
+        merged(
+            stock(),
+            "Node",
+            "w1",
+            json!({"metadata": {"labels": {zone: "w1"}}}),
+        )
+        .with(volume(local(), zone)),
     ] {
         assert!(cluster.plan_for(&rename()).findings().is_empty());
     }
@@ -230,43 +303,102 @@ fn a_volume_that_goes_with_its_pod_or_fits_the_new_node_is_not_carried() {
 
 #[test]
 fn a_bare_pod_that_has_come_since_the_plan_makes_it_stale() {
-    let bare =
-        |cluster: Cluster, name: &str| cluster.with(object("v1", "Pod", name, json!({"spec": {"nodeName": "w1"}})));
+    let bare = |cluster: Cluster, name: &str| {
+        cluster.with(object(
+            "v1",
+            "Pod",
+            name,
+            json!({"spec": {"nodeName": "w1"}}),
+        ))
+    };
     let (known, settings) = (bare(stock(), "shop/debug"), Settings::default());
-    let error = compare(&known.plan_for(&rename()), &bare(known, "shop/db").snapshot(), &settings).unwrap_err();
+    let error = compare(
+        &known.plan_for(&rename()),
+        &bare(known, "shop/db").snapshot(),
+        &settings,
+    )
+    .unwrap_err();
     assert_has(&error.to_string(), &["unmanaged-pods Pod shop/db"]);
 }
 
 #[test]
 fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
-    let (intent, ca) = (JOIN.parse().unwrap(), "nodes/new/files/etc/kubernetes/pki/ca.crt");
+    let (intent, ca) = (
+        JOIN.parse().unwrap(),
+        "nodes/new/files/etc/kubernetes/pki/ca.crt",
+    );
     let fresh = stock().plan_for(&intent);
     assert_eq!(
         (ids(&fresh)[..6].join(" ").as_str(), codes(&fresh)),
-        ("try-join@new create-node clear-network@new edit-hosts@new set-hostname@new join@new", vec![])
+        (
+            "try-join@new create-node clear-network@new edit-hosts@new set-hostname@new join@new",
+            vec![]
+        )
     );
     let node = stock().after(&intent).get("Node", "new").take();
-    assert_eq!(node["metadata"]["labels"], json!({"disk": "on", "role": "", HOST: "new"}));
-    assert_eq!(node["spec"], json!({"taints": [{"key": "a", "value": "b", "effect": "NoSchedule"}]}));
+    assert_eq!(
+        node["metadata"]["labels"],
+        json!({"disk": "on", "role": "", HOST: "new"})
+    );
+    assert_eq!(
+        node["spec"],
+        json!({"taints": [{"key": "a", "value": "b", "effect": "NoSchedule"}]})
+    );
 
     said(
-        &stock().with_file("nodes/new/reset-list", "/var/lib/etcd/member").plan_for(&intent),
+        &stock()
+            .with_file("nodes/new/reset-list", "/var/lib/etcd/member")
+            .plan_for(&intent),
         Severity::Risk,
         "etcd-data",
     );
     let orphan = stock().with_file(ca, CA).plan_for(&intent);
-    assert_eq!((ids(&orphan)[2], codes(&orphan)), ("reset@new", vec!["host-reset"]));
+    assert_eq!(
+        (ids(&orphan)[2], codes(&orphan)),
+        ("reset@new", vec!["host-reset"])
+    );
     for (cluster, words) in [
-        (stock().with_file(ca, include_str!("../certificates/ec.crt")), "another cluster's CA"),
-        (stock().with_file("nodes/new/reset-list", "/etc/kubernetes/manifests/kube-apiserver.yaml"), "control plane"),
-        (stock().with_file(FLAGS.replace("w1", "new"), ""), "of which cluster"),
-        (merged(stock(), "Node", "w2", json!({"status": {"addresses": [{"address": "192.0.2.7"}]}})), "Node w2"),
+        (
+            stock().with_file(ca, include_str!("../certificates/ec.crt")),
+            "another cluster's CA",
+        ),
+        (
+            stock().with_file(
+                "nodes/new/reset-list",
+                "/etc/kubernetes/manifests/kube-apiserver.yaml",
+            ),
+            "control plane",
+        ),
+        (
+            stock().with_file(FLAGS.replace("w1", "new"), ""),
+            "of which cluster",
+        ),
+        (
+            merged(
+                stock(),
+                "Node",
+                "w2",
+                json!({"status": {"addresses": [{"address": "192.0.2.7"}]}}),
+            ),
+            "Node w2",
+        ),
     ] {
-        assert_has(&said(&cluster.plan_for(&intent), Severity::Blocker, "host-in-use"), &[words]);
+        assert_has(
+            &said(&cluster.plan_for(&intent), Severity::Blocker, "host-in-use"),
+            &[words],
+        );
     }
-    said(&stock().plan_for(&"kind: JoinNode\nname: w2".parse().unwrap()), Severity::Blocker, "name-taken");
+    said(
+        &stock().plan_for(&"kind: JoinNode\nname: w2".parse().unwrap()),
+        Severity::Blocker,
+        "name-taken",
+    );
     assert_has(
-        &said(&stock().plan_for(&"kind: JoinNode\nname: w9".parse().unwrap()), Severity::Blocker, "input-missing"),
+        &said(
+            &stock().plan_for(&"kind: JoinNode\nname: w9".parse().unwrap()),
+            Severity::Blocker,
+            "input-missing",
+        ),
         &["kubeadm version"],
     );
 }
@@ -274,12 +406,28 @@ fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
 #[test]
 fn a_malformed_intent_is_named_with_its_line() {
     for (fields, line, words) in [
-        ("RenameNode\nnode: a\nnewName: A", 3, "both the old name and the new"),
-        ("RenameNode\nnode: a\nnewName: -a", 3, "\"-a\" is not a Node's name"),
+        (
+            "RenameNode\nnode: a\nnewName: A",
+            3,
+            "both the old name and the new",
+        ),
+        (
+            "RenameNode\nnode: a\nnewName: -a",
+            3,
+            "\"-a\" is not a Node's name",
+        ),
         ("RenameNode\nnode: a", 1, "lacks `newName`"),
-        ("JoinNode\nname: a\nlabels:\n  a: b\n  c: d e", 5, "\"c=d e\" is not a label"),
+        (
+            "JoinNode\nname: a\nlabels:\n  a: b\n  c: d e",
+            5,
+            "\"c=d e\" is not a label",
+        ),
         ("JoinNode\nname: a\nlabels: [a=b]", 3, "is a mapping"),
-        ("JoinNode\nname: a\ntaints: a:NoSchedule, a=b:NoSchedule", 3, "keep one"),
+        (
+            "JoinNode\nname: a\ntaints: a:NoSchedule, a=b:NoSchedule",
+            3,
+            "keep one",
+        ),
     ] {
         let error = format!("kind: {fields}").parse::<Intent>().unwrap_err();
         assert_eq!(error.line(), Some(line), "{error}");
@@ -297,8 +445,15 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
         json!({"metadata": {"labels": {"node.kubernetes.io/microk8s-worker": "x"}}}),
     ))
     .plan_for(&rename());
-    let skip = ids(&plan).into_iter().filter(|id| !["leave@w1", "join@w1"].contains(id)).map(Into::into).collect();
-    let settings = Settings { skip, ..Settings::default() };
+    let skip = ids(&plan)
+        .into_iter()
+        .filter(|id| !["leave@w1", "join@w1"].contains(id))
+        .map(Into::into)
+        .collect();
+    let settings = Settings {
+        skip,
+        ..Settings::default()
+    };
     let mut run = Run::new(&plan, Journal::new(&plan, "test".into()), &settings, false).unwrap();
     let (now, mut is_member, mut log) = (Default::default(), true, Vec::new());
     loop {
@@ -309,15 +464,22 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
                 let mut seen = Gathering::default();
                 for query in queries {
                     match query {
-                        Query::Host { node, read: Read::File(path) } => {
+                        Query::Host {
+                            node,
+                            read: Read::File(path),
+                        } => {
                             seen.file(
                                 &node,
                                 &path,
-                                (is_member && path.ends_with("clustered.lock")).then(Default::default),
+                                (is_member && path.ends_with("clustered.lock"))
+                                    .then(Default::default),
                             )
                             .unwrap();
                         }
-                        Query::Host { node, read: Read::Output { name, command } } => {
+                        Query::Host {
+                            node,
+                            read: Read::Output { name, command },
+                        } => {
                             log.push(format!("{node}: {}", command.join(" ")));
                             seen.output(&node, &name, "s3cret/check\n".into()).unwrap();
                         }
@@ -327,7 +489,16 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
                 run.observed(seen.snapshot(), now).unwrap();
             }
             Next::Perform(ops) => {
-                let [Op::Run { node, command, input }] = &ops[..] else { panic!("one command is expected") };
+                let [
+                    Op::Run {
+                        node,
+                        command,
+                        input,
+                    },
+                ] = &ops[..]
+                else {
+                    panic!("one command is expected")
+                };
                 log.push(format!("{node}: {} < {input}", command.join(" ")));
                 is_member = !is_member;
                 run.performed(now);

@@ -38,9 +38,14 @@ fn cluster() -> impl Strategy<Value = Cluster> {
 
 /// Without what a server assigns.
 fn state(snapshot: &kuberefit::Snapshot) -> Value {
-    let Cluster { mut files, mut objects } = Cluster::of(snapshot);
+    let Cluster {
+        mut files,
+        mut objects,
+    } = Cluster::of(snapshot);
     objects.retain(|object| object["kind"] != "Pod");
-    objects.iter_mut().for_each(|object| object["metadata"]["uid"] = Value::Null);
+    objects
+        .iter_mut()
+        .for_each(|object| object["metadata"]["uid"] = Value::Null);
     files.retain(|path, _| path.starts_with("nodes/"));
     json!([files, objects])
 }

@@ -9,15 +9,33 @@ use serde_json::{Value, json};
 #[derive(Debug, Clone)]
 enum Tree {
     Leaf(u8),
-    Branch { is_map: bool, dice: u8, children: Vec<(u8, Tree)> },
+    Branch {
+        is_map: bool,
+        dice: u8,
+        children: Vec<(u8, Tree)>,
+    },
 }
 
 fn tree() -> impl Strategy<Value = Tree> {
     let branch = |child: BoxedStrategy<Tree>, least| {
-        let parts = (prop::bool::weighted(0.6), any::<u8>(), prop::collection::vec((any::<u8>(), child), least..4));
-        parts.prop_map(|(is_map, dice, children)| Tree::Branch { is_map, dice, children })
+        let parts = (
+            prop::bool::weighted(0.6),
+            any::<u8>(),
+            prop::collection::vec((any::<u8>(), child), least..4),
+        );
+        parts.prop_map(|(is_map, dice, children)| Tree::Branch {
+            is_map,
+            dice,
+            children,
+        })
     };
-    branch(any::<u8>().prop_map(Tree::Leaf).prop_recursive(3, 24, 3, move |child| branch(child, 0)).boxed(), 1)
+    branch(
+        any::<u8>()
+            .prop_map(Tree::Leaf)
+            .prop_recursive(3, 24, 3, move |child| branch(child, 0))
+            .boxed(),
+        1,
+    )
 }
 
 /// The text so far. Each line has the pointers of the nodes that are on it.
@@ -58,7 +76,10 @@ impl Page {
         };
         self.write(&written, pointer);
         block.iter().for_each(|_| self.comment(dice / 7));
-        for line in [format!("# {n}"), "x".to_owned()].iter().filter(|_| written.ends_with('-')) {
+        for line in [format!("# {n}"), "x".to_owned()]
+            .iter()
+            .filter(|_| written.ends_with('-'))
+        {
             self.open(" ".repeat(block.unwrap() + 2));
             self.write(line, pointer);
         }
@@ -66,18 +87,44 @@ impl Page {
     }
 
     fn flow(&mut self, tree: &Tree, pointer: &str) -> Value {
-        let Tree::Branch { is_map, dice, children } = tree else {
-            return self.leaf(if let Tree::Leaf(dice) = tree { *dice } else { 0 }, None, pointer);
+        let Tree::Branch {
+            is_map,
+            dice,
+            children,
+        } = tree
+        else {
+            return self.leaf(
+                if let Tree::Leaf(dice) = tree {
+                    *dice
+                } else {
+                    0
+                },
+                None,
+                pointer,
+            );
         };
         let pad = if dice % 2 == 0 { " " } else { "" };
-        self.write(&format!("{}{pad}", if *is_map { "{" } else { "[" }), pointer);
+        self.write(
+            &format!("{}{pad}", if *is_map { "{" } else { "[" }),
+            pointer,
+        );
         let mut values = Vec::new();
         for (index, (_, child)) in children.iter().enumerate() {
-            let key = if *is_map { format!("k{index}: ") } else { String::new() };
-            self.write(&format!("{}{key}", if index > 0 { ", " } else { "" }), pointer);
+            let key = if *is_map {
+                format!("k{index}: ")
+            } else {
+                String::new()
+            };
+            self.write(
+                &format!("{}{key}", if index > 0 { ", " } else { "" }),
+                pointer,
+            );
             values.push(self.flow(child, &child_of(pointer, *is_map, index)));
         }
-        self.write(&format!("{pad}{}", if *is_map { "}" } else { "]" }), pointer);
+        self.write(
+            &format!("{pad}{}", if *is_map { "}" } else { "]" }),
+            pointer,
+        );
         collected(*is_map, values)
     }
 
@@ -94,7 +141,11 @@ impl Page {
                 self.comment(dice / 4);
                 value
             }
-            Tree::Branch { is_map, dice, children } => {
+            Tree::Branch {
+                is_map,
+                dice,
+                children,
+            } => {
                 let is_compact = in_list && dice % 4 != 1;
                 let step = if is_compact {
                     2
@@ -131,7 +182,11 @@ impl Page {
             }
             let pointer = child_of(pointer, is_map, index);
             self.write(
-                &if is_map { format!("{0}k{index}{0}:", if dice % 7 == 0 { "\"" } else { "" }) } else { "-".into() },
+                &if is_map {
+                    format!("{0}k{index}{0}:", if dice % 7 == 0 { "\"" } else { "" })
+                } else {
+                    "-".into()
+                },
                 &pointer,
             );
             values.push(self.node(child, column, !is_map, &pointer));
@@ -146,14 +201,23 @@ fn child_of(pointer: &str, is_map: bool, index: usize) -> String {
 
 fn collected(is_map: bool, values: Vec<Value>) -> Value {
     if is_map {
-        values.into_iter().enumerate().map(|(index, value)| (format!("k{index}"), value)).collect()
+        values
+            .into_iter()
+            .enumerate()
+            .map(|(index, value)| (format!("k{index}"), value))
+            .collect()
     } else {
         values.into()
     }
 }
 
 fn page(tree: &Tree) -> (Page, Value) {
-    let Tree::Branch { is_map, children, .. } = tree else { unreachable!() };
+    let Tree::Branch {
+        is_map, children, ..
+    } = tree
+    else {
+        unreachable!()
+    };
     let mut page = Page::default();
     let value = page.entries(*is_map, children, 0, false, "");
     (page, value)
@@ -161,18 +225,39 @@ fn page(tree: &Tree) -> (Page, Value) {
 
 fn pointers(value: &Value, pointer: &str) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => map.iter().map(|(key, child)| (format!("{pointer}/{key}"), child)).collect(),
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(index, child)| (format!("{pointer}/{index}"), child)).collect()
-        }
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, child)| (format!("{pointer}/{key}"), child))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, child)| (format!("{pointer}/{index}"), child))
+            .collect(),
         _ => Vec::new(),
     };
-    children.into_iter().flat_map(|(own, child)| [vec![own.clone()], pointers(child, &own)].concat()).collect()
+    children
+        .into_iter()
+        .flat_map(|(own, child)| [vec![own.clone()], pointers(child, &own)].concat())
+        .collect()
 }
 
 fn new_value() -> impl Strategy<Value = Value> {
-    let texts =
-        ["x", "", "on", "1e3", "a: b", "a, b]", " lead", "two\nlines", "ends\n", "\n\n", "é\u{85}\"'", "- x", "#"];
+    let texts = [
+        "x",
+        "",
+        "on",
+        "1e3",
+        "a: b",
+        "a, b]",
+        " lead",
+        "two\nlines",
+        "ends\n",
+        "\n\n",
+        "é\u{85}\"'",
+        "- x",
+        "#",
+    ];
     let leaf = prop_oneof![
         select(texts.to_vec()).prop_map(Value::from),
         Just(Value::Null),
@@ -180,8 +265,12 @@ fn new_value() -> impl Strategy<Value = Value> {
         Just(json!(-1.5))
     ];
     leaf.prop_recursive(2, 6, 3, move |inner| {
-        let map = prop::collection::vec((select(texts.to_vec()), inner.clone()), 0..3).prop_map(Value::from_iter);
-        prop_oneof![prop::collection::vec(inner, 0..3).prop_map(Value::from), map]
+        let map = prop::collection::vec((select(texts.to_vec()), inner.clone()), 0..3)
+            .prop_map(Value::from_iter);
+        prop_oneof![
+            prop::collection::vec(inner, 0..3).prop_map(Value::from),
+            map
+        ]
     })
 }
 
@@ -197,7 +286,11 @@ fn operation(value: &Value, (op, place, new): &(&str, Index, Value)) -> Option<V
 }
 
 fn choice() -> impl Strategy<Value = (&'static str, Index, Value)> {
-    (select(&["add", "remove", "replace"][..]), any::<Index>(), new_value())
+    (
+        select(&["add", "remove", "replace"][..]),
+        any::<Index>(),
+        new_value(),
+    )
 }
 
 /// Applies the choices to the value, and gives the patch that does the same.
@@ -212,7 +305,11 @@ fn edit(value: &mut Value, choices: &[(&str, Index, Value)]) -> Vec<Value> {
 
 fn saved(page: &Page, crlf: bool, ends_line: bool) -> String {
     let newline = if crlf { "\r\n" } else { "\n" };
-    page.lines.iter().map(|(line, _)| line.as_str()).collect::<Vec<_>>().join(newline)
+    page.lines
+        .iter()
+        .map(|(line, _)| line.as_str())
+        .collect::<Vec<_>>()
+        .join(newline)
         + if ends_line { newline } else { "" }
 }
 

@@ -31,14 +31,32 @@ fn a_json_patch_runs_its_operations_in_order_or_not_at_all() {
         {"op": "copy", "from": "/a~1b", "path": "/c"}, {"op": "move", "from": "/a~1b/0", "path": "/a~1b/-"},
         {"op": "replace", "path": "/c/0", "value": null}, {"op": "remove", "path": "/m~0"},
     ]);
-    assert_eq!(patched(PatchType::Json, document(), change), Ok(json!({"a/b": [9, 2, 1], "c": [null, 9, 2]})));
+    assert_eq!(
+        patched(PatchType::Json, document(), change),
+        Ok(json!({"a/b": [9, 2, 1], "c": [null, 9, 2]}))
+    );
     for (operation, code) in [
-        (json!({"op": "test", "path": "/m~0/x", "value": "hunter2"}), "patch-test-failed"),
-        (json!({"op": "replace", "path": "/none", "value": "hunter2"}), "patch-failed"),
-        (json!({"op": "add", "path": "/a~1b/3", "value": 1}), "patch-failed"),
+        (
+            json!({"op": "test", "path": "/m~0/x", "value": "hunter2"}),
+            "patch-test-failed",
+        ),
+        (
+            json!({"op": "replace", "path": "/none", "value": "hunter2"}),
+            "patch-failed",
+        ),
+        (
+            json!({"op": "add", "path": "/a~1b/3", "value": 1}),
+            "patch-failed",
+        ),
         (json!({"op": "remove", "path": "/a~1b/01"}), "patch-failed"),
-        (json!({"op": "move", "from": "/m~0", "path": "/m~0/y"}), "patch-failed"),
-        (json!({"op": "add", "path": "a", "value": "hunter2"}), "patch-invalid"),
+        (
+            json!({"op": "move", "from": "/m~0", "path": "/m~0/y"}),
+            "patch-failed",
+        ),
+        (
+            json!({"op": "add", "path": "a", "value": "hunter2"}),
+            "patch-invalid",
+        ),
         (json!({"op": "add", "path": "/a"}), "patch-invalid"),
     ] {
         let error = patched(PatchType::Json, document(), json!([operation])).unwrap_err();
@@ -49,14 +67,21 @@ fn a_json_patch_runs_its_operations_in_order_or_not_at_all() {
 
 #[test]
 fn lists_merge_by_key_only_on_the_built_in_kinds() {
-    let (old, change) =
-        (json!([{"name": "a", "image": "1"}, {"name": "b"}]), json!([{"name": "a", "tty": true}, {"name": "c"}]));
+    let (old, change) = (
+        json!([{"name": "a", "image": "1"}, {"name": "b"}]),
+        json!([{"name": "a", "tty": true}, {"name": "c"}]),
+    );
     let merged = json!([{"name": "a", "image": "1", "tty": true}, {"name": "c"}, {"name": "b"}]);
-    for (kind, api, wanted) in
-        [("Deployment", "apps/v1", &merged), ("Deployment", "example.com/v1", &change), ("Rollout", "apps/v1", &change)]
-    {
-        let result =
-            patched(PatchType::Strategic, containers(kind, api, old.clone()), containers(kind, api, change.clone()));
+    for (kind, api, wanted) in [
+        ("Deployment", "apps/v1", &merged),
+        ("Deployment", "example.com/v1", &change),
+        ("Rollout", "apps/v1", &change),
+    ] {
+        let result = patched(
+            PatchType::Strategic,
+            containers(kind, api, old.clone()),
+            containers(kind, api, change.clone()),
+        );
         assert_eq!(result, Ok(containers(kind, api, wanted.clone())));
     }
     let keyless = patched(
@@ -69,13 +94,34 @@ fn lists_merge_by_key_only_on_the_built_in_kinds() {
 
 #[test]
 fn directives_act_and_never_reach_the_text() {
-    let service = |spec: &str| format!("kind: Service\nmetadata:\n  finalizers: [a, b]\nspec:\n{spec}");
+    let service =
+        |spec: &str| format!("kind: Service\nmetadata:\n  finalizers: [a, b]\nspec:\n{spec}");
     let before = service("  ports:\n  - port: 1\n  - port: 2 # two\n  selector:\n    a: b\n");
-    check(&before, "spec: {ports: [{port: 1, $patch: delete}]}", &before.replace("  - port: 1\n", ""));
-    check(&before, "spec: {ports: [{$patch: replace}, {port: 2}]}", &before.replace("  - port: 1\n", ""));
-    check(&before, "spec: {selector: {$patch: replace, c: d}}", &before.replace("a: b", "c: d"));
-    check(&before, "spec: {selector: {$patch: delete}}", &before.replace("\n    a: b", " {}"));
-    check(&before, "spec: {$retainKeys: [selector]}", &service("  selector:\n    a: b\n"));
+    check(
+        &before,
+        "spec: {ports: [{port: 1, $patch: delete}]}",
+        &before.replace("  - port: 1\n", ""),
+    );
+    check(
+        &before,
+        "spec: {ports: [{$patch: replace}, {port: 2}]}",
+        &before.replace("  - port: 1\n", ""),
+    );
+    check(
+        &before,
+        "spec: {selector: {$patch: replace, c: d}}",
+        &before.replace("a: b", "c: d"),
+    );
+    check(
+        &before,
+        "spec: {selector: {$patch: delete}}",
+        &before.replace("\n    a: b", " {}"),
+    );
+    check(
+        &before,
+        "spec: {$retainKeys: [selector]}",
+        &service("  selector:\n    a: b\n"),
+    );
     check(
         &before,
         "spec: {$setElementOrder/ports: [{port: 2}, {port: 1}]}",
@@ -96,7 +142,12 @@ const SEVERAL: &str = "kind: A\nmetadata: {name: x, namespace: one}\nv: 0\n---\n
 fn objects_are_selected_by_kind_name_and_namespace_inside_lists_too() {
     let set = || Patch::from_slice(PatchType::Merge, b"v: 1").unwrap();
     let hits = |change: Patch| {
-        patch(SEVERAL, &change).unwrap().split("v: ").skip(1).map(|rest| &rest[..1]).collect::<String>()
+        patch(SEVERAL, &change)
+            .unwrap()
+            .split("v: ")
+            .skip(1)
+            .map(|rest| &rest[..1])
+            .collect::<String>()
     };
     assert_eq!(hits(set()), "1111");
     assert_eq!(hits(set().kind("a")), "1100");
@@ -104,20 +155,37 @@ fn objects_are_selected_by_kind_name_and_namespace_inside_lists_too() {
     assert_eq!(hits(set().name("x")), "1010");
     assert_eq!(hits(set().name("x").namespace("one")), "1000");
     assert_eq!(hits(set().kind("List")), "00010");
-    assert_eq!(hits(Patch::from_slice(PatchType::Strategic, b"{kind: B, metadata: {name: x}, v: 1}").unwrap()), "0010");
+    assert_eq!(
+        hits(
+            Patch::from_slice(
+                PatchType::Strategic,
+                b"{kind: B, metadata: {name: x}, v: 1}"
+            )
+            .unwrap()
+        ),
+        "0010"
+    );
     check(
         "kind: Pod\nmetadata: {name: x}\n",
         "{kind: pod, metadata: {name: x}, v: 1}",
         "kind: Pod\nmetadata: {name: x}\nv: 1\n",
     );
     let error = patch(SEVERAL, &set().kind("B").name("zz")).unwrap_err();
-    assert_has(&error.to_string(), &["no B \"zz\" here; the nearest: B \"z\","]);
-    assert_eq!(patch("# only a comment\n", &set()).unwrap_err().code(), "patch-no-target");
+    assert_has(
+        &error.to_string(),
+        &["no B \"zz\" here; the nearest: B \"z\","],
+    );
+    assert_eq!(
+        patch("# only a comment\n", &set()).unwrap_err().code(),
+        "patch-no-target"
+    );
 }
 
 #[test]
 fn a_fault_anywhere_is_an_error_with_its_place() {
-    let change = Patch::from_slice(PatchType::Merge, b"data: {f: {a: 2}}").unwrap().kind("A");
+    let change = Patch::from_slice(PatchType::Merge, b"data: {f: {a: 2}}")
+        .unwrap()
+        .kind("A");
     for (rest, code, words) in [
         ("---\nb: c: d\n", "yaml-syntax", "line 3, column 5"),
         ("---\nb: [a:]\n", "yaml-ambiguous", "line 3, column 5"),
@@ -126,11 +194,27 @@ fn a_fault_anywhere_is_an_error_with_its_place() {
         ("# a\u{2028}b: 1\n", "yaml-ambiguous", "line 2"),
         ("---\nx\n# a\u{85}b\n", "yaml-ambiguous", "line 4"),
         ("b: &b 1\n---\nc: *b\n", "yaml-syntax", "line 4"),
-        ("data:\n  f: |\n    - hunter2\n", "patch-failed", "holds no YAML or JSON mapping"),
-        ("data:\n  f: '[1]'\n", "patch-failed", "holds no YAML or JSON mapping"),
+        (
+            "data:\n  f: |\n    - hunter2\n",
+            "patch-failed",
+            "holds no YAML or JSON mapping",
+        ),
+        (
+            "data:\n  f: '[1]'\n",
+            "patch-failed",
+            "holds no YAML or JSON mapping",
+        ),
         ("b: .inf\n", "yaml-value", "line 2"),
-        ("data:\n  f: |\n    a: 1\n     b: hunter2\n", "yaml-syntax", "line 1: in the string at f, line 2"),
-        ("data:\n  f: |\n    just\n    hunter2\n", "patch-failed", "holds no YAML or JSON mapping"),
+        (
+            "data:\n  f: |\n    a: 1\n     b: hunter2\n",
+            "yaml-syntax",
+            "line 1: in the string at f, line 2",
+        ),
+        (
+            "data:\n  f: |\n    just\n    hunter2\n",
+            "patch-failed",
+            "holds no YAML or JSON mapping",
+        ),
     ] {
         let error = patch(format!("kind: A\n{rest}"), &change).unwrap_err();
         assert_eq!(error.code(), code, "{error}");
@@ -145,10 +229,23 @@ fn a_fault_anywhere_is_an_error_with_its_place() {
 
 #[test]
 fn a_patch_of_the_wrong_shape_says_which_type_it_has() {
-    let said = |kind, text: &str| Patch::from_slice(kind, text.as_bytes()).unwrap_err().to_string();
-    assert_has(&said(PatchType::Strategic, "- op: add"), &["has the type json"]);
-    assert_has(&said(PatchType::Json, "a: 1"), &["has the type merge or strategic"]);
-    assert_has(&said(PatchType::Merge, "a: 1\n---\nb: 2"), &["line 3", "second patch"]);
+    let said = |kind, text: &str| {
+        Patch::from_slice(kind, text.as_bytes())
+            .unwrap_err()
+            .to_string()
+    };
+    assert_has(
+        &said(PatchType::Strategic, "- op: add"),
+        &["has the type json"],
+    );
+    assert_has(
+        &said(PatchType::Json, "a: 1"),
+        &["has the type merge or strategic"],
+    );
+    assert_has(
+        &said(PatchType::Merge, "a: 1\n---\nb: 2"),
+        &["line 3", "second patch"],
+    );
     assert_has(&said(PatchType::Merge, ""), &["empty"]);
 }
 
@@ -157,7 +254,11 @@ fn a_patch_cannot_grow_a_document_without_bound() {
     let copies = |path: fn(usize) -> String| {
         Value::from_iter((0..200).map(|n| json!({"op": "copy", "from": "", "path": path(n)})))
     };
-    let code = |change| patched(PatchType::Json, json!({"a": 1}), change).unwrap_err().code();
+    let code = |change| {
+        patched(PatchType::Json, json!({"a": 1}), change)
+            .unwrap_err()
+            .code()
+    };
     assert_eq!(code(copies(|n| format!("/k{n}"))), "too-large");
     assert_eq!(code(copies(|_| "/a".into())), "too-deep");
 }
@@ -169,16 +270,26 @@ fn only_the_objects_of_a_real_list_are_patched_as_items() {
         "v: 1",
         "kind: AllowList\nmetadata: {name: a}\nitems:\n- x\nv: 1\n",
     );
-    check("kind: List\nitems:\n- null\n- a: 1\n", "v: 1", "kind: List\nitems:\n- null\n- a: 1\n  v: 1\n");
+    check(
+        "kind: List\nitems:\n- null\n- a: 1\n",
+        "v: 1",
+        "kind: List\nitems:\n- null\n- a: 1\n  v: 1\n",
+    );
     check("kind: List\nitems: []\n", "v: 1", "kind: List\nitems: []\n");
 }
 
 #[test]
 fn data_may_hold_characters_that_yaml_allows_only_as_escapes() {
-    for odd in ['\u{7f}', '\u{85}', '\u{9b}', '\u{2028}', '\u{feff}', '\u{ffff}'] {
+    for odd in [
+        '\u{7f}', '\u{85}', '\u{9b}', '\u{2028}', '\u{feff}', '\u{ffff}',
+    ] {
         let value = serde_json::json!({"a": format!("x {odd} y")});
-        let patch = kuberefit::manifest::Patch::new(kuberefit::manifest::PatchType::Merge, &value).unwrap();
+        let patch =
+            kuberefit::manifest::Patch::new(kuberefit::manifest::PatchType::Merge, &value).unwrap();
         let patched = kuberefit::manifest::patch("a: b\n", &patch).unwrap();
-        assert_eq!(serde_yaml::from_str::<serde_json::Value>(&patched).unwrap(), value);
+        assert_eq!(
+            serde_yaml::from_str::<serde_json::Value>(&patched).unwrap(),
+            value
+        );
     }
 }

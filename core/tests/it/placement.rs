@@ -10,7 +10,9 @@ const MASTER: &str = "node-role.kubernetes.io/master";
 
 fn with_nodes(shop: Shop, nodes: impl IntoIterator<Item = Value>) -> Shop {
     let mut cluster = shop.0;
-    cluster.objects.retain(|object| object["metadata"]["name"] != "cp");
+    cluster
+        .objects
+        .retain(|object| object["metadata"]["name"] != "cp");
     cluster.objects.extend(nodes);
     Shop(cluster)
 }
@@ -20,12 +22,15 @@ fn terms(shop: &Shop) -> &Value {
 }
 
 fn with_terms(terms: Value) -> Shop {
-    Shop::new().with_pod_spec(json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}))
+    Shop::new().with_pod_spec(
+        json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}),
+    )
 }
 
 #[test]
 fn the_selector_and_tolerations_are_those_of_the_clusters_own_nodes() {
-    let exists = |key: &str, effect: &str| json!({"key": key, "operator": "Exists", "effect": effect});
+    let exists =
+        |key: &str, effect: &str| json!({"key": key, "operator": "Exists", "effect": effect});
     let critical = json!({"key": "CriticalAddonsOnly", "operator": "Equal", "value": "true", "effect": "NoExecute"});
     let microk8s = json!({"node.kubernetes.io/microk8s-controlplane": "microk8s-controlplane"});
     for (labels, taints, selector, tolerations) in [
@@ -41,30 +46,80 @@ fn the_selector_and_tolerations_are_those_of_the_clusters_own_nodes() {
             json!({ROLE: ""}),
             json!([exists(MASTER, "NoSchedule")]),
         ),
-        (json!({ROLE: "true"}), "CriticalAddonsOnly=true:NoExecute".into(), json!({ROLE: "true"}), json!([critical])),
-        (microk8s.clone(), "soft:PreferNoSchedule".into(), microk8s, Value::Null),
+        (
+            json!({ROLE: "true"}),
+            "CriticalAddonsOnly=true:NoExecute".into(),
+            json!({ROLE: "true"}),
+            json!([critical]),
+        ),
+        (
+            microk8s.clone(),
+            "soft:PreferNoSchedule".into(),
+            microk8s,
+            Value::Null,
+        ),
     ] {
         let after = with_nodes(Shop::new(), [node("cp", labels, &taints)]).after(TO_CONTROL_PLANE);
-        assert_eq!((&after.pod_spec()["nodeSelector"], &after.pod_spec()["tolerations"]), (&selector, &tolerations));
+        assert_eq!(
+            (
+                &after.pod_spec()["nodeSelector"],
+                &after.pod_spec()["tolerations"]
+            ),
+            (&selector, &tolerations)
+        );
     }
-    assert_eq!(Shop::dns().after("role: Master").pod_spec()["tolerations"], Shop::dns().pod_spec()["tolerations"]);
+    assert_eq!(
+        Shop::dns().after("role: Master").pod_spec()["tolerations"],
+        Shop::dns().pod_spec()["tolerations"]
+    );
 }
 
 #[test]
 fn a_taint_that_sets_one_node_apart_or_says_that_it_is_unwell_is_not_tolerated() {
     let nodes = [
-        node("cp", json!({ROLE: ""}), "repair:NoSchedule all=a:NoSchedule"),
+        node(
+            "cp",
+            json!({ROLE: ""}),
+            "repair:NoSchedule all=a:NoSchedule",
+        ),
         node("cp2", json!({ROLE: "true"}), "all=b:NoSchedule"),
     ];
     let after = with_nodes(Shop::new(), nodes).after(TO_CONTROL_PLANE);
-    assert_eq!(after.pod_spec()["tolerations"], json!([{"key": "all", "operator": "Exists", "effect": "NoSchedule"}]));
-    assert_eq!(terms(&after), &json!([{"matchExpressions": [{"key": ROLE, "operator": "Exists"}]}]));
-    assert!(Shop::new().after(&format!("selector: {HOST} in (cp, w1)")).pod_spec()["tolerations"].is_null());
+    assert_eq!(
+        after.pod_spec()["tolerations"],
+        json!([{"key": "all", "operator": "Exists", "effect": "NoSchedule"}])
+    );
+    assert_eq!(
+        terms(&after),
+        &json!([{"matchExpressions": [{"key": ROLE, "operator": "Exists"}]}])
+    );
+    assert!(
+        Shop::new()
+            .after(&format!("selector: {HOST} in (cp, w1)"))
+            .pod_spec()["tolerations"]
+            .is_null()
+    );
 
-    let unwell =
-        with_nodes(Shop::new(), [node("cp", json!({ROLE: ""}), "node.kubernetes.io/disk-pressure:NoSchedule")]);
-    let refusal = said(&unwell.plan(TO_CONTROL_PLANE), Severity::Blocker, "no-eligible-node");
-    assert_has(&refusal, &["Node cp: taint node.kubernetes.io/disk-pressure", "Node w1: lacks the label"]);
+    let unwell = with_nodes(
+        Shop::new(),
+        [node(
+            "cp",
+            json!({ROLE: ""}),
+            "node.kubernetes.io/disk-pressure:NoSchedule",
+        )],
+    );
+    let refusal = said(
+        &unwell.plan(TO_CONTROL_PLANE),
+        Severity::Blocker,
+        "no-eligible-node",
+    );
+    assert_has(
+        &refusal,
+        &[
+            "Node cp: taint node.kubernetes.io/disk-pressure",
+            "Node w1: lacks the label",
+        ],
+    );
 }
 
 #[test]
@@ -77,15 +132,24 @@ fn an_affinity_is_only_ever_narrowed() {
         json!({"key": "disk", "operator": "In", "values": ["ssd"]}),
         json!([{"key": "metadata.name", "operator": "In", "values": ["w2"]}]),
     );
-    let shop =
-        with_terms(json!([{"matchExpressions": [own]}, {}, {"matchFields": named}, {"matchExpressions": [ssd]}]));
+    let shop = with_terms(
+        json!([{"matchExpressions": [own]}, {}, {"matchFields": named}, {"matchExpressions": [ssd]}]),
+    );
     assert_eq!(
         terms(&shop.after("selector: disk!=hdd")),
         &json!([{"matchExpressions": [own, ours]}, {}, {"matchFields": named, "matchExpressions": [ours]}, {"matchExpressions": [ssd]}])
     );
-    assert!(with_terms(json!([{"matchExpressions": [ssd]}])).plan("selector: disk=ssd").is_empty());
+    assert!(
+        with_terms(json!([{"matchExpressions": [ssd]}]))
+            .plan("selector: disk=ssd")
+            .is_empty()
+    );
     assert_has(
-        &said(&with_terms(json!([{}])).plan("selector: disk"), Severity::Blocker, "no-eligible-node"),
+        &said(
+            &with_terms(json!([{}])).plan("selector: disk"),
+            Severity::Blocker,
+            "no-eligible-node",
+        ),
         &["node affinity"],
     );
     assert_eq!(
@@ -96,19 +160,39 @@ fn an_affinity_is_only_ever_narrowed() {
 
 #[test]
 fn two_conditions_on_one_key_both_hold_once_its_old_entry_has_gone() {
-    let after = Shop::new().with_pod_spec(json!({"nodeSelector": {"disk": "hdd"}})).after("selector: disk,disk!=hdd");
-    assert_eq!(terms(&after)[0]["matchExpressions"].as_array().unwrap().len(), 2);
+    let after = Shop::new()
+        .with_pod_spec(json!({"nodeSelector": {"disk": "hdd"}}))
+        .after("selector: disk,disk!=hdd");
+    assert_eq!(
+        terms(&after)[0]["matchExpressions"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 }
 
 #[test]
 fn the_articles_edit_is_put_right() {
-    let toleration = json!({"key": MASTER, "operator": "Equal", "value": "true", "effect": "NoSchedule"});
-    let shop =
-        Shop::new().with_pod_spec(json!({"nodeSelector": {MASTER: "", ROLE: "true"}, "tolerations": [toleration]}));
-    assert_has(&said(&shop.plan(TO_CONTROL_PLANE), Severity::Note, "selector-replaced"), &[MASTER, "was \"true\""]);
+    let toleration =
+        json!({"key": MASTER, "operator": "Equal", "value": "true", "effect": "NoSchedule"});
+    let shop = Shop::new().with_pod_spec(
+        json!({"nodeSelector": {MASTER: "", ROLE: "true"}, "tolerations": [toleration]}),
+    );
+    assert_has(
+        &said(
+            &shop.plan(TO_CONTROL_PLANE),
+            Severity::Note,
+            "selector-replaced",
+        ),
+        &[MASTER, "was \"true\""],
+    );
     let after = shop.after(TO_CONTROL_PLANE);
     assert_eq!(
-        (&after.pod_spec()["nodeSelector"], &after.pod_spec()["tolerations"][0]),
+        (
+            &after.pod_spec()["nodeSelector"],
+            &after.pod_spec()["tolerations"][0]
+        ),
         (&json!({ROLE: ""}), &toleration)
     );
 }
@@ -129,7 +213,10 @@ fn the_review_has_a_table_of_nodes_and_says_what_the_change_survives() {
     );
     assert_has(
         &plan.to_string(),
-        &["Nodes       Pods now   Before", &format!("The pods come to tolerate {ROLE}:NoSchedule.")],
+        &[
+            "Nodes       Pods now   Before",
+            &format!("The pods come to tolerate {ROLE}:NoSchedule."),
+        ],
     );
 }
 
@@ -144,19 +231,54 @@ fn a_rollout_is_played_through() {
     let port = json!({"spec": {"hostNetwork": true, "initContainers": [{"restartPolicy": "Always", "ports": [{"containerPort": 53}]}]}});
     let cases: [(&str, Value, &[&str], &str); 13] = [
         ("Deployment", json!({}), &["w2"], ""),
-        ("Deployment", json!({"strategy": pace(json!({"maxUnavailable": 1}))}), &["w2"], "rollout-outage"),
-        ("Deployment", json!({"replicas": 2, "strategy": pace(json!({"maxUnavailable": 1}))}), &["w2", "w2"], ""),
-        ("Deployment", json!({"replicas": 2, "strategy": {"type": "Recreate"}}), &["w2", "w2"], "rollout-outage"),
-        ("Deployment", json!({"replicas": 2, "template": apart}), &["w1", "w2"], "replicas-pending"),
-        ("Deployment", json!({"template": apart}), &["w1"], "rollout-stuck"),
-        ("Deployment", json!({"template": hungry}), &["w1"], "rollout-stuck"),
+        (
+            "Deployment",
+            json!({"strategy": pace(json!({"maxUnavailable": 1}))}),
+            &["w2"],
+            "rollout-outage",
+        ),
+        (
+            "Deployment",
+            json!({"replicas": 2, "strategy": pace(json!({"maxUnavailable": 1}))}),
+            &["w2", "w2"],
+            "",
+        ),
+        (
+            "Deployment",
+            json!({"replicas": 2, "strategy": {"type": "Recreate"}}),
+            &["w2", "w2"],
+            "rollout-outage",
+        ),
+        (
+            "Deployment",
+            json!({"replicas": 2, "template": apart}),
+            &["w1", "w2"],
+            "replicas-pending",
+        ),
+        (
+            "Deployment",
+            json!({"template": apart}),
+            &["w1"],
+            "rollout-stuck",
+        ),
+        (
+            "Deployment",
+            json!({"template": hungry}),
+            &["w1"],
+            "rollout-stuck",
+        ),
         (
             "Deployment",
             json!({"replicas": 2, "template": {"spec": {"topologySpreadConstraints": [spread]}}}),
             &["w1", "w2"],
             "",
         ),
-        ("Deployment", json!({"paused": true}), &["w2"], "rollout-manual"),
+        (
+            "Deployment",
+            json!({"paused": true}),
+            &["w2"],
+            "rollout-manual",
+        ),
         ("StatefulSet", json!({}), &["w2"], "rollout-outage"),
         (
             "StatefulSet",
@@ -164,7 +286,12 @@ fn a_rollout_is_played_through() {
             &["w2", "w2"],
             "rollout-manual",
         ),
-        ("DaemonSet", json!({"updateStrategy": pace(json!({"maxSurge": 1, "maxUnavailable": 0}))}), &["w1"], ""),
+        (
+            "DaemonSet",
+            json!({"updateStrategy": pace(json!({"maxSurge": 1, "maxUnavailable": 0}))}),
+            &["w1"],
+            "",
+        ),
         (
             "DaemonSet",
             json!({"template": port, "updateStrategy": pace(json!({"maxSurge": 1, "maxUnavailable": 0}))}),
@@ -175,22 +302,42 @@ fn a_rollout_is_played_through() {
     for (kind, spec, nodes, expected) in cases {
         let plan = Shop::of(kind, "shop/web", spec.clone(), nodes).plan("selector: disk=ssd");
         assert_eq!(codes(&plan).join(" "), expected, "{kind} {spec}");
-        let ends = !["replicas-pending", "rollout-stuck"].contains(&expected) && spec["paused"].is_null();
+        let ends =
+            !["replicas-pending", "rollout-stuck"].contains(&expected) && spec["paused"].is_null();
         assert_eq!(ids(&plan).contains(&"await-rollout"), ends, "{kind} {spec}");
     }
 }
 
 #[test]
 fn the_nodes_that_lose_a_daemon_are_named_whatever_the_strategy() {
-    let set = Shop::of("DaemonSet", "shop/web", json!({"updateStrategy": {"type": "OnDelete"}}), &["w1", "w2"]);
-    assert_has(&said(&set.plan("selector: disk=ssd"), Severity::Risk, "daemons-removed"), &["[Node w2: lacks"]);
-    said(&set.plan(TO_CONTROL_PLANE), Severity::Risk, "rollout-outage");
+    let set = Shop::of(
+        "DaemonSet",
+        "shop/web",
+        json!({"updateStrategy": {"type": "OnDelete"}}),
+        &["w1", "w2"],
+    );
+    assert_has(
+        &said(
+            &set.plan("selector: disk=ssd"),
+            Severity::Risk,
+            "daemons-removed",
+        ),
+        &["[Node w2: lacks"],
+    );
+    said(
+        &set.plan(TO_CONTROL_PLANE),
+        Severity::Risk,
+        "rollout-outage",
+    );
 }
 
 #[test]
 fn a_toleration_for_a_time_does_not_do_for_a_pin() {
-    let shop =
-        with_nodes(Shop::new(), [node("cp", json!({ROLE: ""}), "own:NoExecute")]).after("add: own:NoExecute for 60s");
+    let shop = with_nodes(
+        Shop::new(),
+        [node("cp", json!({ROLE: ""}), "own:NoExecute")],
+    )
+    .after("add: own:NoExecute for 60s");
     assert_eq!(
         shop.after(TO_CONTROL_PLANE).pod_spec()["tolerations"][0],
         json!({"key": "own", "operator": "Exists", "effect": "NoExecute"})
@@ -200,7 +347,13 @@ fn a_toleration_for_a_time_does_not_do_for_a_pin() {
 fn with_volume(shop: Shop, claim: &str, node: Option<&str>) -> Shop {
     let terms = node.map(|node| json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]}]}}));
     let bound = json!({"spec": {"volumeName": claim, "accessModes": ["ReadWriteOnce"]}});
-    shop.with(object("v1", "PersistentVolumeClaim", &format!("shop/{claim}"), bound)).with(object(
+    shop.with(object(
+        "v1",
+        "PersistentVolumeClaim",
+        &format!("shop/{claim}"),
+        bound,
+    ))
+    .with(object(
         "v1",
         "PersistentVolume",
         claim,
@@ -215,73 +368,187 @@ fn database() -> Shop {
         json!({"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}),
         &["w1", "w2"],
     );
-    with_volume(with_volume(set, "data-db-0", Some("w1")), "data-db-1", Some("w2"))
+    with_volume(
+        with_volume(set, "data-db-0", Some("w1")),
+        "data-db-1",
+        Some("w2"),
+    )
 }
 
 #[test]
 fn volumes_hold_pods_back() {
-    let finding = said(&database().plan("selector: disk=ssd"), Severity::Risk, "replicas-pending");
-    assert_has(&finding, &["Only 1 of the 2 pods", "Node w1: the volume of data-db-1 is elsewhere"]);
+    let finding = said(
+        &database().plan("selector: disk=ssd"),
+        Severity::Risk,
+        "replicas-pending",
+    );
+    assert_has(
+        &finding,
+        &[
+            "Only 1 of the 2 pods",
+            "Node w1: the volume of data-db-1 is elsewhere",
+        ],
+    );
     let mounts = json!({"template": {"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "disk"}}]}}});
-    let lone = with_volume(Shop::of("Deployment", "shop/web", mounts, &["w2"]), "disk", None);
-    assert_has(&said(&lone.plan("selector: disk=ssd"), Severity::Risk, "rollout-stuck"), &["the volume of disk"]);
+    let lone = with_volume(
+        Shop::of("Deployment", "shop/web", mounts, &["w2"]),
+        "disk",
+        None,
+    );
+    assert_has(
+        &said(
+            &lone.plan("selector: disk=ssd"),
+            Severity::Risk,
+            "rollout-stuck",
+        ),
+        &["the volume of disk"],
+    );
 }
 
 #[test]
 fn a_taint_names_the_workloads_that_lose_their_last_node() {
     let taint = |shop: &Shop, nodes: &str| {
-        shop.0.plan_for(&format!("kind: EditTaints\nnodes: {nodes}\ntaints: x:NoSchedule").parse().unwrap())
+        shop.0.plan_for(
+            &format!("kind: EditTaints\nnodes: {nodes}\ntaints: x:NoSchedule")
+                .parse()
+                .unwrap(),
+        )
     };
     assert!(taint(&Shop::new(), "w1").findings().is_empty());
     assert_has(
-        &said(&taint(&Shop::new(), "w1, w2"), Severity::Risk, "last-node-lost"),
+        &said(
+            &taint(&Shop::new(), "w1, w2"),
+            Severity::Risk,
+            "last-node-lost",
+        ),
         &["Deployment shop/web: taint x:NoSchedule on w1"],
     );
-    assert_has(&said(&taint(&database(), "w2"), Severity::Risk, "last-node-lost"), &["StatefulSet shop/db"]);
-    assert!(taint(&Shop::new().after("add: x"), "w1, w2").findings().is_empty());
+    assert_has(
+        &said(&taint(&database(), "w2"), Severity::Risk, "last-node-lost"),
+        &["StatefulSet shop/db"],
+    );
     assert!(
-        taint(&Shop::new().with_pod_spec(json!({"nodeSelector": {"had": "none"}})), "w1, w2").findings().is_empty()
+        taint(&Shop::new().after("add: x"), "w1, w2")
+            .findings()
+            .is_empty()
+    );
+    assert!(
+        taint(
+            &Shop::new().with_pod_spec(json!({"nodeSelector": {"had": "none"}})),
+            "w1, w2"
+        )
+        .findings()
+        .is_empty()
     );
 }
 
 #[test]
 fn removing_the_toleration_that_a_pin_needs_is_blocked() {
     let pinned = Shop::new().after(TO_CONTROL_PLANE);
-    said(&pinned.plan(&format!("remove: {ROLE}")), Severity::Blocker, "no-eligible-node");
-    assert!(Shop::new().after("add: [a=on, b]").after("remove: a, b").pod_spec().get("tolerations").is_none());
+    said(
+        &pinned.plan(&format!("remove: {ROLE}")),
+        Severity::Blocker,
+        "no-eligible-node",
+    );
+    assert!(
+        Shop::new()
+            .after("add: [a=on, b]")
+            .after("remove: a, b")
+            .pod_spec()
+            .get("tolerations")
+            .is_none()
+    );
 }
 
 #[test]
 fn what_is_not_there_is_named() {
     let plan = |workload: &str| {
-        Shop::new().0.plan_for(&format!("kind: PinWorkload\nworkload: {workload}\nrole: worker").parse().unwrap())
+        Shop::new().0.plan_for(
+            &format!("kind: PinWorkload\nworkload: {workload}\nrole: worker")
+                .parse()
+                .unwrap(),
+        )
     };
-    for typed in ["shop/deploy/webb", "shop/sts/web", "default/Deployment.apps/web"] {
-        assert_has(&said(&plan(typed), Severity::Blocker, "no-such-workload"), &["Did you mean shop/deployment/web?"]);
+    for typed in [
+        "shop/deploy/webb",
+        "shop/sts/web",
+        "default/Deployment.apps/web",
+    ] {
+        assert_has(
+            &said(&plan(typed), Severity::Blocker, "no-such-workload"),
+            &["Did you mean shop/deployment/web?"],
+        );
     }
     assert_has(
-        &said(&Shop::new().plan("role: infra"), Severity::Blocker, "no-eligible-node"),
+        &said(
+            &Shop::new().plan("role: infra"),
+            Severity::Blocker,
+            "no-eligible-node",
+        ),
         &["The roles are control-plane."],
     );
     let mut blind = Shop(Shop::new().0.without("Pod"));
     blind.0.files.remove("cluster/pods.yaml");
-    assert_has(&said(&blind.plan("add: x"), Severity::Risk, "not-checked"), &["kubectl get pods"]);
-    said(&Shop(blind.0.without("Node")).plan("add: x"), Severity::Blocker, "input-missing");
+    assert_has(
+        &said(&blind.plan("add: x"), Severity::Risk, "not-checked"),
+        &["kubectl get pods"],
+    );
+    said(
+        &Shop(blind.0.without("Node")).plan("add: x"),
+        Severity::Blocker,
+        "input-missing",
+    );
 }
 
 #[test]
 fn a_malformed_intent_is_named_with_its_line() {
     for (fields, line, words) in [
-        ("PinWorkload\nworkload: deployment/web\nrole: a", 2, "NAMESPACE/KIND/NAME"),
-        ("PinWorkload\nworkload: a/pod/b\nrole: a", 2, "NAMESPACE/KIND/NAME"),
-        ("PinWorkload\nworkload: a/ds/..\nrole: a", 2, "NAMESPACE/KIND/NAME"),
-        ("PinWorkload\nworkload: a/ds/b\nrole: a\nselector: b", 4, "either"),
+        (
+            "PinWorkload\nworkload: deployment/web\nrole: a",
+            2,
+            "NAMESPACE/KIND/NAME",
+        ),
+        (
+            "PinWorkload\nworkload: a/pod/b\nrole: a",
+            2,
+            "NAMESPACE/KIND/NAME",
+        ),
+        (
+            "PinWorkload\nworkload: a/ds/..\nrole: a",
+            2,
+            "NAMESPACE/KIND/NAME",
+        ),
+        (
+            "PinWorkload\nworkload: a/ds/b\nrole: a\nselector: b",
+            4,
+            "either",
+        ),
         ("PinWorkload\nworkload: a/ds/b\nrole: a/b", 3, "one word"),
-        ("PinWorkload\nworkload: a/ds/b\nrole: a\nenforce: 1", 4, "true or false"),
-        ("PinWorkload\nworkload: a/ds/b\nrole: a\npatchDirectory: /etc/../root", 4, "absolute path"),
-        ("PinWorkload\nworkload: a/ds/b\nrole: a\nvaluesPath: a..b", 4, "keys with dots"),
-        ("EditTolerations\nworkload: a/ds/b", 1, "`add`, `remove` or both"),
-        ("EditTolerations\nworkload: a/ds/b\nadd: a\nremove:\n- b\n- c:Never", 6, "\"c:Never\" is not a toleration"),
+        (
+            "PinWorkload\nworkload: a/ds/b\nrole: a\nenforce: 1",
+            4,
+            "true or false",
+        ),
+        (
+            "PinWorkload\nworkload: a/ds/b\nrole: a\npatchDirectory: /etc/../root",
+            4,
+            "absolute path",
+        ),
+        (
+            "PinWorkload\nworkload: a/ds/b\nrole: a\nvaluesPath: a..b",
+            4,
+            "keys with dots",
+        ),
+        (
+            "EditTolerations\nworkload: a/ds/b",
+            1,
+            "`add`, `remove` or both",
+        ),
+        (
+            "EditTolerations\nworkload: a/ds/b\nadd: a\nremove:\n- b\n- c:Never",
+            6,
+            "\"c:Never\" is not a toleration",
+        ),
     ] {
         let error = format!("kind: {fields}").parse::<Intent>().unwrap_err();
         assert_eq!(error.line(), Some(line), "{error}");
@@ -292,21 +559,42 @@ fn a_malformed_intent_is_named_with_its_line() {
 #[test]
 fn enforcing_takes_a_server_that_has_the_policy_and_no_daemon_set() {
     let serving = |version: &str, api: &str| {
-        let header =
-            format!("format: 1\nserverVersion: {version}\napis: [v1, apps/v1, admissionregistration.k8s.io/{api}]");
-        Shop::new().with_file("snapshot.yaml", &header).plan("role: control-plane\nenforce: true")
+        let header = format!(
+            "format: 1\nserverVersion: {version}\napis: [v1, apps/v1, admissionregistration.k8s.io/{api}]"
+        );
+        Shop::new()
+            .with_file("snapshot.yaml", &header)
+            .plan("role: control-plane\nenforce: true")
     };
-    for (version, api) in [("v1.33.1", "v1alpha1"), ("v1.34.0", "v1beta1"), ("v1.37.2", "v1")] {
+    for (version, api) in [
+        ("v1.33.1", "v1alpha1"),
+        ("v1.34.0", "v1beta1"),
+        ("v1.37.2", "v1"),
+    ] {
         assert_has(
             &serving(version, api).to_string(),
-            &[&format!("+ apiVersion: admissionregistration.k8s.io/{api}\n"), "failurePolicy: Ignore"],
+            &[
+                &format!("+ apiVersion: admissionregistration.k8s.io/{api}\n"),
+                "failurePolicy: Ignore",
+            ],
         );
     }
-    for (version, api) in [("v1.33.1", "v1beta1"), ("v1.35.0", "v1"), ("v1.30.0", "v1alpha1")] {
-        assert_has(&said(&serving(version, api), Severity::Blocker, "cannot-enforce"), &["--feature-gates"]);
+    for (version, api) in [
+        ("v1.33.1", "v1beta1"),
+        ("v1.35.0", "v1"),
+        ("v1.30.0", "v1alpha1"),
+    ] {
+        assert_has(
+            &said(&serving(version, api), Severity::Blocker, "cannot-enforce"),
+            &["--feature-gates"],
+        );
     }
-    let daemons = Shop::of("DaemonSet", "shop/web", json!({}), &[]).plan("role: worker\nenforce: true");
-    assert_has(&said(&daemons, Severity::Blocker, "cannot-enforce"), &["DaemonSet"]);
+    let daemons =
+        Shop::of("DaemonSet", "shop/web", json!({}), &[]).plan("role: worker\nenforce: true");
+    assert_has(
+        &said(&daemons, Severity::Blocker, "cannot-enforce"),
+        &["DaemonSet"],
+    );
 }
 
 #[test]
@@ -314,12 +602,24 @@ fn what_a_node_says_stays_a_string_in_the_policy() {
     let odd = "\"}]+[$(x)\\\n'";
     let mut cp = node("cp", json!({ROLE: odd}), "");
     cp["spec"]["taints"] = json!([{"key": odd, "value": odd, "effect": "NoSchedule"}]);
-    let header = "format: 1\nserverVersion: v1.36.0\napis: [v1, apps/v1, admissionregistration.k8s.io/v1]";
+    let header =
+        "format: 1\nserverVersion: v1.36.0\napis: [v1, apps/v1, admissionregistration.k8s.io/v1]";
     let shop = with_nodes(Shop::new(), [cp]).with_file("snapshot.yaml", header);
-    let stored: Value = shop.plan("role: control-plane\nenforce: true").to_json().parse().unwrap();
-    let (_, step) = crate::jobs::stored_steps(&stored).into_iter().find(|own| own.1["id"] == "create-policy").unwrap();
-    let mutations = step["action"]["manifest"]["spec"]["mutations"].as_array().unwrap();
-    let texts = mutations.iter().map(|each| each["jsonPatch"]["expression"].as_str().unwrap());
+    let stored: Value = shop
+        .plan("role: control-plane\nenforce: true")
+        .to_json()
+        .parse()
+        .unwrap();
+    let (_, step) = crate::jobs::stored_steps(&stored)
+        .into_iter()
+        .find(|own| own.1["id"] == "create-policy")
+        .unwrap();
+    let mutations = step["action"]["manifest"]["spec"]["mutations"]
+        .as_array()
+        .unwrap();
+    let texts = mutations
+        .iter()
+        .map(|each| each["jsonPatch"]["expression"].as_str().unwrap());
     let additions: Vec<&str> = texts.filter(|text| text.contains("op: \"add\"")).collect();
     assert_eq!(additions.len(), 2);
     for text in additions {

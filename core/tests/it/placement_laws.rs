@@ -70,27 +70,42 @@ fn shop() -> impl Strategy<Value = Shop> {
 /// Objects and nodes' files, without what a server assigns, or a controller is asked or writes back.
 fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
     let cluster = Cluster::of(snapshot);
-    let files =
-        cluster.files.into_iter().filter(|(path, _)| path.starts_with("nodes/") || path.starts_with("management/"));
+    let files = cluster
+        .files
+        .into_iter()
+        .filter(|(path, _)| path.starts_with("nodes/") || path.starts_with("management/"));
     let objects = cluster.objects.into_iter().map(|mut object| {
-        let name = format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
+        let name = format!(
+            "{} {}",
+            object["kind"].as_str().unwrap(),
+            object["metadata"]["name"].as_str().unwrap()
+        );
         object["metadata"]["uid"] = Value::Null;
         // An entry that was taken out comes back with its meaning, but not with its spelling or its comment.
         for at in ["/data/values.yaml", "/spec/valuesContent"] {
-            if let Some(text) = object.pointer_mut(at).filter(|text| text.to_string().contains("respelt")) {
+            if let Some(text) = object
+                .pointer_mut(at)
+                .filter(|text| text.to_string().contains("respelt"))
+            {
                 *text = serde_yaml::from_str(text.as_str().unwrap()).unwrap();
             }
         }
         match &*name {
             "HelmRelease web" => {
-                (object["metadata"]["annotations"], object["spec"]["valuesFrom"]) = (Value::Null, Value::Null)
+                (
+                    object["metadata"]["annotations"],
+                    object["spec"]["valuesFrom"],
+                ) = (Value::Null, Value::Null)
             }
             "Addon c-coredns" => object["spec"]["watch"] = Value::Null,
             _ => {}
         }
         (name, object)
     });
-    files.map(|(path, text)| (path, text.into())).chain(objects).collect()
+    files
+        .map(|(path, text)| (path, text.into()))
+        .chain(objects)
+        .collect()
 }
 
 fn differences(found: &Snapshot, wanted: &Snapshot) -> String {

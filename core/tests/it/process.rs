@@ -20,12 +20,21 @@ pub(crate) struct World {
 }
 
 pub(crate) fn back() -> Settings {
-    Settings { rollback: true, ..Settings::default() }
+    Settings {
+        rollback: true,
+        ..Settings::default()
+    }
 }
 
 impl World {
     pub(crate) fn new(fake: Fake) -> Self {
-        Self { fake, journal: Vec::new(), events: Vec::new(), clock: Duration::ZERO, has_controllers: false }
+        Self {
+            fake,
+            journal: Vec::new(),
+            events: Vec::new(),
+            clock: Duration::ZERO,
+            has_controllers: false,
+        }
     }
 
     /// A living one of this cluster, and the plan for an intent.
@@ -37,30 +46,47 @@ impl World {
 
     /// One in which every job can run to its end.
     pub(crate) fn living(fake: Fake) -> Self {
-        Self { has_controllers: true, ..Self::new(fake) }
+        Self {
+            has_controllers: true,
+            ..Self::new(fake)
+        }
     }
 
     pub(crate) fn has_journalled(&self, event: &str, step: &str) -> bool {
-        let last = String::from_utf8_lossy(&self.journal).lines().last().unwrap().to_owned();
+        let last = String::from_utf8_lossy(&self.journal)
+            .lines()
+            .last()
+            .unwrap()
+            .to_owned();
         self.journal.ends_with(b"\n") && last.contains(&format!(r#""{event}","step":"{step}""#))
     }
 
     /// Runs until this step has finished.
     pub(crate) fn run_through(&mut self, plan: &Plan, step: &str) {
-        let stopped = self.run_with(plan, &Settings::default(), |world| world.has_journalled("finished", step));
+        let stopped = self.run_with(plan, &Settings::default(), |world| {
+            world.has_journalled("finished", step)
+        });
         assert_eq!(stopped.unwrap_err().code(), "stopped");
     }
 
     /// How many of the changes so far have these words.
     pub(crate) fn count(&self, change: &str) -> usize {
-        self.fake.log.iter().filter(|line| line.contains(change)).count()
+        self.fake
+            .log
+            .iter()
+            .filter(|line| line.contains(change))
+            .count()
     }
 
     pub(crate) fn run(&mut self, plan: &Plan, settings: &Settings) -> Result<Status, Error> {
-        self.run_with(plan, settings, |_| false).inspect_err(|error| {
-            let failure = Record::Failed { code: error.code().into(), message: error.to_string() };
-            self.journal.extend(failure.line("").bytes());
-        })
+        self.run_with(plan, settings, |_| false)
+            .inspect_err(|error| {
+                let failure = Record::Failed {
+                    code: error.code().into(),
+                    message: error.to_string(),
+                };
+                self.journal.extend(failure.line("").bytes());
+            })
     }
 
     /// `watch` sees each state that a kill could leave, and may change it. It returns true to ask for a stop.
@@ -73,12 +99,23 @@ impl World {
         let (journal, whole) = Journal::read(plan, &self.journal, "test".into())?;
         settings.verify(plan, &journal)?;
         self.journal.truncate(whole);
-        self.journal.extend(if whole == 0 { journal.header() } else { "\n".into() }.bytes());
+        self.journal.extend(
+            if whole == 0 {
+                journal.header()
+            } else {
+                "\n".into()
+            }
+            .bytes(),
+        );
         self.fake.cluster.objects.retain(|object| !is_probe(object));
         let mut run = Run::new(plan, journal, settings, self.fake.api_needs.is_some())?;
         let mut stop = false;
         loop {
-            assert!(self.fake.log.len() < 2_000, "the run does not end: {:?}", self.fake.log.last());
+            assert!(
+                self.fake.log.len() < 2_000,
+                "the run does not end: {:?}",
+                self.fake.log.last()
+            );
             match run.next(self.clock, stop)? {
                 Next::End => return run.journal().status(plan),
                 Next::Tell(event) => {
@@ -104,7 +141,10 @@ impl World {
                     }
                 }
                 Next::Perform(ops) => {
-                    match ops.iter().try_for_each(|op| self.fake.perform(op).map(|()| stop |= watch(self))) {
+                    match ops
+                        .iter()
+                        .try_for_each(|op| self.fake.perform(op).map(|()| stop |= watch(self)))
+                    {
                         Ok(()) => run.performed(self.clock),
                         Err(setback) => run.set_back(setback, self.clock)?,
                     }

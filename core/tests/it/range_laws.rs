@@ -18,25 +18,52 @@ const POD_WISHES: [Wish; 4] = [
     ("", &[]),
     ("10.2.0.0/16", &[("10.1.", "10.2.")]),
     ("fd02::/56", &[("fd01:", "fd02:")]),
-    ("10.2.0.0/16, fd02::/56", &[("10.1.", "10.2."), ("fd01:", "fd02:")]),
+    (
+        "10.2.0.0/16, fd02::/56",
+        &[("10.1.", "10.2."), ("fd01:", "fd02:")],
+    ),
 ];
 const SERVICE_WISHES: [Wish; 5] = [
     ("", &[]),
     ("10.96.0.0/24", &[("10.152.183.", "10.96.0.")]),
-    ("10.96.0.0/16", &[("10.152.183.0/24", "10.96.0.0/16"), ("10.152.183.", "10.96.0.")]),
+    (
+        "10.96.0.0/16",
+        &[
+            ("10.152.183.0/24", "10.96.0.0/16"),
+            ("10.152.183.", "10.96.0."),
+        ],
+    ),
     ("fd99::/108", &[("fd98:", "fd99:")]),
-    ("fd99::/108, 10.96.0.0/24", &[("10.152.183.", "10.96.0."), ("fd98:", "fd99:")]),
+    (
+        "fd99::/108, 10.96.0.0/24",
+        &[("10.152.183.", "10.96.0."), ("fd98:", "fd99:")],
+    ),
 ];
 
 fn case() -> impl Strategy<Value = (Cluster, String, Vec<(&'static str, &'static str)>)> {
-    let parts = (any::<[bool; 5]>(), select(&[30, 34][..]), select(&POD_WISHES[..]), select(&SERVICE_WISHES[..]));
+    let parts = (
+        any::<[bool; 5]>(),
+        select(&[30, 34][..]),
+        select(&POD_WISHES[..]),
+        select(&SERVICE_WISHES[..]),
+    );
     parts.prop_filter_map(
         "nothing to move",
         |([is_kubeadm, is_flannel, is_dual, is_windows, is_cordoned], minor, pods, services)| {
             let fields = format!("pods: [{}]\nservices: [{}]", pods.0, services.0);
             let has_six = fields.contains("fd");
-            let mut cluster = Site { is_kubeadm, is_flannel, is_dual: is_dual || has_six, minor }.cluster();
-            for (_, text) in cluster.files.iter_mut().filter(|(path, _)| is_windows && path.contains("/files/")) {
+            let mut cluster = Site {
+                is_kubeadm,
+                is_flannel,
+                is_dual: is_dual || has_six,
+                minor,
+            }
+            .cluster();
+            for (_, text) in cluster
+                .files
+                .iter_mut()
+                .filter(|(path, _)| is_windows && path.contains("/files/"))
+            {
                 *text = text.replace('\n', "\r\n");
             }
             if is_cordoned {
@@ -44,7 +71,11 @@ fn case() -> impl Strategy<Value = (Cluster, String, Vec<(&'static str, &'static
             } else if !is_kubeadm {
                 cluster.get("Node", "b")["spec"] = json!({});
             }
-            cluster.get("Node", "a").as_object_mut()?.entry("spec").or_insert(json!({}));
+            cluster
+                .get("Node", "a")
+                .as_object_mut()?
+                .entry("spec")
+                .or_insert(json!({}));
             let swaps = [pods.1, services.1].concat();
             // MicroK8s's Flannel has no IPv6.
             (!swaps.is_empty() && (is_kubeadm || !is_flannel || !(is_dual || has_six)))
@@ -56,26 +87,52 @@ fn case() -> impl Strategy<Value = (Cluster, String, Vec<(&'static str, &'static
 /// Settings and objects, without what a server or a network's agent assigns.
 fn state(snapshot: &Snapshot) -> BTreeMap<String, String> {
     let cluster = Cluster::of(snapshot);
-    let objects =
-        cluster.objects.into_iter().filter(|own| own["kind"] != "Pod" && own["apiVersion"] != CALICO).map(|mut own| {
+    let objects = cluster
+        .objects
+        .into_iter()
+        .filter(|own| own["kind"] != "Pod" && own["apiVersion"] != CALICO)
+        .map(|mut own| {
             own["metadata"]["uid"] = Value::Null;
-            own["metadata"]["annotations"].as_object_mut().map(|all| all.remove(TUNNEL));
+            own["metadata"]["annotations"]
+                .as_object_mut()
+                .map(|all| all.remove(TUNNEL));
             own.sort_all_objects();
-            (format!("{} {}", own["kind"], own["metadata"]["name"]), own.to_string())
+            (
+                format!("{} {}", own["kind"], own["metadata"]["name"]),
+                own.to_string(),
+            )
         });
-    let files = cluster.files.into_iter().filter(|(path, _)| path.contains("/files/") || path.ends_with("-save"));
+    let files = cluster
+        .files
+        .into_iter()
+        .filter(|(path, _)| path.contains("/files/") || path.ends_with("-save"));
     let is_flannels = |line: &&str| line.to_lowercase().contains("flannel");
     files
-        .map(|(path, text)| (path, text.split_inclusive('\n').filter(|line| !is_flannels(line)).collect()))
+        .map(|(path, text)| {
+            (
+                path,
+                text.split_inclusive('\n')
+                    .filter(|line| !is_flannels(line))
+                    .collect(),
+            )
+        })
         .chain(objects)
         .collect()
 }
 
 fn differences(found: &BTreeMap<String, String>, wanted: &BTreeMap<String, String>) -> String {
-    let names = found.keys().chain(wanted.keys().filter(|name| !found.contains_key(*name)));
+    let names = found
+        .keys()
+        .chain(wanted.keys().filter(|name| !found.contains_key(*name)));
     names
         .filter(|name| found.get(*name) != wanted.get(*name))
-        .map(|name| format!("{name}: {:?}, not {:?}\n", found.get(name), wanted.get(name)))
+        .map(|name| {
+            format!(
+                "{name}: {:?}, not {:?}\n",
+                found.get(name),
+                wanted.get(name)
+            )
+        })
         .collect()
 }
 

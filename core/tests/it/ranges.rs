@@ -15,32 +15,68 @@ const OTHER: &str = "services: 10.96.0.0/24";
 fn webhook(resource: &str, policy: &str, service: &str) -> Value {
     let rules = json!([{"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]}]);
     let client = json!({"service": {"namespace": "shop", "name": service}});
-    let rest = json!({"webhooks": [{"rules": rules, "failurePolicy": policy, "clientConfig": client}]});
-    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "guard", rest)
+    let rest =
+        json!({"webhooks": [{"rules": rules, "failurePolicy": policy, "clientConfig": client}]});
+    object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "guard",
+        rest,
+    )
 }
 
 #[test]
 fn a_service_keeps_its_offset_where_that_fits_and_its_address_if_that_is_inside() {
-    let cluster = KUBEADM.cluster().with(service("shop/peers", &["None"], json!({})));
-    let cluster = cluster.with(object("v1", "Service", "shop/far", json!({"spec": {"type": "ExternalName"}})));
+    let cluster = KUBEADM
+        .cluster()
+        .with(service("shop/peers", &["None"], json!({})));
+    let cluster = cluster.with(object(
+        "v1",
+        "Service",
+        "shop/far",
+        json!({"spec": {"type": "ExternalName"}}),
+    ));
     assert_eq!(
-        cluster.clone().with(service("shop/edge", &["10.152.183.15"], json!({}))).changed(SMALL).service_addresses(),
+        cluster
+            .clone()
+            .with(service("shop/edge", &["10.152.183.15"], json!({})))
+            .changed(SMALL)
+            .service_addresses(),
         "kubernetes 10.96.0.1, kube-dns 10.96.0.10, edge 10.96.0.2, far null, peers None, web 10.96.0.3"
     );
     let wider = cluster.plan_to("services: 10.152.0.0/16");
     assert_eq!(
-        ids(&wider).iter().filter(|id| id.contains("recreate")).collect::<Vec<_>>(),
+        ids(&wider)
+            .iter()
+            .filter(|id| id.contains("recreate"))
+            .collect::<Vec<_>>(),
         [&"services-recreate-default/kubernetes"]
     );
     // The first address is the API's, so whichever has it gives it up.
-    let narrower = KUBEADM.cluster().with(service("shop/first", &["10.152.183.65"], json!({})));
-    assert_order(&narrower.plan_to("services: 10.152.183.64/26"), "recreate-shop/first recreate-default/kubernetes");
+    let narrower = KUBEADM
+        .cluster()
+        .with(service("shop/first", &["10.152.183.65"], json!({})));
+    assert_order(
+        &narrower.plan_to("services: 10.152.183.64/26"),
+        "recreate-shop/first recreate-default/kubernetes",
+    );
     assert_has(
-        &narrower.changed("services: 10.152.183.64/26").service_addresses(),
+        &narrower
+            .changed("services: 10.152.183.64/26")
+            .service_addresses(),
         &["kubernetes 10.152.183.65", "web 10.152.183.77"],
     );
-    let extra = object("networking.k8s.io/v1", "ServiceCIDR", "more", json!({"spec": {"cidrs": ["10.200.0.0/24"]}}));
-    let after = KUBEADM.cluster().with(extra).with(service("shop/new", &["10.200.0.9"], json!({}))).changed(OTHER);
+    let extra = object(
+        "networking.k8s.io/v1",
+        "ServiceCIDR",
+        "more",
+        json!({"spec": {"cidrs": ["10.200.0.0/24"]}}),
+    );
+    let after = KUBEADM
+        .cluster()
+        .with(extra)
+        .with(service("shop/new", &["10.200.0.9"], json!({})))
+        .changed(OTHER);
     assert_has(&after.service_addresses(), &["new 10.200.0.9"]);
 }
 
@@ -53,8 +89,16 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
             "certify@a open-range await-edit-api-server@a prove-range {rest} replace-default close-range edit-kubeadm-config"
         ),
     );
-    let older = Site { minor: 32, ..KUBEADM }.cluster().plan_to(OTHER);
-    assert_order(&older, &format!("certify@a edit-api-server@a await-edit-api-server@a prove-range {rest}"));
+    let older = Site {
+        minor: 32,
+        ..KUBEADM
+    }
+    .cluster()
+    .plan_to(OTHER);
+    assert_order(
+        &older,
+        &format!("certify@a edit-api-server@a await-edit-api-server@a prove-range {rest}"),
+    );
     assert!(!older.to_json().contains("ServiceCIDR") && !codes(&older).contains(&"extra-range"));
     let snap = MICROK8S.cluster().plan_to(OTHER);
     assert_order(
@@ -73,56 +117,119 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
     );
     let locked = MICROK8S
         .cluster()
-        .with_file("nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue", "")
+        .with_file(
+            "nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue",
+            "",
+        )
         .plan_to(OTHER);
-    assert!(locked.to_string().contains("refresh-certs") && !locked.to_json().contains("lock-reissue"));
+    assert!(
+        locked.to_string().contains("refresh-certs") && !locked.to_json().contains("lock-reissue")
+    );
 }
 
 #[test]
 fn a_certificate_that_a_move_by_hand_has_forgotten_is_found() {
     let done = KUBEADM.cluster().changed(OTHER);
-    let forgotten =
-        done.with_file("nodes/a/files/etc/kubernetes/pki/apiserver.crt", include_str!("../certificates/rsa.crt"));
+    let forgotten = done.with_file(
+        "nodes/a/files/etc/kubernetes/pki/apiserver.crt",
+        include_str!("../certificates/rsa.crt"),
+    );
     assert_eq!(ids(&forgotten.plan_to(OTHER)), ["services-certify@a"]);
     forgotten.changed(OTHER);
 }
 
 #[test]
 fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
-    let mut cluster =
-        MICROK8S.cluster().edited(&args("a", "kubelet"), "=10.152.183.10", " 10.152.183.53,169.254.20.10");
-    *cluster.get("Service", "kube-dns") = service("kube-system/kube-dns", &["10.152.183.53"], json!({}));
-    assert_eq!(cluster.changed(OTHER).files[&args("a", "kubelet")], "--cluster-dns=10.96.0.53,169.254.20.10\n");
+    let mut cluster = MICROK8S.cluster().edited(
+        &args("a", "kubelet"),
+        "=10.152.183.10",
+        " 10.152.183.53,169.254.20.10",
+    );
+    *cluster.get("Service", "kube-dns") =
+        service("kube-system/kube-dns", &["10.152.183.53"], json!({}));
+    assert_eq!(
+        cluster.changed(OTHER).files[&args("a", "kubelet")],
+        "--cluster-dns=10.96.0.53,169.254.20.10\n"
+    );
     let path = "nodes/b/files/etc/default/kubelet";
-    let flagged = KUBEADM.cluster().with_file(path, "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.152.183.10\"\n");
-    assert_eq!(flagged.changed(OTHER).files[path], "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.96.0.10\"\n");
-    let cache =
-        object("v1", "ConfigMap", "kube-system/node-local-dns", json!({"data": {"Corefile": "bind 10.152.183.10"}}));
-    assert_has(&said(&KUBEADM.cluster().with(cache).plan_to(OTHER), Risk, "old-range-mentioned"), &["node-local-dns"]);
+    let flagged = KUBEADM.cluster().with_file(
+        path,
+        "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.152.183.10\"\n",
+    );
+    assert_eq!(
+        flagged.changed(OTHER).files[path],
+        "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.96.0.10\"\n"
+    );
+    let cache = object(
+        "v1",
+        "ConfigMap",
+        "kube-system/node-local-dns",
+        json!({"data": {"Corefile": "bind 10.152.183.10"}}),
+    );
+    assert_has(
+        &said(
+            &KUBEADM.cluster().with(cache).plan_to(OTHER),
+            Risk,
+            "old-range-mentioned",
+        ),
+        &["node-local-dns"],
+    );
 }
 
 #[test]
 fn what_keeps_a_service_from_coming_back_blocks() {
     let with = |object: Value| KUBEADM.cluster().with(object).plan_to(OTHER);
     assert_has(
-        &said(&with(webhook("pods", "Fail", "web")), Blocker, "webhook-deadlock"),
+        &said(
+            &with(webhook("pods", "Fail", "web")),
+            Blocker,
+            "webhook-deadlock",
+        ),
         &["guard: through Service shop/web"],
     );
-    for harmless in
-        [webhook("pods", "Ignore", "web"), webhook("secrets", "Fail", "web"), webhook("pods", "Fail", "far")]
-    {
+    for harmless in [
+        webhook("pods", "Ignore", "web"),
+        webhook("secrets", "Fail", "web"),
+        webhook("pods", "Fail", "far"),
+    ] {
         assert!(with(harmless).to_json().contains("drop-old-addresses"));
     }
     // With no bridge, all pods are deleted at once, the webhook's too.
-    assert_has(&said(&with(webhook("*", "Fail", "far")), Blocker, "webhook-deadlock"), &["shop/far"]);
-    let blocked = |fields: &str, code: &str| said(&KUBEADM.cluster().plan_to(fields), Blocker, code);
-    assert_has(&blocked("services: 10.96.0.0/29", "range-too-small"), &["kubeadm"]);
-    assert_has(&blocked("services: 10.192.0.0/11", "range-too-large"), &["/12"]);
-    assert_has(&blocked("services: 10.1.7.0/24", "range-overlap"), &["the pod range"]);
+    assert_has(
+        &said(
+            &with(webhook("*", "Fail", "far")),
+            Blocker,
+            "webhook-deadlock",
+        ),
+        &["shop/far"],
+    );
+    let blocked =
+        |fields: &str, code: &str| said(&KUBEADM.cluster().plan_to(fields), Blocker, code);
+    assert_has(
+        &blocked("services: 10.96.0.0/29", "range-too-small"),
+        &["kubeadm"],
+    );
+    assert_has(
+        &blocked("services: 10.192.0.0/11", "range-too-large"),
+        &["/12"],
+    );
+    assert_has(
+        &blocked("services: 10.1.7.0/24", "range-overlap"),
+        &["the pod range"],
+    );
     assert_has(&blocked("services: fd99::/108", "unsupported"), &["family"]);
-    assert!(KUBEADM.cluster().plan_to("services: 10.2.7.0/24\npods: 10.2.0.0/16").is_blocked());
+    assert!(
+        KUBEADM
+            .cluster()
+            .plan_to("services: 10.2.7.0/24\npods: 10.2.0.0/16")
+            .is_blocked()
+    );
     let crowded = (100..112).fold(KUBEADM.cluster(), |all, n| {
-        all.with(service(&format!("shop/s{n}"), &[&format!("10.152.183.{n}")], json!({})))
+        all.with(service(
+            &format!("shop/s{n}"),
+            &[&format!("10.152.183.{n}")],
+            json!({}),
+        ))
     });
     assert_has(
         &said(&crowded.plan_to(SMALL), Blocker, "range-too-small"),
@@ -132,14 +239,29 @@ fn what_keeps_a_service_from_coming_back_blocks() {
 
 #[test]
 fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
-    let budget = object("policy/v1", "PodDisruptionBudget", "shop/web", json!({"spec": {"selector": {}}}));
-    let mut cluster = KUBEADM.cluster().with(budget).with(pod("shop/debug", "10.1.0.9", None));
+    let budget = object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "shop/web",
+        json!({"spec": {"selector": {}}}),
+    );
+    let mut cluster = KUBEADM
+        .cluster()
+        .with(budget)
+        .with(pod("shop/debug", "10.1.0.9", None));
     let web = cluster.get("Service", "web");
     web["spec"]["type"] = "LoadBalancer".into();
-    web["metadata"]["managedFields"] = json!([{"manager": "helm", "fieldsV1": {"f:spec": {"f:clusterIP": {}}}}]);
+    web["metadata"]["managedFields"] =
+        json!([{"manager": "helm", "fieldsV1": {"f:spec": {"f:clusterIP": {}}}}]);
     let plan = cluster.plan_to(OTHER);
-    assert_has(&said(&plan, Risk, "balancer-recreated"), &["Service shop/web"]);
-    assert_has(&said(&plan, Risk, "address-pinned"), &["Service shop/web: helm"]);
+    assert_has(
+        &said(&plan, Risk, "balancer-recreated"),
+        &["Service shop/web"],
+    );
+    assert_has(
+        &said(&plan, Risk, "address-pinned"),
+        &["Service shop/web: helm"],
+    );
     assert_has(&said(&plan, Risk, "pods-stale"), &["Pod shop/debug"]);
     assert!(!codes(&plan).contains(&"budgets-bypassed"));
     let denying = cluster.clone().edited(
@@ -149,22 +271,33 @@ fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
     );
     for unbridged in [denying, cluster.with(webhook("services", "Ignore", "web"))] {
         let plan = unbridged.plan_to(OTHER);
-        assert_has(&said(&plan, Risk, "budgets-bypassed"), &["PodDisruptionBudget shop/web"]);
+        assert_has(
+            &said(&plan, Risk, "budgets-bypassed"),
+            &["PodDisruptionBudget shop/web"],
+        );
         assert!(!plan.to_json().contains("bridge") && !plan.to_json().contains("externalIPs"));
     }
 }
 
 #[test]
 fn the_endpoints_of_a_service_without_a_selector_are_saved() {
-    let endpoints = object("v1", "Endpoints", "shop/db", json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}));
+    let endpoints = object(
+        "v1",
+        "Endpoints",
+        "shop/db",
+        json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}),
+    );
     let slice = object(
         "discovery.k8s.io/v1",
         "EndpointSlice",
         "shop/db-1",
         json!({"metadata": {"ownerReferences": [{"kind": "Service", "name": "db"}]}}),
     );
-    let mut cluster =
-        KUBEADM.cluster().with(service("shop/db", &["10.152.183.9"], json!({}))).with(endpoints).with(slice);
+    let mut cluster = KUBEADM
+        .cluster()
+        .with(service("shop/db", &["10.152.183.9"], json!({})))
+        .with(endpoints)
+        .with(slice);
     let plan = cluster.plan_to(OTHER);
     assert_order(&plan, "keep-slice-shop/db-1 recreate-shop/db");
     assert_has(&plan.to_json(), &["192.0.2.9", "\"nodePort\": 30080"]);
@@ -175,21 +308,44 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
     let mut world = World::new(Fake::bare(&cluster));
     let mut collect = |world: &mut World| {
         let objects = &mut world.fake.cluster.objects;
-        let has_service = objects.iter().any(|own| own["kind"] == "Service" && own["metadata"]["name"] == "db");
+        let has_service = objects
+            .iter()
+            .any(|own| own["kind"] == "Service" && own["metadata"]["name"] == "db");
         objects.retain(|own| has_service || own["kind"] != "Endpoints");
         false
     };
-    world.run_with(&only(&plan, "Make the Services again"), &Default::default(), &mut collect).unwrap();
-    assert!(world.fake.log.iter().any(|line| line == "create endpoints in shop"), "{:?}", world.fake.log);
-    assert_eq!(world.fake.cluster.get("Endpoints", "db")["subsets"][0]["addresses"][0]["ip"], "192.0.2.10");
+    world
+        .run_with(
+            &only(&plan, "Make the Services again"),
+            &Default::default(),
+            &mut collect,
+        )
+        .unwrap();
+    assert!(
+        world
+            .fake
+            .log
+            .iter()
+            .any(|line| line == "create endpoints in shop"),
+        "{:?}",
+        world.fake.log
+    );
+    assert_eq!(
+        world.fake.cluster.get("Endpoints", "db")["subsets"][0]["addresses"][0]["ip"],
+        "192.0.2.10"
+    );
 }
 
 /// A plan that has only the steps of one phase, and the rollback's entries for those.
 fn only(plan: &Plan, title: &str) -> Plan {
     let mut stored: Value = plan.to_json().parse().unwrap();
-    stored["phases"].as_array_mut().unwrap().retain(|phase| phase["title"] == title);
+    stored["phases"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|phase| phase["title"] == title);
     stored["rollback"].as_array_mut().unwrap().retain(|undo| {
-        undo["step"]["action"]["type"] == "readdress" && undo["step"]["action"]["object"]["kind"] == "Service"
+        undo["step"]["action"]["type"] == "readdress"
+            && undo["step"]["action"]["object"]["kind"] == "Service"
     });
     Plan::from_json(stored.to_string()).unwrap()
 }
@@ -207,20 +363,30 @@ fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_n
         })
         .unwrap();
     // The API server is quick to make its own again.
-    let mut raced = kills.iter().find(|world| world.fake.cluster.all("Service").len() == 2).unwrap().clone();
+    let mut raced = kills
+        .iter()
+        .find(|world| world.fake.cluster.all("Service").len() == 2)
+        .unwrap()
+        .clone();
     let mut bare = service("default/kubernetes", &["10.96.0.1"], json!({}));
     bare["metadata"]["resourceVersion"] = "1".into();
     raced.fake.cluster.objects.push(bare);
     raced.run(&plan, &Default::default()).unwrap();
-    assert_eq!(raced.fake.cluster.get("Service", "kubernetes")["spec"]["externalIPs"], json!(["10.152.183.1"]));
-    for (killed, (settings, start)) in
-        kills.iter().flat_map(|own| [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (own, way)))
-    {
+    assert_eq!(
+        raced.fake.cluster.get("Service", "kubernetes")["spec"]["externalIPs"],
+        json!(["10.152.183.1"])
+    );
+    for (killed, (settings, start)) in kills.iter().flat_map(|own| {
+        [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (own, way))
+    }) {
         let mut world = killed.clone();
         world.run(&plan, &settings).unwrap();
         let after = &mut world.fake.cluster;
         assert_eq!(after.service_addresses().matches(start).count(), 3);
-        assert_eq!(after.get("Service", "web")["metadata"]["labels"]["since"], "planning");
+        assert_eq!(
+            after.get("Service", "web")["metadata"]["labels"]["since"],
+            "planning"
+        );
     }
 }
 
@@ -233,52 +399,112 @@ fn kubeadms_nodes_move_one_at_a_time_while_no_block_is_allocated() {
          probe-node@b open-node@b cordon@a open-node@a restart-kube-proxy edit-controller-manager@a probe-after-move prune-10.1.0.0/16@b edit-kubeadm-config",
     );
     said(&plan, Risk, "network-outage");
-    assert_has(&plan.to_string(), &["On b and a, one node after another:", "10.2.1.0/24 for b"]);
+    assert_has(
+        &plan.to_string(),
+        &["On b and a, one node after another:", "10.2.1.0/24 for b"],
+    );
     let after = KUBEADM.cluster().changed("pods: 10.2.0.0/16");
-    assert!(after.files.values().all(|text| !text.contains("10.1.")), "{:#?}", after.files);
+    assert!(
+        after.files.values().all(|text| !text.contains("10.1.")),
+        "{:#?}",
+        after.files
+    );
 }
 
 #[test]
 fn a_widening_makes_no_node_again_and_a_smaller_range_packs_the_blocks() {
     let wider = KUBEADM.cluster().plan_to("pods: 10.0.0.0/14");
     assert!(
-        ids(&wider).iter().all(|id| !["recreate", "vacate", "pause"].iter().any(|word| id.contains(word))),
+        ids(&wider).iter().all(|id| !["recreate", "vacate", "pause"]
+            .iter()
+            .any(|word| id.contains(word))),
         "{wider}"
     );
-    assert_has(&KUBEADM.cluster().changed("pods: 10.0.0.0/14").files["nodes/a/ip-route.json"], &["10.1.1.0/24"]);
+    assert_has(
+        &KUBEADM.cluster().changed("pods: 10.0.0.0/14").files["nodes/a/ip-route.json"],
+        &["10.1.1.0/24"],
+    );
     let mut far = KUBEADM.cluster();
     far.get("Node", "b")["spec"] = json!({"podCIDR": "10.1.9.0/24"});
-    assert_eq!(far.changed("pods: 10.2.0.0/23").get("Node", "b")["spec"], json!({"podCIDR": "10.2.1.0/24"}));
-    assert_has(&said(&far.plan_to("pods: 10.2.0.0/24"), Blocker, "range-too-small"), &["1 block of /24", "2 nodes"]);
-    let masked = far.edited(MANAGER, "- --cluster-cidr", "- --node-cidr-mask-size=26\n    - --cluster-cidr");
-    assert_eq!(masked.changed("pods: 10.2.0.0/24").get("Node", "b")["spec"]["podCIDR"], "10.2.0.64/26");
-    let split = KUBEADM.cluster().edited(MANAGER, "--cluster-cidr=", "--cluster-cidr\n    - ");
-    assert_eq!(kuberefit::plan(&split.snapshot(), &change("pods: 10.2.0.0/16")).unwrap_err().code(), "setting-unclear");
+    assert_eq!(
+        far.changed("pods: 10.2.0.0/23").get("Node", "b")["spec"],
+        json!({"podCIDR": "10.2.1.0/24"})
+    );
+    assert_has(
+        &said(
+            &far.plan_to("pods: 10.2.0.0/24"),
+            Blocker,
+            "range-too-small",
+        ),
+        &["1 block of /24", "2 nodes"],
+    );
+    let masked = far.edited(
+        MANAGER,
+        "- --cluster-cidr",
+        "- --node-cidr-mask-size=26\n    - --cluster-cidr",
+    );
+    assert_eq!(
+        masked.changed("pods: 10.2.0.0/24").get("Node", "b")["spec"]["podCIDR"],
+        "10.2.0.64/26"
+    );
+    let split = KUBEADM
+        .cluster()
+        .edited(MANAGER, "--cluster-cidr=", "--cluster-cidr\n    - ");
+    assert_eq!(
+        kuberefit::plan(&split.snapshot(), &change("pods: 10.2.0.0/16"))
+            .unwrap_err()
+            .code(),
+        "setting-unclear"
+    );
 }
 
 #[test]
 fn a_bridge_that_a_move_by_hand_has_left_is_cleared_and_the_operators_own_routes_stay() {
     let (stock, fields) = (KUBEADM.cluster(), "pods: 10.2.0.0/16");
-    let forgotten = stock.changed(fields).with_file("nodes/b/ip-addr.json", &stock.files["nodes/b/ip-addr.json"]);
-    assert_order(&forgotten.plan_to(fields), "cordon@b clear-network@b restart-flannel@b open-node@b");
-    assert!(ids(&forgotten.plan_to(fields)).iter().all(|id| !id.ends_with("@a")));
+    let forgotten = stock
+        .changed(fields)
+        .with_file("nodes/b/ip-addr.json", &stock.files["nodes/b/ip-addr.json"]);
+    assert_order(
+        &forgotten.plan_to(fields),
+        "cordon@b clear-network@b restart-flannel@b open-node@b",
+    );
+    assert!(
+        ids(&forgotten.plan_to(fields))
+            .iter()
+            .all(|id| !id.ends_with("@a"))
+    );
     let shared = stock.with_route(json!({"dst": "10.1.200.0/24", "dev": "tun0"}));
-    assert_has(&shared.changed(fields).files["nodes/b/ip-route.json"], &["tun0"]);
+    assert_has(
+        &shared.changed(fields).files["nodes/b/ip-route.json"],
+        &["tun0"],
+    );
 }
 
 #[test]
 fn the_pods_move_under_the_snaps_flannel_and_under_calico_on_kubeadm() {
-    let snap = Site { is_flannel: true, ..MICROK8S }.cluster().plan_to("pods: 10.2.0.0/16");
+    let snap = Site {
+        is_flannel: true,
+        ..MICROK8S
+    }
+    .cluster()
+    .plan_to("pods: 10.2.0.0/16");
     assert_order(
         &snap,
         "allow-iptables-nft@b edit-flannel-config@b vacate@a clear-network@a clear-tunnel@a restart-flannel@a await-flannel@a restart-kubelite@b close-10.1.0.0/16-iptables-nft@a",
     );
-    let calico = Site { is_flannel: false, ..KUBEADM }.cluster().plan_to("pods: 10.2.0.0/16");
+    let calico = Site {
+        is_flannel: false,
+        ..KUBEADM
+    }
+    .cluster()
+    .plan_to("pods: 10.2.0.0/16");
     assert_order(
         &calico,
         "create-pool recreate-pods delete-pool-default-ipv4-ippool pause-allocation@a recreate-node@b edit-kubeadm-config",
     );
-    assert!(!codes(&calico).contains(&"network-outage") && !calico.to_json().contains("MicroK8s pods"));
+    assert!(
+        !codes(&calico).contains(&"network-outage") && !calico.to_json().contains("MicroK8s pods")
+    );
 }
 
 #[test]
@@ -290,84 +516,159 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         "kube-system/cilium-config",
         json!({"data": {"cluster-pool-ipv4-cidr": "10.0.0.0/8"}}),
     );
-    let cilium = KUBEADM.cluster().without("DaemonSet").with(agent("kube-system/cilium")).with(config);
+    let cilium = KUBEADM
+        .cluster()
+        .without("DaemonSet")
+        .with(agent("kube-system/cilium"))
+        .with(config);
     assert_has(
         &said(&cilium.plan_to(OTHER), Blocker, "unsupported"),
         &["Cilium", "cilium-config: 10.0.0.0/8", "Node b: 10.1.1.0/24"],
     );
-    let node = object("v1", "Node", "s1", json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4+rke2r1"}}}));
-    let rke2 = Cluster::default()
-        .with(node)
-        .with_file("nodes/s1/files/etc/rancher/rke2/config.yaml", "token: hunter2\ncluster-cidr: 10.42.0.0/16\n");
+    let node = object(
+        "v1",
+        "Node",
+        "s1",
+        json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4+rke2r1"}}}),
+    );
+    let rke2 = Cluster::default().with(node).with_file(
+        "nodes/s1/files/etc/rancher/rke2/config.yaml",
+        "token: hunter2\ncluster-cidr: 10.42.0.0/16\n",
+    );
     let told = said(&rke2.plan_to(OTHER), Blocker, "unsupported");
     assert!(
-        told.contains("RKE2") && told.contains("config.yaml, line 2: 10.42.0.0/16") && !told.contains("hunter2"),
+        told.contains("RKE2")
+            && told.contains("config.yaml, line 2: 10.42.0.0/16")
+            && !told.contains("hunter2"),
         "{told}"
     );
 }
 
 #[test]
 fn the_temporary_range_has_the_family_that_stays_too() {
-    let plan = Site { is_dual: true, ..KUBEADM }.cluster().plan_to(OTHER);
+    let plan = Site {
+        is_dual: true,
+        ..KUBEADM
+    }
+    .cluster()
+    .plan_to(OTHER);
     let open = json!(plan.steps().find(|step| step.id == "services-open-range"));
-    assert_eq!(open["action"]["manifest"]["spec"]["cidrs"], json!(["10.96.0.0/24", "fd98::/108"]));
+    assert_eq!(
+        open["action"]["manifest"]["spec"]["cidrs"],
+        json!(["10.96.0.0/24", "fd98::/108"])
+    );
 }
 
 #[test]
 fn a_name_server_that_a_move_by_hand_has_left_is_raised_and_moved_once_its_range_is_named() {
-    let stock = Site { minor: 27, ..MICROK8S }.cluster();
-    let forgotten = stock.changed(OTHER).with_file(args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
-    assert_has(&said(&forgotten.plan_to(OTHER), Risk, "stray-dns"), &["nodes/a/", "10.152.183.10"]);
+    let stock = Site {
+        minor: 27,
+        ..MICROK8S
+    }
+    .cluster();
+    let forgotten = stock
+        .changed(OTHER)
+        .with_file(args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
+    assert_has(
+        &said(&forgotten.plan_to(OTHER), Risk, "stray-dns"),
+        &["nodes/a/", "10.152.183.10"],
+    );
     let mended = forgotten.changed(&format!("{OTHER}\nprevious: 10.152.183.0/24"));
-    assert_eq!(mended.files[&args("a", "kubelet")], "--cluster-dns=10.96.0.10\n");
+    assert_eq!(
+        mended.files[&args("a", "kubelet")],
+        "--cluster-dns=10.96.0.10\n"
+    );
     assert!(!codes(&mended.plan_to(OTHER)).contains(&"stray-dns"));
 }
 
 #[test]
 fn what_goes_with_a_deleted_service_or_node_is_raised() {
     let owned = json!({"metadata": {"ownerReferences": [{"kind": "Service", "name": "web"}]}});
-    let mut cluster = KUBEADM.cluster().with(object("apps/v1", "Deployment", "shop/sidecar", owned));
-    assert_has(&said(&cluster.plan_to(OTHER), Risk, "dependents-deleted"), &["Deployment shop/sidecar"]);
+    let mut cluster =
+        KUBEADM
+            .cluster()
+            .with(object("apps/v1", "Deployment", "shop/sidecar", owned));
+    assert_has(
+        &said(&cluster.plan_to(OTHER), Risk, "dependents-deleted"),
+        &["Deployment shop/sidecar"],
+    );
     cluster.get("Node", "b")["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);
-    assert_has(&said(&cluster.plan_to("pods: 10.2.0.0/16"), Risk, "node-finalizers"), &["Node b: karpenter.sh"]);
+    assert_has(
+        &said(
+            &cluster.plan_to("pods: 10.2.0.0/16"),
+            Risk,
+            "node-finalizers",
+        ),
+        &["Node b: karpenter.sh"],
+    );
     assert!(!codes(&cluster.plan_to("pods: 10.0.0.0/14")).contains(&"node-finalizers"));
 }
 
 #[test]
 fn flannels_settings_are_those_that_its_daemonset_mounts() {
     let mut cluster = KUBEADM.cluster();
-    cluster.get("ConfigMap", "kube-flannel-cfg")["metadata"]["name"] = "kube-flannel-cfg-7h2".into();
-    assert_has(&said(&cluster.plan_to("pods: 10.2.0.0/16"), Blocker, "unsupported"), &["net-conf.json"]);
-    let volumes = json!([{"configMap": {"name": "kube-flannel-cfg-7h2"}}]);
-    cluster.get("DaemonSet", "kube-flannel-ds")["spec"] = json!({"template": {"spec": {"volumes": volumes}}});
+    cluster.get("ConfigMap", "kube-flannel-cfg")["metadata"]["name"] =
+        "kube-flannel-cfg-7h2".into();
     assert_has(
-        &cluster.changed("pods: 10.2.0.0/16").get("ConfigMap", "kube-flannel-cfg-7h2").to_string(),
+        &said(
+            &cluster.plan_to("pods: 10.2.0.0/16"),
+            Blocker,
+            "unsupported",
+        ),
+        &["net-conf.json"],
+    );
+    let volumes = json!([{"configMap": {"name": "kube-flannel-cfg-7h2"}}]);
+    cluster.get("DaemonSet", "kube-flannel-ds")["spec"] =
+        json!({"template": {"spec": {"volumes": volumes}}});
+    assert_has(
+        &cluster
+            .changed("pods: 10.2.0.0/16")
+            .get("ConfigMap", "kube-flannel-cfg-7h2")
+            .to_string(),
         &["10.2.0.0/16"],
     );
 }
 
 #[test]
 fn flannels_tunnel_is_never_deleted_and_loses_its_old_address_once_flannel_has_restarted() {
-    let tunnel = json!([{"ifname": "flannel.1", "addr_info": [{"local": "10.1.1.0", "prefixlen": 32}]}]);
-    let cluster = KUBEADM.cluster().with_file("nodes/b/ip-addr.json", tunnel.to_string());
+    let tunnel =
+        json!([{"ifname": "flannel.1", "addr_info": [{"local": "10.1.1.0", "prefixlen": 32}]}]);
+    let cluster = KUBEADM
+        .cluster()
+        .with_file("nodes/b/ip-addr.json", tunnel.to_string());
     let plan = cluster.plan_to("pods: 10.2.0.0/16");
     assert_order(&plan, "restart-flannel@b clear-tunnel@b recreate-daemons@b");
     assert!(!plan.to_json().contains("flannel.1"));
-    assert!(!cluster.changed("pods: 10.2.0.0/16").files["nodes/b/ip-addr.json"].contains("10.1.1.0"));
+    assert!(
+        !cluster.changed("pods: 10.2.0.0/16").files["nodes/b/ip-addr.json"].contains("10.1.1.0")
+    );
 }
 
 #[test]
 fn a_file_of_kubeadms_that_is_cut_short_blocks_the_plan() {
     let kubelet = "nodes/b/files/var/lib/kubelet/config.yaml";
-    for (path, end) in [(MANAGER, "    - --"), (SERVER, "    - --"), (kubelet, "Configuration")] {
+    for (path, end) in [
+        (MANAGER, "    - --"),
+        (SERVER, "    - --"),
+        (kubelet, "Configuration"),
+    ] {
         let cluster = KUBEADM.cluster();
         let start = cluster.files[path].split(end).next().unwrap().to_owned();
-        for text in [&start, "Warning: Permanently added 'a' to the list of known hosts.\n"] {
-            let plan = cluster.clone().with_file(path, text).plan_to("services: 10.96.0.0/20");
+        for text in [
+            &start,
+            "Warning: Permanently added 'a' to the list of known hosts.\n",
+        ] {
+            let plan = cluster
+                .clone()
+                .with_file(path, text)
+                .plan_to("services: 10.96.0.0/20");
             assert_has(&said(&plan, Blocker, "input-missing"), &[path, "cut short"]);
         }
     }
-    let plan = KUBEADM.cluster().with_file(kubelet, "kind: KubeletConfiguration\n").plan_to("services: 10.96.0.0/20");
+    let plan = KUBEADM
+        .cluster()
+        .with_file(kubelet, "kind: KubeletConfiguration\n")
+        .plan_to("services: 10.96.0.0/20");
     assert_has(&plan.to_string(), &["flags have a name server", kubelet]);
 }
 
@@ -375,12 +676,35 @@ fn a_file_of_kubeadms_that_is_cut_short_blocks_the_plan() {
 fn under_flannel_a_budget_refuses_if_its_pods_have_only_one_node() {
     let budget = json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": 1}});
     let tainted = json!({"spec": {"taints": [{"key": "db", "effect": "NoSchedule"}]}});
-    for site in [KUBEADM, Site { is_flannel: true, ..MICROK8S }] {
-        let mut cluster = site.cluster().with(object("policy/v1", "PodDisruptionBudget", "shop/web", budget.clone()));
-        let refuses = |cluster: &Cluster| codes(&cluster.plan_to("pods: 10.2.0.0/16")).contains(&"eviction-refused");
-        assert!(!refuses(&crate::nodes::merged(cluster.clone(), "Node", "a", tainted.clone())));
+    for site in [
+        KUBEADM,
+        Site {
+            is_flannel: true,
+            ..MICROK8S
+        },
+    ] {
+        let mut cluster = site.cluster().with(object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            "shop/web",
+            budget.clone(),
+        ));
+        let refuses = |cluster: &Cluster| {
+            codes(&cluster.plan_to("pods: 10.2.0.0/16")).contains(&"eviction-refused")
+        };
+        assert!(!refuses(&crate::nodes::merged(
+            cluster.clone(),
+            "Node",
+            "a",
+            tainted.clone()
+        )));
         cluster.get("Pod", "web-0")["spec"]["nodeName"] = "b".into();
         assert!(!refuses(&cluster));
-        assert!(refuses(&crate::nodes::merged(cluster, "Node", "a", tainted.clone())));
+        assert!(refuses(&crate::nodes::merged(
+            cluster,
+            "Node",
+            "a",
+            tainted.clone()
+        )));
     }
 }

@@ -48,33 +48,66 @@ impl Sample {
     fn after(&self, changes: &json_patch::Patch) -> Cluster {
         let mut cluster = by_name(&self.start);
         json_patch::patch(&mut cluster, changes).unwrap();
-        let objects = cluster["objects"].as_object().unwrap().values().cloned().collect();
-        Cluster { files: serde_json::from_value(cluster["files"].take()).unwrap(), objects }
+        let objects = cluster["objects"]
+            .as_object()
+            .unwrap()
+            .values()
+            .cloned()
+            .collect();
+        Cluster {
+            files: serde_json::from_value(cluster["files"].take()).unwrap(),
+            objects,
+        }
     }
 
     fn world(&self, interruption: &Interruption) -> World {
         let mut fake = Fake::bare(&self.after(&interruption.changes));
-        fake.units =
-            interruption.unit_starts.iter().map(|(unit, starts)| (unit.clone(), ("active", *starts))).collect();
+        fake.units = interruption
+            .unit_starts
+            .iter()
+            .map(|(unit, starts)| (unit.clone(), ("active", *starts)))
+            .collect();
         // No UID that the release's run gave out comes again.
         fake.serial = 10_000;
-        World { journal: interruption.journal.clone().into(), ..World::living(fake) }
+        World {
+            journal: interruption.journal.clone().into(),
+            ..World::living(fake)
+        }
     }
 }
 
 fn by_name(cluster: &Cluster) -> Value {
-    let name = |object: &Value| json!([object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]]);
-    let objects: BTreeMap<String, &Value> =
-        cluster.objects.iter().map(|object| (name(object).to_string(), object)).collect();
+    let name = |object: &Value| {
+        json!([
+            object["kind"],
+            object["metadata"]["namespace"],
+            object["metadata"]["name"]
+        ])
+    };
+    let objects: BTreeMap<String, &Value> = cluster
+        .objects
+        .iter()
+        .map(|object| (name(object).to_string(), object))
+        .collect();
     json!({"files": cluster.files, "objects": objects})
 }
 
 /// Files and objects, without what a server assigns. Of a pod's address or a tunnel's, only the range counts.
 fn essence(cluster: &Cluster) -> Value {
-    let range = |address: &Value| json!(address.as_str().map(|text| text.split('.').take(2).collect::<Vec<_>>()));
+    let range = |address: &Value| {
+        json!(
+            address
+                .as_str()
+                .map(|text| text.split('.').take(2).collect::<Vec<_>>())
+        )
+    };
     let mut cluster = cluster.clone();
-    cluster.files.retain(|path, _| !path.ends_with("ip-route.json"));
-    cluster.objects.retain(|object| object["kind"] != "Event" && object["spec"]["hostNetwork"] != true);
+    cluster
+        .files
+        .retain(|path, _| !path.ends_with("ip-route.json"));
+    cluster
+        .objects
+        .retain(|object| object["kind"] != "Event" && object["spec"]["hostNetwork"] != true);
     for object in &mut cluster.objects {
         for assigned in ["uid", "resourceVersion", "creationTimestamp"] {
             object["metadata"][assigned] = Value::Null;
@@ -99,8 +132,12 @@ fn assert_same(found: &Cluster, wanted: &Cluster, name: &str) {
 
 fn samples() -> Vec<(String, Sample)> {
     let read = |path: &Path| serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
-    let paths = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| (path.file_stem().unwrap().display().to_string(), read(&path))).collect()
+    let paths = fs::read_dir(FOLDER)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .map(|path| (path.file_stem().unwrap().display().to_string(), read(&path)))
+        .collect()
 }
 
 #[test]
@@ -115,12 +152,20 @@ fn every_kind_of_intent_has_a_run_that_was_begun_and_one_whose_rollback_was() {
         "JoinNode",
         "SetLoadBalancerSubnets",
     ] {
-        let of_kind = samples.iter().filter(|(_, sample)| sample.plan["intent"]["kind"] == kind);
-        let stages: Vec<&Value> =
-            of_kind.flat_map(|(_, sample)| &sample.interruptions).map(|left| &left.status["stage"]).collect();
+        let of_kind = samples
+            .iter()
+            .filter(|(_, sample)| sample.plan["intent"]["kind"] == kind);
+        let stages: Vec<&Value> = of_kind
+            .flat_map(|(_, sample)| &sample.interruptions)
+            .map(|left| &left.status["stage"])
+            .collect();
         assert!(stages.contains(&&json!(Stage::Applying)), "{kind}");
         // A join has nothing to take back before its phase with no way back.
-        assert_eq!(stages.contains(&&json!(Stage::RollingBack)), kind != "JoinNode", "{kind}");
+        assert_eq!(
+            stages.contains(&&json!(Stage::RollingBack)),
+            kind != "JoinNode",
+            "{kind}"
+        );
     }
 }
 
@@ -128,11 +173,23 @@ fn every_kind_of_intent_has_a_run_that_was_begun_and_one_whose_rollback_was() {
 fn released_plans_and_journals_open_whole_and_show_the_status_that_they_had() {
     for (name, sample) in samples() {
         let plan = sample.plan();
-        assert_eq!(serde_json::to_string(&plan).unwrap(), sample.plan.to_string(), "{name}");
-        assert!(plan.to_string().contains(plan.phases()[0].title.as_str()), "{name}");
+        assert_eq!(
+            serde_json::to_string(&plan).unwrap(),
+            sample.plan.to_string(),
+            "{name}"
+        );
+        assert!(
+            plan.to_string().contains(plan.phases()[0].title.as_str()),
+            "{name}"
+        );
         for interruption in &sample.interruptions {
-            let (journal, _) = Journal::read(&plan, interruption.journal.as_bytes(), String::new()).unwrap();
-            assert_eq!(json!(journal.status(&plan).unwrap()), interruption.status, "{name}");
+            let (journal, _) =
+                Journal::read(&plan, interruption.journal.as_bytes(), String::new()).unwrap();
+            assert_eq!(
+                json!(journal.status(&plan).unwrap()),
+                interruption.status,
+                "{name}"
+            );
         }
     }
 }
@@ -141,9 +198,15 @@ fn released_plans_and_journals_open_whole_and_show_the_status_that_they_had() {
 fn a_released_run_resumes_to_the_end_that_its_release_reached() {
     for (name, sample) in samples() {
         let plan = sample.plan();
-        for interruption in sample.interruptions.iter().filter(|left| left.status["stage"] == json!(Stage::Applying)) {
+        for interruption in sample
+            .interruptions
+            .iter()
+            .filter(|left| left.status["stage"] == json!(Stage::Applying))
+        {
             let mut world = sample.world(interruption);
-            let status = world.run(&plan, &Settings::default()).unwrap_or_else(|error| panic!("{name}: {error}"));
+            let status = world
+                .run(&plan, &Settings::default())
+                .unwrap_or_else(|error| panic!("{name}: {error}"));
             assert_eq!(status.stage, Stage::Applied, "{name}");
             assert_same(&world.fake.cluster, &sample.after(&sample.applied), &name);
         }
@@ -158,10 +221,19 @@ fn a_released_run_rolls_back_as_its_release_would_or_is_refused_untouched() {
             let mut world = sample.world(interruption);
             let outcome = world.run(&plan, &back());
             let Some(rolled_back) = &interruption.rolled_back else {
-                assert_eq!((outcome.unwrap_err().code(), world.fake.log.len()), ("no-way-back", 0), "{name}");
+                assert_eq!(
+                    (outcome.unwrap_err().code(), world.fake.log.len()),
+                    ("no-way-back", 0),
+                    "{name}"
+                );
                 continue;
             };
-            assert_eq!(outcome.unwrap_or_else(|error| panic!("{name}: {error}")).stage, Stage::RolledBack);
+            assert_eq!(
+                outcome
+                    .unwrap_or_else(|error| panic!("{name}: {error}"))
+                    .stage,
+                Stage::RolledBack
+            );
             assert_same(&world.fake.cluster, &sample.after(rolled_back), &name);
         }
     }
@@ -170,26 +242,48 @@ fn a_released_run_rolls_back_as_its_release_would_or_is_refused_untouched() {
 #[test]
 fn a_released_plan_that_was_never_started_still_fits_unless_it_moves_a_range() {
     for (name, sample) in samples() {
-        let Err(refusal) = compare(&sample.plan(), &sample.start.snapshot(), &Settings::default()) else { continue };
-        assert_eq!((refusal.code(), &sample.plan["intent"]["kind"]), ("plan-stale", &json!("ChangeCidr")), "{name}");
+        let Err(refusal) = compare(
+            &sample.plan(),
+            &sample.start.snapshot(),
+            &Settings::default(),
+        ) else {
+            continue;
+        };
+        assert_eq!(
+            (refusal.code(), &sample.plan["intent"]["kind"]),
+            ("plan-stale", &json!("ChangeCidr")),
+            "{name}"
+        );
         assert_has(&refusal.to_string(), &["plan again"]);
     }
 }
 
 #[test]
 fn on_1_33_a_released_run_stops_before_it_deletes_a_service_and_goes_on_once_the_gate_is_set() {
-    let (_, sample) = samples().into_iter().find(|(name, _)| name == "22-ChangeCidr").unwrap();
+    let (_, sample) = samples()
+        .into_iter()
+        .find(|(name, _)| name == "22-ChangeCidr")
+        .unwrap();
     let plan = sample.plan();
     let mut world = World::living(Fake::bare(&sample.start));
     world.fake.has_old_bitmap = true;
     world.run_through(&plan, "services-await-edit-controller-manager@a");
     let error = world.run(&plan, &Settings::default()).unwrap_err();
-    assert_has(&error.to_string(), &["services-prove-range gave up", "add DisableAllocatorDualWrite=true"]);
+    assert_has(
+        &error.to_string(),
+        &[
+            "services-prove-range gave up",
+            "add DisableAllocatorDualWrite=true",
+        ],
+    );
     assert_eq!(world.count("remove services default/kubernetes"), 0);
 
     let gate = "- --feature-gates=DisableAllocatorDualWrite=true\n    - --tls";
     world.fake.cluster = world.fake.cluster.edited(SERVER, "- --tls", gate);
-    assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
+    assert_eq!(
+        world.run(&plan, &Settings::default()).unwrap().stage,
+        Stage::Applied
+    );
     assert_eq!(world.fake.cluster.all("Service").len(), 3);
 }
 
@@ -198,23 +292,42 @@ fn interruption(plan: &Plan, start: &Cluster, world: &World) -> Interruption {
     let (journal, _) = Journal::read(plan, &world.journal, String::new()).unwrap();
     let mut undone = world.clone();
     undone.fake.flannel_misroutes = false;
-    undone.fake.cluster.files.iter_mut().filter(|(path, _)| path.ends_with("ip-route.json")).for_each(|(_, routes)| {
-        *routes = routes.replace("flannel.1", "eth0");
-    });
+    undone
+        .fake
+        .cluster
+        .files
+        .iter_mut()
+        .filter(|(path, _)| path.ends_with("ip-route.json"))
+        .for_each(|(_, routes)| {
+            *routes = routes.replace("flannel.1", "eth0");
+        });
     let outcome = undone.run(plan, &back());
-    assert!(outcome.as_ref().err().is_none_or(|error| error.code() == "no-way-back"), "{outcome:?}");
+    assert!(
+        outcome
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.code() == "no-way-back"),
+        "{outcome:?}"
+    );
     Interruption {
         journal: String::from_utf8(world.journal.clone()).unwrap(),
         status: json!(journal.status(plan).unwrap()),
         changes: changes(world),
-        unit_starts: world.fake.units.iter().map(|(unit, (_, starts))| (unit.clone(), *starts)).collect(),
+        unit_starts: world
+            .fake
+            .units
+            .iter()
+            .map(|(unit, (_, starts))| (unit.clone(), *starts))
+            .collect(),
         rolled_back: outcome.is_ok().then(|| changes(&undone)),
     }
 }
 
 /// The states just after a change, whose step is not yet journalled as finished.
 fn after_each_change(kills: Vec<World>) -> Vec<World> {
-    let changed = kills.windows(2).filter(|pair| pair[0].fake.log.len() < pair[1].fake.log.len());
+    let changed = kills
+        .windows(2)
+        .filter(|pair| pair[0].fake.log.len() < pair[1].fake.log.len());
     changed.map(|pair| pair[1].clone()).collect()
 }
 
@@ -226,10 +339,16 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     whole.fake.flannel_misroutes = false;
     let forward = after_each_change(whole.kills(&plan, &Settings::default()).unwrap());
 
-    let mut left = vec![forward[forward.len() / 3].clone(), forward[forward.len() * 2 / 3].clone()];
+    let mut left = vec![
+        forward[forward.len() / 3].clone(),
+        forward[forward.len() * 2 / 3].clone(),
+    ];
     left.dedup_by_key(|world| world.fake.log.len());
-    let backward =
-        forward.iter().rev().find_map(|world| world.clone().kills(&plan, &back()).ok()).map(after_each_change);
+    let backward = forward
+        .iter()
+        .rev()
+        .find_map(|world| world.clone().kills(&plan, &back()).ok())
+        .map(after_each_change);
     left.extend(backward.and_then(|states| states.get(states.len() / 2).cloned()));
     // The first release gave up on real Flannel, and so did its rollback.
     let mut stuck = fresh;
@@ -242,7 +361,10 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     Sample {
         plan: json!(plan),
         applied: json_patch::diff(&by_name(&start), &by_name(&whole.fake.cluster)),
-        interruptions: left.iter().map(|world| interruption(&plan, &start, world)).collect(),
+        interruptions: left
+            .iter()
+            .map(|world| interruption(&plan, &start, world))
+            .collect(),
         start,
     }
 }
@@ -256,12 +378,29 @@ fn freeze() {
     let more = [
         (MICROK8S.cluster(), change("pods: 10.2.0.0/16")),
         (KUBEADM.cluster(), change("pods: 10.2.0.0/16")),
-        (Site { minor: 33, ..KUBEADM }.cluster(), change("services: 10.96.0.0/20")),
-        (Shop::new().0, Shop::new().intent("add: dedicated=db:NoSchedule")),
+        (
+            Site {
+                minor: 33,
+                ..KUBEADM
+            }
+            .cluster(),
+            change("services: 10.96.0.0/20"),
+        ),
+        (
+            Shop::new().0,
+            Shop::new().intent("add: dedicated=db:NoSchedule"),
+        ),
     ];
     for ((cluster, intent), number) in jobs().into_iter().chain(more).zip(1..) {
-        let name = format!("{number:02}-{}.json", json!(intent)["kind"].as_str().unwrap());
+        let name = format!(
+            "{number:02}-{}.json",
+            json!(intent)["kind"].as_str().unwrap()
+        );
         println!("{name}");
-        fs::write(Path::new(&folder).join(name), json!(sample(&cluster, &intent)).to_string() + "\n").unwrap();
+        fs::write(
+            Path::new(&folder).join(name),
+            json!(sample(&cluster, &intent)).to_string() + "\n",
+        )
+        .unwrap();
     }
 }

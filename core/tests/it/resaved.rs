@@ -9,54 +9,103 @@ use crate::jobs::jobs;
 
 /// Each form, and whether every reader but that of a node's own files must take it.
 fn forms(text: &str) -> Vec<(&'static str, Vec<u8>, bool)> {
-    let windows = format!("\u{feff}{}", text.replace("\r\n", "\n").replace('\n', "\r\n"));
+    let windows = format!(
+        "\u{feff}{}",
+        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    );
     vec![
         ("a byte order mark and CRLF", windows.clone().into(), true),
-        ("UTF-16", windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), true),
+        (
+            "UTF-16",
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            true,
+        ),
         ("blank lines", format!("{text}\n \n\n").into(), true),
-        ("trailing spaces", text.replace("\r\n", "\n").replace('\n', " \t\n").into(), true),
+        (
+            "trailing spaces",
+            text.replace("\r\n", "\n").replace('\n', " \t\n").into(),
+            true,
+        ),
         ("tabs", text.replace("\n  ", "\n\t").into(), false),
-        ("a warning above", format!("Warning: this is deprecated in v1.33+; use another\n{text}").into(), false),
+        (
+            "a warning above",
+            format!("Warning: this is deprecated in v1.33+; use another\n{text}").into(),
+            false,
+        ),
     ]
 }
 
 fn outline(plan: &Plan) -> String {
-    format!("{:?} {:?}", ids(plan), Vec::from_iter(plan.open_risks().map(|risk| &risk.code)))
+    format!(
+        "{:?} {:?}",
+        ids(plan),
+        Vec::from_iter(plan.open_risks().map(|risk| &risk.code))
+    )
 }
 
 #[test]
 fn a_snapshots_file_gives_the_same_plan_or_is_named() {
     let (mut tried, mut wrong) = (BTreeSet::new(), Vec::new());
     for (cluster, intent) in jobs() {
-        let mut files: BTreeMap<String, Vec<u8>> =
-            cluster.snapshot().to_files().map(|(path, bytes)| (path, bytes.into())).collect();
-        let nodes: serde_json::Value = serde_json::from_slice(&files.remove("cluster/nodes.json").unwrap()).unwrap();
-        files.insert("cluster/nodes.yaml".into(), serde_yaml::to_string(&nodes).unwrap().into());
-        let plan = |files: BTreeMap<String, Vec<u8>>| kuberefit::plan(&Snapshot::from_files(files)?, &intent);
+        let mut files: BTreeMap<String, Vec<u8>> = cluster
+            .snapshot()
+            .to_files()
+            .map(|(path, bytes)| (path, bytes.into()))
+            .collect();
+        let nodes: serde_json::Value =
+            serde_json::from_slice(&files.remove("cluster/nodes.json").unwrap()).unwrap();
+        files.insert(
+            "cluster/nodes.yaml".into(),
+            serde_yaml::to_string(&nodes).unwrap().into(),
+        );
+        let plan = |files: BTreeMap<String, Vec<u8>>| {
+            kuberefit::plan(&Snapshot::from_files(files)?, &intent)
+        };
         let clean = outline(&plan(files.clone()).unwrap());
         for (path, bytes) in &files {
-            let (text, name) = (std::str::from_utf8(bytes).unwrap(), path.rsplit('/').next().unwrap());
-            let is_common = path.starts_with("cluster/") && !["nodes.yaml", "pods.json"].contains(&name);
+            let (text, name) = (
+                std::str::from_utf8(bytes).unwrap(),
+                path.rsplit('/').next().unwrap(),
+            );
+            let is_common =
+                path.starts_with("cluster/") && !["nodes.yaml", "pods.json"].contains(&name);
             if is_common || text.is_empty() || !tried.insert(name.to_owned()) {
                 continue;
             }
-            let with = |content| plan(files.clone().into_iter().chain([(path.clone(), content)]).collect());
+            let with = |content| {
+                plan(
+                    files
+                        .clone()
+                        .into_iter()
+                        .chain([(path.clone(), content)])
+                        .collect(),
+                )
+            };
             for (form, content, must_pass) in forms(text) {
                 // A node reads its own files, and a line more in one is another file.
                 let is_own = path.contains("/files/");
                 match with(content) {
-                    Ok(plan) if outline(&plan) == clean || (is_own && form == "a warning above") => {}
+                    Ok(plan)
+                        if outline(&plan) == clean || (is_own && form == "a warning above") => {}
                     Err(error) if name.ends_with(".json") && form == "a warning above" => {
-                        assert_has(&error.to_string(), &[&format!("{path}, line 1: "), "a warning"]);
+                        assert_has(
+                            &error.to_string(),
+                            &[&format!("{path}, line 1: "), "a warning"],
+                        );
                     }
                     Err(error) if error.file() == Some(path) && (is_own || !must_pass) => {}
-                    other => wrong.push(format!("{path}, {form}: {:?}", other.map(|plan| codes(&plan).join(" ")))),
+                    other => wrong.push(format!(
+                        "{path}, {form}: {:?}",
+                        other.map(|plan| codes(&plan).join(" "))
+                    )),
                 }
             }
             // What is left of some is a sound file, but never the plan for a whole one's lack.
             for cut in [0, bytes.len() / 2] {
                 match with(bytes[..cut].to_vec()) {
-                    Err(error) if error.file() != Some(path) => wrong.push(format!("{path}, cut at {cut}: {error}")),
+                    Err(error) if error.file() != Some(path) => {
+                        wrong.push(format!("{path}, cut at {cut}: {error}"))
+                    }
                     Ok(plan) if cut > 0 && name.ends_with(".json") && outline(&plan) != clean => {
                         wrong.push(format!("{path}, cut short"));
                     }
@@ -65,10 +114,17 @@ fn a_snapshots_file_gives_the_same_plan_or_is_named() {
             }
         }
     }
-    assert!(tried.len() > 25 && wrong.is_empty(), "{} {wrong:#?}", tried.len());
+    assert!(
+        tried.len() > 25 && wrong.is_empty(),
+        "{} {wrong:#?}",
+        tried.len()
+    );
 }
 
-fn assert_reads<T: PartialEq + std::fmt::Debug>(text: &str, read: impl Fn(&[u8]) -> Result<T, Error>) {
+fn assert_reads<T: PartialEq + std::fmt::Debug>(
+    text: &str,
+    read: impl Fn(&[u8]) -> Result<T, Error>,
+) {
     let clean = read(text.as_bytes()).unwrap();
     for (form, content, must_pass) in forms(text) {
         match read(&content) {
@@ -80,20 +136,35 @@ fn assert_reads<T: PartialEq + std::fmt::Debug>(text: &str, read: impl Fn(&[u8])
 
 #[test]
 fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
-    let (intent, plan) = (include_str!("../formats/1/intent.yaml"), include_str!("../formats/1/taints-plan.json"));
+    let (intent, plan) = (
+        include_str!("../formats/1/intent.yaml"),
+        include_str!("../formats/1/taints-plan.json"),
+    );
     assert_reads(intent, Intent::from_slice);
-    assert_reads(include_str!("../formats/1/targets.yaml"), Targets::from_slice);
+    assert_reads(
+        include_str!("../formats/1/targets.yaml"),
+        Targets::from_slice,
+    );
     assert_reads(plan, |bytes| Plan::from_json(bytes));
-    assert_eq!(format!("---\n---\n{intent}---\n").parse::<Intent>(), intent.parse());
+    assert_eq!(
+        format!("---\n---\n{intent}---\n").parse::<Intent>(),
+        intent.parse()
+    );
     assert!(Intent::from_slice(b"").is_err());
     for (text, cause) in [
         ("", "empty"),
         (&plan[..plan.len() / 2], "cut short"),
         (intent, "not JSON"),
-        (&format!("   Compiling kuberefit\n{plan}"), "no part of the JSON"),
+        (
+            &format!("   Compiling kuberefit\n{plan}"),
+            "no part of the JSON",
+        ),
     ] {
         let error = Plan::from_json(text).unwrap_err();
-        assert!(error.line().is_some() && error.to_string().contains(cause), "{error}");
+        assert!(
+            error.line().is_some() && error.to_string().contains(cause),
+            "{error}"
+        );
     }
 }
 
@@ -101,9 +172,18 @@ fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
 fn a_machine_id_is_read_alike_or_refused() {
     let (cluster, intent) = (crate::nodes::stock(), crate::nodes::JOIN.parse().unwrap());
     let (clean, mut tried) = (cluster.plan_for(&intent), 0);
-    for (path, id) in cluster.files.iter().filter(|(path, _)| path.ends_with("machine-id")) {
-        let plan = |text: String| kuberefit::plan(&cluster.clone().with_file(path, text).snapshot(), &intent);
-        assert_eq!(plan(format!("\u{feff}{} \r\n\r\n", id.trim())).unwrap(), clean);
+    for (path, id) in cluster
+        .files
+        .iter()
+        .filter(|(path, _)| path.ends_with("machine-id"))
+    {
+        let plan = |text: String| {
+            kuberefit::plan(&cluster.clone().with_file(path, text).snapshot(), &intent)
+        };
+        assert_eq!(
+            plan(format!("\u{feff}{} \r\n\r\n", id.trim())).unwrap(),
+            clean
+        );
         for text in [String::new(), id[..9].into(), format!("Warning: x\n{id}")] {
             tried += usize::from(plan(text).is_err_and(|error| error.file() == Some(path)));
         }

@@ -16,39 +16,72 @@ fn a_kubelet_that_is_active_only_between_crashes_ends_the_run_at_its_node() {
     let (mut world, plan) = World::planned(&KUBEADM.cluster(), &change(MOVE));
     world.fake.crashing_unit = Some("a kubelet.service".into());
     let error = world.run(&plan, &Settings::default()).unwrap_err();
-    assert_has(&error.to_string(), &["services-restart-kubelet@a gave up", "must stay up"]);
+    assert_has(
+        &error.to_string(),
+        &["services-restart-kubelet@a gave up", "must stay up"],
+    );
     assert_eq!(world.count("restart kubelet.service"), 1);
 }
 
 #[test]
 fn before_1_35_the_next_kubelet_waits_for_the_pods_that_were_ready_even_after_a_resume() {
     let set_ready = |world: &mut World, status: &str| {
-        world.fake.cluster.get("Pod", "web-0")["status"]["conditions"] = json!([{"type": "Ready", "status": status}]);
+        world.fake.cluster.get("Pod", "web-0")["status"]["conditions"] =
+            json!([{"type": "Ready", "status": status}]);
     };
     let (mut world, plan) = World::planned(&KUBEADM.cluster(), &change(MOVE));
     let mut never_ready = world.clone();
     world.run_through(&plan, "services-restart-kubelet@a");
     set_ready(&mut world, "False");
     let error = world.run(&plan, &Settings::default()).unwrap_err();
-    assert_has(&error.to_string(), &["services-wait-pods@a gave up", "Pod shop/web-0"]);
+    assert_has(
+        &error.to_string(),
+        &["services-wait-pods@a gave up", "Pod shop/web-0"],
+    );
     assert_eq!(world.count("restart kubelet.service"), 1);
     set_ready(&mut world, "True");
-    assert_eq!(world.run(&plan, &Settings::default()).unwrap().stage, Stage::Applied);
+    assert_eq!(
+        world.run(&plan, &Settings::default()).unwrap().stage,
+        Stage::Applied
+    );
 
     set_ready(&mut never_ready, "False");
     never_ready.run_through(&plan, "services-restart-kubelet@b");
-    assert!(!Site { minor: 35, ..KUBEADM }.cluster().plan_to(MOVE).to_json().contains("wait-pods"));
+    assert!(
+        !Site {
+            minor: 35,
+            ..KUBEADM
+        }
+        .cluster()
+        .plan_to(MOVE)
+        .to_json()
+        .contains("wait-pods")
+    );
 }
 
 #[test]
 fn skipping_the_reset_does_not_skip_the_last_look_before_the_node_is_deleted() {
     let (mut world, plan) = World::planned(&nodes::stock(), &nodes::rename());
-    world.run(&plan, &Settings { until: Some("2".into()), ..Settings::default() }).unwrap();
+    world
+        .run(
+            &plan,
+            &Settings {
+                until: Some("2".into()),
+                ..Settings::default()
+            },
+        )
+        .unwrap();
     world.fake.cluster.get("Node", "w1")["metadata"]["labels"]["late"] = "yes".into();
-    let skipping = Settings { skip: ["reset@w1".to_owned()].into(), ..Settings::default() };
+    let skipping = Settings {
+        skip: ["reset@w1".to_owned()].into(),
+        ..Settings::default()
+    };
     // The second run finds the step skipped in its journal.
     for settings in [skipping, Settings::default()] {
-        assert_eq!(world.run(&plan, &settings).unwrap_err().code(), "plan-stale");
+        assert_eq!(
+            world.run(&plan, &settings).unwrap_err().code(),
+            "plan-stale"
+        );
         assert_eq!(world.count("remove nodes"), 0);
     }
 }
@@ -57,15 +90,26 @@ fn skipping_the_reset_does_not_skip_the_last_look_before_the_node_is_deleted() {
 fn a_step_that_deletes_every_pod_hears_a_stop_between_batches() {
     let flag = "- --enable-admission-plugins=DenyServiceExternalIPs\n    - --tls";
     let mut cluster = KUBEADM.cluster().edited(SERVER, "- --tls", flag);
-    cluster.objects.extend((0..100).map(|index| pod(&format!("shop/many-{index}"), "10.1.0.9", Some("ReplicaSet"))));
+    cluster.objects.extend((0..100).map(|index| {
+        pod(
+            &format!("shop/many-{index}"),
+            "10.1.0.9",
+            Some("ReplicaSet"),
+        )
+    }));
     cluster
         .objects
         .iter_mut()
         .filter(|object| object["kind"] == "Pod")
         .for_each(|pod| pod["spec"]["nodeName"] = "a".into());
     let (mut world, plan) = World::planned(&cluster, &change(MOVE));
-    let stopped = world.run_with(&plan, &Settings::default(), |world| world.count("remove pods shop/many") > 0);
-    assert_has(&stopped.unwrap_err().to_string(), &["stopped at step services-renew-pods"]);
+    let stopped = world.run_with(&plan, &Settings::default(), |world| {
+        world.count("remove pods shop/many") > 0
+    });
+    assert_has(
+        &stopped.unwrap_err().to_string(),
+        &["stopped at step services-renew-pods"],
+    );
     assert!(world.count("remove pods shop/many") <= 32);
     world.run(&plan, &Settings::default()).unwrap();
     assert_eq!(world.count("remove pods shop/many"), 100);
@@ -84,11 +128,15 @@ fn a_rollback_brings_a_workers_kubelite_back_before_it_waits_for_that_worker() {
         assert!(!waits || is_back);
         false
     };
-    assert_eq!(world.run_with(&plan, &back(), watch).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run_with(&plan, &back(), watch).unwrap().stage,
+        Stage::RolledBack
+    );
 }
 
 #[test]
-fn with_the_api_down_the_control_plane_is_suspected_and_not_the_worker_that_was_reconnected_after_it() {
+fn with_the_api_down_the_control_plane_is_suspected_and_not_the_worker_that_was_reconnected_after_it()
+ {
     let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change("pods: 10.2.0.0/16"));
     world.run_through(&plan, "reconnect-to-a@b");
     world.fake.api_needs = Some("a snap.microk8s.daemon-kubelite.service".into());

@@ -16,7 +16,11 @@ const PROXY: &str = "http://ops:hunter2@10.1.0.3:3128";
 
 fn plant_in(value: &mut Value) {
     let Value::Object(fields) = value else {
-        return value.as_array_mut().into_iter().flatten().for_each(plant_in);
+        return value
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(plant_in);
     };
     for (key, item) in fields {
         plant_in(item);
@@ -26,14 +30,27 @@ fn plant_in(value: &mut Value) {
                     (0, ("env", json!({"name": "HTTPS_PROXY", "value": PROXY}))),
                     (0, ("args", json!(format!("--key={SECRET}")))),
                 ] {
-                    let Some(container) = containers.get_mut(container) else { continue };
-                    container[list] =
-                        container[list].as_array().into_iter().flatten().cloned().chain([entry]).collect();
+                    let Some(container) = containers.get_mut(container) else {
+                        continue;
+                    };
+                    container[list] = container[list]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .cloned()
+                        .chain([entry])
+                        .collect();
                 }
             }
-            ("values", Value::Object(values)) => _ = values.insert("adminPassword".into(), SECRET.into()),
+            ("values", Value::Object(values)) => {
+                _ = values.insert("adminPassword".into(), SECRET.into())
+            }
             (
-                "values.yaml" | "valuesContent" | "ClusterConfiguration" | "config.conf" | "kubelet",
+                "values.yaml"
+                | "valuesContent"
+                | "ClusterConfiguration"
+                | "config.conf"
+                | "kubelet",
                 Value::String(text),
             ) if !text.starts_with('{') => {
                 *text += &format!("\nlogin: {SECRET} # or {SECRET}\n");
@@ -55,7 +72,11 @@ fn planted(mut cluster: Cluster) -> Cluster {
             object["data"]["extra"] = PROXY.into();
         }
     }
-    for (path, text) in cluster.files.iter_mut().filter(|(path, _)| path.contains("/files/")) {
+    for (path, text) in cluster
+        .files
+        .iter_mut()
+        .filter(|(path, _)| path.contains("/files/"))
+    {
         if path.contains("/manifests/kube-") {
             let mut pod: Value = serde_yaml::from_str(text).unwrap();
             plant_in(&mut pod);
@@ -64,7 +85,10 @@ fn planted(mut cluster: Cluster) -> Cluster {
             *text += &format!("\nHTTPS_PROXY={PROXY}\n");
         } else if path.contains("/args/kube") {
             *text += &format!("\n--token={SECRET}\n");
-        } else if !["/hostname", "/machine-id", "-config", ".crt", ".conflist"].iter().any(|end| path.ends_with(end)) {
+        } else if !["/hostname", "/machine-id", "-config", ".crt", ".conflist"]
+            .iter()
+            .any(|end| path.ends_with(end))
+        {
             *text += &format!("\n# The login is {SECRET}.\n");
         }
     }
@@ -72,7 +96,9 @@ fn planted(mut cluster: Cluster) -> Cluster {
     let log = format!(
         "E0101 00:00:00.0 1 controller.go:1] {PROXY}: Not enough IP space available in subnet-b1. token={SECRET}\n"
     );
-    cluster.with(object("v1", "Secret", "shop/defaults", data)).with_file("logs/controller", log)
+    cluster
+        .with(object("v1", "Secret", "shop/defaults", data))
+        .with_file("logs/controller", log)
 }
 
 #[track_caller]
@@ -86,9 +112,14 @@ fn no_plan_or_review_shows_one() {
     for (cluster, intent) in jobs() {
         let plan = planted(cluster).plan_for(&intent);
         assert!(plan.steps().count() > 0, "{plan}");
-        [plan.to_json(), plan.to_string(), plan.to_markdown(), format!("{plan:?}")]
-            .iter()
-            .for_each(|text| assert_clean(text));
+        [
+            plan.to_json(),
+            plan.to_string(),
+            plan.to_markdown(),
+            format!("{plan:?}"),
+        ]
+        .iter()
+        .for_each(|text| assert_clean(text));
     }
 }
 
@@ -97,21 +128,35 @@ fn no_error_shows_one() {
     let mut errors = 0;
     for (cluster, intent) in jobs().into_iter().step_by(2) {
         let cluster = planted(cluster);
-        let files = cluster.files.iter().filter(|(_, text)| text.contains(SECRET));
+        let files = cluster
+            .files
+            .iter()
+            .filter(|(_, text)| text.contains(SECRET));
         let mut broken: Vec<Cluster> = files
-            .map(|(path, text)| cluster.clone().with_file(path, format!("{text}{SECRET}='a: [{SECRET}: \"")))
+            .map(|(path, text)| {
+                cluster
+                    .clone()
+                    .with_file(path, format!("{text}{SECRET}='a: [{SECRET}: \""))
+            })
             .collect();
         for at in 0..cluster.objects.len() {
             // A value of the wrong type, which a parser would like to quote.
-            for part in ["spec", "status", "data"].into_iter().filter(|part| cluster.objects[at].get(part).is_some()) {
+            for part in ["spec", "status", "data"]
+                .into_iter()
+                .filter(|part| cluster.objects[at].get(part).is_some())
+            {
                 broken.push(cluster.clone());
                 broken.last_mut().unwrap().objects[at][part] = SECRET.into();
             }
         }
         for own in broken {
-            let outcome = own.try_snapshot().and_then(|snapshot| kuberefit::plan(&snapshot, &intent));
+            let outcome = own
+                .try_snapshot()
+                .and_then(|snapshot| kuberefit::plan(&snapshot, &intent));
             errors += usize::from(outcome.is_err());
-            assert_clean(&outcome.map_or_else(|error| format!("{error} {error:?}"), |plan| plan.to_json()));
+            assert_clean(
+                &outcome.map_or_else(|error| format!("{error} {error:?}"), |plan| plan.to_json()),
+            );
         }
     }
     assert!(errors > 50, "{errors}");
@@ -123,8 +168,14 @@ fn no_journal_or_event_shows_one_in_a_run_a_conflict_or_a_rollback() {
     let plan = cluster.plan();
     let mut world = World::new(Fake::new(&cluster));
     let path = args("b", "kube-proxy");
-    world.fake.cluster.set(&path, cluster.files[&path].replace(OLD, "10.9.0.0/16"));
-    assert_eq!(world.run(&plan, &Settings::default()).unwrap_err().code(), "conflict");
+    world
+        .fake
+        .cluster
+        .set(&path, cluster.files[&path].replace(OLD, "10.9.0.0/16"));
+    assert_eq!(
+        world.run(&plan, &Settings::default()).unwrap_err().code(),
+        "conflict"
+    );
     world.fake.cluster.set(&path, &cluster.files[&path]);
     world.run(&plan, &Settings::default()).unwrap();
     world.run(&plan, &back()).unwrap();
@@ -133,16 +184,33 @@ fn no_journal_or_event_shows_one_in_a_run_a_conflict_or_a_rollback() {
 
 #[test]
 fn an_object_that_has_one_is_copied_only_once_it_is_said_to_be_no_secret() {
-    let marked =
-        json!({"metadata": {"annotations": {"a/password": SECRET, "a/tls-secret": "name", "a/token": "true"}}});
-    for (kind, name, fields) in [("Service", "web", "services: 10.96.0.0/20"), ("Node", "b", "pods: 10.2.0.0/16")] {
+    let marked = json!({"metadata": {"annotations": {"a/password": SECRET, "a/tls-secret": "name", "a/token": "true"}}});
+    for (kind, name, fields) in [
+        ("Service", "web", "services: 10.96.0.0/20"),
+        ("Node", "b", "pods: 10.2.0.0/16"),
+    ] {
         let plan = nodes::merged(KUBEADM.cluster(), kind, name, marked.clone()).plan_to(fields);
-        assert_has(&said(&plan, Risk, "secret-copied"), &[&format!("{name}: the annotation a/password")]);
-        assert_eq!(plan.open_risks().find(|risk| risk.code == "secret-copied").unwrap().places.len(), 1);
+        assert_has(
+            &said(&plan, Risk, "secret-copied"),
+            &[&format!("{name}: the annotation a/password")],
+        );
+        assert_eq!(
+            plan.open_risks()
+                .find(|risk| risk.code == "secret-copied")
+                .unwrap()
+                .places
+                .len(),
+            1
+        );
     }
-    let accepting = "{kind: RenameNode, node: w1, newName: db-1, accept: secret-copied}".parse().unwrap();
+    let accepting = "{kind: RenameNode, node: w1, newName: db-1, accept: secret-copied}"
+        .parse()
+        .unwrap();
     let mut renamed = nodes::merged(nodes::stock(), "Node", "w1", marked).after(&accepting);
-    assert_eq!(renamed.get("Node", "db-1")["metadata"]["annotations"]["a/password"], SECRET);
+    assert_eq!(
+        renamed.get("Node", "db-1")["metadata"]["annotations"]["a/password"],
+        SECRET
+    );
 }
 
 #[test]
@@ -159,7 +227,8 @@ fn a_credential_is_known_however_it_is_spelt() {
         ("a/pem", "-----BEGIN EC PRIVATE KEY-----\nhunter2"),
     ] {
         let marked = json!({"metadata": {"annotations": {key: value}}});
-        let plan = nodes::merged(KUBEADM.cluster(), "Service", "web", marked).plan_to("services: 10.96.0.0/20");
+        let plan = nodes::merged(KUBEADM.cluster(), "Service", "web", marked)
+            .plan_to("services: 10.96.0.0/20");
         assert_has(&said(&plan, Risk, "secret-copied"), &[key]);
         assert_clean(&plan.to_json());
     }
@@ -167,10 +236,16 @@ fn a_credential_is_known_however_it_is_spelt() {
 
 #[test]
 fn a_kubelets_flag_that_has_one_is_withheld() {
-    let flags = format!("KUBELET_KUBEADM_ARGS=\"--manifest-url={PROXY} --manifest-url-header=X-Key:{SECRET} --v=2\"\n");
-    let cluster = nodes::stock().with_file("nodes/w1/files/var/lib/kubelet/kubeadm-flags.env", flags);
+    let flags = format!(
+        "KUBELET_KUBEADM_ARGS=\"--manifest-url={PROXY} --manifest-url-header=X-Key:{SECRET} --v=2\"\n"
+    );
+    let cluster =
+        nodes::stock().with_file("nodes/w1/files/var/lib/kubelet/kubeadm-flags.env", flags);
     let plan = cluster.plan_for(&nodes::rename());
-    assert_has(&said(&plan, Risk, "secret-copied"), &["kubeadm-flags.env: --manifest-url", "--manifest-url-header"]);
+    assert_has(
+        &said(&plan, Risk, "secret-copied"),
+        &["kubeadm-flags.env: --manifest-url", "--manifest-url-header"],
+    );
     assert_has(&plan.to_string(), &["kubelet --v=2"]);
     assert_clean(&plan.to_json());
 }

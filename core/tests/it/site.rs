@@ -7,7 +7,8 @@ use crate::cluster::*;
 
 pub(crate) const PODS: [&str; 2] = ["10.1.0.0/16", "fd01::/56"];
 pub(crate) const SERVICES: [&str; 2] = ["10.152.183.0/24", "fd98::/108"];
-pub(crate) const MANAGER: &str = "nodes/a/files/etc/kubernetes/manifests/kube-controller-manager.yaml";
+pub(crate) const MANAGER: &str =
+    "nodes/a/files/etc/kubernetes/manifests/kube-controller-manager.yaml";
 pub(crate) const SERVER: &str = "nodes/a/files/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub(crate) const TEMPLATE: &str = "nodes/a/files/var/snap/microk8s/current/certs/csr.conf.template";
 
@@ -20,8 +21,17 @@ pub(crate) struct Site {
     pub minor: u32,
 }
 
-pub(crate) const KUBEADM: Site = Site { is_kubeadm: true, is_flannel: true, is_dual: false, minor: 34 };
-pub(crate) const MICROK8S: Site = Site { is_kubeadm: false, is_flannel: false, ..KUBEADM };
+pub(crate) const KUBEADM: Site = Site {
+    is_kubeadm: true,
+    is_flannel: true,
+    is_dual: false,
+    minor: 34,
+};
+pub(crate) const MICROK8S: Site = Site {
+    is_kubeadm: false,
+    is_flannel: false,
+    ..KUBEADM
+};
 
 pub(crate) fn change(fields: &str) -> Intent {
     format!("kind: ChangeCidr\n{fields}").parse().unwrap()
@@ -29,11 +39,19 @@ pub(crate) fn change(fields: &str) -> Intent {
 
 pub(crate) fn service(name: &str, addresses: &[&str], mut spec: Value) -> Value {
     (spec["clusterIP"], spec["clusterIPs"]) = (addresses[0].into(), json!(addresses));
-    object("v1", "Service", name, json!({"metadata": {"labels": {"team": "shop"}}, "spec": spec}))
+    object(
+        "v1",
+        "Service",
+        name,
+        json!({"metadata": {"labels": {"team": "shop"}}, "spec": spec}),
+    )
 }
 
 fn static_pod(name: &str, flags: &[String], no_proxy: &str) -> String {
-    let flags: String = flags.iter().map(|flag| format!("    - --{flag}\n")).collect();
+    let flags: String = flags
+        .iter()
+        .map(|flag| format!("    - --{flag}\n"))
+        .collect();
     format!(
         "kind: Pod\nspec:\n  containers:\n  - command:\n    - {name}\n{flags}    env: # by hand\n    - {{name: HTTPS_PROXY, value: 'http://ops:hunter2@proxy'}}\n    \
          - name: NO_PROXY\n      value: {no_proxy}\n    name: {name}\n"
@@ -42,7 +60,10 @@ fn static_pod(name: &str, flags: &[String], no_proxy: &str) -> String {
 
 impl Site {
     fn both(self, ranges: [&str; 2]) -> Vec<String> {
-        ranges[..1 + usize::from(self.is_dual)].iter().map(|&own| own.to_owned()).collect()
+        ranges[..1 + usize::from(self.is_dual)]
+            .iter()
+            .map(|&own| own.to_owned())
+            .collect()
     }
 
     pub(crate) fn cluster(self) -> Cluster {
@@ -58,7 +79,11 @@ impl Site {
         }
         for (name, last, spec) in [
             ("default/kubernetes", "1", json!({})),
-            ("kube-system/kube-dns", "10", json!({"selector": {"k8s-app": "kube-dns"}})),
+            (
+                "kube-system/kube-dns",
+                "10",
+                json!({"selector": {"k8s-app": "kube-dns"}}),
+            ),
             (
                 "shop/web",
                 "77",
@@ -67,17 +92,29 @@ impl Site {
         ] {
             let addresses = [format!("10.152.183.{last}"), format!("fd98::{last}")];
             let count = if self.is_dual && last != "1" { 2 } else { 1 };
-            cluster.objects.push(service(name, &addresses.each_ref().map(String::as_str)[..count], spec));
+            cluster.objects.push(service(
+                name,
+                &addresses.each_ref().map(String::as_str)[..count],
+                spec,
+            ));
         }
         if self.minor >= 33 {
             let spec = json!({"spec": {"cidrs": self.both(SERVICES)}});
-            cluster.objects.push(object("networking.k8s.io/v1", "ServiceCIDR", "kubernetes", spec));
+            cluster.objects.push(object(
+                "networking.k8s.io/v1",
+                "ServiceCIDR",
+                "kubernetes",
+                spec,
+            ));
         }
         for (index, node) in ["a", "b"].into_iter().enumerate() {
             let pod = cluster.get("Pod", &format!("web-{index}"));
             pod["spec"]["nodeName"] = node.into();
             if self.is_dual {
-                pod["status"]["podIPs"].as_array_mut().unwrap().push(json!({"ip": format!("fd01:0:0:{index}::5")}));
+                pod["status"]["podIPs"]
+                    .as_array_mut()
+                    .unwrap()
+                    .push(json!({"ip": format!("fd01:0:0:{index}::5")}));
             }
         }
         if self.is_dual && !self.is_flannel {
@@ -96,24 +133,37 @@ impl Site {
     }
 
     fn under_flannel(self, cluster: &mut Cluster) {
-        cluster.objects.retain(|own| own["apiVersion"] != CALICO && own["kind"] != "DaemonSet");
+        cluster
+            .objects
+            .retain(|own| own["apiVersion"] != CALICO && own["kind"] != "DaemonSet");
         cluster.files.retain(|path, _| !path.ends_with("cni.yaml"));
         for (index, node) in ["a", "b"].into_iter().enumerate() {
-            cluster.get("Node", node)["metadata"]["annotations"] = json!({"example.org/asset": node});
-            let link =
-                |name: &str, local: String| json!({"ifname": name, "addr_info": [{"local": local, "prefixlen": 24}]});
-            let links = [link("eth0", format!("192.168.1.{}", 10 + index)), link("cni0", format!("10.1.{index}.1"))];
-            cluster.set(format!("nodes/{node}/ip-addr.json"), json!(links).to_string());
+            cluster.get("Node", node)["metadata"]["annotations"] =
+                json!({"example.org/asset": node});
+            let link = |name: &str, local: String| json!({"ifname": name, "addr_info": [{"local": local, "prefixlen": 24}]});
+            let links = [
+                link("eth0", format!("192.168.1.{}", 10 + index)),
+                link("cni0", format!("10.1.{index}.1")),
+            ];
+            cluster.set(
+                format!("nodes/{node}/ip-addr.json"),
+                json!(links).to_string(),
+            );
             let other = json!({"dst": format!("10.1.{}.0/24", 1 - index), "gateway": format!("192.168.1.{}", 11 - index), "dev": "eth0"});
             cluster.set(
                 format!("nodes/{node}/ip-route.json"),
                 json!([{"dst": format!("10.1.{index}.0/24"), "dev": "cni0"}, other]).to_string(),
             );
-            let masquerade =
-                format!("*nat\n-A POSTROUTING -s {OLD} -m comment --comment \"flanneld masq\" -j MASQUERADE\nCOMMIT\n");
+            let masquerade = format!(
+                "*nat\n-A POSTROUTING -s {OLD} -m comment --comment \"flanneld masq\" -j MASQUERADE\nCOMMIT\n"
+            );
             let rules = format!(
                 "-A FORWARD -s 192.168.50.0/24 -j ACCEPT\n{}-A FLANNEL-FWD -s {OLD} -j ACCEPT\n",
-                if self.is_kubeadm { String::new() } else { own_rules(OLD) }
+                if self.is_kubeadm {
+                    String::new()
+                } else {
+                    own_rules(OLD)
+                }
             );
             cluster.set(dump(node, "nft"), filter(&rules) + &masquerade);
         }
@@ -121,22 +171,34 @@ impl Site {
 
     fn microk8s(self, cluster: &mut Cluster) {
         let [pods, services] = [PODS, SERVICES].map(|ranges| self.both(ranges).join(","));
-        cluster.set(TEMPLATE, "[ alt_names ]\nDNS.1 = kubernetes\nIP.1 = 127.0.0.1\nIP.2 = 10.152.183.1\n#MOREIPS\n");
+        cluster.set(
+            TEMPLATE,
+            "[ alt_names ]\nDNS.1 = kubernetes\nIP.1 = 127.0.0.1\nIP.2 = 10.152.183.1\n#MOREIPS\n",
+        );
         for node in ["a", "b"] {
-            cluster.set(args(node, "kube-apiserver"), format!("--v=2\n--service-cluster-ip-range={services}\n"));
+            cluster.set(
+                args(node, "kube-apiserver"),
+                format!("--v=2\n--service-cluster-ip-range={services}\n"),
+            );
             cluster.set(args(node, "kube-proxy"), format!("--cluster-cidr={pods}\n"));
             cluster.set(
                 args(node, "containerd-env"),
                 format!("HTTPS_PROXY=http://ops:hunter2@proxy\nNO_PROXY={pods},{services}\n"),
             );
             let six = if self.is_dual {
-                format!("IPv6_CLUSTER_CIDR={}\nIPv6_SERVICE_CIDR={}\n", PODS[1], SERVICES[1])
+                format!(
+                    "IPv6_CLUSTER_CIDR={}\nIPv6_SERVICE_CIDR={}\n",
+                    PODS[1], SERVICES[1]
+                )
             } else {
                 String::new()
             };
             cluster.set(
                 args(node, "cni-env"),
-                format!("IPv4_CLUSTER_CIDR={OLD}\nIPv4_SERVICE_CIDR={}\n{six}", SERVICES[0]),
+                format!(
+                    "IPv4_CLUSTER_CIDR={OLD}\nIPv4_SERVICE_CIDR={}\n{six}",
+                    SERVICES[0]
+                ),
             );
         }
     }
@@ -144,50 +206,97 @@ impl Site {
     fn kubeadm(self, cluster: &mut Cluster) {
         let [pods, services] = [PODS, SERVICES].map(|ranges| self.both(ranges).join(","));
         cluster.files.retain(|path, _| !path.contains("/files/"));
-        let kubelet = "kind: KubeletConfiguration\nclusterDNS:\n- 10.152.183.10 # kube-dns\nmaxPods: 0110\n";
+        let kubelet =
+            "kind: KubeletConfiguration\nclusterDNS:\n- 10.152.183.10 # kube-dns\nmaxPods: 0110\n";
         for (index, node) in ["a", "b"].into_iter().enumerate() {
             let own = cluster.get("Node", node);
-            own["metadata"]["labels"] =
-                if index == 0 { json!({"node-role.kubernetes.io/control-plane": ""}) } else { json!({"disk": "ssd"}) };
-            let blocks =
-                self.both([&format!("10.1.{index}.0/24"), &format!("fd01:0:0:{index}::/64").replace(":0:0:0:", ":")]);
+            own["metadata"]["labels"] = if index == 0 {
+                json!({"node-role.kubernetes.io/control-plane": ""})
+            } else {
+                json!({"disk": "ssd"})
+            };
+            let blocks = self.both([
+                &format!("10.1.{index}.0/24"),
+                &format!("fd01:0:0:{index}::/64").replace(":0:0:0:", ":"),
+            ]);
             own["spec"] = json!({"podCIDR": blocks[0], "podCIDRs": blocks});
-            cluster.set(format!("nodes/{node}/files/var/lib/kubelet/config.yaml"), kubelet);
-            cluster
-                .set(format!("nodes/{node}/files/etc/environment"), format!("no_proxy=localhost,{pods},{services}\n"));
+            cluster.set(
+                format!("nodes/{node}/files/var/lib/kubelet/config.yaml"),
+                kubelet,
+            );
+            cluster.set(
+                format!("nodes/{node}/files/etc/environment"),
+                format!("no_proxy=localhost,{pods},{services}\n"),
+            );
             cluster.set(dump(node, "legacy"), proxy_rules(OLD));
             if !self.is_flannel {
                 cluster.set(dump(node, "nft"), "");
             }
         }
-        let (range, no_proxy) =
-            (format!("service-cluster-ip-range={services}"), format!("localhost,{pods},{services}"));
-        let own = ["advertise-address=192.168.1.10", "tls-cert-file=/etc/kubernetes/pki/apiserver.crt", &range]
-            .map(str::to_owned);
+        let (range, no_proxy) = (
+            format!("service-cluster-ip-range={services}"),
+            format!("localhost,{pods},{services}"),
+        );
+        let own = [
+            "advertise-address=192.168.1.10",
+            "tls-cert-file=/etc/kubernetes/pki/apiserver.crt",
+            &range,
+        ]
+        .map(str::to_owned);
         cluster.set(SERVER, static_pod("kube-apiserver", &own, &no_proxy));
-        let own = ["allocate-node-cidrs=true".into(), format!("cluster-cidr={pods}"), range];
-        cluster.set(MANAGER, static_pod("kube-controller-manager", &own, "localhost"));
+        let own = [
+            "allocate-node-cidrs=true".into(),
+            format!("cluster-cidr={pods}"),
+            range,
+        ];
+        cluster.set(
+            MANAGER,
+            static_pod("kube-controller-manager", &own, "localhost"),
+        );
         let mut maps = vec![
             (
                 "kubeadm-config",
                 "ClusterConfiguration",
                 format!("networking:\n  podSubnet: {pods}\n  serviceSubnet: {services}\n"),
             ),
-            ("kube-proxy", "config.conf", format!("clusterCIDR: {pods}\nmode: \"\"")),
+            (
+                "kube-proxy",
+                "config.conf",
+                format!("clusterCIDR: {pods}\nmode: \"\""),
+            ),
             ("kubelet-config", "kubelet", kubelet.into()),
         ];
-        cluster.objects.push(object("apps/v1", "DaemonSet", "kube-system/kube-proxy", json!({})));
+        cluster.objects.push(object(
+            "apps/v1",
+            "DaemonSet",
+            "kube-system/kube-proxy",
+            json!({}),
+        ));
         if self.is_flannel {
-            let six = if self.is_dual { format!(" \"IPv6Network\": \"{}\",", PODS[1]) } else { String::new() };
+            let six = if self.is_dual {
+                format!(" \"IPv6Network\": \"{}\",", PODS[1])
+            } else {
+                String::new()
+            };
             maps.push((
                 "kube-flannel-cfg",
                 "net-conf.json",
                 format!("{{\n  \"Network\": \"{OLD}\",{six}\n  \"Backend\": {{\"Type\": \"vxlan\"}}\n}}\n"),
             ));
-            cluster.objects.push(object("apps/v1", "DaemonSet", "kube-system/kube-flannel-ds", json!({})));
+            cluster.objects.push(object(
+                "apps/v1",
+                "DaemonSet",
+                "kube-system/kube-flannel-ds",
+                json!({}),
+            ));
         }
         let maps = maps.into_iter().map(|(name, key, text)| {
-            object("v1", "ConfigMap", &format!("kube-system/{name}"), json!({"data": {key: text}}))
+            object(
+                "v1",
+                "ConfigMap",
+                &format!("kube-system/{name}"),
+                json!({"data": {key: text}}),
+            )
         });
         cluster.objects.extend(maps);
     }

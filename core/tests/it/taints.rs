@@ -13,19 +13,36 @@ fn on_a(taints: &str) -> Intent {
 
 fn tainted(taints: Value) -> Cluster {
     let mut cluster = Cluster::stock();
-    cluster.get("Node", "a")["spec"] = if taints == json!([]) { json!({}) } else { json!({"taints": taints}) };
+    cluster.get("Node", "a")["spec"] = if taints == json!([]) {
+        json!({})
+    } else {
+        json!({"taints": taints})
+    };
     cluster
 }
 
 #[test]
 fn taints_are_added_before_any_is_removed_and_a_new_value_is_noted() {
-    let cluster =
-        tainted(json!([{"key": "old", "effect": "NoSchedule"}, {"key": "gpu", "value": "1", "effect": "NoSchedule"}]));
+    let cluster = tainted(
+        json!([{"key": "old", "effect": "NoSchedule"}, {"key": "gpu", "value": "1", "effect": "NoSchedule"}]),
+    );
     let intent = on_a("old- absent- gpu=on:NoSchedule");
     let plan = cluster.plan_for(&intent);
-    assert_eq!(ids(&plan), ["taint-gpu:NoSchedule@a", "untaint-old:NoSchedule@a"]);
-    assert_has(&said(&plan, Severity::Note, "taint-replaced"), &["Node a: gpu=1:NoSchedule"]);
-    assert_has(&plan.to_string(), &["gpu=on:NoSchedule goes on a.", r#"- {"key":"old","effect":"NoSchedule"}"#]);
+    assert_eq!(
+        ids(&plan),
+        ["taint-gpu:NoSchedule@a", "untaint-old:NoSchedule@a"]
+    );
+    assert_has(
+        &said(&plan, Severity::Note, "taint-replaced"),
+        &["Node a: gpu=1:NoSchedule"],
+    );
+    assert_has(
+        &plan.to_string(),
+        &[
+            "gpu=on:NoSchedule goes on a.",
+            r#"- {"key":"old","effect":"NoSchedule"}"#,
+        ],
+    );
     assert_eq!(
         cluster.after(&intent).get("Node", "a")["spec"]["taints"],
         json!([{"key": "gpu", "value": "on", "effect": "NoSchedule"}])
@@ -34,12 +51,30 @@ fn taints_are_added_before_any_is_removed_and_a_new_value_is_noted() {
 
 #[test]
 fn nodes_that_are_not_there_block_the_plan() {
-    let plan =
-        |fields: &str| Cluster::stock().plan_for(&format!("kind: EditTaints\ntaints: x-\n{fields}").parse().unwrap());
-    assert_has(&said(&plan("nodes: A, bb"), Severity::Blocker, "no-such-node"), &["called bb.", "Did you mean b?"]);
-    assert_has(&said(&plan("selector: disk=ssd"), Severity::Blocker, "no-such-node"), &["disk=ssd"]);
+    let plan = |fields: &str| {
+        Cluster::stock().plan_for(
+            &format!("kind: EditTaints\ntaints: x-\n{fields}")
+                .parse()
+                .unwrap(),
+        )
+    };
+    assert_has(
+        &said(&plan("nodes: A, bb"), Severity::Blocker, "no-such-node"),
+        &["called bb.", "Did you mean b?"],
+    );
+    assert_has(
+        &said(
+            &plan("selector: disk=ssd"),
+            Severity::Blocker,
+            "no-such-node",
+        ),
+        &["disk=ssd"],
+    );
     let unknown = Cluster::stock().without("Node").plan_for(&on_a("x-"));
-    assert_has(&said(&unknown, Severity::Blocker, "input-missing"), &["kubectl get nodes"]);
+    assert_has(
+        &said(&unknown, Severity::Blocker, "input-missing"),
+        &["kubectl get nodes"],
+    );
 }
 
 #[test]
@@ -48,13 +83,21 @@ fn a_no_execute_taint_names_the_pods_that_it_evicts() {
     for (name, node, tolerations) in [
         ("none", "a", json!(null)),
         ("other-value", "a", json!([{"key": "k", "value": "2"}])),
-        ("other-effect", "a", json!([{"operator": "Exists", "effect": "NoSchedule"}])),
+        (
+            "other-effect",
+            "a",
+            json!([{"operator": "Exists", "effect": "NoSchedule"}]),
+        ),
         (
             "for-a-while",
             "a",
             json!([{"key": "k", "operator": "Exists", "tolerationSeconds": 60}, {"operator": "Exists"}]),
         ),
-        ("stays-equal", "a", json!([{"key": "k", "operator": "Equal", "value": "1", "effect": "NoExecute"}])),
+        (
+            "stays-equal",
+            "a",
+            json!([{"key": "k", "operator": "Equal", "value": "1", "effect": "NoExecute"}]),
+        ),
         ("stays-all", "a", json!([{"operator": "Exists"}])),
         ("stays-elsewhere", "b", json!([])),
     ] {
@@ -62,30 +105,66 @@ fn a_no_execute_taint_names_the_pods_that_it_evicts() {
         pod["spec"] = json!({"nodeName": node, "tolerations": tolerations});
         cluster.objects.push(pod);
     }
-    let finding = said(&cluster.plan_for(&on_a("k=1:NoExecute")), Severity::Risk, "taint-evicts");
+    let finding = said(
+        &cluster.plan_for(&on_a("k=1:NoExecute")),
+        Severity::Risk,
+        "taint-evicts",
+    );
     assert_has(
         &finding,
-        &["shop/none: by k=1:NoExecute, and nothing recreates it", "other-value", "other-effect", "for-a-while"],
+        &[
+            "shop/none: by k=1:NoExecute, and nothing recreates it",
+            "other-value",
+            "other-effect",
+            "for-a-while",
+        ],
     );
     assert!(!finding.contains("stays-"));
-    assert!(cluster.plan_for(&on_a("k=1:NoSchedule")).findings().is_empty());
+    assert!(
+        cluster
+            .plan_for(&on_a("k=1:NoSchedule"))
+            .findings()
+            .is_empty()
+    );
 
     cluster.files.remove("cluster/pods.yaml");
-    said(&cluster.without("Pod").plan_for(&on_a("k:NoExecute")), Severity::Risk, "not-checked");
+    said(
+        &cluster.without("Pod").plan_for(&on_a("k:NoExecute")),
+        Severity::Risk,
+        "not-checked",
+    );
 }
 
 #[test]
 fn a_taint_that_kubernetes_manages_is_a_risk() {
-    let cordoned = tainted(json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]));
-    said(&cordoned.plan_for(&on_a("node.kubernetes.io/unschedulable-")), Severity::Risk, "taint-managed");
-    assert!(cordoned.plan_for(&on_a("node.kubernetes.io/out-of-service:NoSchedule")).findings().is_empty());
+    let cordoned =
+        tainted(json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]));
+    said(
+        &cordoned.plan_for(&on_a("node.kubernetes.io/unschedulable-")),
+        Severity::Risk,
+        "taint-managed",
+    );
+    assert!(
+        cordoned
+            .plan_for(&on_a("node.kubernetes.io/out-of-service:NoSchedule"))
+            .findings()
+            .is_empty()
+    );
 }
 
 #[test]
 fn a_malformed_intent_is_named_with_its_line() {
     for (fields, line, words) in [
-        ("nodes: a\ntaints:\n- a:NoSchedule\n- dedicated=db", 5, "\"dedicated=db\" is not a taint"),
-        ("nodes: a\ntaints: [a=b:noschedule]", 3, "did you mean NoSchedule?"),
+        (
+            "nodes: a\ntaints:\n- a:NoSchedule\n- dedicated=db",
+            5,
+            "\"dedicated=db\" is not a taint",
+        ),
+        (
+            "nodes: a\ntaints: [a=b:noschedule]",
+            3,
+            "did you mean NoSchedule?",
+        ),
         ("nodes: a\ntaints: ['bad key:NoSchedule']", 3, "a key has"),
         ("nodes: a\ntaints: a-, a:NoExecute", 3, "keep one"),
         ("nodes: a\ntaints: []", 3, "1 to 1000 taints"),
@@ -95,7 +174,9 @@ fn a_malformed_intent_is_named_with_its_line() {
         ("selector: 'a=b,'\ntaints: a-", 2, "not a label selector"),
         ("selector: {a: b}\ntaints: a-", 2, "one string"),
     ] {
-        let error = format!("kind: EditTaints\n{fields}").parse::<Intent>().unwrap_err();
+        let error = format!("kind: EditTaints\n{fields}")
+            .parse::<Intent>()
+            .unwrap_err();
         assert_eq!(error.line(), Some(line), "{error}");
         assert_has(&error.to_string(), &[words]);
     }
@@ -116,8 +197,16 @@ fn present() -> impl Strategy<Value = Vec<Value>> {
 
 fn edits() -> impl Strategy<Value = Vec<String>> {
     let edit = |key: &'static str| {
-        select(&["-", ":NoSchedule-", "=1:NoSchedule", "=2:NoSchedule", ":NoExecute"][..])
-            .prop_map(move |rest| format!("{key}{rest}"))
+        select(
+            &[
+                "-",
+                ":NoSchedule-",
+                "=1:NoSchedule",
+                "=2:NoSchedule",
+                ":NoExecute",
+            ][..],
+        )
+        .prop_map(move |rest| format!("{key}{rest}"))
     };
     ["x", "y", "z"].map(edit).prop_map(Vec::from).prop_shuffle()
 }

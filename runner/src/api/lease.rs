@@ -25,16 +25,31 @@ pub(crate) struct Lease {
 fn location(name: &str) -> Location {
     let [api_version, resource, namespace, name] =
         ["coordination.k8s.io/v1", "leases", NAMESPACE, name].map(str::to_owned);
-    Location { api_version, resource, namespace, name, ..Location::default() }
+    Location {
+        api_version,
+        resource,
+        namespace,
+        name,
+        ..Location::default()
+    }
 }
 
 impl Lease {
     pub(crate) fn new(journal: &str, process: &str) -> Self {
-        Self { holder: format!("{journal}/{process}"), renewed: None }
+        Self {
+            holder: format!("{journal}/{process}"),
+            renewed: None,
+        }
     }
 
     pub(crate) fn rights() -> [Right; 4] {
-        [("create", ""), ("get", NAME), ("patch", NAME), ("delete", NAME)].map(|(verb, name)| Right {
+        [
+            ("create", ""),
+            ("get", NAME),
+            ("patch", NAME),
+            ("delete", NAME),
+        ]
+        .map(|(verb, name)| Right {
             verb,
             at: location(name),
             subresource: "",
@@ -69,14 +84,20 @@ impl Lease {
     fn may_take(&self, spec: &Value, now: Timestamp) -> Result<(), Error> {
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         let journal = |holder: &str| holder.split('/').next().unwrap_or_default().to_owned();
-        let renewed = spec["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok()).unwrap_or_default();
-        let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
+        let renewed = spec["renewTime"]
+            .as_str()
+            .and_then(|time| time.parse::<Timestamp>().ok())
+            .unwrap_or_default();
+        let duration =
+            SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
         let (age, journal_held) = (now.duration_since(renewed), journal(holder));
         match () {
             () if holder == self.holder || holder.is_empty() => Ok(()),
             () if self.renewed.is_some() => Err(Error::access(
                 "lease-lost",
-                format!("a run of the journal {journal_held} has taken the cluster over; let it end, then resume"),
+                format!(
+                    "a run of the journal {journal_held} has taken the cluster over; let it end, then resume"
+                ),
             )),
             () if journal_held == journal(&self.holder) || age >= duration => Ok(()),
             () => Err(Error::access(
@@ -98,7 +119,11 @@ impl Lease {
     pub(crate) async fn release(&self, api: &Api) -> Result<(), Fault> {
         let lease: Value = api.read(&location(NAME)).await?.json()?;
         if lease["spec"]["holderIdentity"] == *self.holder {
-            api.delete(&location(NAME), json!({"resourceVersion": lease["metadata"]["resourceVersion"]})).await?;
+            api.delete(
+                &location(NAME),
+                json!({"resourceVersion": lease["metadata"]["resourceVersion"]}),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -34,7 +34,12 @@ pub type Outcome<T> = Result<T, Failure>;
 
 impl Failure {
     fn new(code: &'static str, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), file: None, line: None }
+        Self {
+            code,
+            message: message.to_string(),
+            file: None,
+            line: None,
+        }
     }
 
     /// Whether the fault lies in the state of the cluster, and not in what the caller gave.
@@ -45,14 +50,24 @@ impl Failure {
     }
 
     fn of_panic(payload: Box<dyn Any + Send>) -> Self {
-        let said = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Self::new("internal", format!("kuberefit has a bug: {}", said.unwrap_or("it panicked")))
+        let said = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        Self::new(
+            "internal",
+            format!("kuberefit has a bug: {}", said.unwrap_or("it panicked")),
+        )
     }
 }
 
 impl From<kuberefit::Error> for Failure {
     fn from(error: kuberefit::Error) -> Self {
-        Self { file: error.file().map(str::to_owned), line: error.line(), ..Self::new(error.code(), error) }
+        Self {
+            file: error.file().map(str::to_owned),
+            line: error.line(),
+            ..Self::new(error.code(), error)
+        }
     }
 }
 
@@ -64,18 +79,30 @@ impl From<kuberefit::cidr::CidrError> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { file: error.file().map(str::to_owned), line: error.line(), ..Self::new(error.code(), error) }
+        Self {
+            file: error.file().map(str::to_owned),
+            line: error.line(),
+            ..Self::new(error.code(), error)
+        }
     }
 }
 
 /// Makes a panic a failure like any other. What it interrupted is dropped, as by a kill.
 pub fn guard<T, E: Into<Failure>>(work: impl FnOnce() -> Result<T, E>) -> Outcome<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(Failure::of_panic)?.map_err(Into::into)
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(Failure::of_panic)?
+        .map_err(Into::into)
 }
 
 /// Like [`guard`].
-pub async fn guard_async<T, E: Into<Failure>>(work: impl Future<Output = Result<T, E>>) -> Outcome<T> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(Failure::of_panic)?.map_err(Into::into)
+pub async fn guard_async<T, E: Into<Failure>>(
+    work: impl Future<Output = Result<T, E>>,
+) -> Outcome<T> {
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .map_err(Failure::of_panic)?
+        .map_err(Into::into)
 }
 
 fn arguments<T: DeserializeOwned>(json: &str) -> Outcome<T> {
@@ -104,7 +131,8 @@ pub fn plan(snapshot: &Snapshot, intent_json: &str) -> Outcome<Plan> {
 }
 
 pub fn insert(snapshot: &mut Snapshot, json: &str) -> Outcome<()> {
-    let object: &RawValue = serde_json::from_str(json).map_err(|error| Failure::new("object-invalid", error))?;
+    let object: &RawValue =
+        serde_json::from_str(json).map_err(|error| Failure::new("object-invalid", error))?;
     Ok(snapshot.insert(&object)?)
 }
 
@@ -148,21 +176,36 @@ pub fn patch(text: &str, request: &str) -> Outcome<String> {
         name: Option<String>,
         namespace: Option<String>,
     }
-    let Request { patch, r#type, kind, name, namespace } = arguments(request)?;
-    let r#type = r#type.map(|name| name.parse()).transpose()?.unwrap_or_default();
+    let Request {
+        patch,
+        r#type,
+        kind,
+        name,
+        namespace,
+    } = arguments(request)?;
+    let r#type = r#type
+        .map(|name| name.parse())
+        .transpose()?
+        .unwrap_or_default();
     let patch = match patch {
         Value::String(typed) => Patch::from_slice(r#type, typed.as_bytes())?,
         data => Patch::new(r#type, &data)?,
     };
     let patch = kind.into_iter().fold(patch, Patch::kind);
     let patch = name.into_iter().fold(patch, Patch::name);
-    Ok(manifest::patch(text, &namespace.into_iter().fold(patch, Patch::namespace))?)
+    Ok(manifest::patch(
+        text,
+        &namespace.into_iter().fold(patch, Patch::namespace),
+    )?)
 }
 
 /// The path of a targets file, or else the targets themselves. Each call connects anew.
 pub type Source = (Option<PathBuf>, String);
 
-async fn unless_stopped<T>(stop: &Stop, work: impl Future<Output = Result<T, Error>>) -> Outcome<T> {
+async fn unless_stopped<T>(
+    stop: &Stop,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Outcome<T> {
     let stopped = async {
         while !stop.is_requested() {
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -178,11 +221,22 @@ async fn unless_stopped<T>(stop: &Stop, work: impl Future<Output = Result<T, Err
 pub async fn connect((path, targets): Source, stop: &Stop) -> Outcome<Cluster> {
     match path {
         Some(path) => unless_stopped(stop, Cluster::load(path)).await,
-        None => unless_stopped(stop, Cluster::new(targets.parse::<Targets>().map_err(unplaced)?)).await,
+        None => {
+            unless_stopped(
+                stop,
+                Cluster::new(targets.parse::<Targets>().map_err(unplaced)?),
+            )
+            .await
+        }
     }
 }
 
-pub async fn capture(source: Source, intent_json: String, folder: Option<PathBuf>, stop: Stop) -> Outcome<Snapshot> {
+pub async fn capture(
+    source: Source,
+    intent_json: String,
+    folder: Option<PathBuf>,
+    stop: Stop,
+) -> Outcome<Snapshot> {
     let (intent, cluster) = (intent(&intent_json)?, connect(source, &stop).await?);
     match folder {
         Some(folder) => unless_stopped(&stop, cluster.capture_into(&intent, folder)).await,
@@ -208,14 +262,32 @@ pub async fn run(
         #[serde(rename = "timeoutSeconds")]
         timeout: Option<f64>,
     }
-    let Request { verb, until, skip, timeout } = arguments(&request)?;
+    let Request {
+        verb,
+        until,
+        skip,
+        timeout,
+    } = arguments(&request)?;
     let timeout = timeout.map(Duration::try_from_secs_f64).transpose();
-    let timeout =
-        timeout.map_err(|_| Failure::new("option-invalid", "the timeout is a number of seconds, from 0 up"))?;
-    let until = until.map(|phase| phase.as_str().map_or_else(|| phase.to_string(), str::to_owned));
-    let options = Options::new().stop_with(&stop).on_event(move |event| listener(told(event)));
+    let timeout = timeout.map_err(|_| {
+        Failure::new(
+            "option-invalid",
+            "the timeout is a number of seconds, from 0 up",
+        )
+    })?;
+    let until = until.map(|phase| {
+        phase
+            .as_str()
+            .map_or_else(|| phase.to_string(), str::to_owned)
+    });
+    let options = Options::new()
+        .stop_with(&stop)
+        .on_event(move |event| listener(told(event)));
     let options = skip.into_iter().flatten().fold(options, Options::skip);
-    let options = until.into_iter().fold(timeout.into_iter().fold(options, Options::timeout), Options::until);
+    let options = until.into_iter().fold(
+        timeout.into_iter().fold(options, Options::timeout),
+        Options::until,
+    );
     let (cluster, plan) = (connect(source, &stop).await?, &plan);
     Ok(match verb.as_str() {
         "check" => cluster.check(plan, options).await.map(|()| "null".into())?,

@@ -25,24 +25,43 @@ pub(crate) struct Hosts<'c> {
 
 impl<'c> Hosts<'c> {
     pub(crate) fn new(cluster: &'c Cluster) -> Self {
-        Self { cluster, machines: BTreeMap::new(), verified: Mutex::default() }
+        Self {
+            cluster,
+            machines: BTreeMap::new(),
+            verified: Mutex::default(),
+        }
     }
 
     /// For a capture, which may be of a host that is to join. The plan then sees that it is no other Node's.
     pub(crate) async fn shell_to_read(&self, node: &str) -> Result<Shell, Fault> {
         match self.machines.contains_key(node) {
             true => self.shell(node).await,
-            false => {
-                Ok(Shell::new(node, &route(&self.cluster.targets, node, &Machine::unknown())?, &self.cluster.base))
-            }
+            false => Ok(Shell::new(
+                node,
+                &route(&self.cluster.targets, node, &Machine::unknown())?,
+                &self.cluster.base,
+            )),
         }
     }
 
     pub(crate) async fn shell(&self, node: &str) -> Result<Shell, Fault> {
-        let gone = || Error::access("plan-stale", format!("the cluster has no Node {node}; capture and plan again"));
+        let gone = || {
+            Error::access(
+                "plan-stale",
+                format!("the cluster has no Node {node}; capture and plan again"),
+            )
+        };
         let machine = self.machines.get(node).ok_or_else(gone)?;
-        let shell = Shell::new(node, &route(&self.cluster.targets, node, machine)?, &self.cluster.base);
-        let verified = || self.verified.lock().expect("nothing panics while it is held");
+        let shell = Shell::new(
+            node,
+            &route(&self.cluster.targets, node, machine)?,
+            &self.cluster.base,
+        );
+        let verified = || {
+            self.verified
+                .lock()
+                .expect("nothing panics while it is held")
+        };
         if !verified().contains(node) {
             let mut seen = Gathering::default();
             read_all(&shell, node, &Machine::reads(), &mut seen).await?;
@@ -72,11 +91,18 @@ pub(crate) fn keep(
 }
 
 /// Reads that must all succeed.
-pub(crate) async fn read_all(shell: &Shell, node: &str, reads: &[Read], seen: &mut Gathering) -> Result<(), Fault> {
+pub(crate) async fn read_all(
+    shell: &Shell,
+    node: &str,
+    reads: &[Read],
+    seen: &mut Gathering,
+) -> Result<(), Fault> {
     for (read, found) in reads.iter().zip(shell.read(reads).await?) {
         let found = found.map_err(|complaint| match read {
             Read::File(path) => shell.failed(&format!("read {path}"), &complaint),
-            Read::Output { command, .. } => shell.failed(&format!("run `{}`", command.join(" ")), &complaint),
+            Read::Output { command, .. } => {
+                shell.failed(&format!("run `{}`", command.join(" ")), &complaint)
+            }
         })?;
         keep(seen, node, read, found)?;
     }

@@ -53,13 +53,32 @@ impl Shell {
         let mut command: Vec<OsString> = access.prefix.iter().map(Into::into).collect();
         if let Some(destination) = &access.ssh {
             command.extend(["ssh".into(), "-T".into()]);
-            command.extend(access.ssh_config.iter().flat_map(|path| ["-F".into(), resolve(base, path).into()]));
             command.extend(
-                SSH_OPTIONS.iter().flat_map(|option| ["-o", option]).chain(["--", destination]).map(Into::into),
+                access
+                    .ssh_config
+                    .iter()
+                    .flat_map(|path| ["-F".into(), resolve(base, path).into()]),
+            );
+            command.extend(
+                SSH_OPTIONS
+                    .iter()
+                    .flat_map(|option| ["-o", option])
+                    .chain(["--", destination])
+                    .map(Into::into),
             );
         }
-        command.extend(["sudo", "-n"].into_iter().filter(|_| access.sudo).chain(["sh", "-s"]).map(Into::into));
-        Self { node: node.to_owned(), command, lock: "/run/kuberefit.lock".into() }
+        command.extend(
+            ["sudo", "-n"]
+                .into_iter()
+                .filter(|_| access.sudo)
+                .chain(["sh", "-s"])
+                .map(Into::into),
+        );
+        Self {
+            node: node.to_owned(),
+            command,
+            lock: "/run/kuberefit.lock".into(),
+        }
     }
 
     /// Reads all over one connection.
@@ -67,23 +86,41 @@ impl Shell {
         let limit = MAX_FILE.to_string();
         let calls = reads.iter().map(|read| match read {
             Read::File(path) => vec!["show", path, &limit],
-            Read::Output { command, .. } => ["command"].into_iter().chain(command.iter().map(String::as_str)).collect(),
+            Read::Output { command, .. } => ["command"]
+                .into_iter()
+                .chain(command.iter().map(String::as_str))
+                .collect(),
         });
-        let items = self.call("idle", &calls.collect::<Vec<_>>(), READ_LIMIT).await?;
-        let found = items.into_iter().zip(reads).map(|(item, read)| match (item, read) {
-            (Ok(content), _) => Ok(Some(content)),
-            (Err((ABSENT, _)), Read::File(_)) => Ok(None),
-            (Err((_, complaint)), _) => Err(complaint),
-        });
+        let items = self
+            .call("idle", &calls.collect::<Vec<_>>(), READ_LIMIT)
+            .await?;
+        let found = items
+            .into_iter()
+            .zip(reads)
+            .map(|(item, read)| match (item, read) {
+                (Ok(content), _) => Ok(Some(content)),
+                (Err((ABSENT, _)), Read::File(_)) => Ok(None),
+                (Err((_, complaint)), _) => Err(complaint),
+            });
         Ok(found.collect())
     }
 
-    pub(crate) async fn replace(&self, path: &str, sha256: &str, content: &[u8]) -> Result<(), Fault> {
-        self.write(path, vec!["replace", path, sha256, &STANDARD.encode(content)]).await
+    pub(crate) async fn replace(
+        &self,
+        path: &str,
+        sha256: &str,
+        content: &[u8],
+    ) -> Result<(), Fault> {
+        self.write(
+            path,
+            vec!["replace", path, sha256, &STANDARD.encode(content)],
+        )
+        .await
     }
 
     pub(crate) async fn add(&self, path: &str, content: &[u8]) -> Result<(), Fault> {
-        self.write(path, vec!["add", path, &STANDARD.encode(content)]).await
+        self.write(path, vec!["add", path, &STANDARD.encode(content)])
+            .await
     }
 
     pub(crate) async fn remove(&self, path: &str, sha256: &str) -> Result<(), Fault> {
@@ -93,35 +130,62 @@ impl Shell {
     async fn write(&self, path: &str, call: Vec<&str>) -> Result<(), Fault> {
         match self.change(call).await? {
             Ok(_) => Ok(()),
-            Err((CHANGED, _)) => Err(Fault::passing(format!("{path} on {} has just been changed", self.node))),
+            Err((CHANGED, _)) => Err(Fault::passing(format!(
+                "{path} on {} has just been changed",
+                self.node
+            ))),
             Err((_, complaint)) => Err(self.failed(&format!("write {path}"), &complaint).into()),
         }
     }
 
     pub(crate) async fn run(&self, command: &[String], input: &str) -> Result<(), Fault> {
-        let call = ["run", input, "command"].into_iter().chain(command.iter().map(String::as_str)).collect();
+        let call = ["run", input, "command"]
+            .into_iter()
+            .chain(command.iter().map(String::as_str))
+            .collect();
         let outcome = self.change(call).await?;
-        let failed =
-            |complaint: String| self.failed(&format!("run `{}`", command.join(" ")), &masked(complaint, input));
-        Ok(outcome.map(drop).map_err(|(_, complaint)| failed(complaint))?)
+        let failed = |complaint: String| {
+            self.failed(
+                &format!("run `{}`", command.join(" ")),
+                &masked(complaint, input),
+            )
+        };
+        Ok(outcome
+            .map(drop)
+            .map_err(|(_, complaint)| failed(complaint))?)
     }
 
     pub(crate) fn failed(&self, what: &str, complaint: &str) -> Error {
-        Error::access("node-failed", format!("cannot {what} on {}: {complaint}", self.node))
+        Error::access(
+            "node-failed",
+            format!("cannot {what} on {}: {complaint}", self.node),
+        )
     }
 
     async fn change(&self, call: Vec<&str>) -> Result<Item, Fault> {
-        Ok(self.call("hold", &[call], CHANGE_LIMIT).await?.swap_remove(0))
+        Ok(self
+            .call("hold", &[call], CHANGE_LIMIT)
+            .await?
+            .swap_remove(0))
     }
 
     /// Gives one item for each call, or else takes the connection for lost.
-    async fn call(&self, first: &str, calls: &[Vec<&str>], limit: Duration) -> Result<Vec<Item>, Fault> {
+    async fn call(
+        &self,
+        first: &str,
+        calls: &[Vec<&str>],
+        limit: Duration,
+    ) -> Result<Vec<Item>, Fault> {
         let mark = format!("kuberefit-{}", random_id());
         let quoted = |words: &[&str]| {
-            shlex::try_join(words.iter().copied()).map_err(|_| self.failed("name a file", "it has a NUL"))
+            shlex::try_join(words.iter().copied())
+                .map_err(|_| self.failed("name a file", "it has a NUL"))
         };
         // A shell runs nothing of a block until it has read all of it, so a script that is cut off does nothing.
-        let mut script = format!("mark={mark} lock={}\n{FUNCTIONS}{{\n{first}\n", quoted(&[&self.lock])?);
+        let mut script = format!(
+            "mark={mark} lock={}\n{FUNCTIONS}{{\n{first}\n",
+            quoted(&[&self.lock])?
+        );
         for call in calls {
             script += &format!("item {}\n", quoted(call)?);
         }
@@ -129,24 +193,29 @@ impl Shell {
 
         let lost = |why: String| Fault::passing(format!("{} does not answer: {why}", self.node));
         let output = tokio::time::timeout(limit, self.exchange(&script)).await;
-        let output =
-            output.map_err(|_| lost(format!("nothing came back in {} s", limit.as_secs())))?.map_err(|error| {
+        let output = output
+            .map_err(|_| lost(format!("nothing came back in {} s", limit.as_secs())))?
+            .map_err(|error| {
                 Error::access(
                     "unreachable",
-                    format!("cannot run {:?} to reach {}: {error}", self.command[0], self.node),
+                    format!(
+                        "cannot run {:?} to reach {}: {error}",
+                        self.command[0], self.node
+                    ),
                 )
             })?;
         // What comes before the first mark is a login script's greeting.
         let (printed, separator) = (Bytes::from(output.stdout), format!("\n{mark}\n"));
         let marks: Vec<usize> = memchr::memmem::find_iter(&printed, &separator).collect();
         if marks.len() != 2 * calls.len() + 1 {
-            return Err(lost(
-                last_lines(&output.stderr)
-                    .unwrap_or_else(|| format!("the connection ended early, with {}", output.status)),
-            ));
+            return Err(lost(last_lines(&output.stderr).unwrap_or_else(|| {
+                format!("the connection ended early, with {}", output.status)
+            })));
         }
-        let parts: Vec<Bytes> =
-            marks.windows(2).map(|pair| printed.slice(pair[0] + separator.len()..pair[1])).collect();
+        let parts: Vec<Bytes> = marks
+            .windows(2)
+            .map(|pair| printed.slice(pair[0] + separator.len()..pair[1]))
+            .collect();
         let items = parts.chunks(2).map(|pair| {
             let ending = String::from_utf8_lossy(&pair[1]);
             let (status, errors) = ending.split_once(' ').unwrap_or_default();
@@ -154,7 +223,8 @@ impl Shell {
                 0 => Ok(pair[0].clone()),
                 status => Err((
                     status,
-                    last_lines(errors.as_bytes()).unwrap_or_else(|| format!("it ended with status {status}")),
+                    last_lines(errors.as_bytes())
+                        .unwrap_or_else(|| format!("it ended with status {status}")),
                 )),
             }
         });
@@ -170,7 +240,9 @@ impl Shell {
             .stderr(Stdio::piped())
             .kill_on_drop(true);
         // BatchMode does not reach the ssh that a ProxyJump starts, and this keeps that from prompting too.
-        command.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
+        command
+            .env("SSH_ASKPASS_REQUIRE", "force")
+            .env("SSH_ASKPASS", "false");
         // Ctrl-C goes to a terminal's whole process group, and would cut the current step short.
         #[cfg(unix)]
         command.process_group(0);
@@ -188,7 +260,11 @@ impl Shell {
             // A connection that ssh keeps for sharing can hold the pipes open long after.
             () = async { _ = child.wait().await; tokio::time::sleep(Duration::from_secs(1)).await } => {}
         }
-        Ok(Output { status: child.wait().await?, stdout, stderr })
+        Ok(Output {
+            status: child.wait().await?,
+            stdout,
+            stderr,
+        })
     }
 }
 
@@ -205,6 +281,9 @@ fn last_lines(errors: &[u8]) -> Option<String> {
 /// A program may quote its input, whose long words of lower-case letters and digits may be tokens.
 fn masked(complaint: String, input: &str) -> String {
     let words = input.split(|c: char| !c.is_ascii_alphanumeric());
-    let secrets = words.filter(|word| word.len() >= 16 && !word.contains(|c: char| c.is_ascii_uppercase()));
-    secrets.fold(complaint, |complaint, secret| complaint.replace(secret, "****"))
+    let secrets =
+        words.filter(|word| word.len() >= 16 && !word.contains(|c: char| c.is_ascii_uppercase()));
+    secrets.fold(complaint, |complaint, secret| {
+        complaint.replace(secret, "****")
+    })
 }

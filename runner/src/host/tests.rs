@@ -20,7 +20,14 @@ fn words(words: &[&str]) -> Vec<String> {
 
 fn host(prefix: &[&str]) -> (Shell, TempDir) {
     let folder = TempDir::new().unwrap();
-    let mut shell = Shell::new("n", &Access { prefix: words(prefix), ..Access::default() }, Path::new(""));
+    let mut shell = Shell::new(
+        "n",
+        &Access {
+            prefix: words(prefix),
+            ..Access::default()
+        },
+        Path::new(""),
+    );
     shell.lock = within(&folder, "lock");
     (shell, folder)
 }
@@ -46,14 +53,33 @@ fn why<T>(outcome: Result<T, Fault>) -> String {
 
 #[tokio::test]
 async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_arguments() {
-    let (shell, folder) = host(&["sh", "-c", "echo Welcome; cd \"$HOME\"; eval \"$*\"", "transport"]);
+    let (shell, folder) = host(&[
+        "sh",
+        "-c",
+        "echo Welcome; cd \"$HOME\"; eval \"$*\"",
+        "transport",
+    ]);
     let content: Vec<u8> = (0..=255).cycle().take(300_000).collect();
-    for name in ["a b", "$(touch x)`touch x`", "it's \"so\"", "-rf", "line\nbreak", "*", "é\\n!"] {
+    for name in [
+        "a b",
+        "$(touch x)`touch x`",
+        "it's \"so\"",
+        "-rf",
+        "line\nbreak",
+        "*",
+        "é\\n!",
+    ] {
         let path = old_file(&folder, &format!("in/{name}"));
         shell.replace(&path, OLD, &content).await.unwrap();
-        let echo = Read::Output { name: String::new(), command: words(&["printf", "%s", name]) };
+        let echo = Read::Output {
+            name: String::new(),
+            command: words(&["printf", "%s", name]),
+        };
         let found = shell.read(&[Read::File(path.clone()), echo]).await.unwrap();
-        assert!(found == [Ok(Some(content.clone().into())), Ok(Some(name.into()))], "{name}");
+        assert!(
+            found == [Ok(Some(content.clone().into())), Ok(Some(name.into()))],
+            "{name}"
+        );
         shell.run(&words(&["tee", &path]), name).await.unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), name);
     }
@@ -64,14 +90,21 @@ async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_ar
 async fn a_file_is_absent_empty_or_unreadable_and_never_one_for_another() {
     let (shell, folder) = host(&[]);
     fs::write(within(&folder, "empty"), "").unwrap();
-    let mut reads =
-        Vec::from(["no/such/file", "empty/below", "empty", "."].map(|name| Read::File(within(&folder, name))));
+    let mut reads = Vec::from(
+        ["no/such/file", "empty/below", "empty", "."].map(|name| Read::File(within(&folder, name))),
+    );
     reads.push(Read::Output {
         name: String::new(),
         command: words(&["sh", "-c", "echo half; echo broken >&2; exit 64"]),
     });
     let failed = |why: &str| Err(why.to_owned());
-    let expected = [Ok(None), Ok(None), Ok(Some(Bytes::new())), failed("it is not a regular file"), failed("broken")];
+    let expected = [
+        Ok(None),
+        Ok(None),
+        Ok(Some(Bytes::new())),
+        failed("it is not a regular file"),
+        failed("broken"),
+    ];
     assert_eq!(shell.read(&reads).await.unwrap(), expected);
 }
 
@@ -82,33 +115,62 @@ async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_i
     fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
     symlink("pods/etcd.yaml", &link).unwrap();
     let (before, mut watcher) = (fs::metadata(&file).unwrap(), Inotify::init().unwrap());
-    watcher.watches().add(within(&folder, "pods"), WatchMask::CREATE | WatchMask::MOVE | WatchMask::MODIFY).unwrap();
+    watcher
+        .watches()
+        .add(
+            within(&folder, "pods"),
+            WatchMask::CREATE | WatchMask::MOVE | WatchMask::MODIFY,
+        )
+        .unwrap();
 
     shell.replace(&link, OLD, b"new").await.unwrap();
     let after = fs::metadata(&file).unwrap();
-    assert_eq!((fs::read_to_string(&file).unwrap().as_str(), after.mode()), ("new", before.mode()));
+    assert_eq!(
+        (fs::read_to_string(&file).unwrap().as_str(), after.mode()),
+        ("new", before.mode())
+    );
     assert!(fs::symlink_metadata(&link).unwrap().is_symlink() && after.ino() != before.ino());
     let mut buffer = [0; 4096];
-    let events =
-        watcher.read_events(&mut buffer).unwrap().map(|event| format!("{:?} {:?}", event.mask, event.name.unwrap()));
-    assert_eq!(events.collect::<Vec<_>>(), ["EventMask(MOVED_TO) \"etcd.yaml\""]);
+    let events = watcher
+        .read_events(&mut buffer)
+        .unwrap()
+        .map(|event| format!("{:?} {:?}", event.mask, event.name.unwrap()));
+    assert_eq!(
+        events.collect::<Vec<_>>(),
+        ["EventMask(MOVED_TO) \"etcd.yaml\""]
+    );
 
     assert!(why(shell.replace(&link, OLD, b"newer").await).ends_with("has just been changed"));
-    assert_eq!((fs::read_to_string(&file).unwrap().as_str(), fs::read_dir(folder.path()).unwrap().count()), ("new", 2));
+    assert_eq!(
+        (
+            fs::read_to_string(&file).unwrap().as_str(),
+            fs::read_dir(folder.path()).unwrap().count()
+        ),
+        ("new", 2)
+    );
 }
 
 #[tokio::test]
 async fn a_script_or_an_answer_that_is_cut_off_is_a_lost_connection() {
-    for transport in ["head -c -14 | \"$@\"", "head -c -60 | \"$@\"", "echo 'no route' >&2; exit 255"] {
+    for transport in [
+        "head -c -14 | \"$@\"",
+        "head -c -60 | \"$@\"",
+        "echo 'no route' >&2; exit 255",
+    ] {
         let (shell, folder) = host(&["sh", "-c", transport, "transport"]);
         let file = old_file(&folder, "in/file");
-        assert!(why(shell.replace(&file, OLD, b"new").await).starts_with("passing: n does not answer"));
+        assert!(
+            why(shell.replace(&file, OLD, b"new").await).starts_with("passing: n does not answer")
+        );
         assert_eq!(fs::read_to_string(file).unwrap(), "old", "{transport}");
     }
     let (shell, folder) = host(&["sh", "-c", "\"$@\" 2>/dev/null | head -c 30", "transport"]);
-    assert!(why(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early"));
     assert!(
-        why(host(&["/no/such/program"]).0.read(&[]).await).starts_with("cannot run \"/no/such/program\" to reach n")
+        why(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early")
+    );
+    assert!(
+        why(host(&["/no/such/program"]).0.read(&[]).await)
+            .starts_with("cannot run \"/no/such/program\" to reach n")
     );
 }
 
@@ -130,9 +192,15 @@ async fn a_command_that_outlives_its_run_holds_the_next_run_up_until_it_ends() {
         outcome = shell.run(&slow, "") => panic!("{outcome:?}"),
         () = async { while !Path::new(&began).exists() { pause().await } } => {}
     }
-    let held = [why(shell.read(&[]).await), why(shell.run(&words(&["true"]), "").await)];
+    let held = [
+        why(shell.read(&[]).await),
+        why(shell.run(&words(&["true"]), "").await),
+    ];
     fs::write(go_on, "").unwrap();
-    assert!(held.iter().all(|why| why.starts_with("passing") && why.contains("earlier run is still going")));
+    assert!(
+        held.iter()
+            .all(|why| why.starts_with("passing") && why.contains("earlier run is still going"))
+    );
     while shell.read(&[]).await.is_err() {
         pause().await;
     }
@@ -140,16 +208,28 @@ async fn a_command_that_outlives_its_run_holds_the_next_run_up_until_it_ends() {
 
     // A lock that outlived its holder names a process that started at another time.
     symlink(format!("{}:1", std::process::id()), &shell.lock).unwrap();
-    assert_eq!(why(shell.run(&words(&["false"]), "").await), "cannot run `false` on n: it ended with status 1");
+    assert_eq!(
+        why(shell.run(&words(&["false"]), "").await),
+        "cannot run `false` on n: it ended with status 1"
+    );
 }
 
 #[test]
 fn ssh_checks_host_keys_and_never_prompts() {
-    let access =
-        Access { ssh: Some("ops@n".into()), ssh_config: Some("config".into()), sudo: true, ..Access::default() };
-    let command = Shell::new("n", &access, Path::new("/etc/ops")).command.join(" ".as_ref()).into_string().unwrap();
+    let access = Access {
+        ssh: Some("ops@n".into()),
+        ssh_config: Some("config".into()),
+        sudo: true,
+        ..Access::default()
+    };
+    let command = Shell::new("n", &access, Path::new("/etc/ops"))
+        .command
+        .join(" ".as_ref())
+        .into_string()
+        .unwrap();
     assert!(
-        command.starts_with("ssh -T -F /etc/ops/config -o BatchMode=yes -o StrictHostKeyChecking=yes"),
+        command
+            .starts_with("ssh -T -F /etc/ops/config -o BatchMode=yes -o StrictHostKeyChecking=yes"),
         "{command}"
     );
     assert!(command.ends_with(" -- ops@n sudo -n sh -s"));
@@ -161,19 +241,39 @@ async fn a_file_is_made_with_its_folders_and_removed_but_never_in_place_of_anoth
     let file = within(&folder, "new/patches/-a $(b).yaml");
     shell.add(&file, b"old").await.unwrap();
     assert!(why(shell.add(&file, b"other").await).ends_with("has just been changed"));
-    assert!(why(shell.remove(&file, &OLD.replace('c', "d")).await).ends_with("has just been changed"));
+    assert!(
+        why(shell.remove(&file, &OLD.replace('c', "d")).await).ends_with("has just been changed")
+    );
     assert_eq!(
-        (fs::read_to_string(&file).unwrap().as_str(), fs::metadata(&file).unwrap().mode() & 0o777),
+        (
+            fs::read_to_string(&file).unwrap().as_str(),
+            fs::metadata(&file).unwrap().mode() & 0o777
+        ),
         ("old", 0o644)
     );
     shell.remove(&file, OLD).await.unwrap();
-    assert_eq!(fs::read_dir(within(&folder, "new/patches")).unwrap().count(), 0);
-    assert!(why(shell.add(&format!("{}/below", old_file(&folder, "file")), b"").await).starts_with("cannot write"));
+    assert_eq!(
+        fs::read_dir(within(&folder, "new/patches"))
+            .unwrap()
+            .count(),
+        0
+    );
+    assert!(
+        why(shell
+            .add(&format!("{}/below", old_file(&folder, "file")), b"")
+            .await)
+        .starts_with("cannot write")
+    );
 }
 
 #[tokio::test]
 async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
     let (shell, _folder) = host(&[]);
-    let error = why(shell.run(&words(&["sh", "-c", "cat; exit 1"]), "token: abcdef.0123456789abcdef").await);
+    let error = why(shell
+        .run(
+            &words(&["sh", "-c", "cat; exit 1"]),
+            "token: abcdef.0123456789abcdef",
+        )
+        .await);
     assert!(error.ends_with("token: abcdef.****"), "{error}");
 }

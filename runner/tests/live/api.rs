@@ -12,24 +12,36 @@ use crate::job::{Job, block_on, example};
 use crate::lab::*;
 
 fn job(intent: &str) -> Job {
-    Job::new(&format!("kubeconfig: {}", kubeconfig("api").display()), &format!("kind: EditTaints\n{intent}"))
+    Job::new(
+        &format!("kubeconfig: {}", kubeconfig("api").display()),
+        &format!("kind: EditTaints\n{intent}"),
+    )
 }
 
 fn set_taints(node: &str, taints: &Value) {
-    kubectl(&format!("patch node {node} -p '{}'", json!({"spec": {"taints": taints}})));
+    kubectl(&format!(
+        "patch node {node} -p '{}'",
+        json!({"spec": {"taints": taints}})
+    ));
 }
 
 fn taints(node: &str) -> Vec<String> {
     let node = get(&format!("node {node}"));
-    let mut taints: Vec<String> =
-        node["spec"]["taints"].as_array().into_iter().flatten().map(Value::to_string).collect();
+    let mut taints: Vec<String> = node["spec"]["taints"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(Value::to_string)
+        .collect();
     taints.sort();
     taints
 }
 
 fn clean_afterwards() -> impl Drop {
     Finally(|| {
-        ["w1", "w2"].into_iter().for_each(|node| set_taints(node, &Value::Null));
+        ["w1", "w2"]
+            .into_iter()
+            .for_each(|node| set_taints(node, &Value::Null));
         kubectl("-n kube-system delete lease kuberefit --ignore-not-found");
     })
 }
@@ -44,11 +56,17 @@ fn apply_with(
     let shared = log.clone();
     let options = Options::new().on_event(move |event| {
         *shared.lock().unwrap() += &format!("{event}\n");
-        meanwhile.take_if(|_| matches!(event, Event::Started { .. })).into_iter().for_each(|meanwhile| meanwhile());
+        meanwhile
+            .take_if(|_| matches!(event, Event::Started { .. }))
+            .into_iter()
+            .for_each(|meanwhile| meanwhile());
     });
     let outcome = block_on(async {
         let cluster = kuberefit_runner::Cluster::load(job.path("targets.yaml")).await?;
-        cluster.apply(plan, job.path("journal"), options).await.map(drop)
+        cluster
+            .apply(plan, job.path("journal"), options)
+            .await
+            .map(drop)
     });
     (outcome, log.lock().unwrap().clone())
 }
@@ -68,12 +86,18 @@ fn taints_are_accepted_refused_and_applied_as_by_kubectl() {
     );
     let mut accepted = 0;
     for case in cases.split('|') {
-        ["w1", "w2"].into_iter().for_each(|node| set_taints(node, &start));
-        let oracle = try_kubectl(&format!("taint node w2 --overwrite {}", case.replace(',', " ")), "");
+        ["w1", "w2"]
+            .into_iter()
+            .for_each(|node| set_taints(node, &start));
+        let oracle = try_kubectl(
+            &format!("taint node w2 --overwrite {}", case.replace(',', " ")),
+            "",
+        );
         let job = job(&format!("nodes: w1\ntaints: '{case}'"));
         // kubectl cannot remove a taint twice, though it is gone either way.
         if oracle.code != Some(0) && !oracle.errors.contains("not found") {
-            job.example("capture", "targets.yaml intent.yaml snapshot").fails(&["intent.yaml, line 3"]);
+            job.example("capture", "targets.yaml intent.yaml snapshot")
+                .fails(&["intent.yaml, line 3"]);
             continue;
         }
         job.plan();
@@ -97,9 +121,15 @@ fn a_selector_chooses_the_nodes_that_kubectl_lists() {
     );
     for selector in selectors.split('|') {
         let (_, plan) = job(&format!("selector: '{selector}'\ntaints: a:NoSchedule")).plan();
-        let chosen: String =
-            plan.steps().map(|step| format!("node/{}\n", step.id.rsplit('@').next().unwrap())).collect();
-        assert_eq!(chosen, kubectl(&format!("get nodes -o name -l '{selector}'")), "{selector}");
+        let chosen: String = plan
+            .steps()
+            .map(|step| format!("node/{}\n", step.id.rsplit('@').next().unwrap()))
+            .collect();
+        assert_eq!(
+            chosen,
+            kubectl(&format!("get nodes -o name -l '{selector}'")),
+            "{selector}"
+        );
     }
 }
 
@@ -108,8 +138,9 @@ fn a_selector_chooses_the_nodes_that_kubectl_lists() {
 fn a_change_between_the_look_and_the_patch_is_kept_or_is_a_conflict() {
     let _clean = clean_afterwards();
     let unrelated = job("nodes: w1\ntaints: ours:NoSchedule");
-    let (outcome, log) =
-        apply_with(&unrelated, &unrelated.plan().1, || drop(kubectl("taint node w1 theirs:NoSchedule")));
+    let (outcome, log) = apply_with(&unrelated, &unrelated.plan().1, || {
+        drop(kubectl("taint node w1 theirs:NoSchedule"))
+    });
     outcome.unwrap();
     assert_has(&log, &["cannot patch nodes w1: 409"]);
     assert_eq!(taints("w1").len(), 2);
@@ -117,8 +148,9 @@ fn a_change_between_the_look_and_the_patch_is_kept_or_is_a_conflict() {
     assert_eq!(taints("w1"), [r#"{"effect":"NoSchedule","key":"theirs"}"#]);
 
     let clashing = job("nodes: w2\ntaints: same=ours:NoSchedule");
-    let (outcome, _) =
-        apply_with(&clashing, &clashing.plan().1, || drop(kubectl("taint node w2 same=theirs:NoSchedule")));
+    let (outcome, _) = apply_with(&clashing, &clashing.plan().1, || {
+        drop(kubectl("taint node w2 same=theirs:NoSchedule"))
+    });
     let error = outcome.unwrap_err();
     assert_eq!(error.code(), "conflict");
     assert_has(&error.to_string(), &["expects no value", "theirs"]);
@@ -129,14 +161,28 @@ fn a_change_between_the_look_and_the_patch_is_kept_or_is_a_conflict() {
 #[ignore = "needs the lab; run `make test-live`"]
 fn a_second_run_is_refused_while_the_first_has_the_cluster() {
     let _clean = clean_afterwards();
-    let (first, second) = (job("nodes: w1\ntaints: a:NoSchedule"), Arc::new(job("nodes: w2\ntaints: b:NoSchedule")));
+    let (first, second) = (
+        job("nodes: w1\ntaints: a:NoSchedule"),
+        Arc::new(job("nodes: w2\ntaints: b:NoSchedule")),
+    );
     second.plan();
-    let (other, plan, journal) = (second.clone(), first.path("plan.json"), first.path("journal"));
+    let (other, plan, journal) = (
+        second.clone(),
+        first.path("plan.json"),
+        first.path("journal"),
+    );
     let (outcome, _) = apply_with(&first, &first.plan().1, move || {
-        other.apply("").fails(&["another run has this cluster", "delete lease kuberefit"]);
+        other
+            .apply("")
+            .fails(&["another run has this cluster", "delete lease kuberefit"]);
         let same = format!("targets.yaml {} {}", plan.display(), journal.display());
-        other.example("apply", &same).fails(&["another run is using the journal"]);
-        assert_has(&other.example("apply", &format!("{same} --status")).ok(), &["Partly applied: 0 of 1"]);
+        other
+            .example("apply", &same)
+            .fails(&["another run is using the journal"]);
+        assert_has(
+            &other.example("apply", &format!("{same} --status")).ok(),
+            &["Partly applied: 0 of 1"],
+        );
     });
     outcome.unwrap();
     assert!(taints("w2").is_empty());
@@ -151,13 +197,17 @@ fn a_lease_that_has_run_out_is_taken_over() {
     let job = job("nodes: w1\ntaints: a:NoSchedule");
     job.plan();
     let lease = |seconds_ago: i64| {
-        let renewed = format!("{:.6}", jiff::Timestamp::now() - jiff::SignedDuration::from_secs(seconds_ago));
+        let renewed = format!(
+            "{:.6}",
+            jiff::Timestamp::now() - jiff::SignedDuration::from_secs(seconds_ago)
+        );
         let spec = json!({"holderIdentity": "killed/1", "leaseDurationSeconds": 900, "renewTime": renewed});
         let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "kuberefit"}, "spec": spec});
         try_kubectl("-n kube-system apply -f -", &lease.to_string()).ok();
     };
     lease(800);
-    job.apply("").fails(&["the journal killed, last heard from"]);
+    job.apply("")
+        .fails(&["the journal killed, last heard from"]);
     lease(901);
     job.apply("").ok();
     assert!(!kubectl("-n kube-system get leases -o name").contains("kuberefit"));
@@ -174,9 +224,15 @@ fn a_forbidden_list_is_unknown_and_missing_rights_stop_a_run_before_it_changes_a
             "create clusterrolebinding {role} --clusterrole {role} --serviceaccount default:default"
         )))
     });
-    let _remove = Finally(|| drop(kubectl("delete clusterrole,clusterrolebinding looker leaser")));
-    let mut config: Value = serde_json::from_str(&fs::read_to_string(kubeconfig("api")).unwrap()).unwrap();
-    let user = json!({"name": "limited", "user": {"token": kubectl("create token default").trim()}});
+    let _remove = Finally(|| {
+        drop(kubectl(
+            "delete clusterrole,clusterrolebinding looker leaser",
+        ))
+    });
+    let mut config: Value =
+        serde_json::from_str(&fs::read_to_string(kubeconfig("api")).unwrap()).unwrap();
+    let user =
+        json!({"name": "limited", "user": {"token": kubectl("create token default").trim()}});
     config["users"].as_array_mut().unwrap().push(user);
     config["contexts"]
         .as_array_mut()
@@ -186,10 +242,21 @@ fn a_forbidden_list_is_unknown_and_missing_rights_stop_a_run_before_it_changes_a
     job.write("config", &config.to_string());
     job.write("targets.yaml", "kubeconfig: config\ncontext: limited");
 
-    assert_has(&job.example("capture", "targets.yaml intent.yaml snapshot").errors, &["could not read pods", "403"]);
-    assert_has(&job.example("plan", "snapshot intent.yaml").ok(), &["not-checked", "kubectl get pods"]);
-    job.write("plan.json", &job.example("plan", "snapshot intent.yaml --json").ok());
-    job.apply("").fails(&["rights that this user lacks: patch nodes w1"]);
+    assert_has(
+        &job.example("capture", "targets.yaml intent.yaml snapshot")
+            .errors,
+        &["could not read pods", "403"],
+    );
+    assert_has(
+        &job.example("plan", "snapshot intent.yaml").ok(),
+        &["not-checked", "kubectl get pods"],
+    );
+    job.write(
+        "plan.json",
+        &job.example("plan", "snapshot intent.yaml --json").ok(),
+    );
+    job.apply("")
+        .fails(&["rights that this user lacks: patch nodes w1"]);
     assert!(taints("w1").is_empty());
 }
 
@@ -204,7 +271,10 @@ fn credentials_that_are_rejected_are_not_taken_for_a_server_that_is_down() {
     job.write("targets.yaml", "{}");
     // As for kubectl, the list is merged and a file that is missing does not count.
     let list = format!("missing:expired:{}", kubeconfig("api").display());
-    let mut rollback = job.command(example("apply"), "targets.yaml plan.json journal --rollback");
+    let mut rollback = job.command(
+        example("apply"),
+        "targets.yaml plan.json journal --rollback",
+    );
     run(rollback.env("KUBECONFIG", list), "").fails(&["rejects these credentials"]);
     assert_has(&job.apply("--status").ok(), &["Applied"]);
 }
@@ -226,9 +296,24 @@ fn a_capture_has_every_page_and_keeps_only_what_it_does_not_collect() {
     job.write("snapshot/logs/controller", "kept");
     job.capture();
     kubectl("delete --raw /api/v1/namespaces/default/configmaps");
-    assert_eq!(job.read("snapshot/cluster/configmaps.json").matches(r#""name":"page-"#).count(), 1100);
-    assert_has(&job.read("snapshot/snapshot.yaml"), &["serverVersion: v1.34", "- configmaps"]);
-    assert_eq!(fs::metadata(job.path("snapshot")).unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        job.read("snapshot/cluster/configmaps.json")
+            .matches(r#""name":"page-"#)
+            .count(),
+        1100
+    );
+    assert_has(
+        &job.read("snapshot/snapshot.yaml"),
+        &["serverVersion: v1.34", "- configmaps"],
+    );
+    assert_eq!(
+        fs::metadata(job.path("snapshot"))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
 
     job.write("intent.yaml", "kind: EditTaints\nnodes: w1\ntaints: a-");
     job.capture();
@@ -237,7 +322,8 @@ fn a_capture_has_every_page_and_keeps_only_what_it_does_not_collect() {
     assert_eq!(fs::read_dir(job.path("snapshot")).unwrap().count(), 3);
 
     fs::remove_file(job.path("snapshot/snapshot.yaml")).unwrap();
-    job.example("capture", "targets.yaml intent.yaml snapshot").fails(&["not an earlier capture"]);
+    job.example("capture", "targets.yaml intent.yaml snapshot")
+        .fails(&["not an earlier capture"]);
     assert!(job.path("snapshot/cluster/nodes.json").exists());
 }
 
@@ -248,10 +334,19 @@ fn a_callers_own_client_captures() {
     let intent = kuberefit::EditTaints::on(["w1"], ["a:NoSchedule"]).into();
     let snapshot = block_on(async {
         let file = kube::config::Kubeconfig::read_from(kubeconfig("api")).unwrap();
-        let cluster = kuberefit_runner::Cluster::with_client(file.try_into().unwrap(), kuberefit::Targets::default())
-            .await
-            .unwrap();
+        let cluster = kuberefit_runner::Cluster::with_client(
+            file.try_into().unwrap(),
+            kuberefit::Targets::default(),
+        )
+        .await
+        .unwrap();
         cluster.capture(&intent).await
     });
-    assert_eq!(kuberefit::plan(&snapshot.unwrap(), &intent).unwrap().steps().count(), 1);
+    assert_eq!(
+        kuberefit::plan(&snapshot.unwrap(), &intent)
+            .unwrap()
+            .steps()
+            .count(),
+        1
+    );
 }

@@ -18,8 +18,12 @@ const DNS_NAME: &str = "web-1.eu-west-1.elb.amazonaws.com";
 
 /// A job whose folder has AWS's files. The first subnet of zone b is full, and the Nodes' addresses are in any.
 fn job(server: &Server, fields: &str) -> Job {
-    let intent = format!("kind: SetLoadBalancerSubnets\nservice: kommander/kommander-traefik\n{fields}");
-    let job = Job::new(&format!("kubeconfig: {}", server.kubeconfig.display()), &intent);
+    let intent =
+        format!("kind: SetLoadBalancerSubnets\nservice: kommander/kommander-traefik\n{fields}");
+    let job = Job::new(
+        &format!("kubeconfig: {}", server.kubeconfig.display()),
+        &intent,
+    );
     let subnets = ["a1", "a2", "b1", "b2"].map(|name| {
         json!({
             "SubnetId": format!("subnet-{name}"), "VpcId": "vpc-1", "AvailabilityZone": format!("eu-west-1{}", &name[..1]),
@@ -28,8 +32,14 @@ fn job(server: &Server, fields: &str) -> Job {
     });
     let table = json!({"RouteTableId": "rtb-1", "VpcId": "vpc-1", "Associations": [{"Main": true}], "Routes": [{"GatewayId": "igw-1"}]});
     std::fs::create_dir_all(job.path("snapshot/aws")).unwrap();
-    job.write("snapshot/aws/subnets.json", &json!({"Subnets": subnets}).to_string());
-    job.write("snapshot/aws/tables.json", &json!({"RouteTables": [table]}).to_string());
+    job.write(
+        "snapshot/aws/subnets.json",
+        &json!({"Subnets": subnets}).to_string(),
+    );
+    job.write(
+        "snapshot/aws/tables.json",
+        &json!({"RouteTables": [table]}).to_string(),
+    );
     job
 }
 
@@ -41,8 +51,12 @@ fn service(mut metadata: Value) -> Value {
 /// One round of Kommander's work and then of Flux's, which looks only when it is asked to, or the Service is gone.
 fn play_owners(server: &Server, app: &str, release: &str) {
     let named = server.get(app)["spec"]["configOverrides"]["name"].take();
-    let names = [json!("defaults"), named].into_iter().filter(Value::is_string);
-    let from: Value = names.map(|name| json!({"kind": "ConfigMap", "name": name})).collect();
+    let names = [json!("defaults"), named]
+        .into_iter()
+        .filter(Value::is_string);
+    let from: Value = names
+        .map(|name| json!({"kind": "ConfigMap", "name": name}))
+        .collect();
     let own = server.call("PATCH", release, &json!({"spec": {"valuesFrom": from}}));
     let (token, old) = (
         &own["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"],
@@ -60,12 +74,15 @@ fn play_owners(server: &Server, app: &str, release: &str) {
     }
     let mut values = json!({"service": {"annotations": {SUBNETS: null}}});
     for entry in from.as_array().unwrap() {
-        let Ok(map) =
-            server.try_call("GET", &format!("{HERE}/configmaps/{}", entry["name"].as_str().unwrap()), &Value::Null)
-        else {
+        let Ok(map) = server.try_call(
+            "GET",
+            &format!("{HERE}/configmaps/{}", entry["name"].as_str().unwrap()),
+            &Value::Null,
+        ) else {
             return;
         };
-        let layer: Value = serde_yaml::from_str(map["data"]["values.yaml"].as_str().unwrap()).unwrap();
+        let layer: Value =
+            serde_yaml::from_str(map["data"]["values.yaml"].as_str().unwrap()).unwrap();
         layer["service"]["annotations"]
             .as_object()
             .unwrap()
@@ -73,15 +90,23 @@ fn play_owners(server: &Server, app: &str, release: &str) {
             .for_each(|(key, own)| values["service"]["annotations"][key] = own.clone());
     }
     let labels = json!({"helm.sh/chart": "traefik-10.30.1", "helm.toolkit.fluxcd.io/name": "traefik", "helm.toolkit.fluxcd.io/namespace": "kommander"});
-    let mut wanted = service(json!({"labels": labels, "annotations": values["service"]["annotations"]}));
+    let mut wanted =
+        service(json!({"labels": labels, "annotations": values["service"]["annotations"]}));
     match old {
         Ok(_) => server.call("PATCH", SERVICE, &json!({"metadata": wanted["metadata"]})),
         Err(_) => {
-            wanted["metadata"]["annotations"].as_object_mut().unwrap().retain(|_, own| own.is_string());
+            wanted["metadata"]["annotations"]
+                .as_object_mut()
+                .unwrap()
+                .retain(|_, own| own.is_string());
             server.call("POST", &format!("{HERE}/services"), &wanted)
         }
     };
-    server.call("PATCH", &format!("{release}/status"), &json!({"status": {"lastHandledReconcileAt": token}}));
+    server.call(
+        "PATCH",
+        &format!("{release}/status"),
+        &json!({"status": {"lastHandledReconcileAt": token}}),
+    );
 }
 
 fn give_address(server: &Server) {
@@ -90,13 +115,26 @@ fn give_address(server: &Server) {
 }
 
 fn listed(server: &Server) -> String {
-    let service = server.try_call("GET", SERVICE, &Value::Null).unwrap_or_default();
-    service["metadata"]["annotations"][SUBNETS].as_str().unwrap_or_default().replace("subnet-", "")
+    let service = server
+        .try_call("GET", SERVICE, &Value::Null)
+        .unwrap_or_default();
+    service["metadata"]["annotations"][SUBNETS]
+        .as_str()
+        .unwrap_or_default()
+        .replace("subnet-", "")
 }
 
 fn namespace(server: &Server) -> impl Drop {
-    _ = server.try_call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "kommander"}}));
-    Finally(|| drop(kubectl("-n kommander delete services,configmaps,events --all")))
+    _ = server.try_call(
+        "POST",
+        "/api/v1/namespaces",
+        &json!({"metadata": {"name": "kommander"}}),
+    );
+    Finally(|| {
+        drop(kubectl(
+            "-n kommander delete services,configmaps,events --all",
+        ))
+    })
 }
 
 #[test]
@@ -108,10 +146,17 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
         let _namespace = namespace(&server);
         kubectl(&format!("create -f {FLUX}/{file}.crd.yaml"));
         let _kinds = Finally(|| {
-            drop(kubectl("delete crd helmreleases.helm.toolkit.fluxcd.io appdeployments.apps.kommander.d2iq.io"))
+            drop(kubectl(
+                "delete crd helmreleases.helm.toolkit.fluxcd.io appdeployments.apps.kommander.d2iq.io",
+            ))
         });
-        let apps = server.define("apps.kommander.d2iq.io/v1alpha3", "AppDeployment", "kommander");
-        let releases = format!("/apis/helm.toolkit.fluxcd.io/{version}/namespaces/kommander/helmreleases");
+        let apps = server.define(
+            "apps.kommander.d2iq.io/v1alpha3",
+            "AppDeployment",
+            "kommander",
+        );
+        let releases =
+            format!("/apis/helm.toolkit.fluxcd.io/{version}/namespaces/kommander/helmreleases");
         let defaults = json!({"values.yaml": "service: {annotations: {team: edge}}"});
         server.call(
             "POST",
@@ -124,8 +169,14 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
         let spec = json!({"chart": chart, "interval": "15s"});
         let release = json!({"apiVersion": format!("helm.toolkit.fluxcd.io/{version}"), "kind": "HelmRelease", "metadata": metadata, "spec": spec});
         server.call("POST", &apps, &app);
-        eventually("Flux's kind is served", || server.try_call("POST", &releases, &release).is_ok());
-        let (app, release, is_stalled) = (apps + "/traefik", releases + "/traefik", AtomicBool::new(false));
+        eventually("Flux's kind is served", || {
+            server.try_call("POST", &releases, &release).is_ok()
+        });
+        let (app, release, is_stalled) = (
+            apps + "/traefik",
+            releases + "/traefik",
+            AtomicBool::new(false),
+        );
         let round = || {
             if !is_stalled.load(Ordering::Relaxed) {
                 play_owners(&server, &app, &release);
@@ -135,28 +186,54 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
             }
         };
         meanwhile(round, || {
-            eventually("the chart is installed", || server.try_call("GET", SERVICE, &Value::Null).is_ok());
+            eventually("the chart is installed", || {
+                server.try_call("GET", SERVICE, &Value::Null).is_ok()
+            });
             let (job, before) = (job(&server, ""), server.get(&release));
             let (_, plan) = job.plan();
             assert_eq!(plan.open_risks().count(), 0, "{plan}");
             is_stalled.store(true, Ordering::Relaxed);
-            job.apply("--timeout 1").fails(&["await-release", "last resort", "DNS name is lost"]);
+            job.apply("--timeout 1")
+                .fails(&["await-release", "last resort", "DNS name is lost"]);
             is_stalled.store(false, Ordering::Relaxed);
             job.kill(false, Point::After, "reconcile");
             assert_has(&job.apply("").ok(), &["Applied: 6 of 6"]);
-            assert_eq!(server.get(SERVICE)["status"]["loadBalancer"]["ingress"][0]["hostname"], DNS_NAME);
+            assert_eq!(
+                server.get(SERVICE)["status"]["loadBalancer"]["ingress"][0]["hostname"],
+                DNS_NAME
+            );
 
             let uid = server.call("DELETE", SERVICE, &Value::Null)["metadata"]["uid"].take();
-            eventually("the Service is back with its subnets", || listed(&server) == "a1,b2");
+            eventually("the Service is back with its subnets", || {
+                listed(&server) == "a1,b2"
+            });
             assert_ne!(server.get(SERVICE)["metadata"]["uid"], uid);
-            assert!(kuberefit::plan(&job.capture(), plan.intent()).unwrap().is_empty());
+            assert!(
+                kuberefit::plan(&job.capture(), plan.intent())
+                    .unwrap()
+                    .is_empty()
+            );
 
             job.apply("--rollback").ok();
-            assert_eq!(server.get(SERVICE)["metadata"]["annotations"], json!({"team": "edge"}));
+            assert_eq!(
+                server.get(SERVICE)["metadata"]["annotations"],
+                json!({"team": "edge"})
+            );
             assert_eq!(server.get(&app)["spec"], json!({}));
-            assert!(server.try_call("GET", &format!("{HERE}/configmaps/traefik-overrides"), &Value::Null).is_err());
+            assert!(
+                server
+                    .try_call(
+                        "GET",
+                        &format!("{HERE}/configmaps/traefik-overrides"),
+                        &Value::Null
+                    )
+                    .is_err()
+            );
             let after = server.get(&release);
-            assert_eq!((&after["metadata"]["uid"], &after["spec"]), (&before["metadata"]["uid"], &before["spec"]));
+            assert_eq!(
+                (&after["metadata"]["uid"], &after["spec"]),
+                (&before["metadata"]["uid"], &before["spec"])
+            );
         });
     }
 }
@@ -166,8 +243,9 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
 fn a_balancer_gets_each_change_only_once_the_last_is_made() {
     let server = Server::at(kubeconfig("api"));
     let _namespace = namespace(&server);
-    let mut own =
-        service(json!({"annotations": {"service.beta.kubernetes.io/aws-load-balancer-scheme": "internet-facing"}}));
+    let mut own = service(
+        json!({"annotations": {"service.beta.kubernetes.io/aws-load-balancer-scheme": "internet-facing"}}),
+    );
     own["spec"]["loadBalancerClass"] = "service.k8s.aws/nlb".into();
     let uid = server.call("POST", &format!("{HERE}/services"), &own)["metadata"]["uid"].take();
     give_address(&server);
@@ -185,14 +263,23 @@ fn a_balancer_gets_each_change_only_once_the_last_is_made() {
         }
     };
     meanwhile(round, || {
-        let job = job(&server, "subnets: subnet-a2, subnet-b2\naccept: connections-cut");
+        let job = job(
+            &server,
+            "subnets: subnet-a2, subnet-b2\naccept: connections-cut",
+        );
         let zones = json!([{"SubnetId": "subnet-a1"}, {"SubnetId": "subnet-b2"}]);
         let balancer = json!({"LoadBalancerName": "web", "DNSName": DNS_NAME, "Scheme": "internet-facing", "Type": "network", "AvailabilityZones": zones});
-        job.write("snapshot/aws/balancers.json", &json!({"LoadBalancers": [balancer]}).to_string());
+        job.write(
+            "snapshot/aws/balancers.json",
+            &json!({"LoadBalancers": [balancer]}).to_string(),
+        );
         job.plan();
         job.apply("").ok();
         job.apply("--rollback").ok();
     });
-    assert_eq!(*history.lock().unwrap(), ["a1,b2", "b2", "a2,b2", "b2", "a1,b2"]);
+    assert_eq!(
+        *history.lock().unwrap(),
+        ["a1,b2", "b2", "a2,b2", "b2", "a1,b2"]
+    );
     assert_eq!(listed(&server), "");
 }

@@ -7,7 +7,16 @@ use crate::moves::{Move, assert_gone, assert_works};
 #[ignore = "needs the lab; run `make test-full`"]
 fn every_node_has_a_tunnel_address_after_it_was_made_again() {
     Move::new("pods: 10.50.0.0/16", "").forward();
-    assert_eq!(kubectl("get nodes -o yaml").matches("TunnelAddr: 10.50.").count(), 3);
-    assert!(assert_works().iter().all(|address| address.starts_with("10.50.")));
+    assert_eq!(
+        kubectl("get nodes -o yaml")
+            .matches("TunnelAddr: 10.50.")
+            .count(),
+        3
+    );
+    assert!(
+        assert_works()
+            .iter()
+            .all(|address| address.starts_with("10.50."))
+    );
     assert_gone("10.244.");
 }

@@ -10,7 +10,13 @@ const CLIENT: &str = "trap exit TERM; while :; do \
     timeout 2 nslookup -type=a kubernetes.default.svc.cluster.local | grep -q 10.96.0.1$ && echo found || echo failed; sleep 0.2; done";
 
 fn job(intent: &str) -> Job {
-    Job::new(&format!("nodes: {{'*': {{ssh: '{{name}}', sudo: true, sshConfig: {}}}}}", ssh_config()), intent)
+    Job::new(
+        &format!(
+            "nodes: {{'*': {{ssh: '{{name}}', sudo: true, sshConfig: {}}}}}",
+            ssh_config()
+        ),
+        intent,
+    )
 }
 
 /// The nodes of CoreDNS's pods, once it has rolled out and the old ones are gone.
@@ -23,7 +29,10 @@ fn nodes() -> String {
 
 /// What an upgrade does to CoreDNS.
 fn upgrade(flags: &str) {
-    on("cp1", &format!("kubeadm upgrade apply phase addon coredns $(kubeadm version -o short) {flags}"));
+    on(
+        "cp1",
+        &format!("kubeadm upgrade apply phase addon coredns $(kubeadm version -o short) {flags}"),
+    );
 }
 
 fn is_pinned() -> bool {
@@ -40,9 +49,13 @@ fn the_pin_drops_no_lookup_and_lasts_with_the_patch_directory_or_a_policy() {
     kubectl("-n kube-system delete pods -l k8s-app=kube-dns --field-selector spec.nodeName=cp1");
     kubectl("uncordon cp1");
     assert!(!nodes().contains("cp1"));
-    kubectl(&format!("run lookups --image localhost/lab/busybox:1 --command -- sh -c '{CLIENT}'"));
+    kubectl(&format!(
+        "run lookups --image localhost/lab/busybox:1 --command -- sh -c '{CLIENT}'"
+    ));
     let _remove = Finally(|| drop(kubectl("delete pod lookups --now")));
-    eventually("lookups work", || try_kubectl("logs lookups", "").out.contains("found"));
+    eventually("lookups work", || {
+        try_kubectl("logs lookups", "").out.contains("found")
+    });
 
     let pin = job(PIN);
     let (start, plan) = pin.plan();
@@ -53,7 +66,10 @@ fn the_pin_drops_no_lookup_and_lasts_with_the_patch_directory_or_a_policy() {
     assert_eq!(nodes(), "cp1 cp1");
     let lookups = kubectl("logs lookups");
     println!("{} lookups", lookups.lines().count());
-    assert!(lookups.lines().count() > 20 && !lookups.contains("failed"), "{lookups}");
+    assert!(
+        lookups.lines().count() > 20 && !lookups.contains("failed"),
+        "{lookups}"
+    );
     assert_same(&pin.capture(), &plan.simulate(&start).unwrap());
 
     let drift = job(PIN);
@@ -61,8 +77,19 @@ fn the_pin_drops_no_lookup_and_lasts_with_the_patch_directory_or_a_policy() {
     assert!(is_pinned() && drift.plan().1.is_empty());
     upgrade("");
     assert!(!is_pinned());
-    assert_eq!(drift.plan().1.steps().map(|step| &*step.id).collect::<Vec<_>>(), ["edit-workload", "await-rollout"]);
-    assert_eq!(drift.example("plan", "snapshot intent.yaml --check").code, Some(4));
+    assert_eq!(
+        drift
+            .plan()
+            .1
+            .steps()
+            .map(|step| &*step.id)
+            .collect::<Vec<_>>(),
+        ["edit-workload", "await-rollout"]
+    );
+    assert_eq!(
+        drift.example("plan", "snapshot intent.yaml --check").code,
+        Some(4)
+    );
     nodes();
 
     let enforced = job(&format!("{PIN}enforce: true"));
@@ -71,7 +98,8 @@ fn the_pin_drops_no_lookup_and_lasts_with_the_patch_directory_or_a_policy() {
     upgrade("");
     kubectl("-n kube-system rollout restart deployment/coredns");
     assert_eq!((nodes().as_str(), is_pinned()), ("cp1 cp1", false));
-    let selectors = kubectl("-n kube-system get pods -l k8s-app=kube-dns -o jsonpath={..nodeSelector}");
+    let selectors =
+        kubectl("-n kube-system get pods -l k8s-app=kube-dns -o jsonpath={..nodeSelector}");
     assert_eq!(selectors.matches("control-plane").count(), 2);
 
     enforced.apply("--rollback").ok();

@@ -14,12 +14,20 @@ fn a_run_and_its_rollback_resume_from_every_point() {
     serve_as_victim();
     let moved = Move::new();
     for step in moved.plan.steps() {
-        POINTS.into_iter().for_each(|point| moved.job.kill(false, point, &step.id));
+        POINTS
+            .into_iter()
+            .for_each(|point| moved.job.kill(false, point, &step.id));
     }
     moved.job.apply("").ok();
     moved.assert_applied();
-    for step in moved.plan.rollback(moved.plan.steps().map(|step| step.id.as_str())).unwrap() {
-        POINTS.into_iter().for_each(|point| moved.job.kill(true, point, &step.id));
+    for step in moved
+        .plan
+        .rollback(moved.plan.steps().map(|step| step.id.as_str()))
+        .unwrap()
+    {
+        POINTS
+            .into_iter()
+            .for_each(|point| moved.job.kill(true, point, &step.id));
     }
     moved.roll_back();
 }

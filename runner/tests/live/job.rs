@@ -23,12 +23,19 @@ pub(crate) enum Point {
 }
 
 pub(crate) fn block_on<T>(work: impl Future<Output = T> + Send) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(work)
 }
 
 /// `cargo test` builds the examples beside the folder of this test.
 pub(crate) fn example(name: &str) -> PathBuf {
-    env::current_exe().unwrap().with_file_name("../examples").join(name)
+    env::current_exe()
+        .unwrap()
+        .with_file_name("../examples")
+        .join(name)
 }
 
 impl Job {
@@ -53,7 +60,9 @@ impl Job {
 
     pub(crate) fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(self.0.path()).args(shlex::split(arguments).unwrap());
+        command
+            .current_dir(self.0.path())
+            .args(shlex::split(arguments).unwrap());
         command
     }
 
@@ -72,7 +81,10 @@ impl Job {
     #[track_caller]
     pub(crate) fn plan(&self) -> (Snapshot, Plan) {
         let snapshot = self.capture();
-        self.write("plan.json", &self.example("plan", "snapshot intent.yaml --json").out);
+        self.write(
+            "plan.json",
+            &self.example("plan", "snapshot intent.yaml --json").out,
+        );
         (snapshot, Plan::from_json(self.read("plan.json")).unwrap())
     }
 
@@ -86,11 +98,27 @@ impl Job {
     #[track_caller]
     pub(crate) fn kill(&self, rollback: bool, point: Point, step: &str) {
         let test = std::thread::current().name().unwrap().to_owned();
-        let mut victim = self.command(env::current_exe().unwrap(), &format!("--ignored --exact {test}"));
-        let died = victim.env(VICTIM, format!("{rollback} {point:?} {step}")).output().unwrap();
-        assert_eq!(died.status.signal(), Some(9), "{point:?} {step}: {}", String::from_utf8_lossy(&died.stdout));
+        let mut victim = self.command(
+            env::current_exe().unwrap(),
+            &format!("--ignored --exact {test}"),
+        );
+        let died = victim
+            .env(VICTIM, format!("{rollback} {point:?} {step}"))
+            .output()
+            .unwrap();
+        assert_eq!(
+            died.status.signal(),
+            Some(9),
+            "{point:?} {step}: {}",
+            String::from_utf8_lossy(&died.stdout)
+        );
         let journal = self.read("journal");
-        if journal.lines().last().unwrap().contains(r#""event":"finished""#) {
+        if journal
+            .lines()
+            .last()
+            .unwrap()
+            .contains(r#""event":"finished""#)
+        {
             self.write("journal", &journal[..journal.len() - 20]);
         }
     }
@@ -99,7 +127,12 @@ impl Job {
 /// Returns only in the test's own process.
 pub(crate) fn serve_as_victim() {
     let Ok(order) = env::var(VICTIM) else { return };
-    let [rollback, point, target] = order.split(' ').map(str::to_owned).collect::<Vec<_>>().try_into().unwrap();
+    let [rollback, point, target] = order
+        .split(' ')
+        .map(str::to_owned)
+        .collect::<Vec<_>>()
+        .try_into()
+        .unwrap();
     let options = Options::new().on_event(move |event| {
         let is_due = match event {
             Event::Started { step, .. } => *step == target && point == "Before",
@@ -108,7 +141,9 @@ pub(crate) fn serve_as_victim() {
             _ => false,
         };
         if is_due {
-            _ = Command::new("kill").args(["-KILL", &std::process::id().to_string()]).status();
+            _ = Command::new("kill")
+                .args(["-KILL", &std::process::id().to_string()])
+                .status();
         }
     });
     let plan = Plan::from_json(fs::read("plan.json").unwrap()).unwrap();

@@ -19,11 +19,20 @@ pub(crate) struct Ran {
 }
 
 pub(crate) fn run(command: &mut Command, input: &str) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let done = child.wait_with_output().unwrap();
     let [out, errors] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: done.status.code(), out, errors }
+    Ran {
+        code: done.status.code(),
+        out,
+        errors,
+    }
 }
 
 impl Ran {
@@ -43,11 +52,16 @@ impl Ran {
 
 #[track_caller]
 pub(crate) fn assert_has(text: &str, words: &[&str]) {
-    words.iter().for_each(|word| assert!(text.contains(word), "{word:?} is not in: {text}"));
+    words
+        .iter()
+        .for_each(|word| assert!(text.contains(word), "{word:?} is not in: {text}"));
 }
 
 pub(crate) fn lab(arguments: &[&str]) -> Ran {
-    run(Command::new(Path::new(FOLDER).join("lab")).args(arguments), "")
+    run(
+        Command::new(Path::new(FOLDER).join("lab")).args(arguments),
+        "",
+    )
 }
 
 /// Runs a script as root on a host.
@@ -63,12 +77,21 @@ pub(crate) fn is_snap() -> bool {
 
 /// The hosts of the cluster that is up.
 pub(crate) fn hosts() -> &'static [&'static str] {
-    if is_snap() { &HOSTS } else { &["cp1", "w1", "w2"] }
+    if is_snap() {
+        &HOSTS
+    } else {
+        &["cp1", "w1", "w2"]
+    }
 }
 
 /// The arguments are split as a shell would.
 pub(crate) fn try_kubectl(arguments: &str, input: &str) -> Ran {
-    run(Command::new(Path::new(FOLDER).join("lab")).arg("kubectl").args(shlex::split(arguments).unwrap()), input)
+    run(
+        Command::new(Path::new(FOLDER).join("lab"))
+            .arg("kubectl")
+            .args(shlex::split(arguments).unwrap()),
+        input,
+    )
 }
 
 #[track_caller]
@@ -93,7 +116,10 @@ pub(crate) fn ssh_config() -> String {
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(500));
     }
 }

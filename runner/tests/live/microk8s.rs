@@ -27,17 +27,27 @@ fn deploy_web() {
     }
     // These tests send it no traffic while it moves, so its pods need not linger.
     let web = std::fs::read_to_string(format!("{FOLDER}/web.yaml")).unwrap();
-    let quick =
-        web.replace("GracePeriodSeconds: 5", "GracePeriodSeconds: 1").replace("{preStop: {sleep: {seconds: 3}}}", "{}");
+    let quick = web
+        .replace("GracePeriodSeconds: 5", "GracePeriodSeconds: 1")
+        .replace("{preStop: {sleep: {seconds: 3}}}", "{}");
     try_kubectl("create -f -", &quick).ok();
 }
 
 impl Move {
     pub(crate) fn new() -> Self {
         deploy_web();
-        let job = Job::new(&targets("ssh_config"), "kind: ChangeCidr\npods: 10.2.0.0/16\naccept: untried-path\n");
-        let shared = format!("ControlMaster auto\nControlPersist 20\nControlPath {}-%h\n", ssh_config());
-        job.write("ssh_config", &(shared + &std::fs::read_to_string(ssh_config()).unwrap()));
+        let job = Job::new(
+            &targets("ssh_config"),
+            "kind: ChangeCidr\npods: 10.2.0.0/16\naccept: untried-path\n",
+        );
+        let shared = format!(
+            "ControlMaster auto\nControlPersist 20\nControlPath {}-%h\n",
+            ssh_config()
+        );
+        job.write(
+            "ssh_config",
+            &(shared + &std::fs::read_to_string(ssh_config()).unwrap()),
+        );
         kubectl("rollout status deployment/web --timeout 120s");
         let mut planned = job.plan();
         eventually("the plan has no risk", || {
@@ -48,7 +58,11 @@ impl Move {
             is_calm
         });
         assert!(planned.1.phases().len() == 9, "{}", planned.1);
-        Self { job, start: planned.0, plan: planned.1 }
+        Self {
+            job,
+            start: planned.0,
+            plan: planned.1,
+        }
     }
 
     /// Law 5, and law 1 on a real cluster.
@@ -57,7 +71,11 @@ impl Move {
         let end = self.job.capture();
         assert_same(&end, &self.plan.simulate(&self.start).unwrap());
         assert!(!is_allocated(&end, "10.1."));
-        assert!(kuberefit::plan(&end, self.plan.intent()).unwrap().is_empty());
+        assert!(
+            kuberefit::plan(&end, self.plan.intent())
+                .unwrap()
+                .is_empty()
+        );
         assert_works("10.2.");
     }
 
@@ -82,11 +100,15 @@ fn assert_works(range: &str) {
     let pods = get("pods -l app=web");
     assert_eq!(pods["items"].as_array().unwrap().len(), 2);
     for pod in pods["items"].as_array().unwrap() {
-        assert!(pod["status"]["podIP"].as_str().unwrap().starts_with(range), "{pod}");
+        assert!(
+            pod["status"]["podIP"].as_str().unwrap().starts_with(range),
+            "{pod}"
+        );
         let calls = "sh -ec 'timeout 3 wget -qO- web.default.svc.cluster.local; timeout 3 wget -qO- 172.30.0.1:8080'";
         // The API server may have just restarted, and `exec` needs the kubelet as well.
         eventually("a pod reaches its Service and the outside", || {
-            let answers = try_kubectl(&format!("exec {} -- {calls}", pod["metadata"]["name"]), "").out;
+            let answers =
+                try_kubectl(&format!("exec {} -- {calls}", pod["metadata"]["name"]), "").out;
             answers.starts_with("web-") && answers.ends_with("outside\n")
         });
     }
@@ -94,7 +116,12 @@ fn assert_works(range: &str) {
 }
 
 fn ownership() -> [String; 2] {
-    HOSTS.map(|host| on(host, "find /var/snap /run/kuberefit* -printf '%p %y %m %U:%G\\n' 2>/dev/null | sort"))
+    HOSTS.map(|host| {
+        on(
+            host,
+            "find /var/snap /run/kuberefit* -printf '%p %y %m %U:%G\\n' 2>/dev/null | sort",
+        )
+    })
 }
 
 #[test]
@@ -104,31 +131,56 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     let (job, owners) = (&moved.job, ownership());
     for host in HOSTS {
         assert_eq!(
-            on(host, "iptables-legacy -S FORWARD; iptables-nft -S FORWARD").matches("-P FORWARD DROP").count(),
+            on(host, "iptables-legacy -S FORWARD; iptables-nft -S FORWARD")
+                .matches("-P FORWARD DROP")
+                .count(),
             2
         );
     }
     assert_has(&job.apply("--check-only").ok(), &["can be applied"]);
     assert!(!job.path("journal").exists());
 
-    assert_has(&job.apply("--until 4").ok(), &["Partly applied: 19 of 61", "Next: note-ready-pods@w1"]);
+    assert_has(
+        &job.apply("--until 4").ok(),
+        &["Partly applied: 19 of 61", "Next: note-ready-pods@w1"],
+    );
     assert_has(&job.apply("--status").ok(), &["Partly applied: 19 of 61"]);
     let finished = job.apply("");
-    assert!(!finished.errors.contains("Edit /var") && finished.errors.contains("the API server is out of reach"));
     assert!(
-        ![&finished.errors, &job.read("journal"), &job.read("plan.json")].iter().any(|text| text.contains(PASSWORD))
+        !finished.errors.contains("Edit /var")
+            && finished.errors.contains("the API server is out of reach")
+    );
+    assert!(
+        ![
+            &finished.errors,
+            &job.read("journal"),
+            &job.read("plan.json")
+        ]
+        .iter()
+        .any(|text| text.contains(PASSWORD))
     );
     assert_has(&finished.ok(), &["Applied: 61 of 61"]);
     moved.assert_applied();
     assert_eq!(ownership(), owners);
 
     let (flag, rule) = ("--v=1", "FORWARD -s 192.0.2.0/24 -j ACCEPT");
-    on("w1", &format!("sed -i '1i {flag}' {ARGS}/kube-proxy; iptables-nft -A {rule}"));
+    on(
+        "w1",
+        &format!("sed -i '1i {flag}' {ARGS}/kube-proxy; iptables-nft -A {rule}"),
+    );
     kubectl("-n kube-system label daemonset calico-node team=network");
     assert_has(&job.apply("--rollback").ok(), &["Rolled back: 61 of 61"]);
     // Each of these fails unless the other person's change is still there.
-    on("w1", &format!("grep -qx -- {flag} {ARGS}/kube-proxy; sed -i 1d {ARGS}/kube-proxy; iptables-nft -D {rule}"));
-    assert_eq!(get("-n kube-system daemonset calico-node")["metadata"]["labels"]["team"], "network");
+    on(
+        "w1",
+        &format!(
+            "grep -qx -- {flag} {ARGS}/kube-proxy; sed -i 1d {ARGS}/kube-proxy; iptables-nft -D {rule}"
+        ),
+    );
+    assert_eq!(
+        get("-n kube-system daemonset calico-node")["metadata"]["labels"]["team"],
+        "network"
+    );
     kubectl("-n kube-system label daemonset calico-node team-");
     moved.roll_back();
     assert_eq!(ownership(), owners);
@@ -141,14 +193,24 @@ fn a_killed_run_resumes_to_the_same_end_and_so_does_its_rollback() {
     serve_as_victim();
     let moved = Move::new();
     moved.job.kill(false, Point::After, "restart-kubelite@cp1");
-    let started =
-        || on("cp1", "systemctl show --property ExecMainStartTimestampMonotonic snap.microk8s.daemon-kubelite.service");
+    let started = || {
+        on(
+            "cp1",
+            "systemctl show --property ExecMainStartTimestampMonotonic snap.microk8s.daemon-kubelite.service",
+        )
+    };
     let first = started();
     moved.job.kill(false, Point::Before, "recreate-pods");
-    assert_eq!(started(), first, "the restart had happened, and was not to be repeated");
+    assert_eq!(
+        started(),
+        first,
+        "the restart had happened, and was not to be repeated"
+    );
     moved.job.apply("").ok();
     moved.assert_applied();
-    moved.job.kill(true, Point::After, "restore-pool-default-ipv4-ippool");
+    moved
+        .job
+        .kill(true, Point::After, "restore-pool-default-ipv4-ippool");
     moved.roll_back();
 }
 
@@ -157,12 +219,22 @@ fn a_killed_run_resumes_to_the_same_end_and_so_does_its_rollback() {
 fn a_daemon_set_that_does_not_roll_by_itself_has_its_pods_replaced() {
     let strategy = |name: &str| {
         let patch = format!(r#"{{"spec": {{"updateStrategy": {{"type": "{name}"}}}}}}"#);
-        kubectl(&format!("-n kube-system patch daemonset calico-node -p '{patch}'"));
+        kubectl(&format!(
+            "-n kube-system patch daemonset calico-node -p '{patch}'"
+        ));
     };
     strategy("OnDelete");
     let _restore = Finally(|| strategy("RollingUpdate"));
     let moved = Move::new();
-    assert_has(&moved.job.apply("--until 6").errors, &["Replace the pods of DaemonSet kube-system/calico-node"]);
-    assert_eq!(kubectl("get nodes -o yaml").matches("TunnelAddr: 10.2.").count(), 2);
+    assert_has(
+        &moved.job.apply("--until 6").errors,
+        &["Replace the pods of DaemonSet kube-system/calico-node"],
+    );
+    assert_eq!(
+        kubectl("get nodes -o yaml")
+            .matches("TunnelAddr: 10.2.")
+            .count(),
+        2
+    );
     moved.roll_back();
 }

@@ -9,8 +9,15 @@ use serde_json::{Value, json};
 use crate::job::{Job, Point};
 use crate::lab::*;
 
-const COMPARED_KINDS: [&str; 7] =
-    ["nodes", "services", "servicecidrs", "namespaces", "configmaps", "daemonsets", "ippools"];
+const COMPARED_KINDS: [&str; 7] = [
+    "nodes",
+    "services",
+    "servicecidrs",
+    "namespaces",
+    "configmaps",
+    "daemonsets",
+    "ippools",
+];
 const GATE: &str = "DisableAllocatorDualWrite";
 
 pub(crate) struct Move {
@@ -30,16 +37,24 @@ impl Calls {
 
 /// Prints how long the work took, and gives the calls that were made meanwhile.
 fn watching_calls(what: &str, work: impl FnOnce()) -> Calls {
-    hosts().iter().for_each(|host| drop(on(host, "rm -f /var/caller/*")));
+    hosts()
+        .iter()
+        .for_each(|host| drop(on(host, "rm -f /var/caller/*")));
     let began = Instant::now();
     work();
     let took = began.elapsed().as_secs();
-    let noted: String = hosts().iter().map(|host| on(host, "cat /var/caller/* || true")).collect();
+    let noted: String = hosts()
+        .iter()
+        .map(|host| on(host, "cat /var/caller/* || true"))
+        .collect();
     let mut counts = BTreeMap::new();
     for outcome in noted.lines().filter_map(|line| line.split(' ').next_back()) {
         *counts.entry(outcome.to_owned()).or_default() += 1;
     }
-    let failed_at: BTreeSet<&str> = noted.lines().filter_map(|line| line.strip_suffix(" failed")).collect();
+    let failed_at: BTreeSet<&str> = noted
+        .lines()
+        .filter_map(|line| line.strip_suffix(" failed"))
+        .collect();
     println!("{what}: {took} s, {counts:?}, with failures in these seconds: {failed_at:?}");
     let calls = Calls(counts);
     assert!(calls.count("served") > 0);
@@ -48,15 +63,35 @@ fn watching_calls(what: &str, work: impl FnOnce()) -> Calls {
 
 fn object_state(mut item: Value) -> Value {
     // A controller follows the cordon and the conditions with these, in its own time.
-    let taints = item["spec"]["taints"].take().as_array().cloned().unwrap_or_default();
-    let taints: Value =
-        taints.into_iter().filter(|own| !own["key"].as_str().unwrap().starts_with("node.kubernetes.io/")).collect();
-    let mut annotations = item["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    let taints = item["spec"]["taints"]
+        .take()
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    let taints: Value = taints
+        .into_iter()
+        .filter(|own| {
+            !own["key"]
+                .as_str()
+                .unwrap()
+                .starts_with("node.kubernetes.io/")
+        })
+        .collect();
+    let mut annotations = item["metadata"]["annotations"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     annotations.remove("deprecated.daemonset.template.generation");
     if let Some(tunnel) = annotations.get_mut("projectcalico.org/IPv4VXLANTunnelAddr") {
         *tunnel = crate::state::network(tunnel).into();
     }
-    json!([item["spec"], taints, item["data"], item["metadata"]["labels"], annotations])
+    json!([
+        item["spec"],
+        taints,
+        item["data"],
+        item["metadata"]["labels"],
+        annotations
+    ])
 }
 
 /// What a plan touches, without what servers assign. A certificate is new each time.
@@ -66,9 +101,15 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
         let text = String::from_utf8(bytes.into_owned()).unwrap();
         if path.contains("/files/") && !path.ends_with(".crt") {
             state.insert(path, text.into());
-        } else if COMPARED_KINDS.iter().any(|kind| path.split('.').next() == Some(&format!("cluster/{kind}"))) {
+        } else if COMPARED_KINDS
+            .iter()
+            .any(|kind| path.split('.').next() == Some(&format!("cluster/{kind}")))
+        {
             for item in text.parse::<Value>().unwrap()["items"].as_array().unwrap() {
-                let name = format!("{path} {} {}", item["metadata"]["namespace"], item["metadata"]["name"]);
+                let name = format!(
+                    "{path} {} {}",
+                    item["metadata"]["namespace"], item["metadata"]["name"]
+                );
                 state.insert(name, object_state(item.clone()));
             }
         }
@@ -81,11 +122,17 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
 fn assert_same(found: &Snapshot, wanted: &Snapshot) {
     let (found, wanted) = (state(found), state(wanted));
     assert!(wanted.keys().any(|name| name.ends_with("\"kube-dns\"")));
-    found.keys().chain(wanted.keys()).for_each(|name| assert_eq!(found.get(name), wanted.get(name), "{name}"));
+    found
+        .keys()
+        .chain(wanted.keys())
+        .for_each(|name| assert_eq!(found.get(name), wanted.get(name), "{name}"));
 }
 
 fn nodes() -> Vec<String> {
-    kubectl("get nodes -o jsonpath={.items[*].metadata.name}").split(' ').map(str::to_owned).collect()
+    kubectl("get nodes -o jsonpath={.items[*].metadata.name}")
+        .split(' ')
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A new pod on each node reaches each pod of web, that Service by name, the outside, and the API by TLS. Gives their addresses.
@@ -108,7 +155,9 @@ pub(crate) fn assert_works() -> Vec<String> {
     let _remove = Finally(|| drop(kubectl("delete pods -l try --now")));
     let addresses = names.iter().map(|node| {
         let phase = || get(&format!("pod try-{node}"))["status"]["phase"].take();
-        eventually("the pod has ended", || ["Succeeded", "Failed"].contains(&phase().as_str().unwrap()));
+        eventually("the pod has ended", || {
+            ["Succeeded", "Failed"].contains(&phase().as_str().unwrap())
+        });
         let log = kubectl(&format!("logs try-{node}"));
         assert_eq!(phase(), "Succeeded", "on {node}: {log}");
         log
@@ -123,9 +172,15 @@ pub(crate) fn assert_gone(start: &str) {
         true => format!("{ARGS}/kube* {ARGS}/*-env {ARGS}/flannel-*"),
         false => "/etc/kubernetes/manifests/* /etc/cni/net.d/*.conflist /var/lib/kubelet/{config.yaml,*.env}".into(),
     };
-    let script = format!("shopt -s nullglob; ip route; ip addr; iptables-nft-save; iptables-legacy-save; cat {files}");
-    let naming =
-        |text: String| -> Vec<String> { text.lines().filter(|line| line.contains(start)).map(Into::into).collect() };
+    let script = format!(
+        "shopt -s nullglob; ip route; ip addr; iptables-nft-save; iptables-legacy-save; cat {files}"
+    );
+    let naming = |text: String| -> Vec<String> {
+        text.lines()
+            .filter(|line| line.contains(start))
+            .map(Into::into)
+            .collect()
+    };
     let mut on_hosts = Vec::new();
     for _ in 0..60 {
         on_hosts = naming(hosts().iter().map(|host| on(host, &script)).collect());
@@ -139,28 +194,39 @@ pub(crate) fn assert_gone(start: &str) {
     cluster += &try_kubectl("get servicecidrs -o yaml", "").out;
     if !is_snap() {
         cluster += &kubectl("get configmaps -A -o yaml");
-        cluster += &on("cp1", "kubeadm upgrade diff $(kubeadm version -o short) --context-lines 1000");
+        cluster += &on(
+            "cp1",
+            "kubeadm upgrade diff $(kubeadm version -o short) --context-lines 1000",
+        );
     }
     assert_eq!(naming(cluster), [""; 0]);
 }
 
 /// The first two numbers of the pods' addresses, as in `10.244.`.
 pub(crate) fn pod_range_start() -> String {
-    let address = get("pods -n kube-system -l k8s-app=kube-dns")["items"][0]["status"]["podIP"].take();
+    let address =
+        get("pods -n kube-system -l k8s-app=kube-dns")["items"][0]["status"]["podIP"].take();
     crate::state::network(&address).unwrap() + "."
 }
 
 impl Move {
     /// Starts the workloads, and plans as the README does. It accepts these risks, and on the snap `untried-path`.
     pub(crate) fn new(range: &str, accepted: &str) -> Self {
-        hosts().iter().for_each(|host| drop(on(host, "iptables-nft -P FORWARD DROP")));
+        hosts()
+            .iter()
+            .for_each(|host| drop(on(host, "iptables-nft -P FORWARD DROP")));
         // What a rename's test leaves. With one node for its pods, web's budget would hold the move up.
         try_kubectl("taint node db-1 dedicated-", "");
-        kubectl(&format!("apply -f {FOLDER}/web.yaml -f {FOLDER}/caller.yaml"));
+        kubectl(&format!(
+            "apply -f {FOLDER}/web.yaml -f {FOLDER}/caller.yaml"
+        ));
         kubectl("rollout status deployment --timeout 180s");
         let untried = if is_snap() { "untried-path," } else { "" };
         let intent = format!("kind: ChangeCidr\n{range}\naccept: [{untried}{accepted}]");
-        let job = Job::new(r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#, &intent);
+        let job = Job::new(
+            r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#,
+            &intent,
+        );
         let (start, plan) = job.plan();
         let mut planned = Self { job, start, plan };
         planned.plan_again();
@@ -171,15 +237,25 @@ impl Move {
         _ = std::fs::remove_file(self.job.path("journal"));
         eventually("the budgets allow an eviction", || {
             (self.start, self.plan) = self.job.plan();
-            self.plan.open_risks().all(|risk| risk.code != "eviction-refused")
+            self.plan
+                .open_risks()
+                .all(|risk| risk.code != "eviction-refused")
         });
         let plan = &self.plan;
-        assert!(plan.open_risks().count() == 0 && !plan.is_empty() && !plan.is_blocked(), "{plan}");
+        assert!(
+            plan.open_risks().count() == 0 && !plan.is_empty() && !plan.is_blocked(),
+            "{plan}"
+        );
     }
 
     /// Kills the run after the step whose id starts so, and is at this place among those that do.
     fn kill_after(&self, (start, place): (&str, usize)) {
-        let step = self.plan.steps().filter(|step| step.id.starts_with(start)).nth(place).unwrap();
+        let step = self
+            .plan
+            .steps()
+            .filter(|step| step.id.starts_with(start))
+            .nth(place)
+            .unwrap();
         self.job.kill(false, Point::After, &step.id);
     }
 
@@ -227,18 +303,31 @@ impl Move {
     #[track_caller]
     fn assert_restored(&self) {
         let (mut found, mut wanted) = (state(&self.job.capture()), state(&self.start));
-        if self.plan.findings().iter().any(|finding| finding.code == "feature-gate-added") {
-            let (_, flags) =
-                found.iter_mut().find(|(name, _)| name.contains("cp1/") && name.contains("kube-apiserver")).unwrap();
-            let (gated, others): (Vec<_>, Vec<_>) =
-                flags.as_str().unwrap().split_inclusive('\n').partition(|line| line.contains(GATE));
+        if self
+            .plan
+            .findings()
+            .iter()
+            .any(|finding| finding.code == "feature-gate-added")
+        {
+            let (_, flags) = found
+                .iter_mut()
+                .find(|(name, _)| name.contains("cp1/") && name.contains("kube-apiserver"))
+                .unwrap();
+            let (gated, others): (Vec<_>, Vec<_>) = flags
+                .as_str()
+                .unwrap()
+                .split_inclusive('\n')
+                .partition(|line| line.contains(GATE));
             assert_eq!(gated.len(), 1);
             *flags = others.concat().into();
             for side in [&mut found, &mut wanted] {
                 side.retain(|name, _| !name.contains("kubeadm-config"));
             }
         }
-        found.keys().chain(wanted.keys()).for_each(|name| assert_eq!(found.get(name), wanted.get(name), "{name}"));
+        found
+            .keys()
+            .chain(wanted.keys())
+            .for_each(|name| assert_eq!(found.get(name), wanted.get(name), "{name}"));
         assert_works();
     }
 }

@@ -24,20 +24,29 @@ fn job(node: &str, host: &str, intent: &str) -> Job {
 }
 
 fn tokens() -> String {
-    kubectl("-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token -o name")
+    kubectl(
+        "-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token -o name",
+    )
 }
 
 /// Applies, and kills the run as soon as this command is under way on a host.
 fn kill_during(job: &Job, command: &str) {
-    let mut run =
-        job.command(example("apply"), "targets.yaml plan.json journal").stderr(Stdio::null()).spawn().unwrap();
+    let mut run = job
+        .command(example("apply"), "targets.yaml plan.json journal")
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let is_running = || {
-        let mut lines =
-            fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
+        let mut lines = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
         lines.any(|line| line.starts_with(command.replace(' ', "\0").as_bytes()))
     };
     while !is_running() {
-        assert!(run.try_wait().unwrap().is_none(), "the run ended before `{command}`");
+        assert!(
+            run.try_wait().unwrap().is_none(),
+            "the run ended before `{command}`"
+        );
     }
     run.kill().unwrap();
     run.wait().unwrap();
@@ -46,11 +55,17 @@ fn kill_during(job: &Job, command: &str) {
 #[test]
 #[ignore = "needs the lab; run `make test-live`"]
 fn a_ca_hash_is_the_one_that_kubeadm_prints() {
-    let command: Command = on("cp1", "kubeadm token create --ttl 1m --print-join-command").parse().unwrap();
-    on("cp1", &format!("kubeadm token delete {}", command.token().unwrap().id()));
-    for source in
-        [kubectl("-n kube-public get configmap cluster-info -o yaml"), on("w1", "cat /etc/kubernetes/pki/ca.crt")]
-    {
+    let command: Command = on("cp1", "kubeadm token create --ttl 1m --print-join-command")
+        .parse()
+        .unwrap();
+    on(
+        "cp1",
+        &format!("kubeadm token delete {}", command.token().unwrap().id()),
+    );
+    for source in [
+        kubectl("-n kube-public get configmap cluster-info -o yaml"),
+        on("w1", "cat /etc/kubernetes/pki/ca.crt"),
+    ] {
         assert_eq!(command.ca_hashes(), [join::ca_hash(&source).unwrap()]);
     }
 }
@@ -62,7 +77,9 @@ fn gather_on_w1() {
     kubectl("rollout restart deployment/web");
     kubectl("rollout status deployment/web --timeout 120s");
     kubectl("uncordon w2");
-    eventually("the StatefulSet runs", || try_kubectl("exec ledger-0 -- true", "").code == Some(0));
+    eventually("the StatefulSet runs", || {
+        try_kubectl("exec ledger-0 -- true", "").code == Some(0)
+    });
     kubectl("taint node w1 dedicated=db:NoSchedule");
 }
 
@@ -71,8 +88,13 @@ fn furnish() {
         "w1",
         "mkdir -p /var/data /etc/cloud; touch /etc/cloud/cloud.cfg; echo '172.30.0.99 w10 w1.example # w1' >>/etc/hosts",
     );
-    on("w1", "sed -i 's/=\"/=\"--max-pods 77 /' /var/lib/kubelet/kubeadm-flags.env; systemctl restart kubelet");
-    kubectl(&format!("apply -f {FOLDER}/web.yaml -f {FOLDER}/ledger.yaml"));
+    on(
+        "w1",
+        "sed -i 's/=\"/=\"--max-pods 77 /' /var/lib/kubelet/kubeadm-flags.env; systemctl restart kubelet",
+    );
+    kubectl(&format!(
+        "apply -f {FOLDER}/web.yaml -f {FOLDER}/ledger.yaml"
+    ));
     gather_on_w1();
     kubectl("exec ledger-0 -- sh -c 'echo 42 >/data/balance'");
     kubectl("label node w1 disk=ssd node-role.kubernetes.io/storage=");
@@ -85,7 +107,8 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     serve_as_victim();
     furnish();
     let (before, claim, own_tokens) = (get("node w1"), get("pvc data-ledger-0"), tokens());
-    let intent = "kind: RenameNode\nnode: w1\nnewName: db-1\naccept: [local-volumes, pods-stranded]";
+    let intent =
+        "kind: RenameNode\nnode: w1\nnewName: db-1\naccept: [local-volumes, pods-stranded]";
 
     let refused = job("w1", "w1", intent);
     refused.plan();
@@ -94,12 +117,19 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     let ran = refused.apply("--skip check-probe");
     on("w1", "echo 1 >/proc/sys/net/ipv4/ip_forward");
     ran.fails(&["kubeadm join phase preflight", "ip_forward"]);
-    assert_eq!((tokens(), &get("node w1")["spec"]), (own_tokens.clone(), &before["spec"]));
+    assert_eq!(
+        (tokens(), &get("node w1")["spec"]),
+        (own_tokens.clone(), &before["spec"])
+    );
 
     let spec = json!({"spec": {"nodeName": "cp1"}});
-    kubectl(&format!("run client --image localhost/lab/busybox:1 --overrides '{spec}' --command -- sh -c '{CLIENT}'"));
+    kubectl(&format!(
+        "run client --image localhost/lab/busybox:1 --overrides '{spec}' --command -- sh -c '{CLIENT}'"
+    ));
     let _remove = Finally(|| drop(kubectl("delete pod client --now")));
-    eventually("calls are served", || try_kubectl("logs client --tail 1", "").out == "served\n");
+    eventually("calls are served", || {
+        try_kubectl("logs client --tail 1", "").out == "served\n"
+    });
     let earlier = kubectl("logs client").lines().count();
 
     let paused = job("w1", "w1", intent);
@@ -109,11 +139,16 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     paused.apply("").fails(&["undone step cordon"]);
     kubectl("cordon w1");
     kubectl("label node w1 late=1");
-    paused.apply("").fails(&["create-node would now be another"]);
+    paused
+        .apply("")
+        .fails(&["create-node would now be another"]);
     kubectl("label node w1 late-");
     paused.apply("--rollback").ok();
     assert_eq!(
-        (&get("node w1")["spec"]["unschedulable"], &get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"]),
+        (
+            &get("node w1")["spec"]["unschedulable"],
+            &get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"]
+        ),
         (&json!(null), &json!("Delete"))
     );
     gather_on_w1();
@@ -131,25 +166,55 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     }
     job.apply("").ok();
     job.apply("--rollback").fails(&["no way back"]);
-    let calls: Vec<String> = kubectl("logs client").lines().skip(earlier).map(str::to_owned).collect();
+    let calls: Vec<String> = kubectl("logs client")
+        .lines()
+        .skip(earlier)
+        .map(str::to_owned)
+        .collect();
     println!("{} calls", calls.len());
-    assert!(calls.len() > 100 && calls.iter().all(|call| call == "served"), "{calls:?}");
+    assert!(
+        calls.len() > 100 && calls.iter().all(|call| call == "served"),
+        "{calls:?}"
+    );
 
     let predicted = plan.simulate(&start).unwrap();
-    let (_, nodes) = predicted.to_files().find(|(path, _)| path == "cluster/nodes.json").unwrap();
-    let (after, predicted) =
-        (get("node db-1"), serde_json::from_slice::<serde_json::Value>(&nodes).unwrap()["items"][1].take());
+    let (_, nodes) = predicted
+        .to_files()
+        .find(|(path, _)| path == "cluster/nodes.json")
+        .unwrap();
+    let (after, predicted) = (
+        get("node db-1"),
+        serde_json::from_slice::<serde_json::Value>(&nodes).unwrap()["items"][1].take(),
+    );
     let mut labels = before["metadata"]["labels"].clone();
     labels["kubernetes.io/hostname"] = "db-1".into();
     for node in [&after, &predicted] {
-        assert_eq!((&node["metadata"]["labels"], &node["spec"]), (&labels, &before["spec"]));
+        assert_eq!(
+            (&node["metadata"]["labels"], &node["spec"]),
+            (&labels, &before["spec"])
+        );
         assert_eq!(node["metadata"]["annotations"]["example.com/asset"], "A-7");
     }
-    assert_eq!((&after["status"]["capacity"]["pods"], tokens()), (&json!("77"), own_tokens));
-    assert_eq!(on("w1", "cat /etc/hosts"), "127.0.0.1 localhost\n172.30.0.11 db-1\n172.30.0.99 w10 w1.example # w1\n");
-    assert_has(&on("w1", "cat /etc/cloud/cloud.cfg.d/*"), &["preserve_hostname: true"]);
-    assert_eq!(get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"], "Delete");
-    assert_eq!(get("pvc data-ledger-0")["metadata"]["uid"], claim["metadata"]["uid"]);
+    assert_eq!(
+        (&after["status"]["capacity"]["pods"], tokens()),
+        (&json!("77"), own_tokens)
+    );
+    assert_eq!(
+        on("w1", "cat /etc/hosts"),
+        "127.0.0.1 localhost\n172.30.0.11 db-1\n172.30.0.99 w10 w1.example # w1\n"
+    );
+    assert_has(
+        &on("w1", "cat /etc/cloud/cloud.cfg.d/*"),
+        &["preserve_hostname: true"],
+    );
+    assert_eq!(
+        get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"],
+        "Delete"
+    );
+    assert_eq!(
+        get("pvc data-ledger-0")["metadata"]["uid"],
+        claim["metadata"]["uid"]
+    );
     assert!(self::job("db-1", "w1", intent).plan().1.is_empty());
 
     let has_data = || try_kubectl("exec ledger-0 -- cat /data/balance", "").out == "42\n";
@@ -167,7 +232,10 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
 fn a_worker_whose_node_was_deleted_joins_under_a_new_name() {
     serve_as_victim();
     let intent = "kind: JoinNode\nname: w3\nlabels: {node-role.kubernetes.io/spare: ''}\ntaints: a=b:NoSchedule\n";
-    assert_eq!(job("w3", "w2", intent).plan().1.findings()[0].code, "host-in-use");
+    assert_eq!(
+        job("w3", "w2", intent).plan().1.findings()[0].code,
+        "host-in-use"
+    );
     kubectl("delete node w2");
     let job = job("w3", "w2", intent);
     job.plan();
@@ -178,12 +246,21 @@ fn a_worker_whose_node_was_deleted_joins_under_a_new_name() {
     job.kill(false, Point::After, "create-node");
     job.kill(false, Point::Before, "join@w3");
     // What a join leaves whose kubelet never got its certificate.
-    on("w2", "mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt");
+    on(
+        "w2",
+        "mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt",
+    );
     job.apply("").ok();
     let node = get("node w3");
-    assert_eq!(node["spec"]["taints"], json!([{"key": "a", "value": "b", "effect": "NoSchedule"}]));
     assert_eq!(
-        (&node["metadata"]["labels"]["node-role.kubernetes.io/spare"], on("w2", "hostname")),
+        node["spec"]["taints"],
+        json!([{"key": "a", "value": "b", "effect": "NoSchedule"}])
+    );
+    assert_eq!(
+        (
+            &node["metadata"]["labels"]["node-role.kubernetes.io/spare"],
+            on("w2", "hostname")
+        ),
         (&json!(""), "w3\n".into())
     );
     assert!(job.plan().1.is_empty());

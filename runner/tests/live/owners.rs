@@ -17,7 +17,8 @@ const DNS: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 
 fn workload(kind: &str, name: &str, mut spec: Value) -> Value {
     let labels = json!({"app": name});
-    (spec["selector"], spec["template"]["metadata"]) = (json!({"matchLabels": labels}), json!({"labels": labels}));
+    (spec["selector"], spec["template"]["metadata"]) =
+        (json!({"matchLabels": labels}), json!({"labels": labels}));
     spec["template"]["spec"]["containers"] = json!([{"name": "main", "image": "any"}]);
     json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
@@ -25,18 +26,25 @@ fn workload(kind: &str, name: &str, mut spec: Value) -> Value {
 /// The nodes of a workload's pods. A pod with none gives "-".
 fn nodes_of(server: &Server, name: &str) -> String {
     let pods = server.items(&format!("/api/v1/pods?labelSelector=app%3D{name}"));
-    let mut nodes: Vec<&str> = pods.iter().map(|pod| pod["spec"]["nodeName"].as_str().unwrap_or("-")).collect();
+    let mut nodes: Vec<&str> = pods
+        .iter()
+        .map(|pod| pod["spec"]["nodeName"].as_str().unwrap_or("-"))
+        .collect();
     nodes.sort_unstable();
     nodes.join(" ")
 }
 
 /// Makes the workload and waits until it is whole. It goes again with the result.
 fn deploy<'s>(server: &'s Server, namespace: &str, workload: &Value) -> impl Drop + use<'s> {
-    let (kind, name) =
-        (workload["kind"].as_str().unwrap().to_lowercase(), workload["metadata"]["name"].as_str().unwrap().to_owned());
+    let (kind, name) = (
+        workload["kind"].as_str().unwrap().to_lowercase(),
+        workload["metadata"]["name"].as_str().unwrap().to_owned(),
+    );
     let collection = format!("/apis/apps/v1/namespaces/{namespace}/{kind}s");
     server.call("POST", &collection, workload);
-    kubectl(&format!("-n {namespace} rollout status {kind}/{name} --timeout 60s"));
+    kubectl(&format!(
+        "-n {namespace} rollout status {kind}/{name} --timeout 60s"
+    ));
     Finally(move || {
         server.call("DELETE", &format!("{collection}/{name}"), &Value::Null);
         eventually("its pods are gone", || nodes_of(server, &name).is_empty());
@@ -48,7 +56,10 @@ fn risks(plan: &Plan) -> Vec<&str> {
 }
 
 fn job(server: &Server, intent: &str) -> Job {
-    Job::new(&format!("kubeconfig: {}", server.kubeconfig.display()), intent)
+    Job::new(
+        &format!("kubeconfig: {}", server.kubeconfig.display()),
+        intent,
+    )
 }
 
 #[test]
@@ -81,21 +92,34 @@ fn rollouts_end_as_forecast() {
             "- w1 w2",
         ),
         ("StatefulSet", json!({"replicas": 2}), "=cp1", "", "cp1 cp1"),
-        ("DaemonSet", json!({}), "!=w1", "daemons-removed rollout-outage", "w2"),
+        (
+            "DaemonSet",
+            json!({}),
+            "!=w1",
+            "daemons-removed rollout-outage",
+            "w2",
+        ),
     ];
     meanwhile(
         || server.play_kubelet(),
         || {
             for (kind, spec, hosts, expected, nodes) in cases {
                 let _remove = deploy(&server, "default", &workload(kind, "web", spec));
-                let intent = format!("kind: PinWorkload\nworkload: default/{kind}/web\nselector: {HOST}{hosts}\n");
+                let intent = format!(
+                    "kind: PinWorkload\nworkload: default/{kind}/web\nselector: {HOST}{hosts}\n"
+                );
                 let job = job(&server, &intent);
                 let plan = job.plan().1;
                 assert_eq!(risks(&plan).join(" "), expected, "{plan}");
-                job.write("intent.yaml", &format!("{intent}accept: [{}]", expected.replace(' ', ",")));
+                job.write(
+                    "intent.yaml",
+                    &format!("{intent}accept: [{}]", expected.replace(' ', ",")),
+                );
                 job.plan();
                 job.apply("").ok();
-                eventually(&format!("the pods of {plan} are on {nodes}"), || nodes_of(&server, "web") == nodes);
+                eventually(&format!("the pods of {plan} are on {nodes}"), || {
+                    nodes_of(&server, "web") == nodes
+                });
                 // One that is stuck must stay so.
                 std::thread::sleep(std::time::Duration::from_secs(1));
                 assert_eq!(nodes_of(&server, "web"), nodes);
@@ -111,9 +135,18 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
     meanwhile(
         || server.play_kubelet(),
         || {
-            let _remove = deploy(&server, "default", &workload("StatefulSet", "db", json!({"replicas": 2})));
-            let intent = |labels: &str| format!("kind: PinWorkload\nworkload: default/sts/db\nselector: '{labels}'\n");
-            let first = job(&server, &(intent(&format!("{ROLE}=,{HOST} notin (w1,w2)")) + "enforce: true"));
+            let _remove = deploy(
+                &server,
+                "default",
+                &workload("StatefulSet", "db", json!({"replicas": 2})),
+            );
+            let intent = |labels: &str| {
+                format!("kind: PinWorkload\nworkload: default/sts/db\nselector: '{labels}'\n")
+            };
+            let first = job(
+                &server,
+                &(intent(&format!("{ROLE}=,{HOST} notin (w1,w2)")) + "enforce: true"),
+            );
             first.plan();
             first.apply("").ok();
             assert!(job(&server, &first.read("intent.yaml")).plan().1.is_empty());
@@ -122,7 +155,8 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
                 spec["containers"] = json!([{"name": "main", "image": "any"}]);
                 let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": owner, "uid": "any"});
                 let pod = json!({"metadata": {"name": "any", "labels": {"app": "db"}, "ownerReferences": [owner]}, "spec": spec});
-                server.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", &pod)["spec"].take()
+                server.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", &pod)["spec"]
+                    .take()
             };
             let ours = json!({"key": HOST, "operator": "NotIn", "values": ["w1", "w2"]});
             let (own, named) = (
@@ -147,36 +181,57 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
                 );
             }
             let again = admit("db", spec.clone());
-            assert_eq!((&again["tolerations"], &again["affinity"]), (&spec["tolerations"], &spec["affinity"]));
-            assert_eq!(admit("db", json!({"nodeSelector": {HOST: "cp1"}}))["nodeSelector"][HOST], "cp1");
+            assert_eq!(
+                (&again["tolerations"], &again["affinity"]),
+                (&spec["tolerations"], &spec["affinity"])
+            );
+            assert_eq!(
+                admit("db", json!({"nodeSelector": {HOST: "cp1"}}))["nodeSelector"][HOST],
+                "cp1"
+            );
             assert!(admit("other", json!({}))["nodeSelector"].is_null());
 
             // A later pin keeps the policy in line, though it does not ask for one.
             let second = job(&server, &intent("kubernetes.io/os=linux"));
             second.plan();
             second.apply("").ok();
-            assert_eq!(admit("db", json!({}))["nodeSelector"], json!({"kubernetes.io/os": "linux"}));
+            assert_eq!(
+                admit("db", json!({}))["nodeSelector"],
+                json!({"kubernetes.io/os": "linux"})
+            );
             second.apply("--rollback").ok();
             first.apply("--rollback").ok();
-            assert!(admit("db", json!({}))["nodeSelector"].is_null() && !nodes_of(&server, "db").contains("cp1"));
+            assert!(
+                admit("db", json!({}))["nodeSelector"].is_null()
+                    && !nodes_of(&server, "db").contains("cp1")
+            );
         },
     );
 }
 
 /// One round of the add-on operator's work, after its source. Gives whether it reinstalled.
-fn play_operator(cluster: &Server, (management, remote): (&Server, &str), local: &str, stock: &Value) -> bool {
+fn play_operator(
+    cluster: &Server,
+    (management, remote): (&Server, &str),
+    local: &str,
+    stock: &Value,
+) -> bool {
     let (wanted, addon) = (management.get(remote), cluster.get(local));
     let is_watched = addon["spec"]["watch"] == true;
     if (wanted["spec"]["watch"] == true) != is_watched {
         // Its Go type leaves `false` out.
-        cluster.call("PATCH", local, &json!({"spec": {"watch": (!is_watched).then_some(true)}}));
+        cluster.call(
+            "PATCH",
+            local,
+            &json!({"spec": {"watch": (!is_watched).then_some(true)}}),
+        );
         // Long enough for an edit that does not wait to be wiped.
         std::thread::sleep(std::time::Duration::from_secs(2));
         return false;
     }
     let is_edited = cluster.get(DNS)["spec"]["template"]["spec"]["nodeSelector"].is_object();
-    let reinstalls =
-        addon["status"]["observedGeneration"] != addon["metadata"]["generation"] || (is_watched && is_edited);
+    let reinstalls = addon["status"]["observedGeneration"] != addon["metadata"]["generation"]
+        || (is_watched && is_edited);
     if reinstalls {
         cluster.call("PUT", DNS, stock);
         cluster.call(
@@ -193,11 +248,24 @@ fn play_operator(cluster: &Server, (management, remote): (&Server, &str), local:
 fn platform9_is_told_to_stop_watching_on_its_management_plane() {
     serve_as_victim();
     let (cluster, management) = (Server::at(kubeconfig("api")), Server::second());
-    cluster.call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "pf9-addons"}}));
-    let _forget = Finally(|| drop(kubectl("delete --wait=false crd/addons.agent.pf9.io namespace/pf9-addons")));
+    cluster.call(
+        "POST",
+        "/api/v1/namespaces",
+        &json!({"metadata": {"name": "pf9-addons"}}),
+    );
+    let _forget = Finally(|| {
+        drop(kubectl(
+            "delete --wait=false crd/addons.agent.pf9.io namespace/pf9-addons",
+        ))
+    });
     let sides = [
         (&cluster, "agent.pf9.io/v1", "Addon", "pf9-addons"),
-        (&management, "sunpike.platform9.com/v1alpha2", "ClusterAddon", "default"),
+        (
+            &management,
+            "sunpike.platform9.com/v1alpha2",
+            "ClusterAddon",
+            "default",
+        ),
     ];
     let [local, remote] = sides.map(|(server, api_version, kind, namespace)| {
         let addon = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "c1-coredns"}, "spec": {"type": "coredns", "watch": true}});
@@ -205,25 +273,43 @@ fn platform9_is_told_to_stop_watching_on_its_management_plane() {
         server.call("POST", &collection, &addon);
         collection + "/c1-coredns"
     });
-    let (stock, wiped) = (workload("Deployment", "coredns", json!({"replicas": 2})), AtomicBool::new(false));
-    let operator =
-        || _ = wiped.fetch_or(play_operator(&cluster, (&management, &remote), &local, &stock), Ordering::Relaxed);
+    let (stock, wiped) = (
+        workload("Deployment", "coredns", json!({"replicas": 2})),
+        AtomicBool::new(false),
+    );
+    let operator = || {
+        _ = wiped.fetch_or(
+            play_operator(&cluster, (&management, &remote), &local, &stock),
+            Ordering::Relaxed,
+        )
+    };
     meanwhile(
         || cluster.play_kubelet(),
         || {
             let _remove = deploy(&cluster, "kube-system", &stock);
             meanwhile(operator, || {
-                eventually("the add-on is installed", || cluster.get(&local)["status"].is_object());
-                let job =
-                    job(&cluster, "kind: PinWorkload\nworkload: kube-system/deployment/coredns\nrole: control-plane");
+                eventually("the add-on is installed", || {
+                    cluster.get(&local)["status"].is_object()
+                });
+                let job = job(
+                    &cluster,
+                    "kind: PinWorkload\nworkload: kube-system/deployment/coredns\nrole: control-plane",
+                );
                 assert_has(
-                    &job.example("capture", "targets.yaml intent.yaml snapshot").errors,
+                    &job.example("capture", "targets.yaml intent.yaml snapshot")
+                        .errors,
                     &["clusteraddons", "add `management`"],
                 );
-                assert_has(&job.example("plan", "snapshot intent.yaml").out, &["Risk: owner-reverts"]);
+                assert_has(
+                    &job.example("plan", "snapshot intent.yaml").out,
+                    &["Risk: owner-reverts"],
+                );
 
                 let alone = job.read("targets.yaml");
-                let both = format!("{alone}\nmanagement: {{kubeconfig: {}}}", management.kubeconfig.display());
+                let both = format!(
+                    "{alone}\nmanagement: {{kubeconfig: {}}}",
+                    management.kubeconfig.display()
+                );
                 job.write("targets.yaml", &both);
                 let (start, plan) = job.plan();
                 job.write("targets.yaml", &alone);
@@ -232,11 +318,15 @@ fn platform9_is_told_to_stop_watching_on_its_management_plane() {
                 job.kill(false, Point::After, "stop-watching");
                 job.kill(false, Point::Before, "edit-workload");
                 assert_has(&job.apply("").ok(), &["Applied: 4 of 4"]);
-                eventually("the old pods are gone", || nodes_of(&cluster, "coredns") == "cp1 cp1");
+                eventually("the old pods are gone", || {
+                    nodes_of(&cluster, "coredns") == "cp1 cp1"
+                });
                 assert_eq!(management.get(&remote)["spec"]["watch"], false);
                 assert_same(&job.capture(), &plan.simulate(&start).unwrap());
                 job.apply("--rollback").ok();
-                eventually("it watches again", || cluster.get(&local)["status"]["observedGeneration"] == 3);
+                eventually("it watches again", || {
+                    cluster.get(&local)["status"]["observedGeneration"] == 3
+                });
                 assert_same(&job.capture(), &start);
                 assert!(!wiped.load(Ordering::Relaxed));
 

@@ -56,20 +56,35 @@ impl Dice {
 
     /// One time in `odds`, a list of one or two.
     fn few(&mut self, odds: usize, make: impl Fn(&mut Self) -> Value) -> Value {
-        let count = if self.one_in(odds) { 1 + usize::from(self.one_in(3)) } else { 0 };
+        let count = if self.one_in(odds) {
+            1 + usize::from(self.one_in(3))
+        } else {
+            0
+        };
         (0..count).map(|_| make(self)).collect()
     }
 
     fn node(&mut self, name: &str) -> Value {
-        let mut labels = self.some(2, json!({"disk": ["ssd", "hdd"], "size": ["1", "5", "09", "x"]}));
-        (labels[HOST], labels["zone"]) = (name.into(), self.of(json!(["a", "a", "b", "b", "c", null])));
-        labels.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        let mut labels = self.some(
+            2,
+            json!({"disk": ["ssd", "hdd"], "size": ["1", "5", "09", "x"]}),
+        );
+        (labels[HOST], labels["zone"]) =
+            (name.into(), self.of(json!(["a", "a", "b", "b", "c", null])));
+        labels
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
         let effects = json!(["NoSchedule", "NoExecute", "PreferNoSchedule"]);
         let chosen = self.some(6, json!({"db": effects, "gpu": effects}));
         let taint = |(key, effect)| json!({"key": key, "effect": effect, "value": self.of(json!(["", "1"]))});
         let mut taints: Vec<Value> = chosen.as_object().unwrap().iter().map(taint).collect();
         let is_cordoned = self.one_in(12);
-        taints.extend(is_cordoned.then(|| json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})));
+        taints.extend(
+            is_cordoned.then(
+                || json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}),
+            ),
+        );
         let size = self.some(1, json!({"cpu": ["1", "1500m", "4"], "memory": ["1Gi", "2G", "8Gi"], "pods": ["2", "110", "110"], "example.com/chip": ["0", "1", "2"]}));
         json!({
             "metadata": {"name": name, "labels": labels},
@@ -79,7 +94,10 @@ impl Dice {
     }
 
     fn container(&mut self, name: &str) -> Value {
-        let amounts = self.some(3, json!({"cpu": ["250m", "0.5", "1"], "memory": ["512Mi", "1G", "1e9"]}));
+        let amounts = self.some(
+            3,
+            json!({"cpu": ["250m", "0.5", "1"], "memory": ["512Mi", "1G", "1e9"]}),
+        );
         let mut resources = json!({if self.one_in(4) { "limits" } else { "requests" }: amounts});
         if self.one_in(14) {
             resources["limits"]["example.com/chip"] = 1.into();
@@ -98,11 +116,18 @@ impl Dice {
 
     fn pod_term(&mut self) -> Value {
         let own = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
-        let mut term =
-            self.some(5, json!({"namespaces": [["kube-public"], NAMESPACES], "namespaceSelector": [{}, own]}));
-        (term["labelSelector"], term["topologyKey"]) = (self.selector(), self.of(json!([HOST, "zone", "disk"])));
+        let mut term = self.some(
+            5,
+            json!({"namespaces": [["kube-public"], NAMESPACES], "namespaceSelector": [{}, own]}),
+        );
+        (term["labelSelector"], term["topologyKey"]) =
+            (self.selector(), self.of(json!([HOST, "zone", "disk"])));
         if !term["labelSelector"].is_null() && self.one_in(4) {
-            term[if self.one_in(2) { "matchLabelKeys" } else { "mismatchLabelKeys" }] = json!(["rev"]);
+            term[if self.one_in(2) {
+                "matchLabelKeys"
+            } else {
+                "mismatchLabelKeys"
+            }] = json!(["rev"]);
         }
         term
     }
@@ -113,8 +138,12 @@ impl Dice {
             self.some(3, json!({"nodeAffinityPolicy": policies, "nodeTaintsPolicy": policies, "minDomains": [2, 4]}));
         (rule["topologyKey"], rule["maxSkew"], rule["labelSelector"]) =
             (key.into(), self.of(json!([1, 1, 1, 2])), self.selector());
-        rule["whenUnsatisfiable"] =
-            if rule["minDomains"].is_null() && self.one_in(6) { "ScheduleAnyway" } else { "DoNotSchedule" }.into();
+        rule["whenUnsatisfiable"] = if rule["minDomains"].is_null() && self.one_in(6) {
+            "ScheduleAnyway"
+        } else {
+            "DoNotSchedule"
+        }
+        .into();
         if !rule["labelSelector"].is_null() && self.one_in(4) {
             rule["matchLabelKeys"] = json!(["rev"]);
         }
@@ -131,7 +160,11 @@ impl Dice {
             {"key": "size", "operator": "Lt", "values": ["9"]},
         ]);
         let fields = json!([{"key": "metadata.name", "operator": "NotIn", "values": ["n1"]}]);
-        let expressions = if self.one_in(8) { json!([]) } else { self.few(1, |dice| dice.of(expressions.clone())) };
+        let expressions = if self.one_in(8) {
+            json!([])
+        } else {
+            self.few(1, |dice| dice.of(expressions.clone()))
+        };
         json!({"matchExpressions": expressions, "matchFields": self.few(5, |dice| dice.of(fields.clone()))})
     }
 
@@ -140,13 +173,23 @@ impl Dice {
         metadata["labels"] = self.some(2, json!({"tier": ["x"], "rev": ["1", "2"]}));
         metadata["labels"]["app"] = self.of(json!(["a", "a", "b"]));
         let mut spec = json!({"containers": [self.container("main")], "initContainers": []});
-        for name in ["first", "second"].into_iter().filter(|_| self.one_in(4)).collect::<Vec<_>>() {
+        for name in ["first", "second"]
+            .into_iter()
+            .filter(|_| self.one_in(4))
+            .collect::<Vec<_>>()
+        {
             let mut container = self.container(name);
             container["restartPolicy"] = self.of(json!(["Always", null]));
-            spec["initContainers"].as_array_mut().unwrap().push(container);
+            spec["initContainers"]
+                .as_array_mut()
+                .unwrap()
+                .push(container);
         }
         if self.one_in(3) {
-            let mut port = self.some(3, json!({"protocol": ["UDP"], "hostIP": ["0.0.0.0", "127.0.0.1", "127.0.0.2"]}));
+            let mut port = self.some(
+                3,
+                json!({"protocol": ["UDP"], "hostIP": ["0.0.0.0", "127.0.0.1", "127.0.0.2"]}),
+            );
             (port["containerPort"], spec["hostNetwork"]) = (80.into(), self.one_in(3).into());
             port["hostPort"] = self.of(json!([80, 80, null]));
             spec["containers"][0]["ports"] = json!([port]);
@@ -166,15 +209,20 @@ impl Dice {
             {"operator": "Exists", "effect": "NoExecute"},
             {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"},
         ]);
-        (spec["schedulerName"], spec["tolerations"]) =
-            ("oracle".into(), self.few(2, |dice| dice.of(tolerations.clone())));
+        (spec["schedulerName"], spec["tolerations"]) = (
+            "oracle".into(),
+            self.few(2, |dice| dice.of(tolerations.clone())),
+        );
         spec["nodeSelector"] = self.some(10, json!({"disk": ["ssd"], "zone": ["a", "b"]}));
         spec["affinity"]["podAffinity"][REQUIRED] = self.few(7, Self::pod_term);
         let terms = self.few(4, Self::node_term);
         if terms != json!([]) {
             spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] = terms;
         }
-        let keys: Vec<&str> = [HOST, "zone"].into_iter().filter(|_| self.one_in(3)).collect();
+        let keys: Vec<&str> = [HOST, "zone"]
+            .into_iter()
+            .filter(|_| self.one_in(3))
+            .collect();
         spec["topologySpreadConstraints"] = keys.into_iter().map(|key| self.spread(key)).collect();
         pod
     }
@@ -188,12 +236,26 @@ fn serve_extender() -> u16 {
     std::thread::spawn(move || {
         for stream in listener.incoming() {
             let mut stream = BufReader::new(stream.unwrap());
-            let head: Vec<String> =
-                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap().parse().unwrap();
+            let head: Vec<String> = stream
+                .by_ref()
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let length = head
+                .iter()
+                .find_map(|line| line.strip_prefix("Content-Length: "))
+                .unwrap()
+                .parse()
+                .unwrap();
             let asked: Value = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
-            let names = asked["NodeNames"].as_array().unwrap().iter().map(|name| name.as_str().unwrap());
-            let refused: BTreeMap<&str, String> = names.map(|name| (name, format!("fits {name}"))).collect();
+            let names = asked["NodeNames"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|name| name.as_str().unwrap());
+            let refused: BTreeMap<&str, String> =
+                names.map(|name| (name, format!("fits {name}"))).collect();
             let answer = json!({"NodeNames": [], "FailedAndUnresolvableNodes": refused});
             write!(stream.get_mut(), "HTTP/1.0 200 OK\r\n\r\n{answer}").unwrap();
         }
@@ -202,12 +264,19 @@ fn serve_extender() -> u16 {
 }
 
 fn pods_of(pod: &Value) -> String {
-    format!("/api/v1/namespaces/{}/pods", pod["metadata"]["namespace"].as_str().unwrap())
+    format!(
+        "/api/v1/namespaces/{}/pods",
+        pod["metadata"]["namespace"].as_str().unwrap()
+    )
 }
 
 fn furnish(server: &Server, dice: &mut Dice) -> Snapshot {
     for namespace in NAMESPACES {
-        server.call("DELETE", &format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0"), &Value::Null);
+        server.call(
+            "DELETE",
+            &format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0"),
+            &Value::Null,
+        );
     }
     for name in NODES {
         let node = dice.node(name);
@@ -220,26 +289,47 @@ fn furnish(server: &Server, dice: &mut Dice) -> Snapshot {
         (pod["spec"]["nodeName"], pod["spec"]["tolerations"]) =
             (dice.of(json!(NODES)), json!([{"operator": "Exists"}]));
         let made = server.call("POST", &pods_of(&pod), &pod);
-        let path = format!("{}/{}", pods_of(&pod), made["metadata"]["name"].as_str().unwrap());
+        let path = format!(
+            "{}/{}",
+            pods_of(&pod),
+            made["metadata"]["name"].as_str().unwrap()
+        );
         match dice.0.usize(..10) {
-            0 => drop(server.call("DELETE", &format!("{path}?gracePeriodSeconds=600"), &Value::Null)),
-            1 => drop(server.call("PATCH", &format!("{path}/status"), &json!({"status": {"phase": "Succeeded"}}))),
+            0 => drop(server.call(
+                "DELETE",
+                &format!("{path}?gracePeriodSeconds=600"),
+                &Value::Null,
+            )),
+            1 => drop(server.call(
+                "PATCH",
+                &format!("{path}/status"),
+                &json!({"status": {"phase": "Succeeded"}}),
+            )),
             _ => {}
         }
     }
     let mut snapshot = Snapshot::default();
-    ["nodes", "namespaces", "pods"]
-        .iter()
-        .for_each(|kind| snapshot.insert(&server.get(&format!("/api/v1/{kind}"))).unwrap());
+    ["nodes", "namespaces", "pods"].iter().for_each(|kind| {
+        snapshot
+            .insert(&server.get(&format!("/api/v1/{kind}")))
+            .unwrap()
+    });
     snapshot
 }
 
 fn ask_scheduler(server: &Server, pod: &Value) -> String {
-    let path =
-        format!("{}/{}", pods_of(pod), server.call("POST", &pods_of(pod), pod)["metadata"]["name"].as_str().unwrap());
+    let path = format!(
+        "{}/{}",
+        pods_of(pod),
+        server.call("POST", &pods_of(pod), pod)["metadata"]["name"]
+            .as_str()
+            .unwrap()
+    );
     let said = (0..6000).find_map(|_| {
         std::thread::sleep(Duration::from_millis(5));
-        server.get(&path)["status"]["conditions"][0]["message"].as_str().map(str::to_owned)
+        server.get(&path)["status"]["conditions"][0]["message"]
+            .as_str()
+            .map(str::to_owned)
     });
     server.call("DELETE", &path, &Value::Null);
     said.expect("the scheduler gives a verdict")
@@ -248,13 +338,29 @@ fn ask_scheduler(server: &Server, pod: &Value) -> String {
 /// The same nodes fit, and as many are refused for each reason. A node can be short of several resources at once.
 fn agree(ours: &[(String, Option<String>)], theirs: &str) -> bool {
     let counted = |words: &str| -> usize {
-        let reasons = theirs.split_once(": ").unwrap().1.split(", ").filter(|reason| reason.contains(words));
-        reasons.map(|reason| reason.split(' ').next().unwrap().parse::<usize>().unwrap()).sum()
+        let reasons = theirs
+            .split_once(": ")
+            .unwrap()
+            .1
+            .split(", ")
+            .filter(|reason| reason.contains(words));
+        reasons
+            .map(|reason| reason.split(' ').next().unwrap().parse::<usize>().unwrap())
+            .sum()
     };
-    let is_for = |why: &String, words: &str| REASONS.iter().any(|(own, other)| *other == words && why.contains(own));
-    ours.iter().all(|(node, why)| why.is_none() == theirs.contains(&format!("fits {node}")))
+    let is_for = |why: &String, words: &str| {
+        REASONS
+            .iter()
+            .any(|(own, other)| *other == words && why.contains(own))
+    };
+    ours.iter()
+        .all(|(node, why)| why.is_none() == theirs.contains(&format!("fits {node}")))
         && REASONS[..8].iter().all(|(_, words)| {
-            ours.iter().flat_map(|(_, why)| why).filter(|why| is_for(why, words)).count() == counted(words)
+            ours.iter()
+                .flat_map(|(_, why)| why)
+                .filter(|why| is_for(why, words))
+                .count()
+                == counted(words)
         })
 }
 
@@ -267,7 +373,13 @@ fn each_node_fits_or_is_refused_as_by_kube_scheduler() {
         server.call("POST", "/api/v1/nodes", &Dice(Rng::with_seed(0)).node(name));
     }
     eventually("pods can be made", || {
-        server.try_call("GET", "/api/v1/namespaces/kube-public/serviceaccounts/default", &Value::Null).is_ok()
+        server
+            .try_call(
+                "GET",
+                "/api/v1/namespaces/kube-public/serviceaccounts/default",
+                &Value::Null,
+            )
+            .is_ok()
     });
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -280,7 +392,12 @@ fn each_node_fits_or_is_refused_as_by_kube_scheduler() {
     let file = server.kubeconfig.with_file_name("oracle.json");
     std::fs::write(&file, config.to_string()).unwrap();
     let mut oracle = Command::new(tools().join("env/bin/kube-scheduler"));
-    let mut oracle = oracle.args(["--secure-port", "0", "--config"]).arg(file).stderr(Stdio::null()).spawn().unwrap();
+    let mut oracle = oracle
+        .args(["--secure-port", "0", "--config"])
+        .arg(file)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let _stop = Finally(|| drop((oracle.kill(), oracle.wait())));
 
     let mut tally: BTreeMap<&str, usize> = BTreeMap::new();
@@ -295,36 +412,63 @@ fn each_node_fits_or_is_refused_as_by_kube_scheduler() {
                 std::thread::sleep(Duration::from_secs(2));
                 theirs = ask_scheduler(&server, &pod);
             }
-            assert!(agree(&ours, &theirs), "seed {seed}: {ours:?}\n{theirs}\n{pod}");
+            assert!(
+                agree(&ours, &theirs),
+                "seed {seed}: {ours:?}\n{theirs}\n{pod}"
+            );
             for (_, why) in &ours {
-                let reason = why.as_ref().map(|why| REASONS.iter().find(|(own, _)| why.contains(own)).unwrap().0);
+                let reason = why
+                    .as_ref()
+                    .map(|why| REASONS.iter().find(|(own, _)| why.contains(own)).unwrap().0);
                 *tally.entry(reason.unwrap_or("fits")).or_default() += 1;
             }
         }
     }
     println!("{tally:?}");
-    assert!(tally.len() == REASONS.len() + 1 && tally.values().all(|count| *count >= 30), "{tally:?}");
+    assert!(
+        tally.len() == REASONS.len() + 1 && tally.values().all(|count| *count >= 30),
+        "{tally:?}"
+    );
 }
 
 /// Every mapping that has one of the choices for each key.
 fn combinations(choices: Value) -> Vec<Value> {
-    choices.as_object().unwrap().iter().fold(vec![json!({})], |all, (key, values)| {
-        let with = |mut each: Value, value: &Value| {
-            each[key] = value.clone();
-            each
-        };
-        all.iter()
-            .flat_map(|each| values.as_array().unwrap().iter().map(move |value| with(each.clone(), value)))
-            .collect()
-    })
+    choices
+        .as_object()
+        .unwrap()
+        .iter()
+        .fold(vec![json!({})], |all, (key, values)| {
+            let with = |mut each: Value, value: &Value| {
+                each[key] = value.clone();
+                each
+            };
+            all.iter()
+                .flat_map(|each| {
+                    values
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .map(move |value| with(each.clone(), value))
+                })
+                .collect()
+        })
 }
 
 #[test]
 #[ignore = "needs the lab; run `make test-live`"]
 fn taints_and_tolerations_are_valid_just_where_the_api_server_takes_them() {
     let (server, long) = (Server::at(kubeconfig("api")), "x".repeat(64));
-    let (keys, values) = (json!([null, "a.io/b", "A.io/b", "a b", long]), json!([null, "1", "-a", long]));
-    let effects = json!([null, "NoSchedule", "NoExecute", "PreferNoSchedule", "noschedule"]);
+    let (keys, values) = (
+        json!([null, "a.io/b", "A.io/b", "a b", long]),
+        json!([null, "1", "-a", long]),
+    );
+    let effects = json!([
+        null,
+        "NoSchedule",
+        "NoExecute",
+        "PreferNoSchedule",
+        "noschedule"
+    ]);
     let operators = json!([null, "Equal", "Exists", "exists", "Gt"]);
     let mut valid = 0;
     let tolerations = json!({"key": keys, "operator": operators, "value": values, "effect": effects, "tolerationSeconds": [null, -1]});
@@ -332,8 +476,14 @@ fn taints_and_tolerations_are_valid_just_where_the_api_server_takes_them() {
         let spec = json!({"containers": [{"name": "main", "image": "any"}], "tolerations": [toleration, toleration]});
         let pod = json!({"metadata": {"name": "tolerant"}, "spec": spec});
         let theirs = server.try_call("POST", "/api/v1/namespaces/default/pods?dryRun=All", &pod);
-        let ours = taint::validate_tolerations(&serde_json::from_value::<Vec<_>>(spec["tolerations"].clone()).unwrap());
-        assert_eq!(ours.is_ok(), theirs.is_ok(), "{toleration}: {ours:?}, {theirs:?}");
+        let ours = taint::validate_tolerations(
+            &serde_json::from_value::<Vec<_>>(spec["tolerations"].clone()).unwrap(),
+        );
+        assert_eq!(
+            ours.is_ok(),
+            theirs.is_ok(),
+            "{toleration}: {ours:?}, {theirs:?}"
+        );
         valid += usize::from(ours.is_ok());
     }
     for taint in combinations(json!({"key": keys, "value": values, "effect": effects})) {
@@ -341,7 +491,11 @@ fn taints_and_tolerations_are_valid_just_where_the_api_server_takes_them() {
         let node = json!({"metadata": {"name": "tainted"}, "spec": {"taints": taints}});
         let theirs = server.try_call("POST", "/api/v1/nodes?dryRun=All", &node);
         let ours = taint::validate(&serde_json::from_value::<Vec<_>>(taints).unwrap());
-        assert_eq!(ours.is_ok(), theirs.is_ok(), "{taint}: {ours:?}, {theirs:?}");
+        assert_eq!(
+            ours.is_ok(),
+            theirs.is_ok(),
+            "{taint}: {ours:?}, {theirs:?}"
+        );
         valid += usize::from(ours.is_ok());
     }
     assert_eq!(valid, 34);

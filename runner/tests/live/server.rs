@@ -20,21 +20,36 @@ pub(crate) struct Server {
 }
 
 pub(crate) fn tools() -> PathBuf {
-    std::env::var_os("LAB_TOOLS").expect("this test must be run by `lab/test`").into()
+    std::env::var_os("LAB_TOOLS")
+        .expect("this test must be run by `lab/test`")
+        .into()
 }
 
 fn other_lab(folder: &Path, arguments: &[&str]) -> String {
-    let port = std::env::var("LAB_API_PORT").map_or(26443, |port| port.parse::<u16>().unwrap()) + 10;
+    let port =
+        std::env::var("LAB_API_PORT").map_or(26443, |port| port.parse::<u16>().unwrap()) + 10;
     let mut lab = Command::new(Path::new(FOLDER).join("lab"));
-    lab.args(arguments).env("LAB_DIR", folder).env("LAB_TOOLS", tools()).env("LAB_API_PORT", port.to_string());
+    lab.args(arguments)
+        .env("LAB_DIR", folder)
+        .env("LAB_TOOLS", tools())
+        .env("LAB_API_PORT", port.to_string());
     run(&mut lab, "").ok()
 }
 
 impl Server {
     pub(crate) fn at(kubeconfig: PathBuf) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let file = kube::config::Kubeconfig::read_from(&kubeconfig).unwrap();
-        Self { client: runtime.block_on(async { file.try_into().unwrap() }), kubeconfig, runtime, own: None }
+        Self {
+            client: runtime.block_on(async { file.try_into().unwrap() }),
+            kubeconfig,
+            runtime,
+            own: None,
+        }
     }
 
     /// Starts one beside the lab's.
@@ -48,10 +63,24 @@ impl Server {
 
     /// PATCH is a merge patch.
     pub(crate) fn try_call(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
-        let content = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = http::Request::builder().method(method).uri(path).header("content-type", content).body(body);
-        self.runtime.block_on(self.client.request(request.unwrap())).map_err(|error| error.to_string())
+        let content = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", content)
+            .body(body);
+        self.runtime
+            .block_on(self.client.request(request.unwrap()))
+            .map_err(|error| error.to_string())
     }
 
     #[track_caller]
@@ -70,28 +99,40 @@ impl Server {
 
     /// Defines a kind with no schema, and gives the path of its objects in a namespace.
     pub(crate) fn define(&self, api_version: &str, kind: &str, namespace: &str) -> String {
-        let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+        let ((group, version), plural) = (
+            api_version.split_once('/').unwrap(),
+            kind.to_lowercase() + "s",
+        );
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let served =
-            json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+        let served = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [served]});
         let definition = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
-        self.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+        self.call(
+            "POST",
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            &definition,
+        );
         let path = format!("/apis/{api_version}/namespaces/{namespace}/{plural}");
-        crate::lab::eventually("the kind is served", || self.try_call("GET", &path, &Value::Null).is_ok());
+        crate::lab::eventually("the kind is served", || {
+            self.try_call("GET", &path, &Value::Null).is_ok()
+        });
         path
     }
 
     /// One round of a kubelet's work: each pod that has a node gets ready, and each that is deleted goes.
     pub(crate) fn play_kubelet(&self) {
         for pod in self.items("/api/v1/pods") {
-            let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
             let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
             if pod["metadata"]["deletionTimestamp"].is_string() {
-                _ = self.try_call("DELETE", &format!("{path}?gracePeriodSeconds=0"), &Value::Null);
+                _ = self.try_call(
+                    "DELETE",
+                    &format!("{path}?gracePeriodSeconds=0"),
+                    &Value::Null,
+                );
             } else if pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending" {
-                let status =
-                    json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+                let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
                 _ = self.try_call("PATCH", &format!("{path}/status"), &status);
             }
         }
@@ -100,7 +141,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.own.iter().for_each(|folder| drop(other_lab(folder.path(), &["down"])));
+        self.own
+            .iter()
+            .for_each(|folder| drop(other_lab(folder.path(), &["down"])));
     }
 }
 

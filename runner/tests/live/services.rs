@@ -12,7 +12,11 @@ fn add_service_without_selector() {
     let endpoints = json!([{"addresses": [{"ip": "172.30.0.1"}], "ports": [{"port": 8080}]}]);
     let outside = |kind: &str, key: &str, value: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "outside"}, key: value});
     for object in [
-        outside("Service", "spec", json!({"ports": [{"port": 80, "targetPort": 8080}]})),
+        outside(
+            "Service",
+            "spec",
+            json!({"ports": [{"port": 80, "targetPort": 8080}]}),
+        ),
         outside("Endpoints", "subsets", endpoints),
     ] {
         try_kubectl("apply -f -", &object.to_string()).ok();
@@ -22,17 +26,41 @@ fn add_service_without_selector() {
 /// The API server picks an address that starts so, and also gives out this one on request.
 #[track_caller]
 fn assert_allocates(start: &str, requested: &str) {
-    let _remove = Finally(|| drop(kubectl("delete service picked requested --ignore-not-found")));
+    let _remove = Finally(|| {
+        drop(kubectl(
+            "delete service picked requested --ignore-not-found",
+        ))
+    });
     kubectl("create service clusterip picked --tcp 80");
-    kubectl(&format!("create service clusterip requested --tcp 80 --clusterip {requested}"));
-    assert!(get("service picked")["spec"]["clusterIP"].as_str().unwrap().starts_with(start));
+    kubectl(&format!(
+        "create service clusterip requested --tcp 80 --clusterip {requested}"
+    ));
+    assert!(
+        get("service picked")["spec"]["clusterIP"]
+            .as_str()
+            .unwrap()
+            .starts_with(start)
+    );
 }
 
 fn certificate_names() -> Vec<String> {
-    let path =
-        if is_snap() { "/var/snap/microk8s/current/certs/server.crt" } else { "/etc/kubernetes/pki/apiserver.crt" };
-    let shown = on("cp1", &format!("openssl x509 -in {path} -noout -ext subjectAltName"));
-    shown.lines().last().unwrap().trim().split(", ").map(Into::into).collect()
+    let path = if is_snap() {
+        "/var/snap/microk8s/current/certs/server.crt"
+    } else {
+        "/etc/kubernetes/pki/apiserver.crt"
+    };
+    let shown = on(
+        "cp1",
+        &format!("openssl x509 -in {path} -noout -ext subjectAltName"),
+    );
+    shown
+        .lines()
+        .last()
+        .unwrap()
+        .trim()
+        .split(", ")
+        .map(Into::into)
+        .collect()
 }
 
 #[test]
@@ -44,8 +72,14 @@ fn they_go_halfway_and_back_then_all_the_way_and_then_their_range_is_widened() {
         // As on a node that was never joined, whose kicker acts on any change of the certificate's template.
         on("cp1", &format!("rm -f {LOCK}"));
     }
-    let old = get("service kubernetes")["spec"]["clusterIP"].as_str().unwrap().strip_suffix("0.1").map(str::to_owned);
-    let (old, unused) = old.map_or(("10.152.183.".into(), "10.152.183.9".into()), |old| (old.clone(), old + "0.9"));
+    let old = get("service kubernetes")["spec"]["clusterIP"]
+        .as_str()
+        .unwrap()
+        .strip_suffix("0.1")
+        .map(str::to_owned);
+    let (old, unused) = old.map_or(("10.152.183.".into(), "10.152.183.9".into()), |old| {
+        (old.clone(), old + "0.9")
+    });
     let names = certificate_names();
 
     let mut moving = Move::new("services: 10.100.0.0/20", "service-outage");
@@ -59,7 +93,10 @@ fn they_go_halfway_and_back_then_all_the_way_and_then_their_range_is_widened() {
     assert_gone(&old);
     assert_allocates("10.100.", "10.100.15.9");
     let reissued = certificate_names();
-    assert!(reissued.contains(&"IP Address:10.100.0.1".into()) && names.iter().all(|name| reissued.contains(name)));
+    assert!(
+        reissued.contains(&"IP Address:10.100.0.1".into())
+            && names.iter().all(|name| reissued.contains(name))
+    );
     on("w1", "timeout 5 curl -fsS http://172.30.0.10:30080");
     kubectl("exec deployment/web -- timeout 5 wget -qO /dev/null http://outside");
 
@@ -70,9 +107,15 @@ fn they_go_halfway_and_back_then_all_the_way_and_then_their_range_is_widened() {
     assert_eq!(get("service web")["metadata"]["uid"], service);
 
     if is_snap() {
-        let kicker = on("cp1", &format!("test ! -e {LOCK}; cat /var/log/snap.microk8s.daemon-apiserver-kicker.log"));
+        let kicker = on(
+            "cp1",
+            &format!("test ! -e {LOCK}; cat /var/log/snap.microk8s.daemon-apiserver-kicker.log"),
+        );
         assert_eq!(kicker, "", "it would have removed every container");
     } else {
-        assert_eq!(on("cp1", "stat -c %a /etc/kubernetes/pki/apiserver.key*"), "600\n600\n");
+        assert_eq!(
+            on("cp1", "stat -c %a /etc/kubernetes/pki/apiserver.key*"),
+            "600\n600\n"
+        );
     }
 }

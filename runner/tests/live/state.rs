@@ -7,19 +7,32 @@ use serde_json::{Value, json};
 
 /// The lab's pools are /16s.
 pub(crate) fn network(address: &Value) -> Option<String> {
-    Some(address.as_str()?.split('.').take(2).collect::<Vec<_>>().join("."))
+    Some(
+        address
+            .as_str()?
+            .split('.')
+            .take(2)
+            .collect::<Vec<_>>()
+            .join("."),
+    )
 }
 
 fn object(item: &Value) -> Option<(String, Value)> {
     let (kind, metadata) = (item["kind"].as_str()?, &item["metadata"]);
     let name = format!("{kind} {}", metadata["name"].as_str()?);
     Some(match kind {
-        "IPPool" => (name, json!([item["spec"], metadata["annotations"], metadata["labels"]])),
+        "IPPool" => (
+            name,
+            json!([item["spec"], metadata["annotations"], metadata["labels"]]),
+        ),
         "ClusterAddon" | "Addon" => (name, json!(item["spec"]["watch"] == true)),
         "DaemonSet" | "Deployment" => (name, json!([item["spec"], metadata["labels"]])),
         "Node" => (
             name,
-            json!([item["spec"]["taints"], network(&metadata["annotations"]["projectcalico.org/IPv4VXLANTunnelAddr"])]),
+            json!([
+                item["spec"]["taints"],
+                network(&metadata["annotations"]["projectcalico.org/IPv4VXLANTunnelAddr"])
+            ]),
         ),
         _ => return None,
     })
@@ -34,28 +47,41 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
             let list: Value = serde_json::from_str(&text).unwrap();
             let items = || list["items"].as_array().unwrap().iter();
             state.extend(items().filter_map(object));
-            let lasting =
-                items().filter(|item| item["kind"] == "Pod" && item["metadata"]["deletionTimestamp"].is_null());
+            let lasting = items().filter(|item| {
+                item["kind"] == "Pod" && item["metadata"]["deletionTimestamp"].is_null()
+            });
             // A kubelet makes a static pod's object in its own time.
-            let lasting = lasting.filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] != "Node");
+            let lasting =
+                lasting.filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] != "Node");
             pods.extend(lasting.map(|pod| {
                 // A ReplicaSet's name ends in the hash of a template.
-                let [owner, hash] =
-                    [&pod["metadata"]["ownerReferences"][0]["name"], &pod["metadata"]["labels"]["pod-template-hash"]]
-                        .map(|text| text.as_str().unwrap_or_default());
-                format!("{} {:?}", owner.trim_end_matches(hash), network(&pod["status"]["podIP"]))
+                let [owner, hash] = [
+                    &pod["metadata"]["ownerReferences"][0]["name"],
+                    &pod["metadata"]["labels"]["pod-template-hash"],
+                ]
+                .map(|text| text.as_str().unwrap_or_default());
+                format!(
+                    "{} {:?}",
+                    owner.trim_end_matches(hash),
+                    network(&pod["status"]["podIP"])
+                )
             }));
         } else if path.contains("/files/") {
             state.insert(path, text.into());
         } else if path.ends_with("-save") {
-            let forward =
-                text.lines().filter(|line| line.starts_with("-A FORWARD") || line.starts_with(":FORWARD DROP"));
-            let forward: Vec<&str> = forward.map(|line| line.split(" [").next().unwrap()).collect();
+            let forward = text
+                .lines()
+                .filter(|line| line.starts_with("-A FORWARD") || line.starts_with(":FORWARD DROP"));
+            let forward: Vec<&str> = forward
+                .map(|line| line.split(" [").next().unwrap())
+                .collect();
             let masqueraded = text
                 .lines()
                 .filter(|line| line.starts_with("-A KUBE-SVC"))
                 .filter_map(|line| line.split("! -s ").nth(1));
-            let masqueraded: BTreeSet<&str> = masqueraded.map(|rest| rest.split(' ').next().unwrap()).collect();
+            let masqueraded: BTreeSet<&str> = masqueraded
+                .map(|rest| rest.split(' ').next().unwrap())
+                .collect();
             state.insert(path, json!([forward, masqueraded]));
         }
     }
@@ -75,7 +101,10 @@ pub(crate) fn assert_same(found: &Snapshot, wanted: &Snapshot) {
 
 /// Whether any of Calico's records has an address that starts so.
 pub(crate) fn is_allocated(snapshot: &Snapshot, start: &str) -> bool {
-    let mut records =
-        snapshot.to_files().filter(|(path, _)| ["ipam", "blockaffinities"].iter().any(|part| path.contains(part)));
+    let mut records = snapshot.to_files().filter(|(path, _)| {
+        ["ipam", "blockaffinities"]
+            .iter()
+            .any(|part| path.contains(part))
+    });
     records.any(|(_, bytes)| String::from_utf8_lossy(&bytes).contains(start))
 }

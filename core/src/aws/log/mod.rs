@@ -38,7 +38,10 @@ const PHRASES: &[(&str, Sign)] = {
         ("findallsubnets,", Fails(Unresolved)),
         ("subnetwithNametag", Fails(Unresolved)),
         (NO_SUCH_ID, Fails(Unresolved)),
-        ("cannotbeattachedtomultiplesubnetsinthesame", Fails(SameZone)),
+        (
+            "cannotbeattachedtomultiplesubnetsinthesame",
+            Fails(SameZone),
+        ),
         (CROWDED, Fails(SameZone)),
         ("attemptedtodetachallthesubnets", Fails(DetachAll)),
         ("MusthavesamenumberofEIP", Fails(EipCount)),
@@ -46,7 +49,10 @@ const PHRASES: &[(&str, Sign)] = {
         ("MusthavesamenumberofPrivateIPv4", Fails(AddressCount)),
         ("countofprivateIPv4addresses(", Fails(AddressCount)),
         ("subnetsinmultiplelocales", Fails(MixedLocales)),
-        ("cannotspecifyanadditionalsubnetfromanAvailabilityZone", Fails(SameZoneSwap)),
+        (
+            "cannotspecifyanadditionalsubnetfromanAvailabilityZone",
+            Fails(SameZoneSwap),
+        ),
         ("subnetscountlessthanminimalrequiredcount", Fails(TooFew)),
         ("failedtoresolve2qualifiedsubnet", Fails(TooFew)),
         ("donothaveanassociatedIPv6CIDRblock", Fails(NoIpv6)),
@@ -86,7 +92,11 @@ pub fn read_log(log: impl AsRef<[u8]>) -> Result<Vec<Failure>, Error> {
     let dense: String = log.split_whitespace().collect();
     let mut hits: Vec<(usize, &str, Sign)> = Vec::new();
     for &(phrase, sign) in PHRASES {
-        hits.extend(dense.match_indices(phrase).map(|(at, _)| (at, phrase, sign)));
+        hits.extend(
+            dense
+                .match_indices(phrase)
+                .map(|(at, _)| (at, phrase, sign)),
+        );
     }
     hits.sort_by_key(|&(at, ..)| at);
 
@@ -94,21 +104,26 @@ pub fn read_log(log: impl AsRef<[u8]>) -> Result<Vec<Failure>, Error> {
     let mut last_seen = BTreeMap::new();
     let mut rest = &hits[..];
     for record in records::split(&dense) {
-        let (own, later) = rest.split_at(rest.iter().take_while(|(at, ..)| *at < record.end).count());
+        let (own, later) =
+            rest.split_at(rest.iter().take_while(|(at, ..)| *at < record.end).count());
         rest = later;
-        let service = own.first().and_then(|_| names::service(&dense[record.clone()]));
+        let service = own
+            .first()
+            .and_then(|_| names::service(&dense[record.clone()]));
         for (index, &(at, phrase, sign)) in own.iter().enumerate() {
             let end = own.get(index + 1).map_or(record.end, |&(next, ..)| next);
             let after = dense.get(at + phrase.len()..end).unwrap_or_default();
             match sign {
                 Sign::Tie(count) => {
-                    let Some(zone) = names::zone(after) else { continue };
+                    let Some(zone) = names::zone(after) else {
+                        continue;
+                    };
                     zones.extend(names::subnets(after).take(count).map(|id| (id, zone)));
                 }
                 Sign::Fails(_) if phrase == MISCOUNT && !counts_subnets(after) => {}
                 Sign::Fails(kind) => {
-                    let names_one =
-                        phrase == NO_SUCH_ID || matches!(kind, FailureKind::NotEnoughIps | FailureKind::NoRouteTable);
+                    let names_one = phrase == NO_SUCH_ID
+                        || matches!(kind, FailureKind::NotEnoughIps | FailureKind::NoRouteTable);
                     let subnet = names::subnet(after).filter(|_| names_one);
                     let zone = names::zone(after).filter(|_| phrase == CROWDED);
                     last_seen.insert((kind, subnet, zone, service), at);
@@ -119,18 +134,26 @@ pub fn read_log(log: impl AsRef<[u8]>) -> Result<Vec<Failure>, Error> {
 
     let mut found = Vec::from_iter(last_seen);
     found.sort_by_key(|&(_, at)| at);
-    let mut lines = log.split('\n').map(|line| line.split_whitespace().map(str::len).sum::<usize>());
+    let mut lines = log
+        .split('\n')
+        .map(|line| line.split_whitespace().map(str::len).sum::<usize>());
     let (mut line, mut passed) = (0, 0);
-    let failures = found.into_iter().map(|((kind, subnet, zone, service), at)| {
-        while passed <= at
-            && let Some(length) = lines.next()
-        {
-            (line, passed) = (line + 1, passed + length);
-        }
-        let zone = zone.or_else(|| zones.get(subnet?).copied());
-        let service = service.map(|(namespace, name)| format!("{namespace}/{name}"));
-        Failure { service, line: Some(line), ..Failure::found(kind, subnet, zone) }
-    });
+    let failures = found
+        .into_iter()
+        .map(|((kind, subnet, zone, service), at)| {
+            while passed <= at
+                && let Some(length) = lines.next()
+            {
+                (line, passed) = (line + 1, passed + length);
+            }
+            let zone = zone.or_else(|| zones.get(subnet?).copied());
+            let service = service.map(|(namespace, name)| format!("{namespace}/{name}"));
+            Failure {
+                service,
+                line: Some(line),
+                ..Failure::found(kind, subnet, zone)
+            }
+        });
     Ok(failures.collect())
 }
 

@@ -14,7 +14,13 @@ use crate::text;
 
 /// Whether a List's items mean the same when read alone.
 pub(super) fn is_separable(list: &Document<'_>) -> bool {
-    let keys = || list.root().pairs().into_iter().flatten().map(|(key, _)| key);
+    let keys = || {
+        list.root()
+            .pairs()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key)
+    };
     !list.has_anchors
         && !keys().any(Node::is_merge_key)
         && keys().filter(|key| key.text() == Some("items")).count() == 1
@@ -31,21 +37,34 @@ pub(super) fn span(source: &str, item: Node<'_>) -> Option<Range<usize>> {
         return None;
     }
     if item.is_flow() {
-        return source[own.start..].starts_with('{').then(|| margin(own.start).unwrap_or(own.start)..own.end);
+        return source[own.start..]
+            .starts_with('{')
+            .then(|| margin(own.start).unwrap_or(own.start)..own.end);
     }
     // A block mapping ends at the next token, which starts a line.
-    let dash = source[..own.start].trim_end_matches(' ').strip_suffix('-')?.len();
+    let dash = source[..own.start]
+        .trim_end_matches(' ')
+        .strip_suffix('-')?
+        .len();
     Some(margin(dash)?..margin(own.end)?)
 }
 
 /// The item's new text. Gives `None` on any difficulty, which the edit of the whole List then reports in its place.
-pub(super) fn edit(item: &str, change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>) -> Option<String> {
+pub(super) fn edit(
+    item: &str,
+    change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
+) -> Option<String> {
     let document = select(item, None).ok()??;
     let mut is_object = true;
     let edited = rewrite(&document, |value, trace| {
-        let change =
-            |object: &mut Value, trace: &mut Trace| change(object, trace).map(|()| is_object = object.is_object());
-        if value.is_array() { in_item(value, trace, None, 0, change) } else { change(value, trace) }
+        let change = |object: &mut Value, trace: &mut Trace| {
+            change(object, trace).map(|()| is_object = object.is_object())
+        };
+        if value.is_array() {
+            in_item(value, trace, None, 0, change)
+        } else {
+            change(value, trace)
+        }
     });
     // A flow item may be inside brackets, where only a mapping is sure to be written as it must be.
     Some(text::splice(item, edited.ok()?)).filter(|_| is_object)

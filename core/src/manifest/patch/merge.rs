@@ -10,9 +10,16 @@ pub(super) fn apply(target: &mut Value, patch: &Value, scope: Scope) -> Result<(
         target.clone_from(patch);
         return Ok(());
     };
-    let mut map = if let Value::Object(map) = target.take() { map } else { Map::new() };
+    let mut map = if let Value::Object(map) = target.take() {
+        map
+    } else {
+        Map::new()
+    };
     // Removals go first, since they disturb the map's order and new keys must stay last.
-    patch.iter().filter(|(_, change)| change.is_null()).for_each(|(key, _)| _ = map.swap_remove(key));
+    patch
+        .iter()
+        .filter(|(_, change)| change.is_null())
+        .for_each(|(key, _)| _ = map.swap_remove(key));
     for (key, change) in patch.iter().filter(|(_, change)| !change.is_null()) {
         match map.entry(key).or_insert(Value::Null) {
             Value::String(text) if change.is_object() && scope.enters(text) => {

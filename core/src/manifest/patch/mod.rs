@@ -45,7 +45,9 @@ impl FromStr for PatchType {
             "strategic" => Ok(Self::Strategic),
             "merge" => Ok(Self::Merge),
             "json" => Ok(Self::Json),
-            _ => Err(invalid(format!("unknown patch type \"{name}\"; use strategic, merge or json"))),
+            _ => Err(invalid(format!(
+                "unknown patch type \"{name}\"; use strategic, merge or json"
+            ))),
         }
     }
 }
@@ -89,7 +91,8 @@ impl Patch {
     /// # Ok::<(), kuberefit::Error>(())
     /// ```
     pub fn new(patch_type: PatchType, patch: &impl Serialize) -> Result<Self> {
-        let json = text::as_yaml(patch).map_err(|error| Error::json("patch-invalid", &error, "pass plain data"))?;
+        let json = text::as_yaml(patch)
+            .map_err(|error| Error::json("patch-invalid", &error, "pass plain data"))?;
         Self::from_slice(patch_type, json.as_bytes()).map_err(Error::unplaced)
     }
 
@@ -106,10 +109,13 @@ impl Patch {
             .next_document()?
             .ok_or_else(|| invalid("the patch is empty; write {} for one that changes nothing"))?;
         if let Some(second) = reader.next_document()? {
-            return Err(invalid("a second patch starts here; apply one at a time").on_line(second.root().line()));
+            return Err(invalid("a second patch starts here; apply one at a time")
+                .on_line(second.root().line()));
         }
         let (root, mut value) = (document.root(), document.root().value()?);
-        let wanted = Some(names(root)).filter(|[kind, name, _]| kind.is_some() && name.is_some()).unwrap_or_default();
+        let wanted = Some(names(root))
+            .filter(|[kind, name, _]| kind.is_some() && name.is_some())
+            .unwrap_or_default();
         // A kind that selects does so in any case, so it must not be written as it is spelt.
         if let (Some(fields), Some(_)) = (value.as_object_mut(), &wanted[0]) {
             fields.shift_remove("kind");
@@ -152,19 +158,29 @@ impl Patch {
 
     fn selects(&self, [kind, name, namespace]: &Names) -> bool {
         let [wanted_kind, wanted_name, wanted_namespace] = &self.wanted;
-        wanted_kind.as_ref().is_none_or(|wanted| kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case(wanted)))
-            && (wanted_name.is_none() || wanted_name == name)
+        wanted_kind.as_ref().is_none_or(|wanted| {
+            kind.as_ref()
+                .is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
+        }) && (wanted_name.is_none() || wanted_name == name)
             && (wanted_namespace.is_none() || wanted_namespace == namespace)
     }
 
     /// `list` is the `apiVersion` and kind that a typed List gives its items.
-    fn apply(&self, object: &mut Value, trace: &mut Trace, list: (Option<&str>, Option<&str>)) -> Result<()> {
+    fn apply(
+        &self,
+        object: &mut Value,
+        trace: &mut Trace,
+        list: (Option<&str>, Option<&str>),
+    ) -> Result<()> {
         let kind = object["kind"].as_str().or(list.1);
         let scope = embedded::Scope::top(kind.is_some());
         match &self.body {
-            Body::Strategic(patch) => {
-                strategic::apply(object, patch, schema::of(object["apiVersion"].as_str().or(list.0), kind), scope)
-            }
+            Body::Strategic(patch) => strategic::apply(
+                object,
+                patch,
+                schema::of(object["apiVersion"].as_str().or(list.0), kind),
+                scope,
+            ),
             Body::Merge(patch) => merge::apply(object, patch, scope),
             Body::Json(list) => operations::apply(object, trace, list, scope),
         }
@@ -174,7 +190,9 @@ impl Patch {
 // The change stays out: it may set a Secret's data.
 impl fmt::Debug for Patch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Patch").field("selects", &describe(&self.wanted)).finish_non_exhaustive()
+        f.debug_struct("Patch")
+            .field("selects", &describe(&self.wanted))
+            .finish_non_exhaustive()
     }
 }
 
@@ -189,8 +207,12 @@ fn names(object: Node<'_>) -> Names {
 }
 
 fn describe([kind, name, namespace]: &Names) -> String {
-    let name = name.as_ref().map_or(String::new(), |name| format!(" \"{name}\""));
-    let namespace = namespace.as_ref().map_or(String::new(), |namespace| format!(" in the namespace \"{namespace}\""));
+    let name = name
+        .as_ref()
+        .map_or(String::new(), |name| format!(" \"{name}\""));
+    let namespace = namespace.as_ref().map_or(String::new(), |namespace| {
+        format!(" in the namespace \"{namespace}\"")
+    });
     format!("{}{name}{namespace}", kind.as_deref().unwrap_or("object"))
 }
 
@@ -247,47 +269,74 @@ fn run(text: &str, patch: &Patch, by_item: bool) -> Result<Option<String>> {
             streamed.push(candidate(item));
             Ok(())
         };
-        let Some(document) = (if by_item { reader.next_list(&mut on_item) } else { reader.next_document() })? else {
+        let Some(document) = (if by_item {
+            reader.next_list(&mut on_item)
+        } else {
+            reader.next_document()
+        })?
+        else {
             break;
         };
         let (root, own) = (document.root(), names(document.root()));
         let is_wanted_whole = patch.wanted[0].is_some() && patch.selects(&own);
         // A List has no name, unlike an object whose kind merely ends so.
         let item_kind = own[0].as_deref().and_then(|kind| kind.strip_suffix("List"));
-        let item_kind = item_kind.filter(|kind| !is_wanted_whole && (kind.is_empty() || own[1].is_none()));
+        let item_kind =
+            item_kind.filter(|kind| !is_wanted_whole && (kind.is_empty() || own[1].is_none()));
         let items = item_kind.and_then(|_| root.get("items")?.items());
         let (is_list, is_streamed) = (items.is_some(), !streamed.is_empty());
         if is_streamed && !(is_list && lists::is_separable(&document)) {
             return Ok(None);
         }
-        let list = (root.get("apiVersion").and_then(Node::text), item_kind.filter(|kind| is_list && !kind.is_empty()));
+        let list = (
+            root.get("apiVersion").and_then(Node::text),
+            item_kind.filter(|kind| is_list && !kind.is_empty()),
+        );
         let objects = if is_streamed {
             streamed
         } else {
-            items.map_or_else(|| vec![candidate(root)], |items| items.map(candidate).collect())
+            items.map_or_else(
+                || vec![candidate(root)],
+                |items| items.map(candidate).collect(),
+            )
         };
 
         let mut targets = Vec::new();
-        for (index, mut object) in objects.into_iter().enumerate().filter(|(_, object)| object.is_mapping || !is_list) {
+        for (index, mut object) in objects
+            .into_iter()
+            .enumerate()
+            .filter(|(_, object)| object.is_mapping || !is_list)
+        {
             object.names[0] = object.names[0].take().or(list.1.map(str::to_owned));
-            if patch.selects(&object.names) { targets.push((index, object)) } else { passed_over.push(object.names) }
+            if patch.selects(&object.names) {
+                targets.push((index, object))
+            } else {
+                passed_over.push(object.names)
+            }
         }
         is_found |= !targets.is_empty() || patch.wanted == Names::default();
         if is_streamed {
             for (_, Candidate { span, .. }) in targets {
                 let edited = span.and_then(|span| {
-                    Some((span.clone(), lists::edit(&text[span], |item, trace| patch.apply(item, trace, list))?))
+                    Some((
+                        span.clone(),
+                        lists::edit(&text[span], |item, trace| patch.apply(item, trace, list))?,
+                    ))
                 });
-                let Some(change) = edited else { return Ok(None) };
+                let Some(change) = edited else {
+                    return Ok(None);
+                };
                 changes.push(change);
             }
         } else if !targets.is_empty() {
             changes.extend(rewrite(&document, |value, trace| {
                 targets.iter().try_for_each(|(index, target)| {
                     let applied = match is_list {
-                        true => lists::in_item(value, trace, Some("items"), *index, |item, trace| {
-                            patch.apply(item, trace, list)
-                        }),
+                        true => {
+                            lists::in_item(value, trace, Some("items"), *index, |item, trace| {
+                                patch.apply(item, trace, list)
+                            })
+                        }
                         false => patch.apply(value, trace, list),
                     };
                     applied.map_err(|error| error.on_line(target.line))
@@ -295,17 +344,22 @@ fn run(text: &str, patch: &Patch, by_item: bool) -> Result<Option<String>> {
             })?);
         }
     }
-    if is_found { Ok(Some(text::splice(text, changes))) } else { Err(no_target(&patch.wanted, passed_over)) }
+    if is_found {
+        Ok(Some(text::splice(text, changes)))
+    } else {
+        Err(no_target(&patch.wanted, passed_over))
+    }
 }
 
 fn no_target(wanted: &Names, mut present: Vec<Names>) -> Error {
     let distance = |found: &Names| -> usize {
-        let pairs = wanted
-            .iter()
-            .zip(found)
-            .filter_map(|(wanted, found)| Some((wanted.as_deref()?, found.as_deref().unwrap_or(""))));
+        let pairs = wanted.iter().zip(found).filter_map(|(wanted, found)| {
+            Some((wanted.as_deref()?, found.as_deref().unwrap_or("")))
+        });
         let short = |text: &str| text.chars().take(64).collect::<String>().to_lowercase();
-        pairs.map(|(wanted, found)| strsim::damerau_levenshtein(&short(wanted), &short(found))).sum()
+        pairs
+            .map(|(wanted, found)| strsim::damerau_levenshtein(&short(wanted), &short(found)))
+            .sum()
     };
     present.sort_by_cached_key(distance);
     let message = match present.is_empty() {

@@ -25,14 +25,21 @@ impl<'d> Editor<'d> {
         let mut lines_before = |editor: &mut Self, index: usize| {
             let near = index.saturating_sub(1);
             let due = std::iter::from_fn(|| additions.next_if(|addition| addition.before == index));
-            due.map(|addition| editor.block_entry(addition, entries, near, parents[near])).collect::<String>()
+            due.map(|addition| editor.block_entry(addition, entries, near, parents[near]))
+                .collect::<String>()
         };
 
         let leading = lines_before(self, 0);
-        let first_kept = slots.iter().position(|slot| !slot.goes()).unwrap_or(slots.len());
+        let first_kept = slots
+            .iter()
+            .position(|slot| !slot.goes())
+            .unwrap_or(slots.len());
         // A comment above the first item is about that item, so new ones go above the comment.
-        let top =
-            if is_compact || node.index == 0 { start(0) } else { layout.next_line(at.properties_end).min(start(0)) };
+        let top = if is_compact || node.index == 0 {
+            start(0)
+        } else {
+            layout.next_line(at.properties_end).min(start(0))
+        };
         let mut opening = (is_compact && (first_kept > 0 || !leading.is_empty())).then_some(first);
         self.insert_lines(top, leading);
         for (index, slot) in slots.iter().enumerate() {
@@ -60,16 +67,25 @@ impl<'d> Editor<'d> {
     /// Mends the line of a dash whose first entry changed. The splices from `first` on lie in `span`,
     /// and are whole lines; what they leave is pulled up to the dash, and so is the entry at `next`.
     fn reopen(&mut self, first: usize, intro: usize, span: Range<usize>, next: Option<usize>) {
-        let (own, outside): (Vec<_>, Vec<_>) =
-            self.splices.split_off(first).into_iter().partition(|splice| splice.span.end <= span.end);
+        let (own, outside): (Vec<_>, Vec<_>) = self
+            .splices
+            .split_off(first)
+            .into_iter()
+            .partition(|splice| splice.span.end <= span.end);
         self.splices.extend(outside);
-        let margin = next.map_or(String::new(), |_| " ".repeat(self.layout.column(span.start)));
+        let margin = next.map_or(String::new(), |_| {
+            " ".repeat(self.layout.column(span.start))
+        });
         let lines = self.assemble(span.clone(), own).unwrap_or_default() + &margin;
         let (end, pulled) = (next.unwrap_or(span.end), lines.trim_start_matches(' '));
         match pulled.starts_with(['#', '\n', '\r']) {
             true => self.splice(
                 intro..end,
-                format!("{}{}{lines}", self.layout.source[intro..span.start].trim_end(), self.layout.newline),
+                format!(
+                    "{}{}{lines}",
+                    self.layout.source[intro..span.start].trim_end(),
+                    self.layout.newline
+                ),
             ),
             false => self.splice(span.start..end, pulled),
         }
@@ -84,19 +100,37 @@ impl<'d> Editor<'d> {
     ) -> String {
         let layout = self.layout;
         let Some((node, old)) = addition.source else {
-            return self.writer.block_entry(addition.key, addition.value, &entries.slots[near], parent);
+            return self.writer.block_entry(
+                addition.key,
+                addition.value,
+                &entries.slots[near],
+                parent,
+            );
         };
         let at = layout.at(node);
         let parent = self.writer.item_parent(node);
-        let text = self.moved(at.lead..layout.next_line(at.end), node, (old, addition.value), parent);
-        let ending = if text.ends_with(['\n', '\r']) { "" } else { layout.newline };
+        let text = self.moved(
+            at.lead..layout.next_line(at.end),
+            node,
+            (old, addition.value),
+            parent,
+        );
+        let ending = if text.ends_with(['\n', '\r']) {
+            ""
+        } else {
+            layout.newline
+        };
         format!("{}{text}{ending}", " ".repeat(layout.column(at.lead)))
     }
 
     /// The line after an entry that ends at `end`, past the comments that are indented under it.
     fn below(&self, end: usize, column: usize) -> usize {
         let mut at = self.layout.next_line(end);
-        while self.layout.comment_line(at).is_some_and(|mark| mark > column) {
+        while self
+            .layout
+            .comment_line(at)
+            .is_some_and(|mark| mark > column)
+        {
             at = self.layout.next_line(at);
         }
         at
@@ -110,7 +144,9 @@ impl<'d> Editor<'d> {
             let next = layout.next_line(at);
             match layout.comment_line(at) {
                 // Indented under a block scalar that now precedes it, a comment would become its text.
-                Some(mark) if self.writer.cautious && mark > column => self.splice(at + column..at + mark, ""),
+                Some(mark) if self.writer.cautious && mark > column => {
+                    self.splice(at + column..at + mark, "")
+                }
                 Some(_) => {}
                 None if at < lines.end => self.splice(at..next, ""),
                 None if self.writer.cautious && layout.ends_line(at) => {

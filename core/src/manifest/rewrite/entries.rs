@@ -63,14 +63,20 @@ pub(super) fn of_map<'d, 'v>(
         Ok(())
     });
     let is_merged = |key: &str| winners.get(key).is_some_and(|index| !own.contains(index));
-    let is_added = |key: &str| !old.contains_key(key) || (is_merged(key) && (unmerge || old.get(key) != new.get(key)));
+    let is_added = |key: &str| {
+        !old.contains_key(key) || (is_merged(key) && (unmerge || old.get(key) != new.get(key)))
+    };
 
     let fate = |key: Node<'d>, value: Node<'d>| {
         if key.is_merge_key() {
             return if unmerge { Fate::Removed } else { Fate::Idle };
         }
         let key = key.key().unwrap_or_default();
-        match old.get(&*key).zip(new.get(&*key)).filter(|_| !is_added(&key)) {
+        match old
+            .get(&*key)
+            .zip(new.get(&*key))
+            .filter(|_| !is_added(&key))
+        {
             Some((old, new)) if winners.get(&key) == Some(&value.index) => Fate::Stays(old, new),
             Some(_) => Fate::Idle,
             None => Fate::Removed,
@@ -78,9 +84,21 @@ pub(super) fn of_map<'d, 'v>(
     };
     let added = new.iter().filter(|(key, _)| is_added(key));
     Entries {
-        slots: pairs.iter().map(|&(key, value)| Slot { key: Some(key), value, fate: fate(key, value) }).collect(),
+        slots: pairs
+            .iter()
+            .map(|&(key, value)| Slot {
+                key: Some(key),
+                value,
+                fate: fate(key, value),
+            })
+            .collect(),
         additions: added
-            .map(|(key, value)| Addition { before: pairs.len(), key: Some(key), value, source: None })
+            .map(|(key, value)| Addition {
+                before: pairs.len(),
+                key: Some(key),
+                value,
+                source: None,
+            })
             .collect(),
     }
 }
@@ -91,17 +109,30 @@ pub(super) fn of_list<'d, 'v>(
     new: &'v [Value],
     traced: Option<&Vec<Option<usize>>>,
 ) -> Entries<'d, 'v> {
-    let mut slots: Vec<Slot<'d, 'v>> =
-        node.children().map(|value| Slot { key: None, value, fate: Fate::Removed }).collect();
+    let mut slots: Vec<Slot<'d, 'v>> = node
+        .children()
+        .map(|value| Slot {
+            key: None,
+            value,
+            fate: Fate::Removed,
+        })
+        .collect();
     let partners = traced.cloned().unwrap_or_else(|| partners(old, new));
     for (partner, value) in partners.iter().zip(new) {
-        partner.iter().for_each(|&index| slots[index].fate = Fate::Stays(&old[index], value));
+        partner
+            .iter()
+            .for_each(|&index| slots[index].fate = Fate::Stays(&old[index], value));
     }
     let mut leaving: HashMap<&Value, Vec<usize>> = HashMap::new();
     (0..old.len())
         .rev()
         .filter(|&index| slots[index].goes())
-        .for_each(|index| leaving.entry(identity(&old[index])).or_default().push(index));
+        .for_each(|index| {
+            leaving
+                .entry(identity(&old[index]))
+                .or_default()
+                .push(index)
+        });
 
     let (mut additions, mut before) = (Vec::new(), 0);
     for (partner, value) in partners.into_iter().zip(new) {
@@ -109,11 +140,19 @@ pub(super) fn of_list<'d, 'v>(
             before = index + 1;
             continue;
         }
-        let source = leaving.get_mut(identity(value)).and_then(Vec::pop).map(|index| {
-            slots[index].fate = Fate::Moved;
-            (slots[index].value, &old[index])
+        let source = leaving
+            .get_mut(identity(value))
+            .and_then(Vec::pop)
+            .map(|index| {
+                slots[index].fate = Fate::Moved;
+                (slots[index].value, &old[index])
+            });
+        additions.push(Addition {
+            before,
+            key: None,
+            value,
+            source,
         });
-        additions.push(Addition { before, key: None, value, source });
     }
     Entries { slots, additions }
 }
@@ -126,19 +165,29 @@ fn identity(item: &Value) -> &Value {
 /// For each new item, the old one that becomes it where it stands.
 fn partners(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     let [olds, news] = [old, new].map(|items| items.iter().map(identity).collect::<Vec<_>>());
-    let [in_old, in_new] = [&olds, &news].map(|items| items.iter().copied().collect::<HashSet<_>>());
+    let [in_old, in_new] =
+        [&olds, &news].map(|items| items.iter().copied().collect::<HashSet<_>>());
     let mut partners = vec![None; new.len()];
     let mut gap = (0, 0);
-    let runs = similar::capture_diff_slices(Algorithm::Myers, &olds, &news).into_iter().filter_map(|op| match op {
-        DiffOp::Equal { old_index, new_index, len } => Some((old_index, new_index, len)),
-        _ => None,
-    });
+    let runs = similar::capture_diff_slices(Algorithm::Myers, &olds, &news)
+        .into_iter()
+        .filter_map(|op| match op {
+            DiffOp::Equal {
+                old_index,
+                new_index,
+                len,
+            } => Some((old_index, new_index, len)),
+            _ => None,
+        });
     for (old_start, new_start, length) in runs.chain([(old.len(), new.len(), 0)]) {
         // An item that is elsewhere in the other list moves, and is not edited into its neighbour.
         let own = |range: Range<usize>, items: &[&Value], others: &HashSet<&Value>| {
             Vec::from_iter(range.filter(|&index| !others.contains(items[index])))
         };
-        let (leaving, coming) = (own(gap.0..old_start, &olds, &in_new), own(gap.1..new_start, &news, &in_old));
+        let (leaving, coming) = (
+            own(gap.0..old_start, &olds, &in_new),
+            own(gap.1..new_start, &news, &in_old),
+        );
         for (from, to) in pair_up(&leaving, &coming, |from, to| likeness(&old[from], &new[to])) {
             partners[to] = Some(from);
         }
@@ -150,21 +199,34 @@ fn partners(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
 
 /// How much of one item an edit into the other would keep. With 0, it is better written anew.
 fn likeness(old: &Value, new: &Value) -> usize {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else { return 1 };
-    let shared = old.iter().filter(|(key, value)| new.get(*key) == Some(value)).count();
-    let is_another = old.contains_key("name") && new.contains_key("name") && shared + 1 < old.len().max(new.len());
+    let (Value::Object(old), Value::Object(new)) = (old, new) else {
+        return 1;
+    };
+    let shared = old
+        .iter()
+        .filter(|(key, value)| new.get(*key) == Some(value))
+        .count();
+    let is_another = old.contains_key("name")
+        && new.contains_key("name")
+        && shared + 1 < old.len().max(new.len());
     if is_another { 0 } else { 1 + shared }
 }
 
 /// The pairs, in order, with the most likeness. Long runs pair by position, which keeps the time linear.
-fn pair_up(olds: &[usize], news: &[usize], likeness: impl Fn(usize, usize) -> usize) -> Vec<(usize, usize)> {
+fn pair_up(
+    olds: &[usize],
+    news: &[usize],
+    likeness: impl Fn(usize, usize) -> usize,
+) -> Vec<(usize, usize)> {
     if olds.len().min(news.len()) > 64 {
         return olds.iter().copied().zip(news.iter().copied()).collect();
     }
     let mut best = vec![vec![0; news.len() + 1]; olds.len() + 1];
     for (i, &old) in olds.iter().enumerate().rev() {
         for (j, &new) in news.iter().enumerate().rev() {
-            best[i][j] = (likeness(old, new) + best[i + 1][j + 1]).max(best[i + 1][j]).max(best[i][j + 1]);
+            best[i][j] = (likeness(old, new) + best[i + 1][j + 1])
+                .max(best[i + 1][j])
+                .max(best[i][j + 1]);
         }
     }
     let (mut i, mut j, mut pairs) = (0, 0, Vec::new());

@@ -12,13 +12,18 @@ impl<'d> Editor<'d> {
         let place = |index: usize| layout.at(slots[index].value);
         let comma = |index: usize| layout.past(place(index).end, b',');
         // The comma, if it is on the entry's own line.
-        let own_comma = |index: usize| comma(index).filter(|&past| layout.past_spaces(place(index).end) + 1 == past);
+        let own_comma = |index: usize| {
+            comma(index).filter(|&past| layout.past_spaces(place(index).end) + 1 == past)
+        };
         let is_alone = |index: usize| {
             layout.starts_line(place(index).lead)
                 && layout.ends_line(own_comma(index).unwrap_or(place(index).end))
                 && comma(index) == own_comma(index)
         };
-        let parent = |index: usize| Parent::Flow { collection: node, entry: slots[index].value };
+        let parent = |index: usize| Parent::Flow {
+            collection: node,
+            entry: slots[index].value,
+        };
         let space = self.writer.flow_style(Some(node)).comma;
         let separator = |index: usize| match layout.starts_line(place(index).lead) {
             true => format!(",{}{}", layout.newline, layout.margin(place(index).lead)),
@@ -30,7 +35,9 @@ impl<'d> Editor<'d> {
                 .map(|(node, _)| layout.at(node))
                 .filter(|at| layout.starts_line(at.lead))
                 .map(|at| at.end);
-            end.map_or("", |end| layout.comment_after(if layout.is(end, b',') { end + 1 } else { end }))
+            end.map_or("", |end| {
+                layout.comment_after(if layout.is(end, b',') { end + 1 } else { end })
+            })
         };
         let last = slots.len() - 1;
         let last_kept = slots.iter().rposition(|slot| !slot.goes()).unwrap_or(last);
@@ -54,20 +61,43 @@ impl<'d> Editor<'d> {
                     let end = own_comma(index).unwrap_or(at.end);
                     // One that starts the line of the closing bracket takes the line break too.
                     let closes = index > last_kept && !has_comment_at_end;
-                    let trails =
-                        closes || ((index > last_kept || layout.ends_line(end)) && !layout.starts_line(at.lead));
-                    let spaces: &[char] = if closes { &[' ', '\t', '\n', '\r'] } else { &[' ', '\t'] };
+                    let trails = closes
+                        || ((index > last_kept || layout.ends_line(end))
+                            && !layout.starts_line(at.lead));
+                    let spaces: &[char] = if closes {
+                        &[' ', '\t', '\n', '\r']
+                    } else {
+                        &[' ', '\t']
+                    };
                     let start = layout.source[..at.lead].trim_end_matches(spaces).len();
-                    let start = start.max(self.splices.last().map_or(0, |splice| splice.span.end).min(at.lead));
-                    self.splice(if trails { start..end } else { at.lead..layout.past_spaces(end) }, "");
+                    let start = start.max(
+                        self.splices
+                            .last()
+                            .map_or(0, |splice| splice.span.end)
+                            .min(at.lead),
+                    );
+                    self.splice(
+                        if trails {
+                            start..end
+                        } else {
+                            at.lead..layout.past_spaces(end)
+                        },
+                        "",
+                    );
                     if let (Some(past), None) = (comma(index), own_comma(index)) {
                         self.splice(past - 1..past, "");
                     }
                 }
                 Fate::Idle | Fate::Stays(..) => {
-                    while let Some(addition) = additions.next_if(|addition| addition.before <= index) {
+                    while let Some(addition) =
+                        additions.next_if(|addition| addition.before <= index)
+                    {
                         let text = self.flow_entry(addition, entries, index, parent(index));
-                        let comment = if layout.starts_line(at.lead) { comment_of(addition) } else { "" };
+                        let comment = if layout.starts_line(at.lead) {
+                            comment_of(addition)
+                        } else {
+                            ""
+                        };
                         self.splice(
                             at.lead..at.lead,
                             text + &separator(index).replacen(',', &format!(",{comment}"), 1),
@@ -82,7 +112,12 @@ impl<'d> Editor<'d> {
 
         let at = place(last_kept);
         let added: Vec<(String, &str)> = additions
-            .map(|addition| (self.flow_entry(addition, entries, last_kept, parent(last_kept)), comment_of(addition)))
+            .map(|addition| {
+                (
+                    self.flow_entry(addition, entries, last_kept, parent(last_kept)),
+                    comment_of(addition),
+                )
+            })
             .collect();
         // `a:,` is one word to kubectl.
         if !added.is_empty()
@@ -101,7 +136,11 @@ impl<'d> Editor<'d> {
         let separator = separator(last_kept);
         if on_own_lines {
             for (number, (text, comment)) in (1..).zip(&added) {
-                let comma = if has_final_comma || number < added.len() { "," } else { "" };
+                let comma = if has_final_comma || number < added.len() {
+                    ","
+                } else {
+                    ""
+                };
                 self.insert_lines(
                     layout.next_line(at.end),
                     [layout.margin(at.lead), text, comma, comment, layout.newline].concat(),
@@ -109,8 +148,18 @@ impl<'d> Editor<'d> {
             }
         } else {
             // On a line with several entries, new ones join that line.
-            let separator = if last_kept > 0 || is_alone(0) { separator } else { format!(",{space}") };
-            self.splice(at.end..at.end, added.iter().map(|(text, _)| format!("{separator}{text}")).collect::<String>());
+            let separator = if last_kept > 0 || is_alone(0) {
+                separator
+            } else {
+                format!(",{space}")
+            };
+            self.splice(
+                at.end..at.end,
+                added
+                    .iter()
+                    .map(|(text, _)| format!("{separator}{text}"))
+                    .collect::<String>(),
+            );
         }
     }
 
@@ -122,10 +171,16 @@ impl<'d> Editor<'d> {
         parent: Parent<'d>,
     ) -> String {
         match addition.source {
-            Some((node, old)) => {
-                self.moved(self.layout.at(node).lead..self.layout.at(node).end, node, (old, addition.value), parent)
+            Some((node, old)) => self.moved(
+                self.layout.at(node).lead..self.layout.at(node).end,
+                node,
+                (old, addition.value),
+                parent,
+            ),
+            None => {
+                self.writer
+                    .flow_entry(addition.key, addition.value, &entries.slots[near], parent)
             }
-            None => self.writer.flow_entry(addition.key, addition.value, &entries.slots[near], parent),
         }
     }
 }

@@ -39,25 +39,42 @@ impl<'d> Layout<'d> {
     pub(super) fn of(document: &'d Document<'d>) -> Self {
         let source = &document.source[..document.span.end];
         let own = &source[document.span.start..];
-        let sample = if own.contains(BREAKS) { own } else { document.source };
+        let sample = if own.contains(BREAKS) {
+            own
+        } else {
+            document.source
+        };
         let newline = match sample.find(BREAKS).map(|at| &sample.as_bytes()[at..]) {
             Some([b'\r', b'\n', ..]) => "\r\n",
             Some([b'\r', ..]) => "\r",
             _ => "\n",
         };
         let places = vec![Place::default(); document.entries.len()];
-        let mut layout = Self { document, source, newline, is_json: false, places, indents: Default::default() };
+        let mut layout = Self {
+            document,
+            source,
+            newline,
+            is_json: false,
+            places,
+            indents: Default::default(),
+        };
         let root = document.root();
         layout.walk(root, document.body, document.body);
         let at = layout.at(root);
-        layout.is_json =
-            (root.is_flow() || root.style() == Some(Style::Double)) && scalar::is_json(&source[at.begin..at.end]);
+        layout.is_json = (root.is_flow() || root.style() == Some(Style::Double))
+            && scalar::is_json(&source[at.begin..at.end]);
         // An item of a List is edited alone, and its own dash shows how far that file indents lists.
-        let (begin, is_list) = (layout.at(root).begin, root.is_block() && root.items().is_some());
+        let (begin, is_list) = (
+            layout.at(root).begin,
+            root.is_block() && root.items().is_some(),
+        );
         if is_list && layout.column(begin) > 0 {
             layout.indents[1].push((0, layout.column(begin)));
         }
-        layout.indents.iter_mut().for_each(|indents| indents.sort_unstable());
+        layout
+            .indents
+            .iter_mut()
+            .for_each(|indents| indents.sort_unstable());
         layout
     }
 
@@ -67,11 +84,18 @@ impl<'d> Layout<'d> {
 
     /// Records a node and all inside it, and gives its end.
     fn walk(&mut self, node: Node<'d>, lead: usize, intro: usize) -> usize {
-        let mut place = Place { lead, intro, properties_end: intro, ..Place::default() };
+        let mut place = Place {
+            lead,
+            intro,
+            properties_end: intro,
+            ..Place::default()
+        };
         for _ in 0..node.entry().properties {
             let start = self.next_token(place.properties_end);
             let rest = &self.source[start..];
-            let ends = |c: char| c.is_ascii_whitespace() || (",[]{}".contains(c) && !rest.starts_with("!<"));
+            let ends = |c: char| {
+                c.is_ascii_whitespace() || (",[]{}".contains(c) && !rest.starts_with("!<"))
+            };
             place.properties_end = start + rest.find(ends).unwrap_or(rest.len());
             if rest.starts_with('!') {
                 place.tag = start..place.properties_end;
@@ -79,9 +103,10 @@ impl<'d> Layout<'d> {
         }
         let span = node.entry().span.clone();
         (place.begin, place.end) = match node.entry().shape {
-            Shape::Scalar { style: Style::Block { indent }, .. } => {
-                (span.start, self.block_scalar_end(span, indent as usize))
-            }
+            Shape::Scalar {
+                style: Style::Block { indent },
+                ..
+            } => (span.start, self.block_scalar_end(span, indent as usize)),
             Shape::Scalar { .. } if span.is_empty() => (place.properties_end, place.properties_end),
             Shape::Scalar { .. } | Shape::Alias(_) => (span.start, span.end),
             Shape::List { .. } | Shape::Map { .. } => {
@@ -112,11 +137,17 @@ impl<'d> Layout<'d> {
             at = self.walk(value, lead, colon.unwrap_or(key_end));
             self.places[value.index].lacks_colon = colon.is_none();
             if value.is_block() && self.starts_line(self.at(value).begin) {
-                let indent = self.column(self.at(value).begin).saturating_sub(self.column(lead));
+                let indent = self
+                    .column(self.at(value).begin)
+                    .saturating_sub(self.column(lead));
                 self.indents[usize::from(value.items().is_some())].push((value.index, indent));
             }
         }
-        if has_brackets { (self.next_token(self.past(at, b',').unwrap_or(at)) + 1).min(self.source.len()) } else { at }
+        if has_brackets {
+            (self.next_token(self.past(at, b',').unwrap_or(at)) + 1).min(self.source.len())
+        } else {
+            at
+        }
     }
 
     /// The end of its last line of content. Blank lines after that are content only with `+`.
@@ -127,7 +158,8 @@ impl<'d> Layout<'d> {
         while start < span.end.min(self.source.len()) {
             let line_end = self.line_end(start);
             let line = &self.source[start..line_end];
-            let is_blank = line.bytes().all(|byte| byte == b' ') && (line.len() <= indent || indent == 0);
+            let is_blank =
+                line.bytes().all(|byte| byte == b' ') && (line.len() <= indent || indent == 0);
             if line_end <= span.end && (keeps || !is_blank) {
                 end = line_end;
             }
@@ -141,12 +173,18 @@ impl<'d> Layout<'d> {
         let indents = &self.indents[usize::from(of_list)];
         let next = indents.partition_point(|(index, _)| *index < node.index);
         let around = indents[next.saturating_sub(1)..].iter().take(2);
-        around.min_by_key(|(index, _)| index.abs_diff(node.index)).map(|(_, indent)| *indent)
+        around
+            .min_by_key(|(index, _)| index.abs_diff(node.index))
+            .map(|(_, indent)| *indent)
     }
 
     /// Whether a flow collection has its brackets. The one pair in `[a: 1]` has none.
     pub(super) fn has_brackets(&self, node: Node<'_>) -> bool {
-        node.is_flow() && self.is(self.at(node).begin, if node.items().is_some() { b'[' } else { b'{' })
+        node.is_flow()
+            && self.is(
+                self.at(node).begin,
+                if node.items().is_some() { b'[' } else { b'{' },
+            )
     }
 
     pub(super) fn is(&self, at: usize, byte: u8) -> bool {
@@ -155,7 +193,9 @@ impl<'d> Layout<'d> {
 
     /// Past the next token, if it is this character.
     pub(super) fn past(&self, at: usize, byte: u8) -> Option<usize> {
-        Some(self.next_token(at)).filter(|&at| self.is(at, byte)).map(|at| at + 1)
+        Some(self.next_token(at))
+            .filter(|&at| self.is(at, byte))
+            .map(|at| at + 1)
     }
 
     fn next_token(&self, at: usize) -> usize {
@@ -168,7 +208,9 @@ impl<'d> Layout<'d> {
 
     pub(super) fn header_end(&self, begin: usize) -> usize {
         self.source.len()
-            - self.source[begin + 1..].trim_start_matches(|c: char| c.is_ascii_digit() || "+-".contains(c)).len()
+            - self.source[begin + 1..]
+                .trim_start_matches(|c: char| c.is_ascii_digit() || "+-".contains(c))
+                .len()
     }
 
     pub(super) fn line_start(&self, at: usize) -> usize {
@@ -177,7 +219,9 @@ impl<'d> Layout<'d> {
     }
 
     pub(super) fn line_end(&self, at: usize) -> usize {
-        self.source[at..].find(BREAKS).map_or(self.source.len(), |length| at + length)
+        self.source[at..]
+            .find(BREAKS)
+            .map_or(self.source.len(), |length| at + length)
     }
 
     pub(super) fn next_line(&self, at: usize) -> usize {
@@ -193,18 +237,28 @@ impl<'d> Layout<'d> {
 
     /// Whether only white space or a comment follows it on its line.
     pub(super) fn ends_line(&self, at: usize) -> bool {
-        matches!(self.source.as_bytes().get(self.past_spaces(at)), None | Some(b'\n' | b'\r' | b'#'))
+        matches!(
+            self.source.as_bytes().get(self.past_spaces(at)),
+            None | Some(b'\n' | b'\r' | b'#')
+        )
     }
 
     /// The comment that follows it on its line, with the spaces before that.
     pub(super) fn comment_after(&self, at: usize) -> &'d str {
-        if self.is(self.past_spaces(at), b'#') { &self.source[at..self.line_end(at)] } else { "" }
+        if self.is(self.past_spaces(at), b'#') {
+            &self.source[at..self.line_end(at)]
+        } else {
+            ""
+        }
     }
 
     /// Whether the last thing before it is a block scalar that takes in the blank lines below it.
     pub(super) fn follows_keeping_scalar(&self, at: usize) -> bool {
-        let last =
-            self.places.partition_point(|place| place.begin < at).checked_sub(1).map(|index| &self.places[index]);
+        let last = self
+            .places
+            .partition_point(|place| place.begin < at)
+            .checked_sub(1)
+            .map(|index| &self.places[index]);
         last.is_some_and(|place| {
             (self.is(place.begin, b'|') || self.is(place.begin, b'>'))
                 && self.source[place.begin..self.header_end(place.begin)].contains('+')
@@ -224,9 +278,13 @@ impl<'d> Layout<'d> {
     /// The column of the `#`, if the line that starts here is a comment and not part of a scalar.
     pub(super) fn comment_line(&self, start: usize) -> Option<usize> {
         let mark = Some(self.past_spaces(start)).filter(|&mark| self.is(mark, b'#'))?;
-        let before = self.places.partition_point(|place| place.begin <= mark).checked_sub(1);
-        let in_scalar =
-            before.is_some_and(|index| self.document.node(index).style().is_some() && mark < self.places[index].end);
+        let before = self
+            .places
+            .partition_point(|place| place.begin <= mark)
+            .checked_sub(1);
+        let in_scalar = before.is_some_and(|index| {
+            self.document.node(index).style().is_some() && mark < self.places[index].end
+        });
         (!in_scalar).then_some(mark - start)
     }
 }

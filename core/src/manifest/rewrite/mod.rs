@@ -40,7 +40,10 @@ pub(super) fn rewrite(
     for (cautious, may_end_line) in [(false, false), (true, false), (false, true), (true, true)] {
         let mut editor = Editor {
             layout: &layout,
-            writer: Writer { layout: &layout, cautious },
+            writer: Writer {
+                layout: &layout,
+                cautious,
+            },
             partners: &partners,
             splices: Vec::new(),
         };
@@ -48,7 +51,10 @@ pub(super) fn rewrite(
         if document.has_anchors && shared.is_none() {
             shared = editor.shared_anchor();
         }
-        if let Some(text) = editor.finish(may_end_line).filter(|text| says(text, &new, document)) {
+        if let Some(text) = editor
+            .finish(may_end_line)
+            .filter(|text| says(text, &new, document))
+        {
             return Ok(Some((document.span.clone(), text)));
         }
     }
@@ -86,7 +92,8 @@ fn says(text: &str, value: &Value, before: &Document<'_>) -> bool {
     let mut reader = Reader::new(text);
     let agrees = match reader.next_document() {
         Ok(Some(after)) => {
-            after.root().value().as_ref() == Ok(value) && (ends_unclearly(before) || !ends_unclearly(&after))
+            after.root().value().as_ref() == Ok(value)
+                && (ends_unclearly(before) || !ends_unclearly(&after))
         }
         Ok(None) => value.is_null(),
         Err(_) => false,
@@ -121,12 +128,20 @@ struct Editor<'d> {
 
 impl<'d> Editor<'d> {
     fn splice(&mut self, span: Range<usize>, text: impl Into<String>) {
-        self.splices.push(Splice { span, text: text.into(), is_lines: false });
+        self.splices.push(Splice {
+            span,
+            text: text.into(),
+            is_lines: false,
+        });
     }
 
     fn insert_lines(&mut self, at: usize, text: String) {
         if !text.is_empty() {
-            self.splices.push(Splice { span: at..at, text, is_lines: true });
+            self.splices.push(Splice {
+                span: at..at,
+                text,
+                is_lines: true,
+            });
         }
     }
 
@@ -135,13 +150,21 @@ impl<'d> Editor<'d> {
             return;
         }
         let entries = match (&node.entry().shape, old, new) {
-            (Shape::Map { .. }, Value::Object(old), Value::Object(new)) if !old.is_empty() && !new.is_empty() => {
+            (Shape::Map { .. }, Value::Object(old), Value::Object(new))
+                if !old.is_empty() && !new.is_empty() =>
+            {
                 entries::of_map(node, old, new)
             }
-            (Shape::List { .. }, Value::Array(old), Value::Array(new)) if !old.is_empty() && !new.is_empty() => {
+            (Shape::List { .. }, Value::Array(old), Value::Array(new))
+                if !old.is_empty() && !new.is_empty() =>
+            {
                 entries::of_list(node, old, new, self.partners.get(&node.index))
             }
-            (_, Value::String(old), Value::String(new)) if self.edit_string(node, old, new).is_some() => return,
+            (_, Value::String(old), Value::String(new))
+                if self.edit_string(node, old, new).is_some() =>
+            {
+                return;
+            }
             _ => return self.replace(node, new, parent),
         };
         if node.is_block() {
@@ -156,11 +179,14 @@ impl<'d> Editor<'d> {
     /// Writes a node anew.
     fn replace(&mut self, node: Node<'d>, new: &Value, parent: Parent<'d>) {
         let (layout, at) = (self.layout, self.layout.at(node));
-        let keeps_tag =
-            new.is_string() && matches!(&node.entry().shape, Shape::Scalar { tag: Some(tag), .. } if &**tag == "str");
+        let keeps_tag = new.is_string()
+            && matches!(&node.entry().shape, Shape::Scalar { tag: Some(tag), .. } if &**tag == "str");
         if !keeps_tag && !at.tag.is_empty() {
             let spaces = &layout.source[..at.tag.start];
-            self.splice(spaces.trim_end_matches(' ').len().max(at.intro)..at.tag.end, "");
+            self.splice(
+                spaces.trim_end_matches(' ').len().max(at.intro)..at.tag.end,
+                "",
+            );
         }
         if node.is_flow() {
             self.keep_comments_above(at.begin..at.end);
@@ -171,7 +197,9 @@ impl<'d> Editor<'d> {
             (true, _) => " ",
             // `"a":1` is JSON, but `a:b` is one word.
             (false, Parent::Flow { .. })
-                if at.begin == at.intro && !layout.is_json && layout.source[..at.intro].ends_with(':') =>
+                if at.begin == at.intro
+                    && !layout.is_json
+                    && layout.source[..at.intro].ends_with(':') =>
             {
                 " "
             }
@@ -187,9 +215,16 @@ impl<'d> Editor<'d> {
             && !layout.starts_line(at.begin)
             && layout.source[..at.intro].ends_with("---");
         if matches!(parent, Parent::Root) && (layout.starts_line(at.begin) || after_marker) {
-            let start = if after_marker { at.begin } else { layout.line_start(at.begin) };
+            let start = if after_marker {
+                at.begin
+            } else {
+                layout.line_start(at.begin)
+            };
             let lead = if after_marker { layout.newline } else { "" };
-            self.splice(start..start, format!("{lead}{}{}{}", written.head, layout.newline, written.body));
+            self.splice(
+                start..start,
+                format!("{lead}{}{}{}", written.head, layout.newline, written.body),
+            );
             let comment = layout.comment_after(at.end).trim_start();
             if !node.is_block() && !comment.is_empty() {
                 self.splice(start..start, format!("{comment}{}", layout.newline));
@@ -198,7 +233,10 @@ impl<'d> Editor<'d> {
         }
         if layout.starts_line(at.begin) && at.begin < at.end {
             if !written.head.is_empty() {
-                self.splice(at.properties_end..at.properties_end, format!(" {}", written.head));
+                self.splice(
+                    at.properties_end..at.properties_end,
+                    format!(" {}", written.head),
+                );
             }
             self.insert_lines(layout.line_start(at.begin), written.body);
             return self.remove_lines(layout.line_start(at.begin)..lines, 0);
@@ -223,15 +261,30 @@ impl<'d> Editor<'d> {
         if !layout.source[span.clone()].contains('#') {
             return;
         }
-        let starts = std::iter::successors(Some(layout.next_line(span.start)), |&at| Some(layout.next_line(at)));
-        let comments = starts.take_while(|&at| at < span.end).filter_map(|at| Some(at + layout.comment_line(at)?));
-        let lines = comments
-            .flat_map(|mark| [layout.margin(span.start), &layout.source[mark..layout.line_end(mark)], layout.newline]);
+        let starts = std::iter::successors(Some(layout.next_line(span.start)), |&at| {
+            Some(layout.next_line(at))
+        });
+        let comments = starts
+            .take_while(|&at| at < span.end)
+            .filter_map(|at| Some(at + layout.comment_line(at)?));
+        let lines = comments.flat_map(|mark| {
+            [
+                layout.margin(span.start),
+                &layout.source[mark..layout.line_end(mark)],
+                layout.newline,
+            ]
+        });
         self.insert_lines(layout.line_start(span.start), lines.collect());
     }
 
     /// The text of a node that moves, from `span`, with its own edits made.
-    fn moved(&mut self, span: Range<usize>, node: Node<'d>, values: (&Value, &Value), parent: Parent<'d>) -> String {
+    fn moved(
+        &mut self,
+        span: Range<usize>,
+        node: Node<'d>,
+        values: (&Value, &Value),
+        parent: Parent<'d>,
+    ) -> String {
         let first = self.splices.len();
         self.edit(node, values.0, values.1, parent);
         let own = self.splices.split_off(first);
@@ -239,7 +292,10 @@ impl<'d> Editor<'d> {
         let clamp = |at: usize| at.min(span.end);
         let own = own
             .into_iter()
-            .map(|splice| Splice { span: clamp(splice.span.start)..clamp(splice.span.end), ..splice })
+            .map(|splice| Splice {
+                span: clamp(splice.span.start)..clamp(splice.span.end),
+                ..splice
+            })
             .collect();
         self.assemble(span, own).unwrap_or_default()
     }
@@ -250,7 +306,10 @@ impl<'d> Editor<'d> {
         let (mut out, mut kept) = (String::with_capacity(span.len()), span.start);
         for splice in splices {
             out += self.layout.source.get(kept..splice.span.start)?;
-            if splice.is_lines && !out.trim_start_matches('\u{feff}').is_empty() && !out.ends_with(['\n', '\r']) {
+            if splice.is_lines
+                && !out.trim_start_matches('\u{feff}').is_empty()
+                && !out.ends_with(['\n', '\r'])
+            {
                 out += self.layout.newline;
             }
             out += &splice.text;
@@ -273,13 +332,17 @@ impl<'d> Editor<'d> {
     /// The lines of an anchored node that is edited, and of an alias to it.
     fn shared_anchor(&self) -> Option<(usize, usize)> {
         let document = self.layout.document;
-        let mut spans: Vec<&Range<usize>> = self.splices.iter().map(|splice| &splice.span).collect();
+        let mut spans: Vec<&Range<usize>> =
+            self.splices.iter().map(|splice| &splice.span).collect();
         spans.sort_by_key(|span| (span.start, span.end));
         document.entries.iter().find_map(|alias| {
-            let Shape::Alias(target) = alias.shape else { return None };
+            let Shape::Alias(target) = alias.shape else {
+                return None;
+            };
             let at = self.layout.at(document.node(target));
             let over = spans.get(spans.partition_point(|span| span.end <= alias.span.start));
-            over.is_none_or(|span| span.start > alias.span.start).then_some(())?;
+            over.is_none_or(|span| span.start > alias.span.start)
+                .then_some(())?;
             let next = spans.get(spans.partition_point(|span| span.end <= at.intro))?;
             (next.start <= self.layout.next_line(at.end))
                 .then(|| (crate::text::line_at(document.source, at.intro), alias.line))

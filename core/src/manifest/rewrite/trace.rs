@@ -29,18 +29,30 @@ pub(super) type Partners = HashMap<usize, Vec<Option<usize>>>;
 
 impl Trace {
     fn replaced() -> Self {
-        Self { is_replaced: true, ..Self::default() }
+        Self {
+            is_replaced: true,
+            ..Self::default()
+        }
     }
 
     fn items(&mut self, count: usize) -> &mut Vec<(Option<usize>, Trace)> {
-        self.items.get_or_insert_with(|| (0..count).map(|index| (Some(index), Self::default())).collect())
+        self.items.get_or_insert_with(|| {
+            (0..count)
+                .map(|index| (Some(index), Self::default()))
+                .collect()
+        })
     }
 
     /// The trace of an entry of `value`, which is what this trace is about.
     pub(crate) fn of(&mut self, value: &Value, entry: &str) -> Option<&mut Self> {
         match value {
             _ if self.is_replaced => None,
-            Value::Array(items) => Some(&mut self.items(items.len()).get_mut(entry.parse::<usize>().ok()?)?.1),
+            Value::Array(items) => Some(
+                &mut self
+                    .items(items.len())
+                    .get_mut(entry.parse::<usize>().ok()?)?
+                    .1,
+            ),
             _ => Some(self.keys.entry(entry.to_owned()).or_default()),
         }
     }
@@ -51,16 +63,26 @@ impl Trace {
             _ if self.is_replaced => {}
             ([], ..) => *self = Self::replaced(),
             ([last], Value::Array(items), Event::Added) => {
-                let index =
-                    if last == "-" { items.len() } else { last.parse().ok().filter(|&index| index <= items.len())? };
-                self.items(items.len()).insert(index, (None, Self::replaced()));
+                let index = if last == "-" {
+                    items.len()
+                } else {
+                    last.parse().ok().filter(|&index| index <= items.len())?
+                };
+                self.items(items.len())
+                    .insert(index, (None, Self::replaced()));
             }
             ([last], Value::Array(items), Event::Removed) => {
-                _ = self.items(items.len()).remove(last.parse().ok().filter(|&index| index < items.len())?);
+                _ = self
+                    .items(items.len())
+                    .remove(last.parse().ok().filter(|&index| index < items.len())?);
             }
             ([last], ..) => *self.of(value, last)? = Self::replaced(),
             ([first, rest @ ..], ..) => {
-                let inner = if value.is_array() { value.get(first.parse::<usize>().ok()?) } else { value.get(first) };
+                let inner = if value.is_array() {
+                    value.get(first.parse::<usize>().ok()?)
+                } else {
+                    value.get(first)
+                };
                 self.of(value, first)?.record(inner?, rest, event)?;
             }
         }
@@ -69,7 +91,11 @@ impl Trace {
 
     /// Adds the lists at and under the node that this trace is about.
     pub(super) fn collect(&self, node: Node<'_>, partners: &mut Partners) {
-        if let Some(items) = self.items.as_ref().filter(|_| node.is_block() || node.is_flow()) {
+        if let Some(items) = self
+            .items
+            .as_ref()
+            .filter(|_| node.is_block() || node.is_flow())
+        {
             let old: Vec<Node<'_>> = node.children().collect();
             items
                 .iter()
@@ -77,8 +103,11 @@ impl Trace {
                 .for_each(|(item, trace)| trace.collect(item, partners));
             partners.insert(node.index, items.iter().map(|(index, _)| *index).collect());
         }
-        for (key, value) in
-            node.pairs().into_iter().flatten().filter(|_| !self.keys.is_empty() && (node.is_block() || node.is_flow()))
+        for (key, value) in node
+            .pairs()
+            .into_iter()
+            .flatten()
+            .filter(|_| !self.keys.is_empty() && (node.is_block() || node.is_flow()))
         {
             key.key()
                 .ok()

@@ -60,13 +60,18 @@ impl<'d> Model<'d> {
 
     /// The models of an entry's key and value.
     fn entry(self, key: Option<&str>) -> (Self, Self) {
-        let Some(node) = self.collection() else { return (Self::None, Self::None) };
+        let Some(node) = self.collection() else {
+            return (Self::None, Self::None);
+        };
         // Only the first few are looked at, so that a long model does not make the writing quadratic.
         let pairs = || node.pairs().into_iter().flatten().take(16);
         match (pairs().find(|(own, _)| own.text() == key), pairs().last()) {
             (Some((key, value)), _) => (Self::Twin(key), Self::Twin(value)),
             (None, Some((key, value))) => (Self::Twin(key), Self::Neighbour(value)),
-            (None, None) => (Self::None, node.children().next().map_or(Self::None, Self::Twin)),
+            (None, None) => (
+                Self::None,
+                node.children().next().map_or(Self::None, Self::Twin),
+            ),
         }
     }
 }
@@ -102,14 +107,25 @@ impl<'d> Writer<'d> {
     pub(super) fn parent_in(&self, collection: Node<'d>, value: Node<'d>) -> Parent<'d> {
         match collection.items() {
             Some(_) => self.item_parent(value),
-            None => Parent::Map { column: self.layout.column(self.layout.at(value).lead), near: value },
+            None => Parent::Map {
+                column: self.layout.column(self.layout.at(value).lead),
+                near: value,
+            },
         }
     }
 
     pub(super) fn item_parent(&self, item: Node<'d>) -> Parent<'d> {
         let lead = self.layout.at(item).lead;
-        let gap = if self.layout.ends_line(lead + 1) { 2 } else { self.layout.past_spaces(lead + 1) - lead };
-        Parent::List { column: self.layout.column(lead), gap, near: item }
+        let gap = if self.layout.ends_line(lead + 1) {
+            2
+        } else {
+            self.layout.past_spaces(lead + 1) - lead
+        };
+        Parent::List {
+            column: self.layout.column(lead),
+            gap,
+            near: item,
+        }
     }
 
     /// A new entry of a block collection, as whole lines.
@@ -136,8 +152,9 @@ impl<'d> Writer<'d> {
             Parent::Flow { collection, .. } => self.flow_style(Some(collection)).colon,
             _ => ": ",
         };
-        key.map_or(String::new(), |key| self.string(key, key_model, true) + colon)
-            + &self.value(value, model, parent).head
+        key.map_or(String::new(), |key| {
+            self.string(key, key_model, true) + colon
+        }) + &self.value(value, model, parent).head
     }
 
     fn line(
@@ -150,25 +167,45 @@ impl<'d> Writer<'d> {
         let Written { head, body } = self.value(value, model, parent);
         let (column, lead) = match (parent, key) {
             (Parent::List { column, gap, .. }, _) => (column, format!("{:gap$}", "-")),
-            (Parent::Map { column, .. }, Some(key)) => {
-                (column, self.string(key, key_model, false) + if head.is_empty() { ":" } else { ": " })
-            }
+            (Parent::Map { column, .. }, Some(key)) => (
+                column,
+                self.string(key, key_model, false) + if head.is_empty() { ":" } else { ": " },
+            ),
             _ => (0, String::new()),
         };
-        [&" ".repeat(column), &lead, &head, self.layout.newline, &body].concat()
+        [
+            &" ".repeat(column),
+            &lead,
+            &head,
+            self.layout.newline,
+            &body,
+        ]
+        .concat()
     }
 
     pub(super) fn value(&self, value: &Value, model: Model<'d>, parent: Parent<'d>) -> Written {
         let layout = self.layout;
-        let inline = |head| Written { head, body: String::new() };
+        let inline = |head| Written {
+            head,
+            body: String::new(),
+        };
         let near = match parent {
             Parent::Flow { collection, entry } => {
                 let lead = layout.at(entry).lead;
                 let mut style = self.flow_style(Some(collection));
-                style.step = style.step.filter(|_| layout.is_json && layout.starts_line(lead));
+                style.step = style
+                    .step
+                    .filter(|_| layout.is_json && layout.starts_line(lead));
                 let is_tall = style.step.is_some()
-                    || model.collection().is_some_and(|node| self.flow_style(Some(node)).step.is_some());
-                return inline(self.flow(value, model, style, if is_tall { layout.margin(lead) } else { "" }));
+                    || model
+                        .collection()
+                        .is_some_and(|node| self.flow_style(Some(node)).step.is_some());
+                return inline(self.flow(
+                    value,
+                    model,
+                    style,
+                    if is_tall { layout.margin(lead) } else { "" },
+                ));
             }
             Parent::Map { near, .. } | Parent::List { near, .. } => near,
             Parent::Root => layout.document.root(),
@@ -184,7 +221,9 @@ impl<'d> Writer<'d> {
         }
         let step = layout.indent_near(near, false).unwrap_or(2);
         let column = match parent {
-            Parent::Map { column, .. } if value.is_array() => column + layout.indent_near(near, true).unwrap_or(0),
+            Parent::Map { column, .. } if value.is_array() => {
+                column + layout.indent_near(near, true).unwrap_or(0)
+            }
             Parent::Map { column, .. } => column + step,
             Parent::List { column, gap, .. } => column + gap,
             _ => 0,
@@ -192,11 +231,29 @@ impl<'d> Writer<'d> {
         let lines: String = match value {
             Value::Object(map) if is_filled => map
                 .iter()
-                .map(|(key, value)| self.line(Some(key), value, model.entry(Some(key)), Parent::Map { column, near }))
+                .map(|(key, value)| {
+                    self.line(
+                        Some(key),
+                        value,
+                        model.entry(Some(key)),
+                        Parent::Map { column, near },
+                    )
+                })
                 .collect(),
             Value::Array(list) if is_filled => list
                 .iter()
-                .map(|item| self.line(None, item, model.entry(None), Parent::List { column, gap: 2, near }))
+                .map(|item| {
+                    self.line(
+                        None,
+                        item,
+                        model.entry(None),
+                        Parent::List {
+                            column,
+                            gap: 2,
+                            near,
+                        },
+                    )
+                })
                 .collect(),
             Value::String(text) if column > 0 => {
                 return self
@@ -206,31 +263,63 @@ impl<'d> Writer<'d> {
             Value::String(text) => return inline(self.string(text, model, false)),
             _ => return inline(value.to_string()),
         };
-        match lines.split_once(layout.newline).filter(|_| !matches!(parent, Parent::Map { .. })) {
-            Some((first, rest)) => Written { head: first.trim_start_matches(' ').to_owned(), body: rest.to_owned() },
-            None => Written { head: String::new(), body: lines },
+        match lines
+            .split_once(layout.newline)
+            .filter(|_| !matches!(parent, Parent::Map { .. }))
+        {
+            Some((first, rest)) => Written {
+                head: first.trim_start_matches(' ').to_owned(),
+                body: rest.to_owned(),
+            },
+            None => Written {
+                head: String::new(),
+                body: lines,
+            },
         }
     }
 
     fn block_scalar(&self, text: &str, model: Model<'d>, column: usize) -> Option<Written> {
-        let replaced = if let Model::Replaced(node) = model { node.style() } else { None };
+        let replaced = if let Model::Replaced(node) = model {
+            node.style()
+        } else {
+            None
+        };
         let (wanted, column) = match replaced {
-            Some(Style::Block { indent }) => (true, if indent == 0 { column } else { indent as usize }),
-            Some(Style::Single | Style::Double) if model.node()?.text()?.contains('\n') => (false, column),
+            Some(Style::Block { indent }) => {
+                (true, if indent == 0 { column } else { indent as usize })
+            }
+            Some(Style::Single | Style::Double) if model.node()?.text()?.contains('\n') => {
+                (false, column)
+            }
             _ => (text.contains('\n'), column),
         };
-        let (content, header) = text.strip_suffix('\n').map_or((text, "|-"), |content| (content, "|"));
-        let fits = content.trim_start_matches('\n').starts_with(|c: char| !c.is_whitespace())
+        let (content, header) = text
+            .strip_suffix('\n')
+            .map_or((text, "|-"), |content| (content, "|"));
+        let fits = content
+            .trim_start_matches('\n')
+            .starts_with(|c: char| !c.is_whitespace())
             && !content.ends_with('\n')
             && !content.contains(|c| scalar::needs_escape(c) && !"\n\t".contains(c));
         let margin = " ".repeat(column);
-        let line = |line: &str| [if line.is_empty() { "" } else { &margin }, line, self.layout.newline].concat();
-        (wanted && fits && !self.cautious)
-            .then(|| Written { head: header.into(), body: content.split('\n').map(line).collect() })
+        let line = |line: &str| {
+            [
+                if line.is_empty() { "" } else { &margin },
+                line,
+                self.layout.newline,
+            ]
+            .concat()
+        };
+        (wanted && fits && !self.cautious).then(|| Written {
+            head: header.into(),
+            body: content.split('\n').map(line).collect(),
+        })
     }
 
     fn string(&self, text: &str, model: Model<'d>, in_flow: bool) -> String {
-        let like = model.node().and_then(|node| Some((node.style()?, node.text()?)));
+        let like = model
+            .node()
+            .and_then(|node| Some((node.style()?, node.text()?)));
         let is_plain = match like {
             _ if self.layout.is_json => return scalar::double_quoted(text),
             Some((Style::Plain, _)) if !self.cautious => scalar::can_stay_plain(text, in_flow),
@@ -254,7 +343,12 @@ impl<'d> Writer<'d> {
     /// The spacing of a flow collection. What it does not show is as in the document's top one, or as is usual.
     pub(super) fn flow_style(&self, node: Option<Node<'d>>) -> Flow<'d> {
         let layout = self.layout;
-        let mut style = Flow { pad: "", colon: ": ", comma: " ", step: None };
+        let mut style = Flow {
+            pad: "",
+            colon: ": ",
+            comma: " ",
+            step: None,
+        };
         let spaces = |at: usize| &layout.source[at..layout.past_spaces(at)];
         for node in layout
             .is_json
@@ -264,16 +358,27 @@ impl<'d> Writer<'d> {
             .filter(|node| layout.has_brackets(*node))
         {
             let mut values = node.children().skip(usize::from(node.items().is_none()));
-            let Some(first) = values.next().map(|value| layout.at(value)) else { continue };
+            let Some(first) = values.next().map(|value| layout.at(value)) else {
+                continue;
+            };
             let is_tall = layout.starts_line(first.lead);
-            style.pad = if is_tall { "" } else { spaces(layout.at(node).begin + 1) };
-            style.step = is_tall
-                .then(|| layout.margin(first.lead).strip_prefix(layout.margin(layout.at(node).begin)).unwrap_or("  "));
+            style.pad = if is_tall {
+                ""
+            } else {
+                spaces(layout.at(node).begin + 1)
+            };
+            style.step = is_tall.then(|| {
+                layout
+                    .margin(first.lead)
+                    .strip_prefix(layout.margin(layout.at(node).begin))
+                    .unwrap_or("  ")
+            });
             if layout.is_json && node.items().is_none() && first.begin == first.intro {
                 (style.colon, style.comma) = (":", "");
             }
-            if let Some(past) =
-                layout.past(first.end, b',').filter(|&past| values.next().is_some() && !layout.ends_line(past))
+            if let Some(past) = layout
+                .past(first.end, b',')
+                .filter(|&past| values.next().is_some() && !layout.ends_line(past))
             {
                 style.comma = if spaces(past).is_empty() { "" } else { " " };
             }
@@ -282,20 +387,31 @@ impl<'d> Writer<'d> {
     }
 
     fn flow(&self, value: &Value, model: Model<'d>, inherited: Flow<'d>, margin: &str) -> String {
-        let like = model.collection().filter(|node| node.is_flow() && node.items().is_some() == value.is_array());
-        let style = like.map_or(Flow { pad: if value.is_array() { "" } else { inherited.pad }, ..inherited }, |node| {
-            self.flow_style(Some(node))
-        });
+        let like = model
+            .collection()
+            .filter(|node| node.is_flow() && node.items().is_some() == value.is_array());
+        let style = like.map_or(
+            Flow {
+                pad: if value.is_array() { "" } else { inherited.pad },
+                ..inherited
+            },
+            |node| self.flow_style(Some(node)),
+        );
         let inner = format!("{margin}{}", style.step.unwrap_or_default());
         let (brackets, entries): (_, Vec<String>) = match value {
             Value::String(text) => return self.string(text, model, true),
-            Value::Array(list) if !list.is_empty() => {
-                (["[", "]"], list.iter().map(|item| self.flow(item, model.entry(None).1, style, &inner)).collect())
-            }
+            Value::Array(list) if !list.is_empty() => (
+                ["[", "]"],
+                list.iter()
+                    .map(|item| self.flow(item, model.entry(None).1, style, &inner))
+                    .collect(),
+            ),
             Value::Object(map) if !map.is_empty() => {
                 let entry = |(key, value): (&String, &Value)| {
                     let (key_model, model) = model.entry(Some(key));
-                    self.string(key, key_model, true) + style.colon + &self.flow(value, model, style, &inner)
+                    self.string(key, key_model, true)
+                        + style.colon
+                        + &self.flow(value, model, style, &inner)
                 };
                 (["{", "}"], map.iter().map(entry).collect())
             }
@@ -303,10 +419,25 @@ impl<'d> Writer<'d> {
         };
         let newline = self.layout.newline;
         let (open, between, close) = match style.step {
-            Some(_) => (format!("{newline}{inner}"), format!(",{newline}{inner}"), format!("{newline}{margin}")),
-            None => (style.pad.to_owned(), format!(",{}", style.comma), style.pad.to_owned()),
+            Some(_) => (
+                format!("{newline}{inner}"),
+                format!(",{newline}{inner}"),
+                format!("{newline}{margin}"),
+            ),
+            None => (
+                style.pad.to_owned(),
+                format!(",{}", style.comma),
+                style.pad.to_owned(),
+            ),
         };
-        [brackets[0], &open, &entries.join(&between), &close, brackets[1]].concat()
+        [
+            brackets[0],
+            &open,
+            &entries.join(&between),
+            &close,
+            brackets[1],
+        ]
+        .concat()
     }
 }
 

@@ -13,8 +13,9 @@ fn escaped(text: &str) -> String {
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     let mut out = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
-        let ends_number =
-            at == digits && matches!(c, '.' | ')') && matches!(text.as_bytes().get(at + 1), None | Some(b' '));
+        let ends_number = at == digits
+            && matches!(c, '.' | ')')
+            && matches!(text.as_bytes().get(at + 1), None | Some(b' '));
         if "\\`*_[]<>&|~#$".contains(c) || (at == 0 && "-+=".contains(c)) || ends_number {
             out.push('\\');
         }
@@ -40,11 +41,15 @@ impl Markdown {
         if !self.0.is_empty() {
             self.0.push('\n');
         }
-        text.lines().for_each(|line| self.0 += &format!("{indent}{line}\n"));
+        text.lines()
+            .for_each(|line| self.0 += &format!("{indent}{line}\n"));
     }
 
     fn fenced(&mut self, indent: &str, language: &str, lines: impl IntoIterator<Item = String>) {
-        let body: String = lines.into_iter().map(|line| printable(line.trim_end()) + "\n").collect();
+        let body: String = lines
+            .into_iter()
+            .map(|line| printable(line.trim_end()) + "\n")
+            .collect();
         if !body.is_empty() {
             let fence = fence(&body, 3);
             self.block(indent, &format!("{fence}{language}\n{body}{fence}"));
@@ -67,16 +72,34 @@ impl Page for Markdown {
     }
 
     fn bullets(&mut self, items: &[String]) {
-        self.block("", &items.iter().map(|item| format!("- {}\n", escaped(item))).collect::<String>());
+        self.block(
+            "",
+            &items
+                .iter()
+                .map(|item| format!("- {}\n", escaped(item)))
+                .collect::<String>(),
+        );
     }
 
     fn picture(&mut self, rows: &[Row]) {
-        self.fenced("", "text", rows.iter().map(|row| row.iter().map(|(_, cell)| cell.as_str()).collect()));
+        self.fenced(
+            "",
+            "text",
+            rows.iter()
+                .map(|row| row.iter().map(|(_, cell)| cell.as_str()).collect()),
+        );
     }
 
     fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
-        let mut lines: Vec<String> =
-            rows.iter().map(|row| format!("| {} |", row.each_ref().map(|cell| escaped(cell)).join(" | "))).collect();
+        let mut lines: Vec<String> = rows
+            .iter()
+            .map(|row| {
+                format!(
+                    "| {} |",
+                    row.each_ref().map(|cell| escaped(cell)).join(" | ")
+                )
+            })
+            .collect();
         lines.insert(1, "|---".repeat(N) + "|");
         self.block("", &lines.join("\n"));
     }
@@ -84,9 +107,21 @@ impl Page for Markdown {
     fn finding(&mut self, _: Tone, label: &str, finding: &Finding) {
         self.block("", &format!("### {label}: {}", code(&finding.code)));
         self.paragraph(Tone::Plain, &finding.message);
-        self.fenced("", "text", first_few(finding.places.iter().map(ToString::to_string)));
+        self.fenced(
+            "",
+            "text",
+            first_few(finding.places.iter().map(ToString::to_string)),
+        );
         self.block("", &format!("**Remedy:** {}", escaped(&finding.remedy)));
-        self.fenced("", "yaml", finding.snippet.iter().flat_map(|yaml| yaml.lines()).map(str::to_owned));
+        self.fenced(
+            "",
+            "yaml",
+            finding
+                .snippet
+                .iter()
+                .flat_map(|yaml| yaml.lines())
+                .map(str::to_owned),
+        );
         self.fenced("", "sh", first_few(finding.commands.iter().cloned()));
     }
 
@@ -97,13 +132,20 @@ impl Page for Markdown {
     fn step(&mut self, number: usize, entry: &Entry) {
         let lead = format!("{number}. ");
         let indent = " ".repeat(lead.len());
-        let id = entry.id.as_ref().map_or(String::new(), |id| format!(" ({})", code(id)));
+        let id = entry
+            .id
+            .as_ref()
+            .map_or(String::new(), |id| format!(" ({})", code(id)));
         self.block("", &format!("{lead}{}{id}", escaped(&entry.title)));
         if let Some(reason) = &entry.reason {
             self.block(&indent, &escaped(reason));
         }
         let line = |(sign, text): &(char, String)| {
-            if *sign == '@' { format!("@@ {text} @@") } else { format!("{sign} {text}") }
+            if *sign == '@' {
+                format!("@@ {text} @@")
+            } else {
+                format!("{sign} {text}")
+            }
         };
         self.fenced(&indent, "diff", entry.diff.iter().map(line));
     }

@@ -67,12 +67,18 @@ impl Plan {
             page.paragraph(Tone::Plain, &summary.subject);
         }
         if let Some(uid) = &self.0.cluster {
-            page.paragraph(Tone::Plain, &format!("For the cluster whose kube-system has the UID {uid}."));
+            page.paragraph(
+                Tone::Plain,
+                &format!("For the cluster whose kube-system has the UID {uid}."),
+            );
         }
         let (tone, verdict) = self.verdict();
         page.paragraph(tone, &verdict);
         if self.0.predicted {
-            page.paragraph(Tone::Warning, "Made from a simulated snapshot, so it cannot be applied.");
+            page.paragraph(
+                Tone::Warning,
+                "Made from a simulated snapshot, so it cannot be applied.",
+            );
         }
         let lists = [
             ("What changes", &summary.changes),
@@ -107,11 +113,21 @@ impl Plan {
     }
 
     fn verdict(&self) -> (Tone, String) {
-        let count = |severity| self.0.findings.iter().filter(|finding| finding.severity == severity).count();
+        let count = |severity| {
+            self.0
+                .findings
+                .iter()
+                .filter(|finding| finding.severity == severity)
+                .count()
+        };
         let mut open: Vec<&str> = self.open_risks().map(|risk| risk.code.as_str()).collect();
         open.sort_unstable();
         open.dedup();
-        let size = format!("{} in {}", counted(self.steps().count(), "step"), counted(self.0.phases.len(), "phase"));
+        let size = format!(
+            "{} in {}",
+            counted(self.steps().count(), "step"),
+            counted(self.0.phases.len(), "phase")
+        );
         match count(Severity::Risk) {
             _ if self.is_blocked() => (
                 Tone::Bad,
@@ -120,23 +136,40 @@ impl Plan {
                     counted(count(Severity::Blocker), "finding")
                 ),
             ),
-            _ if self.is_empty() => (Tone::Good, "Nothing to do: the snapshot already matches the intent.".into()),
+            _ if self.is_empty() => (
+                Tone::Good,
+                "Nothing to do: the snapshot already matches the intent.".into(),
+            ),
             0 => (Tone::Good, format!("{size}. No risk was found.")),
-            risks if open.is_empty() => (Tone::Good, format!("{size}. The intent accepts {}.", counted(risks, "risk"))),
+            risks if open.is_empty() => (
+                Tone::Good,
+                format!("{size}. The intent accepts {}.", counted(risks, "risk")),
+            ),
             _ => (
                 Tone::Warning,
-                format!("{size}. Risks to clear, or to list under accept in the intent: {}.", open.join(", ")),
+                format!(
+                    "{size}. Risks to clear, or to list under accept in the intent: {}.",
+                    open.join(", ")
+                ),
             ),
         }
     }
 
     fn way_back(&self) -> Vec<String> {
-        let first =
-            self.0.phases.iter().zip(1..).find_map(|(phase, number)| Some((number, phase.no_way_back.as_ref()?)));
+        let first = self
+            .0
+            .phases
+            .iter()
+            .zip(1..)
+            .find_map(|(phase, number)| Some((number, phase.no_way_back.as_ref()?)));
         vec![match first {
-            None => "The plan can be rolled back from any point. The last section says how.".to_owned(),
+            None => {
+                "The plan can be rolled back from any point. The last section says how.".to_owned()
+            }
             Some((number, why)) => {
-                format!("The plan can be rolled back until phase {number} begins, and not after. {why}")
+                format!(
+                    "The plan can be rolled back until phase {number} begins, and not after. {why}"
+                )
             }
         }]
     }
@@ -148,7 +181,9 @@ impl Plan {
         for finding in &self.0.findings {
             let (tone, label) = match finding.severity {
                 Severity::Blocker => (Tone::Bad, "Blocker"),
-                Severity::Risk if self.0.intent.accepted().contains(&finding.code) => (Tone::Warning, "Accepted risk"),
+                Severity::Risk if self.0.intent.accepted().contains(&finding.code) => {
+                    (Tone::Warning, "Accepted risk")
+                }
                 Severity::Risk => (Tone::Warning, "Risk"),
                 Severity::Note => (Tone::Plain, "Note"),
             };
@@ -168,11 +203,15 @@ impl Plan {
             return;
         }
         page.heading("Rollback");
-        page.paragraph(Tone::Plain, "In this order. Each entry runs only if a step that it answers has acted.");
+        page.paragraph(
+            Tone::Plain,
+            "In this order. Each entry runs only if a step that it answers has acted.",
+        );
         let by_id: HashMap<&String, &Step> = self.steps().map(|step| (&step.id, step)).collect();
         let entries = self.0.rollback.iter().map(|undo| {
             let mut answered = undo.answers.iter().filter_map(|id| by_id.get(id));
-            let mirrored = answered.find(|step| step.action.reversed().as_ref() == Some(&undo.step.action));
+            let mirrored =
+                answered.find(|step| step.action.reversed().as_ref() == Some(&undo.step.action));
             Shown::Brief(&undo.step, mirrored.copied())
         });
         write_groups(page, entries, lists);
@@ -180,33 +219,86 @@ impl Plan {
 }
 
 fn placement_rows(placement: &[Placement]) -> Vec<[String; 4]> {
-    let verdict = |obstacle: &Option<String>| obstacle.as_ref().map_or("yes".into(), |why| format!("no: {why}"));
+    let verdict = |obstacle: &Option<String>| {
+        obstacle
+            .as_ref()
+            .map_or("yes".into(), |why| format!("no: {why}"))
+    };
     let rows = placement.iter().take(SHOWN);
-    let rows = rows.map(|row| [some_of(&row.nodes), row.pods.to_string(), verdict(&row.before), verdict(&row.after)]);
-    let more: usize = placement.iter().skip(SHOWN).map(|row| row.nodes.len()).sum();
-    let more = (more > 0).then(|| [format!("{more} more"), String::new(), "in the plan's JSON".into(), String::new()]);
-    [["Nodes", "Pods now", "Before", "After"].map(str::to_owned)].into_iter().chain(rows).chain(more).collect()
+    let rows = rows.map(|row| {
+        [
+            some_of(&row.nodes),
+            row.pods.to_string(),
+            verdict(&row.before),
+            verdict(&row.after),
+        ]
+    });
+    let more: usize = placement
+        .iter()
+        .skip(SHOWN)
+        .map(|row| row.nodes.len())
+        .sum();
+    let more = (more > 0).then(|| {
+        [
+            format!("{more} more"),
+            String::new(),
+            "in the plan's JSON".into(),
+            String::new(),
+        ]
+    });
+    [["Nodes", "Pods now", "Before", "After"].map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .chain(more)
+        .collect()
 }
 
 fn subnet_rows(subnets: &[SubnetRow]) -> Vec<[String; 5]> {
     let rows = subnets.iter().map(|row| {
-        let after = row.after.map_or("", |is_named| if is_named { "chosen" } else { "no" });
-        [row.zone.clone(), row.subnet.clone(), row.free.to_string(), row.before.clone(), after.into()]
+        let after = row
+            .after
+            .map_or("", |is_named| if is_named { "chosen" } else { "no" });
+        [
+            row.zone.clone(),
+            row.subnet.clone(),
+            row.free.to_string(),
+            row.before.clone(),
+            after.into(),
+        ]
     });
-    let after = if subnets.iter().any(|row| row.after.is_some()) { "After" } else { "" };
-    [["Zone", "Subnet", "Free", "As it is", after].map(str::to_owned)].into_iter().chain(rows).collect()
+    let after = if subnets.iter().any(|row| row.after.is_some()) {
+        "After"
+    } else {
+        ""
+    };
+    [["Zone", "Subnet", "Free", "As it is", after].map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect()
 }
 
-fn write_groups<'p>(page: &mut impl Page, steps: impl Iterator<Item = Shown<'p>>, lists: &mut Lists) {
+fn write_groups<'p>(
+    page: &mut impl Page,
+    steps: impl Iterator<Item = Shown<'p>>,
+    lists: &mut Lists,
+) {
     const CLUSTER: &str = "In the cluster:";
     let mut number = 0;
     let (mut scope, mut reason) = (CLUSTER.to_owned(), None);
     for group in group::groups(&Vec::from_iter(steps)) {
-        let in_turn = if group.nodes.len() > 1 && group.entries.len() > 1 { ", one node after another" } else { "" };
+        let in_turn = if group.nodes.len() > 1 && group.entries.len() > 1 {
+            ", one node after another"
+        } else {
+            ""
+        };
         let own_scope = match &group.nodes[..] {
             [] => CLUSTER.to_owned(),
             nodes if nodes.len() > SHOWN => {
-                format!("On the {} nodes of list {}{in_turn}:", nodes.len(), lists.number(nodes))
+                format!(
+                    "On the {} nodes of list {}{in_turn}:",
+                    nodes.len(),
+                    lists.number(nodes)
+                )
             }
             nodes => format!("On {}{in_turn}:", listed(nodes)),
         };
@@ -217,8 +309,12 @@ fn write_groups<'p>(page: &mut impl Page, steps: impl Iterator<Item = Shown<'p>>
         for group::Shared { entry, each } in &group.entries {
             let mut shown = entry.for_nodes(&group.nodes);
             match each.len() {
-                0..=SHOWN => shown.diff.extend(each.iter().map(|line| ('@', line.clone()))),
-                count => shown.diff.push(('@', format!("the {count} of list {}", lists.number(each)))),
+                0..=SHOWN => shown
+                    .diff
+                    .extend(each.iter().map(|line| ('@', line.clone()))),
+                count => shown
+                    .diff
+                    .push(('@', format!("the {count} of list {}", lists.number(each)))),
             }
             // A reason that several steps in a row share is given once.
             shown.reason.take_if(|own| reason.as_ref() == Some(own));
@@ -232,7 +328,10 @@ fn write_groups<'p>(page: &mut impl Page, steps: impl Iterator<Item = Shown<'p>>
 /// The first of many lines, and then how many are left out.
 fn first_few(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
     let more = lines.len().checked_sub(SHOWN).filter(|&more| more > 0);
-    lines.take(SHOWN).chain(more.map(|more| format!("# {more} more are in the plan's JSON"))).collect()
+    lines
+        .take(SHOWN)
+        .chain(more.map(|more| format!("# {more} more are in the plan's JSON")))
+        .collect()
 }
 
 impl fmt::Display for Plan {

@@ -18,17 +18,31 @@ pub(super) fn rows(usages: &[Usage]) -> Vec<Row> {
     let plain = |text: &str| (Tone::Plain, text.to_owned());
     let mut rows = vec![["", "before", "after"].map(plain)];
     for usage in &shown {
-        let tone =
-            |used: Use, changed| if usage.before != usage.after && used != Use::Free { changed } else { Tone::Plain };
+        let tone = |used: Use, changed| {
+            if usage.before != usage.after && used != Use::Free {
+                changed
+            } else {
+                Tone::Plain
+            }
+        };
         let before = (tone(usage.before, Tone::Bad), bar(usage, usage.before));
-        rows.push([plain(&usage.range.to_string()), before, (tone(usage.after, Tone::Good), bar(usage, usage.after))]);
+        rows.push([
+            plain(&usage.range.to_string()),
+            before,
+            (tone(usage.after, Tone::Good), bar(usage, usage.after)),
+        ]);
     }
     if usages.len() > shown.len() {
         rows.push([&format!("{} more", usages.len() - shown.len()), "", ""].map(plain));
     }
     for column in 0..2 {
-        let width = rows.iter().map(|row| row[column].1.chars().count()).max().unwrap_or(0);
-        rows.iter_mut().for_each(|row| row[column].1 = format!("{:width$}   ", row[column].1));
+        let width = rows
+            .iter()
+            .map(|row| row[column].1.chars().count())
+            .max()
+            .unwrap_or(0);
+        rows.iter_mut()
+            .for_each(|row| row[column].1 = format!("{:width$}   ", row[column].1));
     }
     rows
 }
@@ -45,5 +59,8 @@ fn bar(usage: &Usage, used: Use) -> String {
         Use::Avoided => ("░", "avoid"),
     };
     let bits = usage.range.max_prefix_len() - usage.range.prefix_len();
-    format!("{} {label}", cell.repeat(usize::from(bits / 2).clamp(1, 12)))
+    format!(
+        "{} {label}",
+        cell.repeat(usize::from(bits / 2).clamp(1, 12))
+    )
 }

@@ -30,12 +30,18 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .word_separator(textwrap::WordSeparator::AsciiSpace)
         .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
-    textwrap::wrap(&printable(text), options).into_iter().map(Into::into).collect()
+    textwrap::wrap(&printable(text), options)
+        .into_iter()
+        .map(Into::into)
+        .collect()
 }
 
 impl Terminal {
     pub(super) fn new(colour: bool) -> Self {
-        Self { out: String::new(), colour }
+        Self {
+            out: String::new(),
+            colour,
+        }
     }
 
     fn write(&mut self, style: Style, text: &str) {
@@ -74,13 +80,16 @@ impl Page for Terminal {
     }
 
     fn bullets(&mut self, items: &[String]) {
-        items.iter().for_each(|item| self.wrapped(Style::new(), "  * ", item));
+        items
+            .iter()
+            .for_each(|item| self.wrapped(Style::new(), "  * ", item));
     }
 
     fn picture(&mut self, rows: &[Row]) {
         for row in rows {
             self.out += "  ";
-            row.iter().for_each(|(tone, cell)| self.write(style(*tone), cell));
+            row.iter()
+                .for_each(|(tone, cell)| self.write(style(*tone), cell));
             self.out.truncate(self.out.trim_end().len());
             self.out.push('\n');
         }
@@ -89,30 +98,48 @@ impl Page for Terminal {
     fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
         /// A longer cell takes more lines.
         const WIDEST: usize = 36;
-        let rows: Vec<[Vec<String>; N]> =
-            rows.iter().map(|row| row.each_ref().map(|cell| wrap(cell, WIDEST))).collect();
-        let width = |column: usize| rows.iter().flat_map(|row| &row[column]).map(|line| line.chars().count()).max();
+        let rows: Vec<[Vec<String>; N]> = rows
+            .iter()
+            .map(|row| row.each_ref().map(|cell| wrap(cell, WIDEST)))
+            .collect();
+        let width = |column: usize| {
+            rows.iter()
+                .flat_map(|row| &row[column])
+                .map(|line| line.chars().count())
+                .max()
+        };
         let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0) + 3);
         for (index, row) in rows.iter().enumerate() {
             for line in 0..row.iter().map(Vec::len).max().unwrap_or(0) {
-                let cells = row
-                    .iter()
-                    .zip(widths)
-                    .map(|(cell, width)| format!("{:width$}", cell.get(line).map_or("", String::as_str)));
-                let style = if index == 0 { Style::new().dimmed() } else { Style::new() };
+                let cells = row.iter().zip(widths).map(|(cell, width)| {
+                    format!("{:width$}", cell.get(line).map_or("", String::as_str))
+                });
+                let style = if index == 0 {
+                    Style::new().dimmed()
+                } else {
+                    Style::new()
+                };
                 self.line(style, "  ", cells.collect::<String>().trim_end());
             }
         }
     }
 
     fn finding(&mut self, tone: Tone, label: &str, finding: &Finding) {
-        self.line(style(tone).bold(), "  ", &format!("{label}: {}", finding.code));
+        self.line(
+            style(tone).bold(),
+            "  ",
+            &format!("{label}: {}", finding.code),
+        );
         self.wrapped(Style::new(), "    ", &finding.message);
         for place in first_few(finding.places.iter().map(ToString::to_string)) {
             self.line(Style::new(), "      ", &place);
         }
         self.wrapped(Style::new(), "    Remedy: ", &finding.remedy);
-        let snippet = finding.snippet.iter().flat_map(|yaml| yaml.lines()).map(str::to_owned);
+        let snippet = finding
+            .snippet
+            .iter()
+            .flat_map(|yaml| yaml.lines())
+            .map(str::to_owned);
         for command in snippet.chain(first_few(finding.commands.iter().cloned())) {
             self.line(AnsiColor::Cyan.on_default(), "      ", &command);
         }

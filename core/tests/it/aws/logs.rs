@@ -25,7 +25,10 @@ const FORMS: [&str; 9] = [
 
 fn full(form: &str) -> String {
     let advice = "ELB requires at least 8 free IP addresses in each subnet.";
-    form.replace('@', &format!("InvalidSubnet: Not enough IP space available in {FULL}. {advice}"))
+    form.replace(
+        '@',
+        &format!("InvalidSubnet: Not enough IP space available in {FULL}. {advice}"),
+    )
 }
 
 fn unplaced(log: &str) -> Vec<Failure> {
@@ -40,14 +43,26 @@ fn names(failure: &Failure) -> [Option<&str>; 3] {
 
 #[test]
 fn every_form_gives_the_subnet_its_zone_and_the_service() {
-    for (form, tie) in FORMS.iter().flat_map(|form| [(form, TIE), (form, JSON_TIE)]) {
+    for (form, tie) in FORMS
+        .iter()
+        .flat_map(|form| [(form, TIE), (form, JSON_TIE)])
+    {
         let log = format!("{tie}\n{}\n", full(form));
         let prefix = "[pod/manager-0/manager] 2030-03-01T10:00:01.123456789Z";
         let prefixed = String::from_iter(log.lines().map(|line| format!("{prefix} {line}\r\n")));
         for log in [log, prefixed] {
-            let [failure] = &aws::read_log(&log).unwrap()[..] else { panic!("{log}") };
-            assert_eq!(names(failure), [Some(FULL), Some("eu-west-1b"), Some("shop/web")], "{log}");
-            assert_eq!((failure.kind, failure.line), (FailureKind::NotEnoughIps, Some(2)));
+            let [failure] = &aws::read_log(&log).unwrap()[..] else {
+                panic!("{log}")
+            };
+            assert_eq!(
+                names(failure),
+                [Some(FULL), Some("eu-west-1b"), Some("shop/web")],
+                "{log}"
+            );
+            assert_eq!(
+                (failure.kind, failure.line),
+                (FailureKind::NotEnoughIps, Some(2))
+            );
         }
     }
 }
@@ -66,20 +81,54 @@ fn a_klog_paste_may_lose_any_one_quote() {
 #[test]
 fn a_repeat_is_given_once_with_its_last_line_and_no_service_is_borrowed() {
     let bare = "E0301 10:00:02.000001 1 aws.go:1] could not find any suitable subnets for creating the ELB";
-    let ingress = FORMS[7].replace(".service", ".ingress").replace('@', "subnets in multiple locales: []");
-    let log =
-        [&full(FORMS[1]), bare, &full(FORMS[2]), &full(FORMS[8]), &full(FORMS[8]).replace("web", "api"), &ingress];
+    let ingress = FORMS[7]
+        .replace(".service", ".ingress")
+        .replace('@', "subnets in multiple locales: []");
+    let log = [
+        &full(FORMS[1]),
+        bare,
+        &full(FORMS[2]),
+        &full(FORMS[8]),
+        &full(FORMS[8]).replace("web", "api"),
+        &ingress,
+    ];
     let failures = aws::read_log(log.join("\n")).unwrap();
-    let found = Vec::from_iter(failures.iter().map(|failure| (failure.service.as_deref(), failure.line.unwrap())));
-    assert_eq!(found, [(None, 2), (Some("shop/web"), 4), (Some("shop/api"), 5), (None, 6)]);
+    let found = Vec::from_iter(
+        failures
+            .iter()
+            .map(|failure| (failure.service.as_deref(), failure.line.unwrap())),
+    );
+    assert_eq!(
+        found,
+        [
+            (None, 2),
+            (Some("shop/web"), 4),
+            (Some("shop/api"), 5),
+            (None, 6)
+        ]
+    );
 }
 
 #[test]
 fn what_is_no_subnet_failure_is_not_taken_for_one() {
-    let denied = FORMS[0].replace('@', "error detaching AWS loadbalancer from subnets: AccessDenied");
-    let log = [TIE, SKIPPED, &denied, "expected to find 1, but found 2 volumes"].join("\n");
+    let denied = FORMS[0].replace(
+        '@',
+        "error detaching AWS loadbalancer from subnets: AccessDenied",
+    );
+    let log = [
+        TIE,
+        SKIPPED,
+        &denied,
+        "expected to find 1, but found 2 volumes",
+    ]
+    .join("\n");
     assert_eq!(aws::read_log(log), Ok(vec![]));
-    assert_eq!(aws::read_log(vec![b' '; (64 << 20) + 1]).unwrap_err().code(), "too-large");
+    assert_eq!(
+        aws::read_log(vec![b' '; (64 << 20) + 1])
+            .unwrap_err()
+            .code(),
+        "too-large"
+    );
 }
 
 #[test]
@@ -100,10 +149,20 @@ fn a_predicted_failure_is_recognised_when_it_is_logged() {
             "subnets=subnet-a1 private-ipv4-addresses=1,2",
         ] {
             for settings in [json!({}), json!({"currentSubnets": ["subnet-a1"]})] {
-                let selection = super::select(&super::service(&format!("{kind} {more}")), &inventory, settings);
-                let Some(predicted) = selection.unwrap().failure else { continue };
+                let selection = super::select(
+                    &super::service(&format!("{kind} {more}")),
+                    &inventory,
+                    settings,
+                );
+                let Some(predicted) = selection.unwrap().failure else {
+                    continue;
+                };
                 let found = unplaced(&FORMS[0].replace('@', &predicted.message));
-                assert_eq!(Vec::from_iter(found.iter().map(|failure| failure.kind)), [predicted.kind], "{predicted}");
+                assert_eq!(
+                    Vec::from_iter(found.iter().map(|failure| failure.kind)),
+                    [predicted.kind],
+                    "{predicted}"
+                );
                 kinds.insert(predicted.kind);
             }
         }
@@ -113,31 +172,61 @@ fn a_predicted_failure_is_recognised_when_it_is_logged() {
 
 #[test]
 fn nothing_of_the_logs_own_text_is_passed_on() {
-    let log = FORMS[0].replace('@', "password=hunter2 Not enough IP space available in hunter2. token: hunter2");
+    let log = FORMS[0].replace(
+        '@',
+        "password=hunter2 Not enough IP space available in hunter2. token: hunter2",
+    );
     let failures = aws::read_log(log).unwrap();
-    assert!(failures.len() == 1 && !format!("{failures:?}").contains("hunter2"), "{failures:?}");
+    assert!(
+        failures.len() == 1 && !format!("{failures:?}").contains("hunter2"),
+        "{failures:?}"
+    );
 }
 
 #[test]
 fn both_kinds_of_event_are_read() {
     let about = json!({"kind": "Service", "namespace": "shop", "name": "web"});
-    for event in
-        [json!({"involvedObject": about, "message": full("@")}), json!({"regarding": about, "note": full("@")})]
-    {
+    for event in [
+        json!({"involvedObject": about, "message": full("@")}),
+        json!({"regarding": about, "note": full("@")}),
+    ] {
         let failure = aws::read_event(&event).unwrap().unwrap();
-        assert_eq!((names(&failure), failure.line), ([Some(FULL), None, Some("shop/web")], None));
+        assert_eq!(
+            (names(&failure), failure.line),
+            ([Some(FULL), None, Some("shop/web")], None)
+        );
     }
-    assert_eq!(aws::read_event(&json!({"involvedObject": about, "message": "Ensuring load balancer"})), Ok(None));
-    assert_eq!(aws::read_event(&json!({"kind": "List", "items": []})).unwrap_err().code(), "aws-invalid");
+    assert_eq!(
+        aws::read_event(&json!({"involvedObject": about, "message": "Ensuring load balancer"})),
+        Ok(None)
+    );
+    assert_eq!(
+        aws::read_event(&json!({"kind": "List", "items": []}))
+            .unwrap_err()
+            .code(),
+        "aws-invalid"
+    );
 }
 
 /// A record, or a part of one beside noise.
 fn record() -> impl Strategy<Value = String> {
-    let whole =
-        select(FORMS.map(full).into_iter().chain([TIE, JSON_TIE, SKIPPED].map(String::from)).collect::<Vec<_>>());
-    let noise = prop::collection::vec(select(vec!['é', '“', '"', '\\', '0', 'E', '{', '-', ':']), 0..6);
+    let whole = select(
+        FORMS
+            .map(full)
+            .into_iter()
+            .chain([TIE, JSON_TIE, SKIPPED].map(String::from))
+            .collect::<Vec<_>>(),
+    );
+    let noise = prop::collection::vec(
+        select(vec!['é', '“', '"', '\\', '0', 'E', '{', '-', ':']),
+        0..6,
+    );
     let broken = (whole.clone(), 0..300usize, noise).prop_map(|(text, at, noise)| {
-        text.chars().take(at).chain(noise).chain(text.chars().skip(at + at % 7)).collect()
+        text.chars()
+            .take(at)
+            .chain(noise)
+            .chain(text.chars().skip(at + at % 7))
+            .collect()
     });
     prop_oneof![whole, broken]
 }

@@ -19,22 +19,44 @@ impl Fake {
     /// Adds what a running cluster has and a made-up snapshot lacks: the pods of DaemonSets, and the hosts' own state.
     pub(crate) fn living(cluster: &Cluster) -> Self {
         let mut cluster = cluster.clone();
-        for pod in cluster.objects.iter_mut().filter(|object| object["kind"] == "Pod") {
+        for pod in cluster
+            .objects
+            .iter_mut()
+            .filter(|object| object["kind"] == "Pod")
+        {
             if let Some(owner) = pod.pointer_mut("/metadata/ownerReferences/0") {
                 owner["uid"] = format!("uid-{}", text(&owner["name"])).into();
             }
             pod["metadata"]["creationTimestamp"] = "2025".into();
             pod["status"]["conditions"] = ready();
         }
-        let nodes: Vec<String> = cluster.all("Node").iter().map(|node| text(&node["metadata"]["name"])).collect();
+        let nodes: Vec<String> = cluster
+            .all("Node")
+            .iter()
+            .map(|node| text(&node["metadata"]["name"]))
+            .collect();
         let sets: Vec<Value> = cluster.all("DaemonSet").into_iter().cloned().collect();
         for node in &nodes {
-            cluster.objects.extend(sets.iter().map(|set| daemon_pod(set, node)));
+            cluster
+                .objects
+                .extend(sets.iter().map(|set| daemon_pod(set, node)));
             let snap_certificate = format!("{SNAP_DATA}/certs/server.crt");
             for (sign, path, content) in [
-                ("/etc/kubernetes/manifests/kube-apiserver.yaml", KUBEADM_CERTIFICATE, OLD_CERTIFICATE),
-                (&format!("{SNAP_DATA}/certs/csr.conf.template"), &snap_certificate, OLD_CERTIFICATE),
-                ("/var/lib/kubelet/kubeadm-flags.env", "/etc/kubernetes/kubelet.conf", ""),
+                (
+                    "/etc/kubernetes/manifests/kube-apiserver.yaml",
+                    KUBEADM_CERTIFICATE,
+                    OLD_CERTIFICATE,
+                ),
+                (
+                    &format!("{SNAP_DATA}/certs/csr.conf.template"),
+                    &snap_certificate,
+                    OLD_CERTIFICATE,
+                ),
+                (
+                    "/var/lib/kubelet/kubeadm-flags.env",
+                    "/etc/kubernetes/kubelet.conf",
+                    "",
+                ),
             ] {
                 if cluster.files.contains_key(&file(node, sign)) {
                     cluster.set(file(node, path), content);
@@ -53,7 +75,9 @@ impl Fake {
         let nodes = self.cluster.all("Node");
         let is_cordoned = |node: &Value| node["spec"]["unschedulable"] == true;
         let must_leave = pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet"
-            && nodes.iter().any(|node| node["metadata"]["name"] == pod["spec"]["nodeName"] && is_cordoned(node));
+            && nodes.iter().any(|node| {
+                node["metadata"]["name"] == pod["spec"]["nodeName"] && is_cordoned(node)
+            });
         if let Some(other) = nodes.iter().rfind(|node| must_leave && !is_cordoned(node)) {
             pod["spec"]["nodeName"] = other["metadata"]["name"].clone();
         }
@@ -68,29 +92,48 @@ impl Fake {
                 .flat_map(|phase| &phase.steps)
                 .map(|step| &*step.id),
         );
-        let step = plan.steps().chain(rollback.unwrap()).find(|step| step.id == id).unwrap();
+        let step = plan
+            .steps()
+            .chain(rollback.unwrap())
+            .find(|step| step.id == id)
+            .unwrap();
         let action = &json!(step)["action"];
         let condition = &action["condition"];
         if action["chore"]["issuer"]["type"] == "watcher" {
             return self.reissue_from_template(action["node"].as_str().unwrap());
         }
         match condition["type"].as_str().unwrap_or_default() {
-            "changed" if condition["object"]["kind"] == "Pod" => self.mirror(&text(&condition["object"]["name"])),
+            "changed" if condition["object"]["kind"] == "Pod" => {
+                self.mirror(&text(&condition["object"]["name"]))
+            }
             "changed" if condition["object"]["kind"] == "PersistentVolumeClaim" => {
                 let bound = json!({"status": {"phase": "Bound"}});
-                self.cluster.objects.push(object("v1", "PersistentVolumeClaim", "shop/data", bound));
+                self.cluster.objects.push(object(
+                    "v1",
+                    "PersistentVolumeClaim",
+                    "shop/data",
+                    bound,
+                ));
             }
             "changed" => self.follow_owner(step, &condition["object"]),
             "rolledOut" => {
-                let status = json!({"updatedReplicas": 2, "availableReplicas": 2, "readyReplicas": 2});
+                let status =
+                    json!({"updatedReplicas": 2, "availableReplicas": 2, "readyReplicas": 2});
                 self.named(&condition["workload"])["status"] = status;
             }
             "dropped" => {
                 let annotations = &mut self.named(&condition["object"])["metadata"]["annotations"];
-                annotations.as_object_mut().unwrap().remove(&text(&condition["annotation"]));
+                annotations
+                    .as_object_mut()
+                    .unwrap()
+                    .remove(&text(&condition["annotation"]));
             }
             "admitted" => {
-                self.admission = if condition["given"] == true { condition["spec"].clone() } else { json!({}) }
+                self.admission = if condition["given"] == true {
+                    condition["spec"].clone()
+                } else {
+                    json!({})
+                }
             }
             "balancer" => self.make_balancer(&condition["service"]),
             _ => {}
@@ -104,29 +147,39 @@ impl Fake {
     /// The kubelet shows a static pod as its manifest has it.
     fn mirror(&mut self, name: &str) {
         let (component, node) = name.rsplit_once('-').unwrap();
-        let manifest = &self.cluster.files[&file(node, &format!("/etc/kubernetes/manifests/{component}.yaml"))];
+        let manifest = &self.cluster.files
+            [&file(node, &format!("/etc/kubernetes/manifests/{component}.yaml"))];
         let mut pod: Value = serde_yaml::from_str(manifest).unwrap();
         pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
         pod["spec"]["hostNetwork"] = true.into();
         pod["status"]["conditions"] = ready();
-        self.cluster.objects.retain(|object| object["metadata"]["name"] != name);
-        self.cluster.objects.push(object("v1", "Pod", &format!("kube-system/{name}"), pod));
+        self.cluster
+            .objects
+            .retain(|object| object["metadata"]["name"] != name);
+        self.cluster
+            .objects
+            .push(object("v1", "Pod", &format!("kube-system/{name}"), pod));
     }
 
     fn follow_owner(&mut self, step: &Step, id: &Value) {
         let mut snapshot = self.cluster.snapshot();
         step.simulate(&mut snapshot).unwrap();
-        *self.named(id) = Cluster::of(&snapshot).get(&text(&id["kind"]), &text(&id["name"])).clone();
+        *self.named(id) = Cluster::of(&snapshot)
+            .get(&text(&id["kind"]), &text(&id["name"]))
+            .clone();
     }
 
     fn make_balancer(&mut self, id: &Value) {
         let service = self.named(id);
         if service["status"]["loadBalancer"]["ingress"].is_null() {
-            service["status"] = json!({"loadBalancer": {"ingress": [{"hostname": "new.elb.example"}]}});
+            service["status"] =
+                json!({"loadBalancer": {"ingress": [{"hostname": "new.elb.example"}]}});
         }
         let report = json!({"reason": "EnsuredLoadBalancer", "involvedObject": {"uid": service["metadata"]["uid"]}});
         let name = format!("{}/ensured-{}", text(&id["namespace"]), self.next());
-        self.cluster.objects.push(object("v1", "Event", &name, report));
+        self.cluster
+            .objects
+            .push(object("v1", "Event", &name, report));
     }
 }
 
@@ -138,5 +191,14 @@ fn daemon_pod(set: &Value, node: &str) -> Value {
         "spec": {"hostNetwork": true, "nodeName": node},
         "status": {"phase": "Running", "conditions": ready()},
     });
-    object("v1", "Pod", &format!("{}/{}-{node}", text(&metadata["namespace"]), text(&metadata["name"])), rest)
+    object(
+        "v1",
+        "Pod",
+        &format!(
+            "{}/{}-{node}",
+            text(&metadata["namespace"]),
+            text(&metadata["name"])
+        ),
+        rest,
+    )
 }

@@ -11,17 +11,27 @@ const SUBNET_MANAGER: &str = "flannel.alpha.coreos.com/kube-subnet-manager";
 
 impl Fake {
     fn is_snap_flannel(&self) -> bool {
-        self.cluster.files.contains_key(&args("a", "flannel-network-mgr-config"))
+        self.cluster
+            .files
+            .contains_key(&args("a", "flannel-network-mgr-config"))
             && self.cluster.all("DaemonSet").is_empty()
     }
 
     pub(super) fn has_flannel(&self) -> bool {
         self.is_snap_flannel()
-            || self.cluster.all("DaemonSet").iter().any(|set| set["metadata"]["name"] == "kube-flannel-ds")
+            || self
+                .cluster
+                .all("DaemonSet")
+                .iter()
+                .any(|set| set["metadata"]["name"] == "kube-flannel-ds")
     }
 
     fn subnet_file(&self, node: &str) -> String {
-        let folder = if self.is_snap_flannel() { "/var/snap/microk8s/common" } else { "" };
+        let folder = if self.is_snap_flannel() {
+            "/var/snap/microk8s/common"
+        } else {
+            ""
+        };
         file(node, &format!("{folder}/run/flannel/subnet.env"))
     }
 
@@ -29,7 +39,9 @@ impl Fake {
     pub(super) fn start_flannel(&mut self, node: &str) {
         let is_snap = self.is_snap_flannel();
         let settings: Value = match is_snap {
-            true => self.cluster.files[&args(node, "flannel-network-mgr-config")].parse().unwrap(),
+            true => self.cluster.files[&args(node, "flannel-network-mgr-config")]
+                .parse()
+                .unwrap(),
             false => self.cluster.get("ConfigMap", "kube-flannel-cfg")["data"]["net-conf.json"]
                 .as_str()
                 .unwrap()
@@ -39,30 +51,49 @@ impl Fake {
         let network: IpNet = settings["Network"].as_str().unwrap().parse().unwrap();
         let object = self.cluster.get("Node", node);
         let subnet: IpNet = if is_snap {
-            network.subnets(24).unwrap().nth(if node == "a" { 1 } else { 2 }).unwrap()
+            network
+                .subnets(24)
+                .unwrap()
+                .nth(if node == "a" { 1 } else { 2 })
+                .unwrap()
         } else {
             object["metadata"]["annotations"][SUBNET_MANAGER] = "true".into();
             object["spec"]["podCIDR"].as_str().unwrap().parse().unwrap()
         };
         if network.contains(&subnet) {
-            self.cluster.set(self.subnet_file(node), format!("FLANNEL_NETWORK={network}\nFLANNEL_SUBNET={subnet}\n"));
+            self.cluster.set(
+                self.subnet_file(node),
+                format!("FLANNEL_NETWORK={network}\nFLANNEL_SUBNET={subnet}\n"),
+            );
         }
     }
 
     fn flannel_subnet(&self, node: &str) -> Option<IpNet> {
         let written = self.cluster.files.get(&self.subnet_file(node))?;
-        written.lines().find_map(|line| line.strip_prefix("FLANNEL_SUBNET="))?.parse().ok()
+        written
+            .lines()
+            .find_map(|line| line.strip_prefix("FLANNEL_SUBNET="))?
+            .parse()
+            .ok()
     }
 
     /// Without the subnet's file, no pod gets a network.
     pub(super) fn flannel_address(&self, node: &str) -> Option<String> {
-        Some(self.flannel_subnet(node)?.hosts().nth(1 + self.serial % 200)?.to_string())
+        Some(
+            self.flannel_subnet(node)?
+                .hosts()
+                .nth(1 + self.serial % 200)?
+                .to_string(),
+        )
     }
 
     /// It knows its own Node only by the subnet with which it started, and routes to any other through the tunnel.
     pub(super) fn show_node_to_flannel(&mut self, object: &Value) {
         let node = object["metadata"]["name"].as_str().unwrap();
-        let Some(pod_cidr) = object["spec"]["podCIDR"].as_str().and_then(|text| text.parse::<IpNet>().ok()) else {
+        let Some(pod_cidr) = object["spec"]["podCIDR"]
+            .as_str()
+            .and_then(|text| text.parse::<IpNet>().ok())
+        else {
             return;
         };
         let is_lease = object["metadata"]["annotations"][SUBNET_MANAGER] == "true";
@@ -74,6 +105,8 @@ impl Fake {
 
     pub(super) fn is_misrouted(&self, node: &str) -> bool {
         let subnet = json!(self.flannel_subnet(node));
-        self.entries(node, "route").iter().any(|route| route["dst"] == subnet && route["dev"] == "flannel.1")
+        self.entries(node, "route")
+            .iter()
+            .any(|route| route["dst"] == subnet && route["dev"] == "flannel.1")
     }
 }

@@ -41,8 +41,14 @@ const MANAGEMENT_OBJECT: &str = "management/addon.json";
 
 fn is_at(object: &Value, at: &Location) -> bool {
     let kind = object["kind"].as_str().unwrap().to_lowercase();
-    let names = |field: &str, wanted: &String| wanted.is_empty() || object["metadata"][field] == **wanted;
-    [kind.clone(), kind.clone() + "s", kind.replace("ty", "ties").replace("cy", "cies")].contains(&at.resource)
+    let names =
+        |field: &str, wanted: &String| wanted.is_empty() || object["metadata"][field] == **wanted;
+    [
+        kind.clone(),
+        kind.clone() + "s",
+        kind.replace("ty", "ties").replace("cy", "cies"),
+    ]
+    .contains(&at.resource)
         && names("namespace", &at.namespace)
         && names("name", &at.name)
 }
@@ -55,7 +61,10 @@ impl Fake {
     /// With no controller of Calico's or of the pods'.
     pub(crate) fn bare(cluster: &Cluster) -> Self {
         let mut cluster = cluster.clone();
-        cluster.objects.iter_mut().for_each(|object| object["metadata"]["resourceVersion"] = "0".into());
+        cluster
+            .objects
+            .iter_mut()
+            .for_each(|object| object["metadata"]["resourceVersion"] = "0".into());
         Self {
             cluster,
             units: BTreeMap::new(),
@@ -82,11 +91,19 @@ impl Fake {
                 replicas += 1;
             }
         }
-        fake.cluster.objects.push(object("apps/v1", "ReplicaSet", "shop/web", json!({"spec": {"replicas": replicas}})));
-        let nodes: Vec<Value> = cluster.all("Node").iter().map(|node| node["metadata"]["name"].clone()).collect();
+        fake.cluster.objects.push(object(
+            "apps/v1",
+            "ReplicaSet",
+            "shop/web",
+            json!({"spec": {"replicas": replicas}}),
+        ));
+        let nodes: Vec<Value> = cluster
+            .all("Node")
+            .iter()
+            .map(|node| node["metadata"]["name"].clone())
+            .collect();
         let count = nodes.len();
-        fake.cluster.get("DaemonSet", "calico-node")["status"] =
-            json!({"desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberAvailable": count});
+        fake.cluster.get("DaemonSet", "calico-node")["status"] = json!({"desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberAvailable": count});
         for node in nodes {
             let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "calico-node", "controller": true, "uid": "uid-DaemonSet-kube-system/calico-node"});
             let rest = json!({
@@ -110,12 +127,18 @@ impl Fake {
     }
 
     fn api(&self) -> Result<(), Setback> {
-        self.api_needs.as_ref().map_or(Ok(()), |_| Err(Setback::new("connection refused")))
+        self.api_needs
+            .as_ref()
+            .map_or(Ok(()), |_| Err(Setback::new("connection refused")))
     }
 
     pub(crate) fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, Setback> {
         let mut seen = Gathering::default();
-        if let Some((_, starts)) = self.crashing_unit.as_ref().and_then(|unit| self.units.get_mut(unit)) {
+        if let Some((_, starts)) = self
+            .crashing_unit
+            .as_ref()
+            .and_then(|unit| self.units.get_mut(unit))
+        {
             *starts += 1;
         }
         for query in queries {
@@ -123,34 +146,59 @@ impl Fake {
                 Query::Get(at) if at.resource == "leases" => {
                     self.api()?;
                     let rest = json!({"spec": {"renewTime": self.next().to_string()}});
-                    let lease = object(&at.api_version, "Lease", &format!("{}/{}", at.namespace, at.name), rest);
-                    seen.objects(at.plane, "leases", lease.to_string().into()).unwrap();
+                    let lease = object(
+                        &at.api_version,
+                        "Lease",
+                        &format!("{}/{}", at.namespace, at.name),
+                        rest,
+                    );
+                    seen.objects(at.plane, "leases", lease.to_string().into())
+                        .unwrap();
                 }
                 Query::Get(at) if at.plane == Plane::Management => {
-                    seen.objects(at.plane, &at.resource, self.cluster.files[MANAGEMENT_OBJECT].clone().into()).unwrap();
+                    seen.objects(
+                        at.plane,
+                        &at.resource,
+                        self.cluster.files[MANAGEMENT_OBJECT].clone().into(),
+                    )
+                    .unwrap();
                 }
                 Query::Get(at) | Query::List(at, _) => {
                     self.api()?;
                     let only_probes = matches!(query, Query::List(_, filter) if !filter.label_selector.is_empty());
-                    let found = self
-                        .cluster
-                        .objects
-                        .iter()
-                        .filter(|object| is_at(object, at) && (!only_probes || is_probe(object)));
-                    found.for_each(|object| seen.objects(at.plane, &at.resource, object.to_string().into()).unwrap());
+                    let found =
+                        self.cluster.objects.iter().filter(|object| {
+                            is_at(object, at) && (!only_probes || is_probe(object))
+                        });
+                    found.for_each(|object| {
+                        seen.objects(at.plane, &at.resource, object.to_string().into())
+                            .unwrap()
+                    });
                 }
                 Query::DryRun(at, pod) => {
                     let mut admitted = pod.clone();
                     admitted["metadata"]["name"] = "dry-run".into();
                     json_patch::merge(&mut admitted["spec"], &self.admission);
-                    seen.objects(at.plane, &at.resource, admitted.to_string().into()).unwrap();
+                    seen.objects(at.plane, &at.resource, admitted.to_string().into())
+                        .unwrap();
                 }
-                Query::Host { node, read: Read::File(path) } => {
-                    let content = self.cluster.files.get(&format!("nodes/{node}/files{path}")).cloned();
+                Query::Host {
+                    node,
+                    read: Read::File(path),
+                } => {
+                    let content = self
+                        .cluster
+                        .files
+                        .get(&format!("nodes/{node}/files{path}"))
+                        .cloned();
                     seen.file(node, path, content.map(Into::into)).unwrap();
                 }
-                Query::Host { node, read: Read::Output { name, command } } => {
-                    seen.output(node, name, self.output(node, name, command).into()).unwrap();
+                Query::Host {
+                    node,
+                    read: Read::Output { name, command },
+                } => {
+                    seen.output(node, name, self.output(node, name, command).into())
+                        .unwrap();
                 }
             }
         }
@@ -159,20 +207,38 @@ impl Fake {
 
     pub(crate) fn perform(&mut self, op: &Op) -> Result<(), Setback> {
         let done = match op {
-            Op::Replace { node, path, before, after } => {
-                let file = self.cluster.files.get_mut(&format!("nodes/{node}/files{path}")).unwrap();
-                assert_eq!(*before, Sha256::digest(&file).iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+            Op::Replace {
+                node,
+                path,
+                before,
+                after,
+            } => {
+                let file = self
+                    .cluster
+                    .files
+                    .get_mut(&format!("nodes/{node}/files{path}"))
+                    .unwrap();
+                assert_eq!(
+                    *before,
+                    Sha256::digest(&file)
+                        .iter()
+                        .map(|byte| format!("{byte:02x}"))
+                        .collect::<String>()
+                );
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
             }
             Op::Issue { at, token, .. } => {
-                self.cluster.get("ConfigMap", "cluster-info")["data"][format!("jws-kubeconfig-{}", token.id())] =
-                    "signed".into();
+                self.cluster.get("ConfigMap", "cluster-info")["data"]
+                    [format!("jws-kubeconfig-{}", token.id())] = "signed".into();
                 format!("create {at}")
             }
             Op::Delete { at, .. } if at.resource == "secrets" => {
                 let signature = at.name.replace("bootstrap-token", "jws-kubeconfig");
-                self.cluster.get("ConfigMap", "cluster-info")["data"].as_object_mut().unwrap().remove(&signature);
+                self.cluster.get("ConfigMap", "cluster-info")["data"]
+                    .as_object_mut()
+                    .unwrap()
+                    .remove(&signature);
                 format!("remove {at}")
             }
             Op::Patch { at, patch } if at.plane == Plane::Management => {
@@ -182,43 +248,79 @@ impl Fake {
                 self.cluster.set(MANAGEMENT_OBJECT, object.to_string());
                 format!("patch {at}")
             }
-            Op::Add { node, path, content } => {
+            Op::Add {
+                node,
+                path,
+                content,
+            } => {
                 let content = String::from_utf8(content.clone()).unwrap();
-                assert_eq!(self.cluster.files.insert(format!("nodes/{node}/files{path}"), content), None);
+                assert_eq!(
+                    self.cluster
+                        .files
+                        .insert(format!("nodes/{node}/files{path}"), content),
+                    None
+                );
                 format!("add {node} {path}")
             }
             Op::Remove { node, path, .. } => {
-                self.cluster.files.remove(&format!("nodes/{node}/files{path}")).unwrap();
+                self.cluster
+                    .files
+                    .remove(&format!("nodes/{node}/files{path}"))
+                    .unwrap();
                 format!("remove {node} {path}")
             }
-            Op::Run { node, command, input } => {
+            Op::Run {
+                node,
+                command,
+                input,
+            } => {
                 self.run(node, command, input);
                 format!("run {node} {}", command.join(" "))
             }
             Op::Create { at, manifest } => {
                 self.api()?;
-                if self.has_old_bitmap && at.resource == "services" && self.has_another_service_range() {
-                    return Err(Setback::new("422 the provided range does not match the current range"));
+                if self.has_old_bitmap
+                    && at.resource == "services"
+                    && self.has_another_service_range()
+                {
+                    return Err(Setback::new(
+                        "422 the provided range does not match the current range",
+                    ));
                 }
                 self.create(manifest.clone());
                 format!("create {at}")
             }
             Op::Try { at, manifest } => {
                 self.api()?;
-                let addresses = ["clusterIP", "clusterIPs"].map(|field| manifest["spec"].get(field));
-                assert_eq!(addresses, [None, None], "with two ServiceCIDRs, a dry run refuses these at random");
+                let addresses =
+                    ["clusterIP", "clusterIPs"].map(|field| manifest["spec"].get(field));
+                assert_eq!(
+                    addresses,
+                    [None, None],
+                    "with two ServiceCIDRs, a dry run refuses these at random"
+                );
                 format!("try {at}")
             }
             Op::Patch { at, patch } => {
                 self.api()?;
                 let version = self.next().to_string();
-                let object = self.cluster.objects.iter_mut().find(|object| is_at(object, at)).unwrap();
-                assert_eq!(patch[0]["value"], object["metadata"]["resourceVersion"]);
-                json_patch::patch(object, &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap())
+                let object = self
+                    .cluster
+                    .objects
+                    .iter_mut()
+                    .find(|object| is_at(object, at))
                     .unwrap();
+                assert_eq!(patch[0]["value"], object["metadata"]["resourceVersion"]);
+                json_patch::patch(
+                    object,
+                    &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap(),
+                )
+                .unwrap();
                 object["metadata"]["resourceVersion"] = version.into();
                 let changes_pods = patch.to_string().contains("/spec/template");
-                if at.resource == "daemonsets" && changes_pods && object["spec"]["updateStrategy"]["type"] != "OnDelete"
+                if at.resource == "daemonsets"
+                    && changes_pods
+                    && object["spec"]["updateStrategy"]["type"] != "OnDelete"
                 {
                     self.move_tunnels(None);
                 }
@@ -229,7 +331,12 @@ impl Fake {
             }
             Op::Delete { at, uid } | Op::Evict { at, uid } => {
                 self.api()?;
-                let index = self.cluster.objects.iter().position(|object| is_at(object, at)).unwrap();
+                let index = self
+                    .cluster
+                    .objects
+                    .iter()
+                    .position(|object| is_at(object, at))
+                    .unwrap();
                 let gone = self.cluster.objects.remove(index);
                 assert_eq!(gone["metadata"]["uid"].as_str(), uid.as_deref());
                 if ["ReplicaSet", "DaemonSet"]
@@ -247,35 +354,56 @@ impl Fake {
 
     fn has_another_service_range(&self) -> bool {
         let flags = &self.cluster.files[crate::site::SERVER];
-        !flags.contains("range=10.152.183.0/24") && !flags.contains("DisableAllocatorDualWrite=true")
+        !flags.contains("range=10.152.183.0/24")
+            && !flags.contains("DisableAllocatorDualWrite=true")
     }
 
     fn enabled_pools(&self) -> Vec<ipnet::IpNet> {
-        let pools = self
-            .cluster
-            .all("IPPool")
-            .into_iter()
-            .filter(|pool| pool["spec"]["disabled"] != true && pool["metadata"]["name"] != "guests");
+        let pools = self.cluster.all("IPPool").into_iter().filter(|pool| {
+            pool["spec"]["disabled"] != true && pool["metadata"]["name"] != "guests"
+        });
         let ranges = pools.map(|pool| cidr::parse(pool["spec"]["cidr"].as_str().unwrap()).unwrap());
         ranges.filter(|range| range.addr().is_ipv4()).collect()
     }
 
     /// With several pools enabled, it is the one that a plan can least afford: the old.
     fn address(&mut self) -> Option<String> {
-        if self.cluster.all("IPPool").is_empty() && !self.cluster.files.contains_key("cluster/ippools.yaml") {
+        if self.cluster.all("IPPool").is_empty()
+            && !self.cluster.files.contains_key("cluster/ippools.yaml")
+        {
             return Some("10.244.0.9".into());
         }
         let pools = self.enabled_pools();
-        let pool = pools.iter().find(|pool| pool.to_string() == OLD).or(pools.last())?;
-        pool.hosts().nth(self.next() % 200).map(|address| address.to_string())
+        let pool = pools
+            .iter()
+            .find(|pool| pool.to_string() == OLD)
+            .or(pools.last())?;
+        pool.hosts()
+            .nth(self.next() % 200)
+            .map(|address| address.to_string())
     }
 
     fn move_tunnels(&mut self, only: Option<&Value>) {
-        let (pools, Some(address)) = (self.enabled_pools(), self.address()) else { return };
-        let nodes =
-            self.cluster.objects.iter_mut().filter(|node| only.is_none_or(|name| node["metadata"]["name"] == *name));
-        for tunnel in nodes.filter_map(|node| node["metadata"].get_mut("annotations")?.get_mut(TUNNEL)) {
-            if !pools.iter().any(|pool| pool.contains(&tunnel.as_str().unwrap().parse::<std::net::IpAddr>().unwrap())) {
+        let (pools, Some(address)) = (self.enabled_pools(), self.address()) else {
+            return;
+        };
+        let nodes = self
+            .cluster
+            .objects
+            .iter_mut()
+            .filter(|node| only.is_none_or(|name| node["metadata"]["name"] == *name));
+        for tunnel in
+            nodes.filter_map(|node| node["metadata"].get_mut("annotations")?.get_mut(TUNNEL))
+        {
+            if !pools.iter().any(|pool| {
+                pool.contains(
+                    &tunnel
+                        .as_str()
+                        .unwrap()
+                        .parse::<std::net::IpAddr>()
+                        .unwrap(),
+                )
+            }) {
                 *tunnel = address.clone().into();
             }
         }
@@ -284,16 +412,17 @@ impl Fake {
     /// A pod that is made again keeps its name, as a StatefulSet's does.
     fn create(&mut self, mut object: Value) {
         let serial = self.next();
-        (object["metadata"]["uid"], object["metadata"]["resourceVersion"]) =
-            (format!("uid-{serial}").into(), "0".into());
+        (
+            object["metadata"]["uid"],
+            object["metadata"]["resourceVersion"],
+        ) = (format!("uid-{serial}").into(), "0".into());
         if object["metadata"]["creationTimestamp"].is_string() {
             object["metadata"]["creationTimestamp"] = format!("2026-{serial:06}").into();
         }
         if is_probe(&object) {
             object["metadata"]["name"] = format!("probe-{serial}").into();
             let is_client = object["metadata"]["labels"]["kuberefit/role"] == "client";
-            object["status"] =
-                json!({"phase": if is_client { "Succeeded" } else { "Running" }, "podIP": "", "podIPs": [{"ip": ""}]});
+            object["status"] = json!({"phase": if is_client { "Succeeded" } else { "Running" }, "podIP": "", "podIPs": [{"ip": ""}]});
         }
         if object["kind"] == "Node" {
             self.show_node_to_flannel(&object);
@@ -306,17 +435,26 @@ impl Fake {
         } else if object["kind"] == "Pod" {
             self.schedule(&mut object);
             let node = object["spec"]["nodeName"].as_str().unwrap_or_default();
-            let address = if self.has_flannel() { self.flannel_address(node) } else { self.address() };
+            let address = if self.has_flannel() {
+                self.flannel_address(node)
+            } else {
+                self.address()
+            };
             if object["status"]["phase"] == "Succeeded" && self.is_misrouted(node) {
                 object["status"]["phase"] = "Failed".into();
             }
             match address.filter(|_| self.pods_start || is_probe(&object)) {
                 None => object["status"] = json!({"phase": "Pending"}),
                 Some(address) => {
-                    for pointer in
-                        ["/status/podIP", "/status/podIPs/0/ip", "/metadata/annotations/cni.projectcalico.org~1podIP"]
-                    {
-                        object.pointer_mut(pointer).into_iter().for_each(|value| *value = address.clone().into());
+                    for pointer in [
+                        "/status/podIP",
+                        "/status/podIPs/0/ip",
+                        "/metadata/annotations/cni.projectcalico.org~1podIP",
+                    ] {
+                        object
+                            .pointer_mut(pointer)
+                            .into_iter()
+                            .for_each(|value| *value = address.clone().into());
                     }
                 }
             }

@@ -1,0 +1,81 @@
+//! One recipe for each kind of intent: snapshot and intent in, findings and phases out.
+
+mod budgets;
+mod change_cidr;
+mod cordon;
+mod edit_taints;
+mod load_balancer;
+mod nodes;
+mod placement;
+mod secrets;
+
+use placement::Request;
+
+use crate::error::Result;
+use crate::intent::Intent;
+use crate::plan::{Course, Draft, Plan};
+use crate::snapshot::{Need, Snapshot};
+
+/// Plans what remains to be done for a cluster to match an intent.
+///
+/// A change that cannot work is no error: its plan [is blocked](Plan::is_blocked), and says why.
+///
+/// # Errors
+///
+/// The intent is malformed, or a file or object that the plan rests on cannot be read.
+pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
+    plan_from(snapshot, intent, None)
+}
+
+/// Plans a plan's intent from a capture, which has no `aws/`. What the plan concluded from that is kept.
+pub(crate) fn again(fresh: &Snapshot, plan: &Plan) -> Result<Plan> {
+    plan_from(fresh, plan.intent(), plan.course())
+}
+
+fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> Result<Plan> {
+    let intent = Intent::checked(intent)?;
+    let mut draft = Draft::new(snapshot, intent.clone());
+    match &intent {
+        Intent::ChangeCidr(change) => change_cidr::plan(snapshot, change, &mut draft)?,
+        Intent::EditTaints(edit) => edit_taints::plan(snapshot, edit, &mut draft)?,
+        Intent::PinWorkload(pin) => placement::plan(snapshot, &Request::Pin(pin), &mut draft)?,
+        Intent::EditTolerations(edit) => {
+            placement::plan(snapshot, &Request::Tolerate(edit), &mut draft)?
+        }
+        Intent::RenameNode(rename) => drop(nodes::rename(snapshot, rename, &mut draft)?),
+        Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
+        Intent::SetLoadBalancerSubnets(set) => {
+            load_balancer::plan(snapshot, set, course, &mut draft)?
+        }
+    }
+    secrets::screen(snapshot, &mut draft)?;
+    Ok(draft.finish())
+}
+
+/// The inputs that planning an intent wants and the snapshot lacks.
+///
+/// A cluster shows itself in rounds: the Nodes say which files to read. Collect, and ask again.
+///
+/// # Errors
+///
+/// The intent is malformed, or an object that is already in the snapshot cannot be read.
+///
+/// ```
+/// let intent = kuberefit::RenameNode::new("w1", "db-1").into();
+/// let needs = kuberefit::needs(&kuberefit::Snapshot::default(), &intent)?;
+/// assert!(needs.iter().any(|need| need.command().contains("kubectl get nodes")));
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
+    let intent = Intent::checked(intent)?;
+    let scratch = &mut Draft::new(snapshot, intent.clone());
+    match &intent {
+        Intent::ChangeCidr(change) => change_cidr::needs(snapshot, change),
+        Intent::EditTaints(edit) => edit_taints::needs(snapshot, edit),
+        Intent::PinWorkload(pin) => placement::needs(snapshot, &Request::Pin(pin)),
+        Intent::EditTolerations(edit) => placement::needs(snapshot, &Request::Tolerate(edit)),
+        Intent::RenameNode(rename) => nodes::rename(snapshot, rename, scratch),
+        Intent::JoinNode(join) => nodes::join(snapshot, join, scratch),
+        Intent::SetLoadBalancerSubnets(set) => load_balancer::needs(snapshot, set),
+    }
+}
