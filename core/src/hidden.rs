@@ -5,7 +5,7 @@
 pub use crate::apply::runner::*;
 pub use crate::plan::State;
 pub use crate::schedule::obstacles;
-pub use crate::snapshot::{Gathering, Plane};
+pub use crate::snapshot::{Plane, SnapshotBuilder};
 use crate::{Error, Event, Intent, Plan, Snapshot, Step};
 
 /// For a fault in text that the user never saw.

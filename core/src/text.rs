@@ -232,7 +232,7 @@ pub(crate) fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 /// Like [`listed`], but a long list ends in "and 12 more".
-pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn short_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;
     let mut items = items.into_iter();
     let mut shown: Vec<String> = items

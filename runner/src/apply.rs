@@ -216,7 +216,7 @@ impl<'a> Work<'a> {
                 (Next::Record(_) | Next::Tell(_), None) => None,
             };
             match fault {
-                Some(Fault::Passing(setback)) => run.set_back(setback, clock.elapsed())?,
+                Some(Fault::Transient(setback)) => run.set_back(setback, clock.elapsed())?,
                 Some(Fault::Final(error)) => return Err(error),
                 None => {}
             }

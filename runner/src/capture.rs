@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{Filter, Gathering, Location, Machine, Plane, Read};
+use kuberefit::__runner::{Filter, Location, Machine, Plane, Read, SnapshotBuilder};
 use kuberefit::{Intent, Need, Snapshot};
 
 use crate::api::{Api, Discovery};
@@ -17,11 +17,12 @@ const LISTS_AT_ONCE: usize = 4;
 pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapshot, Error> {
     let discovery = patiently!(Discovery::run(&cluster.api).await).map_err(Fault::into_error)?;
     let now = format!("{:.0}", jiff::Timestamp::now());
-    let mut seen = Gathering::capture(now, discovery.version.clone(), discovery.apis());
+    let mut seen = SnapshotBuilder::capture(now, discovery.version.clone(), discovery.apis());
     let (mut hosts, mut tried) = (Hosts::new(cluster), BTreeSet::new());
     loop {
         let (mut resources, mut reads) = (Vec::new(), BTreeMap::<String, Vec<Read>>::new());
-        let needs = Gathering::untried(kuberefit::needs(seen.snapshot(), intent)?, &mut tried);
+        let needs =
+            SnapshotBuilder::untried(kuberefit::needs(seen.snapshot(), intent)?, &mut tried);
         if needs.is_empty() {
             return Ok(seen.snapshot().clone());
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kuberefit::__runner::{Setback, printable};
+use kuberefit::__runner::{TransientError, printable};
 
 /// Why reading, writing or acting failed. The message says what to do.
 ///
@@ -101,18 +101,18 @@ pub(crate) fn within(size: u64, limit: u64) -> io::Result<u64> {
 /// A failure, and whether trying again could help.
 #[derive(Debug)]
 pub(crate) enum Fault {
-    Passing(Setback),
+    Transient(TransientError),
     Final(Error),
 }
 
 impl Fault {
     pub(crate) fn passing(why: impl Into<String>) -> Self {
-        Self::Passing(Setback::new(why))
+        Self::Transient(TransientError::new(why))
     }
 
     pub(crate) fn into_error(self) -> Error {
         match self {
-            Self::Passing(setback) => Error::access("unreachable", setback.why),
+            Self::Transient(setback) => Error::access("unreachable", setback.why),
             Self::Final(error) => error,
         }
     }
@@ -133,7 +133,7 @@ macro_rules! patiently {
         let mut pauses = $crate::error::PAUSES.into_iter();
         loop {
             match ($attempt, pauses.next()) {
-                (Err($crate::error::Fault::Passing(setback)), Some(pause)) => {
+                (Err($crate::error::Fault::Transient(setback)), Some(pause)) => {
                     tokio::time::sleep(pause.max(setback.retry_after)).await;
                 }
                 (outcome, _) => break outcome,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kuberefit::__runner::{Gathering, limit_of};
+use kuberefit::__runner::{SnapshotBuilder, limit_of};
 use kuberefit::Snapshot;
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -201,7 +201,7 @@ pub(crate) fn write_capture(snapshot: &Snapshot, folder: &Path) -> Result<(), Er
         draft.path().join("old"),
     );
     // While the parts are exchanged, no header may say that a missing one was looked for.
-    let bare = Gathering::capture(
+    let bare = SnapshotBuilder::capture(
         snapshot.captured_at().unwrap_or_default().into(),
         None,
         [].into(),

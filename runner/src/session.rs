@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use kuberefit::__runner::{
-    Gathering, Location, Op, Query, all_probes, probe_removals, token_secret,
+    Location, Operation, Query, SnapshotBuilder, all_probes, probe_removals, token_secret,
 };
 use kuberefit::Snapshot;
 use serde_json::{Value, json};
@@ -99,7 +99,7 @@ impl<'c> Session<'c> {
             return Ok(());
         }
         match timeout(KNOCK_LIMIT, self.enter()).await {
-            Ok(Err(Fault::Passing(_))) | Err(_) => self.knocked = Some(Instant::now()),
+            Ok(Err(Fault::Transient(_))) | Err(_) => self.knocked = Some(Instant::now()),
             Ok(outcome) => outcome?,
         }
         Ok(())
@@ -117,7 +117,7 @@ impl<'c> Session<'c> {
     }
 
     async fn read(&self, queries: &[Query]) -> Result<Snapshot, Fault> {
-        let mut seen = Gathering::default();
+        let mut seen = SnapshotBuilder::default();
         for query in queries {
             let (at, parts) = match query {
                 Query::Get(at) => (
@@ -153,29 +153,31 @@ impl<'c> Session<'c> {
     }
 
     /// A step may have many batches, with no look in between that would renew the Lease.
-    pub(crate) async fn perform(&mut self, batch: &[Op]) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), Fault> {
         self.knock().await?;
         self.change(batch).await
     }
 
-    async fn change(&self, ops: &[Op]) -> Result<(), Fault> {
+    async fn change(&self, ops: &[Operation]) -> Result<(), Fault> {
         for op in ops {
             match op {
-                Op::Create { at, manifest } => {
+                Operation::Create { at, manifest } => {
                     self.cluster.api_of(at)?.create(at, manifest).await?
                 }
-                Op::Try { at, manifest } => {
+                Operation::Try { at, manifest } => {
                     self.cluster.api_of(at)?.try_again(at, manifest).await?
                 }
-                Op::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
-                Op::Delete { at, uid } => {
+                Operation::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
+                Operation::Delete { at, uid } => {
                     self.cluster
                         .api_of(at)?
                         .delete(at, json!({"uid": uid}))
                         .await?
                 }
-                Op::Evict { at, uid } => self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?,
-                Op::Issue { at, token, seconds } => {
+                Operation::Evict { at, uid } => {
+                    self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?
+                }
+                Operation::Issue { at, token, seconds } => {
                     let api = self.cluster.api_of(at)?;
                     let expiration = api.now().await? + Duration::from_secs((*seconds).into());
                     self.tokens
@@ -192,7 +194,7 @@ impl<'c> Session<'c> {
                     )
                     .await?;
                 }
-                Op::Replace {
+                Operation::Replace {
                     node,
                     path,
                     before,
@@ -204,15 +206,15 @@ impl<'c> Session<'c> {
                         .replace(path, before, after)
                         .await?
                 }
-                Op::Add {
+                Operation::Add {
                     node,
                     path,
                     content,
                 } => self.hosts.shell(node).await?.add(path, content).await?,
-                Op::Remove { node, path, before } => {
+                Operation::Remove { node, path, before } => {
                     self.hosts.shell(node).await?.remove(path, before).await?
                 }
-                Op::Run {
+                Operation::Run {
                     node,
                     command,
                     input,

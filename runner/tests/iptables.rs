@@ -5,7 +5,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use kuberefit::__runner::{Gathering, Journal, Next, Op, Reversible, Run, Settings};
+use kuberefit::__runner::{Journal, Next, Operation, Reversible, Run, Settings, SnapshotBuilder};
 use kuberefit::{Plan, Snapshot};
 
 const SAMPLE: &str = concat!(
@@ -75,7 +75,7 @@ fn run(
     loop {
         match run.next(Duration::ZERO, false).unwrap() {
             Next::Observe(_) => {
-                let (mut seen, save) = (Gathering::default(), format!("{program}-save"));
+                let (mut seen, save) = (SnapshotBuilder::default(), format!("{program}-save"));
                 seen.output(
                     "alder",
                     &save,
@@ -85,7 +85,7 @@ fn run(
                 run.observed(seen.snapshot(), Duration::ZERO).unwrap();
             }
             Next::Perform(ops) => {
-                let [Op::Run { command, input, .. }] = &ops[..] else {
+                let [Operation::Run { command, input, .. }] = &ops[..] else {
                     panic!("one command")
                 };
                 *script += &format!("{} <<'EOF'\n{input}EOF\n", command.join(" "));

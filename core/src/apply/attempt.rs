@@ -6,7 +6,7 @@ use super::journal::{Journal, Progress, Witness};
 use super::membership::{Context, Membership};
 use super::pods::{self, Leaving, Recreation};
 use super::probe::{self, Probes, Scope};
-use super::request::{Filter, Location, Op, Query, Read};
+use super::request::{Filter, Location, Operation, Query, Read};
 use super::schedule::Settings;
 use super::steady::Steady;
 use super::tunnels::TunnelWatch;
@@ -21,7 +21,7 @@ pub(super) enum Verdict {
     /// With the UID of what the step created.
     Done(Option<String>),
     /// The witness is journalled first.
-    Act(Vec<Op>, Option<Witness>),
+    Act(Vec<Operation>, Option<Witness>),
     Wait(String),
     /// One part is behind, and something else must be observed. The time starts again.
     Again,

@@ -185,7 +185,7 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
     if !surplus.is_empty() {
         return Err(stale(format!(
             "the intent no longer calls for {}",
-            text::some_of(surplus)
+            text::short_list(surplus)
         )));
     }
     let planned: HashSet<&String> = plan.steps().map(|step| &step.id).collect();
@@ -204,7 +204,7 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
     if !missing.is_empty() {
         return Err(stale(format!(
             "it now also needs {}",
-            text::some_of(missing)
+            text::short_list(missing)
         )));
     }
 
@@ -229,7 +229,7 @@ pub fn compare(plan: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()>
                 .filter(|(own, place)| own == code && !place.is_empty())
                 .map(|(_, place)| place);
             Err(stale(
-                format!("it now has the risk {code} {}", text::some_of(places))
+                format!("it now has the risk {code} {}", text::short_list(places))
                     .trim_end()
                     .to_owned(),
             ))

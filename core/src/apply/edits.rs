@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::attempt::{Verdict, conflict};
 use super::journal::Journal;
-use super::request::{Location, Op, words};
+use super::request::{Location, Operation, words};
 use crate::error::{Error, Result};
 use crate::hostfile::firewall::Dump;
 use crate::plan::{self, Action, Plan, State, Step};
@@ -57,7 +57,7 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
             vec![patch(object, &freed)?]
         }
         (Action::Delete { .. } | Action::DeleteVolume { .. }, Some(object)) => {
-            vec![Op::delete(object)]
+            vec![Operation::delete(object)]
         }
         (
             Action::DeleteInRange {
@@ -74,7 +74,7 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
                     .partition(is_leaving);
             match leaving.first() {
                 Some(object) if rest.is_empty() => return lingers(object),
-                _ => rest.into_iter().map(Op::delete).collect(),
+                _ => rest.into_iter().map(Operation::delete).collect(),
             }
         }
         _ if acted => {
@@ -87,7 +87,7 @@ fn edit(step: &Step, seen: &Snapshot, acted: bool) -> Result<Verdict> {
         (Action::Create { manifest }, _) => step
             .action
             .object()
-            .map(|id| Op::create(&id, manifest.clone()))
+            .map(|id| Operation::create(&id, manifest.clone()))
             .into_iter()
             .collect(),
         (_, Some(object)) => vec![patch(object, &step.action.edited_object(object)?)?],
@@ -137,20 +137,20 @@ fn identified(
 }
 
 /// The guard was met by this version of the object, so the patch is for this version alone.
-pub(super) fn patch(object: &Object, after: &Value) -> Result<Op> {
+pub(super) fn patch(object: &Object, after: &Value) -> Result<Operation> {
     let before: Value = object.read()?;
     let version = json!({"op": "add", "path": "/metadata/resourceVersion", "value": before["metadata"]["resourceVersion"]});
     let changes = json_patch::diff(&before, after)
         .0
         .into_iter()
         .map(|change| json!(change));
-    Ok(Op::Patch {
+    Ok(Operation::Patch {
         at: Location::of(&object.id),
         patch: [version].into_iter().chain(changes).collect(),
     })
 }
 
-fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Op>> {
+fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Operation>> {
     if let Action::SetForwardRules {
         node,
         backend,
@@ -164,7 +164,7 @@ fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Op>> {
             return Ok(None);
         };
         let command = words(&[&format!("{backend}-restore"), "--wait", "--noflush"]);
-        return Ok(Some(Op::Run {
+        return Ok(Some(Operation::Run {
             node: node.clone(),
             command,
             input: Dump::parse(&dump)?.script_for(*range, comment, after)?,
@@ -179,14 +179,14 @@ fn host_edit(action: &Action, seen: &Snapshot) -> Result<Option<Op>> {
     );
     let (node, path) = (node.to_owned(), path.to_owned());
     Ok(match (before, after) {
-        (Some(before), Some(after)) => Some(Op::Replace {
+        (Some(before), Some(after)) => Some(Operation::Replace {
             node,
             path,
             before,
             after: after.into(),
         }),
-        (Some(before), None) => Some(Op::Remove { node, path, before }),
-        (None, after) => after.map(|content| Op::Add {
+        (Some(before), None) => Some(Operation::Remove { node, path, before }),
+        (None, after) => after.map(|content| Operation::Add {
             node,
             path,
             content: content.into(),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::attempt::{Verdict, conflict};
-use super::request::{Location, Op, Query, Read, words};
+use super::request::{Location, Operation, Query, Read, words};
 use super::schedule::Settings;
 use crate::error::{Error, Result};
 use crate::join::{Configuration, Token};
@@ -92,15 +92,15 @@ fn link_path(link: &str) -> String {
     format!("/sys/class/net/{link}")
 }
 
-pub(super) fn run(node: &str, command: &[&str], input: String) -> Op {
-    Op::Run {
+pub(super) fn run(node: &str, command: &[&str], input: String) -> Operation {
+    Operation::Run {
         node: node.into(),
         command: words(command),
         input,
     }
 }
 
-fn reset(node: &str, cri_socket: Option<&String>) -> Op {
+fn reset(node: &str, cri_socket: Option<&String>) -> Operation {
     let socket = cri_socket.map(|socket| format!("--cri-socket={socket}"));
     run(
         node,
@@ -275,7 +275,7 @@ impl Membership {
         let is_signed = info["data"][format!("jws-kubeconfig-{}", token.id())].is_string();
         let secret =
             Location::of(&SECRET.named("kube-system", &format!("bootstrap-token-{}", token.id())));
-        let revoke = Op::Delete {
+        let revoke = Operation::Delete {
             at: secret.clone(),
             uid: None,
         };
@@ -298,7 +298,7 @@ impl Membership {
             }
             (Stage::Revoking, _) => (
                 Stage::Issuing,
-                vec![Op::Issue {
+                vec![Operation::Issue {
                     at: secret,
                     token,
                     seconds: TOKEN_SECONDS,

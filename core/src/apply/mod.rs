@@ -35,7 +35,7 @@ pub(crate) mod runner {
     pub use super::journal::{Journal, Record};
     pub use super::machine::Machine;
     pub use super::probe::{all_probes, has_probes, probe_removals};
-    pub use super::request::{Filter, Location, Op, Query, Read, Setback};
+    pub use super::request::{Filter, Location, Operation, Query, Read, TransientError};
     pub use super::rights::{Right, hosts, rights};
     pub use super::run::{Next, Run};
     pub use super::schedule::{Entropy, Settings};

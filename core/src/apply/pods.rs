@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use super::attempt::{Verdict, conflict, existing};
 use super::journal::{Eviction, Progress, Witness};
-use super::request::{Location, Op, Query};
+use super::request::{Location, Operation, Query};
 use crate::error::Result;
 use crate::plan::{Move, Step};
 use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
@@ -106,7 +106,10 @@ pub(super) fn restart(
         .filter(|(object, _)| is_old(object))
         .min_by_key(|(_, pod)| pod.is_ready());
     Ok(next.map_or(Verdict::Done(None), |(object, _)| {
-        Verdict::Act(vec![Op::delete(object)], Some(Witness::Pods(old.clone())))
+        Verdict::Act(
+            vec![Operation::delete(object)],
+            Some(Witness::Pods(old.clone())),
+        )
     }))
 }
 
@@ -128,10 +131,10 @@ pub(super) fn delete_all(seen: &Snapshot, witness: Option<&Witness>) -> Result<V
                 .collect(),
         )
     };
-    let ops: Vec<Op> = pods
+    let ops: Vec<Operation> = pods
         .iter()
         .filter(|(_, pod)| pod.metadata.deletion_timestamp.is_none())
-        .map(|(object, _)| Op::delete(object))
+        .map(|(object, _)| Operation::delete(object))
         .collect();
     Ok(match pods.first() {
         None => Verdict::Done(None),
@@ -257,7 +260,7 @@ impl Recreation {
             // After a resume, one that is still there is not evicted yet: another may have to go first by now.
             Some((object, pod)) if leaving.holds(pod) && !self.known.is_empty() => {
                 eviction.ready = ready;
-                let evict = Op::Evict {
+                let evict = Operation::Evict {
                     at: Location::of(&object.id),
                     uid: object.uid.clone(),
                 };

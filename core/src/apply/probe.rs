@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::attempt::{Verdict, conflict};
 use super::pods::trouble;
-use super::request::{Filter, Location, Op, Query};
+use super::request::{Filter, Location, Operation, Query};
 use super::schedule::Settings;
 use crate::cidr;
 use crate::error::Result;
@@ -106,7 +106,7 @@ pub fn all_probes(tag: Option<&str>) -> Query {
 }
 
 /// What removes the pods that [`all_probes`] found, if it found any.
-pub fn probe_removals(seen: &Snapshot) -> Result<Option<Vec<Op>>> {
+pub fn probe_removals(seen: &Snapshot) -> Result<Option<Vec<Operation>>> {
     let mut ops = Vec::new();
     for object in seen.all(POD) {
         ops.extend(
@@ -115,7 +115,7 @@ pub fn probe_removals(seen: &Snapshot) -> Result<Option<Vec<Op>>> {
                 .metadata
                 .deletion_timestamp
                 .is_none()
-                .then(|| Op::delete(object)),
+                .then(|| Operation::delete(object)),
         );
     }
     Ok(seen.all(POD).next().map(|_| ops))
@@ -171,7 +171,7 @@ impl Probes {
                 continue;
             } else if pod.status.phase == "Failed" || (is_server && pod.is_ending()) {
                 self.complaint = Some(complaint(&pod));
-                failed.push(Op::delete(object));
+                failed.push(Operation::delete(object));
             } else {
                 if is_server {
                     &mut servers
@@ -247,9 +247,9 @@ impl Probes {
         nodes: &[&str],
         pods: &ByNode<'_>,
         phase: &str,
-        create: impl Fn(usize) -> Op,
+        create: impl Fn(usize) -> Operation,
     ) -> Option<Verdict> {
-        let missing: Vec<Op> = (0..nodes.len())
+        let missing: Vec<Operation> = (0..nodes.len())
             .filter(|&index| !pods.contains_key(nodes[index]))
             .map(create)
             .collect();
@@ -342,14 +342,14 @@ pub(super) fn dry_run(settings: &Settings, metadata: &Value) -> Query {
 }
 
 /// A pod that runs whatever its node's taints.
-fn create(settings: &Settings, node: &str, role: &str, arguments: Vec<String>) -> Op {
+fn create(settings: &Settings, node: &str, role: &str, arguments: Vec<String>) -> Operation {
     let labels = json!({TAG: settings.probe_tag, ROLE: role});
     let metadata =
         json!({"generateName": "kuberefit-probe-", "namespace": NAMESPACE, "labels": labels});
     let mut pod = restricted(settings, &metadata, arguments);
     (pod["spec"]["nodeName"], pod["spec"]["tolerations"]) =
         (node.into(), json!([{"operator": "Exists"}]));
-    Op::create(&POD.named(NAMESPACE, ""), pod)
+    Operation::create(&POD.named(NAMESPACE, ""), pod)
 }
 
 /// A pod that passes restricted Pod Security, and ends by itself.

@@ -137,7 +137,7 @@ impl fmt::Display for Status {
             )),
             self.next.as_ref().map(|step| format!("Next: {step}")),
             (!self.skipped.is_empty())
-                .then(|| format!("Skipped: {}", text::some_of(&self.skipped))),
+                .then(|| format!("Skipped: {}", text::short_list(&self.skipped))),
             self.failure
                 .as_ref()
                 .map(|failure| format!("The last run failed: {failure}")),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::attempt::{Verdict, conflict};
 use super::edits::patch;
 use super::journal::{Copy, Journal, Witness};
-use super::request::{Location, Op};
+use super::request::{Location, Operation};
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{Step, bridged, readdress};
@@ -41,7 +41,7 @@ pub(super) fn decide(
     let Some(object) = seen.get(id) else {
         // With no copy in hand, someone else has deleted it, and that stands.
         return Ok(saved.map_or(Verdict::Done(None), |copy| {
-            act(vec![Op::create(id, manifest(copy))], copy)
+            act(vec![Operation::create(id, manifest(copy))], copy)
         }));
     };
     let value: Value = object.read()?;
@@ -63,7 +63,7 @@ pub(super) fn decide(
         None if found == after => return Ok(Verdict::Done(None)),
         Some(copy) if found == after => {
             let lost = copy.endpoints.clone().filter(|_| endpoints.is_none());
-            let lost = lost.map(|manifest| Op::create(&endpoints_of(id), manifest));
+            let lost = lost.map(|manifest| Operation::create(&endpoints_of(id), manifest));
             let ops = Vec::from_iter(rebridge(object, &manifest(copy))?.into_iter().chain(lost));
             *looks += 1;
             return Ok(match () {
@@ -92,10 +92,10 @@ pub(super) fn decide(
     let is_held = value["metadata"]["finalizers"]
         .as_array()
         .is_some_and(|all| !all.is_empty());
-    let ops = [trial(id, manifest(&copy)), Op::delete(object)];
+    let ops = [trial(id, manifest(&copy)), Operation::delete(object)];
     Ok(act(
         ops.into_iter()
-            .chain((!is_held).then(|| Op::create(id, manifest(&copy))))
+            .chain((!is_held).then(|| Operation::create(id, manifest(&copy))))
             .collect(),
         &copy,
     ))
@@ -103,7 +103,7 @@ pub(super) fn decide(
 
 /// Admission must have its say before the deletion. Node ports are left out, since the object still holds them. So are
 /// addresses: a dry run checks them against one ServiceCIDR, which the server picks at random.
-fn trial(id: &ObjectRef, mut manifest: Value) -> Op {
+fn trial(id: &ObjectRef, mut manifest: Value) -> Operation {
     if let Some(spec) = manifest["spec"].as_object_mut() {
         spec.retain(|key, _| key != "healthCheckNodePort" && !key.starts_with("clusterIP"));
         let ports = spec
@@ -113,7 +113,7 @@ fn trial(id: &ObjectRef, mut manifest: Value) -> Op {
             .flatten();
         ports.for_each(|port| FieldPath::of("nodePort").remove(port, 0));
     }
-    Op::Try {
+    Operation::Try {
         at: Location {
             name: String::new(),
             ..Location::of(id)
@@ -123,7 +123,7 @@ fn trial(id: &ObjectRef, mut manifest: Value) -> Op {
 }
 
 /// The API server makes its own Service again within seconds, without the old address.
-fn rebridge(object: &Object, wanted: &Value) -> Result<Option<Op>> {
+fn rebridge(object: &Object, wanted: &Value) -> Result<Option<Operation>> {
     let (mut value, mark): (Value, _) = (
         object.read()?,
         FieldPath::of("metadata.annotations").key(readdress::BRIDGE),

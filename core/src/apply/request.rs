@@ -133,7 +133,7 @@ pub(super) fn words(command: &[&str]) -> Vec<String> {
 
 /// A change. It has no `Debug`, since a file's content can hold a password.
 #[derive(Clone)]
-pub enum Op {
+pub enum Operation {
     /// Create an object in a collection.
     Create {
         at: Location,
@@ -190,7 +190,7 @@ pub enum Op {
     },
 }
 
-impl Op {
+impl Operation {
     pub(super) fn create(id: &ObjectRef, manifest: Value) -> Self {
         Self::Create {
             at: Location {
@@ -211,13 +211,13 @@ impl Op {
 
 /// A failure that may pass, such as a server that is restarting or an object that has just changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Setback {
+pub struct TransientError {
     pub why: String,
     /// How long the server asked to be left alone.
     pub retry_after: Duration,
 }
 
-impl Setback {
+impl TransientError {
     pub fn new(why: impl Into<String>) -> Self {
         Self {
             why: why.into(),

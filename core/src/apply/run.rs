@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::attempt::{Attempt, Verdict};
 use super::journal::{Journal, Record, Witness};
 use super::progress::Event;
-use super::request::{Op, Query, Setback};
+use super::request::{Operation, Query, TransientError};
 use super::schedule::{self, Settings, Task};
 use super::{check, probe, units};
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ pub enum Next {
     /// Append this to the journal, and sync it.
     Record(Record),
     /// Do these in order, and call [`Run::performed`] or, at the first that fails, [`Run::set_back`].
-    Perform(Vec<Op>),
+    Perform(Vec<Operation>),
     /// Capture again, and give that to [`recheck`](super::check::recheck).
     Recheck,
     Tell(Event),
@@ -66,7 +66,7 @@ struct Turn {
     announced: bool,
     seen: Option<String>,
     /// The changes that the runner has yet to be given.
-    pending: VecDeque<Op>,
+    pending: VecDeque<Operation>,
 }
 
 impl Turn {
@@ -81,7 +81,7 @@ impl Turn {
         }
     }
 
-    fn next_batch(&mut self) -> Vec<Op> {
+    fn next_batch(&mut self) -> Vec<Operation> {
         self.pending
             .drain(..self.pending.len().min(BATCH))
             .collect()
@@ -293,7 +293,7 @@ impl<'p> Run<'p> {
     }
 
     /// Learns that an observation or a change failed, in a way that may pass. A change may yet have been made.
-    pub fn set_back(&mut self, setback: Setback, now: Duration) -> Result<()> {
+    pub fn set_back(&mut self, setback: TransientError, now: Duration) -> Result<()> {
         // A host that is out of reach holds up only the steps whose turn has come.
         if self
             .tasks

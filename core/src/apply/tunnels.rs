@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::attempt::{Verdict, existing};
 use super::pods::{pods_of, trouble};
-use super::request::Op;
+use super::request::Operation;
 use super::steady::Steady;
 use crate::error::Result;
 use crate::plan::{Step, Tunnels, node_addresses};
@@ -69,7 +69,7 @@ impl TunnelWatch {
             && waited >= PATIENCE
             && self.restarted_nodes.insert(name.clone())
         {
-            return Ok(Verdict::Act(vec![Op::delete(object)], None));
+            return Ok(Verdict::Act(vec![Operation::delete(object)], None));
         }
         Ok(Verdict::Wait(format!(
             "the tunnel of {name} still has {address}"

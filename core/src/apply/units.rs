@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::attempt::Verdict;
 use super::journal::Witness;
-use super::request::{Op, Query, words};
+use super::request::{Operation, Query, words};
 use super::steady::Steady;
 use crate::plan::Step;
 use crate::snapshot::{Snapshot, node_output};
@@ -57,7 +57,7 @@ pub(super) fn restart(
         .then_some("reset-failed")
         .into_iter()
         .chain(["restart"]);
-    let run = |verb| Op::Run {
+    let run = |verb| Operation::Run {
         node: node.into(),
         command: words(&["systemctl", verb, unit]),
         input: String::new(),

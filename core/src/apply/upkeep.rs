@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::attempt::{Verdict, conflict};
 use super::membership::{Context, MICROK8S, file, in_vain, run};
-use super::request::{Op, Query};
+use super::request::{Operation, Query};
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::{certificate, flannel, network};
@@ -233,7 +233,7 @@ pub(super) fn decide(chore: &Chore, seen: &Snapshot, context: &Context<'_>) -> R
 
 /// A running flanneld knows its own Node only by the podCIDR with which it started. It takes the Node that was made
 /// again for a peer, and routes the host's own podCIDR away from the bridge. No later flanneld removes that route.
-fn stray_route_deletions(node: &str, range: IpNet, seen: &Snapshot) -> Result<Vec<Op>> {
+fn stray_route_deletions(node: &str, range: IpNet, seen: &Snapshot) -> Result<Vec<Operation>> {
     let Some(object) = seen.get(&NODE.named("", node)) else {
         return Ok(Vec::new());
     };
@@ -268,7 +268,7 @@ fn stray_route_deletions(node: &str, range: IpNet, seen: &Snapshot) -> Result<Ve
     Ok(ops)
 }
 
-fn deletion(node: &str, program: &str, dump: &Dump<'_>, range: IpNet) -> Option<Op> {
+fn deletion(node: &str, program: &str, dump: &Dump<'_>, range: IpNet) -> Option<Operation> {
     let rules = flannel::rules_of(dump, range);
     let tables = rules
         .chunk_by(|one, next| one.table == next.table)

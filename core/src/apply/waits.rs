@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::attempt::{Verdict, existing};
 use crate::error::Result;
 use crate::hostfile::flannel;
-use crate::plan::{Edits, Step, contains};
+use crate::plan::{FieldEdits, Step, contains};
 use crate::snapshot::views::{
     Conditioned, LEASE, Lease, NODE, Node, POD, SERVICE_CIDR, Workload, is_ready,
 };
@@ -120,7 +120,7 @@ pub(super) fn rolled_out(object: &Object) -> Result<Verdict> {
 }
 
 /// The object may be gone for a while, if its owner installs it anew.
-pub(super) fn changed(id: &ObjectRef, edits: &Edits, seen: &Snapshot) -> Result<Verdict> {
+pub(super) fn changed(id: &ObjectRef, edits: &FieldEdits, seen: &Snapshot) -> Result<Verdict> {
     let Some(object) = seen.get(id) else {
         return Ok(Verdict::Wait(format!("there is no {id}")));
     };

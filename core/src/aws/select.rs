@@ -118,7 +118,7 @@ fn vpc<'a>(inventory: &'a Inventory, settings: &'a Settings) -> Result<&'a str> 
         (None, _) => {
             let message = format!(
                 "the subnets are in {}; name the cluster's as `vpc`",
-                text::some_of(&known)
+                text::short_list(&known)
             );
             Err(Error::new("aws-input-missing", message))
         }
@@ -197,7 +197,7 @@ fn replay_for_any_cluster(case: &Case) -> Result<Selection> {
             (Err(_), _) => break,
             (_, Err(error)) => return Err(error),
             _ => {
-                let names = text::some_of(&names);
+                let names = text::short_list(&names);
                 let message = format!(
                     "the subnets' tags name {names}, and the choice differs; give the cluster's name"
                 );

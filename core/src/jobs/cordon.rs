@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::{Result, json_cause};
-use crate::plan::{Code, Edits, Finding, Place};
+use crate::plan::{Code, FieldEdits, Finding, Place};
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 use crate::view::views;
@@ -29,7 +29,7 @@ pub(super) fn mark(node: &Node) -> &str {
 }
 
 /// The edits that cordon and mark a Node, unless it is both.
-pub(super) fn put(object: &Object) -> Result<Option<Edits>> {
+pub(super) fn put(object: &Object) -> Result<Option<FieldEdits>> {
     let Cordoned { metadata, spec } = object.view()?;
     let mut before = json!({"metadata": {}, "spec": spec});
     metadata
@@ -46,11 +46,11 @@ pub(super) fn put(object: &Object) -> Result<Option<Edits>> {
         &mut after,
         &json!({"metadata": {"annotations": {CORDON: mark(&node)}}, "spec": {"unschedulable": true}}),
     );
-    Ok(Some(Edits::between(&before, &after)).filter(|edits| !edits.is_empty()))
+    Ok(Some(FieldEdits::between(&before, &after)).filter(|edits| !edits.is_empty()))
 }
 
 /// The edits that take the mark off, and the cordon if it is the plan's, with the reason.
-pub(super) fn lift(mark: &str) -> (Edits, &'static str) {
+pub(super) fn lift(mark: &str) -> (FieldEdits, &'static str) {
     let side = |annotations: Value, spec: Value| json!({"metadata": {"annotations": annotations}, "spec": spec});
     let cordoned = json!({"unschedulable": true});
     let (spec, why) = match mark {
@@ -58,7 +58,7 @@ pub(super) fn lift(mark: &str) -> (Edits, &'static str) {
         _ => (json!({}), "Pods may come."),
     };
     (
-        Edits::between(
+        FieldEdits::between(
             &side(json!({CORDON: mark}), cordoned),
             &side(json!({}), spec),
         ),
@@ -73,7 +73,7 @@ pub(super) fn finalizers<'o>(
     let mut places = Vec::new();
     for object in nodes
         .into_iter()
-        .filter(|object| object.may_hold("finalizers"))
+        .filter(|object| object.may_contain("finalizers"))
     {
         let held = object.view::<Node>()?.metadata.finalizers;
         places.extend(
@@ -82,5 +82,5 @@ pub(super) fn finalizers<'o>(
     }
     let message = "The plan deletes these Nodes, and a controller acts on that. Some, such as Karpenter and Rancher, remove the machine.";
     let remedy = "Find out what it does. If it must not act, stop it and take its finalizer off.";
-    Ok(Finding::new(Code::NodeFinalizers, message, remedy).wherever(places))
+    Ok(Finding::new(Code::NodeFinalizers, message, remedy).if_found_at(places))
 }

@@ -133,6 +133,6 @@ pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
     let message = "These look like credentials. What holds them is made again, from a copy in the plan or its journal.";
     let remedy =
         "Take each secret away for the change. Accept this only for values that are no secrets.";
-    draft.raise(Finding::new(Code::SecretCopied, message, remedy).wherever(places));
+    draft.raise(Finding::new(Code::SecretCopied, message, remedy).if_found_at(places));
     Ok(())
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::Edits;
+use crate::plan::FieldEdits;
 use crate::snapshot::views::{Described, Metadata, NODE};
 use crate::snapshot::{Kind, Need, Object, Presence, Snapshot};
 
@@ -15,7 +15,7 @@ pub(crate) struct Wish<'w> {
     /// Doing it twice is doing it once. `None` if the value does not have the part's shape.
     pub change: &'w dyn Fn(&mut Value) -> Option<()>,
     /// What that does to the object as it is.
-    pub live: &'w Edits,
+    pub live: &'w FieldEdits,
     /// Lists and other fields of the part that the change relies on. A list replaces that of a lower layer, so it is written whole.
     pub lists: Vec<FieldPath>,
     /// Where a chart of this name takes the part among its values, given those that are known.
@@ -145,7 +145,7 @@ impl<'c> Case<'c> {
     pub(super) fn removals(&self) -> Vec<FieldPath> {
         let mut after = self.part.clone();
         (self.wish.change)(&mut after);
-        let edits = Edits::between(&self.part, &after).fields.into_iter();
+        let edits = FieldEdits::between(&self.part, &after).fields.into_iter();
         edits
             .filter(|edit| edit.after.is_none())
             .map(|edit| edit.field)

@@ -176,7 +176,7 @@ fn request_reconcile(custody: &mut Custody, release: &Object) {
     let back = request("reconcile-again", format!("kuberefit-{token}-back"));
     custody
         .undo
-        .push(back.answering(custody.steps.iter().map(|step| &step.id)));
+        .push(back.triggered_by(custody.steps.iter().map(|step| &step.id)));
     custody
         .steps
         .push(request("reconcile", format!("kuberefit-{token}")));

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::plan::{Action, Code, Finding, Place, Step};
 use crate::snapshot::views::{Described, Metadata};
 use crate::snapshot::{Object, node_file};
-use crate::text::some_of;
+use crate::text::short_list;
 
 const FOLDER: &str = "/var/lib/rancher/k3s/server/manifests";
 /// The packaged manifests that hold workloads: each one's Addon, its folder, and what it is.
@@ -91,7 +91,7 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     if !open.is_empty() {
         custody.changes.push(format!(
             "{name}.yaml.skip is made on {}. The packaged file stays as it is.",
-            some_of(&open)
+            short_list(&open)
         ));
         let message = format!("With {name}.yaml.skip, upgrades of k3s no longer update {frozen}.");
         let remedy = format!(
@@ -114,7 +114,7 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     let which = if exposed.is_empty() {
         "a server".to_owned()
     } else {
-        some_of(&exposed)
+        short_list(&exposed)
     };
     let message = format!(
         "The snapshot does not show {path} on {which}, so the plan makes no .skip file there. The next start of k3s reverts the edit, or only its tolerations, which leaves pods Pending."
@@ -128,7 +128,7 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     custody.loss = Some(
         Finding::new(Code::OwnerReverts, message, remedy)
             .at([Place::object(&case.wish.object.id)])
-            .collecting(&case.needs),
+            .with_commands_for(&case.needs),
     );
     Ok(Some(custody))
 }

@@ -11,7 +11,7 @@ use super::values::{Layer, Release};
 use super::{Case, Custody};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Edits, Finding, Place, Step, Target};
+use crate::plan::{Action, Code, Condition, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::CONFIG_MAP;
 use crate::snapshot::{Kind, Need, Object};
 
@@ -54,7 +54,7 @@ pub(super) fn write(
             "Run this in the snapshot folder, and plan again.",
         );
         return Ok(Ok(Custody {
-            findings: vec![missing.collecting([&Need::objects(CONFIG_MAP)])],
+            findings: vec![missing.with_commands_for([&Need::objects(CONFIG_MAP)])],
             ..Custody::default()
         }));
     }
@@ -116,7 +116,7 @@ pub(super) fn write(
             .force(&mut naming, overrides.name.as_str().into());
         let action = Action::SetFields {
             target: Target::of(app),
-            edits: Edits::between(&value, &naming),
+            edits: FieldEdits::between(&value, &naming),
         };
         custody.push(Step::new(
             "name-overrides",
@@ -141,12 +141,12 @@ pub(super) fn write(
         );
         let listed = Condition::Changed {
             object: object.id.clone(),
-            edits: Edits::between(&before, &after),
+            edits: FieldEdits::between(&before, &after),
         };
         custody.steps.push(Step::new(
             "await-release",
             "Until the release lists the overrides, they do nothing.",
-            Action::wait(listed, 10).advising("Look at the log of Kommander's controller. The last resort is to delete the HelmRelease, so that it is made anew. That uninstalls the application, and a load balancer's DNS name is lost for good"),
+            Action::wait(listed, 10).with_advice("Look at the log of Kommander's controller. The last resort is to delete the HelmRelease, so that it is made anew. That uninstalls the application, and a load balancer's DNS name is lost for good"),
         ));
     }
     custody.renders = !custody.steps.is_empty();

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::{Case, Custody};
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
-use crate::plan::{Action, Code, Edits, Finding, Place, Step};
+use crate::plan::{Action, Code, FieldEdits, Finding, Place, Step};
 use crate::platform::{self, Platform};
 use crate::snapshot::node_file;
 use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, DEPLOYMENT};
-use crate::text::{shell_word, some_of};
+use crate::text::{shell_word, short_list};
 
 const DIRECTORY: &str = "/etc/kubernetes/patches";
 /// kubeadm applies every file whose name starts with the target's, so this one can stand beside the user's own.
@@ -123,7 +123,7 @@ fn patched(case: &mut Case<'_>) -> Result<Custody> {
     if !written.is_empty() {
         custody.changes.push(format!(
             "A patch for upgrades, in {directory} on {}.",
-            some_of(written)
+            short_list(written)
         ));
     }
     let place = [Place::object(&case.wish.object.id)];
@@ -131,7 +131,7 @@ fn patched(case: &mut Case<'_>) -> Result<Custody> {
         let which = if unseen.is_empty() {
             "a control plane".to_owned()
         } else {
-            some_of(unseen)
+            short_list(unseen)
         };
         let message = format!(
             "The snapshot lacks the files of {which}, so the plan writes no patch there, and an upgrade wipes the edit."
@@ -141,7 +141,7 @@ fn patched(case: &mut Case<'_>) -> Result<Custody> {
         custody.loss = Some(
             Finding::new(Code::OwnerReverts, message, remedy)
                 .at(place)
-                .collecting(&case.needs),
+                .with_commands_for(&case.needs),
         );
         return Ok(custody);
     }
@@ -168,7 +168,7 @@ fn wanted(case: &Case<'_>, held: &Value) -> Option<Value> {
     let part = &case.wish.part;
     let own = ["nodeSelector", "tolerations", "affinity"].map(|key| part.clone().key(key));
     let is_own = |field: &FieldPath| own.iter().any(|own| own.overlaps(field));
-    if !Edits::between(&json!({}), held)
+    if !FieldEdits::between(&json!({}), held)
         .fields
         .iter()
         .all(|edit| is_own(&edit.field))

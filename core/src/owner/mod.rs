@@ -23,7 +23,7 @@ use serde_json::Value;
 use source::Source;
 
 use crate::error::Result;
-use crate::plan::{Finding, Step, Undo};
+use crate::plan::{Finding, RollbackStep, Step};
 use crate::snapshot::{Need, Object, Snapshot};
 
 enum Owner {
@@ -59,7 +59,7 @@ pub(crate) struct Custody {
     /// They make the change last, and come before the object is edited.
     pub steps: Vec<Step>,
     /// What takes those back, in order.
-    pub undo: Vec<Undo>,
+    pub undo: Vec<RollbackStep>,
     /// Whether the owner then changes the object itself.
     pub renders: bool,
     /// Lines for the summary.

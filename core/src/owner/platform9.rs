@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Case, Custody};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Edits, Finding, Place, Step, Target};
+use crate::plan::{Action, Code, Condition, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::NAMESPACE;
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Plane};
 
@@ -93,7 +93,7 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
         custody.loss = Some(
             Finding::new(Code::OwnerReverts, message, remedy)
                 .at([Place::object(&local.id)])
-                .collecting([&need]),
+                .with_commands_for([&need]),
         );
         return Ok(Some(custody));
     }
@@ -120,7 +120,7 @@ pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
     let is_behind =
         value["status"]["observedGeneration"].as_i64() < value["metadata"]["generation"].as_i64();
     if is_watched || is_behind {
-        let edits = Edits::between(
+        let edits = FieldEdits::between(
             &json!({"spec": {"watch": true}}),
             &json!({"spec": {"watch": false}}),
         );

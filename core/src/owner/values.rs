@@ -6,7 +6,7 @@ use super::source::{Form, Source};
 use super::{Case, Custody, upstream};
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
-use crate::plan::{Action, Code, Edits, Finding, Place, Step, Target};
+use crate::plan::{Action, Code, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::{Object, ObjectRef};
 
 pub(super) enum Layer {
@@ -259,7 +259,7 @@ impl Release {
         said.as_object_mut()
             .into_iter()
             .for_each(|fields| fields.retain(|key, _| patch.get(key).is_some()));
-        let strings = Edits::between(&json!({}), &said)
+        let strings = FieldEdits::between(&json!({}), &said)
             .fields
             .into_iter()
             .filter(|edit| edit.after.as_ref().is_some_and(Value::is_string));
@@ -280,7 +280,7 @@ impl Release {
     }
 
     /// What must change in the values that the chart is given.
-    fn edits(&self, case: &Case<'_>, path: &FieldPath, chart: &str) -> Option<Edits> {
+    fn edits(&self, case: &Case<'_>, path: &FieldPath, chart: &str) -> Option<FieldEdits> {
         let effective = self.effective();
         // A list that no layer shows is the chart's or a Secret's. What was rendered from it must do.
         let is_unsure = |list: &FieldPath| {
@@ -319,7 +319,7 @@ impl Release {
         {
             field.force(&mut wanted, Value::Null)?;
         }
-        let mut edits = Edits::between(&effective, &wanted);
+        let mut edits = FieldEdits::between(&effective, &wanted);
         // A null has already dropped what it stands on.
         edits
             .fields
@@ -339,7 +339,7 @@ impl Release {
         &self,
         case: &Case<'_>,
         slot: &Slot,
-        edits: &Edits,
+        edits: &FieldEdits,
         hidden: Vec<Place>,
     ) -> Result<Custody> {
         let mut values = slot.values.clone();
@@ -366,10 +366,10 @@ impl Release {
             Some(object) => {
                 let (before, mut after): (Value, Value) = (object.read()?, object.read()?);
                 let edits = if slot.is_text {
-                    Edits::inside(&before, &slot.field, &values)?
+                    FieldEdits::inside(&before, &slot.field, &values)?
                 } else {
                     slot.field.force(&mut after, values);
-                    Edits::between(&before, &after)
+                    FieldEdits::between(&before, &after)
                 };
                 Action::SetFields {
                     target: Target::of(object),
@@ -403,11 +403,11 @@ impl Release {
         let message = "These hold values that the snapshot cannot show, and that win over those which the plan writes.";
         let remedy = format!(
             "Check that they do not set {}.",
-            crate::text::some_of(edits.fields.iter().map(|edit| &edit.field))
+            crate::text::short_list(edits.fields.iter().map(|edit| &edit.field))
         );
         custody
             .findings
-            .extend(Finding::new(Code::SecretValues, message, remedy).wherever(hidden));
+            .extend(Finding::new(Code::SecretValues, message, remedy).if_found_at(hidden));
         Ok(custody)
     }
 }

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Chore, Condition, Edits, Move, Task, Tunnels};
+use super::{Chore, Condition, FieldEdits, Move, Task, Tunnels};
 use crate::hostfile::firewall::{Accept, Backend};
 use crate::hostfile::splice::TextEdit;
 use crate::manifest::{FieldPath, Selector};
@@ -42,7 +42,7 @@ pub(crate) enum Action {
     EditFields {
         node: String,
         path: String,
-        edits: Edits,
+        edits: FieldEdits,
     },
     /// Create, replace or remove a whole file, which must be one that holds no secret.
     WriteFile {
@@ -101,7 +101,7 @@ pub(crate) enum Action {
     /// Change several fields in one request, so that a workload rolls out once.
     SetFields {
         target: Target,
-        edits: Edits,
+        edits: FieldEdits,
     },
     /// Set an annotation whose every new value is a request to a controller. No old value is a conflict.
     Annotate {
@@ -268,7 +268,7 @@ impl Action {
         }
     }
 
-    pub(crate) fn advising(mut self, text: &str) -> Self {
+    pub(crate) fn with_advice(mut self, text: &str) -> Self {
         if let Self::Wait { advice, .. } = &mut self {
             *advice = Some(text.to_owned());
         }

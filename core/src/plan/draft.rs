@@ -1,7 +1,8 @@
 //! A plan while a recipe writes it.
 
 use super::{
-    Action, Code, Content, Course, Edits, Finding, Phase, Plan, Severity, Step, Summary, Undo,
+    Action, Code, Content, Course, FieldEdits, Finding, Phase, Plan, RollbackStep, Severity, Step,
+    Summary,
 };
 use crate::error::Result;
 use crate::format::Format;
@@ -15,7 +16,7 @@ pub(crate) struct Draft {
     state: Snapshot,
     content: Content,
     /// The last edit of a YAML file, with the text before and after. The next node's is mostly the same.
-    last_edit: Option<(Edits, Vec<u8>, String)>,
+    last_edit: Option<(FieldEdits, Vec<u8>, String)>,
 }
 
 impl Draft {
@@ -117,14 +118,14 @@ impl Draft {
     }
 
     /// Like [`edit`](Self::edit), for one of two edits that cancel each other. Neither shows in the state.
-    pub(crate) fn edit_in_passing(&mut self, step: Step) -> Undo {
+    pub(crate) fn edit_in_passing(&mut self, step: Step) -> RollbackStep {
         let undo = step.undo().expect("a recipe passes only edits");
         self.append(step);
         undo
     }
 
     /// Adds an edit, and gives the rollback entry that takes it back.
-    pub(crate) fn edit(&mut self, step: Step) -> Result<Undo> {
+    pub(crate) fn edit(&mut self, step: Step) -> Result<RollbackStep> {
         let undo = step.undo().expect("a recipe passes only edits");
         self.push(step)?;
         Ok(undo)
@@ -158,10 +159,10 @@ impl Draft {
     }
 
     /// Appends to the rollback. An entry that answers no step is dropped.
-    pub(crate) fn roll_back(&mut self, entries: impl IntoIterator<Item = Undo>) {
+    pub(crate) fn add_rollback(&mut self, entries: impl IntoIterator<Item = RollbackStep>) {
         self.content
             .rollback
-            .extend(entries.into_iter().filter(|undo| !undo.answers.is_empty()));
+            .extend(entries.into_iter().filter(|undo| !undo.triggers.is_empty()));
     }
 
     /// A draft for a part of this plan, which starts where the steps so far end.
@@ -180,7 +181,7 @@ impl Draft {
         } = &mut part.content;
         rollback
             .iter_mut()
-            .flat_map(|undo| &mut undo.answers)
+            .flat_map(|undo| &mut undo.triggers)
             .for_each(|id| id.insert_str(0, prefix));
         let steps = phases.iter_mut().flat_map(|phase| &mut phase.steps);
         for step in steps.chain(rollback.iter_mut().map(|undo| &mut undo.step)) {

@@ -8,7 +8,7 @@ use crate::manifest::{self, FieldPath};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Edits {
+pub(crate) struct FieldEdits {
     /// The string that holds the fields, if the object itself does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub within: Option<FieldPath>,
@@ -85,7 +85,7 @@ impl FieldEdit {
     }
 }
 
-impl Edits {
+impl FieldEdits {
     /// What differs between two mappings, field by field. A list is one field.
     pub(crate) fn between(before: &Value, after: &Value) -> Self {
         let mut edits = Self::default();

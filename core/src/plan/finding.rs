@@ -247,11 +247,14 @@ impl Finding {
     }
 
     /// The finding, if it was found anywhere.
-    pub(crate) fn wherever(self, places: impl IntoIterator<Item = Place>) -> Option<Self> {
+    pub(crate) fn if_found_at(self, places: impl IntoIterator<Item = Place>) -> Option<Self> {
         Some(self.at(places)).filter(|finding| !finding.places.is_empty())
     }
 
-    pub(crate) fn collecting<'a>(mut self, needs: impl IntoIterator<Item = &'a Need>) -> Self {
+    pub(crate) fn with_commands_for<'a>(
+        mut self,
+        needs: impl IntoIterator<Item = &'a Need>,
+    ) -> Self {
         self.commands.extend(needs.into_iter().map(Need::command));
         self
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::action::described;
 use super::fields::{FieldEdit, contains};
-use super::{Action, Condition, Edits, Move, Step, Target, edit, readdress};
+use super::{Action, Condition, FieldEdits, Move, Step, Target, edit, readdress};
 use crate::error::Result;
 use crate::hostfile::firewall::{self, Dump};
 use crate::hostfile::hosts;
@@ -269,7 +269,7 @@ impl Step {
                 } else {
                     State::conflict(
                         format!("nothing in {}", ranges.left()),
-                        text::some_of(users),
+                        text::short_list(users),
                     )
                 }
             }
@@ -286,7 +286,7 @@ impl Step {
     }
 }
 
-fn fields(edits: &Edits, scope: &Value) -> State {
+fn fields(edits: &FieldEdits, scope: &Value) -> State {
     let mut state = State::Done;
     for FieldEdit {
         field,
@@ -356,7 +356,7 @@ pub(crate) fn bridged(snapshot: &Snapshot) -> Result<Vec<&Object>> {
     let mut found = Vec::new();
     for object in snapshot
         .all(SERVICE)
-        .filter(|object| object.may_hold(readdress::BRIDGE))
+        .filter(|object| object.may_contain(readdress::BRIDGE))
     {
         found.extend(
             object

@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 pub(crate) use action::{Action, Target, described};
 pub(crate) use course::{Course, Stage};
 pub(crate) use draft::Draft;
-pub(crate) use fields::{Edits, FieldEdit, contains};
+pub(crate) use fields::{FieldEdit, FieldEdits, contains};
 pub(crate) use finding::Code;
 pub use finding::{Finding, Place, Severity};
 pub use guard::State;
@@ -79,7 +79,7 @@ struct Content {
     course: Option<Course>,
     findings: Vec<Finding>,
     phases: Vec<Phase>,
-    rollback: Vec<Undo>,
+    rollback: Vec<RollbackStep>,
 }
 
 /// Steps that belong together: they change things, activate the change, then check it.
@@ -122,8 +122,9 @@ pub struct Step {
 /// A step of the rollback, which runs only if one of the steps that it answers has acted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Undo {
-    pub answers: Vec<String>,
+pub(crate) struct RollbackStep {
+    #[serde(rename = "answers")]
+    pub triggers: Vec<String>,
     pub step: Step,
 }
 
@@ -147,7 +148,7 @@ impl Step {
     }
 
     /// The rollback entry that takes this step back, if it edits something or creates it.
-    pub(crate) fn undo(&self) -> Option<Undo> {
+    pub(crate) fn undo(&self) -> Option<RollbackStep> {
         let action = match &self.action {
             Action::Create { manifest } => Action::Delete {
                 target: Target::created(action::described(manifest), &self.id),
@@ -160,7 +161,7 @@ impl Step {
             action,
             effects: Vec::new(),
         };
-        Some(step.answering([&self.id]))
+        Some(step.triggered_by([&self.id]))
     }
 
     /// Fits a step that was planned on what the `earlier` ones predict, and may have the name of one of them.
@@ -180,9 +181,12 @@ impl Step {
         }
     }
 
-    pub(crate) fn answering<'a>(self, ids: impl IntoIterator<Item = &'a String>) -> Undo {
-        Undo {
-            answers: ids.into_iter().cloned().collect(),
+    pub(crate) fn triggered_by<'a>(
+        self,
+        ids: impl IntoIterator<Item = &'a String>,
+    ) -> RollbackStep {
+        RollbackStep {
+            triggers: ids.into_iter().cloned().collect(),
             step: self,
         }
     }
@@ -290,7 +294,7 @@ impl Plan {
             .0
             .rollback
             .iter()
-            .filter(|undo| undo.answers.iter().any(|id| acted.contains(id.as_str())));
+            .filter(|undo| undo.triggers.iter().any(|id| acted.contains(id.as_str())));
         Ok(due.map(|undo| &undo.step).collect())
     }
 
@@ -354,7 +358,7 @@ impl Plan {
             .0
             .rollback
             .iter()
-            .flat_map(|undo| &undo.answers)
+            .flat_map(|undo| &undo.triggers)
             .find(|id| !ids.contains(id))
         {
             return Some(format!("the rollback answers {id}, which is not a step"));

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Edits;
+use super::FieldEdits;
 use crate::snapshot::ObjectRef;
 use crate::text;
 
@@ -43,7 +43,7 @@ pub(crate) enum Condition {
     /// A controller has made these edits, and the object's own has caught up with them.
     Changed {
         object: ObjectRef,
-        edits: Edits,
+        edits: FieldEdits,
     },
     /// An annotation no longer has this value.
     Dropped {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::cidr;
 use crate::error::{Error, Result};
 use crate::manifest::{self, FieldPath};
-use crate::plan::{Action, Edits, FieldEdit, Place, Target};
+use crate::plan::{Action, FieldEdit, FieldEdits, Place, Target};
 use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, Described, NODE};
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 
@@ -91,7 +91,7 @@ impl Home {
             .filter_map(|volume| snapshot.get(&named(volume["configMap"]["name"].as_str()?)));
         Some(Self::Map(
             mounted
-                .find(|map| map.may_hold(KEY))
+                .find(|map| map.may_contain(KEY))
                 .map_or(named("kube-flannel-cfg"), |map| map.id.clone()),
             KEY,
         ))
@@ -198,7 +198,7 @@ impl Home {
     pub(crate) fn edit_to(&self, snapshot: &Snapshot, wanted: &Value) -> Result<Option<Action>> {
         Ok(self.action(
             snapshot,
-            Edits::between(&self.read(snapshot)?, wanted).fields,
+            FieldEdits::between(&self.read(snapshot)?, wanted).fields,
         ))
     }
 
@@ -208,14 +208,14 @@ impl Home {
             Self::File(node, path) => Some(Action::EditFields {
                 node: node.clone(),
                 path: path.clone(),
-                edits: Edits {
+                edits: FieldEdits {
                     within: None,
                     fields,
                 },
             }),
             Self::Map(id, key) => snapshot.get(id).map(|object| Action::SetFields {
                 target: Target::of(object),
-                edits: Edits {
+                edits: FieldEdits {
                     within: Some(FieldPath::of("data").key(key)),
                     fields,
                 },

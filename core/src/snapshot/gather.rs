@@ -10,12 +10,12 @@ use crate::error::{Error, Result};
 
 /// Takes what the runner reads, and records what it looked for.
 #[derive(Default)]
-pub struct Gathering {
+pub struct SnapshotBuilder {
     snapshot: Snapshot,
     size: u64,
 }
 
-impl Gathering {
+impl SnapshotBuilder {
     /// Starts a capture of a server with this version, which serves these groups and versions.
     pub fn capture(at: String, server_version: Option<String>, apis: BTreeSet<String>) -> Self {
         let mut gathering = Self::default();

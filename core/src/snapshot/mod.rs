@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-pub use gather::Gathering;
+pub use gather::SnapshotBuilder;
 use header::{Header, Prediction};
 use layout::Part;
 pub(crate) use layout::{

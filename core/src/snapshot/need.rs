@@ -88,7 +88,7 @@ impl Need {
             Self::Files { node, paths } => {
                 format!(
                     "{} of {node}",
-                    text::some_of(paths.iter().filter_map(|path| path.rsplit('/').next()))
+                    text::short_list(paths.iter().filter_map(|path| path.rsplit('/').next()))
                 )
             }
             Self::Output { node, file, .. } => format!("{file} of {node}"),

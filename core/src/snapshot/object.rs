@@ -184,7 +184,7 @@ impl Object {
     }
 
     /// Whether a name or key can be anywhere in it. That is far quicker to tell than to parse it.
-    pub(crate) fn may_hold(&self, word: &str) -> bool {
+    pub(crate) fn may_contain(&self, word: &str) -> bool {
         let has = |text: &str| memchr::memmem::find(&self.json, text.as_bytes()).is_some();
         // JSON may spell any character as an escape, though kubectl does so only with <, > and &.
         let escapes =

@@ -1,6 +1,8 @@
 //! `RenameNode` and `JoinNode`: what is kept, and what is raised.
 
-use kuberefit::__runner::{Gathering, Journal, Next, Op, Query, Read, Run, Settings, compare};
+use kuberefit::__runner::{
+    Journal, Next, Operation, Query, Read, Run, Settings, SnapshotBuilder, compare,
+};
 use kuberefit::{Intent, Plan, Severity};
 use serde_json::{Value, json};
 
@@ -461,7 +463,7 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
             Next::End => break,
             Next::Record(record) => assert!(!record.line("").contains("s3cret")),
             Next::Observe(queries) => {
-                let mut seen = Gathering::default();
+                let mut seen = SnapshotBuilder::default();
                 for query in queries {
                     match query {
                         Query::Host {
@@ -490,7 +492,7 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
             }
             Next::Perform(ops) => {
                 let [
-                    Op::Run {
+                    Operation::Run {
                         node,
                         command,
                         input,

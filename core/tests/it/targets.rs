@@ -1,6 +1,6 @@
 //! The targets file, and telling a host from another.
 
-use kuberefit::__runner::{Gathering, Machine, api_server, probe_image, route};
+use kuberefit::__runner::{Machine, SnapshotBuilder, api_server, probe_image, route};
 use kuberefit::Targets;
 use serde_json::json;
 
@@ -103,7 +103,7 @@ fn a_mistake_is_named_with_its_line() {
 #[test]
 fn a_host_must_have_its_nodes_machine_id_and_address_and_be_root() {
     let verdict = |node: &str, id: &'static str, address: &str, user: &'static str| {
-        let mut seen = Gathering::default();
+        let mut seen = SnapshotBuilder::default();
         seen.file(node, "/etc/machine-id", Some(id.into())).unwrap();
         seen.output(
             node,

@@ -17,7 +17,7 @@ pub(crate) use discovery::Discovery;
 use http::{Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kuberefit::__runner::{Filter, Location, Right, Setback};
+use kuberefit::__runner::{Filter, Location, Right, TransientError};
 pub(crate) use lease::Lease;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -274,7 +274,7 @@ impl Api {
                     false => return Err(Fault::passing(why)),
                 },
                 408 | 409 | 429 | 500.. => {
-                    return Err(Fault::Passing(Setback {
+                    return Err(Fault::Transient(TransientError {
                         why,
                         retry_after: reply.retry_after,
                     }));

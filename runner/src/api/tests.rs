@@ -64,7 +64,7 @@ fn page(name: &str, token: &str) -> Value {
 fn outcome<T>(result: Result<T, Fault>) -> String {
     match result {
         Ok(_) => "ok".into(),
-        Err(Fault::Passing(setback)) => {
+        Err(Fault::Transient(setback)) => {
             format!("again in {:?}: {}", setback.retry_after, setback.why)
         }
         Err(Fault::Final(error)) => format!("{}: {error}", error.code()),

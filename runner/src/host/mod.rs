@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use kuberefit::__runner::{Gathering, Machine, Read, route};
+use kuberefit::__runner::{Machine, Read, SnapshotBuilder, route};
 pub(crate) use shell::{Found, Shell};
 
 use crate::cluster::Cluster;
@@ -63,7 +63,7 @@ impl<'c> Hosts<'c> {
                 .expect("nothing panics while it is held")
         };
         if !verified().contains(node) {
-            let mut seen = Gathering::default();
+            let mut seen = SnapshotBuilder::default();
             read_all(&shell, node, &Machine::reads(), &mut seen).await?;
             machine.verify(node, seen.snapshot())?;
             verified().insert(node.to_owned());
@@ -79,7 +79,7 @@ pub(crate) fn name(read: &Read) -> &str {
 }
 
 pub(crate) fn keep(
-    seen: &mut Gathering,
+    seen: &mut SnapshotBuilder,
     node: &str,
     read: &Read,
     found: Option<Bytes>,
@@ -95,7 +95,7 @@ pub(crate) async fn read_all(
     shell: &Shell,
     node: &str,
     reads: &[Read],
-    seen: &mut Gathering,
+    seen: &mut SnapshotBuilder,
 ) -> Result<(), Fault> {
     for (read, found) in reads.iter().zip(shell.read(reads).await?) {
         let found = found.map_err(|complaint| match read {

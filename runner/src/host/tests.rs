@@ -46,7 +46,7 @@ fn old_file(folder: &TempDir, name: &str) -> String {
 fn why<T>(outcome: Result<T, Fault>) -> String {
     match outcome {
         Ok(_) => panic!("it was to fail"),
-        Err(Fault::Passing(setback)) => format!("passing: {}", setback.why),
+        Err(Fault::Transient(setback)) => format!("passing: {}", setback.why),
         Err(Fault::Final(error)) => error.to_string(),
     }
 }

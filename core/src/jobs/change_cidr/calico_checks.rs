@@ -42,9 +42,9 @@ pub(super) fn reservations(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         "See that the rest has room for every pod, or take the range out of them.",
     );
     Ok(whole
-        .wherever(over_all)
+        .if_found_at(over_all)
         .into_iter()
-        .chain(part.wherever(over_part))
+        .chain(part.if_found_at(over_part))
         .collect())
 }
 
@@ -65,5 +65,5 @@ pub(super) fn outside_routers(survey: &Survey<'_>) -> Result<Option<Finding>> {
         message,
         format!("Have each router accept {new} beside the old range."),
     )
-    .wherever(places))
+    .if_found_at(places))
 }

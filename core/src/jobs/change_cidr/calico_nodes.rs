@@ -7,7 +7,7 @@ use super::recovery::{Recovery, restart_kubelet};
 use super::steps::PROBE_MINUTES;
 use super::{blocks, flannel};
 use crate::error::Result;
-use crate::plan::{Action, Code, Condition, Draft, Finding, Step, Undo};
+use crate::plan::{Action, Code, Condition, Draft, Finding, RollbackStep, Step};
 use crate::platform::calico;
 use crate::snapshot::Object;
 
@@ -18,7 +18,7 @@ pub(super) fn take(
     pod_cidrs: Option<&[Vec<String>; 2]>,
     peer: Option<&str>,
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     let name = &object.id.name;
     let recovery = Recovery::of_kubelet(object)?;
     let settle = |prefix: &str| {
@@ -57,7 +57,7 @@ pub(super) fn take(
         let back = [blocks::recreate_node("undo-", &object.id, after, before)]
             .into_iter()
             .chain(settle("undo-"));
-        undo.extend(back.map(|step| step.answering(&recreated)));
+        undo.extend(back.map(|step| step.triggered_by(&recreated)));
     }
     draft.push_all(settle(""))?;
     Ok(undo)

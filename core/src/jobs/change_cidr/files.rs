@@ -7,7 +7,7 @@ use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::hostfile::{env, flags};
-use crate::plan::{Action, Draft, Step, Undo};
+use crate::plan::{Action, Draft, RollbackStep, Step};
 use crate::platform::microk8s::{self, Form, Holder};
 use crate::snapshot::views::NODE;
 use crate::{cidr, manifest};
@@ -15,7 +15,7 @@ use crate::{cidr, manifest};
 const NO_PROXY: &str = "NO_PROXY";
 
 /// Adds the edits, and gives the entries that take them back, in the order of the edits.
-pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let (mut undo, shift) = (Vec::new(), survey.shift());
     for holder in &microk8s::HOLDERS {
         for host in survey.nodes.iter().map(|node| &node.host) {
@@ -53,7 +53,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>>
 }
 
 /// Edits `NO_PROXY` in every node's `/etc/environment`. Gives the entries that take that back, in the order of the edits.
-pub(super) fn environments(shifts: &[Shift], draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn environments(shifts: &[Shift], draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let (mut undo, state) = (Vec::new(), draft.state().clone());
     let holder = Holder {
         why: "Whatever starts from now on must reach the cluster without the proxy.",
@@ -79,7 +79,7 @@ pub(super) fn edit_one(
     shift: &Shift,
     (node, holder, grepped): (&str, &Holder, bool),
     draft: &mut Draft,
-) -> Result<Option<Undo>> {
+) -> Result<Option<RollbackStep>> {
     let action = draft.state().read_node_file(node, holder.path, |text| {
         edit(shift, node, holder, grepped, text)
     })?;

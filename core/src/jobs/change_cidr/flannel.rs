@@ -14,7 +14,7 @@ use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::{flannel, network};
 use crate::jobs::cordon;
 use crate::plan::{
-    Action, Chore, Code, Condition, Draft, Effect, Finding, Move, Step, Target, Task, Undo,
+    Action, Chore, Code, Condition, Draft, Effect, Finding, Move, RollbackStep, Step, Target, Task,
 };
 use crate::platform::microk8s;
 use crate::snapshot::views::{Node, Pod};
@@ -115,7 +115,7 @@ pub(super) fn behind<'s>(
                     .iter()
                     .any(|new| cidr::same_family(*new, own) && !new.contains(&own.addr()))
         });
-        let is_begun = object.may_hold(cordon::CORDON)
+        let is_begun = object.may_contain(cordon::CORDON)
             && object
                 .view::<Node>()?
                 .metadata
@@ -177,7 +177,7 @@ impl Network<'_> {
         pods: &Pods<'_>,
         no_way_back: Option<&str>,
         draft: &mut Draft,
-    ) -> Result<Vec<Undo>> {
+    ) -> Result<Vec<RollbackStep>> {
         let with_unmanaged = pods
             .unmanaged
             .iter()
@@ -199,7 +199,7 @@ impl Network<'_> {
     }
 
     /// Adds a node's steps, and gives the rollback's entries for it, in order.
-    fn take(&self, turn: &Turn<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+    fn take(&self, turn: &Turn<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
         let (node, name): (Node, _) = (turn.object.view()?, &turn.object.id.name);
         // By name, since the Node may be made again in between.
         let edit = |id: &str, why: &str, edits| {
@@ -254,7 +254,7 @@ impl Network<'_> {
                 id: format!("undo-{}", step.id),
                 ..step
             }
-            .answering(causes.iter().chain(edits))
+            .triggered_by(causes.iter().chain(edits))
         });
         Ok(recordon.into_iter().chain(back).chain(uncordon).collect())
     }
@@ -360,7 +360,7 @@ impl Network<'_> {
         (node, is_touched): (&str, bool),
         shifts: &[Shift],
         draft: &mut Draft,
-    ) -> Result<Vec<Undo>> {
+    ) -> Result<Vec<RollbackStep>> {
         let (ruled, path) = (ruled(snapshot, node)?, node_output(node, ROUTES));
         let routes = snapshot
             .file(&path)
@@ -399,11 +399,9 @@ impl Network<'_> {
                 }
             }
             let back = self.back.iter().filter(|back| back.old == [shift.new]);
-            undo.extend(
-                back.map(|back| {
-                    step("undo-prune", shift.new, back.new, shift).answering(&self.edits)
-                }),
-            );
+            undo.extend(back.map(|back| {
+                step("undo-prune", shift.new, back.new, shift).triggered_by(&self.edits)
+            }));
         }
         Ok(undo)
     }

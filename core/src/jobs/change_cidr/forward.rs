@@ -9,7 +9,7 @@ use super::survey::Survey;
 use crate::error::Result;
 use crate::hostfile::firewall::{Accept, Backend, Direction, Dump, Match, Rule};
 use crate::hostfile::flags;
-use crate::plan::{Action, Code, Draft, Finding, Place, Step, Undo};
+use crate::plan::{Action, Code, Draft, Finding, Place, RollbackStep, Step};
 use crate::platform::calico;
 use crate::platform::microk8s::{self, RULE_COMMENT};
 use crate::snapshot::views::NODE;
@@ -17,7 +17,7 @@ use crate::snapshot::{Snapshot, node_file};
 use crate::{cidr, text};
 
 /// Appends whichever rule of the new range is missing, as MicroK8s would.
-pub(super) fn allow_new(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn allow_new(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let why = "A packet must pass both iptables backends, so each accepts the new range before any pod has it.";
     let complete = |present: &[Accept]| {
         let missing = Direction::BOTH
@@ -48,7 +48,7 @@ pub(super) fn allow_new(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Un
 }
 
 /// Removes every rule of a range that has no pool left, and spare copies of the new ones.
-pub(super) fn remove_old(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn remove_old(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let in_use = |range: IpNet| {
         survey
             .other_pools
@@ -97,7 +97,7 @@ fn set(
     range: IpNet,
     (name, why): (&str, &str),
     wanted: impl Fn(&[Accept]) -> Vec<Accept>,
-) -> Result<Option<Undo>> {
+) -> Result<Option<RollbackStep>> {
     let Some((_, dump)) = draft.state().firewall(node, backend)? else {
         return Ok(None);
     };
@@ -158,19 +158,19 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             format!("These rules come before MicroK8s's ACCEPT rules for {new}, which go last in FORWARD. They may cut pods off."),
             format!("Allow {new} ahead of them, in the tool that manages them: with firewalld, add it to the trusted zone."),
         )
-        .wherever(blocking),
+        .if_found_at(blocking),
         Finding::new(
             Code::NotChecked,
             "iptables cannot show this filter table, which has native nftables rules. Old rules and refusals in it went unseen.",
             "Read it with `nft list table ip filter`, and remove the old range's rules yourself after the move.",
         )
-        .wherever(hidden),
+        .if_found_at(hidden),
         Finding::new(
             Code::RulesNotRestored,
             "MicroK8s passes this value to iptables as it is, and iptables refuses it. After a reboot, the FORWARD rules are gone.",
             format!("If FORWARD's policy is DROP, accept {new} in the node's own persistent firewall settings."),
         )
-        .wherever(unreadable),
+        .if_found_at(unreadable),
     ];
     Ok(findings.into_iter().flatten().collect())
 }
@@ -199,7 +199,7 @@ pub(super) fn refused(snapshot: &Snapshot, new: IpNet) -> Result<Option<Finding>
         message,
         format!("Allow {new} ahead of them, in the tool that manages them."),
     )
-    .wherever(places))
+    .if_found_at(places))
 }
 
 fn unusable_for_iptables(text: &str, name: &str) -> Option<(usize, &'static str)> {

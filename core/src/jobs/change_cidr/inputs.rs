@@ -12,7 +12,7 @@ use crate::snapshot::views::{
     NAMESPACE, NETWORK_POLICY, NODE, POD, SERVICE, SERVICE_CIDR, STATEFUL_SET,
 };
 use crate::snapshot::{ADDRESSES, Kind, Need, Presence, ROUTES, Snapshot, node_file, node_output};
-use crate::text::some_of;
+use crate::text::short_list;
 
 /// The missing inputs.
 #[derive(Default)]
@@ -164,7 +164,7 @@ pub(super) fn damaged(snapshot: &Snapshot, change: &ChangeCidr) -> Result<Option
         message,
         "Run these in the snapshot folder, and plan again.",
     );
-    Ok(finding.collecting(&needs).wherever(places))
+    Ok(finding.with_commands_for(&needs).if_found_at(places))
 }
 
 impl Inputs {
@@ -255,30 +255,30 @@ impl Inputs {
         }
         let mut message = format!(
             "There is no safe plan without {}.",
-            some_of(self.required.iter().map(Need::name))
+            short_list(self.required.iter().map(Need::name))
         );
         let mut strays = snapshot.node_folders();
         strays.retain(|name| snapshot.knows(NODE) && snapshot.get(&NODE.named("", name)).is_none());
         if !strays.is_empty() {
             message += &format!(
                 " A folder under nodes/ must have its Node's name, and no Node is called {}.",
-                some_of(strays)
+                short_list(strays)
             );
         }
         let remedy = "Run these in the snapshot folder, and plan again. If a node is gone for good, remove it from the cluster.";
-        Some(Finding::new(Code::InputMissing, message, remedy).collecting(&self.required))
+        Some(Finding::new(Code::InputMissing, message, remedy).with_commands_for(&self.required))
     }
 
     pub(super) fn risk(&self) -> Option<Finding> {
         let message = format!(
             "The snapshot lacks {}. Whatever in these clashes with the new range or depends on the old one went unseen.",
-            some_of(self.for_checks.iter().map(Need::name))
+            short_list(self.for_checks.iter().map(Need::name))
         );
         let finding = Finding::new(
             Code::NotChecked,
             message,
             "Run these in the snapshot folder, and plan again.",
         );
-        (!self.for_checks.is_empty()).then(|| finding.collecting(&self.for_checks))
+        (!self.for_checks.is_empty()).then(|| finding.with_commands_for(&self.for_checks))
     }
 }

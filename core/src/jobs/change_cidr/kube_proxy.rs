@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use crate::cidr;
 use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump};
-use crate::plan::{Action, Draft, Effect, Step, Undo};
+use crate::plan::{Action, Draft, Effect, RollbackStep, Step};
 use crate::platform::microk8s;
 use crate::snapshot::views::{DAEMON_SET, NODE};
 use crate::snapshot::{ObjectRef, Snapshot};
@@ -75,10 +75,10 @@ pub(super) fn rewrites(snapshot: &Snapshot, new: &[IpNet]) -> Result<Vec<Rewrite
 /// Replaces its pods after an edit of its settings. Gives the rollback's entries for both, in order.
 pub(super) fn restart(
     name: &str,
-    edit: Option<Undo>,
+    edit: Option<RollbackStep>,
     rewrites: &[Rewrite],
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     if draft.state().get(&daemon_set()).is_none() {
         return Ok(Vec::from_iter(edit));
     }
@@ -104,6 +104,6 @@ pub(super) fn restart(
             .iter()
             .map(|own| effect(&own.node, own.to, own.from)),
     );
-    let again = again.answering(&edit.answers);
+    let again = again.triggered_by(&edit.triggers);
     Ok(vec![edit, again])
 }

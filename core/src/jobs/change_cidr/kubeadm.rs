@@ -21,13 +21,13 @@ use crate::intent::ChangeCidr;
 use crate::jobs::cordon;
 use crate::manifest::FieldPath;
 use crate::plan::{
-    Action, Code, Condition, Draft, Edits, FLANNEL_SUBNET, FieldEdit, Finding, Move, Step, Undo,
-    Use,
+    Action, Code, Condition, Draft, FLANNEL_SUBNET, FieldEdit, FieldEdits, Finding, Move,
+    RollbackStep, Step, Use,
 };
 use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Change, Home};
 use crate::snapshot::views::{NODE, POD, Pod};
 use crate::snapshot::{Object, Snapshot};
-use crate::text::{counted, some_of};
+use crate::text::{counted, short_list};
 
 const ALLOCATE: &str = "allocate-node-cidrs";
 
@@ -61,8 +61,8 @@ pub(super) fn changes<'c>(
 /// The steps that follow the edit of a static pod's manifest. The caller places them.
 pub(super) struct StaticPodRestart {
     pub wait: Step,
-    pub undo_edit: Option<Undo>,
-    pub undo_wait: Option<Undo>,
+    pub undo_edit: Option<RollbackStep>,
+    pub undo_wait: Option<RollbackStep>,
 }
 
 /// Edits a static pod's manifest. `lasting` are changes of the same edit that a rollback keeps.
@@ -83,7 +83,7 @@ pub(super) fn restart(
         let changed = Action::wait(
             Condition::Changed {
                 object,
-                edits: Edits {
+                edits: FieldEdits {
                     within: None,
                     fields,
                 },
@@ -106,7 +106,7 @@ pub(super) fn restart(
     let id = draft.push(edit)?;
     let undo_wait = wait_to_undo
         .and_then(|wait| wait.undo())
-        .map(|undo| undo.step.answering([&id]));
+        .map(|undo| undo.step.triggered_by([&id]));
     Ok(Some(StaticPodRestart {
         wait,
         undo_edit: edit_to_undo.and_then(|edit| edit.undo()),
@@ -121,7 +121,7 @@ fn restart_all(
     survey: &Survey<'_>,
     (component, changes): (&str, &[Change<'_>]),
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     let mut undo = Vec::new();
     for node in &survey.planes {
         if let Some(steps) = restart(name, why, (node, component), changes, None, draft)? {
@@ -138,7 +138,7 @@ pub(super) fn edit(
     home: &Home,
     changes: &[Change<'_>],
     draft: &mut Draft,
-) -> Result<Option<Undo>> {
+) -> Result<Option<RollbackStep>> {
     home.edit(draft.state(), changes)?
         .map(|action| draft.edit(Step::new(name, why, action)))
         .transpose()
@@ -408,9 +408,11 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         })
         .transpose()?
         .flatten();
-    network
-        .edits
-        .extend(restore_flannel.iter().flat_map(|undo| undo.answers.clone()));
+    network.edits.extend(
+        restore_flannel
+            .iter()
+            .flat_map(|undo| undo.triggers.clone()),
+    );
     // Workers go first: if the move does not work, the control planes are as they were.
     let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
     nodes.sort_by_key(|object| survey.planes.contains(&&*object.id.name));
@@ -452,7 +454,7 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         }
     }
     let is_touched = turns.iter().any(|turn| turn.agent.is_some());
-    let mut return_nodes: Vec<Undo> = calico_returns.into_iter().rev().flatten().collect();
+    let mut return_nodes: Vec<RollbackStep> = calico_returns.into_iter().rev().flatten().collect();
     return_nodes.extend(network.take_turns(turns, &survey.pods, no_way_back, draft)?);
 
     draft.phase("Give kube-proxy and the control plane the new range", None);
@@ -513,14 +515,14 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         draft,
     )?;
 
-    draft.roll_back(
+    draft.add_rollback(
         restore_config
             .into_iter()
             .chain(restore_files.into_iter().rev())
             .chain(restore_planes)
             .chain(restore_proxy),
     );
-    draft.roll_back(restore_flannel.into_iter().chain(return_nodes));
+    draft.add_rollback(restore_flannel.into_iter().chain(return_nodes));
     let probe = network.back.first().map(|back| {
         steps::probe(
             "undo-probe",
@@ -529,9 +531,9 @@ fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
             survey.has_dns,
         )
     });
-    draft.roll_back(
+    draft.add_rollback(
         probe
-            .map(|step| step.answering(&network.edits))
+            .map(|step| step.triggered_by(&network.edits))
             .into_iter()
             .chain(prune_new)
             .chain(unpause),
@@ -544,7 +546,7 @@ fn proxy(
     survey: &Survey<'_>,
     moved: &dyn Fn(&Value) -> Value,
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     let field = [FieldPath::of("clusterCIDR")];
     let before = Home::proxy().ranges(survey.snapshot, &field)?;
     let why = "kube-proxy masquerades Service traffic that comes from outside this range.";
@@ -587,7 +589,7 @@ fn describe(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let has = |start: &str| draft.steps().any(|step| step.id.starts_with(start));
     let (resets, blocks) = (
         has("vacate"),
-        some_of(
+        short_list(
             survey
                 .blocks
                 .moving()

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Draft, Edits, Step, Target, Undo};
+use crate::plan::{Action, Draft, FieldEdits, RollbackStep, Step, Target};
 use crate::snapshot::views::Described;
 use crate::snapshot::{ObjectRef, Snapshot};
 
@@ -22,7 +22,7 @@ pub(super) fn write(
     id: &ObjectRef,
     marks: &Value,
     draft: &mut Draft,
-) -> Result<Option<Undo>> {
+) -> Result<Option<RollbackStep>> {
     let Some(object) = draft.state().get(id) else {
         return Ok(None);
     };
@@ -38,9 +38,9 @@ pub(super) fn write(
     }
     // Compared backwards, the last annotation takes the empty mapping away with it.
     let edits = if removes_the_last {
-        Edits::between(&after, &before).reversed()
+        FieldEdits::between(&after, &before).reversed()
     } else {
-        Edits::between(&before, &after)
+        FieldEdits::between(&before, &after)
     };
     if edits.is_empty() {
         return Ok(None);

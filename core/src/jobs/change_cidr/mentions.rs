@@ -69,19 +69,19 @@ pub(super) fn check(shift: &Shift, before: &Snapshot, after: &Snapshot) -> Resul
             format!("These name the old range, {old}, and the plan does not change them. Where that means the {what}, it will no longer match."),
             format!("Add {new} beside the old range before the move, and take the old one out after it."),
         )
-        .wherever(search.ranges),
+        .if_found_at(search.ranges),
         Finding::new(
             Code::NewRangeExcluded,
             format!("These rules make an exception of {new}, or part of it. After the move, that exception covers pods."),
             "Take the range out of them, or choose another.",
         )
-        .wherever(search.excluded),
+        .if_found_at(search.excluded),
         Finding::new(
             Code::MinorMention,
             format!("These name one address in {old}, or have the new range too, or are copies that nothing reads. The plan leaves them."),
             format!("After the move, take out what meant the {what}, and do not restore such a copy."),
         )
-        .wherever(search.minor),
+        .if_found_at(search.minor),
     ];
     Ok(findings.into_iter().flatten().collect())
 }

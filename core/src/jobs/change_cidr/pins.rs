@@ -22,13 +22,13 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "These tie running pods to the old pool. Once evicted, those pods would never start again.",
             unpin,
         )
-        .wherever(pinned_now),
+        .if_found_at(pinned_now),
         Finding::new(
             Code::PoolPinned,
             "These are tied to the old pool. They have no pod in it now, and none would start after the move.",
             unpin,
         )
-        .wherever(pinned_later),
+        .if_found_at(pinned_later),
     ];
     Ok(findings.into_iter().flatten().collect())
 }
@@ -94,7 +94,7 @@ fn tied(survey: &Survey<'_>) -> Result<(Vec<Place>, Vec<Place>)> {
 fn may_pin(object: &Object) -> bool {
     calico::PIN_ANNOTATIONS
         .iter()
-        .any(|key| object.may_hold(key))
+        .any(|key| object.may_contain(key))
 }
 
 /// The workloads that may have a pin, with the annotations that its pods get.

@@ -9,7 +9,7 @@ use crate::jobs::budgets::Budgets;
 use crate::plan::{Action, Code, Draft, Finding, Place, Step, Target};
 use crate::snapshot::views::{BUDGET, Pod};
 use crate::snapshot::{Object, Snapshot};
-use crate::text::some_of;
+use crate::text::short_list;
 
 const OWN_CONTROLLERS: [&str; 6] = [
     "ReplicaSet",
@@ -128,43 +128,43 @@ impl<'s> Pods<'s> {
             "A kubelet runs these pods from files, so evicting them would not give them new addresses.",
             "Take their manifests out of the static-pod folder until the move is done, and take a new snapshot.",
         )
-        .wherever(places(&self.statics)),
+        .if_found_at(places(&self.statics)),
         Finding::new(
             Code::UnmanagedPods,
             "Nothing would recreate these pods. The plan deletes them for good.",
             "Save what you need of them, and create them again after the move.",
         )
-        .wherever(places(&self.unmanaged)),
+        .if_found_at(places(&self.unmanaged)),
         Finding::new(
             Code::RunningJobs,
             "These pods belong to Jobs. Evicting one loses its work so far, and counts against its Job's backoffLimit.",
             "Wait until they finish, and suspend their CronJobs for the move.",
         )
-        .wherever(places(&self.of_jobs)),
+        .if_found_at(places(&self.of_jobs)),
         Finding::new(
             Code::UnknownController,
             "The controllers of these pods are not Kubernetes' own. Some, as in workflow engines, fail the work instead of replacing an evicted pod.",
             "Check how each treats an eviction, or let the pod finish first.",
         )
-        .wherever(places(&self.foreign)),
+        .if_found_at(places(&self.foreign)),
         Finding::new(
             Code::EvictionRefused,
             "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.",
             "Add a replica, repair the pods that are not ready, let them run on a second node, or loosen the budget for the move.",
         )
-        .wherever(self.budgets.refusing()),
+        .if_found_at(self.budgets.refusing()),
     ];
         findings.into_iter().flatten().collect()
     }
 
     pub(super) fn disruption(&self) -> Vec<String> {
-        let single = some_of(
+        let single = short_list(
             self.replicas
                 .iter()
                 .filter(|(_, count)| **count == 1)
                 .map(|(name, _)| name),
         );
-        let scratch = some_of(self.with_scratch.iter().map(|object| object.id.full_name()));
+        let scratch = short_list(self.with_scratch.iter().map(|object| object.id.full_name()));
         summary::lines([
             (
                 !self.replicas.is_empty(),

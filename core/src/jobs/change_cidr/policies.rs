@@ -36,7 +36,7 @@ pub(super) fn dropping_calls(snapshot: &Snapshot, cause: &str) -> Result<Option<
         "{cause} Such a call comes from a node's address, and these policies may drop it. That lasts until the last pod has moved."
     );
     let remedy = "Admit the nodes' own addresses, and those of their tunnels, in these policies for the move. Or plan for a time in which the calls may fail.";
-    Ok(Finding::new(Code::PoliciesDropCalls, message, remedy).wherever(on_ingress(snapshot)?))
+    Ok(Finding::new(Code::PoliciesDropCalls, message, remedy).if_found_at(on_ingress(snapshot)?))
 }
 
 /// The name of a DaemonSet that enforces policies beside Flannel, which itself ignores them.

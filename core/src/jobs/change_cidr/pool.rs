@@ -4,7 +4,8 @@ use super::survey::Survey;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{
-    Action, Code, Condition, Draft, Effect, Finding, Move, Place, Step, Target, Tunnels, Undo,
+    Action, Code, Condition, Draft, Effect, Finding, Move, Place, RollbackStep, Step, Target,
+    Tunnels,
 };
 use crate::platform::calico::{self, POOL, Pool};
 use crate::text::listed;
@@ -29,7 +30,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Finding> {
             "Calico has no IPv4 pool, so there are no settings for the new one to copy.",
             "Restart calico-node, which makes a pool when there is none. Then take a new snapshot.",
         );
-        return vec![unclear.wherever(others).unwrap_or(none)];
+        return vec![unclear.if_found_at(others).unwrap_or(none)];
     };
     let rivals = survey
         .old_pools
@@ -77,9 +78,9 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Finding> {
         "Remove it, and take a new snapshot.",
     );
     [
-        braked.wherever(brakes),
-        difference.wherever(differing),
-        left.wherever(others),
+        braked.if_found_at(brakes),
+        difference.if_found_at(differing),
+        left.if_found_at(others),
     ]
     .into_iter()
     .flatten()
@@ -132,7 +133,7 @@ fn set_disabled(
 }
 
 /// Has a pool that someone else made record the old ones, which the files' edits would leave unrecognisable.
-pub(super) fn mark(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Undo>> {
+pub(super) fn mark(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
     let is_unmarked = |new: &&Pool<'_>| {
         survey
             .old_pools
@@ -282,7 +283,7 @@ fn release(prefix: &str, ranges: &Move) -> Vec<Step> {
 }
 
 /// Deletes the old blocks and pools. Gives the entries that bring the pools back, disabled.
-pub(super) fn retire(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn retire(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     if !survey.ranges.old.is_empty() {
         release("", &survey.ranges)
             .into_iter()
@@ -312,7 +313,7 @@ pub(super) fn retire(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>
                 "Pods need it to go back to.",
                 restore,
             )
-            .answering([&id]),
+            .triggered_by([&id]),
         );
     }
     Ok(undo)
@@ -327,7 +328,7 @@ pub(super) fn way_back(survey: &Survey<'_>) -> Option<Move> {
 }
 
 /// The rollback's first part: the old pools give out the addresses again. `moving` are the steps that let pods move.
-pub(super) fn switch_back(survey: &Survey<'_>, moving: &[String]) -> Vec<Undo> {
+pub(super) fn switch_back(survey: &Survey<'_>, moving: &[String]) -> Vec<RollbackStep> {
     let mut steps = brakes(survey, true);
     // If none was enabled, one must be for as long as the pods take to return.
     for (_, pool) in survey
@@ -361,12 +362,12 @@ pub(super) fn switch_back(survey: &Survey<'_>, moving: &[String]) -> Vec<Undo> {
     }
     steps
         .into_iter()
-        .map(|step| step.answering(moving))
+        .map(|step| step.triggered_by(moving))
         .collect()
 }
 
 /// The rollback's last part, once the pods are back: each pool ends as it began.
-pub(super) fn settle_back(survey: &Survey<'_>, moving: &[String]) -> Vec<Undo> {
+pub(super) fn settle_back(survey: &Survey<'_>, moving: &[String]) -> Vec<RollbackStep> {
     let why = "It was so before the plan.";
     let mut steps = Vec::new();
     match (&survey.new_pool, way_back(survey)) {
@@ -403,6 +404,6 @@ pub(super) fn settle_back(survey: &Survey<'_>, moving: &[String]) -> Vec<Undo> {
     }
     steps
         .into_iter()
-        .map(|step| step.answering(moving))
+        .map(|step| step.triggered_by(moving))
         .collect()
 }

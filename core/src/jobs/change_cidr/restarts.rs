@@ -9,12 +9,14 @@ use super::recovery::Recovery;
 use super::survey::{NodeSurvey, Survey};
 use super::{Cni, files, local_pods};
 use crate::error::Result;
-use crate::plan::{Action, Code, Condition, Draft, Effect, Finding, Place, Step, Target, Undo};
+use crate::plan::{
+    Action, Code, Condition, Draft, Effect, Finding, Place, RollbackStep, Step, Target,
+};
 use crate::platform::calico;
 use crate::platform::microk8s::{self, Daemon, Form, Host};
 
 /// Sets calico-node's range and sees its pods replaced. Gives the rollback's entries, in order.
-pub(super) fn calico_node(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn calico_node(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let Some(agent) = survey.snapshot.get(&calico::agent()) else {
         return Ok(Vec::new());
     };
@@ -59,12 +61,12 @@ pub(super) fn calico_node(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<
         .with_effects([pods])
     };
     draft.push(roll("roll-calico-node"))?;
-    let roll_again = roll("undo-roll-calico-node").answering(&unpatch.answers);
+    let roll_again = roll("undo-roll-calico-node").triggered_by(&unpatch.triggers);
     Ok(vec![unpatch, roll_again])
 }
 
 /// Restarts the services that run with an old range, one node at a time. Gives the rollback's entries, in order.
-pub(super) fn nodes(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn nodes(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let mut edits: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
     for step in draft.steps().filter(|step| !step.id.starts_with("reword-")) {
         if let Some((node, path)) = step.action.node().zip(step.action.path()) {
@@ -189,7 +191,7 @@ fn restart(
     services: &[(&str, BTreeSet<String>)],
     hosts: &[&Host<'_>],
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     let host = &node.host;
     let rewrite = |from: IpNet, to: IpNet| {
         (from != to).then(|| Effect::RewriteRules {
@@ -231,7 +233,7 @@ fn restart(
         .collect();
     let undo = recovery.around("undo-", back).into_iter().map(|step| {
         let causes = causes_by_step.get(&step.id).copied().unwrap_or(&all_edits);
-        step.answering(causes)
+        step.triggered_by(causes)
     });
     Ok(undo.collect())
 }
@@ -272,7 +274,7 @@ pub(super) fn check(survey: &Survey<'_>, draft: &Draft) -> Result<Option<Finding
         "Allow for the downtime. From 1.22 you can avoid it: create {} for the move, and run `microk8s refresh-certs --cert server.crt` before you remove that again.",
         microk8s::NO_REISSUE_LOCK
     );
-    Ok(Finding::new(Code::ContainersRestart, message, remedy).wherever(places))
+    Ok(Finding::new(Code::ContainersRestart, message, remedy).if_found_at(places))
 }
 
 /// MicroK8s leaves only the IPv4 address of Calico's VXLAN tunnel out of its certificate.

@@ -61,7 +61,7 @@ fn check_two_moves(survey: &Survey<'_>, space: &Space) -> Option<Finding> {
         None => format!("First move to any range outside both, and then to {new}."),
     };
     Finding::new(Code::TwoMoves, message, remedy)
-        .wherever(pools.iter().map(|pool| Place::object(&pool.object.id)))
+        .if_found_at(pools.iter().map(|pool| Place::object(&pool.object.id)))
 }
 
 /// Each node takes a block of its own, and one address of it for its tunnel.

@@ -34,7 +34,7 @@ fn ranges(text: &str) -> Option<String> {
         .collect();
     found.sort();
     found.dedup();
-    (!found.is_empty()).then(|| text::some_of(found))
+    (!found.is_empty()).then(|| text::short_list(found))
 }
 
 /// Only the ranges are quoted, never what surrounds them.

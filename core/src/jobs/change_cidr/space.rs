@@ -13,7 +13,7 @@ use crate::plan::{Code, Finding, Place, Usage, Use, readdress};
 use crate::platform::{calico, kubeadm, microk8s};
 use crate::snapshot::views::{NODE, Node, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::snapshot::{ADDRESSES, ROUTES, Snapshot, node_file, node_output};
-use crate::text::some_of;
+use crate::text::short_list;
 
 pub(super) struct Space {
     new: IpNet,
@@ -326,7 +326,7 @@ impl Space {
             .iter()
             .filter(|(range, _)| cidr::overlaps(**range, new))
             .collect();
-        let named = some_of(
+        let named = short_list(
             clashes
                 .iter()
                 .map(|(range, claim)| format!("{range} ({})", claim.what)),

@@ -99,10 +99,10 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let reopen_old = forward::remove_old(survey, draft)?;
 
     // The way back is the same move in the other direction, not these steps reversed.
-    draft.roll_back(reopen_old.into_iter().rev());
-    draft.roll_back(restore_pools);
-    draft.roll_back(restore_files.into_iter().rev());
-    draft.roll_back(pool::switch_back(survey, &moving));
+    draft.add_rollback(reopen_old.into_iter().rev());
+    draft.add_rollback(restore_pools);
+    draft.add_rollback(restore_files.into_iter().rev());
+    draft.add_rollback(pool::switch_back(survey, &moving));
     if let Some(back) = back {
         let tunnels = pool::await_tunnels("undo-await-tunnels", survey, back.clone());
         let recreate = Step::new(
@@ -112,7 +112,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
                 ranges: back.clone(),
             },
         );
-        draft.roll_back(
+        draft.add_rollback(
             [
                 tunnels,
                 recreate,
@@ -123,16 +123,16 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
                     survey.has_dns,
                 ),
             ]
-            .map(|step| step.answering(&moving)),
+            .map(|step| step.triggered_by(&moving)),
         );
     }
-    draft.roll_back(pool::settle_back(survey, &moving));
-    draft.roll_back(restore_agent);
+    draft.add_rollback(pool::settle_back(survey, &moving));
+    draft.add_rollback(restore_agent);
     // kube-proxy goes by its range again only when the pods are back in it.
-    draft.roll_back(restore_detection);
-    draft.roll_back(restart_again);
-    draft.roll_back(close_new.into_iter().rev());
-    draft.roll_back(unmark_move.into_iter().chain(unmark_pool));
+    draft.add_rollback(restore_detection);
+    draft.add_rollback(restart_again);
+    draft.add_rollback(close_new.into_iter().rev());
+    draft.add_rollback(unmark_move.into_iter().chain(unmark_pool));
     Ok(())
 }
 
@@ -225,13 +225,13 @@ pub(super) fn write_for_flannel(survey: &Survey<'_>, draft: &mut Draft) -> Resul
     }
     let reopen_old = forward::remove_old(survey, draft)?;
 
-    draft.roll_back(
+    draft.add_rollback(
         reopen_old
             .into_iter()
             .rev()
             .chain(restore_files.into_iter().rev()),
     );
-    draft.roll_back(return_nodes.into_iter().chain(restart_again));
+    draft.add_rollback(return_nodes.into_iter().chain(restart_again));
     let probe = network.back.first().map(|back| {
         probe(
             "undo-probe",
@@ -240,9 +240,9 @@ pub(super) fn write_for_flannel(survey: &Survey<'_>, draft: &mut Draft) -> Resul
             survey.has_dns,
         )
     });
-    draft.roll_back(
+    draft.add_rollback(
         probe
-            .map(|step| step.answering(&network.edits))
+            .map(|step| step.triggered_by(&network.edits))
             .into_iter()
             .chain(prune_new)
             .chain(close_new.into_iter().rev()),

@@ -14,13 +14,13 @@ use crate::plan::{Action, Draft, Finding, Summary, Use};
 use crate::platform::microk8s::{self, Daemon, Host};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, Node};
-use crate::text::{counted, listed, some_of};
+use crate::text::{counted, listed, short_list};
 
 pub(super) fn title(change: &ChangeCidr, old: &[IpNet]) -> String {
     let from = if old.is_empty() {
         String::new()
     } else {
-        format!(" from {}", some_of(old))
+        format!(" from {}", short_list(old))
     };
     let moves = [("pods", &change.pods), ("Services", &change.services)];
     let moves = moves.iter().filter(|(.., ranges)| !ranges.is_empty());
@@ -194,7 +194,7 @@ fn changes(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
             !unmanaged.is_empty(),
             format!(
                 "Deleted for good, as nothing recreates them: {}.",
-                some_of(&unmanaged)
+                short_list(&unmanaged)
             ),
         ),
     ])
@@ -207,7 +207,7 @@ fn restarts(survey: &Survey<'_>, tally: &Tally) -> Vec<String> {
             .trim_end_matches(".service");
         format!(
             "{service} on {}{}.",
-            some_of(nodes),
+            short_list(nodes),
             if nodes.len() > 1 {
                 ", one node at a time"
             } else {
@@ -250,7 +250,7 @@ fn disruption(survey: &Survey<'_>, tally: &Tally, outage: Option<&Finding>) -> V
         } else {
             1
         };
-    let emptied = some_of(
+    let emptied = short_list(
         outage
             .iter()
             .flat_map(|finding| &finding.places)

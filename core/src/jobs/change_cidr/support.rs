@@ -128,7 +128,7 @@ pub(super) fn unready(snapshot: &Snapshot) -> Result<Option<Finding>> {
         message,
         "Repair them, or remove them from the cluster.",
     )
-    .wherever(places))
+    .if_found_at(places))
 }
 
 pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
@@ -210,33 +210,33 @@ pub(super) fn check_nodes(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         ),
     };
     let findings = [
-        cordon.wherever(cordoned),
-        Finding::new(Code::Unsupported, "These nodes run a MicroK8s from before Calico.", SCOPE).wherever(too_old),
+        cordon.if_found_at(cordoned),
+        Finding::new(Code::Unsupported, "These nodes run a MicroK8s from before Calico.", SCOPE).if_found_at(too_old),
         Finding::new(
             Code::Unsupported,
             format!("The controller manager gives each Node a podCIDR, and would crash at start on one outside {}.", survey.new),
             "Calico does not use podCIDR. If nothing else does, remove this flag and plan again.",
         )
-        .wherever(allocating),
+        .if_found_at(allocating),
         Finding::new(
             Code::UnknownVersion,
             format!("These nodes may keep the range elsewhere: the recipe knows MicroK8s up to 1.{}.", KNOWN_MINORS.end()),
             "Search /var/snap/microk8s/current on one of them for the old range, and compare with this plan.",
         )
-        .wherever(unknown),
+        .if_found_at(unknown),
         unready(survey.snapshot)?,
 Finding::new(
             Code::NotChecked,
             "kube-proxy reads a configuration file here, which overrides --cluster-cidr and which the plan does not edit.",
             format!("Set clusterCIDR in that file to {} before the nodes restart.", survey.new),
         )
-        .wherever(configured),
+        .if_found_at(configured),
         Finding::new(
             Code::RefreshResetsManifest,
             "A refresh to a later MicroK8s replaces this version of cni.yaml with the stock one, for 10.1.0.0/16. The pool stays.",
             "Plan again after each refresh, which puts the range back.",
         )
-        .wherever(reset),
+        .if_found_at(reset),
     ];
     Ok(findings.into_iter().flatten().collect())
 }

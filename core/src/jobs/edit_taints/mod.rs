@@ -16,7 +16,7 @@ use crate::plan::{Action, Code, Draft, Effect, Finding, Step, Target};
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
 use crate::snapshot::{Need, Object, Snapshot};
 use crate::taint::{self, Edit, NO_EXECUTE, Taint};
-use crate::text::{self, counted, some_of};
+use crate::text::{self, counted, short_list};
 
 /// One taint of one node.
 struct Change<'s> {
@@ -51,7 +51,7 @@ pub(super) fn needs(snapshot: &Snapshot, intent: &EditTaints) -> Result<Vec<Need
 
 pub(super) fn plan(snapshot: &Snapshot, intent: &EditTaints, draft: &mut Draft) -> Result<()> {
     let chosen = intent.selector.as_ref().map_or_else(
-        || some_of(&intent.nodes),
+        || short_list(&intent.nodes),
         |labels| format!("the nodes with {labels}"),
     );
     draft.summary().title = format!("Edit the taints of {chosen}");
@@ -81,7 +81,7 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &EditTaints, draft: &mut Draft) 
             undo.push(draft.edit(change.step())?);
         }
     }
-    draft.roll_back(undo.into_iter().rev());
+    draft.add_rollback(undo.into_iter().rev());
     preview::write(snapshot, &changes, draft)
 }
 
@@ -97,7 +97,7 @@ fn choose<'s>(
             "There is no plan without the Nodes.",
             remedy,
         );
-        draft.raise([missing.collecting([&Need::objects(NODE)])]);
+        draft.raise([missing.with_commands_for([&Need::objects(NODE)])]);
         return Ok(Vec::new());
     }
     let selector = intent
@@ -118,7 +118,7 @@ fn choose<'s>(
     let names = || snapshot.all(NODE).map(|object| object.id.name.as_str());
     let (message, meant) = match (unmatched.first(), &intent.selector) {
         (Some(typed), _) => (
-            format!("No Node is called {}.", some_of(&unmatched)),
+            format!("No Node is called {}.", short_list(&unmatched)),
             text::near_miss(typed, names()),
         ),
         (_, Some(labels)) if nodes.is_empty() => {
@@ -127,7 +127,7 @@ fn choose<'s>(
         _ => return Ok(nodes),
     };
     let remedy = meant.map_or_else(
-        || format!("The Nodes are {}.", some_of(names())),
+        || format!("The Nodes are {}.", short_list(names())),
         |name| format!("Did you mean {name}?"),
     );
     draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);

@@ -9,7 +9,7 @@ use crate::schedule::{Room, WORKLOADS, Workload};
 use crate::snapshot::views::{CLAIM, POD, Pod, VOLUME};
 use crate::snapshot::{Kind, Need, Snapshot};
 use crate::taint::{self, NO_EXECUTE, Taint};
-use crate::text::{counted, listed, some_of};
+use crate::text::{counted, listed, short_list};
 
 fn workloads(snapshot: &Snapshot) -> impl Iterator<Item = Result<Workload>> {
     WORKLOADS
@@ -66,7 +66,7 @@ pub(super) fn write(snapshot: &Snapshot, changes: &[Change<'_>], draft: &mut Dra
     let summary = draft.summary();
     summary.changes = lines
         .into_iter()
-        .map(|(line, nodes)| format!("{line} {}.", some_of(nodes)))
+        .map(|(line, nodes)| format!("{line} {}.", short_list(nodes)))
         .collect();
     summary.survives = vec!["Restarts of the kubelet, reboots, and upgrades in place.".into()];
     summary.lost_to =
@@ -105,26 +105,26 @@ pub(super) fn write(snapshot: &Snapshot, changes: &[Change<'_>], draft: &mut Dra
             "These pods do not tolerate a new NoExecute taint for good. They are deleted, whatever their disruption budgets say.",
             "Give them a toleration first, or use NoSchedule and drain the node.",
         )
-        .wherever(evicted),
+        .if_found_at(evicted),
         Finding::new(
             Code::LastNodeLost,
             "These workloads lose the last node that their selectors, tolerations and volumes allow. A pod that is evicted or replaced stays away.",
             "Give them a toleration first, with EditTolerations.",
         )
-        .wherever(stranded),
+        .if_found_at(stranded),
         Finding::new(
             Code::TaintManaged,
             "Kubernetes sets these taints from the node's conditions and its cordon, and will undo the edit.",
             "Mend the condition, or cordon or uncordon the node.",
         )
-        .wherever(changes.iter().filter(|change| change.taint().is_managed()).map(place)),
-        (!unseen.is_empty()).then(|| unchecked.collecting(&unseen)),
+        .if_found_at(changes.iter().filter(|change| change.taint().is_managed()).map(place)),
+        (!unseen.is_empty()).then(|| unchecked.with_commands_for(&unseen)),
         Finding::new(
             Code::TaintReplaced,
             "These taints get another value, as with kubectl's --overwrite.",
             "Check that no pod still needs a toleration of the old value to be placed.",
         )
-        .wherever(changes.iter().filter(|change| change.before.is_some() && change.after.is_some()).map(place)),
+        .if_found_at(changes.iter().filter(|change| change.before.is_some() && change.after.is_some()).map(place)),
     ];
     draft.raise(findings.into_iter().flatten());
     Ok(())

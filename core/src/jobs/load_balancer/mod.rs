@@ -20,7 +20,7 @@ use crate::intent::SetLoadBalancerSubnets;
 use crate::plan::{Code, Course, Draft, Finding};
 use crate::snapshot::views::{DEPLOYMENT, EVENT, NAMESPACE, NODE, SERVICE, Service};
 use crate::snapshot::{Need, Object, Snapshot};
-use crate::text::{self, some_of};
+use crate::text::{self, short_list};
 
 fn key(name: &str) -> String {
     format!("{PREFIX}{name}")
@@ -112,7 +112,10 @@ fn not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Result<Fin
     let hint = match text::near_miss(&intent.service, balanced.iter().map(String::as_str)) {
         Some(name) => format!("Did you mean {name}?"),
         None if balanced.is_empty() => "No Service has the type LoadBalancer.".into(),
-        None => format!("The type LoadBalancer is that of {}.", some_of(&balanced)),
+        None => format!(
+            "The type LoadBalancer is that of {}.",
+            short_list(&balanced)
+        ),
     };
     let remedy = format!(
         "{hint} If a release that fails has just removed it, capture again. If a plan has, resume that with its journal."

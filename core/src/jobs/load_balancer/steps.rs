@@ -10,8 +10,8 @@ use crate::labels::{self, Labels};
 use crate::manifest::FieldPath;
 use crate::owner::{self, Custody, Wish};
 use crate::plan::{
-    Action, Code, Condition, Course, Draft, Edits, Effect, Finding, Place, Stage, Step, Target,
-    Undo, readdress,
+    Action, Code, Condition, Course, Draft, Effect, FieldEdits, Finding, Place, RollbackStep,
+    Stage, Step, Target, readdress,
 };
 use crate::snapshot::views::Service;
 use crate::snapshot::{Need, Object, ObjectRef, Snapshot};
@@ -54,7 +54,7 @@ pub(super) fn custody(
     object: &Object,
     annotations: &Labels,
     intent: &SetLoadBalancerSubnets,
-) -> Result<(Custody, Edits)> {
+) -> Result<(Custody, FieldEdits)> {
     let change = |part: &mut Value| {
         annotations.iter().try_for_each(|(key, value)| {
             FieldPath::default()
@@ -65,7 +65,7 @@ pub(super) fn custody(
     let (before, mut after): (Value, Value) = (object.read()?, object.read()?);
     change(&mut after["metadata"]["annotations"])
         .ok_or_else(|| object.fault("its annotations are no mapping"))?;
-    let live = Edits::between(&before, &after);
+    let live = FieldEdits::between(&before, &after);
     let wish = Wish {
         object,
         part: FieldPath::of("metadata.annotations"),
@@ -127,14 +127,14 @@ pub(super) fn write(
             .chain(undo.iter_mut().map(|undo| &mut undo.step))
             .for_each(|step| step.follow(&made, &suffix));
         undo.iter_mut()
-            .flat_map(|undo| &mut undo.answers)
+            .flat_map(|undo| &mut undo.triggers)
             .for_each(|id| *id += &suffix);
         steps
             .into_iter()
             .try_for_each(|step| draft.push(step).map(drop))?;
         rollback.splice(..0, undo);
     }
-    draft.roll_back(rollback);
+    draft.add_rollback(rollback);
     if course.recreates {
         recreate(&object.id, draft)?;
     }
@@ -183,7 +183,7 @@ fn malformed(values: &Value, id: &ObjectRef) -> Option<Finding> {
     (!keys.is_empty()).then(|| finding.at([Place::object(id)]))
 }
 
-fn review(custody: Custody, live: &Edits, id: &ObjectRef, draft: &mut Draft) {
+fn review(custody: Custody, live: &FieldEdits, id: &ObjectRef, draft: &mut Draft) {
     if custody.wants_path && !live.is_empty() {
         let owner = custody.owner.unwrap_or_default();
         let message = format!(
@@ -214,7 +214,9 @@ fn review(custody: Custody, live: &Edits, id: &ObjectRef, draft: &mut Draft) {
             listed(custody.needs.iter().map(Need::name))
         );
         let remedy = "Run this in the snapshot folder, and plan again.";
-        draft.raise([Finding::new(Code::NotChecked, message, remedy).collecting(&custody.needs)]);
+        draft.raise([
+            Finding::new(Code::NotChecked, message, remedy).with_commands_for(&custody.needs)
+        ]);
     }
 }
 
@@ -224,7 +226,7 @@ fn stage_steps(
     intent: &SetLoadBalancerSubnets,
     stage: &Stage,
     address: Option<&str>,
-) -> Result<(Vec<Step>, Vec<Undo>)> {
+) -> Result<(Vec<Step>, Vec<RollbackStep>)> {
     let object = state.get(id).expect("no stage removes the Service");
     let (
         Custody {
@@ -250,12 +252,12 @@ fn stage_steps(
     let restored = by_hand
         .iter()
         .flat_map(|(key, value)| restore(id, key, &stage.annotations[key], value));
-    let restored: Vec<Undo> = restored.map(|step| step.answering(&causes)).collect();
+    let restored: Vec<RollbackStep> = restored.map(|step| step.triggered_by(&causes)).collect();
     if live.is_empty() {
         return Ok((steps, [undo, restored].concat()));
     }
     if renders {
-        let wait = Action::wait(Condition::Changed { object: id.clone(), edits: live }, 10).advising(
+        let wait = Action::wait(Condition::Changed { object: id.clone(), edits: live }, 10).with_advice(
             "Look at the release's status. The last resort is to delete its HelmRelease or HelmChart, so that it is installed anew. That removes the Service and all else that it made, and the balancer's DNS name is lost for good",
         );
         let step = Step::new(
@@ -266,7 +268,7 @@ fn stage_steps(
         undo.extend(
             restored
                 .into_iter()
-                .chain(step.undo().map(|back| back.step.answering(&causes))),
+                .chain(step.undo().map(|back| back.step.triggered_by(&causes))),
         );
         steps.push(step);
     } else {
@@ -286,7 +288,7 @@ fn stage_steps(
     if let Some(([from, to], dns_name)) = stage.moves.clone().zip(address) {
         let synced = |name: &str, subnets: Vec<String>| {
             let wait = Action::wait(Condition::Balancer { service: id.clone(), synced: true }, 15)
-                .advising("Kubernetes may drop Events. If `describe-load-balancers` shows the subnets, skip this step");
+                .with_advice("Kubernetes may drop Events. If `describe-load-balancers` shows the subnets, skip this step");
             let effect = Effect::MoveBalancer {
                 dns_name: dns_name.into(),
                 subnets,
@@ -301,7 +303,7 @@ fn stage_steps(
         // Where the first stage only names the subnets, the annotation before it was absent, or one that fails.
         undo.extend(
             (!from.is_empty() && from != to)
-                .then(|| synced("await-balancer-back", from).answering(&causes)),
+                .then(|| synced("await-balancer-back", from).triggered_by(&causes)),
         );
         steps.push(synced("await-balancer", to));
     }
@@ -316,7 +318,7 @@ fn restore(id: &ObjectRef, key: &str, written: &str, value: &str) -> [Step; 2] {
         value: written.into(),
     };
     let wait =
-        Action::wait(dropped, 10).advising("If the release does not reconcile, skip this step");
+        Action::wait(dropped, 10).with_advice("If the release does not reconcile, skip this step");
     let action = Action::Annotate {
         target: Target::named(id.clone()),
         key: key.into(),

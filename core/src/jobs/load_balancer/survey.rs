@@ -58,7 +58,7 @@ pub(super) fn missing(
         .collect();
     let mut finding = Finding::new(Code::InputMissing, message.trim(), remedy)
         .at(reports.places())
-        .collecting(&needs);
+        .with_commands_for(&needs);
     finding.commands.extend(commands());
     Ok(finding)
 }

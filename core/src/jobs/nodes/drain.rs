@@ -125,19 +125,19 @@ pub(super) fn preview<'s>(
             "These pods have no controller. They are evicted, and nothing recreates them.",
             "Save what you need, and create them again afterwards.",
         )
-        .wherever(those(|pod| !pod.is_replaced())),
+        .if_found_at(those(|pod| !pod.is_replaced())),
         Finding::new(
             Code::RunningJobs,
             "These pods of Jobs are evicted, and lose their work.",
             "Cordon the node, and let them finish.",
         )
-        .wherever(those(|pod| pod.metadata.controller("").is_some_and(|owner| owner.kind == "Job"))),
+        .if_found_at(those(|pod| pod.metadata.controller("").is_some_and(|owner| owner.kind == "Job"))),
         Finding::new(
             Code::EmptyDir,
             "These pods lose what they have in emptyDir and ephemeral volumes.",
             "Check that it is only scratch data.",
         )
-        .wherever(those(|pod| {
+        .if_found_at(those(|pod| {
             pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some())
         })),
         Finding::new(
@@ -145,25 +145,25 @@ pub(super) fn preview<'s>(
             "These budgets would refuse an eviction, and the drain would stop halfway.",
             "Add a replica, or loosen the budget.",
         )
-        .wherever(budgets.refusing()),
+        .if_found_at(budgets.refusing()),
         Finding::new(
             Code::PodsStranded,
             "No other node can take these pods. They are down until this one is back.",
             "Make room elsewhere, or plan for the outage.",
         )
-        .wherever(homeless),
+        .if_found_at(homeless),
         Finding::new(
             Code::TiedToName,
             "These choose nodes by the old name, which no node will have. Pods that demand it stay Pending.",
             "Choose by a label of your own, which the node keeps; or edit them afterwards.",
         )
-        .wherever(tied(snapshot, names, &replaced)?),
+        .if_found_at(tied(snapshot, names, &replaced)?),
         Finding::new(
             Code::DataAtStake,
             "Longhorn knows a node by its name, and would lose these replicas.",
             "In Longhorn, turn scheduling off for the node and evict its replicas. Then plan again.",
         )
-        .wherever(longhorn(snapshot, node)?),
+        .if_found_at(longhorn(snapshot, node)?),
     ];
     draft.raise(findings.into_iter().flatten());
     let summary = draft.summary();
@@ -206,7 +206,7 @@ fn tied(snapshot: &Snapshot, names: &[&str], pods: &[&Object]) -> Result<Vec<Pla
         .chain([CRON_JOB])
         .flat_map(|kind| snapshot.all(kind))
     {
-        if !names.iter().any(|name| object.may_hold(name)) {
+        if !names.iter().any(|name| object.may_contain(name)) {
             continue;
         }
         let value: Value = object.read()?;

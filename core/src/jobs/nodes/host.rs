@@ -125,7 +125,7 @@ pub(super) fn rename(snapshot: &Snapshot, node: &str, name: &str, draft: &mut Dr
             message,
             "Change the name in the user data too.",
         )
-        .wherever(managed),
+        .if_found_at(managed),
     );
     Ok(())
 }

@@ -144,7 +144,7 @@ impl Host {
                 "Take --hostname-override out of it, and do not restart the kubelet.",
             );
             draft.raise(
-                finding.wherever(
+                finding.if_found_at(
                     line.flatten()
                         .map(|line| Place::file(node_file(node, path), line)),
                 ),
@@ -258,17 +258,17 @@ impl Host {
                 "The kubelet is given these files, which a reset removes and a join does not write. It could not start again.",
                 "Move them out of that folder, and name the new place.",
             )
-            .wherever(doomed_settings(snapshot, node, &own)?),
+            .if_found_at(doomed_settings(snapshot, node, &own)?),
             Finding::new(Code::OwnStaticPods, format!("A reset empties {MANIFESTS}, and these static pods are gone for good."), "Copy the files elsewhere, and back afterwards.")
-                .wherever(under(MANIFESTS).chain(mirrors)),
+                .if_found_at(under(MANIFESTS).chain(mirrors)),
             Finding::new(Code::EtcdData, format!("A reset empties {ETCD}, on a worker too."), "Move this elsewhere. If it is a live etcd's, stop that first.")
-                .wherever(under(ETCD)),
+                .if_found_at(under(ETCD)),
             Finding::new(
                 Code::KubeletConfigDiffers,
                 "The join writes the kubelet's configuration anew from the ConfigMap kubelet-config, where these settings differ.",
                 "Keep a copy, and put back afterwards what is this node's own.",
             )
-            .wherever(keys.map(|key| Place::file(node_file(node, CONFIG), None).with(key))),
+            .if_found_at(keys.map(|key| Place::file(node_file(node, CONFIG), None).with(key))),
         ];
         Ok(findings.into_iter().flatten().collect())
     }

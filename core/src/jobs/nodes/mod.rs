@@ -104,14 +104,15 @@ impl<'s> Inputs<'s> {
         if !self.required.is_empty() {
             let message = format!("There is no plan without {}.", names(&self.required));
             draft.raise([Finding::new(Code::InputMissing, message, COLLECT)
-                .collecting(self.required.iter().chain(&self.wanted))]);
+                .with_commands_for(self.required.iter().chain(&self.wanted))]);
         } else if !self.wanted.is_empty() && draft.steps().next().is_some() {
             let message = format!(
                 "The snapshot lacks {}, so the plan may have missed something that would be lost.",
                 names(&self.wanted)
             );
             draft
-                .raise([Finding::new(Code::NotChecked, message, COLLECT).collecting(&self.wanted)]);
+                .raise([Finding::new(Code::NotChecked, message, COLLECT)
+                    .with_commands_for(&self.wanted)]);
         }
         [self.required, self.wanted].concat()
     }

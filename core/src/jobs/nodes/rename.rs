@@ -11,7 +11,7 @@ use crate::plan::{Action, Code, Draft, Finding, Place, Step, Target, Task};
 use crate::platform::{self, Platform};
 use crate::snapshot::views::{CLAIM, CONFIG_MAP, NAMESPACE, NODE, Node, POD, VOLUME};
 use crate::snapshot::{Need, Object, Snapshot, node_file};
-use crate::text::{self, counted, some_of};
+use crate::text::{self, counted, short_list};
 
 /// Their controllers find a machine by its Node's name.
 const NAMING_CLOUDS: [&str; 3] = ["aws", "gce", "azure"];
@@ -61,7 +61,7 @@ pub(in crate::jobs) fn rename(
         [None, _] => {
             let names = || snapshot.all(NODE).map(|object| &*object.id.name);
             let meant = text::near_miss(old, names()).map_or_else(
-                || format!("The Nodes are {}.", some_of(names())),
+                || format!("The Nodes are {}.", short_list(names())),
                 |name| format!("Did you mean {name}?"),
             );
             let remedy = format!(
@@ -228,7 +228,7 @@ fn plan(inputs: &mut Inputs<'_>, object: &Object, new: &str, draft: &mut Draft) 
     {
         undo.push(draft.edit(step)?);
     }
-    draft.roll_back(undo.into_iter().rev());
+    draft.add_rollback(undo.into_iter().rev());
     draft.push(drain.step)?;
 
     draft.phase(

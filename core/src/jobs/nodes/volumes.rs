@@ -9,7 +9,7 @@ use super::drain::selects_by_name;
 use super::kubeadm::is_emptied;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Draft, Edits, Finding, Place, Step, Target};
+use crate::plan::{Action, Code, Condition, Draft, FieldEdits, Finding, Place, Step, Target};
 use crate::schedule;
 use crate::snapshot::views::{CLAIM, Described, Labels, POD, VOLUME};
 use crate::snapshot::{Object, Snapshot};
@@ -71,7 +71,8 @@ pub(super) fn find<'s>(
     });
     let message = "These volumes are tied to the old name. Each is set to Retain, deleted, and made again for the new name with its data and claim.";
     draft.raise(
-        Finding::new(Code::LocalVolumes, message, "Have a backup of their data.").wherever(places),
+        Finding::new(Code::LocalVolumes, message, "Have a backup of their data.")
+            .if_found_at(places),
     );
     let message = "These volumes cannot be carried to the new name.";
     draft.raise(
@@ -80,7 +81,7 @@ pub(super) fn find<'s>(
             message,
             "Move their data elsewhere and delete them, and plan again.",
         )
-        .wherever(lost),
+        .if_found_at(lost),
     );
     Ok(volumes)
 }
@@ -135,7 +136,7 @@ impl Volume<'_> {
             &mut after,
             &json!({"metadata": mark, "spec": {POLICY: "Retain"}}),
         );
-        let edits = Edits::between(&self.value, &after);
+        let edits = FieldEdits::between(&self.value, &after);
         let why = "With another policy, the data could go with the object.";
         (!edits.is_empty()).then(|| {
             Step::new(
@@ -216,7 +217,7 @@ impl Volume<'_> {
                 .zip(claim[1])
                 .map(|(namespace, name)| ("await-claim-of", CLAIM.named(namespace, name)));
             for (verb, object) in [("await", id.clone())].into_iter().chain(claim) {
-                let edits = Edits::between(
+                let edits = FieldEdits::between(
                     &json!({"status": {"phase": "Pending"}}),
                     &json!({"status": {"phase": "Bound"}}),
                 );
@@ -228,7 +229,7 @@ impl Volume<'_> {
                 ))?;
             }
         }
-        let edits = Edits::between(
+        let edits = FieldEdits::between(
             &json!({"spec": {POLICY: "Retain"}}),
             &json!({"spec": {POLICY: self.former_policy()}}),
         );

@@ -17,12 +17,12 @@ use crate::error::Result;
 use crate::intent::{EditTolerations, PinWorkload, workload_id};
 use crate::manifest::FieldPath;
 use crate::owner::{self, Custody, Wish};
-use crate::plan::{Code, Draft, Edits, Finding};
+use crate::plan::{Code, Draft, FieldEdits, Finding};
 use crate::schedule::{Room, TEMPLATE, WORKLOADS, Workload};
 use crate::snapshot::views::{CLAIM, Described, NAMESPACE, NODE, POD, VOLUME};
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};
 use crate::taint::TolerationEdits;
-use crate::text::{self, some_of};
+use crate::text::{self, short_list};
 
 pub(super) enum Request<'i> {
     Pin(&'i PinWorkload),
@@ -64,7 +64,7 @@ struct Survey<'s> {
     after: Workload,
     change: Change,
     /// What the workload's own fields lack.
-    live: Edits,
+    live: FieldEdits,
     custody: Custody,
 }
 
@@ -141,7 +141,7 @@ impl<'s> Survey<'s> {
             );
             let remedy = "Run this in the snapshot folder, and plan again.";
             return Ok(Err(
-                Finding::new(Code::InputMissing, message, remedy).collecting(&lacking)
+                Finding::new(Code::InputMissing, message, remedy).with_commands_for(&lacking)
             ));
         }
         let Some(object) = snapshot.get(&id) else {
@@ -157,7 +157,7 @@ impl<'s> Survey<'s> {
             ),
         };
         let (before, edited) = (Workload::read(object)?, change.applied_to(object)?);
-        let mut live = Edits::between(&object.read()?, &edited);
+        let mut live = FieldEdits::between(&object.read()?, &edited);
         // The API server leaves an empty list out.
         live.fields.iter_mut().for_each(|edit| {
             _ = edit
@@ -248,7 +248,7 @@ fn not_found(snapshot: &Snapshot, id: &ObjectRef) -> Finding {
         }
         None => format!(
             "That namespace has {}.",
-            some_of(neighbours().map(|other| typed(other)))
+            short_list(neighbours().map(|other| typed(other)))
         ),
     };
     Finding::new(Code::NoSuchWorkload, format!("There is no {id}."), remedy)

@@ -10,7 +10,7 @@ use crate::plan::{Code, Finding};
 use crate::schedule::{Room, Site, Workload};
 use crate::snapshot::Object;
 use crate::taint::{Taint, Toleration};
-use crate::text::some_of;
+use crate::text::short_list;
 
 const ROLE: &str = "node-role.kubernetes.io/";
 /// The best first: `master` goes at kubeadm's upgrade to 1.24, and new k3s servers lack it.
@@ -189,7 +189,7 @@ fn no_such_role(role: &str, sites: &[Site]) -> Finding {
         }
         false => format!(
             "The roles are {}. Name one, or use a selector.",
-            some_of(roles)
+            short_list(roles)
         ),
     };
     Finding::new(

@@ -6,7 +6,7 @@ use super::Survey;
 use super::change::{Change, Label, TERMS};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Draft, Edits, Finding, Place, Step, Target};
+use crate::plan::{Action, Code, Condition, Draft, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 use crate::{platform, text};
@@ -124,7 +124,7 @@ pub(super) fn steps(
         None => steps.push(Step::new("create-policy", why, create(POLICY, spec))),
         Some(object) => {
             let own = |spec: &Value| json!({"spec": {"mutations": spec["mutations"]}});
-            let edits = Edits::between(&own(&object.read::<Value>()?["spec"]), &own(&spec));
+            let edits = FieldEdits::between(&own(&object.read::<Value>()?["spec"]), &own(&spec));
             let update = (!edits.is_empty()).then(|| Action::SetFields {
                 target: Target::of(object),
                 edits,
@@ -326,7 +326,7 @@ pub(super) fn restores(survey: &Survey<'_>) -> Result<Option<Finding>> {
         message,
         "Pin the workload anew, or delete the policy and its binding.",
     );
-    Ok(finding.wherever(restored.map(|own| Place::object(&object.id).with(own))))
+    Ok(finding.if_found_at(restored.map(|own| Place::object(&object.id).with(own))))
 }
 
 /// One expression for each thing to add. Each sees what the earlier ones have made of the pod.

@@ -12,7 +12,7 @@ use crate::plan::{Code, Draft, Finding, Place, Placement, Severity, Step};
 use crate::schedule::{Forecast, Obstacle, Room, Search, TEMPLATE, Workload};
 use crate::snapshot::Need;
 use crate::snapshot::views::NODE;
-use crate::text::{counted, listed, shell_word, some_of};
+use crate::text::{counted, listed, shell_word, short_list};
 
 /// For each node, why none of the workload's pods could go there, with its own pods out of the way.
 fn verdicts(
@@ -130,7 +130,7 @@ pub(super) fn placement(
             message,
             "Check that nothing else relied on them.",
         )
-        .wherever(replaced),
+        .if_found_at(replaced),
     );
     Ok(forecast.stuck.is_none()
         && forecast.fitting == forecast.wanted
@@ -251,7 +251,7 @@ fn changes(survey: &Survey<'_>) -> Vec<String> {
             .any(|edit| edit.field.overlaps(&terms))
     });
     let [added, removed] = [(after, before), (before, after)].map(|(these, those)| {
-        some_of(
+        short_list(
             these
                 .tolerations
                 .iter()
@@ -360,7 +360,7 @@ pub(super) fn custody(
             message,
             "Run this in the snapshot folder, and plan again.",
         )
-        .collecting(&unseen)]);
+        .with_commands_for(&unseen)]);
     }
     Ok(())
 }

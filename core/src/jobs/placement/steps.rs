@@ -2,7 +2,7 @@
 
 use super::Survey;
 use crate::error::Result;
-use crate::plan::{Action, Condition, Draft, Step, Target, Undo};
+use crate::plan::{Action, Condition, Draft, RollbackStep, Step, Target};
 use crate::snapshot::views;
 
 /// `finishes` says whether the rollout is expected to, and so is worth waiting for.
@@ -33,9 +33,9 @@ pub(super) fn write(
         lifted.extend(released(&step, &lifted));
         draft.push(step)?;
     }
-    draft.roll_back(lifted);
+    draft.add_rollback(lifted);
     if live.is_empty() {
-        draft.roll_back(custody.undo);
+        draft.add_rollback(custody.undo);
         return Ok(());
     }
 
@@ -54,9 +54,9 @@ pub(super) fn write(
             "This shows that the chart has taken the values.",
             changed,
         );
-        let back = step.undo().map(|undo| undo.step.answering(&causes));
+        let back = step.undo().map(|undo| undo.step.triggered_by(&causes));
         draft.push(step)?;
-        draft.roll_back(custody.undo.into_iter().chain(back));
+        draft.add_rollback(custody.undo.into_iter().chain(back));
     } else {
         let action = Action::SetFields {
             target: Target::of(object),
@@ -67,8 +67,8 @@ pub(super) fn write(
             "All in one request, so that the pods roll once.",
             action,
         ))?;
-        (causes, later) = (undo.answers.clone(), custody.undo);
-        draft.roll_back([undo]);
+        (causes, later) = (undo.triggers.clone(), custody.undo);
+        draft.add_rollback([undo]);
     }
     let pods = before
         .replicas
@@ -87,9 +87,9 @@ pub(super) fn write(
     }
     // A workload that was short of pods before would be waited for in vain.
     let was_whole = before.hold().is_none() && object.read::<views::Workload>()?.is_whole();
-    draft.roll_back(
+    draft.add_rollback(
         was_whole
-            .then(|| rollout("await-rollout-back").answering(&causes))
+            .then(|| rollout("await-rollout-back").triggered_by(&causes))
             .into_iter()
             .chain(later),
     );
@@ -97,7 +97,7 @@ pub(super) fn write(
 }
 
 /// For the check of a policy that the plan binds, the check that it has let go.
-fn released(step: &Step, undone: &[Undo]) -> Option<Undo> {
+fn released(step: &Step, undone: &[RollbackStep]) -> Option<RollbackStep> {
     let mut back = Step {
         id: format!("{}-gone", step.id),
         reason: "Admission lags behind a deletion.".into(),
@@ -114,5 +114,5 @@ fn released(step: &Step, undone: &[Undo]) -> Option<Undo> {
     let deleted = undone
         .iter()
         .filter(|undo| matches!(undo.step.action, Action::Delete { .. }));
-    Some(back.answering(deleted.flat_map(|undo| &undo.answers)))
+    Some(back.triggered_by(deleted.flat_map(|undo| &undo.triggers)))
 }

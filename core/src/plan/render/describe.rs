@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::hostfile::firewall;
 use crate::hostfile::splice::{self, Splice};
-use crate::plan::{Action, Condition, Edits, fields};
+use crate::plan::{Action, Condition, FieldEdits, fields};
 use crate::snapshot::views::NODE;
 use crate::snapshot::{ObjectRef, Plane};
 
@@ -326,7 +326,7 @@ pub(super) fn describe(action: &Action) -> (String, Vec<Change>) {
 }
 
 /// Of a list, only the entries that come and go are shown.
-fn fields_diff(edits: &Edits) -> Vec<Change> {
+fn fields_diff(edits: &FieldEdits) -> Vec<Change> {
     let within = edits
         .within
         .as_ref()

@@ -17,7 +17,7 @@ use lists::Lists;
 use picture::Row;
 
 use super::{Finding, Placement, Plan, Severity, Step, SubnetRow};
-use crate::text::{counted, listed, some_of};
+use crate::text::{counted, listed, short_list};
 
 /// The most places or commands that one finding shows, the most rows of a table, and the most names in a step.
 const SHOWN: usize = 20;
@@ -209,7 +209,7 @@ impl Plan {
         );
         let by_id: HashMap<&String, &Step> = self.steps().map(|step| (&step.id, step)).collect();
         let entries = self.0.rollback.iter().map(|undo| {
-            let mut answered = undo.answers.iter().filter_map(|id| by_id.get(id));
+            let mut answered = undo.triggers.iter().filter_map(|id| by_id.get(id));
             let mirrored =
                 answered.find(|step| step.action.reversed().as_ref() == Some(&undo.step.action));
             Shown::Brief(&undo.step, mirrored.copied())
@@ -227,7 +227,7 @@ fn placement_rows(placement: &[Placement]) -> Vec<[String; 4]> {
     let rows = placement.iter().take(SHOWN);
     let rows = rows.map(|row| {
         [
-            some_of(&row.nodes),
+            short_list(&row.nodes),
             row.pods.to_string(),
             verdict(&row.before),
             verdict(&row.after),

@@ -6,7 +6,9 @@ mod hosts;
 
 use std::collections::BTreeMap;
 
-use kuberefit::__runner::{Gathering, Location, Op, Plane, Query, Read, Setback};
+use kuberefit::__runner::{
+    Location, Operation, Plane, Query, Read, SnapshotBuilder, TransientError,
+};
 use kuberefit::{Snapshot, cidr};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -126,14 +128,14 @@ impl Fake {
         self.serial
     }
 
-    fn api(&self) -> Result<(), Setback> {
+    fn api(&self) -> Result<(), TransientError> {
         self.api_needs
             .as_ref()
-            .map_or(Ok(()), |_| Err(Setback::new("connection refused")))
+            .map_or(Ok(()), |_| Err(TransientError::new("connection refused")))
     }
 
-    pub(crate) fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, Setback> {
-        let mut seen = Gathering::default();
+    pub(crate) fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, TransientError> {
+        let mut seen = SnapshotBuilder::default();
         if let Some((_, starts)) = self
             .crashing_unit
             .as_ref()
@@ -205,9 +207,9 @@ impl Fake {
         Ok(seen.snapshot().clone())
     }
 
-    pub(crate) fn perform(&mut self, op: &Op) -> Result<(), Setback> {
+    pub(crate) fn perform(&mut self, op: &Operation) -> Result<(), TransientError> {
         let done = match op {
-            Op::Replace {
+            Operation::Replace {
                 node,
                 path,
                 before,
@@ -228,12 +230,12 @@ impl Fake {
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
             }
-            Op::Issue { at, token, .. } => {
+            Operation::Issue { at, token, .. } => {
                 self.cluster.get("ConfigMap", "cluster-info")["data"]
                     [format!("jws-kubeconfig-{}", token.id())] = "signed".into();
                 format!("create {at}")
             }
-            Op::Delete { at, .. } if at.resource == "secrets" => {
+            Operation::Delete { at, .. } if at.resource == "secrets" => {
                 let signature = at.name.replace("bootstrap-token", "jws-kubeconfig");
                 self.cluster.get("ConfigMap", "cluster-info")["data"]
                     .as_object_mut()
@@ -241,14 +243,14 @@ impl Fake {
                     .remove(&signature);
                 format!("remove {at}")
             }
-            Op::Patch { at, patch } if at.plane == Plane::Management => {
+            Operation::Patch { at, patch } if at.plane == Plane::Management => {
                 let mut object: Value = self.cluster.files[MANAGEMENT_OBJECT].parse().unwrap();
                 let changes = serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap();
                 json_patch::patch(&mut object, &changes[1..]).unwrap();
                 self.cluster.set(MANAGEMENT_OBJECT, object.to_string());
                 format!("patch {at}")
             }
-            Op::Add {
+            Operation::Add {
                 node,
                 path,
                 content,
@@ -262,14 +264,14 @@ impl Fake {
                 );
                 format!("add {node} {path}")
             }
-            Op::Remove { node, path, .. } => {
+            Operation::Remove { node, path, .. } => {
                 self.cluster
                     .files
                     .remove(&format!("nodes/{node}/files{path}"))
                     .unwrap();
                 format!("remove {node} {path}")
             }
-            Op::Run {
+            Operation::Run {
                 node,
                 command,
                 input,
@@ -277,20 +279,20 @@ impl Fake {
                 self.run(node, command, input);
                 format!("run {node} {}", command.join(" "))
             }
-            Op::Create { at, manifest } => {
+            Operation::Create { at, manifest } => {
                 self.api()?;
                 if self.has_old_bitmap
                     && at.resource == "services"
                     && self.has_another_service_range()
                 {
-                    return Err(Setback::new(
+                    return Err(TransientError::new(
                         "422 the provided range does not match the current range",
                     ));
                 }
                 self.create(manifest.clone());
                 format!("create {at}")
             }
-            Op::Try { at, manifest } => {
+            Operation::Try { at, manifest } => {
                 self.api()?;
                 let addresses =
                     ["clusterIP", "clusterIPs"].map(|field| manifest["spec"].get(field));
@@ -301,7 +303,7 @@ impl Fake {
                 );
                 format!("try {at}")
             }
-            Op::Patch { at, patch } => {
+            Operation::Patch { at, patch } => {
                 self.api()?;
                 let version = self.next().to_string();
                 let object = self
@@ -329,7 +331,7 @@ impl Fake {
                 }
                 format!("patch {at}")
             }
-            Op::Delete { at, uid } | Op::Evict { at, uid } => {
+            Operation::Delete { at, uid } | Operation::Evict { at, uid } => {
                 self.api()?;
                 let index = self
                     .cluster

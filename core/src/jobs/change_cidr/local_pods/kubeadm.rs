@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::intent::ChangeCidr;
 use crate::jobs::change_cidr::kube_proxy;
 use crate::manifest::FieldPath;
-use crate::plan::{Draft, Step, Undo};
+use crate::plan::{Draft, RollbackStep, Step};
 use crate::platform::kubeadm::Home;
 use crate::snapshot::Snapshot;
 
@@ -39,7 +39,7 @@ pub(super) fn assess(snapshot: &Snapshot) -> Result<Masquerading> {
     Ok(Masquerading::Avoidable(Value::Object(present.collect())))
 }
 
-pub(super) fn switch(draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn switch(draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let mut settings = Home::proxy().read(draft.state())?;
     json_patch::merge(
         &mut settings,
@@ -54,7 +54,7 @@ pub(super) fn put_back(
     change: &ChangeCidr,
     former: &Value,
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     let mut settings = Home::proxy().read(draft.state())?;
     for key in FIELDS {
         FieldPath::of(key).set(&mut settings, former.get(key).cloned());
@@ -64,7 +64,12 @@ pub(super) fn put_back(
     kube_proxy::restart("restart-kube-proxy-by-range", undo, &rewrites, draft)
 }
 
-fn edit(name: &str, why: &str, settings: &Value, draft: &mut Draft) -> Result<Option<Undo>> {
+fn edit(
+    name: &str,
+    why: &str,
+    settings: &Value,
+    draft: &mut Draft,
+) -> Result<Option<RollbackStep>> {
     let action = Home::proxy().edit_to(draft.state(), settings)?;
     action
         .map(|action| draft.edit(Step::new(name, why, action)))

@@ -10,7 +10,7 @@ use crate::hostfile::flags;
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::jobs::change_cidr::restarts;
 use crate::jobs::change_cidr::survey::Survey;
-use crate::plan::{Action, Draft, Step, Undo};
+use crate::plan::{Action, Draft, RollbackStep, Step};
 use crate::platform::microk8s::{self, Daemon, KUBE_PROXY};
 use crate::text;
 
@@ -73,7 +73,7 @@ fn edit(
     node: &str,
     changes: impl Fn(&str) -> Vec<(Range<usize>, String)>,
     draft: &mut Draft,
-) -> Result<Option<Undo>> {
+) -> Result<Option<RollbackStep>> {
     let edit = draft.state().read_node_file(node, KUBE_PROXY, |text| {
         TextEdit::new(Setting::Line, text, changes(text))
     })?;
@@ -93,7 +93,7 @@ fn edit(
         .map(Some)
 }
 
-pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let mut undo = Vec::new();
     for node in survey.nodes.iter().map(|node| node.host.name) {
         let additions = |text: &str| {
@@ -113,7 +113,7 @@ pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>
     Ok(undo)
 }
 
-pub(super) fn put_back(draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn put_back(draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let snapshot = draft.state().clone();
     let hosts = microk8s::hosts(&snapshot)?;
     let hosts = microk8s::workers_first(&hosts);
@@ -134,17 +134,17 @@ pub(super) fn put_back(draft: &mut Draft) -> Result<Vec<Undo>> {
             draft,
         )?);
     }
-    let mut undo: Vec<Undo> = edits.iter().flatten().cloned().collect();
+    let mut undo: Vec<RollbackStep> = edits.iter().flatten().cloned().collect();
     for (host, edit) in hosts.iter().zip(edits) {
         // Nothing shows whether it has read the edit of an earlier plan.
         let services = Vec::from_iter(host.service(Daemon::Proxy));
         let steps = |prefix: &str| restarts::of_services(prefix, host, &services, &hosts);
         draft.push_all(steps("by-range-"))?;
-        let causes = edit.map(|edit| edit.answers).unwrap_or_default();
+        let causes = edit.map(|edit| edit.triggers).unwrap_or_default();
         undo.extend(
             steps("undo-by-range-")
                 .into_iter()
-                .map(|step| step.answering(&causes)),
+                .map(|step| step.triggered_by(&causes)),
         );
     }
     Ok(undo)

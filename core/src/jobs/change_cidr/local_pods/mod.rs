@@ -15,7 +15,7 @@ use super::{Distribution, marks, policies};
 use crate::error::Result;
 use crate::intent::ChangeCidr;
 use crate::manifest::FieldPath;
-use crate::plan::{Draft, Undo};
+use crate::plan::{Draft, RollbackStep};
 use crate::platform::calico;
 use crate::snapshot::Snapshot;
 
@@ -107,7 +107,7 @@ pub(super) fn is_switched(snapshot: &Snapshot) -> Result<bool> {
 }
 
 /// Notes what the later steps would leave no trace of.
-pub(super) fn mark(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Undo>> {
+pub(super) fn mark(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
     let mut annotations = json!({});
     if survey.is_snap() && !survey.old_pools.is_empty() {
         let noted =
@@ -127,7 +127,7 @@ pub(super) fn mark(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Undo
 
 /// Has kube-proxy go by interfaces, or raises the policies that will drop calls. Gives the rollback's entries, in order.
 /// On MicroK8s only the files change: the restart is the one that takes up the new range.
-pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn switch(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     match (&survey.masquerading, survey.setup.distribution) {
         (Masquerading::Unchanged, _) => Ok(Vec::new()),
         (Masquerading::Avoidable(_), Distribution::Kubeadm) => kubeadm::switch(draft),
@@ -151,7 +151,7 @@ pub(super) fn put_back(
     let Some(settings) = former_settings(draft.state())? else {
         draft.phase("Finish the move", None);
         let mark_again = unmark(draft)?;
-        draft.roll_back(mark_again);
+        draft.add_rollback(mark_again);
         return Ok(());
     };
     draft.phase("Have kube-proxy know local pods by their range again", None);
@@ -160,7 +160,7 @@ pub(super) fn put_back(
         Distribution::MicroK8s => microk8s::put_back(draft)?,
     };
     let mark_again = unmark(draft)?;
-    draft.roll_back(mark_again.into_iter().chain(switch_again));
+    draft.add_rollback(mark_again.into_iter().chain(switch_again));
     let summary = draft.summary();
     summary.changes.push("For the move only, kube-proxy knows local pods by their interface's name. So the pods of both ranges keep their source addresses, and network policies hold.".into());
     summary.restarts.push(match distribution {
@@ -172,7 +172,7 @@ pub(super) fn put_back(
     Ok(())
 }
 
-fn unmark(draft: &mut Draft) -> Result<Option<Undo>> {
+fn unmark(draft: &mut Draft) -> Result<Option<RollbackStep>> {
     let gone = json!({FORMER_RANGES: null, FORMER_SETTINGS: null});
     marks::write(
         "unmark-move",

@@ -137,7 +137,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             "Take the setting away, or upgrade to 1.{FIRST_WITHOUT_DUAL_WRITES}, and plan again."
         ),
     );
-    let mut findings = Vec::from_iter(gated.wherever(unusual));
+    let mut findings = Vec::from_iter(gated.if_found_at(unusual));
 
     let with_cidrs = servers
         .iter()

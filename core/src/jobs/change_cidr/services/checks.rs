@@ -95,7 +95,7 @@ pub(super) fn webhooks(survey: &Survey<'_>, renews: bool) -> Result<Option<Findi
         message,
         "Set their failurePolicy to Ignore for the move, and plan again.",
     )
-    .wherever(places))
+    .if_found_at(places))
 }
 
 /// Whether a Service may have its old address as an external one. A refusal would come only after its deletion.
@@ -142,7 +142,7 @@ fn pinned_by(survey: &Survey<'_>, own: &Held<'_>) -> Option<String> {
     });
     let whole: Option<Value> = own
         .object
-        .may_hold("\"f:clusterIP\"")
+        .may_contain("\"f:clusterIP\"")
         .then(|| own.object.read().ok())
         .flatten();
     let mut managers = whole
@@ -171,7 +171,7 @@ fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
     let may_go = |own: &&Object| {
         !own.id.is(ENDPOINT_SLICE)
             && own.pod_owner.as_ref().map_or_else(
-                || own.may_hold("\"Service\"") && own.may_hold("ownerReferences"),
+                || own.may_contain("\"Service\"") && own.may_contain("ownerReferences"),
                 |owner| owner.is(SERVICE),
             )
     };
@@ -234,7 +234,7 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     let message = "These kubelets give pods a name server that is in no service range. If the DNS Service once had that address, the pods have no DNS.";
     let remedy =
         "If so, list the range that it had under `previous` in the intent, and leave `pods` out.";
-    Ok(Finding::new(Code::StrayDns, message, remedy).wherever(places))
+    Ok(Finding::new(Code::StrayDns, message, remedy).if_found_at(places))
 }
 
 /// kubeadm gives every kubelet a name server. Where its files name none, that is kept elsewhere.
@@ -263,7 +263,7 @@ pub(super) fn unseen_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     }
     let message = "Neither these settings nor their kubelets' flags have a name server, so the plan moves none there.";
     let remedy = "Check that each copy is whole. If the address is in a --config-dir, move it into this file.";
-    Ok(Finding::new(Code::NotChecked, message, remedy).wherever(places))
+    Ok(Finding::new(Code::NotChecked, message, remedy).if_found_at(places))
 }
 
 pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
@@ -289,9 +289,9 @@ pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
     let pinned = moving()
         .filter_map(|own| Some(Place::object(&own.object.id).with(pinned_by(survey, own)?)));
     let others = [
-        Finding::new(Code::DependentsDeleted, "These are owned by a Service that is made again. They are deleted with it, and no rollback brings them back.", "Take the owner reference out, unless a controller makes them again.").wherever(dependents(survey)?),
-        Finding::new(Code::BalancerRecreated, "These Services' load balancers are deleted with them, and the new ones may have other addresses or DNS names.", "Pin each address in the way that its controller has, or be ready to change your DNS records.").wherever(balanced),
-        Finding::new(Code::AddressPinned, "These Services were given their address by their owners. The API will refuse their next update, and cannot make them again.", "Put the new address at the source, or take it out there.").wherever(pinned),
+        Finding::new(Code::DependentsDeleted, "These are owned by a Service that is made again. They are deleted with it, and no rollback brings them back.", "Take the owner reference out, unless a controller makes them again.").if_found_at(dependents(survey)?),
+        Finding::new(Code::BalancerRecreated, "These Services' load balancers are deleted with them, and the new ones may have other addresses or DNS names.", "Pin each address in the way that its controller has, or be ready to change your DNS records.").if_found_at(balanced),
+        Finding::new(Code::AddressPinned, "These Services were given their address by their owners. The API will refuse their next update, and cannot make them again.", "Put the new address at the source, or take it out there.").if_found_at(pinned),
         (survey.has_cidrs && moving().next().is_some()).then(|| Finding::new(Code::ExtraRange, "If you only need more room, this cluster can have a second ServiceCIDR, with no outage.", "Create one for the new range, in place of this plan.")),
     ];
     findings.extend(others.into_iter().flatten());
@@ -315,8 +315,8 @@ pub(super) fn costs(survey: &Survey<'_>, renews: bool) -> Result<Vec<Finding>> {
         .filter(|_| !survey.bridges)
         .map(|budget| Place::object(&budget.id));
     let others = [
-        Finding::new(Code::PodsStale, "Nothing would recreate these pods, so the plan leaves them. They keep the old addresses of DNS and the API, which stop working.", "Recreate them yourself after the move.").wherever(stale),
-        Finding::new(Code::BudgetsBypassed, "Pods without DNS may not be ready, and could then never be evicted. So all are deleted at once, whatever these disruption budgets say.", "Stop by hand first whatever must go down in order.").wherever(budgets),
+        Finding::new(Code::PodsStale, "Nothing would recreate these pods, so the plan leaves them. They keep the old addresses of DNS and the API, which stop working.", "Recreate them yourself after the move.").if_found_at(stale),
+        Finding::new(Code::BudgetsBypassed, "Pods without DNS may not be ready, and could then never be evicted. So all are deleted at once, whatever these disruption budgets say.", "Stop by hand first whatever must go down in order.").if_found_at(budgets),
     ];
     Ok(findings
         .into_iter()

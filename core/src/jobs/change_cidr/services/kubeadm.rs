@@ -16,13 +16,13 @@ use crate::jobs::change_cidr::recovery::{Recovery, restart_kubelet};
 use crate::jobs::change_cidr::{files, shift};
 use crate::manifest::FieldPath;
 use crate::plan::{
-    Action, Chore, Code, Draft, FieldEdit, Finding, Issuer, KUBEADM_CERTIFICATE, Step, Undo,
+    Action, Chore, Code, Draft, FieldEdit, Finding, Issuer, KUBEADM_CERTIFICATE, RollbackStep, Step,
 };
 use crate::platform::kubeadm::{self, API_SERVER, CONTROLLER_MANAGER, Home, SERVICE_FLAG};
 use crate::snapshot::node_file;
 use crate::snapshot::views::NODE;
 
-pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let cluster = Home::cluster().read(survey.snapshot)?;
     let range = survey
         .shifts
@@ -96,13 +96,13 @@ pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo
                 "The pair that it replaced is still on the node.",
                 Chore::Uncertify { address, issuer },
             )
-            .answering([&id]),
+            .triggered_by([&id]),
         );
     }
     Ok(undo)
 }
 
-pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let moved = |value: &Value| shift::all_moved(&survey.shifts, value);
     let exempt = |value: &Value| shift::all_exempt(&survey.shifts, value);
     let mut undo = files::environments(&survey.shifts, draft)?;
@@ -210,7 +210,7 @@ fn store_the_gate(draft: &mut Draft) -> Result<()> {
         .push_all(action.map(|action| Step::new("store-feature-gate", allocator::WHY_GATE, action)))
 }
 
-pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let servers = |list: &Value| {
         let each = |own: &Value| {
             own.as_str()
@@ -307,19 +307,22 @@ pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Und
             )
         };
         draft.push_all(steps(""))?;
-        let causes: Vec<String> = edits.iter().flat_map(|edit| edit.answers.clone()).collect();
+        let causes: Vec<String> = edits
+            .iter()
+            .flat_map(|edit| edit.triggers.clone())
+            .collect();
         undo.extend(
             edits.into_iter().chain(
                 steps("undo-")
                     .into_iter()
-                    .map(|step| step.answering(&causes)),
+                    .map(|step| step.triggered_by(&causes)),
             ),
         );
     }
     Ok(undo)
 }
 
-pub(super) fn store(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn store(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let moved = |value: &Value| shift::all_moved(&survey.shifts, value);
     let why = "An upgrade writes the manifests anew from this, and would bring the old range back.";
     Ok(Vec::from_iter(edit(

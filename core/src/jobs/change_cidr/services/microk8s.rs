@@ -11,7 +11,7 @@ use crate::hostfile::flags;
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::jobs::change_cidr::recovery::Recovery;
 use crate::jobs::change_cidr::{files, restarts};
-use crate::plan::{Action, Draft, Step, Undo};
+use crate::plan::{Action, Draft, RollbackStep, Step};
 use crate::platform::microk8s::{self, Daemon, Form, Host};
 
 /// A restart of the services in which some daemons run.
@@ -21,12 +21,12 @@ struct Restart<'r, 's> {
     host: &'r Host<'s>,
     daemons: BTreeSet<Daemon>,
     /// The edits that call for it, which come first in the rollback.
-    edits: Vec<Undo>,
+    edits: Vec<RollbackStep>,
     pods_can_be_ready: bool,
 }
 
 impl<'s> Restart<'_, 's> {
-    fn add(self, hosts: &[&Host<'s>], draft: &mut Draft) -> Result<Vec<Undo>> {
+    fn add(self, hosts: &[&Host<'s>], draft: &mut Draft) -> Result<Vec<RollbackStep>> {
         let mut services: Vec<&str> = self
             .daemons
             .iter()
@@ -36,9 +36,9 @@ impl<'s> Restart<'_, 's> {
         let causes: Vec<String> = self
             .edits
             .iter()
-            .flat_map(|edit| edit.answers.clone())
+            .flat_map(|edit| edit.triggers.clone())
             .collect();
-        let mut undo: Vec<Undo> = self.edits.into_iter().rev().collect();
+        let mut undo: Vec<RollbackStep> = self.edits.into_iter().rev().collect();
         if services.is_empty() {
             return Ok(undo);
         }
@@ -56,7 +56,7 @@ impl<'s> Restart<'_, 's> {
         undo.extend(
             steps(&format!("undo-{}", self.prefix))
                 .into_iter()
-                .map(|step| step.answering(&causes)),
+                .map(|step| step.triggered_by(&causes)),
         );
         Ok(undo)
     }
@@ -89,7 +89,7 @@ fn add_the_gate(node: &str, draft: &mut Draft) -> Result<()> {
     draft.push_all(action.map(|action| Step::new("add-feature-gate", allocator::WHY_GATE, action)))
 }
 
-pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let mut undo = Vec::new();
     let hosts = microk8s::hosts(survey.snapshot)?;
     let hosts = microk8s::workers_first(&hosts);
@@ -137,7 +137,7 @@ pub(super) fn reflag(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>
     Ok(undo)
 }
 
-pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn redirect(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     const FLAG: &str = "cluster-dns";
     let mut undo = Vec::new();
     let hosts = microk8s::hosts(survey.snapshot)?;

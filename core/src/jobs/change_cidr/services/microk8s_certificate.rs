@@ -9,7 +9,7 @@ use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::jobs::change_cidr::recovery::Recovery;
-use crate::plan::{Action, Chore, Code, Draft, Finding, Issuer, Place, Step, Undo};
+use crate::plan::{Action, Chore, Code, Draft, Finding, Issuer, Place, RollbackStep, Step};
 use crate::platform::microk8s::{self, CSR_TEMPLATE, Daemon, Host, NO_REISSUE_LOCK};
 use crate::snapshot::node_file;
 use crate::text;
@@ -57,7 +57,7 @@ fn with_address(template: &str, address: IpAddr) -> Result<Option<TextEdit>> {
 }
 
 /// Adds the steps, and gives the rollback's entries in order.
-pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let Some(address) = survey.api else {
         return Ok(Vec::new());
     };
@@ -129,9 +129,9 @@ pub(super) fn certify(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo
     );
     draft.raise(
         outage
-            .wherever(restarting)
+            .if_found_at(restarting)
             .into_iter()
-            .chain(blocker.wherever(unable)),
+            .chain(blocker.if_found_at(unable)),
     );
     Ok(undo)
 }
@@ -158,7 +158,7 @@ fn reissue(
     template_edit: Option<TextEdit>,
     Reissue { address, issuer }: Reissue,
     draft: &mut Draft,
-) -> Result<Vec<Undo>> {
+) -> Result<Vec<RollbackStep>> {
     let mut undo = Vec::new();
     if let Some(edit) = template_edit {
         let action = Action::EditFile {
@@ -196,11 +196,11 @@ fn reissue(
             issuer: issuer.clone(),
         },
     ))?;
-    let causes: Vec<String> = undo.iter().flat_map(|edit| edit.answers.clone()).collect();
+    let causes: Vec<String> = undo.iter().flat_map(|edit| edit.triggers.clone()).collect();
     undo.extend(
         steps("undo-", Chore::Uncertify { address, issuer })
             .into_iter()
-            .map(|step| step.answering(&causes)),
+            .map(|step| step.triggered_by(&causes)),
     );
     Ok(undo)
 }

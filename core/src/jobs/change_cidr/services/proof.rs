@@ -8,7 +8,7 @@ use super::addresses::PROOF;
 use super::survey::Survey;
 use crate::error::Result;
 use crate::jobs::change_cidr::Shift;
-use crate::plan::{Action, Draft, Step, Target, Undo};
+use crate::plan::{Action, Draft, RollbackStep, Step, Target};
 use crate::snapshot::views::SERVICE;
 
 /// An address that no Service has. In a widening, only one outside the old range proves anything.
@@ -32,7 +32,7 @@ fn trial_address(survey: &Survey<'_>, shift: &Shift) -> Option<IpAddr> {
 }
 
 /// Adds the steps, and gives the rollback's entries.
-pub(super) fn prove(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>> {
+pub(super) fn prove(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let moves = survey.addresses.moving().next().is_some();
     let mut undo = Vec::new();
     for shift in &survey.shifts {
@@ -65,7 +65,7 @@ pub(super) fn prove(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Undo>>
                 why,
                 Action::Create { manifest },
             ))?;
-            undo.push(delete("undo-prove-range").answering([&made]));
+            undo.push(delete("undo-prove-range").triggered_by([&made]));
         }
         if draft.state().get(&id).is_some() {
             draft.push(delete("delete-proof"))?;

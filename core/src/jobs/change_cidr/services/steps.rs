@@ -10,11 +10,13 @@ use super::{kubeadm, microk8s, microk8s_certificate, proof};
 use crate::error::Result;
 use crate::jobs::change_cidr::{Distribution, marks, shift, steps};
 use crate::manifest::FieldPath;
-use crate::plan::{self, Action, Condition, Draft, Edits, Step, Target, Undo, readdress};
+use crate::plan::{
+    self, Action, Condition, Draft, FieldEdits, RollbackStep, Step, Target, readdress,
+};
 use crate::snapshot::views::{ENDPOINTS, NAMESPACE, SERVICE_CIDR};
 use crate::snapshot::{Object, ObjectRef};
 
-type Part = fn(&Survey<'_>, &mut Draft) -> Result<Vec<Undo>>;
+type Part = fn(&Survey<'_>, &mut Draft) -> Result<Vec<RollbackStep>>;
 
 /// Gives whether the pods are replaced.
 pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
@@ -116,7 +118,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
     let mut causes: Vec<String> = returns
         .iter()
         .chain(&undirect)
-        .flat_map(|undo| undo.answers.clone())
+        .flat_map(|undo| undo.triggers.clone())
         .collect();
     causes.sort();
     causes.dedup();
@@ -177,7 +179,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
         restore_default = vec![
             undo.clone(),
             ready("undo-replace-default", &SERVICE_CIDR.named("", DEFAULT))
-                .answering(&undo.answers),
+                .triggered_by(&undo.triggers),
         ];
     }
     let close = |name: &str| {
@@ -203,13 +205,13 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
         draft,
     )?;
 
-    draft.roll_back(
+    draft.add_rollback(
         remark
             .into_iter()
             .chain(restore_config)
-            .chain(open("reopen-range").map(|step| step.answering(&closed))),
+            .chain(open("reopen-range").map(|step| step.triggered_by(&closed))),
     );
-    draft.roll_back(
+    draft.add_rollback(
         disprove
             .into_iter()
             .chain(unflag)
@@ -217,9 +219,9 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
             .chain(returns)
             .chain(undirect),
     );
-    draft.roll_back(settle("undo-").map(|step| step.answering(&causes)));
-    draft.roll_back(
-        [close("undo-open-range").answering(&opened)]
+    draft.add_rollback(settle("undo-").map(|step| step.triggered_by(&causes)));
+    draft.add_rollback(
+        [close("undo-open-range").triggered_by(&opened)]
             .into_iter()
             .chain(uncertify)
             .chain(unmark),
@@ -230,7 +232,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<bool> {
 fn ready(name: &str, id: &ObjectRef) -> Step {
     let ready = Condition::Changed {
         object: id.clone(),
-        edits: Edits::default(),
+        edits: FieldEdits::default(),
     };
     Step::new(
         &format!("await-{name}"),
@@ -245,7 +247,7 @@ fn mark(
     why: &str,
     annotations: Option<Value>,
     draft: &mut Draft,
-) -> Result<Option<Undo>> {
+) -> Result<Option<RollbackStep>> {
     let Some(annotations) = annotations else {
         return Ok(None);
     };
@@ -283,7 +285,7 @@ fn default_range(survey: &Survey<'_>) -> Result<Option<Action>> {
 }
 
 /// Adds one Service's steps, and gives the rollback's entry for it.
-fn recreate(survey: &Survey<'_>, own: &Held<'_>, draft: &mut Draft) -> Result<Undo> {
+fn recreate(survey: &Survey<'_>, own: &Held<'_>, draft: &mut Draft) -> Result<RollbackStep> {
     let (id, name) = (&own.object.id, own.object.id.full_name());
     // The API server keeps its own endpoints, and a controller those of a selector.
     let is_manual = !own.is_api()
