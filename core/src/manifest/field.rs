@@ -1,4 +1,4 @@
-//! Finds and replaces one string in a YAML or JSON text, for a plan's steps.
+//! Finds and replaces one string in a YAML or JSON text. A plan's steps use this to edit files.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::tree::{Document, Node};
 use crate::error::{Error, Result};
 use crate::text;
 
-/// Chooses an object among the documents of a file.
+/// Chooses one object among the documents of a file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Selector {
@@ -19,14 +19,21 @@ pub(crate) struct Selector {
 
 impl Selector {
     fn selects(&self, root: Node<'_>) -> bool {
-        let name = || root.get("metadata")?.get("name")?.text();
-        root.get("kind").and_then(Node::text) == Some(&self.kind) && name() == Some(&self.name)
+        let kind = root.get("kind").and_then(Node::text);
+        if kind != Some(&self.kind) {
+            return false;
+        }
+        let name = root
+            .get("metadata")
+            .and_then(|metadata| metadata.get("name"));
+        name.and_then(Node::text) == Some(&self.name)
     }
 }
 
-/// The one document that a selector chooses. With no selector, the text's only document.
-/// The whole text is read, so a fault anywhere in it is an error.
-pub(super) fn select<'a>(
+/// The one document that the selector chooses or, without a selector, the text's only document.
+///
+/// The whole text is parsed, so a mistake anywhere in it is an error.
+pub(super) fn select_document<'a>(
     text: &'a str,
     selector: Option<&Selector>,
 ) -> Result<Option<Document<'a>>> {
@@ -37,10 +44,8 @@ pub(super) fn select<'a>(
             continue;
         }
         if let Some(first) = &found {
-            let message = format!(
-                "this document repeats the one at line {}; remove one",
-                first.root().line()
-            );
+            let first_line = first.root().line();
+            let message = format!("this document repeats the one at line {first_line}; remove one");
             return Err(Error::new("manifest-ambiguous", message).on_line(document.root().line()));
         }
         found = Some(document);
@@ -54,14 +59,16 @@ pub(crate) fn find_string(
     selector: Option<&Selector>,
     path: &FieldPath,
 ) -> Result<Option<(String, usize)>> {
-    let document = select(text, selector)?;
-    let node = document
-        .as_ref()
-        .and_then(|document| path.node(document.root()));
-    Ok(node.and_then(|node| Some((node.text()?.to_owned(), node.line()))))
+    let Some(document) = select_document(text, selector)? else {
+        return Ok(None);
+    };
+    let Some(node) = path.find_node(document.root()) else {
+        return Ok(None);
+    };
+    Ok(node.text().map(|found| (found.to_owned(), node.line())))
 }
 
-/// Replaces the scalar at a path with a string, in the same style if that can hold it.
+/// Replaces the scalar at a path with a string. It keeps its style if that can hold the string.
 pub(crate) fn set_string(
     text: &str,
     selector: Option<&Selector>,
@@ -69,10 +76,11 @@ pub(crate) fn set_string(
     new: &str,
 ) -> Result<String> {
     let missing = || Error::new("manifest-no-field", format!("there is no value at {path}"));
-    let document = select(text, selector)?.ok_or_else(missing)?;
-    path.node(document.root())
-        .and_then(Node::text)
-        .ok_or_else(missing)?;
+    let document = select_document(text, selector)?.ok_or_else(missing)?;
+    let current = path.find_node(document.root()).and_then(Node::text);
+    if current.is_none() {
+        return Err(missing());
+    }
     let change = rewrite(&document, |value, _| {
         path.set(value, Some(new.into())).ok_or_else(missing)
     })?;

@@ -20,7 +20,9 @@
 //! An edit to an anchored node that its aliases would share is refused. A value
 //! that moves to another key or list is written anew, without the comments in it.
 
+mod ambiguity;
 mod field;
+mod limits;
 mod parse;
 mod patch;
 mod path;
@@ -33,5 +35,5 @@ pub(crate) use parse::Reader;
 pub use patch::{MAX_BYTES, Patch, PatchType, patch};
 pub(crate) use patch::{edit_mapping, read_mapping};
 pub(crate) use path::FieldPath;
-pub(crate) use rewrite::fresh as to_yaml;
+pub(crate) use rewrite::to_yaml;
 pub(crate) use tree::Node;

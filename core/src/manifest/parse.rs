@@ -1,49 +1,34 @@
-//! Turns the parser's events into trees, within limits. The only user of `granit-parser`.
+//! Builds document trees from the events of `granit-parser`. No other module uses that crate.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
 use granit_parser::{
-    ErrorKind, Event, Options, Parser, ScalarKind, ScanError, Span, StrInput, StructureStyle,
+    ErrorKind, Event, Options, Parser, ScalarKind, ScalarStyle, ScanError, Span, StrInput,
+    StructureStyle, Tag,
 };
 
-use super::tree::{Document, Entry, Node, Shape, Style};
+use super::ambiguity;
+use super::limits::{MAX_DEPTH, MAX_EXPANSION, Size, too_deep};
+use super::tree::{Document, Node, NodeData, Shape, Style};
 use crate::error::{Error, Result};
 use crate::text;
 
-/// The deepest nesting, aliases expanded. Large CRDs reach about 40.
-pub(super) const MAX_DEPTH: usize = 100;
-/// How much the aliases of one file may add to it, in the units of [`Size::weight`].
-pub(super) const MAX_EXPANSION: usize = 32 << 20;
-/// About what a value takes in memory, apart from its text.
-pub(super) const NODE_WEIGHT: usize = 64;
+/// The anchor id that the parser gives a node without an anchor.
+const NO_ANCHOR: usize = 0;
 
-/// What a node amounts to with its aliases expanded.
-#[derive(Clone, Copy)]
-struct Size {
-    weight: usize,
-    height: usize,
-}
-
-/// A collection whose end has not been read yet.
-struct Open {
-    index: usize,
-    anchor: usize,
-    size: Size,
-    children: usize,
-    last_child: usize,
-    /// Whether this is the `items` list of the document's top mapping.
-    is_items: bool,
-    flow: bool,
-}
+/// Receives each entry of a top-level `items` list.
+type OnItem<'f> = &'f mut dyn FnMut(Node<'_>) -> Result<()>;
 
 /// Reads the documents of a text one at a time.
 pub(crate) struct Reader<'a> {
     source: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    expansion: usize,
-    /// Where the last document ended.
-    read_to: usize,
+    /// How much the aliases read so far add to the file.
+    expanded_bytes: usize,
+    /// Where the previous document ended.
+    previous_end: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -55,289 +40,352 @@ impl<'a> Reader<'a> {
         Self {
             source,
             parser: Parser::new_from_str_with_options(source, options),
-            expansion: 0,
-            read_to: 0,
+            expanded_bytes: 0,
+            previous_end: 0,
         }
     }
 
-    /// The next document that is not empty.
+    /// Reads the next document that is not empty.
     pub(crate) fn next_document(&mut self) -> Result<Option<Document<'a>>> {
         self.read(None)
     }
 
-    /// Like [`Self::next_document`], but hands over each entry of a top-level `items` list as it ends,
-    /// and may leave it out of the tree. A List of any length then needs the memory of one item.
+    /// Like [`Self::next_document`], but passes each entry of a top-level `items` list to
+    /// `on_item`, and may then drop it from the tree. A List of any length therefore needs only
+    /// the memory of one item.
     pub(crate) fn next_list(&mut self, on_item: OnItem<'_>) -> Result<Option<Document<'a>>> {
         self.read(Some(on_item))
     }
 
     fn read(&mut self, mut on_item: Option<OnItem<'_>>) -> Result<Option<Document<'a>>> {
-        let mut document = Document {
-            source: self.source,
-            span: 0..0,
-            body: self.read_to,
-            has_anchors: false,
-            entries: Vec::new(),
-        };
-        let mut open: Vec<Open> = Vec::new();
-        let mut anchors: HashMap<usize, (usize, Size)> = HashMap::new();
-        let mut last_anchored = 0;
+        let mut tree = TreeBuilder::new(self.source, self.previous_end);
         while let Some(event) = self.parser.next_event() {
             let (event, span) = event.map_err(|error| syntax_error(&error))?;
-            let fault = |code, message: String| {
-                Error::new(code, message).at(span.start.line(), span.start.col() + 1)
-            };
-            let index = document.entries.len();
-            let mut push = |shape, bytes, anchor: usize, is_tagged: bool| {
-                let properties = u8::from(anchor != 0) + u8::from(is_tagged);
-                document.entries.push(Entry {
-                    shape,
-                    span: bytes,
-                    line: span.start.line(),
-                    next: index + 1,
-                    properties,
-                });
-            };
-            let (index, anchor, size) = match event {
+            let locate = |error: Error| error.at(span.start.line(), span.start.col() + 1);
+            let node = match event {
                 Event::Scalar {
                     value,
                     style,
                     anchor_id,
                     tag,
                     ..
-                } => {
-                    let size = Size {
-                        weight: NODE_WEIGHT + value.len(),
-                        height: 0,
-                    };
-                    let mut at = bytes(&span);
-                    let style = match (style.kind(), style.block_syntax()) {
-                        (_, Some(block)) => {
-                            at.start = block
-                                .header_byte_range(&span)
-                                .map_or(at.start, |header| header.start);
-                            Style::Block {
-                                indent: block.content_indent,
-                            }
-                        }
-                        (ScalarKind::SingleQuoted, _) => Style::Single,
-                        (ScalarKind::DoubleQuoted, _) => Style::Double,
-                        _ => Style::Plain,
-                    };
-                    // The parser spells an omitted value as "~".
-                    let text = if style == Style::Plain && at.is_empty() {
-                        "".into()
-                    } else {
-                        value
-                    };
-                    if style == Style::Plain
-                        && open.last().is_some_and(|parent| parent.flow)
-                        && is_misread_in_flow(&text, &self.source[at.end..])
-                    {
-                        return Err(fault(
-                            "yaml-ambiguous",
-                            misread("put it in quotes, or a space after its colon"),
-                        ));
-                    }
-                    let (is_tagged, tag) = (
-                        tag.is_some(),
-                        tag.map(|tag| {
-                            tag.suffix_in_namespace("tag:yaml.org,2002:")
-                                .unwrap_or("str".into())
-                                .into()
-                        }),
-                    );
-                    push(Shape::Scalar { text, style, tag }, at, anchor_id, is_tagged);
-                    (index, anchor_id, size)
+                } => tree
+                    .add_scalar(value, style, anchor_id, tag.as_deref(), &span)
+                    .map_err(locate)?,
+                Event::Anchor { name, .. } => {
+                    ambiguity::check_anchor_name(&name).map_err(locate)?;
+                    continue;
                 }
-                Event::Anchor { name, .. }
-                    if !name
-                        .bytes()
-                        .all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) =>
-                {
-                    return Err(fault(
-                        "yaml-ambiguous",
-                        misread("name the anchor with letters, digits, - and _ alone"),
-                    ));
-                }
-                Event::Alias { anchor_id, .. } => {
-                    // An anchor is recorded when its node ends, so an alias inside that node finds none.
-                    let Some(&(target, size)) = anchors.get(&anchor_id) else {
-                        let message =
-                            "this alias refers to a node that holds it; write the value out";
-                        return Err(fault("yaml-alias-cycle", message.into()));
-                    };
-                    self.expansion += size.weight;
-                    if self.expansion > MAX_EXPANSION {
-                        let message = format!(
-                            "aliases add over {} MiB to this file; use fewer",
-                            MAX_EXPANSION >> 20
-                        );
-                        return Err(fault("too-large", message));
-                    }
-                    if open.len() + size.height > MAX_DEPTH {
-                        return Err(fault("too-deep", too_deep()));
-                    }
-                    push(Shape::Alias(target), bytes(&span), 0, false);
-                    (index, 0, size)
-                }
+                Event::Alias { anchor_id, .. } => tree
+                    .add_alias(anchor_id, &span, &mut self.expanded_bytes)
+                    .map_err(locate)?,
                 Event::SequenceStart {
                     anchor_id,
                     style,
-                    ref tag,
-                    ..
-                }
-                | Event::MappingStart {
-                    anchor_id,
-                    style,
-                    ref tag,
+                    tag,
                     ..
                 } => {
-                    if open.len() == MAX_DEPTH {
-                        return Err(fault("too-deep", too_deep()));
-                    }
-                    let is_list = matches!(event, Event::SequenceStart { .. });
                     let flow = style == StructureStyle::Flow;
-                    push(
-                        if is_list {
-                            Shape::List { flow }
-                        } else {
-                            Shape::Map { flow }
-                        },
-                        bytes(&span),
-                        anchor_id,
-                        tag.is_some(),
-                    );
-                    let is_items =
-                        is_list && matches!(&open[..], [top] if follows_items_key(&document, top));
-                    let size = Size {
-                        weight: NODE_WEIGHT,
-                        height: 1,
-                    };
-                    open.push(Open {
-                        index,
-                        anchor: anchor_id,
-                        size,
-                        children: 0,
-                        last_child: 0,
-                        is_items,
-                        flow,
-                    });
+                    tree.open_collection(Shape::List { flow }, anchor_id, tag.is_some(), &span)
+                        .map_err(locate)?;
+                    continue;
+                }
+                Event::MappingStart {
+                    anchor_id,
+                    style,
+                    tag,
+                    ..
+                } => {
+                    let flow = style == StructureStyle::Flow;
+                    tree.open_collection(Shape::Map { flow }, anchor_id, tag.is_some(), &span)
+                        .map_err(locate)?;
                     continue;
                 }
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                    let Some(done) = open.pop() else { continue };
-                    let entry = &mut document.entries[done.index];
-                    (entry.next, entry.span.end) = (
-                        index,
-                        if done.flow {
-                            bytes(&span).end
-                        } else {
-                            bytes(&span).start
-                        },
-                    );
-                    (done.index, done.anchor, done.size)
+                    match tree.close_collection(&span) {
+                        Some(collection) => collection,
+                        None => continue,
+                    }
                 }
                 Event::DocumentStart { explicit, .. } => {
-                    document.body = if explicit {
-                        bytes(&span).end
+                    tree.document.content_start = if explicit {
+                        byte_range(&span).end
                     } else {
-                        self.read_to
+                        self.previous_end
                     };
                     continue;
                 }
                 Event::DocumentEnd { explicit, .. } => {
-                    // The parser may stop short of the comments that follow, which an edit could swallow.
-                    let end = next_token(
-                        self.source,
-                        if explicit {
-                            bytes(&span).end
-                        } else {
-                            bytes(&span).start
-                        },
-                    );
-                    let end = if explicit && end < self.source.len() {
-                        bytes(&span).end
-                    } else {
-                        end
-                    };
-                    document.span = std::mem::replace(&mut self.read_to, end)..end;
-                    check_line_breaks(&document)?;
-                    if !document.is_blank() {
-                        return Ok(Some(document));
+                    let end = document_end(self.source, byte_range(&span), explicit);
+                    tree.document.span = self.previous_end..end;
+                    self.previous_end = end;
+                    ambiguity::check_line_breaks(&tree.document)?;
+                    if !tree.document.is_blank() {
+                        return Ok(Some(tree.document));
                     }
-                    document.entries.clear();
-                    anchors.clear();
+                    tree.document.nodes.clear();
+                    tree.anchors.clear();
                     continue;
                 }
                 _ => continue,
             };
-            if anchor != 0 {
-                anchors.insert(anchor, (index, size));
-                document.has_anchors = true;
-                last_anchored = last_anchored.max(index);
-            }
-            let Some(parent) = open.last_mut() else {
-                continue;
-            };
-            parent.size.weight += size.weight;
-            parent.size.height = parent.size.height.max(size.height + 1);
-            parent.children += 1;
-            parent.last_child = index;
-            if parent.is_items
-                && let Some(on_item) = &mut on_item
-            {
-                on_item(document.node(index))?;
-                // A later alias may still need an anchored node.
-                if last_anchored < index && parent.anchor == 0 {
-                    document.entries.truncate(index);
-                }
+            tree.attach_to_parent(node);
+            if let Some(on_item) = &mut on_item {
+                tree.stream_if_item(node.index, on_item)?;
             }
         }
         Ok(None)
     }
 }
 
-type OnItem<'f> = &'f mut dyn FnMut(Node<'_>) -> Result<()>;
-
-fn follows_items_key(document: &Document<'_>, top: &Open) -> bool {
-    let is_map = matches!(document.entries[top.index].shape, Shape::Map { .. });
-    is_map && top.children % 2 == 1 && document.node(top.last_child).text() == Some("items")
+/// A node that has been read to its end.
+#[derive(Clone, Copy)]
+struct CompleteNode {
+    index: usize,
+    anchor_id: usize,
+    size: Size,
 }
 
-/// kubectl reads `[a:]` as one string and `[?a]` as a mapping. YAML 1.2 has it the other way round.
-fn is_misread_in_flow(text: &str, following: &str) -> bool {
-    text.starts_with('?')
-        || (!text.is_empty()
-            && matches!(
-                following.as_bytes(),
-                [b':', b',' | b']' | b'}' | b'[' | b'{', ..]
-            ))
+/// A collection whose end has not been read yet.
+struct OpenCollection {
+    index: usize,
+    anchor_id: usize,
+    size: Size,
+    child_count: usize,
+    last_child: usize,
+    /// Whether this is the `items` list of the document's top mapping.
+    is_items_list: bool,
+    is_flow: bool,
 }
 
-/// In YAML, kubectl ends a line at these characters, even inside a comment.
-fn check_line_breaks(document: &Document<'_>) -> Result<()> {
-    let text = &document.source[document.span.clone()];
-    let found = if text.is_ascii() {
-        None
-    } else {
-        text.find(['\u{85}', '\u{2028}', '\u{2029}'])
-    };
-    match found.filter(|_| !super::scalar::is_json(text.trim_start_matches('\u{feff}'))) {
-        Some(at) => {
-            let error = Error::new(
-                "yaml-ambiguous",
-                misread("remove the Unicode line separator, or escape it in double quotes"),
-            );
-            Err(error.on_line(text::line_at(document.source, document.span.start + at)))
+/// The document that is being read.
+struct TreeBuilder<'a> {
+    document: Document<'a>,
+    /// The collections around the current position, outermost first.
+    open: Vec<OpenCollection>,
+    /// The anchored nodes, by anchor id.
+    anchors: HashMap<usize, CompleteNode>,
+    /// The highest index of an anchored node.
+    last_anchored: usize,
+}
+
+impl<'a> TreeBuilder<'a> {
+    fn new(source: &'a str, start: usize) -> Self {
+        Self {
+            document: Document {
+                source,
+                span: 0..0,
+                content_start: start,
+                has_anchors: false,
+                nodes: Vec::new(),
+            },
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            last_anchored: 0,
         }
-        None => Ok(()),
+    }
+
+    /// Appends a node and returns its index.
+    fn push(
+        &mut self,
+        shape: Shape<'a>,
+        span: Range<usize>,
+        line: usize,
+        property_count: u8,
+    ) -> usize {
+        let index = self.document.nodes.len();
+        self.document.nodes.push(NodeData {
+            shape,
+            span,
+            line,
+            subtree_end: index + 1,
+            property_count,
+        });
+        index
+    }
+
+    fn add_scalar(
+        &mut self,
+        mut text: Cow<'a, str>,
+        parsed_style: ScalarStyle,
+        anchor_id: usize,
+        tag: Option<&Tag>,
+        span: &Span,
+    ) -> Result<CompleteNode> {
+        let size = Size::of_scalar(&text);
+        let mut bytes = byte_range(span);
+        let style = match (parsed_style.kind(), parsed_style.block_syntax()) {
+            (_, Some(block)) => {
+                if let Some(header) = block.header_byte_range(span) {
+                    bytes.start = header.start;
+                }
+                Style::Block {
+                    indent: block.content_indent,
+                }
+            }
+            (ScalarKind::SingleQuoted, _) => Style::SingleQuoted,
+            (ScalarKind::DoubleQuoted, _) => Style::DoubleQuoted,
+            _ => Style::Plain,
+        };
+        if style == Style::Plain {
+            // The parser reports an omitted value as "~".
+            if bytes.is_empty() {
+                text = Cow::Borrowed("");
+            }
+            if self.open.last().is_some_and(|parent| parent.is_flow) {
+                ambiguity::check_plain_in_flow(&text, &self.document.source[bytes.end..])?;
+            }
+        }
+        let properties = count_properties(anchor_id, tag.is_some());
+        let tag = tag.map(core_tag_name);
+        let shape = Shape::Scalar { text, style, tag };
+        let index = self.push(shape, bytes, span.start.line(), properties);
+        Ok(CompleteNode {
+            index,
+            anchor_id,
+            size,
+        })
+    }
+
+    fn add_alias(
+        &mut self,
+        anchor_id: usize,
+        span: &Span,
+        expanded_bytes: &mut usize,
+    ) -> Result<CompleteNode> {
+        // An anchor is recorded when its node ends, so an alias inside that node does not find it.
+        let Some(&target) = self.anchors.get(&anchor_id) else {
+            let message = "this alias refers to a node that holds it; write the value out";
+            return Err(Error::new("yaml-alias-cycle", message));
+        };
+        *expanded_bytes += target.size.bytes;
+        if *expanded_bytes > MAX_EXPANSION {
+            let limit = MAX_EXPANSION >> 20;
+            let message = format!("aliases add over {limit} MiB to this file; use fewer");
+            return Err(Error::new("too-large", message));
+        }
+        if self.open.len() + target.size.depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let shape = Shape::Alias(target.index);
+        let index = self.push(shape, byte_range(span), span.start.line(), 0);
+        Ok(CompleteNode {
+            index,
+            anchor_id: NO_ANCHOR,
+            size: target.size,
+        })
+    }
+
+    fn open_collection(
+        &mut self,
+        shape: Shape<'a>,
+        anchor_id: usize,
+        has_tag: bool,
+        span: &Span,
+    ) -> Result<()> {
+        if self.open.len() == MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let is_items_list = matches!(shape, Shape::List { .. }) && self.follows_items_key();
+        let properties = count_properties(anchor_id, has_tag);
+        let index = self.push(shape, byte_range(span), span.start.line(), properties);
+        self.open.push(OpenCollection {
+            index,
+            anchor_id,
+            size: Size::EMPTY_COLLECTION,
+            child_count: 0,
+            last_child: 0,
+            is_items_list,
+            is_flow: self.document.node(index).is_flow(),
+        });
+        Ok(())
+    }
+
+    /// Whether the next node is the value of the key `items` in the top mapping.
+    fn follows_items_key(&self) -> bool {
+        let [top] = &self.open[..] else {
+            return false;
+        };
+        let expects_value = self.document.node(top.index).is_map() && top.child_count % 2 == 1;
+        expects_value && self.document.node(top.last_child).text() == Some("items")
+    }
+
+    fn close_collection(&mut self, span: &Span) -> Option<CompleteNode> {
+        let collection = self.open.pop()?;
+        let node_count = self.document.nodes.len();
+        let end_token = byte_range(span);
+        let data = &mut self.document.nodes[collection.index];
+        data.subtree_end = node_count;
+        data.span.end = if collection.is_flow {
+            end_token.end
+        } else {
+            end_token.start
+        };
+        Some(CompleteNode {
+            index: collection.index,
+            anchor_id: collection.anchor_id,
+            size: collection.size,
+        })
+    }
+
+    fn attach_to_parent(&mut self, node: CompleteNode) {
+        if node.anchor_id != NO_ANCHOR {
+            self.anchors.insert(node.anchor_id, node);
+            self.document.has_anchors = true;
+            self.last_anchored = self.last_anchored.max(node.index);
+        }
+        if let Some(parent) = self.open.last_mut() {
+            parent.size.add_child(node.size);
+            parent.child_count += 1;
+            parent.last_child = node.index;
+        }
+    }
+
+    /// If the node is an entry of the `items` list, passes it to `on_item` and drops it.
+    fn stream_if_item(&mut self, index: usize, on_item: OnItem<'_>) -> Result<()> {
+        let Some(list) = self.open.last().filter(|parent| parent.is_items_list) else {
+            return Ok(());
+        };
+        on_item(self.document.node(index))?;
+        // Anchored nodes are kept, because a later alias may refer to them.
+        if self.last_anchored < index && list.anchor_id == NO_ANCHOR {
+            self.document.nodes.truncate(index);
+        }
+        Ok(())
     }
 }
 
-/// Past white space and comments.
-pub(super) fn next_token(source: &str, at: usize) -> usize {
-    let mut rest = source.get(at..).unwrap_or_default();
+fn count_properties(anchor_id: usize, has_tag: bool) -> u8 {
+    u8::from(anchor_id != NO_ANCHOR) + u8::from(has_tag)
+}
+
+/// The name of a core tag, such as `int`. Any other tag makes its scalar a string.
+fn core_tag_name(tag: &Tag) -> Box<str> {
+    match tag.suffix_in_namespace("tag:yaml.org,2002:") {
+        Some(name) => name.into(),
+        None => "str".into(),
+    }
+}
+
+/// Where a document ends, given the span of its end event and whether that is a `...` marker.
+///
+/// The parser may stop before trailing comments. They must count as part of the document,
+/// because an edit could turn them into the text of a block scalar.
+fn document_end(source: &str, end_event: Range<usize>, is_explicit: bool) -> usize {
+    if !is_explicit {
+        return next_token(source, end_event.start);
+    }
+    let is_last_document = next_token(source, end_event.end) == source.len();
+    if is_last_document {
+        source.len()
+    } else {
+        end_event.end
+    }
+}
+
+/// The first offset from `offset` on that is neither whitespace nor in a comment.
+pub(super) fn next_token(source: &str, offset: usize) -> usize {
+    let mut rest = source.get(offset..).unwrap_or_default();
     loop {
         rest = rest.trim_start_matches([' ', '\t', '\n', '\r', '\u{feff}']);
         if !rest.starts_with('#') {
@@ -347,29 +395,20 @@ pub(super) fn next_token(source: &str, at: usize) -> usize {
     }
 }
 
-fn misread(advice: &str) -> String {
-    format!("kubectl and other YAML readers take this differently; {advice}")
-}
-
-fn bytes(span: &Span) -> Range<usize> {
+fn byte_range(span: &Span) -> Range<usize> {
     // Offsets are absent only for input that is not a `str`.
     span.byte_range().unwrap_or_default()
 }
 
-pub(super) fn too_deep() -> String {
-    format!("this is nested over {MAX_DEPTH} levels deep; check that it is the right file")
-}
-
 fn syntax_error(error: &ScanError) -> Error {
-    let fault = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => Error::new("too-deep", too_deep()),
-        _ => Error::new(
+    let converted = if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+        too_deep()
+    } else {
+        let cause = text::printable(&error.info());
+        Error::new(
             "yaml-syntax",
-            format!(
-                "this is not valid YAML: {}; mend the file",
-                text::printable(&error.info())
-            ),
-        ),
+            format!("this is not valid YAML: {cause}; mend the file"),
+        )
     };
-    fault.at(error.marker().line(), error.marker().col() + 1)
+    converted.at(error.marker().line(), error.marker().col() + 1)
 }

@@ -1,4 +1,4 @@
-//! The way to one field of an object.
+//! The path to one field of an object.
 
 use std::fmt;
 
@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 
 use super::tree::Node;
 
-/// Keys and list entries, from the top of an object down.
+/// A sequence of keys and list entries, from the top of an object down to one field.
 ///
-/// An entry is chosen by its `name` and never by its index, so a path stays right when the list changes.
+/// A list entry is chosen by name and never by index, so a path stays right when the list changes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FieldPath(Vec<Segment>);
 
@@ -17,42 +17,51 @@ pub(crate) struct FieldPath(Vec<Segment>);
 #[serde(untagged, deny_unknown_fields)]
 enum Segment {
     Key(String),
-    /// The last entry of that name: where `env` repeats one, the last counts.
+    /// The last list entry with this `name`. When `env` repeats a name, the last one counts.
     Named {
         name: String,
     },
-    /// The last entry of a command line that is this flag, with or without `=` and a value.
+    /// The last argument of a command line that is this flag, with or without `=` and a value.
     Flag {
         flag: String,
     },
 }
 
-fn is_flag(entry: Option<&str>, flag: &str) -> bool {
-    entry.is_some_and(|entry| {
-        entry
-            .split('=')
-            .next()
-            .and_then(|name| name.strip_prefix("--"))
-            == Some(flag)
-    })
+impl Segment {
+    /// The key, the entry's name or the flag's name.
+    fn text(&self) -> &str {
+        match self {
+            Self::Key(key) => key,
+            Self::Named { name } => name,
+            Self::Flag { flag } => flag,
+        }
+    }
+
+    /// Whether this segment refers to the given list item.
+    fn matches_item(&self, item: &Value) -> bool {
+        match self {
+            Self::Key(_) => false,
+            Self::Named { name } => item["name"] == name.as_str(),
+            Self::Flag { flag } => is_flag(item.as_str(), flag),
+        }
+    }
 }
 
-/// Replaces or removes the last entry that is meant. With none, a new one goes at the end.
-fn set_entry(list: &mut Vec<Value>, is_meant: impl Fn(&Value) -> bool, new: Option<Value>) {
-    let place = list
-        .iter()
-        .rposition(is_meant)
-        .map_or(list.len()..list.len(), |at| at..at + 1);
-    list.splice(place, new);
+fn is_flag(argument: Option<&str>, flag: &str) -> bool {
+    let Some(argument) = argument else {
+        return false;
+    };
+    let name = argument.split_once('=').map_or(argument, |(name, _)| name);
+    name.strip_prefix("--") == Some(flag)
 }
 
 impl FieldPath {
-    /// A path of keys that hold no dots, such as `spec.disabled`.
+    /// A path of keys separated by dots, such as `spec.disabled`.
     pub(crate) fn of(dotted: &str) -> Self {
         Self::default().keys(dotted)
     }
 
-    /// A path as an intent has it, where `.` is the top.
+    /// A path as a user writes it in an intent, where `.` is the top of the object.
     pub(crate) fn typed(dotted: &str) -> Self {
         if dotted == "." {
             Self::default()
@@ -61,22 +70,31 @@ impl FieldPath {
         }
     }
 
-    pub(crate) fn last(&self) -> Option<&str> {
-        self.0.last().map(
-            |(Segment::Key(key) | Segment::Named { name: key } | Segment::Flag { flag: key })| {
-                key.as_str()
-            },
-        )
-    }
-
+    /// Appends keys that are separated by dots.
     pub(crate) fn keys(mut self, dotted: &str) -> Self {
-        self.0
-            .extend(dotted.split('.').map(|key| Segment::Key(key.to_owned())));
+        for key in dotted.split('.') {
+            self = self.key(key);
+        }
         self
     }
 
+    /// Appends one key, which may contain dots.
     pub(crate) fn key(mut self, key: &str) -> Self {
         self.0.push(Segment::Key(key.to_owned()));
+        self
+    }
+
+    /// Appends the list entry that has this `name`.
+    pub(crate) fn named(mut self, name: &str) -> Self {
+        let name = name.to_owned();
+        self.0.push(Segment::Named { name });
+        self
+    }
+
+    /// Appends the argument that sets this flag. The flag is given without its dashes.
+    pub(crate) fn flag(mut self, flag: &str) -> Self {
+        let flag = flag.to_owned();
+        self.0.push(Segment::Flag { flag });
         self
     }
 
@@ -88,148 +106,158 @@ impl FieldPath {
         self.0.len()
     }
 
-    /// Whether one of the two fields is the other, or lies in it.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).all(|(own, other)| own == other)
+    pub(crate) fn last(&self) -> Option<&str> {
+        self.0.last().map(Segment::text)
     }
 
-    /// How many of its last segments lead nowhere.
+    fn prefix(&self, length: usize) -> Self {
+        Self(self.0[..length].to_vec())
+    }
+
+    /// Whether the two paths name the same field, or one field is inside the other.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
+    }
+
+    /// How many segments at the end of the path do not exist in `root`.
     pub(crate) fn missing(&self, root: &Value) -> usize {
         (1..=self.len())
-            .filter(|&length| Self(self.0[..length].to_vec()).get(root).is_none())
+            .filter(|&length| self.prefix(length).get(root).is_none())
             .count()
     }
 
-    /// A mapping that has this field and nothing else.
-    pub(crate) fn holding(&self, value: Value) -> Value {
-        self.0.iter().rev().fold(
-            value,
-            |inner, (Segment::Key(key) | Segment::Named { name: key } | Segment::Flag { flag: key })| {
-                Map::from_iter([(key.clone(), inner)]).into()
-            },
-        )
+    /// A mapping that has `value` at this path and nothing else.
+    pub(crate) fn holding(&self, mut value: Value) -> Value {
+        for segment in self.0.iter().rev() {
+            let mut parent = Map::new();
+            parent.insert(segment.text().to_owned(), value);
+            value = Value::Object(parent);
+        }
+        value
     }
 
-    /// Sets the field, also where there is `null` on the way. Gives `None` if anything else but a mapping is.
-    pub(crate) fn force(&self, root: &mut Value, new: Value) -> Option<()> {
-        let place = self
-            .0
-            .iter()
-            .try_fold(root, |value, segment| match segment {
-                Segment::Key(key) if value.is_null() || value.is_object() => Some(&mut value[key]),
-                _ => None,
-            })?;
-        *place = new;
+    pub(super) fn find_node<'d>(&self, root: Node<'d>) -> Option<Node<'d>> {
+        let mut node = root;
+        for segment in &self.0 {
+            node = match segment {
+                Segment::Key(key) => node.get(key)?,
+                Segment::Flag { flag } => node
+                    .items()?
+                    .filter(|item| is_flag(item.text(), flag))
+                    .last()?,
+                Segment::Named { name } => node
+                    .items()?
+                    .filter(|item| item.get("name").and_then(Node::text) == Some(name))
+                    .last()?,
+            };
+        }
+        Some(node)
+    }
+
+    pub(crate) fn get<'v>(&self, root: &'v Value) -> Option<&'v Value> {
+        let mut value = root;
+        for segment in &self.0 {
+            value = match segment {
+                Segment::Key(key) => value.get(key)?,
+                _ => value
+                    .as_array()?
+                    .iter()
+                    .rfind(|item| segment.matches_item(item))?,
+            };
+        }
+        Some(value)
+    }
+
+    /// Sets the field, or removes it if `new` is `None`. Missing parent mappings are created.
+    ///
+    /// Returns `None` if a parent has the wrong type, or is a list entry that does not exist.
+    pub(crate) fn set(&self, root: &mut Value, new: Option<Value>) -> Option<()> {
+        let (last, parents) = self.0.split_last()?;
+        let mut parent = root;
+        for segment in parents {
+            parent = match segment {
+                Segment::Key(key) => {
+                    let map = parent.as_object_mut()?;
+                    map.entry(key).or_insert_with(|| Map::new().into())
+                }
+                Segment::Named { .. } => {
+                    let items = parent.as_array_mut()?;
+                    items.iter_mut().rfind(|item| segment.matches_item(item))?
+                }
+                Segment::Flag { .. } => return None,
+            };
+        }
+        match last {
+            Segment::Key(key) => set_key(parent.as_object_mut()?, key, new),
+            _ => set_item(parent.as_array_mut()?, last, new),
+        }
         Some(())
     }
 
-    /// Removes the field, and up to `parents` of the mappings around it that this leaves empty.
+    /// Sets the field, and turns any parent that is missing or `null` into a mapping.
+    ///
+    /// Returns `None` if a parent is anything else than that or a mapping.
+    pub(crate) fn force(&self, root: &mut Value, new: Value) -> Option<()> {
+        let mut value = root;
+        for segment in &self.0 {
+            let Segment::Key(key) = segment else {
+                return None;
+            };
+            if !value.is_null() && !value.is_object() {
+                return None;
+            }
+            value = &mut value[key];
+        }
+        *value = new;
+        Some(())
+    }
+
+    /// Removes the field, and then up to `parents` enclosing mappings if they are left empty.
     pub(crate) fn remove(&self, root: &mut Value, parents: usize) {
         if self.get(root).is_some() {
             self.set(root, None);
         }
-        let parent = Self(self.0[..self.len().saturating_sub(1)].to_vec());
-        if parents > 0
-            && parent.len() > 0
-            && parent
-                .get(root)
-                .and_then(Value::as_object)
-                .is_some_and(Map::is_empty)
-        {
+        if parents == 0 || self.len() <= 1 {
+            return;
+        }
+        let parent = self.prefix(self.len() - 1);
+        let parent_map = parent.get(root).and_then(Value::as_object);
+        if parent_map.is_some_and(Map::is_empty) {
             parent.remove(root, parents - 1);
         }
     }
+}
 
-    pub(crate) fn named(mut self, name: &str) -> Self {
-        self.0.push(Segment::Named {
-            name: name.to_owned(),
-        });
-        self
-    }
+fn set_key(map: &mut Map<String, Value>, key: &str, new: Option<Value>) {
+    match new {
+        Some(new) => map.insert(key.to_owned(), new),
+        None => map.shift_remove(key),
+    };
+}
 
-    pub(crate) fn flag(mut self, flag: &str) -> Self {
-        self.0.push(Segment::Flag {
-            flag: flag.to_owned(),
-        });
-        self
-    }
-
-    pub(super) fn node<'d>(&self, root: Node<'d>) -> Option<Node<'d>> {
-        self.0.iter().try_fold(root, |node, segment| match segment {
-            Segment::Key(key) => node.get(key),
-            Segment::Flag { flag } => node
-                .items()?
-                .filter(|item| is_flag(item.text(), flag))
-                .last(),
-            Segment::Named { name } => node
-                .items()?
-                .filter(|item| item.get("name").and_then(Node::text) == Some(name))
-                .last(),
-        })
-    }
-
-    pub(crate) fn get<'v>(&self, root: &'v Value) -> Option<&'v Value> {
-        self.0
-            .iter()
-            .try_fold(root, |value, segment| match segment {
-                Segment::Key(key) => value.get(key),
-                Segment::Flag { flag } => value
-                    .as_array()?
-                    .iter()
-                    .rfind(|item| is_flag(item.as_str(), flag)),
-                Segment::Named { name } => value
-                    .as_array()?
-                    .iter()
-                    .rfind(|item| item["name"] == name.as_str()),
-            })
-    }
-
-    /// Sets the field, or removes it. Gives `None` if a list entry on the way is not there.
-    pub(crate) fn set(&self, root: &mut Value, new: Option<Value>) -> Option<()> {
-        let (last, parents) = self.0.split_last()?;
-        let parent = parents
-            .iter()
-            .try_fold(root, |value, segment| match segment {
-                Segment::Key(key) => Some(
-                    value
-                        .as_object_mut()?
-                        .entry(key)
-                        .or_insert_with(|| Map::new().into()),
-                ),
-                Segment::Named { name } => value
-                    .as_array_mut()?
-                    .iter_mut()
-                    .rfind(|item| item["name"] == name.as_str()),
-                Segment::Flag { .. } => None,
-            })?;
-        match (last, new) {
-            (Segment::Key(key), Some(new)) => _ = parent.as_object_mut()?.insert(key.clone(), new),
-            (Segment::Key(key), None) => _ = parent.as_object_mut()?.shift_remove(key),
-            (Segment::Flag { flag }, new) => set_entry(
-                parent.as_array_mut()?,
-                |item| is_flag(item.as_str(), flag),
-                new,
-            ),
-            (Segment::Named { name }, new) => set_entry(
-                parent.as_array_mut()?,
-                |item| item["name"] == name.as_str(),
-                new,
-            ),
+/// Replaces or removes the last item that matches. If none does, a new item goes at the end.
+fn set_item(items: &mut Vec<Value>, segment: &Segment, new: Option<Value>) {
+    let position = items.iter().rposition(|item| segment.matches_item(item));
+    match (position, new) {
+        (Some(index), Some(new)) => items[index] = new,
+        (Some(index), None) => {
+            items.remove(index);
         }
-        Some(())
+        (None, Some(new)) => items.push(new),
+        (None, None) => {}
     }
 }
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, segment)| match segment {
-                Segment::Key(key) if index == 0 => write!(f, "{key}"),
-                Segment::Key(key) => write!(f, ".{key}"),
-                Segment::Named { name } => write!(f, "[{name}]"),
-                Segment::Flag { flag } => write!(f, "[--{flag}]"),
-            })
+        for (index, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Key(key) if index == 0 => write!(f, "{key}")?,
+                Segment::Key(key) => write!(f, ".{key}")?,
+                Segment::Named { name } => write!(f, "[{name}]")?,
+                Segment::Flag { flag } => write!(f, "[--{flag}]")?,
+            }
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,6 @@
-//! Scalars as kubectl reads them, which follows neither YAML 1.1 nor 1.2, and how to write a string safely.
+//! Reads scalars as kubectl does, and decides when a string needs quotes.
+//!
+//! kubectl follows neither YAML 1.1 nor YAML 1.2 exactly.
 
 use std::fmt::Write;
 
@@ -6,132 +8,170 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Number, Value};
 
 /// The value of a scalar. `tag` is the name of a core tag, such as `int`.
-pub(super) fn read(text: &str, plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {
-    let fits: fn(&Value) -> bool = match tag {
-        None if plain => return resolve(text),
+pub(super) fn read(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {
+    let has_tagged_type: fn(&Value) -> bool = match tag {
+        None if is_plain => return read_plain(text),
         Some("null") => Value::is_null,
         Some("bool") => Value::is_boolean,
         Some("int") => |value| value.is_i64() || value.is_u64(),
         Some("float") => Value::is_number,
-        Some("binary") => {
-            let bytes = BASE64_STANDARD
-                .decode(text.replace(['\r', '\n'], ""))
-                .map_err(|_| "the value is not base64")?;
-            return Ok(String::from_utf8_lossy(&bytes).into());
-        }
+        Some("binary") => return read_binary(text),
         _ => return Ok(text.into()),
     };
-    Some(resolve(text)?)
-        .filter(fits)
-        .ok_or("the value is not of the type that its tag names")
+    let value = read_plain(text)?;
+    if !has_tagged_type(&value) {
+        return Err("the value is not of the type that its tag names");
+    }
+    Ok(value)
 }
 
-fn resolve(text: &str) -> Result<Value, &'static str> {
-    Ok(match text {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+fn read_binary(text: &str) -> Result<Value, &'static str> {
+    let bytes = BASE64_STANDARD
+        .decode(text.replace(['\r', '\n'], ""))
+        .map_err(|_| "the value is not base64")?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// The value of an unquoted scalar, whose type depends on how it looks.
+fn read_plain(text: &str) -> Result<Value, &'static str> {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Ok(Value::Null),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-            true.into()
+            Ok(Value::Bool(true))
         }
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-            false.into()
+            Ok(Value::Bool(false))
         }
-        ".nan" | ".NaN" | ".NAN" => return Err("JSON has no NaN; put it in quotes"),
-        _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => {
-            return Err("JSON has no infinity; put it in quotes");
+        ".nan" | ".NaN" | ".NAN" => Err("JSON has no NaN; put it in quotes"),
+        _ if matches!(without_sign(text), ".inf" | ".Inf" | ".INF") => {
+            Err("JSON has no infinity; put it in quotes")
         }
-        _ => number(text).map_or_else(|| text.into(), Value::Number),
-    })
+        _ => match parse_number(text) {
+            Some(number) => Ok(Value::Number(number)),
+            None => Ok(text.into()),
+        },
+    }
 }
 
-fn unsigned(text: &str) -> &str {
+fn without_sign(text: &str) -> &str {
     text.strip_prefix(['+', '-']).unwrap_or(text)
 }
 
-fn number(text: &str) -> Option<Number> {
+fn parse_number(text: &str) -> Option<Number> {
     match text.as_bytes().first()? {
-        b'.' => float(text),
+        b'.' => parse_float(text),
         b'0'..=b'9' | b'+' | b'-' => {
             let text = text.replace('_', "");
-            integer(&text).or_else(|| float(&text))
+            parse_integer(&text).or_else(|| parse_float(&text))
         }
         _ => None,
     }
 }
 
-fn integer(text: &str) -> Option<Number> {
-    let (radix, digits) = match unsigned(text).as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &unsigned(text)[2..]),
-        [b'0', b'o' | b'O', ..] => (8, &unsigned(text)[2..]),
-        [b'0', b'b' | b'B', ..] => (2, &unsigned(text)[2..]),
-        [b'0', ..] => (8, unsigned(text)),
-        _ => (10, unsigned(text)),
+fn parse_integer(text: &str) -> Option<Number> {
+    let unsigned = without_sign(text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', ..] => (8, unsigned),
+        _ => (10, unsigned),
     };
-    let size = i128::from(
-        u64::from_str_radix(digits, radix)
-            .ok()
-            .filter(|_| !digits.starts_with('+'))?,
-    );
-    Number::from_i128(if text.starts_with('-') { -size } else { size })
-}
-
-fn float(text: &str) -> Option<Number> {
-    // Rust also reads "inf" and "nan", which `from_f64` then refuses, as it does an overflow.
-    let value: f64 = text.parse().ok()?;
-    // On its way through JSON, 1e3 becomes the integer 1000.
-    let whole = (value.fract() == 0.0 && value.abs() < i64::MAX as f64).then_some(value as i64);
-    whole.map(Number::from).or_else(|| Number::from_f64(value))
-}
-
-/// Whether every common YAML reader takes the text, unquoted, for the same string.
-pub(super) fn is_safe_plain(text: &str) -> bool {
-    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    if text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/' || c == '_') {
-        return text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_./@+=:-".contains(&byte))
-            && !text.ends_with(':')
-            && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    // `from_str_radix` would accept a second sign.
+    if digits.starts_with('+') {
+        return None;
     }
-    let (dotted, length) = text.split_once('/').unwrap_or((text, "0"));
-    let is_address =
-        dotted.split('.').count() > 2 && dotted.split('.').all(digits) && digits(length);
-    let units = ["m", "s", "h", "Ki", "Mi", "Gi", "Ti"];
-    is_address
-        || units
-            .iter()
-            .any(|unit| text.strip_suffix(unit).is_some_and(digits))
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
+    let is_negative = text.starts_with('-');
+    Number::from_i128(if is_negative { -magnitude } else { magnitude })
 }
 
-/// Like [`is_safe_plain`], but as far as the rules allow: for a string that takes the place of a plain one.
+fn parse_float(text: &str) -> Option<Number> {
+    let value: f64 = text.parse().ok()?;
+    // kubectl converts to JSON, which turns 1e3 into the integer 1000.
+    if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
+        return Some(Number::from(value as i64));
+    }
+    // Rust also parses "inf", "nan" and overflowing numbers, but `from_f64` refuses them.
+    Number::from_f64(value)
+}
+
+/// Whether every common YAML parser reads the text as the same string when it has no quotes.
+pub(super) fn is_safe_plain(text: &str) -> bool {
+    is_simple_word(text) || is_dotted_address(text) || is_quantity(text)
+}
+
+/// Whether the text is a name or a path, and not a word that means true, false or null.
+fn is_simple_word(text: &str) -> bool {
+    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_./@+=:-".contains(&byte);
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/' || c == '_')
+        && text.bytes().all(is_allowed)
+        && !text.ends_with(':')
+        && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Whether the text looks like `10.1.0.0`, `10.1.0.0/16` or `1.2.3`.
+fn is_dotted_address(text: &str) -> bool {
+    let (dotted, prefix_length) = text.split_once('/').unwrap_or((text, "0"));
+    dotted.split('.').count() > 2 && dotted.split('.').all(is_digits) && is_digits(prefix_length)
+}
+
+/// Whether the text looks like `100m` or `2Gi`.
+fn is_quantity(text: &str) -> bool {
+    const UNITS: [&str; 7] = ["m", "s", "h", "Ki", "Mi", "Gi", "Ti"];
+    UNITS
+        .iter()
+        .any(|unit| text.strip_suffix(unit).is_some_and(is_digits))
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether a string that replaces an unquoted one can do without quotes too.
+///
+/// This accepts more than [`is_safe_plain`], in order to keep the file's style.
 pub(super) fn can_stay_plain(text: &str, in_flow: bool) -> bool {
-    let is_option = text.starts_with('-')
-        && text
-            .trim_start_matches('-')
-            .starts_with(|c: char| c.is_ascii_alphabetic());
-    // Other readers see dates, times and numbers where kubectl sees a string.
-    let looks_numeric = text.starts_with(|c: char| c.is_ascii_digit() || "+.".contains(c))
+    if is_safe_plain(text) {
+        return true;
+    }
+    let needs_quotes = |c: char| needs_escape(c) || (in_flow && ",[]{}?".contains(c));
+    read_plain(text).is_ok_and(|value| value.is_string())
+        && !starts_with_indicator(text)
+        && !looks_numeric(text)
+        && text == text.trim()
+        && !text.ends_with(':')
+        && !text.contains(": ")
+        && !text.contains(" #")
+        && !text.contains(needs_quotes)
+}
+
+/// Whether YAML gives the start of the text a special meaning. A flag such as `--v=2` has none.
+fn starts_with_indicator(text: &str) -> bool {
+    if text.starts_with("---") || text.starts_with("...") {
+        return true;
+    }
+    if text.starts_with('-') {
+        let flag_name = text.trim_start_matches('-');
+        return !flag_name.starts_with(|c: char| c.is_ascii_alphabetic());
+    }
+    text.starts_with(|c| "?:,[]{}#&*!|>'\"%@`=<".contains(c))
+}
+
+/// Whether other parsers may see a date, a time or a number where kubectl sees a string.
+fn looks_numeric(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit() || "+.".contains(c))
         && text
             .chars()
-            .all(|c| c.is_ascii_hexdigit() || "+-._: xoTtZ".contains(c));
-    is_safe_plain(text)
-        || (resolve(text).is_ok_and(|value| value.is_string())
-            && (is_option && !text.starts_with("---")
-                || !text.starts_with(|c| "-?:,[]{}#&*!|>'\"%@`=<".contains(c)))
-            && !looks_numeric
-            && text == text.trim()
-            && !text.ends_with(':')
-            && !text.starts_with("...")
-            && !text.contains(": ")
-            && !text.contains(" #")
-            && !text.contains(|c| needs_escape(c) || (in_flow && ",[]{}?".contains(c))))
+            .all(|c| c.is_ascii_hexdigit() || "+-._: xoTtZ".contains(c))
 }
 
 pub(super) fn is_json(text: &str) -> bool {
     serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-/// Whether a character has to be escaped: kubectl refuses it, or breaks the line there.
+/// Whether a character must be escaped, because kubectl refuses it or ends the line at it.
 pub(super) fn needs_escape(c: char) -> bool {
     c.is_control()
         || matches!(
@@ -140,17 +180,21 @@ pub(super) fn needs_escape(c: char) -> bool {
         )
 }
 
-/// The text in double quotes, valid as both YAML and JSON.
+/// The text in double quotes, in a form that is valid as both YAML and JSON.
 pub(super) fn double_quoted(text: &str) -> String {
-    let mut out = String::from('"');
+    let mut quoted = String::from('"');
     for c in text.chars() {
         match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => out.extend(c.escape_default()),
-            _ if needs_escape(c) => _ = write!(out, "\\u{:04x}", u32::from(c)),
-            _ => out.push(c),
+            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(c.escape_default()),
+            _ if needs_escape(c) => {
+                // Writing to a `String` cannot fail.
+                let _ = write!(quoted, "\\u{:04x}", u32::from(c));
+            }
+            _ => quoted.push(c),
         }
     }
-    out + "\""
+    quoted.push('"');
+    quoted
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A parsed document that remembers where each node stands in the text.
+//! A parsed document that remembers where each node is in the source text.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,25 +8,27 @@ use serde_json::{Map, Value};
 use super::scalar;
 use crate::error::{Error, Result};
 
-/// Nodes in the order of the text, so that a tree is one allocation.
+/// One YAML or JSON document.
 pub(crate) struct Document<'a> {
+    /// The whole text, which may hold other documents too.
     pub(super) source: &'a str,
-    /// Its part of the source, with the comments and markers around it. This parses alone.
+    /// This document's part of the source, with its comments and markers. It can be parsed alone.
     pub(super) span: Range<usize>,
-    /// Where its content may start: past a `---`.
-    pub(super) body: usize,
+    /// Where the content may start, which is after the `---` if there is one.
+    pub(super) content_start: usize,
     pub(super) has_anchors: bool,
-    pub(super) entries: Vec<Entry<'a>>,
+    /// The nodes in source order. Storing them flat makes the tree a single allocation.
+    pub(super) nodes: Vec<NodeData<'a>>,
 }
 
-pub(super) struct Entry<'a> {
+pub(super) struct NodeData<'a> {
     pub shape: Shape<'a>,
     pub span: Range<usize>,
     pub line: usize,
-    /// The first entry that is not inside this one.
-    pub next: usize,
-    /// How many of an anchor and a tag stand before it.
-    pub properties: u8,
+    /// The index of the first later node that is not inside this one.
+    pub subtree_end: usize,
+    /// How many properties precede the node: an anchor, a tag, both or neither.
+    pub property_count: u8,
 }
 
 pub(super) enum Shape<'a> {
@@ -41,15 +43,17 @@ pub(super) enum Shape<'a> {
     Map {
         flow: bool,
     },
+    /// Holds the index of the anchored node.
     Alias(usize),
 }
 
+/// How a scalar is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Style {
     Plain,
-    Single,
-    Double,
-    /// `|` or `>`. The span starts at that header.
+    SingleQuoted,
+    DoubleQuoted,
+    /// A `|` or `>` scalar. Its span starts at that header.
     Block {
         indent: u32,
     },
@@ -67,12 +71,21 @@ impl Document<'_> {
         }
     }
 
+    pub(super) fn last_node(&self) -> Node<'_> {
+        self.node(self.nodes.len() - 1)
+    }
+
+    /// Whether the document is empty or just `null`.
     pub(super) fn is_blank(&self) -> bool {
-        self.entries.is_empty()
-            || (self.root().text().is_some() && self.root().value() == Ok(Value::Null))
+        if self.nodes.is_empty() {
+            return true;
+        }
+        let root = self.root();
+        root.text().is_some() && root.value() == Ok(Value::Null)
     }
 }
 
+/// A reference to one node of a document.
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'d> {
     document: &'d Document<'d>,
@@ -80,87 +93,134 @@ pub(crate) struct Node<'d> {
 }
 
 impl<'d> Node<'d> {
-    pub(super) fn entry(self) -> &'d Entry<'d> {
-        &self.document.entries[self.index]
+    pub(super) fn data(self) -> &'d NodeData<'d> {
+        &self.document.nodes[self.index]
     }
 
     pub(crate) fn line(self) -> usize {
-        self.entry().line
+        self.data().line
     }
 
-    /// The node that an alias stands for, or this one.
-    fn target(self) -> Self {
-        match self.entry().shape {
+    /// The node that this alias refers to, or the node itself if it is not an alias.
+    fn resolve_alias(self) -> Self {
+        match self.data().shape {
             Shape::Alias(index) => self.document.node(index),
             _ => self,
         }
     }
 
+    /// The items of a list, or the alternating keys and values of a mapping.
     pub(super) fn children(self) -> impl Iterator<Item = Node<'d>> {
-        let Self { document, index } = self.target();
-        let inside = move |child: usize| {
-            (child < document.entries[index].next).then(|| document.node(child))
-        };
-        std::iter::successors(inside(index + 1), move |child| inside(child.entry().next))
+        let parent = self.resolve_alias();
+        let mut next_index = parent.index + 1;
+        std::iter::from_fn(move || {
+            if next_index >= parent.data().subtree_end {
+                return None;
+            }
+            let child = parent.document.node(next_index);
+            next_index = child.data().subtree_end;
+            Some(child)
+        })
     }
 
-    /// A scalar's text, whatever type it would be read as.
+    /// The text of a scalar, whichever type it would be read as.
     pub(crate) fn text(self) -> Option<&'d str> {
-        match &self.target().entry().shape {
+        match &self.resolve_alias().data().shape {
             Shape::Scalar { text, .. } => Some(text),
             _ => None,
         }
     }
 
+    /// Whether this is a list, or an alias of one.
+    pub(super) fn is_list(self) -> bool {
+        matches!(self.resolve_alias().data().shape, Shape::List { .. })
+    }
+
+    /// Whether this is a mapping, or an alias of one.
+    pub(super) fn is_map(self) -> bool {
+        matches!(self.resolve_alias().data().shape, Shape::Map { .. })
+    }
+
+    /// The items of a list.
     pub(crate) fn items(self) -> Option<impl Iterator<Item = Node<'d>>> {
-        matches!(self.target().entry().shape, Shape::List { .. }).then(|| self.children())
+        self.is_list().then(|| self.children())
     }
 
-    /// A mapping's keys and values as written: duplicates and merge keys too.
+    /// The keys and values of a mapping as written, including duplicates and merge keys.
     pub(crate) fn pairs(self) -> Option<impl Iterator<Item = (Node<'d>, Node<'d>)>> {
+        if !self.is_map() {
+            return None;
+        }
         let mut children = self.children();
-        let pairs = std::iter::from_fn(move || children.next().zip(children.next()));
-        matches!(self.target().entry().shape, Shape::Map { .. }).then_some(pairs)
+        Some(std::iter::from_fn(move || {
+            let key = children.next()?;
+            let value = children.next()?;
+            Some((key, value))
+        }))
     }
 
-    /// Visits a mapping's keys, merged ones too, in an order in which the last of equal keys wins.
+    /// Like [`Self::pairs`], but yields nothing if the node is not a mapping.
+    pub(crate) fn pairs_or_empty(self) -> impl Iterator<Item = (Node<'d>, Node<'d>)> {
+        self.pairs().into_iter().flatten()
+    }
+
+    /// The items of a list, or else the node itself.
+    pub(crate) fn items_or_self(self) -> Vec<Node<'d>> {
+        match self.items() {
+            Some(items) => items.collect(),
+            None => vec![self],
+        }
+    }
+
+    /// Visits the keys of a mapping, including those merged in with `<<`. When a key is visited
+    /// more than once, the last visit has the value that counts.
+    ///
     /// As in kubectl, a merge overrides the keys written before it.
-    pub(super) fn visit(
+    pub(super) fn visit_merged_pairs(
         self,
         on_pair: &mut dyn FnMut(Cow<'d, str>, Node<'d>) -> Result<()>,
     ) -> Result<()> {
-        let pairs = self
-            .pairs()
-            .ok_or_else(|| self.fault("a merge key needs a mapping or a list of mappings"))?;
+        let Some(pairs) = self.pairs() else {
+            return Err(self.unreadable("a merge key needs a mapping or a list of mappings"));
+        };
         for (key, value) in pairs {
-            if !key.is_merge_key() {
-                on_pair(key.key()?, value)?;
-                continue;
+            if key.is_merge_key() {
+                // The first of several merged mappings wins, so it is visited last.
+                for merged in value.items_or_self().into_iter().rev() {
+                    merged.visit_merged_pairs(on_pair)?;
+                }
+            } else {
+                on_pair(key.as_key()?, value)?;
             }
-            let sources: Vec<Node<'d>> =
-                value.items().map_or_else(|| vec![value], Iterator::collect);
-            sources
-                .into_iter()
-                .rev()
-                .try_for_each(|source| source.visit(on_pair))?;
         }
         Ok(())
     }
 
     pub(super) fn is_merge_key(self) -> bool {
-        matches!(&self.entry().shape, Shape::Scalar { text, style: Style::Plain, tag: None } if text == "<<")
-    }
-
-    pub(super) fn key(self) -> Result<Cow<'d, str>> {
-        match (self.text(), self.value()?) {
-            (Some(text), Value::String(_)) => Ok(text.into()),
-            (_, value @ (Value::Bool(_) | Value::Number(_))) => Ok(value.to_string().into()),
-            _ => Err(self.fault("a key must be a string, a number or a boolean")),
+        match &self.data().shape {
+            Shape::Scalar {
+                text,
+                style: Style::Plain,
+                tag: None,
+            } => text == "<<",
+            _ => false,
         }
     }
 
-    /// The value of a mapping's key.
+    /// The JSON key that this node becomes.
+    pub(super) fn as_key(self) -> Result<Cow<'d, str>> {
+        match (self.text(), self.value()?) {
+            (Some(text), Value::String(_)) => Ok(text.into()),
+            (_, value @ (Value::Bool(_) | Value::Number(_))) => Ok(value.to_string().into()),
+            _ => Err(self.unreadable("a key must be a string, a number or a boolean")),
+        }
+    }
+
+    /// The value of a key in a mapping.
     pub(crate) fn get(self, key: &str) -> Option<Node<'d>> {
+        if !self.is_map() {
+            return None;
+        }
         let mut found = None;
         let mut on_pair = |name: Cow<'d, str>, value| {
             if name == key {
@@ -168,22 +228,22 @@ impl<'d> Node<'d> {
             }
             Ok(())
         };
-        self.pairs().and_then(|_| self.visit(&mut on_pair).ok())?;
+        self.visit_merged_pairs(&mut on_pair).ok()?;
         found
     }
 
-    /// The node as kubectl reads it.
+    /// The value that kubectl reads from this node.
     pub(crate) fn value(self) -> Result<Value> {
-        match &self.entry().shape {
-            Shape::Alias(_) => self.target().value(),
+        match &self.data().shape {
+            Shape::Alias(_) => self.resolve_alias().value(),
             Shape::Scalar { text, style, tag } => {
-                scalar::read(text, *style == Style::Plain, tag.as_deref())
-                    .map_err(|cause| self.fault(cause))
+                let is_plain = *style == Style::Plain;
+                scalar::read(text, is_plain, tag.as_deref()).map_err(|cause| self.unreadable(cause))
             }
             Shape::List { .. } => self.children().map(Node::value).collect(),
             Shape::Map { .. } => {
                 let mut map = Map::new();
-                self.visit(&mut |key, value| {
+                self.visit_merged_pairs(&mut |key, value| {
                     map.insert(key.into_owned(), value.value()?);
                     Ok(())
                 })?;
@@ -192,35 +252,41 @@ impl<'d> Node<'d> {
         }
     }
 
-    /// Whether it is a collection in brackets or braces.
+    /// Whether this is a collection in brackets or braces.
     pub(super) fn is_flow(self) -> bool {
         matches!(
-            self.entry().shape,
+            self.data().shape,
             Shape::List { flow: true } | Shape::Map { flow: true }
         )
     }
 
-    /// Whether it is a collection that indentation holds together.
+    /// Whether this is a collection in block style, which is written with indentation.
     pub(super) fn is_block(self) -> bool {
         matches!(
-            self.entry().shape,
+            self.data().shape,
             Shape::List { flow: false } | Shape::Map { flow: false }
         )
     }
 
-    /// A scalar's style.
+    /// Whether this is a list or mapping that is written here, and not an alias of one.
+    pub(super) fn is_collection(self) -> bool {
+        self.is_flow() || self.is_block()
+    }
+
+    pub(super) fn is_block_scalar(self) -> bool {
+        matches!(self.style(), Some(Style::Block { .. }))
+    }
+
+    /// The style of a scalar.
     pub(super) fn style(self) -> Option<Style> {
-        match self.entry().shape {
+        match self.data().shape {
             Shape::Scalar { style, .. } => Some(style),
             _ => None,
         }
     }
 
-    fn fault(self, cause: &str) -> Error {
-        Error::new(
-            "yaml-value",
-            format!("Kubernetes cannot read this: {cause}"),
-        )
-        .on_line(self.line())
+    fn unreadable(self, cause: &str) -> Error {
+        let message = format!("Kubernetes cannot read this: {cause}");
+        Error::new("yaml-value", message).on_line(self.line())
     }
 }

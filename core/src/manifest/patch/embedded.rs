@@ -1,107 +1,115 @@
-//! YAML or JSON that is held inside a string, such as a ConfigMap's file or a chart's values.
+//! Edits YAML or JSON that is held in a string, such as a file in a ConfigMap or a chart's values.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
-use crate::manifest::field::select;
-use crate::manifest::rewrite::{Trace, ends_unclearly, fresh, rewrite};
+use crate::manifest::field::select_document;
+use crate::manifest::rewrite::{Trace, has_ambiguous_ending, rewrite, to_yaml};
+use crate::manifest::tree::Document;
 use crate::text;
 
-/// How many strings within strings a patch may enter.
-const MAX_LEVELS: u8 = 8;
+/// How many levels of strings within strings a patch may enter.
+const MAX_STRING_DEPTH: u8 = 8;
 
-/// Where in a document a patch is at work.
+/// Where a patch is being applied: to a document, or inside one of its strings.
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
-    /// In a Kubernetes object, a schema fixes each field's type, so a string never turns into a mapping.
-    is_object: bool,
-    level: u8,
+    /// In a Kubernetes object each field has a fixed type, so a string never becomes a mapping.
+    is_kubernetes_object: bool,
+    string_depth: u8,
 }
 
 impl Scope {
-    pub(super) fn top(is_object: bool) -> Self {
+    pub(super) fn top_level(is_kubernetes_object: bool) -> Self {
         Self {
-            is_object,
-            level: 0,
+            is_kubernetes_object,
+            string_depth: 0,
         }
     }
 
-    /// Whether a mapping that is merged onto this string is meant for what the string holds.
-    /// Otherwise it takes the string's place, as RFC 7386 says.
-    pub(super) fn enters(self, text: &str) -> bool {
-        let is_file = text.contains('\n') || text.trim_start().starts_with(['{', '[']);
-        let holds_mapping = || {
-            select(text, None).is_ok_and(|document| {
-                document.is_some_and(|document| document.root().pairs().is_some())
-            })
-        };
-        if self.is_object {
-            is_file || text.is_empty() || holds_mapping()
+    /// Whether a mapping in the patch should be merged into the contents of this string.
+    /// If not, the mapping replaces the string, as RFC 7386 says.
+    pub(super) fn merges_into(self, text: &str) -> bool {
+        let looks_like_file = text.contains('\n') || text.trim_start().starts_with(['{', '[']);
+        if self.is_kubernetes_object {
+            looks_like_file || text.is_empty() || holds_mapping(text)
         } else {
-            is_file && holds_mapping()
+            looks_like_file && holds_mapping(text)
         }
     }
 
-    /// Changes the mapping that a string holds.
-    pub(super) fn merge(
+    /// Like [`Self::edit`], but the string must hold a mapping.
+    pub(super) fn edit_mapping(
         self,
         text: &mut String,
-        name: &str,
+        location: &str,
         change: impl FnOnce(&mut Value, Self) -> Result<()>,
     ) -> Result<()> {
-        self.edit(text, name, |held, _, inner| {
-            if held.is_object() {
-                change(held, inner)
-            } else {
-                Err(no_mapping())
+        self.edit(text, location, |embedded, _, scope| {
+            if !embedded.is_object() {
+                return Err(not_a_mapping());
             }
+            change(embedded, scope)
         })
     }
 
-    /// Changes the mapping or list that a string holds. `name` is where the string is.
+    /// Changes the mapping or list that a string holds. `location` names the string in errors.
     pub(super) fn edit(
         self,
         text: &mut String,
-        name: &str,
+        location: &str,
         change: impl FnOnce(&mut Value, &mut Trace, Self) -> Result<()>,
     ) -> Result<()> {
-        let inner = Self {
-            is_object: false,
-            level: self.level + 1,
-        };
-        if inner.level > MAX_LEVELS {
-            return Err(Error::new(
-                "too-deep",
-                format!("a patch may enter at most {MAX_LEVELS} strings within strings"),
-            ));
+        if self.string_depth >= MAX_STRING_DEPTH {
+            let message =
+                format!("a patch may enter at most {MAX_STRING_DEPTH} strings within strings");
+            return Err(Error::new("too-deep", message));
         }
-        *text = edit_text(text, |value, trace| change(value, trace, inner)).map_err(|error| {
-            Error::new(error.code(), format!("in the string at {name}, {error}"))
+        let inner_scope = Self {
+            is_kubernetes_object: false,
+            string_depth: self.string_depth + 1,
+        };
+        let edited = edit_text(text, |value, trace| change(value, trace, inner_scope));
+        *text = edited.map_err(|error| {
+            Error::new(
+                error.code(),
+                format!("in the string at {location}, {error}"),
+            )
         })?;
         Ok(())
     }
 }
 
-/// The mapping that a string holds, unless it has no document.
-pub(crate) fn read_mapping(text: &str) -> Result<Option<Value>> {
-    match select(text, None)?
-        .map(|document| document.root().value())
-        .transpose()?
-    {
-        Some(value) if !value.is_object() => Err(no_mapping()),
-        value => Ok(value),
-    }
+fn holds_mapping(text: &str) -> bool {
+    matches!(select_document(text, None), Ok(Some(document)) if document.root().is_map())
 }
 
-/// Changes the mapping that a string holds. With `was_blank`, a mapping that this empties goes altogether.
+/// The mapping that a string holds, or `None` if it has only comments and whitespace.
+pub(crate) fn read_mapping(text: &str) -> Result<Option<Value>> {
+    let Some(document) = select_document(text, None)? else {
+        return Ok(None);
+    };
+    let value = document.root().value()?;
+    if !value.is_object() {
+        return Err(not_a_mapping());
+    }
+    Ok(Some(value))
+}
+
+/// Changes the mapping that a string holds.
+///
+/// `was_blank` says that the string had no mapping before an earlier edit added one. If this edit
+/// empties that mapping, it is removed instead of being written as `{}`.
 pub(crate) fn edit_mapping(
     text: &str,
     was_blank: bool,
     change: impl Fn(&mut Value) -> Result<()>,
 ) -> Result<String> {
-    if let Some(mut value) = read_mapping(text)?.filter(|_| was_blank)
-        && let Some(comments) = text.strip_suffix(&fresh(&value)?)
-        && change(&mut value).is_ok_and(|()| value.as_object().is_some_and(|map| map.is_empty()))
+    if let Some(mut value) = read_mapping(text)?
+        && was_blank
+        && let Some(comments) = text.strip_suffix(&to_yaml(&value)?)
+        && change(&mut value).is_ok()
+        && is_empty_mapping(&value)
     {
         return Ok(comments.to_owned());
     }
@@ -112,55 +120,67 @@ fn edit_text(
     text: &str,
     change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
 ) -> Result<String> {
-    match select(text, None)? {
-        Some(document) if document.root().text().is_some() => Err(no_mapping()),
-        Some(document) if ends_unclearly(&document) => {
-            // kubectl adds a final newline to a file, but nothing adds one to a string. So this is a `|-`, and is edited as one.
-            let header = document.node(document.entries.len() - 1).entry().span.start;
-            let (mark, rest) = text[header..].split_at(1);
-            let (written, plain) = (
-                &text[header..],
-                format!("{mark}-{}", rest.strip_prefix('+').unwrap_or(rest)),
-            );
-            let edited = edit_document(&format!("{}{plain}", &text[..header]), change)?;
-            Ok(edited
-                .strip_suffix(&plain)
-                .map_or_else(|| edited.clone(), |start| format!("{start}{written}")))
-        }
-        Some(document) => Ok(text::splice(text, rewrite(&document, change)?)),
-        None => {
-            let mut value = Value::Object(Default::default());
-            change(&mut value, &mut Trace::default())?;
-            let gap = if text.is_empty() || text.ends_with('\n') {
-                ""
-            } else {
-                "\n"
-            };
-            Ok(if value.as_object().is_some_and(|map| map.is_empty()) {
-                text.to_owned()
-            } else {
-                format!("{text}{gap}{}", fresh(&value)?)
-            })
-        }
+    let Some(document) = select_document(text, None)? else {
+        return append_mapping(text, change);
+    };
+    if document.root().text().is_some() {
+        return Err(not_a_mapping());
     }
+    if has_ambiguous_ending(&document) {
+        return edit_with_unterminated_scalar(&document, change);
+    }
+    Ok(text::splice(text, rewrite(&document, change)?))
 }
 
-fn edit_document(
+/// Edits a text that has no document yet, as if it held an empty mapping.
+fn append_mapping(
     text: &str,
     change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
 ) -> Result<String> {
-    Ok(text::splice(
-        text,
-        select(text, None)?
-            .map(|document| rewrite(&document, change))
-            .transpose()?
-            .flatten(),
-    ))
+    let mut value = Value::Object(Map::new());
+    change(&mut value, &mut Trace::default())?;
+    let mut edited = text.to_owned();
+    if is_empty_mapping(&value) {
+        return Ok(edited);
+    }
+    if !edited.is_empty() && !edited.ends_with('\n') {
+        edited.push('\n');
+    }
+    edited += &to_yaml(&value)?;
+    Ok(edited)
 }
 
-fn no_mapping() -> Error {
-    Error::new(
-        "patch-failed",
-        "it holds no YAML or JSON mapping; set the whole string instead",
-    )
+/// Edits a string that ends in a block scalar, without a final line break.
+///
+/// kubectl adds a final line break to a file, but nothing adds one to a string. The scalar therefore
+/// means the same as with a `|-` header, and is given that header for the edit.
+fn edit_with_unterminated_scalar(
+    document: &Document<'_>,
+    change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
+) -> Result<String> {
+    let scalar_start = document.last_node().data().span.start;
+    let (before_scalar, original_scalar) = document.source.split_at(scalar_start);
+    let (indicator, rest) = original_scalar.split_at(1);
+    let stripping_scalar = format!("{indicator}-{}", rest.strip_prefix('+').unwrap_or(rest));
+    let adjusted = format!("{before_scalar}{stripping_scalar}");
+
+    let replacement = match select_document(&adjusted, None)? {
+        Some(document) => rewrite(&document, change)?,
+        None => None,
+    };
+    let edited = text::splice(&adjusted, replacement);
+    // If the scalar is unchanged and still last, it gets its original header back.
+    match edited.strip_suffix(&stripping_scalar) {
+        Some(start) => Ok(format!("{start}{original_scalar}")),
+        None => Ok(edited),
+    }
+}
+
+fn is_empty_mapping(value: &Value) -> bool {
+    value.as_object().is_some_and(Map::is_empty)
+}
+
+fn not_a_mapping() -> Error {
+    let message = "it holds no YAML or JSON mapping; set the whole string instead";
+    Error::new("patch-failed", message)
 }

@@ -1,4 +1,6 @@
-//! Merge patches, RFC 7386. This is not the `json-patch` crate's, because it must also enter strings.
+//! Merge patches, as in RFC 7386.
+//!
+//! The `json-patch` crate has these too, but it cannot patch the YAML or JSON inside a string.
 
 use serde_json::{Map, Value};
 
@@ -10,24 +12,38 @@ pub(super) fn apply(target: &mut Value, patch: &Value, scope: Scope) -> Result<(
         target.clone_from(patch);
         return Ok(());
     };
-    let mut map = if let Value::Object(map) = target.take() {
-        map
-    } else {
-        Map::new()
-    };
-    // Removals go first, since they disturb the map's order and new keys must stay last.
-    patch
-        .iter()
-        .filter(|(_, change)| change.is_null())
-        .for_each(|(key, _)| _ = map.swap_remove(key));
-    for (key, change) in patch.iter().filter(|(_, change)| !change.is_null()) {
+    let mut map = take_map(target);
+    remove_null_keys(&mut map, patch);
+    for (key, change) in patch {
+        if change.is_null() {
+            continue;
+        }
         match map.entry(key).or_insert(Value::Null) {
-            Value::String(text) if change.is_object() && scope.enters(text) => {
-                scope.merge(text, key, |held, inner| apply(held, change, inner))?
+            Value::String(text) if change.is_object() && scope.merges_into(text) => {
+                scope.edit_mapping(text, key, |embedded, scope| apply(embedded, change, scope))?;
             }
-            held => apply(held, change, scope)?,
+            current => apply(current, change, scope)?,
         }
     }
     *target = Value::Object(map);
     Ok(())
+}
+
+/// Takes the mapping out of a value. Any other value is discarded for an empty mapping.
+pub(super) fn take_map(value: &mut Value) -> Map<String, Value> {
+    match value.take() {
+        Value::Object(map) => map,
+        _ => Map::new(),
+    }
+}
+
+/// Removes the keys that the patch sets to `null`.
+///
+/// This reorders the mapping, so it must happen before new keys are added at the end.
+pub(super) fn remove_null_keys(map: &mut Map<String, Value>, patch: &Map<String, Value>) {
+    for (key, change) in patch {
+        if change.is_null() {
+            map.swap_remove(key);
+        }
+    }
 }

@@ -1,43 +1,47 @@
-//! Which lists of the built-in kinds merge, and by which key. Any other list is replaced.
+//! Says which lists of the built-in kinds a strategic merge patch merges, and by which key.
+//!
+//! Every other list is replaced.
 
-/// The fields of a type that are, or lead to, lists that merge.
+/// The fields of one API type that are merged lists, or that contain some.
 #[derive(Clone, Copy)]
 pub(super) struct Schema(&'static [(&'static str, Field)]);
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
+    /// Any other field. If it is a mapping, this is the schema of its fields.
     Nested(Schema),
-    /// A list of mappings that merge by this key.
+    /// A list of mappings that are merged by this key, and the schema of its items.
     ByKey(&'static str, Schema),
-    /// A list of scalars that merges as a set.
+    /// A list of scalars that is merged as a set.
     Set,
 }
 
 use Field::{ByKey, Nested, Set};
 
-pub(super) const NONE: Schema = Schema(&[]);
+pub(super) const EMPTY: Schema = Schema(&[]);
 
-const fn by(key: &'static str) -> Field {
-    ByKey(key, NONE)
+/// A list that is merged by `key`, and whose items contain no merged lists.
+const fn keyed_by(key: &'static str) -> Field {
+    ByKey(key, EMPTY)
 }
 
 const METADATA: (&str, Field) = (
     "metadata",
     Nested(Schema(&[
         ("finalizers", Set),
-        ("ownerReferences", by("uid")),
+        ("ownerReferences", keyed_by("uid")),
     ])),
 );
-const CONDITIONS: (&str, Field) = ("conditions", by("type"));
+const CONDITIONS: (&str, Field) = ("conditions", keyed_by("type"));
 const STATUS: (&str, Field) = ("status", Nested(Schema(&[CONDITIONS])));
 
 const CONTAINERS: Field = ByKey(
     "name",
     Schema(&[
-        ("env", by("name")),
-        ("ports", by("containerPort")),
-        ("volumeMounts", by("mountPath")),
-        ("volumeDevices", by("devicePath")),
+        ("env", keyed_by("name")),
+        ("ports", keyed_by("containerPort")),
+        ("volumeMounts", keyed_by("mountPath")),
+        ("volumeDevices", keyed_by("devicePath")),
     ]),
 );
 const VOLUME: Schema = Schema(&[(
@@ -52,17 +56,17 @@ const POD_SPEC: Schema = Schema(&[
     ("initContainers", CONTAINERS),
     ("ephemeralContainers", CONTAINERS),
     ("volumes", ByKey("name", VOLUME)),
-    ("imagePullSecrets", by("name")),
-    ("hostAliases", by("ip")),
-    ("topologySpreadConstraints", by("topologyKey")),
-    ("schedulingGates", by("name")),
-    ("resourceClaims", by("name")),
+    ("imagePullSecrets", keyed_by("name")),
+    ("hostAliases", keyed_by("ip")),
+    ("topologySpreadConstraints", keyed_by("topologyKey")),
+    ("schedulingGates", keyed_by("name")),
+    ("resourceClaims", keyed_by("name")),
 ]);
 const POD_STATUS: Schema = Schema(&[
     CONDITIONS,
-    ("podIPs", by("ip")),
-    ("hostIPs", by("ip")),
-    ("resourceClaimStatuses", by("name")),
+    ("podIPs", keyed_by("ip")),
+    ("hostIPs", keyed_by("ip")),
+    ("resourceClaimStatuses", keyed_by("name")),
 ]);
 const POD: Schema = Schema(&[
     METADATA,
@@ -77,44 +81,51 @@ const CRON_JOB: Schema = Schema(&[
 ]);
 const SERVICE: Schema = Schema(&[
     METADATA,
-    ("spec", Nested(Schema(&[("ports", by("port"))]))),
+    ("spec", Nested(Schema(&[("ports", keyed_by("port"))]))),
     STATUS,
 ]);
-const NODE_STATUS: Schema = Schema(&[CONDITIONS, ("addresses", by("type"))]);
+const NODE_STATUS: Schema = Schema(&[CONDITIONS, ("addresses", keyed_by("type"))]);
 const NODE: Schema = Schema(&[
     METADATA,
     ("spec", Nested(Schema(&[("podCIDRs", Set)]))),
     ("status", Nested(NODE_STATUS)),
 ]);
 
-/// A kind of another group, such as Knative's Service, only shares the name.
-pub(super) fn of(api_version: Option<&str>, kind: Option<&str>) -> Schema {
-    let (groups, schema): (&[&str], _) = match kind.unwrap_or_default() {
-        "Pod" => (&[""], POD),
-        "PodTemplate" => (&[""], POD_TEMPLATE),
-        "ReplicationController" => (&[""], WORKLOAD),
-        "Service" => (&[""], SERVICE),
-        "Node" => (&[""], NODE),
-        "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => {
-            (&["apps", "extensions"], WORKLOAD)
-        }
-        "Job" => (&["batch"], WORKLOAD),
-        "CronJob" => (&["batch"], CRON_JOB),
-        _ => return NONE,
+/// The schema of an object. A kind from another API group, such as Knative's Service, has none.
+pub(super) fn for_kind(api_version: Option<&str>, kind: Option<&str>) -> Schema {
+    const CORE: &[&str] = &[""];
+    const APPS: &[&str] = &["apps", "extensions"];
+    const BATCH: &[&str] = &["batch"];
+
+    let (groups, schema) = match kind.unwrap_or_default() {
+        "Pod" => (CORE, POD),
+        "PodTemplate" => (CORE, POD_TEMPLATE),
+        "ReplicationController" => (CORE, WORKLOAD),
+        "Service" => (CORE, SERVICE),
+        "Node" => (CORE, NODE),
+        "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => (APPS, WORKLOAD),
+        "Job" => (BATCH, WORKLOAD),
+        "CronJob" => (BATCH, CRON_JOB),
+        _ => return EMPTY,
     };
-    let group = api_version.map(|version| version.split_once('/').map_or("", |(group, _)| group));
-    if group.is_none_or(|group| groups.contains(&group)) {
+    let Some(api_version) = api_version else {
+        return schema;
+    };
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    if groups.contains(&group) {
         schema
     } else {
-        NONE
+        EMPTY
     }
 }
 
 impl Schema {
     pub(super) fn field(self, name: &str) -> Field {
-        self.0
-            .iter()
-            .find(|(own, _)| *own == name)
-            .map_or(Nested(NONE), |(_, field)| *field)
+        for &(field_name, field) in self.0 {
+            if field_name == name {
+                return field;
+            }
+        }
+        Nested(EMPTY)
     }
 }

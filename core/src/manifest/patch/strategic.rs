@@ -1,243 +1,342 @@
-//! Strategic merge patches, with kubectl's results, the order of merged lists included.
+//! Strategic merge patches. The results are the same as kubectl's, down to the order of lists.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
 use super::embedded::Scope;
-use super::invalid;
+use super::merge::{remove_null_keys, take_map};
 use super::schema::{self, Field, Schema};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
-const DIRECTIVE: &str = "$patch";
-const RETAIN: &str = "$retainKeys";
-const ORDER: &str = "$setElementOrder/";
-const DELETE: &str = "$deleteFromPrimitiveList/";
+const PATCH_DIRECTIVE: &str = "$patch";
+const RETAIN_KEYS: &str = "$retainKeys";
+const SET_ORDER_PREFIX: &str = "$setElementOrder/";
+const DELETE_FROM_LIST_PREFIX: &str = "$deleteFromPrimitiveList/";
 
-fn is_directive(key: &str) -> bool {
-    [DIRECTIVE, RETAIN].contains(&key) || key.starts_with(ORDER) || key.starts_with(DELETE)
+type Mapping = Map<String, Value>;
+
+/// The value of a `$patch` key.
+enum Directive {
+    Replace,
+    Delete,
 }
 
-fn as_list<'v>(value: &'v Value, name: &str) -> Result<&'v [Value]> {
-    value
-        .as_array()
-        .map(Vec::as_slice)
-        .ok_or_else(|| invalid(format!("{name} takes a list")))
+/// What to do with the nulls in a part of the patch that is copied into the object.
+#[derive(Clone, Copy, PartialEq)]
+enum Nulls {
+    Keep,
+    Drop,
 }
 
-/// `patch` is a mapping.
+/// A `$setElementOrder` directive.
+struct ListOrder<'p> {
+    field: &'p str,
+    order: &'p [Value],
+    /// The list before the patch was applied.
+    original: Vec<Value>,
+}
+
+/// Merges `patch`, which must be a mapping, into `target`.
 pub(super) fn apply(target: &mut Value, patch: &Value, schema: Schema, scope: Scope) -> Result<()> {
-    let mut map = if let Value::Object(map) = target.take() {
-        map
-    } else {
-        Map::new()
-    };
-    let entries = || patch.as_object().into_iter().flatten();
-    match patch.get(DIRECTIVE).map(Value::as_str) {
-        None => {}
-        Some(Some("replace")) => {
-            *target = entries()
-                .filter(|(key, _)| !is_directive(key))
-                .filter_map(|(key, value)| Some((key.clone(), data(value, true)?)))
-                .collect();
-            return Ok(());
-        }
-        Some(Some("delete")) => {
-            *target = Map::new().into();
-            return Ok(());
-        }
-        Some(_) => return Err(invalid("$patch is replace or delete")),
-    }
-    if let Some(retained) = patch.get(RETAIN) {
-        let retained: HashSet<&str> = as_list(retained, RETAIN)?
-            .iter()
-            .filter_map(Value::as_str)
-            .collect();
-        if let Some((key, _)) = entries().find(|(key, value)| {
-            !is_directive(key) && !value.is_null() && !retained.contains(key.as_str())
-        }) {
-            return Err(invalid(format!(
-                "the patch sets {key}, so $retainKeys must list it"
-            )));
-        }
-        map.retain(|key, _| retained.contains(key.as_str()));
-    }
-    // Removals go first, since they disturb the map's order and new keys must stay last.
-    entries()
-        .filter(|(_, change)| change.is_null())
-        .for_each(|(key, _)| _ = map.swap_remove(key));
-    let mut ordered = Vec::new();
-    for (key, change) in entries() {
-        if let Some(name) = key.strip_prefix(ORDER) {
-            ordered.push((
-                name,
-                as_list(change, key)?,
-                map.get(name)
-                    .and_then(Value::as_array)
-                    .cloned()
-                    .unwrap_or_default(),
-            ));
-        }
-    }
-    for (key, change) in entries().filter(|(key, change)| !is_directive(key) && !change.is_null()) {
-        match (map.get_mut(key), change, schema.field(key)) {
-            (Some(held @ Value::Object(_)), Value::Object(_), Field::Nested(inner)) => {
-                apply(held, change, inner, scope)?
-            }
-            (Some(Value::String(text)), Value::Object(_), _) if scope.enters(text) => {
-                scope.merge(text, key, |held, inner| {
-                    apply(held, change, schema::NONE, inner)
-                })?;
-            }
-            (Some(Value::Array(items)), Value::Array(changes), Field::ByKey(id, inner)) => {
-                merge_by_key(items, changes, (key, id), inner, scope)?
-            }
-            (Some(Value::Array(items)), Value::Array(changes), Field::Set) => {
-                let mut seen = HashSet::new();
-                let merged = items
-                    .iter()
-                    .chain(changes)
-                    .filter(|item| seen.insert(*item))
-                    .cloned()
-                    .collect();
-                *items = interleave(merged, changes, items, None);
-            }
-            // kubectl keeps the nulls of a list that replaces a list, and no others.
-            (held, ..) => match data(
-                change,
-                change.is_array() && held.is_some_and(|held| held.is_array()),
-            ) {
-                Some(value) => _ = map.insert(key.clone(), value),
-                None => _ = map.shift_remove(key),
-            },
-        }
-    }
-    for (name, order, original) in ordered {
-        if let Some(Value::Array(items)) = map.get_mut(name) {
-            let id = if let Field::ByKey(id, _) = schema.field(name) {
-                Some(id)
-            } else {
-                None
-            };
-            *items = interleave(std::mem::take(items), order, &original, id);
-        }
-    }
-    for (key, change) in entries() {
-        if let Some(Value::Array(items)) =
-            key.strip_prefix(DELETE).and_then(|name| map.get_mut(name))
-        {
-            let deleted: HashSet<&Value> = as_list(change, key)?.iter().collect();
-            items.retain(|item| !deleted.contains(item));
+    let mut map = take_map(target);
+    if let Value::Object(fields) = patch {
+        match directive(patch)? {
+            Some(Directive::Replace) => map = copy_fields(fields, Nulls::Keep),
+            Some(Directive::Delete) => map.clear(),
+            None => merge_mapping(&mut map, fields, schema, scope)?,
         }
     }
     *target = Value::Object(map);
     Ok(())
 }
 
-/// A part of the patch that meets nothing to merge with. A mapping with `$patch` in it is dropped.
-fn data(value: &Value, keeps_nulls: bool) -> Option<Value> {
-    Some(match value {
-        Value::Object(map) if map.contains_key(DIRECTIVE) => return None,
-        Value::Object(map) => {
-            let kept = map
-                .iter()
-                .filter(|(key, value)| !is_directive(key) && (keeps_nulls || !value.is_null()));
-            kept.filter_map(|(key, value)| Some((key.clone(), data(value, keeps_nulls)?)))
-                .collect()
+fn merge_mapping(map: &mut Mapping, patch: &Mapping, schema: Schema, scope: Scope) -> Result<()> {
+    retain_keys(map, patch)?;
+    remove_null_keys(map, patch);
+    let list_orders = read_list_orders(map, patch)?;
+    for (key, change) in patch {
+        if sets_field(key, change) {
+            merge_field(map, key, change, schema.field(key), scope)?;
         }
-        Value::Array(items) => items
-            .iter()
-            .filter_map(|item| data(item, keeps_nulls))
-            .collect(),
-        _ => value.clone(),
-    })
+    }
+    for ListOrder {
+        field,
+        order,
+        original,
+    } in list_orders
+    {
+        if let Some(Value::Array(items)) = map.get_mut(field) {
+            let merge_key = match schema.field(field) {
+                Field::ByKey(merge_key, _) => Some(merge_key),
+                _ => None,
+            };
+            *items = order_items(std::mem::take(items), order, &original, merge_key);
+        }
+    }
+    delete_from_primitive_lists(map, patch)
 }
 
-fn merge_by_key(
-    items: &mut Vec<Value>,
-    patch: &[Value],
-    (name, id): (&str, &str),
-    schema: Schema,
+fn merge_field(
+    map: &mut Mapping,
+    key: &str,
+    change: &Value,
+    field: Field,
     scope: Scope,
 ) -> Result<()> {
-    let no_key = || {
-        invalid(format!(
-            "each item of {name} in the patch needs its `{id}`, by which that list merges"
-        ))
-    };
-    let (mut changes, mut deleted, mut replaces) = (Vec::new(), HashSet::new(), false);
-    for change in patch {
-        match change.get(DIRECTIVE).map(Value::as_str) {
-            Some(Some("replace")) => replaces = true,
-            Some(Some("delete")) => _ = deleted.insert(change.get(id).ok_or_else(no_key)?),
-            Some(_) => return Err(invalid("$patch is replace or delete")),
-            None => changes.push(change.get(id).map(|_| change.clone()).ok_or_else(no_key)?),
+    match (map.get_mut(key), change, field) {
+        (Some(current @ Value::Object(_)), Value::Object(_), Field::Nested(schema)) => {
+            apply(current, change, schema, scope)?;
+        }
+        (Some(Value::String(text)), Value::Object(_), _) if scope.merges_into(text) => {
+            scope.edit_mapping(text, key, |embedded, scope| {
+                apply(embedded, change, schema::EMPTY, scope)
+            })?;
+        }
+        (Some(Value::Array(items)), Value::Array(changes), Field::ByKey(merge_key, schema)) => {
+            merge_list_by_key(items, changes, key, merge_key, schema, scope)?;
+        }
+        (Some(Value::Array(items)), Value::Array(changes), Field::Set) => {
+            *items = merge_sets(items, changes);
+        }
+        (current, ..) => {
+            // kubectl keeps nulls only in a list that replaces another list.
+            let replaces_list = change.is_array() && matches!(current, Some(Value::Array(_)));
+            let nulls = if replaces_list {
+                Nulls::Keep
+            } else {
+                Nulls::Drop
+            };
+            match copy_value(change, nulls) {
+                Some(value) => map.insert(key.to_owned(), value),
+                None => map.shift_remove(key),
+            };
         }
     }
-    if replaces {
-        *items = changes
-            .iter()
-            .filter_map(|change| data(change, true))
-            .collect();
-        return Ok(());
-    }
-    items.retain(|item| !deleted.contains(&item[id]));
-    let mut merged = items.clone();
-    let mut index: HashMap<&Value, usize> = positions(items, Some(id));
-    for change in &changes {
-        match index.get(&change[id]) {
-            Some(&at) => apply(&mut merged[at], change, schema, scope)?,
-            None => {
-                index.insert(&change[id], merged.len());
-                merged.extend(data(change, true));
-            }
-        }
-    }
-    *items = interleave(merged, &changes, items, Some(id));
     Ok(())
 }
 
-fn identity<'v>(item: &'v Value, id: Option<&str>) -> &'v Value {
-    id.map_or(item, |id| &item[id])
+fn is_directive(key: &str) -> bool {
+    key == PATCH_DIRECTIVE
+        || key == RETAIN_KEYS
+        || key.starts_with(SET_ORDER_PREFIX)
+        || key.starts_with(DELETE_FROM_LIST_PREFIX)
 }
 
-/// Where each identity first occurs.
-fn positions<'v>(items: &'v [Value], id: Option<&str>) -> HashMap<&'v Value, usize> {
+/// Whether an entry of the patch gives a field a value.
+fn sets_field(key: &str, change: &Value) -> bool {
+    !is_directive(key) && !change.is_null()
+}
+
+fn directive(patch: &Value) -> Result<Option<Directive>> {
+    let Some(value) = patch.get(PATCH_DIRECTIVE) else {
+        return Ok(None);
+    };
+    match value.as_str() {
+        Some("replace") => Ok(Some(Directive::Replace)),
+        Some("delete") => Ok(Some(Directive::Delete)),
+        _ => Err(invalid("$patch is replace or delete")),
+    }
+}
+
+/// The list that a directive takes as its value.
+fn directive_list<'v>(value: &'v Value, directive: &str) -> Result<&'v [Value]> {
+    match value {
+        Value::Array(items) => Ok(items),
+        _ => Err(invalid(format!("{directive} takes a list"))),
+    }
+}
+
+/// Applies `$retainKeys`, which removes every key that it does not list.
+fn retain_keys(map: &mut Mapping, patch: &Mapping) -> Result<()> {
+    let Some(listed) = patch.get(RETAIN_KEYS) else {
+        return Ok(());
+    };
+    let listed = directive_list(listed, RETAIN_KEYS)?;
+    let retained: HashSet<&str> = listed.iter().filter_map(Value::as_str).collect();
+    for (key, change) in patch {
+        if sets_field(key, change) && !retained.contains(key.as_str()) {
+            return Err(invalid(format!(
+                "the patch sets {key}, so $retainKeys must list it"
+            )));
+        }
+    }
+    map.retain(|key, _| retained.contains(key.as_str()));
+    Ok(())
+}
+
+fn read_list_orders<'p>(map: &Mapping, patch: &'p Mapping) -> Result<Vec<ListOrder<'p>>> {
+    let mut orders = Vec::new();
+    for (key, value) in patch {
+        if let Some(field) = key.strip_prefix(SET_ORDER_PREFIX) {
+            let original = map.get(field).and_then(Value::as_array);
+            orders.push(ListOrder {
+                field,
+                order: directive_list(value, key)?,
+                original: original.cloned().unwrap_or_default(),
+            });
+        }
+    }
+    Ok(orders)
+}
+
+fn delete_from_primitive_lists(map: &mut Mapping, patch: &Mapping) -> Result<()> {
+    for (key, value) in patch {
+        if let Some(field) = key.strip_prefix(DELETE_FROM_LIST_PREFIX)
+            && let Some(Value::Array(items)) = map.get_mut(field)
+        {
+            let deleted: HashSet<&Value> = directive_list(value, key)?.iter().collect();
+            items.retain(|item| !deleted.contains(item));
+        }
+    }
+    Ok(())
+}
+
+/// Copies a part of the patch that has nothing to merge with, leaving out its directives.
+/// A mapping that contains `$patch` is left out altogether.
+fn copy_value(value: &Value, nulls: Nulls) -> Option<Value> {
+    match value {
+        Value::Object(map) if map.contains_key(PATCH_DIRECTIVE) => None,
+        Value::Object(map) => Some(Value::Object(copy_fields(map, nulls))),
+        Value::Array(items) => Some(Value::Array(copy_items(items, nulls))),
+        _ => Some(value.clone()),
+    }
+}
+
+fn copy_fields(map: &Mapping, nulls: Nulls) -> Mapping {
+    let mut copy = Map::new();
+    for (key, value) in map {
+        if is_directive(key) || (value.is_null() && nulls == Nulls::Drop) {
+            continue;
+        }
+        if let Some(value) = copy_value(value, nulls) {
+            copy.insert(key.clone(), value);
+        }
+    }
+    copy
+}
+
+fn copy_items(items: &[Value], nulls: Nulls) -> Vec<Value> {
     items
         .iter()
-        .enumerate()
-        .rev()
-        .map(|(index, item)| (identity(item, id), index))
+        .filter_map(|item| copy_value(item, nulls))
         .collect()
 }
 
-/// The patch's items in the patch's order, and the others in their own.
-/// An item of the patch goes first unless the original had the other ahead of it, so new ones lead.
-fn interleave(
+fn merge_sets(items: &[Value], changes: &[Value]) -> Vec<Value> {
+    let mut seen = HashSet::new();
+    let mut union = Vec::new();
+    for item in items.iter().chain(changes) {
+        if seen.insert(item) {
+            union.push(item.clone());
+        }
+    }
+    order_items(union, changes, items, None)
+}
+
+fn merge_list_by_key(
+    items: &mut Vec<Value>,
+    patch: &[Value],
+    list_name: &str,
+    merge_key: &str,
+    schema: Schema,
+    scope: Scope,
+) -> Result<()> {
+    let missing_key = || {
+        invalid(format!(
+            "each item of {list_name} in the patch needs its `{merge_key}`, \
+             by which that list merges"
+        ))
+    };
+    let mut changes = Vec::new();
+    let mut deleted = HashSet::new();
+    let mut replaces_list = false;
+    for change in patch {
+        match (directive(change)?, change.get(merge_key)) {
+            (Some(Directive::Replace), _) => replaces_list = true,
+            (_, None) => return Err(missing_key()),
+            (Some(Directive::Delete), Some(id)) => {
+                deleted.insert(id);
+            }
+            (None, Some(_)) => changes.push(change.clone()),
+        }
+    }
+    if replaces_list {
+        *items = copy_items(&changes, Nulls::Keep);
+        return Ok(());
+    }
+
+    items.retain(|item| !deleted.contains(&item[merge_key]));
+    let mut merged = items.clone();
+    let mut positions = first_positions(items, Some(merge_key));
+    for change in &changes {
+        let id = &change[merge_key];
+        if let Some(&position) = positions.get(id) {
+            apply(&mut merged[position], change, schema, scope)?;
+        } else if let Some(new_item) = copy_value(change, Nulls::Keep) {
+            positions.insert(id, merged.len());
+            merged.push(new_item);
+        }
+    }
+    *items = order_items(merged, &changes, items, Some(merge_key));
+    Ok(())
+}
+
+/// What identifies an item: the value of its merge key or, in a list without one, the item itself.
+fn identity<'v>(item: &'v Value, merge_key: Option<&str>) -> &'v Value {
+    match merge_key {
+        Some(key) => &item[key],
+        None => item,
+    }
+}
+
+/// The index at which each identity first occurs.
+fn first_positions<'v>(items: &'v [Value], merge_key: Option<&str>) -> HashMap<&'v Value, usize> {
+    let mut positions = HashMap::with_capacity(items.len());
+    for (index, item) in items.iter().enumerate() {
+        positions.entry(identity(item, merge_key)).or_insert(index);
+    }
+    positions
+}
+
+/// Orders a merged list as kubectl does.
+///
+/// The items that the patch mentions take the patch's order, and the others keep theirs. A
+/// mentioned item goes before an unmentioned one, unless the original had them the other way
+/// round. New items therefore come first.
+fn order_items(
     merged: Vec<Value>,
     patch: &[Value],
     original: &[Value],
-    id: Option<&str>,
+    merge_key: Option<&str>,
 ) -> Vec<Value> {
-    let (in_patch, in_original) = (positions(patch, id), positions(original, id));
-    let was_at = |item: &Value| in_original.get(identity(item, id)).copied();
-    let (mut named, mut others): (Vec<Value>, Vec<Value>) = merged
+    let patch_positions = first_positions(patch, merge_key);
+    let original_positions = first_positions(original, merge_key);
+    let in_patch = |item: &Value| patch_positions.get(identity(item, merge_key)).copied();
+    let in_original = |item: &Value| original_positions.get(identity(item, merge_key)).copied();
+
+    let mut ordered = Vec::with_capacity(merged.len());
+    let (mut mentioned, mut unmentioned): (Vec<Value>, Vec<Value>) = merged
         .into_iter()
-        .partition(|item| in_patch.contains_key(identity(item, id)));
-    named.sort_by_cached_key(|item| in_patch.get(identity(item, id)).copied());
-    others.sort_by_cached_key(was_at);
-    let (mut out, mut others) = (Vec::new(), others.into_iter().peekable());
-    for item in named {
-        let own = was_at(&item);
-        out.extend(std::iter::from_fn(|| {
-            others.next_if(|other| {
-                was_at(other)
-                    .zip(own)
-                    .is_some_and(|(other, own)| other < own)
-            })
-        }));
-        out.push(item);
+        .partition(|item| in_patch(item).is_some());
+    mentioned.sort_by_cached_key(in_patch);
+    unmentioned.sort_by_cached_key(in_original);
+
+    let mut unmentioned = unmentioned.into_iter().peekable();
+    for item in mentioned {
+        if let Some(position) = in_original(&item) {
+            let was_earlier =
+                |other: &Value| in_original(other).is_some_and(|index| index < position);
+            while let Some(earlier) = unmentioned.next_if(was_earlier) {
+                ordered.push(earlier);
+            }
+        }
+        ordered.push(item);
     }
-    out.extend(others);
-    out
+    ordered.extend(unmentioned);
+    ordered
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new("patch-invalid", message)
 }

@@ -1,162 +1,164 @@
-//! Edits of collections in block style, where an entry is whole lines.
+//! Edits collections in block style, where each entry takes whole lines.
 
-use std::ops::Range;
-
-use super::Editor;
-use super::entries::{Addition, Entries, Fate};
-use super::write::Parent;
+use super::editor::Editor;
+use super::entries::{Action, Addition, EntryDiff, ExistingEntry};
+use super::source::LINE_BREAKS;
+use super::style::Parent;
 use crate::manifest::tree::Node;
 
 impl<'d> Editor<'d> {
-    pub(super) fn edit_block(&mut self, node: Node<'d>, entries: &Entries<'d, '_>) {
-        let (layout, slots) = (self.layout, &entries.slots);
-        let at = layout.at(node);
-        let column = layout.column(at.begin);
-        let parent = |item: Node<'d>| self.writer.parent_in(node, item);
-        let parents: Vec<Parent<'d>> = slots.iter().map(|slot| parent(slot.value)).collect();
-        // As in `- a: 1`, where the first entry shares its line with a dash.
-        let is_compact = !layout.starts_line(at.begin);
-        let start = |index: usize| match layout.at(slots[index].value).lead {
-            lead if index == 0 && is_compact => lead,
-            lead => layout.line_start(lead),
+    pub(super) fn edit_block(&mut self, node: Node<'d>, diff: &EntryDiff<'d, '_>) {
+        let layout = self.layout;
+        let source = self.source;
+        let collection = layout.offsets(node);
+        let column = source.column(collection.start);
+        // A compact collection starts on the line of its parent's dash, as in `- a: 1`.
+        let is_compact = !source.starts_line(collection.start);
+        let start_of_entry = |index: usize| {
+            let entry_start = layout.offsets(diff.existing[index].value).entry_start;
+            if index == 0 && is_compact {
+                entry_start
+            } else {
+                source.line_start(entry_start)
+            }
         };
-        let first = self.splices.len();
-        let mut additions = entries.additions.iter().peekable();
-        let mut lines_before = |editor: &mut Self, index: usize| {
-            let near = index.saturating_sub(1);
-            let due = std::iter::from_fn(|| additions.next_if(|addition| addition.before == index));
-            due.map(|addition| editor.block_entry(addition, entries, near, parents[near]))
-                .collect::<String>()
-        };
+        let first_splice = self.splices.len();
+        let mut pending = &diff.additions[..];
 
-        let leading = lines_before(self, 0);
-        let first_kept = slots
-            .iter()
-            .position(|slot| !slot.goes())
-            .unwrap_or(slots.len());
-        // A comment above the first item is about that item, so new ones go above the comment.
+        let leading_lines = self.take_additions(&mut pending, 0, node, &diff.existing[0]);
+        let has_new_first_entry = !diff.existing[0].stays() || !leading_lines.is_empty();
+        let mut must_repair_dash_line = is_compact && has_new_first_entry;
+        // A comment above the first entry describes that entry, so new ones go above the comment.
         let top = if is_compact || node.index == 0 {
-            start(0)
+            start_of_entry(0)
         } else {
-            layout.next_line(at.properties_end).min(start(0))
+            source
+                .next_line(collection.properties_end)
+                .min(start_of_entry(0))
         };
-        let mut opening = (is_compact && (first_kept > 0 || !leading.is_empty())).then_some(first);
-        self.insert_lines(top, leading);
-        for (index, slot) in slots.iter().enumerate() {
-            let place = layout.at(slot.value);
-            if index == first_kept
-                && let Some(first) = opening.take()
-            {
-                self.reopen(first, at.intro, at.begin..start(index), Some(place.lead));
+        self.insert_lines(top, leading_lines);
+
+        for (index, entry) in diff.existing.iter().enumerate() {
+            let offsets = layout.offsets(entry.value);
+            let lines = start_of_entry(index)..source.next_line(offsets.end);
+            if must_repair_dash_line && entry.stays() {
+                self.repair_dash_line(node, first_splice, lines.start, Some(offsets.entry_start));
+                must_repair_dash_line = false;
             }
-            let lines = start(index)..layout.next_line(place.end);
-            match slot.fate {
-                Fate::Idle => {}
-                Fate::Stays(old, new) => self.edit(slot.value, old, new, parents[index]),
-                Fate::Removed => self.remove_lines(lines, column),
-                Fate::Moved => self.splice(lines, ""),
+            match entry.action {
+                Action::Ignore => {}
+                Action::Keep { old, new } => {
+                    let parent = Parent::of_block_entry(layout, node, entry.value);
+                    self.edit(entry.value, old, new, parent);
+                }
+                Action::Remove => self.delete_lines(lines, column),
+                Action::Move => self.delete(lines),
             }
-            let following = lines_before(self, index + 1);
-            self.insert_lines(self.below(place.end, column), following);
+            let following_lines = self.take_additions(&mut pending, index + 1, node, entry);
+            self.insert_lines(self.line_below_entry(offsets.end, column), following_lines);
         }
-        if let Some(first) = opening {
-            self.reopen(first, at.intro, at.begin..self.below(at.end, column), None);
+        if must_repair_dash_line {
+            let end = self.line_below_entry(collection.end, column);
+            self.repair_dash_line(node, first_splice, end, None);
         }
     }
 
-    /// Mends the line of a dash whose first entry changed. The splices from `first` on lie in `span`,
-    /// and are whole lines; what they leave is pulled up to the dash, and so is the entry at `next`.
-    fn reopen(&mut self, first: usize, intro: usize, span: Range<usize>, next: Option<usize>) {
-        let (own, outside): (Vec<_>, Vec<_>) = self
-            .splices
-            .split_off(first)
-            .into_iter()
-            .partition(|splice| splice.span.end <= span.end);
-        self.splices.extend(outside);
-        let margin = next.map_or(String::new(), |_| {
-            " ".repeat(self.layout.column(span.start))
-        });
-        let lines = self.assemble(span.clone(), own).unwrap_or_default() + &margin;
-        let (end, pulled) = (next.unwrap_or(span.end), lines.trim_start_matches(' '));
-        match pulled.starts_with(['#', '\n', '\r']) {
-            true => self.splice(
-                intro..end,
-                format!(
-                    "{}{}{lines}",
-                    self.layout.source[intro..span.start].trim_end(),
-                    self.layout.newline
-                ),
-            ),
-            false => self.splice(span.start..end, pulled),
+    /// Pulls the new first entry of a compact collection up to the line of the parent's dash.
+    ///
+    /// The splices from `first_splice` on have added and removed whole lines between the start of
+    /// the collection and `edited_end`. This merges them into one splice. `kept_entry_start` is
+    /// the key or dash of the first entry that stays, if any does.
+    fn repair_dash_line(
+        &mut self,
+        node: Node<'d>,
+        first_splice: usize,
+        edited_end: usize,
+        kept_entry_start: Option<usize>,
+    ) {
+        let collection = self.layout.offsets(node);
+        let mut line_splices = Vec::new();
+        for splice in self.splices.split_off(first_splice) {
+            if splice.span.end <= edited_end {
+                line_splices.push(splice);
+            } else {
+                self.splices.push(splice);
+            }
+        }
+        let mut lines = self
+            .apply_splices(collection.start..edited_end, line_splices)
+            .unwrap_or_default();
+        if kept_entry_start.is_some() {
+            lines += &" ".repeat(self.source.column(collection.start));
+        }
+
+        let end = kept_entry_start.unwrap_or(edited_end);
+        let unindented = lines.trim_start_matches(' ');
+        if unindented.starts_with(['#', '\n', '\r']) {
+            // A comment or blank line comes first, so the dash is left on a line of its own.
+            let properties =
+                self.source.text[collection.indicator_end..collection.start].trim_end();
+            let newline = self.layout.newline;
+            self.splice(
+                collection.indicator_end..end,
+                format!("{properties}{newline}{lines}"),
+            );
+        } else {
+            self.splice(collection.start..end, unindented);
         }
     }
 
-    fn block_entry(
+    /// Takes the additions that go before the entry at `index` from the front of `pending`, and
+    /// returns their lines. New entries copy the style of `neighbour`.
+    fn take_additions(
+        &mut self,
+        pending: &mut &[Addition<'d, '_>],
+        index: usize,
+        collection: Node<'d>,
+        neighbour: &ExistingEntry<'d, '_>,
+    ) -> String {
+        let mut lines = String::new();
+        while let Some((addition, rest)) = pending.split_first()
+            && addition.before == index
+        {
+            lines += &self.added_lines(addition, collection, neighbour);
+            *pending = rest;
+        }
+        lines
+    }
+
+    fn added_lines(
         &mut self,
         addition: &Addition<'d, '_>,
-        entries: &Entries<'d, '_>,
-        near: usize,
-        parent: Parent<'d>,
+        collection: Node<'d>,
+        neighbour: &ExistingEntry<'d, '_>,
     ) -> String {
         let layout = self.layout;
-        let Some((node, old)) = addition.source else {
-            return self.writer.block_entry(
-                addition.key,
-                addition.value,
-                &entries.slots[near],
-                parent,
-            );
+        let Some(item) = addition.moved_from else {
+            let parent = Parent::of_block_entry(layout, collection, neighbour.value);
+            return self
+                .writer
+                .block_entry(addition.key, addition.value, neighbour, parent);
         };
-        let at = layout.at(node);
-        let parent = self.writer.item_parent(node);
-        let text = self.moved(
-            at.lead..layout.next_line(at.end),
-            node,
-            (old, addition.value),
-            parent,
-        );
-        let ending = if text.ends_with(['\n', '\r']) {
-            ""
-        } else {
-            layout.newline
-        };
-        format!("{}{text}{ending}", " ".repeat(layout.column(at.lead)))
+        let offsets = layout.offsets(item.node);
+        let old_span = offsets.entry_start..self.source.next_line(offsets.end);
+        let parent = Parent::of_block_entry(layout, collection, item.node);
+
+        let mut lines = " ".repeat(self.source.column(offsets.entry_start));
+        lines += &self.moved_text(old_span, item, addition.value, parent);
+        if !lines.ends_with(LINE_BREAKS) {
+            lines += layout.newline;
+        }
+        lines
     }
 
-    /// The line after an entry that ends at `end`, past the comments that are indented under it.
-    fn below(&self, end: usize, column: usize) -> usize {
-        let mut at = self.layout.next_line(end);
-        while self
-            .layout
-            .comment_line(at)
-            .is_some_and(|mark| mark > column)
+    /// The start of the line after an entry, skipping the comments that are indented under it.
+    fn line_below_entry(&self, entry_end: usize, entry_column: usize) -> usize {
+        let mut line = self.source.next_line(entry_end);
+        while let Some(column) = self.layout.comment_column(line)
+            && column > entry_column
         {
-            at = self.layout.next_line(at);
+            line = self.source.next_line(line);
         }
-        at
-    }
-
-    /// Removes lines, apart from those that are only a comment.
-    pub(super) fn remove_lines(&mut self, lines: Range<usize>, column: usize) {
-        let layout = self.layout;
-        let mut at = lines.start;
-        while at < layout.source.len() && !lines.is_empty() {
-            let next = layout.next_line(at);
-            match layout.comment_line(at) {
-                // Indented under a block scalar that now precedes it, a comment would become its text.
-                Some(mark) if self.writer.cautious && mark > column => {
-                    self.splice(at + column..at + mark, "")
-                }
-                Some(_) => {}
-                None if at < lines.end => self.splice(at..next, ""),
-                None if self.writer.cautious && layout.ends_line(at) => {
-                    if layout.follows_keeping_scalar(lines.start) {
-                        self.splice(at..next, "");
-                    }
-                }
-                None => break,
-            }
-            at = next;
-        }
+        line
     }
 }

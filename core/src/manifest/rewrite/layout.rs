@@ -1,290 +1,292 @@
-//! Where each node's punctuation stands. The parser reports only where scalars do.
+//! Finds the dashes, colons and brackets around each node. The parser locates only scalars.
 
 use std::ops::Range;
 
+use super::source::{LINE_BREAKS, Source};
+use crate::manifest::scalar;
 use crate::manifest::tree::{Document, Node, Shape, Style};
-use crate::manifest::{parse, scalar};
 
-/// Byte offsets of one node. In `- &a x`, the dash is `lead`, and `intro` is just past it.
+/// The byte offsets of one node and of the punctuation before it.
+///
+/// ```text
+/// key: &anchor !tag value
+/// ^   ^            ^^    ^
+/// |   |            ||    end
+/// |   |            |start
+/// |   |            properties_end
+/// |   indicator_end
+/// entry_start
+/// ```
 #[derive(Clone, Default)]
-pub(super) struct Place {
-    /// The start of its entry: its dash, or its key.
-    pub lead: usize,
-    /// Past the dash or colon that introduces it.
-    pub intro: usize,
+pub(super) struct Offsets {
+    /// The dash or key of the entry that holds the node.
+    pub entry_start: usize,
+    /// Just after the dash or colon that introduces the node.
+    pub indicator_end: usize,
+    /// The node's tag. The range is empty if there is none.
     pub tag: Range<usize>,
-    /// Past its anchor and tag.
+    /// Just after the node's anchor and tag.
     pub properties_end: usize,
-    pub begin: usize,
-    /// Past its last character. Comments and blank lines that follow are outside.
+    pub start: usize,
+    /// Just after the node's last character. Trailing comments and blank lines are not included.
     pub end: usize,
-    /// Whether it is the omitted value of a key that has no colon.
+    /// Whether the node is the omitted value of a key that has no colon.
     pub lacks_colon: bool,
 }
 
-pub(super) struct Layout<'d> {
-    pub document: &'d Document<'d>,
-    /// The source up to the document's end.
-    pub source: &'d str,
-    pub newline: &'static str,
-    pub is_json: bool,
-    places: Vec<Place>,
-    /// By node index: how far mappings, and how far lists, are indented under their keys.
-    indents: [Vec<(usize, usize)>; 2],
+/// How far one block collection is indented under its key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Indent {
+    node_index: usize,
+    width: usize,
 }
 
-const BREAKS: [char; 2] = ['\n', '\r'];
+/// How a document is laid out in its source text.
+pub(super) struct Layout<'d> {
+    pub document: &'d Document<'d>,
+    /// The source up to the end of the document.
+    pub source: Source<'d>,
+    pub newline: &'static str,
+    pub is_json: bool,
+    /// The offsets of every node, by node index.
+    offsets: Vec<Offsets>,
+    /// These two are sorted by node index.
+    map_indents: Vec<Indent>,
+    list_indents: Vec<Indent>,
+}
 
 impl<'d> Layout<'d> {
     pub(super) fn of(document: &'d Document<'d>) -> Self {
-        let source = &document.source[..document.span.end];
-        let own = &source[document.span.start..];
-        let sample = if own.contains(BREAKS) {
-            own
-        } else {
-            document.source
-        };
-        let newline = match sample.find(BREAKS).map(|at| &sample.as_bytes()[at..]) {
-            Some([b'\r', b'\n', ..]) => "\r\n",
-            Some([b'\r', ..]) => "\r",
-            _ => "\n",
-        };
-        let places = vec![Place::default(); document.entries.len()];
+        let source = Source::new(&document.source[..document.span.end]);
         let mut layout = Self {
             document,
             source,
-            newline,
+            newline: detect_newline(document),
             is_json: false,
-            places,
-            indents: Default::default(),
+            offsets: vec![Offsets::default(); document.nodes.len()],
+            map_indents: Vec::new(),
+            list_indents: Vec::new(),
         };
         let root = document.root();
-        layout.walk(root, document.body, document.body);
-        let at = layout.at(root);
-        layout.is_json = (root.is_flow() || root.style() == Some(Style::Double))
-            && scalar::is_json(&source[at.begin..at.end]);
-        // An item of a List is edited alone, and its own dash shows how far that file indents lists.
-        let (begin, is_list) = (
-            layout.at(root).begin,
-            root.is_block() && root.items().is_some(),
-        );
-        if is_list && layout.column(begin) > 0 {
-            layout.indents[1].push((0, layout.column(begin)));
-        }
-        layout
-            .indents
-            .iter_mut()
-            .for_each(|indents| indents.sort_unstable());
-        layout
-    }
+        let root_end = layout.record_node(root, document.content_start, document.content_start);
+        let root_start = layout.offsets(root).start;
 
-    pub(super) fn at(&self, node: Node<'_>) -> &Place {
-        &self.places[node.index]
-    }
+        let may_be_json = root.is_flow() || root.style() == Some(Style::DoubleQuoted);
+        layout.is_json = may_be_json && scalar::is_json(&source.text[root_start..root_end]);
 
-    /// Records a node and all inside it, and gives its end.
-    fn walk(&mut self, node: Node<'d>, lead: usize, intro: usize) -> usize {
-        let mut place = Place {
-            lead,
-            intro,
-            properties_end: intro,
-            ..Place::default()
-        };
-        for _ in 0..node.entry().properties {
-            let start = self.next_token(place.properties_end);
-            let rest = &self.source[start..];
-            let ends = |c: char| {
-                c.is_ascii_whitespace() || (",[]{}".contains(c) && !rest.starts_with("!<"))
-            };
-            place.properties_end = start + rest.find(ends).unwrap_or(rest.len());
-            if rest.starts_with('!') {
-                place.tag = start..place.properties_end;
+        // When an item of a List is edited alone, its dash shows how far the file indents lists.
+        if root.is_block() && root.is_list() {
+            let width = source.column(root_start);
+            if width > 0 {
+                layout.list_indents.push(Indent {
+                    node_index: 0,
+                    width,
+                });
             }
         }
-        let span = node.entry().span.clone();
-        (place.begin, place.end) = match node.entry().shape {
+        layout.map_indents.sort_unstable();
+        layout.list_indents.sort_unstable();
+        layout
+    }
+
+    pub(super) fn offsets(&self, node: Node<'_>) -> &Offsets {
+        &self.offsets[node.index]
+    }
+
+    /// Records the offsets of a node and of everything inside it. Returns the node's end.
+    fn record_node(&mut self, node: Node<'d>, entry_start: usize, indicator_end: usize) -> usize {
+        let mut offsets = Offsets {
+            entry_start,
+            indicator_end,
+            properties_end: indicator_end,
+            ..Offsets::default()
+        };
+        for _ in 0..node.data().property_count {
+            let property = self.next_property(offsets.properties_end);
+            offsets.properties_end = property.end;
+            if self.source.has_byte(property.start, b'!') {
+                offsets.tag = property;
+            }
+        }
+        let parsed = node.data().span.clone();
+        let span = match node.data().shape {
             Shape::Scalar {
                 style: Style::Block { indent },
                 ..
-            } => (span.start, self.block_scalar_end(span, indent as usize)),
-            Shape::Scalar { .. } if span.is_empty() => (place.properties_end, place.properties_end),
-            Shape::Scalar { .. } | Shape::Alias(_) => (span.start, span.end),
+            } => parsed.start..self.block_scalar_end(parsed, indent as usize),
+            Shape::Scalar { .. } if parsed.is_empty() => {
+                offsets.properties_end..offsets.properties_end
+            }
+            Shape::Scalar { .. } | Shape::Alias(_) => parsed,
             Shape::List { .. } | Shape::Map { .. } => {
-                let begin = self.next_token(place.properties_end);
-                (begin, self.walk_entries(node, begin))
+                let start = self.source.next_token(offsets.properties_end);
+                start..self.record_entries(node, start)
             }
         };
-        let end = place.end;
-        self.places[node.index] = place;
-        end
+        offsets.start = span.start;
+        offsets.end = span.end;
+        self.offsets[node.index] = offsets;
+        span.end
     }
 
-    fn walk_entries(&mut self, node: Node<'d>, begin: usize) -> usize {
-        let is_map = matches!(node.entry().shape, Shape::Map { .. });
-        let has_brackets = node.is_flow() && self.is(begin, if is_map { b'{' } else { b'[' });
-        let mut at = begin + usize::from(has_brackets);
-        let mut children = node.children();
-        while let Some(first) = children.next() {
-            let lead = self.next_token(self.past(at, b',').unwrap_or(at));
-            if !is_map {
-                at = self.walk(first, lead, lead + usize::from(node.is_block()));
-                continue;
+    /// The span of the anchor or tag that follows an offset.
+    fn next_property(&self, offset: usize) -> Range<usize> {
+        let start = self.source.next_token(offset);
+        let rest = &self.source.text[start..];
+        let is_verbatim_tag = rest.starts_with("!<");
+        let ends_property =
+            |c: char| c.is_ascii_whitespace() || (!is_verbatim_tag && ",[]{}".contains(c));
+        start..start + rest.find(ends_property).unwrap_or(rest.len())
+    }
+
+    /// Records the entries of the collection that begins at `start`. Returns its end.
+    fn record_entries(&mut self, collection: Node<'d>, start: usize) -> usize {
+        let source = self.source;
+        let has_brackets =
+            collection.is_flow() && source.has_byte(start, opening_bracket(collection));
+        let mut end = start + usize::from(has_brackets);
+        if let Some(pairs) = collection.pairs() {
+            for (key, value) in pairs {
+                end = self.record_pair(key, value, source.next_entry(end));
             }
-            let is_explicit = self.is(lead, b'?') && first.entry().span.start != lead;
-            let key_end = self.walk(first, lead, lead + usize::from(is_explicit));
-            let Some(value) = children.next() else { break };
-            let colon = self.past(key_end, b':');
-            at = self.walk(value, lead, colon.unwrap_or(key_end));
-            self.places[value.index].lacks_colon = colon.is_none();
-            if value.is_block() && self.starts_line(self.at(value).begin) {
-                let indent = self
-                    .column(self.at(value).begin)
-                    .saturating_sub(self.column(lead));
-                self.indents[usize::from(value.items().is_some())].push((value.index, indent));
-            }
-        }
-        if has_brackets {
-            (self.next_token(self.past(at, b',').unwrap_or(at)) + 1).min(self.source.len())
         } else {
-            at
+            let dash_length = usize::from(collection.is_block());
+            for item in collection.children() {
+                let entry_start = source.next_entry(end);
+                end = self.record_node(item, entry_start, entry_start + dash_length);
+            }
         }
+        if !has_brackets {
+            return end;
+        }
+        let closing_bracket = source.next_entry(end);
+        (closing_bracket + 1).min(source.text.len())
     }
 
-    /// The end of its last line of content. Blank lines after that are content only with `+`.
+    /// Records one entry of a mapping. Returns the end of its value.
+    fn record_pair(&mut self, key: Node<'d>, value: Node<'d>, entry_start: usize) -> usize {
+        let source = self.source;
+        let has_question_mark =
+            source.has_byte(entry_start, b'?') && key.data().span.start != entry_start;
+        let key_end = self.record_node(
+            key,
+            entry_start,
+            entry_start + usize::from(has_question_mark),
+        );
+        let colon_end = source.after_token(key_end, b':');
+        let value_end = self.record_node(value, entry_start, colon_end.unwrap_or(key_end));
+        self.offsets[value.index].lacks_colon = colon_end.is_none();
+
+        let value_start = self.offsets(value).start;
+        if value.is_block() && source.starts_line(value_start) {
+            let indent = Indent {
+                node_index: value.index,
+                width: source
+                    .column(value_start)
+                    .saturating_sub(source.column(entry_start)),
+            };
+            if value.is_list() {
+                self.list_indents.push(indent);
+            } else {
+                self.map_indents.push(indent);
+            }
+        }
+        value_end
+    }
+
+    /// The end of a block scalar's last line of content.
+    /// Trailing blank lines count as content only if the header has a `+`.
     fn block_scalar_end(&self, span: Range<usize>, indent: usize) -> usize {
-        let mut end = self.header_end(span.start);
-        let keeps = self.source[span.start..end].contains('+');
-        let mut start = self.next_line(end);
-        while start < span.end.min(self.source.len()) {
-            let line_end = self.line_end(start);
-            let line = &self.source[start..line_end];
+        let source = self.source;
+        let mut end = source.block_header_end(span.start);
+        let keeps_blank_lines = source.text[span.start..end].contains('+');
+        let mut line_start = source.next_line(end);
+        while line_start < span.end.min(source.text.len()) {
+            let line_end = source.line_end(line_start);
+            let line = &source.text[line_start..line_end];
             let is_blank =
                 line.bytes().all(|byte| byte == b' ') && (line.len() <= indent || indent == 0);
-            if line_end <= span.end && (keeps || !is_blank) {
+            if line_end <= span.end && (keeps_blank_lines || !is_blank) {
                 end = line_end;
             }
-            start = self.next_line(start);
+            line_start = source.next_line(line_start);
         }
         end
     }
 
-    /// How far the nearest mapping, or list, is indented under its key.
-    pub(super) fn indent_near(&self, node: Node<'_>, of_list: bool) -> Option<usize> {
-        let indents = &self.indents[usize::from(of_list)];
-        let next = indents.partition_point(|(index, _)| *index < node.index);
-        let around = indents[next.saturating_sub(1)..].iter().take(2);
-        around
-            .min_by_key(|(index, _)| index.abs_diff(node.index))
-            .map(|(_, indent)| *indent)
+    /// How far the mapping nearest to a node is indented under its key.
+    pub(super) fn map_indent_near(&self, node: Node<'_>) -> Option<usize> {
+        nearest_width(&self.map_indents, node)
     }
 
-    /// Whether a flow collection has its brackets. The one pair in `[a: 1]` has none.
+    /// How far the list nearest to a node is indented under its key.
+    pub(super) fn list_indent_near(&self, node: Node<'_>) -> Option<usize> {
+        nearest_width(&self.list_indents, node)
+    }
+
+    /// Whether the node is a flow collection with brackets. The mapping in `[a: 1]` has none.
     pub(super) fn has_brackets(&self, node: Node<'_>) -> bool {
         node.is_flow()
-            && self.is(
-                self.at(node).begin,
-                if node.items().is_some() { b'[' } else { b'{' },
-            )
+            && self
+                .source
+                .has_byte(self.offsets(node).start, opening_bracket(node))
     }
 
-    pub(super) fn is(&self, at: usize, byte: u8) -> bool {
-        self.source.as_bytes().get(at) == Some(&byte)
+    /// Whether the last node before an offset is a `|+` or `>+` scalar, whose value includes the
+    /// blank lines below it.
+    pub(super) fn follows_scalar_that_keeps_blank_lines(&self, offset: usize) -> bool {
+        let Some(index) = self.last_node_before(offset) else {
+            return false;
+        };
+        let source = self.source;
+        let start = self.offsets[index].start;
+        let is_block_scalar = source.has_byte(start, b'|') || source.has_byte(start, b'>');
+        is_block_scalar && source.text[start..source.block_header_end(start)].contains('+')
     }
 
-    /// Past the next token, if it is this character.
-    pub(super) fn past(&self, at: usize, byte: u8) -> Option<usize> {
-        Some(self.next_token(at))
-            .filter(|&at| self.is(at, byte))
-            .map(|at| at + 1)
-    }
-
-    fn next_token(&self, at: usize) -> usize {
-        parse::next_token(self.source, at)
-    }
-
-    pub(super) fn past_spaces(&self, at: usize) -> usize {
-        self.source.len() - self.source[at..].trim_start_matches([' ', '\t']).len()
-    }
-
-    pub(super) fn header_end(&self, begin: usize) -> usize {
-        self.source.len()
-            - self.source[begin + 1..]
-                .trim_start_matches(|c: char| c.is_ascii_digit() || "+-".contains(c))
-                .len()
-    }
-
-    pub(super) fn line_start(&self, at: usize) -> usize {
-        let start = self.source[..at].rfind(BREAKS).map_or(0, |end| end + 1);
-        at - self.source[start..at].trim_start_matches('\u{feff}').len()
-    }
-
-    pub(super) fn line_end(&self, at: usize) -> usize {
-        self.source[at..]
-            .find(BREAKS)
-            .map_or(self.source.len(), |length| at + length)
-    }
-
-    pub(super) fn next_line(&self, at: usize) -> usize {
-        let end = self.line_end(at);
-        (end + 1 + usize::from(self.source[end..].starts_with("\r\n"))).min(self.source.len())
-    }
-
-    /// Whether only white space precedes it on its line.
-    pub(super) fn starts_line(&self, at: usize) -> bool {
-        let before = self.source[..at].trim_end_matches([' ', '\t', '\u{feff}']);
-        before.is_empty() || before.ends_with(BREAKS)
-    }
-
-    /// Whether only white space or a comment follows it on its line.
-    pub(super) fn ends_line(&self, at: usize) -> bool {
-        matches!(
-            self.source.as_bytes().get(self.past_spaces(at)),
-            None | Some(b'\n' | b'\r' | b'#')
-        )
-    }
-
-    /// The comment that follows it on its line, with the spaces before that.
-    pub(super) fn comment_after(&self, at: usize) -> &'d str {
-        if self.is(self.past_spaces(at), b'#') {
-            &self.source[at..self.line_end(at)]
-        } else {
-            ""
+    /// The column of the `#`, if the line is only a comment and is not inside a scalar.
+    pub(super) fn comment_column(&self, line_start: usize) -> Option<usize> {
+        let hash = self.source.skip_spaces(line_start);
+        if !self.source.has_byte(hash, b'#') {
+            return None;
         }
+        if let Some(index) = self.last_node_before(hash + 1) {
+            let is_scalar = self.document.node(index).style().is_some();
+            if is_scalar && hash < self.offsets[index].end {
+                return None;
+            }
+        }
+        Some(hash - line_start)
     }
 
-    /// Whether the last thing before it is a block scalar that takes in the blank lines below it.
-    pub(super) fn follows_keeping_scalar(&self, at: usize) -> bool {
-        let last = self
-            .places
-            .partition_point(|place| place.begin < at)
-            .checked_sub(1)
-            .map(|index| &self.places[index]);
-        last.is_some_and(|place| {
-            (self.is(place.begin, b'|') || self.is(place.begin, b'>'))
-                && self.source[place.begin..self.header_end(place.begin)].contains('+')
-        })
+    /// The index of the last node that starts before an offset.
+    fn last_node_before(&self, offset: usize) -> Option<usize> {
+        let count = self.offsets.partition_point(|node| node.start < offset);
+        count.checked_sub(1)
     }
+}
 
-    pub(super) fn column(&self, at: usize) -> usize {
-        at - self.line_start(at)
+/// The document's line ending or, if it has only one line, that of the file.
+fn detect_newline(document: &Document<'_>) -> &'static str {
+    let mut sample = &document.source[document.span.clone()];
+    if !sample.contains(LINE_BREAKS) {
+        sample = document.source;
     }
+    let first_break = sample.find(LINE_BREAKS).unwrap_or(sample.len());
+    match sample.as_bytes()[first_break..] {
+        [b'\r', b'\n', ..] => "\r\n",
+        [b'\r', ..] => "\r",
+        _ => "\n",
+    }
+}
 
-    /// The white space that starts its line.
-    pub(super) fn margin(&self, at: usize) -> &'d str {
-        let start = self.line_start(at);
-        &self.source[start..self.past_spaces(start)]
-    }
+fn opening_bracket(collection: Node<'_>) -> u8 {
+    if collection.is_list() { b'[' } else { b'{' }
+}
 
-    /// The column of the `#`, if the line that starts here is a comment and not part of a scalar.
-    pub(super) fn comment_line(&self, start: usize) -> Option<usize> {
-        let mark = Some(self.past_spaces(start)).filter(|&mark| self.is(mark, b'#'))?;
-        let before = self
-            .places
-            .partition_point(|place| place.begin <= mark)
-            .checked_sub(1);
-        let in_scalar = before.is_some_and(|index| {
-            self.document.node(index).style().is_some() && mark < self.places[index].end
-        });
-        (!in_scalar).then_some(mark - start)
-    }
+fn nearest_width(indents: &[Indent], node: Node<'_>) -> Option<usize> {
+    let next = indents.partition_point(|indent| indent.node_index < node.index);
+    let neighbours = indents[next.saturating_sub(1)..].iter().take(2);
+    let nearest = neighbours.min_by_key(|indent| indent.node_index.abs_diff(node.index))?;
+    Some(nearest.width)
 }

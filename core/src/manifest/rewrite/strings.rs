@@ -1,175 +1,230 @@
-//! Edits inside a long string, such as a ConfigMap's embedded file, that leave the rest of it as it is written.
+//! Edits part of a long string, such as a file in a ConfigMap, and leaves the rest as written.
+//!
+//! The old and new values are compared word by word. Each differing word is then located in the
+//! source, where it may be escaped, folded or indented.
 
 use std::ops::Range;
 
 use similar::{Algorithm, DiffOp};
 
-use super::Editor;
+use super::editor::Editor;
 use crate::manifest::scalar;
 use crate::manifest::tree::{Node, Style};
+use crate::text;
 
-const SPACE: [char; 3] = [' ', '\t', '\n'];
+const WHITESPACE: [char; 3] = [' ', '\t', '\n'];
 
-/// Words, runs of white space, and single signs.
-fn tokens(text: &str) -> Vec<&str> {
-    let class = |c: char| {
-        if SPACE.contains(&c) {
-            Some(false)
-        } else {
-            c.is_alphanumeric().then_some(true)
+impl<'d> Editor<'d> {
+    /// Edits a string in place. Returns false, and changes nothing, if it is better replaced whole.
+    pub(super) fn try_edit_string(&mut self, node: Node<'d>, old: &str, new: &str) -> bool {
+        let Some(changes) = self.string_changes(node, old, new) else {
+            return false;
+        };
+        for (span, text) in changes {
+            self.splice(span, text);
         }
-    };
+        true
+    }
+
+    fn string_changes(
+        &self,
+        node: Node<'d>,
+        old: &str,
+        new: &str,
+    ) -> Option<Vec<(Range<usize>, String)>> {
+        let style = node.style()?;
+        let offsets = self.layout.offsets(node);
+        let content = match style {
+            Style::Block { .. } => self.source.next_line(offsets.start)..offsets.end,
+            Style::SingleQuoted | Style::DoubleQuoted => offsets.start + 1..offsets.end - 1,
+            Style::Plain => offsets.start..offsets.end,
+        };
+        // A string on one line and without escapes has no formatting to preserve.
+        let has_formatting = node.is_block_scalar()
+            || self.source.text[content.clone()].contains(['\n', '\r', '\\']);
+        if self.writer.is_cautious || !has_formatting {
+            return None;
+        }
+        if style == Style::Plain && !scalar::can_stay_plain(new, true) {
+            return None;
+        }
+        if node.text() != Some(old) || outer_whitespace(old)? != outer_whitespace(new)? {
+            return None;
+        }
+
+        let old_tokens = tokenize(old.trim_matches(WHITESPACE));
+        let new_tokens = tokenize(new.trim_matches(WHITESPACE));
+        let characters = locate_visible_characters(self.source.text, content, style);
+        let token_spans = locate_tokens(&old_tokens, &characters)?;
+        let content_end = token_spans.last()?.end;
+
+        let mut changes = Vec::new();
+        for operation in similar::capture_diff_slices(Algorithm::Myers, &old_tokens, &new_tokens) {
+            if matches!(operation, DiffOp::Equal { .. }) {
+                continue;
+            }
+            let removed = operation.old_range();
+            let start = token_spans
+                .get(removed.start)
+                .map_or(content_end, |span| span.start);
+            let end = if removed.is_empty() {
+                start
+            } else {
+                token_spans[removed.end - 1].end
+            };
+            let inserted = new_tokens[operation.new_range()].concat();
+            changes.push((start..end, self.encode_fragment(&inserted, node)?));
+        }
+        Some(changes)
+    }
+
+    /// How to write `fragment` inside this scalar. Returns `None` if its style cannot hold it.
+    fn encode_fragment(&self, fragment: &str, node: Node<'d>) -> Option<String> {
+        let is_literal_block = self.source.has_byte(self.layout.offsets(node).start, b'|');
+        let needs_escape = |c: char| match c {
+            '\t' => false,
+            '\n' => !is_literal_block,
+            _ => scalar::needs_escape(c),
+        };
+        match node.style()? {
+            Style::DoubleQuoted => {
+                let quoted = scalar::double_quoted(fragment);
+                Some(quoted[1..quoted.len() - 1].to_owned())
+            }
+            _ if fragment.contains(needs_escape) => None,
+            Style::SingleQuoted => Some(fragment.replace('\'', "''")),
+            Style::Plain => Some(fragment.to_owned()),
+            Style::Block { indent } => Some(self.indent_fragment(fragment, indent as usize)),
+        }
+    }
+
+    /// Indents every line of a fragment except the first, and leaves blank lines empty.
+    fn indent_fragment(&self, fragment: &str, indent: usize) -> String {
+        let indentation = " ".repeat(indent);
+        let mut lines = fragment.split('\n').peekable();
+        let mut indented = lines.next().unwrap_or_default().to_owned();
+        while let Some(line) = lines.next() {
+            indented += self.layout.newline;
+            // The last line is never blank, because the existing text continues on it.
+            let is_blank = line.is_empty() && lines.peek().is_some();
+            if !is_blank {
+                indented += &indentation;
+                indented += line;
+            }
+        }
+        indented
+    }
+}
+
+/// The whitespace at the start and at the end of a text. Returns `None` if there is nothing else.
+fn outer_whitespace(text: &str) -> Option<(&str, &str)> {
+    let inner = text::span_of(text, text.trim_matches(WHITESPACE));
+    if inner.is_empty() {
+        return None;
+    }
+    Some((&text[..inner.start], &text[inner.end..]))
+}
+
+/// Splits a text into words, runs of whitespace, and single punctuation characters.
+fn tokenize(text: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
-        let length = class(first).map_or(first.len_utf8(), |own| {
-            rest.find(|c| class(c) != Some(own)).unwrap_or(rest.len())
-        });
-        let (token, after) = rest.split_at(length);
-        tokens.push(token);
-        rest = after;
+        let after_token = if WHITESPACE.contains(&first) {
+            rest.trim_start_matches(WHITESPACE)
+        } else if first.is_alphanumeric() {
+            rest.trim_start_matches(char::is_alphanumeric)
+        } else {
+            &rest[first.len_utf8()..]
+        };
+        tokens.push(&rest[..rest.len() - after_token.len()]);
+        rest = after_token;
     }
     tokens
 }
 
-/// Where each character of a scalar's value that is not white space is written.
-/// Every style keeps those in order, however it folds and indents what lies between.
-fn written_signs(source: &str, span: Range<usize>, style: Style) -> Vec<Range<usize>> {
-    let (mut signs, mut at) = (Vec::new(), span.start);
-    while let Some(first) = source
-        .get(at..span.end)
-        .and_then(|rest| rest.chars().next())
-    {
-        let second = source[at + first.len_utf8()..]
-            .chars()
-            .next()
-            .unwrap_or_default();
-        let (length, is_space) = match (style, first, second) {
-            (Style::Single, '\'', _) => (2, false),
-            (Style::Double, '\\', 'x' | 'u' | 'U') => {
-                let length = 2 + [('x', 2), ('u', 4)]
-                    .iter()
-                    .find(|(mark, _)| *mark == second)
-                    .map_or(8, |(_, digits)| *digits);
-                let code = source
-                    .get(at + 2..at + length)
-                    .and_then(|digits| u32::from_str_radix(digits, 16).ok())
-                    .unwrap_or(0);
-                // JSON writes a character past the first plane as two escapes.
-                (
-                    if (0xd800..0xdc00).contains(&code) {
-                        12
-                    } else {
-                        length
-                    },
-                    char::from_u32(code).is_some_and(|c| SPACE.contains(&c)),
-                )
-            }
-            (Style::Double, '\\', _) => (1 + second.len_utf8(), "nt \t\n\r".contains(second)),
-            _ => (first.len_utf8(), SPACE.contains(&first) || first == '\r'),
-        };
-        signs.extend((!is_space).then_some(at..at + length));
-        at += length;
+/// The source span of each token, given the spans of the characters that are not whitespace.
+fn locate_tokens(tokens: &[&str], characters: &[Range<usize>]) -> Option<Vec<Range<usize>>> {
+    let mut spans: Vec<Range<usize>> = Vec::with_capacity(tokens.len());
+    let mut next_character = 0;
+    for token in tokens {
+        let next_start = characters.get(next_character)?.start;
+        if token.starts_with(WHITESPACE) {
+            let previous_end = spans.last()?.end;
+            spans.push(previous_end..next_start);
+        } else {
+            next_character += token.chars().count();
+            spans.push(next_start..characters.get(next_character - 1)?.end);
+        }
     }
-    signs
+    Some(spans)
 }
 
-impl<'d> Editor<'d> {
-    /// Gives `None`, having changed nothing, if the string is better written anew.
-    pub(super) fn edit_string(&mut self, node: Node<'d>, old: &str, new: &str) -> Option<()> {
-        let (layout, style) = (self.layout, node.style()?);
-        let at = layout.at(node);
-        let span = match style {
-            Style::Block { .. } => layout.next_line(at.begin)..at.end,
-            Style::Single | Style::Double => at.begin + 1..at.end - 1,
-            Style::Plain => at.begin..at.end,
+/// The source span of each character of a scalar's value that is not whitespace.
+///
+/// Every style keeps these characters in order, however it folds and indents the whitespace.
+fn locate_visible_characters(
+    source: &str,
+    content: Range<usize>,
+    style: Style,
+) -> Vec<Range<usize>> {
+    let mut spans = Vec::new();
+    let mut offset = content.start;
+    while let Some(rest) = source.get(offset..content.end)
+        && let Some(first) = rest.chars().next()
+    {
+        let character = match (style, first) {
+            // A quote inside single quotes is written twice.
+            (Style::SingleQuoted, '\'') => WrittenCharacter {
+                length: 2,
+                is_whitespace: false,
+            },
+            (Style::DoubleQuoted, '\\') => read_escape(&source[offset..]),
+            _ => WrittenCharacter {
+                length: first.len_utf8(),
+                is_whitespace: WHITESPACE.contains(&first) || first == '\r',
+            },
         };
-        let edges = |text: &'_ str| {
-            let inner = crate::text::span_of(text, text.trim_matches(SPACE));
-            (!inner.is_empty())
-                .then(|| [text[..inner.start].to_owned(), text[inner.end..].to_owned()])
-        };
-        let is_simple = !matches!(style, Style::Block { .. })
-            && !layout.source[span.clone()].contains(['\n', '\r', '\\']);
-        let fits = style != Style::Plain || scalar::can_stay_plain(new, true);
-        if self.writer.cautious
-            || is_simple
-            || !fits
-            || node.text() != Some(old)
-            || edges(old)? != edges(new)?
-        {
-            return None;
+        if !character.is_whitespace {
+            spans.push(offset..offset + character.length);
         }
-
-        let (olds, news) = (
-            tokens(old.trim_matches(SPACE)),
-            tokens(new.trim_matches(SPACE)),
-        );
-        let signs = written_signs(layout.source, span, style);
-        let mut spans: Vec<Range<usize>> = Vec::with_capacity(olds.len());
-        let mut seen = 0;
-        for token in &olds {
-            if token.starts_with(SPACE) {
-                spans.push(spans.last()?.end..signs.get(seen)?.start);
-            } else {
-                let count = token.chars().count();
-                spans.push(signs.get(seen)?.start..signs.get(seen + count - 1)?.end);
-                seen += count;
-            }
-        }
-
-        let mut changes = Vec::new();
-        for op in similar::capture_diff_slices(Algorithm::Myers, &olds, &news)
-            .iter()
-            .filter(|op| !matches!(op, DiffOp::Equal { .. }))
-        {
-            let (gone, text) = (
-                op.old_range(),
-                self.spelt(&news[op.new_range()].concat(), node)?,
-            );
-            let start = spans
-                .get(gone.start)
-                .map_or(spans.last()?.end, |span| span.start);
-            changes.push((
-                start..if gone.is_empty() {
-                    start
-                } else {
-                    spans[gone.end - 1].end
-                },
-                text,
-            ));
-        }
-        changes
-            .into_iter()
-            .for_each(|(span, text)| self.splice(span, text));
-        Some(())
+        offset += character.length;
     }
+    spans
+}
 
-    /// A piece of a string as it is written inside this scalar, if its style can hold it.
-    fn spelt(&self, text: &str, node: Node<'d>) -> Option<String> {
-        let is_literal = self.layout.is(self.layout.at(node).begin, b'|');
-        let needs_escape =
-            text.contains(|c| scalar::needs_escape(c) && c != '\t' && !(is_literal && c == '\n'));
-        match node.style()? {
-            Style::Double => Some(scalar::double_quoted(text))
-                .map(|quoted| quoted[1..quoted.len() - 1].to_owned()),
-            _ if needs_escape => None,
-            Style::Single => Some(text.replace('\'', "''")),
-            Style::Plain => Some(text.to_owned()),
-            Style::Block { indent } => {
-                let (margin, mut lines) =
-                    (" ".repeat(indent as usize), text.split('\n').peekable());
-                let mut out = lines.next()?.to_owned();
-                while let Some(line) = lines.next() {
-                    let is_blank = line.is_empty() && lines.peek().is_some();
-                    out.extend([
-                        self.layout.newline,
-                        if is_blank { "" } else { &margin },
-                        line,
-                    ]);
-                }
-                Some(out)
-            }
+/// One character of a value, as it is written in the source.
+struct WrittenCharacter {
+    /// How many bytes of the source it takes.
+    length: usize,
+    is_whitespace: bool,
+}
+
+/// Reads the escape sequence at the start of `text`, which begins with a backslash.
+fn read_escape(text: &str) -> WrittenCharacter {
+    let letter = text[1..].chars().next().unwrap_or_default();
+    let digit_count = match letter {
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        _ => {
+            return WrittenCharacter {
+                length: 1 + letter.len_utf8(),
+                is_whitespace: "nt \t\n\r".contains(letter),
+            };
         }
+    };
+    let mut length = 2 + digit_count;
+    let digits = text.get(2..length).unwrap_or_default();
+    let code = u32::from_str_radix(digits, 16).unwrap_or(0);
+    // JSON writes a character above U+FFFF as a surrogate pair, which is two escapes.
+    let is_high_surrogate = (0xd800..0xdc00).contains(&code);
+    if is_high_surrogate {
+        length = r"\ud800\udc00".len();
+    }
+    let is_whitespace = char::from_u32(code).is_some_and(|c| WHITESPACE.contains(&c));
+    WrittenCharacter {
+        length,
+        is_whitespace,
     }
 }

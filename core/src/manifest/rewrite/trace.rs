@@ -1,4 +1,7 @@
-//! Which list items became which, where a patch says so by index. Comparing values could only guess.
+//! Records which old list item became which new one while a JSON patch is applied.
+//!
+//! A JSON patch names items by index, so this is known exactly. A comparison of the old and new
+//! lists could only guess.
 
 use std::collections::HashMap;
 
@@ -6,17 +9,24 @@ use serde_json::Value;
 
 use crate::manifest::tree::Node;
 
-/// What is known of one value's history. By default, nothing has happened to it.
+/// What has happened to one value and to the values inside it. The default is nothing.
 #[derive(Default)]
 pub(crate) struct Trace {
+    /// For a mapping, the traces of its values.
     keys: HashMap<String, Trace>,
-    /// For each item that the list has now, its first index.
-    items: Option<Vec<(Option<usize>, Trace)>>,
-    /// It was set as a whole, so only a comparison can tell what is left of it.
+    /// For a list that the patch has reached, the items that it has now.
+    items: Option<Vec<TracedItem>>,
+    /// Whether the value was set as a whole. Only a comparison can then tell what remains of it.
     is_replaced: bool,
 }
 
-/// What happens to an entry.
+struct TracedItem {
+    /// The item's index in the original list, or `None` if it was added.
+    old_index: Option<usize>,
+    trace: Trace,
+}
+
+/// What an operation does to an entry.
 #[derive(Clone, Copy)]
 pub(crate) enum Event {
     Added,
@@ -24,8 +34,8 @@ pub(crate) enum Event {
     Replaced,
 }
 
-/// By the node index of a list: for each new item, the old one that it is.
-pub(super) type Partners = HashMap<usize, Vec<Option<usize>>>;
+/// Maps the node index of a list to the old index of each of its new items.
+pub(super) type ItemOrigins = HashMap<usize, Vec<Option<usize>>>;
 
 impl Trace {
     fn replaced() -> Self {
@@ -35,85 +45,114 @@ impl Trace {
         }
     }
 
-    fn items(&mut self, count: usize) -> &mut Vec<(Option<usize>, Trace)> {
-        self.items.get_or_insert_with(|| {
-            (0..count)
-                .map(|index| (Some(index), Self::default()))
-                .collect()
-        })
+    /// The traced items of a list that has `count` items now.
+    fn items_mut(&mut self, count: usize) -> &mut Vec<TracedItem> {
+        let untouched = |index| TracedItem {
+            old_index: Some(index),
+            trace: Self::default(),
+        };
+        self.items
+            .get_or_insert_with(|| (0..count).map(untouched).collect())
     }
 
-    /// The trace of an entry of `value`, which is what this trace is about.
-    pub(crate) fn of(&mut self, value: &Value, entry: &str) -> Option<&mut Self> {
-        match value {
-            _ if self.is_replaced => None,
-            Value::Array(items) => Some(
-                &mut self
-                    .items(items.len())
-                    .get_mut(entry.parse::<usize>().ok()?)?
-                    .1,
-            ),
-            _ => Some(self.keys.entry(entry.to_owned()).or_default()),
+    /// The trace of the entry with the given key or index. `value` is the value that `self` traces.
+    pub(crate) fn child(&mut self, value: &Value, entry: &str) -> Option<&mut Self> {
+        if self.is_replaced {
+            return None;
         }
+        let Value::Array(list) = value else {
+            return Some(self.keys.entry(entry.to_owned()).or_default());
+        };
+        let items = self.items_mut(list.len());
+        let index: usize = entry.parse().ok()?;
+        Some(&mut items.get_mut(index)?.trace)
     }
 
-    /// Records what is about to happen at a path of `value`.
-    pub(crate) fn record(&mut self, value: &Value, path: &[String], event: Event) -> Option<()> {
-        match (path, value, event) {
-            _ if self.is_replaced => {}
-            ([], ..) => *self = Self::replaced(),
-            ([last], Value::Array(items), Event::Added) => {
-                let index = if last == "-" {
-                    items.len()
-                } else {
-                    last.parse().ok().filter(|&index| index <= items.len())?
+    /// Records what is about to happen at a path inside `value`.
+    ///
+    /// A path that does not exist is ignored, since the operation itself will fail.
+    pub(crate) fn record(&mut self, value: &Value, path: &[String], event: Event) {
+        if self.is_replaced {
+            return;
+        }
+        match path {
+            [] => *self = Self::replaced(),
+            [entry] => self.record_entry(value, entry, event),
+            [entry, rest @ ..] => {
+                let child_value = match value {
+                    Value::Array(list) => {
+                        entry.parse().ok().and_then(|index: usize| list.get(index))
+                    }
+                    _ => value.get(entry),
                 };
-                self.items(items.len())
-                    .insert(index, (None, Self::replaced()));
-            }
-            ([last], Value::Array(items), Event::Removed) => {
-                _ = self
-                    .items(items.len())
-                    .remove(last.parse().ok().filter(|&index| index < items.len())?);
-            }
-            ([last], ..) => *self.of(value, last)? = Self::replaced(),
-            ([first, rest @ ..], ..) => {
-                let inner = if value.is_array() {
-                    value.get(first.parse::<usize>().ok()?)
-                } else {
-                    value.get(first)
-                };
-                self.of(value, first)?.record(inner?, rest, event)?;
+                if let Some(child_value) = child_value
+                    && let Some(child) = self.child(value, entry)
+                {
+                    child.record(child_value, rest, event);
+                }
             }
         }
-        Some(())
     }
 
-    /// Adds the lists at and under the node that this trace is about.
-    pub(super) fn collect(&self, node: Node<'_>, partners: &mut Partners) {
-        if let Some(items) = self
-            .items
-            .as_ref()
-            .filter(|_| node.is_block() || node.is_flow())
-        {
-            let old: Vec<Node<'_>> = node.children().collect();
-            items
-                .iter()
-                .filter_map(|(index, trace)| Some((*old.get((*index)?)?, trace)))
-                .for_each(|(item, trace)| trace.collect(item, partners));
-            partners.insert(node.index, items.iter().map(|(index, _)| *index).collect());
+    fn record_entry(&mut self, value: &Value, entry: &str, event: Event) {
+        match (value, event) {
+            (Value::Array(list), Event::Added) => {
+                let index = if entry == "-" {
+                    Ok(list.len())
+                } else {
+                    entry.parse()
+                };
+                if let Ok(index) = index
+                    && index <= list.len()
+                {
+                    let added = TracedItem {
+                        old_index: None,
+                        trace: Self::replaced(),
+                    };
+                    self.items_mut(list.len()).insert(index, added);
+                }
+            }
+            (Value::Array(list), Event::Removed) => {
+                if let Ok(index) = entry.parse::<usize>()
+                    && index < list.len()
+                {
+                    self.items_mut(list.len()).remove(index);
+                }
+            }
+            _ => {
+                if let Some(child) = self.child(value, entry) {
+                    *child = Self::replaced();
+                }
+            }
         }
-        for (key, value) in node
-            .pairs()
-            .into_iter()
-            .flatten()
-            .filter(|_| !self.keys.is_empty() && (node.is_block() || node.is_flow()))
-        {
-            key.key()
-                .ok()
-                .and_then(|key| self.keys.get(&*key))
-                .into_iter()
-                .for_each(|trace| trace.collect(value, partners));
+    }
+
+    /// Adds every traced list in `node` to `origins`. `node` is the node that `self` traces.
+    pub(super) fn collect_origins(&self, node: Node<'_>, origins: &mut ItemOrigins) {
+        if !node.is_collection() {
+            return;
+        }
+        if let Some(items) = &self.items {
+            let old_items: Vec<Node<'_>> = node.children().collect();
+            for item in items {
+                if let Some(&old_item) = item.old_index.and_then(|index| old_items.get(index)) {
+                    item.trace.collect_origins(old_item, origins);
+                }
+            }
+            origins.insert(
+                node.index,
+                items.iter().map(|item| item.old_index).collect(),
+            );
+        }
+        if self.keys.is_empty() {
+            return;
+        }
+        for (key, value) in node.pairs_or_empty() {
+            if let Ok(key) = key.as_key()
+                && let Some(child) = self.keys.get(&*key)
+            {
+                child.collect_origins(value, origins);
+            }
         }
     }
 }

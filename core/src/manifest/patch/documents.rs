@@ -1,0 +1,230 @@
+//! Goes through the documents and List items of a text, and patches the selected ones.
+
+use std::ops::Range;
+
+use super::body::{Body, DefaultType};
+use super::list_items;
+use super::selection::{ObjectId, nothing_selected};
+use crate::error::Result;
+use crate::manifest::parse::Reader;
+use crate::manifest::rewrite::{Replacement, rewrite};
+use crate::manifest::tree::{Document, Node};
+use crate::text;
+
+pub(super) fn patch_text(text: &str, body: &Body, selector: &ObjectId) -> Result<String> {
+    let mut patcher = Patcher::new(text, body, selector);
+    if patcher.patch_item_by_item()? == Outcome::NeedsWholeList {
+        patcher = Patcher::new(text, body, selector);
+        patcher.patch_whole_documents()?;
+    }
+    if !patcher.has_match {
+        return Err(nothing_selected(selector, patcher.unselected));
+    }
+    Ok(text::splice(text, patcher.replacements))
+}
+
+/// The result of patching without holding a whole List in memory.
+#[derive(PartialEq)]
+enum Outcome {
+    Done,
+    /// Some item cannot be edited alone, so the text must be read again.
+    NeedsWholeList,
+}
+
+/// A document or List item that the patch may select.
+struct Candidate {
+    id: ObjectId,
+    /// Its index in the List, or 0 for a document.
+    index: usize,
+    line: usize,
+    is_mapping: bool,
+    /// Its text, if it is a List item that can be edited alone.
+    span: Option<Range<usize>>,
+}
+
+impl Candidate {
+    fn new(text: &str, object: Node<'_>, index: usize) -> Self {
+        Self {
+            id: ObjectId::of(object),
+            index,
+            line: object.line(),
+            is_mapping: object.is_map(),
+            span: list_items::item_span(text, object),
+        }
+    }
+}
+
+/// A document that is a List, and whose items are patched in its place.
+struct List<'d> {
+    items: Node<'d>,
+    item_type: DefaultType<'d>,
+}
+
+struct Patcher<'a> {
+    text: &'a str,
+    body: &'a Body,
+    selector: &'a ObjectId,
+    replacements: Vec<Replacement>,
+    has_match: bool,
+    /// The objects that were not selected. An error suggests the most similar ones.
+    unselected: Vec<ObjectId>,
+}
+
+impl<'a> Patcher<'a> {
+    fn new(text: &'a str, body: &'a Body, selector: &'a ObjectId) -> Self {
+        Self {
+            text,
+            body,
+            selector,
+            replacements: Vec::new(),
+            has_match: false,
+            unselected: Vec::new(),
+        }
+    }
+
+    /// Patches every document, and holds only one item of a List in memory at a time.
+    fn patch_item_by_item(&mut self) -> Result<Outcome> {
+        let mut reader = Reader::new(self.text);
+        loop {
+            let mut items = Vec::new();
+            let document = reader.next_list(&mut |item| {
+                items.push(Candidate::new(self.text, item, items.len()));
+                Ok(())
+            })?;
+            let Some(document) = document else {
+                return Ok(Outcome::Done);
+            };
+            if items.is_empty() {
+                self.patch_document(&document)?;
+            } else if self.patch_streamed_items(&document, items) == Outcome::NeedsWholeList {
+                return Ok(Outcome::NeedsWholeList);
+            }
+        }
+    }
+
+    fn patch_whole_documents(&mut self) -> Result<()> {
+        let mut reader = Reader::new(self.text);
+        while let Some(document) = reader.next_document()? {
+            self.patch_document(&document)?;
+        }
+        Ok(())
+    }
+
+    /// Patches items that the reader has dropped from the document, by parsing each one again.
+    fn patch_streamed_items(&mut self, document: &Document<'_>, items: Vec<Candidate>) -> Outcome {
+        let Some(list) = self.as_list(document.root()) else {
+            return Outcome::NeedsWholeList;
+        };
+        if !list_items::are_independent(document) {
+            return Outcome::NeedsWholeList;
+        }
+        for item in self.select_items(items, &list) {
+            let Some(span) = item.span else {
+                return Outcome::NeedsWholeList;
+            };
+            let edited = list_items::edit_alone(&self.text[span.clone()], |value, trace| {
+                self.body.apply(value, trace, list.item_type)
+            });
+            let Some(edited) = edited else {
+                return Outcome::NeedsWholeList;
+            };
+            self.replacements.push((span, edited));
+        }
+        Outcome::Done
+    }
+
+    fn patch_document(&mut self, document: &Document<'_>) -> Result<()> {
+        let root = document.root();
+        if let Some(list) = self.as_list(root) {
+            return self.patch_whole_list(document, &list);
+        }
+        let id = ObjectId::of(root);
+        if !self.selector.selects(&id) {
+            self.unselected.push(id);
+            return Ok(());
+        }
+        self.has_match = true;
+        let default_type = DefaultType {
+            api_version: api_version(root),
+            kind: None,
+        };
+        let replacement = rewrite(document, |value, trace| {
+            let result = self.body.apply(value, trace, default_type);
+            result.map_err(|error| error.on_line(root.line()))
+        })?;
+        self.replacements.extend(replacement);
+        Ok(())
+    }
+
+    fn patch_whole_list(&mut self, document: &Document<'_>, list: &List<'_>) -> Result<()> {
+        let mut items = Vec::new();
+        for (index, item) in list.items.children().enumerate() {
+            items.push(Candidate::new(self.text, item, index));
+        }
+        let selected = self.select_items(items, list);
+        if selected.is_empty() {
+            return Ok(());
+        }
+        let replacement = rewrite(document, |value, trace| {
+            for item in &selected {
+                let items_trace = trace.child(value, "items");
+                list_items::change_item(
+                    &mut value["items"],
+                    items_trace,
+                    item.index,
+                    |value, trace| self.body.apply(value, trace, list.item_type),
+                )
+                .map_err(|error| error.on_line(item.line))?;
+            }
+            Ok(())
+        })?;
+        self.replacements.extend(replacement);
+        Ok(())
+    }
+
+    /// The document as a List, unless it is not one or the selector asks for the List itself.
+    fn as_list<'d>(&self, root: Node<'d>) -> Option<List<'d>> {
+        let item_kind = root.get("kind")?.text()?.strip_suffix("List")?;
+        let id = ObjectId::of(root);
+        if self.selector.kind.is_some() && self.selector.selects(&id) {
+            return None;
+        }
+        // A typed List has no name, unlike an object whose kind happens to end in "List".
+        let is_typed = !item_kind.is_empty();
+        if is_typed && id.name.is_some() {
+            return None;
+        }
+        let items = root.get("items").filter(|items| items.is_list())?;
+        let item_type = DefaultType {
+            api_version: api_version(root),
+            kind: is_typed.then_some(item_kind),
+        };
+        Some(List { items, item_type })
+    }
+
+    fn select_items(&mut self, items: Vec<Candidate>, list: &List<'_>) -> Vec<Candidate> {
+        let mut selected = Vec::new();
+        for mut item in items {
+            if !item.is_mapping {
+                continue;
+            }
+            if item.id.kind.is_none() {
+                item.id.kind = list.item_type.kind.map(str::to_owned);
+            }
+            if self.selector.selects(&item.id) {
+                selected.push(item);
+            } else {
+                self.unselected.push(item.id);
+            }
+        }
+        // An empty List is not an error if the patch is meant for everything.
+        if !selected.is_empty() || self.selector.selects_everything() {
+            self.has_match = true;
+        }
+        selected
+    }
+}
+
+fn api_version(object: Node<'_>) -> Option<&str> {
+    object.get("apiVersion")?.text()
+}

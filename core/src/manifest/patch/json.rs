@@ -1,0 +1,267 @@
+//! JSON patches, as in RFC 6902. A path may continue into a string that holds YAML or JSON.
+
+use json_patch::jsonptr::{Pointer, PointerBuf};
+use json_patch::{AddOperation, PatchError, PatchErrorKind, PatchOperation, RemoveOperation};
+use serde_json::Value;
+
+use super::embedded::Scope;
+use crate::error::{Error, Result};
+use crate::manifest::limits::{MAX_DEPTH, MAX_EXPANSION, Size, too_deep};
+use crate::manifest::rewrite::{Event, Trace};
+use crate::manifest::tree::Node;
+
+pub(super) fn read_operations(patch: Node<'_>) -> Result<Vec<PatchOperation>> {
+    let Some(items) = patch.items() else {
+        let message = "a JSON patch is a list of operations; \
+                       a mapping has the type merge or strategic";
+        return Err(Error::new("patch-invalid", message).on_line(patch.line()));
+    };
+    items.map(read_operation).collect()
+}
+
+fn read_operation(node: Node<'_>) -> Result<PatchOperation> {
+    serde_json::from_value(node.value()?).map_err(|_| {
+        let message = "an operation needs `op` (add, remove, replace, move, copy or test), \
+                       a `path` that starts with /, and `value` or `from`";
+        Error::new("patch-invalid", message).on_line(node.line())
+    })
+}
+
+pub(super) fn apply(
+    root: &mut Value,
+    trace: &mut Trace,
+    operations: &[PatchOperation],
+    scope: Scope,
+) -> Result<()> {
+    Progress::default().apply_all(root, trace, operations, scope)
+}
+
+/// The state of a patch that is being applied to one object.
+#[derive(Default)]
+struct Progress {
+    /// How many operations have been started. Errors name the operation by this number.
+    started: usize,
+    /// How much `copy` operations have added to the object.
+    copied_bytes: usize,
+}
+
+impl Progress {
+    fn apply_all(
+        &mut self,
+        root: &mut Value,
+        trace: &mut Trace,
+        mut operations: &[PatchOperation],
+        scope: Scope,
+    ) -> Result<()> {
+        while let Some(first) = operations.first() {
+            // Consecutive operations inside the same string share one edit of that string.
+            if let Some(string) = find_embedded(root, first.path()) {
+                let batch: Vec<PatchOperation> = operations
+                    .iter()
+                    .map_while(|operation| relative_to(operation, string.path))
+                    .collect();
+                if !batch.is_empty() {
+                    scope.edit(
+                        string.text,
+                        string.path.as_str(),
+                        |embedded, trace, scope| self.apply_all(embedded, trace, &batch, scope),
+                    )?;
+                    operations = &operations[batch.len()..];
+                    continue;
+                }
+            }
+            self.started += 1;
+            if let Err(error) = self.apply_one(root, trace, first, scope) {
+                let message = format!("operation {}, on {}: {error}", self.started, first.path());
+                return Err(Error::new(error.code(), message));
+            }
+            operations = &operations[1..];
+        }
+        Ok(())
+    }
+
+    /// Breaks a `move` or `copy` into simpler steps, since its two paths may be in different strings.
+    fn apply_one(
+        &mut self,
+        root: &mut Value,
+        trace: &mut Trace,
+        operation: &PatchOperation,
+        scope: Scope,
+    ) -> Result<()> {
+        let value = match operation {
+            PatchOperation::Copy(copy) => {
+                let value = value_at(root, &copy.from, scope)?;
+                self.count_copy(&value)?;
+                value
+            }
+            PatchOperation::Move(movement) => {
+                let value = value_at(root, &movement.from, scope)?;
+                if movement.path == movement.from {
+                    return Ok(());
+                }
+                if movement.path.starts_with(&movement.from) {
+                    return Err(Error::new(
+                        "patch-failed",
+                        "a value cannot move into itself",
+                    ));
+                }
+                let path = movement.from.clone();
+                let removal = PatchOperation::Remove(RemoveOperation { path });
+                apply_simple(root, trace, &removal, scope)?;
+                value
+            }
+            _ => return apply_simple(root, trace, operation, scope),
+        };
+        let path = operation.path().to_buf();
+        let addition = PatchOperation::Add(AddOperation { path, value });
+        apply_simple(root, trace, &addition, scope)
+    }
+
+    /// Copies can grow a document exponentially, so they have the same limit as aliases.
+    fn count_copy(&mut self, value: &Value) -> Result<()> {
+        self.copied_bytes += Size::of_value(value).bytes;
+        if self.copied_bytes > MAX_EXPANSION {
+            let limit = MAX_EXPANSION >> 20;
+            let message = format!("copies may add at most {limit} MiB to a document");
+            return Err(Error::new("too-large", message));
+        }
+        Ok(())
+    }
+}
+
+/// Applies an `add`, `remove`, `replace` or `test`.
+fn apply_simple(
+    root: &mut Value,
+    trace: &mut Trace,
+    operation: &PatchOperation,
+    scope: Scope,
+) -> Result<()> {
+    let path = operation.path();
+    if let Some(string) = find_embedded(root, path)
+        && let Some(relative) = relative_to(operation, string.path)
+    {
+        return scope.edit(
+            string.text,
+            string.path.as_str(),
+            |embedded, trace, scope| apply_simple(embedded, trace, &relative, scope),
+        );
+    }
+
+    let added_depth = match operation {
+        PatchOperation::Add(add) => Size::of_value(&add.value).depth,
+        PatchOperation::Replace(replace) => Size::of_value(&replace.value).depth,
+        _ => 0,
+    };
+    if path.count() + added_depth > MAX_DEPTH {
+        return Err(too_deep());
+    }
+    if let Some(event) = trace_event(operation) {
+        let segments: Vec<String> = path
+            .tokens()
+            .map(|token| token.decoded().into_owned())
+            .collect();
+        trace.record(root, &segments, event);
+    }
+    // "Unsafe" means that a failure is not rolled back. A failed patch is discarded anyway.
+    json_patch::patch_unsafe(root, std::slice::from_ref(operation))
+        .map_err(|error| convert_error(&error))
+}
+
+fn trace_event(operation: &PatchOperation) -> Option<Event> {
+    match operation {
+        PatchOperation::Add(_) => Some(Event::Added),
+        PatchOperation::Replace(_) => Some(Event::Replaced),
+        PatchOperation::Remove(_) => Some(Event::Removed),
+        _ => None,
+    }
+}
+
+fn convert_error(error: &PatchError) -> Error {
+    if matches!(error.kind, PatchErrorKind::TestFailed) {
+        return Error::new(
+            "patch-test-failed",
+            "the value is not the one that the test expects",
+        );
+    }
+    let message = "the document has no such place; \
+                   `add` needs the parent to exist, and the others the value";
+    Error::new("patch-failed", message)
+}
+
+/// A string that a path continues into.
+struct EmbeddedString<'v, 'p> {
+    text: &'v mut String,
+    /// The part of the path that leads to the string.
+    path: &'p Pointer,
+    /// The rest of the path.
+    inner_path: &'p Pointer,
+}
+
+/// Follows a path until it meets a string. Returns `None` if it ends or fails before that.
+fn find_embedded<'v, 'p>(root: &'v mut Value, path: &'p Pointer) -> Option<EmbeddedString<'v, 'p>> {
+    let mut value = root;
+    let mut remaining = path;
+    loop {
+        let (token, after_token) = remaining.split_front()?;
+        value = match value {
+            Value::String(text) => {
+                return Some(EmbeddedString {
+                    text,
+                    path: path.strip_suffix(remaining)?,
+                    inner_path: remaining,
+                });
+            }
+            Value::Array(items) => items.get_mut(token.decoded().parse::<usize>().ok()?)?,
+            other => other.get_mut(&*token.decoded())?,
+        };
+        remaining = after_token;
+    }
+}
+
+/// A copy of the value at a path.
+fn value_at(root: &mut Value, path: &Pointer, scope: Scope) -> Result<Value> {
+    let Some(string) = find_embedded(root, path) else {
+        return match root.pointer(path.as_str()) {
+            Some(value) => Ok(value.clone()),
+            None => Err(Error::new(
+                "patch-failed",
+                format!("there is nothing at {path}"),
+            )),
+        };
+    };
+    // An edit that changes nothing reads the string with the same checks as one that does.
+    let mut found = Value::Null;
+    scope.edit(string.text, string.path.as_str(), |embedded, _, scope| {
+        found = value_at(embedded, string.inner_path, scope)?;
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// The operation with its paths made relative to a string, if all of them lead into that string.
+fn relative_to(operation: &PatchOperation, string_path: &Pointer) -> Option<PatchOperation> {
+    let relative = |path: &Pointer| {
+        let rest = path.as_str().strip_prefix(string_path.as_str())?;
+        if !rest.starts_with('/') {
+            return None;
+        }
+        PointerBuf::parse(rest).ok()
+    };
+    let path = relative(operation.path())?;
+    let mut operation = operation.clone();
+    match &mut operation {
+        PatchOperation::Add(add) => add.path = path,
+        PatchOperation::Remove(remove) => remove.path = path,
+        PatchOperation::Replace(replace) => replace.path = path,
+        PatchOperation::Test(test) => test.path = path,
+        PatchOperation::Move(movement) => {
+            movement.path = path;
+            movement.from = relative(&movement.from)?;
+        }
+        PatchOperation::Copy(copy) => {
+            copy.path = path;
+            copy.from = relative(&copy.from)?;
+        }
+    }
+    Some(operation)
+}
