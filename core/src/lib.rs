@@ -21,6 +21,7 @@
 
 mod error;
 mod format;
+mod printable;
 #[cfg(test)]
 mod schema;
 mod text;
