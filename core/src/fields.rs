@@ -1,4 +1,6 @@
-//! Reads the fields of an intent or a targets file as people type them, and says where one is wrong.
+//! Reads the fields of an intent or a targets file.
+//!
+//! People write these files, so the readers accept loose spellings, and each error has a line.
 
 use std::collections::HashMap;
 
@@ -17,194 +19,187 @@ pub(crate) struct Codes {
     pub unknown_field: &'static str,
 }
 
+/// A mapping in which no key occurs twice.
 pub(crate) struct Fields<'d> {
     root: Node<'d>,
     codes: Codes,
-    /// Each key with its line.
-    keys: Vec<(&'d str, usize)>,
-}
-
-fn advice(typed: &str, known: &[&str], plural: &str) -> String {
-    match text::near_miss(typed, known.iter().copied()) {
-        Some(word) => format!("did you mean \"{word}\"?"),
-        None => format!("the known {plural} are: {}", known.join(", ")),
-    }
 }
 
 impl<'d> Fields<'d> {
-    /// `expected` is what to say if the node is no mapping. A key that is given twice is refused.
+    /// Refuses a repeated key. `expected` is the error message if the node is not a mapping.
     pub(crate) fn of(root: Node<'d>, codes: Codes, expected: &str) -> Result<Self> {
-        let pairs = root
-            .pairs()
-            .ok_or_else(|| Error::new(codes.invalid, expected).on_line(root.line()))?;
-        let keys = pairs
-            .map(|(key, _)| (key.text().unwrap_or_default(), key.line()))
-            .collect();
-        let (fields, mut seen) = (Self { root, codes, keys }, HashMap::new());
-        for &(key, line) in &fields.keys {
-            if let Some(first) = seen.insert(key, line) {
-                return Err(fields.fault(
-                    format!("`{key}` is already given on line {first}; keep one"),
-                    line,
-                ));
+        let fields = Self { root, codes };
+        let Some(pairs) = root.pairs() else {
+            return Err(fields.invalid_on_line(expected, root.line()));
+        };
+        let mut lines_by_key = HashMap::new();
+        for (key, _) in pairs {
+            let name = key.text().unwrap_or_default();
+            if let Some(first_line) = lines_by_key.insert(name, key.line()) {
+                let message = format!("`{name}` is already given on line {first_line}; keep one");
+                return Err(fields.invalid_on_line(message, key.line()));
             }
         }
         Ok(fields)
     }
 
-    fn fault(&self, message: impl Into<String>, line: usize) -> Error {
+    fn invalid_on_line(&self, message: impl Into<String>, line: usize) -> Error {
         Error::new(self.codes.invalid, message).on_line(line)
     }
 
-    /// An error on the line of a field, or else of the mapping.
+    /// An error on the line of a field. If the field is absent, it is on the mapping's first line.
     pub(crate) fn invalid(&self, message: impl Into<String>, key: &str) -> Error {
-        self.fault(message, self.root.get(key).unwrap_or(self.root).line())
+        let node = self.root.get(key).unwrap_or(self.root);
+        self.invalid_on_line(message, node.line())
     }
 
     /// A field, unless it is absent or `null`.
     pub(crate) fn get(&self, key: &str) -> Option<Node<'d>> {
-        self.root
-            .get(key)
-            .filter(|node| node.text().is_none() || node.value() != Ok(Value::Null))
+        self.root.get(key).filter(|&node| !is_null(node))
     }
 
-    /// A field that is one string, unless it is blank.
+    /// A field that is one string, trimmed. A blank string counts as absent.
     pub(crate) fn text(&self, key: &str) -> Result<Option<&'d str>> {
-        let text = self.get(key).map(|node| {
-            node.text()
-                .ok_or_else(|| self.invalid(format!("`{key}` takes one string"), key))
-        });
-        Ok(text
-            .transpose()?
-            .map(str::trim)
-            .filter(|text| !text.is_empty()))
+        let Some(node) = self.get(key) else {
+            return Ok(None);
+        };
+        match node.text().map(str::trim) {
+            Some("") => Ok(None),
+            Some(text) => Ok(Some(text)),
+            None => Err(self.invalid(format!("`{key}` takes one string"), key)),
+        }
     }
 
     /// A field that is a label selector in kubectl's syntax.
     pub(crate) fn selector(&self, key: &str) -> Result<Option<&'d str>> {
-        match self.text(key)?.map(LabelSelector::parse) {
-            Some(Err(flaw)) => {
-                Err(self.invalid(format!("this is not a label selector: {flaw}"), key))
-            }
-            _ => self.text(key),
+        let Some(selector) = self.text(key)? else {
+            return Ok(None);
+        };
+        if let Err(problem) = LabelSelector::parse(selector) {
+            return Err(self.invalid(format!("this is not a label selector: {problem}"), key));
         }
+        Ok(Some(selector))
     }
 
-    /// A field that is true or false. An absent one is false.
+    /// A field that is true or false. If it is absent, it is false.
     pub(crate) fn flag(&self, key: &str) -> Result<bool> {
-        match self.get(key).map(Node::value).transpose()? {
-            Some(Value::Bool(flag)) => Ok(flag),
-            Some(Value::String(word)) if word.trim().eq_ignore_ascii_case("true") => Ok(true),
-            Some(Value::String(word)) if word.trim().eq_ignore_ascii_case("false") => Ok(false),
-            Some(_) => Err(self.invalid(format!("`{key}` is true or false"), key)),
-            None => Ok(false),
+        let Some(node) = self.get(key) else {
+            return Ok(false);
+        };
+        match node.value()? {
+            Value::Bool(flag) => Ok(flag),
+            Value::String(word) if word.trim().eq_ignore_ascii_case("true") => Ok(true),
+            Value::String(word) if word.trim().eq_ignore_ascii_case("false") => Ok(false),
+            _ => Err(self.invalid(format!("`{key}` is true or false"), key)),
         }
     }
 
-    /// The intent's kind, which must be one of `known`.
+    /// The intent's kind, which must be one of `known` in any letter case.
     pub(crate) fn kind(&self, known: &[&'static str]) -> Result<&'static str> {
         let Some(node) = self.root.get("kind") else {
-            return Err(self.fault(
-                format!("the intent has no `kind`; add one of: {}", known.join(", ")),
-                self.root.line(),
-            ));
+            let message = format!("the intent has no `kind`; add one of: {}", known.join(", "));
+            return Err(self.invalid_on_line(message, self.root.line()));
         };
         let typed = node.text().unwrap_or_default().trim();
         if let Some(kind) = known.iter().find(|kind| kind.eq_ignore_ascii_case(typed)) {
             return Ok(kind);
         }
-        let message = format!(
-            "unknown kind \"{typed}\"; {}",
-            advice(typed, known, "kinds")
-        );
+        let advice = suggest(typed, known, "kinds");
+        let message = format!("unknown kind \"{typed}\"; {advice}");
         Err(Error::new("intent-unknown-kind", message).on_line(node.line()))
     }
 
-    /// Refuses a field that is not one of `known`.
+    /// Refuses any field that is not one of `known`.
     pub(crate) fn allow(&self, known: &[&str]) -> Result<()> {
-        let Some(&(key, line)) = self.keys.iter().find(|(key, _)| !known.contains(key)) else {
-            return Ok(());
-        };
-        let message = format!("unknown field \"{key}\"; {}", advice(key, known, "fields"));
-        Err(Error::new(self.codes.unknown_field, message).on_line(line))
+        for (key, _) in self.root.pairs_or_empty() {
+            let name = key.text().unwrap_or_default();
+            if !known.contains(&name) {
+                let advice = suggest(name, known, "fields");
+                let message = format!("unknown field \"{name}\"; {advice}");
+                return Err(Error::new(self.codes.unknown_field, message).on_line(key.line()));
+            }
+        }
+        Ok(())
     }
 
-    /// The items of a list or a comma-separated string, each with its line.
+    /// The items of a list or of a comma-separated string, each with its line.
     pub(crate) fn list(&self, key: &str) -> Result<Vec<(&'d str, usize)>> {
-        let Some(node) = self.root.get(key) else {
-            return Ok(Vec::new());
-        };
         let mut items = Vec::new();
-        for item in node.items().map_or_else(|| vec![node], Iterator::collect) {
-            let wrong = || {
-                self.fault(
-                    format!("`{key}` takes a list, or one comma-separated string"),
-                    item.line(),
-                )
+        let Some(field) = self.root.get(key) else {
+            return Ok(items);
+        };
+        for node in field.items_or_self() {
+            let Some(text) = node.text() else {
+                let message = format!("`{key}` takes a list, or one comma-separated string");
+                return Err(self.invalid_on_line(message, node.line()));
             };
-            let typed = item.text().ok_or_else(wrong)?;
-            if item.value() != Ok(Value::Null) {
-                items.extend(
-                    typed
-                        .split(',')
-                        .map(str::trim)
-                        .filter(|part| !part.is_empty())
-                        .map(|part| (part, item.line())),
-                );
+            if is_null(node) {
+                continue;
+            }
+            for item in text.split(',').map(str::trim) {
+                if !item.is_empty() {
+                    items.push((item, node.line()));
+                }
             }
         }
         Ok(items)
     }
 
-    /// The entries of a mapping of strings, each with its line. `null` is the empty string.
+    /// The key, value and line of each entry in a mapping of strings. `null` is read as "".
     pub(crate) fn pairs(&self, key: &str) -> Result<Vec<(&'d str, &'d str, usize)>> {
-        let Some(node) = self.get(key) else {
-            return Ok(Vec::new());
-        };
-        let inner = Self::of(
-            node,
-            self.codes,
-            &format!("`{key}` is a mapping, such as {{disk: ssd}}"),
-        )?;
         let mut pairs = Vec::new();
-        for ((name, line), (_, value)) in inner.keys.iter().zip(node.pairs().into_iter().flatten())
-        {
-            let text = value
-                .text()
-                .ok_or_else(|| self.fault(format!("`{name}` takes one string"), *line))?;
-            pairs.push((
-                name.trim(),
-                if value.value() == Ok(Value::Null) {
-                    ""
-                } else {
-                    text.trim()
-                },
-                *line,
-            ));
+        let Some(field) = self.get(key) else {
+            return Ok(pairs);
+        };
+        let expected = format!("`{key}` is a mapping, such as {{disk: ssd}}");
+        let mapping = Self::of(field, self.codes, &expected)?;
+        for (key_node, value_node) in mapping.root.pairs_or_empty() {
+            let name = key_node.text().unwrap_or_default();
+            let line = key_node.line();
+            let Some(text) = value_node.text() else {
+                return Err(self.invalid_on_line(format!("`{name}` takes one string"), line));
+            };
+            let value = if is_null(value_node) { "" } else { text.trim() };
+            pairs.push((name.trim(), value, line));
         }
         Ok(pairs)
     }
 
+    /// A list of CIDR ranges.
     pub(crate) fn ranges(&self, key: &str) -> Result<Vec<IpNet>> {
-        let parse =
-            |(typed, line)| cidr::parse(typed).map_err(|error| Error::from(error).on_line(line));
-        self.list(key)?.into_iter().map(parse).collect()
+        let mut ranges = Vec::new();
+        for (typed, line) in self.list(key)? {
+            let range = cidr::parse(typed).map_err(|error| Error::from(error).on_line(line))?;
+            ranges.push(range);
+        }
+        Ok(ranges)
     }
 
+    /// A list with at most one IPv4 range and one IPv6 range.
     pub(crate) fn one_range_per_family(&self, key: &str) -> Result<Vec<IpNet>> {
         let ranges = self.ranges(key)?;
         for (index, &second) in ranges.iter().enumerate() {
-            if let Some(first) = ranges[..index]
-                .iter()
-                .find(|first| cidr::same_family(**first, second))
-            {
-                let line = self.root.get(key).map_or(1, Node::line);
-                return Err(self.fault(
-                    format!("`{key}` takes one range for each family; choose {first} or {second}"),
-                    line,
-                ));
+            for &first in &ranges[..index] {
+                if cidr::same_family(first, second) {
+                    let message = format!(
+                        "`{key}` takes one range for each family; choose {first} or {second}"
+                    );
+                    return Err(self.invalid(message, key));
+                }
             }
         }
         Ok(ranges)
+    }
+}
+
+fn is_null(node: Node<'_>) -> bool {
+    node.text().is_some() && node.value() == Ok(Value::Null)
+}
+
+/// Suggests the known word that is closest to `typed`, or else lists them all.
+fn suggest(typed: &str, known: &[&str], plural_noun: &str) -> String {
+    match text::near_miss(typed, known.iter().copied()) {
+        Some(word) => format!("did you mean \"{word}\"?"),
+        None => format!("the known {plural_noun} are: {}", known.join(", ")),
     }
 }

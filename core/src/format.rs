@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
-/// The one format version so far. It refuses to be read from any other number.
+/// The only format version so far. Deserializing any other number is an error.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u64", into = "u64")]
 pub(crate) struct Format;
@@ -24,13 +24,14 @@ impl TryFrom<u64> for Format {
             return Ok(Self);
         }
         let message = format!(
-            "this file has format {number}, and this kuberefit reads format {known}; upgrade kuberefit"
+            "this file has format {number}, and this kuberefit reads format {known}; \
+             upgrade kuberefit"
         );
         Err(Error::new("format-unknown", message))
     }
 }
 
-/// A file's version alone, which is read first: a later format may differ in everything else.
+/// Just the version of a file. It is read first, because a later format may change everything else.
 #[derive(Deserialize)]
 pub(crate) struct Versioned {
     pub format: u64,

@@ -1,5 +1,6 @@
-//! Kubernetes' rules for label keys and values, which taints share, and label selectors.
+//! Label selectors, and Kubernetes's rules for label keys and values. Taints follow the same rules.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -7,65 +8,95 @@ use crate::view::views;
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
-/// Why text is not a key such as `example.com/role`.
+/// The longest label value, and the longest label key apart from its prefix.
+const MAX_NAME_LENGTH: usize = 63;
+const MAX_DOMAIN_LENGTH: usize = 253;
+
+/// The rule that the text breaks, if it is not a valid label key such as `example.com/role`.
 pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    match () {
-        () if name.len() > 63 || !is_word(name, "-_.") => Some(
-            "a key has 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
-        ),
-        () if !prefix.is_none_or(is_domain) => {
-            Some("the part of a key before '/' is a lower-case domain name")
-        }
-        () => None,
+    let (prefix, name) = match key.split_once('/') {
+        Some((prefix, name)) => (Some(prefix), name),
+        None => (None, key),
+    };
+    if !is_label_name(name) {
+        return Some(
+            "a key has 1 to 63 letters, digits, '-', '_' or '.', \
+             with a letter or digit at each end",
+        );
     }
+    if prefix.is_some_and(|prefix| !is_domain(prefix)) {
+        return Some("the part of a key before '/' is a lower-case domain name");
+    }
+    None
 }
 
-/// Whether text is a lower-case domain name, as most objects' names must be.
-pub(crate) fn is_domain(text: &str) -> bool {
-    text.len() <= 253
-        && text
-            .split('.')
-            .all(|part| is_word(part, "-") && part == part.to_ascii_lowercase())
-}
-
+/// The rule that the text breaks, if it is not a valid label value.
 pub(crate) fn value_flaw(value: &str) -> Option<&'static str> {
-    (!value.is_empty() && (value.len() > 63 || !is_word(value, "-_."))).then_some(
-        "a value has up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
+    if value.is_empty() || is_label_name(value) {
+        return None;
+    }
+    Some(
+        "a value has up to 63 letters, digits, '-', '_' or '.', \
+         with a letter or digit at each end",
     )
 }
 
-fn is_word(text: &str, inner: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|c| plain(c) || inner.contains(c))
+/// Whether the text is a lower-case domain name, as the names of most objects must be.
+pub(crate) fn is_domain(text: &str) -> bool {
+    text.len() <= MAX_DOMAIN_LENGTH
+        && !text.contains(|c: char| c.is_ascii_uppercase())
+        && text.split('.').all(|part| is_word(part, "-"))
+}
+
+fn is_label_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_LENGTH && is_word(text, "-_.")
+}
+
+/// Whether the text is letters and digits, with the given punctuation allowed except at its ends.
+fn is_word(text: &str, punctuation: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text
+            .chars()
+            .all(|c| is_alphanumeric(c) || punctuation.contains(c))
 }
 
 views! {
     #[derive(PartialEq)]
-    LabelSelector { match_labels: Labels, match_expressions: Vec<Requirement> }
+    LabelSelector {
+        match_labels: Labels,
+        match_expressions: Vec<Requirement>,
+    }
+
+    /// One entry of `matchExpressions`.
     #[derive(PartialEq, Eq)]
-    Requirement { key: String, operator: String, values: Vec<String> }
+    Requirement {
+        key: String,
+        operator: String,
+        values: Vec<String>,
+    }
 }
 
 impl LabelSelector {
-    /// Reads what `kubectl get -l` takes, such as `disk=ssd,zone in (a, b),!spot`.
+    /// Parses the syntax of `kubectl get -l`, such as `disk=ssd,zone in (a, b),!spot`.
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
-        let mut in_set = false;
-        let terms = text.split(|c| {
-            in_set = (in_set || c == '(') && c != ')';
-            c == ',' && !in_set
-        });
-        let match_expressions = terms
-            .map(|term| Requirement::parse(term.trim()))
-            .collect::<Result<_, _>>()?;
-        Ok(Self {
-            match_expressions,
-            ..Self::default()
-        })
+        let mut in_parentheses = false;
+        let ends_term = |c: char| {
+            match c {
+                '(' => in_parentheses = true,
+                ')' => in_parentheses = false,
+                _ => {}
+            }
+            c == ',' && !in_parentheses
+        };
+        let mut selector = Self::default();
+        for term in text.split(ends_term) {
+            selector
+                .match_expressions
+                .push(Requirement::parse(term.trim())?);
+        }
+        Ok(selector)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -73,13 +104,14 @@ impl LabelSelector {
     }
 
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        self.match_labels
+        for (key, value) in &self.match_labels {
+            if labels.get(key) != Some(value) {
+                return false;
+            }
+        }
+        self.match_expressions
             .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|requirement| requirement.holds(labels))
+            .all(|requirement| requirement.holds(labels))
     }
 }
 
@@ -92,75 +124,93 @@ impl Requirement {
         }
     }
 
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let comparison = ["!=", "==", "="]
-            .into_iter()
-            .find_map(|sign| Some((sign, text.split_once(sign)?)));
-        let (key, operator, values) = match (
-            text.strip_suffix(')').and_then(|rest| rest.split_once('(')),
-            comparison,
-        ) {
-            (Some((head, set)), _) => match head.split_whitespace().collect::<Vec<_>>()[..] {
-                [key, "in"] => (key, "In", set.split(',').map(str::trim).collect()),
-                [key, "notin"] => (key, "NotIn", set.split(',').map(str::trim).collect()),
-                _ => return Err("a set is written as `key in (a, b)` or `key notin (a, b)`"),
-            },
-            (None, Some((sign, (key, value)))) => (
-                key,
-                if sign == "!=" { "NotIn" } else { "In" },
-                vec![value.trim()],
-            ),
-            (None, None) => text
-                .strip_prefix('!')
-                .map_or((text, "Exists", vec![]), |key| {
-                    (key, "DoesNotExist", vec![])
-                }),
-        };
-        let flaw =
-            key_flaw(key.trim()).or_else(|| values.iter().find_map(|value| value_flaw(value)));
-        flaw.map_or_else(|| Ok(Self::new(key.trim(), operator, &values)), Err)
+    fn parse(term: &str) -> Result<Self, &'static str> {
+        let requirement = Self::parse_unchecked(term)?;
+        if let Some(problem) = key_flaw(&requirement.key) {
+            return Err(problem);
+        }
+        if let Some(problem) = requirement
+            .values
+            .iter()
+            .find_map(|value| value_flaw(value))
+        {
+            return Err(problem);
+        }
+        Ok(requirement)
     }
 
+    /// Reads one term of a selector, without validating its key and values.
+    fn parse_unchecked(term: &str) -> Result<Self, &'static str> {
+        if let Some(unclosed) = term.strip_suffix(')')
+            && let Some((key_and_operator, set)) = unclosed.split_once('(')
+        {
+            let words: Vec<&str> = key_and_operator.split_whitespace().collect();
+            let values: Vec<&str> = set.split(',').map(str::trim).collect();
+            return match words[..] {
+                [key, "in"] => Ok(Self::new(key, "In", &values)),
+                [key, "notin"] => Ok(Self::new(key, "NotIn", &values)),
+                _ => Err("a set is written as `key in (a, b)` or `key notin (a, b)`"),
+            };
+        }
+        for (sign, operator) in [("!=", "NotIn"), ("==", "In"), ("=", "In")] {
+            if let Some((key, value)) = term.split_once(sign) {
+                return Ok(Self::new(key.trim(), operator, &[value.trim()]));
+            }
+        }
+        match term.strip_prefix('!') {
+            Some(key) => Ok(Self::new(key.trim(), "DoesNotExist", &[])),
+            None => Ok(Self::new(term, "Exists", &[])),
+        }
+    }
+
+    /// Whether an object with these labels meets the requirement.
     pub(crate) fn holds(&self, labels: &Labels) -> bool {
         self.allows(labels.get(&self.key).map(String::as_str))
     }
 
-    /// Whether it holds where its key has this value, or none.
+    /// Whether the requirement is met when its label has this value. `None` means no such label.
     pub(crate) fn allows(&self, value: Option<&str>) -> bool {
-        let is_listed = || self.values.iter().any(|own| Some(own.as_str()) == value);
-        let order = || {
-            Some(
-                value?
-                    .parse::<i64>()
-                    .ok()?
-                    .cmp(&self.values.first()?.parse().ok()?),
-            )
-        };
         match self.operator.as_str() {
-            "In" => is_listed(),
-            "NotIn" => !is_listed(),
+            "In" => self.lists(value),
+            "NotIn" => !self.lists(value),
             "Exists" => value.is_some(),
             "DoesNotExist" => value.is_none(),
-            "Gt" => order().is_some_and(|order| order.is_gt()),
-            "Lt" => order().is_some_and(|order| order.is_lt()),
+            "Gt" => self.compare_with_threshold(value) == Some(Ordering::Greater),
+            "Lt" => self.compare_with_threshold(value) == Some(Ordering::Less),
             _ => false,
         }
     }
 
-    /// Whether `other`, which is no comparison, holds wherever this does.
-    pub(crate) fn implies(&self, other: &Self) -> bool {
-        // Any value that neither lists behaves as this one, which no label can have.
-        let values = self
-            .values
+    fn lists(&self, value: Option<&str>) -> bool {
+        self.values
             .iter()
-            .chain(&other.values)
-            .map(|value| Some(value.as_str()));
-        let mut cases = values.chain([None, Some(" ")]);
-        self.key == other.key
-            && match self.operator.as_str() {
-                "Gt" | "Lt" => other.operator == "Exists",
-                _ => cases.all(|value| !self.allows(value) || other.allows(value)),
-            }
+            .any(|listed| Some(listed.as_str()) == value)
+    }
+
+    /// How a label's value compares with the requirement's first value, if both are integers.
+    fn compare_with_threshold(&self, value: Option<&str>) -> Option<Ordering> {
+        let value: i64 = value?.parse().ok()?;
+        let threshold: i64 = self.values.first()?.parse().ok()?;
+        Some(value.cmp(&threshold))
+    }
+
+    /// Whether everything that meets this requirement also meets `other`.
+    /// The operator of `other` must not be `Gt` or `Lt`.
+    pub(crate) fn implies(&self, other: &Self) -> bool {
+        // No label can have this value, so it stands for all that neither requirement lists.
+        const UNLISTED_VALUE: &str = " ";
+
+        if self.key != other.key {
+            return false;
+        }
+        if matches!(self.operator.as_str(), "Gt" | "Lt") {
+            return other.operator == "Exists";
+        }
+        let is_implied_for = |value: Option<&str>| !self.allows(value) || other.allows(value);
+        let mut listed_values = self.values.iter().chain(&other.values);
+        is_implied_for(None)
+            && is_implied_for(Some(UNLISTED_VALUE))
+            && listed_values.all(|value| is_implied_for(Some(value)))
     }
 }
 
@@ -174,12 +224,10 @@ impl fmt::Display for Requirement {
             ("NotIn", [value]) => write!(f, "{key}!={value}"),
             ("Gt", [value]) => write!(f, "{key}>{value}"),
             ("Lt", [value]) => write!(f, "{key}<{value}"),
-            (operator, values) => write!(
-                f,
-                "{key} {} ({})",
-                operator.to_lowercase(),
-                values.join(", ")
-            ),
+            (operator, values) => {
+                let operator = operator.to_lowercase();
+                write!(f, "{key} {operator} ({})", values.join(", "))
+            }
         }
     }
 }

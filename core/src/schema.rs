@@ -1,4 +1,6 @@
-//! Derives the JSON Schemas in `schema/`, from which the bindings' types are made. `make types` writes them anew.
+//! Derives the JSON Schemas in `schema/`, from which the bindings' types are generated.
+//!
+//! A test fails when the stored schemas are out of date, and `make types` then rewrites them.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -7,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::aws::Selection;
 use crate::taint::{Taint, Toleration};
-use crate::{Event, Finding, Intent, Phase, Status, Targets};
+use crate::{Error, Event, Finding, Intent, Phase, Status, Targets};
 
 /// An address range, such as `10.2.0.0/16`.
 #[derive(JsonSchema)]
@@ -53,192 +55,209 @@ pub(crate) struct ExecHost {
     sudo: Option<bool>,
 }
 
+/// Schemas by type name.
 type Definitions = Map<String, Value>;
 
-/// Gives each variant of a tagged enum a definition of its own, and returns their names.
-fn name_variants(
-    definitions: &mut Definitions,
-    name: &str,
-    tag: &str,
-    suffix: &str,
-) -> Vec<String> {
-    let mut names = Vec::new();
-    for mut variant in definitions[name]["oneOf"].as_array().cloned().unwrap() {
-        let word = variant["properties"][tag]["const"].as_str().unwrap();
-        let own = format!("{}{}{suffix}", word[..1].to_uppercase(), &word[1..]);
-        if let Some(inner) = variant
-            .as_object_mut()
-            .unwrap()
-            .shift_remove("$ref")
-            .and(definitions.get(&own))
-        {
-            variant["description"] = inner["description"].clone();
-            variant["properties"]
-                .as_object_mut()
-                .unwrap()
-                .extend(inner["properties"].as_object().cloned().unwrap());
-            variant["required"]
-                .as_array_mut()
-                .unwrap()
-                .extend(inner["required"].as_array().into_iter().flatten().cloned());
-        }
-        definitions.insert(own.clone(), variant);
-        names.push(own);
-    }
-    definitions[name]["oneOf"] = names
-        .iter()
-        .map(|name| json!({"$ref": format!("#/$defs/{name}")}))
-        .collect();
-    names
+fn object(value: &Value) -> &Map<String, Value> {
+    value.as_object().unwrap()
 }
 
-/// Wherever an intent has a list, one string will do.
-fn loosen(object: &mut Value) {
-    for property in object["properties"].as_object_mut().unwrap().values_mut() {
-        if property["type"] == "array" {
-            let item = &property["items"];
-            *property = json!({"description": property["description"], "anyOf": [{"type": "array", "items": item}, item]});
-        }
-    }
+fn object_mut(value: &mut Value) -> &mut Map<String, Value> {
+    value.as_object_mut().unwrap()
 }
 
+/// The definitions of all public types, adjusted for the generators of the bindings.
 fn definitions() -> Definitions {
-    let plain = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("format")));
-    let settings = SchemaSettings::draft2020_12().with_transform(plain);
-    let (mut typed, mut given) = (
-        settings.clone().for_deserialize().into_generator(),
-        settings.for_serialize().into_generator(),
-    );
-    typed.subschema_for::<Targets>();
-    given.subschema_for::<(
-        Intent,
-        Finding,
-        Phase,
-        Event,
-        Status,
-        Taint,
-        Toleration,
-        Selection,
-    )>();
-    let mut definitions = given.take_definitions(true);
-    definitions.extend(typed.take_definitions(true));
-
+    let mut definitions = derive_definitions();
     for kind in name_variants(&mut definitions, "Intent", "kind", "") {
-        loosen(&mut definitions[&kind]);
+        allow_one_item_for_list(&mut definitions[&kind]);
     }
-    let events = name_variants(&mut definitions, "Event", "type", "Event");
-    for told in events
-        .into_iter()
-        .chain(["Status", "AwsSelection"].map(String::from))
-    {
-        definitions[&told]["properties"]["text"] =
-            json!({"description": "All this in words, safe for a terminal.", "type": "string"});
-        definitions[&told]["required"]
-            .as_array_mut()
-            .unwrap()
-            .push("text".into());
+    for event in name_variants(&mut definitions, "Event", "type", "Event") {
+        add_text_property(&mut definitions[&event]);
     }
+    add_text_property(&mut definitions["Status"]);
+    add_text_property(&mut definitions["AwsSelection"]);
+
     for definition in definitions.values_mut() {
         if definition["properties"].is_object() {
             definition["additionalProperties"] = false.into();
         }
-        // The rest of a Rust doc comment is about Rust.
-        definition["description"] = definition["description"]
-            .as_str()
-            .unwrap()
-            .split("\n\n")
-            .next()
-            .into();
+        // After its first paragraph, a doc comment is about Rust.
+        let doc_comment = definition["description"].as_str().unwrap();
+        let first_paragraph = doc_comment.split("\n\n").next();
+        definition["description"] = first_paragraph.into();
     }
     definitions
 }
 
-/// The definitions that one refers to, itself included, however indirectly.
-fn closure(all: &Definitions, name: &str, found: &mut Definitions) {
-    if found.insert(name.into(), all[name].clone()).is_none() {
-        let text = all[name].to_string();
-        text.split("#/$defs/")
-            .skip(1)
-            .for_each(|rest| closure(all, rest.split('"').next().unwrap(), found));
+/// The definitions as `schemars` derives them, without their `format` keywords.
+fn derive_definitions() -> Definitions {
+    let remove_format = RecursiveTransform(|schema: &mut Schema| {
+        schema.remove("format");
+    });
+    let settings = SchemaSettings::draft2020_12().with_transform(remove_format);
+
+    let mut inputs = settings.clone().for_deserialize().into_generator();
+    inputs.subschema_for::<Targets>();
+    let mut outputs = settings.for_serialize().into_generator();
+    outputs.subschema_for::<Intent>();
+    outputs.subschema_for::<Finding>();
+    outputs.subschema_for::<Phase>();
+    outputs.subschema_for::<Event>();
+    outputs.subschema_for::<Status>();
+    outputs.subschema_for::<Taint>();
+    outputs.subschema_for::<Toleration>();
+    outputs.subschema_for::<Selection>();
+
+    let mut definitions = outputs.take_definitions(true);
+    definitions.extend(inputs.take_definitions(true));
+    definitions
+}
+
+/// Gives each variant of a tagged enum its own definition, and returns their names.
+/// A name is the variant's tag, capitalised and followed by `suffix`.
+fn name_variants(
+    definitions: &mut Definitions,
+    enum_name: &str,
+    tag_field: &str,
+    suffix: &str,
+) -> Vec<String> {
+    let variants = definitions[enum_name]["oneOf"].as_array().cloned().unwrap();
+    let mut names = Vec::new();
+    let mut references = Vec::new();
+    for mut variant in variants {
+        let tag = variant["properties"][tag_field]["const"].as_str().unwrap();
+        let (initial, rest) = tag.split_at(1);
+        let name = format!("{}{rest}{suffix}", initial.to_uppercase());
+
+        let wraps_struct = object_mut(&mut variant).shift_remove("$ref").is_some();
+        if wraps_struct && let Some(wrapped) = definitions.get(&name) {
+            inline_struct(&mut variant, wrapped);
+        }
+        definitions.insert(name.clone(), variant);
+        references.push(json!({"$ref": format!("#/$defs/{name}")}));
+        names.push(name);
     }
+    definitions[enum_name]["oneOf"] = references.into();
+    names
+}
+
+/// Copies the description and fields of a struct into the enum variant that wraps it.
+fn inline_struct(variant: &mut Value, wrapped: &Value) {
+    variant["description"] = wrapped["description"].clone();
+    object_mut(&mut variant["properties"]).extend(object(&wrapped["properties"]).clone());
+    if let Some(wrapped_required) = wrapped["required"].as_array() {
+        let required = variant["required"].as_array_mut().unwrap();
+        required.extend_from_slice(wrapped_required);
+    }
+}
+
+/// Wherever an intent takes a list, it also takes a single string.
+fn allow_one_item_for_list(intent: &mut Value) {
+    for property in object_mut(&mut intent["properties"]).values_mut() {
+        if property["type"] == "array" {
+            let item = &property["items"];
+            *property = json!({
+                "description": property["description"],
+                "anyOf": [{"type": "array", "items": item}, item],
+            });
+        }
+    }
+}
+
+/// Adds the `text` field, which the bindings have and the Rust type does not.
+fn add_text_property(definition: &mut Value) {
+    definition["properties"]["text"] = json!({
+        "description": "All this in words, safe for a terminal.",
+        "type": "string",
+    });
+    let required = definition["required"].as_array_mut().unwrap();
+    required.push("text".into());
+}
+
+/// Adds a definition to `found`, with all those that it refers to directly or indirectly.
+fn collect_referenced(definitions: &Definitions, name: &str, found: &mut Definitions) {
+    if found.contains_key(name) {
+        return;
+    }
+    found.insert(name.to_owned(), definitions[name].clone());
+    let json = definitions[name].to_string();
+    for after_prefix in json.split("#/$defs/").skip(1) {
+        let (referenced, _) = after_prefix.split_once('"').unwrap();
+        collect_referenced(definitions, referenced, found);
+    }
+}
+
+/// The contents of a schema file. It describes the `root` type or, without one, defines all types.
+fn schema_file(definitions: &Definitions, root: Option<&str>) -> String {
+    let mut schema = json!({"$schema": "https://json-schema.org/draft/2020-12/schema"});
+    if let Some(root) = root {
+        let mut referenced = Definitions::new();
+        collect_referenced(definitions, root, &mut referenced);
+        referenced.shift_remove(root);
+        object_mut(&mut schema).extend(object(&definitions[root]).clone());
+        schema["$defs"] = referenced.into();
+    } else {
+        schema["$defs"] = definitions.clone().into();
+    }
+    format!("{schema:#}\n")
 }
 
 #[test]
 fn the_stored_schemas_are_those_of_the_types() {
-    let all = definitions();
-    let stored = [
-        (
-            "intent.json",
-            Some("Intent"),
-            include_str!("../schema/intent.json"),
-        ),
-        (
-            "targets.json",
-            Some("Targets"),
-            include_str!("../schema/targets.json"),
-        ),
-        ("types.json", None, include_str!("../schema/types.json")),
-    ];
-    let mut stale = Vec::new();
-    for (file, root, stored) in stored {
-        let mut schema = json!({"$schema": "https://json-schema.org/draft/2020-12/schema"});
-        let mut used = Definitions::new();
-        match root {
-            Some(root) => {
-                closure(&all, root, &mut used);
-                schema.as_object_mut().unwrap().extend(
-                    used.shift_remove(root)
-                        .unwrap()
-                        .as_object()
-                        .cloned()
-                        .unwrap(),
-                );
-            }
-            None => used = all.clone(),
+    let definitions = definitions();
+    let mut stale = String::new();
+    let mut compare = |file: &str, root: Option<&str>, stored: &str| {
+        let expected = schema_file(&definitions, root);
+        if expected != stored {
+            stale += &format!("Stale: {file}\n{expected}");
         }
-        schema["$defs"] = used.into();
-        let text = format!("{schema:#}\n");
-        if text != stored {
-            stale.push(format!("Stale: {file}\n{text}"));
-        }
-    }
+    };
+    compare(
+        "intent.json",
+        Some("Intent"),
+        include_str!("../schema/intent.json"),
+    );
+    compare(
+        "targets.json",
+        Some("Targets"),
+        include_str!("../schema/targets.json"),
+    );
+    compare("types.json", None, include_str!("../schema/types.json"));
     // `make types` takes the new contents from this message.
-    assert!(stale.is_empty(), "\n{}Run `make types`.", stale.concat());
+    assert!(stale.is_empty(), "\n{stale}Run `make types`.");
 }
 
-/// The readers are written by hand, for the sake of their messages. One of those lists what they accept.
+/// Intents and targets have custom parsers, which give better errors than serde. The error for an
+/// unknown field lists the known ones, so it can be compared with the schema.
 #[test]
 fn the_readers_know_just_the_fields_of_the_schemas() {
-    let all = definitions();
-    let fields = |name: &str| {
-        Vec::from_iter(
-            all[name]["properties"]
-                .as_object()
-                .unwrap()
-                .keys()
-                .map(String::as_str),
-        )
-        .join(", ")
+    let definitions = definitions();
+    let fields_of = |name: &str| {
+        let properties = object(&definitions[name]["properties"]);
+        let names: Vec<&str> = properties.keys().map(String::as_str).collect();
+        names.join(", ")
     };
-    for variant in all["Intent"]["oneOf"].as_array().unwrap() {
-        let kind = variant["$ref"]
-            .as_str()
-            .unwrap()
-            .rsplit('/')
-            .next()
-            .unwrap();
-        let error = format!("kind: {kind}\nunheardOf: 1")
-            .parse::<Intent>()
-            .unwrap_err();
-        assert!(
-            error.to_string().ends_with(&format!(": {}", fields(kind))),
-            "{error}"
-        );
+    let assert_lists = |error: Error, fields: String| {
+        let message = error.to_string();
+        assert!(message.ends_with(&format!(": {fields}")), "{message}");
+    };
+
+    for variant in definitions["Intent"]["oneOf"].as_array().unwrap() {
+        let reference = variant["$ref"].as_str().unwrap();
+        let kind = reference.strip_prefix("#/$defs/").unwrap();
+        let intent = format!("kind: {kind}\nunheardOf: 1");
+        assert_lists(intent.parse::<Intent>().unwrap_err(), fields_of(kind));
     }
-    let error = |typed: &str| typed.parse::<Targets>().unwrap_err().to_string();
-    assert!(error("unheardOf: 1").ends_with(&format!(": {}", fields("Targets"))));
-    assert!(error("nodes: {a: {unheardOf: 1}}").ends_with(&format!(
-        ": {}",
-        fields("SshHost").replace("sudo", &fields("ExecHost"))
-    )));
+
+    let targets = "unheardOf: 1";
+    assert_lists(
+        targets.parse::<Targets>().unwrap_err(),
+        fields_of("Targets"),
+    );
+
+    // A host takes the fields of both kinds. `sudo` is the last of each, and is listed once.
+    let host_fields = fields_of("SshHost").replace("sudo", &fields_of("ExecHost"));
+    let targets = "nodes: {a: {unheardOf: 1}}";
+    assert_lists(targets.parse::<Targets>().unwrap_err(), host_fields);
 }

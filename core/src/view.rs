@@ -4,19 +4,30 @@ use serde::{Deserialize, Deserializer};
 
 /// Reads `null` as an absent field, as Kubernetes does.
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
+    deserializer: D,
 ) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-/// Each field may be absent or `null`.
+/// Declares one struct for each `Name { field: Type, .. }`.
+///
+/// Fields are read under their camelCase names. One that is absent or `null` gets its default.
 macro_rules! views {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$rename:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
-        $(#[$doc])*
+    ($(
+        $(#[$struct_attribute:meta])*
+        $name:ident {
+            $($(#[$field_attribute:meta])* $field:ident: $type:ty),* $(,)?
+        }
+    )*) => {$(
+        $(#[$struct_attribute])*
         #[derive(Clone, Default, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         pub(crate) struct $name {
-            $($(#[$rename])* #[serde(deserialize_with = "crate::view::or_default")] pub $field: $type,)*
+            $(
+                $(#[$field_attribute])*
+                #[serde(deserialize_with = "crate::view::or_default")]
+                pub $field: $type,
+            )*
         }
     )*};
 }

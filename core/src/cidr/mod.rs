@@ -14,97 +14,17 @@
 //! # Ok::<(), cidr::CidrError>(())
 //! ```
 
+mod error;
 mod scan;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+pub use error::CidrError;
 pub use ipnet::IpNet;
 use ipnet::{Ipv4Net, Ipv6Net};
 pub(crate) use scan::{may_mention, scan};
 
 use crate::text;
-
-/// Why text is not a usable address range, or an address cannot move.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum CidrError {
-    /// The text is no address and prefix length.
-    #[error("\"{typed}\" is not an address range; write one like 10.2.0.0/16")]
-    #[non_exhaustive]
-    Malformed {
-        /// The text as given.
-        typed: String,
-    },
-    /// The prefix length is missing, or too long for the family.
-    #[error("{typed} needs a prefix length from /0 to /{longest}, as in 10.2.0.0/16")]
-    #[non_exhaustive]
-    BadLength {
-        /// The text as given.
-        typed: String,
-        /// The longest prefix of the address's family.
-        longest: u8,
-    },
-    /// A number starts with a zero.
-    #[error(
-        "{typed} has a leading zero, which iptables reads as octal and Kubernetes as decimal; leave it out"
-    )]
-    #[non_exhaustive]
-    LeadingZero {
-        /// The text as given.
-        typed: String,
-    },
-    /// The address is inside the range, but is not its first.
-    #[error(
-        "{typed} has host bits set; the range that holds it is {network}, so write that if you mean it"
-    )]
-    #[non_exhaustive]
-    HostBits {
-        /// The text as given.
-        typed: String,
-        /// The range with its host bits cleared.
-        network: IpNet,
-    },
-    /// The address is not in the range that it should leave.
-    #[error("{address} is not in {range}")]
-    #[non_exhaustive]
-    Outside {
-        /// The address to move.
-        address: IpAddr,
-        /// The range to move it from.
-        range: IpNet,
-    },
-    /// The other range is too small for the address's offset, or of another family.
-    #[error(
-        "{range} has no address at the offset of {address}; choose a larger range of the same family"
-    )]
-    #[non_exhaustive]
-    DoesNotFit {
-        /// The address to move.
-        address: IpAddr,
-        /// The range to move it to.
-        range: IpNet,
-    },
-}
-
-impl CidrError {
-    /// A stable name for this failure.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Malformed { .. } => "cidr-malformed",
-            Self::BadLength { .. } => "cidr-bad-length",
-            Self::LeadingZero { .. } => "cidr-leading-zero",
-            Self::HostBits { .. } => "cidr-host-bits",
-            Self::Outside { .. } => "cidr-outside",
-            Self::DoesNotFit { .. } => "cidr-does-not-fit",
-        }
-    }
-}
-
-impl From<CidrError> for crate::Error {
-    fn from(error: CidrError) -> Self {
-        Self::new(error.code(), error.to_string())
-    }
-}
 
 /// Reads a range such as `10.2.0.0/16` or `fd01::/64`. Spaces around it are ignored.
 ///
@@ -118,36 +38,49 @@ impl From<CidrError> for crate::Error {
 /// ```
 pub fn parse(text: &str) -> Result<IpNet, CidrError> {
     let range = parse_with_host_bits(text)?;
-    if range == range.trunc() {
-        Ok(range)
-    } else {
-        Err(CidrError::HostBits {
-            typed: text.trim().to_owned(),
-            network: range.trunc(),
-        })
+    let network = range.trunc();
+    if range != network {
+        let typed = text.trim().to_owned();
+        return Err(CidrError::HostBits { typed, network });
     }
+    Ok(range)
 }
 
-/// For what a cluster already holds: its components mask host bits, so these are no fault there.
+/// Like [`parse`], but allows host bits. Use it for a cluster's existing settings, since its
+/// components ignore those bits.
 pub(crate) fn parse_with_host_bits(text: &str) -> Result<IpNet, CidrError> {
     let text = text.trim();
-    let typed = || text.to_owned();
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let padded = |part: &str| part.len() > 1 && part.starts_with('0') && digits(part);
     let (address, length) = text.split_once('/').unwrap_or((text, ""));
-    if padded(length) || (address.contains('.') && address.split('.').any(padded)) {
-        return Err(CidrError::LeadingZero { typed: typed() });
+    let has_padded_octet = address.contains('.') && address.split('.').any(has_leading_zero);
+    if has_padded_octet || has_leading_zero(length) {
+        return Err(CidrError::LeadingZero {
+            typed: text.to_owned(),
+        });
     }
-    let address: IpAddr = address
-        .parse()
-        .map_err(|_| CidrError::Malformed { typed: typed() })?;
-    let length = length.parse().ok().filter(|_| digits(length));
-    length
-        .and_then(|length| IpNet::new(address, length).ok())
-        .ok_or_else(|| CidrError::BadLength {
-            typed: typed(),
-            longest: IpNet::from(address).max_prefix_len(),
-        })
+    let Ok(address) = address.parse::<IpAddr>() else {
+        return Err(CidrError::Malformed {
+            typed: text.to_owned(),
+        });
+    };
+    // `parse` alone would accept a sign.
+    if is_digits(length)
+        && let Ok(length) = length.parse()
+        && let Ok(range) = IpNet::new(address, length)
+    {
+        return Ok(range);
+    }
+    Err(CidrError::BadLength {
+        typed: text.to_owned(),
+        longest: IpNet::from(address).max_prefix_len(),
+    })
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn has_leading_zero(number: &str) -> bool {
+    number.len() > 1 && number.starts_with('0') && is_digits(number)
 }
 
 /// Whether two ranges share an address. Ranges of different families never do.
@@ -162,10 +95,15 @@ pub fn overlaps(a: IpNet, b: IpNet) -> bool {
     a.contains(&b) || b.contains(&a)
 }
 
-const fn v4(a: u8, b: u8, length: u8) -> IpNet {
-    IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(a, b, 0, 0), length))
+/// The range `first.second.0.0/length`.
+const fn v4(first: u8, second: u8, length: u8) -> IpNet {
+    IpNet::V4(Ipv4Net::new_assert(
+        Ipv4Addr::new(first, second, 0, 0),
+        length,
+    ))
 }
 
+/// The range `first::/length`.
 const fn v6(first: u16, length: u8) -> IpNet {
     IpNet::V6(Ipv6Net::new_assert(
         Ipv6Addr::new(first, 0, 0, 0, 0, 0, 0, 0),
@@ -173,7 +111,7 @@ const fn v6(first: u16, length: u8) -> IpNet {
     ))
 }
 
-/// Space that is never routed on the internet, in the order in which it is offered.
+/// The private ranges, in the order in which [`next_free`] searches them.
 const PRIVATE: [IpNet; 5] = [
     v4(10, 0, 8),
     v4(172, 16, 12),
@@ -182,7 +120,7 @@ const PRIVATE: [IpNet; 5] = [
     v6(0xfd00, 8),
 ];
 
-/// Space in which no pod can have an address.
+/// The ranges in which no pod can have an address, each with its description.
 pub(crate) const RESERVED: [(IpNet, &str); 7] = [
     (v4(0, 0, 8), "addresses that mean \"this network\""),
     (v4(127, 0, 8), "loopback addresses"),
@@ -199,13 +137,14 @@ pub(crate) fn is_reserved(range: IpNet) -> bool {
         .any(|(reserved, _)| reserved.contains(&range))
 }
 
-/// Whether a range lies wholly in space that no host on the internet uses.
+/// Whether no address of the range is routed on the internet.
 pub(crate) fn is_private(range: IpNet) -> bool {
+    // These are set aside for benchmarking and for future use.
     let also_unrouted = [v4(198, 18, 15), v4(240, 0, 4)];
     PRIVATE
         .iter()
         .chain(&also_unrouted)
-        .any(|block| block.contains(&range))
+        .any(|unrouted| unrouted.contains(&range))
 }
 
 /// The first private range of the size of `like`, from `like` upward, that overlaps nothing in `taken`.
@@ -228,28 +167,32 @@ pub fn next_free(like: IpNet, taken: &[IpNet]) -> Option<IpNet> {
         .map(IpNet::trunc)
         .collect();
     taken.sort();
-    let blocks = PRIVATE
-        .iter()
-        .filter(|block| same_family(**block, like) && block.prefix_len() <= like.prefix_len());
-    let own = blocks.clone().find(|block| block.contains(&like));
-    let starts = own
-        .into_iter()
-        .chain(blocks)
-        .map(|block| (block, block.network()));
-    own.map(|block| (block, like.network()))
-        .into_iter()
-        .chain(starts)
-        .find_map(|(block, start)| {
-            let mut candidate = IpNet::new(start, like.prefix_len()).ok()?;
-            for &range in &taken {
-                if overlaps(candidate, range) {
-                    let past =
-                        number(candidate.broadcast().max(range.broadcast())).checked_add(1)?;
-                    candidate = IpNet::new(address(past, like)?, like.prefix_len()).ok()?;
-                }
+
+    let enclosing = PRIVATE.into_iter().find(|private| private.contains(&like));
+    if let Some(enclosing) = enclosing {
+        for start in [like.network(), enclosing.network()] {
+            if let Some(free) = first_free(enclosing, start, like.prefix_len(), &taken) {
+                return Some(free);
             }
-            block.contains(&candidate).then_some(candidate)
-        })
+        }
+    }
+    PRIVATE
+        .into_iter()
+        .filter(|private| same_family(*private, like) && private.prefix_len() <= like.prefix_len())
+        .find_map(|private| first_free(private, private.network(), like.prefix_len(), &taken))
+}
+
+/// The first free subnet of `within` from `start` upward. `taken` must be sorted.
+fn first_free(within: IpNet, start: IpAddr, prefix_length: u8, taken: &[IpNet]) -> Option<IpNet> {
+    let mut candidate = IpNet::new(start, prefix_length).ok()?;
+    for &range in taken {
+        if overlaps(candidate, range) {
+            let last_blocked = candidate.broadcast().max(range.broadcast());
+            let next_start = add_offset(last_blocked, 1)?;
+            candidate = IpNet::new(next_start, prefix_length).ok()?;
+        }
+    }
+    within.contains(&candidate).then_some(candidate)
 }
 
 /// The address that lies as far into `new` as `address` lies into `old`.
@@ -272,16 +215,14 @@ pub fn move_address(address: IpAddr, old: IpNet, new: IpNet) -> Result<IpAddr, C
             range: old,
         });
     }
-    let offset = number(address) - number(old.network());
-    let moved = number(new.network())
-        .checked_add(offset)
-        .and_then(|moved| self::address(moved, new));
-    moved
-        .filter(|moved| same_family(old, new) && new.contains(moved))
-        .ok_or(CidrError::DoesNotFit {
+    let offset = to_number(address) - to_number(old.network());
+    match add_offset(new.network(), offset) {
+        Some(moved) if same_family(old, new) && new.contains(&moved) => Ok(moved),
+        _ => Err(CidrError::DoesNotFit {
             address,
             range: new,
-        })
+        }),
+    }
 }
 
 /// Replaces each mention of the range `old` with `new`, and keeps every other byte.
@@ -307,39 +248,39 @@ pub(crate) fn same_family(a: IpNet, b: IpNet) -> bool {
     a.max_prefix_len() == b.max_prefix_len()
 }
 
-/// The address at this offset, if the range has one.
+/// The address at this offset in a range, if the range is large enough.
 pub(crate) fn nth(range: IpNet, offset: u8) -> Option<IpAddr> {
-    address(number(range.network()).checked_add(offset.into())?, range)
-        .filter(|own| range.contains(own))
+    let address = add_offset(range.network(), offset.into())?;
+    range.contains(&address).then_some(address)
 }
 
-/// The block that a node most likely has around an address: a /24 or a /64.
+/// Widens an address or a small range to the usual size of a node's podCIDR: a /24 or a /64.
 pub(crate) fn around(range: IpNet) -> IpNet {
-    let length = range
-        .prefix_len()
-        .min(if range.addr().is_ipv4() { 24 } else { 64 });
+    let usual_length = if range.addr().is_ipv4() { 24 } else { 64 };
+    let length = range.prefix_len().min(usual_length);
     IpNet::new(range.network(), length).map_or(range, |wider| wider.trunc())
 }
 
-/// How many subnets of a prefix length a range holds.
+/// How many subnets with this prefix length fit in a range.
 pub(crate) fn subnet_count(range: IpNet, length: u8) -> u128 {
-    length.checked_sub(range.prefix_len()).map_or(0, |bits| {
-        1u128.checked_shl(bits.into()).unwrap_or(u128::MAX)
-    })
+    let Some(extra_bits) = length.checked_sub(range.prefix_len()) else {
+        return 0;
+    };
+    1u128.checked_shl(extra_bits.into()).unwrap_or(u128::MAX)
 }
 
-fn number(address: IpAddr) -> u128 {
+fn to_number(address: IpAddr) -> u128 {
     match address {
         IpAddr::V4(address) => address.to_bits().into(),
         IpAddr::V6(address) => address.to_bits(),
     }
 }
 
-fn address(number: u128, family: IpNet) -> Option<IpAddr> {
-    match family {
-        IpNet::V4(_) => u32::try_from(number)
-            .ok()
-            .map(|bits| Ipv4Addr::from_bits(bits).into()),
-        IpNet::V6(_) => Some(Ipv6Addr::from_bits(number).into()),
+/// Returns `None` if the sum is past the last address of the family.
+fn add_offset(address: IpAddr, offset: u128) -> Option<IpAddr> {
+    let sum = to_number(address).checked_add(offset)?;
+    match address {
+        IpAddr::V4(_) => Some(Ipv4Addr::from_bits(sum.try_into().ok()?).into()),
+        IpAddr::V6(_) => Some(Ipv6Addr::from_bits(sum).into()),
     }
 }

@@ -1,43 +1,49 @@
-//! Finds addresses and ranges in any text.
+//! Finds IP addresses and CIDR ranges in arbitrary text.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
 use ipnet::IpNet;
 
-/// An address or range as it stands in a text.
+/// An address or range that was found in a text.
 pub(crate) struct Mention {
     pub span: Range<usize>,
-    /// Host bits are kept. A bare address has its family's longest prefix.
+    /// The range as written, including any host bits. A bare address becomes a /32 or a /128.
     pub range: IpNet,
     /// Whether a prefix length was written.
     pub is_range: bool,
 }
 
-/// Bounds the look-ahead, which keeps a scan linear. No address is spelt longer.
-const LONGEST: usize = 46;
+/// No address is longer than this. Limiting the look-ahead keeps the scan linear.
+const MAX_ADDRESS_LENGTH: usize = 46;
+const MIN_IPV4_LENGTH: usize = "0.0.0.0".len();
+const MIN_IPV6_LENGTH: usize = "::".len();
 
+/// Finds every address and range in a text, in order.
 pub(crate) fn scan(text: &str) -> impl Iterator<Item = Mention> + '_ {
-    let mut at = if may_mention(text) { 0 } else { text.len() };
+    let mut offset = if may_mention(text) { 0 } else { text.len() };
     std::iter::from_fn(move || {
-        while at < text.len() {
-            if let Some(mention) = mention_at(text, at) {
-                at = mention.span.end;
+        while offset < text.len() {
+            if let Some(mention) = mention_at(text, offset) {
+                offset = mention.span.end;
                 return Some(mention);
             }
-            at += 1;
+            offset += 1;
         }
         None
     })
 }
 
-/// Most texts have no address, which is quick to tell.
+/// A fast test that rules out most texts. If it is false, the text has no address.
 pub(crate) fn may_mention(text: &str) -> bool {
     let bytes = text.as_bytes();
-    memchr::memchr2_iter(b'.', b':', bytes).any(|at| match bytes[at..] {
-        [b'.', b'0'..=b'9', ..] => at > 0 && bytes[at - 1].is_ascii_digit(),
-        [b':', ref rest @ ..] => {
-            rest.iter().take(5).find(|byte| !byte.is_ascii_hexdigit()) == Some(&b':')
+    memchr::memchr2_iter(b'.', b':', bytes).any(|offset| match &bytes[offset..] {
+        // An IPv4 address has a dot between two digits.
+        [b'.', b'0'..=b'9', ..] => offset > 0 && bytes[offset - 1].is_ascii_digit(),
+        // An IPv6 address has two colons with at most four hex digits between them.
+        [b':', rest @ ..] => {
+            let after_digits = rest.iter().take(5).find(|byte| !byte.is_ascii_hexdigit());
+            after_digits == Some(&b':')
         }
         _ => false,
     })
@@ -45,59 +51,73 @@ pub(crate) fn may_mention(text: &str) -> bool {
 
 fn mention_at(text: &str, start: usize) -> Option<Mention> {
     let bytes = text.as_bytes();
-    if !(bytes[start].is_ascii_hexdigit() || bytes[start] == b':')
-        || continues_a_word(&bytes[..start])
-    {
+    let can_start_address = bytes[start].is_ascii_hexdigit() || bytes[start] == b':';
+    if !can_start_address || is_joined_to_previous(&bytes[..start]) {
         return None;
     }
-    let run = |from: usize, part: fn(&u8) -> bool| {
-        let length = bytes[from..]
-            .iter()
-            .take(LONGEST)
-            .take_while(|byte| part(byte))
-            .count();
-        text[from..from + length].trim_end_matches('.')
-    };
-    let six = run(start, |byte| {
-        byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.')
-    });
-    let four = run(start, |byte| byte.is_ascii_digit() || *byte == b'.');
-    let (address, mut end) = match Some(six)
-        .filter(|six| six.len() > 1)
-        .and_then(|six| six.parse::<Ipv6Addr>().ok())
-    {
-        Some(address) => (IpAddr::V6(address), start + six.len()),
-        None if four.len() < 7 => return None,
-        None => (
-            IpAddr::V4(four.parse::<Ipv4Addr>().ok()?),
-            start + four.len(),
-        ),
-    };
+    let (address, address_length) = leading_address(&text[start..])?;
+    let mut end = start + address_length;
     let mut range = IpNet::from(address);
+
     let is_range = matches!(bytes[end..], [b'/', b'0'..=b'9', ..]);
     if is_range {
-        let length = run(end + 1, u8::is_ascii_digit);
-        range = IpNet::new(address, length.parse().ok()?).ok()?;
-        end += 1 + length.len();
+        let digits = leading_run(&text[end + 1..], |byte| byte.is_ascii_digit());
+        let prefix_length = digits.parse().ok()?;
+        range = IpNet::new(address, prefix_length).ok()?;
+        end += 1 + digits.len();
     }
-    let goes_on = match bytes[end..] {
-        [b'.', next, ..] => next.is_ascii_digit(),
-        [next, ..] => next.is_ascii_alphanumeric(),
-        [] => false,
-    };
-    (!goes_on).then_some(Mention {
+    if is_joined_to_next(&bytes[end..]) {
+        return None;
+    }
+    Some(Mention {
         span: start..end,
         range,
         is_range,
     })
 }
 
-fn continues_a_word(before: &[u8]) -> bool {
+/// The address at the start of a text, and its length in bytes.
+fn leading_address(text: &str) -> Option<(IpAddr, usize)> {
+    let ipv6 = leading_run(text, |byte| {
+        byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.')
+    });
+    if ipv6.len() >= MIN_IPV6_LENGTH
+        && let Ok(address) = ipv6.parse::<Ipv6Addr>()
+    {
+        return Some((address.into(), ipv6.len()));
+    }
+    let ipv4 = leading_run(text, |byte| byte.is_ascii_digit() || byte == b'.');
+    if ipv4.len() >= MIN_IPV4_LENGTH
+        && let Ok(address) = ipv4.parse::<Ipv4Addr>()
+    {
+        return Some((address.into(), ipv4.len()));
+    }
+    None
+}
+
+/// The allowed characters at the start of a text. Final dots are left out, as they end a sentence.
+fn leading_run(text: &str, is_allowed: impl Fn(u8) -> bool) -> &str {
+    let bytes = text.bytes().take(MAX_ADDRESS_LENGTH);
+    let length = bytes.take_while(|&byte| is_allowed(byte)).count();
+    text[..length].trim_end_matches('.')
+}
+
+/// Whether an address after these bytes would be the end of a longer word or number.
+fn is_joined_to_previous(before: &[u8]) -> bool {
     match before {
         // An escaped line break or tab, as in JSON, ends a word.
         [.., b'\\', b'n' | b'r' | b't'] => false,
-        [.., digit, b'.'] => digit.is_ascii_digit(),
+        [.., before_dot, b'.'] => before_dot.is_ascii_digit(),
         [.., last] => last.is_ascii_alphanumeric(),
+        [] => false,
+    }
+}
+
+/// Whether an address before these bytes would be the start of a longer word or number.
+fn is_joined_to_next(after: &[u8]) -> bool {
+    match after {
+        [b'.', after_dot, ..] => after_dot.is_ascii_digit(),
+        [first, ..] => first.is_ascii_alphanumeric(),
         [] => false,
     }
 }

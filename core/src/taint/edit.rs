@@ -1,16 +1,19 @@
-//! The arguments of `kubectl taint`, and what they make of a node's taints.
+//! Parses the arguments of `kubectl taint`, and applies them to a Node's taints.
 
-use super::{MAX_ENTRIES, Taint, check_count, effect_flaw, invalid};
+use std::str::FromStr;
+
+use super::node_taint::{Taint, invalid_taint};
+use super::rules::{MAX_ENTRIES, check_edit_count};
 use crate::error::{Error, Result};
 
-/// One argument.
+/// One argument of `kubectl taint`.
 pub(crate) struct Edit {
-    /// In a removal, the value is ignored and an empty effect stands for all.
+    /// In a removal, the value is ignored, and an empty effect means every effect.
     pub taint: Taint,
     pub removes: bool,
 }
 
-/// What becomes of one entry of the list.
+/// An addition, replacement or removal at one position of a Node's `spec.taints`.
 pub(crate) struct Change {
     pub position: usize,
     pub before: Option<Taint>,
@@ -20,36 +23,39 @@ pub(crate) struct Change {
 impl Edit {
     pub(crate) fn parse(typed: &str) -> Result<Self> {
         let typed = typed.trim();
-        let (spec, removes) = typed
-            .strip_suffix('-')
-            .map_or((typed, false), |spec| (spec, true));
-        let (taint, flaw) = match spec.split_once(':') {
-            Some((pair, effect)) => {
-                let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-                (Taint::new(key, value, effect), effect_flaw(effect))
-            }
-            None if removes && !spec.contains('=') => (Taint::new(spec, "", ""), None),
-            None => {
-                return Err(invalid(
-                    typed,
-                    "write `key=value:Effect` to add one, and `key:Effect-` or `key-` to remove",
-                ));
-            }
-        };
-        match flaw.or_else(|| taint.label_flaw()) {
-            Some(flaw) => Err(invalid(typed, &flaw)),
-            None => Ok(Self { taint, removes }),
+        let invalid = |problem: String| invalid_taint(typed, &problem);
+        let removes = typed.ends_with('-');
+        let spec = typed.strip_suffix('-').unwrap_or(typed);
+
+        if let Some((key_and_value, effect)) = spec.split_once(':') {
+            let (key, value) = key_and_value.split_once('=').unwrap_or((key_and_value, ""));
+            let taint = Taint::new(key, value, effect);
+            taint.check().map_err(invalid)?;
+            return Ok(Self { taint, removes });
         }
+        // Only the form `key-` may omit the effect.
+        if !removes || spec.contains('=') {
+            let advice =
+                "write `key=value:Effect` to add one, and `key:Effect-` or `key-` to remove";
+            return Err(invalid_taint(typed, advice));
+        }
+        let taint = Taint::new(spec, "", "");
+        taint.check_key_and_value().map_err(invalid)?;
+        Ok(Self { taint, removes })
     }
 
-    /// An error comes with the index of the argument at fault.
+    /// Parses several arguments. An error comes with the index of the argument that caused it.
     pub(crate) fn parse_all(arguments: &[impl AsRef<str>]) -> Result<Vec<Self>, (usize, Error)> {
-        check_count(arguments.len()).map_err(|error| (MAX_ENTRIES, error))?;
+        check_edit_count(arguments.len()).map_err(|error| (MAX_ENTRIES, error))?;
         let mut edits: Vec<Self> = Vec::new();
-        for (index, typed) in arguments.iter().map(AsRef::as_ref).enumerate() {
+        for (index, argument) in arguments.iter().enumerate() {
+            let typed = argument.as_ref();
             let edit = Self::parse(typed).map_err(|error| (index, error))?;
-            if let Some(earlier) = edits.iter().position(|earlier| earlier.contradicts(&edit)) {
-                let earlier = arguments[earlier].as_ref();
+            if let Some(conflict) = edits
+                .iter()
+                .position(|earlier| earlier.conflicts_with(&edit))
+            {
+                let earlier = arguments[conflict].as_ref();
                 let message =
                     format!("\"{earlier}\" and \"{typed}\" are about the same taint; keep one");
                 return Err((index, Error::new("taint-invalid", message)));
@@ -59,45 +65,64 @@ impl Edit {
         Ok(edits)
     }
 
-    /// Whether it removes this taint, or takes its place.
-    fn concerns(&self, taint: &Taint) -> bool {
-        self.taint.key == taint.key
-            && (self.taint.effect.is_empty() || self.taint.effect == taint.effect)
+    /// Whether this edit removes or replaces the given taint.
+    fn affects(&self, taint: &Taint) -> bool {
+        let effect_matches = self.taint.effect.is_empty() || self.taint.effect == taint.effect;
+        self.taint.key == taint.key && effect_matches
     }
 
-    /// Whether kubectl refuses the two together.
-    fn contradicts(&self, other: &Self) -> bool {
-        !(self.removes && other.removes)
-            && (self.concerns(&other.taint) || other.concerns(&self.taint))
+    /// Whether kubectl refuses to make both edits in one command.
+    fn conflicts_with(&self, other: &Self) -> bool {
+        if self.removes && other.removes {
+            return false;
+        }
+        self.affects(&other.taint) || other.affects(&self.taint)
     }
 }
 
-/// Additions, and then removals. Each position is right when its turn comes.
+impl FromStr for Taint {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let edit = Edit::parse(typed)?;
+        if edit.removes {
+            return Err(invalid_taint(
+                typed,
+                "with '-' at its end, it is the removal of one",
+            ));
+        }
+        Ok(edit.taint)
+    }
+}
+
+/// The changes that the edits make to a list of taints.
+///
+/// Additions come first, and then removals from the end of the list backward. Each position is
+/// therefore right when the changes are applied in order.
 pub(crate) fn changes(taints: &[Taint], edits: &[Edit]) -> Vec<Change> {
-    let (mut changes, mut length) = (Vec::new(), taints.len());
+    let mut changes = Vec::new();
+    let mut length = taints.len();
     for edit in edits.iter().filter(|edit| !edit.removes) {
-        let position = taints
-            .iter()
-            .position(|taint| edit.concerns(taint))
-            .unwrap_or(length);
-        let before = taints.get(position).cloned();
-        if before
-            .as_ref()
-            .is_none_or(|before| before.value != edit.taint.value)
-        {
-            length += usize::from(before.is_none());
-            changes.push(Change {
+        match taints.iter().position(|taint| edit.affects(taint)) {
+            Some(position) if taints[position].value == edit.taint.value => {}
+            Some(position) => changes.push(Change {
                 position,
-                before,
+                before: Some(taints[position].clone()),
                 after: Some(edit.taint.clone()),
-            });
+            }),
+            None => {
+                changes.push(Change {
+                    position: length,
+                    before: None,
+                    after: Some(edit.taint.clone()),
+                });
+                length += 1;
+            }
         }
     }
     for (position, taint) in taints.iter().enumerate().rev() {
-        if edits
-            .iter()
-            .any(|edit| edit.removes && edit.concerns(taint))
-        {
+        let is_removed = edits.iter().any(|edit| edit.removes && edit.affects(taint));
+        if is_removed {
             changes.push(Change {
                 position,
                 before: Some(taint.clone()),
@@ -117,14 +142,15 @@ pub(crate) fn changes(taints: &[Taint], edits: &[Edit]) -> Vec<Change> {
 ///
 /// An argument is malformed, or two are about the same taint.
 pub fn edit(taints: &[Taint], edits: &[&str]) -> Result<Vec<Taint>> {
+    let edits = Edit::parse_all(edits).map_err(|(_, error)| error)?;
     let mut edited = taints.to_vec();
-    for Change {
-        position,
-        before,
-        after,
-    } in changes(taints, &Edit::parse_all(edits).map_err(|(_, error)| error)?)
-    {
-        edited.splice(position..position + usize::from(before.is_some()), after);
+    for change in changes(taints, &edits) {
+        if change.before.is_some() {
+            edited.remove(change.position);
+        }
+        if let Some(taint) = change.after {
+            edited.insert(change.position, taint);
+        }
     }
     Ok(edited)
 }

@@ -1,11 +1,13 @@
-//! Tolerations: their text, their rules, what they match, and edits to a list of them.
+//! A pod's toleration: its text form, its validation, and which taints it matches.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{NO_EXECUTE, Taint, check_count, effect_flaw};
+use super::node_taint::Taint;
+use super::rules::{NO_EXECUTE, check_effect};
 use crate::error::{Error, Result};
 use crate::labels;
 use crate::view::or_default;
@@ -52,37 +54,37 @@ pub struct Toleration {
     pub toleration_seconds: Option<i64>,
 }
 
-fn invalid(typed: impl fmt::Display, why: &str) -> Error {
-    Error::new(
-        "toleration-invalid",
-        format!("\"{typed}\" is not a toleration: {why}"),
-    )
+fn invalid_toleration(typed: impl fmt::Display, problem: &str) -> Error {
+    let message = format!("\"{typed}\" is not a toleration: {problem}");
+    Error::new("toleration-invalid", message)
 }
 
-/// Kubernetes compares only numbers in their one plain spelling.
-fn number(text: &str) -> Option<i64> {
-    text.parse()
-        .ok()
-        .filter(|number: &i64| number.to_string() == text)
+/// Parses an integer as Kubernetes does for `Lt` and `Gt`, which refuse a `+` and leading zeros.
+fn parse_canonical_integer(text: &str) -> Option<i64> {
+    let number: i64 = text.parse().ok()?;
+    (number.to_string() == text).then_some(number)
+}
+
+/// Compares a toleration's key or effect with another. An empty one matches anything.
+fn field_matches(tolerated: &str, actual: &str) -> bool {
+    tolerated.is_empty() || tolerated == actual
 }
 
 impl Toleration {
-    /// Of this taint's key and effect, and of its value unless `any_value`.
+    /// The toleration of a taint's key and effect. It requires the same value unless `any_value`.
     pub(crate) fn of(taint: &Taint, any_value: bool) -> Self {
-        let (operator, value) = if any_value {
-            ("Exists", "")
-        } else {
-            ("Equal", &*taint.value)
+        let mut toleration = Self {
+            key: taint.key.clone(),
+            effect: taint.effect.clone(),
+            ..Self::default()
         };
-        let [key, operator, value, effect] =
-            [&*taint.key, operator, value, &taint.effect].map(str::to_owned);
-        Self {
-            key,
-            operator,
-            value,
-            effect,
-            toleration_seconds: None,
+        if any_value {
+            toleration.operator = "Exists".to_owned();
+        } else {
+            toleration.operator = "Equal".to_owned();
+            toleration.value = taint.value.clone();
         }
+        toleration
     }
 
     fn operator(&self) -> &str {
@@ -94,53 +96,98 @@ impl Toleration {
     }
 
     fn matches(&self, taint: &Taint) -> bool {
-        let allows = |own: &String, other: &String| own.is_empty() || own == other;
-        let numbers = || number(&taint.value).zip(number(&self.value));
-        allows(&self.effect, &taint.effect)
-            && allows(&self.key, &taint.key)
-            && match self.operator() {
-                "Exists" => true,
-                "Equal" => self.value == taint.value,
-                "Lt" => numbers().is_some_and(|(taint, own)| taint < own),
-                "Gt" => numbers().is_some_and(|(taint, own)| taint > own),
-                _ => false,
-            }
+        if !field_matches(&self.effect, &taint.effect) || !field_matches(&self.key, &taint.key) {
+            return false;
+        }
+        match self.operator() {
+            "Exists" => true,
+            "Equal" => self.value == taint.value,
+            "Lt" => self.compare_value_of(taint) == Some(Ordering::Less),
+            "Gt" => self.compare_value_of(taint) == Some(Ordering::Greater),
+            _ => false,
+        }
     }
 
-    /// Whether it matches every taint that `other` does.
-    fn covers(&self, other: &Self) -> bool {
-        let allows = |own: &String, other: &String| own.is_empty() || own == other;
-        allows(&self.effect, &other.effect)
-            && allows(&self.key, &other.key)
-            && (self.operator() == "Exists"
-                || (self.operator(), &self.value) == (other.operator(), &other.value))
+    /// How the taint's value compares with this toleration's, if both are integers.
+    fn compare_value_of(&self, taint: &Taint) -> Option<Ordering> {
+        let taint_value = parse_canonical_integer(&taint.value)?;
+        let threshold = parse_canonical_integer(&self.value)?;
+        Some(taint_value.cmp(&threshold))
     }
 
-    /// Whether removing `self` removes `other`: whatever `self` leaves out may be anything, except the key.
-    fn names(&self, other: &Self) -> bool {
-        self.key == other.key && self.covers(other)
+    /// Whether this toleration matches every taint that `other` does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        if !field_matches(&self.effect, &other.effect) || !field_matches(&self.key, &other.key) {
+            return false;
+        }
+        self.operator() == "Exists"
+            || (self.operator() == other.operator() && self.value == other.value)
     }
 
-    fn flaw(&self) -> Option<String> {
-        let key_flaw = labels::key_flaw(&self.key).filter(|_| !self.key.is_empty());
-        let flaw = key_flaw.or(match self.operator() {
-            _ if self.toleration_seconds.is_some() && self.effect != NO_EXECUTE => {
-                Some("only one with the effect NoExecute may have a time")
-            }
-            "Exists" => {
-                (!self.value.is_empty()).then_some("with the operator Exists it may have no value")
-            }
+    /// Checks the API server's rules. An error says which rule is broken.
+    fn check(&self) -> Result<(), String> {
+        if !self.key.is_empty()
+            && let Some(problem) = labels::key_flaw(&self.key)
+        {
+            return Err(problem.to_owned());
+        }
+        if self.toleration_seconds.is_some() && self.effect != NO_EXECUTE {
+            return Err("only one with the effect NoExecute may have a time".to_owned());
+        }
+        if let Some(problem) = self.operator_problem() {
+            return Err(problem.to_owned());
+        }
+        if self.effect.is_empty() {
+            return Ok(());
+        }
+        check_effect(&self.effect)
+    }
+
+    /// Why the operator is unknown or does not suit the key and value, if that is so.
+    fn operator_problem(&self) -> Option<&'static str> {
+        match self.operator() {
+            "Exists" if self.value.is_empty() => None,
+            "Exists" => Some("with the operator Exists it may have no value"),
             _ if self.key.is_empty() => {
                 Some("one for every key needs the operator Exists, and no value")
             }
             "Equal" => labels::value_flaw(&self.value),
-            "Lt" | "Gt" => number(&self.value)
-                .is_none()
-                .then_some("Lt and Gt compare whole numbers"),
+            "Lt" | "Gt" if parse_canonical_integer(&self.value).is_some() => None,
+            "Lt" | "Gt" => Some("Lt and Gt compare whole numbers"),
             _ => Some("the operators are Equal and Exists"),
-        });
-        flaw.map(str::to_owned)
-            .or_else(|| effect_flaw(&self.effect).filter(|_| !self.effect.is_empty()))
+        }
+    }
+
+    /// Reads the text form without validating the fields. Returns `None` if its syntax is wrong.
+    fn parse_unchecked(typed: &str) -> Option<Self> {
+        let mut words: Vec<&str> = typed.split_whitespace().collect();
+        let mut seconds = None;
+        if let [.., "for", duration] = words[..] {
+            seconds = Some(parse_canonical_integer(duration.strip_suffix('s')?)?);
+            words.truncate(words.len() - 2);
+        }
+        // `kubectl describe` prints the operator as a word of its own.
+        let has_exists_word = words.last() == Some(&"op=Exists");
+        let spec = match words[..] {
+            ["op=Exists"] => "*",
+            [spec] | [spec, "op=Exists"] => spec,
+            _ => return None,
+        };
+        let (key_and_value, effect) = spec.split_once(':').unwrap_or((spec, ""));
+        let (key, value) = key_and_value.split_once('=').unwrap_or((key_and_value, ""));
+        let has_value = key_and_value.contains('=');
+        if spec.ends_with(':') || (has_exists_word && has_value) {
+            return None;
+        }
+        // An empty key tolerates every taint, which must not happen through a typing mistake.
+        if key.is_empty() && !has_exists_word {
+            return None;
+        }
+
+        let key = if key == "*" { "" } else { key };
+        let mut toleration = Self::of(&Taint::new(key, value, effect), !has_value);
+        toleration.toleration_seconds = seconds;
+        Some(toleration)
     }
 }
 
@@ -149,67 +196,33 @@ impl FromStr for Toleration {
 
     fn from_str(typed: &str) -> Result<Self> {
         let typed = typed.trim();
-        let malformed = || {
-            invalid(
-                typed,
-                "write `key=value:Effect`, `key:Effect` or `key:NoExecute for 300s`",
-            )
-        };
-        let mut words: Vec<&str> = typed.split_whitespace().collect();
-        let mut seconds = None;
-        if let [.., "for", time] = words[..] {
-            seconds = Some(
-                time.strip_suffix('s')
-                    .and_then(number)
-                    .ok_or_else(malformed)?,
-            );
-            words.truncate(words.len() - 2);
-        }
-        let (spec, says_exists) = match words[..] {
-            ["op=Exists"] => ("*", true),
-            [spec] => (spec, false),
-            [spec, "op=Exists"] => (spec, true),
-            _ => return Err(malformed()),
-        };
-        let (pair, effect) = spec.split_once(':').unwrap_or((spec, ""));
-        let (key, value) = pair
-            .split_once('=')
-            .map_or((pair, None), |(key, value)| (key, Some(value)));
-        // An empty key would tolerate everything, which a slip must not do.
-        if spec.ends_with(':')
-            || (key.is_empty() && !says_exists)
-            || (says_exists && value.is_some())
-        {
-            return Err(malformed());
-        }
-        let taint = Taint::new(
-            if key == "*" { "" } else { key },
-            value.unwrap_or_default(),
-            effect,
-        );
-        let toleration = Self {
-            toleration_seconds: seconds,
-            ..Self::of(&taint, value.is_none())
+        let Some(toleration) = Self::parse_unchecked(typed) else {
+            let advice = "write `key=value:Effect`, `key:Effect` or `key:NoExecute for 300s`";
+            return Err(invalid_toleration(typed, advice));
         };
         toleration
-            .flaw()
-            .map_or(Ok(toleration), |flaw| Err(invalid(typed, &flaw)))
+            .check()
+            .map_err(|problem| invalid_toleration(typed, &problem))?;
+        Ok(toleration)
     }
 }
 
 impl fmt::Display for Toleration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.key.is_empty() { "*" } else { &self.key })?;
+        let key = if self.key.is_empty() { "*" } else { &self.key };
+        f.write_str(key)?;
         match self.operator() {
-            "Exists" if self.value.is_empty() => Ok(()),
-            "Equal" => write!(f, "={}", self.value),
-            other => write!(f, " {other} {}", self.value),
-        }?;
+            "Exists" if self.value.is_empty() => {}
+            "Equal" => write!(f, "={}", self.value)?,
+            operator => write!(f, " {operator} {}", self.value)?,
+        }
         if !self.effect.is_empty() {
             write!(f, ":{}", self.effect)?;
         }
-        self.toleration_seconds
-            .map_or(Ok(()), |seconds| write!(f, " for {seconds}s"))
+        if let Some(seconds) = self.toleration_seconds {
+            write!(f, " for {seconds}s")?;
+        }
+        Ok(())
     }
 }
 
@@ -222,12 +235,16 @@ pub fn tolerates(tolerations: &[Toleration], taint: &Taint) -> bool {
         .any(|toleration| toleration.matches(taint))
 }
 
-/// Whether a `NoExecute` taint removes a running pod, at once or in time. Only the first toleration that matches counts.
+/// Whether a `NoExecute` taint evicts a running pod, either at once or after `tolerationSeconds`.
+/// Only the first toleration that matches counts.
 pub(crate) fn evicts(taint: &Taint, tolerations: &[Toleration]) -> bool {
-    tolerations
+    match tolerations
         .iter()
-        .find(|each| each.matches(taint))
-        .is_none_or(|first| first.toleration_seconds.is_some())
+        .find(|toleration| toleration.matches(taint))
+    {
+        Some(toleration) => toleration.toleration_seconds.is_some(),
+        None => true,
+    }
 }
 
 /// Checks one pod's tolerations as the API server does.
@@ -244,110 +261,18 @@ pub(crate) fn evicts(taint: &Taint, tolerations: &[Toleration]) -> bool {
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
 pub fn validate_tolerations(tolerations: &[Toleration]) -> Result<()> {
-    tolerations
-        .iter()
-        .try_for_each(|each| each.flaw().map_or(Ok(()), |flaw| Err(invalid(each, &flaw))))?;
-    tolerations
-        .iter()
-        .find(|each| ["Lt", "Gt"].contains(&each.operator()))
-        .map_or(Ok(()), |gated| {
-            let message =
-                format!("\"{gated}\" needs the feature gate TaintTolerationComparisonOperators");
-            Err(Error::new("toleration-gated", message))
-        })
-}
-
-#[derive(Default)]
-pub(crate) struct TolerationEdits {
-    pub add: Vec<Toleration>,
-    pub remove: Vec<Toleration>,
-}
-
-impl TolerationEdits {
-    /// An error comes with the index of the text at fault, counted through both lists.
-    pub(crate) fn parse(
-        add: &[impl AsRef<str>],
-        remove: &[impl AsRef<str>],
-    ) -> Result<Self, (usize, Error)> {
-        check_count(add.len() + remove.len()).map_err(|error| (0, error))?;
-        let mut edits = Self::default();
-        for (index, typed) in add
-            .iter()
-            .map(AsRef::as_ref)
-            .chain(remove.iter().map(AsRef::as_ref))
-            .enumerate()
-        {
-            let toleration: Toleration = typed.parse().map_err(|error| (index, error))?;
-            if index >= add.len() {
-                edits.remove.push(toleration);
-            } else if let Some(earlier) = edits
-                .add
-                .iter()
-                .find(|own| own.names(&toleration) && toleration.names(own))
-            {
-                let message =
-                    format!("\"{earlier}\" and \"{typed}\" are the same toleration; keep one");
-                return Err((index, Error::new("toleration-invalid", message)));
-            } else {
-                edits.add.push(toleration);
-            }
-        }
-        match edits
-            .remove
-            .iter()
-            .position(|removed| edits.add.contains(removed))
-        {
-            Some(index) => {
-                let message = format!(
-                    "\"{}\" is both added and removed; keep one",
-                    edits.remove[index]
-                );
-                Err((add.len() + index, Error::new("toleration-invalid", message)))
-            }
-            None => Ok(edits),
+    for toleration in tolerations {
+        toleration
+            .check()
+            .map_err(|problem| invalid_toleration(toleration, &problem))?;
+    }
+    for toleration in tolerations {
+        if matches!(toleration.operator(), "Lt" | "Gt") {
+            let message = format!(
+                "\"{toleration}\" needs the feature gate TaintTolerationComparisonOperators"
+            );
+            return Err(Error::new("toleration-gated", message));
         }
     }
-
-    /// Doing it twice is doing it once.
-    pub(crate) fn apply(&self, tolerations: &mut Vec<Toleration>) {
-        let is_same = |one: &Toleration, other: &Toleration| one.names(other) && other.names(one);
-        tolerations.retain(|own| {
-            self.add.iter().any(|added| is_same(added, own))
-                || !self.remove.iter().any(|removed| removed.names(own))
-        });
-        for added in &self.add {
-            // Of two that match, the first one's time counts.
-            let is_timed = |own: &Toleration| own.toleration_seconds != added.toleration_seconds;
-            let same = tolerations.iter().position(|own| is_same(added, own));
-            let first = tolerations.iter().position(|own| own.covers(added));
-            match (same, first) {
-                (Some(same), _) => tolerations[same].toleration_seconds = added.toleration_seconds,
-                (None, Some(first)) if is_timed(&tolerations[first]) => {
-                    tolerations.insert(first, added.clone())
-                }
-                (None, Some(_)) => {}
-                (None, None) => tolerations.push(added.clone()),
-            }
-        }
-    }
-}
-
-/// A pod's tolerations with some added and some removed, each given [as text](Toleration).
-///
-/// One that those already there cover is not added. A removal takes out the entries of its key that it
-/// covers, so `gpu` removes every toleration of that key, and `gpu=on:NoSchedule` just the one.
-///
-/// # Errors
-///
-/// A text is malformed, is added twice, or is both added and removed.
-pub fn edit_tolerations(
-    tolerations: &[Toleration],
-    add: &[&str],
-    remove: &[&str],
-) -> Result<Vec<Toleration>> {
-    let mut edited = tolerations.to_vec();
-    TolerationEdits::parse(add, remove)
-        .map_err(|(_, error)| error)?
-        .apply(&mut edited);
-    Ok(edited)
+    Ok(())
 }

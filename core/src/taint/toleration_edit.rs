@@ -1,0 +1,122 @@
+//! Adds tolerations to a pod's list, and removes them from it.
+
+use super::rules::check_edit_count;
+use super::toleration::Toleration;
+use crate::error::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct TolerationEdits {
+    pub add: Vec<Toleration>,
+    pub remove: Vec<Toleration>,
+}
+
+impl TolerationEdits {
+    /// Parses both lists. An error comes with the index of the text that caused it, where the
+    /// entries of `remove` are counted after those of `add`.
+    pub(crate) fn parse(
+        add: &[impl AsRef<str>],
+        remove: &[impl AsRef<str>],
+    ) -> Result<Self, (usize, Error)> {
+        check_edit_count(add.len() + remove.len()).map_err(|error| (0, error))?;
+        let mut edits = Self::default();
+        for (index, typed) in add.iter().enumerate() {
+            edits
+                .push_addition(typed.as_ref())
+                .map_err(|error| (index, error))?;
+        }
+        for (index, typed) in remove.iter().enumerate() {
+            let removed = typed
+                .as_ref()
+                .parse()
+                .map_err(|error| (add.len() + index, error))?;
+            edits.remove.push(removed);
+        }
+        for (index, removed) in edits.remove.iter().enumerate() {
+            if edits.add.contains(removed) {
+                let message = format!("\"{removed}\" is both added and removed; keep one");
+                return Err((add.len() + index, Error::new("toleration-invalid", message)));
+            }
+        }
+        Ok(edits)
+    }
+
+    fn push_addition(&mut self, typed: &str) -> Result<()> {
+        let toleration: Toleration = typed.parse()?;
+        if let Some(earlier) = self
+            .add
+            .iter()
+            .find(|earlier| match_same_taints(earlier, &toleration))
+        {
+            let message =
+                format!("\"{earlier}\" and \"{typed}\" are the same toleration; keep one");
+            return Err(Error::new("toleration-invalid", message));
+        }
+        self.add.push(toleration);
+        Ok(())
+    }
+
+    /// Applies the edits. Applying them a second time changes nothing.
+    pub(crate) fn apply(&self, tolerations: &mut Vec<Toleration>) {
+        tolerations.retain(|existing| {
+            let is_added = self
+                .add
+                .iter()
+                .any(|added| match_same_taints(added, existing));
+            is_added || !self.remove.iter().any(|removal| removes(removal, existing))
+        });
+        for added in &self.add {
+            add_toleration(tolerations, added);
+        }
+    }
+}
+
+fn add_toleration(tolerations: &mut Vec<Toleration>, added: &Toleration) {
+    if let Some(same) = tolerations
+        .iter_mut()
+        .find(|existing| match_same_taints(added, existing))
+    {
+        same.toleration_seconds = added.toleration_seconds;
+        return;
+    }
+    let Some(broader) = tolerations
+        .iter()
+        .position(|existing| existing.covers(added))
+    else {
+        tolerations.push(added.clone());
+        return;
+    };
+    // When several tolerations match a taint, the `tolerationSeconds` of the first one counts.
+    if tolerations[broader].toleration_seconds != added.toleration_seconds {
+        tolerations.insert(broader, added.clone());
+    }
+}
+
+/// Whether a removal applies to a toleration. The keys must be equal, but any other field that the
+/// removal omits may be anything.
+fn removes(removal: &Toleration, existing: &Toleration) -> bool {
+    removal.key == existing.key && removal.covers(existing)
+}
+
+/// Whether two tolerations are the same apart from `tolerationSeconds`.
+fn match_same_taints(first: &Toleration, second: &Toleration) -> bool {
+    first.covers(second) && second.covers(first)
+}
+
+/// A pod's tolerations with some added and some removed, each given [as text](Toleration).
+///
+/// One that those already there cover is not added. A removal takes out the entries of its key that it
+/// covers, so `gpu` removes every toleration of that key, and `gpu=on:NoSchedule` just the one.
+///
+/// # Errors
+///
+/// A text is malformed, is added twice, or is both added and removed.
+pub fn edit_tolerations(
+    tolerations: &[Toleration],
+    add: &[&str],
+    remove: &[&str],
+) -> Result<Vec<Toleration>> {
+    let edits = TolerationEdits::parse(add, remove).map_err(|(_, error)| error)?;
+    let mut edited = tolerations.to_vec();
+    edits.apply(&mut edited);
+    Ok(edited)
+}
