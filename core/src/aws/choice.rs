@@ -1,67 +1,74 @@
-//! What both controllers choose from, and the steps that they share.
+//! The parts of choosing subnets that both controllers have in common.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Failure, FailureKind, Inventory, Request, Subnet, Version, missing, reads_subnets_annotation,
-};
+use super::errors::missing_output;
+use super::failure::{Failure, FailureKind};
+use super::inventory::Inventory;
+use super::request::BalancerRequest;
+use super::resources::Subnet;
+use super::version::Version;
 use crate::error::Result;
 
-/// All that a choice depends on.
-pub(super) struct Case<'a> {
-    pub request: &'a Request,
+/// Everything that a controller's choice depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Scenario<'a> {
+    pub request: &'a BalancerRequest,
     pub inventory: &'a Inventory,
     pub version: Version,
     pub vpc: &'a str,
     pub cluster: Option<&'a str>,
-    /// Empty if the balancer is still to be created.
-    pub current: &'a [&'a Subnet],
+    /// Empty if the load balancer has yet to be created.
+    pub current_subnets: &'a [&'a Subnet],
 }
 
-impl<'a> Case<'a> {
-    /// Those of the VPC, by id.
+impl<'a> Scenario<'a> {
+    pub(super) fn with_cluster(self, name: &'a str) -> Self {
+        Self {
+            cluster: Some(name),
+            ..self
+        }
+    }
+
+    pub(super) fn balancer_exists(&self) -> bool {
+        !self.current_subnets.is_empty()
+    }
+
+    /// The subnets of the VPC, in the order of their ids.
     pub(super) fn subnets(&self) -> impl Iterator<Item = &'a Subnet> {
         self.inventory
             .subnets()
             .filter(|subnet| subnet.vpc == self.vpc)
     }
 
-    pub(super) fn listed(&self) -> Option<&'a [String]> {
-        let is_read = self.request.is_ingress
-            || reads_subnets_annotation(self.request.controller, Some(self.version));
-        self.request.listed.as_deref().filter(|_| is_read)
+    /// The items of the subnets annotation, if it is set and this version reads it.
+    pub(super) fn annotated_subnets(&self) -> Option<&'a [String]> {
+        let request = self.request;
+        if request.is_ingress || request.controller.reads_subnets_annotation(self.version) {
+            request.annotated_subnets.as_deref()
+        } else {
+            None
+        }
     }
 
     pub(super) fn has_cluster_tag(&self, subnet: &Subnet) -> bool {
         self.cluster
-            .is_some_and(|name| subnet.clusters().contains(&name))
+            .is_some_and(|name| subnet.tagged_clusters().contains(&name))
     }
 
-    pub(super) fn is_public(&self, subnet: &Subnet) -> Result<bool> {
-        self.inventory.is_public(subnet).ok_or_else(|| {
-            let command = format!(
-                "describe-route-tables --filters Name=vpc-id,Values={}",
-                self.vpc
-            );
-            missing(
-                &format!("no route table tells whether {} is public", subnet.id),
-                &command,
-            )
-        })
-    }
-
-    /// What EC2 answers for a list: one query by id and one by name, each of which gives a subnet once.
-    pub(super) fn look_up(&self, listed: &[String]) -> Result<Vec<&'a Subnet>, Failure> {
+    /// What EC2 returns for a list of ids and names. A controller sends one query for the ids and
+    /// one for the names, and each query returns a subnet only once.
+    pub(super) fn query_ec2(&self, ids_or_names: &[String]) -> Result<Vec<&'a Subnet>, Failure> {
         let mut found = Vec::new();
-        for item in BTreeSet::from_iter(listed) {
+        for item in BTreeSet::from_iter(ids_or_names) {
             let matches = self.inventory.resolve(item, self.vpc);
             if matches.is_empty() && item.starts_with("subnet-") {
                 let message =
                     format!("InvalidSubnetID.NotFound: The subnet ID '{item}' does not exist");
-                return Err(Failure {
-                    subnet: Some(item.clone()),
-                    ..Failure::new(FailureKind::Unresolved, message)
-                });
+                let mut failure = Failure::new(FailureKind::Unresolved, message);
+                failure.subnet = Some(item.clone());
+                return Err(failure);
             }
             found.extend(matches);
         }
@@ -69,74 +76,127 @@ impl<'a> Case<'a> {
     }
 }
 
-/// Why each subnet was chosen or passed over, by id. A later reason replaces an earlier one.
+/// The outcome of a controller's choice. A predicted failure is an answer, and not an error.
+pub(super) enum Choice<'a> {
+    Subnets(Vec<&'a Subnet>),
+    Failed(Failure),
+}
+
+impl<'a> From<Result<Vec<&'a Subnet>, Failure>> for Choice<'a> {
+    fn from(result: Result<Vec<&'a Subnet>, Failure>) -> Self {
+        match result {
+            Ok(subnets) => Self::Subnets(subnets),
+            Err(failure) => Self::Failed(failure),
+        }
+    }
+}
+
+/// The tags that break a tie between subnets of one zone. The role tag counts for more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TagRank {
+    pub has_role_tag: bool,
+    pub has_cluster_tag: bool,
+}
+
+impl TagRank {
+    /// The tag by which a subnet of this rank beats another, or `None` if the ids decide.
+    fn advantage_over(self, other: Self) -> Option<&'static str> {
+        if self.has_role_tag && !other.has_role_tag {
+            Some("has the role tag")
+        } else if self.has_cluster_tag && !other.has_cluster_tag {
+            Some("has the cluster's tag")
+        } else {
+            None
+        }
+    }
+}
+
+/// Why each subnet was chosen or passed over. A later reason replaces an earlier one.
 #[derive(Default)]
-pub(super) struct Reasons(pub BTreeMap<String, String>);
+pub(super) struct Reasons {
+    by_subnet_id: BTreeMap<String, String>,
+}
 
 impl Reasons {
-    pub(super) fn give<'a>(&mut self, subnets: impl IntoIterator<Item = &'a Subnet>, reason: &str) {
-        self.0.extend(
-            subnets
-                .into_iter()
-                .map(|subnet| (subnet.id.clone(), reason.to_owned())),
-        );
+    pub(super) fn set<'a>(&mut self, subnets: impl IntoIterator<Item = &'a Subnet>, reason: &str) {
+        for subnet in subnets {
+            self.by_subnet_id
+                .insert(subnet.id.clone(), reason.to_owned());
+        }
     }
 
-    /// Drops the subnets that have a flaw, and counts them.
-    pub(super) fn drop(
+    pub(super) fn take(&mut self, subnet: &Subnet) -> String {
+        self.by_subnet_id.remove(&subnet.id).unwrap_or_default()
+    }
+
+    /// Notes for every subnet whether the annotation lists it.
+    pub(super) fn set_from_annotation(&mut self, scenario: &Scenario, annotated: &[String]) {
+        self.set(scenario.subnets(), "not listed");
+        for item in annotated {
+            self.set(scenario.inventory.resolve(item, scenario.vpc), "listed");
+        }
+    }
+
+    /// Removes the candidates that match, notes the reason, and returns how many there were.
+    pub(super) fn reject(
         &mut self,
-        from: &mut Vec<&Subnet>,
+        candidates: &mut Vec<&Subnet>,
         reason: &str,
-        flaw: impl Fn(&Subnet) -> bool,
+        matches: impl Fn(&Subnet) -> bool,
     ) -> usize {
-        let before = from.len();
-        self.give(from.extract_if(.., |subnet| flaw(subnet)), reason);
-        before - from.len()
+        let count_before = candidates.len();
+        let rejected = candidates.extract_if(.., |subnet| matches(subnet));
+        self.set(rejected, reason);
+        count_before - candidates.len()
     }
 
-    /// Keeps the subnets that are public, or those that are private.
-    pub(super) fn keep_reachable(
+    /// Keeps the private candidates for an internal load balancer, and otherwise the public ones.
+    pub(super) fn reject_wrong_scheme(
         &mut self,
-        case: &Case,
-        from: &mut Vec<&Subnet>,
-        public: bool,
+        scenario: &Scenario,
+        candidates: &mut Vec<&Subnet>,
     ) -> Result<()> {
-        from.iter()
-            .try_for_each(|subnet| case.is_public(subnet).map(drop))?;
-        let reason = if public { "private" } else { "public" };
-        self.drop(from, reason, |subnet| {
-            case.inventory.is_public(subnet) != Some(public)
-        });
+        let is_public = |subnet: &Subnet| scenario.inventory.is_public(subnet);
+        if let Some(subnet) = candidates.iter().find(|subnet| is_public(subnet).is_none()) {
+            let problem = format!("no route table tells whether {} is public", subnet.id);
+            let command = format!(
+                "describe-route-tables --filters Name=vpc-id,Values={}",
+                scenario.vpc
+            );
+            return Err(missing_output(&problem, &command));
+        }
+        if scenario.request.is_internal {
+            self.reject(candidates, "public", |subnet| {
+                is_public(subnet) == Some(true)
+            });
+        } else {
+            self.reject(candidates, "private", |subnet| {
+                is_public(subnet) == Some(false)
+            });
+        }
         Ok(())
     }
 
-    /// The best of each zone. `tags` says whether the role tag and the cluster's tag count for a subnet.
-    pub(super) fn one_per_zone<'a>(
+    /// Chooses the candidate of the highest rank in each zone. The lowest id breaks a tie.
+    pub(super) fn best_per_zone<'a>(
         &mut self,
         mut candidates: Vec<&'a Subnet>,
-        tags: impl Fn(&Subnet) -> (bool, bool),
+        rank: impl Fn(&Subnet) -> TagRank,
     ) -> Vec<&'a Subnet> {
-        candidates.sort_by_cached_key(|&subnet| {
-            (&subnet.zone, std::cmp::Reverse(tags(subnet)), &subnet.id)
-        });
+        candidates.sort_by_cached_key(|&subnet| (&subnet.zone, Reverse(rank(subnet)), &subnet.id));
         let mut chosen = Vec::new();
-        for (&best, others) in candidates
-            .chunk_by(|a, b| a.zone == b.zone)
-            .filter_map(<[_]>::split_first)
-        {
-            let edge = |other: &Subnet| match (tags(best), tags(other)) {
-                ((true, _), (false, _)) => ("has the role tag", "has the role tag"),
-                ((_, true), (_, false)) => ("has the cluster's tag", "has the cluster's tag"),
-                _ => ("lowest id in its zone", "has a lower id"),
+        for in_zone in candidates.chunk_by(|a, b| a.zone == b.zone) {
+            let best = in_zone[0];
+            let losers = &in_zone[1..];
+            let advantage_over = |loser: &Subnet| rank(best).advantage_over(rank(loser));
+            let reason = match losers.first() {
+                Some(runner_up) => advantage_over(runner_up).unwrap_or("lowest id in its zone"),
+                None => "only candidate in its zone",
             };
-            self.give(
-                [best],
-                others
-                    .first()
-                    .map_or("only candidate in its zone", |next| edge(next).0),
-            );
-            for &other in others {
-                self.give([other], &format!("{} {}", best.id, edge(other).1));
+            self.set([best], reason);
+            for &loser in losers {
+                let advantage = advantage_over(loser).unwrap_or("has a lower id");
+                self.set([loser], &format!("{} {advantage}", best.id));
             }
             chosen.push(best);
         }
@@ -144,14 +204,17 @@ impl Reasons {
     }
 }
 
-/// The subnets that a controller settles on, or its complaint.
-pub(super) type Choice<'a> = Result<Vec<&'a Subnet>, Failure>;
+/// A zone that holds more than one of a list's subnets.
+pub(super) struct SharedZone<'a> {
+    pub zone: &'a str,
+    pub subnets: Vec<&'a Subnet>,
+}
 
-/// The subnets of the first zone that has several.
-pub(super) fn crowded<'a>(subnets: &[&'a Subnet]) -> Option<(&'a str, Vec<&'a str>)> {
-    let mut zones: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for subnet in subnets {
-        zones.entry(&subnet.zone).or_default().push(&subnet.id);
+pub(super) fn first_shared_zone<'a>(subnets: &[&'a Subnet]) -> Option<SharedZone<'a>> {
+    let mut by_zone: BTreeMap<&str, Vec<&Subnet>> = BTreeMap::new();
+    for &subnet in subnets {
+        by_zone.entry(&subnet.zone).or_default().push(subnet);
     }
-    zones.into_iter().find(|(_, ids)| ids.len() > 1)
+    let (zone, subnets) = by_zone.into_iter().find(|(_, subnets)| subnets.len() > 1)?;
+    Some(SharedZone { zone, subnets })
 }

@@ -1,8 +1,11 @@
-//! Finds a failure in an Event.
+//! Finds a load balancer's failure in an Event.
 
 use serde::Serialize;
+use serde_json::Value;
 
-use super::{Failure, invalid, read_log};
+use super::errors::invalid;
+use super::failure::Failure;
+use super::log::read_log;
 use crate::error::Error;
 
 /// The failure that an Event of `v1` or `events.k8s.io/v1` reports, if it is about a load balancer's subnets.
@@ -18,29 +21,35 @@ use crate::error::Error;
 /// ```
 pub fn read_event(event: &impl Serialize) -> Result<Option<Failure>, Error> {
     let event = serde_json::to_value(event).unwrap_or_default();
-    let about = [&event["involvedObject"], &event["regarding"]]
+    let subject = ["involvedObject", "regarding"]
         .into_iter()
-        .find(|about| about.is_object());
-    if about.is_none() && (event["kind"] != "Event" || event.get("api_version").is_some()) {
+        .map(|key| &event[key])
+        .find(|subject| subject.is_object());
+    // Python's `to_dict` renames fields, which would hide the subject.
+    let has_renamed_fields = event.get("api_version").is_some();
+    if subject.is_none() && (event["kind"] != "Event" || has_renamed_fields) {
         return Err(invalid(
             "one Event is expected here, such as an item of `kubectl get events -o json`",
         ));
     }
-    let service = about
-        .filter(|about| about["kind"] == "Service")
-        .and_then(|about| {
-            let namespace = about["namespace"]
-                .as_str()
-                .or(event["metadata"]["namespace"].as_str())?;
-            Some(format!("{namespace}/{}", about["name"].as_str()?))
-        });
-    let said = event["message"]
-        .as_str()
-        .or(event["note"].as_str())
-        .unwrap_or_default();
-    Ok(read_log(said)?.into_iter().next().map(|failure| Failure {
-        service,
-        line: None,
-        ..failure
-    }))
+
+    let message = event["message"].as_str().or(event["note"].as_str());
+    let failures = read_log(message.unwrap_or_default())?;
+    let Some(mut failure) = failures.into_iter().next() else {
+        return Ok(None);
+    };
+    failure.service = subject.and_then(|subject| service_name(subject, &event));
+    failure.line = None;
+    Ok(Some(failure))
+}
+
+/// The subject of an Event as `namespace/name`, if it is a Service.
+fn service_name(subject: &Value, event: &Value) -> Option<String> {
+    if subject["kind"] != "Service" {
+        return None;
+    }
+    let event_namespace = event["metadata"]["namespace"].as_str();
+    let namespace = subject["namespace"].as_str().or(event_namespace)?;
+    let name = subject["name"].as_str()?;
+    Some(format!("{namespace}/{name}"))
 }

@@ -1,10 +1,10 @@
-//! Why a load balancer does not get its subnets.
+//! The reasons why a load balancer does not get its subnets.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use super::Subnet;
+use super::resources::Subnet;
 use crate::text;
 
 /// What stops a load balancer from getting its subnets.
@@ -81,55 +81,63 @@ impl Failure {
         }
     }
 
-    pub(super) fn of(self, subnet: &Subnet) -> Self {
-        Self {
-            subnet: Some(subnet.id.clone()),
-            zone: Some(subnet.zone.clone()),
-            ..self
-        }
+    pub(super) fn in_subnet(mut self, subnet: &Subnet) -> Self {
+        self.subnet = Some(subnet.id.clone());
+        self.in_zone(&subnet.zone)
     }
 
-    /// One that was reported, in words of our own.
-    pub(super) fn found(kind: FailureKind, subnet: Option<&str>, zone: Option<&str>) -> Self {
-        let place = zone.map(|zone| format!(" in {zone}")).unwrap_or_default();
-        let culprit = format!("{}{place}", subnet.unwrap_or("a subnet"));
-        let message = match kind {
-            FailureKind::NotEnoughIps => {
-                &format!("{culprit} has fewer than the 8 free addresses that AWS requires")
-            }
-            FailureKind::NoSubnets => "the controller found no subnet that it may use",
-            FailureKind::EmptyAnnotation => "the subnets annotation lists nothing",
-            FailureKind::Unresolved => &match subnet {
-                Some(id) => format!("{id} does not exist"),
-                None => "a listed id or name does not match exactly one subnet".to_owned(),
-            },
-            FailureKind::SameZone => {
-                &format!("two of the subnets are in {}", zone.unwrap_or("one zone"))
-            }
-            FailureKind::DetachAll => {
-                "a Classic Load Balancer cannot give up all its subnets at once"
-            }
-            FailureKind::EipCount => "the Elastic IPs are not one for each subnet",
-            FailureKind::AddressCount => "the private addresses are not one for each subnet",
-            FailureKind::MixedLocales => {
-                "the subnets mix ordinary zones, Local Zones, Wavelength Zones or Outposts"
-            }
-            FailureKind::SameZoneSwap => "a subnet cannot replace another of its zone in one step",
-            FailureKind::TooFew => "an Application Load Balancer needs usable subnets in two zones",
-            FailureKind::NoIpv6 => {
-                &format!("{culprit} has no IPv6 range, which a dual-stack balancer needs")
-            }
-            FailureKind::OtherVpc => &format!("{culprit} is outside the cluster's VPC"),
-            FailureKind::NoRouteTable => {
-                &format!("the controller found no route table for {culprit}")
-            }
-            FailureKind::InvalidScheme => "the annotations do not go with the balancer's scheme",
-        };
-        Self {
-            subnet: subnet.map(Into::into),
-            zone: zone.map(Into::into),
-            ..Self::new(kind, message)
+    pub(super) fn in_zone(mut self, zone: &str) -> Self {
+        self.zone = Some(zone.to_owned());
+        self
+    }
+
+    /// A failure that a log reports. Its message does not quote the log.
+    pub(super) fn reported(kind: FailureKind, subnet: Option<&str>, zone: Option<&str>) -> Self {
+        let mut failure = Self::new(kind, describe(kind, subnet, zone));
+        failure.subnet = subnet.map(str::to_owned);
+        failure.zone = zone.map(str::to_owned);
+        failure
+    }
+}
+
+fn describe(kind: FailureKind, subnet_id: Option<&str>, zone: Option<&str>) -> String {
+    let mut subnet = subnet_id.unwrap_or("a subnet").to_owned();
+    if let Some(zone) = zone {
+        subnet += &format!(" in {zone}");
+    }
+    match kind {
+        FailureKind::NotEnoughIps => {
+            format!("{subnet} has fewer than the 8 free addresses that AWS requires")
         }
+        FailureKind::NoSubnets => "the controller found no subnet that it may use".into(),
+        FailureKind::EmptyAnnotation => "the subnets annotation lists nothing".into(),
+        FailureKind::Unresolved => match subnet_id {
+            Some(id) => format!("{id} does not exist"),
+            None => "a listed id or name does not match exactly one subnet".into(),
+        },
+        FailureKind::SameZone => {
+            format!("two of the subnets are in {}", zone.unwrap_or("one zone"))
+        }
+        FailureKind::DetachAll => {
+            "a Classic Load Balancer cannot give up all its subnets at once".into()
+        }
+        FailureKind::EipCount => "the Elastic IPs are not one for each subnet".into(),
+        FailureKind::AddressCount => "the private addresses are not one for each subnet".into(),
+        FailureKind::MixedLocales => {
+            "the subnets mix ordinary zones, Local Zones, Wavelength Zones or Outposts".into()
+        }
+        FailureKind::SameZoneSwap => {
+            "a subnet cannot replace another of its zone in one step".into()
+        }
+        FailureKind::TooFew => {
+            "an Application Load Balancer needs usable subnets in two zones".into()
+        }
+        FailureKind::NoIpv6 => {
+            format!("{subnet} has no IPv6 range, which a dual-stack balancer needs")
+        }
+        FailureKind::OtherVpc => format!("{subnet} is outside the cluster's VPC"),
+        FailureKind::NoRouteTable => format!("the controller found no route table for {subnet}"),
+        FailureKind::InvalidScheme => "the annotations do not go with the balancer's scheme".into(),
     }
 }
 

@@ -1,88 +1,23 @@
-//! What is known of an account's subnets, routes, zones and balancers.
+//! What is known about an AWS account's subnets, routes, zones and load balancers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use ipnet::Ipv4Net;
-
-use super::output;
+use super::output::Output;
+use super::resources::{Balancer, ORDINARY_ZONE, RouteTable, Subnet};
 use crate::error::Error;
+use crate::text;
 
-const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
-pub(super) const ORDINARY_ZONE: &str = "availability-zone";
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 /// The AWS CLI's descriptions of subnets, route tables, zones and load balancers.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Inventory {
-    pub(super) subnets: BTreeMap<String, Subnet>,
-    pub(super) route_tables: BTreeMap<String, RouteTable>,
-    pub(super) zone_types: BTreeMap<String, String>,
-    /// By DNS name, in lower case.
-    pub(super) balancers: BTreeMap<String, Balancer>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Subnet {
-    pub id: String,
-    pub vpc: String,
-    pub zone: String,
-    pub free: u32,
-    /// An IPv6-only subnet has none.
-    pub range: Option<Ipv4Net>,
-    pub(super) tags: BTreeMap<String, String>,
-    pub(super) has_ipv6: bool,
-    pub(super) is_on_outpost: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct RouteTable {
-    pub vpc: String,
-    pub is_main: bool,
-    pub subnets: BTreeSet<String>,
-    pub has_internet_gateway: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Balancer {
-    /// Sorted.
-    pub subnets: Vec<String>,
-    pub is_internal: bool,
-}
-
-pub(super) fn role_tag(internal: bool) -> &'static str {
-    if internal {
-        "kubernetes.io/role/internal-elb"
-    } else {
-        "kubernetes.io/role/elb"
-    }
-}
-
-impl Subnet {
-    pub(super) fn tag(&self, key: &str) -> Option<&str> {
-        self.tags.get(key).map(String::as_str)
-    }
-
-    /// Whether it has the scheme's role tag, with any value.
-    pub(crate) fn has_role(&self, internal: bool) -> bool {
-        self.tag(role_tag(internal)).is_some()
-    }
-
-    /// The names in its `kubernetes.io/cluster/` tags.
-    pub(crate) fn clusters(&self) -> Vec<&str> {
-        self.tags
-            .keys()
-            .filter_map(|key| key.strip_prefix(CLUSTER_TAG))
-            .collect()
-    }
-
-    /// The name in the older tag, which only cloud-provider-aws reads.
-    pub(super) fn legacy_cluster(&self) -> Option<&str> {
-        self.tag("KubernetesCluster")
-    }
-
-    pub(crate) fn has_ipv6(&self) -> bool {
-        self.has_ipv6
-    }
+    subnets: BTreeMap<String, Subnet>,
+    route_tables: BTreeMap<String, RouteTable>,
+    zone_types: BTreeMap<String, String>,
+    /// The key is the DNS name, in lower case.
+    balancers: BTreeMap<String, Balancer>,
 }
 
 impl Inventory {
@@ -95,11 +30,22 @@ impl Inventory {
     /// page, lacks a field, or contradicts an earlier output. `not-text`, and `too-large` above 64 MiB. After an
     /// error the inventory is as it was.
     pub fn add(&mut self, output: impl AsRef<[u8]>) -> Result<(), Error> {
-        *self = output::merged(self.clone(), output.as_ref())?;
+        let bytes = output.as_ref();
+        text::check_size(bytes.len(), MAX_OUTPUT_BYTES, "an output of the AWS CLI")?;
+        let text = text::decode(bytes)?;
+        let output = Output::parse(&text)?;
+
+        // Merge into a copy, so that an error halfway through changes nothing.
+        let mut merged = self.clone();
+        output.merge_subnets(&mut merged.subnets)?;
+        output.merge_route_tables(&mut merged.route_tables)?;
+        output.merge_zone_types(&mut merged.zone_types)?;
+        output.merge_balancers(&mut merged.balancers)?;
+        *self = merged;
         Ok(())
     }
 
-    /// By id.
+    /// Every subnet, in the order of their ids.
     pub(crate) fn subnets(&self) -> impl Iterator<Item = &Subnet> {
         self.subnets.values()
     }
@@ -108,31 +54,32 @@ impl Inventory {
         self.subnets.get(id)
     }
 
-    /// An id matches in any VPC, and a `Name` tag only in this one.
+    /// An id matches a subnet in any VPC, but a `Name` tag only matches in this one.
     pub(crate) fn resolve(&self, id_or_name: &str, vpc: &str) -> Vec<&Subnet> {
         if id_or_name.starts_with("subnet-") {
-            return Vec::from_iter(self.subnet(id_or_name));
+            return self.subnet(id_or_name).into_iter().collect();
         }
         self.subnets()
             .filter(|subnet| subnet.vpc == vpc && subnet.tag("Name") == Some(id_or_name))
             .collect()
     }
 
-    /// By the controllers' test: any route to an internet gateway, whatever its destination or state.
+    /// Whether a subnet is public, or `None` if its route table is unknown.
+    ///
+    /// As in the controllers, any route to an internet gateway counts, whatever its destination or
+    /// state.
     pub(crate) fn is_public(&self, subnet: &Subnet) -> Option<bool> {
-        let tables = || {
+        let vpc_tables = || {
             self.route_tables
                 .values()
                 .filter(|table| table.vpc == subnet.vpc)
         };
-        let own = tables().find(|table| table.subnets.contains(&subnet.id));
-        Some(
-            own.or_else(|| tables().find(|table| table.is_main))?
-                .has_internet_gateway,
-        )
+        let associated = vpc_tables().find(|table| table.subnets.contains(&subnet.id));
+        let table = associated.or_else(|| vpc_tables().find(|table| table.is_main))?;
+        Some(table.has_internet_gateway)
     }
 
-    /// `availability-zone`, `local-zone`, `wavelength-zone` or `outpost`.
+    /// Where a subnet is: `availability-zone`, `local-zone`, `wavelength-zone` or `outpost`.
     pub(crate) fn locale(&self, subnet: &Subnet) -> &str {
         if subnet.is_on_outpost {
             "outpost"
@@ -141,18 +88,21 @@ impl Inventory {
         }
     }
 
+    /// The type of a zone as AWS described it, or else as its name suggests.
     pub(super) fn zone_type(&self, zone: &str) -> &str {
-        // An ordinary zone adds a letter to its region. The others add words: us-west-2-lax-1a.
-        let goes_on_after_region = zone
-            .rsplit('-')
-            .skip(1)
-            .any(|part| part.parse::<u8>().is_ok());
-        match self.zone_types.get(zone) {
-            Some(described) => described,
-            None if zone.contains("-wlz-") => "wavelength-zone",
-            None if goes_on_after_region => "local-zone",
-            None => ORDINARY_ZONE,
+        if let Some(described) = self.zone_types.get(zone) {
+            return described;
         }
+        if zone.contains("-wlz-") {
+            return "wavelength-zone";
+        }
+        // An ordinary zone adds only a letter to its region's name. Other zones add words after the
+        // region's number, as in us-west-2-lax-1a.
+        let mut parts_before_last = zone.rsplit('-').skip(1);
+        if parts_before_last.any(|part| part.parse::<u8>().is_ok()) {
+            return "local-zone";
+        }
+        ORDINARY_ZONE
     }
 
     pub(crate) fn balancer(&self, dns_name: &str) -> Option<&Balancer> {

@@ -35,44 +35,31 @@
 //! EKS Auto Mode, IngressClassParams and Ingress groups are not modelled.
 
 mod choice;
+mod cloud_provider;
+mod controller;
 mod elb;
+mod errors;
 mod event;
 mod failure;
 mod inventory;
-mod lbc;
+mod load_balancer_controller;
 mod log;
+mod object;
 mod output;
-mod provider;
 mod request;
+mod resources;
 mod select;
 mod selection;
 mod version;
 
+pub use controller::{Controller, controller};
 pub use event::read_event;
 pub use failure::{Failure, FailureKind};
 pub use inventory::Inventory;
-pub(crate) use inventory::{Balancer, Subnet};
 pub use log::read_log;
-pub(crate) use request::Request;
-pub use request::{Controller, controller};
+pub(crate) use object::{PREFIX, annotation_key, list_items};
+pub(crate) use request::BalancerRequest;
+pub(crate) use resources::{Balancer, MIN_FREE_ADDRESSES, ORDINARY_ZONE, Subnet, scheme_name};
 pub use select::{Settings, select};
 pub use selection::{Row, Selection};
-pub(crate) use version::{Version, reads_subnets_annotation};
-
-use crate::error::Error;
-
-/// How the name of each annotation on a Service starts.
-pub(crate) const PREFIX: &str = "service.beta.kubernetes.io/aws-load-balancer-";
-/// The free addresses that AWS wants in a subnet before it puts a balancer there.
-pub(crate) const MIN_FREE: u32 = 8;
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new("aws-invalid", message)
-}
-
-fn missing(what: &str, command: &str) -> Error {
-    Error::new(
-        "aws-input-missing",
-        format!("{what}; add the output of `aws ec2 {command} --output json`"),
-    )
-}
+pub(crate) use version::Version;

@@ -1,251 +1,115 @@
-//! Who serves a Service or an Ingress, and what it asks for.
+//! Reads what kind of load balancer a Service or an Ingress asks for.
 
-use std::fmt;
-
-use serde::Serialize;
 use serde_json::Value;
 
-use super::{Balancer, PREFIX, Version, invalid};
-use crate::error::{Error, Result};
+use super::controller::Controller;
+use super::object::{PREFIX, ServiceOrIngress, list_items};
+use super::resources::Balancer;
+use super::version::Version;
 
-const INGRESS_PREFIX: &str = "alb.ingress.kubernetes.io/";
-
-/// The controller that makes an object's load balancer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "AwsController"))]
-#[non_exhaustive]
-pub enum Controller {
-    /// cloud-provider-aws, or the provider that was part of Kubernetes until 1.26.
-    #[serde(rename = "cloud-provider-aws")]
-    CloudProvider,
-    /// The AWS Load Balancer Controller.
-    #[serde(rename = "aws-load-balancer-controller")]
-    LoadBalancerController,
-    /// EKS Auto Mode, whose rules are not published.
-    #[serde(rename = "eks-auto-mode")]
-    AutoMode,
-    /// The controller of some other class.
-    #[serde(rename = "other")]
-    Other,
-    /// None: the Service is not of type LoadBalancer, or its annotations turn both controllers away.
-    #[serde(rename = "nobody")]
-    Nobody,
-}
-
-impl fmt::Display for Controller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::CloudProvider => "cloud-provider-aws",
-            Self::LoadBalancerController => "the AWS Load Balancer Controller",
-            Self::AutoMode => "EKS Auto Mode",
-            Self::Other => "another controller",
-            Self::Nobody => "no controller",
-        })
-    }
-}
-
-/// The controller that serves a Service or an Ingress in a cluster on AWS.
-///
-/// Give the object as the cluster has it: a webhook may add a class when a Service is created.
-///
-/// # Errors
-///
-/// `aws-invalid` for any other object, or an annotation that is not a string.
-///
-/// ```
-/// let service = serde_json::json!({"kind": "Service", "spec": {"type": "LoadBalancer"}});
-/// assert_eq!(kuberefit::aws::controller(&service)?, kuberefit::aws::Controller::CloudProvider);
-/// # Ok::<(), kuberefit::Error>(())
-/// ```
-pub fn controller(object: &impl Serialize) -> Result<Controller, Error> {
-    Ok(Object(&checked(object)?).controller())
-}
-
-pub(super) fn checked(object: &impl Serialize) -> Result<Value> {
-    let object = serde_json::to_value(object).unwrap_or_default();
-    // The items of a list from the API have no kind.
-    let is_known = match object["kind"].as_str() {
-        Some(kind) => matches!(kind, "Service" | "Ingress"),
-        None => object["spec"]["ports"].is_array(),
-    };
-    // Python's `to_dict` renames fields, which would hide the class.
-    if !is_known || object.get("api_version").is_some() {
-        return Err(invalid(
-            "one Service or Ingress is expected here, as `kubectl get -o json` prints it",
-        ));
-    }
-    let mut annotations = object["metadata"]["annotations"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    if let Some((key, _)) = annotations.find(|(_, value)| !value.is_string()) {
-        return Err(invalid(format!(
-            "the annotation {key} is not a string; put its value in quotes"
-        )));
-    }
-    Ok(object)
-}
-
-#[derive(Clone, Copy)]
-struct Object<'v>(&'v Value);
-
-impl<'v> Object<'v> {
-    fn is_ingress(self) -> bool {
-        self.0["kind"] == "Ingress"
-    }
-
-    fn annotation(self, suffix: &str) -> Option<&'v str> {
-        let prefix = if self.is_ingress() {
-            INGRESS_PREFIX
-        } else {
-            PREFIX
-        };
-        self.0["metadata"]["annotations"][format!("{prefix}{suffix}")].as_str()
-    }
-
-    fn has_finalizer(self, start: &str) -> bool {
-        let finalizers = self.0["metadata"]["finalizers"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        finalizers
-            .filter_map(Value::as_str)
-            .any(|name| name.starts_with(start))
-    }
-
-    fn controller(self) -> Controller {
-        if self.is_ingress() {
-            return if self.wants_alb() {
-                Controller::LoadBalancerController
-            } else {
-                Controller::Other
-            };
-        }
-        let has_target = matches!(self.annotation("nlb-target-type"), Some("ip" | "instance"));
-        match (
-            self.0["spec"]["loadBalancerClass"].as_str(),
-            self.annotation("type"),
-        ) {
-            _ if self.0["spec"]["type"] != "LoadBalancer" => Controller::Nobody,
-            (Some("eks.amazonaws.com/nlb"), _) => Controller::AutoMode,
-            // A flag can give the controller any class, and then only its finalizer tells.
-            _ if self.has_finalizer("service.k8s.aws/resources") => {
-                Controller::LoadBalancerController
-            }
-            (Some("service.k8s.aws/nlb"), _) | (None, Some("nlb-ip")) => {
-                Controller::LoadBalancerController
-            }
-            (Some(_), _) => Controller::Other,
-            (None, Some("external")) if has_target => Controller::LoadBalancerController,
-            (None, Some("external")) => Controller::Nobody,
-            (None, _) => Controller::CloudProvider,
-        }
-    }
-
-    fn wants_alb(self) -> bool {
-        let annotations = &self.0["metadata"]["annotations"];
-        let class = annotations["kubernetes.io/ingress.class"]
-            .as_str()
-            .or(self.0["spec"]["ingressClassName"].as_str());
-        let is_annotated = annotations
-            .as_object()
-            .is_some_and(|all| all.keys().any(|k| k.starts_with(INGRESS_PREFIX)));
-        class.map_or(is_annotated, |class| class == "alb")
-            || self.has_finalizer("ingress.k8s.aws/resources")
-            || self.has_finalizer("group.ingress.k8s.aws/")
-    }
-
-    /// Whether the AWS Load Balancer Controller makes it internal, or that controller's complaint.
-    fn strict_scheme(self, existing: Option<&Balancer>, version: Version) -> Result<bool, String> {
-        let is_early = !self.is_ingress() && version < Version(2, 2, 0);
-        match self.annotation("scheme").filter(|_| !is_early) {
-            Some("internal") => return Ok(true),
-            Some("internet-facing") => return Ok(false),
-            Some(other) => return Err(format!("unknown scheme: {other}")),
-            None if self.is_ingress() => return Ok(true),
-            None => {}
-        }
-        // The spellings of Go's `ParseBool`.
-        match self.annotation("internal") {
-            Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
-            Some("0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false),
-            Some(other) => Err(format!(
-                "failed to parse bool annotation, {PREFIX}internal: {other}"
-            )),
-            None => Ok(!is_early && existing.is_none_or(|balancer| balancer.is_internal)),
-        }
-    }
-}
-
-/// What an object asks of its controller.
+/// The load balancer that an object asks for, as its controller understands the annotations.
 #[derive(Debug, Clone)]
-pub(crate) struct Request {
+pub(crate) struct BalancerRequest {
     pub controller: Controller,
     pub is_classic: bool,
     pub is_internal: bool,
     pub is_dualstack: bool,
     /// An internal Network Load Balancer that names its own addresses, and so needs no 8 free ones.
     pub has_fixed_addresses: bool,
-    /// The subnets annotation.
-    pub listed: Option<Vec<String>>,
+    /// The ids and names in the subnets annotation.
+    pub annotated_subnets: Option<Vec<String>>,
     pub(super) is_ingress: bool,
-    pub(super) scheme_flaw: Option<String>,
-    pub(super) elastic_ips: Option<usize>,
-    pub(super) private_addresses: Option<usize>,
+    /// The controller's error message, if it cannot read the scheme.
+    pub(super) scheme_error: Option<String>,
+    pub(super) elastic_ip_count: Option<usize>,
+    pub(super) private_address_count: Option<usize>,
 }
 
-impl Request {
-    /// As the latest controllers read it.
-    pub(crate) fn of(object: &Value, existing: Option<&Balancer>) -> Self {
-        Self::as_of(Version::LATEST, object, existing)
+impl BalancerRequest {
+    /// Reads the object as the latest version of its controller does.
+    pub(crate) fn read(manifest: &Value, existing: Option<&Balancer>) -> Self {
+        Self::read_as_version(manifest, existing, Version::LATEST)
     }
 
-    pub(super) fn as_of(version: Version, object: &Value, existing: Option<&Balancer>) -> Self {
-        let object = Object(object);
-        let controller = object.controller();
-        let (is_provider, is_ingress) =
-            (controller == Controller::CloudProvider, object.is_ingress());
-        let is_classic = is_provider && object.annotation("type") != Some("nlb");
-        let scheme = match is_provider {
-            true => Ok(!matches!(
-                object.annotation("internal"),
-                None | Some("" | "false")
-            )),
-            false => object.strict_scheme(existing, version),
+    pub(super) fn read_as_version(
+        manifest: &Value,
+        existing: Option<&Balancer>,
+        version: Version,
+    ) -> Self {
+        let object = ServiceOrIngress::new(manifest);
+        let controller = Controller::serving(object);
+        let is_cloud_provider = controller == Controller::CloudProvider;
+        let is_ingress = object.is_ingress();
+        let is_classic = is_cloud_provider && object.annotation("type") != Some("nlb");
+
+        let internal_or_error = if is_cloud_provider {
+            Ok(is_internal_for_cloud_provider(object))
+        } else {
+            is_internal_for_load_balancer_controller(object, existing, version)
         };
-        let is_internal = scheme != Ok(false);
-        // cloud-provider-aws counts the empty items of these lists too.
-        let count = |suffix| {
-            let list = object
-                .annotation(suffix)
-                .filter(|_| !is_classic && !is_ingress)?;
-            Some(if is_provider {
-                list.split(',').count()
+        let is_internal = internal_or_error.clone().unwrap_or(true);
+
+        let count_addresses = |annotation_name| {
+            if is_classic || is_ingress {
+                return None;
+            }
+            let list = object.annotation(annotation_name)?;
+            // cloud-provider-aws counts empty items too.
+            if is_cloud_provider {
+                Some(list.split(',').count())
             } else {
-                items(list).count()
-            })
+                Some(list_items(list).count())
+            }
         };
-        let private_addresses = count("private-ipv4-addresses");
+        let private_address_count = count_addresses("private-ipv4-addresses");
         let address_type = object.annotation("ip-address-type").unwrap_or_default();
+        let annotated_subnets = object
+            .annotation("subnets")
+            .map(|list| list_items(list).map(str::to_owned).collect());
         Self {
             controller,
             is_classic,
             is_internal,
-            is_dualstack: !is_provider && address_type.starts_with("dualstack"),
-            has_fixed_addresses: is_internal && private_addresses.is_some(),
-            listed: object
-                .annotation("subnets")
-                .map(|list| items(list).map(Into::into).collect()),
+            is_dualstack: !is_cloud_provider && address_type.starts_with("dualstack"),
+            has_fixed_addresses: is_internal && private_address_count.is_some(),
+            annotated_subnets,
             is_ingress,
-            scheme_flaw: scheme.err(),
-            elastic_ips: count("eip-allocations"),
-            private_addresses,
+            scheme_error: internal_or_error.err(),
+            elastic_ip_count: count_addresses("eip-allocations"),
+            private_address_count,
         }
     }
 }
 
-fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
+fn is_internal_for_cloud_provider(service: ServiceOrIngress<'_>) -> bool {
+    !matches!(service.annotation("internal"), None | Some("" | "false"))
+}
+
+/// The error is the message with which the controller rejects the annotations.
+fn is_internal_for_load_balancer_controller(
+    object: ServiceOrIngress<'_>,
+    existing: Option<&Balancer>,
+    version: Version,
+) -> Result<bool, String> {
+    // Before 2.2, a Service had no scheme annotation and was internet-facing by default.
+    let reads_scheme = object.is_ingress() || version >= Version(2, 2, 0);
+    if reads_scheme && let Some(scheme) = object.annotation("scheme") {
+        return match scheme {
+            "internal" => Ok(true),
+            "internet-facing" => Ok(false),
+            _ => Err(format!("unknown scheme: {scheme}")),
+        };
+    }
+    if object.is_ingress() {
+        return Ok(true);
+    }
+    // These are the spellings that Go's `ParseBool` accepts.
+    match object.annotation("internal") {
+        Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
+        Some("0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false),
+        Some(other) => Err(format!(
+            "failed to parse bool annotation, {PREFIX}internal: {other}"
+        )),
+        None => Ok(reads_scheme && existing.is_none_or(|balancer| balancer.is_internal)),
+    }
 }

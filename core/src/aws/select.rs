@@ -1,15 +1,20 @@
-//! Settles what the caller left open, and replays the controller's choice.
+//! Fills in the settings that the caller left out, and reproduces the controller's choice.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::choice::{Case, Reasons};
-use super::{
-    Balancer, Controller, Inventory, MIN_FREE, Request, Row, Selection, Subnet, Version, elb,
-    invalid, lbc, missing, provider, request,
-};
+use super::choice::{Choice, Reasons, Scenario};
+use super::controller::Controller;
+use super::errors::{invalid, missing_output};
+use super::failure::Failure;
+use super::inventory::Inventory;
+use super::object::{self, ServiceOrIngress};
+use super::request::BalancerRequest;
+use super::resources::{Balancer, MIN_FREE_ADDRESSES, Subnet};
+use super::selection::{Row, Selection};
+use super::version::Version;
+use super::{cloud_provider, elb, load_balancer_controller};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -44,44 +49,34 @@ pub fn select(
     inventory: &Inventory,
     settings: &Settings,
 ) -> Result<Selection, Error> {
-    let object = request::checked(object)?;
-    let version = version(Request::of(&object, None).controller, settings)?;
-    let vpc = vpc(inventory, settings)?;
-    let is_anew = settings.current_subnets.as_ref().is_some_and(Vec::is_empty);
-    let existing = balancer(&object, inventory).filter(|_| !is_anew);
-    let request = Request::as_of(version, &object, existing);
-    let current = current(&request, existing, inventory, settings)?;
-    let case = Case {
+    let manifest = object::to_manifest(object)?;
+    let object = ServiceOrIngress::new(&manifest);
+    let version = controller_version(Controller::serving(object), settings)?;
+    let vpc = cluster_vpc(inventory, settings)?;
+    let existing = existing_balancer(object, inventory, settings);
+    let request = BalancerRequest::read_as_version(&manifest, existing, version);
+    let current_subnets = current_subnets(&request, existing, inventory, settings)?;
+    let scenario = Scenario {
         request: &request,
         inventory,
         version,
         vpc,
-        cluster: None,
-        current: &current,
+        cluster: settings.cluster_name.as_deref(),
+        current_subnets: &current_subnets,
     };
 
-    let mut selection = match &settings.cluster_name {
-        Some(name) => replay(&Case {
-            cluster: Some(name),
-            ..case
-        })?,
-        None => replay_for_any_cluster(&case)?,
+    let mut selection = match scenario.cluster {
+        Some(_) => predict(&scenario)?,
+        None => predict_for_unknown_cluster(&scenario)?,
     };
-    let metadata = &object["metadata"];
-    if let (Some(failure), Some(name), false) = (
-        &mut selection.failure,
-        metadata["name"].as_str(),
-        request.is_ingress,
-    ) {
-        failure.service = metadata["namespace"]
-            .as_str()
-            .map(|namespace| format!("{namespace}/{name}"));
+    if let Some(failure) = &mut selection.failure {
+        failure.service = object.service_name();
     }
     Ok(selection)
 }
 
-fn version(controller: Controller, settings: &Settings) -> Result<Version> {
-    let (majors, example) = match controller {
+fn controller_version(controller: Controller, settings: &Settings) -> Result<Version> {
+    let (major_versions, example) = match controller {
         Controller::CloudProvider => (1..=1, "1.30.5"),
         Controller::LoadBalancerController => (2..=u32::MAX, "2.7.1"),
         _ => {
@@ -93,172 +88,171 @@ fn version(controller: Controller, settings: &Settings) -> Result<Version> {
             return Err(Error::new("aws-unsupported", message));
         }
     };
-    let Some(typed) = &settings.controller_version else {
+    let Some(given) = &settings.controller_version else {
         return Ok(Version::LATEST);
     };
-    Version::parse(typed).filter(|version| majors.contains(&version.0)).ok_or_else(|| {
-        invalid(format!(
-            "{typed:?} is no version of {controller}, which serves this object; give one such as {example}"
-        ))
-    })
-}
-
-fn vpc<'a>(inventory: &'a Inventory, settings: &'a Settings) -> Result<&'a str> {
-    let known = Vec::from_iter(BTreeSet::from_iter(
-        inventory.subnets().map(|subnet| subnet.vpc.as_str()),
-    ));
-    match (settings.vpc.as_deref(), &known[..]) {
-        (Some(vpc), _) if known.contains(&vpc) => Ok(vpc),
-        (Some(vpc), _) => Err(missing(
-            &format!("no subnet of {vpc} is described"),
-            "describe-subnets",
-        )),
-        (None, []) => Err(missing("no subnet is described", "describe-subnets")),
-        (None, [only]) => Ok(only),
-        (None, _) => {
-            let message = format!(
-                "the subnets are in {}; name the cluster's as `vpc`",
-                text::short_list(&known)
-            );
-            Err(Error::new("aws-input-missing", message))
-        }
+    match Version::parse(given) {
+        Some(version) if major_versions.contains(&version.major()) => Ok(version),
+        _ => Err(invalid(format!(
+            "{given:?} is no version of {controller}, which serves this object; give one such \
+             as {example}"
+        ))),
     }
 }
 
-fn balancer<'a>(object: &Value, inventory: &'a Inventory) -> Option<&'a Balancer> {
-    let addresses = object["status"]["loadBalancer"]["ingress"].as_array()?;
-    addresses
-        .iter()
-        .find_map(|address| inventory.balancer(address["hostname"].as_str()?))
+fn cluster_vpc<'a>(inventory: &'a Inventory, settings: &'a Settings) -> Result<&'a str> {
+    let described: BTreeSet<&str> = inventory
+        .subnets()
+        .map(|subnet| subnet.vpc.as_str())
+        .collect();
+    if let Some(vpc) = settings.vpc.as_deref() {
+        if described.contains(vpc) {
+            return Ok(vpc);
+        }
+        let problem = format!("no subnet of {vpc} is described");
+        return Err(missing_output(&problem, "describe-subnets"));
+    }
+    if described.len() > 1 {
+        let vpcs = text::short_list(&described);
+        let message = format!("the subnets are in {vpcs}; name the cluster's as `vpc`");
+        return Err(Error::new("aws-input-missing", message));
+    }
+    match described.first() {
+        Some(vpc) => Ok(vpc),
+        None => Err(missing_output("no subnet is described", "describe-subnets")),
+    }
 }
 
-fn current<'a>(
-    request: &Request,
+fn existing_balancer<'a>(
+    object: ServiceOrIngress<'_>,
+    inventory: &'a Inventory,
+    settings: &Settings,
+) -> Option<&'a Balancer> {
+    let asks_about_new_balancer = settings.current_subnets.as_ref().is_some_and(Vec::is_empty);
+    if asks_about_new_balancer {
+        return None;
+    }
+    object.hostnames().find_map(|name| inventory.balancer(name))
+}
+
+/// The subnets that the load balancer starts from. There are none if it will be created.
+fn current_subnets<'a>(
+    request: &BalancerRequest,
     existing: Option<&Balancer>,
     inventory: &'a Inventory,
     settings: &Settings,
 ) -> Result<Vec<&'a Subnet>> {
-    // For a new scheme, only this controller makes a new balancer.
-    let is_replaced = request.controller == Controller::LoadBalancerController
-        && existing.is_some_and(|balancer| balancer.is_internal != request.is_internal);
-    let ids = settings
-        .current_subnets
-        .as_ref()
-        .or(existing.map(|balancer| &balancer.subnets));
-    let described = |id: &String| {
-        let absent = || {
-            missing(
-                &format!("the balancer is in {id}, which is not described"),
-                "describe-subnets",
-            )
-        };
-        inventory.subnet(id).ok_or_else(absent)
+    // Only the AWS Load Balancer Controller replaces a load balancer when its scheme changes.
+    let scheme_changes =
+        existing.is_some_and(|balancer| balancer.is_internal != request.is_internal);
+    if scheme_changes && request.controller == Controller::LoadBalancerController {
+        return Ok(Vec::new());
+    }
+    let described_ids = existing.map(|balancer| &balancer.subnets);
+    let Some(ids) = settings.current_subnets.as_ref().or(described_ids) else {
+        return Ok(Vec::new());
     };
-    BTreeSet::from_iter(ids.filter(|_| !is_replaced).into_iter().flatten())
-        .into_iter()
-        .map(described)
-        .collect()
+    let mut subnets = Vec::new();
+    for id in BTreeSet::from_iter(ids) {
+        let Some(subnet) = inventory.subnet(id) else {
+            let problem = format!("the balancer is in {id}, which is not described");
+            return Err(missing_output(&problem, "describe-subnets"));
+        };
+        subnets.push(subnet);
+    }
+    Ok(subnets)
 }
 
-/// Tries each name in the VPC's tags, and answers only if they agree.
-fn replay_for_any_cluster(case: &Case) -> Result<Selection> {
-    let reads_legacy = case.request.controller == Controller::CloudProvider;
-    let mut names: BTreeSet<&str> = case.subnets().flat_map(Subnet::clusters).collect();
-    names.extend(
-        case.subnets()
-            .filter_map(Subnet::legacy_cluster)
-            .filter(|_| reads_legacy),
-    );
-    let mut agreed = replay(&Case {
-        cluster: names.first().copied(),
-        ..*case
-    });
+/// Tries every cluster name in the subnets' tags, and answers only if the outcomes agree.
+fn predict_for_unknown_cluster(scenario: &Scenario) -> Result<Selection> {
+    let mut names: BTreeSet<&str> = scenario
+        .subnets()
+        .flat_map(Subnet::tagged_clusters)
+        .collect();
+    if scenario.request.controller == Controller::CloudProvider {
+        names.extend(scenario.subnets().filter_map(Subnet::legacy_cluster));
+    }
+    let Some(first_name) = names.first() else {
+        return predict(scenario);
+    };
+
+    // An error here means that other input is missing, and is needed whatever the name is.
+    let mut selection = predict(&scenario.with_cluster(first_name))?;
     for name in names.iter().skip(1) {
-        match (
-            &mut agreed,
-            replay(&Case {
-                cluster: Some(name),
-                ..*case
-            }),
-        ) {
-            (Ok(first), Ok(other))
-                if (&first.subnets, &first.failure) == (&other.subnets, &other.failure) =>
-            {
-                for (row, _) in first
-                    .table
-                    .iter_mut()
-                    .zip(other.table)
-                    .filter(|(row, other)| **row != *other)
-                {
-                    row.reason = "the same for each cluster in the tags".into();
-                }
-            }
-            // Something else is missing, and must be supplied whatever the name.
-            (Err(_), _) => break,
-            (_, Err(error)) => return Err(error),
-            _ => {
-                let names = text::short_list(&names);
-                let message = format!(
-                    "the subnets' tags name {names}, and the choice differs; give the cluster's name"
-                );
-                return Err(Error::new("aws-cluster-unclear", message));
+        let other = predict(&scenario.with_cluster(name))?;
+        if other.subnets != selection.subnets || other.failure != selection.failure {
+            let names = text::short_list(&names);
+            let message = format!(
+                "the subnets' tags name {names}, and the choice differs; give the cluster's name"
+            );
+            return Err(Error::new("aws-cluster-unclear", message));
+        }
+        for (row, other_row) in selection.table.iter_mut().zip(other.table) {
+            if *row != other_row {
+                row.reason = "the same for each cluster in the tags".into();
             }
         }
     }
-    agreed
+    Ok(selection)
 }
 
-fn replay(case: &Case) -> Result<Selection> {
-    let Request {
-        controller,
-        is_internal,
-        ..
-    } = *case.request;
-    let is_provider = controller == Controller::CloudProvider;
+fn predict(scenario: &Scenario) -> Result<Selection> {
+    let request = scenario.request;
     let mut reasons = Reasons::default();
-    let choice = if is_provider {
-        provider::choose(case, &mut reasons)
-    } else {
-        lbc::choose(case, &mut reasons)
+    let choice = match request.controller {
+        Controller::CloudProvider => cloud_provider::choose(scenario, &mut reasons)?,
+        _ => load_balancer_controller::choose(scenario, &mut reasons)?,
     };
-    let (chosen, failure) = match choice? {
-        Ok(chosen) => {
-            let objection = if is_provider {
-                provider::objection
-            } else {
-                lbc::objection
-            };
-            let failure = objection(case, chosen.len()).or_else(|| elb::refusal(case, &chosen));
-            (chosen, failure)
+    let mut chosen_ids = Vec::new();
+    let failure = match choice {
+        Choice::Subnets(chosen) => {
+            chosen_ids.extend(chosen.iter().map(|subnet| subnet.id.clone()));
+            failure_after_choosing(scenario, &chosen)
         }
-        Err(failure) => (Vec::new(), Some(failure)),
+        Choice::Failed(failure) => Some(failure),
     };
-    let mut subnets: Vec<String> = chosen.iter().map(|subnet| subnet.id.clone()).collect();
-    subnets.sort();
-    let row = |subnet: &Subnet| {
-        let chosen = subnets.binary_search(&subnet.id).is_ok();
-        let mut reason = reasons.0.remove(&subnet.id).unwrap_or_default();
-        // Nothing objects to this, and no client can reach the balancer there.
-        if chosen && !is_internal && case.inventory.is_public(subnet) == Some(false) {
-            reason += ", although private";
-        }
-        let lacks = MIN_FREE.saturating_sub(subnet.free);
-        Row {
-            subnet: subnet.id.clone(),
-            zone: subnet.zone.clone(),
-            free: subnet.free,
-            lacks,
-            chosen,
-            reason,
-        }
-    };
-    let mut table: Vec<Row> = case.subnets().map(row).collect();
-    table.sort_by(|a, b| a.zone.cmp(&b.zone));
+    chosen_ids.sort();
     Ok(Selection {
-        controller,
-        internal: is_internal,
-        subnets,
-        table,
+        controller: request.controller,
+        internal: request.is_internal,
+        table: table(scenario, &chosen_ids, reasons),
+        subnets: chosen_ids,
         failure,
     })
+}
+
+/// The controller checks the annotations' addresses first, and then sends the subnets to AWS.
+fn failure_after_choosing(scenario: &Scenario, chosen: &[&Subnet]) -> Option<Failure> {
+    let address_check = match scenario.request.controller {
+        Controller::CloudProvider => cloud_provider::check_addresses(scenario, chosen.len()),
+        _ => load_balancer_controller::check_addresses(scenario, chosen.len()),
+    };
+    match address_check {
+        Ok(()) => elb::refusal(scenario, chosen),
+        Err(failure) => Some(failure),
+    }
+}
+
+/// `chosen_ids` must be sorted.
+fn table(scenario: &Scenario, chosen_ids: &[String], mut reasons: Reasons) -> Vec<Row> {
+    let is_internet_facing = !scenario.request.is_internal;
+    let mut rows = Vec::new();
+    for subnet in scenario.subnets() {
+        let chosen = chosen_ids.binary_search(&subnet.id).is_ok();
+        let mut reason = reasons.take(subnet);
+        // Neither the controller nor AWS objects to this, but no client can reach such a subnet.
+        if chosen && is_internet_facing && scenario.inventory.is_public(subnet) == Some(false) {
+            reason += ", although private";
+        }
+        rows.push(Row {
+            subnet: subnet.id.clone(),
+            zone: subnet.zone.clone(),
+            free: subnet.free_addresses,
+            lacks: MIN_FREE_ADDRESSES.saturating_sub(subnet.free_addresses),
+            chosen,
+            reason,
+        });
+    }
+    rows.sort_by(|a, b| a.zone.cmp(&b.zone));
+    rows
 }

@@ -1,11 +1,16 @@
-//! A controller's choice, and how it is shown.
+//! The result of a controller's choice, and the table that shows it.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use super::{Controller, Failure};
+use super::controller::Controller;
+use super::failure::Failure;
+use super::resources::scheme_name;
 use crate::text;
+
+/// Cells can be any length, and a width above `u16::MAX` would make the formatter panic.
+const MAX_COLUMN_WIDTH: usize = 64;
 
 /// The subnets that a controller chooses, and what comes of it.
 ///
@@ -47,47 +52,69 @@ pub struct Row {
     pub reason: String,
 }
 
+/// The cells of one line of the table.
+struct TableLine {
+    zone: String,
+    subnet: String,
+    free: String,
+    lacks: String,
+    chosen: &'static str,
+    reason: String,
+}
+
+impl TableLine {
+    fn header() -> Self {
+        Self {
+            zone: "ZONE".into(),
+            subnet: "SUBNET".into(),
+            free: "FREE".into(),
+            lacks: "LACKS".into(),
+            chosen: "CHOSEN",
+            reason: "REASON".into(),
+        }
+    }
+
+    fn from_row(row: &Row) -> Self {
+        let lacks = match row.lacks {
+            0 => "-".to_owned(),
+            count => count.to_string(),
+        };
+        Self {
+            zone: text::printable(&row.zone),
+            subnet: text::printable(&row.subnet),
+            free: row.free.to_string(),
+            lacks,
+            chosen: if row.chosen { "yes" } else { "no" },
+            reason: text::printable(&row.reason),
+        }
+    }
+}
+
+fn column_width(lines: &[TableLine], cell: impl Fn(&TableLine) -> &str) -> usize {
+    let widest = lines.iter().map(|line| cell(line).len()).max();
+    widest.unwrap_or_default().min(MAX_COLUMN_WIDTH)
+}
+
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.internal {
-            "internal"
-        } else {
-            "internet-facing"
-        };
+        let scheme = scheme_name(self.internal);
         writeln!(f, "An {scheme} load balancer, by {}", self.controller)?;
-        let mut lines =
-            vec![["ZONE", "SUBNET", "FREE", "LACKS", "CHOSEN", "REASON"].map(String::from)];
-        for row in &self.table {
-            let lacks = if row.lacks > 0 {
-                row.lacks.to_string()
-            } else {
-                "-".into()
-            };
-            let chosen = if row.chosen { "yes" } else { "no" };
-            let cells: [&str; 6] = [
-                &row.zone,
-                &row.subnet,
-                &row.free.to_string(),
-                &lacks,
-                chosen,
-                &row.reason,
-            ];
-            lines.push(cells.map(text::printable));
-        }
-        // A width above `u16::MAX` would make the formatter panic.
-        let [zones, ids, counts] = [0, 1, 2].map(|at| {
-            lines
-                .iter()
-                .fold(0, |most, line| line[at].len().clamp(most, 64))
-        });
-        for [zone, id, free, lacks, chosen, reason] in &lines {
+
+        let mut lines = vec![TableLine::header()];
+        lines.extend(self.table.iter().map(TableLine::from_row));
+        let zone_width = column_width(&lines, |line| &line.zone);
+        let subnet_width = column_width(&lines, |line| &line.subnet);
+        let free_width = column_width(&lines, |line| &line.free);
+        for line in &lines {
             writeln!(
                 f,
-                "{zone:zones$}  {id:ids$}  {free:>counts$}  {lacks:>5}  {chosen:6}  {reason}"
+                "{:zone_width$}  {:subnet_width$}  {:>free_width$}  {:>5}  {:6}  {}",
+                line.zone, line.subnet, line.free, line.lacks, line.chosen, line.reason
             )?;
         }
-        self.failure
-            .iter()
-            .try_for_each(|failure| writeln!(f, "Fails: {failure}"))
+        if let Some(failure) = &self.failure {
+            writeln!(f, "Fails: {failure}")?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The hashes by which a joining node knows its cluster's CA.
+//! Computes the hashes with which a joining node verifies its cluster's CA.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -6,14 +6,12 @@ use serde_json::Value;
 use x509_cert::Certificate;
 use x509_cert::der::{Decode, Encode};
 
-use super::{MAX_BYTES, endpoint_flaw};
+use super::validate::{self, MAX_INPUT_BYTES, is_endpoint};
 use crate::error::{Error, Result};
 use crate::manifest::Reader;
 use crate::text;
 
-const ADVICE: &str = "give /etc/kubernetes/pki/ca.crt, or `kubectl get configmap cluster-info -n kube-public -o yaml`";
-
-/// What `kube-public/cluster-info` tells a node that would join.
+/// What the ConfigMap `kube-public/cluster-info` tells a joining node.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ClusterInfo {
     /// `host:port`.
@@ -22,29 +20,31 @@ pub(crate) struct ClusterInfo {
 }
 
 impl ClusterInfo {
-    /// Reads the ConfigMap's `kubeconfig` key.
+    /// Reads the value of the ConfigMap's `kubeconfig` key.
     pub(crate) fn read(kubeconfig: &str) -> Result<Self> {
-        let kubeconfig = document(kubeconfig)?;
-        let cluster = cluster(&kubeconfig)?;
+        let kubeconfig = parse_document(kubeconfig)?;
+        let cluster = current_cluster(&kubeconfig)?;
         let server = cluster["server"].as_str().unwrap_or_default();
-        let server = server
-            .strip_prefix("https://")
-            .unwrap_or(server)
-            .trim_end_matches('/');
-        let endpoint = [server.to_owned(), format!("{server}:443")]
-            .into_iter()
-            .find(|endpoint| endpoint_flaw(endpoint).is_none())
-            .ok_or_else(|| {
-                Error::new(
-                    "join-invalid",
-                    "the server in cluster-info is not https://HOST:PORT; correct it there",
-                )
-            })?;
         Ok(Self {
-            endpoint,
-            ca_hashes: of_cluster(cluster)?,
+            endpoint: endpoint_of_server(server)?,
+            ca_hashes: hashes_of_cluster(cluster)?,
         })
     }
+}
+
+fn endpoint_of_server(url: &str) -> Result<String> {
+    let address = url.strip_prefix("https://").unwrap_or(url);
+    let address = address.trim_end_matches('/');
+    if is_endpoint(address) {
+        return Ok(address.to_owned());
+    }
+    let with_default_port = format!("{address}:443");
+    if is_endpoint(&with_default_port) {
+        return Ok(with_default_port);
+    }
+    Err(validate::invalid(
+        "the server in cluster-info is not https://HOST:PORT; correct it there",
+    ))
 }
 
 /// The value for `--discovery-token-ca-cert-hash`: `sha256:` and the hash of the CA's public key.
@@ -63,16 +63,15 @@ impl ClusterInfo {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn ca_hash(text: &str) -> Result<String> {
-    match <[String; 1]>::try_from(ca_hashes(text)?) {
-        Ok([hash]) => Ok(hash),
-        Err(all) => {
-            let message = format!(
-                "this bundle has {} CA keys; ask for all the hashes, and pin each",
-                all.len()
-            );
-            Err(Error::new("ca-ambiguous", message))
-        }
+    let mut hashes = ca_hashes(text)?;
+    if hashes.len() != 1 {
+        let message = format!(
+            "this bundle has {} CA keys; ask for all the hashes, and pin each",
+            hashes.len()
+        );
+        return Err(Error::new("ca-ambiguous", message));
     }
+    Ok(hashes.remove(0))
 }
 
 /// Like [`ca_hash`], for each distinct key of a bundle, in order.
@@ -81,105 +80,132 @@ pub fn ca_hash(text: &str) -> Result<String> {
 ///
 /// The text holds no certificate, or one that is damaged.
 pub fn ca_hashes(text: &str) -> Result<Vec<String>> {
-    text::check_size(text.len(), MAX_BYTES, "a certificate or kubeconfig")?;
-    if text::lines(text).any(|line| line.text.trim_start().starts_with("-----BEGIN ")) {
-        return of_pem(text.as_bytes());
+    text::check_size(text.len(), MAX_INPUT_BYTES, "a certificate or kubeconfig")?;
+    let is_pem = text::lines(text).any(|line| line.text.trim_start().starts_with("-----BEGIN "));
+    if is_pem {
+        return hashes_of_pem(text.as_bytes());
     }
-    let mut root = document(text)?;
-    if let Some(kubeconfig) = root["data"]["kubeconfig"].as_str() {
-        root = document(kubeconfig).map_err(Error::unplaced)?;
-    }
-    of_cluster(cluster(&root)?)
+    let document = parse_document(text)?;
+    let kubeconfig = match document["data"]["kubeconfig"].as_str() {
+        // A line number within the ConfigMap's value would not match the caller's text.
+        Some(embedded) => parse_document(embedded).map_err(Error::unplaced)?,
+        None => document,
+    };
+    hashes_of_cluster(current_cluster(&kubeconfig)?)
 }
 
-fn invalid(why: &str) -> Error {
-    Error::new("ca-invalid", format!("{why}; {ADVICE}"))
+fn invalid_ca(problem: &str) -> Error {
+    let message = format!(
+        "{problem}; give /etc/kubernetes/pki/ca.crt, or `kubectl get configmap cluster-info -n \
+         kube-public -o yaml`"
+    );
+    Error::new("ca-invalid", message)
 }
 
-fn document(text: &str) -> Result<Value> {
-    let read = || -> Result<Value> {
-        let mut reader = Reader::new(text);
-        let mut found = Vec::new();
-        while let Some(document) = reader.next_document()? {
-            found.extend(Some(document.root().value()?).filter(|value| !value.is_null()));
+/// The only YAML or JSON document in the text. It is null if there are none or several.
+fn parse_document(text: &str) -> Result<Value> {
+    match non_empty_documents(text) {
+        Ok(mut documents) if documents.len() == 1 => Ok(documents.remove(0)),
+        Ok(_) => Ok(Value::Null),
+        Err(cause) => {
+            // The parser's message is dropped, because it may quote a kubeconfig's credentials.
+            let error = invalid_ca("this is neither PEM nor valid YAML or JSON");
+            match cause.line() {
+                Some(line) => Err(error.on_line(line)),
+                None => Err(error),
+            }
         }
-        Ok(if found.len() == 1 {
-            found.remove(0)
-        } else {
-            Value::Null
-        })
-    };
-    // The parser's own words may quote a kubeconfig's credentials.
-    read().map_err(|cause| {
-        let error = invalid("this is neither PEM nor valid YAML or JSON");
-        cause.line().into_iter().fold(error, Error::on_line)
-    })
+    }
 }
 
-/// A kubeconfig's only cluster, or that of its current context.
-fn cluster(kubeconfig: &Value) -> Result<&Value> {
-    let named = |list: &str, name: &Value| {
-        kubeconfig[list]
-            .as_array()?
-            .iter()
-            .find(|entry| name.is_string() && entry["name"] == *name)
-    };
+fn non_empty_documents(text: &str) -> Result<Vec<Value>> {
+    let mut reader = Reader::new(text);
+    let mut documents = Vec::new();
+    while let Some(document) = reader.next_document()? {
+        let value = document.root().value()?;
+        if !value.is_null() {
+            documents.push(value);
+        }
+    }
+    Ok(documents)
+}
+
+/// A kubeconfig's only cluster, or the cluster of its current context.
+fn current_cluster(kubeconfig: &Value) -> Result<&Value> {
     let entry = match kubeconfig["clusters"].as_array().map(Vec::as_slice) {
         None | Some([]) => {
-            return Err(invalid(
+            return Err(invalid_ca(
                 "this is not one certificate bundle, cluster-info or kubeconfig",
             ));
         }
         Some([only]) => Some(only),
-        Some(_) => named("contexts", &kubeconfig["current-context"])
-            .and_then(|context| named("clusters", &context["context"]["cluster"])),
+        Some(_) => {
+            let context = find_by_name(&kubeconfig["contexts"], &kubeconfig["current-context"]);
+            context.and_then(|context| {
+                find_by_name(&kubeconfig["clusters"], &context["context"]["cluster"])
+            })
+        }
     };
-    let message = "this kubeconfig has several clusters, and its current context names none of them; choose one";
-    entry
-        .map(|entry| &entry["cluster"])
-        .ok_or_else(|| Error::new("ca-ambiguous", message))
+    let Some(entry) = entry else {
+        let message = "this kubeconfig has several clusters, and its current context names none \
+                       of them; choose one";
+        return Err(Error::new("ca-ambiguous", message));
+    };
+    Ok(&entry["cluster"])
 }
 
-fn of_cluster(cluster: &Value) -> Result<Vec<String>> {
-    let data = cluster["certificate-authority-data"].as_str();
-    let data = data.ok_or_else(|| invalid("this kubeconfig has no certificate-authority-data"))?;
-    let pem = STANDARD.decode(data.replace(char::is_whitespace, ""));
-    of_pem(&pem.map_err(|_| {
-        invalid("certificate-authority-data is not base64; `kubectl config view` needs --raw")
-    })?)
+fn find_by_name<'v>(list: &'v Value, name: &Value) -> Option<&'v Value> {
+    let name = name.as_str()?;
+    list.as_array()?.iter().find(|entry| entry["name"] == name)
 }
 
-fn of_pem(bundle: &[u8]) -> Result<Vec<String>> {
-    let damaged = || invalid("a certificate here is damaged or cut short");
+fn hashes_of_cluster(cluster: &Value) -> Result<Vec<String>> {
+    let Some(data) = cluster["certificate-authority-data"].as_str() else {
+        return Err(invalid_ca(
+            "this kubeconfig has no certificate-authority-data",
+        ));
+    };
+    let Ok(bundle) = STANDARD.decode(data.replace(char::is_whitespace, "")) else {
+        return Err(invalid_ca(
+            "certificate-authority-data is not base64; `kubectl config view` needs --raw",
+        ));
+    };
+    hashes_of_pem(&bundle)
+}
+
+fn hashes_of_pem(bundle: &[u8]) -> Result<Vec<String>> {
+    let damaged = || invalid_ca("a certificate here is damaged or cut short");
     let mut blocks = pem::parse_many(bundle).map_err(|_| damaged())?;
     blocks.retain(|block| block.tag() == "CERTIFICATE");
-    // The parser passes over a block that has no end.
-    if blocks.len()
-        != String::from_utf8_lossy(bundle)
-            .matches("-----BEGIN CERTIFICATE-----")
-            .count()
-    {
+    // The parser silently skips a block that has no end.
+    let begun = String::from_utf8_lossy(bundle)
+        .matches("-----BEGIN CERTIFICATE-----")
+        .count();
+    if blocks.len() != begun {
         return Err(damaged());
     }
+    if blocks.is_empty() {
+        return Err(invalid_ca("there is no certificate here"));
+    }
+
     let mut hashes = Vec::new();
     for block in blocks {
-        let certificate = Certificate::from_der(block.contents()).map_err(|_| damaged())?;
-        let key = certificate
-            .tbs_certificate()
-            .subject_public_key_info()
-            .to_der()
-            .map_err(|_| damaged())?;
-        let hash = format!("sha256:{}", text::sha256(&key));
-        // A renewed certificate keeps its key.
+        let hash = public_key_hash(block.contents()).ok_or_else(damaged)?;
+        // A renewed certificate keeps its key, so a bundle can hold the same key twice.
         if !hashes.contains(&hash) {
             hashes.push(hash);
         }
     }
-    if hashes.is_empty() {
-        Err(invalid("there is no certificate here"))
-    } else {
-        Ok(hashes)
-    }
+    Ok(hashes)
+}
+
+fn public_key_hash(certificate_der: &[u8]) -> Option<String> {
+    let certificate = Certificate::from_der(certificate_der).ok()?;
+    let public_key = certificate.tbs_certificate().subject_public_key_info();
+    Some(format!(
+        "sha256:{}",
+        text::sha256(&public_key.to_der().ok()?)
+    ))
 }
 
 #[cfg(test)]

@@ -1,27 +1,33 @@
-//! A `kubeadm join` command line, read and printed.
+//! Parses and prints a `kubeadm join` command line.
 
 use std::fmt;
 use std::str::FromStr;
 
 use super::flags::{
-    self, Argument, CONTROL_PLANE, DISCOVERY_TOKEN, Flag, HASH, TLS_TOKEN, TOKEN, UNVERIFIED,
-    invalid,
+    self, CA_HASH, CERTIFICATE_KEY, CONTROL_PLANE, DISCOVERY_TOKEN, Flag, FlagValue,
+    SKIP_CA_VERIFICATION, TLS_BOOTSTRAP_TOKEN, TOKEN,
 };
-use super::token::{self, MASK, Token};
+use super::token::{self, CertificateKey, MASK, Token};
+use super::validate::{MAX_INPUT_BYTES, check_ca_hash, check_endpoint, invalid};
 use super::words::{self, Word};
-use super::{MAX_BYTES, endpoint_flaw, hash_flaw};
 use crate::error::{Error, Result};
-use crate::text;
+use crate::text::{self, shell_word};
 
 /// A `kubeadm join` command. It keeps `sudo`, the path to kubeadm, and every flag in its order.
 ///
 /// `Debug` and `Display` mask tokens and the certificate key. Of a repeated flag that is no list, the last counts.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Command {
-    /// The words up to kubeadm's own name, and that.
+    /// The words up to and including kubeadm's path, such as `sudo -E /usr/bin/kubeadm`.
     program: Vec<String>,
     endpoint: Option<String>,
     flags: Vec<Flag>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Secrets {
+    Exposed,
+    Masked,
 }
 
 impl Command {
@@ -40,25 +46,25 @@ impl Command {
     /// ```
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Result<Self> {
         let endpoint = endpoint.into();
-        if let Some(flaw) =
-            endpoint_flaw(&endpoint).or_else(|| ca_hashes.iter().find_map(|hash| hash_flaw(hash)))
-        {
-            return Err(invalid(flaw));
-        }
+        check_endpoint(&endpoint)?;
         let mut flags = vec![Flag {
             name: TOKEN,
-            value: Argument::Token(token),
+            value: FlagValue::Token(token),
         }];
-        flags.extend(ca_hashes.into_iter().map(|hash| Flag {
-            name: HASH,
-            value: Argument::Text(hash),
-        }));
-        Self {
+        for hash in ca_hashes {
+            check_ca_hash(&hash)?;
+            flags.push(Flag {
+                name: CA_HASH,
+                value: FlagValue::Text(hash),
+            });
+        }
+        let command = Self {
             program: vec!["kubeadm".into()],
             endpoint: Some(endpoint),
             flags,
-        }
-        .checked()
+        };
+        command.check_discovery()?;
+        Ok(command)
     }
 
     /// The API server, as `host:port`. A command with `--config` or `--discovery-file` needs none.
@@ -68,14 +74,14 @@ impl Command {
 
     /// The first there is of `--discovery-token`, `--token` and `--tls-bootstrap-token`.
     pub fn token(&self) -> Option<&Token> {
-        [DISCOVERY_TOKEN, TOKEN, TLS_TOKEN]
-            .into_iter()
-            .find_map(|name| self.token_of(name))
+        self.token_value(DISCOVERY_TOKEN)
+            .or_else(|| self.token_value(TOKEN))
+            .or_else(|| self.token_value(TLS_BOOTSTRAP_TOKEN))
     }
 
     /// Every hash that is pinned.
     pub fn ca_hashes(&self) -> Vec<String> {
-        self.list(HASH)
+        self.list_values(CA_HASH)
     }
 
     /// Whether the node joins the control plane.
@@ -85,173 +91,223 @@ impl Command {
 
     /// The value of `--node-name`.
     pub fn node_name(&self) -> Option<&str> {
-        self.text("node-name")
+        self.text_value("node-name")
     }
 
     /// The value of `--cri-socket`.
     pub fn cri_socket(&self) -> Option<&str> {
-        self.text("cri-socket")
+        self.text_value("cri-socket")
     }
 
     /// The command on one line, with its secrets, quoted for a POSIX shell.
     pub fn expose(&self) -> String {
-        self.print(true)
+        self.print(Secrets::Exposed)
     }
 
-    pub(super) fn last(&self, name: &str) -> Option<&Argument> {
-        self.flags
-            .iter()
-            .rfind(|flag| flag.name == name)
-            .map(|flag| &flag.value)
+    fn last_value(&self, name: &str) -> Option<&FlagValue> {
+        let flag = self.flags.iter().rfind(|flag| flag.name == name)?;
+        Some(&flag.value)
     }
 
+    /// Whether the flag is given, with a value that is neither empty nor false.
     pub(super) fn is_set(&self, name: &str) -> bool {
-        match self.last(name) {
-            Some(Argument::Text(text)) => !text.is_empty(),
-            None | Some(Argument::Switch(false)) => false,
-            Some(_) => true,
+        match self.last_value(name) {
+            Some(FlagValue::Text(text)) => !text.is_empty(),
+            Some(FlagValue::Switch(is_on)) => *is_on,
+            Some(FlagValue::Token(_) | FlagValue::CertificateKey(_)) => true,
+            None => false,
         }
     }
 
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
-        match self.last(name)? {
-            Argument::Text(text) if !text.is_empty() => Some(text),
+    pub(super) fn text_value(&self, name: &str) -> Option<&str> {
+        match self.last_value(name)? {
+            FlagValue::Text(text) if !text.is_empty() => Some(text),
             _ => None,
         }
     }
 
-    pub(super) fn token_of(&self, name: &str) -> Option<&Token> {
-        if let Argument::Token(token) = self.last(name)? {
-            Some(token)
-        } else {
-            None
+    pub(super) fn token_value(&self, name: &str) -> Option<&Token> {
+        match self.last_value(name)? {
+            FlagValue::Token(token) => Some(token),
+            _ => None,
         }
     }
 
-    pub(super) fn list(&self, name: &str) -> Vec<String> {
-        let items = self.flags.iter().filter_map(|flag| match &flag.value {
-            Argument::Text(item) if flag.name == name => Some(item.clone()),
+    pub(super) fn certificate_key(&self) -> Option<&CertificateKey> {
+        match self.last_value(CERTIFICATE_KEY)? {
+            FlagValue::CertificateKey(key) => Some(key),
             _ => None,
-        });
-        items.collect()
+        }
     }
 
-    /// Refuses a command by which kubeadm could not find its cluster, as when a line was lost.
-    fn checked(self) -> Result<Self> {
-        let has = |name| self.is_set(name);
-        let flaw = if has("config") {
-            self.token()
-                .map(|_| "--config cannot be mixed with a token; put the token in the file")
-        } else if has("discovery-file") {
-            has(DISCOVERY_TOKEN)
-                .then_some("--discovery-file cannot be mixed with --discovery-token; keep one")
-        } else if self.endpoint.is_none() {
-            Some("the API server's host:port is missing after `kubeadm join`")
-        } else if !has(TOKEN) && !has(DISCOVERY_TOKEN) {
-            Some("--token is missing; check that every line was copied")
-        } else {
-            (!has(HASH) && !has(UNVERIFIED)).then_some(
+    pub(super) fn list_values(&self, name: &str) -> Vec<String> {
+        let mut items = Vec::new();
+        for flag in &self.flags {
+            if flag.name == name
+                && let FlagValue::Text(item) = &flag.value
+            {
+                items.push(item.clone());
+            }
+        }
+        items
+    }
+
+    /// Checks that kubeadm could find its cluster with this command. It often cannot when a line
+    /// was lost in copying.
+    fn check_discovery(&self) -> Result<()> {
+        if self.is_set("config") {
+            if self.token().is_some() {
+                return Err(invalid(
+                    "--config cannot be mixed with a token; put the token in the file",
+                ));
+            }
+            return Ok(());
+        }
+        if self.is_set("discovery-file") {
+            if self.is_set(DISCOVERY_TOKEN) {
+                return Err(invalid(
+                    "--discovery-file cannot be mixed with --discovery-token; keep one",
+                ));
+            }
+            return Ok(());
+        }
+        if self.endpoint.is_none() {
+            return Err(invalid(
+                "the API server's host:port is missing after `kubeadm join`",
+            ));
+        }
+        if !self.is_set(TOKEN) && !self.is_set(DISCOVERY_TOKEN) {
+            return Err(invalid(
+                "--token is missing; check that every line was copied",
+            ));
+        }
+        if !self.is_set(CA_HASH) && !self.is_set(SKIP_CA_VERIFICATION) {
+            return Err(invalid(
                 "--discovery-token-ca-cert-hash is missing; check that every line was copied",
-            )
-        };
-        flaw.map_or(Ok(self), |flaw| Err(invalid(flaw)))
+            ));
+        }
+        Ok(())
     }
 
-    fn print(&self, exposed: bool) -> String {
+    fn set_endpoint(&mut self, word: &str) -> Result<()> {
+        if self.endpoint.is_some() {
+            return Err(invalid(
+                "a word after the endpoint belongs to no flag; check for a lost flag or a stray \
+                 space",
+            ));
+        }
+        check_endpoint(word)?;
+        self.endpoint = Some(word.to_owned());
+        Ok(())
+    }
+
+    fn print(&self, secrets: Secrets) -> String {
         let mut words = Vec::new();
         for word in &self.program {
-            words.push(match word.split_once('=') {
-                // A variable that sudo passes on may be a proxy with its password.
-                Some((name, _)) if !exposed && !name.starts_with('-') => {
-                    format!("{}={MASK}", text::shell_word(name))
-                }
-                _ => text::shell_word(word),
-            });
+            words.push(print_program_word(word, secrets));
         }
         words.push("join".into());
-        words.extend(self.endpoint.as_deref().map(text::shell_word));
-        for Flag { name, value } in &self.flags {
-            words.push(match value {
-                Argument::Switch(true) => format!("--{name}"),
-                Argument::Switch(false) => format!("--{name}=false"),
-                Argument::Text(value) if value.starts_with('-') => {
-                    format!("--{name}={}", text::shell_word(value))
-                }
-                Argument::Text(value) => format!("--{name} {}", text::shell_word(value)),
-                Argument::Token(token) => format!("--{name} {}", token.expose()),
-                Argument::Key(key) if exposed => format!("--{name} {}", key.expose()),
-                Argument::Key(_) => format!("--{name} {MASK}"),
-            });
+        if let Some(endpoint) = &self.endpoint {
+            words.push(shell_word(endpoint));
         }
-        // By shape, since a token may also sit in a URL or a path.
-        if exposed {
-            words.join(" ")
-        } else {
-            token::masked(&words.join(" "))
+        for flag in &self.flags {
+            words.push(print_flag(flag, secrets));
+        }
+        let line = words.join(" ");
+        match secrets {
+            Secrets::Exposed => line,
+            // Tokens are masked in the whole line, because one may also be part of a URL or a path.
+            Secrets::Masked => token::mask_tokens(&line),
         }
     }
 }
 
-/// How many words it takes to start kubeadm.
-fn program_length(words: &[Word]) -> Option<usize> {
-    let names = |word: &Word, program| word.text.rsplit('/').next() == Some(program);
-    let starts = |pair: &[Word]| {
-        names(&pair[0], "kubeadm") && (pair[1].text == "join" || pair[1].text.starts_with('-'))
-    };
-    let at = words.windows(2).position(starts)?;
-    (at == 0 || names(&words[0], "sudo")).then_some(at + 1)
+fn print_program_word(word: &str, secrets: Secrets) -> String {
+    // A variable that sudo passes on may hold a proxy's URL with its password.
+    if secrets == Secrets::Masked
+        && let Some((variable, _)) = word.split_once('=')
+        && !variable.starts_with('-')
+    {
+        return format!("{}={MASK}", shell_word(variable));
+    }
+    shell_word(word)
+}
+
+/// This never masks a token. The caller does that for the whole line.
+fn print_flag(flag: &Flag, secrets: Secrets) -> String {
+    let name = flag.name;
+    match &flag.value {
+        FlagValue::Switch(true) => format!("--{name}"),
+        FlagValue::Switch(false) => format!("--{name}=false"),
+        FlagValue::Text(text) if text.starts_with('-') => format!("--{name}={}", shell_word(text)),
+        FlagValue::Text(text) => format!("--{name} {}", shell_word(text)),
+        FlagValue::Token(token) => format!("--{name} {}", token.expose()),
+        FlagValue::CertificateKey(key) => match secrets {
+            Secrets::Exposed => format!("--{name} {}", key.expose()),
+            Secrets::Masked => format!("--{name} {MASK}"),
+        },
+    }
+}
+
+/// The index of the word that names kubeadm. Only `sudo` and its arguments may come before it.
+fn find_kubeadm(words: &[Word]) -> Option<usize> {
+    let index = words.windows(2).position(|pair| {
+        let argument = &pair[1].text;
+        is_program(&pair[0], "kubeadm") && (argument == "join" || argument.starts_with('-'))
+    })?;
+    let is_run_directly_or_by_sudo = index == 0 || is_program(&words[0], "sudo");
+    is_run_directly_or_by_sudo.then_some(index)
+}
+
+fn is_program(word: &Word, name: &str) -> bool {
+    word.text.rsplit('/').next() == Some(name)
+}
+
+fn not_a_join_command() -> Error {
+    invalid("this is not `kubeadm join`; `kubeadm token create --print-join-command` prints one")
 }
 
 impl FromStr for Command {
     type Err = Error;
 
     fn from_str(pasted: &str) -> Result<Self> {
-        text::check_size(pasted.len(), MAX_BYTES, "a join command")?;
+        text::check_size(pasted.len(), MAX_INPUT_BYTES, "a join command")?;
         let words = words::split(pasted)?;
-        let other = || {
-            invalid(
-                "this is not `kubeadm join`; `kubeadm token create --print-join-command` prints one",
-            )
-        };
-        let (program, rest) = words.split_at(program_length(&words).ok_or_else(other)?);
-        let program = program.iter().map(|word| word.text.clone()).collect();
+        let kubeadm_index = find_kubeadm(&words).ok_or_else(not_a_join_command)?;
+        let (program, arguments) = words.split_at(kubeadm_index + 1);
         let mut command = Self {
-            program,
+            program: program.iter().map(|word| word.text.clone()).collect(),
             endpoint: None,
             flags: Vec::new(),
         };
 
-        let (mut rest, mut joins) = (rest.iter(), false);
-        while let Some(Word { text, line }) = rest.next() {
-            if text.starts_with('-') {
-                command
-                    .flags
-                    .extend(flags::read(text, &mut rest).map_err(|error| error.on_line(*line))?);
-            } else if !joins {
-                joins = text == "join";
-                if !joins {
-                    break;
-                }
-            } else if command.endpoint.is_some() {
-                let why = "a word after the endpoint belongs to no flag; check for a lost flag or a stray space";
-                return Err(invalid(why).on_line(*line));
-            } else if let Some(flaw) = endpoint_flaw(text) {
-                return Err(invalid(flaw).on_line(*line));
+        // Flags may come before the word `join` as well as after it.
+        let mut has_seen_join = false;
+        let mut arguments = arguments.iter();
+        while let Some(word) = arguments.next() {
+            let on_this_line = |error: Error| error.on_line(word.line);
+            if word.text.starts_with('-') {
+                let flags = flags::parse(&word.text, &mut arguments).map_err(on_this_line)?;
+                command.flags.extend(flags);
+            } else if has_seen_join {
+                command.set_endpoint(&word.text).map_err(on_this_line)?;
+            } else if word.text == "join" {
+                has_seen_join = true;
             } else {
-                command.endpoint = Some(text.clone());
+                return Err(not_a_join_command());
             }
         }
-        if joins {
-            command.checked()
-        } else {
-            Err(other())
+        if !has_seen_join {
+            return Err(not_a_join_command());
         }
+        command.check_discovery()?;
+        Ok(command)
     }
 }
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.print(false))
+        f.write_str(&self.print(Secrets::Masked))
     }
 }
 

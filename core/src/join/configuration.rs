@@ -1,13 +1,16 @@
-//! The JoinConfiguration that `kubeadm join --config` reads.
+//! Writes the JoinConfiguration that `kubeadm join --config` reads.
 
 use std::net::IpAddr;
 
 use serde_json::{Map, Value, json};
 
+use super::command::Command;
 use super::flags::{
-    ADDRESS, Argument, DISCOVERY_TOKEN, KEY, PORT, TLS_TOKEN, TOKEN, UNVERIFIED, invalid,
+    ADVERTISE_ADDRESS, BIND_PORT, CERTIFICATE_KEY, DISCOVERY_TOKEN, SKIP_CA_VERIFICATION,
+    TLS_BOOTSTRAP_TOKEN, TOKEN,
 };
-use super::{CertificateKey, Command, Token, endpoint_flaw, hash_flaw};
+use super::token::{CertificateKey, Token};
+use super::validate::{check_ca_hash, check_endpoint, invalid, parse_port};
 use crate::error::{Error, Result};
 use crate::taint::{self, Taint};
 use crate::{labels, manifest};
@@ -58,10 +61,6 @@ pub struct ControlPlane {
     pub bind_port: Option<u16>,
 }
 
-fn unsupported(why: String) -> Error {
-    Error::new("join-unsupported", why)
-}
-
 impl Configuration {
     /// A worker with kubeadm's defaults. [`Self::expose_yaml`] checks the values.
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Self {
@@ -88,148 +87,127 @@ impl Configuration {
     ///
     /// A field is malformed, kubeadm is older than 1.22, or a kubelet flag is repeated before 1.31.
     pub fn expose_yaml(&self, minor: u32) -> Result<String> {
-        self.check()?;
-        let (version, kubelet_args) = match minor {
-            31.. => {
-                let list = self
-                    .kubelet_args
-                    .iter()
-                    .map(|(name, value)| json!({"name": name, "value": value}));
-                ("v1beta4", unless_empty(&list.collect::<Vec<_>>()))
-            }
-            22.. => ("v1beta3", self.kubelet_map()?),
+        self.validate()?;
+        let (api_version, kubelet_args) = match minor {
+            31.. => ("v1beta4", self.kubelet_args_as_list()),
+            22.. => ("v1beta3", self.kubelet_args_as_map()?),
             _ => {
-                return Err(unsupported(format!(
-                    "kubeadm 1.{minor} is older than 1.22; join with a command"
-                )));
+                let message = format!("kubeadm 1.{minor} is older than 1.22; join with a command");
+                return Err(unsupported(message));
             }
         };
-        let control_plane = self.control_plane.as_ref().map(|own| {
-            let local =
-                json!({"advertiseAddress": own.advertise_address, "bindPort": own.bind_port});
-            json!({
-                "certificateKey": own.certificate_key.as_ref().map(CertificateKey::expose),
-                "localAPIEndpoint": unless_unset(local),
-            })
-        });
         let mut file = json!({
-            "apiVersion": format!("kubeadm.k8s.io/{version}"),
+            "apiVersion": format!("kubeadm.k8s.io/{api_version}"),
             "kind": "JoinConfiguration",
             "discovery": {
                 "bootstrapToken": {
                     "apiServerEndpoint": self.endpoint,
                     "token": self.token.expose(),
-                    "caCertHashes": unless_empty(&self.ca_hashes),
+                    "caCertHashes": list_or_null(&self.ca_hashes),
                     "unsafeSkipCAVerification": self.unsafe_skip_ca_verification.then_some(true),
                 },
                 "tlsBootstrapToken": self.tls_bootstrap_token.as_ref().map(Token::expose),
             },
-            "nodeRegistration": unless_unset(json!({
+            "nodeRegistration": object_or_null(json!({
                 "name": self.node_name,
                 "criSocket": self.cri_socket,
                 "taints": self.taints,
                 "kubeletExtraArgs": kubelet_args,
-                "ignorePreflightErrors": unless_empty(&self.ignore_preflight_errors),
+                "ignorePreflightErrors": list_or_null(&self.ignore_preflight_errors),
             })),
-            "controlPlane": control_plane,
-            "patches": unless_unset(json!({"directory": self.patches})),
-            "skipPhases": unless_empty(&self.skip_phases),
+            "controlPlane": self.control_plane.as_ref().map(ControlPlane::expose_json),
+            "patches": object_or_null(json!({"directory": self.patches})),
+            "skipPhases": list_or_null(&self.skip_phases),
         });
-        drop_nulls(&mut file);
+        remove_nulls(&mut file);
         manifest::to_yaml(&file)
     }
 
-    fn check(&self) -> Result<()> {
-        let is_flag = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_alphabetic())
-                && name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        };
-        let ignored = &self.ignore_preflight_errors;
-        let rules = [
-            (
-                self.ca_hashes.is_empty() && !self.unsafe_skip_ca_verification,
-                "there is no CA hash, so the node could not tell its cluster from another; give one",
-            ),
-            (
-                // kubeadm takes longer names, but the name becomes the value of a label.
-                self.node_name
-                    .as_ref()
-                    .is_some_and(|name| name.len() > 63 || !labels::is_domain(name)),
-                "a node's name has at most 63 lower-case letters, digits, '-' and '.', as a domain name does",
-            ),
-            (
-                self.cri_socket.as_ref().is_some_and(|url| {
-                    !["/", "unix://", "npipe://"]
-                        .iter()
-                        .any(|s| url.starts_with(s))
-                }),
-                "the CRI socket must be like unix:///run/containerd/containerd.sock",
-            ),
-            (
-                !self.kubelet_args.iter().all(|(name, _)| is_flag(name)),
-                "a kubelet flag is named without its leading dashes or its value, as in node-ip",
-            ),
-            (
-                ignored.len() > 1
-                    && ignored
-                        .iter()
-                        .any(|check| check.eq_ignore_ascii_case("all")),
-                "kubeadm refuses `all` beside other preflight checks; keep one or the other",
-            ),
-        ];
-        let flaw = endpoint_flaw(&self.endpoint)
-            .or_else(|| self.ca_hashes.iter().find_map(|hash| hash_flaw(hash)))
-            .or_else(|| {
-                rules
-                    .into_iter()
-                    .find_map(|(is_broken, why)| is_broken.then_some(why))
-            });
-        match flaw {
-            Some(flaw) => Err(invalid(flaw)),
-            None => taint::validate(self.taints.as_deref().unwrap_or_default()),
+    fn validate(&self) -> Result<()> {
+        check_endpoint(&self.endpoint)?;
+        for hash in &self.ca_hashes {
+            check_ca_hash(hash)?;
         }
+        if self.ca_hashes.is_empty() && !self.unsafe_skip_ca_verification {
+            return Err(invalid(
+                "there is no CA hash, so the node could not tell its cluster from another; give \
+                 one",
+            ));
+        }
+        // kubeadm accepts longer names, but the name also becomes the value of a label.
+        if let Some(name) = &self.node_name
+            && (name.len() > 63 || !labels::is_domain(name))
+        {
+            return Err(invalid(
+                "a node's name has at most 63 lower-case letters, digits, '-' and '.', as a \
+                 domain name does",
+            ));
+        }
+        if let Some(socket) = &self.cri_socket
+            && !is_socket_address(socket)
+        {
+            return Err(invalid(
+                "the CRI socket must be like unix:///run/containerd/containerd.sock",
+            ));
+        }
+        if !self.kubelet_args.iter().all(|(name, _)| is_flag_name(name)) {
+            return Err(invalid(
+                "a kubelet flag is named without its leading dashes or its value, as in node-ip",
+            ));
+        }
+        let ignored = &self.ignore_preflight_errors;
+        let ignores_all = ignored
+            .iter()
+            .any(|check| check.eq_ignore_ascii_case("all"));
+        if ignores_all && ignored.len() > 1 {
+            return Err(invalid(
+                "kubeadm refuses `all` beside other preflight checks; keep one or the other",
+            ));
+        }
+        taint::validate(self.taints.as_deref().unwrap_or_default())
     }
 
-    fn kubelet_map(&self) -> Result<Value> {
+    fn kubelet_args_as_list(&self) -> Value {
+        let mut list = Vec::new();
+        for (name, value) in &self.kubelet_args {
+            list.push(json!({"name": name, "value": value}));
+        }
+        list_or_null(&list)
+    }
+
+    fn kubelet_args_as_map(&self) -> Result<Value> {
         let mut map = Map::new();
         for (name, value) in &self.kubelet_args {
-            if map.insert(name.clone(), json!(value)).is_some() {
-                let why = format!(
+            if map.contains_key(name) {
+                let message = format!(
                     "the kubelet flag {name} is repeated, which needs kubeadm 1.31; give it once"
                 );
-                return Err(unsupported(why));
+                return Err(unsupported(message));
             }
+            map.insert(name.clone(), json!(value));
         }
-        Ok(unless_unset(map.into()))
+        Ok(object_or_null(map.into()))
     }
 }
 
-fn unless_empty<T: serde::Serialize>(list: &[T]) -> Value {
-    if list.is_empty() {
-        Value::Null
-    } else {
-        json!(list)
+impl ControlPlane {
+    fn from_command(command: &Command) -> Self {
+        let address = command.text_value(ADVERTISE_ADDRESS);
+        Self {
+            certificate_key: command.certificate_key().cloned(),
+            advertise_address: address.and_then(|address| address.parse().ok()),
+            bind_port: command.text_value(BIND_PORT).and_then(parse_port),
+        }
     }
-}
 
-fn unless_unset(object: Value) -> Value {
-    if object
-        .as_object()
-        .is_some_and(|fields| fields.values().all(Value::is_null))
-    {
-        Value::Null
-    } else {
-        object
-    }
-}
-
-/// Empty values stay: `controlPlane: {}` and `taints: []` both mean something.
-fn drop_nulls(value: &mut Value) {
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| !field.is_null());
-        fields.values_mut().for_each(drop_nulls);
+    fn expose_json(&self) -> Value {
+        json!({
+            "certificateKey": self.certificate_key.as_ref().map(CertificateKey::expose),
+            "localAPIEndpoint": object_or_null(json!({
+                "advertiseAddress": self.advertise_address,
+                "bindPort": self.bind_port,
+            })),
+        })
     }
 }
 
@@ -238,44 +216,87 @@ impl TryFrom<&Command> for Configuration {
     type Error = Error;
 
     fn try_from(command: &Command) -> Result<Self> {
-        let first_set =
-            |names: &[&'static str]| names.iter().copied().find(|name| command.is_set(name));
-        if let Some(name) = first_set(&["config", "discovery-file", "dry-run", "rootfs"]) {
-            return Err(unsupported(format!(
-                "--{name} has no place in this configuration; use a command without it"
-            )));
-        }
-        if let Some(name) = first_set(&[KEY, ADDRESS, PORT]).filter(|_| !command.is_control_plane())
-        {
-            return Err(invalid(format!(
-                "--{name} does nothing without --control-plane; add that, or remove it"
-            )));
-        }
-        let token_of = |name| command.token_of(name).or(command.token_of(TOKEN));
-        let (Some(endpoint), Some(token)) = (command.endpoint(), token_of(DISCOVERY_TOKEN)) else {
-            return Err(invalid("the command needs an endpoint and a token"));
-        };
-        let control_plane = command.is_control_plane().then(|| ControlPlane {
-            certificate_key: if let Some(Argument::Key(key)) = command.last(KEY) {
-                Some(key.clone())
-            } else {
-                None
-            },
-            advertise_address: command
-                .text(ADDRESS)
-                .and_then(|address| address.parse().ok()),
-            bind_port: command.text(PORT).and_then(super::port),
-        });
-        Ok(Self {
+        check_convertible(command)?;
+        // `--token` is the default for both of the more specific flags.
+        let default_token = command.token_value(TOKEN);
+        let discovery_token = command.token_value(DISCOVERY_TOKEN).or(default_token);
+        let tls_bootstrap_token = command.token_value(TLS_BOOTSTRAP_TOKEN).or(default_token);
+        let incomplete = || invalid("the command needs an endpoint and a token");
+        let endpoint = command.endpoint().ok_or_else(incomplete)?;
+        let token = discovery_token.ok_or_else(incomplete)?;
+
+        let mut configuration = Self {
             node_name: command.node_name().map(str::to_owned),
             cri_socket: command.cri_socket().map(str::to_owned),
-            ignore_preflight_errors: command.list("ignore-preflight-errors"),
-            control_plane,
-            tls_bootstrap_token: token_of(TLS_TOKEN).filter(|own| *own != token).cloned(),
-            unsafe_skip_ca_verification: command.is_set(UNVERIFIED),
-            patches: command.text("patches").map(str::to_owned),
-            skip_phases: command.list("skip-phases"),
+            ignore_preflight_errors: command.list_values("ignore-preflight-errors"),
+            unsafe_skip_ca_verification: command.is_set(SKIP_CA_VERIFICATION),
+            patches: command.text_value("patches").map(str::to_owned),
+            skip_phases: command.list_values("skip-phases"),
             ..Self::new(endpoint, token.clone(), command.ca_hashes())
-        })
+        };
+        if tls_bootstrap_token != discovery_token {
+            configuration.tls_bootstrap_token = tls_bootstrap_token.cloned();
+        }
+        if command.is_control_plane() {
+            configuration.control_plane = Some(ControlPlane::from_command(command));
+        }
+        Ok(configuration)
+    }
+}
+
+/// Refuses a command with a flag that the configuration would lose.
+fn check_convertible(command: &Command) -> Result<()> {
+    for name in ["config", "discovery-file", "dry-run", "rootfs"] {
+        if command.is_set(name) {
+            let message =
+                format!("--{name} has no place in this configuration; use a command without it");
+            return Err(unsupported(message));
+        }
+    }
+    for name in [CERTIFICATE_KEY, ADVERTISE_ADDRESS, BIND_PORT] {
+        if command.is_set(name) && !command.is_control_plane() {
+            let message =
+                format!("--{name} does nothing without --control-plane; add that, or remove it");
+            return Err(invalid(message));
+        }
+    }
+    Ok(())
+}
+
+fn unsupported(message: String) -> Error {
+    Error::new("join-unsupported", message)
+}
+
+fn is_socket_address(text: &str) -> bool {
+    text.starts_with('/') || text.starts_with("unix://") || text.starts_with("npipe://")
+}
+
+fn is_flag_name(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    text.starts_with(|c: char| c.is_ascii_alphabetic()) && text.chars().all(is_allowed)
+}
+
+/// An empty list becomes null, so that it is left out of the file.
+fn list_or_null<T: serde::Serialize>(list: &[T]) -> Value {
+    if list.is_empty() {
+        Value::Null
+    } else {
+        json!(list)
+    }
+}
+
+/// An object whose fields are all null becomes null, so that it is left out of the file.
+fn object_or_null(object: Value) -> Value {
+    match &object {
+        Value::Object(fields) if fields.values().all(Value::is_null) => Value::Null,
+        _ => object,
+    }
+}
+
+/// Empty objects and lists stay, because `controlPlane: {}` and `taints: []` both have a meaning.
+fn remove_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(remove_nulls);
     }
 }

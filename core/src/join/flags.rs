@@ -1,150 +1,177 @@
-//! The flags of `kubeadm join`, and what each takes.
+//! The flags of `kubeadm join`, and the values that they take.
 
 use std::net::IpAddr;
 
 use super::token::{CertificateKey, Token};
+use super::validate::{check_ca_hash, invalid, parse_port};
 use super::words::Word;
-use super::{hash_flaw, port};
 use crate::error::{Error, Result};
 use crate::text;
 
-pub(super) const ADDRESS: &str = "apiserver-advertise-address";
-pub(super) const PORT: &str = "apiserver-bind-port";
-pub(super) const KEY: &str = "certificate-key";
+pub(super) const ADVERTISE_ADDRESS: &str = "apiserver-advertise-address";
+pub(super) const BIND_PORT: &str = "apiserver-bind-port";
+pub(super) const CERTIFICATE_KEY: &str = "certificate-key";
 pub(super) const CONTROL_PLANE: &str = "control-plane";
 pub(super) const DISCOVERY_TOKEN: &str = "discovery-token";
-pub(super) const HASH: &str = "discovery-token-ca-cert-hash";
-pub(super) const UNVERIFIED: &str = "discovery-token-unsafe-skip-ca-verification";
-pub(super) const TLS_TOKEN: &str = "tls-bootstrap-token";
+pub(super) const CA_HASH: &str = "discovery-token-ca-cert-hash";
+pub(super) const SKIP_CA_VERIFICATION: &str = "discovery-token-unsafe-skip-ca-verification";
+pub(super) const TLS_BOOTSTRAP_TOKEN: &str = "tls-bootstrap-token";
 pub(super) const TOKEN: &str = "token";
 
-#[derive(Clone, Copy)]
-enum Takes {
-    Nothing,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ValueType {
+    Switch,
     Text,
     List,
-    Hashes,
+    CaHashes,
     Token,
-    Key,
-    Address,
+    CertificateKey,
+    IpAddress,
     Port,
 }
 
-const FLAGS: [(&str, Takes); 26] = [
-    (ADDRESS, Takes::Address),
-    (PORT, Takes::Port),
-    (KEY, Takes::Key),
-    ("config", Takes::Text),
-    (CONTROL_PLANE, Takes::Nothing),
-    ("cri-socket", Takes::Text),
-    ("discovery-file", Takes::Text),
-    (DISCOVERY_TOKEN, Takes::Token),
-    (HASH, Takes::Hashes),
-    (UNVERIFIED, Takes::Nothing),
-    ("dry-run", Takes::Nothing),
-    ("ignore-preflight-errors", Takes::List),
-    ("node-name", Takes::Text),
-    ("patches", Takes::Text),
-    ("rootfs", Takes::Text),
-    ("skip-phases", Takes::List),
-    (TLS_TOKEN, Takes::Token),
-    (TOKEN, Takes::Token),
-    // Logging
-    ("add-dir-header", Takes::Nothing),
-    ("log-file", Takes::Text),
-    ("log-file-max-size", Takes::Text),
-    ("one-output", Takes::Nothing),
-    ("skip-headers", Takes::Nothing),
-    ("skip-log-headers", Takes::Nothing),
-    ("v", Takes::Text),
-    ("vmodule", Takes::Text),
+const KNOWN_FLAGS: [(&str, ValueType); 26] = [
+    (ADVERTISE_ADDRESS, ValueType::IpAddress),
+    (BIND_PORT, ValueType::Port),
+    (CERTIFICATE_KEY, ValueType::CertificateKey),
+    ("config", ValueType::Text),
+    (CONTROL_PLANE, ValueType::Switch),
+    ("cri-socket", ValueType::Text),
+    ("discovery-file", ValueType::Text),
+    (DISCOVERY_TOKEN, ValueType::Token),
+    (CA_HASH, ValueType::CaHashes),
+    (SKIP_CA_VERIFICATION, ValueType::Switch),
+    ("dry-run", ValueType::Switch),
+    ("ignore-preflight-errors", ValueType::List),
+    ("node-name", ValueType::Text),
+    ("patches", ValueType::Text),
+    ("rootfs", ValueType::Text),
+    ("skip-phases", ValueType::List),
+    (TLS_BOOTSTRAP_TOKEN, ValueType::Token),
+    (TOKEN, ValueType::Token),
+    // The rest control logging.
+    ("add-dir-header", ValueType::Switch),
+    ("log-file", ValueType::Text),
+    ("log-file-max-size", ValueType::Text),
+    ("one-output", ValueType::Switch),
+    ("skip-headers", ValueType::Switch),
+    ("skip-log-headers", ValueType::Switch),
+    ("v", ValueType::Text),
+    ("vmodule", ValueType::Text),
 ];
 
-/// One flag with one value. A list is one of these for each item.
+/// One flag with one value. A flag that takes a list is stored once for each item.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Flag {
     pub name: &'static str,
-    pub value: Argument,
+    pub value: FlagValue,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Argument {
+pub(super) enum FlagValue {
     Switch(bool),
     Text(String),
     Token(Token),
-    Key(CertificateKey),
+    CertificateKey(CertificateKey),
 }
 
-pub(super) fn invalid(why: impl Into<String>) -> Error {
-    Error::new("join-invalid", why)
-}
-
-/// Reads a word that starts with a dash, and the next if that is its value.
-pub(super) fn read<'w>(
+/// Parses a word that starts with a dash. If the flag's value is the next word, it takes that word
+/// from `following`.
+pub(super) fn parse<'w>(
     word: &'w str,
-    rest: &mut impl Iterator<Item = &'w Word>,
+    following: &mut impl Iterator<Item = &'w Word>,
 ) -> Result<Vec<Flag>> {
-    let (typed, attached) = match (word.strip_prefix("--"), word.strip_prefix("-v")) {
-        (Some(long), _) => long
-            .split_once('=')
-            .map_or((long, None), |(name, value)| (name, Some(value))),
-        (_, Some("")) => ("v", None),
-        (_, Some(level)) => ("v", Some(level.strip_prefix('=').unwrap_or(level))),
-        _ => return Err(invalid("every flag but -v starts with two dashes")),
+    let (given_name, attached_value) = split_name_and_value(word)?;
+    let Some(&(name, value_type)) = KNOWN_FLAGS.iter().find(|(name, _)| *name == given_name) else {
+        return Err(unknown_flag(given_name));
     };
-    let &(name, takes) = FLAGS
-        .iter()
-        .find(|(name, _)| *name == typed)
-        .ok_or_else(|| unknown(typed))?;
-    let value = match (takes, attached) {
-        (_, Some(value)) => value,
-        (Takes::Nothing, None) => "true",
-        // kubeadm would swallow the next flag, which nobody means.
-        _ => (rest
-            .next()
-            .map(|next| next.text.as_str())
-            .filter(|next| !next.starts_with("--")))
-        .ok_or_else(|| invalid(format!("--{name} needs a value")))?,
-    };
-    let wrong = |what: &str| Err(invalid(format!("--{name} takes {what}")));
-    let items = || value.split(',').filter(|_| !value.is_empty());
-    let values = match takes {
-        Takes::Nothing => match value {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => vec![Argument::Switch(true)],
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => vec![Argument::Switch(false)],
-            _ => return wrong("true, false or no value"),
+    let value = match attached_value {
+        Some(value) => value,
+        None if value_type == ValueType::Switch => "true",
+        None => match following.next() {
+            // kubeadm would take the next flag as the value, which is never what was meant.
+            Some(next) if !next.text.starts_with("--") => &next.text,
+            _ => return Err(invalid(format!("--{name} needs a value"))),
         },
-        Takes::Token => vec![Argument::Token(value.parse()?)],
-        Takes::Key => vec![Argument::Key(value.parse()?)],
-        Takes::Address if value.parse::<IpAddr>().is_err() => return wrong("an IP address"),
-        Takes::Port if port(value).is_none() => return wrong("a port, from 1 to 65535"),
-        Takes::Text | Takes::Address | Takes::Port => vec![Argument::Text(value.into())],
-        Takes::Hashes if let Some(flaw) = items().find_map(hash_flaw) => return Err(invalid(flaw)),
-        Takes::List if items().any(|item| item.is_empty() || item.contains('"')) => {
-            return wrong("names with one comma between them");
-        }
-        Takes::List | Takes::Hashes => items().map(|item| Argument::Text(item.into())).collect(),
     };
+    let values = parse_values(name, value_type, value)?;
     Ok(values
         .into_iter()
         .map(|value| Flag { name, value })
         .collect())
 }
 
-fn unknown(typed: &str) -> Error {
-    // A secret that ran into its flag would bring digits or a dot, or make it long.
-    let is_plain = typed.len() < 50
-        && typed
+/// Splits `--name=value`, `--name`, `-v=5`, `-v5` or `-v`.
+fn split_name_and_value(word: &str) -> Result<(&str, Option<&str>)> {
+    if let Some(long_flag) = word.strip_prefix("--") {
+        return Ok(match long_flag.split_once('=') {
+            Some((name, value)) => (name, Some(value)),
+            None => (long_flag, None),
+        });
+    }
+    match word.strip_prefix("-v") {
+        Some("") => Ok(("v", None)),
+        Some(level) => Ok(("v", Some(level.strip_prefix('=').unwrap_or(level)))),
+        None => Err(invalid("every flag but -v starts with two dashes")),
+    }
+}
+
+fn parse_values(name: &str, value_type: ValueType, text: &str) -> Result<Vec<FlagValue>> {
+    let expected = |what: &str| invalid(format!("--{name} takes {what}"));
+    let value = match value_type {
+        ValueType::Switch => match text {
+            "1" | "t" | "T" | "true" | "True" | "TRUE" => FlagValue::Switch(true),
+            "0" | "f" | "F" | "false" | "False" | "FALSE" => FlagValue::Switch(false),
+            _ => return Err(expected("true, false or no value")),
+        },
+        ValueType::Token => FlagValue::Token(text.parse()?),
+        ValueType::CertificateKey => FlagValue::CertificateKey(text.parse()?),
+        ValueType::IpAddress if text.parse::<IpAddr>().is_err() => {
+            return Err(expected("an IP address"));
+        }
+        ValueType::Port if parse_port(text).is_none() => {
+            return Err(expected("a port, from 1 to 65535"));
+        }
+        ValueType::Text | ValueType::IpAddress | ValueType::Port => FlagValue::Text(text.into()),
+        ValueType::CaHashes => return parse_list(text, check_ca_hash),
+        ValueType::List => {
+            return parse_list(text, |item| {
+                if item.is_empty() || item.contains('"') {
+                    return Err(expected("names with one comma between them"));
+                }
+                Ok(())
+            });
+        }
+    };
+    Ok(vec![value])
+}
+
+fn parse_list(text: &str, check_item: impl Fn(&str) -> Result<()>) -> Result<Vec<FlagValue>> {
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut values = Vec::new();
+    for item in text.split(',') {
+        check_item(item)?;
+        values.push(FlagValue::Text(item.into()));
+    }
+    Ok(values)
+}
+
+fn unknown_flag(name: &str) -> Error {
+    // If a secret has run into the flag's name, the name is long or contains digits or a dot.
+    let is_safe_to_quote = name.len() < 50
+        && name
             .bytes()
             .all(|byte| byte.is_ascii_lowercase() || byte == b'-');
-    let flag = if is_plain {
-        format!("--{typed}")
+    let flag = if is_safe_to_quote {
+        format!("--{name}")
     } else {
-        "a flag on this line".into()
+        "a flag on this line".to_owned()
     };
-    let advice = text::near_miss(typed, FLAGS.map(|(name, _)| name))
-        .map_or("see `kubeadm join --help`".into(), |name| {
-            format!("did you mean --{name}?")
-        });
+    let advice = match text::near_miss(name, KNOWN_FLAGS.map(|(known, _)| known)) {
+        Some(known) => format!("did you mean --{known}?"),
+        None => "see `kubeadm join --help`".to_owned(),
+    };
     invalid(format!("{flag} is not known; {advice}"))
 }

@@ -33,54 +33,11 @@ mod command;
 mod configuration;
 mod flags;
 mod token;
+mod validate;
 mod words;
-
-use std::net::Ipv6Addr;
 
 pub(crate) use ca::ClusterInfo;
 pub use ca::{ca_hash, ca_hashes};
 pub use command::Command;
 pub use configuration::{Configuration, ControlPlane};
 pub use token::{CertificateKey, Token};
-
-use crate::labels;
-
-const MAX_BYTES: usize = 1 << 20;
-
-// These never quote what they refuse: it may be a token in the wrong place.
-
-fn endpoint_flaw(endpoint: &str) -> Option<&'static str> {
-    let is_host = |host: &str| match host
-        .strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'))
-    {
-        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => labels::is_domain(&host.to_ascii_lowercase()),
-    };
-    let is_sound = endpoint
-        .rsplit_once(':')
-        .is_some_and(|(host, number)| is_host(host) && port(number).is_some());
-    (!is_sound).then_some(
-        "the endpoint must be a host and a port, such as 192.0.2.10:6443 or [2001:db8::a]:6443",
-    )
-}
-
-fn hash_flaw(hash: &str) -> Option<&'static str> {
-    let is_sound = hash
-        .to_ascii_lowercase()
-        .strip_prefix("sha256:")
-        .is_some_and(is_32_bytes);
-    (!is_sound).then_some(
-        "a CA hash must be sha256: and 64 hexadecimal digits; check that it was copied whole",
-    )
-}
-
-fn port(text: &str) -> Option<u16> {
-    text.parse()
-        .ok()
-        .filter(|&port| port > 0 && !text.starts_with('+'))
-}
-
-fn is_32_bytes(hex: &str) -> bool {
-    hex.len() == 64 && hex.bytes().all(|digit| digit.is_ascii_hexdigit())
-}

@@ -1,4 +1,4 @@
-//! The two secrets of a join, in types that do not print them.
+//! Bootstrap tokens and certificate keys, in types that do not print their secrets.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,12 +8,16 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 use x509_cert::der::DateTime;
 
+use super::validate::is_64_hex_digits;
 use crate::error::{Error, Result};
 
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
-const ID: usize = 6;
-const SECRET: usize = 16;
-const LENGTH: usize = ID + 1 + SECRET;
+const ID_LENGTH: usize = 6;
+/// The secret follows the id and a dot.
+const SECRET_START: usize = ID_LENGTH + 1;
+const SECRET_LENGTH: usize = 16;
+const TOKEN_LENGTH: usize = SECRET_START + SECRET_LENGTH;
+/// What is printed in place of a secret. It is as long as a token's secret.
 pub(super) const MASK: &str = "****************";
 
 /// A bootstrap token: a public id of 6 characters, a dot, and 16 secret ones.
@@ -34,26 +38,24 @@ pub struct Token(String);
 impl Token {
     /// The token that these bytes stand for. Take them from the system's random source.
     pub fn from_entropy(bytes: &[u8; 32]) -> Self {
-        // The low base-36 digits of one 256-bit number. A byte for each character would favour four of them.
+        // The characters are the low base-36 digits of one 256-bit number. Using one byte for each
+        // character would make four of the characters more likely than the others.
         let mut number = *bytes;
-        let mut digit = || {
-            let mut rest = 0;
-            for byte in &mut number {
-                let part = rest << 8 | usize::from(*byte);
-                (*byte, rest) = ((part / ALPHABET.len()) as u8, part % ALPHABET.len());
+        let mut token = String::with_capacity(TOKEN_LENGTH);
+        for index in 0..TOKEN_LENGTH {
+            if index == ID_LENGTH {
+                token.push('.');
+            } else {
+                let digit = divide_in_place(&mut number, ALPHABET.len());
+                token.push(char::from(ALPHABET[digit]));
             }
-            char::from(ALPHABET[rest])
-        };
-        Self(
-            (0..LENGTH)
-                .map(|at| if at == ID { '.' } else { digit() })
-                .collect(),
-        )
+        }
+        Self(token)
     }
 
     /// The public part, which names the token's Secret and is enough for `kubeadm token delete`.
     pub fn id(&self) -> &str {
-        &self.0[..ID]
+        &self.0[..ID_LENGTH]
     }
 
     /// The whole token, `id.secret`.
@@ -68,82 +70,112 @@ impl Token {
     /// The expiration is not RFC 3339. Kubernetes would store it, and take the token as expired.
     pub fn expose_secret(&self, expiration: &str, description: &str) -> Result<String> {
         if !is_rfc_3339(expiration) {
-            let message = "the expiration must be an RFC 3339 time from 1970 on, such as 2030-01-31T12:00:00Z";
+            let message = "the expiration must be an RFC 3339 time from 1970 on, such as \
+                           2030-01-31T12:00:00Z";
             return Err(Error::new("expiration-invalid", message));
         }
         Ok(self.secret_manifest(expiration, description).to_string())
     }
 
-    /// Like [`Self::secret`], but the caller vouches for the expiration.
+    /// Like [`Self::expose_secret`], but it does not check the expiration.
     pub(crate) fn secret_manifest(&self, expiration: &str, description: &str) -> Value {
-        let data: Map<String, Value> = [
-            (
-                "auth-extra-groups",
-                "system:bootstrappers:kubeadm:default-node-token",
-            ),
-            ("description", description),
-            ("expiration", expiration),
-            ("token-id", self.id()),
-            ("token-secret", &self.0[ID + 1..]),
-            ("usage-bootstrap-authentication", "true"),
-            ("usage-bootstrap-signing", "true"),
-        ]
-        .into_iter()
-        .filter(|&entry| entry != ("description", ""))
-        .map(|(key, value)| (key.to_owned(), STANDARD.encode(value).into()))
-        .collect();
+        let mut data = Map::new();
+        let mut add = |key: &str, value: &str| {
+            data.insert(key.to_owned(), STANDARD.encode(value).into());
+        };
+        add(
+            "auth-extra-groups",
+            "system:bootstrappers:kubeadm:default-node-token",
+        );
+        if !description.is_empty() {
+            add("description", description);
+        }
+        add("expiration", expiration);
+        add("token-id", self.id());
+        add("token-secret", &self.0[SECRET_START..]);
+        add("usage-bootstrap-authentication", "true");
+        add("usage-bootstrap-signing", "true");
+
+        let name = format!("bootstrap-token-{}", self.id());
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {"name": format!("bootstrap-token-{}", self.id()), "namespace": "kube-system"},
+            "metadata": {"name": name, "namespace": "kube-system"},
             "type": "bootstrap.kubernetes.io/token",
             "data": data,
         })
     }
 }
 
-fn is_token(text: &[u8]) -> bool {
-    let fits = |(at, byte): (usize, &u8)| {
-        if at == ID {
-            *byte == b'.'
-        } else {
-            ALPHABET.contains(byte)
-        }
-    };
-    text.len() == LENGTH && text.iter().enumerate().all(fits)
-}
-
-/// Text without the secret half of anything in it that looks like a token.
-pub(super) fn masked(text: &str) -> String {
-    let mut out = text.to_owned();
-    for (at, _) in text
-        .as_bytes()
-        .windows(LENGTH)
-        .enumerate()
-        .filter(|(_, part)| is_token(part))
-    {
-        out.replace_range(at + ID + 1..at + LENGTH, MASK);
+/// Divides a big-endian number by `divisor`, and returns the remainder.
+fn divide_in_place(number: &mut [u8], divisor: usize) -> usize {
+    let mut remainder = 0;
+    for byte in number {
+        let dividend = remainder * 256 + usize::from(*byte);
+        *byte = (dividend / divisor) as u8;
+        remainder = dividend % divisor;
     }
-    out
+    remainder
 }
 
-/// As strict as Go: date libraries also take a space for the `T`, or a time with no seconds.
+fn is_token(text: &[u8]) -> bool {
+    let is_in_alphabet = |part: &[u8]| part.iter().all(|byte| ALPHABET.contains(byte));
+    text.len() == TOKEN_LENGTH
+        && text[ID_LENGTH] == b'.'
+        && is_in_alphabet(&text[..ID_LENGTH])
+        && is_in_alphabet(&text[SECRET_START..])
+}
+
+/// Masks the secret half of everything in the text that looks like a token.
+pub(super) fn mask_tokens(text: &str) -> String {
+    let mut masked = text.to_owned();
+    for (start, window) in text.as_bytes().windows(TOKEN_LENGTH).enumerate() {
+        if is_token(window) {
+            masked.replace_range(start + SECRET_START..start + TOKEN_LENGTH, MASK);
+        }
+    }
+    masked
+}
+
+/// The form of a date and time, with a zero for each digit.
+const DATE_TIME_PATTERN: &str = "0000-00-00T00:00:00";
+
+/// This is as strict as Go's parser. Date libraries also accept a space in place of the `T`, or a
+/// time without seconds.
 fn is_rfc_3339(text: &str) -> bool {
-    let is_digit = |c: char| c.is_ascii_digit();
-    let is_time = |time: &str| time.replace(is_digit, "0") == "0000-00-00T00:00:00";
-    let is_real = |time: &str| is_time(time) && format!("{time}Z").parse::<DateTime>().is_ok();
-    let Some((time, rest)) = text.split_at_checked(19) else {
+    let Some((date_time, rest)) = text.split_at_checked(DATE_TIME_PATTERN.len()) else {
         return false;
     };
-    let fraction = rest
-        .strip_prefix('.')
-        .filter(|digits| digits.starts_with(is_digit));
-    let zone = fraction.map_or(rest, |digits| digits.trim_start_matches(is_digit));
-    let is_offset = |offset: &str| is_real(&format!("2000-01-01T{offset}:00"));
-    is_real(time) && (zone == "Z" || zone.strip_prefix(['+', '-']).is_some_and(is_offset))
+    is_date_time(date_time) && is_time_zone(skip_fraction(rest))
 }
 
-fn trimmed(text: &str) -> &str {
+fn is_date_time(text: &str) -> bool {
+    let has_right_form = text.replace(is_digit, "0") == DATE_TIME_PATTERN;
+    has_right_form && format!("{text}Z").parse::<DateTime>().is_ok()
+}
+
+/// Skips a fraction of a second, such as `.250`.
+fn skip_fraction(text: &str) -> &str {
+    match text.strip_prefix('.') {
+        Some(digits) if digits.starts_with(is_digit) => digits.trim_start_matches(is_digit),
+        _ => text,
+    }
+}
+
+fn is_time_zone(text: &str) -> bool {
+    match text.strip_prefix(['+', '-']) {
+        // An offset is valid if it would be a valid time of day.
+        Some(offset) => is_date_time(&format!("2000-01-01T{offset}:00")),
+        None => text == "Z",
+    }
+}
+
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
+}
+
+/// Removes the byte order mark and white space that a value read from a file may have.
+fn trim_pasted(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()
 }
 
@@ -151,7 +183,7 @@ impl FromStr for Token {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = trimmed(text);
+        let text = trim_pasted(text);
         if is_token(text.as_bytes()) {
             return Ok(Self(text.to_owned()));
         }
@@ -188,12 +220,12 @@ impl FromStr for CertificateKey {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = trimmed(text);
-        if super::is_32_bytes(text) {
+        let text = trim_pasted(text);
+        if is_64_hex_digits(text) {
             return Ok(Self(text.to_owned()));
         }
-        let message = "a certificate key is 64 hexadecimal digits; \
-                       `kubeadm init phase upload-certs --upload-certs` prints one";
+        let message = "a certificate key is 64 hexadecimal digits; `kubeadm init phase \
+                       upload-certs --upload-certs` prints one";
         Err(Error::new("certificate-key-invalid", message))
     }
 }

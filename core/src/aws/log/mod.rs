@@ -1,70 +1,23 @@
-//! Finds failures in a controller's log.
+//! Finds load balancer failures in a controller's log.
 //!
-//! A paste may be wrapped anywhere, so line breaks mean nothing. All white space is taken out first, and the
-//! phrases here are written without it.
+//! A pasted log may be wrapped anywhere, so its line breaks mean nothing. All white space is
+//! therefore removed before the search. The result is called the compact log here, and every offset
+//! refers to it.
 
 mod names;
+mod phrases;
 mod records;
 
 use std::collections::BTreeMap;
+use std::str::Split;
 
-use super::{Failure, FailureKind};
+use self::names::ServiceName;
+use self::phrases::{Match, Meaning};
+use super::failure::{Failure, FailureKind};
 use crate::error::Error;
 use crate::text;
 
 const MAX_BYTES: usize = 64 << 20;
-
-#[derive(Clone, Copy)]
-enum Sign {
-    Fails(FailureKind),
-    /// A zone follows, and then at most this many of its subnets.
-    Tie(usize),
-}
-
-// "ELB requires at least 8 free" is not among these: alone, it only says that a subnet was skipped.
-const PHRASES: &[(&str, Sign)] = {
-    use FailureKind::*;
-    use Sign::*;
-    &[
-        ("FoundmultiplesubnetsinAZ", Tie(3)),
-        ("multiplesubnetinthesameAvailabilityZone", Tie(usize::MAX)),
-        ("multiplesubnetsinthesameAvailabilityZone", Tie(usize::MAX)),
-        ("NotenoughIPspaceavailablein", Fails(NotEnoughIps)),
-        ("couldnotfindanysuitablesubnets", Fails(NoSubnets)),
-        ("unabletoresolveatleastonesubnet", Fails(NoSubnets)),
-        ("unabletodiscoveratleastonesubnet", Fails(NoSubnets)),
-        ("unabletoresolveemptysubnetslice", Fails(EmptyAnnotation)),
-        (MISCOUNT, Fails(Unresolved)),
-        ("findallsubnets,", Fails(Unresolved)),
-        ("subnetwithNametag", Fails(Unresolved)),
-        (NO_SUCH_ID, Fails(Unresolved)),
-        (
-            "cannotbeattachedtomultiplesubnetsinthesame",
-            Fails(SameZone),
-        ),
-        (CROWDED, Fails(SameZone)),
-        ("attemptedtodetachallthesubnets", Fails(DetachAll)),
-        ("MusthavesamenumberofEIP", Fails(EipCount)),
-        ("countofEIPallocations(", Fails(EipCount)),
-        ("MusthavesamenumberofPrivateIPv4", Fails(AddressCount)),
-        ("countofprivateIPv4addresses(", Fails(AddressCount)),
-        ("subnetsinmultiplelocales", Fails(MixedLocales)),
-        (
-            "cannotspecifyanadditionalsubnetfromanAvailabilityZone",
-            Fails(SameZoneSwap),
-        ),
-        ("subnetscountlessthanminimalrequiredcount", Fails(TooFew)),
-        ("failedtoresolve2qualifiedsubnet", Fails(TooFew)),
-        ("donothaveanassociatedIPv6CIDRblock", Fails(NoIpv6)),
-        ("mustspecifysubnetswithanassociatedIPv6", Fails(NoIpv6)),
-        ("couldnotlocateroutingtableforsubnet", Fails(NoRouteTable)),
-        ("EIPallocationscanonlybesetfor", Fails(InvalidScheme)),
-        ("privateIPv4addressescanonlybesetfor", Fails(InvalidScheme)),
-    ]
-};
-const MISCOUNT: &str = "expectedtofind";
-const NO_SUCH_ID: &str = "InvalidSubnetID.NotFound:ThesubnetID";
-const CROWDED: &str = "multiplesubnetsinsameAvailabilityZone";
 
 /// The subnet failures in a log of cloud-provider-aws, kube-controller-manager or the AWS Load Balancer Controller.
 ///
@@ -89,77 +42,138 @@ const CROWDED: &str = "multiplesubnetsinsameAvailabilityZone";
 pub fn read_log(log: impl AsRef<[u8]>) -> Result<Vec<Failure>, Error> {
     text::check_size(log.as_ref().len(), MAX_BYTES, "a log")?;
     let log = text::decode(log.as_ref())?;
-    let dense: String = log.split_whitespace().collect();
-    let mut hits: Vec<(usize, &str, Sign)> = Vec::new();
-    for &(phrase, sign) in PHRASES {
-        hits.extend(
-            dense
-                .match_indices(phrase)
-                .map(|(at, _)| (at, phrase, sign)),
-        );
-    }
-    hits.sort_by_key(|&(at, ..)| at);
+    let compact: String = log.split_whitespace().collect();
 
-    let mut zones = BTreeMap::new();
-    let mut last_seen = BTreeMap::new();
-    let mut rest = &hits[..];
-    for record in records::split(&dense) {
-        let (own, later) =
-            rest.split_at(rest.iter().take_while(|(at, ..)| *at < record.end).count());
-        rest = later;
-        let service = own
-            .first()
-            .and_then(|_| names::service(&dense[record.clone()]));
-        for (index, &(at, phrase, sign)) in own.iter().enumerate() {
-            let end = own.get(index + 1).map_or(record.end, |&(next, ..)| next);
-            let after = dense.get(at + phrase.len()..end).unwrap_or_default();
-            match sign {
-                Sign::Tie(count) => {
-                    let Some(zone) = names::zone(after) else {
-                        continue;
-                    };
-                    zones.extend(names::subnets(after).take(count).map(|id| (id, zone)));
-                }
-                Sign::Fails(_) if phrase == MISCOUNT && !counts_subnets(after) => {}
-                Sign::Fails(kind) => {
-                    let names_one = phrase == NO_SUCH_ID
-                        || matches!(kind, FailureKind::NotEnoughIps | FailureKind::NoRouteTable);
-                    let subnet = names::subnet(after).filter(|_| names_one);
-                    let zone = names::zone(after).filter(|_| phrase == CROWDED);
-                    last_seen.insert((kind, subnet, zone, service), at);
-                }
-            }
+    let matches = phrases::find_all(&compact);
+    let mut remaining = &matches[..];
+    let mut scan = Scan::default();
+    for record in records::split(&compact) {
+        let count = remaining
+            .iter()
+            .take_while(|found| found.start < record.end)
+            .count();
+        let (in_record, later) = remaining.split_at(count);
+        remaining = later;
+        if in_record.is_empty() {
+            continue;
+        }
+        let service = names::service(&compact[record.clone()]);
+        for (index, found) in in_record.iter().enumerate() {
+            let details_end = in_record
+                .get(index + 1)
+                .map_or(record.end, |next| next.start);
+            let details = compact.get(found.end()..details_end).unwrap_or_default();
+            scan.add(found, details, service);
+        }
+    }
+    Ok(scan.into_failures(&log))
+}
+
+/// What tells one failure from another. Repeats of a failure have equal keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FailureKey<'l> {
+    kind: FailureKind,
+    subnet: Option<&'l str>,
+    zone: Option<&'l str>,
+    service: Option<ServiceName<'l>>,
+}
+
+/// What has been found in the log so far.
+#[derive(Default)]
+struct Scan<'l> {
+    zone_by_subnet: BTreeMap<&'l str, &'l str>,
+    last_offsets: BTreeMap<FailureKey<'l>, usize>,
+}
+
+impl<'l> Scan<'l> {
+    /// `details` is the text after the phrase, up to the next phrase or the end of the record.
+    fn add(&mut self, found: &Match, details: &'l str, service: Option<ServiceName<'l>>) {
+        match found.meaning {
+            Meaning::SubnetsOfZone { limit } => self.note_zone(details, limit),
+            Meaning::Failure(kind) => self.note_failure(kind, found, details, service),
         }
     }
 
-    let mut found = Vec::from_iter(last_seen);
-    found.sort_by_key(|&(_, at)| at);
-    let mut lines = log
-        .split('\n')
-        .map(|line| line.split_whitespace().map(str::len).sum::<usize>());
-    let (mut line, mut passed) = (0, 0);
-    let failures = found
-        .into_iter()
-        .map(|((kind, subnet, zone, service), at)| {
-            while passed <= at
-                && let Some(length) = lines.next()
-            {
-                (line, passed) = (line + 1, passed + length);
-            }
-            let zone = zone.or_else(|| zones.get(subnet?).copied());
-            let service = service.map(|(namespace, name)| format!("{namespace}/{name}"));
-            Failure {
-                service,
-                line: Some(line),
-                ..Failure::found(kind, subnet, zone)
-            }
-        });
-    Ok(failures.collect())
+    fn note_zone(&mut self, details: &'l str, limit: usize) {
+        let Some(zone) = names::zone(details) else {
+            return;
+        };
+        for subnet in names::subnets(details).take(limit) {
+            self.zone_by_subnet.insert(subnet, zone);
+        }
+    }
+
+    fn note_failure(
+        &mut self,
+        kind: FailureKind,
+        found: &Match,
+        details: &'l str,
+        service: Option<ServiceName<'l>>,
+    ) {
+        if found.is_unrelated(details) {
+            return;
+        }
+        let mut key = FailureKey {
+            kind,
+            subnet: None,
+            zone: None,
+            service,
+        };
+        if found.is_followed_by_subnet() {
+            key.subnet = names::subnet(details);
+        }
+        if found.is_followed_by_zone() {
+            key.zone = names::zone(details);
+        }
+        self.last_offsets.insert(key, found.start);
+    }
+
+    fn into_failures(self, log: &str) -> Vec<Failure> {
+        let mut occurrences = Vec::from_iter(self.last_offsets);
+        occurrences.sort_by_key(|&(_, offset)| offset);
+
+        let mut lines = LineFinder::new(log);
+        let mut failures = Vec::new();
+        for (key, offset) in occurrences {
+            let subnet_zone = key
+                .subnet
+                .and_then(|subnet| self.zone_by_subnet.get(subnet).copied());
+            let mut failure = Failure::reported(key.kind, key.subnet, key.zone.or(subnet_zone));
+            failure.service = key
+                .service
+                .map(|service| format!("{}/{}", service.namespace, service.name));
+            failure.line = Some(lines.line_at(offset));
+            failures.push(failure);
+        }
+        failures
+    }
 }
 
-/// Whether "expected to find" goes on "2, but found 1 subnets". Other controllers start a sentence so too.
-fn counts_subnets(after: &str) -> bool {
-    let digit = |c: char| c.is_ascii_digit();
-    let found = after.trim_start_matches(digit).strip_prefix(",butfound");
-    found.is_some_and(|found| found.trim_start_matches(digit).starts_with("subnets"))
+/// Converts offsets in the compact log to line numbers in the original, in a single pass.
+struct LineFinder<'l> {
+    unread_lines: Split<'l, char>,
+    line_number: usize,
+    /// The offset at which the current line ends.
+    line_end: usize,
+}
+
+impl<'l> LineFinder<'l> {
+    fn new(log: &'l str) -> Self {
+        Self {
+            unread_lines: log.split('\n'),
+            line_number: 0,
+            line_end: 0,
+        }
+    }
+
+    /// The offsets must be given in ascending order.
+    fn line_at(&mut self, offset: usize) -> usize {
+        while self.line_end <= offset
+            && let Some(line) = self.unread_lines.next()
+        {
+            self.line_number += 1;
+            self.line_end += line.split_whitespace().map(str::len).sum::<usize>();
+        }
+        self.line_number
+    }
 }

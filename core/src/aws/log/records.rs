@@ -1,11 +1,13 @@
-//! Tells where one record of a log ends and the next starts, without line breaks to go by.
+//! Splits a log into records, without any line breaks to rely on.
 
 use std::ops::Range;
 
-/// A klog header and an RFC 3339 time, where `#` is a digit.
-const STAMPS: [&str; 2] = ["######:##:##.######", "####-##-##T##:##"];
-/// The last three part the records of a paste that has lost its headers.
-const OPENINGS: [&str; 6] = [
+// In these patterns, `#` stands for any digit.
+const KLOG_TIMESTAMP: &str = "######:##:##.######";
+const RFC_3339_TIMESTAMP: &str = "####-##-##T##:##";
+
+/// The first three start JSON records. The others start klog records whose headers were lost.
+const RECORD_STARTS: [&str; 6] = [
     "}{\"",
     "{\"level\":",
     "{\"ts\":",
@@ -14,34 +16,39 @@ const OPENINGS: [&str; 6] = [
     "Event(v1.",
 ];
 
-pub(super) fn split(dense: &str) -> impl Iterator<Item = Range<usize>> {
-    let bytes = dense.as_bytes();
+/// The range of each record. Together the ranges cover the whole log.
+pub(super) fn split(compact_log: &str) -> impl Iterator<Item = Range<usize>> {
+    let bytes = compact_log.as_bytes();
+    let boundaries = (1..bytes.len()).filter(|&offset| starts_record(&bytes[offset..]));
     let mut start = 0;
-    let ends = (1..bytes.len())
-        .filter(|&at| starts_record(&bytes[at..]))
-        .chain([bytes.len()]);
-    ends.map(move |end| std::mem::replace(&mut start, end)..end)
+    boundaries.chain([bytes.len()]).map(move |end| {
+        let record = start..end;
+        start = end;
+        record
+    })
 }
 
-fn starts_record(rest: &[u8]) -> bool {
-    let [klog, time] = STAMPS;
-    match rest {
-        [b'0'..=b'9', ..] => fits(rest, time),
-        [b'I' | b'W' | b'E' | b'F', stamp @ ..] if fits(stamp, klog) => true,
-        [b'{' | b'}' | b'e' | b'E', ..] => OPENINGS
+/// This runs at every offset of the log, so it rules out most of them by their first byte.
+fn starts_record(text: &[u8]) -> bool {
+    match text {
+        [b'0'..=b'9', ..] => starts_with_pattern(text, RFC_3339_TIMESTAMP),
+        [b'I' | b'W' | b'E' | b'F', rest @ ..] if starts_with_pattern(rest, KLOG_TIMESTAMP) => true,
+        [b'{' | b'}' | b'e' | b'E', ..] => RECORD_STARTS
             .iter()
-            .any(|opening| rest.starts_with(opening.as_bytes())),
+            .any(|start| text.starts_with(start.as_bytes())),
         _ => false,
     }
 }
 
-fn fits(text: &[u8], shape: &str) -> bool {
-    let is_alike = |(&byte, wanted): (&u8, u8)| {
-        if wanted == b'#' {
-            byte.is_ascii_digit()
-        } else {
-            byte == wanted
-        }
-    };
-    text.len() >= shape.len() && text.iter().zip(shape.bytes()).all(is_alike)
+fn starts_with_pattern(text: &[u8], pattern: &str) -> bool {
+    if text.len() < pattern.len() {
+        return false;
+    }
+    pattern
+        .bytes()
+        .zip(text)
+        .all(|(expected, &byte)| match expected {
+            b'#' => byte.is_ascii_digit(),
+            _ => byte == expected,
+        })
 }

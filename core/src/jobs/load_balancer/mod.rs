@@ -1,128 +1,150 @@
-//! Puts an AWS load balancer in subnets that work, and writes that where it lasts.
+//! Moves an AWS load balancer to subnets that work, and records them wherever the Service's
+//! owner will keep them.
 //!
-//! The first half reads AWS's files, and comes to a [`Course`]. The second needs only the cluster, so the check
-//! before a run can do it again.
+//! Planning has two halves. [`decision`] reads the AWS CLI's output and decides which annotations
+//! the Service gets. [`steps`] turns that decision into steps. The second half needs only the
+//! cluster, so the check before a run can repeat it without the AWS files.
 
-mod choose;
-mod course;
+mod checks;
+mod decision;
+mod diagnosis;
+mod inputs;
+mod ownership;
+mod relocation;
 mod reports;
 mod route;
+mod security_groups;
 mod steps;
+mod stop;
+mod subnets;
 mod survey;
 mod vpc;
 
 use serde_json::{Value, json};
-use survey::Survey;
 
-use crate::aws::PREFIX;
+use self::stop::Stop;
+use self::survey::ServiceSurvey;
+use crate::aws::{PREFIX, annotation_key};
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
+use crate::labels::Labels;
 use crate::plan::{Code, Course, Draft, Finding};
 use crate::snapshot::views::{DEPLOYMENT, EVENT, NAMESPACE, NODE, SERVICE, Service};
 use crate::snapshot::{Need, Object, Snapshot};
 use crate::text::{self, short_list};
 
-fn key(name: &str) -> String {
-    format!("{PREFIX}{name}")
-}
-
+/// What must still be captured from the cluster before this intent can be planned.
 pub(super) fn needs(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Result<Vec<Need>> {
-    let kinds = [NAMESPACE, NODE, SERVICE, DEPLOYMENT, EVENT]
-        .into_iter()
-        .filter(|kind| !snapshot.knows(*kind));
-    let mut needs: Vec<Need> = kinds.map(Need::objects).collect();
+    let mut needs = Vec::new();
+    for kind in [NAMESPACE, NODE, SERVICE, DEPLOYMENT, EVENT] {
+        if !snapshot.knows(kind) {
+            needs.push(Need::objects(kind));
+        }
+    }
     if let Some(object) = snapshot.get(&intent.service_id()) {
-        // Which subnets it is makes no difference to who owns them, unless the values have these already.
-        let any = [(key("subnets"), "any".to_owned())].into();
-        needs.extend(steps::custody(snapshot, object, &any, intent)?.0.needs);
+        // The owner is the same whichever subnets are chosen. A placeholder is used because the
+        // chart's values may already hold any real list.
+        let placeholder = Labels::from([(annotation_key("subnets"), "any".to_owned())]);
+        let edit = ownership::plan_edit(snapshot, object, &placeholder, intent)?;
+        needs.extend(edit.owner_plan.needs);
     }
     Ok(needs)
 }
 
-/// With `settled`, AWS's files are not read.
+/// Plans the change. Given the decision of an earlier plan, it does not read the AWS files.
 pub(super) fn plan(
     snapshot: &Snapshot,
     intent: &SetLoadBalancerSubnets,
-    settled: Option<&Course>,
+    earlier_decision: Option<&Course>,
     draft: &mut Draft,
 ) -> Result<()> {
     let id = intent.service_id();
     draft.summary().title = format!("Set the load balancer subnets of {id}");
     let Some(object) = snapshot.get(&id) else {
-        draft.raise([not_found(snapshot, intent)?]);
+        draft.raise([service_not_found(snapshot, intent)?]);
         return Ok(());
     };
-    let basis = basis(object)?;
-    let course = match settled {
-        Some(course) if course.basis == basis => course.clone(),
-        Some(_) => {
-            let message = format!(
-                "{id} has another address, class or AWS annotation than it was planned from."
-            );
-            draft.raise([Finding::new(Code::InputMissing, message, "Plan again.")]);
+    let decision = match decide_or_reuse(snapshot, object, intent, earlier_decision, draft) {
+        Ok(decision) => decision,
+        Err(Stop::Failed(error)) => return Err(error),
+        Err(Stop::Blocked(blocker)) => {
+            draft.raise([*blocker]);
             return Ok(());
         }
-        None => match Survey::take(snapshot, object, intent)? {
-            Ok(survey) => Course {
-                basis,
-                ..course::decide(&survey, draft)?
-            },
-            Err(blocker) => {
-                draft.raise([blocker]);
-                return Ok(());
-            }
-        },
     };
     if !draft.is_blocked() {
-        steps::write(snapshot, object, intent, &course, draft)?;
-        draft.settle(course);
+        steps::write(snapshot, object, intent, &decision, draft)?;
+        draft.settle(decision);
     }
     Ok(())
 }
 
-/// Not the UID: a release that keeps failing makes its Service anew at each try.
-fn basis(object: &Object) -> Result<String> {
-    let (service, value): (Service, Value) = (object.read()?, object.read()?);
-    let ours: Vec<_> = service
-        .metadata
-        .annotations
-        .iter()
+fn decide_or_reuse(
+    snapshot: &Snapshot,
+    object: &Object,
+    intent: &SetLoadBalancerSubnets,
+    earlier_decision: Option<&Course>,
+    draft: &mut Draft,
+) -> Result<Course, Stop> {
+    let digest = service_digest(object)?;
+    if let Some(decision) = earlier_decision {
+        if decision.basis == digest {
+            return Ok(decision.clone());
+        }
+        let id = intent.service_id();
+        let message =
+            format!("{id} has another address, class or AWS annotation than it was planned from.");
+        return Err(Finding::new(Code::InputMissing, message, "Plan again.").into());
+    }
+    let survey = ServiceSurvey::read(snapshot, object, intent)?;
+    let mut decision = decision::decide(&survey, draft)?;
+    decision.basis = digest;
+    Ok(decision)
+}
+
+/// A digest of the parts of the Service that a decision depends on.
+///
+/// The UID is left out, because a Helm release that keeps failing recreates its Service on every
+/// attempt.
+fn service_digest(object: &Object) -> Result<String> {
+    let service: Service = object.read()?;
+    let manifest: Value = object.read()?;
+    let annotations = service.metadata.annotations.iter();
+    let aws_annotations: Vec<_> = annotations
         .filter(|(key, _)| key.starts_with(PREFIX))
         .collect();
     let facts = json!([
-        ours,
-        value["spec"]["type"],
-        value["spec"]["loadBalancerClass"],
+        aws_annotations,
+        manifest["spec"]["type"],
+        manifest["spec"]["loadBalancerClass"],
         service.address()
     ]);
-    Ok(text::sha256(facts.to_string().as_bytes())[..16].to_owned())
+    let digest = text::sha256(facts.to_string().as_bytes());
+    Ok(digest[..16].to_owned())
 }
 
-fn not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Result<Finding> {
+fn service_not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Result<Finding> {
     if !snapshot.knows(SERVICE) {
-        return survey::missing(snapshot, intent, "Services");
+        return inputs::missing_input(snapshot, intent, "Services");
     }
-    let mut balanced = Vec::new();
+    let mut candidates = Vec::new();
     for object in snapshot.all(SERVICE) {
-        balanced.extend(
-            (object.view::<Service>()?.spec.r#type == "LoadBalancer")
-                .then(|| object.id.full_name()),
-        );
+        if object.view::<Service>()?.spec.r#type == "LoadBalancer" {
+            candidates.push(object.id.full_name());
+        }
     }
-    let hint = match text::near_miss(&intent.service, balanced.iter().map(String::as_str)) {
+    let hint = match text::near_miss(&intent.service, candidates.iter().map(String::as_str)) {
         Some(name) => format!("Did you mean {name}?"),
-        None if balanced.is_empty() => "No Service has the type LoadBalancer.".into(),
+        None if candidates.is_empty() => "No Service has the type LoadBalancer.".into(),
         None => format!(
             "The type LoadBalancer is that of {}.",
-            short_list(&balanced)
+            short_list(&candidates)
         ),
     };
+    let message = format!("There is no {}.", intent.service_id());
     let remedy = format!(
-        "{hint} If a release that fails has just removed it, capture again. If a plan has, resume that with its journal."
+        "{hint} If a release that fails has just removed it, capture again. If a plan has, \
+         resume that with its journal."
     );
-    Ok(Finding::new(
-        Code::NoSuchService,
-        format!("There is no {}.", intent.service_id()),
-        remedy,
-    ))
+    Ok(Finding::new(Code::NoSuchService, message, remedy))
 }

@@ -1,73 +1,50 @@
-//! What the controller has said of a Service, in its logs and in Events.
+//! The failures that the controller has reported for a Service, in its logs and in Events.
 
 use serde_json::Value;
 
-use crate::aws::{self, Failure, FailureKind, MIN_FREE};
+use crate::aws::{self, Failure, FailureKind, MIN_FREE_ADDRESSES};
 use crate::error::Result;
 use crate::plan::Place;
 use crate::snapshot::views::{EVENT, Event};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 
-const NEW_EVENT: Kind = Kind::new("events.k8s.io/v1", "Event");
+const EVENTS_API_EVENT: Kind = Kind::new("events.k8s.io/v1", "Event");
 
-pub(super) struct Reports(Vec<(Failure, Place)>);
+struct Report {
+    failure: Failure,
+    place: Place,
+}
 
-impl Reports {
-    /// A line that names no Service may be about this one.
+pub(super) struct ReportedFailures {
+    reports: Vec<Report>,
+}
+
+impl ReportedFailures {
     pub(super) fn read(snapshot: &Snapshot, service: &ObjectRef) -> Result<Self> {
-        let mut all = Vec::new();
-        for (path, bytes) in snapshot.files_under("logs/") {
-            for failure in aws::read_log(bytes).map_err(|error| error.in_file(path))? {
-                let place = Place::file(path, failure.line);
-                all.push((failure, place));
-            }
-        }
-        let events = snapshot.all(EVENT).chain(snapshot.all(NEW_EVENT));
-        for object in events.filter(|object| object.id.namespace == service.namespace) {
-            if object.read::<Event>()?.r#type != "Normal" {
-                let failure = aws::read_event(&object.read::<Value>()?)
-                    .map_err(|error| object.about(&error))?;
-                all.extend(
-                    failure
-                        .filter(|own| own.service.is_some())
-                        .map(|own| (own, Place::object(&object.id))),
-                );
-            }
-        }
-        all.retain(|(failure, _)| {
-            failure
-                .service
-                .as_ref()
-                .is_none_or(|own| *own == service.full_name())
+        let mut reports = read_logs(snapshot)?;
+        reports.extend(read_events(snapshot, service)?);
+        // A log line that names no Service is kept, since it may be about this one.
+        let full_name = service.full_name();
+        reports.retain(|report| match &report.failure.service {
+            Some(name) => *name == full_name,
+            None => true,
         });
-        Ok(Self(all))
+        Ok(Self { reports })
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.reports.is_empty()
     }
 
-    /// One sentence for each thing that was said.
-    pub(super) fn told(&self) -> String {
+    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
+        self.reports.iter().map(|report| report.place.clone())
+    }
+
+    /// One sentence for each distinct failure.
+    pub(super) fn describe(&self) -> String {
         let mut sentences = Vec::new();
-        for (failure, _) in &self.0 {
-            let sentence = match (failure.kind, &failure.subnet) {
-                (FailureKind::NotEnoughIps, Some(subnet)) => {
-                    let mut same = self
-                        .0
-                        .iter()
-                        .filter(|(other, _)| other.subnet == failure.subnet);
-                    let zone = same.find_map(|(other, _)| other.zone.as_ref());
-                    let zone = zone.map_or(String::new(), |zone| format!(", in {zone},"));
-                    format!(
-                        "AWS has refused {subnet}{zone} for having fewer than {MIN_FREE} free addresses."
-                    )
-                }
-                _ => format!(
-                    "The controller has reported: {}.",
-                    failure.message.trim_end_matches('.')
-                ),
-            };
+        for report in &self.reports {
+            let sentence = self.describe_failure(&report.failure);
             if !sentences.contains(&sentence) {
                 sentences.push(sentence);
             }
@@ -75,7 +52,59 @@ impl Reports {
         sentences.join(" ")
     }
 
-    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
-        self.0.iter().map(|(_, place)| place.clone())
+    fn describe_failure(&self, failure: &Failure) -> String {
+        if failure.kind == FailureKind::NotEnoughIps
+            && let Some(subnet) = &failure.subnet
+        {
+            let in_zone = match self.zone_of(subnet) {
+                Some(zone) => format!(", in {zone},"),
+                None => String::new(),
+            };
+            return format!(
+                "AWS has refused {subnet}{in_zone} for having fewer than {MIN_FREE_ADDRESSES} \
+                 free addresses."
+            );
+        }
+        let message = failure.message.trim_end_matches('.');
+        format!("The controller has reported: {message}.")
     }
+
+    /// The zone of a subnet, if any report gives it.
+    fn zone_of(&self, subnet: &str) -> Option<&str> {
+        self.reports
+            .iter()
+            .filter(|report| report.failure.subnet.as_deref() == Some(subnet))
+            .find_map(|report| report.failure.zone.as_deref())
+    }
+}
+
+fn read_logs(snapshot: &Snapshot) -> Result<Vec<Report>> {
+    let mut reports = Vec::new();
+    for (path, bytes) in snapshot.files_under("logs/") {
+        let failures = aws::read_log(bytes).map_err(|error| error.in_file(path))?;
+        for failure in failures {
+            let place = Place::file(path, failure.line);
+            reports.push(Report { failure, place });
+        }
+    }
+    Ok(reports)
+}
+
+/// The failures in the Events of all Services that share this Service's namespace.
+fn read_events(snapshot: &Snapshot, service: &ObjectRef) -> Result<Vec<Report>> {
+    let mut reports = Vec::new();
+    for event in snapshot.all(EVENT).chain(snapshot.all(EVENTS_API_EVENT)) {
+        if event.id.namespace != service.namespace || event.read::<Event>()?.r#type == "Normal" {
+            continue;
+        }
+        let manifest: Value = event.read()?;
+        let failure = aws::read_event(&manifest).map_err(|error| event.about(&error))?;
+        if let Some(failure) = failure
+            && failure.service.is_some()
+        {
+            let place = Place::object(&event.id);
+            reports.push(Report { failure, place });
+        }
+    }
+    Ok(reports)
 }

@@ -1,65 +1,105 @@
-//! The way from the subnets that a balancer has to those that it is to have, in changes that AWS accepts.
+//! Splits a change of subnets into smaller changes that AWS accepts.
 //!
-//! A classic balancer is detached before it is attached, and must keep one subnet meanwhile. A network balancer
-//! takes no subnet of a zone that it is in. Each change here is accepted backwards too, which the rollback needs.
+//! A Classic Load Balancer is detached from its old subnets before it is attached to the new ones,
+//! and must keep one subnet meanwhile. A Network Load Balancer accepts no new subnet in a zone that
+//! it is already in. AWS also accepts each change here in reverse, which the rollback relies on.
 
 use crate::aws::Subnet;
 
-type Set<'s> = Vec<&'s Subnet>;
+type SubnetList<'s> = Vec<&'s Subnet>;
 
-fn has(set: &[&Subnet], subnet: &Subnet) -> bool {
-    set.iter().any(|own| own.id == subnet.id)
-}
-
-fn without<'s>(set: &[&'s Subnet], zone: &str) -> Set<'s> {
-    set.iter().copied().filter(|own| own.zone != zone).collect()
-}
-
-fn with<'s>(set: &[&'s Subnet], subnet: &'s Subnet) -> Set<'s> {
-    [without(set, &subnet.zone), vec![subnet]].concat()
-}
-
-/// The sets to pass through between the two. `spare` is a subnet of a zone that neither is in.
-pub(super) fn between<'s>(
+/// The lists to pass through between `from` and `to`, not including those two.
+///
+/// `spare` is a subnet in a zone that neither list uses. Returns `None` if the move needs a spare
+/// subnet and there is none.
+pub(super) fn intermediate_lists<'s>(
     from: &[&'s Subnet],
     to: &[&'s Subnet],
     is_classic: bool,
     spare: Option<&'s Subnet>,
-) -> Option<Vec<Set<'s>>> {
-    if let ([old], [new]) = (from, to)
-        && old.zone == new.zone
-        && old.id != new.id
-    {
-        let (first, last) = (with(from, spare?), with(to, spare?));
-        return Some(if is_classic {
-            vec![first, last]
-        } else {
-            vec![first, vec![spare?], last]
-        });
+) -> Option<Vec<SubnetList<'s>>> {
+    if replaces_only_subnet_within_zone(from, to) {
+        let spare = spare?;
+        let mut lists = vec![with_subnet(from, spare)];
+        if !is_classic {
+            lists.push(vec![spare]);
+        }
+        lists.push(with_subnet(to, spare));
+        return Some(lists);
     }
-    let mut newcomers = to.iter().copied().filter(|new| !has(from, new));
     if is_classic {
-        let bridge = newcomers.find(|new| !without(from, &new.zone).is_empty());
-        let is_disjoint = !to.iter().any(|new| has(from, new));
-        return Some(
-            bridge
-                .filter(|_| is_disjoint)
-                .map(|new| with(from, new))
-                .into_iter()
-                .collect(),
-        );
+        Some(classic_lists(from, to))
+    } else {
+        Some(network_lists(from, to))
     }
-    // New zones come first, and old ones go last, so that only one zone is ever out.
-    let (swaps, additions): (Set<'s>, Set<'s>) =
-        newcomers.partition(|new| from.iter().any(|old| old.zone == new.zone));
-    let mut now = [from, &additions].concat();
-    let mut sets =
-        Vec::from_iter((!swaps.is_empty() && !additions.is_empty()).then(|| now.clone()));
-    for new in swaps {
-        sets.push(without(&now, &new.zone));
-        now = with(&now, new);
-        sets.push(now.clone());
+}
+
+fn replaces_only_subnet_within_zone(from: &[&Subnet], to: &[&Subnet]) -> bool {
+    match (from, to) {
+        ([old], [new]) => old.zone == new.zone && old.id != new.id,
+        _ => false,
     }
-    sets.pop_if(|last| last.len() == to.len());
-    Some(sets)
+}
+
+/// A Classic Load Balancer moves at once if it keeps a subnet. Otherwise it first takes one new
+/// subnet while it keeps an old one.
+fn classic_lists<'s>(from: &[&'s Subnet], to: &[&'s Subnet]) -> Vec<SubnetList<'s>> {
+    if to.iter().any(|new| contains(from, new)) {
+        return Vec::new();
+    }
+    for &new in to {
+        let keeps_an_old_subnet = from.iter().any(|old| old.zone != new.zone);
+        if keeps_an_old_subnet {
+            return vec![with_subnet(from, new)];
+        }
+    }
+    Vec::new()
+}
+
+/// A Network Load Balancer gains its new zones first and loses its old zones last. In between it
+/// replaces one subnet at a time, so that at most one zone is ever out of service.
+fn network_lists<'s>(from: &[&'s Subnet], to: &[&'s Subnet]) -> Vec<SubnetList<'s>> {
+    let mut replacements = Vec::new();
+    let mut additions = Vec::new();
+    for &new in to {
+        if contains(from, new) {
+            continue;
+        }
+        if from.iter().any(|old| old.zone == new.zone) {
+            replacements.push(new);
+        } else {
+            additions.push(new);
+        }
+    }
+
+    let mut lists = Vec::new();
+    let mut current = [from, &additions].concat();
+    if !replacements.is_empty() && !additions.is_empty() {
+        lists.push(current.clone());
+    }
+    for new in replacements {
+        lists.push(without_zone(&current, &new.zone));
+        current = with_subnet(&current, new);
+        lists.push(current.clone());
+    }
+    // With no old zone left to drop, the last list is the destination itself.
+    lists.pop_if(|last| last.len() == to.len());
+    lists
+}
+
+fn contains(list: &[&Subnet], subnet: &Subnet) -> bool {
+    list.iter().any(|member| member.id == subnet.id)
+}
+
+fn without_zone<'s>(list: &[&'s Subnet], zone: &str) -> SubnetList<'s> {
+    let mut remaining = list.to_vec();
+    remaining.retain(|subnet| subnet.zone != zone);
+    remaining
+}
+
+/// Adds a subnet, in place of any other in its zone.
+fn with_subnet<'s>(list: &[&'s Subnet], subnet: &'s Subnet) -> SubnetList<'s> {
+    let mut extended = without_zone(list, &subnet.zone);
+    extended.push(subnet);
+    extended
 }

@@ -1,215 +1,229 @@
-//! The Service, its controller, and what AWS's files say.
+//! Gathers what the snapshot says about the Service, its controller and the AWS account.
 
 use serde_json::Value;
 
-use super::key;
-use super::reports::Reports;
-use crate::aws::{Balancer, Controller, Inventory, Request, Version};
+use super::inputs;
+use super::reports::ReportedFailures;
+use super::stop::Stop;
+use crate::aws::{
+    Balancer, BalancerRequest, Controller, Inventory, Version, annotation_key, list_items,
+};
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
 use crate::plan::{Code, Finding, Place};
-use crate::snapshot::views::{DEPLOYMENT, NODE, Node, SERVICE, Service};
-use crate::snapshot::{Need, Object, Snapshot};
+use crate::snapshot::views::{DEPLOYMENT, NODE, Node, Service};
+use crate::snapshot::{Object, Snapshot};
 
-/// Each file, and the command that prints it.
-const OUTPUTS: [(&str, &str); 5] = [
-    ("subnets", "ec2 describe-subnets"),
-    ("route-tables", "ec2 describe-route-tables"),
-    ("zones", "ec2 describe-availability-zones"),
-    ("classic-balancers", "elb describe-load-balancers"),
-    ("balancers", "elbv2 describe-load-balancers"),
-];
-
-pub(super) struct Survey<'s> {
+/// The facts from which the subnets are decided.
+pub(super) struct ServiceSurvey<'s> {
     pub snapshot: &'s Snapshot,
     pub intent: &'s SetLoadBalancerSubnets,
+    /// The Service as the snapshot stores it. The next two fields are other views of it.
     pub object: &'s Object,
-    pub value: Value,
+    pub manifest: Value,
     pub service: Service,
     pub inventory: Inventory,
-    pub request: Request,
-    pub version: Option<Version>,
-    pub reports: Reports,
-    /// The version of the AWS Load Balancer Controller, if the cluster runs it. Its image may not say.
-    pub newer_controller: Option<Option<Version>>,
+    pub request: BalancerRequest,
+    /// The version of the controller that serves the Service, if it is known.
+    pub controller_version: Option<Version>,
+    pub reported_failures: ReportedFailures,
+    /// Whether the cluster runs the AWS Load Balancer Controller, for this Service or for others.
+    pub runs_load_balancer_controller: bool,
 }
 
-/// The commands that collect AWS's files.
-pub(super) fn commands() -> impl Iterator<Item = String> {
-    OUTPUTS.into_iter().map(|(file, command)| {
-        format!("mkdir -p aws && aws {command} --output json > aws/{file}.json")
-    })
+/// An annotation that gives the load balancer one address for each subnet.
+pub(super) struct AddressAnnotation<'s> {
+    /// The annotation's key, without the common prefix.
+    pub name: &'static str,
+    pub items: Vec<&'s str>,
 }
 
-/// A blocker that says all that the logs and Events alone can.
-pub(super) fn missing(
-    snapshot: &Snapshot,
-    intent: &SetLoadBalancerSubnets,
-    what: &str,
-) -> Result<Finding> {
-    let reports = Reports::read(snapshot, &intent.service_id())?;
-    let message = format!("{} There is no plan without {what}.", reports.told());
-    let remedy =
-        "Run these in the snapshot folder, with the cluster's account and region, and plan again.";
-    let needs: Vec<Need> = [SERVICE, NODE]
-        .into_iter()
-        .filter(|kind| !snapshot.knows(*kind))
-        .map(Need::objects)
-        .collect();
-    let mut finding = Finding::new(Code::InputMissing, message.trim(), remedy)
-        .at(reports.places())
-        .with_commands_for(&needs);
-    finding.commands.extend(commands());
-    Ok(finding)
-}
-
-impl<'s> Survey<'s> {
-    pub(super) fn take(
+impl<'s> ServiceSurvey<'s> {
+    /// Stops with a blocker unless one of the two supported controllers serves the Service.
+    pub(super) fn read(
         snapshot: &'s Snapshot,
         object: &'s Object,
         intent: &'s SetLoadBalancerSubnets,
-    ) -> Result<Result<Self, Finding>> {
-        let mut inventory = Inventory::default();
-        for (path, bytes) in snapshot.files_under("aws/") {
-            match inventory.add(bytes) {
-                Err(error) if error.code() != "aws-unrecognised" => return Err(error.in_file(path)),
-                _ => {}
-            }
-        }
-        let (value, service): (Value, Service) = (object.read()?, object.read()?);
-        let request = Request::of(
-            &value,
-            service.address().and_then(|name| inventory.balancer(name)),
-        );
-        let newer_controller = newer_controller(snapshot)?;
-        let shown = match request.controller {
-            Controller::CloudProvider => cluster_version(snapshot)?,
-            _ => newer_controller.flatten(),
+    ) -> Result<Self, Stop> {
+        let inventory = read_inventory(snapshot)?;
+        let manifest: Value = object.read()?;
+        let service: Service = object.read()?;
+        let balancer = service.address().and_then(|name| inventory.balancer(name));
+        let request = BalancerRequest::read(&manifest, balancer);
+
+        let installed = find_load_balancer_controller(snapshot)?;
+        let detected_version = match request.controller {
+            Controller::CloudProvider => kubernetes_version(snapshot)?,
+            _ => installed.as_ref().and_then(|controller| controller.version),
         };
-        let version = intent
+        let given_version = intent
             .controller_version
             .as_deref()
-            .and_then(Version::parse)
-            .or(shown);
-        let reports = Reports::read(snapshot, &object.id)?;
+            .and_then(Version::parse);
+
         let survey = Self {
             snapshot,
             intent,
             object,
-            value,
+            manifest,
             service,
             inventory,
             request,
-            version,
-            reports,
-            newer_controller,
+            controller_version: given_version.or(detected_version),
+            reported_failures: ReportedFailures::read(snapshot, &object.id)?,
+            runs_load_balancer_controller: installed.is_some(),
         };
-        Ok(survey.unserved().map_or(Ok(survey), Err))
+        match survey.unsupported_controller() {
+            Some(blocker) => Err(blocker.into()),
+            None => Ok(survey),
+        }
     }
 
-    fn unserved(&self) -> Option<Finding> {
-        let (message, remedy) = match self.request.controller {
+    fn unsupported_controller(&self) -> Option<Finding> {
+        let blocker = match self.request.controller {
             Controller::CloudProvider | Controller::LoadBalancerController => return None,
-            _ if self.service.spec.r#type != "LoadBalancer" => (
-                "Its type is not LoadBalancer, so it has no balancer.",
-                "Name the Service that has one.".into(),
-            ),
-            Controller::Nobody => (
-                "No controller serves it: the type annotation turns the cloud provider away, and the AWS Load Balancer Controller wants a target type too.",
-                format!(
-                    "Set {} to ip or instance, and plan again.",
-                    key("nlb-target-type")
-                ),
-            ),
-            Controller::AutoMode => (
-                "EKS Auto Mode serves it, and how that chooses subnets is not published.",
-                format!("Set {} by hand.", key("subnets")),
-            ),
-            _ => (
-                "Its loadBalancerClass is not that of a known AWS controller.",
-                "Ask whatever serves that class how it takes subnets.".into(),
-            ),
+            _ if self.service.spec.r#type != "LoadBalancer" => {
+                let message = "Its type is not LoadBalancer, so it has no balancer.";
+                let remedy = "Name the Service that has one.";
+                Finding::new(Code::Unsupported, message, remedy)
+            }
+            Controller::Nobody => {
+                let message = "No controller serves it: the type annotation turns the cloud \
+                               provider away, and the AWS Load Balancer Controller wants a \
+                               target type too.";
+                let key = annotation_key("nlb-target-type");
+                let remedy = format!("Set {key} to ip or instance, and plan again.");
+                Finding::new(Code::Unsupported, message, remedy)
+            }
+            Controller::AutoMode => {
+                let message =
+                    "EKS Auto Mode serves it, and how that chooses subnets is not published.";
+                let remedy = format!("Set {} by hand.", annotation_key("subnets"));
+                Finding::new(Code::Unsupported, message, remedy)
+            }
+            Controller::Other => {
+                let message = "Its loadBalancerClass is not that of a known AWS controller.";
+                let remedy = "Ask whatever serves that class how it takes subnets.";
+                Finding::new(Code::Unsupported, message, remedy)
+            }
         };
-        Some(Finding::new(Code::Unsupported, message, remedy).at([Place::object(&self.object.id)]))
+        Some(blocker.at([Place::object(&self.object.id)]))
     }
 
+    /// The Service's load balancer, if it has one and the AWS files describe it.
     pub(super) fn balancer(&self) -> Option<&Balancer> {
         self.inventory.balancer(self.service.address()?)
     }
 
-    pub(super) fn annotation(&self, name: &str) -> Option<&str> {
-        self.service
-            .metadata
-            .annotations
-            .get(&key(name))
-            .map(String::as_str)
+    /// Whether the Service has a load balancer that the AWS files do not describe.
+    pub(super) fn has_undescribed_balancer(&self) -> bool {
+        self.service.address().is_some() && self.balancer().is_none()
     }
 
-    pub(super) fn is_cloud_provider(&self) -> bool {
+    /// The value of an annotation, named without the common prefix.
+    pub(super) fn annotation(&self, name: &str) -> Option<&str> {
+        let annotations = &self.service.metadata.annotations;
+        annotations.get(&annotation_key(name)).map(String::as_str)
+    }
+
+    pub(super) fn uses_cloud_provider(&self) -> bool {
         self.request.controller == Controller::CloudProvider
     }
 
-    pub(super) fn missing(&self, what: &str) -> Result<Finding> {
-        missing(self.snapshot, self.intent, what)
+    pub(super) fn controller_reads_subnets_annotation(&self) -> bool {
+        let version = self.controller_version.unwrap_or(Version::LATEST);
+        self.request.controller.reads_subnets_annotation(version)
     }
 
-    /// The annotations that take one item for each subnet, with their items.
-    pub(super) fn fixed_addresses(&self) -> impl Iterator<Item = (&'static str, Vec<&str>)> {
-        let names = [
+    /// Stops planning because the snapshot lacks `what`.
+    pub(super) fn missing_input(&self, what: &str) -> Stop {
+        match inputs::missing_input(self.snapshot, self.intent, what) {
+            Ok(blocker) => blocker.into(),
+            Err(error) => error.into(),
+        }
+    }
+
+    pub(super) fn address_annotations(&self) -> Vec<AddressAnnotation<'_>> {
+        if self.request.is_classic {
+            return Vec::new();
+        }
+        let mut annotations = Vec::new();
+        for name in [
             "eip-allocations",
             "private-ipv4-addresses",
             "ipv6-addresses",
-        ]
-        .into_iter();
-        let lists = names
-            .filter(|_| !self.request.is_classic)
-            .filter_map(|name| Some((name, self.annotation(name)?)));
-        // The cloud provider neither trims these nor drops an empty one.
-        lists.map(|(name, list)| match self.is_cloud_provider() {
-            true => (name, list.split(',').collect()),
-            false => (
-                name,
-                list.split(',')
-                    .map(str::trim)
-                    .filter(|item| !item.is_empty())
-                    .collect(),
-            ),
-        })
+        ] {
+            let Some(list) = self.annotation(name) else {
+                continue;
+            };
+            // The cloud provider neither trims the items nor drops empty ones.
+            let items = if self.uses_cloud_provider() {
+                list.split(',').collect()
+            } else {
+                list_items(list).collect()
+            };
+            annotations.push(AddressAnnotation { name, items });
+        }
+        annotations
+    }
+
+    pub(super) fn has_address_annotations(&self) -> bool {
+        !self.address_annotations().is_empty()
     }
 }
 
-/// The cloud provider's releases follow those of Kubernetes.
-fn cluster_version(snapshot: &Snapshot) -> Result<Option<Version>> {
-    let mut kubelets = Vec::new();
-    for node in snapshot.all(NODE) {
-        kubelets.extend(Version::parse(
-            &node.view::<Node>()?.status.node_info.kubelet_version,
-        ));
+/// Reads the files under `aws/`, and ignores the output of commands that this job does not use.
+fn read_inventory(snapshot: &Snapshot) -> Result<Inventory> {
+    let mut inventory = Inventory::default();
+    for (path, bytes) in snapshot.files_under("aws/") {
+        if let Err(error) = inventory.add(bytes)
+            && error.code() != "aws-unrecognised"
+        {
+            return Err(error.in_file(path));
+        }
     }
-    Ok(snapshot
-        .server_version()
-        .and_then(Version::parse)
-        .or(kubelets.into_iter().max()))
+    Ok(inventory)
 }
 
-fn newer_controller(snapshot: &Snapshot) -> Result<Option<Option<Version>>> {
+/// This stands in for the cloud provider's version, whose releases follow those of Kubernetes.
+fn kubernetes_version(snapshot: &Snapshot) -> Result<Option<Version>> {
+    let mut newest_kubelet = None;
+    for object in snapshot.all(NODE) {
+        let node = object.view::<Node>()?;
+        let kubelet = Version::parse(&node.status.node_info.kubelet_version);
+        newest_kubelet = newest_kubelet.max(kubelet);
+    }
+    let api_server = snapshot.server_version().and_then(Version::parse);
+    Ok(api_server.or(newest_kubelet))
+}
+
+/// A Deployment of the AWS Load Balancer Controller.
+struct InstalledController {
+    /// `None` if the image's tag is not a version.
+    version: Option<Version>,
+}
+
+fn find_load_balancer_controller(snapshot: &Snapshot) -> Result<Option<InstalledController>> {
     const NAME: &str = "aws-load-balancer-controller";
-    for object in snapshot
-        .all(DEPLOYMENT)
-        .filter(|object| object.id.name.contains(NAME))
-    {
-        let containers = object.read::<Value>()?["spec"]["template"]["spec"]["containers"].clone();
-        let mut images = containers
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|each| each["image"].as_str());
-        if let Some((_, rest)) = images.find_map(|image| image.rsplit_once(NAME)) {
-            return Ok(Some(
-                rest.strip_prefix(':')
-                    .and_then(|tag| Version::parse(tag.split('@').next()?)),
-            ));
+    for object in snapshot.all(DEPLOYMENT) {
+        if !object.id.name.contains(NAME) {
+            continue;
+        }
+        let deployment: Value = object.read()?;
+        let containers = &deployment["spec"]["template"]["spec"]["containers"];
+        for container in containers.as_array().into_iter().flatten() {
+            let image = container["image"].as_str().unwrap_or_default();
+            if let Some((_, after_name)) = image.rsplit_once(NAME) {
+                let version = version_in_tag(after_name);
+                return Ok(Some(InstalledController { version }));
+            }
         }
     }
     Ok(None)
+}
+
+/// Reads the end of an image reference, such as `:v2.7.1` or `:v2.7.1@sha256:…`.
+fn version_in_tag(suffix: &str) -> Option<Version> {
+    let tag = suffix.strip_prefix(':')?.split('@').next()?;
+    Version::parse(tag)
 }

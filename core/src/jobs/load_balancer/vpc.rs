@@ -1,111 +1,123 @@
-//! Which VPC and zones a cluster is in.
+//! Works out which VPC and zones the cluster is in, from the addresses of its Nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use super::survey::Survey;
+use super::stop::Stop;
+use super::survey::ServiceSurvey;
 use crate::aws::Subnet;
-use crate::error::Result;
 use crate::plan::{Code, Finding};
 use crate::snapshot::views::{NODE, Node};
 use crate::text::listed;
 
+const ZONE_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+];
+
 pub(super) struct Vpc {
     pub id: String,
-    /// Those that have Nodes.
-    pub zones: BTreeSet<String>,
+    pub zones_with_nodes: BTreeSet<String>,
 }
 
-fn zone(node: &Node) -> Option<&str> {
-    let labels = [
-        "topology.kubernetes.io/zone",
-        "failure-domain.beta.kubernetes.io/zone",
-    ]
-    .into_iter();
-    let by_id = node
-        .spec
-        .provider_id
-        .strip_prefix("aws:///")
-        .and_then(|rest| Some(rest.split_once('/')?.0));
-    labels
-        .filter_map(|label| node.metadata.labels.get(label))
-        .map(String::as_str)
-        .chain(by_id)
-        .next()
+/// The evidence that a VPC is the cluster's. Each field only breaks ties in those before it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Evidence {
+    matching_nodes: usize,
+    holds_the_balancer: bool,
+    has_cluster_tag: bool,
 }
 
-/// VPCs often have the same ranges, so a subnet must be in the Node's zone too.
-fn holds(subnet: &Subnet, node: &Node) -> bool {
-    let mut addresses = node
-        .status
+pub(super) fn find(survey: &ServiceSurvey<'_>) -> Result<Vpc, Stop> {
+    let mut nodes: Vec<Node> = Vec::new();
+    for object in survey.snapshot.all(NODE) {
+        nodes.push(object.read()?);
+    }
+    if nodes.is_empty() {
+        return Err(survey.missing_input("Nodes, whose addresses say which VPC is the cluster's"));
+    }
+
+    // A subnet is listed under its VPC once for each Node that it holds.
+    let mut node_subnets: BTreeMap<&str, Vec<&Subnet>> = BTreeMap::new();
+    for node in &nodes {
+        for subnet in survey.inventory.subnets() {
+            if holds_node(subnet, node) {
+                node_subnets.entry(&subnet.vpc).or_default().push(subnet);
+            }
+        }
+    }
+    let id = most_likely_vpc(survey, &node_subnets)?;
+
+    let mut zones_with_nodes = BTreeSet::new();
+    zones_with_nodes.extend(nodes.iter().filter_map(node_zone).map(str::to_owned));
+    zones_with_nodes.extend(node_subnets[id].iter().map(|subnet| subnet.zone.clone()));
+    Ok(Vpc {
+        id: id.to_owned(),
+        zones_with_nodes,
+    })
+}
+
+fn most_likely_vpc<'s>(
+    survey: &ServiceSurvey<'_>,
+    node_subnets: &BTreeMap<&'s str, Vec<&Subnet>>,
+) -> Result<&'s str, Stop> {
+    let mut ranking: BTreeMap<Evidence, Vec<&str>> = BTreeMap::new();
+    for (&vpc, subnets) in node_subnets {
+        let evidence = Evidence {
+            matching_nodes: subnets.len(),
+            holds_the_balancer: balancer_vpc(survey) == Some(vpc),
+            has_cluster_tag: has_cluster_tag(survey, vpc),
+        };
+        ranking.entry(evidence).or_default().push(vpc);
+    }
+    let Some(best) = ranking.into_values().next_back() else {
+        let message = "No subnet under aws/ holds the address of a Node.";
+        let remedy =
+            "Describe all the subnets of the cluster's account and region, and plan again.";
+        return Err(Finding::new(Code::ClusterUnclear, message, remedy).into());
+    };
+    if best.len() > 1 {
+        let message = format!("The Nodes' addresses fit {} equally well.", listed(best));
+        let remedy = "Give the intent a `clusterName`, or describe the subnets with `--filters \
+                      Name=vpc-id,Values=ID`.";
+        return Err(Finding::new(Code::ClusterUnclear, message, remedy).into());
+    }
+    Ok(best[0])
+}
+
+fn balancer_vpc<'s>(survey: &'s ServiceSurvey<'_>) -> Option<&'s str> {
+    let subnet_id = survey.balancer()?.subnets.first()?;
+    let subnet = survey.inventory.subnet(subnet_id)?;
+    Some(&subnet.vpc)
+}
+
+fn has_cluster_tag(survey: &ServiceSurvey<'_>, vpc: &str) -> bool {
+    let Some(cluster) = survey.intent.cluster_name.as_deref() else {
+        return false;
+    };
+    let mut subnets = survey.inventory.subnets();
+    subnets.any(|subnet| subnet.vpc == vpc && subnet.tagged_clusters().contains(&cluster))
+}
+
+/// Different VPCs often use the same CIDRs, so the zone must match as well as the address.
+fn holds_node(subnet: &Subnet, node: &Node) -> bool {
+    if node_zone(node).is_some_and(|zone| zone != subnet.zone) {
+        return false;
+    }
+    node.status
         .addresses
         .iter()
-        .filter_map(|each| each.address.parse::<Ipv4Addr>().ok());
-    zone(node).is_none_or(|zone| zone == subnet.zone)
-        && addresses.any(|address| subnet.range.is_some_and(|range| range.contains(&address)))
+        .filter_map(|entry| entry.address.parse::<Ipv4Addr>().ok())
+        .any(|address| subnet.cidr.is_some_and(|cidr| cidr.contains(&address)))
 }
 
-pub(super) fn find(survey: &Survey<'_>) -> Result<Result<Vpc, Finding>> {
-    let nodes = survey
-        .snapshot
-        .all(NODE)
-        .map(|object| object.read())
-        .collect::<Result<Vec<Node>>>()?;
-    if nodes.is_empty() {
-        return survey
-            .missing("Nodes, whose addresses say which VPC is the cluster's")
-            .map(Err);
-    }
-    let (inventory, mut homes) = (&survey.inventory, BTreeMap::<&str, Vec<&Subnet>>::new());
-    for node in &nodes {
-        inventory
-            .subnets()
-            .filter(|subnet| holds(subnet, node))
-            .for_each(|own| homes.entry(&own.vpc).or_default().push(own));
-    }
-    let in_use = survey
-        .balancer()
-        .and_then(|balancer| inventory.subnet(balancer.subnets.first()?));
-    let score = |(vpc, subnets): (&&str, &Vec<&Subnet>)| {
-        let mut all = inventory.subnets().filter(|subnet| subnet.vpc == *vpc);
-        let is_tagged = survey
-            .intent
-            .cluster_name
-            .as_deref()
-            .is_some_and(|name| all.any(|own| own.clusters().contains(&name)));
-        (
-            subnets.len(),
-            in_use.is_some_and(|subnet| subnet.vpc == *vpc),
-            is_tagged,
-        )
-    };
-    let best = homes.iter().map(score).max();
-    let found: Vec<_> = homes
-        .iter()
-        .filter(|each| Some(score(*each)) == best)
-        .collect();
-    let (message, remedy) = match found[..] {
-        [(id, subnets)] => {
-            let zones = nodes
-                .iter()
-                .filter_map(zone)
-                .chain(subnets.iter().map(|subnet| subnet.zone.as_str()));
-            return Ok(Ok(Vpc {
-                id: (*id).to_owned(),
-                zones: zones.map(str::to_owned).collect(),
-            }));
+fn node_zone(node: &Node) -> Option<&str> {
+    for label in ZONE_LABELS {
+        if let Some(zone) = node.metadata.labels.get(label) {
+            return Some(zone);
         }
-        [] => (
-            "No subnet under aws/ holds the address of a Node.".to_owned(),
-            "Describe all the subnets of the cluster's account and region, and plan again.",
-        ),
-        _ => (
-            format!(
-                "The Nodes' addresses fit {} equally well.",
-                listed(found.iter().map(|(id, _)| id))
-            ),
-            "Give the intent a `clusterName`, or describe the subnets with `--filters Name=vpc-id,Values=ID`.",
-        ),
-    };
-    Ok(Err(Finding::new(Code::ClusterUnclear, message, remedy)))
+    }
+    let zone_and_instance = node.spec.provider_id.strip_prefix("aws:///")?;
+    let (zone, _instance) = zone_and_instance.split_once('/')?;
+    Some(zone)
 }

@@ -1,0 +1,188 @@
+//! Checks a list of subnets for the mistakes that the controllers pass on to AWS unchecked.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use super::inputs;
+use super::subnets::{VpcSubnets, ids};
+use super::survey::{AddressAnnotation, ServiceSurvey};
+use crate::aws::{MIN_FREE_ADDRESSES, Subnet, annotation_key};
+use crate::plan::{Code, Finding};
+use crate::text::{counted, listed};
+
+/// The blockers for a load balancer in the `wanted` subnets or, if there are none, the warnings.
+pub(super) fn check(subnets: &VpcSubnets<'_>, wanted: &[&Subnet]) -> Vec<Finding> {
+    let survey = subnets.survey;
+    let mut findings = Vec::new();
+    for (index, subnet) in wanted.iter().enumerate() {
+        findings.extend(unusable_subnet(subnets, subnet, &wanted[..index]));
+    }
+    findings.extend(mixed_zone_types(survey, wanted));
+    findings.extend(mismatched_addresses(survey, wanted));
+    if !findings.is_empty() {
+        return findings;
+    }
+
+    findings.extend(nearly_full(wanted));
+    if survey.request.is_internal {
+        findings.extend(public_subnets(survey, wanted));
+    } else {
+        findings.extend(unknown_routes(survey, wanted));
+    }
+    for zone in &subnets.vpc.zones_with_nodes {
+        if !wanted.iter().any(|subnet| subnet.zone == *zone) {
+            findings.push(zone_left_out(subnets, zone));
+        }
+    }
+    findings
+}
+
+fn unusable_subnet(
+    subnets: &VpcSubnets<'_>,
+    subnet: &Subnet,
+    listed_earlier: &[&Subnet],
+) -> Option<Finding> {
+    let same_zone = listed_earlier
+        .iter()
+        .find(|earlier| earlier.zone == subnet.zone);
+    let reason = match subnets.why_unusable(subnet) {
+        Some(reason) => reason,
+        None => format!(
+            "shares its zone with {}, and AWS takes one for each",
+            same_zone?.id
+        ),
+    };
+    let remedy = if same_zone.is_some() {
+        "Keep one of them.".to_owned()
+    } else if let Some(better) = subnets.best_in_zone(&subnet.zone) {
+        format!(
+            "Take {} instead, or leave `subnets` out to have them chosen.",
+            better.id
+        )
+    } else {
+        "No subnet of that zone will do. Make room or a new subnet there, or leave it out."
+            .to_owned()
+    };
+    let message = format!("{}, in {}, {reason}.", subnet.id, subnet.zone);
+    Some(Finding::new(Code::SubnetUnusable, message, remedy))
+}
+
+fn mixed_zone_types(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Finding> {
+    let locales: BTreeSet<&str> = wanted
+        .iter()
+        .map(|subnet| survey.inventory.locale(subnet))
+        .collect();
+    if locales.len() <= 1 {
+        return None;
+    }
+    let message = format!(
+        "A balancer's subnets must be in one kind of zone, and these are in {}.",
+        listed(locales)
+    );
+    let remedy = "Keep those of one kind.";
+    Some(Finding::new(Code::SubnetUnusable, message, remedy))
+}
+
+/// Reports the first annotation whose addresses do not fit the subnets.
+fn mismatched_addresses(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Finding> {
+    for annotation in survey.address_annotations() {
+        if let Some(problem) = address_problem(survey, &annotation, wanted) {
+            let message = format!(
+                "The subnets are to be {}, but {} {problem}.",
+                listed(ids(wanted)),
+                annotation_key(annotation.name)
+            );
+            let remedy = "Give it one item for each subnet first, or list other subnets.";
+            return Some(Finding::new(Code::AddressesMismatch, message, remedy));
+        }
+    }
+    None
+}
+
+fn address_problem(
+    survey: &ServiceSurvey<'_>,
+    annotation: &AddressAnnotation<'_>,
+    wanted: &[&Subnet],
+) -> Option<String> {
+    let items = &annotation.items;
+    if annotation.name == "eip-allocations" && survey.request.is_internal {
+        return Some("is for a balancer that faces the internet".into());
+    }
+    if items.len() != wanted.len() {
+        let item_count = counted(items.len(), "item");
+        let subnet_count = counted(wanted.len(), "subnet");
+        return Some(format!("has {item_count} for {subnet_count}"));
+    }
+    if items.iter().any(|item| item.trim() != *item) {
+        return Some("has a space in it, which the cloud provider does not trim".into());
+    }
+    if annotation.name == "private-ipv4-addresses" {
+        let addresses: Vec<Ipv4Addr> = items.iter().filter_map(|item| item.parse().ok()).collect();
+        for subnet in wanted {
+            if let Some(cidr) = subnet.cidr
+                && !addresses.iter().any(|address| cidr.contains(address))
+            {
+                return Some(format!("has no address in {}", subnet.id));
+            }
+        }
+    }
+    None
+}
+
+/// The ids of the matching subnets as "a, b and c", or `None` if no subnet matches.
+fn list_matching(subnets: &[&Subnet], matches: impl Fn(&Subnet) -> bool) -> Option<String> {
+    let mut matching = subnets.to_vec();
+    matching.retain(|subnet| matches(subnet));
+    if matching.is_empty() {
+        return None;
+    }
+    Some(listed(ids(&matching)))
+}
+
+fn nearly_full(wanted: &[&Subnet]) -> Option<Finding> {
+    const ENOUGH: u32 = 2 * MIN_FREE_ADDRESSES;
+    let names = list_matching(wanted, |subnet| {
+        let is_small = subnet.cidr.is_some_and(|cidr| cidr.prefix_len() > 27);
+        is_small || subnet.free_addresses < ENOUGH
+    })?;
+    let message = format!(
+        "There is little room in {names}: under {ENOUGH} free addresses, or less than a /27."
+    );
+    let remedy = "A balancer takes more as it scales, and so may pods. Keep some free.";
+    Some(Finding::new(Code::SubnetTight, message, remedy))
+}
+
+fn public_subnets(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Finding> {
+    let names = list_matching(wanted, |subnet| {
+        survey.inventory.is_public(subnet) == Some(true)
+    })?;
+    let message =
+        format!("The balancer is internal, and there is a route to the internet from {names}.");
+    let remedy = "It works there, and stays internal. A private subnet is more usual.";
+    Some(Finding::new(Code::SubnetPublic, message, remedy))
+}
+
+fn unknown_routes(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Finding> {
+    let names = list_matching(wanted, |subnet| {
+        survey.inventory.is_public(subnet).is_none()
+    })?;
+    let message = format!("No route table under aws/ says that the internet can reach {names}.");
+    let remedy = "Run this in the snapshot folder, and plan again.";
+    let mut finding = Finding::new(Code::NotChecked, message, remedy);
+    finding.commands.push(inputs::route_tables_command());
+    Some(finding)
+}
+
+fn zone_left_out(subnets: &VpcSubnets<'_>, zone: &str) -> Finding {
+    let message = format!(
+        "{zone} has Nodes and is left out, so the balancer sends nothing to targets there."
+    );
+    let remedy = match subnets.best_in_zone(zone) {
+        Some(subnet) => format!("Add {} to the list.", subnet.id),
+        None => {
+            let rejections = subnets.explain_rejections(|candidate| candidate == zone);
+            format!("Make room or a new subnet there, and plan again with a list. {rejections}")
+        }
+    };
+    Finding::new(Code::ZoneLeftOut, message, remedy.trim())
+}

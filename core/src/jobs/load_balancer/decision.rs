@@ -1,0 +1,243 @@
+//! Decides which annotations the Service gets, and in which order.
+
+use super::relocation::{self, Destination};
+use super::stop::Stop;
+use super::subnets::{VpcSubnets, id_set, ids};
+use super::survey::ServiceSurvey;
+use super::{checks, diagnosis, inputs, ownership, security_groups, vpc};
+use crate::aws::{FailureKind, Selection, Subnet, scheme_name};
+use crate::plan::{Code, Course, Draft, Finding};
+use crate::text::listed;
+
+const UNDESCRIBED_BALANCER: &str =
+    "the balancer that the Service has, whose subnets only AWS knows";
+
+pub(super) fn decide(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Course, Stop> {
+    draft.summary().subject = describe_balancer(survey);
+    let mut decision = decide_subnets(survey, draft)?;
+
+    let failures = &survey.reported_failures;
+    if !failures.is_empty() {
+        let remedy =
+            "That is what was said at the time. The table shows the subnets as aws/ has them.";
+        let finding = Finding::new(Code::FailureReported, failures.describe(), remedy);
+        draft.raise([finding.at(failures.places())]);
+    }
+    if !decision.stages.is_empty() && !survey.controller_reads_subnets_annotation() {
+        let message = "This version of the controller ignores the subnets annotation.";
+        let remedy = "Upgrade it: Kubernetes reads it from 1.19.10 and 1.20.6. Until then, free \
+                      addresses, or move the role tag to another subnet.";
+        draft.raise([Finding::new(Code::Unsupported, message, remedy)]);
+    }
+    security_groups::add_to_decision(survey, &mut decision, draft);
+    Ok(decision)
+}
+
+fn describe_balancer(survey: &ServiceSurvey<'_>) -> String {
+    let request = &survey.request;
+    let scheme = scheme_name(request.is_internal);
+    let kind = if request.is_classic {
+        "classic"
+    } else {
+        "network"
+    };
+    let controller = request.controller;
+    let version = match survey.controller_version {
+        Some(version) => version.to_string(),
+        None => "taken to be the latest".to_owned(),
+    };
+    format!("An {scheme} {kind} balancer, served by {controller} ({version}).")
+}
+
+fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Course, Stop> {
+    if survey.inventory.subnets().next().is_none() {
+        return accept_list_unchecked(survey, draft);
+    }
+    check_scheme(survey)?;
+    let subnets = VpcSubnets {
+        survey,
+        vpc: vpc::find(survey)?,
+    };
+    let requested = &survey.intent.subnets;
+    let selection = match diagnosis::current_selection(&subnets) {
+        Ok(selection) => Some(selection),
+        // An intent that lists its subnets does not depend on what the controller would choose.
+        Err(Stop::Blocked(_)) if !requested.is_empty() => None,
+        Err(stop) => return Err(stop),
+    };
+    let selection = selection.as_ref();
+    let in_use = match survey.balancer() {
+        Some(balancer) => Some(subnets.resolve(&balancer.subnets)?),
+        None => None,
+    };
+    draft.summary().subnets = diagnosis::subnet_table(&subnets, selection, None);
+
+    let failure = selection.and_then(|selection| diagnosis::explain_failure(&subnets, selection));
+    let works = failure.is_none() || subnet_filled_up_later(survey, selection);
+    let wanted = if !requested.is_empty() {
+        subnets.resolve(requested)?
+    } else if works {
+        return keep_working_subnets(&subnets);
+    } else if survey.has_undescribed_balancer() {
+        return Err(survey.missing_input(UNDESCRIBED_BALANCER));
+    } else {
+        pick_subnets(&subnets, in_use.as_deref(), selection)?
+    };
+    draft.raise(failure);
+    if wanted.is_empty() {
+        return Err(no_usable_subnet(&subnets).into());
+    }
+
+    let existing_annotation = annotation_if_it_lists(&subnets, &wanted);
+    if survey.has_undescribed_balancer() {
+        return match existing_annotation {
+            Some(annotation) if works => Ok(relocation::annotate_only(annotation)),
+            _ => Err(survey.missing_input(UNDESCRIBED_BALANCER)),
+        };
+    }
+    draft.raise(checks::check(&subnets, &wanted));
+    if draft.is_blocked() {
+        return Ok(Course::default());
+    }
+    draft.summary().subnets = diagnosis::subnet_table(&subnets, selection, Some(&wanted));
+
+    let annotation = match existing_annotation {
+        Some(annotation) => annotation.to_owned(),
+        None => ids(&wanted).join(","),
+    };
+    let destination = Destination {
+        subnets: wanted,
+        annotation,
+    };
+    let decision = match &in_use {
+        Some(in_use) if id_set(in_use) != id_set(&destination.subnets) => {
+            relocation::relocate(&subnets, in_use, &destination, draft)?
+        }
+        _ => relocation::annotate_only(&destination.annotation),
+    };
+    let creates_balancer = in_use.is_none() || decision.recreates;
+    if creates_balancer && survey.controller_reads_subnets_annotation() {
+        check_new_balancer(&subnets, &destination)?;
+    }
+    Ok(decision)
+}
+
+/// Without AWS's description of the subnets, the only possible plan is to give a pending Service
+/// the subnets that the intent lists.
+fn accept_list_unchecked(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Course, Stop> {
+    let requested = &survey.intent.subnets;
+    if requested.is_empty() || survey.service.address().is_some() {
+        return Err(survey.missing_input("AWS's description of the subnets"));
+    }
+    let message = "The snapshot has no subnets under aws/, so nothing about those in the list \
+                   was checked.";
+    let remedy = "Run these in the snapshot folder, and plan again.";
+    let mut finding = Finding::new(Code::NotChecked, message, remedy);
+    finding.commands = inputs::aws_commands();
+    draft.raise([finding]);
+    Ok(relocation::annotate_only(&requested.join(",")))
+}
+
+fn check_scheme(survey: &ServiceSurvey<'_>) -> Result<(), Stop> {
+    let wants_internal = survey.request.is_internal;
+    if survey
+        .balancer()
+        .is_none_or(|balancer| balancer.is_internal == wants_internal)
+    {
+        return Ok(());
+    }
+    let scheme = scheme_name(wants_internal);
+    let message = format!(
+        "The Service asks for an {scheme} balancer, and the one that it has is not. No move can \
+         change that."
+    );
+    let remedy = "Make its annotations say what the balancer is or, for a new balancer, \
+                  recreate the Service.";
+    Err(Finding::new(Code::Unsupported, message, remedy).into())
+}
+
+/// Whether a predicted lack of addresses is harmless. If the Service has an address and no failure
+/// was reported, its subnets had room when the load balancer was created.
+fn subnet_filled_up_later(survey: &ServiceSurvey<'_>, selection: Option<&Selection>) -> bool {
+    let failure = selection.and_then(|selection| selection.failure.as_ref());
+    let lacks_addresses = failure.is_some_and(|failure| failure.kind == FailureKind::NotEnoughIps);
+    lacks_addresses && survey.has_undescribed_balancer() && survey.reported_failures.is_empty()
+}
+
+/// A Service that works normally needs no change. The exception is one that works only because of
+/// an annotation that its chart's values lack, which is then written to the values.
+fn keep_working_subnets(subnets: &VpcSubnets<'_>) -> Result<Course, Stop> {
+    let survey = subnets.survey;
+    let Some(annotation) = survey.annotation("subnets") else {
+        return Ok(Course::default());
+    };
+    let decision = relocation::annotate_only(annotation);
+    let annotations = &decision.stages[0].annotations;
+    let edit = ownership::plan_edit(survey.snapshot, survey.object, annotations, survey.intent)?;
+    let owner_lacks_annotation = !edit.owner_plan.steps.is_empty();
+    let fails_without_annotation = diagnosis::selection_for_new_balancer(subnets, None)
+        .is_ok_and(|selection| diagnosis::explain_failure(subnets, &selection).is_some());
+    if owner_lacks_annotation && fails_without_annotation {
+        Ok(decision)
+    } else {
+        Ok(Course::default())
+    }
+}
+
+/// Picks subnets for an intent that lists none. To change as little as possible, it prefers the
+/// subnets in use, then those in the annotation, and then those that the controller selects.
+fn pick_subnets<'s>(
+    subnets: &VpcSubnets<'s>,
+    in_use: Option<&[&'s Subnet]>,
+    selection: Option<&Selection>,
+) -> Result<Vec<&'s Subnet>, Stop> {
+    let mut preferred = in_use.unwrap_or_default().to_vec();
+    preferred.extend(subnets.annotated().unwrap_or_default());
+    if let Some(selection) = selection {
+        for subnet in subnets.resolve(&selection.subnets)? {
+            let zone_has_nodes = subnets.vpc.zones_with_nodes.contains(&subnet.zone);
+            if zone_has_nodes && subnets.matches_scheme(subnet) {
+                preferred.push(subnet);
+            }
+        }
+    }
+    Ok(subnets.pick(&preferred))
+}
+
+fn no_usable_subnet(subnets: &VpcSubnets<'_>) -> Finding {
+    let rejections = subnets.explain_rejections(|zone| subnets.vpc.zones_with_nodes.contains(zone));
+    let message = format!("No subnet will do in a zone that has Nodes. {rejections}");
+    let remedy = "Make room or a new subnet, or check that the Service has the scheme that you \
+                  mean.";
+    Finding::new(Code::NoUsableSubnet, message.trim(), remedy)
+}
+
+/// The Service's subnets annotation as it is written, if it already means the `wanted` subnets.
+fn annotation_if_it_lists<'s>(subnets: &VpcSubnets<'s>, wanted: &[&Subnet]) -> Option<&'s str> {
+    let annotated = subnets.annotated()?;
+    // Fixed addresses are paired with subnets by position, so the order matters when there are any.
+    let is_same = if subnets.survey.has_address_annotations() {
+        ids(&annotated) == ids(wanted)
+    } else {
+        annotated.len() == wanted.len() && id_set(&annotated) == id_set(wanted)
+    };
+    if !is_same {
+        return None;
+    }
+    subnets.survey.annotation("subnets")
+}
+
+/// Stops with a blocker if the controller or AWS would refuse to create the load balancer.
+fn check_new_balancer(subnets: &VpcSubnets<'_>, destination: &Destination<'_>) -> Result<(), Stop> {
+    let selection = diagnosis::selection_for_new_balancer(subnets, Some(&destination.annotation))?;
+    let Some(failure) = selection.failure else {
+        return Ok(());
+    };
+    let names = listed(ids(&destination.subnets));
+    let message = format!(
+        "A new balancer in {names} would fail too: {}",
+        failure.message
+    );
+    let remedy = "Mend that, or list other subnets.";
+    Err(Finding::new(Code::SubnetUnusable, message, remedy).into())
+}

@@ -1,0 +1,122 @@
+//! Predicts which subnets the controller selects for the Service, and explains why they fail.
+
+use serde_json::{Value, json};
+
+use super::stop::Stop;
+use super::subnets::{VpcSubnets, id_set};
+use crate::aws::{self, Selection, Settings, Subnet, annotation_key};
+use crate::plan::{Code, Finding, Place, SubnetRow};
+use crate::text::listed;
+
+/// The controller's selection for the Service as it is.
+pub(super) fn current_selection(subnets: &VpcSubnets<'_>) -> Result<Selection, Stop> {
+    select(subnets, &subnets.survey.manifest)
+}
+
+/// The controller's selection if the Service had no load balancer yet, and had this subnets
+/// annotation or none.
+pub(super) fn selection_for_new_balancer(
+    subnets: &VpcSubnets<'_>,
+    annotation: Option<&str>,
+) -> Result<Selection, Stop> {
+    let patch = json!({
+        "status": null,
+        "metadata": {"annotations": {annotation_key("subnets"): annotation}},
+    });
+    let mut manifest = subnets.survey.manifest.clone();
+    json_patch::merge(&mut manifest, &patch);
+    select(subnets, &manifest)
+}
+
+fn select(subnets: &VpcSubnets<'_>, manifest: &Value) -> Result<Selection, Stop> {
+    let survey = subnets.survey;
+    let settings = Settings {
+        cluster_name: survey.intent.cluster_name.clone(),
+        controller_version: survey.controller_version.map(|version| version.to_string()),
+        vpc: Some(subnets.vpc.id.clone()),
+        ..Settings::default()
+    };
+    let error = match aws::select(manifest, &survey.inventory, &settings) {
+        Ok(selection) => return Ok(selection),
+        Err(error) => error,
+    };
+    let message = format!("The controller's choice is not known: {error}.");
+    Err(match error.code() {
+        "aws-input-missing" => survey.missing_input("the VPC's route tables"),
+        "aws-invalid" => {
+            let remedy = "Give the intent the right `controllerVersion`.";
+            Finding::new(Code::Unsupported, message, remedy).into()
+        }
+        "aws-cluster-unclear" => {
+            let remedy = "Give the intent a `clusterName`.";
+            Finding::new(Code::ClusterUnclear, message, remedy).into()
+        }
+        _ => error.into(),
+    })
+}
+
+/// Why the load balancer does not work in the selected subnets, or `None` if it does.
+pub(super) fn explain_failure(subnets: &VpcSubnets<'_>, selection: &Selection) -> Option<Finding> {
+    let survey = subnets.survey;
+    let mut causes = Vec::new();
+    let mut shortfalls = Vec::new();
+    for row in selection.table.iter().filter(|row| row.chosen) {
+        let subnet = survey.inventory.subnet(&row.subnet);
+        let Some(problem) = subnet.and_then(|subnet| subnets.why_unusable(subnet)) else {
+            continue;
+        };
+        causes.push(format!(
+            "In {} the controller takes {} ({}), but that {problem}.",
+            row.zone, row.subnet, row.reason
+        ));
+        if row.lacks > 0 {
+            shortfalls.push(format!("{} in {}", row.lacks, row.subnet));
+        }
+    }
+    if let Some(failure) = &selection.failure {
+        causes.push(format!("It fails with: {}", failure.message));
+    }
+    if causes.is_empty() {
+        return None;
+    }
+
+    let remedy = if shortfalls.is_empty() {
+        "Name subnets that will do, as a plan does.".to_owned()
+    } else {
+        format!(
+            "Name other subnets, as a plan does, or free addresses: {}.",
+            listed(shortfalls)
+        )
+    };
+    let finding = Finding::new(Code::BalancerFails, causes.join(" "), remedy);
+    Some(finding.at([Place::object(&survey.object.id)]))
+}
+
+/// The summary's table: what the controller does with each subnet, and whether the plan uses it.
+pub(super) fn subnet_table(
+    subnets: &VpcSubnets<'_>,
+    selection: Option<&Selection>,
+    wanted: Option<&[&Subnet]>,
+) -> Vec<SubnetRow> {
+    let selection_rows = selection.map_or(&[][..], |selection| &selection.table);
+    let wanted_ids = wanted.map(id_set);
+    let mut table = Vec::new();
+    for subnet in subnets.iter() {
+        let verdict = match selection_rows.iter().find(|row| row.subnet == subnet.id) {
+            Some(row) if row.chosen => format!("chosen: {}", row.reason),
+            Some(row) => format!("no: {}", row.reason),
+            None => "not known".to_owned(),
+        };
+        table.push(SubnetRow {
+            subnet: subnet.id.clone(),
+            zone: subnet.zone.clone(),
+            free: subnet.free_addresses,
+            before: verdict,
+            after: wanted_ids
+                .as_ref()
+                .map(|ids| ids.contains(subnet.id.as_str())),
+        });
+    }
+    table.sort_by(|a, b| a.zone.cmp(&b.zone));
+    table
+}

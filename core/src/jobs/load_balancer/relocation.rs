@@ -1,0 +1,217 @@
+//! Decides how a load balancer gets to its new subnets: by one annotation, by several in turn, or
+//! by recreating the Service.
+
+use std::collections::BTreeSet;
+
+use super::route;
+use super::stop::Stop;
+use super::subnets::{VpcSubnets, id_set, ids};
+use super::survey::ServiceSurvey;
+use crate::aws::{BalancerRequest, Subnet, annotation_key};
+use crate::labels::Labels;
+use crate::plan::{Code, Course, Draft, Finding, Place, Stage};
+use crate::text::listed;
+
+/// Where the load balancer should end up.
+pub(super) struct Destination<'s> {
+    pub subnets: Vec<&'s Subnet>,
+    /// The value of the subnets annotation. It may name the subnets by their `Name` tags.
+    pub annotation: String,
+}
+
+/// The decision to set the subnets annotation, when there is no existing load balancer to move.
+pub(super) fn annotate_only(annotation: &str) -> Course {
+    let change = Stage {
+        annotations: subnets_annotation(annotation),
+        moves: None,
+    };
+    Course {
+        stages: vec![change],
+        ..Course::default()
+    }
+}
+
+fn subnets_annotation(value: &str) -> Labels {
+    Labels::from([(annotation_key("subnets"), value.to_owned())])
+}
+
+/// Decides how to move an existing load balancer from the subnets `in_use`.
+pub(super) fn relocate(
+    subnets: &VpcSubnets<'_>,
+    in_use: &[&Subnet],
+    destination: &Destination<'_>,
+    draft: &mut Draft,
+) -> Result<Course, Stop> {
+    let survey = subnets.survey;
+    let wanted = &destination.subnets;
+    let is_classic = survey.request.is_classic;
+    if survey.uses_cloud_provider() && !is_classic {
+        let why = "The cloud provider never changes a network balancer's subnets";
+        return Ok(recreate(survey, destination, why, draft));
+    }
+    let spare = spare_subnet(subnets, in_use, wanted);
+    let Some(mut lists) = route::intermediate_lists(in_use, wanted, is_classic, spare) else {
+        let why = "It must keep one subnet, and no other zone has one to lend";
+        return Ok(recreate(survey, destination, why, draft));
+    };
+    let takes_several_changes = !lists.is_empty();
+    if takes_several_changes && survey.has_address_annotations() {
+        let why = "Its fixed addresses allow no move in steps";
+        return Ok(recreate(survey, destination, why, draft));
+    }
+    let intent_lists_subnets = !survey.intent.subnets.is_empty();
+    if takes_several_changes && !intent_lists_subnets {
+        return Err(list_needed(wanted).into());
+    }
+
+    // A rollback needs an annotation that lists the original subnets. Without one, the controller
+    // would leave the load balancer where it is, or choose subnets afresh.
+    let is_annotated = subnets
+        .annotated()
+        .is_some_and(|annotated| id_set(&annotated) == id_set(in_use));
+    if intent_lists_subnets && !is_annotated && !survey.has_address_annotations() {
+        lists.insert(0, in_use.to_vec());
+    }
+    lists.push(wanted.clone());
+    draft.raise(connections_cut(in_use, &lists, wanted));
+
+    let can_move_back = is_annotated || id_set(&lists[0]) == id_set(in_use);
+    let origin = if can_move_back {
+        ids(in_use)
+    } else {
+        Vec::new()
+    };
+    Ok(Course {
+        stages: changes_through(origin, &lists, destination),
+        ..Course::default()
+    })
+}
+
+/// One change for each list of subnets. The last list is the destination's.
+fn changes_through(
+    origin: Vec<String>,
+    lists: &[Vec<&Subnet>],
+    destination: &Destination<'_>,
+) -> Vec<Stage> {
+    let mut changes = Vec::new();
+    let mut from = origin;
+    for (index, list) in lists.iter().enumerate() {
+        let to = ids(list);
+        let is_last = index + 1 == lists.len();
+        let annotations = if is_last {
+            subnets_annotation(&destination.annotation)
+        } else {
+            subnets_annotation(&to.join(","))
+        };
+        changes.push(Stage {
+            annotations,
+            moves: Some([from, to.clone()]),
+        });
+        from = to;
+    }
+    changes
+}
+
+/// A usable subnet in a zone where the load balancer neither starts nor ends.
+fn spare_subnet<'s>(
+    subnets: &VpcSubnets<'s>,
+    in_use: &[&Subnet],
+    wanted: &[&Subnet],
+) -> Option<&'s Subnet> {
+    let mut zones: Vec<&String> = subnets.vpc.zones_with_nodes.iter().collect();
+    // A Network Load Balancer is in the spare zone alone for a while, so that zone must have
+    // targets. A Classic one can use any zone.
+    if subnets.survey.request.is_classic {
+        zones.extend(subnets.iter().map(|subnet| &subnet.zone));
+    }
+    zones.retain(|zone| {
+        in_use
+            .iter()
+            .chain(wanted)
+            .all(|subnet| subnet.zone != **zone)
+    });
+    zones
+        .into_iter()
+        .find_map(|zone| subnets.best_in_zone(zone))
+}
+
+fn list_needed(wanted: &[&Subnet]) -> Finding {
+    let message = "The balancer must move in several steps. Halfway it would work, and so look \
+                   finished to a plan that has no list.";
+    let remedy = "Add this choice to the intent, and plan again.";
+    let mut finding = Finding::new(Code::ListNeeded, message, remedy);
+    finding.snippet = Some(format!("subnets: [{}]\n", ids(wanted).join(", ")));
+    finding
+}
+
+/// Warns of the subnets that the load balancer leaves, including those that it only passes through.
+fn connections_cut(
+    in_use: &[&Subnet],
+    lists: &[Vec<&Subnet>],
+    wanted: &[&Subnet],
+) -> Option<Finding> {
+    let mut visited = id_set(in_use);
+    for list in lists {
+        visited.extend(id_set(list));
+    }
+    let left: BTreeSet<&str> = &visited - &id_set(wanted);
+    if left.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "The balancer keeps its DNS name, but leaves {}. Connections through there are cut.",
+        listed(left)
+    );
+    let remedy = "Choose a quiet time. AWS refuses while a VPC endpoint uses such a subnet, and \
+                  a rollback needs 8 free addresses there.";
+    Some(Finding::new(Code::ConnectionsCut, message, remedy))
+}
+
+/// Decides to delete and recreate the Service. `why` starts the sentences of the findings.
+fn recreate(
+    survey: &ServiceSurvey<'_>,
+    destination: &Destination<'_>,
+    why: &str,
+    draft: &mut Draft,
+) -> Course {
+    draft.raise(obstacle_to_recreating(survey, why));
+
+    let dns_name = survey.service.address().unwrap_or_default();
+    let mut message = format!(
+        "{why}, so the Service is deleted and made again. The DNS name {dns_name} is lost for \
+         good, and nothing is served until clients have the new one."
+    );
+    if survey.uses_cloud_provider() && survey.runs_load_balancer_controller {
+        message += " The AWS Load Balancer Controller may then claim the Service, and its \
+                    balancers are internal by default.";
+    }
+    let remedy = "Shorten the lifetime of the DNS records that point there, and change them \
+                  afterwards. Or add a second Service first.";
+    let finding = Finding::new(Code::BalancerRecreated, message, remedy);
+    draft.raise([finding.at([Place::object(&survey.object.id)])]);
+
+    Course {
+        recreates: true,
+        ..annotate_only(&destination.annotation)
+    }
+}
+
+fn obstacle_to_recreating(survey: &ServiceSurvey<'_>, why: &str) -> Option<Finding> {
+    let attributes = survey.annotation("attributes").unwrap_or_default();
+    if attributes
+        .replace(' ', "")
+        .contains("deletion_protection.enabled=true")
+    {
+        let message =
+            format!("{why}, so a new one is needed, but this one is protected from deletion.");
+        let remedy = format!("Turn that off in {} first.", annotation_key("attributes"));
+        return Some(Finding::new(Code::Unsupported, message, remedy));
+    }
+    let request_without_balancer = BalancerRequest::read(&survey.manifest, None);
+    if request_without_balancer.is_internal != survey.request.is_internal {
+        let message = format!("{why}, so a new one is needed, but it would have the other scheme.");
+        let remedy = format!("Set {} first.", annotation_key("scheme"));
+        return Some(Finding::new(Code::Unsupported, message, remedy));
+    }
+    None
+}

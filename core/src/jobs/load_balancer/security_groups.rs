@@ -1,0 +1,62 @@
+//! Adds the intent's security groups to a decision.
+
+use super::survey::ServiceSurvey;
+use crate::aws::{Version, annotation_key};
+use crate::labels::Labels;
+use crate::plan::{Code, Course, Draft, Finding, Stage};
+use crate::text::listed;
+
+/// Sets the groups together with the last change of subnets, or alone if the subnets stay.
+pub(super) fn add_to_decision(
+    survey: &ServiceSurvey<'_>,
+    decision: &mut Course,
+    draft: &mut Draft,
+) {
+    let groups = &survey.intent.security_groups;
+    if groups.is_empty() {
+        return;
+    }
+    let annotation = groups.join(",");
+    if let Some(message) = why_unsupported(survey) {
+        let remedy = "Mend `securityGroups`, or leave it out.";
+        draft.raise([Finding::new(Code::Unsupported, message, remedy)]);
+    } else if survey.annotation("security-groups") != Some(&annotation) {
+        let message = format!(
+            "The security groups {} replace the one that the controller manages, and it no \
+             longer opens the Service's ports or source ranges. They have no part in the choice \
+             of subnets.",
+            listed(groups)
+        );
+        let remedy = "Check that they admit your clients, and that the nodes admit them.";
+        draft.raise([Finding::new(Code::GroupsReplaced, message, remedy)]);
+    }
+
+    let mut last_change = decision.stages.pop().unwrap_or(Stage {
+        annotations: Labels::new(),
+        moves: None,
+    });
+    last_change
+        .annotations
+        .insert(annotation_key("security-groups"), annotation);
+    decision.stages.push(last_change);
+}
+
+fn why_unsupported(survey: &ServiceSurvey<'_>) -> Option<&'static str> {
+    let version = survey.controller_version.unwrap_or(Version::LATEST);
+    if survey.uses_cloud_provider() {
+        if !survey.request.is_classic && version <= Version(1, 36, 1) {
+            return Some(
+                "This version of the cloud provider gives a network balancer no security groups.",
+            );
+        }
+        let groups = &survey.intent.security_groups;
+        if groups.iter().any(|group| !group.starts_with("sg-")) {
+            return Some(
+                "The cloud provider takes security groups by id only, as in sg-0123456789abcdef0.",
+            );
+        }
+    } else if version < Version(2, 6, 0) {
+        return Some("Before 2.6, this controller gives a network balancer no security groups.");
+    }
+    None
+}
