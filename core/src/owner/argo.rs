@@ -2,99 +2,132 @@
 
 use serde_json::Value;
 
-use super::Case;
-use super::source::{Form, Source};
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::marks;
 use crate::error::Result;
-use crate::snapshot::views::{Described, Managed};
-use crate::snapshot::{Kind, Object};
+use crate::snapshot::views::{Described, Metadata};
+use crate::snapshot::{Kind, Object, ObjectRef};
 
 const APPLICATION: Kind = Kind::new("argoproj.io/v1alpha1", "Application");
 
-pub(super) fn source(case: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    let (id, metadata) = (&object.id, object.view::<Described>()?.metadata);
-    // The annotation travels with a copy of an object, so it counts only if it names this one.
-    let own = format!("/{}:{}/{}", id.kind, id.namespace, id.name);
-    let tracked = metadata
-        .annotations
-        .get("argocd.argoproj.io/tracking-id")
-        .filter(|text| text.ends_with(&own));
-    let tracked = tracked.and_then(|text| text.split(':').next());
-    let is_marked = tracked.is_some()
-        || object
-            .read::<Managed>()?
-            .metadata
-            .managed_fields
-            .iter()
-            .any(|each| each.manager == "argocd-controller");
-    // Before 3.0 the mark is a label that charts set too. Then an Application must list the object.
-    let label = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"]
-        .map(|key| metadata.labels.get(key));
-    let name = tracked.or(label.into_iter().flatten().next().map(String::as_str));
-    if name.is_some() && (is_marked || case.snapshot.serves(APPLICATION.api_version) == Some(true))
-    {
-        case.ask(APPLICATION);
-    }
+pub(super) fn find_owner(
+    context: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<ExternalOwner>> {
+    let metadata = object.view::<Described>()?.metadata;
+    let tracking_name = name_from_tracking_id(&metadata, &object.id);
+    let has_argo_mark = tracking_name.is_some() || has_argo_field_manager(object)?;
+    let name = tracking_name.or_else(|| name_from_instance_label(&metadata));
+
     let mut application = None;
-    // One outside Argo's own namespace is called `namespace_name`.
-    for each in case
-        .snapshot
-        .all(APPLICATION)
-        .filter(|each| name.and_then(|name| name.rsplit('_').next()) == Some(&each.id.name))
-    {
-        let value: Value = each.read()?;
-        let is_ours = |listed: &Value| {
-            listed["kind"] == id.kind
-                && listed["namespace"] == id.namespace
-                && listed["name"] == id.name
-        };
-        if is_marked
-            || value["status"]["resources"]
-                .as_array()
-                .is_some_and(|listed| listed.iter().any(is_ours))
-        {
-            application = Some(value);
+    if let Some(name) = name {
+        if has_argo_mark || context.snapshot.serves(APPLICATION.api_version) == Some(true) {
+            context.require_kind(APPLICATION);
+        }
+        for candidate in context.snapshot.all(APPLICATION) {
+            // An Application outside Argo CD's namespace is tracked as `namespace_name`.
+            if name.rsplit('_').next() != Some(&candidate.id.name) {
+                continue;
+            }
+            let manifest: Value = candidate.read()?;
+            // Before 3.0, Argo CD tracks objects by a label that charts also set. So the label
+            // counts only if the Application lists the object.
+            if has_argo_mark || lists_resource(&manifest, &object.id) {
+                application = Some(manifest);
+            }
         }
     }
-    if application.is_none() && !is_marked {
+    if application.is_none() && !has_argo_mark {
         return Ok(None);
     }
-    let spec = application.as_ref().map(|application| &application["spec"]);
-    let when = match spec.map(|spec| &spec["syncPolicy"]["automated"]) {
-        Some(automated) if automated["enabled"] == false || automated.is_null() => {
-            "at its next sync"
-        }
-        Some(automated) if automated["selfHeal"] == true => "within seconds, since selfHeal is on",
-        Some(_) => "at the sync after the next commit",
-        None => "at its next sync, or within seconds if selfHeal is on",
+    let spec = application.as_ref().map(|manifest| &manifest["spec"]);
+    Ok(Some(describe(context, name, spec)))
+}
+
+/// A copy of an object keeps the annotation, so it counts only if it names this very object.
+fn name_from_tracking_id<'m>(metadata: &'m Metadata, id: &ObjectRef) -> Option<&'m str> {
+    let tracking_id = metadata.annotations.get("argocd.argoproj.io/tracking-id")?;
+    let suffix = format!("/{}:{}/{}", id.kind, id.namespace, id.name);
+    if !tracking_id.ends_with(&suffix) {
+        return None;
+    }
+    tracking_id.split(':').next()
+}
+
+fn name_from_instance_label(metadata: &Metadata) -> Option<&str> {
+    let labels = &metadata.labels;
+    labels
+        .get("argocd.argoproj.io/instance")
+        .or(labels.get("app.kubernetes.io/instance"))
+        .map(String::as_str)
+}
+
+fn has_argo_field_manager(object: &Object) -> Result<bool> {
+    let managers = marks::field_managers(object)?;
+    Ok(managers.iter().any(|name| name == "argocd-controller"))
+}
+
+fn lists_resource(application: &Value, id: &ObjectRef) -> bool {
+    let Some(resources) = application["status"]["resources"].as_array() else {
+        return false;
     };
-    let sources = spec.into_iter().flat_map(|spec| {
-        spec["sources"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain([&spec["source"]])
-    });
-    let helm = sources
-        .into_iter()
-        .find(|source| source["chart"].is_string() || source["helm"].is_object());
-    let (place, form) = match helm.map(|source| &source["helm"]) {
-        // With `valuesObject`, Argo ignores `values` altogether.
-        Some(helm) if helm["values"].is_string() && helm["valuesObject"].is_null() => {
-            ("in its `helm.values`", Form::of_chart(case))
-        }
-        Some(_) => ("in its `helm.valuesObject`", Form::of_chart(case)),
-        None if spec.is_none() && case.chart().is_some() => {
-            ("in its Helm values", Form::of_chart(case))
-        }
-        None => ("in the repository that it syncs from", Form::Manifest),
+    resources.iter().any(|resource| {
+        resource["kind"] == id.kind
+            && resource["namespace"] == id.namespace
+            && resource["name"] == id.name
+    })
+}
+
+/// `spec` is the Application's, if the snapshot has the Application.
+fn describe(context: &OwnerContext<'_>, name: Option<&str>, spec: Option<&Value>) -> ExternalOwner {
+    let values_location = match spec {
+        Some(spec) => helm_values_location(spec),
+        None => context.chart_name().map(|_| "in its Helm values"),
     };
-    let name = name.map_or("Argo CD".to_owned(), |name| {
-        format!("the Argo CD Application {name}")
-    });
-    Ok(Some(Source {
+    let snippet_format = match values_location {
+        Some(_) => SnippetFormat::chart_values(context),
+        None => SnippetFormat::Manifest,
+    };
+    let name = match name {
+        Some(name) => format!("the Argo CD Application {name}"),
+        None => "Argo CD".to_owned(),
+    };
+    ExternalOwner {
         name,
-        when: when.into(),
-        place: place.into(),
-        form,
-    }))
+        reverts_when: reverts_when(spec).into(),
+        settings_location: values_location
+            .unwrap_or("in the repository that it syncs from")
+            .into(),
+        snippet_format,
+    }
+}
+
+fn reverts_when(spec: Option<&Value>) -> &'static str {
+    let Some(spec) = spec else {
+        return "at its next sync, or within seconds if selfHeal is on";
+    };
+    let automated = &spec["syncPolicy"]["automated"];
+    if automated.is_null() || automated["enabled"] == false {
+        "at its next sync"
+    } else if automated["selfHeal"] == true {
+        "within seconds, since selfHeal is on"
+    } else {
+        "at the sync after the next commit"
+    }
+}
+
+/// Says where the Application keeps its Helm values, or returns `None` if it deploys no chart.
+fn helm_values_location(spec: &Value) -> Option<&'static str> {
+    let sources = spec["sources"].as_array().into_iter().flatten();
+    let helm_source = sources
+        .chain([&spec["source"]])
+        .find(|source| source["chart"].is_string() || source["helm"].is_object())?;
+    let helm = &helm_source["helm"];
+    // Argo CD ignores `values` as soon as there is a `valuesObject`.
+    if helm["values"].is_string() && helm["valuesObject"].is_null() {
+        Some("in its `helm.values`")
+    } else {
+        Some("in its `helm.valuesObject`")
+    }
 }

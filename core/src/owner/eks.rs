@@ -1,27 +1,34 @@
 //! An EKS add-on, whose settings are in the AWS API.
 
-use super::Case;
-use super::source::{Form, Source};
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::marks;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::Object;
-use crate::snapshot::views::{Described, Managed};
+use crate::snapshot::views::Described;
 
-pub(super) fn source(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    let managers = object.read::<Managed>()?.metadata.managed_fields;
-    // kubectl leaves the managers out unless it is asked for them.
-    let is_marked = object
-        .view::<Described>()?
-        .metadata
-        .labels
-        .contains_key("eks.amazonaws.com/component");
-    let is_addon =
-        managers.iter().any(|each| each.manager == "eks") || (managers.is_empty() && is_marked);
-    Ok(is_addon.then(|| Source {
+pub(super) fn find_owner(
+    _: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<ExternalOwner>> {
+    let managers = marks::field_managers(object)?;
+    let labels = object.view::<Described>()?.metadata.labels;
+    // A snapshot made with kubectl usually has no field managers. Then the label has to do.
+    let is_addon = if managers.is_empty() {
+        labels.contains_key("eks.amazonaws.com/component")
+    } else {
+        managers.iter().any(|manager| manager == "eks")
+    };
+    if !is_addon {
+        return Ok(None);
+    }
+    Ok(Some(ExternalOwner {
         name: "its EKS add-on".into(),
-        when: "when the add-on is updated without `--resolve-conflicts PRESERVE`".into(),
-        place: "in the add-on's `--configuration-values`, as far as its version's schema has them"
-            .into(),
-        form: Form::Values(Some(FieldPath::default())),
+        reverts_when: "when the add-on is updated without `--resolve-conflicts PRESERVE`".into(),
+        settings_location:
+            "in the add-on's `--configuration-values`, as far as its version's schema has them"
+                .into(),
+        snippet_format: SnippetFormat::Values(Some(FieldPath::default())),
     }))
 }

@@ -1,183 +1,170 @@
-//! Flux: a HelmRelease, whose values a plan can write, and a Kustomization, which applies what Git has.
+//! A Flux HelmRelease, whose values a plan can write.
 
 use serde_json::Value;
 
-use super::source::{Form, Source};
-use super::values::{Layer, Release};
-use super::{Case, Custody, kommander};
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::layer::{Access, DEFAULT_VALUES_KEY, Encoding, Layer};
+use super::plan::Custody;
+use super::release::{Release, reverts_on_upgrade};
+use super::{kommander, marks};
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{Action, Step, Target};
-use crate::snapshot::views::{CONFIG_MAP, Described, Metadata};
-use crate::snapshot::{Kind, Object, ObjectRef};
+use crate::snapshot::views::CONFIG_MAP;
+use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 use crate::text;
 
-const RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
-pub(super) const VALUES_KEY: &str = "values.yaml";
+const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
 
-/// The namespace and name of what one of Flux's controllers made an object for.
-fn made_for(metadata: &Metadata, controller: &str) -> Option<(String, String)> {
-    let label = |key: &str| {
-        metadata
-            .labels
-            .get(&format!("{controller}.toolkit.fluxcd.io/{key}"))
-            .cloned()
-    };
-    label("namespace").zip(label("name"))
-}
-
-pub(super) fn kustomization(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    let metadata = object.view::<Described>()?.metadata;
-    let says = |key: &str, word: &str| {
-        let key = format!("kustomize.toolkit.fluxcd.io/{key}");
-        metadata
-            .annotations
-            .get(&key)
-            .or(metadata.labels.get(&key))
-            .is_some_and(|own| own.eq_ignore_ascii_case(word))
-    };
-    let is_left_alone =
-        says("reconcile", "disabled") || says("ssa", "IfNotPresent") || says("ssa", "Ignore");
-    Ok(made_for(&metadata, "kustomize")
-        .filter(|_| !is_left_alone)
-        .map(|(namespace, name)| Source {
-            name: format!("the Flux Kustomization {namespace}/{name}"),
-            when: "when it next reconciles".into(),
-            place: "in the repository that the Kustomization applies".into(),
-            form: Form::Manifest,
-        }))
-}
-
-pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let Some((namespace, name)) = made_for(&case.metadata, "helm") else {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    let Some(name) = marks::flux_resource(&context.metadata, "helm") else {
         return Ok(None);
     };
-    let Some(object) = case.find(RELEASE, &namespace, &name) else {
-        let source = Source {
-            name: format!("the HelmRelease {namespace}/{name}"),
-            when:
-                "at a later upgrade, or sooner if it corrects drift: the snapshot lacks it, or another cluster has it"
-                    .into(),
-            place: "in its `spec.values`".into(),
-            form: Form::of_chart(case),
+    let Some(helm_release) = context.find(HELM_RELEASE, &name.namespace, &name.name) else {
+        let owner = ExternalOwner {
+            name: format!("the HelmRelease {name}"),
+            reverts_when: reverts_on_upgrade("the snapshot lacks it, or another cluster has it"),
+            settings_location: "in its `spec.values`".into(),
+            snippet_format: SnippetFormat::chart_values(context),
         };
-        return source.custody(case).map(Some);
+        return owner.into_plan(context).map(Some);
     };
-    let value: Value = object.read()?;
-    let (renderers, patch) = (value["spec"]["postRenderers"].to_string(), case.as_patch());
-    if let Some(key) = patch
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys())
-        .find(|key| renderers.contains(*key))
-    {
-        let when = format!(
-            "at a later upgrade, or sooner if it corrects drift: a post-renderer sets {key} over the values"
-        );
-        let source = Source {
-            name: format!("the {}", object.id),
-            when,
-            place: "in its `spec.postRenderers`".into(),
-            form: Form::Manifest,
+    let manifest: Value = helm_release.read()?;
+    if let Some(key) = key_set_by_post_renderer(context, &manifest) {
+        let reason = format!("a post-renderer sets {key} over the values");
+        let owner = ExternalOwner {
+            name: format!("the {}", helm_release.id),
+            reverts_when: reverts_on_upgrade(&reason),
+            settings_location: "in its `spec.postRenderers`".into(),
+            snippet_format: SnippetFormat::Manifest,
         };
-        return source.custody(case).map(Some);
+        return owner.into_plan(context).map(Some);
     }
-    let chart = value["spec"]["chart"]["spec"]["chart"]
-        .as_str()
-        .or(value["status"]["history"][0]["chartName"].as_str());
-    let chart = chart
-        .and_then(|chart| chart.trim_end_matches('/').rsplit('/').next())
-        .map(str::to_owned);
+
     let release = Release {
-        name: format!("the {}", object.id),
-        chart,
-        layers: layers(case, object, &value)?,
+        name: format!("the {}", helm_release.id),
+        chart: chart_name(&manifest),
+        layers: layers(context, &helm_release.id, &manifest)?,
     };
-    let written = match kommander::manages(&value) {
-        true => kommander::write(case, object, release)?,
-        false => release.write(case)?.map(|(custody, _)| custody),
+    let mut plan = if kommander::manages(&manifest) {
+        kommander::plan(context, helm_release, release)?
+    } else {
+        release.plan_values(context)?.plan
     };
-    let mut custody = match written {
-        Ok(custody) => custody,
-        Err(source) => return source.custody(case).map(Some),
-    };
-    custody.renders &= value["spec"]["suspend"] != true;
-    if custody.renders {
-        request_reconcile(&mut custody, object);
+    if manifest["spec"]["suspend"] == true {
+        plan.renders = false;
     }
-    Ok(Some(custody))
+    if plan.renders {
+        request_reconcile(&mut plan, helm_release);
+    }
+    Ok(Some(plan))
 }
 
-fn layers(case: &mut Case<'_>, release: &Object, value: &Value) -> Result<Vec<Layer>> {
-    let (mut layers, mut forced) = (Vec::new(), Vec::new());
-    for entry in value["spec"]["valuesFrom"].as_array().into_iter().flatten() {
-        let text = |key: &str| entry[key].as_str().filter(|text| !text.is_empty());
-        let id = ObjectRef::new(
-            "v1",
-            text("kind").unwrap_or_default(),
-            &release.id.namespace,
-            text("name").unwrap_or_default(),
-        );
-        let is_shown = id.is(CONFIG_MAP)
-            && case.ask(CONFIG_MAP)
-            && (case.snapshot.get(&id).is_some() || entry["optional"] == true);
-        match text("targetPath") {
-            Some(path) => forced.push(Layer::forced(path, id)),
-            None if is_shown => {
-                let is_ours = case.snapshot.get(&id).is_some() && !is_shared(case, release, &id)?;
-                let field = FieldPath::of("data").key(text("valuesKey").unwrap_or(VALUES_KEY));
-                layers.push(Layer::at(case, id, field, true, is_ours)?);
-            }
-            None => layers.push(Layer::Hidden(id)),
+/// Returns an edited key that the release's post-renderers mention, and so may overwrite.
+fn key_set_by_post_renderer(context: &OwnerContext<'_>, manifest: &Value) -> Option<String> {
+    let post_renderers = manifest["spec"]["postRenderers"].to_string();
+    let patch = context.merge_patch();
+    let mut keys = patch.as_object()?.keys();
+    keys.find(|key| post_renderers.contains(*key)).cloned()
+}
+
+fn chart_name(manifest: &Value) -> Option<String> {
+    let chart = manifest["spec"]["chart"]["spec"]["chart"]
+        .as_str()
+        .or(manifest["status"]["history"][0]["chartName"].as_str())?;
+    let last_segment = chart.trim_end_matches('/').rsplit('/').next()?;
+    Some(last_segment.to_owned())
+}
+
+fn values_from(manifest: &Value) -> &[Value] {
+    match manifest["spec"]["valuesFrom"].as_array() {
+        Some(entries) => entries,
+        None => &[],
+    }
+}
+
+fn non_empty(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// Lists the layers from the lowest: `valuesFrom`, `spec.values`, then entries with a `targetPath`.
+fn layers(
+    context: &mut OwnerContext<'_>,
+    release: &ObjectRef,
+    manifest: &Value,
+) -> Result<Vec<Layer>> {
+    let snapshot = context.snapshot;
+    let mut layers = Vec::new();
+    let mut overrides = Vec::new();
+    for entry in values_from(manifest) {
+        let kind = entry["kind"].as_str().unwrap_or_default();
+        let name = entry["name"].as_str().unwrap_or_default();
+        let id = ObjectRef::new("v1", kind, &release.namespace, name);
+        let is_captured = id.is(CONFIG_MAP) && context.require_kind(CONFIG_MAP);
+        let exists = snapshot.get(&id).is_some();
+
+        if let Some(path) = non_empty(&entry["targetPath"]) {
+            overrides.push(Layer::from_set_path(path, id));
+        } else if is_captured && (exists || entry["optional"] == true) {
+            let access = if exists && !is_used_by_another_release(snapshot, release, &id)? {
+                Access::Writable
+            } else {
+                Access::ReadOnly
+            };
+            let key = non_empty(&entry["valuesKey"]).unwrap_or(DEFAULT_VALUES_KEY);
+            let field = FieldPath::of("data").key(key);
+            let layer = Layer::read(snapshot, &id, field, Encoding::YamlString, access)?;
+            layers.push(layer);
+        } else {
+            layers.push(Layer::Hidden(id));
         }
     }
-    layers.push(Layer::at(
-        case,
-        release.id.clone(),
+    layers.push(Layer::read(
+        snapshot,
+        release,
         FieldPath::of("spec.values"),
-        false,
-        true,
+        Encoding::Mapping,
+        Access::Writable,
     )?);
-    layers.append(&mut forced);
+    layers.append(&mut overrides);
     Ok(layers)
 }
 
-/// Whether another release takes values from this ConfigMap too.
-fn is_shared(case: &Case<'_>, release: &Object, map: &ObjectRef) -> Result<bool> {
-    for other in case
-        .snapshot
-        .all(RELEASE)
-        .filter(|other| other.id.namespace == map.namespace && other.id != release.id)
-    {
-        let entries = other.read::<Value>()?["spec"]["valuesFrom"].clone();
-        if entries
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|entry| entry["kind"] == map.kind && entry["name"] == map.name)
-        {
+fn is_used_by_another_release(
+    snapshot: &Snapshot,
+    release: &ObjectRef,
+    config_map: &ObjectRef,
+) -> Result<bool> {
+    for other in snapshot.all(HELM_RELEASE) {
+        if other.id.namespace != config_map.namespace || other.id == *release {
+            continue;
+        }
+        let uses_it = values_from(&other.read()?)
+            .iter()
+            .any(|entry| entry["kind"] == config_map.kind && entry["name"] == config_map.name);
+        if uses_it {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-/// Flux looks at a ConfigMap only once in each interval. Any new token asks it to look now.
-fn request_reconcile(custody: &mut Custody, release: &Object) {
-    let token = &text::sha256(release.json())[..12];
-    let request = |id: &str, value: String| {
+/// Flux reads a ConfigMap only once per interval. A new value in this annotation makes it read now.
+fn request_reconcile(plan: &mut Custody, helm_release: &Object) {
+    let token = &text::sha256(helm_release.json())[..12];
+    let request = |step_id: &str, value: String| {
         let action = Action::Annotate {
-            target: Target::of(release),
+            target: Target::of(helm_release),
             key: "reconcile.fluxcd.io/requestedAt".into(),
             value,
         };
-        Step::new(id, "Flux would otherwise wait for its interval.", action)
+        let reason = "Flux would otherwise wait for its interval.";
+        Step::new(step_id, reason, action)
     };
-    let back = request("reconcile-again", format!("kuberefit-{token}-back"));
-    custody
-        .undo
-        .push(back.triggered_by(custody.steps.iter().map(|step| &step.id)));
-    custody
-        .steps
-        .push(request("reconcile", format!("kuberefit-{token}")));
+    let earlier_steps = plan.steps.iter().map(|step| &step.id);
+    let after_rollback = request("reconcile-again", format!("kuberefit-{token}-back"));
+    plan.undo.push(after_rollback.triggered_by(earlier_steps));
+    let after_change = request("reconcile", format!("kuberefit-{token}"));
+    plan.steps.push(after_change);
 }

@@ -1,121 +1,127 @@
 //! The charts that k3s and RKE2 install from HelmChart objects.
 //!
-//! A packaged HelmChart is written anew at each start. A HelmChartConfig of the same name lasts, and wins.
+//! A server rewrites each packaged HelmChart when it starts. A HelmChartConfig of the same name is
+//! left alone and overrides the HelmChart, so the plan writes its values there.
 
 use serde_json::Value;
 
-use super::case::without_version;
-use super::values::{Layer, Release};
-use super::{Case, Custody, helm};
+use super::context::OwnerContext;
+use super::layer::{Access, Encoding, Layer};
+use super::marks;
+use super::plan::Custody;
+use super::release::Release;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::platform::{self, Platform};
-use crate::snapshot::{Kind, Object, ObjectRef};
+use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 
-const CHART: Kind = Kind::new("helm.cattle.io/v1", "HelmChart");
-const CONFIG: Kind = Kind::new("helm.cattle.io/v1", "HelmChartConfig");
+const HELM_CHART: Kind = Kind::new("helm.cattle.io/v1", "HelmChart");
+const HELM_CHART_CONFIG: Kind = Kind::new("helm.cattle.io/v1", "HelmChartConfig");
 
-fn chart<'c>(case: &mut Case<'c>) -> Result<Option<(&'c Object, Value)>> {
-    let Some((namespace, name)) =
-        helm::release(&case.metadata).map(|(a, b)| (a.to_owned(), b.to_owned()))
-    else {
+/// A HelmChart or a HelmChartConfig. The two store their values in the same fields.
+struct ChartResource {
+    id: ObjectRef,
+    /// Null if the object does not exist.
+    spec: Value,
+}
+
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    let Some(chart) = find_helm_chart(context)? else {
         return Ok(None);
     };
-    let is_likely = matches!(
-        platform::detect(case.snapshot)?,
-        Platform::Other("k3s" | "RKE2")
-    );
-    if case.snapshot.serves(CHART.api_version).unwrap_or(is_likely) {
-        case.ask(CHART);
+    let config = find_config(context, &chart.id)?;
+
+    let mut layers = chart.layers(context.snapshot, Access::ReadOnly)?;
+    layers.extend(config.layers(context.snapshot, Access::Writable)?);
+    if let Some(overrides) = chart.spec["set"].as_object() {
+        for path in overrides.keys() {
+            layers.push(Layer::from_set_path(path, chart.id.clone()));
+        }
     }
-    for object in case
-        .snapshot
-        .all(CHART)
-        .filter(|object| object.id.name == name)
-    {
-        let spec = object.read::<Value>()?["spec"].clone();
-        if spec["targetNamespace"]
-            .as_str()
-            .filter(|own| !own.is_empty())
-            .unwrap_or(&object.id.namespace)
-            == namespace
-        {
-            return Ok(Some((object, spec)));
+    let release = Release {
+        name: format!("the {}", chart.id),
+        chart: chart_name(&chart.spec),
+        layers,
+    };
+    let mut plan = release.plan_values(context)?.plan;
+
+    let failure_policy = config.spec["failurePolicy"]
+        .as_str()
+        .or(chart.spec["failurePolicy"].as_str())
+        .unwrap_or("reinstall");
+    if plan.renders && failure_policy == "reinstall" {
+        let warning = "That upgrades the release. If the upgrade fails, the controller uninstalls \
+            it and installs it anew.";
+        plan.changes.push(warning.into());
+    }
+    Ok(Some(plan))
+}
+
+/// Finds the HelmChart that installs the Helm release of the edited object.
+fn find_helm_chart(context: &mut OwnerContext<'_>) -> Result<Option<ChartResource>> {
+    let Some(release) = marks::helm_release(&context.metadata) else {
+        return Ok(None);
+    };
+    let snapshot = context.snapshot;
+    let is_k3s_or_rke2 = matches!(platform::detect(snapshot)?, Platform::Other("k3s" | "RKE2"));
+    let is_served = snapshot.serves(HELM_CHART.api_version);
+    if is_served.unwrap_or(is_k3s_or_rke2) {
+        context.require_kind(HELM_CHART);
+    }
+    for object in snapshot.all(HELM_CHART) {
+        if object.id.name != release.name {
+            continue;
+        }
+        let spec = read_spec(object)?;
+        let target_namespace = match spec["targetNamespace"].as_str() {
+            None | Some("") => &object.id.namespace,
+            Some(namespace) => namespace,
+        };
+        if target_namespace == release.namespace {
+            let id = object.id.clone();
+            return Ok(Some(ChartResource { id, spec }));
         }
     }
     Ok(None)
 }
 
-fn layers(case: &Case<'_>, id: &ObjectRef, spec: &Value, is_ours: bool) -> Result<Vec<Layer>> {
-    let mut layers = vec![Layer::at(
-        case,
-        id.clone(),
-        FieldPath::of("spec.valuesContent"),
-        true,
-        is_ours,
-    )?];
-    if spec["values"].is_object() {
-        layers.push(Layer::at(
-            case,
-            id.clone(),
-            FieldPath::of("spec.values"),
-            false,
-            is_ours,
-        )?);
-    }
-    let secrets = spec["valuesSecrets"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|secret| secret["name"].as_str());
-    layers.extend(
-        secrets.map(|name| Layer::Hidden(ObjectRef::new("v1", "Secret", &id.namespace, name))),
-    );
-    Ok(layers)
+fn find_config(context: &mut OwnerContext<'_>, chart: &ObjectRef) -> Result<ChartResource> {
+    let spec = match context.find(HELM_CHART_CONFIG, &chart.namespace, &chart.name) {
+        Some(object) => read_spec(object)?,
+        None => Value::Null,
+    };
+    let id = HELM_CHART_CONFIG.named(&chart.namespace, &chart.name);
+    Ok(ChartResource { id, spec })
 }
 
-pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let Some((object, spec)) = chart(case)? else {
-        return Ok(None);
-    };
-    let id = CONFIG.named(&object.id.namespace, &object.id.name);
-    let config = case
-        .find(CONFIG, &id.namespace, &id.name)
-        .map(Object::read::<Value>)
-        .transpose()?
-        .unwrap_or_default();
-    let mut all = layers(case, &object.id, &spec, false)?;
-    all.extend(layers(case, &id, &config["spec"], true)?);
-    all.extend(
-        spec["set"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(path, _)| Layer::forced(path, object.id.clone())),
-    );
-    // A packaged chart is a URL, or has no name but its content.
-    let chart = spec["chart"]
-        .as_str()
-        .and_then(|chart| chart.rsplit('/').next())
-        .filter(|chart| !chart.is_empty());
-    let chart = chart.map(|chart| without_version(chart.trim_end_matches(".tgz")).to_owned());
-    let release = Release {
-        name: format!("the {}", object.id),
-        chart,
-        layers: all,
-    };
-    let mut custody = match release.write(case)? {
-        Ok((custody, _)) => custody,
-        Err(source) => return source.custody(case).map(Some),
-    };
-    let policy = [&config["spec"], &spec]
-        .into_iter()
-        .find_map(|spec| spec["failurePolicy"].as_str());
-    if custody.renders && policy.is_none_or(|policy| policy == "reinstall") {
-        custody.changes.push(
-            "That upgrades the release. If the upgrade fails, the controller uninstalls it and installs it anew."
-                .into(),
-        );
+fn read_spec(object: &Object) -> Result<Value> {
+    Ok(object.read::<Value>()?["spec"].clone())
+}
+
+/// A packaged chart is either a URL that ends in its name, or inline content that has no name.
+fn chart_name(spec: &Value) -> Option<String> {
+    let file_name = spec["chart"].as_str()?.rsplit('/').next()?;
+    if file_name.is_empty() {
+        return None;
     }
-    Ok(Some(custody))
+    Some(marks::strip_chart_version(file_name.trim_end_matches(".tgz")).to_owned())
+}
+
+impl ChartResource {
+    fn layers(&self, snapshot: &Snapshot, access: Access) -> Result<Vec<Layer>> {
+        let read = |field: &str, encoding: Encoding| {
+            Layer::read(snapshot, &self.id, FieldPath::of(field), encoding, access)
+        };
+        let mut layers = vec![read("spec.valuesContent", Encoding::YamlString)?];
+        if self.spec["values"].is_object() {
+            layers.push(read("spec.values", Encoding::Mapping)?);
+        }
+        for secret in self.spec["valuesSecrets"].as_array().into_iter().flatten() {
+            if let Some(name) = secret["name"].as_str() {
+                let id = ObjectRef::new("v1", "Secret", &self.id.namespace, name);
+                layers.push(Layer::Hidden(id));
+            }
+        }
+        Ok(layers)
+    }
 }

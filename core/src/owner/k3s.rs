@@ -1,134 +1,176 @@
 //! The manifests that k3s and RKE2 apply from a folder on each server.
 //!
-//! k3s writes its packaged ones anew at each start, so an edit there is lost. A `.skip` file beside one keeps
-//! the objects as they are. Servers do not share the folder.
+//! k3s rewrites its packaged manifests whenever it starts, so an edit to one of them is lost. A
+//! `.skip` file beside a manifest makes k3s leave its objects as they are. Servers do not share the
+//! folder, so each of them needs the file.
 
-use super::source::{Form, Source};
-use super::{Case, Custody};
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::plan::Custody;
 use crate::error::Result;
 use crate::plan::{Action, Code, Finding, Place, Step};
 use crate::snapshot::views::{Described, Metadata};
 use crate::snapshot::{Object, node_file};
 use crate::text::short_list;
 
-const FOLDER: &str = "/var/lib/rancher/k3s/server/manifests";
-/// The packaged manifests that hold workloads: each one's Addon, its folder, and what it is.
-const PACKAGED: [(&str, &str, &str); 3] = [
-    (
-        "coredns",
-        "",
-        "CoreDNS: its image, its Corefile and its rights",
-    ),
-    (
-        "local-storage",
-        "",
-        "the local-path provisioner: its image, its settings and its StorageClass",
-    ),
-    (
-        "metrics-server-deployment",
-        "metrics-server/",
-        "the Deployment of metrics-server, with its image",
-    ),
+const MANIFESTS_FOLDER: &str = "/var/lib/rancher/k3s/server/manifests";
+
+/// A manifest that ships with k3s and holds a workload.
+struct PackagedManifest {
+    /// The name of its Addon, which is also its file name without `.yaml`.
+    name: &'static str,
+    subfolder: &'static str,
+    /// What upgrades stop updating once the manifest is skipped, as the user reads it.
+    contents: &'static str,
+}
+
+const PACKAGED_MANIFESTS: [PackagedManifest; 3] = [
+    PackagedManifest {
+        name: "coredns",
+        subfolder: "",
+        contents: "CoreDNS: its image, its Corefile and its rights",
+    },
+    PackagedManifest {
+        name: "local-storage",
+        subfolder: "",
+        contents: "the local-path provisioner: its image, its settings and its StorageClass",
+    },
+    PackagedManifest {
+        name: "metrics-server-deployment",
+        subfolder: "metrics-server/",
+        contents: "the Deployment of metrics-server, with its image",
+    },
 ];
 
-/// The name of the Addon, which is that of its file.
-fn addon(metadata: &Metadata) -> Option<&str> {
-    let annotation = |key: &str| {
-        metadata
-            .annotations
-            .get(&format!("objectset.rio.cattle.io/{key}"))
-    };
-    annotation("owner-gvk")
-        .filter(|gvk| *gvk == "k3s.cattle.io/v1, Kind=Addon")
-        .and(annotation("owner-name"))
-        .map(String::as_str)
+impl PackagedManifest {
+    fn path(&self) -> String {
+        format!("{MANIFESTS_FOLDER}/{}{}.yaml", self.subfolder, self.name)
+    }
+
+    fn skip_path(&self) -> String {
+        format!("{}.skip", self.path())
+    }
 }
 
-/// A manifest of the user's own.
-pub(super) fn source(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    Ok(
-        addon(&object.view::<Described>()?.metadata).map(|name| Source {
-            name: format!("the servers' manifest {name}"),
-            when: "when a server starts, or that file changes".into(),
-            place: "in that file, under server/manifests on each server".into(),
-            form: Form::Manifest,
-        }),
-    )
+/// Returns the name of the Addon that applied an object.
+fn addon_name(metadata: &Metadata) -> Option<&str> {
+    let annotations = &metadata.annotations;
+    if annotations.get("objectset.rio.cattle.io/owner-gvk")? != "k3s.cattle.io/v1, Kind=Addon" {
+        return None;
+    }
+    let name = annotations.get("objectset.rio.cattle.io/owner-name")?;
+    Some(name)
 }
 
-pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let packaged = PACKAGED
-        .iter()
-        .find(|(name, ..)| addon(&case.metadata) == Some(name));
-    let Some((name, folder, frozen)) = packaged else {
+/// Recognises a manifest that the user has put in the servers' folder.
+pub(super) fn find_user_manifest(
+    _: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<ExternalOwner>> {
+    let metadata = object.view::<Described>()?.metadata;
+    let Some(name) = addon_name(&metadata) else {
         return Ok(None);
     };
-    let path = format!("{FOLDER}/{folder}{name}.yaml");
-    let skip = format!("{path}.skip");
-    let (servers, unseen) = case.hosts(&["control-plane", "master"], &[&path, &skip])?;
-    let has = |node: &str, path: &str| case.snapshot.file(&node_file(node, path)).is_some();
-    let (servers, lacking): (Vec<&str>, Vec<&str>) =
-        servers.into_iter().partition(|node| has(node, &path));
-    let mut custody = Custody::of("k3s");
-    let open: Vec<&str> = servers
-        .iter()
-        .copied()
-        .filter(|node| !has(node, &skip))
-        .collect();
-    for &node in &open {
+    Ok(Some(ExternalOwner {
+        name: format!("the servers' manifest {name}"),
+        reverts_when: "when a server starts, or that file changes".into(),
+        settings_location: "in that file, under server/manifests on each server".into(),
+        snippet_format: SnippetFormat::Manifest,
+    }))
+}
+
+/// Plans a `.skip` file on every server, if the object comes from a packaged manifest.
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    let addon = addon_name(&context.metadata);
+    let mut manifests = PACKAGED_MANIFESTS.iter();
+    let Some(manifest) = manifests.find(|manifest| addon == Some(manifest.name)) else {
+        return Ok(None);
+    };
+    let path = manifest.path();
+    let skip_path = manifest.skip_path();
+    let servers = context.require_node_files(&["control-plane", "master"], &[&path, &skip_path])?;
+    let has_file = |node: &str, path: &str| context.snapshot.file(&node_file(node, path)).is_some();
+
+    let mut servers_to_skip = Vec::new();
+    // These servers get no `.skip` file, because the snapshot does not show their manifest.
+    let mut unprotected = servers.not_captured;
+    for &server in &servers.captured {
+        if !has_file(server, &path) {
+            unprotected.push(server);
+        } else if !has_file(server, &skip_path) {
+            servers_to_skip.push(server);
+        }
+    }
+
+    let mut plan = Custody::for_owner("k3s");
+    if !servers_to_skip.is_empty() {
+        add_skip_files(&mut plan, manifest, &servers_to_skip);
+    }
+    if unprotected.is_empty() && !servers.captured.is_empty() {
+        plan.survives.push("A restart or an upgrade of k3s.".into());
+        plan.lost_to.push(format!(
+            "A new server that starts without {}.yaml.skip.",
+            manifest.name
+        ));
+    } else {
+        warn_of_unprotected_servers(&mut plan, context, manifest, &unprotected);
+    }
+    Ok(Some(plan))
+}
+
+fn add_skip_files(plan: &mut Custody, manifest: &PackagedManifest, servers: &[&str]) {
+    let PackagedManifest { name, contents, .. } = manifest;
+    let skip_path = manifest.skip_path();
+    for &server in servers {
         let action = Action::WriteFile {
-            node: node.into(),
-            path: skip.clone(),
+            node: server.into(),
+            path: skip_path.clone(),
             before: None,
             after: Some(String::new()),
         };
-        custody.push(Step::new(
-            "skip-manifest",
-            "Each server applies its packaged manifest when it starts, unless this file is there.",
-            action,
-        ));
+        let reason =
+            "Each server applies its packaged manifest when it starts, unless this file is there.";
+        plan.push_with_undo(Step::new("skip-manifest", reason, action));
     }
-    if !open.is_empty() {
-        custody.changes.push(format!(
-            "{name}.yaml.skip is made on {}. The packaged file stays as it is.",
-            short_list(&open)
-        ));
-        let message = format!("With {name}.yaml.skip, upgrades of k3s no longer update {frozen}.");
-        let remedy = format!(
-            "Keep that up to date yourself. To hand it back, remove the file on each server and restart k3s. Give each new server {skip} before it first starts."
-        );
-        custody
-            .findings
-            .push(Finding::new(Code::AddonFrozen, message, remedy));
-    }
-    let exposed = [unseen, lacking].concat();
-    if exposed.is_empty() && !servers.is_empty() {
-        custody
-            .survives
-            .push("A restart or an upgrade of k3s.".into());
-        custody.lost_to.push(format!(
-            "A new server that starts without {name}.yaml.skip."
-        ));
-        return Ok(Some(custody));
-    }
-    let which = if exposed.is_empty() {
+    plan.changes.push(format!(
+        "{name}.yaml.skip is made on {}. The packaged file stays as it is.",
+        short_list(servers)
+    ));
+    let message = format!("With {name}.yaml.skip, upgrades of k3s no longer update {contents}.");
+    let remedy = format!(
+        "Keep that up to date yourself. To hand it back, remove the file on each server and \
+         restart k3s. Give each new server {skip_path} before it first starts."
+    );
+    let finding = Finding::new(Code::AddonFrozen, message, remedy);
+    plan.findings.push(finding);
+}
+
+fn warn_of_unprotected_servers(
+    plan: &mut Custody,
+    context: &OwnerContext<'_>,
+    manifest: &PackagedManifest,
+    unprotected: &[&str],
+) {
+    let servers = if unprotected.is_empty() {
         "a server".to_owned()
     } else {
-        short_list(&exposed)
+        short_list(unprotected)
     };
     let message = format!(
-        "The snapshot does not show {path} on {which}, so the plan makes no .skip file there. The next start of k3s reverts the edit, or only its tolerations, which leaves pods Pending."
+        "The snapshot does not show {} on {servers}, so the plan makes no .skip file there. The \
+         next start of k3s reverts the edit, or only its tolerations, which leaves pods \
+         Pending.",
+        manifest.path()
     );
     let remedy = format!(
-        "Let the targets reach each server, or run this, and plan again. With another data-dir, make {name}.yaml.skip there yourself."
+        "Let the targets reach each server, or run this, and plan again. With another data-dir, \
+         make {}.yaml.skip there yourself.",
+        manifest.name
     );
-    custody
-        .lost_to
-        .push(format!("The next start of k3s on {which}."));
-    custody.loss = Some(
-        Finding::new(Code::OwnerReverts, message, remedy)
-            .at([Place::object(&case.wish.object.id)])
-            .with_commands_for(&case.needs),
-    );
-    Ok(Some(custody))
+    let finding = Finding::new(Code::OwnerReverts, message, remedy)
+        .at([Place::object(&context.edit.object.id)])
+        .with_commands_for(&context.needs);
+    plan.loss = Some(finding);
+    let event = format!("The next start of k3s on {servers}.");
+    plan.lost_to.push(event);
 }

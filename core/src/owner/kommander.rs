@@ -1,161 +1,191 @@
-//! Kommander (DKP, NKP), which keeps a HelmRelease for each AppDeployment, and reverts edits to it.
+//! Kommander (DKP, NKP), which keeps a HelmRelease for each AppDeployment and reverts edits to it.
 //!
-//! What lasts is the ConfigMap of overrides that the AppDeployment names. It can name only one, so naming
-//! another would drop the values that are there.
+//! An edit lasts in the overrides ConfigMap that the AppDeployment names. It can name only one, so
+//! the plan adds to an existing ConfigMap. Naming a new one would drop the values in the old one.
 
 use serde_json::{Value, json};
 
-use super::flux::VALUES_KEY;
-use super::source::{Form, Source};
-use super::values::{Layer, Release};
-use super::{Case, Custody};
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::layer::{self, Access, DEFAULT_VALUES_KEY, Encoding, Layer};
+use super::plan::Custody;
+use super::release::{Outcome, Release, ValuesPlan};
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{Action, Code, Condition, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::CONFIG_MAP;
-use crate::snapshot::{Kind, Need, Object};
+use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};
 
-const APP: Kind = Kind::new("apps.kommander.d2iq.io/v1alpha3", "AppDeployment");
-/// The workspace of the management cluster, which has no other.
-const OWN_WORKSPACE: &str = "kommander";
+const APP_DEPLOYMENT: Kind = Kind::new("apps.kommander.d2iq.io/v1alpha3", "AppDeployment");
+/// The workspace of the management cluster. No other cluster is in it.
+const MANAGEMENT_WORKSPACE: &str = "kommander";
 
-pub(super) fn manages(release: &Value) -> bool {
-    release["metadata"]["labels"]["kommander.d2iq.io/managed-by-kind"] == APP.name
+pub(super) fn manages(helm_release: &Value) -> bool {
+    helm_release["metadata"]["labels"]["kommander.d2iq.io/managed-by-kind"] == APP_DEPLOYMENT.name
 }
 
-pub(super) fn write(
-    case: &mut Case<'_>,
-    object: &Object,
+pub(super) fn plan(
+    context: &mut OwnerContext<'_>,
+    helm_release: &Object,
     mut release: Release,
-) -> Result<Result<Custody, Source>> {
-    let namespace = &object.id.namespace;
-    let Some(app) = case.find(APP, namespace, &object.id.name) else {
-        return Ok(Err(Source {
-            name: format!("Kommander's AppDeployment {}", object.id.full_name()),
-            when: "at a later upgrade: the snapshot lacks it, or the management cluster has it"
-                .into(),
-            place: "in the ConfigMap of overrides that it names".into(),
-            form: Form::of_chart(case),
-        }));
+) -> Result<Custody> {
+    let snapshot = context.snapshot;
+    let namespace = &helm_release.id.namespace;
+    let Some(app) = context.find(APP_DEPLOYMENT, namespace, &helm_release.id.name) else {
+        return plan_without_app_deployment(context, &helm_release.id);
     };
-    let value: Value = app.read()?;
-    let named = value["spec"]["configOverrides"]["name"]
+    let app_manifest: Value = app.read()?;
+    let configured_name = app_manifest["spec"]["configOverrides"]["name"]
         .as_str()
         .filter(|name| !name.is_empty());
-    let overrides = CONFIG_MAP.named(
-        namespace,
-        &named.map_or_else(|| format!("{}-overrides", app.id.name), Into::into),
-    );
-    if !case.ask(CONFIG_MAP) || (named.is_some() && case.snapshot.get(&overrides).is_none()) {
-        let message = format!("There is no plan without {overrides}, whose values must be kept.");
-        let missing = Finding::new(
-            Code::InputMissing,
-            message,
-            "Run this in the snapshot folder, and plan again.",
-        );
-        return Ok(Ok(Custody {
-            findings: vec![missing.with_commands_for([&Need::objects(CONFIG_MAP)])],
-            ..Custody::default()
-        }));
+    let default_name = format!("{}-overrides", app.id.name);
+    let overrides = CONFIG_MAP.named(namespace, configured_name.unwrap_or(&default_name));
+    let overrides_exist = snapshot.get(&overrides).is_some();
+    if !context.require_kind(CONFIG_MAP) || (configured_name.is_some() && !overrides_exist) {
+        return Ok(blocked_without_overrides(&overrides));
     }
 
-    let per_cluster = value["spec"]["clusterConfigOverrides"].as_array();
-    let is_per_cluster = |name: &str| {
-        per_cluster.is_some_and(|all| all.iter().any(|each| each["configMapName"] == name))
-    };
-    for layer in &mut release.layers {
-        if let Layer::Open(slot) = layer {
-            slot.is_ours =
-                slot.id == overrides || (slot.id.is(CONFIG_MAP) && is_per_cluster(&slot.id.name));
-        }
-    }
-    let is_listed = release
-        .layers
-        .iter()
-        .filter_map(Layer::slot)
-        .any(|slot| slot.id == overrides);
-    if !is_listed {
-        let is_higher = |layer: &Layer| {
-            layer
-                .slot()
-                .is_some_and(|slot| slot.is_ours || slot.id == object.id)
-        };
-        let at = release
-            .layers
-            .iter()
-            .position(is_higher)
-            .unwrap_or_default();
-        release.layers.insert(
-            at,
-            Layer::at(
-                case,
-                overrides.clone(),
-                FieldPath::of("data").key(VALUES_KEY),
-                true,
-                true,
-            )?,
-        );
+    allow_writes_only_to_overrides(&mut release, &overrides, &app_manifest);
+    let release_lists_overrides =
+        layer::visible(&release.layers).any(|layer| layer.object == overrides);
+    if !release_lists_overrides {
+        insert_overrides_layer(snapshot, &mut release, &overrides, &helm_release.id)?;
     }
     release.name = format!("Kommander's {}", app.id);
-    let (mut custody, written) = match release.write(case)? {
-        Ok(outcome) => outcome,
-        Err(source) => return Ok(Err(source)),
+
+    let ValuesPlan { mut plan, outcome } = release.plan_values(context)?;
+    let relies_on_overrides = match outcome {
+        Outcome::WrittenTo(object) => object == overrides,
+        Outcome::AlreadySet => overrides_exist,
+        Outcome::NotWritable => false,
     };
-    if written
-        .as_ref()
-        .map_or(case.snapshot.get(&overrides).is_none(), |id| {
-            *id != overrides
-        })
-    {
-        return Ok(Ok(custody));
+    if !relies_on_overrides {
+        return Ok(plan);
     }
 
-    if named.is_none() {
-        let mut naming = value.clone();
-        FieldPath::of("spec.configOverrides.name")
-            .force(&mut naming, overrides.name.as_str().into());
-        let action = Action::SetFields {
-            target: Target::of(app),
-            edits: FieldEdits::between(&value, &naming),
-        };
-        custody.push(Step::new(
-            "name-overrides",
-            "Kommander gives the release only the overrides that are named here.",
-            action,
-        ));
+    if configured_name.is_none() {
+        plan.push_with_undo(name_overrides_step(app, &app_manifest, &overrides));
     }
-    if !is_listed {
-        let before: Value = object.read()?;
-        let (mut after, list) = (before.clone(), FieldPath::of("spec.valuesFrom"));
-        let entries = list
-            .get(&before)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .cloned();
-        list.force(
-            &mut after,
-            entries
-                .chain([json!({"kind": "ConfigMap", "name": overrides.name})])
-                .collect(),
-        );
-        let listed = Condition::Changed {
-            object: object.id.clone(),
-            edits: FieldEdits::between(&before, &after),
-        };
-        custody.steps.push(Step::new(
-            "await-release",
-            "Until the release lists the overrides, they do nothing.",
-            Action::wait(listed, 10).with_advice("Look at the log of Kommander's controller. The last resort is to delete the HelmRelease, so that it is made anew. That uninstalls the application, and a load balancer's DNS name is lost for good"),
-        ));
+    if !release_lists_overrides {
+        let wait = await_release_step(helm_release, &overrides)?;
+        plan.steps.push(wait);
     }
-    custody.renders = !custody.steps.is_empty();
+    plan.renders = !plan.steps.is_empty();
+    if plan.renders && namespace != MANAGEMENT_WORKSPACE {
+        plan.findings.push(shared_overrides_finding(&overrides));
+    }
+    Ok(plan)
+}
+
+fn plan_without_app_deployment(
+    context: &OwnerContext<'_>,
+    helm_release: &ObjectRef,
+) -> Result<Custody> {
+    let owner = ExternalOwner {
+        name: format!("Kommander's AppDeployment {}", helm_release.full_name()),
+        reverts_when: "at a later upgrade: the snapshot lacks it, or the management cluster has it"
+            .into(),
+        settings_location: "in the ConfigMap of overrides that it names".into(),
+        snippet_format: SnippetFormat::chart_values(context),
+    };
+    owner.into_plan(context)
+}
+
+fn blocked_without_overrides(overrides: &ObjectRef) -> Custody {
+    let message = format!("There is no plan without {overrides}, whose values must be kept.");
+    let remedy = "Run this in the snapshot folder, and plan again.";
+    let blocker = Finding::new(Code::InputMissing, message, remedy)
+        .with_commands_for([&Need::objects(CONFIG_MAP)]);
+    Custody {
+        findings: vec![blocker],
+        ..Custody::default()
+    }
+}
+
+/// Kommander reverts every layer except the workspace's overrides and those of single clusters.
+fn allow_writes_only_to_overrides(release: &mut Release, overrides: &ObjectRef, app: &Value) {
+    let is_cluster_override = |id: &ObjectRef| {
+        let Some(entries) = app["spec"]["clusterConfigOverrides"].as_array() else {
+            return false;
+        };
+        id.is(CONFIG_MAP)
+            && entries
+                .iter()
+                .any(|entry| entry["configMapName"] == id.name)
+    };
+    for layer in &mut release.layers {
+        let Layer::Visible(layer) = layer else {
+            continue;
+        };
+        layer.access = if layer.object == *overrides || is_cluster_override(&layer.object) {
+            Access::Writable
+        } else {
+            Access::ReadOnly
+        };
+    }
+}
+
+/// Adds the overrides where Kommander will list them: below the overrides of single clusters, and
+/// below the HelmRelease's `spec.values`.
+fn insert_overrides_layer(
+    snapshot: &Snapshot,
+    release: &mut Release,
+    overrides: &ObjectRef,
+    helm_release: &ObjectRef,
+) -> Result<()> {
+    let is_higher = |layer: &Layer| {
+        layer
+            .as_visible()
+            .is_some_and(|layer| layer.is_writable() || layer.object == *helm_release)
+    };
+    let index = release.layers.iter().position(is_higher).unwrap_or(0);
+    let layer = Layer::read(
+        snapshot,
+        overrides,
+        FieldPath::of("data").key(DEFAULT_VALUES_KEY),
+        Encoding::YamlString,
+        Access::Writable,
+    )?;
+    release.layers.insert(index, layer);
+    Ok(())
+}
+
+fn name_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> Step {
+    let mut after = before.clone();
+    FieldPath::of("spec.configOverrides.name").force(&mut after, overrides.name.as_str().into());
+    let action = Action::SetFields {
+        target: Target::of(app),
+        edits: FieldEdits::between(before, &after),
+    };
+    let reason = "Kommander gives the release only the overrides that are named here.";
+    Step::new("name-overrides", reason, action)
+}
+
+/// Waits until Kommander has added the overrides to the HelmRelease's `valuesFrom`.
+fn await_release_step(helm_release: &Object, overrides: &ObjectRef) -> Result<Step> {
+    let before: Value = helm_release.read()?;
+    let current_entries = before["spec"]["valuesFrom"].as_array();
+    let mut entries = current_entries.cloned().unwrap_or_default();
+    entries.push(json!({"kind": "ConfigMap", "name": overrides.name}));
+    let mut after = before.clone();
+    FieldPath::of("spec.valuesFrom").force(&mut after, entries.into());
+
+    let condition = Condition::Changed {
+        object: helm_release.id.clone(),
+        edits: FieldEdits::between(&before, &after),
+    };
+    let advice = "Look at the log of Kommander's controller. The last resort is to delete the \
+        HelmRelease, so that it is made anew. That uninstalls the application, and a load \
+        balancer's DNS name is lost for good";
+    let wait = Action::wait(condition, 10).with_advice(advice);
+    let reason = "Until the release lists the overrides, they do nothing.";
+    Ok(Step::new("await-release", reason, wait))
+}
+
+fn shared_overrides_finding(overrides: &ObjectRef) -> Finding {
     let message =
         "These overrides are the workspace's, and reach the application on each of its clusters.";
-    let remedy = "If the change is for one cluster, list a ConfigMap for it under clusterConfigOverrides, and plan again.";
-    let is_shared = custody.renders && namespace != OWN_WORKSPACE;
-    custody.findings.extend(is_shared.then(|| {
-        Finding::new(Code::SharedOverrides, message, remedy).at([Place::object(&overrides)])
-    }));
-    Ok(Ok(custody))
+    let remedy = "If the change is for one cluster, list a ConfigMap for it under \
+        clusterConfigOverrides, and plan again.";
+    Finding::new(Code::SharedOverrides, message, remedy).at([Place::object(overrides)])
 }

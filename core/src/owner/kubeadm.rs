@@ -1,193 +1,250 @@
-//! kubeadm's add-ons, which each upgrade writes anew.
+//! kubeadm's add-ons, CoreDNS and kube-proxy, which every upgrade rewrites.
 //!
-//! From 1.31 it patches CoreDNS from a directory, but does not remember which. Any control plane may be the last
-//! to be upgraded, and that one writes the add-ons.
+//! From 1.31, kubeadm can patch CoreDNS from a directory, but it does not remember the directory.
+//! The control plane node that is upgraded last writes the add-ons. That may be any of them, so
+//! they all need the patch.
 
 use serde_json::{Value, json};
 
-use super::{Case, Custody};
+use super::context::OwnerContext;
+use super::plan::Custody;
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
 use crate::plan::{Action, Code, FieldEdits, Finding, Place, Step};
 use crate::platform::{self, Platform};
-use crate::snapshot::node_file;
 use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, DEPLOYMENT};
+use crate::snapshot::{ObjectRef, Snapshot, node_file};
 use crate::text::{shell_word, short_list};
 
-const DIRECTORY: &str = "/etc/kubernetes/patches";
-/// kubeadm applies every file whose name starts with the target's, so this one can stand beside the user's own.
-const FILE: &str = "corednsdeployment-kuberefit+strategic.yaml";
-const HEADING: &str = "# Written by kuberefit. Put changes of your own in another file.\n";
-const FIRST_WITH_PATCHES: u32 = 31;
+const DEFAULT_PATCH_DIRECTORY: &str = "/etc/kubernetes/patches";
+/// kubeadm applies every file whose name starts with the target's name, so this file can sit beside
+/// the user's patches.
+const PATCH_FILE: &str = "corednsdeployment-kuberefit+strategic.yaml";
+const PATCH_HEADER: &str = "# Written by kuberefit. Put changes of your own in another file.\n";
+/// The only fields of the pod spec that the patch may set.
+const PLACEMENT_FIELDS: [&str; 3] = ["nodeSelector", "tolerations", "affinity"];
+const FIRST_MINOR_WITH_COREDNS_PATCHES: u32 = 31;
 
-/// What kubeadm's own CoreDNS has of the lists that a patch replaces.
-fn stock() -> Value {
+#[derive(Clone, Copy, PartialEq)]
+enum Addon {
+    CoreDns,
+    KubeProxy,
+}
+
+impl Addon {
+    fn of(id: &ObjectRef) -> Option<Self> {
+        if id.namespace != "kube-system" {
+            return None;
+        }
+        match id.name.as_str() {
+            "coredns" if id.is(DEPLOYMENT) => Some(Self::CoreDns),
+            "kube-proxy" if id.is(DAEMON_SET) => Some(Self::KubeProxy),
+            _ => None,
+        }
+    }
+
+    /// The add-on's key in the ClusterConfiguration.
+    fn config_key(self) -> &'static str {
+        match self {
+            Self::CoreDns => "dns",
+            Self::KubeProxy => "proxy",
+        }
+    }
+}
+
+/// The patch file as it is on one node.
+struct PatchFile {
+    /// `None` if the file does not exist.
+    text: Option<String>,
+    patch: Value,
+}
+
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    let id = &context.edit.object.id;
+    let Some(addon) = Addon::of(id) else {
+        return Ok(None);
+    };
+    let platform = platform::detect(context.snapshot)?;
+    if !matches!(platform, Platform::Other("kubeadm") | Platform::Unknown) {
+        return Ok(None);
+    }
+    let Some(config) = read_cluster_configuration(context)? else {
+        return Ok(None);
+    };
+    if config[addon.config_key()]["disabled"] == true {
+        return Ok(None);
+    }
+    let configured_minor = config["kubernetesVersion"].as_str().and_then(views::minor);
+    let minor = configured_minor.or(platform::minor(context.snapshot)?);
+    let supports_patches = minor.is_some_and(|minor| minor >= FIRST_MINOR_WITH_COREDNS_PATCHES);
+    if addon == Addon::CoreDns && supports_patches {
+        return plan_with_patch(context).map(Some);
+    }
+    Ok(Some(plan_without_patch(id, addon)))
+}
+
+fn read_cluster_configuration(context: &mut OwnerContext<'_>) -> Result<Option<Value>> {
+    let Some(object) = context.find(CONFIG_MAP, "kube-system", "kubeadm-config") else {
+        return Ok(None);
+    };
+    let config_map: Value = object.read()?;
+    let text = config_map["data"]["ClusterConfiguration"].as_str();
+    let config =
+        manifest::read_mapping(text.unwrap_or_default()).map_err(|error| object.about(&error))?;
+    Ok(Some(config.unwrap_or_default()))
+}
+
+fn plan_without_patch(id: &ObjectRef, addon: Addon) -> Custody {
+    let reason = match addon {
+        Addon::CoreDns => "Before 1.31, kubeadm has no patch for it.",
+        Addon::KubeProxy => "The plan writes no patch for it.",
+    };
+    let message = format!(
+        "Each kubeadm upgrade writes {} anew, and wipes the edit. {reason}",
+        id.name
+    );
+    let remedy = "Plan again after each upgrade.";
+    let finding = Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(id)]);
+    Custody {
+        lost_to: vec!["An upgrade by kubeadm.".into()],
+        loss: Some(finding),
+        ..Custody::for_owner("kubeadm")
+    }
+}
+
+fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<Custody> {
+    let edit = context.edit;
+    let directory = edit.patch_directory.unwrap_or(DEFAULT_PATCH_DIRECTORY);
+    let path = format!("{directory}/{PATCH_FILE}");
+    let nodes = context.require_node_files(&["control-plane"], &[&path])?;
+
+    let mut plan = Custody::for_owner("kubeadm");
+    let mut patched_nodes = Vec::new();
+    for &node in &nodes.captured {
+        let current = read_patch_file(context.snapshot, node, &path)?;
+        let Some(desired) = desired_patch(context, &current.patch) else {
+            plan.findings.push(foreign_content_finding(node, &path));
+            continue;
+        };
+        if desired == current.patch {
+            continue;
+        }
+        let action = Action::WriteFile {
+            node: node.into(),
+            path: path.clone(),
+            before: current.text,
+            after: Some(format!("{PATCH_HEADER}{}", manifest::to_yaml(&desired)?)),
+        };
+        let reason = "An upgrade writes CoreDNS anew, and applies this patch to it if it is given \
+            the directory.";
+        plan.push_with_undo(Step::new("write-patch", reason, action));
+        patched_nodes.push(node);
+    }
+    if !patched_nodes.is_empty() {
+        plan.changes.push(format!(
+            "A patch for upgrades, in {directory} on {}.",
+            short_list(patched_nodes)
+        ));
+    }
+
+    if nodes.not_captured.is_empty() && !nodes.captured.is_empty() {
+        let survives = format!("An upgrade that is given --patches {directory}.");
+        let lost_to =
+            "One upgrade without that flag, or on a new control plane that lacks the file.";
+        plan.survives.push(survives);
+        plan.lost_to.push(lost_to.into());
+        plan.loss = Some(patches_flag_finding(&edit.object.id, directory));
+    } else {
+        plan.lost_to.push("An upgrade by kubeadm.".into());
+        plan.loss = Some(missing_nodes_finding(context, &nodes.not_captured));
+    }
+    Ok(plan)
+}
+
+fn read_patch_file(snapshot: &Snapshot, node: &str, path: &str) -> Result<PatchFile> {
+    let file = snapshot.read_node_file(node, path, |text| {
+        Ok(PatchFile {
+            text: Some(text.to_owned()),
+            patch: manifest::read_mapping(text)?.unwrap_or_else(|| json!({})),
+        })
+    })?;
+    Ok(file.unwrap_or_else(|| PatchFile {
+        text: None,
+        patch: json!({}),
+    }))
+}
+
+/// Returns the patch with the edit applied, or `None` if it holds anything other than placement.
+fn desired_patch(context: &OwnerContext<'_>, current_patch: &Value) -> Option<Value> {
+    let spec_path = &context.edit.part;
+    let placement_paths = PLACEMENT_FIELDS.map(|key| spec_path.clone().key(key));
+    let is_placement = |field: &FieldPath| placement_paths.iter().any(|path| path.overlaps(field));
+    // Comparing with an empty mapping lists every leaf of the patch.
+    let leaves = FieldEdits::between(&json!({}), current_patch).fields;
+    if !leaves.iter().all(|leaf| is_placement(&leaf.field)) {
+        return None;
+    }
+
+    // A list in this patch replaces what the user's other patches add. The live workload has
+    // those entries, so new lists start as copies of its lists.
+    let current_spec = spec_path.get(current_patch).unwrap_or(&Value::Null);
+    let mut desired_spec = context.apply_edit(current_spec, &context.live_part, |_| false)?;
+
+    // A needless copy of kubeadm's default list would hide the default of a later version.
+    let defaults = default_coredns_lists();
+    let is_needless_copy = |key: &str, value: &Value| {
+        defaults[key] == *value && context.live_part[key] == *value && current_spec[key].is_null()
+    };
+    let fields = desired_spec.as_object_mut()?;
+    fields.retain(|key, value| !is_needless_copy(key, value));
+    if fields.is_empty() {
+        return Some(json!({}));
+    }
+    Some(spec_path.holding(desired_spec))
+}
+
+/// The lists in kubeadm's CoreDNS pod spec that a patch would replace.
+fn default_coredns_lists() -> Value {
     json!({"tolerations": [
         {"key": "CriticalAddonsOnly", "operator": "Exists"},
         {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"},
     ]})
 }
 
-pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let id = &case.wish.object.id;
-    let addon = match (&*id.namespace, &*id.name) {
-        ("kube-system", "coredns") if id.is(DEPLOYMENT) => "dns",
-        ("kube-system", "kube-proxy") if id.is(DAEMON_SET) => "proxy",
-        _ => return Ok(None),
-    };
-    if !matches!(
-        platform::detect(case.snapshot)?,
-        Platform::Other("kubeadm") | Platform::Unknown
-    ) {
-        return Ok(None);
-    }
-    let Some(object) = case.find(CONFIG_MAP, "kube-system", "kubeadm-config") else {
-        return Ok(None);
-    };
-    let text = object.read::<Value>()?["data"]["ClusterConfiguration"].clone();
-    let config = manifest::read_mapping(text.as_str().unwrap_or_default())
-        .map_err(|error| object.about(&error))?
-        .unwrap_or_default();
-    if config[addon]["disabled"] == true {
-        return Ok(None);
-    }
-    let minor = config["kubernetesVersion"]
-        .as_str()
-        .and_then(views::minor)
-        .or(platform::minor(case.snapshot)?);
-    if addon == "dns" && minor.is_some_and(|minor| minor >= FIRST_WITH_PATCHES) {
-        return patched(case).map(Some);
-    }
-    let why = if addon == "dns" {
-        "Before 1.31, kubeadm has no patch for it."
-    } else {
-        "The plan writes no patch for it."
-    };
-    let message = format!(
-        "Each kubeadm upgrade writes {} anew, and wipes the edit. {why}",
-        id.name
-    );
-    Ok(Some(Custody {
-        lost_to: vec!["An upgrade by kubeadm.".into()],
-        loss: Some(
-            Finding::new(
-                Code::UpgradeReverts,
-                message,
-                "Plan again after each upgrade.",
-            )
-            .at([Place::object(id)]),
-        ),
-        ..Custody::of("kubeadm")
-    }))
+fn foreign_content_finding(node: &str, path: &str) -> Finding {
+    let message = "This file has more than the placement that kuberefit writes there.";
+    let remedy = "Move the rest to a patch of another name.";
+    Finding::new(Code::Unsupported, message, remedy).at([Place::file(node_file(node, path), None)])
 }
 
-fn patched(case: &mut Case<'_>) -> Result<Custody> {
-    let directory = case.wish.patch_directory.unwrap_or(DIRECTORY);
-    let path = format!("{directory}/{FILE}");
-    let (nodes, unseen) = case.hosts(&["control-plane"], &[&path])?;
-    let (mut custody, mut written) = (Custody::of("kubeadm"), Vec::new());
-    for &node in &nodes {
-        let before = case.snapshot.read_node_file(node, &path, |text| {
-            Ok((text.to_owned(), manifest::read_mapping(text)?))
-        })?;
-        let (before, held) = before.map_or((None, None), |(text, held)| (Some(text), held));
-        let held = held.unwrap_or_else(|| json!({}));
-        let Some(wanted) = wanted(case, &held) else {
-            let message = "This file has more than the placement that kuberefit writes there.";
-            let finding = Finding::new(
-                Code::Unsupported,
-                message,
-                "Move the rest to a patch of another name.",
-            );
-            custody
-                .findings
-                .push(finding.at([Place::file(node_file(node, &path), None)]));
-            continue;
-        };
-        if wanted != held {
-            let after = Some(format!("{HEADING}{}", manifest::to_yaml(&wanted)?));
-            let why = "An upgrade writes CoreDNS anew, and applies this patch to it if it is given the directory.";
-            custody.push(Step::new(
-                "write-patch",
-                why,
-                Action::WriteFile {
-                    node: node.into(),
-                    path: path.clone(),
-                    before,
-                    after,
-                },
-            ));
-            written.push(node);
-        }
-    }
-    if !written.is_empty() {
-        custody.changes.push(format!(
-            "A patch for upgrades, in {directory} on {}.",
-            short_list(written)
-        ));
-    }
-    let place = [Place::object(&case.wish.object.id)];
-    if !unseen.is_empty() || nodes.is_empty() {
-        let which = if unseen.is_empty() {
-            "a control plane".to_owned()
-        } else {
-            short_list(unseen)
-        };
-        let message = format!(
-            "The snapshot lacks the files of {which}, so the plan writes no patch there, and an upgrade wipes the edit."
-        );
-        let remedy = "Let the targets reach each control plane, or run this, and plan again.";
-        custody.lost_to.push("An upgrade by kubeadm.".into());
-        custody.loss = Some(
-            Finding::new(Code::OwnerReverts, message, remedy)
-                .at(place)
-                .with_commands_for(&case.needs),
-        );
-        return Ok(custody);
-    }
-    custody
-        .survives
-        .push(format!("An upgrade that is given --patches {directory}."));
-    custody.lost_to.push(
-        "One upgrade without that flag, or on a new control plane that lacks the file.".into(),
-    );
+fn missing_nodes_finding(context: &OwnerContext<'_>, not_captured: &[&str]) -> Finding {
+    let nodes = if not_captured.is_empty() {
+        "a control plane".to_owned()
+    } else {
+        short_list(not_captured)
+    };
     let message = format!(
-        "kubeadm does not remember a patch directory. Each upgrade, on every control plane, needs --patches {directory}."
+        "The snapshot lacks the files of {nodes}, so the plan writes no patch there, and an \
+         upgrade wipes the edit."
     );
-    let remedy = "Add that to your runbook. kubeadm takes only one directory, so if you have one, name it as patchDirectory in the intent.";
-    let mut loss = Finding::new(Code::UpgradeNeedsPatches, message, remedy).at(place);
-    loss.commands = ["apply VERSION", "node"]
-        .map(|verb| format!("kubeadm upgrade {verb} --patches {}", shell_word(directory)))
-        .into();
-    custody.loss = Some(loss);
-    Ok(custody)
+    let remedy = "Let the targets reach each control plane, or run this, and plan again.";
+    Finding::new(Code::OwnerReverts, message, remedy)
+        .at([Place::object(&context.edit.object.id)])
+        .with_commands_for(&context.needs)
 }
 
-/// The patch after the change, unless it holds something else.
-fn wanted(case: &Case<'_>, held: &Value) -> Option<Value> {
-    let part = &case.wish.part;
-    let own = ["nodeSelector", "tolerations", "affinity"].map(|key| part.clone().key(key));
-    let is_own = |field: &FieldPath| own.iter().any(|own| own.overlaps(field));
-    if !FieldEdits::between(&json!({}), held)
-        .fields
-        .iter()
-        .all(|edit| is_own(&edit.field))
-    {
-        return None;
-    }
-    // The workload's lists show what the operator's own patches add, which this one would replace.
-    let held = part.get(held).unwrap_or(&Value::Null);
-    let mut wanted = case.changed(held, &case.part, |_| false)?;
-    // A needless copy of kubeadm's own list would keep a later version's from taking effect.
-    let is_stock = |key: &str, value: &Value| {
-        stock()[key] == *value && case.part[key] == *value && held[key].is_null()
-    };
-    wanted
-        .as_object_mut()?
-        .retain(|key, value| !is_stock(key, value));
-    Some(if wanted.as_object()?.is_empty() {
-        wanted
-    } else {
-        part.holding(wanted)
-    })
+fn patches_flag_finding(id: &ObjectRef, directory: &str) -> Finding {
+    let message = format!(
+        "kubeadm does not remember a patch directory. Each upgrade, on every control plane, needs \
+         --patches {directory}."
+    );
+    let remedy = "Add that to your runbook. kubeadm takes only one directory, so if you have one, \
+        name it as patchDirectory in the intent.";
+    let mut finding = Finding::new(Code::UpgradeNeedsPatches, message, remedy);
+    let quoted_directory = shell_word(directory);
+    finding.commands = vec![
+        format!("kubeadm upgrade apply VERSION --patches {quoted_directory}"),
+        format!("kubeadm upgrade node --patches {quoted_directory}"),
+    ];
+    finding.at([Place::object(id)])
 }

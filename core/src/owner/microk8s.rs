@@ -1,49 +1,56 @@
-//! MicroK8s's addons. They bear the addon manager's label, but MicroK8s runs none.
+//! MicroK8s's addons. They have the addon manager's label, but MicroK8s runs no addon manager.
 
-use super::{Case, Custody};
+use super::context::OwnerContext;
+use super::plan::Custody;
 use crate::error::Result;
 use crate::plan::{Code, Finding, Place};
 use crate::platform::{self, Platform};
+use crate::snapshot::ObjectRef;
 
-/// Each addon that applies plain manifests, with its workloads' namespace and how their names start.
-const ADDONS: [(&str, &str, &str); 8] = [
-    ("dns", "kube-system", "coredns"),
-    ("metrics-server", "kube-system", "metrics-server"),
-    ("hostpath-storage", "kube-system", "hostpath-provisioner"),
-    ("dashboard", "kube-system", "kubernetes-dashboard"),
-    ("dashboard", "kube-system", "dashboard-metrics-scraper"),
-    ("ingress", "ingress", "nginx-ingress-microk8s-controller"),
-    ("metallb", "metallb-system", ""),
-    ("registry", "container-registry", "registry"),
-];
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    if !matches!(platform::detect(context.snapshot)?, Platform::MicroK8s) {
+        return Ok(None);
+    }
+    let id = &context.edit.object.id;
+    if let Some(addon) = addon_of(id) {
+        let owner = format!("MicroK8s's addon {addon}");
+        let event = format!("Enabling the addon {addon} again");
+        return Ok(Some(plan_with_warning(id, &owner, &event)));
+    }
+    if id.namespace == "kube-system" && id.name.starts_with("calico-") {
+        let event = "A refresh or a join that applies cni.yaml again";
+        return Ok(Some(plan_with_warning(id, "MicroK8s", event)));
+    }
+    Ok(None)
+}
 
-pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let id = &case.wish.object.id;
-    let addon = ADDONS
-        .iter()
-        .find(|(_, namespace, start)| id.namespace == *namespace && id.name.starts_with(start));
-    let (owner, event) = match addon {
-        _ if !matches!(platform::detect(case.snapshot)?, Platform::MicroK8s) => return Ok(None),
-        Some((addon, ..)) => (
-            format!("MicroK8s's addon {addon}"),
-            format!("Enabling the addon {addon} again"),
-        ),
-        None if id.namespace == "kube-system" && id.name.starts_with("calico-") => (
-            "MicroK8s".to_owned(),
-            "A refresh or a join that applies cni.yaml again".to_owned(),
-        ),
-        None => return Ok(None),
-    };
+/// Returns the addon that installs an object. Only addons that apply plain manifests are listed.
+fn addon_of(id: &ObjectRef) -> Option<&'static str> {
+    let has_prefix = |prefix: &str| id.name.starts_with(prefix);
+    match id.namespace.as_str() {
+        "kube-system" if has_prefix("coredns") => Some("dns"),
+        "kube-system" if has_prefix("metrics-server") => Some("metrics-server"),
+        "kube-system" if has_prefix("hostpath-provisioner") => Some("hostpath-storage"),
+        "kube-system" if has_prefix("kubernetes-dashboard") => Some("dashboard"),
+        "kube-system" if has_prefix("dashboard-metrics-scraper") => Some("dashboard"),
+        "ingress" if has_prefix("nginx-ingress-microk8s-controller") => Some("ingress"),
+        "metallb-system" => Some("metallb"),
+        "container-registry" if has_prefix("registry") => Some("registry"),
+        _ => None,
+    }
+}
+
+/// Returns a plan that has no steps, and warns that `event` reverts the edit.
+fn plan_with_warning(id: &ObjectRef, owner: &str, event: &str) -> Custody {
     let message = format!(
-        "{event} reverts the edit. It may reset the tolerations and keep the selector, which leaves pods Pending."
+        "{event} reverts the edit. It may reset the tolerations and keep the selector, which \
+         leaves pods Pending."
     );
-    Ok(Some(Custody {
+    let finding = Finding::new(Code::UpgradeReverts, message, "Plan again afterwards.");
+    Custody {
         survives: vec!["A restart of MicroK8s.".into()],
         lost_to: vec![format!("{event}.")],
-        loss: Some(
-            Finding::new(Code::UpgradeReverts, message, "Plan again afterwards.")
-                .at([Place::object(id)]),
-        ),
-        ..Custody::of(owner)
-    }))
+        loss: Some(finding.at([Place::object(id)])),
+        ..Custody::for_owner(owner)
+    }
 }

@@ -1,131 +1,91 @@
-//! Who will revert an edit to an object, followed up the chain, and the place where the edit lasts.
+//! Finds the owner that would revert an edit to an object, and plans how to make the edit last.
 //!
-//! Each owner has a file, and a line in [`OWNERS`].
+//! Each kind of owner has its own file. To add one, list it in [`OWNERS`] or, if it deploys objects
+//! from somewhere outside the cluster, in [`upstream`].
 
 mod argo;
-mod case;
+mod context;
 mod eks;
+mod external;
 mod flux;
 mod helm;
 mod helm_controller;
 mod k3s;
 mod kommander;
 mod kubeadm;
+mod kustomization;
+mod layer;
+mod marks;
 mod microk8s;
 mod operator;
+mod plan;
 mod platform9;
-mod source;
-mod values;
+mod release;
+mod upstream;
 
-use case::Case;
-pub(crate) use case::Wish;
-use serde_json::Value;
-use source::Source;
+use context::OwnerContext;
+pub(crate) use context::Wish;
+use external::FindExternalOwner;
+pub(crate) use plan::Custody;
 
 use crate::error::Result;
-use crate::plan::{Finding, RollbackStep, Step};
-use crate::snapshot::{Need, Object, Snapshot};
+use crate::snapshot::Snapshot;
 
+/// A way to recognise one kind of owner. Each function returns `None` for another owner's object.
 enum Owner {
-    /// One whose own settings a plan can reach.
-    Keeper(fn(&mut Case<'_>) -> Result<Option<Custody>>),
-    /// One that takes objects from a place beyond a plan's reach.
-    Source(fn(&mut Case<'_>, &Object) -> Result<Option<Source>>),
+    /// An owner that has its own way to plan an edit, mostly by changing its settings.
+    Planned(fn(&mut OwnerContext<'_>) -> Result<Option<Custody>>),
+    /// An owner whose settings a plan cannot change.
+    External(FindExternalOwner),
 }
 
-/// The first that claims an object owns it. An operator copies its resource's marks to what it makes, and whatever
-/// drives Helm leaves Helm's marks too.
-const OWNERS: [Owner; 13] = [
-    Owner::Source(operator::controller),
-    Owner::Keeper(platform9::claim),
-    Owner::Keeper(flux::claim),
-    Owner::Keeper(helm_controller::claim),
-    Owner::Keeper(k3s::claim),
-    Owner::Source(k3s::source),
-    Owner::Source(flux::kustomization),
-    Owner::Source(argo::source),
-    Owner::Source(eks::source),
-    Owner::Source(helm::source),
-    Owner::Keeper(microk8s::claim),
-    Owner::Keeper(kubeadm::claim),
-    Owner::Source(operator::addon_manager),
+/// The first entry that recognises an object owns it. The order matters: an operator copies the
+/// labels of its custom resource to what it creates, and a controller that runs Helm also leaves
+/// Helm's annotations.
+const OWNERS: [Owner; 9] = [
+    Owner::External(operator::find_controller),
+    Owner::Planned(platform9::plan),
+    Owner::Planned(flux::plan),
+    Owner::Planned(helm_controller::plan),
+    Owner::Planned(k3s::plan),
+    Owner::External(upstream::find_deployment_tool),
+    Owner::Planned(microk8s::plan),
+    Owner::Planned(kubeadm::plan),
+    Owner::External(operator::find_addon_manager),
 ];
 
-/// What an object's owner means for a change to it.
-#[derive(Default)]
-pub(crate) struct Custody {
-    /// In words, if there is one.
-    pub owner: Option<String>,
-    /// They make the change last, and come before the object is edited.
-    pub steps: Vec<Step>,
-    /// What takes those back, in order.
-    pub undo: Vec<RollbackStep>,
-    /// Whether the owner then changes the object itself.
-    pub renders: bool,
-    /// Lines for the summary.
-    pub changes: Vec<String>,
-    pub survives: Vec<String>,
-    pub lost_to: Vec<String>,
-    /// The finding about what can still revert the change.
-    pub loss: Option<Finding>,
-    pub findings: Vec<Finding>,
-    /// The part as the chart's values have it, if they are known.
-    pub values: Value,
-    /// Whether it comes from a chart, and where that takes the part is not known.
-    pub wants_path: bool,
-    /// What the answer had to do without.
-    pub needs: Vec<Need>,
+/// Finds the owner of the object to edit, and plans what it takes for the edit to last.
+pub(crate) fn custody(snapshot: &Snapshot, edit: &Wish<'_>) -> Result<Custody> {
+    let mut context = OwnerContext::new(snapshot, edit)?;
+    let mut plan = plan_for_first_owner(&mut context)?.unwrap_or_else(plan_without_owner);
+    plan.needs = context.needs;
+    plan.values = context.chart_values;
+    Ok(plan)
 }
 
-impl Custody {
-    fn of(owner: impl Into<String>) -> Self {
-        Self {
-            owner: Some(owner.into()),
-            ..Self::default()
-        }
-    }
-
-    /// Adds a step, whose undoing comes before that of the earlier ones.
-    fn push(&mut self, step: Step) {
-        self.undo.splice(..0, step.undo());
-        self.steps.push(step);
-    }
-}
-
-pub(crate) fn custody(snapshot: &Snapshot, wish: &Wish<'_>) -> Result<Custody> {
-    let mut case = Case::new(snapshot, wish)?;
-    let mut found = None;
+fn plan_for_first_owner(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    let object = context.edit.object;
     for owner in &OWNERS {
-        found = match owner {
-            Owner::Keeper(claim) => claim(&mut case)?,
-            Owner::Source(source) => source(&mut case, wish.object)?
-                .map(|source| source.custody(&case))
-                .transpose()?,
-        };
-        if found.is_some() {
-            break;
-        }
-    }
-    let unowned = || Custody {
-        survives: vec!["Upgrades of the cluster: the object shows no owner.".into()],
-        lost_to: vec!["Applying or replacing it from a manifest that lacks the change.".into()],
-        ..Custody::default()
-    };
-    Ok(Custody {
-        needs: case.needs,
-        values: case.values,
-        ..found.unwrap_or_else(unowned)
-    })
-}
-
-/// What would revert an edit to an object that holds an owner's settings.
-fn upstream(case: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    for owner in &OWNERS {
-        if let Owner::Source(source) = owner
-            && let Some(source) = source(case, object)?
-        {
-            return Ok(Some(source));
+        match owner {
+            Owner::Planned(plan_for_owner) => {
+                if let Some(plan) = plan_for_owner(context)? {
+                    return Ok(Some(plan));
+                }
+            }
+            Owner::External(find_owner) => {
+                if let Some(external) = find_owner(context, object)? {
+                    return external.into_plan(context).map(Some);
+                }
+            }
         }
     }
     Ok(None)
+}
+
+fn plan_without_owner() -> Custody {
+    Custody {
+        survives: vec!["Upgrades of the cluster: the object shows no owner.".into()],
+        lost_to: vec!["Applying or replacing it from a manifest that lacks the change.".into()],
+        ..Custody::default()
+    }
 }

@@ -1,39 +1,45 @@
-//! Controllers that make workloads from something else: operators, and Kubernetes' old addon manager.
+//! Controllers that create workloads from something else: operators, and the old addon manager.
 
-use super::Case;
-use super::source::{Form, Source};
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
 use crate::error::Result;
 use crate::snapshot::Object;
 use crate::snapshot::views::Described;
 
-pub(super) fn controller(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
-    Ok(object
-        .view::<Described>()?
-        .metadata
-        .controller(&object.id.namespace)
-        .map(|owner| Source {
-            name: format!("the controller of {} {}", owner.kind, owner.name),
-            when: "when it next reconciles, which may be at once".into(),
-            place: format!(
-                "in {} {}, in whatever form that kind takes it",
-                owner.kind, owner.name
-            ),
-            form: Form::Manifest,
-        }))
+/// Recognises an operator by the object's controlling owner reference.
+pub(super) fn find_controller(
+    _: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<ExternalOwner>> {
+    let metadata = object.view::<Described>()?.metadata;
+    let Some(owner) = metadata.controller(&object.id.namespace) else {
+        return Ok(None);
+    };
+    let resource = format!("{} {}", owner.kind, owner.name);
+    Ok(Some(ExternalOwner {
+        name: format!("the controller of {resource}"),
+        reverts_when: "when it next reconciles, which may be at once".into(),
+        settings_location: format!("in {resource}, in whatever form that kind takes it"),
+        snippet_format: SnippetFormat::Manifest,
+    }))
 }
 
-/// With `EnsureExists`, it only makes what is missing.
-pub(super) fn addon_manager(_: &mut Case<'_>, object: &Object) -> Result<Option<Source>> {
+pub(super) fn find_addon_manager(
+    _: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<ExternalOwner>> {
     let labels = object.view::<Described>()?.metadata.labels;
-    let mode = labels
-        .get("addonmanager.kubernetes.io/mode")
-        .filter(|mode| *mode == "Reconcile");
-    Ok(mode.map(|_| Source {
+    // In its other mode, `EnsureExists`, the addon manager only creates what is missing.
+    let mode = labels.get("addonmanager.kubernetes.io/mode");
+    if mode.is_none_or(|mode| mode != "Reconcile") {
+        return Ok(None);
+    }
+    Ok(Some(ExternalOwner {
         name: "the addon manager".into(),
-        when: "within minutes, if the cluster runs one".into(),
-        place:
+        reverts_when: "within minutes, if the cluster runs one".into(),
+        settings_location:
             "in its manifest under /etc/kubernetes/addons, which a hosted cluster does not allow"
                 .into(),
-        form: Form::Manifest,
+        snippet_format: SnippetFormat::Manifest,
     }))
 }

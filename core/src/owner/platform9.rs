@@ -1,11 +1,13 @@
-//! Platform9's add-ons. An operator reinstalls one whose objects change, unless its ClusterAddon has `watch: false`.
+//! Platform9's add-ons.
 //!
-//! The ClusterAddon is on the management plane, and is copied to an Addon in the cluster every few minutes.
-//! That copy reinstalls the add-on once more, so the edit must wait for it.
+//! An operator reinstalls an add-on whose objects have changed, unless its ClusterAddon has
+//! `watch: false`. The ClusterAddon is on the management plane, and is copied to an Addon in the
+//! cluster every few minutes. That copy reinstalls the add-on once more, so the edit waits for it.
 
 use serde_json::{Value, json};
 
-use super::{Case, Custody};
+use super::context::OwnerContext;
+use super::plan::Custody;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{Action, Code, Condition, FieldEdits, Finding, Place, Step, Target};
@@ -14,146 +16,160 @@ use crate::snapshot::{Kind, Need, Object, ObjectRef, Plane};
 
 const ADDON: Kind = Kind::new("agent.pf9.io/v1", "Addon");
 const CLUSTER_ADDON: Kind = Kind::new("sunpike.platform9.com/v1alpha2", "ClusterAddon");
-const HOME: &str = "pf9-addons";
+const ADDON_NAMESPACE: &str = "pf9-addons";
 const MANAGEMENT_NAMESPACE: &str = "default";
 
-/// How each add-on's type starts, its workloads' namespace, and how their names start.
-const WORKLOADS: [(&str, &str, &str); 13] = [
-    ("coredns", "kube-system", "coredns"),
-    ("metrics-server", "kube-system", "metrics-server"),
-    ("cluster-auto", "kube-system", "cluster-autoscaler"),
-    ("dns-auto", "kube-system", "kube-dns-autoscaler"),
-    ("kubernetes-dashboard", "kubernetes-dashboard", ""),
-    ("metallb", "metallb-system", ""),
-    ("monitoring", "pf9-monitoring", ""),
-    ("monitoring", "pf9-operators", ""),
-    ("kubevirt", "kubevirt", ""),
-    ("kubevirt", "cdi", ""),
-    ("luigi", "luigi-system", ""),
-    ("metal3", "baremetal-operator-system", ""),
-    ("pf9-profile-agent", "platform9-system", "pf9-profile-agent"),
-];
+/// The Addon in the cluster that installs the edited object.
+struct Addon<'c> {
+    id: &'c ObjectRef,
+    addon_type: String,
+    is_watched: bool,
+    /// Whether the operator has yet to act on the Addon's latest spec.
+    is_reconciling: bool,
+}
 
-fn addon<'c>(case: &mut Case<'c>) -> Result<Option<(&'c Object, Value)>> {
-    let id = &case.wish.object.id;
-    let known = WORKLOADS
-        .iter()
-        .find(|(_, namespace, start)| id.namespace == *namespace && id.name.starts_with(start));
-    let Some((kind, ..)) = known else {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+    let Some(addon) = find_addon(context)? else {
         return Ok(None);
     };
-    if case.snapshot.get(&NAMESPACE.named("", HOME)).is_some() {
-        case.ask(ADDON);
+    if !context.snapshot.knows_managed(CLUSTER_ADDON) {
+        context.add_need(cluster_addons_need());
     }
-    for object in case
-        .snapshot
-        .all(ADDON)
-        .filter(|object| object.id.namespace == HOME)
+    let cluster_addon_id = ObjectRef {
+        plane: Plane::Management,
+        ..CLUSTER_ADDON.named(MANAGEMENT_NAMESPACE, &addon.id.name)
+    };
+    let cluster_addon = context.snapshot.get(&cluster_addon_id);
+
+    let mut plan = Custody::for_owner(format!("Platform9's add-on {}", addon.addon_type));
+    let upgrade = "An upgrade of the cluster, or any other change to the ClusterAddon.";
+    if addon.is_watched && cluster_addon.is_none() {
+        let next_check = "Platform9's next look at the add-on, within five minutes.";
+        plan.lost_to = vec![next_check.into(), upgrade.into()];
+        plan.loss = Some(still_watched_finding(addon.id, &cluster_addon_id));
+        return Ok(Some(plan));
+    }
+
+    if let Some(cluster_addon) = cluster_addon
+        && cluster_addon.read::<Value>()?["spec"]["watch"] == true
     {
-        let value: Value = object.read()?;
-        if value["spec"]["type"]
-            .as_str()
-            .is_some_and(|own| own.starts_with(kind))
-        {
-            return Ok(Some((object, value)));
+        plan.push_with_undo(stop_watching_step(cluster_addon));
+        plan.changes.push(format!(
+            "{cluster_addon_id} gets watch: false, so Platform9 no longer repairs the add-on by \
+             itself."
+        ));
+    }
+    if addon.is_watched || addon.is_reconciling {
+        plan.steps.push(await_addon_step(addon.id));
+    }
+    if !plan.steps.is_empty() && context.edit.live.is_empty() {
+        let finding = reinstall_finding(&context.edit.object.id);
+        plan.findings.push(finding);
+    }
+    plan.survives = vec!["Platform9's periodic repair of the add-on.".into()];
+    plan.lost_to = vec![upgrade.into()];
+    plan.loss = Some(upgrade_finding(addon.id));
+    Ok(Some(plan))
+}
+
+/// Returns how `spec.type` starts in the Addon that would install this object.
+fn addon_type_prefix(id: &ObjectRef) -> Option<&'static str> {
+    let has_prefix = |prefix: &str| id.name.starts_with(prefix);
+    match id.namespace.as_str() {
+        "kube-system" if has_prefix("coredns") => Some("coredns"),
+        "kube-system" if has_prefix("metrics-server") => Some("metrics-server"),
+        "kube-system" if has_prefix("cluster-autoscaler") => Some("cluster-auto"),
+        "kube-system" if has_prefix("kube-dns-autoscaler") => Some("dns-auto"),
+        "kubernetes-dashboard" => Some("kubernetes-dashboard"),
+        "metallb-system" => Some("metallb"),
+        "pf9-monitoring" | "pf9-operators" => Some("monitoring"),
+        "kubevirt" | "cdi" => Some("kubevirt"),
+        "luigi-system" => Some("luigi"),
+        "baremetal-operator-system" => Some("metal3"),
+        "platform9-system" if has_prefix("pf9-profile-agent") => Some("pf9-profile-agent"),
+        _ => None,
+    }
+}
+
+fn find_addon<'c>(context: &mut OwnerContext<'c>) -> Result<Option<Addon<'c>>> {
+    let Some(type_prefix) = addon_type_prefix(&context.edit.object.id) else {
+        return Ok(None);
+    };
+    let snapshot = context.snapshot;
+    let addon_namespace = NAMESPACE.named("", ADDON_NAMESPACE);
+    if snapshot.get(&addon_namespace).is_some() {
+        context.require_kind(ADDON);
+    }
+    for object in snapshot.all(ADDON) {
+        if object.id.namespace != ADDON_NAMESPACE {
+            continue;
+        }
+        let manifest: Value = object.read()?;
+        let addon_type = manifest["spec"]["type"].as_str().unwrap_or_default();
+        if addon_type.starts_with(type_prefix) {
+            let generation = manifest["metadata"]["generation"].as_i64();
+            let observed_generation = manifest["status"]["observedGeneration"].as_i64();
+            return Ok(Some(Addon {
+                id: &object.id,
+                addon_type: addon_type.to_owned(),
+                is_watched: manifest["spec"]["watch"] == true,
+                is_reconciling: observed_generation < generation,
+            }));
         }
     }
     Ok(None)
 }
 
-pub(super) fn claim(case: &mut Case<'_>) -> Result<Option<Custody>> {
-    let Some((local, value)) = addon(case)? else {
-        return Ok(None);
-    };
-    let id = ObjectRef {
-        plane: Plane::Management,
-        ..CLUSTER_ADDON.named(MANAGEMENT_NAMESPACE, &local.id.name)
-    };
-    let (remote, is_watched) = (case.snapshot.get(&id), value["spec"]["watch"] == true);
-    let need = Need::management(CLUSTER_ADDON, MANAGEMENT_NAMESPACE);
-    if !case.snapshot.knows_managed(CLUSTER_ADDON) {
-        case.need(need.clone());
-    }
-    let mut custody = Custody::of(format!(
-        "Platform9's add-on {}",
-        value["spec"]["type"].as_str().unwrap_or_default()
-    ));
-    custody
-        .lost_to
-        .push("An upgrade of the cluster, or any other change to the ClusterAddon.".into());
-    if is_watched && remote.is_none() {
-        let message = format!(
-            "Platform9 watches this add-on, and reverts the edit within five minutes. The snapshot lacks {id}, where that is turned off."
-        );
-        let remedy = "Name the management plane under `management` in the targets, or run this, and plan again. An upgrade reverts the edit in any case.";
-        custody.lost_to.insert(
-            0,
-            "Platform9's next look at the add-on, within five minutes.".into(),
-        );
-        custody.loss = Some(
-            Finding::new(Code::OwnerReverts, message, remedy)
-                .at([Place::object(&local.id)])
-                .with_commands_for([&need]),
-        );
-        return Ok(Some(custody));
-    }
+fn cluster_addons_need() -> Need {
+    Need::management(CLUSTER_ADDON, MANAGEMENT_NAMESPACE)
+}
 
-    if let Some(remote) = remote
-        && remote.read::<Value>()?["spec"]["watch"] == true
-    {
-        let action = Action::SetField {
-            target: Target::of(remote),
-            field: FieldPath::of("spec.watch"),
-            before: Some(true.into()),
-            after: Some(false.into()),
-            default: Some(Box::new(false.into())),
-        };
-        custody.push(Step::new(
-            "stop-watching",
-            "While Platform9 watches the add-on, it reverts any edit.",
-            action,
-        ));
-        custody.changes.push(format!(
-            "{id} gets watch: false, so Platform9 no longer repairs the add-on by itself."
-        ));
-    }
-    let is_behind =
-        value["status"]["observedGeneration"].as_i64() < value["metadata"]["generation"].as_i64();
-    if is_watched || is_behind {
-        let edits = FieldEdits::between(
-            &json!({"spec": {"watch": true}}),
-            &json!({"spec": {"watch": false}}),
-        );
-        let wait = Action::wait(
-            Condition::Changed {
-                object: local.id.clone(),
-                edits,
-            },
-            15,
-        );
-        let why = "The setting takes minutes to reach the cluster, and then reinstalls the add-on, which would wipe an earlier edit.";
-        custody.steps.push(Step::new("await-addon", why, wait));
-    }
-    custody
-        .survives
-        .push("Platform9's periodic repair of the add-on.".into());
-    if !custody.steps.is_empty() && case.wish.live.is_empty() {
-        let message = "The workload already has the change, but turning the watch off reinstalls the add-on, which wipes that and rolls its pods.";
-        let remedy =
-            "Plan and apply once more after this plan, which then makes the change for good.";
-        custody.findings.push(
-            Finding::new(Code::OwnerReverts, message, remedy)
-                .at([Place::object(&case.wish.object.id)]),
-        );
-    }
-    let message = "An upgrade of the cluster reinstalls the add-on, which has no setting for this, and so wipes the edit.";
-    custody.loss = Some(
-        Finding::new(
-            Code::UpgradeReverts,
-            message,
-            "Plan again after each upgrade.",
-        )
-        .at([Place::object(&local.id)]),
+fn stop_watching_step(cluster_addon: &Object) -> Step {
+    let action = Action::SetField {
+        target: Target::of(cluster_addon),
+        field: FieldPath::of("spec.watch"),
+        before: Some(true.into()),
+        after: Some(false.into()),
+        default: Some(Box::new(false.into())),
+    };
+    let reason = "While Platform9 watches the add-on, it reverts any edit.";
+    Step::new("stop-watching", reason, action)
+}
+
+fn await_addon_step(addon: &ObjectRef) -> Step {
+    let watched = json!({"spec": {"watch": true}});
+    let unwatched = json!({"spec": {"watch": false}});
+    let condition = Condition::Changed {
+        object: addon.clone(),
+        edits: FieldEdits::between(&watched, &unwatched),
+    };
+    let reason = "The setting takes minutes to reach the cluster, and then reinstalls the add-on, \
+        which would wipe an earlier edit.";
+    Step::new("await-addon", reason, Action::wait(condition, 15))
+}
+
+fn still_watched_finding(addon: &ObjectRef, cluster_addon: &ObjectRef) -> Finding {
+    let message = format!(
+        "Platform9 watches this add-on, and reverts the edit within five minutes. The snapshot \
+         lacks {cluster_addon}, where that is turned off."
     );
-    Ok(Some(custody))
+    let remedy = "Name the management plane under `management` in the targets, or run this, and \
+        plan again. An upgrade reverts the edit in any case.";
+    Finding::new(Code::OwnerReverts, message, remedy)
+        .at([Place::object(addon)])
+        .with_commands_for([&cluster_addons_need()])
+}
+
+fn reinstall_finding(workload: &ObjectRef) -> Finding {
+    let message = "The workload already has the change, but turning the watch off reinstalls the \
+        add-on, which wipes that and rolls its pods.";
+    let remedy = "Plan and apply once more after this plan, which then makes the change for good.";
+    Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(workload)])
+}
+
+fn upgrade_finding(addon: &ObjectRef) -> Finding {
+    let message = "An upgrade of the cluster reinstalls the add-on, which has no setting for \
+        this, and so wipes the edit.";
+    let remedy = "Plan again after each upgrade.";
+    Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(addon)])
 }

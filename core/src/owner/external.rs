@@ -1,0 +1,97 @@
+//! An owner whose settings a plan cannot change, such as a Git repository.
+//!
+//! The plan edits the object in the cluster, and tells the user what to add to those settings.
+
+use serde_json::{Value, json};
+
+use super::context::OwnerContext;
+use super::plan::Custody;
+use crate::error::Result;
+use crate::manifest::{self, FieldPath};
+use crate::plan::{Code, Finding, Place};
+use crate::snapshot::Object;
+
+/// Recognises one kind of external owner on an object.
+pub(super) type FindExternalOwner =
+    fn(&mut OwnerContext<'_>, &Object) -> Result<Option<ExternalOwner>>;
+
+pub(super) struct ExternalOwner {
+    /// The owner as the user reads it, such as "the Helm release shop/web".
+    pub name: String,
+    /// Completes the sentence "The owner reverts the edit ...".
+    pub reverts_when: String,
+    /// Completes the sentence "Put this patch ...".
+    pub settings_location: String,
+    pub snippet_format: SnippetFormat,
+}
+
+/// The form in which the user must add the edit to the owner's settings.
+pub(super) enum SnippetFormat {
+    Manifest,
+    /// Helm values, with the path of the edited part if it is known.
+    Values(Option<FieldPath>),
+}
+
+impl SnippetFormat {
+    /// Values for the chart that the edited object's label names.
+    pub(super) fn chart_values(context: &OwnerContext<'_>) -> Self {
+        let chart = context.chart_name().unwrap_or_default();
+        Self::Values((context.edit.values_path)(chart, &Value::Null))
+    }
+}
+
+impl ExternalOwner {
+    /// Returns a plan that has no steps, and warns that this owner will revert the edit.
+    pub(super) fn into_plan(self, context: &OwnerContext<'_>) -> Result<Custody> {
+        let finding = self.revert_finding(context)?;
+        let Self {
+            name, reverts_when, ..
+        } = &self;
+        let mut plan = Custody::for_owner(name);
+        plan.lost_to = vec![format!("Its owner, {name}, reverts it {reverts_when}.")];
+        plan.wants_path = matches!(self.snippet_format, SnippetFormat::Values(None));
+        // If the object already has the edit, the owner's settings may well have it too.
+        if !context.edit.live.is_empty() {
+            plan.loss = Some(finding);
+        }
+        Ok(plan)
+    }
+
+    fn revert_finding(&self, context: &OwnerContext<'_>) -> Result<Finding> {
+        let id = &context.edit.object.id;
+        let location = &self.settings_location;
+        let remedy = match &self.snippet_format {
+            SnippetFormat::Values(Some(_)) => format!("Put these values {location}."),
+            SnippetFormat::Values(None) => format!(
+                "Put these fields {location}, under the keys that its chart has for this {}.",
+                id.kind
+            ),
+            SnippetFormat::Manifest => format!("Put this patch {location}."),
+        };
+        let message = format!(
+            "The object is edited in the cluster, and {} reverts the edit {}.",
+            self.name, self.reverts_when
+        );
+        let mut finding = Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(id)]);
+        finding.snippet = Some(manifest::to_yaml(&self.snippet(context))?);
+        Ok(finding)
+    }
+
+    fn snippet(&self, context: &OwnerContext<'_>) -> Value {
+        let patch = context.merge_patch();
+        match &self.snippet_format {
+            SnippetFormat::Values(Some(path)) => path.holding(patch),
+            SnippetFormat::Values(None) => patch,
+            SnippetFormat::Manifest => {
+                let id = &context.edit.object.id;
+                let mut manifest = json!({
+                    "apiVersion": id.api_version,
+                    "kind": id.kind,
+                    "metadata": {"name": id.name, "namespace": id.namespace},
+                });
+                context.edit.part.force(&mut manifest, patch);
+                manifest
+            }
+        }
+    }
+}

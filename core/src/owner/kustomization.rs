@@ -1,0 +1,39 @@
+//! A Flux Kustomization, which applies the manifests in a repository.
+
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::marks;
+use crate::error::Result;
+use crate::snapshot::Object;
+use crate::snapshot::views::{Described, Metadata};
+
+pub(super) fn find_owner(
+    _: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<ExternalOwner>> {
+    let metadata = object.view::<Described>()?.metadata;
+    let Some(kustomization) = marks::flux_resource(&metadata, "kustomize") else {
+        return Ok(None);
+    };
+    if opts_out_of_updates(&metadata) {
+        return Ok(None);
+    }
+    Ok(Some(ExternalOwner {
+        name: format!("the Flux Kustomization {kustomization}"),
+        reverts_when: "when it next reconciles".into(),
+        settings_location: "in the repository that the Kustomization applies".into(),
+        snippet_format: SnippetFormat::Manifest,
+    }))
+}
+
+/// Whether an annotation or a label tells Flux to leave the existing object as it is.
+fn opts_out_of_updates(metadata: &Metadata) -> bool {
+    let has_setting = |name: &str, expected: &str| {
+        let key = format!("kustomize.toolkit.fluxcd.io/{name}");
+        let value = metadata.annotations.get(&key).or(metadata.labels.get(&key));
+        value.is_some_and(|value| value.eq_ignore_ascii_case(expected))
+    };
+    has_setting("reconcile", "disabled")
+        || has_setting("ssa", "IfNotPresent")
+        || has_setting("ssa", "Ignore")
+}

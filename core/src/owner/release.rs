@@ -1,0 +1,350 @@
+//! Writes an edit into the values of a Helm release that a controller manages.
+
+use serde_json::{Value, json};
+
+use super::context::OwnerContext;
+use super::external::{ExternalOwner, SnippetFormat};
+use super::layer::{self, Layer, ValuesField};
+use super::plan::Custody;
+use super::upstream::find_external_owner;
+use crate::error::Result;
+use crate::manifest::FieldPath;
+use crate::plan::{Code, FieldEdits, Finding, Place, Step};
+use crate::snapshot::ObjectRef;
+use crate::text::short_list;
+
+pub(super) struct Release {
+    /// The release as the user reads it, such as "the HelmRelease shop/web".
+    pub name: String,
+    /// The name of the chart, if the release's settings give one.
+    pub chart: Option<String>,
+    /// The layers of values, lowest first.
+    pub layers: Vec<Layer>,
+}
+
+pub(super) struct ValuesPlan {
+    pub plan: Custody,
+    pub outcome: Outcome,
+}
+
+pub(super) enum Outcome {
+    /// The plan writes the values to this object.
+    WrittenTo(ObjectRef),
+    /// The values already have the edit.
+    AlreadySet,
+    /// No layer can take the edit, so the release counts as an external owner.
+    NotWritable,
+}
+
+/// The result of looking for the layer to write to.
+enum LayerChoice<'r> {
+    Found(ChosenLayer<'r>),
+    Refused(Refusal),
+}
+
+struct ChosenLayer<'r> {
+    /// Its index among the release's layers.
+    index: usize,
+    target: &'r ValuesField,
+    /// The higher layers whose values the snapshot does not show.
+    hidden_above: Vec<Place>,
+}
+
+/// Why the plan cannot write the values, and where the user should put them.
+struct Refusal {
+    reason: String,
+    location: String,
+}
+
+impl Refusal {
+    fn new(reason: impl Into<String>, location: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            location: location.into(),
+        }
+    }
+}
+
+/// Completes the sentence "The owner reverts the edit ..." for a release that a controller manages.
+pub(super) fn reverts_on_upgrade(reason: &str) -> String {
+    format!("at a later upgrade, or sooner if it corrects drift: {reason}")
+}
+
+impl Release {
+    /// Plans to write the edit into the highest layer that can take it.
+    pub(super) fn plan_values(&self, context: &mut OwnerContext<'_>) -> Result<ValuesPlan> {
+        let chart = self.chart_of_object(context);
+        let merged = layer::merged_values(&self.layers);
+        let Some(path) = (context.edit.values_path)(&chart, &merged) else {
+            let refusal = Refusal::new(
+                "where this chart takes the change is not known",
+                "in its values, or give the intent a `valuesPath`: they go",
+            );
+            return self.refuse(context, refusal, None);
+        };
+        context.chart_values = path.get(&merged).cloned().unwrap_or_default();
+
+        let Some(edits) = self.values_edits(context, &merged, &path, &chart) else {
+            let refusal = Refusal::new(
+                "its values have these fields in a form of their own",
+                "in its values",
+            );
+            return self.refuse(context, refusal, Some(path));
+        };
+        let mut values_plan = if edits.is_empty() {
+            ValuesPlan {
+                plan: self.plan_without_steps(),
+                outcome: Outcome::AlreadySet,
+            }
+        } else {
+            match self.choose_layer(context, &edits)? {
+                LayerChoice::Found(chosen) => self.plan_write(context, chosen, &edits)?,
+                LayerChoice::Refused(refusal) => return self.refuse(context, refusal, Some(path)),
+            }
+        };
+
+        let only_values_have_edit = edits.is_empty() && !context.edit.live.is_empty();
+        if only_values_have_edit || object_differs_from_values(context) {
+            let finding = self.not_rendered_finding(&context.edit.object.id);
+            values_plan.plan.findings.push(finding);
+        }
+        Ok(values_plan)
+    }
+
+    /// Returns the name of the chart whose values control the object, or "" if it is not known.
+    fn chart_of_object(&self, context: &OwnerContext<'_>) -> String {
+        let labelled_chart = context.chart_name();
+        let release_chart = self.chart.as_deref();
+        // A subchart takes its values under a key that only its parent chart knows.
+        let is_subchart =
+            labelled_chart.is_some() && release_chart.is_some() && labelled_chart != release_chart;
+        if is_subchart {
+            return String::new();
+        }
+        labelled_chart.or(release_chart).unwrap_or_default().into()
+    }
+
+    /// Returns what must change in the merged values, or `None` if they have the wrong shape.
+    fn values_edits(
+        &self,
+        context: &OwnerContext<'_>,
+        merged: &Value,
+        path: &FieldPath,
+        chart: &str,
+    ) -> Option<FieldEdits> {
+        let mut rendered = context.live_part.clone();
+        // This chart adds that toleration to the ones in its values, so it must not be copied.
+        if chart == "rke2-coredns"
+            && let Some(Value::Array(tolerations)) = rendered.get_mut("tolerations")
+        {
+            tolerations.retain(|toleration| toleration["key"] != "CriticalAddonsOnly");
+        }
+        // Where a list may come from the chart or a Secret, the rendered object stands in for it.
+        let may_be_hidden = |list: &FieldPath| self.hidden_layer_may_set(&path.join(list));
+        let edited_part = context.apply_edit(&context.chart_values, &rendered, may_be_hidden)?;
+
+        let mut desired = merged.clone();
+        path.force(&mut desired, edited_part)?;
+        for removed in context.removed_fields() {
+            let field = path.join(&removed);
+            // No visible layer sets it, so it takes a null to remove the chart's or a Secret's.
+            if field.get(merged).is_none() {
+                field.force(&mut desired, Value::Null)?;
+            }
+        }
+        let mut edits = FieldEdits::between(merged, &desired);
+        // A field that is null has been removed already.
+        edits
+            .fields
+            .retain(|edit| edit.after.is_some() || edit.before != Some(Value::Null));
+        Some(edits)
+    }
+
+    /// Whether there is a hidden layer above every visible layer that sets `field`.
+    fn hidden_layer_may_set(&self, field: &FieldPath) -> bool {
+        for layer in self.layers.iter().rev() {
+            match layer {
+                Layer::Hidden(_) => return true,
+                Layer::Visible(visible) if visible.sets(field) => return false,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// Goes down from the highest layer until one can take the edits, or one would override them.
+    fn choose_layer(
+        &self,
+        context: &mut OwnerContext<'_>,
+        edits: &FieldEdits,
+    ) -> Result<LayerChoice<'_>> {
+        let mut hidden_above = Vec::new();
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            let candidate = match layer {
+                Layer::Visible(candidate) => candidate,
+                Layer::Hidden(id) => {
+                    hidden_above.push(Place::object(id));
+                    continue;
+                }
+                Layer::Override { field, set_by } => {
+                    if edits.fields.iter().any(|edit| edit.field.overlaps(field)) {
+                        let reason = format!("{set_by} sets {field} over all other values");
+                        let refusal = Refusal::new(reason, format!("in {set_by}"));
+                        return Ok(LayerChoice::Refused(refusal));
+                    }
+                    continue;
+                }
+            };
+
+            let mut external_owner = None;
+            let mut is_immutable = false;
+            if let Some(object) = context.snapshot.get(&candidate.object) {
+                external_owner = find_external_owner(context, object)?;
+                is_immutable = object.read::<Value>()?["immutable"] == true;
+            }
+            if candidate.is_writable() && external_owner.is_none() && !is_immutable {
+                return Ok(LayerChoice::Found(ChosenLayer {
+                    index,
+                    target: candidate,
+                    hidden_above,
+                }));
+            }
+
+            let has_writable_below =
+                layer::visible(&self.layers[..index]).any(ValuesField::is_writable);
+            let overrides_edits = edits.fields.iter().any(|edit| candidate.sets(&edit.field));
+            if overrides_edits || !has_writable_below {
+                let refusal = unwritable_layer_refusal(candidate, external_owner);
+                return Ok(LayerChoice::Refused(refusal));
+            }
+        }
+        let refusal = Refusal::new("it has no values to write to", "in its values");
+        Ok(LayerChoice::Refused(refusal))
+    }
+
+    fn plan_write(
+        &self,
+        context: &OwnerContext<'_>,
+        chosen: ChosenLayer<'_>,
+        edits: &FieldEdits,
+    ) -> Result<ValuesPlan> {
+        let target = chosen.target;
+        let values = self.edited_values(&chosen, edits);
+        let action = target.write_action(context.snapshot, values)?;
+        let reason = format!(
+            "These values win, and {} is rendered from them.",
+            context.edit.object.id
+        );
+
+        let mut plan = self.plan_without_steps();
+        plan.renders = true;
+        plan.push_with_undo(Step::new("write-values", reason, action));
+        plan.changes.push(format!(
+            "The values in {}, which {} is rendered from.",
+            target.object, self.name
+        ));
+        if !chosen.hidden_above.is_empty() {
+            let message = "These hold values that the snapshot cannot show, and that win over \
+                those which the plan writes.";
+            let fields = short_list(edits.fields.iter().map(|edit| &edit.field));
+            let remedy = format!("Check that they do not set {fields}.");
+            let finding = Finding::new(Code::SecretValues, message, remedy);
+            plan.findings.push(finding.at(chosen.hidden_above));
+        }
+        Ok(ValuesPlan {
+            plan,
+            outcome: Outcome::WrittenTo(target.object.clone()),
+        })
+    }
+
+    /// Returns the values of the chosen layer after the edits.
+    fn edited_values(&self, chosen: &ChosenLayer<'_>, edits: &FieldEdits) -> Value {
+        let below = &self.layers[..chosen.index];
+        let above = &self.layers[chosen.index + 1..];
+        let is_set_elsewhere = |field: &FieldPath| {
+            let mut others = layer::visible(below).chain(layer::visible(above));
+            others.any(|other| other.sets(field))
+        };
+
+        let mut values = chosen.target.values.clone();
+        for edit in &edits.fields {
+            if let Some(value) = &edit.after {
+                edit.field.force(&mut values, value.clone());
+            } else if is_set_elsewhere(&edit.field) {
+                edit.field.force(&mut values, Value::Null);
+            } else {
+                edit.field.remove(&mut values, 0);
+            }
+        }
+        let lower_values = layer::merged_values(below);
+        layer::keep_lower_entries_removed(Some(&chosen.target.values), &mut values, &lower_values);
+        values
+    }
+
+    fn plan_without_steps(&self) -> Custody {
+        Custody {
+            survives: vec![format!("Each reconcile and upgrade of {}.", self.name)],
+            lost_to: vec!["A version of the chart that takes these values elsewhere.".into()],
+            ..Custody::for_owner(&self.name)
+        }
+    }
+
+    fn refuse(
+        &self,
+        context: &OwnerContext<'_>,
+        refusal: Refusal,
+        values_path: Option<FieldPath>,
+    ) -> Result<ValuesPlan> {
+        let owner = ExternalOwner {
+            name: self.name.clone(),
+            reverts_when: reverts_on_upgrade(&refusal.reason),
+            settings_location: refusal.location,
+            snippet_format: SnippetFormat::Values(values_path),
+        };
+        Ok(ValuesPlan {
+            plan: owner.into_plan(context)?,
+            outcome: Outcome::NotWritable,
+        })
+    }
+
+    fn not_rendered_finding(&self, id: &ObjectRef) -> Finding {
+        let message = format!(
+            "{id} is not as the values of {} say. The release lags or has failed, something that \
+             the plan cannot see wins over them, or the chart takes them elsewhere. So the \
+             outcome may differ from the plan's, or not last.",
+            self.name
+        );
+        let remedy = "Look at the release's status, its Secrets and any valuesPath.";
+        Finding::new(Code::ValuesNotRendered, message, remedy).at([Place::object(id)])
+    }
+}
+
+fn unwritable_layer_refusal(layer: &ValuesField, owner: Option<ExternalOwner>) -> Refusal {
+    let object = &layer.object;
+    let location = format!("in {} of {object}", layer.field);
+    match owner {
+        Some(owner) => Refusal::new(
+            format!("its values come from {}", owner.name),
+            format!("{location}, {}", owner.settings_location),
+        ),
+        None => Refusal::new(
+            format!("{object} has the last word, and is not the plan's to edit"),
+            location,
+        ),
+    }
+}
+
+/// Whether the values set a string that the object does not have, in the fields that are edited.
+fn object_differs_from_values(context: &OwnerContext<'_>) -> bool {
+    let patch = context.merge_patch();
+    let mut relevant_values = context.chart_values.clone();
+    if let Some(fields) = relevant_values.as_object_mut() {
+        fields.retain(|key, _| patch.get(key).is_some());
+    }
+    // Comparing with an empty mapping lists every leaf of the values.
+    let leaves = FieldEdits::between(&json!({}), &relevant_values).fields;
+    leaves.iter().any(|leaf| {
+        let value = leaf.after.as_ref();
+        value.is_some_and(Value::is_string) && leaf.field.get(&context.live_part) != value
+    })
+}
