@@ -1,84 +1,112 @@
-//! Where the pods of a node would go if it were drained.
+//! Finds the pods that would have nowhere to go if their node were drained.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
-use super::room::{Newcomer, Resident, Room};
-use super::spec::Template;
-use super::workload::tie;
-use super::{Obstacle, Search};
+use super::cluster::ClusterModel;
+use super::filter::NodeFilter;
+use super::node::read_nodes;
+use super::obstacle::Obstacle;
+use super::pod::{PendingPod, ScheduledPod};
+use super::spec::PodTemplate;
+use super::volumes::{VolumeConstraint, volume_constraints};
 use crate::error::Result;
 use crate::snapshot::{Object, Snapshot};
 
-/// Of these pods of one node, those whose replacement no other node takes, each with one reason. They move in turn.
+/// Returns those of one node's `pods` whose replacement no other node can take, each with one
+/// reason. There is no reason if the cluster has no other node.
+///
+/// The pods move one after another, so each replacement takes room from the later ones.
 pub(crate) fn stranded<'s>(
     snapshot: &Snapshot,
     node: &str,
     pods: &[&'s Object],
 ) -> Result<Vec<(&'s Object, Option<Obstacle>)>> {
-    let (mut room, mut stranded) = (Room::with_pods(snapshot)?, Vec::new());
-    let drained = room.sites.iter().position(|site| site.name == node);
-    room.residents
-        .retain(|resident| Some(resident.site) != drained);
+    let mut cluster = ClusterModel::read(snapshot)?;
+    let drained_node = cluster.node_index(node);
+    cluster
+        .pods
+        .retain(|pod| Some(pod.node_index) != drained_node);
+    let other_nodes: Vec<usize> = (0..cluster.nodes.len())
+        .filter(|&index| Some(index) != drained_node)
+        .collect();
+
+    let mut unschedulable = Vec::new();
     for &object in pods {
-        let mut template: Template = object.view()?;
-        template.spec.node_name.clear();
-        let pod = Newcomer::new(&object.id.namespace, template);
-        let ties = pod
-            .spec
-            .claims()
-            .map(|claim| tie(snapshot, &object.id.namespace, claim.to_owned()));
-        let ties: Vec<_> = ties.filter_map(Result::transpose).collect::<Result<_>>()?;
-        let search = Search::new(&room, &pod, |_| true);
-        let others = || (0..room.sites.len()).filter(|&site| Some(site) != drained);
-        match others().find(|&site| search.obstacle(site, &ties).is_none()) {
-            Some(site) => room.residents.push(Resident {
-                site,
+        let namespace = &object.id.namespace;
+        let replacement = PendingPod::new(namespace, template_without_node(object)?);
+        let claims = replacement.spec.claim_names().map(str::to_owned);
+        let volumes = volume_constraints(snapshot, namespace, claims)?;
+        let filter = NodeFilter::new(&cluster, &replacement, |_| true);
+        let destination = other_nodes
+            .iter()
+            .find(|&&index| filter.obstacle(index, &volumes).is_none());
+
+        if let Some(&node_index) = destination {
+            cluster.pods.push(ScheduledPod {
+                node_index,
                 controller: None,
                 name: String::new(),
                 is_ready: true,
-                footprint: pod.footprint.into(),
-            }),
-            // A control plane's taint is seldom the reason that anyone is after.
-            None => {
-                let reasons = others().filter_map(|site| search.obstacle(site, &ties));
-                stranded.push((
-                    object,
-                    reasons.min_by_key(|why| matches!(why, Obstacle::Taint(_))),
-                ));
-            }
+                footprint: Rc::new(replacement.footprint),
+            });
+        } else {
+            unschedulable.push((object, main_obstacle(&filter, &other_nodes, &volumes)));
         }
     }
-    Ok(stranded)
+    Ok(unschedulable)
 }
 
-/// Of these pods of any nodes, those that cordons, taints, selectors and node affinity keep from every other node.
+fn template_without_node(pod: &Object) -> Result<PodTemplate> {
+    let mut template: PodTemplate = pod.view()?;
+    template.spec.node_name.clear();
+    Ok(template)
+}
+
+/// Picks one reason to show. Any other is preferred to a taint, because the taint of a control
+/// plane node is seldom what the user wants to know about.
+fn main_obstacle(
+    filter: &NodeFilter<'_>,
+    node_indexes: &[usize],
+    volumes: &[VolumeConstraint],
+) -> Option<Obstacle> {
+    node_indexes
+        .iter()
+        .filter_map(|&index| filter.obstacle(index, volumes))
+        .min_by_key(|obstacle| matches!(obstacle, Obstacle::Taint(_)))
+}
+
+/// Returns those of `pods` that cordons, taints, selectors and node affinity keep off every node
+/// other than the one they are on.
 ///
-/// It weighs no other pod, and so is quick enough for all the nodes of a cluster.
+/// It ignores all other pods, which makes it fast enough to run on every pod in a cluster.
 pub(crate) fn confined<'s>(snapshot: &Snapshot, pods: &[&'s Object]) -> Result<Vec<&'s Object>> {
-    let (room, mut free, mut confined) = (Room::empty(snapshot)?, HashSet::new(), Vec::new());
+    let nodes = read_nodes(snapshot)?;
+    // Once a pod is allowed on two nodes, the other pods of its controller need no check.
+    let mut movable_controllers = HashSet::new();
+    let mut unmovable_pods = Vec::new();
     for &object in pods {
-        // A DaemonSet's pod is replaced on its node, cordoned or not.
-        let owner = object
-            .pod_owner
-            .as_ref()
-            .filter(|owner| owner.kind != "DaemonSet");
-        let Some(owner) = owner.map(|owner| (&owner.namespace, &owner.kind, &owner.name)) else {
+        let Some(owner) = &object.pod_owner else {
             continue;
         };
-        if free.contains(&owner) {
+        // A DaemonSet's pod is recreated on the same node, even if that is cordoned.
+        if owner.kind == "DaemonSet" {
             continue;
         }
-        let Template { mut spec, .. } = object.view()?;
-        let node = std::mem::take(&mut spec.node_name);
-        let open = room
-            .sites
-            .iter()
-            .filter(|site| spec.barrier(site, &[]).is_none());
-        match Vec::from_iter(open.take(2))[..] {
-            [] => confined.push(object),
-            [only] => confined.extend((only.name == node).then_some(object)),
-            _ => _ = free.insert(owner),
+        let controller = (&owner.namespace, &owner.kind, &owner.name);
+        if movable_controllers.contains(&controller) {
+            continue;
+        }
+
+        let mut spec = object.view::<PodTemplate>()?.spec;
+        let current_node = std::mem::take(&mut spec.node_name);
+        let mut allowed_nodes = nodes.iter().filter(|node| spec.is_allowed_on(node));
+        let first_allowed = allowed_nodes.next();
+        if allowed_nodes.next().is_some() {
+            movable_controllers.insert(controller);
+        } else if first_allowed.is_none_or(|node| node.name == current_node) {
+            unmovable_pods.push(object);
         }
     }
-    Ok(confined)
+    Ok(unmovable_pods)
 }

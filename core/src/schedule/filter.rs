@@ -1,281 +1,200 @@
-//! One pod's chances on each node, kept up to date as other pods come and go.
+//! Decides which nodes can take one pod, and stays current as other pods come and go.
 //!
-//! Counts are kept by topology domain, so a verdict costs the same however many pods there are.
+//! It keeps running totals for each node and topology domain, so the cost of checking a node does
+//! not depend on the number of pods.
 
-use std::collections::{BTreeMap, HashMap};
+use super::cluster::ClusterModel;
+use super::node::NodeInfo;
+use super::obstacle::Obstacle;
+use super::pod::{Footprint, PendingPod, ScheduledPod};
+use super::topology::{DomainCounts, SpreadCounts};
+use super::volumes::VolumeConstraint;
 
-use super::Obstacle;
-use super::room::{Footprint, Newcomer, Resident, Room, Site};
-use super::spec::{PodTerm, Spread, Tie};
-
-/// Pods by topology key and value. A domain with none has no entry.
-#[derive(Clone, Default)]
-struct Census<'a>(BTreeMap<&'a str, HashMap<&'a str, i64>>);
-
-impl<'a> Census<'a> {
-    fn count(&mut self, key: &'a str, site: &'a Site, change: i64) {
-        let Some(value) = site.labels.get(key) else {
-            return;
-        };
-        let domains = self.0.entry(key).or_default();
-        *domains.entry(value).or_default() += change;
-        if domains[value.as_str()] == 0 {
-            domains.remove(value.as_str());
-        }
-    }
-
-    fn has(&self, key: &str, site: &Site) -> bool {
-        self.0
-            .get(key)
-            .zip(site.labels.get(key))
-            .is_some_and(|(domains, value)| domains.contains_key(value.as_str()))
-    }
-
-    /// A key by which the node shares a domain with a counted pod.
-    fn shared(&self, site: &Site) -> Option<String> {
-        self.0
-            .keys()
-            .find(|key| self.has(key, site))
-            .map(|&key| key.to_owned())
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.values().all(HashMap::is_empty)
-    }
-}
-
-/// One hard spread constraint.
+/// How much of what the pod needs is already taken on one node.
 #[derive(Clone)]
-struct Balance<'a> {
-    rule: &'a Spread,
-    /// For each node, whether its pods count.
-    counts_site: Vec<bool>,
-    domains: HashMap<&'a str, i64>,
-    /// How many domains have each number of pods.
-    levels: BTreeMap<i64, usize>,
-}
-
-impl<'a> Balance<'a> {
-    fn new(rule: &'a Spread, all: &[&Spread], room: &'a Room, pod: &Newcomer) -> Self {
-        let counts = |site: &Site| {
-            all.iter()
-                .all(|rule| site.labels.contains_key(&rule.topology_key))
-                && (rule.node_affinity_policy == "Ignore" || pod.spec.mismatch(site).is_none())
-                && (rule.node_taints_policy != "Honor"
-                    || pod.spec.untolerated(site).next().is_none())
-        };
-        let counts_site: Vec<bool> = room.sites.iter().map(counts).collect();
-        let counted = room
-            .sites
-            .iter()
-            .zip(&counts_site)
-            .filter(|(_, counts)| **counts);
-        let domains: HashMap<&str, i64> = counted
-            .map(|(site, _)| (&*site.labels[&rule.topology_key], 0))
-            .collect();
-        Self {
-            rule,
-            counts_site,
-            levels: [(0, domains.len())].into(),
-            domains,
-        }
-    }
-
-    fn count(&mut self, site: &Site, change: i64) {
-        let Some(pods) = self
-            .domains
-            .get_mut(site.labels[&self.rule.topology_key].as_str())
-        else {
-            return;
-        };
-        self.levels.entry(*pods).and_modify(|domains| *domains -= 1);
-        if self.levels[pods] == 0 {
-            self.levels.remove(pods);
-        }
-        *pods += change;
-        *self.levels.entry(*pods).or_default() += 1;
-    }
-
-    fn allows(&self, site: &Site, pod: &Footprint) -> bool {
-        let Some(domain) = site.labels.get(&self.rule.topology_key) else {
-            return false;
-        };
-        let least = self
-            .levels
-            .keys()
-            .next()
-            .filter(|_| self.domains.len() >= self.rule.min_domains)
-            .unwrap_or(&0);
-        let own = self
-            .rule
-            .label_selector
-            .as_ref()
-            .is_some_and(|selector| selector.selects(&pod.labels));
-        self.domains.get(domain.as_str()).unwrap_or(&0) + i64::from(own) - least
-            <= self.rule.max_skew
-    }
+struct NodeUsage {
+    /// The amount in use of each resource, in the order of the pod's requests.
+    resources: Vec<i128>,
+    /// The number of pods that conflict with each of the pod's host ports.
+    port_conflicts: Vec<i64>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Search<'a> {
-    pub room: &'a Room,
-    pub pod: &'a Newcomer,
-    /// For each node, what is in use of each resource that the pod asks for, and of each of its ports.
-    used: Vec<(Vec<i128>, Vec<i64>)>,
-    balances: Vec<Balance<'a>>,
-    /// Pods that meet all of its affinity terms.
-    company: Census<'a>,
-    /// Pods that it keeps away from, and pods that keep away from it.
-    shunned: Census<'a>,
-    shunning: Census<'a>,
+pub(crate) struct NodeFilter<'a> {
+    cluster: &'a ClusterModel,
+    pub(super) pod: &'a PendingPod,
+    /// By node index.
+    usage: Vec<NodeUsage>,
+    spreads: Vec<SpreadCounts<'a>>,
+    /// The pods that match all of this pod's affinity terms.
+    affinity_matches: DomainCounts<'a>,
+    /// The pods that match one of this pod's anti-affinity terms.
+    anti_affinity_matches: DomainCounts<'a>,
+    /// The pods that have an anti-affinity term which matches this pod.
+    repelling_pods: DomainCounts<'a>,
 }
 
-impl<'a> Search<'a> {
-    /// Among those of the room's pods that `stays` keeps.
+impl<'a> NodeFilter<'a> {
+    /// Starts with those of the cluster's pods for which `is_included` is true.
     pub(crate) fn new(
-        room: &'a Room,
-        pod: &'a Newcomer,
-        stays: impl Fn(&Resident) -> bool,
+        cluster: &'a ClusterModel,
+        pod: &'a PendingPod,
+        is_included: impl Fn(&ScheduledPod) -> bool,
     ) -> Self {
-        let rules = pod.spec.topology_spread_constraints.iter();
-        let rules: Vec<&Spread> = rules
-            .filter(|rule| rule.when_unsatisfiable == "DoNotSchedule")
-            .collect();
-        let mut search = Self {
-            room,
-            pod,
-            used: vec![
-                (
-                    vec![0; pod.footprint.requests.len()],
-                    vec![0; pod.footprint.ports.len()]
-                );
-                room.sites.len()
-            ],
-            balances: rules
-                .iter()
-                .map(|rule| Balance::new(rule, &rules, room, pod))
-                .collect(),
-            company: Census::default(),
-            shunned: Census::default(),
-            shunning: Census::default(),
+        let unused = NodeUsage {
+            resources: vec![0; pod.footprint.requests.len()],
+            port_conflicts: vec![0; pod.footprint.host_ports.len()],
         };
-        for resident in room.residents.iter().filter(|resident| stays(resident)) {
-            search.count(&resident.footprint, resident.site, 1);
-        }
-        search
-    }
-
-    /// Takes note of a pod that comes to a node, or with -1 leaves it.
-    pub(super) fn count(&mut self, other: &'a Footprint, index: usize, change: i64) {
-        let (room, own, affinity) = (self.room, &self.pod.footprint, &self.pod.spec.affinity);
-        let (site, (amounts, ports)) = (&room.sites[index], &mut self.used[index]);
-        for (name, used) in own.requests.keys().zip(amounts) {
-            *used += other
-                .requests
-                .get(name)
-                .map_or(0, |amount| amount.0 * i128::from(change));
-        }
-        for (port, users) in own.ports.iter().zip(ports) {
-            *users += change * i64::from(other.ports.iter().any(|taken| taken.clashes(port)));
-        }
-        for balance in self
-            .balances
-            .iter_mut()
-            .filter(|balance| balance.counts_site[index])
-        {
-            let selector = balance
-                .rule
-                .label_selector
-                .as_ref()
-                .filter(|selector| !selector.is_empty());
-            let is_peer = other.namespace == own.namespace && !other.is_leaving;
-            if is_peer && selector.is_some_and(|selector| selector.selects(&other.labels)) {
-                balance.count(site, change);
+        let mut filter = Self {
+            cluster,
+            pod,
+            usage: vec![unused; cluster.nodes.len()],
+            spreads: SpreadCounts::for_pod(pod, &cluster.nodes),
+            affinity_matches: DomainCounts::default(),
+            anti_affinity_matches: DomainCounts::default(),
+            repelling_pods: DomainCounts::default(),
+        };
+        for other in &cluster.pods {
+            if is_included(other) {
+                filter.add_pod(&other.footprint, other.node_index);
             }
         }
-        let wanted = &affinity.pod_affinity.required;
-        if wanted.iter().all(|term| room.concerns(term, own, other)) {
-            wanted
-                .iter()
-                .for_each(|term| self.company.count(&term.topology_key, site, change));
+        filter
+    }
+
+    pub(super) fn add_pod(&mut self, other: &'a Footprint, node_index: usize) {
+        self.update_counts(other, node_index, 1);
+    }
+
+    pub(super) fn remove_pod(&mut self, other: &'a Footprint, node_index: usize) {
+        self.update_counts(other, node_index, -1);
+    }
+
+    fn update_counts(&mut self, other: &'a Footprint, node_index: usize, delta: i64) {
+        self.update_usage(other, node_index, delta);
+        for spread in &mut self.spreads {
+            spread.add(other, node_index, delta);
         }
-        for term in own
-            .repels
-            .iter()
-            .filter(|term| room.concerns(term, own, other))
-        {
-            self.shunned.count(&term.topology_key, site, change);
+        self.update_affinity(other, node_index, delta);
+    }
+
+    fn update_usage(&mut self, other: &Footprint, node_index: usize, delta: i64) {
+        let pod = &self.pod.footprint;
+        let usage = &mut self.usage[node_index];
+        for (name, used) in pod.requests.keys().zip(&mut usage.resources) {
+            if let Some(amount) = other.requests.get(name) {
+                *used += amount.0 * i128::from(delta);
+            }
         }
-        for term in other
-            .repels
-            .iter()
-            .filter(|term| room.concerns(term, other, own))
-        {
-            self.shunning.count(&term.topology_key, site, change);
+        for (port, conflicts) in pod.host_ports.iter().zip(&mut usage.port_conflicts) {
+            let mut taken_ports = other.host_ports.iter();
+            if taken_ports.any(|taken| taken.conflicts_with(port)) {
+                *conflicts += delta;
+            }
         }
     }
 
-    /// Why the pod, with these volumes, cannot go to a node now.
-    pub(crate) fn obstacle(&self, index: usize, ties: &[Tie]) -> Option<Obstacle> {
-        let (site, own, (amounts, ports)) = (
-            &self.room.sites[index],
-            &self.pod.footprint,
-            &self.used[index],
-        );
-        let port = || {
-            own.ports
-                .iter()
-                .zip(ports)
-                .find(|(_, users)| **users > 0)
-                .map(|(port, _)| Obstacle::Port(port.host_port))
-        };
-        let resource = || {
-            let mut asked = own
-                .requests
-                .iter()
-                .zip(amounts)
-                .filter(|_| !site.allocatable.is_empty());
-            let short = asked.find(|((name, amount), used)| {
-                *used + amount.0 > site.allocatable.get(*name).map_or(0, |all| all.0)
-            });
-            short.map(|((name, _), _)| Obstacle::Resource(name.clone()))
-        };
-        let spread = || {
-            self.balances
-                .iter()
-                .find(|balance| !balance.allows(site, own))
-        };
-        (self
-            .pod
-            .spec
-            .barrier(site, ties)
-            .or_else(port)
-            .or_else(resource))
-        .or_else(|| spread().map(|balance| Obstacle::Spread(balance.rule.topology_key.clone())))
-        .or_else(|| {
-            self.lonely(site)
-                .map(|term| Obstacle::PodAffinity(term.topology_key.clone()))
-        })
-        .or_else(|| {
-            self.shunned
-                .shared(site)
-                .or_else(|| self.shunning.shared(site))
-                .map(Obstacle::AntiAffinity)
+    fn update_affinity(&mut self, other: &'a Footprint, node_index: usize, delta: i64) {
+        let node = &self.cluster.nodes[node_index];
+        let pod = &self.pod.footprint;
+        if self.matches_all_affinity_terms(other) {
+            for term in &self.pod.spec.affinity.pod_affinity.required {
+                self.affinity_matches.add(&term.topology_key, node, delta);
+            }
+        }
+        for term in &pod.anti_affinity {
+            if self.cluster.term_selects(term, pod, other) {
+                self.anti_affinity_matches
+                    .add(&term.topology_key, node, delta);
+            }
+        }
+        for term in &other.anti_affinity {
+            if self.cluster.term_selects(term, other, pod) {
+                self.repelling_pods.add(&term.topology_key, node, delta);
+            }
+        }
+    }
+
+    fn matches_all_affinity_terms(&self, candidate: &Footprint) -> bool {
+        let pod = &self.pod.footprint;
+        let terms = &self.pod.spec.affinity.pod_affinity.required;
+        terms
+            .iter()
+            .all(|term| self.cluster.term_selects(term, pod, candidate))
+    }
+
+    /// Returns why the pod, with these volumes, cannot be scheduled to a node now.
+    pub(crate) fn obstacle(
+        &self,
+        node_index: usize,
+        volumes: &[VolumeConstraint],
+    ) -> Option<Obstacle> {
+        let node = &self.cluster.nodes[node_index];
+        let usage = &self.usage[node_index];
+        let spec = &self.pod.spec;
+        spec.node_obstacle(node, volumes)
+            .or_else(|| self.host_port_obstacle(usage))
+            .or_else(|| self.resource_obstacle(node, usage))
+            .or_else(|| self.spread_obstacle(node))
+            .or_else(|| self.affinity_obstacle(node))
+            .or_else(|| self.anti_affinity_obstacle(node))
+    }
+
+    fn host_port_obstacle(&self, usage: &NodeUsage) -> Option<Obstacle> {
+        let taken = usage.port_conflicts.iter().position(|&pods| pods > 0)?;
+        let port = &self.pod.footprint.host_ports[taken];
+        Some(Obstacle::HostPort(port.host_port))
+    }
+
+    fn resource_obstacle(&self, node: &NodeInfo, usage: &NodeUsage) -> Option<Obstacle> {
+        // A Node that reports nothing is assumed to have room.
+        if node.allocatable.is_empty() {
+            return None;
+        }
+        let requests = &self.pod.footprint.requests;
+        for ((name, requested), used) in requests.iter().zip(&usage.resources) {
+            let allocatable = node.allocatable.get(name).copied().unwrap_or_default();
+            if used + requested.0 > allocatable.0 {
+                return Some(Obstacle::Resource(name.clone()));
+            }
+        }
+        None
+    }
+
+    fn spread_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {
+        let violated = self.spreads.iter().find(|spread| !spread.allows(node))?;
+        Some(Obstacle::TopologySpread {
+            topology_key: violated.constraint.topology_key.clone(),
         })
     }
 
-    /// An affinity term that the node does not meet. The first of a group that only wants each other may go anywhere.
-    fn lonely(&self, site: &Site) -> Option<&PodTerm> {
-        let (own, wanted) = (
-            &self.pod.footprint,
-            &self.pod.spec.affinity.pod_affinity.required,
-        );
-        let is_first = || {
-            self.company.is_empty() && wanted.iter().all(|term| self.room.concerns(term, own, own))
-        };
-        wanted.iter().find(|term| {
-            !site.labels.contains_key(&term.topology_key)
-                || !(self.company.has(&term.topology_key, site) || is_first())
+    fn affinity_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {
+        for term in &self.pod.spec.affinity.pod_affinity.required {
+            let key = &term.topology_key;
+            let is_satisfied = node.labels.contains_key(key)
+                && (self.affinity_matches.has_pods_near(key, node) || self.is_first_of_its_group());
+            if !is_satisfied {
+                return Some(Obstacle::PodAffinity {
+                    topology_key: key.clone(),
+                });
+            }
+        }
+        None
+    }
+
+    /// Pods that have affinity only to each other could never start, so the scheduler lets the
+    /// first one go anywhere.
+    fn is_first_of_its_group(&self) -> bool {
+        self.affinity_matches.is_empty() && self.matches_all_affinity_terms(&self.pod.footprint)
+    }
+
+    fn anti_affinity_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {
+        let key = self
+            .anti_affinity_matches
+            .key_with_pods_near(node)
+            .or_else(|| self.repelling_pods.key_with_pods_near(node))?;
+        Some(Obstacle::PodAntiAffinity {
+            topology_key: key.to_owned(),
         })
     }
 }

@@ -1,86 +1,60 @@
-//! Where a pod can run, by the filters of kube-scheduler's default profile, and whether a rollout can finish.
+//! Predicts where a pod can run, and whether a rollout can finish.
 //!
-//! It does not know of preemption, autoscalers, admission, other schedulers, devices or limits on volumes.
+//! It applies the filters of kube-scheduler's default profile. It does not model preemption,
+//! autoscalers, admission, other schedulers, devices, or limits on the number of volumes.
 
+mod cluster;
 mod drain;
-mod resources;
+mod filter;
+mod node;
+mod node_rules;
+mod obstacle;
+mod pod;
+mod quantity;
+mod requests;
 mod rollout;
-mod room;
-mod search;
+mod simulation;
 mod spec;
+mod topology;
+mod volumes;
 mod workload;
 
-use std::fmt;
+use serde::Deserialize;
+use serde_json::Value;
 
+pub(crate) use cluster::ClusterModel;
 pub(crate) use drain::{confined, stranded};
-pub(crate) use rollout::Forecast;
-pub(crate) use room::{Room, Site};
-pub(crate) use search::Search;
-pub(crate) use spec::{NodeTerm, Spec};
-pub(crate) use workload::{TEMPLATE, Volume, WORKLOADS, Workload};
+pub(crate) use filter::NodeFilter;
+pub(crate) use node::{NodeInfo, read_nodes};
+pub(crate) use obstacle::{BlockedNode, Obstacle};
+pub(crate) use rollout::RolloutForecast;
+pub(crate) use spec::{NodeSelectorTerm, PodSpec};
+pub(crate) use volumes::{Volume, VolumeConstraint};
+pub(crate) use workload::{POD_SPEC_PATH, RolloutHold, WORKLOADS, Workload};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
-use crate::taint::Taint;
+use pod::PendingPod;
+use spec::PodTemplate;
 
-/// Why a pod cannot run on a node: the first reason that the scheduler would meet.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Obstacle {
-    Cordon,
-    NodeName,
-    Taint(Taint),
-    /// An entry of `nodeSelector`.
-    Label(String, String),
-    NodeAffinity,
-    Port(u16),
-    Resource(String),
-    /// A claim whose volume is tied to other nodes.
-    Volume(String),
-    /// These three name a topology key.
-    Spread(String),
-    PodAffinity(String),
-    AntiAffinity(String),
-}
+/// Returns each node's name, and the reason why the pod cannot run there if there is one.
+///
+/// It is exported so that a test can compare the answers with those of the real scheduler.
+pub fn obstacles(snapshot: &Snapshot, pod: &Value) -> Result<Vec<(String, Option<String>)>> {
+    let template = PodTemplate::deserialize(pod)
+        .map_err(|error| Error::json("object-invalid", &error, "pass a pod"))?;
+    let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
+    let pod = PendingPod::new(namespace, template);
+    let cluster = ClusterModel::read(snapshot)?;
+    let filter = NodeFilter::new(&cluster, &pod, |_| true);
 
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cordon => f.write_str("cordoned"),
-            Self::NodeName => f.write_str("nodeName is another's"),
-            Self::Taint(taint) => write!(f, "taint {taint}"),
-            Self::Label(key, value) => write!(f, "lacks the label {key}={value}"),
-            Self::NodeAffinity => f.write_str("outside the node affinity"),
-            Self::Port(port) => write!(f, "host port {port} is taken"),
-            Self::Resource(name) if name == resources::PODS => f.write_str("too many pods"),
-            Self::Resource(name) => write!(f, "too little {name}"),
-            Self::Volume(claim) => write!(f, "the volume of {claim} is elsewhere"),
-            Self::Spread(key) => write!(f, "spread over {key}"),
-            Self::PodAffinity(key) => write!(f, "pod affinity on {key}"),
-            Self::AntiAffinity(key) => write!(f, "pod anti-affinity on {key}"),
-        }
+    let mut verdicts = Vec::new();
+    for (index, node) in cluster.nodes.iter().enumerate() {
+        let reason = filter
+            .obstacle(index, &[])
+            .as_ref()
+            .map(Obstacle::to_string);
+        verdicts.push((node.name.clone(), reason));
     }
-}
-
-/// For each node, why a pod cannot run there. It is here so that a test can hold it to the real scheduler.
-pub fn obstacles(
-    snapshot: &Snapshot,
-    pod: &serde_json::Value,
-) -> Result<Vec<(String, Option<String>)>> {
-    let invalid = |error| crate::Error::json("object-invalid", &error, "pass a pod");
-    let template: spec::Template = serde::Deserialize::deserialize(pod).map_err(invalid)?;
-    let newcomer = room::Newcomer::new(
-        pod["metadata"]["namespace"].as_str().unwrap_or_default(),
-        template,
-    );
-    let room = Room::with_pods(snapshot)?;
-    let search = Search::new(&room, &newcomer, |_| true);
-    let sites = room.sites.iter().enumerate();
-    Ok(sites
-        .map(|(index, site)| {
-            (
-                site.name.clone(),
-                search.obstacle(index, &[]).map(|why| why.to_string()),
-            )
-        })
-        .collect())
+    Ok(verdicts)
 }

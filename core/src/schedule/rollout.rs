@@ -1,307 +1,339 @@
-//! Plays a rollout through, as each controller would, taking every pod that is placed to become ready.
+//! Simulates a rollout as the workload's controller would run it.
+//!
+//! It assumes that every pod that can be scheduled becomes ready.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::room::{Resident, Room, Site};
-use super::spec::Tie;
-use super::{Obstacle, Search, Workload};
+use super::cluster::ClusterModel;
+use super::node::NodeInfo;
+use super::obstacle::{BlockedNode, Obstacle};
+use super::pod::ScheduledPod;
+use super::simulation::Simulation;
+use super::spec::PodSpec;
+use super::volumes::VolumeConstraint;
+use super::workload::Workload;
 use crate::error::Result;
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{DEPLOYMENT, STATEFUL_SET};
+use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::taint::NO_EXECUTE;
 
-/// For each node that a pod could otherwise have, what keeps it away.
-type Obstacles = Vec<(usize, Obstacle)>;
-
+/// What happens when a workload's running pods are replaced with pods from its template.
 #[derive(Default)]
-pub(crate) struct Forecast {
-    pub wanted: usize,
-    /// How many of those find a place once every old pod is gone, and why the next finds none.
-    pub fitting: usize,
-    pub shortage: Obstacles,
-    /// If the rollout stops short, why the next pod finds no place.
-    pub stuck: Option<Obstacles>,
-    /// The nodes that lose a DaemonSet's pod for good.
-    pub removed: Obstacles,
-    /// Whether pods are ready now, and at some point none is.
+pub(crate) struct RolloutForecast {
+    pub desired_pods: usize,
+    /// How many of the desired pods can be scheduled once every old pod is gone.
+    pub schedulable_pods: usize,
+    /// Why the eligible nodes cannot take the remaining pods.
+    pub full_nodes: Vec<BlockedNode>,
+    /// If the rollout cannot finish, why the eligible nodes cannot take the next pod.
+    pub stuck_on: Option<Vec<BlockedNode>>,
+    /// The nodes that lose their DaemonSet pod and get no replacement.
+    pub deselected_nodes: Vec<BlockedNode>,
+    /// Whether some pods are ready now, and at some point during the rollout none is.
     pub has_outage: bool,
 }
 
-/// A number, or a percentage of `total`.
-fn share(given: &Value, default: &str, total: usize, rounds_up: bool) -> usize {
-    let text = if given.is_null() {
-        default.to_owned()
-    } else {
-        given.as_str().map_or_else(|| given.to_string(), Into::into)
-    };
-    let number = text.trim_end_matches('%').parse::<u32>().unwrap_or(0) as usize;
-    match text.ends_with('%') {
-        true if rounds_up => (number * total).div_ceil(100),
-        true => number * total / 100,
-        false => number,
-    }
-}
-
-#[derive(Clone)]
-struct Stage<'a> {
-    search: Search<'a>,
-    /// The nodes that no taint, selector or cordon closes.
-    open: Vec<usize>,
-    /// The workload's pods on each node that has any, old and new.
-    present: HashMap<usize, usize>,
-    exclusive_claim: Option<String>,
-    /// Where the next search starts, which spreads new pods as a scheduler would.
-    turn: usize,
-    ready: usize,
-    least_ready: usize,
-}
-
-impl<'a> Stage<'a> {
-    fn obstacle(&self, site: usize, ties: &[Tie]) -> Option<Obstacle> {
-        let is_elsewhere = self.present.len() > usize::from(self.present.contains_key(&site));
-        let attached = || {
-            self.exclusive_claim
-                .clone()
-                .filter(|_| is_elsewhere)
-                .map(Obstacle::Volume)
+impl RolloutForecast {
+    pub(crate) fn new(
+        workload: &Workload,
+        cluster: &ClusterModel,
+        snapshot: &Snapshot,
+    ) -> Result<Self> {
+        let volumes_by_pod = workload.volumes_by_pod(snapshot)?;
+        let mut simulation = Simulation::new(workload, cluster, snapshot)?;
+        let mut forecast = match workload.replicas {
+            Some(replicas) => capacity_for_replicas(simulation.clone(), replicas, &volumes_by_pod),
+            None => capacity_for_daemon_set(&simulation, &volumes_by_pod[0]),
         };
-        self.search.obstacle(site, ties).or_else(attached)
-    }
 
-    fn obstacles(&self, ties: &[Tie]) -> Obstacles {
-        self.open
-            .iter()
-            .filter_map(|&site| Some((site, self.obstacle(site, ties)?)))
-            .collect()
-    }
-
-    fn place(&mut self, ties: &[Tie]) -> bool {
-        let mut turns = (self.turn..self.turn + self.open.len()).map(|turn| turn % self.open.len());
-        let Some(turn) = turns.find(|&turn| self.obstacle(self.open[turn], ties).is_none()) else {
-            return false;
-        };
-        self.turn = turn + 1;
-        self.settle(self.open[turn]);
-        true
-    }
-
-    fn settle(&mut self, site: usize) {
-        self.search.count(&self.search.pod.footprint, site, 1);
-        *self.present.entry(site).or_default() += 1;
-        self.ready += 1;
-    }
-
-    fn add(&mut self, old: &'a Resident) {
-        self.search.count(&old.footprint, old.site, 1);
-        *self.present.entry(old.site).or_default() += 1;
-        self.ready += usize::from(old.is_ready);
-        self.least_ready = self.ready;
-    }
-
-    fn remove(&mut self, old: &'a Resident) {
-        self.search.count(&old.footprint, old.site, -1);
-        if let Some(pods @ 2..) = self.present.remove(&old.site) {
-            self.present.insert(old.site, pods - 1);
+        let mut old_pods = Vec::new();
+        for pod in &cluster.pods {
+            if workload.owns(pod) && !pod.footprint.is_terminating {
+                simulation.add_old_pod(pod);
+                old_pods.push(pod);
+            }
         }
-        self.ready -= usize::from(old.is_ready);
-        self.least_ready = self.least_ready.min(self.ready);
-    }
-}
+        let had_ready_pods = simulation.ready_pods > 0;
 
-impl Workload {
-    /// What happens when the pods that it has in the room are replaced with those of its template.
-    pub(crate) fn forecast(&self, room: &Room, snapshot: &Snapshot) -> Result<Forecast> {
-        let ties = self.ties(snapshot)?;
-        let mut stage = Stage {
-            search: Search::new(room, &self.pod, |resident| !self.owns(resident)),
-            open: (0..room.sites.len())
-                .filter(|&site| self.pod.spec.barrier(&room.sites[site], &[]).is_none())
-                .collect(),
-            present: HashMap::new(),
-            exclusive_claim: self.exclusive_claim(snapshot)?,
-            turn: 0,
-            ready: 0,
-            least_ready: 0,
+        let mut rollout = Rollout {
+            workload,
+            simulation,
+            old_pods,
+            volumes_by_pod: &volumes_by_pod,
         };
-        let mut forecast = self.capacity(stage.clone(), &ties);
-        let old = room
-            .residents
-            .iter()
-            .filter(|resident| self.owns(resident) && !resident.footprint.is_leaving);
-        let mut old: Vec<&Resident> = old.collect();
-        old.iter().for_each(|resident| stage.add(resident));
-        let was_up = stage.ready > 0;
-        for pod in old.extract_if(.., |pod| {
-            self.replicas.is_none() && self.expulsion(&room.sites[pod.site]).is_some()
-        }) {
-            stage.remove(pod);
-            forecast.removed.extend(
-                self.expulsion(&room.sites[pod.site])
-                    .map(|why| (pod.site, why)),
-            );
+        if workload.id.is(DAEMON_SET) {
+            forecast.deselected_nodes = rollout.delete_deselected_daemons(&cluster.nodes);
         }
-        forecast.stuck = match () {
-            () if self.hold().is_some() => None,
-            () if self.id.is(DEPLOYMENT) => self.roll_deployment(&mut stage, old, &ties[0]),
-            () if self.id.is(STATEFUL_SET) => self.roll_stateful_set(&mut stage, &old, &ties),
-            () => self.roll_daemon_set(&mut stage, &old, &ties[0]),
-        };
-        forecast.has_outage = was_up && stage.least_ready == 0 && forecast.wanted > 0;
+        if workload.rollout_hold().is_none() {
+            forecast.stuck_on = rollout.run().err();
+        }
+        let has_none_ready = rollout.simulation.fewest_ready_pods == 0;
+        forecast.has_outage = had_ready_pods && has_none_ready && forecast.desired_pods > 0;
         Ok(forecast)
     }
+}
 
-    /// Why a DaemonSet's controller deletes its pod from a node at once, whatever its strategy.
-    fn expulsion(&self, site: &Site) -> Option<Obstacle> {
-        let evicting = || {
-            self.pod
-                .spec
-                .untolerated(site)
-                .find(|taint| taint.effect == NO_EXECUTE)
-        };
-        self.pod
-            .spec
-            .mismatch(site)
-            .or_else(|| evicting().cloned().map(Obstacle::Taint))
+/// Works out how many replicas fit into a simulation that has none of the old pods.
+fn capacity_for_replicas(
+    mut simulation: Simulation<'_>,
+    replicas: usize,
+    volumes_by_pod: &[Vec<VolumeConstraint>],
+) -> RolloutForecast {
+    let mut forecast = RolloutForecast {
+        desired_pods: replicas,
+        ..RolloutForecast::default()
+    };
+    // Pods whose volumes restrict them to certain nodes get first choice.
+    let mut pods: Vec<_> = volumes_by_pod.iter().cycle().take(replicas).collect();
+    pods.sort_by_key(|volumes| volumes.is_empty());
+    for volumes in pods {
+        let remaining_pods_are_alike = volumes_by_pod.len() == 1 || volumes.is_empty();
+        if simulation.try_schedule(volumes) {
+            forecast.schedulable_pods += 1;
+        } else if forecast.full_nodes.is_empty() {
+            forecast.full_nodes = simulation.blocked_nodes(volumes);
+        } else if remaining_pods_are_alike {
+            break;
+        }
     }
+    forecast
+}
 
-    fn capacity(&self, mut stage: Stage<'_>, ties: &[Vec<Tie>]) -> Forecast {
-        let Some(wanted) = self.replicas else {
-            let (wanted, shortage) = (stage.open.len(), stage.obstacles(&ties[0]));
-            return Forecast {
-                wanted,
-                fitting: wanted - shortage.len(),
-                shortage,
-                ..Forecast::default()
-            };
-        };
-        let mut forecast = Forecast {
-            wanted,
-            ..Forecast::default()
-        };
-        // Pods that their volumes tie down have first choice.
-        let mut pods: Vec<&Vec<Tie>> = ties.iter().cycle().take(wanted).collect();
-        pods.sort_by_key(|own| own.is_empty());
-        for own in pods {
-            if stage.place(own) {
-                forecast.fitting += 1;
-            } else if forecast.shortage.is_empty() {
-                forecast.shortage = stage.obstacles(own);
-            } else if ties.len() == 1 || own.is_empty() {
-                break;
+fn capacity_for_daemon_set(
+    simulation: &Simulation<'_>,
+    volumes: &[VolumeConstraint],
+) -> RolloutForecast {
+    let desired_pods = simulation.eligible_nodes.len();
+    let full_nodes = simulation.blocked_nodes(volumes);
+    RolloutForecast {
+        desired_pods,
+        schedulable_pods: desired_pods - full_nodes.len(),
+        full_nodes,
+        ..RolloutForecast::default()
+    }
+}
+
+/// A rollout either finishes, or gets stuck because these nodes cannot take the next pod.
+type RolloutResult = Result<(), Vec<BlockedNode>>;
+
+struct Rollout<'a> {
+    workload: &'a Workload,
+    simulation: Simulation<'a>,
+    old_pods: Vec<&'a ScheduledPod>,
+    volumes_by_pod: &'a [Vec<VolumeConstraint>],
+}
+
+impl Rollout<'_> {
+    /// Deletes the pods on the nodes that a DaemonSet may no longer use, and returns those nodes.
+    fn delete_deselected_daemons(&mut self, nodes: &[NodeInfo]) -> Vec<BlockedNode> {
+        let mut deselected = Vec::new();
+        for pod in std::mem::take(&mut self.old_pods) {
+            let node_index = pod.node_index;
+            match daemon_deletion_reason(&self.workload.pod.spec, &nodes[node_index]) {
+                Some(obstacle) => {
+                    self.simulation.delete_old_pod(pod);
+                    deselected.push(BlockedNode {
+                        node_index,
+                        obstacle,
+                    });
+                }
+                None => self.old_pods.push(pod),
             }
         }
-        forecast
+        deselected
     }
 
-    /// How many pods may be extra, and how many missing. One of the two is always allowed.
-    fn pace(&self, total: usize) -> (usize, usize) {
-        let (pace, is_deployment) = (&self.strategy.rolling_update, self.id.is(DEPLOYMENT));
-        let surge = share(
-            &pace.max_surge,
-            if is_deployment { "25%" } else { "0" },
-            total,
-            true,
-        );
-        match share(
-            &pace.max_unavailable,
-            if is_deployment { "25%" } else { "1" },
-            total,
-            !is_deployment,
-        ) {
-            _ if self.strategy.r#type == "Recreate" => (0, total),
-            0 if surge == 0 => (0, 1),
-            missing => (surge, missing),
+    fn run(&mut self) -> RolloutResult {
+        if self.workload.id.is(DEPLOYMENT) {
+            self.run_deployment()
+        } else if self.workload.id.is(STATEFUL_SET) {
+            self.run_stateful_set()
+        } else {
+            self.run_daemon_set()
         }
     }
 
-    fn roll_deployment<'a>(
-        &self,
-        stage: &mut Stage<'a>,
-        mut old: Vec<&'a Resident>,
-        ties: &[Tie],
-    ) -> Option<Obstacles> {
-        let wanted = self.replicas.unwrap_or(0);
-        let (surge, missing) = self.pace(wanted);
-        // Pods that are not ready go first. Which of the others does is not known, so take the worst: those in the way stay.
-        old.sort_by_key(|pod| (!pod.is_ready, stage.open.binary_search(&pod.site).is_err()));
-        let mut placed = 0;
-        loop {
-            let before = (old.len(), placed);
-            // The controller deletes all that it may without waiting for a new pod.
+    fn run_deployment(&mut self) -> RolloutResult {
+        let simulation = &mut self.simulation;
+        let old_pods = &mut self.old_pods;
+        let volumes = &self.volumes_by_pod[0];
+        let replicas = self.workload.replicas.unwrap_or(0);
+        let limits = RolloutLimits::of(self.workload, replicas);
+        let min_ready = replicas.saturating_sub(limits.max_unavailable);
+        let max_pods = replicas + limits.max_surge;
+
+        // Pods are deleted from the end of the list, and those that are not ready go first. The
+        // order of the rest is unknown, so assume the worst: those on eligible nodes stay longest.
+        old_pods.sort_by_key(|pod| {
+            let eligible_nodes = &simulation.eligible_nodes;
+            let is_in_the_way = eligible_nodes.binary_search(&pod.node_index).is_ok();
+            (!pod.is_ready, !is_in_the_way)
+        });
+        let mut new_pods = 0;
+        let mut made_progress = true;
+        while made_progress {
+            made_progress = false;
+            // The controller deletes as many pods as it may without waiting for a new one.
             while let Some(pod) =
-                old.pop_if(|pod| !pod.is_ready || stage.ready > wanted.saturating_sub(missing))
+                old_pods.pop_if(|pod| !pod.is_ready || simulation.ready_pods > min_ready)
             {
-                stage.remove(pod);
+                simulation.delete_old_pod(pod);
+                made_progress = true;
             }
-            while placed < wanted && old.len() + placed < wanted + surge && stage.place(ties) {
-                placed += 1;
-            }
-            if before == (old.len(), placed) {
-                return (placed < wanted).then(|| stage.obstacles(ties));
+            while new_pods < replicas && old_pods.len() + new_pods < max_pods {
+                if !simulation.try_schedule(volumes) {
+                    break;
+                }
+                new_pods += 1;
+                made_progress = true;
             }
         }
-    }
-
-    fn roll_stateful_set<'a>(
-        &self,
-        stage: &mut Stage<'a>,
-        old: &[&'a Resident],
-        ties: &[Vec<Tie>],
-    ) -> Option<Obstacles> {
-        let old: HashMap<&str, &Resident> =
-            old.iter().map(|pod| (pod.name.as_str(), *pod)).collect();
-        let wanted = self.replicas.unwrap_or(0);
-        let from_last: Vec<usize> = (self.partition()..wanted).rev().collect();
-        for batch in from_last.chunks(self.pace(wanted).1.max(1)) {
-            batch
-                .iter()
-                .filter_map(|&index| old.get(&*self.pod_name(index)))
-                .for_each(|pod| stage.remove(pod));
-            if let Some(own) = batch
-                .iter()
-                .map(|index| &ties[index % ties.len()])
-                .find(|own| !stage.place(own))
-            {
-                return Some(stage.obstacles(own));
-            }
+        if new_pods < replicas {
+            return Err(simulation.blocked_nodes(volumes));
         }
-        None
+        Ok(())
     }
 
-    fn roll_daemon_set<'a>(
-        &self,
-        stage: &mut Stage<'a>,
-        old: &[&'a Resident],
-        ties: &[Tie],
-    ) -> Option<Obstacles> {
-        let old: HashMap<usize, &Resident> = old.iter().map(|pod| (pod.site, *pod)).collect();
-        let (open, mut stuck) = (stage.open.clone(), Obstacles::new());
-        let (surge, missing) = self.pace(open.len());
-        let (occupied, free): (Vec<usize>, Vec<usize>) =
-            open.into_iter().partition(|site| old.contains_key(site));
-        for batch in [&free[..]]
-            .into_iter()
-            .chain(occupied.chunks(surge.max(missing)))
-        {
-            let leaving = || batch.iter().filter_map(|site| old.get(site));
-            leaving()
-                .filter(|_| surge == 0)
-                .for_each(|pod| stage.remove(pod));
-            for &site in batch {
-                match stage.obstacle(site, ties) {
-                    Some(obstacle) => stuck.push((site, obstacle)),
-                    None => stage.settle(site),
+    fn run_stateful_set(&mut self) -> RolloutResult {
+        let old_by_name: HashMap<&str, &ScheduledPod> = self
+            .old_pods
+            .iter()
+            .map(|&pod| (pod.name.as_str(), pod))
+            .collect();
+        let replicas = self.workload.replicas.unwrap_or(0);
+        let limits = RolloutLimits::of(self.workload, replicas);
+        let highest_first: Vec<usize> = (self.workload.partition()..replicas).rev().collect();
+
+        for batch in highest_first.chunks(limits.max_unavailable.max(1)) {
+            for &index in batch {
+                if let Some(pod) = old_by_name.get(self.workload.pod_name(index).as_str()) {
+                    self.simulation.delete_old_pod(pod);
                 }
             }
-            if !stuck.is_empty() {
-                return Some(stuck);
+            for &index in batch {
+                let volumes = &self.volumes_by_pod[index % self.volumes_by_pod.len()];
+                if !self.simulation.try_schedule(volumes) {
+                    return Err(self.simulation.blocked_nodes(volumes));
+                }
             }
-            leaving()
-                .filter(|_| surge > 0)
-                .for_each(|pod| stage.remove(pod));
         }
-        None
+        Ok(())
+    }
+
+    fn run_daemon_set(&mut self) -> RolloutResult {
+        let old_by_node: HashMap<usize, &ScheduledPod> = self
+            .old_pods
+            .iter()
+            .map(|&pod| (pod.node_index, pod))
+            .collect();
+        let eligible_nodes = &self.simulation.eligible_nodes;
+        let limits = RolloutLimits::of(self.workload, eligible_nodes.len());
+        let (with_old_pod, without_old_pod): (Vec<usize>, Vec<usize>) = eligible_nodes
+            .iter()
+            .partition(|node_index| old_by_node.contains_key(node_index));
+
+        self.start_daemons(&without_old_pod)?;
+        for batch in with_old_pod.chunks(limits.max_surge.max(limits.max_unavailable)) {
+            let starts_before_deleting = limits.max_surge > 0;
+            if starts_before_deleting {
+                self.start_daemons(batch)?;
+            }
+            for node_index in batch {
+                self.simulation.delete_old_pod(old_by_node[node_index]);
+            }
+            if !starts_before_deleting {
+                self.start_daemons(batch)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a new DaemonSet pod on each of these nodes.
+    fn start_daemons(&mut self, node_indexes: &[usize]) -> RolloutResult {
+        let volumes = &self.volumes_by_pod[0];
+        let mut blocked = Vec::new();
+        for &node_index in node_indexes {
+            match self.simulation.obstacle(node_index, volumes) {
+                Some(obstacle) => blocked.push(BlockedNode {
+                    node_index,
+                    obstacle,
+                }),
+                None => self.simulation.add_new_pod(node_index),
+            }
+        }
+        if !blocked.is_empty() {
+            return Err(blocked);
+        }
+        Ok(())
+    }
+}
+
+/// Returns why the DaemonSet controller deletes its pod from a node at once, whatever the strategy.
+fn daemon_deletion_reason(spec: &PodSpec, node: &NodeInfo) -> Option<Obstacle> {
+    if let Some(obstacle) = spec.selector_obstacle(node) {
+        return Some(obstacle);
+    }
+    spec.untolerated_taints(node)
+        .find(|taint| taint.effect == NO_EXECUTE)
+        .cloned()
+        .map(Obstacle::Taint)
+}
+
+/// How many pods may be extra during a rollout, and how many may be unavailable.
+struct RolloutLimits {
+    max_surge: usize,
+    max_unavailable: usize,
+}
+
+impl RolloutLimits {
+    fn of(workload: &Workload, total_pods: usize) -> Self {
+        if workload.strategy.r#type == "Recreate" {
+            return Self {
+                max_surge: 0,
+                max_unavailable: total_pods,
+            };
+        }
+        let surge = &workload.strategy.rolling_update.max_surge;
+        let unavailable = &workload.strategy.rolling_update.max_unavailable;
+        let mut limits = if workload.id.is(DEPLOYMENT) {
+            Self {
+                max_surge: resolve(surge, "25%", total_pods, Rounding::Up),
+                max_unavailable: resolve(unavailable, "25%", total_pods, Rounding::Down),
+            }
+        } else {
+            Self {
+                max_surge: resolve(surge, "0", total_pods, Rounding::Up),
+                max_unavailable: resolve(unavailable, "1", total_pods, Rounding::Up),
+            }
+        };
+        // With both at zero no pod could ever be replaced, so one pod may be unavailable.
+        if limits.max_surge == 0 && limits.max_unavailable == 0 {
+            limits.max_unavailable = 1;
+        }
+        limits
+    }
+}
+
+enum Rounding {
+    Up,
+    Down,
+}
+
+/// Turns a setting that is a number, or a percentage of `total_pods`, into a number of pods.
+fn resolve(setting: &Value, default: &str, total_pods: usize, rounding: Rounding) -> usize {
+    let text = match setting {
+        Value::Null => default.to_owned(),
+        Value::String(text) => text.clone(),
+        number => number.to_string(),
+    };
+    let number = text.trim_end_matches('%').parse::<u32>().unwrap_or(0) as usize;
+    if !text.ends_with('%') {
+        return number;
+    }
+    match rounding {
+        Rounding::Up => (number * total_pods).div_ceil(100),
+        Rounding::Down => number * total_pods / 100,
     }
 }

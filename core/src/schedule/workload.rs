@@ -1,20 +1,21 @@
-//! A Deployment, StatefulSet or DaemonSet: the pods that it makes, and how it replaces them.
+//! A Deployment, StatefulSet or DaemonSet: the pods that it creates, and its update strategy.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::room::{Newcomer, Resident};
-use super::spec::{NodeTerms, Template, Tie};
+use super::pod::{PendingPod, ScheduledPod};
+use super::spec::{PodSpec, PodTemplate};
+use super::volumes::{self, VolumeConstraint};
 use crate::error::{Result, json_cause};
 use crate::labels::LabelSelector;
-use crate::snapshot::views::{CLAIM, DAEMON_SET, DEPLOYMENT, STATEFUL_SET, VOLUME};
+use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 use crate::taint::{NO_EXECUTE, NO_SCHEDULE, Taint, Toleration};
 use crate::view::views;
 
 pub(crate) const WORKLOADS: [Kind; 3] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET];
-/// Where each has its pods' spec.
-pub(crate) const TEMPLATE: &str = "spec.template.spec";
+/// The path of the pod spec in each of these kinds.
+pub(crate) const POD_SPEC_PATH: &str = "spec.template.spec";
 /// The most pods that Kubernetes supports in a cluster.
 const MAX_REPLICAS: usize = 150_000;
 
@@ -23,31 +24,26 @@ views! {
     ManifestSpec {
         replicas: Option<usize>,
         selector: LabelSelector,
-        template: Template,
+        template: PodTemplate,
         paused: bool,
-        #[serde(alias = "updateStrategy")] strategy: Strategy,
+        #[serde(alias = "updateStrategy")]
+        strategy: Strategy,
         ordinals: Ordinals,
-        volume_claim_templates: Vec<Named>,
+        volume_claim_templates: Vec<ClaimTemplate>,
     }
-    Strategy { r#type: String, rolling_update: Pace }
-    Pace { max_surge: Value, max_unavailable: Value, partition: usize }
+    Strategy { r#type: String, rolling_update: RollingUpdate }
+    RollingUpdate { max_surge: Value, max_unavailable: Value, partition: usize }
     Ordinals { start: u32 }
-    Named { metadata: Name }
-    Name { name: String }
-
-    Claim { spec: ClaimSpec }
-    ClaimSpec { volume_name: String, access_modes: Vec<String> }
-    Volume { spec: VolumeSpec }
-    VolumeSpec { node_affinity: VolumeAffinity }
-    VolumeAffinity { required: Option<NodeTerms> }
+    ClaimTemplate { metadata: ClaimMetadata }
+    ClaimMetadata { name: String }
 }
 
 pub(crate) struct Workload {
     pub id: ObjectRef,
-    /// A DaemonSet has none.
+    /// `None` for a DaemonSet.
     pub replicas: Option<usize>,
-    /// The pod that its template gives, as of a revision that no running pod has.
-    pub pod: Newcomer,
+    /// A pod from the template, labelled with a revision that no running pod has.
+    pub pod: PendingPod,
     selector: LabelSelector,
     pub(super) strategy: Strategy,
     is_paused: bool,
@@ -55,120 +51,136 @@ pub(crate) struct Workload {
     claim_templates: Vec<String>,
 }
 
+/// Why a workload does not replace its pods when its template changes.
+#[derive(Clone, Copy)]
+pub(crate) enum RolloutHold {
+    Paused,
+    OnDelete,
+}
+
 impl Workload {
     pub(crate) fn read(object: &Object) -> Result<Self> {
         Ok(Self::new(&object.id, object.read()?))
     }
 
-    /// The object as it would be with this value.
-    pub(crate) fn edited(object: &Object, value: &Value) -> Result<Self> {
-        Ok(Self::new(
-            &object.id,
-            Manifest::deserialize(value).map_err(|error| object.fault(&json_cause(&error)))?,
-        ))
+    /// Reads the workload from an edited copy of the object's manifest.
+    pub(crate) fn read_edited(object: &Object, edited: &Value) -> Result<Self> {
+        let manifest =
+            Manifest::deserialize(edited).map_err(|error| object.fault(&json_cause(&error)))?;
+        Ok(Self::new(&object.id, manifest))
     }
 
-    fn new(id: &ObjectRef, Manifest { spec }: Manifest) -> Self {
+    fn new(id: &ObjectRef, manifest: Manifest) -> Self {
+        let spec = manifest.spec;
         let mut template = spec.template;
-        let revision = if id.is(DEPLOYMENT) {
+        let revision_label = if id.is(DEPLOYMENT) {
             "pod-template-hash"
         } else {
             "controller-revision-hash"
         };
-        template
-            .metadata
-            .labels
-            .insert(revision.into(), "next".into());
-        if id.is(DAEMON_SET) {
-            template
-                .spec
-                .tolerations
-                .extend(daemon_tolerations(template.spec.host_network));
-        }
+        let labels = &mut template.metadata.labels;
+        labels.insert(revision_label.into(), "next".into());
+
+        let replicas = if id.is(DAEMON_SET) {
+            add_daemon_set_tolerations(&mut template.spec);
+            None
+        } else {
+            Some(spec.replicas.unwrap_or(1).min(MAX_REPLICAS))
+        };
+        let claim_templates = spec.volume_claim_templates.into_iter();
         Self {
             id: id.clone(),
-            replicas: (!id.is(DAEMON_SET)).then_some(spec.replicas.unwrap_or(1).min(MAX_REPLICAS)),
-            pod: Newcomer::new(&id.namespace, template),
+            replicas,
+            pod: PendingPod::new(&id.namespace, template),
             selector: spec.selector,
             strategy: spec.strategy,
             is_paused: spec.paused,
             first_ordinal: spec.ordinals.start as usize,
-            claim_templates: spec
-                .volume_claim_templates
-                .into_iter()
-                .map(|claim| claim.metadata.name)
-                .collect(),
+            claim_templates: claim_templates.map(|claim| claim.metadata.name).collect(),
         }
     }
 
-    pub(crate) fn owns(&self, resident: &Resident) -> bool {
-        let is_ours = |owner: &ObjectRef| match owner.kind.as_str() {
-            "ReplicaSet" => {
-                self.id.is(DEPLOYMENT) && self.selector.selects(&resident.footprint.labels)
-            }
-            kind => kind == self.id.kind && owner.name == self.id.name,
+    pub(crate) fn owns(&self, pod: &ScheduledPod) -> bool {
+        if pod.footprint.namespace != self.id.namespace {
+            return false;
+        }
+        let Some(controller) = &pod.controller else {
+            return false;
         };
-        resident.footprint.namespace == self.id.namespace
-            && resident.controller.as_deref().is_some_and(is_ours)
-    }
-
-    /// Why a new template replaces no pod by itself, if it does not.
-    pub(crate) fn hold(&self) -> Option<&'static str> {
-        match self.strategy.r#type.as_str() {
-            _ if self.is_paused => Some("is paused"),
-            "OnDelete" => Some("has the strategy OnDelete"),
-            _ => None,
+        if controller.kind == "ReplicaSet" {
+            self.id.is(DEPLOYMENT) && self.selector.selects(&pod.footprint.labels)
+        } else {
+            controller.kind == self.id.kind && controller.name == self.id.name
         }
     }
 
-    /// How many of a StatefulSet's pods keep the old template.
-    pub(crate) fn partition(&self) -> usize {
-        self.strategy
-            .rolling_update
-            .partition
-            .min(self.replicas.unwrap_or(0))
+    pub(crate) fn rollout_hold(&self) -> Option<RolloutHold> {
+        if self.is_paused {
+            Some(RolloutHold::Paused)
+        } else if self.strategy.r#type == "OnDelete" {
+            Some(RolloutHold::OnDelete)
+        } else {
+            None
+        }
     }
 
-    /// The name of a StatefulSet's pod, counted from its first.
+    /// Returns how many of a StatefulSet's pods keep the old template.
+    pub(crate) fn partition(&self) -> usize {
+        let partition = self.strategy.rolling_update.partition;
+        partition.min(self.replicas.unwrap_or(0))
+    }
+
+    /// Returns the name of a StatefulSet's pod. Index 0 is the pod with the first ordinal.
     pub(super) fn pod_name(&self, index: usize) -> String {
         format!("{}-{}", self.id.name, self.first_ordinal + index)
     }
 
-    /// The claims of one of its pods.
-    fn claims(&self, index: usize) -> impl Iterator<Item = String> {
-        let own = self
+    /// Returns the names of the PersistentVolumeClaims of the pod with this index.
+    fn claim_names(&self, index: usize) -> impl Iterator<Item = String> {
+        let shared = self.pod.spec.claim_names().map(str::to_owned);
+        let from_templates = self
             .claim_templates
             .iter()
-            .map(move |claim| format!("{claim}-{}", self.pod_name(index)));
-        self.pod.spec.claims().map(str::to_owned).chain(own)
+            .map(move |template| format!("{template}-{}", self.pod_name(index)));
+        shared.chain(from_templates)
     }
 
     pub(crate) fn has_claims(&self) -> bool {
-        self.claims(0).next().is_some()
+        self.claim_names(0).next().is_some()
     }
 
-    /// The volumes that tie its pods to nodes: a list for each pod if they differ, or else one for all.
-    pub(crate) fn ties(&self, snapshot: &Snapshot) -> Result<Vec<Vec<Tie>>> {
-        let mut ties = vec![
-            Vec::new();
-            self.replicas
-                .filter(|_| !self.claim_templates.is_empty())
-                .unwrap_or(1)
-                .max(1)
-        ];
-        for (index, own) in ties.iter_mut().enumerate() {
-            for claim in self.claims(index) {
-                own.extend(tie(snapshot, &self.id.namespace, claim)?);
-            }
+    /// Returns the volume constraints of the pods. With claim templates there is a list for each
+    /// pod. Otherwise there is one list that all pods share. The result is never empty.
+    pub(super) fn volumes_by_pod(&self, snapshot: &Snapshot) -> Result<Vec<Vec<VolumeConstraint>>> {
+        let lists = if self.claim_templates.is_empty() {
+            1
+        } else {
+            self.replicas.unwrap_or(1).max(1)
+        };
+        let namespace = &self.id.namespace;
+        (0..lists)
+            .map(|index| volumes::volume_constraints(snapshot, namespace, self.claim_names(index)))
+            .collect()
+    }
+
+    /// Like [`Self::volumes_by_pod`], but adjacent pods without constraints share one empty list.
+    /// That saves work for a caller that asks only where some pod could run.
+    pub(crate) fn distinct_volume_sets(
+        &self,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Vec<VolumeConstraint>>> {
+        let mut sets = self.volumes_by_pod(snapshot)?;
+        sets.dedup_by(|next, previous| next.is_empty() && previous.is_empty());
+        Ok(sets)
+    }
+
+    /// Returns a claim that all of a Deployment's pods mount, and that only one node can attach.
+    pub(super) fn single_node_claim(&self, snapshot: &Snapshot) -> Result<Option<String>> {
+        if !self.id.is(DEPLOYMENT) {
+            return Ok(None);
         }
-        Ok(ties)
-    }
-
-    /// A claim that all its pods share, and that only one node can have at a time.
-    pub(super) fn exclusive_claim(&self, snapshot: &Snapshot) -> Result<Option<String>> {
-        for claim in self.claims(0).filter(|_| self.id.is(DEPLOYMENT)) {
-            let modes = claim_spec(snapshot, &self.id.namespace, &claim)?.access_modes;
-            if !modes.is_empty() && modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")) {
+        for claim in self.claim_names(0) {
+            if volumes::is_single_node_claim(snapshot, &self.id.namespace, &claim)? {
                 return Ok(Some(claim));
             }
         }
@@ -176,47 +188,19 @@ impl Workload {
     }
 }
 
-fn claim_spec(snapshot: &Snapshot, namespace: &str, name: &str) -> Result<ClaimSpec> {
-    Ok(snapshot
-        .get(&CLAIM.named(namespace, name))
-        .map(Object::read::<Claim>)
-        .transpose()?
-        .unwrap_or_default()
-        .spec)
-}
-
-/// The nodes that a claim's volume allows, unless it allows all.
-pub(super) fn tie(snapshot: &Snapshot, namespace: &str, claim: String) -> Result<Option<Tie>> {
-    let volume =
-        snapshot.get(&VOLUME.named("", &claim_spec(snapshot, namespace, &claim)?.volume_name));
-    let nodes = volume
-        .map(Object::read::<Volume>)
-        .transpose()?
-        .unwrap_or_default()
-        .spec
-        .node_affinity;
-    Ok(nodes.required.map(|nodes| Tie { claim, nodes }))
-}
-
-/// What the DaemonSet controller gives each of its pods.
-fn daemon_tolerations(has_host_network: bool) -> impl Iterator<Item = Toleration> {
-    let pressures = [
-        "disk-pressure",
-        "memory-pressure",
-        "pid-pressure",
-        "unschedulable",
-    ]
-    .into_iter();
-    let pressures = pressures
-        .chain(has_host_network.then_some("network-unavailable"))
-        .map(|name| (name, NO_SCHEDULE));
-    let all = [("not-ready", NO_EXECUTE), ("unreachable", NO_EXECUTE)]
-        .into_iter()
-        .chain(pressures);
-    all.map(|(name, effect)| {
-        Toleration::of(
-            &Taint::new(&format!("node.kubernetes.io/{name}"), "", effect),
-            true,
-        )
-    })
+/// Adds the tolerations that the DaemonSet controller gives each of its pods.
+fn add_daemon_set_tolerations(spec: &mut PodSpec) {
+    let mut tolerate = |name: &str, effect: &str| {
+        let taint = Taint::new(&format!("node.kubernetes.io/{name}"), "", effect);
+        spec.tolerations.push(Toleration::of(&taint, true));
+    };
+    tolerate("not-ready", NO_EXECUTE);
+    tolerate("unreachable", NO_EXECUTE);
+    tolerate("disk-pressure", NO_SCHEDULE);
+    tolerate("memory-pressure", NO_SCHEDULE);
+    tolerate("pid-pressure", NO_SCHEDULE);
+    tolerate("unschedulable", NO_SCHEDULE);
+    if spec.host_network {
+        tolerate("network-unavailable", NO_SCHEDULE);
+    }
 }

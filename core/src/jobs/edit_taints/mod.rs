@@ -1,201 +1,143 @@
-//! Adds taints to nodes and removes them, one list entry at a time.
+//! Adds taints to nodes and removes them.
 //!
-//! Controllers keep taints of their own in the same list, so no step guards or replaces all of it.
+//! Controllers keep their taints in the same list. So each step changes a single entry, and none
+//! checks or replaces the whole list.
 
+mod change;
+mod impact;
 mod preview;
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, json};
-
 use crate::error::{Error, Result};
 use crate::intent::EditTaints;
 use crate::labels::LabelSelector;
-use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Draft, Effect, Finding, Step, Target};
+use crate::plan::{Code, Draft, Finding};
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
 use crate::snapshot::{Need, Object, Snapshot};
-use crate::taint::{self, Edit, NO_EXECUTE, Taint};
+use crate::taint::Edit;
 use crate::text::{self, counted, short_list};
-
-/// One taint of one node.
-struct Change<'s> {
-    node: &'s Object,
-    position: usize,
-    before: Option<Taint>,
-    after: Option<Taint>,
-}
-
-fn edits(intent: &EditTaints) -> Result<Vec<Edit>> {
-    intent
-        .taints
-        .iter()
-        .map(|typed| Edit::parse(typed))
-        .collect()
-}
+use change::TaintChange;
 
 pub(super) fn needs(snapshot: &Snapshot, intent: &EditTaints) -> Result<Vec<Need>> {
-    let added: Vec<Taint> = edits(intent)?
-        .into_iter()
-        .filter(|edit| !edit.removes)
-        .map(|edit| edit.taint)
-        .collect();
-    let kinds = [NODE, NAMESPACE]
-        .into_iter()
-        .chain(preview::kinds(snapshot, &added)?);
-    Ok(kinds
-        .filter(|kind| !snapshot.knows(*kind))
-        .map(Need::objects)
-        .collect())
+    let edits = parse_edits(intent)?;
+    let additions = edits.iter().filter(|edit| !edit.removes);
+    let added_taints: Vec<_> = additions.map(|edit| &edit.taint).collect();
+    let mut kinds = vec![NODE, NAMESPACE];
+    kinds.extend(impact::required_kinds(snapshot, &added_taints)?);
+    kinds.retain(|&kind| !snapshot.knows(kind));
+    Ok(kinds.into_iter().map(Need::objects).collect())
 }
 
 pub(super) fn plan(snapshot: &Snapshot, intent: &EditTaints, draft: &mut Draft) -> Result<()> {
-    let chosen = intent.selector.as_ref().map_or_else(
-        || short_list(&intent.nodes),
-        |labels| format!("the nodes with {labels}"),
-    );
-    draft.summary().title = format!("Edit the taints of {chosen}");
-    let nodes = choose(snapshot, intent, draft)?;
+    draft.summary().title = match &intent.selector {
+        Some(selector) => format!("Edit the taints of the nodes with {selector}"),
+        None => format!("Edit the taints of {}", short_list(&intent.nodes)),
+    };
+    let nodes = select_nodes(snapshot, intent, draft)?;
     if draft.is_blocked() {
         return Ok(());
     }
-    draft.summary().subject = format!(
-        "{} of {}.",
-        counted(nodes.len(), "node"),
-        snapshot.all(NODE).count()
-    );
-    let edits = edits(intent)?;
+    let selected = counted(nodes.len(), "node");
+    let total = snapshot.all(NODE).count();
+    draft.summary().subject = format!("{selected} of {total}.");
+
+    let edits = parse_edits(intent)?;
     let mut changes = Vec::new();
     for node in nodes {
-        changes.extend(changes_of(node, &edits)?);
+        changes.extend(TaintChange::for_node(node, &edits)?);
     }
-
-    let mut undo = Vec::new();
-    // Adding comes first, so that a node whose taint is exchanged is never open to every pod.
-    for (title, adds) in [("Add taints", true), ("Remove taints", false)] {
-        draft.phase(title, None);
-        for change in changes
-            .iter()
-            .filter(|change| change.after.is_some() == adds)
-        {
-            undo.push(draft.edit(change.step())?);
-        }
-    }
-    draft.add_rollback(undo.into_iter().rev());
-    preview::write(snapshot, &changes, draft)
+    add_steps(&changes, draft)?;
+    preview::describe(snapshot, &changes, draft)
 }
 
-fn choose<'s>(
+fn parse_edits(intent: &EditTaints) -> Result<Vec<Edit>> {
+    intent.taints.iter().map(|text| Edit::parse(text)).collect()
+}
+
+/// Additions come first, so that a node whose taint is swapped is never open to every pod.
+fn add_steps(changes: &[TaintChange<'_>], draft: &mut Draft) -> Result<()> {
+    let mut rollback = Vec::new();
+    draft.phase("Add taints", None);
+    for addition in changes.iter().filter(|change| !change.is_removal()) {
+        rollback.push(draft.edit(addition.step())?);
+    }
+    draft.phase("Remove taints", None);
+    for removal in changes.iter().filter(|change| change.is_removal()) {
+        rollback.push(draft.edit(removal.step())?);
+    }
+    rollback.reverse();
+    draft.add_rollback(rollback);
+    Ok(())
+}
+
+/// Returns the nodes that the intent names or selects. Raises a blocker if any cannot be found.
+fn select_nodes<'s>(
     snapshot: &'s Snapshot,
     intent: &EditTaints,
     draft: &mut Draft,
 ) -> Result<Vec<&'s Object>> {
     if !snapshot.knows(NODE) {
+        let message = "There is no plan without the Nodes.";
         let remedy = "Run this in the snapshot folder, and plan again.";
-        let missing = Finding::new(
-            Code::InputMissing,
-            "There is no plan without the Nodes.",
-            remedy,
-        );
-        draft.raise([missing.with_commands_for([&Need::objects(NODE)])]);
+        let blocker = Finding::new(Code::InputMissing, message, remedy);
+        draft.raise([blocker.with_commands_for([&Need::objects(NODE)])]);
         return Ok(Vec::new());
     }
-    let selector = intent
-        .selector
-        .as_deref()
-        .map(LabelSelector::parse)
-        .transpose();
-    let selector = selector.map_err(|flaw| Error::new("intent-invalid", flaw))?;
-    let mut unmatched: BTreeSet<&str> = intent.nodes.iter().map(String::as_str).collect();
-    let mut nodes = Vec::new();
-    for object in snapshot.all(NODE) {
-        let is_chosen = match &selector {
-            Some(selector) => selector.selects(&object.view::<Node>()?.metadata.labels),
-            None => unmatched.remove(object.id.name.as_str()),
-        };
-        nodes.extend(is_chosen.then_some(object));
+    match &intent.selector {
+        Some(selector) => select_by_labels(snapshot, selector, draft),
+        None => Ok(select_by_names(snapshot, &intent.nodes, draft)),
     }
-    let names = || snapshot.all(NODE).map(|object| object.id.name.as_str());
-    let (message, meant) = match (unmatched.first(), &intent.selector) {
-        (Some(typed), _) => (
-            format!("No Node is called {}.", short_list(&unmatched)),
-            text::near_miss(typed, names()),
-        ),
-        (_, Some(labels)) if nodes.is_empty() => {
-            (format!("No Node has the labels {labels}."), None)
+}
+
+fn select_by_labels<'s>(
+    snapshot: &'s Snapshot,
+    selector_text: &str,
+    draft: &mut Draft,
+) -> Result<Vec<&'s Object>> {
+    let selector =
+        LabelSelector::parse(selector_text).map_err(|flaw| Error::new("intent-invalid", flaw))?;
+    let mut nodes = Vec::new();
+    for node in snapshot.all(NODE) {
+        if selector.selects(&node.view::<Node>()?.metadata.labels) {
+            nodes.push(node);
         }
-        _ => return Ok(nodes),
-    };
-    let remedy = meant.map_or_else(
-        || format!("The Nodes are {}.", short_list(names())),
-        |name| format!("Did you mean {name}?"),
-    );
-    draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);
+    }
+    if nodes.is_empty() {
+        let message = format!("No Node has the labels {selector_text}.");
+        let remedy = list_of_nodes(snapshot);
+        draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);
+    }
     Ok(nodes)
 }
 
-fn changes_of<'s>(node: &'s Object, edits: &[Edit]) -> Result<Vec<Change<'s>>> {
-    let changes = taint::changes(&node.view::<Node>()?.spec.taints, edits).into_iter();
-    Ok(changes
-        .map(
-            |taint::Change {
-                 position,
-                 before,
-                 after,
-             }| Change {
-                node,
-                position,
-                before,
-                after,
-            },
-        )
-        .collect())
+fn select_by_names<'s>(
+    snapshot: &'s Snapshot,
+    names: &[String],
+    draft: &mut Draft,
+) -> Vec<&'s Object> {
+    let mut not_found: BTreeSet<&str> = names.iter().map(String::as_str).collect();
+    let mut nodes = Vec::new();
+    for node in snapshot.all(NODE) {
+        if not_found.remove(node.id.name.as_str()) {
+            nodes.push(node);
+        }
+    }
+    if let Some(first_unknown) = not_found.first() {
+        let message = format!("No Node is called {}.", short_list(&not_found));
+        let remedy = match text::near_miss(first_unknown, node_names(snapshot)) {
+            Some(name) => format!("Did you mean {name}?"),
+            None => list_of_nodes(snapshot),
+        };
+        draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);
+    }
+    nodes
 }
 
-impl Change<'_> {
-    fn taint(&self) -> &Taint {
-        self.after
-            .as_ref()
-            .or(self.before.as_ref())
-            .expect("a change has a side")
-    }
+fn node_names(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
+    snapshot.all(NODE).map(|node| node.id.name.as_str())
+}
 
-    fn evicts(&self) -> bool {
-        self.after
-            .as_ref()
-            .is_some_and(|taint| taint.effect == NO_EXECUTE)
-    }
-
-    fn step(&self) -> Step {
-        let Taint { key, effect, .. } = self.taint();
-        let (verb, why) = match (&self.after, effect.as_str()) {
-            (None, _) => ("untaint", "It no longer keeps pods away."),
-            (_, NO_EXECUTE) => (
-                "taint",
-                "Pods that do not tolerate it are evicted, and no more are placed here.",
-            ),
-            (_, "NoSchedule") => ("taint", "Running pods stay. New ones must tolerate it."),
-            _ => (
-                "taint",
-                "The scheduler prefers other nodes for pods that do not tolerate it.",
-            ),
-        };
-        let action = Action::SetEntry {
-            target: Target::of(self.node),
-            field: FieldPath::of("spec.taints"),
-            key: Map::from_iter([("key".into(), json!(key)), ("effect".into(), json!(effect))]),
-            position: self.position,
-            before: self.before.as_ref().map(|taint| json!(taint)),
-            after: self.after.as_ref().map(|taint| json!(taint)),
-        };
-        let evictions = Effect::NotShown {
-            what: "Pods that do not tolerate a new NoExecute taint are evicted.".into(),
-        };
-        Step::new(
-            &format!("{verb}-{key}:{effect}@{}", self.node.id.name),
-            why,
-            action,
-        )
-        .with_effects(self.evicts().then_some(evictions))
-    }
+fn list_of_nodes(snapshot: &Snapshot) -> String {
+    format!("The Nodes are {}.", short_list(node_names(snapshot)))
 }

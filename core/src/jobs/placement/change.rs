@@ -1,195 +1,232 @@
-//! What is wanted of a pod's spec, in a form that fits a workload, a chart's values and a patch alike.
+//! A change to a pod spec's node selector, node affinity and tolerations.
+//!
+//! It edits plain JSON, so it applies equally to a workload, to a chart's values and to a patch.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::labels::Requirement;
 use crate::manifest::FieldPath;
-use crate::schedule::{NodeTerm, Spec, TEMPLATE};
+use crate::schedule::{NodeSelectorTerm, POD_SPEC_PATH, PodSpec};
 use crate::snapshot::Object;
 use crate::taint::{self, NO_EXECUTE, Taint, Toleration, TolerationEdits};
 
-pub(super) const TERMS: &str =
+/// The path of the required node affinity's terms in a pod spec.
+pub(super) const AFFINITY_TERMS_PATH: &str =
     "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
 
 /// One condition on a node's labels.
-pub(super) struct Label {
+pub(super) struct LabelRule {
     pub requirement: Requirement,
-    /// The value with which it can be an entry of `nodeSelector`. Without one, it goes into the node affinity.
-    pub value: Option<String>,
+    /// The value that expresses the rule in `nodeSelector`. Without one, it needs node affinity.
+    pub selector_value: Option<String>,
+}
+
+/// A taint that the pods must tolerate, and the toleration to add if they do not.
+pub(super) struct RequiredToleration {
+    pub taint: Taint,
+    pub toleration: Toleration,
 }
 
 #[derive(Default)]
-pub(super) struct Change {
-    pub labels: Vec<Label>,
-    /// Keys of `nodeSelector` that go.
-    pub stale: Vec<String>,
-    /// Taints that the pods must tolerate, each with the toleration to add if they do not.
-    pub taints: Vec<(Taint, Toleration)>,
-    pub edits: Option<TolerationEdits>,
+pub(super) struct PlacementChange {
+    pub label_rules: Vec<LabelRule>,
+    /// The keys to remove from `nodeSelector`.
+    pub stale_selector_keys: Vec<String>,
+    pub required_tolerations: Vec<RequiredToleration>,
+    pub toleration_edits: Option<TolerationEdits>,
 }
 
-/// Whether each term that matches any node already demands this.
-fn demand(terms: &[NodeTerm], wanted: &Requirement) -> bool {
-    let meets = |term: &NodeTerm| term.match_expressions.iter().any(|own| own.implies(wanted));
-    terms.iter().any(meets) && terms.iter().all(|term| term.is_empty() || meets(term))
-}
-
-fn read<T: for<'de> Deserialize<'de> + Default>(value: Option<&Value>) -> Option<T> {
-    Option::<T>::deserialize(value.unwrap_or(&Value::Null))
-        .ok()
-        .map(Option::unwrap_or_default)
-}
-
-impl Change {
+impl PlacementChange {
     pub(super) fn of_tolerations(edits: TolerationEdits) -> Self {
         Self {
-            edits: Some(edits),
+            toleration_edits: Some(edits),
             ..Self::default()
         }
     }
 
-    /// The lists and entries that the change rests on, in a workload that has this spec.
-    pub(super) fn lists(&self, spec: &Spec) -> Vec<FieldPath> {
-        let terms = spec
-            .affinity
-            .node_affinity
-            .required
-            .as_ref()
-            .map_or(&[][..], |all| &all.node_selector_terms);
-        let uses_terms = self
-            .labels
+    /// Returns the requirements that `nodeSelector` cannot express.
+    pub(super) fn affinity_requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.label_rules
             .iter()
-            .any(|label| label.value.is_none() || demand(terms, &label.requirement));
-        let met = self
-            .labels
-            .iter()
-            .filter(|label| label.value.is_none())
-            .map(|label| &label.requirement);
-        let met = met.filter(|wanted| {
-            spec.node_selector.contains_key(&wanted.key) && wanted.holds(&spec.node_selector)
+            .filter(|rule| rule.selector_value.is_none())
+            .map(|rule| &rule.requirement)
+    }
+
+    fn affects_tolerations(&self) -> bool {
+        self.toleration_edits.is_some() || !self.required_tolerations.is_empty()
+    }
+
+    /// Returns the fields of `spec` that the change extends, or that already satisfy part of it.
+    pub(super) fn fields_relied_on(&self, spec: &PodSpec) -> Vec<FieldPath> {
+        let mut fields = Vec::new();
+        if self.affects_tolerations() {
+            fields.push(FieldPath::of("tolerations"));
+        }
+
+        let terms = match &spec.affinity.node_affinity.required {
+            Some(required) => required.node_selector_terms.as_slice(),
+            None => &[],
+        };
+        let uses_affinity = self.label_rules.iter().any(|rule| {
+            rule.selector_value.is_none() || affinity_implies(terms, &rule.requirement)
         });
-        let entries = met.map(|wanted| FieldPath::of("nodeSelector").key(&wanted.key));
-        let lists = [
-            (
-                "tolerations",
-                self.edits.is_some() || !self.taints.is_empty(),
-            ),
-            (TERMS, uses_terms),
-        ];
-        lists
-            .into_iter()
-            .filter(|(_, is_used)| *is_used)
-            .map(|(path, _)| FieldPath::of(path))
-            .chain(entries)
-            .collect()
+        if uses_affinity {
+            fields.push(FieldPath::of(AFFINITY_TERMS_PATH));
+        }
+
+        let selector = &spec.node_selector;
+        for requirement in self.affinity_requirements() {
+            if selector.contains_key(&requirement.key) && requirement.holds(selector) {
+                fields.push(selector_entry(&requirement.key));
+            }
+        }
+        fields
     }
 
-    pub(super) fn applied_to(&self, workload: &Object) -> Result<Value> {
-        let (mut value, part) = (workload.read::<Value>()?, FieldPath::of(TEMPLATE));
-        let mut spec = part.get(&value).cloned().unwrap_or_default();
-        let edited = self
-            .apply(&mut spec)
-            .and_then(|()| part.force(&mut value, spec));
-        edited
-            .map(|()| value)
-            .ok_or_else(|| workload.fault("its pod template is malformed"))
+    /// Returns the workload's whole manifest with the change applied.
+    pub(super) fn edited_manifest(&self, workload: &Object) -> Result<Value> {
+        let malformed = || workload.fault("its pod template is malformed");
+        let mut manifest: Value = workload.read()?;
+        let spec_path = FieldPath::of(POD_SPEC_PATH);
+        let mut spec = spec_path.get(&manifest).cloned().unwrap_or_default();
+        self.apply(&mut spec).ok_or_else(malformed)?;
+        spec_path.force(&mut manifest, spec).ok_or_else(malformed)?;
+        Ok(manifest)
     }
 
-    /// Adds only what is missing. Gives `None` if a field is not of the type that a pod's is.
+    /// Applies the change to a pod spec, adding only what is missing. Returns `None` if a field
+    /// does not have the type that it has in a pod.
     pub(super) fn apply(&self, spec: &mut Value) -> Option<()> {
-        self.stale
-            .iter()
-            .for_each(|key| FieldPath::of("nodeSelector").key(key).remove(spec, 0));
-        for Label { requirement, .. } in self.labels.iter().filter(|label| label.value.is_none()) {
-            let entry = FieldPath::of("nodeSelector").key(&requirement.key);
-            if entry
-                .get(spec)
-                .and_then(Value::as_str)
-                .is_some_and(|own| !requirement.allows(Some(own)))
-            {
+        self.remove_conflicting_selector_entries(spec);
+        for rule in &self.label_rules {
+            rule.apply(spec)?;
+        }
+        if self.affects_tolerations() {
+            self.apply_to_tolerations(spec)?;
+        }
+        Some(())
+    }
+
+    fn remove_conflicting_selector_entries(&self, spec: &mut Value) {
+        for key in &self.stale_selector_keys {
+            selector_entry(key).remove(spec, 0);
+        }
+        for requirement in self.affinity_requirements() {
+            let entry = selector_entry(&requirement.key);
+            let value = entry.get(spec).and_then(Value::as_str);
+            if value.is_some() && !requirement.allows(value) {
                 entry.remove(spec, 0);
             }
         }
-        self.labels.iter().try_for_each(|label| label.apply(spec))?;
-        self.tolerate(spec)
     }
 
-    fn tolerate(&self, spec: &mut Value) -> Option<()> {
-        let list = FieldPath::of("tolerations");
-        if self.edits.is_none() && self.taints.is_empty() {
-            return Some(());
-        }
-        let before: Vec<Toleration> = read(list.get(spec))?;
+    fn apply_to_tolerations(&self, spec: &mut Value) -> Option<()> {
+        let path = FieldPath::of("tolerations");
+        let before: Vec<Toleration> = read_list(path.get(spec))?;
         let mut after = before.clone();
-        self.edits.iter().for_each(|edits| edits.apply(&mut after));
-        for (taint, toleration) in &self.taints {
+        if let Some(edits) = &self.toleration_edits {
+            edits.apply(&mut after);
+        }
+        for RequiredToleration { taint, toleration } in &self.required_tolerations {
             if !taint::tolerates(&after, taint) {
                 after.push(toleration.clone());
             } else if taint.effect == NO_EXECUTE && taint::evicts(taint, &after) {
-                // The first that matches counts, and that one has a time.
+                // Kubernetes uses the first toleration that matches, and that one expires.
                 after.insert(0, toleration.clone());
             }
         }
         if after == before {
             return Some(());
         }
-        // An entry that stays is kept as it was written.
-        let written = |own: &Toleration| {
-            before
-                .iter()
-                .position(|old| old == own)
-                .map(|at| spec["tolerations"][at].clone())
-        };
-        let entries = after
-            .iter()
-            .map(|own| written(own).unwrap_or_else(|| json!(own)))
-            .collect();
-        list.force(spec, entries)
+
+        let mut entries = Vec::new();
+        for toleration in &after {
+            // An entry that stays is kept exactly as it was written.
+            match before.iter().position(|old| old == toleration) {
+                Some(index) => entries.push(spec["tolerations"][index].clone()),
+                None => entries.push(json!(toleration)),
+            }
+        }
+        path.force(spec, entries.into())
     }
 }
 
-impl Label {
+impl LabelRule {
     fn apply(&self, spec: &mut Value) -> Option<()> {
-        let (entry, path) = (
-            FieldPath::of("nodeSelector").key(&self.requirement.key),
-            FieldPath::of(TERMS),
-        );
-        let terms: Vec<NodeTerm> = read(path.get(spec))?;
-        match (&self.value, entry.get(spec).is_some_and(Value::is_string)) {
-            (Some(_), false) if demand(&terms, &self.requirement) => return Some(()),
-            (Some(value), _) => return entry.force(spec, value.as_str().into()),
-            (None, true) => return Some(()),
-            (None, false) => {}
-        }
-        let Requirement {
-            key,
-            operator,
-            values,
-        } = &self.requirement;
-        let mut expression = json!({"key": key, "operator": operator});
-        if !values.is_empty() {
-            expression["values"] = json!(values);
-        }
-        // Terms are alternatives, so a new one would widen the affinity. Each that is there is narrowed.
-        let mut written: Vec<Value> = read(path.get(spec))?;
-        for (term, written) in terms.iter().zip(&mut written) {
-            if !term.is_empty()
-                && !term
-                    .match_expressions
-                    .iter()
-                    .any(|own| own.implies(&self.requirement))
-            {
-                let all: Vec<Value> = read(written.get("matchExpressions"))?;
-                written["matchExpressions"] = all.into_iter().chain([expression.clone()]).collect();
+        let entry = selector_entry(&self.requirement.key);
+        let has_entry = entry.get(spec).is_some_and(Value::is_string);
+        let terms_path = FieldPath::of(AFFINITY_TERMS_PATH);
+        let terms: Vec<NodeSelectorTerm> = read_list(terms_path.get(spec))?;
+
+        if let Some(value) = &self.selector_value {
+            if !has_entry && affinity_implies(&terms, &self.requirement) {
+                return Some(());
             }
+            return entry.force(spec, value.as_str().into());
         }
-        written.extend(
-            terms
-                .is_empty()
-                .then(|| json!({"matchExpressions": [expression]})),
-        );
-        path.force(spec, written.into())
+        // A conflicting entry has been removed by now, so one that is left satisfies the rule.
+        if has_entry {
+            return Some(());
+        }
+        let raw_terms = read_list(terms_path.get(spec))?;
+        let narrowed = self.narrow_terms(&terms, raw_terms)?;
+        terms_path.force(spec, narrowed.into())
+    }
+
+    /// Adds the requirement to each term. Terms are alternatives, so adding it as a new term would
+    /// widen the affinity. `raw_terms` are the same terms as JSON, with every field preserved.
+    fn narrow_terms(
+        &self,
+        terms: &[NodeSelectorTerm],
+        mut raw_terms: Vec<Value>,
+    ) -> Option<Vec<Value>> {
+        if terms.is_empty() {
+            return Some(vec![json!({"matchExpressions": [self.match_expression()]})]);
+        }
+        for (term, raw_term) in terms.iter().zip(&mut raw_terms) {
+            if term.is_empty() || term_implies(term, &self.requirement) {
+                continue;
+            }
+            let mut expressions: Vec<Value> = read_list(raw_term.get("matchExpressions"))?;
+            expressions.push(self.match_expression());
+            raw_term["matchExpressions"] = expressions.into();
+        }
+        Some(raw_terms)
+    }
+
+    fn match_expression(&self) -> Value {
+        let requirement = &self.requirement;
+        let mut expression = json!({"key": requirement.key, "operator": requirement.operator});
+        if !requirement.values.is_empty() {
+            expression["values"] = json!(requirement.values);
+        }
+        expression
+    }
+}
+
+fn selector_entry(key: &str) -> FieldPath {
+    FieldPath::of("nodeSelector").key(key)
+}
+
+fn term_implies(term: &NodeSelectorTerm, requirement: &Requirement) -> bool {
+    term.match_expressions
+        .iter()
+        .any(|expression| expression.implies(requirement))
+}
+
+/// Whether the affinity already enforces a requirement. Empty terms match no node, and are ignored.
+fn affinity_implies(terms: &[NodeSelectorTerm], requirement: &Requirement) -> bool {
+    let mut usable_terms = terms.iter().filter(|term| !term.is_empty()).peekable();
+    usable_terms.peek().is_some() && usable_terms.all(|term| term_implies(term, requirement))
+}
+
+/// Reads a list, which is empty if it is absent or null. Returns `None` if it has another type.
+fn read_list<T: DeserializeOwned>(value: Option<&Value>) -> Option<Vec<T>> {
+    match value {
+        None | Some(Value::Null) => Some(Vec::new()),
+        Some(list) => Vec::deserialize(list).ok(),
     }
 }

@@ -1,31 +1,36 @@
-//! Derives a pin from the cluster's own Nodes. Their roles' labels and taints differ by distribution and version.
+//! Works out the selector and the tolerations that pin a workload to the chosen nodes.
+//!
+//! They come from the cluster's Nodes, because the labels and taints of a role differ between
+//! distributions and versions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::change::{Change, Label};
+use super::change::{LabelRule, PlacementChange, RequiredToleration};
 use crate::error::{Error, Result};
 use crate::intent::PinWorkload;
 use crate::labels::{LabelSelector, Requirement};
 use crate::plan::{Code, Finding};
-use crate::schedule::{Room, Site, Workload};
+use crate::schedule::{NodeInfo, Workload};
 use crate::snapshot::Object;
 use crate::taint::{Taint, Toleration};
 use crate::text::short_list;
 
-const ROLE: &str = "node-role.kubernetes.io/";
-/// The best first: `master` goes at kubeadm's upgrade to 1.24, and new k3s servers lack it.
-const CONTROL_PLANE: [&str; 4] = [
+const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
+/// In order of preference. `master` is last, because kubeadm removes it in the upgrade to 1.24 and
+/// new k3s servers lack it.
+const CONTROL_PLANE_LABELS: [&str; 4] = [
     "node-role.kubernetes.io/control-plane",
     "node.kubernetes.io/microk8s-controlplane",
     "node-role.kubernetes.io/controlplane",
     "node-role.kubernetes.io/master",
 ];
-const WORKER: [&str; 2] = [
+const WORKER_LABELS: [&str; 2] = [
     "node-role.kubernetes.io/worker",
     "node.kubernetes.io/microk8s-worker",
 ];
-/// How the keys start of taints that say a node is unwell, unready or on its way out. No pin tolerates those.
-const PASSING: [&str; 9] = [
+/// Taints whose keys start like this mark a node that is unhealthy, not ready or about to be
+/// removed. A pin never tolerates them.
+const TRANSIENT_TAINT_PREFIXES: [&str; 9] = [
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "node.cluster.x-k8s.io/",
@@ -37,164 +42,200 @@ const PASSING: [&str; 9] = [
     "weave.works/kured-node-reboot",
 ];
 
-pub(super) fn derive(
-    object: &Object,
+/// How a pin chooses its nodes.
+struct NodeChoice {
+    /// The change to the selector and the affinity. It has no tolerations yet.
+    change: PlacementChange,
+    /// The keys of the taints that come with the role. A pin by selector has none.
+    role_taint_keys: Vec<String>,
+}
+
+impl NodeChoice {
+    fn by_labels(label_rules: Vec<LabelRule>) -> Self {
+        Self {
+            change: PlacementChange {
+                label_rules,
+                ..PlacementChange::default()
+            },
+            role_taint_keys: Vec::new(),
+        }
+    }
+}
+
+/// Returns the change that pins the workload, or `None` if no node has the pin's role.
+pub(super) fn change_for(
+    workload: &Object,
     pin: &PinWorkload,
-    room: &Room,
-) -> Result<Result<Change, Finding>> {
-    let (mut change, own_taints) = match (&pin.role, &pin.selector) {
-        (Some(role), _) => match of_role(role, &room.sites) {
-            Some(found) => found,
-            None => return Ok(Err(no_such_role(role, &room.sites))),
-        },
-        (_, selector) => {
-            let selector = LabelSelector::parse(selector.as_deref().unwrap_or_default());
-            (
-                of_selector(selector.map_err(|flaw| Error::new("intent-invalid", flaw))?),
-                Vec::new(),
-            )
-        }
+    nodes: &[NodeInfo],
+) -> Result<Option<PlacementChange>> {
+    let choice = match &pin.role {
+        Some(role) => choose_by_role(role, nodes),
+        None => Some(choose_by_selector(
+            pin.selector.as_deref().unwrap_or_default(),
+        )?),
     };
-    let narrowed = Workload::edited(object, &change.applied_to(object)?)?
-        .pod
-        .spec;
-    let chosen: Vec<&Site> = room
-        .sites
+    let Some(choice) = choice else {
+        return Ok(None);
+    };
+    let mut change = choice.change;
+    let pinned = Workload::read_edited(workload, &change.edited_manifest(workload)?)?;
+    let chosen_nodes: Vec<&NodeInfo> = nodes
         .iter()
-        .filter(|site| narrowed.mismatch(site).is_none())
+        .filter(|node| pinned.pod.spec.selector_obstacle(node).is_none())
         .collect();
-    change.taints = taints(&chosen, &own_taints);
-    Ok(Ok(change))
+    change.required_tolerations = required_tolerations(&chosen_nodes, &choice.role_taint_keys);
+    Ok(Some(change))
 }
 
-fn of_selector(selector: LabelSelector) -> Change {
-    let all = selector.match_expressions;
-    // `nodeSelector` has one entry for each key, so two conditions on one key both go into the affinity.
-    let is_alone = |own: &Requirement| all.iter().all(|other| other.key != own.key || other == own);
-    let labels = all.iter().map(|requirement| Label {
-        value: (requirement.operator == "In"
-            && requirement.values.len() == 1
-            && is_alone(requirement))
-        .then(|| requirement.values[0].clone()),
-        requirement: requirement.clone(),
-    });
-    Change {
-        labels: labels.collect(),
-        ..Change::default()
-    }
-}
-
-/// With the keys of the role's own taints.
-fn of_role(role: &str, sites: &[Site]) -> Option<(Change, Vec<String>)> {
-    let named = [format!("{ROLE}{role}")];
-    let keys: Vec<&str> = match &*role.to_ascii_lowercase() {
-        "control-plane" | "controlplane" | "master" => CONTROL_PLANE.into(),
-        "worker" => WORKER.into(),
-        _ => vec![&named[0]],
-    };
-    let holders = |key: &str| {
-        sites
+fn choose_by_selector(text: &str) -> Result<NodeChoice> {
+    let selector = LabelSelector::parse(text).map_err(|flaw| Error::new("intent-invalid", flaw))?;
+    let requirements = &selector.match_expressions;
+    let mut rules = Vec::new();
+    for requirement in requirements {
+        // `nodeSelector` has one entry per key, so two conditions on a key both need the affinity.
+        let shares_its_key = requirements
             .iter()
-            .filter(|site| site.labels.contains_key(key))
-            .count()
-    };
-    let Some(key) = keys
-        .iter()
-        .rev()
-        .max_by_key(|key| holders(key))
-        .filter(|key| holders(key) > 0)
-    else {
-        // kubeadm and k3s give workers no label. They are the nodes that are no control plane.
-        let others = CONTROL_PLANE
-            .iter()
-            .filter(|key| keys == WORKER && holders(key) > 0);
-        let labels = others.map(|key| Label {
-            requirement: Requirement::new(key, "DoesNotExist", &[]),
-            value: None,
-        });
-        let change = Change {
-            labels: labels.collect(),
-            ..Change::default()
+            .any(|other| other.key == requirement.key && other != requirement);
+        let selector_value = match requirement.values.as_slice() {
+            [value] if requirement.operator == "In" && !shares_its_key => Some(value.clone()),
+            _ => None,
         };
-        return (!change.labels.is_empty()).then_some((change, Vec::new()));
-    };
-    let mut values: BTreeSet<&String> = sites
-        .iter()
-        .filter_map(|site| site.labels.get(*key))
-        .collect();
-    let value = values.pop_first().filter(|_| values.is_empty()).cloned();
-    let change = Change {
-        labels: vec![Label {
-            requirement: Requirement::new(key, "Exists", &[]),
-            value,
-        }],
-        // As an article's fixed selector leaves them on another distribution.
-        stale: keys
-            .iter()
-            .filter(|key| holders(key) == 0)
-            .map(|&key| key.to_owned())
-            .collect(),
-        ..Change::default()
-    };
-    let etcd = (keys == CONTROL_PLANE).then(|| format!("{ROLE}etcd"));
-    Some((
-        change,
-        keys.into_iter().map(str::to_owned).chain(etcd).collect(),
-    ))
+        rules.push(LabelRule {
+            requirement: requirement.clone(),
+            selector_value,
+        });
+    }
+    Ok(NodeChoice::by_labels(rules))
 }
 
-/// The role's own taints, and those that all the chosen nodes have. One that only some have is meant to set them apart.
-fn taints(chosen: &[&Site], own: &[String]) -> Vec<(Taint, Toleration)> {
-    let lasting = |taint: &&Taint| {
-        taint.is_hard() && !PASSING.iter().any(|start| taint.key.starts_with(start))
-    };
-    let all = || chosen.iter().flat_map(|site| &site.taints).filter(lasting);
-    let distinct: BTreeSet<(&str, &str, &str)> = all()
-        .map(|taint| (&*taint.key, &*taint.effect, &*taint.value))
-        .collect();
-    let is_shared = |key: &str, effect: &str| {
-        chosen.iter().all(|site| {
-            site.taints
-                .iter()
-                .any(|taint| taint.key == key && taint.effect == effect)
-        })
-    };
-    let mut wanted = Vec::new();
-    for alike in
-        Vec::from_iter(distinct).chunk_by(|one, other| (one.0, one.1) == (other.0, other.1))
-    {
-        let (key, effect, value) = alike[0];
-        if own.iter().any(|own| own == key) || is_shared(key, effect) {
-            // A role's taint has the value "true" on some distributions, and none on others.
-            let any_value = key.starts_with(ROLE) || value.is_empty() || alike.len() > 1;
-            let taints = alike
-                .iter()
-                .map(|(_, _, value)| Taint::new(key, value, effect));
-            wanted.extend(taints.map(|taint| (taint.clone(), Toleration::of(&taint, any_value))));
+fn choose_by_role(role: &str, nodes: &[NodeInfo]) -> Option<NodeChoice> {
+    match role.to_ascii_lowercase().as_str() {
+        "control-plane" | "controlplane" | "master" => {
+            let mut choice = choose_by_role_labels(&CONTROL_PLANE_LABELS, nodes)?;
+            choice.role_taint_keys.push(format!("{ROLE_PREFIX}etcd"));
+            Some(choice)
+        }
+        "worker" => choose_by_role_labels(&WORKER_LABELS, nodes)
+            .or_else(|| choose_all_but_control_plane(nodes)),
+        _ => choose_by_role_labels(&[&format!("{ROLE_PREFIX}{role}")], nodes),
+    }
+}
+
+/// Selects by the one of `keys` that most nodes have. Returns `None` if no node has any of them.
+fn choose_by_role_labels(keys: &[&str], nodes: &[NodeInfo]) -> Option<NodeChoice> {
+    let mut best_key = None;
+    let mut most_nodes = 0;
+    // The workload may select one of these, if its selector was written for another distribution.
+    let mut unused_keys = Vec::new();
+    for &key in keys {
+        let labelled_nodes = count_nodes_with_label(nodes, key);
+        if labelled_nodes == 0 {
+            unused_keys.push(key.to_owned());
+        } else if labelled_nodes > most_nodes {
+            best_key = Some(key);
+            most_nodes = labelled_nodes;
         }
     }
-    wanted
+    let key = best_key?;
+    let mut choice = NodeChoice::by_labels(vec![LabelRule {
+        requirement: Requirement::new(key, "Exists", &[]),
+        selector_value: common_label_value(nodes, key),
+    }]);
+    choice.change.stale_selector_keys = unused_keys;
+    choice.role_taint_keys = keys.iter().map(|&key| key.to_owned()).collect();
+    Some(choice)
 }
 
-fn no_such_role(role: &str, sites: &[Site]) -> Finding {
-    let roles: BTreeSet<&str> = sites
-        .iter()
-        .flat_map(|site| site.labels.keys())
-        .filter_map(|key| key.strip_prefix(ROLE))
-        .collect();
-    let remedy = match roles.is_empty() {
-        true => {
-            "No Node has a role; a hosted cluster does not show its control plane. Use a selector."
-                .to_owned()
+/// kubeadm and k3s do not label their workers, so those are the nodes outside the control plane.
+fn choose_all_but_control_plane(nodes: &[NodeInfo]) -> Option<NodeChoice> {
+    let mut rules = Vec::new();
+    for key in CONTROL_PLANE_LABELS {
+        if count_nodes_with_label(nodes, key) > 0 {
+            rules.push(LabelRule {
+                requirement: Requirement::new(key, "DoesNotExist", &[]),
+                selector_value: None,
+            });
         }
-        false => format!(
-            "The roles are {}. Name one, or use a selector.",
-            short_list(roles)
-        ),
+    }
+    if rules.is_empty() {
+        return None;
+    }
+    Some(NodeChoice::by_labels(rules))
+}
+
+fn count_nodes_with_label(nodes: &[NodeInfo], key: &str) -> usize {
+    let labelled = nodes.iter().filter(|node| node.labels.contains_key(key));
+    labelled.count()
+}
+
+/// Returns a label's value, if it is the same on every node that has the label.
+fn common_label_value(nodes: &[NodeInfo], key: &str) -> Option<String> {
+    let mut values = nodes.iter().filter_map(|node| node.labels.get(key));
+    let first = values.next()?;
+    if values.any(|value| value != first) {
+        return None;
+    }
+    Some(first.clone())
+}
+
+/// Tolerates the role's taints, and those that every chosen node has. A taint that only some of the
+/// nodes have is there to set them apart, so it is not tolerated.
+fn required_tolerations(
+    chosen_nodes: &[&NodeInfo],
+    role_taint_keys: &[String],
+) -> Vec<RequiredToleration> {
+    let mut values_by_key_and_effect: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
+    for taint in chosen_nodes.iter().flat_map(|node| &node.taints) {
+        if taint.is_hard() && !is_transient(taint) {
+            values_by_key_and_effect
+                .entry((&taint.key, &taint.effect))
+                .or_default()
+                .insert(&taint.value);
+        }
+    }
+
+    let mut required = Vec::new();
+    for ((key, effect), values) in values_by_key_and_effect {
+        let is_role_taint = role_taint_keys.iter().any(|role_key| role_key == key);
+        if !is_role_taint && !chosen_nodes.iter().all(|node| has_taint(node, key, effect)) {
+            continue;
+        }
+        // A role's taint has the value "true" on some distributions, and no value on others.
+        let any_value = key.starts_with(ROLE_PREFIX) || values.contains("") || values.len() > 1;
+        for value in values {
+            let taint = Taint::new(key, value, effect);
+            let toleration = Toleration::of(&taint, any_value);
+            required.push(RequiredToleration { taint, toleration });
+        }
+    }
+    required
+}
+
+fn is_transient(taint: &Taint) -> bool {
+    TRANSIENT_TAINT_PREFIXES
+        .iter()
+        .any(|prefix| taint.key.starts_with(prefix))
+}
+
+fn has_taint(node: &NodeInfo, key: &str, effect: &str) -> bool {
+    node.taints
+        .iter()
+        .any(|taint| taint.key == key && taint.effect == effect)
+}
+
+pub(super) fn unknown_role_blocker(role: &str, nodes: &[NodeInfo]) -> Finding {
+    let known_roles: BTreeSet<&str> = nodes
+        .iter()
+        .flat_map(|node| node.labels.keys())
+        .filter_map(|key| key.strip_prefix(ROLE_PREFIX))
+        .collect();
+    let remedy = if known_roles.is_empty() {
+        "No Node has a role; a hosted cluster does not show its control plane. Use a selector."
+            .to_owned()
+    } else {
+        let roles = short_list(known_roles);
+        format!("The roles are {roles}. Name one, or use a selector.")
     };
-    Finding::new(
-        Code::NoEligibleNode,
-        format!("No Node has the role {role}."),
-        remedy,
-    )
+    let message = format!("No Node has the role {role}.");
+    Finding::new(Code::NoEligibleNode, message, remedy)
 }

@@ -1,394 +1,291 @@
-//! A MutatingAdmissionPolicy that pins a workload's pods as they are created, whatever its template says.
+//! A MutatingAdmissionPolicy that pins a workload's pods as they are created, whatever its template
+//! says.
+
+use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::Survey;
-use super::change::{Change, Label, TERMS};
+use super::cel;
+use super::context::PlacementContext;
 use crate::error::Result;
-use crate::manifest::FieldPath;
 use crate::plan::{Action, Code, Condition, Draft, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT};
-use crate::snapshot::{Kind, ObjectRef, Snapshot};
+use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 use crate::{platform, text};
 
-const GROUP: &str = "admissionregistration.k8s.io";
 const POLICY: Kind = Kind::new("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy");
 const BINDING: Kind = Kind::new(
     "admissionregistration.k8s.io/v1",
     "MutatingAdmissionPolicyBinding",
 );
-/// Each version of the API, and the minor versions of Kubernetes in which it has this kind.
-const VERSIONS: [(&str, u32, u32); 3] = [
-    ("v1", 36, u32::MAX),
-    ("v1beta1", 34, 35),
-    ("v1alpha1", 32, 35),
+const FIRST_MINOR_WITH_POLICIES: u32 = 32;
+const MAX_NAME_LENGTH: usize = 253;
+
+/// A version of the API that has MutatingAdmissionPolicy.
+struct PolicyApi {
+    api_version: &'static str,
+    /// The minor versions of Kubernetes in which it has that kind.
+    minors: RangeInclusive<u32>,
+    is_on_by_default: bool,
+}
+
+/// In order of preference.
+const POLICY_APIS: [PolicyApi; 3] = [
+    PolicyApi {
+        api_version: "admissionregistration.k8s.io/v1",
+        minors: 36..=u32::MAX,
+        is_on_by_default: true,
+    },
+    PolicyApi {
+        api_version: "admissionregistration.k8s.io/v1beta1",
+        minors: 34..=35,
+        is_on_by_default: false,
+    },
+    PolicyApi {
+        api_version: "admissionregistration.k8s.io/v1alpha1",
+        minors: FIRST_MINOR_WITH_POLICIES..=35,
+        is_on_by_default: false,
+    },
 ];
 
-/// The API version under which the server has the kind, if it does.
-fn version(snapshot: &Snapshot) -> Result<Option<String>> {
+/// Returns the API version under which the cluster serves MutatingAdmissionPolicy, if it does.
+fn served_api_version(snapshot: &Snapshot) -> Result<Option<&'static str>> {
     let minor = platform::minor(snapshot)?.unwrap_or_default();
-    let possible = VERSIONS
-        .iter()
-        .filter(|(_, first, last)| (*first..=*last).contains(&minor));
-    // Whoever could list them by hand has a server that serves them.
-    let is_served = |api: &String| {
-        snapshot
-            .serves(api)
-            .unwrap_or(api.ends_with("v1") || snapshot.knows(POLICY))
-    };
-    Ok(possible
-        .map(|(version, ..)| format!("{GROUP}/{version}"))
-        .find(is_served))
-}
-
-/// Without `enforce`, a capture still looks for the policy of an earlier pin, which would fight a new one.
-pub(super) fn kinds(snapshot: &Snapshot, enforce: bool) -> Result<Vec<Kind>> {
-    let is_wanted = version(snapshot)?.is_some() && (enforce || snapshot.captured_at().is_some());
-    Ok([POLICY, BINDING]
-        .into_iter()
-        .filter(|_| is_wanted)
-        .collect())
-}
-
-/// How a pin that nothing else keeps could be made to last, unless it cannot.
-pub(super) fn offer(survey: &Survey<'_>) -> Result<Option<&'static str>> {
-    let has_kind = platform::minor(survey.snapshot)?.is_some_and(|minor| minor >= 32);
-    Ok(match version(survey.snapshot)? {
-        _ if survey.object.id.is(DAEMON_SET) => None,
-        Some(_) => {
-            Some("With `enforce: true`, a policy pins the pods whatever reverts the workload.")
+    for api in POLICY_APIS {
+        // A snapshot made by hand does not say what is served. If it lists policies, they are.
+        let is_likely_served = api.is_on_by_default || snapshot.knows(POLICY);
+        let is_served = snapshot.serves(api.api_version).unwrap_or(is_likely_served);
+        if api.minors.contains(&minor) && is_served {
+            return Ok(Some(api.api_version));
         }
-        None if has_kind => Some(
-            "With MutatingAdmissionPolicy turned on, `enforce: true` pins the pods whatever reverts the workload.",
-        ),
-        None => Some(
-            "From Kubernetes 1.32, `enforce: true` can pin the pods whatever reverts the workload.",
-        ),
-    })
-}
-
-pub(super) fn name(workload: &ObjectRef) -> String {
-    let name = format!(
-        "kuberefit-pin.{}.{}.{}",
-        workload.namespace,
-        workload.kind.to_ascii_lowercase(),
-        workload.name
-    );
-    if name.len() <= 253 {
-        name
-    } else {
-        format!("kuberefit-pin.{}", text::sha256(name.as_bytes()))
     }
+    Ok(None)
 }
 
-/// What the policy still takes, if there is one or is to be one.
-pub(super) fn steps(
-    survey: &Survey<'_>,
+/// Returns the kinds that the snapshot should have. Even without `enforce`, a capture looks for the
+/// policy of an earlier pin, because that would conflict with a new pin.
+pub(super) fn required_kinds(snapshot: &Snapshot, enforce: bool) -> Result<Vec<Kind>> {
+    let is_captured = snapshot.captured_at().is_some();
+    if served_api_version(snapshot)?.is_some() && (enforce || is_captured) {
+        return Ok(vec![POLICY, BINDING]);
+    }
+    Ok(Vec::new())
+}
+
+/// Returns a sentence on how `enforce` could make a pin last, or `None` if it never could.
+pub(super) fn enforce_hint(context: &PlacementContext<'_>) -> Result<Option<&'static str>> {
+    let minor = platform::minor(context.snapshot)?.unwrap_or_default();
+    if context.object.id.is(DAEMON_SET) {
+        return Ok(None);
+    }
+    let hint = if served_api_version(context.snapshot)?.is_some() {
+        "With `enforce: true`, a policy pins the pods whatever reverts the workload."
+    } else if minor >= FIRST_MINOR_WITH_POLICIES {
+        "With MutatingAdmissionPolicy turned on, `enforce: true` pins the pods whatever reverts \
+         the workload."
+    } else {
+        "From Kubernetes 1.32, `enforce: true` can pin the pods whatever reverts the workload."
+    };
+    Ok(Some(hint))
+}
+
+/// Returns the name of the workload's policy, which is also the name of its binding.
+pub(super) fn name(workload: &ObjectRef) -> String {
+    let kind = workload.kind.to_ascii_lowercase();
+    let name = format!(
+        "kuberefit-pin.{}.{kind}.{}",
+        workload.namespace, workload.name
+    );
+    if name.len() > MAX_NAME_LENGTH {
+        return format!("kuberefit-pin.{}", text::sha256(name.as_bytes()));
+    }
+    name
+}
+
+fn existing_policy<'s>(context: &PlacementContext<'s>) -> Option<&'s Object> {
+    let id = POLICY.named("", &name(&context.object.id));
+    context.snapshot.get(&id)
+}
+
+/// Returns the steps that create the workload's policy or bring it up to date. Returns `None` if
+/// there is to be no policy, and raises a blocker if one is called for but cannot work.
+pub(super) fn plan(
+    context: &PlacementContext<'_>,
     enforce: bool,
     draft: &mut Draft,
 ) -> Result<Option<Vec<Step>>> {
-    let (snapshot, id) = (survey.snapshot, &survey.object.id);
-    let name = name(id);
-    let present = snapshot.get(&POLICY.named("", &name));
-    if !enforce && present.is_none() {
+    let existing = existing_policy(context);
+    if !enforce && existing.is_none() {
         return Ok(None);
     }
-    let api_version = match present
-        .map(|policy| policy.id.api_version.clone())
-        .or(version(snapshot)?)
-    {
-        _ if id.is(DAEMON_SET) => Err((
-            "A DaemonSet's controller chooses each pod's node from the template. A pod that is pinned elsewhere afterwards stays Pending.",
-            "Leave `enforce` out.",
-        )),
-        Some(api_version) => Ok(api_version),
-        None => Err((
-            "The snapshot does not show that the API server serves MutatingAdmissionPolicy, which it does by default from 1.36.",
-            "Leave `enforce` out, or start it with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true (v1alpha1 on 1.32 and 1.33), and capture again.",
-        )),
-    };
-    let Ok(api_version) = api_version
-        .map_err(|(why, remedy)| draft.raise([Finding::new(Code::CannotEnforce, why, remedy)]))
-    else {
+    let served_version = served_api_version(context.snapshot)?;
+    if context.object.id.is(DAEMON_SET) {
+        draft.raise([daemon_set_blocker()]);
+        return Ok(None);
+    }
+    let existing_version = existing.map(|policy| policy.id.api_version.as_str());
+    let Some(api_version) = existing_version.or(served_version) else {
+        draft.raise([not_served_blocker()]);
         return Ok(None);
     };
-    let mut pinned = json!({});
-    survey.change.apply(&mut pinned);
-    let spec = spec(id, removals(&survey.change).chain(mutations(&pinned)));
+    policy_steps(context, existing, api_version).map(Some)
+}
+
+fn policy_steps(
+    context: &PlacementContext<'_>,
+    existing: Option<&Object>,
+    api_version: &str,
+) -> Result<Vec<Step>> {
+    let workload = &context.object.id;
+    let name = name(workload);
     let create = |kind: Kind, spec: Value| Action::Create {
-        manifest: json!({"apiVersion": api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec}),
+        manifest: json!({
+            "apiVersion": api_version,
+            "kind": kind.name,
+            "metadata": {"name": name},
+            "spec": spec,
+        }),
     };
-    let why = "It pins each new pod, whatever the template says by then. If it fails, the pod is admitted as it is.";
+    // Applied to an empty pod spec, the change gives exactly the fields of the pin.
+    let mut pinned_spec = json!({});
+    context.change.apply(&mut pinned_spec);
+    let spec = policy_spec(workload, cel::mutations(&context.change, &pinned_spec));
+
     let mut steps = Vec::new();
-    match present {
-        None => steps.push(Step::new("create-policy", why, create(POLICY, spec))),
-        Some(object) => {
-            let own = |spec: &Value| json!({"spec": {"mutations": spec["mutations"]}});
-            let edits = FieldEdits::between(&own(&object.read::<Value>()?["spec"]), &own(&spec));
-            let update = (!edits.is_empty()).then(|| Action::SetFields {
-                target: Target::of(object),
-                edits,
-            });
-            steps.extend(update.map(|update| Step::new("update-policy", why, update)));
+    let reason = "It pins each new pod, whatever the template says by then. If it fails, the pod \
+        is admitted as it is.";
+    if let Some(policy) = existing {
+        let edits = mutation_edits(policy, &spec)?;
+        if !edits.is_empty() {
+            let target = Target::of(policy);
+            let update = Action::SetFields { target, edits };
+            steps.push(Step::new("update-policy", reason, update));
         }
+    } else {
+        steps.push(Step::new("create-policy", reason, create(POLICY, spec)));
     }
-    if snapshot.get(&BINDING.named("", &name)).is_none() {
-        steps.push(Step::new(
-            "bind-policy",
-            "A policy does nothing until it is bound.",
-            create(BINDING, json!({"policyName": name})),
-        ));
+    if context.snapshot.get(&BINDING.named("", &name)).is_none() {
+        let reason = "A policy does nothing until it is bound.";
+        let action = create(BINDING, json!({"policyName": name}));
+        steps.push(Step::new("bind-policy", reason, action));
     }
     if !steps.is_empty() {
-        let admitted = Condition::Admitted {
-            metadata: trial_metadata(survey),
-            spec: pinned,
+        let condition = Condition::Admitted {
+            metadata: dry_run_pod_metadata(context),
+            spec: pinned_spec,
             given: true,
         };
+        let reason = "A policy that fails open could fail unseen.";
         steps.push(Step::new(
             "check-policy",
-            "A policy that fails open could fail unseen.",
-            Action::wait(admitted, 2),
+            reason,
+            Action::wait(condition, 2),
         ));
     }
-    Ok(Some(steps))
+    Ok(steps)
 }
 
-/// That of a pod which the workload could have made.
-fn trial_metadata(survey: &Survey<'_>) -> Value {
-    let (id, labels) = (&survey.object.id, survey.after.pod.labels());
-    let (kind, name) = match labels
-        .get("pod-template-hash")
-        .filter(|_| id.is(DEPLOYMENT))
-    {
-        Some(hash) => ("ReplicaSet", format!("{}-{hash}", id.name)),
-        None => (&*id.kind, id.name.clone()),
-    };
-    let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "dry-run", "controller": true});
-    json!({"generateName": "kuberefit-dry-run-", "namespace": id.namespace, "labels": labels, "ownerReferences": [owner]})
-}
-
-fn spec(id: &ObjectRef, mutations: impl Iterator<Item = String>) -> Value {
-    // Labels would not do: other workloads' pods may have the same, and an upgrade may change them.
-    let is_owner = match id.is(DEPLOYMENT) {
-        true => format!(
-            "o.kind == \"ReplicaSet\" && o.name == {} + object.metadata.?labels[?\"pod-template-hash\"].orValue(\"\")",
-            json!(format!("{}-", id.name))
-        ),
-        false => format!(
-            "o.kind == {} && o.name == {}",
-            json!(id.kind),
-            json!(id.name)
-        ),
-    };
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"], "scope": "Namespaced"});
-    let mutations = mutations.map(
-        |expression| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}),
-    );
+fn policy_spec(workload: &ObjectRef, expressions: Vec<String>) -> Value {
+    let mutations: Vec<Value> = expressions
+        .into_iter()
+        .map(|cel| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": cel}}))
+        .collect();
     json!({
         "failurePolicy": "Ignore",
         "reinvocationPolicy": "Never",
         "matchConstraints": {
-            "resourceRules": [rule],
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": id.namespace}},
+            "resourceRules": [{
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "operations": ["CREATE"],
+                "resources": ["pods"],
+                "scope": "Namespaced",
+            }],
+            "namespaceSelector": {
+                "matchLabels": {"kubernetes.io/metadata.name": workload.namespace},
+            },
         },
-        "matchConditions": [{"name": "own-pod", "expression": format!("object.metadata.?ownerReferences.orValue([]).exists(o, {is_owner})")}],
-        "mutations": mutations.collect::<Vec<_>>(),
+        "matchConditions": [{"name": "own-pod", "expression": cel::is_pod_of(workload)}],
+        "mutations": mutations,
     })
 }
 
-/// A value as CEL, whose strings are written as JSON's. The values of one map must all have one type.
-fn cel(value: &Value) -> String {
-    let joined = |items: Vec<String>| items.join(", ");
-    match value {
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(cel).collect())),
-        Value::Object(fields) => {
-            let is_mixed = !fields.values().all(Value::is_string);
-            let item = |value| {
-                if is_mixed && fields.len() > 1 {
-                    format!("dyn({})", cel(value))
-                } else {
-                    cel(value)
-                }
-            };
-            format!(
-                "{{{}}}",
-                joined(
-                    fields
-                        .iter()
-                        .map(|(key, value)| format!("{}: {}", json!(key), item(value)))
-                        .collect()
-                )
-            )
-        }
-        scalar => scalar.to_string(),
+/// Returns the edits that give an existing policy the mutations of `desired_spec`.
+fn mutation_edits(policy: &Object, desired_spec: &Value) -> Result<FieldEdits> {
+    let only_mutations = |spec: &Value| json!({"spec": {"mutations": spec["mutations"]}});
+    let before = only_mutations(&policy.read::<Value>()?["spec"]);
+    let after = only_mutations(desired_spec);
+    Ok(FieldEdits::between(&before, &after))
+}
+
+/// Returns the metadata of a pod that the workload could have created.
+fn dry_run_pod_metadata(context: &PlacementContext<'_>) -> Value {
+    let workload = &context.object.id;
+    let labels = context.after.pod.labels();
+    let mut owner = json!({
+        "apiVersion": "apps/v1",
+        "kind": workload.kind,
+        "name": workload.name,
+        "uid": "dry-run",
+        "controller": true,
+    });
+    if workload.is(DEPLOYMENT)
+        && let Some(hash) = labels.get("pod-template-hash")
+    {
+        owner["kind"] = "ReplicaSet".into();
+        owner["name"] = format!("{}-{hash}", workload.name).into();
     }
-}
-
-/// `path` is CEL.
-fn add(path: &str, value: &Value) -> String {
-    format!(
-        "JSONPatch{{op: \"add\", path: {path}, value: {}}}",
-        cel(value)
-    )
-}
-
-/// Adds `value` at these keys of the spec, with whichever mappings are missing. If it is there, does `otherwise`.
-fn add_or(keys: &[&str], value: &Value, otherwise: String) -> String {
-    (1..=keys.len()).rev().fold(otherwise, |otherwise, known| {
-        let rest = keys[known..]
-            .iter()
-            .fold(FieldPath::default(), |path, key| path.key(key))
-            .holding(value.clone());
-        let path = json!(format!("/spec/{}", keys[..known].join("/"))).to_string();
-        format!(
-            "!has(object.spec.{}) ? [{}] : {otherwise}",
-            keys[..known].join("."),
-            add(&path, &rest)
-        )
+    json!({
+        "generateName": "kuberefit-dry-run-",
+        "namespace": workload.namespace,
+        "labels": labels,
+        "ownerReferences": [owner],
     })
 }
 
-/// Whether the item `e` has the fields of `entry`.
-fn is_same(entry: &Value) -> String {
-    let fields = entry.as_object().into_iter().flatten();
-    fields
-        .map(|(key, value)| format!("has(e.{key}) && e.{key} == {}", cel(value)))
-        .collect::<Vec<_>>()
-        .join(" && ")
+fn daemon_set_blocker() -> Finding {
+    let message = "A DaemonSet's controller chooses each pod's node from the template. A pod that \
+        is pinned elsewhere afterwards stays Pending.";
+    Finding::new(Code::CannotEnforce, message, "Leave `enforce` out.")
 }
 
-fn selector_path(key: &str) -> String {
-    json!(format!(
-        "/spec/nodeSelector/{}",
-        key.replace('~', "~0").replace('/', "~1")
-    ))
-    .to_string()
+fn not_served_blocker() -> Finding {
+    let message = "The snapshot does not show that the API server serves MutatingAdmissionPolicy, \
+        which it does by default from 1.36.";
+    let remedy = "Leave `enforce` out, or start it with \
+        --feature-gates=MutatingAdmissionPolicy=true and \
+        --runtime-config=admissionregistration.k8s.io/v1beta1=true (v1alpha1 on 1.32 and 1.33), \
+        and capture again.";
+    Finding::new(Code::CannotEnforce, message, remedy)
 }
 
-/// A template that has been reverted brings back the entries of `nodeSelector` that the pin rules out.
-fn removals(change: &Change) -> impl Iterator<Item = String> {
-    let stale = change.stale.iter().map(|key| (key, "true".to_owned()));
-    let ruled_out = change
-        .labels
-        .iter()
-        .filter(|label| label.value.is_none())
-        .filter_map(|Label { requirement, .. }| {
-            let is_listed = format!(
-                "object.spec.nodeSelector[{}] in {}",
-                json!(requirement.key),
-                cel(&json!(requirement.values))
-            );
-            let goes = match requirement.operator.as_str() {
-                "In" => format!("!({is_listed})"),
-                "NotIn" => is_listed,
-                "DoesNotExist" => "true".into(),
-                _ => return None,
-            };
-            Some((&requirement.key, goes))
-        });
-    stale.chain(ruled_out).map(|(key, goes)| {
-        let remove = format!("JSONPatch{{op: \"remove\", path: {}}}", selector_path(key));
-        format!(
-            "has(object.spec.nodeSelector) && {} in object.spec.nodeSelector && {goes} ? [{remove}] : []",
-            json!(key)
-        )
-    })
-}
-
-/// A risk if the workload's policy would give its pods back a toleration that the plan takes away.
-pub(super) fn restores(survey: &Survey<'_>) -> Result<Option<Finding>> {
-    let Some(object) = survey
-        .snapshot
-        .get(&POLICY.named("", &name(&survey.object.id)))
-    else {
+/// Warns if the workload's policy would give its pods a toleration that the plan removes.
+pub(super) fn restored_tolerations_finding(
+    context: &PlacementContext<'_>,
+) -> Result<Option<Finding>> {
+    let Some(policy) = existing_policy(context) else {
         return Ok(None);
     };
-    let mutations = object.read::<Value>()?["spec"]["mutations"].clone();
-    let texts = || {
-        mutations
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|each| each["jsonPatch"]["expression"].as_str())
+    let manifest: Value = policy.read()?;
+    let Some(mutations) = manifest["spec"]["mutations"].as_array() else {
+        return Ok(None);
     };
-    let lost = survey
-        .before
-        .pod
-        .spec
-        .tolerations
+    let expressions: Vec<&str> = mutations
         .iter()
-        .filter(|own| !survey.after.pod.spec.tolerations.contains(own));
-    let restored = lost.filter(|own| texts().any(|text| text.contains(&cel(&json!(own)))));
-    let message = "The policy of an earlier pin gives each new pod these tolerations all the same.";
-    let finding = Finding::new(
-        Code::OwnerReverts,
-        message,
-        "Pin the workload anew, or delete the policy and its binding.",
-    );
-    Ok(finding.if_found_at(restored.map(|own| Place::object(&object.id).with(own))))
-}
+        .filter_map(|mutation| mutation["jsonPatch"]["expression"].as_str())
+        .collect();
 
-/// One expression for each thing to add. Each sees what the earlier ones have made of the pod.
-fn mutations(pinned: &Value) -> impl Iterator<Item = String> {
-    let labels = pinned["nodeSelector"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| {
-            add_or(
-                &["nodeSelector"],
-                &json!({key: value}),
-                format!("[{}]", add(&selector_path(key), value)),
-            )
-        });
-    let tolerations = pinned["tolerations"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|entry| {
-            let append = add("\"/spec/tolerations/-\"", entry);
-            add_or(
-                &["tolerations"],
-                &json!([entry]),
-                format!(
-                    "object.spec.tolerations.exists(e, {}) ? [] : [{append}]",
-                    is_same(entry)
-                ),
-            )
-        });
-    let expressions = FieldPath::of(TERMS)
-        .get(pinned)
-        .and_then(|terms| terms[0]["matchExpressions"].as_array());
-    let expressions = expressions.into_iter().flatten().map(|entry| {
-        let each = |filter: String, end: &str, value: &Value| {
-            let path = format!(
-                "\"/spec/{}/\" + string(i) + \"/matchExpressions{end}\"",
-                TERMS.replace('.', "/")
-            );
-            format!(
-                "object.spec.{TERMS}.transformList(i, t, {filter}, {})",
-                add(&path, value)
-            )
-        };
-        let longer = each(
-            format!(
-                "has(t.matchExpressions) && !t.matchExpressions.exists(e, {})",
-                is_same(entry)
-            ),
-            "/-",
-            entry,
-        );
-        let first = each(
-            "!has(t.matchExpressions) && has(t.matchFields)".into(),
-            "",
-            &json!([entry]),
-        );
-        add_or(
-            &TERMS.split('.').collect::<Vec<_>>(),
-            &json!([{"matchExpressions": [entry]}]),
-            format!("{longer} + {first}"),
-        )
-    });
-    labels.chain(tolerations).chain(expressions)
+    let mut places = Vec::new();
+    for toleration in &context.before.pod.spec.tolerations {
+        if context.after.pod.spec.tolerations.contains(toleration) {
+            continue;
+        }
+        let literal = cel::literal(&json!(toleration));
+        if expressions.iter().any(|text| text.contains(&literal)) {
+            places.push(Place::object(&policy.id).with(toleration));
+        }
+    }
+    let message = "The policy of an earlier pin gives each new pod these tolerations all the same.";
+    let remedy = "Pin the workload anew, or delete the policy and its binding.";
+    Ok(Finding::new(Code::OwnerReverts, message, remedy).if_found_at(places))
 }

@@ -1,118 +1,137 @@
-//! The steps, and their rollback.
+//! Adds the steps of a change of placement to the plan, and their rollback.
 
-use super::Survey;
+use super::context::PlacementContext;
 use crate::error::Result;
 use crate::plan::{Action, Condition, Draft, RollbackStep, Step, Target};
-use crate::snapshot::views;
+use crate::snapshot::views::{self, NODE};
 
-/// `finishes` says whether the rollout is expected to, and so is worth waiting for.
-pub(super) fn write(
-    survey: Survey<'_>,
-    policy: Vec<Step>,
-    finishes: bool,
+/// The plan waits for the rollout only if `rollout_finishes`.
+pub(super) fn add_steps(
+    context: &PlacementContext<'_>,
+    policy_steps: Vec<Step>,
+    rollout_finishes: bool,
     draft: &mut Draft,
 ) -> Result<()> {
-    let Survey {
-        object,
-        before,
-        live,
-        custody,
-        snapshot,
-        ..
-    } = survey;
+    let owner_plan = &context.owner_plan;
     draft.phase("Make the change last", None);
-    let mut causes = Vec::new();
-    for step in custody.steps {
-        causes.push(draft.push(step)?);
+    let mut owner_step_ids = Vec::new();
+    for step in &owner_plan.steps {
+        owner_step_ids.push(draft.push(step.clone())?);
     }
-    // The policy comes before the edit, which an owner may revert at once. It also goes first, or it would pin the pods again.
-    draft.phase("Pin new pods at admission", None);
-    let mut lifted = Vec::new();
-    for step in policy {
-        lifted.splice(..0, step.undo());
-        lifted.extend(released(&step, &lifted));
-        draft.push(step)?;
-    }
-    draft.add_rollback(lifted);
-    if live.is_empty() {
-        draft.add_rollback(custody.undo);
+    // The policy is created before the edit, which an owner may revert at once. It is also the
+    // first thing that a rollback removes, or it would pin the restored pods again.
+    add_policy_phase(policy_steps, draft)?;
+
+    let owner_rollback = owner_plan.undo.clone();
+    if context.live_edits.is_empty() {
+        draft.add_rollback(owner_rollback);
         return Ok(());
     }
 
-    draft.phase(&format!("Change {}", object.id), None);
-    let mut later = Vec::new();
-    if custody.renders {
-        let changed = Action::wait(
-            Condition::Changed {
-                object: object.id.clone(),
-                edits: live,
-            },
-            10,
-        );
-        let step = Step::new(
-            "await-owner",
-            "This shows that the chart has taken the values.",
-            changed,
-        );
-        let back = step.undo().map(|undo| undo.step.triggered_by(&causes));
-        draft.push(step)?;
-        draft.add_rollback(custody.undo.into_iter().chain(back));
+    draft.phase(&format!("Change {}", context.object.id), None);
+    if owner_plan.renders {
+        let wait = await_owner_step(context);
+        let wait_for_revert = wait.undo();
+        draft.push(wait)?;
+        draft.add_rollback(owner_rollback);
+        if let Some(undo) = wait_for_revert {
+            draft.add_rollback([undo.step.triggered_by(&owner_step_ids)]);
+        }
+        add_rollout_waits(context, rollout_finishes, &owner_step_ids, draft)?;
     } else {
-        let action = Action::SetFields {
-            target: Target::of(object),
-            edits: live,
-        };
-        let undo = draft.edit(Step::new(
-            "edit-workload",
-            "All in one request, so that the pods roll once.",
-            action,
-        ))?;
-        (causes, later) = (undo.triggers.clone(), custody.undo);
-        draft.add_rollback([undo]);
+        let undo_edit = draft.edit(edit_workload_step(context))?;
+        let edit_step_ids = undo_edit.triggers.clone();
+        draft.add_rollback([undo_edit]);
+        add_rollout_waits(context, rollout_finishes, &edit_step_ids, draft)?;
+        draft.add_rollback(owner_rollback);
     }
-    let pods = before
-        .replicas
-        .unwrap_or_else(|| snapshot.all(views::NODE).count());
-    let rollout = |id: &str| {
-        let wait = Action::wait(
-            Condition::RolledOut {
-                workload: object.id.clone(),
-            },
-            10 + pods as u64,
-        );
-        Step::new(id, "Every pod must be replaced, and available.", wait)
-    };
-    if finishes {
-        draft.push(rollout("await-rollout"))?;
-    }
-    // A workload that was short of pods before would be waited for in vain.
-    let was_whole = before.hold().is_none() && object.read::<views::Workload>()?.is_whole();
-    draft.add_rollback(
-        was_whole
-            .then(|| rollout("await-rollout-back").triggered_by(&causes))
-            .into_iter()
-            .chain(later),
-    );
     Ok(())
 }
 
-/// For the check of a policy that the plan binds, the check that it has let go.
-fn released(step: &Step, undone: &[RollbackStep]) -> Option<RollbackStep> {
-    let mut back = Step {
-        id: format!("{}-gone", step.id),
-        reason: "Admission lags behind a deletion.".into(),
-        ..step.clone()
-    };
+fn add_policy_phase(steps: Vec<Step>, draft: &mut Draft) -> Result<()> {
+    draft.phase("Pin new pods at admission", None);
+    let mut rollback = Vec::new();
+    for step in steps {
+        if let Some(undo) = step.undo() {
+            rollback.insert(0, undo);
+        }
+        if let Some(check) = check_policy_is_gone(&step, &rollback) {
+            rollback.push(check);
+        }
+        draft.push(step)?;
+    }
+    draft.add_rollback(rollback);
+    Ok(())
+}
+
+/// If `step` checks that the policy pins new pods, returns the opposite check. The rollback runs it
+/// after it has deleted the policy or its binding.
+fn check_policy_is_gone(step: &Step, rollback: &[RollbackStep]) -> Option<RollbackStep> {
+    let mut check = step.clone();
     let Action::Wait {
         condition: Condition::Admitted { given, .. },
         ..
-    } = &mut back.action
+    } = &mut check.action
     else {
         return None;
     };
     *given = false;
-    let deleted = undone
+    check.id = format!("{}-gone", step.id);
+    check.reason = "Admission lags behind a deletion.".into();
+    let deletions = rollback
         .iter()
         .filter(|undo| matches!(undo.step.action, Action::Delete { .. }));
-    Some(back.triggered_by(deleted.flat_map(|undo| &undo.triggers)))
+    Some(check.triggered_by(deletions.flat_map(|undo| &undo.triggers)))
+}
+
+fn await_owner_step(context: &PlacementContext<'_>) -> Step {
+    let condition = Condition::Changed {
+        object: context.object.id.clone(),
+        edits: context.live_edits.clone(),
+    };
+    let reason = "This shows that the chart has taken the values.";
+    Step::new("await-owner", reason, Action::wait(condition, 10))
+}
+
+fn edit_workload_step(context: &PlacementContext<'_>) -> Step {
+    let action = Action::SetFields {
+        target: Target::of(context.object),
+        edits: context.live_edits.clone(),
+    };
+    let reason = "All in one request, so that the pods roll once.";
+    Step::new("edit-workload", reason, action)
+}
+
+/// Adds a wait for the rollout to the plan, and another to the rollback. The second runs if any of
+/// the steps in `trigger_ids` did.
+fn add_rollout_waits(
+    context: &PlacementContext<'_>,
+    rollout_finishes: bool,
+    trigger_ids: &[String],
+    draft: &mut Draft,
+) -> Result<()> {
+    if rollout_finishes {
+        draft.push(await_rollout_step(context, "await-rollout"))?;
+    }
+    // If the workload was already short of pods, the rollback would wait for them in vain.
+    let was_fully_available = context.before.rollout_hold().is_none()
+        && context.object.read::<views::Workload>()?.is_whole();
+    if was_fully_available {
+        let wait = await_rollout_step(context, "await-rollout-back");
+        draft.add_rollback([wait.triggered_by(trigger_ids)]);
+    }
+    Ok(())
+}
+
+fn await_rollout_step(context: &PlacementContext<'_>, step_id: &str) -> Step {
+    let pod_count = match context.before.replicas {
+        Some(replicas) => replicas,
+        None => context.snapshot.all(NODE).count(),
+    };
+    let timeout_minutes = 10 + pod_count as u64;
+    let condition = Condition::RolledOut {
+        workload: context.object.id.clone(),
+    };
+    let reason = "Every pod must be replaced, and available.";
+    Step::new(step_id, reason, Action::wait(condition, timeout_minutes))
 }

@@ -1,0 +1,165 @@
+//! Finds the pods that new taints evict, and the workloads that they leave without a node.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::change::TaintChange;
+use crate::error::Result;
+use crate::labels::Labels;
+use crate::plan::Place;
+use crate::schedule::{NodeInfo, PodSpec, VolumeConstraint, WORKLOADS, Workload, read_nodes};
+use crate::snapshot::views::{CLAIM, POD, Pod, VOLUME};
+use crate::snapshot::{Kind, Object, Snapshot};
+use crate::taint::{self, NO_EXECUTE, Taint};
+
+/// Returns the kinds of object that it takes to work out the impact of these taints.
+pub(super) fn required_kinds(snapshot: &Snapshot, added_taints: &[&Taint]) -> Result<Vec<Kind>> {
+    let mut kinds = Vec::new();
+    if added_taints.iter().any(|taint| taint.effect == NO_EXECUTE) {
+        kinds.push(POD);
+    }
+    if added_taints.iter().any(|taint| taint.is_hard()) {
+        kinds.extend(WORKLOADS);
+        if any_workload_has_claims(snapshot)? {
+            kinds.extend([CLAIM, VOLUME]);
+        }
+    }
+    Ok(kinds)
+}
+
+fn workload_objects(snapshot: &Snapshot) -> impl Iterator<Item = &Object> {
+    WORKLOADS.into_iter().flat_map(|kind| snapshot.all(kind))
+}
+
+fn any_workload_has_claims(snapshot: &Snapshot) -> Result<bool> {
+    for object in workload_objects(snapshot) {
+        if Workload::read(object)?.has_claims() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn evicted_pods(snapshot: &Snapshot, changes: &[TaintChange<'_>]) -> Result<Vec<Place>> {
+    let mut taints_by_node: BTreeMap<&str, Vec<&Taint>> = BTreeMap::new();
+    for change in changes {
+        if change.evicts_pods() {
+            let taints = taints_by_node.entry(&change.node.id.name).or_default();
+            taints.push(change.taint());
+        }
+    }
+    if taints_by_node.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let mut evicted = Vec::new();
+    for object in snapshot.all(POD) {
+        let pod: Pod = object.view()?;
+        let Some(taints) = taints_by_node.get(pod.spec.node_name.as_str()) else {
+            continue;
+        };
+        // The mirror of a static pod is deleted too, but the pod itself keeps running.
+        if pod.is_static() || pod.is_ending() {
+            continue;
+        }
+        let tolerations = &pod.spec.tolerations;
+        let Some(taint) = taints
+            .iter()
+            .find(|taint| taint::evicts(taint, tolerations))
+        else {
+            continue;
+        };
+        let detail = if pod.is_replaced() {
+            format!("by {taint}")
+        } else {
+            format!("by {taint}, and nothing recreates it")
+        };
+        evicted.push(Place::object(&object.id).with(detail));
+    }
+    Ok(evicted)
+}
+
+/// Returns the workloads with a pod that some node could take `before`, and none can take `after`.
+pub(super) fn unschedulable_workloads(before: &Snapshot, after: &Snapshot) -> Result<Vec<Place>> {
+    let nodes = NodeVersions {
+        before: read_nodes(before)?,
+        after: read_nodes(after)?,
+    };
+    let label_index = LabelIndex::new(&nodes.before);
+    let mut unschedulable = Vec::new();
+    for object in workload_objects(before) {
+        let workload = Workload::read(object)?;
+        let spec = &workload.pod.spec;
+        let candidates = label_index.candidates(&spec.node_selector);
+        let reason = workload
+            .distinct_volume_sets(before)?
+            .iter()
+            .find_map(|volumes| nodes.why_last_node_is_lost(candidates, spec, volumes));
+        if let Some(reason) = reason {
+            unschedulable.push(Place::object(&workload.id).with(reason));
+        }
+    }
+    Ok(unschedulable)
+}
+
+/// The nodes before and after the taints change. A node has the same index in both lists.
+struct NodeVersions {
+    before: Vec<NodeInfo>,
+    after: Vec<NodeInfo>,
+}
+
+impl NodeVersions {
+    /// If one of the candidate nodes could take the pod before and none can after, says why.
+    fn why_last_node_is_lost(
+        &self,
+        candidates: &[usize],
+        spec: &PodSpec,
+        volumes: &[VolumeConstraint],
+    ) -> Option<String> {
+        let takes_pod = |node: &NodeInfo| spec.node_obstacle(node, volumes).is_none();
+        if candidates
+            .iter()
+            .any(|&index| takes_pod(&self.after[index]))
+        {
+            return None;
+        }
+        let mut indexes = candidates.iter().copied();
+        let lost_index = indexes.find(|&index| takes_pod(&self.before[index]))?;
+        let lost_node = &self.after[lost_index];
+        let obstacle = spec.node_obstacle(lost_node, volumes)?;
+        Some(format!("{obstacle} on {}", lost_node.name))
+    }
+}
+
+/// Node indexes by label, so that a workload with a node selector is not tried on every node.
+struct LabelIndex<'n> {
+    every_node: Vec<usize>,
+    nodes_by_label: HashMap<(&'n String, &'n String), Vec<usize>>,
+}
+
+impl<'n> LabelIndex<'n> {
+    fn new(nodes: &'n [NodeInfo]) -> Self {
+        let mut nodes_by_label: HashMap<_, Vec<usize>> = HashMap::new();
+        for (index, node) in nodes.iter().enumerate() {
+            for label in &node.labels {
+                nodes_by_label.entry(label).or_default().push(index);
+            }
+        }
+        Self {
+            every_node: (0..nodes.len()).collect(),
+            nodes_by_label,
+        }
+    }
+
+    /// Returns the nodes that have the selector's rarest label. No other node can match it.
+    fn candidates(&'n self, node_selector: &'n Labels) -> &'n [usize] {
+        let nodes_with = |label| match self.nodes_by_label.get(&label) {
+            Some(nodes) => nodes.as_slice(),
+            None => &[],
+        };
+        node_selector
+            .iter()
+            .map(nodes_with)
+            .min_by_key(|nodes| nodes.len())
+            .unwrap_or(&self.every_node)
+    }
+}

@@ -1,0 +1,97 @@
+//! Tells the reviewer who owns the workload, what the change survives, and what reverts it.
+
+use super::context::PlacementContext;
+use super::needs::needs_of_checks_and_owner;
+use super::policy;
+use super::request::Request;
+use crate::error::Result;
+use crate::plan::{Code, Draft, Finding, Severity, Step};
+use crate::snapshot::Need;
+use crate::text::{counted, listed};
+
+/// `policy_steps` is `None` if no admission policy will pin the workload. It is empty if one
+/// already does, and needs no change.
+pub(super) fn describe(
+    context: &PlacementContext<'_>,
+    request: &Request<'_>,
+    policy_steps: Option<&[Step]>,
+    draft: &mut Draft,
+) -> Result<()> {
+    let owner_plan = &context.owner_plan;
+    let summary = draft.summary();
+    summary.subject = subject(context);
+    summary.changes.extend_from_slice(&owner_plan.changes);
+    summary.survives = owner_plan.survives.clone();
+    summary.lost_to = owner_plan.lost_to.clone();
+
+    let mut revert_finding = owner_plan.loss.clone();
+    if let Some(steps) = policy_steps {
+        if !steps.is_empty() {
+            let name = policy::name(&context.object.id);
+            let line = format!("The MutatingAdmissionPolicy {name} pins each new pod.");
+            summary.changes.push(line);
+        }
+        let survives = "Whatever reverts the workload: its new pods are pinned all the same.";
+        summary.survives.insert(0, survives.into());
+        let lost_to = "The policy's removal, or an API server that no longer serves its version.";
+        summary.lost_to = vec![lost_to.into()];
+        revert_finding = revert_finding.map(soften_for_policy);
+    } else if let Some(hint) = policy::enforce_hint(context)?
+        && request.as_pin().is_some()
+        && let Some(finding) = &mut revert_finding
+    {
+        finding.message = format!("{} {hint}", finding.message);
+    }
+    draft.raise(revert_finding);
+    draft.raise(owner_plan.findings.iter().cloned());
+    draft.raise(not_checked_finding(context, request)?);
+    Ok(())
+}
+
+fn subject(context: &PlacementContext<'_>) -> String {
+    let size = match context.after.replicas {
+        Some(replicas) => counted(replicas, "replica"),
+        None => "A pod on each node".to_owned(),
+    };
+    match &context.owner_plan.owner {
+        Some(owner) => format!("{size}. It belongs to {owner}."),
+        None => format!("{size}. No owner was found."),
+    }
+}
+
+/// With a policy, a revert of the template no longer unpins the pods, so it is not a risk.
+fn soften_for_policy(finding: Finding) -> Finding {
+    let remedy = format!(
+        "The policy keeps new pods pinned, but each revert and each repair rolls them. {}",
+        finding.remedy
+    );
+    if finding.severity != Severity::Risk {
+        return Finding { remedy, ..finding };
+    }
+    Finding {
+        places: finding.places,
+        snippet: finding.snippet,
+        commands: finding.commands,
+        ..Finding::new(Code::TemplateReverts, finding.message, remedy)
+    }
+}
+
+fn not_checked_finding(
+    context: &PlacementContext<'_>,
+    request: &Request<'_>,
+) -> Result<Option<Finding>> {
+    let mut missing = needs_of_checks_and_owner(context, request)?;
+    // The owner's findings already cover missing node files and a missing management plane.
+    missing.retain(|need| matches!(need, Need::Objects { .. }));
+    if missing.is_empty() {
+        return Ok(None);
+    }
+    let names = listed(missing.iter().map(Need::name));
+    let message = format!(
+        "The snapshot lacks {names}, so the plan may have missed an owner, or something in the \
+         pods' way."
+    );
+    let remedy = "Run this in the snapshot folder, and plan again.";
+    let finding = Finding::new(Code::NotChecked, message, remedy);
+    Ok(Some(finding.with_commands_for(&missing)))
+}

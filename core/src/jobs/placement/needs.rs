@@ -1,0 +1,41 @@
+//! Lists what a snapshot still lacks for planning a change of placement.
+
+use super::context::{PlacementContext, missing_kinds, workload_kind};
+use super::policy;
+use super::request::Request;
+use crate::error::Result;
+use crate::schedule::WORKLOADS;
+use crate::snapshot::views::{CLAIM, NAMESPACE, NODE, POD, VOLUME};
+use crate::snapshot::{Need, Snapshot};
+
+pub(crate) fn needs(snapshot: &Snapshot, request: &Request<'_>) -> Result<Vec<Need>> {
+    let id = request.workload_id()?;
+    let mut kinds = vec![NODE, NAMESPACE];
+    kinds.extend(workload_kind(&id));
+    let mut needs = missing_kinds(snapshot, &kinds);
+
+    if let Ok(context) = PlacementContext::new(snapshot, request)? {
+        needs.extend(needs_of_checks_and_owner(&context, request)?);
+    } else if needs.is_empty() && snapshot.get(&id).is_none() {
+        // The workload does not exist. With the other kinds, the blocker can suggest one that does.
+        needs = missing_kinds(snapshot, &WORKLOADS);
+    }
+    Ok(needs)
+}
+
+/// Returns what the scheduling checks and the search for an owner have had to do without.
+pub(super) fn needs_of_checks_and_owner(
+    context: &PlacementContext<'_>,
+    request: &Request<'_>,
+) -> Result<Vec<Need>> {
+    let mut kinds = vec![POD];
+    if context.after.has_claims() {
+        kinds.extend([CLAIM, VOLUME]);
+    }
+    let enforce = request.as_pin().is_some_and(|pin| pin.enforce);
+    kinds.extend(policy::required_kinds(context.snapshot, enforce)?);
+
+    let mut needs = missing_kinds(context.snapshot, &kinds);
+    needs.extend_from_slice(&context.owner_plan.needs);
+    Ok(needs)
+}

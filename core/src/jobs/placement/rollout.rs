@@ -1,0 +1,159 @@
+//! Tells the reviewer how the rollout of the changed workload is expected to go.
+
+use super::context::PlacementContext;
+use crate::error::Result;
+use crate::plan::{Code, Draft, Finding, Place};
+use crate::schedule::{
+    BlockedNode, ClusterModel, NodeInfo, Obstacle, RolloutForecast, RolloutHold, Workload,
+};
+use crate::snapshot::views::NODE;
+use crate::text::{counted, shell_word};
+
+/// Raises the rollout's findings, and sums up its restarts and disruption. Returns whether the
+/// rollout is expected to finish without help.
+pub(super) fn describe(
+    context: &PlacementContext<'_>,
+    cluster: &ClusterModel,
+    draft: &mut Draft,
+) -> Result<bool> {
+    let workload = &context.after;
+    let forecast = RolloutForecast::new(workload, cluster, context.snapshot)?;
+    let mut report = RolloutReport {
+        workload,
+        nodes: &cluster.nodes,
+        findings: Vec::new(),
+        disruption: Vec::new(),
+    };
+
+    let every_pod_fits = forecast.schedulable_pods == forecast.desired_pods;
+    if !every_pod_fits {
+        report.add_pending_replicas(&forecast);
+    } else if let Some(blocked_nodes) = &forecast.stuck_on {
+        report.add_stuck_rollout(blocked_nodes);
+    }
+    if !forecast.deselected_nodes.is_empty() {
+        report.add_removed_daemons(&forecast.deselected_nodes);
+    }
+    if forecast.has_outage {
+        report.add_outage();
+    }
+    draft.raise(report.findings);
+    draft.raise(manual_rollout_finding(workload));
+
+    let summary = draft.summary();
+    summary.disruption = report.disruption;
+    let is_automatic = workload.rollout_hold().is_none();
+    if is_automatic && forecast.desired_pods > workload.partition() {
+        let restart = format!("The pods of {}, by its own strategy.", workload.id);
+        summary.restarts.push(restart);
+        if summary.disruption.is_empty() {
+            summary.disruption = vec!["None, if each new pod becomes ready.".into()];
+        }
+    }
+    Ok(is_automatic && every_pod_fits && forecast.stuck_on.is_none())
+}
+
+/// Names a node in a finding, with the reason why it cannot take the pod.
+pub(super) fn node_place(node: &NodeInfo, obstacle: &Obstacle) -> Place {
+    Place::object(&NODE.named("", &node.name)).with(obstacle)
+}
+
+/// Collects a finding and a line of the summary for each problem with the rollout.
+struct RolloutReport<'a> {
+    workload: &'a Workload,
+    nodes: &'a [NodeInfo],
+    findings: Vec<Finding>,
+    disruption: Vec<String>,
+}
+
+impl RolloutReport<'_> {
+    fn add_finding(&mut self, finding: Finding, blocked_nodes: &[BlockedNode]) {
+        let places = blocked_nodes
+            .iter()
+            .map(|blocked| node_place(&self.nodes[blocked.node_index], &blocked.obstacle));
+        self.findings.push(finding.at(places));
+    }
+
+    fn add_pending_replicas(&mut self, forecast: &RolloutForecast) {
+        let id = &self.workload.id;
+        let schedulable = forecast.schedulable_pods;
+        let desired = counted(forecast.desired_pods, "pod");
+        let message = format!(
+            "Only {schedulable} of the {desired} of {id} can be placed. The plan does not wait \
+             for the rollout."
+        );
+        let remedy =
+            "Choose more nodes, run fewer replicas, or loosen the rule that each node names here.";
+        let finding = Finding::new(Code::ReplicasPending, message, remedy);
+        self.add_finding(finding, &forecast.full_nodes);
+
+        let pending = counted(forecast.desired_pods - schedulable, "pod");
+        let line = format!("{pending} would stay Pending.");
+        self.disruption.push(line);
+    }
+
+    fn add_stuck_rollout(&mut self, blocked_nodes: &[BlockedNode]) {
+        let id = &self.workload.id;
+        let message = format!(
+            "The rollout of {id} may never end: a new pod finds no place until an old one has \
+             gone, and the strategy keeps that. The plan does not wait for it."
+        );
+        let remedy = "Raise maxUnavailable, or delete the old pods yourself afterwards.";
+        let finding = Finding::new(Code::RolloutStuck, message, remedy);
+        self.add_finding(finding, blocked_nodes);
+
+        let line = "Old pods may stay, and new ones be Pending.";
+        self.disruption.push(line.into());
+    }
+
+    fn add_removed_daemons(&mut self, deselected_nodes: &[BlockedNode]) {
+        let id = &self.workload.id;
+        let message = format!(
+            "These nodes lose their pod of {id} at once, whatever its strategy, and get no other."
+        );
+        let remedy = "Check that they can do without it.";
+        let finding = Finding::new(Code::DaemonsRemoved, message, remedy);
+        self.add_finding(finding, deselected_nodes);
+
+        let nodes = counted(deselected_nodes.len(), "node");
+        let line = format!("Its pod goes for good from {nodes}.");
+        self.disruption.push(line);
+    }
+
+    fn add_outage(&mut self) {
+        let id = &self.workload.id;
+        let message = format!(
+            "For a time, no pod of {id} is ready: its strategy deletes the last old one before a \
+             new one runs."
+        );
+        let remedy = "First give it a second pod, or a strategy that starts a new pod before it \
+            stops an old one.";
+        let mut finding = Finding::new(Code::RolloutOutage, message, remedy);
+        if self.workload.replicas == Some(1) && id.kind == "Deployment" {
+            finding.commands.push(format!(
+                "kubectl -n {} scale deployment {} --replicas 2",
+                shell_word(&id.namespace),
+                shell_word(&id.name)
+            ));
+        }
+        self.findings.push(finding.at([Place::object(id)]));
+
+        let line = format!("{id} is down until a new pod is ready.");
+        self.disruption.push(line);
+    }
+}
+
+/// Warns if the controller leaves some or all of the old pods running.
+fn manual_rollout_finding(workload: &Workload) -> Option<Finding> {
+    let partition = workload.partition();
+    let cause = match workload.rollout_hold() {
+        Some(RolloutHold::Paused) => "is paused".to_owned(),
+        Some(RolloutHold::OnDelete) => "has the strategy OnDelete".to_owned(),
+        None if partition > 0 => format!("has the partition {partition}"),
+        None => return None,
+    };
+    let id = &workload.id;
+    let message = format!("{id} {cause}, so it replaces no pod that is held back.");
+    let remedy = "Resume it, lower the partition, or delete those pods one at a time.";
+    Some(Finding::new(Code::RolloutManual, message, remedy))
+}
