@@ -1,84 +1,100 @@
-//! The checks before a run, and the loop that does what `core` says.
+//! Runs a plan: first the checks, and then the loop that does what the `kuberefit` crate decides.
 
 use std::path::Path;
 
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{
-    self as core, Entropy, Journal, Machine, Next, Record, Right, Run, Settings,
-};
+use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Run, Settings};
 use kuberefit::{Event, Plan, Status};
 use tokio::time::{Instant, sleep};
 
 use crate::api::Lease;
-use crate::cluster::Cluster;
-use crate::error::{Error, Fault, patiently};
+use crate::connections::Connections;
+use crate::error::{Error, Fault};
 use crate::host::{self, Hosts};
-use crate::journal::{JournalFile, random_id};
+use crate::journal::{IfEmpty, JournalFile};
 use crate::options::{Caller, Options};
+use crate::random::{random_id, secret_entropy};
+use crate::retry::with_retries;
+use crate::rights::check_rights;
 use crate::session::Session;
 
+/// One check, apply or rollback in progress.
 struct Work<'a> {
-    cluster: &'a Cluster,
+    cluster: &'a Connections,
     plan: &'a Plan,
     settings: &'a Settings,
     caller: Caller,
-    session: Session<'a>,
+    session: Session,
 }
 
-fn complete(settings: Settings, cluster: &Cluster) -> Result<Settings, Error> {
-    let mut entropy = Entropy::default();
-    getrandom::fill(&mut entropy.0).map_err(|error| {
-        Error::access("io", format!("the system gives no random bytes: {error}"))
-    })?;
+/// Adds the settings that come from the targets or are random to those that the caller chose.
+fn complete_settings(chosen: Settings, connections: &Connections) -> Result<Settings, Error> {
     Ok(Settings {
-        probe_image: core::probe_image(&cluster.targets).into(),
+        probe_image: core::probe_image(&connections.targets).into(),
         probe_tag: random_id(),
-        entropy,
-        ..settings
+        entropy: secret_entropy()?,
+        ..chosen
     })
 }
 
-pub(crate) async fn check(cluster: &Cluster, plan: &Plan, options: Options) -> Result<(), Error> {
-    let settings = complete(options.settings, cluster)?;
+/// Runs only the checks. It uses no journal and takes no Lease.
+pub(crate) async fn check(
+    connections: &Connections,
+    plan: &Plan,
+    options: Options,
+) -> Result<(), Error> {
+    let settings = complete_settings(options.settings, connections)?;
     let cluster_id = core::admit(plan)?;
     settings.verify(plan, &Journal::new(plan, String::new()))?;
-    let mut work = Work::new((cluster, cluster_id), plan, &settings, options.caller, None);
+    let mut work = Work::new(
+        connections,
+        cluster_id,
+        plan,
+        &settings,
+        options.caller,
+        None,
+    );
     let outcome = work.check().await;
     work.session.close().await;
     outcome
 }
 
+/// Applies, resumes or rolls back a plan, according to the options and the journal.
 pub(crate) async fn run(
-    cluster: &Cluster,
+    connections: &Connections,
     plan: &Plan,
-    path: &Path,
+    journal_path: &Path,
     options: Options,
 ) -> Result<Status, Error> {
-    let settings = complete(options.settings, cluster)?;
+    let settings = complete_settings(options.settings, connections)?;
     let cluster_id = core::admit(plan)?;
-    let (mut file, journal) = JournalFile::open(plan, path, !settings.rollback).await?;
+    let if_empty = if settings.rollback {
+        IfEmpty::Fail
+    } else {
+        IfEmpty::Create
+    };
+    let (mut file, journal) = JournalFile::open(plan, journal_path, if_empty).await?;
     settings.verify(plan, &journal)?;
+
     let lease = Lease::new(journal.id(), &settings.probe_tag);
     let mut work = Work::new(
-        (cluster, cluster_id),
+        connections,
+        cluster_id,
         plan,
         &settings,
         options.caller,
         Some(lease),
     );
     let outcome = work.run(&mut file, journal).await;
-    if let Some(error) = outcome
-        .as_ref()
-        .err()
-        .filter(|error| error.code() != "stopped")
+    if let Err(error) = &outcome
+        && error.code() != "stopped"
     {
-        // The journal may be what failed.
-        _ = file
-            .append(&Record::Failed {
-                code: error.code().into(),
-                message: error.to_string(),
-            })
-            .await;
+        let failure = Record::Failed {
+            code: error.code().into(),
+            message: error.to_string(),
+        };
+        // Writing the journal may be what failed, so a second failure is ignored.
+        _ = file.append(&failure).await;
     }
     work.session.close().await;
     outcome
@@ -86,19 +102,21 @@ pub(crate) async fn run(
 
 impl<'a> Work<'a> {
     fn new(
-        (cluster, id): (&'a Cluster, &'a str),
+        connections: &'a Connections,
+        cluster_id: &str,
         plan: &'a Plan,
         settings: &'a Settings,
         caller: Caller,
         lease: Option<Lease>,
     ) -> Self {
-        let probes = core::has_probes(plan, settings).then_some(&*settings.probe_tag);
+        let probe_tag = core::has_probes(plan, settings).then(|| settings.probe_tag.clone());
+        let session = Session::new(connections.clone(), cluster_id.to_owned(), lease, probe_tag);
         Self {
-            cluster,
+            cluster: connections,
             plan,
             settings,
             caller,
-            session: Session::new(cluster, id, lease, probes),
+            session,
         }
     }
 
@@ -106,22 +124,11 @@ impl<'a> Work<'a> {
         let mut api_down = false;
         if journal.has_begun() || self.settings.rollback {
             self.begin("the cluster and its hosts")?;
-            api_down = bearable(patiently!(self.session.enter().await))?;
-            self.session.hosts.machines = journal.hosts().clone();
-            // One that is out of reach holds up only its own steps.
-            let nodes = core::hosts(self.plan, self.settings)
-                .into_iter()
-                .filter(|node| journal.hosts().contains_key(*node));
-            reach(&self.session.hosts, nodes.map(str::to_owned).collect())
-                .await
-                .into_iter()
-                .try_for_each(|outcome| bearable(outcome).map(drop))?;
+            api_down = is_down(self.session.acquire_with_retries().await)?;
+            self.verify_recorded_hosts(&journal).await?;
         } else {
             self.check().await?;
-            let nodes = core::hosts(self.plan, &Settings::default());
-            let mut hosts = self.session.hosts.machines.clone();
-            hosts.retain(|node, _| nodes.contains(node.as_str()));
-            let record = Record::Checked { hosts };
+            let record = self.checked_record();
             file.append(&record).await?;
             journal.note(&record);
         }
@@ -130,42 +137,63 @@ impl<'a> Work<'a> {
         Ok(run.journal().status(self.plan)?)
     }
 
-    fn begin(&mut self, what: &str) -> Result<(), Error> {
-        if self.caller.wants_stop() {
-            return Err(Error::access(
-                "stopped",
-                "stopped during the checks; run again to go on",
-            ));
+    /// Before a resume or a rollback, verifies that the hosts are those that the journal recorded.
+    async fn verify_recorded_hosts(&mut self, journal: &Journal) -> Result<(), Error> {
+        self.session.hosts.machines = journal.hosts().clone();
+        let mut nodes = self.nodes_to_change();
+        nodes.retain(|node| journal.hosts().contains_key(node));
+        for outcome in verify_hosts(&self.session.hosts, nodes).await {
+            // An unreachable host delays only its own steps.
+            if let Err(Fault::Final(error)) = outcome {
+                return Err(error);
+            }
         }
-        self.caller.tell(&kuberefit::__runner::checking(what));
         Ok(())
     }
 
+    /// Returns the record that the checks passed. It identifies every host that the plan changes,
+    /// whatever this run skips, because a later run may have other options.
+    fn checked_record(&self) -> Record {
+        let nodes = core::hosts(self.plan, &Settings::default());
+        let mut hosts = self.session.hosts.machines.clone();
+        hosts.retain(|node, _| nodes.contains(node.as_str()));
+        Record::Checked { hosts }
+    }
+
+    /// Returns the nodes whose hosts this run may change.
+    fn nodes_to_change(&self) -> Vec<String> {
+        let nodes = core::hosts(self.plan, self.settings);
+        nodes.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Announces the next check, or fails if the caller has asked the run to stop.
+    fn begin(&mut self, what: &str) -> Result<(), Error> {
+        if self.caller.wants_stop() {
+            let message = "stopped during the checks; run again to go on";
+            return Err(Error::new("stopped", message));
+        }
+        self.caller.tell(&core::checking(what));
+        Ok(())
+    }
+
+    /// Runs the checks that come before a plan's first step.
     async fn check(&mut self) -> Result<(), Error> {
         self.begin("the cluster")?;
-        patiently!(self.session.enter().await).map_err(Fault::into_error)?;
+        let acquired = self.session.acquire_with_retries().await;
+        acquired.map_err(Fault::into_error)?;
+
         self.begin("rights")?;
-        check_rights(
-            self.cluster,
-            core::rights(self.plan, self.settings)
-                .into_iter()
-                .chain(Lease::rights())
-                .collect(),
-        )
-        .await?;
+        let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
+        rights.extend(Lease::rights());
+        check_rights(&self.session.connections, rights).await?;
 
         self.begin("that the plan still fits")?;
-        let fresh = self.cluster.capture(self.plan.intent()).await?;
+        let fresh = self.session.connections.capture(self.plan.intent()).await?;
         self.session.hosts.machines = Machine::all(&fresh)?;
-        let nodes = core::hosts(self.plan, self.settings)
-            .into_iter()
-            .map(str::to_owned)
-            .collect();
-        reach(&self.session.hosts, nodes)
-            .await
-            .into_iter()
-            .collect::<Result<(), Fault>>()
-            .map_err(Fault::into_error)?;
+        let nodes = self.nodes_to_change();
+        for outcome in verify_hosts(&self.session.hosts, nodes).await {
+            outcome.map_err(Fault::into_error)?;
+        }
         core::compare(self.plan, &fresh, self.settings)?;
 
         if let Some(step) = Run::trial_step(self.plan, self.settings) {
@@ -176,7 +204,8 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// Without a file it is a check, of which the caller hears only what holds it up.
+    /// Does what `run` asks until it ends. Without a journal file, this is one of the checks, and
+    /// the caller receives only `Waiting` events.
     async fn drive(
         &mut self,
         run: &mut Run<'_>,
@@ -224,58 +253,23 @@ impl<'a> Work<'a> {
     }
 }
 
-/// Whether something is down, which a resume can live with.
-fn bearable(outcome: Result<(), Fault>) -> Result<bool, Error> {
+/// Tells whether the outcome is a transient fault, which does not prevent a resume or a rollback.
+fn is_down(outcome: Result<(), Fault>) -> Result<bool, Error> {
     match outcome {
+        Ok(()) => Ok(false),
+        Err(Fault::Transient(_)) => Ok(true),
         Err(Fault::Final(error)) => Err(error),
-        outcome => Ok(outcome.is_err()),
     }
 }
 
-async fn reach(hosts: &Hosts<'_>, nodes: Vec<String>) -> Vec<Result<(), Fault>> {
-    let visits = stream::iter(nodes)
-        .map(|node| async move { patiently!(hosts.shell(&node).await).map(drop) });
-    visits.buffered(host::AT_ONCE).collect().await
-}
-
-async fn check_rights(cluster: &Cluster, rights: Vec<Right>) -> Result<(), Error> {
-    let reviews = stream::iter(rights).map(|right| async move {
-        (
-            patiently!(async { cluster.api_of(&right.at)?.allows(&right).await }.await),
-            right,
-        )
-    });
-    let mut missing = Vec::new();
-    for (
-        allowed,
-        Right {
-            verb,
-            at,
-            subresource,
-        },
-    ) in reviews.buffered(8).collect::<Vec<_>>().await
-    {
-        if !allowed.map_err(Fault::into_error)? {
-            missing.push(if subresource.is_empty() {
-                format!("{verb} {at}")
-            } else {
-                format!("{verb} {at}/{subresource}")
-            });
-        }
-    }
-    match missing.len() {
-        0 => Ok(()),
-        count => {
-            let more = if count > 12 {
-                format!(", and {} more", count - 12)
-            } else {
-                String::new()
-            };
-            let message = format!(
-                "the plan or its rollback needs rights that this user lacks: {}{more}",
-                missing[..count.min(12)].join(", ")
-            );
-            Err(Error::access("forbidden", message))
-        }
-    }
+/// Connects to each node's host and verifies its identity. Returns one outcome for each node.
+async fn verify_hosts(hosts: &Hosts, nodes: Vec<String>) -> Vec<Result<(), Fault>> {
+    stream::iter(nodes)
+        .map(|node| async move {
+            with_retries(|| hosts.shell(&node)).await?;
+            Ok(())
+        })
+        .buffered(host::MAX_CONCURRENT_HOSTS)
+        .collect()
+        .await
 }

@@ -1,4 +1,7 @@
-//! Reads what an intent needs, round by round, until `core` asks for nothing new.
+//! Captures a snapshot of a live cluster.
+//!
+//! What an intent needs depends on what has been read so far: the Nodes, for example, say which
+//! hosts to read. So a capture goes in rounds, until the planner asks for nothing new.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,24 +11,70 @@ use kuberefit::__runner::{Filter, Location, Machine, Plane, Read, SnapshotBuilde
 use kuberefit::{Intent, Need, Snapshot};
 
 use crate::api::{Api, Discovery};
-use crate::cluster::Cluster;
-use crate::error::{Error, Fault, patiently};
-use crate::host::{self, Found, Hosts};
+use crate::connections::Connections;
+use crate::error::{Error, Fault};
+use crate::host::{self, Hosts, ReadOutcome};
+use crate::retry::with_retries;
 
-const LISTS_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_LISTS: usize = 4;
 
-pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapshot, Error> {
-    let discovery = patiently!(Discovery::run(&cluster.api).await).map_err(Fault::into_error)?;
-    let now = format!("{:.0}", jiff::Timestamp::now());
-    let mut seen = SnapshotBuilder::capture(now, discovery.version.clone(), discovery.apis());
-    let (mut hosts, mut tried) = (Hosts::new(cluster), BTreeSet::new());
-    loop {
-        let (mut resources, mut reads) = (Vec::new(), BTreeMap::<String, Vec<Read>>::new());
-        let needs =
-            SnapshotBuilder::untried(kuberefit::needs(seen.snapshot(), intent)?, &mut tried);
-        if needs.is_empty() {
-            return Ok(seen.snapshot().clone());
+impl Connections {
+    /// Reads what is needed to plan the intent. What cannot be read is recorded as a gap.
+    pub(crate) async fn capture(&self, intent: &Intent) -> Result<Snapshot, Error> {
+        let mut capture = Capture::start(self).await?;
+        let mut tried = BTreeSet::new();
+        loop {
+            let needs = kuberefit::needs(capture.builder.snapshot(), intent)?;
+            let new_needs = SnapshotBuilder::untried(needs, &mut tried);
+            if new_needs.is_empty() {
+                return Ok(capture.builder.snapshot().clone());
+            }
+            capture.read_round(new_needs).await?;
         }
+    }
+}
+
+/// A capture in progress.
+struct Capture<'c> {
+    connections: &'c Connections,
+    discovery: Discovery,
+    hosts: Hosts,
+    builder: SnapshotBuilder,
+}
+
+/// The result of listing one resource, such as `daemonsets.apps`.
+struct Listing {
+    resource: String,
+    pages: Result<Vec<Bytes>, Fault>,
+}
+
+/// The result of one round's reads on one host.
+struct HostReport {
+    node: String,
+    reads: Vec<Read>,
+    /// One outcome for each read, unless the host could not be used at all.
+    outcomes: Result<Vec<ReadOutcome>, Fault>,
+}
+
+impl<'c> Capture<'c> {
+    async fn start(connections: &'c Connections) -> Result<Self, Error> {
+        let discovery = with_retries(|| Discovery::run(&connections.api))
+            .await
+            .map_err(Fault::into_error)?;
+        let now = format!("{:.0}", jiff::Timestamp::now());
+        let server_version = discovery.server_version.clone();
+        let builder = SnapshotBuilder::capture(now, server_version, discovery.api_versions());
+        Ok(Self {
+            connections,
+            discovery,
+            hosts: connections.hosts(),
+            builder,
+        })
+    }
+
+    async fn read_round(&mut self, needs: Vec<Need>) -> Result<(), Error> {
+        let mut resources = Vec::new();
+        let mut reads_by_node: BTreeMap<String, Vec<Read>> = BTreeMap::new();
         for need in needs {
             match need {
                 Need::Objects { resource, .. } => resources.push(resource),
@@ -35,100 +84,145 @@ pub(crate) async fn capture(cluster: &Cluster, intent: &Intent) -> Result<Snapsh
                     namespace,
                     ..
                 } => {
-                    let plural = resource.split('.').next().unwrap_or_default().to_owned();
-                    let at = Location {
-                        plane: Plane::Management,
-                        api_version,
-                        resource: plural,
-                        namespace,
-                        name: String::new(),
-                    };
-                    match patiently!(
-                        async { cluster.api_of(&at)?.list(&at, &Filter::default()).await }.await
-                    ) {
-                        Ok(pages) => pages
-                            .into_iter()
-                            .try_for_each(|page| seen.objects(at.plane, &resource, page))?,
-                        Err(fault) => seen.failed(resource, &fault.into_error().to_string()),
-                    }
+                    self.read_management_plane(resource, api_version, namespace)
+                        .await?;
                 }
-                Need::Files { node, paths, .. } => reads
-                    .entry(node)
-                    .or_default()
-                    .extend(paths.into_iter().map(Read::File)),
+                Need::Files { node, paths, .. } => {
+                    let reads = reads_by_node.entry(node).or_default();
+                    reads.extend(paths.into_iter().map(Read::File));
+                }
                 Need::Output {
                     node,
-                    file,
+                    file: name,
                     command,
                     ..
-                } => reads.entry(node).or_default().push(Read::Output {
-                    name: file,
-                    command,
-                }),
-                other => seen.failed(other.command(), "this version cannot collect it"),
-            }
-        }
-        if !reads.is_empty() {
-            hosts.machines = Machine::all(seen.snapshot())?;
-        }
-        let lists =
-            stream::iter(resources).map(|resource| list(&cluster.api, &discovery, resource));
-        let visits = stream::iter(reads).map(|(node, reads)| visit(&hosts, node, reads));
-        let (lists, visits): (Vec<_>, Vec<_>) = tokio::join!(
-            lists.buffer_unordered(LISTS_AT_ONCE).collect(),
-            visits.buffer_unordered(host::AT_ONCE).collect()
-        );
-
-        for (resource, pages) in lists {
-            match pages {
-                Ok(pages) => {
-                    pages
-                        .into_iter()
-                        .try_for_each(|page| seen.objects(Plane::Cluster, &resource, page))?;
-                    seen.listed(&resource);
+                } => {
+                    let reads = reads_by_node.entry(node).or_default();
+                    reads.push(Read::Output { name, command });
                 }
-                Err(fault) => seen.failed(resource, &fault.into_error().to_string()),
+                unknown => {
+                    let reason = "this version cannot collect it";
+                    self.builder.failed(unknown.command(), reason);
+                }
             }
         }
-        for (node, outcome) in visits {
-            match outcome.map_err(Fault::into_error) {
-                Ok(found) => found
-                    .into_iter()
-                    .try_for_each(|(read, found)| match found {
-                        Ok(found) => host::keep(&mut seen, &node, &read, found),
-                        Err(complaint) => {
-                            seen.failed(format!("{} of {node}", host::name(&read)), &complaint);
-                            Ok(())
-                        }
-                    })?,
-                // The targets are wrong, and may be so for other nodes in ways that do not show.
-                Err(error) if error.code() == "wrong-host" => return Err(error),
-                Err(error) => seen.failed(format!("node {node}"), &error.to_string()),
+        if !reads_by_node.is_empty() {
+            self.hosts.machines = Machine::all(self.builder.snapshot())?;
+        }
+
+        let listings = stream::iter(resources)
+            .map(|resource| list(&self.connections.api, &self.discovery, resource))
+            .buffer_unordered(MAX_CONCURRENT_LISTS)
+            .collect::<Vec<_>>();
+        let reports = stream::iter(reads_by_node)
+            .map(|(node, reads)| read_host(&self.hosts, node, reads))
+            .buffer_unordered(host::MAX_CONCURRENT_HOSTS)
+            .collect::<Vec<_>>();
+        let (listings, reports) = tokio::join!(listings, reports);
+
+        for listing in listings {
+            self.add_listing(listing)?;
+        }
+        for report in reports {
+            self.add_host_report(report)?;
+        }
+        Ok(())
+    }
+
+    async fn read_management_plane(
+        &mut self,
+        resource: String,
+        api_version: String,
+        namespace: String,
+    ) -> Result<(), Error> {
+        let plural = resource.split('.').next().unwrap_or_default();
+        let collection = Location {
+            plane: Plane::Management,
+            api_version,
+            resource: plural.to_owned(),
+            namespace,
+            name: String::new(),
+        };
+        let pages = with_retries(|| async {
+            let api = self.connections.api_for(&collection)?;
+            api.list(&collection, &Filter::default()).await
+        });
+        match pages.await {
+            Ok(pages) => {
+                for page in pages {
+                    self.builder.objects(Plane::Management, &resource, page)?;
+                }
+            }
+            Err(fault) => self.add_gap(resource, &fault.into_error()),
+        }
+        Ok(())
+    }
+
+    fn add_listing(&mut self, listing: Listing) -> Result<(), Error> {
+        let resource = listing.resource;
+        match listing.pages {
+            Ok(pages) => {
+                for page in pages {
+                    self.builder.objects(Plane::Cluster, &resource, page)?;
+                }
+                self.builder.listed(&resource);
+            }
+            Err(fault) => self.add_gap(resource, &fault.into_error()),
+        }
+        Ok(())
+    }
+
+    fn add_host_report(&mut self, report: HostReport) -> Result<(), Error> {
+        let node = report.node;
+        let outcomes = match report.outcomes.map_err(Fault::into_error) {
+            Ok(outcomes) => outcomes,
+            // The targets are wrong. They may also be wrong for other nodes, in ways that cannot
+            // be detected.
+            Err(error) if error.code() == "wrong-host" => return Err(error),
+            Err(error) => {
+                self.add_gap(format!("node {node}"), &error);
+                return Ok(());
+            }
+        };
+        for (read, outcome) in report.reads.iter().zip(outcomes) {
+            match outcome {
+                Ok(content) => host::add_to_snapshot(&mut self.builder, &node, read, content)?,
+                Err(reason) => {
+                    let (Read::File(name) | Read::Output { name, .. }) = read;
+                    self.builder.failed(format!("{name} of {node}"), &reason);
+                }
             }
         }
+        Ok(())
+    }
+
+    fn add_gap(&mut self, what: String, error: &Error) {
+        self.builder.failed(what, &error.to_string());
     }
 }
 
-async fn list(
-    api: &Api,
-    discovery: &Discovery,
-    resource: String,
-) -> (String, Result<Vec<Bytes>, Fault>) {
-    let pages = match patiently!(discovery.locate(api, &resource).await) {
-        Ok(Some(at)) => patiently!(api.list(&at, &Filter::default()).await),
-        other => other.map(|_| Vec::new()),
+async fn list(api: &Api, discovery: &Discovery, resource: String) -> Listing {
+    let pages = match with_retries(|| discovery.find_collection(api, &resource)).await {
+        Ok(Some(collection)) => {
+            let everything = Filter::default();
+            with_retries(|| api.list(&collection, &everything)).await
+        }
+        // The server does not serve this resource, so the cluster has no such objects.
+        Ok(None) => Ok(Vec::new()),
+        Err(fault) => Err(fault),
     };
-    (resource, pages)
+    Listing { resource, pages }
 }
 
-async fn visit(
-    hosts: &Hosts<'_>,
-    node: String,
-    reads: Vec<Read>,
-) -> (String, Result<Vec<(Read, Found)>, Fault>) {
-    let found = patiently!(async { hosts.shell_to_read(&node).await?.read(&reads).await }.await);
-    (
+async fn read_host(hosts: &Hosts, node: String, reads: Vec<Read>) -> HostReport {
+    let outcomes = with_retries(|| async {
+        let shell = hosts.shell_for_capture(&node).await?;
+        shell.read(&reads).await
+    })
+    .await;
+    HostReport {
         node,
-        found.map(|found| reads.into_iter().zip(found).collect()),
-    )
+        reads,
+        outcomes,
+    }
 }

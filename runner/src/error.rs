@@ -1,12 +1,11 @@
-//! Why reading, writing or acting failed.
+//! The crate's public error, and the internal distinction between transient and final failures.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use kuberefit::__runner::{TransientError, printable};
 
-/// Why reading, writing or acting failed. The message says what to do.
+/// Why a capture, a run or a file operation failed. The message says what to do.
 ///
 /// ```
 /// # tokio::runtime::Runtime::new()?.block_on(async {
@@ -21,12 +20,12 @@ pub struct Error(Cause);
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {
-    /// What was read makes no sense, or what was observed does not let the plan go on.
+    /// An input is invalid, or the cluster's state does not let the plan continue.
     #[error(transparent)]
     Core(kuberefit::Error),
     /// The API server, a node, a journal or a folder cannot be used.
     #[error("{}", printable(message))]
-    Access { code: &'static str, message: String },
+    Runner { code: &'static str, message: String },
     #[error("{path:?}: {source}")]
     Io { path: PathBuf, source: io::Error },
 }
@@ -38,43 +37,42 @@ impl From<kuberefit::Error> for Error {
 }
 
 impl Error {
-    pub(crate) fn access(code: &'static str, message: impl Into<String>) -> Self {
-        Self(Cause::Access {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self(Cause::Runner {
             code,
             message: message.into(),
         })
     }
 
-    /// A stable name for this kind of failure, such as `wrong-cluster`.
+    /// Returns a stable name for this kind of failure, such as `wrong-cluster`.
     pub fn code(&self) -> &'static str {
         match &self.0 {
             Cause::Core(error) => error.code(),
-            Cause::Access { code, .. } => code,
+            Cause::Runner { code, .. } => code,
             Cause::Io { source, .. } if source.kind() == io::ErrorKind::FileTooLarge => "too-large",
             Cause::Io { .. } => "io",
         }
     }
 
-    /// The file whose content is at fault. In a snapshot, its path inside the folder.
+    /// Returns the file whose content is wrong. For a snapshot, this is a path inside its folder.
     pub fn file(&self) -> Option<&str> {
-        if let Cause::Core(error) = &self.0 {
-            error.file()
-        } else {
-            None
+        match &self.0 {
+            Cause::Core(error) => error.file(),
+            _ => None,
         }
     }
 
-    /// The line at fault, counted from 1.
+    /// Returns the number of the line that is wrong, counted from 1.
     pub fn line(&self) -> Option<usize> {
-        if let Cause::Core(error) = &self.0 {
-            error.line()
-        } else {
-            None
+        match &self.0 {
+            Cause::Core(error) => error.line(),
+            _ => None,
         }
     }
 }
 
-pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+/// Returns a function for `map_err` that adds the path to an I/O error.
+pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| {
         Error(Cause::Io {
             path: path.to_owned(),
@@ -83,22 +81,7 @@ pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     }
 }
 
-/// A file's size, unless it is past a limit.
-pub(crate) fn within(size: u64, limit: u64) -> io::Result<u64> {
-    let message = || {
-        format!(
-            "this may have at most {} MiB; check that it is the right file",
-            limit >> 20
-        )
-    };
-    if size <= limit {
-        Ok(size)
-    } else {
-        Err(io::Error::new(io::ErrorKind::FileTooLarge, message()))
-    }
-}
-
-/// A failure, and whether trying again could help.
+/// A failure, classified by whether a retry could help.
 #[derive(Debug)]
 pub(crate) enum Fault {
     Transient(TransientError),
@@ -106,13 +89,14 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub(crate) fn passing(why: impl Into<String>) -> Self {
-        Self::Transient(TransientError::new(why))
+    pub(crate) fn transient(message: impl Into<String>) -> Self {
+        Self::Transient(TransientError::new(message))
     }
 
+    /// Converts a fault that will not be retried any more.
     pub(crate) fn into_error(self) -> Error {
         match self {
-            Self::Transient(setback) => Error::access("unreachable", setback.why),
+            Self::Transient(error) => Error::new("unreachable", error.why),
             Self::Final(error) => error,
         }
     }
@@ -123,22 +107,3 @@ impl<E: Into<Error>> From<E> for Fault {
         Self::Final(error.into())
     }
 }
-
-/// Outside a step, a fault that outlasts these is more likely a wrong setting, and is reported at once.
-pub(crate) const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
-
-/// Evaluates a `Result<_, Fault>` again after each of the [`PAUSES`], while its fault is a passing one.
-macro_rules! patiently {
-    ($attempt:expr) => {{
-        let mut pauses = $crate::error::PAUSES.into_iter();
-        loop {
-            match ($attempt, pauses.next()) {
-                (Err($crate::error::Fault::Transient(setback)), Some(pause)) => {
-                    tokio::time::sleep(pause.max(setback.retry_after)).await;
-                }
-                (outcome, _) => break outcome,
-            }
-        }
-    }};
-}
-pub(crate) use patiently;

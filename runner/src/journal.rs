@@ -1,126 +1,146 @@
-//! The journal's file: locked while a run has it, and synced after each record.
+//! The journal's file. It is locked during a run, and synced to disk after each record.
 
 use std::fs::{File, OpenOptions, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kuberefit::__runner::{Journal, Record};
 use kuberefit::{Plan, Status};
+use tracing::debug;
 
-use crate::error::{Error, at, within};
-use crate::folder::unblocked;
+use crate::error::{Error, io_error};
+use crate::files::{read_file, read_limited, run_blocking};
+use crate::random::random_id;
 
-/// Says where a plan's journal stands. It reads only that file, and may be called during a run.
+/// Reports how far a plan has been applied, according to its journal.
+///
+/// It reads only the journal, and may be called during a run.
 ///
 /// # Errors
 ///
-/// The file is missing, is no journal, or is that of another plan.
+/// Fails if the file is missing, is not a journal, or belongs to another plan.
 pub async fn status(plan: &Plan, journal: impl AsRef<Path>) -> Result<Status, Error> {
     let path = journal.as_ref();
-    let owned = path.to_owned();
-    let bytes = unblocked(move || contents(&File::open(owned)?, Journal::MAX_BYTES))
-        .await
-        .map_err(at(path))?;
-    Ok(parse(plan, path, &bytes)?.0.status(plan)?)
+    let bytes = read_file(path, Journal::MAX_BYTES).await?;
+    let (journal, _) = parse(plan, path, &bytes)?;
+    Ok(journal.status(plan)?)
 }
 
-/// A file that is too large is refused unread. One that does not say its size, such as a pipe, is cut off.
-pub(crate) fn contents(file: &File, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(within(file.metadata()?.len(), limit)? as usize);
-    file.take(limit + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
+/// Returns the journal, and the length in bytes of its complete records.
 fn parse(plan: &Plan, path: &Path, bytes: &[u8]) -> Result<(Journal, usize), Error> {
-    Ok(Journal::read(plan, bytes, random_id())
-        .map_err(|error| error.in_file(path.display().to_string()))?)
+    Journal::read(plan, bytes, random_id())
+        .map_err(|error| error.in_file(path.display().to_string()).into())
 }
 
-pub(crate) fn random_id() -> String {
-    format!("{:016x}", fastrand::u64(..))
+/// What to do with a journal that is missing or empty.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfEmpty {
+    /// Start a new journal.
+    Create,
+    /// Fail. The file may be a failed copy, and rolling back nothing would look like a success.
+    Fail,
 }
 
+/// An open journal, which no other run can use until it is dropped.
 pub(crate) struct JournalFile {
     file: Arc<File>,
     path: PathBuf,
-    /// Where the last whole record ends, before its line break.
+    /// The offset at which the last complete record ends, before its line break.
     end: u64,
 }
 
 impl JournalFile {
+    /// Locks the file, and returns it with the journal that it holds.
     pub(crate) async fn open(
         plan: &Plan,
         path: &Path,
-        create: bool,
+        if_empty: IfEmpty,
     ) -> Result<(Self, Journal), Error> {
-        let owned = path.to_owned();
-        let (file, bytes) = unblocked(move || lock(&owned, create)).await?;
-        let (journal, whole) = parse(plan, path, &bytes)?;
+        let owned_path = path.to_owned();
+        let (file, bytes) = run_blocking(move || lock_and_read(&owned_path, if_empty)).await?;
+        let (journal, complete_length) = parse(plan, path, &bytes)?;
         let mut file = Self {
             file: Arc::new(file),
             path: path.to_owned(),
-            end: whole as u64,
+            end: complete_length as u64,
         };
-        // The id must be on disk before a Lease bears it.
-        if whole == 0 {
-            // It may be a copy that failed, and a rollback of nothing would pass for a success.
-            if !create {
-                return Err(Error::access(
-                    "journal-mismatch",
-                    format!("{path:?} has no record of this plan to roll back"),
-                ));
+        if complete_length == 0 {
+            if if_empty == IfEmpty::Fail {
+                let message = format!("{path:?} has no record of this plan to roll back");
+                return Err(Error::new("journal-mismatch", message));
             }
-            file.write(journal.header()).await?;
+            // The header holds the journal's id, which must be on disk before a Lease names it.
+            file.write_at_end(journal.header()).await?;
         }
+        debug!(?path, id = journal.id(), "opened the journal");
         Ok((file, journal))
     }
 
     pub(crate) async fn append(&mut self, record: &Record) -> Result<(), Error> {
-        self.write(format!(
-            "\n{}",
-            record.line(&format!("{:.0}", jiff::Timestamp::now()))
-        ))
-        .await
+        let now = format!("{:.0}", jiff::Timestamp::now());
+        let line = record.line(&now);
+        self.write_at_end(format!("\n{line}")).await?;
+        log_record(record);
+        Ok(())
     }
 
-    /// Whatever a torn or failed write left after the last whole record goes first.
-    async fn write(&mut self, text: String) -> Result<(), Error> {
-        let (file, start, length) = (self.file.clone(), self.end, text.len() as u64);
-        let written = unblocked(move || {
+    /// Writes `text`, which ends in a line break, after the last complete record.
+    ///
+    /// Anything that an interrupted or failed write left there is removed first.
+    async fn write_at_end(&mut self, text: String) -> Result<(), Error> {
+        let file = Arc::clone(&self.file);
+        let start = self.end;
+        let new_end = start + text.len() as u64 - 1;
+        run_blocking(move || {
             let mut file = &*file;
             file.set_len(start)?;
             file.seek(SeekFrom::Start(start))?;
             file.write_all(text.as_bytes())?;
             file.sync_all()
-        });
-        written.await.map_err(at(&self.path))?;
-        self.end += length - 1;
+        })
+        .await
+        .map_err(io_error(&self.path))?;
+        self.end = new_end;
         Ok(())
     }
 }
 
-fn lock(path: &Path, create: bool) -> Result<(File, Vec<u8>), Error> {
+/// Logs only the record's kind and subject. The rest can hold a copy of an object, or an error
+/// message that quotes a command's output.
+fn log_record(record: &Record) {
+    match record {
+        Record::Checked { .. } => debug!(event = "checked", "wrote a record"),
+        Record::Started { step, .. } => debug!(event = "started", step, "wrote a record"),
+        Record::Finished { step, .. } => debug!(event = "finished", step, "wrote a record"),
+        Record::Skipped { step, .. } => debug!(event = "skipped", step, "wrote a record"),
+        Record::RollingBack { .. } => debug!(event = "rollingBack", "wrote a record"),
+        Record::Failed { code, .. } => debug!(event = "failed", code, "wrote a record"),
+    }
+}
+
+fn lock_and_read(path: &Path, if_empty: IfEmpty) -> Result<(File, Vec<u8>), Error> {
     let file = OpenOptions::new()
         .read(true)
         .write(true)
-        .create(create)
+        .create(if_empty == IfEmpty::Create)
         .truncate(false)
         .open(path)
-        .map_err(at(path))?;
+        .map_err(io_error(path))?;
     match file.try_lock() {
+        Ok(()) => {}
         Err(TryLockError::WouldBlock) => {
-            return Err(Error::access(
-                "busy",
-                format!("another run is using the journal {path:?}; let it end first"),
-            ));
+            let message = format!("another run is using the journal {path:?}; let it end first");
+            return Err(Error::new("busy", message));
         }
-        locked => locked.map_err(|error| at(path)(error.into()))?,
+        Err(TryLockError::Error(error)) => return Err(io_error(path)(error)),
     }
-    // A new file outlives a power cut only once its folder is synced, which not every file system can do.
-    if let Some(folder) = path.canonicalize().map_err(at(path))?.parent() {
+    // A new file survives a power cut only once its folder is synced. Not every file system can
+    // sync a folder, so a failure is ignored.
+    let real_path = path.canonicalize().map_err(io_error(path))?;
+    if let Some(folder) = real_path.parent() {
         _ = File::open(folder).and_then(|folder| folder.sync_all());
     }
-    let bytes = contents(&file, Journal::MAX_BYTES).map_err(at(path))?;
+    let bytes = read_limited(&file, Journal::MAX_BYTES).map_err(io_error(path))?;
     Ok((file, bytes))
 }

@@ -1,21 +1,26 @@
-//! What a caller can ask of a run.
+//! The options of a run, and the caller's means of following and stopping it.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kuberefit::__runner::Settings;
 use kuberefit::Event;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
-/// How to check, apply or roll back a plan. The default is all of it, in silence.
+/// How to check, apply or roll back a plan. By default, every step runs and no event is reported.
 ///
 /// ```
 /// use kuberefit_runner::{Options, Stop};
 ///
 /// let stop = Stop::new();
-/// let canary = Options::new().until(2).skip("check-probe").stop_with(&stop).on_event(|event| eprintln!("{event}"));
-/// // From a signal handler, for one. A run with these options then ends after its current step.
+/// let canary = Options::new()
+///     .until(2)
+///     .skip("check-probe")
+///     .stop_with(&stop)
+///     .on_event(|event| eprintln!("{event}"));
+///
+/// // Call this on Ctrl-C, for example. A run with these options ends after its current step.
 /// stop.request();
 /// ```
 #[derive(Debug, Default)]
@@ -25,61 +30,82 @@ pub struct Options {
     pub(crate) caller: Caller,
 }
 
-type Listener = Box<dyn FnMut(&Event) + Send>;
-
-/// The two ways in which a run and its caller reach each other.
-#[derive(Default)]
-pub(crate) struct Caller {
-    listener: Option<Listener>,
-    stop: Stop,
-}
-
 impl Options {
-    /// The default.
+    /// Returns the default options.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Ends the run after the phase with this number or title, as for a canary. A later run goes on from there.
+    /// Ends the run after the phase with this number or title, for example to try one node first.
+    /// A later run continues from there.
     pub fn until(mut self, phase: impl ToString) -> Self {
         self.settings.until = Some(phase.to_string());
         self
     }
 
-    /// Passes the step with this id, for good: the journal records it. Call it once for each step.
+    /// Skips the step with this id. Call it once for each step to skip.
+    ///
+    /// The journal records the skip, so later runs skip the step too.
     pub fn skip(mut self, step: impl AsRef<str>) -> Self {
         self.settings.skip.insert(step.as_ref().trim().to_owned());
         self
     }
 
-    /// How long any step may be held up, in place of its own limit. Where pods are replaced, it is for each pod.
+    /// Replaces the timeout of every step. In a step that replaces pods, it applies to each pod.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.settings.timeout = Some(limit);
         self
     }
 
-    /// Is called with each event. The run waits for it to return.
+    /// Sets a function to call with each event. The run waits for it to return.
     pub fn on_event(mut self, listener: impl FnMut(&Event) + Send + 'static) -> Self {
         self.caller.listener = Some(Box::new(listener));
         self
     }
 
-    /// Lets another task or thread end the run.
+    /// Lets another task or thread end the run through `stop`.
     pub fn stop_with(mut self, stop: &Stop) -> Self {
         self.caller.stop = stop.clone();
         self
     }
 }
 
+type Listener = Box<dyn FnMut(&Event) + Send>;
+
+/// The program that started a run. It receives the events, and can ask the run to stop.
+#[derive(Default)]
+pub(crate) struct Caller {
+    listener: Option<Listener>,
+    stop: Stop,
+    stop_has_ended_a_pause: bool,
+}
+
 impl Caller {
+    /// Passes an event to the listener, if there is one.
     pub(crate) fn tell(&mut self, event: &Event) {
-        self.listener
-            .iter_mut()
-            .for_each(|listener| listener(event));
+        if let Some(listener) = &mut self.listener {
+            listener(event);
+        }
     }
 
     pub(crate) fn wants_stop(&self) -> bool {
         self.stop.is_requested()
+    }
+
+    /// Sleeps between two polls, and wakes early if the caller asks the run to stop.
+    ///
+    /// A stop ends only one pause. The run may still have to wait for its current change to finish,
+    /// and must not poll in a tight loop meanwhile.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "`Work::drive` still sleeps by itself")
+    )]
+    pub(crate) async fn pause(&mut self, duration: Duration) {
+        if self.stop_has_ended_a_pause {
+            return sleep(duration).await;
+        }
+        let slept = self.stop.unless_requested(sleep(duration)).await;
+        self.stop_has_ended_a_pause = slept.is_none();
     }
 }
 
@@ -91,23 +117,59 @@ impl fmt::Debug for Caller {
     }
 }
 
-/// Asks a run to end cleanly, as on Ctrl-C. Clones share the request.
+/// Asks a run to end cleanly, for example on Ctrl-C. Clones share the request.
 #[derive(Debug, Clone, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop(CancellationToken);
 
 impl Stop {
-    /// One that has not been asked for.
+    /// Returns a stop that has not been requested yet.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The run sees its current change through, and then fails with the code `stopped`.
-    /// A step that only waits, or goes pod by pod, is left for the resume.
+    /// Makes the run finish its current change, and then fail with the code `stopped`.
+    ///
+    /// A step that only waits, or that replaces pods one by one, is interrupted. The next run
+    /// continues it.
+    ///
+    /// This takes a lock, so call it from a task or thread, and not inside a raw signal handler.
     pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.cancel();
     }
 
     pub(crate) fn is_requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.is_cancelled()
+    }
+
+    /// Runs `work`, but drops it and returns `None` as soon as a stop is requested.
+    pub(crate) async fn unless_requested<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.0.cancelled() => None,
+            value = work => Some(value),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stop_ends_one_pause_early_and_later_pauses_run_in_full() {
+        let stop = Stop::new();
+        let mut caller = Options::new().stop_with(&stop).caller;
+        tokio::spawn(async move {
+            sleep(Duration::from_secs(13)).await;
+            stop.request();
+        });
+
+        let start = Instant::now();
+        for expected_end in [10, 13, 23] {
+            caller.pause(Duration::from_secs(10)).await;
+            assert_eq!(start.elapsed().as_secs(), expected_end);
+        }
     }
 }

@@ -1,260 +1,304 @@
-//! Observes and acts for one run, on the right cluster and under its Lease.
+//! One run's access to a cluster.
+//!
+//! A session uses the API server only after it has verified that this is the plan's cluster, and
+//! only while it holds the Lease. It also cleans up after the run.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
+use kube::core::params::Preconditions;
 use kuberefit::__runner::{
     Location, Operation, Query, SnapshotBuilder, all_probes, probe_removals, token_secret,
 };
 use kuberefit::Snapshot;
-use serde_json::{Value, json};
+use kuberefit::join::Token;
+use serde_json::Value;
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::Lease;
-use crate::cluster::Cluster;
-use crate::error::{Error, Fault, patiently};
+use crate::connections::Connections;
+use crate::error::{Error, Fault};
 use crate::host::{self, Hosts};
+use crate::retry::with_retries;
 
-/// How long work on hosts goes on between tries at an API server that is down.
-const KNOCK_AFTER: Duration = Duration::from_secs(20);
-const KNOCK_LIMIT: Duration = Duration::from_secs(5);
-/// How long tidying up may take, at either end of a run.
-const TIDY_LIMIT: Duration = Duration::from_secs(30);
+/// How long work on hosts continues between attempts to reach an API server that is down.
+const TRY_ACQUIRE_INTERVAL: Duration = Duration::from_secs(20);
+const TRY_ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The time limit for each cleanup task, at the start or the end of a run.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
+const PROBE_DELETION_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-pub(crate) struct Session<'c> {
-    cluster: &'c Cluster,
-    pub hosts: Hosts<'c>,
-    /// The UID that `kube-system` must have.
-    cluster_id: &'c str,
-    /// A check alone takes none.
+pub(crate) struct Session {
+    pub connections: Connections,
+    pub hosts: Hosts,
+    /// The UID that the namespace `kube-system` must have.
+    cluster_id: String,
+    /// `None` if the run only checks the plan.
     lease: Option<Lease>,
-    /// The tag of this run's probe pods, if it may have any.
-    probes: Option<&'c str>,
-    /// The Secrets of the tokens that this run has made.
-    tokens: Mutex<Vec<Location>>,
-    has_entered: bool,
-    knocked: Option<Instant>,
+    /// The label value of this run's probe pods. `None` if the run creates none.
+    probe_tag: Option<String>,
+    /// The Secrets of the bootstrap tokens that this run may have created.
+    token_secrets: Vec<Location>,
+    /// Whether [`acquire`](Self::acquire) has ever succeeded.
+    was_acquired: bool,
+    /// When [`try_acquire`](Self::try_acquire) last found the API server down.
+    api_seen_down_at: Option<Instant>,
 }
 
-impl<'c> Session<'c> {
+impl Session {
     pub(crate) fn new(
-        cluster: &'c Cluster,
-        cluster_id: &'c str,
+        connections: Connections,
+        cluster_id: String,
         lease: Option<Lease>,
-        probes: Option<&'c str>,
+        probe_tag: Option<String>,
     ) -> Self {
         Self {
-            cluster,
-            hosts: Hosts::new(cluster),
+            hosts: connections.hosts(),
+            connections,
             cluster_id,
             lease,
-            probes,
-            tokens: Mutex::default(),
-            has_entered: false,
-            knocked: None,
+            probe_tag,
+            token_secrets: Vec::new(),
+            was_acquired: false,
+            api_seen_down_at: None,
         }
     }
 
-    /// Comes before any use of the API server, however late in the run that first answers.
-    pub(crate) async fn enter(&mut self) -> Result<(), Fault> {
-        if !self.has_entered {
-            self.identify().await?;
+    /// Verifies the cluster's identity if that has not been done yet, and takes or renews the Lease.
+    ///
+    /// This comes before any other use of the API server, even if the server first answers late in
+    /// the run.
+    async fn acquire(&mut self) -> Result<(), Fault> {
+        if !self.was_acquired {
+            self.verify_cluster().await?;
         }
         if let Some(lease) = &mut self.lease {
-            lease.hold(&self.cluster.api).await?;
-            // No other run is going, so these are what a killed one left.
-            if !self.has_entered && self.probes.is_some() {
-                self.remove_probes(None).await;
+            lease.take_or_renew(&self.connections.api).await?;
+            // No other run is active now, so any probe pods were left by a run that was killed.
+            if !self.was_acquired && self.probe_tag.is_some() {
+                self.delete_probe_pods(None).await;
             }
         }
-        self.has_entered = true;
+        self.was_acquired = true;
         Ok(())
     }
 
-    async fn identify(&self) -> Result<(), Fault> {
-        self.cluster.api.greet().await?;
-        let at = Location {
+    /// Calls [`acquire`](Self::acquire) with brief retries, for use outside a step.
+    pub(crate) async fn acquire_with_retries(&mut self) -> Result<(), Fault> {
+        // A closure cannot return a future that borrows its `&mut self`, so a lock lends it out.
+        let session = Mutex::new(self);
+        with_retries(|| async { session.lock().await.acquire().await }).await
+    }
+
+    /// Like [`acquire`](Self::acquire), but succeeds if the API server is down. Work on a host
+    /// must continue then, because it may be what brings the server back.
+    async fn try_acquire(&mut self) -> Result<(), Fault> {
+        if let Some(seen_down_at) = self.api_seen_down_at
+            && seen_down_at.elapsed() < TRY_ACQUIRE_INTERVAL
+        {
+            return Ok(());
+        }
+        match timeout(TRY_ACQUIRE_TIMEOUT, self.acquire()).await {
+            Ok(Err(Fault::Transient(_))) | Err(_) => {
+                self.api_seen_down_at = Some(Instant::now());
+                Ok(())
+            }
+            Ok(outcome) => outcome,
+        }
+    }
+
+    async fn verify_cluster(&self) -> Result<(), Fault> {
+        let api = &self.connections.api;
+        api.check_credentials().await?;
+        let kube_system = Location {
             api_version: "v1".into(),
             resource: "namespaces".into(),
             name: "kube-system".into(),
             ..Location::default()
         };
-        let namespace: Value =
-            serde_json::from_slice(&self.cluster.api.get(&at).await?.unwrap_or_default())
-                .unwrap_or_default();
+        let json = api.get(&kube_system).await?.unwrap_or_default();
+        let namespace: Value = serde_json::from_slice(&json).unwrap_or_default();
         let found = namespace["metadata"]["uid"].as_str().unwrap_or("none");
-        if found == self.cluster_id {
+        let expected = &self.cluster_id;
+        if found == expected {
             return Ok(());
         }
         let message = format!(
-            "this is not the plan's cluster: kube-system has the UID {found}, not {}; check the kubeconfig and its context",
-            self.cluster_id
+            "this is not the plan's cluster: kube-system has the UID {found}, not {expected}; \
+             check the kubeconfig and its context"
         );
-        Err(Error::access("wrong-cluster", message).into())
+        Err(Error::new("wrong-cluster", message).into())
     }
 
-    /// Work on a host may be what brings the API server back, so it goes on while that is down.
-    async fn knock(&mut self) -> Result<(), Fault> {
-        if self.knocked.is_some_and(|at| at.elapsed() < KNOCK_AFTER) {
-            return Ok(());
-        }
-        match timeout(KNOCK_LIMIT, self.enter()).await {
-            Ok(Err(Fault::Transient(_))) | Err(_) => self.knocked = Some(Instant::now()),
-            Ok(outcome) => outcome?,
-        }
-        Ok(())
-    }
-
+    /// Answers a step's queries with a snapshot that holds only what they ask for.
     pub(crate) async fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, Fault> {
-        match queries
+        let only_reads_hosts = queries
             .iter()
-            .all(|query| matches!(query, Query::Host { .. }))
-        {
-            true => self.knock().await?,
-            false => self.enter().await?,
+            .all(|query| matches!(query, Query::Host { .. }));
+        if only_reads_hosts {
+            self.try_acquire().await?;
+        } else {
+            self.acquire().await?;
         }
         self.read(queries).await
     }
 
     async fn read(&self, queries: &[Query]) -> Result<Snapshot, Fault> {
-        let mut seen = SnapshotBuilder::default();
+        let mut builder = SnapshotBuilder::default();
         for query in queries {
-            let (at, parts) = match query {
-                Query::Get(at) => (
-                    at,
-                    self.cluster
-                        .api_of(at)?
-                        .get(at)
-                        .await?
-                        .into_iter()
-                        .collect(),
-                ),
-                Query::List(at, filter) => (at, self.cluster.api_of(at)?.list(at, filter).await?),
-                Query::DryRun(at, manifest) => (
-                    at,
-                    vec![self.cluster.api_of(at)?.dry_run(at, manifest).await?],
-                ),
+            match query {
+                Query::Get(at) => {
+                    if let Some(object) = self.connections.api_for(at)?.get(at).await? {
+                        builder.objects(at.plane, &at.resource, object)?;
+                    }
+                }
+                Query::List(at, filter) => {
+                    for page in self.connections.api_for(at)?.list(at, filter).await? {
+                        builder.objects(at.plane, &at.resource, page)?;
+                    }
+                }
+                Query::DryRun(at, manifest) => {
+                    let api = self.connections.api_for(at)?;
+                    let object = api.preview_create(at, manifest).await?;
+                    builder.objects(at.plane, &at.resource, object)?;
+                }
                 Query::Host { node, read } => {
-                    host::read_all(
-                        &self.hosts.shell(node).await?,
-                        node,
-                        std::slice::from_ref(read),
-                        &mut seen,
-                    )
-                    .await?;
-                    continue;
+                    let shell = self.hosts.shell(node).await?;
+                    host::read_into(&mut builder, &shell, std::slice::from_ref(read)).await?;
                 }
-            };
-            parts
-                .into_iter()
-                .try_for_each(|json| seen.objects(at.plane, &at.resource, json))?;
-        }
-        Ok(seen.snapshot().clone())
-    }
-
-    /// A step may have many batches, with no look in between that would renew the Lease.
-    pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), Fault> {
-        self.knock().await?;
-        self.change(batch).await
-    }
-
-    async fn change(&self, ops: &[Operation]) -> Result<(), Fault> {
-        for op in ops {
-            match op {
-                Operation::Create { at, manifest } => {
-                    self.cluster.api_of(at)?.create(at, manifest).await?
-                }
-                Operation::Try { at, manifest } => {
-                    self.cluster.api_of(at)?.try_again(at, manifest).await?
-                }
-                Operation::Patch { at, patch } => self.cluster.api_of(at)?.patch(at, patch).await?,
-                Operation::Delete { at, uid } => {
-                    self.cluster
-                        .api_of(at)?
-                        .delete(at, json!({"uid": uid}))
-                        .await?
-                }
-                Operation::Evict { at, uid } => {
-                    self.cluster.api_of(at)?.evict(at, uid.as_deref()).await?
-                }
-                Operation::Issue { at, token, seconds } => {
-                    let api = self.cluster.api_of(at)?;
-                    let expiration = api.now().await? + Duration::from_secs((*seconds).into());
-                    self.tokens
-                        .lock()
-                        .expect("nothing panics while it is held")
-                        .push(at.clone());
-                    let secret = token_secret(token, &format!("{expiration:.0}"));
-                    api.create(
-                        &Location {
-                            name: String::new(),
-                            ..at.clone()
-                        },
-                        &secret,
-                    )
-                    .await?;
-                }
-                Operation::Replace {
-                    node,
-                    path,
-                    before,
-                    after,
-                } => {
-                    self.hosts
-                        .shell(node)
-                        .await?
-                        .replace(path, before, after)
-                        .await?
-                }
-                Operation::Add {
-                    node,
-                    path,
-                    content,
-                } => self.hosts.shell(node).await?.add(path, content).await?,
-                Operation::Remove { node, path, before } => {
-                    self.hosts.shell(node).await?.remove(path, before).await?
-                }
-                Operation::Run {
-                    node,
-                    command,
-                    input,
-                } => self.hosts.shell(node).await?.run(command, input).await?,
             }
+        }
+        Ok(builder.snapshot().clone())
+    }
+
+    /// Performs a batch of operations in order, and stops at the first that fails.
+    pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), Fault> {
+        // A step can have many batches in a row, with no observation that would renew the Lease.
+        self.try_acquire().await?;
+        for operation in batch {
+            if let Operation::Issue { at, .. } = operation {
+                self.token_secrets.push(at.clone());
+            }
+            self.execute(operation).await?;
         }
         Ok(())
     }
 
-    /// A probe that cannot be removed ends by itself, and the next run removes it.
-    async fn remove_probes(&self, tag: Option<&str>) {
-        let removal = async || {
-            while let Some(ops) = probe_removals(&self.read(&[all_probes(tag)]).await?)? {
-                self.change(&ops).await?;
-                sleep(Duration::from_millis(200)).await;
+    async fn execute(&self, operation: &Operation) -> Result<(), Fault> {
+        let connections = &self.connections;
+        match operation {
+            Operation::Create { at, manifest } => {
+                connections.api_for(at)?.create(at, manifest).await
             }
-            Ok::<(), Fault>(())
-        };
-        _ = timeout(TIDY_LIMIT, async { patiently!(removal().await) }).await;
+            Operation::Try { at, manifest } => {
+                connections.api_for(at)?.dry_run_create(at, manifest).await
+            }
+            Operation::Patch { at, patch } => connections.api_for(at)?.patch(at, patch).await,
+            Operation::Delete { at, uid } => {
+                let preconditions = Preconditions {
+                    uid: uid.clone(),
+                    resource_version: None,
+                };
+                connections.api_for(at)?.delete(at, preconditions).await
+            }
+            Operation::Evict { at, uid } => {
+                connections.api_for(at)?.evict(at, uid.as_deref()).await
+            }
+            Operation::Issue { at, token, seconds } => {
+                let lifetime = Duration::from_secs(u64::from(*seconds));
+                self.create_token_secret(at, token, lifetime).await
+            }
+            Operation::Replace {
+                node,
+                path,
+                before,
+                after,
+            } => {
+                let shell = self.hosts.shell(node).await?;
+                shell.replace_file(path, before, after).await
+            }
+            Operation::Add {
+                node,
+                path,
+                content,
+            } => {
+                let shell = self.hosts.shell(node).await?;
+                shell.create_file(path, content).await
+            }
+            Operation::Remove { node, path, before } => {
+                let shell = self.hosts.shell(node).await?;
+                shell.remove_file(path, before).await
+            }
+            Operation::Run {
+                node,
+                command,
+                input,
+            } => {
+                let shell = self.hosts.shell(node).await?;
+                shell.run(command, input).await
+            }
+        }
     }
 
-    /// Leaves nothing of the run behind, if the API server answers.
+    async fn create_token_secret(
+        &self,
+        secret: &Location,
+        token: &Token,
+        lifetime: Duration,
+    ) -> Result<(), Fault> {
+        let api = self.connections.api_for(secret)?;
+        let expiration = api.server_time().await? + lifetime;
+        let manifest = token_secret(token, &format!("{expiration:.0}"));
+        let collection = Location {
+            name: String::new(),
+            ..secret.clone()
+        };
+        api.create(&collection, &manifest).await
+    }
+
+    /// Deletes the probe pods with this tag, or those of every run, and waits until they are gone.
+    ///
+    /// A probe pod that cannot be deleted exits by itself, and the next run deletes it.
+    async fn delete_probe_pods(&self, tag: Option<&str>) {
+        clean_up(|| async {
+            loop {
+                let pods = self.read(&[all_probes(tag)]).await?;
+                let Some(deletions) = probe_removals(&pods)? else {
+                    return Ok(());
+                };
+                for deletion in &deletions {
+                    self.execute(deletion).await?;
+                }
+                sleep(PROBE_DELETION_POLL_INTERVAL).await;
+            }
+        })
+        .await;
+    }
+
+    /// Deletes the run's bootstrap tokens, probe pods and Lease, if the API server answers.
     pub(crate) async fn close(&self) {
-        // A join that failed has not revoked its own.
-        let tokens =
-            std::mem::take(&mut *self.tokens.lock().expect("nothing panics while it is held"));
-        for at in &tokens {
-            _ = timeout(TIDY_LIMIT, async {
-                patiently!(self.cluster.api.delete(at, json!({})).await)
-            })
-            .await;
+        let api = &self.connections.api;
+        // A join that failed has not revoked its token.
+        for secret in &self.token_secrets {
+            clean_up(|| api.delete(secret, Preconditions::default())).await;
         }
-        if self.has_entered && self.probes.is_some() {
-            self.remove_probes(self.probes).await;
+        if self.was_acquired
+            && let Some(tag) = &self.probe_tag
+        {
+            self.delete_probe_pods(Some(tag)).await;
         }
-        if let Some(lease) = self.lease.as_ref().filter(|lease| lease.was_taken()) {
-            _ = timeout(TIDY_LIMIT, async {
-                patiently!(lease.release(&self.cluster.api).await)
-            })
-            .await;
+        if let Some(lease) = &self.lease
+            && lease.was_taken()
+        {
+            clean_up(|| lease.release(api)).await;
         }
     }
+}
+
+/// Runs a cleanup task with retries and a time limit. Its failure does not fail the run.
+async fn clean_up<F>(task: impl FnMut() -> F)
+where
+    F: Future<Output = Result<(), Fault>>,
+{
+    _ = timeout(CLEANUP_TIMEOUT, with_retries(task)).await;
 }

@@ -1,4 +1,4 @@
-//! From a kubeconfig, or a pod's service account, to a client.
+//! Builds a client from a kubeconfig, or from a pod's service account.
 
 use std::env;
 use std::path::PathBuf;
@@ -7,67 +7,95 @@ use std::time::Duration;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
-use super::Api;
+use super::client::Api;
+use super::kube_error;
 use crate::error::Error;
-use crate::folder::unblocked;
+use crate::files::run_blocking;
 
-pub(crate) async fn connect(path: Option<PathBuf>, context: Option<&str>) -> Result<Api, Error> {
-    let invalid = |why: String| Error::access("kubeconfig-invalid", why);
-    let name = path
-        .as_ref()
-        .map_or("the kubeconfig".to_owned(), |path| format!("{path:?}"));
-    let unusable = |error: KubeconfigError| match error {
-        // The parser quotes the lines around a fault, and one may hold a token.
-        KubeconfigError::Parse(_) => invalid(format!(
-            "{name} is not a valid kubeconfig; `kubectl config view` says where"
-        )),
-        other => invalid(format!("{name} cannot be used: {other}")),
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Builds a client without contacting the server. The defaults are those of kubectl.
+pub(crate) async fn connect(
+    kubeconfig: Option<PathBuf>,
+    context: Option<&str>,
+) -> Result<Api, Error> {
+    let display_name = match &kubeconfig {
+        Some(path) => format!("{path:?}"),
+        None => "the kubeconfig".to_owned(),
     };
-    let (paths, is_chosen) = (
-        path.map_or_else(default_paths, |path| vec![path]),
-        context.is_some(),
-    );
-    // Only where there is none: a kubeconfig that is broken must not lead to another cluster.
-    let mut config = if paths.is_empty() && !is_chosen {
+    let paths = match kubeconfig {
+        Some(path) => vec![path],
+        None => default_paths(),
+    };
+    // The service account is used only if there is no kubeconfig at all. A broken kubeconfig must
+    // not lead to another cluster.
+    let mut config = if paths.is_empty() && context.is_none() {
         Config::incluster().map_err(|_| {
-            invalid("there is no kubeconfig, and this is not a pod; name one in the targets".into())
+            invalid("there is no kubeconfig, and this is not a pod; name one in the targets")
         })?
     } else {
-        let merge = |all: Kubeconfig, path| {
-            Kubeconfig::read_from(path)
-                .and_then(|next| all.merge(next))
-                .map_err(Box::new)
-        };
-        let file =
-            unblocked(move || paths.into_iter().try_fold(Kubeconfig::default(), merge)).await;
-        let options = KubeConfigOptions {
-            context: context.map(str::to_owned),
-            ..KubeConfigOptions::default()
-        };
-        Config::from_custom_kubeconfig(file.map_err(|error| unusable(*error))?, &options)
+        read_config(paths, context)
             .await
-            .map_err(unusable)?
+            .map_err(|error| kubeconfig_error(&display_name, &error))?
     };
-    // kube's own retries would hide why an eviction is refused, and outlast a step's deadline.
+    // kube's own retries would hide why an eviction is refused, and outlast a step's timeout.
     config.default_retry = false;
-    config.connect_timeout = Some(Duration::from_secs(10));
-    // This may run a credential plugin.
-    let client =
-        unblocked(move || Client::try_from(config).map_err(|error| super::describe(&error))).await;
-    client
-        .map(Api::new)
-        .map_err(|why| invalid(format!("{name} cannot be used: {why}")))
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+
+    // Building the client may run a credential plugin, which blocks.
+    let client = run_blocking(move || {
+        Client::try_from(config).map_err(|error| kube_error::describe(&error))
+    })
+    .await
+    .map_err(|cause| invalid(format!("{display_name} cannot be used: {cause}")))?;
+    Ok(Api::new(client))
 }
 
-/// The files that kubectl would merge. Like it, this passes over those that do not exist.
-fn default_paths() -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-        Some(list) => env::split_paths(&list).collect(),
-        None => env::home_dir()
-            .map(|home| home.join(".kube/config"))
-            .into_iter()
-            .collect(),
+async fn read_config(
+    paths: Vec<PathBuf>,
+    context: Option<&str>,
+) -> Result<Config, Box<KubeconfigError>> {
+    let kubeconfig = run_blocking(move || merge_files(paths)).await?;
+    let options = KubeConfigOptions {
+        context: context.map(str::to_owned),
+        ..KubeConfigOptions::default()
     };
-    paths.retain(|path| !matches!(path.try_exists(), Ok(false)));
+    Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
+}
+
+fn merge_files(paths: Vec<PathBuf>) -> Result<Kubeconfig, Box<KubeconfigError>> {
+    let mut merged = Kubeconfig::default();
+    for path in paths {
+        merged = merged.merge(Kubeconfig::read_from(path)?)?;
+    }
+    Ok(merged)
+}
+
+/// Returns the files that kubectl would merge. Like kubectl, it skips those that do not exist.
+fn default_paths() -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if let Some(list) = env::var_os("KUBECONFIG")
+        && !list.is_empty()
+    {
+        paths.extend(env::split_paths(&list));
+    } else if let Some(home) = env::home_dir() {
+        paths.push(home.join(".kube/config"));
+    }
+    // A file that cannot be checked is kept, so that reading it reports the reason.
+    paths.retain(|path| path.try_exists().unwrap_or(true));
     paths
+}
+
+fn kubeconfig_error(display_name: &str, error: &KubeconfigError) -> Error {
+    match error {
+        // The parser's message quotes the lines around the mistake, which may hold a token.
+        KubeconfigError::Parse(_) => invalid(format!(
+            "{display_name} is not a valid kubeconfig; `kubectl config view` says where"
+        )),
+        _ => invalid(format!("{display_name} cannot be used: {error}")),
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new("kubeconfig-invalid", message)
 }

@@ -1,8 +1,10 @@
-//! What a server serves, and under which version.
+//! Finds out which resources a server serves, and under which API version.
+//!
+//! A group's resources are read only when one of them is needed. `kube::Discovery` reads every
+//! group and fails if one does, so an unavailable metrics server would prevent a capture.
 
 use std::collections::BTreeSet;
 
-use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
     APIGroup, APIGroupList, APIResource, APIResourceList,
 };
@@ -10,87 +12,53 @@ use kuberefit::__runner::Location;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Api, version_path};
+use super::client::{Api, Readiness};
+use super::request::{api_version_path, get_path};
 use crate::error::{Error, Fault};
 
 pub(crate) struct Discovery {
-    pub version: Option<String>,
+    pub server_version: Option<String>,
     groups: Vec<APIGroup>,
     /// A server that is not ready may not have announced its custom resources yet.
     is_complete: bool,
 }
 
-async fn fetch<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, Fault> {
-    api.call((Method::GET, path, None), &format!("read {path}"), |_| {
-        false
-    })
-    .await?
-    .json()
-}
-
-async fn resources(api: &Api, api_version: &str) -> Result<Vec<APIResource>, Fault> {
-    Ok(fetch::<APIResourceList>(api, &version_path(api_version))
-        .await?
-        .resources)
-}
-
-/// `policy/v1`, or before Kubernetes 1.22 `policy/v1beta1`.
-pub(super) async fn eviction_version(api: &Api) -> Result<String, Fault> {
-    let eviction = resources(api, "v1")
-        .await?
-        .into_iter()
-        .find(|resource| resource.name == "pods/eviction");
-    Ok(format!(
-        "policy/{}",
-        eviction
-            .and_then(|resource| resource.version)
-            .unwrap_or_else(|| "v1".into())
-    ))
-}
-
 impl Discovery {
     pub(crate) async fn run(api: &Api) -> Result<Self, Fault> {
-        let is_complete = api.greet().await?;
-        let version = fetch::<Value>(api, "/version").await?["gitVersion"]
-            .as_str()
-            .map(str::to_owned);
+        let readiness = api.check_credentials().await?;
+        let version: Value = get_json(api, "/version").await?;
+        let group_list: APIGroupList = get_json(api, "/apis").await?;
         Ok(Self {
-            version,
-            groups: fetch::<APIGroupList>(api, "/apis").await?.groups,
-            is_complete,
+            server_version: version["gitVersion"].as_str().map(str::to_owned),
+            groups: group_list.groups,
+            is_complete: readiness == Readiness::Ready,
         })
     }
 
-    /// Every group and version, or none if some might be missing.
-    pub(crate) fn apis(&self) -> BTreeSet<String> {
-        let named = self
-            .groups
-            .iter()
-            .flat_map(|group| &group.versions)
-            .map(|version| version.group_version.clone());
-        named
-            .chain(["v1".to_owned()])
-            .filter(|_| self.is_complete)
-            .collect()
+    /// Returns every API version that the server serves, or none if some might be missing.
+    pub(crate) fn api_versions(&self) -> BTreeSet<String> {
+        if !self.is_complete {
+            return BTreeSet::new();
+        }
+        let mut api_versions = BTreeSet::from(["v1".to_owned()]);
+        for group in &self.groups {
+            for version in &group.versions {
+                api_versions.insert(version.group_version.clone());
+            }
+        }
+        api_versions
     }
 
-    /// The collection for a name such as `daemonsets.apps`. `None` if the server has no such thing.
-    pub(crate) async fn locate(&self, api: &Api, name: &str) -> Result<Option<Location>, Fault> {
+    /// Finds the collection for a name such as `daemonsets.apps`, if the server serves it.
+    pub(crate) async fn find_collection(
+        &self,
+        api: &Api,
+        name: &str,
+    ) -> Result<Option<Location>, Fault> {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
-        // The preferred version need not have every resource of its group.
-        let served = self.groups.iter().filter(|served| served.name == group);
-        let versions =
-            served.flat_map(|group| group.preferred_version.iter().chain(&group.versions));
-        let versions: Vec<&str> = versions
-            .map(|version| &*version.group_version)
-            .chain(group.is_empty().then_some("v1"))
-            .collect();
-        for api_version in versions {
-            if resources(api, api_version)
-                .await?
-                .iter()
-                .any(|resource| resource.name == plural)
-            {
+        for api_version in self.versions_of(group) {
+            let resources = get_resources(api, api_version).await?;
+            if resources.iter().any(|resource| resource.name == plural) {
                 return Ok(Some(Location {
                     api_version: api_version.into(),
                     resource: plural.into(),
@@ -98,13 +66,46 @@ impl Discovery {
                 }));
             }
         }
-        match self.is_complete {
-            true => Ok(None),
-            false => Err(Error::access(
-                "unreachable",
-                "the API server is not ready, and may yet come to serve them",
-            )
-            .into()),
+        if self.is_complete {
+            return Ok(None);
         }
+        let message = "the API server is not ready, and may yet come to serve them";
+        Err(Error::new("unreachable", message).into())
     }
+
+    /// Returns a group's API versions, starting with the preferred one. That one need not have
+    /// every resource of the group.
+    fn versions_of(&self, group_name: &str) -> Vec<&str> {
+        let mut api_versions = Vec::new();
+        for group in self.groups.iter().filter(|group| group.name == group_name) {
+            for version in group.preferred_version.iter().chain(&group.versions) {
+                api_versions.push(version.group_version.as_str());
+            }
+        }
+        if group_name.is_empty() {
+            api_versions.push("v1");
+        }
+        api_versions
+    }
+}
+
+/// Returns the API version of an Eviction: `policy/v1`, or `policy/v1beta1` before Kubernetes 1.22.
+pub(super) async fn eviction_api_version(api: &Api) -> Result<String, Fault> {
+    let resources = get_resources(api, "v1").await?;
+    let version = resources
+        .iter()
+        .find(|resource| resource.name == "pods/eviction")
+        .and_then(|eviction| eviction.version.as_deref())
+        .unwrap_or("v1");
+    Ok(format!("policy/{version}"))
+}
+
+async fn get_resources(api: &Api, api_version: &str) -> Result<Vec<APIResource>, Fault> {
+    let list: APIResourceList = get_json(api, &api_version_path(api_version)).await?;
+    Ok(list.resources)
+}
+
+async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, Fault> {
+    let reply = api.call(get_path(path)?, &format!("read {path}")).await?;
+    reply.json()
 }

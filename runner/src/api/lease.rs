@@ -1,130 +1,164 @@
-//! The Lease that keeps a cluster to one run at a time.
+//! The Lease that allows only one run at a time on a cluster.
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use kube::core::params::Preconditions;
 use kuberefit::__runner::{Location, Right};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Api;
+use super::client::Api;
 use crate::error::{Error, Fault};
 
-/// Longer than a step waits for the API server by default, so that a restart does not cost the Lease.
+/// This is longer than a step waits for the API server by default, so a run does not lose the
+/// Lease while the server restarts.
 const DURATION_SECONDS: i64 = 900;
-const RENEW_AFTER: Duration = Duration::from_secs(10);
+const RENEW_INTERVAL: Duration = Duration::from_secs(10);
+const API_VERSION: &str = "coordination.k8s.io/v1";
 const NAME: &str = "kuberefit";
 const NAMESPACE: &str = "kube-system";
 
 pub(crate) struct Lease {
-    /// The journal's id and a slash, then this process's own tag.
-    holder: String,
-    renewed: Option<Instant>,
+    /// This process's holderIdentity, in the form `JOURNAL_ID/PROCESS_ID`.
+    identity: String,
+    /// When this process last took or renewed the Lease.
+    renewed_at: Option<Instant>,
 }
 
-fn location(name: &str) -> Location {
-    let [api_version, resource, namespace, name] =
-        ["coordination.k8s.io/v1", "leases", NAMESPACE, name].map(str::to_owned);
+impl Lease {
+    pub(crate) fn new(journal_id: &str, process_id: &str) -> Self {
+        Self {
+            identity: format!("{journal_id}/{process_id}"),
+            renewed_at: None,
+        }
+    }
+
+    /// Returns the permissions that are needed to take, renew and release the Lease.
+    pub(crate) fn rights() -> [Right; 4] {
+        let right = |verb, at| Right {
+            verb,
+            at,
+            subresource: "",
+        };
+        [
+            right("create", collection_location()),
+            right("get", lease_location()),
+            right("patch", lease_location()),
+            right("delete", lease_location()),
+        ]
+    }
+
+    /// Takes the Lease, or renews it if a renewal is due.
+    pub(crate) async fn take_or_renew(&mut self, api: &Api) -> Result<(), Fault> {
+        if let Some(renewed_at) = self.renewed_at
+            && renewed_at.elapsed() < RENEW_INTERVAL
+        {
+            return Ok(());
+        }
+        let reply = api.get_reply(&lease_location()).await?;
+        // The clocks of two operators may differ, so every run uses the server's clock.
+        let now = reply.server_time();
+        let spec = json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": DURATION_SECONDS,
+            "renewTime": format!("{now:.6}"),
+        });
+        if reply.status.is_success() {
+            let existing: Value = reply.json()?;
+            self.check_available(&existing["spec"], now)?;
+            let version = &existing["metadata"]["resourceVersion"];
+            let patch = json!([
+                {"op": "add", "path": "/metadata/resourceVersion", "value": version},
+                {"op": "add", "path": "/spec", "value": spec},
+            ]);
+            api.patch(&lease_location(), &patch).await?;
+        } else {
+            let manifest = json!({
+                "apiVersion": API_VERSION,
+                "kind": "Lease",
+                "metadata": {"name": NAME},
+                "spec": spec,
+            });
+            api.create(&collection_location(), &manifest).await?;
+        }
+        self.renewed_at = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Fails if the existing Lease, which has this spec, belongs to another run.
+    fn check_available(&self, spec: &Value, now: Timestamp) -> Result<(), Error> {
+        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+        if holder == self.identity || holder.is_empty() {
+            return Ok(());
+        }
+        let holder_journal = journal_id(holder);
+        if self.was_taken() {
+            let message = format!(
+                "a run of the journal {holder_journal} has taken the cluster over; \
+                 let it end, then resume"
+            );
+            return Err(Error::new("lease-lost", message));
+        }
+        // This process has locked the journal, so an earlier run of the same journal has ended.
+        if holder_journal == journal_id(&self.identity) {
+            return Ok(());
+        }
+
+        let renew_time: Timestamp = spec["renewTime"]
+            .as_str()
+            .and_then(|time| time.parse().ok())
+            .unwrap_or_default();
+        let age = now.duration_since(renew_time);
+        let duration_seconds = spec["leaseDurationSeconds"].as_i64().unwrap_or_default();
+        if age >= SignedDuration::from_secs(duration_seconds) {
+            return Ok(());
+        }
+        let age_seconds = age.as_secs().max(0);
+        let message = format!(
+            "another run has this cluster: the journal {holder_journal}, last heard from \
+             {age_seconds} s ago. Let it end. If it was killed, resume it or roll it back, or give \
+             it up with `kubectl -n {NAMESPACE} delete lease {NAME}`"
+        );
+        Err(Error::new("busy", message))
+    }
+
+    /// Tells whether this process has ever held the Lease.
+    pub(crate) fn was_taken(&self) -> bool {
+        self.renewed_at.is_some()
+    }
+
+    /// Deletes the Lease if this process still holds it.
+    pub(crate) async fn release(&self, api: &Api) -> Result<(), Fault> {
+        let existing: Value = api.get_reply(&lease_location()).await?.json()?;
+        if existing["spec"]["holderIdentity"] != *self.identity {
+            return Ok(());
+        }
+        let version = existing["metadata"]["resourceVersion"].as_str();
+        let preconditions = Preconditions {
+            resource_version: version.map(str::to_owned),
+            uid: None,
+        };
+        api.delete(&lease_location(), preconditions).await
+    }
+}
+
+fn journal_id(holder_identity: &str) -> &str {
+    holder_identity.split('/').next().unwrap_or_default()
+}
+
+fn collection_location() -> Location {
     Location {
-        api_version,
-        resource,
-        namespace,
-        name,
+        api_version: API_VERSION.into(),
+        resource: "leases".into(),
+        namespace: NAMESPACE.into(),
         ..Location::default()
     }
 }
 
-impl Lease {
-    pub(crate) fn new(journal: &str, process: &str) -> Self {
-        Self {
-            holder: format!("{journal}/{process}"),
-            renewed: None,
-        }
-    }
-
-    pub(crate) fn rights() -> [Right; 4] {
-        [
-            ("create", ""),
-            ("get", NAME),
-            ("patch", NAME),
-            ("delete", NAME),
-        ]
-        .map(|(verb, name)| Right {
-            verb,
-            at: location(name),
-            subresource: "",
-        })
-    }
-
-    /// Takes the Lease, or renews it if that is due.
-    pub(crate) async fn hold(&mut self, api: &Api) -> Result<(), Fault> {
-        if self.renewed.is_some_and(|at| at.elapsed() < RENEW_AFTER) {
-            return Ok(());
-        }
-        let reply = api.read(&location(NAME)).await?;
-        // Operators' clocks may differ, so all go by the server's.
-        let now = reply.date.unwrap_or_else(Timestamp::now);
-        let spec = json!({"holderIdentity": self.holder, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": format!("{now:.6}")});
-        if reply.status.is_success() {
-            let lease: Value = reply.json()?;
-            self.may_take(&lease["spec"], now)?;
-            let patch = json!([
-                {"op": "add", "path": "/metadata/resourceVersion", "value": lease["metadata"]["resourceVersion"]},
-                {"op": "add", "path": "/spec", "value": spec},
-            ]);
-            api.patch(&location(NAME), &patch).await?;
-        } else {
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NAME}, "spec": spec});
-            api.create(&location(""), &lease).await?;
-        }
-        self.renewed = Some(Instant::now());
-        Ok(())
-    }
-
-    fn may_take(&self, spec: &Value, now: Timestamp) -> Result<(), Error> {
-        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-        let journal = |holder: &str| holder.split('/').next().unwrap_or_default().to_owned();
-        let renewed = spec["renewTime"]
-            .as_str()
-            .and_then(|time| time.parse::<Timestamp>().ok())
-            .unwrap_or_default();
-        let duration =
-            SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
-        let (age, journal_held) = (now.duration_since(renewed), journal(holder));
-        match () {
-            () if holder == self.holder || holder.is_empty() => Ok(()),
-            () if self.renewed.is_some() => Err(Error::access(
-                "lease-lost",
-                format!(
-                    "a run of the journal {journal_held} has taken the cluster over; let it end, then resume"
-                ),
-            )),
-            () if journal_held == journal(&self.holder) || age >= duration => Ok(()),
-            () => Err(Error::access(
-                "busy",
-                format!(
-                    "another run has this cluster: the journal {journal_held}, last heard from {} s ago. Let it end. \
-                     If it was killed, resume it or roll it back, or give it up with `kubectl -n {NAMESPACE} delete lease {NAME}`",
-                    age.as_secs().max(0)
-                ),
-            )),
-        }
-    }
-
-    pub(crate) fn was_taken(&self) -> bool {
-        self.renewed.is_some()
-    }
-
-    /// Gives the Lease up, if it is still this process's.
-    pub(crate) async fn release(&self, api: &Api) -> Result<(), Fault> {
-        let lease: Value = api.read(&location(NAME)).await?.json()?;
-        if lease["spec"]["holderIdentity"] == *self.holder {
-            api.delete(
-                &location(NAME),
-                json!({"resourceVersion": lease["metadata"]["resourceVersion"]}),
-            )
-            .await?;
-        }
-        Ok(())
+fn lease_location() -> Location {
+    Location {
+        name: NAME.into(),
+        ..collection_location()
     }
 }

@@ -1,20 +1,28 @@
-//! Answers that a real server gives too seldom to wait for, from a scripted one.
+//! Tests against a scripted server, for responses that a real server gives only rarely.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use http::Response;
+use http::{Request, Response};
+use http_body_util::BodyExt;
 use kube::client::Body;
+use kube::core::params::Preconditions;
+use kuberefit::__runner::{Filter, Location};
+use serde_json::{Value, json};
 
 use super::*;
+use crate::error::Fault;
 
-/// Words that the request's method and URI must have, and the status and body of its reply.
+/// Text that the request's method and URI must contain, then the reply's status and body.
+/// A `$` stands for the end of the URI.
 type Exchange = (&'static str, u16, Value);
 
-struct Script(Arc<Mutex<VecDeque<Exchange>>>);
+/// The exchanges that are still expected. Dropping it asserts that none is left.
+pub(crate) struct Script(Arc<Mutex<VecDeque<Exchange>>>);
 
-fn scripted(replies: impl IntoIterator<Item = Exchange>) -> (Api, Script) {
+pub(crate) fn scripted(replies: impl IntoIterator<Item = Exchange>) -> (Api, Script) {
     let script = Arc::new(Mutex::new(VecDeque::from_iter(replies)));
     let shared = script.clone();
     let server = tower::service_fn(move |request: Request<Body>| {
@@ -47,7 +55,7 @@ impl Drop for Script {
     }
 }
 
-fn pod(name: &str) -> Location {
+pub(crate) fn pod(name: &str) -> Location {
     Location {
         api_version: "v1".into(),
         resource: "pods".into(),
@@ -64,18 +72,18 @@ fn page(name: &str, token: &str) -> Value {
 fn outcome<T>(result: Result<T, Fault>) -> String {
     match result {
         Ok(_) => "ok".into(),
-        Err(Fault::Transient(setback)) => {
-            format!("again in {:?}: {}", setback.retry_after, setback.why)
+        Err(Fault::Transient(error)) => {
+            format!("again in {:?}: {}", error.retry_after, error.why)
         }
         Err(Fault::Final(error)) => format!("{}: {error}", error.code()),
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_list_goes_on_past_an_empty_page_and_a_hiccup() {
+async fn a_list_continues_after_an_empty_page_and_a_transient_failure() {
     let (api, _script) = scripted([
         (
-            "/api/v1/namespaces/shop/pods?labelSelector=a%2Fb%3Dc&limit=500$",
+            "/api/v1/namespaces/shop/pods?&labelSelector=a%2Fb%3Dc&limit=500$",
             200,
             page("first", "x+y"),
         ),
@@ -99,7 +107,7 @@ async fn a_list_goes_on_past_an_empty_page_and_a_hiccup() {
 }
 
 #[tokio::test]
-async fn a_list_that_expires_is_read_anew_in_one_piece() {
+async fn an_expired_list_is_read_again_in_one_request() {
     let (api, _script) = scripted([
         ("limit=500$", 200, page("old", "x")),
         (
@@ -107,7 +115,7 @@ async fn a_list_that_expires_is_read_anew_in_one_piece() {
             410,
             json!({"reason": "Expired", "metadata": {"continue": "inconsistent"}}),
         ),
-        ("labelSelector=$", 200, page("all", "")),
+        ("/pods?$", 200, page("all", "")),
     ]);
     assert_eq!(
         api.list(&pod(""), &Filter::default()).await.unwrap(),
@@ -168,7 +176,7 @@ async fn a_refused_eviction_names_the_budget_and_when_to_come_back() {
         ),
     ]);
     assert_eq!(
-        discovery::eviction_version(&api).await.unwrap(),
+        discovery::eviction_api_version(&api).await.unwrap(),
         "policy/v1beta1"
     );
     assert_eq!(
@@ -178,8 +186,7 @@ async fn a_refused_eviction_names_the_budget_and_when_to_come_back() {
 }
 
 #[tokio::test]
-async fn a_patch_that_does_not_fit_is_final_only_for_the_version_that_was_seen_and_quotes_no_object()
- {
+async fn a_rejected_patch_is_final_only_if_the_object_is_unchanged_and_quotes_no_object() {
     let refusal = json!({"message": r#"patch: Invalid value: "{\"env\":\"hunter2\"}": bad type"#});
     for (version, expected) in [
         (
@@ -204,14 +211,14 @@ async fn a_patch_that_does_not_fit_is_final_only_for_the_version_that_was_seen_a
 }
 
 #[tokio::test]
-async fn a_pod_whose_namespace_is_ending_is_waited_for() {
+async fn an_eviction_in_a_terminating_namespace_is_retried() {
     let refusal = json!({"details": {"causes": [{"reason": "NamespaceTerminating", "message": "It is being terminated."}]}});
     let (api, _script) = scripted([("/api/v1$", 200, json!({})), ("eviction", 403, refusal)]);
     assert!(outcome(api.evict(&pod("web"), None).await).starts_with("again"));
 }
 
 #[tokio::test]
-async fn an_address_or_a_port_that_cannot_be_had_yet_is_waited_for() {
+async fn an_address_or_port_that_cannot_be_allocated_yet_is_retried() {
     for (message, expected) in [
         (
             "failed to allocate IP 10.100.0.1: provided IP is already allocated",
@@ -239,7 +246,7 @@ async fn an_address_or_a_port_that_cannot_be_had_yet_is_waited_for() {
 }
 
 #[tokio::test]
-async fn what_a_server_that_is_not_ready_does_not_serve_is_unknown() {
+async fn a_resource_is_unknown_if_a_server_that_is_not_ready_does_not_serve_it() {
     for (ready, expected) in [(200, "ok"), (500, "unreachable")] {
         let (api, _script) = scripted([
             ("/readyz", ready, json!({})),
@@ -250,17 +257,17 @@ async fn what_a_server_that_is_not_ready_does_not_serve_is_unknown() {
         assert!(
             outcome(
                 discovery
-                    .locate(&api, "ippools.crd.projectcalico.org")
+                    .find_collection(&api, "ippools.crd.projectcalico.org")
                     .await
             )
             .starts_with(expected)
         );
-        assert_eq!(discovery.apis().is_empty(), ready == 500);
+        assert_eq!(discovery.api_versions().is_empty(), ready == 500);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lease_goes_by_the_servers_clock_and_is_lost_to_a_copy_of_its_journal() {
+async fn a_lease_uses_the_servers_clock_and_is_lost_to_a_copy_of_its_journal() {
     let held = |holder: &str| json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 900, "renewTime": "2026-01-01T00:00:00.000000Z"}});
     let (api, _script) = scripted([
         ("GET", 200, held("other/1")),
@@ -270,12 +277,48 @@ async fn a_lease_goes_by_the_servers_clock_and_is_lost_to_a_copy_of_its_journal(
         ("GET", 200, held("ours/copy")),
     ]);
     let mut lease = Lease::new("ours", "now");
-    assert!(outcome(lease.hold(&api).await).starts_with(
+    assert!(outcome(lease.take_or_renew(&api).await).starts_with(
         "busy: another run has this cluster: the journal other, last heard from 600 s ago"
     ));
-    lease.hold(&api).await.unwrap();
-    lease.hold(&api).await.unwrap();
+    lease.take_or_renew(&api).await.unwrap();
+    lease.take_or_renew(&api).await.unwrap();
     tokio::time::advance(Duration::from_secs(11)).await;
-    assert!(outcome(lease.hold(&api).await).starts_with("lease-lost"));
+    assert!(outcome(lease.take_or_renew(&api).await).starts_with("lease-lost"));
     lease.release(&api).await.unwrap();
+}
+
+#[tokio::test]
+async fn changes_are_sent_with_their_content_type_and_preconditions() {
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let recorded = Arc::clone(&requests);
+    let server = tower::service_fn(move |request: Request<Body>| {
+        let recorded = Arc::clone(&recorded);
+        async move {
+            let (head, body) = request.into_parts();
+            let body = body.collect().await.unwrap().to_bytes();
+            let body = str::from_utf8(&body).unwrap();
+            let content_type = head.headers["content-type"].to_str().unwrap();
+            let line = format!("{} {} {content_type} {body}", head.method, head.uri);
+            recorded.lock().unwrap().push(line);
+            Ok::<_, Infallible>(Response::new(Body::empty()))
+        }
+    });
+    let api = Api::new(kube::Client::new(server, "default"));
+
+    let patch = json!([{"value": "7"}]);
+    api.patch(&pod("web"), &patch).await.unwrap();
+    api.dry_run_create(&pod(""), &json!({})).await.unwrap();
+    let preconditions = Preconditions {
+        uid: Some("u1".into()),
+        resource_version: None,
+    };
+    api.delete(&pod("web"), preconditions).await.unwrap();
+
+    let pods = "/api/v1/namespaces/shop/pods";
+    let expected = [
+        format!(r#"PATCH {pods}/web? application/json-patch+json [{{"value":"7"}}]"#),
+        format!("POST {pods}?&dryRun=All application/json {{}}"),
+        format!(r#"DELETE {pods}/web? application/json {{"preconditions":{{"uid":"u1"}}}}"#),
+    ];
+    assert_eq!(*requests.lock().unwrap(), expected);
 }

@@ -1,4 +1,4 @@
-//! The transforms, by name. Each takes a JSON list of arguments, and gives JSON.
+//! Calls the functions of the `aws`, `cidr`, `join` and `taint` modules by name.
 
 use std::net::IpAddr;
 
@@ -10,11 +10,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Failure, Outcome, arguments, told};
+use super::failure::{Failure, Outcome};
+use super::json::{from_value, invalid_argument, parse_arguments, to_json_with_text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Lists<'v> {
+struct TolerationEdits<'v> {
     #[serde(borrow)]
     add: Vec<&'v str>,
     remove: Vec<&'v str>,
@@ -38,61 +39,90 @@ struct JoinOptions {
     ignore_preflight_errors: Option<Vec<String>>,
 }
 
-pub fn transform(name: &str, json: &str) -> Outcome<String> {
-    let given: Vec<Value> = arguments(json)?;
-    let [first, second, third] = [0, 1, 2].map(|index| given.get(index).unwrap_or(&Value::Null));
+/// Calls the function `name` with a JSON list of arguments, and returns its result as JSON.
+pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
+    let arguments: Vec<Value> = parse_arguments(arguments_json)?;
+    let argument = |index: usize| arguments.get(index).unwrap_or(&Value::Null);
     let result = match name {
-        "aws.controller" => json!(aws::controller(first)?),
+        "aws.controller" => json!(aws::controller(argument(0))?),
         "aws.select" => {
-            return Ok(told(&aws::select(
-                first,
-                &inventory(second)?,
-                &arguments(&third.to_string())?,
-            )?));
+            let inventory = as_inventory(argument(1))?;
+            let settings = from_value(argument(2).clone())?;
+            let selection = aws::select(argument(0), &inventory, &settings)?;
+            return Ok(to_json_with_text(&selection));
         }
-        "aws.readLog" => json!(aws::read_log(text(first)?)?),
-        "aws.readEvent" => json!(aws::read_event(first)?),
-        "cidr.parse" => json!(range(first)?),
-        "cidr.overlaps" => json!(cidr::overlaps(range(first)?, range(second)?)),
-        "cidr.nextFree" => json!(cidr::next_free(range(first)?, &each(second, range)?)),
-        "cidr.moveAddress" => json!(cidr::move_address(
-            address(first)?,
-            range(second)?,
-            range(third)?
-        )?),
-        "cidr.rewrite" => json!(cidr::rewrite(text(first)?, range(second)?, range(third)?)),
-        "join.caHash" => json!(join::ca_hash(text(first)?)?),
-        "join.caHashes" => json!(join::ca_hashes(text(first)?)?),
-        "join.parse" => outline(&command(first)?),
-        "join.exposeCommand" => json!(command(first)?.expose()),
-        "join.exposeToken" => json!(command(first)?.token().map(Token::expose)),
+        "aws.readLog" => json!(aws::read_log(as_str(argument(0))?)?),
+        "aws.readEvent" => json!(aws::read_event(argument(0))?),
+
+        "cidr.parse" => json!(as_cidr(argument(0))?),
+        "cidr.overlaps" => json!(cidr::overlaps(as_cidr(argument(0))?, as_cidr(argument(1))?)),
+        "cidr.nextFree" => {
+            let like = as_cidr(argument(0))?;
+            let taken = as_list(argument(1), as_cidr)?;
+            json!(cidr::next_free(like, &taken))
+        }
+        "cidr.moveAddress" => {
+            let address = as_address(argument(0))?;
+            let old = as_cidr(argument(1))?;
+            let new = as_cidr(argument(2))?;
+            json!(cidr::move_address(address, old, new)?)
+        }
+        "cidr.rewrite" => {
+            let text = as_str(argument(0))?;
+            let old = as_cidr(argument(1))?;
+            let new = as_cidr(argument(2))?;
+            json!(cidr::rewrite(text, old, new))
+        }
+
+        "join.caHash" => json!(join::ca_hash(as_str(argument(0))?)?),
+        "join.caHashes" => json!(join::ca_hashes(as_str(argument(0))?)?),
+        "join.parse" => without_secrets(&as_join_command(argument(0))?),
+        "join.exposeCommand" => json!(as_join_command(argument(0))?.expose()),
+        "join.exposeToken" => json!(as_join_command(argument(0))?.token().map(Token::expose)),
         "join.exposeNewToken" => {
-            json!(Token::from_entropy(&shaped(first, "a list of 32 bytes")?).expose())
+            let entropy = deserialize_secret(argument(0), "a list of 32 bytes")?;
+            json!(Token::from_entropy(&entropy).expose())
         }
         "join.exposeSecret" => {
-            return Ok(text(first)?
-                .parse::<Token>()?
-                .expose_secret(text(second)?, text(third)?)?);
+            let token: Token = as_str(argument(0))?.parse()?;
+            let expiration = as_str(argument(1))?;
+            let description = as_str(argument(2))?;
+            return Ok(token.expose_secret(expiration, description)?);
         }
         "join.exposeConfiguration" => {
-            json!(
-                configuration(first, third)?
-                    .expose_yaml(shaped(second, "a minor version such as 34")?)?
-            )
+            let configuration = join_configuration(argument(0), argument(2))?;
+            let minor_version = deserialize_secret(argument(1), "a minor version such as 34")?;
+            json!(configuration.expose_yaml(minor_version)?)
         }
-        "taint.parse" => json!(text(first)?.parse::<Taint>()?),
-        "taint.parseToleration" => json!(text(first)?.parse::<Toleration>()?),
-        "taint.validate" => json!(taint::validate(&each(first, record)?)?),
-        "taint.validateTolerations" => json!(taint::validate_tolerations(&each(first, record)?)?),
-        "taint.tolerates" => json!(taint::tolerates(&each(first, record)?, &record(second)?)),
-        "taint.edit" => json!(taint::edit(&each(first, record)?, &each(second, text)?)?),
+
+        "taint.parse" => json!(as_str(argument(0))?.parse::<Taint>()?),
+        "taint.parseToleration" => json!(as_str(argument(0))?.parse::<Toleration>()?),
+        "taint.validate" => {
+            taint::validate(&as_list(argument(0), as_api_object)?)?;
+            Value::Null
+        }
+        "taint.validateTolerations" => {
+            taint::validate_tolerations(&as_list(argument(0), as_api_object)?)?;
+            Value::Null
+        }
+        "taint.tolerates" => {
+            let tolerations = as_list(argument(0), as_api_object)?;
+            let taint = as_api_object(argument(1))?;
+            json!(taint::tolerates(&tolerations, &taint))
+        }
+        "taint.edit" => {
+            let taints = as_list(argument(0), as_api_object)?;
+            let edits = as_list(argument(1), as_str)?;
+            json!(taint::edit(&taints, &edits)?)
+        }
         "taint.editTolerations" => {
-            let Lists { add, remove } = Lists::deserialize(second)
+            let edits = TolerationEdits::deserialize(argument(1))
                 .map_err(|_| expected("`add` and `remove`, as lists,"))?;
+            let tolerations = as_list(argument(0), as_api_object)?;
             json!(taint::edit_tolerations(
-                &each(first, record)?,
-                &add,
-                &remove
+                &tolerations,
+                &edits.add,
+                &edits.remove
             )?)
         }
         _ => unreachable!("there is no transform {name}"),
@@ -101,36 +131,32 @@ pub fn transform(name: &str, json: &str) -> Outcome<String> {
 }
 
 fn expected(what: &str) -> Failure {
-    Failure::new("argument-invalid", format!("{what} is expected here"))
+    invalid_argument(format!("{what} is expected here"))
 }
 
-fn text(value: &Value) -> Outcome<&str> {
+fn as_str(value: &Value) -> Outcome<&str> {
     value.as_str().ok_or_else(|| expected("a string"))
 }
 
-fn each<'v, T>(value: &'v Value, read: fn(&'v Value) -> Outcome<T>) -> Outcome<Vec<T>> {
-    value
-        .as_array()
-        .ok_or_else(|| expected("a list"))?
-        .iter()
-        .map(read)
-        .collect()
+fn as_list<'v, T>(value: &'v Value, convert: fn(&'v Value) -> Outcome<T>) -> Outcome<Vec<T>> {
+    let items = value.as_array().ok_or_else(|| expected("a list"))?;
+    items.iter().map(convert).collect()
 }
 
-fn range(value: &Value) -> Outcome<IpNet> {
-    Ok(cidr::parse(text(value)?)?)
+fn as_cidr(value: &Value) -> Outcome<IpNet> {
+    Ok(cidr::parse(as_str(value)?)?)
 }
 
-fn address(value: &Value) -> Outcome<IpAddr> {
-    text(value)?
-        .trim()
-        .parse()
+fn as_address(value: &Value) -> Outcome<IpAddr> {
+    let text = as_str(value)?.trim();
+    text.parse()
         .map_err(|_| expected("an address such as 10.1.0.7"))
 }
 
-fn inventory(outputs: &Value) -> Outcome<Inventory> {
+/// Reads a list of outputs of the AWS CLI.
+fn as_inventory(outputs: &Value) -> Outcome<Inventory> {
     let mut inventory = Inventory::default();
-    for (index, output) in each(outputs, text)?.into_iter().enumerate() {
+    for (index, output) in as_list(outputs, as_str)?.into_iter().enumerate() {
         inventory
             .add(output)
             .map_err(|error| error.in_file(format!("outputs[{index}]")))?;
@@ -138,47 +164,43 @@ fn inventory(outputs: &Value) -> Outcome<Inventory> {
     Ok(inventory)
 }
 
-/// An object, none of whose fields may be lost, as `toleration_seconds` would be.
-fn record<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
-    let fields = value
-        .as_object()
-        .ok_or_else(|| expected("an object as the API has it"))?;
-    let read: T = arguments(&value.to_string())?;
-    let kept = json!(read);
-    match fields
-        .iter()
-        .find(|(key, given)| !given.is_null() && *given != "" && kept.get(key).is_none())
-    {
-        Some((key, _)) => Err(Failure::new(
-            "argument-invalid",
-            format!("the API has no field {key:?} here"),
-        )),
-        None => Ok(read),
+/// Reads a taint or a toleration. It refuses a field that would otherwise be dropped silently, such
+/// as `toleration_seconds` written for `tolerationSeconds`.
+fn as_api_object<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
+    let Some(given_fields) = value.as_object() else {
+        return Err(expected("an object as the API has it"));
+    };
+    let object: T = from_value(value.clone())?;
+    let kept_fields = json!(object);
+    for (key, given) in given_fields {
+        let is_set = !given.is_null() && given != "";
+        if is_set && kept_fields.get(key).is_none() {
+            return Err(invalid_argument(format!(
+                "the API has no field {key:?} here"
+            )));
+        }
     }
+    Ok(object)
 }
 
-/// serde's own message would quote the value, which may be a token.
-fn shaped<T: DeserializeOwned>(value: &Value, what: &str) -> Outcome<T> {
-    T::deserialize(value).map_err(|_| expected(what))
+/// Deserialises a value that may hold a token. serde's own error message would quote it.
+fn deserialize_secret<T: DeserializeOwned>(value: &Value, expectation: &str) -> Outcome<T> {
+    T::deserialize(value).map_err(|_| expected(expectation))
 }
 
-fn command(value: &Value) -> Outcome<Command> {
-    if let Some(pasted) = value.as_str() {
-        return Ok(pasted.parse()?);
+/// Reads a `kubeadm join` command, given either as text or as its parts.
+fn as_join_command(value: &Value) -> Outcome<Command> {
+    if let Some(text) = value.as_str() {
+        return Ok(text.parse()?);
     }
-    let parts: JoinParts = shaped(
-        value,
-        "a join command, or its `endpoint`, `token` and `caHashes`,",
-    )?;
-    Ok(Command::new(
-        parts.endpoint,
-        parts.token.parse()?,
-        parts.ca_hashes,
-    )?)
+    let expectation = "a join command, or its `endpoint`, `token` and `caHashes`,";
+    let parts: JoinParts = deserialize_secret(value, expectation)?;
+    let token = parts.token.parse()?;
+    Ok(Command::new(parts.endpoint, token, parts.ca_hashes)?)
 }
 
-/// What may be logged of a command.
-fn outline(command: &Command) -> Value {
+/// Returns the parts of a join command that are safe to log.
+fn without_secrets(command: &Command) -> Value {
     json!({
         "endpoint": command.endpoint(),
         "tokenId": command.token().map(Token::id),
@@ -190,20 +212,25 @@ fn outline(command: &Command) -> Value {
     })
 }
 
-fn configuration(source: &Value, options: &Value) -> Outcome<Configuration> {
-    let what = "a string for the node name and CRI socket, a list of taints, of kubelet [name, value] pairs \
-                and of preflight checks, and no other option,";
-    let options: JoinOptions = shaped(options, what)?;
-    let mut own = Configuration::try_from(&command(source)?)?;
-    own.node_name = options.node_name.or(own.node_name);
-    own.cri_socket = options.cri_socket.or(own.cri_socket);
-    own.taints = options
-        .taints
-        .map(|taints| each(&taints, record))
-        .transpose()?;
-    own.kubelet_args = options.kubelet_args.unwrap_or_default();
-    own.ignore_preflight_errors = options
-        .ignore_preflight_errors
-        .unwrap_or(own.ignore_preflight_errors);
-    Ok(own)
+/// Converts a join command to a JoinConfiguration. An option overrides the command's own flag.
+fn join_configuration(command: &Value, options: &Value) -> Outcome<Configuration> {
+    let expectation = "a string for the node name and CRI socket, a list of taints, of kubelet \
+                       [name, value] pairs and of preflight checks, and no other option,";
+    let options: JoinOptions = deserialize_secret(options, expectation)?;
+    let mut configuration = Configuration::try_from(&as_join_command(command)?)?;
+    if let Some(node_name) = options.node_name {
+        configuration.node_name = Some(node_name);
+    }
+    if let Some(cri_socket) = options.cri_socket {
+        configuration.cri_socket = Some(cri_socket);
+    }
+    if let Some(checks) = options.ignore_preflight_errors {
+        configuration.ignore_preflight_errors = checks;
+    }
+    configuration.taints = match &options.taints {
+        Some(taints) => Some(as_list(taints, as_api_object)?),
+        None => None,
+    };
+    configuration.kubelet_args = options.kubelet_args.unwrap_or_default();
+    Ok(configuration)
 }

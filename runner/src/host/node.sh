@@ -1,100 +1,144 @@
 # shellcheck shell=sh disable=SC2154
-# What runs on a node. The runner sets $mark and $lock ahead of this, and adds its calls after it.
+# The functions that run on a node. The runner sets $separator and $lock before this text, and adds
+# its calls after it.
 export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-# A change is seen through even if whoever asked for it has gone.
+# Finish a change even if the connection is lost or the runner is killed.
 trap : HUP INT TERM PIPE
 
-# A process's id and start time, which no later process shares.
-stamp() {
+# process_identity PID
+# Prints the process's id and start time. No later process has both.
+process_identity() {
     { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return
-    # shellcheck disable=SC2086 # one word for each field
+    # shellcheck disable=SC2086 # Each field after the program's name becomes one argument.
     set -- "$1" ${stat##*) }
     echo "$1:${21}"
 }
 
-# Leaves while a change that an earlier run began is still going on.
-idle() {
+# Exits if a change that an earlier run started is still in progress. The lock is a symlink whose
+# target is the identity of the process that holds it.
+exit_if_locked() {
     holder=$(readlink "$lock") || return 0
-    [ "$holder" = "$(stamp "${holder%%:*}")" ] || return 0
-    echo "a command of an earlier run is still going, as process ${holder%%:*}" >&2
+    holder_pid=${holder%%:*}
+    [ "$holder" = "$(process_identity "$holder_pid")" ] || return 0
+    echo "a command of an earlier run is still going, as process $holder_pid" >&2
     exit 75
 }
 
-hold() {
-    idle
-    rm -f "$lock" && ln -s "$(stamp $$)" "$lock" || exit 75
+take_lock() {
+    exit_if_locked
+    rm -f "$lock" || exit 75
+    ln -s "$(process_identity $$)" "$lock" || exit 75
     trap 'rm -f "$lock"' EXIT
 }
 
-# Prints a command's output, and then its status and errors, each after the mark.
-item() {
-    printf '\n%s\n' "$mark"
+print_separator() {
+    printf '\n%s\n' "$separator"
+}
+
+# report COMMAND...
+# Prints a separator, the command's output, another separator, and its exit status and errors.
+report() {
+    print_separator
     {
         errors=$("$@" 2>&1 >&3 3>&-)
         status=$?
     } 3>&1
-    printf '\n%s\n%s %s' "$mark" "$status" "$errors"
+    print_separator
+    printf '%s %s' "$status" "$errors"
 }
 
-end() { printf '\n%s\n' "$mark"; }
-
-# show PATH LIMIT. Status 64 says that the file is absent, which only a folder that can be searched proves.
-show() {
+# read_file PATH MAX_BYTES
+# Returns 64 if the file does not exist.
+read_file() {
     if [ -e "$1" ]; then
-        [ -f "$1" ] || { echo "it is not a regular file" >&2 && return 1; }
+        if [ ! -f "$1" ]; then
+            echo "it is not a regular file" >&2
+            return 1
+        fi
         head -c "$2" "$1"
         return
     fi
-    folder=$1
-    until [ -e "$folder" ]; do folder=$(dirname "$folder"); done
-    [ -x "$folder" ] || [ ! -d "$folder" ] || { echo "$folder cannot be searched" >&2 && return 1; }
+    # The file is known to be absent only if its nearest existing ancestor can be searched.
+    ancestor=$1
+    until [ -e "$ancestor" ]; do
+        ancestor=$(dirname "$ancestor")
+    done
+    if [ -d "$ancestor" ] && [ ! -x "$ancestor" ]; then
+        echo "$ancestor cannot be searched" >&2
+        return 1
+    fi
     return 64
 }
 
-# run INPUT COMMAND... The output goes with the errors, so that a lost connection sends the command no SIGPIPE.
-run() {
+# run_with_input INPUT COMMAND...
+# The output is collected with the errors, so a lost connection sends the command no SIGPIPE.
+run_with_input() {
     input=$1
     shift
     printf %s "$input" | "$@" >&2
 }
 
-# replace PATH SHA256 BASE64. Status 65 says that the file no longer has that sum.
-replace() {
+# check_sha256 PATH SHA256
+# Returns 65 if the file has another checksum.
+check_sha256() {
+    sum=$(sha256sum <"$1") || return
+    [ "${sum%% *}" = "$2" ] || return 65
+}
+
+# write_base64 PATH BASE64
+write_base64() {
+    printf %s "$2" | base64 -d >"$1" && sync "$1"
+}
+
+# replace_file PATH SHA256 BASE64
+# Returns 65 if the file no longer has that checksum.
+replace_file() {
     file=$(readlink -f "$1") || return
     folder=$(dirname "$file")
-    # A kubelet reads whatever appears in its static-pod folder, which may have any name. So the draft goes in
-    # the folder above, unless that is on another mount, as a link shows. A kubelet ignores names with a dot first.
+    # A kubelet reads whatever appears in its static pod folder, and that folder may have any name.
+    # So the draft goes in the folder above. If a hard link fails, that folder is on another mount,
+    # and the draft goes beside the file. A kubelet ignores names that start with a dot.
     draft=$(dirname "$folder")/.kuberefit-draft
     rm -f "$draft" "$folder/.kuberefit-draft" 2>/dev/null
-    if ln "$file" "$draft" 2>/dev/null; then rm "$draft" || return; else draft=$folder/.kuberefit-draft; fi
-    # The copy brings the owner, mode, ACL and security label.
-    cp -a "$file" "$draft" && printf %s "$3" | base64 -d >"$draft" && sync "$draft" && swap "$2"
+    if ln "$file" "$draft" 2>/dev/null; then
+        rm "$draft" || return
+    else
+        draft=$folder/.kuberefit-draft
+    fi
+    # Starting from a copy preserves the owner, mode, ACL and security label.
+    cp -a "$file" "$draft" &&
+        write_base64 "$draft" "$3" &&
+        check_sha256 "$file" "$2" &&
+        mv -f "$draft" "$file" &&
+        sync "$folder"
     status=$?
     rm -f "$draft"
     return "$status"
 }
 
-# unchanged PATH SHA256
-unchanged() {
-    sum=$(sha256sum <"$1") || return
-    [ "${sum%% *}" = "$2" ] || return 65
-}
-
-swap() { unchanged "$file" "$1" && mv -f "$draft" "$file" && sync "$folder"; }
-
-# add PATH BASE64. Status 65 says that the file has come to be.
-add() {
+# create_file PATH BASE64
+# Returns 65 if the file already exists.
+create_file() {
     folder=$(dirname "$1")
     draft=$folder/.kuberefit-draft
     umask 022
-    mkdir -p "$folder" && rm -f "$draft" || return
-    # Unlike a rename, a link never takes another file's place.
-    printf %s "$2" | base64 -d >"$draft" && sync "$draft" && ln -T "$draft" "$1"
+    mkdir -p "$folder" || return
+    rm -f "$draft" || return
+    # Unlike a rename, a hard link never replaces an existing file.
+    write_base64 "$draft" "$2" && ln -T "$draft" "$1"
     status=$?
     rm -f "$draft"
-    [ "$status" = 0 ] || [ ! -e "$1" ] || return 65
-    [ "$status" = 0 ] && sync "$folder"
+    if [ "$status" = 0 ]; then
+        sync "$folder"
+    elif [ -e "$1" ]; then
+        return 65
+    else
+        return 1
+    fi
 }
 
-# remove PATH SHA256
-remove() { unchanged "$1" "$2" && rm -f "$1" && sync "$(dirname "$1")"; }
+# remove_file PATH SHA256
+# Returns 65 if the file no longer has that checksum.
+remove_file() {
+    check_sha256 "$1" "$2" && rm -f "$1" && sync "$(dirname "$1")"
+}

@@ -1,289 +1,234 @@
-//! Runs the functions of `node.sh` on one host.
+//! Reads files, changes files and runs commands on one host.
 //!
-//! The only command line that crosses is `sh -s`. Names and contents travel on its standard input, quoted
-//! once for a POSIX shell, so neither a transport nor a login shell can split them, and `ps` shows none.
+//! The log events name the node, and the path or command line. They must never include a file's
+//! content, or a command's input or output. Tokens are passed to commands on standard input.
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use kuberefit::__runner::{Access, Read};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::time::{Instant, timeout};
+use tracing::debug;
 
-use crate::cluster::resolve;
+use super::script::{Call, CallResult, Mode, Script, summarize_errors};
+use super::transport;
 use crate::error::{Error, Fault};
-use crate::journal::random_id;
 
-const FUNCTIONS: &str = include_str!("node.sh");
-const ABSENT: u8 = 64;
-const CHANGED: u8 = 65;
-/// One byte more than a snapshot takes of a file.
-const MAX_FILE: usize = (16 << 20) + 1;
-const READ_LIMIT: Duration = Duration::from_secs(60);
-const CHANGE_LIMIT: Duration = Duration::from_secs(600);
-const SSH_OPTIONS: [&str; 7] = [
-    "BatchMode=yes",
-    "StrictHostKeyChecking=yes",
-    "ConnectTimeout=10",
-    "ServerAliveInterval=5",
-    "ServerAliveCountMax=3",
-    "RemoteCommand=none",
-    "ClearAllForwardings=yes",
-];
+const LOCK_PATH: &str = "/run/kuberefit.lock";
+/// The exit status with which `node.sh` reports that a file does not exist.
+const EXIT_FILE_ABSENT: u8 = 64;
+/// The exit status with which `node.sh` reports that a file has changed since it was read.
+const EXIT_FILE_CHANGED: u8 = 65;
+/// One byte more than a snapshot accepts, so that a larger file is refused and not truncated.
+const MAX_READ_BYTES: usize = (16 << 20) + 1;
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(600);
+/// The length of the secret part of a bootstrap token.
+const MIN_TOKEN_LENGTH: usize = 16;
 
+/// What a read returned, or why it failed. `Ok(None)` means that the file does not exist.
+pub(crate) type ReadOutcome = Result<Option<Bytes>, String>;
+
+/// The means of running scripts on one host. Each operation opens a new connection.
 pub(crate) struct Shell {
-    node: String,
-    pub(super) command: Vec<OsString>,
-    pub(super) lock: String,
+    pub(super) node: String,
+    pub(super) command_line: Vec<OsString>,
+    pub(super) lock_path: String,
 }
 
-/// What one call printed, or its status and complaint.
-type Item = Result<Bytes, (u8, String)>;
-
-/// What a read found, `None` for a file that is absent, or why it failed.
-pub(crate) type Found = Result<Option<Bytes>, String>;
-
 impl Shell {
-    pub(crate) fn new(node: &str, access: &Access, base: &Path) -> Self {
-        let mut command: Vec<OsString> = access.prefix.iter().map(Into::into).collect();
-        if let Some(destination) = &access.ssh {
-            command.extend(["ssh".into(), "-T".into()]);
-            command.extend(
-                access
-                    .ssh_config
-                    .iter()
-                    .flat_map(|path| ["-F".into(), resolve(base, path).into()]),
-            );
-            command.extend(
-                SSH_OPTIONS
-                    .iter()
-                    .flat_map(|option| ["-o", option])
-                    .chain(["--", destination])
-                    .map(Into::into),
-            );
-        }
-        command.extend(
-            ["sudo", "-n"]
-                .into_iter()
-                .filter(|_| access.sudo)
-                .chain(["sh", "-s"])
-                .map(Into::into),
-        );
+    pub(super) fn new(node: &str, access: &Access, base_dir: &Path) -> Self {
         Self {
             node: node.to_owned(),
-            command,
-            lock: "/run/kuberefit.lock".into(),
+            command_line: transport::command_line(access, base_dir),
+            lock_path: LOCK_PATH.into(),
         }
     }
 
-    /// Reads all over one connection.
-    pub(crate) async fn read(&self, reads: &[Read]) -> Result<Vec<Found>, Fault> {
-        let limit = MAX_FILE.to_string();
-        let calls = reads.iter().map(|read| match read {
-            Read::File(path) => vec!["show", path, &limit],
-            Read::Output { command, .. } => ["command"]
-                .into_iter()
-                .chain(command.iter().map(String::as_str))
-                .collect(),
-        });
-        let items = self
-            .call("idle", &calls.collect::<Vec<_>>(), READ_LIMIT)
-            .await?;
-        let found = items
-            .into_iter()
-            .zip(reads)
-            .map(|(item, read)| match (item, read) {
-                (Ok(content), _) => Ok(Some(content)),
-                (Err((ABSENT, _)), Read::File(_)) => Ok(None),
-                (Err((_, complaint)), _) => Err(complaint),
+    /// Performs all the reads over one connection, and returns one outcome for each.
+    pub(crate) async fn read(&self, reads: &[Read]) -> Result<Vec<ReadOutcome>, Fault> {
+        let max_bytes = MAX_READ_BYTES.to_string();
+        let mut calls = Vec::new();
+        for read in reads {
+            match read {
+                Read::File(path) => {
+                    debug!(node = self.node, path, "reading a file");
+                    calls.push(vec!["read_file", path, &max_bytes]);
+                }
+                Read::Output { command, .. } => {
+                    debug!(node = self.node, ?command, "reading a command's output");
+                    calls.push(program_call(command));
+                }
+            }
+        }
+        let results = self.run_calls(Mode::Read, &calls).await?;
+
+        let mut outcomes = Vec::new();
+        for (read, result) in reads.iter().zip(results) {
+            let is_file = matches!(read, Read::File(_));
+            outcomes.push(match result {
+                Ok(content) => Ok(Some(content)),
+                Err(failure) if is_file && failure.exit_status == EXIT_FILE_ABSENT => Ok(None),
+                Err(failure) => Err(failure.message),
             });
-        Ok(found.collect())
+        }
+        Ok(outcomes)
     }
 
-    pub(crate) async fn replace(
+    /// Replaces a file's content atomically, if the file still has this SHA-256.
+    pub(crate) async fn replace_file(
         &self,
         path: &str,
         sha256: &str,
         content: &[u8],
     ) -> Result<(), Fault> {
-        self.write(
-            path,
-            vec!["replace", path, sha256, &STANDARD.encode(content)],
-        )
-        .await
+        debug!(node = self.node, path, "replacing a file");
+        let encoded = BASE64.encode(content);
+        let call = vec!["replace_file", path, sha256, &encoded];
+        self.change_file(path, call).await
     }
 
-    pub(crate) async fn add(&self, path: &str, content: &[u8]) -> Result<(), Fault> {
-        self.write(path, vec!["add", path, &STANDARD.encode(content)])
-            .await
+    /// Creates a file and its folders, if the file still does not exist.
+    pub(crate) async fn create_file(&self, path: &str, content: &[u8]) -> Result<(), Fault> {
+        debug!(node = self.node, path, "creating a file");
+        let encoded = BASE64.encode(content);
+        let call = vec!["create_file", path, &encoded];
+        self.change_file(path, call).await
     }
 
-    pub(crate) async fn remove(&self, path: &str, sha256: &str) -> Result<(), Fault> {
-        self.write(path, vec!["remove", path, sha256]).await
+    /// Removes a file, if it still has this SHA-256.
+    pub(crate) async fn remove_file(&self, path: &str, sha256: &str) -> Result<(), Fault> {
+        debug!(node = self.node, path, "removing a file");
+        let call = vec!["remove_file", path, sha256];
+        self.change_file(path, call).await
     }
 
-    async fn write(&self, path: &str, call: Vec<&str>) -> Result<(), Fault> {
-        match self.change(call).await? {
-            Ok(_) => Ok(()),
-            Err((CHANGED, _)) => Err(Fault::passing(format!(
-                "{path} on {} has just been changed",
-                self.node
-            ))),
-            Err((_, complaint)) => Err(self.failed(&format!("write {path}"), &complaint).into()),
+    async fn change_file(&self, path: &str, call: Call<'_>) -> Result<(), Fault> {
+        let Err(failure) = self.run_change(call).await? else {
+            return Ok(());
+        };
+        if failure.exit_status == EXIT_FILE_CHANGED {
+            let message = format!("{path} on {} has just been changed", self.node);
+            return Err(Fault::transient(message));
         }
+        let action = format!("write {path}");
+        Err(self.error(&action, &failure.message).into())
     }
 
+    /// Runs a command that changes the host, with `input` on its standard input.
     pub(crate) async fn run(&self, command: &[String], input: &str) -> Result<(), Fault> {
-        let call = ["run", input, "command"]
-            .into_iter()
-            .chain(command.iter().map(String::as_str))
-            .collect();
-        let outcome = self.change(call).await?;
-        let failed = |complaint: String| {
-            self.failed(
-                &format!("run `{}`", command.join(" ")),
-                &masked(complaint, input),
-            )
+        debug!(node = self.node, ?command, "running a command");
+        let mut call = vec!["run_with_input", input];
+        call.extend(program_call(command));
+        let Err(failure) = self.run_change(call).await? else {
+            return Ok(());
         };
-        Ok(outcome
-            .map(drop)
-            .map_err(|(_, complaint)| failed(complaint))?)
+        let reason = mask_tokens(failure.message, input);
+        Err(self.command_error(command, &reason).into())
     }
 
-    pub(crate) fn failed(&self, what: &str, complaint: &str) -> Error {
-        Error::access(
-            "node-failed",
-            format!("cannot {what} on {}: {complaint}", self.node),
-        )
+    pub(super) fn read_error(&self, read: &Read, reason: &str) -> Error {
+        match read {
+            Read::File(path) => self.error(&format!("read {path}"), reason),
+            Read::Output { command, .. } => self.command_error(command, reason),
+        }
     }
 
-    async fn change(&self, call: Vec<&str>) -> Result<Item, Fault> {
-        Ok(self
-            .call("hold", &[call], CHANGE_LIMIT)
-            .await?
-            .swap_remove(0))
+    fn command_error(&self, command: &[String], reason: &str) -> Error {
+        self.error(&format!("run `{}`", command.join(" ")), reason)
     }
 
-    /// Gives one item for each call, or else takes the connection for lost.
-    async fn call(
+    fn error(&self, action: &str, reason: &str) -> Error {
+        let message = format!("cannot {action} on {}: {reason}", self.node);
+        Error::new("node-failed", message)
+    }
+
+    async fn run_change(&self, call: Call<'_>) -> Result<CallResult, Fault> {
+        let mut results = self.run_calls(Mode::Change, &[call]).await?;
+        Ok(results.swap_remove(0))
+    }
+
+    /// Runs the calls over one connection, and returns one result for each.
+    async fn run_calls(&self, mode: Mode, calls: &[Call<'_>]) -> Result<Vec<CallResult>, Fault> {
+        let script = Script::new(mode, &self.lock_path, calls)
+            .map_err(|_| self.error("name a file", "it has a NUL"))?;
+        let time_limit = match mode {
+            Mode::Read => READ_TIMEOUT,
+            Mode::Change => CHANGE_TIMEOUT,
+        };
+        let start = Instant::now();
+        let outcome = self.run_script(&script, time_limit).await;
+        let elapsed = start.elapsed();
+        match &outcome {
+            Ok(results) => debug!(
+                node = self.node,
+                exit_statuses = ?Vec::from_iter(results.iter().map(exit_status)),
+                ?elapsed,
+                "the host answered"
+            ),
+            Err(_) => debug!(node = self.node, ?elapsed, "the host did not answer"),
+        }
+        outcome
+    }
+
+    /// Treats a timeout or an incomplete answer as a lost connection, which is a transient fault.
+    async fn run_script(
         &self,
-        first: &str,
-        calls: &[Vec<&str>],
-        limit: Duration,
-    ) -> Result<Vec<Item>, Fault> {
-        let mark = format!("kuberefit-{}", random_id());
-        let quoted = |words: &[&str]| {
-            shlex::try_join(words.iter().copied())
-                .map_err(|_| self.failed("name a file", "it has a NUL"))
-        };
-        // A shell runs nothing of a block until it has read all of it, so a script that is cut off does nothing.
-        let mut script = format!(
-            "mark={mark} lock={}\n{FUNCTIONS}{{\n{first}\n",
-            quoted(&[&self.lock])?
-        );
-        for call in calls {
-            script += &format!("item {}\n", quoted(call)?);
-        }
-        script += "end\n} </dev/null\n";
-
-        let lost = |why: String| Fault::passing(format!("{} does not answer: {why}", self.node));
-        let output = tokio::time::timeout(limit, self.exchange(&script)).await;
-        let output = output
-            .map_err(|_| lost(format!("nothing came back in {} s", limit.as_secs())))?
-            .map_err(|error| {
-                Error::access(
-                    "unreachable",
-                    format!(
-                        "cannot run {:?} to reach {}: {error}",
-                        self.command[0], self.node
-                    ),
-                )
-            })?;
-        // What comes before the first mark is a login script's greeting.
-        let (printed, separator) = (Bytes::from(output.stdout), format!("\n{mark}\n"));
-        let marks: Vec<usize> = memchr::memmem::find_iter(&printed, &separator).collect();
-        if marks.len() != 2 * calls.len() + 1 {
-            return Err(lost(last_lines(&output.stderr).unwrap_or_else(|| {
-                format!("the connection ended early, with {}", output.status)
-            })));
-        }
-        let parts: Vec<Bytes> = marks
-            .windows(2)
-            .map(|pair| printed.slice(pair[0] + separator.len()..pair[1]))
-            .collect();
-        let items = parts.chunks(2).map(|pair| {
-            let ending = String::from_utf8_lossy(&pair[1]);
-            let (status, errors) = ending.split_once(' ').unwrap_or_default();
-            match status.parse().unwrap_or(u8::MAX) {
-                0 => Ok(pair[0].clone()),
-                status => Err((
-                    status,
-                    last_lines(errors.as_bytes())
-                        .unwrap_or_else(|| format!("it ended with status {status}")),
-                )),
+        script: &Script,
+        time_limit: Duration,
+    ) -> Result<Vec<CallResult>, Fault> {
+        let running = transport::run_script(&self.command_line, &script.text);
+        let output = match timeout(time_limit, running).await {
+            Ok(Ok(output)) => output,
+            Ok(Err(error)) => {
+                let program = &self.command_line[0];
+                let message = format!("cannot run {program:?} to reach {}: {error}", self.node);
+                return Err(Error::new("unreachable", message).into());
             }
-        });
-        Ok(items.collect())
-    }
-
-    async fn exchange(&self, script: &str) -> std::io::Result<Output> {
-        let mut command = Command::new(&self.command[0]);
-        command
-            .args(&self.command[1..])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
-        // BatchMode does not reach the ssh that a ProxyJump starts, and this keeps that from prompting too.
-        command
-            .env("SSH_ASKPASS_REQUIRE", "force")
-            .env("SSH_ASKPASS", "false");
-        // Ctrl-C goes to a terminal's whole process group, and would cut the current step short.
-        #[cfg(unix)]
-        command.process_group(0);
-        let mut child = command.spawn()?;
-        let (Some(mut input), Some(mut out), Some(mut errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            unreachable!("all three are piped")
+            Err(_) => {
+                let reason = format!("nothing came back in {} s", time_limit.as_secs());
+                return Err(self.connection_lost(&reason));
+            }
         };
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        // If the far side stops reading, its own errors say why.
-        let feed = async move { _ = input.write_all(script.as_bytes()).await };
-        tokio::select! {
-            _ = async { tokio::join!(feed, out.read_to_end(&mut stdout), errors.read_to_end(&mut stderr)) } => {}
-            // A connection that ssh keeps for sharing can hold the pipes open long after.
-            () = async { _ = child.wait().await; tokio::time::sleep(Duration::from_secs(1)).await } => {}
+        if let Some(results) = script.parse_output(output.stdout.into()) {
+            return Ok(results);
         }
-        Ok(Output {
-            status: child.wait().await?,
-            stdout,
-            stderr,
-        })
+        let reason = summarize_errors(&String::from_utf8_lossy(&output.stderr))
+            .unwrap_or_else(|| format!("the connection ended early, with {}", output.status));
+        Err(self.connection_lost(&reason))
+    }
+
+    fn connection_lost(&self, reason: &str) -> Fault {
+        Fault::transient(format!("{} does not answer: {reason}", self.node))
     }
 }
 
-fn last_lines(errors: &[u8]) -> Option<String> {
-    let errors = String::from_utf8_lossy(errors);
-    // kubeadm lists what its checks found, and then ends on lines that say nothing.
-    let has_list = errors.contains("[ERROR ");
-    let tells = |line: &&str| !line.is_empty() && (!has_list || line.starts_with("[ERROR "));
-    let lines: Vec<&str> = errors.lines().map(str::trim).filter(tells).collect();
-    let last = lines[lines.len().saturating_sub(3)..].join(" ");
-    (!last.is_empty()).then(|| last.chars().take(400).collect())
+/// The shell's `command` builtin runs the program even if a function in `node.sh` has its name.
+fn program_call(command: &[String]) -> Call<'_> {
+    let mut call = vec!["command"];
+    call.extend(command.iter().map(String::as_str));
+    call
 }
 
-/// A program may quote its input, whose long words of lower-case letters and digits may be tokens.
-fn masked(complaint: String, input: &str) -> String {
-    let words = input.split(|c: char| !c.is_ascii_alphanumeric());
-    let secrets =
-        words.filter(|word| word.len() >= 16 && !word.contains(|c: char| c.is_ascii_uppercase()));
-    secrets.fold(complaint, |complaint, secret| {
-        complaint.replace(secret, "****")
-    })
+fn exit_status(result: &CallResult) -> u8 {
+    match result {
+        Ok(_) => 0,
+        Err(failure) => failure.exit_status,
+    }
+}
+
+/// Hides the tokens that a program's error message quotes from its input. Any long word of the
+/// input that has only lower-case letters and digits is treated as a token.
+fn mask_tokens(mut message: String, input: &str) -> String {
+    for word in input.split(|c: char| !c.is_ascii_alphanumeric()) {
+        let has_upper_case = word.contains(|c: char| c.is_ascii_uppercase());
+        if word.len() >= MIN_TOKEN_LENGTH && !has_upper_case {
+            message = message.replace(word, "****");
+        }
+    }
+    message
 }

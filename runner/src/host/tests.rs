@@ -1,24 +1,27 @@
-//! The node's shell functions, run on this machine in a temporary folder.
+//! Runs the functions of `node.sh` on the local machine, in a temporary folder.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::Duration;
 
+use bytes::Bytes;
 use inotify::{Inotify, WatchMask};
-use kuberefit::__runner::Access;
+use kuberefit::__runner::{Access, Read};
 use tempfile::TempDir;
 
-use super::*;
+use super::shell::Shell;
+use crate::error::Fault;
 
 /// The SHA-256 of "old".
-const OLD: &str = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
+pub(crate) const OLD: &str = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
 
-fn words(words: &[&str]) -> Vec<String> {
+pub(crate) fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.into()).collect()
 }
 
-fn host(prefix: &[&str]) -> (Shell, TempDir) {
+/// Returns a shell on the local machine, reached through the program and arguments in `prefix`.
+pub(crate) fn host(prefix: &[&str]) -> (Shell, TempDir) {
     let folder = TempDir::new().unwrap();
     let mut shell = Shell::new(
         "n",
@@ -28,25 +31,25 @@ fn host(prefix: &[&str]) -> (Shell, TempDir) {
         },
         Path::new(""),
     );
-    shell.lock = within(&folder, "lock");
+    shell.lock_path = path_in(&folder, "lock");
     (shell, folder)
 }
 
-fn within(folder: &TempDir, name: &str) -> String {
+fn path_in(folder: &TempDir, name: &str) -> String {
     folder.path().join(name).to_str().unwrap().into()
 }
 
-fn old_file(folder: &TempDir, name: &str) -> String {
-    let path = within(folder, name);
+pub(crate) fn old_file(folder: &TempDir, name: &str) -> String {
+    let path = path_in(folder, name);
     fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
     fs::write(&path, "old").unwrap();
     path
 }
 
-fn why<T>(outcome: Result<T, Fault>) -> String {
+fn failure<T>(outcome: Result<T, Fault>) -> String {
     match outcome {
-        Ok(_) => panic!("it was to fail"),
-        Err(Fault::Transient(setback)) => format!("passing: {}", setback.why),
+        Ok(_) => panic!("expected a failure"),
+        Err(Fault::Transient(error)) => format!("transient: {}", error.why),
         Err(Fault::Final(error)) => error.to_string(),
     }
 }
@@ -70,7 +73,7 @@ async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_ar
         "é\\n!",
     ] {
         let path = old_file(&folder, &format!("in/{name}"));
-        shell.replace(&path, OLD, &content).await.unwrap();
+        shell.replace_file(&path, OLD, &content).await.unwrap();
         let echo = Read::Output {
             name: String::new(),
             command: words(&["printf", "%s", name]),
@@ -87,11 +90,12 @@ async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_ar
 }
 
 #[tokio::test]
-async fn a_file_is_absent_empty_or_unreadable_and_never_one_for_another() {
+async fn absent_empty_and_unreadable_files_are_told_apart() {
     let (shell, folder) = host(&[]);
-    fs::write(within(&folder, "empty"), "").unwrap();
+    fs::write(path_in(&folder, "empty"), "").unwrap();
     let mut reads = Vec::from(
-        ["no/such/file", "empty/below", "empty", "."].map(|name| Read::File(within(&folder, name))),
+        ["no/such/file", "empty/below", "empty", "."]
+            .map(|name| Read::File(path_in(&folder, name))),
     );
     reads.push(Read::Output {
         name: String::new(),
@@ -111,19 +115,21 @@ async fn a_file_is_absent_empty_or_unreadable_and_never_one_for_another() {
 #[tokio::test]
 async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_in_its_folder() {
     let (shell, folder) = host(&[]);
-    let (file, link) = (old_file(&folder, "pods/etcd.yaml"), within(&folder, "link"));
+    let file = old_file(&folder, "pods/etcd.yaml");
+    let link = path_in(&folder, "link");
     fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
     symlink("pods/etcd.yaml", &link).unwrap();
-    let (before, mut watcher) = (fs::metadata(&file).unwrap(), Inotify::init().unwrap());
+    let before = fs::metadata(&file).unwrap();
+    let mut watcher = Inotify::init().unwrap();
     watcher
         .watches()
         .add(
-            within(&folder, "pods"),
+            path_in(&folder, "pods"),
             WatchMask::CREATE | WatchMask::MOVE | WatchMask::MODIFY,
         )
         .unwrap();
 
-    shell.replace(&link, OLD, b"new").await.unwrap();
+    shell.replace_file(&link, OLD, b"new").await.unwrap();
     let after = fs::metadata(&file).unwrap();
     assert_eq!(
         (fs::read_to_string(&file).unwrap().as_str(), after.mode()),
@@ -140,7 +146,9 @@ async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_i
         ["EventMask(MOVED_TO) \"etcd.yaml\""]
     );
 
-    assert!(why(shell.replace(&link, OLD, b"newer").await).ends_with("has just been changed"));
+    assert!(
+        failure(shell.replace_file(&link, OLD, b"newer").await).ends_with("has just been changed")
+    );
     assert_eq!(
         (
             fs::read_to_string(&file).unwrap().as_str(),
@@ -160,25 +168,26 @@ async fn a_script_or_an_answer_that_is_cut_off_is_a_lost_connection() {
         let (shell, folder) = host(&["sh", "-c", transport, "transport"]);
         let file = old_file(&folder, "in/file");
         assert!(
-            why(shell.replace(&file, OLD, b"new").await).starts_with("passing: n does not answer")
+            failure(shell.replace_file(&file, OLD, b"new").await)
+                .starts_with("transient: n does not answer")
         );
         assert_eq!(fs::read_to_string(file).unwrap(), "old", "{transport}");
     }
     let (shell, folder) = host(&["sh", "-c", "\"$@\" 2>/dev/null | head -c 30", "transport"]);
     assert!(
-        why(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early")
+        failure(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early")
     );
     assert!(
-        why(host(&["/no/such/program"]).0.read(&[]).await)
+        failure(host(&["/no/such/program"]).0.read(&[]).await)
             .starts_with("cannot run \"/no/such/program\" to reach n")
     );
 }
 
 #[tokio::test]
-async fn a_command_that_outlives_its_run_holds_the_next_run_up_until_it_ends() {
+async fn a_command_that_outlives_its_run_blocks_the_next_run_until_it_ends() {
     // The shell is a child of the transport, as it is of sshd, and so lives on.
     let (shell, folder) = host(&["sh", "-c", "\"$@\"; exit", "transport"]);
-    let [began, go_on, done] = ["began", "go-on", "done"].map(|name| within(&folder, name));
+    let [began, go_on, done] = ["began", "go-on", "done"].map(|name| path_in(&folder, name));
     let slow = words(&[
         "sh",
         "-c",
@@ -193,13 +202,13 @@ async fn a_command_that_outlives_its_run_holds_the_next_run_up_until_it_ends() {
         () = async { while !Path::new(&began).exists() { pause().await } } => {}
     }
     let held = [
-        why(shell.read(&[]).await),
-        why(shell.run(&words(&["true"]), "").await),
+        failure(shell.read(&[]).await),
+        failure(shell.run(&words(&["true"]), "").await),
     ];
     fs::write(go_on, "").unwrap();
     assert!(
         held.iter()
-            .all(|why| why.starts_with("passing") && why.contains("earlier run is still going"))
+            .all(|why| why.starts_with("transient") && why.contains("earlier run is still going"))
     );
     while shell.read(&[]).await.is_err() {
         pause().await;
@@ -207,9 +216,9 @@ async fn a_command_that_outlives_its_run_holds_the_next_run_up_until_it_ends() {
     assert!(Path::new(&done).exists());
 
     // A lock that outlived its holder names a process that started at another time.
-    symlink(format!("{}:1", std::process::id()), &shell.lock).unwrap();
+    symlink(format!("{}:1", std::process::id()), &shell.lock_path).unwrap();
     assert_eq!(
-        why(shell.run(&words(&["false"]), "").await),
+        failure(shell.run(&words(&["false"]), "").await),
         "cannot run `false` on n: it ended with status 1"
     );
 }
@@ -223,7 +232,7 @@ fn ssh_checks_host_keys_and_never_prompts() {
         ..Access::default()
     };
     let command = Shell::new("n", &access, Path::new("/etc/ops"))
-        .command
+        .command_line
         .join(" ".as_ref())
         .into_string()
         .unwrap();
@@ -236,13 +245,14 @@ fn ssh_checks_host_keys_and_never_prompts() {
 }
 
 #[tokio::test]
-async fn a_file_is_made_with_its_folders_and_removed_but_never_in_place_of_another() {
+async fn creating_and_removing_a_file_never_destroys_other_content() {
     let (shell, folder) = host(&[]);
-    let file = within(&folder, "new/patches/-a $(b).yaml");
-    shell.add(&file, b"old").await.unwrap();
-    assert!(why(shell.add(&file, b"other").await).ends_with("has just been changed"));
+    let file = path_in(&folder, "new/patches/-a $(b).yaml");
+    shell.create_file(&file, b"old").await.unwrap();
+    assert!(failure(shell.create_file(&file, b"other").await).ends_with("has just been changed"));
     assert!(
-        why(shell.remove(&file, &OLD.replace('c', "d")).await).ends_with("has just been changed")
+        failure(shell.remove_file(&file, &OLD.replace('c', "d")).await)
+            .ends_with("has just been changed")
     );
     assert_eq!(
         (
@@ -251,17 +261,19 @@ async fn a_file_is_made_with_its_folders_and_removed_but_never_in_place_of_anoth
         ),
         ("old", 0o644)
     );
-    shell.remove(&file, OLD).await.unwrap();
+    shell.remove_file(&file, OLD).await.unwrap();
     assert_eq!(
-        fs::read_dir(within(&folder, "new/patches"))
+        fs::read_dir(path_in(&folder, "new/patches"))
             .unwrap()
             .count(),
         0
     );
     assert!(
-        why(shell
-            .add(&format!("{}/below", old_file(&folder, "file")), b"")
-            .await)
+        failure(
+            shell
+                .create_file(&format!("{}/below", old_file(&folder, "file")), b"")
+                .await
+        )
         .starts_with("cannot write")
     );
 }
@@ -269,11 +281,13 @@ async fn a_file_is_made_with_its_folders_and_removed_but_never_in_place_of_anoth
 #[tokio::test]
 async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
     let (shell, _folder) = host(&[]);
-    let error = why(shell
-        .run(
-            &words(&["sh", "-c", "cat; exit 1"]),
-            "token: abcdef.0123456789abcdef",
-        )
-        .await);
+    let error = failure(
+        shell
+            .run(
+                &words(&["sh", "-c", "cat; exit 1"]),
+                "token: abcdef.0123456789abcdef",
+            )
+            .await,
+    );
     assert!(error.ends_with("token: abcdef.****"), "{error}");
 }

@@ -1,0 +1,170 @@
+//! Sends requests to one API server, and decides which failures are worth a retry.
+
+use std::time::Duration;
+
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use kuberefit::__runner::TransientError;
+use tokio::time::{Instant, timeout};
+use tracing::debug;
+
+use super::kube_error;
+use super::reply::Reply;
+use super::request::{Request, get_path};
+use crate::error::{Error, Fault};
+
+/// A little longer than the server's own limit for a request, which is 60 s.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+const USER_AGENT: &str = concat!("kuberefit/", env!("CARGO_PKG_VERSION"));
+
+/// A client for one API server.
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: kube::Client,
+    /// A management plane may serve only its own kinds, with no `/readyz` and no access reviews.
+    pub(super) is_management_plane: bool,
+}
+
+/// Whether a server has finished starting, according to `/readyz`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Readiness {
+    Ready,
+    NotReady,
+}
+
+impl Api {
+    pub(crate) fn new(client: kube::Client) -> Self {
+        Self {
+            client,
+            is_management_plane: false,
+        }
+    }
+
+    pub(crate) fn for_management_plane(self) -> Self {
+        Self {
+            is_management_plane: true,
+            ..self
+        }
+    }
+
+    /// Fails if the server rejects the credentials.
+    ///
+    /// This is the first request of a capture or a run, so that such a server is not mistaken for
+    /// one that is down. Later in a run a 401 can be transient, because a server that has just
+    /// restarted may not know its users yet.
+    pub(crate) async fn check_credentials(&self) -> Result<Readiness, Fault> {
+        let status = self.get_readyz().await?.status;
+        if status == StatusCode::UNAUTHORIZED {
+            let message = "the API server rejects these credentials; they may have expired";
+            return Err(Error::new("forbidden", message).into());
+        }
+        if status.is_success() {
+            Ok(Readiness::Ready)
+        } else {
+            Ok(Readiness::NotReady)
+        }
+    }
+
+    /// Returns the time by the server's clock, or by the local clock if the server does not send it.
+    pub(crate) async fn server_time(&self) -> Result<Timestamp, Fault> {
+        Ok(self.get_readyz().await?.server_time())
+    }
+
+    async fn get_readyz(&self) -> Result<Reply, Fault> {
+        self.send(get_path("/readyz")?).await
+    }
+
+    /// Sends a request that must succeed. `action` completes the words "cannot ..." in an error.
+    pub(super) async fn call(&self, request: Request, action: &str) -> Result<Reply, Fault> {
+        self.call_accepting(request, action, |_| false).await
+    }
+
+    /// Like [`call`](Self::call), but also returns a failure for which `is_acceptable` is true.
+    pub(super) async fn call_accepting(
+        &self,
+        request: Request,
+        action: &str,
+        is_acceptable: impl Fn(&Reply) -> bool,
+    ) -> Result<Reply, Fault> {
+        let mut may_be_starting = !self.is_management_plane;
+        loop {
+            let reply = self.send(request.clone()).await?;
+            if reply.status.is_success() || is_acceptable(&reply) {
+                return Ok(reply);
+            }
+            let message = format!("cannot {action}: {}", reply.reason());
+            if reply.is_namespace_terminating()
+                || reply.is_over_quota()
+                || reply.is_refused_by_allocator()
+            {
+                return Err(Fault::transient(message));
+            }
+            match reply.status.as_u16() {
+                // A starting server gives these for users, roles and kinds that it has yet to load.
+                401 | 403 | 404 if may_be_starting => {
+                    if !self.get_readyz().await?.status.is_success() {
+                        return Err(Fault::transient(message));
+                    }
+                    // It may have become ready only after it refused, so ask once more.
+                    may_be_starting = false;
+                }
+                408 | 409 | 429 | 500.. => {
+                    return Err(Fault::Transient(TransientError {
+                        why: message,
+                        retry_after: reply.retry_after,
+                    }));
+                }
+                401 | 403 => return Err(Error::new("forbidden", message).into()),
+                _ => return Err(Error::new("api-refused", message).into()),
+            }
+        }
+    }
+
+    /// Sends one request, and returns the reply whatever its status is.
+    async fn send(&self, request: Request) -> Result<Reply, Fault> {
+        // Bodies, headers and error messages can hold secrets, so none of them is logged.
+        let method = request.method().clone();
+        let uri = request.uri().clone();
+        let path = uri.path();
+        let dry_run = uri.query().is_some_and(|query| query.contains("dryRun="));
+        debug!(%method, path, dry_run, "sending a request");
+
+        let start = Instant::now();
+        let outcome = match timeout(REQUEST_TIMEOUT, self.round_trip(request)).await {
+            Ok(outcome) => outcome.map_err(|error| connection_fault(&error)),
+            Err(_) => Err(Fault::transient(format!(
+                "the API server gave no answer in {} s",
+                REQUEST_TIMEOUT.as_secs()
+            ))),
+        };
+        let elapsed = start.elapsed();
+        match &outcome {
+            Ok(reply) => {
+                let status = reply.status.as_u16();
+                debug!(%method, path, status, ?elapsed, "received a response");
+            }
+            Err(_) => debug!(%method, path, ?elapsed, "received no response"),
+        }
+        outcome
+    }
+
+    async fn round_trip(&self, mut request: Request) -> Result<Reply, kube::Error> {
+        let headers = request.headers_mut();
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        let response = self.client.send(request.map(Into::into)).await?;
+        let (head, body) = response.into_parts();
+        let body = body.collect().await?.to_bytes();
+        Ok(Reply::new(head.status, &head.headers, body))
+    }
+}
+
+fn connection_fault(error: &kube::Error) -> Fault {
+    let cause = kube_error::describe(error);
+    if kube_error::is_about_credentials(error) {
+        let message = format!("the kubeconfig cannot be used: {cause}");
+        return Error::new("kubeconfig-invalid", message).into();
+    }
+    Fault::transient(format!("the API server is out of reach: {cause}"))
+}

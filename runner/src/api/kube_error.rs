@@ -1,0 +1,29 @@
+//! Describes kube's errors without revealing secrets.
+
+use std::error::Error;
+
+fn causes(error: &kube::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(Some(error as &dyn Error), |&error| error.source())
+}
+
+/// Looks at every cause, because a failure to refresh a token comes wrapped in another error.
+pub(super) fn is_about_credentials(error: &kube::Error) -> bool {
+    causes(error).any(|cause| cause.is::<kube::client::AuthError>())
+}
+
+/// Returns the error's root cause, unless that could quote the output of a credential plugin or a
+/// proxy's URL with its password.
+pub(super) fn describe(error: &kube::Error) -> String {
+    if is_about_credentials(error) {
+        return "its credentials could not be had; see whether kubectl works with it".into();
+    }
+    let is_about_proxy = matches!(
+        error,
+        kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }
+    );
+    if is_about_proxy {
+        return "its proxy has a protocol that is not supported".into();
+    }
+    let root_cause = causes(error).last();
+    root_cause.map(ToString::to_string).unwrap_or_default()
+}

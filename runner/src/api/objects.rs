@@ -1,0 +1,245 @@
+//! The operations on objects: get, list, create, patch, delete, evict and access reviews.
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use kube::core::params::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
+use kuberefit::__runner::{Filter, Location, Right};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::client::Api;
+use super::discovery::eviction_api_version;
+use super::reply::Reply;
+use super::request::{Request, collection, json_body};
+use crate::error::{Error, Fault};
+use crate::retry::with_retries;
+
+/// The same as kubectl's.
+const PAGE_SIZE: u32 = 500;
+const ACCESS_REVIEWS_PATH: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+
+/// The only part of a list that is parsed here. The items stay as bytes.
+#[derive(Deserialize)]
+struct Page {
+    metadata: PageMetadata,
+}
+
+#[derive(Deserialize)]
+struct PageMetadata {
+    #[serde(default, rename = "continue")]
+    continue_token: String,
+}
+
+impl Api {
+    /// Gets an object. The reply is either the object or a 404 that says that it does not exist.
+    pub(super) async fn get_reply(&self, object: &Location) -> Result<Reply, Fault> {
+        let request = collection(object).get(&object.name, &GetParams::default())?;
+        let is_absent = |reply: &Reply| reply.is_not_found(&object.name);
+        self.call_accepting(request, &format!("get {object}"), is_absent)
+            .await
+    }
+
+    /// Returns an object's JSON, or `None` if the object does not exist.
+    pub(crate) async fn get(&self, object: &Location) -> Result<Option<Bytes>, Fault> {
+        let reply = self.get_reply(object).await?;
+        Ok(reply.status.is_success().then_some(reply.body))
+    }
+
+    /// Returns all pages of one consistent list.
+    pub(crate) async fn list(&self, at: &Location, filter: &Filter) -> Result<Vec<Bytes>, Fault> {
+        let action = format!("list {at}");
+        let mut params = ListParams {
+            label_selector: non_empty(&filter.label_selector),
+            field_selector: non_empty(&filter.field_selector),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        let mut pages = Vec::new();
+        loop {
+            let request = collection(at).list(&params)?;
+            let reply = if pages.is_empty() {
+                self.call(request, &action).await?
+            } else {
+                // Retrying here saves the caller from reading the earlier pages again.
+                with_retries(|| self.call_accepting(request.clone(), &action, has_expired)).await?
+            };
+            if has_expired(&reply) {
+                // The version from which the earlier pages came has been compacted. The server
+                // offers to continue from a later one, but that would mix two states. So start
+                // again with a single request for everything, which cannot expire.
+                pages.clear();
+                params.limit = None;
+                params.continue_token = None;
+                continue;
+            }
+            // A page can be short, or empty, and still not be the last.
+            let continue_token = reply.json::<Page>()?.metadata.continue_token;
+            pages.push(reply.body);
+            if continue_token.is_empty() {
+                return Ok(pages);
+            }
+            params.limit = Some(PAGE_SIZE);
+            params.continue_token = Some(continue_token);
+        }
+    }
+
+    pub(crate) async fn create(&self, at: &Location, manifest: &Value) -> Result<(), Fault> {
+        let request = collection(at).create(&PostParams::default(), json_body(manifest))?;
+        self.call(request, &format!("create {at}")).await?;
+        Ok(())
+    }
+
+    /// Returns the object as the server would store it, without creating it.
+    pub(crate) async fn preview_create(
+        &self,
+        at: &Location,
+        manifest: &Value,
+    ) -> Result<Bytes, Fault> {
+        let request = dry_run_request(at, manifest)?;
+        let reply = self
+            .call(request, &format!("try {at} in a dry run"))
+            .await?;
+        Ok(reply.body)
+    }
+
+    /// Checks that an object could be created once the existing object of that name is deleted.
+    pub(crate) async fn dry_run_create(
+        &self,
+        at: &Location,
+        manifest: &Value,
+    ) -> Result<(), Fault> {
+        let request = dry_run_request(at, manifest)?;
+        let action = format!("make {at} again, as a dry run shows");
+        // The existing object still has the name, and its share of any quota.
+        let is_due_to_existing_object =
+            |reply: &Reply| reply.status == StatusCode::CONFLICT || reply.is_over_quota();
+        self.call_accepting(request, &action, is_due_to_existing_object)
+            .await?;
+        Ok(())
+    }
+
+    /// Applies a JSON patch, whose first operation must set the resourceVersion that it is for.
+    pub(crate) async fn patch(&self, object: &Location, patch: &Value) -> Result<(), Fault> {
+        let request = json_patch_request(object, patch)?;
+        let may_be_outdated = |reply: &Reply| {
+            reply.status == StatusCode::UNPROCESSABLE_ENTITY || reply.is_not_found(&object.name)
+        };
+        let reply = self
+            .call_accepting(request, &format!("patch {object}"), may_be_outdated)
+            .await?;
+        if reply.status.is_success() {
+            return Ok(());
+        }
+
+        // The server applies a patch before it compares versions. If a list has shrunk meanwhile,
+        // it answers 422 and not 409, so only the current version tells whether the patch is bad.
+        let current: Value = self.get_reply(object).await?.json()?;
+        let expected_version = &patch[0]["value"];
+        if current["metadata"]["resourceVersion"] != *expected_version {
+            return Err(Fault::transient(format!("{object} has just been changed")));
+        }
+        let message = format!("cannot patch {object}: {}", reply.reason());
+        Err(Error::new("api-refused", message).into())
+    }
+
+    /// Deletes an object that meets the preconditions. It succeeds if the object is already gone.
+    pub(crate) async fn delete(
+        &self,
+        object: &Location,
+        preconditions: Preconditions,
+    ) -> Result<(), Fault> {
+        let params = DeleteParams {
+            preconditions: Some(preconditions),
+            ..DeleteParams::default()
+        };
+        let request = collection(object).delete(&object.name, &params)?;
+        let is_gone = |reply: &Reply| reply.is_not_found(&object.name);
+        self.call_accepting(request, &format!("delete {object}"), is_gone)
+            .await?;
+        Ok(())
+    }
+
+    /// Evicts a pod. It succeeds if the pod is already gone.
+    ///
+    /// While a PodDisruptionBudget allows no disruption, the server answers 429, which is a
+    /// transient fault.
+    pub(crate) async fn evict(&self, pod: &Location, uid: Option<&str>) -> Result<(), Fault> {
+        let eviction = json!({
+            "apiVersion": eviction_api_version(self).await?,
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        let params = PostParams::default();
+        let body = json_body(&eviction);
+        let request = collection(pod).create_subresource("eviction", &pod.name, &params, body)?;
+        let is_gone = |reply: &Reply| reply.is_not_found(&pod.name);
+        self.call_accepting(request, &format!("evict {pod}"), is_gone)
+            .await?;
+        Ok(())
+    }
+
+    /// Asks whether the user has a permission, as `kubectl auth can-i` does.
+    pub(crate) async fn is_allowed(&self, right: &Right) -> Result<bool, Fault> {
+        let group = match right.at.api_version.split_once('/') {
+            Some((group, _version)) => group,
+            None => "",
+        };
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": right.verb,
+                "group": group,
+                "resource": right.at.resource,
+                "subresource": right.subresource,
+                "namespace": right.at.namespace,
+                "name": right.at.name,
+            }},
+        });
+        let reviews = kube::core::Request::new(ACCESS_REVIEWS_PATH);
+        let request = reviews.create(&PostParams::default(), json_body(&review))?;
+        let has_no_reviews =
+            |reply: &Reply| self.is_management_plane && matches!(reply.status.as_u16(), 403..=405);
+        let reply = self
+            .call_accepting(request, "review rights", has_no_reviews)
+            .await?;
+        if has_no_reviews(&reply) {
+            // There is no way to tell, so let the run try.
+            return Ok(true);
+        }
+        let answer: Value = reply.json()?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+}
+
+fn non_empty(selector: &str) -> Option<String> {
+    (!selector.is_empty()).then(|| selector.to_owned())
+}
+
+/// Tells whether the server can no longer continue a list.
+fn has_expired(reply: &Reply) -> bool {
+    reply.status == StatusCode::GONE
+}
+
+fn dry_run_request(at: &Location, manifest: &Value) -> Result<Request, Fault> {
+    let params = PostParams {
+        dry_run: true,
+        ..PostParams::default()
+    };
+    Ok(collection(at).create(&params, json_body(manifest))?)
+}
+
+/// kube's `Patch::Json` needs another crate, and a typed copy of the patch. Its request for a merge
+/// patch sends any JSON as it is, so only the content type has to be replaced.
+fn json_patch_request(object: &Location, patch: &Value) -> Result<Request, Fault> {
+    let params = PatchParams::default();
+    let mut request = collection(object).patch(&object.name, &params, &Patch::Merge(patch))?;
+    let json_patch = HeaderValue::from_static("application/json-patch+json");
+    request
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, json_patch);
+    Ok(request)
+}

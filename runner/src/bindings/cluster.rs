@@ -1,0 +1,130 @@
+//! The calls that use a live cluster or a journal.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kuberefit::__runner::unplaced;
+use kuberefit::{Plan, Snapshot, Targets};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::failure::{Failure, Outcome};
+use super::json::{intent_from_json, parse_arguments, to_json_with_text};
+use crate::{Cluster, Error, Options, Stop};
+
+/// Where a cluster's targets come from. The bindings keep this, and connect again for each call.
+#[derive(Clone)]
+pub enum TargetsSource {
+    File(PathBuf),
+    Json(String),
+}
+
+/// Reads the targets and their kubeconfig. It contacts no server.
+pub async fn connect(source: TargetsSource, stop: &Stop) -> Outcome<Cluster> {
+    match source {
+        TargetsSource::File(path) => unless_stopped(stop, Cluster::load(path)).await,
+        TargetsSource::Json(json) => {
+            let targets: Targets = json.parse().map_err(unplaced)?;
+            unless_stopped(stop, Cluster::new(targets)).await
+        }
+    }
+}
+
+/// Captures a snapshot, and also writes it to `folder` if one is given.
+pub async fn capture(
+    source: TargetsSource,
+    intent_json: String,
+    folder: Option<PathBuf>,
+    stop: Stop,
+) -> Outcome<Snapshot> {
+    let intent = intent_from_json(&intent_json)?;
+    let cluster = connect(source, &stop).await?;
+    match folder {
+        Some(folder) => unless_stopped(&stop, cluster.capture_into(&intent, folder)).await,
+        None => unless_stopped(&stop, cluster.capture(&intent)).await,
+    }
+}
+
+/// Abandons `work` as soon as a stop is requested. The work must not change the cluster.
+async fn unless_stopped<T>(
+    stop: &Stop,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Outcome<T> {
+    match stop.unless_requested(work).await {
+        Some(result) => Ok(result?),
+        None => Err(Failure::new(
+            "stopped",
+            "stopped before anything was changed",
+        )),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct RunRequest {
+    /// `check`, `apply` or `rollback`.
+    verb: String,
+    /// The number or the title of a phase.
+    until: Option<Value>,
+    skip: Option<Vec<String>>,
+    timeout_seconds: Option<f64>,
+}
+
+impl RunRequest {
+    fn options(&self) -> Outcome<Options> {
+        let mut options = Options::new();
+        if let Some(seconds) = self.timeout_seconds {
+            let timeout = Duration::try_from_secs_f64(seconds).map_err(|_| {
+                Failure::new(
+                    "option-invalid",
+                    "the timeout is a number of seconds, from 0 up",
+                )
+            })?;
+            options = options.timeout(timeout);
+        }
+        match &self.until {
+            Some(Value::String(title)) => options = options.until(title),
+            Some(number) => options = options.until(number),
+            None => {}
+        }
+        for step in self.skip.as_deref().unwrap_or_default() {
+            options = options.skip(step);
+        }
+        Ok(options)
+    }
+}
+
+/// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
+///
+/// `listener` is called with the JSON of each event.
+pub async fn run(
+    source: TargetsSource,
+    plan: Plan,
+    journal: PathBuf,
+    request_json: String,
+    stop: Stop,
+    mut listener: impl FnMut(String) + Send + 'static,
+) -> Outcome<String> {
+    let request: RunRequest = parse_arguments(&request_json)?;
+    let options = request
+        .options()?
+        .stop_with(&stop)
+        .on_event(move |event| listener(to_json_with_text(event)));
+    let cluster = connect(source, &stop).await?;
+    let status = match request.verb.as_str() {
+        "check" => {
+            cluster.check(&plan, options).await?;
+            return Ok("null".into());
+        }
+        "apply" => cluster.apply(&plan, journal, options).await?,
+        "rollback" => cluster.rollback(&plan, journal, options).await?,
+        verb => unreachable!("a cluster cannot {verb}"),
+    };
+    Ok(to_json_with_text(&status))
+}
+
+/// Returns the status of a plan's journal as JSON.
+pub async fn status(plan: &Plan, journal: PathBuf) -> Outcome<String> {
+    let status = crate::status(plan, journal).await?;
+    Ok(to_json_with_text(&status))
+}

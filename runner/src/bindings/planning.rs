@@ -1,0 +1,95 @@
+//! The calls on snapshots, intents, plans and manifests. None of them does any I/O.
+
+use kuberefit::manifest::{self, Patch, PatchType};
+use kuberefit::{Intent, Plan, Snapshot};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::failure::{Failure, Outcome};
+use super::json::{intent_from_json, parse_arguments};
+
+/// Converts the content of an intent file to JSON in normal form.
+pub fn parse_intent(bytes: &[u8]) -> Outcome<String> {
+    let intent = Intent::from_slice(bytes)?;
+    Ok(json!(intent).to_string())
+}
+
+pub fn plan(snapshot: &Snapshot, intent_json: &str) -> Outcome<Plan> {
+    let intent = intent_from_json(intent_json)?;
+    Ok(kuberefit::plan(snapshot, &intent)?)
+}
+
+/// Adds an object, or a list of objects, to a snapshot.
+pub fn insert(snapshot: &mut Snapshot, json: &str) -> Outcome<()> {
+    let object: &RawValue =
+        serde_json::from_str(json).map_err(|error| Failure::new("object-invalid", error))?;
+    Ok(snapshot.insert(&object)?)
+}
+
+/// Returns one of a snapshot's properties as JSON.
+pub fn snapshot_property(snapshot: &Snapshot, name: &str) -> Outcome<String> {
+    let value = match name {
+        "capturedAt" => json!(snapshot.captured_at()),
+        "gaps" => snapshot.gaps().collect(),
+        "outline" => format!("{snapshot:?}").into(),
+        _ => unreachable!("a snapshot has no {name}"),
+    };
+    Ok(value.to_string())
+}
+
+/// Returns one of a plan's properties or renderings as JSON.
+pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
+    let value = match name {
+        "intent" => json!(plan.intent()),
+        "findings" => json!(plan.findings()),
+        "openRisks" => json!(plan.open_risks().collect::<Vec<_>>()),
+        "phases" => json!(plan.phases()),
+        "isEmpty" => plan.is_empty().into(),
+        "isBlocked" => plan.is_blocked().into(),
+        "text" => plan.to_string().into(),
+        "markdown" => plan.to_markdown().into(),
+        "json" => plan.to_json().into(),
+        "outline" => kuberefit::__runner::outline(plan).into(),
+        _ => unreachable!("a plan has no {name}"),
+    };
+    Ok(value.to_string())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PatchRequest {
+    /// The patch as data, or a string that holds its YAML or JSON.
+    patch: Value,
+    #[serde(rename = "type")]
+    patch_type: Option<String>,
+    kind: Option<String>,
+    name: Option<String>,
+    namespace: Option<String>,
+}
+
+/// Patches a manifest.
+///
+/// The manifest is passed apart from the JSON request, because encoding a large one would take
+/// longer than patching it.
+pub fn patch(text: &str, request_json: &str) -> Outcome<String> {
+    let request: PatchRequest = parse_arguments(request_json)?;
+    let patch_type = match request.patch_type {
+        Some(name) => name.parse()?,
+        None => PatchType::default(),
+    };
+    let mut patch = match request.patch {
+        Value::String(source) => Patch::from_slice(patch_type, source.as_bytes())?,
+        data => Patch::new(patch_type, &data)?,
+    };
+    if let Some(kind) = request.kind {
+        patch = patch.kind(kind);
+    }
+    if let Some(name) = request.name {
+        patch = patch.name(name);
+    }
+    if let Some(namespace) = request.namespace {
+        patch = patch.namespace(namespace);
+    }
+    Ok(manifest::patch(text, &patch)?)
+}

@@ -1,0 +1,77 @@
+//! The means of reaching a cluster: its API clients, and the routes to its hosts.
+
+use std::path::{Path, PathBuf};
+
+use kuberefit::__runner::{Location, Plane, api_server, management_server};
+use kuberefit::Targets;
+
+use crate::api::{self, Api};
+use crate::error::Error;
+use crate::files::resolve_path;
+use crate::host::Hosts;
+
+#[derive(Clone)]
+pub(crate) struct Connections {
+    /// The cluster's own API server.
+    pub api: Api,
+    /// The API server of the management plane, if the targets name one.
+    management_api: Option<Api>,
+    pub targets: Targets,
+    /// The folder from which relative paths in the targets start.
+    base_dir: PathBuf,
+}
+
+impl Connections {
+    /// Builds the clients that the targets describe. It contacts no server.
+    pub(crate) async fn new(targets: Targets, base_dir: PathBuf) -> Result<Self, Error> {
+        let (kubeconfig, context) = api_server(&targets);
+        let api = connect(&base_dir, kubeconfig, context).await?;
+        Self::with_api(api, targets, base_dir).await
+    }
+
+    /// Like [`new`](Self::new), but uses `api` for the cluster's own API server.
+    pub(crate) async fn with_api(
+        api: Api,
+        targets: Targets,
+        base_dir: PathBuf,
+    ) -> Result<Self, Error> {
+        let mut management_api = None;
+        if let Some((kubeconfig, context)) = management_server(&targets) {
+            let api = connect(&base_dir, kubeconfig, context).await?;
+            management_api = Some(api.for_management_plane());
+        }
+        Ok(Self {
+            api,
+            management_api,
+            targets,
+            base_dir,
+        })
+    }
+
+    /// Returns the client for the API server that holds `location`.
+    pub(crate) fn api_for(&self, location: &Location) -> Result<&Api, Error> {
+        match location.plane {
+            Plane::Cluster => Ok(&self.api),
+            Plane::Management => self.management_api.as_ref().ok_or_else(|| {
+                Error::new(
+                    "no-target",
+                    "the targets do not say how to reach the management plane; add `management`",
+                )
+            }),
+        }
+    }
+
+    /// Returns access to the hosts, none of which has been verified yet.
+    pub(crate) fn hosts(&self) -> Hosts {
+        Hosts::new(self.targets.clone(), self.base_dir.clone())
+    }
+}
+
+async fn connect(
+    base_dir: &Path,
+    kubeconfig: Option<&str>,
+    context: Option<&str>,
+) -> Result<Api, Error> {
+    let kubeconfig = kubeconfig.map(|path| resolve_path(base_dir, path));
+    api::connect(kubeconfig, context).await
+}

@@ -1,0 +1,99 @@
+//! Hands out a shell for a Node's host, after verifying that the host is that Node's machine.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+
+use bytes::Bytes;
+use kuberefit::__runner::{Machine, Read, SnapshotBuilder, route};
+use kuberefit::Targets;
+
+use super::shell::Shell;
+use crate::error::{Error, Fault};
+
+/// sshd starts to drop logins when ten are pending, which matters on a shared jump host.
+pub(crate) const MAX_CONCURRENT_HOSTS: usize = 8;
+
+pub(crate) struct Hosts {
+    targets: Targets,
+    /// The folder from which relative paths in the targets start.
+    base_dir: PathBuf,
+    /// The machine ID and address that each Node's host must have, by the Node's name.
+    pub machines: BTreeMap<String, Machine>,
+    verified_nodes: Mutex<BTreeSet<String>>,
+}
+
+impl Hosts {
+    pub(crate) fn new(targets: Targets, base_dir: PathBuf) -> Self {
+        Self {
+            targets,
+            base_dir,
+            machines: BTreeMap::new(),
+            verified_nodes: Mutex::default(),
+        }
+    }
+
+    /// Returns a shell on a Node's host. The first call for each Node verifies the host.
+    pub(crate) async fn shell(&self, node: &str) -> Result<Shell, Fault> {
+        let Some(machine) = self.machines.get(node) else {
+            let message = format!("the cluster has no Node {node}; capture and plan again");
+            return Err(Error::new("plan-stale", message).into());
+        };
+        let shell = self.unverified_shell(node, machine)?;
+        let is_verified = self.verified_nodes().contains(node);
+        if !is_verified {
+            let mut identity = SnapshotBuilder::default();
+            read_into(&mut identity, &shell, &Machine::reads()).await?;
+            machine.verify(node, identity.snapshot())?;
+            self.verified_nodes().insert(node.to_owned());
+        }
+        Ok(shell)
+    }
+
+    /// Like [`shell`](Self::shell), but also accepts a host that has no Node because it has yet to
+    /// join. The planner then checks that such a host does not belong to another Node.
+    pub(crate) async fn shell_for_capture(&self, node: &str) -> Result<Shell, Fault> {
+        if self.machines.contains_key(node) {
+            return self.shell(node).await;
+        }
+        Ok(self.unverified_shell(node, &Machine::unknown())?)
+    }
+
+    fn unverified_shell(&self, node: &str, machine: &Machine) -> Result<Shell, Error> {
+        let access = route(&self.targets, node, machine)?;
+        Ok(Shell::new(node, &access, &self.base_dir))
+    }
+
+    fn verified_nodes(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.verified_nodes
+            .lock()
+            .expect("nothing panics while the lock is held")
+    }
+}
+
+/// Performs reads that must all succeed, and adds their results to a snapshot.
+pub(crate) async fn read_into(
+    builder: &mut SnapshotBuilder,
+    shell: &Shell,
+    reads: &[Read],
+) -> Result<(), Fault> {
+    let outcomes = shell.read(reads).await?;
+    for (read, outcome) in reads.iter().zip(outcomes) {
+        let content = outcome.map_err(|reason| shell.read_error(read, &reason))?;
+        add_to_snapshot(builder, &shell.node, read, content)?;
+    }
+    Ok(())
+}
+
+/// Adds the result of one read to a snapshot. `None` records that a file does not exist.
+pub(crate) fn add_to_snapshot(
+    builder: &mut SnapshotBuilder,
+    node: &str,
+    read: &Read,
+    content: Option<Bytes>,
+) -> Result<(), kuberefit::Error> {
+    match read {
+        Read::File(path) => builder.file(node, path, content),
+        Read::Output { name, .. } => builder.output(node, name, content.unwrap_or_default()),
+    }
+}

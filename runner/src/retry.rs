@@ -1,0 +1,67 @@
+//! Brief retries for work outside a step, such as a capture or the checks before a run.
+//!
+//! Inside a step, the `kuberefit` crate decides when to retry, up to the step's timeout.
+
+use std::time::Duration;
+
+use backon::Retryable;
+
+use crate::error::Fault;
+
+/// A fault that outlasts these pauses is probably a wrong setting, so it is reported promptly.
+const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
+
+/// Calls `attempt` up to three times, for as long as it fails with a transient fault.
+pub(crate) async fn with_retries<T, F>(attempt: impl FnMut() -> F) -> Result<T, Fault>
+where
+    F: Future<Output = Result<T, Fault>>,
+{
+    attempt.retry(PAUSES.into_iter()).adjust(next_pause).await
+}
+
+/// Lengthens the planned pause to the server's `Retry-After`. `None` ends the retries.
+fn next_pause(fault: &Fault, planned: Option<Duration>) -> Option<Duration> {
+    match fault {
+        Fault::Transient(error) => Some(planned?.max(error.retry_after)),
+        Fault::Final(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kuberefit::__runner::TransientError;
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::error::Error;
+
+    /// Returns the time of each attempt, in milliseconds from the first.
+    async fn attempt_times(fault: impl Fn() -> Fault) -> Vec<u128> {
+        let start = Instant::now();
+        let mut times = Vec::new();
+        let outcome = with_retries(|| {
+            times.push(start.elapsed().as_millis());
+            std::future::ready(Err::<(), _>(fault()))
+        })
+        .await;
+        assert!(outcome.is_err());
+        times
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_transient_faults_are_retried_and_never_before_the_server_allows() {
+        let restarting = || Fault::transient("restarting");
+        assert_eq!(attempt_times(restarting).await, [0, 500, 2500]);
+
+        let throttled = || {
+            Fault::Transient(TransientError {
+                retry_after: Duration::from_secs(1),
+                ..TransientError::new("throttled")
+            })
+        };
+        assert_eq!(attempt_times(throttled).await, [0, 1000, 3000]);
+
+        let forbidden = || Error::new("forbidden", "no").into();
+        assert_eq!(attempt_times(forbidden).await, [0]);
+    }
+}
