@@ -1,13 +1,13 @@
-// Builds the native module with cargo. npm runs this when it installs from git, or packs.
+// Builds the native module with cargo. npm runs this when it installs the package from git, and when it packs it.
 import { execFileSync } from "node:child_process";
 import { copyFileSync, rmSync } from "node:fs";
 
 const profile = process.env.KUBEREFIT_PROFILE ?? "release";
-const build = `build --locked --package kuberefit-node --profile ${profile} --message-format json-render-diagnostics`;
+const cargoArguments = `build --locked --package kuberefit-node --profile ${profile} --message-format json-render-diagnostics`;
 let report;
 try {
   const cwd = new URL("..", import.meta.url);
-  report = execFileSync("cargo", build.split(" "), {
+  report = execFileSync("cargo", cargoArguments.split(" "), {
     cwd,
     encoding: "utf8",
     maxBuffer: 2 ** 28,
@@ -17,13 +17,13 @@ try {
   console.error(`kuberefit is built from source, which needs Rust 1.95 or later and its cargo on PATH: ${error}`);
   process.exit(1);
 }
-// Only cargo knows where its target folder is.
+// The target folder is configurable, so take the library's path from cargo's messages.
 const messages = report
   .trim()
   .split("\n")
   .map((line) => JSON.parse(line));
 const [library] = messages.findLast((message) => message.target?.crate_types.includes("cdylib")).filenames;
 const destination = new URL("kuberefit.node", import.meta.url);
-// A process that has the old one loaded would crash if it were overwritten in place.
+// Remove the old file first. Overwriting it in place would crash any process that has it loaded.
 rmSync(destination, { force: true });
 copyFileSync(library, destination);

@@ -8,5 +8,8 @@ const root = { ...schema, anyOf: Object.keys(schema.$defs).map((name) => ({ $ref
 schema.$defs.FilePath.tsType = "string | URL";
 const bannerComment = "// The objects that kuberefit takes and gives. `make types` writes this from the Rust types.";
 const types = await compile(root, "Root", { bannerComment });
-// The root is only there to reach every definition. Lists are read-only, so that one written `as const` fits.
-process.stdout.write(types.replace(/export type Root =[^;]*;\n/, "").replace(/: (\w+)\[\]/g, ": readonly $1[]"));
+// The root type exists only to make the generator visit every definition.
+const withoutRoot = types.replace(/export type Root =[^;]*;\n/, "");
+// Lists are read-only, so that a list written `as const` is accepted.
+const withReadonlyLists = withoutRoot.replace(/: (\w+)\[\]/g, ": readonly $1[]");
+process.stdout.write(withReadonlyLists);

@@ -12,6 +12,13 @@ use clap::Parser;
 use kuberefit::{Event, Plan};
 use kuberefit_runner::{Cluster, Options, Stop};
 
+const EXIT_BLOCKED: u8 = 3;
+
+// Escape sequences for the terminal.
+const CLEAR_LINE: &str = "\r\x1b[K";
+const DISABLE_WRAPPING: &str = "\x1b[?7l";
+const ENABLE_WRAPPING: &str = "\x1b[?7h";
+
 /// Checks a plan against its cluster and carries it out. Run it again with the same journal to resume.
 ///
 /// Ctrl-C stops after the current step, and a second one at once.
@@ -51,87 +58,96 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let plan = common::read(&arguments.plan, Plan::MAX_BYTES, |json| {
+    let plan = common::parse_file(&arguments.plan, Plan::MAX_BYTES, |json| {
         Plan::from_json(json)
     })?;
     if plan.is_blocked() {
         eprintln!("error: the plan is blocked; clear its blockers and plan again");
-        return Ok(ExitCode::from(3));
+        return Ok(ExitCode::from(EXIT_BLOCKED));
     }
     let report = if arguments.status {
-        kuberefit_runner::status(&plan, &arguments.journal)
-            .await?
-            .to_string()
+        let status = kuberefit_runner::status(&plan, &arguments.journal).await?;
+        status.to_string()
     } else {
-        let (cluster, options) = (
-            Cluster::load(&arguments.targets).await?,
-            options(&arguments),
-        );
-        let outcome = match (arguments.check_only, arguments.rollback) {
-            (true, _) => cluster
-                .check(&plan, options)
-                .await
-                .map(|()| "The plan can be applied.\n".to_owned()),
-            (_, true) => cluster
-                .rollback(&plan, &arguments.journal, options)
-                .await
-                .map(|status| status.to_string()),
-            _ => cluster
-                .apply(&plan, &arguments.journal, options)
-                .await
-                .map(|status| status.to_string()),
-        };
-        show("");
+        let cluster = Cluster::load(&arguments.targets).await?;
+        let outcome = run_on_cluster(&cluster, &plan, &arguments).await;
+        // Erase the last "Waiting" line, if it is still on the terminal.
+        print_progress("");
         outcome?
     };
     common::print(io::stdout(), &report)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn options(arguments: &Arguments) -> Options {
+/// Checks, rolls back or applies the plan, and returns the report to print.
+async fn run_on_cluster(
+    cluster: &Cluster,
+    plan: &Plan,
+    arguments: &Arguments,
+) -> Result<String, kuberefit_runner::Error> {
     let stop = Stop::new();
-    let mut options = arguments.skip.iter().fold(
-        Options::new().on_event(draw).stop_with(&stop),
-        Options::skip,
-    );
-    options = arguments.until.iter().fold(options, Options::until);
-    tokio::spawn(async move {
-        if tokio::signal::ctrl_c().await.is_ok() {
-            show(
-                "Stopping after the current step. Another Ctrl-C stops at once, which loses nothing either.\n",
-            );
-            stop.request();
-            _ = tokio::signal::ctrl_c().await;
-            std::process::exit(1);
-        }
-    });
-    arguments
-        .timeout
-        .map(Duration::from_secs)
-        .into_iter()
-        .fold(options, Options::timeout)
+    let options = options(arguments).on_event(print_event).stop_with(&stop);
+    tokio::spawn(stop_on_ctrl_c(stop));
+
+    if arguments.check_only {
+        cluster.check(plan, options).await?;
+        return Ok("The plan can be applied.\n".to_owned());
+    }
+    let status = if arguments.rollback {
+        cluster.rollback(plan, &arguments.journal, options).await?
+    } else {
+        cluster.apply(plan, &arguments.journal, options).await?
+    };
+    Ok(status.to_string())
 }
 
-fn draw(event: &Event) {
-    show(&match event {
+fn options(arguments: &Arguments) -> Options {
+    let mut options = Options::new();
+    for step in &arguments.skip {
+        options = options.skip(step);
+    }
+    if let Some(phase) = &arguments.until {
+        options = options.until(phase);
+    }
+    if let Some(seconds) = arguments.timeout {
+        options = options.timeout(Duration::from_secs(seconds));
+    }
+    options
+}
+
+/// Requests a stop on the first Ctrl-C, and exits on the second.
+async fn stop_on_ctrl_c(stop: Stop) {
+    if tokio::signal::ctrl_c().await.is_err() {
+        return;
+    }
+    print_progress(
+        "Stopping after the current step. \
+         Another Ctrl-C stops at once, which loses nothing either.\n",
+    );
+    stop.request();
+    _ = tokio::signal::ctrl_c().await;
+    std::process::exit(1);
+}
+
+fn print_event(event: &Event) {
+    let text = match event {
         Event::Phase { .. } => format!("\n{event}\n"),
         Event::Checking { .. } => format!("{event}\n"),
+        // The step was already printed when it started.
         Event::Finished { acted: true, .. } => String::new(),
-        // On a terminal this line is not wrapped, and the next takes its place.
+        // On a terminal, the next output replaces this line. That works only if it is not wrapped.
         Event::Waiting { .. } if io::stderr().is_terminal() => {
-            format!("\x1b[?7l      {event}\x1b[?7h")
+            format!("{DISABLE_WRAPPING}      {event}{ENABLE_WRAPPING}")
         }
         Event::Waiting { .. } => format!("      {event}\n"),
         _ => format!("  {event}\n"),
-    });
+    };
+    print_progress(&text);
 }
 
-/// A run must go on even if nobody reads its progress any more.
-fn show(text: &str) {
-    let clear = if io::stderr().is_terminal() {
-        "\r\x1b[K"
-    } else {
-        ""
-    };
-    _ = write!(io::stderr(), "{clear}{text}");
+/// Ignores write errors, because a run must continue even if nobody reads its progress any more.
+fn print_progress(text: &str) {
+    let mut stderr = io::stderr();
+    let clear = if stderr.is_terminal() { CLEAR_LINE } else { "" };
+    _ = write!(stderr, "{clear}{text}");
 }

@@ -32,17 +32,13 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let intent = common::read(&arguments.intent, Intent::MAX_BYTES, Intent::from_slice)?;
-    let snapshot = Cluster::load(&arguments.targets)
-        .await?
-        .capture_into(&intent, &arguments.dir)
-        .await?;
+    let intent = common::parse_file(&arguments.intent, Intent::MAX_BYTES, Intent::from_slice)?;
+    let cluster = Cluster::load(&arguments.targets).await?;
+    let snapshot = cluster.capture_into(&intent, &arguments.dir).await?;
     for gap in snapshot.gaps() {
         eprintln!("warning: could not read {gap}");
     }
-    common::print(
-        io::stdout(),
-        &format!("Captured into {}\n", arguments.dir.display()),
-    )?;
+    let report = format!("Captured into {}\n", arguments.dir.display());
+    common::print(io::stdout(), &report)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-//! What the examples share: reading a file, printing, and the exit code of an error.
+//! Helpers that the examples share.
 
 use std::error::Error;
 use std::fs::File;
@@ -6,34 +6,35 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-/// Hands a file's bytes to `parse`, and names the file in any error.
-pub(crate) fn read<T>(
+/// Reads a file of at most `max_bytes` and parses it. Any error names the file.
+pub(crate) fn parse_file<T>(
     path: &Path,
-    limit: u64,
+    max_bytes: u64,
     parse: impl FnOnce(&[u8]) -> Result<T, kuberefit::Error>,
 ) -> Result<T, Box<dyn Error>> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| {
-        // One byte past the limit is enough to have a huge file refused.
-        bytes.reserve_exact(file.metadata()?.len().min(limit + 1) as usize);
-        file.take(limit + 1).read_to_end(&mut bytes)
-    });
-    read.map_err(|error| format!("{}: {error}", path.display()))?;
-    Ok(parse(&bytes).map_err(|error| error.in_file(path.display().to_string()))?)
+    let name = path.display().to_string();
+    // One byte past the limit is enough for the parser to refuse a huge file.
+    let bytes = read_at_most(path, max_bytes + 1).map_err(|error| format!("{name}: {error}"))?;
+    Ok(parse(&bytes).map_err(|error| error.in_file(name))?)
 }
 
-/// A reader such as `head` may leave early, which is no error.
+fn read_at_most(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len().min(max_bytes);
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(max_bytes).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Writes text. It is not an error if the reader, such as `head`, exits early.
 pub(crate) fn print(mut out: impl Write, text: &str) -> io::Result<()> {
-    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-    written.or_else(|error| {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
+/// Returns the program's exit code, after printing the error if there is one.
 pub(crate) fn exit(outcome: Result<ExitCode, Box<dyn Error>>) -> ExitCode {
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

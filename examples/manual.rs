@@ -1,4 +1,4 @@
-//! Runs the Rust in the manual, as documentation tests.
+//! Runs the manual's Rust code as documentation tests.
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/patch.md")]

@@ -39,16 +39,19 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let mut patch = common::read(&arguments.patch_file, manifest::MAX_BYTES, |bytes| {
+    let mut patch = common::parse_file(&arguments.patch_file, manifest::MAX_BYTES, |bytes| {
         Patch::from_slice(arguments.patch_type, bytes)
     })?;
-    patch = arguments.kind.into_iter().fold(patch, Patch::kind);
-    patch = arguments.name.into_iter().fold(patch, Patch::name);
-    patch = arguments
-        .namespace
-        .into_iter()
-        .fold(patch, Patch::namespace);
-    let patched = common::read(&arguments.file, manifest::MAX_BYTES, |bytes| {
+    if let Some(kind) = arguments.kind {
+        patch = patch.kind(kind);
+    }
+    if let Some(name) = arguments.name {
+        patch = patch.name(name);
+    }
+    if let Some(namespace) = arguments.namespace {
+        patch = patch.namespace(namespace);
+    }
+    let patched = common::parse_file(&arguments.file, manifest::MAX_BYTES, |bytes| {
         manifest::patch(bytes, &patch)
     })?;
     common::print(io::stdout(), &patched)?;

@@ -10,6 +10,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use kuberefit::Intent;
 
+const EXIT_BLOCKED: u8 = 3;
+const EXIT_CHANGES_NEEDED: u8 = 4;
+
 /// Prints the plan that takes a cluster from a snapshot to an intent. It changes nothing.
 ///
 /// Exits 0 with a plan, 1 on an error, 2 on wrong usage, 3 if the plan is blocked,
@@ -43,30 +46,32 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/microk8s-pods");
-    let intent = common::read(
-        &arguments.intent.unwrap_or(sample.join("intent.yaml")),
-        Intent::MAX_BYTES,
-        Intent::from_slice,
-    )?;
-    let snapshot =
-        kuberefit_runner::load(arguments.snapshot.unwrap_or(sample.join("snapshot"))).await?;
+    let intent_file = arguments.intent.unwrap_or(sample.join("intent.yaml"));
+    let snapshot_folder = arguments.snapshot.unwrap_or(sample.join("snapshot"));
+
+    let intent = common::parse_file(&intent_file, Intent::MAX_BYTES, Intent::from_slice)?;
+    let snapshot = kuberefit_runner::load(snapshot_folder).await?;
     let plan = kuberefit::plan(&snapshot, &intent)?;
 
-    if let Some(folder) = arguments.simulate.filter(|_| !plan.is_blocked()) {
+    if let Some(folder) = arguments.simulate
+        && !plan.is_blocked()
+    {
         kuberefit_runner::save(&plan.simulate(&snapshot)?, folder).await?;
     }
-    match (arguments.json, arguments.markdown) {
-        (true, _) => common::print(io::stdout(), &plan.to_json())?,
-        (_, true) => common::print(io::stdout(), &plan.to_markdown())?,
-        // This stream drops the colours unless it is a terminal.
-        _ => common::print(anstream::stdout(), &plan.to_ansi())?,
+    if arguments.json {
+        common::print(io::stdout(), &plan.to_json())?;
+    } else if arguments.markdown {
+        common::print(io::stdout(), &plan.to_markdown())?;
+    } else {
+        // This stream removes the colours unless the output is a terminal.
+        common::print(anstream::stdout(), &plan.to_ansi())?;
     }
 
-    Ok(ExitCode::from(
-        match (plan.is_blocked(), arguments.check && !plan.is_empty()) {
-            (true, _) => 3,
-            (_, true) => 4,
-            _ => 0,
-        },
-    ))
+    if plan.is_blocked() {
+        return Ok(ExitCode::from(EXIT_BLOCKED));
+    }
+    if arguments.check && !plan.is_empty() {
+        return Ok(ExitCode::from(EXIT_CHANGES_NEEDED));
+    }
+    Ok(ExitCode::SUCCESS)
 }

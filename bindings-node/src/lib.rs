@@ -1,33 +1,38 @@
-//! `kuberefit.node`. The modules in `ts/` wrap it, and `ts/native.ts` gives its types.
+//! The native module `kuberefit.node`.
+//!
+//! The modules in `ts/` wrap it, and `ts/native.ts` declares its types.
 #![allow(missing_docs, reason = "what users see is documented in the wrapper")]
 
 use std::sync::Arc;
 
-use kuberefit_runner::__bindings::{self as shared, Failure};
+use kuberefit_runner::__bindings::{self as shared, Failure, TargetsSource};
 use napi::bindgen_prelude::{Buffer, Promise, Uint8ArraySlice, Utf16String};
 use napi::threadsafe_function::ThreadsafeFunction;
 use napi::{Error, Result, Status};
 use napi_derive::napi;
 
-// Inside Node, a patch is about a tenth slower with the system's allocator.
+// Inside Node, patching is about 10% slower with the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Listener = ThreadsafeFunction<String, Promise<()>, String, Status, false>;
 
-/// napi's errors have only its own codes, so ours travel in the message, from which the wrapper makes an error.
-fn throw(failure: Failure) -> Error {
+/// A napi error can have only napi's own codes. So the failure is sent as JSON in the message, and
+/// the wrapper turns that into a `KuberefitError`.
+fn to_napi_error(failure: Failure) -> Error {
     Error::from_reason(serde_json::json!(failure).to_string())
 }
 
-fn compute<T, E: Into<Failure>>(work: impl FnOnce() -> std::result::Result<T, E>) -> Result<T> {
-    shared::guard(work).map_err(throw)
+/// Runs `work`, and converts its error or panic to a JavaScript error.
+fn call<T, E: Into<Failure>>(work: impl FnOnce() -> std::result::Result<T, E>) -> Result<T> {
+    shared::catch_panic(work).map_err(to_napi_error)
 }
 
-async fn wait<T, E: Into<Failure>>(
+/// Like [`call`], for a future.
+async fn call_async<T, E: Into<Failure>>(
     work: impl Future<Output = std::result::Result<T, E>>,
 ) -> Result<T> {
-    shared::guard_async(work).await.map_err(throw)
+    shared::catch_panic_async(work).await.map_err(to_napi_error)
 }
 
 #[napi]
@@ -37,13 +42,12 @@ pub struct Snapshot(kuberefit::Snapshot);
 impl Snapshot {
     #[napi(constructor)]
     pub fn new(files: Vec<(String, Buffer)>) -> Result<Self> {
-        compute(|| {
-            kuberefit::Snapshot::from_files(files.iter().map(|(path, bytes)| (path, &bytes[..])))
-        })
-        .map(Self)
+        let files = files.iter().map(|(path, bytes)| (path, &bytes[..]));
+        call(|| kuberefit::Snapshot::from_files(files)).map(Self)
     }
 
-    /// Copies share their bytes. Work on another thread gets one, since `insert` may be called meanwhile.
+    /// Returns a copy for work on another thread, because `insert` may be called meanwhile. Copies
+    /// share their bytes.
     #[napi]
     pub fn copy(&self) -> Self {
         Self(self.0.clone())
@@ -51,7 +55,7 @@ impl Snapshot {
 
     #[napi]
     pub async fn save(&self, folder: String) -> Result<()> {
-        wait(kuberefit_runner::save(&self.0, folder)).await
+        call_async(kuberefit_runner::save(&self.0, folder)).await
     }
 
     #[napi]
@@ -64,17 +68,17 @@ impl Snapshot {
 
     #[napi]
     pub fn insert(&mut self, object: String) -> Result<()> {
-        compute(|| shared::insert(&mut self.0, &object))
+        call(|| shared::insert(&mut self.0, &object))
     }
 
     #[napi]
-    pub fn part(&self, name: String) -> Result<String> {
-        compute(|| shared::snapshot_part(&self.0, &name))
+    pub fn property(&self, name: String) -> Result<String> {
+        call(|| shared::snapshot_property(&self.0, &name))
     }
 
     #[napi]
     pub fn plan(&self, intent: String) -> Result<Plan> {
-        compute(|| shared::plan(&self.0, &intent)).map(Plan)
+        call(|| shared::plan(&self.0, &intent)).map(Plan)
     }
 }
 
@@ -85,22 +89,22 @@ pub struct Plan(kuberefit::Plan);
 impl Plan {
     #[napi(constructor)]
     pub fn new(json: Uint8ArraySlice<'_>) -> Result<Self> {
-        compute(|| kuberefit::Plan::from_json(&json[..])).map(Self)
+        call(|| kuberefit::Plan::from_json(&json[..])).map(Self)
     }
 
     #[napi]
-    pub fn part(&self, name: String) -> Result<String> {
-        compute(|| shared::plan_part(&self.0, &name))
+    pub fn property(&self, name: String) -> Result<String> {
+        call(|| shared::plan_property(&self.0, &name))
     }
 
     #[napi]
     pub fn simulate(&self, snapshot: &Snapshot) -> Result<Snapshot> {
-        compute(|| self.0.simulate(&snapshot.0)).map(Snapshot)
+        call(|| self.0.simulate(&snapshot.0)).map(Snapshot)
     }
 
     #[napi]
     pub async fn status(&self, journal: String) -> Result<String> {
-        wait(shared::status(&self.0, journal.into())).await
+        call_async(shared::status(&self.0, journal.into())).await
     }
 }
 
@@ -122,13 +126,17 @@ impl Stop {
 }
 
 #[napi]
-pub struct Cluster(shared::Source);
+pub struct Cluster(TargetsSource);
 
 #[napi]
 impl Cluster {
+    /// Takes the path of a targets file or, if there is none, the targets as JSON.
     #[napi(constructor)]
     pub fn new(path: Option<String>, targets: String) -> Self {
-        Self((path.map(Into::into), targets))
+        match path {
+            Some(path) => Self(TargetsSource::File(path.into())),
+            None => Self(TargetsSource::Json(targets)),
+        }
     }
 
     #[napi]
@@ -138,14 +146,9 @@ impl Cluster {
         folder: Option<String>,
         stop: &Stop,
     ) -> Result<Snapshot> {
-        wait(shared::capture(
-            self.0.clone(),
-            intent,
-            folder.map(Into::into),
-            stop.0.clone(),
-        ))
-        .await
-        .map(Snapshot)
+        let folder = folder.map(Into::into);
+        let capture = shared::capture(self.0.clone(), intent, folder, stop.0.clone());
+        call_async(capture).await.map(Snapshot)
     }
 
     #[napi]
@@ -157,60 +160,68 @@ impl Cluster {
         stop: &Stop,
         listener: Arc<Listener>,
     ) -> Result<String> {
-        // The run waits for each event to be handled, so that a listener can stop it before the next step.
-        let tell = move |event| {
-            let handled = async { listener.call_async(event).await?.await };
-            _ = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(handled));
-        };
-        wait(shared::run(
+        let run = shared::run(
             self.0.clone(),
             plan.0.clone(),
             journal.into(),
             request,
             stop.0.clone(),
-            tell,
-        ))
-        .await
+            move |event| send_event(&listener, event),
+        );
+        call_async(run).await
     }
+}
+
+/// Blocks until JavaScript has handled the event, so that the listener can stop the run before its
+/// next step. The wrapper deals with the listener's errors.
+fn send_event(listener: &Listener, event: String) {
+    let handled = async {
+        let promise = listener.call_async(event).await?;
+        promise.await
+    };
+    let runtime = tokio::runtime::Handle::current();
+    _ = tokio::task::block_in_place(|| runtime.block_on(handled));
 }
 
 #[napi]
 pub async fn load(folder: String) -> Result<Snapshot> {
-    wait(kuberefit_runner::load(folder)).await.map(Snapshot)
+    call_async(kuberefit_runner::load(folder))
+        .await
+        .map(Snapshot)
 }
 
 #[napi]
-pub fn parse_intent(typed: Uint8ArraySlice<'_>) -> Result<String> {
-    compute(|| shared::parse_intent(&typed))
+pub fn parse_intent(content: Uint8ArraySlice<'_>) -> Result<String> {
+    call(|| shared::parse_intent(&content))
 }
 
-/// Once a manifest has one character past Latin-1, Node's own conversions are slow, so the text crosses as UTF-16.
+/// The manifest is passed as UTF-16, because Node's own conversion to UTF-8 is slow for a string
+/// that has any character outside Latin-1.
 #[napi]
 pub fn patch(text: Utf16String, request: String) -> Result<Utf16String> {
     if encoding_rs::mem::utf16_valid_up_to(&text) < text.len() {
-        return Err(Error::new(
-            Status::InvalidArg,
-            "a well-formed string is expected here",
-        ));
+        let message = "a well-formed string is expected here";
+        return Err(Error::new(Status::InvalidArg, message));
     }
-    let mut bytes = vec![0; text.len() * 3];
-    let length = encoding_rs::mem::convert_utf16_to_utf8(&text, &mut bytes);
-    // Each copy goes once it is used, so that the next can have its pages.
+    // One UTF-16 unit takes at most three bytes in UTF-8.
+    let mut utf8 = vec![0; text.len() * 3];
+    let utf8_length = encoding_rs::mem::convert_utf16_to_utf8(&text, &mut utf8);
+    // Each copy is freed as soon as it has been used, so that the next one can reuse its memory.
     drop(text);
-    let patched = compute(|| {
-        shared::patch(
-            str::from_utf8(&bytes[..length]).expect("it is converted"),
-            &request,
-        )
+
+    let patched = call(|| {
+        let manifest = str::from_utf8(&utf8[..utf8_length]).expect("the conversion gives UTF-8");
+        shared::patch(manifest, &request)
     })?;
-    drop(bytes);
-    let mut units = vec![0; patched.len()];
-    let length = encoding_rs::mem::convert_str_to_utf16(&patched, &mut units);
-    units.truncate(length);
-    Ok(units.into())
+    drop(utf8);
+
+    let mut utf16 = vec![0; patched.len()];
+    let utf16_length = encoding_rs::mem::convert_str_to_utf16(&patched, &mut utf16);
+    utf16.truncate(utf16_length);
+    Ok(utf16.into())
 }
 
 #[napi]
 pub fn transform(name: String, arguments: String) -> Result<String> {
-    compute(|| shared::transform(&name, &arguments))
+    call(|| shared::transform(&name, &arguments))
 }

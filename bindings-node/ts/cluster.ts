@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { KuberefitError } from "./error.js";
-import { asOptions, type NativeCluster, native, type Stop, toJson, toPath, translate, wait } from "./native.js";
+import { asOptions, callAsync, convertError, type NativeCluster, native, type Stop, toJson, toPath } from "./native.js";
 import { type Plan, Snapshot } from "./plan.js";
 import type { Event, Intent, Status, Targets } from "./types.js";
 
@@ -30,8 +30,8 @@ export interface ApplyOptions extends RunOptions {
   until?: number | string;
 }
 
-/** Turns a signal into a request to stop. */
-async function stoppable<T>(signal: AbortSignal | undefined, work: (stop: Stop) => Promise<T>): Promise<T> {
+/** Runs `work` with a `Stop` that is requested when the signal is aborted. */
+async function withStop<T>(signal: AbortSignal | undefined, work: (stop: Stop) => Promise<T>): Promise<T> {
   const stop = new native.Stop();
   const abort = () => stop.request();
   if (signal?.aborted) abort();
@@ -39,7 +39,7 @@ async function stoppable<T>(signal: AbortSignal | undefined, work: (stop: Stop) 
   try {
     return await work(stop);
   } catch (error) {
-    throw translate(error, signal?.reason);
+    throw convertError(error, signal?.reason);
   } finally {
     signal?.removeEventListener("abort", abort);
   }
@@ -50,19 +50,23 @@ export class Cluster {
   readonly #handle: NativeCluster;
 
   constructor(targets: string | URL | Targets) {
-    const isPath = typeof targets === "string" || targets instanceof URL;
-    this.#handle = isPath
-      ? new native.Cluster(resolve(toPath(targets)), "{}")
-      : new native.Cluster(null, toJson(asOptions(targets)));
+    if (typeof targets === "string" || targets instanceof URL) {
+      this.#handle = new native.Cluster(resolve(toPath(targets)), "{}");
+    } else {
+      this.#handle = new native.Cluster(null, toJson(asOptions(targets)));
+    }
   }
 
   /** Reads what planning this intent needs, and changes nothing. */
   async capture(intent: Intent, options: CaptureOptions = {}): Promise<Snapshot> {
-    const { into, signal, ...rest } = asOptions(options);
-    for (const name of Object.keys(rest))
-      throw new KuberefitError({ code: "argument-invalid", message: `unknown option ${name}` });
+    const { into, signal, ...otherOptions } = asOptions(options);
+    const [unknownOption] = Object.keys(otherOptions);
+    if (unknownOption !== undefined) {
+      throw new KuberefitError({ code: "argument-invalid", message: `unknown option ${unknownOption}` });
+    }
     const folder = into === undefined ? null : toPath(into);
-    return Snapshot.of(await stoppable(signal, (stop) => this.#handle.capture(toJson(intent), folder, stop)));
+    const handle = await withStop(signal, (stop) => this.#handle.capture(toJson(intent), folder, stop));
+    return Snapshot.fromHandle(handle);
   }
 
   /** Runs the checks with which `apply` starts, and rejects if one fails. */
@@ -81,21 +85,24 @@ export class Cluster {
   }
 
   async #run(verb: string, plan: Plan, journal: string | URL, options: ApplyOptions): Promise<Status> {
-    // The rest goes on whole, so that a misspelt `until` is refused and does not run every phase.
-    const { onEvent, signal, ...rest } = asOptions(options);
-    const thrown: unknown[] = [];
-    const running = stoppable(signal, (stop) =>
-      this.#handle.run(plan.handle, toPath(journal), toJson({ ...rest, verb }), stop, async (event) => {
+    // Rust receives all other options and refuses unknown ones. Otherwise a misspelt `until` would run every phase.
+    const { onEvent, signal, ...otherOptions } = asOptions(options);
+    // Only the first error is thrown, so the listener's error takes precedence over the stop that it causes.
+    const errors: unknown[] = [];
+    const running = withStop(signal, (stop) => {
+      const listener = async (eventJson: string) => {
+        if (errors.length > 0) return;
         try {
-          if (thrown.length === 0) await onEvent?.(JSON.parse(event));
+          await onEvent?.(JSON.parse(eventJson));
         } catch (error) {
-          thrown.push(error);
+          errors.push(error);
           stop.request();
         }
-      }),
-    );
-    await running.catch((error) => thrown.push(error));
-    if (thrown.length > 0) throw thrown[0];
+      };
+      return this.#handle.run(plan.handle, toPath(journal), toJson({ ...otherOptions, verb }), stop, listener);
+    });
+    await running.catch((error) => errors.push(error));
+    if (errors.length > 0) throw errors[0];
     return JSON.parse(await running);
   }
 }
@@ -108,5 +115,5 @@ export class Cluster {
  * await status(blocked, "never-begun.journal").catch((error) => error.code); // => "io"
  */
 export async function status(plan: Plan, journal: string | URL): Promise<Status> {
-  return JSON.parse(await wait(() => plan.handle.status(toPath(journal))));
+  return JSON.parse(await callAsync(() => plan.handle.status(toPath(journal))));
 }

@@ -1,4 +1,4 @@
-// The native module, and JavaScript's values on their way to it and back.
+// Loads the native module, and converts the values and errors that pass to and from it.
 
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -9,12 +9,12 @@ export interface NativeSnapshot {
   save(folder: string): Promise<void>;
   files(): [string, Uint8Array][];
   insert(object: string): void;
-  part(name: string): string;
+  property(name: string): string;
   plan(intent: string): NativePlan;
 }
 
 export interface NativePlan {
-  part(name: string): string;
+  property(name: string): string;
   simulate(snapshot: NativeSnapshot): NativeSnapshot;
   status(journal: string): Promise<string>;
 }
@@ -40,7 +40,7 @@ interface Native {
   Stop: new () => Stop;
   Cluster: new (path: string | null, targets: string) => NativeCluster;
   load(folder: string): Promise<NativeSnapshot>;
-  parseIntent(typed: Uint8Array): string;
+  parseIntent(content: Uint8Array): string;
   patch(text: string, request: string): string;
   transform(name: string, values: string): string;
 }
@@ -59,53 +59,64 @@ function loadNative(): Native {
 
 export const native = loadNative();
 
-/** The native module's own failures come as JSON. Any other is napi's, about an argument's type. */
-export function translate(error: unknown, cause?: unknown): unknown {
+/**
+ * Converts an error of the native module to a `KuberefitError` or a `TypeError`.
+ *
+ * kuberefit's own failures arrive as JSON in the message. The others come from napi, which checks argument types.
+ */
+export function convertError(error: unknown, stopReason?: unknown): unknown {
   if (!(error instanceof Error && "code" in error)) return error;
   if (error.code === "GenericFailure" && error.message.startsWith("{")) {
     const failure = JSON.parse(error.message);
-    return new KuberefitError(failure, failure.code === "stopped" ? cause : undefined);
+    return new KuberefitError(failure, failure.code === "stopped" ? stopReason : undefined);
   }
-  return /^(InvalidArg|\w+Expected)$/.test(String(error.code)) ? new TypeError(error.message) : error;
+  const isWrongType = /^(InvalidArg|\w+Expected)$/.test(String(error.code));
+  return isWrongType ? new TypeError(error.message) : error;
 }
 
+/** Calls the native module, and converts its errors. */
 export function call<T>(work: () => T): T {
   try {
     return work();
   } catch (error) {
-    throw translate(error);
+    throw convertError(error);
   }
 }
 
-export async function wait<T>(work: () => Promise<T>): Promise<T> {
+/** Like `call`, for a function that returns a promise. */
+export async function callAsync<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {
-    throw translate(error);
+    throw convertError(error);
   }
 }
 
+/** Calls a Rust function by its name, such as `cidr.parse`. */
 export function transform<T>(name: string, ...values: unknown[]): T {
-  return JSON.parse(call(() => native.transform(name, toJson(values))));
+  const result = call(() => native.transform(name, toJson(values)));
+  return JSON.parse(result);
 }
 
 export function toPath(path: string | URL): string {
   return path instanceof URL ? fileURLToPath(path) : path;
 }
 
-/** Half of a surrogate pair would silently become U+FFFD. */
-function toText(text: string): string {
+/** Refuses half of a surrogate pair, which would silently become U+FFFD. */
+function requireWellFormed(text: string): string {
   if (typeof text === "string" && text.isWellFormed()) return text;
   throw new TypeError("a well-formed string is expected here");
 }
 
 export function toBytes(content: string | Uint8Array): Uint8Array {
-  return content instanceof Uint8Array
-    ? Buffer.from(content.buffer, content.byteOffset, content.length)
-    : Buffer.from(toText(content));
+  if (content instanceof Uint8Array) return Buffer.from(content.buffer, content.byteOffset, content.length);
+  return Buffer.from(requireWellFormed(content));
 }
 
-/** `JSON.stringify` would make these `null`, which deletes a field, or `{}`, which does nothing. */
+/**
+ * Tells whether `JSON.stringify` would lose the value. In a patch, the resulting `null` would delete a field, and the
+ * resulting `{}` would do nothing.
+ */
 function isLostInJson(value: unknown): boolean {
   if (typeof value === "number" || value instanceof Date) return !Number.isFinite(Number(value));
   return (
@@ -115,14 +126,22 @@ function isLostInJson(value: unknown): boolean {
   );
 }
 
+/** How a model class of the official Kubernetes client maps its properties to the API's field names. */
+type AttributeTypeMap = { name: string; baseName: string }[];
+
 export function toJson(value: unknown): string {
-  return JSON.stringify(value, function (key, part) {
-    const given = this[key];
-    if (isLostInJson(given)) throw new TypeError(`kuberefit takes only what JSON can hold, and "${key}" is not that`);
-    if (given instanceof URL && given.protocol === "file:") return toPath(given);
-    // The official client's models rename some fields, such as `from` to `_from`, and their classes say how.
-    const names: { name: string; baseName: string }[] | undefined = part?.constructor?.attributeTypeMap;
-    return names ? Object.fromEntries(names.map(({ name, baseName }) => [baseName, part[name]])) : part;
+  return JSON.stringify(value, function (key, serialized) {
+    // `serialized` is what the value's `toJSON` returned, so the checks use the original.
+    const original = this[key];
+    if (isLostInJson(original)) {
+      throw new TypeError(`kuberefit takes only what JSON can hold, and "${key}" is not that`);
+    }
+    if (original instanceof URL && original.protocol === "file:") return toPath(original);
+
+    // The official client's models rename some fields, such as `from` to `_from`. Restore the API's names.
+    const attributes: AttributeTypeMap | undefined = serialized?.constructor?.attributeTypeMap;
+    if (!attributes) return serialized;
+    return Object.fromEntries(attributes.map(({ name, baseName }) => [baseName, serialized[name]]));
   });
 }
 

@@ -1,14 +1,14 @@
-import { call, type NativePlan, type NativeSnapshot, native, toBytes, toJson, toPath, wait } from "./native.js";
+import { call, callAsync, type NativePlan, type NativeSnapshot, native, toBytes, toJson, toPath } from "./native.js";
 import type { Finding, Intent, Phase } from "./types.js";
 
 const INSPECT: unique symbol = Symbol.for("nodejs.util.inspect.custom");
 
-function part<T>(handle: NativeSnapshot | NativePlan, name: string): T {
-  return JSON.parse(call(() => handle.part(name)));
+function readProperty<T>(handle: NativeSnapshot | NativePlan, name: string): T {
+  return JSON.parse(call(() => handle.property(name)));
 }
 
-/** Deep equality goes by enumerable properties, and one native handle looks like another. */
-function showToComparisons(wrapper: object, get: () => unknown): void {
+/** Makes deep equality work. It compares enumerable properties, and all native handles look alike to it. */
+function exposeForDeepEquality(wrapper: object, get: () => unknown): void {
   Object.defineProperty(wrapper, "content", { enumerable: true, get });
 }
 
@@ -25,28 +25,29 @@ export class Snapshot {
   handle: NativeSnapshot = new native.Snapshot([]);
 
   constructor() {
-    showToComparisons(this, () => this.toFiles());
+    exposeForDeepEquality(this, () => this.toFiles());
   }
 
   /** @internal */
-  static of(handle: NativeSnapshot): Snapshot {
+  static fromHandle(handle: NativeSnapshot): Snapshot {
     return Object.assign(new Snapshot(), { handle });
   }
 
   /** Reads a snapshot folder, given as relative paths and their contents. */
   static fromFiles(files: Record<string, string | Uint8Array> | ReadonlyMap<string, string | Uint8Array>): Snapshot {
     const entries = files instanceof Map ? [...files] : Object.entries(files);
-    return Snapshot.of(call(() => new native.Snapshot(entries.map(([path, content]) => [path, toBytes(content)]))));
+    const encoded = entries.map(([path, content]): [string, Uint8Array] => [path, toBytes(content)]);
+    return Snapshot.fromHandle(call(() => new native.Snapshot(encoded)));
   }
 
   /** Reads a snapshot folder. */
   static async load(folder: string | URL): Promise<Snapshot> {
-    return Snapshot.of(await wait(() => native.load(toPath(folder))));
+    return Snapshot.fromHandle(await callAsync(() => native.load(toPath(folder))));
   }
 
   /** Writes it into a new or empty folder, which only its owner can open. */
   save(folder: string | URL): Promise<void> {
-    return wait(() => this.handle.copy().save(toPath(folder)));
+    return callAsync(() => this.handle.copy().save(toPath(folder)));
   }
 
   /** The relative paths and contents that `fromFiles` reads back. */
@@ -64,22 +65,22 @@ export class Snapshot {
 
   /** When a capture made it, in RFC 3339. */
   get capturedAt(): string | null {
-    return part(this.handle, "capturedAt");
+    return readProperty(this.handle, "capturedAt");
   }
 
   /** One line for each thing that a capture could not read, with the reason. */
   get gaps(): string[] {
-    return part(this.handle, "gaps");
+    return readProperty(this.handle, "gaps");
   }
 
-  /** @internal So that a JSON logger gets no file, which could hold a password. */
+  /** @internal Keeps the files, which could hold a password, away from a JSON logger. */
   toJSON(): string {
     return this[INSPECT]();
   }
 
   /** @internal */
   [INSPECT](): string {
-    return part(this.handle, "outline");
+    return readProperty(this.handle, "outline");
   }
 }
 
@@ -95,11 +96,11 @@ export class Plan {
 
   private constructor(handle: NativePlan) {
     this.handle = handle;
-    showToComparisons(this, () => this.toJson());
+    exposeForDeepEquality(this, () => this.toJson());
   }
 
   /** @internal */
-  static of(handle: NativePlan): Plan {
+  static fromHandle(handle: NativePlan): Plan {
     return new Plan(handle);
   }
 
@@ -110,62 +111,62 @@ export class Plan {
 
   /** The intent that was planned, in normal form. */
   get intent(): Intent {
-    return part(this.handle, "intent");
+    return readProperty(this.handle, "intent");
   }
 
   /** Blockers first, then risks, then notes. */
   get findings(): Finding[] {
-    return part(this.handle, "findings");
+    return readProperty(this.handle, "findings");
   }
 
   /** The risks whose codes the intent does not accept. */
   get openRisks(): Finding[] {
-    return part(this.handle, "openRisks");
+    return readProperty(this.handle, "openRisks");
   }
 
   /** In order. A blocked plan has none. */
   get phases(): Phase[] {
-    return part(this.handle, "phases");
+    return readProperty(this.handle, "phases");
   }
 
   /** Whether the cluster is already as the intent wants it. False for a blocked plan. */
   get isEmpty(): boolean {
-    return part(this.handle, "isEmpty");
+    return readProperty(this.handle, "isEmpty");
   }
 
   /** Whether a finding says that the change cannot work. */
   get isBlocked(): boolean {
-    return part(this.handle, "isBlocked");
+    return readProperty(this.handle, "isBlocked");
   }
 
   /** The snapshot as it would be after the plan. */
   simulate(snapshot: Snapshot): Snapshot {
-    return Snapshot.of(call(() => this.handle.simulate(handleOf(snapshot))));
+    return Snapshot.fromHandle(call(() => this.handle.simulate(handleOf(snapshot))));
   }
 
   /** The stored form. */
   toJson(): string {
-    return part(this.handle, "json");
+    return readProperty(this.handle, "json");
   }
 
   /** The review as Markdown, for a change ticket. */
   toMarkdown(): string {
-    return part(this.handle, "markdown");
+    return readProperty(this.handle, "markdown");
   }
 
   /** The review as text. */
   toString(): string {
-    return part(this.handle, "text");
+    return readProperty(this.handle, "text");
   }
 
-  /** @internal So that `JSON.stringify` loses nothing. */
+  /** @internal Makes `JSON.stringify` write the whole plan. */
   toJSON(): unknown {
     return JSON.parse(this.toJson());
   }
 
   /** @internal */
   [INSPECT](): string {
-    return `Plan { ${part(this.handle, "outline")} }`;
+    return `Plan { ${readProperty(this.handle, "outline")} }`;
   }
 }
 
@@ -180,7 +181,7 @@ export class Plan {
  * plan(made.simulate(snapshot), made.intent).isEmpty; // => true
  */
 export function plan(snapshot: Snapshot, intent: Intent): Plan {
-  return Plan.of(call(() => handleOf(snapshot).plan(toJson(intent))));
+  return Plan.fromHandle(call(() => handleOf(snapshot).plan(toJson(intent))));
 }
 
 /**
@@ -189,6 +190,6 @@ export function plan(snapshot: Snapshot, intent: Intent): Plan {
  * @example
  * parseIntent("{kind: ChangeCidr, pods: 10.2.0.0/16}").pods; // => ["10.2.0.0/16"]
  */
-export function parseIntent(typed: string | Uint8Array): Intent {
-  return JSON.parse(call(() => native.parseIntent(toBytes(typed))));
+export function parseIntent(content: string | Uint8Array): Intent {
+  return JSON.parse(call(() => native.parseIntent(toBytes(content))));
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias, cast, final
 
 from kuberefit import _native
-from kuberefit._convert import FilePath, expect, to_json
+from kuberefit._convert import FilePath, require_type, to_json
 from kuberefit._plan import Plan, Snapshot
 from kuberefit.types import Event, Intent, Status, Targets
 
@@ -24,14 +24,17 @@ class Cluster:
     """
 
     def __init__(self, targets: FilePath | Targets) -> None:
-        path, content = (None, targets) if isinstance(targets, Mapping) else (targets, {})
-        self._native = _native.Cluster(path, to_json(content))
-        # A node's entry stays out: it may have a password among its arguments.
-        self._shown = repr(str(path)) if path else f"context {content.get('context') or '(current)'}"
+        if isinstance(targets, Mapping):
+            self._native = _native.Cluster(None, to_json(targets))
+            # The nodes' entries are not shown, because their arguments may include a password.
+            self._description = f"context {targets.get('context') or '(current)'}"
+        else:
+            self._native = _native.Cluster(targets, "{}")
+            self._description = repr(str(targets)) if targets else "context (current)"
 
     def capture(self, intent: Intent, *, into: FilePath | None = None) -> Snapshot:
         """Read what planning this intent needs, and change nothing. `into` is a folder to write it to."""
-        return Snapshot._of(self._native.capture(to_json(intent), into))
+        return Snapshot._from_native(self._native.capture(to_json(intent), into))
 
     def check(
         self,
@@ -74,17 +77,29 @@ class Cluster:
         return self._run("rollback", plan, journal, on_event, skip, timeoutSeconds=timeout_seconds)
 
     def _run(
-        self, verb: str, plan: Plan, journal: FilePath, on_event: Listener | None, skip: Iterable[str], **rest: object
+        self,
+        verb: str,
+        plan: Plan,
+        journal: FilePath,
+        on_event: Listener | None,
+        skip: Iterable[str],
+        **options: object,
     ) -> Status:
-        def tell(event: str) -> None:
-            if on_event is not None and inspect.isawaitable(on_event(json.loads(event))):
+        def callback(event_json: str) -> None:
+            if on_event is None:
+                return
+            result = on_event(json.loads(event_json))
+            if inspect.isawaitable(result):
                 raise TypeError("on_event cannot be async; call kuberefit through asyncio.to_thread")
 
-        request = to_json({"verb": verb, "skip": [skip] if isinstance(skip, str) else list(skip), **rest})
-        return cast("Status", json.loads(self._native.run(expect(plan, Plan)._native, journal, request, tell)))
+        # A string is iterable too, but means one step.
+        step_ids = [skip] if isinstance(skip, str) else list(skip)
+        request = to_json({"verb": verb, "skip": step_ids, **options})
+        require_type(plan, Plan)
+        return cast("Status", json.loads(self._native.run(plan._native, journal, request, callback)))
 
     def __repr__(self) -> str:
-        return f"<kuberefit.Cluster: {self._shown}>"
+        return f"<kuberefit.Cluster: {self._description}>"
 
 
 def status(plan: Plan, journal: FilePath) -> Status:
@@ -98,4 +113,5 @@ def status(plan: Plan, journal: FilePath) -> Status:
     ...     print(error.code)
     io
     """
-    return cast("Status", json.loads(expect(plan, Plan)._native.status(journal)))
+    require_type(plan, Plan)
+    return cast("Status", json.loads(plan._native.status(journal)))

@@ -1,26 +1,25 @@
-"""Python's values on their way to the native module, and back."""
+"""Converts Python values for the native module, which takes and returns JSON."""
 
 import json
 import os
 from collections.abc import Mapping, Sequence, Set
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from kuberefit import _native
 
 Range: TypeAlias = str | IPv4Network | IPv6Network
 Address: TypeAlias = str | IPv4Address | IPv6Address
 FilePath: TypeAlias = str | os.PathLike[str]
-T = TypeVar("T")
 
 
-def expect(value: T, kind: type[T]) -> T:
+def require_type(value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"a {kind.__name__} is expected here, not a {type(value).__name__}")
-    return value
 
 
-def _plain(value: object) -> object:
+def _to_serializable(value: object) -> object:
+    """Convert a value that `json.dumps` cannot serialise by itself."""
     if isinstance(value, IPv4Network | IPv6Network | IPv4Address | IPv6Address):
         return str(value)
     if isinstance(value, os.PathLike):
@@ -29,13 +28,13 @@ def _plain(value: object) -> object:
         return dict(value)
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
         return list(value)
-    # A set has no order, and equal inputs must give equal plans.
+    # A set is refused because it has no order, and equal inputs must give equal plans.
     hint = "a sorted list" if isinstance(value, Set) else "dictionaries, lists, strings and numbers"
     raise TypeError(f"kuberefit cannot take a {type(value).__name__}; give it {hint}")
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, default=_plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return json.dumps(value, default=_to_serializable, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def to_bytes(content: str | bytes) -> bytes:
@@ -43,4 +42,5 @@ def to_bytes(content: str | bytes) -> bytes:
 
 
 def transform(name: str, *arguments: object) -> Any:
+    """Call a Rust function by its name, such as `cidr.parse`."""
     return json.loads(_native.transform(name, to_json(arguments)))

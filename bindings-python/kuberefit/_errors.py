@@ -1,4 +1,4 @@
-"""The exceptions. The native module raises them by name."""
+"""The exceptions. The native module imports them by name."""
 
 
 class Error(Exception):
@@ -12,9 +12,11 @@ class Error(Exception):
     """The line at fault, counted from 1."""
 
     def __init__(self, message: str, code: str, file: str | None = None, line: int | None = None) -> None:
-        # With all of them in `args`, it survives pickling, as between processes.
+        # Pickling rebuilds an exception from `args`, so every argument must be there.
         super().__init__(message, code, file, line)
-        self.code, self.file, self.line = code, file, line
+        self.code = code
+        self.file = file
+        self.line = line
 
     def __str__(self) -> str:
         return str(self.args[0])

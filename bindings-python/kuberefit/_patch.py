@@ -23,6 +23,5 @@ def patch(
     >>> patch("replicas: 2 # at night", {"replicas": 3}, "merge")
     'replicas: 3 # at night'
     """
-    return _native.patch(
-        text, to_json({"patch": patch, "type": type, "kind": kind, "name": name, "namespace": namespace})
-    )
+    request = {"patch": patch, "type": type, "kind": kind, "name": name, "namespace": namespace}
+    return _native.patch(text, to_json(request))

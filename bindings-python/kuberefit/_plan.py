@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar, cast, final
 
 from kuberefit import _native
-from kuberefit._convert import FilePath, expect, to_bytes, to_json
+from kuberefit._convert import FilePath, require_type, to_bytes, to_json
 from kuberefit.types import Finding, Intent, Phase
 
 RelativePath = TypeVar("RelativePath", bound="str | PurePath")
@@ -28,7 +28,7 @@ class Snapshot:
         self._native = _native.Snapshot([])
 
     @staticmethod
-    def _of(native: _native.Snapshot) -> Snapshot:
+    def _from_native(native: _native.Snapshot) -> Snapshot:
         snapshot = Snapshot()
         snapshot._native = native
         return snapshot
@@ -36,12 +36,13 @@ class Snapshot:
     @staticmethod
     def from_files(files: Mapping[RelativePath, str | bytes]) -> Snapshot:
         """Read a snapshot folder, given as relative paths and their contents."""
-        return Snapshot._of(_native.Snapshot([(str(path), to_bytes(content)) for path, content in files.items()]))
+        entries = [(str(path), to_bytes(content)) for path, content in files.items()]
+        return Snapshot._from_native(_native.Snapshot(entries))
 
     @staticmethod
     def load(folder: FilePath) -> Snapshot:
         """Read a snapshot folder."""
-        return Snapshot._of(_native.Snapshot.load(folder))
+        return Snapshot._from_native(_native.Snapshot.load(folder))
 
     def save(self, folder: FilePath) -> None:
         """Write it into a new or empty folder, which only its owner can open."""
@@ -63,18 +64,18 @@ class Snapshot:
     @property
     def captured_at(self) -> str | None:
         """When a capture made it, in RFC 3339."""
-        return cast("str | None", json.loads(self._native.part("capturedAt")))
+        return cast("str | None", json.loads(self._native.property("capturedAt")))
 
     @property
     def gaps(self) -> list[str]:
         """One line for each thing that a capture could not read, with the reason."""
-        return list(json.loads(self._native.part("gaps")))
+        return list(json.loads(self._native.property("gaps")))
 
     def __reduce__(self) -> tuple[object, tuple[dict[str, bytes]]]:
         return Snapshot.from_files, (self.to_files(),)
 
     def __repr__(self) -> str:
-        return f"<kuberefit.{json.loads(self._native.part('outline'))}>"
+        return f"<kuberefit.{json.loads(self._native.property('outline'))}>"
 
 
 @final
@@ -94,62 +95,65 @@ class Plan:
         """Read a stored plan."""
         return Plan(_native.Plan(to_bytes(stored)))
 
-    def _part(self, name: str) -> Any:
-        return json.loads(self._native.part(name))
+    def _property(self, name: str) -> Any:
+        return json.loads(self._native.property(name))
 
     @property
     def intent(self) -> Intent:
         """The intent that was planned, in normal form."""
-        return cast("Intent", self._part("intent"))
+        return cast("Intent", self._property("intent"))
 
     @property
     def findings(self) -> list[Finding]:
         """Blockers first, then risks, then notes."""
-        return list(self._part("findings"))
+        return list(self._property("findings"))
 
     @property
     def open_risks(self) -> list[Finding]:
         """The risks whose codes the intent does not accept."""
-        return list(self._part("openRisks"))
+        return list(self._property("openRisks"))
 
     @property
     def phases(self) -> list[Phase]:
         """In order. A blocked plan has none."""
-        return list(self._part("phases"))
+        return list(self._property("phases"))
 
     @property
     def is_empty(self) -> bool:
         """Whether the cluster is already as the intent wants it. False for a blocked plan."""
-        return bool(self._part("isEmpty"))
+        return bool(self._property("isEmpty"))
 
     @property
     def is_blocked(self) -> bool:
         """Whether a finding says that the change cannot work."""
-        return bool(self._part("isBlocked"))
+        return bool(self._property("isBlocked"))
 
     def simulate(self, snapshot: Snapshot) -> Snapshot:
         """Give the snapshot as it would be after the plan."""
-        return Snapshot._of(self._native.simulate(expect(snapshot, Snapshot)._native))
+        require_type(snapshot, Snapshot)
+        return Snapshot._from_native(self._native.simulate(snapshot._native))
 
     def to_json(self) -> str:
         """Give the stored form."""
-        return str(self._part("json"))
+        return str(self._property("json"))
 
     def to_markdown(self) -> str:
         """Give the review as Markdown, for a change ticket."""
-        return str(self._part("markdown"))
+        return str(self._property("markdown"))
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
 
     def __str__(self) -> str:
-        return str(self._part("text"))
+        return str(self._property("text"))
 
     def __repr__(self) -> str:
-        return f"<kuberefit.Plan: {self._part('outline')}>"
+        return f"<kuberefit.Plan: {self._property('outline')}>"
 
     def __eq__(self, other: object) -> bool:
-        return self.to_json() == other.to_json() if isinstance(other, Plan) else NotImplemented
+        if not isinstance(other, Plan):
+            return NotImplemented
+        return self.to_json() == other.to_json()
 
     def __hash__(self) -> int:
         return hash(self.to_json())
@@ -171,13 +175,14 @@ def plan(snapshot: Snapshot, intent: Intent) -> Plan:
     >>> plan(made.simulate(snapshot), made.intent).is_empty
     True
     """
-    return Plan(expect(snapshot, Snapshot)._native.plan(to_json(intent)))
+    require_type(snapshot, Snapshot)
+    return Plan(snapshot._native.plan(to_json(intent)))
 
 
-def parse_intent(typed: str | bytes, /) -> Intent:
+def parse_intent(content: str | bytes, /) -> Intent:
     """Read the content of an intent file, in YAML or JSON.
 
     >>> parse_intent("kind: ChangeCidr\\npods: 10.2.0.0/16")["pods"]
     ['10.2.0.0/16']
     """
-    return cast("Intent", json.loads(_native.parse_intent(to_bytes(typed))))
+    return cast("Intent", json.loads(_native.parse_intent(to_bytes(content))))

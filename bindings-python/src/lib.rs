@@ -1,51 +1,42 @@
-//! `kuberefit._native`. The package's own modules wrap it, and `_native.pyi` gives its types.
+//! The module `kuberefit._native`.
+//!
+//! The package's Python modules wrap it, and `_native.pyi` declares its types.
 
-mod wait;
+mod errors;
+mod worker;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use kuberefit_runner::__bindings::{self as shared, Failure};
+use errors::to_exception;
+use kuberefit_runner::__bindings::{self as shared, Failure, TargetsSource};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use wait::{runtime, wait};
+use worker::{new_runtime, run_interruptibly};
 
-pyo3::import_exception!(kuberefit._errors, InputError);
-pyo3::import_exception!(kuberefit._errors, ClusterError);
-pyo3::import_exception!(kuberefit._errors, InternalError);
-
-fn raise(failure: Failure) -> PyErr {
-    let is_about_cluster = failure.is_about_cluster();
-    let arguments = (failure.message, failure.code, failure.file, failure.line);
-    match failure.code {
-        "internal" => InternalError::new_err(arguments),
-        _ if is_about_cluster => ClusterError::new_err(arguments),
-        _ => InputError::new_err(arguments),
-    }
-}
-
-/// Lets other threads run meanwhile.
-fn compute<T: Send, E: Into<Failure>>(
+/// Runs `work` with the GIL released, and converts its error or panic to an exception.
+fn without_gil<T: Send, E: Into<Failure>>(
     py: Python<'_>,
     work: impl FnOnce() -> Result<T, E> + Send,
 ) -> PyResult<T> {
-    py.detach(|| shared::guard(work)).map_err(raise)
+    py.detach(|| shared::catch_panic(work))
+        .map_err(to_exception)
 }
 
-/// For I/O on files alone.
-fn finish<T: Send, E: Into<Failure>>(
+/// Like [`without_gil`], for a future. Ctrl-C cannot interrupt it, so it is only for local files.
+fn block_on<T: Send, E: Into<Failure>>(
     py: Python<'_>,
     work: impl Future<Output = Result<T, E>> + Send,
 ) -> PyResult<T> {
-    let runtime = runtime()?;
-    compute(py, || runtime.block_on(work))
+    let runtime = new_runtime()?;
+    without_gil(py, || runtime.block_on(work))
 }
 
 #[pyclass(frozen)]
 struct Snapshot(Mutex<kuberefit::Snapshot>);
 
 impl Snapshot {
-    fn of(snapshot: kuberefit::Snapshot) -> Self {
+    fn wrap(snapshot: kuberefit::Snapshot) -> Self {
         Self(Mutex::new(snapshot))
     }
 
@@ -53,7 +44,7 @@ impl Snapshot {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Copies share their bytes, and with one no call holds another up.
+    /// Returns a copy, so that a slow call need not hold the lock. Copies share their bytes.
     fn copy(&self) -> kuberefit::Snapshot {
         self.lock().clone()
     }
@@ -64,41 +55,40 @@ impl Snapshot {
     #[new]
     fn new(py: Python<'_>, files: Vec<(String, PyBackedBytes)>) -> PyResult<Self> {
         let files = files.iter().map(|(path, bytes)| (path, &bytes[..]));
-        compute(py, || kuberefit::Snapshot::from_files(files)).map(Self::of)
+        without_gil(py, || kuberefit::Snapshot::from_files(files)).map(Self::wrap)
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, folder: PathBuf) -> PyResult<Self> {
-        finish(py, kuberefit_runner::load(folder)).map(Self::of)
+        block_on(py, kuberefit_runner::load(folder)).map(Self::wrap)
     }
 
     fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
-        finish(py, async {
+        block_on(py, async {
             kuberefit_runner::save(&self.copy(), folder).await
         })
     }
 
     fn files(&self, py: Python<'_>) -> PyResult<Vec<(String, Vec<u8>)>> {
-        compute(py, || {
-            Ok::<_, Failure>(
-                self.copy()
-                    .to_files()
-                    .map(|(path, bytes)| (path, bytes.into()))
-                    .collect(),
-            )
+        without_gil(py, || {
+            let mut files = Vec::new();
+            for (path, bytes) in self.copy().to_files() {
+                files.push((path, bytes.into_owned()));
+            }
+            Ok::<_, Failure>(files)
         })
     }
 
     fn insert(&self, py: Python<'_>, object: &str) -> PyResult<()> {
-        compute(py, || shared::insert(&mut self.lock(), object))
+        without_gil(py, || shared::insert(&mut self.lock(), object))
     }
 
-    fn part(&self, py: Python<'_>, name: &str) -> PyResult<String> {
-        compute(py, || shared::snapshot_part(&self.lock(), name))
+    fn property(&self, py: Python<'_>, name: &str) -> PyResult<String> {
+        without_gil(py, || shared::snapshot_property(&self.lock(), name))
     }
 
     fn plan(&self, py: Python<'_>, intent: &str) -> PyResult<Plan> {
-        compute(py, || shared::plan(&self.copy(), intent)).map(Plan)
+        without_gil(py, || shared::plan(&self.copy(), intent)).map(Plan)
     }
 }
 
@@ -109,34 +99,38 @@ struct Plan(kuberefit::Plan);
 impl Plan {
     #[new]
     fn new(py: Python<'_>, json: &[u8]) -> PyResult<Self> {
-        compute(py, || kuberefit::Plan::from_json(json)).map(Self)
+        without_gil(py, || kuberefit::Plan::from_json(json)).map(Self)
     }
 
-    fn part(&self, py: Python<'_>, name: &str) -> PyResult<String> {
-        compute(py, || shared::plan_part(&self.0, name))
+    fn property(&self, py: Python<'_>, name: &str) -> PyResult<String> {
+        without_gil(py, || shared::plan_property(&self.0, name))
     }
 
     fn simulate(&self, py: Python<'_>, snapshot: &Snapshot) -> PyResult<Snapshot> {
-        compute(py, || self.0.simulate(&snapshot.copy())).map(Snapshot::of)
+        without_gil(py, || self.0.simulate(&snapshot.copy())).map(Snapshot::wrap)
     }
 
     fn status(&self, py: Python<'_>, journal: PathBuf) -> PyResult<String> {
-        finish(py, shared::status(&self.0, journal))
+        block_on(py, shared::status(&self.0, journal))
     }
 }
 
 #[pyclass(frozen)]
-struct Cluster(shared::Source);
+struct Cluster(TargetsSource);
 
 #[pymethods]
 impl Cluster {
+    /// Takes the path of a targets file or, if there is none, the targets as JSON.
     #[new]
     fn new(py: Python<'_>, path: Option<PathBuf>, targets: String) -> PyResult<Self> {
-        let source = (path.map(std::path::absolute).transpose()?, targets);
-        wait(py, None, |stop, _| async move {
-            shared::connect(source.clone(), &stop)
-                .await
-                .map(|_| Self(source))
+        let source = match path {
+            Some(path) => TargetsSource::File(std::path::absolute(path)?),
+            None => TargetsSource::Json(targets),
+        };
+        // Connect once now, so that bad targets or a bad kubeconfig are reported here.
+        run_interruptibly(py, None, |stop, _listener| async move {
+            shared::connect(source.clone(), &stop).await?;
+            Ok(Self(source))
         })
     }
 
@@ -147,10 +141,10 @@ impl Cluster {
         folder: Option<PathBuf>,
     ) -> PyResult<Snapshot> {
         let source = self.0.clone();
-        wait(py, None, |stop, _| {
+        let snapshot = run_interruptibly(py, None, |stop, _listener| {
             shared::capture(source, intent, folder, stop)
-        })
-        .map(Snapshot::of)
+        })?;
+        Ok(Snapshot::wrap(snapshot))
     }
 
     fn run(
@@ -161,26 +155,27 @@ impl Cluster {
         request: String,
         callback: Py<PyAny>,
     ) -> PyResult<String> {
-        let (source, plan) = (self.0.clone(), plan.0.clone());
-        wait(py, Some(&callback), |stop, listener| {
+        let source = self.0.clone();
+        let plan = plan.0.clone();
+        run_interruptibly(py, Some(&callback), |stop, listener| {
             shared::run(source, plan, journal, request, stop, listener)
         })
     }
 }
 
 #[pyfunction]
-fn parse_intent(py: Python<'_>, typed: &[u8]) -> PyResult<String> {
-    compute(py, || shared::parse_intent(typed))
+fn parse_intent(py: Python<'_>, content: &[u8]) -> PyResult<String> {
+    without_gil(py, || shared::parse_intent(content))
 }
 
 #[pyfunction]
 fn patch(py: Python<'_>, text: &str, request: &str) -> PyResult<String> {
-    compute(py, || shared::patch(text, request))
+    without_gil(py, || shared::patch(text, request))
 }
 
 #[pyfunction]
 fn transform(py: Python<'_>, name: &str, arguments: &str) -> PyResult<String> {
-    compute(py, || shared::transform(name, arguments))
+    without_gil(py, || shared::transform(name, arguments))
 }
 
 #[pymodule]

@@ -1,102 +1,145 @@
-//! Waits for work on a cluster with the GIL released, and lets Ctrl-C or a callback's exception stop it.
+//! Runs work on a cluster in a worker thread, so that Ctrl-C or a callback's exception can stop it.
 //!
-//! Each call has a thread and a runtime of its own, so nothing is left for a fork to inherit. The calling
-//! thread runs only Python: signal handlers, and the callback, which may call into the library again.
+//! Each call has its own thread and runtime, so a forked process has nothing to inherit. The
+//! calling thread releases the GIL while it waits, and runs only Python code: signal handlers, and
+//! the event callback, which may call the library again.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
 use std::time::Duration;
 
-use kuberefit_runner::__bindings::{Outcome, guard_async};
+use kuberefit_runner::__bindings::{Outcome, catch_panic_async};
 use kuberefit_runner::Stop;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
-pub(crate) fn runtime() -> PyResult<Runtime> {
+use crate::errors::to_exception;
+
+const WORKER_STACK_BYTES: usize = 8 << 20;
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// How long to wait for cancelled work to end.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Receives the JSON of each event.
+pub(crate) type Listener = Box<dyn FnMut(String) + Send>;
+
+/// What the worker thread sends to the calling thread.
+enum Message<T> {
+    Event {
+        json: String,
+        /// The work continues when this is dropped.
+        resume: Sender<()>,
+    },
+    Done(Outcome<T>),
+}
+
+pub(crate) fn new_runtime() -> PyResult<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
-enum Message<T> {
-    /// The work goes on when the sender is dropped.
-    Event(String, Sender<()>),
-    End(Outcome<T>),
-}
-
-pub(crate) type Listener = Box<dyn FnMut(String) + Send>;
-
-pub(crate) fn wait<T: Send + 'static, F: Future<Output = Outcome<T>>>(
+/// Runs `work` in a new thread and waits for its result. Meanwhile, it passes events to `callback`.
+pub(crate) fn run_interruptibly<T: Send + 'static, F: Future<Output = Outcome<T>>>(
     py: Python<'_>,
     callback: Option<&Py<PyAny>>,
     work: impl FnOnce(Stop, Listener) -> F + Send + 'static,
 ) -> PyResult<T> {
-    let (runtime, stop, (sender, messages), (cancel, cancelled)) = (
-        runtime()?,
-        Stop::new(),
-        mpsc::channel(),
-        oneshot::channel::<()>(),
-    );
-    let (events, own_stop) = (sender.clone(), stop.clone());
-    let listener = Box::new(move |event| {
-        let (handled, waiting) = mpsc::channel();
-        _ = events.send(Message::Event(event, handled));
-        _ = waiting.recv();
-    });
-    std::thread::Builder::new()
-        .stack_size(8 << 20)
-        .spawn(move || {
-            let outcome = runtime.block_on(async {
-                tokio::select! {
-                    outcome = guard_async(work(own_stop, listener)) => Some(outcome),
-                    _ = cancelled => None,
-                }
-            });
-            // A credential plugin that hangs must not hold the caller up.
-            runtime.shutdown_background();
-            outcome.map(|outcome| sender.send(Message::End(outcome)).is_ok())
-        })?;
+    let runtime = new_runtime()?;
+    let stop = Stop::new();
+    let (sender, messages) = mpsc::channel();
+    // Dropping `cancel` abandons the work at once, whereas `stop` lets it finish its step.
+    let (cancel, cancelled) = oneshot::channel::<()>();
+
+    let listener = forward_events(sender.clone());
+    let worker_stop = stop.clone();
+    let worker = move || {
+        let outcome = runtime.block_on(async {
+            tokio::select! {
+                outcome = catch_panic_async(work(worker_stop, listener)) => Some(outcome),
+                _ = cancelled => None,
+            }
+        });
+        // Do not wait for blocking tasks, because one may be a credential plugin that hangs.
+        runtime.shutdown_background();
+        if let Some(outcome) = outcome {
+            _ = sender.send(Message::Done(outcome));
+        }
+    };
+    thread::Builder::new()
+        .stack_size(WORKER_STACK_BYTES)
+        .spawn(worker)?;
+
     py.detach(move || {
-        let outcome = attend(&messages, callback, &stop);
+        let outcome = wait_for_outcome(&messages, callback, &stop);
         drop(cancel);
-        // Work that is cancelled lets go of its journal in a moment.
-        while messages.recv_timeout(Duration::from_secs(1)).is_ok() {}
+        // Give cancelled work a moment to unlock its journal.
+        while messages.recv_timeout(CANCEL_TIMEOUT).is_ok() {}
         outcome
     })
 }
 
-/// The first exception asks for a stop, and is raised once the work has ended. A second is raised at once.
-fn attend<T>(
+/// Returns a listener that sends each event to the calling thread, and waits until it is handled.
+fn forward_events<T: Send + 'static>(sender: Sender<Message<T>>) -> Listener {
+    Box::new(move |json| {
+        let (resume, resumed) = mpsc::channel();
+        _ = sender.send(Message::Event { json, resume });
+        _ = resumed.recv();
+    })
+}
+
+/// Handles signals and events until the work is done.
+///
+/// The first exception requests a stop, and is raised once the work has ended. A second exception
+/// is raised at once.
+fn wait_for_outcome<T>(
     messages: &Receiver<Message<T>>,
-    callback: Option<&Py<PyAny>>,
+    mut callback: Option<&Py<PyAny>>,
     stop: &Stop,
 ) -> PyResult<T> {
-    let mut cause = None;
+    let mut first_exception = None;
     loop {
-        let (event, _handled) = match messages.recv_timeout(Duration::from_millis(100)) {
-            Ok(Message::End(outcome)) => {
-                return cause.map_or_else(|| outcome.map_err(crate::raise), Err);
+        let mut event = None;
+        // This lives to the end of the iteration, so the work sees a stop before it continues.
+        let _resume_on_drop;
+        match messages.recv_timeout(SIGNAL_CHECK_INTERVAL) {
+            Ok(Message::Done(outcome)) => {
+                return match first_exception {
+                    Some(exception) => Err(exception),
+                    None => outcome.map_err(to_exception),
+                };
             }
-            Ok(Message::Event(event, handled)) => {
-                (Some(event).filter(|_| cause.is_none()), Some(handled))
+            Ok(Message::Event { json, resume }) => {
+                event = Some(json);
+                _resume_on_drop = resume;
             }
-            Err(RecvTimeoutError::Timeout) => (None, None),
+            Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(PyRuntimeError::new_err("kuberefit's thread has died"));
             }
-        };
-        let attended = Python::try_attach(|py| {
-            py.check_signals()?;
-            callback.zip(event).map_or(Ok(()), |(callback, event)| {
-                callback.call1(py, (event,)).map(drop)
-            })
-        });
-        match attended {
-            Some(Err(error)) if cause.is_some() => return Err(error),
-            Some(Err(error)) => {
-                cause = Some(error);
-                stop.request();
+        }
+        if let Err(exception) = run_python_handlers(callback, event) {
+            if first_exception.is_some() {
+                return Err(exception);
             }
-            _ => {}
+            first_exception = Some(exception);
+            callback = None;
+            stop.request();
         }
     }
+}
+
+/// Runs any pending signal handlers, and then passes the event to the callback.
+fn run_python_handlers(callback: Option<&Py<PyAny>>, event: Option<String>) -> PyResult<()> {
+    let outcome = Python::try_attach(|py| {
+        py.check_signals()?;
+        if let Some(callback) = callback
+            && let Some(event) = event
+        {
+            callback.call1(py, (event,))?;
+        }
+        Ok(())
+    });
+    // Attaching fails while the interpreter shuts down, and then there is nothing to run.
+    outcome.unwrap_or(Ok(()))
 }
