@@ -7,33 +7,73 @@ use serde_json::{Value, json};
 
 use crate::jobs::*;
 
-/// Parts of the places that the review may leave out, by why that does no harm.
-const UNSHOWN: [&[&str]; 4] = [
+/// The fields that the review may leave out. Each is named in full, so a new one is not exempt.
+const UNSHOWN: &[&str] = &[
     // These say when a step acts, waits or refuses.
-    &[
-        ".uid",
-        ".createdBy",
-        "setEntry.key",
-        "editFile.edit.setting.flag.name",
-        ".commentedOut",
-        ".stranded",
-    ],
+    "annotate.target.uid",
+    "delete.target.createdBy",
+    "delete.target.uid",
+    "deleteVolume.target.uid",
+    "drain.stranded.apiVersion",
+    "drain.stranded.kind",
+    "drain.stranded.name",
+    "drain.stranded.namespace",
+    "editFile.edit.setting.flag.commentedOut",
+    "editFile.edit.setting.flag.name",
+    "setEntry.key",
+    "setEntry.target.uid",
+    "setField.target.createdBy",
+    "setField.target.uid",
+    "setFields.target.createdBy",
+    "setFields.target.uid",
     // These are for the record, or for a simulation.
-    &[
-        ".saved",
-        ".endpoints",
-        "rewire.moves",
-        ".machineId",
-        ".version",
-        "microk8sJoin.name",
-        "uncertify.issuer.kubeadm",
-    ],
+    "host.task.join.join.machineId",
+    "host.task.join.join.version",
+    "host.task.microk8sJoin.name",
+    "host.task.microk8sJoin.version",
+    "readdress.endpoints",
+    "readdress.saved",
+    "rewire.moves.new",
+    "rewire.moves.old",
+    "upkeep.chore.uncertify.issuer.kubeadm.advertised",
+    "upkeep.chore.uncertify.issuer.kubeadm.settings",
     // These say where in the list, chain or file that is shown. Only empty parents go.
-    &["/position", ".place", ".newParents"],
+    "editFields.edits.fields.newParents",
+    "editFile.edit.splices.place",
+    "setEntry.position",
+    "setFields.edits.fields.newParents",
+    "setForwardRules.after.position",
+    "setForwardRules.before.position",
     // These can only spare some of what is shown.
-    &["ranges.new", "prune.new"],
+    "deleteInRange.ranges.new",
+    "recreatePods.ranges.new",
+    "upkeep.chore.prune.new",
+    "upkeep.chore.shed.ranges.new",
+    // A trial of a join changes nothing.
+    "host.task.tryJoin.isMember",
+    "host.task.tryJoin.join.caHashes",
+    "host.task.tryJoin.join.criSocket",
+    "host.task.tryJoin.join.kubeletArgs",
+    "host.task.tryJoin.join.machineId",
+    "host.task.tryJoin.join.name",
+    "host.task.tryJoin.join.taints.effect",
+    "host.task.tryJoin.join.taints.key",
+    "host.task.tryJoin.join.taints.value",
+    "host.task.tryJoin.join.version",
 ];
 
+/// A leaf's name in `UNSHOWN`. `leaves` does not name the fields inside `before` and `after`, which
+/// hold a cluster's data in every action but `setForwardRules`.
+fn field_name(pointer: &str, place: &str) -> String {
+    match place {
+        "setForwardRules.before" | "setForwardRules.after" => {
+            format!("{place}.{}", pointer.rsplit('/').next().unwrap())
+        }
+        _ => place.to_owned(),
+    }
+}
+
+/// Another value of the same type.
 fn other(value: &Value) -> Value {
     match value {
         Value::Bool(is) => json!(!is),
@@ -47,46 +87,59 @@ fn other(value: &Value) -> Value {
     }
 }
 
+/// The text and the Markdown of a plan with only this step, unless the step is refused.
+fn reviews(stored: &Value, step: &Value) -> Option<[String; 2]> {
+    let plan = json!({
+        "format": 1,
+        "intent": stored["intent"],
+        "cluster": null,
+        "predicted": false,
+        "summary": stored["summary"],
+        "findings": [],
+        "phases": [{"title": "", "steps": [step]}],
+        "rollback": [],
+    });
+    let plan: Plan = serde_json::from_value(plan).ok()?;
+    Some([plan.to_string(), plan.to_markdown()])
+}
+
+/// Whether an edit of one value is accepted, and leaves either form of the review as it was.
+fn is_hidden(stored: &Value, step: &Value, pointer: &str) -> bool {
+    let mut edited = step.clone();
+    *edited.pointer_mut(pointer).unwrap() = other(step.pointer(pointer).unwrap());
+    let Some([edited_text, edited_markdown]) = reviews(stored, &edited) else {
+        return false;
+    };
+    let [text, markdown] = reviews(stored, step).unwrap();
+    edited_text == text || edited_markdown == markdown
+}
+
 #[test]
 fn every_place_and_value_that_a_step_writes_is_in_the_review() {
-    let (mut tried, mut hidden) = (BTreeSet::new(), BTreeSet::new());
+    let mut tried = BTreeSet::new();
+    let mut hidden = BTreeSet::new();
     for (cluster, intent) in jobs() {
         let stored: Value = cluster.plan_for(&intent).to_json().parse().unwrap();
-        for (_, step) in stored_steps(&stored)
-            .into_iter()
-            .filter(|(_, step)| step["action"]["type"] != "wait")
-        {
-            let review = |step: &Value| {
-                let plan = json!({
-                    "format": 1, "intent": intent, "cluster": null, "predicted": false, "summary": stored["summary"],
-                    "findings": [], "phases": [{"title": "", "steps": [step]}], "rollback": [],
-                });
-                serde_json::from_value::<Plan>(plan)
-                    .ok()
-                    .map(|plan| [plan.to_string(), plan.to_markdown()])
-            };
-            let mut all = leaves(&step["action"], "/action", "");
-            all.retain(|leaf| tried.insert(leaf.clone()));
-            for (pointer, place) in all {
-                let mut edited = step.clone();
-                *edited.pointer_mut(&pointer).unwrap() = other(step.pointer(&pointer).unwrap());
-                let (before, after) = (review(step).unwrap(), review(&edited));
-                let is_hidden =
-                    after.is_some_and(|after| after[0] == before[0] || after[1] == before[1]);
-                // A trial of a join changes nothing.
-                let is_harmless = place.contains(".tryJoin.")
-                    || UNSHOWN
-                        .concat()
-                        .iter()
-                        .any(|part| place.contains(part) || pointer.ends_with(part));
-                hidden.extend((is_hidden && !is_harmless).then(|| format!("{place} {pointer}")));
+        for (_, step) in stored_steps(&stored) {
+            if step["action"]["type"] == "wait" {
+                continue;
+            }
+            for (pointer, place) in leaves(&step["action"], "/action", "") {
+                let is_new = tried.insert((pointer.clone(), place.clone()));
+                if is_new && is_hidden(&stored, step, &pointer) {
+                    hidden.insert(field_name(&pointer, &place));
+                }
             }
         }
     }
+    assert!(tried.len() > 300, "only {} values were edited", tried.len());
+
+    let exempt: BTreeSet<String> = UNSHOWN.iter().map(|&field| field.into()).collect();
+    let unreviewed: Vec<_> = hidden.difference(&exempt).collect();
+    let needless: Vec<_> = exempt.difference(&hidden).collect();
     assert!(
-        tried.len() > 300 && hidden.is_empty(),
-        "{} {hidden:#?}",
-        tried.len()
+        unreviewed.is_empty() && needless.is_empty(),
+        "not in the review: {unreviewed:#?}\nexempt without need: {needless:#?}"
     );
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use kuberefit::__runner::{Journal, Record};
+use kuberefit::__runner::{
+    Journal, Machine, Record, api_server, management_server, probe_image, route,
+};
 use kuberefit::{Intent, Plan, Snapshot, Stage, Targets};
 use serde_json::{Value, json};
 
@@ -88,7 +90,7 @@ fn a_format_1_journal_opens_whole_with_its_plan() {
 }
 
 #[test]
-fn a_format_1_capture_and_its_targets_open_whole() {
+fn a_format_1_capture_opens_whole() {
     let header = include_str!("../formats/1/captured-snapshot.yaml");
     let snapshot = Snapshot::from_files([("snapshot.yaml", header)]).unwrap();
     assert_eq!(snapshot.to_files().next().unwrap().1, header.as_bytes());
@@ -96,12 +98,38 @@ fn a_format_1_capture_and_its_targets_open_whole() {
         snapshot.gaps().collect::<Vec<_>>(),
         ["node birch: birch does not answer"]
     );
-    assert_ne!(
-        include_str!("../formats/1/targets.yaml")
-            .parse::<Targets>()
-            .unwrap(),
-        Targets::default()
-    );
+}
+
+#[test]
+fn format_1_targets_name_the_same_cluster_and_hosts() {
+    let targets: Targets = include_str!("../formats/1/targets.yaml").parse().unwrap();
+    assert_eq!(api_server(&targets), (Some("~/.kube/config"), Some("prod")));
+    assert_eq!(management_server(&targets), None);
+    assert_eq!(probe_image(&targets), "busybox:1.37");
+    // That image is also the default, so another shows that the field is read.
+    let edited = include_str!("../formats/1/targets.yaml").replace("busybox:", "mirror/busybox:");
+    assert_eq!(probe_image(&edited.parse().unwrap()), "mirror/busybox:1.37");
+
+    let machine = json!({"machineId": "ab12", "address": "192.0.2.7"});
+    let machine: Machine = serde_json::from_value(machine).unwrap();
+
+    let alder = route(&targets, "alder", &machine).unwrap();
+    assert_eq!(alder.ssh, None);
+    assert_eq!(alder.ssh_config, None);
+    assert!(alder.prefix.is_empty());
+    assert!(!alder.sudo);
+
+    let birch = route(&targets, "birch", &machine).unwrap();
+    assert_eq!(birch.ssh, None);
+    assert_eq!(birch.ssh_config, None);
+    assert_eq!(birch.prefix, ["multipass", "exec", "birch", "--", "sudo"]);
+    assert!(!birch.sudo);
+
+    let any_other = route(&targets, "cedar", &machine).unwrap();
+    assert_eq!(any_other.ssh.as_deref(), Some("ubuntu@192.0.2.7"));
+    assert_eq!(any_other.ssh_config.as_deref(), Some("ssh_config"));
+    assert!(any_other.prefix.is_empty());
+    assert!(any_other.sudo);
 }
 
 #[test]

@@ -47,6 +47,14 @@ pub(crate) fn service(name: &str, addresses: &[&str], mut spec: Value) -> Value 
     )
 }
 
+/// The rules that flanneld writes for its range: one of the filter table, then one of the nat table.
+pub(crate) fn flannel_rules(range: &str) -> [String; 2] {
+    [
+        format!("-A FLANNEL-FWD -s {range} -j ACCEPT\n"),
+        format!("-A POSTROUTING -s {range} -m comment --comment \"flanneld masq\" -j MASQUERADE\n"),
+    ]
+}
+
 fn static_pod(name: &str, flags: &[String], no_proxy: &str) -> String {
     let flags: String = flags
         .iter()
@@ -154,17 +162,13 @@ impl Site {
                 format!("nodes/{node}/ip-route.json"),
                 json!([{"dst": format!("10.1.{index}.0/24"), "dev": "cni0"}, other]).to_string(),
             );
-            let masquerade = format!(
-                "*nat\n-A POSTROUTING -s {OLD} -m comment --comment \"flanneld masq\" -j MASQUERADE\nCOMMIT\n"
-            );
-            let rules = format!(
-                "-A FORWARD -s 192.168.50.0/24 -j ACCEPT\n{}-A FLANNEL-FWD -s {OLD} -j ACCEPT\n",
-                if self.is_kubeadm {
-                    String::new()
-                } else {
-                    own_rules(OLD)
-                }
-            );
+            let [accept, masquerade] = flannel_rules(OLD);
+            let masquerade = format!("*nat\n{masquerade}COMMIT\n");
+            let mut rules = "-A FORWARD -s 192.168.50.0/24 -j ACCEPT\n".to_owned();
+            if !self.is_kubeadm {
+                rules += &own_rules(OLD);
+            }
+            rules += &accept;
             cluster.set(dump(node, "nft"), filter(&rules) + &masquerade);
         }
     }

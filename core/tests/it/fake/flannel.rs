@@ -4,9 +4,11 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::Fake;
-use super::hosts::file;
+use super::hosts::{addresses_of, file};
 use crate::cluster::*;
+use crate::site::flannel_rules;
 
+const TUNNEL_DEVICE: &str = "flannel.1";
 const SUBNET_MANAGER: &str = "flannel.alpha.coreos.com/kube-subnet-manager";
 
 impl Fake {
@@ -65,7 +67,47 @@ impl Fake {
                 self.subnet_file(node),
                 format!("FLANNEL_NETWORK={network}\nFLANNEL_SUBNET={subnet}\n"),
             );
+            if self.flannel_has_leftovers {
+                self.add_flannel_rules(node, network);
+                self.add_tunnel_address(node, subnet);
+            }
         }
+    }
+
+    /// Has flanneld leave its rules and its tunnel's address on the hosts, for a move to delete.
+    /// The runs that a release froze were made without these.
+    pub(crate) fn with_flannel_leftovers(mut self) -> Self {
+        self.flannel_has_leftovers = true;
+        if self.has_flannel() {
+            self.start_flannel("a");
+            self.start_flannel("b");
+        }
+        self
+    }
+
+    fn add_flannel_rules(&mut self, node: &str, network: IpNet) {
+        let rules = self.cluster.files.get_mut(&dump(node, "nft")).unwrap();
+        let [accept, masquerade] = flannel_rules(&network.to_string());
+        for (table, rule) in [("*filter", accept), ("*nat", masquerade)] {
+            if !rules.contains(&rule) {
+                let start = rules.find(table).unwrap();
+                let end = start + rules[start..].find("COMMIT").unwrap();
+                rules.insert_str(end, &rule);
+            }
+        }
+    }
+
+    fn add_tunnel_address(&mut self, node: &str, subnet: IpNet) {
+        let address = json!({"local": subnet.network(), "prefixlen": 32});
+        self.edit_entries(node, "addr", |links| {
+            if !links.iter().any(|link| link["ifname"] == TUNNEL_DEVICE) {
+                links.push(json!({"ifname": TUNNEL_DEVICE, "addr_info": []}));
+            }
+            let addresses = addresses_of(links, TUNNEL_DEVICE);
+            if !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        });
     }
 
     fn flannel_subnet(&self, node: &str) -> Option<IpNet> {

@@ -1,4 +1,6 @@
 //! What the commands that a run gives a host would print and do.
+//!
+//! Each command is matched word for word, and a script by what it calls. Any other is a panic.
 
 use serde_json::{Value, json};
 
@@ -13,51 +15,97 @@ pub(super) const KUBEADM_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt"
 pub(super) const SNAP_DATA: &str = "/var/snap/microk8s/current";
 const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
 
+const MICROK8S: &str = "/snap/bin/microk8s";
+/// What `microk8s add-node` prints.
+const MICROK8S_TOKEN: &str = "token/check";
+const UNIT_PROPERTIES: &str = "--property=ActiveState,ExecMainStartTimestampMonotonic";
+
+/// Whether a program is one of the four `iptables-*-VERB` and `ip6tables-*-VERB`.
+fn is_iptables(program: &str, verb: &str) -> bool {
+    let parts: Vec<&str> = program.split('-').collect();
+    matches!(parts[..], ["iptables" | "ip6tables", "legacy" | "nft", last] if last == verb)
+}
+
+/// The addresses of one interface, in what `ip -j addr` lists.
+pub(super) fn addresses_of<'l>(links: &'l mut [Value], device: &str) -> &'l mut Vec<Value> {
+    let link = links.iter_mut().find(|link| link["ifname"] == device);
+    let link = link.unwrap_or_else(|| panic!("there is no interface {device}"));
+    link["addr_info"].as_array_mut().unwrap()
+}
+
+/// Whether a file of the snapshot is at this path, or in the folder that is.
+fn is_at_or_under(file: &str, path: &str) -> bool {
+    let rest = file.strip_prefix(path);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 pub(super) fn file(node: &str, path: &str) -> String {
     format!("nodes/{node}/files{path}")
 }
 
+fn worker_lock(node: &str) -> String {
+    file(node, &format!("{SNAP_DATA}/var/lock/clustered.lock"))
+}
+
+#[track_caller]
+fn remove_first(entries: &mut Vec<Value>, is_meant: impl Fn(&Value) -> bool) {
+    let position = entries.iter().position(is_meant);
+    entries.remove(position.expect("the command deletes what is not there"));
+}
+
 impl Fake {
-    pub(super) fn output(&self, node: &str, name: &str, command: &[String]) -> String {
+    /// What a command that only reads would print.
+    pub(super) fn output(&self, node: &str, command: &[String]) -> String {
         let words: Vec<&str> = command.iter().map(String::as_str).collect();
+        let stored = |name: &str| self.cluster.files.get(&format!("nodes/{node}/{name}"));
         match words[..] {
-            ["systemctl", "show", _, unit] => {
-                let (state, starts) = self
-                    .units
-                    .get(&format!("{node} {unit}"))
-                    .unwrap_or(&("active", 0));
+            ["systemctl", "show", UNIT_PROPERTIES, unit] => {
+                let known = self.units.get(&format!("{node} {unit}"));
+                let (state, starts) = known.unwrap_or(&("active", 0));
                 format!("ActiveState={state}\nExecMainStartTimestampMonotonic={starts}\n")
             }
-            ["sh", "-c", _, "sh", ref paths @ ..] if name == "present" => paths
-                .iter()
-                .filter(|path| self.has_path(node, path))
-                .map(|path| format!("{path}\n"))
-                .collect(),
-            ["sh", ..] if name == "restarted" => {
-                let units = self.cluster.files.get(&format!("nodes/{node}/{name}"));
-                units
-                    .cloned()
-                    .unwrap_or("snap.microk8s.daemon-kubelite\n".into())
+            ["sh", "-c", script, "sh", ref paths @ ..] if script.contains(r#"-e "$path""#) => {
+                let present = paths.iter().filter(|path| self.has_path(node, path));
+                present.map(|path| format!("{path}\n")).collect()
+            }
+            // The units that have restarted since the certificate changed. A test may set them.
+            ["sh", "-c", script, "sh", _] if script.contains("systemctl is-active") => {
+                let units = stored("restarted").cloned();
+                units.unwrap_or("snap.microk8s.daemon-kubelite\n".into())
             }
             ["uname", "-n"] => self.cluster.files[&file(node, "/etc/hostname")].clone(),
-            [_, "add-node", ..] => "token/check\n".into(),
-            _ => self
-                .cluster
-                .files
-                .get(&format!("nodes/{node}/{name}"))
-                .unwrap_or_else(|| panic!("{words:?}"))
-                .clone(),
+            ["ip", "-j", "addr"] => json!(self.entries(node, "addr")).to_string(),
+            ["ip", family @ ("-4" | "-6"), "-j", "route"] => {
+                let is_ipv6 = |route: &Value| route["dst"].as_str().unwrap().contains(':');
+                let mut routes = self.entries(node, "route");
+                routes.retain(|route| is_ipv6(route) == (family == "-6"));
+                json!(routes).to_string()
+            }
+            [program] if is_iptables(program, "save") => {
+                stored(program).cloned().unwrap_or_default()
+            }
+            [
+                MICROK8S,
+                "add-node",
+                "--token-ttl",
+                _,
+                "--format",
+                "token-check",
+            ] => {
+                format!("{MICROK8S_TOKEN}\n")
+            }
+            _ => panic!("the hosts have no command {words:?}"),
         }
     }
 
     fn has_path(&self, node: &str, path: &str) -> bool {
-        match path.strip_prefix("/sys/class/net/") {
-            Some(link) => self
-                .entries(node, "addr")
-                .iter()
-                .any(|entry| entry["ifname"] == link),
-            None => self.cluster.files.contains_key(&file(node, path)),
+        if let Some(device) = path.strip_prefix("/sys/class/net/") {
+            let links = self.entries(node, "addr");
+            return links.iter().any(|link| link["ifname"] == device);
         }
+        let path = file(node, path);
+        let mut files = self.cluster.files.keys();
+        files.any(|file| is_at_or_under(file, &path))
     }
 
     /// What `ip -j addr` or `ip -j route` lists.
@@ -83,55 +131,137 @@ impl Fake {
         );
     }
 
+    /// Does what a command that changes a host would do.
     pub(super) fn run(&mut self, node: &str, command: &[String], input: &str) {
         let words: Vec<&str> = command.iter().map(String::as_str).collect();
-        let worker_lock = file(node, &format!("{SNAP_DATA}/var/lock/clustered.lock"));
         match words[..] {
-            ["systemctl", verb, unit] => self.systemctl(node, verb, unit),
-            [program, "--wait", "--noflush"] => self.restore_rules(node, program, input),
-            ["rm", "-rf", _, path] => drop(self.cluster.files.remove(&file(node, path))),
-            ["ip", "link", "delete", "dev", link] => {
-                self.edit_entries(node, "addr", |links| {
-                    links.retain(|entry| entry["ifname"] != link)
-                });
-                self.edit_entries(node, "route", |routes| {
-                    routes.retain(|route| route["dev"] != link)
-                });
+            ["systemctl", verb @ ("restart" | "reset-failed"), unit] => {
+                self.systemctl(node, verb, unit);
             }
-            ["ip", _, "route", "delete", destination, ..] => {
-                self.edit_entries(node, "route", |routes| {
-                    routes.remove(
-                        routes
-                            .iter()
-                            .position(|route| route["dst"] == destination)
-                            .unwrap(),
-                    );
-                })
+            [program, "--wait", "--noflush"] if is_iptables(program, "restore") => {
+                self.restore_rules(node, program, input);
             }
-            ["hostnamectl", "set-hostname", name] => self
-                .cluster
-                .set(file(node, "/etc/hostname"), format!("{name}\n")),
-            ["kubeadm", "reset", ..] => drop(self.cluster.files.remove(&file(node, KUBELET_CONF))),
-            ["kubeadm", "join", "phase", "preflight", ..] => {}
-            ["kubeadm", "join", ..] => {
-                self.cluster.set(file(node, KUBELET_CONF), "");
-                self.register(node);
+            ["rm", "-rf", "--one-file-system", path] => {
+                let path = file(node, path);
+                let files = &mut self.cluster.files;
+                files.retain(|file, _| !is_at_or_under(file, &path));
             }
-            ["sh", "-c", script, "sh", _, copy] => {
-                self.swap_certificate(node, script.contains("kubeadm init"), copy)
+            ["hostnamectl", "set-hostname", name] => {
+                let path = file(node, "/etc/hostname");
+                self.cluster.set(path, format!("{name}\n"));
             }
+            ["ip", ref arguments @ ..] => self.ip(node, arguments),
+            ["kubeadm", ref arguments @ ..] => self.kubeadm(node, arguments, input),
+            [MICROK8S, ref arguments @ ..] => self.microk8s(node, arguments),
             ["sh", "-c", script] if script.contains("microk8s join") => {
-                self.cluster.set(worker_lock, "");
+                assert!(input.ends_with(&format!(":25000/{MICROK8S_TOKEN}\n")));
+                let earlier_lock = self.cluster.files.insert(worker_lock(node), String::new());
+                assert_eq!(earlier_lock, None, "{node} is in a cluster already");
                 self.register(node);
             }
-            [_, "leave"] => drop(self.cluster.files.remove(&worker_lock)),
-            [_, "remove-node", name] => {
-                self.cluster.objects.retain(|object| {
-                    object["kind"] != "Node" || object["metadata"]["name"] != name
+            ["sh", "-c", script, "sh", "/etc/kubernetes/pki", copy]
+                if script.contains("kubeadm init phase certs apiserver") =>
+            {
+                assert!(input.contains("10.96.0.1"), "the new SAN is missing");
+                let in_use = file(node, KUBEADM_CERTIFICATE);
+                let former = self.cluster.files[&in_use].clone();
+                self.cluster.set(format!("{in_use}.{copy}"), former);
+                self.cluster.set(in_use, MOVED_CERTIFICATE);
+            }
+            ["sh", "-c", script, "sh", "/etc/kubernetes/pki", copy]
+                if script.contains(r#"mv -f "apiserver.$part.$2" "apiserver.$part""#) =>
+            {
+                let in_use = file(node, KUBEADM_CERTIFICATE);
+                let former = self.cluster.files.remove(&format!("{in_use}.{copy}"));
+                self.cluster.set(in_use, former.unwrap());
+            }
+            _ => panic!("the hosts have no command {words:?}"),
+        }
+    }
+
+    /// Like the real one, it fails on deleting what is not there.
+    fn ip(&mut self, node: &str, arguments: &[&str]) {
+        match *arguments {
+            ["link", "delete", "dev", device] => {
+                self.edit_entries(node, "addr", |links| {
+                    remove_first(links, |link| link["ifname"] == device);
+                });
+                self.edit_entries(node, "route", |routes| {
+                    routes.retain(|route| route["dev"] != device);
                 });
             }
-            [_, "refresh-certs", "--cert", "server.crt"] => self.reissue_from_template(node),
-            _ => panic!("the hosts have no command {words:?}"),
+            ["addr", "delete", address, "dev", device] => {
+                let (local, _) = address.split_once('/').unwrap();
+                self.edit_entries(node, "addr", |links| {
+                    remove_first(addresses_of(links, device), |held| held["local"] == local);
+                });
+            }
+            ["-4" | "-6", "route", "delete", range] => {
+                self.edit_entries(node, "route", |routes| {
+                    remove_first(routes, |route| route["dst"] == range);
+                });
+            }
+            [
+                "-4" | "-6",
+                "route",
+                "delete",
+                range,
+                "via",
+                gateway,
+                "dev",
+                device,
+            ] => {
+                self.edit_entries(node, "route", |routes| {
+                    remove_first(routes, |route| {
+                        route["dst"] == range
+                            && route["gateway"] == gateway
+                            && route["dev"] == device
+                    });
+                });
+            }
+            _ => panic!("the hosts have no command ip {arguments:?}"),
+        }
+    }
+
+    fn kubeadm(&mut self, node: &str, arguments: &[&str], input: &str) {
+        let kubeconfig = file(node, KUBELET_CONF);
+        match *arguments {
+            ["reset", "--force"] => {
+                self.cluster.files.remove(&kubeconfig);
+            }
+            ["reset", "--force", socket] if socket.starts_with("--cri-socket=") => {
+                self.cluster.files.remove(&kubeconfig);
+            }
+            ["join", "phase", "preflight", "--config", "/dev/stdin"] => self.check_token(input),
+            ["join", "--config", "/dev/stdin"] => {
+                self.check_token(input);
+                let earlier = self.cluster.files.insert(kubeconfig, String::new());
+                assert_eq!(earlier, None, "{node} has not been reset");
+                self.register(node);
+            }
+            _ => panic!("the hosts have no command kubeadm {arguments:?}"),
+        }
+    }
+
+    /// kubeadm trusts cluster-info only if that is signed for the token of its configuration.
+    fn check_token(&mut self, configuration: &str) {
+        let info = self.cluster.get("ConfigMap", "cluster-info");
+        let keys = info["data"].as_object().unwrap().keys();
+        let mut signed = keys.filter_map(|key| key.strip_prefix("jws-kubeconfig-"));
+        let is_signed = signed.any(|id| configuration.contains(&format!("{id}.")));
+        assert!(is_signed, "cluster-info is not signed for the join's token");
+    }
+
+    fn microk8s(&mut self, node: &str, arguments: &[&str]) {
+        match *arguments {
+            ["leave"] => {
+                self.cluster.files.remove(&worker_lock(node));
+            }
+            ["remove-node", name] => remove_first(&mut self.cluster.objects, |object| {
+                object["kind"] == "Node" && object["metadata"]["name"] == name
+            }),
+            ["refresh-certs", "--cert", "server.crt"] => self.reissue_from_template(node),
+            _ => panic!("the hosts have no command microk8s {arguments:?}"),
         }
     }
 
@@ -161,10 +291,16 @@ impl Fake {
             ))
             .unwrap();
         for change in input.lines().filter(|line| line.starts_with('-')) {
-            *dump = match change.contains(" FORWARD ") {
-                true => with_rule(dump, change),
-                false => dump.replacen(&format!("{}\n", change.replacen("-D", "-A", 1)), "", 1),
-            };
+            if change.contains(" FORWARD ") {
+                *dump = with_rule(dump, change);
+                continue;
+            }
+            let rule = change
+                .strip_prefix("-D ")
+                .expect("other chains only lose rules");
+            let line = format!("-A {rule}\n");
+            assert!(dump.contains(&line), "there is no rule {rule}");
+            *dump = dump.replacen(&line, "", 1);
         }
     }
 
@@ -175,18 +311,6 @@ impl Fake {
             .to_owned();
         let status = json!({"conditions": ready(), "nodeInfo": {"kubeletVersion": "v1.34.1"}});
         self.cluster.get("Node", &name)["status"] = status;
-    }
-
-    fn swap_certificate(&mut self, node: &str, issues: bool, copy: &str) {
-        let in_use = file(node, KUBEADM_CERTIFICATE);
-        let saved = format!("{in_use}.{copy}");
-        if issues {
-            self.cluster.set(saved, self.cluster.files[&in_use].clone());
-            self.cluster.set(in_use, MOVED_CERTIFICATE);
-        } else {
-            let former = self.cluster.files.remove(&saved).unwrap();
-            self.cluster.set(in_use, former);
-        }
     }
 
     pub(super) fn reissue_from_template(&mut self, node: &str) {

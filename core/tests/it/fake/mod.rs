@@ -28,6 +28,8 @@ pub(crate) struct Fake {
     pub pods_start: bool,
     /// Whether a running flanneld takes its own Node for a peer when that comes back with another podCIDR.
     pub flannel_misroutes: bool,
+    /// Whether each flanneld adds firewall rules and a tunnel address, which no later one removes.
+    flannel_has_leftovers: bool,
     /// Whether calico-node moves a tunnel address as soon as its pool is disabled, and not only when it starts.
     pub calico_watches_pools: bool,
     /// The unit with this key exits as soon as it has started, and systemd starts it again.
@@ -74,6 +76,7 @@ impl Fake {
             api_needs: None,
             pods_start: true,
             flannel_misroutes: true,
+            flannel_has_leftovers: false,
             calico_watches_pools: true,
             crashing_unit: None,
             has_old_bitmap: false,
@@ -199,7 +202,7 @@ impl Fake {
                     node,
                     read: Read::Output { name, command },
                 } => {
-                    seen.output(node, name, self.output(node, name, command).into())
+                    seen.output(node, name, self.output(node, command).into())
                         .unwrap();
                 }
             }
