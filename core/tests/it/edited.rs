@@ -14,10 +14,6 @@ const UNSHOWN: &[&str] = &[
     "delete.target.createdBy",
     "delete.target.uid",
     "deleteVolume.target.uid",
-    "drain.stranded.apiVersion",
-    "drain.stranded.kind",
-    "drain.stranded.name",
-    "drain.stranded.namespace",
     "editFile.edit.setting.flag.commentedOut",
     "editFile.edit.setting.flag.name",
     "setEntry.key",
@@ -38,7 +34,6 @@ const UNSHOWN: &[&str] = &[
     "upkeep.chore.uncertify.issuer.kubeadm.advertised",
     "upkeep.chore.uncertify.issuer.kubeadm.settings",
     // These say where in the list, chain or file that is shown. Only empty parents go.
-    "editFields.edits.fields.newParents",
     "editFile.edit.splices.place",
     "setEntry.position",
     "setFields.edits.fields.newParents",

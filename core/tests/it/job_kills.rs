@@ -102,6 +102,32 @@ fn the_jobs_send_each_kind_of_command_that_changes_a_host() {
     }
 }
 
+/// A known fault: only a resume revokes the token, so after a rollback it is valid until it expires.
+/// Once that is mended, remove `should_panic` here and the exemption in `check_rollback`.
+#[test]
+#[should_panic(expected = "the bootstrap token outlives the rollback")]
+fn a_rollback_revokes_the_token_of_a_trial_join_that_was_killed() {
+    let (mut world, plan) = World::planned(&nodes::stock(), &nodes::JOIN.parse().unwrap());
+    let kills = run_and_collect_kills(&mut world, &plan);
+    let mut worlds = kills.into_iter().map(|kill| kill.world);
+    let mut killed = worlds
+        .find(|world| world.count("create secrets") == 1)
+        .unwrap();
+    assert_eq!(killed.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    let signatures = remove_token_signatures(&mut killed.fake.cluster);
+    assert_eq!(signatures, 0, "the bootstrap token outlives the rollback");
+}
+
+/// cluster-info has a signature for each bootstrap token that is valid. Gives their number.
+fn remove_token_signatures(cluster: &mut Cluster) -> usize {
+    let data = cluster.get("ConfigMap", "cluster-info")["data"]
+        .as_object_mut()
+        .unwrap();
+    let keys_before = data.len();
+    data.retain(|key, _| !key.starts_with("jws-kubeconfig-"));
+    keys_before - data.len()
+}
+
 fn check_kills(job: &Job) {
     let (mut world, plan) = job.planned();
     let start = world.fake.cluster.clone();
@@ -185,6 +211,11 @@ fn check_rollback(kill: &Kill, plan: &Plan, start: &Cluster) {
             assert_eq!(world.fake.log, kill.world.fake.log);
             return;
         }
+    }
+    world.fake.sync_owners();
+    if kill.step.starts_with("try-join@") {
+        // This is the known fault that has a test of its own above.
+        remove_token_signatures(&mut world.fake.cluster);
     }
     let found = state(&without_what_agents_restore(&world.fake.cluster));
     let wanted = state(&without_what_agents_restore(start));

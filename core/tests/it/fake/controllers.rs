@@ -3,8 +3,8 @@
 use kuberefit::{Plan, Step};
 use serde_json::{Value, json};
 
-use super::Fake;
 use super::hosts::{KUBEADM_CERTIFICATE, OLD_CERTIFICATE, SNAP_DATA, file};
+use super::{Fake, MANAGEMENT_OBJECT};
 use crate::cluster::*;
 
 pub(super) fn ready() -> Value {
@@ -29,6 +29,11 @@ impl Fake {
             }
             pod["metadata"]["creationTimestamp"] = "2025".into();
             pod["status"]["conditions"] = ready();
+        }
+        for object in &mut cluster.objects {
+            if object["kind"] == "ServiceCIDR" {
+                object["status"]["conditions"] = ready();
+            }
         }
         let nodes: Vec<String> = cluster
             .all("Node")
@@ -137,6 +142,31 @@ impl Fake {
             }
             "balancer" => self.make_balancer(&condition["service"]),
             _ => {}
+        }
+    }
+
+    /// Does what Platform9 and Kommander do some time after a rollback, which does not wait for it.
+    pub(crate) fn sync_owners(&mut self) {
+        if let Some(cluster_addon) = self.cluster.files.get(MANAGEMENT_OBJECT) {
+            let cluster_addon: Value = cluster_addon.parse().unwrap();
+            let addon = self
+                .cluster
+                .get("Addon", &text(&cluster_addon["metadata"]["name"]));
+            addon["spec"]["watch"] = cluster_addon["spec"]["watch"].clone();
+        }
+        let apps: Vec<Value> = self
+            .cluster
+            .all("AppDeployment")
+            .into_iter()
+            .cloned()
+            .collect();
+        for app in apps {
+            if app["spec"]["configOverrides"].is_null() {
+                let name = text(&app["metadata"]["name"]);
+                let release = self.cluster.get("HelmRelease", &name);
+                let sources = release["spec"]["valuesFrom"].as_array_mut().unwrap();
+                sources.retain(|source| source["name"] != format!("{name}-overrides"));
+            }
         }
     }
 
