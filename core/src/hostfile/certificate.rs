@@ -1,4 +1,4 @@
-//! The names that a serving certificate is good for.
+//! A serving certificate's subject alternative names (SANs).
 
 use std::net::IpAddr;
 
@@ -27,18 +27,24 @@ pub(crate) fn names(file: &[u8]) -> Result<Vec<String>> {
         .tbs_certificate()
         .get_extension::<SubjectAltName>()
         .map_err(|_| damaged())?;
-    let names = extension
-        .into_iter()
-        .flat_map(|(_, names)| names.0)
-        .filter_map(|name| match name {
-            GeneralName::DnsName(name) => Some(name.to_string()),
-            GeneralName::IpAddress(octets) => {
-                let four = <[u8; 4]>::try_from(octets.as_bytes()).map(IpAddr::from);
-                four.or_else(|_| <[u8; 16]>::try_from(octets.as_bytes()).map(IpAddr::from))
-                    .ok()
-                    .map(|own| own.to_string())
-            }
-            _ => None,
-        });
-    Ok(names.collect())
+    let Some((_is_critical, SubjectAltName(sans))) = extension else {
+        return Ok(Vec::new());
+    };
+    Ok(sans.iter().filter_map(dns_name_or_address).collect())
+}
+
+fn dns_name_or_address(san: &GeneralName) -> Option<String> {
+    match san {
+        GeneralName::DnsName(name) => Some(name.to_string()),
+        GeneralName::IpAddress(octets) => Some(ip_address(octets.as_bytes())?.to_string()),
+        _ => None,
+    }
+}
+
+fn ip_address(octets: &[u8]) -> Option<IpAddr> {
+    if let Ok(ipv4) = <[u8; 4]>::try_from(octets) {
+        return Some(ipv4.into());
+    }
+    let ipv6 = <[u8; 16]>::try_from(octets).ok()?;
+    Some(ipv6.into())
 }

@@ -8,92 +8,118 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::text;
 
-/// The entries of each assignment of a variable. Case does not matter: `NO_PROXY` finds `no_proxy` too.
+const BLANKS: [char; 2] = [' ', '\t'];
+
+/// The entries of each assignment of a variable. `NO_PROXY` finds `no_proxy` too.
 pub(crate) fn lists(text: &str, variable: &str) -> Result<Vec<Vec<Range<usize>>>> {
     let mut lists = Vec::new();
-    let mut read_to = 0;
+    // A value can span several words and lines.
+    let mut last_value_end = 0;
     for line in text::lines(text) {
         for word in line.text.split([' ', '\t', ';']) {
             let start = text::span_of(text, word).start;
-            if start < read_to {
+            if start < last_value_end {
                 continue;
             }
             if word.starts_with('#') {
                 break;
             }
-            let Some(rest) = after_name(&text[start..], variable) else {
+            let Some(rest) = after_assignment(&text[start..], variable) else {
                 continue;
             };
-            let value = value_of(rest).ok_or_else(|| {
+            let Some(value) = leading_value(rest) else {
                 let message =
                     format!("a quote in {variable} is never closed; close it, on the node too");
-                Error::new("env-syntax", message).on_line(line.number)
-            })?;
-            read_to = text::span_of(text, value).end;
-            let words = value.split(|c| is_glue(c) || "\"'{};".contains(c));
-            // In `${NO_PROXY:-a}`, the entry is `a`.
-            let entries = words
-                .flat_map(|word| word.split(":-"))
-                .filter(|entry| !entry.is_empty());
-            lists.push(entries.map(|entry| text::span_of(text, entry)).collect());
+                return Err(Error::new("env-syntax", message).on_line(line.number));
+            };
+            last_value_end = text::span_of(text, value).end;
+            lists.push(
+                list_entries(value)
+                    .map(|entry| text::span_of(text, entry))
+                    .collect(),
+            );
         }
     }
     Ok(lists)
 }
 
-/// Whether a character stands between the entries of a list.
-pub(crate) fn is_glue(c: char) -> bool {
+fn list_entries(value: &str) -> impl Iterator<Item = &str> {
+    value
+        .split(|c| is_separator(c) || "\"'{};".contains(c))
+        // In `${NO_PROXY:-a}`, the entry is `a`.
+        .flat_map(|word| word.split(":-"))
+        .filter(|entry| !entry.is_empty())
+}
+
+/// Whether a character can stand between the entries of a list. A backslash continues a line.
+pub(super) fn is_separator(c: char) -> bool {
     c.is_whitespace() || c == ',' || c == '\\'
 }
 
-fn after_name<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
-    let (_, rest) = text
-        .split_at_checked(variable.len())
-        .filter(|(name, _)| name.eq_ignore_ascii_case(variable))?;
-    let rest = rest.trim_start_matches([' ', '\t']);
-    let value = rest.strip_prefix('=').or_else(|| rest.strip_prefix("+="))?;
-    let spaced = value.trim_start_matches([' ', '\t']);
-    // After "NAME= " may come the value, or the next assignment, or a comment.
-    let is_value = spaced
-        .split_whitespace()
-        .next()
-        .is_some_and(|word| !word.contains(['=', '#']));
-    Some(if is_value { spaced } else { value })
-}
-
-/// The value that `rest` starts with, or `None` if a quote in it stays open.
-fn value_of(rest: &str) -> Option<&str> {
-    let mut quote = None;
-    let mut at = 0;
-    while let Some(c) = rest[at..].chars().next() {
-        let mut length = c.len_utf8();
-        match (quote, c) {
-            (Some(open), _) if c == open => quote = None,
-            (None | Some('"'), '\\') if rest[at + 1..].starts_with("\r\n") => length += 2,
-            (None | Some('"'), '\\') => {
-                length += rest[at + 1..].chars().next().map_or(0, char::len_utf8)
-            }
-            (Some(_), _) => {}
-            (None, '"' | '\'') => quote = Some(c),
-            (None, ';' | '\r' | '\n') => break,
-            (None, ' ' | '\t') => {
-                // PAM takes the whole line, so people do leave spaces around commas.
-                let next = rest[at..].trim_start_matches([' ', '\t']);
-                let continued = rest[..at].ends_with([',', '\n']) || next.starts_with(',');
-                if !continued || next.starts_with('#') {
-                    break;
-                }
-                length = rest.len() - next.len() - at;
-            }
-            (None, _) => {}
-        }
-        at += length;
+/// What follows the `=`, if the text starts with an assignment of this variable.
+fn after_assignment<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
+    let (name, rest) = text.split_at_checked(variable.len())?;
+    if !name.eq_ignore_ascii_case(variable) {
+        return None;
     }
-    quote.is_none().then_some(&rest[..at])
+    let rest = rest.trim_start_matches(BLANKS);
+    let rest = rest.strip_prefix('=').or_else(|| rest.strip_prefix("+="))?;
+    // After "NAME= " may come the value, or the next assignment, or a comment.
+    match rest.split_whitespace().next() {
+        Some(word) if !word.contains(['=', '#']) => Some(rest.trim_start_matches(BLANKS)),
+        _ => Some(rest),
+    }
 }
 
-/// The span to cut so that entry `index` leaves its list, with the comma on one side.
-/// Gives `None` unless just a comma and spaces part it from its neighbour there.
+/// The value that a text starts with, or `None` if a quote in it is never closed.
+fn leading_value(text: &str) -> Option<&str> {
+    let mut open_quote = None;
+    let mut end = 0;
+    while let Some(c) = text[end..].chars().next() {
+        let mut length = c.len_utf8();
+        if open_quote == Some(c) {
+            open_quote = None;
+        } else if c == '\\' && open_quote != Some('\'') {
+            length += escaped_length(&text[end + 1..]);
+        } else if open_quote.is_none() {
+            match c {
+                '"' | '\'' => open_quote = Some(c),
+                ';' | '\r' | '\n' => break,
+                ' ' | '\t' => {
+                    let (value, rest) = text.split_at(end);
+                    let after_blanks = rest.trim_start_matches(BLANKS);
+                    if !list_continues(value, after_blanks) {
+                        break;
+                    }
+                    length = rest.len() - after_blanks.len();
+                }
+                _ => {}
+            }
+        }
+        end += length;
+    }
+    open_quote.is_none().then_some(&text[..end])
+}
+
+/// The length of what a backslash escapes: one character, or a CRLF.
+fn escaped_length(after_backslash: &str) -> usize {
+    if after_backslash.starts_with("\r\n") {
+        return 2;
+    }
+    after_backslash.chars().next().map_or(0, char::len_utf8)
+}
+
+/// Whether an unquoted list goes on past some blanks.
+/// PAM takes the whole line as the value, so people do leave spaces around commas.
+fn list_continues(before_blanks: &str, after_blanks: &str) -> bool {
+    if after_blanks.starts_with('#') {
+        return false;
+    }
+    before_blanks.ends_with([',', '\n']) || after_blanks.starts_with(',')
+}
+
+/// The span to cut so that entry `index` leaves its list, with the comma before or after it.
+/// Gives `None` unless only a comma and spaces lie between it and its neighbour on that side.
 pub(crate) fn with_comma(
     text: &str,
     list: &[Range<usize>],
@@ -101,15 +127,18 @@ pub(crate) fn with_comma(
     comma_before: bool,
 ) -> Option<Range<usize>> {
     let entry = &list[index];
-    let (gap, span) = if comma_before {
-        let start = list.get(index.checked_sub(1)?)?.end;
-        (start..entry.start, start..entry.end)
+    let gap = if comma_before {
+        let previous = list.get(index.checked_sub(1)?)?;
+        previous.end..entry.start
     } else {
-        let end = list.get(index + 1)?.start;
-        (entry.end..end, entry.start..end)
+        let next = list.get(index + 1)?;
+        entry.end..next.start
     };
-    let gap = &text[gap];
-    (gap.contains(',') && gap.chars().all(is_glue)).then_some(span)
+    let between = &text[gap.clone()];
+    if !between.contains(',') || !between.chars().all(is_separator) {
+        return None;
+    }
+    Some(gap.start.min(entry.start)..gap.end.max(entry.end))
 }
 
 #[cfg(test)]

@@ -11,188 +11,206 @@ use crate::text::{self, Line};
 pub(crate) struct Flag {
     /// The flag and its value, quotes included.
     pub span: Range<usize>,
-    /// Without quotes.
+    /// The value, without quotes.
     pub value: String,
     pub line: usize,
 }
 
-/// Each use of `--name`, in order. The last one counts.
-pub(crate) fn find(text: &str, name: &str) -> Vec<Flag> {
-    let words = text::lines(text).flat_map(|line| {
-        split(&line)
-            .0
-            .split_whitespace()
-            .map(move |word| (word, line.number))
-    });
-    among(text, words, name)
+/// A slice of the file between spaces, and the number of its line.
+struct Word<'a> {
+    text: &'a str,
+    line: usize,
 }
 
-/// The value that counts.
+fn words(text: &str, line: usize) -> impl Iterator<Item = Word<'_>> {
+    text.split_whitespace().map(move |text| Word { text, line })
+}
+
+/// Each use of `--name`, in order.
+pub(crate) fn find(text: &str, name: &str) -> Vec<Flag> {
+    let words = text::lines(text).flat_map(|line| words(before_comment(line.text), line.number));
+    find_in_words(text, words, name)
+}
+
+/// The last use of `--name`, which is the one that counts.
 pub(crate) fn value(text: &str, name: &str) -> Option<Flag> {
     find(text, name).pop()
 }
 
-fn among<'a>(text: &str, words: impl Iterator<Item = (&'a str, usize)>, name: &str) -> Vec<Flag> {
-    let unquoted = |word: &str| word.replace(['"', '\''], "");
+fn find_in_words<'a>(text: &str, words: impl Iterator<Item = Word<'a>>, name: &str) -> Vec<Flag> {
     let mut words = words.peekable();
     let mut found = Vec::new();
-    while let Some((word, line)) = words.next() {
-        let bare = unquoted(word);
-        let (key, value) = bare
-            .split_once('=')
-            .map_or((bare.as_str(), None), |(key, value)| (key, Some(value)));
-        // Kubernetes reads an underscore in a flag's name as a dash.
-        if key
-            .strip_prefix("--")
-            .is_none_or(|key| key.replace('_', "-") != name)
-        {
+    while let Some(word) = words.next() {
+        let unquoted = without_quotes(word.text);
+        let (key, attached_value) = match unquoted.split_once('=') {
+            Some((key, value)) => (key, Some(value)),
+            None => (unquoted.as_str(), None),
+        };
+        if !is_flag_named(key, name) {
             continue;
         }
-        let mut span = text::span_of(text, word);
-        let mut value = value.map(str::to_owned);
-        if let Some((next, _)) =
-            words.next_if(|(next, _)| value.is_none() && !unquoted(next).starts_with('-'))
+        let mut flag = Flag {
+            span: text::span_of(text, word.text),
+            value: attached_value.unwrap_or_default().to_owned(),
+            line: word.line,
+        };
+        if attached_value.is_none()
+            && let Some(next) = words.next_if(|next| !without_quotes(next.text).starts_with('-'))
         {
-            span.end = text::span_of(text, next).end;
-            value = Some(unquoted(next));
+            flag.span.end = text::span_of(text, next.text).end;
+            flag.value = without_quotes(next.text);
         }
-        found.push(Flag {
-            span,
-            value: value.unwrap_or_default(),
-            line,
-        });
+        found.push(flag);
     }
     found
 }
 
-/// A line's flags, and its comment.
-fn split<'a>(line: &Line<'a>) -> (&'a str, &'a str) {
-    let comment = line
-        .text
-        .split_whitespace()
-        .find(|word| word.starts_with('#'));
-    line.text
-        .split_at(comment.map_or(line.text.len(), |word| text::span_of(line.text, word).start))
+fn without_quotes(word: &str) -> String {
+    word.replace(['"', '\''], "")
 }
 
-/// Lines that are nothing but `--name` and some ranges, commented out. Each span starts at the `#`.
+/// Kubernetes reads an underscore in a flag's name as a dash.
+fn is_flag_named(key: &str, name: &str) -> bool {
+    key.strip_prefix("--")
+        .is_some_and(|key| key.replace('_', "-") == name)
+}
+
+/// A comment starts with the first word that starts with `#`.
+fn before_comment(line: &str) -> &str {
+    match line.split_whitespace().find(|word| word.starts_with('#')) {
+        Some(word) => &line[..text::span_of(line, word).start],
+        None => line,
+    }
+}
+
+/// The lines that are only `--name` and some ranges, commented out. Each span starts at the `#`.
 pub(crate) fn commented_out(text: &str, name: &str) -> Vec<Range<usize>> {
-    let lines = text::lines(text).filter(|line| split(line).0.trim().is_empty());
-    let hits = lines.filter(|line| {
-        let body = line.text.trim().trim_start_matches('#').trim();
-        let flags = among(
-            text,
-            body.split_whitespace().map(|word| (word, line.number)),
-            name,
-        );
-        let only_ranges = |flag: &Flag| {
-            flag.value
+    let mut spans = Vec::new();
+    for line in text::lines(text) {
+        if !before_comment(line.text).trim().is_empty() {
+            continue;
+        }
+        let comment = line.text.trim();
+        let body = comment.trim_start_matches('#').trim();
+        if let [flag] = &find_in_words(text, words(body, line.number), name)[..]
+            && flag.span.len() == body.len()
+            && flag
+                .value
                 .split(',')
                 .all(|range| range.parse::<ipnet::IpNet>().is_ok())
-        };
-        matches!(&flags[..], [flag] if flag.span.len() == body.len() && only_ranges(flag))
-    });
-    hits.map(|line| text::span_of(text, line.text.trim()))
-        .collect()
+        {
+            spans.push(text::span_of(text, comment));
+        }
+    }
+    spans
 }
 
 /// Where any of `words` occurs in a comment, in order.
 pub(crate) fn in_comments(text: &str, words: &[&str]) -> Vec<Range<usize>> {
-    let comments = text::lines(text).map(|line| split(&line).1);
-    let hits =
-        comments.flat_map(|comment| words.iter().flat_map(move |word| comment.matches(word)));
-    let mut spans: Vec<Range<usize>> = hits.map(|hit| text::span_of(text, hit)).collect();
+    let mut spans = Vec::new();
+    for line in text::lines(text) {
+        let comment = &line.text[before_comment(line.text).len()..];
+        for word in words {
+            spans.extend(
+                comment
+                    .matches(word)
+                    .map(|found| text::span_of(text, found)),
+            );
+        }
+    }
     spans.sort_by_key(|span| span.start);
     spans.dedup_by(|later, earlier| later.start < earlier.end);
     spans
 }
 
-/// The change that makes the flag at `span` read `flag`, in column 0 of a line of its own.
+/// The change that replaces the flag at `span` with `flag`, at the start of a line of its own.
 pub(crate) fn on_own_line(text: &str, span: &Range<usize>, flag: &str) -> (Range<usize>, String) {
-    let (before, after) = around(text, span);
     let newline = text::newline(text);
-    let start = span.start - (before.len() - before.trim_end().len());
-    let lead = if before.trim().is_empty() {
-        ""
-    } else {
-        newline
-    };
-    if after.trim().is_empty() || after.trim_start().starts_with('#') {
-        return (start..span.end, format!("{lead}{flag}"));
+    let mut replaced = span.clone();
+    let mut replacement = String::new();
+
+    let before = line_before(text, span.start);
+    replaced.start -= before.len() - before.trim_end().len();
+    if !before.trim().is_empty() {
+        replacement += newline;
     }
-    (
-        start..span.end + (after.len() - after.trim_start().len()),
-        format!("{lead}{flag}{newline}"),
-    )
+    replacement += flag;
+
+    let after = line_after(text, span.end);
+    let next_words = after.trim_start();
+    if !next_words.is_empty() && !next_words.starts_with('#') {
+        replaced.end += after.len() - next_words.len();
+        replacement += newline;
+    }
+    (replaced, replacement)
 }
 
-/// The changes that add these lines after all others. A text that has no final line ending gets none.
+/// The changes that append these lines. A text that has no final line ending still has none after.
 pub(crate) fn at_end(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
     let newline = text::newline(text);
-    let piece = |line| {
-        if text.ends_with('\n') {
+    let mut changes = Vec::new();
+    for line in lines {
+        let addition = if text.ends_with('\n') {
             format!("{line}{newline}")
         } else {
             format!("{newline}{line}")
-        }
-    };
-    lines
-        .iter()
-        .map(|line| (text.len()..text.len(), piece(line)))
-        .collect()
+        };
+        changes.push((text.len()..text.len(), addition));
+    }
+    changes
 }
 
 /// The changes that remove these lines, wherever they are. It is the reverse of [`at_end`].
 pub(crate) fn without_lines(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
-    let is_meant = |line: &Line<'_>| lines.iter().any(|own| own == line.text.trim());
-    let last_kept = text::lines(text)
-        .filter(|line| !is_meant(line))
-        .last()
-        .map(|line| line.start);
-    let span = |line: Line<'_>| {
-        if text.ends_with('\n') || last_kept.is_none_or(|start| line.start < start) {
-            return line.start..line.next;
-        }
-        let ending = if text[..line.start].ends_with("\r\n") {
-            2
+    let is_unwanted = |line: &Line<'_>| lines.iter().any(|unwanted| unwanted == line.text.trim());
+    let last_kept = text::lines(text).filter(|line| !is_unwanted(line)).last();
+    let mut changes = Vec::new();
+    for line in text::lines(text).filter(is_unwanted) {
+        let follows_last_kept = last_kept
+            .as_ref()
+            .is_some_and(|kept| line.start > kept.start);
+        let span = if follows_last_kept && !text.ends_with('\n') {
+            // The ending before the line is removed, so that the text still has no final one.
+            let is_crlf = text[..line.start].ends_with("\r\n");
+            let ending = if is_crlf { "\r\n" } else { "\n" };
+            line.start - ending.len()..line.start + line.text.len()
         } else {
-            1
+            line.start..line.next
         };
-        line.start - ending..line.start + line.text.len()
-    };
-    text::lines(text)
-        .filter(is_meant)
-        .map(|line| (span(line), String::new()))
-        .collect()
+        changes.push((span, String::new()));
+    }
+    changes
 }
 
-/// Whether Go reads a boolean's value as true. A flag that stands alone has an empty one.
+/// Whether Go reads a boolean flag's value as true. A flag that stands alone has an empty value.
 pub(crate) fn is_true(value: &str) -> bool {
-    !["false", "f", "0"].contains(&&*value.to_lowercase())
+    !matches!(value.to_lowercase().as_str(), "false" | "f" | "0")
 }
 
 /// The whole line of `span` with its ending, if nothing else is on it.
 pub(crate) fn whole_line(text: &str, span: &Range<usize>) -> Option<Range<usize>> {
-    let (before, after) = around(text, span);
-    let end = text[span.end..]
-        .find('\n')
-        .map_or(text.len(), |at| span.end + at + 1);
-    (before.trim().is_empty() && after.trim().is_empty()).then_some(span.start - before.len()..end)
+    let before = line_before(text, span.start);
+    let after = line_after(text, span.end);
+    if !before.trim().is_empty() || !after.trim().is_empty() {
+        return None;
+    }
+    let end = match text[span.end..].find('\n') {
+        Some(distance) => span.end + distance + 1,
+        None => text.len(),
+    };
+    Some(span.start - before.len()..end)
 }
 
-/// What shares a line with `span`, before and after it.
-fn around<'a>(text: &'a str, span: &Range<usize>) -> (&'a str, &'a str) {
-    let before = text[..span.start]
-        .rsplit(['\n', '\u{feff}'])
-        .next()
-        .unwrap_or_default();
-    (
-        before,
-        text[span.end..]
-            .split(['\r', '\n'])
-            .next()
-            .unwrap_or_default(),
-    )
+/// The part of a line that comes before an offset, without a byte order mark.
+fn line_before(text: &str, offset: usize) -> &str {
+    let mut lines = text[..offset].rsplit(['\n', '\u{feff}']);
+    lines.next().unwrap_or_default()
+}
+
+/// The part of a line that comes after an offset, without its ending.
+fn line_after(text: &str, offset: usize) -> &str {
+    let mut lines = text[offset..].split(['\r', '\n']);
+    lines.next().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -17,42 +17,43 @@ pub(crate) const DEVICES: [&str; 5] = [
     "flannel-wg-v6",
 ];
 
-/// Before 0.16 or so, its rules bear no mark, and cannot be told from an operator's own.
+/// Whether Flannel wrote a rule. Before about 0.16 it did not mark its rules, so those cannot be
+/// told from an operator's own.
 pub(crate) fn owns_rule(rule: &Rule<'_>) -> bool {
     rule.chain.starts_with("FLANNEL-") || rule.text.contains("--comment \"flanneld ")
 }
 
-/// The ranges that its FORWARD rules let through.
+/// The ranges that Flannel's rules in the filter table let through.
 pub(crate) fn ranges(dump: &Dump<'_>) -> Vec<IpNet> {
-    let own = dump
-        .rules
-        .iter()
-        .filter(|rule| rule.table == "filter" && owns_rule(rule));
-    own.flat_map(named).collect()
-}
-
-fn named(rule: &Rule<'_>) -> impl Iterator<Item = IpNet> + use<> {
-    let sides = rule
-        .matches()
-        .into_iter()
-        .filter(|each| ["-s", "-d"].contains(&&*each.option));
-    sides.filter_map(|side| side.value.parse().ok())
-}
-
-/// Its rules for a range.
-pub(crate) fn rules_of<'d>(dump: &'d Dump<'d>, range: IpNet) -> Vec<&'d Rule<'d>> {
     dump.rules
         .iter()
-        .filter(|rule| owns_rule(rule) && named(rule).any(|own| own == range))
+        .filter(|rule| rule.table == "filter" && owns_rule(rule))
+        .flat_map(source_and_destination)
         .collect()
 }
 
-/// Whether a route leads to a block that a node has had, and has no more.
+fn source_and_destination(rule: &Rule<'_>) -> impl Iterator<Item = IpNet> + use<> {
+    rule.matches()
+        .into_iter()
+        .filter(|condition| condition.option == "-s" || condition.option == "-d")
+        .filter_map(|condition| condition.value.parse().ok())
+}
+
+/// Flannel's rules for a range, in every table.
+pub(crate) fn rules_of<'d>(dump: &'d Dump<'d>, range: IpNet) -> Vec<&'d Rule<'d>> {
+    dump.rules
+        .iter()
+        .filter(|rule| owns_rule(rule))
+        .filter(|rule| source_and_destination(rule).any(|matched| matched == range))
+        .collect()
+}
+
+/// Whether a route leads to a subnet that only the old range has.
 pub(crate) fn is_stale(route: &Route, old: IpNet, new: IpNet) -> bool {
     old.contains(&route.destination) && !new.contains(&route.destination)
 }
 
-/// Whether a Node's annotations say that flanneld takes its subnet from its podCIDR, and not from etcd.
+/// Whether a Node's annotations say that flanneld takes its subnet from the podCIDR, not from etcd.
 pub(crate) fn uses_pod_cidr(annotations: &Labels) -> bool {
     annotations
         .keys()
@@ -61,8 +62,6 @@ pub(crate) fn uses_pod_cidr(annotations: &Labels) -> bool {
 
 /// The IPv4 range in a `subnet.env`.
 pub(crate) fn written_network(text: &str) -> Result<Option<IpNet>> {
-    Ok(env::lists(text, "FLANNEL_NETWORK")?
-        .concat()
-        .pop()
-        .and_then(|entry| text[entry].parse().ok()))
+    let last_entry = env::lists(text, "FLANNEL_NETWORK")?.concat().pop();
+    Ok(last_entry.and_then(|entry| text[entry].parse().ok()))
 }

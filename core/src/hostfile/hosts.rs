@@ -1,27 +1,27 @@
-//! `/etc/hosts`.
+//! Finds and replaces host names in `/etc/hosts`.
 
 use std::ops::Range;
 
 use crate::text;
 
-/// Where it has one of these names, whole and in any case, and on which line. Addresses and comments do not count.
+/// The span and line of each of these names in the file. Only whole names count, in any case.
+/// Addresses and comments are not searched.
 pub(crate) fn mentions(text: &str, names: &[String]) -> Vec<(Range<usize>, usize)> {
-    let words = text::lines(text).flat_map(|line| {
-        let entry = line.text.split('#').next().unwrap_or_default();
-        entry
-            .split_whitespace()
-            .skip(1)
-            .map(move |word| (word, line.number))
-    });
-    let found = words.filter(|(word, _)| names.iter().any(|name| name.eq_ignore_ascii_case(word)));
-    found
-        .map(|(word, line)| (text::span_of(text, word), line))
-        .collect()
+    let mut mentions = Vec::new();
+    for line in text::lines(text) {
+        let before_comment = line.text.split('#').next().unwrap_or_default();
+        let after_address = before_comment.split_whitespace().skip(1);
+        for word in after_address {
+            if names.iter().any(|name| name.eq_ignore_ascii_case(word)) {
+                mentions.push((text::span_of(text, word), line.number));
+            }
+        }
+    }
+    mentions
 }
 
+/// The file with each of the `old` names replaced by `new`.
 pub(crate) fn renamed(text: &str, old: &[String], new: &str) -> String {
-    text::splice(
-        text,
-        mentions(text, old).into_iter().map(|(span, _)| (span, new)),
-    )
+    let changes = mentions(text, old).into_iter().map(|(span, _)| (span, new));
+    text::splice(text, changes)
 }

@@ -1,4 +1,4 @@
-//! Readers and editors for what a node holds: flag files, env files, firewall dumps and `ip -j` output.
+//! Readers and editors for a node's flag files, env files, firewall dumps and `ip -j` output.
 
 pub(crate) mod certificate;
 pub(crate) mod env;

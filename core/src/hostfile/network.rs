@@ -19,51 +19,54 @@ pub(crate) struct Route {
     pub destination: IpNet,
     pub device: String,
     pub gateway: Option<IpAddr>,
-    /// Who added it: a name such as `bird`, or a number.
+    /// What added the route: a name such as `bird`, or a number.
     pub protocol: String,
     pub is_blackhole: bool,
 }
 
-fn read<T: DeserializeOwned>(bytes: &[u8], command: &str) -> Result<Vec<T>> {
-    let advice = format!("collect the file again with `{command}`");
+/// An entry of `ip -j addr`.
+#[derive(Deserialize)]
+struct Link {
+    #[serde(default)]
+    ifname: String,
+    addr_info: Vec<Info>,
+}
+
+/// One address of a link. A filtered listing has an empty one for each address that it leaves out.
+#[derive(Deserialize)]
+struct Info {
+    local: Option<IpAddr>,
+    prefixlen: Option<u8>,
+}
+
+fn parse_listing<T: DeserializeOwned>(bytes: &[u8], command: &str) -> Result<Vec<T>> {
     let text = text::decode(bytes)?;
-    serde_json::from_str(&text)
-        .map_err(|error| Error::json_file("json-syntax", &text, &error, &advice))
+    serde_json::from_str(&text).map_err(|error| {
+        let advice = format!("collect the file again with `{command}`");
+        Error::json_file("json-syntax", &text, &error, &advice)
+    })
 }
 
 pub(crate) fn addresses(bytes: &[u8]) -> Result<Vec<Address>> {
-    #[derive(Deserialize)]
-    struct Link {
-        #[serde(default)]
-        ifname: String,
-        addr_info: Vec<Info>,
-    }
-    // A filtered listing has an empty entry for each address that it leaves out.
-    #[derive(Deserialize)]
-    struct Info {
-        local: Option<IpAddr>,
-        prefixlen: Option<u8>,
-    }
-    let links = read::<Link>(bytes, "ip -j addr")?;
-    let each = links
-        .iter()
-        .flat_map(|link| link.addr_info.iter().map(move |info| (link, info)));
-    Ok(each
-        .filter_map(|(link, info)| {
-            let local = info.local?;
-            let address = info
+    let mut addresses = Vec::new();
+    for link in parse_listing::<Link>(bytes, "ip -j addr")? {
+        for info in link.addr_info {
+            let Some(local) = info.local else {
+                continue;
+            };
+            let with_prefix = info
                 .prefixlen
-                .and_then(|length| IpNet::new(local, length).ok())
-                .unwrap_or(local.into());
-            Some(Address {
+                .and_then(|length| IpNet::new(local, length).ok());
+            addresses.push(Address {
                 device: link.ifname.clone(),
-                address,
-            })
-        })
-        .collect())
+                address: with_prefix.unwrap_or(local.into()),
+            });
+        }
+    }
+    Ok(addresses)
 }
 
-/// Every route but the default ones, which overlap any range and yield to all.
+/// Every route but the default ones, which overlap every range and yield to any other route.
 pub(crate) fn routes(bytes: &[u8]) -> Result<Vec<Route>> {
     #[derive(Deserialize)]
     struct Entry {
@@ -76,41 +79,22 @@ pub(crate) fn routes(bytes: &[u8]) -> Result<Vec<Route>> {
         #[serde(default)]
         r#type: String,
     }
-    let entries = read::<Entry>(bytes, "ip -j route")?.into_iter();
-    Ok(entries
-        .filter_map(|entry| {
-            // A VPN takes over the default route as its two halves.
-            let destination = entry.dst.0.filter(|range| range.prefix_len() > 1)?;
-            let is_blackhole = entry.r#type == "blackhole";
-            Some(Route {
+    let mut routes = Vec::new();
+    for entry in parse_listing::<Entry>(bytes, "ip -j route")? {
+        // A VPN takes over the default route with two routes of length 1.
+        if let Destination::Range(destination) = entry.dst
+            && destination.prefix_len() > 1
+        {
+            routes.push(Route {
                 destination,
                 device: entry.dev,
                 gateway: entry.gateway,
                 protocol: entry.protocol,
-                is_blackhole,
-            })
-        })
-        .collect())
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct Destination(Option<IpNet>);
-
-impl TryFrom<String> for Destination {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        if text == "default" {
-            return Ok(Self(None));
+                is_blackhole: entry.r#type == "blackhole",
+            });
         }
-        let range = text
-            .parse::<IpNet>()
-            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        range
-            .map(|range| Self(Some(range)))
-            .map_err(|_| format!("\"{text}\" is not a route's destination"))
     }
+    Ok(routes)
 }
 
 pub(crate) fn has_default_route(bytes: &[u8]) -> Result<bool> {
@@ -118,7 +102,32 @@ pub(crate) fn has_default_route(bytes: &[u8]) -> Result<bool> {
     struct Entry {
         dst: Destination,
     }
-    Ok(read::<Entry>(bytes, "ip -j route")?
+    let entries = parse_listing::<Entry>(bytes, "ip -j route")?;
+    Ok(entries
         .iter()
-        .any(|entry| entry.dst.0.is_none()))
+        .any(|entry| matches!(entry.dst, Destination::Default)))
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+enum Destination {
+    Default,
+    Range(IpNet),
+}
+
+impl TryFrom<String> for Destination {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "default" {
+            return Ok(Self::Default);
+        }
+        if let Ok(range) = text.parse::<IpNet>() {
+            return Ok(Self::Range(range));
+        }
+        match text.parse::<IpAddr>() {
+            Ok(address) => Ok(Self::Range(address.into())),
+            Err(_) => Err(format!("\"{text}\" is not a route's destination")),
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! Edits of flag and env files that can be stored, guarded and reversed byte for byte.
 //!
-//! An edit names a [`Setting`], which finds its *slots* in a file: each use of
-//! one flag, say. It stores what the slots hold before and after, with the
-//! spaces and commas that it changes around them, and no other text of the file.
+//! An edit names a [`Setting`], such as one flag, and concerns each occurrence of that setting in a
+//! file. It stores what each occurrence reads before and after, with any separators that change
+//! around it. It stores no other text of the file, which may hold passwords.
 
 use std::ops::Range;
 
@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::{env, flags};
 use crate::error::{Error, Result};
 use crate::text;
+
+/// A span of a text, and what replaces it.
+type Change = (Range<usize>, String);
 
 /// What an edit is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,25 +24,26 @@ use crate::text;
     deny_unknown_fields
 )]
 pub(crate) enum Setting {
-    /// Each use of a flag, and if so said each line that only comments it out.
+    /// Each use of a flag. With `commented_out`, also each line that is only that flag in a comment.
     Flag { name: String, commented_out: bool },
-    /// The edit's own words, where they stand in a flag file's comments.
+    /// The words that the edit names, wherever they are in a flag file's comments.
     CommentWord,
-    /// The edit's own entries, in each list that a variable is given.
+    /// The entries that the edit names, in each list that is assigned to a variable.
     ListEntry { variable: String },
-    /// The edit's own lines.
+    /// The lines that the edit names.
     Line,
 }
 
-/// One slot, before and after. An empty side means that the slot is not there.
+/// One occurrence, before and after. An empty side means that it is not there.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Splice {
-    /// For the reviewer only.
+    /// This is only shown to the reviewer.
     pub line: usize,
     pub before: String,
     pub after: String,
-    /// For a slot that comes or goes: how many lines or entries precede it in the text that lacks it.
+    /// For an occurrence that is added or removed: how many lines or list entries come before it,
+    /// in the text that lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     place: Option<usize>,
 }
@@ -51,67 +55,75 @@ pub(crate) struct TextEdit {
     pub splices: Vec<Splice>,
 }
 
-/// How a text stands to an edit.
+/// Which side of an edit a text matches.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Fit {
     Before,
     After,
-    /// What the slots hold instead.
+    /// Holds the occurrences that the text has instead.
     Neither(Vec<String>),
 }
 
-/// A slot's content, without what joins it to its neighbours.
+/// How closely a text matches one side of an edit. The greater is the closer.
+#[derive(PartialEq, PartialOrd)]
+struct Closeness {
+    has_all_separators: bool,
+    matched_bytes: usize,
+}
+
+/// One side of a splice, without the separators around it.
 pub(crate) fn core(piece: &str) -> &str {
-    piece.trim_matches(env::is_glue)
+    piece.trim_matches(env::is_separator)
 }
 
 impl Setting {
-    fn slots(&self, text: &str, words: &[&str]) -> Result<Vec<Range<usize>>> {
-        Ok(match self {
+    /// Where the setting occurs, in order. `words` are the words, entries or lines of the edit.
+    fn occurrences(&self, text: &str, words: &[&str]) -> Result<Vec<Range<usize>>> {
+        match self {
             Self::Flag {
                 name,
                 commented_out,
-            } => {
-                let mut slots = if *commented_out {
-                    flags::commented_out(text, name)
-                } else {
-                    Vec::new()
-                };
-                slots.extend(flags::find(text, name).into_iter().map(|flag| flag.span));
-                slots.sort_by_key(|slot| slot.start);
-                slots.dedup_by(|later, earlier| later.start < earlier.end);
-                slots
-                    .into_iter()
-                    .map(|slot| text::span_of(text, core(&text[slot])))
-                    .collect()
+            } => Ok(flag_occurrences(text, name, *commented_out)),
+            Self::CommentWord => Ok(flags::in_comments(text, words)),
+            Self::ListEntry { .. } => {
+                let mut entries = self.lines_or_entries(text)?;
+                entries.retain(|entry| words.contains(&&text[entry.clone()]));
+                Ok(entries)
             }
-            Self::Line => {
-                let own = text::lines(text)
-                    .map(|line| core(line.text))
-                    .filter(|line| words.contains(line));
-                own.map(|line| text::span_of(text, line)).collect()
-            }
-            Self::CommentWord => flags::in_comments(text, words),
-            Self::ListEntry { .. } => self
-                .units(text)?
-                .into_iter()
-                .filter(|entry| words.contains(&&text[entry.clone()]))
-                .collect(),
-        })
+            Self::Line => Ok(text::lines(text)
+                .map(|line| core(line.text))
+                .filter(|line| words.contains(line))
+                .map(|line| text::span_of(text, line))
+                .collect()),
+        }
     }
 
-    /// What [`Splice::place`] counts.
-    fn units(&self, text: &str) -> Result<Vec<Range<usize>>> {
-        Ok(match self {
-            Self::ListEntry { variable } => env::lists(text, variable)?.concat(),
-            _ => text::lines(text)
-                .map(|line| line.start..line.next)
-                .collect(),
-        })
+    /// The parts of a text that [`Splice::place`] counts.
+    fn lines_or_entries(&self, text: &str) -> Result<Vec<Range<usize>>> {
+        if let Self::ListEntry { variable } = self {
+            return Ok(env::lists(text, variable)?.concat());
+        }
+        Ok(text::lines(text)
+            .map(|line| line.start..line.next)
+            .collect())
     }
 }
 
-fn words<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+fn flag_occurrences(text: &str, name: &str, with_commented_out: bool) -> Vec<Range<usize>> {
+    let mut spans = Vec::new();
+    if with_commented_out {
+        spans = flags::commented_out(text, name);
+    }
+    spans.extend(flags::find(text, name).into_iter().map(|flag| flag.span));
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| later.start < earlier.end);
+    spans
+        .into_iter()
+        .map(|span| text::span_of(text, core(&text[span])))
+        .collect()
+}
+
+fn distinct_words<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut words: Vec<&str> = pieces.map(core).filter(|word| !word.is_empty()).collect();
     words.sort_unstable();
     words.dedup();
@@ -119,174 +131,221 @@ fn words<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 impl TextEdit {
-    /// Records changes to a text, each of which covers one slot or none. Gives `None` if they change nothing.
+    /// Records changes to a text, each of which covers at most one occurrence of the setting.
+    /// Gives `None` if they change nothing.
     pub(crate) fn new(
         setting: Setting,
         text: &str,
-        mut changes: Vec<(Range<usize>, String)>,
+        mut changes: Vec<Change>,
     ) -> Result<Option<Self>> {
         changes.retain(|(span, new)| text[span.clone()] != *new);
         if changes.is_empty() {
             return Ok(None);
         }
         changes.sort_by_key(|(span, _)| span.start);
-        let words = words(
-            changes
-                .iter()
-                .flat_map(|(span, new)| [&text[span.clone()], new.as_str()]),
-        );
-        let mut untouched = setting.slots(text, &words)?;
-        untouched.retain(|slot| {
-            let following = changes.partition_point(|(span, _)| span.start <= slot.start);
-            following == 0 || changes[following - 1].0.end < slot.end
-        });
-        changes.extend(
-            untouched
-                .into_iter()
-                .map(|slot| (slot.clone(), text[slot].to_owned())),
-        );
+        // The guard compares every occurrence, so those that stay are recorded too.
+        for span in untouched_occurrences(&setting, text, &changes)? {
+            changes.push((span.clone(), text[span].to_owned()));
+        }
         changes.sort_by_key(|(span, _)| (span.start, span.end));
 
         let edited = text::splice(text, changes.iter().map(|(span, new)| (span.clone(), new)));
-        let (units_before, units_after) = (setting.units(text)?, setting.units(&edited)?);
-        let (mut read, mut written, mut line) = (0, 0, 1);
-        let mut splices = Vec::new();
-        for (span, after) in changes {
-            let before = &text[span.clone()];
-            written += span.start - read;
-            line += text[read..span.start].matches('\n').count();
-            let place = match (before.is_empty(), after.is_empty()) {
-                (true, _) => Some(units_before.partition_point(|unit| unit.start < span.start)),
-                (_, true) => Some(units_after.partition_point(|unit| unit.start < written)),
-                _ => None,
-            };
-            (read, written) = (span.end, written + after.len());
-            splices.push(Splice {
-                line,
-                before: before.to_owned(),
-                after,
-                place,
-            });
-            line += before.matches('\n').count();
-        }
+        let splices = to_splices(&setting, text, &edited, changes)?;
         let edit = Self { setting, splices };
-        let takes = |edit: &Self, from: &str, to: &str| {
-            Result::<_>::Ok(edit.fit(from)? == Fit::Before && edit.apply(from)? == to)
-        };
-        if takes(&edit, text, &edited)? && takes(&edit.reversed(), &edited, text)? {
+        if edit.turns_into(text, &edited)? && edit.reversed().turns_into(&edited, text)? {
             return Ok(Some(edit));
         }
-        let message = "this setting is written so that an edit could not be taken back exactly; tidy it, on the node too";
+        let message = "this setting is written so that an edit could not be taken back exactly; \
+                       tidy it, on the node too";
         Err(Error::new("setting-unclear", message).on_line(edit.splices[0].line))
     }
 
-    pub(crate) fn reversed(&self) -> Self {
-        let swap = |splice: &Splice| Splice {
-            before: splice.after.clone(),
-            after: splice.before.clone(),
-            ..*splice
-        };
-        Self {
-            setting: self.setting.clone(),
-            splices: self.splices.iter().map(swap).collect(),
-        }
+    fn turns_into(&self, from: &str, to: &str) -> Result<bool> {
+        Ok(self.fit(from)? == Fit::Before && self.apply(from)? == to)
     }
 
-    fn slots(&self, text: &str) -> Result<Vec<Range<usize>>> {
+    pub(crate) fn reversed(&self) -> Self {
+        let mut reversed = self.clone();
+        for splice in &mut reversed.splices {
+            std::mem::swap(&mut splice.before, &mut splice.after);
+        }
+        reversed
+    }
+
+    fn occurrences(&self, text: &str) -> Result<Vec<Range<usize>>> {
         let pieces = self
             .splices
             .iter()
             .flat_map(|splice| [splice.before.as_str(), splice.after.as_str()]);
-        self.setting.slots(text, &words(pieces))
+        self.setting.occurrences(text, &distinct_words(pieces))
     }
 
     pub(crate) fn fit(&self, text: &str) -> Result<Fit> {
-        let slots = self.slots(text)?;
-        // Where only spacing changes, both sides match; the one that explains more of the text is the one there.
-        let score = |side: fn(&Splice) -> &String| {
-            let pieces: Vec<&String> = self
-                .splices
-                .iter()
-                .map(side)
-                .filter(|piece| !piece.is_empty())
-                .collect();
-            let pairs = || pieces.iter().zip(&slots);
-            let matches = pieces.len() == slots.len()
-                && pairs().all(|(piece, slot)| core(piece) == &text[slot.clone()]);
-            matches.then(|| {
-                let found: usize = pairs()
-                    .map(|(piece, slot)| with_glue(text, slot, piece).len())
-                    .sum();
-                (
-                    found == pieces.iter().map(|piece| piece.len()).sum::<usize>(),
-                    found,
-                )
-            })
-        };
-        Ok(
-            match (
-                score(|splice| &splice.before),
-                score(|splice| &splice.after),
-            ) {
-                (None, None) => Fit::Neither(
-                    slots
-                        .into_iter()
-                        .map(|slot| text[slot].to_owned())
-                        .collect(),
-                ),
-                (before, after) if before > after => Fit::Before,
-                _ => Fit::After,
-            },
-        )
+        let occurrences = self.occurrences(text)?;
+        let befores = self.splices.iter().map(|splice| splice.before.as_str());
+        let afters = self.splices.iter().map(|splice| splice.after.as_str());
+        let to_before = closeness(text, &occurrences, befores);
+        let to_after = closeness(text, &occurrences, afters);
+        if to_before.is_none() && to_after.is_none() {
+            let found = occurrences.into_iter().map(|span| text[span].to_owned());
+            return Ok(Fit::Neither(found.collect()));
+        }
+        // Where only the spacing changes, both sides match, and the closer one counts.
+        if to_before > to_after {
+            Ok(Fit::Before)
+        } else {
+            Ok(Fit::After)
+        }
     }
 
     /// Edits a text whose [`fit`](Self::fit) is `Before`.
     pub(crate) fn apply(&self, text: &str) -> Result<String> {
-        let units = self.setting.units(text)?;
-        let mut slots = self.slots(text)?.into_iter().peekable();
+        let parts = self.setting.lines_or_entries(text)?;
+        let mut occurrences = self.occurrences(text)?.into_iter().peekable();
         let mut changes = Vec::new();
-        let mut done = 0;
+        let mut edited_to = 0;
         for splice in &self.splices {
             let span = if splice.before.is_empty() {
-                // Other edits may have shifted the place, but the slots must stay in their order.
-                let earliest = units.partition_point(|unit| unit.start < done);
-                let latest = slots.peek().map_or(units.len(), |next| {
-                    units.partition_point(|unit| unit.end <= next.start)
-                });
-                let place = splice.place.unwrap_or(0).max(earliest).min(latest);
-                let follows_comma = splice
-                    .after
-                    .trim_start_matches(|c| c != ',' && env::is_glue(c))
-                    .starts_with(',');
-                let at = match place.checked_sub(1) {
-                    Some(previous) if follows_comma => units[previous].end,
-                    _ => units.get(place).map_or(text.len(), |unit| unit.start),
-                };
-                at..at
+                let offset = splice.insertion_offset(text, &parts, edited_to, occurrences.peek());
+                offset..offset
             } else {
-                let Some(slot) = slots.next() else { break };
-                with_glue(text, &slot, &splice.before)
+                let Some(occurrence) = occurrences.next() else {
+                    break;
+                };
+                with_separators(text, &occurrence, &splice.before)
             };
-            let span = span.start.max(done)..span.end.max(done);
-            done = span.end;
+            // Two neighbours may both claim the separator between them.
+            let span = span.start.max(edited_to)..span.end.max(edited_to);
+            edited_to = span.end;
             changes.push((span, &splice.after));
         }
         Ok(text::splice(text, changes))
     }
 }
 
-/// A slot, widened by the spaces and commas of `piece` on each side where the text still has them.
-fn with_glue(text: &str, slot: &Range<usize>, piece: &str) -> Range<usize> {
-    let inner = text::span_of(piece, core(piece));
-    let (lead, trail) = (&piece[..inner.start], &piece[inner.end..]);
-    let start = if text[..slot.start].ends_with(lead) {
-        slot.start - lead.len()
-    } else {
-        slot.start
-    };
-    start..if text[slot.end..].starts_with(trail) {
-        slot.end + trail.len()
-    } else {
-        slot.end
+impl Splice {
+    /// Where a new occurrence goes among a text's lines or entries.
+    ///
+    /// Other edits may have shifted its place. It still goes after what this edit has already
+    /// changed, and before the next occurrence, so that the occurrences keep their order.
+    fn insertion_offset(
+        &self,
+        text: &str,
+        parts: &[Range<usize>],
+        edited_to: usize,
+        next_occurrence: Option<&Range<usize>>,
+    ) -> usize {
+        let earliest = parts.partition_point(|part| part.start < edited_to);
+        let latest = match next_occurrence {
+            Some(next) => parts.partition_point(|part| part.end <= next.start),
+            None => parts.len(),
+        };
+        let place = self.place.unwrap_or(0).max(earliest).min(latest);
+        let starts_with_comma = self
+            .after
+            .trim_start_matches(|c| c != ',' && env::is_separator(c))
+            .starts_with(',');
+        if starts_with_comma && place > 0 {
+            return parts[place - 1].end;
+        }
+        parts.get(place).map_or(text.len(), |part| part.start)
     }
+}
+
+/// The occurrences that none of the changes covers. The changes are sorted by their start.
+fn untouched_occurrences(
+    setting: &Setting,
+    text: &str,
+    changes: &[Change],
+) -> Result<Vec<Range<usize>>> {
+    let pieces = changes
+        .iter()
+        .flat_map(|(span, new)| [&text[span.clone()], new.as_str()]);
+    let mut occurrences = setting.occurrences(text, &distinct_words(pieces))?;
+    occurrences.retain(|occurrence| {
+        let started = changes.partition_point(|(span, _)| span.start <= occurrence.start);
+        let nearest = changes[..started].last();
+        nearest.is_none_or(|(span, _)| span.end < occurrence.end)
+    });
+    Ok(occurrences)
+}
+
+/// Gives the sorted changes that turn `text` into `edited` a form that has no byte offsets.
+fn to_splices(
+    setting: &Setting,
+    text: &str,
+    edited: &str,
+    changes: Vec<Change>,
+) -> Result<Vec<Splice>> {
+    let old_parts = setting.lines_or_entries(text)?;
+    let new_parts = setting.lines_or_entries(edited)?;
+    let mut old_offset = 0;
+    let mut new_offset = 0;
+    let mut line = 1;
+    let mut splices = Vec::new();
+    for (span, after) in changes {
+        let unchanged = &text[old_offset..span.start];
+        new_offset += unchanged.len();
+        line += unchanged.matches('\n').count();
+
+        let before = &text[span.clone()];
+        let place = if before.is_empty() {
+            Some(old_parts.partition_point(|part| part.start < span.start))
+        } else if after.is_empty() {
+            Some(new_parts.partition_point(|part| part.start < new_offset))
+        } else {
+            None
+        };
+        old_offset = span.end;
+        new_offset += after.len();
+        splices.push(Splice {
+            line,
+            before: before.to_owned(),
+            after,
+            place,
+        });
+        line += before.matches('\n').count();
+    }
+    Ok(splices)
+}
+
+/// Compares a text's occurrences with one side of each splice. Gives `None` if they differ in more
+/// than their separators.
+fn closeness<'a>(
+    text: &str,
+    occurrences: &[Range<usize>],
+    side: impl Iterator<Item = &'a str>,
+) -> Option<Closeness> {
+    let pieces: Vec<&str> = side.filter(|piece| !piece.is_empty()).collect();
+    if pieces.len() != occurrences.len() {
+        return None;
+    }
+    let mut expected_bytes = 0;
+    let mut matched_bytes = 0;
+    for (piece, occurrence) in pieces.into_iter().zip(occurrences) {
+        if core(piece) != &text[occurrence.clone()] {
+            return None;
+        }
+        expected_bytes += piece.len();
+        matched_bytes += with_separators(text, occurrence, piece).len();
+    }
+    Some(Closeness {
+        has_all_separators: matched_bytes == expected_bytes,
+        matched_bytes,
+    })
+}
+
+/// Widens an occurrence by the separators of `piece`, on each side where the text still has them.
+fn with_separators(text: &str, occurrence: &Range<usize>, piece: &str) -> Range<usize> {
+    let content = text::span_of(piece, core(piece));
+    let leading = &piece[..content.start];
+    let trailing = &piece[content.end..];
+    let mut span = occurrence.clone();
+    if text[..span.start].ends_with(leading) {
+        span.start -= leading.len();
+    }
+    if text[span.end..].starts_with(trailing) {
+        span.end += trailing.len();
+    }
+    span
 }

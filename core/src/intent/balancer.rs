@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::shared::{accepted_risks, values_path};
 use crate::aws::Version;
 use crate::error::Result;
 use crate::fields::Fields;
@@ -45,30 +46,53 @@ pub struct SetLoadBalancerSubnets {
     pub accept: Vec<String>,
 }
 
-/// A list in which nothing may come twice. Ids are in lower case, and names stay as they are.
-fn distinct(fields: &Fields<'_>, key: &str, prefix: &str) -> Result<Vec<String>> {
+/// Reads a list of AWS ids and names, in which nothing may come twice.
+/// An id, which is `id_prefix` and hexadecimal digits, is put in lower case. A name stays as typed.
+fn ids_or_names(fields: &Fields<'_>, key: &str, id_prefix: &str) -> Result<Vec<String>> {
     let mut items: Vec<String> = Vec::new();
-    for (typed, _) in fields.list(key)? {
-        let lower = typed.to_ascii_lowercase();
-        let is_id = lower
-            .strip_prefix(prefix)
-            .is_some_and(|rest| rest.bytes().all(|c| c.is_ascii_hexdigit()));
-        let item = if is_id { lower } else { typed.to_owned() };
-        let flaw = match () {
-            () if items.contains(&item) => "comes twice; keep one",
-            () if item.starts_with(prefix) && item.contains(char::is_whitespace) => {
-                "needs commas between its ids"
-            }
-            () if item.contains(char::is_control) => "has a control character in it",
-            () if items.len() == 100 => "is past the 100 that a list may have",
-            () => "",
-        };
-        if !flaw.is_empty() {
-            return Err(fields.invalid(format!("\"{item}\" in `{key}` {flaw}"), key));
+    for (typed, _line) in fields.list(key)? {
+        let lowercase = typed.to_ascii_lowercase();
+        let is_id = lowercase
+            .strip_prefix(id_prefix)
+            .is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let item = if is_id { lowercase } else { typed.to_owned() };
+        if let Some(problem) = problem_with(&item, &items, id_prefix) {
+            return Err(fields.invalid(format!("\"{item}\" in `{key}` {problem}"), key));
         }
         items.push(item);
     }
     Ok(items)
+}
+
+fn problem_with(item: &str, earlier_items: &[String], id_prefix: &str) -> Option<&'static str> {
+    if earlier_items.iter().any(|earlier| earlier == item) {
+        Some("comes twice; keep one")
+    } else if item.starts_with(id_prefix) && item.contains(char::is_whitespace) {
+        Some("needs commas between its ids")
+    } else if item.contains(char::is_control) {
+        Some("has a control character in it")
+    } else if earlier_items.len() == 100 {
+        Some("is past the 100 that a list may have")
+    } else {
+        None
+    }
+}
+
+/// Reads `service` as `NAMESPACE/NAME`. The kind may stand between the two, as for a workload.
+fn service_name(fields: &Fields<'_>) -> Result<String> {
+    let typed = fields
+        .text("service")?
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    let parts: Vec<&str> = typed.split('/').map(str::trim).collect();
+    if let [namespace, name] | [namespace, "service" | "services" | "svc", name] = parts[..]
+        && labels::is_domain(namespace)
+        && labels::is_domain(name)
+    {
+        return Ok(format!("{namespace}/{name}"));
+    }
+    let message = "name the Service as NAMESPACE/NAME, as in `service: shop/web`";
+    Err(fields.invalid(message, "service"))
 }
 
 impl SetLoadBalancerSubnets {
@@ -96,23 +120,7 @@ impl SetLoadBalancerSubnets {
             "valuesPath",
             "accept",
         ])?;
-        let typed = fields
-            .text("service")?
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        let service = match typed.split('/').map(str::trim).collect::<Vec<_>>()[..] {
-            [namespace, name] | [namespace, "service" | "services" | "svc", name]
-                if [namespace, name].into_iter().all(labels::is_domain) =>
-            {
-                format!("{namespace}/{name}")
-            }
-            _ => {
-                return Err(fields.invalid(
-                    "name the Service as NAMESPACE/NAME, as in `service: shop/web`",
-                    "service",
-                ));
-            }
-        };
+        let service = service_name(fields)?;
         let version = fields.text("controllerVersion")?;
         if version.is_some_and(|typed| Version::parse(typed).is_none()) {
             return Err(fields.invalid(
@@ -122,12 +130,12 @@ impl SetLoadBalancerSubnets {
         }
         Ok(Self {
             service,
-            subnets: distinct(fields, "subnets", "subnet-")?,
-            security_groups: distinct(fields, "securityGroups", "sg-")?,
+            subnets: ids_or_names(fields, "subnets", "subnet-")?,
+            security_groups: ids_or_names(fields, "securityGroups", "sg-")?,
             cluster_name: fields.text("clusterName")?.map(str::to_owned),
             controller_version: version.map(str::to_owned),
-            values_path: super::workloads::values_path(fields)?,
-            accept: super::accepted(fields)?,
+            values_path: values_path(fields)?,
+            accept: accepted_risks(fields)?,
         })
     }
 }

@@ -1,17 +1,19 @@
-//! What is wanted of a cluster.
+//! Intents, each of which describes one change to a cluster, and how they are read from a file.
 
 mod balancer;
 mod nodes;
+mod ranges;
+mod shared;
 mod taints;
 mod workloads;
 
 use std::str::FromStr;
 
-use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use balancer::SetLoadBalancerSubnets;
 pub use nodes::{JoinNode, RenameNode};
+pub use ranges::ChangeCidr;
 pub use taints::EditTaints;
 pub(crate) use workloads::workload_id;
 pub use workloads::{EditTolerations, PinWorkload};
@@ -61,86 +63,7 @@ pub enum Intent {
     SetLoadBalancerSubnets(SetLoadBalancerSubnets),
 }
 
-/// Move the pods, the Services or both to other address ranges.
-///
-/// ```
-/// use kuberefit::{ChangeCidr, Intent};
-///
-/// let mut intent = ChangeCidr::pods(kuberefit::cidr::parse("10.2.0.0/16")?);
-/// intent.accept.push("network-outage".into());
-/// assert_eq!(Intent::from(intent), "{kind: ChangeCidr, pods: 10.2.0.0/16, accept: network-outage}".parse()?);
-/// # Ok::<(), kuberefit::Error>(())
-/// ```
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct ChangeCidr {
-    /// The pods' new range, at most one for each family.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
-    pub pods: Vec<IpNet>,
-    /// The Services' new range, at most one for each family.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
-    pub services: Vec<IpNet>,
-    /// Networks outside the cluster that pods must reach.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
-    pub avoid: Vec<IpNet>,
-    /// Old ranges that the cluster no longer shows.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
-    pub previous: Vec<IpNet>,
-    /// The codes of the risks that are accepted.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub accept: Vec<String>,
-}
-
-impl ChangeCidr {
-    /// Move the pods to this range.
-    pub fn pods(range: IpNet) -> Self {
-        Self {
-            pods: vec![range],
-            ..Self::default()
-        }
-    }
-
-    /// Move the Services to this range.
-    pub fn services(range: IpNet) -> Self {
-        Self {
-            services: vec![range],
-            ..Self::default()
-        }
-    }
-
-    fn read(fields: &Fields<'_>) -> Result<Self> {
-        fields.allow(&["kind", "pods", "services", "avoid", "previous", "accept"])?;
-        let change = Self {
-            pods: fields.one_range_per_family("pods")?,
-            services: fields.one_range_per_family("services")?,
-            avoid: fields.ranges("avoid")?,
-            previous: fields.ranges("previous")?,
-            accept: accepted(fields)?,
-        };
-        if change.pods.is_empty() && change.services.is_empty() {
-            return Err(Error::new(
-                "intent-invalid",
-                "ChangeCidr names no new range; add one, as in `pods: 10.2.0.0/16`",
-            ));
-        }
-        Ok(change)
-    }
-}
-
-fn accepted(fields: &Fields<'_>) -> Result<Vec<String>> {
-    Ok(fields
-        .list("accept")?
-        .into_iter()
-        .map(|(code, _)| code.to_ascii_lowercase())
-        .collect())
-}
-
-/// What every kind of intent has in common.
+/// Writes the code that is the same for every kind of intent.
 macro_rules! kinds {
     ($($kind:ident),*) => {
         $(impl From<$kind> for Intent {
@@ -157,6 +80,7 @@ macro_rules! kinds {
                 }
             }
 
+            /// The codes of the risks that the intent accepts.
             pub(crate) fn accepted(&self) -> &[String] {
                 match self {
                     $(Self::$kind(intent) => &intent.accept,)*
@@ -189,13 +113,10 @@ impl Intent {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "an intent")?;
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
-        let empty = || {
-            Error::new(
-                "intent-invalid",
-                "there is no intent here; start one with `kind: ChangeCidr`",
-            )
+        let Some(document) = reader.next_document()? else {
+            let message = "there is no intent here; start one with `kind: ChangeCidr`";
+            return Err(Error::new("intent-invalid", message));
         };
-        let document = reader.next_document()?.ok_or_else(empty)?;
         if let Some(second) = reader.next_document()? {
             let message = "a second intent starts here; give each its own file and plan";
             return Err(Error::new("intent-invalid", message).on_line(second.root().line()));
@@ -205,7 +126,7 @@ impl Intent {
         Self::read(&Fields::of(document.root(), CODES, expected)?)
     }
 
-    /// Holds an intent that was built in code to the rules for a file.
+    /// Validates an intent that was built in code, by the same rules as one that is read from a file.
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
         let json = text::as_yaml(intent)
             .map_err(|error| Error::json("intent-invalid", &error, "mend it"))?;

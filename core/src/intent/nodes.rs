@@ -4,10 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::shared::accepted_risks;
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::labels;
 use crate::taint::{self, Taint};
+
+/// The longest name that a Node may have.
+const MAX_NAME_LENGTH: usize = 253;
+/// A new name also becomes the value of the hostname label, and so may be no longer than one.
+const MAX_NEW_NAME_LENGTH: usize = 63;
 
 /// Give a worker another name, and keep all else.
 ///
@@ -59,22 +65,48 @@ pub struct JoinNode {
     pub accept: Vec<String>,
 }
 
-/// kubeadm lowers a name's case. A name becomes a label's value, and so may be no longer than one.
-fn name(fields: &Fields<'_>, key: &str, longest: usize) -> Result<String> {
-    let typed = fields
-        .text(key)?
-        .ok_or_else(|| fields.invalid(format!("the intent lacks `{key}`, a Node's name"), key))?;
+/// Reads a Node's name, and puts it in lower case as kubeadm does.
+fn node_name(fields: &Fields<'_>, key: &str, max_length: usize) -> Result<String> {
+    let Some(typed) = fields.text(key)? else {
+        return Err(fields.invalid(format!("the intent lacks `{key}`, a Node's name"), key));
+    };
     let name = typed.to_ascii_lowercase();
-    if name.len() > longest || !labels::is_domain(&name) {
-        let rule = format!(
-            "up to {longest} letters, digits, '-' and '.', with a letter or digit at each end of each part"
+    if name.len() > max_length || !labels::is_domain(&name) {
+        let message = format!(
+            "\"{typed}\" is not a Node's name, which has up to {max_length} letters, digits, '-' \
+             and '.', with a letter or digit at each end of each part"
         );
-        return Err(fields.invalid(
-            format!("\"{typed}\" is not a Node's name, which has {rule}"),
-            key,
-        ));
+        return Err(fields.invalid(message, key));
     }
     Ok(name)
+}
+
+fn node_labels(fields: &Fields<'_>) -> Result<BTreeMap<String, String>> {
+    let mut node_labels = BTreeMap::new();
+    for (key, value, line) in fields.pairs("labels")? {
+        if let Some(flaw) = labels::key_flaw(key).or_else(|| labels::value_flaw(value)) {
+            let message = format!("\"{key}={value}\" is not a label: {flaw}");
+            return Err(fields.invalid(message, "labels").on_line(line));
+        }
+        node_labels.insert(key.to_owned(), value.to_owned());
+    }
+    Ok(node_labels)
+}
+
+/// Validates the taints, and gives them as they were typed.
+fn node_taints(fields: &Fields<'_>) -> Result<Vec<String>> {
+    let mut typed_taints = Vec::new();
+    let mut parsed_taints = Vec::new();
+    for (typed, line) in fields.list("taints")? {
+        let parsed = typed
+            .parse::<Taint>()
+            .map_err(|error| error.on_line(line))?;
+        parsed_taints.push(parsed);
+        typed_taints.push(typed.to_owned());
+    }
+    let list_line = fields.get("taints").map_or(1, |list| list.line());
+    taint::validate(&parsed_taints).map_err(|error| error.on_line(list_line))?;
+    Ok(typed_taints)
 }
 
 impl RenameNode {
@@ -89,7 +121,8 @@ impl RenameNode {
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kind", "node", "newName", "accept"])?;
-        let (node, new_name) = (name(fields, "node", 253)?, name(fields, "newName", 63)?);
+        let node = node_name(fields, "node", MAX_NAME_LENGTH)?;
+        let new_name = node_name(fields, "newName", MAX_NEW_NAME_LENGTH)?;
         if node == new_name {
             return Err(fields.invalid(
                 format!("{node} is both the old name and the new"),
@@ -99,7 +132,7 @@ impl RenameNode {
         Ok(Self {
             node,
             new_name,
-            accept: super::accepted(fields)?,
+            accept: accepted_risks(fields)?,
         })
     }
 }
@@ -115,32 +148,11 @@ impl JoinNode {
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kind", "name", "labels", "taints", "accept"])?;
-        let mut join = Self::new(name(fields, "name", 63)?);
-        for (key, value, line) in fields.pairs("labels")? {
-            if let Some(flaw) = labels::key_flaw(key).or_else(|| labels::value_flaw(value)) {
-                return Err(fields
-                    .invalid(
-                        format!("\"{key}={value}\" is not a label: {flaw}"),
-                        "labels",
-                    )
-                    .on_line(line));
-            }
-            join.labels.insert(key.into(), value.into());
-        }
-        let mut taints: Vec<Taint> = Vec::new();
-        for (typed, line) in fields.list("taints")? {
-            taints.push(
-                typed
-                    .parse::<Taint>()
-                    .map_err(|error| error.on_line(line))?,
-            );
-            join.taints.push(typed.into());
-        }
-        taint::validate(&taints)
-            .map_err(|error| error.on_line(fields.get("taints").map_or(1, |list| list.line())))?;
         Ok(Self {
-            accept: super::accepted(fields)?,
-            ..join
+            name: node_name(fields, "name", MAX_NEW_NAME_LENGTH)?,
+            labels: node_labels(fields)?,
+            taints: node_taints(fields)?,
+            accept: accepted_risks(fields)?,
         })
     }
 }

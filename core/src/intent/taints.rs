@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::shared::{accepted_risks, lowercase_list};
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::taint::{Edit, MAX_ENTRIES};
@@ -38,24 +39,19 @@ impl EditTaints {
         nodes: impl IntoIterator<Item = impl Into<String>>,
         taints: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        let (nodes, taints) = (
-            nodes.into_iter().map(Into::into),
-            taints.into_iter().map(Into::into),
-        );
         Self {
-            nodes: nodes.collect(),
-            taints: taints.collect(),
+            nodes: nodes.into_iter().map(Into::into).collect(),
+            taints: taints.into_iter().map(Into::into).collect(),
             ..Self::default()
         }
     }
 
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kind", "nodes", "selector", "taints", "accept"])?;
-        let (nodes, selector, taints) = (
-            fields.list("nodes")?,
-            fields.selector("selector")?,
-            fields.list("taints")?,
-        );
+        // A Node's name is always in lower case.
+        let nodes = lowercase_list(fields, "nodes")?;
+        let selector = fields.selector("selector")?;
+        let (taints, lines): (Vec<&str>, Vec<usize>) = fields.list("taints")?.into_iter().unzip();
         if nodes.is_empty() == selector.is_none() {
             return Err(fields.invalid(
                 "EditTaints takes either `nodes: [worker-1]` or `selector: disk=ssd`",
@@ -68,20 +64,12 @@ impl EditTaints {
             );
             return Err(fields.invalid(message, "taints"));
         }
-        let typed: Vec<&str> = taints.iter().map(|(typed, _)| *typed).collect();
-        Edit::parse_all(&typed).map_err(|(index, error)| error.on_line(taints[index].1))?;
+        Edit::parse_all(&taints).map_err(|(index, error)| error.on_line(lines[index]))?;
         Ok(Self {
-            // A Node's name is always in lower case.
-            nodes: nodes
-                .into_iter()
-                .map(|(name, _)| name.to_ascii_lowercase())
-                .collect(),
+            nodes,
             selector: selector.map(str::to_owned),
-            taints: taints
-                .into_iter()
-                .map(|(typed, _)| typed.to_owned())
-                .collect(),
-            accept: super::accepted(fields)?,
+            taints: taints.into_iter().map(str::to_owned).collect(),
+            accept: accepted_risks(fields)?,
         })
     }
 }

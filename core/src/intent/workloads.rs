@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::shared::{accepted_risks, values_path};
 use crate::error::{Error, Result};
 use crate::fields::Fields;
 use crate::labels;
@@ -80,83 +81,59 @@ pub struct EditTolerations {
 
 /// The object that `NAMESPACE/KIND/NAME` names. The kind may be spelt in any way that kubectl takes.
 pub(crate) fn workload_id(typed: &str) -> Result<ObjectRef> {
-    let wrong = || {
+    parse_workload(&typed.to_ascii_lowercase()).ok_or_else(|| {
         let message = format!(
-            "\"{typed}\" is not a workload; write NAMESPACE/KIND/NAME, with the kind deployment, statefulset or daemonset"
+            "\"{typed}\" is not a workload; write NAMESPACE/KIND/NAME, with the kind deployment, \
+             statefulset or daemonset"
         );
         Error::new("intent-invalid", message)
-    };
-    let lower = typed.to_ascii_lowercase();
-    let [namespace, kind, name] = lower.split('/').map(str::trim).collect::<Vec<_>>()[..] else {
-        return Err(wrong());
+    })
+}
+
+fn parse_workload(lowercase: &str) -> Option<ObjectRef> {
+    let parts: Vec<&str> = lowercase.split('/').map(str::trim).collect();
+    let [namespace, kind, name] = parts[..] else {
+        return None;
     };
     let kind = match kind.trim_end_matches(".apps") {
         "deployment" | "deployments" | "deploy" => DEPLOYMENT,
         "statefulset" | "statefulsets" | "sts" => STATEFUL_SET,
         "daemonset" | "daemonsets" | "ds" => DAEMON_SET,
-        _ => return Err(wrong()),
+        _ => return None,
     };
-    [namespace, name]
-        .into_iter()
-        .all(labels::is_domain)
-        .then(|| kind.named(namespace, name))
-        .ok_or_else(wrong)
-}
-
-fn workload(fields: &Fields<'_>) -> Result<String> {
-    let missing = || {
-        fields.invalid(
-            "name the workload, as in `workload: kube-system/deployment/coredns`",
-            "workload",
-        )
-    };
-    let id = workload_id(fields.text("workload")?.ok_or_else(missing)?);
-    let id = id.map_err(|error| fields.invalid(error.to_string(), "workload"))?;
-    Ok(format!(
-        "{}/{}/{}",
-        id.namespace,
-        id.kind.to_ascii_lowercase(),
-        id.name
-    ))
-}
-
-pub(super) fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
-    match fields.text("valuesPath")? {
-        Some(".") => Ok(Some(".".into())),
-        Some(typed)
-            if typed
-                .trim_start_matches('.')
-                .split('.')
-                .any(|key| key.is_empty() || key.contains(['[', ' '])) =>
-        {
-            Err(fields.invalid(
-                "`valuesPath` is keys with dots between, such as `controller`, or `.` for the top",
-                "valuesPath",
-            ))
-        }
-        typed => Ok(typed.map(|typed| typed.trim_start_matches('.').to_owned())),
+    if !labels::is_domain(namespace) || !labels::is_domain(name) {
+        return None;
     }
+    Some(kind.named(namespace, name))
+}
+
+/// Reads `workload`, and gives it in the one spelling that plans store.
+fn workload(fields: &Fields<'_>) -> Result<String> {
+    let Some(typed) = fields.text("workload")? else {
+        let message = "name the workload, as in `workload: kube-system/deployment/coredns`";
+        return Err(fields.invalid(message, "workload"));
+    };
+    let id = workload_id(typed).map_err(|error| fields.invalid(error.to_string(), "workload"))?;
+    let kind = id.kind.to_ascii_lowercase();
+    Ok(format!("{}/{kind}/{}", id.namespace, id.name))
 }
 
 fn patch_directory(fields: &Fields<'_>) -> Result<Option<String>> {
-    let typed = fields
-        .text("patchDirectory")?
-        .map(|typed| typed.trim_end_matches('/'));
-    let is_plain =
-        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
-    match typed {
-        Some(path)
-            if !path
-                .strip_prefix('/')
-                .is_some_and(|rest| rest.split('/').all(is_plain)) =>
-        {
-            Err(fields.invalid(
-                "`patchDirectory` is an absolute path, such as /etc/kubernetes/patches",
-                "patchDirectory",
-            ))
-        }
-        _ => Ok(typed.map(str::to_owned)),
+    let Some(typed) = fields.text("patchDirectory")? else {
+        return Ok(None);
+    };
+    let path = typed.trim_end_matches('/');
+    if !is_plain_absolute_path(path) {
+        let message = "`patchDirectory` is an absolute path, such as /etc/kubernetes/patches";
+        return Err(fields.invalid(message, "patchDirectory"));
     }
+    Ok(Some(path.to_owned()))
+}
+
+fn is_plain_absolute_path(path: &str) -> bool {
+    let is_name = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
+    path.strip_prefix('/')
+        .is_some_and(|rest| rest.split('/').all(is_name))
 }
 
 impl PinWorkload {
@@ -189,11 +166,9 @@ impl PinWorkload {
             "patchDirectory",
             "accept",
         ])?;
-        let (workload, role, selector) = (
-            workload(fields)?,
-            fields.text("role")?,
-            fields.selector("selector")?,
-        );
+        let workload = workload(fields)?;
+        let role = fields.text("role")?;
+        let selector = fields.selector("selector")?;
         if role.is_some() == selector.is_some() {
             return Err(fields.invalid(
                 "PinWorkload takes either `role: control-plane` or `selector: disk=ssd`",
@@ -213,7 +188,7 @@ impl PinWorkload {
             enforce: fields.flag("enforce")?,
             values_path: values_path(fields)?,
             patch_directory: patch_directory(fields)?,
-            accept: super::accepted(fields)?,
+            accept: accepted_risks(fields)?,
         })
     }
 }
@@ -242,13 +217,18 @@ impl EditTolerations {
             "accept",
         ])?;
         let workload = workload(fields)?;
-        let [(add, mut lines), (remove, more)]: [(Vec<String>, Vec<usize>); 2] =
-            [fields.list("add")?, fields.list("remove")?].map(|list| {
-                list.into_iter()
-                    .map(|(typed, line)| (typed.to_owned(), line))
-                    .unzip()
-            });
-        lines.extend(more);
+        let mut add = Vec::new();
+        let mut remove = Vec::new();
+        // An error gives its index in the two lists joined, so their lines are joined too.
+        let mut lines = Vec::new();
+        for (toleration, line) in fields.list("add")? {
+            add.push(toleration.to_owned());
+            lines.push(line);
+        }
+        for (toleration, line) in fields.list("remove")? {
+            remove.push(toleration.to_owned());
+            lines.push(line);
+        }
         if lines.is_empty() {
             return Err(fields.invalid(
                 "EditTolerations takes `add`, `remove` or both, as in `add: [gpu=yes:NoSchedule]`",
@@ -263,7 +243,7 @@ impl EditTolerations {
             remove,
             values_path: values_path(fields)?,
             patch_directory: patch_directory(fields)?,
-            accept: super::accepted(fields)?,
+            accept: accepted_risks(fields)?,
         })
     }
 }

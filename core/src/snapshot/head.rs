@@ -1,4 +1,4 @@
-//! The fields by which an object is indexed, and a way through a JSON List that reads each byte once.
+//! The few fields by which an object is indexed, and a quick way to split a JSON List.
 
 use std::borrow::Cow;
 
@@ -7,24 +7,29 @@ use serde_json::value::RawValue;
 
 use crate::view::{or_default, views};
 
-/// `S` is what is read of `spec`, which a custom kind may give any shape.
+/// What is read of every object or List when a snapshot is loaded.
+///
+/// `Spec` is what is read of `spec`, which a custom resource may give any shape.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
-pub(super) struct Head<'a, S: Default = Option<Berth>> {
-    #[serde(deserialize_with = "given")]
+pub(super) struct Head<'a, Spec: Default = Option<PodSpec>> {
+    #[serde(deserialize_with = "null_as_empty")]
     pub api_version: Option<String>,
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "null_as_empty")]
     pub kind: Option<String>,
     #[serde(borrow, deserialize_with = "or_default")]
-    pub metadata: Names<'a>,
-    pub spec: S,
+    pub metadata: HeadMetadata<'a>,
+    pub spec: Spec,
     #[serde(borrow)]
     pub items: Option<Vec<&'a RawValue>>,
 }
 
+/// A head whose `spec` is not looked into.
+pub(super) type HeadWithAnySpec<'a> = Head<'a, Option<&'a RawValue>>;
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Names<'a> {
+pub(super) struct HeadMetadata<'a> {
     pub name: Option<String>,
     pub namespace: Option<String>,
     pub uid: Option<String>,
@@ -36,52 +41,29 @@ pub(super) struct Names<'a> {
 }
 
 views! {
-    Placed { spec: Berth }
-    Berth { node_name: Box<str> }
+    /// A pod, for its node alone.
+    Pod { spec: PodSpec }
+    PodSpec { node_name: Box<str> }
 }
 
-/// Tells a key that has `null` from one that is not there.
-fn given<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+/// Reads `null` as an empty string, so that `None` means that the key is not there at all.
+fn null_as_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     or_default(from).map(Some)
 }
 
-/// The value that a text starts with, its own text, and what follows.
-fn first<'a, T: Deserialize<'a>>(
-    text: &'a str,
-) -> Option<serde_json::Result<(T, &'a str, &'a str)>> {
-    let text = skip(text);
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    Some(stream.next()?.map(|value| {
-        (
-            value,
-            &text[..stream.byte_offset()],
-            &text[stream.byte_offset()..],
-        )
-    }))
-}
-
-fn skip(text: &str) -> &str {
-    text.trim_start_matches([' ', '\t', '\r', '\n'])
-}
-
 impl<'a> Head<'a> {
-    /// A `spec` that is no pod's is read as none.
-    pub(super) fn of(json: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(json).or_else(|_| {
-            let Head::<Option<&RawValue>> {
-                api_version,
-                kind,
-                metadata,
-                items,
-                ..
-            } = serde_json::from_str(json)?;
-            Ok(Self {
-                api_version,
-                kind,
-                metadata,
-                spec: None,
-                items,
-            })
+    /// Reads an object's head. A `spec` that does not have a pod's shape is read as `None`.
+    pub(super) fn parse(json: &'a str) -> serde_json::Result<Self> {
+        if let Ok(head) = serde_json::from_str(json) {
+            return Ok(head);
+        }
+        let head: HeadWithAnySpec<'a> = serde_json::from_str(json)?;
+        Ok(Self {
+            api_version: head.api_version,
+            kind: head.kind,
+            metadata: head.metadata,
+            spec: None,
+            items: head.items,
         })
     }
 
@@ -94,34 +76,80 @@ impl<'a> Head<'a> {
     }
 
     /// The kind of a list's items: `Pod` for a `PodList`, and empty for a plain `List`.
+    /// Gives `None` for an object that is not a list.
     pub(super) fn item_kind(&self) -> Option<&str> {
-        let is_list = self.items.is_some() || self.metadata.name.is_none();
-        self.kind().strip_suffix("List").filter(|_| is_list)
+        // A custom resource's kind may end in "List" too.
+        if self.items.is_none() && self.metadata.name.is_some() {
+            return None;
+        }
+        self.kind().strip_suffix("List")
     }
 }
 
-/// The items of a text that is one List, and the text without them. `None` for any other, which takes the longer way.
+/// A JSON value, with the text that it was read from.
+pub(super) struct Parsed<'a, T> {
+    pub value: T,
+    pub text: &'a str,
+}
+
+pub(super) struct SplitList<'a> {
+    /// The List's own JSON, with no items.
+    pub without_items: String,
+    pub items: Vec<Parsed<'a, Head<'a>>>,
+}
+
+/// Splits a text that is one JSON List, reading each byte once. Gives `None` for any other text.
 ///
-/// serde can give an item's fields or its text, but both only by reading it twice.
-pub(super) fn split(text: &str) -> Option<(String, Vec<(Head<'_>, &str)>)> {
-    let mut rest = skip(text).strip_prefix('{')?;
+/// serde can give an item's fields or its text, but both only by reading the item twice.
+pub(super) fn split_list(text: &str) -> Option<SplitList<'_>> {
+    let mut cursor = Cursor { rest: text };
+    cursor.take('{')?;
     loop {
-        let (key, _, after) = first::<Cow<'_, str>>(rest)?.ok()?;
-        rest = skip(skip(after).strip_prefix(':')?);
+        let key = cursor.take_value::<Cow<'_, str>>()?.value;
+        cursor.take(':')?;
         if key == "items" {
             break;
         }
-        rest = skip(first::<&RawValue>(rest)?.ok()?.2).strip_prefix(',')?;
+        cursor.take_value::<&RawValue>()?;
+        cursor.take(',')?;
     }
-    let (start, mut items) = (&text[..text.len() - rest.len()], Vec::new());
-    rest = rest.strip_prefix('[')?;
-    loop {
-        let (head, own, after) = first(rest)?.ok()?;
-        items.push((head, own));
-        match skip(after).split_at_checked(1)? {
-            (",", more) => rest = more,
-            ("]", end) => return Some((format!("{start}[]{end}"), items)),
-            _ => return None,
-        }
+    cursor.skip_whitespace();
+    let before_items = &text[..text.len() - cursor.rest.len()];
+    cursor.take('[')?;
+    let mut items = vec![cursor.take_value()?];
+    while cursor.take(',').is_some() {
+        items.push(cursor.take_value()?);
+    }
+    cursor.take(']')?;
+    Some(SplitList {
+        without_items: format!("{before_items}[]{}", cursor.rest),
+        items,
+    })
+}
+
+/// The part of a JSON text that is still to be read.
+struct Cursor<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Cursor<'a> {
+    fn skip_whitespace(&mut self) {
+        self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n']);
+    }
+
+    /// Moves past this punctuation, if it comes next.
+    fn take(&mut self, punctuation: char) -> Option<()> {
+        self.skip_whitespace();
+        self.rest = self.rest.strip_prefix(punctuation)?;
+        Some(())
+    }
+
+    fn take_value<T: Deserialize<'a>>(&mut self) -> Option<Parsed<'a, T>> {
+        self.skip_whitespace();
+        let mut stream = serde_json::Deserializer::from_str(self.rest).into_iter();
+        let value = stream.next()?.ok()?;
+        let (text, rest) = self.rest.split_at(stream.byte_offset());
+        self.rest = rest;
+        Some(Parsed { value, text })
     }
 }

@@ -1,17 +1,16 @@
-//! A snapshot's records about itself: `snapshot.yaml` and `predicted.yaml`.
+//! `snapshot.yaml`, which records what was looked for, and so tells "none" from "unknown".
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
+use super::reference::{Kind, group};
 use crate::error::{Error, Result};
 use crate::format::{Format, Versioned};
 use crate::manifest::Reader;
 use crate::text;
 
-/// What was looked for, which tells "none" from "unknown".
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Header {
@@ -37,19 +36,21 @@ pub(super) struct Header {
 impl Header {
     /// Whether the kind was listed, or cannot exist because its group is not served.
     pub(super) fn covers(&self, kind: Kind) -> bool {
-        let is_served =
-            |api: &String| super::object::group(api) == super::object::group(kind.api_version);
-        self.listed.contains(&kind.resource())
-            || (!self.apis.is_empty() && !self.apis.iter().any(is_served))
+        if self.listed.contains(&kind.resource()) {
+            return true;
+        }
+        let wanted_group = group(kind.api_version);
+        let is_served = self.apis.iter().any(|api| group(api) == wanted_group);
+        !self.apis.is_empty() && !is_served
     }
 
-    pub(super) fn note_absence(&mut self, node: &str, path: &str, is_absent: bool) {
-        if is_absent {
-            self.absent
-                .entry(node.to_owned())
-                .or_default()
-                .insert(path.to_owned());
-        } else if let Some(paths) = self.absent.get_mut(node) {
+    pub(super) fn note_absent(&mut self, node: &str, path: &str) {
+        let paths = self.absent.entry(node.to_owned()).or_default();
+        paths.insert(path.to_owned());
+    }
+
+    pub(super) fn note_present(&mut self, node: &str, path: &str) {
+        if let Some(paths) = self.absent.get_mut(node) {
             paths.remove(path);
         }
     }
@@ -61,34 +62,25 @@ impl Header {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct Prediction {
-    format: Format,
-    #[serde(default)]
-    pub not_shown: BTreeSet<String>,
-}
-
+/// Reads `snapshot.yaml` or `predicted.yaml`.
 pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let text = text::decode(bytes)?;
-    // serde_yaml has no limit on aliases, so our reader goes first.
+    // serde_yaml has no limit on aliases, so our own reader checks the text first.
     let mut reader = Reader::new(&text);
     while reader.next_document()?.is_some() {}
-    let invalid = |error: serde_yaml::Error| {
-        let fault = Error::new(
-            "snapshot-invalid",
-            format!("{error}; mend the file, or remove it"),
-        );
-        error
-            .location()
-            .map_or(fault.clone(), |at| fault.on_line(at.line()))
-    };
-    Format::try_from(
-        serde_yaml::from_str::<Versioned>(&text)
-            .map_err(invalid)?
-            .format,
-    )?;
+    // A later format is refused as such, and not for a field that this release does not know.
+    let versioned: Versioned = serde_yaml::from_str(&text).map_err(invalid)?;
+    Format::try_from(versioned.format)?;
     serde_yaml::from_str(&text).map_err(invalid)
+}
+
+fn invalid(cause: serde_yaml::Error) -> Error {
+    let message = format!("{cause}; mend the file, or remove it");
+    let error = Error::new("snapshot-invalid", message);
+    match cause.location() {
+        Some(location) => error.on_line(location.line()),
+        None => error,
+    }
 }
 
 pub(super) fn write(record: &impl Serialize) -> Vec<u8> {

@@ -1,18 +1,27 @@
 //! Which path of a snapshot folder holds what.
 
-use super::Plane;
+use super::reference::Plane;
 use crate::error::{Error, Result};
 
 pub(super) const HEADER: &str = "snapshot.yaml";
 pub(super) const PREDICTION: &str = "predicted.yaml";
+/// A firewall dump whose name does not say which backend it shows.
 pub(super) const PLAIN_DUMP: &str = "iptables-save";
 pub(crate) const ROUTES: &str = "ip-route.json";
 pub(crate) const ADDRESSES: &str = "ip-addr.json";
 pub(crate) const MACHINE_ID: &str = "/etc/machine-id";
 pub(crate) const KUBEADM_VERSION: &str = "kubeadm-version";
 pub(crate) const KUBELET_VERSION: &str = "kubelet-version";
-/// The paths of what `kubeadm reset` would remove, and should not.
+/// The listing of the paths that `kubeadm reset` would remove although they should stay.
 pub(crate) const RESET_LIST: &str = "reset-list";
+/// The command outputs that a node's folder may have, besides firewall dumps.
+const NODE_OUTPUTS: [&str; 5] = [
+    ROUTES,
+    ADDRESSES,
+    KUBEADM_VERSION,
+    KUBELET_VERSION,
+    RESET_LIST,
+];
 
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
@@ -20,8 +29,9 @@ pub(super) enum Syntax {
     Yaml,
 }
 
+/// What a file of the snapshot folder holds.
 #[derive(Clone, Copy)]
-pub(super) enum Part {
+pub(super) enum FileRole {
     Objects(Plane, Syntax),
     NodeFile,
     /// What a command printed.
@@ -30,19 +40,20 @@ pub(super) enum Part {
     Prediction,
 }
 
-impl Part {
+impl FileRole {
     /// The most bytes that a file at this path may have.
-    pub(super) fn limit(self, path: &str) -> u64 {
+    pub(super) fn size_limit(self, path: &str) -> u64 {
         match self {
             Self::Objects(..) => super::Snapshot::MAX_BYTES,
             // kube-proxy's rules for 150,000 endpoints take about 60 MiB.
             Self::Output if path.starts_with("nodes/") => 256 << 20,
             Self::Output => 64 << 20,
-            // The largest that MicroK8s ships is Calico's manifest, under 1 MiB.
+            // The largest file that MicroK8s ships is Calico's manifest, which is under 1 MiB.
             Self::NodeFile | Self::Header | Self::Prediction => 16 << 20,
         }
     }
 
+    /// Gives `None` for a file that a snapshot ignores.
     pub(super) fn of(path: &str) -> Option<Self> {
         let parts: Vec<&str> = path.split('/').collect();
         let name = parts.last()?.to_ascii_lowercase();
@@ -63,12 +74,8 @@ impl Part {
             ["cluster", _, ..] => Some(Self::Objects(Plane::Cluster, syntax?)),
             ["management", _, ..] => Some(Self::Objects(Plane::Management, syntax?)),
             ["nodes", _, "files", _, ..] => Some(Self::NodeFile),
-            [
-                "nodes",
-                _,
-                ROUTES | ADDRESSES | KUBEADM_VERSION | KUBELET_VERSION | RESET_LIST,
-            ]
-            | ["logs", _] => Some(Self::Output),
+            ["nodes", _, output] if NODE_OUTPUTS.contains(&output) => Some(Self::Output),
+            ["logs", _] => Some(Self::Output),
             ["nodes", _, _] if is_dump => Some(Self::Output),
             ["aws", _] if matches!(syntax, Some(Syntax::Json)) => Some(Self::Output),
             _ => None,
@@ -76,7 +83,7 @@ impl Part {
     }
 }
 
-/// A relative path with single forward slashes.
+/// Writes a relative path with single forward slashes. Refuses one that leaves the folder.
 pub(super) fn normalised(path: &str) -> Result<String> {
     // In a path that has slashes, a backslash is part of a name, as in systemd's unit files.
     let separator = if path.contains('/') { '/' } else { '\\' };
@@ -96,6 +103,7 @@ pub(crate) fn node_file(node: &str, path: &str) -> String {
     format!("nodes/{node}/files{path}")
 }
 
+/// Where a snapshot keeps what a command printed on a node.
 pub(crate) fn node_output(node: &str, name: &str) -> String {
     format!("nodes/{node}/{name}")
 }

@@ -1,6 +1,7 @@
 //! An input that a snapshot lacks, and the command that collects it.
 
-use super::{ADDRESSES, Kind, ROUTES, node_output};
+use super::layout::{ADDRESSES, ROUTES, node_output};
+use super::reference::Kind;
 use crate::hostfile::firewall::Backend;
 use crate::text::{self, shell_word};
 
@@ -80,16 +81,14 @@ impl Need {
         Self::output(node, ADDRESSES, &["ip", "-j", "addr"])
     }
 
-    /// What it is, in a few words.
+    /// Names the missing input in a few words.
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Objects { resource } => resource.clone(),
             Self::Management { resource, .. } => format!("{resource} of the management plane"),
             Self::Files { node, paths } => {
-                format!(
-                    "{} of {node}",
-                    text::short_list(paths.iter().filter_map(|path| path.rsplit('/').next()))
-                )
+                let names = paths.iter().filter_map(|path| path.rsplit('/').next());
+                format!("{} of {node}", text::short_list(names))
             }
             Self::Output { node, file, .. } => format!("{file} of {node}"),
         }
@@ -97,62 +96,59 @@ impl Need {
 
     /// A shell command that collects it, when run in the snapshot folder.
     pub fn command(&self) -> String {
-        // A kubectl that is refused still prints an empty List, which would pass for "there are none".
         match self {
             Self::Objects { resource } => {
-                let file = shell_word(&format!("cluster/{resource}.json"));
-                format!(
-                    "mkdir -p cluster && kubectl get {} -A -o json > {file} || rm {file}",
-                    shell_word(resource)
-                )
+                let get = format!("kubectl get {} -A -o json", shell_word(resource));
+                save_objects(&get, "cluster", resource)
             }
             Self::Management {
                 resource,
                 namespace,
                 ..
             } => {
-                let file = shell_word(&format!("management/{resource}.json"));
                 let get = format!(
-                    "get {} -n {} -o json",
+                    "kubectl --kubeconfig \"$MANAGEMENT_KUBECONFIG\" get {} -n {} -o json",
                     shell_word(resource),
                     shell_word(namespace)
                 );
-                format!(
-                    "mkdir -p management && kubectl --kubeconfig \"$MANAGEMENT_KUBECONFIG\" {get} > {file} || rm {file}"
-                )
+                save_objects(&get, "management", resource)
             }
-            Self::Files { node, paths } => {
-                let folder = shell_word(&node_output(node, "files"));
-                let paths: Vec<String> = paths
-                    .iter()
-                    .map(|path| shell_word(path.trim_start_matches('/')))
-                    .collect();
-                let pack = format!("sudo tar -ch --ignore-failed-read -C / {}", paths.join(" "));
-                format!(
-                    "mkdir -p {folder} && ssh -- {} {pack} | tar -xf - -C {folder}",
-                    shell_word(node)
-                )
-            }
+            Self::Files { node, paths } => copy_files(node, paths),
             Self::Output {
                 node,
                 file,
                 command,
-            } => {
-                let (folder, file) = (
-                    shell_word(&node_output(node, "")),
-                    shell_word(&node_output(node, file)),
-                );
-                // The far shell splits the line again.
-                let words: Vec<String> = command
-                    .iter()
-                    .map(|word| shell_word(&shell_word(word)))
-                    .collect();
-                format!(
-                    "mkdir -p {folder} && ssh -- {} sudo {} > {file}",
-                    shell_word(node),
-                    words.join(" ")
-                )
-            }
+            } => save_output(node, file, command),
         }
     }
+}
+
+fn save_objects(kubectl_get: &str, folder: &str, resource: &str) -> String {
+    let file = shell_word(&format!("{folder}/{resource}.json"));
+    // A kubectl that is refused still prints an empty List, which would read as "there are none".
+    format!("mkdir -p {folder} && {kubectl_get} > {file} || rm {file}")
+}
+
+fn copy_files(node: &str, paths: &[String]) -> String {
+    let host = shell_word(node);
+    let folder = shell_word(&node_output(node, "files"));
+    let paths: Vec<String> = paths
+        .iter()
+        .map(|path| shell_word(path.trim_start_matches('/')))
+        .collect();
+    let pack = format!("sudo tar -ch --ignore-failed-read -C / {}", paths.join(" "));
+    format!("mkdir -p {folder} && ssh -- {host} {pack} | tar -xf - -C {folder}")
+}
+
+fn save_output(node: &str, file: &str, command: &[String]) -> String {
+    let host = shell_word(node);
+    let folder = shell_word(&node_output(node, ""));
+    let file = shell_word(&node_output(node, file));
+    // Each word is quoted twice, because the remote shell splits the line again.
+    let words: Vec<String> = command
+        .iter()
+        .map(|word| shell_word(&shell_word(word)))
+        .collect();
+    let command = words.join(" ");
+    format!("mkdir -p {folder} && ssh -- {host} sudo {command} > {file}")
 }

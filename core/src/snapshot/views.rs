@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::de::IgnoredAny;
 
-use super::{Kind, ObjectRef};
+use super::reference::{Kind, ObjectRef};
 pub(crate) use crate::labels::{LabelSelector, Labels};
 use crate::taint::{Taint, Toleration};
 use crate::view::views;
@@ -28,7 +28,7 @@ pub(crate) const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "Netwo
 pub(crate) const SERVICE_CIDR: Kind = Kind::new("networking.k8s.io/v1", "ServiceCIDR");
 pub(crate) const ENDPOINTS: Kind = Kind::new("v1", "Endpoints");
 pub(crate) const ENDPOINT_SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice");
-/// What can refuse a request.
+/// The kinds that let admission control refuse a request.
 pub(crate) const ADMISSION: [Kind; 3] = [
     Kind::new(
         "admissionregistration.k8s.io/v1",
@@ -55,12 +55,14 @@ views! {
         creation_timestamp: String,
         deletion_timestamp: Option<String>,
     }
+    /// Any object, for the names of its field managers.
     Managed { metadata: Managers }
     Managers { managed_fields: Vec<Manager> }
     Manager { manager: String }
     Owner { api_version: String, kind: String, name: String, uid: String, controller: bool }
     Condition { r#type: String, status: String, message: String, last_heartbeat_time: String }
 
+    /// Any object that has conditions.
     Conditioned { status: Conditions }
     Conditions { conditions: Vec<Condition> }
 
@@ -126,30 +128,27 @@ views! {
 }
 
 impl Service {
-    /// That of its load balancer.
+    /// The hostname or IP address of the Service's load balancer.
     pub(crate) fn address(&self) -> Option<&str> {
-        let names = self
-            .status
-            .load_balancer
-            .ingress
+        let ingresses = &self.status.load_balancer.ingress;
+        ingresses
             .iter()
-            .flat_map(|each| [&each.hostname, &each.ip]);
-        names.map(String::as_str).find(|name| !name.is_empty())
+            .flat_map(|ingress| [ingress.hostname.as_str(), ingress.ip.as_str()])
+            .find(|address| !address.is_empty())
     }
 }
 
 impl Event {
     /// When it last happened, to the second.
     pub(crate) fn time(&self) -> &str {
-        (&self.last_timestamp)
-            .max(&self.event_time)
-            .get(..19)
-            .unwrap_or_default()
+        const LENGTH: usize = "2026-01-01T00:00:00".len();
+        let latest = std::cmp::max(&self.last_timestamp, &self.event_time);
+        latest.get(..LENGTH).unwrap_or_default()
     }
 }
 
 impl Metadata {
-    /// The object that would replace this one, which is in `namespace`.
+    /// The object's controller. An owner reference has no namespace, so pass the object's own.
     pub(crate) fn controller(&self, namespace: &str) -> Option<ObjectRef> {
         let owner = self
             .owner_references
@@ -181,24 +180,21 @@ impl Node {
     }
 }
 
+/// The minor number of a Kubernetes version: 35 for `v1.35.2`.
 pub(crate) fn minor(version: &str) -> Option<u32> {
-    version
-        .trim_start_matches('v')
-        .strip_prefix("1.")?
-        .split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
+    let after_major = version.trim_start_matches('v').strip_prefix("1.")?;
+    let digits = after_major.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok()
 }
 
 impl Workload {
-    /// Whether it has all the pods that it wants, and they are ready.
+    /// Whether the workload has all the pods that it wants, and they are ready.
     pub(crate) fn is_whole(&self) -> bool {
-        let (status, wanted) = (&self.status, self.spec.replicas);
-        wanted.map_or(
-            status.number_available >= status.desired_number_scheduled,
-            |wanted| status.ready_replicas >= wanted,
-        )
+        match self.spec.replicas {
+            Some(replicas) => self.status.ready_replicas >= replicas,
+            // A DaemonSet has no replicas.
+            None => self.status.number_available >= self.status.desired_number_scheduled,
+        }
     }
 }
 
@@ -208,22 +204,23 @@ impl Pod {
         if self.spec.host_network || self.is_ending() {
             return Vec::new();
         }
-        let written = self
-            .status
-            .pod_ips
-            .iter()
-            .map(|entry| &entry.ip)
-            .chain([&self.status.pod_ip]);
-        let mut addresses: Vec<IpAddr> =
-            written.filter_map(|address| address.parse().ok()).collect();
+        let listed = self.status.pod_ips.iter().map(|entry| &entry.ip);
+        let mut addresses: Vec<IpAddr> = listed
+            .chain([&self.status.pod_ip])
+            .filter_map(|address| address.parse().ok())
+            .collect();
         addresses.sort();
         addresses.dedup();
         addresses
     }
 
+    fn has_finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Whether the pod has finished or is terminating.
     pub(crate) fn is_ending(&self) -> bool {
-        ["Succeeded", "Failed"].contains(&&*self.status.phase)
-            || self.metadata.deletion_timestamp.is_some()
+        self.has_finished() || self.metadata.deletion_timestamp.is_some()
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -243,7 +240,7 @@ impl Pod {
             .metadata
             .controller("")
             .is_some_and(|owner| owner.is(DAEMON_SET));
-        !self.is_static() && (!is_daemon || ["Succeeded", "Failed"].contains(&&*self.status.phase))
+        !self.is_static() && (!is_daemon || self.has_finished())
     }
 
     pub(crate) fn serves_dns(&self) -> bool {
@@ -257,10 +254,10 @@ impl Pod {
         self.status
             .conditions
             .iter()
-            .any(|each| each.r#type == "PodScheduled" && each.status == "False")
+            .any(|condition| condition.r#type == "PodScheduled" && condition.status == "False")
     }
 
-    /// Whether evicting it brings a new one.
+    /// Whether a controller makes a new pod when this one is evicted.
     pub(crate) fn is_replaced(&self) -> bool {
         !self.is_static()
             && self

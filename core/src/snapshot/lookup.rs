@@ -1,0 +1,109 @@
+//! Finds a snapshot's API objects, and changes them for a simulation.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Snapshot;
+use super::object::Object;
+use super::reference::{Key, Kind, ObjectRef, Plane};
+use super::views::{NAMESPACE, POD};
+
+impl Snapshot {
+    /// Whether the snapshot shows all of the cluster's objects of a kind, even if there are none.
+    pub(crate) fn knows(&self, kind: Kind) -> bool {
+        let resource = kind.resource();
+        // An empty List is filed under its file's name, which may lack the group.
+        let plural = resource.split('.').next().unwrap_or_default();
+        let has = |name: &str| {
+            self.objects
+                .contains_key(&(Plane::Cluster, name.to_owned()))
+        };
+        if has(&resource) || has(plural) {
+            return true;
+        }
+        self.header
+            .as_ref()
+            .is_some_and(|header| header.covers(kind))
+    }
+
+    /// Whether the snapshot shows the management plane's objects of a kind.
+    pub(crate) fn knows_managed(&self, kind: Kind) -> bool {
+        self.objects
+            .contains_key(&(Plane::Management, kind.resource()))
+    }
+
+    /// The cluster's objects of a kind, ordered by namespace and name.
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        let of_kind = self.objects.get(&(Plane::Cluster, kind.resource()));
+        of_kind.into_iter().flat_map(|objects| objects.values())
+    }
+
+    /// The cluster's objects of every kind.
+    pub(crate) fn every_object(&self) -> impl Iterator<Item = &Object> {
+        self.objects
+            .iter()
+            .filter(|((plane, _), _)| *plane == Plane::Cluster)
+            .flat_map(|(_, objects)| objects.values())
+    }
+
+    pub(crate) fn pods_on(&self, node: &str) -> impl Iterator<Item = &Object> + use<'_> {
+        let index = self.pods_by_node.get_or_init(|| self.index_pods());
+        let keys = index.get(node).map_or(&[][..], Vec::as_slice);
+        let pods = self.objects.get(&(Plane::Cluster, POD.resource()));
+        keys.iter().filter_map(move |key| pods?.get(key))
+    }
+
+    fn index_pods(&self) -> HashMap<Box<str>, Vec<Key>> {
+        let mut index: HashMap<Box<str>, Vec<Key>> = HashMap::new();
+        for pod in self.all(POD) {
+            index
+                .entry(pod.node.clone())
+                .or_default()
+                .push(pod.id.key());
+        }
+        index
+    }
+
+    pub(crate) fn get(&self, id: &ObjectRef) -> Option<&Object> {
+        self.objects.get(&(id.plane, id.resource()))?.get(&id.key())
+    }
+
+    /// Stores an object's new state, under the kind and name of `id`.
+    pub(crate) fn put(&mut self, id: &ObjectRef, value: &Value) {
+        let objects = Arc::make_mut(self.objects.entry((id.plane, id.resource())).or_default());
+        let object = Object::predicted(id.clone(), value);
+        if id.is(POD) {
+            let earlier = objects.get(&id.key());
+            if earlier.is_none_or(|earlier| earlier.node != object.node) {
+                self.pods_by_node = Arc::default();
+            }
+        }
+        objects.insert(id.key(), object);
+    }
+
+    pub(crate) fn remove(&mut self, id: &ObjectRef) {
+        if let Some(objects) = self.objects.get_mut(&(id.plane, id.resource())) {
+            Arc::make_mut(objects).remove(&id.key());
+        }
+    }
+
+    /// The UID of `kube-system`, which tells one cluster from another.
+    pub(crate) fn cluster_id(&self) -> Option<String> {
+        self.get(&NAMESPACE.named("", "kube-system"))?.uid.clone()
+    }
+
+    /// Whether the API server serves this group and version. Only a captured snapshot says.
+    pub(crate) fn serves(&self, api_version: &str) -> Option<bool> {
+        let apis = &self.header.as_ref()?.apis;
+        if apis.is_empty() {
+            return None;
+        }
+        Some(apis.contains(api_version))
+    }
+
+    pub(crate) fn server_version(&self) -> Option<&str> {
+        self.header.as_ref()?.server_version.as_deref()
+    }
+}

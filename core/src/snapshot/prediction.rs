@@ -1,0 +1,45 @@
+//! `predicted.yaml`, which marks a snapshot as the result of a simulation.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Snapshot;
+use crate::format::Format;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Prediction {
+    format: Format,
+    /// A sentence for each effect of the plan that the snapshot's objects and files do not show.
+    #[serde(default)]
+    not_shown: BTreeSet<String>,
+}
+
+impl Snapshot {
+    pub(crate) fn is_predicted(&self) -> bool {
+        self.prediction.is_some()
+    }
+
+    /// Whether a simulation has recorded this effect.
+    pub(crate) fn predicts(&self, not_shown: &str) -> bool {
+        self.prediction
+            .as_ref()
+            .is_some_and(|prediction| prediction.not_shown.contains(not_shown))
+    }
+
+    /// Forgets a recorded effect, because a later step has undone it.
+    pub(crate) fn retract(&mut self, not_shown: &str) {
+        if let Some(prediction) = &mut self.prediction {
+            prediction.not_shown.remove(not_shown);
+        }
+    }
+
+    /// Marks the snapshot as predicted, and records an effect that it does not show.
+    pub(crate) fn mark_predicted(&mut self, not_shown: Option<&str>) {
+        let prediction = self.prediction.get_or_insert_default();
+        if let Some(effect) = not_shown {
+            prediction.not_shown.insert(effect.to_owned());
+        }
+    }
+}
