@@ -1,23 +1,42 @@
-//! What `kuberefit-runner` and the tests drive. It is no part of the API, and may change in any release.
+//! What `kuberefit-runner` and the tests use. It is not part of the API, and may change in any release.
 
 #![allow(missing_docs)]
 
-pub use crate::apply::runner::*;
-pub use crate::plan::State;
+pub use crate::action::wait::probe_pods::{all_probes, probe_removals};
+pub use crate::action::{
+    Entropy, Filter, Location, Operation, Query, Read, Right, Settings, State, TransientError,
+};
+pub use crate::engine::for_runner::*;
+pub use crate::jobs::{compare, recheck};
 pub use crate::schedule::obstacles;
 pub use crate::snapshot::{Plane, SnapshotBuilder};
-use crate::{Error, Event, Intent, Plan, Snapshot, Step};
+pub use crate::text::printable;
+use crate::{Error, Event, Intent, Plan, Snapshot, Step, engine, jobs};
 
-/// For a fault in text that the user never saw.
+/// A run that goes on from where the journal ends. If the API server is down, a rollback first
+/// takes the steps that may repair it.
+pub fn start_run<'p>(
+    plan: &'p Plan,
+    journal: Journal,
+    settings: &'p Settings,
+    api_is_down: bool,
+) -> std::result::Result<Run<'p>, Error> {
+    let mut tasks = engine::tasks(plan, &journal, settings)?;
+    jobs::add_repairs(&mut tasks, plan, journal.history(), settings, api_is_down);
+    Run::new(plan, journal, settings, tasks)
+}
+
+/// Removes the file and line from an error about text that the user never saw.
 pub fn unplaced(error: Error) -> Error {
     error.unplaced()
 }
 
-/// Like deserialising one, but the error keeps its code.
-pub fn intent(value: &serde_json::Value) -> Result<Intent, Error> {
+/// Reads an intent. Unlike with serde, the error keeps its code.
+pub fn intent(value: &serde_json::Value) -> std::result::Result<Intent, Error> {
     Intent::checked(value)
 }
 
+/// The manifest of a bootstrap token's Secret.
 pub fn token_secret(token: &crate::join::Token, expiration: &str) -> serde_json::Value {
     token.secret_manifest(expiration, "For one join by kuberefit.")
 }
@@ -27,37 +46,45 @@ pub fn outline(plan: &Plan) -> String {
     plan.outline()
 }
 
+/// The event for a check that begins.
 pub fn checking(what: &str) -> Event {
     Event::Checking { what: what.into() }
 }
 
-/// The most bytes that a snapshot takes at this relative path, if it has a place for the file.
+/// The most bytes that a snapshot accepts at this relative path, if it has a place for the file.
 pub fn limit_of(path: &str) -> Option<u64> {
     Snapshot::limit_of(path)
 }
 
-/// With this and [`Reversible`], the laws are tested at each step.
+/// Lets the tests check and simulate one step at a time.
 pub trait Stepwise {
-    fn state(&self, snapshot: &Snapshot) -> Result<State, Error>;
-    fn simulate(&self, snapshot: &mut Snapshot) -> Result<(), Error>;
+    fn state(&self, snapshot: &Snapshot) -> std::result::Result<State, Error>;
+    fn simulate(&self, snapshot: &mut Snapshot) -> std::result::Result<(), Error>;
 }
 
 impl Stepwise for Step {
-    fn state(&self, snapshot: &Snapshot) -> Result<State, Error> {
-        Step::state(self, snapshot)
+    fn state(&self, snapshot: &Snapshot) -> std::result::Result<State, Error> {
+        self.action.guard(snapshot)
     }
 
-    fn simulate(&self, snapshot: &mut Snapshot) -> Result<(), Error> {
+    fn simulate(&self, snapshot: &mut Snapshot) -> std::result::Result<(), Error> {
         Step::simulate(self, snapshot)
     }
 }
 
+/// Lets the tests see the rollback of any prefix of a plan.
 pub trait Reversible {
-    fn rollback<'a>(&self, acted: impl IntoIterator<Item = &'a str>) -> Result<Vec<&Step>, Error>;
+    fn rollback<'a>(
+        &self,
+        acted: impl IntoIterator<Item = &'a str>,
+    ) -> std::result::Result<Vec<&Step>, Error>;
 }
 
 impl Reversible for Plan {
-    fn rollback<'a>(&self, acted: impl IntoIterator<Item = &'a str>) -> Result<Vec<&Step>, Error> {
+    fn rollback<'a>(
+        &self,
+        acted: impl IntoIterator<Item = &'a str>,
+    ) -> std::result::Result<Vec<&Step>, Error> {
         Plan::rollback(self, acted)
     }
 }

@@ -19,49 +19,69 @@
 //! # Ok::<(), kuberefit::Error>(())
 //! ```
 
+// A layer may import only from itself and from the layers above it. `tests/it/layers.rs` reads
+// the "Layer" comments below, and fails on any other import.
+
+// Layer: basics
 mod error;
 mod format;
 mod printable;
-#[cfg(test)]
-mod schema;
 mod text;
 mod view;
 
-// Transforms
+// Layer: transforms
 pub mod aws;
 pub mod cidr;
+mod field_edits;
 mod hostfile;
 pub mod join;
 mod labels;
 pub mod manifest;
+mod object_addresses;
 pub mod taint;
 
-// Model
+// Layer: model
 mod fields;
+mod finding;
+mod inputs;
 mod intent;
-mod plan;
+mod ranges;
 mod snapshot;
 
-// Knowledge
+// Layer: actions
+#[allow(missing_docs, reason = "its requests are public only to the runner")]
+mod action;
+
+// Layer: plan and engine
+#[allow(missing_docs, reason = "most of it is public only to the runner")]
+mod engine;
+mod plan;
+
+// Layer: knowledge
+mod cni;
+mod config_source;
+mod distro;
+mod kube_proxy;
 mod owner;
-mod platform;
 mod schedule;
 
+// Layer: jobs
 mod jobs;
 
-#[allow(missing_docs, reason = "most of it is public only to the runner")]
-mod apply;
-
+// Layer: exports
 #[doc(hidden)]
 #[path = "hidden.rs"]
 pub mod __runner;
+#[cfg(test)]
+mod schema;
 
-pub use apply::{Event, Stage, Status, Targets};
+pub use engine::{Event, Stage, Status, Targets};
 pub use error::Error;
+pub use finding::{Finding, Place, Severity};
 pub use intent::{
     ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode,
     SetLoadBalancerSubnets,
 };
 pub use jobs::{needs, plan};
-pub use plan::{Finding, Phase, Place, Plan, Severity, Step};
+pub use plan::{Phase, Plan, Step};
 pub use snapshot::{Need, Snapshot};

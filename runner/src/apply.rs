@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Run, Settings};
+use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Reply, Run, Settings};
 use kuberefit::{Event, Plan, Status};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::api::Lease;
 use crate::connections::Connections;
@@ -20,7 +20,6 @@ use crate::session::Session;
 
 /// One check, apply or rollback in progress.
 struct Work<'a> {
-    cluster: &'a Connections,
     plan: &'a Plan,
     settings: &'a Settings,
     caller: Caller,
@@ -112,7 +111,6 @@ impl<'a> Work<'a> {
         let probe_tag = core::has_probes(plan, settings).then(|| settings.probe_tag.clone());
         let session = Session::new(connections.clone(), cluster_id.to_owned(), lease, probe_tag);
         Self {
-            cluster: connections,
             plan,
             settings,
             caller,
@@ -132,7 +130,7 @@ impl<'a> Work<'a> {
             file.append(&record).await?;
             journal.note(&record);
         }
-        let mut run = Run::new(self.plan, journal, self.settings, api_down)?;
+        let mut run = core::start_run(self.plan, journal, self.settings, api_down)?;
         self.drive(&mut run, Some(file)).await?;
         Ok(run.journal().status(self.plan)?)
     }
@@ -196,10 +194,10 @@ impl<'a> Work<'a> {
         }
         core::compare(self.plan, &fresh, self.settings)?;
 
-        if let Some(step) = Run::trial_step(self.plan, self.settings) {
+        if let Some(step) = core::probe_check(self.plan, self.settings) {
             self.begin("that a probe pod can start on each node")?;
-            self.drive(&mut Run::trial(self.plan, &step, self.settings), None)
-                .await?;
+            let mut check = Run::of_check(self.plan, &step, self.settings);
+            self.drive(&mut check, None).await?;
         }
         Ok(())
     }
@@ -213,43 +211,45 @@ impl<'a> Work<'a> {
     ) -> Result<(), Error> {
         let clock = Instant::now();
         loop {
-            let fault = match (
-                run.next(clock.elapsed(), self.caller.wants_stop())?,
-                &mut file,
-            ) {
-                (Next::End, _) => return Ok(()),
-                (Next::Observe(queries), _) => match self.session.observe(&queries).await {
-                    Ok(seen) => run.observed(&seen, clock.elapsed()).map(|()| None)?,
-                    Err(fault) => Some(fault),
-                },
-                (Next::Perform(ops), _) => self
-                    .session
-                    .perform(&ops)
-                    .await
-                    .map(|()| run.performed(clock.elapsed()))
-                    .err(),
-                (Next::Record(record), Some(file)) => file.append(&record).await.map(|()| None)?,
-                (Next::Recheck, _) => {
+            match run.next(clock.elapsed(), self.caller.wants_stop())? {
+                Next::End => return Ok(()),
+                Next::Observe { step, queries } => {
+                    let outcome = self.session.observe(&queries).await;
+                    let reply = to_reply(outcome.map(Reply::Observed))?;
+                    run.handle(step, reply, clock.elapsed())?;
+                }
+                Next::Perform { step, operations } => {
+                    let outcome = self.session.perform(&operations).await;
+                    let reply = to_reply(outcome.map(|()| Reply::Performed))?;
+                    run.handle(step, reply, clock.elapsed())?;
+                }
+                Next::Record(record) => {
+                    if let Some(file) = &mut file {
+                        file.append(&record).await?;
+                    }
+                }
+                Next::Recheck => {
                     self.begin("that the plan still fits, before there is no way back")?;
-                    let fresh = self.cluster.capture(self.plan.intent()).await?;
-                    core::recheck(self.plan, &fresh, self.settings, run.journal()).map(|()| None)?
+                    let fresh = self.session.connections.capture(self.plan.intent()).await?;
+                    core::recheck(self.plan, &fresh, self.settings, run.journal())?;
                 }
-                (Next::Pause(pause), _) => {
-                    sleep(pause).await;
-                    None
+                Next::Pause(duration) => self.caller.pause(duration).await,
+                Next::Tell(event) => {
+                    if file.is_some() || matches!(event, Event::Waiting { .. }) {
+                        self.caller.tell(&event);
+                    }
                 }
-                (Next::Tell(event @ Event::Waiting { .. }), _) | (Next::Tell(event), Some(_)) => {
-                    self.caller.tell(&event);
-                    None
-                }
-                (Next::Record(_) | Next::Tell(_), None) => None,
-            };
-            match fault {
-                Some(Fault::Transient(setback)) => run.set_back(setback, clock.elapsed())?,
-                Some(Fault::Final(error)) => return Err(error),
-                None => {}
             }
         }
+    }
+}
+
+/// A transient fault is a reply like any other, after which the step tries again.
+fn to_reply(outcome: Result<Reply, Fault>) -> Result<Reply, Error> {
+    match outcome {
+        Ok(reply) => Ok(reply),
+        Err(Fault::Transient(error)) => Ok(Reply::Failed(error)),
+        Err(Fault::Final(error)) => Err(error),
     }
 }
 

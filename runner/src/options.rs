@@ -96,10 +96,7 @@ impl Caller {
     ///
     /// A stop ends only one pause. The run may still have to wait for its current change to finish,
     /// and must not poll in a tight loop meanwhile.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "`Work::drive` still sleeps by itself")
-    )]
+
     pub(crate) async fn pause(&mut self, duration: Duration) {
         if self.stop_has_ended_a_pause {
             return sleep(duration).await;

@@ -5,7 +5,9 @@
 use std::process::Command;
 use std::time::Duration;
 
-use kuberefit::__runner::{Journal, Next, Operation, Reversible, Run, Settings, SnapshotBuilder};
+use kuberefit::__runner::{
+    Journal, Next, Operation, Reply, Reversible, Settings, SnapshotBuilder, start_run,
+};
 use kuberefit::{Plan, Snapshot};
 
 const SAMPLE: &str = concat!(
@@ -71,10 +73,10 @@ fn run(
         ..Settings::default()
     };
     let mut records = String::new();
-    let mut run = Run::new(plan, journal, &settings, false).unwrap();
+    let mut run = start_run(plan, journal, &settings, false).unwrap();
     loop {
         match run.next(Duration::ZERO, false).unwrap() {
-            Next::Observe(_) => {
+            Next::Observe { step, .. } => {
                 let (mut seen, save) = (SnapshotBuilder::default(), format!("{program}-save"));
                 seen.output(
                     "alder",
@@ -82,14 +84,15 @@ fn run(
                     in_namespace(&format!("{script}{save}")).into(),
                 )
                 .unwrap();
-                run.observed(seen.snapshot(), Duration::ZERO).unwrap();
+                let reply = Reply::Observed(seen.snapshot().clone());
+                run.handle(step, reply, Duration::ZERO).unwrap();
             }
-            Next::Perform(ops) => {
-                let [Operation::Run { command, input, .. }] = &ops[..] else {
+            Next::Perform { step, operations } => {
+                let [Operation::Run { command, input, .. }] = &operations[..] else {
                     panic!("one command")
                 };
                 *script += &format!("{} <<'EOF'\n{input}EOF\n", command.join(" "));
-                run.performed(Duration::ZERO);
+                run.handle(step, Reply::Performed, Duration::ZERO).unwrap();
             }
             Next::Record(record) => records += &record.line(""),
             Next::End => return records,

@@ -83,7 +83,7 @@ impl CidrError {
     }
 }
 
-impl From<CidrError> for crate::Error {
+impl From<CidrError> for crate::error::Error {
     fn from(error: CidrError) -> Self {
         Self::new(error.code(), error.to_string())
     }

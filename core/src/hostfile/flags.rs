@@ -145,41 +145,23 @@ pub(crate) fn on_own_line(text: &str, span: &Range<usize>, flag: &str) -> (Range
     (replaced, replacement)
 }
 
-/// The changes that append these lines. A text that has no final line ending still has none after.
+/// The changes that add whole lines at the end. If the last line has no line ending, they go
+/// before it, so that adding and removing them never changes how the file ends.
 pub(crate) fn at_end(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
     let newline = text::newline(text);
-    let mut changes = Vec::new();
-    for line in lines {
-        let addition = if text.ends_with('\n') {
-            format!("{line}{newline}")
-        } else {
-            format!("{newline}{line}")
-        };
-        changes.push((text.len()..text.len(), addition));
-    }
-    changes
+    let position = match text::lines(text).last() {
+        Some(last) if !text.ends_with('\n') => last.start,
+        _ => text.len(),
+    };
+    let insertion = |line| (position..position, format!("{line}{newline}"));
+    lines.iter().map(insertion).collect()
 }
 
 /// The changes that remove these lines, wherever they are. It is the reverse of [`at_end`].
 pub(crate) fn without_lines(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
     let is_unwanted = |line: &Line<'_>| lines.iter().any(|unwanted| unwanted == line.text.trim());
-    let last_kept = text::lines(text).filter(|line| !is_unwanted(line)).last();
-    let mut changes = Vec::new();
-    for line in text::lines(text).filter(is_unwanted) {
-        let follows_last_kept = last_kept
-            .as_ref()
-            .is_some_and(|kept| line.start > kept.start);
-        let span = if follows_last_kept && !text.ends_with('\n') {
-            // The ending before the line is removed, so that the text still has no final one.
-            let is_crlf = text[..line.start].ends_with("\r\n");
-            let ending = if is_crlf { "\r\n" } else { "\n" };
-            line.start - ending.len()..line.start + line.text.len()
-        } else {
-            line.start..line.next
-        };
-        changes.push((span, String::new()));
-    }
-    changes
+    let removal = |line: Line<'_>| (line.start..line.next, String::new());
+    text::lines(text).filter(is_unwanted).map(removal).collect()
 }
 
 /// Whether Go reads a boolean flag's value as true. A flag that stands alone has an empty value.

@@ -1,19 +1,22 @@
-//! One recipe for each kind of intent: snapshot and intent in, findings and phases out.
+//! One job for each kind of intent. A job reads a snapshot, and writes findings and steps into a draft.
 
-mod budgets;
+mod blocks;
 mod change_cidr;
-mod cordon;
 mod edit_taints;
 mod load_balancer;
 mod nodes;
 mod placement;
+mod repairs;
 mod secrets;
+mod staleness;
 
 use placement::Request;
+pub(crate) use repairs::add_repairs;
+pub use staleness::{compare, recheck};
 
 use crate::error::Result;
 use crate::intent::Intent;
-use crate::plan::{Course, Draft, Plan};
+use crate::plan::{Draft, Plan, SubnetDecision};
 use crate::snapshot::{Need, Snapshot};
 
 /// Plans what remains to be done for a cluster to match an intent.
@@ -27,12 +30,17 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
     plan_from(snapshot, intent, None)
 }
 
-/// Plans a plan's intent from a capture, which has no `aws/`. What the plan concluded from that is kept.
-pub(crate) fn again(fresh: &Snapshot, plan: &Plan) -> Result<Plan> {
-    plan_from(fresh, plan.intent(), plan.course())
+/// Plans a stored plan's intent again from a fresh capture. A capture has no `aws/` folder, so what
+/// the stored plan concluded from that folder is kept.
+fn plan_again(fresh: &Snapshot, plan: &Plan) -> Result<Plan> {
+    plan_from(fresh, plan.intent(), plan.subnet_decision())
 }
 
-fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> Result<Plan> {
+fn plan_from(
+    snapshot: &Snapshot,
+    intent: &Intent,
+    subnet_decision: Option<&SubnetDecision>,
+) -> Result<Plan> {
     let intent = Intent::checked(intent)?;
     let mut draft = Draft::new(snapshot, intent.clone());
     match &intent {
@@ -45,7 +53,7 @@ fn plan_from(snapshot: &Snapshot, intent: &Intent, course: Option<&Course>) -> R
         Intent::RenameNode(rename) => drop(nodes::rename(snapshot, rename, &mut draft)?),
         Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
         Intent::SetLoadBalancerSubnets(set) => {
-            load_balancer::plan(snapshot, set, course, &mut draft)?
+            load_balancer::plan(snapshot, set, subnet_decision, &mut draft)?
         }
     }
     secrets::screen(snapshot, &mut draft)?;

@@ -1,17 +1,22 @@
-//! Keeps a password in an annotation or a kubelet's flag out of the copies that a plan and its journal hold.
+//! Keeps credentials out of the copies that a plan and its journal hold.
 //!
-//! An object that is deleted and made again must keep its annotations, and some tools take credentials there.
+//! An object that is recreated must keep its annotations, and some tools take a password there. A
+//! kubelet that joins again must keep its flags.
 
 use serde_json::Value;
 
+use crate::action::host::{CheckJoin, Command, HostCommand, JoinSettings, KubeadmJoin};
+use crate::action::object_of_manifest;
+use crate::action::{Action, RecreateWithAddresses};
+use crate::distro::kubeadm::KUBEADM_FLAGS_FILE;
 use crate::error::Result;
-use crate::plan::{Action, Code, Draft, Finding, Place, Task, described};
-use crate::platform::kubeadm::KUBELET_FLAGS;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Draft;
 use crate::snapshot::views::Described;
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 
-/// Without `secret`, which mostly names a Secret.
-const WORDS: [&str; 10] = [
+/// The word `secret` alone is not here, because it is mostly followed by the name of a Secret.
+const CREDENTIAL_WORDS: [&str; 10] = [
     "password",
     "passwd",
     "passphrase",
@@ -25,108 +30,136 @@ const WORDS: [&str; 10] = [
 ];
 const WITHHELD: &str = "(withheld)";
 
-/// So that `API_KEY`, `api-key` and `apiKey` are one word.
-fn plain(text: &str) -> String {
+/// Makes one word of `API_KEY`, `api-key` and `apiKey`.
+fn normalised(text: &str) -> String {
     text.to_ascii_lowercase().replace(['-', '_'], "")
 }
 
-fn is_likely(key: &str, value: &str) -> bool {
-    let (key, value) = (plain(key), plain(value));
-    let is_set = |word: &&str| {
-        let mut rests = value.split(word).skip(1);
-        rests.any(|rest| {
-            rest.trim_start_matches(['"', '\'', '\\', ' '])
-                .starts_with([':', '='])
-        })
-    };
-    let has_login = value.split("://").skip(1).any(|rest| {
+/// Whether a text has something like `password: ` or `password=`.
+fn assigns(text: &str, word: &str) -> bool {
+    let mut after_each_use = text.split(word).skip(1);
+    after_each_use.any(|rest| {
+        rest.trim_start_matches(['"', '\'', '\\', ' '])
+            .starts_with([':', '='])
+    })
+}
+
+/// Whether a text has something like `https://user:password@host`.
+fn has_url_with_password(text: &str) -> bool {
+    text.split("://").skip(1).any(|rest| {
         let authority = rest.split(['/', ' ', '"', ',']).next().unwrap_or_default();
         authority
             .rsplit_once('@')
             .is_some_and(|(login, _)| login.contains(':'))
-    });
-    let is_named =
-        WORDS.iter().any(|word| key.ends_with(word)) && !["", "true", "false"].contains(&&*value);
-    is_named
-        || has_login
-        || WORDS.iter().any(is_set)
-        || (value.contains("begin ") && value.contains("private key"))
+    })
+}
+
+fn looks_like_credential(key: &str, value: &str) -> bool {
+    let key = normalised(key);
+    let value = normalised(value);
+    let key_names_credential = CREDENTIAL_WORDS.iter().any(|word| key.ends_with(word));
+    let is_switch = ["", "true", "false"].contains(&value.as_str());
+    let is_private_key = value.contains("begin ") && value.contains("private key");
+    (key_names_credential && !is_switch)
+        || is_private_key
+        || has_url_with_password(&value)
+        || CREDENTIAL_WORDS.iter().any(|word| assigns(&value, word))
         || value.contains("bearer ")
 }
 
-fn place(id: &ObjectRef, key: &str) -> Place {
+fn annotation_place(id: &ObjectRef, key: &str) -> Place {
     Place::object(id).with(format!("the annotation {key}"))
 }
 
-/// Lists the annotations of a copy that look like credentials and, unless they are `kept`, blanks them.
-fn sift(copy: &mut Value, is_kept: bool, places: &mut Vec<Place>) {
-    let id = described(copy);
-    let all = copy
-        .pointer_mut("/metadata/annotations")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flatten();
-    for (key, value) in
-        all.filter(|(key, value)| is_likely(key, value.as_str().unwrap_or_default()))
-    {
-        places.push(place(&id, key));
-        if !is_kept {
-            *value = WITHHELD.into();
-        }
-    }
+/// What happens to a value that looks like a credential.
+#[derive(Clone, Copy, PartialEq)]
+enum Handling {
+    Keep,
+    Withhold,
 }
 
-/// A plan with a value withheld from what it would create has an open risk, and so cannot be applied.
-pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
-    let (is_accepted, mut places) = (draft.accepts(Code::SecretCopied), Vec::new());
-    let mut uncopied = Vec::new();
-    for (action, is_rollback) in draft.actions_mut() {
-        match action {
-            Action::Create { manifest } => sift(manifest, is_accepted, &mut places),
-            // The journal's copy is made from the cluster, so the plan's never needs the value.
-            Action::Readdress {
-                object,
-                saved,
-                endpoints,
-                ..
-            } => {
-                uncopied.extend(
-                    (saved.is_none() && !is_rollback)
-                        .then(|| snapshot.get(object))
-                        .flatten(),
-                );
-                saved
-                    .iter_mut()
-                    .chain(endpoints)
-                    .for_each(|copy| sift(copy, false, &mut places));
+/// Returns the places of the annotations that look like credentials.
+fn screen_manifest(manifest: &mut Value, handling: Handling) -> Vec<Place> {
+    let id = object_of_manifest(manifest);
+    let mut places = Vec::new();
+    let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") else {
+        return places;
+    };
+    for (key, value) in annotations {
+        if looks_like_credential(key, value.as_str().unwrap_or_default()) {
+            places.push(annotation_place(&id, key));
+            if handling == Handling::Withhold {
+                *value = WITHHELD.into();
             }
-            Action::Host {
-                node,
-                task: Task::TryJoin { join, .. } | Task::Join { join },
-            } => {
-                let flags = join.kubelet_args.iter_mut();
-                for (name, value) in flags
-                    .filter(|(name, value)| name == "manifest-url-header" || is_likely(name, value))
+        }
+    }
+    places
+}
+
+/// Returns the places of the kubelet's flags that look like credentials.
+fn screen_join(node: &str, join: &mut JoinSettings, handling: Handling) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (name, value) in &mut join.kubelet_args {
+        if name == "manifest-url-header" || looks_like_credential(name, value) {
+            places.push(
+                Place::file(node_file(node, KUBEADM_FLAGS_FILE), None).with(format!("--{name}")),
+            );
+            if handling == Handling::Withhold {
+                *value = WITHHELD.into();
+            }
+        }
+    }
+    places
+}
+
+/// The journal's copy of a recreated object is made from the cluster. So the plan's copy never
+/// needs the value, but the reviewer must still be told.
+fn screen_recreation(
+    recreate: &mut RecreateWithAddresses,
+    snapshot: &Snapshot,
+) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    if recreate.saved.is_none()
+        && let Some(object) = snapshot.get(&recreate.object)
+    {
+        for (key, value) in &object.view::<Described>()?.metadata.annotations {
+            if looks_like_credential(key, value) {
+                places.push(annotation_place(&object.id, key));
+            }
+        }
+    }
+    for copy in recreate.saved.iter_mut().chain(&mut recreate.endpoints) {
+        places.extend(screen_manifest(copy, Handling::Withhold));
+    }
+    Ok(places)
+}
+
+/// Blanks what looks like a credential in the draft's steps, unless the intent accepts the risk.
+/// A plan with such a blank has an open risk, so it cannot be applied.
+pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
+    let handling = if draft.accepts(Code::SecretCopied) {
+        Handling::Keep
+    } else {
+        Handling::Withhold
+    };
+    let mut places = Vec::new();
+    for action in draft.all_actions_mut() {
+        match action {
+            Action::Create(create) => {
+                places.extend(screen_manifest(&mut create.manifest, handling))
+            }
+            Action::RecreateWithAddresses(recreate) => {
+                places.extend(screen_recreation(recreate, snapshot)?)
+            }
+            Action::HostCommand(HostCommand { node, task }) => {
+                if let Command::CheckJoin(CheckJoin { join, .. })
+                | Command::KubeadmJoin(KubeadmJoin { join }) = task
                 {
-                    places.push(
-                        Place::file(node_file(node, KUBELET_FLAGS[0].0), None)
-                            .with(format!("--{name}")),
-                    );
-                    if !is_accepted {
-                        *value = WITHHELD.into();
-                    }
+                    places.extend(screen_join(node, join, handling));
                 }
             }
             _ => {}
         }
-    }
-    for object in uncopied {
-        let all = object.view::<Described>()?.metadata.annotations;
-        places.extend(
-            all.iter()
-                .filter(|(key, value)| is_likely(key, value))
-                .map(|(key, _)| place(&object.id, key)),
-        );
     }
     places.sort_by_cached_key(ToString::to_string);
     places.dedup();

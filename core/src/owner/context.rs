@@ -1,11 +1,11 @@
 //! The edit that a job wants to make, and what an owner needs in order to plan it.
 
+use crate::field_edits::FieldEdits;
 use serde_json::{Value, json};
 
 use super::marks;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::FieldEdits;
 use crate::snapshot::views::{Described, Metadata, NODE};
 use crate::snapshot::{Kind, Need, Object, Presence, Snapshot};
 

@@ -2,13 +2,13 @@
 //!
 //! The plan edits the object in the cluster, and tells the user what to add to those settings.
 
+use crate::finding::{Code, Finding, Place};
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
 use super::plan::Custody;
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
-use crate::plan::{Code, Finding, Place};
 use crate::snapshot::Object;
 
 /// Recognises one kind of external owner on an object.

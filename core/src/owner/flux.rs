@@ -1,5 +1,7 @@
 //! A Flux HelmRelease, whose values a plan can write.
 
+use crate::action::{Annotate, Target};
+use crate::plan::Step;
 use serde_json::Value;
 
 use super::context::OwnerContext;
@@ -10,7 +12,6 @@ use super::release::{Release, reverts_on_upgrade};
 use super::{kommander, marks};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Step, Target};
 use crate::snapshot::views::CONFIG_MAP;
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 use crate::text;
@@ -154,7 +155,7 @@ fn is_used_by_another_release(
 fn request_reconcile(plan: &mut Custody, helm_release: &Object) {
     let token = &text::sha256(helm_release.json())[..12];
     let request = |step_id: &str, value: String| {
-        let action = Action::Annotate {
+        let action = Annotate {
             target: Target::of(helm_release),
             key: "reconcile.fluxcd.io/requestedAt".into(),
             value,

@@ -3,6 +3,7 @@
 //! A server rewrites each packaged HelmChart when it starts. A HelmChartConfig of the same name is
 //! left alone and overrides the HelmChart, so the plan writes its values there.
 
+use crate::distro;
 use serde_json::Value;
 
 use super::context::OwnerContext;
@@ -12,7 +13,6 @@ use super::plan::Custody;
 use super::release::Release;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::platform::{self, Platform};
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 
 const HELM_CHART: Kind = Kind::new("helm.cattle.io/v1", "HelmChart");
@@ -63,7 +63,7 @@ fn find_helm_chart(context: &mut OwnerContext<'_>) -> Result<Option<ChartResourc
         return Ok(None);
     };
     let snapshot = context.snapshot;
-    let is_k3s_or_rke2 = matches!(platform::detect(snapshot)?, Platform::Other("k3s" | "RKE2"));
+    let is_k3s_or_rke2 = matches!(distro::detect(snapshot)?.name(), Some("k3s" | "RKE2"));
     let is_served = snapshot.serves(HELM_CHART.api_version);
     if is_served.unwrap_or(is_k3s_or_rke2) {
         context.require_kind(HELM_CHART);

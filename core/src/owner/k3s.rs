@@ -7,8 +7,10 @@
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use super::plan::Custody;
+use crate::action::WriteFile;
 use crate::error::Result;
-use crate::plan::{Action, Code, Finding, Place, Step};
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Step;
 use crate::snapshot::views::{Described, Metadata};
 use crate::snapshot::{Object, node_file};
 use crate::text::short_list;
@@ -122,7 +124,7 @@ fn add_skip_files(plan: &mut Custody, manifest: &PackagedManifest, servers: &[&s
     let PackagedManifest { name, contents, .. } = manifest;
     let skip_path = manifest.skip_path();
     for &server in servers {
-        let action = Action::WriteFile {
+        let action = WriteFile {
             node: server.into(),
             path: skip_path.clone(),
             before: None,

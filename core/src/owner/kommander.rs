@@ -3,6 +3,11 @@
 //! An edit lasts in the overrides ConfigMap that the AppDeployment names. It can name only one, so
 //! the plan adds to an existing ConfigMap. Naming a new one would drop the values in the old one.
 
+use crate::action::wait::{FieldsChanged, Wait};
+use crate::action::{SetFields, Target};
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Step;
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
@@ -12,7 +17,6 @@ use super::plan::Custody;
 use super::release::{Outcome, Release, ValuesPlan};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::CONFIG_MAP;
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};
 
@@ -153,7 +157,7 @@ fn insert_overrides_layer(
 fn name_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> Step {
     let mut after = before.clone();
     FieldPath::of("spec.configOverrides.name").force(&mut after, overrides.name.as_str().into());
-    let action = Action::SetFields {
+    let action = SetFields {
         target: Target::of(app),
         edits: FieldEdits::between(before, &after),
     };
@@ -170,14 +174,14 @@ fn await_release_step(helm_release: &Object, overrides: &ObjectRef) -> Result<St
     let mut after = before.clone();
     FieldPath::of("spec.valuesFrom").force(&mut after, entries.into());
 
-    let condition = Condition::Changed {
+    let condition = FieldsChanged {
         object: helm_release.id.clone(),
         edits: FieldEdits::between(&before, &after),
     };
     let advice = "Look at the log of Kommander's controller. The last resort is to delete the \
         HelmRelease, so that it is made anew. That uninstalls the application, and a load \
         balancer's DNS name is lost for good";
-    let wait = Action::wait(condition, 10).with_advice(advice);
+    let wait = Wait::new(condition, 10).with_advice(advice);
     let reason = "Until the release lists the overrides, they do nothing.";
     Ok(Step::new("await-release", reason, wait))
 }

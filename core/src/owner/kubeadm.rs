@@ -4,14 +4,17 @@
 //! The control plane node that is upgraded last writes the add-ons. That may be any of them, so
 //! they all need the patch.
 
+use crate::action::WriteFile;
+use crate::distro;
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Step;
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
 use super::plan::Custody;
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
-use crate::plan::{Action, Code, FieldEdits, Finding, Place, Step};
-use crate::platform::{self, Platform};
 use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, DEPLOYMENT};
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 use crate::text::{shell_word, short_list};
@@ -64,8 +67,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
     let Some(addon) = Addon::of(id) else {
         return Ok(None);
     };
-    let platform = platform::detect(context.snapshot)?;
-    if !matches!(platform, Platform::Other("kubeadm") | Platform::Unknown) {
+    let platform = distro::detect(context.snapshot)?.name();
+    if !matches!(platform, Some("kubeadm") | None) {
         return Ok(None);
     }
     let Some(config) = read_cluster_configuration(context)? else {
@@ -75,7 +78,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
         return Ok(None);
     }
     let configured_minor = config["kubernetesVersion"].as_str().and_then(views::minor);
-    let minor = configured_minor.or(platform::minor(context.snapshot)?);
+    let minor = configured_minor.or(distro::minor_version(context.snapshot)?);
     let supports_patches = minor.is_some_and(|minor| minor >= FIRST_MINOR_WITH_COREDNS_PATCHES);
     if addon == Addon::CoreDns && supports_patches {
         return plan_with_patch(context).map(Some);
@@ -129,7 +132,7 @@ fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<Custody> {
         if desired == current.patch {
             continue;
         }
-        let action = Action::WriteFile {
+        let action = WriteFile {
             node: node.into(),
             path: path.clone(),
             before: current.text,

@@ -2,11 +2,12 @@
 //!
 //! Mappings are merged, lists are replaced, and a higher layer overrides a lower one.
 
+use crate::action::{Action, Create, SetFields, Target};
+use crate::field_edits::FieldEdits;
 use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
-use crate::plan::{Action, FieldEdits, Target};
 use crate::snapshot::{ObjectRef, Snapshot};
 
 /// The key under which Flux looks for values in a ConfigMap, unless it is given another.
@@ -113,7 +114,7 @@ impl ValuesField {
             });
             let text = manifest::to_yaml(&values)?;
             self.field.force(&mut manifest, text.into());
-            return Ok(Action::Create { manifest });
+            return Ok(Create { manifest }.into());
         };
         let before: Value = object.read()?;
         let edits = match self.encoding {
@@ -124,10 +125,11 @@ impl ValuesField {
                 FieldEdits::between(&before, &after)
             }
         };
-        Ok(Action::SetFields {
+        Ok(SetFields {
             target: Target::of(object),
             edits,
-        })
+        }
+        .into())
     }
 }
 

@@ -2,13 +2,13 @@
 
 use super::context::OwnerContext;
 use super::plan::Custody;
+use crate::distro;
 use crate::error::Result;
-use crate::plan::{Code, Finding, Place};
-use crate::platform::{self, Platform};
+use crate::finding::{Code, Finding, Place};
 use crate::snapshot::ObjectRef;
 
 pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
-    if !matches!(platform::detect(context.snapshot)?, Platform::MicroK8s) {
+    if distro::detect(context.snapshot)?.name() != Some("MicroK8s") {
         return Ok(None);
     }
     let id = &context.edit.object.id;

@@ -1,8 +1,9 @@
 //! The result of looking for an object's owner.
 
+use crate::finding::Finding;
+use crate::plan::{RollbackStep, Step};
 use serde_json::Value;
 
-use crate::plan::{Finding, RollbackStep, Step};
 use crate::snapshot::Need;
 
 /// The steps that make an edit last under an object's owner, and what can still revert it.

@@ -4,13 +4,17 @@
 //! `watch: false`. The ClusterAddon is on the management plane, and is copied to an Addon in the
 //! cluster every few minutes. That copy reinstalls the add-on once more, so the edit waits for it.
 
+use crate::action::wait::{FieldsChanged, Wait};
+use crate::action::{SetField, Target};
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Step;
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
 use super::plan::Custody;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::NAMESPACE;
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Plane};
 
@@ -125,7 +129,7 @@ fn cluster_addons_need() -> Need {
 }
 
 fn stop_watching_step(cluster_addon: &Object) -> Step {
-    let action = Action::SetField {
+    let action = SetField {
         target: Target::of(cluster_addon),
         field: FieldPath::of("spec.watch"),
         before: Some(true.into()),
@@ -139,13 +143,13 @@ fn stop_watching_step(cluster_addon: &Object) -> Step {
 fn await_addon_step(addon: &ObjectRef) -> Step {
     let watched = json!({"spec": {"watch": true}});
     let unwatched = json!({"spec": {"watch": false}});
-    let condition = Condition::Changed {
+    let condition = FieldsChanged {
         object: addon.clone(),
         edits: FieldEdits::between(&watched, &unwatched),
     };
     let reason = "The setting takes minutes to reach the cluster, and then reinstalls the add-on, \
         which would wipe an earlier edit.";
-    Step::new("await-addon", reason, Action::wait(condition, 15))
+    Step::new("await-addon", reason, Wait::new(condition, 15))
 }
 
 fn still_watched_finding(addon: &ObjectRef, cluster_addon: &ObjectRef) -> Finding {

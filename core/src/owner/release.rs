@@ -1,5 +1,8 @@
 //! Writes an edit into the values of a Helm release that a controller manages.
 
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Step;
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
@@ -9,7 +12,6 @@ use super::plan::Custody;
 use super::upstream::find_external_owner;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Code, FieldEdits, Finding, Place, Step};
 use crate::snapshot::ObjectRef;
 use crate::text::short_list;
 

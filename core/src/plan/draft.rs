@@ -1,22 +1,20 @@
-//! A plan while a recipe writes it.
+//! A plan while a job is writing it.
 
-use super::{
-    Action, Code, Content, Course, FieldEdits, Finding, Phase, Plan, RollbackStep, Severity, Step,
-    Summary,
-};
+use super::{Content, SubnetDecision};
+use crate::action::{Action, Target};
 use crate::error::Result;
+use crate::finding::{Code, Finding, Severity};
 use crate::format::Format;
 use crate::intent::Intent;
+use crate::plan::{Change, Phase, Plan, RollbackStep, Step, Summary};
 use crate::snapshot::{Snapshot, node_file};
 use crate::text;
 
 pub(crate) struct Draft {
-    /// The cluster after the steps so far, so that each step's guard is what it will meet.
-    /// Pods are not moved in it, nor hosts reset: that would read every pod, and no guard depends on it.
+    /// The cluster after the steps so far. A job reads this, so that each step's guard expects
+    /// what the step will really meet.
     state: Snapshot,
     content: Content,
-    /// The last edit of a YAML file, with the text before and after. The next node's is mostly the same.
-    last_edit: Option<(FieldEdits, Vec<u8>, String)>,
 }
 
 impl Draft {
@@ -27,7 +25,7 @@ impl Draft {
             cluster: snapshot.cluster_id(),
             predicted: snapshot.is_predicted(),
             summary: Summary::default(),
-            course: None,
+            subnet_decision: None,
             findings: Vec::new(),
             phases: Vec::new(),
             rollback: Vec::new(),
@@ -35,10 +33,10 @@ impl Draft {
         Self {
             state: snapshot.clone(),
             content,
-            last_edit: None,
         }
     }
 
+    /// The cluster as the steps so far leave it.
     pub(crate) fn state(&self) -> &Snapshot {
         &self.state
     }
@@ -47,10 +45,11 @@ impl Draft {
         &mut self.content.summary
     }
 
-    pub(crate) fn settle(&mut self, course: Course) {
-        self.content.course = Some(course);
+    pub(crate) fn set_subnet_decision(&mut self, decision: SubnetDecision) {
+        self.content.subnet_decision = Some(decision);
     }
 
+    /// Adds findings.
     pub(crate) fn raise(&mut self, findings: impl IntoIterator<Item = Finding>) {
         self.content.findings.extend(findings);
     }
@@ -62,7 +61,17 @@ impl Draft {
             .any(|finding| finding.severity == Severity::Blocker)
     }
 
-    /// Starts a phase. One that gets no steps is dropped.
+    /// Whether the intent accepts a risk.
+    pub(crate) fn accepts(&self, code: Code) -> bool {
+        self.content
+            .intent
+            .accepted()
+            .iter()
+            .any(|accepted| accepted == code.name())
+    }
+
+    /// Starts a phase. `no_way_back` says why it cannot be rolled back, if it cannot. A phase that
+    /// gets no steps is dropped.
     pub(crate) fn phase(&mut self, title: &str, no_way_back: Option<&str>) {
         self.content.phases.push(Phase {
             title: title.into(),
@@ -71,167 +80,165 @@ impl Draft {
         });
     }
 
-    /// Adds a step to the current phase, and gives its id.
+    /// Adds a step to the current phase, and returns its id.
     pub(crate) fn push(&mut self, step: Step) -> Result<String> {
-        match &step.action {
-            Action::RecreatePods { .. }
-            | Action::Rewire { .. }
-            | Action::Drain { .. }
-            | Action::Vacate { .. }
-            | Action::Host { .. } => {}
-            Action::EditFields { node, path, edits } if step.effects.is_empty() => {
-                let path = node_file(node, path);
-                let before = self.state.file(&path).unwrap_or_default();
-                if self
-                    .last_edit
-                    .as_ref()
-                    .is_none_or(|last| (&last.0, &*last.1) != (edits, before))
-                {
-                    let after = step.action.edited_file(&self.state)?;
-                    self.last_edit = after.map(|after| (edits.clone(), before.to_vec(), after));
-                }
-                self.state.mark_predicted(None);
-                self.last_edit
-                    .iter()
-                    .for_each(|(.., after)| self.state.set_file(path.clone(), after.clone()));
-            }
-            _ => step.enact(&mut self.state)?,
+        if step.action.behavior().is_simulated_while_planning {
+            step.simulate_unguarded(&mut self.state)?;
         }
-        Ok(self.append(step))
+        Ok(self.push_without_simulating(step))
     }
 
     pub(crate) fn push_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
-        steps
-            .into_iter()
-            .try_for_each(|step| self.push(step).map(drop))
+        for step in steps {
+            self.push(step)?;
+        }
+        Ok(())
     }
 
-    fn append(&mut self, step: Step) -> String {
+    /// Adds a step that does not show in the state. That saves time where a later step cancels it.
+    pub(crate) fn push_without_simulating(&mut self, step: Step) -> String {
         let id = step.id.clone();
-        self.content
+        let phase = self
+            .content
             .phases
             .last_mut()
-            .expect("a recipe starts a phase before its first step")
-            .steps
-            .push(step);
+            .expect("a job starts a phase before its first step");
+        phase.steps.push(step);
         id
     }
 
-    /// Like [`edit`](Self::edit), for one of two edits that cancel each other. Neither shows in the state.
-    pub(crate) fn edit_in_passing(&mut self, step: Step) -> RollbackStep {
-        let undo = step.undo().expect("a recipe passes only edits");
-        self.append(step);
+    /// Adds an edit, and returns the rollback step that takes it back.
+    pub(crate) fn edit(&mut self, step: Step) -> Result<RollbackStep> {
+        let undo = step.undo().expect("a job passes only edits");
+        self.push(step)?;
+        Ok(undo)
+    }
+
+    /// Like [`edit`](Self::edit), where there may be nothing to edit.
+    pub(crate) fn edit_if_any(
+        &mut self,
+        name: &str,
+        reason: &str,
+        action: Option<impl Into<Action>>,
+    ) -> Result<Option<RollbackStep>> {
+        match action {
+            Some(action) => self.edit(Step::new(name, reason, action)).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Like [`edit`](Self::edit), for a file whose new content the caller already knows. That
+    /// saves parsing the same file again for each of thousands of nodes.
+    pub(crate) fn edit_file_to(&mut self, step: Step, content: String) -> RollbackStep {
+        let undo = step.undo().expect("a job passes only edits");
+        if let (Some(node), Some(path)) = (step.action.node(), step.action.path()) {
+            self.state.mark_predicted(None);
+            self.state.set_file(node_file(node, path), content);
+        }
+        self.push_without_simulating(step);
         undo
     }
 
-    /// Adds an edit, and gives the rollback entry that takes it back.
-    pub(crate) fn edit(&mut self, step: Step) -> Result<RollbackStep> {
-        let undo = step.undo().expect("a recipe passes only edits");
-        self.push(step)?;
-        Ok(undo)
+    /// Adds a change's steps and its lines of the summary. It returns the change's rollback steps,
+    /// since only the job knows where in the rollback they belong.
+    pub(crate) fn add(&mut self, change: Change) -> Result<Vec<RollbackStep>> {
+        self.push_all(change.steps)?;
+        self.content.summary.merge(change.summary);
+        Ok(change.undo)
     }
 
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.content.phases.iter().flat_map(|phase| &phase.steps)
     }
 
-    /// Each action, with whether it is the rollback's.
-    pub(crate) fn actions_mut(&mut self) -> impl Iterator<Item = (&mut Action, bool)> {
-        let steps = self
-            .content
-            .phases
-            .iter_mut()
-            .flat_map(|phase| &mut phase.steps);
-        let undone = self
-            .content
-            .rollback
-            .iter_mut()
-            .map(|undo| (&mut undo.step.action, true));
-        steps.map(|step| (&mut step.action, false)).chain(undone)
+    pub(crate) fn has_steps(&self) -> bool {
+        self.steps().next().is_some()
     }
 
-    pub(crate) fn accepts(&self, code: Code) -> bool {
-        self.content
-            .intent
-            .accepted()
-            .iter()
-            .any(|own| own == Code::ALL[code as usize].0)
+    /// The actions of the phases, and then those of the rollback.
+    pub(crate) fn all_actions_mut(&mut self) -> impl Iterator<Item = &mut Action> {
+        self.content.all_steps_mut().map(|step| &mut step.action)
     }
 
-    /// Appends to the rollback. An entry that answers no step is dropped.
-    pub(crate) fn add_rollback(&mut self, entries: impl IntoIterator<Item = RollbackStep>) {
-        self.content
-            .rollback
-            .extend(entries.into_iter().filter(|undo| !undo.triggers.is_empty()));
+    /// Appends to the rollback. A rollback step with no triggers could never run, and is dropped.
+    pub(crate) fn add_rollback(&mut self, steps: impl IntoIterator<Item = RollbackStep>) {
+        let triggered = steps.into_iter().filter(|undo| !undo.triggers.is_empty());
+        self.content.rollback.extend(triggered);
     }
 
-    /// A draft for a part of this plan, which starts where the steps so far end.
+    /// An empty draft for a part of this plan. It starts where the steps so far end.
     pub(crate) fn part(&self) -> Self {
         Self::new(&self.state, self.content.intent.clone())
     }
 
-    /// Takes a part in. Its steps' ids get a prefix, and its rollback comes before that of the earlier parts.
-    pub(crate) fn absorb(&mut self, mut part: Self, prefix: &str) {
-        let Content {
-            summary,
-            findings,
-            phases,
-            rollback,
-            ..
-        } = &mut part.content;
-        rollback
-            .iter_mut()
-            .flat_map(|undo| &mut undo.triggers)
-            .for_each(|id| id.insert_str(0, prefix));
-        let steps = phases.iter_mut().flat_map(|phase| &mut phase.steps);
-        for step in steps.chain(rollback.iter_mut().map(|undo| &mut undo.step)) {
-            step.id.insert_str(0, prefix);
-            step.action
-                .target_mut()
-                .and_then(|target| target.created_by.as_mut())
-                .into_iter()
-                .for_each(|id| id.insert_str(0, prefix));
-        }
-        findings.retain(|finding| !self.content.findings.contains(finding));
-        self.content.findings.append(findings);
-        self.content.phases.append(phases);
-        self.content.rollback.splice(..0, rollback.drain(..));
-        self.content.summary.absorb(std::mem::take(summary));
-        self.state = part.state;
+    /// Appends a finished part. The ids of its steps get a prefix, and its rollback comes before
+    /// that of the earlier parts.
+    pub(crate) fn append_part(&mut self, part: Self, id_prefix: &str) {
+        let Self { state, mut content } = part;
+        content.prefix_step_ids(id_prefix);
+        content
+            .findings
+            .retain(|finding| !self.content.findings.contains(finding));
+        self.content.findings.extend(content.findings);
+        self.content.phases.extend(content.phases);
+        self.content.rollback.splice(..0, content.rollback);
+        self.content.summary.merge(content.summary);
+        self.state = state;
     }
 
     pub(crate) fn finish(mut self) -> Plan {
-        let risks = || {
-            Code::ALL
-                .iter()
-                .filter(|(_, severity)| *severity == Severity::Risk)
-                .map(|(name, _)| *name)
-        };
-        for code in self
-            .content
-            .intent
-            .accepted()
-            .iter()
-            .filter(|code| !risks().any(|risk| risk == *code))
-        {
-            let remedy = text::near_miss(code, risks()).map_or(
-                "Remove it: only a risk can be accepted.".to_owned(),
-                |risk| format!("Did you mean {risk}?"),
-            );
+        self.note_unknown_accepted_codes();
+        self.content
+            .findings
+            .sort_by_key(|finding| finding.severity);
+        self.content.phases.retain(|phase| !phase.steps.is_empty());
+        if self.is_blocked() {
+            self.content.phases.clear();
+            self.content.rollback.clear();
+        }
+        let plan = Plan(self.content);
+        // A run would silently pass over the second of two steps with one id.
+        debug_assert_eq!(plan.repeated_step_id(), None);
+        plan
+    }
+
+    fn note_unknown_accepted_codes(&mut self) {
+        for code in self.content.intent.accepted() {
+            if Code::risk_names().any(|risk| risk == code) {
+                continue;
+            }
+            let remedy = match text::near_miss(code, Code::risk_names()) {
+                Some(risk) => format!("Did you mean {risk}?"),
+                None => "Remove it: only a risk can be accepted.".to_owned(),
+            };
             let message =
                 format!("The intent accepts \"{code}\", which is not the code of a risk.");
             self.content
                 .findings
                 .push(Finding::new(Code::NotARisk, message, remedy));
         }
-        let blocked = self.is_blocked();
-        self.content
-            .findings
-            .sort_by_key(|finding| finding.severity);
-        self.content
-            .phases
-            .retain(|phase| !blocked && !phase.steps.is_empty());
-        self.content.rollback.retain(|_| !blocked);
-        Plan(self.content)
+    }
+}
+
+impl Content {
+    fn all_steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        let forward = self.phases.iter_mut().flat_map(|phase| &mut phase.steps);
+        forward.chain(self.rollback.iter_mut().map(|undo| &mut undo.step))
+    }
+
+    fn prefix_step_ids(&mut self, prefix: &str) {
+        for step in self.all_steps_mut() {
+            step.id.insert_str(0, prefix);
+            if let Some(Target {
+                created_by: Some(creator),
+                ..
+            }) = step.action.target_mut()
+            {
+                creator.insert_str(0, prefix);
+            }
+        }
+        for trigger in self.rollback.iter_mut().flat_map(|undo| &mut undo.triggers) {
+            trigger.insert_str(0, prefix);
+        }
     }
 }

@@ -1,43 +1,28 @@
-//! What to do: findings, phases of steps, and the way back.
+//! A plan: its findings, its phases of steps, and its rollback.
 
-mod action;
-mod course;
+mod change;
 mod draft;
-mod edit;
-mod fields;
-mod finding;
-mod guard;
-mod outcome;
-pub(crate) mod readdress;
 mod render;
-mod simulate;
+mod step;
+mod subnet_decision;
 mod summary;
-mod task;
-mod upkeep;
 
 use std::collections::BTreeSet;
 
-pub(crate) use action::{Action, Target, described};
-pub(crate) use course::{Course, Stage};
-pub(crate) use draft::Draft;
-pub(crate) use fields::{FieldEdit, FieldEdits, contains};
-pub(crate) use finding::Code;
-pub use finding::{Finding, Place, Severity};
-pub use guard::State;
-pub(crate) use guard::{bridged, in_range, node_addresses};
-pub(crate) use outcome::{Condition, Effect, Move, Tunnels};
 use serde::{Deserialize, Deserializer, Serialize};
-pub(crate) use summary::{Placement, SubnetRow, Summary, Usage, Use};
-pub(crate) use task::{FLANNEL_SUBNET, HOSTNAME, Join, Task};
-pub(crate) use upkeep::{
-    Chore, Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, certified, is_shed,
-};
 
 use crate::error::{Error, Result};
+use crate::finding::{Finding, Severity};
 use crate::format::{Format, Versioned};
 use crate::intent::Intent;
 use crate::snapshot::Snapshot;
 use crate::text;
+pub(crate) use change::Change;
+pub(crate) use draft::Draft;
+pub use step::Step;
+pub(crate) use step::{RollbackStep, triggers_of};
+pub(crate) use subnet_decision::{SubnetChange, SubnetDecision};
+pub(crate) use summary::{Placement, SubnetRow, Summary};
 
 /// The steps that take a cluster from a snapshot to an intent, and what to know first.
 ///
@@ -65,6 +50,7 @@ use crate::text;
 #[serde(transparent)]
 pub struct Plan(Content);
 
+/// What is stored. It becomes a [`Plan`] only once it has been checked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Content {
@@ -75,8 +61,8 @@ struct Content {
     /// Whether it was made from a simulated snapshot, and so cannot be applied.
     predicted: bool,
     summary: Summary,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    course: Option<Course>,
+    #[serde(rename = "course", default, skip_serializing_if = "Option::is_none")]
+    subnet_decision: Option<SubnetDecision>,
     findings: Vec<Finding>,
     phases: Vec<Phase>,
     rollback: Vec<RollbackStep>,
@@ -97,101 +83,6 @@ pub struct Phase {
     pub steps: Vec<Step>,
 }
 
-/// One action, with its guard.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Step {
-    /// Unique in its plan. The same work has the same id in a later plan.
-    pub id: String,
-    /// Why the step is needed.
-    pub reason: String,
-    /// What it does, as a stored plan has it. `type` says which kind of action.
-    #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
-    pub(crate) action: Action,
-    /// What the cluster then does by itself.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(
-        test,
-        schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")
-    )]
-    pub(crate) effects: Vec<Effect>,
-}
-
-/// A step of the rollback, which runs only if one of the steps that it answers has acted.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct RollbackStep {
-    #[serde(rename = "answers")]
-    pub triggers: Vec<String>,
-    pub step: Step,
-}
-
-impl Step {
-    /// A step on a node gets that node's name after its own, as in `restart-kubelite@worker-1`.
-    pub(crate) fn new(name: &str, reason: impl Into<String>, action: Action) -> Self {
-        let id = action
-            .node()
-            .map_or_else(|| name.to_owned(), |node| format!("{name}@{node}"));
-        Self {
-            id,
-            reason: reason.into(),
-            action,
-            effects: Vec::new(),
-        }
-    }
-
-    pub(crate) fn with_effects(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
-        self.effects.extend(effects);
-        self
-    }
-
-    /// The rollback entry that takes this step back, if it edits something or creates it.
-    pub(crate) fn undo(&self) -> Option<RollbackStep> {
-        let action = match &self.action {
-            Action::Create { manifest } => Action::Delete {
-                target: Target::created(action::described(manifest), &self.id),
-            },
-            edit => edit.reversed()?,
-        };
-        let step = Self {
-            id: format!("undo-{}", self.id),
-            reason: format!("Takes back {}.", self.id),
-            action,
-            effects: Vec::new(),
-        };
-        Some(step.triggered_by([&self.id]))
-    }
-
-    /// Fits a step that was planned on what the `earlier` ones predict, and may have the name of one of them.
-    pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
-        self.id += suffix;
-        if let Some(target) = self.action.target_mut() {
-            target
-                .created_by
-                .iter_mut()
-                .for_each(|creator| *creator += suffix);
-            if let Some(creator) = earlier
-                .iter()
-                .find(|id| target.uid == Some(action::predicted_uid(id)))
-            {
-                *target = Target::created(target.object.clone(), creator);
-            }
-        }
-    }
-
-    pub(crate) fn triggered_by<'a>(
-        self,
-        ids: impl IntoIterator<Item = &'a String>,
-    ) -> RollbackStep {
-        RollbackStep {
-            triggers: ids.into_iter().cloned().collect(),
-            step: self,
-        }
-    }
-}
-
 impl Plan {
     /// The most bytes that a stored plan may have: 256 MiB.
     pub const MAX_BYTES: u64 = 256 << 20;
@@ -206,7 +97,7 @@ impl Plan {
         &self.0.findings
     }
 
-    /// In order. A blocked plan has none.
+    /// The phases, in order. A blocked plan has none.
     pub fn phases(&self) -> &[Phase] {
         &self.0.phases
     }
@@ -218,10 +109,7 @@ impl Plan {
 
     /// Whether a finding says that the change cannot work.
     pub fn is_blocked(&self) -> bool {
-        self.0
-            .findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Blocker)
+        self.findings_of(Severity::Blocker).next().is_some()
     }
 
     /// Whether the cluster is already as the intent wants it. False for a blocked plan.
@@ -231,15 +119,18 @@ impl Plan {
 
     /// The risks whose codes the intent does not accept.
     pub fn open_risks(&self) -> impl Iterator<Item = &Finding> {
-        let risks = self
-            .0
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Risk);
-        risks.filter(|risk| !self.0.intent.accepted().contains(&risk.code))
+        let accepted = self.0.intent.accepted();
+        self.findings_of(Severity::Risk)
+            .filter(|risk| !accepted.contains(&risk.code))
     }
 
-    /// The snapshot as it would be after the plan. Steps that are already done are passed over.
+    fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
+        self.findings()
+            .iter()
+            .filter(move |finding| finding.severity == severity)
+    }
+
+    /// The snapshot as it would be after the plan. Steps that are already done are skipped.
     ///
     /// # Errors
     ///
@@ -251,7 +142,7 @@ impl Plan {
                 "a blocked plan has no outcome; clear its blockers and plan again",
             ));
         }
-        if let Some((planned, given)) = self.0.cluster.as_ref().zip(snapshot.cluster_id())
+        if let (Some(planned), Some(given)) = (&self.0.cluster, snapshot.cluster_id())
             && *planned != given
         {
             let message = format!(
@@ -261,8 +152,9 @@ impl Plan {
         }
         let mut predicted = snapshot.clone();
         predicted.mark_predicted(None);
-        self.steps()
-            .try_for_each(|step| step.simulate(&mut predicted))?;
+        for step in self.steps() {
+            step.simulate(&mut predicted)?;
+        }
         Ok(predicted)
     }
 
@@ -276,13 +168,11 @@ impl Plan {
         acted: impl IntoIterator<Item = &'a str>,
     ) -> Result<Vec<&Step>> {
         let acted: BTreeSet<&str> = acted.into_iter().collect();
-        for phase in self
-            .0
-            .phases
-            .iter()
-            .filter(|phase| phase.steps.iter().any(|step| acted.contains(&*step.id)))
-        {
-            if let Some(why) = &phase.no_way_back {
+        let has_acted = |id: &String| acted.contains(id.as_str());
+        for phase in self.phases() {
+            if let Some(why) = &phase.no_way_back
+                && phase.steps.iter().any(|step| has_acted(&step.id))
+            {
                 let message = format!(
                     "\"{}\" has begun, and has no way back. {why} Finish the plan instead.",
                     phase.title
@@ -290,12 +180,12 @@ impl Plan {
                 return Err(Error::new("no-way-back", message));
             }
         }
-        let due = self
+        let triggered = self
             .0
             .rollback
             .iter()
-            .filter(|undo| undo.triggers.iter().any(|id| acted.contains(id.as_str())));
-        Ok(due.map(|undo| &undo.step).collect())
+            .filter(|undo| undo.triggers.iter().any(has_acted));
+        Ok(triggered.map(|undo| &undo.step).collect())
     }
 
     /// The stored form: indented JSON with a final newline.
@@ -314,20 +204,20 @@ impl Plan {
         let json = text::decode(json.as_ref())?;
         let advice = "give the plan's JSON as it was made and nothing else, or upgrade kuberefit if a later version made it";
         let invalid = |error| Error::json_file("plan-invalid", &json, &error, advice);
-        Format::try_from(
-            serde_json::from_str::<Versioned>(&json)
-                .map_err(invalid)?
-                .format,
-        )?;
+
+        // A later format may have other fields, so the version is checked first.
+        let version: Versioned = serde_json::from_str(&json).map_err(invalid)?;
+        Format::try_from(version.format)?;
         serde_json::from_str(&json).map_err(invalid)
     }
 
+    /// The UID of the cluster's `kube-system`.
     pub(crate) fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_deref()
     }
 
-    pub(crate) fn course(&self) -> Option<&Course> {
-        self.0.course.as_ref()
+    pub(crate) fn subnet_decision(&self) -> Option<&SubnetDecision> {
+        self.0.subnet_decision.as_ref()
     }
 
     pub(crate) fn is_predicted(&self) -> bool {
@@ -340,38 +230,40 @@ impl Plan {
             .chain(self.0.rollback.iter().map(|undo| &undo.step))
     }
 
-    /// Why a plan that has the right shape still cannot be one of ours.
-    fn flaw(&self) -> Option<String> {
-        let mut ids = BTreeSet::new();
-        for step in self.every_step() {
-            if !ids.insert(&step.id) {
-                return Some(format!("two steps have the id {}", step.id));
-            }
-            if !step.action.is_valid() {
-                return Some(format!(
-                    "step {} has a malformed name, path or comment",
-                    step.id
-                ));
-            }
+    fn repeated_step_id(&self) -> Option<&String> {
+        let mut seen = BTreeSet::new();
+        self.every_step()
+            .map(|step| &step.id)
+            .find(|id| !seen.insert(*id))
+    }
+
+    /// Refuses what has the shape of a plan, but cannot have been written by a job.
+    fn validate(&self) -> std::result::Result<(), String> {
+        if let Some(id) = self.repeated_step_id() {
+            return Err(format!("two steps have the id {id}"));
         }
-        if let Some(id) = self
-            .0
-            .rollback
-            .iter()
-            .flat_map(|undo| &undo.triggers)
-            .find(|id| !ids.contains(id))
-        {
-            return Some(format!("the rollback answers {id}, which is not a step"));
+        if let Some(step) = self.every_step().find(|step| !step.action.is_valid()) {
+            return Err(format!(
+                "step {} has a malformed name, path or comment",
+                step.id
+            ));
         }
-        (self.is_blocked() && !self.0.phases.is_empty())
-            .then(|| "the plan has both a blocker and phases".to_owned())
+        let ids: BTreeSet<&String> = self.every_step().map(|step| &step.id).collect();
+        let mut triggers = self.0.rollback.iter().flat_map(|undo| &undo.triggers);
+        if let Some(id) = triggers.find(|id| !ids.contains(id)) {
+            return Err(format!("the rollback answers {id}, which is not a step"));
+        }
+        if self.is_blocked() && !self.0.phases.is_empty() {
+            return Err("the plan has both a blocker and phases".to_owned());
+        }
+        Ok(())
     }
 }
 
 impl<'de> Deserialize<'de> for Plan {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let plan = Self(Content::deserialize(from)?);
-        plan.flaw()
-            .map_or(Ok(plan), |flaw| Err(serde::de::Error::custom(flaw)))
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let plan = Self(Content::deserialize(deserializer)?);
+        plan.validate().map_err(serde::de::Error::custom)?;
+        Ok(plan)
     }
 }

@@ -1,7 +1,8 @@
-//! What a reviewer reads first.
+//! The top of a plan, which a reviewer reads first.
 
-use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+
+use crate::ranges::RangeUsage;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -12,11 +13,11 @@ pub(crate) struct Summary {
     pub changes: Vec<String>,
     pub restarts: Vec<String>,
     pub disruption: Vec<String>,
-    pub address_space: Vec<Usage>,
-    /// What leaves the change in place.
+    pub address_space: Vec<RangeUsage>,
+    /// The events that leave the change in place.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub survives: Vec<String>,
-    /// What undoes it.
+    /// The events that undo the change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_to: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -26,36 +27,39 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// Adds what a part of the plan says, where that is new.
-    pub(super) fn absorb(&mut self, part: Self) {
+    /// Adds what a part of the plan says, without repeating a line.
+    pub(super) fn merge(&mut self, part: Self) {
         if self.subject.is_empty() {
             self.subject = part.subject;
         }
-        for (own, more) in [
-            (&mut self.changes, part.changes),
-            (&mut self.restarts, part.restarts),
-            (&mut self.disruption, part.disruption),
-            (&mut self.survives, part.survives),
-            (&mut self.lost_to, part.lost_to),
-        ] {
-            let new: Vec<String> = more
-                .into_iter()
-                .filter(|line| !own.contains(line))
-                .collect();
-            own.extend(new);
+        add_new_lines(&mut self.changes, part.changes);
+        add_new_lines(&mut self.restarts, part.restarts);
+        add_new_lines(&mut self.disruption, part.disruption);
+        add_new_lines(&mut self.survives, part.survives);
+        add_new_lines(&mut self.lost_to, part.lost_to);
+        if part.address_space.is_empty() {
+            return;
         }
         for usage in part.address_space {
-            match self
+            let known = self
                 .address_space
                 .iter_mut()
-                .find(|own| own.range == usage.range)
-            {
-                Some(own) if usage.before != usage.after => own.after = usage.after,
+                .find(|known| known.range == usage.range);
+            match known {
+                Some(known) if usage.before != usage.after => known.after = usage.after,
                 Some(_) => {}
                 None => self.address_space.push(usage),
             }
         }
         self.address_space.sort();
+    }
+}
+
+fn add_new_lines(lines: &mut Vec<String>, added: Vec<String>) {
+    for line in added {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
     }
 }
 
@@ -65,10 +69,11 @@ impl Summary {
 pub(crate) struct SubnetRow {
     pub subnet: String,
     pub zone: String,
+    /// How many free addresses it has.
     pub free: u32,
-    /// What the controller makes of it, and why.
+    /// Whether the controller would use it today, and why.
     pub before: String,
-    /// Whether the plan names it, if it names any.
+    /// Whether the plan names it. This is `None` if the plan names no subnets at all.
     pub after: Option<bool>,
 }
 
@@ -77,32 +82,10 @@ pub(crate) struct SubnetRow {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Placement {
     pub nodes: Vec<String>,
-    /// How many of its pods they have now.
+    /// How many of the workload's pods these nodes have now.
     pub pods: usize,
-    /// Why not, if they cannot.
+    /// What keeps the pods off these nodes now, if anything.
     pub before: Option<String>,
+    /// What keeps them off after the plan, if anything.
     pub after: Option<String>,
-}
-
-/// What a range is used for, before and after the plan.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Usage {
-    pub range: IpNet,
-    pub before: Use,
-    pub after: Use,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Use {
-    Free,
-    Pods,
-    Services,
-    /// A network that a node is on.
-    Nodes,
-    /// A network that a node has a route to.
-    Routed,
-    Avoided,
-    OtherPool,
 }

@@ -7,6 +7,7 @@ mod builder;
 mod files;
 mod head;
 mod header;
+mod host_network;
 mod layout;
 mod lookup;
 mod need;

@@ -1,6 +1,6 @@
 //! The pods' move under Flannel: what flanneld does by itself, its leases in etcd, and the pods that nothing recreates.
 
-use kuberefit::__runner::{Run, Settings};
+use kuberefit::__runner::{Settings, probe_check};
 use kuberefit::Severity::{Blocker, Risk};
 use kuberefit::Stage;
 use serde_json::{Value, json};
@@ -227,7 +227,7 @@ fn the_check_before_a_run_starts_a_probe_on_every_node() {
             skip: skipped.iter().map(|id| id.to_string()).collect(),
             ..Settings::default()
         };
-        json!(Run::trial_step(&plan, &settings).unwrap())["action"]["condition"].take()
+        json!(probe_check(&plan, &settings).unwrap())["action"]["condition"].take()
     };
     assert_eq!(trial(&[])["type"], "podNetwork");
     assert_eq!(trial(&["probe-after-move"])["nodes"], json!(["a", "b"]));

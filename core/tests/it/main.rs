@@ -29,6 +29,7 @@ mod journal;
 mod kills;
 mod kubectl;
 mod laws;
+mod layers;
 mod node_files;
 mod nodes;
 mod nodes_laws;

@@ -1,7 +1,7 @@
 //! `RenameNode` and `JoinNode`: what is kept, and what is raised.
 
 use kuberefit::__runner::{
-    Journal, Next, Operation, Query, Read, Run, Settings, SnapshotBuilder, compare,
+    Journal, Next, Operation, Query, Read, Reply, Settings, SnapshotBuilder, compare, start_run,
 };
 use kuberefit::{Intent, Plan, Severity};
 use serde_json::{Value, json};
@@ -456,13 +456,13 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
         skip,
         ..Settings::default()
     };
-    let mut run = Run::new(&plan, Journal::new(&plan, "test".into()), &settings, false).unwrap();
+    let mut run = start_run(&plan, Journal::new(&plan, "test".into()), &settings, false).unwrap();
     let (now, mut is_member, mut log) = (Default::default(), true, Vec::new());
     loop {
         match run.next(now, false).unwrap() {
             Next::End => break,
             Next::Record(record) => assert!(!record.line("").contains("s3cret")),
-            Next::Observe(queries) => {
+            Next::Observe { step, queries } => {
                 let mut seen = SnapshotBuilder::default();
                 for query in queries {
                     match query {
@@ -488,22 +488,23 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
                         other => panic!("{other:?}"),
                     }
                 }
-                run.observed(seen.snapshot(), now).unwrap();
+                let reply = Reply::Observed(seen.snapshot().clone());
+                run.handle(step, reply, now).unwrap();
             }
-            Next::Perform(ops) => {
+            Next::Perform { step, operations } => {
                 let [
                     Operation::Run {
                         node,
                         command,
                         input,
                     },
-                ] = &ops[..]
+                ] = &operations[..]
                 else {
                     panic!("one command is expected")
                 };
                 log.push(format!("{node}: {} < {input}", command.join(" ")));
                 is_member = !is_member;
-                run.performed(now);
+                run.handle(step, Reply::Performed, now).unwrap();
             }
             _ => {}
         }

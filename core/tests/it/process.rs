@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kuberefit::__runner::{Journal, Next, Record, Run, Settings, recheck};
+use kuberefit::__runner::{Journal, Next, Record, Reply, Settings, recheck, start_run};
 use kuberefit::{Error, Event, Intent, Plan, Status};
 
 use crate::cluster::Cluster;
@@ -108,7 +108,7 @@ impl World {
             .bytes(),
         );
         self.fake.cluster.objects.retain(|object| !is_probe(object));
-        let mut run = Run::new(plan, journal, settings, self.fake.api_needs.is_some())?;
+        let mut run = start_run(plan, journal, settings, self.fake.api_needs.is_some())?;
         let mut stop = false;
         loop {
             assert!(
@@ -129,10 +129,13 @@ impl World {
                     recheck(plan, &self.fake.cluster.snapshot(), settings, run.journal())?;
                 }
                 Next::Pause(pause) => self.clock += pause,
-                Next::Observe(queries) => match self.fake.observe(&queries) {
-                    Ok(seen) => run.observed(&seen, self.clock)?,
-                    Err(setback) => run.set_back(setback, self.clock)?,
-                },
+                Next::Observe { step, queries } => {
+                    let reply = match self.fake.observe(&queries) {
+                        Ok(seen) => Reply::Observed(seen),
+                        Err(error) => Reply::Failed(error),
+                    };
+                    run.handle(step, reply, self.clock)?;
+                }
                 Next::Record(record) => {
                     let line = record.line("2026-01-01T00:00:00Z");
                     for half in <[&str; 2]>::from(line.split_at(line.len() / 2)) {
@@ -140,14 +143,16 @@ impl World {
                         stop |= watch(self);
                     }
                 }
-                Next::Perform(ops) => {
-                    match ops
-                        .iter()
-                        .try_for_each(|op| self.fake.perform(op).map(|()| stop |= watch(self)))
-                    {
-                        Ok(()) => run.performed(self.clock),
-                        Err(setback) => run.set_back(setback, self.clock)?,
+                Next::Perform { step, operations } => {
+                    let mut reply = Reply::Performed;
+                    for operation in &operations {
+                        if let Err(error) = self.fake.perform(operation) {
+                            reply = Reply::Failed(error);
+                            break;
+                        }
+                        stop |= watch(self);
                     }
+                    run.handle(step, reply, self.clock)?;
                 }
             }
         }

@@ -1,186 +1,176 @@
-//! Moves a cluster's pods, its Services or both to other ranges.
+//! Moves a cluster's pods, its Services, or both, to other ranges.
 //!
-//! A plan is made of parts, each planned on what the one before leaves: the pods first, and then the Services.
+//! A plan is made of parts, and each is planned on the cluster that the earlier parts leave. The pods
+//! move first, by the strategy that their network has: [`side_by_side`] or [`node_by_node`]. Then
+//! the [`services`] move. No file here asks which distribution or network the cluster runs.
 
-mod blocks;
-mod calico_checks;
-mod calico_nodes;
-mod files;
-mod flannel;
-mod forward;
+mod address_space;
+mod affected_pods;
+mod census;
+mod checks;
+mod firewall;
 mod inputs;
-mod kube_proxy;
-mod kubeadm;
-mod leases;
-mod local_pods;
-mod marks;
 mod mentions;
-mod pins;
-mod pods;
+mod node_by_node;
+mod notes;
 mod policies;
-mod pool;
-mod recovery;
-mod restarts;
-mod room;
 mod services;
-mod shift;
+mod setup;
+mod side_by_side;
 mod sightings;
-mod space;
-mod steps;
+mod source_addresses;
 mod summary;
-mod support;
-mod survey;
-mod untried;
 
-pub(super) use inputs::needs;
 use ipnet::IpNet;
-use shift::Shift;
-use support::{Cni, Distribution, Setup};
-use survey::Survey;
 
-use crate::cidr;
 use crate::error::Result;
 use crate::intent::ChangeCidr;
-use crate::plan::{Code, Draft, Finding};
+use crate::plan::Draft;
+use crate::ranges::RangeReplacement;
 use crate::snapshot::Snapshot;
+pub(super) use inputs::needs;
+use setup::{Detection, Setup};
 
+use crate::cni::{PoolNetwork, Strategy};
+
+/// What every part of the plan starts from.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    /// The cluster as the earlier parts leave it.
+    snapshot: &'a Snapshot,
+    intent: &'a ChangeCidr,
+    setup: Setup,
+}
+
+#[derive(Clone, Copy)]
 enum Part {
-    /// The pods of one family, by Calico's pools or MicroK8s's files.
-    Pods(IpNet),
-    /// The pods' range in kubeadm's settings and in the Nodes.
-    Kubeadm,
-    /// What a move under Calico has set only for its duration.
-    PutBack,
+    /// Moves the pods of one address family to a new pool.
+    PodsSideBySide(&'static dyn PoolNetwork, IpNet),
+    /// Gives one node after another its new subnet or podCIDR.
+    NodeByNode,
+    /// Takes back what the move between pools has set only for its duration.
+    EndSideBySide(&'static dyn PoolNetwork),
     Services,
 }
 
-pub(super) fn plan(snapshot: &Snapshot, change: &ChangeCidr, draft: &mut Draft) -> Result<()> {
-    draft.summary().title = summary::title(change, &[]);
-    let (setup, inputs) = (
-        support::detect(snapshot)?,
-        inputs::assess(snapshot, change)?,
-    );
-    let (Some(Ok(setup)), None) = (&setup, inputs.blocker(snapshot)) else {
-        draft.raise(
-            setup
-                .and_then(Result::err)
-                .or_else(|| inputs.blocker(snapshot)),
-        );
-        return Ok(());
-    };
-    for (pods, services) in change
-        .pods
-        .iter()
-        .flat_map(|pods| change.services.iter().map(move |own| (pods, own)))
-    {
-        let message =
-            format!("The pods' new range, {pods}, overlaps that of the Services, {services}.");
-        draft.raise(
-            cidr::overlaps(*pods, *services)
-                .then(|| Finding::new(Code::RangeOverlap, message, "Change one of them.")),
-        );
+impl Part {
+    fn all(intent: &ChangeCidr, setup: Setup) -> Vec<Self> {
+        let mut parts = Vec::new();
+        if !intent.pods.is_empty() {
+            match setup.network.strategy() {
+                Strategy::NodeByNode(_) => parts.push(Self::NodeByNode),
+                Strategy::SideBySide(pools) => {
+                    parts.extend(
+                        intent
+                            .pods
+                            .iter()
+                            .map(|&new| Self::PodsSideBySide(pools, new)),
+                    );
+                    if setup.distro.pod_range().assigns_pod_cidrs() {
+                        parts.push(Self::NodeByNode);
+                    }
+                    parts.push(Self::EndSideBySide(pools));
+                }
+            }
+        }
+        if !intent.services.is_empty() {
+            parts.push(Self::Services);
+        }
+        parts
     }
 
-    let is_kubeadm = setup.distribution == Distribution::Kubeadm;
-    if is_kubeadm && let Some(blocker) = inputs::damaged(snapshot, change)? {
+    /// Keeps the ids of this part's steps apart from those of the others.
+    fn id_prefix(self) -> &'static str {
+        match self {
+            Self::PodsSideBySide(_, IpNet::V6(_)) => "v6-",
+            Self::Services => "services-",
+            _ => "",
+        }
+    }
+
+    /// Adds the part's steps, and returns the ranges that it replaces.
+    fn plan(self, job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
+        match self {
+            Self::PodsSideBySide(pools, new) => side_by_side::plan(job, pools, new, draft),
+            Self::NodeByNode => node_by_node::plan(job, draft),
+            Self::EndSideBySide(pools) => {
+                side_by_side::end(job, pools, draft)?;
+                Ok(Vec::new())
+            }
+            Self::Services => services::plan(job, draft),
+        }
+    }
+}
+
+pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) -> Result<()> {
+    draft.summary().title = summary::title(intent, &[]);
+    let detection = setup::detect(snapshot)?;
+    let inputs = inputs::assess(snapshot, intent, &detection)?;
+    let setup = match detection {
+        Detection::Supported(setup) if !inputs.lacks_required() => setup,
+        Detection::Unsupported(reason) => {
+            draft.raise([setup::unsupported(snapshot, &reason)?]);
+            return Ok(());
+        }
+        Detection::Supported(_) | Detection::InputsMissing => {
+            draft.raise(inputs::blocker(&inputs));
+            return Ok(());
+        }
+    };
+    let job = Job {
+        snapshot,
+        intent,
+        setup,
+    };
+    draft.raise(checks::new_ranges_overlap(intent));
+    if let Some(blocker) = inputs::check_files_are_complete(job)? {
         draft.raise([blocker]);
         return Ok(());
     }
-    let families = change
-        .pods
-        .iter()
-        .filter(|_| !is_kubeadm || setup.cni == Cni::Calico);
-    let mut parts: Vec<_> = families
-        .map(|&new| {
-            (
-                if new.addr().is_ipv4() { "" } else { "v6-" },
-                Part::Pods(new),
-            )
-        })
-        .collect();
-    parts.extend((is_kubeadm && !change.pods.is_empty()).then_some(("", Part::Kubeadm)));
-    if setup.cni == Cni::Calico && !change.pods.is_empty() {
-        parts.push(("", Part::PutBack));
-    }
-    parts.extend((!change.services.is_empty()).then_some(("services-", Part::Services)));
-    let mut shifts: Vec<Shift> = Vec::new();
-    for (prefix, part) in parts {
-        let (now, mut own) = (draft.state().clone(), draft.part());
-        let found = match part {
-            Part::Pods(new) => pods(&now, change, (*setup, new), &mut own)?,
-            Part::Kubeadm => kubeadm::plan(&now, change, setup.cni, &mut own)?,
-            Part::PutBack => {
-                local_pods::put_back(change, setup.distribution, &mut own)?;
-                Vec::new()
-            }
-            Part::Services => services::plan(&now, change, setup.distribution, &mut own)?,
-        };
-        for shift in found {
-            match shifts.iter_mut().find(|known| known.new == shift.new) {
-                Some(known) => known.old.extend(shift.old),
-                None => shifts.push(shift),
-            }
-        }
-        if change.pods.len() + change.services.len() == 1 && !own.summary().title.is_empty() {
-            draft.summary().title = std::mem::take(&mut own.summary().title);
-        }
-        draft.absorb(own, prefix);
-    }
+
+    let replacements = plan_parts(job, draft)?;
     if draft.is_blocked() {
         return Ok(());
     }
-    if draft.steps().next().is_some() {
-        let untried = untried::check(snapshot, *setup, change, draft)?;
+    if draft.has_steps() {
+        let untried = checks::untried_path(job, draft)?;
         draft.raise(untried);
     }
-    for shift in &shifts {
-        let mentions = mentions::check(shift, snapshot, draft.state())?;
-        draft.raise(mentions);
+    for replacement in &replacements {
+        let findings = mentions::check(job, replacement, draft.state())?;
+        draft.raise(findings);
     }
-    draft.raise(inputs.risk());
+    draft.raise(inputs.risk(
+        "Whatever in these clashes with the new range or depends on the old one went unseen.",
+    ));
     Ok(())
 }
 
-fn pods(
-    snapshot: &Snapshot,
-    change: &ChangeCidr,
-    (setup, new): (Setup, IpNet),
-    draft: &mut Draft,
-) -> Result<Vec<Shift>> {
-    let mut survey = Survey::take(snapshot, change, (setup, new))?;
-    if new.addr().is_ipv6() && survey.model_pool().is_none() && survey.other_pools.is_empty() {
-        draft.raise([support::no_such_family(new, "pods")]);
-        return Ok(Vec::new());
-    }
-    let space = survey.space()?;
-    survey.outside = space.outside();
-    summary::introduce(&survey, &space, draft.summary())?;
-    draft.raise(support::check_nodes(&survey)?);
-    if setup.cni == Cni::Calico {
-        draft.raise(pool::check(&survey));
-        if survey.is_underway() {
-            draft.raise(calico_checks::reservations(&survey)?);
-            draft.raise(calico_checks::outside_routers(&survey)?);
+/// Returns one replacement for each new range.
+fn plan_parts(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
+    let moves_one_range = job.intent.pods.len() + job.intent.services.len() == 1;
+    let mut replacements: Vec<RangeReplacement> = Vec::new();
+    for part in Part::all(job.intent, job.setup) {
+        let snapshot = draft.state().clone();
+        let mut part_draft = draft.part();
+        for found in part.plan(
+            Job {
+                snapshot: &snapshot,
+                ..job
+            },
+            &mut part_draft,
+        )? {
+            match replacements.iter_mut().find(|known| known.new == found.new) {
+                Some(known) => known.old.extend(found.old),
+                None => replacements.push(found),
+            }
         }
-    } else {
-        survey.pods.drain(snapshot)?;
+        // A part's title also names the old range, which reads well only if there is one range.
+        let title = std::mem::take(&mut part_draft.summary().title);
+        if moves_one_range && !title.is_empty() {
+            draft.summary().title = title;
+        }
+        draft.append_part(part_draft, part.id_prefix());
     }
-    draft.raise(room::check(&survey, &space)?);
-    draft.raise(pins::check(&survey)?);
-    draft.raise(survey.pods.check());
-    if draft.is_blocked() {
-        return Ok(Vec::new());
-    }
-
-    match setup.cni {
-        Cni::Calico => steps::write(&survey, draft)?,
-        Cni::Flannel => steps::write_for_flannel(&survey, draft)?,
-    }
-    let outage = restarts::check(&survey, draft)?;
-    summary::complete(&survey, outage.as_ref(), draft);
-    draft.raise(outage);
-    if survey.has_own_rules() {
-        draft.raise(forward::check(&survey)?);
-    }
-    Ok(vec![survey.shift()])
+    Ok(replacements)
 }

@@ -1,24 +1,26 @@
-//! The network policies that admit a call by its source, and so drop one that has been masqueraded.
+//! The network policies that admit a call by its source address, and so drop a masqueraded one.
 
 use serde_json::Value;
 
+use crate::cni::calico;
 use crate::error::Result;
-use crate::plan::{Code, Finding, Place};
-use crate::platform::calico;
-use crate::snapshot::Snapshot;
+use crate::finding::{Code, Finding, Place};
 use crate::snapshot::views::{DAEMON_SET, NETWORK_POLICY};
+use crate::snapshot::{ObjectRef, Snapshot};
 
-/// What the name of a policy controller's DaemonSet, container or image has in it.
-const CONTROLLER_MARKS: [&str; 4] = ["network-polic", "networkpolic", "netpol", "kube-router"];
+/// A policy controller has one of these in the name of its DaemonSet, its container or its image.
+const CONTROLLER_NAME_PARTS: [&str; 4] = ["network-polic", "networkpolic", "netpol", "kube-router"];
 
-pub(super) fn on_ingress(snapshot: &Snapshot) -> Result<Vec<Place>> {
+/// The policies that have rules for incoming calls.
+pub(super) fn with_ingress_rules(snapshot: &Snapshot) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for object in snapshot.all(NETWORK_POLICY) {
-        let types = &object.view::<Value>()?["spec"]["policyTypes"];
-        if types
-            .as_array()
-            .is_none_or(|types| types.is_empty() || types.contains(&"Ingress".into()))
-        {
+        let policy: Value = object.view()?;
+        let covers_ingress = match policy["spec"]["policyTypes"].as_array() {
+            Some(types) if !types.is_empty() => types.contains(&"Ingress".into()),
+            _ => true,
+        };
+        if covers_ingress {
             places.push(Place::object(&object.id));
         }
     }
@@ -30,31 +32,34 @@ pub(super) fn on_ingress(snapshot: &Snapshot) -> Result<Vec<Place>> {
     Ok(places)
 }
 
-/// `cause` is a sentence that says who masquerades.
-pub(super) fn dropping_calls(snapshot: &Snapshot, cause: &str) -> Result<Option<Finding>> {
+/// The risk that policies drop calls. `cause` is a sentence that says what masquerades them.
+pub(super) fn check(snapshot: &Snapshot, cause: &str) -> Result<Option<Finding>> {
     let message = format!(
         "{cause} Such a call comes from a node's address, and these policies may drop it. That lasts until the last pod has moved."
     );
     let remedy = "Admit the nodes' own addresses, and those of their tunnels, in these policies for the move. Or plan for a time in which the calls may fail.";
-    Ok(Finding::new(Code::PoliciesDropCalls, message, remedy).if_found_at(on_ingress(snapshot)?))
+    Ok(Finding::new(Code::PoliciesDropCalls, message, remedy)
+        .if_found_at(with_ingress_rules(snapshot)?))
 }
 
-/// The name of a DaemonSet that enforces policies beside Flannel, which itself ignores them.
-pub(super) fn controller(snapshot: &Snapshot) -> Result<Option<String>> {
+/// A DaemonSet that enforces policies beside a network which ignores them.
+pub(super) fn separate_controller(snapshot: &Snapshot) -> Result<Option<&ObjectRef>> {
     for object in snapshot.all(DAEMON_SET) {
-        let value: Value = object.view()?;
-        let containers = value["spec"]["template"]["spec"]["containers"]
+        let daemon_set: Value = object.view()?;
+        let mut names = vec![object.id.name.as_str()];
+        for container in daemon_set["spec"]["template"]["spec"]["containers"]
             .as_array()
             .into_iter()
-            .flatten();
-        let names = containers
-            .flat_map(|container| [&container["name"], &container["image"]])
-            .filter_map(Value::as_str);
-        if names
-            .chain([&*object.id.name])
-            .any(|name| CONTROLLER_MARKS.iter().any(|mark| name.contains(mark)))
+            .flatten()
         {
-            return Ok(Some(object.id.to_string()));
+            names.extend(container["name"].as_str());
+            names.extend(container["image"].as_str());
+        }
+        if names
+            .iter()
+            .any(|name| CONTROLLER_NAME_PARTS.iter().any(|part| name.contains(part)))
+        {
+            return Ok(Some(&object.id));
         }
     }
     Ok(None)

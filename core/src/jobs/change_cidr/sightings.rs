@@ -1,21 +1,26 @@
-//! Where a cluster that has no recipe shows its ranges, for whoever must move them by hand.
+//! Where an unsupported cluster shows its ranges. That helps whoever must move them by hand.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
 
 use crate::error::Result;
-use crate::plan::Place;
+use crate::finding::Place;
 use crate::snapshot::views::{CONFIG_MAP, NODE};
-use crate::snapshot::{Snapshot, node_file};
+use crate::snapshot::{ObjectRef, Snapshot, node_file};
+use crate::text::short_list;
 use crate::{cidr, text};
 
-const KINDS: [&str; 5] = [
+const KINDS_WITH_RANGES: [&str; 5] = [
     "ServiceCIDR",
     "IPPool",
     "Installation",
     "HelmChart",
     "HelmChartConfig",
 ];
-const MAPS: [&str; 7] = [
+/// A ConfigMap is searched if its name contains one of these.
+const CONFIG_MAP_NAME_PARTS: [&str; 7] = [
     "kubeadm-config",
     "kube-proxy",
     "cilium",
@@ -25,51 +30,65 @@ const MAPS: [&str; 7] = [
     "calico",
 ];
 
-fn ranges(text: &str) -> Option<String> {
-    let is_network =
-        |range: &ipnet::IpNet| (1..range.max_prefix_len()).contains(&range.prefix_len());
-    let mut found: Vec<_> = cidr::scan(text)
-        .map(|mention| mention.range)
-        .filter(|own| is_network(own) && *own == own.trunc())
-        .collect();
-    found.sort();
-    found.dedup();
-    (!found.is_empty()).then(|| text::short_list(found))
-}
-
-/// Only the ranges are quoted, never what surrounds them.
+/// Only the ranges are quoted. The text around them could hold a secret.
 pub(super) fn places(snapshot: &Snapshot) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for node in snapshot.node_folders() {
         for (path, bytes) in snapshot.files_of(node) {
             for line in text::lines(&String::from_utf8_lossy(bytes)) {
-                let is_setting = ["cidr", "ip-range"]
-                    .iter()
-                    .any(|word| line.text.contains(word))
-                    && !line.text.trim_start().starts_with('#');
-                places.extend(
-                    ranges(line.text)
-                        .filter(|_| is_setting)
-                        .map(|found| Place::file(node_file(node, path), line.number).with(found)),
-                );
+                if is_range_setting(line.text)
+                    && let Some(ranges) = ranges_in(line.text)
+                {
+                    places.push(Place::file(node_file(node, path), line.number).with(ranges));
+                }
             }
         }
     }
-    let is_named = |name: &str| MAPS.iter().any(|word| name.contains(word));
-    let settings = snapshot.every_object().filter(|object| {
-        KINDS.contains(&&*object.id.kind) || (object.id.is(CONFIG_MAP) && is_named(&object.id.name))
-    });
+    let settings = snapshot
+        .every_object()
+        .filter(|object| may_hold_ranges(&object.id));
     for object in settings.chain(snapshot.all(NODE)) {
         let value: Value = object.read()?;
-        let arguments = ["k3s", "rke2"]
-            .map(|own| &value["metadata"]["annotations"][format!("{own}.io/node-args")]);
-        let parts = [&value["spec"], &value["data"]]
-            .into_iter()
-            .chain(arguments);
-        places.extend(
-            ranges(&parts.map(Value::to_string).collect::<String>())
-                .map(|found| Place::object(&object.id).with(found)),
-        );
+        let annotations = &value["metadata"]["annotations"];
+        let searched = json!([
+            value["spec"],
+            value["data"],
+            annotations["k3s.io/node-args"],
+            annotations["rke2.io/node-args"]
+        ]);
+        if let Some(ranges) = ranges_in(&searched.to_string()) {
+            places.push(Place::object(&object.id).with(ranges));
+        }
     }
     Ok(places)
+}
+
+fn is_range_setting(line: &str) -> bool {
+    let is_comment = line.trim_start().starts_with('#');
+    !is_comment && (line.contains("cidr") || line.contains("ip-range"))
+}
+
+fn may_hold_ranges(id: &ObjectRef) -> bool {
+    if id.is(CONFIG_MAP) {
+        return CONFIG_MAP_NAME_PARTS
+            .iter()
+            .any(|part| id.name.contains(part));
+    }
+    KINDS_WITH_RANGES.contains(&id.kind.as_str())
+}
+
+/// The networks that a text names, as a list in words. Single addresses and `0.0.0.0/0` are left out.
+fn ranges_in(text: &str) -> Option<String> {
+    let is_network = |range: &IpNet| {
+        (1..range.max_prefix_len()).contains(&range.prefix_len()) && *range == range.trunc()
+    };
+    let ranges: BTreeSet<IpNet> = cidr::scan(text)
+        .map(|mention| mention.range)
+        .filter(is_network)
+        .collect();
+    if ranges.is_empty() {
+        None
+    } else {
+        Some(short_list(ranges))
+    }
 }

@@ -1,10 +1,11 @@
 //! A change to one taint of one node, and the step that makes it.
 
+use crate::action::{Effect, SetListEntry, Target};
+use crate::plan::Step;
 use serde_json::{Map, json};
 
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Effect, Step, Target};
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 use crate::taint::{self, Edit, NO_EXECUTE, NO_SCHEDULE, Taint};
@@ -69,7 +70,7 @@ impl<'s> TaintChange<'s> {
             "taint"
         };
         let id = format!("{verb}-{key}:{effect}@{}", self.node.id.name);
-        let action = Action::SetEntry {
+        let action = SetListEntry {
             target: Target::of(self.node),
             field: FieldPath::of("spec.taints"),
             key: Map::from_iter([("key".into(), json!(key)), ("effect".into(), json!(effect))]),

@@ -1,11 +1,11 @@
 //! Finds the pods that new taints evict, and the workloads that they leave without a node.
 
+use crate::finding::Place;
 use std::collections::{BTreeMap, HashMap};
 
 use super::change::TaintChange;
 use crate::error::Result;
 use crate::labels::Labels;
-use crate::plan::Place;
 use crate::schedule::{NodeInfo, PodSpec, VolumeConstraint, WORKLOADS, Workload, read_nodes};
 use crate::snapshot::views::{CLAIM, POD, Pod, VOLUME};
 use crate::snapshot::{Kind, Object, Snapshot};

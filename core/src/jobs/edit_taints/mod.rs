@@ -7,12 +7,13 @@ mod change;
 mod impact;
 mod preview;
 
+use crate::finding::{Code, Finding};
+use crate::plan::Draft;
 use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 use crate::intent::EditTaints;
 use crate::labels::LabelSelector;
-use crate::plan::{Code, Draft, Finding};
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
 use crate::snapshot::{Need, Object, Snapshot};
 use crate::taint::Edit;

@@ -1,11 +1,12 @@
 //! The summary and the findings of a plan that edits taints.
 
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Draft;
 use std::collections::BTreeMap;
 
 use super::change::TaintChange;
 use super::impact;
 use crate::error::Result;
-use crate::plan::{Code, Draft, Finding, Place};
 use crate::snapshot::{Need, Snapshot};
 use crate::taint::Taint;
 use crate::text::{counted, listed, short_list};

@@ -1,5 +1,6 @@
 //! Checks a list of subnets for the mistakes that the controllers pass on to AWS unchecked.
 
+use crate::finding::{Code, Finding};
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
@@ -7,7 +8,6 @@ use super::inputs;
 use super::subnets::{VpcSubnets, ids};
 use super::survey::{AddressAnnotation, ServiceSurvey};
 use crate::aws::{MIN_FREE_ADDRESSES, Subnet, annotation_key};
-use crate::plan::{Code, Finding};
 use crate::text::{counted, listed};
 
 /// The blockers for a load balancer in the `wanted` subnets or, if there are none, the warnings.

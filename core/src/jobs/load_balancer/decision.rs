@@ -6,13 +6,19 @@ use super::subnets::{VpcSubnets, id_set, ids};
 use super::survey::ServiceSurvey;
 use super::{checks, diagnosis, inputs, ownership, security_groups, vpc};
 use crate::aws::{FailureKind, Selection, Subnet, scheme_name};
-use crate::plan::{Code, Course, Draft, Finding};
+use crate::error::Result;
+use crate::finding::{Code, Finding};
+use crate::plan::Draft;
+use crate::plan::SubnetDecision;
 use crate::text::listed;
 
 const UNDESCRIBED_BALANCER: &str =
     "the balancer that the Service has, whose subnets only AWS knows";
 
-pub(super) fn decide(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Course, Stop> {
+pub(super) fn decide(
+    survey: &ServiceSurvey<'_>,
+    draft: &mut Draft,
+) -> Result<SubnetDecision, Stop> {
     draft.summary().subject = describe_balancer(survey);
     let mut decision = decide_subnets(survey, draft)?;
 
@@ -49,7 +55,7 @@ fn describe_balancer(survey: &ServiceSurvey<'_>) -> String {
     format!("An {scheme} {kind} balancer, served by {controller} ({version}).")
 }
 
-fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Course, Stop> {
+fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<SubnetDecision, Stop> {
     if survey.inventory.subnets().next().is_none() {
         return accept_list_unchecked(survey, draft);
     }
@@ -97,7 +103,7 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Cours
     }
     draft.raise(checks::check(&subnets, &wanted));
     if draft.is_blocked() {
-        return Ok(Course::default());
+        return Ok(SubnetDecision::default());
     }
     draft.summary().subnets = diagnosis::subnet_table(&subnets, selection, Some(&wanted));
 
@@ -124,7 +130,10 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Cours
 
 /// Without AWS's description of the subnets, the only possible plan is to give a pending Service
 /// the subnets that the intent lists.
-fn accept_list_unchecked(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Course, Stop> {
+fn accept_list_unchecked(
+    survey: &ServiceSurvey<'_>,
+    draft: &mut Draft,
+) -> Result<SubnetDecision, Stop> {
     let requested = &survey.intent.subnets;
     if requested.is_empty() || survey.service.address().is_some() {
         return Err(survey.missing_input("AWS's description of the subnets"));
@@ -166,10 +175,10 @@ fn subnet_filled_up_later(survey: &ServiceSurvey<'_>, selection: Option<&Selecti
 
 /// A Service that works normally needs no change. The exception is one that works only because of
 /// an annotation that its chart's values lack, which is then written to the values.
-fn keep_working_subnets(subnets: &VpcSubnets<'_>) -> Result<Course, Stop> {
+fn keep_working_subnets(subnets: &VpcSubnets<'_>) -> Result<SubnetDecision, Stop> {
     let survey = subnets.survey;
     let Some(annotation) = survey.annotation("subnets") else {
-        return Ok(Course::default());
+        return Ok(SubnetDecision::default());
     };
     let decision = relocation::annotate_only(annotation);
     let annotations = &decision.stages[0].annotations;
@@ -180,7 +189,7 @@ fn keep_working_subnets(subnets: &VpcSubnets<'_>) -> Result<Course, Stop> {
     if owner_lacks_annotation && fails_without_annotation {
         Ok(decision)
     } else {
-        Ok(Course::default())
+        Ok(SubnetDecision::default())
     }
 }
 

@@ -1,11 +1,13 @@
 //! Predicts which subnets the controller selects for the Service, and explains why they fail.
 
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
 use serde_json::{Value, json};
 
 use super::stop::Stop;
 use super::subnets::{VpcSubnets, id_set};
 use crate::aws::{self, Selection, Settings, Subnet, annotation_key};
-use crate::plan::{Code, Finding, Place, SubnetRow};
+use crate::plan::SubnetRow;
 use crate::text::listed;
 
 /// The controller's selection for the Service as it is.

@@ -2,8 +2,8 @@
 
 use super::reports::ReportedFailures;
 use crate::error::Result;
+use crate::finding::{Code, Finding};
 use crate::intent::SetLoadBalancerSubnets;
-use crate::plan::{Code, Finding};
 use crate::snapshot::views::{NODE, SERVICE};
 use crate::snapshot::{Need, Snapshot};
 

@@ -20,6 +20,8 @@ mod subnets;
 mod survey;
 mod vpc;
 
+use crate::finding::{Code, Finding};
+use crate::plan::Draft;
 use serde_json::{Value, json};
 
 use self::stop::Stop;
@@ -28,7 +30,7 @@ use crate::aws::{PREFIX, annotation_key};
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
 use crate::labels::Labels;
-use crate::plan::{Code, Course, Draft, Finding};
+use crate::plan::SubnetDecision;
 use crate::snapshot::views::{DEPLOYMENT, EVENT, NAMESPACE, NODE, SERVICE, Service};
 use crate::snapshot::{Need, Object, Snapshot};
 use crate::text::{self, short_list};
@@ -55,7 +57,7 @@ pub(super) fn needs(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Res
 pub(super) fn plan(
     snapshot: &Snapshot,
     intent: &SetLoadBalancerSubnets,
-    earlier_decision: Option<&Course>,
+    earlier_decision: Option<&SubnetDecision>,
     draft: &mut Draft,
 ) -> Result<()> {
     let id = intent.service_id();
@@ -74,7 +76,7 @@ pub(super) fn plan(
     };
     if !draft.is_blocked() {
         steps::write(snapshot, object, intent, &decision, draft)?;
-        draft.settle(decision);
+        draft.set_subnet_decision(decision);
     }
     Ok(())
 }
@@ -83,9 +85,9 @@ fn decide_or_reuse(
     snapshot: &Snapshot,
     object: &Object,
     intent: &SetLoadBalancerSubnets,
-    earlier_decision: Option<&Course>,
+    earlier_decision: Option<&SubnetDecision>,
     draft: &mut Draft,
-) -> Result<Course, Stop> {
+) -> Result<SubnetDecision, Stop> {
     let digest = service_digest(object)?;
     if let Some(decision) = earlier_decision {
         if decision.basis == digest {

@@ -1,5 +1,8 @@
 //! Works out where the Service's annotations must be written so that its owner keeps them.
 
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Draft;
 use serde_json::Value;
 
 use crate::aws::annotation_key;
@@ -8,7 +11,6 @@ use crate::intent::SetLoadBalancerSubnets;
 use crate::labels::{self, Labels};
 use crate::manifest::FieldPath;
 use crate::owner::{self, Custody, Wish};
-use crate::plan::{Code, Draft, FieldEdits, Finding, Place};
 use crate::snapshot::{Need, Object, ObjectRef, Snapshot};
 use crate::text::listed;
 

@@ -1,6 +1,9 @@
 //! Decides how a load balancer gets to its new subnets: by one annotation, by several in turn, or
 //! by recreating the Service.
 
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Draft;
 use std::collections::BTreeSet;
 
 use super::route;
@@ -9,7 +12,7 @@ use super::subnets::{VpcSubnets, id_set, ids};
 use super::survey::ServiceSurvey;
 use crate::aws::{BalancerRequest, Subnet, annotation_key};
 use crate::labels::Labels;
-use crate::plan::{Code, Course, Draft, Finding, Place, Stage};
+use crate::plan::{SubnetChange, SubnetDecision};
 use crate::text::listed;
 
 /// Where the load balancer should end up.
@@ -20,14 +23,14 @@ pub(super) struct Destination<'s> {
 }
 
 /// The decision to set the subnets annotation, when there is no existing load balancer to move.
-pub(super) fn annotate_only(annotation: &str) -> Course {
-    let change = Stage {
+pub(super) fn annotate_only(annotation: &str) -> SubnetDecision {
+    let change = SubnetChange {
         annotations: subnets_annotation(annotation),
         moves: None,
     };
-    Course {
+    SubnetDecision {
         stages: vec![change],
-        ..Course::default()
+        ..SubnetDecision::default()
     }
 }
 
@@ -41,7 +44,7 @@ pub(super) fn relocate(
     in_use: &[&Subnet],
     destination: &Destination<'_>,
     draft: &mut Draft,
-) -> Result<Course, Stop> {
+) -> Result<SubnetDecision, Stop> {
     let survey = subnets.survey;
     let wanted = &destination.subnets;
     let is_classic = survey.request.is_classic;
@@ -81,9 +84,9 @@ pub(super) fn relocate(
     } else {
         Vec::new()
     };
-    Ok(Course {
+    Ok(SubnetDecision {
         stages: changes_through(origin, &lists, destination),
-        ..Course::default()
+        ..SubnetDecision::default()
     })
 }
 
@@ -92,7 +95,7 @@ fn changes_through(
     origin: Vec<String>,
     lists: &[Vec<&Subnet>],
     destination: &Destination<'_>,
-) -> Vec<Stage> {
+) -> Vec<SubnetChange> {
     let mut changes = Vec::new();
     let mut from = origin;
     for (index, list) in lists.iter().enumerate() {
@@ -103,7 +106,7 @@ fn changes_through(
         } else {
             subnets_annotation(&to.join(","))
         };
-        changes.push(Stage {
+        changes.push(SubnetChange {
             annotations,
             moves: Some([from, to.clone()]),
         });
@@ -173,7 +176,7 @@ fn recreate(
     destination: &Destination<'_>,
     why: &str,
     draft: &mut Draft,
-) -> Course {
+) -> SubnetDecision {
     draft.raise(obstacle_to_recreating(survey, why));
 
     let dns_name = survey.service.address().unwrap_or_default();
@@ -190,7 +193,7 @@ fn recreate(
     let finding = Finding::new(Code::BalancerRecreated, message, remedy);
     draft.raise([finding.at([Place::object(&survey.object.id)])]);
 
-    Course {
+    SubnetDecision {
         recreates: true,
         ..annotate_only(&destination.annotation)
     }

@@ -1,10 +1,10 @@
 //! The failures that the controller has reported for a Service, in its logs and in Events.
 
+use crate::finding::Place;
 use serde_json::Value;
 
 use crate::aws::{self, Failure, FailureKind, MIN_FREE_ADDRESSES};
 use crate::error::Result;
-use crate::plan::Place;
 use crate::snapshot::views::{EVENT, Event};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 

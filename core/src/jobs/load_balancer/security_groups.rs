@@ -2,14 +2,16 @@
 
 use super::survey::ServiceSurvey;
 use crate::aws::{Version, annotation_key};
+use crate::finding::{Code, Finding};
 use crate::labels::Labels;
-use crate::plan::{Code, Course, Draft, Finding, Stage};
+use crate::plan::Draft;
+use crate::plan::{SubnetChange, SubnetDecision};
 use crate::text::listed;
 
 /// Sets the groups together with the last change of subnets, or alone if the subnets stay.
 pub(super) fn add_to_decision(
     survey: &ServiceSurvey<'_>,
-    decision: &mut Course,
+    decision: &mut SubnetDecision,
     draft: &mut Draft,
 ) {
     let groups = &survey.intent.security_groups;
@@ -31,7 +33,7 @@ pub(super) fn add_to_decision(
         draft.raise([Finding::new(Code::GroupsReplaced, message, remedy)]);
     }
 
-    let mut last_change = decision.stages.pop().unwrap_or(Stage {
+    let mut last_change = decision.stages.pop().unwrap_or(SubnetChange {
         annotations: Labels::new(),
         moves: None,
     });

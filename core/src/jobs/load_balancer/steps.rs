@@ -1,5 +1,10 @@
 //! Turns a decision into the plan's steps and their rollback.
 
+use crate::action::wait::{AnnotationDropped, BalancerReady, FieldsChanged, Wait};
+use crate::action::{Annotate, Create, Delete, Effect, SetFields, Target};
+use crate::field_edits::FieldEdits;
+use crate::object_addresses;
+use crate::plan::{Draft, RollbackStep, Step};
 use serde_json::Value;
 
 use super::ownership::{self, AnnotationEdit};
@@ -7,10 +12,7 @@ use crate::aws::PREFIX;
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
 use crate::labels::Labels;
-use crate::plan::{
-    Action, Condition, Course, Draft, Effect, FieldEdits, RollbackStep, Stage, Step, Target,
-    readdress,
-};
+use crate::plan::{SubnetChange, SubnetDecision};
 use crate::snapshot::views::Service;
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 use crate::text::listed;
@@ -22,7 +24,7 @@ pub(super) fn write(
     snapshot: &Snapshot,
     service: &Object,
     intent: &SetLoadBalancerSubnets,
-    decision: &Course,
+    decision: &SubnetDecision,
     draft: &mut Draft,
 ) -> Result<()> {
     let final_annotations = match decision.stages.last() {
@@ -72,7 +74,7 @@ pub(super) fn write(
     Ok(())
 }
 
-fn phase_title(change: &Stage, service: &ObjectRef) -> String {
+fn phase_title(change: &SubnetChange, service: &ObjectRef) -> String {
     match &change.moves {
         Some([from, to]) if from == to => "Name the subnets that the balancer has".to_owned(),
         Some([_, to]) => format!("Move the balancer to {}", listed(to)),
@@ -111,7 +113,7 @@ fn plan_change(
     state: &Snapshot,
     id: &ObjectRef,
     intent: &SetLoadBalancerSubnets,
-    change: &Stage,
+    change: &SubnetChange,
     dns_name: Option<&str>,
 ) -> Result<PhaseSteps> {
     let service = state.get(id).expect("no change removes the Service");
@@ -163,7 +165,7 @@ fn plan_change(
 }
 
 fn annotate(service: &Object, edits: FieldEdits) -> Step {
-    let action = Action::SetFields {
+    let action = SetFields {
         target: Target::of(service),
         edits,
     };
@@ -172,26 +174,26 @@ fn annotate(service: &Object, edits: FieldEdits) -> Step {
 }
 
 fn wait_for_owner(service: &ObjectRef, edits: FieldEdits) -> Step {
-    let condition = Condition::Changed {
+    let condition = FieldsChanged {
         object: service.clone(),
         edits,
     };
     let advice = "Look at the release's status. The last resort is to delete its HelmRelease or \
                   HelmChart, so that it is installed anew. That removes the Service and all else \
                   that it made, and the balancer's DNS name is lost for good";
-    let action = Action::wait(condition, OWNER_TIMEOUT_MINUTES).with_advice(advice);
+    let action = Wait::new(condition, OWNER_TIMEOUT_MINUTES).with_advice(advice);
     let reason = "This shows that the chart has taken the values.";
     Step::new("await-owner", reason, action)
 }
 
 fn wait_for_move(step_id: &str, service: &ObjectRef, dns_name: &str, subnets: &[String]) -> Step {
-    let condition = Condition::Balancer {
+    let condition = BalancerReady {
         service: service.clone(),
-        synced: true,
+        must_sync: true,
     };
     let advice = "Kubernetes may drop Events. If `describe-load-balancers` shows the subnets, \
                   skip this step";
-    let action = Action::wait(condition, BALANCER_TIMEOUT_MINUTES).with_advice(advice);
+    let action = Wait::new(condition, BALANCER_TIMEOUT_MINUTES).with_advice(advice);
     let effect = Effect::MoveBalancer {
         dns_name: dns_name.into(),
         subnets: subnets.to_vec(),
@@ -201,11 +203,11 @@ fn wait_for_move(step_id: &str, service: &ObjectRef, dns_name: &str, subnets: &[
 }
 
 fn wait_for_address(service: &ObjectRef) -> Step {
-    let condition = Condition::Balancer {
+    let condition = BalancerReady {
         service: service.clone(),
-        synced: false,
+        must_sync: false,
     };
-    let action = Action::wait(condition, BALANCER_TIMEOUT_MINUTES);
+    let action = Wait::new(condition, BALANCER_TIMEOUT_MINUTES);
     let effect = Effect::NotShown {
         what: "AWS makes the balancer, and the Service gets its DNS name.".into(),
     };
@@ -239,20 +241,20 @@ fn restore_manual_annotations(
 }
 
 fn wait_for_removal(service: &ObjectRef, key: &str, value: &str) -> Step {
-    let condition = Condition::Dropped {
+    let condition = AnnotationDropped {
         object: service.clone(),
         annotation: key.into(),
         value: value.into(),
     };
     let advice = "If the release does not reconcile, skip this step";
-    let action = Action::wait(condition, OWNER_TIMEOUT_MINUTES).with_advice(advice);
+    let action = Wait::new(condition, OWNER_TIMEOUT_MINUTES).with_advice(advice);
     let name = key.trim_start_matches(PREFIX);
     let reason = "The release must let go of it first.";
     Step::new(&format!("await-{name}-dropped"), reason, action)
 }
 
 fn restore_annotation(service: &ObjectRef, key: &str, value: &str) -> Step {
-    let action = Action::Annotate {
+    let action = Annotate {
         target: Target::named(service.clone()),
         key: key.into(),
         value: value.into(),
@@ -268,7 +270,7 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
         .get(id)
         .expect("no change removes the Service");
     let target = Target::of(service);
-    let manifest = readdress::copy(&service.read()?);
+    let manifest = object_addresses::copy_to_recreate(&service.read()?);
 
     let disruption = "The Service is down until its new balancer is up, and clients use that \
                       one's name.";
@@ -277,16 +279,8 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
     draft.phase("Make the balancer anew", Some(why_irreversible));
 
     let reason = "Its controller deletes the balancer first.";
-    draft.push(Step::new(
-        "delete-service",
-        reason,
-        Action::Delete { target },
-    ))?;
+    draft.push(Step::new("delete-service", reason, Delete { target }))?;
     let reason = "With the same address and node ports.";
-    draft.push(Step::new(
-        "create-service",
-        reason,
-        Action::Create { manifest },
-    ))?;
+    draft.push(Step::new("create-service", reason, Create { manifest }))?;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The two ways in which deciding on subnets can end early.
 
 use crate::error::Error;
-use crate::plan::Finding;
+use crate::finding::Finding;
 
 pub(super) enum Stop {
     /// The caller still gets a plan, which holds this blocker.

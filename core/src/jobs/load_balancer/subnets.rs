@@ -1,5 +1,7 @@
 //! Judges the subnets of the cluster's VPC for one load balancer, and picks the best of them.
 
+use crate::error::Result;
+use crate::finding::{Code, Finding};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +9,6 @@ use super::stop::Stop;
 use super::survey::ServiceSurvey;
 use super::vpc::Vpc;
 use crate::aws::{MIN_FREE_ADDRESSES, ORDINARY_ZONE, Subnet};
-use crate::plan::{Code, Finding};
 use crate::text::listed;
 
 /// The most subnets whose rejection one finding explains.

@@ -1,5 +1,6 @@
 //! Gathers what the snapshot says about the Service, its controller and the AWS account.
 
+use crate::finding::{Code, Finding, Place};
 use serde_json::Value;
 
 use super::inputs;
@@ -10,7 +11,6 @@ use crate::aws::{
 };
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
-use crate::plan::{Code, Finding, Place};
 use crate::snapshot::views::{DEPLOYMENT, NODE, Node, Service};
 use crate::snapshot::{Object, Snapshot};
 

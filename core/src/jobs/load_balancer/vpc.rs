@@ -1,12 +1,13 @@
 //! Works out which VPC and zones the cluster is in, from the addresses of its Nodes.
 
+use crate::error::Result;
+use crate::finding::{Code, Finding};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use super::stop::Stop;
 use super::survey::ServiceSurvey;
 use crate::aws::Subnet;
-use crate::plan::{Code, Finding};
 use crate::snapshot::views::{NODE, Node};
 use crate::text::listed;
 

@@ -1,130 +1,60 @@
-//! Renames a node, or joins one.
+//! Renames a node, or joins a new one.
 //!
-//! A Node's name cannot change, so the host leaves and joins again. The new Node is made before the join, cordoned,
-//! with all that the old one had: a kubelet could bring neither roles nor a podCIDR, and pods could land before its taints.
+//! A Node's name cannot change, so the host leaves the cluster and joins again. The plan creates the
+//! new Node before the join, cordoned and with all that the old one had. A kubelet could register
+//! neither roles nor a podCIDR, and pods could land on the Node before its taints were set.
 //!
-//! Each recipe gives what it wanted of the snapshot and did not find, since that shows only as it goes.
+//! Which inputs these jobs need shows only as they go. So each returns what the snapshot lacked.
 
-mod drain;
-mod host;
-mod identity;
+mod hostname;
 mod join;
-mod kubeadm;
-mod microk8s;
+mod name_references;
+mod new_node;
 mod rename;
 mod volumes;
 
+use crate::distro::Distro;
+use crate::finding::{Code, Finding, Place};
+use crate::inputs::Inputs;
+use crate::plan::Draft;
+use crate::snapshot::views::NODE;
+use crate::snapshot::{Need, Object, Snapshot};
+use crate::text::counted;
 pub(super) use join::join;
 pub(super) use rename::rename;
 
-use crate::plan::{Code, Draft, Finding};
-use crate::snapshot::{Kind, Need, Presence, Snapshot, node_output};
-use crate::text::listed;
+use crate::distro::Platform;
 
-const COLLECT: &str =
-    "Run this in the snapshot folder, or let the targets reach the host, and plan again.";
+const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
-/// Notes what a snapshot lacks.
-struct Inputs<'s> {
-    snapshot: &'s Snapshot,
-    /// There is no plan without the first; without the second, a check is left out.
-    required: Vec<Need>,
-    wanted: Vec<Need>,
+/// Whether planning can go on: no required input is missing, and there is no other blocker.
+fn can_go_on(inputs: &Inputs<'_>, draft: &Draft) -> bool {
+    !inputs.lacks_required() && !draft.is_blocked()
 }
 
-impl<'s> Inputs<'s> {
-    fn new(snapshot: &'s Snapshot) -> Self {
-        Self {
-            snapshot,
-            required: Vec::new(),
-            wanted: Vec::new(),
-        }
+/// Raises the finding for the missing inputs, and returns those.
+fn report_missing(inputs: Inputs<'_>, draft: &mut Draft) -> Vec<Need> {
+    if inputs.lacks_required() {
+        draft.raise(inputs.blocker_with_all_commands());
+    } else if draft.has_steps() {
+        draft.raise(inputs.risk("So the plan may have missed something that would be lost."));
     }
-
-    fn unknown(&self, kinds: &[Kind]) -> Vec<Need> {
-        kinds
-            .iter()
-            .filter(|kind| !self.snapshot.knows(**kind))
-            .map(|kind| Need::objects(*kind))
-            .collect()
-    }
-
-    fn require(&mut self, kinds: &[Kind]) {
-        self.required.extend(self.unknown(kinds));
-    }
-
-    fn want(&mut self, kinds: &[Kind]) {
-        self.wanted.extend(self.unknown(kinds));
-    }
-
-    fn require_files(&mut self, node: &str, paths: &[&str]) {
-        let unseen = paths
-            .iter()
-            .filter(|path| matches!(self.snapshot.presence(node, path), Presence::Unknown));
-        let paths: Vec<String> = unseen.map(|&path| path.into()).collect();
-        self.required
-            .extend((!paths.is_empty()).then(|| Need::Files {
-                node: node.into(),
-                paths,
-            }));
-    }
-
-    /// What a command printed on a host, if the snapshot has it.
-    fn output(
-        &mut self,
-        (node, name): (&str, &str),
-        command: &[&str],
-        is_required: bool,
-    ) -> crate::error::Result<Option<String>> {
-        let path = node_output(node, name);
-        let Some(bytes) = self.snapshot.file(&path) else {
-            if is_required {
-                &mut self.required
-            } else {
-                &mut self.wanted
-            }
-            .push(Need::output(node, name, command));
-            return Ok(None);
-        };
-        Ok(Some(
-            crate::text::decode(bytes)
-                .map_err(|error| error.in_file(path))?
-                .trim()
-                .to_owned(),
-        ))
-    }
-
-    /// Whether planning cannot go on, for want of an input or for any other blocker.
-    fn stops(&self, draft: &Draft) -> bool {
-        !self.required.is_empty() || draft.is_blocked()
-    }
-
-    fn finish(self, draft: &mut Draft) -> Vec<Need> {
-        let names = |needs: &[Need]| listed(needs.iter().map(Need::name));
-        if !self.required.is_empty() {
-            let message = format!("There is no plan without {}.", names(&self.required));
-            draft.raise([Finding::new(Code::InputMissing, message, COLLECT)
-                .with_commands_for(self.required.iter().chain(&self.wanted))]);
-        } else if !self.wanted.is_empty() && draft.steps().next().is_some() {
-            let message = format!(
-                "The snapshot lacks {}, so the plan may have missed something that would be lost.",
-                names(&self.wanted)
-            );
-            draft
-                .raise([Finding::new(Code::NotChecked, message, COLLECT)
-                    .with_commands_for(&self.wanted)]);
-        }
-        [self.required, self.wanted].concat()
-    }
+    inputs.into_needs()
 }
 
-fn journal_needed(what: String) -> Finding {
-    let remedy = "Resume the plan that began this, with its journal: it alone has what the host and its Node had.";
-    Finding::new(Code::JournalNeeded, what, remedy)
+fn describe_cluster(distro: &dyn Distro, snapshot: &Snapshot, draft: &mut Draft) {
+    let nodes = counted(snapshot.all(NODE).count(), "node");
+    draft.summary().subject = format!("{}, {nodes}.", distro.name());
 }
 
-fn unsupported(platform: Option<&str>, what: &str) -> Finding {
-    let message = match platform {
+fn name_taken(taken: &Object) -> Finding {
+    let message = format!("There is already a Node {}.", taken.id.name);
+    Finding::new(Code::NameTaken, message, "Choose another name.").at([Place::object(&taken.id)])
+}
+
+/// `what` completes the sentence "A plan can ...".
+fn unsupported(platform: Platform, what: &str) -> Finding {
+    let message = match platform.name() {
         Some(name) => format!("This is {name}, and a plan can {what}."),
         None => {
             format!("The cluster has no kubeadm-config and is not MicroK8s, and a plan can {what}.")

@@ -1,38 +1,68 @@
-//! Carries local volumes to a node's new name.
+//! Recreates a node's local PersistentVolumes for its new name.
 //!
-//! A PersistentVolume's node affinity cannot change. So it is deleted while `Retain` guards its data, and made again
-//! with the same claim, which is Lost for a moment and then binds to it.
+//! A volume's node affinity cannot change. So the volume is deleted while the `Retain` policy guards
+//! its data, and is created again for the same claim. The claim is Lost for a moment, and then binds.
 
 use serde_json::{Value, json};
 
-use super::drain::selects_by_name;
-use super::kubeadm::is_emptied;
+use super::name_references::selects_by_name;
+use super::new_node;
+use crate::action::host::is_removed_by_reset;
+use crate::action::wait::{FieldsChanged, Wait};
+use crate::action::{Action, Create, DeleteVolume, SetFields, Target};
 use crate::error::Result;
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
 use crate::manifest::FieldPath;
-use crate::plan::{Action, Code, Condition, Draft, FieldEdits, Finding, Place, Step, Target};
+use crate::plan::{Draft, Step};
 use crate::schedule;
-use crate::snapshot::views::{CLAIM, Described, Labels, POD, VOLUME};
-use crate::snapshot::{Object, Snapshot};
+use crate::snapshot::views::{CLAIM, Described, Node, POD, VOLUME};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 const POLICY: &str = "persistentVolumeReclaimPolicy";
-/// On a volume that a plan has set to `Retain`, the policy that it had.
+/// The annotation in which a plan notes a volume's policy before it sets `Retain`.
 const FORMER_POLICY: &str = "kuberefit/reclaim-policy";
 
-pub(super) struct Volume<'s> {
+#[derive(Clone, Copy)]
+pub(super) struct NameChange<'a> {
+    /// The Node's name and its hostname label, which may differ.
+    pub old_names: [&'a str; 2],
+    pub new_name: &'a str,
+}
+
+impl NameChange<'_> {
+    /// Replaces the old names in a string, or in a list of strings.
+    fn apply(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if self.old_names.contains(&text.as_str()) => {
+                *text = self.new_name.into()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.apply(item)),
+            _ => {}
+        }
+    }
+}
+
+pub(super) struct LocalVolume<'s> {
     object: &'s Object,
     value: Value,
 }
 
-/// `names` are the Node's name, and its hostname label. `sides` are its name and labels before and after.
+/// Finds the volumes that must be recreated, and raises the findings about those and about others
+/// that the node would lose.
 pub(super) fn find<'s>(
     snapshot: &'s Snapshot,
-    names: &[&str],
-    sides: [(&str, &Labels); 2],
+    node_object: &Object,
+    names: NameChange<'_>,
     draft: &mut Draft,
-) -> Result<Vec<Volume<'s>>> {
-    let (mut volumes, mut lost) = (Vec::new(), Vec::new());
+) -> Result<Vec<LocalVolume<'s>>> {
+    let old_name = &node_object.id.name;
+    let node: Node = node_object.read()?;
+    let new_labels = new_node::renamed_labels(&node, old_name, names.new_name);
+    let mut volumes = Vec::new();
+    let mut lost = Vec::new();
     for object in snapshot.all(VOLUME) {
-        let Some(nodes) = object
+        let Some(affinity) = object
             .read::<schedule::Volume>()?
             .spec
             .node_affinity
@@ -40,39 +70,32 @@ pub(super) fn find<'s>(
         else {
             continue;
         };
-        let [was_usable, is_usable] = sides.map(|(name, labels)| nodes.admit(name, labels));
         let value: Value = object.read()?;
-        if !was_usable || is_passing(snapshot, &value)? {
+        if !affinity.admit(old_name, &node.metadata.labels) || is_temporary(snapshot, &value)? {
             continue;
         }
-        let (spec, place) = (&value["spec"], Place::object(&object.id));
-        match spec["local"]["path"]
+
+        let spec = &value["spec"];
+        let path = spec["local"]["path"]
             .as_str()
-            .or(spec["hostPath"]["path"].as_str())
-        {
-            Some(path) if is_emptied(path) => {
+            .or(spec["hostPath"]["path"].as_str());
+        let place = Place::object(&object.id);
+        match path {
+            Some(path) if is_removed_by_reset(path) => {
                 lost.push(place.with(format!("a reset empties {path}")))
             }
-            _ if is_usable => {}
-            Some(_) if selects_by_name(&spec["nodeAffinity"], names) => {
-                volumes.push(Volume { object, value })
+            _ if affinity.admit(names.new_name, &new_labels) => {}
+            Some(_) if selects_by_name(&spec["nodeAffinity"], &names.old_names) => {
+                volumes.push(LocalVolume { object, value })
             }
             _ => lost.push(place.with("its driver knows the node by name")),
         }
     }
-    let places = volumes.iter().map(|Volume { object, value }| {
-        let claim = ["namespace", "name"]
-            .map(|key| value["spec"]["claimRef"][key].as_str().unwrap_or_default());
-        Place::object(&object.id).with(if claim[1].is_empty() {
-            "unclaimed".into()
-        } else {
-            format!("of the claim {}", claim.join("/"))
-        })
-    });
+
     let message = "These volumes are tied to the old name. Each is set to Retain, deleted, and made again for the new name with its data and claim.";
     draft.raise(
         Finding::new(Code::LocalVolumes, message, "Have a backup of their data.")
-            .if_found_at(places),
+            .if_found_at(volumes.iter().map(LocalVolume::place)),
     );
     let message = "These volumes cannot be carried to the new name.";
     draft.raise(
@@ -86,164 +109,163 @@ pub(super) fn find<'s>(
     Ok(volumes)
 }
 
-/// Whether a volume is on its way out, or will be with its pod.
-fn is_passing(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
-    let claim = ["namespace", "name"]
-        .map(|key| volume["spec"]["claimRef"][key].as_str().unwrap_or_default());
-    let claim = snapshot
-        .get(&CLAIM.named(claim[0], claim[1]))
-        .map(Object::view::<Described>)
-        .transpose()?
-        .unwrap_or_default()
-        .metadata;
-    let is_released = ["Released", "Failed"]
-        .iter()
-        .any(|phase| volume["status"]["phase"] == *phase);
-    Ok(claim.deletion_timestamp.is_some()
-        || claim.controller("").is_some_and(|owner| owner.is(POD))
-        || (is_released && volume["spec"][POLICY] == "Delete"))
+fn claim_of(volume: &Value) -> Option<ObjectRef> {
+    let reference = &volume["spec"]["claimRef"];
+    Some(CLAIM.named(
+        reference["namespace"].as_str()?,
+        reference["name"].as_str()?,
+    ))
 }
 
-fn replace(value: &mut Value, names: &[&str], new: &str) {
-    match value {
-        Value::String(text) if names.contains(&text.as_str()) => *text = new.into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| replace(item, names, new)),
-        _ => {}
+/// Whether a volume is about to be deleted, or will be deleted with its pod.
+fn is_temporary(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
+    if let Some(claim) = claim_of(volume).and_then(|id| snapshot.get(&id)) {
+        let metadata = claim.view::<Described>()?.metadata;
+        let belongs_to_pod = metadata.controller("").is_some_and(|owner| owner.is(POD));
+        if belongs_to_pod || metadata.deletion_timestamp.is_some() {
+            return Ok(true);
+        }
     }
+    let is_released = matches!(
+        volume["status"]["phase"].as_str(),
+        Some("Released" | "Failed")
+    );
+    Ok(is_released && volume["spec"][POLICY] == "Delete")
 }
 
-impl Volume<'_> {
-    fn id(&self, verb: &str) -> String {
-        format!("{verb}-volume-{}", self.object.id.name)
+impl LocalVolume<'_> {
+    fn place(&self) -> Place {
+        let detail = match claim_of(&self.value) {
+            Some(claim) => format!("of the claim {}", claim.full_name()),
+            None => "unclaimed".to_owned(),
+        };
+        Place::object(&self.object.id).with(detail)
+    }
+
+    fn step(&self, verb: &str, reason: &str, action: impl Into<Action>) -> Step {
+        Step::new(
+            &format!("{verb}-volume-{}", self.object.id.name),
+            reason,
+            action,
+        )
     }
 
     fn former_policy(&self) -> &str {
-        let marked = self.value["metadata"]["annotations"][FORMER_POLICY].as_str();
-        marked
+        let noted = self.value["metadata"]["annotations"][FORMER_POLICY].as_str();
+        noted
             .or(self.value["spec"][POLICY].as_str())
             .unwrap_or("Retain")
     }
 
-    /// Unless it already has that policy.
-    pub(super) fn retain(&self) -> Option<Step> {
+    /// There is no step if the volume already has that policy.
+    pub(super) fn set_retain_policy(&self) -> Option<Step> {
+        let mut patch = json!({"metadata": {}, "spec": {POLICY: "Retain"}});
+        if self.former_policy() != "Retain" {
+            patch["metadata"]["annotations"] = json!({FORMER_POLICY: self.former_policy()});
+        }
         let mut after = self.value.clone();
-        let mark = Some(self.former_policy()).filter(|policy| *policy != "Retain");
-        let mark = mark.map_or(
-            json!({}),
-            |policy| json!({"annotations": {FORMER_POLICY: policy}}),
-        );
-        json_patch::merge(
-            &mut after,
-            &json!({"metadata": mark, "spec": {POLICY: "Retain"}}),
-        );
+        json_patch::merge(&mut after, &patch);
         let edits = FieldEdits::between(&self.value, &after);
+        if edits.is_empty() {
+            return None;
+        }
         let why = "With another policy, the data could go with the object.";
-        (!edits.is_empty()).then(|| {
-            Step::new(
-                &self.id("retain"),
-                why,
-                Action::SetFields {
-                    target: Target::of(self.object),
-                    edits,
-                },
-            )
-        })
+        Some(self.step(
+            "retain",
+            why,
+            SetFields {
+                target: Target::of(self.object),
+                edits,
+            },
+        ))
     }
 
-    fn successor(&self, names: &[&str], new: &str) -> Value {
-        let mut manifest = json!({"apiVersion": "v1", "kind": VOLUME.name, "metadata": {"name": self.object.id.name}, "spec": self.value["spec"]});
-        for key in ["labels", "annotations"] {
-            let mut entries = self.value["metadata"][key]
+    fn renamed_manifest(&self, names: NameChange<'_>) -> Value {
+        let mut manifest = json!({
+            "apiVersion": "v1",
+            "kind": VOLUME.name,
+            "metadata": {"name": self.object.id.name},
+            "spec": self.value["spec"],
+        });
+        for section in ["labels", "annotations"] {
+            let mut entries = self.value["metadata"][section]
                 .as_object()
                 .cloned()
                 .unwrap_or_default();
-            entries.retain(|key, _| {
-                ![
-                    FORMER_POLICY,
-                    "kubectl.kubernetes.io/last-applied-configuration",
-                ]
-                .contains(&&**key)
-            });
-            // Provisioners note the node here, to know where to clean up.
-            entries
-                .iter_mut()
-                .filter(|(key, _)| key.ends_with("hostname") || key.ends_with("node"))
-                .for_each(|(_, value)| replace(value, names, new));
+            entries.shift_remove(FORMER_POLICY);
+            entries.shift_remove("kubectl.kubernetes.io/last-applied-configuration");
+            for (key, value) in &mut entries {
+                // Provisioners note the node here, in order to know where to clean up.
+                if key.ends_with("hostname") || key.ends_with("node") {
+                    names.apply(value);
+                }
+            }
             if !entries.is_empty() {
-                manifest["metadata"][key] = entries.into();
+                manifest["metadata"][section] = entries.into();
             }
         }
         manifest["spec"][POLICY] = "Retain".into();
         FieldPath::of("spec.claimRef.resourceVersion").remove(&mut manifest, 0);
-        let terms = manifest
-            .pointer_mut("/spec/nodeAffinity/required/nodeSelectorTerms")
-            .and_then(Value::as_array_mut);
-        let lists = terms
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-            .flat_map(|term| term.values_mut());
-        for expression in lists
-            .filter_map(Value::as_array_mut)
-            .flatten()
-            .filter(|expression| selects_by_name(expression, names))
-        {
-            replace(&mut expression["values"], names, new);
+        if let Some(affinity) = manifest.pointer_mut("/spec/nodeAffinity/required") {
+            rename_in_affinity(affinity, names);
         }
         manifest
     }
 
-    pub(super) fn carry(&self, names: &[&str], new: &str, draft: &mut Draft) -> Result<()> {
+    pub(super) fn recreate(&self, names: NameChange<'_>, draft: &mut Draft) -> Result<()> {
         let id = &self.object.id;
-        draft.push(Step::new(
-            &self.id("delete"),
-            "Its node affinity cannot change.",
-            Action::DeleteVolume {
-                target: Target::of(self.object),
-            },
-        ))?;
-        let create = Action::Create {
-            manifest: self.successor(names, new),
+        let delete = DeleteVolume {
+            target: Target::of(self.object),
         };
-        let created = draft.push(Step::new(
-            &self.id("create"),
-            "It has the same path and the same claim.",
-            create,
-        ))?;
+        draft.push(self.step("delete", "Its node affinity cannot change.", delete))?;
+        let create = Create {
+            manifest: self.renamed_manifest(names),
+        };
+        let create_step =
+            draft.push(self.step("create", "It has the same path and the same claim.", create))?;
+
         if self.value["status"]["phase"] == "Bound" {
-            let claim =
-                ["namespace", "name"].map(|key| self.value["spec"]["claimRef"][key].as_str());
-            let claim = claim[0]
-                .zip(claim[1])
-                .map(|(namespace, name)| ("await-claim-of", CLAIM.named(namespace, name)));
-            for (verb, object) in [("await", id.clone())].into_iter().chain(claim) {
-                let edits = FieldEdits::between(
-                    &json!({"status": {"phase": "Pending"}}),
-                    &json!({"status": {"phase": "Bound"}}),
-                );
-                let why = "The policy goes back only once the two are bound again.";
-                draft.push(Step::new(
-                    &self.id(verb),
-                    why,
-                    Action::wait(Condition::Changed { object, edits }, 5),
-                ))?;
+            let why = "The policy goes back only once the two are bound again.";
+            draft.push(self.step("await", why, until_bound(id.clone())))?;
+            if let Some(claim) = claim_of(&self.value) {
+                draft.push(self.step("await-claim-of", why, until_bound(claim)))?;
             }
         }
-        let edits = FieldEdits::between(
-            &json!({"spec": {POLICY: "Retain"}}),
-            &json!({"spec": {POLICY: self.former_policy()}}),
-        );
+
+        let with_policy = |policy: &str| json!({"spec": {POLICY: policy}});
+        let edits = FieldEdits::between(&with_policy("Retain"), &with_policy(self.former_policy()));
         if !edits.is_empty() {
-            let action = Action::SetFields {
-                target: Target::created(id.clone(), &created),
+            let restore = SetFields {
+                target: Target::created(id.clone(), &create_step),
                 edits,
             };
-            draft.push(Step::new(
-                &self.id("restore"),
-                "It gets the policy that it had.",
-                action,
-            ))?;
+            draft.push(self.step("restore", "It gets the policy that it had.", restore))?;
         }
         Ok(())
     }
+}
+
+fn rename_in_affinity(affinity: &mut Value, names: NameChange<'_>) {
+    let is_expression = affinity.get("operator").is_some();
+    if is_expression {
+        if selects_by_name(affinity, &names.old_names) {
+            names.apply(&mut affinity["values"]);
+        }
+        return;
+    }
+    match affinity {
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| rename_in_affinity(field, names)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| rename_in_affinity(item, names)),
+        _ => {}
+    }
+}
+
+fn until_bound(object: ObjectRef) -> Wait {
+    let in_phase = |phase: &str| json!({"status": {"phase": phase}});
+    let edits = FieldEdits::between(&in_phase("Pending"), &in_phase("Bound"));
+    Wait::new(FieldsChanged { object, edits }, 5)
 }

@@ -1,5 +1,7 @@
 //! Finds the workload, works out the change to it, and asks its owner how to make that last.
 
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding};
 use serde_json::Value;
 
 use super::change::PlacementChange;
@@ -8,7 +10,6 @@ use super::request::Request;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::owner::{self, Custody, Wish};
-use crate::plan::{Code, FieldEdits, Finding};
 use crate::schedule::{POD_SPEC_PATH, WORKLOADS, Workload, read_nodes};
 use crate::snapshot::views::{Described, NODE};
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};

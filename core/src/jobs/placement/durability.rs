@@ -5,7 +5,8 @@ use super::needs::needs_of_checks_and_owner;
 use super::policy;
 use super::request::Request;
 use crate::error::Result;
-use crate::plan::{Code, Draft, Finding, Severity, Step};
+use crate::finding::{Code, Finding, Severity};
+use crate::plan::{Draft, Step};
 use crate::snapshot::Need;
 use crate::text::{counted, listed};
 

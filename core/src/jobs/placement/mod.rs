@@ -18,12 +18,12 @@ mod review;
 mod rollout;
 mod steps;
 
+use crate::plan::Draft;
 use context::PlacementContext;
 pub(super) use needs::needs;
 pub(super) use request::Request;
 
 use crate::error::Result;
-use crate::plan::Draft;
 use crate::snapshot::{ObjectRef, Snapshot};
 
 pub(super) fn plan(snapshot: &Snapshot, request: &Request<'_>, draft: &mut Draft) -> Result<()> {

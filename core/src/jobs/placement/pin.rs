@@ -3,13 +3,13 @@
 //! They come from the cluster's Nodes, because the labels and taints of a role differ between
 //! distributions and versions.
 
+use crate::finding::{Code, Finding};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::change::{LabelRule, PlacementChange, RequiredToleration};
 use crate::error::{Error, Result};
 use crate::intent::PinWorkload;
 use crate::labels::{LabelSelector, Requirement};
-use crate::plan::{Code, Finding};
 use crate::schedule::{NodeInfo, Workload};
 use crate::snapshot::Object;
 use crate::taint::{Taint, Toleration};

@@ -1,6 +1,12 @@
 //! A MutatingAdmissionPolicy that pins a workload's pods as they are created, whatever its template
 //! says.
 
+use crate::action::wait::{PodAdmitted, Wait};
+use crate::action::{Create, SetFields, Target};
+use crate::distro;
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::{Draft, Step};
 use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
@@ -8,10 +14,9 @@ use serde_json::{Value, json};
 use super::cel;
 use super::context::PlacementContext;
 use crate::error::Result;
-use crate::plan::{Action, Code, Condition, Draft, FieldEdits, Finding, Place, Step, Target};
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT};
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
-use crate::{platform, text};
+use crate::text;
 
 const POLICY: Kind = Kind::new("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy");
 const BINDING: Kind = Kind::new(
@@ -50,7 +55,7 @@ const POLICY_APIS: [PolicyApi; 3] = [
 
 /// Returns the API version under which the cluster serves MutatingAdmissionPolicy, if it does.
 fn served_api_version(snapshot: &Snapshot) -> Result<Option<&'static str>> {
-    let minor = platform::minor(snapshot)?.unwrap_or_default();
+    let minor = distro::minor_version(snapshot)?.unwrap_or_default();
     for api in POLICY_APIS {
         // A snapshot made by hand does not say what is served. If it lists policies, they are.
         let is_likely_served = api.is_on_by_default || snapshot.knows(POLICY);
@@ -74,7 +79,7 @@ pub(super) fn required_kinds(snapshot: &Snapshot, enforce: bool) -> Result<Vec<K
 
 /// Returns a sentence on how `enforce` could make a pin last, or `None` if it never could.
 pub(super) fn enforce_hint(context: &PlacementContext<'_>) -> Result<Option<&'static str>> {
-    let minor = platform::minor(context.snapshot)?.unwrap_or_default();
+    let minor = distro::minor_version(context.snapshot)?.unwrap_or_default();
     if context.object.id.is(DAEMON_SET) {
         return Ok(None);
     }
@@ -138,7 +143,7 @@ fn policy_steps(
 ) -> Result<Vec<Step>> {
     let workload = &context.object.id;
     let name = name(workload);
-    let create = |kind: Kind, spec: Value| Action::Create {
+    let create = |kind: Kind, spec: Value| Create {
         manifest: json!({
             "apiVersion": api_version,
             "kind": kind.name,
@@ -158,7 +163,7 @@ fn policy_steps(
         let edits = mutation_edits(policy, &spec)?;
         if !edits.is_empty() {
             let target = Target::of(policy);
-            let update = Action::SetFields { target, edits };
+            let update = SetFields { target, edits };
             steps.push(Step::new("update-policy", reason, update));
         }
     } else {
@@ -170,17 +175,13 @@ fn policy_steps(
         steps.push(Step::new("bind-policy", reason, action));
     }
     if !steps.is_empty() {
-        let condition = Condition::Admitted {
+        let condition = PodAdmitted {
             metadata: dry_run_pod_metadata(context),
             spec: pinned_spec,
-            given: true,
+            expects_spec: true,
         };
         let reason = "A policy that fails open could fail unseen.";
-        steps.push(Step::new(
-            "check-policy",
-            reason,
-            Action::wait(condition, 2),
-        ));
+        steps.push(Step::new("check-policy", reason, Wait::new(condition, 2)));
     }
     Ok(steps)
 }

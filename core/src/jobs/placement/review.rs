@@ -1,5 +1,7 @@
 //! Tells the reviewer what changes in the workload, and where its pods can run before and after.
 
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Draft;
 use std::collections::BTreeMap;
 
 use super::change::AFFINITY_TERMS_PATH;
@@ -8,7 +10,7 @@ use super::request::Request;
 use super::rollout::{self, node_place};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::plan::{Code, Draft, Finding, Place, Placement};
+use crate::plan::Placement;
 use crate::schedule::{ClusterModel, NodeFilter, Obstacle, POD_SPEC_PATH, PodSpec, Workload};
 use crate::snapshot::Snapshot;
 use crate::text::{listed, short_list};

@@ -2,7 +2,8 @@
 
 use super::context::PlacementContext;
 use crate::error::Result;
-use crate::plan::{Code, Draft, Finding, Place};
+use crate::finding::{Code, Finding, Place};
+use crate::plan::Draft;
 use crate::schedule::{
     BlockedNode, ClusterModel, NodeInfo, Obstacle, RolloutForecast, RolloutHold, Workload,
 };

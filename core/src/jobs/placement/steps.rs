@@ -1,8 +1,11 @@
 //! Adds the steps of a change of placement to the plan, and their rollback.
 
 use super::context::PlacementContext;
+use crate::action::wait::Condition;
+use crate::action::wait::{FieldsChanged, PodAdmitted, RolledOut, Wait};
+use crate::action::{Action, SetFields, Target};
 use crate::error::Result;
-use crate::plan::{Action, Condition, Draft, RollbackStep, Step, Target};
+use crate::plan::{Draft, RollbackStep, Step};
 use crate::snapshot::views::{self, NODE};
 
 /// The plan waits for the rollout only if `rollout_finishes`.
@@ -68,33 +71,33 @@ fn add_policy_phase(steps: Vec<Step>, draft: &mut Draft) -> Result<()> {
 /// after it has deleted the policy or its binding.
 fn check_policy_is_gone(step: &Step, rollback: &[RollbackStep]) -> Option<RollbackStep> {
     let mut check = step.clone();
-    let Action::Wait {
-        condition: Condition::Admitted { given, .. },
+    let Action::Wait(Wait {
+        condition: Condition::PodAdmitted(PodAdmitted { expects_spec, .. }),
         ..
-    } = &mut check.action
+    }) = &mut check.action
     else {
         return None;
     };
-    *given = false;
+    *expects_spec = false;
     check.id = format!("{}-gone", step.id);
     check.reason = "Admission lags behind a deletion.".into();
     let deletions = rollback
         .iter()
-        .filter(|undo| matches!(undo.step.action, Action::Delete { .. }));
+        .filter(|undo| matches!(undo.step.action, Action::Delete(_)));
     Some(check.triggered_by(deletions.flat_map(|undo| &undo.triggers)))
 }
 
 fn await_owner_step(context: &PlacementContext<'_>) -> Step {
-    let condition = Condition::Changed {
+    let condition = FieldsChanged {
         object: context.object.id.clone(),
         edits: context.live_edits.clone(),
     };
     let reason = "This shows that the chart has taken the values.";
-    Step::new("await-owner", reason, Action::wait(condition, 10))
+    Step::new("await-owner", reason, Wait::new(condition, 10))
 }
 
 fn edit_workload_step(context: &PlacementContext<'_>) -> Step {
-    let action = Action::SetFields {
+    let action = SetFields {
         target: Target::of(context.object),
         edits: context.live_edits.clone(),
     };
@@ -129,9 +132,9 @@ fn await_rollout_step(context: &PlacementContext<'_>, step_id: &str) -> Step {
         None => context.snapshot.all(NODE).count(),
     };
     let timeout_minutes = 10 + pod_count as u64;
-    let condition = Condition::RolledOut {
+    let condition = RolledOut {
         workload: context.object.id.clone(),
     };
     let reason = "Every pod must be replaced, and available.";
-    Step::new(step_id, reason, Action::wait(condition, timeout_minutes))
+    Step::new(step_id, reason, Wait::new(condition, timeout_minutes))
 }

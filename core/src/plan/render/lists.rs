@@ -6,29 +6,31 @@ use super::{Page, Tone};
 
 #[derive(Default)]
 pub(super) struct Lists {
-    all: Vec<Vec<String>>,
-    /// By the sorted entries, since a rollback goes through a list backwards.
+    lists: Vec<Vec<String>>,
+    /// The key is the sorted entries, because a rollback goes through the same list backwards.
     numbers: HashMap<Vec<String>, usize>,
 }
 
 impl Lists {
+    /// Adds a list if it is new, and returns the number by which the steps refer to it.
     pub(super) fn number(&mut self, entries: &[impl ToString]) -> usize {
         let entries: Vec<String> = entries.iter().map(ToString::to_string).collect();
         let mut sorted = entries.clone();
         sorted.sort_unstable();
         *self.numbers.entry(sorted).or_insert_with(|| {
-            self.all.push(entries);
-            self.all.len()
+            self.lists.push(entries);
+            self.lists.len()
         })
     }
 
     pub(super) fn write(&self, page: &mut impl Page) {
-        for (entries, number) in self.all.iter().zip(1..) {
+        for (entries, number) in self.lists.iter().zip(1..) {
             page.heading(&format!("List {number}"));
-            if entries.iter().any(|entry| entry.contains([' ', ','])) {
-                page.bullets(entries);
-            } else {
+            let are_single_words = !entries.iter().any(|entry| entry.contains([' ', ',']));
+            if are_single_words {
                 page.paragraph(Tone::Plain, &entries.join(", "));
+            } else {
+                page.bullets(entries);
             }
         }
     }

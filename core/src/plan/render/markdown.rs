@@ -1,55 +1,66 @@
 //! The review as CommonMark, with GitHub's tables.
 
 use super::{Entry, Page, Row, Tone, first_few};
-use crate::plan::Finding;
+use crate::action::DiffLine;
+use crate::finding::Finding;
 use crate::text::printable;
 
 #[derive(Default)]
-pub(super) struct Markdown(pub String);
-
-/// Text that stays text, at the start of a line too.
-fn escaped(text: &str) -> String {
-    let text = printable(text.trim());
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    let mut out = String::with_capacity(text.len());
-    for (at, c) in text.char_indices() {
-        let ends_number = at == digits
-            && matches!(c, '.' | ')')
-            && matches!(text.as_bytes().get(at + 1), None | Some(b' '));
-        if "\\`*_[]<>&|~#$".contains(c) || (at == 0 && "-+=".contains(c)) || ends_number {
-            out.push('\\');
-        }
-        out.push(c);
-    }
-    out
+pub(super) struct Markdown {
+    pub out: String,
 }
 
-/// A run of backticks longer than any in the text.
+/// Escapes whatever Markdown would read as markup, at the start of a line too.
+fn escaped(text: &str) -> String {
+    let text = printable(text.trim());
+    let leading_digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let mut escaped = String::with_capacity(text.len());
+    for (index, character) in text.char_indices() {
+        let ends_word = matches!(text.as_bytes().get(index + 1), None | Some(b' '));
+        let starts_numbered_list = index == leading_digits && ".)".contains(character) && ends_word;
+        let starts_block = index == 0 && "-+=".contains(character);
+        if "\\`*_[]<>&|~#$".contains(character) || starts_block || starts_numbered_list {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// A run of backticks that is longer than any in the text.
 fn fence(text: &str, shortest: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let runs = text.split(|character| character != '`');
+    let longest = runs.map(str::len).max().unwrap_or(0);
     "`".repeat(shortest.max(longest + 1))
 }
 
-fn code(text: &str) -> String {
-    let (text, fence) = (printable(text), fence(text, 1));
-    let pad = if fence.len() > 1 { " " } else { "" };
-    format!("{fence}{pad}{text}{pad}{fence}")
+fn inline_code(text: &str) -> String {
+    let fence = fence(text, 1);
+    let padding = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{padding}{}{padding}{fence}", printable(text))
 }
 
 impl Markdown {
     fn block(&mut self, indent: &str, text: &str) {
-        if !self.0.is_empty() {
-            self.0.push('\n');
+        if !self.out.is_empty() {
+            self.out.push('\n');
         }
-        text.lines()
-            .for_each(|line| self.0 += &format!("{indent}{line}\n"));
+        for line in text.lines() {
+            self.out += &format!("{indent}{line}\n");
+        }
     }
 
-    fn fenced(&mut self, indent: &str, language: &str, lines: impl IntoIterator<Item = String>) {
-        let body: String = lines
-            .into_iter()
-            .map(|line| printable(line.trim_end()) + "\n")
-            .collect();
+    fn code_block(
+        &mut self,
+        indent: &str,
+        language: &str,
+        lines: impl IntoIterator<Item = impl AsRef<str>>,
+    ) {
+        let mut body = String::new();
+        for line in lines {
+            body += &printable(line.as_ref().trim_end());
+            body.push('\n');
+        }
         if !body.is_empty() {
             let fence = fence(&body, 3);
             self.block(indent, &format!("{fence}{language}\n{body}{fence}"));
@@ -67,62 +78,39 @@ impl Page for Markdown {
     }
 
     fn paragraph(&mut self, tone: Tone, text: &str) {
-        let stress = if tone == Tone::Plain { "" } else { "**" };
-        self.block("", &format!("{stress}{}{stress}", escaped(text)));
+        let bold = if tone == Tone::Plain { "" } else { "**" };
+        self.block("", &format!("{bold}{}{bold}", escaped(text)));
     }
 
     fn bullets(&mut self, items: &[String]) {
-        self.block(
-            "",
-            &items
-                .iter()
-                .map(|item| format!("- {}\n", escaped(item)))
-                .collect::<String>(),
-        );
+        let lines = items.iter().map(|item| format!("- {}\n", escaped(item)));
+        self.block("", &String::from_iter(lines));
     }
 
     fn picture(&mut self, rows: &[Row]) {
-        self.fenced(
-            "",
-            "text",
-            rows.iter()
-                .map(|row| row.iter().map(|(_, cell)| cell.as_str()).collect()),
-        );
+        let line = |row: &Row| String::from_iter(row.iter().map(|(_, cell)| cell.as_str()));
+        self.code_block("", "text", rows.iter().map(line));
     }
 
     fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
-        let mut lines: Vec<String> = rows
-            .iter()
-            .map(|row| {
-                format!(
-                    "| {} |",
-                    row.each_ref().map(|cell| escaped(cell)).join(" | ")
-                )
-            })
-            .collect();
+        let mut lines = Vec::new();
+        for row in rows {
+            let cells = row.each_ref().map(|cell| escaped(cell));
+            lines.push(format!("| {} |", cells.join(" | ")));
+        }
         lines.insert(1, "|---".repeat(N) + "|");
         self.block("", &lines.join("\n"));
     }
 
     fn finding(&mut self, _: Tone, label: &str, finding: &Finding) {
-        self.block("", &format!("### {label}: {}", code(&finding.code)));
+        self.block("", &format!("### {label}: {}", inline_code(&finding.code)));
         self.paragraph(Tone::Plain, &finding.message);
-        self.fenced(
-            "",
-            "text",
-            first_few(finding.places.iter().map(ToString::to_string)),
-        );
+        self.code_block("", "text", first_few(&finding.places));
         self.block("", &format!("**Remedy:** {}", escaped(&finding.remedy)));
-        self.fenced(
-            "",
-            "yaml",
-            finding
-                .snippet
-                .iter()
-                .flat_map(|yaml| yaml.lines())
-                .map(str::to_owned),
-        );
-        self.fenced("", "sh", first_few(finding.commands.iter().cloned()));
+        if let Some(yaml) = &finding.snippet {
+            self.code_block("", "yaml", yaml.lines());
+        }
+        self.code_block("", "sh", first_few(&finding.commands));
     }
 
     fn nodes(&mut self, text: &str) {
@@ -130,23 +118,20 @@ impl Page for Markdown {
     }
 
     fn step(&mut self, number: usize, entry: &Entry) {
-        let lead = format!("{number}. ");
-        let indent = " ".repeat(lead.len());
-        let id = entry
-            .id
-            .as_ref()
-            .map_or(String::new(), |id| format!(" ({})", code(id)));
-        self.block("", &format!("{lead}{}{id}", escaped(&entry.title)));
+        let marker = format!("{number}. ");
+        let indent = " ".repeat(marker.len());
+        let id = match &entry.id {
+            Some(id) => format!(" ({})", inline_code(id)),
+            None => String::new(),
+        };
+        self.block("", &format!("{marker}{}{id}", escaped(&entry.title)));
         if let Some(reason) = &entry.reason {
             self.block(&indent, &escaped(reason));
         }
-        let line = |(sign, text): &(char, String)| {
-            if *sign == '@' {
-                format!("@@ {text} @@")
-            } else {
-                format!("{sign} {text}")
-            }
-        };
-        self.fenced(&indent, "diff", entry.diff.iter().map(line));
+        let lines = entry.diff.iter().map(|DiffLine { sign, text }| match sign {
+            '@' => format!("@@ {text} @@"),
+            _ => format!("{sign} {text}"),
+        });
+        self.code_block(&indent, "diff", lines);
     }
 }

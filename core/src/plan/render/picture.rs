@@ -1,66 +1,69 @@
-//! The address space before and after, as rows of bars.
+//! The address space before and after the plan, as rows of bars.
 
 use super::Tone;
-use crate::plan::{Usage, Use};
+use crate::ranges::{RangeUsage, RangeUse};
 
 const MOST_ROWS: usize = 12;
+const LONGEST_BAR: usize = 12;
 
-/// Cells of equal width from row to row, each with its tone.
+/// A range, its use before, and its use after. The cells of a column have the same width.
 pub(super) type Row = [(Tone, String); 3];
 
-pub(super) fn rows(usages: &[Usage]) -> Vec<Row> {
-    // A cluster may have a route for every node, so the rows that matter least give way.
+fn plain(text: &str) -> (Tone, String) {
+    (Tone::Plain, text.to_owned())
+}
+
+pub(super) fn rows(usages: &[RangeUsage]) -> Vec<Row> {
+    // A cluster may have a route for every node, so the rows that matter least are left out.
     let mut shown = usages.to_vec();
     shown.sort_by_key(|usage| usage.before.min(usage.after));
     shown.truncate(MOST_ROWS);
     shown.sort();
 
-    let plain = |text: &str| (Tone::Plain, text.to_owned());
     let mut rows = vec![["", "before", "after"].map(plain)];
     for usage in &shown {
-        let tone = |used: Use, changed| {
-            if usage.before != usage.after && used != Use::Free {
-                changed
-            } else {
-                Tone::Plain
-            }
-        };
-        let before = (tone(usage.before, Tone::Bad), bar(usage, usage.before));
         rows.push([
             plain(&usage.range.to_string()),
-            before,
-            (tone(usage.after, Tone::Good), bar(usage, usage.after)),
+            bar(usage, usage.before, Tone::Bad),
+            bar(usage, usage.after, Tone::Good),
         ]);
     }
-    if usages.len() > shown.len() {
-        rows.push([&format!("{} more", usages.len() - shown.len()), "", ""].map(plain));
+    let more = usages.len() - shown.len();
+    if more > 0 {
+        rows.push([&format!("{more} more"), "", ""].map(plain));
     }
-    for column in 0..2 {
-        let width = rows
-            .iter()
-            .map(|row| row[column].1.chars().count())
-            .max()
-            .unwrap_or(0);
-        rows.iter_mut()
-            .for_each(|row| row[column].1 = format!("{:width$}   ", row[column].1));
-    }
+    pad_column(&mut rows, 0);
+    pad_column(&mut rows, 1);
     rows
 }
 
-/// One cell for every two bits of the range's size.
-fn bar(usage: &Usage, used: Use) -> String {
-    let (cell, label) = match used {
-        Use::Free => ("·", "free"),
-        Use::Pods => ("█", "pods"),
-        Use::OtherPool => ("█", "other pool"),
-        Use::Services => ("▓", "services"),
-        Use::Nodes => ("░", "nodes"),
-        Use::Routed => ("░", "routed"),
-        Use::Avoided => ("░", "avoid"),
+fn pad_column(rows: &mut [Row], column: usize) {
+    let widths = rows.iter().map(|row| row[column].1.chars().count());
+    let width = widths.max().unwrap_or(0);
+    for row in rows {
+        let (_, cell) = &mut row[column];
+        *cell = format!("{cell:width$}   ");
+    }
+}
+
+/// A bar has one character for every two host bits of the range.
+fn bar(usage: &RangeUsage, used_for: RangeUse, tone_if_changed: Tone) -> (Tone, String) {
+    let (character, label) = match used_for {
+        RangeUse::Free => ("·", "free"),
+        RangeUse::Pods => ("█", "pods"),
+        RangeUse::OtherPool => ("█", "other pool"),
+        RangeUse::Services => ("▓", "services"),
+        RangeUse::Nodes => ("░", "nodes"),
+        RangeUse::Routed => ("░", "routed"),
+        RangeUse::Avoided => ("░", "avoid"),
     };
-    let bits = usage.range.max_prefix_len() - usage.range.prefix_len();
-    format!(
-        "{} {label}",
-        cell.repeat(usize::from(bits / 2).clamp(1, 12))
-    )
+    let host_bits = usage.range.max_prefix_len() - usage.range.prefix_len();
+    let length = usize::from(host_bits / 2).clamp(1, LONGEST_BAR);
+    let is_highlighted = usage.before != usage.after && used_for != RangeUse::Free;
+    let tone = if is_highlighted {
+        tone_if_changed
+    } else {
+        Tone::Plain
+    };
+    (tone, format!("{} {label}", character.repeat(length)))
 }

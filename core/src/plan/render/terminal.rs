@@ -1,18 +1,20 @@
-//! The review as text, with or without colour.
+//! The review as text for a terminal, with or without colour.
 
-use std::fmt::Write;
-
+use crate::action::DiffLine;
+use crate::finding::Finding;
 use anstyle::{AnsiColor, Style};
 
 use super::{Entry, Page, Row, Tone, first_few};
-use crate::plan::Finding;
 use crate::text::printable;
 
-const WIDTH: usize = 96;
+const PAGE_WIDTH: usize = 96;
+/// A table's cell that is longer than this takes several lines.
+const CELL_WIDTH: usize = 36;
+const COLUMN_GAP: usize = 3;
 
 pub(super) struct Terminal {
     pub out: String,
-    colour: bool,
+    has_colour: bool,
 }
 
 fn style(tone: Tone) -> Style {
@@ -24,43 +26,66 @@ fn style(tone: Tone) -> Style {
     }
 }
 
+/// Breaks lines only at spaces, so that paths and names can be copied.
 fn wrap(text: &str, width: usize) -> Vec<String> {
     let options = textwrap::Options::new(width)
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .word_separator(textwrap::WordSeparator::AsciiSpace)
         .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
-    textwrap::wrap(&printable(text), options)
+    let text = printable(text);
+    textwrap::wrap(&text, options)
         .into_iter()
-        .map(Into::into)
+        .map(String::from)
         .collect()
 }
 
 impl Terminal {
-    pub(super) fn new(colour: bool) -> Self {
+    pub(super) fn plain() -> Self {
         Self {
             out: String::new(),
-            colour,
+            has_colour: false,
+        }
+    }
+
+    pub(super) fn with_colour() -> Self {
+        Self {
+            has_colour: true,
+            ..Self::plain()
         }
     }
 
     fn write(&mut self, style: Style, text: &str) {
-        let style = if self.colour { style } else { Style::new() };
-        _ = write!(self.out, "{style}{}{style:#}", printable(text));
+        let style = if self.has_colour { style } else { Style::new() };
+        self.out += &format!("{style}{}{style:#}", printable(text));
     }
 
-    /// One line, never broken, so that it can be copied.
+    /// Writes one line. It is never broken, so that it can be copied.
     fn line(&mut self, style: Style, indent: &str, text: &str) {
         self.out += indent;
         self.write(style, text);
         self.out.push('\n');
     }
 
-    /// Prose. Lines after the first are indented to the width of `lead`.
-    fn wrapped(&mut self, style: Style, lead: &str, text: &str) {
-        let indent = " ".repeat(lead.len());
-        for (index, line) in wrap(text, WIDTH - lead.len()).iter().enumerate() {
-            self.line(style, if index == 0 { lead } else { &indent }, line);
+    /// Writes prose after a prefix. Further lines are indented to the width of the prefix.
+    fn wrapped(&mut self, style: Style, prefix: &str, text: &str) {
+        let indent = " ".repeat(prefix.len());
+        for (index, line) in wrap(text, PAGE_WIDTH - prefix.len()).iter().enumerate() {
+            let start = if index == 0 { prefix } else { &indent };
+            self.line(style, start, line);
+        }
+    }
+
+    /// Writes a table's row. Each of its cells is a list of lines.
+    fn table_row(&mut self, style: Style, cells: &[Vec<String>], widths: &[usize]) {
+        let height = cells.iter().map(Vec::len).max().unwrap_or(0);
+        for index in 0..height {
+            let mut line = String::new();
+            for (cell, &width) in cells.iter().zip(widths) {
+                let text = cell.get(index).map_or("", String::as_str);
+                line += &format!("{text:width$}");
+            }
+            self.line(style, "  ", line.trim_end());
         }
     }
 }
@@ -80,68 +105,55 @@ impl Page for Terminal {
     }
 
     fn bullets(&mut self, items: &[String]) {
-        items
-            .iter()
-            .for_each(|item| self.wrapped(Style::new(), "  * ", item));
+        for item in items {
+            self.wrapped(Style::new(), "  * ", item);
+        }
     }
 
     fn picture(&mut self, rows: &[Row]) {
         for row in rows {
             self.out += "  ";
-            row.iter()
-                .for_each(|(tone, cell)| self.write(style(*tone), cell));
+            for (tone, cell) in row {
+                self.write(style(*tone), cell);
+            }
             self.out.truncate(self.out.trim_end().len());
             self.out.push('\n');
         }
     }
 
     fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
-        /// A longer cell takes more lines.
-        const WIDEST: usize = 36;
-        let rows: Vec<[Vec<String>; N]> = rows
-            .iter()
-            .map(|row| row.each_ref().map(|cell| wrap(cell, WIDEST)))
-            .collect();
-        let width = |column: usize| {
-            rows.iter()
-                .flat_map(|row| &row[column])
-                .map(|line| line.chars().count())
-                .max()
-        };
-        let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0) + 3);
+        let wrap_cells = |row: &[String; N]| row.each_ref().map(|cell| wrap(cell, CELL_WIDTH));
+        let rows: Vec<[Vec<String>; N]> = rows.iter().map(wrap_cells).collect();
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            let lines = rows.iter().flat_map(|row| &row[column]);
+            let longest = lines.map(|line| line.chars().count()).max();
+            longest.unwrap_or(0) + COLUMN_GAP
+        });
         for (index, row) in rows.iter().enumerate() {
-            for line in 0..row.iter().map(Vec::len).max().unwrap_or(0) {
-                let cells = row.iter().zip(widths).map(|(cell, width)| {
-                    format!("{:width$}", cell.get(line).map_or("", String::as_str))
-                });
-                let style = if index == 0 {
-                    Style::new().dimmed()
-                } else {
-                    Style::new()
-                };
-                self.line(style, "  ", cells.collect::<String>().trim_end());
-            }
+            let is_heading = index == 0;
+            let style = if is_heading {
+                Style::new().dimmed()
+            } else {
+                Style::new()
+            };
+            self.table_row(style, row, &widths);
         }
     }
 
     fn finding(&mut self, tone: Tone, label: &str, finding: &Finding) {
-        self.line(
-            style(tone).bold(),
-            "  ",
-            &format!("{label}: {}", finding.code),
-        );
+        let heading = format!("{label}: {}", finding.code);
+        self.line(style(tone).bold(), "  ", &heading);
         self.wrapped(Style::new(), "    ", &finding.message);
-        for place in first_few(finding.places.iter().map(ToString::to_string)) {
+        for place in first_few(&finding.places) {
             self.line(Style::new(), "      ", &place);
         }
         self.wrapped(Style::new(), "    Remedy: ", &finding.remedy);
-        let snippet = finding
-            .snippet
-            .iter()
-            .flat_map(|yaml| yaml.lines())
-            .map(str::to_owned);
-        for command in snippet.chain(first_few(finding.commands.iter().cloned())) {
-            self.line(AnsiColor::Cyan.on_default(), "      ", &command);
+        let code_style = AnsiColor::Cyan.on_default();
+        for line in finding.snippet.iter().flat_map(|yaml| yaml.lines()) {
+            self.line(code_style, "      ", line);
+        }
+        for command in first_few(&finding.commands) {
+            self.line(code_style, "      ", &command);
         }
     }
 
@@ -150,17 +162,18 @@ impl Page for Terminal {
     }
 
     fn step(&mut self, number: usize, entry: &Entry) {
-        let (indent, dim) = ("      ", Style::new().dimmed());
+        let indent = "      ";
+        let dimmed = Style::new().dimmed();
         self.out += &format!("{number:>4}. ");
         self.write(Style::new(), &entry.title);
         if let Some(id) = &entry.id {
-            self.write(dim, &format!("  [{id}]"));
+            self.write(dimmed, &format!("  [{id}]"));
         }
         self.out.push('\n');
         if let Some(reason) = &entry.reason {
-            self.wrapped(dim, indent, reason);
+            self.wrapped(dimmed, indent, reason);
         }
-        for (sign, text) in &entry.diff {
+        for DiffLine { sign, text } in &entry.diff {
             let colour = match sign {
                 '-' => AnsiColor::Red,
                 '+' => AnsiColor::Green,

@@ -1,157 +1,147 @@
 //! Moves the Services to another range.
 //!
-//! A cluster address cannot change, so each Service is deleted and made again. Running pods keep the old addresses of DNS
-//! and of the API. So each Service goes on answering at its old address, as an external one, until they are all replaced.
+//! A cluster IP cannot be edited, so each Service is deleted and created again. Running pods keep
+//! using the old IPs of DNS and of the API. So each Service keeps its old IP as an external IP until
+//! all pods have been replaced.
 
-mod addresses;
+mod admission;
 mod allocator;
+mod assignment;
 mod checks;
-mod kubeadm;
-mod microk8s;
-mod microk8s_certificate;
-mod proof;
+mod recreate;
+mod service_cidrs;
 mod steps;
 mod survey;
+mod trial;
 
+use super::checks::{no_range_of_family, unready_nodes};
+use super::{Job, address_space, summary};
+use crate::cidr;
+use crate::error::Result;
+use crate::plan::Draft;
+use crate::ranges::{RangeReplacement, RangeUse};
+use crate::text::{counted, listed};
+use steps::Outcome;
 use survey::Survey;
 
-use super::space::{self, Space};
-use super::{Distribution, Shift, recovery, summary, support};
-use crate::error::Result;
-use crate::intent::ChangeCidr;
-use crate::plan::{Action, Draft, Use};
-use crate::snapshot::Snapshot;
-use crate::text::{counted, listed};
-
-pub(super) fn plan(
-    snapshot: &Snapshot,
-    change: &ChangeCidr,
-    distribution: Distribution,
-    draft: &mut Draft,
-) -> Result<Vec<Shift>> {
-    let mut survey = Survey::take(snapshot, change, distribution)?;
-    let pods = space::pods(snapshot)?;
-    for shift in &mut survey.shifts {
-        if !survey
-            .flagged
-            .iter()
-            .any(|range| crate::cidr::same_family(*range, shift.new))
-        {
-            draft.raise([support::no_such_family(shift.new, "Services")]);
-        }
-        let space = Space::of(snapshot, change, (shift.new, &shift.old), pods.clone())?;
-        shift.outside = space.outside();
-        draft.raise(space.check());
-        draft.raise(checks::size(shift.new, distribution, survey.has_cidrs));
-        draft.raise(survey.addresses.assign(shift, survey.api, &space));
-        let old = Vec::from_iter(shift.old.iter().copied());
-        draft
-            .summary()
-            .address_space
-            .extend(space.picture(&old, Use::Services, old.is_empty()));
-        draft.summary().title = summary::title(change, &old);
-    }
-    let size = counted(survey.addresses.0.len(), "Service");
-    draft.summary().subject = format!(
-        "{} {}: {size} with a cluster address.",
-        distribution.name(),
-        summary::version(snapshot)?
-    );
+pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
+    let mut survey = Survey::take(job)?;
+    assign_ips(&mut survey, draft)?;
+    let services = counted(survey.ips.services.len(), "Service");
+    let platform = summary::platform(job)?;
+    draft.summary().subject = format!("{platform}: {services} with a cluster address.");
     if survey.is_underway {
         draft.raise(allocator::check(&survey)?);
-        survey.lacking_the_gate = allocator::lacking_the_gate(&survey)?;
+        survey.nodes_lacking_gate = allocator::nodes_lacking_gate(&survey)?;
     }
     if draft.is_blocked() {
         return Ok(Vec::new());
     }
-    survey.bridges = checks::can_bridge(&survey)?;
-    let renews = steps::write(&survey, draft)?;
-    draft.raise(checks::webhooks(&survey, renews)?);
+
+    survey.keeps_old_ips = admission::allows_old_ips(&survey)?;
+    let outcome = steps::write(&survey, draft)?;
+    draft.raise(admission::check_webhooks(&survey, outcome.replaces_pods)?);
     draft.raise(checks::stray_dns(&survey)?);
-    if draft.steps().next().is_some() {
-        draft.raise(support::unready(snapshot)?);
-        draft.raise(checks::unseen_dns(&survey)?);
-        draft.raise(checks::costs(&survey, renews)?);
-        if !survey.lacking_the_gate.is_empty() {
-            draft.raise([allocator::gate_added()]);
+    if draft.has_steps() {
+        draft.raise(unready_nodes(job.snapshot)?);
+        describe(&survey, &outcome, draft);
+        survey.with_service_move(|service_move| {
+            job.setup.distro.service_range().review(service_move, draft)
+        })?;
+        draft.raise(checks::costs(&survey, outcome.replaces_pods)?);
+        if !survey.nodes_lacking_gate.is_empty() {
+            draft.raise([allocator::gate_is_added()]);
         }
-        describe(&survey, renews, draft)?;
     }
-    Ok(survey.shifts)
+    Ok(survey.replacements)
 }
 
-fn describe(survey: &Survey<'_>, renews: bool, draft: &mut Draft) -> Result<()> {
-    let has = |start: &str| draft.steps().any(|step| step.id.starts_with(start));
-    let hosts = |test: &dyn Fn(&Action) -> bool| draft.steps().any(|step| test(&step.action));
-    let restarts_api = hosts(&|action| {
-        action
-            .path()
-            .is_some_and(|path| path.contains("kube-apiserver"))
-    });
-    let (moved, api) = (survey.addresses.moving().count(), listed(survey.api));
-    let changes = summary::lines([
-        (
-            moved > 0,
-            format!(
-                "{} deleted and made again. Each keeps its ports, labels, annotations and owners, and its offset in the range where that is free.",
-                counted(moved, "Service")
-            ),
-        ),
-        (has("certify"), format!("The API's certificate gains {api}, and keeps its other names.")),
-        (
-            restarts_api,
-            "The range in the flags of the API servers and controller managers, and in any NO_PROXY.".into(),
-        ),
-        (has("edit-dns"), "The DNS address of every kubelet.".into()),
-        (has("replace-default"), "The ServiceCIDR kubernetes, by way of a temporary one.".into()),
-    ]);
-    let restarts = summary::lines([
-        (restarts_api, "Each control plane, one at a time.".into()),
-        (has("edit-dns"), "Each kubelet, one at a time.".into()),
-        (
-            renews && survey.bridges,
-            "Every pod that has a controller, one at a time and within its disruption budget."
-                .into(),
-        ),
-        (
-            renews && !survey.bridges,
-            "Every pod that has a controller, all at once.".into(),
-        ),
-    ]);
-    let mut disruption = summary::lines([
-        (restarts_api && survey.planes.len() == 1, "The API is down while it restarts.".into()),
-        (
-            restarts_api && survey.planes.len() > 1 && !survey.has_cidrs,
-            "While the API servers' flags differ, making a Service can fail.".into(),
-        ),
-        (
-            has("wait-pods") || has("dns-wait-pods"),
-            "Each kubelet's restart takes its pods out of their Services until their next readiness probe passes."
-                .into(),
-        ),
-        (moved > 0 && survey.bridges, "Each Service fails for a moment as it is made again.".into()),
-        (moved > 0 && !survey.bridges, "Services and DNS fail from the first deletion until the pods are back.".into()),
-        (renews, "A workload with one pod is down while that is replaced, and emptyDir volumes are lost.".into()),
-    ]);
-    if restarts_api && survey.distribution == Distribution::MicroK8s {
-        let hosts = crate::platform::microk8s::hosts(survey.snapshot)?;
-        disruption.extend(recovery::snap_disruption(&Vec::from_iter(&hosts)));
-    }
-    let summary = draft.summary();
-    (summary.changes, summary.restarts, summary.disruption) = (changes, restarts, disruption);
-    let own = if survey.distribution == Distribution::Kubeadm {
-        "`kubeadm upgrade`"
-    } else {
-        "a refresh of the snap"
-    };
-    summary.survives = vec![format!("Restarts, reboots and {own}.")];
-    summary.lost_to = vec![
-        "Nothing moves a Service back, but a manifest that names its old address can no longer be applied.".into(),
-    ];
-    if survey.distribution == Distribution::MicroK8s {
-        summary.lost_to.push(format!(
-            "A control plane that joins brings the stock range, and a certificate without {api}, so its share of the pods' calls to the API fails. Install it with a launch configuration that has the range under extraCNIEnv and that address under extraSANs, or plan again after the join."
+/// Checks each new range, and gives each Service its IP in that range.
+fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let job = survey.job;
+    let pod_claims = address_space::pod_claims(job)?;
+    for replacement in &mut survey.replacements {
+        let new = replacement.new;
+        if !survey
+            .configured
+            .iter()
+            .any(|&range| cidr::same_family(range, new))
+        {
+            draft.raise([no_range_of_family(new, "Services")]);
+        }
+        let space = address_space::around(job, new, replacement.old.clone(), pod_claims.clone())?;
+        replacement.outside = space.outside_networks();
+        draft.raise(space.check());
+        draft.raise(checks::size(
+            new,
+            job.setup.distro,
+            survey.has_service_cidrs,
         ));
+        draft.raise(survey.ips.assign(replacement, survey.api_address, &space));
+
+        let old = Vec::from_iter(replacement.old.iter().copied());
+        let summary = draft.summary();
+        summary
+            .address_space
+            .extend(space.usage(&old, RangeUse::Services, old.is_empty()));
+        summary.title = summary::title(job.intent, &old);
     }
     Ok(())
+}
+
+fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
+    let api_server_file = survey.job.setup.distro.service_range().api_server_file();
+    let restarts_api = draft
+        .steps()
+        .any(|step| step.action.path() == Some(&api_server_file));
+    let summary = draft.summary();
+
+    let moved = survey.ips.moving().count();
+    if moved > 0 {
+        summary.changes.push(format!("{} deleted and made again. Each keeps its ports, labels, annotations and owners, and its offset in the range where that is free.", counted(moved, "Service")));
+        summary.disruption.push(if survey.keeps_old_ips {
+            "Each Service fails for a moment as it is made again.".into()
+        } else {
+            "Services and DNS fail from the first deletion until the pods are back.".into()
+        });
+    }
+    if outcome.extends_certificate {
+        let api = listed(survey.api_address);
+        summary.changes.push(format!(
+            "The API's certificate gains {api}, and keeps its other names."
+        ));
+    }
+    if restarts_api {
+        summary.changes.push("The range in the flags of the API servers and controller managers, and in any NO_PROXY.".into());
+        if survey.control_planes.len() == 1 {
+            summary
+                .disruption
+                .push("The API is down while it restarts.".into());
+        } else if !survey.has_service_cidrs {
+            summary
+                .disruption
+                .push("While the API servers' flags differ, making a Service can fail.".into());
+        }
+    }
+    if outcome.changes_dns {
+        summary
+            .changes
+            .push("The DNS address of every kubelet.".into());
+        summary.restarts.push("Each kubelet, one at a time.".into());
+    }
+    if outcome.replaces_default_cidr {
+        summary
+            .changes
+            .push("The ServiceCIDR kubernetes, by way of a temporary one.".into());
+    }
+    if outcome.replaces_pods {
+        summary.restarts.push(if survey.keeps_old_ips {
+            "Every pod that has a controller, one at a time and within its disruption budget."
+                .into()
+        } else {
+            "Every pod that has a controller, all at once.".into()
+        });
+        summary.disruption.push("A workload with one pod is down while that is replaced, and emptyDir volumes are lost.".into());
+    }
+    summary.lost_to.push("Nothing moves a Service back, but a manifest that names its old address can no longer be applied.".into());
 }

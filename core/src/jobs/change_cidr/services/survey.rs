@@ -1,218 +1,201 @@
 //! Which service ranges the cluster shows, and what an earlier plan has left.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::addresses::Addresses;
-use crate::cidr;
+use super::assignment::ServiceIps;
+use super::service_cidrs::{DEFAULT_NAME, TEMPORARY_NAME};
+use crate::distro::ServiceMove;
 use crate::error::Result;
-use crate::intent::ChangeCidr;
-use crate::jobs::change_cidr::{Distribution, Shift, space};
-use crate::labels::Labels;
-use crate::plan::{self, Issuer, Use};
-use crate::platform::{self, kubeadm, microk8s};
-use crate::snapshot::views::{
-    Described, ENDPOINT_SLICE, NAMESPACE, SERVICE, SERVICE_CIDR, ServiceCidr,
-};
-use crate::snapshot::{Object, Snapshot, node_file};
+use crate::jobs::change_cidr::inputs::FIRST_MINOR_WITH_SERVICE_CIDRS;
+use crate::jobs::change_cidr::{Job, notes};
+use crate::ranges::{RangeReplacement, RangeSetting, RangeUse};
+use crate::snapshot::views::{Described, NAMESPACE, SERVICE_CIDR, ServiceCidr};
+use crate::snapshot::{ObjectRef, Snapshot};
+use crate::{cidr, distro, text};
 
-/// On `kube-system` while a move is under way, the old ranges. Nothing else keeps them once the flags have changed.
-pub(super) const FORMER: &str = "kuberefit/former-service-ranges";
-/// Beside it, if the pods must be replaced. Nothing about a pod shows which addresses it was given.
+/// The annotation that has the old ranges during a move. Nothing else shows them once the flags
+/// have changed.
+pub(super) const FORMER_RANGES: &str = "kuberefit/former-service-ranges";
+/// The annotation that says that the pods must still be replaced. Nothing about a pod shows which
+/// Service IPs it was given.
 pub(super) const STALE_PODS: &str = "kuberefit/stale-pods";
-pub(super) const DEFAULT: &str = "kubernetes";
-pub(super) const TEMPORARY: &str = "kuberefit-move";
+
+/// The object that has those annotations.
+pub(super) fn notes_holder() -> ObjectRef {
+    NAMESPACE.named("", "kube-system")
+}
 
 pub(super) struct Survey<'s> {
-    pub snapshot: &'s Snapshot,
-    pub distribution: Distribution,
-    pub planes: Vec<&'s str>,
-    pub shifts: Vec<Shift>,
-    /// The ranges in the settings. The first is of the primary family.
-    pub flagged: Vec<IpNet>,
-    /// The ranges from which the API gives out addresses, and so will again after a rollback.
-    pub serving: Vec<IpNet>,
-    /// Whether ServiceCIDR objects, and not the flag, say which those are.
-    pub has_cidrs: bool,
-    /// The API's address in the new range, if the primary family moves.
-    pub api: Option<IpAddr>,
-    pub addresses: Addresses<'s>,
-    /// The EndpointSlices that have no owner but a Service, by its namespace and name.
-    pub slices: BTreeMap<String, Vec<&'s Object>>,
-    /// The annotations of `kube-system`.
-    pub marks: Labels,
+    pub job: Job<'s>,
+    pub control_planes: Vec<&'s str>,
+    pub replacements: Vec<RangeReplacement>,
+    /// The ranges in the settings. The first is of the primary address family.
+    pub configured: Vec<IpNet>,
+    /// The ranges from which the API server allocates IPs now, and so will again after a rollback.
+    pub allocating: Vec<IpNet>,
+    /// Whether ServiceCIDR objects say which those are. Otherwise the flag does.
+    pub has_service_cidrs: bool,
+    /// The IP of the Service `kubernetes` in the new range, if the primary family moves.
+    pub api_address: Option<IpAddr>,
+    pub ips: ServiceIps<'s>,
+    /// The value of [`FORMER_RANGES`].
+    pub noted_ranges: Option<String>,
+    /// Whether the cluster has [`STALE_PODS`].
+    pub has_stale_pods: bool,
+    /// Whether a setting or an annotation still shows an old range.
     pub is_underway: bool,
-    /// Whether the Services keep answering at their old addresses.
-    pub bridges: bool,
-    /// The control planes whose API server must stop writing the old allocator's bitmap.
-    pub lacking_the_gate: BTreeSet<&'s str>,
+    /// Whether the Services keep answering at their old IPs until the pods are replaced.
+    pub keeps_old_ips: bool,
+    /// The control planes whose API server needs the feature gate `DisableAllocatorDualWrite`.
+    pub nodes_lacking_gate: BTreeSet<&'s str>,
+}
+
+/// The ranges of the ServiceCIDR objects, apart from the plan's temporary one.
+#[derive(Default)]
+struct ServiceCidrRanges {
+    of_default: Vec<IpNet>,
+    of_others: Vec<IpNet>,
+    not_being_deleted: Vec<IpNet>,
+}
+
+impl ServiceCidrRanges {
+    fn read(snapshot: &Snapshot) -> Result<Self> {
+        let mut found = Self::default();
+        for object in snapshot
+            .all(SERVICE_CIDR)
+            .filter(|object| object.id.name != TEMPORARY_NAME)
+        {
+            let ranges = object.read::<ServiceCidr>()?.spec.cidrs;
+            if object
+                .view::<Described>()?
+                .metadata
+                .deletion_timestamp
+                .is_none()
+            {
+                found.not_being_deleted.extend(&ranges);
+            }
+            if object.id.name == DEFAULT_NAME {
+                found.of_default.extend(ranges);
+            } else {
+                found.of_others.extend(ranges);
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn ranges_of(settings: &[RangeSetting]) -> Vec<IpNet> {
+    settings.iter().map(|setting| setting.range).collect()
 }
 
 impl<'s> Survey<'s> {
-    pub(super) fn take(
-        snapshot: &'s Snapshot,
-        change: &ChangeCidr,
-        distribution: Distribution,
-    ) -> Result<Self> {
-        let planes = match distribution {
-            Distribution::Kubeadm => kubeadm::control_planes(snapshot)?,
-            Distribution::MicroK8s => microk8s::hosts(snapshot)?
-                .iter()
-                .filter(|host| !host.is_worker)
-                .map(|host| host.name)
-                .collect(),
-        };
-        let settings = space::service_settings(snapshot)?;
-        let flagged: Vec<IpNet> = settings.iter().map(|(range, _)| *range).collect();
-        let (mut default, mut serving, mut extra) = (Vec::new(), Vec::new(), Vec::new());
-        for object in snapshot
-            .all(SERVICE_CIDR)
-            .filter(|object| object.id.name != TEMPORARY)
-        {
-            let ranges = object.read::<ServiceCidr>()?.spec.cidrs;
-            serving.extend(ranges.iter().filter(|_| {
-                object
-                    .view::<Described>()
-                    .is_ok_and(|own| own.metadata.deletion_timestamp.is_none())
-            }));
-            if object.id.name == DEFAULT {
-                &mut default
-            } else {
-                &mut extra
-            }
-            .extend(ranges);
-        }
-        let has_cidrs = snapshot.all(SERVICE_CIDR).next().is_some()
-            || platform::minor(snapshot)?.is_some_and(|minor| minor >= 33);
-        if !has_cidrs {
-            let is_server = |place: &plan::Place| {
-                place
-                    .file
-                    .as_ref()
-                    .is_some_and(|file| file.contains("kube-apiserver"))
-            };
-            serving.extend(
-                settings
-                    .iter()
-                    .filter(|(_, place)| is_server(place))
-                    .map(|(range, _)| *range),
-            );
-        }
-        let system = snapshot
-            .get(&NAMESPACE.named("", "kube-system"))
-            .map(Object::view::<Described>)
-            .transpose()?;
-        let marks = system.unwrap_or_default().metadata.annotations;
-        let marked = marks
-            .get(FORMER)
-            .into_iter()
-            .flat_map(|ranges| cidr::scan(ranges))
-            .map(|mention| mention.range);
-        let shown: Vec<IpNet> = flagged
-            .iter()
-            .copied()
-            .chain(default)
-            .chain(marked)
-            .collect();
-        let is_behind = change
-            .services
-            .iter()
-            .any(|&new| !Shift::new(new, Use::Services, shown.clone()).old.is_empty());
-        let shifts = change.services.iter().map(|&new| {
-            Shift::new(
-                new,
-                Use::Services,
-                shown
-                    .iter()
-                    .chain(change.previous.iter().filter(|_| change.pods.is_empty()))
-                    .copied(),
-            )
-        });
-        let primary = change.services.iter().find(|new| {
-            flagged
-                .first()
-                .is_some_and(|first| cidr::same_family(*first, **new))
-        });
-        let mut slices: BTreeMap<String, Vec<&Object>> = BTreeMap::new();
-        for object in snapshot.all(ENDPOINT_SLICE) {
-            if let [owner] = &object.view::<Described>()?.metadata.owner_references[..]
-                && owner.kind == SERVICE.name
-            {
-                slices
-                    .entry(format!("{}/{}", object.id.namespace, owner.name))
-                    .or_default()
-                    .push(object);
-            }
-        }
-        Ok(Self {
-            slices,
+    pub(super) fn take(job: Job<'s>) -> Result<Self> {
+        let Job {
             snapshot,
-            distribution,
-            planes,
-            shifts: shifts.collect(),
-            api: primary.and_then(|&new| cidr::nth(new, 1)),
-            flagged,
-            serving,
-            has_cidrs,
-            addresses: Addresses::of(snapshot, extra)?,
-            is_underway: is_behind || marks.contains_key(FORMER),
-            marks,
-            bridges: false,
-            lacking_the_gate: BTreeSet::new(),
+            intent,
+            setup,
+        } = job;
+        let service_range = setup.distro.service_range();
+        let in_api_servers = ranges_of(&service_range.api_server_settings(snapshot)?);
+        let mut configured = in_api_servers.clone();
+        configured.extend(ranges_of(&service_range.other_settings(snapshot)?));
+
+        let service_cidrs = ServiceCidrRanges::read(snapshot)?;
+        let has_service_cidrs = snapshot.all(SERVICE_CIDR).next().is_some()
+            || distro::minor_version(snapshot)? >= Some(FIRST_MINOR_WITH_SERVICE_CIDRS);
+        let noted_ranges = notes::read(snapshot, &notes_holder(), FORMER_RANGES)?;
+        let mut shown = [&configured[..], &service_cidrs.of_default].concat();
+        if let Some(noted) = &noted_ranges {
+            shown.extend(cidr::scan(noted).map(|mention| mention.range));
+        }
+
+        let mut is_underway = noted_ranges.is_some();
+        let mut replacements = Vec::new();
+        for &new in &intent.services {
+            let mut replacement = RangeReplacement::new(new, RangeUse::Services);
+            replacement.add_old(shown.iter().copied());
+            is_underway |= !replacement.old.is_empty();
+            // If the pods move too, `previous` is about their range.
+            if intent.pods.is_empty() {
+                replacement.add_old(intent.previous.iter().copied());
+            }
+            replacements.push(replacement);
+        }
+
+        let is_primary_family = |new: &&IpNet| {
+            configured
+                .first()
+                .is_some_and(|&first| cidr::same_family(first, **new))
+        };
+        let new_primary = intent.services.iter().find(is_primary_family);
+        Ok(Self {
+            job,
+            control_planes: setup.distro.control_planes(snapshot)?,
+            replacements,
+            api_address: new_primary.and_then(|&new| cidr::nth(new, 1)),
+            configured,
+            allocating: if has_service_cidrs {
+                service_cidrs.not_being_deleted
+            } else {
+                in_api_servers
+            },
+            has_service_cidrs,
+            ips: ServiceIps::of(snapshot, service_cidrs.of_others)?,
+            noted_ranges,
+            has_stale_pods: notes::read(snapshot, &notes_holder(), STALE_PODS)?.is_some(),
+            is_underway,
+            keeps_old_ips: false,
+            nodes_lacking_gate: BTreeSet::new(),
         })
     }
 
-    /// The API's new address, if a node's certificate lacks it, or may.
-    pub(super) fn uncertified(&self, node: &str, issuer: &Issuer) -> Result<Option<IpAddr>> {
-        let Some(api) = self
-            .api
-            .filter(|api| !self.snapshot.predicts(&plan::certified(node, *api)))
-        else {
-            return Ok(None);
-        };
-        let path = node_file(node, issuer.path());
-        let names = self
-            .snapshot
-            .file(&path)
-            .map(crate::hostfile::certificate::names)
-            .transpose()
-            .map_err(|error| error.in_file(path))?;
-        let lacks = names.map_or_else(
-            || self.addresses.moving().any(|own| own.is_api()),
-            |names| !names.contains(&api.to_string()),
-        );
-        Ok(lacks.then_some(api))
+    pub(super) fn moves_any_service(&self) -> bool {
+        self.ips.moving().next().is_some()
     }
 
-    /// What is to stand for an address among a kubelet's DNS servers.
-    pub(super) fn dns(&self, old: IpAddr) -> IpAddr {
-        let was_inside = |shift: &&Shift| {
-            !shift.new.contains(&old) && shift.old.iter().any(|range| range.contains(&old))
-        };
-        let moved = self.addresses.successor(old);
-        // The Service may have moved already. An address outside the range, as of a cache on each node, stays.
-        moved
-            .or_else(|| self.addresses.dns(self.shifts.iter().find(was_inside)?.new))
-            .unwrap_or(old)
+    /// Calls `action` with what a distribution needs to know about this move.
+    pub(super) fn with_service_move<T>(&self, action: impl FnOnce(&ServiceMove<'_>) -> T) -> T {
+        action(&ServiceMove {
+            snapshot: self.job.snapshot,
+            replacements: &self.replacements,
+            is_underway: self.is_underway,
+            api_address: self.api_address,
+            api_service_moves: self.ips.moving().any(|service| service.is_api()),
+            keeps_old_ips: self.keeps_old_ips,
+            has_stale_pods: self.has_stale_pods,
+            nodes_lacking_gate: &self.nodes_lacking_gate,
+            with_new_dns: &|text| self.with_new_dns(text),
+        })
     }
 
-    /// A text with each of its addresses replaced by that.
-    pub(super) fn with_dns(&self, text: &str) -> String {
-        let addresses = cidr::scan(text).filter(|mention| !mention.is_range);
-        let moved = addresses.map(|mention| {
-            (
-                mention.span,
-                mention.range.addr(),
-                self.dns(mention.range.addr()),
-            )
-        });
-        crate::text::splice(
-            text,
-            moved
-                .filter(|(_, old, new)| old != new)
-                .map(|(span, _, new)| (span, new.to_string())),
-        )
+    /// The address that replaces one of a kubelet's name servers, if any does. An address outside
+    /// the old ranges stays. That of a node-local cache is an example.
+    fn new_name_server(&self, old: IpAddr) -> Option<IpAddr> {
+        if let Some(new) = self.ips.new_ip_of(old) {
+            return Some(new);
+        }
+        // The DNS Service may have moved already.
+        let is_replaced = |replacement: &&RangeReplacement| {
+            !replacement.new.contains(&old)
+                && replacement.old.iter().any(|range| range.contains(&old))
+        };
+        self.ips
+            .dns_ip_in(self.replacements.iter().find(is_replaced)?.new)
+    }
+
+    fn with_new_dns(&self, text: &str) -> String {
+        let mut changes = Vec::new();
+        for mention in cidr::scan(text).filter(|mention| !mention.is_range) {
+            let old = mention.range.addr();
+            if let Some(new) = self.new_name_server(old)
+                && new != old
+            {
+                changes.push((mention.span, new.to_string()));
+            }
+        }
+        text::splice(text, changes)
     }
 }

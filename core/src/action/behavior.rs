@@ -1,0 +1,61 @@
+//! The properties by which the planner and the engine tell actions apart.
+
+use std::time::Duration;
+
+/// How an action must be treated. Most kinds take one of the constants, and change a field or two.
+#[derive(Clone, Copy)]
+pub(crate) struct Behavior {
+    /// How long the step may take. A step that replaces pods gets this much for each of them.
+    pub timeout: Duration,
+    /// Whether the timeout starts again after every change, and not only after the first.
+    pub timeout_restarts_after_each_change: bool,
+    /// Whether a requested stop may leave the step half done. Otherwise the step is finished first.
+    pub can_stop_midway: bool,
+    /// Whether the step only waits. It then counts as started before its first observation.
+    pub is_wait: bool,
+    /// Whether the step may still run although a new plan no longer has it. That is so where
+    /// nothing shows that the step is done, and where it does no lasting harm.
+    pub is_harmless_if_needless: bool,
+    /// Whether a new plan must have exactly the same action. That is so where the action carries
+    /// a copy of something that the plan destroys, since no guard sees the original change.
+    pub must_match_new_plan: bool,
+    /// Whether the whole plan is checked again before the first phase with no way back, if this
+    /// step is in that phase. No guard can tell what the reset of a host would destroy.
+    pub needs_recheck: bool,
+    /// Whether the planner simulates the step as it writes the plan. It skips those that would
+    /// read every pod, since no later guard depends on them.
+    pub is_simulated_while_planning: bool,
+}
+
+impl Behavior {
+    /// One guarded request to the API server.
+    pub(super) const OBJECT_EDIT: Self = Self {
+        timeout: Duration::from_mins(5),
+        timeout_restarts_after_each_change: false,
+        can_stop_midway: false,
+        is_wait: false,
+        is_harmless_if_needless: false,
+        must_match_new_plan: false,
+        needs_recheck: false,
+        is_simulated_while_planning: true,
+    };
+
+    /// One guarded change to a host's file or firewall.
+    pub(super) const HOST_EDIT: Self = Self {
+        timeout: Duration::from_mins(2),
+        ..Self::OBJECT_EDIT
+    };
+
+    /// One change that may take a while, such as a deletion that finalizers hold up.
+    pub(super) const SLOW_CHANGE: Self = Self {
+        timeout: Duration::from_mins(10),
+        ..Self::OBJECT_EDIT
+    };
+
+    /// Pods are evicted one after another.
+    pub(super) const EVICTION: Self = Self {
+        can_stop_midway: true,
+        is_simulated_while_planning: false,
+        ..Self::SLOW_CHANGE
+    };
+}

@@ -1,0 +1,136 @@
+//! Reissues the API server's certificate with one more address among its SANs.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::certificate::{
+    KUBEADM_PKI_FOLDER, backup_suffix, predicted_certificate, refresh_certs, wait_for_microk8s,
+};
+use crate::action::host::{HostTask, Issuer, OnHost};
+use crate::action::{
+    Context, Decision, Description, DiffLine, Executor, Operation, Query, Settings,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+
+/// Takes the PKI folder and the suffix of the backups.
+///
+/// kubeadm keeps a certificate that it finds, and renews one with the SANs that it had. So it is
+/// given an empty folder. The pair in use is replaced only once the new one exists.
+const REISSUE_SCRIPT: &str = r#"set -e; cd "$1"; umask 077; rm -rf kuberefit; mkdir kuberefit; trap 'rm -rf kuberefit' EXIT
+ln -s ../ca.crt ../ca.key kuberefit/
+kubeadm init phase certs apiserver --config /dev/stdin
+chmod 644 kuberefit/apiserver.crt
+for part in key crt; do cp -p "apiserver.$part" "apiserver.$part.$2"; done
+chmod 600 "apiserver.key.$2"
+for part in key crt; do mv -f "kuberefit/apiserver.$part" .; done
+sync ."#;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct AddCertificateAddress {
+    pub address: IpAddr,
+    pub issuer: Issuer,
+}
+
+impl HostTask for AddCertificateAddress {
+    fn describe(&self) -> Description {
+        let address = self.address;
+        match &self.issuer {
+            Issuer::Kubeadm {
+                settings,
+                advertised,
+            } => {
+                let title = format!(
+                    "Have kubeadm reissue {}, with its names and {address}",
+                    self.issuer.path()
+                );
+                Description::new(title).with_diff([DiffLine::context(format!(
+                    "advertised at {advertised}, with {settings}"
+                ))])
+            }
+            Issuer::Microk8sByItself {} => Description::new(format!(
+                "Wait until MicroK8s has reissued its certificate with {address}, and has restarted"
+            )),
+            Issuer::Microk8sRefreshCerts {} => Description::new(format!(
+                "Run `microk8s refresh-certs --cert server.crt`, and check for {address}"
+            )),
+        }
+    }
+
+    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.mark_predicted(Some(&predicted_certificate(node, self.address)));
+        Ok(())
+    }
+
+    fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a> {
+        Box::new(OnHost { task: self, node })
+    }
+}
+
+impl Executor for OnHost<'_, AddCertificateAddress> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        self.task.issuer.queries(self.node)
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let AddCertificateAddress { address, issuer } = self.task;
+        let names = issuer.names(seen, self.node)?;
+        if names
+            .as_ref()
+            .is_some_and(|names| names.contains(&address.to_string()))
+        {
+            return issuer.after_reissue(seen, self.node);
+        }
+        let command = match issuer {
+            Issuer::Microk8sByItself {} => return Ok(wait_for_microk8s()),
+            Issuer::Microk8sRefreshCerts {} => refresh_certs(self.node),
+            Issuer::Kubeadm {
+                settings,
+                advertised,
+            } => {
+                // The certificate in use may have SANs that kubeadm was never told of.
+                let mut names =
+                    names.ok_or_else(|| context.conflict(issuer.path(), "no such file"))?;
+                names.push(address.to_string());
+                let configuration = kubeadm_configuration(self.node, settings, *advertised, &names);
+                let command = [
+                    "sh",
+                    "-c",
+                    REISSUE_SCRIPT,
+                    "sh",
+                    KUBEADM_PKI_FOLDER,
+                    &backup_suffix(*address),
+                ];
+                Operation::run_with_input(self.node, &command, configuration)
+            }
+        };
+        context.run_once(vec![command])
+    }
+}
+
+fn kubeadm_configuration(
+    node: &str,
+    settings: &Value,
+    advertised: IpAddr,
+    names: &[String],
+) -> String {
+    let mut cluster = settings.clone();
+    let additions = json!({
+        "kind": "ClusterConfiguration",
+        "certificatesDir": format!("{KUBEADM_PKI_FOLDER}/kuberefit"),
+        "apiServer": {"certSANs": names},
+    });
+    json_patch::merge(&mut cluster, &additions);
+    // The socket is never used. Without one, kubeadm looks for a runtime, and refuses to choose
+    // between two.
+    let init = json!({
+        "apiVersion": settings["apiVersion"],
+        "kind": "InitConfiguration",
+        "localAPIEndpoint": {"advertiseAddress": advertised},
+        "nodeRegistration": {"name": node, "criSocket": "unix:///run/containerd/containerd.sock"},
+    });
+    format!("---\n{init}\n---\n{cluster}\n")
+}

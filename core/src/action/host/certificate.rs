@@ -1,0 +1,108 @@
+//! What the two tasks that change the SANs of the API server's certificate share.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::microk8s::MICROK8S;
+use crate::action::executor::command_text;
+use crate::action::{Decision, Operation, Query};
+use crate::error::Result;
+use crate::hostfile::certificate;
+use crate::snapshot::{Snapshot, node_file};
+
+pub(crate) const KUBEADM_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
+pub(crate) const MICROK8S_CERTIFICATE: &str = "/var/snap/microk8s/current/certs/server.crt";
+pub(super) const KUBEADM_PKI_FOLDER: &str = "/etc/kubernetes/pki";
+
+/// Takes a file. Prints each MicroK8s unit that runs the API server, and that has started since the
+/// file last changed.
+const UNITS_RESTARTED_SINCE: &str = r#"export TZ=UTC
+for unit in snap.microk8s.daemon-kubelite snap.microk8s.daemon-apiserver; do
+  systemctl is-active --quiet "$unit" || continue
+  started=$(systemctl show --property=ExecMainStartTimestamp "$unit")
+  [ "$(date -d "${started#*=}" +%s)" -lt "$(stat -c %Y "$1")" ] || echo "$unit"
+done"#;
+const RESTARTED_UNITS: &str = "restarted";
+
+/// What reissues the certificate.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", deny_unknown_fields)]
+pub(crate) enum Issuer {
+    #[serde(rename = "kubeadm")]
+    Kubeadm {
+        /// The fields of the ClusterConfiguration that affect a certificate.
+        settings: Value,
+        /// The API server's `--advertise-address`.
+        advertised: IpAddr,
+    },
+    /// MicroK8s does so by itself, once it notices that the certificate's template has changed.
+    #[serde(rename = "watcher")]
+    Microk8sByItself {},
+    /// `microk8s refresh-certs`.
+    #[serde(rename = "refresh")]
+    Microk8sRefreshCerts {},
+}
+
+impl Issuer {
+    /// Where the certificate is.
+    pub(crate) fn path(&self) -> &'static str {
+        match self {
+            Self::Kubeadm { .. } => KUBEADM_CERTIFICATE,
+            Self::Microk8sByItself {} | Self::Microk8sRefreshCerts {} => MICROK8S_CERTIFICATE,
+        }
+    }
+
+    pub(super) fn queries(&self, node: &str) -> Vec<Query> {
+        let mut queries = vec![Query::file(node, self.path())];
+        // The file is read first, so that a restart is one that came after what was read.
+        if *self == (Self::Microk8sByItself {}) {
+            let command = ["sh", "-c", UNITS_RESTARTED_SINCE, "sh", self.path()];
+            queries.push(Query::output(node, RESTARTED_UNITS, &command));
+        }
+        queries
+    }
+
+    /// The SANs of a node's certificate, if the snapshot has that file.
+    pub(crate) fn names(&self, snapshot: &Snapshot, node: &str) -> Result<Option<Vec<String>>> {
+        let path = node_file(node, self.path());
+        let Some(pem) = snapshot.file(&path) else {
+            return Ok(None);
+        };
+        certificate::names(pem)
+            .map(Some)
+            .map_err(|error| error.in_file(path))
+    }
+
+    /// What remains to do once the certificate has the right SANs.
+    pub(super) fn after_reissue(&self, seen: &Snapshot, node: &str) -> Result<Decision> {
+        // MicroK8s writes the certificate first, and stops everything some seconds later.
+        if *self == (Self::Microk8sByItself {})
+            && command_text(seen, node, RESTARTED_UNITS)?.is_empty()
+        {
+            return Ok(Decision::Wait(
+                "MicroK8s has reissued its certificate, and has yet to restart".into(),
+            ));
+        }
+        Ok(Decision::Done)
+    }
+}
+
+pub(super) fn wait_for_microk8s() -> Decision {
+    Decision::Wait("MicroK8s has yet to reissue its certificate; `microk8s refresh-certs --cert server.crt` forces that".into())
+}
+
+pub(super) fn refresh_certs(node: &str) -> Operation {
+    Operation::run(node, &[MICROK8S, "refresh-certs", "--cert", "server.crt"])
+}
+
+/// How the names end of the copies that are kept of kubeadm's old certificate and key.
+pub(super) fn backup_suffix(address: IpAddr) -> String {
+    format!("before-{address}").replace(':', "-")
+}
+
+/// The sentence with which a simulated snapshot records a new SAN. Stored snapshots have it.
+pub(crate) fn predicted_certificate(node: &str, address: IpAddr) -> String {
+    format!("The API server's certificate on {node} names {address}.")
+}

@@ -1,0 +1,126 @@
+//! Removes old addresses from Flannel's interfaces, and a stray route to the node's own podCIDR.
+//!
+//! A running flanneld knows its own Node only by the podCIDR with which it started. So it takes the
+//! recreated Node for a peer, and routes the host's own podCIDR away from the bridge. No later
+//! flanneld removes that route.
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::inspection::{family_option, query_routes, routes};
+use super::simulation::remove_ip_entries;
+use crate::action::executor::command_output;
+use crate::action::host::{HostTask, OnHost};
+use crate::action::{
+    Context, Decision, Description, Executor, Location, Operation, Query, Right, Settings,
+};
+use crate::error::Result;
+use crate::hostfile::flannel;
+use crate::hostfile::network;
+use crate::hostfile::network::Address;
+use crate::object_addresses;
+use crate::ranges::RangeMove;
+use crate::snapshot::views::{Described, NODE};
+use crate::snapshot::{ADDRESSES, Snapshot};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct CleanFlannelTunnel {
+    pub ranges: RangeMove,
+}
+
+impl CleanFlannelTunnel {
+    fn is_old(&self, address: &Address) -> bool {
+        flannel::DEVICES.contains(&address.device.as_str())
+            && self.ranges.must_move(address.address.addr())
+    }
+
+    fn stray_route_deletions(&self, node: &str, seen: &Snapshot) -> Result<Vec<Operation>> {
+        let Some(object) = seen.get(&NODE.named("", node)) else {
+            return Ok(Vec::new());
+        };
+        if !flannel::uses_pod_cidr(&object.view::<Described>()?.metadata.annotations) {
+            return Ok(Vec::new());
+        }
+        let new = self.ranges.new;
+        let pod_cidrs: Vec<IpNet> = object_addresses::addresses(&object.view()?)
+            .iter()
+            .filter_map(|text| text.parse().ok())
+            .collect();
+        let mut deletions = Vec::new();
+        for route in routes(seen, node)? {
+            let leads_to_own_pods =
+                pod_cidrs.contains(&route.destination) && new.contains(&route.destination);
+            if leads_to_own_pods && let Some(gateway) = route.gateway {
+                let destination = route.destination.to_string();
+                let gateway = gateway.to_string();
+                let command = [
+                    "ip",
+                    family_option(new),
+                    "route",
+                    "delete",
+                    &destination,
+                    "via",
+                    &gateway,
+                    "dev",
+                    &route.device,
+                ];
+                deletions.push(Operation::run(node, &command));
+            }
+        }
+        Ok(deletions)
+    }
+}
+
+impl HostTask for CleanFlannelTunnel {
+    fn describe(&self) -> Description {
+        Description::new(format!(
+            "Take any address in {} from Flannel's tunnel, and delete any stray route to the node's own podCIDR",
+            self.ranges.old_ranges_in_words()
+        ))
+    }
+
+    // The tunnel's new address cannot be predicted, so the whole interface is left out.
+    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
+        remove_ip_entries(snapshot, node, ADDRESSES, |interface| {
+            let addresses =
+                network::addresses(format!("[{interface}]").as_bytes()).unwrap_or_default();
+            addresses.iter().any(|address| self.is_old(address))
+        });
+        Ok(())
+    }
+
+    fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a> {
+        Box::new(OnHost { task: self, node })
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["get"], Location::all(NODE, ""))
+    }
+}
+
+impl Executor for OnHost<'_, CleanFlannelTunnel> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![
+            Query::output(self.node, ADDRESSES, &["ip", "-j", "addr"]),
+            query_routes(self.node, self.task.ranges.new),
+            Query::get(&NODE.named("", self.node)),
+        ]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        // The routes go first. With a tunnel's last address, the kernel would remove them by itself,
+        // and our deletion would fail.
+        let mut commands = self.task.stray_route_deletions(self.node, seen)?;
+        for entry in network::addresses(command_output(seen, self.node, ADDRESSES)?)? {
+            if self.task.is_old(&entry) {
+                let address = entry.address.to_string();
+                commands.push(Operation::run(
+                    self.node,
+                    &["ip", "addr", "delete", &address, "dev", &entry.device],
+                ));
+            }
+        }
+        context.run_once(commands)
+    }
+}

@@ -1,0 +1,220 @@
+//! Runs `kubeadm join` or its preflight checks, and manages the bootstrap token for them.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::action::{
+    Context, Decision, Executor, Location, Operation, Query, Right, Settings, StepState,
+};
+use crate::error::Result;
+use crate::snapshot::views::{CONFIG_MAP, NODE, Node, SECRET};
+use crate::snapshot::{ObjectRef, Snapshot};
+use crate::taint::Taint;
+use crate::text;
+use sha2::{Digest, Sha256};
+
+use super::inspection::{existing_paths, query_existing_paths};
+use super::kubeadm_reset::{
+    KUBELET_CERTIFICATE, KUBELET_KUBECONFIG, MEMBERSHIP_FILES, reset_command,
+};
+use crate::action::request::to_strings;
+use crate::join::{Configuration, Token};
+use crate::snapshot::views::minor;
+
+pub(super) const TOKEN_LIFETIME_SECONDS: u32 = 600;
+/// The preflight checks that a node fails only because it has not been reset yet.
+const CHECKS_THAT_A_MEMBER_FAILS: [&str; 4] = [
+    "FileAvailable--etc-kubernetes-kubelet.conf",
+    "FileAvailable--etc-kubernetes-bootstrap-kubelet.conf",
+    "FileAvailable--etc-kubernetes-pki-ca.crt",
+    "Port-10250",
+];
+
+/// The content of a JoinConfiguration, without its token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct JoinSettings {
+    pub name: String,
+    /// The version of the host's kubeadm.
+    pub version: String,
+    pub endpoint: String,
+    pub ca_hashes: Vec<String>,
+    pub cri_socket: Option<String>,
+    pub taints: Vec<Taint>,
+    pub kubelet_args: Vec<(String, String)>,
+    /// Identifies a host that has no Node yet. It is only compared with that of a new plan.
+    pub machine_id: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum JoinMode {
+    Join,
+    PreflightOnly { is_member: bool },
+}
+
+/// What this process last asked for. After a kill or a failure, it starts over with a new token.
+#[derive(Clone, Copy)]
+enum Stage {
+    Start,
+    RevokedOldToken,
+    CreatedToken,
+    RanKubeadm,
+}
+
+pub(super) struct Joiner<'a> {
+    node: &'a str,
+    join: &'a JoinSettings,
+    mode: JoinMode,
+    stage: Stage,
+}
+
+fn cluster_info() -> ObjectRef {
+    CONFIG_MAP.named("kube-public", "cluster-info")
+}
+
+impl<'a> Joiner<'a> {
+    pub(super) fn new(node: &'a str, join: &'a JoinSettings, mode: JoinMode) -> Self {
+        Self {
+            node,
+            join,
+            mode,
+            stage: Stage::Start,
+        }
+    }
+
+    pub(super) fn rights() -> Vec<Right> {
+        Right::to(&["create", "delete"], Location::all(SECRET, "kube-system"))
+    }
+
+    /// A kubelet writes its kubeconfig before it has a certificate, which it may never get.
+    fn has_joined(&self, files: &BTreeSet<String>, seen: &Snapshot) -> Result<bool> {
+        let has_reported = match seen.get(&NODE.named("", &self.join.name)) {
+            Some(node) => !node
+                .view::<Node>()?
+                .status
+                .node_info
+                .kubelet_version
+                .is_empty(),
+            None => false,
+        };
+        Ok(files.contains(KUBELET_KUBECONFIG)
+            && (files.contains(KUBELET_CERTIFICATE) || has_reported))
+    }
+
+    /// The token goes to kubeadm on its standard input, so that no process list shows it.
+    fn kubeadm_command(&self, token: Token) -> Result<Operation> {
+        let join = self.join;
+        let mut configuration = Configuration::new(&*join.endpoint, token, join.ca_hashes.clone());
+        configuration.node_name = Some(join.name.clone());
+        configuration.cri_socket.clone_from(&join.cri_socket);
+        configuration.taints = Some(join.taints.clone());
+        configuration.kubelet_args.clone_from(&join.kubelet_args);
+
+        let mut command = vec!["kubeadm", "join"];
+        if let JoinMode::PreflightOnly { is_member } = self.mode {
+            command.extend(["phase", "preflight"]);
+            if is_member {
+                configuration.ignore_preflight_errors = to_strings(&CHECKS_THAT_A_MEMBER_FAILS);
+            }
+        }
+        command.extend(["--config", "/dev/stdin"]);
+        let input = configuration.expose_yaml(minor(&join.version).unwrap_or_default())?;
+        Ok(Operation::run_with_input(self.node, &command, input))
+    }
+}
+
+impl Executor for Joiner<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![
+            query_existing_paths(self.node, &MEMBERSHIP_FILES),
+            Query::get(&cluster_info()),
+            Query::get(&NODE.named("", &self.join.name)),
+        ]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        // What the host has of an earlier join matters only to a real one.
+        let files = match self.mode {
+            JoinMode::Join => existing_paths(seen, self.node)?,
+            JoinMode::PreflightOnly { .. } => BTreeSet::new(),
+        };
+        if files.contains(KUBELET_KUBECONFIG) && !context.state.has_started() {
+            return Err(context.conflict("a host that has been reset", KUBELET_KUBECONFIG));
+        }
+        let token = derive_token(context)?;
+        let secret =
+            Location::of(&SECRET.named("kube-system", &format!("bootstrap-token-{}", token.id())));
+        let revoke = Operation::Delete {
+            at: secret.clone(),
+            uid: None,
+        };
+        if context.state != StepState::Applied {
+            self.stage = Stage::Start;
+        }
+
+        match self.stage {
+            Stage::Start => {
+                self.stage = Stage::RevokedOldToken;
+                Ok(Decision::act(vec![revoke]))
+            }
+            Stage::RevokedOldToken => {
+                if self.has_joined(&files, seen)? {
+                    return Ok(Decision::Done);
+                }
+                // kubeadm would take the signature of an earlier token for a forgery.
+                if is_signed_for(&token, seen)? {
+                    return Ok(Decision::Wait(
+                        "cluster-info still bears an earlier token's signature".into(),
+                    ));
+                }
+                self.stage = Stage::CreatedToken;
+                Ok(Decision::act(vec![Operation::Issue {
+                    at: secret,
+                    token,
+                    seconds: TOKEN_LIFETIME_SECONDS,
+                }]))
+            }
+            Stage::CreatedToken => {
+                if !is_signed_for(&token, seen)? {
+                    return Ok(Decision::Wait(
+                        "the controller manager has yet to sign cluster-info for the token".into(),
+                    ));
+                }
+                let mut operations = Vec::new();
+                // A join that failed leaves files which the next one refuses.
+                if !files.is_empty() {
+                    operations.push(reset_command(self.node, self.join.cri_socket.as_deref()));
+                }
+                operations.extend([self.kubeadm_command(token)?, revoke]);
+                self.stage = Stage::RanKubeadm;
+                Ok(Decision::act(operations))
+            }
+            Stage::RanKubeadm => Ok(Decision::Done),
+        }
+    }
+}
+
+fn is_signed_for(token: &Token, seen: &Snapshot) -> Result<bool> {
+    let Some(object) = seen.get(&cluster_info()) else {
+        return Ok(false);
+    };
+    let signature_key = format!("jws-kubeconfig-{}", token.id());
+    Ok(object.read::<Value>()?["data"][signature_key].is_string())
+}
+
+/// The token's id is the same in every run of a journal, so a resumed run can revoke what a killed
+/// one left. Its secret is known only to this process.
+fn derive_token(context: &Context<'_>) -> Result<Token> {
+    let step_identity = format!("{} {}", context.journal_id, context.step_id);
+    let entropy = Sha256::new_with_prefix(context.settings.entropy.0)
+        .chain_update(&step_identity)
+        .finalize();
+    let random_token = Token::from_entropy(&entropy.into());
+    let stable_id = &text::sha256(step_identity.as_bytes())[..6];
+    random_token
+        .expose()
+        .replacen(random_token.id(), stable_id, 1)
+        .parse()
+}

@@ -1,0 +1,58 @@
+//! Runs `kubeadm join`, with a bootstrap token that is created for it and revoked afterwards.
+
+use serde::{Deserialize, Serialize};
+
+use super::joiner::{JoinMode, Joiner};
+use super::simulation::join_as;
+use crate::action::host::{HostTask, JoinSettings};
+use crate::action::{Description, DiffLine, Executor, Right};
+use crate::error::Result;
+use crate::labels::is_domain;
+use crate::snapshot::Snapshot;
+use crate::text::listed;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct KubeadmJoin {
+    pub join: Box<JoinSettings>,
+}
+
+impl HostTask for KubeadmJoin {
+    fn describe(&self) -> Description {
+        let join = &self.join;
+        let mut lines = vec![
+            format!("endpoint {}", join.endpoint),
+            format!("CA {}", listed(&join.ca_hashes)),
+        ];
+        if let Some(socket) = &join.cri_socket {
+            lines.push(format!("CRI socket {socket}"));
+        }
+        for taint in &join.taints {
+            lines.push(format!("taint {taint}"));
+        }
+        for (name, value) in &join.kubelet_args {
+            lines.push(format!("kubelet --{name}={value}"));
+        }
+        Description::new(format!(
+            "Run `kubeadm join` as {}, with a token that lives ten minutes",
+            join.name
+        ))
+        .with_diff(lines.iter().map(DiffLine::added))
+    }
+
+    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
+        join_as(snapshot, node, &self.join.name, &self.join.version)
+    }
+
+    fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a> {
+        Box::new(Joiner::new(node, &self.join, JoinMode::Join))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Joiner::rights()
+    }
+
+    fn has_valid_fields(&self) -> bool {
+        is_domain(&self.join.name)
+    }
+}

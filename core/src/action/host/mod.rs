@@ -1,0 +1,225 @@
+//! The two actions that run programs on a node's machine. Each of their tasks has one file.
+//!
+//! A command outlives a killed run, and the next observation of its host waits for it to end. So an
+//! executor always sees a command's outcome, and never a command in progress.
+
+mod add_certificate_address;
+mod certificate;
+mod check_join;
+mod clean_flannel_tunnel;
+mod inspection;
+mod joiner;
+mod kubeadm_join;
+mod kubeadm_reset;
+mod microk8s;
+mod microk8s_join;
+mod microk8s_leave;
+mod microk8s_remove_node;
+mod remove_certificate_address;
+mod remove_flannel_leftovers;
+mod remove_from_host;
+mod set_hostname;
+mod simulation;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::{
+    ActionKind, Behavior, Context, Decision, Description, Executor, Operation, Right, State,
+    StepHistory, StepState, Subject,
+};
+use crate::error::{Error, Result};
+use crate::snapshot::Snapshot;
+pub(crate) use add_certificate_address::AddCertificateAddress;
+pub(crate) use certificate::{
+    Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, predicted_certificate,
+};
+pub(crate) use check_join::CheckJoin;
+pub(crate) use clean_flannel_tunnel::CleanFlannelTunnel;
+pub(crate) use joiner::JoinSettings;
+pub(crate) use kubeadm_join::KubeadmJoin;
+pub(crate) use kubeadm_reset::{KubeadmReset, is_removed_by_reset};
+pub(crate) use microk8s_join::Microk8sJoin;
+pub(crate) use microk8s_leave::Microk8sLeave;
+pub(crate) use microk8s_remove_node::Microk8sRemoveNode;
+pub(crate) use remove_certificate_address::RemoveCertificateAddress;
+pub(crate) use remove_flannel_leftovers::RemoveFlannelLeftovers;
+pub(crate) use remove_from_host::{FLANNEL_SUBNET_FILE, RemoveFromHost};
+pub(crate) use set_hostname::{HOSTNAME_FILE, SetHostname};
+
+kinds! {
+    /// The tasks that change a host's name or membership, or that remove something for good.
+    Command: HostTask {
+        CheckJoin = "tryJoin",
+        KubeadmReset = "reset",
+        RemoveFromHost = "clear",
+        SetHostname = "setHostname",
+        KubeadmJoin = "join",
+        Microk8sLeave = "microk8sLeave",
+        Microk8sRemoveNode = "microk8sRemoveNode",
+        Microk8sJoin = "microk8sJoin",
+    }
+}
+
+kinds! {
+    /// The tasks that bring a host into line with a new range.
+    Maintenance: HostTask {
+        AddCertificateAddress = "certify",
+        RemoveCertificateAddress = "uncertify",
+        CleanFlannelTunnel = "shed",
+        RemoveFlannelLeftovers = "prune",
+    }
+}
+
+/// A kind of task. Each method means what its namesake in [`ActionKind`] means.
+pub(crate) trait HostTask: Sync {
+    fn describe(&self) -> Description;
+
+    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()>;
+
+    fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a>;
+
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
+
+    /// No name may be readable as an option, and no path may lead elsewhere than it shows.
+    fn has_valid_fields(&self) -> bool {
+        true
+    }
+}
+
+/// The executor of a task that remembers nothing between observations.
+struct OnHost<'a, T> {
+    task: &'a T,
+    node: &'a str,
+}
+
+impl Context<'_> {
+    /// Runs the commands that the host still needs. It is an error if they have just been run.
+    fn run_once(&self, commands: Vec<Operation>) -> Result<Decision> {
+        if commands.is_empty() {
+            return Ok(Decision::Done);
+        }
+        self.refuse_to_rerun()?;
+        Ok(Decision::act(commands))
+    }
+
+    /// Fails if this run has just run the step's commands, which evidently had no effect.
+    fn refuse_to_rerun(&self) -> Result<()> {
+        if self.state == StepState::Applied {
+            let message = format!(
+                "step {} ran its command on {}, but the host does not show it; look there, then resume or skip the step",
+                self.step_id,
+                self.action.node().unwrap_or_default()
+            );
+            return Err(Error::new("reverted", message));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HostCommand {
+    pub node: String,
+    pub task: Command,
+}
+
+impl HostCommand {
+    pub(crate) fn new(node: &str, task: impl Into<Command>) -> Self {
+        Self {
+            node: node.into(),
+            task: task.into(),
+        }
+    }
+}
+
+impl ActionKind for HostCommand {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Host(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior {
+            must_match_new_plan: true,
+            needs_recheck: true,
+            is_simulated_while_planning: false,
+            ..Behavior::SLOW_CHANGE
+        }
+    }
+
+    fn describe(&self) -> Description {
+        self.task.describe()
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        self.task.rights()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        self.task.simulate(&self.node, snapshot)
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        self.task.executor(&self.node)
+    }
+
+    fn has_valid_fields(&self) -> bool {
+        self.task.has_valid_fields()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HostMaintenance {
+    pub node: String,
+    #[serde(rename = "chore")]
+    pub task: Maintenance,
+}
+
+impl HostMaintenance {
+    pub(crate) fn new(node: &str, task: impl Into<Maintenance>) -> Self {
+        Self {
+            node: node.into(),
+            task: task.into(),
+        }
+    }
+}
+
+impl ActionKind for HostMaintenance {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Host(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::SLOW_CHANGE
+    }
+
+    fn describe(&self) -> Description {
+        self.task.describe()
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        self.task.rights()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        self.task.simulate(&self.node, snapshot)
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        self.task.executor(&self.node)
+    }
+
+    fn has_valid_fields(&self) -> bool {
+        self.task.has_valid_fields()
+    }
+}

@@ -1,0 +1,95 @@
+//! Takes an added address out of the SANs of the API server's certificate again, in a rollback.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::certificate::{
+    KUBEADM_PKI_FOLDER, backup_suffix, predicted_certificate, refresh_certs, wait_for_microk8s,
+};
+use crate::action::host::{HostTask, Issuer, OnHost};
+use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
+use crate::error::Result;
+use crate::snapshot::{Snapshot, node_file};
+
+/// Takes the PKI folder and the suffix of the backups.
+const RESTORE_SCRIPT: &str = r#"set -e; cd "$1"; for part in key crt; do mv -f "apiserver.$part.$2" "apiserver.$part"; done; sync ."#;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct RemoveCertificateAddress {
+    pub address: IpAddr,
+    pub issuer: Issuer,
+}
+
+impl RemoveCertificateAddress {
+    fn backup_path(&self) -> String {
+        format!("{}.{}", self.issuer.path(), backup_suffix(self.address))
+    }
+}
+
+impl HostTask for RemoveCertificateAddress {
+    fn describe(&self) -> Description {
+        let address = self.address;
+        Description::new(format!(
+            "Bring back {} without {address}",
+            self.issuer.path()
+        ))
+    }
+
+    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.retract(&predicted_certificate(node, self.address));
+        Ok(())
+    }
+
+    fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a> {
+        Box::new(OnHost { task: self, node })
+    }
+}
+
+impl Executor for OnHost<'_, RemoveCertificateAddress> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        let mut queries = self.task.issuer.queries(self.node);
+        queries.push(Query::file(self.node, &self.task.backup_path()));
+        queries
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let RemoveCertificateAddress { address, issuer } = self.task;
+        let names = issuer.names(seen, self.node)?;
+        if names
+            .as_ref()
+            .is_some_and(|names| !names.contains(&address.to_string()))
+        {
+            return issuer.after_reissue(seen, self.node);
+        }
+        let command = match issuer {
+            Issuer::Microk8sByItself {} => return Ok(wait_for_microk8s()),
+            Issuer::Microk8sRefreshCerts {} => refresh_certs(self.node),
+            Issuer::Kubeadm { .. } => {
+                if names.is_none() {
+                    return Err(context.conflict(issuer.path(), "no such file"));
+                }
+                // With no backup, the certificate already had the address before the plan.
+                if seen
+                    .file(&node_file(self.node, &self.task.backup_path()))
+                    .is_none()
+                {
+                    return Ok(Decision::Done);
+                }
+                Operation::run(
+                    self.node,
+                    &[
+                        "sh",
+                        "-c",
+                        RESTORE_SCRIPT,
+                        "sh",
+                        KUBEADM_PKI_FOLDER,
+                        &backup_suffix(*address),
+                    ],
+                )
+            }
+        };
+        context.run_once(vec![command])
+    }
+}

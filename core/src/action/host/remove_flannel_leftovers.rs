@@ -1,0 +1,136 @@
+//! Deletes the firewall rules and routes that Flannel has left for an old range.
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::inspection::{family_option, query_routes, routes};
+use super::simulation::remove_ip_entries;
+use crate::action::executor::command_output;
+use crate::action::host::{HostTask, OnHost};
+use crate::action::set_forward_rules::edit_firewall_dump;
+use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
+use crate::error::Result;
+use crate::hostfile::firewall::{Backend, Dump};
+use crate::hostfile::flannel;
+use crate::hostfile::network;
+use crate::hostfile::network::Route;
+use crate::snapshot::{ROUTES, Snapshot};
+use crate::text;
+use crate::text::listed;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct RemoveFlannelLeftovers {
+    pub old: IpNet,
+    pub new: IpNet,
+    pub backends: Vec<Backend>,
+    /// Whether to delete the routes into the old range too.
+    #[serde(rename = "routes")]
+    pub deletes_routes: bool,
+}
+
+impl RemoveFlannelLeftovers {
+    /// The name of a program such as `iptables-nft-save`, for the old range's address family.
+    fn program(&self, backend: Backend, verb: &str) -> String {
+        let name = format!("{backend}-{verb}");
+        if self.old.addr().is_ipv4() {
+            name
+        } else {
+            name.replace("iptables", "ip6tables")
+        }
+    }
+
+    fn deletes(&self, route: &Route) -> bool {
+        self.deletes_routes && flannel::is_stale(route, self.old, self.new)
+    }
+
+    /// The input for `iptables-restore` that deletes the old rules. It is empty if there are none.
+    fn deletion_script(&self, dump: &Dump<'_>) -> String {
+        let rules = flannel::rules_of(dump, self.old);
+        let mut script = String::new();
+        for table in rules.chunk_by(|rule, next| rule.table == next.table) {
+            script += &format!("*{}\n", table[0].table);
+            for rule in table {
+                script += &format!("-D {} {}\n", rule.chain, rule.text);
+            }
+            script += "COMMIT\n";
+        }
+        script
+    }
+}
+
+impl HostTask for RemoveFlannelLeftovers {
+    fn describe(&self) -> Description {
+        let mut places: Vec<String> = self.backends.iter().map(Backend::to_string).collect();
+        if self.deletes_routes {
+            places.push("the routes".into());
+        }
+        let old = self.old;
+        Description::new(format!(
+            "Delete what Flannel has left of {old} in {}",
+            listed(places)
+        ))
+    }
+
+    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
+        for &backend in &self.backends {
+            edit_firewall_dump(snapshot, node, backend, |dump| {
+                dump.without(&flannel::rules_of(dump, self.old))
+            })?;
+        }
+        remove_ip_entries(snapshot, node, ROUTES, |entry| {
+            let routes = network::routes(format!("[{entry}]").as_bytes()).unwrap_or_default();
+            routes.iter().any(|route| self.deletes(route))
+        });
+        Ok(())
+    }
+
+    fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a> {
+        Box::new(OnHost { task: self, node })
+    }
+}
+
+impl Executor for OnHost<'_, RemoveFlannelLeftovers> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        let mut queries = Vec::new();
+        for &backend in &self.task.backends {
+            let save = self.task.program(backend, "save");
+            queries.push(Query::output(self.node, &save, &[&save]));
+        }
+        queries.push(query_routes(self.node, self.task.old));
+        queries
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let Self { task, node } = *self;
+        let mut commands = Vec::new();
+        for &backend in &task.backends {
+            let saved = text::decode(command_output(seen, node, &task.program(backend, "save"))?)?;
+            let script = task.deletion_script(&Dump::parse(&saved)?);
+            if !script.is_empty() {
+                let restore = task.program(backend, "restore");
+                commands.push(Operation::run_with_input(
+                    node,
+                    &[&restore, "--wait", "--noflush"],
+                    script,
+                ));
+            }
+        }
+        for route in routes(seen, node)? {
+            if task.deletes(&route) {
+                let destination = route.destination.to_string();
+                commands.push(Operation::run(
+                    node,
+                    &[
+                        "ip",
+                        family_option(task.old),
+                        "route",
+                        "delete",
+                        &destination,
+                    ],
+                ));
+            }
+        }
+        context.run_once(commands)
+    }
+}

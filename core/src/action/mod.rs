@@ -1,0 +1,109 @@
+//! Everything that a step can do. No action holds free-form shell.
+//!
+//! Each kind of action has one file. That file holds the stored data, the guard, the simulation,
+//! the words for a reviewer, the rights and the executor. To add a kind, write such a file and
+//! add a line to the list below.
+
+use crate::snapshot::ObjectRef;
+
+#[macro_use]
+mod macros;
+
+mod behavior;
+mod description;
+mod effect;
+mod executor;
+mod files;
+mod guard;
+mod history;
+pub(crate) mod host;
+mod kind;
+mod objects;
+mod pods;
+mod request;
+mod restart_unit;
+mod set_forward_rules;
+mod settings;
+mod stability;
+mod target;
+pub(crate) mod wait;
+
+pub(crate) use behavior::Behavior;
+pub(crate) use description::{Description, DiffLine};
+pub(crate) use effect::Effect;
+pub(crate) use executor::{Context, Decision, Executor, StepState, conflict_error};
+pub(crate) use files::{EditFile, EditFileFields, EditHosts, EditManifest, FileEdit, WriteFile};
+pub use guard::State;
+pub(crate) use history::Checkpoint;
+pub(crate) use history::{History, StepHistory};
+use host::{HostCommand, HostMaintenance};
+pub(crate) use kind::{ActionKind, ProbeNodes, Subject};
+pub(crate) use objects::{
+    Annotate, Create, Delete, DeleteInRange, DeleteVolume, DropOldServiceIps,
+    RecreateWithAddresses, SetField, SetFields, SetListEntry, services_with_old_ips,
+};
+pub(crate) use pods::{
+    Drain, EvictPodNetworkPods, EvictPodsInRange, RecreateNodePods, ReplaceAllPods,
+    RestartDaemonSet,
+};
+pub use request::{Filter, Location, Operation, Query, Read, Right, TransientError};
+pub(crate) use restart_unit::RestartUnit;
+pub(crate) use set_forward_rules::SetForwardRules;
+pub use settings::{Entropy, Settings};
+use stability::Stability;
+pub(crate) use target::{Target, object_of_manifest, predicted_uid};
+use wait::Wait;
+
+kinds! {
+    /// One thing that a step does. Each line gives a kind, and its name in a stored plan.
+    Action: ActionKind {
+        EditFile = "editFile",
+        EditManifest = "editManifest",
+        EditFileFields = "editFields",
+        WriteFile = "writeFile",
+        EditHosts = "editHosts",
+        HostCommand = "host",
+        HostMaintenance = "upkeep",
+        SetForwardRules = "setForwardRules",
+        Create = "create",
+        SetField = "setField",
+        SetListEntry = "setEntry",
+        SetFields = "setFields",
+        Annotate = "annotate",
+        Delete = "delete",
+        RecreateWithAddresses = "readdress",
+        DropOldServiceIps = "unbridge",
+        DeleteVolume = "deleteVolume",
+        DeleteInRange = "deleteInRange",
+        RestartUnit = "restart",
+        RestartDaemonSet = "restartPods",
+        EvictPodsInRange = "recreatePods",
+        RecreateNodePods = "rewire",
+        ReplaceAllPods = "renewPods",
+        EvictPodNetworkPods = "vacate",
+        Drain = "drain",
+        Wait = "wait",
+    }
+}
+
+impl Action {
+    /// The one node that the action is about.
+    pub(crate) fn node(&self) -> Option<&str> {
+        self.subject().node()
+    }
+
+    /// The absolute path of the file that the action edits.
+    pub(crate) fn path(&self) -> Option<&str> {
+        self.subject().path()
+    }
+
+    /// The one object that the action is about.
+    pub(crate) fn object(&self) -> Option<ObjectRef> {
+        self.subject().into_object()
+    }
+
+    /// Whether each name in the action means what it shows. A path with `..` in it would not.
+    pub(crate) fn is_valid(&self) -> bool {
+        self.subject().is_valid() && self.has_valid_fields()
+    }
+}

@@ -1,0 +1,86 @@
+//! Deletes an object, and waits until it is gone.
+
+use serde::{Deserialize, Serialize};
+
+use super::patcher::target_to_change;
+use super::{is_being_deleted, wait_for_deletion};
+use crate::action::description::unambiguous_name;
+use crate::action::{
+    ActionKind, Behavior, Context, Decision, Description, Executor, Location, Operation, Query,
+    Right, Settings, State, StepHistory, Subject, Target,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Delete {
+    pub target: Target,
+}
+
+impl Delete {
+    /// Whether the target is only ever what another step creates, and that step never started.
+    /// An object of that name is then someone else's.
+    fn was_never_created(&self, context: &Context<'_>) -> bool {
+        let Some(creator_id) = &self.target.created_by else {
+            return false;
+        };
+        self.target.uid.is_none() && !context.history.of(creator_id).started
+    }
+}
+
+impl ActionKind for Delete {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Object(self.target.object.clone())
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::SLOW_CHANGE
+    }
+
+    fn describe(&self) -> Description {
+        Description::new(format!("Delete {}", unambiguous_name(&self.target.object)))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["delete"], Location::of(&self.target.object))
+    }
+
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        self.target.guard_deletion(snapshot, |_| Ok(State::ToDo))
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.remove(&self.target.object);
+        Ok(())
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+
+    fn target(&self) -> Option<&Target> {
+        Some(&self.target)
+    }
+
+    fn target_mut(&mut self) -> Option<&mut Target> {
+        Some(&mut self.target)
+    }
+}
+
+impl Executor for &Delete {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::get(&self.target.object)]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if self.was_never_created(context) {
+            return Ok(Decision::Done);
+        }
+        Ok(match target_to_change(&self.target, seen, context)? {
+            None => Decision::Done,
+            Some(object) if is_being_deleted(object) => wait_for_deletion(object),
+            Some(object) => Decision::act(vec![Operation::delete(object)]),
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Takes from every Service the old cluster IPs that it has kept as `externalIPs` during a move.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::action::{
+    ActionKind, Behavior, Context, Decision, Description, Executor, Location, Operation, Query,
+    Right, Settings, State, StepHistory, Subject,
+};
+use crate::error::Result;
+use crate::object_addresses;
+use crate::object_addresses::OLD_IPS_ANNOTATION;
+use crate::snapshot::views::{Described, SERVICE};
+use crate::snapshot::{Object, Snapshot};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct DropOldServiceIps {}
+
+/// The Services that still answer at their old cluster IPs.
+pub(crate) fn services_with_old_ips(snapshot: &Snapshot) -> Result<Vec<&Object>> {
+    let mut services = Vec::new();
+    for object in snapshot
+        .all(SERVICE)
+        .filter(|object| object.may_contain(OLD_IPS_ANNOTATION))
+    {
+        let annotations = object.view::<Described>()?.metadata.annotations;
+        if annotations.contains_key(OLD_IPS_ANNOTATION) {
+            services.push(object);
+        }
+    }
+    Ok(services)
+}
+
+fn without_old_ips(object: &Object) -> Result<Value> {
+    let mut service = object.read()?;
+    object_addresses::drop_old_ips(&mut service);
+    Ok(service)
+}
+
+impl ActionKind for DropOldServiceIps {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Cluster
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior {
+            can_stop_midway: true,
+            ..Behavior::OBJECT_EDIT
+        }
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Take from each Service the old address that it has kept")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["list", "patch"], Location::all(SERVICE, ""))
+    }
+
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        Ok(State::done_if(services_with_old_ips(snapshot)?.is_empty()))
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        for object in services_with_old_ips(&snapshot.clone())? {
+            snapshot.put(&object.id, &without_old_ips(object)?);
+        }
+        Ok(())
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+}
+
+impl Executor for &DropOldServiceIps {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::list(SERVICE, "")]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let mut patches = Vec::new();
+        for object in services_with_old_ips(seen)? {
+            patches.push(Operation::patch(object, &without_old_ips(object)?)?);
+        }
+        Ok(if patches.is_empty() {
+            Decision::Done
+        } else {
+            Decision::act(patches)
+        })
+    }
+}

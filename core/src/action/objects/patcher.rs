@@ -1,0 +1,103 @@
+//! The executor of the actions that patch one object, and how a run finds an action's target.
+
+use serde_json::Value;
+
+use crate::action::{
+    Context, Decision, Executor, Location, Operation, Query, Right, Settings, State, Target,
+};
+use crate::error::Result;
+use crate::manifest::FieldPath;
+use crate::snapshot::{Object, Snapshot};
+
+/// An action that patches one object. The simulation and the real run both go by this.
+pub(super) trait ObjectEdit: Sync {
+    /// Makes the edit in `value`, which is the content of `object`.
+    fn edit(&self, object: &Object, value: &mut Value) -> Result<()>;
+}
+
+pub(super) struct Patcher<'a> {
+    edit: &'a dyn ObjectEdit,
+    target: &'a Target,
+}
+
+impl<'a> Patcher<'a> {
+    pub(super) fn new(edit: &'a dyn ObjectEdit, target: &'a Target) -> Self {
+        Self { edit, target }
+    }
+
+    pub(super) fn rights(target: &Target) -> Vec<Right> {
+        Right::to(&["patch"], Location::of(&target.object))
+    }
+
+    fn edited(&self, object: &Object) -> Result<Value> {
+        let mut value = object.read()?;
+        self.edit.edit(object, &mut value)?;
+        Ok(value)
+    }
+
+    pub(super) fn simulate(&self, snapshot: &mut Snapshot) -> Result<()> {
+        if let Some(object) = snapshot.get(&self.target.object) {
+            snapshot.put(&self.target.object, &self.edited(object)?);
+        }
+        Ok(())
+    }
+}
+
+impl Executor for Patcher<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::get(&self.target.object)]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let Some(object) = target_to_change(self.target, seen, context)? else {
+            return Ok(Decision::Done);
+        };
+        context.refuse_to_repeat()?;
+        let patch = Operation::patch(object, &self.edited(object)?)?;
+        Ok(Decision::act(vec![patch]))
+    }
+}
+
+/// Sets one field, or removes it if the new value is `None`.
+pub(super) fn set_field(
+    object: &Object,
+    value: &mut Value,
+    field: &FieldPath,
+    new_value: Option<Value>,
+) -> Result<()> {
+    field
+        .set(value, new_value)
+        .ok_or_else(|| object.fault(&format!("it has no place for {field}")))
+}
+
+/// The observed target, if the running action's guard says that it is still to be changed.
+///
+/// A plan cannot know the UID of an object that one of its steps creates. So the guard is given
+/// the real UID, provided that the journal shows the observed object to be that step's.
+pub(super) fn target_to_change<'s>(
+    target: &Target,
+    seen: &'s Snapshot,
+    context: &Context<'_>,
+) -> Result<Option<&'s Object>> {
+    let object = seen.get(&target.object);
+    let mut action = context.action.clone();
+    if let (Some(creator_id), Some(creator)) = (&target.created_by, context.target_creator) {
+        let creation = context.history.of(creator_id);
+        let is_created_by_plan = match (object, &creation.created_uid) {
+            // The object never came to exist.
+            (None, None) if target.uid.is_none() => return Ok(None),
+            (None, _) => false,
+            (Some(object), Some(uid)) => object.uid.as_ref() == Some(uid),
+            // A creation that was interrupted is recognised by the object's content.
+            (Some(_), None) => creation.started && creator.guard(seen)? == State::Done,
+        };
+        if is_created_by_plan && let Some(real_target) = action.target_mut() {
+            real_target.uid = object.and_then(|object| object.uid.clone());
+        }
+    }
+    if context.is_to_do(action.guard(seen)?)? {
+        Ok(object)
+    } else {
+        Ok(None)
+    }
+}

@@ -1,0 +1,85 @@
+//! Changes several fields of an object in one request, so that a workload rolls out only once.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::patcher::{ObjectEdit, Patcher};
+use crate::action::description::{diff_of_fields, unambiguous_name};
+use crate::action::{
+    Action, ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject, Target,
+};
+use crate::error::Result;
+use crate::field_edits::FieldEdits;
+use crate::snapshot::views::NODE;
+use crate::snapshot::{Object, Snapshot};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct SetFields {
+    pub target: Target,
+    pub edits: FieldEdits,
+}
+
+impl ObjectEdit for SetFields {
+    fn edit(&self, object: &Object, value: &mut Value) -> Result<()> {
+        self.edits
+            .apply(value)
+            .map_err(|error| object.about(&error))
+    }
+}
+
+impl ActionKind for SetFields {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Object(self.target.object.clone())
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::OBJECT_EDIT
+    }
+
+    fn describe(&self) -> Description {
+        let id = &self.target.object;
+        let mut description = Description::new(format!("Patch {}", unambiguous_name(id)))
+            .with_diff(diff_of_fields(&self.edits));
+        if id.is(NODE) {
+            description.about_node = Some(id.name.clone());
+        }
+        description
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Patcher::rights(&self.target)
+    }
+
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        self.target.guard_edit(snapshot, |object| {
+            let mapping = self
+                .edits
+                .mapping_in(object.read()?)
+                .map_err(|error| object.about(&error))?;
+            Ok(State::of_fields(&self.edits, &mapping))
+        })
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        Patcher::new(self, &self.target).simulate(snapshot)
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Patcher::new(self, &self.target))
+    }
+
+    fn reversed(&self) -> Option<Action> {
+        let mut reversed = self.clone();
+        reversed.edits = self.edits.reversed();
+        Some(reversed.into())
+    }
+
+    fn target(&self) -> Option<&Target> {
+        Some(&self.target)
+    }
+
+    fn target_mut(&mut self) -> Option<&mut Target> {
+        Some(&mut self.target)
+    }
+}

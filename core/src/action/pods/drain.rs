@@ -1,0 +1,55 @@
+//! Drains a node: evicts its pods one at a time, and waits for each replacement.
+
+use serde::{Deserialize, Serialize};
+
+use super::evictor::{Evictor, PodFilter};
+use super::{EVICTED_PODS_NOT_SHOWN, remove_pods};
+use crate::action::{
+    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::views::Pod;
+use crate::snapshot::{ObjectRef, Snapshot};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Drain {
+    pub node: String,
+    /// The controllers whose pods fit on no other node. Their replacements are not waited for.
+    pub stranded: Vec<ObjectRef>,
+}
+
+impl ActionKind for Drain {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Node(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::EVICTION
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Evict each pod but those of DaemonSets, and wait for its replacement")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Evictor::rights()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.mark_predicted(Some(EVICTED_PODS_NOT_SHOWN));
+        remove_pods(snapshot, &self.node, Pod::is_drained)
+    }
+
+    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
+        let filter = PodFilter::OnNode {
+            node: &self.node,
+            stranded: &self.stranded,
+        };
+        Box::new(Evictor::new(filter, earlier))
+    }
+}

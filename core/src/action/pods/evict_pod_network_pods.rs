@@ -1,0 +1,54 @@
+//! Drains a node of the pods that are on the pod network. Pods with `hostNetwork` stay. A
+//! replacement is waited for only if it can be scheduled.
+
+use serde::{Deserialize, Serialize};
+
+use super::evictor::{Evictor, PodFilter};
+use super::{EVICTED_PODS_NOT_SHOWN, remove_pods};
+use crate::action::{
+    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct EvictPodNetworkPods {
+    pub node: String,
+}
+
+impl ActionKind for EvictPodNetworkPods {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Node(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::EVICTION
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Evict each pod on the pod network but those of DaemonSets")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Evictor::rights()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.mark_predicted(Some(EVICTED_PODS_NOT_SHOWN));
+        remove_pods(snapshot, &self.node, |pod| {
+            pod.is_drained() && !pod.addresses().is_empty()
+        })
+    }
+
+    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Evictor::new(
+            PodFilter::OnPodNetworkOf { node: &self.node },
+            earlier,
+        ))
+    }
+}

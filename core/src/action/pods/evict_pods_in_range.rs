@@ -1,0 +1,53 @@
+//! Evicts each pod that has a controller and an address in an old range, and waits for its
+//! replacement.
+
+use serde::{Deserialize, Serialize};
+
+use super::evictor::{Evictor, PodFilter};
+use super::predicted_addresses;
+use crate::action::{
+    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+};
+use crate::error::Result;
+use crate::ranges::RangeMove;
+use crate::snapshot::Snapshot;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct EvictPodsInRange {
+    pub ranges: RangeMove,
+}
+
+impl ActionKind for EvictPodsInRange {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Cluster
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::EVICTION
+    }
+
+    fn describe(&self) -> Description {
+        Description::new(format!(
+            "Evict each pod in {}, and wait for its replacement",
+            self.ranges.old_ranges_in_words()
+        ))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Evictor::rights()
+    }
+
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        let pods = predicted_addresses::pods_to_replace(snapshot, &self.ranges, None)?;
+        Ok(State::done_if(pods.is_empty()))
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        predicted_addresses::move_pods(snapshot, &self.ranges, None)
+    }
+
+    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Evictor::new(PodFilter::InRange(&self.ranges), earlier))
+    }
+}

@@ -1,0 +1,329 @@
+//! Evicts pods one at a time, and goes on only when the last one's replacement is ready.
+//!
+//! The work is done in rounds. A round lists all pods once and queues those to evict. While one pod
+//! is being replaced, only its namespace is listed.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::SeenPod;
+use crate::action::history::Eviction;
+use crate::action::{
+    Checkpoint, Context, Decision, Executor, Location, Operation, Query, Right, Settings,
+    StepHistory,
+};
+use crate::error::Result;
+use crate::ranges::RangeMove;
+use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
+use crate::snapshot::{Kind, ObjectRef, Snapshot};
+
+/// The controllers that say how many pods they want. That may be fewer after an eviction than before.
+const OWNERS_WITH_REPLICA_COUNT: [Kind; 4] = [
+    Kind::new("apps/v1", "ReplicaSet"),
+    Kind::new("v1", "ReplicationController"),
+    STATEFUL_SET,
+    DAEMON_SET,
+];
+/// A Job may count an eviction as a failure, and never start another pod.
+const JOB: Kind = Kind::new("batch/v1", "Job");
+
+/// Which pods to evict.
+#[derive(Clone, Copy)]
+pub(super) enum PodFilter<'a> {
+    /// The pods that have an address in an old range.
+    InRange(&'a RangeMove),
+    /// The pods that `kubectl drain` would evict. No other node can take those of the `stranded`
+    /// controllers, so their replacements are not waited for.
+    OnNode {
+        node: &'a str,
+        stranded: &'a [ObjectRef],
+    },
+    /// The same, but only the pods on the pod network.
+    OnPodNetworkOf { node: &'a str },
+    /// The scheduled pods that existed when the step began.
+    Existing,
+    /// The same, but only on one node's pod network.
+    ExistingOnPodNetworkOf { node: &'a str },
+}
+
+impl PodFilter<'_> {
+    fn is_drain(self) -> bool {
+        matches!(self, Self::OnNode { .. } | Self::OnPodNetworkOf { .. })
+    }
+
+    fn goes_by_creation_time(self) -> bool {
+        matches!(self, Self::Existing | Self::ExistingOnPodNetworkOf { .. })
+    }
+}
+
+pub(super) struct Evictor<'a> {
+    filter: PodFilter<'a>,
+    /// The evictions that remain in this round. The first is in progress.
+    queue: VecDeque<Eviction>,
+    /// The UIDs of all pods at the start of the round. A resumed run has none until its next round.
+    pods_at_round_start: Option<HashSet<Option<String>>>,
+    /// Whether an earlier run has already timed out on the eviction in progress.
+    has_timed_out_before: bool,
+    /// The creation time of the newest pod that existed when the step began.
+    newest_old_pod: Option<String>,
+}
+
+impl<'a> Evictor<'a> {
+    pub(super) fn new(filter: PodFilter<'a>, earlier: &StepHistory) -> Self {
+        let mut evictor = Self {
+            filter,
+            queue: VecDeque::new(),
+            pods_at_round_start: None,
+            has_timed_out_before: false,
+            newest_old_pod: None,
+        };
+        if let Some(Checkpoint::Eviction(eviction)) = &earlier.checkpoint {
+            evictor.queue.push_back((**eviction).clone());
+            evictor.has_timed_out_before = earlier.timed_out;
+            evictor.newest_old_pod.clone_from(&eviction.newest_old_pod);
+        }
+        evictor
+    }
+
+    pub(super) fn rights() -> Vec<Right> {
+        let mut rights = Right::to(&["list"], Location::all(POD, ""));
+        rights.push(Right {
+            verb: "create",
+            at: Location::all(POD, ""),
+            subresource: "eviction",
+        });
+        for kind in OWNERS_WITH_REPLICA_COUNT {
+            rights.extend(Right::to(&["get"], Location::all(kind, "")));
+        }
+        rights
+    }
+
+    fn selects(&self, pod: &Pod) -> bool {
+        let is_on_pod_network_of =
+            |node: &str| pod.spec.node_name == node && !pod.spec.host_network && !pod.is_ending();
+        let is_old = || {
+            pod.metadata.creation_timestamp.as_str()
+                <= self.newest_old_pod.as_deref().unwrap_or_default()
+        };
+        match self.filter {
+            PodFilter::InRange(ranges) => ranges.must_move_any(&pod.addresses()),
+            PodFilter::OnNode { node, .. } => pod.spec.node_name == node,
+            PodFilter::OnPodNetworkOf { node } => is_on_pod_network_of(node),
+            PodFilter::Existing => is_old() && !pod.spec.node_name.is_empty() && !pod.is_ending(),
+            PodFilter::ExistingOnPodNetworkOf { node } => is_old() && is_on_pod_network_of(node),
+        }
+    }
+
+    fn is_new(&self, pod: &SeenPod<'_>) -> bool {
+        self.pods_at_round_start
+            .as_ref()
+            .is_some_and(|uids| !uids.contains(&pod.object.uid))
+    }
+
+    fn start_round(&mut self, seen: &Snapshot) -> Result<Decision> {
+        self.pods_at_round_start = Some(seen.all(POD).map(|object| object.uid.clone()).collect());
+        let mut pods = Vec::new();
+        for object in seen.all(POD) {
+            let candidate = SeenPod::read(object)?;
+            let may_evict = if self.filter.is_drain() {
+                candidate.pod.is_drained()
+            } else {
+                candidate.pod.is_replaced()
+            };
+            if may_evict && self.selects(&candidate.pod) {
+                pods.push(candidate);
+            }
+        }
+        // A pod that is not ready goes first. It may be what uses up its PodDisruptionBudget, and
+        // it can be evicted all the same.
+        pods.sort_by_key(|candidate| candidate.pod.is_ready());
+        for pod in &pods {
+            self.queue.extend(self.eviction_of(pod));
+        }
+        Ok(if self.queue.is_empty() {
+            Decision::Done
+        } else {
+            Decision::Continue
+        })
+    }
+
+    fn eviction_of(&self, pod: &SeenPod<'_>) -> Option<Eviction> {
+        let id = &pod.object.id;
+        let (owner, owner_uid) = match (
+            pod.pod.metadata.controller(&id.namespace),
+            pod.controller_uid(),
+        ) {
+            (Some(controller), Some(uid)) => (controller, uid),
+            _ => (id.clone(), pod.object.uid.as_deref()?),
+        };
+        Some(Eviction {
+            pod_uid: pod.object.uid.clone(),
+            owner,
+            owner_uid: owner_uid.into(),
+            ready_before: 0,
+            newest_old_pod: self.newest_old_pod.clone(),
+        })
+    }
+
+    /// Takes the eviction in progress one step further.
+    fn advance(
+        &mut self,
+        mut eviction: Eviction,
+        seen: &Snapshot,
+        context: &Context<'_>,
+    ) -> Result<Decision> {
+        let siblings = SeenPod::all_of(seen, &eviction.owner_uid)?;
+        if let Some(target) = siblings
+            .iter()
+            .find(|pod| pod.object.uid == eviction.pod_uid)
+        {
+            if target.is_terminating() {
+                return Ok(target.wait());
+            }
+            // After a resume, the pod is left for the next round: another may have to go first by now.
+            if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
+                eviction.ready_before = count_ready(&siblings);
+                self.queue[0] = eviction.clone();
+                let evict = Operation::Evict {
+                    at: Location::of(&target.object.id),
+                    uid: target.object.uid.clone(),
+                };
+                return Ok(Decision::act_after(
+                    Checkpoint::Eviction(Box::new(eviction)),
+                    vec![evict],
+                ));
+            }
+            // The pod stays, so there is no replacement to wait for.
+            eviction.ready_before = 0;
+        }
+        self.refuse_new_pod_in_old_range(&siblings, context)?;
+        if let Some(wait) = self.wait_for_replacement(&eviction, &siblings, seen)? {
+            return Ok(wait);
+        }
+
+        self.queue.pop_front();
+        self.has_timed_out_before = false;
+        // Like kubectl, a drain makes one round. A pod that tolerates the cordon could return for ever.
+        let has_finished_round = self.queue.is_empty() && self.pods_at_round_start.is_some();
+        Ok(if has_finished_round && self.filter.is_drain() {
+            Decision::Done
+        } else {
+            Decision::Continue
+        })
+    }
+
+    fn refuse_new_pod_in_old_range(
+        &self,
+        siblings: &[SeenPod<'_>],
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let PodFilter::InRange(ranges) = self.filter else {
+            return Ok(());
+        };
+        let Some(misplaced) = siblings
+            .iter()
+            .find(|sibling| self.is_new(sibling) && self.selects(&sibling.pod))
+        else {
+            return Ok(());
+        };
+        let expected = format!("no new pod in {}", ranges.old_ranges_in_words());
+        let found = format!("{} at {}", misplaced.object.id, misplaced.pod.status.pod_ip);
+        Err(context.conflict(&expected, &found))
+    }
+
+    /// The wait that is due, if the owner has fewer ready pods than before the eviction.
+    fn wait_for_replacement(
+        &self,
+        eviction: &Eviction,
+        siblings: &[SeenPod<'_>],
+        seen: &Snapshot,
+    ) -> Result<Option<Decision>> {
+        let unready = siblings.iter().filter(|sibling| !sibling.pod.is_ready());
+        let replacement = unready.max_by_key(|sibling| self.is_new(sibling));
+
+        let required = match desired_replicas(eviction, seen)? {
+            Some(desired) => desired.min(eviction.ready_before),
+            // An unknown controller may never create a replacement. We wait if one is starting. We
+            // also wait before evicting another of its pods, but for no more than one timeout.
+            None => {
+                let is_starting = replacement.is_some_and(|sibling| !sibling.pod.is_ending());
+                let has_more_to_evict = siblings.iter().any(|sibling| self.selects(&sibling.pod));
+                let must_wait = is_starting || (has_more_to_evict && !self.has_timed_out_before);
+                if must_wait { eviction.ready_before } else { 0 }
+            }
+        };
+        let has_nowhere_to_go = match self.filter {
+            PodFilter::OnNode { stranded, .. } => stranded.contains(&eviction.owner),
+            PodFilter::OnPodNetworkOf { .. } | PodFilter::ExistingOnPodNetworkOf { .. } => {
+                replacement.is_some_and(|sibling| sibling.pod.is_unschedulable())
+            }
+            PodFilter::InRange(_) | PodFilter::Existing => false,
+        };
+        if count_ready(siblings) >= required || has_nowhere_to_go {
+            return Ok(None);
+        }
+        Ok(Some(match replacement {
+            Some(replacement) => replacement.wait(),
+            None => Decision::Wait(format!(
+                "{} has yet to replace its evicted pod",
+                eviction.owner
+            )),
+        }))
+    }
+}
+
+impl Executor for Evictor<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        let Some(Eviction { owner, .. }) = self.queue.front() else {
+            return vec![Query::list(POD, "")];
+        };
+        let mut queries = Vec::new();
+        if let Some(kind) = kind_with_replica_count(owner) {
+            queries.push(Query::get(&kind.named(&owner.namespace, &owner.name)));
+        }
+        queries.push(Query::list(POD, &owner.namespace));
+        queries
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if self.filter.goes_by_creation_time() && self.newest_old_pod.is_none() {
+            for object in seen.all(POD) {
+                let created = object.view::<Pod>()?.metadata.creation_timestamp;
+                self.newest_old_pod = self.newest_old_pod.take().max(Some(created));
+            }
+        }
+        match self.queue.front().cloned() {
+            Some(eviction) => self.advance(eviction, seen, context),
+            None => self.start_round(seen),
+        }
+    }
+}
+
+fn count_ready(pods: &[SeenPod<'_>]) -> usize {
+    pods.iter().filter(|seen| seen.pod.is_ready()).count()
+}
+
+fn kind_with_replica_count(owner: &ObjectRef) -> Option<Kind> {
+    OWNERS_WITH_REPLICA_COUNT
+        .into_iter()
+        .find(|kind| owner.is(*kind))
+}
+
+/// The most pods that the owner will have ready, if its kind says so.
+fn desired_replicas(eviction: &Eviction, seen: &Snapshot) -> Result<Option<usize>> {
+    if eviction.owner.is(JOB) {
+        return Ok(Some(0));
+    }
+    if kind_with_replica_count(&eviction.owner).is_none() {
+        return Ok(None);
+    }
+    match seen.get(&eviction.owner) {
+        Some(owner) if owner.uid.as_ref() == Some(&eviction.owner_uid) => {
+            let Workload { spec, status, .. } = owner.read()?;
+            Ok(Some(
+                spec.replicas.unwrap_or(status.desired_number_scheduled),
+            ))
+        }
+        // The owner has been deleted.
+        _ => Ok(Some(0)),
+    }
+}

@@ -1,0 +1,122 @@
+//! The actions that replace pods.
+
+mod drain;
+mod evict_pod_network_pods;
+mod evict_pods_in_range;
+mod evictor;
+pub(super) mod predicted_addresses;
+mod recreate_node_pods;
+mod replace_all_pods;
+mod restart_daemon_set;
+
+use std::collections::BTreeSet;
+
+use crate::action::Decision;
+use crate::error::Result;
+use crate::snapshot::views::{POD, Pod};
+use crate::snapshot::{Object, Snapshot};
+pub(crate) use drain::Drain;
+pub(crate) use evict_pod_network_pods::EvictPodNetworkPods;
+pub(crate) use evict_pods_in_range::EvictPodsInRange;
+pub(crate) use recreate_node_pods::RecreateNodePods;
+pub(crate) use replace_all_pods::ReplaceAllPods;
+pub(crate) use restart_daemon_set::RestartDaemonSet;
+
+/// A pod of an observation, with the fields that executors read.
+pub(super) struct SeenPod<'s> {
+    pub object: &'s Object,
+    pub pod: Pod,
+}
+
+impl<'s> SeenPod<'s> {
+    pub(super) fn read(object: &'s Object) -> Result<Self> {
+        Ok(Self {
+            object,
+            pod: object.view()?,
+        })
+    }
+
+    /// The pods that have this controller. A pod with no controller counts as its own.
+    pub(super) fn all_of(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<Self>> {
+        let mut pods = Vec::new();
+        for object in seen.all(POD) {
+            let pod = Self::read(object)?;
+            if pod.controller_uid().or(object.uid.as_deref()) == Some(owner_uid) {
+                pods.push(pod);
+            }
+        }
+        Ok(pods)
+    }
+
+    fn controller_uid(&self) -> Option<&str> {
+        let owners = &self.pod.metadata.owner_references;
+        let controller = owners.iter().find(|owner| owner.controller)?;
+        Some(&controller.uid)
+    }
+
+    fn is_among(&self, uids: &BTreeSet<String>) -> bool {
+        self.object
+            .uid
+            .as_ref()
+            .is_some_and(|uid| uids.contains(uid))
+    }
+
+    pub(super) fn is_terminating(&self) -> bool {
+        self.pod.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Why one of its containers has not started, such as `ImagePullBackOff`.
+    pub(super) fn waiting_reason(&self) -> Option<&str> {
+        let containers = &self.pod.status.container_statuses;
+        let waiting = containers
+            .iter()
+            .find_map(|container| container.state.waiting.as_ref())?;
+        Some(&waiting.reason)
+    }
+
+    /// Why the pod is not ready. A container's own message is left out, since it may quote its log.
+    pub(super) fn why_not_ready(&self) -> String {
+        let status = &self.pod.status;
+        let unscheduled = status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == "PodScheduled" && condition.status == "False");
+        let state = if self.is_terminating() {
+            "still terminating".to_owned()
+        } else if let Some(condition) = unscheduled {
+            format!("not scheduled: {}", condition.message)
+        } else if let Some(reason) = self.waiting_reason() {
+            format!("in {reason}")
+        } else {
+            format!("{} and not ready {}", status.phase, status.reason)
+        };
+        match self.pod.spec.node_name.as_str() {
+            "" => format!("{} is {}", self.object.id, state.trim()),
+            node => format!("{} on {node} is {}", self.object.id, state.trim()),
+        }
+    }
+
+    pub(super) fn wait(&self) -> Decision {
+        Decision::Wait(self.why_not_ready())
+    }
+}
+
+/// Removes some of a node's pods from a simulated snapshot.
+pub(super) fn remove_pods(
+    snapshot: &mut Snapshot,
+    node: &str,
+    is_removed: impl Fn(&Pod) -> bool,
+) -> Result<()> {
+    let mut removed = Vec::new();
+    for object in snapshot.pods_on(node) {
+        if is_removed(&object.read()?) {
+            removed.push(object.id.clone());
+        }
+    }
+    for id in &removed {
+        snapshot.remove(id);
+    }
+    Ok(())
+}
+
+const EVICTED_PODS_NOT_SHOWN: &str = "Controllers replace the pods that are evicted.";

@@ -1,0 +1,190 @@
+//! Gives pods and tunnels new addresses in a simulation. The addresses that a real CNI gives out
+//! cannot be predicted, so these only show the range.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use ipnet::{IpAddrRange, IpNet};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::ranges::RangeMove;
+use crate::snapshot::views::{Described, NODE, POD, Pod};
+use crate::snapshot::{Object, Snapshot};
+use crate::{cidr, object_addresses, text};
+
+struct Allocator<'m> {
+    ranges: &'m RangeMove,
+    /// The part of the new range from which addresses are given out.
+    block: IpNet,
+    taken: HashSet<IpAddr>,
+    untried: IpAddrRange,
+}
+
+impl<'m> Allocator<'m> {
+    /// For the pods of one node, or of all. A node with a podCIDR in the new range uses only that.
+    fn new(snapshot: &Snapshot, ranges: &'m RangeMove, node: Option<&str>) -> Result<Self> {
+        let mut pod_cidr = None;
+        if let Some(object) = node.and_then(|node| snapshot.get(&NODE.named("", node))) {
+            let pod_cidrs = object_addresses::addresses(&object.read()?);
+            pod_cidr = pod_cidrs
+                .iter()
+                .filter_map(|text| text.parse::<IpNet>().ok())
+                .find(|pod_cidr| ranges.new.contains(pod_cidr));
+        }
+        let sharing_node = if pod_cidr.is_some() { node } else { None };
+        let mut taken = HashSet::new();
+        for pod in pods(snapshot, sharing_node) {
+            taken.extend(pod.view::<Pod>()?.addresses());
+        }
+        let block = pod_cidr.unwrap_or(ranges.new);
+        Ok(Self {
+            ranges,
+            block,
+            taken,
+            untried: block.hosts(),
+        })
+    }
+
+    /// The address at the same offset in the new range if that is free, or else the lowest free one.
+    fn replacement_for(&mut self, old: IpAddr) -> Result<IpAddr> {
+        let ranges = self.ranges;
+        let block = self.block;
+        let same_offset = ranges
+            .old
+            .iter()
+            .filter_map(|&range| cidr::move_address(old, range, ranges.new).ok());
+        for address in same_offset.chain(&mut self.untried) {
+            if block.contains(&address) && self.taken.insert(address) {
+                return Ok(address);
+            }
+        }
+        Err(Error::new(
+            "conflict",
+            format!("{block} has no address left; plan again from this snapshot"),
+        ))
+    }
+}
+
+fn pods<'s>(snapshot: &'s Snapshot, node: Option<&str>) -> Vec<&'s Object> {
+    match node {
+        Some(node) => snapshot.pods_on(node).collect(),
+        None => snapshot.all(POD).collect(),
+    }
+}
+
+/// The pods that have a controller and an address in an old range, on one node or on all.
+pub(super) fn pods_to_replace<'s>(
+    snapshot: &'s Snapshot,
+    ranges: &RangeMove,
+    node: Option<&str>,
+) -> Result<Vec<&'s Object>> {
+    let mut found = Vec::new();
+    for object in pods(snapshot, node) {
+        let pod: Pod = object.view()?;
+        if pod.is_replaced() && ranges.must_move_any(&pod.addresses()) {
+            found.push(object);
+        }
+    }
+    Ok(found)
+}
+
+/// The pods keep their names and UIDs, since a simulation could only invent new ones.
+pub(super) fn move_pods(
+    snapshot: &mut Snapshot,
+    ranges: &RangeMove,
+    node: Option<&str>,
+) -> Result<()> {
+    let mut allocator = Allocator::new(snapshot, ranges, node)?;
+    let moving: Vec<Object> = pods_to_replace(snapshot, ranges, node)?
+        .into_iter()
+        .cloned()
+        .collect();
+    for object in moving {
+        let mut pod: Value = object.read()?;
+        for old in object.view::<Pod>()?.addresses() {
+            if !ranges.must_move(old) {
+                continue;
+            }
+            let new = allocator.replacement_for(old)?;
+            // The CNI repeats the address in annotations of its own.
+            for pointer in ["/status", "/metadata/annotations"] {
+                if let Some(part) = pod.pointer_mut(pointer) {
+                    replace_address(part, old, new);
+                }
+            }
+        }
+        snapshot.put(&object.id, &pod);
+    }
+    Ok(())
+}
+
+fn replace_address(value: &mut Value, old: IpAddr, new: IpAddr) {
+    match value {
+        Value::String(text) => {
+            let mentions = cidr::scan(text).filter(|mention| mention.range == old.into());
+            let changes = mentions.map(|mention| {
+                let written = if mention.is_range {
+                    IpNet::from(new).to_string()
+                } else {
+                    new.to_string()
+                };
+                (mention.span, written)
+            });
+            *text = text::splice(text, changes);
+        }
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| replace_address(item, old, new)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| replace_address(field, old, new)),
+        _ => {}
+    }
+}
+
+/// An address in an annotation of a Node, such as that of its tunnel.
+pub(in crate::action) struct AnnotatedAddress<'a> {
+    pub node: &'a Object,
+    key: &'a str,
+    pub address: IpAddr,
+}
+
+/// The addresses that the Nodes have in these annotations.
+pub(in crate::action) fn annotated_addresses<'a>(
+    snapshot: &'a Snapshot,
+    keys: &'a [String],
+) -> Result<Vec<AnnotatedAddress<'a>>> {
+    let mut found = Vec::new();
+    for node in snapshot.all(NODE) {
+        let annotations = node.view::<Described>()?.metadata.annotations;
+        for key in keys {
+            if let Some(address) = annotations.get(key).and_then(|text| text.parse().ok()) {
+                found.push(AnnotatedAddress { node, key, address });
+            }
+        }
+    }
+    Ok(found)
+}
+
+pub(in crate::action) fn move_node_annotations(
+    snapshot: &mut Snapshot,
+    keys: &[String],
+    ranges: &RangeMove,
+) -> Result<()> {
+    let before = snapshot.clone();
+    let annotated = annotated_addresses(&before, keys)?;
+    let mut allocator = Allocator::new(&before, ranges, None)?;
+    allocator
+        .taken
+        .extend(annotated.iter().map(|entry| entry.address));
+    for AnnotatedAddress { node, key, address } in annotated {
+        if ranges.must_move(address) {
+            let mut value: Value = snapshot.get(&node.id).unwrap_or(node).read()?;
+            value["metadata"]["annotations"][key] =
+                allocator.replacement_for(address)?.to_string().into();
+            snapshot.put(&node.id, &value);
+        }
+    }
+    Ok(())
+}

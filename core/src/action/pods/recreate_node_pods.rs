@@ -1,0 +1,59 @@
+//! Evicts every pod on a node's pod network, whatever its address, after the node's bridge has
+//! been deleted. These are the pods that a drain leaves, such as those of DaemonSets.
+
+use serde::{Deserialize, Serialize};
+
+use super::evictor::{Evictor, PodFilter};
+use super::predicted_addresses;
+use crate::action::{
+    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+};
+use crate::error::Result;
+use crate::ranges::RangeMove;
+use crate::snapshot::Snapshot;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct RecreateNodePods {
+    pub node: String,
+    /// Where a simulation puts the replacements, for each address family.
+    pub moves: Vec<RangeMove>,
+}
+
+impl ActionKind for RecreateNodePods {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Node(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior::EVICTION
+    }
+
+    fn describe(&self) -> Description {
+        Description::new(
+            "Evict each pod that is still on the pod network, and wait for its replacement",
+        )
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Evictor::rights()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        for ranges in &self.moves {
+            predicted_addresses::move_pods(snapshot, ranges, Some(&self.node))?;
+        }
+        Ok(())
+    }
+
+    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Evictor::new(
+            PodFilter::ExistingOnPodNetworkOf { node: &self.node },
+            earlier,
+        ))
+    }
+}

@@ -1,0 +1,273 @@
+//! What the runner can be asked to read and to change, as plain values.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::error::Result;
+use crate::join::Token;
+use crate::snapshot::views::POD;
+use crate::snapshot::{Kind, Object, ObjectRef, Plane};
+
+/// An object on the API server, or a collection if the name is empty. An empty namespace means
+/// all namespaces.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location {
+    pub plane: Plane,
+    pub api_version: String,
+    /// The plural name of the kind, without its group.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Location {
+    pub(crate) fn of(id: &ObjectRef) -> Self {
+        Self {
+            name: id.name.clone(),
+            ..Self::collection_of(id)
+        }
+    }
+
+    /// The collection in which an object is.
+    pub(super) fn collection_of(id: &ObjectRef) -> Self {
+        Self {
+            plane: id.plane,
+            api_version: id.api_version.clone(),
+            resource: id
+                .resource()
+                .split('.')
+                .next()
+                .unwrap_or_default()
+                .to_owned(),
+            namespace: id.namespace.clone(),
+            name: String::new(),
+        }
+    }
+
+    pub(super) fn all(kind: Kind, namespace: &str) -> Self {
+        Self::collection_of(&kind.named(namespace, ""))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.namespace.as_str(), self.name.as_str()) {
+            ("", "") => write!(f, "{}", self.resource)?,
+            (namespace, "") => write!(f, "{} in {namespace}", self.resource)?,
+            ("", name) => write!(f, "{} {name}", self.resource)?,
+            (namespace, name) => write!(f, "{} {namespace}/{name}", self.resource)?,
+        }
+        if self.plane == Plane::Management {
+            f.write_str(" on the management plane")?;
+        }
+        Ok(())
+    }
+}
+
+/// A request that the API server must allow.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    pub verb: &'static str,
+    pub at: Location,
+    pub subresource: &'static str,
+}
+
+impl Right {
+    /// One right for each verb.
+    pub(crate) fn to(verbs: &[&'static str], at: Location) -> Vec<Self> {
+        verbs
+            .iter()
+            .map(|&verb| Self {
+                verb,
+                at: at.clone(),
+                subresource: "",
+            })
+            .collect()
+    }
+}
+
+/// Something to observe.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Query {
+    /// An object, if it exists.
+    Get(Location),
+    /// The objects of a collection.
+    List(Location, Filter),
+    /// An object as the API server would store it in this collection. Nothing is stored.
+    DryRun(Location, Value),
+    /// Something on a node's machine.
+    Host { node: String, read: Read },
+}
+
+/// Which objects of a collection to list. An empty selector matches all.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Filter {
+    pub label_selector: String,
+    pub field_selector: String,
+}
+
+impl Query {
+    pub(super) fn get(id: &ObjectRef) -> Self {
+        Self::Get(Location::of(id))
+    }
+
+    pub(super) fn list(kind: Kind, namespace: &str) -> Self {
+        Self::List(Location::all(kind, namespace), Filter::default())
+    }
+
+    pub(super) fn pods_on(node: &str) -> Self {
+        let filter = Filter {
+            field_selector: format!("spec.nodeName={node}"),
+            ..Filter::default()
+        };
+        Self::List(Location::all(POD, ""), filter)
+    }
+
+    pub(super) fn file(node: &str, path: &str) -> Self {
+        Self::Host {
+            node: node.into(),
+            read: Read::File(path.into()),
+        }
+    }
+
+    pub(super) fn output(node: &str, name: &str, command: &[&str]) -> Self {
+        Self::Host {
+            node: node.into(),
+            read: Read::output(name, command),
+        }
+    }
+}
+
+/// Something to read on a node's machine.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Read {
+    /// The file at an absolute path, if there is one.
+    File(String),
+    /// What a command prints. The observation has it under `name`, in the node's folder.
+    Output { name: String, command: Vec<String> },
+}
+
+impl Read {
+    pub(crate) fn output(name: &str, command: &[&str]) -> Self {
+        Self::Output {
+            name: name.into(),
+            command: to_strings(command),
+        }
+    }
+}
+
+pub(super) fn to_strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
+}
+
+/// A change. It does not implement `Debug`, since a file's content can hold a password.
+#[derive(Clone)]
+pub enum Operation {
+    /// Create an object in a collection.
+    Create { at: Location, manifest: Value },
+    /// Create an object in a dry run, while the object that it will replace still has its name
+    /// and its share of any quota.
+    Try { at: Location, manifest: Value },
+    /// Apply a JSON patch. The patch names the observed version, so that a later one is refused.
+    Patch { at: Location, patch: Value },
+    /// Delete an object, unless its UID is another.
+    Delete { at: Location, uid: Option<String> },
+    /// Evict a pod, unless its UID is another.
+    Evict { at: Location, uid: Option<String> },
+    /// Create the Secret of a bootstrap token. It expires by the API server's clock.
+    Issue {
+        at: Location,
+        token: Token,
+        seconds: u32,
+    },
+    /// Replace a file's content atomically, unless its SHA-256 is no longer `before`.
+    Replace {
+        node: String,
+        path: String,
+        before: String,
+        after: Vec<u8>,
+    },
+    /// Create a file and its folders, unless the file exists by now.
+    Add {
+        node: String,
+        path: String,
+        content: Vec<u8>,
+    },
+    /// Remove a file, unless its SHA-256 is no longer `before`.
+    Remove {
+        node: String,
+        path: String,
+        before: String,
+    },
+    /// Run a program, with `input` on its standard input.
+    Run {
+        node: String,
+        command: Vec<String>,
+        input: String,
+    },
+}
+
+impl Operation {
+    pub(super) fn create(id: &ObjectRef, manifest: Value) -> Self {
+        Self::Create {
+            at: Location::collection_of(id),
+            manifest,
+        }
+    }
+
+    pub(super) fn delete(object: &Object) -> Self {
+        Self::Delete {
+            at: Location::of(&object.id),
+            uid: object.uid.clone(),
+        }
+    }
+
+    /// Turns an observed object into `after`. The guard was met by this version of the object, so
+    /// the patch applies to this version alone.
+    pub(super) fn patch(object: &Object, after: &Value) -> Result<Self> {
+        let before: Value = object.read()?;
+        let version = &before["metadata"]["resourceVersion"];
+        let mut patch =
+            vec![json!({"op": "add", "path": "/metadata/resourceVersion", "value": version})];
+        patch.extend(
+            json_patch::diff(&before, after)
+                .iter()
+                .map(|change| json!(change)),
+        );
+        Ok(Self::Patch {
+            at: Location::of(&object.id),
+            patch: patch.into(),
+        })
+    }
+
+    pub(super) fn run(node: &str, command: &[&str]) -> Self {
+        Self::run_with_input(node, command, String::new())
+    }
+
+    pub(super) fn run_with_input(node: &str, command: &[&str], input: String) -> Self {
+        Self::Run {
+            node: node.into(),
+            command: to_strings(command),
+            input,
+        }
+    }
+}
+
+/// A failure that may pass, such as a server that is restarting or an object that has just changed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TransientError {
+    pub why: String,
+    /// How long the server asked us to wait before the next try.
+    pub retry_after: Duration,
+}
+
+impl TransientError {
+    pub fn new(why: impl Into<String>) -> Self {
+        Self {
+            why: why.into(),
+            retry_after: Duration::ZERO,
+        }
+    }
+}

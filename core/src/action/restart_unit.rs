@@ -1,0 +1,139 @@
+//! Restarts a systemd unit exactly once. The unit's start time shows whether that has happened.
+
+use serde::{Deserialize, Serialize};
+
+use super::executor::command_text;
+use crate::action::{
+    ActionKind, Behavior, Checkpoint, Context, Decision, Description, Executor, Operation, Query,
+    Right, Settings, Stability, State, StepHistory, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+
+const OUTPUT_NAME: &str = "unit";
+const START_TIME: &str = "ExecMainStartTimestampMonotonic";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct RestartUnit {
+    pub node: String,
+    pub unit: String,
+}
+
+impl RestartUnit {
+    pub(crate) fn new(node: &str, unit: impl Into<String>) -> Self {
+        Self {
+            node: node.into(),
+            unit: unit.into(),
+        }
+    }
+
+    /// Whether the unit runs, according to an observation of this action's queries.
+    pub(crate) fn is_active(&self, seen: &Snapshot) -> Result<bool> {
+        Ok(self.property(seen, "ActiveState")? == "active")
+    }
+
+    fn property(&self, seen: &Snapshot, name: &str) -> Result<String> {
+        let output = command_text(seen, &self.node, OUTPUT_NAME)?;
+        let value = output
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        Ok(value.unwrap_or("unknown").to_owned())
+    }
+}
+
+impl ActionKind for RestartUnit {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Host(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior {
+            is_harmless_if_needless: true,
+            ..Behavior::OBJECT_EDIT
+        }
+    }
+
+    fn describe(&self) -> Description {
+        Description::new(format!("Restart {}", self.unit))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, _: &mut Snapshot) -> Result<()> {
+        Ok(())
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Restarter {
+            restart: self,
+            uptime: Stability::default(),
+        })
+    }
+
+    // systemctl would take a leading dash for an option, and a pattern for many units.
+    fn has_valid_fields(&self) -> bool {
+        let is_allowed =
+            |character: char| character.is_ascii_alphanumeric() || "-_.@:".contains(character);
+        !self.unit.starts_with('-') && self.unit.chars().all(is_allowed)
+    }
+}
+
+struct Restarter<'a> {
+    restart: &'a RestartUnit,
+    uptime: Stability,
+}
+
+impl Executor for Restarter<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        let RestartUnit { node, unit } = self.restart;
+        let properties = format!("--property=ActiveState,{START_TIME}");
+        vec![Query::output(
+            node,
+            OUTPUT_NAME,
+            &["systemctl", "show", &properties, unit],
+        )]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let RestartUnit { node, unit } = self.restart;
+        let state = self.restart.property(seen, "ActiveState")?;
+        let start_time = self.restart.property(seen, START_TIME)?;
+        let has_restarted = matches!(context.checkpoint(), Some(Checkpoint::UnitStart(before)) if *before != start_time);
+        if has_restarted && state == "active" {
+            // A unit with no `Type=` is active as soon as it forks, even if it then exits.
+            if self.uptime.has_lasted(&start_time, context.now) {
+                return Ok(Decision::Done);
+            }
+            return Ok(Decision::Wait(format!(
+                "{unit} has started on {node}, and must stay up"
+            )));
+        }
+        self.uptime.reset();
+
+        let is_in_transition = !["active", "failed", "inactive"].contains(&state.as_str());
+        let earlier_restart_is_running = context.checkpoint().is_some() && is_in_transition;
+        if context.state.has_changed_something() || earlier_restart_is_running {
+            return Ok(Decision::Wait(format!(
+                "{unit} is {state} on {node}; its log there may say why"
+            )));
+        }
+
+        let mut operations = Vec::new();
+        if state == "failed" {
+            // systemd refuses to start a unit that has failed too often, until this is run.
+            operations.push(Operation::run(node, &["systemctl", "reset-failed", unit]));
+        }
+        operations.push(Operation::run(node, &["systemctl", "restart", unit]));
+        Ok(Decision::act_after(
+            Checkpoint::UnitStart(start_time),
+            operations,
+        ))
+    }
+}

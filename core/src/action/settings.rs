@@ -1,0 +1,34 @@
+//! What the caller and the runner give to a run.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+/// The options of a run, and the values that only the runner can supply.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// Whether the run rolls the plan back.
+    pub rollback: bool,
+    /// The number or title of the last phase to run.
+    pub until: Option<String>,
+    /// The ids of the steps to pass over.
+    pub skip: BTreeSet<String>,
+    /// A timeout that replaces each step's own.
+    pub timeout: Option<Duration>,
+    /// The image of the probe pods.
+    pub probe_image: String,
+    /// A label value that tells this process's probe pods from those of any other.
+    pub probe_tag: String,
+    pub entropy: Entropy,
+}
+
+/// Random bytes from the operating system, from which a run derives its join tokens.
+#[derive(Clone, Default)]
+pub struct Entropy(pub [u8; 32]);
+
+// The bytes are a secret, so they are never printed.
+impl fmt::Debug for Entropy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Entropy")
+    }
+}

@@ -1,0 +1,113 @@
+//! Waits until a controller has changed some fields of an object, and the object's own controller
+//! has observed that. A Pod or a ServiceCIDR must also be ready.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::action::description::diff_of_fields;
+use crate::action::wait::{Condition, ConditionKind};
+use crate::action::{Context, Decision, Description, Executor, Query, Right, Settings, Subject};
+use crate::error::Result;
+use crate::field_edits::FieldEdits;
+use crate::snapshot::views::is_ready;
+use crate::snapshot::views::{Conditioned, POD, SERVICE_CIDR};
+use crate::snapshot::{ObjectRef, Snapshot};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct FieldsChanged {
+    pub object: ObjectRef,
+    pub edits: FieldEdits,
+}
+
+impl ConditionKind for FieldsChanged {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Object(self.object.clone())
+    }
+
+    fn describe(&self) -> Description {
+        let object = &self.object;
+        if self.edits.is_empty() {
+            return Description::new(format!("Wait until {object} is ready"));
+        }
+        Description::new(format!("Wait until {object} has followed"))
+            .with_diff(diff_of_fields(&self.edits))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+
+    fn simulate(&self, snapshot: &mut Snapshot) -> Result<()> {
+        // A static pod is replaced by a new object, and its manifest already shows the change.
+        if self.object.is(POD) {
+            return Ok(());
+        }
+        let Some(object) = snapshot.get(&self.object) else {
+            return Ok(());
+        };
+        let mut value: Value = object.read()?;
+        self.edits
+            .apply(&mut value)
+            .map_err(|error| object.about(&error))?;
+        let generation = value["metadata"]["generation"].clone();
+        if let Some(observed_generation) = value.pointer_mut("/status/observedGeneration") {
+            *observed_generation = generation;
+        }
+        snapshot.put(&self.object, &value);
+        Ok(())
+    }
+
+    fn reversed(&self) -> Option<Condition> {
+        Some(
+            Self {
+                object: self.object.clone(),
+                edits: self.edits.reversed(),
+            }
+            .into(),
+        )
+    }
+}
+
+impl Executor for &FieldsChanged {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::get(&self.object)]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let id = &self.object;
+        // The object may be gone for a while, if its owner installs it again.
+        let Some(object) = seen.get(id) else {
+            return Ok(Decision::Wait(format!("there is no {id}")));
+        };
+        let value: Value = object.read()?;
+        if let Some(edit) = self
+            .edits
+            .fields
+            .iter()
+            .find(|edit| !edit.is_made_by_controller(edit.field.get(&value)))
+        {
+            return Ok(Decision::Wait(format!(
+                "{} of {id} has not changed; its controller's log may say why",
+                edit.field
+            )));
+        }
+        let must_be_ready = id.is(POD) || id.is(SERVICE_CIDR);
+        if must_be_ready && !is_ready(&object.read::<Conditioned>()?.status.conditions) {
+            return Ok(Decision::Wait(format!("{id} is not ready")));
+        }
+        if let Some(generation) = value["metadata"]["generation"].as_i64()
+            && let Some(observed) = value["status"]["observedGeneration"].as_i64()
+            && observed < generation
+        {
+            return Ok(Decision::Wait(format!(
+                "the controller has yet to see {id}"
+            )));
+        }
+        Ok(Decision::Done)
+    }
+}

@@ -1,0 +1,66 @@
+//! Waits until flanneld has written a range to its subnet file. It does so once it has its lease,
+//! its tunnel and its firewall rules.
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::action::wait::ConditionKind;
+use crate::action::{Context, Decision, Description, Executor, Query, Right, Settings, Subject};
+use crate::error::Result;
+use crate::hostfile::flannel;
+use crate::snapshot::Snapshot;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct FlannelStarted {
+    pub node: String,
+    pub subnet_file: String,
+    pub network: IpNet,
+}
+
+impl ConditionKind for FlannelStarted {
+    fn subject(&self) -> Subject<'_> {
+        Subject::ReadFile {
+            node: &self.node,
+            path: &self.subnet_file,
+        }
+    }
+
+    fn describe(&self) -> Description {
+        Description::new(format!(
+            "Wait until flanneld has written {} to {}",
+            self.network, self.subnet_file
+        ))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+}
+
+impl Executor for &FlannelStarted {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::file(&self.node, &self.subnet_file)]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let FlannelStarted {
+            node,
+            subnet_file,
+            network,
+        } = self;
+        let written = seen
+            .read_node_file(node, subnet_file, flannel::written_network)?
+            .flatten();
+        if written == Some(*network) {
+            return Ok(Decision::Done);
+        }
+        Ok(Decision::Wait(format!(
+            "flanneld on {node} has yet to write {network} to {subnet_file}; its log may say why"
+        )))
+    }
+}

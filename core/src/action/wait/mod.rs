@@ -1,0 +1,181 @@
+//! The action that waits for a condition. Each kind of condition has one file.
+
+mod annotation_dropped;
+mod balancer_ready;
+mod fields_changed;
+mod flannel_started;
+mod node_network_works;
+mod node_ready;
+mod note_ready_pods;
+mod pod_admitted;
+mod pod_network_works;
+mod pods_ready_again;
+pub(crate) mod probe_pods;
+mod prober;
+mod probes_start;
+mod range_unused;
+mod rolled_out;
+mod tunnels_moved;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::{
+    Action, ActionKind, Behavior, Description, Executor, ProbeNodes, Right, State, StepHistory,
+    Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+pub(crate) use annotation_dropped::AnnotationDropped;
+pub(crate) use balancer_ready::BalancerReady;
+pub(crate) use fields_changed::FieldsChanged;
+pub(crate) use flannel_started::FlannelStarted;
+pub(crate) use node_network_works::NodeNetworkWorks;
+pub(crate) use node_ready::NodeReady;
+pub(crate) use note_ready_pods::NoteReadyPods;
+pub(crate) use pod_admitted::PodAdmitted;
+pub(crate) use pod_network_works::PodNetworkWorks;
+pub(crate) use pods_ready_again::PodsReadyAgain;
+use probes_start::ProbesStart;
+pub(crate) use probes_start::probe_preflight;
+pub(crate) use range_unused::RangeUnused;
+pub(crate) use rolled_out::RolledOut;
+pub(crate) use tunnels_moved::TunnelsMoved;
+
+kinds! {
+    /// What a step can wait for. Each line gives a kind, and its name in a stored plan.
+    Condition: ConditionKind {
+        NodeReady = "nodeReady",
+        NoteReadyPods = "noteReadyPods",
+        PodsReadyAgain = "podsReadyAgain",
+        TunnelsMoved = "tunnelsMoved",
+        FlannelStarted = "flannelStarted",
+        RolledOut = "rolledOut",
+        FieldsChanged = "changed",
+        AnnotationDropped = "dropped",
+        BalancerReady = "balancer",
+        PodAdmitted = "admitted",
+        PodNetworkWorks = "podNetwork",
+        NodeNetworkWorks = "nodeNetwork",
+        RangeUnused = "rangeUnused",
+        #[serde(skip)]
+        ProbesStart = "probesStart",
+    }
+}
+
+/// A kind of condition. Each method means what its namesake in [`ActionKind`] means.
+pub(crate) trait ConditionKind: Sync {
+    fn subject(&self) -> Subject<'_>;
+
+    fn describe(&self) -> Description;
+
+    fn rights(&self) -> Vec<Right>;
+
+    fn executor(&self) -> Box<dyn Executor + '_>;
+
+    fn guard(&self, _snapshot: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _snapshot: &mut Snapshot) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_supported(&self) -> bool {
+        true
+    }
+
+    fn reversed(&self) -> Option<Condition> {
+        None
+    }
+
+    fn probe_nodes(&self) -> Option<ProbeNodes<'_>> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Wait {
+    pub condition: Condition,
+    timeout_seconds: u64,
+    /// What to do if the time runs out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    advice: Option<String>,
+}
+
+impl Wait {
+    /// Waits for at most so many minutes.
+    pub(crate) fn new(condition: impl Into<Condition>, minutes: u64) -> Self {
+        Self {
+            condition: condition.into(),
+            timeout_seconds: minutes * 60,
+            advice: None,
+        }
+    }
+
+    pub(crate) fn with_advice(mut self, advice: &str) -> Self {
+        self.advice = Some(advice.to_owned());
+        self
+    }
+}
+
+impl ActionKind for Wait {
+    fn subject(&self) -> Subject<'_> {
+        self.condition.subject()
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior {
+            timeout: Duration::from_secs(self.timeout_seconds),
+            can_stop_midway: true,
+            is_wait: true,
+            is_harmless_if_needless: true,
+            ..Behavior::OBJECT_EDIT
+        }
+    }
+
+    fn describe(&self) -> Description {
+        let mut description = self.condition.describe();
+        description.title += &format!(" (up to {} min)", self.timeout_seconds.div_ceil(60));
+        description
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        self.condition.rights()
+    }
+
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        self.condition.guard(snapshot)
+    }
+
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        self.condition.simulate(snapshot)
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        self.condition.executor()
+    }
+
+    fn is_supported(&self) -> bool {
+        self.condition.is_supported()
+    }
+
+    fn reversed(&self) -> Option<Action> {
+        let reversed = Self {
+            condition: self.condition.reversed()?,
+            timeout_seconds: self.timeout_seconds,
+            advice: self.advice.clone(),
+        };
+        Some(reversed.into())
+    }
+
+    fn probe_nodes(&self) -> Option<ProbeNodes<'_>> {
+        self.condition.probe_nodes()
+    }
+
+    fn advice(&self, _: &str) -> Option<&str> {
+        self.advice.as_deref()
+    }
+}

@@ -1,0 +1,49 @@
+//! Checks that new pods on some nodes reach each other and the API server.
+
+use serde::{Deserialize, Serialize};
+
+use super::prober::{ProbeTest, Prober};
+use crate::action::wait::ConditionKind;
+use crate::action::{Description, Executor, ProbeNodes, Right, Subject};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct NodeNetworkWorks {
+    /// The node to check, and then its peers. Any that does not exist is passed over.
+    pub nodes: Vec<String>,
+    /// Whether the pods must also resolve a name.
+    pub dns: bool,
+}
+
+impl ConditionKind for NodeNetworkWorks {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Cluster
+    }
+
+    fn describe(&self) -> Description {
+        let title = format!(
+            "Check that a new pod on the node reaches a peer{} and the API",
+            if self.dns { ", DNS" } else { "" }
+        );
+        Description {
+            about_node: self.nodes.first().cloned(),
+            ..Description::new(title)
+        }
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Prober::rights()
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        let test = ProbeTest {
+            ranges: None,
+            dns: self.dns,
+        };
+        Box::new(Prober::new(ProbeNodes::Named(&self.nodes), Some(test)))
+    }
+
+    fn probe_nodes(&self) -> Option<ProbeNodes<'_>> {
+        Some(ProbeNodes::Named(&self.nodes))
+    }
+}

@@ -1,0 +1,98 @@
+//! Waits until the API server answers, and a node has reported Ready since the step began.
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::Lease;
+use crate::snapshot::views::{LEASE, NODE, Node};
+
+/// The namespace of the Leases that kubelets renew.
+const LEASE_NAMESPACE: &str = "kube-node-lease";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct NodeReady {
+    pub node: String,
+}
+
+impl ConditionKind for NodeReady {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Node(&self.node)
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Wait until the node is Ready")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        let mut rights = Right::to(&["get"], Location::all(NODE, ""));
+        rights.extend(Right::to(&["get"], Location::all(LEASE, LEASE_NAMESPACE)));
+        rights
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(Watcher {
+            node: &self.node,
+            first_heartbeat: None,
+        })
+    }
+}
+
+/// When a kubelet was last heard from, in each of its two ways.
+#[derive(Clone, PartialEq)]
+struct Heartbeat {
+    lease_renewed: String,
+    status_reported: Option<String>,
+}
+
+struct Watcher<'a> {
+    node: &'a str,
+    first_heartbeat: Option<Heartbeat>,
+}
+
+impl Executor for Watcher<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![
+            Query::get(&NODE.named("", self.node)),
+            Query::get(&LEASE.named(LEASE_NAMESPACE, self.node)),
+        ]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let name = self.node;
+        let node: Node = context.require(&NODE.named("", name), seen)?.read()?;
+        let lease: Lease = match seen.get(&LEASE.named(LEASE_NAMESPACE, name)) {
+            Some(object) => object.read()?,
+            None => Lease::default(),
+        };
+        let ready = node
+            .status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == "Ready");
+        let heartbeat = Heartbeat {
+            lease_renewed: lease.spec.renew_time,
+            status_reported: ready.map(|ready| ready.last_heartbeat_time.clone()),
+        };
+        let first_heartbeat = self
+            .first_heartbeat
+            .get_or_insert_with(|| heartbeat.clone());
+
+        if !node.is_ready() {
+            let cause = ready.map_or("", |ready| &ready.message);
+            return Ok(Decision::Wait(format!("{name} is not Ready: {cause}")));
+        }
+        // Ready may be left over from before a restart, so the kubelet must be heard from as well.
+        if *first_heartbeat == heartbeat {
+            return Ok(Decision::Wait(format!(
+                "the kubelet of {name} has not reported since the step began"
+            )));
+        }
+        Ok(Decision::Done)
+    }
+}

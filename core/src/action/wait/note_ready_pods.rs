@@ -1,0 +1,61 @@
+//! Journals which of a node's pods are ready, before its kubelet restarts. Afterwards the run
+//! waits only for those, so that a pod which was already broken does not hold it up.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    Checkpoint, Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{POD, Pod};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct NoteReadyPods {
+    pub node: String,
+}
+
+impl ConditionKind for NoteReadyPods {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Node(&self.node)
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Note which of the node's pods are ready")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["list"], Location::all(POD, ""))
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+}
+
+impl Executor for &NoteReadyPods {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::pods_on(&self.node)]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if context.checkpoint().is_some() {
+            return Ok(Decision::Done);
+        }
+        let mut uids = BTreeSet::new();
+        for object in seen.pods_on(&self.node) {
+            if object.view::<Pod>()?.is_ready() {
+                uids.extend(object.uid.clone());
+            }
+        }
+        let checkpoint = Checkpoint::ReadyPods {
+            node: self.node.clone(),
+            uids,
+        };
+        Ok(Decision::act_after(checkpoint, Vec::new()))
+    }
+}

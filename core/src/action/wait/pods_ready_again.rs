@@ -1,0 +1,75 @@
+//! Waits until the pods that were ready before a kubelet's restart are ready again.
+//!
+//! Before Kubernetes 1.35, a kubelet that starts reports each container as not ready until its next
+//! readiness probe passes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::pods::SeenPod;
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    Context, Decision, Description, Executor, Location, Query, Right, Settings, Stability, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::POD;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct PodsReadyAgain {
+    pub node: String,
+}
+
+impl ConditionKind for PodsReadyAgain {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Node(&self.node)
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Wait until those pods are ready again")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["list"], Location::all(POD, ""))
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(Watcher {
+            node: &self.node,
+            readiness: Stability::default(),
+        })
+    }
+}
+
+struct Watcher<'a> {
+    node: &'a str,
+    readiness: Stability,
+}
+
+impl Executor for Watcher<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::pods_on(self.node)]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let node = self.node;
+        for object in seen.pods_on(node) {
+            let seen_pod = SeenPod::read(object)?;
+            let was_ready = object
+                .uid
+                .as_ref()
+                .is_some_and(|uid| context.history.was_pod_ready(node, uid));
+            if was_ready && !seen_pod.pod.is_ready() && !seen_pod.pod.is_ending() {
+                self.readiness.reset();
+                return Ok(seen_pod.wait());
+            }
+        }
+        // The kubelet may not have reported on its pods yet.
+        if self.readiness.has_lasted("ready", context.now) {
+            return Ok(Decision::Done);
+        }
+        Ok(Decision::Wait(format!(
+            "the pods on {node} are ready, and must stay so"
+        )))
+    }
+}

@@ -1,0 +1,154 @@
+//! The manifests of the probe pods, and how a run finds and removes them.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use crate::action::{Filter, Location, Operation, Query, Settings};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{POD, Pod};
+
+/// This namespace always exists, and users' NetworkPolicies and quotas seldom apply to it.
+pub(super) const PROBE_NAMESPACE: &str = "kube-system";
+/// The label whose value says which process created the pod.
+const TAG_LABEL: &str = "kuberefit/probe";
+const ROLE_LABEL: &str = "kuberefit/role";
+
+const SERVER_SCRIPT: &str = "trap exit TERM; httpd -f -p 8080 -h /dev/shm & wait $!";
+/// Its arguments come in threes: a name for the error message, a host and a port. The API server
+/// answers plain HTTP too, with an error, which is enough to show that it was reached.
+const CLIENT_SCRIPT: &str = r#"trap exit TERM
+while [ $# -gt 0 ]; do
+  tries=0
+  until printf 'GET / HTTP/1.0\r\n\r\n' | timeout 3 nc "$2" "$3" 2>/dev/null | grep -q HTTP/; do
+    tries=$((tries + 1))
+    [ $tries -lt 4 ] || { echo "cannot reach $1 at $2"; exit 1; }
+    sleep 1
+  done
+  shift 3
+done"#;
+
+/// The query for the probe pods that have this tag, or for those of every run.
+pub fn all_probes(tag: Option<&str>) -> Query {
+    let label_selector = match tag {
+        Some(tag) => format!("{TAG_LABEL}={tag}"),
+        None => TAG_LABEL.to_owned(),
+    };
+    Query::List(
+        Location::all(POD, PROBE_NAMESPACE),
+        Filter {
+            label_selector,
+            ..Filter::default()
+        },
+    )
+}
+
+/// The deletions of the pods that [`all_probes`] found. It is `None` once no pod is left, and
+/// empty while the last ones are terminating.
+pub fn probe_removals(seen: &Snapshot) -> Result<Option<Vec<Operation>>> {
+    if seen.all(POD).next().is_none() {
+        return Ok(None);
+    }
+    let mut deletions = Vec::new();
+    for object in seen.all(POD) {
+        if object.view::<Pod>()?.metadata.deletion_timestamp.is_none() {
+            deletions.push(Operation::delete(object));
+        }
+    }
+    Ok(Some(deletions))
+}
+
+pub(super) fn is_server(pod: &Pod) -> bool {
+    pod.metadata
+        .labels
+        .get(ROLE_LABEL)
+        .is_some_and(|role| role == "server")
+}
+
+pub(super) fn create_server(settings: &Settings, node: &str) -> Operation {
+    create_probe(settings, node, "server", vec![SERVER_SCRIPT.into()])
+}
+
+/// A server pod for a client to call.
+pub(super) struct Peer<'a> {
+    pub node: &'a str,
+    pub address: IpAddr,
+}
+
+pub(super) fn create_client<'a>(
+    settings: &Settings,
+    node: &str,
+    peers: impl Iterator<Item = &'a Peer<'a>>,
+    dns: bool,
+) -> Operation {
+    // The kubelet fills these variables in.
+    const API_HOST: &str = "$(KUBERNETES_SERVICE_HOST)";
+    const API_PORT: &str = "$(KUBERNETES_SERVICE_PORT)";
+    // `sh -c` takes the word after the script for the script's name.
+    let mut arguments = vec![CLIENT_SCRIPT.to_owned(), "probe".to_owned()];
+    for peer in peers {
+        arguments.extend([
+            format!("a pod on {}", peer.node),
+            peer.address.to_string(),
+            "8080".into(),
+        ]);
+    }
+    arguments.extend(["the API", API_HOST, API_PORT].map(String::from));
+    if dns {
+        arguments.extend(["the API by DNS", "kubernetes.default.svc", API_PORT].map(String::from));
+    }
+    create_probe(settings, node, "client", arguments)
+}
+
+/// The pod runs on its node whatever taints that has.
+fn create_probe(settings: &Settings, node: &str, role: &str, arguments: Vec<String>) -> Operation {
+    let metadata = json!({
+        "generateName": "kuberefit-probe-",
+        "namespace": PROBE_NAMESPACE,
+        "labels": {TAG_LABEL: settings.probe_tag, ROLE_LABEL: role},
+    });
+    let mut pod = restricted_pod(settings, &metadata, arguments);
+    pod["spec"]["nodeName"] = node.into();
+    pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    Operation::create(&POD.named(PROBE_NAMESPACE, ""), pod)
+}
+
+/// A pod that passes the restricted Pod Security Standard, and that ends by itself.
+pub(super) fn restricted_pod(
+    settings: &Settings,
+    metadata: &Value,
+    arguments: Vec<String>,
+) -> Value {
+    let container = json!({
+        "name": "probe",
+        "image": settings.probe_image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["sh", "-c"],
+        "args": arguments,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    });
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": 1800,
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": 65534,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+        },
+    })
+}

@@ -1,0 +1,238 @@
+//! Tests the pod network with real pods, and removes them again.
+//!
+//! Each node gets a server pod. Once all of those have addresses, each node gets a client pod that
+//! calls some of them. A client reports through its exit status, so the run needs no right to exec
+//! or to read logs.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use super::probe_pods::{self, Peer, all_probes, probe_removals};
+use crate::action::pods::SeenPod;
+use crate::action::{
+    Context, Decision, Executor, Location, Operation, ProbeNodes, Query, Right, Settings,
+};
+use crate::cidr;
+use crate::error::Result;
+use crate::ranges::RangeMove;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{NODE, Node, POD, Pod};
+
+/// How many servers a client calls, starting with that of its own node.
+const PEERS_PER_CLIENT: usize = 8;
+
+/// What the probe pods must show once they have started.
+#[derive(Clone, Copy)]
+pub(super) struct ProbeTest<'a> {
+    /// With this, each pod must have an address of the new range's family, outside the old ranges.
+    pub ranges: Option<&'a RangeMove>,
+    pub dns: bool,
+}
+
+pub(super) struct Prober<'a> {
+    nodes: ProbeNodes<'a>,
+    /// Without a test, it is enough that the pods start.
+    test: Option<ProbeTest<'a>>,
+    has_passed: bool,
+    /// Why the last probe pod failed. Its replacement will most likely fail in the same way.
+    last_failure: Option<String>,
+}
+
+type PodsByNode<'s> = BTreeMap<String, SeenPod<'s>>;
+
+impl<'a> Prober<'a> {
+    pub(super) fn new(nodes: ProbeNodes<'a>, test: Option<ProbeTest<'a>>) -> Self {
+        Self {
+            nodes,
+            test,
+            has_passed: false,
+            last_failure: None,
+        }
+    }
+
+    pub(super) fn rights() -> Vec<Right> {
+        let pods = Location::all(POD, probe_pods::PROBE_NAMESPACE);
+        let mut rights = Right::to(&["list", "create", "delete"], pods);
+        rights.extend(Right::to(&["list"], Location::all(NODE, "")));
+        rights
+    }
+
+    /// The nodes to probe. Windows nodes cannot run the image.
+    fn node_names<'s>(&self, seen: &'s Snapshot) -> Result<Vec<&'s str>> {
+        let mut names = Vec::new();
+        for object in seen.all(NODE) {
+            let labels = object.view::<Node>()?.metadata.labels;
+            let is_windows = labels
+                .get("kubernetes.io/os")
+                .is_some_and(|os| os == "windows");
+            let is_chosen = match self.nodes {
+                ProbeNodes::All => true,
+                ProbeNodes::Named(chosen) => chosen.contains(&object.id.name),
+            };
+            if is_chosen && !is_windows {
+                names.push(object.id.name.as_str());
+            }
+        }
+        Ok(names)
+    }
+
+    /// What is still needed to have a pod in this phase on each node. `create` is given the index
+    /// of a node that has none.
+    fn ensure_pods(
+        &self,
+        nodes: &[&str],
+        pods: &PodsByNode<'_>,
+        phase: &str,
+        create: impl Fn(usize) -> Operation,
+    ) -> Option<Decision> {
+        let without_pod = (0..nodes.len()).filter(|&index| !pods.contains_key(nodes[index]));
+        let creations: Vec<Operation> = without_pod.map(create).collect();
+        if !creations.is_empty() {
+            return Some(Decision::act(creations));
+        }
+        let is_there = |pod: &Pod| {
+            let lacks_address = phase == "Running" && pod.addresses().is_empty();
+            pod.status.phase == phase && !lacks_address
+        };
+        let late = nodes
+            .iter()
+            .map(|node| &pods[*node])
+            .find(|seen| !is_there(&seen.pod))?;
+        Some(Decision::Wait(self.why_late(late)))
+    }
+
+    fn why_late(&self, late: &SeenPod<'_>) -> String {
+        if late
+            .waiting_reason()
+            .is_some_and(|reason| reason.contains("Image"))
+        {
+            return format!(
+                "{}; name an image that the nodes can pull as probeImage in the targets",
+                late.why_not_ready()
+            );
+        }
+        if let Some(failure) = &self.last_failure {
+            return failure.clone();
+        }
+        let node = &late.pod.spec.node_name;
+        if late.pod.status.phase == "Running" {
+            format!("the probe on {node} has yet to end")
+        } else {
+            format!("the probe on {node} has yet to start")
+        }
+    }
+}
+
+impl Executor for Prober<'_> {
+    fn queries(&self, settings: &Settings) -> Vec<Query> {
+        vec![Query::list(NODE, ""), all_probes(Some(&settings.probe_tag))]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if self.has_passed {
+            return Ok(match probe_removals(seen)? {
+                None => Decision::Done,
+                Some(deletions) if deletions.is_empty() => {
+                    Decision::Wait("the probes passed, and are being removed".into())
+                }
+                Some(deletions) => Decision::act(deletions),
+            });
+        }
+
+        let mut servers = PodsByNode::new();
+        let mut clients = PodsByNode::new();
+        let mut deletions = Vec::new();
+        for object in seen.all(POD) {
+            let probe = SeenPod::read(object)?;
+            if probe.is_terminating() {
+                continue;
+            }
+            let is_server = probe_pods::is_server(&probe.pod);
+            let node = probe.pod.spec.node_name.clone();
+            if probe.pod.status.phase == "Failed" || (is_server && probe.pod.is_ending()) {
+                self.last_failure = Some(failure_message(&probe.pod));
+                deletions.push(Operation::delete(object));
+            } else if is_server {
+                servers.insert(node, probe);
+            } else {
+                clients.insert(node, probe);
+            }
+        }
+        if !deletions.is_empty() {
+            return Ok(Decision::act(deletions));
+        }
+
+        let nodes = self.node_names(seen)?;
+        let create_server =
+            |index: usize| probe_pods::create_server(context.settings, nodes[index]);
+        if let Some(decision) = self.ensure_pods(&nodes, &servers, "Running", create_server) {
+            return Ok(decision);
+        }
+        if let Some(test) = self.test {
+            let mut peers = Vec::new();
+            for &node in &nodes {
+                let address = server_address(&servers[node], test.ranges, context)?;
+                peers.push(Peer { node, address });
+            }
+            let create_client = |index: usize| {
+                let called = peers
+                    .iter()
+                    .cycle()
+                    .skip(index)
+                    .take(peers.len().min(PEERS_PER_CLIENT));
+                probe_pods::create_client(context.settings, nodes[index], called, test.dns)
+            };
+            if let Some(decision) = self.ensure_pods(&nodes, &clients, "Succeeded", create_client) {
+                return Ok(decision);
+            }
+        }
+        self.has_passed = true;
+        Ok(Decision::Continue)
+    }
+}
+
+/// The address at which to call a server pod. One in an old range is a conflict.
+fn server_address(
+    server: &SeenPod<'_>,
+    ranges: Option<&RangeMove>,
+    context: &Context<'_>,
+) -> Result<IpAddr> {
+    let is_acceptable = |address: &IpAddr| {
+        ranges.is_none_or(|ranges| {
+            cidr::same_family((*address).into(), ranges.new) && !ranges.must_move(*address)
+        })
+    };
+    server
+        .pod
+        .addresses()
+        .into_iter()
+        .find(is_acceptable)
+        .ok_or_else(|| {
+            let old = ranges
+                .map(RangeMove::old_ranges_in_words)
+                .unwrap_or_default();
+            let found = format!(
+                "{} on {} at {}",
+                server.object.id, server.pod.spec.node_name, server.pod.status.pod_ip
+            );
+            context.conflict(&format!("a new pod outside {old}"), &found)
+        })
+}
+
+fn failure_message(pod: &Pod) -> String {
+    let mut causes = Vec::new();
+    if let Some(terminated) = pod
+        .status
+        .container_statuses
+        .iter()
+        .find_map(|container| container.state.terminated.as_ref())
+    {
+        causes.extend([terminated.message.trim(), &terminated.reason]);
+    }
+    causes.push(&pod.status.reason);
+    let cause = causes
+        .into_iter()
+        .find(|cause| !cause.is_empty())
+        .unwrap_or("it ended");
+    format!("the probe on {} failed: {cause}", pod.spec.node_name)
+}

@@ -1,0 +1,55 @@
+//! Checks before a run that probe pods can start. A node that cannot pull their image would
+//! otherwise stop the run halfway. No plan stores this condition.
+
+use std::collections::BTreeSet;
+
+use super::prober::Prober;
+use crate::action::wait::{ConditionKind, Wait};
+use crate::action::{Action, Description, Executor, ProbeNodes, Right, Subject};
+
+const TIMEOUT_MINUTES: u64 = 5;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ProbesStart {
+    /// `None` stands for all nodes.
+    nodes: Option<Vec<String>>,
+}
+
+/// The action that starts a probe pod on each node on which these actions will start one.
+pub(crate) fn probe_preflight<'a>(actions: impl Iterator<Item = &'a Action>) -> Option<Action> {
+    let check = |nodes| Some(Wait::new(ProbesStart { nodes }, TIMEOUT_MINUTES).into());
+    let mut nodes = BTreeSet::new();
+    for action in actions {
+        match action.probe_nodes() {
+            Some(ProbeNodes::All) => return check(None),
+            Some(ProbeNodes::Named(names)) => nodes.extend(names.iter().cloned()),
+            None => {}
+        }
+    }
+    if nodes.is_empty() {
+        return None;
+    }
+    check(Some(nodes.into_iter().collect()))
+}
+
+impl ConditionKind for ProbesStart {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Cluster
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Check that a probe pod can start on each node")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Prober::rights()
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        let nodes = self
+            .nodes
+            .as_deref()
+            .map_or(ProbeNodes::All, ProbeNodes::Named);
+        Box::new(Prober::new(nodes, None))
+    }
+}

@@ -1,0 +1,135 @@
+//! Waits until Calico has moved every node's tunnel address into the enabled IP pool.
+//!
+//! calico-node watches the pools, and moves the address within a second. An old version does so only
+//! when it starts, so the pod of a node that lags is restarted.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::description::unambiguous_name;
+use crate::action::pods::SeenPod;
+use crate::action::pods::predicted_addresses::annotated_addresses;
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    Context, Decision, Description, Executor, Location, Operation, Query, Right, Settings,
+    Stability, Subject,
+};
+use crate::error::Result;
+use crate::ranges::RangeMove;
+use crate::snapshot::views::{DAEMON_SET, NODE, POD, Workload};
+use crate::snapshot::{ObjectRef, Snapshot};
+
+/// How long calico-node gets to move an address by itself.
+const GRACE_PERIOD: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct TunnelsMoved {
+    #[serde(rename = "agent")]
+    pub daemon_set: ObjectRef,
+    pub ranges: RangeMove,
+    /// The annotations in which a Node has its tunnel addresses.
+    pub node_annotations: Vec<String>,
+}
+
+impl ConditionKind for TunnelsMoved {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Object(self.daemon_set.clone())
+    }
+
+    fn describe(&self) -> Description {
+        let object = unambiguous_name(&self.daemon_set);
+        Description::new(format!(
+            "Wait until every tunnel address has left {}, and replace the pod of {object} on a node that lags",
+            self.ranges.old_ranges_in_words()
+        ))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        let mut rights = Right::to(&["list"], Location::all(NODE, ""));
+        rights.extend(Right::to(
+            &["list", "delete"],
+            Location::all(POD, &self.daemon_set.namespace),
+        ));
+        rights
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(Watcher {
+            tunnels: self,
+            started_at: None,
+            restarted_nodes: BTreeSet::new(),
+            all_moved: Stability::default(),
+        })
+    }
+
+    fn is_supported(&self) -> bool {
+        self.daemon_set.is(DAEMON_SET)
+    }
+}
+
+struct Watcher<'a> {
+    tunnels: &'a TunnelsMoved,
+    started_at: Option<Duration>,
+    restarted_nodes: BTreeSet<String>,
+    all_moved: Stability,
+}
+
+impl Executor for Watcher<'_> {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        let daemon_set = &self.tunnels.daemon_set;
+        vec![
+            Query::get(daemon_set),
+            Query::list(POD, &daemon_set.namespace),
+            Query::list(NODE, ""),
+        ]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let started_at = *self.started_at.get_or_insert(context.now);
+        let daemon_set = context.require(&self.tunnels.daemon_set, seen)?;
+        let pods = SeenPod::all_of(seen, daemon_set.uid.as_deref().unwrap_or_default())?;
+        if let Some(unready) = pods.iter().find(|seen| !seen.pod.is_ready()) {
+            self.all_moved.reset();
+            return Ok(unready.wait());
+        }
+        if pods.len()
+            < daemon_set
+                .view::<Workload>()?
+                .status
+                .desired_number_scheduled
+        {
+            return Ok(Decision::Wait(format!(
+                "{} has yet to make a pod for every node",
+                daemon_set.id
+            )));
+        }
+
+        let addresses = annotated_addresses(seen, &self.tunnels.node_annotations)?;
+        let Some(lagging) = addresses
+            .iter()
+            .find(|tunnel| self.tunnels.ranges.must_move(tunnel.address))
+        else {
+            if self.all_moved.has_lasted("moved", context.now) {
+                return Ok(Decision::Done);
+            }
+            return Ok(Decision::Wait(
+                "the tunnel addresses have moved, and Felix is restarting".into(),
+            ));
+        };
+        let node = &lagging.node.id.name;
+        let is_overdue = context.now.saturating_sub(started_at) >= GRACE_PERIOD;
+        if is_overdue
+            && let Some(pod) = pods.iter().find(|seen| seen.pod.spec.node_name == *node)
+            && self.restarted_nodes.insert(node.clone())
+        {
+            return Ok(Decision::act(vec![Operation::delete(pod.object)]));
+        }
+        Ok(Decision::Wait(format!(
+            "the tunnel of {node} still has {}",
+            lagging.address
+        )))
+    }
+}

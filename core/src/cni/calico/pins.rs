@@ -1,0 +1,137 @@
+//! Annotations and settings that tie pods to one of Calico's old pools.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::cni_config;
+use super::survey::Survey;
+use crate::cidr;
+use crate::cni::PoolRequest;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::ranges::RangeMove;
+use crate::snapshot::Object;
+use crate::snapshot::views::{CRON_JOB, DAEMON_SET, DEPLOYMENT, NAMESPACE, STATEFUL_SET};
+
+/// The annotations with which a pod or its namespace asks for certain pools or addresses.
+pub(super) const ANNOTATIONS: [&str; 4] = [
+    "cni.projectcalico.org/ipv6pools",
+    "cni.projectcalico.org/ipv4pools",
+    "cni.projectcalico.org/ipAddrs",
+    "cni.projectcalico.org/ipAddrsNoIpam",
+];
+
+struct Search<'a> {
+    survey: &'a Survey<'a>,
+    ranges: &'a RangeMove,
+}
+
+pub(super) fn check(survey: &Survey<'_>, request: &PoolRequest<'_>) -> Result<Vec<Finding>> {
+    let search = Search {
+        survey,
+        ranges: request.ranges,
+    };
+    let mut with_running_pods = Vec::new();
+    let mut without_pods = Vec::new();
+    for object in request
+        .evicted_pods
+        .iter()
+        .filter(|object| may_have_pin(object))
+    {
+        with_running_pods.extend(search.pin_in(object, &object.view::<Value>()?));
+    }
+    with_running_pods.extend(search.pin_in_cni_config()?);
+
+    let busy_namespaces: BTreeSet<&String> = request
+        .evicted_pods
+        .iter()
+        .map(|object| &object.id.namespace)
+        .collect();
+    for object in survey.snapshot.all(NAMESPACE) {
+        let pin = search.pin_in(object, &object.view::<Value>()?);
+        if busy_namespaces.contains(&object.id.name) {
+            with_running_pods.extend(pin);
+        } else {
+            without_pods.extend(pin);
+        }
+    }
+    // The remedy for a pinned pod lies in its workload, so the two are shown together.
+    let workloads = search.pins_in_workloads()?;
+    if with_running_pods.is_empty() {
+        without_pods.extend(workloads);
+    } else {
+        with_running_pods.extend(workloads);
+    }
+
+    let remedy =
+        "Remove the pin before the move. Afterwards, it can name the new pool or an address in it.";
+    let findings = [
+        Finding::new(Code::PodsPinned, "These tie running pods to the old pool. Once evicted, those pods would never start again.", remedy).if_found_at(with_running_pods),
+        Finding::new(Code::PoolPinned, "These are tied to the old pool. They have no pod in it now, and none would start after the move.", remedy).if_found_at(without_pods),
+    ];
+    Ok(findings.into_iter().flatten().collect())
+}
+
+fn may_have_pin(object: &Object) -> bool {
+    ANNOTATIONS.iter().any(|key| object.may_contain(key))
+}
+
+impl Search<'_> {
+    /// Whether a JSON list names an old range, an address in one, or an old pool.
+    fn names_old_pool(&self, list: &str) -> bool {
+        let names_range =
+            cidr::scan(list).any(|mention| self.ranges.must_move(mention.range.trunc()));
+        names_range
+            || list
+                .split('"')
+                .any(|word| self.survey.old_pools.iter().any(|pool| pool.name() == word))
+    }
+
+    /// `annotated` is the part of the object that has `metadata`: itself, or its pod template.
+    fn pin_in(&self, object: &Object, annotated: &Value) -> Option<Place> {
+        let annotations = &annotated["metadata"]["annotations"];
+        let key = ANNOTATIONS.iter().find(|key| {
+            annotations[key]
+                .as_str()
+                .is_some_and(|list| self.names_old_pool(list))
+        })?;
+        Some(Place::object(&object.id).with(key))
+    }
+
+    fn pin_in_cni_config(&self) -> Result<Option<Place>> {
+        let Some((object, config)) = cni_config(self.survey.snapshot)? else {
+            return Ok(None);
+        };
+        let key = if self.survey.new.addr().is_ipv4() {
+            "ipv4_pools"
+        } else {
+            "ipv6_pools"
+        };
+        let list = config
+            .split_once(&format!("\"{key}\""))
+            .and_then(|(_, rest)| rest.split(']').next());
+        Ok(list
+            .filter(|list| self.names_old_pool(list))
+            .map(|_| Place::object(&object.id).with(key)))
+    }
+
+    fn pins_in_workloads(&self) -> Result<Vec<Place>> {
+        let mut places = Vec::new();
+        for kind in [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, CRON_JOB] {
+            for object in self
+                .survey
+                .snapshot
+                .all(kind)
+                .filter(|object| may_have_pin(object))
+            {
+                let value: Value = object.read()?;
+                let spec = value
+                    .pointer("/spec/jobTemplate/spec")
+                    .unwrap_or(&value["spec"]);
+                places.extend(self.pin_in(object, &spec["template"]));
+            }
+        }
+        Ok(places)
+    }
+}

@@ -1,0 +1,400 @@
+//! The steps that hand the pods from Calico's old pools to a new one, and back.
+
+use serde_json::Value;
+
+use super::kinds::{ALLOCATION_RECORDS, POOL};
+use super::pool::Pool;
+use super::survey::{Survey, tunnel_annotations};
+use super::{daemon_set, default_pool_field};
+use crate::action::wait::{RangeUnused, RolledOut, TunnelsMoved, Wait};
+use crate::action::{
+    Action, Create, Delete, DeleteInRange, Effect, RestartDaemonSet, SetField, Target,
+};
+use crate::cni::PoolSwitch;
+use crate::error::Result;
+use crate::manifest::FieldPath;
+use crate::plan::{Change, Draft, RollbackStep, Step};
+use crate::ranges::RangeMove;
+
+const CREATE_POOL_STEP: &str = "create-pool";
+const AS_BEFORE: &str = "It was so before the plan.";
+const PODS_RETURN: &str = "Pods go back to it.";
+
+/// The pool of the new range. One that the plan creates has a name such as `pods-10-2-0-0-16`.
+pub(super) fn new_pool_target(survey: &Survey<'_>) -> Target {
+    if let Some(pool) = &survey.new_pool {
+        return Target::of(pool.object);
+    }
+    let mut name = format!("pods-{}", survey.new).replace(['.', ':', '/'], "-");
+    while survey.snapshot.get(&POOL.named("", &name)).is_some() {
+        name += "-new";
+    }
+    Target::created(POOL.named("", &name), CREATE_POOL_STEP)
+}
+
+fn restore_step_name(pool: &Pool<'_>) -> String {
+    format!("restore-pool-{}", pool.name())
+}
+
+/// An old pool as the rollback meets it: the same object, or the one that the rollback has recreated.
+fn restored_target(pool: &Pool<'_>) -> Target {
+    Target {
+        created_by: Some(restore_step_name(pool)),
+        ..Target::of(pool.object)
+    }
+}
+
+fn set_disabled(target: Target, before: Option<bool>, after: Option<bool>) -> SetField {
+    SetField {
+        target,
+        field: FieldPath::of("spec.disabled"),
+        before: before.map(Value::from),
+        after: after.map(Value::from),
+        default: Some(Box::new(false.into())),
+    }
+}
+
+/// Each pod of calico-node gets two minutes, on top of five.
+fn rollout_minutes(survey: &Survey<'_>) -> u64 {
+    5 + 2 * survey.nodes.len() as u64
+}
+
+/// A new pool that someone else has created does not say which pools it replaces. Once the files
+/// have been edited, nothing else would say so either.
+pub(super) fn remember_old_pools(
+    survey: &Survey<'_>,
+    draft: &mut Draft,
+) -> Result<Option<RollbackStep>> {
+    let Some(new_pool) = &survey.new_pool else {
+        return Ok(None);
+    };
+    if survey
+        .old_pools
+        .iter()
+        .all(|old| old.is_default() || new_pool.replaces(old))
+    {
+        return Ok(None);
+    }
+    let why = "If the move is interrupted, a new plan still knows which pools to retire.";
+    draft
+        .edit(Step::new(
+            "mark-pool",
+            why,
+            new_pool.record_replaced(&survey.old_pool_names()),
+        ))
+        .map(Some)
+}
+
+pub(super) fn switch(
+    survey: &Survey<'_>,
+    ranges: &RangeMove,
+    draft: &mut Draft,
+) -> Result<PoolSwitch> {
+    let undo_agent = draft.add(set_default_range(survey)?)?;
+    let mut step_ids = Vec::new();
+    for step in enable_new_pool(survey)
+        .into_iter()
+        .chain(disable_old_pools(survey))
+    {
+        step_ids.push(draft.push(step)?);
+    }
+    let way_back = survey.old_pools.first().map(|pool| RangeMove {
+        old: vec![survey.new],
+        new: pool.range,
+    });
+    if survey.nodes.iter().any(|tunnels| tunnels.may_move(ranges)) {
+        let id = draft.push(await_tunnels(survey, ranges))?;
+        if way_back.is_some() {
+            step_ids.push(id);
+        }
+    }
+
+    let mut undo_before_pods_return = reopen_old_pools(survey);
+    if let Some(way_back) = &way_back {
+        undo_before_pods_return.push(await_tunnels(survey, way_back).for_rollback());
+    }
+    Ok(PoolSwitch {
+        step_ids,
+        undo_before_pods_return,
+        undo_after_pods_return: restore_pool_settings(survey, way_back.as_ref()),
+        undo_agent,
+    })
+}
+
+/// Sets the range in calico-node's DaemonSet, and sees its pods replaced.
+fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
+    let (Some(object), Some(written)) = (
+        survey.snapshot.get(&daemon_set()),
+        survey.outdated_default_range(),
+    ) else {
+        return Ok(Change::default());
+    };
+    let set_range = SetField {
+        target: Target::of(object),
+        field: default_pool_field(survey.new),
+        before: Some(written.into()),
+        after: Some(survey.new.to_string().into()),
+        default: None,
+    };
+    let patch = Step::new(
+        "patch-calico-node",
+        "calico-node makes a pool of this range whenever it finds none.",
+        set_range,
+    );
+
+    let rolls_out_by_itself =
+        object.read::<Value>()?["spec"]["updateStrategy"]["type"] != "OnDelete";
+    let replace_pods: Action = if rolls_out_by_itself {
+        Wait::new(
+            RolledOut {
+                workload: daemon_set(),
+            },
+            rollout_minutes(survey),
+        )
+        .into()
+    } else {
+        RestartDaemonSet {
+            daemon_set: daemon_set(),
+            node: None,
+        }
+        .into()
+    };
+    let rollout = Step::new(
+        "roll-calico-node",
+        "Nothing else happens to Calico while its pods are replaced.",
+        replace_pods,
+    )
+    .with_effects([Effect::not_shown("The pods of calico-node are replaced.")]);
+
+    let rollout_again = rollout.clone().for_rollback().triggered_by([&patch.id]);
+    let mut change = Change::of_edit(patch);
+    change.steps.push(rollout);
+    change.undo.push(rollout_again);
+    Ok(change)
+}
+
+fn enable_new_pool(survey: &Survey<'_>) -> Option<Step> {
+    let target = new_pool_target(survey);
+    match (&survey.new_pool, survey.old_pools.first()) {
+        (Some(pool), _) if !pool.is_enabled() => Some(Step::new(
+            "enable-pool",
+            "Pods need a pool to move to.",
+            set_disabled(target, Some(true), None),
+        )),
+        (None, Some(old)) => {
+            let manifest = old.successor(&target.object.name, survey.new, &survey.old_pool_names());
+            let why = format!(
+                "It copies the settings of {}, so encapsulation and NAT stay as they are.",
+                old.name()
+            );
+            Some(Step::new(CREATE_POOL_STEP, why, Create { manifest }))
+        }
+        _ => None,
+    }
+}
+
+fn disable_old_pools(survey: &Survey<'_>) -> Vec<Step> {
+    let why = "A disabled pool gives out no more addresses, while its pods keep theirs and stay reachable.";
+    let disable = |pool: &Pool<'_>| {
+        Step::new(
+            &format!("disable-pool-{}", pool.name()),
+            why,
+            set_disabled(Target::of(pool.object), pool.disabled_field(), Some(true)),
+        )
+    };
+    survey
+        .old_pools
+        .iter()
+        .filter(|pool| pool.is_enabled())
+        .map(disable)
+        .collect()
+}
+
+fn await_tunnels(survey: &Survey<'_>, ranges: &RangeMove) -> Step {
+    let node_annotations = tunnel_annotations(ranges.new);
+    let effect = Effect::MoveNodeAddresses {
+        annotations: node_annotations.clone(),
+        ranges: ranges.clone(),
+    };
+    let moved = TunnelsMoved {
+        daemon_set: daemon_set(),
+        ranges: ranges.clone(),
+        node_annotations,
+    };
+    let why = "As soon as its pool is disabled, every node takes another tunnel address, and its Felix restarts.";
+    Step::new(
+        "await-tunnels",
+        why,
+        Wait::new(moved, rollout_minutes(survey)),
+    )
+    .with_effects([effect])
+}
+
+/// Checks that the old ranges are unused, and then deletes Calico's records of their blocks.
+fn release_blocks(ranges: &RangeMove) -> Vec<Step> {
+    let unused = RangeUnused {
+        ranges: ranges.clone(),
+        node_annotations: tunnel_annotations(ranges.new),
+    };
+    let mut steps = vec![Step::new(
+        "check-unused",
+        "Whatever still had such an address would lose its network.",
+        Wait::new(unused, 10),
+    )];
+    for record in ALLOCATION_RECORDS {
+        let delete = DeleteInRange {
+            api_version: record.kind.api_version.into(),
+            kind: record.kind.name.into(),
+            field: FieldPath::of(record.block_field),
+            ranges: ranges.clone(),
+        };
+        let why = "Deleting a pool through its CRD leaves these records behind.";
+        steps.push(Step::new(
+            &format!("delete-{}", record.kind.name.to_lowercase()),
+            why,
+            delete,
+        ));
+    }
+    steps
+}
+
+/// The rollback brings the pools back disabled, as they were just before their deletion.
+pub(super) fn retire(
+    survey: &Survey<'_>,
+    ranges: &RangeMove,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    if !ranges.old.is_empty() {
+        draft.push_all(release_blocks(ranges))?;
+    }
+    let mut undo = Vec::new();
+    for pool in &survey.old_pools {
+        let why = "It is empty now. Only this object goes: Calico's CRDs and your policies stay.";
+        let effect = Effect::not_shown(
+            "Calico's routes, tunnel devices, blocks and chains move to the new range.",
+        );
+        let delete = Step::new(
+            &format!("delete-pool-{}", pool.name()),
+            why,
+            Delete {
+                target: Target::of(pool.object),
+            },
+        );
+        let id = draft.push(delete.with_effects([effect]))?;
+        let restore = Step::new(
+            &restore_step_name(pool),
+            "Pods need it to go back to.",
+            Create {
+                manifest: pool.disabled_manifest(),
+            },
+        );
+        undo.push(restore.triggered_by([&id]));
+    }
+    Ok(undo)
+}
+
+fn set_spec_field(pool: &Pool<'_>, key: &str, before: &str, after: &str) -> SetField {
+    SetField {
+        target: restored_target(pool),
+        field: FieldPath::of("spec").key(key),
+        before: Some(before.into()),
+        after: Some(after.into()),
+        default: None,
+    }
+}
+
+/// The first part of a rollback: the old pools give out the addresses again, and the new one does not.
+fn reopen_old_pools(survey: &Survey<'_>) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for (index, pool) in survey.old_pools.iter().enumerate() {
+        // The first pool must take the pods back, even if it was out of use before the plan.
+        let takes_pods_back = index == 0;
+        if takes_pods_back {
+            for restriction in pool.restrictions() {
+                let lift = set_spec_field(
+                    pool,
+                    restriction.key,
+                    restriction.value,
+                    restriction.default,
+                );
+                steps.push(Step::new(
+                    &format!("lift-{}", restriction.key),
+                    PODS_RETURN,
+                    lift,
+                ));
+            }
+        }
+        if takes_pods_back || pool.is_enabled() {
+            let enable = set_disabled(restored_target(pool), Some(true), enabled_value(pool));
+            steps.push(Step::new(
+                &format!("enable-pool-{}", pool.name()),
+                PODS_RETURN,
+                enable,
+            ));
+        }
+    }
+    if survey.model_pool().is_some() {
+        let disable = set_disabled(
+            new_pool_target(survey),
+            survey.new_pool.as_ref().and_then(enabled_value),
+            Some(true),
+        );
+        steps.push(Step::new(
+            "disable-new-pool",
+            "No more pods may land in it.",
+            disable,
+        ));
+    }
+    steps
+}
+
+/// What `spec.disabled` is while a pool is enabled: `false` if it was written so, and otherwise absent.
+fn enabled_value(pool: &Pool<'_>) -> Option<bool> {
+    pool.disabled_field().filter(|is_disabled| !is_disabled)
+}
+
+/// The last part of a rollback, once the pods are back: each pool ends as it began.
+fn restore_pool_settings(survey: &Survey<'_>, way_back: Option<&RangeMove>) -> Vec<Step> {
+    let mut steps = Vec::new();
+    let target = new_pool_target(survey);
+    match (&survey.new_pool, way_back) {
+        (Some(pool), _) if pool.is_enabled() => steps.push(Step::new(
+            "enable-new-pool",
+            AS_BEFORE,
+            set_disabled(target, Some(true), pool.disabled_field()),
+        )),
+        (None, Some(way_back)) => {
+            steps.extend(release_blocks(way_back).into_iter().map(Step::for_rollback));
+            steps.push(Step::new(
+                "delete-new-pool",
+                "The plan made it.",
+                Delete { target },
+            ));
+        }
+        _ => {}
+    }
+    let Some(pool) = survey.old_pools.first() else {
+        return steps;
+    };
+    for restriction in pool.restrictions() {
+        let reset = set_spec_field(
+            pool,
+            restriction.key,
+            restriction.default,
+            restriction.value,
+        );
+        steps.push(Step::new(
+            &format!("reset-{}", restriction.key),
+            AS_BEFORE,
+            reset,
+        ));
+    }
+    if !pool.is_enabled() {
+        steps.push(Step::new(
+            &format!("disable-again-{}", pool.name()),
+            AS_BEFORE,
+            set_disabled(restored_target(pool), None, Some(true)),
+        ));
+    }
+    steps
+}

@@ -1,0 +1,245 @@
+//! Flannel. Each node has one subnet, and a bridge that keeps the address with which it was created.
+
+mod leases;
+mod subnets;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde_json::Value;
+
+use super::{AgentRestart, Footprint, NodeSubnets, RouteFilter, Strategy, SubnetNetwork};
+use crate::action::host::{CleanFlannelTunnel, HostMaintenance};
+use crate::action::wait::{FlannelStarted, Wait};
+use crate::action::{Action, Effect, RestartDaemonSet, RestartUnit};
+use crate::cni::Cni;
+use crate::config_source::ConfigSource;
+use crate::error::Result;
+use crate::hostfile::firewall::Rule;
+use crate::hostfile::flannel as on_host;
+use crate::inputs::Inputs;
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, Step};
+use crate::ranges::RangeMove;
+use crate::ranges::{RangeSetting, family_suffix};
+use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE, Node};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
+
+const CONFIG_KEY: &str = "net-conf.json";
+
+/// How flanneld runs.
+pub(crate) enum Flannel {
+    /// From Flannel's own manifest. Each node's subnet is its podCIDR.
+    DaemonSet,
+    /// As a systemd unit that a distribution brings. Each node leases its subnet from etcd.
+    HostService(HostService),
+}
+
+/// Where a distribution keeps its Flannel. The distribution edits the configuration file itself.
+pub(crate) struct HostService {
+    pub unit: &'static str,
+    pub config_file: &'static str,
+    pub subnet_file: &'static str,
+    /// The folder with the IP leases of a node's pods.
+    pub leases_folder: &'static str,
+}
+
+fn daemon_set(snapshot: &Snapshot) -> Option<&Object> {
+    snapshot
+        .all(DAEMON_SET)
+        .find(|object| object.id.name == "kube-flannel-ds")
+}
+
+/// The settings in the ConfigMap that the DaemonSet mounts.
+fn config_map(snapshot: &Snapshot) -> Option<ConfigSource> {
+    let daemon_set = daemon_set(snapshot)?;
+    let named = |name: &str| CONFIG_MAP.named(&daemon_set.id.namespace, name);
+    let value: Value = daemon_set.read().unwrap_or_default();
+    let volumes = value["spec"]["template"]["spec"]["volumes"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let mut mounted =
+        volumes.filter_map(|volume| snapshot.get(&named(volume["configMap"]["name"].as_str()?)));
+    let id = match mounted.find(|config_map| config_map.may_contain(CONFIG_KEY)) {
+        Some(config_map) => config_map.id.clone(),
+        None => named("kube-flannel-cfg"),
+    };
+    Some(ConfigSource::ConfigMap {
+        id,
+        key: CONFIG_KEY,
+    })
+}
+
+fn range_fields() -> Vec<FieldPath> {
+    ["Network", "IPv6Network"].map(FieldPath::of).into()
+}
+
+impl Cni for Flannel {
+    fn name(&self) -> &'static str {
+        "Flannel"
+    }
+
+    fn recognises(&self, snapshot: &Snapshot) -> bool {
+        daemon_set(snapshot).is_some()
+    }
+
+    fn unsupported_setup(&self, _: &Snapshot) -> Result<Option<&'static str>> {
+        Ok(None)
+    }
+
+    fn strategy(&self) -> Strategy<'_> {
+        Strategy::NodeByNode(self)
+    }
+
+    fn uses_pod_cidrs(&self) -> bool {
+        matches!(self, Self::DaemonSet)
+    }
+
+    fn want_inputs(&self, _: &mut Inputs<'_>) {}
+
+    fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        match config_map(snapshot) {
+            Some(source) => source.ranges(snapshot, &range_fields()),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn untried_setting(&self, snapshot: &Snapshot) -> Result<Option<String>> {
+        let Some(source) = config_map(snapshot) else {
+            return Ok(None);
+        };
+        let settings = source.read(snapshot)?;
+        if settings["EnableNFTables"] == true {
+            return Ok(Some("Flannel's nftables rules".into()));
+        }
+        Ok(
+            match settings["Backend"]["Type"].as_str().unwrap_or("udp") {
+                "vxlan" | "host-gw" => None,
+                backend => Some(format!("Flannel's {backend} backend")),
+            },
+        )
+    }
+
+    fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart {
+        let restart_step = |action: Action| {
+            let effect = Effect::not_shown(
+                "Flannel makes its interfaces, routes and rules for the range that it has.",
+            );
+            Step::new(
+                "restart-flannel",
+                "It reads its range only when it starts.",
+                action,
+            )
+            .with_effects([effect])
+        };
+        let clean_tunnels = moves.iter().map(|ranges| {
+            let name = format!("clear-tunnel{}", family_suffix(ranges.new));
+            let why = "flanneld never removes what an earlier one made for another range.";
+            Step::new(
+                &name,
+                why,
+                HostMaintenance::new(
+                    node,
+                    CleanFlannelTunnel {
+                        ranges: ranges.clone(),
+                    },
+                ),
+            )
+        });
+
+        let mut steps = AgentRestart::default();
+        match self {
+            Self::DaemonSet => {
+                if let Some(object) = daemon_set(snapshot) {
+                    steps.restart.push(restart_step(
+                        RestartDaemonSet {
+                            daemon_set: object.id.clone(),
+                            node: Some(node.into()),
+                        }
+                        .into(),
+                    ));
+                }
+                // Until the old flanneld has ended, it could create the stray route again.
+                steps.clean_up_after.extend(clean_tunnels);
+            }
+            Self::HostService(service) => {
+                // MicroK8s would put a second address of the tunnel in its certificate, and restart
+                // every container. So the old address goes before the new one comes.
+                steps.clean_up_before.extend(clean_tunnels);
+                steps
+                    .restart
+                    .push(restart_step(RestartUnit::new(node, service.unit).into()));
+                if let Some(ranges) = moves.first() {
+                    let started = FlannelStarted {
+                        node: node.into(),
+                        subnet_file: service.subnet_file.into(),
+                        network: ranges.new,
+                    };
+                    let why = "Its unit is active five seconds before it starts. Meanwhile the node's pods may have no NAT.";
+                    steps
+                        .restart
+                        .push(Step::new("await-flannel", why, Wait::new(started, 5)));
+                }
+            }
+        }
+        steps
+    }
+
+    // The nodes are drained first, and the risk `network-outage` says the rest.
+    fn review_recreated_nodes(&self, _: &mut Draft) {}
+
+    fn footprint(&self) -> &dyn Footprint {
+        self
+    }
+}
+
+impl SubnetNetwork for Flannel {
+    fn survey<'s>(&'s self, snapshot: &'s Snapshot) -> Result<Box<dyn NodeSubnets + 's>> {
+        Ok(Box::new(subnets::Survey::take(self, snapshot)?))
+    }
+}
+
+impl Footprint for Flannel {
+    fn owns_interface(&self, name: &str) -> bool {
+        on_host::DEVICES.contains(&name)
+    }
+
+    // The backend host-gw routes each subnet by way of its node.
+    fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>> {
+        let mut node_addresses = BTreeSet::new();
+        for object in snapshot.all(NODE) {
+            let entries = object.view::<Node>()?.status.addresses;
+            node_addresses.extend(
+                entries
+                    .iter()
+                    .filter_map(|entry| entry.address.parse::<IpAddr>().ok()),
+            );
+        }
+        Ok(Box::new(move |route| {
+            route
+                .gateway
+                .is_some_and(|gateway| node_addresses.contains(&gateway))
+        }))
+    }
+
+    fn owns_chain(&self, chain: &str) -> bool {
+        chain.starts_with("FLANNEL-")
+    }
+
+    fn owns_rule(&self, rule: &Rule<'_>) -> bool {
+        on_host::owns_rule(rule)
+    }
+
+    fn owns_file(&self, path: &str) -> bool {
+        path.ends_with("-flannel.conflist")
+    }
+
+    fn owns_object(&self, _: &ObjectRef) -> bool {
+        false
+    }
+
+    fn handles_annotation(&self, _: &str) -> bool {
+        false
+    }
+}

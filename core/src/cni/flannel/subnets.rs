@@ -1,0 +1,262 @@
+//! Where Flannel's settings and each node's subnet stand, and the steps that change them.
+
+use crate::cni::Cni;
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use super::{Flannel, config_map, leases, range_fields};
+use crate::action::host::FLANNEL_SUBNET_FILE;
+use crate::action::host::{HostCommand, HostMaintenance, RemoveFlannelLeftovers, RemoveFromHost};
+use crate::cidr;
+use crate::cni::{NetworkSettings, NodeSubnets};
+use crate::config_source::ConfigSource;
+use crate::error::Result;
+use crate::finding::{Code, Finding};
+use crate::hostfile::firewall::{Backend, Dump};
+use crate::hostfile::flannel as on_host;
+use crate::plan::triggers_of;
+use crate::plan::{Draft, Step};
+use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
+
+const LEASES_FOLDER: &str = "/var/lib/cni/networks/cbr0";
+
+pub(super) struct Survey<'s> {
+    flannel: &'s Flannel,
+    snapshot: &'s Snapshot,
+    /// The ranges in the ConfigMap, or in the nodes' configuration files.
+    configured: Vec<IpNet>,
+    rules_by_node: BTreeMap<&'s str, NodeRules>,
+}
+
+/// What a node's firewall shows of Flannel.
+#[derive(Default)]
+struct NodeRules {
+    /// The backends that the node uses.
+    backends: Vec<Backend>,
+    /// The ranges in Flannel's FORWARD rules.
+    ranges: Vec<IpNet>,
+}
+
+impl NodeRules {
+    fn read(snapshot: &Snapshot, node: &str) -> Result<Self> {
+        let mut rules = Self::default();
+        for backend in Backend::BOTH {
+            if let Some((path, text)) = snapshot.firewall(node, backend)?
+                && !text.trim().is_empty()
+            {
+                let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
+                rules.backends.push(backend);
+                rules.ranges.extend(on_host::ranges(&dump));
+            }
+        }
+        Ok(rules)
+    }
+}
+
+impl<'s> Survey<'s> {
+    pub(super) fn take(flannel: &'s Flannel, snapshot: &'s Snapshot) -> Result<Self> {
+        let mut configured: Vec<IpNet> = flannel
+            .range_settings(snapshot)?
+            .iter()
+            .map(|setting| setting.range)
+            .collect();
+        let mut rules_by_node = BTreeMap::new();
+        for node in snapshot.all(NODE).map(|object| object.id.name.as_str()) {
+            rules_by_node.insert(node, NodeRules::read(snapshot, node)?);
+            if let Flannel::HostService(service) = flannel {
+                let settings = ConfigSource::file(node, service.config_file).read(snapshot)?;
+                configured.extend(
+                    settings["Network"]
+                        .as_str()
+                        .and_then(|text| text.parse::<IpNet>().ok()),
+                );
+            }
+        }
+        Ok(Self {
+            flannel,
+            snapshot,
+            configured,
+            rules_by_node,
+        })
+    }
+}
+
+impl NodeSubnets for Survey<'_> {
+    fn has_family(&self, new: IpNet, is_in_distro_settings: bool) -> bool {
+        match self.flannel {
+            Flannel::DaemonSet => {
+                is_in_distro_settings
+                    || self
+                        .configured
+                        .iter()
+                        .any(|&range| cidr::same_family(range, new))
+            }
+            Flannel::HostService(_) => new.addr().is_ipv4(),
+        }
+    }
+
+    // A node's own configuration file often keeps a default that was never used, so it does not count.
+    fn old_ranges(&self, new: IpNet) -> Vec<IpNet> {
+        let mut ranges: Vec<IpNet> = self
+            .rules_by_node
+            .values()
+            .flat_map(|rules| rules.ranges.clone())
+            .collect();
+        if matches!(self.flannel, Flannel::DaemonSet) {
+            ranges.extend(&self.configured);
+        }
+        ranges.retain(|&range| cidr::same_family(range, new) && range != new);
+        ranges
+    }
+
+    fn replaced_range(&self, new: IpNet) -> Option<IpNet> {
+        self.configured
+            .iter()
+            .copied()
+            .find(|&range| cidr::same_family(range, new) && range != new)
+    }
+
+    fn check(&self, new: IpNet, space: &AddressSpace) -> Result<Option<Finding>> {
+        match self.flannel {
+            Flannel::HostService(service) => {
+                leases::check(self.snapshot, service.config_file, new, space)
+            }
+            Flannel::DaemonSet if self.configured.is_empty() => {
+                let message = "Flannel's range is not in the net-conf.json of a ConfigMap that its DaemonSet mounts.";
+                let place = config_map(self.snapshot).map(|source| source.place());
+                Ok(Finding::new(
+                    Code::Unsupported,
+                    message,
+                    "Use the tool that installed it.",
+                )
+                .if_found_at(place))
+            }
+            Flannel::DaemonSet => Ok(None),
+        }
+    }
+
+    fn nodes_losing_subnet(&self, new: IpNet, is_underway: bool) -> Result<BTreeSet<String>> {
+        match self.flannel {
+            Flannel::HostService(service) => {
+                leases::nodes_losing_lease(self.snapshot, service.config_file, new, is_underway)
+            }
+            Flannel::DaemonSet => Ok(BTreeSet::new()),
+        }
+    }
+
+    fn has_old_addresses(&self, node: &str, new: &[IpNet]) -> Result<bool> {
+        let is_old = |address: IpNet| {
+            !cidr::is_reserved(address)
+                && new
+                    .iter()
+                    .any(|new| cidr::same_family(*new, address) && !new.contains(&address.addr()))
+        };
+        let entries = self.snapshot.host_addresses(node)?;
+        Ok(entries.iter().any(|entry| {
+            on_host::DEVICES.contains(&entry.device.as_str()) && is_old(entry.address)
+        }))
+    }
+
+    fn is_running_with(&self, node: &str, range: IpNet) -> bool {
+        self.rules_by_node[node].ranges.contains(&range)
+    }
+
+    fn bridge(&self) -> &'static str {
+        on_host::BRIDGE
+    }
+
+    fn write_settings(
+        &self,
+        replacements: &[RangeReplacement],
+        draft: &mut Draft,
+    ) -> Result<NetworkSettings> {
+        if let Flannel::HostService(service) = self.flannel {
+            let edits = draft
+                .steps()
+                .filter(|step| step.action.path() == Some(service.config_file));
+            return Ok(NetworkSettings {
+                step_ids: edits.map(|step| step.id.clone()).collect(),
+                undo: None,
+            });
+        }
+        let action = match config_map(self.snapshot) {
+            Some(source) => source.edit(draft.state(), range_fields(), |value| {
+                RangeReplacement::in_field(replacements, value)
+            })?,
+            None => None,
+        };
+        let why =
+            "Each of its pods reads this when it starts, and fails if its Node's block is outside.";
+        let undo = draft.edit_if_any("edit-flannel", why, action)?;
+        if undo.is_some() {
+            draft.summary().changes.push(
+                "Flannel's ConfigMap and, on each host, what it has made for the old range.".into(),
+            );
+        }
+        Ok(NetworkSettings {
+            step_ids: triggers_of(&undo),
+            undo,
+        })
+    }
+
+    fn clear_node(&self, node: &str) -> Step {
+        let paths = match self.flannel {
+            Flannel::DaemonSet => [LEASES_FOLDER, FLANNEL_SUBNET_FILE],
+            Flannel::HostService(service) => [service.leases_folder, service.subnet_file],
+        };
+        let remove = RemoveFromHost {
+            paths: paths.map(String::from).into(),
+            interfaces: vec![on_host::BRIDGE.into()],
+        };
+        Step::new(
+            "clear-network",
+            "With the old bridge, no new pod gets a network.",
+            HostCommand::new(node, remove),
+        )
+    }
+
+    fn has_leftovers(
+        &self,
+        node: &str,
+        old: IpNet,
+        replacement: &RangeReplacement,
+    ) -> Result<bool> {
+        let routes = self.snapshot.host_routes(node)?;
+        let has_routes = !replacement.overlaps_outside_network(old)
+            && routes
+                .iter()
+                .any(|route| on_host::is_stale(route, old, replacement.new));
+        Ok(has_routes || self.is_running_with(node, old))
+    }
+
+    fn remove_leftovers(
+        &self,
+        node: &str,
+        old: IpNet,
+        new: IpNet,
+        replacement: &RangeReplacement,
+    ) -> Step {
+        let remove = RemoveFlannelLeftovers {
+            old,
+            new,
+            backends: self.rules_by_node[node].backends.clone(),
+            // If a network outside shares the range, its routes cannot be told from Flannel's.
+            deletes_routes: !replacement.overlaps_outside_network(old),
+        };
+        Step::new(
+            &format!("prune-{old}"),
+            "No pod has this range now.",
+            HostMaintenance::new(node, remove),
+        )
+    }
+
+    fn outage(&self) -> Finding {
+        let message = "Flannel has no supported way to change its range. On three nodes, with VXLAN and with host-gw, no call to a Service of two replicas failed during this move. But until the last node has moved, calls between the two ranges come from a node's address, and a Flannel pod that restarts out of turn stays down.";
+        let remedy =
+            "Give each workload and DNS a second replica on another node, and choose a quiet time.";
+        Finding::new(Code::NetworkOutage, message, remedy)
+    }
+}

@@ -1,0 +1,148 @@
+//! Pod networks: how each gives out addresses, and what it leaves on a host.
+//!
+//! A network never decides the order of a job, and never asks which distribution it runs on. To add
+//! one, write a folder that implements [`Cni`], and list it in [`ALL`].
+
+pub(crate) mod calico;
+pub(crate) mod flannel;
+mod node_subnets;
+mod pools;
+
+use crate::error::Result;
+use crate::hostfile::firewall::Rule;
+use crate::inputs::Inputs;
+use crate::labels::Labels;
+use crate::plan::{Draft, Step};
+use crate::ranges::RangeMove;
+use crate::snapshot::views::DAEMON_SET;
+use crate::snapshot::{ObjectRef, Snapshot};
+pub(crate) use node_subnets::{NetworkSettings, NodeSubnets};
+pub(crate) use pools::{PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
+
+use crate::hostfile::network::Route;
+use crate::ranges::RangeSetting;
+
+/// The supported networks that run as a DaemonSet. A distribution may also bring its own.
+pub(crate) const ALL: &[&dyn Cni] = &[&calico::Calico, &flannel::Flannel::DaemonSet];
+
+/// Networks that are known only by the name of their DaemonSet, and their own names.
+const UNSUPPORTED: &[(&str, &str)] = &[
+    ("cilium", "Cilium"),
+    ("kube-ovn-cni", "Kube-OVN"),
+    ("kube-router", "kube-router"),
+    ("canal", "Canal"),
+    ("weave-net", "Weave Net"),
+    ("antrea-agent", "Antrea"),
+];
+
+/// Says whether a route of a node belongs to the pod network.
+pub(crate) type RouteFilter<'s> = Box<dyn Fn(&Route) -> bool + 's>;
+
+pub(crate) trait Cni: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Whether the snapshot has this network's DaemonSet.
+    fn recognises(&self, snapshot: &Snapshot) -> bool;
+
+    /// Why a plan cannot move the ranges, if the network is installed in a way that is not supported.
+    fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<&'static str>>;
+
+    /// How its pods get to a new range.
+    fn strategy(&self) -> Strategy<'_>;
+
+    /// Whether a node's pods get their addresses from the Node's podCIDR.
+    fn uses_pod_cidrs(&self) -> bool;
+
+    /// Asks for the objects that a move of a range reads.
+    fn want_inputs(&self, inputs: &mut Inputs<'_>);
+
+    /// The pod ranges in its objects.
+    fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
+
+    /// What about this installation has never been run for real in a move of the pods.
+    fn untried_setting(&self, snapshot: &Snapshot) -> Result<Option<String>>;
+
+    /// The steps that restart its agent on one node. `moves` are empty if no range moves there.
+    fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart;
+
+    /// Adds what a reviewer must know if Nodes are deleted and created again.
+    fn review_recreated_nodes(&self, draft: &mut Draft);
+
+    /// What it writes on hosts and in the cluster.
+    fn footprint(&self) -> &dyn Footprint;
+}
+
+pub(crate) enum Strategy<'a> {
+    /// The network can have two pools at once. Pods move one at a time, wherever they are.
+    SideBySide(&'a dyn PoolNetwork),
+    /// Each node has one subnet. A node is drained, and then gets its new subnet.
+    NodeByNode(&'a dyn SubnetNetwork),
+}
+
+/// A network whose strategy is [`Strategy::NodeByNode`].
+pub(crate) trait SubnetNetwork {
+    /// Reads where the nodes stand.
+    fn survey<'s>(&'s self, snapshot: &'s Snapshot) -> Result<Box<dyn NodeSubnets + 's>>;
+}
+
+/// The restart of a network's agent on one node.
+#[derive(Default)]
+pub(crate) struct AgentRestart {
+    /// What a drained node needs before the restart.
+    pub clean_up_before: Vec<Step>,
+    /// The restart, and any wait for its end.
+    pub restart: Vec<Step>,
+    /// What a drained node needs afterwards.
+    pub clean_up_after: Vec<Step>,
+}
+
+/// What a network writes by itself. None of it counts as a user's setting, or as a network outside
+/// the cluster.
+pub(crate) trait Footprint {
+    fn owns_interface(&self, name: &str) -> bool;
+
+    /// Recognises its routes, beyond those through its own interfaces.
+    fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>>;
+
+    fn owns_chain(&self, chain: &str) -> bool;
+
+    /// Whether it wrote a firewall rule that is in someone else's chain.
+    fn owns_rule(&self, rule: &Rule<'_>) -> bool;
+
+    fn owns_file(&self, path: &str) -> bool;
+
+    /// Whether an object is one of its records of allocated addresses.
+    fn owns_object(&self, id: &ObjectRef) -> bool;
+
+    /// Whether it writes this annotation, or checks it for old ranges itself.
+    fn handles_annotation(&self, key: &str) -> bool;
+}
+
+/// Whether any supported network has this in its footprint. A cluster may have the leftovers of a
+/// network that it no longer runs.
+pub(crate) fn any_footprint(has: impl Fn(&dyn Footprint) -> bool) -> bool {
+    ALL.iter().any(|network| has(network.footprint()))
+}
+
+/// The name of an unsupported network that has a DaemonSet in the cluster.
+pub(crate) fn unsupported_network(snapshot: &Snapshot) -> Option<&'static str> {
+    let has_daemon_set = |name: &str| {
+        snapshot
+            .all(DAEMON_SET)
+            .any(|object| object.id.name == name)
+    };
+    UNSUPPORTED
+        .iter()
+        .find(|(daemon_set, _)| has_daemon_set(daemon_set))
+        .map(|(_, name)| *name)
+}
+
+/// Whether a pod's annotations say that its address does not come from the pod network's ranges.
+pub(crate) fn has_foreign_address(annotations: &Labels) -> bool {
+    [
+        "cni.projectcalico.org/ipAddrsNoIpam",
+        "v1.multus-cni.io/default-network",
+    ]
+    .iter()
+    .any(|key| annotations.contains_key(*key))
+}

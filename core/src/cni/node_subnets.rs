@@ -1,0 +1,71 @@
+//! What a network with one subnet for each node does in a move of the pods. The job decides when.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::{AddressSpace, RangeReplacement};
+
+/// The network's settings and each node's subnet, as one snapshot shows them.
+pub(crate) trait NodeSubnets {
+    /// Whether the network has a range of this one's family. `is_in_distro_settings` says whether
+    /// the distribution's settings have one.
+    fn has_family(&self, new: IpNet, is_in_distro_settings: bool) -> bool;
+
+    /// The ranges other than the new one that the network is running with, or is configured to.
+    fn old_ranges(&self, new: IpNet) -> Vec<IpNet>;
+
+    /// The range in its settings that the new one replaces. A rollback returns to it.
+    fn replaced_range(&self, new: IpNet) -> Option<IpNet>;
+
+    /// Checks that it can give every node a subnet of the new range.
+    fn check(&self, new: IpNet, space: &AddressSpace) -> Result<Option<Finding>>;
+
+    /// The nodes whose subnet the network would give up, although it may be inside the new range.
+    fn nodes_losing_subnet(&self, new: IpNet, is_underway: bool) -> Result<BTreeSet<String>>;
+
+    /// Whether a node's interfaces have an address outside the new ranges.
+    fn has_old_addresses(&self, node: &str, new: &[IpNet]) -> Result<bool>;
+
+    /// Whether a node's agent is known to be running with this range.
+    fn is_running_with(&self, node: &str, range: IpNet) -> bool;
+
+    /// The interface that gets another address when a node changes its subnet.
+    fn bridge(&self) -> &'static str;
+
+    /// Puts the new ranges in the network's settings, unless the distribution has already done so.
+    fn write_settings(
+        &self,
+        replacements: &[RangeReplacement],
+        draft: &mut Draft,
+    ) -> Result<NetworkSettings>;
+
+    /// The step that deletes a drained node's bridge and its IP leases.
+    fn clear_node(&self, node: &str) -> Step;
+
+    /// Whether a node still has rules or routes for an old range.
+    fn has_leftovers(&self, node: &str, old: IpNet, replacement: &RangeReplacement)
+    -> Result<bool>;
+
+    /// The step that deletes a node's rules and routes for `old`, and keeps those for `new`.
+    fn remove_leftovers(
+        &self,
+        node: &str,
+        old: IpNet,
+        new: IpNet,
+        replacement: &RangeReplacement,
+    ) -> Step;
+
+    /// The risk that comes with restarting the agents.
+    fn outage(&self) -> Finding;
+}
+
+/// What [`NodeSubnets::write_settings`] has done.
+pub(crate) struct NetworkSettings {
+    /// The ids of the steps that edit the settings, whoever added them.
+    pub step_ids: Vec<String>,
+    pub undo: Option<RollbackStep>,
+}

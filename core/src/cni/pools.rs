@@ -1,0 +1,100 @@
+//! What a network with address pools does in a move of the pods. The job decides when.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::plan::{Draft, RollbackStep, Step, Summary};
+use crate::ranges::{AddressSpace, Claim, RangeMove, RangeReplacement};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
+
+/// A network whose strategy is [`Strategy::SideBySide`](super::Strategy::SideBySide).
+pub(crate) trait PoolNetwork {
+    /// The DaemonSet of its agent. A move keeps its notes in that object's annotations.
+    fn daemon_set(&self) -> ObjectRef;
+
+    /// How the name of a pod's interface on its host starts, by default.
+    fn interface_prefix(&self) -> &'static str;
+
+    /// Whether the agent is configured with another prefix.
+    fn has_other_interface_prefix(&self, snapshot: &Snapshot) -> Result<bool>;
+
+    /// Sorts the pools of the new range's family into new, old and unrelated ones. It goes by the
+    /// old ranges that are known so far, and by the intent's `previous`. It adds what it finds.
+    fn survey<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        replacement: &mut RangeReplacement,
+        previous: &[IpNet],
+    ) -> Result<Box<dyn PoolMove + 's>>;
+}
+
+/// The pools of one address family, as one snapshot shows them.
+///
+/// The job calls `remember_old_pools`, `switch` and `retire` in that order, and starts the phases.
+pub(crate) trait PoolMove {
+    fn has_any_pool(&self) -> bool;
+
+    fn has_new_pool(&self) -> bool;
+
+    /// The ranges of the pools to retire. In a rollback, pods return to the first.
+    fn old_ranges(&self) -> Vec<IpNet>;
+
+    /// The pools that the plan leaves alone.
+    fn kept_pools(&self) -> Vec<Claim>;
+
+    /// The addresses and blocks that the network holds apart from those of pods, such as its tunnels'.
+    fn held_ranges(&self) -> Result<Vec<IpNet>>;
+
+    /// Whether an old pool still gives out addresses.
+    fn has_enabled_old_pool(&self) -> bool;
+
+    /// Checks that the pods can move. `is_range_usable` is false if a blocker already rules the range out.
+    fn check(
+        &self,
+        request: &PoolRequest<'_>,
+        space: &AddressSpace,
+        is_range_usable: bool,
+    ) -> Result<Vec<Finding>>;
+
+    /// For each node, the interfaces that get another address.
+    fn changed_interfaces(&self, ranges: &RangeMove) -> BTreeMap<String, Vec<&'static str>>;
+
+    /// Records whatever a later plan needs in order to recognise the old pools.
+    fn remember_old_pools(&self, draft: &mut Draft) -> Result<Option<RollbackStep>>;
+
+    /// Makes the new pool the only one that gives out addresses.
+    fn switch(&self, ranges: &RangeMove, draft: &mut Draft) -> Result<PoolSwitch>;
+
+    /// Deletes the old pools, once they are empty. It returns the steps that bring them back.
+    fn retire(&self, ranges: &RangeMove, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
+
+    /// Adds the lines of the summary.
+    fn describe(&self, request: &PoolRequest<'_>, summary: &mut Summary);
+}
+
+/// What the job tells a network about the pods that move.
+pub(crate) struct PoolRequest<'a> {
+    /// The ranges in which something still has an address, and the new one.
+    pub ranges: &'a RangeMove,
+    /// The pods that are evicted and replaced.
+    pub evicted_pods: &'a [&'a Object],
+    /// How many pods leave the old ranges, including those that nothing replaces.
+    pub moving_pod_count: usize,
+    /// How many pods the pod network has in all.
+    pub pod_count: usize,
+}
+
+/// What [`PoolMove::switch`] has done, and how the rollback takes it back.
+pub(crate) struct PoolSwitch {
+    /// The ids of the steps after which a pod may get an address in the new range.
+    pub step_ids: Vec<String>,
+    /// These make the old pools give out the addresses again.
+    pub undo_before_pods_return: Vec<Step>,
+    /// These leave each pool as it was before the plan.
+    pub undo_after_pods_return: Vec<Step>,
+    /// These restore the agent's own settings. They come last, and have their own triggers.
+    pub undo_agent: Vec<RollbackStep>,
+}

@@ -1,0 +1,97 @@
+//! Has kubeadm reissue each API server's certificate with the API's new address.
+
+use crate::distro::Distro;
+use serde_json::{Value, json};
+
+use super::static_pod::API_SERVER;
+use super::{Kubeadm, config};
+use crate::action::host::KUBEADM_CERTIFICATE;
+use crate::action::host::{
+    AddCertificateAddress, HostMaintenance, Issuer, RemoveCertificateAddress,
+};
+use crate::distro::ServiceMove;
+use crate::error::Result;
+use crate::finding::{Code, Finding};
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, RollbackStep, Step};
+
+/// The fields of the ClusterConfiguration that affect a certificate, apart from the service range.
+const RELEVANT_FIELDS: [&str; 5] = [
+    "apiVersion",
+    "kubernetesVersion",
+    "encryptionAlgorithm",
+    "certificateValidityPeriod",
+    "networking.dnsDomain",
+];
+
+pub(super) fn add_api_address(
+    service_move: &ServiceMove<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let snapshot = service_move.snapshot;
+    let settings = certificate_settings(service_move)?;
+    let mut undo = Vec::new();
+    for node in Kubeadm.control_planes(snapshot)? {
+        let source = API_SERVER.manifest(node);
+        let manifest = source.read(snapshot)?;
+        let serves_usual_file =
+            API_SERVER.flag_value(&manifest, "tls-cert-file") == Some(KUBEADM_CERTIFICATE);
+        let advertised = API_SERVER
+            .flag_value(&manifest, "advertise-address")
+            .and_then(|text| text.parse().ok());
+        let (Some(advertised), true) = (advertised, serves_usual_file) else {
+            let message = format!(
+                "This API server has no --advertise-address, or serves another certificate than {KUBEADM_CERTIFICATE}."
+            );
+            draft.raise([Finding::new(
+                Code::Unsupported,
+                message,
+                "Use the tool that set the cluster up.",
+            )
+            .at([source.place()])]);
+            continue;
+        };
+        let issuer = Issuer::Kubeadm {
+            settings: settings.clone(),
+            advertised,
+        };
+        let Some(address) = service_move.missing_certificate_address(node, &issuer)? else {
+            continue;
+        };
+
+        let add = HostMaintenance::new(
+            node,
+            AddCertificateAddress {
+                address,
+                issuer: issuer.clone(),
+            },
+        );
+        let why =
+            "Pods check it at that address. The API server takes the new one up without a restart.";
+        let id = draft.push(Step::new("certify", why, add))?;
+        let remove = HostMaintenance::new(node, RemoveCertificateAddress { address, issuer });
+        let why = "The pair that it replaced is still on the node.";
+        undo.push(Step::new("undo-certify", why, remove).triggered_by([&id]));
+    }
+    Ok(undo)
+}
+
+fn certificate_settings(service_move: &ServiceMove<'_>) -> Result<Value> {
+    let configuration = config::cluster_configuration().read(service_move.snapshot)?;
+    let mut new_ranges = service_move
+        .replacements
+        .iter()
+        .map(|replacement| replacement.new);
+    let primary_range = new_ranges.find(|range| {
+        service_move
+            .api_address
+            .is_some_and(|address| range.contains(&address))
+    });
+    let mut settings = json!({"networking": {"serviceSubnet": primary_range}});
+    for field in RELEVANT_FIELDS.map(FieldPath::of) {
+        if let Some(value) = field.get(&configuration) {
+            field.force(&mut settings, value.clone());
+        }
+    }
+    Ok(settings)
+}

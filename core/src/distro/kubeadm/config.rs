@@ -1,0 +1,114 @@
+//! The ConfigMaps and files in which kubeadm keeps its settings.
+
+use crate::config_source::ConfigSource;
+use crate::distro::node_setting::NodeSetting;
+use crate::error::Result;
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, RollbackStep};
+use crate::ranges::RangeReplacement;
+use crate::ranges::family_suffix;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{CONFIG_MAP, NODE};
+
+pub(super) const KUBELET_CONFIG_FILE: &str = "/var/lib/kubelet/config.yaml";
+/// The kubelet's flags that kubeadm writes. A reset removes this file.
+pub(crate) const KUBEADM_FLAGS_FILE: &str = "/var/lib/kubelet/kubeadm-flags.env";
+/// The packages' own files of flags. A reset keeps them, and their flags win.
+pub(super) const EXTRA_FLAGS_FILES: [&str; 2] = ["/etc/default/kubelet", "/etc/sysconfig/kubelet"];
+
+/// A file whose variable holds flags of the kubelet.
+pub(super) struct FlagFile {
+    pub path: &'static str,
+    pub variable: &'static str,
+}
+
+pub(super) const KUBELET_FLAG_FILES: [FlagFile; 3] = [
+    FlagFile {
+        path: KUBEADM_FLAGS_FILE,
+        variable: "KUBELET_KUBEADM_ARGS",
+    },
+    FlagFile {
+        path: EXTRA_FLAGS_FILES[0],
+        variable: "KUBELET_EXTRA_ARGS",
+    },
+    FlagFile {
+        path: EXTRA_FLAGS_FILES[1],
+        variable: "KUBELET_EXTRA_ARGS",
+    },
+];
+
+fn system_config_map(name: &str, key: &'static str) -> ConfigSource {
+    ConfigSource::ConfigMap {
+        id: CONFIG_MAP.named("kube-system", name),
+        key,
+    }
+}
+
+pub(super) fn cluster_configuration() -> ConfigSource {
+    system_config_map("kubeadm-config", "ClusterConfiguration")
+}
+
+pub(super) fn kube_proxy() -> ConfigSource {
+    system_config_map("kube-proxy", "config.conf")
+}
+
+/// The settings from which a join writes a kubelet's file.
+pub(super) fn kubelet_defaults() -> ConfigSource {
+    system_config_map("kubelet-config", "kubelet")
+}
+
+/// The same, with those from before 1.24, whose names end in their version.
+pub(super) fn all_kubelet_defaults(snapshot: &Snapshot) -> Vec<ConfigSource> {
+    let ids = snapshot.all(CONFIG_MAP).map(|object| &object.id);
+    let of_kubelets =
+        ids.filter(|id| id.namespace == "kube-system" && id.name.starts_with("kubelet-config"));
+    of_kubelets
+        .map(|id| system_config_map(&id.name, "kubelet"))
+        .collect()
+}
+
+/// Where the ClusterConfiguration may give a component a flag. `extraArgs` is a mapping up to
+/// v1beta3, and a list since.
+pub(super) fn extra_arg(component: &str, flag: &str) -> Vec<FieldPath> {
+    let extra_args = FieldPath::of(component).key("extraArgs");
+    vec![
+        extra_args.clone().key(flag),
+        extra_args.named(flag).key("value"),
+    ]
+}
+
+/// Sets the new ranges in these fields of the ClusterConfiguration.
+pub(super) fn store_ranges(
+    fields: Vec<FieldPath>,
+    replacements: &[RangeReplacement],
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let action = cluster_configuration().edit(draft.state(), fields, |value| {
+        RangeReplacement::in_field(replacements, value)
+    })?;
+    let why = "An upgrade writes the manifests anew from this, and would bring the old range back.";
+    Ok(Vec::from_iter(draft.edit_if_any(
+        "edit-kubeadm-config",
+        why,
+        action,
+    )?))
+}
+
+/// Edits `NO_PROXY` in every node's `/etc/environment`.
+pub(super) fn edit_environments(
+    replacements: &[RangeReplacement],
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let why = "Whatever starts from now on must reach the cluster without the proxy.";
+    let mut undo = Vec::new();
+    for node in draft.state().clone().all(NODE) {
+        for replacement in replacements {
+            let action =
+                NodeSetting::ENVIRONMENT.edit(draft.state(), &node.id.name, replacement, false)?;
+            let name = format!("edit-environment{}", family_suffix(replacement.new));
+            undo.extend(draft.edit_if_any(&name, why, action)?);
+        }
+    }
+    undo.reverse();
+    Ok(undo)
+}

@@ -1,0 +1,373 @@
+//! One host: what `kubeadm join` is given there, and what `kubeadm reset` would destroy.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::config::{self, EXTRA_FLAGS_FILES, KUBEADM_FLAGS_FILE, KUBELET_CONFIG_FILE};
+use crate::action::host::JoinSettings;
+use crate::action::host::is_removed_by_reset;
+use crate::config_source::ConfigSource;
+use crate::error::{Error, Result};
+use crate::finding::{Code, Finding, Place};
+use crate::inputs::{Importance, Inputs};
+use crate::join::ClusterInfo;
+use crate::plan::Draft;
+use crate::snapshot::views::minor;
+use crate::snapshot::views::{CONFIG_MAP, Node};
+use crate::snapshot::{
+    KUBEADM_VERSION, KUBELET_VERSION, RESET_LIST, Snapshot, node_file, node_output,
+};
+use crate::taint::Taint;
+use crate::{distro, text};
+
+pub(super) const CA_FILE: &str = "/etc/kubernetes/pki/ca.crt";
+const MANIFESTS_FOLDER: &str = "/etc/kubernetes/manifests/";
+const ETCD_FOLDER: &str = "/var/lib/etcd/";
+/// Prints what those two folders hold.
+const LIST_FOLDERS: &str = r#"for path in /etc/kubernetes/manifests/* /var/lib/etcd/*; do [ ! -e "$path" ] || echo "$path"; done"#;
+/// The oldest version whose JoinConfiguration the library can write.
+const OLDEST_MINOR: u32 = 22;
+/// How many minor versions a kubelet may be behind the cluster.
+const KUBELET_SKEW: u32 = 3;
+
+pub(super) struct Host<'a> {
+    snapshot: &'a Snapshot,
+    /// What the plan calls the host.
+    name: &'a str,
+    node: Option<&'a Node>,
+    kubeadm_version: String,
+    kubelet_version: String,
+    /// The paths of its static pods' manifests and of etcd's data.
+    reset_paths: BTreeSet<String>,
+}
+
+impl<'a> Host<'a> {
+    pub(super) fn want_inputs(inputs: &mut Inputs<'_>, name: &str, has_node: bool) {
+        let mut files = vec![KUBEADM_FLAGS_FILE, CA_FILE, KUBELET_CONFIG_FILE];
+        files.extend(EXTRA_FLAGS_FILES);
+        inputs.require_files(name, &files);
+        // A Node shows the kubelet's version, and its static pods.
+        let importance = if has_node {
+            Importance::ForChecks
+        } else {
+            Importance::Required
+        };
+        inputs.want_output(
+            importance,
+            name,
+            KUBEADM_VERSION,
+            &["kubeadm", "version", "-o", "short"],
+        );
+        inputs.want_output(importance, name, KUBELET_VERSION, &["kubelet", "--version"]);
+        inputs.want_output(importance, name, RESET_LIST, &["sh", "-c", LIST_FOLDERS]);
+    }
+
+    pub(super) fn read(
+        snapshot: &'a Snapshot,
+        name: &'a str,
+        node: Option<&'a Node>,
+    ) -> Result<Self> {
+        let listing = command_output(snapshot, name, RESET_LIST)?.unwrap_or_default();
+        let copied_files = snapshot.files_of(name).map(|(path, _)| path);
+        let paths = listing.lines().map(str::trim).chain(copied_files);
+        let reset_paths = paths
+            .filter(|path| path.starts_with(MANIFESTS_FOLDER) || path.starts_with(ETCD_FOLDER));
+        let node_version = node.map_or("", |node| &node.status.node_info.kubelet_version);
+        Ok(Self {
+            snapshot,
+            name,
+            node,
+            kubeadm_version: printed_version(snapshot, name, KUBEADM_VERSION)?
+                .unwrap_or(node_version.into()),
+            kubelet_version: printed_version(snapshot, name, KUBELET_VERSION)?
+                .unwrap_or(node_version.into()),
+            reset_paths: reset_paths.map(str::to_owned).collect(),
+        })
+    }
+
+    pub(super) fn runs_control_plane(&self) -> bool {
+        ["kube-apiserver.yaml", "etcd.yaml"].iter().any(|file| {
+            self.reset_paths
+                .contains(&format!("{MANIFESTS_FOLDER}{file}"))
+        })
+    }
+
+    fn place(&self, path: &str) -> Place {
+        Place::file(node_file(self.name, path), None)
+    }
+
+    fn kubelet_config(&self) -> Result<Value> {
+        ConfigSource::file(self.name, KUBELET_CONFIG_FILE).read(self.snapshot)
+    }
+
+    /// The settings with which the host joins as `node_name`. It raises whatever would make that fail.
+    pub(super) fn join_settings(
+        &self,
+        node_name: &str,
+        taints: Vec<Taint>,
+        draft: &mut Draft,
+    ) -> Result<Option<JoinSettings>> {
+        let Some(object) = self
+            .snapshot
+            .get(&CONFIG_MAP.named("kube-public", "cluster-info"))
+        else {
+            let message = "There is no ConfigMap kube-public/cluster-info, from which a joining node learns the CA.";
+            let remedy = "Collect it, or make it with `kubeadm init phase bootstrap-token`.";
+            draft.raise([Finding::new(Code::InputMissing, message, remedy)]);
+            return Ok(None);
+        };
+        let config_map: Value = object.read()?;
+        let kubeconfig = config_map["data"]["kubeconfig"]
+            .as_str()
+            .unwrap_or_default();
+        let ClusterInfo {
+            endpoint,
+            ca_hashes,
+        } = ClusterInfo::read(kubeconfig).map_err(|error| object.about(&error))?;
+        if ["localhost:", "127.", "[::1]"]
+            .iter()
+            .any(|loopback| endpoint.starts_with(loopback))
+        {
+            let message = format!(
+                "Nodes reach the API at {endpoint}, through a proxy of their own that a reset may remove."
+            );
+            draft.raise([Finding::new(
+                Code::Unsupported,
+                message,
+                "Use the tool that set the cluster up.",
+            )
+            .at([Place::object(&object.id)])]);
+        }
+        draft.raise(self.check_versions()?);
+        for path in EXTRA_FLAGS_FILES {
+            draft.raise(self.check_name_override(path)?);
+        }
+
+        let mut kubelet_args = self
+            .snapshot
+            .read_node_file(self.name, KUBEADM_FLAGS_FILE, parse_kubelet_flags)?
+            .unwrap_or_default();
+        let cri_socket = self.cri_socket(&kubelet_args)?;
+        let set_by_join = [
+            "hostname-override",
+            "container-runtime-endpoint",
+            "register-with-taints",
+        ];
+        kubelet_args.retain(|(flag, _)| !set_by_join.contains(&flag.as_str()));
+        // Without this flag, the kubelet would lose its identity if anything set the hostname back.
+        kubelet_args.push(("hostname-override".into(), node_name.into()));
+        Ok(Some(JoinSettings {
+            name: node_name.into(),
+            version: self.kubeadm_version.clone(),
+            endpoint,
+            ca_hashes,
+            cri_socket,
+            taints,
+            kubelet_args,
+            machine_id: None,
+        }))
+    }
+
+    /// The socket in the kubelet's flags, or else in its settings, or else on its Node.
+    fn cri_socket(&self, kubelet_args: &[(String, String)]) -> Result<Option<String>> {
+        let config = self.kubelet_config()?;
+        let flagged = kubelet_args
+            .iter()
+            .rfind(|(flag, _)| flag == "container-runtime-endpoint")
+            .map(|(_, socket)| socket.as_str());
+        let configured = config["containerRuntimeEndpoint"]
+            .as_str()
+            .filter(|socket| !socket.is_empty());
+        let annotated = self.node.and_then(|node| {
+            node.metadata
+                .annotations
+                .get("kubeadm.alpha.kubernetes.io/cri-socket")
+        });
+        Ok(flagged
+            .or(configured)
+            .or(annotated.map(String::as_str))
+            .map(str::to_owned))
+    }
+
+    fn check_name_override(&self, path: &str) -> Result<Option<Finding>> {
+        let line = self.snapshot.read_node_file(self.name, path, |text| {
+            let mut lines = uncommented_lines(text);
+            Ok(lines
+                .find(|line| line.text.contains("--hostname-override"))
+                .map(|line| line.number))
+        })?;
+        let message =
+            "This file gives the kubelet a name, which would win over the one that it joins as.";
+        let remedy = "Take --hostname-override out of it, and do not restart the kubelet.";
+        let place = line
+            .flatten()
+            .map(|line| Place::file(node_file(self.name, path), line));
+        Ok(Finding::new(Code::NameFixed, message, remedy).if_found_at(place))
+    }
+
+    fn check_versions(&self) -> Result<Option<Finding>> {
+        let node = self.name;
+        let kubeadm = minor(&self.kubeadm_version).unwrap_or_default();
+        let kubelet = minor(&self.kubelet_version).unwrap_or_default();
+        let configuration = config::cluster_configuration().read(self.snapshot)?;
+        let configured = configuration["kubernetesVersion"].as_str().and_then(minor);
+        let cluster = configured
+            .or(distro::minor_version(self.snapshot)?)
+            .unwrap_or(kubeadm);
+        let message = if kubeadm < OLDEST_MINOR {
+            format!("{node} has kubeadm 1.{kubeadm}, and a plan needs 1.{OLDEST_MINOR} or later.")
+        } else if kubeadm != cluster {
+            format!("{node} has kubeadm 1.{kubeadm}, and only 1.{cluster} can join this cluster.")
+        } else if kubelet > cluster || kubelet + KUBELET_SKEW < cluster {
+            format!("{node} has kubelet 1.{kubelet}, which a cluster of 1.{cluster} does not take.")
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Finding::new(
+            Code::VersionSkew,
+            message,
+            format!("Install kubeadm and kubelet 1.{cluster} there."),
+        )))
+    }
+
+    /// What a reset destroys, and a join does not bring back.
+    pub(super) fn check_reset(&self, static_pods: Vec<Place>) -> Result<Vec<Finding>> {
+        let files_under = |folder: &'static str| {
+            self.reset_paths
+                .iter()
+                .filter(move |path| path.starts_with(folder))
+                .map(|path| self.place(path))
+        };
+        let config = self.kubelet_config()?;
+        let findings = [
+            Finding::new(Code::DataAtStake, "The kubelet is given these files, which a reset removes and a join does not write. It could not start again.", "Move them out of that folder, and name the new place.").if_found_at(self.needed_files_that_reset_removes(&config)?),
+            Finding::new(Code::OwnStaticPods, format!("A reset empties {MANIFESTS_FOLDER}, and these static pods are gone for good."), "Copy the files elsewhere, and back afterwards.").if_found_at(files_under(MANIFESTS_FOLDER).chain(static_pods)),
+            Finding::new(Code::EtcdData, format!("A reset empties {ETCD_FOLDER}, on a worker too."), "Move this elsewhere. If it is a live etcd's, stop that first.").if_found_at(files_under(ETCD_FOLDER)),
+            Finding::new(Code::KubeletConfigDiffers, "The join writes the kubelet's configuration anew from the ConfigMap kubelet-config, where these settings differ.", "Keep a copy, and put back afterwards what is this node's own.").if_found_at(self.settings_unlike_defaults(&config)?),
+        ];
+        Ok(findings.into_iter().flatten().collect())
+    }
+
+    fn settings_unlike_defaults(&self, config: &Value) -> Result<Vec<Place>> {
+        const SET_FOR_EACH_HOST: [&str; 2] = ["containerRuntimeEndpoint", "resolvConf"];
+        let defaults = config::kubelet_defaults().read(self.snapshot)?;
+        let (Value::Object(settings), Value::Object(_)) = (config, &defaults) else {
+            return Ok(Vec::new());
+        };
+        let differing = settings.iter().filter(|(key, value)| {
+            defaults[key] != **value && !SET_FOR_EACH_HOST.contains(&key.as_str())
+        });
+        Ok(differing
+            .map(|(key, _)| self.place(KUBELET_CONFIG_FILE).with(key))
+            .collect())
+    }
+
+    /// The kubelet's flags and settings that name a file which a reset removes.
+    fn needed_files_that_reset_removes(&self, config: &Value) -> Result<Vec<Place>> {
+        let is_lost = |path: &&str| {
+            // A folder is created again, and a join writes the CA, the kubeconfig and the settings.
+            let file_name = path.rsplit('/').next().unwrap_or_default();
+            let is_file = file_name.contains('.') && !file_name.ends_with(".d");
+            let is_rewritten =
+                [CA_FILE, KUBELET_CONFIG_FILE, "/etc/kubernetes/kubelet.conf"].contains(path);
+            is_removed_by_reset(path) && is_file && !is_rewritten
+        };
+        let mut places = Vec::new();
+        for file in [KUBEADM_FLAGS_FILE].into_iter().chain(EXTRA_FLAGS_FILES) {
+            let text = self
+                .snapshot
+                .read_node_file(self.name, file, |text| Ok(text.to_owned()))?
+                .unwrap_or_default();
+            let words =
+                uncommented_lines(&text).flat_map(|line| line.text.split(['=', ' ', '"', '\'']));
+            places.extend(
+                words
+                    .filter(is_lost)
+                    .map(|path| self.place(file).with(path)),
+            );
+        }
+        let configured = ["tlsCertFile", "tlsPrivateKeyFile"]
+            .into_iter()
+            .filter_map(|key| config[key].as_str());
+        places.extend(
+            configured
+                .filter(is_lost)
+                .map(|path| self.place(KUBELET_CONFIG_FILE).with(path)),
+        );
+        Ok(places)
+    }
+}
+
+fn uncommented_lines(text: &str) -> impl Iterator<Item = text::Line<'_>> {
+    text::lines(text).filter(|line| !line.text.trim_start().starts_with('#'))
+}
+
+fn command_output(snapshot: &Snapshot, host: &str, name: &str) -> Result<Option<String>> {
+    let path = node_output(host, name);
+    let Some(bytes) = snapshot.file(&path) else {
+        return Ok(None);
+    };
+    let output = text::decode(bytes).map_err(|error| error.in_file(path))?;
+    Ok(Some(output.trim().to_owned()))
+}
+
+/// The last word that a program printed about its version, if the snapshot has that output.
+fn printed_version(snapshot: &Snapshot, host: &str, name: &str) -> Result<Option<String>> {
+    let Some(output) = command_output(snapshot, host, name)? else {
+        return Ok(None);
+    };
+    match output.split_whitespace().last() {
+        Some(version) if minor(version).is_some() => Ok(Some(version.to_owned())),
+        _ => Err(Error::new(
+            "snapshot-invalid",
+            "this does not end in a version such as v1.34.3; collect it again",
+        )
+        .in_file(node_output(host, name))),
+    }
+}
+
+/// The names and values of the flags in `KUBELET_KUBEADM_ARGS`. systemd splits it at spaces.
+fn parse_kubelet_flags(text: &str) -> Result<Vec<(String, String)>> {
+    let assignments = text::lines(text)
+        .filter(|line| line.text.trim_start().starts_with("KUBELET_KUBEADM_ARGS="));
+    let Some(line) = assignments.last() else {
+        return Ok(Vec::new());
+    };
+    let syntax_error = |why: &str| {
+        Error::new("env-syntax", format!("KUBELET_KUBEADM_ARGS {why}")).on_line(line.number)
+    };
+    let rest_of_file = text[line.start..].replace("\r\n", "\n");
+    let unquoted = shlex::Shlex::new(&rest_of_file)
+        .next()
+        .ok_or_else(|| syntax_error("has a quote that is never closed"))?;
+    // Unlike a shell, systemd takes the whole line if there are no quotes.
+    let assignment = if line.text.contains(['"', '\'']) {
+        &unquoted
+    } else {
+        line.text
+    };
+    let (_, arguments) = assignment.split_once('=').unwrap_or_default();
+
+    let mut flags = Vec::new();
+    let mut words = arguments.split_whitespace().peekable();
+    while let Some(word) = words.next() {
+        if !word.starts_with('-') {
+            return Err(syntax_error(
+                "has a word that is no flag, and no flag's value",
+            ));
+        }
+        let flag = word.trim_start_matches('-');
+        let (name, value) = match flag.split_once('=') {
+            Some(name_and_value) => name_and_value,
+            None => (
+                flag,
+                words
+                    .next_if(|next| !next.starts_with('-'))
+                    .unwrap_or("true"),
+            ),
+        };
+        flags.push((name.to_owned(), value.to_owned()));
+    }
+    Ok(flags)
+}

@@ -1,0 +1,166 @@
+//! kubeadm. The control plane runs as static pods, whose manifests an upgrade writes again from
+//! the ConfigMap `kubeadm-config`.
+
+mod certificate;
+mod config;
+mod host;
+mod kubelet_dns;
+mod membership;
+mod pod_range;
+mod proxy;
+mod service_range;
+mod static_pod;
+
+use std::ops::RangeInclusive;
+
+use crate::cni::Cni;
+use crate::distro;
+use crate::distro::Distro;
+use crate::error::Result;
+use crate::labels::Labels;
+use crate::snapshot::views::{CONFIG_MAP, Described, NODE, Node};
+use crate::snapshot::{Snapshot, node_file};
+pub(crate) use config::KUBEADM_FLAGS_FILE;
+
+use self::static_pod::{API_SERVER, CONTROLLER_MANAGER, StaticPod};
+use super::node_setting::ENVIRONMENT_FILE;
+use super::{FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
+use crate::action::host::KUBEADM_CERTIFICATE;
+
+/// Files that often name a range, beside those that kubeadm writes.
+const OTHER_FILES: [&str; 4] = [
+    ENVIRONMENT_FILE,
+    "/etc/systemd/system/containerd.service.d/http-proxy.conf",
+    "/etc/iptables/rules.v4",
+    "/etc/ufw/user.rules",
+];
+const KUBELET_UNIT: &str = "kubelet.service";
+/// The minor versions that the lab runs.
+const TRIED_MINORS: RangeInclusive<u32> = 30..=34;
+
+pub(crate) struct Kubeadm;
+
+fn has_control_plane_label(labels: &Labels) -> bool {
+    ["control-plane", "master"]
+        .iter()
+        .any(|role| labels.contains_key(&format!("node-role.kubernetes.io/{role}")))
+}
+
+impl Distro for Kubeadm {
+    fn name(&self) -> &'static str {
+        "kubeadm"
+    }
+
+    fn recognises(&self, snapshot: &Snapshot) -> Result<bool> {
+        Ok(snapshot
+            .get(&CONFIG_MAP.named("kube-system", "kubeadm-config"))
+            .is_some())
+    }
+
+    fn control_planes<'s>(&self, snapshot: &'s Snapshot) -> Result<Vec<&'s str>> {
+        let mut names = Vec::new();
+        for object in snapshot.all(NODE) {
+            let name = object.id.name.as_str();
+            let has_manifest = snapshot
+                .file(&node_file(name, &API_SERVER.manifest_path()))
+                .is_some();
+            if has_manifest || has_control_plane_label(&object.view::<Described>()?.metadata.labels)
+            {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    fn kubelet_unit(&self, _: &Node) -> String {
+        KUBELET_UNIT.into()
+    }
+
+    fn builtin_network(&self, _: &Snapshot) -> Option<&'static dyn Cni> {
+        None
+    }
+
+    fn keeps_settings_in_config_maps(&self) -> bool {
+        true
+    }
+
+    fn node_files(&self, node: &NodeRole) -> NodeFiles {
+        let mut files = NodeFiles::default();
+        if node.is_control_plane {
+            files
+                .essential
+                .extend([API_SERVER, CONTROLLER_MANAGER].map(StaticPod::manifest_path));
+        }
+        if node.moves_services {
+            files.essential.push(config::KUBELET_CONFIG_FILE.into());
+        }
+        if node.is_control_plane && node.moves_services {
+            files.expected.push(KUBEADM_CERTIFICATE.into());
+        }
+        files
+            .optional
+            .extend(config::KUBELET_FLAG_FILES.map(|file| file.path.into()));
+        files.optional.extend(OTHER_FILES.map(String::from));
+        files
+    }
+
+    // Each check looks for a part that kubeadm writes after the ranges.
+    fn is_file_complete(&self, snapshot: &Snapshot, node: &str, path: &str) -> Result<bool> {
+        for pod in [API_SERVER, CONTROLLER_MANAGER] {
+            if pod.manifest_path() == path {
+                let manifest = pod.manifest(node).read(snapshot)?;
+                return Ok(pod.container().get(&manifest).is_some());
+            }
+        }
+        let has_kind = snapshot
+            .read_node_file(node, path, |text| Ok(text.contains("KubeletConfiguration")))?;
+        Ok(has_kind == Some(true))
+    }
+
+    fn file_role(&self, path: &str) -> FileRole {
+        if path == ENVIRONMENT_FILE {
+            FileRole::EditedByPlan
+        } else {
+            FileRole::Ordinary
+        }
+    }
+
+    fn untried_settings(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let mut untried = Vec::new();
+        if self.control_planes(snapshot)?.len() > 1 {
+            untried.push("several control planes".to_owned());
+        }
+        let proxy_settings = config::kube_proxy().read(snapshot)?;
+        match proxy_settings["mode"].as_str() {
+            None | Some("" | "iptables") => {}
+            Some(mode) => untried.push(format!("kube-proxy in {mode} mode")),
+        }
+        match distro::minor_version(snapshot)? {
+            Some(minor) if TRIED_MINORS.contains(&minor) => {}
+            Some(minor) => untried.push(format!("Kubernetes 1.{minor}")),
+            None => untried.push("this version of Kubernetes".into()),
+        }
+        Ok(untried)
+    }
+
+    // A controller manager crashes if its range does not cover the Nodes' podCIDRs.
+    fn must_restore_in_order(&self, path: &str) -> bool {
+        path == CONTROLLER_MANAGER.manifest_path()
+    }
+
+    fn is_api_proxy(&self, _: &str) -> bool {
+        false
+    }
+
+    fn pod_range(&self) -> &dyn PodRange {
+        self
+    }
+
+    fn service_range(&self) -> &dyn ServiceRange {
+        self
+    }
+
+    fn membership(&self) -> &dyn Membership {
+        self
+    }
+}

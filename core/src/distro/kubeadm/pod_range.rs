@@ -1,0 +1,306 @@
+//! The pod range in kubeadm's settings.
+//!
+//! A controller manager that allocates podCIDRs crashes at its start if one Node's podCIDR is outside
+//! its range. So allocation is off while the Nodes move. `kubeadm-config` changes last, because until
+//! then it tells a later plan what the old range was.
+
+use crate::distro::Distro;
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ManifestEdit, StaticPod};
+use super::{Kubeadm, config, proxy};
+use crate::distro::{Activation, PodCidrAllocation, PodMove, PodRange, PodSettings};
+use crate::error::Result;
+use crate::field_edits::FieldEdit;
+use crate::finding::Finding;
+use crate::hostfile::flags;
+use crate::kube_proxy::Masquerading;
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, RollbackStep};
+use crate::ranges::RangeSetting;
+use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
+use crate::{cidr, kube_proxy};
+
+const RANGE_FLAG: &str = "cluster-cidr";
+const ALLOCATE_FLAG: &str = "allocate-node-cidrs";
+
+fn cluster_configuration_fields() -> Vec<FieldPath> {
+    let mut fields = vec![FieldPath::of("networking.podSubnet")];
+    fields.extend(config::extra_arg("controllerManager", RANGE_FLAG));
+    fields
+}
+
+impl PodRange for Kubeadm {
+    fn assigns_pod_cidrs(&self) -> bool {
+        true
+    }
+
+    fn forward_rule_comment(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        let mut settings =
+            config::cluster_configuration().ranges(snapshot, &cluster_configuration_fields())?;
+        settings.extend(config::kube_proxy().ranges(snapshot, &proxy::range_field())?);
+        for node in self.control_planes(snapshot)? {
+            settings.extend(
+                CONTROLLER_MANAGER
+                    .manifest(node)
+                    .ranges(snapshot, &CONTROLLER_MANAGER.flag(RANGE_FLAG))?,
+            );
+        }
+        Ok(settings)
+    }
+
+    fn survey<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        new: &[IpNet],
+    ) -> Result<Box<dyn PodSettings + 's>> {
+        let mut ranges: BTreeSet<IpNet> = self
+            .settings(snapshot)?
+            .iter()
+            .map(|setting| setting.range)
+            .collect();
+        for node in snapshot.all(NODE) {
+            ranges.extend(kube_proxy::running_ranges(snapshot, &node.id.name, new)?);
+        }
+        let control_planes = self.control_planes(snapshot)?;
+        let mut manifests = Vec::new();
+        for node in &control_planes {
+            manifests.push(CONTROLLER_MANAGER.manifest(node).read(snapshot)?);
+        }
+        Ok(Box::new(Survey {
+            snapshot,
+            control_planes,
+            ranges,
+            allocation: allocation(snapshot, &manifests)?,
+            controller_manager: manifests.into_iter().next().unwrap_or_default(),
+        }))
+    }
+
+    fn masquerading(&self, snapshot: &Snapshot) -> Result<Masquerading> {
+        proxy::masquerading(snapshot)
+    }
+
+    fn detect_pods_by_interface(
+        &self,
+        prefix: &str,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        proxy::detect_pods_by_interface(prefix, draft)
+    }
+
+    fn detect_pods_by_range(
+        &self,
+        _: &str,
+        former_settings: &Value,
+        new: &[IpNet],
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        proxy::detect_pods_by_range(former_settings, new, draft)
+    }
+}
+
+fn allocation(snapshot: &Snapshot, controller_managers: &[Value]) -> Result<PodCidrAllocation> {
+    let allocates = |manifest: &Value| {
+        CONTROLLER_MANAGER
+            .flag_value(manifest, ALLOCATE_FLAG)
+            .is_some_and(flags::is_true)
+    };
+    if controller_managers.iter().any(allocates) {
+        return Ok(PodCidrAllocation::On);
+    }
+    let configuration = config::cluster_configuration().read(snapshot)?;
+    let stored_flag = config::extra_arg("controllerManager", ALLOCATE_FLAG)
+        .iter()
+        .find_map(|field| field.get(&configuration)?.as_str());
+    let would_after_upgrade = match stored_flag {
+        Some(value) => flags::is_true(value),
+        None => configuration["networking"]["podSubnet"].is_string(),
+    };
+    Ok(if would_after_upgrade {
+        PodCidrAllocation::Paused
+    } else {
+        PodCidrAllocation::Off
+    })
+}
+
+struct Survey<'s> {
+    snapshot: &'s Snapshot,
+    control_planes: Vec<&'s str>,
+    /// Every pod range in the settings, and in the rules of a running kube-proxy.
+    ranges: BTreeSet<IpNet>,
+    allocation: PodCidrAllocation,
+    /// The manifest of the first control plane's controller manager.
+    controller_manager: Value,
+}
+
+impl Survey<'_> {
+    fn pauses_allocation(&self, pod_move: &PodMove<'_>) -> bool {
+        pod_move.recreates_nodes && self.allocation == PodCidrAllocation::On
+    }
+
+    /// Edits a static pod on one control plane after another. `fields` gives each node's edits.
+    fn restart_everywhere(
+        &self,
+        pod: StaticPod,
+        step_name: &str,
+        reason: &str,
+        draft: &mut Draft,
+        fields: impl Fn(&Snapshot, &str) -> Result<Vec<FieldEdit>>,
+    ) -> Result<Vec<RollbackStep>> {
+        let mut undo = Vec::new();
+        for &node in &self.control_planes {
+            let restart = pod.restart(ManifestEdit {
+                step_name,
+                reason,
+                node,
+                fields: fields(draft.state(), node)?,
+                lasting_field: None,
+            });
+            let mut undo_on_node = draft.add(restart.edit)?;
+            undo_on_node.extend(draft.add(restart.wait)?);
+            undo.splice(..0, undo_on_node);
+        }
+        Ok(undo)
+    }
+}
+
+fn allocation_edits(snapshot: &Snapshot, node: &str, is_on: bool) -> Result<Vec<FieldEdit>> {
+    CONTROLLER_MANAGER.manifest(node).field_edits(
+        snapshot,
+        CONTROLLER_MANAGER.flag(ALLOCATE_FLAG),
+        |_| format!("--{ALLOCATE_FLAG}={is_on}").into(),
+    )
+}
+
+impl PodSettings for Survey<'_> {
+    fn find_old_ranges(&self, replacement: &mut RangeReplacement) {
+        replacement.add_old(self.ranges.iter().copied());
+    }
+
+    fn shows_unfinished_move(&self, new: IpNet) -> bool {
+        self.ranges
+            .iter()
+            .any(|&range| cidr::same_family(range, new) && range != new)
+    }
+
+    fn pod_cidr_allocation(&self) -> PodCidrAllocation {
+        self.allocation
+    }
+
+    fn pod_cidr_length(&self, new: IpNet) -> Option<u8> {
+        let length = |flag: &str| {
+            CONTROLLER_MANAGER
+                .flag_value(&self.controller_manager, flag)?
+                .parse()
+                .ok()
+        };
+        let family_flag = if new.addr().is_ipv4() {
+            "node-cidr-mask-size-ipv4"
+        } else {
+            "node-cidr-mask-size-ipv6"
+        };
+        length(family_flag).or_else(|| length("node-cidr-mask-size"))
+    }
+
+    fn check_nodes(&self) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
+    fn check_range(&self, _: IpNet, _: &AddressSpace) -> Option<Finding> {
+        None
+    }
+
+    fn prepare(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        if !self.pauses_allocation(pod_move) {
+            return Ok(Vec::new());
+        }
+        draft.phase("Stop the allocation of blocks", None);
+        let why = "While one Node's block is outside its range, a controller manager that allocates crashes at its start.";
+        self.restart_everywhere(
+            CONTROLLER_MANAGER,
+            "pause-allocation",
+            why,
+            draft,
+            |state, node| allocation_edits(state, node, false),
+        )
+    }
+
+    fn write_settings(&self, _: &PodMove<'_>, _: &mut Draft) -> Result<Vec<RollbackStep>> {
+        Ok(Vec::new())
+    }
+
+    fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation> {
+        let replacements = pod_move.replacements;
+        draft.phase("Give kube-proxy and the control plane the new range", None);
+        let undo_proxy = proxy::set_ranges(self.snapshot, pod_move, draft)?;
+
+        let was_paused = pod_move.is_underway && self.allocation == PodCidrAllocation::Paused;
+        let resumes_allocation = was_paused || self.pauses_allocation(pod_move);
+        let why = "A Node that joins is to get a block of the new range.";
+        let undo_managers = self.restart_everywhere(
+            CONTROLLER_MANAGER,
+            "edit-controller-manager",
+            why,
+            draft,
+            |state, node| {
+                let mut fields =
+                    CONTROLLER_MANAGER.range_edits(state, node, RANGE_FLAG, replacements)?;
+                fields.extend(CONTROLLER_MANAGER.no_proxy_edits(state, node, replacements)?);
+                if resumes_allocation {
+                    fields.extend(allocation_edits(state, node, true)?);
+                }
+                Ok(fields)
+            },
+        )?;
+        if !undo_managers.is_empty() {
+            draft
+                .summary()
+                .disruption
+                .push("No pod is replaced while a controller manager restarts.".into());
+        }
+
+        let why = "It must reach pods without the proxy.";
+        let undo_servers =
+            self.restart_everywhere(API_SERVER, "edit-api-server", why, draft, |state, node| {
+                API_SERVER.no_proxy_edits(state, node, replacements)
+            })?;
+        let undo_environments = config::edit_environments(replacements, draft)?;
+        Ok(Activation {
+            undo_before_pods_return: [undo_environments, undo_servers, undo_managers, undo_proxy]
+                .concat(),
+            undo_after_pods_return: Vec::new(),
+        })
+    }
+
+    fn finish(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        config::store_ranges(cluster_configuration_fields(), pod_move.replacements, draft)
+    }
+
+    fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
+        if !draft.has_steps() {
+            return Ok(());
+        }
+        let has_old_setting = pod_move
+            .replacements
+            .iter()
+            .any(|replacement| self.shows_unfinished_move(replacement.new));
+        let summary = draft.summary();
+        if has_old_setting {
+            summary.changes.push("The range in kubeadm-config, kube-proxy's settings, the controller managers' manifests and any NO_PROXY.".into());
+        }
+        summary
+            .survives
+            .push("Restarts, reboots and `kubeadm upgrade`.".into());
+        summary.lost_to.push("Applying the network's manifest or chart again, or a kubeadm configuration file of your own, with the old range in it.".into());
+        Ok(())
+    }
+}

@@ -1,0 +1,207 @@
+//! kubeadm's kube-proxy: a DaemonSet whose settings are in a ConfigMap.
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::config;
+use crate::action::RestartDaemonSet;
+use crate::distro::PodMove;
+use crate::distro::restart::WHY_RESTART;
+use crate::error::Result;
+use crate::kube_proxy::Masquerading;
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::RangeReplacement;
+use crate::snapshot::views::{DAEMON_SET, NODE};
+use crate::snapshot::{ObjectRef, Snapshot};
+use crate::{cidr, kube_proxy};
+
+/// The settings that say how it recognises local pods.
+const DETECTION_KEYS: [&str; 2] = ["detectLocalMode", "detectLocal"];
+
+fn daemon_set() -> ObjectRef {
+    DAEMON_SET.named("kube-system", "kube-proxy")
+}
+
+pub(super) fn range_field() -> Vec<FieldPath> {
+    vec![FieldPath::of("clusterCIDR")]
+}
+
+/// Sets the new ranges, and restarts kube-proxy if it may be running with an old one.
+pub(super) fn set_ranges(
+    snapshot: &Snapshot,
+    pod_move: &PodMove<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let action = config::kube_proxy().edit(draft.state(), range_field(), |value| {
+        RangeReplacement::in_field(pod_move.replacements, value)
+    })?;
+    let why = "kube-proxy masquerades Service traffic that comes from outside this range.";
+    let undo_edit = draft.edit_if_any("edit-kube-proxy", why, action)?;
+
+    let configured = config::kube_proxy().ranges(snapshot, &range_field())?;
+    let mut new: Vec<IpNet> = pod_move
+        .replacements
+        .iter()
+        .map(|replacement| replacement.new)
+        .collect();
+    new.retain(|&new| {
+        configured
+            .iter()
+            .any(|setting| cidr::same_family(setting.range, new))
+    });
+    let is_outdated =
+        undo_edit.is_some() || (pod_move.is_underway && may_run_with_old_range(snapshot, &new)?);
+    if !is_outdated || pod_move.kube_proxy_restarts_later {
+        return Ok(Vec::from_iter(undo_edit));
+    }
+    draft
+        .summary()
+        .restarts
+        .push("kube-proxy on every node.".into());
+    restart(
+        "restart-kube-proxy",
+        undo_edit,
+        &rule_changes(snapshot, &new)?,
+        draft,
+    )
+}
+
+fn may_run_with_old_range(snapshot: &Snapshot, new: &[IpNet]) -> Result<bool> {
+    for node in snapshot.all(NODE) {
+        let running = kube_proxy::running_ranges(snapshot, &node.id.name, new)?;
+        if new.iter().any(|range| !running.contains(range)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn masquerading(snapshot: &Snapshot) -> Result<Masquerading> {
+    if snapshot.get(&daemon_set()).is_none() {
+        return Ok(Masquerading::Unchanged);
+    }
+    let settings = config::kube_proxy().read(snapshot)?;
+    if settings.is_null() {
+        return Ok(Masquerading::unavoidable(
+            "its settings are not in the ConfigMap kube-system/kube-proxy",
+        ));
+    }
+    let goes_by_range = match settings["detectLocalMode"].as_str().unwrap_or_default() {
+        "" | "ClusterCIDR" => settings["clusterCIDR"]
+            .as_str()
+            .is_some_and(|ranges| !ranges.is_empty()),
+        "NodeCIDR" => true,
+        _ => false,
+    };
+    if !goes_by_range {
+        return Ok(Masquerading::Unchanged);
+    }
+    let present = DETECTION_KEYS
+        .into_iter()
+        .filter_map(|key| Some((key.to_owned(), settings.get(key)?.clone())));
+    Ok(Masquerading::Avoidable {
+        former_settings: Value::Object(present.collect()),
+    })
+}
+
+pub(super) fn detect_pods_by_interface(
+    prefix: &str,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let mut settings = config::kube_proxy().read(draft.state())?;
+    let by_interface = json!({
+        "detectLocalMode": kube_proxy::INTERFACE_MODE,
+        "detectLocal": {"interfaceNamePrefix": prefix},
+    });
+    json_patch::merge(&mut settings, &by_interface);
+    let action = config::kube_proxy().edit_to(draft.state(), &settings)?;
+    let undo_edit = draft.edit_if_any(
+        "detect-by-interface",
+        kube_proxy::WHY_INTERFACE_MODE,
+        action,
+    )?;
+    // It restarts even with no edit, since nothing shows whether it has read that of an earlier plan.
+    restart("restart-kube-proxy-by-interface", undo_edit, &[], draft)
+}
+
+pub(super) fn detect_pods_by_range(
+    former_settings: &Value,
+    new: &[IpNet],
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let mut settings = config::kube_proxy().read(draft.state())?;
+    for key in DETECTION_KEYS {
+        FieldPath::of(key).set(&mut settings, former_settings.get(key).cloned());
+    }
+    let action = config::kube_proxy().edit_to(draft.state(), &settings)?;
+    let undo_edit = draft.edit_if_any("detect-by-range", kube_proxy::WHY_RANGE_MODE, action)?;
+    draft
+        .summary()
+        .restarts
+        .push("kube-proxy on every node, at the start and at the end.".into());
+    let changes = rule_changes(draft.state(), new)?;
+    restart("restart-kube-proxy-by-range", undo_edit, &changes, draft)
+}
+
+/// A node's rules come to name another range.
+struct RuleChange {
+    node: String,
+    old: IpNet,
+    new: IpNet,
+}
+
+/// What a restart with the new ranges does to the nodes' rules.
+fn rule_changes(snapshot: &Snapshot, new_ranges: &[IpNet]) -> Result<Vec<RuleChange>> {
+    let mut changes = Vec::new();
+    for node in snapshot.all(NODE).map(|object| &object.id.name) {
+        for old in kube_proxy::running_ranges(snapshot, node, new_ranges)? {
+            if let Some(&new) = new_ranges
+                .iter()
+                .find(|&&new| cidr::same_family(old, new) && old != new)
+            {
+                changes.push(RuleChange {
+                    node: node.clone(),
+                    old,
+                    new,
+                });
+            }
+        }
+    }
+    Ok(changes)
+}
+
+/// Restarts the pods after an edit of the settings. It returns the rollback steps of both.
+fn restart(
+    name: &str,
+    undo_edit: Option<RollbackStep>,
+    changes: &[RuleChange],
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    if draft.state().get(&daemon_set()).is_none() {
+        return Ok(Vec::from_iter(undo_edit));
+    }
+    let step = Step::new(
+        name,
+        WHY_RESTART,
+        RestartDaemonSet {
+            daemon_set: daemon_set(),
+            node: None,
+        },
+    );
+    let forward = changes
+        .iter()
+        .map(|change| kube_proxy::rewritten_rules(&change.node, change.old, change.new));
+    draft.push(step.clone().with_effects(forward))?;
+    let Some(undo_edit) = undo_edit else {
+        return Ok(Vec::new());
+    };
+    let backward = changes
+        .iter()
+        .map(|change| kube_proxy::rewritten_rules(&change.node, change.new, change.old));
+    let restart_again = step
+        .for_rollback()
+        .with_effects(backward)
+        .triggered_by(&undo_edit.triggers);
+    Ok(vec![undo_edit, restart_again])
+}

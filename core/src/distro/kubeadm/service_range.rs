@@ -1,0 +1,241 @@
+//! The service range in kubeadm's static pods and in `kubeadm-config`.
+
+use crate::distro::Distro;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ManifestEdit, StaticPod};
+use super::{Kubeadm, certificate, config, kubelet_dns};
+use crate::distro::{ApiServer, ServiceMove, ServiceRange, feature_gates};
+use crate::error::Result;
+use crate::field_edits::FieldEdit;
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::RangeSetting;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::minor;
+use crate::{cidr, distro, manifest};
+
+const RANGE_FLAG: &str = "service-cluster-ip-range";
+
+fn cluster_configuration_fields() -> Vec<FieldPath> {
+    let mut fields = vec![FieldPath::of("networking.serviceSubnet")];
+    fields.extend(config::extra_arg("apiServer", RANGE_FLAG));
+    fields.extend(config::extra_arg("controllerManager", RANGE_FLAG));
+    fields
+}
+
+fn ranges_in_flags(snapshot: &Snapshot, pod: StaticPod) -> Result<Vec<RangeSetting>> {
+    let mut settings = Vec::new();
+    for node in Kubeadm.control_planes(snapshot)? {
+        settings.extend(pod.manifest(node).ranges(snapshot, &pod.flag(RANGE_FLAG))?);
+    }
+    Ok(settings)
+}
+
+impl ServiceRange for Kubeadm {
+    fn api_server_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        ranges_in_flags(snapshot, API_SERVER)
+    }
+
+    fn other_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        let mut settings = ranges_in_flags(snapshot, CONTROLLER_MANAGER)?;
+        settings.extend(
+            config::cluster_configuration().ranges(snapshot, &cluster_configuration_fields())?,
+        );
+        Ok(settings)
+    }
+
+    fn api_server_file(&self) -> String {
+        API_SERVER.manifest_path()
+    }
+
+    fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer> {
+        let source = API_SERVER.manifest(node);
+        let manifest = source.read(snapshot)?;
+        // During an upgrade, the image changes before the kubelet does.
+        let minor = match API_SERVER.image_tag(&manifest).and_then(minor) {
+            Some(minor) => Some(minor),
+            None => distro::minor_version(snapshot)?,
+        };
+        Ok(ApiServer {
+            arguments: API_SERVER.arguments(&manifest),
+            minor,
+            place: source.place(),
+        })
+    }
+
+    fn host_bit_limits(&self) -> Option<RangeInclusive<u8>> {
+        Some(4..=20)
+    }
+
+    fn required_dns_address(&self, range: IpNet) -> Option<IpAddr> {
+        cidr::nth(range, 10)
+    }
+
+    fn kubelet_dns_file(&self) -> &'static str {
+        config::KUBELET_CONFIG_FILE
+    }
+
+    fn kubelet_dns(&self, text: &str) -> Result<String> {
+        let settings = manifest::read_mapping(text)?.unwrap_or_default();
+        Ok(settings["clusterDNS"].to_string())
+    }
+
+    fn add_certificate_address(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        certificate::add_api_address(service_move, draft)
+    }
+
+    fn set_service_range(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let mut undo = config::edit_environments(service_move.replacements, draft)?;
+        if !service_move.nodes_lacking_gate.is_empty() {
+            store_feature_gate(draft)?;
+        }
+        for node in self.control_planes(service_move.snapshot)? {
+            undo.splice(..0, restart_control_plane(service_move, node, draft)?);
+        }
+        Ok(undo)
+    }
+
+    fn set_cluster_dns(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        kubelet_dns::set(service_move, draft)
+    }
+
+    fn store_service_range(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        config::store_ranges(
+            cluster_configuration_fields(),
+            service_move.replacements,
+            draft,
+        )
+    }
+
+    fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
+        draft.raise(kubelet_dns::check_is_visible(service_move.snapshot)?);
+        draft
+            .summary()
+            .survives
+            .push("Restarts, reboots and `kubeadm upgrade`.".into());
+        Ok(())
+    }
+}
+
+/// Edits both manifests before waiting for either pod. A controller manager that loses its API
+/// server restarts anyway.
+fn restart_control_plane(
+    service_move: &ServiceMove<'_>,
+    node: &str,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let mut undo = Vec::new();
+    let mut waits = Vec::new();
+    for (pod, step_name) in [
+        (API_SERVER, "edit-api-server"),
+        (CONTROLLER_MANAGER, "edit-controller-manager"),
+    ] {
+        let mut fields =
+            pod.range_edits(draft.state(), node, RANGE_FLAG, service_move.replacements)?;
+        fields.extend(pod.no_proxy_edits(draft.state(), node, service_move.replacements)?);
+        let mut lasting_field = None;
+        if pod == API_SERVER && service_move.nodes_lacking_gate.contains(node) {
+            lasting_field = feature_gate_edit(service_move.snapshot, node)?;
+        }
+        let reason = "All of the control plane must agree on the range.";
+        let restart = pod.restart(ManifestEdit {
+            step_name,
+            reason,
+            node,
+            fields,
+            lasting_field,
+        });
+        undo.extend(draft.add(restart.edit)?);
+        waits.push(restart.wait);
+    }
+    for wait in waits {
+        undo.extend(draft.add(wait)?);
+    }
+    Ok(undo)
+}
+
+fn feature_gate_edit(snapshot: &Snapshot, node: &str) -> Result<Option<FieldEdit>> {
+    let source = API_SERVER.manifest(node);
+    let manifest = source.read(snapshot)?;
+    // The flag stays in the list that has it. A new one goes in the list that has the range.
+    let list_with = |flag: &str| {
+        API_SERVER
+            .flag(flag)
+            .iter()
+            .rposition(|field| field.get(&manifest).is_some())
+    };
+    let Some(list) = list_with(feature_gates::FLAG).or_else(|| list_with(RANGE_FLAG)) else {
+        return Ok(None);
+    };
+    let field = API_SERVER.flag(feature_gates::FLAG).swap_remove(list);
+    let gates = match field.get(&manifest).and_then(Value::as_str) {
+        Some(entry) => source.flag_value(&field, entry)?,
+        None => "",
+    };
+    let entry = format!(
+        "--{}={}",
+        feature_gates::FLAG,
+        feature_gates::with_no_dual_write(gates)
+    );
+    Ok(Some(FieldEdit::set(field, &manifest, entry.into())))
+}
+
+/// An upgrade within 1.33 writes the manifest again from `kubeadm-config`, and would drop the gate.
+fn store_feature_gate(draft: &mut Draft) -> Result<()> {
+    const FLAG: &str = feature_gates::FLAG;
+    let source = config::cluster_configuration();
+    let document = source.read(draft.state())?;
+    let present_field = config::extra_arg("apiServer", FLAG)
+        .into_iter()
+        .find(|field| field.get(&document).is_some());
+    let present_gates = present_field
+        .as_ref()
+        .and_then(|field| field.get(&document)?.as_str());
+    let gates = Value::from(feature_gates::with_no_dual_write(
+        present_gates.unwrap_or_default(),
+    ));
+
+    let extra_args = FieldPath::of("apiServer.extraArgs");
+    let list_entry = json!({"name": FLAG, "value": gates});
+    let (field, value) = match (present_field, extra_args.get(&document)) {
+        (Some(field), _) => (field, gates),
+        (None, Some(Value::Array(_))) => (extra_args.named(FLAG), list_entry),
+        (None, Some(Value::Object(_))) => (extra_args.key(FLAG), gates),
+        (None, _) if document["apiVersion"] == "kubeadm.k8s.io/v1beta3" => {
+            (extra_args, json!({FLAG: gates}))
+        }
+        (None, _) => (extra_args, json!([list_entry])),
+    };
+    let edit = FieldEdit::set(field, &document, value);
+    if edit.before != edit.after
+        && let Some(action) = source.action(draft.state(), vec![edit])
+    {
+        draft.push(Step::new(
+            "store-feature-gate",
+            feature_gates::WHY_NO_DUAL_WRITE,
+            action,
+        ))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! The control plane's static pods: their flags, and the edit of a manifest that restarts one.
+
+use serde_json::Value;
+
+use crate::action::EditFileFields;
+use crate::action::wait::{FieldsChanged, Wait};
+use crate::config_source::ConfigSource;
+use crate::error::Result;
+use crate::field_edits::{FieldEdit, FieldEdits};
+use crate::manifest::FieldPath;
+use crate::plan::{Change, Step};
+use crate::ranges::RangeReplacement;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::POD;
+
+pub(super) const API_SERVER: StaticPod = StaticPod("kube-apiserver");
+pub(super) const CONTROLLER_MANAGER: StaticPod = StaticPod("kube-controller-manager");
+
+/// A component of the control plane, by its name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct StaticPod(&'static str);
+
+/// An edit of one node's manifest.
+pub(super) struct ManifestEdit<'a> {
+    pub step_name: &'a str,
+    pub reason: &'a str,
+    pub node: &'a str,
+    pub fields: Vec<FieldEdit>,
+    /// A field that is set in the same write, and that a rollback leaves as it is.
+    pub lasting_field: Option<FieldEdit>,
+}
+
+/// The two halves of an edit. A caller may put other edits between them.
+#[derive(Default)]
+pub(super) struct StaticPodRestart {
+    pub edit: Change,
+    pub wait: Change,
+}
+
+impl StaticPod {
+    pub(super) fn manifest_path(self) -> String {
+        format!("/etc/kubernetes/manifests/{}.yaml", self.0)
+    }
+
+    pub(super) fn manifest(self, node: &str) -> ConfigSource {
+        ConfigSource::file(node, &self.manifest_path())
+    }
+
+    pub(super) fn container(self) -> FieldPath {
+        FieldPath::of("spec.containers").named(self.0)
+    }
+
+    /// The places where the manifest may have a flag.
+    pub(super) fn flag(self, name: &str) -> Vec<FieldPath> {
+        ["command", "args"]
+            .map(|list| self.container().key(list).flag(name))
+            .into()
+    }
+
+    /// A flag's value. A flag that stands alone is true.
+    pub(super) fn flag_value<'v>(self, manifest: &'v Value, name: &str) -> Option<&'v str> {
+        let entry = self
+            .flag(name)
+            .iter()
+            .rev()
+            .find_map(|field| field.get(manifest)?.as_str())?;
+        Some(entry.split_once('=').map_or("true", |(_, value)| value))
+    }
+
+    /// The whole command line, with one word on each line.
+    pub(super) fn arguments(self, manifest: &Value) -> String {
+        let lists = ["command", "args"]
+            .into_iter()
+            .filter_map(|list| self.container().key(list).get(manifest)?.as_array());
+        let words = lists.flatten().filter_map(Value::as_str);
+        words.map(|word| word.replace(' ', "") + "\n").collect()
+    }
+
+    pub(super) fn image_tag(self, manifest: &Value) -> Option<&str> {
+        let image = self.container().key("image").get(manifest)?.as_str()?;
+        let without_digest = image.split('@').next()?;
+        Some(without_digest.rsplit_once(':')?.1)
+    }
+
+    /// The edits that put the new ranges in a flag.
+    pub(super) fn range_edits(
+        self,
+        snapshot: &Snapshot,
+        node: &str,
+        flag: &str,
+        replacements: &[RangeReplacement],
+    ) -> Result<Vec<FieldEdit>> {
+        self.manifest(node)
+            .field_edits(snapshot, self.flag(flag), |value| {
+                RangeReplacement::in_field(replacements, value)
+            })
+    }
+
+    /// The edits that put them in `NO_PROXY`, which kubeadm copies from its own environment.
+    pub(super) fn no_proxy_edits(
+        self,
+        snapshot: &Snapshot,
+        node: &str,
+        replacements: &[RangeReplacement],
+    ) -> Result<Vec<FieldEdit>> {
+        let fields = ["NO_PROXY", "no_proxy"]
+            .map(|name| self.container().key("env").named(name).key("value"));
+        self.manifest(node)
+            .field_edits(snapshot, fields.into(), |value| {
+                RangeReplacement::in_no_proxy_field(replacements, value)
+            })
+    }
+
+    /// Edits the manifest, and waits until the kubelet has restarted the pod with the new fields.
+    pub(super) fn restart(self, edit: ManifestEdit<'_>) -> StaticPodRestart {
+        let mut all_fields = edit.fields.clone();
+        all_fields.extend(edit.lasting_field.clone());
+        let mut restart = StaticPodRestart::default();
+        if all_fields.is_empty() {
+            return restart;
+        }
+        restart
+            .edit
+            .steps
+            .push(self.edit_step(&edit, all_fields.clone()));
+        restart.wait.steps.push(self.wait_step(&edit, all_fields));
+        restart.wait.summary.restarts.push(format!(
+            "{} restarts, on one control plane at a time.",
+            self.0
+        ));
+        if !edit.fields.is_empty() {
+            let reversible_edit = self.edit_step(&edit, edit.fields.clone());
+            restart.edit.undo.extend(reversible_edit.undo());
+            let undo_wait = self.wait_step(&edit, edit.fields.clone()).undo();
+            restart
+                .wait
+                .undo
+                .extend(undo_wait.map(|undo| undo.step.triggered_by([&reversible_edit.id])));
+        }
+        restart
+    }
+
+    fn edit_step(self, edit: &ManifestEdit<'_>, fields: Vec<FieldEdit>) -> Step {
+        let action = EditFileFields {
+            node: edit.node.into(),
+            path: self.manifest_path(),
+            edits: FieldEdits {
+                within: None,
+                fields,
+            },
+        };
+        Step::new(edit.step_name, edit.reason, action)
+    }
+
+    fn wait_step(self, edit: &ManifestEdit<'_>, fields: Vec<FieldEdit>) -> Step {
+        let ManifestEdit {
+            step_name, node, ..
+        } = edit;
+        let restarted = FieldsChanged {
+            object: POD.named("kube-system", &format!("{}-{node}", self.0)),
+            edits: FieldEdits {
+                within: None,
+                fields,
+            },
+        };
+        Step::new(
+            &format!("await-{step_name}@{node}"),
+            "The kubelet restarts it.",
+            Wait::new(restarted, 10),
+        )
+    }
+}

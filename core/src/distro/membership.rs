@@ -1,0 +1,62 @@
+//! How a host leaves a distribution's cluster, and how it joins. The job decides when.
+
+use crate::error::Result;
+use crate::finding::{Finding, Place};
+use crate::inputs::Inputs;
+use crate::plan::{Draft, Step};
+use crate::snapshot::{Object, Snapshot};
+use crate::taint::Taint;
+
+pub(crate) trait Membership: Sync {
+    /// What the Nodes alone say against renaming this one.
+    fn check_rename(&self, snapshot: &Snapshot, node: &Object) -> Result<Vec<Finding>>;
+
+    /// Whether a plan can join a host that has no Node.
+    fn can_join_new_hosts(&self) -> bool;
+
+    /// Asks for what the steps below need to know about a host. `has_node` is false for a new one.
+    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, has_node: bool);
+
+    /// The steps that take a host out and join it under a new name. `None` comes with a blocker.
+    fn rename(
+        &self,
+        snapshot: &Snapshot,
+        node: RenamedNode<'_>,
+        draft: &mut Draft,
+    ) -> Result<Option<MembershipSteps>>;
+
+    /// The steps that join a host that has no Node. `None` comes with a blocker.
+    fn join(
+        &self,
+        snapshot: &Snapshot,
+        node: NewNode<'_>,
+        draft: &mut Draft,
+    ) -> Result<Option<MembershipSteps>>;
+}
+
+pub(crate) struct RenamedNode<'a> {
+    pub object: &'a Object,
+    pub new_name: &'a str,
+    /// The taints that the node keeps.
+    pub taints: Vec<Taint>,
+    /// Its static pods, as the API server shows them.
+    pub static_pods: Vec<Place>,
+    /// Whether an earlier plan has cordoned the node for a change.
+    pub is_begun: bool,
+}
+
+pub(crate) struct NewNode<'a> {
+    pub name: &'a str,
+    pub taints: Vec<Taint>,
+}
+
+/// The job puts its own steps between these.
+pub(crate) struct MembershipSteps {
+    /// Shows, while there is still a way back, whether the join would be refused.
+    pub preflight: Option<Step>,
+    /// Takes the host out of the cluster, and deletes its Node if it has one.
+    pub leave: Vec<Step>,
+    /// Removes what the pod network has left on the host.
+    pub clean_up: Step,
+    pub join: Step,
+}

@@ -1,0 +1,195 @@
+//! Adds the API's new address to the certificate of MicroK8s's API servers, through its template.
+//!
+//! A node that was never joined watches that template. After a change it reissues the certificate,
+//! and then removes every container. From 1.22, the plan prevents that with MicroK8s's own lock file,
+//! and asks for the new certificate itself.
+
+use std::net::IpAddr;
+
+use super::files::{CSR_TEMPLATE, Daemon, NO_REISSUE_LOCK};
+use super::host::Host;
+use super::restarts;
+use crate::action::host::{
+    AddCertificateAddress, HostMaintenance, Issuer, Maintenance, RemoveCertificateAddress,
+};
+use crate::action::{EditFile, WriteFile};
+use crate::distro::ServiceMove;
+use crate::error::{Error, Result};
+use crate::finding::{Code, Finding};
+use crate::hostfile::splice::{Setting, TextEdit};
+use crate::plan::triggers_of;
+use crate::plan::{Change, Draft, RollbackStep, Step};
+use crate::snapshot::node_file;
+use crate::text;
+
+/// MicroK8s leaves its own lock file empty, so this text tells a later plan that the lock is ours.
+const LOCK_TEXT: &str = "kuberefit removes this lock when it has reissued the certificate.\n";
+/// The line that MicroK8s replaces with the host's own addresses.
+const ADDRESS_MARKER: &str = "#MOREIPS";
+/// MicroK8s numbers the host's addresses from 3, so ours start well above that.
+const FIRST_FREE_NUMBER: u32 = 100;
+
+pub(super) fn add_api_address(
+    service_move: &ServiceMove<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let Some(address) = service_move.api_address else {
+        return Ok(Vec::new());
+    };
+    let snapshot = service_move.snapshot;
+    let hosts = Host::workers_first(snapshot)?;
+    let mut undo = Vec::new();
+    let mut losing_containers = Vec::new();
+    let mut unable = Vec::new();
+    for host in hosts.iter().filter(|host| !host.is_worker) {
+        let issuer = if host.can_reissue_on_request() {
+            Issuer::Microk8sRefreshCerts {}
+        } else {
+            Issuer::Microk8sByItself {}
+        };
+        let template_edit = snapshot
+            .read_node_file(host.name, CSR_TEMPLATE, |text| {
+                add_to_template(text, address)
+            })?
+            .flatten();
+        let is_due = template_edit.is_some()
+            || service_move
+                .missing_certificate_address(host.name, &issuer)?
+                .is_some();
+
+        let mut undo_lock = None;
+        let mut undo_reissue = Vec::new();
+        if is_due {
+            let watches_template = host.reissues_by_itself(snapshot)?;
+            if host.can_reissue_on_request() {
+                if watches_template {
+                    let why = "Without it, MicroK8s would notice the change of the template, and restart every container.";
+                    undo_lock = Some(draft.edit(Step::new(
+                        "lock-reissue",
+                        why,
+                        set_lock(host, None, Some(LOCK_TEXT)),
+                    ))?);
+                }
+            } else if watches_template {
+                losing_containers.push(host.place());
+            } else {
+                unable.push(host.place());
+            }
+            undo_reissue = reissue(
+                host,
+                &hosts,
+                template_edit,
+                AddCertificateAddress { address, issuer },
+                draft,
+            )?;
+        }
+        // The lock may also be that of an earlier plan.
+        if draft.state().file(&node_file(host.name, NO_REISSUE_LOCK)) == Some(LOCK_TEXT.as_bytes())
+        {
+            let why = "The certificate agrees with its template again.";
+            undo.push(draft.edit(Step::new(
+                "unlock-reissue",
+                why,
+                set_lock(host, Some(LOCK_TEXT), None),
+            ))?);
+        }
+        undo.extend(undo_reissue);
+        undo.extend(undo_lock);
+    }
+
+    draft.raise(Finding::new(Code::ContainersRestart, "These nodes notice that the certificate's template has changed, and restart every container at once, whatever the disruption budgets say. The plan takes one node at a time.", "Allow for the downtime, or upgrade to 1.22 or later, where only kubelite restarts.").if_found_at(losing_containers));
+    draft.raise(Finding::new(Code::Unsupported, "Before 1.22, `microk8s refresh-certs` cannot give the certificate a new address. These nodes do not reissue it by themselves either: they are joined, have a fixed address, or have no default route.", "Upgrade to MicroK8s 1.22 or later, and plan again.").if_found_at(unable));
+    Ok(undo)
+}
+
+fn set_lock(host: &Host<'_>, before: Option<&str>, after: Option<&str>) -> WriteFile {
+    WriteFile {
+        node: host.name.into(),
+        path: NO_REISSUE_LOCK.into(),
+        before: before.map(Into::into),
+        after: after.map(Into::into),
+    }
+}
+
+/// Edits the template if that is needed, and has the certificate reissued. That restarts the API server.
+fn reissue<'s>(
+    host: &Host<'s>,
+    all_hosts: &[Host<'s>],
+    template_edit: Option<TextEdit>,
+    add: AddCertificateAddress,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let action = template_edit.map(|edit| EditFile::new(host.name, CSR_TEMPLATE, edit));
+    let undo_edit = draft.edit_if_any(
+        "edit-csr-template",
+        "Each certificate of the API is made from this.",
+        action,
+    )?;
+    let triggers = triggers_of(&undo_edit);
+
+    let services = Vec::from_iter(host.service_of(Daemon::ApiServer));
+    let waits = restarts::waits_for(host, &services, all_hosts);
+    let with_waits = |task: Maintenance| {
+        let step = Step::new(
+            "certify",
+            "Pods check the certificate at that address.",
+            HostMaintenance::new(host.name, task),
+        );
+        waits.change("reissue-", vec![step], &triggers)
+    };
+    let remove = RemoveCertificateAddress {
+        address: add.address,
+        issuer: add.issuer.clone(),
+    };
+    let change = Change {
+        undo: with_waits(remove.into()).undo,
+        ..with_waits(add.into())
+    };
+
+    let mut undo = Vec::from_iter(undo_edit);
+    undo.extend(draft.add(change)?);
+    Ok(undo)
+}
+
+/// A line such as `IP.2 = 10.152.183.1`.
+struct AddressEntry {
+    number: u32,
+    address: Option<IpAddr>,
+    line_start: usize,
+}
+
+fn address_entries(template: &str) -> Vec<AddressEntry> {
+    let parse = |line: text::Line<'_>| {
+        let (number, address) = line.text.trim().strip_prefix("IP.")?.split_once('=')?;
+        Some(AddressEntry {
+            number: number.trim().parse().ok()?,
+            address: address.trim().parse().ok(),
+            line_start: line.start,
+        })
+    };
+    text::lines(template).filter_map(parse).collect()
+}
+
+/// The edit that adds a line for the address, unless the template has one.
+fn add_to_template(template: &str, address: IpAddr) -> Result<Option<TextEdit>> {
+    let entries = address_entries(template);
+    if entries.iter().any(|entry| entry.address == Some(address)) {
+        return Ok(None);
+    }
+    let marker = text::lines(template).find(|line| line.text.trim() == ADDRESS_MARKER);
+    let Some(position) = marker
+        .map(|line| line.start)
+        .or(entries.last().map(|entry| entry.line_start))
+    else {
+        return Err(Error::new(
+            "setting-unclear",
+            "this template has neither an IP entry nor #MOREIPS; mend it, on the node too",
+        ));
+    };
+    let mut number = FIRST_FREE_NUMBER;
+    while entries.iter().any(|entry| entry.number == number) {
+        number += 1;
+    }
+    let line = format!("IP.{number} = {address}{}", text::newline(template));
+    TextEdit::new(Setting::Line, template, vec![(position..position, line)])
+}

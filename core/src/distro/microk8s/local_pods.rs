@@ -1,0 +1,148 @@
+//! How kube-proxy recognises local pods on MicroK8s. For a move, each node's file gets two more
+//! flags, under a comment that says who added them.
+
+use serde_json::json;
+
+use super::files::{Daemon, KUBE_PROXY};
+use super::host::Host;
+use super::restarts::DaemonRestart;
+use crate::action::EditFile;
+use crate::distro::node_setting::flag_changes;
+use crate::error::Result;
+use crate::hostfile::flags;
+use crate::hostfile::splice::{Setting, TextEdit};
+use crate::kube_proxy::{INTERFACE_MODE, Masquerading};
+use crate::plan::triggers_of;
+use crate::plan::{Draft, RollbackStep};
+use crate::ranges::TextChanges;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
+use crate::{kube_proxy, text};
+
+const COMMENT: &str = "# kuberefit removes this and the next two lines when the pods have moved.";
+
+fn added_lines(prefix: &str) -> [String; 3] {
+    [
+        COMMENT.into(),
+        format!("--detect-local-mode={INTERFACE_MODE}"),
+        format!("--pod-interface-name-prefix={prefix}"),
+    ]
+}
+
+fn has_added_lines(text: &str) -> bool {
+    text::lines(text).any(|line| line.text.trim() == COMMENT)
+}
+
+/// Whether a move has added its flags on a node.
+pub(super) fn detects_by_interface(snapshot: &Snapshot, node: &str) -> Result<bool> {
+    Ok(snapshot.read_node_file(node, KUBE_PROXY, |text| Ok(has_added_lines(text)))? == Some(true))
+}
+
+fn masquerading_on(node: &str, text: &str) -> Masquerading {
+    let flag = |name| flags::value(text, name).map(|flag| flag.value);
+    if flag("config").is_some() {
+        return Masquerading::unavoidable(format!(
+            "on {node} it reads a configuration file, which the plan does not edit"
+        ));
+    }
+    match flag("detect-local-mode").as_deref() {
+        Some(INTERFACE_MODE | "BridgeInterface") => Masquerading::Unchanged,
+        Some(_) => Masquerading::unavoidable(format!(
+            "on {node} it has a --detect-local-mode of your own"
+        )),
+        None if flag("cluster-cidr").is_none_or(|ranges| ranges.is_empty()) => {
+            Masquerading::Unchanged
+        }
+        None if flag("pod-interface-name-prefix").is_some() => Masquerading::unavoidable(format!(
+            "on {node} it has a --pod-interface-name-prefix of your own"
+        )),
+        None => Masquerading::Avoidable {
+            former_settings: json!({}),
+        },
+    }
+}
+
+/// The worst that any node's kube-proxy would do.
+pub(super) fn masquerading(snapshot: &Snapshot) -> Result<Masquerading> {
+    let mut worst = Masquerading::Unchanged;
+    for node in snapshot.all(NODE).map(|object| &object.id.name) {
+        // A flag that cannot be edited is reported now, before the added lines change its line number.
+        snapshot.read_node_file(node, KUBE_PROXY, |text| {
+            flag_changes(text, "cluster-cidr", str::to_owned)
+        })?;
+        match snapshot.read_node_file(node, KUBE_PROXY, |text| Ok(masquerading_on(node, text)))? {
+            Some(unavoidable @ Masquerading::Unavoidable { .. }) => return Ok(unavoidable),
+            Some(avoidable @ Masquerading::Avoidable { .. }) => worst = avoidable,
+            Some(Masquerading::Unchanged) | None => {}
+        }
+    }
+    Ok(worst)
+}
+
+fn edit_lines(
+    snapshot: &Snapshot,
+    node: &str,
+    changes: impl Fn(&str) -> TextChanges,
+) -> Result<Option<EditFile>> {
+    let edit = snapshot.read_node_file(node, KUBE_PROXY, |text| {
+        TextEdit::new(Setting::Line, text, changes(text))
+    })?;
+    Ok(edit
+        .flatten()
+        .map(|edit| EditFile::new(node, KUBE_PROXY, edit)))
+}
+
+/// Only the files change here. kube-proxy reads them at the restart that gives it the new range.
+pub(super) fn detect_by_interface(prefix: &str, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+    let snapshot = draft.state().clone();
+    let mut undo = Vec::new();
+    for node in snapshot.all(NODE).map(|object| &object.id.name) {
+        let action = edit_lines(&snapshot, node, |text| match masquerading_on(node, text) {
+            Masquerading::Avoidable { .. } => flags::at_end(text, &added_lines(prefix)),
+            _ => TextChanges::new(),
+        })?;
+        undo.extend(draft.edit_if_any(
+            "detect-by-interface",
+            kube_proxy::WHY_INTERFACE_MODE,
+            action,
+        )?);
+    }
+    Ok(undo)
+}
+
+pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+    let snapshot = draft.state().clone();
+    let hosts = Host::workers_first(&snapshot)?;
+    let removals = |text: &str| {
+        if has_added_lines(text) {
+            flags::without_lines(text, &added_lines(prefix))
+        } else {
+            TextChanges::new()
+        }
+    };
+    let mut undo_edits = Vec::new();
+    for host in &hosts {
+        let action = edit_lines(&snapshot, host.name, removals)?;
+        undo_edits.push(draft.edit_if_any(
+            "detect-by-range",
+            kube_proxy::WHY_RANGE_MODE,
+            action,
+        )?);
+    }
+
+    let mut undo: Vec<RollbackStep> = undo_edits.iter().flatten().cloned().collect();
+    // A node restarts even with no edit, since nothing shows whether it has read that of an earlier plan.
+    for (host, undo_edit) in hosts.iter().zip(&undo_edits) {
+        let restart = DaemonRestart {
+            name_prefix: "by-range-",
+            host,
+            daemons: [Daemon::KubeProxy].into(),
+            pods_can_be_ready: true,
+        };
+        undo.extend(draft.add(restart.change(&hosts, &triggers_of(undo_edit)))?);
+    }
+    draft.summary().restarts.push(
+        "kubelite once more at the end, one node at a time, to put that setting back.".into(),
+    );
+    Ok(undo)
+}

@@ -1,0 +1,175 @@
+//! MicroK8s. Each node has its own copy of every setting, in files of the snap.
+
+mod certificate;
+mod checks;
+mod files;
+mod forward_rules;
+mod host;
+mod local_pods;
+mod membership;
+mod pod_range;
+mod restarts;
+mod service_range;
+mod summary;
+
+use self::host::Host;
+use super::{FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
+use crate::action::host::MICROK8S_CERTIFICATE;
+use crate::cni::Cni;
+use crate::cni::flannel::{Flannel, HostService};
+use crate::distro::Distro;
+use crate::error::Result;
+use crate::snapshot::views::{Described, NODE, Node};
+use crate::snapshot::{Snapshot, node_file};
+
+/// The Flannel that runs if the add-on `ha-cluster` is off.
+static FLANNEL: Flannel = Flannel::HostService(HostService {
+    unit: "snap.microk8s.daemon-flanneld.service",
+    config_file: files::FLANNEL_CONFIG,
+    subnet_file: "/var/snap/microk8s/common/run/flannel/subnet.env",
+    leases_folder: "/var/lib/cni/networks/microk8s-flannel-network",
+});
+
+pub(super) struct MicroK8s;
+
+impl Distro for MicroK8s {
+    fn name(&self) -> &'static str {
+        "MicroK8s"
+    }
+
+    fn recognises(&self, snapshot: &Snapshot) -> Result<bool> {
+        for object in snapshot.all(NODE) {
+            let has_files = snapshot
+                .file(&node_file(&object.id.name, files::KUBELET))
+                .is_some();
+            if has_files
+                || object
+                    .view::<Described>()?
+                    .metadata
+                    .labels
+                    .contains_key("microk8s.io/cluster")
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn control_planes<'s>(&self, snapshot: &'s Snapshot) -> Result<Vec<&'s str>> {
+        let hosts = Host::all(snapshot)?;
+        Ok(hosts
+            .iter()
+            .filter(|host| !host.is_worker)
+            .map(|host| host.name)
+            .collect())
+    }
+
+    fn kubelet_unit(&self, node: &Node) -> String {
+        host::unit(if host::has_kubelite(node) {
+            "kubelite"
+        } else {
+            "kubelet"
+        })
+    }
+
+    fn builtin_network(&self, snapshot: &Snapshot) -> Option<&'static dyn Cni> {
+        let has_lock = |node: &&str| {
+            snapshot
+                .file(&node_file(node, files::NO_FLANNEL_LOCK))
+                .is_some()
+        };
+        if snapshot.node_folders().iter().any(has_lock) {
+            None
+        } else {
+            Some(&FLANNEL)
+        }
+    }
+
+    fn keeps_settings_in_config_maps(&self) -> bool {
+        false
+    }
+
+    fn node_files(&self, node: &NodeRole) -> NodeFiles {
+        let mut essential = vec![files::KUBE_PROXY, files::KUBELET];
+        let mut expected = vec![files::CONTAINERD_ENV, files::CONTROLLER_MANAGER];
+        let mut optional: Vec<&str> = files::POD_RANGE_FILES
+            .iter()
+            .map(|file| file.setting.path)
+            .collect();
+        optional.extend(files::OTHER_FILES);
+        if node.has_builtin_network {
+            essential.push(files::FLANNEL_CONFIG);
+        } else {
+            expected.push(files::FLANNEL_CONFIG);
+        }
+        if node.is_control_plane {
+            essential.push(files::API_SERVER);
+            if !node.has_builtin_network {
+                essential.push(files::CNI_MANIFEST);
+            }
+            if node.moves_services {
+                essential.push(files::CSR_TEMPLATE);
+                optional.push(MICROK8S_CERTIFICATE);
+            }
+        }
+        optional.retain(|path| !essential.contains(path) && !expected.contains(path));
+        let owned = |paths: Vec<&str>| paths.into_iter().map(String::from).collect();
+        NodeFiles {
+            essential: owned(essential),
+            expected: owned(expected),
+            optional: owned(optional),
+            never_empty: vec![files::FLANNEL_CONFIG.into()],
+        }
+    }
+
+    // Its files have no part that always comes last.
+    fn is_file_complete(&self, _: &Snapshot, _: &str, _: &str) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn file_role(&self, path: &str) -> FileRole {
+        let revision = path
+            .strip_prefix("/var/snap/microk8s/")
+            .and_then(|rest| rest.split('/').next());
+        let is_of_old_revision =
+            revision.is_some_and(|revision| !["current", "common"].contains(&revision));
+        if path == files::CSR_TEMPLATE {
+            FileRole::KeepsOldRange
+        } else if files::POD_RANGE_FILES
+            .iter()
+            .any(|file| file.setting.path == path)
+        {
+            FileRole::EditedByPlan
+        } else if is_of_old_revision || path.ends_with(".applied") {
+            FileRole::Unused
+        } else {
+            FileRole::Ordinary
+        }
+    }
+
+    // The lab has its paths and units, but not the snap.
+    fn untried_settings(&self, _: &Snapshot) -> Result<Vec<String>> {
+        Ok(vec!["MicroK8s's own snap".into()])
+    }
+
+    // Without the reissue that belongs between these two, MicroK8s would restart every container.
+    fn must_restore_in_order(&self, path: &str) -> bool {
+        path == files::CSR_TEMPLATE || path == files::NO_REISSUE_LOCK
+    }
+
+    fn is_api_proxy(&self, unit: &str) -> bool {
+        unit == host::unit(host::API_PROXY)
+    }
+
+    fn pod_range(&self) -> &dyn PodRange {
+        self
+    }
+
+    fn service_range(&self) -> &dyn ServiceRange {
+        self
+    }
+
+    fn membership(&self) -> &dyn Membership {
+        self
+    }
+}

@@ -1,0 +1,418 @@
+//! The pod range in the files of each MicroK8s node, and the restarts that make it count.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::files::{self, Daemon, KUBE_PROXY_CLUSTER_CIDR, POD_RANGE_FILES, RangeFile};
+use super::forward_rules::{self, NodeRules};
+use super::host::{Host, control_plane_ranges};
+use super::{MicroK8s, checks, local_pods, restarts, summary};
+use crate::action::{Action, EditFile};
+use crate::distro::node_setting::Syntax;
+use crate::distro::{Activation, PodCidrAllocation, PodMove, PodRange, PodSettings};
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::hostfile::flags;
+use crate::hostfile::splice::{Setting, TextEdit};
+use crate::kube_proxy::Masquerading;
+use crate::plan::{Change, Draft, RollbackStep};
+use crate::ranges::RangeSetting;
+use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::snapshot::{Snapshot, node_file};
+use crate::{cidr, kube_proxy};
+
+impl PodRange for MicroK8s {
+    fn assigns_pod_cidrs(&self) -> bool {
+        false
+    }
+
+    fn forward_rule_comment(&self) -> Option<&'static str> {
+        Some(forward_rules::COMMENT)
+    }
+
+    fn settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        control_plane_ranges(snapshot, files::KUBE_PROXY, "cluster-cidr")
+    }
+
+    // Calico's families move one at a time, and MicroK8s's Flannel has only IPv4.
+    fn survey<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        new: &[IpNet],
+    ) -> Result<Box<dyn PodSettings + 's>> {
+        let new = *new
+            .iter()
+            .find(|range| range.addr().is_ipv4())
+            .unwrap_or(&new[0]);
+        Ok(Box::new(Survey::take(snapshot, new)?))
+    }
+
+    fn masquerading(&self, snapshot: &Snapshot) -> Result<Masquerading> {
+        local_pods::masquerading(snapshot)
+    }
+
+    fn detect_pods_by_interface(
+        &self,
+        prefix: &str,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        local_pods::detect_by_interface(prefix, draft)
+    }
+
+    fn detect_pods_by_range(
+        &self,
+        prefix: &str,
+        _: &Value,
+        _: &[IpNet],
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        local_pods::detect_by_range(prefix, draft)
+    }
+}
+
+/// Nothing records "the" pod range. After a move by hand, each file and rule may show another.
+struct Survey<'s> {
+    snapshot: &'s Snapshot,
+    new: IpNet,
+    hosts: Vec<Host<'s>>,
+    /// What the kube-proxy of each of the `hosts` has, in the same order.
+    proxies: Vec<ProxyRanges>,
+    /// Empty for IPv6, for which MicroK8s has no FORWARD rules.
+    forward_rules: Vec<NodeRules<'s>>,
+    used_ranges: BTreeSet<IpNet>,
+    other_ranges: BTreeSet<IpNet>,
+}
+
+/// A kube-proxy's ranges of the new range's family.
+struct ProxyRanges {
+    in_flag: Option<IpNet>,
+    /// Those in its firewall rules, if the dumps show any.
+    running: BTreeSet<IpNet>,
+}
+
+/// A service to restart, and the ids of the edits that call for it.
+struct DueRestart {
+    service: &'static str,
+    edits: BTreeSet<String>,
+}
+
+impl<'s> Survey<'s> {
+    fn take(snapshot: &'s Snapshot, new: IpNet) -> Result<Self> {
+        let mut survey = Self {
+            snapshot,
+            new,
+            hosts: Vec::new(),
+            proxies: Vec::new(),
+            forward_rules: Vec::new(),
+            used_ranges: BTreeSet::new(),
+            other_ranges: BTreeSet::new(),
+        };
+        for host in Host::all(snapshot)? {
+            survey.read_host(&host)?;
+            survey.hosts.push(host);
+        }
+        Ok(survey)
+    }
+
+    fn read_host(&mut self, host: &Host<'s>) -> Result<()> {
+        let Self { snapshot, new, .. } = *self;
+        for file in &POD_RANGE_FILES {
+            let ranges = file.setting.ranges(snapshot, host.name, new)?;
+            let is_read_here = file
+                .read_by
+                .iter()
+                .any(|&daemon| host.service_of(daemon).is_some());
+            if file.shows_range_in_use && is_read_here {
+                self.used_ranges.extend(ranges);
+            } else {
+                self.other_ranges.extend(ranges);
+            }
+        }
+        if new.addr().is_ipv4() {
+            for rules in NodeRules::read(snapshot, host.name)? {
+                self.other_ranges.extend(&rules.ranges);
+                self.forward_rules.push(rules);
+            }
+        }
+        let flagged = KUBE_PROXY_CLUSTER_CIDR
+            .setting
+            .ranges(snapshot, host.name, new)?;
+        let mut running = kube_proxy::running_ranges(snapshot, host.name, &[new])?;
+        running.retain(|&range| cidr::same_family(range, new));
+        self.used_ranges.extend(&running);
+        self.proxies.push(ProxyRanges {
+            in_flag: flagged
+                .into_iter()
+                .find(|&range| cidr::same_family(range, new)),
+            running,
+        });
+        Ok(())
+    }
+
+    /// Edits one file on one host.
+    fn edit_file(
+        &self,
+        host: &Host<'_>,
+        file: &RangeFile,
+        replacement: &RangeReplacement,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let path = file.setting.path;
+        let grepped_flag = match file.setting.syntax {
+            Syntax::Flag(_) => host
+                .grepped_flags(self.snapshot)?
+                .into_iter()
+                .find(|flag| flag.path == path),
+            _ => None,
+        };
+        let action = file.setting.edit(
+            draft.state(),
+            host.name,
+            replacement,
+            grepped_flag.is_some(),
+        )?;
+        let mut undo = Vec::from_iter(draft.edit_if_any(
+            &format!("edit-{}", file.name),
+            file.reason,
+            action,
+        )?);
+
+        if let Some(flag) = grepped_flag {
+            let name = flag.name;
+            let edit = draft
+                .state()
+                .read_node_file(host.name, path, |text| reword_comments(text, name))?;
+            let action = edit
+                .flatten()
+                .map(|edit| EditFile::new(host.name, path, edit));
+            let why = format!(
+                "MicroK8s takes any line that says \"{name}\" for the flag, a comment too, and then adds no FORWARD rule."
+            );
+            undo.extend(draft.edit_if_any(&format!("reword-{}", file.name), &why, action)?);
+        }
+        Ok(undo)
+    }
+
+    /// Whether a file that needs no edit may have been edited since its reader started. Only
+    /// kube-proxy shows what it runs with. For the others, an unfinished move is reason enough.
+    fn may_be_unread(
+        &self,
+        host: &Host<'_>,
+        proxy: &ProxyRanges,
+        file: &RangeFile,
+        is_underway: bool,
+    ) -> Result<bool> {
+        let is_proxy_file = file.setting.path == files::KUBE_PROXY;
+        let proxy_has_new_range = proxy.running.contains(&self.new);
+        if is_proxy_file
+            && is_underway
+            && local_pods::detects_by_interface(self.snapshot, host.name)?
+        {
+            return Ok(true);
+        }
+        if is_proxy_file && !proxy.running.is_empty() {
+            return Ok(proxy.in_flag.is_some() && !proxy_has_new_range);
+        }
+        if !is_underway {
+            return Ok(false);
+        }
+        match file.setting.syntax {
+            Syntax::NoProxy => file.setting.has_range(self.snapshot, host.name, self.new),
+            Syntax::Flag(_) if !proxy_has_new_range => Ok(!file
+                .setting
+                .ranges(self.snapshot, host.name, self.new)?
+                .is_empty()),
+            _ => Ok(false),
+        }
+    }
+
+    fn due_restarts(
+        &self,
+        host: &Host<'_>,
+        proxy: &ProxyRanges,
+        edits_by_file: &EditsByFile,
+        is_underway: bool,
+    ) -> Result<Vec<DueRestart>> {
+        let mut edits_by_daemon: BTreeMap<Daemon, BTreeSet<String>> = BTreeMap::new();
+        for file in &POD_RANGE_FILES {
+            let edits = edits_by_file
+                .get(&node_file(host.name, file.setting.path))
+                .cloned()
+                .unwrap_or_default();
+            if !edits.is_empty() || self.may_be_unread(host, proxy, file, is_underway)? {
+                for &daemon in file.read_by {
+                    edits_by_daemon
+                        .entry(daemon)
+                        .or_default()
+                        .extend(edits.iter().cloned());
+                }
+            }
+        }
+        let mut restarts: Vec<DueRestart> = Vec::new();
+        for (daemon, edits) in edits_by_daemon {
+            let Some(service) = host.service_of(daemon) else {
+                continue;
+            };
+            match restarts.last_mut() {
+                Some(last) if last.service == service => last.edits.extend(edits),
+                _ => restarts.push(DueRestart { service, edits }),
+            }
+        }
+        Ok(restarts)
+    }
+
+    fn restart(&self, host: &Host<'s>, proxy: &ProxyRanges, due: &[DueRestart]) -> Change {
+        let mut forward = Vec::new();
+        let mut backward = Vec::new();
+        for &DueRestart { service, .. } in due {
+            let mut restart = restarts::restart_step("", host, service);
+            let mut restart_again = restart.clone();
+            if host.service_of(Daemon::KubeProxy) == Some(service)
+                && !proxy.running.is_empty()
+                && let Some(old) = proxy.in_flag
+            {
+                let outdated = proxy.running.iter().filter(|&&running| running != self.new);
+                restart = restart.with_effects(
+                    outdated
+                        .map(|&running| kube_proxy::rewritten_rules(host.name, running, self.new)),
+                );
+                if old != self.new {
+                    restart_again = restart_again
+                        .with_effects([kube_proxy::rewritten_rules(host.name, self.new, old)]);
+                }
+            }
+            forward.push(restart);
+            backward.push(restart_again);
+        }
+
+        let services: Vec<&str> = due.iter().map(|restart| restart.service).collect();
+        let waits = restarts::waits_for(host, &services, &self.hosts);
+        // The edits trigger the rollback, and not the restarts: a service may have restarted by itself.
+        let all_edits: BTreeSet<String> = due
+            .iter()
+            .flat_map(|restart| restart.edits.clone())
+            .collect();
+        let mut undo = Vec::new();
+        for step in waits.around("", backward.clone()) {
+            let triggers = match backward.iter().position(|restart| *restart == step) {
+                Some(index) => &due[index].edits,
+                None => &all_edits,
+            };
+            undo.push(step.for_rollback().triggered_by(triggers));
+        }
+        Change {
+            undo,
+            ..waits.change("", forward, &[])
+        }
+    }
+}
+
+/// The ids of the steps that change a setting, by the file's path in the snapshot.
+type EditsByFile = HashMap<String, Vec<String>>;
+
+fn edits_by_file(draft: &Draft) -> EditsByFile {
+    let mut edits = EditsByFile::new();
+    for step in draft.steps() {
+        let only_edits_comment = matches!(&step.action, Action::EditFile(file) if file.edit.setting == Setting::CommentWord);
+        if !only_edits_comment
+            && let (Some(node), Some(path)) = (step.action.node(), step.action.path())
+        {
+            edits
+                .entry(node_file(node, path))
+                .or_default()
+                .push(step.id.clone());
+        }
+    }
+    edits
+}
+
+/// Changes only the flag's name in a comment. The rest of the comment stays, and stays out of the plan.
+fn reword_comments(text: &str, flag: &str) -> Result<Option<TextEdit>> {
+    let changes = flags::in_comments(text, &[flag])
+        .into_iter()
+        .map(|span| (span, flag.replace('-', "_")));
+    TextEdit::new(Setting::CommentWord, text, changes.collect())
+}
+
+impl PodSettings for Survey<'_> {
+    fn find_old_ranges(&self, replacement: &mut RangeReplacement) {
+        replacement.add_old(self.used_ranges.iter().copied());
+        replacement.add_stale(self.other_ranges.iter().copied());
+    }
+
+    // The old range's FORWARD rules are the last thing that a move removes.
+    fn shows_unfinished_move(&self, new: IpNet) -> bool {
+        self.forward_rules
+            .iter()
+            .flat_map(|rules| &rules.ranges)
+            .any(|&range| range != new)
+    }
+
+    fn pod_cidr_allocation(&self) -> PodCidrAllocation {
+        PodCidrAllocation::Off
+    }
+
+    fn pod_cidr_length(&self, _: IpNet) -> Option<u8> {
+        None
+    }
+
+    fn check_nodes(&self) -> Result<Vec<Finding>> {
+        checks::check_nodes(self.snapshot, &self.hosts, self.new)
+    }
+
+    fn check_range(&self, new: IpNet, space: &AddressSpace) -> Option<Finding> {
+        checks::check_range(new, space)
+    }
+
+    fn prepare(&self, _: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        draft.phase("Let the new range through the firewall", None);
+        forward_rules::accept_new(&self.forward_rules, self.new, draft)
+    }
+
+    fn write_settings(
+        &self,
+        pod_move: &PodMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        draft.phase("Write the new range into the nodes' files", None);
+        let mut undo = Vec::new();
+        for file in &POD_RANGE_FILES {
+            for host in &self.hosts {
+                undo.extend(self.edit_file(host, file, &pod_move.replacements[0], draft)?);
+            }
+        }
+        undo.reverse();
+        Ok(undo)
+    }
+
+    fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation> {
+        draft.phase("Restart one node at a time", None);
+        let edits_by_file = edits_by_file(draft);
+        let mut workers_first: Vec<_> = self.hosts.iter().zip(&self.proxies).collect();
+        workers_first.sort_by_key(|(host, _)| !host.is_worker);
+        let mut activation = Activation::default();
+        for (host, proxy) in workers_first {
+            let due = self.due_restarts(host, proxy, &edits_by_file, pod_move.is_underway)?;
+            if !due.is_empty() {
+                activation
+                    .undo_after_pods_return
+                    .extend(draft.add(self.restart(host, proxy, &due))?);
+            }
+        }
+        Ok(activation)
+    }
+
+    fn finish(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        forward_rules::remove_old(&self.forward_rules, self.new, &pod_move.kept_ranges, draft)
+    }
+
+    fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
+        summary::review_pod_move(self.snapshot, &self.hosts, pod_move, draft)?;
+        if self.new.addr().is_ipv4() {
+            draft.raise(forward_rules::check(self.snapshot, &self.hosts, self.new)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,252 @@
+//! The service range and the address of DNS in the files of each MicroK8s node.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use ipnet::IpNet;
+
+use super::files::{self, Daemon, SERVICE_RANGE_FILES, SERVICE_RANGE_FLAG};
+use super::host::{Host, control_plane_ranges};
+use super::restarts::DaemonRestart;
+use super::{MicroK8s, certificate, summary};
+use crate::action::EditFile;
+use crate::distro::node_setting::flag_changes;
+use crate::distro::{ApiServer, ServiceMove, ServiceRange, feature_gates};
+use crate::error::Result;
+use crate::finding::Place;
+use crate::hostfile::flags;
+use crate::hostfile::splice::{Setting, TextEdit};
+use crate::plan::triggers_of;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::{RangeSetting, family_suffix};
+use crate::snapshot::views::{NODE, Node};
+use crate::snapshot::{Snapshot, node_file};
+use crate::text::listed;
+
+const DNS_FLAG: &str = "cluster-dns";
+
+impl ServiceRange for MicroK8s {
+    fn api_server_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        control_plane_ranges(snapshot, files::API_SERVER, SERVICE_RANGE_FLAG)
+    }
+
+    fn other_settings(&self, _: &Snapshot) -> Result<Vec<RangeSetting>> {
+        Ok(Vec::new())
+    }
+
+    fn api_server_file(&self) -> String {
+        files::API_SERVER.into()
+    }
+
+    fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer> {
+        let arguments =
+            snapshot.read_node_file(node, files::API_SERVER, |text| Ok(text.to_owned()))?;
+        let minor = match snapshot.get(&NODE.named("", node)) {
+            Some(object) => object.view::<Node>()?.minor(),
+            None => None,
+        };
+        Ok(ApiServer {
+            arguments: arguments.unwrap_or_default(),
+            minor,
+            place: Place::file(node_file(node, files::API_SERVER), None),
+        })
+    }
+
+    fn host_bit_limits(&self) -> Option<RangeInclusive<u8>> {
+        None
+    }
+
+    fn required_dns_address(&self, _: IpNet) -> Option<IpAddr> {
+        None
+    }
+
+    fn kubelet_dns_file(&self) -> &'static str {
+        files::KUBELET
+    }
+
+    fn kubelet_dns(&self, text: &str) -> Result<String> {
+        Ok(flags::value(text, DNS_FLAG)
+            .map(|flag| flag.value)
+            .unwrap_or_default())
+    }
+
+    fn add_certificate_address(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        certificate::add_api_address(service_move, draft)
+    }
+
+    fn set_service_range(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let hosts = Host::workers_first(service_move.snapshot)?;
+        let mut undo = Vec::new();
+        for host in &hosts {
+            undo.splice(..0, set_range_on(host, &hosts, service_move, draft)?);
+        }
+        Ok(undo)
+    }
+
+    fn set_cluster_dns(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let hosts = Host::workers_first(service_move.snapshot)?;
+        let mut undo = Vec::new();
+        for host in &hosts {
+            let action = dns_edit(draft.state(), host.name, service_move)?;
+            let undo_edit = draft.edit_if_any(
+                "edit-dns",
+                "The kubelet gives each new pod this name server.",
+                action,
+            )?;
+            // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts then too.
+            if undo_edit.is_some() || service_move.has_stale_pods {
+                let restart = DaemonRestart {
+                    name_prefix: "dns-",
+                    host,
+                    daemons: [Daemon::Kubelet].into(),
+                    pods_can_be_ready: service_move.keeps_old_ips,
+                };
+                let change = restart.change(&hosts, &triggers_of(&undo_edit));
+                undo.extend(undo_edit);
+                undo.extend(draft.add(change)?);
+            }
+        }
+        Ok(undo)
+    }
+
+    fn store_service_range(&self, _: &ServiceMove<'_>, _: &mut Draft) -> Result<Vec<RollbackStep>> {
+        Ok(Vec::new())
+    }
+
+    fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
+        if draft
+            .steps()
+            .any(|step| step.action.path() == Some(files::API_SERVER))
+        {
+            draft
+                .summary()
+                .restarts
+                .push("Each control plane, one at a time.".into());
+            summary::describe_control_plane_restart(
+                &Host::all(service_move.snapshot)?,
+                draft.summary(),
+            );
+        }
+        let api = listed(service_move.api_address);
+        let summary = draft.summary();
+        summary
+            .survives
+            .push("Restarts, reboots and a refresh of the snap.".into());
+        summary.lost_to.push(format!("A control plane that joins brings the stock range, and a certificate without {api}, so its share of the pods' calls to the API fails. Install it with a launch configuration that has the range under extraCNIEnv and that address under extraSANs, or plan again after the join."));
+        Ok(())
+    }
+}
+
+/// Edits one host's files, and restarts what reads them.
+fn set_range_on<'s>(
+    host: &Host<'s>,
+    all_hosts: &[Host<'s>],
+    service_move: &ServiceMove<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let mut daemons = BTreeSet::new();
+    if service_move.nodes_lacking_gate.contains(host.name) {
+        add_feature_gate(host.name, draft)?;
+        daemons.insert(Daemon::ApiServer);
+    }
+    let mut undo = Vec::new();
+    for file in &SERVICE_RANGE_FILES {
+        for replacement in service_move.replacements {
+            let action = file
+                .setting
+                .edit(draft.state(), host.name, replacement, false)?;
+            let name = format!("edit-{}{}", file.name, family_suffix(replacement.new));
+            let undo_edit = draft.edit_if_any(&name, file.reason, action)?;
+            // Nothing shows whether a daemon has read an edit of an earlier plan.
+            let has_new_range =
+                file.setting
+                    .has_range(service_move.snapshot, host.name, replacement.new)?;
+            if undo_edit.is_some() || (service_move.is_underway && has_new_range) {
+                daemons.extend(file.read_by);
+            }
+            undo.extend(undo_edit);
+        }
+    }
+    let restart = DaemonRestart {
+        name_prefix: "",
+        host,
+        daemons,
+        pods_can_be_ready: service_move.keeps_old_ips,
+    };
+    let change = restart.change(all_hosts, &triggers_of(&undo));
+    undo.reverse();
+    undo.extend(draft.add(change)?);
+    Ok(undo)
+}
+
+/// Adds the gate to the last use of the flag, or adds the flag to the file.
+fn add_feature_gate(node: &str, draft: &mut Draft) -> Result<()> {
+    let edit = draft
+        .state()
+        .read_node_file(node, files::API_SERVER, |text| {
+            let flag = |gates: &str| {
+                format!(
+                    "--{}={}",
+                    feature_gates::FLAG,
+                    feature_gates::with_no_dual_write(gates)
+                )
+            };
+            let changes = match flags::value(text, feature_gates::FLAG) {
+                Some(last) => vec![flags::on_own_line(text, &last.span, &flag(&last.value))],
+                None => flags::at_end(text, &[flag("")]),
+            };
+            TextEdit::new(
+                Setting::Flag {
+                    name: feature_gates::FLAG.into(),
+                    commented_out: false,
+                },
+                text,
+                changes,
+            )
+        })?;
+    if let Some(edit) = edit.flatten() {
+        draft.push(Step::new(
+            "add-feature-gate",
+            feature_gates::WHY_NO_DUAL_WRITE,
+            EditFile::new(node, files::API_SERVER, edit),
+        ))?;
+    }
+    Ok(())
+}
+
+fn dns_edit(
+    snapshot: &Snapshot,
+    node: &str,
+    service_move: &ServiceMove<'_>,
+) -> Result<Option<EditFile>> {
+    let with_new_dns = service_move.with_new_dns;
+    let edit = snapshot.read_node_file(node, files::KUBELET, |text| {
+        if flags::value(text, DNS_FLAG).is_none_or(|flag| with_new_dns(&flag.value) == flag.value) {
+            return Ok(None);
+        }
+        TextEdit::new(
+            Setting::Flag {
+                name: DNS_FLAG.into(),
+                commented_out: false,
+            },
+            text,
+            flag_changes(text, DNS_FLAG, with_new_dns)?,
+        )
+    })?;
+    Ok(edit
+        .flatten()
+        .map(|edit| EditFile::new(node, files::KUBELET, edit)))
+}

@@ -1,0 +1,128 @@
+//! What a distribution does in a move of the pods. The job decides when.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::kube_proxy::Masquerading;
+use crate::plan::{Draft, RollbackStep};
+use crate::ranges::RangeSetting;
+use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::snapshot::Snapshot;
+
+/// Each method that adds steps to the draft returns their rollback steps, in the rollback's order.
+pub(crate) trait PodRange: Sync {
+    /// Whether the distribution gives each Node a podCIDR from the pod range. Its settings can then
+    /// change only together with the Nodes. Otherwise they change before the first pod moves.
+    fn assigns_pod_cidrs(&self) -> bool;
+
+    /// The comment on the FORWARD rules with which the distribution accepts pod traffic, if it has any.
+    fn forward_rule_comment(&self) -> Option<&'static str>;
+
+    /// The pod ranges in its settings.
+    fn settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
+
+    /// Reads where the cluster stands in a move to these ranges. There is at least one.
+    fn survey<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        new: &[IpNet],
+    ) -> Result<Box<dyn PodSettings + 's>>;
+
+    /// What kube-proxy, as it is configured now, would do while the pods are in two ranges.
+    fn masquerading(&self, snapshot: &Snapshot) -> Result<Masquerading>;
+
+    /// Makes kube-proxy recognise local pods by this prefix of their interface's name.
+    fn detect_pods_by_interface(
+        &self,
+        prefix: &str,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+
+    /// Takes that back, once all pods are in the `new` ranges.
+    fn detect_pods_by_range(
+        &self,
+        prefix: &str,
+        former_settings: &Value,
+        new: &[IpNet],
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+}
+
+/// A distribution's pod settings, as one snapshot shows them.
+///
+/// The job calls `prepare`, `write_settings`, `activate` and `finish` in that order. Each returns
+/// its rollback steps in the rollback's order. All but `finish` start their own phases.
+pub(crate) trait PodSettings {
+    /// Adds the ranges that the settings and the running processes show.
+    fn find_old_ranges(&self, replacement: &mut RangeReplacement);
+
+    /// Whether the settings or rules show that a move to this range is needed, or is unfinished.
+    fn shows_unfinished_move(&self, new: IpNet) -> bool;
+
+    fn pod_cidr_allocation(&self) -> PodCidrAllocation;
+
+    /// The prefix length of each Node's podCIDR in a range's family, if a setting chooses one.
+    fn pod_cidr_length(&self, new: IpNet) -> Option<u8>;
+
+    /// Checks the nodes before any step is written.
+    fn check_nodes(&self) -> Result<Vec<Finding>>;
+
+    /// The blocker, if the distribution cannot have this otherwise usable range.
+    fn check_range(&self, new: IpNet, space: &AddressSpace) -> Option<Finding>;
+
+    /// Makes it possible for pods to be in both ranges. The rollback undoes this last.
+    fn prepare(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
+
+    /// Writes the settings that must be in place before the first pod moves.
+    fn write_settings(
+        &self,
+        pod_move: &PodMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+
+    /// Makes the running processes use the new range.
+    fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation>;
+
+    /// Removes the last traces of the old range. The rollback undoes this first.
+    fn finish(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
+
+    /// Adds the findings and summary lines that follow from the finished steps.
+    fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()>;
+}
+
+/// Whether the controller manager gives Nodes their podCIDRs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum PodCidrAllocation {
+    On,
+    Off,
+    /// It is off, but the stored configuration has it on. An interrupted move leaves it like this.
+    Paused,
+}
+
+/// The rollback steps of [`PodSettings::activate`].
+#[derive(Default)]
+pub(crate) struct Activation {
+    pub undo_before_pods_return: Vec<RollbackStep>,
+    pub undo_after_pods_return: Vec<RollbackStep>,
+}
+
+/// What the job tells a distribution about a move of the pods.
+pub(crate) struct PodMove<'a> {
+    /// One for each address family that moves. It is never empty.
+    pub replacements: &'a [RangeReplacement],
+    /// Whether pods have yet to move, or have just moved. Otherwise only settings have drifted.
+    pub is_underway: bool,
+    /// Other pod ranges, which stay in use.
+    pub kept_ranges: Vec<IpNet>,
+    /// Whether any Node is recreated with a new podCIDR.
+    pub recreates_nodes: bool,
+    /// Whether a later part of the plan restarts kube-proxy anyway.
+    pub kube_proxy_restarts_later: bool,
+    /// For each node, the network's interfaces that get another address.
+    pub changed_interfaces: BTreeMap<String, Vec<&'static str>>,
+    pub has_builtin_network: bool,
+}

@@ -1,0 +1,118 @@
+//! Restarts something on one node, and waits until the cluster is back in service.
+
+use crate::action::RestartUnit;
+use crate::action::wait::{NodeReady, NoteReadyPods, PodsReadyAgain, Wait};
+use crate::plan::{Change, Step};
+use crate::snapshot::views::Node;
+
+/// From this minor version, a kubelet that restarts leaves its pods ready.
+const FIRST_MINOR_THAT_KEEPS_PODS_READY: u32 = 35;
+const TIMEOUT_MINUTES: u64 = 10;
+
+pub(super) const WHY_RESTART: &str = "It reads its settings only when it starts.";
+
+/// The waits that belong around a restart on one node.
+pub(crate) struct RestartAndWait<'a> {
+    node: &'a str,
+    /// Whether the restart takes the node's pods out of their Services for a while.
+    waits_for_pods: bool,
+    /// The proxies on other nodes that lose the API server with this restart.
+    api_proxies: Vec<RestartUnit>,
+}
+
+impl<'a> RestartAndWait<'a> {
+    /// For a restart that leaves the kubelet running.
+    pub(super) fn new(node: &'a str) -> Self {
+        Self {
+            node,
+            waits_for_pods: false,
+            api_proxies: Vec::new(),
+        }
+    }
+
+    /// For a restart that includes the kubelet.
+    pub(crate) fn of_kubelet(name: &'a str, node: &Node) -> Self {
+        let waits_for_pods = node
+            .minor()
+            .is_none_or(|minor| minor < FIRST_MINOR_THAT_KEEPS_PODS_READY);
+        Self {
+            waits_for_pods,
+            ..Self::new(name)
+        }
+    }
+
+    /// Pods cannot be ready on a drained node, or while they have no DNS. They are then not waited for.
+    pub(crate) fn if_pods_can_be_ready(mut self, can_be_ready: bool) -> Self {
+        self.waits_for_pods &= can_be_ready;
+        self
+    }
+
+    pub(super) fn reconnecting(mut self, api_proxies: Vec<RestartUnit>) -> Self {
+        self.api_proxies = api_proxies;
+        self
+    }
+
+    /// The restarts with their waits. The rollback repeats them if one of the `triggers` has acted.
+    pub(super) fn change(
+        &self,
+        name_prefix: &str,
+        restarts: Vec<Step>,
+        triggers: &[String],
+    ) -> Change {
+        let mut change = Change::repeated_in_rollback(self.around(name_prefix, restarts), triggers);
+        if self.waits_for_pods {
+            change.summary.disruption.push("Each kubelet's restart takes its pods out of their Services until their next readiness probe passes.".into());
+        }
+        change
+    }
+
+    /// The restarts, with the steps that come before and after them.
+    pub(crate) fn around(&self, name_prefix: &str, restarts: Vec<Step>) -> Vec<Step> {
+        let node = self.node;
+        let name = |name: &str| format!("{name_prefix}{name}");
+        let mut steps = Vec::new();
+        if self.waits_for_pods {
+            let why = "Before 1.35, a kubelet that restarts takes its pods out of their Services for a while.";
+            steps.push(Step::new(
+                &name("note-ready-pods"),
+                why,
+                Wait::new(NoteReadyPods { node: node.into() }, 5),
+            ));
+        }
+        steps.extend(restarts);
+        steps.push(Step::new(
+            &name("wait-ready"),
+            "No other node goes down until this one is back.",
+            until_ready(node),
+        ));
+        for proxy in &self.api_proxies {
+            let why = "A worker's proxy that has once failed to reach an API server does not try it again for up to a minute.";
+            steps.push(Step::new(
+                &name(&format!("reconnect-to-{node}")),
+                why,
+                proxy.clone(),
+            ));
+        }
+        for proxy in &self.api_proxies {
+            let why = "Its kubelet must be heard from again.";
+            steps.push(Step::new(
+                &name(&format!("wait-reconnected-to-{node}")),
+                why,
+                until_ready(&proxy.node),
+            ));
+        }
+        if self.waits_for_pods {
+            let why = "Otherwise all replicas of a workload could be unready at once.";
+            steps.push(Step::new(
+                &name("wait-pods"),
+                why,
+                Wait::new(PodsReadyAgain { node: node.into() }, TIMEOUT_MINUTES),
+            ));
+        }
+        steps
+    }
+}
+
+fn until_ready(node: &str) -> Wait {
+    Wait::new(NodeReady { node: node.into() }, TIMEOUT_MINUTES)
+}

@@ -1,0 +1,129 @@
+//! What a distribution does in a move of the Services. The job decides when.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use ipnet::IpNet;
+
+use crate::action::host::Issuer;
+use crate::action::host::predicted_certificate;
+use crate::error::Result;
+use crate::finding::Place;
+use crate::plan::{Draft, RollbackStep};
+use crate::ranges::RangeReplacement;
+use crate::ranges::RangeSetting;
+use crate::snapshot::Snapshot;
+
+/// Each method that adds steps to the draft returns their rollback steps, in the rollback's order.
+pub(crate) trait ServiceRange: Sync {
+    /// The service ranges in the flags of the API servers. The primary family's is first.
+    fn api_server_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
+
+    /// The service ranges in all other settings.
+    fn other_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
+
+    /// The file with the API server's flags, on each control plane.
+    fn api_server_file(&self) -> String;
+
+    fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer>;
+
+    /// The fewest and the most host bits that a range may have, if the distribution has limits
+    /// that are stricter than the API server's.
+    fn host_bit_limits(&self) -> Option<RangeInclusive<u8>>;
+
+    /// The address that the distribution expects the DNS Service to have in a range, if it does.
+    fn required_dns_address(&self, range: IpNet) -> Option<IpAddr>;
+
+    /// The file in which each kubelet has its name servers.
+    fn kubelet_dns_file(&self) -> &'static str;
+
+    /// The part of that file's text which has the name servers, and no other addresses.
+    fn kubelet_dns(&self, text: &str) -> Result<String>;
+
+    /// Adds the API's new address to the SANs of each API server's certificate.
+    fn add_certificate_address(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+
+    /// Sets the range in the control plane's flags, and restarts it one node at a time.
+    fn set_service_range(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+
+    /// Gives each kubelet the new address of DNS, and restarts them one at a time.
+    fn set_cluster_dns(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+
+    /// Sets the range in whatever an upgrade would restore the old one from.
+    fn store_service_range(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>>;
+
+    /// Adds the findings and summary lines that follow from the finished steps.
+    fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()>;
+}
+
+/// How one control plane's API server is started.
+pub(crate) struct ApiServer {
+    /// Its command line, with one flag on each line.
+    pub arguments: String,
+    pub minor: Option<u32>,
+    pub place: Place,
+}
+
+/// What the job tells a distribution about a move of the Services.
+pub(crate) struct ServiceMove<'a> {
+    /// The cluster before the Services begin to move.
+    pub snapshot: &'a Snapshot,
+    /// One for each address family that moves.
+    pub replacements: &'a [RangeReplacement],
+    /// Whether a setting or an earlier plan's annotation still shows an old range.
+    pub is_underway: bool,
+    /// The address of the Service `kubernetes` in the new range, if the primary family moves.
+    pub api_address: Option<IpAddr>,
+    /// Whether that Service has another address now.
+    pub api_service_moves: bool,
+    /// Whether the Services keep answering at their old addresses until the pods are replaced.
+    /// Otherwise pods have no DNS meanwhile, and cannot be expected to be ready.
+    pub keeps_old_ips: bool,
+    /// Whether an earlier plan has begun a move for which the pods must still be replaced.
+    pub has_stale_pods: bool,
+    /// The control planes whose API server needs the feature gate `DisableAllocatorDualWrite`.
+    pub nodes_lacking_gate: &'a BTreeSet<&'a str>,
+    /// Replaces each old address of DNS in a text by its new one.
+    pub with_new_dns: &'a dyn Fn(&str) -> String,
+}
+
+impl ServiceMove<'_> {
+    /// The API's new address, if a node's certificate lacks it or may lack it.
+    pub(super) fn missing_certificate_address(
+        &self,
+        node: &str,
+        issuer: &Issuer,
+    ) -> Result<Option<IpAddr>> {
+        let Some(address) = self.api_address else {
+            return Ok(None);
+        };
+        if self
+            .snapshot
+            .predicts(&predicted_certificate(node, address))
+        {
+            return Ok(None);
+        }
+        let is_missing = match issuer.names(self.snapshot, node)? {
+            Some(names) => !names.contains(&address.to_string()),
+            None => self.api_service_moves,
+        };
+        Ok(is_missing.then_some(address))
+    }
+}

@@ -1,0 +1,86 @@
+//! How to run a program on one node: an entry under `nodes` in a targets file.
+
+use super::machine::Machine;
+use crate::error::{Error, Result};
+use crate::fields::{Codes, Fields};
+use crate::manifest::Node;
+
+const WAYS: &str =
+    "a node is reached by `local`, `{ssh: user@host}` or `{exec: [program, arguments]}`";
+
+/// With neither `ssh` nor a prefix, the node is this machine.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Access {
+    /// The destination that `ssh` is given.
+    pub ssh: Option<String>,
+    pub ssh_config: Option<String>,
+    /// A program and its arguments, such as `docker exec -i NAME`, that run a command on the node.
+    pub prefix: Vec<String>,
+    pub sudo: bool,
+}
+
+impl Access {
+    pub(super) fn read(node: Node<'_>, codes: Codes) -> Result<Self> {
+        if node
+            .text()
+            .is_some_and(|word| word.trim().eq_ignore_ascii_case("local"))
+        {
+            return Ok(Self::default());
+        }
+        let fields = Fields::of(node, codes, WAYS)?;
+        fields.allow(&["ssh", "sshConfig", "exec", "sudo"])?;
+        let ssh = fields.text("ssh")?.map(str::to_owned);
+        let ssh_config = fields.text("sshConfig")?.map(str::to_owned);
+        let mut prefix = Vec::new();
+        if let Some(exec) = fields.get("exec") {
+            let expected = "`exec` is a list: a program, then each argument. Quote \"{name}\"";
+            prefix = words_of(exec).ok_or_else(|| fields.invalid(expected, "exec"))?;
+        }
+        let sudo = fields.flag("sudo")?;
+
+        let has_options =
+            |host: &String| host.starts_with('-') || host.contains(char::is_whitespace);
+        if ssh.as_ref().is_some_and(has_options) {
+            return Err(fields.invalid("`ssh` takes only a destination, such as user@host or ssh://user@host:2222; put options in ssh's configuration", "ssh"));
+        }
+        if ssh.is_none() && ssh_config.is_some() {
+            return Err(fields.invalid("`sshConfig` goes with `ssh`", "sshConfig"));
+        }
+        let has_exec = !prefix.is_empty();
+        if ssh.is_some() == has_exec {
+            return Err(fields.invalid(WAYS, "exec"));
+        }
+        Ok(Self {
+            ssh,
+            ssh_config,
+            prefix,
+            sudo,
+        })
+    }
+
+    /// Replaces `{name}` and `{address}` by those of a node.
+    pub(super) fn for_node(mut self, node: &str, machine: &Machine) -> Result<Self> {
+        for word in self.ssh.iter_mut().chain(&mut self.prefix) {
+            if word.contains("{address}") {
+                let Some(address) = machine.address else {
+                    return Err(Error::new(
+                        "no-target",
+                        format!("{node} has no address; name its host in the targets"),
+                    ));
+                };
+                *word = word.replace("{address}", &address.to_string());
+            }
+            *word = word.replace("{name}", node);
+        }
+        Ok(self)
+    }
+}
+
+/// The strings of a list. It is `None` if the list is empty or has anything else.
+fn words_of(list: Node<'_>) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    for item in list.items()? {
+        words.push(item.text()?.to_owned());
+    }
+    if words.is_empty() { None } else { Some(words) }
+}

@@ -1,0 +1,149 @@
+//! The step that is running: its state, its executor, and its timeout.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::action::{Executor, Operation, Settings, StepHistory, StepState};
+use crate::error::{Error, Result};
+use crate::plan::Step;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The most changes that the runner is given at once. Between two batches it renews its Lease, and
+/// a request to stop is noticed.
+const BATCH_SIZE: usize = 32;
+
+pub(super) struct ActiveStep<'p> {
+    pub step: &'p Step,
+    pub executor: Box<dyn Executor + 'p>,
+    pub state: StepState,
+    /// The changes that the runner has not been given yet.
+    pending: VecDeque<Operation>,
+    timer_started_at: Duration,
+    next_pause: Duration,
+    /// What last held the step up.
+    last_seen: Option<String>,
+}
+
+impl<'p> ActiveStep<'p> {
+    pub(super) fn new(step: &'p Step, earlier: &StepHistory, now: Duration) -> Self {
+        Self {
+            step,
+            executor: step.action.executor(earlier),
+            state: if earlier.started {
+                StepState::Interrupted
+            } else {
+                StepState::NotStarted
+            },
+            pending: VecDeque::new(),
+            timer_started_at: now,
+            next_pause: FIRST_PAUSE,
+            last_seen: None,
+        }
+    }
+
+    /// Whether this run has told its caller that the step has started.
+    pub(super) fn is_announced(&self) -> bool {
+        !matches!(self.state, StepState::NotStarted | StepState::Interrupted)
+    }
+
+    /// Whether a requested stop may take effect now.
+    pub(super) fn can_stop(&self) -> bool {
+        !self.state.has_changed_something() || self.step.action.behavior().can_stop_midway
+    }
+
+    /// Notes that the executor has asked for these changes.
+    pub(super) fn queue_changes(&mut self, operations: Vec<Operation>) {
+        self.state = if self.state.has_changed_something() {
+            StepState::PartlyApplied
+        } else {
+            StepState::Started
+        };
+        self.pending = operations.into();
+    }
+
+    pub(super) fn has_pending_changes(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub(super) fn take_batch(&mut self) -> Vec<Operation> {
+        self.pending
+            .drain(..self.pending.len().min(BATCH_SIZE))
+            .collect()
+    }
+
+    pub(super) fn batch_succeeded(&mut self, now: Duration) {
+        let is_first_change = !self.state.has_changed_something();
+        if is_first_change
+            || self
+                .step
+                .action
+                .behavior()
+                .timeout_restarts_after_each_change
+        {
+            self.restart_timer(now);
+        }
+        self.state = if self.pending.is_empty() {
+            StepState::Applied
+        } else {
+            StepState::PartlyApplied
+        };
+    }
+
+    /// After a failure, the executor decides again from a fresh observation.
+    pub(super) fn drop_pending_changes(&mut self) {
+        self.pending.clear();
+    }
+
+    /// Notes that the step has finished one of its parts.
+    pub(super) fn made_progress(&mut self, now: Duration) {
+        self.restart_timer(now);
+        self.last_seen = None;
+    }
+
+    fn restart_timer(&mut self, now: Duration) {
+        self.timer_started_at = now;
+        self.next_pause = FIRST_PAUSE;
+    }
+
+    /// Notes what holds the step up, and says whether that is news.
+    pub(super) fn note_obstacle(&mut self, seen: &str) -> bool {
+        let is_new = self.last_seen.as_deref() != Some(seen);
+        self.last_seen = Some(seen.to_owned());
+        is_new
+    }
+
+    /// The time that the step has left.
+    ///
+    /// # Errors
+    ///
+    /// There is none.
+    pub(super) fn time_left(&self, settings: &Settings, now: Duration) -> Result<Duration> {
+        let timeout = settings
+            .timeout
+            .unwrap_or(self.step.action.behavior().timeout);
+        let left = timeout.saturating_sub(now.saturating_sub(self.timer_started_at));
+        if !left.is_zero() {
+            return Ok(left);
+        }
+        let seen = self
+            .last_seen
+            .as_deref()
+            .unwrap_or("more to do after each try");
+        let mut message = format!(
+            "step {} gave up after {} s. Last seen: {seen}",
+            self.step.id,
+            timeout.as_secs()
+        );
+        if let Some(advice) = self.step.action.advice(seen) {
+            message += &format!(". {advice}");
+        }
+        Err(Error::new("timeout", message))
+    }
+
+    /// The next pause. Each is half as long again as the one before, up to `longest`.
+    pub(super) fn take_pause(&mut self, longest: Duration) -> Duration {
+        let pause = self.next_pause.min(longest);
+        self.next_pause = pause * 3 / 2;
+        pause
+    }
+}

@@ -1,0 +1,138 @@
+//! Tells whether a host is really the machine of its Node.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::Read;
+use crate::error::{Error, Result};
+use crate::hostfile::network;
+use crate::snapshot::views::{NODE, Node};
+use crate::snapshot::{ADDRESSES, MACHINE_ID, Snapshot, node_file, node_output};
+
+const USER_ID_OUTPUT: &str = "user-id";
+
+/// What identifies a node's machine. Cloned machines share a machine id, so the address counts too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Machine {
+    machine_id: String,
+    pub(super) address: Option<IpAddr>,
+}
+
+fn trimmed_text(snapshot: &Snapshot, path: &str) -> Option<String> {
+    Some(
+        String::from_utf8_lossy(snapshot.file(path)?)
+            .trim()
+            .to_owned(),
+    )
+}
+
+impl Machine {
+    /// The machine of each Node in a snapshot, and of each host in it that has no Node yet.
+    pub fn all(snapshot: &Snapshot) -> Result<BTreeMap<String, Self>> {
+        let mut machines = BTreeMap::new();
+        for object in snapshot.all(NODE) {
+            let mut status = object.view::<Node>()?.status;
+            status
+                .addresses
+                .sort_by_key(|entry| entry.r#type != "InternalIP");
+            let address = status
+                .addresses
+                .iter()
+                .find_map(|entry| entry.address.parse().ok());
+            machines.insert(
+                object.id.name.clone(),
+                Self {
+                    machine_id: status.node_info.machine_id,
+                    address,
+                },
+            );
+        }
+        for host in snapshot.node_folders() {
+            if machines.contains_key(host) {
+                continue;
+            }
+            let Some(machine_id) = trimmed_text(snapshot, &node_file(host, MACHINE_ID)) else {
+                continue;
+            };
+            let entries = network::addresses(
+                snapshot
+                    .file(&node_output(host, ADDRESSES))
+                    .unwrap_or(b"[]"),
+            )?;
+            let address = entries
+                .iter()
+                .map(|entry| entry.address.addr())
+                .find(|address| address.is_ipv4() && !address.is_loopback());
+            machines.insert(
+                host.to_owned(),
+                Self {
+                    machine_id,
+                    address,
+                },
+            );
+        }
+        Ok(machines)
+    }
+
+    /// A host that has no Node yet. It cannot be verified, so it may only be read.
+    pub fn unknown() -> Self {
+        Self {
+            machine_id: String::new(),
+            address: None,
+        }
+    }
+
+    /// What must be read on a host for [`verify`](Self::verify).
+    pub fn reads() -> Vec<Read> {
+        vec![
+            Read::File(MACHINE_ID.into()),
+            Read::output(ADDRESSES, &["ip", "-j", "addr"]),
+            Read::output(USER_ID_OUTPUT, &["id", "-u"]),
+        ]
+    }
+
+    /// Refuses a host that is not this machine, or on which commands do not run as root.
+    pub fn verify(&self, node: &str, seen: &Snapshot) -> Result<()> {
+        if let Some(difference) = self.difference_from_host(node, seen)? {
+            let message = format!(
+                "the host that the targets give for {node} is not that Node's machine: {difference}"
+            );
+            return Err(Error::new("wrong-host", message));
+        }
+        if trimmed_text(seen, &node_output(node, USER_ID_OUTPUT)).as_deref() != Some("0") {
+            let message = format!(
+                "commands on {node} do not run as root; add `sudo: true` to its entry in the targets"
+            );
+            return Err(Error::new("not-root", message));
+        }
+        Ok(())
+    }
+
+    fn difference_from_host(&self, node: &str, seen: &Snapshot) -> Result<Option<String>> {
+        let entries =
+            network::addresses(seen.file(&node_output(node, ADDRESSES)).unwrap_or_default())?;
+        if let Some(address) = self.address
+            && !entries.iter().any(|entry| entry.address.addr() == address)
+        {
+            return Ok(Some(format!(
+                "it does not have the Node's address, {address}"
+            )));
+        }
+        let host_id = trimmed_text(seen, &node_file(node, MACHINE_ID)).unwrap_or_default();
+        let can_compare_ids = !host_id.is_empty() && !self.machine_id.is_empty();
+        if can_compare_ids && !host_id.eq_ignore_ascii_case(&self.machine_id) {
+            return Ok(Some(format!(
+                "its {MACHINE_ID} is not the Node's machineID"
+            )));
+        }
+        if !can_compare_ids && self.address.is_none() {
+            return Ok(Some(
+                "the Node has neither an address nor a machine id to know it by".into(),
+            ));
+        }
+        Ok(None)
+    }
+}

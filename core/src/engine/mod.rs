@@ -1,0 +1,29 @@
+//! Every decision of an apply, a resume and a rollback, with the I/O left out.
+//!
+//! A [`Run`] says what to observe, journal and change next, and is told what came of it. It always
+//! decides from a fresh observation, so a run that was killed needs only its journal to go on.
+
+mod access;
+mod active_step;
+mod journal;
+mod machine;
+mod preflight;
+mod progress;
+mod run;
+mod targets;
+mod tasks;
+
+pub(crate) use journal::Journal;
+pub use progress::{Event, Stage, Status};
+pub use targets::Targets;
+pub(crate) use tasks::{Precondition, Task, tasks};
+
+/// What the runner uses.
+pub(crate) mod for_runner {
+    pub use crate::engine::access::Access;
+    pub use crate::engine::journal::{Journal, Record};
+    pub use crate::engine::machine::Machine;
+    pub use crate::engine::preflight::{admit, has_probes, hosts, probe_check, rights};
+    pub use crate::engine::run::{Next, Reply, Run};
+    pub use crate::engine::targets::{api_server, management_server, probe_image, route};
+}

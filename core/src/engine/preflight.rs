@@ -1,0 +1,101 @@
+//! What must hold before a run: that the plan may be applied, and what it needs of the cluster.
+
+use std::collections::BTreeSet;
+
+use crate::action::wait::probe_preflight;
+use crate::action::{Action, Location, Right, Settings};
+use crate::error::{Error, Result};
+use crate::plan::{Plan, Step};
+use crate::text::listed;
+
+/// The id under which the check of the probe pods is reported, and by which it can be skipped.
+pub(super) const PROBE_CHECK_ID: &str = "check-probe";
+
+/// Refuses a plan that must not be applied to any cluster. Otherwise it returns the UID that the
+/// cluster's `kube-system` namespace must have.
+pub fn admit(plan: &Plan) -> Result<&str> {
+    if plan.is_blocked() {
+        return Err(Error::new(
+            "plan-blocked",
+            "the plan is blocked; clear its blockers and plan again",
+        ));
+    }
+    if plan.is_predicted() {
+        return Err(Error::new(
+            "plan-predicted",
+            "the plan is from a simulated snapshot; plan from a capture",
+        ));
+    }
+    let Some(cluster) = plan.cluster() else {
+        return Err(Error::new(
+            "wrong-cluster",
+            "the plan's snapshot lacked kube-system, so it names no cluster; plan from a capture",
+        ));
+    };
+    if let Some(step) = plan.every_step().find(|step| !step.action.is_supported()) {
+        return Err(Error::new(
+            "plan-invalid",
+            format!(
+                "this version cannot take step {}; upgrade kuberefit",
+                step.id
+            ),
+        ));
+    }
+    let open_risks: BTreeSet<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
+    if !open_risks.is_empty() && !plan.is_empty() {
+        let message = format!(
+            "the intent does not accept {}; clear each or list it under `accept`, and plan again",
+            listed(open_risks)
+        );
+        return Err(Error::new("risk-open", message));
+    }
+    Ok(cluster)
+}
+
+/// The actions of the plan and its rollback, apart from those that are skipped.
+fn wanted_actions<'p>(plan: &'p Plan, settings: &Settings) -> impl Iterator<Item = &'p Action> {
+    let wanted = plan
+        .every_step()
+        .filter(|step| !settings.skip.contains(&step.id));
+    wanted.map(|step| &step.action)
+}
+
+/// The nodes on whose machines the plan or its rollback needs a shell.
+pub fn hosts<'p>(plan: &'p Plan, settings: &Settings) -> BTreeSet<&'p str> {
+    wanted_actions(plan, settings)
+        .filter_map(|action| action.subject().host())
+        .collect()
+}
+
+/// The requests that the API server must allow for the plan and its rollback.
+pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
+    let mut rights = BTreeSet::new();
+    for action in wanted_actions(plan, settings) {
+        if let Some(object) = action.object() {
+            rights.extend(Right::to(&["get"], Location::of(&object)));
+        }
+        rights.extend(action.rights());
+    }
+    rights
+}
+
+/// Whether the plan or its rollback starts probe pods.
+pub fn has_probes(plan: &Plan, settings: &Settings) -> bool {
+    wanted_actions(plan, settings).any(|action| action.probe_nodes().is_some())
+}
+
+/// The step that shows whether probe pods can start, if the plan will need any.
+pub fn probe_check(plan: &Plan, settings: &Settings) -> Option<Step> {
+    if settings.skip.contains(PROBE_CHECK_ID) {
+        return None;
+    }
+    let wanted = plan
+        .steps()
+        .filter(|step| !settings.skip.contains(&step.id));
+    let action = probe_preflight(wanted.map(|step| &step.action))?;
+    Some(Step::new(
+        PROBE_CHECK_ID,
+        "A node that cannot start a probe pod would stop the run halfway.",
+        action,
+    ))
+}

@@ -1,0 +1,149 @@
+//! What a run tells its caller: events as it goes, and where a journal stands.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::text::{self, counted};
+
+/// Something that happens during a run.
+///
+/// `Display` gives one line that is safe for a terminal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(tag = "type", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Event {
+    /// One of the checks before the first change begins.
+    #[non_exhaustive]
+    Checking {
+        /// What is checked.
+        what: String,
+    },
+    /// A phase begins, or goes on after a resume. A rollback has a single phase.
+    #[non_exhaustive]
+    Phase {
+        /// Its number in the plan, from 1.
+        number: usize,
+        /// What it achieves.
+        title: String,
+    },
+    /// A step is about to act. The journal already says so.
+    #[non_exhaustive]
+    Started {
+        /// The step's id.
+        step: String,
+        /// What it does.
+        title: String,
+        /// How many steps are finished or skipped.
+        done: usize,
+        /// How many steps the plan has, or the rollback.
+        total: usize,
+    },
+    /// A step is held up. This comes again only when the reason changes.
+    #[non_exhaustive]
+    Waiting {
+        /// The step's id.
+        step: String,
+        /// What was last seen.
+        seen: String,
+    },
+    /// A step is finished. The journal already says so.
+    #[non_exhaustive]
+    Finished {
+        /// The step's id.
+        step: String,
+        /// False if it found nothing to do.
+        acted: bool,
+    },
+    /// A step was skipped, as the caller asked.
+    #[non_exhaustive]
+    Skipped {
+        /// The step's id.
+        step: String,
+    },
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = match self {
+            Self::Checking { what } => format!("Checking {what}"),
+            Self::Phase { number, title } => format!("Phase {number}: {title}"),
+            Self::Started {
+                step,
+                title,
+                done,
+                total,
+            } => format!("{}/{total} {title} [{step}]", done + 1),
+            Self::Waiting { seen, .. } => format!("Waiting: {seen}"),
+            Self::Finished { step, acted: true } => format!("Done: {step}"),
+            Self::Finished { step, acted: false } => format!("Already so: {step}"),
+            Self::Skipped { step } => format!("Skipped: {step}"),
+        };
+        formatter.write_str(&text::printable(&line))
+    }
+}
+
+/// How far a journal's plan has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Stage {
+    /// No step has begun.
+    NotStarted,
+    /// Some steps remain. The run may be going on, paused, failed or killed.
+    Applying,
+    /// Every step is finished or skipped.
+    Applied,
+    /// A rollback has begun, so the plan cannot go on.
+    RollingBack,
+    /// The rollback is complete.
+    RolledBack,
+}
+
+/// Where a journal stands. During a rollback, the steps are the rollback's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Status {
+    /// How far it has come.
+    pub stage: Stage,
+    /// How many steps are finished or skipped.
+    pub done: usize,
+    /// How many there are.
+    pub total: usize,
+    /// The id of the first step that remains.
+    pub next: Option<String>,
+    /// The ids of the steps that were skipped.
+    pub skipped: Vec<String>,
+    /// The error that ended the last run, if one did.
+    pub failure: Option<String>,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stage = match self.stage {
+            Stage::NotStarted => "Not started",
+            Stage::Applying => "Partly applied",
+            Stage::Applied => "Applied",
+            Stage::RollingBack => "Partly rolled back",
+            Stage::RolledBack => "Rolled back",
+        };
+        let total = counted(self.total, "step");
+        let mut lines = vec![format!("{stage}: {} of {total}.", self.done)];
+        if let Some(step) = &self.next {
+            lines.push(format!("Next: {step}"));
+        }
+        if !self.skipped.is_empty() {
+            lines.push(format!("Skipped: {}", text::short_list(&self.skipped)));
+        }
+        if let Some(failure) = &self.failure {
+            lines.push(format!("The last run failed: {failure}"));
+        }
+        for line in lines {
+            writeln!(formatter, "{}", text::printable(&line))?;
+        }
+        Ok(())
+    }
+}

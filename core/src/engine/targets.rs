@@ -1,0 +1,201 @@
+//! How to reach a cluster's API server and its nodes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use super::access::Access;
+use super::machine::Machine;
+use crate::error::{Error, Result};
+use crate::fields::{Codes, Fields};
+use crate::manifest::{Node, Reader};
+use crate::text;
+
+const CODES: Codes = Codes {
+    invalid: "targets-invalid",
+    unknown_field: "targets-unknown-field",
+};
+
+/// How to reach a cluster and its nodes: the content of a `targets.yaml`.
+///
+/// The default is kubectl's own choice of cluster, and no nodes.
+///
+/// # Example
+///
+/// ```
+/// use kuberefit::Targets;
+///
+/// "context: prod\nnodes: {'*': {ssh: 'ubuntu@{address}', sudo: true}}".parse::<Targets>()?;
+/// assert_eq!("nodes: {a: remote}".parse::<Targets>().unwrap_err().code(), "targets-invalid");
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+///
+/// ```
+/// use kuberefit::Targets;
+///
+/// let targets = Targets::from_slice(br#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#)?;
+/// assert_ne!(targets, Targets::default());
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "camelCase"))]
+pub struct Targets {
+    /// Without one, kubectl's choice, or else the service account of the pod that this runs in.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::FilePath>"))]
+    kubeconfig: Option<String>,
+    /// A context of the kubeconfig, in place of its current one.
+    context: Option<String>,
+    /// The API of a service that manages the cluster, such as Platform9.
+    management: Option<Management>,
+    /// The image of the pods that try the network. The default is `busybox:1.37`.
+    probe_image: Option<String>,
+    /// By Node name. `"*"` is for any other.
+    #[cfg_attr(
+        test,
+        schemars(
+            with = "BTreeMap<String, crate::schema::Host>",
+            default,
+            skip_serializing_if = "BTreeMap::is_empty"
+        )
+    )]
+    nodes: BTreeMap<String, Access>,
+}
+
+/// How to reach a management plane. It takes one of these fields, or both.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Management {
+    /// Without one, the cluster's own kubeconfig.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::FilePath>"))]
+    kubeconfig: Option<String>,
+    /// A context of that kubeconfig, in place of its current one.
+    context: Option<String>,
+}
+
+impl Targets {
+    /// The most bytes that a targets file may have: 4 MiB.
+    pub const MAX_BYTES: u64 = 4 << 20;
+
+    /// Reads a targets file, in YAML or JSON.
+    ///
+    /// # Errors
+    ///
+    /// A field is unknown, repeated or malformed, or the file is empty. An empty file is more likely a
+    /// mistake than a wish for the defaults, which is written `{}`.
+    pub fn from_slice(bytes: &[u8]) -> Result<Self> {
+        text::check_size(bytes.len(), Self::MAX_BYTES as usize, "a targets file")?;
+        let text = text::decode(bytes)?;
+        let mut reader = Reader::new(&text);
+        let expected = "the targets are one mapping, with fields such as `kubeconfig` and `nodes`; `{}` is the least";
+        let document = reader
+            .next_document()?
+            .ok_or_else(|| Error::new(CODES.invalid, expected))?;
+        if let Some(second) = reader.next_document()? {
+            return Err(Error::new(CODES.invalid, expected).on_line(second.root().line()));
+        }
+        let fields = Fields::of(document.root(), CODES, expected)?;
+        fields.allow(&["kubeconfig", "context", "management", "probeImage", "nodes"])?;
+        let text_of = |key| fields.text(key).map(|text| text.map(str::to_owned));
+        Ok(Self {
+            kubeconfig: text_of("kubeconfig")?,
+            context: text_of("context")?,
+            management: fields.get("management").map(Management::read).transpose()?,
+            probe_image: text_of("probeImage")?,
+            nodes: fields
+                .get("nodes")
+                .map(read_nodes)
+                .transpose()?
+                .unwrap_or_default(),
+        })
+    }
+}
+
+fn read_nodes(nodes: Node<'_>) -> Result<BTreeMap<String, Access>> {
+    let expected = "`nodes` is a mapping from each Node's name, or \"*\", to its host";
+    Fields::of(nodes, CODES, expected)?;
+    let mut by_name = BTreeMap::new();
+    for (key, value) in nodes.pairs().into_iter().flatten() {
+        let name = key.text().unwrap_or_default().trim().to_ascii_lowercase();
+        if !is_node_name_or_wildcard(&name) || by_name.contains_key(&name) {
+            let message = "each key of `nodes` is one Node's name, or \"*\" for all the others, and is given once";
+            return Err(Error::new(CODES.invalid, message).on_line(key.line()));
+        }
+        by_name.insert(name, Access::read(value, CODES)?);
+    }
+    Ok(by_name)
+}
+
+fn is_node_name_or_wildcard(key: &str) -> bool {
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || ".-".contains(character);
+    key == "*" || (!key.is_empty() && key.chars().all(is_allowed))
+}
+
+impl Management {
+    fn read(node: Node<'_>) -> Result<Self> {
+        let expected = "`management` is a mapping with `kubeconfig`, `context` or both";
+        let fields = Fields::of(node, CODES, expected)?;
+        fields.allow(&["kubeconfig", "context"])?;
+        let kubeconfig = fields.text("kubeconfig")?.map(str::to_owned);
+        let context = fields.text("context")?.map(str::to_owned);
+        if kubeconfig.is_none() && context.is_none() {
+            return Err(fields.invalid(expected, "kubeconfig"));
+        }
+        Ok(Self {
+            kubeconfig,
+            context,
+        })
+    }
+}
+
+/// The kubeconfig's path as it was typed, and the context.
+pub fn api_server(targets: &Targets) -> (Option<&str>, Option<&str>) {
+    (targets.kubeconfig.as_deref(), targets.context.as_deref())
+}
+
+/// The same for the management plane, if the targets name one.
+pub fn management_server(targets: &Targets) -> Option<(Option<&str>, Option<&str>)> {
+    let Management {
+        kubeconfig,
+        context,
+    } = targets.management.as_ref()?;
+    Some((
+        kubeconfig.as_deref().or(targets.kubeconfig.as_deref()),
+        context.as_deref(),
+    ))
+}
+
+pub fn probe_image(targets: &Targets) -> &str {
+    targets.probe_image.as_deref().unwrap_or("busybox:1.37")
+}
+
+/// The way to one node, with its name and address filled in.
+pub fn route(targets: &Targets, node: &str, machine: &Machine) -> Result<Access> {
+    match targets.nodes.get(node).or_else(|| targets.nodes.get("*")) {
+        Some(access) => access.clone().for_node(node, machine),
+        None => {
+            let message =
+                format!("the targets do not say how to reach {node}; add it under `nodes`");
+            Err(Error::new("no-target", message))
+        }
+    }
+}
+
+impl FromStr for Targets {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::from_slice(text.as_bytes())
+    }
+}
+
+// The `exec` lists are left out, because one may have a password among its arguments.
+impl fmt::Debug for Targets {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Targets")
+            .field("context", &self.context)
+            .field("nodes", &self.nodes.keys())
+            .finish_non_exhaustive()
+    }
+}

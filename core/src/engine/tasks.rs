@@ -1,0 +1,127 @@
+//! Which steps a run takes, and in which order.
+
+use super::journal::Journal;
+use super::preflight::PROBE_CHECK_ID;
+use crate::action::Settings;
+use crate::error::{Error, Result};
+use crate::plan::{Plan, Step};
+use crate::snapshot::Snapshot;
+use crate::text;
+use crate::text::listed;
+
+/// A step in a run's queue.
+pub(crate) struct Task<'p> {
+    pub step: &'p Step,
+    pub phase: PhaseLabel<'p>,
+    /// An extra task leaves no record in the journal. So its step still runs in its own place, or
+    /// stays finished there.
+    pub is_extra: bool,
+    pub precondition: Option<Precondition<'p>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct PhaseLabel<'p> {
+    /// Counted from 1.
+    pub number: usize,
+    pub title: &'p str,
+}
+
+/// Makes a task depend on one observation. If that fails, the task is dropped.
+pub(crate) struct Precondition<'p> {
+    /// Decides from an observation of the step's own queries.
+    pub is_needed: fn(&Step, &Snapshot) -> Result<bool>,
+    /// The steps that must run first, if the task is needed.
+    pub first: Vec<&'p Step>,
+}
+
+impl<'p> Task<'p> {
+    pub(crate) fn new(step: &'p Step, phase: PhaseLabel<'p>) -> Self {
+        Self {
+            step,
+            phase,
+            is_extra: false,
+            precondition: None,
+        }
+    }
+}
+
+/// All the steps of an apply or a rollback, including those that are already finished.
+pub(crate) fn tasks<'p>(
+    plan: &'p Plan,
+    journal: &Journal,
+    settings: &Settings,
+) -> Result<Vec<Task<'p>>> {
+    if settings.rollback {
+        if settings.until.is_some() {
+            return Err(Error::new(
+                "option-invalid",
+                "a rollback has no phases to stop after",
+            ));
+        }
+        let phase = PhaseLabel {
+            number: 1,
+            title: "Roll back",
+        };
+        let steps = plan.rollback(journal.history().started_steps())?;
+        return Ok(steps
+            .into_iter()
+            .map(|step| Task::new(step, phase))
+            .collect());
+    }
+    if journal.is_rolling_back() {
+        let message = "this journal's plan is being rolled back, or has been; finish that, then plan again and use a new journal";
+        return Err(Error::new("journal-rolled-back", message));
+    }
+    let mut tasks = Vec::new();
+    for (phase, number) in plan.phases().iter().zip(1..=last_phase(plan, settings)?) {
+        let label = PhaseLabel {
+            number,
+            title: &phase.title,
+        };
+        tasks.extend(phase.steps.iter().map(|step| Task::new(step, label)));
+    }
+    Ok(tasks)
+}
+
+/// The number of the last phase to run.
+fn last_phase(plan: &Plan, settings: &Settings) -> Result<usize> {
+    let Some(typed) = settings.until.as_deref().map(str::trim) else {
+        return Ok(plan.phases().len());
+    };
+    let mut known = Vec::new();
+    for (phase, number) in plan.phases().iter().zip(1..) {
+        if typed.parse() == Ok(number) || phase.title.eq_ignore_ascii_case(typed) {
+            return Ok(number);
+        }
+        known.push(format!("{number} ({})", phase.title));
+    }
+    let message = format!(
+        "the plan has no phase \"{typed}\" to stop after; it has {}",
+        listed(known)
+    );
+    Err(Error::new("option-invalid", message))
+}
+
+impl Settings {
+    /// Refuses options that the plan and its journal do not allow, before anything is touched.
+    pub fn verify(&self, plan: &Plan, journal: &Journal) -> Result<()> {
+        let step_ids = || {
+            plan.every_step()
+                .map(|step| step.id.as_str())
+                .chain([PROBE_CHECK_ID])
+        };
+        if let Some(typed) = self
+            .skip
+            .iter()
+            .find(|typed| !step_ids().any(|id| id == *typed))
+        {
+            let mut message = format!("the plan has no step \"{typed}\" to skip");
+            if let Some(id) = text::near_miss(typed, step_ids()) {
+                message += &format!("; did you mean {id}?");
+            }
+            return Err(Error::new("option-invalid", message));
+        }
+        tasks(plan, journal, self)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! Cordons a Node for a change, and uncordons it afterwards.
+//!
+//! An annotation records whether the cordon is the plan's own. So a later plan can finish what an
+//! earlier one began, and never lifts a cordon that an operator has set.
+
+use crate::view::views;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::action::{SetFields, Target};
+use crate::error::{Result, json_cause};
+use crate::field_edits::FieldEdits;
+use crate::finding::{Code, Finding, Place};
+use crate::plan::{Change, Step};
+use crate::snapshot::Object;
+use crate::snapshot::views::Node;
+use crate::text::listed;
+
+/// It is on a Node for as long as a change of that Node is unfinished.
+pub(crate) const ANNOTATION: &str = "kuberefit/cordon";
+/// The annotation's value if the plan has set the cordon.
+pub(crate) const LIFT: &str = "lift";
+/// The annotation's value if the Node was already cordoned.
+const KEEP: &str = "keep";
+
+views! {
+    CordonFields { metadata: Annotated, spec: Value }
+    Annotated { annotations: Option<Value> }
+}
+
+/// The value that the annotation has on this Node, or will get.
+pub(crate) fn annotation_value(node: &Node) -> &str {
+    match node.metadata.annotations.get(ANNOTATION) {
+        Some(value) => value,
+        None if node.spec.unschedulable => KEEP,
+        None => LIFT,
+    }
+}
+
+/// Whether the Node has a cordon that no plan has set.
+pub(crate) fn is_cordoned_by_others(node: &Node) -> bool {
+    annotation_value(node) == KEEP
+}
+
+/// Whether a plan has begun a change of this Node, and has not finished it.
+pub(crate) fn has_unfinished_change(object: &Object) -> Result<bool> {
+    Ok(object.may_contain(ANNOTATION)
+        && object
+            .view::<Node>()?
+            .metadata
+            .annotations
+            .contains_key(ANNOTATION))
+}
+
+/// Cordons and annotates a Node. There is no step if both have been done.
+pub(crate) fn set(step_name: &str, object: &Object, target: Target) -> Result<Change> {
+    let CordonFields { metadata, spec } = object.view()?;
+    let mut before = json!({"metadata": {}});
+    if let Some(annotations) = metadata.annotations {
+        before["metadata"]["annotations"] = annotations;
+    }
+    if !spec.is_null() {
+        before["spec"] = spec;
+    }
+    let node = Node::deserialize(&before).map_err(|error| object.fault(&json_cause(&error)))?;
+    let cordoned = json!({
+        "metadata": {"annotations": {ANNOTATION: annotation_value(&node)}},
+        "spec": {"unschedulable": true},
+    });
+    let mut after = before.clone();
+    json_patch::merge(&mut after, &cordoned);
+
+    let edits = FieldEdits::between(&before, &after);
+    if edits.is_empty() {
+        return Ok(Change::default());
+    }
+    let why = "No new pod may come.";
+    Ok(Change::of_edit(Step::new(
+        step_name,
+        why,
+        SetFields { target, edits },
+    )))
+}
+
+/// Removes the annotation, which has this value. It uncordons the Node if the cordon is the plan's.
+pub(crate) fn lift(step_name: &str, annotation_value: &str, target: Target) -> Change {
+    let before = json!({
+        "metadata": {"annotations": {ANNOTATION: annotation_value}},
+        "spec": {"unschedulable": true},
+    });
+    let mut after = json!({"metadata": {"annotations": {}}, "spec": {}});
+    let mut why = "Pods may come.";
+    if annotation_value == KEEP {
+        after["spec"] = before["spec"].clone();
+        why = "The cordon was there before, and stays.";
+    }
+    let edits = FieldEdits::between(&before, &after);
+    Change::of_edit(Step::new(step_name, why, SetFields { target, edits }))
+}
+
+/// The risk that a controller acts when the plan deletes these Nodes.
+pub(crate) fn check_finalizers<'o>(
+    nodes: impl IntoIterator<Item = &'o Object>,
+) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for object in nodes
+        .into_iter()
+        .filter(|object| object.may_contain("finalizers"))
+    {
+        let finalizers = object.view::<Node>()?.metadata.finalizers;
+        if !finalizers.is_empty() {
+            places.push(Place::object(&object.id).with(listed(finalizers)));
+        }
+    }
+    let message = "The plan deletes these Nodes, and a controller acts on that. Some, such as Karpenter and Rancher, remove the machine.";
+    let remedy = "Find out what it does. If it must not act, stop it and take its finalizer off.";
+    Ok(Finding::new(Code::NodeFinalizers, message, remedy).if_found_at(places))
+}

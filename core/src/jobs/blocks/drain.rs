@@ -1,0 +1,195 @@
+//! Drains a node by kubectl's rules, and says what that costs.
+
+use super::budgets::{Budgets, Replacement};
+use crate::action::Drain;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::inputs::{Importance, Inputs};
+use crate::plan::{Change, Step};
+use crate::schedule;
+use crate::schedule::WORKLOADS;
+use crate::snapshot::views::{BUDGET, CRON_JOB, POD, Pod};
+use crate::snapshot::{Object, Snapshot};
+use crate::text::counted;
+
+pub(crate) fn want_inputs(inputs: &mut Inputs<'_>) {
+    inputs.want_objects(Importance::Required, &[POD]);
+    inputs.want_objects(Importance::ForChecks, &WORKLOADS);
+    inputs.want_objects(Importance::ForChecks, &[CRON_JOB, BUDGET]);
+}
+
+/// What a drain of one node would do to its pods.
+pub(crate) struct DrainPreview<'s> {
+    node: &'s str,
+    evicted: Vec<(&'s Object, Pod)>,
+    /// The evicted pods whose replacements fit on no other node, each with the reason.
+    stranded: Vec<(&'s Object, String)>,
+    /// The node's static pods, which a drain leaves alone.
+    pub static_pods: Vec<Place>,
+}
+
+impl<'s> DrainPreview<'s> {
+    pub(crate) fn of(snapshot: &'s Snapshot, node: &'s str) -> Result<Self> {
+        let mut preview = Self {
+            node,
+            evicted: Vec::new(),
+            stranded: Vec::new(),
+            static_pods: Vec::new(),
+        };
+        for object in snapshot.pods_on(node) {
+            let pod: Pod = object.view()?;
+            if pod.is_ending() {
+                continue;
+            }
+            if pod.is_static() {
+                preview.static_pods.push(Place::object(&object.id));
+            }
+            if pod.is_drained() {
+                preview.evicted.push((object, pod));
+            }
+        }
+        for (object, obstacle) in schedule::stranded(snapshot, node, &preview.replaced_pods())? {
+            let reason = match obstacle {
+                Some(obstacle) => obstacle.to_string(),
+                None => "there is no other node".to_owned(),
+            };
+            preview.stranded.push((object, reason));
+        }
+        Ok(preview)
+    }
+
+    /// The evicted pods that a controller replaces.
+    pub(crate) fn replaced_pods(&self) -> Vec<&'s Object> {
+        let replaced = self.evicted.iter().filter(|(_, pod)| pod.is_replaced());
+        replaced.map(|(object, _)| *object).collect()
+    }
+
+    /// The pods that stay down until the node is back.
+    pub(crate) fn stranded_pods(&self) -> Vec<&'s Object> {
+        self.stranded.iter().map(|(object, _)| *object).collect()
+    }
+
+    fn evicted_where(&self, test: impl Fn(&Pod) -> bool) -> Vec<Place> {
+        let matching = self.evicted.iter().filter(|(_, pod)| test(pod));
+        matching
+            .map(|(object, _)| Place::object(&object.id))
+            .collect()
+    }
+
+    /// The order of the evictions is not known, so this assumes the worst: stranded pods go first.
+    fn refusing_budgets(&self, snapshot: &Snapshot) -> Result<Vec<Place>> {
+        let mut budgets = Budgets::of(snapshot)?;
+        let is_stranded = |object: &Object| {
+            self.stranded
+                .iter()
+                .any(|(stranded, _)| stranded.id == object.id)
+        };
+        let running = self
+            .evicted
+            .iter()
+            .filter(|(_, pod)| pod.status.phase != "Pending");
+        let (stranded, others): (Vec<_>, Vec<_>) =
+            running.partition(|(object, _)| is_stranded(object));
+        for (object, pod) in stranded {
+            budgets.evict(object, pod, Replacement::AfterNodeReturns);
+        }
+        for (object, pod) in others {
+            budgets.evict(object, pod, Replacement::Soon);
+        }
+        Ok(budgets.refusing().collect())
+    }
+
+    pub(crate) fn check(&self, snapshot: &Snapshot) -> Result<Vec<Finding>> {
+        let belongs_to_job = |pod: &Pod| {
+            pod.metadata
+                .controller("")
+                .is_some_and(|owner| owner.kind == "Job")
+        };
+        let has_scratch_data = |pod: &Pod| {
+            pod.spec
+                .volumes
+                .iter()
+                .any(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some())
+        };
+        let stranded = self
+            .stranded
+            .iter()
+            .map(|(object, reason)| Place::object(&object.id).with(reason));
+        let findings = [
+            Finding::new(
+                Code::UnmanagedPods,
+                "These pods have no controller. They are evicted, and nothing recreates them.",
+                "Save what you need, and create them again afterwards.",
+            )
+            .if_found_at(self.evicted_where(|pod| !pod.is_replaced())),
+            Finding::new(
+                Code::RunningJobs,
+                "These pods of Jobs are evicted, and lose their work.",
+                "Cordon the node, and let them finish.",
+            )
+            .if_found_at(self.evicted_where(belongs_to_job)),
+            Finding::new(
+                Code::EmptyDir,
+                "These pods lose what they have in emptyDir and ephemeral volumes.",
+                "Check that it is only scratch data.",
+            )
+            .if_found_at(self.evicted_where(has_scratch_data)),
+            Finding::new(
+                Code::EvictionRefused,
+                "These budgets would refuse an eviction, and the drain would stop halfway.",
+                "Add a replica, or loosen the budget.",
+            )
+            .if_found_at(self.refusing_budgets(snapshot)?),
+            Finding::new(
+                Code::PodsStranded,
+                "No other node can take these pods. They are down until this one is back.",
+                "Make room elsewhere, or plan for the outage.",
+            )
+            .if_found_at(stranded),
+        ];
+        Ok(findings.into_iter().flatten().collect())
+    }
+
+    /// The drain itself. It has nothing to undo, since pods return once the node is uncordoned.
+    pub(crate) fn change(&self) -> Result<Change> {
+        let node = self.node;
+        let mut stranded_workloads = Vec::new();
+        for (object, _) in &self.stranded {
+            if let Some(owner) = object
+                .view::<Pod>()?
+                .metadata
+                .controller(&object.id.namespace)
+                && !stranded_workloads.contains(&owner)
+            {
+                stranded_workloads.push(owner);
+            }
+        }
+        let why = "Each eviction respects its budget, and the next waits until the workload is whole again.";
+        let mut change = Change::default();
+        change.steps.push(Step::new(
+            "drain",
+            why,
+            Drain {
+                node: node.into(),
+                stranded: stranded_workloads,
+            },
+        ));
+
+        let evicted = match self.evicted.len() {
+            1 => "1 is".to_owned(),
+            count => format!("{count} are"),
+        };
+        change.summary.restarts.push(format!(
+            "Every pod on {node}. {evicted} evicted, one at a time."
+        ));
+        change.summary.disruption.push(match self.stranded.len() {
+            0 => "A workload with a single pod here is down until that is replaced. Others go on."
+                .into(),
+            count => format!(
+                "{} must wait until the node is back.",
+                counted(count, "pod")
+            ),
+        });
+        Ok(change)
+    }
+}

@@ -1,0 +1,178 @@
+//! Collects what already uses the address space around a new range.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::Job;
+use crate::cni::RouteFilter;
+use crate::error::Result;
+use crate::finding::Place;
+use crate::ranges::{AddressSpace, Claim, RangeSetting, RangeUse};
+use crate::snapshot::views::{NODE, Node, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
+use crate::snapshot::{ADDRESSES, Object, ROUTES, Snapshot, node_output};
+use crate::{cni, object_addresses};
+
+/// With IPVS, every node has each Service's IP on this interface.
+const IPVS_INTERFACE: &str = "kube-ipvs0";
+
+fn claims(settings: Vec<RangeSetting>, used_for: RangeUse, description: &str) -> Vec<Claim> {
+    let claim =
+        |setting: RangeSetting| Claim::new(setting.range, used_for, description).at(setting.place);
+    settings.into_iter().map(claim).collect()
+}
+
+/// The service ranges, which a new pod range must not overlap.
+pub(super) fn service_claims(job: Job<'_>) -> Result<Vec<Claim>> {
+    let service_range = job.setup.distro.service_range();
+    let mut settings = service_range.api_server_settings(job.snapshot)?;
+    settings.extend(service_range.other_settings(job.snapshot)?);
+    for object in job.snapshot.all(SERVICE_CIDR) {
+        for range in object.read::<ServiceCidr>()?.spec.cidrs {
+            settings.push(RangeSetting {
+                range,
+                place: Place::object(&object.id),
+            });
+        }
+    }
+    Ok(claims(settings, RangeUse::Services, "the service range"))
+}
+
+/// The pod ranges, which a new service range must not overlap.
+pub(super) fn pod_claims(job: Job<'_>) -> Result<Vec<Claim>> {
+    let mut settings = job.setup.distro.pod_range().settings(job.snapshot)?;
+    settings.extend(job.setup.network.range_settings(job.snapshot)?);
+    Ok(claims(settings, RangeUse::Pods, "the pod range"))
+}
+
+/// The address space around a new range. `claims` are the cluster's other ranges. To those it adds
+/// the Services' external IPs, the nodes' networks and routes, and what the intent says to avoid.
+pub(super) fn around(
+    job: Job<'_>,
+    new: IpNet,
+    old: BTreeSet<IpNet>,
+    mut claims: Vec<Claim>,
+) -> Result<AddressSpace> {
+    let snapshot = job.snapshot;
+    for object in snapshot.all(SERVICE) {
+        claims.extend(external_ip_claims(object)?);
+    }
+    let is_pod_route = job.setup.network.footprint().routes(snapshot)?;
+    for object in snapshot.all(NODE) {
+        claims.extend(node_claims(snapshot, object, &is_pod_route)?);
+    }
+    for &range in &job.intent.avoid {
+        claims.push(Claim::new(
+            range,
+            RangeUse::Avoided,
+            "which the intent says to avoid",
+        ));
+    }
+    Ok(AddressSpace::new(new, old, claims))
+}
+
+fn external_ip_claims(object: &Object) -> Result<Vec<Claim>> {
+    let service: Service = object.view()?;
+    // During a move, a Service has its old cluster IPs among its external IPs.
+    let annotation = service
+        .metadata
+        .annotations
+        .get(object_addresses::OLD_IPS_ANNOTATION);
+    let is_old_cluster_ip =
+        |ip: &String| annotation.is_some_and(|list| list.split(',').any(|old| old == ip));
+    let external_ips = service
+        .spec
+        .external_ips
+        .iter()
+        .filter(|ip| !is_old_cluster_ip(ip));
+    let balancer_ips = service
+        .status
+        .load_balancer
+        .ingress
+        .iter()
+        .map(|ingress| &ingress.ip);
+
+    let addresses = balancer_ips
+        .chain(external_ips)
+        .filter_map(|ip| ip.parse::<IpAddr>().ok());
+    let claim = |address: IpAddr| {
+        Claim::new(
+            address.into(),
+            RangeUse::Services,
+            format!("an address of {}", object.id),
+        )
+        .at(Place::object(&object.id))
+    };
+    Ok(addresses.map(claim).collect())
+}
+
+fn is_cluster_interface(name: &str) -> bool {
+    name == IPVS_INTERFACE || cni::any_footprint(|network| network.owns_interface(name))
+}
+
+fn node_claims(
+    snapshot: &Snapshot,
+    object: &Object,
+    is_pod_route: &RouteFilter<'_>,
+) -> Result<Vec<Claim>> {
+    let node = &object.id.name;
+    let mut claims = Vec::new();
+    let mut networks = Vec::new();
+    for entry in snapshot.host_addresses(node)? {
+        if is_cluster_interface(&entry.device) || entry.address.addr().is_loopback() {
+            continue;
+        }
+        let interface = &entry.device;
+        let place = Place::file(node_output(node, ADDRESSES), None)
+            .with(format!("{} on {interface}", entry.address));
+        claims.push(
+            Claim::new(
+                entry.address,
+                RangeUse::Nodes,
+                format!("the network of {interface} on {node}"),
+            )
+            .at(place),
+        );
+        networks.push(entry.address.trunc());
+    }
+
+    for entry in object.view::<Node>()?.status.addresses {
+        if let Ok(address) = entry.address.parse::<IpAddr>()
+            && !networks.iter().any(|network| network.contains(&address))
+        {
+            claims.push(
+                Claim::new(
+                    address.into(),
+                    RangeUse::Nodes,
+                    format!("an address of {node}"),
+                )
+                .at(Place::object(&object.id)),
+            );
+        }
+    }
+
+    for route in snapshot.host_routes(node)? {
+        let is_through_pod_network =
+            cni::any_footprint(|network| network.owns_interface(&route.device));
+        if is_through_pod_network || is_pod_route(&route) || networks.contains(&route.destination) {
+            continue;
+        }
+        let through = if route.device.is_empty() {
+            String::new()
+        } else {
+            format!(" by {}", route.device)
+        };
+        let place = Place::file(node_output(node, ROUTES), None)
+            .with(format!("{}{through}", route.destination));
+        claims.push(
+            Claim::new(
+                route.destination,
+                RangeUse::Routed,
+                format!("a route of {node}{through}"),
+            )
+            .at(place),
+        );
+    }
+    Ok(claims)
+}

@@ -1,0 +1,173 @@
+//! The pods that must be replaced, what stands in the way of that, and what it costs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use crate::action::{Delete, Target};
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::jobs::blocks::budgets::{Budgets, Replacement};
+use crate::plan::{Draft, Step, Summary};
+use crate::schedule;
+use crate::snapshot::views::{BUDGET, Pod};
+use crate::snapshot::{Object, Snapshot};
+use crate::text::short_list;
+
+const BUILTIN_CONTROLLERS: [&str; 6] = [
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+    "Node",
+];
+
+/// It keeps no parsed pods. In a large cluster, those would take as much memory as the snapshot.
+pub(super) struct AffectedPods<'s> {
+    /// The pods that are evicted, and that a controller then replaces.
+    pub replaced: Vec<&'s Object>,
+    /// The pods with no controller, which can only be deleted.
+    pub unmanaged: Vec<&'s Object>,
+    static_pods: Vec<&'s Object>,
+    of_jobs: Vec<&'s Object>,
+    of_custom_controllers: Vec<&'s Object>,
+    with_empty_dir: Vec<&'s Object>,
+    pub nodes: BTreeSet<String>,
+    pub addresses: Vec<IpAddr>,
+    /// The key is `namespace/workload`.
+    replicas_by_workload: BTreeMap<String, usize>,
+    budgets: Budgets<'s>,
+}
+
+impl<'s> AffectedPods<'s> {
+    pub(super) fn none(snapshot: &'s Snapshot) -> Result<Self> {
+        Ok(Self {
+            replaced: Vec::new(),
+            unmanaged: Vec::new(),
+            static_pods: Vec::new(),
+            of_jobs: Vec::new(),
+            of_custom_controllers: Vec::new(),
+            with_empty_dir: Vec::new(),
+            nodes: BTreeSet::new(),
+            addresses: Vec::new(),
+            replicas_by_workload: BTreeMap::new(),
+            budgets: Budgets::of(snapshot)?,
+        })
+    }
+
+    pub(super) fn add(&mut self, object: &'s Object, pod: Pod) {
+        match object.pod_owner.as_ref().map(|owner| owner.kind.as_str()) {
+            Some("Job") => self.of_jobs.push(object),
+            Some(kind) if !BUILTIN_CONTROLLERS.contains(&kind) => {
+                self.of_custom_controllers.push(object)
+            }
+            _ => {}
+        }
+        if pod.is_replaced() {
+            self.replaced.push(object);
+            if pod
+                .spec
+                .volumes
+                .iter()
+                .any(|volume| volume.empty_dir.is_some())
+            {
+                self.with_empty_dir.push(object);
+            }
+            let workload = format!("{}/{}", object.id.namespace, workload_name(object, &pod));
+            *self.replicas_by_workload.entry(workload).or_default() += 1;
+            self.budgets.evict(object, &pod, Replacement::Soon);
+        } else if pod.is_static() {
+            self.static_pods.push(object);
+        } else {
+            self.unmanaged.push(object);
+        }
+        self.addresses.extend(pod.addresses());
+        self.nodes.insert(pod.spec.node_name);
+    }
+
+    /// For a move that cordons each node in turn. A pod that fits on no other node then stays down
+    /// for its node's whole turn.
+    pub(super) fn assume_nodes_are_drained(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if snapshot.all(BUDGET).next().is_some() {
+            for object in schedule::confined(snapshot, &self.replaced)? {
+                self.budgets
+                    .evict(object, &object.view()?, Replacement::AfterNodeReturns);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.replaced.len() + self.unmanaged.len() + self.static_pods.len()
+    }
+
+    /// Adds the phase that deletes the pods which have no controller.
+    pub(super) fn delete_unmanaged(&self, reason: &str, draft: &mut Draft) -> Result<()> {
+        draft.phase(
+            "Delete the pods that nothing recreates",
+            Some("A deleted pod that has no controller cannot be brought back."),
+        );
+        for pod in &self.unmanaged {
+            let name = format!("delete-pod-{}", pod.id.full_name());
+            draft.push(Step::new(
+                &name,
+                reason,
+                Delete {
+                    target: Target::of(pod),
+                },
+            ))?;
+        }
+        if !self.unmanaged.is_empty() {
+            let names = short_list(self.unmanaged.iter().map(|pod| pod.id.full_name()));
+            draft.summary().changes.push(format!(
+                "Deleted for good, as nothing recreates them: {}.",
+                names
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check(&self) -> Vec<Finding> {
+        let places =
+            |pods: &[&Object]| Vec::from_iter(pods.iter().map(|object| Place::object(&object.id)));
+        let findings = [
+            Finding::new(Code::StaticPods, "A kubelet runs these pods from files, so evicting them would not give them new addresses.", "Take their manifests out of the static-pod folder until the move is done, and take a new snapshot.").if_found_at(places(&self.static_pods)),
+            Finding::new(Code::UnmanagedPods, "Nothing would recreate these pods. The plan deletes them for good.", "Save what you need of them, and create them again after the move.").if_found_at(places(&self.unmanaged)),
+            Finding::new(Code::RunningJobs, "These pods belong to Jobs. Evicting one loses its work so far, and counts against its Job's backoffLimit.", "Wait until they finish, and suspend their CronJobs for the move.").if_found_at(places(&self.of_jobs)),
+            Finding::new(Code::UnknownController, "The controllers of these pods are not Kubernetes' own. Some, as in workflow engines, fail the work instead of replacing an evicted pod.", "Check how each treats an eviction, or let the pod finish first.").if_found_at(places(&self.of_custom_controllers)),
+            Finding::new(Code::EvictionRefused, "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.", "Add a replica, repair the pods that are not ready, let them run on a second node, or loosen the budget for the move.").if_found_at(self.budgets.refusing()),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+
+    pub(super) fn describe_disruption(&self, summary: &mut Summary) {
+        let lines = &mut summary.disruption;
+        if !self.replaced.is_empty() {
+            lines.push("Each pod gets a new address, and loses its open connections.".into());
+        }
+        let mut single_replica = self.replicas_by_workload.clone();
+        single_replica.retain(|_, replicas| *replicas == 1);
+        if !single_replica.is_empty() {
+            let workloads = short_list(single_replica.keys());
+            lines.push(format!("Down until their only pod is back: {workloads}."));
+        }
+        if !self.with_empty_dir.is_empty() {
+            let pods = short_list(
+                self.with_empty_dir
+                    .iter()
+                    .map(|object| object.id.full_name()),
+            );
+            lines.push(format!(
+                "The contents of emptyDir volumes are lost: {pods}."
+            ));
+        }
+    }
+}
+
+/// The name by which people know a pod's workload. That is the Deployment's, not its ReplicaSet's.
+fn workload_name<'o>(object: &'o Object, pod: &Pod) -> &'o str {
+    let owner = object.pod_owner.as_ref().map_or("", |owner| &owner.name);
+    let hash = pod.metadata.labels.get("pod-template-hash");
+    let deployment = hash.and_then(|hash| owner.strip_suffix(hash)?.strip_suffix('-'));
+    deployment.unwrap_or(owner)
+}

@@ -1,0 +1,128 @@
+//! Goes through a cluster's pods, and finds those that must move and the ranges that they are in.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+
+use super::affected_pods::AffectedPods;
+use crate::error::Result;
+use crate::ranges::RangeMove;
+use crate::snapshot::views::{POD, Pod};
+use crate::snapshot::{Object, Snapshot};
+use crate::{cidr, cni};
+
+/// The ranges in which an address may stay.
+pub(super) struct Destination<'a> {
+    /// One for each address family that moves.
+    pub new: &'a [IpNet],
+    /// Pools that the plan leaves alone.
+    pub kept: &'a [IpNet],
+}
+
+impl Destination<'_> {
+    fn must_leave(&self, range: IpNet) -> bool {
+        let is_outside_new = |new: &IpNet| cidr::same_family(range, *new) && !new.contains(&range);
+        self.new.iter().any(is_outside_new) && !self.kept.iter().any(|kept| kept.contains(&range))
+    }
+
+    /// The ranges that hold those of the `occupied` addresses and blocks that must leave. Each is the
+    /// first of the `known` ranges that fits. If none fits, it is a block around the address.
+    pub(super) fn ranges_to_leave(
+        &self,
+        occupied: impl IntoIterator<Item = IpNet>,
+        known: &[IpNet],
+    ) -> BTreeSet<IpNet> {
+        let mut ranges = BTreeSet::new();
+        for occupant in occupied
+            .into_iter()
+            .filter(|&occupant| self.must_leave(occupant))
+        {
+            ranges.insert(match known.iter().find(|range| range.contains(&occupant)) {
+                Some(&range) => range,
+                None => self.block_around(occupant),
+            });
+        }
+        ranges
+    }
+
+    /// The usual block around an address, or as much of it as overlaps no kept pool.
+    fn block_around(&self, occupant: IpNet) -> IpNet {
+        let widest = cidr::around(occupant);
+        let mut block = occupant;
+        while let Some(wider) = block.supernet()
+            && wider.prefix_len() >= widest.prefix_len()
+            && !self.kept.iter().any(|&kept| cidr::overlaps(kept, wider))
+        {
+            block = wider;
+        }
+        block
+    }
+}
+
+pub(super) struct Census<'s> {
+    /// The pods that must move.
+    pub pods: AffectedPods<'s>,
+    /// How many pods have an address on the pod network.
+    pub pod_count: usize,
+    /// Whether a pod serves the cluster's DNS.
+    pub has_dns: bool,
+    /// Pods outside the new range whose addresses are not from the network's own ranges.
+    with_foreign_address: Vec<&'s Object>,
+}
+
+impl<'s> Census<'s> {
+    pub(super) fn empty(snapshot: &'s Snapshot) -> Result<Self> {
+        Ok(Self {
+            pods: AffectedPods::none(snapshot)?,
+            pod_count: 0,
+            has_dns: false,
+            with_foreign_address: Vec::new(),
+        })
+    }
+
+    /// All pods on the `nodes_losing_subnet` must move, whatever their addresses are.
+    pub(super) fn take(
+        snapshot: &'s Snapshot,
+        destination: &Destination<'_>,
+        nodes_losing_subnet: &BTreeSet<String>,
+    ) -> Result<Self> {
+        let mut census = Self::empty(snapshot)?;
+        for object in snapshot.all(POD) {
+            let pod: Pod = object.view()?;
+            census.has_dns |= pod.serves_dns();
+            let addresses = pod.addresses();
+            if addresses.is_empty() {
+                continue;
+            }
+            census.pod_count += 1;
+            let is_outside = addresses
+                .iter()
+                .any(|&address| destination.must_leave(address.into()));
+            if is_outside && cni::has_foreign_address(&pod.metadata.annotations) {
+                census.with_foreign_address.push(object);
+            } else if is_outside || nodes_losing_subnet.contains(&pod.spec.node_name) {
+                census.pods.add(object, pod);
+            }
+        }
+        Ok(census)
+    }
+
+    pub(super) fn moving_addresses(&self) -> impl Iterator<Item = IpNet> {
+        self.pods.addresses.iter().copied().map(IpNet::from)
+    }
+
+    /// Nothing says where a foreign address came from. So such a pod moves only if it is in a range
+    /// that others leave.
+    pub(super) fn add_foreign_pods_in(&mut self, moves: &[RangeMove]) -> Result<()> {
+        for &object in &self.with_foreign_address {
+            let pod: Pod = object.view()?;
+            if moves
+                .iter()
+                .any(|ranges| ranges.must_move_any(&pod.addresses()))
+            {
+                self.pods.add(object, pod);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Checks that several parts of a move share.
+
+use ipnet::IpNet;
+
+use super::Job;
+use crate::action::{Action, ReplaceAllPods};
+use crate::cidr;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place, Severity};
+use crate::intent::ChangeCidr;
+use crate::jobs::blocks::cordon;
+use crate::plan::Draft;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{NODE, Node};
+use crate::text::listed;
+
+pub(super) fn new_ranges_overlap(intent: &ChangeCidr) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for &pods in &intent.pods {
+        for &services in intent
+            .services
+            .iter()
+            .filter(|&&services| cidr::overlaps(pods, services))
+        {
+            let message =
+                format!("The pods' new range, {pods}, overlaps that of the Services, {services}.");
+            findings.push(Finding::new(
+                Code::RangeOverlap,
+                message,
+                "Change one of them.",
+            ));
+        }
+    }
+    findings
+}
+
+/// `what` is "pods" or "Services".
+pub(super) fn no_range_of_family(new: IpNet, what: &str) -> Finding {
+    let message =
+        format!("The {what} have no range of the family of {new}, and a plan only replaces one.");
+    Finding::new(
+        Code::Unsupported,
+        message,
+        "Leave it out. Making a cluster dual-stack is another job.",
+    )
+}
+
+fn nodes_where(snapshot: &Snapshot, test: impl Fn(&Node) -> bool) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for object in snapshot.all(NODE) {
+        if test(&object.view()?) {
+            places.push(Place::object(&object.id));
+        }
+    }
+    Ok(places)
+}
+
+pub(super) fn unready_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
+    let message =
+        "These nodes are not Ready. The plan waits for every node, so it would stop halfway.";
+    let finding = Finding::new(
+        Code::NodeNotReady,
+        message,
+        "Repair them, or remove them from the cluster.",
+    );
+    Ok(finding.if_found_at(nodes_where(snapshot, |node| !node.is_ready())?))
+}
+
+/// For a plan that evicts pods. It is a blocker if every node is cordoned, and otherwise a risk.
+pub(super) fn cordoned_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
+    let cordoned = nodes_where(snapshot, cordon::is_cordoned_by_others)?;
+    let finding = if cordoned.len() == snapshot.all(NODE).count() {
+        Finding::new(
+            Code::NoSchedulableNode,
+            "Every node is cordoned, so no evicted pod would come back.",
+            "Uncordon them.",
+        )
+    } else {
+        Finding::new(
+            Code::NodeCordoned,
+            "These nodes are cordoned. A pod evicted from one stays Pending unless it fits on another, and the plan waits for it.",
+            "Uncordon them, unless their pods can run elsewhere.",
+        )
+    };
+    Ok(finding.if_found_at(cordoned))
+}
+
+pub(super) fn has_blocker(findings: &[Finding]) -> bool {
+    findings
+        .iter()
+        .any(|finding| finding.severity == Severity::Blocker)
+}
+
+/// The risk for a move that has never run on the real components. `docs/platforms.md` lists those
+/// that have.
+pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding>> {
+    let Job {
+        snapshot,
+        intent,
+        setup,
+    } = job;
+    let mut untried = setup.distro.untried_settings(snapshot)?;
+    if !intent.pods.is_empty() {
+        untried.extend(setup.network.untried_setting(snapshot)?);
+    }
+    if intent
+        .pods
+        .iter()
+        .chain(&intent.services)
+        .any(|new| new.addr().is_ipv6())
+    {
+        untried.push("an IPv6 range".into());
+    }
+    let replaces_all_at_once = Action::from(ReplaceAllPods { at_once: true });
+    if draft
+        .steps()
+        .any(|step| step.action == replaces_all_at_once)
+    {
+        untried.push("Services that cannot keep their old addresses meanwhile".into());
+    }
+    if untried.is_empty() {
+        return Ok(None);
+    }
+    let message = format!("This move has never been run with {}.", listed(untried));
+    Ok(Some(Finding::new(
+        Code::UntriedPath,
+        message,
+        "Try it on a spare cluster first.",
+    )))
+}

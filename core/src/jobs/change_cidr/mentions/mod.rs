@@ -1,0 +1,47 @@
+//! Finds what still names an old range once the plan has run.
+
+mod collector;
+mod nodes;
+mod objects;
+
+use super::Job;
+use crate::error::Result;
+use crate::finding::{Code, Finding};
+use crate::ranges::{RangeReplacement, RangeUse};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
+use crate::text::listed;
+use collector::Collector;
+
+/// `after` is the cluster as the plan leaves it.
+pub(super) fn check(
+    job: Job<'_>,
+    replacement: &RangeReplacement,
+    after: &Snapshot,
+) -> Result<Vec<Finding>> {
+    if replacement.former().is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut collector = Collector::new(replacement);
+    for object in after.every_object() {
+        objects::search(&mut collector, after, object)?;
+    }
+    for node in after.all(NODE).map(|object| &object.id.name) {
+        nodes::search_files(&mut collector, job.setup.distro, after, node);
+        nodes::search_firewall(&mut collector, job, node)?;
+    }
+
+    let what = if replacement.used_for == RangeUse::Pods {
+        "pods"
+    } else {
+        "Services"
+    };
+    let old = listed(replacement.former());
+    let new = replacement.new;
+    let findings = [
+        Finding::new(Code::OldRangeMentioned, format!("These name the old range, {old}, and the plan does not change them. Where that means the {what}, it will no longer match."), format!("Add {new} beside the old range before the move, and take the old one out after it.")).if_found_at(collector.important),
+        Finding::new(Code::NewRangeExcluded, format!("These rules make an exception of {new}, or part of it. After the move, that exception covers pods."), "Take the range out of them, or choose another.").if_found_at(collector.exclusions),
+        Finding::new(Code::MinorMention, format!("These name one address in {old}, or have the new range too, or are copies that nothing reads. The plan leaves them."), format!("After the move, take out what meant the {what}, and do not restore such a copy.")).if_found_at(collector.minor),
+    ];
+    Ok(findings.into_iter().flatten().collect())
+}

@@ -1,0 +1,81 @@
+//! Searches a node's files and firewall rules for an old range.
+
+use std::collections::HashSet;
+
+use super::Job;
+use super::collector::{Collector, TextKind};
+use crate::distro::Distro;
+use crate::distro::FileRole;
+use crate::error::Result;
+use crate::finding::Place;
+use crate::hostfile::firewall::{Backend, Dump};
+use crate::snapshot::{Snapshot, node_file};
+use crate::{cni, kube_proxy, text};
+
+pub(super) fn search_files(
+    collector: &mut Collector<'_>,
+    distro: &dyn Distro,
+    snapshot: &Snapshot,
+    node: &str,
+) {
+    for (path, bytes) in snapshot.files_of(node) {
+        let role = distro.file_role(path);
+        if role == FileRole::KeepsOldRange || cni::any_footprint(|network| network.owns_file(path))
+        {
+            continue;
+        }
+        for line in text::lines(&String::from_utf8_lossy(bytes)) {
+            let place =
+                |mention: &str| Place::file(node_file(node, path), line.number).with(mention);
+            collector.search(without_comment(line.text), TextKind::Setting, place);
+            // The plan itself has written the new range here, which says nothing about other lines.
+            if role == FileRole::EditedByPlan {
+                collector.end_section();
+            }
+        }
+        if role == FileRole::Unused {
+            collector.end_harmless_section();
+        } else {
+            collector.end_section();
+        }
+    }
+}
+
+fn without_comment(line: &str) -> &str {
+    if line.trim_start().starts_with('#') {
+        return "";
+    }
+    line.split_once(" #").map_or(line, |(setting, _)| setting)
+}
+
+/// Searches the rules that the cluster has not written itself. It reads those from before the plan,
+/// so that the line numbers are those of the user's file.
+pub(super) fn search_firewall(
+    collector: &mut Collector<'_>,
+    job: Job<'_>,
+    node: &str,
+) -> Result<()> {
+    for backend in Backend::BOTH {
+        let Some((path, text)) = job.snapshot.firewall(node, backend)? else {
+            continue;
+        };
+        let dump = Dump::parse(&text)?;
+        let mut distro_lines = HashSet::new();
+        if let Some(comment) = job.setup.distro.pod_range().forward_rule_comment() {
+            distro_lines.extend(dump.accepts(comment).into_iter().map(|(.., line)| line));
+        }
+        for rule in &dump.rules {
+            let is_from_network = cni::any_footprint(|network| {
+                network.owns_chain(rule.chain) || network.owns_rule(rule)
+            });
+            let is_from_kube_proxy = rule.chain.starts_with(kube_proxy::CHAIN_PREFIX);
+            if !is_from_network && !is_from_kube_proxy && !distro_lines.contains(&rule.line) {
+                collector.search(rule.text, TextKind::Rule, |mention| {
+                    Place::file(&path, rule.line).with(mention)
+                });
+            }
+        }
+        collector.end_section();
+    }
+    Ok(())
+}

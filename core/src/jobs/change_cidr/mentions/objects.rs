@@ -1,0 +1,193 @@
+//! Searches a cluster's objects for an old range.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::error::{Result, json_cause};
+use crate::finding::Place;
+use crate::labels::Labels;
+use crate::snapshot::views::{DEPLOYMENT, Described, POD};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
+use crate::{cidr, cni};
+use serde_json::value::RawValue;
+
+use super::collector::{Collector, TextKind};
+use crate::snapshot::views::Metadata;
+
+/// Kinds that only record what has happened, or describe a schema.
+const RECORD_KINDS: [&str; 5] = [
+    "Event",
+    "IPAddress",
+    "ControllerRevision",
+    "CustomResourceDefinition",
+    "Lease",
+];
+
+pub(super) fn search(
+    collector: &mut Collector<'_>,
+    snapshot: &Snapshot,
+    object: &Object,
+) -> Result<()> {
+    if is_generated(snapshot, object)? {
+        return Ok(());
+    }
+    let json = object.lean();
+    let mut sections: BTreeMap<String, &RawValue> =
+        serde_json::from_slice(&json).map_err(|_| object.fault("it is no mapping"))?;
+    sections.remove("status");
+    if let Some(metadata) = sections.remove("metadata") {
+        let metadata: Metadata = serde_json::from_str(metadata.get())
+            .map_err(|error| object.fault(&json_cause(&error)))?;
+        search_annotations(collector, &object.id, &metadata.annotations);
+    }
+
+    let kind = &object.id.kind;
+    let is_policy = kind.ends_with("NetworkPolicy") || kind.ends_with("NetworkSet");
+    let mut search = FieldSearch {
+        collector,
+        id: &object.id,
+        kind: if is_policy {
+            TextKind::Rule
+        } else {
+            TextKind::Setting
+        },
+    };
+    for (key, section) in sections {
+        // Most objects name no such range, and need not be parsed.
+        if is_policy || search.collector.has_mention(section.get()) {
+            let value = serde_json::from_str(section.get())
+                .map_err(|_| object.fault("it is nested too deeply"))?;
+            search.visit(&value, &key);
+        }
+    }
+    collector.end_section();
+    Ok(())
+}
+
+fn search_annotations(collector: &mut Collector<'_>, id: &ObjectRef, annotations: &Labels) {
+    for (key, value) in annotations.iter().filter(|(key, _)| !is_bookkeeping(key)) {
+        let place =
+            |mention: &str| Place::object(id).with(format!("{mention} in the annotation {key}"));
+        collector.search(value, TextKind::Setting, place);
+        collector.end_section();
+    }
+}
+
+/// Whether tools write this annotation for themselves, or it has a finding of its own.
+fn is_bookkeeping(key: &str) -> bool {
+    key == "kubectl.kubernetes.io/last-applied-configuration"
+        || key.starts_with("k8s.v1.cni.cncf.io/network")
+        || is_handled_by_network(key)
+}
+
+fn is_handled_by_network(key: &str) -> bool {
+    cni::any_footprint(|network| network.handles_annotation(key))
+}
+
+/// A search through the fields of one object.
+struct FieldSearch<'a, 'c> {
+    collector: &'a mut Collector<'c>,
+    id: &'a ObjectRef,
+    kind: TextKind,
+}
+
+impl FieldSearch<'_, '_> {
+    fn visit(&mut self, value: &Value, path: &str) {
+        match value {
+            Value::String(text) => {
+                self.collector
+                    .search(text, self.kind, |mention| place(self.id, mention, path));
+                // A policy lists its ranges in separate strings. Elsewhere, each string stands alone.
+                if self.kind == TextKind::Setting {
+                    self.collector.end_section();
+                }
+            }
+            Value::Array(items) => {
+                if self.kind == TextKind::Rule
+                    && (path.ends_with(".except") || path.ends_with(".notNets"))
+                {
+                    self.check_exceptions(items, path);
+                }
+                for (index, item) in items.iter().enumerate() {
+                    self.visit(item, &format!("{path}[{index}]"));
+                }
+            }
+            Value::Object(fields) => {
+                let sorted: BTreeMap<&String, &Value> = fields.iter().collect();
+                for (key, field) in sorted {
+                    if !is_handled_by_network(key) {
+                        self.visit(field, &format!("{path}.{key}"));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Records a list of exceptions that has the new range, but did not have the old one.
+    fn check_exceptions(&mut self, items: &[Value], path: &str) {
+        let replacement = self.collector.replacement;
+        let ranges: Vec<IpNet> = items
+            .iter()
+            .filter_map(|item| item.as_str()?.parse().ok())
+            .collect();
+        let covers_old = |range: &IpNet| replacement.former().iter().any(|old| range.contains(old));
+        if ranges.iter().any(covers_old) {
+            return;
+        }
+        if let Some(range) = ranges
+            .iter()
+            .find(|&&range| cidr::overlaps(range, replacement.new))
+        {
+            self.collector
+                .exclusions
+                .push(place(self.id, &range.to_string(), path));
+        }
+    }
+}
+
+fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
+    Place::object(id).with(format!("{mention} in {path}"))
+}
+
+/// Whether something keeps the object up to date, or makes it from a source that is searched instead.
+fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
+    let id = &object.id;
+    let is_record = RECORD_KINDS.contains(&id.kind.as_str())
+        || cni::any_footprint(|network| network.owns_object(id));
+    let is_control_plane_pod = id.is(POD)
+        && id.namespace == "kube-system"
+        && (id.name.starts_with("kube-apiserver")
+            || id.name.starts_with("kube-controller-manager"));
+    let lists_pods_of_service =
+        id.kind.starts_with("Endpoint") && object.may_contain("\"targetRef\"");
+    Ok(is_record
+        || is_control_plane_pod
+        || lists_pods_of_service
+        || is_made_from_template(snapshot, object)?)
+}
+
+fn is_made_from_template(snapshot: &Snapshot, object: &Object) -> Result<bool> {
+    let owner: Option<ObjectRef> = match object.id.kind.as_str() {
+        "ReplicaSet" | "Job" => object
+            .view::<Described>()?
+            .metadata
+            .controller(&object.id.namespace),
+        _ => object.pod_owner.as_deref().cloned(),
+    };
+    let Some(owner) = owner else {
+        return Ok(false);
+    };
+    // A capture has no ReplicaSets. Their names are that of their Deployment, followed by a hash.
+    if owner.kind == "ReplicaSet"
+        && let Some((deployment, _)) = owner.name.rsplit_once('-')
+        && snapshot
+            .get(&DEPLOYMENT.named(&owner.namespace, deployment))
+            .is_some()
+    {
+        return Ok(true);
+    }
+    Ok(snapshot.get(&owner).is_some())
+}

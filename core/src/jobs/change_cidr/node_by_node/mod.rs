@@ -1,0 +1,167 @@
+//! The strategy for a network that gives each node one subnet.
+//!
+//! One node after another is drained, gets its new subnet, and is checked. Where the subnet is the
+//! Node's podCIDR, the Node is deleted and created again, because that field cannot be edited.
+//!
+//! A network with pools needs the second half of this too, if the distribution assigns podCIDRs.
+//! Its pods have moved by then, so no node is drained.
+
+mod pod_cidrs;
+mod steps;
+mod survey;
+mod turn;
+
+use std::collections::BTreeMap;
+
+use super::{Job, checks, firewall, policies, summary};
+use crate::cni::NodeSubnets;
+use crate::error::Result;
+use crate::finding::{Finding, Severity};
+use crate::jobs::blocks::cordon;
+use crate::plan::Draft;
+use crate::ranges::{RangeReplacement, RangeUse};
+use crate::text::{counted, short_list};
+use survey::Survey;
+use turn::Turn;
+
+pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
+    let survey = Survey::take(job, draft)?;
+    if let Some(subnets) = &survey.subnets {
+        introduce(&survey, draft)?;
+        draft.raise(check(&survey, subnets.as_ref())?);
+    }
+    if !draft.is_blocked() && !survey.replacements.is_empty() {
+        let turns = steps::write(&survey, draft)?;
+        review(&survey, &turns, draft)?;
+    }
+    if survey.subnets.is_some() {
+        check_firewall(&survey, draft)?;
+    }
+    Ok(survey.replacements)
+}
+
+/// Writes the part of the summary that a blocked plan has too.
+fn introduce(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let summary = draft.summary();
+    summary.subject = summary::pod_move_subject(survey.job, survey.census.pod_count)?;
+    for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
+        summary.title = summary::title(survey.job.intent, &ranges.old);
+        summary.address_space.extend(space.usage(
+            &ranges.old,
+            RangeUse::Pods,
+            ranges.old.is_empty(),
+        ));
+    }
+    Ok(())
+}
+
+fn check(survey: &Survey<'_>, subnets: &dyn NodeSubnets) -> Result<Vec<Finding>> {
+    let mut findings = survey.settings.check_nodes()?;
+    if survey.census.pods.count() > 0 {
+        // A cordoned node takes its turn like any other, so it matters only if all are cordoned.
+        let cordoned = checks::cordoned_nodes(survey.job.snapshot)?;
+        findings.extend(cordoned.filter(|finding| finding.severity == Severity::Blocker));
+    }
+    for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
+        let mut about_range = space.check();
+        if !checks::has_blocker(&about_range) {
+            about_range.extend(survey.settings.check_range(ranges.new, space));
+        }
+        findings.extend(about_range);
+        findings.extend(subnets.check(ranges.new, space)?);
+    }
+    findings.extend(survey.census.pods.check());
+    findings.dedup();
+    Ok(findings)
+}
+
+fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let has_distro_rules = survey
+        .job
+        .setup
+        .distro
+        .pod_range()
+        .forward_rule_comment()
+        .is_some();
+    for new in survey.new_ranges() {
+        if new.addr().is_ipv4() && (survey.is_underway || has_distro_rules) {
+            draft.raise(firewall::check(survey.job, new)?);
+        }
+    }
+    Ok(())
+}
+
+/// Adds the summary's lines, and the findings that follow from the steps.
+fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<()> {
+    survey.settings.review(&survey.pod_move(turns)?, draft)?;
+    if !draft.has_steps() {
+        return Ok(());
+    }
+    draft.raise(checks::unready_nodes(survey.job.snapshot)?);
+    review_recreated_nodes(survey, turns, draft)?;
+
+    let drains_nodes = turns.iter().any(|turn| turn.is_drained);
+    let restarts_agents = turns.iter().any(|turn| turn.restarts_agent);
+    let summary = draft.summary();
+    if restarts_agents {
+        summary
+            .restarts
+            .push("On one node at a time, its network's agent or its kubelet, or both.".into());
+    }
+    if drains_nodes {
+        let pods = counted(survey.census.pods.count(), "pod");
+        summary.restarts.push(format!("{pods}, node by node and within their disruption budgets. A pod may be evicted more than once."));
+    }
+    survey.census.pods.describe_disruption(summary);
+    if let Some(subnets) = &survey.subnets
+        && restarts_agents
+    {
+        if drains_nodes {
+            draft.raise(outage_with_policies(survey.job, subnets.outage())?);
+        } else {
+            draft.raise([subnets.outage()]);
+        }
+    }
+    Ok(())
+}
+
+fn review_recreated_nodes(
+    survey: &Survey<'_>,
+    turns: &[Turn<'_>],
+    draft: &mut Draft,
+) -> Result<()> {
+    let recreated = turns
+        .iter()
+        .filter_map(|turn| Some((&turn.node.id.name, (turn.node, turn.pod_cidrs?))));
+    let recreated: BTreeMap<_, _> = recreated.collect();
+    if recreated.is_empty() {
+        return Ok(());
+    }
+    draft.raise(cordon::check_finalizers(
+        recreated.values().map(|(node, _)| *node),
+    )?);
+    let assignments = recreated
+        .iter()
+        .map(|(name, (_, pod_cidrs))| format!("{} for {name}", pod_cidrs.after.join(",")));
+    let assignments = short_list(assignments);
+    draft.summary().changes.push(format!("Nodes are deleted and made again with new blocks, and with no reset or join: {assignments}."));
+    survey.job.setup.network.review_recreated_nodes(draft);
+    Ok(())
+}
+
+/// While pods are in both ranges, the network masquerades the calls between the two.
+fn outage_with_policies(job: Job<'_>, outage: Finding) -> Result<Vec<Finding>> {
+    let Some(controller) = policies::separate_controller(job.snapshot)? else {
+        let places = policies::with_ingress_rules(job.snapshot)?.into_iter();
+        return Ok(vec![outage.at(places.map(|place| {
+            place.with("may drop such calls, if anything enforces it")
+        }))]);
+    };
+    let network = job.setup.network.name();
+    let cause = format!(
+        "{network} masquerades the calls between the two ranges, and {controller} enforces policies beside it."
+    );
+    let mut findings = vec![outage];
+    findings.extend(policies::check(job.snapshot, &cause)?);
+    Ok(findings)
+}

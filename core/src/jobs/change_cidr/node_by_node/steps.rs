@@ -1,0 +1,188 @@
+//! The order of a move that goes node by node, and of its rollback.
+
+use std::collections::BTreeSet;
+
+use super::survey::Survey;
+use super::turn::{Rollback, Turn};
+use crate::cni::NodeSubnets;
+use crate::error::Result;
+use crate::jobs::blocks::probe;
+use crate::plan::{Draft, RollbackStep};
+use crate::ranges::{RangeMove, family_suffix};
+use crate::snapshot::Object;
+use crate::snapshot::views::{NODE, Pod};
+
+/// Adds all steps, and returns what each node goes through.
+pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec<Turn<'s>>> {
+    let way_back: Vec<RangeMove> = survey
+        .new_ranges()
+        .into_iter()
+        .filter_map(|new| survey.way_back(new))
+        .collect();
+    let turns = turns(survey, !way_back.is_empty())?;
+    let pod_move = survey.pod_move(&turns)?;
+
+    let undo_prepare = survey.settings.prepare(&pod_move, draft)?;
+    let undo_settings = survey.settings.write_settings(&pod_move, draft)?;
+
+    let network = survey.job.setup.network.name();
+    let old_range_is_lost =
+        format!("{network}'s settings no longer have the range that these nodes are in.");
+    let cannot_return = way_back.is_empty() && turns.iter().any(|turn| turn.is_drained);
+    let no_way_back = cannot_return.then_some(old_range_is_lost.as_str());
+    draft.phase("Move one node at a time", no_way_back);
+    let mut rollback = Rollback {
+        way_back,
+        network_edits: Vec::new(),
+    };
+    let mut undo_network = None;
+    if let Some(subnets) = &survey.subnets {
+        let written = subnets.write_settings(&survey.replacements, draft)?;
+        rollback.network_edits = written.step_ids;
+        undo_network = written.undo;
+    }
+    let undo_turns = take_turns(survey, &turns, &rollback, no_way_back, draft)?;
+    let activation = survey.settings.activate(&pod_move, draft)?;
+
+    draft.phase("Remove the old range", None);
+    let mut undo_removal = Vec::new();
+    if let Some(subnets) = &survey.subnets {
+        undo_removal = remove_old_ranges(survey, subnets.as_ref(), &turns, &rollback, draft)?;
+    }
+    let undo_finish = survey.settings.finish(&pod_move, draft)?;
+
+    draft.add_rollback(undo_finish);
+    draft.add_rollback(activation.undo_before_pods_return);
+    draft.add_rollback(undo_settings);
+    draft.add_rollback(undo_network);
+    draft.add_rollback(undo_turns);
+    draft.add_rollback(activation.undo_after_pods_return);
+    if let Some(back) = rollback.way_back.first() {
+        let probe = probe::pod_network(
+            "undo-probe",
+            "The old range must work again.",
+            back,
+            survey.census.has_dns,
+        );
+        draft.add_rollback([probe.triggered_by(&rollback.network_edits)]);
+    }
+    draft.add_rollback(undo_removal);
+    draft.add_rollback(undo_prepare);
+    Ok(turns)
+}
+
+/// Decides what each node goes through. Workers go first, so that the control planes are untouched
+/// if the move turns out not to work.
+fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>>> {
+    let snapshot = survey.job.snapshot;
+    let control_planes = survey.job.setup.distro.control_planes(snapshot)?;
+    let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
+    nodes.sort_by_key(|node| control_planes.contains(&node.id.name.as_str()));
+
+    let mut turns = Vec::new();
+    for &node in &nodes {
+        let name = node.id.name.as_str();
+        let pod_cidrs = survey.pod_cidrs.change_of(name);
+        let is_drained = survey.must_drain(node)?;
+        // An interrupted plan may have recreated the Node without restarting anything.
+        let may_be_recreated = pod_cidrs.is_some() || survey.was_interrupted();
+        let mut turn = Turn {
+            node,
+            pod_cidrs,
+            is_drained,
+            restarts_agent: may_be_recreated,
+            restarts_kubelet: may_be_recreated,
+            peer: None,
+        };
+        if let Some(subnets) = &survey.subnets {
+            let has_new_ranges = survey
+                .replacements
+                .iter()
+                .all(|replacement| subnets.is_running_with(name, replacement.new));
+            turn.restarts_agent =
+                is_drained || edits_network || (survey.is_underway && !has_new_ranges);
+            turn.restarts_kubelet &= is_drained;
+        } else {
+            turn.peer = nodes
+                .iter()
+                .map(|other| other.id.name.as_str())
+                .find(|other| *other != name);
+        }
+        turns.push(turn);
+    }
+    Ok(turns)
+}
+
+/// A pod with no controller is gone for good with its node's turn. So the nodes that have such a pod
+/// come last, and the plan can be rolled back for as long as possible.
+fn take_turns(
+    survey: &Survey<'_>,
+    turns: &[Turn<'_>],
+    rollback: &Rollback,
+    no_way_back: Option<&str>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let pods = &survey.census.pods;
+    let mut nodes_with_unmanaged_pods = BTreeSet::new();
+    for object in &pods.unmanaged {
+        nodes_with_unmanaged_pods.insert(object.view::<Pod>()?.spec.node_name);
+    }
+    let (last, first): (Vec<_>, Vec<_>) = turns
+        .iter()
+        .partition(|turn| nodes_with_unmanaged_pods.contains(&turn.node.id.name));
+
+    let mut undo_by_node = Vec::new();
+    for turn in first {
+        undo_by_node.push(turn.take(survey, rollback, draft)?);
+    }
+    pods.delete_unmanaged("It would lose its network with its node's bridge.", draft)?;
+    draft.phase("Move the remaining nodes", no_way_back);
+    for turn in last {
+        undo_by_node.push(turn.take(survey, rollback, draft)?);
+    }
+    Ok(undo_by_node.into_iter().rev().flatten().collect())
+}
+
+/// Checks the new ranges, and then deletes the rules and routes that remain of the old ones. The
+/// rollback does the same for the new ranges.
+fn remove_old_ranges(
+    survey: &Survey<'_>,
+    subnets: &dyn NodeSubnets,
+    turns: &[Turn<'_>],
+    rollback: &Rollback,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let restarts_agents = turns.iter().any(|turn| turn.restarts_agent);
+    if restarts_agents {
+        for ranges in &survey.moves {
+            let name = format!("probe-after-move{}", family_suffix(ranges.new));
+            let why = "Nothing is deleted unless this passes.";
+            draft.push(probe::pod_network(
+                &name,
+                why,
+                ranges,
+                survey.census.has_dns,
+            ))?;
+        }
+    }
+    let mut undo = Vec::new();
+    for node in turns.iter().map(|turn| &turn.node.id.name) {
+        for replacement in &survey.replacements {
+            let new = replacement.new;
+            for old in survey.old_subnet_ranges(replacement) {
+                if restarts_agents || subnets.has_leftovers(node, old, replacement)? {
+                    draft.push(subnets.remove_leftovers(node, old, new, replacement))?;
+                }
+            }
+            if let Some(back) = survey.way_back(new) {
+                let remove_new = subnets.remove_leftovers(node, new, back.new, replacement);
+                undo.push(
+                    remove_new
+                        .for_rollback()
+                        .triggered_by(&rollback.network_edits),
+                );
+            }
+        }
+    }
+    Ok(undo)
+}

@@ -1,0 +1,217 @@
+//! Where a cluster stands in a move that goes node by node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use super::pod_cidrs::PodCidrs;
+use super::turn::Turn;
+use crate::cidr;
+use crate::cni::{NodeSubnets, Strategy};
+use crate::distro::{PodCidrAllocation, PodMove, PodSettings};
+use crate::error::Result;
+use crate::jobs::blocks::cordon;
+use crate::jobs::change_cidr::census::{Census, Destination};
+use crate::jobs::change_cidr::{Job, address_space, checks, source_addresses};
+use crate::plan::Draft;
+use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse};
+use crate::snapshot::Object;
+
+/// `replacements`, `spaces` and `moves` have one entry for each address family that moves.
+pub(super) struct Survey<'s> {
+    pub job: Job<'s>,
+    pub settings: Box<dyn PodSettings + 's>,
+    /// This is `None` for a network with pools. Only the Nodes' podCIDRs change then.
+    pub subnets: Option<Box<dyn NodeSubnets + 's>>,
+    pub replacements: Vec<RangeReplacement>,
+    pub spaces: Vec<AddressSpace>,
+    /// Beside the old ranges of the settings, these have those in which only pods are left.
+    pub moves: Vec<RangeMove>,
+    pub pod_cidrs: PodCidrs<'s>,
+    pub census: Census<'s>,
+    /// The nodes whose subnet the network would give up, although it may be in the new range.
+    nodes_losing_subnet: BTreeSet<String>,
+    /// Whether a setting, a rule or a Node still shows an old range.
+    pub is_underway: bool,
+}
+
+impl<'s> Survey<'s> {
+    /// Raises the findings about ranges that the cluster cannot have.
+    pub(super) fn take(job: Job<'s>, draft: &mut Draft) -> Result<Self> {
+        let Job {
+            snapshot,
+            intent,
+            setup,
+        } = job;
+        let subnets = match setup.network.strategy() {
+            Strategy::NodeByNode(network) => Some(network.survey(snapshot)?),
+            Strategy::SideBySide(_) => None,
+        };
+        let mut survey = Self {
+            job,
+            settings: setup.distro.pod_range().survey(snapshot, &intent.pods)?,
+            subnets,
+            replacements: Vec::new(),
+            spaces: Vec::new(),
+            moves: Vec::new(),
+            pod_cidrs: PodCidrs::of(snapshot)?,
+            census: Census::empty(snapshot)?,
+            nodes_losing_subnet: BTreeSet::new(),
+            is_underway: false,
+        };
+        for &new in &intent.pods {
+            if survey.has_family(new)? {
+                survey.add_family(new, draft)?;
+            } else {
+                draft.raise([checks::no_range_of_family(new, "pods")]);
+            }
+        }
+        survey.is_underway |= survey.pod_cidrs.changes_any();
+        if survey.subnets.is_some() {
+            survey.find_pods()?;
+        }
+        Ok(survey)
+    }
+
+    fn has_family(&self, new: IpNet) -> Result<bool> {
+        let Some(subnets) = &self.subnets else {
+            return Ok(true);
+        };
+        let settings = self
+            .job
+            .setup
+            .distro
+            .pod_range()
+            .settings(self.job.snapshot)?;
+        let is_in_settings = settings
+            .iter()
+            .any(|setting| cidr::same_family(setting.range, new));
+        Ok(subnets.has_family(new, is_in_settings))
+    }
+
+    fn add_family(&mut self, new: IpNet, draft: &mut Draft) -> Result<()> {
+        let job = self.job;
+        let services = address_space::service_claims(job)?;
+        let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
+        replacement.add_old(job.intent.previous.iter().copied());
+        self.settings.find_old_ranges(&mut replacement);
+        // If Nodes get their podCIDRs from a setting, pods are in that range whatever it overlaps.
+        if !job.setup.distro.pod_range().assigns_pod_cidrs() {
+            replacement
+                .forget_overlapping(&Vec::from_iter(services.iter().map(|claim| claim.range)));
+        }
+
+        let is_unfinished = self.settings.shows_unfinished_move(new);
+        self.is_underway |= is_unfinished;
+        if let Some(subnets) = &self.subnets {
+            if !replacement.former().is_empty() {
+                self.nodes_losing_subnet
+                    .extend(subnets.nodes_losing_subnet(new, is_unfinished)?);
+            }
+            let network_ranges = subnets.old_ranges(new);
+            self.is_underway |= !network_ranges.is_empty();
+            replacement.add_old(network_ranges);
+        }
+
+        let space = address_space::around(job, new, replacement.old.clone(), services)?;
+        replacement.outside = space.outside_networks();
+        if job.setup.network.uses_pod_cidrs()
+            || self.settings.pod_cidr_allocation() != PodCidrAllocation::Off
+        {
+            draft.raise(self.pod_cidrs.assign(
+                &replacement,
+                self.settings.pod_cidr_length(new),
+                &space,
+            ));
+        }
+        self.replacements.push(replacement);
+        self.spaces.push(space);
+        Ok(())
+    }
+
+    fn find_pods(&mut self) -> Result<()> {
+        let snapshot = self.job.snapshot;
+        let destination = Destination {
+            new: &self.new_ranges(),
+            kept: &[],
+        };
+        self.census = Census::take(snapshot, &destination, &self.nodes_losing_subnet)?;
+        for replacement in &self.replacements {
+            let new = replacement.new;
+            let known = Vec::from_iter(replacement.old.iter().chain(&replacement.stale).copied());
+            let destination = Destination {
+                new: &[new],
+                kept: &[],
+            };
+            let mut old = destination.ranges_to_leave(self.census.moving_addresses(), &known);
+            // Without podCIDRs, the Nodes do not show whether they have moved. Their pods do.
+            self.is_underway |= !old.is_empty() && !self.job.setup.network.uses_pod_cidrs();
+            old.extend(self.old_subnet_ranges(replacement));
+            self.moves.push(RangeMove {
+                old: old.into_iter().collect(),
+                new,
+            });
+        }
+        self.census.add_foreign_pods_in(&self.moves)?;
+        self.census.pods.assume_nodes_are_drained(snapshot)
+    }
+
+    pub(super) fn new_ranges(&self) -> Vec<IpNet> {
+        self.replacements
+            .iter()
+            .map(|replacement| replacement.new)
+            .collect()
+    }
+
+    /// The old ranges from which the network may have given a node its subnet.
+    pub(super) fn old_subnet_ranges(&self, replacement: &RangeReplacement) -> BTreeSet<IpNet> {
+        let mut ranges = replacement.old.clone();
+        ranges.extend(self.way_back(replacement.new).map(|back| back.new));
+        ranges
+    }
+
+    /// The move that undoes the one to this range, if the network's settings still show the old range.
+    pub(super) fn way_back(&self, new: IpNet) -> Option<RangeMove> {
+        let replaced = self.subnets.as_ref()?.replaced_range(new)?;
+        Some(RangeMove {
+            old: vec![new],
+            new: replaced,
+        })
+    }
+
+    /// Whether a node must be drained, because it has not yet been seen to work in the new range.
+    pub(super) fn must_drain(&self, node: &Object) -> Result<bool> {
+        let Some(subnets) = &self.subnets else {
+            return Ok(false);
+        };
+        let name = &node.id.name;
+        Ok(subnets.has_old_addresses(name, &self.new_ranges())?
+            || self.pod_cidrs.change_of(name).is_some()
+            || self.census.pods.nodes.contains(name)
+            || self.nodes_losing_subnet.contains(name)
+            || cordon::has_unfinished_change(node)?)
+    }
+
+    /// Whether an earlier plan has stopped the allocation of podCIDRs, and so may have recreated Nodes.
+    pub(super) fn was_interrupted(&self) -> bool {
+        self.is_underway && self.settings.pod_cidr_allocation() == PodCidrAllocation::Paused
+    }
+
+    pub(super) fn pod_move(&self, turns: &[Turn<'_>]) -> Result<PodMove<'_>> {
+        let mut changed_interfaces = BTreeMap::new();
+        if let Some(subnets) = &self.subnets {
+            for turn in turns.iter().filter(|turn| turn.is_drained) {
+                changed_interfaces.insert(turn.node.id.name.clone(), vec![subnets.bridge()]);
+            }
+        }
+        Ok(PodMove {
+            replacements: &self.replacements,
+            is_underway: self.is_underway,
+            kept_ranges: Vec::new(),
+            recreates_nodes: self.pod_cidrs.changes_any(),
+            kube_proxy_restarts_later: source_addresses::is_detecting_by_interface(self.job)?,
+            changed_interfaces,
+            has_builtin_network: self.job.setup.has_builtin_network,
+        })
+    }
+}

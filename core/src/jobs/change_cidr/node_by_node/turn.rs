@@ -1,0 +1,215 @@
+//! The steps that one node goes through. The rollback takes the same steps towards the old range.
+
+use super::pod_cidrs::PodCidrChange;
+use super::survey::Survey;
+use crate::action::{
+    Action, EvictPodNetworkPods, RecreateNodePods, RecreateWithAddresses, RestartUnit, Target,
+};
+use crate::cni::AgentRestart;
+use crate::distro::Distro;
+use crate::distro::RestartAndWait;
+use crate::error::Result;
+use crate::jobs::blocks::{cordon, probe};
+use crate::plan::{Change, Draft, RollbackStep, Step};
+use crate::ranges::RangeMove;
+use crate::snapshot::Object;
+use crate::snapshot::views::Node;
+
+/// What is the same for the rollback of every node.
+pub(super) struct Rollback {
+    /// One move for each address family whose old range the network's settings still show.
+    pub way_back: Vec<RangeMove>,
+    /// The ids of the steps that have edited the network's settings.
+    pub network_edits: Vec<String>,
+}
+
+pub(super) struct Turn<'s> {
+    pub node: &'s Object,
+    /// This is set if the Node is recreated.
+    pub pod_cidrs: Option<&'s PodCidrChange>,
+    /// Whether its pods are evicted and its bridge is deleted.
+    pub is_drained: bool,
+    pub restarts_agent: bool,
+    pub restarts_kubelet: bool,
+    /// Another node that its pods must reach afterwards.
+    pub peer: Option<&'s str>,
+}
+
+#[derive(Clone, Copy)]
+enum Towards {
+    NewRange,
+    OldRange,
+}
+
+impl Turn<'_> {
+    /// Adds the node's steps, and returns their rollback.
+    pub(super) fn take(
+        &self,
+        survey: &Survey<'_>,
+        rollback: &Rollback,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let name = &self.node.id.name;
+        // The Node is identified by its name alone, because it may be recreated in between.
+        let target = || Target::named(self.node.id.clone());
+
+        let mut undo_cordon = Vec::new();
+        if self.is_drained {
+            let cordon = cordon::set(&format!("cordon@{name}"), self.node, target())?;
+            undo_cordon = self.add_cordon_change(cordon, draft)?;
+        }
+        let mut node_changes = Vec::new();
+        for step in self.steps(survey, &survey.moves, Towards::NewRange)? {
+            let changes_node = matches!(
+                step.action,
+                Action::RecreateWithAddresses(_) | Action::HostCommand(_)
+            );
+            let id = draft.push(step)?;
+            if changes_node {
+                node_changes.push(id);
+            }
+        }
+        let mut undo = Vec::new();
+        if self.is_drained {
+            let node: Node = self.node.view()?;
+            let uncordon = cordon::lift(
+                &format!("open-node@{name}"),
+                cordon::annotation_value(&node),
+                target(),
+            );
+            undo = self.add_cordon_change(uncordon, draft)?;
+        }
+
+        if !self.is_drained || !rollback.way_back.is_empty() {
+            let agent_restart = self.agent_restart(survey, &rollback.way_back).restart;
+            for step in self.steps(survey, &rollback.way_back, Towards::OldRange)? {
+                let mut triggers = node_changes.clone();
+                // An agent may have restarted by itself since its settings were edited.
+                if agent_restart.contains(&step) {
+                    triggers.extend_from_slice(&rollback.network_edits);
+                }
+                undo.push(step.for_rollback().triggered_by(&triggers));
+            }
+        }
+        undo.extend(undo_cordon);
+        Ok(undo)
+    }
+
+    /// A cordon that this plan both sets and lifts need not be simulated. With thousands of nodes,
+    /// that saves time.
+    fn add_cordon_change(&self, change: Change, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        if cordon::has_unfinished_change(self.node)? {
+            return draft.add(change);
+        }
+        for step in change.steps {
+            draft.push_without_simulating(step);
+        }
+        Ok(change.undo)
+    }
+
+    fn agent_restart(&self, survey: &Survey<'_>, moves: &[RangeMove]) -> AgentRestart {
+        if !self.restarts_agent {
+            return AgentRestart::default();
+        }
+        let job = survey.job;
+        let agent = job
+            .setup
+            .network
+            .restart_agent(job.snapshot, &self.node.id.name, moves);
+        if self.is_drained {
+            agent
+        } else {
+            AgentRestart {
+                restart: agent.restart,
+                ..AgentRestart::default()
+            }
+        }
+    }
+
+    /// The steps between the cordon and the uncordon.
+    fn steps(
+        &self,
+        survey: &Survey<'_>,
+        moves: &[RangeMove],
+        towards: Towards,
+    ) -> Result<Vec<Step>> {
+        let name = &self.node.id.name;
+        let mut steps = Vec::new();
+        if self.is_drained {
+            let why =
+                "Its pods are about to lose their network. Each disruption budget is honoured.";
+            steps.push(Step::new(
+                "vacate",
+                why,
+                EvictPodNetworkPods { node: name.clone() },
+            ));
+        }
+        steps.extend(self.recreate_node(towards));
+        if self.is_drained
+            && let Some(subnets) = &survey.subnets
+        {
+            steps.push(subnets.clear_node(name));
+        }
+
+        let agent = self.agent_restart(survey, moves);
+        steps.extend(agent.clean_up_before);
+        steps.extend(agent.restart);
+        if self.restarts_kubelet {
+            steps.extend(self.restart_kubelet(survey.job.setup.distro)?);
+        }
+        steps.extend(agent.clean_up_after);
+
+        if self.is_drained {
+            let why = "The pods that stayed have lost their network.";
+            steps.push(Step::new(
+                "recreate-daemons",
+                why,
+                RecreateNodePods {
+                    node: name.clone(),
+                    moves: moves.into(),
+                },
+            ));
+        }
+        if self.is_drained || self.restarts_kubelet {
+            let mut nodes = vec![name.clone()];
+            nodes.extend(self.peer.map(String::from));
+            let why = "No other node moves unless this one works.";
+            steps.push(probe::nodes(
+                &format!("probe-node@{name}"),
+                why,
+                nodes,
+                false,
+            ));
+        }
+        Ok(steps)
+    }
+
+    fn recreate_node(&self, towards: Towards) -> Option<Step> {
+        let PodCidrChange { before, after } = self.pod_cidrs?;
+        let (from, to) = match towards {
+            Towards::NewRange => (before, after),
+            Towards::OldRange => (after, before),
+        };
+        let id = &self.node.id;
+        let why = "A podCIDR cannot change. All else about the Node is kept, its status too.";
+        let recreate = RecreateWithAddresses::new(id.clone(), from.clone(), to.clone());
+        Some(Step::new(
+            &format!("recreate-node@{}", id.name),
+            why,
+            recreate,
+        ))
+    }
+
+    fn restart_kubelet(&self, distro: &dyn Distro) -> Result<Vec<Step>> {
+        let name = &self.node.id.name;
+        let node: Node = self.node.view()?;
+        let why = "The node's CSI drivers are registered with the new Node only at a start.";
+        let restart = Step::new(
+            "restart-kubelet",
+            why,
+            RestartUnit::new(name, distro.kubelet_unit(&node)),
+        );
+        let waits = RestartAndWait::of_kubelet(name, &node).if_pods_can_be_ready(!self.is_drained);
+        Ok(waits.around("", vec![restart]))
+    }
+}

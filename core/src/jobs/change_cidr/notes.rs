@@ -1,0 +1,68 @@
+//! Annotations with which a move tells a later plan what remains to be done.
+
+use serde_json::{Value, json};
+
+use crate::action::{SetFields, Target};
+use crate::error::Result;
+use crate::field_edits::FieldEdits;
+use crate::manifest::FieldPath;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::snapshot::views::Described;
+use crate::snapshot::{ObjectRef, Snapshot};
+
+pub(super) const WHY_WRITE: &str =
+    "If the move is interrupted, a new plan still knows what is left of it.";
+pub(super) const WHY_REMOVE: &str = "The move is done.";
+
+pub(super) fn read(snapshot: &Snapshot, id: &ObjectRef, key: &str) -> Result<Option<String>> {
+    match snapshot.get(id) {
+        Some(object) => Ok(object.view::<Described>()?.metadata.annotations.remove(key)),
+        None => Ok(None),
+    }
+}
+
+/// Adds the step that merges `annotations` into an object's, if that changes anything. A `null`
+/// removes an annotation.
+pub(super) fn write(
+    step_name: &str,
+    reason: &str,
+    id: &ObjectRef,
+    annotations: &Value,
+    draft: &mut Draft,
+) -> Result<Option<RollbackStep>> {
+    let Some(object) = draft.state().get(id) else {
+        return Ok(None);
+    };
+    let mut before: Value = object.read()?;
+    let mut after = before.clone();
+    json_patch::merge(
+        &mut after,
+        &json!({"metadata": {"annotations": annotations}}),
+    );
+    remove_empty_annotations(&mut before);
+    let removes_the_last = remove_empty_annotations(&mut after);
+
+    // An edit that adds the first annotation also creates the mapping. Its reverse removes both.
+    let edits = if removes_the_last {
+        FieldEdits::between(&after, &before).reversed()
+    } else {
+        FieldEdits::between(&before, &after)
+    };
+    if edits.is_empty() {
+        return Ok(None);
+    }
+    let action = SetFields {
+        target: Target::of(object),
+        edits,
+    };
+    draft.edit(Step::new(step_name, reason, action)).map(Some)
+}
+
+/// Returns whether the object had an empty mapping of annotations.
+fn remove_empty_annotations(object: &mut Value) -> bool {
+    let is_empty = object["metadata"]["annotations"] == json!({});
+    if is_empty {
+        FieldPath::of("metadata.annotations").remove(object, 0);
+    }
+    is_empty
+}

@@ -1,0 +1,94 @@
+//! The admission webhooks and policies that could refuse a recreated Service or pod.
+
+use serde_json::Value;
+
+use super::survey::Survey;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::snapshot::views::{ADMISSION, SERVICE};
+use crate::snapshot::{Object, Snapshot};
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Whether a list in a webhook's rule has one of these words, or a wildcard.
+fn matches_any(list: &Value, words: &[&str]) -> bool {
+    items(list)
+        .filter_map(Value::as_str)
+        .any(|entry| entry.starts_with('*') || words.contains(&entry))
+}
+
+/// Whether a webhook is asked about the creation or deletion of any of these core resources.
+fn intercepts(webhook: &Value, resources: &[&str]) -> bool {
+    items(&webhook["rules"]).any(|rule| {
+        matches_any(&rule["apiGroups"], &[""])
+            && matches_any(&rule["resources"], resources)
+            && matches_any(&rule["operations"], &["CREATE", "DELETE"])
+    })
+}
+
+fn admission_objects(snapshot: &Snapshot) -> impl Iterator<Item = &Object> {
+    ADMISSION.iter().flat_map(|kind| snapshot.all(*kind))
+}
+
+/// The blocker for webhooks that the plan would take down, and without which it could not go on.
+pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result<Option<Finding>> {
+    let deletes_all_pods = replaces_pods && !survey.keeps_old_ips;
+    let mut places = Vec::new();
+    for object in admission_objects(survey.job.snapshot) {
+        let configuration: Value = object.read()?;
+        for webhook in items(&configuration["webhooks"]) {
+            if webhook["failurePolicy"] == "Ignore" || !intercepts(webhook, &["services", "pods"]) {
+                continue;
+            }
+            let reference = &webhook["clientConfig"]["service"];
+            let Some(name) = reference["name"].as_str() else {
+                continue;
+            };
+            let service = SERVICE.named(reference["namespace"].as_str().unwrap_or_default(), name);
+            let loses_service = survey
+                .ips
+                .moving()
+                .any(|moving| moving.object.id == service);
+            let loses_pods = deletes_all_pods && intercepts(webhook, &["pods"]);
+            if loses_service || loses_pods {
+                places.push(Place::object(&object.id).with(format!("through {service}")));
+            }
+        }
+    }
+    let message = "These webhooks must approve Services or pods, and the plan deletes their own Service or all their pods. After that, nothing that would bring them back can be made.";
+    let remedy = "Set their failurePolicy to Ignore for the move, and plan again.";
+    Ok(Finding::new(Code::WebhookDeadlock, message, remedy).if_found_at(places))
+}
+
+/// Whether it is safe to give each Service its old IP as an external IP. If admission refused that,
+/// the Service would already have been deleted.
+pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
+    let snapshot = survey.job.snapshot;
+    for object in admission_objects(snapshot) {
+        let value: Value = object.read()?;
+        let intercepts_services =
+            items(&value["webhooks"]).any(|webhook| intercepts(webhook, &["services"]));
+        if intercepts_services || value["spec"].to_string().contains("externalIPs") {
+            return Ok(false);
+        }
+    }
+    for node in &survey.control_planes {
+        let server = survey
+            .job
+            .setup
+            .distro
+            .service_range()
+            .api_server(snapshot, node)?;
+        if server.arguments.contains("DenyServiceExternalIPs") {
+            return Ok(false);
+        }
+    }
+    // If the API's Service takes another Service's IP, that one cannot keep it too.
+    let mut others = survey.ips.moving().filter(|service| !service.is_api());
+    let is_taken_over = survey
+        .api_address
+        .is_some_and(|address| others.any(|service| service.before.contains(&address)));
+    Ok(!is_taken_over)
+}

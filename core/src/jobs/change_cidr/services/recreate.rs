@@ -1,0 +1,125 @@
+//! The phase that deletes each Service and creates it again with its new cluster IP.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde_json::Map;
+
+use super::assignment::ServiceEntry;
+use super::survey::Survey;
+use crate::action::{RecreateWithAddresses, SetField, Target};
+use crate::error::Result;
+use crate::manifest::FieldPath;
+use crate::object_addresses;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::snapshot::views::{Described, ENDPOINT_SLICE, ENDPOINTS, SERVICE};
+use crate::snapshot::{Object, Snapshot};
+
+/// The EndpointSlices whose only owner is a Service, by that Service's `namespace/name`.
+type SlicesByService<'s> = BTreeMap<String, Vec<&'s Object>>;
+
+/// Adds the phase, and returns its rollback.
+pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+    let can_be_allocated = |ip: &IpAddr| survey.allocating.iter().any(|range| range.contains(ip));
+    let can_return = survey
+        .ips
+        .moving()
+        .all(|service| service.before.iter().all(can_be_allocated));
+    let no_way_back = "The API no longer gives out the addresses that these Services have.";
+    draft.phase(
+        "Make the Services again",
+        (!can_return).then_some(no_way_back),
+    );
+
+    // A Service that has the API's new address must give it up first.
+    let holds_api_address = |service: &ServiceEntry<'_>| {
+        survey
+            .api_address
+            .is_some_and(|address| service.before.contains(&address))
+    };
+    let mut services: Vec<&ServiceEntry<'_>> = survey.ips.moving().collect();
+    services.sort_by_key(|service| !holds_api_address(service));
+
+    let slices = slices_by_service(survey.job.snapshot)?;
+    let mut undo = Vec::new();
+    for service in services {
+        undo.push(recreate(survey, service, &slices, draft)?);
+    }
+    undo.reverse();
+    Ok(undo)
+}
+
+fn slices_by_service(snapshot: &Snapshot) -> Result<SlicesByService<'_>> {
+    let mut slices = SlicesByService::new();
+    for object in snapshot.all(ENDPOINT_SLICE) {
+        if let [owner] = &object.view::<Described>()?.metadata.owner_references[..]
+            && owner.kind == SERVICE.name
+        {
+            slices
+                .entry(format!("{}/{}", object.id.namespace, owner.name))
+                .or_default()
+                .push(object);
+        }
+    }
+    Ok(slices)
+}
+
+/// The API server keeps its own Service's endpoints, and a controller keeps those of a selector.
+fn has_manual_endpoints(service: &ServiceEntry<'_>) -> bool {
+    let selector = service.value["spec"]["selector"].as_object();
+    !service.is_api() && selector.is_none_or(Map::is_empty)
+}
+
+fn recreate(
+    survey: &Survey<'_>,
+    service: &ServiceEntry<'_>,
+    slices: &SlicesByService<'_>,
+    draft: &mut Draft,
+) -> Result<RollbackStep> {
+    let id = &service.object.id;
+    let name = id.full_name();
+    let as_text = |ips: &[IpAddr]| ips.iter().map(IpAddr::to_string).collect();
+    let mut action = RecreateWithAddresses::new(
+        id.clone(),
+        as_text(&service.before),
+        as_text(&service.after),
+    );
+    action.keeps_old_ips = survey.keeps_old_ips;
+    action.saved = Some(object_addresses::copy_to_recreate(&service.value).into());
+
+    if has_manual_endpoints(service) {
+        for slice in slices.get(&name).into_iter().flatten() {
+            draft.push(remove_owner(slice)?)?;
+        }
+        if let Some(endpoints) = survey
+            .job
+            .snapshot
+            .get(&ENDPOINTS.named(&id.namespace, &id.name))
+        {
+            action.endpoints = Some(object_addresses::copy_to_recreate(&endpoints.read()?).into());
+        }
+    }
+    draft.edit(Step::new(
+        &format!("recreate-{name}"),
+        "A cluster address cannot change.",
+        action,
+    ))
+}
+
+fn remove_owner(slice: &Object) -> Result<Step> {
+    let field = FieldPath::of("metadata.ownerReferences");
+    let before = field.get(&slice.read()?).cloned();
+    let action = SetField {
+        target: Target::of(slice),
+        field,
+        before,
+        after: None,
+        default: None,
+    };
+    let why = "It would be deleted with its owner.";
+    Ok(Step::new(
+        &format!("keep-slice-{}", slice.id.full_name()),
+        why,
+        action,
+    ))
+}

@@ -1,0 +1,149 @@
+//! The ServiceCIDR objects, which hold the service ranges from Kubernetes 1.33.
+//!
+//! The default ServiceCIDR cannot be edited, and cannot be deleted while it alone covers a Service's
+//! IP. So a temporary one holds the new range until the default one has been recreated.
+
+use serde_json::json;
+
+use super::survey::Survey;
+use crate::action::wait::{FieldsChanged, Wait};
+use crate::action::{Create, Delete, RecreateWithAddresses, Target};
+use crate::error::Result;
+use crate::field_edits::FieldEdits;
+use crate::object_addresses;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::replace_range;
+use crate::snapshot::ObjectRef;
+use crate::snapshot::views::SERVICE_CIDR;
+
+pub(super) const DEFAULT_NAME: &str = "kubernetes";
+pub(super) const TEMPORARY_NAME: &str = "kuberefit-move";
+
+pub(super) struct ServiceCidrs {
+    /// This is set if the default ServiceCIDR has an old range.
+    recreate_default: Option<RecreateWithAddresses>,
+    temporary_ranges: Vec<String>,
+}
+
+fn temporary_id() -> ObjectRef {
+    SERVICE_CIDR.named("", TEMPORARY_NAME)
+}
+
+impl ServiceCidrs {
+    pub(super) fn of(survey: &Survey<'_>) -> Result<Self> {
+        let recreate_default = recreate_default(survey)?;
+        let temporary_ranges = match &recreate_default {
+            // This includes an address family that stays, or the default one could not be deleted.
+            Some(recreate) => recreate.after.clone(),
+            None => survey
+                .replacements
+                .iter()
+                .map(|replacement| replacement.new.to_string())
+                .collect(),
+        };
+        Ok(Self {
+            recreate_default,
+            temporary_ranges,
+        })
+    }
+
+    fn creation_steps(&self, name: &str) -> [Step; 2] {
+        let manifest = json!({
+            "apiVersion": SERVICE_CIDR.api_version,
+            "kind": SERVICE_CIDR.name,
+            "metadata": {"name": TEMPORARY_NAME},
+            "spec": {"cidrs": self.temporary_ranges},
+        });
+        let why = "From 1.33 the flag alone moves nothing. A ServiceCIDR must have the range.";
+        [
+            Step::new(name, why, Create { manifest }),
+            await_ready(name, temporary_id()),
+        ]
+    }
+
+    pub(super) fn create_temporary(
+        &self,
+        survey: &Survey<'_>,
+        draft: &mut Draft,
+    ) -> Result<Option<RollbackStep>> {
+        let is_needed = survey.has_service_cidrs
+            && (survey.moves_any_service() || self.recreate_default.is_some());
+        if !is_needed || survey.job.snapshot.get(&temporary_id()).is_some() {
+            return Ok(None);
+        }
+        let mut ids = Vec::new();
+        for step in self.creation_steps("open-range") {
+            ids.push(draft.push(step)?);
+        }
+        Ok(Some(deletion_step("undo-open-range").triggered_by(&ids)))
+    }
+
+    pub(super) fn replace_default(&self, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        let Some(recreate) = self.recreate_default.clone() else {
+            return Ok(Vec::new());
+        };
+        let id = recreate.object.clone();
+        let why = "Its range cannot change. It goes once no Service depends on it.";
+        let undo = draft.edit(Step::new("replace-default", why, recreate))?;
+        draft.push(await_ready("replace-default", id.clone()))?;
+        let await_again = await_ready("undo-replace-default", id).triggered_by(&undo.triggers);
+        Ok(vec![undo, await_again])
+    }
+
+    pub(super) fn delete_temporary(&self, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        if draft.state().get(&temporary_id()).is_none() {
+            return Ok(Vec::new());
+        }
+        let id = draft.push(deletion_step("close-range"))?;
+        Ok(self
+            .creation_steps("reopen-range")
+            .map(|step| step.triggered_by([&id]))
+            .into())
+    }
+}
+
+fn recreate_default(survey: &Survey<'_>) -> Result<Option<RecreateWithAddresses>> {
+    let Some(object) = survey
+        .job
+        .snapshot
+        .get(&SERVICE_CIDR.named("", DEFAULT_NAME))
+    else {
+        return Ok(None);
+    };
+    let before = object_addresses::addresses(&object.read()?);
+    let mut after = before.clone();
+    for range in &mut after {
+        for replacement in &survey.replacements {
+            *range = replace_range(range, replacement.new);
+        }
+    }
+    if before == after {
+        return Ok(None);
+    }
+    Ok(Some(RecreateWithAddresses::new(
+        object.id.clone(),
+        before,
+        after,
+    )))
+}
+
+fn deletion_step(name: &str) -> Step {
+    let why = "The default one has the range in use.";
+    Step::new(
+        name,
+        why,
+        Delete {
+            target: Target::named(temporary_id()),
+        },
+    )
+}
+
+/// With no fields to compare, the wait is only for the object to be Ready.
+fn await_ready(name: &str, object: ObjectRef) -> Step {
+    let ready = FieldsChanged {
+        object,
+        edits: FieldEdits::default(),
+    };
+    let why = "Only then does it give out addresses.";
+    Step::new(&format!("await-{name}"), why, Wait::new(ready, 5))
+}

@@ -1,0 +1,100 @@
+//! Creates and deletes a trial Service in the new range. That happens after the API servers' flags
+//! have changed, and before any real Service is deleted.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use super::survey::Survey;
+use crate::action::{Create, Delete, Target};
+use crate::error::Result;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::{RangeReplacement, family_suffix};
+use crate::snapshot::ObjectRef;
+use crate::snapshot::views::SERVICE;
+
+/// The IPv6 trial Service has a suffix after this name.
+pub(super) const SERVICE_NAME: &str = "kuberefit-proof";
+
+/// Adds the steps, and returns their rollback.
+pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+    let is_needed = survey.moves_any_service() || survey.is_underway;
+    let mut undo = Vec::new();
+    for replacement in &survey.replacements {
+        let suffix = family_suffix(replacement.new);
+        let id = SERVICE.named("kube-system", &format!("{SERVICE_NAME}{suffix}"));
+        let delete = |name: &str| {
+            let why = "It has served its purpose.";
+            Step::new(
+                &format!("{name}{suffix}"),
+                why,
+                Delete {
+                    target: Target::named(id.clone()),
+                },
+            )
+        };
+        if is_needed
+            && survey.job.snapshot.get(&id).is_none()
+            && let Some(ip) = choose_ip(survey, replacement)
+        {
+            let create = Create {
+                manifest: manifest(survey, replacement, &id, ip),
+            };
+            let why = "Nothing is deleted until the API server, with its new flags, has made a Service in the new range.";
+            let created = draft.push(Step::new(&format!("prove-range{suffix}"), why, create))?;
+            undo.push(delete("undo-prove-range").triggered_by([&created]));
+        }
+        if draft.state().get(&id).is_some() {
+            draft.push(delete("delete-proof"))?;
+        }
+    }
+    Ok(undo)
+}
+
+/// An IP that no Service has. If the range is only widened, just one outside the old range proves
+/// anything.
+fn choose_ip(survey: &Survey<'_>, replacement: &RangeReplacement) -> Option<IpAddr> {
+    let new = replacement.new;
+    let is_free = |ip: &IpAddr| {
+        *ip != new.network()
+            && Some(*ip) != survey.api_address
+            && survey.ips.new_ip_of(*ip).is_none()
+    };
+    let is_in_old_range = |ip: &IpAddr| replacement.old.iter().any(|old| old.contains(ip));
+
+    let lowest = new.hosts().find(is_free)?;
+    // Without ServiceCIDRs, the API server allocates only from the start of an IPv6 range.
+    let can_use_whole_range = survey.has_service_cidrs || new.addr().is_ipv4();
+    if is_in_old_range(&lowest)
+        && can_use_whole_range
+        && let Some(highest) = new.hosts().rev().find(is_free)
+        && !is_in_old_range(&highest)
+    {
+        return Some(highest);
+    }
+    Some(lowest)
+}
+
+fn manifest(
+    survey: &Survey<'_>,
+    replacement: &RangeReplacement,
+    id: &ObjectRef,
+    ip: IpAddr,
+) -> Value {
+    let family = if ip.is_ipv4() { "IPv4" } else { "IPv6" };
+    let mut manifest = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": id.name, "namespace": id.namespace},
+        "spec": {"clusterIP": ip, "ipFamilies": [family], "ports": [{"port": 9}]},
+    });
+    // This shows whether admission allows an old IP as an external one. The first address of a range
+    // is safe for that, because no Service has it.
+    if survey.moves_any_service()
+        && survey.keeps_old_ips
+        && let Some(old) = replacement.old.first()
+    {
+        manifest["spec"]["externalIPs"] = json!([old.network()]);
+    }
+    manifest
+}

@@ -1,0 +1,137 @@
+//! The strategy for a network that can have two pools at once.
+//!
+//! A new pool is created beside the old one, and the pods are evicted one at a time. The firewall and
+//! kube-proxy are ready for both ranges before any pod has the new one. They stay so until the last
+//! pod has left the old one.
+
+mod steps;
+mod survey;
+
+use ipnet::IpNet;
+use serde_json::json;
+
+use super::{Job, checks, firewall, notes, source_addresses, summary};
+use crate::cni::PoolNetwork;
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::kube_proxy::Masquerading;
+use crate::plan::Draft;
+use crate::ranges::{RangeReplacement, RangeUse};
+use crate::text::counted;
+use survey::Survey;
+
+/// The annotation on the network's DaemonSet that has the old pools' ranges during a move. Once a
+/// distribution has restarted with the new range, nothing else shows them.
+const FORMER_RANGES: &str = "kuberefit/former-pod-ranges";
+
+/// Plans the move of one address family.
+pub(super) fn plan(
+    job: Job<'_>,
+    network: &dyn PoolNetwork,
+    new: IpNet,
+    draft: &mut Draft,
+) -> Result<Vec<RangeReplacement>> {
+    let survey = Survey::take(job, network, new)?;
+    if new.addr().is_ipv6() && !survey.pools.has_any_pool() {
+        draft.raise([checks::no_range_of_family(new, "pods")]);
+        return Ok(Vec::new());
+    }
+    let summary = draft.summary();
+    summary.title = summary::title(job.intent, &survey.ranges.old);
+    summary.subject = summary::pod_move_subject(job, survey.census.pod_count)?;
+    summary.address_space = survey.space.usage(
+        &survey.ranges.old,
+        RangeUse::Pods,
+        survey.pools.has_new_pool(),
+    );
+
+    draft.raise(check(&survey)?);
+    if draft.is_blocked() {
+        return Ok(Vec::new());
+    }
+    steps::write(&survey, draft)?;
+    review(&survey, draft)?;
+    Ok(vec![survey.replacement])
+}
+
+fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
+    let snapshot = survey.job.snapshot;
+    let mut findings = Vec::new();
+    if survey.census.pods.count() > 0 {
+        findings.extend(checks::cordoned_nodes(snapshot)?);
+    }
+    findings.extend(survey.settings.check_nodes()?);
+    findings.extend(checks::unready_nodes(snapshot)?);
+
+    let mut about_range = survey.space.check();
+    if !checks::has_blocker(&about_range) {
+        about_range.extend(
+            survey
+                .settings
+                .check_range(survey.ranges.new, &survey.space),
+        );
+    }
+    let is_range_usable = !checks::has_blocker(&about_range);
+    findings.extend(about_range);
+    findings.extend(
+        survey
+            .pools
+            .check(&survey.pool_request(), &survey.space, is_range_usable)?,
+    );
+    findings.extend(survey.census.pods.check());
+    Ok(findings)
+}
+
+/// Adds the summary's lines, and the findings that follow from the steps.
+fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    survey
+        .pools
+        .describe(&survey.pool_request(), draft.summary());
+    if let Some(settings) = survey.settings_to_change() {
+        settings.review(&survey.pod_move(), draft)?;
+    }
+
+    let pods = &survey.census.pods;
+    let summary = draft.summary();
+    if survey.evicts_pods() {
+        let evicted = counted(pods.replaced.len(), "pod");
+        summary.restarts.push(format!(
+            "{evicted}, one at a time and within their disruption budgets."
+        ));
+    }
+    pods.describe_disruption(summary);
+    if !pods.replaced.is_empty() && matches!(survey.masquerading, Masquerading::Unavoidable { .. })
+    {
+        summary.disruption.push("Mid-move, some pods' Service traffic comes from their node's address, which a network policy may drop.".into());
+    }
+
+    let new = survey.ranges.new;
+    if new.addr().is_ipv4()
+        && survey
+            .job
+            .setup
+            .distro
+            .pod_range()
+            .forward_rule_comment()
+            .is_some()
+    {
+        draft.raise(firewall::check(survey.job, new)?);
+    }
+    Ok(())
+}
+
+/// Plans the last part of the move, which comes once every address family has moved.
+pub(super) fn end(job: Job<'_>, network: &dyn PoolNetwork, draft: &mut Draft) -> Result<()> {
+    let undo_restore = source_addresses::restore(job, network, draft)?;
+    let removals = json!({FORMER_RANGES: null, source_addresses::FORMER_SETTINGS: null});
+    let undo_removal = notes::write(
+        "unmark-move",
+        notes::WHY_REMOVE,
+        &network.daemon_set(),
+        &removals,
+        draft,
+    )?;
+    draft.add_rollback(undo_removal);
+    draft.add_rollback(undo_restore);
+    Ok(())
+}

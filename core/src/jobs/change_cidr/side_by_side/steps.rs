@@ -1,0 +1,178 @@
+//! The order of a move between pools, and of its rollback.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde_json::json;
+
+use super::FORMER_RANGES;
+use super::survey::Survey;
+use crate::action::{Action, EvictPodsInRange};
+use crate::distro::Activation;
+use crate::error::Result;
+use crate::jobs::blocks::probe;
+use crate::jobs::change_cidr::{notes, source_addresses};
+use crate::kube_proxy::Masquerading;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::ranges::RangeMove;
+
+pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let settings = survey.settings_to_change();
+    let pod_move = survey.pod_move();
+
+    draft.phase("Record what the move replaces", None);
+    let undo_pool_note = survey.pools.remember_old_pools(draft)?;
+    let undo_notes = write_notes(survey, draft)?;
+
+    let mut undo_prepare = Vec::new();
+    if let Some(settings) = settings {
+        undo_prepare = settings.prepare(&pod_move, draft)?;
+    }
+    let undo_detection =
+        source_addresses::preserve(survey.job, survey.network, &survey.masquerading, draft)?;
+    let mut undo_settings = Vec::new();
+    let mut activation = Activation::default();
+    if let Some(settings) = settings {
+        undo_settings = settings.write_settings(&pod_move, draft)?;
+        activation = settings.activate(&pod_move, draft)?;
+    }
+
+    draft.phase(
+        &format!("Switch {} to the new pool", survey.job.setup.network.name()),
+        None,
+    );
+    let switch = survey.pools.switch(&survey.ranges, draft)?;
+    probe_new_range(survey, draft)?;
+
+    let old_pool = survey.pools.old_ranges().first().copied();
+    let way_back = old_pool.map(|old| RangeMove {
+        old: vec![survey.ranges.new],
+        new: old,
+    });
+    draft.phase(
+        "Recreate the pods",
+        way_back
+            .is_none()
+            .then_some("The pool that these pods came from no longer exists."),
+    );
+    let mut moving_steps = switch.step_ids;
+    if survey.evicts_pods() {
+        let eviction = evict_pods(survey, draft)?;
+        if way_back.is_some() {
+            moving_steps.push(eviction);
+        }
+    }
+    survey
+        .census
+        .pods
+        .delete_unmanaged("It would lose its network with the old pool.", draft)?;
+
+    draft.phase("Remove the old range", None);
+    let undo_retirement = survey.pools.retire(&survey.ranges, draft)?;
+    if let Some(settings) = settings {
+        let undo_finish = settings.finish(&pod_move, draft)?;
+        draft.add_rollback(undo_finish);
+    }
+
+    // The rollback is the same move in the other direction. It is not these steps in reverse.
+    draft.add_rollback(undo_retirement);
+    draft.add_rollback(activation.undo_before_pods_return);
+    draft.add_rollback(undo_settings);
+    let mut move_back = switch.undo_before_pods_return;
+    if let Some(way_back) = way_back {
+        move_back.extend(return_pods(way_back, survey.census.has_dns));
+    }
+    move_back.extend(switch.undo_after_pods_return);
+    draft.add_rollback(
+        move_back
+            .into_iter()
+            .map(|step| step.triggered_by(&moving_steps)),
+    );
+    draft.add_rollback(switch.undo_agent);
+    // kube-proxy goes by its range again only once the pods are back in that range.
+    draft.add_rollback(undo_detection);
+    draft.add_rollback(activation.undo_after_pods_return);
+    draft.add_rollback(undo_prepare);
+    draft.add_rollback(undo_notes);
+    draft.add_rollback(undo_pool_note);
+    Ok(())
+}
+
+/// Notes on the network's DaemonSet what the later steps would leave no trace of.
+fn write_notes(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
+    let daemon_set = survey.network.daemon_set();
+    let old_pools = survey.pools.old_ranges();
+    let mut annotations = json!({});
+    if survey.settings_to_change().is_some() && !old_pools.is_empty() {
+        let noted =
+            notes::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?.unwrap_or_default();
+        let mut ranges: BTreeSet<String> = noted.split_terminator(',').map(str::to_owned).collect();
+        ranges.extend(old_pools.iter().map(IpNet::to_string));
+        annotations[FORMER_RANGES] = Vec::from_iter(ranges).join(",").into();
+    }
+    if let Masquerading::Avoidable { former_settings } = &survey.masquerading {
+        annotations[source_addresses::FORMER_SETTINGS] = former_settings.to_string().into();
+    }
+    notes::write(
+        "mark-move",
+        notes::WHY_WRITE,
+        &daemon_set,
+        &annotations,
+        draft,
+    )
+}
+
+fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let restarts_units = draft
+        .steps()
+        .any(|step| matches!(step.action, Action::RestartUnit(_)));
+    if !survey.is_underway() && !restarts_units {
+        return Ok(());
+    }
+    // A DNS pod whose pool has been deleted may be out of reach until it is recreated.
+    let pods_have_pool = !survey.pools.old_ranges().is_empty() || survey.census.pods.count() == 0;
+    let checks_dns = survey.census.has_dns && pods_have_pool;
+    let why = "If the new range does not work, no pod has been moved yet.";
+    draft.push(probe::pod_network(
+        "probe-new-range",
+        why,
+        &survey.ranges,
+        checks_dns,
+    ))?;
+    Ok(())
+}
+
+/// Returns the id of the step that evicts the pods.
+fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
+    let why = "A pod keeps its address for life. They go one at a time, and each disruption budget is honoured.";
+    let id = draft.push(Step::new(
+        "recreate-pods",
+        why,
+        EvictPodsInRange {
+            ranges: survey.ranges.clone(),
+        },
+    ))?;
+    let why = "Nothing is deleted unless this passes.";
+    draft.push(probe::pod_network(
+        "probe-after-move",
+        why,
+        &survey.ranges,
+        survey.census.has_dns,
+    ))?;
+    Ok(id)
+}
+
+fn return_pods(way_back: RangeMove, checks_dns: bool) -> [Step; 2] {
+    let probe = probe::pod_network(
+        "undo-probe",
+        "The old range must work again.",
+        &way_back,
+        checks_dns,
+    );
+    let evict = Step::new(
+        "undo-recreate-pods",
+        "They return to the old pool.",
+        EvictPodsInRange { ranges: way_back },
+    );
+    [evict, probe]
+}

@@ -1,0 +1,119 @@
+//! Keeps the source addresses of pods' calls while the pods are in two pools.
+//!
+//! kube-proxy masquerades a call to a Service unless it comes from a local pod, and it recognises
+//! those by its one range. So it would masquerade the pods of the other range, and a network policy
+//! would drop their calls. For the move, it recognises them by the name of their interface instead.
+
+use serde_json::Value;
+
+use super::{Job, notes, policies};
+use crate::cni::{PoolNetwork, Strategy};
+use crate::error::Result;
+use crate::kube_proxy::{FIRST_MINOR_WITH_INTERFACE_MODE, Masquerading};
+use crate::plan::{Draft, RollbackStep};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{NODE, Node};
+
+/// The annotation on the network's DaemonSet while kube-proxy goes by interfaces. It has the
+/// settings that kube-proxy had before, as JSON.
+pub(super) const FORMER_SETTINGS: &str = "kuberefit/former-kube-proxy-settings";
+
+/// What kube-proxy would do during a move.
+pub(super) fn assess(job: Job<'_>, pools: &dyn PoolNetwork) -> Result<Masquerading> {
+    let snapshot = job.snapshot;
+    if let Some(former_settings) = former_settings(snapshot, pools)? {
+        return Ok(Masquerading::Avoidable { former_settings });
+    }
+    let masquerading = job.setup.distro.pod_range().masquerading(snapshot)?;
+    if !matches!(masquerading, Masquerading::Avoidable { .. }) {
+        return Ok(masquerading);
+    }
+    for object in snapshot.all(NODE) {
+        if object
+            .view::<Node>()?
+            .minor()
+            .is_none_or(|minor| minor < FIRST_MINOR_WITH_INTERFACE_MODE)
+        {
+            return Ok(Masquerading::unavoidable(format!(
+                "before 1.{FIRST_MINOR_WITH_INTERFACE_MODE}, it can know local pods only by a range"
+            )));
+        }
+    }
+    if pools.has_other_interface_prefix(snapshot)? {
+        let prefix = pools.interface_prefix();
+        return Ok(Masquerading::unavoidable(format!(
+            "the pods' interfaces are not all named {prefix}"
+        )));
+    }
+    Ok(masquerading)
+}
+
+fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Option<Value>> {
+    let id = pools.daemon_set();
+    let (Some(daemon_set), Some(text)) = (
+        snapshot.get(&id),
+        notes::read(snapshot, &id, FORMER_SETTINGS)?,
+    ) else {
+        return Ok(None);
+    };
+    match serde_json::from_str(&text) {
+        Ok(settings) => Ok(Some(Value::Object(settings))),
+        Err(_) => Err(daemon_set.fault(&format!(
+            "its annotation {FORMER_SETTINGS} is no JSON mapping; mend it, or remove it"
+        ))),
+    }
+}
+
+/// Whether a move has made kube-proxy go by interfaces, and so will restart it at the end.
+pub(super) fn is_detecting_by_interface(job: Job<'_>) -> Result<bool> {
+    match job.setup.network.strategy() {
+        Strategy::SideBySide(pools) => Ok(former_settings(job.snapshot, pools)?.is_some()),
+        Strategy::NodeByNode(_) => Ok(false),
+    }
+}
+
+/// Makes kube-proxy go by interfaces. If it cannot, this raises the policies that will drop calls.
+pub(super) fn preserve(
+    job: Job<'_>,
+    pools: &dyn PoolNetwork,
+    masquerading: &Masquerading,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    match masquerading {
+        Masquerading::Unchanged => Ok(Vec::new()),
+        Masquerading::Avoidable { .. } => {
+            draft.phase("Have kube-proxy know local pods by their interface", None);
+            job.setup
+                .distro
+                .pod_range()
+                .detect_pods_by_interface(pools.interface_prefix(), draft)
+        }
+        Masquerading::Unavoidable { reason } => {
+            let cause = format!(
+                "kube-proxy masquerades the calls of one range's pods during the move, since {reason}."
+            );
+            draft.raise(policies::check(job.snapshot, &cause)?);
+            Ok(Vec::new())
+        }
+    }
+}
+
+/// Starts the last phase of a move, and gives kube-proxy its settings back if the move changed them.
+pub(super) fn restore(
+    job: Job<'_>,
+    pools: &dyn PoolNetwork,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let Some(settings) = former_settings(job.snapshot, pools)? else {
+        draft.phase("Finish the move", None);
+        return Ok(Vec::new());
+    };
+    draft.phase("Have kube-proxy know local pods by their range again", None);
+    draft.summary().changes.push("For the move only, kube-proxy knows local pods by their interface's name. So the pods of both ranges keep their source addresses, and network policies hold.".into());
+    job.setup.distro.pod_range().detect_pods_by_range(
+        pools.interface_prefix(),
+        &settings,
+        &job.intent.pods,
+        draft,
+    )
+}

@@ -1,0 +1,122 @@
+//! Gives a host its name: in `/etc/hosts`, for cloud-init, and as its hostname.
+
+use crate::action::host::HOSTNAME_FILE;
+use crate::action::host::{HostCommand, SetHostname};
+use crate::action::{EditHosts, WriteFile};
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::hostfile::hosts;
+use crate::inputs::Inputs;
+use crate::plan::{Draft, Step};
+use crate::snapshot::{Snapshot, node_file};
+use crate::text;
+
+const HOSTS_FILE: &str = "/etc/hosts";
+const CLOUD_INIT_CONFIG: &str = "/etc/cloud/cloud.cfg";
+/// The file with which a plan keeps cloud-init from changing the hostname.
+const CLOUD_INIT_OVERRIDE: &str = "/etc/cloud/cloud.cfg.d/99-kuberefit-hostname.cfg";
+
+pub(super) fn want_inputs(inputs: &mut Inputs<'_>, host: &str) {
+    inputs.require_files(
+        host,
+        &[
+            HOSTNAME_FILE,
+            HOSTS_FILE,
+            CLOUD_INIT_CONFIG,
+            CLOUD_INIT_OVERRIDE,
+        ],
+    );
+}
+
+fn read(snapshot: &Snapshot, host: &str, path: &str) -> Result<Option<String>> {
+    snapshot.read_node_file(host, path, |text| Ok(text.to_owned()))
+}
+
+fn present_hostname(snapshot: &Snapshot, host: &str) -> Result<Option<String>> {
+    let content = read(snapshot, host, HOSTNAME_FILE)?.unwrap_or_default();
+    let mut lines = text::lines(&content).map(|line| line.text.trim());
+    let hostname = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
+    Ok(hostname.map(str::to_owned))
+}
+
+/// Adds the steps. `host` is the name by which the plan and its targets know the machine.
+pub(super) fn set(
+    snapshot: &Snapshot,
+    host: &str,
+    new_name: &str,
+    draft: &mut Draft,
+) -> Result<()> {
+    let hostname = present_hostname(snapshot, host)?;
+    if hostname.as_deref() == Some(new_name) && host == new_name {
+        return Ok(());
+    }
+
+    let hosts_file = read(snapshot, host, HOSTS_FILE)?.unwrap_or_default();
+    let known_names = [host].into_iter().chain(hostname.as_deref());
+    let mut old_names: Vec<String> = known_names.map(str::to_ascii_lowercase).collect();
+    old_names.dedup();
+    old_names.retain(|name| name != new_name && !name.starts_with("localhost"));
+    old_names.retain(|name| !hosts::mentions(&hosts_file, std::slice::from_ref(name)).is_empty());
+    if !old_names.is_empty() {
+        let edit = EditHosts {
+            node: host.into(),
+            path: HOSTS_FILE.into(),
+            old_names,
+            new_name: new_name.into(),
+        };
+        draft.push(Step::new(
+            "edit-hosts",
+            "The host must find its own name. Only whole names change.",
+            edit,
+        ))?;
+    }
+
+    let before = read(snapshot, host, CLOUD_INIT_OVERRIDE)?;
+    let after = Some(format!(
+        "preserve_hostname: true\nhostname: \"{new_name}\"\n"
+    ));
+    let has_cloud_init = snapshot.file(&node_file(host, CLOUD_INIT_CONFIG)).is_some();
+    if has_cloud_init && before != after {
+        let write = WriteFile {
+            node: host.into(),
+            path: CLOUD_INIT_OVERRIDE.into(),
+            before,
+            after,
+        };
+        draft.push(Step::new(
+            "keep-hostname",
+            "cloud-init would otherwise set the old name at a boot.",
+            write,
+        ))?;
+    }
+
+    let set_hostname = HostCommand::new(
+        host,
+        SetHostname {
+            name: new_name.into(),
+        },
+    );
+    draft.push(Step::new(
+        "set-hostname",
+        "The host and its Node are to have one name.",
+        set_hostname,
+    ))?;
+    draft
+        .summary()
+        .changes
+        .push(format!("The hostname becomes {new_name}."));
+    draft.raise(check_is_managed(host, &hosts_file));
+    Ok(())
+}
+
+/// cloud-init leaves a comment in a hosts file that it manages.
+fn check_is_managed(host: &str, hosts_file: &str) -> Option<Finding> {
+    let line = text::line_at(hosts_file, hosts_file.find("manage_etc_hosts")?);
+    let message = "cloud-init writes this file anew at each boot. If the instance's user data names the host, the old name comes back in it.";
+    let finding = Finding::new(
+        Code::HostsManaged,
+        message,
+        "Change the name in the user data too.",
+    );
+    Some(finding.at([Place::file(node_file(host, HOSTS_FILE), line)]))
+}

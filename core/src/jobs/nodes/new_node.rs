@@ -1,0 +1,233 @@
+//! The new Node object: what it takes over from the old one, and how it is checked and uncordoned.
+
+use serde_json::{Value, json};
+
+use super::HOSTNAME_LABEL;
+use crate::action::Target;
+use crate::action::wait::{NodeNetworkWorks, NodeReady, Wait};
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::jobs::blocks::cordon;
+use crate::labels::Labels;
+use crate::plan::{Draft, Step};
+use crate::snapshot::views::{NODE, Node, POD, Pod};
+use crate::snapshot::{Object, Snapshot};
+use crate::taint::Taint;
+
+/// The annotation in which a renamed Node has its old name.
+pub(super) const RENAMED_FROM: &str = "kuberefit/renamed-from";
+/// The annotation on a Node that `JoinNode` has created.
+pub(super) const JOINED: &str = "kuberefit/joined";
+pub(super) const CREATE_STEP: &str = "create-node";
+const TIMEOUT_MINUTES: u64 = 10;
+
+/// How the keys start of the annotations that Kubernetes and the networks write again by themselves.
+const GENERATED_ANNOTATIONS: [&str; 12] = [
+    "kuberefit/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "node.alpha.kubernetes.io/",
+    "kubeadm.alpha.kubernetes.io/",
+    "alpha.kubernetes.io/provided-node-ip",
+    "volumes.kubernetes.io/",
+    "csi.volume.kubernetes.io/",
+    "flannel.alpha.coreos.com/backend-",
+    "flannel.alpha.coreos.com/kube-subnet-manager",
+    "projectcalico.org/Interfaces",
+    "io.cilium.",
+    "network.cilium.io/",
+];
+
+/// With more of the status, such as a Ready condition, the join would find the name taken.
+const COPIED_FIELDS: [(&str, &str); 5] = [
+    ("spec", "podCIDR"),
+    ("spec", "podCIDRs"),
+    ("spec", "providerID"),
+    ("status", "capacity"),
+    ("status", "allocatable"),
+];
+
+fn is_generated_annotation(key: &str) -> bool {
+    let is_tunnel_address = key.starts_with("projectcalico.org/")
+        && (key.contains("Tunnel") || key.contains("Wireguard"));
+    is_tunnel_address
+        || key == "flannel.alpha.coreos.com/public-ip"
+        || GENERATED_ANNOTATIONS
+            .iter()
+            .any(|start| key.starts_with(start))
+}
+
+/// A Node's taints, without those that follow from its conditions or its cordon.
+pub(super) fn kept_taints(node: &Node) -> Vec<Taint> {
+    let kept = node.spec.taints.iter().filter(|taint| !taint.is_managed());
+    kept.map(|taint| Taint {
+        time_added: None,
+        ..taint.clone()
+    })
+    .collect()
+}
+
+/// The labels that a Node has under its new name.
+pub(super) fn renamed_labels(node: &Node, old_name: &str, new_name: &str) -> Labels {
+    let is_driver_label = |key: &str| {
+        let is_custom_topology =
+            key.starts_with("topology.") && !key.starts_with("topology.kubernetes.io/");
+        is_custom_topology || key.contains("openebs.io/")
+    };
+    let mut labels = node.metadata.labels.clone();
+    // A CSI driver cannot register on a Node where its own label has another name.
+    labels.retain(|key, value| !(value == old_name && is_driver_label(key)));
+    labels.insert(HOSTNAME_LABEL.into(), new_name.into());
+    labels
+}
+
+/// The manifest of a cordoned Node.
+pub(super) fn manifest(
+    name: &str,
+    mut labels: Labels,
+    annotations: &Labels,
+    taints: &[Taint],
+) -> Value {
+    labels.insert(HOSTNAME_LABEL.into(), name.into());
+    let mut manifest = json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels, "annotations": annotations},
+        "spec": {"unschedulable": true},
+    });
+    if !taints.is_empty() {
+        manifest["spec"]["taints"] = json!(taints);
+    }
+    manifest
+}
+
+/// The manifest of the Node that replaces this one under a new name.
+pub(super) fn renamed_manifest(object: &Object, new_name: &str) -> Result<Value> {
+    let old_name = &object.id.name;
+    let node: Node = object.read()?;
+    let mut annotations = node.metadata.annotations.clone();
+    annotations.retain(|key, _| !is_generated_annotation(key));
+    annotations.insert(RENAMED_FROM.into(), old_name.clone());
+    annotations.insert(
+        cordon::ANNOTATION.into(),
+        cordon::annotation_value(&node).into(),
+    );
+
+    let labels = renamed_labels(&node, old_name, new_name);
+    let mut manifest = manifest(new_name, labels, &annotations, &kept_taints(&node));
+    let old: Value = object.read()?;
+    for (section, key) in COPIED_FIELDS {
+        if !old[section][key].is_null() {
+            manifest[section][key] = old[section][key].clone();
+        }
+    }
+    Ok(manifest)
+}
+
+/// Plans what remains of a change whose new Node already exists.
+pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) -> Result<()> {
+    let node: Node = object.view()?;
+    let Some(cordon_value) = node.metadata.annotations.get(cordon::ANNOTATION) else {
+        return Ok(());
+    };
+    let has_joined = !node.status.node_info.kubelet_version.is_empty();
+    if !has_joined {
+        draft.raise([Finding::journal_needed(format!(
+            "{} has been made, but its host has not joined.",
+            object.id
+        ))]);
+        return Ok(());
+    }
+    draft.summary().changes.push(format!(
+        "{} is checked, and the change is finished.",
+        object.id
+    ));
+    let node = JoinedNode {
+        target: Target::of(object),
+        cordon_value,
+        old_name: None,
+        stranded_pods: &[],
+    };
+    node.check_and_uncordon(snapshot, draft)
+}
+
+/// A Node whose host has just joined.
+pub(super) struct JoinedNode<'a> {
+    pub target: Target,
+    /// The value of its cordon annotation.
+    pub cordon_value: &'a str,
+    pub old_name: Option<&'a str>,
+    /// The pods that are down until the Node is uncordoned.
+    pub stranded_pods: &'a [&'a Object],
+}
+
+impl JoinedNode<'_> {
+    /// Adds the last phase.
+    pub(super) fn check_and_uncordon(self, snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
+        draft.phase("Check the node, and open it", Some("The host has joined."));
+        let ready = NodeReady {
+            node: self.target.object.name.clone(),
+        };
+        draft.push(Step::new(
+            "await-ready",
+            "The kubelet must report.",
+            Wait::new(ready, TIMEOUT_MINUTES),
+        ))?;
+
+        let works = NodeNetworkWorks {
+            nodes: self.probed_nodes(snapshot)?,
+            dns: self.has_dns(snapshot)?,
+        };
+        let why = "A node can be Ready and yet start no pod with a network.";
+        draft.push(Step::new(
+            "check-network",
+            why,
+            Wait::new(works, TIMEOUT_MINUTES),
+        ))?;
+        draft.add(cordon::lift("open-node", self.cordon_value, self.target))?;
+        Ok(())
+    }
+
+    /// This Node, and one other that its pods must reach. The old name is listed too: the check
+    /// before a run tries a probe pod on each listed Node that exists by then.
+    fn probed_nodes(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let name = &self.target.object.name;
+        let mut nodes = vec![name.clone()];
+        let mut peer = None;
+        for object in snapshot.all(NODE).filter(|object| object.id.name != *name) {
+            let node: Node = object.view()?;
+            let runs_linux = node
+                .metadata
+                .labels
+                .get("kubernetes.io/os")
+                .is_none_or(|os| os == "linux");
+            if !node.is_ready() || !runs_linux {
+                continue;
+            }
+            if self.old_name == Some(object.id.name.as_str()) {
+                nodes.push(object.id.name.clone());
+            } else if peer.is_none() {
+                peer = Some(object.id.name.clone());
+            }
+        }
+        nodes.extend(peer);
+        Ok(nodes)
+    }
+
+    /// Whether the cluster's DNS works while this Node is still cordoned.
+    fn has_dns(&self, snapshot: &Snapshot) -> Result<bool> {
+        for object in snapshot
+            .all(POD)
+            .filter(|object| object.id.namespace == "kube-system")
+        {
+            let pod: Pod = object.view()?;
+            let is_stranded = self
+                .stranded_pods
+                .iter()
+                .any(|stranded| stranded.id == object.id);
+            if pod.is_ready() && pod.serves_dns() && !is_stranded {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,178 @@
+//! Whether a stored plan still fits its cluster. It must agree with a plan from a fresh capture.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{plan, plan_again};
+use crate::action::conflict_error;
+use crate::action::{Settings, State};
+use crate::engine::Journal;
+use crate::error::{Error, Result};
+use crate::finding::{Code, Severity};
+use crate::plan::{Plan, Step};
+use crate::snapshot::Snapshot;
+use crate::text::short_list;
+
+/// Refuses a plan that would meet a conflict in a fresh capture, or whose steps or risks are not
+/// those of a new plan.
+pub fn compare(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()> {
+    let Some(difference) = find_difference(stored, fresh, settings)? else {
+        return Ok(());
+    };
+    let gap = match fresh.gaps().next() {
+        Some(gap) => format!(" (could not read {gap})"),
+        None => String::new(),
+    };
+    let message = format!(
+        "the cluster is no longer as planned from: {difference}{gap}; capture and plan again"
+    );
+    Err(Error::new("plan-stale", message))
+}
+
+/// Like [`compare`], for a run that is about to begin a phase with no way back.
+pub fn recheck(
+    stored: &Plan,
+    fresh: &Snapshot,
+    settings: &Settings,
+    journal: &Journal,
+) -> Result<()> {
+    let history = journal.history();
+    let mut settings = settings.clone();
+    for step in stored.steps().filter(|step| history.mentions(&step.id)) {
+        if history.of(&step.id).skipped {
+            settings.skip.insert(step.id.clone());
+        } else if step.action.target().is_some() && step.action.guard(fresh)? != State::Done {
+            let message = format!(
+                "something has undone step {}; capture and plan again",
+                step.id
+            );
+            return Err(Error::new("plan-stale", message));
+        }
+    }
+    compare(stored, fresh, &settings)
+}
+
+/// How a new plan differs from the stored one, in words.
+fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<Option<String>> {
+    let new = plan_again(fresh, stored)?;
+    if let Some(blocker) = new
+        .findings()
+        .iter()
+        .find(|finding| finding.severity == Severity::Blocker)
+    {
+        return Ok(Some(format!(
+            "it now has the blocker {}: {}",
+            blocker.code,
+            blocker.message.trim_end_matches('.')
+        )));
+    }
+
+    let new_steps: HashMap<&String, &Step> = new.steps().map(|step| (&step.id, step)).collect();
+    let mut outcome = fresh.clone();
+    let mut needless = Vec::new();
+    for step in stored
+        .steps()
+        .filter(|step| !settings.skip.contains(&step.id))
+    {
+        let behavior = step.action.behavior();
+        // If a wait would be in vain, that shows below as a step which the stored plan lacks.
+        let state = if behavior.is_wait {
+            State::ToDo
+        } else {
+            step.action.guard(&outcome)?
+        };
+        match state {
+            State::ToDo => {}
+            State::Done => continue,
+            State::Conflict { expected, found } => {
+                return Err(conflict_error(&step.id, &step.action, &expected, &found));
+            }
+        }
+        match new_steps.get(&step.id) {
+            None if !behavior.is_harmless_if_needless => needless.push(&step.id),
+            Some(new_step) if behavior.must_match_new_plan && new_step.action != step.action => {
+                return Ok(Some(format!("step {} would now be another", step.id)));
+            }
+            _ => {}
+        }
+        step.simulate_unguarded(&mut outcome)?;
+    }
+    if !needless.is_empty() {
+        return Ok(Some(format!(
+            "the intent no longer calls for {}",
+            short_list(needless)
+        )));
+    }
+
+    let stored_ids: HashSet<&String> = stored.steps().map(|step| &step.id).collect();
+    let mut missing: Vec<String> = new
+        .steps()
+        .map(|step| step.id.clone())
+        .filter(|id| !stored_ids.contains(id))
+        .collect();
+    // A step with the same id may have more to do by now. Planning on the outcome shows that. It
+    // cannot be done where steps are skipped, or where the plan rests on files that a capture lacks.
+    if missing.is_empty() && settings.skip.is_empty() && stored.subnet_decision().is_none() {
+        missing = plan(&outcome, stored.intent())?
+            .steps()
+            .map(|step| step.id.clone())
+            .collect();
+    }
+    if !missing.is_empty() {
+        return Ok(Some(format!("it now also needs {}", short_list(missing))));
+    }
+    if new.is_empty() {
+        return Ok(None);
+    }
+    Ok(new_risk(stored, &new))
+}
+
+/// The first risk of the new plan that the stored one does not have, or has about fewer things.
+fn new_risk(stored: &Plan, new: &Plan) -> Option<String> {
+    let known: HashSet<RiskSubject<'_>> = risk_subjects(stored).into_iter().collect();
+    let mut added = risk_subjects(new);
+    added.retain(|subject| !known.contains(subject));
+    let code = added.first()?.code;
+    let names = added
+        .iter()
+        .filter(|subject| subject.code == code)
+        .filter_map(|subject| subject.name);
+    Some(
+        format!("it now has the risk {code} {}", short_list(names))
+            .trim_end()
+            .to_owned(),
+    )
+}
+
+/// A risk as a whole, or one object, file or command that it names.
+#[derive(PartialEq, Eq, Hash)]
+struct RiskSubject<'p> {
+    code: &'p str,
+    name: Option<&'p str>,
+}
+
+/// Line numbers are left out, since lines move. So are pods, which come and go, unless the risk is
+/// that nothing recreates them.
+fn risk_subjects(plan: &Plan) -> Vec<RiskSubject<'_>> {
+    let mut subjects = Vec::new();
+    for risk in plan
+        .findings()
+        .iter()
+        .filter(|finding| finding.severity == Severity::Risk)
+    {
+        let code = risk.code.as_str();
+        subjects.push(RiskSubject { code, name: None });
+        let places = risk
+            .places
+            .iter()
+            .filter_map(|place| place.object.as_ref().or(place.file.as_ref()));
+        let lasting =
+            places.filter(|place| !place.starts_with("Pod ") || code == Code::UnmanagedPods.name());
+        for name in lasting.chain(&risk.commands) {
+            subjects.push(RiskSubject {
+                code,
+                name: Some(name),
+            });
+        }
+    }
+    subjects
+}

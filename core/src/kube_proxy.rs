@@ -1,0 +1,93 @@
+//! What kube-proxy does with the pod range, on any distribution.
+//!
+//! It masquerades a call to a Service unless the call comes from a local pod. By default it
+//! recognises local pods by its one pod range.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::action::Effect;
+use crate::cidr;
+use crate::error::Result;
+use crate::hostfile::firewall::{Backend, Dump, Rule};
+use crate::snapshot::Snapshot;
+
+/// How the names of its iptables chains start.
+pub(crate) const CHAIN_PREFIX: &str = "KUBE-";
+/// The mode in which it recognises local pods by the name of their interface instead.
+pub(crate) const INTERFACE_MODE: &str = "InterfaceNamePrefix";
+/// The minor version that introduced that mode.
+pub(crate) const FIRST_MINOR_WITH_INTERFACE_MODE: u32 = 24;
+
+pub(crate) const WHY_INTERFACE_MODE: &str = "Going by one range, kube-proxy would masquerade the other's pods, and a network policy would drop their calls.";
+pub(crate) const WHY_RANGE_MODE: &str = "Every pod is in the new range now.";
+
+/// What kube-proxy would do to pods' calls while the pods are in two ranges.
+pub(crate) enum Masquerading {
+    /// Nothing that it does not do now, because it does not go by the pod range.
+    Unchanged,
+    /// It would masquerade one range, but it can go by interfaces for the move.
+    Avoidable {
+        /// The settings to restore afterwards.
+        former_settings: Value,
+    },
+    Unavoidable {
+        reason: String,
+    },
+}
+
+impl Masquerading {
+    pub(crate) fn unavoidable(reason: impl Into<String>) -> Self {
+        Self::Unavoidable {
+            reason: reason.into(),
+        }
+    }
+}
+
+/// The pod ranges with which a node's kube-proxy is running, as its firewall rules show.
+pub(crate) fn running_ranges(
+    snapshot: &Snapshot,
+    node: &str,
+    new: &[IpNet],
+) -> Result<BTreeSet<IpNet>> {
+    let mut ranges = BTreeSet::new();
+    for backend in Backend::BOTH {
+        if let Some((path, text)) = snapshot.firewall(node, backend)? {
+            let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
+            ranges.extend(unmasqueraded_ranges(&dump));
+        }
+    }
+    // Old rules linger in a backend that kube-proxy has stopped using.
+    if ranges.iter().any(|range| new.contains(range)) {
+        ranges.retain(|range| new.contains(range));
+    }
+    Ok(ranges)
+}
+
+fn unmasqueraded_ranges(dump: &Dump<'_>) -> Vec<IpNet> {
+    let masquerades = |rule: &&Rule<'_>| {
+        rule.chain.starts_with(CHAIN_PREFIX) && rule.text.ends_with("-j KUBE-MARK-MASQ")
+    };
+    let conditions = dump
+        .rules
+        .iter()
+        .filter(masquerades)
+        .flat_map(Rule::matches);
+    let exempt_sources =
+        conditions.filter(|condition| condition.negated && condition.option == "-s");
+    exempt_sources
+        .filter_map(|source| cidr::parse(&source.value).ok())
+        .collect()
+}
+
+/// What a restart with another range does to a node's rules.
+pub(crate) fn rewritten_rules(node: &str, from: IpNet, to: IpNet) -> Effect {
+    Effect::RewriteRules {
+        node: node.into(),
+        chains: CHAIN_PREFIX.into(),
+        from,
+        to,
+    }
+}

@@ -1,0 +1,121 @@
+//! The addresses of a Service, a Node or a ServiceCIDR. Kubernetes does not let them change, so
+//! a plan deletes such an object and creates it again.
+
+use serde_json::{Value, json};
+
+use crate::manifest::FieldPath;
+
+/// On a Service during a move: those of its `externalIPs` that are its old cluster IPs.
+pub(crate) const OLD_IPS_ANNOTATION: &str = "kuberefit/former-addresses";
+
+/// Where the `spec` of a kind has its addresses.
+struct AddressFields {
+    list: &'static str,
+    /// The older field that repeats the first entry of the list.
+    first: Option<&'static str>,
+}
+
+fn address_fields(object: &Value) -> AddressFields {
+    match object["kind"].as_str() {
+        Some("Service") => AddressFields {
+            list: "clusterIPs",
+            first: Some("clusterIP"),
+        },
+        Some("Node") => AddressFields {
+            list: "podCIDRs",
+            first: Some("podCIDR"),
+        },
+        _ => AddressFields {
+            list: "cidrs",
+            first: None,
+        },
+    }
+}
+
+fn strings(list: &Value) -> Vec<String> {
+    let entries = list.as_array().into_iter().flatten();
+    entries
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
+        .collect()
+}
+
+/// A Service's cluster IPs, a Node's podCIDRs or a ServiceCIDR's ranges.
+pub(crate) fn addresses(object: &Value) -> Vec<String> {
+    let fields = address_fields(object);
+    let list = strings(&object["spec"][fields.list]);
+    match fields
+        .first
+        .and_then(|field| object["spec"][field].as_str())
+    {
+        Some(first) if list.is_empty() && !first.is_empty() => vec![first.to_owned()],
+        _ => list,
+    }
+}
+
+/// An object as it must be sent to be created again. Whatever added a finalizer will add it again.
+pub(crate) fn copy_to_recreate(object: &Value) -> Value {
+    const KEPT: [&str; 5] = [
+        "name",
+        "namespace",
+        "labels",
+        "annotations",
+        "ownerReferences",
+    ];
+    let mut copy = object.clone();
+    if let Some(metadata) = copy["metadata"].as_object_mut() {
+        metadata.retain(|key, value| {
+            KEPT.contains(&key.as_str()) && !value.is_null() && *value != json!({})
+        });
+    }
+    // A Node keeps its status: a kubelet that finds its Node without resources stops all its pods.
+    let dropped = if object["kind"] == "Node" {
+        "status.images"
+    } else {
+        "status"
+    };
+    FieldPath::of(dropped).remove(&mut copy, 0);
+    copy
+}
+
+/// With `keep_old_ips`, a Service also answers at its old cluster IPs, for the pods and caches
+/// that still have them.
+pub(crate) fn set_addresses(object: &mut Value, new: &[String], keep_old_ips: bool) {
+    let fields = address_fields(object);
+    let mut old = addresses(object);
+    let has_list = object["spec"].get(fields.list).is_some();
+    if has_list || fields.first.is_none() || new.len() > 1 {
+        object["spec"][fields.list] = json!(new);
+    }
+    if let Some(first) = fields.first {
+        object["spec"][first] = json!(new.first());
+    }
+
+    drop_old_ips(object);
+    let external = strings(&object["spec"]["externalIPs"]);
+    old.retain(|address| !new.contains(address) && !external.contains(address));
+    if keep_old_ips && !old.is_empty() {
+        object["metadata"]["annotations"][OLD_IPS_ANNOTATION] = old.join(",").into();
+        object["spec"]["externalIPs"] = json!([external, old].concat());
+    }
+}
+
+/// Removes the old cluster IPs that a Service has kept.
+pub(crate) fn drop_old_ips(service: &mut Value) {
+    let annotation = FieldPath::of("metadata.annotations").key(OLD_IPS_ANNOTATION);
+    let Some(old_ips) = annotation.get(service).and_then(Value::as_str) else {
+        return;
+    };
+    let mut external = strings(&service["spec"]["externalIPs"]);
+    external.retain(|address| !old_ips.split(',').any(|old| old == address));
+    annotation.remove(service, 1);
+    if !external.is_empty() {
+        service["spec"]["externalIPs"] = json!(external);
+        return;
+    }
+    // The API server adds this field to a Service with external IPs, and refuses it on a plain one.
+    if service["spec"]["type"] == "ClusterIP" {
+        FieldPath::of("spec.externalTrafficPolicy").remove(service, 0);
+    }
+    FieldPath::of("spec.externalIPs").set(service, None);
+}

@@ -1,0 +1,39 @@
+//! A piece of a plan that several jobs use, such as "restart and wait".
+
+use crate::plan::{RollbackStep, Step, Summary};
+
+/// Steps, together with their way back and their lines of the summary. [`Draft::add`] takes it.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Change {
+    pub steps: Vec<Step>,
+    /// In the order in which the rollback takes them.
+    pub undo: Vec<RollbackStep>,
+    pub summary: Summary,
+}
+
+impl Change {
+    /// One edit and its reverse.
+    pub(crate) fn of_edit(step: Step) -> Self {
+        let undo = step.undo().into_iter().collect();
+        Self {
+            steps: vec![step],
+            undo,
+            summary: Summary::default(),
+        }
+    }
+
+    /// Steps that the rollback repeats as they are, if one of the `triggers` has acted. A restart
+    /// is like that: it is needed again once a setting has been restored.
+    pub(crate) fn repeated_in_rollback(steps: Vec<Step>, triggers: &[String]) -> Self {
+        let undo = steps
+            .iter()
+            .map(|step| step.clone().for_rollback().triggered_by(triggers))
+            .collect();
+        Self {
+            steps,
+            undo,
+            summary: Summary::default(),
+        }
+    }
+}

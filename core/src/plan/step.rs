@@ -1,0 +1,156 @@
+//! One step of a plan, and one entry of its rollback.
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::predicted_uid;
+use crate::action::{Action, Effect, State, Target};
+use crate::error::{Error, Result};
+use crate::snapshot::Snapshot;
+
+/// One action, with its guard.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Step {
+    /// Unique in its plan. The same work has the same id in a later plan.
+    pub id: String,
+    /// Why the step is needed.
+    pub reason: String,
+    /// What it does, as a stored plan has it. `type` says which kind of action.
+    #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
+    pub(crate) action: Action,
+    /// What the cluster then does by itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(
+        test,
+        schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub(crate) effects: Vec<Effect>,
+}
+
+/// A step of the rollback. It runs only if one of its triggers has acted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct RollbackStep {
+    /// The ids of steps of the plan.
+    #[serde(rename = "answers")]
+    pub triggers: Vec<String>,
+    pub step: Step,
+}
+
+impl Step {
+    /// The id is the name, followed by the action's node if it has one: `restart-kubelite@worker-1`.
+    pub(crate) fn new(name: &str, reason: impl Into<String>, action: impl Into<Action>) -> Self {
+        let action = action.into();
+        let id = match action.node() {
+            Some(node) => format!("{name}@{node}"),
+            None => name.to_owned(),
+        };
+        Self {
+            id,
+            reason: reason.into(),
+            action,
+            effects: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_effects(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
+        self.effects.extend(effects);
+        self
+    }
+
+    /// What the step does, in one line.
+    pub(crate) fn title(&self) -> String {
+        let title = self.action.describe().title;
+        match self.action.node() {
+            Some(node) => format!("{node}: {title}"),
+            None => title,
+        }
+    }
+
+    /// Makes this a step of the rollback, which runs if one of these steps has acted.
+    pub(crate) fn triggered_by<'a>(
+        self,
+        step_ids: impl IntoIterator<Item = &'a String>,
+    ) -> RollbackStep {
+        RollbackStep {
+            triggers: step_ids.into_iter().cloned().collect(),
+            step: self,
+        }
+    }
+
+    /// The same step under the id that it has in a rollback.
+    pub(crate) fn for_rollback(self) -> Self {
+        Self {
+            id: format!("undo-{}", self.id),
+            ..self
+        }
+    }
+
+    /// The rollback step that takes this step back, if its action can be undone.
+    pub(crate) fn undo(&self) -> Option<RollbackStep> {
+        let step = Self {
+            id: self.id.clone(),
+            reason: format!("Takes back {}.", self.id),
+            action: self.action.undo(&self.id)?,
+            effects: Vec::new(),
+        };
+        Some(step.for_rollback().triggered_by([&self.id]))
+    }
+
+    /// Adapts a step that was planned on the simulated result of some `earlier` steps. Its id gets
+    /// a suffix, since one of those may have the same. If one of them creates its target, the
+    /// target is identified by that step instead of by a simulated UID.
+    pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
+        self.id += suffix;
+        let Some(target) = self.action.target_mut() else {
+            return;
+        };
+        if let Some(creator) = &mut target.created_by {
+            *creator += suffix;
+        }
+        if let Some(creator) = earlier
+            .iter()
+            .find(|id| target.uid == Some(predicted_uid(id)))
+        {
+            *target = Target::created(target.object.clone(), creator);
+        }
+    }
+
+    /// Changes a snapshot as the step would change the cluster, unless it is already done.
+    ///
+    /// # Errors
+    ///
+    /// The guard meets a conflict, or cannot read what it guards.
+    pub(crate) fn simulate(&self, snapshot: &mut Snapshot) -> Result<()> {
+        match self.action.guard(snapshot)? {
+            State::ToDo => self.simulate_unguarded(snapshot),
+            State::Done => Ok(()),
+            State::Conflict { expected, found } => {
+                let message = format!(
+                    "step {} expects {expected}, but finds {found}; plan again from this snapshot",
+                    self.id
+                );
+                Err(Error::new("conflict", message))
+            }
+        }
+    }
+
+    /// Simulates the action and its effects without consulting the guard.
+    pub(crate) fn simulate_unguarded(&self, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.mark_predicted(None);
+        self.action.simulate(&self.id, snapshot)?;
+        self.effects
+            .iter()
+            .try_for_each(|effect| effect.simulate(snapshot))
+    }
+}
+
+/// The ids of the steps that trigger any of these rollback steps.
+pub(crate) fn triggers_of<'a>(rollback: impl IntoIterator<Item = &'a RollbackStep>) -> Vec<String> {
+    rollback
+        .into_iter()
+        .flat_map(|undo| undo.triggers.clone())
+        .collect()
+}

@@ -1,0 +1,28 @@
+//! What a plan has concluded from the output of the AWS CLI. A capture has no such output, so the
+//! check before a run plans again from this.
+
+use serde::{Deserialize, Serialize};
+
+use crate::labels::Labels;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default)]
+pub(crate) struct SubnetDecision {
+    /// A digest of the parts of the Service on which the decision rests.
+    pub basis: String,
+    pub stages: Vec<SubnetChange>,
+    /// Whether the Service is then deleted and created again.
+    pub recreates: bool,
+}
+
+/// One edit of the Service's annotations.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct SubnetChange {
+    pub annotations: Labels,
+    /// If the edit moves an existing balancer: its subnets before, and then after. The first list
+    /// is empty if no annotation can lead back there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moves: Option<[Vec<String>; 2]>,
+}

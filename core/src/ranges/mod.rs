@@ -1,0 +1,49 @@
+//! Address ranges in a cluster: those that are being replaced, and what else uses the address space.
+
+mod address_space;
+mod replacement;
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::finding::Place;
+use crate::text::listed;
+pub(crate) use address_space::{AddressSpace, Claim, RangeUsage, RangeUse};
+pub(crate) use replacement::{RangeReplacement, TextChanges, replace_range};
+
+/// Addresses that must move from some old ranges to a new one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct RangeMove {
+    pub old: Vec<IpNet>,
+    pub new: IpNet,
+}
+
+impl RangeMove {
+    /// Whether an address or range is inside an old range, and not inside the new one.
+    pub(crate) fn must_move(&self, range: impl Into<IpNet>) -> bool {
+        let range = range.into();
+        !self.new.contains(&range) && self.old.iter().any(|old| old.contains(&range))
+    }
+
+    pub(crate) fn must_move_any(&self, addresses: &[IpAddr]) -> bool {
+        addresses.iter().any(|&address| self.must_move(address))
+    }
+
+    pub(crate) fn old_ranges_in_words(&self) -> String {
+        listed(&self.old)
+    }
+}
+
+/// A range that a setting names, and where that setting is.
+pub(crate) struct RangeSetting {
+    pub range: IpNet,
+    pub place: Place,
+}
+
+/// What tells the name of an IPv6 step from that of the like IPv4 step.
+pub(crate) fn family_suffix(range: IpNet) -> &'static str {
+    if range.addr().is_ipv4() { "" } else { "-v6" }
+}

@@ -1,0 +1,195 @@
+//! One range that takes the place of others, and what that does to a setting's value.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::hostfile::env;
+use crate::ranges::RangeUse;
+use crate::{cidr, text};
+
+/// Spans of a text, each with what replaces it.
+pub(crate) type TextChanges = Vec<(Range<usize>, String)>;
+
+/// The new range of one address family, and the ranges that it replaces.
+#[derive(Clone)]
+pub(crate) struct RangeReplacement {
+    pub new: IpNet,
+    /// Whether it is for pods or for Services.
+    pub used_for: RangeUse,
+    /// Ranges that have been in use.
+    pub old: BTreeSet<IpNet>,
+    /// Other ranges in settings and rules. They may have been in use, or may just be a default.
+    pub stale: BTreeSet<IpNet>,
+    /// Networks outside the cluster that the nodes or the intent name.
+    pub outside: Vec<IpNet>,
+}
+
+/// A setting's value, with `new` in place of the range of its family.
+pub(crate) fn replace_range(value: &str, new: IpNet) -> String {
+    let of_family = cidr::scan(value)
+        .filter(|mention| mention.is_range && cidr::same_family(mention.range, new));
+    text::splice(
+        value,
+        of_family.map(|mention| (mention.span, new.to_string())),
+    )
+}
+
+/// An entry of a `NO_PROXY` list that is a range.
+struct RangeEntry {
+    index: usize,
+    range: IpNet,
+}
+
+impl RangeReplacement {
+    pub(crate) fn new(new: IpNet, used_for: RangeUse) -> Self {
+        Self {
+            new,
+            used_for,
+            old: BTreeSet::new(),
+            stale: BTreeSet::new(),
+            outside: Vec::new(),
+        }
+    }
+
+    fn could_replace(&self, range: IpNet) -> bool {
+        cidr::same_family(range, self.new) && range != self.new
+    }
+
+    /// Adds ranges that have been in use. The new range and those of the other family are ignored.
+    pub(crate) fn add_old(&mut self, ranges: impl IntoIterator<Item = IpNet>) {
+        for range in ranges {
+            if self.could_replace(range) {
+                self.old.insert(range);
+            }
+        }
+    }
+
+    /// Like [`add_old`](Self::add_old), for ranges that may never have been in use.
+    pub(crate) fn add_stale(&mut self, ranges: impl IntoIterator<Item = IpNet>) {
+        for range in ranges {
+            if self.could_replace(range) {
+                self.stale.insert(range);
+            }
+        }
+    }
+
+    /// Forgets the ranges that overlap something else. Such a setting does not show where pods were.
+    pub(crate) fn forget_overlapping(&mut self, others: &[IpNet]) {
+        let is_clear = |range: &IpNet| !others.iter().any(|&other| cidr::overlaps(*range, other));
+        self.old.retain(is_clear);
+        self.stale.retain(is_clear);
+    }
+
+    /// The ranges that the cluster is leaving. Stale settings count only when nothing better shows.
+    pub(crate) fn former(&self) -> &BTreeSet<IpNet> {
+        if self.old.is_empty() {
+            &self.stale
+        } else {
+            &self.old
+        }
+    }
+
+    pub(crate) fn overlaps_outside_network(&self, range: IpNet) -> bool {
+        self.outside
+            .iter()
+            .any(|&outside| cidr::overlaps(outside, range))
+    }
+
+    /// A field's value, with each new range in place of the one of its family.
+    pub(crate) fn in_field(replacements: &[Self], value: &Value) -> Value {
+        Self::edit_string(replacements, value, |replacement, text| {
+            replace_range(text, replacement.new)
+        })
+    }
+
+    /// The value of a `NO_PROXY` field, after each of the replacements.
+    pub(crate) fn in_no_proxy_field(replacements: &[Self], value: &Value) -> Value {
+        Self::edit_string(replacements, value, |replacement, list| {
+            let entries = list
+                .split(',')
+                .map(str::trim)
+                .filter(|entry| !entry.is_empty());
+            let spans: Vec<Range<usize>> =
+                entries.map(|entry| text::span_of(list, entry)).collect();
+            text::splice(list, replacement.no_proxy_changes(list, &spans))
+        })
+    }
+
+    fn edit_string(
+        replacements: &[Self],
+        value: &Value,
+        edit: impl Fn(&Self, &str) -> String,
+    ) -> Value {
+        let Some(text) = value.as_str() else {
+            return value.clone();
+        };
+        let mut text = text.to_owned();
+        for replacement in replacements {
+            text = edit(replacement, &text);
+        }
+        text.into()
+    }
+
+    /// Makes a `NO_PROXY` list that covers an old range cover the new one. `list` has the span of
+    /// each of its entries in `text`.
+    pub(crate) fn no_proxy_changes(&self, text: &str, list: &[Range<usize>]) -> TextChanges {
+        let new = self.new;
+        let mut entries = Vec::new();
+        for (index, span) in list.iter().enumerate() {
+            if let Ok(range) = cidr::parse_with_host_bits(&text[span.clone()]) {
+                entries.push(RangeEntry {
+                    index,
+                    range: range.trunc(),
+                });
+            }
+        }
+        let covers_new = entries.iter().any(|entry| entry.range.contains(&new));
+        let mut obsolete = self.obsolete_entries(&entries, &self.old);
+        if obsolete.is_empty() && !covers_new {
+            obsolete = self.obsolete_entries(&entries, &self.stale);
+        }
+
+        if obsolete.is_empty() {
+            // An entry that covers more than the old range stays, and the new range goes after it.
+            let covers_old =
+                |entry: &&RangeEntry| self.former().iter().any(|old| entry.range.contains(old));
+            return match entries.iter().find(covers_old) {
+                Some(wider) if !covers_new => {
+                    let end = list[wider.index].end;
+                    vec![(end..end, format!(",{new}"))]
+                }
+                _ => Vec::new(),
+            };
+        }
+
+        // The first obsolete entry becomes the new range, unless that is listed already. Others go.
+        let lists_new = entries.iter().any(|entry| entry.range == new);
+        let mut changes = TextChanges::new();
+        for (rank, &index) in obsolete.iter().enumerate() {
+            let is_removed = lists_new || rank > 0;
+            // An entry takes the comma before it along, unless no entry before it stays.
+            let is_first_remaining = lists_new && index == rank;
+            changes.push(
+                match env::with_comma(text, list, index, !is_first_remaining) {
+                    Some(span) if is_removed => (span, String::new()),
+                    _ => (list[index].clone(), new.to_string()),
+                },
+            );
+        }
+        changes
+    }
+
+    /// The indexes of the entries that name one of these ranges, and that are no longer wanted. An
+    /// entry is still wanted if it covers the new range, or is also a network outside the cluster.
+    fn obsolete_entries(&self, entries: &[RangeEntry], ranges: &BTreeSet<IpNet>) -> Vec<usize> {
+        let is_still_wanted =
+            |range: IpNet| range.contains(&self.new) || self.overlaps_outside_network(range);
+        let obsolete = entries
+            .iter()
+            .filter(|entry| ranges.contains(&entry.range) && !is_still_wanted(entry.range));
+        obsolete.map(|entry| entry.index).collect()
+    }
+}
