@@ -77,7 +77,7 @@ build_images() {
     build_image "$images/busybox.tar" "$REPO/busybox:1 busybox:1.37" '{}'
     build_image "$images/labnet.tar" "$REPO/labnet:1" '{}' "$BIN/kubectl" iptables
     build_image "$images/kube-proxy.tar" "$REPO/kube-proxy:v$KUBE_VERSION" '{}' "$BIN/kube-proxy" iptables
-    build_image "$images/coredns.tar" "$REPO/coredns:$(coredns_version)" '{"Entrypoint": ["coredns"]}' "$go/coredns"
+    build_image "$images/coredns.tar" "$REPO/coredns:$(coredns_tag)" '{"Entrypoint": ["coredns"]}' "$go/coredns"
     build_image "$images/etcd.tar" "$REPO/etcd:$(etcd_version)" '{}' "$go/etcd" "$go/etcdctl"
     build_image "$images/flannel.tar" "$REPO/flannel:1" '{}' iptables \
         "$go/flanneld=/opt/bin/flanneld" "$go/install-conf=/opt/bin/install-conf" "$go/flannel=/flannel"

@@ -31,7 +31,9 @@ go_programs() { echo "$LAB_TOOLS/go-$(go_fingerprint)"; }
 
 # pinned_version FOLDER MODULE
 pinned_version() { grep -oP -m1 "\Q$2\E \Kv\S+" "$HERE/go/$1/go.mod"; }
-coredns_version() { pinned_version coredns github.com/coredns/coredns; }
+# kubeadm refuses to upgrade a CoreDNS whose tag is newer than itself. So the image has the tag that kubeadm 1.34
+# installs, whichever version is in it.
+coredns_tag() { echo v1.12.1; }
 etcd_version() { pinned_version etcd go.etcd.io/etcd/server/v3 | tr -d v; }
 
 # install_go FOLDER BUILT_NAME=NAME...: build the tools of a module, and give them their usual names.

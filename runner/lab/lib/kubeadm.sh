@@ -28,7 +28,7 @@ imageRepository: $REPO
 networking: {$1}
 apiServer: {extraArgs: $(api_server_arguments "$version")}
 etcd: {local: {imageTag: $(etcd_version)}}
-dns: {imageTag: $(coredns_version)}
+dns: {imageTag: $(coredns_tag)}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
