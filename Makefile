@@ -1,8 +1,9 @@
 .PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus lint lint-quick lint-rust \
 	publishable types bindings bench compare compare-bindings scale scale-capture fuzz
 
-TEST = cargo test --workspace --exclude kuberefit-benches --exclude kuberefit-python --exclude kuberefit-node \
-	--all-features --locked
+# The tests and the bindings are built together, because cargo then builds each dependency only once.
+WORKSPACE = --workspace --exclude kuberefit-benches --all-features --locked
+TEST = cargo test $(WORKSPACE)
 FUZZ = --manifest-path core/fuzz/Cargo.toml
 FUZZ_SECONDS = 300
 BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -10,15 +11,19 @@ VENV = $(BUILT)/venv
 NPM = node_modules/.package-lock.json
 # The profile in which the bindings are built.
 PROFILE = dev
+LIBRARIES = $(BUILT)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+LIBRARY_SUFFIX = $(if $(filter Darwin,$(shell uname)),dylib,so)
+export PYO3_BUILD_EXTENSION_MODULE = 1
 export KUBEREFIT_EXAMPLES = $(BUILT)/debug/examples
 export PATH := $(VENV)/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
 # Needs Rust, Python and Node.
-test: test-rust test-python test-node
+test: test-python test-node
+	$(TEST)
 
 # Needs only Rust.
 test-rust:
-	$(TEST)
+	$(TEST) --exclude kuberefit-python --exclude kuberefit-node
 
 test-python: bindings
 	$(VENV)/bin/pytest
@@ -36,9 +41,11 @@ $(NPM): package-lock.json
 
 # Builds both in place, and the examples that their tests compare them with.
 bindings: $(VENV)/.ready $(NPM)
-	$(TEST) --no-run --quiet
-	VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --profile $(PROFILE)
-	KUBEREFIT_PROFILE=$(PROFILE) npm run --silent prepare
+	cargo build $(WORKSPACE) --lib --examples --tests --profile $(PROFILE) --quiet
+	install $(LIBRARIES)/libkuberefit_python.$(LIBRARY_SUFFIX) bindings-python/kuberefit/_native.abi3.so
+	install $(LIBRARIES)/libkuberefit_node.$(LIBRARY_SUFFIX) bindings-node/kuberefit.node
+	tsc --project bindings-node
+	echo $(CURDIR)/bindings-python >$$(echo $(VENV)/lib/*/site-packages)/kuberefit.pth
 
 # Installs, starts, tests and stops the lab. Needs Go. Without root, it says which tests it skips.
 test-live: bindings
