@@ -11,7 +11,7 @@ use kuberefit::{Snapshot, taint};
 use serde_json::{Value, json};
 
 use crate::lab::{Finally, eventually, kubeconfig};
-use crate::server::{Server, tools};
+use crate::server::Server;
 
 const CASES: u64 = 300;
 const PODS_EACH: usize = 3;
@@ -391,7 +391,8 @@ fn each_node_fits_or_is_refused_as_by_kube_scheduler() {
     });
     let file = server.kubeconfig.with_file_name("oracle.json");
     std::fs::write(&file, config.to_string()).unwrap();
-    let mut oracle = Command::new(tools().join("env/bin/kube-scheduler"));
+    let kubectl_path = std::path::PathBuf::from(std::env::var_os("KUBECTL").unwrap());
+    let mut oracle = Command::new(kubectl_path.with_file_name("kube-scheduler"));
     let mut oracle = oracle
         .args(["--secure-port", "0", "--config"])
         .arg(file)

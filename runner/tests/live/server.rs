@@ -19,7 +19,7 @@ pub(crate) struct Server {
     own: Option<TempDir>,
 }
 
-pub(crate) fn tools() -> PathBuf {
+fn tools() -> PathBuf {
     std::env::var_os("LAB_TOOLS")
         .expect("this test must be run by `lab/test`")
         .into()
