@@ -4,10 +4,10 @@ use std::fmt;
 
 use crate::printable::printable;
 
-/// Input that cannot be read, or a step that cannot be taken.
+/// An error in the input, or a step that cannot be carried out.
 ///
-/// The message says where the fault is and what to do. It never quotes the
-/// text around the fault, which may hold a password.
+/// The message says where the problem is and what to do. It never quotes the surrounding text,
+/// which may contain a password.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{location}{}", printable(message))]
 pub struct Error {
@@ -93,12 +93,13 @@ impl Error {
         self.code
     }
 
-    /// The file at fault. In a snapshot, its path inside the folder.
+    /// The file that has the problem. For a snapshot, this is the path inside the snapshot's
+    /// folder.
     pub fn file(&self) -> Option<&str> {
         self.location.file.as_deref()
     }
 
-    /// The line at fault, counted from 1.
+    /// The line that has the problem, counted from 1.
     pub fn line(&self) -> Option<usize> {
         self.location.line
     }

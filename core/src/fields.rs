@@ -66,7 +66,7 @@ impl<'d> Fields<'d> {
         match node.text().map(str::trim) {
             Some("") => Ok(None),
             Some(text) => Ok(Some(text)),
-            None => Err(self.invalid(format!("`{key}` takes one string"), key)),
+            None => Err(self.invalid(format!("`{key}` must be a single string"), key)),
         }
     }
 
@@ -90,7 +90,7 @@ impl<'d> Fields<'d> {
             Value::Bool(flag) => Ok(flag),
             Value::String(word) if word.trim().eq_ignore_ascii_case("true") => Ok(true),
             Value::String(word) if word.trim().eq_ignore_ascii_case("false") => Ok(false),
-            _ => Err(self.invalid(format!("`{key}` is true or false"), key)),
+            _ => Err(self.invalid(format!("`{key}` must be true or false"), key)),
         }
     }
 
@@ -151,13 +151,13 @@ impl<'d> Fields<'d> {
         let Some(field) = self.get(key) else {
             return Ok(pairs);
         };
-        let expected = format!("`{key}` is a mapping, such as {{disk: ssd}}");
+        let expected = format!("`{key}` must be a mapping, such as {{disk: ssd}}");
         let mapping = Self::of(field, self.codes, &expected)?;
         for (key_node, value_node) in mapping.root.pairs_or_empty() {
             let name = key_node.text().unwrap_or_default();
             let line = key_node.line();
             let Some(text) = value_node.text() else {
-                return Err(self.invalid_on_line(format!("`{name}` takes one string"), line));
+                return Err(self.invalid_on_line(format!("`{name}` must be a single string"), line));
             };
             let value = if is_null(value_node) { "" } else { text.trim() };
             pairs.push((name.trim(), value, line));
@@ -182,7 +182,8 @@ impl<'d> Fields<'d> {
             for &first in &ranges[..index] {
                 if cidr::same_family(first, second) {
                     let message = format!(
-                        "`{key}` takes one range for each family; choose {first} or {second}"
+                        "`{key}` takes one range for each IP family; choose {first} or \
+                         {second}"
                     );
                     return Err(self.invalid(message, key));
                 }

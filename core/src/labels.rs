@@ -20,12 +20,12 @@ pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
     };
     if !is_label_name(name) {
         return Some(
-            "a key has 1 to 63 letters, digits, '-', '_' or '.', \
-             with a letter or digit at each end",
+            "a key must be 1 to 63 letters, digits, '-', '_' or '.', and must \
+             start and end with a letter or digit",
         );
     }
     if prefix.is_some_and(|prefix| !is_domain(prefix)) {
-        return Some("the part of a key before '/' is a lower-case domain name");
+        return Some("the part of a key before '/' must be a lower-case domain name");
     }
     None
 }
@@ -36,8 +36,8 @@ pub(crate) fn value_flaw(value: &str) -> Option<&'static str> {
         return None;
     }
     Some(
-        "a value has up to 63 letters, digits, '-', '_' or '.', \
-         with a letter or digit at each end",
+        "a value must be at most 63 letters, digits, '-', '_' or '.', and \
+         must start and end with a letter or digit",
     )
 }
 
@@ -149,7 +149,7 @@ impl Requirement {
             return match words[..] {
                 [key, "in"] => Ok(Self::new(key, "In", &values)),
                 [key, "notin"] => Ok(Self::new(key, "NotIn", &values)),
-                _ => Err("a set is written as `key in (a, b)` or `key notin (a, b)`"),
+                _ => Err("write a set as `key in (a, b)` or `key notin (a, b)`"),
             };
         }
         for (sign, operator) in [("!=", "NotIn"), ("==", "In"), ("=", "In")] {

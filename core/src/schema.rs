@@ -21,7 +21,8 @@ pub(crate) struct Range(String);
 #[expect(dead_code)]
 pub(crate) struct FilePath(String);
 
-/// How to run a command as root on a node. `{name}` and `{address}` stand for the Node's own.
+/// How to run a command as root on a node. `{name}` and `{address}` are replaced with the Node's
+/// name and address.
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code)]
@@ -31,27 +32,28 @@ pub(crate) enum Host {
     Exec(ExecHost),
 }
 
-/// A node that your own `ssh` reaches.
+/// A node that is reached with your `ssh` command.
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[expect(dead_code)]
 pub(crate) struct SshHost {
-    /// A destination, such as `ubuntu@{address}`.
+    /// The SSH destination, such as `ubuntu@{address}`.
     ssh: String,
-    /// A configuration file, in place of ssh's own.
+    /// An SSH configuration file to use instead of the default one.
     ssh_config: Option<FilePath>,
-    /// Whether commands go through `sudo -n`.
+    /// Whether to run commands with `sudo -n`.
     sudo: Option<bool>,
 }
 
-/// A node that another program reaches.
+/// A node that is reached through another program.
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(dead_code)]
 pub(crate) struct ExecHost {
-    /// A program and its arguments. It must run a command and pass standard input to it.
+    /// The program and its arguments. It must run the command that it is given, and pass standard
+    /// input to it.
     exec: Vec<String>,
-    /// Whether commands go through `sudo -n`.
+    /// Whether to run commands with `sudo -n`.
     sudo: Option<bool>,
 }
 
@@ -168,7 +170,7 @@ fn allow_one_item_for_list(intent: &mut Value) {
 /// Adds the `text` field, which the bindings have and the Rust type does not.
 fn add_text_property(definition: &mut Value) {
     definition["properties"]["text"] = json!({
-        "description": "All this in words, safe for a terminal.",
+        "description": "The same information as text that is safe to print in a terminal.",
         "type": "string",
     });
     let required = definition["required"].as_array_mut().unwrap();

@@ -80,7 +80,7 @@ fn hostile_yaml_is_refused_within_the_memory_cap_as_a_manifest_and_as_a_patch() 
     let scratch = tempfile::NamedTempFile::new().unwrap();
     let path = scratch.path().to_str().unwrap();
     for (text, words) in [
-        ("a: &a [*a]".to_owned(), "holds it"),
+        ("a: &a [*a]".to_owned(), "inside the value"),
         (
             "k0: &k0 x\n".to_owned() + &(1..10).map(level).collect::<String>(),
             "32 MiB",

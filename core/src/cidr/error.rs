@@ -4,18 +4,18 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-/// Why text is not a usable address range, or an address cannot move.
+/// Why a text is not a valid address range, or why an address cannot be moved to another range.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CidrError {
-    /// The text is no address and prefix length.
+    /// The text is not an IP address with a prefix length.
     #[error("\"{typed}\" is not an address range; write one like 10.2.0.0/16")]
     #[non_exhaustive]
     Malformed {
         /// The text as given.
         typed: String,
     },
-    /// The prefix length is missing, or too long for the family.
+    /// The prefix length is missing, or too long for the IP family.
     #[error("{typed} needs a prefix length from /0 to /{longest}, as in 10.2.0.0/16")]
     #[non_exhaustive]
     BadLength {
@@ -26,18 +26,18 @@ pub enum CidrError {
     },
     /// A number starts with a zero.
     #[error(
-        "{typed} has a leading zero, which iptables reads as octal and Kubernetes as decimal; \
-         leave it out"
+        "{typed} has a number with a leading zero, which iptables reads as \
+         octal and Kubernetes as decimal; remove the zero"
     )]
     #[non_exhaustive]
     LeadingZero {
         /// The text as given.
         typed: String,
     },
-    /// The address is inside the range, but is not its first.
+    /// The address is not the first address of its range.
     #[error(
-        "{typed} has host bits set; the range that holds it is {network}, \
-         so write that if you mean it"
+        "{typed} has host bits set; if you mean the range that contains it, \
+         write {network}"
     )]
     #[non_exhaustive]
     HostBits {
@@ -46,7 +46,7 @@ pub enum CidrError {
         /// The range with its host bits cleared.
         network: IpNet,
     },
-    /// The address is not in the range that it should leave.
+    /// The address is not in the range that it is to be moved from.
     #[error("{address} is not in {range}")]
     #[non_exhaustive]
     Outside {
@@ -55,10 +55,10 @@ pub enum CidrError {
         /// The range to move it from.
         range: IpNet,
     },
-    /// The other range is too small for the address's offset, or of another family.
+    /// The new range is too small for the address's offset, or is of the other IP family.
     #[error(
-        "{range} has no address at the offset of {address}; \
-         choose a larger range of the same family"
+        "{range} has no address at the same offset as {address}; choose a \
+         larger range of the same IP family"
     )]
     #[non_exhaustive]
     DoesNotFit {

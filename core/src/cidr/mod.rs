@@ -1,14 +1,15 @@
-//! Address ranges: strict parsing, overlap, free space, and rewriting in text.
+//! Parses CIDR ranges, checks them for overlap, finds free ones, and replaces them in text.
 //!
-//! Parsing is strict because the readers of a cluster's settings disagree on
-//! loose forms. Given `010.2.0.0/16`, the API server reads 10 and iptables 8.
+//! Parsing is strict because the programs that read a cluster's settings disagree about loose
+//! forms. Given `010.2.0.0/16`, the API server reads 10 and iptables 8.
 //!
 //! # Example
 //!
 //! ```
 //! use kuberefit::cidr;
 //!
-//! let (old, new) = (cidr::parse("10.1.0.0/16")?, cidr::parse("10.2.0.0/16")?);
+//! let old = cidr::parse("10.1.0.0/16")?;
+//! let new = cidr::parse("10.2.0.0/16")?;
 //! assert!(!cidr::overlaps(old, new));
 //! assert_eq!(cidr::rewrite("110.1.0.0/16,10.1.0.0/16", old, new), "110.1.0.0/16,10.2.0.0/16");
 //! # Ok::<(), cidr::CidrError>(())
@@ -147,11 +148,11 @@ pub(crate) fn is_private(range: IpNet) -> bool {
         .any(|unrouted| unrouted.contains(&range))
 }
 
-/// The first private range of the size of `like`, from `like` upward, that overlaps nothing in `taken`.
+/// Finds a private range of the same size as `like` that overlaps nothing in `taken`.
 ///
-/// The search covers the private block that holds `like`, and then the others:
-/// 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 and 100.64.0.0/10, or fd00::/8.
-/// It gives `None` if none has room.
+/// The search starts at `like` and goes upward through the private range that contains it. It then
+/// tries the rest of that range, and the other private ranges: 10.0.0.0/8, 172.16.0.0/12,
+/// 192.168.0.0/16 and 100.64.0.0/10, or fd00::/8 for IPv6. It returns `None` if none has room.
 ///
 /// ```
 /// use kuberefit::cidr::{next_free, parse};
@@ -195,16 +196,18 @@ fn first_free(within: IpNet, start: IpAddr, prefix_length: u8, taken: &[IpNet]) 
     within.contains(&candidate).then_some(candidate)
 }
 
-/// The address that lies as far into `new` as `address` lies into `old`.
+/// The address that has the same offset in `new` as `address` has in `old`.
 ///
 /// # Errors
 ///
-/// The address is not in `old`, or `new` is too small or of the other family.
+/// Fails if the address is not in `old`, or if `new` is too small or of the other IP family.
 ///
 /// ```
 /// use kuberefit::cidr::{move_address, parse};
 ///
-/// let dns = move_address("10.152.183.10".parse()?, parse("10.152.183.0/24")?, parse("10.96.0.0/20")?)?;
+/// let old = parse("10.152.183.0/24")?;
+/// let new = parse("10.96.0.0/20")?;
+/// let dns = move_address("10.152.183.10".parse()?, old, new)?;
 /// assert_eq!(dns.to_string(), "10.96.0.10");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -227,13 +230,14 @@ pub fn move_address(address: IpAddr, old: IpNet, new: IpNet) -> Result<IpAddr, C
 
 /// Replaces each mention of the range `old` with `new`, and keeps every other byte.
 ///
-/// Ranges are compared by value, so `FD01:0::/64` is `fd01::/64`. Parts of
-/// `old`, and addresses in it, are left alone.
+/// Ranges are compared by value, so `FD01:0::/64` is `fd01::/64`. Subnets of `old`, and single
+/// addresses in it, are left alone.
 ///
 /// ```
 /// use kuberefit::cidr::{parse, rewrite};
 ///
-/// let (old, new) = (parse("10.1.0.0/16")?, parse("10.2.0.0/16")?);
+/// let old = parse("10.1.0.0/16")?;
+/// let new = parse("10.2.0.0/16")?;
 /// assert_eq!(rewrite("10.1.0.0/16,110.1.0.0/16", old, new), "10.2.0.0/16,110.1.0.0/16");
 /// # Ok::<(), kuberefit::Error>(())
 /// ```

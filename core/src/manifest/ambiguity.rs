@@ -15,7 +15,9 @@ pub(super) fn check_plain_in_flow(text: &str, following: &str) -> Result<()> {
             [b':', b',' | b']' | b'}' | b'[' | b'{', ..]
         );
     if text.starts_with('?') || has_bare_colon {
-        return Err(ambiguous("put it in quotes, or a space after its colon"));
+        return Err(ambiguous(
+            "put the value in quotes, or add a space after its colon",
+        ));
     }
     Ok(())
 }
@@ -26,7 +28,7 @@ pub(super) fn check_anchor_name(name: &str) -> Result<()> {
         return Ok(());
     }
     Err(ambiguous(
-        "name the anchor with letters, digits, - and _ alone",
+        "use only letters, digits, '-' and '_' in the anchor's name",
     ))
 }
 
@@ -49,6 +51,6 @@ pub(super) fn check_line_breaks(document: &Document<'_>) -> Result<()> {
 }
 
 fn ambiguous(advice: &str) -> Error {
-    let message = format!("kubectl and other YAML readers take this differently; {advice}");
+    let message = format!("kubectl and other YAML parsers read this differently; {advice}");
     Error::new("yaml-ambiguous", message)
 }

@@ -45,7 +45,10 @@ pub(super) fn select_document<'a>(
         }
         if let Some(first) = &found {
             let first_line = first.root().line();
-            let message = format!("this document repeats the one at line {first_line}; remove one");
+            let message = format!(
+                "only one such document is expected, but there is another at line \
+                 {first_line}; remove one of them"
+            );
             return Err(Error::new("manifest-ambiguous", message).on_line(document.root().line()));
         }
         found = Some(document);

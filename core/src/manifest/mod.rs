@@ -1,8 +1,8 @@
 //! Patches YAML and JSON manifests, changing only the bytes that must change.
 //!
 //! Values are read as kubectl reads them: `0644` is 420, `on` is true, and the
-//! last of two equal keys counts. After an edit, the document is parsed again and
-//! compared with the intended value. A mismatch is an error, never output.
+//! last of two duplicate keys counts. After an edit, the document is parsed again and
+//! compared with the intended value. If they differ, the result is an error.
 //!
 //! # Example
 //!
@@ -10,15 +10,16 @@
 //! use kuberefit::manifest::{self, Patch, PatchType};
 //!
 //! let before = "kind: Deployment\nspec:\n  replicas: 2 # at night\n  mode: 0644\n";
-//! let change = Patch::from_slice(PatchType::Strategic, b"spec: {replicas: 3}")?.kind("Deployment");
+//! let change = Patch::from_slice(PatchType::Strategic, b"spec: {replicas: 3}")?;
+//! let change = change.kind("Deployment");
 //! assert_eq!(manifest::patch(before, &change)?, before.replace("replicas: 2", "replicas: 3"));
 //! # Ok::<(), kuberefit::Error>(())
 //! ```
 //!
 //! # Limits
 //!
-//! An edit to an anchored node that its aliases would share is refused. A value
-//! that moves to another key or list is written anew, without the comments in it.
+//! Editing an anchored value is refused if an alias would change with it. A value that moves to
+//! another key or list is rewritten, and loses its comments.
 
 mod ambiguity;
 mod field;

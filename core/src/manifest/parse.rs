@@ -255,13 +255,17 @@ impl<'a> TreeBuilder<'a> {
     ) -> Result<CompleteNode> {
         // An anchor is recorded when its node ends, so an alias inside that node does not find it.
         let Some(&target) = self.anchors.get(&anchor_id) else {
-            let message = "this alias refers to a node that holds it; write the value out";
+            let message = "this alias is inside the value that it refers to; replace it with an \
+                           actual value";
             return Err(Error::new("yaml-alias-cycle", message));
         };
         *expanded_bytes += target.size.bytes;
         if *expanded_bytes > MAX_EXPANSION {
             let limit = MAX_EXPANSION >> 20;
-            let message = format!("aliases add over {limit} MiB to this file; use fewer");
+            let message = format!(
+                "the aliases in this file expand to more than {limit} MiB; use fewer \
+                 aliases"
+            );
             return Err(Error::new("too-large", message));
         }
         if self.open.len() + target.size.depth > MAX_DEPTH {
@@ -407,7 +411,7 @@ fn syntax_error(error: &ScanError) -> Error {
         let cause = text::printable(&error.info());
         Error::new(
             "yaml-syntax",
-            format!("this is not valid YAML: {cause}; mend the file"),
+            format!("this is not valid YAML: {cause}; fix the file"),
         )
     };
     converted.at(error.marker().line(), error.marker().col() + 1)

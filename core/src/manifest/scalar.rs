@@ -20,7 +20,7 @@ pub(super) fn read(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Valu
     };
     let value = read_plain(text)?;
     if !has_tagged_type(&value) {
-        return Err("the value is not of the type that its tag names");
+        return Err("the value does not have the type that its tag declares");
     }
     Ok(value)
 }
@@ -28,7 +28,7 @@ pub(super) fn read(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Valu
 fn read_binary(text: &str) -> Result<Value, &'static str> {
     let bytes = BASE64_STANDARD
         .decode(text.replace(['\r', '\n'], ""))
-        .map_err(|_| "the value is not base64")?;
+        .map_err(|_| "the `!!binary` value is not valid base64")?;
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
@@ -42,9 +42,9 @@ fn read_plain(text: &str) -> Result<Value, &'static str> {
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
             Ok(Value::Bool(false))
         }
-        ".nan" | ".NaN" | ".NAN" => Err("JSON has no NaN; put it in quotes"),
+        ".nan" | ".NaN" | ".NAN" => Err("JSON cannot represent NaN; put the value in quotes"),
         _ if matches!(without_sign(text), ".inf" | ".Inf" | ".INF") => {
-            Err("JSON has no infinity; put it in quotes")
+            Err("JSON cannot represent infinity; put the value in quotes")
         }
         _ => match parse_number(text) {
             Some(number) => Ok(Value::Number(number)),

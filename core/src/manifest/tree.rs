@@ -181,7 +181,10 @@ impl<'d> Node<'d> {
         on_pair: &mut dyn FnMut(Cow<'d, str>, Node<'d>) -> Result<()>,
     ) -> Result<()> {
         let Some(pairs) = self.pairs() else {
-            return Err(self.unreadable("a merge key needs a mapping or a list of mappings"));
+            return Err(self.unreadable(
+                "the value of the merge key `<<` must be a mapping or a list of \
+                 mappings",
+            ));
         };
         for (key, value) in pairs {
             if key.is_merge_key() {

@@ -35,8 +35,8 @@ impl Edit {
         }
         // Only the form `key-` may omit the effect.
         if !removes || spec.contains('=') {
-            let advice =
-                "write `key=value:Effect` to add one, and `key:Effect-` or `key-` to remove";
+            let advice = "write `key=value:Effect` to add a taint, or `key:Effect-` or `key-` \
+                          to remove one";
             return Err(invalid_taint(typed, advice));
         }
         let taint = Taint::new(spec, "", "");
@@ -56,8 +56,10 @@ impl Edit {
                 .position(|earlier| earlier.conflicts_with(&edit))
             {
                 let earlier = arguments[conflict].as_ref();
-                let message =
-                    format!("\"{earlier}\" and \"{typed}\" are about the same taint; keep one");
+                let message = format!(
+                    "\"{earlier}\" and \"{typed}\" change the same taint; keep one of \
+                     them"
+                );
                 return Err((index, Error::new("taint-invalid", message)));
             }
             edits.push(edit);
@@ -88,7 +90,7 @@ impl FromStr for Taint {
         if edit.removes {
             return Err(invalid_taint(
                 typed,
-                "with '-' at its end, it is the removal of one",
+                "a '-' at the end means that the taint is to be removed",
             ));
         }
         Ok(edit.taint)
@@ -135,12 +137,12 @@ pub(crate) fn changes(taints: &[Taint], edits: &[Edit]) -> Vec<Change> {
 
 /// A node's taints after `kubectl taint --overwrite` with these arguments.
 ///
-/// `key=value:Effect` adds one, and `key:Effect-` or `key-` removes. Unlike kubectl, this keeps the list's
-/// order, and takes the removal of a taint that is not there for done.
+/// `key=value:Effect` adds a taint, and `key:Effect-` or `key-` removes one. Unlike kubectl, this
+/// keeps the order of the list, and does not fail when a taint to remove is already absent.
 ///
 /// # Errors
 ///
-/// An argument is malformed, or two are about the same taint.
+/// Fails if an argument is malformed, or if two arguments change the same taint.
 pub fn edit(taints: &[Taint], edits: &[&str]) -> Result<Vec<Taint>> {
     let edits = Edit::parse_all(edits).map_err(|(_, error)| error)?;
     let mut edited = taints.to_vec();

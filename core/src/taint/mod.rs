@@ -1,6 +1,7 @@
-//! Taints and tolerations: parsing, validation, matching and editing, by Kubernetes' rules.
+//! Parses, validates, matches and edits taints and tolerations, by Kubernetes's rules.
 //!
-//! Both types serialise as the API has them. A toleration lets a pod onto a node; it does not send it there.
+//! Both types serialize as they do in the Kubernetes API. A toleration lets a pod onto a node; it
+//! does not send it there.
 //!
 //! # Example
 //!
@@ -11,7 +12,8 @@
 //! let taints = taint::edit(&[control_plane], &["gpu=on:NoSchedule"])?;
 //!
 //! // kubeadm's taint has no value, so a toleration of the value "true" does not match it.
-//! let tolerations = taint::edit_tolerations(&[], &["node-role.kubernetes.io/control-plane=true", "gpu"], &[])?;
+//! let add = ["node-role.kubernetes.io/control-plane=true", "gpu"];
+//! let tolerations = taint::edit_tolerations(&[], &add, &[])?;
 //! assert!(!taint::tolerates(&tolerations, &taints[0]));
 //! assert!(taint::tolerates(&tolerations, &taints[1]));
 //! # Ok::<(), kuberefit::Error>(())

@@ -12,16 +12,16 @@ use crate::view::or_default;
 
 /// An entry of a Node's `spec.taints`.
 ///
-/// As text it is `key=value:Effect` or `key:Effect`.
+/// Its text form is `key=value:Effect` or `key:Effect`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Taint {
-    /// A label key.
+    /// The taint's key, which follows the rules for label keys.
     #[serde(default, deserialize_with = "or_default")]
     pub key: String,
-    /// A label value.
+    /// The taint's value, which follows the rules for label values.
     #[serde(
         default,
         deserialize_with = "or_default",
@@ -31,7 +31,7 @@ pub struct Taint {
     /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
     #[serde(default, deserialize_with = "or_default")]
     pub effect: String,
-    /// When it was added, in RFC 3339.
+    /// When the taint was added, in RFC 3339 format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_added: Option<String>,
 }
@@ -93,11 +93,12 @@ pub(super) fn invalid_taint(typed: impl fmt::Display, problem: &str) -> Error {
 ///
 /// # Errors
 ///
-/// A key, value or effect is malformed, or two taints have the same key and effect.
+/// Fails if a key, value or effect is malformed, or if two taints have the same key and effect.
 ///
 /// ```
 /// let taints = ["gpu=a:NoSchedule".parse()?, "gpu=b:NoSchedule".parse()?];
-/// assert!(kuberefit::taint::validate(&taints[..1]).is_ok() && kuberefit::taint::validate(&taints).is_err());
+/// assert!(kuberefit::taint::validate(&taints[..1]).is_ok());
+/// assert!(kuberefit::taint::validate(&taints).is_err());
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
 pub fn validate(taints: &[Taint]) -> Result<()> {
@@ -107,8 +108,10 @@ pub fn validate(taints: &[Taint]) -> Result<()> {
             .check()
             .map_err(|problem| invalid_taint(taint, &problem))?;
         if !seen.insert((&taint.key, &taint.effect)) {
-            let message =
-                format!("\"{taint}\" has the key and effect of an earlier taint; keep one");
+            let message = format!(
+                "\"{taint}\" has the same key and effect as an earlier taint; keep \
+                 one of them"
+            );
             return Err(Error::new("taint-invalid", message));
         }
     }

@@ -18,7 +18,7 @@ pub(super) fn check_effect(effect: &str) -> Result<(), String> {
     }
     match text::near_miss(effect, EFFECTS) {
         Some(similar) => Err(format!("did you mean {similar}?")),
-        None => Err(format!("the effects are {}", text::listed(EFFECTS))),
+        None => Err(format!("the valid effects are {}", text::listed(EFFECTS))),
     }
 }
 

@@ -14,42 +14,43 @@ use crate::view::or_default;
 
 /// An entry of a pod's `spec.tolerations`.
 ///
-/// As text it is `key=value:Effect`. Without `=value` it matches any value, without `:Effect` any effect, and
-/// the key `*` is any key. After `:NoExecute` may come ` for 300s`. What `kubectl describe` prints is read too.
+/// Its text form is `key=value:Effect`. Without `=value` it matches any value, and without
+/// `:Effect` it matches any effect. The key `*` matches any key. To set `tolerationSeconds`, write
+/// `key:NoExecute for 300s`. The form that `kubectl describe` prints is accepted too.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Toleration {
-    /// Without one, it matches every key.
+    /// The taint key to match. If it is empty, every key matches.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "String::is_empty"
     )]
     pub key: String,
-    /// `Exists` or `Equal`, which is the default. Behind a feature gate, also `Lt` or `Gt`.
+    /// `Equal` (the default) or `Exists`. A feature gate also allows `Lt` and `Gt`.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "String::is_empty"
     )]
     pub operator: String,
-    /// With `Equal`, an absent value matches only a taint that has none.
+    /// The taint value to match. With `Equal`, an empty value matches only a taint without one.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "String::is_empty"
     )]
     pub value: String,
-    /// Without one, it matches every effect.
+    /// The taint effect to match. If it is empty, every effect matches.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "String::is_empty"
     )]
     pub effect: String,
-    /// After this long, a `NoExecute` taint evicts the pod all the same.
+    /// How many seconds the pod may stay on a node with a `NoExecute` taint before it is evicted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toleration_seconds: Option<i64>,
 }
@@ -132,7 +133,7 @@ impl Toleration {
             return Err(problem.to_owned());
         }
         if self.toleration_seconds.is_some() && self.effect != NO_EXECUTE {
-            return Err("only one with the effect NoExecute may have a time".to_owned());
+            return Err("tolerationSeconds is allowed only with the effect NoExecute".to_owned());
         }
         if let Some(problem) = self.operator_problem() {
             return Err(problem.to_owned());
@@ -147,14 +148,15 @@ impl Toleration {
     fn operator_problem(&self) -> Option<&'static str> {
         match self.operator() {
             "Exists" if self.value.is_empty() => None,
-            "Exists" => Some("with the operator Exists it may have no value"),
-            _ if self.key.is_empty() => {
-                Some("one for every key needs the operator Exists, and no value")
-            }
+            "Exists" => Some("the value must be empty when the operator is Exists"),
+            _ if self.key.is_empty() => Some(
+                "a toleration for every key must have the operator Exists and no \
+                 value",
+            ),
             "Equal" => labels::value_flaw(&self.value),
             "Lt" | "Gt" if parse_canonical_integer(&self.value).is_some() => None,
-            "Lt" | "Gt" => Some("Lt and Gt compare whole numbers"),
-            _ => Some("the operators are Equal and Exists"),
+            "Lt" | "Gt" => Some("the value must be an integer when the operator is Lt or Gt"),
+            _ => Some("the operator must be Equal or Exists"),
         }
     }
 
@@ -228,7 +230,8 @@ impl fmt::Display for Toleration {
 
 /// Whether one of a pod's tolerations matches a taint.
 ///
-/// `Lt` and `Gt` are taken to work, since only a cluster that has their feature gate on accepts them.
+/// `Lt` and `Gt` are assumed to work, because a cluster accepts them only if their feature gate is
+/// on.
 pub fn tolerates(tolerations: &[Toleration], taint: &Taint) -> bool {
     tolerations
         .iter()
@@ -251,8 +254,9 @@ pub(crate) fn evicts(taint: &Taint, tolerations: &[Toleration]) -> bool {
 ///
 /// # Errors
 ///
-/// One is malformed. If the only fault is an `Lt` or `Gt`, the code is `toleration-gated`: a server accepts
-/// those from 1.35, with the feature gate `TaintTolerationComparisonOperators`.
+/// Fails if a toleration is malformed. If the only problem is the operator `Lt` or `Gt`, the code
+/// is `toleration-gated`. The API server accepts those operators from Kubernetes 1.35 on, with the
+/// feature gate `TaintTolerationComparisonOperators`.
 ///
 /// ```
 /// let mut toleration: kuberefit::taint::Toleration = "gpu:NoSchedule".parse()?;

@@ -104,12 +104,13 @@ fn match_same_taints(first: &Toleration, second: &Toleration) -> bool {
 
 /// A pod's tolerations with some added and some removed, each given [as text](Toleration).
 ///
-/// One that those already there cover is not added. A removal takes out the entries of its key that it
-/// covers, so `gpu` removes every toleration of that key, and `gpu=on:NoSchedule` just the one.
+/// A toleration is not added if an existing one already covers it. A removal applies to every
+/// toleration with its key that it covers. So `gpu` removes all tolerations of that key, and
+/// `gpu=on:NoSchedule` removes only that one.
 ///
 /// # Errors
 ///
-/// A text is malformed, is added twice, or is both added and removed.
+/// Fails if a toleration is malformed, is added twice, or is both added and removed.
 pub fn edit_tolerations(
     tolerations: &[Toleration],
     add: &[&str],

@@ -22,7 +22,8 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     std::str::from_utf8(bytes).map_err(|error| {
         let valid_part = &bytes[..error.valid_up_to()];
         let line = 1 + memchr::memchr_iter(b'\n', valid_part).count();
-        let message = "this is not UTF-8, which a file must be to be edited in place; save it so";
+        let message = "this file is not UTF-8, so it cannot be edited in place; save it as \
+                       UTF-8";
         Error::new("not-text", message).on_line(line)
     })
 }
@@ -31,12 +32,13 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
 pub(crate) fn verbatim(bytes: &[u8]) -> Result<&str> {
     let text = utf8(bytes)?;
     if let Some(offset) = text.find('\0') {
-        let message = "this is not text; copy the file from its node byte for byte";
+        let message = "this file contains a NUL byte, so it is not text; copy it from its \
+                       node again, byte for byte";
         return Err(Error::new("not-text", message).on_line(line_at(text, offset)));
     }
     if !text.contains('\n') && text.trim_end().contains('\r') {
-        let message = "lines end in a lone CR, so the node reads this as one line; \
-                       save it with LF line endings";
+        let message = "the lines of this file end in a lone CR, so the node reads it as one \
+                       line; save it with LF line endings";
         return Err(Error::new("not-text", message).on_line(1));
     }
     Ok(text)
@@ -48,7 +50,9 @@ pub(crate) fn check_size(size: usize, limit: usize, what: &str) -> Result<()> {
         return Ok(());
     }
     let limit_mib = limit >> 20;
-    let message =
-        format!("{what} may have at most {limit_mib} MiB; check that this is the right file");
+    let message = format!(
+        "{what} may be at most {limit_mib} MiB; check that this is the right \
+         file"
+    );
     Err(Error::new("too-large", message))
 }

@@ -17,11 +17,12 @@ pub(crate) fn json_mishap(
         return Some(("this JSON is cut short", last_line));
     }
     let cause = if output.is_empty() {
-        "this is empty, as when the command failed"
+        "this is empty, which may mean that the command failed"
     } else if output.starts_with(['{', '[']) || error.is_data() {
         return None;
     } else if output.lines().any(starts_json) {
-        "this line is no part of the JSON below it, as when `2>&1` saves a warning"
+        "this line is not part of the JSON below it, and may be a warning \
+         that `2>&1` saved"
     } else {
         "this is not JSON"
     };

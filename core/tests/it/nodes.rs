@@ -424,7 +424,7 @@ fn a_malformed_intent_is_named_with_its_line() {
             5,
             "\"c=d e\" is not a label",
         ),
-        ("JoinNode\nname: a\nlabels: [a=b]", 3, "is a mapping"),
+        ("JoinNode\nname: a\nlabels: [a=b]", 3, "must be a mapping"),
         (
             "JoinNode\nname: a\ntaints: a:NoSchedule, a=b:NoSchedule",
             3,

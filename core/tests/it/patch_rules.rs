@@ -173,7 +173,7 @@ fn objects_are_selected_by_kind_name_and_namespace_inside_lists_too() {
     let error = patch(SEVERAL, &set().kind("B").name("zz")).unwrap_err();
     assert_has(
         &error.to_string(),
-        &["no B \"zz\" here; the nearest: B \"z\","],
+        &["no B \"zz\"; closest matches: B \"z\","],
     );
     assert_eq!(
         patch("# only a comment\n", &set()).unwrap_err().code(),
@@ -236,11 +236,11 @@ fn a_patch_of_the_wrong_shape_says_which_type_it_has() {
     };
     assert_has(
         &said(PatchType::Strategic, "- op: add"),
-        &["has the type json"],
+        &["use the patch type json"],
     );
     assert_has(
         &said(PatchType::Json, "a: 1"),
-        &["has the type merge or strategic"],
+        &["use the patch type merge or strategic"],
     );
     assert_has(
         &said(PatchType::Merge, "a: 1\n---\nb: 2"),

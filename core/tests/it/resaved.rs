@@ -157,7 +157,7 @@ fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
         (intent, "not JSON"),
         (
             &format!("   Compiling kuberefit\n{plan}"),
-            "no part of the JSON",
+            "not part of the JSON",
         ),
     ] {
         let error = Plan::from_json(text).unwrap_err();

@@ -165,14 +165,18 @@ fn a_malformed_intent_is_named_with_its_line() {
             3,
             "did you mean NoSchedule?",
         ),
-        ("nodes: a\ntaints: ['bad key:NoSchedule']", 3, "a key has"),
+        (
+            "nodes: a\ntaints: ['bad key:NoSchedule']",
+            3,
+            "a key must be",
+        ),
         ("nodes: a\ntaints: a-, a:NoExecute", 3, "keep one"),
         ("nodes: a\ntaints: []", 3, "1 to 1000 taints"),
         ("nodes: a\nselector: b\ntaints: a-", 3, "either"),
         ("taints: a-", 1, "either"),
         ("selector: 'a in b'\ntaints: a-", 2, "not a label selector"),
         ("selector: 'a=b,'\ntaints: a-", 2, "not a label selector"),
-        ("selector: {a: b}\ntaints: a-", 2, "one string"),
+        ("selector: {a: b}\ntaints: a-", 2, "a single string"),
     ] {
         let error = format!("kind: EditTaints\n{fields}")
             .parse::<Intent>()

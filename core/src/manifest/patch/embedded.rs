@@ -61,8 +61,10 @@ impl Scope {
         change: impl FnOnce(&mut Value, &mut Trace, Self) -> Result<()>,
     ) -> Result<()> {
         if self.string_depth >= MAX_STRING_DEPTH {
-            let message =
-                format!("a patch may enter at most {MAX_STRING_DEPTH} strings within strings");
+            let message = format!(
+                "a patch may reach through at most {MAX_STRING_DEPTH} levels of \
+                 strings inside strings"
+            );
             return Err(Error::new("too-deep", message));
         }
         let inner_scope = Self {
@@ -152,8 +154,8 @@ fn append_mapping(
 
 /// Edits a string that ends in a block scalar, without a final line break.
 ///
-/// kubectl adds a final line break to a file, but nothing adds one to a string. The scalar therefore
-/// means the same as with a `|-` header, and is given that header for the edit.
+/// kubectl adds a final line break to a file, but nothing adds one to a string. The scalar
+/// therefore means the same as with a `|-` header, and is given that header for the edit.
 fn edit_with_unterminated_scalar(
     document: &Document<'_>,
     change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
@@ -181,6 +183,7 @@ fn is_empty_mapping(value: &Value) -> bool {
 }
 
 fn not_a_mapping() -> Error {
-    let message = "it holds no YAML or JSON mapping; set the whole string instead";
+    let message = "the text holds no YAML or JSON mapping; replace the whole string \
+                   instead";
     Error::new("patch-failed", message)
 }

@@ -12,8 +12,8 @@ use crate::manifest::tree::Node;
 
 pub(super) fn read_operations(patch: Node<'_>) -> Result<Vec<PatchOperation>> {
     let Some(items) = patch.items() else {
-        let message = "a JSON patch is a list of operations; \
-                       a mapping has the type merge or strategic";
+        let message = "a JSON patch must be a list of operations; for a mapping, use the \
+                       patch type merge or strategic";
         return Err(Error::new("patch-invalid", message).on_line(patch.line()));
     };
     items.map(read_operation).collect()
@@ -80,7 +80,8 @@ impl Progress {
         Ok(())
     }
 
-    /// Breaks a `move` or `copy` into simpler steps, since its two paths may be in different strings.
+    /// Breaks a `move` or `copy` into simpler steps, since its two paths may be in different
+    /// strings.
     fn apply_one(
         &mut self,
         root: &mut Value,
@@ -102,7 +103,7 @@ impl Progress {
                 if movement.path.starts_with(&movement.from) {
                     return Err(Error::new(
                         "patch-failed",
-                        "a value cannot move into itself",
+                        "a value cannot be moved into itself",
                     ));
                 }
                 let path = movement.from.clone();
@@ -122,7 +123,7 @@ impl Progress {
         self.copied_bytes += Size::of_value(value).bytes;
         if self.copied_bytes > MAX_EXPANSION {
             let limit = MAX_EXPANSION >> 20;
-            let message = format!("copies may add at most {limit} MiB to a document");
+            let message = format!("`copy` operations may add at most {limit} MiB to a document");
             return Err(Error::new("too-large", message));
         }
         Ok(())
@@ -180,11 +181,11 @@ fn convert_error(error: &PatchError) -> Error {
     if matches!(error.kind, PatchErrorKind::TestFailed) {
         return Error::new(
             "patch-test-failed",
-            "the value is not the one that the test expects",
+            "the value differs from the one that the `test` operation expects",
         );
     }
-    let message = "the document has no such place; \
-                   `add` needs the parent to exist, and the others the value";
+    let message = "the path does not exist in the document; for `add` the path's parent \
+                   must exist, and for other operations the path itself";
     Error::new("patch-failed", message)
 }
 
@@ -225,7 +226,7 @@ fn value_at(root: &mut Value, path: &Pointer, scope: Scope) -> Result<Value> {
             Some(value) => Ok(value.clone()),
             None => Err(Error::new(
                 "patch-failed",
-                format!("there is nothing at {path}"),
+                format!("there is no value at {path}"),
             )),
         };
     };

@@ -87,7 +87,8 @@ pub(super) fn edit_alone(
         }
     })
     .ok()?;
-    // The item may be inside brackets. Only a mapping is sure to be written in a form that fits there.
+    // The item may be inside brackets. Only a mapping is sure to be written in a form that fits
+    // there.
     if !is_still_mapping {
         return None;
     }

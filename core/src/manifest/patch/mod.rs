@@ -22,19 +22,19 @@ use super::parse::Reader;
 use crate::error::{Error, Result};
 use crate::text;
 
-/// The most bytes that a manifest or a patch may have: 64 MiB.
+/// The size limit for a manifest or a patch, which is 64 MiB.
 pub const MAX_BYTES: u64 = 64 << 20;
 
-/// How a patch is read. The names are those of `kubectl patch --type`.
+/// The format of a patch. The names are those of `kubectl patch --type`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PatchType {
-    /// Like `Merge`, but the lists of built-in workloads, Services and Nodes merge by key.
+    /// Like `Merge`, but the lists of built-in workloads, Services and Nodes are merged by key.
     #[default]
     Strategic,
-    /// RFC 7386: mappings merge, `null` removes, and lists are replaced.
+    /// A merge patch (RFC 7386). Mappings are merged, `null` removes a key, and lists are replaced.
     Merge,
-    /// RFC 6902: a list of operations.
+    /// A JSON patch (RFC 6902), which is a list of operations.
     Json,
 }
 
@@ -55,9 +55,9 @@ impl FromStr for PatchType {
     }
 }
 
-/// A change, and which objects it is for.
+/// A change to make, and the objects to make it in.
 ///
-/// With nothing selected it is for every document, as in kubectl. A strategic or
+/// By default it applies to every document, as in kubectl. A strategic or
 /// merge patch that has both `kind` and `metadata.name` selects that object.
 #[derive(Clone)]
 pub struct Patch {
@@ -67,11 +67,12 @@ pub struct Patch {
 }
 
 impl Patch {
-    /// A patch from anything that serialises, such as a `serde_json::Value`.
+    /// Makes a patch from any serializable value, such as a `serde_json::Value`.
     ///
     /// # Errors
     ///
-    /// It is not of the shape that its type calls for.
+    /// Fails if a JSON patch is not a list of operations, or another type of patch is not a
+    /// mapping.
     ///
     /// ```
     /// use kuberefit::manifest::{Patch, PatchType, patch};
@@ -81,8 +82,13 @@ impl Patch {
     /// # Ok::<(), kuberefit::Error>(())
     /// ```
     pub fn new(patch_type: PatchType, patch: &impl Serialize) -> Result<Self> {
-        let json = text::as_yaml(patch)
-            .map_err(|error| Error::json("patch-invalid", &error, "pass plain data"))?;
+        let json = text::as_yaml(patch).map_err(|error| {
+            Error::json(
+                "patch-invalid",
+                &error,
+                "pass a value that can be serialized as JSON",
+            )
+        })?;
         Self::from_slice(patch_type, json.as_bytes()).map_err(Error::unplaced)
     }
 
@@ -90,17 +96,18 @@ impl Patch {
     ///
     /// # Errors
     ///
-    /// It does not parse, has several documents or none, or is not of the shape that its type calls for.
+    /// Fails if the file does not parse or does not have exactly one document. Like [`Self::new`],
+    /// it also fails if the patch has the wrong shape for its type.
     pub fn from_slice(patch_type: PatchType, bytes: &[u8]) -> Result<Self> {
         text::check_size(bytes.len(), MAX_BYTES as usize, "a patch")?;
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
         let Some(document) = reader.next_document()? else {
-            let message = "the patch is empty; write {} for one that changes nothing";
+            let message = "the patch is empty; for a patch that changes nothing, write {}";
             return Err(Error::new("patch-invalid", message));
         };
         if let Some(second) = reader.next_document()? {
-            let message = "a second patch starts here; apply one at a time";
+            let message = "a second patch starts here; apply one patch at a time";
             return Err(Error::new("patch-invalid", message).on_line(second.root().line()));
         }
         let root = document.root();
@@ -120,8 +127,8 @@ impl Patch {
             PatchType::Json => Body::Json(json::read_operations(root)?),
             // Under RFC 7386 such a patch would replace the whole document, which nobody intends.
             _ if !value.is_object() => {
-                let message = "a strategic or merge patch is a mapping; \
-                               a list of operations has the type json";
+                let message = "a strategic or merge patch must be a mapping; for a list of \
+                               operations, use the patch type json";
                 return Err(Error::new("patch-invalid", message).on_line(root.line()));
             }
             PatchType::Merge => Body::Merge(value),
@@ -130,21 +137,21 @@ impl Patch {
         Ok(Self { body, selector })
     }
 
-    /// Selects the objects of a kind. Case does not matter.
+    /// Patches only the objects of this kind. Letter case does not matter.
     #[must_use]
     pub fn kind(mut self, kind: impl Into<String>) -> Self {
         self.selector.kind = Some(kind.into().trim().to_owned());
         self
     }
 
-    /// Selects the objects of a name.
+    /// Patches only the objects with this name.
     #[must_use]
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.selector.name = Some(name.into().trim().to_owned());
         self
     }
 
-    /// Selects the objects that say they are in a namespace.
+    /// Patches only the objects whose `metadata.namespace` is this namespace.
     #[must_use]
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.selector.namespace = Some(namespace.into().trim().to_owned());
@@ -163,13 +170,14 @@ impl fmt::Debug for Patch {
 
 /// Patches a YAML or JSON text, which must be UTF-8, and keeps every byte that need not change.
 ///
-/// The items of a `List` are selected like documents. Where the patch goes on into
-/// a string that holds YAML or JSON, that is edited in place in the same way.
+/// The items of a `List` are selected like documents. If the patch reaches into a string that holds
+/// YAML or JSON, that text is edited in place in the same way.
 ///
 /// # Errors
 ///
-/// The text is invalid anywhere or over a limit, the patch selects nothing or
-/// does not apply, or the edit would change another value too, as through an alias.
+/// Fails if any part of the text is invalid or exceeds a limit, or if the patch selects nothing or
+/// does not apply. It also fails if the edit would change another value too, as it can through an
+/// alias.
 ///
 /// ```
 /// use kuberefit::manifest::{Patch, PatchType, patch};

@@ -83,10 +83,10 @@ fn edit_distance(wanted: Option<&str>, found: Option<&str>) -> usize {
 /// The error for a selector that matches none of the objects that are present.
 pub(super) fn nothing_selected(selector: &ObjectId, mut present: Vec<ObjectId>) -> Error {
     if present.is_empty() {
-        return Error::new("patch-no-target", "there is no document here to patch");
+        return Error::new("patch-no-target", "the manifest has no object to patch");
     }
     present.sort_by_cached_key(|object| selector.distance_to(object));
     let closest = text::listed(present.iter().take(MAX_SUGGESTIONS));
-    let message = format!("there is no {selector} here; the nearest: {closest}");
+    let message = format!("the manifest has no {selector}; closest matches: {closest}");
     Error::new("patch-no-target", message)
 }

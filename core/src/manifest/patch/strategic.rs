@@ -135,7 +135,7 @@ fn directive(patch: &Value) -> Result<Option<Directive>> {
     match value.as_str() {
         Some("replace") => Ok(Some(Directive::Replace)),
         Some("delete") => Ok(Some(Directive::Delete)),
-        _ => Err(invalid("$patch is replace or delete")),
+        _ => Err(invalid("the value of $patch must be replace or delete")),
     }
 }
 
@@ -143,7 +143,7 @@ fn directive(patch: &Value) -> Result<Option<Directive>> {
 fn directive_list<'v>(value: &'v Value, directive: &str) -> Result<&'v [Value]> {
     match value {
         Value::Array(items) => Ok(items),
-        _ => Err(invalid(format!("{directive} takes a list"))),
+        _ => Err(invalid(format!("the value of {directive} must be a list"))),
     }
 }
 
@@ -244,8 +244,8 @@ fn merge_list_by_key(
 ) -> Result<()> {
     let missing_key = || {
         invalid(format!(
-            "each item of {list_name} in the patch needs its `{merge_key}`, \
-             by which that list merges"
+            "each item of {list_name} in the patch must have `{merge_key}`, \
+             because that list is merged by that key"
         ))
     };
     let mut changes = Vec::new();

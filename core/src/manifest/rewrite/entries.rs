@@ -166,7 +166,8 @@ pub(super) fn diff_list<'d, 'v>(
         }
     }
 
-    // The indices of the removed items, by identity. They are reversed so that `pop` gives the first.
+    // The indices of the removed items, by identity. They are reversed so that `pop` gives the
+    // first.
     let mut removed: HashMap<&Value, Vec<usize>> = HashMap::new();
     for (index, old_item) in old.iter().enumerate().rev() {
         if !existing[index].stays() {

@@ -105,13 +105,13 @@ fn unsafe_edit(document: &Document<'_>, shared_anchor: Option<SharedAnchor>) -> 
         alias_line,
     }) = shared_anchor
     else {
-        let message = "this document cannot be edited so without changing another value; \
-                       make the change by hand";
+        let message = "this edit cannot be made without also changing another value in the \
+                       document; make the change by hand";
         return Error::new("manifest-unsafe-edit", message).on_line(document.root().line());
     };
     let message = format!(
-        "the alias on line {alias_line} shares this value and would change with it; \
-         write that one out first"
+        "the alias on line {alias_line} refers to this value and would change \
+         with it; replace that alias with a copy of the value first"
     );
     Error::new("manifest-unsafe-edit", message).on_line(anchor_line)
 }
