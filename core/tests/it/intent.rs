@@ -81,7 +81,7 @@ fn a_mistake_is_named_with_its_line_and_its_fix() {
             "kind: ChangeCidr\npods: 10.2.0.0/16\navoid:\n- 10.8.0.0/16\n- 10.9.0.1/16",
             "cidr-host-bits",
             Some(5),
-            "is 10.9.0.0/16",
+            "write 10.9.0.0/16",
         ),
         (
             "kind: ChangeCidr\npods: 10.20",
