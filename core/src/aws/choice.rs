@@ -158,7 +158,7 @@ impl Reasons {
     ) -> Result<()> {
         let is_public = |subnet: &Subnet| scenario.inventory.is_public(subnet);
         if let Some(subnet) = candidates.iter().find(|subnet| is_public(subnet).is_none()) {
-            let problem = format!("no route table tells whether {} is public", subnet.id);
+            let problem = format!("no route table shows whether {} is public", subnet.id);
             let command = format!(
                 "describe-route-tables --filters Name=vpc-id,Values={}",
                 scenario.vpc

@@ -62,9 +62,9 @@ fn discover<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice
     }
     if candidates.is_empty() {
         let message = format!(
-            "no subnet of {} is tagged for this cluster, so the controller falls back to that \
-             of the instance it runs on, which is not known here; check the cluster's name, or \
-             tag the subnets",
+            "no subnet of {} is tagged for this cluster, so the controller falls back to the \
+             subnet of the instance that it runs on, which is not known here; check the \
+             cluster's name, or tag the subnets",
             scenario.vpc
         );
         return Err(Error::new("aws-cluster-unclear", message));

@@ -8,7 +8,7 @@ use super::object::{self, ServiceOrIngress};
 use super::version::Version;
 use crate::error::Error;
 
-/// The controller that makes an object's load balancer.
+/// The controller that creates an object's load balancer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "AwsController"))]
 #[non_exhaustive]
@@ -25,22 +25,26 @@ pub enum Controller {
     /// The controller of some other class.
     #[serde(rename = "other")]
     Other,
-    /// None: the Service is not of type LoadBalancer, or its annotations turn both controllers away.
+    /// No controller. The Service is not of type LoadBalancer, or its annotations make both
+    /// controllers ignore it.
     #[serde(rename = "nobody")]
     Nobody,
 }
 
-/// The controller that serves a Service or an Ingress in a cluster on AWS.
+/// Returns the controller that serves a Service or an Ingress in a cluster on AWS.
 ///
-/// Give the object as the cluster has it: a webhook may add a class when a Service is created.
+/// Pass the object as the cluster stores it, because a webhook may add a class when a Service is
+/// created.
 ///
 /// # Errors
 ///
-/// `aws-invalid` for any other object, or an annotation that is not a string.
+/// `aws-invalid` for any other kind of object, or for an annotation that is not a string.
 ///
 /// ```
+/// use kuberefit::aws::{self, Controller};
+///
 /// let service = serde_json::json!({"kind": "Service", "spec": {"type": "LoadBalancer"}});
-/// assert_eq!(kuberefit::aws::controller(&service)?, kuberefit::aws::Controller::CloudProvider);
+/// assert_eq!(aws::controller(&service)?, Controller::CloudProvider);
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
 pub fn controller(object: &impl Serialize) -> Result<Controller, Error> {

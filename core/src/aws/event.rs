@@ -8,14 +8,17 @@ use super::failure::Failure;
 use super::log::read_log;
 use crate::error::Error;
 
-/// The failure that an Event of `v1` or `events.k8s.io/v1` reports, if it is about a load balancer's subnets.
+/// Returns the failure that an Event reports, if it is about a load balancer's subnets.
+///
+/// The Event's API version may be `v1` or `events.k8s.io/v1`.
 ///
 /// # Errors
 ///
-/// `aws-invalid` for anything but one Event.
+/// `aws-invalid` if the value is anything but a single Event.
 ///
 /// ```
-/// let event = serde_json::json!({"kind": "Event", "message": "Not enough IP space available in subnet-0a."});
+/// let message = "Not enough IP space available in subnet-0a.";
+/// let event = serde_json::json!({"kind": "Event", "message": message});
 /// assert_eq!(kuberefit::aws::read_event(&event)?.unwrap().subnet.unwrap(), "subnet-0a");
 /// # Ok::<(), kuberefit::Error>(())
 /// ```

@@ -23,33 +23,33 @@ pub enum FailureKind {
     NoSubnets,
     /// The subnets annotation is present, but lists nothing.
     EmptyAnnotation,
-    /// A listed id or name matches no subnet, or several.
+    /// A listed id or name matches no subnet, or matches several.
     Unresolved,
-    /// Two subnets are in one zone.
+    /// Two subnets are in the same zone.
     SameZone,
     /// A Classic Load Balancer would lose all its subnets before it got the new ones.
     DetachAll,
-    /// The Elastic IPs are not one for each subnet.
+    /// The number of Elastic IPs differs from the number of subnets.
     EipCount,
-    /// The private addresses are not one for each subnet.
+    /// The number of private addresses differs from the number of subnets.
     AddressCount,
     /// The subnets mix ordinary zones, Local Zones, Wavelength Zones or Outposts.
     MixedLocales,
-    /// A Network Load Balancer would exchange a subnet for another of its zone in one step.
+    /// A Network Load Balancer would replace a subnet with another of the same zone in one step.
     SameZoneSwap,
     /// An Application Load Balancer has fewer than two zones.
     TooFew,
-    /// A dual-stack balancer has a subnet with no IPv6 range.
+    /// A dual-stack load balancer has a subnet with no IPv6 CIDR.
     NoIpv6,
     /// A listed subnet is outside the cluster's VPC.
     OtherVpc,
     /// The controller finds no route table for a subnet.
     NoRouteTable,
-    /// The scheme is misspelt, or another annotation does not go with it.
+    /// The scheme is misspelt, or another annotation conflicts with it.
     InvalidScheme,
 }
 
-/// A failure that is predicted, or was found in a log or an Event.
+/// A failure that is predicted, or that was found in a log or an Event.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "AwsFailure"))]
 #[serde(rename_all = "camelCase")]
@@ -57,15 +57,16 @@ pub enum FailureKind {
 pub struct Failure {
     /// What went wrong.
     pub kind: FailureKind,
-    /// If predicted, what the controller or AWS would say. If found, a fixed sentence, as a log may hold secrets.
+    /// For a predicted failure, this is what the controller or AWS would say. For one that was
+    /// found, it is a fixed sentence, because a log may hold secrets.
     pub message: String,
-    /// The subnet at fault. Others may have the same fault.
+    /// The subnet that causes the failure. Other subnets may have the same problem.
     pub subnet: Option<String>,
-    /// The zone at fault.
+    /// The zone where the problem is.
     pub zone: Option<String>,
-    /// The Service, as `namespace/name`. Never an Ingress.
+    /// The Service, as `namespace/name`. It is not set for an Ingress.
     pub service: Option<String>,
-    /// The last line of the log that reports it, counted from 1.
+    /// The last line of the log that reports the failure, counted from 1.
     pub line: Option<usize>,
 }
 
@@ -119,25 +120,29 @@ fn describe(kind: FailureKind, subnet_id: Option<&str>, zone: Option<&str>) -> S
             format!("two of the subnets are in {}", zone.unwrap_or("one zone"))
         }
         FailureKind::DetachAll => {
-            "a Classic Load Balancer cannot give up all its subnets at once".into()
+            "a Classic Load Balancer cannot be detached from all its subnets at once".into()
         }
-        FailureKind::EipCount => "the Elastic IPs are not one for each subnet".into(),
-        FailureKind::AddressCount => "the private addresses are not one for each subnet".into(),
+        FailureKind::EipCount => "there is not exactly one Elastic IP for each subnet".into(),
+        FailureKind::AddressCount => {
+            "there is not exactly one private address for each subnet".into()
+        }
         FailureKind::MixedLocales => {
             "the subnets mix ordinary zones, Local Zones, Wavelength Zones or Outposts".into()
         }
         FailureKind::SameZoneSwap => {
-            "a subnet cannot replace another of its zone in one step".into()
+            "a subnet cannot replace another of the same zone in one step".into()
         }
         FailureKind::TooFew => {
             "an Application Load Balancer needs usable subnets in two zones".into()
         }
         FailureKind::NoIpv6 => {
-            format!("{subnet} has no IPv6 range, which a dual-stack balancer needs")
+            format!("{subnet} has no IPv6 CIDR, which a dual-stack load balancer needs")
         }
         FailureKind::OtherVpc => format!("{subnet} is outside the cluster's VPC"),
         FailureKind::NoRouteTable => format!("the controller found no route table for {subnet}"),
-        FailureKind::InvalidScheme => "the annotations do not go with the balancer's scheme".into(),
+        FailureKind::InvalidScheme => {
+            "the annotations conflict with the load balancer's scheme".into()
+        }
     }
 }
 

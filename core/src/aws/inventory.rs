@@ -26,9 +26,12 @@ impl Inventory {
     ///
     /// # Errors
     ///
-    /// `aws-unrecognised` for a JSON object from any other command. `aws-invalid` for what is not JSON, is only one
-    /// page, lacks a field, or contradicts an earlier output. `not-text`, and `too-large` above 64 MiB. After an
-    /// error the inventory is as it was.
+    /// - `aws-unrecognised` if the output is a JSON object from any other command.
+    /// - `aws-invalid` if it is not JSON, is only one page of several, lacks a field, or
+    ///   contradicts an earlier output.
+    /// - `not-text` if it is not text, and `too-large` if it is larger than 64 MiB.
+    ///
+    /// An error leaves the inventory unchanged.
     pub fn add(&mut self, output: impl AsRef<[u8]>) -> Result<(), Error> {
         let bytes = output.as_ref();
         text::check_size(bytes.len(), MAX_OUTPUT_BYTES, "an output of the AWS CLI")?;

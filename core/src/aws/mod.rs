@@ -1,8 +1,9 @@
-//! Which subnets an AWS load balancer gets, and why it fails on them.
+//! Predicts which subnets an AWS load balancer gets, and explains why it fails in them.
 //!
-//! cloud-provider-aws takes one subnet in each zone without looking at free addresses, so one full subnet keeps a
-//! Service pending even beside an empty one. [`select`] replays a controller's choice on the AWS CLI's JSON.
-//! [`read_log`] and [`read_event`] find a failure that has already happened.
+//! cloud-provider-aws chooses one subnet in each zone without looking at free addresses, so one
+//! full subnet keeps a Service pending even when an empty one is next to it. [`select`] reproduces
+//! a controller's choice from the AWS CLI's JSON output. [`read_log`] and [`read_event`] find a
+//! failure that has already happened.
 //!
 //! # Example
 //!
@@ -12,27 +13,33 @@
 //!
 //! let mut inventory = Inventory::default();
 //! inventory.add(r#"{"Subnets": [
-//!     {"SubnetId": "subnet-0a", "VpcId": "vpc-1", "AvailabilityZone": "eu-west-1a", "AvailableIpAddressCount": 3},
-//!     {"SubnetId": "subnet-0b", "VpcId": "vpc-1", "AvailabilityZone": "eu-west-1a", "AvailableIpAddressCount": 240}
+//!     {"SubnetId": "subnet-0a", "VpcId": "vpc-1", "AvailabilityZone": "eu-west-1a",
+//!      "AvailableIpAddressCount": 3},
+//!     {"SubnetId": "subnet-0b", "VpcId": "vpc-1", "AvailabilityZone": "eu-west-1a",
+//!      "AvailableIpAddressCount": 240}
 //! ]}"#)?;
 //! let service = json!({
 //!     "kind": "Service",
-//!     "metadata": {"annotations": {"service.beta.kubernetes.io/aws-load-balancer-internal": "true"}},
+//!     "metadata": {
+//!         "annotations": {"service.beta.kubernetes.io/aws-load-balancer-internal": "true"},
+//!     },
 //!     "spec": {"type": "LoadBalancer"},
 //! });
 //!
 //! let selection = aws::select(&service, &inventory, &Settings::default())?;
 //! assert_eq!(selection.subnets, ["subnet-0a"]);
-//! assert_eq!((selection.table[0].reason.as_str(), selection.table[0].lacks), ("lowest id in its zone", 5));
+//! assert_eq!(selection.table[0].reason, "lowest id in its zone");
+//! assert_eq!(selection.table[0].lacks, 5);
 //! assert_eq!(selection.failure.map(|failure| failure.kind), Some(FailureKind::NotEnoughIps));
 //! # Ok::<(), kuberefit::Error>(())
 //! ```
 //!
 //! # Limits
 //!
-//! The rules come from the controllers' source, with default flags and feature gates. Nothing was run against AWS.
-//! A subnet that the inventory lacks is taken not to exist, and a balancer that it lacks as still to be created.
-//! EKS Auto Mode, IngressClassParams and Ingress groups are not modelled.
+//! The rules come from the controllers' source code, with default flags and feature gates. Nothing
+//! was run against AWS. A subnet that is not in the inventory is assumed not to exist, and a load
+//! balancer that is not in it is assumed to be still uncreated. EKS Auto Mode, IngressClassParams
+//! and Ingress groups are not modelled.
 
 mod choice;
 mod cloud_provider;

@@ -60,7 +60,7 @@ impl<'t> Output<'t> {
             return Err(self.invalid_at(cli_error, CLI_FAILED));
         }
         let keys = text::listed(KNOWN_KEYS);
-        let message = format!("this has none of the keys {keys}; {SAVE_WHOLE_OUTPUT}");
+        let message = format!("this JSON has none of the keys {keys}; {SAVE_WHOLE_OUTPUT}");
         Err(Error::new("aws-unrecognised", message))
     }
 
@@ -70,8 +70,8 @@ impl<'t> Output<'t> {
                 && !matches!(token.get(), "null" | "\"\"")
             {
                 let message = format!(
-                    "this is incomplete, as its {key} shows; run the command again without \
-                     `--max-items` or `--no-paginate`"
+                    "this output is incomplete, as its {key} shows; run the command again \
+                     without `--max-items` or `--no-paginate`"
                 );
                 return Err(self.invalid_at(token, message));
             }
@@ -139,8 +139,10 @@ impl<'t> Output<'t> {
                 continue;
             };
             if known.get(&id).is_some_and(|earlier| *earlier != value) {
-                let message =
-                    format!("{id} is described twice, and differently; keep only the newer output");
+                let message = format!(
+                    "{id} is described twice, and the descriptions differ; keep only the newer \
+                     output"
+                );
                 return Err(self.invalid_at(item, message));
             }
             known.insert(id, value);
@@ -169,10 +171,11 @@ fn explain_bad_json(text: &str, error: &serde_json::Error) -> Error {
     }
 
     let message = if content.is_empty() {
-        "this is empty, as when the command failed; run it again and read what it reports"
+        "this output is empty, so the command may have failed; run it again and read what it \
+         reports"
             .to_owned()
     } else if content.starts_with('[') {
-        format!("this is a list, as `--query` gives; {SAVE_WHOLE_OUTPUT}")
+        format!("this is a list, such as `--query` prints; {SAVE_WHOLE_OUTPUT}")
     } else if CLI_ERROR_PHRASES
         .iter()
         .any(|phrase| content.contains(phrase))

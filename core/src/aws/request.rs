@@ -14,7 +14,8 @@ pub(crate) struct BalancerRequest {
     pub is_classic: bool,
     pub is_internal: bool,
     pub is_dualstack: bool,
-    /// An internal Network Load Balancer that names its own addresses, and so needs no 8 free ones.
+    /// Whether it is an internal Network Load Balancer whose addresses are given. AWS then does
+    /// not require 8 free addresses in each subnet.
     pub has_fixed_addresses: bool,
     /// The ids and names in the subnets annotation.
     pub annotated_subnets: Option<Vec<String>>,

@@ -18,30 +18,36 @@ use super::{cloud_provider, elb, load_balancer_controller};
 use crate::error::{Error, Result};
 use crate::text;
 
-/// What neither the object nor the inventory may tell.
+/// Facts about the cluster that cannot always be worked out from the object or the inventory.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The name in the cluster's own `kubernetes.io/cluster/` tags. By default, the one that the VPC's tags name.
+    /// The cluster's name, as in its `kubernetes.io/cluster/` tags. The default is the name in the
+    /// tags of the VPC's subnets.
     pub cluster_name: Option<String>,
-    /// Such as `1.30.5` for cloud-provider-aws, or `2.7` for the other. By default, the latest.
+    /// The controller's version, such as `1.30.5` for cloud-provider-aws or `2.7` for the AWS Load
+    /// Balancer Controller. The default is the latest.
     pub controller_version: Option<String>,
-    /// The id of the cluster's VPC. By default, the inventory's only one.
+    /// The id of the cluster's VPC. The default is the inventory's only VPC.
     pub vpc: Option<String>,
-    /// The ids of the subnets that the balancer has now, or none to have it created anew. By default, those of the
-    /// inventory's balancer whose DNS name is in the object's status.
+    /// The ids of the subnets that the load balancer has now. An empty list asks about a new load
+    /// balancer. By default, they are those of the inventory's load balancer whose DNS name is in
+    /// the object's status.
     pub current_subnets: Option<Vec<String>>,
 }
 
-/// The subnets that the controller of a Service or an Ingress chooses, and whether AWS takes them.
+/// Predicts which subnets the controller of a Service or an Ingress chooses, and whether AWS
+/// accepts them.
 ///
-/// A balancer that would fail is no error: see [`Selection::failure`].
+/// A load balancer that would fail is not an error. See [`Selection::failure`].
 ///
 /// # Errors
 ///
-/// - `aws-unsupported` if the controller is neither cloud-provider-aws nor the AWS Load Balancer Controller.
-/// - `aws-input-missing` if subnets or route tables are needed and absent, or the VPC must be named.
+/// - `aws-unsupported` if the controller is neither cloud-provider-aws nor the AWS Load Balancer
+///   Controller.
+/// - `aws-input-missing` if the inventory lacks subnets or route tables that are needed, or if the
+///   VPC must be named.
 /// - `aws-cluster-unclear` if the outcome depends on which cluster this is.
 /// - `aws-invalid` for another kind of object, or a version that the controller cannot have.
 pub fn select(
@@ -81,7 +87,7 @@ fn controller_version(controller: Controller, settings: &Settings) -> Result<Ver
         Controller::LoadBalancerController => (2..=u32::MAX, "2.7.1"),
         _ => {
             let message = format!(
-                "{controller} serves this object; only the choices of {} and {} are known",
+                "{controller} serves this object; only the choices of {} and {} can be predicted",
                 Controller::CloudProvider,
                 Controller::LoadBalancerController
             );
@@ -94,8 +100,8 @@ fn controller_version(controller: Controller, settings: &Settings) -> Result<Ver
     match Version::parse(given) {
         Some(version) if major_versions.contains(&version.major()) => Ok(version),
         _ => Err(invalid(format!(
-            "{given:?} is no version of {controller}, which serves this object; give one such \
-             as {example}"
+            "{given:?} is not a version of {controller}, which serves this object; give one \
+             such as {example}"
         ))),
     }
 }
@@ -114,7 +120,8 @@ fn cluster_vpc<'a>(inventory: &'a Inventory, settings: &'a Settings) -> Result<&
     }
     if described.len() > 1 {
         let vpcs = text::short_list(&described);
-        let message = format!("the subnets are in {vpcs}; name the cluster's as `vpc`");
+        let message =
+            format!("the subnets are in {vpcs}; name the cluster's VPC in the setting `vpc`");
         return Err(Error::new("aws-input-missing", message));
     }
     match described.first() {
@@ -155,7 +162,7 @@ fn current_subnets<'a>(
     let mut subnets = Vec::new();
     for id in BTreeSet::from_iter(ids) {
         let Some(subnet) = inventory.subnet(id) else {
-            let problem = format!("the balancer is in {id}, which is not described");
+            let problem = format!("the load balancer is in {id}, which is not described");
             return Err(missing_output(&problem, "describe-subnets"));
         };
         subnets.push(subnet);
@@ -183,7 +190,8 @@ fn predict_for_unknown_cluster(scenario: &Scenario) -> Result<Selection> {
         if other.subnets != selection.subnets || other.failure != selection.failure {
             let names = text::short_list(&names);
             let message = format!(
-                "the subnets' tags name {names}, and the choice differs; give the cluster's name"
+                "the subnets' tags name the clusters {names}, and the choice depends on which \
+                 one this is; give the cluster's name"
             );
             return Err(Error::new("aws-cluster-unclear", message));
         }

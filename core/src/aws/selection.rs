@@ -12,39 +12,40 @@ use crate::text;
 /// Cells can be any length, and a width above `u16::MAX` would make the formatter panic.
 const MAX_COLUMN_WIDTH: usize = 64;
 
-/// The subnets that a controller chooses, and what comes of it.
+/// The subnets that a controller chooses, and whether the load balancer works in them.
 ///
-/// `Display` gives a table.
+/// `Display` prints it as a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "AwsSelection"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Selection {
-    /// The controller that chooses.
+    /// The controller that makes the choice.
     pub controller: Controller,
-    /// Whether the controller takes the balancer to be internal, and not internet-facing.
+    /// Whether the controller treats the load balancer as internal rather than internet-facing.
     pub internal: bool,
-    /// Where the balancer ends up, or what is attempted. Sorted, and empty if the controller settles on nothing.
+    /// The sorted ids of the subnets that the load balancer gets, or that the controller asks AWS
+    /// for. The list is empty if the controller fails before it has chosen.
     pub subnets: Vec<String>,
-    /// Every subnet of the VPC, by zone and then by id.
+    /// Every subnet of the VPC, sorted by zone and then by id.
     pub table: Vec<Row>,
-    /// The first thing that the controller or AWS objects to.
+    /// The first error that the controller or AWS would report.
     pub failure: Option<Failure>,
 }
 
-/// What became of one subnet.
+/// What the controller does with one subnet.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "AwsRow"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Row {
-    /// Its id.
+    /// The subnet's id.
     pub subnet: String,
     /// The name of its zone.
     pub zone: String,
-    /// Its free addresses.
+    /// The number of free addresses in it.
     pub free: u32,
-    /// How many addresses must be freed for it to have 8.
+    /// How many more addresses must be freed to reach the 8 that AWS requires.
     pub lacks: u32,
     /// Whether it is among the selection's subnets.
     pub chosen: bool,

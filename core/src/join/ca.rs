@@ -14,7 +14,7 @@ use crate::text;
 /// What the ConfigMap `kube-public/cluster-info` tells a joining node.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ClusterInfo {
-    /// `host:port`.
+    /// The API server, as `host:port`.
     pub endpoint: String,
     pub ca_hashes: Vec<String>,
 }
@@ -47,13 +47,16 @@ fn endpoint_of_server(url: &str) -> Result<String> {
     ))
 }
 
-/// The value for `--discovery-token-ca-cert-hash`: `sha256:` and the hash of the CA's public key.
+/// Returns the value for `--discovery-token-ca-cert-hash`: `sha256:` followed by the hash of the
+/// CA's public key.
 ///
-/// The text is a PEM certificate, the `cluster-info` ConfigMap as YAML or JSON, or a kubeconfig.
+/// The text may be a PEM certificate, the `cluster-info` ConfigMap as YAML or JSON, or a
+/// kubeconfig.
 ///
 /// # Errors
 ///
-/// As for [`ca_hashes`], or there are several keys, as while a CA is rotated.
+/// Fails when [`ca_hashes`] does. It also fails if there are several keys, as there are while a CA
+/// is being rotated.
 ///
 /// ```
 /// let pem = std::fs::read_to_string("tests/certificates/ec.crt")?;
@@ -66,7 +69,8 @@ pub fn ca_hash(text: &str) -> Result<String> {
     let mut hashes = ca_hashes(text)?;
     if hashes.len() != 1 {
         let message = format!(
-            "this bundle has {} CA keys; ask for all the hashes, and pin each",
+            "this bundle has {} CA keys; ask for all the hashes, and give every one of them to \
+             kubeadm",
             hashes.len()
         );
         return Err(Error::new("ca-ambiguous", message));
@@ -74,11 +78,11 @@ pub fn ca_hash(text: &str) -> Result<String> {
     Ok(hashes.remove(0))
 }
 
-/// Like [`ca_hash`], for each distinct key of a bundle, in order.
+/// Like [`ca_hash`], but returns a hash for each distinct key in a bundle, in order.
 ///
 /// # Errors
 ///
-/// The text holds no certificate, or one that is damaged.
+/// Fails if the text holds no certificate, or holds a damaged one.
 pub fn ca_hashes(text: &str) -> Result<Vec<String>> {
     text::check_size(text.len(), MAX_INPUT_BYTES, "a certificate or kubeconfig")?;
     let is_pem = text::lines(text).any(|line| line.text.trim_start().starts_with("-----BEGIN "));
@@ -96,8 +100,8 @@ pub fn ca_hashes(text: &str) -> Result<Vec<String>> {
 
 fn invalid_ca(problem: &str) -> Error {
     let message = format!(
-        "{problem}; give /etc/kubernetes/pki/ca.crt, or `kubectl get configmap cluster-info -n \
-         kube-public -o yaml`"
+        "{problem}; give /etc/kubernetes/pki/ca.crt, or the output of `kubectl get configmap \
+         cluster-info -n kube-public -o yaml`"
     );
     Error::new("ca-invalid", message)
 }
@@ -135,7 +139,7 @@ fn current_cluster(kubeconfig: &Value) -> Result<&Value> {
     let entry = match kubeconfig["clusters"].as_array().map(Vec::as_slice) {
         None | Some([]) => {
             return Err(invalid_ca(
-                "this is not one certificate bundle, cluster-info or kubeconfig",
+                "this is not a single certificate bundle, cluster-info or kubeconfig",
             ));
         }
         Some([only]) => Some(only),

@@ -15,7 +15,8 @@ use crate::text::{self, shell_word};
 
 /// A `kubeadm join` command. It keeps `sudo`, the path to kubeadm, and every flag in its order.
 ///
-/// `Debug` and `Display` mask tokens and the certificate key. Of a repeated flag that is no list, the last counts.
+/// `Debug` and `Display` mask tokens and the certificate key. If a flag that does not take a list
+/// is repeated, its last value counts.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Command {
     /// The words up to and including kubeadm's path, such as `sudo -E /usr/bin/kubeadm`.
@@ -31,17 +32,21 @@ enum Secrets {
 }
 
 impl Command {
-    /// The command that `kubeadm token create --print-join-command` would print.
+    /// Builds the command that `kubeadm token create --print-join-command` would print.
     ///
     /// # Errors
     ///
-    /// The endpoint is not `host:port`, a hash is malformed, or there is none.
+    /// Fails if the endpoint is not `host:port`, if a hash is malformed, or if there is no hash.
     ///
     /// ```
-    /// let (token, hash) = ("abcdef.0123456789abcdef".parse()?, format!("sha256:{}", "5b".repeat(32)));
+    /// let token = "abcdef.0123456789abcdef".parse()?;
+    /// let hash = format!("sha256:{}", "5b".repeat(32));
     /// let command = kuberefit::join::Command::new("192.0.2.10:6443", token, vec![hash])?;
-    /// assert!(command.expose().starts_with("kubeadm join 192.0.2.10:6443 --token abcdef.0123456789abcdef"));
-    /// assert_eq!((command.endpoint(), command.is_control_plane()), (Some("192.0.2.10:6443"), false));
+    ///
+    /// let start = "kubeadm join 192.0.2.10:6443 --token abcdef.0123456789abcdef";
+    /// assert!(command.expose().starts_with(start));
+    /// assert_eq!(command.endpoint(), Some("192.0.2.10:6443"));
+    /// assert!(!command.is_control_plane());
     /// # Ok::<(), kuberefit::Error>(())
     /// ```
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Result<Self> {
@@ -67,19 +72,19 @@ impl Command {
         Ok(command)
     }
 
-    /// The API server, as `host:port`. A command with `--config` or `--discovery-file` needs none.
+    /// The API server, as `host:port`. A command with `--config` or `--discovery-file` may omit it.
     pub fn endpoint(&self) -> Option<&str> {
         self.endpoint.as_deref()
     }
 
-    /// The first there is of `--discovery-token`, `--token` and `--tls-bootstrap-token`.
+    /// The value of `--discovery-token`, or else of `--token`, or else of `--tls-bootstrap-token`.
     pub fn token(&self) -> Option<&Token> {
         self.token_value(DISCOVERY_TOKEN)
             .or_else(|| self.token_value(TOKEN))
             .or_else(|| self.token_value(TLS_BOOTSTRAP_TOKEN))
     }
 
-    /// Every hash that is pinned.
+    /// Every value of `--discovery-token-ca-cert-hash`.
     pub fn ca_hashes(&self) -> Vec<String> {
         self.list_values(CA_HASH)
     }
@@ -166,7 +171,8 @@ impl Command {
         if self.is_set("discovery-file") {
             if self.is_set(DISCOVERY_TOKEN) {
                 return Err(invalid(
-                    "--discovery-file cannot be mixed with --discovery-token; keep one",
+                    "--discovery-file cannot be mixed with --discovery-token; keep only one of \
+                     them",
                 ));
             }
             return Ok(());
@@ -264,7 +270,10 @@ fn is_program(word: &Word, name: &str) -> bool {
 }
 
 fn not_a_join_command() -> Error {
-    invalid("this is not `kubeadm join`; `kubeadm token create --print-join-command` prints one")
+    invalid(
+        "this is not `kubeadm join`; `kubeadm token create --print-join-command` prints a join \
+         command",
+    )
 }
 
 impl FromStr for Command {

@@ -15,7 +15,8 @@ use crate::error::{Error, Result};
 use crate::taint::{self, Taint};
 use crate::{labels, manifest};
 
-/// How a node joins by token. Unlike a command, it can give the node taints and kubelet flags.
+/// The settings for a node that joins with a token. Unlike a command, a configuration can give the
+/// node taints and kubelet flags.
 ///
 /// `Configuration::try_from(&command)` makes one from a [`Command`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,46 +24,49 @@ use crate::{labels, manifest};
 pub struct Configuration {
     /// The API server, as `host:port`.
     pub endpoint: String,
-    /// The token by which the node finds the cluster, and by default also authenticates.
+    /// The token with which the node discovers the cluster. By default it also authenticates the
+    /// kubelet.
     pub token: Token,
-    /// The CA keys that the node accepts, as [`ca_hashes`](super::ca_hashes) gives them.
+    /// The hashes of the CA keys that the node accepts, from [`ca_hashes`](super::ca_hashes).
     pub ca_hashes: Vec<String>,
-    /// The Node's name, in place of the host's.
+    /// The Node's name. The default is the host's name.
     pub node_name: Option<String>,
-    /// The container runtime's socket, in place of the one that kubeadm detects.
+    /// The container runtime's socket. By default, kubeadm detects it.
     pub cri_socket: Option<String>,
-    /// The Node's taints. `None` leaves kubeadm's default, which taints a control plane.
+    /// The Node's taints. `None` keeps kubeadm's default, which taints a control plane node.
     pub taints: Option<Vec<Taint>>,
     /// The kubelet's flags and their values. The names have no leading dashes.
     pub kubelet_args: Vec<(String, String)>,
-    /// The preflight checks that only warn.
+    /// The preflight checks whose errors are shown only as warnings.
     pub ignore_preflight_errors: Vec<String>,
-    /// Set if the node joins the control plane.
+    /// Set this if the node joins the control plane.
     pub control_plane: Option<ControlPlane>,
-    /// The token by which the kubelet authenticates, if it is another.
+    /// The token with which the kubelet authenticates, if it differs from `token`.
     pub tls_bootstrap_token: Option<Token>,
-    /// Whether the node may join with no hash, and so trust any CA.
+    /// Whether the node may join without a CA hash, and so trust any CA.
     pub unsafe_skip_ca_verification: bool,
-    /// A folder of patches on the node.
+    /// The directory on the node that holds kubeadm's patches.
     pub patches: Option<String>,
-    /// The phases that kubeadm leaves out.
+    /// The phases that kubeadm skips.
     pub skip_phases: Vec<String>,
 }
 
-/// What a new member of the control plane needs besides.
+/// The additional settings for a node that joins the control plane.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ControlPlane {
-    /// Without it, the certificates must be on the node already.
+    /// The key that decrypts the uploaded certificates. Without it, the certificates must already
+    /// be on the node.
     pub certificate_key: Option<CertificateKey>,
     /// The address that the node's API server advertises.
     pub advertise_address: Option<IpAddr>,
-    /// The port on which it listens.
+    /// The port on which the node's API server listens.
     pub bind_port: Option<u16>,
 }
 
 impl Configuration {
-    /// A worker with kubeadm's defaults. [`Self::expose_yaml`] checks the values.
+    /// The configuration of a worker, with kubeadm's defaults. The values are not checked until
+    /// [`Self::expose_yaml`] is called.
     pub fn new(endpoint: impl Into<String>, token: Token, ca_hashes: Vec<String>) -> Self {
         Self {
             endpoint: endpoint.into(),
@@ -81,18 +85,23 @@ impl Configuration {
         }
     }
 
-    /// The file for kubeadm 1.`minor`: v1beta4 from 1.31, and v1beta3 before. It holds the secrets.
+    /// Writes the file for kubeadm 1.`minor`, including its secrets. The API version is v1beta4
+    /// from 1.31 on, and v1beta3 before that.
     ///
     /// # Errors
     ///
-    /// A field is malformed, kubeadm is older than 1.22, or a kubelet flag is repeated before 1.31.
+    /// Fails if a field is malformed, if kubeadm is older than 1.22, or if a kubelet flag is
+    /// repeated and kubeadm is older than 1.31.
     pub fn expose_yaml(&self, minor: u32) -> Result<String> {
         self.validate()?;
         let (api_version, kubelet_args) = match minor {
             31.. => ("v1beta4", self.kubelet_args_as_list()),
             22.. => ("v1beta3", self.kubelet_args_as_map()?),
             _ => {
-                let message = format!("kubeadm 1.{minor} is older than 1.22; join with a command");
+                let message = format!(
+                    "kubeadm 1.{minor} is older than 1.22; use a join command instead of a \
+                     configuration"
+                );
                 return Err(unsupported(message));
             }
         };
@@ -130,8 +139,8 @@ impl Configuration {
         }
         if self.ca_hashes.is_empty() && !self.unsafe_skip_ca_verification {
             return Err(invalid(
-                "there is no CA hash, so the node could not tell its cluster from another; give \
-                 one",
+                "there is no CA hash, so the node could not verify which cluster it joins; give \
+                 at least one hash",
             ));
         }
         // kubeadm accepts longer names, but the name also becomes the value of a label.
@@ -139,20 +148,20 @@ impl Configuration {
             && (name.len() > 63 || !labels::is_domain(name))
         {
             return Err(invalid(
-                "a node's name has at most 63 lower-case letters, digits, '-' and '.', as a \
-                 domain name does",
+                "a node's name must be a domain name of at most 63 lower-case letters, digits, \
+                 '-' and '.'",
             ));
         }
         if let Some(socket) = &self.cri_socket
             && !is_socket_address(socket)
         {
             return Err(invalid(
-                "the CRI socket must be like unix:///run/containerd/containerd.sock",
+                "the CRI socket must look like unix:///run/containerd/containerd.sock",
             ));
         }
         if !self.kubelet_args.iter().all(|(name, _)| is_flag_name(name)) {
             return Err(invalid(
-                "a kubelet flag is named without its leading dashes or its value, as in node-ip",
+                "give a kubelet flag's name without its leading dashes or its value, as in node-ip",
             ));
         }
         let ignored = &self.ignore_preflight_errors;
@@ -161,7 +170,8 @@ impl Configuration {
             .any(|check| check.eq_ignore_ascii_case("all"));
         if ignores_all && ignored.len() > 1 {
             return Err(invalid(
-                "kubeadm refuses `all` beside other preflight checks; keep one or the other",
+                "kubeadm refuses `all` together with other preflight checks; keep either `all` \
+                 or the others",
             ));
         }
         taint::validate(self.taints.as_deref().unwrap_or_default())
@@ -211,7 +221,8 @@ impl ControlPlane {
     }
 }
 
-/// Only `sudo`, the path to kubeadm and the logging flags are left behind. A flag that would be lost is an error.
+/// The conversion drops only `sudo`, the path to kubeadm and the logging flags. Any other flag that
+/// a configuration cannot hold is an error.
 impl TryFrom<&Command> for Configuration {
     type Error = Error;
 
@@ -248,15 +259,18 @@ impl TryFrom<&Command> for Configuration {
 fn check_convertible(command: &Command) -> Result<()> {
     for name in ["config", "discovery-file", "dry-run", "rootfs"] {
         if command.is_set(name) {
-            let message =
-                format!("--{name} has no place in this configuration; use a command without it");
+            let message = format!(
+                "--{name} cannot be expressed in this configuration; use a command without it"
+            );
             return Err(unsupported(message));
         }
     }
     for name in [CERTIFICATE_KEY, ADVERTISE_ADDRESS, BIND_PORT] {
         if command.is_set(name) && !command.is_control_plane() {
-            let message =
-                format!("--{name} does nothing without --control-plane; add that, or remove it");
+            let message = format!(
+                "--{name} does nothing without --control-plane; add --control-plane, or remove \
+                 --{name}"
+            );
             return Err(invalid(message));
         }
     }

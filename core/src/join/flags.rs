@@ -112,7 +112,7 @@ fn split_name_and_value(word: &str) -> Result<(&str, Option<&str>)> {
     match word.strip_prefix("-v") {
         Some("") => Ok(("v", None)),
         Some(level) => Ok(("v", Some(level.strip_prefix('=').unwrap_or(level)))),
-        None => Err(invalid("every flag but -v starts with two dashes")),
+        None => Err(invalid("every flag except -v starts with two dashes")),
     }
 }
 

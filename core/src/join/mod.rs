@@ -1,7 +1,8 @@
-//! What `kubeadm join` takes: its command line, bootstrap tokens, the CA hash and a JoinConfiguration.
+//! Reads and writes the inputs of `kubeadm join`: its command line, bootstrap tokens, the CA hash
+//! and a JoinConfiguration.
 //!
-//! `Debug`, `Display` and errors never show a token's secret half or a certificate key. Only the methods whose names
-//! start with `expose` give them.
+//! `Debug`, `Display` and errors never show the secret half of a token, or a certificate key. Only
+//! the methods whose names start with `expose` return them.
 //!
 //! # Example
 //!
@@ -16,7 +17,7 @@
 //! let command: Command = pasted.parse()?;
 //! assert!(command.to_string().contains("--token abcdef.****************"));
 //!
-//! // No flag sets a taint, so a node that must be born with one needs a configuration.
+//! // No flag sets a taint, so a node that must register with one needs a configuration.
 //! let mut configuration = Configuration::try_from(&command)?;
 //! configuration.taints = Some(vec!["dedicated=dns:NoSchedule".parse()?]);
 //! assert!(configuration.expose_yaml(34)?.starts_with("apiVersion: kubeadm.k8s.io/v1beta4"));
@@ -25,8 +26,9 @@
 //!
 //! # Limits
 //!
-//! No shell runs, so a command that holds a variable, a pipe or a second command is refused. A certificate is
-//! hashed, not verified: the hash is as trustworthy as the way the certificate came.
+//! No shell is run, so a command that contains a variable, a pipe or a second command is refused.
+//! A certificate is hashed but not verified, so the hash is only as trustworthy as the source of
+//! the certificate.
 
 mod ca;
 mod command;

@@ -20,7 +20,7 @@ const TOKEN_LENGTH: usize = SECRET_START + SECRET_LENGTH;
 /// What is printed in place of a secret. It is as long as a token's secret.
 pub(super) const MASK: &str = "****************";
 
-/// A bootstrap token: a public id of 6 characters, a dot, and 16 secret ones.
+/// A bootstrap token: a public id of 6 characters, a dot, and a secret of 16 characters.
 ///
 /// `Debug` and `Display` show only the id.
 ///
@@ -36,7 +36,7 @@ pub(super) const MASK: &str = "****************";
 pub struct Token(String);
 
 impl Token {
-    /// The token that these bytes stand for. Take them from the system's random source.
+    /// Derives a token from random bytes. Take them from the system's random source.
     pub fn from_entropy(bytes: &[u8; 32]) -> Self {
         // The characters are the low base-36 digits of one 256-bit number. Using one byte for each
         // character would make four of the characters more likely than the others.
@@ -58,7 +58,7 @@ impl Token {
         &self.0[..ID_LENGTH]
     }
 
-    /// The whole token, `id.secret`.
+    /// The whole token, as `id.secret`.
     pub fn expose(&self) -> String {
         self.0.clone()
     }
@@ -67,7 +67,8 @@ impl Token {
     ///
     /// # Errors
     ///
-    /// The expiration is not RFC 3339. Kubernetes would store it, and take the token as expired.
+    /// Fails if the expiration is not an RFC 3339 time. Kubernetes would store such a Secret, but
+    /// treat the token as expired.
     pub fn expose_secret(&self, expiration: &str, description: &str) -> Result<String> {
         if !is_rfc_3339(expiration) {
             let message = "the expiration must be an RFC 3339 time from 1970 on, such as \

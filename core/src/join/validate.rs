@@ -55,7 +55,8 @@ pub(super) fn check_ca_hash(hash: &str) -> Result<()> {
         return Ok(());
     }
     Err(invalid(
-        "a CA hash must be sha256: and 64 hexadecimal digits; check that it was copied whole",
+        "a CA hash must be sha256: followed by 64 hexadecimal digits; check that it was copied \
+         whole",
     ))
 }
 

@@ -58,7 +58,7 @@ impl Splitter {
         let is_comment = line.trim_start().starts_with('#');
         if !is_first_line && !self.continues_on_next_line && !is_comment {
             return Err(invalid(
-                "the command ended on an earlier line; end that with \\, or remove this one",
+                "the command ended on an earlier line; end that line with \\, or remove this one",
             ));
         }
 

@@ -34,7 +34,10 @@ fn the_full_subnet_is_explained_and_only_it_is_replaced() {
             .unwrap()
             .to_owned()
     };
-    assert_has(&row(plan.to_markdown()), &["| 100 | no: ", "| chosen |"]);
+    assert_has(
+        &row(plan.to_markdown()),
+        &["| 100 | not chosen: ", "| chosen |"],
+    );
 }
 
 #[test]
@@ -122,7 +125,7 @@ fn the_vpc_is_the_one_that_holds_the_nodes() {
 #[test]
 fn a_list_is_checked_for_what_the_controllers_let_through() {
     for (short, words) in [
-        ("a1 b1", "Take subnet-b2"),
+        ("a1 b1", "Use subnet-b2"),
         ("a1 a2", "shares its zone"),
         ("a9", "private"),
         ("f0", "No subnet"),
@@ -509,7 +512,7 @@ fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
     let turned = Shop::edge().balanced("a1 b1").annotated("internal", "true");
     assert_has(
         &blocked(turned, "a9 b9", "unsupported"),
-        &["asks for an internal balancer"],
+        &["asks for an internal load balancer"],
     );
     let fixed = Shop::edge()
         .classed()

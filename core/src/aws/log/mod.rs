@@ -19,26 +19,32 @@ use crate::text;
 
 const MAX_BYTES: usize = 64 << 20;
 
-/// The subnet failures in a log of cloud-provider-aws, kube-controller-manager or the AWS Load Balancer Controller.
+/// Finds the subnet failures in a log of cloud-provider-aws, kube-controller-manager or the AWS
+/// Load Balancer Controller.
 ///
-/// The log is klog or JSON lines. It may have kubectl's prefixes and timestamps, be wrapped at any place, or have
-/// lost a quote. A failure that repeats is given once, and they are in the order of their last lines.
+/// The log may be klog or JSON lines. It may have kubectl's prefixes and timestamps, be wrapped at
+/// any place, or have lost a quote. A failure that repeats is returned once. The failures are in
+/// the order of the lines on which they last occur.
 ///
 /// ```
 /// let log = r#"
-/// W0301 10:00:00.000001 1 aws.go:1] Found multiple subnets in AZ "eu-west-1a"; choosing "subnet-0a between
-///     subnets "subnet-0a" and "subnet-0b"
-/// E0301 10:00:01.000001 1 controller.go:1] error processing service shop/web (will retry): failed to ensure
-///     load balancer: InvalidSubnet: Not enough IP space available in subnet-0a. ELB requires at least 8"#;
+/// W0301 10:00:00.000001 1 aws.go:1] Found multiple subnets in AZ "eu-west-1a"; choosing
+///     "subnet-0a between subnets "subnet-0a" and "subnet-0b"
+/// E0301 10:00:01.000001 1 controller.go:1] error processing service shop/web (will retry):
+///     failed to ensure load balancer: InvalidSubnet: Not enough IP space available in subnet-0a.
+///     ELB requires at least 8"#;
 /// let failures = kuberefit::aws::read_log(log)?;
-/// assert_eq!(failures[0].message, "subnet-0a in eu-west-1a has fewer than the 8 free addresses that AWS requires");
+/// assert_eq!(
+///     failures[0].message,
+///     "subnet-0a in eu-west-1a has fewer than the 8 free addresses that AWS requires"
+/// );
 /// assert_eq!(failures[0].service.as_deref(), Some("shop/web"));
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
 ///
 /// # Errors
 ///
-/// `not-text`, and `too-large` above 64 MiB.
+/// `not-text` if the log is not text, and `too-large` if it is larger than 64 MiB.
 pub fn read_log(log: impl AsRef<[u8]>) -> Result<Vec<Failure>, Error> {
     text::check_size(log.as_ref().len(), MAX_BYTES, "a log")?;
     let log = text::decode(log.as_ref())?;

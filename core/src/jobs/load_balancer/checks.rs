@@ -48,19 +48,21 @@ fn unusable_subnet(
     let reason = match subnets.why_unusable(subnet) {
         Some(reason) => reason,
         None => format!(
-            "shares its zone with {}, and AWS takes one for each",
+            "shares its zone with {}, and AWS accepts only one subnet per zone",
             same_zone?.id
         ),
     };
     let remedy = if same_zone.is_some() {
-        "Keep one of them.".to_owned()
+        "List only one subnet for that zone.".to_owned()
     } else if let Some(better) = subnets.best_in_zone(&subnet.zone) {
         format!(
-            "Take {} instead, or leave `subnets` out to have them chosen.",
+            "Use {} instead, or remove `subnets` from the intent to have the subnets chosen for \
+             you.",
             better.id
         )
     } else {
-        "No subnet of that zone will do. Make room or a new subnet there, or leave it out."
+        "That zone has no usable subnet. Free some addresses there, create a new subnet, or \
+         leave the zone out."
             .to_owned()
     };
     let message = format!("{}, in {}, {reason}.", subnet.id, subnet.zone);
@@ -76,10 +78,10 @@ fn mixed_zone_types(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Fi
         return None;
     }
     let message = format!(
-        "A balancer's subnets must be in one kind of zone, and these are in {}.",
+        "A load balancer's subnets must all be in one type of zone, but the list mixes {}.",
         listed(locales)
     );
-    let remedy = "Keep those of one kind.";
+    let remedy = "List subnets from only one type of zone.";
     Some(Finding::new(Code::SubnetUnusable, message, remedy))
 }
 
@@ -88,11 +90,12 @@ fn mismatched_addresses(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Optio
     for annotation in survey.address_annotations() {
         if let Some(problem) = address_problem(survey, &annotation, wanted) {
             let message = format!(
-                "The subnets are to be {}, but {} {problem}.",
+                "The load balancer would use {}, but the annotation {} {problem}.",
                 listed(ids(wanted)),
                 annotation_key(annotation.name)
             );
-            let remedy = "Give it one item for each subnet first, or list other subnets.";
+            let remedy = "Correct the annotation first, so that it has one item for each \
+                          subnet, or list other subnets.";
             return Some(Finding::new(Code::AddressesMismatch, message, remedy));
         }
     }
@@ -106,7 +109,7 @@ fn address_problem(
 ) -> Option<String> {
     let items = &annotation.items;
     if annotation.name == "eip-allocations" && survey.request.is_internal {
-        return Some("is for a balancer that faces the internet".into());
+        return Some("is only allowed on an internet-facing load balancer".into());
     }
     if items.len() != wanted.len() {
         let item_count = counted(items.len(), "item");
@@ -146,9 +149,11 @@ fn nearly_full(wanted: &[&Subnet]) -> Option<Finding> {
         is_small || subnet.free_addresses < ENOUGH
     })?;
     let message = format!(
-        "There is little room in {names}: under {ENOUGH} free addresses, or less than a /27."
+        "There is little room in {names}: fewer than {ENOUGH} addresses are free, or the CIDR \
+         is smaller than a /27."
     );
-    let remedy = "A balancer takes more as it scales, and so may pods. Keep some free.";
+    let remedy = "Keep some addresses free. A load balancer uses more of them as it scales, and \
+                  pods may use them too.";
     Some(Finding::new(Code::SubnetTight, message, remedy))
 }
 
@@ -156,9 +161,11 @@ fn public_subnets(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Find
     let names = list_matching(wanted, |subnet| {
         survey.inventory.is_public(subnet) == Some(true)
     })?;
-    let message =
-        format!("The balancer is internal, and there is a route to the internet from {names}.");
-    let remedy = "It works there, and stays internal. A private subnet is more usual.";
+    let message = format!(
+        "The load balancer is internal, but there is a route to the internet from {names}."
+    );
+    let remedy = "The load balancer works in a public subnet, and stays internal. A private \
+                  subnet is more usual.";
     Some(Finding::new(Code::SubnetPublic, message, remedy))
 }
 
@@ -166,8 +173,9 @@ fn unknown_routes(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Find
     let names = list_matching(wanted, |subnet| {
         survey.inventory.is_public(subnet).is_none()
     })?;
-    let message = format!("No route table under aws/ says that the internet can reach {names}.");
-    let remedy = "Run this in the snapshot folder, and plan again.";
+    let message =
+        format!("No route table under aws/ shows whether the internet can reach {names}.");
+    let remedy = "Run this command in the snapshot folder, and plan again.";
     let mut finding = Finding::new(Code::NotChecked, message, remedy);
     finding.commands.push(inputs::route_tables_command());
     Some(finding)
@@ -175,13 +183,17 @@ fn unknown_routes(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Find
 
 fn zone_left_out(subnets: &VpcSubnets<'_>, zone: &str) -> Finding {
     let message = format!(
-        "{zone} has Nodes and is left out, so the balancer sends nothing to targets there."
+        "The zone {zone} has Nodes but none of the load balancer's subnets, so targets there \
+         get no traffic."
     );
     let remedy = match subnets.best_in_zone(zone) {
-        Some(subnet) => format!("Add {} to the list.", subnet.id),
+        Some(subnet) => format!("Add {} to `subnets` in the intent.", subnet.id),
         None => {
             let rejections = subnets.explain_rejections(|candidate| candidate == zone);
-            format!("Make room or a new subnet there, and plan again with a list. {rejections}")
+            format!(
+                "Free some addresses or create a new subnet in that zone, and plan again with \
+                 `subnets` set in the intent. {rejections}"
+            )
         }
     };
     Finding::new(Code::ZoneLeftOut, message, remedy.trim())

@@ -13,7 +13,7 @@ use crate::plan::SubnetDecision;
 use crate::text::listed;
 
 const UNDESCRIBED_BALANCER: &str =
-    "the balancer that the Service has, whose subnets only AWS knows";
+    "a description of the Service's load balancer, because only AWS knows its subnets";
 
 pub(super) fn decide(
     survey: &ServiceSurvey<'_>,
@@ -24,15 +24,16 @@ pub(super) fn decide(
 
     let failures = &survey.reported_failures;
     if !failures.is_empty() {
-        let remedy =
-            "That is what was said at the time. The table shows the subnets as aws/ has them.";
+        let remedy = "This report may be out of date. The Subnets table shows the subnets as \
+                      the files under aws/ describe them.";
         let finding = Finding::new(Code::FailureReported, failures.describe(), remedy);
         draft.raise([finding.at(failures.places())]);
     }
     if !decision.stages.is_empty() && !survey.controller_reads_subnets_annotation() {
         let message = "This version of the controller ignores the subnets annotation.";
-        let remedy = "Upgrade it: Kubernetes reads it from 1.19.10 and 1.20.6. Until then, free \
-                      addresses, or move the role tag to another subnet.";
+        let remedy = "Upgrade the controller. Kubernetes reads the annotation from 1.19.10 and \
+                      1.20.6 on. Until then, free some addresses, or move the role tag to \
+                      another subnet.";
         draft.raise([Finding::new(Code::Unsupported, message, remedy)]);
     }
     security_groups::add_to_decision(survey, &mut decision, draft);
@@ -43,16 +44,19 @@ fn describe_balancer(survey: &ServiceSurvey<'_>) -> String {
     let request = &survey.request;
     let scheme = scheme_name(request.is_internal);
     let kind = if request.is_classic {
-        "classic"
+        "Classic"
     } else {
-        "network"
+        "Network"
     };
     let controller = request.controller;
     let version = match survey.controller_version {
         Some(version) => version.to_string(),
-        None => "taken to be the latest".to_owned(),
+        None => "assumed to be the latest version".to_owned(),
     };
-    format!("An {scheme} {kind} balancer, served by {controller} ({version}).")
+    format!(
+        "The Service asks for an {scheme} {kind} Load Balancer, served by {controller} \
+         ({version})."
+    )
 }
 
 fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<SubnetDecision, Stop> {
@@ -138,9 +142,9 @@ fn accept_list_unchecked(
     if requested.is_empty() || survey.service.address().is_some() {
         return Err(survey.missing_input("AWS's description of the subnets"));
     }
-    let message = "The snapshot has no subnets under aws/, so nothing about those in the list \
-                   was checked.";
-    let remedy = "Run these in the snapshot folder, and plan again.";
+    let message = "The snapshot has no subnets under aws/, so the subnets that the intent lists \
+                   were not checked.";
+    let remedy = "Run these commands in the snapshot folder, and plan again.";
     let mut finding = Finding::new(Code::NotChecked, message, remedy);
     finding.commands = inputs::aws_commands();
     draft.raise([finding]);
@@ -157,11 +161,11 @@ fn check_scheme(survey: &ServiceSurvey<'_>) -> Result<(), Stop> {
     }
     let scheme = scheme_name(wants_internal);
     let message = format!(
-        "The Service asks for an {scheme} balancer, and the one that it has is not. No move can \
-         change that."
+        "The Service asks for an {scheme} load balancer, but its existing one has the other \
+         scheme. Changing subnets cannot change the scheme."
     );
-    let remedy = "Make its annotations say what the balancer is or, for a new balancer, \
-                  recreate the Service.";
+    let remedy = "Change the Service's annotations to match the existing load balancer, or \
+                  recreate the Service to get a new one.";
     Err(Finding::new(Code::Unsupported, message, remedy).into())
 }
 
@@ -215,9 +219,9 @@ fn pick_subnets<'s>(
 
 fn no_usable_subnet(subnets: &VpcSubnets<'_>) -> Finding {
     let rejections = subnets.explain_rejections(|zone| subnets.vpc.zones_with_nodes.contains(zone));
-    let message = format!("No subnet will do in a zone that has Nodes. {rejections}");
-    let remedy = "Make room or a new subnet, or check that the Service has the scheme that you \
-                  mean.";
+    let message = format!("There is no usable subnet in any zone that has Nodes. {rejections}");
+    let remedy = "Free some addresses or create a new subnet. Also check that the Service has \
+                  the scheme that you intend, internal or internet-facing.";
     Finding::new(Code::NoUsableSubnet, message.trim(), remedy)
 }
 
@@ -244,9 +248,9 @@ fn check_new_balancer(subnets: &VpcSubnets<'_>, destination: &Destination<'_>) -
     };
     let names = listed(ids(&destination.subnets));
     let message = format!(
-        "A new balancer in {names} would fail too: {}",
+        "A new load balancer in {names} would fail too: {}",
         failure.message
     );
-    let remedy = "Mend that, or list other subnets.";
+    let remedy = "Fix the cause of that error, or list other subnets.";
     Err(Finding::new(Code::SubnetUnusable, message, remedy).into())
 }

@@ -42,15 +42,16 @@ fn select(subnets: &VpcSubnets<'_>, manifest: &Value) -> Result<Selection, Stop>
         Ok(selection) => return Ok(selection),
         Err(error) => error,
     };
-    let message = format!("The controller's choice is not known: {error}.");
+    let message = format!("The controller's choice of subnets cannot be predicted: {error}.");
     Err(match error.code() {
         "aws-input-missing" => survey.missing_input("the VPC's route tables"),
         "aws-invalid" => {
-            let remedy = "Give the intent the right `controllerVersion`.";
+            let remedy =
+                "Set `controllerVersion` in the intent to the version that the cluster runs.";
             Finding::new(Code::Unsupported, message, remedy).into()
         }
         "aws-cluster-unclear" => {
-            let remedy = "Give the intent a `clusterName`.";
+            let remedy = "Set `clusterName` in the intent.";
             Finding::new(Code::ClusterUnclear, message, remedy).into()
         }
         _ => error.into(),
@@ -68,7 +69,7 @@ pub(super) fn explain_failure(subnets: &VpcSubnets<'_>, selection: &Selection) -
             continue;
         };
         causes.push(format!(
-            "In {} the controller takes {} ({}), but that {problem}.",
+            "In {} the controller chooses {} ({}), but that subnet {problem}.",
             row.zone, row.subnet, row.reason
         ));
         if row.lacks > 0 {
@@ -76,17 +77,21 @@ pub(super) fn explain_failure(subnets: &VpcSubnets<'_>, selection: &Selection) -
         }
     }
     if let Some(failure) = &selection.failure {
-        causes.push(format!("It fails with: {}", failure.message));
+        causes.push(format!(
+            "The load balancer fails with this error: {}",
+            failure.message
+        ));
     }
     if causes.is_empty() {
         return None;
     }
 
     let remedy = if shortfalls.is_empty() {
-        "Name subnets that will do, as a plan does.".to_owned()
+        "Annotate the Service with usable subnets, which is what this job plans.".to_owned()
     } else {
         format!(
-            "Name other subnets, as a plan does, or free addresses: {}.",
+            "Annotate the Service with other subnets, which is what this job plans. Or free \
+             this many addresses: {}.",
             listed(shortfalls)
         )
     };
@@ -106,7 +111,7 @@ pub(super) fn subnet_table(
     for subnet in subnets.iter() {
         let verdict = match selection_rows.iter().find(|row| row.subnet == subnet.id) {
             Some(row) if row.chosen => format!("chosen: {}", row.reason),
-            Some(row) => format!("no: {}", row.reason),
+            Some(row) => format!("not chosen: {}", row.reason),
             None => "not known".to_owned(),
         };
         table.push(SubnetRow {

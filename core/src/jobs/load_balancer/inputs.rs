@@ -39,9 +39,12 @@ pub(super) fn missing_input(
             needs.push(Need::objects(kind));
         }
     }
-    let message = format!("{} There is no plan without {what}.", failures.describe());
-    let remedy = "Run these in the snapshot folder, with the cluster's account and region, and \
-                  plan again.";
+    let message = format!(
+        "{} A plan cannot be made without {what}.",
+        failures.describe()
+    );
+    let remedy = "Run these commands in the snapshot folder, with the cluster's AWS account and \
+                  region, and plan again.";
     let mut finding = Finding::new(Code::InputMissing, message.trim(), remedy)
         .at(failures.places())
         .with_commands_for(&needs);

@@ -94,8 +94,9 @@ fn decide_or_reuse(
             return Ok(decision.clone());
         }
         let id = intent.service_id();
-        let message =
-            format!("{id} has another address, class or AWS annotation than it was planned from.");
+        let message = format!(
+            "The address, class or AWS annotations of {id} have changed since the plan was made."
+        );
         return Err(Finding::new(Code::InputMissing, message, "Plan again.").into());
     }
     let survey = ServiceSurvey::read(snapshot, object, intent)?;
@@ -127,7 +128,7 @@ fn service_digest(object: &Object) -> Result<String> {
 
 fn service_not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Result<Finding> {
     if !snapshot.knows(SERVICE) {
-        return inputs::missing_input(snapshot, intent, "Services");
+        return inputs::missing_input(snapshot, intent, "the cluster's Services");
     }
     let mut candidates = Vec::new();
     for object in snapshot.all(SERVICE) {
@@ -139,14 +140,14 @@ fn service_not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Re
         Some(name) => format!("Did you mean {name}?"),
         None if candidates.is_empty() => "No Service has the type LoadBalancer.".into(),
         None => format!(
-            "The type LoadBalancer is that of {}.",
+            "These Services have the type LoadBalancer: {}.",
             short_list(&candidates)
         ),
     };
     let message = format!("There is no {}.", intent.service_id());
     let remedy = format!(
-        "{hint} If a release that fails has just removed it, capture again. If a plan has, \
-         resume that with its journal."
+        "{hint} If a failing Helm release has just deleted the Service, capture the cluster \
+         again. If an interrupted run deleted it, resume that run with its journal."
     );
     Ok(Finding::new(Code::NoSuchService, message, remedy))
 }

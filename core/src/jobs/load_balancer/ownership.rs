@@ -38,7 +38,7 @@ pub(super) fn plan_edit(
     let before: Value = service.read()?;
     let mut after = before.clone();
     if set_annotations(&mut after["metadata"]["annotations"]).is_none() {
-        return Err(service.fault("its annotations are no mapping"));
+        return Err(service.fault("its annotations are not a mapping"));
     }
     let service_edits = FieldEdits::between(&before, &after);
 
@@ -120,7 +120,7 @@ pub(super) fn malformed_keys(annotations: &Value, service: &ObjectRef) -> Option
          refuses such a Service, so no upgrade of the release can succeed.",
         listed(malformed)
     );
-    let remedy = "Mend or remove that key in the values, and plan again.";
+    let remedy = "Correct or remove that key in the values, and plan again.";
     let finding = Finding::new(Code::AnnotationMalformed, message, remedy);
     Some(finding.at([Place::object(service)]))
 }
@@ -131,11 +131,11 @@ pub(super) fn report(edit: AnnotationEdit, service: &ObjectRef, draft: &mut Draf
     if owner_plan.wants_path && !edit.service_edits.is_empty() {
         let owner = owner_plan.owner.unwrap_or_default();
         let message = format!(
-            "{service} comes from {owner}, and where that chart takes its annotations is not \
-             known."
+            "{service} comes from {owner}, and kuberefit does not know which of that chart's \
+             values sets the Service's annotations."
         );
-        let remedy = "Look it up in the chart's values, and add it to the intent, as in \
-                      `valuesPath: service.annotations`.";
+        let remedy = "Find that key in the chart's values, and add its path to the intent, as \
+                      in `valuesPath: service.annotations`.";
         draft.raise([Finding::new(Code::ValuesPathNeeded, message, remedy)]);
         return;
     }
@@ -162,7 +162,7 @@ pub(super) fn report(edit: AnnotationEdit, service: &ObjectRef, draft: &mut Draf
         let missing = listed(owner_plan.needs.iter().map(Need::name));
         let message =
             format!("The snapshot lacks {missing}, so the plan may have missed an owner.");
-        let remedy = "Run this in the snapshot folder, and plan again.";
+        let remedy = "Run the following in the snapshot folder, and plan again.";
         let finding = Finding::new(Code::NotChecked, message, remedy);
         draft.raise([finding.with_commands_for(&owner_plan.needs)]);
     }

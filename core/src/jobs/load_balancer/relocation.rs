@@ -49,17 +49,18 @@ pub(super) fn relocate(
     let wanted = &destination.subnets;
     let is_classic = survey.request.is_classic;
     if survey.uses_cloud_provider() && !is_classic {
-        let why = "The cloud provider never changes a network balancer's subnets";
+        let why = "The cloud provider never changes the subnets of a Network Load Balancer";
         return Ok(recreate(survey, destination, why, draft));
     }
     let spare = spare_subnet(subnets, in_use, wanted);
     let Some(mut lists) = route::intermediate_lists(in_use, wanted, is_classic, spare) else {
-        let why = "It must keep one subnet, and no other zone has one to lend";
+        let why = "The load balancer must keep a subnet while it moves, and no other zone has a \
+                   usable one";
         return Ok(recreate(survey, destination, why, draft));
     };
     let takes_several_changes = !lists.is_empty();
     if takes_several_changes && survey.has_address_annotations() {
-        let why = "Its fixed addresses allow no move in steps";
+        let why = "A load balancer with fixed addresses cannot be moved in several steps";
         return Ok(recreate(survey, destination, why, draft));
     }
     let intent_lists_subnets = !survey.intent.subnets.is_empty();
@@ -139,9 +140,10 @@ fn spare_subnet<'s>(
 }
 
 fn list_needed(wanted: &[&Subnet]) -> Finding {
-    let message = "The balancer must move in several steps. Halfway it would work, and so look \
-                   finished to a plan that has no list.";
-    let remedy = "Add this choice to the intent, and plan again.";
+    let message = "The load balancer must move in several steps, so the intent must list the \
+                   subnets. The load balancer would already work halfway, and without a list an \
+                   interrupted move would look finished.";
+    let remedy = "Add these subnets to the intent, and plan again.";
     let mut finding = Finding::new(Code::ListNeeded, message, remedy);
     finding.snippet = Some(format!("subnets: [{}]\n", ids(wanted).join(", ")));
     finding
@@ -162,11 +164,12 @@ fn connections_cut(
         return None;
     }
     let message = format!(
-        "The balancer keeps its DNS name, but leaves {}. Connections through there are cut.",
+        "The load balancer keeps its DNS name, but leaves {}. Connections through a subnet that \
+         it leaves are cut.",
         listed(left)
     );
-    let remedy = "Choose a quiet time. AWS refuses while a VPC endpoint uses such a subnet, and \
-                  a rollback needs 8 free addresses there.";
+    let remedy = "Choose a quiet time. AWS refuses to remove a subnet while a VPC endpoint uses \
+                  it. A rollback needs 8 free addresses in each subnet that it returns to.";
     Some(Finding::new(Code::ConnectionsCut, message, remedy))
 }
 
@@ -181,15 +184,15 @@ fn recreate(
 
     let dns_name = survey.service.address().unwrap_or_default();
     let mut message = format!(
-        "{why}, so the Service is deleted and made again. The DNS name {dns_name} is lost for \
+        "{why}, so the Service is deleted and recreated. The DNS name {dns_name} is lost for \
          good, and nothing is served until clients have the new one."
     );
     if survey.uses_cloud_provider() && survey.runs_load_balancer_controller {
-        message += " The AWS Load Balancer Controller may then claim the Service, and its \
+        message += " The AWS Load Balancer Controller may then claim the Service, and its load \
                     balancers are internal by default.";
     }
-    let remedy = "Shorten the lifetime of the DNS records that point there, and change them \
-                  afterwards. Or add a second Service first.";
+    let remedy = "Lower the TTL of the DNS records that point to the load balancer, and update \
+                  them afterwards. Or create a second Service first.";
     let finding = Finding::new(Code::BalancerRecreated, message, remedy);
     draft.raise([finding.at([Place::object(&survey.object.id)])]);
 
@@ -205,15 +208,22 @@ fn obstacle_to_recreating(survey: &ServiceSurvey<'_>, why: &str) -> Option<Findi
         .replace(' ', "")
         .contains("deletion_protection.enabled=true")
     {
-        let message =
-            format!("{why}, so a new one is needed, but this one is protected from deletion.");
-        let remedy = format!("Turn that off in {} first.", annotation_key("attributes"));
+        let message = format!(
+            "{why}, so a new load balancer is needed. But the existing one is protected from \
+             deletion."
+        );
+        let remedy = format!(
+            "Turn off deletion protection in the annotation {} first.",
+            annotation_key("attributes")
+        );
         return Some(Finding::new(Code::Unsupported, message, remedy));
     }
     let request_without_balancer = BalancerRequest::read(&survey.manifest, None);
     if request_without_balancer.is_internal != survey.request.is_internal {
-        let message = format!("{why}, so a new one is needed, but it would have the other scheme.");
-        let remedy = format!("Set {} first.", annotation_key("scheme"));
+        let message = format!(
+            "{why}, so a new load balancer is needed. But the new one would have the other scheme."
+        );
+        let remedy = format!("Set the annotation {} first.", annotation_key("scheme"));
         return Some(Finding::new(Code::Unsupported, message, remedy));
     }
     None

@@ -20,16 +20,17 @@ pub(super) fn add_to_decision(
     }
     let annotation = groups.join(",");
     if let Some(message) = why_unsupported(survey) {
-        let remedy = "Mend `securityGroups`, or leave it out.";
+        let remedy = "Correct `securityGroups` in the intent, or remove it.";
         draft.raise([Finding::new(Code::Unsupported, message, remedy)]);
     } else if survey.annotation("security-groups") != Some(&annotation) {
         let message = format!(
-            "The security groups {} replace the one that the controller manages, and it no \
-             longer opens the Service's ports or source ranges. They have no part in the choice \
-             of subnets.",
+            "The security groups {} replace the one that the controller manages. The controller \
+             then no longer opens the Service's ports or source ranges. Security groups play no \
+             part in the choice of subnets.",
             listed(groups)
         );
-        let remedy = "Check that they admit your clients, and that the nodes admit them.";
+        let remedy = "Check that these groups allow traffic from your clients, and that the \
+                      nodes allow traffic from these groups.";
         draft.raise([Finding::new(Code::GroupsReplaced, message, remedy)]);
     }
 
@@ -48,17 +49,22 @@ fn why_unsupported(survey: &ServiceSurvey<'_>) -> Option<&'static str> {
     if survey.uses_cloud_provider() {
         if !survey.request.is_classic && version <= Version(1, 36, 1) {
             return Some(
-                "This version of the cloud provider gives a network balancer no security groups.",
+                "This version of the cloud provider supports no security groups on a Network \
+                 Load Balancer.",
             );
         }
         let groups = &survey.intent.security_groups;
         if groups.iter().any(|group| !group.starts_with("sg-")) {
             return Some(
-                "The cloud provider takes security groups by id only, as in sg-0123456789abcdef0.",
+                "The cloud provider accepts security groups only by id, such as \
+                 sg-0123456789abcdef0.",
             );
         }
     } else if version < Version(2, 6, 0) {
-        return Some("Before 2.6, this controller gives a network balancer no security groups.");
+        return Some(
+            "Before 2.6, the AWS Load Balancer Controller supports no security groups on a \
+             Network Load Balancer.",
+        );
     }
     None
 }

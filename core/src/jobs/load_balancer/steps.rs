@@ -76,8 +76,10 @@ pub(super) fn write(
 
 fn phase_title(change: &SubnetChange, service: &ObjectRef) -> String {
     match &change.moves {
-        Some([from, to]) if from == to => "Name the subnets that the balancer has".to_owned(),
-        Some([_, to]) => format!("Move the balancer to {}", listed(to)),
+        Some([from, to]) if from == to => {
+            "Annotate the Service with the load balancer's current subnets".to_owned()
+        }
+        Some([_, to]) => format!("Move the load balancer to {}", listed(to)),
         None => format!("Annotate {service}"),
     }
 }
@@ -169,7 +171,8 @@ fn annotate(service: &Object, edits: FieldEdits) -> Step {
         target: Target::of(service),
         edits,
     };
-    let reason = "The controller then takes these subnets, and chooses none.";
+    let reason = "The controller follows the Service's annotations instead of making its own \
+                  choice.";
     Step::new("annotate", reason, action)
 }
 
@@ -182,7 +185,7 @@ fn wait_for_owner(service: &ObjectRef, edits: FieldEdits) -> Step {
                   HelmChart, so that it is installed anew. That removes the Service and all else \
                   that it made, and the balancer's DNS name is lost for good";
     let action = Wait::new(condition, OWNER_TIMEOUT_MINUTES).with_advice(advice);
-    let reason = "This shows that the chart has taken the values.";
+    let reason = "This shows that the Helm release has applied the new values.";
     Step::new("await-owner", reason, action)
 }
 
@@ -198,7 +201,7 @@ fn wait_for_move(step_id: &str, service: &ObjectRef, dns_name: &str, subnets: &[
         dns_name: dns_name.into(),
         subnets: subnets.to_vec(),
     };
-    let reason = "AWS must have made one change before it gets the next.";
+    let reason = "AWS must finish one change of subnets before it is given the next.";
     Step::new(step_id, reason, action).with_effects([effect])
 }
 
@@ -211,7 +214,7 @@ fn wait_for_address(service: &ObjectRef) -> Step {
     let effect = Effect::NotShown {
         what: "AWS makes the balancer, and the Service gets its DNS name.".into(),
     };
-    let reason = "It shows that AWS has taken the subnets.";
+    let reason = "An address on the Service shows that AWS has accepted the subnets.";
     Step::new("await-address", reason, action).with_effects([effect])
 }
 
@@ -249,7 +252,7 @@ fn wait_for_removal(service: &ObjectRef, key: &str, value: &str) -> Step {
     let advice = "If the release does not reconcile, skip this step";
     let action = Wait::new(condition, OWNER_TIMEOUT_MINUTES).with_advice(advice);
     let name = key.trim_start_matches(PREFIX);
-    let reason = "The release must let go of it first.";
+    let reason = "The Helm release must remove its value before the earlier one can be restored.";
     Step::new(&format!("await-{name}-dropped"), reason, action)
 }
 
@@ -260,7 +263,7 @@ fn restore_annotation(service: &ObjectRef, key: &str, value: &str) -> Step {
         value: value.into(),
     };
     let name = key.trim_start_matches(PREFIX);
-    let reason = "It had been set by hand.";
+    let reason = "The annotation had been set by hand, so Helm does not restore it.";
     Step::new(&format!("restore-{name}"), reason, action)
 }
 
@@ -272,15 +275,26 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
     let target = Target::of(service);
     let manifest = object_addresses::copy_to_recreate(&service.read()?);
 
-    let disruption = "The Service is down until its new balancer is up, and clients use that \
-                      one's name.";
+    let disruption = "The Service is down until its new load balancer is up and clients use the \
+                      new DNS name.";
     draft.summary().disruption.push(disruption.into());
-    let why_irreversible = "AWS never gives a deleted balancer's DNS name out again.";
-    draft.phase("Make the balancer anew", Some(why_irreversible));
+    let why_irreversible = "AWS never reuses the DNS name of a deleted load balancer.";
+    draft.phase(
+        "Recreate the Service and its load balancer",
+        Some(why_irreversible),
+    );
 
-    let reason = "Its controller deletes the balancer first.";
-    draft.push(Step::new("delete-service", reason, Delete { target }))?;
-    let reason = "With the same address and node ports.";
-    draft.push(Step::new("create-service", reason, Create { manifest }))?;
+    let reason = "The controller deletes the old load balancer before the Service is removed.";
+    draft.push(Step::new(
+        "delete-service",
+        reason,
+        Delete { target },
+    ))?;
+    let reason = "The new Service keeps the same cluster IP and node ports.";
+    draft.push(Step::new(
+        "create-service",
+        reason,
+        Create { manifest },
+    ))?;
     Ok(())
 }

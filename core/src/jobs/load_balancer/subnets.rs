@@ -67,7 +67,7 @@ impl<'s> VpcSubnets<'s> {
         let request = &self.survey.request;
         if subnet.vpc != self.vpc.id {
             return Some(format!(
-                "is in {}, and the cluster in {}",
+                "is in {}, but the cluster is in {}",
                 subnet.vpc, self.vpc.id
             ));
         }
@@ -75,14 +75,15 @@ impl<'s> VpcSubnets<'s> {
         if free < MIN_FREE_ADDRESSES && !self.is_exempt_from_minimum(subnet) {
             let shortfall = MIN_FREE_ADDRESSES - free;
             return Some(format!(
-                "has {free} free, which is {shortfall} short of {MIN_FREE_ADDRESSES}"
+                "has {free} free of the {MIN_FREE_ADDRESSES} IP addresses that AWS requires, so \
+                 it is {shortfall} short"
             ));
         }
         if !request.is_internal && !self.matches_scheme(subnet) {
-            return Some("is private, and the balancer faces the internet".into());
+            return Some("is private, while the load balancer is internet-facing".into());
         }
         if request.is_dualstack && !subnet.has_ipv6 {
-            return Some("has no IPv6 range, and the balancer is dual-stack".into());
+            return Some("has no IPv6 CIDR, while the load balancer is dual-stack".into());
         }
         None
     }
@@ -94,7 +95,9 @@ impl<'s> VpcSubnets<'s> {
         }
         let locale = self.survey.inventory.locale(subnet);
         if locale != ORDINARY_ZONE {
-            return Some(format!("is in a special zone ({locale})"));
+            return Some(format!(
+                "is not in an ordinary Availability Zone (its type is {locale})"
+            ));
         }
         let tagged_clusters = subnet.tagged_clusters();
         if let Some(cluster) = self.survey.intent.cluster_name.as_deref()
@@ -149,10 +152,10 @@ impl<'s> VpcSubnets<'s> {
             let message = if matches.is_empty() {
                 format!("No subnet under aws/ has the id or the name {name}.")
             } else {
-                format!("The name {name} is that of {}.", listed(ids(&matches)))
+                format!("The name {name} is shared by {}.", listed(ids(&matches)))
             };
-            let remedy =
-                "Give ids of the cluster's VPC. If a subnet is new, describe the subnets again.";
+            let remedy = "List the ids of subnets in the cluster's VPC. If a subnet is new, \
+                          save the output of `aws ec2 describe-subnets` again.";
             return Err(Finding::new(Code::SubnetUnusable, message, remedy).into());
         }
         Ok(subnets)

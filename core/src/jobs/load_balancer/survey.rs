@@ -83,27 +83,29 @@ impl<'s> ServiceSurvey<'s> {
         let blocker = match self.request.controller {
             Controller::CloudProvider | Controller::LoadBalancerController => return None,
             _ if self.service.spec.r#type != "LoadBalancer" => {
-                let message = "Its type is not LoadBalancer, so it has no balancer.";
-                let remedy = "Name the Service that has one.";
+                let message = "The Service's type is not LoadBalancer, so it has no load balancer.";
+                let remedy = "Set `service` in the intent to a Service of type LoadBalancer.";
                 Finding::new(Code::Unsupported, message, remedy)
             }
             Controller::Nobody => {
-                let message = "No controller serves it: the type annotation turns the cloud \
-                               provider away, and the AWS Load Balancer Controller wants a \
-                               target type too.";
+                let message = "No controller serves the Service. Its type annotation makes the \
+                               cloud provider ignore it, and the AWS Load Balancer Controller \
+                               also requires a target type.";
                 let key = annotation_key("nlb-target-type");
-                let remedy = format!("Set {key} to ip or instance, and plan again.");
+                let remedy = format!("Set the annotation {key} to ip or instance, and plan again.");
                 Finding::new(Code::Unsupported, message, remedy)
             }
             Controller::AutoMode => {
-                let message =
-                    "EKS Auto Mode serves it, and how that chooses subnets is not published.";
-                let remedy = format!("Set {} by hand.", annotation_key("subnets"));
+                let message = "EKS Auto Mode serves the Service, and its rules for choosing \
+                               subnets are not published.";
+                let remedy = format!("Set the annotation {} by hand.", annotation_key("subnets"));
                 Finding::new(Code::Unsupported, message, remedy)
             }
             Controller::Other => {
-                let message = "Its loadBalancerClass is not that of a known AWS controller.";
-                let remedy = "Ask whatever serves that class how it takes subnets.";
+                let message =
+                    "The Service's loadBalancerClass does not belong to a known AWS controller.";
+                let remedy =
+                    "See the documentation of that class's controller for how to set subnets.";
                 Finding::new(Code::Unsupported, message, remedy)
             }
         };

@@ -35,7 +35,9 @@ pub(super) fn find(survey: &ServiceSurvey<'_>) -> Result<Vpc, Stop> {
         nodes.push(object.read()?);
     }
     if nodes.is_empty() {
-        return Err(survey.missing_input("Nodes, whose addresses say which VPC is the cluster's"));
+        return Err(
+            survey.missing_input("the cluster's Nodes, whose addresses show which VPC it is in")
+        );
     }
 
     // A subnet is listed under its VPC once for each Node that it holds.
@@ -72,15 +74,18 @@ fn most_likely_vpc<'s>(
         ranking.entry(evidence).or_default().push(vpc);
     }
     let Some(best) = ranking.into_values().next_back() else {
-        let message = "No subnet under aws/ holds the address of a Node.";
-        let remedy =
-            "Describe all the subnets of the cluster's account and region, and plan again.";
+        let message = "No subnet under aws/ contains the address of any Node.";
+        let remedy = "Save the unfiltered output of `aws ec2 describe-subnets` for the \
+                      cluster's account and region, and plan again.";
         return Err(Finding::new(Code::ClusterUnclear, message, remedy).into());
     };
     if best.len() > 1 {
-        let message = format!("The Nodes' addresses fit {} equally well.", listed(best));
-        let remedy = "Give the intent a `clusterName`, or describe the subnets with `--filters \
-                      Name=vpc-id,Values=ID`.";
+        let message = format!(
+            "The Nodes' addresses fit {} equally well, so the cluster's VPC is not known.",
+            listed(best)
+        );
+        let remedy = "Set `clusterName` in the intent, or run `aws ec2 describe-subnets` with \
+                      `--filters Name=vpc-id,Values=ID`.";
         return Err(Finding::new(Code::ClusterUnclear, message, remedy).into());
     }
     Ok(best[0])
