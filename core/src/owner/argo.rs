@@ -83,7 +83,9 @@ fn lists_resource(application: &Value, id: &ObjectRef) -> bool {
 fn describe(context: &OwnerContext<'_>, name: Option<&str>, spec: Option<&Value>) -> ExternalOwner {
     let values_location = match spec {
         Some(spec) => helm_values_location(spec),
-        None => context.chart_name().map(|_| "in its Helm values"),
+        None => context
+            .chart_name()
+            .map(|_| "to the Application's Helm values"),
     };
     let snippet_format = match values_location {
         Some(_) => SnippetFormat::chart_values(context),
@@ -97,7 +99,7 @@ fn describe(context: &OwnerContext<'_>, name: Option<&str>, spec: Option<&Value>
         name,
         reverts_when: reverts_when(spec).into(),
         settings_location: values_location
-            .unwrap_or("in the repository that it syncs from")
+            .unwrap_or("to the repository that the Application syncs from")
             .into(),
         snippet_format,
     }
@@ -126,8 +128,8 @@ fn helm_values_location(spec: &Value) -> Option<&'static str> {
     let helm = &helm_source["helm"];
     // Argo CD ignores `values` as soon as there is a `valuesObject`.
     if helm["values"].is_string() && helm["valuesObject"].is_null() {
-        Some("in its `helm.values`")
+        Some("to the Application's `helm.values`")
     } else {
-        Some("in its `helm.valuesObject`")
+        Some("to the Application's `helm.valuesObject`")
     }
 }

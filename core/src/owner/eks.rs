@@ -27,7 +27,7 @@ pub(super) fn find_owner(
         name: "its EKS add-on".into(),
         reverts_when: "when the add-on is updated without `--resolve-conflicts PRESERVE`".into(),
         settings_location:
-            "in the add-on's `--configuration-values`, as far as its version's schema has them"
+            "to the add-on's `--configuration-values`, if the schema of its version allows them"
                 .into(),
         snippet_format: SnippetFormat::Values(Some(FieldPath::default())),
     }))

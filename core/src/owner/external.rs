@@ -20,7 +20,7 @@ pub(super) struct ExternalOwner {
     pub name: String,
     /// Completes the sentence "The owner reverts the edit ...".
     pub reverts_when: String,
-    /// Completes the sentence "Put this patch ...".
+    /// Completes the sentence "Add the patch below ...".
     pub settings_location: String,
     pub snippet_format: SnippetFormat,
 }
@@ -48,7 +48,9 @@ impl ExternalOwner {
             name, reverts_when, ..
         } = &self;
         let mut plan = Custody::for_owner(name);
-        plan.lost_to = vec![format!("Its owner, {name}, reverts it {reverts_when}.")];
+        plan.lost_to = vec![format!(
+            "The object's owner, {name}, reverts the change {reverts_when}."
+        )];
         plan.wants_path = matches!(self.snippet_format, SnippetFormat::Values(None));
         // If the object already has the edit, the owner's settings may well have it too.
         if !context.edit.live.is_empty() {
@@ -61,15 +63,20 @@ impl ExternalOwner {
         let id = &context.edit.object.id;
         let location = &self.settings_location;
         let remedy = match &self.snippet_format {
-            SnippetFormat::Values(Some(_)) => format!("Put these values {location}."),
+            SnippetFormat::Values(Some(_)) => {
+                format!("To keep the change, add the values below {location}.")
+            }
             SnippetFormat::Values(None) => format!(
-                "Put these fields {location}, under the keys that its chart has for this {}.",
+                "To keep the change, add the fields below {location}. They go under the keys that \
+                 the chart uses for this {}.",
                 id.kind
             ),
-            SnippetFormat::Manifest => format!("Put this patch {location}."),
+            SnippetFormat::Manifest => {
+                format!("To keep the change, add the patch below {location}.")
+            }
         };
         let message = format!(
-            "The object is edited in the cluster, and {} reverts the edit {}.",
+            "The plan edits the object in the cluster, but {} reverts the edit {}.",
             self.name, self.reverts_when
         );
         let mut finding = Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(id)]);

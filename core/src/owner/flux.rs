@@ -25,19 +25,21 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
     let Some(helm_release) = context.find(HELM_RELEASE, &name.namespace, &name.name) else {
         let owner = ExternalOwner {
             name: format!("the HelmRelease {name}"),
-            reverts_when: reverts_on_upgrade("the snapshot lacks it, or another cluster has it"),
-            settings_location: "in its `spec.values`".into(),
+            reverts_when: reverts_on_upgrade(
+                "the HelmRelease is not in the snapshot and may be in another cluster",
+            ),
+            settings_location: "to the HelmRelease's `spec.values`".into(),
             snippet_format: SnippetFormat::chart_values(context),
         };
         return owner.into_plan(context).map(Some);
     };
     let manifest: Value = helm_release.read()?;
     if let Some(key) = key_set_by_post_renderer(context, &manifest) {
-        let reason = format!("a post-renderer sets {key} over the values");
+        let reason = format!("a post-renderer sets {key} and would override them");
         let owner = ExternalOwner {
             name: format!("the {}", helm_release.id),
             reverts_when: reverts_on_upgrade(&reason),
-            settings_location: "in its `spec.postRenderers`".into(),
+            settings_location: "to the HelmRelease's `spec.postRenderers`".into(),
             snippet_format: SnippetFormat::Manifest,
         };
         return owner.into_plan(context).map(Some);
@@ -160,7 +162,7 @@ fn request_reconcile(plan: &mut Custody, helm_release: &Object) {
             key: "reconcile.fluxcd.io/requestedAt".into(),
             value,
         };
-        let reason = "Flux would otherwise wait for its interval.";
+        let reason = "This asks Flux to reconcile now, instead of at its next interval.";
         Step::new(step_id, reason, action)
     };
     let earlier_steps = plan.steps.iter().map(|step| &step.id);

@@ -17,10 +17,11 @@ pub(super) fn find_owner(
     };
     Ok(Some(ExternalOwner {
         name: format!("the Helm release {release}"),
-        reverts_when: "at a later `helm upgrade` or rollback: all of it, or only the fields that \
-            the chart sets"
+        reverts_when: "at a later `helm upgrade` or `helm rollback`, either completely or in the \
+            fields that the chart sets"
             .into(),
-        settings_location: "in the release's values file, and pass that to each upgrade".into(),
+        settings_location: "to the release's values file, and pass that file to every upgrade"
+            .into(),
         snippet_format: SnippetFormat::chart_values(context),
     }))
 }

@@ -50,8 +50,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
         .or(chart.spec["failurePolicy"].as_str())
         .unwrap_or("reinstall");
     if plan.renders && failure_policy == "reinstall" {
-        let warning = "That upgrades the release. If the upgrade fails, the controller uninstalls \
-            it and installs it anew.";
+        let warning = "Changing the values upgrades the release. If the upgrade fails, the \
+            controller uninstalls the release and installs it again.";
         plan.changes.push(warning.into());
     }
     Ok(Some(plan))

@@ -30,17 +30,17 @@ const PACKAGED_MANIFESTS: [PackagedManifest; 3] = [
     PackagedManifest {
         name: "coredns",
         subfolder: "",
-        contents: "CoreDNS: its image, its Corefile and its rights",
+        contents: "the image, Corefile and RBAC rules of CoreDNS",
     },
     PackagedManifest {
         name: "local-storage",
         subfolder: "",
-        contents: "the local-path provisioner: its image, its settings and its StorageClass",
+        contents: "the image, settings and StorageClass of the local-path provisioner",
     },
     PackagedManifest {
         name: "metrics-server-deployment",
         subfolder: "metrics-server/",
-        contents: "the Deployment of metrics-server, with its image",
+        contents: "the metrics-server Deployment, including its image",
     },
 ];
 
@@ -74,9 +74,9 @@ pub(super) fn find_user_manifest(
         return Ok(None);
     };
     Ok(Some(ExternalOwner {
-        name: format!("the servers' manifest {name}"),
-        reverts_when: "when a server starts, or that file changes".into(),
-        settings_location: "in that file, under server/manifests on each server".into(),
+        name: format!("the auto-deploying manifest {name}"),
+        reverts_when: "when a server starts or the manifest file changes".into(),
+        settings_location: "to the manifest file, under server/manifests on each server".into(),
         snippet_format: SnippetFormat::Manifest,
     }))
 }
@@ -109,9 +109,10 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
         add_skip_files(&mut plan, manifest, &servers_to_skip);
     }
     if unprotected.is_empty() && !servers.captured.is_empty() {
-        plan.survives.push("A restart or an upgrade of k3s.".into());
+        plan.survives
+            .push("The change survives restarts and upgrades of k3s.".into());
         plan.lost_to.push(format!(
-            "A new server that starts without {}.yaml.skip.",
+            "A new server that starts without {}.yaml.skip reverts the change.",
             manifest.name
         ));
     } else {
@@ -130,18 +131,19 @@ fn add_skip_files(plan: &mut Custody, manifest: &PackagedManifest, servers: &[&s
             before: None,
             after: Some(String::new()),
         };
-        let reason =
-            "Each server applies its packaged manifest when it starts, unless this file is there.";
+        let reason = "A k3s server applies its packaged manifest whenever it starts, unless this \
+            file exists.";
         plan.push_with_undo(Step::new("skip-manifest", reason, action));
     }
     plan.changes.push(format!(
-        "{name}.yaml.skip is made on {}. The packaged file stays as it is.",
+        "The plan creates {name}.yaml.skip on {}. The packaged manifest is not changed.",
         short_list(servers)
     ));
     let message = format!("With {name}.yaml.skip, upgrades of k3s no longer update {contents}.");
     let remedy = format!(
-        "Keep that up to date yourself. To hand it back, remove the file on each server and \
-         restart k3s. Give each new server {skip_path} before it first starts."
+        "Update the add-on yourself from now on. To let k3s manage it again, delete the .skip \
+         file on each server and restart k3s. Create {skip_path} on each new server before it \
+         first starts."
     );
     let finding = Finding::new(Code::AddonFrozen, message, remedy);
     plan.findings.push(finding);
@@ -159,20 +161,20 @@ fn warn_of_unprotected_servers(
         short_list(unprotected)
     };
     let message = format!(
-        "The snapshot does not show {} on {servers}, so the plan makes no .skip file there. The \
-         next start of k3s reverts the edit, or only its tolerations, which leaves pods \
-         Pending.",
+        "The snapshot does not show {} on {servers}, so the plan creates no .skip file there. The \
+         next start of k3s reverts the edit. It may revert only the tolerations, which leaves \
+         pods Pending.",
         manifest.path()
     );
     let remedy = format!(
-        "Let the targets reach each server, or run this, and plan again. With another data-dir, \
-         make {}.yaml.skip there yourself.",
+        "Add every server to the targets and capture again, or run the commands below. Then plan \
+         again. If k3s uses another data-dir, create {}.yaml.skip there yourself.",
         manifest.name
     );
     let finding = Finding::new(Code::OwnerReverts, message, remedy)
         .at([Place::object(&context.edit.object.id)])
         .with_commands_for(&context.needs);
     plan.loss = Some(finding);
-    let event = format!("The next start of k3s on {servers}.");
+    let event = format!("The next start of k3s on {servers} reverts the change.");
     plan.lost_to.push(event);
 }

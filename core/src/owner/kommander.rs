@@ -87,17 +87,21 @@ fn plan_without_app_deployment(
 ) -> Result<Custody> {
     let owner = ExternalOwner {
         name: format!("Kommander's AppDeployment {}", helm_release.full_name()),
-        reverts_when: "at a later upgrade: the snapshot lacks it, or the management cluster has it"
+        reverts_when: "at a later upgrade. The AppDeployment is not in the snapshot, and may be \
+            in the management cluster"
             .into(),
-        settings_location: "in the ConfigMap of overrides that it names".into(),
+        settings_location: "to the overrides ConfigMap that the AppDeployment names".into(),
         snippet_format: SnippetFormat::chart_values(context),
     };
     owner.into_plan(context)
 }
 
 fn blocked_without_overrides(overrides: &ObjectRef) -> Custody {
-    let message = format!("There is no plan without {overrides}, whose values must be kept.");
-    let remedy = "Run this in the snapshot folder, and plan again.";
+    let message = format!(
+        "The snapshot lacks {overrides}. The plan needs it in order to keep the values that it \
+         holds."
+    );
+    let remedy = "Run the commands below in the snapshot folder, and plan again.";
     let blocker = Finding::new(Code::InputMissing, message, remedy)
         .with_commands_for([&Need::objects(CONFIG_MAP)]);
     Custody {
@@ -161,7 +165,8 @@ fn name_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> S
         target: Target::of(app),
         edits: FieldEdits::between(before, &after),
     };
-    let reason = "Kommander gives the release only the overrides that are named here.";
+    let reason = "Kommander passes the overrides ConfigMap to the release only if the \
+        AppDeployment names it.";
     Step::new("name-overrides", reason, action)
 }
 
@@ -182,13 +187,14 @@ fn await_release_step(helm_release: &Object, overrides: &ObjectRef) -> Result<St
         HelmRelease, so that it is made anew. That uninstalls the application, and a load \
         balancer's DNS name is lost for good";
     let wait = Wait::new(condition, 10).with_advice(advice);
-    let reason = "Until the release lists the overrides, they do nothing.";
+    let reason =
+        "The overrides have no effect until Kommander adds them to the HelmRelease's valuesFrom.";
     Ok(Step::new("await-release", reason, wait))
 }
 
 fn shared_overrides_finding(overrides: &ObjectRef) -> Finding {
-    let message =
-        "These overrides are the workspace's, and reach the application on each of its clusters.";
+    let message = "This overrides ConfigMap belongs to the workspace, so the change applies to \
+        the application on every cluster in that workspace.";
     let remedy = "If the change is for one cluster, list a ConfigMap for it under \
         clusterConfigOverrides, and plan again.";
     Finding::new(Code::SharedOverrides, message, remedy).at([Place::object(overrides)])

@@ -99,17 +99,17 @@ fn read_cluster_configuration(context: &mut OwnerContext<'_>) -> Result<Option<V
 
 fn plan_without_patch(id: &ObjectRef, addon: Addon) -> Custody {
     let reason = match addon {
-        Addon::CoreDns => "Before 1.31, kubeadm has no patch for it.",
-        Addon::KubeProxy => "The plan writes no patch for it.",
+        Addon::CoreDns => "Before 1.31, kubeadm cannot patch CoreDNS.",
+        Addon::KubeProxy => "The plan does not write a kubeadm patch for kube-proxy.",
     };
     let message = format!(
-        "Each kubeadm upgrade writes {} anew, and wipes the edit. {reason}",
+        "Every kubeadm upgrade rewrites {} and reverts the edit. {reason}",
         id.name
     );
-    let remedy = "Plan again after each upgrade.";
+    let remedy = "Plan and apply the change again after each upgrade.";
     let finding = Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(id)]);
     Custody {
-        lost_to: vec!["An upgrade by kubeadm.".into()],
+        lost_to: vec!["The next kubeadm upgrade reverts the change.".into()],
         loss: Some(finding),
         ..Custody::for_owner("kubeadm")
     }
@@ -138,27 +138,30 @@ fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<Custody> {
             before: current.text,
             after: Some(format!("{PATCH_HEADER}{}", manifest::to_yaml(&desired)?)),
         };
-        let reason = "An upgrade writes CoreDNS anew, and applies this patch to it if it is given \
-            the directory.";
+        let reason = "A kubeadm upgrade rewrites CoreDNS. It applies this patch if you pass the \
+            directory as --patches.";
         plan.push_with_undo(Step::new("write-patch", reason, action));
         patched_nodes.push(node);
     }
     if !patched_nodes.is_empty() {
         plan.changes.push(format!(
-            "A patch for upgrades, in {directory} on {}.",
+            "The plan writes a patch for kubeadm upgrades to {directory} on {}.",
             short_list(patched_nodes)
         ));
     }
 
     if nodes.not_captured.is_empty() && !nodes.captured.is_empty() {
-        let survives = format!("An upgrade that is given --patches {directory}.");
-        let lost_to =
-            "One upgrade without that flag, or on a new control plane that lacks the file.";
+        let survives = format!(
+            "The change survives a kubeadm upgrade that is run with --patches {directory}."
+        );
+        let lost_to = "A single upgrade without --patches reverts the change. So does an upgrade \
+            on a new control plane node that lacks the patch file.";
         plan.survives.push(survives);
         plan.lost_to.push(lost_to.into());
         plan.loss = Some(patches_flag_finding(&edit.object.id, directory));
     } else {
-        plan.lost_to.push("An upgrade by kubeadm.".into());
+        plan.lost_to
+            .push("The next kubeadm upgrade reverts the change.".into());
         plan.loss = Some(missing_nodes_finding(context, &nodes.not_captured));
     }
     Ok(plan)
@@ -215,22 +218,24 @@ fn default_coredns_lists() -> Value {
 }
 
 fn foreign_content_finding(node: &str, path: &str) -> Finding {
-    let message = "This file has more than the placement that kuberefit writes there.";
-    let remedy = "Move the rest to a patch of another name.";
+    let message = "This patch file has fields other than nodeSelector, tolerations and affinity, \
+        which are all that kuberefit writes to it.";
+    let remedy = "Move the other fields to a patch file with a different name.";
     Finding::new(Code::Unsupported, message, remedy).at([Place::file(node_file(node, path), None)])
 }
 
 fn missing_nodes_finding(context: &OwnerContext<'_>, not_captured: &[&str]) -> Finding {
     let nodes = if not_captured.is_empty() {
-        "a control plane".to_owned()
+        "a control plane node".to_owned()
     } else {
         short_list(not_captured)
     };
     let message = format!(
-        "The snapshot lacks the files of {nodes}, so the plan writes no patch there, and an \
-         upgrade wipes the edit."
+        "The snapshot lacks the files of {nodes}, so the plan writes no patch there, and a \
+         kubeadm upgrade reverts the edit."
     );
-    let remedy = "Let the targets reach each control plane, or run this, and plan again.";
+    let remedy = "Add every control plane node to the targets and capture again, or run the \
+        commands below. Then plan again.";
     Finding::new(Code::OwnerReverts, message, remedy)
         .at([Place::object(&context.edit.object.id)])
         .with_commands_for(&context.needs)
@@ -238,11 +243,11 @@ fn missing_nodes_finding(context: &OwnerContext<'_>, not_captured: &[&str]) -> F
 
 fn patches_flag_finding(id: &ObjectRef, directory: &str) -> Finding {
     let message = format!(
-        "kubeadm does not remember a patch directory. Each upgrade, on every control plane, needs \
-         --patches {directory}."
+        "kubeadm does not remember the patch directory. Every upgrade, on every control plane \
+         node, must be run with --patches {directory}."
     );
-    let remedy = "Add that to your runbook. kubeadm takes only one directory, so if you have one, \
-        name it as patchDirectory in the intent.";
+    let remedy = "Add the flag to your upgrade runbook, as below. kubeadm takes only one \
+        directory, so if you already use one, set it as patchDirectory in the intent.";
     let mut finding = Finding::new(Code::UpgradeNeedsPatches, message, remedy);
     let quoted_directory = shell_word(directory);
     finding.commands = vec![

@@ -21,7 +21,7 @@ pub(super) fn find_owner(
     Ok(Some(ExternalOwner {
         name: format!("the Flux Kustomization {kustomization}"),
         reverts_when: "when it next reconciles".into(),
-        settings_location: "in the repository that the Kustomization applies".into(),
+        settings_location: "to the repository that the Kustomization applies".into(),
         snippet_format: SnippetFormat::Manifest,
     }))
 }

@@ -18,7 +18,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
         return Ok(Some(plan_with_warning(id, &owner, &event)));
     }
     if id.namespace == "kube-system" && id.name.starts_with("calico-") {
-        let event = "A refresh or a join that applies cni.yaml again";
+        let event = "A snap refresh or a node join that applies cni.yaml again";
         return Ok(Some(plan_with_warning(id, "MicroK8s", event)));
     }
     Ok(None)
@@ -46,10 +46,14 @@ fn plan_with_warning(id: &ObjectRef, owner: &str, event: &str) -> Custody {
         "{event} reverts the edit. It may reset the tolerations and keep the selector, which \
          leaves pods Pending."
     );
-    let finding = Finding::new(Code::UpgradeReverts, message, "Plan again afterwards.");
+    let finding = Finding::new(
+        Code::UpgradeReverts,
+        message,
+        "Plan and apply the change again afterwards.",
+    );
     Custody {
-        survives: vec!["A restart of MicroK8s.".into()],
-        lost_to: vec![format!("{event}.")],
+        survives: vec!["The change survives a restart of MicroK8s.".into()],
+        lost_to: vec![format!("{event} reverts the change.")],
         loss: Some(finding.at([Place::object(id)])),
         ..Custody::for_owner(owner)
     }

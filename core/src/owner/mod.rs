@@ -84,8 +84,15 @@ fn plan_for_first_owner(context: &mut OwnerContext<'_>) -> Result<Option<Custody
 
 fn plan_without_owner() -> Custody {
     Custody {
-        survives: vec!["Upgrades of the cluster: the object shows no owner.".into()],
-        lost_to: vec!["Applying or replacing it from a manifest that lacks the change.".into()],
+        survives: vec![
+            "The change survives cluster upgrades, because no owner was found that would revert \
+             it."
+            .into(),
+        ],
+        lost_to: vec![
+            "Applying or replacing the object from a manifest that lacks the change reverts it."
+                .into(),
+        ],
         ..Custody::default()
     }
 }

@@ -18,8 +18,8 @@ pub(super) fn find_controller(
     let resource = format!("{} {}", owner.kind, owner.name);
     Ok(Some(ExternalOwner {
         name: format!("the controller of {resource}"),
-        reverts_when: "when it next reconciles, which may be at once".into(),
-        settings_location: format!("in {resource}, in whatever form that kind takes it"),
+        reverts_when: "when it next reconciles, which may be immediately".into(),
+        settings_location: format!("to {resource}, in the form that its kind expects"),
         snippet_format: SnippetFormat::Manifest,
     }))
 }
@@ -37,9 +37,9 @@ pub(super) fn find_addon_manager(
     Ok(Some(ExternalOwner {
         name: "the addon manager".into(),
         reverts_when: "within minutes, if the cluster runs one".into(),
-        settings_location:
-            "in its manifest under /etc/kubernetes/addons, which a hosted cluster does not allow"
-                .into(),
+        settings_location: "to the object's manifest under /etc/kubernetes/addons (a hosted \
+            cluster does not allow this)"
+            .into(),
         snippet_format: SnippetFormat::Manifest,
     }))
 }

@@ -46,9 +46,11 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
     let cluster_addon = context.snapshot.get(&cluster_addon_id);
 
     let mut plan = Custody::for_owner(format!("Platform9's add-on {}", addon.addon_type));
-    let upgrade = "An upgrade of the cluster, or any other change to the ClusterAddon.";
+    let upgrade =
+        "A cluster upgrade reverts the change, and so does any other edit to the ClusterAddon.";
     if addon.is_watched && cluster_addon.is_none() {
-        let next_check = "Platform9's next look at the add-on, within five minutes.";
+        let next_check =
+            "Platform9 reverts the change when it next checks the add-on, within five minutes.";
         plan.lost_to = vec![next_check.into(), upgrade.into()];
         plan.loss = Some(still_watched_finding(addon.id, &cluster_addon_id));
         return Ok(Some(plan));
@@ -59,8 +61,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
     {
         plan.push_with_undo(stop_watching_step(cluster_addon));
         plan.changes.push(format!(
-            "{cluster_addon_id} gets watch: false, so Platform9 no longer repairs the add-on by \
-             itself."
+            "The plan sets watch: false on {cluster_addon_id}, so Platform9 no longer repairs the \
+             add-on automatically."
         ));
     }
     if addon.is_watched || addon.is_reconciling {
@@ -70,7 +72,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
         let finding = reinstall_finding(&context.edit.object.id);
         plan.findings.push(finding);
     }
-    plan.survives = vec!["Platform9's periodic repair of the add-on.".into()];
+    plan.survives = vec!["The change survives Platform9's periodic check of the add-on.".into()];
     plan.lost_to = vec![upgrade.into()];
     plan.loss = Some(upgrade_finding(addon.id));
     Ok(Some(plan))
@@ -147,18 +149,19 @@ fn await_addon_step(addon: &ObjectRef) -> Step {
         object: addon.clone(),
         edits: FieldEdits::between(&watched, &unwatched),
     };
-    let reason = "The setting takes minutes to reach the cluster, and then reinstalls the add-on, \
-        which would wipe an earlier edit.";
+    let reason = "watch: false takes minutes to reach the cluster. Platform9 then reinstalls the \
+        add-on, which would revert an edit made before that.";
     Step::new("await-addon", reason, Wait::new(condition, 15))
 }
 
 fn still_watched_finding(addon: &ObjectRef, cluster_addon: &ObjectRef) -> Finding {
     let message = format!(
         "Platform9 watches this add-on, and reverts the edit within five minutes. The snapshot \
-         lacks {cluster_addon}, where that is turned off."
+         lacks {cluster_addon}, so the plan cannot turn the watch off."
     );
-    let remedy = "Name the management plane under `management` in the targets, or run this, and \
-        plan again. An upgrade reverts the edit in any case.";
+    let remedy = "Add the management plane to the targets as `management` and capture again, or \
+        run the command below. Then plan again. A cluster upgrade reverts the edit in either \
+        case.";
     Finding::new(Code::OwnerReverts, message, remedy)
         .at([Place::object(addon)])
         .with_commands_for([&cluster_addons_need()])
@@ -166,14 +169,15 @@ fn still_watched_finding(addon: &ObjectRef, cluster_addon: &ObjectRef) -> Findin
 
 fn reinstall_finding(workload: &ObjectRef) -> Finding {
     let message = "The workload already has the change, but turning the watch off reinstalls the \
-        add-on, which wipes that and rolls its pods.";
-    let remedy = "Plan and apply once more after this plan, which then makes the change for good.";
+        add-on, which reverts the change and replaces the pods.";
+    let remedy = "After this plan, plan and apply once more. The second plan restores the change, \
+        and Platform9 then leaves it alone.";
     Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(workload)])
 }
 
 fn upgrade_finding(addon: &ObjectRef) -> Finding {
-    let message = "An upgrade of the cluster reinstalls the add-on, which has no setting for \
-        this, and so wipes the edit.";
-    let remedy = "Plan again after each upgrade.";
+    let message = "A cluster upgrade reinstalls the add-on and reverts the edit. The add-on has \
+        no setting that could keep it.";
+    let remedy = "Plan and apply the change again after each upgrade.";
     Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(addon)])
 }

@@ -69,7 +69,10 @@ impl Refusal {
 
 /// Completes the sentence "The owner reverts the edit ..." for a release that a controller manages.
 pub(super) fn reverts_on_upgrade(reason: &str) -> String {
-    format!("at a later upgrade, or sooner if it corrects drift: {reason}")
+    format!(
+        "at a later upgrade, or sooner if it corrects drift. The plan cannot write the release's \
+         values, because {reason}"
+    )
 }
 
 impl Release {
@@ -79,8 +82,9 @@ impl Release {
         let merged = layer::merged_values(&self.layers);
         let Some(path) = (context.edit.values_path)(&chart, &merged) else {
             let refusal = Refusal::new(
-                "where this chart takes the change is not known",
-                "in its values, or give the intent a `valuesPath`: they go",
+                "it is not known where this chart expects them",
+                "to the release's values, or set `valuesPath` in the intent so that the plan adds \
+                 them",
             );
             return self.refuse(context, refusal, None);
         };
@@ -88,8 +92,8 @@ impl Release {
 
         let Some(edits) = self.values_edits(context, &merged, &path, &chart) else {
             let refusal = Refusal::new(
-                "its values have these fields in a form of their own",
-                "in its values",
+                "they hold the edited fields in a different format from the object's",
+                "to the release's values",
             );
             return self.refuse(context, refusal, Some(path));
         };
@@ -190,8 +194,9 @@ impl Release {
                 }
                 Layer::Override { field, set_by } => {
                     if edits.fields.iter().any(|edit| edit.field.overlaps(field)) {
-                        let reason = format!("{set_by} sets {field} over all other values");
-                        let refusal = Refusal::new(reason, format!("in {set_by}"));
+                        let reason =
+                            format!("{set_by} sets {field} and overrides all other values");
+                        let refusal = Refusal::new(reason, format!("to {set_by}"));
                         return Ok(LayerChoice::Refused(refusal));
                     }
                     continue;
@@ -220,7 +225,10 @@ impl Release {
                 return Ok(LayerChoice::Refused(refusal));
             }
         }
-        let refusal = Refusal::new("it has no values to write to", "in its values");
+        let refusal = Refusal::new(
+            "no object holds values that it could edit",
+            "to the release's values",
+        );
         Ok(LayerChoice::Refused(refusal))
     }
 
@@ -234,7 +242,7 @@ impl Release {
         let values = self.edited_values(&chosen, edits);
         let action = target.write_action(context.snapshot, values)?;
         let reason = format!(
-            "These values win, and {} is rendered from them.",
+            "{} is rendered from these values, which override the lower layers.",
             context.edit.object.id
         );
 
@@ -242,12 +250,12 @@ impl Release {
         plan.renders = true;
         plan.push_with_undo(Step::new("write-values", reason, action));
         plan.changes.push(format!(
-            "The values in {}, which {} is rendered from.",
+            "The plan edits the values in {}, which {} uses.",
             target.object, self.name
         ));
         if !chosen.hidden_above.is_empty() {
-            let message = "These hold values that the snapshot cannot show, and that win over \
-                those which the plan writes.";
+            let message = "The objects below hold values that the snapshot does not show, and \
+                that override the values which the plan writes.";
             let fields = short_list(edits.fields.iter().map(|edit| &edit.field));
             let remedy = format!("Check that they do not set {fields}.");
             let finding = Finding::new(Code::SecretValues, message, remedy);
@@ -285,8 +293,15 @@ impl Release {
 
     fn plan_without_steps(&self) -> Custody {
         Custody {
-            survives: vec![format!("Each reconcile and upgrade of {}.", self.name)],
-            lost_to: vec!["A version of the chart that takes these values elsewhere.".into()],
+            survives: vec![format!(
+                "The change survives every reconcile and upgrade of {}.",
+                self.name
+            )],
+            lost_to: vec![
+                "The change is lost if a new version of the chart expects the values under other \
+                 keys."
+                    .into(),
+            ],
             ..Custody::for_owner(&self.name)
         }
     }
@@ -311,26 +326,30 @@ impl Release {
 
     fn not_rendered_finding(&self, id: &ObjectRef) -> Finding {
         let message = format!(
-            "{id} is not as the values of {} say. The release lags or has failed, something that \
-             the plan cannot see wins over them, or the chart takes them elsewhere. So the \
-             outcome may differ from the plan's, or not last.",
+            "{id} does not match the values of {}. The release may be out of date or failed, \
+             something that the plan cannot see may override the values, or the chart may expect \
+             them under other keys. So the result may differ from the plan, or may not last.",
             self.name
         );
-        let remedy = "Look at the release's status, its Secrets and any valuesPath.";
+        let remedy =
+            "Check the release's status, its Secrets, and `valuesPath` if the intent sets it.";
         Finding::new(Code::ValuesNotRendered, message, remedy).at([Place::object(id)])
     }
 }
 
 fn unwritable_layer_refusal(layer: &ValuesField, owner: Option<ExternalOwner>) -> Refusal {
     let object = &layer.object;
-    let location = format!("in {} of {object}", layer.field);
+    let location = format!("to {} of {object}", layer.field);
     match owner {
         Some(owner) => Refusal::new(
-            format!("its values come from {}", owner.name),
-            format!("{location}, {}", owner.settings_location),
+            format!("they come from {}", owner.name),
+            format!(
+                "{location}, which means adding them {}",
+                owner.settings_location
+            ),
         ),
         None => Refusal::new(
-            format!("{object} has the last word, and is not the plan's to edit"),
+            format!("{object} takes precedence and the plan may not edit it"),
             location,
         ),
     }

@@ -51,7 +51,8 @@ pub(crate) fn stranded<'s>(
                 footprint: Rc::new(replacement.footprint),
             });
         } else {
-            unschedulable.push((object, main_obstacle(&filter, &other_nodes, &volumes)));
+            let obstacle = main_obstacle(&cluster, &filter, &other_nodes, &volumes);
+            unschedulable.push((object, obstacle));
         }
     }
     Ok(unschedulable)
@@ -66,14 +67,27 @@ fn template_without_node(pod: &Object) -> Result<PodTemplate> {
 /// Picks one reason to show. Any other is preferred to a taint, because the taint of a control
 /// plane node is seldom what the user wants to know about.
 fn main_obstacle(
+    cluster: &ClusterModel,
     filter: &NodeFilter<'_>,
-    node_indexes: &[usize],
+    other_nodes: &[usize],
     volumes: &[VolumeConstraint],
 ) -> Option<Obstacle> {
-    node_indexes
+    let obstacle = other_nodes
         .iter()
         .filter_map(|&index| filter.obstacle(index, volumes))
-        .min_by_key(|obstacle| matches!(obstacle, Obstacle::Taint(_)))
+        .min_by_key(|obstacle| matches!(obstacle, Obstacle::Taint(_)))?;
+    let Obstacle::VolumeAffinity { claim } = &obstacle else {
+        return Some(obstacle);
+    };
+    // The user sees this beside the pod, not beside a node, so say if it holds for all of them.
+    let volume = volumes.iter().find(|volume| volume.claim == *claim)?;
+    let mut nodes = other_nodes.iter().map(|&index| &cluster.nodes[index]);
+    if nodes.any(|node| volume.allows(node)) {
+        return Some(obstacle);
+    }
+    Some(Obstacle::VolumeOnDrainedNode {
+        claim: claim.clone(),
+    })
 }
 
 /// Returns those of `pods` that cordons, taints, selectors and node affinity keep off every node

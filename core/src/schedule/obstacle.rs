@@ -25,6 +25,10 @@ pub(crate) enum Obstacle {
     VolumeAffinity {
         claim: String,
     },
+    /// The claim's volume excludes every node other than the one that is being drained.
+    VolumeOnDrainedNode {
+        claim: String,
+    },
     /// Only one node can attach the claim's volume, and another node has it.
     VolumeInUse {
         claim: String,
@@ -50,17 +54,29 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cordon => f.write_str("cordoned"),
-            Self::NodeName => f.write_str("nodeName is another's"),
-            Self::Taint(taint) => write!(f, "taint {taint}"),
+            Self::NodeName => f.write_str("the pod's nodeName names another node"),
+            Self::Taint(taint) => write!(f, "untolerated taint {taint}"),
             Self::NodeSelector { key, value } => write!(f, "lacks the label {key}={value}"),
-            Self::NodeAffinity => f.write_str("outside the node affinity"),
-            Self::HostPort(port) => write!(f, "host port {port} is taken"),
+            Self::NodeAffinity => f.write_str("does not match the node affinity"),
+            Self::HostPort(port) => write!(f, "host port {port} is in use"),
             Self::Resource(name) if name == PODS => f.write_str("too many pods"),
-            Self::Resource(name) => write!(f, "too little {name}"),
-            Self::VolumeAffinity { claim } => write!(f, "the volume of {claim} is elsewhere"),
-            Self::VolumeInUse { claim } => write!(f, "the volume of {claim} is elsewhere"),
-            Self::TopologySpread { topology_key } => write!(f, "spread over {topology_key}"),
-            Self::PodAffinity { topology_key } => write!(f, "pod affinity on {topology_key}"),
+            Self::Resource(name) => write!(f, "too little {name} available"),
+            Self::VolumeAffinity { claim } => write!(
+                f,
+                "the volume of PersistentVolumeClaim {claim} is restricted to certain nodes"
+            ),
+            Self::VolumeOnDrainedNode { claim } => write!(
+                f,
+                "no other node can use the volume of PersistentVolumeClaim {claim}"
+            ),
+            Self::VolumeInUse { claim } => write!(
+                f,
+                "the volume of PersistentVolumeClaim {claim} is attached to another node"
+            ),
+            Self::TopologySpread { topology_key } => {
+                write!(f, "topology spread constraint on {topology_key}")
+            }
+            Self::PodAffinity { topology_key } => write!(f, "unmet pod affinity on {topology_key}"),
             Self::PodAntiAffinity { topology_key } => {
                 write!(f, "pod anti-affinity on {topology_key}")
             }

@@ -79,7 +79,7 @@ impl<'de> Deserialize<'de> for Quantity {
             Value::String(text) => Self::parse(&text),
             number => Self::parse(&number.to_string()),
         };
-        let message = "a resource's amount is not a quantity such as 100m or 1Gi";
+        let message = "a resource's amount is not a valid quantity, such as 100m or 1Gi";
         parsed.ok_or_else(|| D::Error::custom(message))
     }
 }

@@ -151,6 +151,21 @@ fn the_kubelets_own_flags_and_socket_are_kept_however_they_are_written() {
 }
 
 #[test]
+fn a_pod_on_a_local_volume_is_stranded_because_no_other_node_can_use_the_volume() {
+    let mount = json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}});
+    let claim = json!({"spec": {"volumeName": "local"}});
+    let only_on_w1 = json!({"spec": {"nodeAffinity": {"required": by_name(HOST)}}});
+    let cluster = merged(stock(), "Pod", "web-0", mount)
+        .with(object("v1", "PersistentVolumeClaim", "shop/data", claim))
+        .with(object("v1", "PersistentVolume", "local", only_on_w1));
+    let plan = kuberefit::plan(&cluster.snapshot(), &rename()).unwrap();
+    assert_has(
+        &said(&plan, Severity::Risk, "pods-stranded"),
+        &["web-0: no other node can use the volume of PersistentVolumeClaim data"],
+    );
+}
+
+#[test]
 fn each_loss_is_raised_by_name() {
     let on_w1 = |patch: Value| merged(stock(), "Pod", "web-0", patch);
     let node = |patch: Value| merged(stock(), "Node", "w1", patch);

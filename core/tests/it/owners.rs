@@ -293,7 +293,7 @@ fn a_release_from_git_is_changed_in_a_config_map_that_is_not_or_else_in_the_clus
         &finding,
         &[
             "Kustomization flux/apps",
-            "in spec.values of HelmRelease shop/web",
+            "to spec.values of HelmRelease shop/web",
         ],
     );
     assert_eq!(values, json!({"nodeSelector": {"disk": "ssd"}}));
@@ -325,7 +325,7 @@ fn values_are_not_written_where_they_would_lose_or_by_guess() {
                 "traefik",
                 json!({"values": {"nodeSelector": "{{ .Values.x }}"}}),
             ),
-            "a form of their own",
+            "in a different format",
         ),
         (Shop::new().under_flux("in-house", json!({})), "valuesPath"),
         (subchart, "valuesPath"),
@@ -336,7 +336,7 @@ fn values_are_not_written_where_they_would_lose_or_by_guess() {
             ),
             "post-renderer",
         ),
-        (frozen, "not the plan's to edit"),
+        (frozen, "the plan may not edit it"),
         (
             Shop(Shop::new().under_kommander(None).0.without("AppDeployment")),
             "management cluster",
@@ -517,7 +517,7 @@ fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
             shop()
                 .under_flux("traefik", json!({}))
                 .patched(marked("ownerReferences", operator)),
-            "in Store main",
+            "to Store main",
             &patch,
         ),
     ] {
@@ -561,6 +561,6 @@ fn with_a_policy_a_revert_is_no_risk() {
         pinned
             .plan(&format!("remove: {ROLE}"))
             .to_string()
-            .contains("gives each new pod these tolerations")
+            .contains("gives each new pod the tolerations below")
     );
 }

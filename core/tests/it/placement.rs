@@ -116,7 +116,7 @@ fn a_taint_that_sets_one_node_apart_or_says_that_it_is_unwell_is_not_tolerated()
     assert_has(
         &refusal,
         &[
-            "Node cp: taint node.kubernetes.io/disk-pressure",
+            "Node cp: untolerated taint node.kubernetes.io/disk-pressure",
             "Node w1: lacks the label",
         ],
     );
@@ -205,7 +205,7 @@ fn the_review_has_a_table_of_nodes_and_says_what_the_change_survives() {
         &plan.to_markdown(),
         &[
             &format!(
-                "| cp | 0 | no: taint {ROLE}:NoSchedule | yes |\n| w1 and w2 | 2 | yes | no: lacks the label {ROLE}= |"
+                "| cp | 0 | no: untolerated taint {ROLE}:NoSchedule | yes |\n| w1 and w2 | 2 | yes | no: lacks the label {ROLE}= |"
             ),
             "## What the change survives",
             "## What it does not survive",
@@ -215,7 +215,7 @@ fn the_review_has_a_table_of_nodes_and_says_what_the_change_survives() {
         &plan.to_string(),
         &[
             "Nodes       Pods now   Before",
-            &format!("The pods come to tolerate {ROLE}:NoSchedule."),
+            &format!("The pods now tolerate {ROLE}:NoSchedule."),
         ],
     );
 }
@@ -386,7 +386,7 @@ fn volumes_hold_pods_back() {
         &finding,
         &[
             "Only 1 of the 2 pods",
-            "Node w1: the volume of data-db-1 is elsewhere",
+            "Node w1: the volume of PersistentVolumeClaim data-db-1 is restricted to certain nodes",
         ],
     );
     let mounts = json!({"template": {"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "disk"}}]}}});
@@ -401,7 +401,7 @@ fn volumes_hold_pods_back() {
             Severity::Risk,
             "rollout-stuck",
         ),
-        &["the volume of disk"],
+        &["the volume of PersistentVolumeClaim disk is attached to another node"],
     );
 }
 
@@ -421,7 +421,7 @@ fn a_taint_names_the_workloads_that_lose_their_last_node() {
             Severity::Risk,
             "last-node-lost",
         ),
-        &["Deployment shop/web: taint x:NoSchedule on w1"],
+        &["Deployment shop/web: untolerated taint x:NoSchedule on w1"],
     );
     assert_has(
         &said(&taint(&database(), "w2"), Severity::Risk, "last-node-lost"),

@@ -39,7 +39,7 @@ fn taints_are_added_before_any_is_removed_and_a_new_value_is_noted() {
     assert_has(
         &plan.to_string(),
         &[
-            "gpu=on:NoSchedule goes on a.",
+            "The taint gpu=on:NoSchedule is added to a.",
             r#"- {"key":"old","effect":"NoSchedule"}"#,
         ],
     );
@@ -113,7 +113,7 @@ fn a_no_execute_taint_names_the_pods_that_it_evicts() {
     assert_has(
         &finding,
         &[
-            "shop/none: by k=1:NoExecute, and nothing recreates it",
+            "shop/none: evicted by k=1:NoExecute, and no controller recreates it",
             "other-value",
             "other-effect",
             "for-a-while",

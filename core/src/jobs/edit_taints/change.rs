@@ -89,12 +89,18 @@ impl<'s> TaintChange<'s> {
 
     fn reason(&self) -> &'static str {
         if self.is_removal() {
-            return "It no longer keeps pods away.";
+            return "Pods no longer need to tolerate this taint to be scheduled on the node.";
         }
         match self.taint().effect.as_str() {
-            NO_EXECUTE => "Pods that do not tolerate it are evicted, and no more are placed here.",
-            NO_SCHEDULE => "Running pods stay. New ones must tolerate it.",
-            _ => "The scheduler prefers other nodes for pods that do not tolerate it.",
+            NO_EXECUTE => {
+                "Pods that do not tolerate this taint are evicted from the node, and are no \
+                 longer scheduled on it."
+            }
+            NO_SCHEDULE => {
+                "Running pods stay on the node. New pods must tolerate this taint to be scheduled \
+                 on it."
+            }
+            _ => "The scheduler prefers other nodes for pods that do not tolerate this taint.",
         }
     }
 }

@@ -69,9 +69,9 @@ pub(super) fn evicted_pods(snapshot: &Snapshot, changes: &[TaintChange<'_>]) -> 
             continue;
         };
         let detail = if pod.is_replaced() {
-            format!("by {taint}")
+            format!("evicted by {taint}")
         } else {
-            format!("by {taint}, and nothing recreates it")
+            format!("evicted by {taint}, and no controller recreates it")
         };
         evicted.push(Place::object(&object.id).with(detail));
     }

@@ -41,7 +41,7 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &EditTaints, draft: &mut Draft) 
     }
     let selected = counted(nodes.len(), "node");
     let total = snapshot.all(NODE).count();
-    draft.summary().subject = format!("{selected} of {total}.");
+    draft.summary().subject = format!("The intent selects {selected} out of {total}.");
 
     let edits = parse_edits(intent)?;
     let mut changes = Vec::new();
@@ -79,8 +79,8 @@ fn select_nodes<'s>(
     draft: &mut Draft,
 ) -> Result<Vec<&'s Object>> {
     if !snapshot.knows(NODE) {
-        let message = "There is no plan without the Nodes.";
-        let remedy = "Run this in the snapshot folder, and plan again.";
+        let message = "The snapshot lacks the Nodes, which the plan needs.";
+        let remedy = "Run the commands below in the snapshot folder, and plan again.";
         let blocker = Finding::new(Code::InputMissing, message, remedy);
         draft.raise([blocker.with_commands_for([&Need::objects(NODE)])]);
         return Ok(Vec::new());
@@ -105,7 +105,7 @@ fn select_by_labels<'s>(
         }
     }
     if nodes.is_empty() {
-        let message = format!("No Node has the labels {selector_text}.");
+        let message = format!("No Node matches the selector {selector_text}.");
         let remedy = list_of_nodes(snapshot);
         draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);
     }

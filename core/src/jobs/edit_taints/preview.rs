@@ -19,9 +19,10 @@ pub(super) fn describe(
 ) -> Result<()> {
     let summary = draft.summary();
     summary.changes = summary_lines(changes);
-    summary.survives = vec!["Restarts of the kubelet, reboots, and upgrades in place.".into()];
-    let lost_to = "A Node that is deleted and joins again, or that a node pool replaces. Set its \
-        taints there too.";
+    summary.survives =
+        vec!["The change survives kubelet restarts, reboots and in-place upgrades.".into()];
+    let lost_to = "The change is lost if a Node is deleted and joins again, or if its node pool \
+        replaces it. Set the taints in the join configuration or the node pool too.";
     summary.lost_to = vec![lost_to.into()];
 
     let added_taints: Vec<&Taint> = changes
@@ -44,9 +45,9 @@ fn summary_lines(changes: &[TaintChange<'_>]) -> Vec<String> {
     for change in changes {
         let taint = change.taint();
         let description = if change.is_removal() {
-            format!("{taint} comes off")
+            format!("The taint {taint} is removed from")
         } else {
-            format!("{taint} goes on")
+            format!("The taint {taint} is added to")
         };
         let nodes = nodes_by_change.entry(description).or_default();
         nodes.push(&change.node.id.name);
@@ -67,12 +68,12 @@ fn report_evicted_pods(
         return Ok(());
     }
     draft.summary().disruption.push(format!(
-        "Kubernetes evicts {}. A rollback does not bring any back.",
+        "Kubernetes evicts {}. A rollback does not bring evicted pods back.",
         counted(pods.len(), "pod")
     ));
-    let message = "These pods do not tolerate a new NoExecute taint for good. They are deleted, \
-        whatever their disruption budgets say.";
-    let remedy = "Give them a toleration first, or use NoSchedule and drain the node.";
+    let message = "The pods below do not tolerate a new NoExecute taint, or tolerate it only for \
+        a limited time. Kubernetes deletes them, regardless of any PodDisruptionBudget.";
+    let remedy = "Add a toleration to the pods first, or use NoSchedule and drain the node.";
     draft.raise([Finding::new(Code::TaintEvicts, message, remedy).at(pods)]);
     Ok(())
 }
@@ -83,28 +84,29 @@ fn report_unschedulable_workloads(snapshot: &Snapshot, draft: &mut Draft) -> Res
         return Ok(());
     }
     draft.summary().disruption.push(format!(
-        "New pods of {} find no node.",
+        "New pods of {} cannot be scheduled on any node.",
         counted(workloads.len(), "workload")
     ));
-    let message = "These workloads lose the last node that their selectors, tolerations and \
-        volumes allow. A pod that is evicted or replaced stays away.";
-    let remedy = "Give them a toleration first, with EditTolerations.";
+    let message = "The workloads below lose the last node that their selectors, tolerations and \
+        volumes allow. If one of their pods is evicted or replaced, no new pod can run in its \
+        place.";
+    let remedy = "Add a toleration to the workloads first, with an EditTolerations intent.";
     draft.raise([Finding::new(Code::LastNodeLost, message, remedy).at(workloads)]);
     Ok(())
 }
 
 fn managed_taints_finding(changes: &[TaintChange<'_>]) -> Option<Finding> {
     let managed = changes.iter().filter(|change| change.taint().is_managed());
-    let message = "Kubernetes sets these taints from the node's conditions and its cordon, and \
-        will undo the edit.";
-    let remedy = "Mend the condition, or cordon or uncordon the node.";
+    let message = "Kubernetes manages the taints below according to the node's conditions and \
+        whether it is cordoned, so it will revert the edit.";
+    let remedy = "Fix the node's condition, or cordon or uncordon the node instead.";
     Finding::new(Code::TaintManaged, message, remedy).if_found_at(managed.map(place_of))
 }
 
 fn overwritten_taints_finding(changes: &[TaintChange<'_>]) -> Option<Finding> {
     let overwritten = changes.iter().filter(|change| change.is_overwrite());
-    let message = "These taints get another value, as with kubectl's --overwrite.";
-    let remedy = "Check that no pod still needs a toleration of the old value to be placed.";
+    let message = "The taints below get a new value, as with `kubectl taint --overwrite`.";
+    let remedy = "Check that no pod which needs these nodes tolerates only the old value.";
     Finding::new(Code::TaintReplaced, message, remedy).if_found_at(overwritten.map(place_of))
 }
 
@@ -124,10 +126,10 @@ fn not_checked_finding(snapshot: &Snapshot, added_taints: &[&Taint]) -> Result<O
         return Ok(None);
     }
     let message = format!(
-        "The snapshot lacks {}, so some of what the taints do went unseen.",
+        "The snapshot lacks {}, so the plan could not check every effect of the taints.",
         listed(missing.iter().map(Need::name))
     );
-    let remedy = "Run this in the snapshot folder, and plan again.";
+    let remedy = "Run the commands below in the snapshot folder, and plan again.";
     let finding = Finding::new(Code::NotChecked, message, remedy);
     Ok(Some(finding.with_commands_for(&missing)))
 }

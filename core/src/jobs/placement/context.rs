@@ -129,8 +129,8 @@ fn find_workload<'s>(snapshot: &'s Snapshot, id: &ObjectRef) -> OrBlocker<&'s Ob
     let missing = missing_kinds(snapshot, &required);
     if !missing.is_empty() {
         let names = text::listed(missing.iter().map(Need::name));
-        let message = format!("There is no plan without {names}.");
-        let remedy = "Run this in the snapshot folder, and plan again.";
+        let message = format!("The snapshot lacks {names}, which the plan needs.");
+        let remedy = "Run the commands below in the snapshot folder, and plan again.";
         return Err(Finding::new(Code::InputMissing, message, remedy).with_commands_for(&missing));
     }
     snapshot.get(id).ok_or_else(|| {

@@ -32,9 +32,11 @@ pub(super) fn describe(
             let line = format!("The MutatingAdmissionPolicy {name} pins each new pod.");
             summary.changes.push(line);
         }
-        let survives = "Whatever reverts the workload: its new pods are pinned all the same.";
+        let survives = "The pin survives any revert of the workload, because the policy still \
+            pins its new pods.";
         summary.survives.insert(0, survives.into());
-        let lost_to = "The policy's removal, or an API server that no longer serves its version.";
+        let lost_to = "The policy stops pinning pods if it is deleted, or if the API server no \
+            longer serves its API version.";
         summary.lost_to = vec![lost_to.into()];
         revert_finding = revert_finding.map(soften_for_policy);
     } else if let Some(hint) = policy::enforce_hint(context)?
@@ -51,8 +53,8 @@ pub(super) fn describe(
 
 fn subject(context: &PlacementContext<'_>) -> String {
     let size = match context.after.replicas {
-        Some(replicas) => counted(replicas, "replica"),
-        None => "A pod on each node".to_owned(),
+        Some(replicas) => format!("It has {}", counted(replicas, "replica")),
+        None => "It runs a pod on each eligible node".to_owned(),
     };
     match &context.owner_plan.owner {
         Some(owner) => format!("{size}. It belongs to {owner}."),
@@ -63,7 +65,8 @@ fn subject(context: &PlacementContext<'_>) -> String {
 /// With a policy, a revert of the template no longer unpins the pods, so it is not a risk.
 fn soften_for_policy(finding: Finding) -> Finding {
     let remedy = format!(
-        "The policy keeps new pods pinned, but each revert and each repair rolls them. {}",
+        "The policy keeps new pods pinned, but the pods are replaced each time the workload is \
+         reverted or the change is applied again. {}",
         finding.remedy
     );
     if finding.severity != Severity::Risk {
@@ -89,10 +92,10 @@ fn not_checked_finding(
     }
     let names = listed(missing.iter().map(Need::name));
     let message = format!(
-        "The snapshot lacks {names}, so the plan may have missed an owner, or something in the \
-         pods' way."
+        "The snapshot lacks {names}, so the plan may have missed an owner, or something that \
+         prevents the pods from being scheduled."
     );
-    let remedy = "Run this in the snapshot folder, and plan again.";
+    let remedy = "Run the commands below in the snapshot folder, and plan again.";
     let finding = Finding::new(Code::NotChecked, message, remedy);
     Ok(Some(finding.with_commands_for(&missing)))
 }

@@ -230,11 +230,12 @@ pub(super) fn unknown_role_blocker(role: &str, nodes: &[NodeInfo]) -> Finding {
         .filter_map(|key| key.strip_prefix(ROLE_PREFIX))
         .collect();
     let remedy = if known_roles.is_empty() {
-        "No Node has a role; a hosted cluster does not show its control plane. Use a selector."
+        "No Node has a role label. A hosted cluster does not list its control plane nodes. Use \
+         `selector` instead of `role`."
             .to_owned()
     } else {
         let roles = short_list(known_roles);
-        format!("The roles are {roles}. Name one, or use a selector.")
+        format!("The roles are {roles}. Use one of them, or use `selector` instead of `role`.")
     };
     let message = format!("No Node has the role {role}.");
     Finding::new(Code::NoEligibleNode, message, remedy)

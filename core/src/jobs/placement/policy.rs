@@ -84,12 +84,14 @@ pub(super) fn enforce_hint(context: &PlacementContext<'_>) -> Result<Option<&'st
         return Ok(None);
     }
     let hint = if served_api_version(context.snapshot)?.is_some() {
-        "With `enforce: true`, a policy pins the pods whatever reverts the workload."
+        "With `enforce: true`, an admission policy keeps the pods pinned even if the workload is \
+         reverted."
     } else if minor >= FIRST_MINOR_WITH_POLICIES {
-        "With MutatingAdmissionPolicy turned on, `enforce: true` pins the pods whatever reverts \
-         the workload."
+        "If you enable MutatingAdmissionPolicy, `enforce: true` keeps the pods pinned even if the \
+         workload is reverted."
     } else {
-        "From Kubernetes 1.32, `enforce: true` can pin the pods whatever reverts the workload."
+        "From Kubernetes 1.32, `enforce: true` can keep the pods pinned even if the workload is \
+         reverted."
     };
     Ok(Some(hint))
 }
@@ -157,8 +159,8 @@ fn policy_steps(
     let spec = policy_spec(workload, cel::mutations(&context.change, &pinned_spec));
 
     let mut steps = Vec::new();
-    let reason = "It pins each new pod, whatever the template says by then. If it fails, the pod \
-        is admitted as it is.";
+    let reason = "The policy pins each new pod, even if the pod template is reverted. If the \
+        policy fails, the pod is admitted unchanged.";
     if let Some(policy) = existing {
         let edits = mutation_edits(policy, &spec)?;
         if !edits.is_empty() {
@@ -180,8 +182,13 @@ fn policy_steps(
             spec: pinned_spec,
             expects_spec: true,
         };
-        let reason = "A policy that fails open could fail unseen.";
-        steps.push(Step::new("check-policy", reason, Wait::new(condition, 2)));
+        let reason =
+            "The policy ignores its own failures, so a dry run checks that it really pins a pod.";
+        steps.push(Step::new(
+            "check-policy",
+            reason,
+            Wait::new(condition, 2),
+        ));
     }
     Ok(steps)
 }
@@ -245,15 +252,19 @@ fn dry_run_pod_metadata(context: &PlacementContext<'_>) -> Value {
 }
 
 fn daemon_set_blocker() -> Finding {
-    let message = "A DaemonSet's controller chooses each pod's node from the template. A pod that \
-        is pinned elsewhere afterwards stays Pending.";
-    Finding::new(Code::CannotEnforce, message, "Leave `enforce` out.")
+    let message = "A pin cannot be enforced for a DaemonSet. Its controller chooses each pod's \
+        node from the template, and a pod that a policy then pins to other nodes stays Pending.";
+    Finding::new(
+        Code::CannotEnforce,
+        message,
+        "Remove `enforce` from the intent.",
+    )
 }
 
 fn not_served_blocker() -> Finding {
     let message = "The snapshot does not show that the API server serves MutatingAdmissionPolicy, \
         which it does by default from 1.36.";
-    let remedy = "Leave `enforce` out, or start it with \
+    let remedy = "Remove `enforce` from the intent, or start kube-apiserver with \
         --feature-gates=MutatingAdmissionPolicy=true and \
         --runtime-config=admissionregistration.k8s.io/v1beta1=true (v1alpha1 on 1.32 and 1.33), \
         and capture again.";
@@ -286,7 +297,8 @@ pub(super) fn restored_tolerations_finding(
             places.push(Place::object(&policy.id).with(toleration));
         }
     }
-    let message = "The policy of an earlier pin gives each new pod these tolerations all the same.";
-    let remedy = "Pin the workload anew, or delete the policy and its binding.";
+    let message = "The MutatingAdmissionPolicy of an earlier pin still gives each new pod the \
+        tolerations below, which this plan removes.";
+    let remedy = "Pin the workload again, or delete the policy and its binding.";
     Ok(Finding::new(Code::OwnerReverts, message, remedy).if_found_at(places))
 }

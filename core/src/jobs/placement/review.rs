@@ -110,19 +110,22 @@ fn summary_lines(context: &PlacementContext<'_>) -> Vec<String> {
         .iter()
         .filter(|(key, value)| before.node_selector.get(*key) != Some(value))
         .map(|(key, value)| format!("{key}={value}"));
-    add_line("The node selector gains", listed(new_selector_entries));
+    add_line(
+        "The nodeSelector now includes",
+        listed(new_selector_entries),
+    );
 
     let terms_path = FieldPath::of(POD_SPEC_PATH).keys(AFFINITY_TERMS_PATH);
     let edits = &context.live_edits.fields;
     if edits.iter().any(|edit| edit.field.overlaps(&terms_path)) {
         let requirements = listed(context.change.affinity_requirements());
-        add_line("Each term of the node affinity demands", requirements);
+        add_line("Each term of the node affinity now requires", requirements);
     }
 
     let added = tolerations_only_in(after, before);
-    add_line("The pods come to tolerate", added);
+    add_line("The pods now tolerate", added);
     let removed = tolerations_only_in(before, after);
-    add_line("The pods lose the toleration of", removed);
+    add_line("The pods lose their toleration of", removed);
     lines
 }
 
@@ -169,8 +172,8 @@ fn replaced_selector_finding(context: &PlacementContext<'_>) -> Option<Finding> 
             places.push(Place::object(&context.object.id).with(detail));
         }
     }
-    let message = "These entries of the node selector rule out the nodes that are asked for, so \
-        they go or get another value.";
-    let remedy = "Check that nothing else relied on them.";
+    let message = "The nodeSelector entries below exclude the chosen nodes, so the plan removes \
+        them or changes their values.";
+    let remedy = "Check that nothing else relies on those entries.";
     Finding::new(Code::SelectorReplaced, message, remedy).if_found_at(places)
 }

@@ -45,10 +45,14 @@ pub(super) fn describe(
     summary.disruption = report.disruption;
     let is_automatic = workload.rollout_hold().is_none();
     if is_automatic && forecast.desired_pods > workload.partition() {
-        let restart = format!("The pods of {}, by its own strategy.", workload.id);
+        let restart = format!(
+            "The pods of {} are replaced according to its update strategy.",
+            workload.id
+        );
         summary.restarts.push(restart);
         if summary.disruption.is_empty() {
-            summary.disruption = vec!["None, if each new pod becomes ready.".into()];
+            summary.disruption =
+                vec!["No disruption is expected, as long as each new pod becomes ready.".into()];
         }
     }
     Ok(is_automatic && every_pod_fits && forecast.stuck_on.is_none())
@@ -80,11 +84,11 @@ impl RolloutReport<'_> {
         let schedulable = forecast.schedulable_pods;
         let desired = counted(forecast.desired_pods, "pod");
         let message = format!(
-            "Only {schedulable} of the {desired} of {id} can be placed. The plan does not wait \
+            "Only {schedulable} of the {desired} of {id} can be scheduled. The plan does not wait \
              for the rollout."
         );
-        let remedy =
-            "Choose more nodes, run fewer replicas, or loosen the rule that each node names here.";
+        let remedy = "Choose more nodes, run fewer replicas, or relax the constraint that is \
+            shown for each node.";
         let finding = Finding::new(Code::ReplicasPending, message, remedy);
         self.add_finding(finding, &forecast.full_nodes);
 
@@ -96,39 +100,41 @@ impl RolloutReport<'_> {
     fn add_stuck_rollout(&mut self, blocked_nodes: &[BlockedNode]) {
         let id = &self.workload.id;
         let message = format!(
-            "The rollout of {id} may never end: a new pod finds no place until an old one has \
-             gone, and the strategy keeps that. The plan does not wait for it."
+            "The rollout of {id} may never finish. A new pod cannot be scheduled until an old one \
+             is deleted, and the update strategy does not allow deleting one first. The plan does \
+             not wait for the rollout."
         );
         let remedy = "Raise maxUnavailable, or delete the old pods yourself afterwards.";
         let finding = Finding::new(Code::RolloutStuck, message, remedy);
         self.add_finding(finding, blocked_nodes);
 
-        let line = "Old pods may stay, and new ones be Pending.";
+        let line = "Old pods may keep running while the new ones stay Pending.";
         self.disruption.push(line.into());
     }
 
     fn add_removed_daemons(&mut self, deselected_nodes: &[BlockedNode]) {
         let id = &self.workload.id;
         let message = format!(
-            "These nodes lose their pod of {id} at once, whatever its strategy, and get no other."
+            "The pods of {id} on the nodes below are deleted immediately, regardless of its \
+             update strategy, and are not replaced."
         );
-        let remedy = "Check that they can do without it.";
+        let remedy = "Check that those nodes do not need the DaemonSet.";
         let finding = Finding::new(Code::DaemonsRemoved, message, remedy);
         self.add_finding(finding, deselected_nodes);
 
         let nodes = counted(deselected_nodes.len(), "node");
-        let line = format!("Its pod goes for good from {nodes}.");
+        let line = format!("The DaemonSet stops running on {nodes}.");
         self.disruption.push(line);
     }
 
     fn add_outage(&mut self) {
         let id = &self.workload.id;
         let message = format!(
-            "For a time, no pod of {id} is ready: its strategy deletes the last old one before a \
-             new one runs."
+            "For a time, no pod of {id} is ready, because its update strategy deletes the last \
+             old pod before a new one is running."
         );
-        let remedy = "First give it a second pod, or a strategy that starts a new pod before it \
-            stops an old one.";
+        let remedy = "First add a second replica, or use an update strategy that starts a new pod \
+            before it deletes an old one.";
         let mut finding = Finding::new(Code::RolloutOutage, message, remedy);
         if self.workload.replicas == Some(1) && id.kind == "Deployment" {
             finding.commands.push(format!(
@@ -149,12 +155,12 @@ fn manual_rollout_finding(workload: &Workload) -> Option<Finding> {
     let partition = workload.partition();
     let cause = match workload.rollout_hold() {
         Some(RolloutHold::Paused) => "is paused".to_owned(),
-        Some(RolloutHold::OnDelete) => "has the strategy OnDelete".to_owned(),
-        None if partition > 0 => format!("has the partition {partition}"),
+        Some(RolloutHold::OnDelete) => "has the update strategy OnDelete".to_owned(),
+        None if partition > 0 => format!("has its partition set to {partition}"),
         None => return None,
     };
     let id = &workload.id;
-    let message = format!("{id} {cause}, so it replaces no pod that is held back.");
-    let remedy = "Resume it, lower the partition, or delete those pods one at a time.";
+    let message = format!("{id} {cause}, so some or all of its pods keep the old template.");
+    let remedy = "Resume the rollout, lower the partition, or delete the old pods one at a time.";
     Some(Finding::new(Code::RolloutManual, message, remedy))
 }

@@ -80,7 +80,8 @@ fn check_policy_is_gone(step: &Step, rollback: &[RollbackStep]) -> Option<Rollba
     };
     *expects_spec = false;
     check.id = format!("{}-gone", step.id);
-    check.reason = "Admission lags behind a deletion.".into();
+    check.reason =
+        "The API server keeps applying a policy for a short time after it is deleted.".into();
     let deletions = rollback
         .iter()
         .filter(|undo| matches!(undo.step.action, Action::Delete(_)));
@@ -92,7 +93,7 @@ fn await_owner_step(context: &PlacementContext<'_>) -> Step {
         object: context.object.id.clone(),
         edits: context.live_edits.clone(),
     };
-    let reason = "This shows that the chart has taken the values.";
+    let reason = "This confirms that the owner has rendered the workload from the new values.";
     Step::new("await-owner", reason, Wait::new(condition, 10))
 }
 
@@ -101,7 +102,7 @@ fn edit_workload_step(context: &PlacementContext<'_>) -> Step {
         target: Target::of(context.object),
         edits: context.live_edits.clone(),
     };
-    let reason = "All in one request, so that the pods roll once.";
+    let reason = "All the fields change in one request, so that the pods are replaced only once.";
     Step::new("edit-workload", reason, action)
 }
 
@@ -135,6 +136,6 @@ fn await_rollout_step(context: &PlacementContext<'_>, step_id: &str) -> Step {
     let condition = RolledOut {
         workload: context.object.id.clone(),
     };
-    let reason = "Every pod must be replaced, and available.";
+    let reason = "The rollout is complete when every pod has been replaced and is available.";
     Step::new(step_id, reason, Wait::new(condition, timeout_minutes))
 }
