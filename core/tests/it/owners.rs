@@ -561,6 +561,6 @@ fn with_a_policy_a_revert_is_no_risk() {
         pinned
             .plan(&format!("remove: {ROLE}"))
             .to_string()
-            .contains("gives each new pod the tolerations below")
+            .contains("still gives each new pod the tolerations")
     );
 }
