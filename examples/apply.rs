@@ -19,23 +19,25 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 const DISABLE_WRAPPING: &str = "\x1b[?7l";
 const ENABLE_WRAPPING: &str = "\x1b[?7h";
 
-/// Checks a plan against its cluster and carries it out. Run it again with the same journal to resume.
+/// Checks a plan against its cluster and applies it. To resume, run it again with the same journal.
 ///
-/// Ctrl-C stops after the current step, and a second one at once.
-/// Exits 0 when it has done what was asked, 1 on an error or Ctrl-C, 2 on wrong usage and 3 if the plan is blocked.
+/// Ctrl-C stops the run after the current step. A second Ctrl-C stops it at once.
+///
+/// The exit code is 0 on success, 1 after an error or Ctrl-C, 2 for wrong usage, and 3 if the plan
+/// is blocked.
 #[derive(Parser)]
 #[command(name = "apply")]
 struct Arguments {
     /// A file that says how to reach the cluster and its nodes
     targets: PathBuf,
-    /// A plan, as `plan --json` prints it
+    /// A plan, as printed by `plan --json`
     plan: PathBuf,
-    /// The file that records the run. Keep it, and the plan, for as long as you may roll back
+    /// The file that records the run. Keep it and the plan for as long as you may roll back
     journal: PathBuf,
-    /// Undo what the journal says was done
+    /// Undo the changes that the journal records
     #[arg(long, group = "mode")]
     rollback: bool,
-    /// Only say where the journal stands
+    /// Only print how far the plan has been applied
     #[arg(long, group = "mode", conflicts_with_all = ["until", "skip", "timeout"])]
     status: bool,
     /// Only run the checks that come before the first change
@@ -44,10 +46,10 @@ struct Arguments {
     /// Stop after the phase with this number or title
     #[arg(long, value_name = "PHASE", conflicts_with = "rollback")]
     until: Option<String>,
-    /// Pass the step with this id. May be repeated
+    /// Skip the step with this id. This flag may be repeated
     #[arg(long, value_name = "STEP", value_delimiter = ',')]
     skip: Vec<String>,
-    /// How long any step may be held up, in place of its own limit
+    /// Use this timeout for every step, instead of the step's own
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
 }
@@ -62,7 +64,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         Plan::from_json(json)
     })?;
     if plan.is_blocked() {
-        eprintln!("error: the plan is blocked; clear its blockers and plan again");
+        eprintln!("error: the plan is blocked; resolve its blockers and plan again");
         return Ok(ExitCode::from(EXIT_BLOCKED));
     }
     let report = if arguments.status {
@@ -122,7 +124,7 @@ async fn stop_on_ctrl_c(stop: Stop) {
     }
     print_progress(
         "Stopping after the current step. \
-         Another Ctrl-C stops at once, which loses nothing either.\n",
+         Press Ctrl-C again to stop at once; you can resume either way.\n",
     );
     stop.request();
     _ = tokio::signal::ctrl_c().await;

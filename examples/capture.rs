@@ -11,10 +11,12 @@ use clap::Parser;
 use kuberefit::Intent;
 use kuberefit_runner::Cluster;
 
-/// Reads from a cluster and its nodes what planning an intent needs. It changes nothing there.
+/// Captures what is needed to plan an intent from a cluster and its nodes. It changes nothing.
 ///
-/// What cannot be read is reported, and stays unknown: the plan then says whether it can do without.
-/// Exits 0 with a snapshot, 1 on an error and 2 on wrong usage.
+/// Anything that cannot be read causes a warning and stays unknown. The plan then says whether it
+/// can do without it.
+///
+/// The exit code is 0 on success, 1 after an error, and 2 for wrong usage.
 #[derive(Parser)]
 #[command(name = "capture")]
 struct Arguments {
@@ -22,7 +24,7 @@ struct Arguments {
     targets: PathBuf,
     /// An intent file, in YAML or JSON
     intent: PathBuf,
-    /// A new folder, or that of an earlier capture, which is replaced
+    /// The folder to write. It must be new, or hold an earlier capture, which is replaced
     dir: PathBuf,
 }
 

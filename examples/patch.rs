@@ -10,26 +10,26 @@ use std::process::ExitCode;
 use clap::Parser;
 use kuberefit::manifest::{self, Patch, PatchType};
 
-/// Prints a YAML or JSON manifest with a patch applied, and every other byte as it was.
+/// Prints a YAML or JSON manifest with a patch applied. Every other byte is preserved.
 ///
-/// Exits 0 on success, 1 on an error, and 2 on wrong usage.
+/// The exit code is 0 on success, 1 after an error, and 2 for wrong usage.
 #[derive(Parser)]
 #[command(name = "patch")]
 struct Arguments {
-    /// The manifest. It is not changed
+    /// The manifest. The file itself is not changed
     file: PathBuf,
     /// The patch, in YAML or JSON
     patch_file: PathBuf,
-    /// strategic, merge or json, as in kubectl
+    /// The type of patch: strategic, merge or json, as in `kubectl patch`
     #[arg(long = "type", value_name = "TYPE", default_value = "strategic")]
     patch_type: PatchType,
     /// Patch only objects of this kind
     #[arg(long)]
     kind: Option<String>,
-    /// Patch only objects of this name
+    /// Patch only objects with this name
     #[arg(long)]
     name: Option<String>,
-    /// Patch only objects that say they are in this namespace
+    /// Patch only objects whose metadata names this namespace
     #[arg(long)]
     namespace: Option<String>,
 }

@@ -13,28 +13,29 @@ use kuberefit::Intent;
 const EXIT_BLOCKED: u8 = 3;
 const EXIT_CHANGES_NEEDED: u8 = 4;
 
-/// Prints the plan that takes a cluster from a snapshot to an intent. It changes nothing.
+/// Prints the steps that would bring the cluster in a snapshot to the state that an intent asks
+/// for. It changes nothing.
 ///
-/// Exits 0 with a plan, 1 on an error, 2 on wrong usage, 3 if the plan is blocked,
-/// and 4 if --check finds something to do.
+/// The exit code is 0 on success, 1 after an error, 2 for wrong usage, 3 if the plan is blocked,
+/// and 4 if --check is given and the plan has steps.
 #[derive(Parser)]
 #[command(name = "plan")]
 struct Arguments {
-    /// A snapshot folder. Without one, the bundled sample is planned
+    /// A snapshot folder. The default is the bundled sample
     #[arg(requires = "intent")]
     snapshot: Option<PathBuf>,
     /// An intent file, in YAML or JSON
     intent: Option<PathBuf>,
-    /// Print the plan as JSON, the form in which it is stored
+    /// Print the plan as JSON, which is the form that `apply` reads
     #[arg(long, conflicts_with = "markdown")]
     json: bool,
     /// Print the plan as Markdown, for a change ticket
     #[arg(long)]
     markdown: bool,
-    /// Write the snapshot as it would be after the plan into a new folder
+    /// Simulate the plan, and write the resulting snapshot to a new folder
     #[arg(long, value_name = "DIR")]
     simulate: Option<PathBuf>,
-    /// Exit 4 if there is anything to do
+    /// Exit with code 4 if the plan has any steps
     #[arg(long)]
     check: bool,
 }

@@ -200,7 +200,7 @@ pub fn parse_intent(content: Uint8ArraySlice<'_>) -> Result<String> {
 #[napi]
 pub fn patch(text: Utf16String, request: String) -> Result<Utf16String> {
     if encoding_rs::mem::utf16_valid_up_to(&text) < text.len() {
-        let message = "a well-formed string is expected here";
+        let message = "expected a string of well-formed Unicode";
         return Err(Error::new(Status::InvalidArg, message));
     }
     // One UTF-16 unit takes at most three bytes in UTF-8.

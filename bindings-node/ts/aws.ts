@@ -1,22 +1,26 @@
-/** Which subnets an AWS load balancer gets, and why it fails on them. Objects are plain, as the API has them. */
+/**
+ * Predicts which subnets an AWS load balancer gets, and explains subnet failures.
+ *
+ * Objects are plain objects with the field names of the Kubernetes API.
+ */
 
 import { asOptions, transform } from "./native.js";
 import type { AwsController, AwsFailure, AwsSelection } from "./types.js";
 
-/** What neither the object nor the AWS CLI's outputs may tell. */
+/** Facts that may be missing from both the object and the outputs of the AWS CLI. */
 export interface Settings {
-  /** By default, the one that the VPC's cluster tags name. */
+  /** The default is the cluster that the VPC's cluster tags name. */
   clusterName?: string;
-  /** By default, the latest. */
+  /** The default is the latest version. */
   controllerVersion?: string;
-  /** By default, the only one in the outputs. */
+  /** The default is the only VPC in the outputs. */
   vpc?: string;
-  /** By default, those of the described balancer whose DNS name is in the object's status. */
+  /** The default is the subnets of the load balancer in the outputs whose DNS name is in the object's status. */
   currentSubnets?: readonly string[];
 }
 
 /**
- * Which controller serves a Service or an Ingress.
+ * Tells which controller serves a Service or an Ingress.
  *
  * @example
  * aws.controller({ kind: "Service", spec: { type: "LoadBalancer" } }); // => "cloud-provider-aws"
@@ -25,13 +29,13 @@ export function controller(service: object): AwsController {
   return transform("aws.controller", service);
 }
 
-/** The subnets that the controller chooses, and why. `outputs` are the JSON texts of the AWS CLI. */
+/** Returns the subnets that the controller chooses, and why. `outputs` are JSON outputs of the AWS CLI. */
 export function select(service: object, outputs: readonly string[], settings: Settings = {}): AwsSelection {
   return transform("aws.select", service, outputs, asOptions(settings));
 }
 
 /**
- * Each subnet failure in a controller's log, once. The log may be pasted, with its lines wrapped.
+ * Returns the distinct subnet failures in a controller's log. The log's lines may be wrapped.
  *
  * @example
  * aws.readLog("Not enough IP space available in subnet-0a.")[0].subnet; // => "subnet-0a"
@@ -41,7 +45,7 @@ export function readLog(text: string): AwsFailure[] {
 }
 
 /**
- * The subnet failure that an Event reports, if any.
+ * Returns the subnet failure that an Event reports, if any.
  *
  * @example
  * aws.readEvent({ kind: "Event", message: "Not enough IP space available in subnet-0a." }).kind;

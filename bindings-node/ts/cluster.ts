@@ -4,27 +4,27 @@ import { asOptions, callAsync, convertError, type NativeCluster, native, type St
 import { type Plan, Snapshot } from "./plan.js";
 import type { Event, Intent, Status, Targets } from "./types.js";
 
-/** Where a capture goes, and how to end it. */
+/** The options of a capture. */
 export interface CaptureOptions {
   /** A folder to write the snapshot to. An earlier capture there is replaced. */
   into?: string | URL;
-  /** Ends the capture, with the code `stopped`. */
+  /** Aborting it makes the capture reject with the code `stopped`. */
   signal?: AbortSignal;
 }
 
-/** How a check or a rollback runs. */
+/** The options of a check or a rollback. */
 export interface RunOptions {
-  /** Is called and awaited for each event. If it throws, the run stops after its current step with that error. */
+  /** Called and awaited for each event. If it throws, the run stops after its current step with that error. */
   onEvent?: (event: Event) => unknown;
-  /** The ids of steps to pass. */
+  /** The ids of steps to skip. */
   skip?: readonly string[];
-  /** How many seconds any step may be held up, in place of its own limit. */
+  /** Replaces the timeout of every step. */
   timeoutSeconds?: number;
-  /** Stops the run after its current step, with the code `stopped`. It can be resumed. */
+  /** Aborting it stops the run after its current step, with the code `stopped`. The run can be resumed. */
   signal?: AbortSignal;
 }
 
-/** How a plan is applied. */
+/** The options of `apply`. */
 export interface ApplyOptions extends RunOptions {
   /** The number or title of the last phase to run. */
   until?: number | string;
@@ -45,7 +45,11 @@ async function withStop<T>(signal: AbortSignal | undefined, work: (stop: Stop) =
   }
 }
 
-/** A cluster's API server and nodes, given the path of a targets file or an object. Each call connects anew. */
+/**
+ * A cluster's API server and nodes. `targets` is the path of a targets file, or an object.
+ *
+ * Each call opens new connections.
+ */
 export class Cluster {
   readonly #handle: NativeCluster;
 
@@ -57,7 +61,7 @@ export class Cluster {
     }
   }
 
-  /** Reads what planning this intent needs, and changes nothing. */
+  /** Reads what is needed to plan this intent, and changes nothing. */
   async capture(intent: Intent, options: CaptureOptions = {}): Promise<Snapshot> {
     const { into, signal, ...otherOptions } = asOptions(options);
     const [unknownOption] = Object.keys(otherOptions);
@@ -69,17 +73,17 @@ export class Cluster {
     return Snapshot.fromHandle(handle);
   }
 
-  /** Runs the checks with which `apply` starts, and rejects if one fails. */
+  /** Runs the checks that `apply` runs before its first step, and rejects if one fails. */
   async check(plan: Plan, options: RunOptions = {}): Promise<void> {
     await this.#run("check", plan, "", options);
   }
 
-  /** Checks a plan and carries it out or, if its journal has begun, goes on from where that ends. */
+  /** Checks a plan and applies it. If the journal records an earlier run, it resumes that run. */
   apply(plan: Plan, journal: string | URL, options: ApplyOptions = {}): Promise<Status> {
     return this.#run("apply", plan, journal, options);
   }
 
-  /** Undoes the steps that the journal says have acted. It resumes as `apply` does. */
+  /** Undoes the changes that the journal records. It resumes as `apply` does. */
   rollback(plan: Plan, journal: string | URL, options: RunOptions = {}): Promise<Status> {
     return this.#run("rollback", plan, journal, options);
   }
@@ -108,7 +112,7 @@ export class Cluster {
 }
 
 /**
- * Says where a plan's journal stands. It reads only that file, and may be called during a run.
+ * Reports how far a plan has been applied. It reads only the journal, and may be called during a run.
  *
  * @example
  * const blocked = plan(new Snapshot(), { kind: "JoinNode", name: "w3" });

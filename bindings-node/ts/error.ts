@@ -1,11 +1,11 @@
-/** All that kuberefit throws, apart from a `TypeError` for an argument of the wrong type. */
+/** The error that kuberefit throws. The only other is a `TypeError`, for an argument of the wrong type. */
 export class KuberefitError extends Error {
   override readonly name = "KuberefitError";
   /** A stable name for this kind of failure, such as `cidr-host-bits`. */
   readonly code: string;
-  /** The file at fault. */
+  /** The file whose content is wrong. */
   readonly file: string | null;
-  /** The line at fault, counted from 1. */
+  /** The number of the line that is wrong, counted from 1. */
   readonly line: number | null;
 
   constructor(failure: { code: string; message: string; file?: string | null; line?: number | null }, cause?: unknown) {

@@ -1,10 +1,14 @@
-/** What `kubeadm join` takes. Only the functions named `expose…` return a secret; do not log what they give. */
+/**
+ * Commands, tokens and configuration for `kubeadm join`.
+ *
+ * Only the functions whose names start with `expose` return secrets. Do not log their results.
+ */
 
 import { randomBytes } from "node:crypto";
 import { asOptions, transform } from "./native.js";
 import type { Taint } from "./types.js";
 
-/** What a worker's join command is made of. */
+/** The parts of a worker's join command. */
 export interface Parts {
   endpoint: string;
   token: string;
@@ -19,16 +23,16 @@ export interface Outline {
   controlPlane: boolean;
   nodeName: string | null;
   criSocket: string | null;
-  /** The whole command, masked. */
+  /** The whole command, with the secrets masked. */
   text: string;
 }
 
-/** What a configuration has besides its command. An option replaces the command's own flag. */
+/** The settings of a JoinConfiguration. An option overrides the command's own flag. */
 export interface ConfigurationOptions {
   nodeName?: string;
   criSocket?: string;
   taints?: readonly Taint[];
-  /** Names, without leading dashes, and values. */
+  /** Pairs of a flag's name, without leading dashes, and its value. */
   kubeletArgs?: readonly (readonly [string, string])[];
   ignorePreflightErrors?: readonly string[];
 }
@@ -42,42 +46,42 @@ export interface Secret {
   data: Record<string, string>;
 }
 
-/** Checks a `kubeadm join` command as it was pasted, and gives what may be logged of it. */
+/** Validates a pasted `kubeadm join` command, and returns the parts that are safe to log. */
 export function parse(command: string | Parts): Outline {
   return transform("join.parse", command);
 }
 
-/** `sha256:HEX` for a PEM certificate, `cluster-info` or a kubeconfig. Several CA keys are an error. */
+/** Returns `sha256:HEX` for a PEM certificate, `cluster-info` or a kubeconfig. It must have only one CA key. */
 export function caHash(text: string): string {
   return transform("join.caHash", text);
 }
 
-/** Like `caHash`, for each key of a bundle. */
+/** Like `caHash`, but returns a hash for each key in a bundle. */
 export function caHashes(text: string): string[] {
   return transform("join.caHashes", text);
 }
 
-/** The command on one line, with its secrets, quoted for a POSIX shell. */
+/** Returns the command on one line, with its secrets, quoted for a POSIX shell. */
 export function exposeCommand(command: string | Parts): string {
   return transform("join.exposeCommand", command);
 }
 
-/** The command's whole token, if it has one. */
+/** Returns the command's whole token, if it has one. */
 export function exposeToken(command: string | Parts): string | null {
   return transform("join.exposeToken", command);
 }
 
-/** A random token. A cluster accepts it once its Secret is there. */
+/** Returns a random token. A cluster accepts it once its Secret exists. */
 export function exposeNewToken(): string {
   return transform("join.exposeNewToken", [...randomBytes(32)]);
 }
 
-/** The Secret that makes a cluster accept a token until a time, which as text is RFC 3339. */
+/** Returns the Secret that makes a cluster accept a token until `expiration`, a `Date` or an RFC 3339 string. */
 export function exposeSecret(token: string, expiration: string | Date, description = ""): Secret {
   return transform("join.exposeSecret", token, expiration, description);
 }
 
-/** The command as a JoinConfiguration for kubeadm 1.`minor`. */
+/** Returns the command as a JoinConfiguration for kubeadm 1.`minor`. */
 export function exposeConfiguration(
   command: string | Parts,
   minor: number,

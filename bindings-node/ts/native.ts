@@ -105,7 +105,7 @@ export function toPath(path: string | URL): string {
 /** Refuses half of a surrogate pair, which would silently become U+FFFD. */
 function requireWellFormed(text: string): string {
   if (typeof text === "string" && text.isWellFormed()) return text;
-  throw new TypeError("a well-formed string is expected here");
+  throw new TypeError("expected a string of well-formed Unicode");
 }
 
 export function toBytes(content: string | Uint8Array): Uint8Array {
@@ -134,7 +134,7 @@ export function toJson(value: unknown): string {
     // `serialized` is what the value's `toJSON` returned, so the checks use the original.
     const original = this[key];
     if (isLostInJson(original)) {
-      throw new TypeError(`kuberefit takes only what JSON can hold, and "${key}" is not that`);
+      throw new TypeError(`the value of "${key}" cannot be represented in JSON`);
     }
     if (original instanceof URL && original.protocol === "file:") return toPath(original);
 
@@ -147,5 +147,5 @@ export function toJson(value: unknown): string {
 
 export function asOptions<T extends object>(options: T): T {
   if (typeof options === "object") return options;
-  throw new TypeError("the options are an object");
+  throw new TypeError("expected the options to be an object");
 }

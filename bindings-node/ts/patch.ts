@@ -1,6 +1,6 @@
 import { asOptions, call, native, toJson } from "./native.js";
 
-/** How a patch is read, and which documents it is for. */
+/** The type of a patch, and the documents to which it applies. */
 export interface PatchOptions {
   /** As for `kubectl patch --type`. The default is `strategic`. */
   type?: "strategic" | "merge" | "json";
@@ -10,7 +10,9 @@ export interface PatchOptions {
 }
 
 /**
- * Patches YAML or JSON as kubectl would, changing only what must change. The patch is data, or its YAML or JSON.
+ * Patches YAML or JSON as kubectl would, changing only what must change.
+ *
+ * `patch` is an object, an array, or a string of YAML or JSON.
  *
  * @example
  * patch("replicas: 2 # at night", { replicas: 3 }, { type: "merge" }); // => "replicas: 3 # at night"

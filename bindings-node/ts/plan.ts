@@ -13,7 +13,7 @@ function exposeForDeepEquality(wrapper: object, get: () => unknown): void {
 }
 
 /**
- * A cluster's objects and its nodes' files at one moment. A new one is empty.
+ * A cluster's objects and its nodes' files at one moment. `new Snapshot()` is empty.
  *
  * @example
  * const snapshot = Snapshot.fromFiles({ "logs/controller": "started" });
@@ -33,7 +33,7 @@ export class Snapshot {
     return Object.assign(new Snapshot(), { handle });
   }
 
-  /** Reads a snapshot folder, given as relative paths and their contents. */
+  /** Builds a snapshot from the relative paths and contents of a snapshot folder's files. */
   static fromFiles(files: Record<string, string | Uint8Array> | ReadonlyMap<string, string | Uint8Array>): Snapshot {
     const entries = files instanceof Map ? [...files] : Object.entries(files);
     const encoded = entries.map(([path, content]): [string, Uint8Array] => [path, toBytes(content)]);
@@ -45,25 +45,27 @@ export class Snapshot {
     return Snapshot.fromHandle(await callAsync(() => native.load(toPath(folder))));
   }
 
-  /** Writes it into a new or empty folder, which only its owner can open. */
+  /** Writes the snapshot into a new or empty folder, which only its owner can open. */
   save(folder: string | URL): Promise<void> {
     return callAsync(() => this.handle.copy().save(toPath(folder)));
   }
 
-  /** The relative paths and contents that `fromFiles` reads back. */
+  /** Returns the relative paths and contents of the snapshot's files, as `fromFiles` takes them. */
   toFiles(): Record<string, Uint8Array> {
     return Object.fromEntries(this.handle.files());
   }
 
   /**
-   * Adds an object or a list of them, in place of any of the same kind and name. The kind is then taken as known
-   * in full. With the official client: `snapshot.insert(await api.listNode())`.
+   * Adds an object or a list of objects. Each replaces any object of the same kind and name. The planner then assumes
+   * that the snapshot has every object of that kind.
+   *
+   * With the official client: `snapshot.insert(await api.listNode())`.
    */
   insert(manifest: object): void {
     call(() => this.handle.insert(toJson(manifest)));
   }
 
-  /** When a capture made it, in RFC 3339. */
+  /** The time of the capture in RFC 3339 format, if the snapshot was captured. */
   get capturedAt(): string | null {
     return readProperty(this.handle, "capturedAt");
   }
@@ -86,10 +88,10 @@ export class Snapshot {
 
 function handleOf(snapshot: Snapshot): NativeSnapshot {
   if (snapshot instanceof Snapshot) return snapshot.handle;
-  throw new TypeError("a Snapshot is expected here; `Snapshot.load` and `capture` must be awaited");
+  throw new TypeError("expected a Snapshot; `Snapshot.load` and `capture` must be awaited");
 }
 
-/** The steps from a snapshot to an intent, and what to know first. It never changes. */
+/** The steps that carry out an intent, and the findings to review first. A plan is immutable. */
 export class Plan {
   /** @internal */
   readonly handle: NativePlan;
@@ -104,7 +106,7 @@ export class Plan {
     return new Plan(handle);
   }
 
-  /** Reads a stored plan. */
+  /** Reads a plan that was stored as JSON. */
   static fromJson(stored: string | Uint8Array): Plan {
     return new Plan(call(() => new native.Plan(toBytes(stored))));
   }
@@ -114,7 +116,7 @@ export class Plan {
     return readProperty(this.handle, "intent");
   }
 
-  /** Blockers first, then risks, then notes. */
+  /** The findings, with blockers first, then risks, then notes. */
   get findings(): Finding[] {
     return readProperty(this.handle, "findings");
   }
@@ -124,12 +126,12 @@ export class Plan {
     return readProperty(this.handle, "openRisks");
   }
 
-  /** In order. A blocked plan has none. */
+  /** The phases, in order. A blocked plan has none. */
   get phases(): Phase[] {
     return readProperty(this.handle, "phases");
   }
 
-  /** Whether the cluster is already as the intent wants it. False for a blocked plan. */
+  /** Whether the cluster already matches the intent. This is false for a blocked plan. */
   get isEmpty(): boolean {
     return readProperty(this.handle, "isEmpty");
   }
@@ -139,22 +141,22 @@ export class Plan {
     return readProperty(this.handle, "isBlocked");
   }
 
-  /** The snapshot as it would be after the plan. */
+  /** Returns the snapshot as it would be after the plan. */
   simulate(snapshot: Snapshot): Snapshot {
     return Snapshot.fromHandle(call(() => this.handle.simulate(handleOf(snapshot))));
   }
 
-  /** The stored form. */
+  /** Returns the plan as JSON, for storing. */
   toJson(): string {
     return readProperty(this.handle, "json");
   }
 
-  /** The review as Markdown, for a change ticket. */
+  /** Returns the text to review as Markdown, for a change ticket. */
   toMarkdown(): string {
     return readProperty(this.handle, "markdown");
   }
 
-  /** The review as text. */
+  /** Returns the text to review. */
   toString(): string {
     return readProperty(this.handle, "text");
   }
@@ -171,7 +173,9 @@ export class Plan {
 }
 
 /**
- * Plans what remains to be done. A change that cannot work is no error: its plan is blocked, and says why.
+ * Plans the steps that are still needed to carry out the intent.
+ *
+ * A change that cannot work does not throw. Its plan is blocked, and the findings say why.
  *
  * @example
  * const snapshot = await Snapshot.load("examples/samples/microk8s-pods/snapshot");

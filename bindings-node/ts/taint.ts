@@ -1,10 +1,10 @@
-/** Taints and tolerations, by Kubernetes' rules. Both are plain objects, as the API has them. */
+/** Functions on taints and tolerations. Both are plain objects with the field names of the Kubernetes API. */
 
 import { transform } from "./native.js";
 import type { Taint, Toleration } from "./types.js";
 
 /**
- * Reads `key=value:Effect` or `key:Effect`.
+ * Parses `key=value:Effect` or `key:Effect`.
  *
  * @example
  * taint.parse("gpu=on:NoSchedule"); // => { key: "gpu", value: "on", effect: "NoSchedule" }
@@ -14,7 +14,7 @@ export function parse(text: string): Taint {
 }
 
 /**
- * Reads `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+ * Parses `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
  *
  * @example
  * taint.parseToleration("gpu"); // => { key: "gpu", operator: "Exists" }
@@ -44,7 +44,7 @@ export function validateTolerations(tolerations: readonly Toleration[]): void {
 }
 
 /**
- * Whether one of a pod's tolerations matches a taint.
+ * Tells whether one of a pod's tolerations matches a taint.
  *
  * @example
  * taint.tolerates([{ key: "gpu", value: "on" }], { key: "gpu", effect: "NoSchedule" }); // => false
@@ -54,7 +54,7 @@ export function tolerates(tolerations: readonly Toleration[], taint: Taint): boo
 }
 
 /**
- * A node's taints after `kubectl taint --overwrite` with these arguments.
+ * Returns a node's taints after `kubectl taint --overwrite` with these arguments.
  *
  * @example
  * taint.edit([{ key: "old", effect: "NoSchedule" }], ["old-", "gpu:NoExecute"]);
@@ -65,7 +65,7 @@ export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[
 }
 
 /**
- * A pod's tolerations with some added and some removed. One that is already covered is not added.
+ * Returns a pod's tolerations with some added and some removed. It adds none that an existing one covers.
  *
  * @example
  * taint.editTolerations([], { add: ["gpu"] }); // => [{ key: "gpu", operator: "Exists" }]

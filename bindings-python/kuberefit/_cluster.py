@@ -1,4 +1,4 @@
-"""A live cluster."""
+"""Captures a live cluster, and applies plans to it."""
 
 import inspect
 import json
@@ -15,12 +15,12 @@ Listener: TypeAlias = Callable[[Event], object]
 
 @final
 class Cluster:
-    """A cluster's API server and nodes, given the path of a targets file or a dictionary.
+    """A cluster's API server and nodes. `targets` is the path of a targets file, or a dictionary.
 
-    Making one contacts neither, and each call connects anew.
+    Creating a `Cluster` contacts nothing. Each call opens new connections.
 
-    Other threads run during each call. Ctrl-C, or an exception in `on_event`, stops a run after its
-    current step and is then raised. A second Ctrl-C stops it at once. Either way, it can be resumed.
+    Other threads can run during each call. Ctrl-C, or an exception in `on_event`, stops a run after its
+    current step and is then raised. A second Ctrl-C stops it at once. You can resume either way.
     """
 
     def __init__(self, targets: FilePath | Targets) -> None:
@@ -33,7 +33,7 @@ class Cluster:
             self._description = repr(str(targets)) if targets else "context (current)"
 
     def capture(self, intent: Intent, *, into: FilePath | None = None) -> Snapshot:
-        """Read what planning this intent needs, and change nothing. `into` is a folder to write it to."""
+        """Read what is needed to plan this intent, and change nothing. `into` is a folder to save the snapshot in."""
         return Snapshot._from_native(self._native.capture(to_json(intent), into))
 
     def check(
@@ -44,7 +44,7 @@ class Cluster:
         skip: Iterable[str] = (),
         timeout_seconds: float | None = None,
     ) -> None:
-        """Run the checks with which `apply` starts, and raise if one fails."""
+        """Run the checks that `apply` runs before its first step, and raise an error if one fails."""
         self._run("check", plan, "", on_event, skip, timeoutSeconds=timeout_seconds)
 
     def apply(
@@ -57,10 +57,10 @@ class Cluster:
         skip: Iterable[str] = (),
         timeout_seconds: float | None = None,
     ) -> Status:
-        """Check a plan and carry it out or, if its journal has begun, go on from where that ends.
+        """Check a plan and apply it. If the journal records an earlier run, resume that run.
 
-        `until` is the number or title of the last phase to run, and `skip` the ids of steps to pass.
-        `timeout_seconds` is how long any step may be held up, in place of its own limit.
+        `until` is the number or title of the last phase to run. `skip` lists the ids of steps to skip.
+        `timeout_seconds` replaces the timeout of every step.
         """
         return self._run("apply", plan, journal, on_event, skip, until=until, timeoutSeconds=timeout_seconds)
 
@@ -73,7 +73,7 @@ class Cluster:
         skip: Iterable[str] = (),
         timeout_seconds: float | None = None,
     ) -> Status:
-        """Undo the steps that the journal says have acted. It resumes as `apply` does."""
+        """Undo the changes that the journal records. It resumes as `apply` does."""
         return self._run("rollback", plan, journal, on_event, skip, timeoutSeconds=timeout_seconds)
 
     def _run(
@@ -103,7 +103,7 @@ class Cluster:
 
 
 def status(plan: Plan, journal: FilePath) -> Status:
-    """Say where a plan's journal stands. It reads only that file, and may be called during a run.
+    """Report how far a plan has been applied. It reads only the journal, and may be called during a run.
 
     >>> import kuberefit
     >>> blocked = kuberefit.plan(kuberefit.Snapshot(), {"kind": "JoinNode", "name": "w3"})

@@ -15,7 +15,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 def require_type(value: object, kind: type) -> None:
     if not isinstance(value, kind):
-        raise TypeError(f"a {kind.__name__} is expected here, not a {type(value).__name__}")
+        raise TypeError(f"expected a {kind.__name__}, but got a {type(value).__name__}")
 
 
 def _to_serializable(value: object) -> object:
@@ -30,7 +30,7 @@ def _to_serializable(value: object) -> object:
         return list(value)
     # A set is refused because it has no order, and equal inputs must give equal plans.
     hint = "a sorted list" if isinstance(value, Set) else "dictionaries, lists, strings and numbers"
-    raise TypeError(f"kuberefit cannot take a {type(value).__name__}; give it {hint}")
+    raise TypeError(f"kuberefit cannot convert a {type(value).__name__} to JSON; pass {hint} instead")
 
 
 def to_json(value: object) -> str:

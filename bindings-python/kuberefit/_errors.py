@@ -2,14 +2,14 @@
 
 
 class Error(Exception):
-    """The base of all that kuberefit raises."""
+    """The base class of kuberefit's exceptions."""
 
     code: str
     """A stable name for this kind of failure, such as `cidr-host-bits`."""
     file: str | None
-    """The file at fault."""
+    """The file whose content is wrong."""
     line: int | None
-    """The line at fault, counted from 1."""
+    """The number of the line that is wrong, counted from 1."""
 
     def __init__(self, message: str, code: str, file: str | None = None, line: int | None = None) -> None:
         # Pickling rebuilds an exception from `args`, so every argument must be there.
@@ -27,8 +27,11 @@ class InputError(Error, ValueError):
 
 
 class ClusterError(Error):
-    """The cluster is out of reach, is taken, or is not as the plan needs it. A journal can still be resumed."""
+    """The cluster is unreachable, is in use by another run, or is not in the state that the plan needs.
+
+    The run can still be resumed from its journal.
+    """
 
 
 class InternalError(Error):
-    """A bug in kuberefit. A journal can still be resumed."""
+    """kuberefit has a bug. The run can still be resumed from its journal."""

@@ -1,4 +1,4 @@
-"""Patching a manifest."""
+"""Patches manifests."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -18,7 +18,8 @@ def patch(
 ) -> str:
     """Patch YAML or JSON as kubectl would, changing only the characters that must change.
 
-    The patch is data, or its YAML or JSON. `kind`, `name` and `namespace` choose the documents.
+    `patch` is a dictionary, a list, or a string of YAML or JSON. `kind`, `name` and `namespace` select the
+    documents to patch.
 
     >>> patch("replicas: 2 # at night", {"replicas": 3}, "merge")
     'replicas: 3 # at night'

@@ -16,7 +16,7 @@ RelativePath = TypeVar("RelativePath", bound="str | PurePath")
 
 @final
 class Snapshot:
-    """A cluster's objects and its nodes' files at one moment. A new one is empty.
+    """A cluster's objects and its nodes' files at one moment. `Snapshot()` is empty.
 
     >>> snapshot = Snapshot.from_files({"logs/controller": "started"})
     >>> snapshot.insert({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1"}})
@@ -35,7 +35,7 @@ class Snapshot:
 
     @staticmethod
     def from_files(files: Mapping[RelativePath, str | bytes]) -> Snapshot:
-        """Read a snapshot folder, given as relative paths and their contents."""
+        """Build a snapshot from the relative paths and contents of a snapshot folder's files."""
         entries = [(str(path), to_bytes(content)) for path, content in files.items()]
         return Snapshot._from_native(_native.Snapshot(entries))
 
@@ -45,17 +45,17 @@ class Snapshot:
         return Snapshot._from_native(_native.Snapshot.load(folder))
 
     def save(self, folder: FilePath) -> None:
-        """Write it into a new or empty folder, which only its owner can open."""
+        """Write the snapshot into a new or empty folder, which only its owner can open."""
         self._native.save(folder)
 
     def to_files(self) -> dict[str, bytes]:
-        """Give the relative paths and contents that `from_files` reads back."""
+        """Return the relative paths and contents of the snapshot's files, as `from_files` takes them."""
         return dict(self._native.files())
 
     def insert(self, manifest: Mapping[str, object] | Sequence[Mapping[str, object]], /) -> None:
-        """Add an object or a list of them, in place of any of the same kind and name.
+        """Add an object or a list of objects. Each replaces any object of the same kind and name.
 
-        The kind is then taken as known in full. With the official client:
+        The planner then assumes that the snapshot has every object of that kind. With the official client:
 
             snapshot.insert(api.api_client.sanitize_for_serialization(api.list_node()))
         """
@@ -63,7 +63,7 @@ class Snapshot:
 
     @property
     def captured_at(self) -> str | None:
-        """When a capture made it, in RFC 3339."""
+        """The time of the capture in RFC 3339 format, if the snapshot was captured."""
         return cast("str | None", json.loads(self._native.property("capturedAt")))
 
     @property
@@ -80,9 +80,9 @@ class Snapshot:
 
 @final
 class Plan:
-    """The steps from a snapshot to an intent, and what to know first. `str` gives the review.
+    """The steps that carry out an intent, and the findings to review first. `str(plan)` is the text to review.
 
-    Get one from `kuberefit.plan` or `Plan.from_json`. It never changes.
+    Get one from `kuberefit.plan` or `Plan.from_json`. A plan is immutable.
     """
 
     def __init__(self, native: _native.Plan, /) -> None:
@@ -92,7 +92,7 @@ class Plan:
 
     @staticmethod
     def from_json(stored: str | bytes, /) -> Plan:
-        """Read a stored plan."""
+        """Read a plan that was stored as JSON."""
         return Plan(_native.Plan(to_bytes(stored)))
 
     def _property(self, name: str) -> Any:
@@ -105,7 +105,7 @@ class Plan:
 
     @property
     def findings(self) -> list[Finding]:
-        """Blockers first, then risks, then notes."""
+        """The findings, with blockers first, then risks, then notes."""
         return list(self._property("findings"))
 
     @property
@@ -115,12 +115,12 @@ class Plan:
 
     @property
     def phases(self) -> list[Phase]:
-        """In order. A blocked plan has none."""
+        """The phases, in order. A blocked plan has none."""
         return list(self._property("phases"))
 
     @property
     def is_empty(self) -> bool:
-        """Whether the cluster is already as the intent wants it. False for a blocked plan."""
+        """Whether the cluster already matches the intent. This is false for a blocked plan."""
         return bool(self._property("isEmpty"))
 
     @property
@@ -129,16 +129,16 @@ class Plan:
         return bool(self._property("isBlocked"))
 
     def simulate(self, snapshot: Snapshot) -> Snapshot:
-        """Give the snapshot as it would be after the plan."""
+        """Return the snapshot as it would be after the plan."""
         require_type(snapshot, Snapshot)
         return Snapshot._from_native(self._native.simulate(snapshot._native))
 
     def to_json(self) -> str:
-        """Give the stored form."""
+        """Return the plan as JSON, for storing."""
         return str(self._property("json"))
 
     def to_markdown(self) -> str:
-        """Give the review as Markdown, for a change ticket."""
+        """Return the text to review as Markdown, for a change ticket."""
         return str(self._property("markdown"))
 
     def _repr_markdown_(self) -> str:
@@ -163,7 +163,9 @@ class Plan:
 
 
 def plan(snapshot: Snapshot, intent: Intent) -> Plan:
-    """Plan what remains to be done. A change that cannot work is no error: its plan is blocked, and says why.
+    """Plan the steps that are still needed to carry out the intent.
+
+    A change that cannot work does not raise an error. Its plan is blocked, and the findings say why.
 
     >>> snapshot = Snapshot()
     >>> snapshot.insert({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1"}})

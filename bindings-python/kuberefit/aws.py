@@ -1,4 +1,7 @@
-"""Which subnets an AWS load balancer gets, and why it fails on them. Objects are dictionaries, as the API has them."""
+"""Predicts which subnets an AWS load balancer gets, and explains subnet failures.
+
+Objects are dictionaries with the field names of the Kubernetes API.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -28,7 +31,7 @@ def select(
     vpc: str | None = None,
     current_subnets: Sequence[str] | None = None,
 ) -> AwsSelection:
-    """Give the subnets that the controller chooses, and why. `outputs` are the JSON texts of the AWS CLI."""
+    """Return the subnets that the controller chooses, and why. `outputs` are JSON outputs of the AWS CLI."""
     settings = {
         "clusterName": cluster_name,
         "controllerVersion": controller_version,
@@ -39,7 +42,7 @@ def select(
 
 
 def read_log(text: str) -> list[AwsFailure]:
-    """Give each subnet failure in a controller's log once. The log may be pasted, with its lines wrapped.
+    """Return the distinct subnet failures in a controller's log. The log's lines may be wrapped.
 
     >>> read_log("Not enough IP space available in subnet-0a.")[0]["subnet"]
     'subnet-0a'
@@ -48,7 +51,7 @@ def read_log(text: str) -> list[AwsFailure]:
 
 
 def read_event(event: Mapping[str, Any]) -> AwsFailure | None:
-    """Give the subnet failure that an Event reports, if any.
+    """Return the subnet failure that an Event reports, if any.
 
     >>> read_event({"kind": "Event", "message": "Not enough IP space available in subnet-0a."})["kind"]
     'not-enough-ips'

@@ -1,4 +1,4 @@
-"""Address ranges. Each may be given as text or as an `ipaddress` network."""
+"""Functions on CIDR ranges. A range may be given as text or as an `ipaddress` network."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -9,7 +9,7 @@ __all__ = ["Address", "Range", "move_address", "next_free", "overlaps", "parse",
 
 
 def parse(text: Range) -> IPv4Network | IPv6Network:
-    """Read a range strictly: host bits, leading zeros and a missing prefix length are refused.
+    """Parse a range strictly. Host bits, leading zeros and a missing prefix length are refused.
 
     >>> parse(" FD01:0::/64")
     IPv6Network('fd01::/64')
@@ -37,7 +37,7 @@ def next_free(like: Range, taken: Iterable[Range]) -> IPv4Network | IPv6Network 
 
 
 def move_address(address: Address, old: Range, new: Range) -> IPv4Address | IPv6Address:
-    """Give the address that has the same offset in `new` as this one has in `old`.
+    """Return the address that has the same offset in `new` as `address` has in `old`.
 
     >>> move_address("10.152.183.10", "10.152.183.0/24", "10.96.0.0/20")
     IPv4Address('10.96.0.10')
@@ -46,7 +46,7 @@ def move_address(address: Address, old: Range, new: Range) -> IPv4Address | IPv6
 
 
 def rewrite(text: str, old: Range, new: Range) -> str:
-    """Replace each mention of the range `old` with `new`, and keep all else.
+    """Replace each mention of the range `old` with `new`, and keep the rest of the text.
 
     >>> rewrite("10.1.0.0/16,110.1.0.0/16", "10.1.0.0/16", "10.2.0.0/16")
     '10.2.0.0/16,110.1.0.0/16'

@@ -1,4 +1,7 @@
-"""What `kubeadm join` takes. Only the functions named `expose_...` return a secret; do not log what they give."""
+"""Commands, tokens and configuration for `kubeadm join`.
+
+Only the functions whose names start with `expose_` return secrets. Do not log their results.
+"""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -22,7 +25,7 @@ __all__ = [
 
 
 class Parts(TypedDict):
-    """What a worker's join command is made of."""
+    """The parts of a worker's join command."""
 
     endpoint: str
     token: str
@@ -30,7 +33,7 @@ class Parts(TypedDict):
 
 
 class Outline(TypedDict):
-    """A join command without its secrets. `text` is all of it, masked."""
+    """A join command without its secrets. `text` is the whole command, with the secrets masked."""
 
     endpoint: str | None
     tokenId: str | None
@@ -42,37 +45,37 @@ class Outline(TypedDict):
 
 
 def parse(command: str | Parts) -> Outline:
-    """Check a `kubeadm join` command as it was pasted, and give what may be logged of it."""
+    """Validate a pasted `kubeadm join` command, and return the parts that are safe to log."""
     return cast(Outline, transform("join.parse", command))
 
 
 def ca_hash(text: str) -> str:
-    """Give `sha256:HEX` for a PEM certificate, `cluster-info` or a kubeconfig. Several CA keys are an error."""
+    """Return `sha256:HEX` for a PEM certificate, `cluster-info` or a kubeconfig. It must have only one CA key."""
     return cast(str, transform("join.caHash", text))
 
 
 def ca_hashes(text: str) -> list[str]:
-    """Like `ca_hash`, for each key of a bundle."""
+    """Like `ca_hash`, but return a hash for each key in a bundle."""
     return cast(list[str], transform("join.caHashes", text))
 
 
 def expose_command(command: str | Parts) -> str:
-    """Give the command on one line, with its secrets, quoted for a POSIX shell."""
+    """Return the command on one line, with its secrets, quoted for a POSIX shell."""
     return cast(str, transform("join.exposeCommand", command))
 
 
 def expose_token(command: str | Parts) -> str | None:
-    """Give the command's whole token, if it has one."""
+    """Return the command's whole token, if it has one."""
     return cast(str | None, transform("join.exposeToken", command))
 
 
 def expose_new_token() -> str:
-    """Give a random token. A cluster accepts it once its Secret is there."""
+    """Return a random token. A cluster accepts it once its Secret exists."""
     return cast(str, transform("join.exposeNewToken", list(secrets.token_bytes(32))))
 
 
 def expose_secret(token: str, expiration: str, description: str = "") -> dict[str, Any]:
-    """Give the Secret that makes a cluster accept a token until an RFC 3339 time."""
+    """Return the Secret that makes a cluster accept a token until an RFC 3339 time."""
     return cast(dict[str, Any], transform("join.exposeSecret", token, expiration, description))
 
 
@@ -86,7 +89,7 @@ def expose_configuration(
     kubelet_args: Mapping[str, str] | Sequence[tuple[str, str]] = (),
     ignore_preflight_errors: Sequence[str] | None = None,
 ) -> str:
-    """Give the command as a JoinConfiguration for kubeadm 1.`minor`. An option replaces the command's own flag."""
+    """Return the command as a JoinConfiguration for kubeadm 1.`minor`. An option overrides the command's own flag."""
     options = {
         "nodeName": node_name,
         "criSocket": cri_socket,

@@ -1,4 +1,4 @@
-"""Taints and tolerations, by Kubernetes' rules. Both are dictionaries, as the API has them."""
+"""Functions on taints and tolerations. Both are dictionaries with the field names of the Kubernetes API."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -10,7 +10,7 @@ __all__ = ["edit", "edit_tolerations", "parse", "parse_toleration", "tolerates",
 
 
 def parse(text: str) -> Taint:
-    """Read `key=value:Effect` or `key:Effect`.
+    """Parse `key=value:Effect` or `key:Effect`.
 
     >>> parse("gpu=on:NoSchedule")
     {'key': 'gpu', 'value': 'on', 'effect': 'NoSchedule'}
@@ -19,7 +19,7 @@ def parse(text: str) -> Taint:
 
 
 def parse_toleration(text: str) -> Toleration:
-    """Read `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+    """Parse `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
 
     >>> parse_toleration("gpu")
     {'key': 'gpu', 'operator': 'Exists'}
@@ -53,7 +53,7 @@ def tolerates(tolerations: Sequence[Toleration], taint: Taint) -> bool:
 
 
 def edit(taints: Sequence[Taint], edits: Sequence[str]) -> list[Taint]:
-    """Give a node's taints after `kubectl taint --overwrite` with these arguments.
+    """Return a node's taints after `kubectl taint --overwrite` with these arguments.
 
     >>> edit([{"key": "old", "effect": "NoSchedule"}], ["old-", "gpu:NoExecute"])
     [{'key': 'gpu', 'effect': 'NoExecute'}]
@@ -64,7 +64,7 @@ def edit(taints: Sequence[Taint], edits: Sequence[str]) -> list[Taint]:
 def edit_tolerations(
     tolerations: Sequence[Toleration], *, add: Sequence[str] = (), remove: Sequence[str] = ()
 ) -> list[Toleration]:
-    """Give a pod's tolerations with some added and some removed. One that is already covered is not added.
+    """Return a pod's tolerations with some added and some removed. It adds none that an existing one covers.
 
     >>> edit_tolerations([], add=["gpu"])
     [{'key': 'gpu', 'operator': 'Exists'}]

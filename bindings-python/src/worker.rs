@@ -115,7 +115,9 @@ fn wait_for_outcome<T>(
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
-                return Err(PyRuntimeError::new_err("kuberefit's thread has died"));
+                return Err(PyRuntimeError::new_err(
+                    "kuberefit's worker thread ended unexpectedly",
+                ));
             }
         }
         if let Err(exception) = run_python_handlers(callback, event) {

@@ -167,7 +167,7 @@ impl<'a> Work<'a> {
     /// Announces the next check, or fails if the caller has asked the run to stop.
     fn begin(&mut self, what: &str) -> Result<(), Error> {
         if self.caller.wants_stop() {
-            let message = "stopped during the checks; run again to go on";
+            let message = "stopped during the checks; run again to continue";
             return Err(Error::new("stopped", message));
         }
         self.caller.tell(&core::checking(what));
@@ -180,12 +180,12 @@ impl<'a> Work<'a> {
         let acquired = self.session.acquire_with_retries().await;
         acquired.map_err(Fault::into_error)?;
 
-        self.begin("rights")?;
+        self.begin("RBAC permissions")?;
         let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
         rights.extend(Lease::rights());
         check_rights(&self.session.connections, rights).await?;
 
-        self.begin("that the plan still fits")?;
+        self.begin("that the plan is still up to date")?;
         let fresh = self.session.connections.capture(self.plan.intent()).await?;
         self.session.hosts.machines = Machine::all(&fresh)?;
         let nodes = self.nodes_to_change();
@@ -267,7 +267,7 @@ async fn verify_hosts(hosts: &Hosts, nodes: Vec<String>) -> Vec<Result<(), Fault
     stream::iter(nodes)
         .map(|node| async move {
             with_retries(|| hosts.shell(&node)).await?;
-            Ok(())
+            Ok::<(), Fault>(())
         })
         .buffered(host::MAX_CONCURRENT_HOSTS)
         .collect()

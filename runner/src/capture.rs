@@ -101,7 +101,7 @@ impl<'c> Capture<'c> {
                     reads.push(Read::Output { name, command });
                 }
                 unknown => {
-                    let reason = "this version cannot collect it";
+                    let reason = "this version of kuberefit cannot capture it";
                     self.builder.failed(unknown.command(), reason);
                 }
             }

@@ -55,7 +55,8 @@ impl Connections {
             Plane::Management => self.management_api.as_ref().ok_or_else(|| {
                 Error::new(
                     "no-target",
-                    "the targets do not say how to reach the management plane; add `management`",
+                    "the targets do not say how to reach the management plane; \
+                     add `management` to them",
                 )
             }),
         }

@@ -32,7 +32,8 @@ pub(crate) fn check_size(size: u64, limit: u64) -> io::Result<()> {
         return Ok(());
     }
     let limit_mib = limit >> 20;
-    let message = format!("this may have at most {limit_mib} MiB; check that it is the right file");
+    let message =
+        format!("the file is over the limit of {limit_mib} MiB; check that it is the right file");
     Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
 }
 

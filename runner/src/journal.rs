@@ -67,7 +67,10 @@ impl JournalFile {
         };
         if complete_length == 0 {
             if if_empty == IfEmpty::Fail {
-                let message = format!("{path:?} has no record of this plan to roll back");
+                let message = format!(
+                    "the journal {path:?} is empty, so there is nothing to roll back; \
+                     check that it is the right file"
+                );
                 return Err(Error::new("journal-mismatch", message));
             }
             // The header holds the journal's id, which must be on disk before a Lease names it.
@@ -130,7 +133,8 @@ fn lock_and_read(path: &Path, if_empty: IfEmpty) -> Result<(File, Vec<u8>), Erro
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {
-            let message = format!("another run is using the journal {path:?}; let it end first");
+            let message =
+                format!("another run is using the journal {path:?}; wait for it to finish");
             return Err(Error::new("busy", message));
         }
         Err(TryLockError::Error(error)) => return Err(io_error(path)(error)),

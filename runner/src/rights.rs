@@ -37,7 +37,7 @@ pub(crate) async fn check_rights(
         missing.push(format!("and {unlisted} more"));
     }
     let missing = missing.join(", ");
-    let message = format!("the plan or its rollback needs rights that this user lacks: {missing}");
+    let message = format!("the plan or its rollback needs permissions that you lack: {missing}");
     Err(Error::new("forbidden", message))
 }
 

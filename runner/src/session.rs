@@ -64,7 +64,7 @@ impl Session {
         }
     }
 
-    /// Verifies the cluster's identity if that has not been done yet, and takes or renews the Lease.
+    /// Verifies the cluster's identity on the first call, and takes or renews the Lease.
     ///
     /// This comes before any other use of the API server, even if the server first answers late in
     /// the run.

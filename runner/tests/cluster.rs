@@ -67,7 +67,7 @@ async fn a_kubeconfig_that_cannot_be_used_is_named_and_its_secrets_are_not() {
         (
             "kubeconfig: config",
             kubeconfig(plugin),
-            "credentials could not be had",
+            "getting its credentials failed",
         ),
     ] {
         let error = load(&TempDir::new().unwrap(), targets, &config)

@@ -66,7 +66,7 @@ impl Api {
         }
     }
 
-    /// Returns the time by the server's clock, or by the local clock if the server does not send it.
+    /// Returns the server's time, or the local time if the server does not send its own.
     pub(crate) async fn server_time(&self) -> Result<Timestamp, Fault> {
         Ok(self.get_readyz().await?.server_time())
     }
@@ -134,7 +134,7 @@ impl Api {
         let outcome = match timeout(REQUEST_TIMEOUT, self.round_trip(request)).await {
             Ok(outcome) => outcome.map_err(|error| connection_fault(&error)),
             Err(_) => Err(Fault::transient(format!(
-                "the API server gave no answer in {} s",
+                "the API server did not answer within {} s",
                 REQUEST_TIMEOUT.as_secs()
             ))),
         };
@@ -166,5 +166,5 @@ fn connection_fault(error: &kube::Error) -> Fault {
         let message = format!("the kubeconfig cannot be used: {cause}");
         return Error::new("kubeconfig-invalid", message).into();
     }
-    Fault::transient(format!("the API server is out of reach: {cause}"))
+    Fault::transient(format!("the API server is unreachable: {cause}"))
 }

@@ -31,7 +31,10 @@ pub(crate) async fn connect(
     // not lead to another cluster.
     let mut config = if paths.is_empty() && context.is_none() {
         Config::incluster().map_err(|_| {
-            invalid("there is no kubeconfig, and this is not a pod; name one in the targets")
+            invalid(
+                "no kubeconfig was found, and this program is not running in a pod; \
+                 set `kubeconfig` in the targets",
+            )
         })?
     } else {
         read_config(paths, context)
@@ -90,7 +93,8 @@ fn kubeconfig_error(display_name: &str, error: &KubeconfigError) -> Error {
     match error {
         // The parser's message quotes the lines around the mistake, which may hold a token.
         KubeconfigError::Parse(_) => invalid(format!(
-            "{display_name} is not a valid kubeconfig; `kubectl config view` says where"
+            "{display_name} is not a valid kubeconfig; \
+             run `kubectl config view` to find the mistake"
         )),
         _ => invalid(format!("{display_name} cannot be used: {error}")),
     }

@@ -69,7 +69,7 @@ impl Discovery {
         if self.is_complete {
             return Ok(None);
         }
-        let message = "the API server is not ready, and may yet come to serve them";
+        let message = "the API server is not ready, and may not have loaded this resource yet";
         Err(Error::new("unreachable", message).into())
     }
 

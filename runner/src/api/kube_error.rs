@@ -15,14 +15,14 @@ pub(super) fn is_about_credentials(error: &kube::Error) -> bool {
 /// proxy's URL with its password.
 pub(super) fn describe(error: &kube::Error) -> String {
     if is_about_credentials(error) {
-        return "its credentials could not be had; see whether kubectl works with it".into();
+        return "getting its credentials failed; check whether kubectl works with it".into();
     }
     let is_about_proxy = matches!(
         error,
         kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }
     );
     if is_about_proxy {
-        return "its proxy has a protocol that is not supported".into();
+        return "its proxy uses an unsupported protocol".into();
     }
     let root_cause = causes(error).last();
     root_cause.map(ToString::to_string).unwrap_or_default()

@@ -95,8 +95,8 @@ impl Lease {
         let holder_journal = journal_id(holder);
         if self.was_taken() {
             let message = format!(
-                "a run of the journal {holder_journal} has taken the cluster over; \
-                 let it end, then resume"
+                "a run with the journal ID {holder_journal} has taken over the cluster's Lease; \
+                 wait for it to finish, then resume"
             );
             return Err(Error::new("lease-lost", message));
         }
@@ -116,9 +116,10 @@ impl Lease {
         }
         let age_seconds = age.as_secs().max(0);
         let message = format!(
-            "another run has this cluster: the journal {holder_journal}, last heard from \
-             {age_seconds} s ago. Let it end. If it was killed, resume it or roll it back, or give \
-             it up with `kubectl -n {NAMESPACE} delete lease {NAME}`"
+            "another run holds the cluster's Lease. Its journal ID is {holder_journal}, and it \
+             renewed the Lease {age_seconds} s ago. Wait for it to finish. If it was killed, \
+             resume it, roll it back, or abandon it with \
+             `kubectl -n {NAMESPACE} delete lease {NAME}`"
         );
         Err(Error::new("busy", message))
     }

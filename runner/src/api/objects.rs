@@ -99,7 +99,7 @@ impl Api {
     ) -> Result<Bytes, Fault> {
         let request = dry_run_request(at, manifest)?;
         let reply = self
-            .call(request, &format!("try {at} in a dry run"))
+            .call(request, &format!("create {at} in a dry run"))
             .await?;
         Ok(reply.body)
     }
@@ -111,7 +111,7 @@ impl Api {
         manifest: &Value,
     ) -> Result<(), Fault> {
         let request = dry_run_request(at, manifest)?;
-        let action = format!("make {at} again, as a dry run shows");
+        let action = format!("recreate {at}, according to a dry run");
         // The existing object still has the name, and its share of any quota.
         let is_due_to_existing_object =
             |reply: &Reply| reply.status == StatusCode::CONFLICT || reply.is_over_quota();
@@ -138,7 +138,9 @@ impl Api {
         let current: Value = self.get_reply(object).await?.json()?;
         let expected_version = &patch[0]["value"];
         if current["metadata"]["resourceVersion"] != *expected_version {
-            return Err(Fault::transient(format!("{object} has just been changed")));
+            return Err(Fault::transient(format!(
+                "{object} changed after it was read"
+            )));
         }
         let message = format!("cannot patch {object}: {}", reply.reason());
         Err(Error::new("api-refused", message).into())
@@ -204,7 +206,7 @@ impl Api {
         let has_no_reviews =
             |reply: &Reply| self.is_management_plane && matches!(reply.status.as_u16(), 403..=405);
         let reply = self
-            .call_accepting(request, "review rights", has_no_reviews)
+            .call_accepting(request, "check RBAC permissions", has_no_reviews)
             .await?;
         if has_no_reviews(&reply) {
             // There is no way to tell, so let the run try.

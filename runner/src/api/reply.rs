@@ -38,14 +38,14 @@ impl Reply {
         }
     }
 
-    /// Returns the time by the server's clock, or by the local clock if the server did not send it.
+    /// Returns the server's time, or the local time if the server did not send its own.
     pub(super) fn server_time(&self) -> Timestamp {
         self.date.unwrap_or_else(Timestamp::now)
     }
 
     pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_json::from_slice(&self.body).map_err(|_| {
-            let message = "the server's answer is not that of a Kubernetes API server";
+            let message = "the response does not look like it came from a Kubernetes API server";
             Error::new("api-refused", message).into()
         })
     }

@@ -193,7 +193,7 @@ async fn a_rejected_patch_is_final_only_if_the_object_is_unchanged_and_quotes_no
             "7",
             "api-refused: cannot patch pods shop/web: 422 patch: Invalid value:",
         ),
-        ("8", "again in 0ns: pods shop/web has just been changed"),
+        ("8", "again in 0ns: pods shop/web changed after it was read"),
     ] {
         let (api, _script) = scripted([
             ("PATCH", 422, refusal.clone()),
@@ -278,7 +278,8 @@ async fn a_lease_uses_the_servers_clock_and_is_lost_to_a_copy_of_its_journal() {
     ]);
     let mut lease = Lease::new("ours", "now");
     assert!(outcome(lease.take_or_renew(&api).await).starts_with(
-        "busy: another run has this cluster: the journal other, last heard from 600 s ago"
+        "busy: another run holds the cluster's Lease. Its journal ID is other, and it renewed \
+         the Lease 600 s ago"
     ));
     lease.take_or_renew(&api).await.unwrap();
     lease.take_or_renew(&api).await.unwrap();

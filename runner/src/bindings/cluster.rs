@@ -77,7 +77,7 @@ impl RunRequest {
             let timeout = Duration::try_from_secs_f64(seconds).map_err(|_| {
                 Failure::new(
                     "option-invalid",
-                    "the timeout is a number of seconds, from 0 up",
+                    "the timeout must be a number of seconds, and cannot be negative",
                 )
             })?;
             options = options.timeout(timeout);

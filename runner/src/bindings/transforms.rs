@@ -91,7 +91,8 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
         }
         "join.exposeConfiguration" => {
             let configuration = join_configuration(argument(0), argument(2))?;
-            let minor_version = deserialize_secret(argument(1), "a minor version such as 34")?;
+            let minor_version =
+                deserialize_secret(argument(1), "a Kubernetes minor version such as 34")?;
             json!(configuration.expose_yaml(minor_version)?)
         }
 
@@ -117,7 +118,7 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
         }
         "taint.editTolerations" => {
             let edits = TolerationEdits::deserialize(argument(1))
-                .map_err(|_| expected("`add` and `remove`, as lists,"))?;
+                .map_err(|_| expected("`add` and `remove` to be lists of strings"))?;
             let tolerations = as_list(argument(0), as_api_object)?;
             json!(taint::edit_tolerations(
                 &tolerations,
@@ -131,7 +132,7 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
 }
 
 fn expected(what: &str) -> Failure {
-    invalid_argument(format!("{what} is expected here"))
+    invalid_argument(format!("expected {what}"))
 }
 
 fn as_str(value: &Value) -> Outcome<&str> {
@@ -150,7 +151,7 @@ fn as_cidr(value: &Value) -> Outcome<IpNet> {
 fn as_address(value: &Value) -> Outcome<IpAddr> {
     let text = as_str(value)?.trim();
     text.parse()
-        .map_err(|_| expected("an address such as 10.1.0.7"))
+        .map_err(|_| expected("an IP address such as 10.1.0.7"))
 }
 
 /// Reads a list of outputs of the AWS CLI.
@@ -168,7 +169,7 @@ fn as_inventory(outputs: &Value) -> Outcome<Inventory> {
 /// as `toleration_seconds` written for `tolerationSeconds`.
 fn as_api_object<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
     let Some(given_fields) = value.as_object() else {
-        return Err(expected("an object as the API has it"));
+        return Err(expected("an object with the Kubernetes API's fields"));
     };
     let object: T = from_value(value.clone())?;
     let kept_fields = json!(object);
@@ -176,7 +177,7 @@ fn as_api_object<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
         let is_set = !given.is_null() && given != "";
         if is_set && kept_fields.get(key).is_none() {
             return Err(invalid_argument(format!(
-                "the API has no field {key:?} here"
+                "unknown field {key:?}; use the Kubernetes API's field names"
             )));
         }
     }
@@ -193,7 +194,7 @@ fn as_join_command(value: &Value) -> Outcome<Command> {
     if let Some(text) = value.as_str() {
         return Ok(text.parse()?);
     }
-    let expectation = "a join command, or its `endpoint`, `token` and `caHashes`,";
+    let expectation = "a join command, or its `endpoint`, `token` and `caHashes`";
     let parts: JoinParts = deserialize_secret(value, expectation)?;
     let token = parts.token.parse()?;
     Ok(Command::new(parts.endpoint, token, parts.ca_hashes)?)
@@ -214,8 +215,9 @@ fn without_secrets(command: &Command) -> Value {
 
 /// Converts a join command to a JoinConfiguration. An option overrides the command's own flag.
 fn join_configuration(command: &Value, options: &Value) -> Outcome<Configuration> {
-    let expectation = "a string for the node name and CRI socket, a list of taints, of kubelet \
-                       [name, value] pairs and of preflight checks, and no other option,";
+    let expectation = "only these options: the node name and the CRI socket as strings, a list \
+                       of taints, a list of kubelet [name, value] pairs, and a list of preflight \
+                       checks to ignore";
     let options: JoinOptions = deserialize_secret(options, expectation)?;
     let mut configuration = Configuration::try_from(&as_join_command(command)?)?;
     if let Some(node_name) = options.node_name {

@@ -112,7 +112,8 @@ fn check_stays_inside(path: &Path, real_folder: &Path) -> Result<(), Error> {
         return Ok(());
     }
     let message = format!(
-        "{path:?} is a link that leads out of the snapshot; copy what it points to instead"
+        "{path:?} is a link that leads out of the snapshot; \
+         replace it with a copy of its target"
     );
     Err(Error::new("snapshot-folder", message))
 }
@@ -122,7 +123,9 @@ fn check_total_size(total_size: u64, last_file: &Path) -> Result<(), Error> {
         return Ok(());
     }
     let limit_gib = Snapshot::MAX_BYTES >> 30;
-    let message =
-        format!("{last_file:?} takes the snapshot past {limit_gib} GiB; leave some kinds out");
+    let message = format!(
+        "with {last_file:?}, the snapshot is over the limit of {limit_gib} GiB; \
+         leave out some kinds of object"
+    );
     Err(Error::new("too-large", message))
 }

@@ -91,7 +91,7 @@ pub(crate) fn check_can_hold_capture(folder: &Path) -> Result<(), Error> {
         return Ok(());
     }
     let message = format!(
-        "{folder:?} holds more than aws/ and logs/, and is not an earlier capture; \
+        "{folder:?} holds files other than aws/ and logs/, and is not an earlier capture; \
          name a new folder"
     );
     Err(Error::new("snapshot-folder", message))

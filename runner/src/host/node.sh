@@ -20,7 +20,7 @@ exit_if_locked() {
     holder=$(readlink "$lock") || return 0
     holder_pid=${holder%%:*}
     [ "$holder" = "$(process_identity "$holder_pid")" ] || return 0
-    echo "a command of an earlier run is still going, as process $holder_pid" >&2
+    echo "a command from an earlier run is still running, as process $holder_pid" >&2
     exit 75
 }
 
@@ -64,7 +64,7 @@ read_file() {
         ancestor=$(dirname "$ancestor")
     done
     if [ -d "$ancestor" ] && [ ! -x "$ancestor" ]; then
-        echo "$ancestor cannot be searched" >&2
+        echo "permission to search the folder $ancestor is denied" >&2
         return 1
     fi
     return 64

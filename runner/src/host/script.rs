@@ -96,7 +96,7 @@ fn parse_call(output: Bytes, status_and_errors: &[u8]) -> CallResult {
         return Ok(output);
     }
     let message =
-        summarize_errors(errors).unwrap_or_else(|| format!("it ended with status {exit_status}"));
+        summarize_errors(errors).unwrap_or_else(|| format!("it exited with status {exit_status}"));
     Err(CallFailure {
         exit_status,
         message,

@@ -112,7 +112,7 @@ impl Shell {
             return Ok(());
         };
         if failure.exit_status == EXIT_FILE_CHANGED {
-            let message = format!("{path} on {} has just been changed", self.node);
+            let message = format!("{path} on {} changed after it was read", self.node);
             return Err(Fault::transient(message));
         }
         let action = format!("write {path}");
@@ -155,7 +155,7 @@ impl Shell {
     /// Runs the calls over one connection, and returns one result for each.
     async fn run_calls(&self, mode: Mode, calls: &[Call<'_>]) -> Result<Vec<CallResult>, Fault> {
         let script = Script::new(mode, &self.lock_path, calls)
-            .map_err(|_| self.error("name a file", "it has a NUL"))?;
+            .map_err(|_| self.error("run a script", "a path or argument contains a NUL byte"))?;
         let time_limit = match mode {
             Mode::Read => READ_TIMEOUT,
             Mode::Change => CHANGE_TIMEOUT,
@@ -190,7 +190,7 @@ impl Shell {
                 return Err(Error::new("unreachable", message).into());
             }
             Err(_) => {
-                let reason = format!("nothing came back in {} s", time_limit.as_secs());
+                let reason = format!("timed out after {} s", time_limit.as_secs());
                 return Err(self.connection_lost(&reason));
             }
         };

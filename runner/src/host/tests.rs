@@ -147,7 +147,8 @@ async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_i
     );
 
     assert!(
-        failure(shell.replace_file(&link, OLD, b"newer").await).ends_with("has just been changed")
+        failure(shell.replace_file(&link, OLD, b"newer").await)
+            .ends_with("changed after it was read")
     );
     assert_eq!(
         (
@@ -208,7 +209,7 @@ async fn a_command_that_outlives_its_run_blocks_the_next_run_until_it_ends() {
     fs::write(go_on, "").unwrap();
     assert!(
         held.iter()
-            .all(|why| why.starts_with("transient") && why.contains("earlier run is still going"))
+            .all(|why| why.starts_with("transient") && why.contains("earlier run is still running"))
     );
     while shell.read(&[]).await.is_err() {
         pause().await;
@@ -219,7 +220,7 @@ async fn a_command_that_outlives_its_run_blocks_the_next_run_until_it_ends() {
     symlink(format!("{}:1", std::process::id()), &shell.lock_path).unwrap();
     assert_eq!(
         failure(shell.run(&words(&["false"]), "").await),
-        "cannot run `false` on n: it ended with status 1"
+        "cannot run `false` on n: it exited with status 1"
     );
 }
 
@@ -249,10 +250,12 @@ async fn creating_and_removing_a_file_never_destroys_other_content() {
     let (shell, folder) = host(&[]);
     let file = path_in(&folder, "new/patches/-a $(b).yaml");
     shell.create_file(&file, b"old").await.unwrap();
-    assert!(failure(shell.create_file(&file, b"other").await).ends_with("has just been changed"));
+    assert!(
+        failure(shell.create_file(&file, b"other").await).ends_with("changed after it was read")
+    );
     assert!(
         failure(shell.remove_file(&file, &OLD.replace('c', "d")).await)
-            .ends_with("has just been changed")
+            .ends_with("changed after it was read")
     );
     assert_eq!(
         (

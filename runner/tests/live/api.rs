@@ -174,7 +174,7 @@ fn a_second_run_is_refused_while_the_first_has_the_cluster() {
     let (outcome, _) = apply_with(&first, &first.plan().1, move || {
         other
             .apply("")
-            .fails(&["another run has this cluster", "delete lease kuberefit"]);
+            .fails(&["holds the cluster's Lease", "delete lease kuberefit"]);
         let same = format!("targets.yaml {} {}", plan.display(), journal.display());
         other
             .example("apply", &same)
@@ -207,7 +207,7 @@ fn a_lease_that_has_run_out_is_taken_over() {
     };
     lease(800);
     job.apply("")
-        .fails(&["the journal killed, last heard from"]);
+        .fails(&["journal ID is killed, and it renewed"]);
     lease(901);
     job.apply("").ok();
     assert!(!kubectl("-n kube-system get leases -o name").contains("kuberefit"));
@@ -256,7 +256,7 @@ fn a_forbidden_list_is_unknown_and_missing_rights_stop_a_run_before_it_changes_a
         &job.example("plan", "snapshot intent.yaml --json").ok(),
     );
     job.apply("")
-        .fails(&["rights that this user lacks: patch nodes w1"]);
+        .fails(&["permissions that you lack: patch nodes w1"]);
     assert!(taints("w1").is_empty());
 }
 

@@ -148,7 +148,7 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     let finished = job.apply("");
     assert!(
         !finished.errors.contains("Edit /var")
-            && finished.errors.contains("the API server is out of reach")
+            && finished.errors.contains("the API server is unreachable")
     );
     assert!(
         ![
