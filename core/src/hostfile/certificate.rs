@@ -14,7 +14,7 @@ pub(crate) fn names(file: &[u8]) -> Result<Vec<String>> {
     let damaged = || {
         Error::new(
             "ca-invalid",
-            "this is no PEM certificate, or a damaged one; collect it again",
+            "this is not a PEM certificate, or it is damaged; collect it again",
         )
     };
     let blocks = pem::parse_many(file).map_err(|_| damaged())?;

@@ -28,8 +28,9 @@ pub(crate) fn lists(text: &str, variable: &str) -> Result<Vec<Vec<Range<usize>>>
                 continue;
             };
             let Some(value) = leading_value(rest) else {
-                let message =
-                    format!("a quote in {variable} is never closed; close it, on the node too");
+                let message = format!(
+                    "a quote in {variable} is never closed; close it, both here and on the node"
+                );
                 return Err(Error::new("env-syntax", message).on_line(line.number));
             };
             last_value_end = text::span_of(text, value).end;

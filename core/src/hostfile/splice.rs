@@ -24,7 +24,7 @@ type Change = (Range<usize>, String);
     deny_unknown_fields
 )]
 pub(crate) enum Setting {
-    /// Each use of a flag. With `commented_out`, also each line that is only that flag in a comment.
+    /// Each use of a flag. With `commented_out`, also each comment line that is only that flag.
     Flag { name: String, commented_out: bool },
     /// The words that the edit names, wherever they are in a flag file's comments.
     CommentWord,
@@ -155,8 +155,8 @@ impl TextEdit {
         if edit.turns_into(text, &edited)? && edit.reversed().turns_into(&edited, text)? {
             return Ok(Some(edit));
         }
-        let message = "this setting is written so that an edit could not be taken back exactly; \
-                       tidy it, on the node too";
+        let message = "this setting is written in a way that a rollback could not restore \
+                       exactly; simplify it, both here and on the node";
         Err(Error::new("setting-unclear", message).on_line(edit.splices[0].line))
     }
 

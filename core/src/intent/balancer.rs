@@ -24,24 +24,27 @@ use crate::snapshot::views::SERVICE;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SetLoadBalancerSubnets {
-    /// `NAMESPACE/NAME`.
+    /// The Service, as `NAMESPACE/NAME`.
     pub service: String,
-    /// Ids or `Name` tags. With none, they are chosen.
+    /// The subnets, by id or `Name` tag. If you give none, the plan chooses them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subnets: Vec<String>,
-    /// Groups in place of the one that the controller manages. They have no bearing on subnets.
+    /// Security groups to use instead of the one that the controller manages. They do not affect
+    /// the choice of subnets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub security_groups: Vec<String>,
-    /// The name in the subnets' tags `kubernetes.io/cluster/NAME`, if they have several.
+    /// The cluster's name in the subnets' `kubernetes.io/cluster/NAME` tags. Give it if the tags
+    /// name several clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_name: Option<String>,
-    /// The controller's version, in place of the one that the cluster shows.
+    /// The load balancer controller's version, to use instead of the one that the cluster shows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_version: Option<String>,
-    /// Where the Service's chart takes its annotations, such as `service.annotations`.
+    /// The path in the Helm chart's values that holds the Service's annotations, such as
+    /// `service.annotations`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values_path: Option<String>,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }
@@ -66,13 +69,13 @@ fn ids_or_names(fields: &Fields<'_>, key: &str, id_prefix: &str) -> Result<Vec<S
 
 fn problem_with(item: &str, earlier_items: &[String], id_prefix: &str) -> Option<&'static str> {
     if earlier_items.iter().any(|earlier| earlier == item) {
-        Some("comes twice; keep one")
+        Some("is listed twice; remove one")
     } else if item.starts_with(id_prefix) && item.contains(char::is_whitespace) {
         Some("needs commas between its ids")
     } else if item.contains(char::is_control) {
         Some("has a control character in it")
     } else if earlier_items.len() == 100 {
-        Some("is past the 100 that a list may have")
+        Some("is over the limit of 100 entries")
     } else {
         None
     }
@@ -96,7 +99,7 @@ fn service_name(fields: &Fields<'_>) -> Result<String> {
 }
 
 impl SetLoadBalancerSubnets {
-    /// Have subnets chosen for the Service `NAMESPACE/NAME`.
+    /// Let the plan choose subnets for the Service `NAMESPACE/NAME`.
     pub fn of(service: impl Into<String>) -> Self {
         Self {
             service: service.into(),
@@ -124,7 +127,7 @@ impl SetLoadBalancerSubnets {
         let version = fields.text("controllerVersion")?;
         if version.is_some_and(|typed| Version::parse(typed).is_none()) {
             return Err(fields.invalid(
-                "`controllerVersion` is a version, such as 2.13.0",
+                "`controllerVersion` must be a version, such as 2.13.0",
                 "controllerVersion",
             ));
         }

@@ -28,7 +28,7 @@ const CODES: Codes = Codes {
     unknown_field: "intent-unknown-field",
 };
 
-/// A change to plan. In YAML or JSON, `kind` says which.
+/// A change to plan. In YAML or JSON, the field `kind` says which change it is.
 ///
 /// # Example
 ///
@@ -47,19 +47,19 @@ const CODES: Codes = Codes {
 #[serde(tag = "kind")]
 #[non_exhaustive]
 pub enum Intent {
-    /// Move an address range.
+    /// Move the pods or the Services to another address range.
     ChangeCidr(ChangeCidr),
     /// Add taints to nodes, or remove them.
     EditTaints(EditTaints),
-    /// Keep a workload's pods to some nodes.
+    /// Run a workload's pods only on certain nodes.
     PinWorkload(PinWorkload),
     /// Add tolerations to a workload, or remove them.
     EditTolerations(EditTolerations),
-    /// Give a worker another name.
+    /// Rename a worker node.
     RenameNode(RenameNode),
-    /// Join a host as a worker.
+    /// Join a host to the cluster as a worker node.
     JoinNode(JoinNode),
-    /// Put an AWS load balancer in subnets that work.
+    /// Choose or set the subnets of an AWS load balancer.
     SetLoadBalancerSubnets(SetLoadBalancerSubnets),
 }
 
@@ -108,13 +108,15 @@ impl Intent {
     ///
     /// # Errors
     ///
-    /// A field is unknown, repeated or malformed, or the file holds no intent or several.
+    /// Fails if a field is unknown, repeated or malformed, or if the file does not hold exactly one
+    /// intent.
     pub fn from_slice(bytes: &[u8]) -> Result<Self> {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "an intent")?;
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
         let Some(document) = reader.next_document()? else {
-            let message = "there is no intent here; start one with `kind: ChangeCidr`";
+            let message =
+                "the file has no intent; start one with a line such as `kind: ChangeCidr`";
             return Err(Error::new("intent-invalid", message));
         };
         if let Some(second) = reader.next_document()? {
@@ -126,10 +128,10 @@ impl Intent {
         Self::read(&Fields::of(document.root(), CODES, expected)?)
     }
 
-    /// Validates an intent that was built in code, by the same rules as one that is read from a file.
+    /// Validates an intent that was built in code, by the same rules as one from a file.
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
         let json = text::as_yaml(intent)
-            .map_err(|error| Error::json("intent-invalid", &error, "mend it"))?;
+            .map_err(|error| Error::json("intent-invalid", &error, "correct the intent"))?;
         Self::from_slice(json.as_bytes()).map_err(Error::unplaced)
     }
 }

@@ -15,7 +15,7 @@ const MAX_NAME_LENGTH: usize = 253;
 /// A new name also becomes the value of the hostname label, and so may be no longer than one.
 const MAX_NEW_NAME_LENGTH: usize = 63;
 
-/// Give a worker another name, and keep all else.
+/// Rename a worker node, and keep everything else about it.
 ///
 /// ```
 /// use kuberefit::{Intent, RenameNode};
@@ -29,11 +29,11 @@ const MAX_NEW_NAME_LENGTH: usize = 63;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RenameNode {
-    /// The Node's name now.
+    /// The Node's current name.
     pub node: String,
-    /// Its name afterwards, which becomes the hostname too.
+    /// The Node's new name, which also becomes the hostname.
     pub new_name: String,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }
@@ -52,15 +52,16 @@ pub struct RenameNode {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct JoinNode {
-    /// The new Node's name, under which the targets have the host. It becomes the hostname too.
+    /// The new Node's name, which also becomes the hostname. The targets must say how to reach the
+    /// host under this name.
     pub name: String,
-    /// The new Node's labels, which may be roles.
+    /// The new Node's labels, which may include role labels.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// Each as `key=value:Effect` or `key:Effect`.
+    /// The new Node's taints, each written as `key=value:Effect` or `key:Effect`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<String>,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }
@@ -68,7 +69,10 @@ pub struct JoinNode {
 /// Reads a Node's name, and puts it in lower case as kubeadm does.
 fn node_name(fields: &Fields<'_>, key: &str, max_length: usize) -> Result<String> {
     let Some(typed) = fields.text(key)? else {
-        return Err(fields.invalid(format!("the intent lacks `{key}`, a Node's name"), key));
+        return Err(fields.invalid(
+            format!("the intent lacks `{key}`; set it to a Node's name"),
+            key,
+        ));
     };
     let name = typed.to_ascii_lowercase();
     if name.len() > max_length || !labels::is_domain(&name) {
@@ -138,7 +142,7 @@ impl RenameNode {
 }
 
 impl JoinNode {
-    /// Join the host that the targets have under this name.
+    /// Join the host that has this name in the targets.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),

@@ -21,11 +21,11 @@ use crate::fields::Fields;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ChangeCidr {
-    /// The pods' new range, at most one for each family.
+    /// The pods' new range, at most one for each IP family.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub pods: Vec<IpNet>,
-    /// The Services' new range, at most one for each family.
+    /// The Services' new range, at most one for each IP family.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub services: Vec<IpNet>,
@@ -33,11 +33,11 @@ pub struct ChangeCidr {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub avoid: Vec<IpNet>,
-    /// Old ranges that the cluster no longer shows.
+    /// Old ranges that no longer appear in the cluster's settings.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub previous: Vec<IpNet>,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }

@@ -26,8 +26,8 @@ pub(super) fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
     let path = typed.trim_start_matches('.');
     let is_key = |key: &str| !key.is_empty() && !key.contains(['[', ' ']);
     if !path.split('.').all(is_key) {
-        let message =
-            "`valuesPath` is keys with dots between, such as `controller`, or `.` for the top";
+        let message = "`valuesPath` must be keys with dots between them, such as `controller`, or \
+                       `.` for the top level";
         return Err(fields.invalid(message, "valuesPath"));
     }
     Ok(Some(path.to_owned()))

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::fields::Fields;
 use crate::taint::{Edit, MAX_ENTRIES};
 
-/// Add taints to nodes, or remove them. What is already so is left alone.
+/// Add taints to nodes, or remove them. A node that needs no change is left alone.
 ///
 /// ```
 /// use kuberefit::{EditTaints, Intent};
@@ -20,15 +20,16 @@ use crate::taint::{Edit, MAX_ENTRIES};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct EditTaints {
-    /// The Nodes' names. Give these or a selector.
+    /// The names of the Nodes. Give either `nodes` or `selector`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
-    /// The Nodes' labels, as `kubectl get -l` takes them.
+    /// A label selector for the Nodes, written as for `kubectl get -l`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// As `kubectl taint` takes them: `key=value:Effect` adds, `key:Effect-` and `key-` remove.
+    /// The edits, written as for `kubectl taint`. `key=value:Effect` adds a taint, and
+    /// `key:Effect-` or `key-` removes one.
     pub taints: Vec<String>,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }

@@ -10,7 +10,7 @@ use crate::snapshot::ObjectRef;
 use crate::snapshot::views::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::taint::TolerationEdits;
 
-/// Keep a workload's pods to some nodes, and let them tolerate those nodes' taints.
+/// Run a workload's pods only on certain nodes, and let them tolerate those nodes' taints.
 ///
 /// ```
 /// use kuberefit::{Intent, PinWorkload};
@@ -24,29 +24,34 @@ use crate::taint::TolerationEdits;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PinWorkload {
-    /// `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+    /// The workload as `NAMESPACE/KIND/NAME`. The kind is `deployment`, `statefulset` or
+    /// `daemonset`.
     pub workload: String,
-    /// The Nodes' role, such as `control-plane`. Give this or a selector.
+    /// The Nodes' role, such as `control-plane`. Give either `role` or `selector`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
-    /// The Nodes' labels, as `kubectl get -l` takes them.
+    /// A label selector for the Nodes, written as for `kubectl get -l`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// Also pin each pod as it is created, by a MutatingAdmissionPolicy, which no upgrade reverts.
+    /// Whether to also pin each pod as it is created. That is done by a MutatingAdmissionPolicy,
+    /// which no upgrade reverts.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub enforce: bool,
-    /// Where the workload's chart takes `nodeSelector` and `tolerations`, such as `controller`. The top is `.`.
+    /// The path in the Helm chart's values that holds `nodeSelector` and `tolerations`, such as
+    /// `controller`. Write `.` for the top level.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values_path: Option<String>,
-    /// What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+    /// The directory that you give kubeadm as `--patches`. The default is
+    /// `/etc/kubernetes/patches`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch_directory: Option<String>,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }
 
-/// Add tolerations to a workload's pods, or remove them. What is already so is left alone.
+/// Add tolerations to a workload's pods, or remove them. A workload that needs no change is left
+/// alone.
 ///
 /// ```
 /// use kuberefit::{EditTolerations, Intent};
@@ -60,26 +65,31 @@ pub struct PinWorkload {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct EditTolerations {
-    /// `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+    /// The workload as `NAMESPACE/KIND/NAME`. The kind is `deployment`, `statefulset` or
+    /// `daemonset`.
     pub workload: String,
-    /// Each as `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+    /// The tolerations to add, each written as `key=value:Effect`. Without `=value` a toleration
+    /// matches any value, and without `:Effect` it matches any effect.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub add: Vec<String>,
-    /// In the same form. `key` alone removes every toleration of that key.
+    /// The tolerations to remove, in the same form. A `key` alone removes every toleration that has
+    /// that key.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remove: Vec<String>,
-    /// Where the workload's chart takes `tolerations`, such as `controller`. The top is `.`.
+    /// The path in the Helm chart's values that holds `tolerations`, such as `controller`. Write
+    /// `.` for the top level.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values_path: Option<String>,
-    /// What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+    /// The directory that you give kubeadm as `--patches`. The default is
+    /// `/etc/kubernetes/patches`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch_directory: Option<String>,
-    /// The codes of the risks that are accepted.
+    /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept: Vec<String>,
 }
 
-/// The object that `NAMESPACE/KIND/NAME` names. The kind may be spelt in any way that kubectl takes.
+/// The object that `NAMESPACE/KIND/NAME` names. The kind may have any spelling that kubectl takes.
 pub(crate) fn workload_id(typed: &str) -> Result<ObjectRef> {
     parse_workload(&typed.to_ascii_lowercase()).ok_or_else(|| {
         let message = format!(
@@ -124,7 +134,7 @@ fn patch_directory(fields: &Fields<'_>) -> Result<Option<String>> {
     };
     let path = typed.trim_end_matches('/');
     if !is_plain_absolute_path(path) {
-        let message = "`patchDirectory` is an absolute path, such as /etc/kubernetes/patches";
+        let message = "`patchDirectory` must be an absolute path, such as /etc/kubernetes/patches";
         return Err(fields.invalid(message, "patchDirectory"));
     }
     Ok(Some(path.to_owned()))
@@ -177,7 +187,7 @@ impl PinWorkload {
         }
         if role.and_then(labels::value_flaw).is_some() {
             return Err(fields.invalid(
-                "a role is one word, as `kubectl get nodes` shows it, such as control-plane",
+                "`role` must be one word, as `kubectl get nodes` shows it, such as control-plane",
                 "role",
             ));
         }

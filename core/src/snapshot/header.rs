@@ -75,7 +75,7 @@ pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 fn invalid(cause: serde_yaml::Error) -> Error {
-    let message = format!("{cause}; mend the file, or remove it");
+    let message = format!("{cause}; correct the file, or remove it");
     let error = Error::new("snapshot-invalid", message);
     match cause.location() {
         Some(location) => error.on_line(location.line()),

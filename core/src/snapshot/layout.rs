@@ -92,7 +92,7 @@ pub(super) fn normalised(path: &str) -> Result<String> {
         .filter(|part| !matches!(*part, "" | "."))
         .collect();
     if path.starts_with(separator) || path.split(['/', '\\']).any(|part| part == "..") {
-        let message = "this path leaves the snapshot folder; give it relative to the folder";
+        let message = "this path leads out of the snapshot folder; make it relative to the folder";
         return Err(Error::new("snapshot-path", message).in_file(path));
     }
     Ok(parts.join("/"))

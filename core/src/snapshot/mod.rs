@@ -49,8 +49,8 @@ const LIST_START: &[u8] = br#"{"apiVersion":"v1","kind":"List","items":"#;
 
 /// A cluster's objects and its nodes' files at one moment.
 ///
-/// What a snapshot does not show is unknown, not empty: a recipe that needs it
-/// says so, with the command that collects it. Clones share their bytes.
+/// What a snapshot does not show is unknown, not empty. A plan that needs it says so, and gives the
+/// command that collects it. Cloning is cheap, because clones share their bytes.
 ///
 /// # Example
 ///
@@ -82,7 +82,8 @@ impl Snapshot {
     ///
     /// # Errors
     ///
-    /// A file of objects is broken or over a limit, or a path leaves the folder.
+    /// Fails if a file of objects cannot be parsed, a file is over its size limit, or a path leads
+    /// out of the folder.
     pub fn from_files<P: AsRef<str>, B: Into<Vec<u8>>>(
         files: impl IntoIterator<Item = (P, B)>,
     ) -> Result<Self> {
@@ -101,7 +102,7 @@ impl Snapshot {
                 return Err(Error::new("too-large", message).in_file(path));
             }
             if sorted.insert(path.clone(), (role, bytes)).is_some() {
-                let message = "this path is given twice; keep one";
+                let message = "two files have this path; pass only one of them";
                 return Err(Error::new("snapshot-path", message).in_file(path));
             }
         }
@@ -138,13 +139,15 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Adds an object, or a List or slice of them, in place of any of the same kind and name.
+    /// Adds an object, or a List or slice of objects. Each replaces any of the same kind and name.
     ///
-    /// A kind is then taken as known in full, also from an empty list of that kind, such as a `PodList`.
+    /// The snapshot then counts as having every object of that kind. To say that there are none,
+    /// add an empty list of the kind, such as a `PodList`.
     ///
     /// # Errors
     ///
-    /// It does not serialise to an object with `apiVersion`, `kind` and `metadata.name`.
+    /// Fails if the value does not serialise to objects with `apiVersion`, `kind` and
+    /// `metadata.name`.
     ///
     /// ```
     /// let mut snapshot = kuberefit::Snapshot::default();
@@ -155,7 +158,7 @@ impl Snapshot {
     /// ```
     pub fn insert(&mut self, object: &impl Serialize) -> Result<()> {
         let mut json = serde_json::to_vec(object)
-            .map_err(|error| Error::json("object-invalid", &error, "pass an object"))?;
+            .map_err(|error| Error::json("object-invalid", &error, "pass a Kubernetes object"))?;
         if json.starts_with(b"[") {
             json = [LIST_START, &json, b"}"].concat();
         }
@@ -177,7 +180,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// When a capture made the snapshot, in RFC 3339. One that was filled by hand does not say.
+    /// When the snapshot was captured, in RFC 3339. It is `None` for one that was filled by hand.
     pub fn captured_at(&self) -> Option<&str> {
         self.header.as_ref()?.captured_at.as_deref()
     }
@@ -188,8 +191,8 @@ impl Snapshot {
         gaps.map(|(what, why)| text::printable(&format!("{what}: {why}")))
     }
 
-    /// The snapshot as relative paths and contents, which [`from_files`](Self::from_files) reads back.
-    /// Objects come as one JSON List for each kind.
+    /// The snapshot as relative paths and contents, which [`from_files`](Self::from_files) reads
+    /// back. The objects are written as one JSON List for each kind.
     pub fn to_files(&self) -> impl Iterator<Item = (String, Cow<'_, [u8]>)> {
         let lists = self.objects.iter().map(|((plane, resource), objects)| {
             let path = format!("{}/{resource}.json", plane.folder());

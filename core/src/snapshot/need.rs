@@ -5,32 +5,32 @@ use super::reference::Kind;
 use crate::hostfile::firewall::Backend;
 use crate::text::{self, shell_word};
 
-/// Something that planning wants and the snapshot does not show.
+/// An input that a plan needs and the snapshot does not have.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Need {
     /// Every object of a kind, from all namespaces.
     #[non_exhaustive]
     Objects {
-        /// As `kubectl get` takes it, such as `daemonsets.apps`.
+        /// The resource's name for `kubectl get`, such as `daemonsets.apps`.
         resource: String,
     },
     /// Every object of a kind in one namespace of the management plane, such as Platform9's.
     #[non_exhaustive]
     Management {
-        /// As `kubectl get` takes it.
+        /// The resource's name for `kubectl get`.
         resource: String,
         /// The group and version.
         api_version: String,
         /// The namespace.
         namespace: String,
     },
-    /// Files of a node, where it has them.
+    /// Some files of a node. The node need not have all of them.
     #[non_exhaustive]
     Files {
         /// The Node's name.
         node: String,
-        /// Absolute paths.
+        /// The files' absolute paths on the node.
         paths: Vec<String>,
     },
     /// What a command prints on a node.
@@ -94,7 +94,7 @@ impl Need {
         }
     }
 
-    /// A shell command that collects it, when run in the snapshot folder.
+    /// A shell command that collects the input. Run it in the snapshot folder.
     pub fn command(&self) -> String {
         match self {
             Self::Objects { resource } => {

@@ -126,7 +126,8 @@ fn add_document(store: &mut Store<'_>, document: &RawObject, items: &[RawObject]
         if head.items.is_some() {
             // kubectl prints a List's kind after its items.
             let message = format!(
-                "these items are in no List, so the file may be cut short; {COLLECT_AGAIN}"
+                "this document has `items` but its kind is not a List, so the file may be cut \
+                 short; {COLLECT_AGAIN}"
             );
             return Err(Error::new("object-invalid", message).on_line(document.line));
         }

@@ -90,8 +90,9 @@ impl<'s> Store<'s> {
             name: head.metadata.name.unwrap_or_default(),
         };
         if !id.is_valid() {
-            let message =
-                format!("this has no valid apiVersion, kind and metadata.name; {COLLECT_AGAIN}");
+            let message = format!(
+                "this object lacks a valid apiVersion, kind or metadata.name; {COLLECT_AGAIN}"
+            );
             return Err(Error::new("object-invalid", message).on_line(raw.line));
         }
         let mut object = Object {

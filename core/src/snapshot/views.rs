@@ -80,7 +80,12 @@ views! {
     LeaseSpec { renew_time: String }
 
     Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
-    PodSpec { node_name: String, host_network: bool, volumes: Vec<Volume>, tolerations: Vec<Toleration> }
+    PodSpec {
+        node_name: String,
+        host_network: bool,
+        volumes: Vec<Volume>,
+        tolerations: Vec<Toleration>,
+    }
     Volume { empty_dir: Option<IgnoredAny>, ephemeral: Option<IgnoredAny> }
     PodStatus {
         phase: String,
@@ -124,7 +129,13 @@ views! {
     ServiceCidr { spec: ServiceCidrSpec }
     ServiceCidrSpec { cidrs: Vec<ipnet::IpNet> }
 
-    Event { r#type: String, reason: String, involved_object: Owner, last_timestamp: String, event_time: String }
+    Event {
+        r#type: String,
+        reason: String,
+        involved_object: Owner,
+        last_timestamp: String,
+        event_time: String,
+    }
 }
 
 impl Service {

@@ -102,7 +102,7 @@ fn the_jobs_send_each_kind_of_command_that_changes_a_host() {
     }
 }
 
-/// A known fault: only a resume revokes the token, so after a rollback it is valid until it expires.
+/// A known fault: only a resume revokes the token, so a rollback leaves it to expire.
 /// Once that is mended, remove `should_panic` here and the exemption in `check_rollback`.
 #[test]
 #[should_panic(expected = "the bootstrap token outlives the rollback")]

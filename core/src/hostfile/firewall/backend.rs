@@ -30,8 +30,8 @@ impl Backend {
         if header.contains("legacy") || version_marks_nft(header) {
             return Ok(Self::Legacy);
         }
-        let message = "this dump does not say which backend it shows; collect \
-                       `iptables-legacy-save` and `iptables-nft-save` instead, under those names";
+        let message = "this dump does not say which iptables backend it shows; save the output \
+                       of `iptables-legacy-save` and `iptables-nft-save` under those names instead";
         Err(Error::new("firewall-backend-unknown", message).on_line(1))
     }
 }
