@@ -52,7 +52,8 @@ impl ConfigSource {
         Ok(document.unwrap_or_default())
     }
 
-    /// The ranges that these fields name. A field holds a list with commas, or a `--flag=` with one.
+    /// The ranges that these fields name. A field holds a list with commas, or a `--flag=` with
+    /// one.
     pub(crate) fn ranges(
         &self,
         snapshot: &Snapshot,
@@ -91,7 +92,7 @@ impl ConfigSource {
 
     fn unclear(&self, field: &FieldPath, why: impl fmt::Display) -> Error {
         let message = format!(
-            "{}, {field}: {why}. Mend it in the cluster, and capture again",
+            "{}, {field}: {why}. Correct it in the cluster, and capture again",
             self.place()
         );
         Error::new("setting-unclear", message)

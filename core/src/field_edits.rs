@@ -244,7 +244,7 @@ fn text_at<'v>(string: &FieldPath, object: &'v Value) -> &'v str {
 fn no_place_for(field: &FieldPath) -> Error {
     Error::new(
         "manifest-no-field",
-        format!("there is no place for {field}: a value on the way is no mapping"),
+        format!("there is no place for {field}, because one of its parents is not a mapping"),
     )
 }
 

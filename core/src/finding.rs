@@ -245,7 +245,8 @@ impl Code {
 impl Finding {
     /// The blocker for a change that was interrupted where only its journal can finish it.
     pub(crate) fn journal_needed(message: String) -> Self {
-        let remedy = "Resume the plan that began this, with its journal: it alone has what the host and its Node had.";
+        let remedy = "Resume the plan that began this change, using its journal. Only that plan \
+            still has the settings of the host and its Node.";
         Self::new(Code::JournalNeeded, message, remedy)
     }
 

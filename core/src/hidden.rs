@@ -1,4 +1,5 @@
-//! What `kuberefit-runner` and the tests use. It is not part of the API, and may change in any release.
+//! What `kuberefit-runner` and the tests use. It is not part of the API, and may change in any
+//! release.
 
 #![allow(missing_docs)]
 

@@ -4,7 +4,8 @@ use crate::finding::{Code, Finding};
 use crate::snapshot::{Kind, Need, Presence, Snapshot, node_output};
 use crate::text::short_list;
 
-const HOW_TO_COLLECT: &str = "Run these in the snapshot folder, and plan again.";
+const HOW_TO_COLLECT: &str = "Run the commands below in the snapshot folder, or capture with \
+    targets that reach every node. Then plan again.";
 
 /// How much an input matters.
 #[derive(Clone, Copy)]
@@ -90,7 +91,7 @@ impl<'s> Inputs<'s> {
             return None;
         }
         let message = format!(
-            "There is no safe plan without {}.",
+            "No safe plan can be made, because the snapshot lacks {}.",
             short_list(self.required.iter().map(Need::name))
         );
         Some(
@@ -99,12 +100,14 @@ impl<'s> Inputs<'s> {
         )
     }
 
-    /// The same blocker, with the commands for the checks' inputs too. That saves a round of collecting.
+    /// The same blocker, with the commands for the checks' inputs too. That saves a round of
+    /// collecting.
     pub(crate) fn blocker_with_all_commands(&self) -> Option<Finding> {
         Some(self.blocker()?.with_commands_for(&self.for_checks))
     }
 
-    /// The risk, if a check lacks an input. `consequence` is a sentence that says what may be missed.
+    /// The risk, if a check lacks an input. `consequence` is a sentence that says what may be
+    /// missed.
     pub(crate) fn risk(&self, consequence: &str) -> Option<Finding> {
         if self.for_checks.is_empty() {
             return None;

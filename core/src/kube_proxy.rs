@@ -21,7 +21,8 @@ pub(crate) const INTERFACE_MODE: &str = "InterfaceNamePrefix";
 /// The minor version that introduced that mode.
 pub(crate) const FIRST_MINOR_WITH_INTERFACE_MODE: u32 = 24;
 
-pub(crate) const WHY_INTERFACE_MODE: &str = "Going by one range, kube-proxy would masquerade the other's pods, and a network policy would drop their calls.";
+pub(crate) const WHY_INTERFACE_MODE: &str = "With only one pod range, kube-proxy would \
+    masquerade the pods of the other, and a NetworkPolicy would drop their calls.";
 pub(crate) const WHY_RANGE_MODE: &str = "Every pod is in the new range now.";
 
 /// What kube-proxy would do to pods' calls while the pods are in two ranges.

@@ -229,7 +229,10 @@ impl<'a> Work<'a> {
                     }
                 }
                 Next::Recheck => {
-                    self.begin("that the plan still fits, before there is no way back")?;
+                    self.begin(
+                        "that the plan is still up to date, before the first step that \
+                        cannot be undone",
+                    )?;
                     let fresh = self.session.connections.capture(self.plan.intent()).await?;
                     core::recheck(self.plan, &fresh, self.settings, run.journal())?;
                 }

@@ -11,7 +11,8 @@ use crate::snapshot::{ObjectRef, Plane};
 pub(crate) struct Description {
     pub title: String,
     pub diff: Vec<DiffLine>,
-    /// The node under which the review may show a step that is about a node, but does not act on it.
+    /// The node under which the review may show a step that is about a node, but does not act on
+    /// it.
     pub about_node: Option<String>,
     /// The step's own line, for when the review shows many like steps as one.
     pub list_row: Option<String>,

@@ -129,7 +129,8 @@ impl Context<'_> {
             return Ok(());
         }
         let message = format!(
-            "step {} made its change, but something has already undone it; stop that first",
+            "step {} made its change, but something has already undone it; stop whatever reverts \
+             it, and run again",
             self.step_id
         );
         Err(Error::new("reverted", message))
@@ -144,7 +145,8 @@ pub(crate) fn conflict_error(step_id: &str, action: &Action, expected: &str, fou
         (None, None) => String::new(),
     };
     let message = format!(
-        "step {step_id} expects {expected}{place}, but finds {found}; put that back, plan again, or skip the step"
+        "step {step_id} expects {expected}{place}, but finds {found}; restore the expected \
+         value, plan again, or skip the step"
     );
     Error::new("conflict", message)
 }

@@ -28,7 +28,8 @@ pub(crate) trait ActionKind: Sync {
     /// Creates what carries the action out. `earlier` is what the journal says about the step.
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_>;
 
-    /// Whether the fields beyond the subject are safe to act on. A stored plan may have been edited.
+    /// Whether the fields beyond the subject are safe to act on. A stored plan may have been
+    /// edited.
     fn has_valid_fields(&self) -> bool {
         true
     }

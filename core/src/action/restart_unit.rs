@@ -112,7 +112,7 @@ impl Executor for Restarter<'_> {
                 return Ok(Decision::Done);
             }
             return Ok(Decision::Wait(format!(
-                "{unit} has started on {node}, and must stay up"
+                "{unit} has started on {node}; checking that it stays up"
             )));
         }
         self.uptime.reset();
@@ -121,7 +121,7 @@ impl Executor for Restarter<'_> {
         let earlier_restart_is_running = context.checkpoint().is_some() && is_in_transition;
         if context.state.has_changed_something() || earlier_restart_is_running {
             return Ok(Decision::Wait(format!(
-                "{unit} is {state} on {node}; its log there may say why"
+                "{unit} is {state} on {node}; if that lasts, read the unit's log there"
             )));
         }
 

@@ -44,7 +44,8 @@ pub(crate) trait Cni: Sync {
     /// Whether the snapshot has this network's DaemonSet.
     fn recognises(&self, snapshot: &Snapshot) -> bool;
 
-    /// Why a plan cannot move the ranges, if the network is installed in a way that is not supported.
+    /// Why a plan cannot move the ranges, if the network is installed in a way that is not
+    /// supported.
     fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<&'static str>>;
 
     /// How its pods get to a new range.

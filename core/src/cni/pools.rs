@@ -45,13 +45,15 @@ pub(crate) trait PoolMove {
     /// The pools that the plan leaves alone.
     fn kept_pools(&self) -> Vec<Claim>;
 
-    /// The addresses and blocks that the network holds apart from those of pods, such as its tunnels'.
+    /// The addresses and blocks that the network holds apart from those of pods, such as its
+    /// tunnels'.
     fn held_ranges(&self) -> Result<Vec<IpNet>>;
 
     /// Whether an old pool still gives out addresses.
     fn has_enabled_old_pool(&self) -> bool;
 
-    /// Checks that the pods can move. `is_range_usable` is false if a blocker already rules the range out.
+    /// Checks that the pods can move. `is_range_usable` is false if a blocker already rules the
+    /// range out.
     fn check(
         &self,
         request: &PoolRequest<'_>,

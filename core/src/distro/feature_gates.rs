@@ -13,7 +13,8 @@ pub(crate) const NO_DUAL_WRITE: &str = "DisableAllocatorDualWrite";
 /// A gate may name its component like this. An API server does not start if only some gates do.
 const COMPONENT_PREFIX: &str = "kube:";
 
-pub(super) const WHY_NO_DUAL_WRITE: &str = "Without this gate, the API server gives out no address once its range has changed. A rollback keeps it.";
+pub(super) const WHY_NO_DUAL_WRITE: &str = "Without this feature gate, the API server allocates \
+    no cluster IP once its range has changed. A rollback keeps the gate.";
 
 fn gate_name(entry: &str) -> &str {
     let name = entry.split('=').next().unwrap_or_default();

@@ -193,13 +193,14 @@ fn parse_range(value: &str, setting: &str, line: usize) -> Result<IpNet> {
         Ok(range) => Ok(range.trunc()),
         Err(error) => {
             let message =
-                format!("{setting}: {error}. Mend it on the node, and collect the file again");
+                format!("{setting}: {error}. Correct it on the node, and collect the file again");
             Err(Error::new(error.code(), message).on_line(line))
         }
     }
 }
 
-/// Changes a flag's value. It leaves one `--name=value` on a line of its own, where the last use was.
+/// Changes a flag's value. It leaves one `--name=value` on a line of its own, where the last use
+/// was.
 pub(super) fn flag_changes(
     text: &str,
     name: &str,
@@ -213,8 +214,9 @@ pub(super) fn flag_changes(
     let mut changes = TextChanges::new();
     for earlier in uses {
         if !text[earlier.span.end..last.span.start].contains('\n') {
-            let message =
-                format!("--{name} is given twice on this line; keep one, on the node too");
+            let message = format!(
+                "--{name} is given twice on this line; remove one, both here and on the node"
+            );
             return Err(Error::new("flag-repeated", message).on_line(last.line));
         }
         changes.push(match flags::whole_line(text, &earlier.span) {

@@ -19,7 +19,8 @@ pub(crate) trait PodRange: Sync {
     /// change only together with the Nodes. Otherwise they change before the first pod moves.
     fn assigns_pod_cidrs(&self) -> bool;
 
-    /// The comment on the FORWARD rules with which the distribution accepts pod traffic, if it has any.
+    /// The comment on the FORWARD rules with which the distribution accepts pod traffic, if it has
+    /// any.
     fn forward_rule_comment(&self) -> Option<&'static str>;
 
     /// The pod ranges in its settings.

@@ -41,7 +41,8 @@ impl<'a> RestartAndWait<'a> {
         }
     }
 
-    /// Pods cannot be ready on a drained node, or while they have no DNS. They are then not waited for.
+    /// Pods cannot be ready on a drained node, or while they have no DNS. They are then not waited
+    /// for.
     pub(crate) fn if_pods_can_be_ready(mut self, can_be_ready: bool) -> Self {
         self.waits_for_pods &= can_be_ready;
         self
@@ -61,7 +62,11 @@ impl<'a> RestartAndWait<'a> {
     ) -> Change {
         let mut change = Change::repeated_in_rollback(self.around(name_prefix, restarts), triggers);
         if self.waits_for_pods {
-            change.summary.disruption.push("Each kubelet's restart takes its pods out of their Services until their next readiness probe passes.".into());
+            change.summary.disruption.push(
+                "Each kubelet's restart takes its pods out of their \
+                Services until their next readiness probe passes."
+                    .into(),
+            );
         }
         change
     }
@@ -72,7 +77,8 @@ impl<'a> RestartAndWait<'a> {
         let name = |name: &str| format!("{name_prefix}{name}");
         let mut steps = Vec::new();
         if self.waits_for_pods {
-            let why = "Before 1.35, a kubelet that restarts takes its pods out of their Services for a while.";
+            let why = "Before Kubernetes 1.35, a kubelet that restarts takes its pods out of \
+                their Services for a while.";
             steps.push(Step::new(
                 &name("note-ready-pods"),
                 why,
@@ -86,7 +92,8 @@ impl<'a> RestartAndWait<'a> {
             until_ready(node),
         ));
         for proxy in &self.api_proxies {
-            let why = "A worker's proxy that has once failed to reach an API server does not try it again for up to a minute.";
+            let why = "Once a worker's proxy has failed to reach an API server, it does not try \
+                again for up to a minute.";
             steps.push(Step::new(
                 &name(&format!("reconnect-to-{node}")),
                 why,
@@ -94,7 +101,7 @@ impl<'a> RestartAndWait<'a> {
             ));
         }
         for proxy in &self.api_proxies {
-            let why = "Its kubelet must be heard from again.";
+            let why = "The worker's kubelet must reach the API server again.";
             steps.push(Step::new(
                 &name(&format!("wait-reconnected-to-{node}")),
                 why,

@@ -41,7 +41,11 @@ impl Access {
         let has_options =
             |host: &String| host.starts_with('-') || host.contains(char::is_whitespace);
         if ssh.as_ref().is_some_and(has_options) {
-            return Err(fields.invalid("`ssh` takes only a destination, such as user@host or ssh://user@host:2222; put options in ssh's configuration", "ssh"));
+            return Err(fields.invalid(
+                "`ssh` takes only a destination, such as user@host or \
+                ssh://user@host:2222; put options in ssh's configuration",
+                "ssh",
+            ));
         }
         if ssh.is_none() && ssh_config.is_some() {
             return Err(fields.invalid("`sshConfig` goes with `ssh`", "sshConfig"));

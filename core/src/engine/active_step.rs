@@ -128,7 +128,7 @@ impl<'p> ActiveStep<'p> {
         let seen = self
             .last_seen
             .as_deref()
-            .unwrap_or("more to do after each try");
+            .unwrap_or("each try left more to do");
         let mut message = format!(
             "step {} gave up after {} s. Last seen: {seen}",
             self.step.id,

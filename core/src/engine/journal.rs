@@ -13,7 +13,8 @@ use crate::format::{Format, Versioned};
 use crate::plan::{Plan, Step};
 use crate::text;
 
-/// How every journal starts. It tells a journal that was cut off in its first line from another file.
+/// How every journal starts. It tells a journal that was cut off in its first line from another
+/// file.
 const OPENING: &[u8] = br#"{"format":1,"journal":""#;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -114,7 +115,8 @@ impl Journal {
     }
 
     /// Reads a plan's journal. It also returns how many bytes the complete records take; whatever
-    /// follows them was cut off by a kill. If that is 0, the file must be written again from the start.
+    /// follows them was cut off by a kill. If that is 0, the file must be written again from the
+    /// start.
     pub fn read(plan: &Plan, bytes: &[u8], new_id: String) -> Result<(Self, usize)> {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "a journal")?;
         let plan_digest = digest(plan);
@@ -303,7 +305,7 @@ fn invalid_json(error: &serde_json::Error) -> Error {
 
 fn invalid_line(cause: &str) -> Error {
     let message = format!(
-        "this is not a record of a journal: {cause}; name the right file, or mend the line"
+        "this is not a record of a journal: {cause}; name the right file, or correct the line"
     );
     Error::new("journal-invalid", message)
 }

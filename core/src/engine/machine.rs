@@ -104,7 +104,8 @@ impl Machine {
         }
         if trimmed_text(seen, &node_output(node, USER_ID_OUTPUT)).as_deref() != Some("0") {
             let message = format!(
-                "commands on {node} do not run as root; add `sudo: true` to its entry in the targets"
+                "commands on {node} do not run as root; add `sudo: true` to its entry in the \
+                 targets"
             );
             return Err(Error::new("not-root", message));
         }
@@ -130,7 +131,7 @@ impl Machine {
         }
         if !can_compare_ids && self.address.is_none() {
             return Ok(Some(
-                "the Node has neither an address nor a machine id to know it by".into(),
+                "the Node has neither an address nor a machineID by which to recognise it".into(),
             ));
         }
         Ok(None)

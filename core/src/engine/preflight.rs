@@ -29,14 +29,15 @@ pub fn admit(plan: &Plan) -> Result<&str> {
     let Some(cluster) = plan.cluster() else {
         return Err(Error::new(
             "wrong-cluster",
-            "the plan's snapshot lacked kube-system, so it names no cluster; plan from a capture",
+            "the plan does not say which cluster it is for, because its snapshot lacked the \
+             namespace kube-system; plan from a capture",
         ));
     };
     if let Some(step) = plan.every_step().find(|step| !step.action.is_supported()) {
         return Err(Error::new(
             "plan-invalid",
             format!(
-                "this version cannot take step {}; upgrade kuberefit",
+                "this version cannot run the step {}; upgrade kuberefit",
                 step.id
             ),
         ));
@@ -44,7 +45,8 @@ pub fn admit(plan: &Plan) -> Result<&str> {
     let open_risks: BTreeSet<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
     if !open_risks.is_empty() && !plan.is_empty() {
         let message = format!(
-            "the intent does not accept {}; clear each or list it under `accept`, and plan again",
+            "the intent does not accept {}; remove the cause of each risk or list its code under \
+             `accept`, and plan again",
             listed(open_risks)
         );
         return Err(Error::new("risk-open", message));

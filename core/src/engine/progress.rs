@@ -77,7 +77,7 @@ impl fmt::Display for Event {
             } => format!("{}/{total} {title} [{step}]", done + 1),
             Self::Waiting { seen, .. } => format!("Waiting: {seen}"),
             Self::Finished { step, acted: true } => format!("Done: {step}"),
-            Self::Finished { step, acted: false } => format!("Already so: {step}"),
+            Self::Finished { step, acted: false } => format!("Skipped (already done): {step}"),
             Self::Skipped { step } => format!("Skipped: {step}"),
         };
         formatter.write_str(&text::printable(&line))

@@ -179,7 +179,8 @@ impl<'p> Run<'p> {
     pub fn handle(&mut self, step_id: &str, reply: Reply, now: Duration) -> Result<()> {
         let Some(mut active) = self.active.take_if(|active| active.step.id == step_id) else {
             let message = format!(
-                "the runner replied for the step {step_id}, which is not running; please report this"
+                "the runner replied for the step {step_id}, which is not running; please report \
+                 this"
             );
             return Err(Error::new("internal", message));
         };

@@ -80,13 +80,14 @@ impl Targets {
     ///
     /// # Errors
     ///
-    /// A field is unknown, repeated or malformed, or the file is empty. An empty file is more likely a
-    /// mistake than a wish for the defaults, which is written `{}`.
+    /// A field is unknown, repeated or malformed, or the file is empty. An empty file is more
+    /// likely a mistake than a wish for the defaults, which is written `{}`.
     pub fn from_slice(bytes: &[u8]) -> Result<Self> {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "a targets file")?;
         let text = text::decode(bytes)?;
         let mut reader = Reader::new(&text);
-        let expected = "the targets are one mapping, with fields such as `kubeconfig` and `nodes`; `{}` is the least";
+        let expected = "the targets are one mapping, with fields such as `kubeconfig` and \
+            `nodes`; for all defaults, write `{}`";
         let document = reader
             .next_document()?
             .ok_or_else(|| Error::new(CODES.invalid, expected))?;
@@ -117,7 +118,8 @@ fn read_nodes(nodes: Node<'_>) -> Result<BTreeMap<String, Access>> {
     for (key, value) in nodes.pairs().into_iter().flatten() {
         let name = key.text().unwrap_or_default().trim().to_ascii_lowercase();
         if !is_node_name_or_wildcard(&name) || by_name.contains_key(&name) {
-            let message = "each key of `nodes` is one Node's name, or \"*\" for all the others, and is given once";
+            let message = "each key of `nodes` is one Node's name, or \"*\" for all the others, \
+                and is given once";
             return Err(Error::new(CODES.invalid, message).on_line(key.line()));
         }
         by_name.insert(name, Access::read(value, CODES)?);

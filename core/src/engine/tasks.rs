@@ -69,7 +69,8 @@ pub(crate) fn tasks<'p>(
             .collect());
     }
     if journal.is_rolling_back() {
-        let message = "this journal's plan is being rolled back, or has been; finish that, then plan again and use a new journal";
+        let message = "a rollback of this journal's plan has begun; finish the rollback, then \
+            plan again and use a new journal";
         return Err(Error::new("journal-rolled-back", message));
     }
     let mut tasks = Vec::new();

@@ -1,4 +1,5 @@
-//! One job for each kind of intent. A job reads a snapshot, and writes findings and steps into a draft.
+//! One job for each kind of intent. A job reads a snapshot, and writes findings and steps into a
+//! draft.
 
 mod blocks;
 mod change_cidr;

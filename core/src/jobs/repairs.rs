@@ -96,9 +96,9 @@ fn node_needing_restart_after(step: &Step) -> Option<&str> {
 
 /// The rollback's first restart of each unit, to be taken early if that unit is down.
 ///
-/// The steps of a rollback wait for nodes and their pods. So in their own order they could not bring
-/// such a unit back. The node's files are restored first. If other changes to the node come before
-/// the restart's own place, it runs there again.
+/// The steps of a rollback wait for nodes and their pods. So in their own order they could not
+/// bring such a unit back. The node's files are restored first. If other changes to the node come
+/// before the restart's own place, it runs there again.
 fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
     let early_edits = harmless_file_edits(rollback);
     let mut edits_by_node: HashMap<Option<&str>, Vec<&Step>> = HashMap::new();

@@ -163,9 +163,10 @@ pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
     }
     places.sort_by_cached_key(ToString::to_string);
     places.dedup();
-    let message = "These look like credentials. What holds them is made again, from a copy in the plan or its journal.";
-    let remedy =
-        "Take each secret away for the change. Accept this only for values that are no secrets.";
+    let message = "These values look like credentials. The plan recreates what holds them, so \
+        they would be copied into the plan or its journal.";
+    let remedy = "Remove each secret for the duration of the change. Accept this risk only if \
+        the values are not secrets.";
     draft.raise(Finding::new(Code::SecretCopied, message, remedy).if_found_at(places));
     Ok(())
 }

@@ -23,7 +23,7 @@ pub fn compare(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<(
         None => String::new(),
     };
     let message = format!(
-        "the cluster is no longer as planned from: {difference}{gap}; capture and plan again"
+        "the cluster has changed since the plan was made: {difference}{gap}; capture and plan again"
     );
     Err(Error::new("plan-stale", message))
 }
@@ -90,7 +90,10 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
         match new_steps.get(&step.id) {
             None if !behavior.is_harmless_if_needless => needless.push(&step.id),
             Some(new_step) if behavior.must_match_new_plan && new_step.action != step.action => {
-                return Ok(Some(format!("step {} would now be another", step.id)));
+                return Ok(Some(format!(
+                    "step {} would now have other content",
+                    step.id
+                )));
             }
             _ => {}
         }
@@ -110,7 +113,8 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
         .filter(|id| !stored_ids.contains(id))
         .collect();
     // A step with the same id may have more to do by now. Planning on the outcome shows that. It
-    // cannot be done where steps are skipped, or where the plan rests on files that a capture lacks.
+    // cannot be done where steps are skipped, or where the plan rests on files that a capture
+    // lacks.
     if missing.is_empty() && settings.skip.is_empty() && stored.subnet_decision().is_none() {
         missing = plan(&outcome, stored.intent())?
             .steps()

@@ -146,7 +146,8 @@ impl Plan {
             && *planned != given
         {
             let message = format!(
-                "the plan is for cluster {planned}, but this snapshot is of {given}; plan again from it"
+                "the plan is for cluster {planned}, but this snapshot is of {given}; plan again \
+                 from it"
             );
             return Err(Error::new("wrong-cluster", message));
         }
@@ -202,7 +203,8 @@ impl Plan {
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
         text::check_size(json.as_ref().len(), Self::MAX_BYTES as usize, "a plan")?;
         let json = text::decode(json.as_ref())?;
-        let advice = "give the plan's JSON as it was made and nothing else, or upgrade kuberefit if a later version made it";
+        let advice = "pass the plan's JSON file exactly as it was written, or upgrade kuberefit \
+            if a later version wrote it";
         let invalid = |error| Error::json_file("plan-invalid", &json, &error, advice);
 
         // A later format may have other fields, so the version is checked first.
@@ -251,7 +253,7 @@ impl Plan {
         let ids: BTreeSet<&String> = self.every_step().map(|step| &step.id).collect();
         let mut triggers = self.0.rollback.iter().flat_map(|undo| &undo.triggers);
         if let Some(id) = triggers.find(|id| !ids.contains(id)) {
-            return Err(format!("the rollback answers {id}, which is not a step"));
+            return Err(format!("the rollback refers to {id}, which is not a step"));
         }
         if self.is_blocked() && !self.0.phases.is_empty() {
             return Err("the plan has both a blocker and phases".to_owned());

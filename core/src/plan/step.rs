@@ -40,7 +40,8 @@ pub(crate) struct RollbackStep {
 }
 
 impl Step {
-    /// The id is the name, followed by the action's node if it has one: `restart-kubelite@worker-1`.
+    /// The id is the name, followed by the action's node if it has one:
+    /// `restart-kubelite@worker-1`.
     pub(crate) fn new(name: &str, reason: impl Into<String>, action: impl Into<Action>) -> Self {
         let action = action.into();
         let id = match action.node() {
@@ -92,7 +93,7 @@ impl Step {
     pub(crate) fn undo(&self) -> Option<RollbackStep> {
         let step = Self {
             id: self.id.clone(),
-            reason: format!("Takes back {}.", self.id),
+            reason: format!("This undoes the step {}.", self.id),
             action: self.action.undo(&self.id)?,
             effects: Vec::new(),
         };

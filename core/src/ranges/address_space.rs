@@ -9,7 +9,8 @@ use crate::cidr;
 use crate::finding::{Code, Finding, Place};
 use crate::text::short_list;
 
-/// MicroK8s's default service range. It is never offered: as a pod range, each refresh would reset it.
+/// MicroK8s's default service range. It is never offered: as a pod range, each refresh would reset
+/// it.
 const NEVER_OFFERED: &str = "10.152.183.0/24";
 
 /// What a range is used for.
@@ -185,7 +186,8 @@ impl AddressSpace {
         }
         if !cidr::is_private(new) {
             let message = format!(
-                "{new} is not private space, so pods could no longer reach the internet's hosts in it."
+                "{new} is not a private range, so pods could no longer reach the internet hosts \
+                 that are in it."
             );
             findings.push(Finding::new(
                 Code::PublicRange,
@@ -209,7 +211,8 @@ impl AddressSpace {
         }
     }
 
-    /// A remedy that names a free range with room for four times `count` blocks of this prefix length.
+    /// A remedy that names a free range with room for four times `count` blocks of this prefix
+    /// length.
     pub(crate) fn suggest_room_for(&self, count: usize, block_length: u8) -> String {
         let extra_bits = (4 * count).next_power_of_two().ilog2() as u8;
         self.suggest_length(block_length.saturating_sub(extra_bits))

@@ -1,4 +1,5 @@
-//! Address ranges in a cluster: those that are being replaced, and what else uses the address space.
+//! Address ranges in a cluster: those that are being replaced, and what else uses the address
+//! space.
 
 mod address_space;
 mod replacement;

@@ -76,7 +76,8 @@ impl RangeReplacement {
         }
     }
 
-    /// Forgets the ranges that overlap something else. Such a setting does not show where pods were.
+    /// Forgets the ranges that overlap something else. Such a setting does not show where pods
+    /// were.
     pub(crate) fn forget_overlapping(&mut self, others: &[IpNet]) {
         let is_clear = |range: &IpNet| !others.iter().any(|&other| cidr::overlaps(*range, other));
         self.old.retain(is_clear);

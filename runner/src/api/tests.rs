@@ -229,7 +229,8 @@ async fn an_address_or_port_that_cannot_be_allocated_yet_is_retried() {
             "again",
         ),
         (
-            "failed to allocate IP 10.100.0.1: the provided network does not match the current range",
+            "failed to allocate IP 10.100.0.1: the provided network does not match the current \
+             range",
             "again",
         ),
         (

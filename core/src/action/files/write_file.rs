@@ -1,4 +1,5 @@
-//! Creates, replaces or removes a whole file. The plan shows its content, so it must hold no secret.
+//! Creates, replaces or removes a whole file. The plan shows its content, so it must hold no
+//! secret.
 
 use serde::{Deserialize, Serialize};
 

@@ -44,7 +44,7 @@ impl HostTask for AddCertificateAddress {
                 advertised,
             } => {
                 let title = format!(
-                    "Have kubeadm reissue {}, with its names and {address}",
+                    "Reissue {} with kubeadm, and add {address} to its SANs",
                     self.issuer.path()
                 );
                 Description::new(title).with_diff([DiffLine::context(format!(
@@ -55,7 +55,8 @@ impl HostTask for AddCertificateAddress {
                 "Wait until MicroK8s has reissued its certificate with {address}, and has restarted"
             )),
             Issuer::Microk8sRefreshCerts {} => Description::new(format!(
-                "Run `microk8s refresh-certs --cert server.crt`, and check for {address}"
+                "Run `microk8s refresh-certs --cert server.crt`, and check that the SANs have \
+                 {address}"
             )),
         }
     }

@@ -82,7 +82,7 @@ impl Issuer {
             && command_text(seen, node, RESTARTED_UNITS)?.is_empty()
         {
             return Ok(Decision::Wait(
-                "MicroK8s has reissued its certificate, and has yet to restart".into(),
+                "MicroK8s has reissued its certificate, but has not restarted yet".into(),
             ));
         }
         Ok(Decision::Done)
@@ -90,7 +90,11 @@ impl Issuer {
 }
 
 pub(super) fn wait_for_microk8s() -> Decision {
-    Decision::Wait("MicroK8s has yet to reissue its certificate; `microk8s refresh-certs --cert server.crt` forces that".into())
+    Decision::Wait(
+        "MicroK8s has not reissued its certificate yet; `microk8s refresh-certs \
+        --cert server.crt` forces that"
+            .into(),
+    )
 }
 
 pub(super) fn refresh_certs(node: &str) -> Operation {

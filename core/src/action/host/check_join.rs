@@ -20,7 +20,7 @@ pub(crate) struct CheckJoin {
 impl HostTask for CheckJoin {
     fn describe(&self) -> Description {
         Description::new(format!(
-            "Run the checks of `kubeadm join` against {}",
+            "Run the preflight checks of `kubeadm join` against {}",
             self.join.endpoint
         ))
     }

@@ -75,7 +75,8 @@ impl CleanFlannelTunnel {
 impl HostTask for CleanFlannelTunnel {
     fn describe(&self) -> Description {
         Description::new(format!(
-            "Take any address in {} from Flannel's tunnel, and delete any stray route to the node's own podCIDR",
+            "Remove any address in {} from Flannel's tunnel interface, and delete any stray \
+             route to the node's own podCIDR",
             self.ranges.old_ranges_in_words()
         ))
     }
@@ -109,8 +110,8 @@ impl Executor for OnHost<'_, CleanFlannelTunnel> {
     }
 
     fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        // The routes go first. With a tunnel's last address, the kernel would remove them by itself,
-        // and our deletion would fail.
+        // The routes go first. With a tunnel's last address, the kernel would remove them by
+        // itself, and our deletion would fail.
         let mut commands = self.task.stray_route_deletions(self.node, seen)?;
         for entry in network::addresses(command_output(seen, self.node, ADDRESSES)?)? {
             if self.task.is_old(&entry) {

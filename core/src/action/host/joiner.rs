@@ -166,7 +166,7 @@ impl Executor for Joiner<'_> {
                 // kubeadm would take the signature of an earlier token for a forgery.
                 if is_signed_for(&token, seen)? {
                     return Ok(Decision::Wait(
-                        "cluster-info still bears an earlier token's signature".into(),
+                        "cluster-info still has the signature of an earlier token".into(),
                     ));
                 }
                 self.stage = Stage::CreatedToken;
@@ -179,7 +179,8 @@ impl Executor for Joiner<'_> {
             Stage::CreatedToken => {
                 if !is_signed_for(&token, seen)? {
                     return Ok(Decision::Wait(
-                        "the controller manager has yet to sign cluster-info for the token".into(),
+                        "the controller manager has not signed cluster-info for the token yet"
+                            .into(),
                     ));
                 }
                 let mut operations = Vec::new();

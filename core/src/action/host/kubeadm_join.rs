@@ -34,7 +34,7 @@ impl HostTask for KubeadmJoin {
             lines.push(format!("kubelet --{name}={value}"));
         }
         Description::new(format!(
-            "Run `kubeadm join` as {}, with a token that lives ten minutes",
+            "Run `kubeadm join` as {}, with a token that expires after ten minutes",
             join.name
         ))
         .with_diff(lines.iter().map(DiffLine::added))

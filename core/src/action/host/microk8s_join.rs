@@ -41,7 +41,8 @@ impl HostTask for Microk8sJoin {
         let Self { via, address, .. } = self;
         let flag = self.role_flag();
         Description::new(format!(
-            "Run `microk8s join{flag}`, with a token from `microk8s add-node` on {via}, at {address}"
+            "Run `microk8s join{flag}`, with a token from `microk8s add-node` on {via}, at \
+             {address}"
         ))
     }
 

@@ -108,7 +108,8 @@ impl Context<'_> {
     fn refuse_to_rerun(&self) -> Result<()> {
         if self.state == StepState::Applied {
             let message = format!(
-                "step {} ran its command on {}, but the host does not show it; look there, then resume or skip the step",
+                "step {} ran its command on {}, but the host does not show the result; inspect \
+                 the host, then resume or skip the step",
                 self.step_id,
                 self.action.node().unwrap_or_default()
             );

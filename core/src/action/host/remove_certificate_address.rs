@@ -32,7 +32,7 @@ impl HostTask for RemoveCertificateAddress {
     fn describe(&self) -> Description {
         let address = self.address;
         Description::new(format!(
-            "Bring back {} without {address}",
+            "Restore {} without the SAN {address}",
             self.issuer.path()
         ))
     }

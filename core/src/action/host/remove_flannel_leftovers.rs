@@ -63,11 +63,11 @@ impl HostTask for RemoveFlannelLeftovers {
     fn describe(&self) -> Description {
         let mut places: Vec<String> = self.backends.iter().map(Backend::to_string).collect();
         if self.deletes_routes {
-            places.push("the routes".into());
+            places.push("the routing table".into());
         }
         let old = self.old;
         Description::new(format!(
-            "Delete what Flannel has left of {old} in {}",
+            "Delete Flannel's leftover entries for {old} from {}",
             listed(places)
         ))
     }

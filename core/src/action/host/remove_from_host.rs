@@ -35,7 +35,12 @@ impl HostTask for RemoveFromHost {
             .interfaces
             .iter()
             .map(|interface| format!("the interface {interface}"));
-        Description::new("Remove these, where they are there")
+        let title = if self.interfaces.is_empty() {
+            "Delete these files of the pod network, if they exist"
+        } else {
+            "Delete these files and interfaces of the pod network, if they exist"
+        };
+        Description::new(title)
             .with_diff(self.paths.iter().map(DiffLine::removed))
             .with_diff(interfaces.map(DiffLine::removed))
     }

@@ -58,6 +58,9 @@ pub(super) fn join_as(
         snapshot.put(&id, &value);
     }
     snapshot.rename_host(node, name);
-    snapshot.mark_predicted(Some("A join writes the kubelet's files and the Node's status, and DaemonSets start their pods there."));
+    snapshot.mark_predicted(Some(
+        "A join writes the kubelet's files and the Node's status, and \
+        DaemonSets start their pods there.",
+    ));
     Ok(())
 }

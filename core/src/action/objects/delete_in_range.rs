@@ -74,7 +74,7 @@ impl ActionKind for DeleteInRange {
         } = self;
         let old = ranges.old_ranges_in_words();
         Description::new(format!(
-            "Delete each {kind} of {old}, by its {field} ({api_version})"
+            "Delete each {kind} ({api_version}) whose {field} is in {old}"
         ))
     }
 

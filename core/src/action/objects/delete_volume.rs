@@ -32,7 +32,7 @@ impl ActionKind for DeleteVolume {
     fn describe(&self) -> Description {
         let object = unambiguous_name(&self.target.object);
         Description::new(format!(
-            "Delete {object} and its finalizers, if its policy is Retain"
+            "Delete {object} and remove its finalizers, if its reclaim policy is Retain"
         ))
     }
 

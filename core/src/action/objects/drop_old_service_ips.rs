@@ -51,7 +51,7 @@ impl ActionKind for DropOldServiceIps {
     }
 
     fn describe(&self) -> Description {
-        Description::new("Take from each Service the old address that it has kept")
+        Description::new("Remove the old cluster IP from each Service's externalIPs")
     }
 
     fn rights(&self) -> Vec<Right> {

@@ -43,7 +43,8 @@ fn advice_for_stale_allocator(last_seen: &str) -> Option<&'static str> {
         "does not match the current range",
         "provided IP is already allocated",
     ];
-    let advice = "On Kubernetes 1.33, add DisableAllocatorDualWrite=true to each API server's --feature-gates, and run again";
+    let advice = "On Kubernetes 1.33, add DisableAllocatorDualWrite=true to each API server's \
+        --feature-gates, and run again";
     symptoms
         .iter()
         .any(|symptom| last_seen.contains(symptom))

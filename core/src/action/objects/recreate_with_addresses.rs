@@ -110,7 +110,7 @@ impl ActionKind for RecreateWithAddresses {
         let mut description = if self.object.is(NODE) && !self.keeps_old_ips && !has_endpoints {
             // The podCIDRs go in the list row alone, so that the steps of all Nodes look alike.
             Description::new(format!(
-                "Delete {object}, and make it again with its new block"
+                "Delete {object}, and recreate it with its new podCIDR"
             ))
         } else {
             let with = if has_endpoints {
@@ -119,11 +119,11 @@ impl ActionKind for RecreateWithAddresses {
                 ""
             };
             let kept = if self.keeps_old_ips {
-                ", which keeps answering at the old address"
+                "; it keeps answering at its old cluster IP"
             } else {
                 ""
             };
-            Description::new(format!("Delete and make again {object}{with}{kept}"))
+            Description::new(format!("Delete and recreate {object}{with}{kept}"))
                 .with_diff([DiffLine::removed(&before), DiffLine::added(&after)])
         };
 
@@ -141,11 +141,11 @@ impl ActionKind for RecreateWithAddresses {
         }
         if self.object.is(SERVICE) && self.object.plane == Plane::Cluster {
             let kept = if self.keeps_old_ips {
-                ", which keep answering at the old address"
+                "; they keep answering at their old cluster IPs"
             } else {
                 ""
             };
-            description.list_title = Some(format!("Delete and make again these Services{kept}"));
+            description.list_title = Some(format!("Delete and recreate these Services{kept}"));
         }
         description
     }
@@ -240,7 +240,8 @@ impl Executor for Recreator<'_> {
         };
         if is_being_deleted(object) && id.is(SERVICE_CIDR) {
             return Ok(Decision::Wait(format!(
-                "{id} is still being deleted; it stays for as long as a Service has an address that only it has"
+                "{id} is still being deleted; it stays for as long as a Service has a cluster IP \
+                 that no other ServiceCIDR covers"
             )));
         }
         if is_being_deleted(object) {
@@ -308,7 +309,9 @@ impl Recreator<'_> {
         }
         if copy.endpoints.is_some() && !self.endpoints.has_lasted("present", context.now) {
             let id = &object.id;
-            return Ok(Decision::Wait(format!("{id} must keep its Endpoints")));
+            return Ok(Decision::Wait(format!(
+                "checking that {id} keeps its Endpoints"
+            )));
         }
         Ok(Decision::Done)
     }

@@ -1,5 +1,6 @@
 //! Changes several fields of an object in one request, so that a workload rolls out only once.
 
+use crate::manifest::FieldPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,6 +29,26 @@ impl ObjectEdit for SetFields {
     }
 }
 
+impl SetFields {
+    /// The verb that kubectl has for this edit.
+    fn verb(&self) -> &'static str {
+        if !self.target.object.is(NODE) {
+            return "Patch";
+        }
+        let unschedulable = FieldPath::of("spec.unschedulable");
+        match self
+            .edits
+            .fields
+            .iter()
+            .find(|edit| edit.field == unschedulable)
+        {
+            Some(edit) if edit.after == Some(true.into()) => "Cordon",
+            Some(_) => "Uncordon",
+            None => "Patch",
+        }
+    }
+}
+
 impl ActionKind for SetFields {
     fn subject(&self) -> Subject<'_> {
         Subject::Object(self.target.object.clone())
@@ -39,7 +60,7 @@ impl ActionKind for SetFields {
 
     fn describe(&self) -> Description {
         let id = &self.target.object;
-        let mut description = Description::new(format!("Patch {}", unambiguous_name(id)))
+        let mut description = Description::new(format!("{} {}", self.verb(), unambiguous_name(id)))
             .with_diff(diff_of_fields(&self.edits));
         if id.is(NODE) {
             description.about_node = Some(id.name.clone());

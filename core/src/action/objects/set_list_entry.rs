@@ -84,7 +84,8 @@ impl ActionKind for SetListEntry {
         self.target.guard_edit(snapshot, |object| {
             let list = self.list_in(&object.read()?);
             let mut found = list.into_iter().find(|entry| self.has_key(entry));
-            // The API server drops empty fields, but a snapshot that was made by hand may have them.
+            // The API server drops empty fields, but a snapshot that was made by hand may have
+            // them.
             if let Some(Value::Object(fields)) = &mut found {
                 fields.retain(|_, value| !value.is_null() && value != "");
             }

@@ -29,7 +29,10 @@ impl ActionKind for Drain {
     }
 
     fn describe(&self) -> Description {
-        Description::new("Evict each pod but those of DaemonSets, and wait for its replacement")
+        Description::new(
+            "Drain the node: evict each pod that is not a DaemonSet's, and wait for its \
+             replacement",
+        )
     }
 
     fn rights(&self) -> Vec<Right> {

@@ -27,7 +27,9 @@ impl ActionKind for EvictPodNetworkPods {
     }
 
     fn describe(&self) -> Description {
-        Description::new("Evict each pod on the pod network but those of DaemonSets")
+        Description::new(
+            "Drain the node: evict each pod that has a pod IP and is not a DaemonSet's",
+        )
     }
 
     fn rights(&self) -> Vec<Right> {

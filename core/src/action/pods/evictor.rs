@@ -16,7 +16,8 @@ use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 
-/// The controllers that say how many pods they want. That may be fewer after an eviction than before.
+/// The controllers that say how many pods they want. That may be fewer after an eviction than
+/// before.
 const OWNERS_WITH_REPLICA_COUNT: [Kind; 4] = [
     Kind::new("apps/v1", "ReplicaSet"),
     Kind::new("v1", "ReplicationController"),
@@ -179,7 +180,8 @@ impl<'a> Evictor<'a> {
             if target.is_terminating() {
                 return Ok(target.wait());
             }
-            // After a resume, the pod is left for the next round: another may have to go first by now.
+            // After a resume, the pod is left for the next round: another may have to go first by
+            // now.
             if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
                 eviction.ready_before = count_ready(&siblings);
                 self.queue[0] = eviction.clone();
@@ -202,7 +204,8 @@ impl<'a> Evictor<'a> {
 
         self.queue.pop_front();
         self.has_timed_out_before = false;
-        // Like kubectl, a drain makes one round. A pod that tolerates the cordon could return for ever.
+        // Like kubectl, a drain makes one round. A pod that tolerates the cordon could return for
+        // ever.
         let has_finished_round = self.queue.is_empty() && self.pods_at_round_start.is_some();
         Ok(if has_finished_round && self.filter.is_drain() {
             Decision::Done
@@ -264,7 +267,7 @@ impl<'a> Evictor<'a> {
         Ok(Some(match replacement {
             Some(replacement) => replacement.wait(),
             None => Decision::Wait(format!(
-                "{} has yet to replace its evicted pod",
+                "{} has not replaced its evicted pod yet",
                 eviction.owner
             )),
         }))

@@ -46,7 +46,8 @@ impl<'m> Allocator<'m> {
         })
     }
 
-    /// The address at the same offset in the new range if that is free, or else the lowest free one.
+    /// The address at the same offset in the new range if that is free, or else the lowest free
+    /// one.
     fn replacement_for(&mut self, old: IpAddr) -> Result<IpAddr> {
         let ranges = self.ranges;
         let block = self.block;

@@ -30,9 +30,7 @@ impl ActionKind for RecreateNodePods {
     }
 
     fn describe(&self) -> Description {
-        Description::new(
-            "Evict each pod that is still on the pod network, and wait for its replacement",
-        )
+        Description::new("Evict each remaining pod that has a pod IP, and wait for its replacement")
     }
 
     fn rights(&self) -> Vec<Right> {

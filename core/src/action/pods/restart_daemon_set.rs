@@ -46,8 +46,8 @@ impl ActionKind for RestartDaemonSet {
     fn describe(&self) -> Description {
         let object = unambiguous_name(&self.daemon_set);
         Description::new(match self.node {
-            Some(_) => format!("Replace the pod of {object}"),
-            None => format!("Replace the pods of {object}, one node at a time"),
+            Some(_) => format!("Restart the pod of {object}"),
+            None => format!("Restart the pods of {object}, one node at a time"),
         })
     }
 
@@ -112,7 +112,7 @@ impl Executor for &RestartDaemonSet {
         if pods.len() < desired {
             let owner = &self.daemon_set;
             return Ok(Decision::Wait(format!(
-                "{owner} has yet to make a pod for every node"
+                "{owner} has not created a pod for every node yet"
             )));
         }
 

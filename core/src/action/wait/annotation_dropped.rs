@@ -1,4 +1,5 @@
-//! Waits until an annotation of an object no longer has a value, as after its chart is rendered again.
+//! Waits until an annotation of an object no longer has a value, as after its chart is rendered
+//! again.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,7 +27,7 @@ impl ConditionKind for AnnotationDropped {
             object, annotation, ..
         } = self;
         Description::new(format!(
-            "Wait until {object} has lost the plan's {annotation}"
+            "Wait until {object} no longer has the plan's value for {annotation}"
         ))
     }
 
@@ -52,6 +53,8 @@ impl Executor for &AnnotationDropped {
                 return Ok(Decision::Done);
             }
         }
-        Ok(Decision::Wait(format!("{id} has not been rendered anew")))
+        Ok(Decision::Wait(format!(
+            "the owner of {id} has not applied it again yet"
+        )))
     }
 }

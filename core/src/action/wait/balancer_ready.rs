@@ -78,7 +78,7 @@ impl Executor for Watcher<'_> {
             must_sync,
         } = self.balancer;
         let Some(service) = seen.get(id) else {
-            return Ok(Decision::Wait(format!("there is no {id}")));
+            return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
         if !must_sync && service.view::<Service>()?.address().is_some() {
             return Ok(Decision::Done);

@@ -30,8 +30,15 @@ impl ConditionKind for FieldsChanged {
         if self.edits.is_empty() {
             return Description::new(format!("Wait until {object} is ready"));
         }
-        Description::new(format!("Wait until {object} has followed"))
-            .with_diff(diff_of_fields(&self.edits))
+        let title = if object.is(POD) {
+            format!(
+                "Wait for the static pod {} to restart with these values",
+                object.full_name()
+            )
+        } else {
+            format!("Wait until {object} has these values")
+        };
+        Description::new(title).with_diff(diff_of_fields(&self.edits))
     }
 
     fn rights(&self) -> Vec<Right> {
@@ -82,7 +89,7 @@ impl Executor for &FieldsChanged {
         let id = &self.object;
         // The object may be gone for a while, if its owner installs it again.
         let Some(object) = seen.get(id) else {
-            return Ok(Decision::Wait(format!("there is no {id}")));
+            return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
         let value: Value = object.read()?;
         if let Some(edit) = self
@@ -92,7 +99,7 @@ impl Executor for &FieldsChanged {
             .find(|edit| !edit.is_made_by_controller(edit.field.get(&value)))
         {
             return Ok(Decision::Wait(format!(
-                "{} of {id} has not changed; its controller's log may say why",
+                "{} of {id} does not have its new value yet",
                 edit.field
             )));
         }
@@ -105,7 +112,7 @@ impl Executor for &FieldsChanged {
             && observed < generation
         {
             return Ok(Decision::Wait(format!(
-                "the controller has yet to see {id}"
+                "the controller has not observed the change to {id} yet"
             )));
         }
         Ok(Decision::Done)

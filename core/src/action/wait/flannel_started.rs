@@ -60,7 +60,8 @@ impl Executor for &FlannelStarted {
             return Ok(Decision::Done);
         }
         Ok(Decision::Wait(format!(
-            "flanneld on {node} has yet to write {network} to {subnet_file}; its log may say why"
+            "flanneld on {node} has not written {network} to {subnet_file} yet; if that lasts, \
+             read its log"
         )))
     }
 }

@@ -22,7 +22,7 @@ impl ConditionKind for NodeNetworkWorks {
 
     fn describe(&self) -> Description {
         let title = format!(
-            "Check that a new pod on the node reaches a peer{} and the API",
+            "Check that a new pod on the node reaches another pod{} and the API server",
             if self.dns { ", DNS" } else { "" }
         );
         Description {

@@ -25,7 +25,7 @@ impl ConditionKind for NoteReadyPods {
     }
 
     fn describe(&self) -> Description {
-        Description::new("Note which of the node's pods are ready")
+        Description::new("Record which of the node's pods are ready")
     }
 
     fn rights(&self) -> Vec<Right> {

@@ -70,7 +70,7 @@ impl Executor for &PodAdmitted {
             return Ok(Decision::Done);
         }
         let problem = if self.expects_spec {
-            "a new pod is not pinned; see that the feature gate MutatingAdmissionPolicy is on"
+            "a new pod is not pinned; check that the feature gate MutatingAdmissionPolicy is on"
         } else {
             "a new pod is still pinned"
         };

@@ -23,7 +23,7 @@ impl ConditionKind for PodNetworkWorks {
 
     fn describe(&self) -> Description {
         Description::new(format!(
-            "Check that a new pod on each node reaches its peers{} and the API",
+            "Check that a new pod on each node reaches other pods{} and the API server",
             if self.dns { ", DNS" } else { "" }
         ))
     }

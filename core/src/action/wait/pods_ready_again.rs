@@ -26,7 +26,7 @@ impl ConditionKind for PodsReadyAgain {
     }
 
     fn describe(&self) -> Description {
-        Description::new("Wait until those pods are ready again")
+        Description::new("Wait until the pods that were ready before the restart are ready again")
     }
 
     fn rights(&self) -> Vec<Right> {
@@ -69,7 +69,7 @@ impl Executor for Watcher<'_> {
             return Ok(Decision::Done);
         }
         Ok(Decision::Wait(format!(
-            "the pods on {node} are ready, and must stay so"
+            "the pods on {node} are ready; checking that they stay ready"
         )))
     }
 }

@@ -107,7 +107,7 @@ impl<'a> Prober<'a> {
             .is_some_and(|reason| reason.contains("Image"))
         {
             return format!(
-                "{}; name an image that the nodes can pull as probeImage in the targets",
+                "{}; set probeImage in the targets to an image that the nodes can pull",
                 late.why_not_ready()
             );
         }
@@ -116,9 +116,9 @@ impl<'a> Prober<'a> {
         }
         let node = &late.pod.spec.node_name;
         if late.pod.status.phase == "Running" {
-            format!("the probe on {node} has yet to end")
+            format!("the probe pod on {node} has not finished yet")
         } else {
-            format!("the probe on {node} has yet to start")
+            format!("the probe pod on {node} has not started yet")
         }
     }
 }
@@ -133,7 +133,7 @@ impl Executor for Prober<'_> {
             return Ok(match probe_removals(seen)? {
                 None => Decision::Done,
                 Some(deletions) if deletions.is_empty() => {
-                    Decision::Wait("the probes passed, and are being removed".into())
+                    Decision::Wait("the probes passed, and their pods are being deleted".into())
                 }
                 Some(deletions) => Decision::act(deletions),
             });

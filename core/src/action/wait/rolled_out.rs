@@ -80,7 +80,7 @@ impl Executor for &RolledOut {
         let workload: Workload = context.require(id, seen)?.read()?;
         if workload.status.observed_generation < workload.metadata.generation {
             return Ok(Decision::Wait(format!(
-                "the controller has yet to see {id}"
+                "the controller has not observed the change to {id} yet"
             )));
         }
         let Replicas {

@@ -1,7 +1,7 @@
 //! Waits until Calico has moved every node's tunnel address into the enabled IP pool.
 //!
-//! calico-node watches the pools, and moves the address within a second. An old version does so only
-//! when it starts, so the pod of a node that lags is restarted.
+//! calico-node watches the pools, and moves the address within a second. An old version does so
+//! only when it starts, so the pod of a node that lags is restarted.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -42,7 +42,8 @@ impl ConditionKind for TunnelsMoved {
     fn describe(&self) -> Description {
         let object = unambiguous_name(&self.daemon_set);
         Description::new(format!(
-            "Wait until every tunnel address has left {}, and replace the pod of {object} on a node that lags",
+            "Wait until no tunnel address is in {}, and restart the pod of {object} on any node \
+             that lags",
             self.ranges.old_ranges_in_words()
         ))
     }
@@ -102,7 +103,7 @@ impl Executor for Watcher<'_> {
                 .desired_number_scheduled
         {
             return Ok(Decision::Wait(format!(
-                "{} has yet to make a pod for every node",
+                "{} has not created a pod for every node yet",
                 daemon_set.id
             )));
         }

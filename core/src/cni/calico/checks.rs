@@ -65,7 +65,16 @@ fn check_pools(survey: &Survey<'_>) -> Vec<Finding> {
         );
     }
     findings.extend(check_settings_agree(survey, model));
-    findings.extend(Finding::new(Code::OtherPool, "The plan leaves these pools and their pods alone. kube-proxy masquerades their Service traffic, as it is from outside the pod range.", "To retire one as well, name its range in the intent, under `previous`.").if_found_at(other_places));
+    findings.extend(
+        Finding::new(
+            Code::OtherPool,
+            "The plan leaves these pools and their pods \
+        alone. kube-proxy masquerades their Service traffic, because it comes from outside the \
+        pod range.",
+            "To retire one as well, name its range in the intent, under `previous`.",
+        )
+        .if_found_at(other_places),
+    );
     findings
 }
 
@@ -74,10 +83,18 @@ fn no_old_pool(candidates: Vec<Place>) -> Finding {
         return Finding::new(
             Code::PoolUnclear,
             "Calico has no IPv4 pool, so there are no settings for the new one to copy.",
-            "Restart calico-node, which makes a pool when there is none. Then take a new snapshot.",
+            "Restart calico-node, which creates a pool when there is none. Then take a new \
+             snapshot.",
         );
     }
-    Finding::new(Code::PoolUnclear, "Nothing in the snapshot says which of these pools the pods are to leave.", "Name its range in the intent, under `previous`. If a plan was being applied, resume it from its journal instead.").at(candidates)
+    Finding::new(
+        Code::PoolUnclear,
+        "Nothing in the snapshot says which of these pools the pods \
+        must leave.",
+        "Name its range in the intent, under `previous`. If a plan was being applied, resume it \
+        from its journal instead.",
+    )
+    .at(candidates)
 }
 
 /// All pods end up with the settings of the `model` pool.
@@ -97,18 +114,22 @@ fn check_settings_agree(survey: &Survey<'_>, model: &Pool<'_>) -> Option<Finding
         Finding::new(
             Code::PoolSettingsDiffer,
             format!(
-                "{model} already has the new range, but not the old pool's settings. The plan keeps it as it is."
+                "{model} already has the new range, but not the old pool's settings. The plan \
+                 keeps it as it is."
             ),
-            "Unless that is meant, edit it first: a pool that omits its encapsulation or natOutgoing has them off.",
+            "Unless you intend that, edit the pool first. A pool that omits its encapsulation or \
+             natOutgoing has them off.",
         )
     } else {
         Finding::new(
             Code::PoolUnclear,
             format!(
-                "The old range has several pools, and one new pool cannot have the settings of both these and {model}."
+                "The old range has several pools, and one new pool cannot have the settings of \
+                 both these and {model}."
             ),
             format!(
-                "Create a pool for {} with the settings that all pods should have. Then take a new snapshot.",
+                "Create a pool for {} with the settings that all pods should have. Then take a \
+                 new snapshot.",
                 survey.new
             ),
         )
@@ -142,14 +163,20 @@ fn check_reservations(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     let findings = [
         Finding::new(
             Code::RangeReserved,
-            format!("These reserve all of {new}, so Calico would give no pod an address."),
-            "Take the range out of them, or choose another.",
+            format!(
+                "These IPReservations cover all of {new}, so Calico would give no pod an \
+                address."
+            ),
+            "Remove the range from them, or choose another range.",
         )
         .if_found_at(covering_all),
         Finding::new(
             Code::NewRangeExcluded,
-            format!("These reserve part of {new}, and Calico gives no pod an address there."),
-            "See that the rest has room for every pod, or take the range out of them.",
+            format!(
+                "These IPReservations cover part of {new}, and Calico gives no pod an \
+                address there."
+            ),
+            "Check that the rest has room for every pod, or remove the range from them.",
         )
         .if_found_at(covering_part),
     ];
@@ -166,7 +193,8 @@ fn check_outside_routers(survey: &Survey<'_>) -> Result<Option<Finding>> {
     }
     let new = survey.new;
     let message = format!(
-        "Calico announces the pods' routes to these routers. One that filters out {new} cuts the moved pods off."
+        "Calico announces the pods' routes to these routers. One that filters out {new} cuts the \
+         moved pods off."
     );
     Ok(Finding::new(
         Code::BgpPeers,
@@ -201,8 +229,9 @@ fn check_size(
         return None;
     };
     let message = format!(
-        "{new} holds {} of /{block}. This cluster of {} and {} needs {needed}, and more as it grows.",
-        counted(available, "block"),
+        "{new} holds {} of /{block}. This cluster of {} and {} needs {needed}, and more as it \
+         grows.",
+        counted(available, "IPAM block"),
         counted(nodes, "node"),
         counted(pods, "pod")
     );
@@ -223,12 +252,14 @@ fn check_overlap_with_old_pools(survey: &Survey<'_>, space: &AddressSpace) -> Op
     let old_ranges = || overlapping.iter().map(|pool| pool.range);
     let smallest = old_ranges().chain([new]).max_by_key(IpNet::prefix_len)?;
     let message = format!(
-        "{new} overlaps the current pool, {}. Calico can neither resize a pool nor have two that overlap, so this takes two moves.",
+        "{new} overlaps the current pool, {}. Calico can neither resize a pool nor have two that \
+         overlap, so this takes two moves.",
         listed(old_ranges())
     );
     let remedy = match space.free_range_like(smallest) {
         Some(free) => format!(
-            "First move to {free}, which is free. When that is done, take a new snapshot and move to {new}."
+            "First move to {free}, which is free. When that is done, take a new snapshot and \
+             move to {new}."
         ),
         None => format!("First move to any range outside both, and then to {new}."),
     };

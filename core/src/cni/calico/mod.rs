@@ -1,8 +1,8 @@
 //! Calico, installed from its manifest.
 //!
 //! Changing the range in the manifest moves nothing: Calico reads it only when it has no IPPool. So
-//! a plan creates a new pool beside the old one. It uses the raw CRDs, which accept overlapping pools
-//! and skip the clean-up that `calicoctl` does. Both are therefore the plan's job.
+//! a plan creates a new pool beside the old one. It uses the raw CRDs, which accept overlapping
+//! pools and skip the clean-up that `calicoctl` does. Both are therefore the plan's job.
 
 mod checks;
 mod kinds;
@@ -82,12 +82,14 @@ impl Cni for Calico {
     fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<&'static str>> {
         if has_operator(snapshot) {
             return Ok(Some(
-                "The Calico operator runs this cluster's network, and would revert any edit to a pool.",
+                "The Calico operator runs this cluster's network, and would revert any edit to a \
+                 pool.",
             ));
         }
         if kinds::has_only_v3_crds(snapshot) {
             return Ok(Some(
-                "Calico keeps its pools in the CRDs of projectcalico.org/v3 here, not in crd.projectcalico.org.",
+                "Calico keeps its pools in the CRDs of projectcalico.org/v3 here, not in \
+                 crd.projectcalico.org.",
             ));
         }
         if cni_config(snapshot)?.is_some_and(|(_, config)| config.contains("\"host-local\"")) {
@@ -135,7 +137,7 @@ impl Cni for Calico {
     }
 
     fn restart_agent(&self, _: &Snapshot, node: &str, _: &[RangeMove]) -> AgentRestart {
-        let why = "It checks its tunnel address against Calico's records when it starts.";
+        let why = "calico-node checks its tunnel address against Calico's records when it starts.";
         let restart = RestartDaemonSet {
             daemon_set: daemon_set(),
             node: Some(node.into()),
@@ -149,8 +151,20 @@ impl Cni for Calico {
     // Calico does not use the podCIDR, but the Node is its record of the host. While the Node is
     // gone, peers drop their routes to its pods, and its tunnel address may be freed.
     fn review_recreated_nodes(&self, draft: &mut Draft) {
-        draft.summary().disruption.push("Each node's pods are cut off from other nodes for a moment, while its Node is made again. If the run is killed just then, that lasts until it is resumed.".into());
-        draft.raise([Finding::new(Code::PodCidrsUnused, "The Nodes are made again only because the controller manager gives each a podCIDR, which Calico does not use.", "If nothing else uses it, set --allocate-node-cidrs=false in each controller manager's manifest and under controllerManager.extraArgs in kubeadm-config. A new plan then leaves the Nodes alone.")]);
+        draft.summary().disruption.push(
+            "Each node's pods are cut off from other nodes for a \
+            moment, while its Node is recreated. If the run is killed just then, that lasts \
+            until it is resumed."
+                .into(),
+        );
+        draft.raise([Finding::new(
+            Code::PodCidrsUnused,
+            "The Nodes are recreated only because \
+            the controller manager gives each a podCIDR, which Calico does not use.",
+            "If nothing else uses it, set --allocate-node-cidrs=false in each controller \
+            manager's manifest and under controllerManager.extraArgs in kubeadm-config. A new \
+            plan then leaves the Nodes alone.",
+        )]);
     }
 
     fn footprint(&self) -> &dyn Footprint {
@@ -202,7 +216,8 @@ impl Footprint for Calico {
             || ["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali"].contains(&name)
     }
 
-    // BIRD also installs what outside routers announce, so its routes are Calico's only within a pool.
+    // BIRD also installs what outside routers announce, so its routes are Calico's only within a
+    // pool.
     fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>> {
         let pools = Pool::all(snapshot)?;
         Ok(Box::new(move |route| {

@@ -64,11 +64,23 @@ pub(super) fn check(survey: &Survey<'_>, request: &PoolRequest<'_>) -> Result<Ve
         with_running_pods.extend(workloads);
     }
 
-    let remedy =
-        "Remove the pin before the move. Afterwards, it can name the new pool or an address in it.";
+    let remedy = "Remove the annotation or setting before the move. Afterwards, it can name the \
+        new pool or an address in it.";
     let findings = [
-        Finding::new(Code::PodsPinned, "These tie running pods to the old pool. Once evicted, those pods would never start again.", remedy).if_found_at(with_running_pods),
-        Finding::new(Code::PoolPinned, "These are tied to the old pool. They have no pod in it now, and none would start after the move.", remedy).if_found_at(without_pods),
+        Finding::new(
+            Code::PodsPinned,
+            "These annotations or settings tie running pods to the \
+            old pool. Once evicted, those pods would never start again.",
+            remedy,
+        )
+        .if_found_at(with_running_pods),
+        Finding::new(
+            Code::PoolPinned,
+            "These objects are tied to the old pool. They have no pod \
+            in it now, and none of their pods would start after the move.",
+            remedy,
+        )
+        .if_found_at(without_pods),
     ];
     Ok(findings.into_iter().flatten().collect())
 }

@@ -15,7 +15,8 @@ use crate::snapshot::{Object, Snapshot};
 
 /// On the new pool: the names of the pools that it replaces, so that a later plan recognises them.
 const REPLACES_ANNOTATION: &str = "kuberefit/replaces";
-/// Where Calico keeps the labels and annotations that an object was given through its own API, as JSON.
+/// Where Calico keeps the labels and annotations that an object was given through its own API, as
+/// JSON.
 const METADATA_ANNOTATION: &str = "projectcalico.org/metadata";
 
 /// A setting that keeps an enabled pool from giving out addresses.

@@ -17,8 +17,8 @@ use crate::plan::{Change, Draft, RollbackStep, Step};
 use crate::ranges::RangeMove;
 
 const CREATE_POOL_STEP: &str = "create-pool";
-const AS_BEFORE: &str = "It was so before the plan.";
-const PODS_RETURN: &str = "Pods go back to it.";
+const AS_BEFORE: &str = "The pool had this setting before the plan.";
+const PODS_RETURN: &str = "The pods return to this pool.";
 
 /// The pool of the new range. One that the plan creates has a name such as `pods-10-2-0-0-16`.
 pub(super) fn new_pool_target(survey: &Survey<'_>) -> Target {
@@ -36,7 +36,8 @@ fn restore_step_name(pool: &Pool<'_>) -> String {
     format!("restore-pool-{}", pool.name())
 }
 
-/// An old pool as the rollback meets it: the same object, or the one that the rollback has recreated.
+/// An old pool as the rollback meets it: the same object, or the one that the rollback has
+/// recreated.
 fn restored_target(pool: &Pool<'_>) -> Target {
     Target {
         created_by: Some(restore_step_name(pool)),
@@ -138,7 +139,7 @@ fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
     };
     let patch = Step::new(
         "patch-calico-node",
-        "calico-node makes a pool of this range whenever it finds none.",
+        "calico-node creates a pool with this range whenever it finds none.",
         set_range,
     );
 
@@ -161,7 +162,7 @@ fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
     };
     let rollout = Step::new(
         "roll-calico-node",
-        "Nothing else happens to Calico while its pods are replaced.",
+        "The pools must not change while calico-node's pods are being replaced.",
         replace_pods,
     )
     .with_effects([Effect::not_shown("The pods of calico-node are replaced.")]);
@@ -194,7 +195,8 @@ fn enable_new_pool(survey: &Survey<'_>) -> Option<Step> {
 }
 
 fn disable_old_pools(survey: &Survey<'_>) -> Vec<Step> {
-    let why = "A disabled pool gives out no more addresses, while its pods keep theirs and stay reachable.";
+    let why = "A disabled pool gives out no more addresses, while its pods keep theirs and stay \
+        reachable.";
     let disable = |pool: &Pool<'_>| {
         Step::new(
             &format!("disable-pool-{}", pool.name()),
@@ -221,7 +223,8 @@ fn await_tunnels(survey: &Survey<'_>, ranges: &RangeMove) -> Step {
         ranges: ranges.clone(),
         node_annotations,
     };
-    let why = "As soon as its pool is disabled, every node takes another tunnel address, and its Felix restarts.";
+    let why = "As soon as its pool is disabled, every node takes another tunnel address, and its \
+        Felix restarts.";
     Step::new(
         "await-tunnels",
         why,
@@ -238,7 +241,7 @@ fn release_blocks(ranges: &RangeMove) -> Vec<Step> {
     };
     let mut steps = vec![Step::new(
         "check-unused",
-        "Whatever still had such an address would lose its network.",
+        "Anything that still had an address in this range would lose its network.",
         Wait::new(unused, 10),
     )];
     for record in ALLOCATION_RECORDS {
@@ -269,7 +272,8 @@ pub(super) fn retire(
     }
     let mut undo = Vec::new();
     for pool in &survey.old_pools {
-        let why = "It is empty now. Only this object goes: Calico's CRDs and your policies stay.";
+        let why = "The pool is empty now. Only this object is deleted: Calico's CRDs and your \
+            policies stay.";
         let effect = Effect::not_shown(
             "Calico's routes, tunnel devices, blocks and chains move to the new range.",
         );
@@ -283,7 +287,7 @@ pub(super) fn retire(
         let id = draft.push(delete.with_effects([effect]))?;
         let restore = Step::new(
             &restore_step_name(pool),
-            "Pods need it to go back to.",
+            "The pods need this pool to return to.",
             Create {
                 manifest: pool.disabled_manifest(),
             },
@@ -303,7 +307,8 @@ fn set_spec_field(pool: &Pool<'_>, key: &str, before: &str, after: &str) -> SetF
     }
 }
 
-/// The first part of a rollback: the old pools give out the addresses again, and the new one does not.
+/// The first part of a rollback: the old pools give out the addresses again, and the new one does
+/// not.
 fn reopen_old_pools(survey: &Survey<'_>) -> Vec<Step> {
     let mut steps = Vec::new();
     for (index, pool) in survey.old_pools.iter().enumerate() {
@@ -341,14 +346,15 @@ fn reopen_old_pools(survey: &Survey<'_>) -> Vec<Step> {
         );
         steps.push(Step::new(
             "disable-new-pool",
-            "No more pods may land in it.",
+            "No more pods may get an address from the new pool.",
             disable,
         ));
     }
     steps
 }
 
-/// What `spec.disabled` is while a pool is enabled: `false` if it was written so, and otherwise absent.
+/// What `spec.disabled` is while a pool is enabled: `false` if it was written so, and otherwise
+/// absent.
 fn enabled_value(pool: &Pool<'_>) -> Option<bool> {
     pool.disabled_field().filter(|is_disabled| !is_disabled)
 }
@@ -367,7 +373,7 @@ fn restore_pool_settings(survey: &Survey<'_>, way_back: Option<&RangeMove>) -> V
             steps.extend(release_blocks(way_back).into_iter().map(Step::for_rollback));
             steps.push(Step::new(
                 "delete-new-pool",
-                "The plan made it.",
+                "The plan created this pool.",
                 Delete { target },
             ));
         }

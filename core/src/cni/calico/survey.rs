@@ -283,25 +283,27 @@ impl PoolMove for Survey<'_> {
             {
                 summary
                     .changes
-                    .push(format!("Calico's pool {new} is enabled."));
+                    .push(format!("The IPPool {new} is enabled."));
             }
             if !request.ranges.old.is_empty() {
                 summary.changes.push(format!(
-                    "Calico's blocks in {} are released.",
+                    "Calico's IPAM blocks in {} are released.",
                     request.ranges.old_ranges_in_words()
                 ));
             }
         } else {
             let old = listed(self.old_pool_names());
             summary.changes.push(format!(
-                "Calico's pool {new} replaces {old}. No CRD or policy is touched."
+                "The IPPool {new} replaces {old}. No CRD or policy is touched."
             ));
         }
         if self.outdated_default_range().is_some() {
             summary
                 .changes
-                .push("The range in the calico-node DaemonSet.".into());
-            summary.restarts.push("calico-node on every node.".into());
+                .push("The range changes in the DaemonSet calico-node.".into());
+            summary
+                .restarts
+                .push("calico-node restarts on every node.".into());
         }
         if !request.evicted_pods.is_empty() && self.nodes.len() > 1 {
             summary.disruption.push(

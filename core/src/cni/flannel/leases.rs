@@ -1,7 +1,8 @@
 //! The subnets that flanneld leases from etcd, as it does on MicroK8s.
 //!
 //! At its start, flanneld keeps its node's lease only if that has the right prefix length, and lies
-//! between the lowest and the highest subnet. So a node can lose a lease that is inside the new range.
+//! between the lowest and the highest subnet. So a node can lose a lease that is inside the new
+//! range.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -86,7 +87,8 @@ impl LeaseRules {
 }
 
 /// The nodes whose bridge has a subnet that flanneld would give up under the new range. A node with
-/// no bridge shows no subnet, but may get pods before its turn. So it counts while a move is underway.
+/// no bridge shows no subnet, but may get pods before its turn. So it counts while a move is
+/// underway.
 pub(super) fn nodes_losing_lease(
     snapshot: &Snapshot,
     config_file: &str,
@@ -139,10 +141,10 @@ pub(super) fn check(
         }
     }
     if !bounds_outside.is_empty() {
-        let message = format!(
-            "flanneld exits at its start unless these bounds of its leases are inside {new}."
-        );
-        let remedy = "Remove them from each node's file, and plan again. After the move you can set new ones.";
+        let message =
+            format!("flanneld exits at its start unless SubnetMin and SubnetMax are inside {new}.");
+        let remedy = "Remove them from each node's file, and plan again. After the move you can \
+            set new ones.";
         return Ok(Some(
             Finding::new(Code::Unsupported, message, remedy).at(bounds_outside),
         ));
@@ -151,8 +153,9 @@ pub(super) fn check(
         return Ok(None);
     };
     let message = format!(
-        "{new} has {} of /{} for Flannel to lease, and the cluster has {}. Flannel wants a range of at least four, and skips the first.",
-        counted(rules.count_subnets(node_count), "block"),
+        "{new} has {} of /{} for Flannel to lease, and the cluster has {}. Flannel needs a range \
+         of at least four subnets, and never leases the first.",
+        counted(rules.count_subnets(node_count), "subnet"),
         rules.prefix_length,
         counted(node_count, "node")
     );

@@ -1,4 +1,5 @@
-//! Flannel. Each node has one subnet, and a bridge that keeps the address with which it was created.
+//! Flannel. Each node has one subnet, and a bridge that keeps the address with which it was
+//! created.
 
 mod leases;
 mod subnets;
@@ -128,14 +129,15 @@ impl Cni for Flannel {
             );
             Step::new(
                 "restart-flannel",
-                "It reads its range only when it starts.",
+                "flanneld reads its range only when it starts.",
                 action,
             )
             .with_effects([effect])
         };
         let clean_tunnels = moves.iter().map(|ranges| {
             let name = format!("clear-tunnel{}", family_suffix(ranges.new));
-            let why = "flanneld never removes what an earlier one made for another range.";
+            let why = "flanneld never removes the addresses and routes that an earlier flanneld \
+                created for another range.";
             Step::new(
                 &name,
                 why,
@@ -176,7 +178,8 @@ impl Cni for Flannel {
                         subnet_file: service.subnet_file.into(),
                         network: ranges.new,
                     };
-                    let why = "Its unit is active five seconds before it starts. Meanwhile the node's pods may have no NAT.";
+                    let why = "The unit is active five seconds before flanneld starts. Meanwhile \
+                        the node's pods may have no NAT.";
                     steps
                         .restart
                         .push(Step::new("await-flannel", why, Wait::new(started, 5)));

@@ -98,7 +98,8 @@ impl NodeSubnets for Survey<'_> {
         }
     }
 
-    // A node's own configuration file often keeps a default that was never used, so it does not count.
+    // A node's own configuration file often keeps a default that was never used, so it does not
+    // count.
     fn old_ranges(&self, new: IpNet) -> Vec<IpNet> {
         let mut ranges: Vec<IpNet> = self
             .rules_by_node
@@ -125,12 +126,13 @@ impl NodeSubnets for Survey<'_> {
                 leases::check(self.snapshot, service.config_file, new, space)
             }
             Flannel::DaemonSet if self.configured.is_empty() => {
-                let message = "Flannel's range is not in the net-conf.json of a ConfigMap that its DaemonSet mounts.";
+                let message = "Flannel's range is not in the net-conf.json of a ConfigMap that \
+                    its DaemonSet mounts.";
                 let place = config_map(self.snapshot).map(|source| source.place());
                 Ok(Finding::new(
                     Code::Unsupported,
                     message,
-                    "Use the tool that installed it.",
+                    "Change the range with the tool that installed Flannel.",
                 )
                 .if_found_at(place))
             }
@@ -188,12 +190,14 @@ impl NodeSubnets for Survey<'_> {
             })?,
             None => None,
         };
-        let why =
-            "Each of its pods reads this when it starts, and fails if its Node's block is outside.";
+        let why = "Each Flannel pod reads this range when it starts, and fails if its Node's \
+            podCIDR is outside it.";
         let undo = draft.edit_if_any("edit-flannel", why, action)?;
         if undo.is_some() {
             draft.summary().changes.push(
-                "Flannel's ConfigMap and, on each host, what it has made for the old range.".into(),
+                "The range changes in Flannel's ConfigMap. On each host, Flannel's bridge, \
+                 routes and rules for the old range are deleted."
+                    .into(),
             );
         }
         Ok(NetworkSettings {
@@ -213,7 +217,7 @@ impl NodeSubnets for Survey<'_> {
         };
         Step::new(
             "clear-network",
-            "With the old bridge, no new pod gets a network.",
+            "The bridge keeps its old address, and while it does, no new pod gets a network.",
             HostCommand::new(node, remove),
         )
     }
@@ -254,7 +258,10 @@ impl NodeSubnets for Survey<'_> {
     }
 
     fn outage(&self) -> Finding {
-        let message = "Flannel has no supported way to change its range. On three nodes, with VXLAN and with host-gw, no call to a Service of two replicas failed during this move. But until the last node has moved, calls between the two ranges come from a node's address, and a Flannel pod that restarts out of turn stays down.";
+        let message = "Flannel has no supported way to change its range. On three nodes, with \
+            VXLAN and with host-gw, no call to a Service of two replicas failed during this \
+            move. But until the last node has moved, calls between the two ranges come from a \
+            node's address, and a Flannel pod that restarts out of turn stays down.";
         let remedy =
             "Give each workload and DNS a second replica on another node, and choose a quiet time.";
         Finding::new(Code::NetworkOutage, message, remedy)

@@ -41,7 +41,8 @@ pub(super) fn add_api_address(
             .and_then(|text| text.parse().ok());
         let (Some(advertised), true) = (advertised, serves_usual_file) else {
             let message = format!(
-                "This API server has no --advertise-address, or serves another certificate than {KUBEADM_CERTIFICATE}."
+                "This API server has no --advertise-address, or it serves a certificate other \
+                 than {KUBEADM_CERTIFICATE}."
             );
             draft.raise([Finding::new(
                 Code::Unsupported,
@@ -66,11 +67,11 @@ pub(super) fn add_api_address(
                 issuer: issuer.clone(),
             },
         );
-        let why =
-            "Pods check it at that address. The API server takes the new one up without a restart.";
+        let why = "Pods verify the certificate against that address. The API server loads the \
+            new certificate without a restart.";
         let id = draft.push(Step::new("certify", why, add))?;
         let remove = HostMaintenance::new(node, RemoveCertificateAddress { address, issuer });
-        let why = "The pair that it replaced is still on the node.";
+        let why = "The old certificate and key are still on the node.";
         undo.push(Step::new("undo-certify", why, remove).triggered_by([&id]));
     }
     Ok(undo)

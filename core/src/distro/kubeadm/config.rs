@@ -86,7 +86,8 @@ pub(super) fn store_ranges(
     let action = cluster_configuration().edit(draft.state(), fields, |value| {
         RangeReplacement::in_field(replacements, value)
     })?;
-    let why = "An upgrade writes the manifests anew from this, and would bring the old range back.";
+    let why = "An upgrade writes the static pods' manifests from this ConfigMap, and would bring \
+        the old range back.";
     Ok(Vec::from_iter(draft.edit_if_any(
         "edit-kubeadm-config",
         why,
@@ -99,7 +100,7 @@ pub(super) fn edit_environments(
     replacements: &[RangeReplacement],
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let why = "Whatever starts from now on must reach the cluster without the proxy.";
+    let why = "Programs that start from now on must reach the cluster without the HTTP proxy.";
     let mut undo = Vec::new();
     for node in draft.state().clone().all(NODE) {
         for replacement in replacements {

@@ -101,7 +101,8 @@ impl<'a> Host<'a> {
         ConfigSource::file(self.name, KUBELET_CONFIG_FILE).read(self.snapshot)
     }
 
-    /// The settings with which the host joins as `node_name`. It raises whatever would make that fail.
+    /// The settings with which the host joins as `node_name`. It raises whatever would make that
+    /// fail.
     pub(super) fn join_settings(
         &self,
         node_name: &str,
@@ -112,8 +113,9 @@ impl<'a> Host<'a> {
             .snapshot
             .get(&CONFIG_MAP.named("kube-public", "cluster-info"))
         else {
-            let message = "There is no ConfigMap kube-public/cluster-info, from which a joining node learns the CA.";
-            let remedy = "Collect it, or make it with `kubeadm init phase bootstrap-token`.";
+            let message = "There is no ConfigMap kube-public/cluster-info, from which a joining \
+                node learns the CA.";
+            let remedy = "Collect it, or create it with `kubeadm init phase bootstrap-token`.";
             draft.raise([Finding::new(Code::InputMissing, message, remedy)]);
             return Ok(None);
         };
@@ -130,7 +132,8 @@ impl<'a> Host<'a> {
             .any(|loopback| endpoint.starts_with(loopback))
         {
             let message = format!(
-                "Nodes reach the API at {endpoint}, through a proxy of their own that a reset may remove."
+                "Nodes reach the API server at {endpoint}, through a local proxy that a reset \
+                 may remove."
             );
             draft.raise([Finding::new(
                 Code::Unsupported,
@@ -197,9 +200,9 @@ impl<'a> Host<'a> {
                 .find(|line| line.text.contains("--hostname-override"))
                 .map(|line| line.number))
         })?;
-        let message =
-            "This file gives the kubelet a name, which would win over the one that it joins as.";
-        let remedy = "Take --hostname-override out of it, and do not restart the kubelet.";
+        let message = "This file gives the kubelet a name, which would override the name under \
+            which it joins.";
+        let remedy = "Remove --hostname-override from the file, but do not restart the kubelet.";
         let place = line
             .flatten()
             .map(|line| Place::file(node_file(self.name, path), line));
@@ -220,7 +223,10 @@ impl<'a> Host<'a> {
         } else if kubeadm != cluster {
             format!("{node} has kubeadm 1.{kubeadm}, and only 1.{cluster} can join this cluster.")
         } else if kubelet > cluster || kubelet + KUBELET_SKEW < cluster {
-            format!("{node} has kubelet 1.{kubelet}, which a cluster of 1.{cluster} does not take.")
+            format!(
+                "{node} has kubelet 1.{kubelet}, which a cluster of version 1.{cluster} does not \
+                 support."
+            )
         } else {
             return Ok(None);
         };
@@ -241,10 +247,36 @@ impl<'a> Host<'a> {
         };
         let config = self.kubelet_config()?;
         let findings = [
-            Finding::new(Code::DataAtStake, "The kubelet is given these files, which a reset removes and a join does not write. It could not start again.", "Move them out of that folder, and name the new place.").if_found_at(self.needed_files_that_reset_removes(&config)?),
-            Finding::new(Code::OwnStaticPods, format!("A reset empties {MANIFESTS_FOLDER}, and these static pods are gone for good."), "Copy the files elsewhere, and back afterwards.").if_found_at(files_under(MANIFESTS_FOLDER).chain(static_pods)),
-            Finding::new(Code::EtcdData, format!("A reset empties {ETCD_FOLDER}, on a worker too."), "Move this elsewhere. If it is a live etcd's, stop that first.").if_found_at(files_under(ETCD_FOLDER)),
-            Finding::new(Code::KubeletConfigDiffers, "The join writes the kubelet's configuration anew from the ConfigMap kubelet-config, where these settings differ.", "Keep a copy, and put back afterwards what is this node's own.").if_found_at(self.settings_unlike_defaults(&config)?),
+            Finding::new(
+                Code::DataAtStake,
+                "The kubelet's settings name these files, which a \
+                reset removes and a join does not write. The kubelet could not start again.",
+                "Move the files to a folder that a reset leaves alone, and update the settings.",
+            )
+            .if_found_at(self.needed_files_that_reset_removes(&config)?),
+            Finding::new(
+                Code::OwnStaticPods,
+                format!(
+                    "A reset empties {MANIFESTS_FOLDER}, so \
+                these static pods are gone for good."
+                ),
+                "Copy the manifests elsewhere, and copy them back afterwards.",
+            )
+            .if_found_at(files_under(MANIFESTS_FOLDER).chain(static_pods)),
+            Finding::new(
+                Code::EtcdData,
+                format!("A reset empties {ETCD_FOLDER}, even on a worker."),
+                "Move the data elsewhere. If it belongs to a running etcd, stop that first.",
+            )
+            .if_found_at(files_under(ETCD_FOLDER)),
+            Finding::new(
+                Code::KubeletConfigDiffers,
+                "The join rewrites the kubelet's \
+                configuration from the ConfigMap kubelet-config, which has other values for \
+                these settings.",
+                "Keep a copy of the file, and restore this node's own settings afterwards.",
+            )
+            .if_found_at(self.settings_unlike_defaults(&config)?),
         ];
         Ok(findings.into_iter().flatten().collect())
     }
@@ -354,7 +386,7 @@ fn parse_kubelet_flags(text: &str) -> Result<Vec<(String, String)>> {
     while let Some(word) = words.next() {
         if !word.starts_with('-') {
             return Err(syntax_error(
-                "has a word that is no flag, and no flag's value",
+                "has a word that is neither a flag nor a flag's value",
             ));
         }
         let flag = word.trim_start_matches('-');

@@ -44,7 +44,7 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
             draft.state(),
             dns_edits(source, service_move, draft.state())?,
         );
-        let why = "A join or an upgrade writes each kubelet's settings from this.";
+        let why = "A join or an upgrade writes each kubelet's settings from this ConfigMap.";
         undo.extend(draft.edit_if_any(&name, why, action)?);
     }
 
@@ -71,7 +71,8 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
         for file in &KUBELET_FLAG_FILES {
             undo_edits.extend(edit_flag_file(node, file, service_move, draft)?);
         }
-        // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts then too.
+        // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts then
+        // too.
         if undo_edits.is_empty() && !service_move.has_stale_pods {
             continue;
         }
@@ -171,7 +172,9 @@ pub(super) fn check_is_visible(snapshot: &Snapshot) -> Result<Option<Finding>> {
             places.push(Place::file(node_file(node, KUBELET_CONFIG_FILE), None));
         }
     }
-    let message = "Neither these settings nor their kubelets' flags have a name server, so the plan moves none there.";
-    let remedy = "Check that each copy is whole. If the address is in a --config-dir, move it into this file.";
+    let message = "These kubelets have no name server in their settings file or in their flags, \
+        so the plan changes none there.";
+    let remedy = "Check that each copy of the file is complete. If the address is in a \
+        --config-dir, move it into this file.";
     Ok(Finding::new(Code::NotChecked, message, remedy).if_found_at(places))
 }

@@ -71,7 +71,7 @@ impl Membership for Kubeadm {
                 .is_none()
         {
             draft.raise([Finding::journal_needed(format!(
-                "A rename has reset {old_name}, and its kubelet's flags are gone."
+                "An earlier rename has reset {old_name}, and its kubelet's flags are gone."
             ))]);
         }
         let Some(join) = host.join_settings(renamed.new_name, renamed.taints, draft)? else {
@@ -79,7 +79,8 @@ impl Membership for Kubeadm {
         };
         let delete_node = Step::new(
             "delete-node",
-            "Only now: a kubelet that restarted would bring it back.",
+            "This comes after the reset, because a kubelet that restarted would register the \
+             Node again.",
             Delete {
                 target: Target::of(renamed.object),
             },
@@ -113,7 +114,9 @@ impl Membership for Kubeadm {
 
         let mut leave = Vec::new();
         if snapshot.file(&node_file(name, CA_FILE)).is_some() {
-            let message = "The host has been a node of this cluster, and is reset first. Whatever still runs there is stopped, and its emptyDir data is lost. Local volumes that name its old Node are not carried over.";
+            let message = "The host has been a node of this cluster, so it is reset first. \
+                Whatever still runs there is stopped, and its emptyDir data is lost. Local \
+                volumes that name its old Node are not carried over.";
             draft.raise([Finding::new(
                 Code::HostReset,
                 message,
@@ -127,7 +130,7 @@ impl Membership for Kubeadm {
             leave.push(reset_step(
                 name,
                 &join,
-                "A join refuses a host that has an old one's files.",
+                "kubeadm refuses to join a host that still has the files of an earlier join.",
             ));
         }
         Ok(Some(steps(name, join, leave)))
@@ -158,10 +161,11 @@ fn steps(host: &str, join: JoinSettings, leave: Vec<Step>) -> MembershipSteps {
         paths: NETWORK_LEFTOVERS.map(String::from).into(),
         interfaces: LEFTOVER_INTERFACES.map(String::from).into(),
     };
-    let why_check = "What a join would refuse must show while there is a way back.";
-    let why_clean =
-        "A reset leaves these, and with them the node is Ready but its pods may get no network.";
-    let why_join = "The token goes by standard input, and is revoked afterwards.";
+    let why_check =
+        "If kubeadm would refuse the join, that must show while a rollback is still possible.";
+    let why_clean = "A reset leaves the pod network's files and interfaces. With them, the node \
+        is Ready but its pods may get no network.";
+    let why_join = "The token is passed on standard input, and is revoked afterwards.";
     MembershipSteps {
         preflight: Some(Step::new(
             "try-join",
@@ -184,10 +188,12 @@ fn steps(host: &str, join: JoinSettings, leave: Vec<Step>) -> MembershipSteps {
 
 fn control_plane_blocker(node: &Object) -> Finding {
     let message = format!(
-        "{} is a control plane. A reset destroys its etcd member and, if it is the only one, all the cluster's data and its CA.",
+        "{} is a control plane. A reset destroys its etcd member. If it is the only one, that \
+         destroys all the cluster's data and its CA.",
         node.id.name
     );
-    let remedy = "Join a new control plane under the new name, see that etcd is healthy with it, and then remove this one. That takes a controlPlaneEndpoint.";
+    let remedy = "Join a new control plane under the new name, check that etcd is healthy with \
+        it, and then remove this one. That needs a controlPlaneEndpoint.";
     Finding::new(Code::ControlPlane, message, remedy).at([Place::object(&node.id)])
 }
 
@@ -201,7 +207,7 @@ fn check_is_unused(
     let name = join.name.as_str();
     let in_use =
         |message: String, remedy: &str| Ok(Some(Finding::new(Code::HostInUse, message, remedy)));
-    let reset_it = "Mend the targets, or reset it yourself.";
+    let reset_it = "Correct the targets, or reset the host yourself.";
 
     let path = node_output(name, ADDRESSES);
     let entries = network::addresses(snapshot.file(&path).unwrap_or_default())
@@ -219,7 +225,7 @@ fn check_is_unused(
                         "The host of {name} has the address {} of {}.",
                         entry.address, object.id
                     ),
-                    "Mend the targets, or use RenameNode.",
+                    "Correct the targets, or use RenameNode.",
                 );
             }
         }
@@ -235,7 +241,7 @@ fn check_is_unused(
     match ca_hash {
         Some(hash) if !join.ca_hashes.contains(&hash) => in_use(
             format!("The host of {name} has another cluster's CA."),
-            "Mend the targets, or take it out of that cluster and reset it yourself.",
+            "Correct the targets, or take the host out of that cluster and reset it yourself.",
         ),
         None if snapshot
             .file(&node_file(name, KUBEADM_FLAGS_FILE))
@@ -243,7 +249,8 @@ fn check_is_unused(
         {
             in_use(
                 format!(
-                    "The host of {name} has been a node, but has no {CA_FILE} that shows of which cluster."
+                    "The host of {name} has been a node, but it has no {CA_FILE} that would show \
+                     of which cluster."
                 ),
                 reset_it,
             )

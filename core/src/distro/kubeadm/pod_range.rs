@@ -1,8 +1,8 @@
 //! The pod range in kubeadm's settings.
 //!
-//! A controller manager that allocates podCIDRs crashes at its start if one Node's podCIDR is outside
-//! its range. So allocation is off while the Nodes move. `kubeadm-config` changes last, because until
-//! then it tells a later plan what the old range was.
+//! A controller manager that allocates podCIDRs crashes at its start if one Node's podCIDR is
+//! outside its range. So allocation is off while the Nodes move. `kubeadm-config` changes last,
+//! because until then it tells a later plan what the old range was.
 
 use crate::distro::Distro;
 use std::collections::BTreeSet;
@@ -223,8 +223,9 @@ impl PodSettings for Survey<'_> {
         if !self.pauses_allocation(pod_move) {
             return Ok(Vec::new());
         }
-        draft.phase("Stop the allocation of blocks", None);
-        let why = "While one Node's block is outside its range, a controller manager that allocates crashes at its start.";
+        draft.phase("Pause the allocation of podCIDRs", None);
+        let why = "A controller manager that allocates podCIDRs crashes at its start while any \
+            Node's podCIDR is outside its range.";
         self.restart_everywhere(
             CONTROLLER_MANAGER,
             "pause-allocation",
@@ -245,7 +246,7 @@ impl PodSettings for Survey<'_> {
 
         let was_paused = pod_move.is_underway && self.allocation == PodCidrAllocation::Paused;
         let resumes_allocation = was_paused || self.pauses_allocation(pod_move);
-        let why = "A Node that joins is to get a block of the new range.";
+        let why = "A Node that joins later must get a podCIDR from the new range.";
         let undo_managers = self.restart_everywhere(
             CONTROLLER_MANAGER,
             "edit-controller-manager",
@@ -262,13 +263,12 @@ impl PodSettings for Survey<'_> {
             },
         )?;
         if !undo_managers.is_empty() {
-            draft
-                .summary()
-                .disruption
-                .push("No pod is replaced while a controller manager restarts.".into());
+            draft.summary().disruption.push(
+                "While a controller manager restarts, a pod that fails is not replaced.".into(),
+            );
         }
 
-        let why = "It must reach pods without the proxy.";
+        let why = "The API server must reach pods without the HTTP proxy.";
         let undo_servers =
             self.restart_everywhere(API_SERVER, "edit-api-server", why, draft, |state, node| {
                 API_SERVER.no_proxy_edits(state, node, replacements)
@@ -295,12 +295,20 @@ impl PodSettings for Survey<'_> {
             .any(|replacement| self.shows_unfinished_move(replacement.new));
         let summary = draft.summary();
         if has_old_setting {
-            summary.changes.push("The range in kubeadm-config, kube-proxy's settings, the controller managers' manifests and any NO_PROXY.".into());
+            summary.changes.push(
+                "The range changes in kubeadm-config, in kube-proxy's settings, \
+                in the controller managers' manifests and in any NO_PROXY."
+                    .into(),
+            );
         }
         summary
             .survives
             .push("Restarts, reboots and `kubeadm upgrade`.".into());
-        summary.lost_to.push("Applying the network's manifest or chart again, or a kubeadm configuration file of your own, with the old range in it.".into());
+        summary.lost_to.push(
+            "The old range comes back if you apply the network's manifest or \
+            chart again with that range in it, or a kubeadm configuration file of your own."
+                .into(),
+        );
         Ok(())
     }
 }

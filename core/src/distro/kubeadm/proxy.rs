@@ -58,7 +58,7 @@ pub(super) fn set_ranges(
     draft
         .summary()
         .restarts
-        .push("kube-proxy on every node.".into());
+        .push("kube-proxy restarts on every node.".into());
     restart(
         "restart-kube-proxy",
         undo_edit,
@@ -121,7 +121,8 @@ pub(super) fn detect_pods_by_interface(
         kube_proxy::WHY_INTERFACE_MODE,
         action,
     )?;
-    // It restarts even with no edit, since nothing shows whether it has read that of an earlier plan.
+    // It restarts even with no edit, since nothing shows whether it has read that of an earlier
+    // plan.
     restart("restart-kube-proxy-by-interface", undo_edit, &[], draft)
 }
 
@@ -139,7 +140,7 @@ pub(super) fn detect_pods_by_range(
     draft
         .summary()
         .restarts
-        .push("kube-proxy on every node, at the start and at the end.".into());
+        .push("kube-proxy restarts on every node, at the start of the move and at its end.".into());
     let changes = rule_changes(draft.state(), new)?;
     restart("restart-kube-proxy-by-range", undo_edit, &changes, draft)
 }

@@ -165,7 +165,7 @@ impl StaticPod {
         };
         Step::new(
             &format!("await-{step_name}@{node}"),
-            "The kubelet restarts it.",
+            "The kubelet restarts a static pod when its manifest changes.",
             Wait::new(restarted, 10),
         )
     }

@@ -1,8 +1,8 @@
 //! Adds the API's new address to the certificate of MicroK8s's API servers, through its template.
 //!
 //! A node that was never joined watches that template. After a change it reissues the certificate,
-//! and then removes every container. From 1.22, the plan prevents that with MicroK8s's own lock file,
-//! and asks for the new certificate itself.
+//! and then removes every container. From 1.22, the plan prevents that with MicroK8s's own lock
+//! file, and asks for the new certificate itself.
 
 use std::net::IpAddr;
 
@@ -63,7 +63,8 @@ pub(super) fn add_api_address(
             let watches_template = host.reissues_by_itself(snapshot)?;
             if host.can_reissue_on_request() {
                 if watches_template {
-                    let why = "Without it, MicroK8s would notice the change of the template, and restart every container.";
+                    let why = "Without this lock file, MicroK8s would notice the change of the \
+                        template, and restart every container.";
                     undo_lock = Some(draft.edit(Step::new(
                         "lock-reissue",
                         why,
@@ -97,8 +98,26 @@ pub(super) fn add_api_address(
         undo.extend(undo_lock);
     }
 
-    draft.raise(Finding::new(Code::ContainersRestart, "These nodes notice that the certificate's template has changed, and restart every container at once, whatever the disruption budgets say. The plan takes one node at a time.", "Allow for the downtime, or upgrade to 1.22 or later, where only kubelite restarts.").if_found_at(losing_containers));
-    draft.raise(Finding::new(Code::Unsupported, "Before 1.22, `microk8s refresh-certs` cannot give the certificate a new address. These nodes do not reissue it by themselves either: they are joined, have a fixed address, or have no default route.", "Upgrade to MicroK8s 1.22 or later, and plan again.").if_found_at(unable));
+    draft.raise(
+        Finding::new(
+            Code::ContainersRestart,
+            "These nodes notice that the certificate's \
+        template has changed, and restart every container at once, whatever the \
+        PodDisruptionBudgets say. The plan takes one node at a time.",
+            "Allow for the downtime, or upgrade to 1.22 or later, where only kubelite restarts.",
+        )
+        .if_found_at(losing_containers),
+    );
+    draft.raise(
+        Finding::new(
+            Code::Unsupported,
+            "Before 1.22, `microk8s refresh-certs` cannot \
+        give the certificate a new address. These nodes do not reissue it by themselves either: \
+        they are joined, have a fixed address, or have no default route.",
+            "Upgrade to MicroK8s 1.22 or later, and plan again.",
+        )
+        .if_found_at(unable),
+    );
     Ok(undo)
 }
 
@@ -111,7 +130,8 @@ fn set_lock(host: &Host<'_>, before: Option<&str>, after: Option<&str>) -> Write
     }
 }
 
-/// Edits the template if that is needed, and has the certificate reissued. That restarts the API server.
+/// Edits the template if that is needed, and has the certificate reissued. That restarts the API
+/// server.
 fn reissue<'s>(
     host: &Host<'s>,
     all_hosts: &[Host<'s>],
@@ -122,7 +142,7 @@ fn reissue<'s>(
     let action = template_edit.map(|edit| EditFile::new(host.name, CSR_TEMPLATE, edit));
     let undo_edit = draft.edit_if_any(
         "edit-csr-template",
-        "Each certificate of the API is made from this.",
+        "MicroK8s issues the API server's certificate from this template.",
         action,
     )?;
     let triggers = triggers_of(&undo_edit);
@@ -132,7 +152,7 @@ fn reissue<'s>(
     let with_waits = |task: Maintenance| {
         let step = Step::new(
             "certify",
-            "Pods check the certificate at that address.",
+            "Pods verify the certificate against that address.",
             HostMaintenance::new(host.name, task),
         );
         waits.change("reissue-", vec![step], &triggers)
@@ -183,7 +203,8 @@ fn add_to_template(template: &str, address: IpAddr) -> Result<Option<TextEdit>> 
     else {
         return Err(Error::new(
             "setting-unclear",
-            "this template has neither an IP entry nor #MOREIPS; mend it, on the node too",
+            "this template has neither an IP entry nor #MOREIPS; correct it, both here and on \
+             the node",
         ));
     };
     let mut number = FIRST_FREE_NUMBER;

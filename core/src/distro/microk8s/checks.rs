@@ -48,8 +48,24 @@ pub(super) fn check_nodes(
             reset_manifests.push(Place::file(node_file(host.name, files::CNI_MANIFEST), None));
         }
     }
-    findings.extend(Finding::new(Code::NotChecked, "kube-proxy reads a configuration file here, which overrides --cluster-cidr and which the plan does not edit.", format!("Set clusterCIDR in that file to {new} before the nodes restart.")).if_found_at(proxy_config_flags));
-    findings.extend(Finding::new(Code::RefreshResetsManifest, "A refresh to a later MicroK8s replaces this version of cni.yaml with the stock one, for 10.1.0.0/16. The pool stays.", "Plan again after each refresh, which puts the range back.").if_found_at(reset_manifests));
+    findings.extend(
+        Finding::new(
+            Code::NotChecked,
+            "kube-proxy reads a configuration file here, \
+        which overrides --cluster-cidr and which the plan does not edit.",
+            format!("Set clusterCIDR in that file to {new} before the nodes restart."),
+        )
+        .if_found_at(proxy_config_flags),
+    );
+    findings.extend(
+        Finding::new(
+            Code::RefreshResetsManifest,
+            "A refresh to a later MicroK8s replaces this version of cni.yaml with the default one, \
+        which has 10.1.0.0/16. The IPPool stays as it is.",
+            "Plan again after each refresh. That plan writes your range into the file again.",
+        )
+        .if_found_at(reset_manifests),
+    );
     Ok(findings)
 }
 
@@ -69,8 +85,23 @@ fn check_versions(hosts: &[Host<'_>]) -> Vec<Finding> {
         }
     }
     let findings = [
-        Finding::new(Code::Unsupported, "These nodes run a MicroK8s from before Calico.", "This version moves the ranges of kubeadm, and of MicroK8s 1.19 and later, under Flannel or Calico's manifest.").if_found_at(too_old),
-        Finding::new(Code::UnknownVersion, format!("These nodes may keep the range elsewhere: the recipe knows MicroK8s up to 1.{}.", KNOWN_MINORS.end()), "Search /var/snap/microk8s/current on one of them for the old range, and compare with this plan.").if_found_at(unknown),
+        Finding::new(
+            Code::Unsupported,
+            "These nodes run a MicroK8s that is older than 1.19.",
+            "Upgrade them to MicroK8s 1.19 or later, and plan again.",
+        )
+        .if_found_at(too_old),
+        Finding::new(
+            Code::UnknownVersion,
+            format!(
+                "These nodes may keep the range in other \
+            files, because kuberefit knows MicroK8s only up to 1.{}.",
+                KNOWN_MINORS.end()
+            ),
+            "Search /var/snap/microk8s/current on one of them for the old range, and compare \
+            with this plan.",
+        )
+        .if_found_at(unknown),
     ];
     findings.into_iter().flatten().collect()
 }
@@ -99,7 +130,8 @@ fn check_pod_cidr_allocation(
         }
     }
     let message = format!(
-        "The controller manager gives each Node a podCIDR, and would crash at start on one outside {new}."
+        "The controller manager gives each Node a podCIDR, and it would crash at its start \
+         because a podCIDR is outside {new}."
     );
     let remedy =
         "Calico does not use podCIDR. If nothing else does, remove this flag and plan again.";

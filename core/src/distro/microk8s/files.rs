@@ -69,7 +69,7 @@ const CONTAINERD_NO_PROXY: RangeFile = RangeFile {
     },
     read_by: &[Daemon::Containerd],
     shows_range_in_use: false,
-    reason: "containerd must reach the cluster without going through the proxy.",
+    reason: "containerd must reach the cluster without the HTTP proxy.",
 };
 
 const HOST_NO_PROXY: RangeFile = RangeFile {
@@ -77,7 +77,8 @@ const HOST_NO_PROXY: RangeFile = RangeFile {
     setting: NodeSetting::ENVIRONMENT,
     read_by: &[Daemon::Containerd, Daemon::ApiServer, Daemon::Kubelet],
     shows_range_in_use: false,
-    reason: "Every service of the snap inherits this, and must reach the cluster without going through the proxy.",
+    reason: "Every service of the snap inherits these variables, and must reach the cluster \
+        without the HTTP proxy.",
 };
 
 const WHY_CNI_ENV: &str =
@@ -107,7 +108,8 @@ pub(super) const POD_RANGE_FILES: [RangeFile; 8] = [
         },
         read_by: &[],
         shows_range_in_use: false,
-        reason: "MicroK8s can take the range for its FORWARD rules from here at each start, even with Calico.",
+        reason: "MicroK8s can take the range for its FORWARD rules from this file at each start, \
+            even with Calico.",
     },
     RangeFile {
         name: "cni-env",
@@ -127,7 +129,8 @@ pub(super) const POD_RANGE_FILES: [RangeFile; 8] = [
         },
         read_by: &[],
         shows_range_in_use: false,
-        reason: "MicroK8s can apply this file again, and a stale copy on any node would bring the old range back.",
+        reason: "MicroK8s can apply this file again, and a stale copy on any node would bring \
+            the old range back.",
     },
     RangeFile {
         name: "kubelet",

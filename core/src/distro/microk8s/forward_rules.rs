@@ -107,7 +107,8 @@ pub(super) fn accept_new(
     new: IpNet,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let why = "A packet must pass both iptables backends, so each accepts the new range before any pod has it.";
+    let why = "A packet must pass both iptables backends, so each accepts the new range before \
+        any pod has it.";
     let mut undo = Vec::new();
     for rules in all_rules {
         undo.extend(rules.set(new, "allow", why, with_both_directions, draft)?);
@@ -166,8 +167,25 @@ pub(super) fn check(snapshot: &Snapshot, hosts: &[Host<'_>], new: IpNet) -> Resu
         unusable_flags.extend(unusable_range_flag(snapshot, host)?);
     }
     let findings = [
-        Finding::new(Code::NotChecked, "iptables cannot show this filter table, which has native nftables rules. Old rules and refusals in it went unseen.", "Read it with `nft list table ip filter`, and remove the old range's rules yourself after the move.").if_found_at(hidden_tables),
-        Finding::new(Code::RulesNotRestored, "MicroK8s passes this value to iptables as it is, and iptables refuses it. After a reboot, the FORWARD rules are gone.", format!("If FORWARD's policy is DROP, accept {new} in the node's own persistent firewall settings.")).if_found_at(unusable_flags),
+        Finding::new(
+            Code::NotChecked,
+            "iptables cannot show this filter table, because it has \
+            native nftables rules. The plan could not check it for old rules, or for rules that \
+            drop pod traffic.",
+            "Read it with `nft list table ip filter`, and remove the old range's rules yourself \
+            after the move.",
+        )
+        .if_found_at(hidden_tables),
+        Finding::new(
+            Code::RulesNotRestored,
+            "MicroK8s passes this value to iptables as it is, \
+            and iptables refuses it. After a reboot, the FORWARD rules are gone.",
+            format!(
+                "If FORWARD's policy is DROP, accept {new} in the node's own persistent firewall \
+            settings."
+            ),
+        )
+        .if_found_at(unusable_flags),
     ];
     Ok(findings.into_iter().flatten().collect())
 }

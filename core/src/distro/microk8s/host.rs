@@ -59,7 +59,8 @@ impl<'s> Host<'s> {
         Ok(hosts)
     }
 
-    /// The order of restarts. If a setting does not work, the control planes are still as they were.
+    /// The order of restarts. If a setting does not work, the control planes are still as they
+    /// were.
     pub(super) fn workers_first(snapshot: &'s Snapshot) -> Result<Vec<Self>> {
         let mut hosts = Self::all(snapshot)?;
         hosts.sort_by_key(|host| !host.is_worker);
@@ -169,7 +170,8 @@ impl<'s> Host<'s> {
             .unwrap_or_default())
     }
 
-    /// Whether the next refresh replaces `cni.yaml` with the default one. It does for two Calico versions.
+    /// Whether the next refresh replaces `cni.yaml` with the default one. It does for two Calico
+    /// versions.
     pub(super) fn refresh_resets_cni_manifest(&self, snapshot: &Snapshot) -> bool {
         let bytes = snapshot
             .file(&node_file(self.name, files::CNI_MANIFEST))
@@ -180,7 +182,8 @@ impl<'s> Host<'s> {
     }
 }
 
-/// The ranges in a flag of the control planes. A worker keeps default files for what it does not run.
+/// The ranges in a flag of the control planes. A worker keeps default files for what it does not
+/// run.
 pub(super) fn control_plane_ranges(
     snapshot: &Snapshot,
     path: &str,

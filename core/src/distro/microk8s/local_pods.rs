@@ -66,7 +66,8 @@ fn masquerading_on(node: &str, text: &str) -> Masquerading {
 pub(super) fn masquerading(snapshot: &Snapshot) -> Result<Masquerading> {
     let mut worst = Masquerading::Unchanged;
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
-        // A flag that cannot be edited is reported now, before the added lines change its line number.
+        // A flag that cannot be edited is reported now, before the added lines change its line
+        // number.
         snapshot.read_node_file(node, KUBE_PROXY, |text| {
             flag_changes(text, "cluster-cidr", str::to_owned)
         })?;
@@ -131,7 +132,8 @@ pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<Rol
     }
 
     let mut undo: Vec<RollbackStep> = undo_edits.iter().flatten().cloned().collect();
-    // A node restarts even with no edit, since nothing shows whether it has read that of an earlier plan.
+    // A node restarts even with no edit, since nothing shows whether it has read that of an earlier
+    // plan.
     for (host, undo_edit) in hosts.iter().zip(&undo_edits) {
         let restart = DaemonRestart {
             name_prefix: "by-range-",
@@ -142,7 +144,9 @@ pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<Rol
         undo.extend(draft.add(restart.change(&hosts, &triggers_of(undo_edit)))?);
     }
     draft.summary().restarts.push(
-        "kubelite once more at the end, one node at a time, to put that setting back.".into(),
+        "kubelite restarts once more at the end, one node at a time, to restore kube-proxy's \
+         setting."
+            .into(),
     );
     Ok(undo)
 }

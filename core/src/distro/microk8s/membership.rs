@@ -61,9 +61,11 @@ impl Membership for MicroK8s {
         let node: Node = object.read()?;
         if other_control_plane(snapshot, name)?.is_none() {
             let message = format!(
-                "No Ready control plane but {name} has the datastore. Leaving would wipe the only copy, or there would be none to join through."
+                "There is no Ready control plane other than {name}. Leaving would wipe the only \
+                 copy of the datastore, or there would be no node to join through."
             );
-            let remedy = "Join another control plane first. For a lone node, reinstall MicroK8s under the new name, and restore your workloads.";
+            let remedy = "Join another control plane first. For a lone node, reinstall MicroK8s \
+                under the new name, and restore your workloads.";
             return Ok(vec![
                 Finding::new(Code::ControlPlane, message, remedy).at([Place::object(&object.id)]),
             ]);
@@ -72,7 +74,7 @@ impl Membership for MicroK8s {
         if node.minor().is_none_or(|minor| minor < OLDEST_MINOR) {
             findings.push(Finding::new(
                 Code::Unsupported,
-                format!("{name} has a MicroK8s from before 1.{OLDEST_MINOR}."),
+                format!("{name} runs a MicroK8s that is older than 1.{OLDEST_MINOR}."),
                 "Upgrade it first.",
             ));
         }
@@ -82,7 +84,9 @@ impl Membership for MicroK8s {
             " The node leaves the datastore too, so the kubeconfig must name another control plane."
         };
         let message = format!(
-            "This path has not been run on a real MicroK8s. Its join replaces the node's args/kubelet with the cluster's. It takes the token only as an argument, which this host's process list shows; the token expires after ten minutes.{datastore_note}"
+            "A rename has never been run on a real MicroK8s. The join replaces the node's \
+             args/kubelet with the cluster's. It takes its token only as an argument, which the \
+             host's process list shows; the token expires after ten minutes.{datastore_note}"
         );
         findings.push(Finding::new(
             Code::UntriedPath,
@@ -131,7 +135,7 @@ impl Membership for MicroK8s {
                 ),
                 Step::new(
                     "remove-node",
-                    "Unlike deleting the Node, this also forgets its credentials.",
+                    "Unlike deleting the Node, this also revokes its credentials.",
                     remove_node,
                 ),
             ],

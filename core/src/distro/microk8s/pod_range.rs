@@ -188,7 +188,8 @@ impl<'s> Survey<'s> {
                 .flatten()
                 .map(|edit| EditFile::new(host.name, path, edit));
             let why = format!(
-                "MicroK8s takes any line that says \"{name}\" for the flag, a comment too, and then adds no FORWARD rule."
+                "MicroK8s takes any line that contains \"{name}\" for the flag, even a comment, \
+                 and then adds no FORWARD rule."
             );
             undo.extend(draft.edit_if_any(&format!("reword-{}", file.name), &why, action)?);
         }
@@ -289,7 +290,8 @@ impl<'s> Survey<'s> {
 
         let services: Vec<&str> = due.iter().map(|restart| restart.service).collect();
         let waits = restarts::waits_for(host, &services, &self.hosts);
-        // The edits trigger the rollback, and not the restarts: a service may have restarted by itself.
+        // The edits trigger the rollback, and not the restarts: a service may have restarted by
+        // itself.
         let all_edits: BTreeSet<String> = due
             .iter()
             .flat_map(|restart| restart.edits.clone())
@@ -328,7 +330,8 @@ fn edits_by_file(draft: &Draft) -> EditsByFile {
     edits
 }
 
-/// Changes only the flag's name in a comment. The rest of the comment stays, and stays out of the plan.
+/// Changes only the flag's name in a comment. The rest of the comment stays, and stays out of the
+/// plan.
 fn reword_comments(text: &str, flag: &str) -> Result<Option<TextEdit>> {
     let changes = flags::in_comments(text, &[flag])
         .into_iter()

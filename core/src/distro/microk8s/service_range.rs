@@ -106,7 +106,8 @@ impl ServiceRange for MicroK8s {
                 "The kubelet gives each new pod this name server.",
                 action,
             )?;
-            // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts then too.
+            // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts
+            // then too.
             if undo_edit.is_some() || service_move.has_stale_pods {
                 let restart = DaemonRestart {
                     name_prefix: "dns-",
@@ -134,7 +135,7 @@ impl ServiceRange for MicroK8s {
             draft
                 .summary()
                 .restarts
-                .push("Each control plane, one at a time.".into());
+                .push("Each control plane restarts, one at a time.".into());
             summary::describe_control_plane_restart(
                 &Host::all(service_move.snapshot)?,
                 draft.summary(),
@@ -145,7 +146,12 @@ impl ServiceRange for MicroK8s {
         summary
             .survives
             .push("Restarts, reboots and a refresh of the snap.".into());
-        summary.lost_to.push(format!("A control plane that joins brings the stock range, and a certificate without {api}, so its share of the pods' calls to the API fails. Install it with a launch configuration that has the range under extraCNIEnv and that address under extraSANs, or plan again after the join."));
+        summary.lost_to.push(format!(
+            "A control plane that joins later has the default range, \
+            and a certificate without {api}, so the pods' calls that reach it fail. Install it \
+            with a launch configuration that has the range under extraCNIEnv and that address \
+            under extraSANs, or plan again after the join."
+        ));
         Ok(())
     }
 }

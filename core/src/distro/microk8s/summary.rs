@@ -85,18 +85,31 @@ pub(super) fn review_pod_move(
     summary.survives.push("Restarts and reboots.".into());
     summary
         .survives
-        .push("A refresh of the snap, as far as the pods' pool goes.".into());
-    summary.lost_to.push("A reinstall of MicroK8s. A refresh may also reset a node's files, so plan again after one.".into());
+        .push("A refresh of the snap leaves the pods in the new range.".into());
+    summary.lost_to.push(
+        "A reinstall of MicroK8s. A refresh may also reset a node's files, so \
+        plan again after one."
+            .into(),
+    );
     summary.lost_to.push(if pod_move.has_builtin_network {
-        format!("A node that joins writes its own flannel-network-mgr-config over the cluster's, and so brings the stock range back. Give it that file with {} first, and plan again after the join.", pod_move.replacements[0].new)
+        format!(
+            "A node that joins writes its own flannel-network-mgr-config over the cluster's \
+            settings, which brings the default range back. Set {} in that file first, and plan \
+            again after the join.",
+            pod_move.replacements[0].new
+        )
     } else {
-        "A node that joins, or leaves and joins again, brings the stock range in its own files. Install it with a launch configuration that has the new range under extraCNIEnv, or plan again after the join.".into()
+        "A node that joins, or that leaves and joins again, has the default range in its own \
+         files. Install it with a launch configuration that has the new range under extraCNIEnv, \
+         or plan again after the join."
+            .into()
     });
 
     let message =
-        "On these nodes every container restarts at once, whatever the disruption budgets say.";
+        "On these nodes every container restarts at once, whatever the PodDisruptionBudgets say.";
     let remedy = format!(
-        "Allow for the downtime. From 1.22 you can avoid it: create {} for the move, and run `microk8s refresh-certs --cert server.crt` before you remove that again.",
+        "Allow for the downtime. From 1.22 you can avoid it: create {} for the move, and run \
+         `microk8s refresh-certs --cert server.crt` before you remove that file again.",
         NO_REISSUE_LOCK
     );
     draft.raise(
@@ -138,14 +151,14 @@ fn nodes_that_restart_containers(
 fn describe_edits_and_restarts(tally: &Tally, summary: &mut Summary) {
     if !tally.file_names.is_empty() {
         summary.changes.push(format!(
-            "Files on {}: {}.",
+            "These files change on {}: {}.",
             counted(tally.nodes_with_file_edits.len(), "node"),
             listed(&tally.file_names)
         ));
     }
     if !tally.nodes_with_firewall_edits.is_empty() {
         summary.changes.push(format!(
-            "MicroK8s's own FORWARD rules on {}. The chain's policy stays.",
+            "MicroK8s's own FORWARD rules change on {}. The chain's policy stays as it is.",
             counted(tally.nodes_with_firewall_edits.len(), "node")
         ));
     }
@@ -158,9 +171,10 @@ fn describe_edits_and_restarts(tally: &Tally, summary: &mut Summary) {
         } else {
             ""
         };
-        summary
-            .restarts
-            .push(format!("{service} on {}{pace}.", short_list(nodes)));
+        summary.restarts.push(format!(
+            "{service} restarts on {}{pace}.",
+            short_list(nodes)
+        ));
     }
 }
 
@@ -195,8 +209,16 @@ fn describe_api_outage(hosts: &[Host<'_>], tally: &Tally, summary: &mut Summary)
 
 /// What a restart of a control plane does, apart from taking its API server down.
 pub(super) fn describe_control_plane_restart(hosts: &[Host<'_>], summary: &mut Summary) {
-    summary.disruption.push("After each restart of a control plane, no pod is replaced for up to a minute, until the controller manager's old lease has run out.".into());
+    summary.disruption.push(
+        "After each restart of a control plane, a pod that fails is not \
+        replaced for up to a minute, until the controller manager's old Lease has expired."
+            .into(),
+    );
     if hosts.iter().any(Host::has_api_proxy) {
-        summary.disruption.push("Workers can lose the API with each control plane's restart, until the plan has restarted their apiserver-proxy.".into());
+        summary.disruption.push(
+            "Workers can lose the API with each control plane's restart, \
+            until the plan has restarted their apiserver-proxy."
+                .into(),
+        );
     }
 }

@@ -74,7 +74,7 @@ pub(crate) fn set(step_name: &str, object: &Object, target: Target) -> Result<Ch
     if edits.is_empty() {
         return Ok(Change::default());
     }
-    let why = "No new pod may come.";
+    let why = "No new pod may be scheduled on the node while it changes.";
     Ok(Change::of_edit(Step::new(
         step_name,
         why,
@@ -89,10 +89,10 @@ pub(crate) fn lift(step_name: &str, annotation_value: &str, target: Target) -> C
         "spec": {"unschedulable": true},
     });
     let mut after = json!({"metadata": {"annotations": {}}, "spec": {}});
-    let mut why = "Pods may come.";
+    let mut why = "Pods can be scheduled on the node again.";
     if annotation_value == KEEP {
         after["spec"] = before["spec"].clone();
-        why = "The cordon was there before, and stays.";
+        why = "The node was cordoned before the plan, so it stays cordoned.";
     }
     let edits = FieldEdits::between(&before, &after);
     Change::of_edit(Step::new(step_name, why, SetFields { target, edits }))
@@ -112,7 +112,9 @@ pub(crate) fn check_finalizers<'o>(
             places.push(Place::object(&object.id).with(listed(finalizers)));
         }
     }
-    let message = "The plan deletes these Nodes, and a controller acts on that. Some, such as Karpenter and Rancher, remove the machine.";
-    let remedy = "Find out what it does. If it must not act, stop it and take its finalizer off.";
+    let message = "The plan deletes these Nodes, and their finalizers make a controller act on \
+        that. Some controllers, such as those of Karpenter and Rancher, then remove the machine.";
+    let remedy =
+        "Find out what the controller does. If it must not act, stop it and remove its finalizer.";
     Ok(Finding::new(Code::NodeFinalizers, message, remedy).if_found_at(places))
 }

@@ -124,7 +124,7 @@ impl<'s> DrainPreview<'s> {
             .if_found_at(self.evicted_where(|pod| !pod.is_replaced())),
             Finding::new(
                 Code::RunningJobs,
-                "These pods of Jobs are evicted, and lose their work.",
+                "These pods belong to Jobs. The drain evicts them, and their work so far is lost.",
                 "Cordon the node, and let them finish.",
             )
             .if_found_at(self.evicted_where(belongs_to_job)),
@@ -136,13 +136,14 @@ impl<'s> DrainPreview<'s> {
             .if_found_at(self.evicted_where(has_scratch_data)),
             Finding::new(
                 Code::EvictionRefused,
-                "These budgets would refuse an eviction, and the drain would stop halfway.",
+                "These PodDisruptionBudgets would refuse an eviction, and the drain would stop \
+                 halfway.",
                 "Add a replica, or loosen the budget.",
             )
             .if_found_at(self.refusing_budgets(snapshot)?),
             Finding::new(
                 Code::PodsStranded,
-                "No other node can take these pods. They are down until this one is back.",
+                "No other node can take these pods. They are down until this node is back.",
                 "Make room elsewhere, or plan for the outage.",
             )
             .if_found_at(stranded),
@@ -164,7 +165,8 @@ impl<'s> DrainPreview<'s> {
                 stranded_workloads.push(owner);
             }
         }
-        let why = "Each eviction respects its budget, and the next waits until the workload is whole again.";
+        let why = "Each eviction respects the pod's disruption budget. The next one waits until \
+            all of the workload's pods are ready again.";
         let mut change = Change::default();
         change.steps.push(Step::new(
             "drain",
@@ -183,7 +185,8 @@ impl<'s> DrainPreview<'s> {
             "Every pod on {node}. {evicted} evicted, one at a time."
         ));
         change.summary.disruption.push(match self.stranded.len() {
-            0 => "A workload with a single pod here is down until that is replaced. Others go on."
+            0 => "A workload whose only pod is on this node is down until that pod is replaced. \
+                Other workloads keep running."
                 .into(),
             count => format!(
                 "{} must wait until the node is back.",

@@ -120,7 +120,7 @@ impl<'s> AffectedPods<'s> {
         if !self.unmanaged.is_empty() {
             let names = short_list(self.unmanaged.iter().map(|pod| pod.id.full_name()));
             draft.summary().changes.push(format!(
-                "Deleted for good, as nothing recreates them: {}.",
+                "These pods are deleted for good, because nothing recreates them: {}.",
                 names
             ));
         }
@@ -131,11 +131,44 @@ impl<'s> AffectedPods<'s> {
         let places =
             |pods: &[&Object]| Vec::from_iter(pods.iter().map(|object| Place::object(&object.id)));
         let findings = [
-            Finding::new(Code::StaticPods, "A kubelet runs these pods from files, so evicting them would not give them new addresses.", "Take their manifests out of the static-pod folder until the move is done, and take a new snapshot.").if_found_at(places(&self.static_pods)),
-            Finding::new(Code::UnmanagedPods, "Nothing would recreate these pods. The plan deletes them for good.", "Save what you need of them, and create them again after the move.").if_found_at(places(&self.unmanaged)),
-            Finding::new(Code::RunningJobs, "These pods belong to Jobs. Evicting one loses its work so far, and counts against its Job's backoffLimit.", "Wait until they finish, and suspend their CronJobs for the move.").if_found_at(places(&self.of_jobs)),
-            Finding::new(Code::UnknownController, "The controllers of these pods are not Kubernetes' own. Some, as in workflow engines, fail the work instead of replacing an evicted pod.", "Check how each treats an eviction, or let the pod finish first.").if_found_at(places(&self.of_custom_controllers)),
-            Finding::new(Code::EvictionRefused, "These disruption budgets would refuse the eviction of a pod that must move, so the plan would stop halfway.", "Add a replica, repair the pods that are not ready, let them run on a second node, or loosen the budget for the move.").if_found_at(self.budgets.refusing()),
+            Finding::new(
+                Code::StaticPods,
+                "These are static pods. A kubelet runs them from \
+                files, so evicting them would not give them new IPs.",
+                "Take their manifests out of the static-pod folder until the move is done, and \
+                take a new snapshot.",
+            )
+            .if_found_at(places(&self.static_pods)),
+            Finding::new(
+                Code::UnmanagedPods,
+                "Nothing would recreate these pods. The plan \
+                deletes them for good.",
+                "Save what you need of them, and create them again after the move.",
+            )
+            .if_found_at(places(&self.unmanaged)),
+            Finding::new(
+                Code::RunningJobs,
+                "These pods belong to Jobs. Evicting one loses its \
+                work so far, and counts against its Job's backoffLimit.",
+                "Wait until they finish, and suspend their CronJobs for the move.",
+            )
+            .if_found_at(places(&self.of_jobs)),
+            Finding::new(
+                Code::UnknownController,
+                "These pods have custom controllers. Some of \
+                those, such as workflow engines, fail the work instead of replacing an evicted \
+                pod.",
+                "Check how each controller handles an eviction, or let the pod finish first.",
+            )
+            .if_found_at(places(&self.of_custom_controllers)),
+            Finding::new(
+                Code::EvictionRefused,
+                "These disruption budgets would refuse the \
+                eviction of a pod that must move, so the plan would stop halfway.",
+                "Add a replica, repair the pods that are not ready, let them run on a second \
+                node, or loosen the budget for the move.",
+            )
+            .if_found_at(self.budgets.refusing()),
         ];
         findings.into_iter().flatten().collect()
     }
@@ -149,7 +182,9 @@ impl<'s> AffectedPods<'s> {
         single_replica.retain(|_, replicas| *replicas == 1);
         if !single_replica.is_empty() {
             let workloads = short_list(single_replica.keys());
-            lines.push(format!("Down until their only pod is back: {workloads}."));
+            lines.push(format!(
+                "These workloads have one pod, and are down until it is replaced: {workloads}."
+            ));
         }
         if !self.with_empty_dir.is_empty() {
             let pods = short_list(

@@ -25,8 +25,8 @@ impl Destination<'_> {
         self.new.iter().any(is_outside_new) && !self.kept.iter().any(|kept| kept.contains(&range))
     }
 
-    /// The ranges that hold those of the `occupied` addresses and blocks that must leave. Each is the
-    /// first of the `known` ranges that fits. If none fits, it is a block around the address.
+    /// The ranges that hold those of the `occupied` addresses and blocks that must leave. Each is
+    /// the first of the `known` ranges that fits. If none fits, it is a block around the address.
     pub(super) fn ranges_to_leave(
         &self,
         occupied: impl IntoIterator<Item = IpNet>,

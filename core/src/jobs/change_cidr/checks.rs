@@ -23,7 +23,7 @@ pub(super) fn new_ranges_overlap(intent: &ChangeCidr) -> Vec<Finding> {
             .filter(|&&services| cidr::overlaps(pods, services))
         {
             let message =
-                format!("The pods' new range, {pods}, overlaps that of the Services, {services}.");
+                format!("The new pod range, {pods}, overlaps the new service range, {services}.");
             findings.push(Finding::new(
                 Code::RangeOverlap,
                 message,
@@ -36,12 +36,13 @@ pub(super) fn new_ranges_overlap(intent: &ChangeCidr) -> Vec<Finding> {
 
 /// `what` is "pods" or "Services".
 pub(super) fn no_range_of_family(new: IpNet, what: &str) -> Finding {
-    let message =
-        format!("The {what} have no range of the family of {new}, and a plan only replaces one.");
+    let message = format!(
+        "The {what} have no range in the address family of {new}. A plan can only replace a range."
+    );
     Finding::new(
         Code::Unsupported,
         message,
-        "Leave it out. Making a cluster dual-stack is another job.",
+        "Leave that range out of the intent. This job does not make a cluster dual-stack.",
     )
 }
 
@@ -78,7 +79,8 @@ pub(super) fn cordoned_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
     } else {
         Finding::new(
             Code::NodeCordoned,
-            "These nodes are cordoned. A pod evicted from one stays Pending unless it fits on another, and the plan waits for it.",
+            "These nodes are cordoned. A pod evicted from one stays Pending unless it fits on \
+             another, and the plan waits for it.",
             "Uncordon them, unless their pods can run elsewhere.",
         )
     };
@@ -116,7 +118,7 @@ pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding
         .steps()
         .any(|step| step.action == replaces_all_at_once)
     {
-        untried.push("Services that cannot keep their old addresses meanwhile".into());
+        untried.push("Services that cannot keep their old IPs during the move".into());
     }
     if untried.is_empty() {
         return Ok(None);

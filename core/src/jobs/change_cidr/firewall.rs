@@ -65,10 +65,12 @@ pub(super) fn check(job: Job<'_>, new: IpNet) -> Result<Option<Finding>> {
         setup.network.name()
     };
     let message = format!(
-        "These rules come before {owner}'s ACCEPT rules for {new}, which go last in FORWARD. They may cut pods off."
+        "These rules come before {owner}'s ACCEPT rules for {new}, which go last in FORWARD. \
+         They may cut pods off."
     );
     let remedy = format!(
-        "Allow {new} ahead of them, in the tool that manages them: with firewalld, add it to the trusted zone."
+        "Allow {new} ahead of them, in the tool that manages them: with firewalld, add it to the \
+         trusted zone."
     );
     Ok(Finding::new(Code::ForwardBlocked, message, remedy).if_found_at(places))
 }
@@ -157,8 +159,8 @@ fn directions_covered(conditions: &[Match], range: IpNet) -> Vec<&'static str> {
     directions
 }
 
-/// Whether a rule is aimed at the range, or is broad enough to hit the pods' ordinary traffic. A rule
-/// about one port, or about another tool's bridge, treats the new range as it did the old one.
+/// Whether a rule is aimed at the range, or is broad enough to hit the pods' ordinary traffic. A
+/// rule about one port, or about another tool's bridge, treats the new range as it did the old one.
 fn may_match_pods(conditions: &[Match], range: IpNet) -> bool {
     let is_address =
         |condition: &&Match| SOURCE_AND_DESTINATION.contains(&condition.option.as_str());

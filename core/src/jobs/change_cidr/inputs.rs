@@ -214,7 +214,8 @@ pub(super) fn check_files_are_complete(job: Job<'_>) -> Result<Option<Finding>> 
         }
     }
     let message = format!(
-        "These lack the container or the kind that {} writes in them, so they are cut short or other files.",
+        "These files lack a part that {} always writes in them. So they are cut short, or are \
+         not the right files.",
         distro.name()
     );
     let finding = Finding::new(

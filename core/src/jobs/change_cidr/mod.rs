@@ -1,8 +1,8 @@
 //! Moves a cluster's pods, its Services, or both, to other ranges.
 //!
-//! A plan is made of parts, and each is planned on the cluster that the earlier parts leave. The pods
-//! move first, by the strategy that their network has: [`side_by_side`] or [`node_by_node`]. Then
-//! the [`services`] move. No file here asks which distribution or network the cluster runs.
+//! A plan is made of parts, and each is planned on the cluster that the earlier parts leave. The
+//! pods move first, by the strategy that their network has: [`side_by_side`] or [`node_by_node`].
+//! Then the [`services`] move. No file here asks which distribution or network the cluster runs.
 
 mod address_space;
 mod affected_pods;
@@ -141,7 +141,7 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
         draft.raise(findings);
     }
     draft.raise(inputs.risk(
-        "Whatever in these clashes with the new range or depends on the old one went unseen.",
+        "The plan could not check whether these clash with the new range or depend on the old one.",
     ));
     Ok(())
 }

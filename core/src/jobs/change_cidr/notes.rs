@@ -11,8 +11,8 @@ use crate::snapshot::views::Described;
 use crate::snapshot::{ObjectRef, Snapshot};
 
 pub(super) const WHY_WRITE: &str =
-    "If the move is interrupted, a new plan still knows what is left of it.";
-pub(super) const WHY_REMOVE: &str = "The move is done.";
+    "If the move is interrupted, this annotation tells a new plan what remains to be done.";
+pub(super) const WHY_REMOVE: &str = "The move is done, so its annotations are no longer needed.";
 
 pub(super) fn read(snapshot: &Snapshot, id: &ObjectRef, key: &str) -> Result<Option<String>> {
     match snapshot.get(id) {

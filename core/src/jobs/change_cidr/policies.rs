@@ -35,9 +35,11 @@ pub(super) fn with_ingress_rules(snapshot: &Snapshot) -> Result<Vec<Place>> {
 /// The risk that policies drop calls. `cause` is a sentence that says what masquerades them.
 pub(super) fn check(snapshot: &Snapshot, cause: &str) -> Result<Option<Finding>> {
     let message = format!(
-        "{cause} Such a call comes from a node's address, and these policies may drop it. That lasts until the last pod has moved."
+        "{cause} Such a call comes from a node's address, and these policies may drop it. That \
+         lasts until the last pod has moved."
     );
-    let remedy = "Admit the nodes' own addresses, and those of their tunnels, in these policies for the move. Or plan for a time in which the calls may fail.";
+    let remedy = "For the duration of the move, allow the nodes' addresses and their tunnel \
+        addresses in these policies. Or choose a time when these calls may fail.";
     Ok(Finding::new(Code::PoliciesDropCalls, message, remedy)
         .if_found_at(with_ingress_rules(snapshot)?))
 }

@@ -66,7 +66,8 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
         ([], Some(builtin)) => builtin,
         ([], None) => {
             return unsupported_because(
-                "This cluster's network is not a known one: there is no DaemonSet of Calico or Flannel.",
+                "The cluster's network was not recognised: there is no DaemonSet of Calico or \
+                 Flannel.",
             );
         }
         ([.., last], _) => {
@@ -85,6 +86,7 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
 
 /// The blocker, which lists where the cluster shows its ranges.
 pub(super) fn unsupported(snapshot: &Snapshot, reason: &str) -> Result<Finding> {
-    let scope = "This version moves the ranges of kubeadm, and of MicroK8s 1.19 and later, under Flannel or Calico's manifest.";
+    let scope = "This version can move the ranges on kubeadm and on MicroK8s 1.19 or later, with \
+        Flannel or with Calico installed from its manifest.";
     Ok(Finding::new(Code::Unsupported, reason, scope).at(sightings::places(snapshot)?))
 }

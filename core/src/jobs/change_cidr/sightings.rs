@@ -77,7 +77,8 @@ fn may_hold_ranges(id: &ObjectRef) -> bool {
     KINDS_WITH_RANGES.contains(&id.kind.as_str())
 }
 
-/// The networks that a text names, as a list in words. Single addresses and `0.0.0.0/0` are left out.
+/// The networks that a text names, as a list in words. Single addresses and `0.0.0.0/0` are left
+/// out.
 fn ranges_in(text: &str) -> Option<String> {
     let is_network = |range: &IpNet| {
         (1..range.max_prefix_len()).contains(&range.prefix_len()) && *range == range.trunc()

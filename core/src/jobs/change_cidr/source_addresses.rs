@@ -35,14 +35,15 @@ pub(super) fn assess(job: Job<'_>, pools: &dyn PoolNetwork) -> Result<Masqueradi
             .is_none_or(|minor| minor < FIRST_MINOR_WITH_INTERFACE_MODE)
         {
             return Ok(Masquerading::unavoidable(format!(
-                "before 1.{FIRST_MINOR_WITH_INTERFACE_MODE}, it can know local pods only by a range"
+                "before 1.{FIRST_MINOR_WITH_INTERFACE_MODE}, it can recognise local pods only by \
+                 their range"
             )));
         }
     }
     if pools.has_other_interface_prefix(snapshot)? {
         let prefix = pools.interface_prefix();
         return Ok(Masquerading::unavoidable(format!(
-            "the pods' interfaces are not all named {prefix}"
+            "the names of the pods' interfaces do not all start with {prefix}"
         )));
     }
     Ok(masquerading)
@@ -59,7 +60,7 @@ fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Optio
     match serde_json::from_str(&text) {
         Ok(settings) => Ok(Some(Value::Object(settings))),
         Err(_) => Err(daemon_set.fault(&format!(
-            "its annotation {FORMER_SETTINGS} is no JSON mapping; mend it, or remove it"
+            "its annotation {FORMER_SETTINGS} is not a JSON mapping; correct it, or remove it"
         ))),
     }
 }
@@ -82,7 +83,10 @@ pub(super) fn preserve(
     match masquerading {
         Masquerading::Unchanged => Ok(Vec::new()),
         Masquerading::Avoidable { .. } => {
-            draft.phase("Have kube-proxy know local pods by their interface", None);
+            draft.phase(
+                "Make kube-proxy recognise local pods by their interface",
+                None,
+            );
             job.setup
                 .distro
                 .pod_range()
@@ -90,7 +94,8 @@ pub(super) fn preserve(
         }
         Masquerading::Unavoidable { reason } => {
             let cause = format!(
-                "kube-proxy masquerades the calls of one range's pods during the move, since {reason}."
+                "kube-proxy masquerades the calls of one range's pods during the move, since \
+                 {reason}."
             );
             draft.raise(policies::check(job.snapshot, &cause)?);
             Ok(Vec::new())
@@ -98,7 +103,8 @@ pub(super) fn preserve(
     }
 }
 
-/// Starts the last phase of a move, and gives kube-proxy its settings back if the move changed them.
+/// Starts the last phase of a move, and gives kube-proxy its settings back if the move changed
+/// them.
 pub(super) fn restore(
     job: Job<'_>,
     pools: &dyn PoolNetwork,
@@ -108,8 +114,16 @@ pub(super) fn restore(
         draft.phase("Finish the move", None);
         return Ok(Vec::new());
     };
-    draft.phase("Have kube-proxy know local pods by their range again", None);
-    draft.summary().changes.push("For the move only, kube-proxy knows local pods by their interface's name. So the pods of both ranges keep their source addresses, and network policies hold.".into());
+    draft.phase(
+        "Make kube-proxy recognise local pods by their range again",
+        None,
+    );
+    draft.summary().changes.push(
+        "During the move, kube-proxy recognises local pods by the name \
+        of their interface. So the pods of both ranges keep their source addresses, and network \
+        policies keep working."
+            .into(),
+    );
     job.setup.distro.pod_range().detect_pods_by_range(
         pools.interface_prefix(),
         &settings,

@@ -285,16 +285,8 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
     );
 
     let reason = "The controller deletes the old load balancer before the Service is removed.";
-    draft.push(Step::new(
-        "delete-service",
-        reason,
-        Delete { target },
-    ))?;
+    draft.push(Step::new("delete-service", reason, Delete { target }))?;
     let reason = "The new Service keeps the same cluster IP and node ports.";
-    draft.push(Step::new(
-        "create-service",
-        reason,
-        Create { manifest },
-    ))?;
+    draft.push(Step::new("create-service", reason, Create { manifest }))?;
     Ok(())
 }

@@ -66,7 +66,7 @@ pub(super) fn set(
         };
         draft.push(Step::new(
             "edit-hosts",
-            "The host must find its own name. Only whole names change.",
+            "The host must be able to resolve its own name. Only whole names are replaced.",
             edit,
         ))?;
     }
@@ -85,7 +85,7 @@ pub(super) fn set(
         };
         draft.push(Step::new(
             "keep-hostname",
-            "cloud-init would otherwise set the old name at a boot.",
+            "cloud-init would otherwise restore the old name at the next boot.",
             write,
         ))?;
     }
@@ -98,7 +98,7 @@ pub(super) fn set(
     );
     draft.push(Step::new(
         "set-hostname",
-        "The host and its Node are to have one name.",
+        "The host and its Node should have the same name.",
         set_hostname,
     ))?;
     draft
@@ -112,7 +112,8 @@ pub(super) fn set(
 /// cloud-init leaves a comment in a hosts file that it manages.
 fn check_is_managed(host: &str, hosts_file: &str) -> Option<Finding> {
     let line = text::line_at(hosts_file, hosts_file.find("manage_etc_hosts")?);
-    let message = "cloud-init writes this file anew at each boot. If the instance's user data names the host, the old name comes back in it.";
+    let message = "cloud-init rewrites this file at each boot. If the instance's user data names \
+        the host, the old name comes back.";
     let finding = Finding::new(
         Code::HostsManaged,
         message,

@@ -24,7 +24,7 @@ pub(crate) fn join(snapshot: &Snapshot, intent: &JoinNode, draft: &mut Draft) ->
         .push("Reboots, upgrades, and cloud-init.".into());
     summary
         .lost_to
-        .push("Deleting the Node takes its labels with it.".into());
+        .push("Deleting the Node also deletes its labels.".into());
 
     let mut inputs = Inputs::new(snapshot);
     inputs.want_objects(Importance::Required, &[NODE, CONFIG_MAP]);
@@ -91,13 +91,12 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
         (cordon::ANNOTATION.into(), cordon::LIFT.into()),
     ]);
     let manifest = new_node::manifest(name, intent.labels.clone(), &annotations, &taints);
-    let why =
-        "It has its labels and taints from the start, and is cordoned until it has been checked.";
+    let why = "The Node has its labels and taints from the start, and stays cordoned until it \
+        has been checked.";
     draft.push(Step::new(CREATE_STEP, why, Create { manifest }))?;
-    draft
-        .summary()
-        .changes
-        .push(format!("The Node {name} is made, and its host joins."));
+    draft.summary().changes.push(format!(
+        "The Node {name} is created, and its host joins the cluster."
+    ));
     draft.push_all(steps.leave)?;
     draft.push(steps.clean_up)?;
     hostname::set(snapshot, name, name, draft)?;

@@ -1,8 +1,9 @@
 //! Renames a node, or joins a new one.
 //!
-//! A Node's name cannot change, so the host leaves the cluster and joins again. The plan creates the
-//! new Node before the join, cordoned and with all that the old one had. A kubelet could register
-//! neither roles nor a podCIDR, and pods could land on the Node before its taints were set.
+//! A Node's name cannot change, so the host leaves the cluster and joins again. The plan creates
+//! the new Node before the join, cordoned and with all that the old one had. A kubelet could
+//! register neither roles nor a podCIDR, and pods could land on the Node before its taints were
+//! set.
 //!
 //! Which inputs these jobs need shows only as they go. So each returns what the snapshot lacked.
 
@@ -55,7 +56,7 @@ fn name_taken(taken: &Object) -> Finding {
 /// `what` completes the sentence "A plan can ...".
 fn unsupported(platform: Platform, what: &str) -> Finding {
     let message = match platform.name() {
-        Some(name) => format!("This is {name}, and a plan can {what}."),
+        Some(name) => format!("This cluster runs {name}, and a plan can {what}."),
         None => {
             format!("The cluster has no kubeadm-config and is not MicroK8s, and a plan can {what}.")
         }
@@ -63,6 +64,6 @@ fn unsupported(platform: Platform, what: &str) -> Finding {
     Finding::new(
         Code::Unsupported,
         message,
-        "Add a node by the platform's own means, and drain and remove any old one.",
+        "Add a node with the platform's own tools. Then drain and remove any old node.",
     )
 }

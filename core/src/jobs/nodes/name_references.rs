@@ -83,8 +83,10 @@ pub(super) fn check_workloads(
             places.push(Place::object(&object.id));
         }
     }
-    let message = "These choose nodes by the old name, which no node will have. Pods that demand it stay Pending.";
-    let remedy = "Choose by a label of your own, which the node keeps; or edit them afterwards.";
+    let message = "These objects select a node by the old name, which no node will have. Pods \
+        that require that name stay Pending.";
+    let remedy = "Select the node by a label of your own, which it keeps. Or edit these objects \
+        after the rename.";
     Ok(Finding::new(Code::TiedToName, message, remedy).if_found_at(places))
 }
 
@@ -111,7 +113,8 @@ pub(super) fn check_cloud(node: &Object) -> Result<Option<Finding>> {
         Finding::new(
             Code::NameFixed,
             format!(
-                "On {cloud}, the cloud dictates a Node's name, and deletes a Node that it cannot find."
+                "On {cloud}, the cloud dictates a Node's name, and deletes a Node that it cannot \
+                 find."
             ),
             "Give the node a label, and keep its name.",
         )
@@ -119,9 +122,11 @@ pub(super) fn check_cloud(node: &Object) -> Result<Option<Finding>> {
         Finding::new(
             Code::CloudProvider,
             format!(
-                "The provider {cloud} knows this node. If it looks machines up by name, it will delete the new Node."
+                "The provider {cloud} knows this node. If it looks machines up by name, it will \
+                 delete the new Node."
             ),
-            "Rename the machine there first, or check that it goes by providerID, which is kept.",
+            "Rename the machine at the provider first. Or check that the provider finds it by \
+             providerID, which the new Node keeps.",
         )
     };
     Ok(Some(finding.at([Place::object(&node.id)])))

@@ -21,7 +21,8 @@ pub(super) const JOINED: &str = "kuberefit/joined";
 pub(super) const CREATE_STEP: &str = "create-node";
 const TIMEOUT_MINUTES: u64 = 10;
 
-/// How the keys start of the annotations that Kubernetes and the networks write again by themselves.
+/// How the keys start of the annotations that Kubernetes and the networks write again by
+/// themselves.
 const GENERATED_ANNOTATIONS: [&str; 12] = [
     "kuberefit/",
     "kubectl.kubernetes.io/last-applied-configuration",
@@ -132,7 +133,7 @@ pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) ->
     let has_joined = !node.status.node_info.kubelet_version.is_empty();
     if !has_joined {
         draft.raise([Finding::journal_needed(format!(
-            "{} has been made, but its host has not joined.",
+            "{} has been created, but its host has not joined.",
             object.id
         ))]);
         return Ok(());
@@ -163,13 +164,16 @@ pub(super) struct JoinedNode<'a> {
 impl JoinedNode<'_> {
     /// Adds the last phase.
     pub(super) fn check_and_uncordon(self, snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
-        draft.phase("Check the node, and open it", Some("The host has joined."));
+        draft.phase(
+            "Check the node, and uncordon it",
+            Some("The host has joined."),
+        );
         let ready = NodeReady {
             node: self.target.object.name.clone(),
         };
         draft.push(Step::new(
             "await-ready",
-            "The kubelet must report.",
+            "The kubelet must report that the node is Ready.",
             Wait::new(ready, TIMEOUT_MINUTES),
         ))?;
 
@@ -177,7 +181,7 @@ impl JoinedNode<'_> {
             nodes: self.probed_nodes(snapshot)?,
             dns: self.has_dns(snapshot)?,
         };
-        let why = "A node can be Ready and yet start no pod with a network.";
+        let why = "A node can be Ready even though its pods get no network.";
         draft.push(Step::new(
             "check-network",
             why,

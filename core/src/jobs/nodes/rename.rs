@@ -36,7 +36,11 @@ pub(crate) fn rename(
     summary
         .survives
         .push("Reboots, upgrades, and cloud-init.".into());
-    summary.lost_to.push("Configuration management or DHCP can set the hostname back. Change the name there, and in DNS.".into());
+    summary.lost_to.push(
+        "Configuration management or DHCP can set the hostname back. Change the \
+        name there, and in DNS."
+            .into(),
+    );
 
     let mut inputs = Inputs::new(snapshot);
     inputs.want_objects(Importance::Required, &[NODE]);
@@ -67,9 +71,10 @@ fn no_such_node(snapshot: &Snapshot, name: &str) -> Finding {
         Some(similar) => format!("Did you mean {similar}?"),
         None => format!("The Nodes are {}.", short_list(names())),
     };
-    let message = format!("No Node is called {name}, and none says that it was.");
+    let message = format!("No Node is called {name}, and no Node has been renamed from that name.");
     let remedy = format!(
-        "{hint} If a rename has deleted it, resume that with its journal. If someone else has, use JoinNode."
+        "{hint} If an interrupted rename has deleted the Node, resume that plan with its \
+         journal. If someone else has deleted it, use JoinNode."
     );
     Finding::new(Code::NoSuchNode, message, remedy)
 }
@@ -193,7 +198,7 @@ impl<'a> Rename<'a> {
         draft.phase("Check that the host can join", None);
         draft.push_all(membership.preflight)?;
 
-        draft.phase("Empty the node", None);
+        draft.phase("Drain the node", None);
         let mut undo = draft.add(cordon::set("cordon", object, Target::of(object))?)?;
         for step in self
             .volumes
@@ -206,27 +211,31 @@ impl<'a> Rename<'a> {
         draft.add(self.drain.change()?)?;
 
         draft.phase(
-            "Leave, and take the new name",
+            "Leave the cluster, and take the new name",
             Some("The host loses its credentials, and the old Node is deleted."),
         );
         draft.push_all(membership.leave)?;
         // The new Node follows the old one at once, so that no other Node is given its podCIDR.
         let manifest = new_node::renamed_manifest(object, new_name)?;
-        let why = "It has the old one's labels, annotations, taints and podCIDR, and is cordoned until it has been checked.";
+        let why = "The new Node has the old one's labels, annotations, taints and podCIDR. It \
+            stays cordoned until it has been checked.";
         draft.push(Step::new(CREATE_STEP, why, Create { manifest }))?;
         draft.push(membership.clean_up)?;
-        draft.summary().changes.push(format!("The Node {old_name} is deleted. {new_name} takes its labels, annotations, taints, podCIDR and any cordon."));
+        draft.summary().changes.push(format!(
+            "The Node {old_name} is deleted. {new_name} takes \
+            its labels, annotations, taints, podCIDR and any cordon."
+        ));
         hostname::set(snapshot, old_name, new_name, draft)?;
 
         let no_way_back = Some("The old name is gone.");
-        draft.phase("Carry the volumes over", no_way_back);
+        draft.phase("Recreate the local volumes for the new name", no_way_back);
         for volume in &self.volumes {
             volume.recreate(self.names, draft)?;
         }
         if !self.volumes.is_empty() {
             let volumes = counted(self.volumes.len(), "local volume");
             draft.summary().changes.push(format!(
-                "Made again for the new name, with data and claims: {}.",
+                "The plan recreates {} for the new name, with the same data and claims.",
                 volumes
             ));
         }

@@ -1,7 +1,8 @@
 //! Recreates a node's local PersistentVolumes for its new name.
 //!
-//! A volume's node affinity cannot change. So the volume is deleted while the `Retain` policy guards
-//! its data, and is created again for the same claim. The claim is Lost for a moment, and then binds.
+//! A volume's node affinity cannot change. So the volume is deleted while the `Retain` policy
+//! guards its data, and is created again for the same claim. The claim is Lost for a moment, and
+//! then binds.
 
 use serde_json::{Value, json};
 
@@ -92,17 +93,18 @@ pub(super) fn find<'s>(
         }
     }
 
-    let message = "These volumes are tied to the old name. Each is set to Retain, deleted, and made again for the new name with its data and claim.";
+    let message = "These volumes are tied to the old name. Each is set to Retain, deleted, and \
+        recreated for the new name with the same data and claim.";
     draft.raise(
-        Finding::new(Code::LocalVolumes, message, "Have a backup of their data.")
+        Finding::new(Code::LocalVolumes, message, "Back up their data first.")
             .if_found_at(volumes.iter().map(LocalVolume::place)),
     );
-    let message = "These volumes cannot be carried to the new name.";
+    let message = "These volumes cannot be moved to the new name.";
     draft.raise(
         Finding::new(
             Code::DataAtStake,
             message,
-            "Move their data elsewhere and delete them, and plan again.",
+            "Move their data elsewhere, delete them, and plan again.",
         )
         .if_found_at(lost),
     );
@@ -169,7 +171,7 @@ impl LocalVolume<'_> {
         if edits.is_empty() {
             return None;
         }
-        let why = "With another policy, the data could go with the object.";
+        let why = "With any other reclaim policy, deleting the volume could delete its data.";
         Some(self.step(
             "retain",
             why,
@@ -217,15 +219,23 @@ impl LocalVolume<'_> {
         let delete = DeleteVolume {
             target: Target::of(self.object),
         };
-        draft.push(self.step("delete", "Its node affinity cannot change.", delete))?;
+        draft.push(self.step(
+            "delete",
+            "A volume's node affinity cannot be edited.",
+            delete,
+        ))?;
         let create = Create {
             manifest: self.renamed_manifest(names),
         };
-        let create_step =
-            draft.push(self.step("create", "It has the same path and the same claim.", create))?;
+        let create_step = draft.push(self.step(
+            "create",
+            "The new volume has the same path and the same claim.",
+            create,
+        ))?;
 
         if self.value["status"]["phase"] == "Bound" {
-            let why = "The policy goes back only once the two are bound again.";
+            let why = "The reclaim policy is restored only once the volume and its claim are \
+                bound again.";
             draft.push(self.step("await", why, until_bound(id.clone())))?;
             if let Some(claim) = claim_of(&self.value) {
                 draft.push(self.step("await-claim-of", why, until_bound(claim)))?;
@@ -239,7 +249,11 @@ impl LocalVolume<'_> {
                 target: Target::created(id.clone(), &create_step),
                 edits,
             };
-            draft.push(self.step("restore", "It gets the policy that it had.", restore))?;
+            draft.push(self.step(
+                "restore",
+                "The volume gets back the reclaim policy that it had.",
+                restore,
+            ))?;
         }
         Ok(())
     }

@@ -184,11 +184,7 @@ fn policy_steps(
         };
         let reason =
             "The policy ignores its own failures, so a dry run checks that it really pins a pod.";
-        steps.push(Step::new(
-            "check-policy",
-            reason,
-            Wait::new(condition, 2),
-        ));
+        steps.push(Step::new("check-policy", reason, Wait::new(condition, 2)));
     }
     Ok(steps)
 }

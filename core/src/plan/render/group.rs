@@ -49,7 +49,8 @@ pub(super) struct ShownStep<'p> {
 impl<'p> ShownStep<'p> {
     pub(super) fn new(step: &'p Step, detail: Detail<'p>) -> Self {
         let description = step.action.describe();
-        // Under a node, an id is shown as `name@node`. That is true only of ids that have this form.
+        // Under a node, an id is shown as `name@node`. That is true only of ids that have this
+        // form.
         let named_node = step.id.rsplit_once('@').map(|(_, node)| node);
         let about_node = named_node.filter(|node| description.about_node.as_deref() == Some(node));
         let node = step.action.node().or(about_node);
@@ -92,7 +93,7 @@ impl<'p> ShownStep<'p> {
             }
             Detail::Brief => {}
             Detail::ReverseOf(original) => {
-                entry.title = format!("Reverse {}", self.name_of(original));
+                entry.title = format!("Undo the step {}", self.name_of(original));
                 entry.diff.clear();
                 rows.clear();
             }
@@ -118,7 +119,7 @@ impl<'p> ShownStep<'p> {
                 id: Some(id),
             },
             _ => Entry {
-                title: format!("Reverse {id}"),
+                title: format!("Undo the steps {id}"),
                 reason: None,
                 diff: Vec::new(),
                 id: None,

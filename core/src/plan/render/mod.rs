@@ -87,7 +87,9 @@ impl Plan {
         if let Some(uid) = self.cluster() {
             page.paragraph(
                 Tone::Plain,
-                &format!("For the cluster whose kube-system has the UID {uid}."),
+                &format!(
+                    "The plan is for the cluster whose kube-system namespace has the UID {uid}."
+                ),
             );
         }
         let (tone, verdict) = self.verdict();
@@ -95,7 +97,7 @@ impl Plan {
         if self.is_predicted() {
             page.paragraph(
                 Tone::Warning,
-                "Made from a simulated snapshot, so it cannot be applied.",
+                "The plan was made from a simulated snapshot, so it cannot be applied.",
             );
         }
     }
@@ -107,8 +109,8 @@ impl Plan {
             ("What restarts", &summary.restarts),
             ("Expected disruption", &summary.disruption),
             ("What the change survives", &summary.survives),
-            ("What it does not survive", &summary.lost_to),
-            ("The way back", &vec![self.rollback_limit()]),
+            ("What can undo the change", &summary.lost_to),
+            ("Can it be rolled back?", &vec![self.rollback_limit()]),
         ];
         for (heading, items) in sections {
             page.heading(heading);

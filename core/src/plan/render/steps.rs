@@ -16,7 +16,10 @@ pub(super) fn write(plan: &Plan, page: &mut impl Page) {
     for (phase, number) in plan.phases().iter().zip(1..) {
         page.heading(&format!("Phase {number}: {}", phase.title));
         if let Some(why) = &phase.no_way_back {
-            page.paragraph(Tone::Bad, &format!("No way back. {why}"));
+            page.paragraph(
+                Tone::Bad,
+                &format!("This phase cannot be rolled back. {why}"),
+            );
         }
         let steps = phase
             .steps
@@ -28,7 +31,8 @@ pub(super) fn write(plan: &Plan, page: &mut impl Page) {
         page.heading("Rollback");
         page.paragraph(
             Tone::Plain,
-            "In this order. Each entry runs only if a step that it answers has acted.",
+            "A rollback takes these steps in this order. It leaves out those that belong to \
+             steps which never ran.",
         );
         write_steps(&rollback_steps(plan), page, &mut lists);
     }

@@ -45,7 +45,7 @@ fn placement_rows(placements: &[Placement]) -> Vec<[String; 4]> {
 fn subnet_rows(subnets: &[SubnetRow]) -> Vec<[String; 5]> {
     let names_subnets = subnets.iter().any(|row| row.after.is_some());
     let last_heading = if names_subnets { "After" } else { "" };
-    let mut rows = vec![["Zone", "Subnet", "Free", "As it is", last_heading].map(str::to_owned)];
+    let mut rows = vec![["Zone", "Subnet", "Free", "Now", last_heading].map(str::to_owned)];
     for row in subnets {
         let after = match row.after {
             Some(true) => "chosen",

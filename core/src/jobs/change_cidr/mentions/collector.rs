@@ -26,7 +26,8 @@ pub(super) struct Collector<'a> {
     pub replacement: &'a RangeReplacement,
     /// Mentions that will stop matching what they were meant to match.
     pub important: Vec<Place>,
-    /// Single addresses, files that nothing reads, and mentions that have the new range beside them.
+    /// Single addresses, files that nothing reads, and mentions that have the new range beside
+    /// them.
     pub minor: Vec<Place>,
     /// Rules that make an exception of the new range.
     pub exclusions: Vec<Place>,
@@ -73,8 +74,8 @@ impl<'a> Collector<'a> {
         !self.mentions(text, TextKind::Setting).is_empty()
     }
 
-    /// Records the most important mention in a text. `place` gets only the mention, because the text
-    /// around it could hold a secret.
+    /// Records the most important mention in a text. `place` gets only the mention, because the
+    /// text around it could hold a secret.
     pub(super) fn search(&mut self, text: &str, kind: TextKind, place: impl FnOnce(&str) -> Place) {
         if !cidr::may_mention(text) && !text.contains(".*") {
             return;
@@ -105,7 +106,8 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// Patterns such as `10.1.*`, which some tools accept in a list of hosts. Each comes with its range.
+/// Patterns such as `10.1.*`, which some tools accept in a list of hosts. Each comes with its
+/// range.
 fn wildcards(text: &str) -> Vec<(&str, IpNet)> {
     if !text.contains(".*") {
         return Vec::new();

@@ -39,9 +39,40 @@ pub(super) fn check(
     let old = listed(replacement.former());
     let new = replacement.new;
     let findings = [
-        Finding::new(Code::OldRangeMentioned, format!("These name the old range, {old}, and the plan does not change them. Where that means the {what}, it will no longer match."), format!("Add {new} beside the old range before the move, and take the old one out after it.")).if_found_at(collector.important),
-        Finding::new(Code::NewRangeExcluded, format!("These rules make an exception of {new}, or part of it. After the move, that exception covers pods."), "Take the range out of them, or choose another.").if_found_at(collector.exclusions),
-        Finding::new(Code::MinorMention, format!("These name one address in {old}, or have the new range too, or are copies that nothing reads. The plan leaves them."), format!("After the move, take out what meant the {what}, and do not restore such a copy.")).if_found_at(collector.minor),
+        Finding::new(
+            Code::OldRangeMentioned,
+            format!(
+                "These places name the old range, {old}, \
+            and the plan does not change them. Any that is meant to match the {what} will stop \
+            matching them."
+            ),
+            format!(
+                "Add {new} beside the old range before the move, and take the old one out after it."
+            ),
+        )
+        .if_found_at(collector.important),
+        Finding::new(
+            Code::NewRangeExcluded,
+            format!(
+                "These rules make an exception of {new}, or \
+            part of it. After the move, that exception covers pods."
+            ),
+            "Take the range out of them, or choose another.",
+        )
+        .if_found_at(collector.exclusions),
+        Finding::new(
+            Code::MinorMention,
+            format!(
+                "These places mention {old}, but probably do no \
+            harm. Each names a single address, also has the new range, or is a copy that nothing \
+            reads. The plan leaves them alone."
+            ),
+            format!(
+                "After the move, remove the mentions that meant the {what}. Do not restore such a \
+            copy."
+            ),
+        )
+        .if_found_at(collector.minor),
     ];
     Ok(findings.into_iter().flatten().collect())
 }

@@ -35,7 +35,7 @@ pub(super) fn search(
     }
     let json = object.lean();
     let mut sections: BTreeMap<String, &RawValue> =
-        serde_json::from_slice(&json).map_err(|_| object.fault("it is no mapping"))?;
+        serde_json::from_slice(&json).map_err(|_| object.fault("it is not a mapping"))?;
     sections.remove("status");
     if let Some(metadata) = sections.remove("metadata") {
         let metadata: Metadata = serde_json::from_str(metadata.get())
@@ -99,7 +99,8 @@ impl FieldSearch<'_, '_> {
             Value::String(text) => {
                 self.collector
                     .search(text, self.kind, |mention| place(self.id, mention, path));
-                // A policy lists its ranges in separate strings. Elsewhere, each string stands alone.
+                // A policy lists its ranges in separate strings. Elsewhere, each string stands
+                // alone.
                 if self.kind == TextKind::Setting {
                     self.collector.end_section();
                 }
@@ -152,7 +153,8 @@ fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
     Place::object(id).with(format!("{mention} in {path}"))
 }
 
-/// Whether something keeps the object up to date, or makes it from a source that is searched instead.
+/// Whether something keeps the object up to date, or makes it from a source that is searched
+/// instead.
 fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let id = &object.id;
     let is_record = RECORD_KINDS.contains(&id.kind.as_str())

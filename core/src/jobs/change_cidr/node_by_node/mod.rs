@@ -104,13 +104,18 @@ fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<
     let restarts_agents = turns.iter().any(|turn| turn.restarts_agent);
     let summary = draft.summary();
     if restarts_agents {
-        summary
-            .restarts
-            .push("On one node at a time, its network's agent or its kubelet, or both.".into());
+        summary.restarts.push(
+            "The network's agent, on one node at a time. If the Node is recreated, its \
+                kubelet restarts too."
+                .into(),
+        );
     }
     if drains_nodes {
         let pods = counted(survey.census.pods.count(), "pod");
-        summary.restarts.push(format!("{pods}, node by node and within their disruption budgets. A pod may be evicted more than once."));
+        summary.restarts.push(format!(
+            "{pods}, node by node and within their disruption budgets. \
+            A pod may be evicted more than once."
+        ));
     }
     survey.census.pods.describe_disruption(summary);
     if let Some(subnets) = &survey.subnets
@@ -144,7 +149,10 @@ fn review_recreated_nodes(
         .iter()
         .map(|(name, (_, pod_cidrs))| format!("{} for {name}", pod_cidrs.after.join(",")));
     let assignments = short_list(assignments);
-    draft.summary().changes.push(format!("Nodes are deleted and made again with new blocks, and with no reset or join: {assignments}."));
+    draft.summary().changes.push(format!(
+        "The Node objects are deleted and recreated with new \
+        podCIDRs: {assignments}. No host is reset or joined again."
+    ));
     survey.job.setup.network.review_recreated_nodes(draft);
     Ok(())
 }
@@ -159,7 +167,8 @@ fn outage_with_policies(job: Job<'_>, outage: Finding) -> Result<Vec<Finding>> {
     };
     let network = job.setup.network.name();
     let cause = format!(
-        "{network} masquerades the calls between the two ranges, and {controller} enforces policies beside it."
+        "{network} masquerades the calls between the two ranges, and {controller} enforces \
+         policies beside it."
     );
     let mut findings = vec![outage];
     findings.extend(policies::check(job.snapshot, &cause)?);

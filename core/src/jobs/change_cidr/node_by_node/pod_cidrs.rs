@@ -89,8 +89,10 @@ impl<'s> PodCidrs<'s> {
         let length = length.unwrap_or(default_length);
         let available = cidr::subnet_count(new, length);
         if available > 1 << MOST_SUBNET_BITS {
-            let message =
-                format!("{new} holds more than 65,536 blocks of /{length}, which kubeadm refuses.");
+            let message = format!(
+                "{new} has room for more than 65,536 podCIDRs of /{length}, which the controller \
+                 manager refuses."
+            );
             let remedy = format!("Choose a /{} or smaller.", length - MOST_SUBNET_BITS);
             return Some(Finding::new(Code::RangeTooLarge, message, remedy));
         }
@@ -117,8 +119,8 @@ impl<'s> PodCidrs<'s> {
     }
 }
 
-/// A podCIDR that is inside the new range stays. Any other keeps its offset within its range, if that
-/// fits and is free. The rest get the first free ones. This returns whether there were enough.
+/// A podCIDR that is inside the new range stays. Any other keeps its offset within its range, if
+/// that fits and is free. The rest get the first free ones. This returns whether there were enough.
 fn fill(slots: Vec<Slot<'_>>, replacement: &RangeReplacement, length: u8) -> bool {
     let new = replacement.new;
     let (staying, leaving): (Vec<_>, Vec<_>) = slots

@@ -113,8 +113,8 @@ fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>
     Ok(turns)
 }
 
-/// A pod with no controller is gone for good with its node's turn. So the nodes that have such a pod
-/// come last, and the plan can be rolled back for as long as possible.
+/// A pod with no controller is gone for good with its node's turn. So the nodes that have such a
+/// pod come last, and the plan can be rolled back for as long as possible.
 fn take_turns(
     survey: &Survey<'_>,
     turns: &[Turn<'_>],
@@ -135,7 +135,10 @@ fn take_turns(
     for turn in first {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
     }
-    pods.delete_unmanaged("It would lose its network with its node's bridge.", draft)?;
+    pods.delete_unmanaged(
+        "The pod would lose its network when its node's bridge is deleted.",
+        draft,
+    )?;
     draft.phase("Move the remaining nodes", no_way_back);
     for turn in last {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
@@ -156,7 +159,7 @@ fn remove_old_ranges(
     if restarts_agents {
         for ranges in &survey.moves {
             let name = format!("probe-after-move{}", family_suffix(ranges.new));
-            let why = "Nothing is deleted unless this passes.";
+            let why = "The old range is removed only if this check passes.";
             draft.push(probe::pod_network(
                 &name,
                 why,

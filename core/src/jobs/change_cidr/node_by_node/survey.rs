@@ -170,7 +170,8 @@ impl<'s> Survey<'s> {
         ranges
     }
 
-    /// The move that undoes the one to this range, if the network's settings still show the old range.
+    /// The move that undoes the one to this range, if the network's settings still show the old
+    /// range.
     pub(super) fn way_back(&self, new: IpNet) -> Option<RangeMove> {
         let replaced = self.subnets.as_ref()?.replaced_range(new)?;
         Some(RangeMove {
@@ -192,7 +193,8 @@ impl<'s> Survey<'s> {
             || cordon::has_unfinished_change(node)?)
     }
 
-    /// Whether an earlier plan has stopped the allocation of podCIDRs, and so may have recreated Nodes.
+    /// Whether an earlier plan has stopped the allocation of podCIDRs, and so may have recreated
+    /// Nodes.
     pub(super) fn was_interrupted(&self) -> bool {
         self.is_underway && self.settings.pod_cidr_allocation() == PodCidrAllocation::Paused
     }

@@ -136,8 +136,8 @@ impl Turn<'_> {
         let name = &self.node.id.name;
         let mut steps = Vec::new();
         if self.is_drained {
-            let why =
-                "Its pods are about to lose their network. Each disruption budget is honoured.";
+            let why = "The node's pods are about to lose their network. Each eviction respects \
+                the pod's disruption budget.";
             steps.push(Step::new(
                 "vacate",
                 why,
@@ -160,7 +160,8 @@ impl Turn<'_> {
         steps.extend(agent.clean_up_after);
 
         if self.is_drained {
-            let why = "The pods that stayed have lost their network.";
+            let why = "The pods that a drain leaves, such as those of DaemonSets, have lost \
+                their network.";
             steps.push(Step::new(
                 "recreate-daemons",
                 why,
@@ -173,7 +174,7 @@ impl Turn<'_> {
         if self.is_drained || self.restarts_kubelet {
             let mut nodes = vec![name.clone()];
             nodes.extend(self.peer.map(String::from));
-            let why = "No other node moves unless this one works.";
+            let why = "The next node moves only if pods work on this one.";
             steps.push(probe::nodes(
                 &format!("probe-node@{name}"),
                 why,
@@ -191,7 +192,8 @@ impl Turn<'_> {
             Towards::OldRange => (after, before),
         };
         let id = &self.node.id;
-        let why = "A podCIDR cannot change. All else about the Node is kept, its status too.";
+        let why = "A Node's podCIDR cannot be edited. Everything else about the Node is kept, \
+            including its status.";
         let recreate = RecreateWithAddresses::new(id.clone(), from.clone(), to.clone());
         Some(Step::new(
             &format!("recreate-node@{}", id.name),
@@ -203,7 +205,7 @@ impl Turn<'_> {
     fn restart_kubelet(&self, distro: &dyn Distro) -> Result<Vec<Step>> {
         let name = &self.node.id.name;
         let node: Node = self.node.view()?;
-        let why = "The node's CSI drivers are registered with the new Node only at a start.";
+        let why = "The kubelet registers its CSI drivers with the new Node only when it starts.";
         let restart = Step::new(
             "restart-kubelet",
             why,

@@ -57,7 +57,8 @@ pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result
             }
         }
     }
-    let message = "These webhooks must approve Services or pods, and the plan deletes their own Service or all their pods. After that, nothing that would bring them back can be made.";
+    let message = "These webhooks must approve every new Service or pod. The plan deletes their \
+        own Service, or all their pods. With the webhook down, neither could be created again.";
     let remedy = "Set their failurePolicy to Ignore for the move, and plan again.";
     Ok(Finding::new(Code::WebhookDeadlock, message, remedy).if_found_at(places))
 }

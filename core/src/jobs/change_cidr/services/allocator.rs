@@ -82,9 +82,10 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     let unusual = allocators
         .iter()
         .filter_map(|allocator| Some(allocator.place.clone().with(allocator.unusual_setting()?)));
-    let message = "With these settings, an API server gives out Services' addresses otherwise than its version does by default. After a move it could give out none.";
+    let message = "These settings make an API server use another allocator of cluster IPs than \
+        its version's default. After a move, it might allocate none at all.";
     let remedy = format!(
-        "Take the setting away, or upgrade to 1.{FIRST_MINOR_WITHOUT_DUAL_WRITE}, and plan again."
+        "Remove the setting, or upgrade to 1.{FIRST_MINOR_WITHOUT_DUAL_WRITE}. Then plan again."
     );
     let mut findings =
         Vec::from_iter(Finding::new(Code::Unsupported, message, remedy).if_found_at(unusual));
@@ -95,7 +96,8 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         .count();
     if newer > 0 && newer < allocators.len() {
         let message = format!(
-            "Some API servers are older than 1.{FIRST_MINOR_WITH_SERVICE_CIDRS} and some are not, so they keep the Services' addresses in two ways."
+            "Some API servers are older than 1.{FIRST_MINOR_WITH_SERVICE_CIDRS} and some are \
+             not, so they record cluster IPs in two different ways."
         );
         let versions = allocators.iter().filter_map(|allocator| {
             Some(
@@ -131,10 +133,13 @@ pub(super) fn nodes_lacking_gate<'s>(survey: &Survey<'s>) -> Result<BTreeSet<&'s
 pub(super) fn gate_is_added() -> Finding {
     let minor = FIRST_MINOR_WITHOUT_DUAL_WRITE;
     let message = format!(
-        "The plan turns the API servers' feature gate {NO_DUAL_WRITE} on, as 1.{minor} does by default. Without it they could give out no address in the new range. A rollback keeps it."
+        "The plan turns on the API servers' feature gate {NO_DUAL_WRITE}, which is the default \
+         from 1.{minor}. Without it, they could not allocate any IP in the new range. A rollback \
+         leaves the gate on."
     );
     let remedy = format!(
-        "Take it out again once the cluster runs 1.{minor}: an API server does not start with a gate that its version has dropped."
+        "Remove the gate once the cluster runs 1.{minor}. An API server does not start with a \
+         gate that its version no longer has."
     );
     Finding::new(Code::FeatureGateAdded, message, remedy)
 }

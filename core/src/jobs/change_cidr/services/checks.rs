@@ -17,7 +17,8 @@ use crate::snapshot::node_file;
 use crate::snapshot::views::Owner;
 use crate::snapshot::views::{BUDGET, Described, ENDPOINT_SLICE, NODE, POD, Pod, SERVICE};
 
-/// The API server's limits on the host bits of a service range. With ServiceCIDRs it has no upper one.
+/// The API server's limits on the host bits of a service range. With ServiceCIDRs it has no upper
+/// one.
 const FEWEST_HOST_BITS: u8 = 3;
 const MOST_HOST_BITS: u8 = 20;
 
@@ -81,7 +82,8 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
             None => last_good_content = content,
         }
     }
-    let message = "These kubelets give pods a name server that is in no service range. If the DNS Service once had that address, the pods have no DNS.";
+    let message = "These kubelets give pods a name server that is in no service range. If the \
+        DNS Service once had that address, the pods have no DNS.";
     let remedy =
         "If so, list the range that it had under `previous` in the intent, and leave `pods` out.";
     Ok(Finding::new(Code::StrayDns, message, remedy).if_found_at(places))
@@ -101,14 +103,19 @@ pub(super) fn costs(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Find
 
 fn outage(keeps_old_ips: bool) -> Finding {
     let message = if keeps_old_ips {
-        "Each Service, the API's and DNS included, fails for a moment as it is made again, and DNS may remember that for its cache's time. Until the pods are replaced, calls to an old address come from a node's address, which a network policy may drop. Then the old addresses stop working."
+        "Each Service fails for a moment while it is recreated, including those of the API and \
+         of DNS. DNS may cache that failure. Until the pods are replaced, calls to an old IP \
+         come from a node's address, which a network policy may drop. After that, the old IPs \
+         stop working."
     } else {
-        "The Services cannot keep their old addresses meanwhile. So from the first deletion until it is replaced, a pod has no DNS, cannot reach the API, and reaches no Service at an address that it knows. Node ports fail while the pods are down."
+        "The Services cannot keep their old IPs during the move. So from the first deletion \
+         until it is replaced, a pod has no DNS, cannot reach the API, and reaches no Service at \
+         an IP that it knows. Node ports fail while the pods are down."
     };
     Finding::new(
         Code::ServiceOutage,
         message,
-        "Plan for a time in which the cluster may not serve.",
+        "Choose a time when the cluster may be unavailable.",
     )
 }
 
@@ -125,11 +132,35 @@ fn costs_of_recreating_services(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         }
     }
     let mut findings = Vec::new();
-    findings.extend(Finding::new(Code::DependentsDeleted, "These are owned by a Service that is made again. They are deleted with it, and no rollback brings them back.", "Take the owner reference out, unless a controller makes them again.").if_found_at(dependents(survey)?));
-    findings.extend(Finding::new(Code::BalancerRecreated, "These Services' load balancers are deleted with them, and the new ones may have other addresses or DNS names.", "Pin each address in the way that its controller has, or be ready to change your DNS records.").if_found_at(load_balancers));
-    findings.extend(Finding::new(Code::AddressPinned, "These Services were given their address by their owners. The API will refuse their next update, and cannot make them again.", "Put the new address at the source, or take it out there.").if_found_at(pinned));
+    findings.extend(
+        Finding::new(
+            Code::DependentsDeleted,
+            "These objects are owned by a Service \
+        that is recreated. They are deleted with it, and a rollback does not bring them back.",
+            "Remove the owner reference, unless a controller creates them again.",
+        )
+        .if_found_at(dependents(survey)?),
+    );
+    findings.extend(Finding::new(Code::BalancerRecreated, "These Services' load balancers are \
+        deleted with them, and the new ones may have other addresses or DNS names.", "Reserve each address as its controller's documentation describes, or be ready to change \
+        your DNS records.").if_found_at(load_balancers));
+    findings.extend(
+        Finding::new(
+            Code::AddressPinned,
+            "Whatever manages these Services names \
+        their old cluster IP. After the move, the API server refuses its updates, and it cannot \
+        create them again.",
+            "Put the new IP in the Service's manifest or chart, or remove the IP from there.",
+        )
+        .if_found_at(pinned),
+    );
     if survey.has_service_cidrs && survey.moves_any_service() {
-        findings.push(Finding::new(Code::ExtraRange, "If you only need more room, this cluster can have a second ServiceCIDR, with no outage.", "Create one for the new range, in place of this plan."));
+        findings.push(Finding::new(
+            Code::ExtraRange,
+            "If you only need more room, this cluster \
+            can have a second ServiceCIDR, with no outage.",
+            "Create a ServiceCIDR for the new range instead of applying this plan.",
+        ));
     }
     Ok(findings)
 }
@@ -232,12 +263,29 @@ fn costs_of_replacing_pods(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         }
     }
     let mut findings = replaced.check();
-    findings.extend(Finding::new(Code::PodsStale, "Nothing would recreate these pods, so the plan leaves them. They keep the old addresses of DNS and the API, which stop working.", "Recreate them yourself after the move.").if_found_at(left_running));
+    findings.extend(
+        Finding::new(
+            Code::PodsStale,
+            "Nothing would recreate these pods, so the \
+        plan leaves them. They keep the old addresses of DNS and the API, which stop working.",
+            "Recreate them yourself after the move.",
+        )
+        .if_found_at(left_running),
+    );
     if !survey.keeps_old_ips {
         // The pods are deleted instead of evicted, so no budget can refuse.
         findings.retain(|finding| finding.code != Code::EvictionRefused.name());
         let budgets = snapshot.all(BUDGET).map(|budget| Place::object(&budget.id));
-        findings.extend(Finding::new(Code::BudgetsBypassed, "Pods without DNS may not be ready, and could then never be evicted. So all are deleted at once, whatever these disruption budgets say.", "Stop by hand first whatever must go down in order.").if_found_at(budgets));
+        findings.extend(
+            Finding::new(
+                Code::BudgetsBypassed,
+                "Pods without DNS may not be ready, \
+            and could then never be evicted. So all are deleted at once, whatever these \
+            disruption budgets say.",
+                "If a workload must shut down in a certain order, stop it yourself first.",
+            )
+            .if_found_at(budgets),
+        );
     }
     Ok(findings)
 }

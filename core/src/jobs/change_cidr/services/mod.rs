@@ -1,8 +1,8 @@
 //! Moves the Services to another range.
 //!
 //! A cluster IP cannot be edited, so each Service is deleted and created again. Running pods keep
-//! using the old IPs of DNS and of the API. So each Service keeps its old IP as an external IP until
-//! all pods have been replaced.
+//! using the old IPs of DNS and of the API. So each Service keeps its old IP as an external IP
+//! until all pods have been replaced.
 
 mod admission;
 mod allocator;
@@ -29,7 +29,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     assign_ips(&mut survey, draft)?;
     let services = counted(survey.ips.services.len(), "Service");
     let platform = summary::platform(job)?;
-    draft.summary().subject = format!("{platform}: {services} with a cluster address.");
+    draft.summary().subject = format!("{platform}: {services} with a cluster IP.");
     if survey.is_underway {
         draft.raise(allocator::check(&survey)?);
         survey.nodes_lacking_gate = allocator::nodes_lacking_gate(&survey)?;
@@ -98,9 +98,14 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
 
     let moved = survey.ips.moving().count();
     if moved > 0 {
-        summary.changes.push(format!("{} deleted and made again. Each keeps its ports, labels, annotations and owners, and its offset in the range where that is free.", counted(moved, "Service")));
+        summary.changes.push(format!(
+            "The plan deletes and recreates {}. Each keeps its ports, \
+            labels, annotations and owners. It also keeps its offset in the range, if that IP is \
+            free.",
+            counted(moved, "Service")
+        ));
         summary.disruption.push(if survey.keeps_old_ips {
-            "Each Service fails for a moment as it is made again.".into()
+            "Each Service fails for a moment while it is recreated.".into()
         } else {
             "Services and DNS fail from the first deletion until the pods are back.".into()
         });
@@ -108,19 +113,23 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
     if outcome.extends_certificate {
         let api = listed(survey.api_address);
         summary.changes.push(format!(
-            "The API's certificate gains {api}, and keeps its other names."
+            "The API server's certificate gains the address {api}, and keeps its other names."
         ));
     }
     if restarts_api {
-        summary.changes.push("The range in the flags of the API servers and controller managers, and in any NO_PROXY.".into());
+        summary.changes.push(
+            "The range in the flags of the API servers and controller managers, \
+            and in any NO_PROXY."
+                .into(),
+        );
         if survey.control_planes.len() == 1 {
             summary
                 .disruption
                 .push("The API is down while it restarts.".into());
         } else if !survey.has_service_cidrs {
-            summary
-                .disruption
-                .push("While the API servers' flags differ, making a Service can fail.".into());
+            summary.disruption.push(
+                "While the API servers have different ranges, creating a Service can fail.".into(),
+            );
         }
     }
     if outcome.changes_dns {
@@ -130,9 +139,11 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
         summary.restarts.push("Each kubelet, one at a time.".into());
     }
     if outcome.replaces_default_cidr {
-        summary
-            .changes
-            .push("The ServiceCIDR kubernetes, by way of a temporary one.".into());
+        summary.changes.push(
+            "The ServiceCIDR kubernetes is replaced. A temporary one holds the new range \
+                meanwhile."
+                .into(),
+        );
     }
     if outcome.replaces_pods {
         summary.restarts.push(if survey.keeps_old_ips {
@@ -141,7 +152,15 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
         } else {
             "Every pod that has a controller, all at once.".into()
         });
-        summary.disruption.push("A workload with one pod is down while that is replaced, and emptyDir volumes are lost.".into());
+        summary.disruption.push(
+            "A workload with one pod is down while that is replaced, and \
+            emptyDir volumes are lost."
+                .into(),
+        );
     }
-    summary.lost_to.push("Nothing moves a Service back, but a manifest that names its old address can no longer be applied.".into());
+    summary.lost_to.push(
+        "Nothing moves a Service back. But a manifest that names its old \
+        cluster IP can no longer be applied."
+            .into(),
+    );
 }

@@ -25,9 +25,9 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
         .ips
         .moving()
         .all(|service| service.before.iter().all(can_be_allocated));
-    let no_way_back = "The API no longer gives out the addresses that these Services have.";
+    let no_way_back = "The API server no longer allocates the IPs that these Services have now.";
     draft.phase(
-        "Make the Services again",
+        "Recreate the Services",
         (!can_return).then_some(no_way_back),
     );
 
@@ -101,7 +101,7 @@ fn recreate(
     }
     draft.edit(Step::new(
         &format!("recreate-{name}"),
-        "A cluster address cannot change.",
+        "A Service's cluster IP cannot be edited.",
         action,
     ))
 }
@@ -116,7 +116,7 @@ fn remove_owner(slice: &Object) -> Result<Step> {
         after: None,
         default: None,
     };
-    let why = "It would be deleted with its owner.";
+    let why = "The EndpointSlice would otherwise be deleted with its Service.";
     Ok(Step::new(
         &format!("keep-slice-{}", slice.id.full_name()),
         why,

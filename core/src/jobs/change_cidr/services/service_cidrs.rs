@@ -1,7 +1,7 @@
 //! The ServiceCIDR objects, which hold the service ranges from Kubernetes 1.33.
 //!
-//! The default ServiceCIDR cannot be edited, and cannot be deleted while it alone covers a Service's
-//! IP. So a temporary one holds the new range until the default one has been recreated.
+//! The default ServiceCIDR cannot be edited, and cannot be deleted while it alone covers a
+//! Service's IP. So a temporary one holds the new range until the default one has been recreated.
 
 use serde_json::json;
 
@@ -54,7 +54,7 @@ impl ServiceCidrs {
             "metadata": {"name": TEMPORARY_NAME},
             "spec": {"cidrs": self.temporary_ranges},
         });
-        let why = "From 1.33 the flag alone moves nothing. A ServiceCIDR must have the range.";
+        let why = "From 1.33, the API server allocates an IP only if a ServiceCIDR has its range.";
         [
             Step::new(name, why, Create { manifest }),
             await_ready(name, temporary_id()),
@@ -83,7 +83,8 @@ impl ServiceCidrs {
             return Ok(Vec::new());
         };
         let id = recreate.object.clone();
-        let why = "Its range cannot change. It goes once no Service depends on it.";
+        let why = "A ServiceCIDR's range cannot be edited. It can be deleted now, because no \
+            Service depends on it.";
         let undo = draft.edit(Step::new("replace-default", why, recreate))?;
         draft.push(await_ready("replace-default", id.clone()))?;
         let await_again = await_ready("undo-replace-default", id).triggered_by(&undo.triggers);
@@ -128,7 +129,7 @@ fn recreate_default(survey: &Survey<'_>) -> Result<Option<RecreateWithAddresses>
 }
 
 fn deletion_step(name: &str) -> Step {
-    let why = "The default one has the range in use.";
+    let why = "The default ServiceCIDR now has the range that is in use.";
     Step::new(
         name,
         why,
@@ -144,6 +145,6 @@ fn await_ready(name: &str, object: ObjectRef) -> Step {
         object,
         edits: FieldEdits::default(),
     };
-    let why = "Only then does it give out addresses.";
+    let why = "IPs are allocated from a ServiceCIDR only once it is Ready.";
     Step::new(&format!("await-{name}"), why, Wait::new(ready, 5))
 }

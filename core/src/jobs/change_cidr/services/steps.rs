@@ -38,11 +38,11 @@ fn write_phases(
     let replaces_pods = must_replace_pods(survey, service_move, draft)?;
     let service_cidrs = ServiceCidrs::of(survey)?;
 
-    draft.phase("Give the API's certificate the new address", None);
+    draft.phase("Add the new address to the API server's certificate", None);
     let undo_notes = write_notes(survey, replaces_pods, draft)?;
     let undo_certificate = distro.add_certificate_address(service_move, draft)?;
 
-    draft.phase("Open the new range", None);
+    draft.phase("Make the new range available", None);
     let undo_temporary = service_cidrs.create_temporary(survey, draft)?;
     let undo_flags = distro.set_service_range(service_move, draft)?;
     let undo_trial = trial::add(survey, draft)?;
@@ -103,7 +103,8 @@ fn must_replace_pods(
     if survey.moves_any_service() || survey.has_stale_pods {
         return Ok(true);
     }
-    // No Service moves, but a kubelet may still have the old address of DNS. A scratch draft shows that.
+    // No Service moves, but a kubelet may still have the old address of DNS. A scratch draft shows
+    // that.
     let mut scratch = draft.part();
     scratch.phase("", None);
     survey
@@ -146,8 +147,8 @@ fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
     let snapshot = survey.job.snapshot;
     let mut steps = Vec::new();
     if replaces_pods {
-        let why =
-            "A pod keeps for life the addresses of DNS and of the Services that it started with.";
+        let why = "A pod is given the IPs of DNS and of the Services when it starts, and keeps \
+            them until it is replaced.";
         steps.push(Step::new(
             "renew-pods",
             why,
@@ -160,7 +161,7 @@ fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
     if adds_old_ips || !services_with_old_ips(snapshot)?.is_empty() {
         steps.push(Step::new(
             "drop-old-addresses",
-            "No pod has them now.",
+            "No pod uses the old IPs any more.",
             DropOldServiceIps {},
         ));
     }
@@ -172,7 +173,7 @@ fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
         let has_dns = survey.ips.services.iter().any(|service| service.is_dns());
         steps.push(probe::nodes(
             "probe",
-            "All must work without the old addresses.",
+            "The network and DNS must work without the old IPs.",
             nodes,
             has_dns,
         ));

@@ -24,7 +24,7 @@ pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
         let suffix = family_suffix(replacement.new);
         let id = SERVICE.named("kube-system", &format!("{SERVICE_NAME}{suffix}"));
         let delete = |name: &str| {
-            let why = "It has served its purpose.";
+            let why = "The trial Service is no longer needed.";
             Step::new(
                 &format!("{name}{suffix}"),
                 why,
@@ -40,7 +40,8 @@ pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
             let create = Create {
                 manifest: manifest(survey, replacement, &id, ip),
             };
-            let why = "Nothing is deleted until the API server, with its new flags, has made a Service in the new range.";
+            let why = "No Service is deleted until the API server, with its new flags, has \
+                created one in the new range.";
             let created = draft.push(Step::new(&format!("prove-range{suffix}"), why, create))?;
             undo.push(delete("undo-prove-range").triggered_by([&created]));
         }
@@ -88,8 +89,8 @@ fn manifest(
         "metadata": {"name": id.name, "namespace": id.namespace},
         "spec": {"clusterIP": ip, "ipFamilies": [family], "ports": [{"port": 9}]},
     });
-    // This shows whether admission allows an old IP as an external one. The first address of a range
-    // is safe for that, because no Service has it.
+    // This shows whether admission allows an old IP as an external one. The first address of a
+    // range is safe for that, because no Service has it.
     if survey.moves_any_service()
         && survey.keeps_old_ips
         && let Some(old) = replacement.old.first()

@@ -1,8 +1,8 @@
 //! The strategy for a network that can have two pools at once.
 //!
-//! A new pool is created beside the old one, and the pods are evicted one at a time. The firewall and
-//! kube-proxy are ready for both ranges before any pod has the new one. They stay so until the last
-//! pod has left the old one.
+//! A new pool is created beside the old one, and the pods are evicted one at a time. The firewall
+//! and kube-proxy are ready for both ranges before any pod has the new one. They stay so until the
+//! last pod has left the old one.
 
 mod steps;
 mod survey;
@@ -102,7 +102,11 @@ fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     pods.describe_disruption(summary);
     if !pods.replaced.is_empty() && matches!(survey.masquerading, Masquerading::Unavoidable { .. })
     {
-        summary.disruption.push("Mid-move, some pods' Service traffic comes from their node's address, which a network policy may drop.".into());
+        summary.disruption.push(
+            "During the move, some pods' calls to Services come from their \
+            node's address, which a network policy may drop."
+                .into(),
+        );
     }
 
     let new = survey.ranges.new;

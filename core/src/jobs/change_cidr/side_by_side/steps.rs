@@ -62,10 +62,10 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
             moving_steps.push(eviction);
         }
     }
-    survey
-        .census
-        .pods
-        .delete_unmanaged("It would lose its network with the old pool.", draft)?;
+    survey.census.pods.delete_unmanaged(
+        "The pod would lose its network when the old pool is deleted.",
+        draft,
+    )?;
 
     draft.phase("Remove the old range", None);
     let undo_retirement = survey.pools.retire(&survey.ranges, draft)?;
@@ -132,7 +132,7 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     // A DNS pod whose pool has been deleted may be out of reach until it is recreated.
     let pods_have_pool = !survey.pools.old_ranges().is_empty() || survey.census.pods.count() == 0;
     let checks_dns = survey.census.has_dns && pods_have_pool;
-    let why = "If the new range does not work, no pod has been moved yet.";
+    let why = "If the new range does not work, the plan stops here, before any pod has moved.";
     draft.push(probe::pod_network(
         "probe-new-range",
         why,
@@ -144,7 +144,8 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 
 /// Returns the id of the step that evicts the pods.
 fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
-    let why = "A pod keeps its address for life. They go one at a time, and each disruption budget is honoured.";
+    let why = "A pod's IP never changes, so each pod must be replaced. They are evicted one at a \
+        time, within their disruption budgets.";
     let id = draft.push(Step::new(
         "recreate-pods",
         why,
@@ -152,7 +153,7 @@ fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
             ranges: survey.ranges.clone(),
         },
     ))?;
-    let why = "Nothing is deleted unless this passes.";
+    let why = "The old range is removed only if this check passes.";
     draft.push(probe::pod_network(
         "probe-after-move",
         why,
@@ -171,7 +172,7 @@ fn return_pods(way_back: RangeMove, checks_dns: bool) -> [Step; 2] {
     );
     let evict = Step::new(
         "undo-recreate-pods",
-        "They return to the old pool.",
+        "The pods return to the old pool.",
         EvictPodsInRange { ranges: way_back },
     );
     [evict, probe]
