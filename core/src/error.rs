@@ -74,7 +74,7 @@ impl Error {
     }
 
     /// Drops the location, for an error in generated text that the user has never seen.
-    pub(crate) fn unplaced(self) -> Self {
+    pub(crate) fn without_location(self) -> Self {
         Self {
             location: Location::default(),
             ..self

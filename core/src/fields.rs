@@ -199,7 +199,7 @@ fn is_null(node: Node<'_>) -> bool {
 
 /// Suggests the known word that is closest to `typed`, or else lists them all.
 fn suggest(typed: &str, known: &[&str], plural_noun: &str) -> String {
-    match text::near_miss(typed, known.iter().copied()) {
+    match text::closest_word(typed, known.iter().copied()) {
         Some(word) => format!("did you mean \"{word}\"?"),
         None => format!("the known {plural_noun} are: {}", known.join(", ")),
     }

@@ -28,8 +28,8 @@ pub fn start_run<'p>(
 }
 
 /// Removes the file and line from an error about text that the user never saw.
-pub fn unplaced(error: Error) -> Error {
-    error.unplaced()
+pub fn without_location(error: Error) -> Error {
+    error.without_location()
 }
 
 /// Reads an intent. Unlike with serde, the error keeps its code.

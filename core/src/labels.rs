@@ -13,7 +13,7 @@ const MAX_NAME_LENGTH: usize = 63;
 const MAX_DOMAIN_LENGTH: usize = 253;
 
 /// The rule that the text breaks, if it is not a valid label key such as `example.com/role`.
-pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
+pub(crate) fn key_problem(key: &str) -> Option<&'static str> {
     let (prefix, name) = match key.split_once('/') {
         Some((prefix, name)) => (Some(prefix), name),
         None => (None, key),
@@ -31,7 +31,7 @@ pub(crate) fn key_flaw(key: &str) -> Option<&'static str> {
 }
 
 /// The rule that the text breaks, if it is not a valid label value.
-pub(crate) fn value_flaw(value: &str) -> Option<&'static str> {
+pub(crate) fn value_problem(value: &str) -> Option<&'static str> {
     if value.is_empty() || is_label_name(value) {
         return None;
     }
@@ -126,13 +126,13 @@ impl Requirement {
 
     fn parse(term: &str) -> Result<Self, &'static str> {
         let requirement = Self::parse_unchecked(term)?;
-        if let Some(problem) = key_flaw(&requirement.key) {
+        if let Some(problem) = key_problem(&requirement.key) {
             return Err(problem);
         }
         if let Some(problem) = requirement
             .values
             .iter()
-            .find_map(|value| value_flaw(value))
+            .find_map(|value| value_problem(value))
         {
             return Err(problem);
         }

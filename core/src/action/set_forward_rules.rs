@@ -81,7 +81,7 @@ impl ActionKind for SetForwardRules {
             ));
         };
         let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
-        let found = dump.accepts_of(self.range, &self.comment);
+        let found = dump.accept_rules_for(self.range, &self.comment);
         let missing = firewall::surplus(&self.after, &found);
         Ok(State::done_if(
             missing.is_empty() && found.len() == self.after.len(),
@@ -90,7 +90,7 @@ impl ActionKind for SetForwardRules {
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
         edit_firewall_dump(snapshot, &self.node, self.backend, |dump| {
-            dump.with_accepts(self.range, &self.comment, &self.after)
+            dump.with_accept_rules(self.range, &self.comment, &self.after)
         })
     }
 
@@ -122,7 +122,7 @@ impl Executor for &SetForwardRules {
         }
         context.refuse_to_repeat()?;
         let (_, text) = seen.firewall(&self.node, self.backend)?.unwrap_or_default();
-        let script = Dump::parse(&text)?.script_for(self.range, &self.comment, &self.after)?;
+        let script = Dump::parse(&text)?.restore_script(self.range, &self.comment, &self.after)?;
         let restore = format!("{}-restore", self.backend);
         let command = [restore.as_str(), "--wait", "--noflush"];
         Ok(Decision::act(vec![Operation::run_with_input(

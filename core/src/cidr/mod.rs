@@ -259,7 +259,7 @@ pub(crate) fn nth(range: IpNet, offset: u8) -> Option<IpAddr> {
 }
 
 /// Widens an address or a small range to the usual size of a node's podCIDR: a /24 or a /64.
-pub(crate) fn around(range: IpNet) -> IpNet {
+pub(crate) fn enclosing_pod_cidr(range: IpNet) -> IpNet {
     let usual_length = if range.addr().is_ipv4() { 24 } else { 64 };
     let length = range.prefix_len().min(usual_length);
     IpNet::new(range.network(), length).map_or(range, |wider| wider.trunc())

@@ -116,7 +116,7 @@ impl ServiceMove<'_> {
         };
         if self
             .snapshot
-            .predicts(&predicted_certificate(node, address))
+            .has_predicted_effect(&predicted_certificate(node, address))
         {
             return Ok(None);
         }

@@ -117,7 +117,7 @@ impl Settings {
             .find(|typed| !step_ids().any(|id| id == *typed))
         {
             let mut message = format!("the plan has no step \"{typed}\" to skip");
-            if let Some(id) = text::near_miss(typed, step_ids()) {
+            if let Some(id) = text::closest_word(typed, step_ids()) {
                 message += &format!("; did you mean {id}?");
             }
             return Err(Error::new("option-invalid", message));

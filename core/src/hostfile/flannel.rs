@@ -61,7 +61,7 @@ pub(crate) fn uses_pod_cidr(annotations: &Labels) -> bool {
 }
 
 /// The IPv4 range in a `subnet.env`.
-pub(crate) fn written_network(text: &str) -> Result<Option<IpNet>> {
+pub(crate) fn subnet_env_network(text: &str) -> Result<Option<IpNet>> {
     let last_entry = env::lists(text, "FLANNEL_NETWORK")?.concat().pop();
     Ok(last_entry.and_then(|entry| text[entry].parse().ok()))
 }

@@ -132,7 +132,7 @@ impl Intent {
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
         let json = text::as_yaml(intent)
             .map_err(|error| Error::json("intent-invalid", &error, "correct the intent"))?;
-        Self::from_slice(json.as_bytes()).map_err(Error::unplaced)
+        Self::from_slice(json.as_bytes()).map_err(Error::without_location)
     }
 }
 

@@ -88,7 +88,7 @@ fn node_name(fields: &Fields<'_>, key: &str, max_length: usize) -> Result<String
 fn node_labels(fields: &Fields<'_>) -> Result<BTreeMap<String, String>> {
     let mut node_labels = BTreeMap::new();
     for (key, value, line) in fields.pairs("labels")? {
-        if let Some(flaw) = labels::key_flaw(key).or_else(|| labels::value_flaw(value)) {
+        if let Some(flaw) = labels::key_problem(key).or_else(|| labels::value_problem(value)) {
             let message = format!("\"{key}={value}\" is not a label: {flaw}");
             return Err(fields.invalid(message, "labels").on_line(line));
         }

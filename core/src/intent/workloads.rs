@@ -185,7 +185,7 @@ impl PinWorkload {
                 "selector",
             ));
         }
-        if role.and_then(labels::value_flaw).is_some() {
+        if role.and_then(labels::value_problem).is_some() {
             return Err(fields.invalid(
                 "`role` must be one word, as `kubectl get nodes` shows it, such as control-plane",
                 "role",

@@ -12,7 +12,7 @@ use crate::distro::kubeadm::KUBEADM_FLAGS_FILE;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::plan::Draft;
-use crate::snapshot::views::Described;
+use crate::snapshot::views::WithMetadata;
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 
 /// The word `secret` alone is not here, because it is mostly followed by the name of a Secret.
@@ -122,7 +122,7 @@ fn screen_recreation(
     if recreate.saved.is_none()
         && let Some(object) = snapshot.get(&recreate.object)
     {
-        for (key, value) in &object.view::<Described>()?.metadata.annotations {
+        for (key, value) in &object.view::<WithMetadata>()?.metadata.annotations {
             if looks_like_credential(key, value) {
                 places.push(annotation_place(&object.id, key));
             }

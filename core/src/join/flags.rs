@@ -169,7 +169,7 @@ fn unknown_flag(name: &str) -> Error {
     } else {
         "a flag on this line".to_owned()
     };
-    let advice = match text::near_miss(name, KNOWN_FLAGS.map(|(known, _)| known)) {
+    let advice = match text::closest_word(name, KNOWN_FLAGS.map(|(known, _)| known)) {
         Some(known) => format!("did you mean --{known}?"),
         None => "see `kubeadm join --help`".to_owned(),
     };

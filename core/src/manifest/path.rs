@@ -127,7 +127,7 @@ impl FieldPath {
     }
 
     /// A mapping that has `value` at this path and nothing else.
-    pub(crate) fn holding(&self, mut value: Value) -> Value {
+    pub(crate) fn wrap_value(&self, mut value: Value) -> Value {
         for segment in self.0.iter().rev() {
             let mut parent = Map::new();
             parent.insert(segment.text().to_owned(), value);
@@ -197,7 +197,7 @@ impl FieldPath {
     /// Sets the field, and turns any parent that is missing or `null` into a mapping.
     ///
     /// Returns `None` if a parent is anything else than that or a mapping.
-    pub(crate) fn force(&self, root: &mut Value, new: Value) -> Option<()> {
+    pub(crate) fn set_through_nulls(&self, root: &mut Value, new: Value) -> Option<()> {
         let mut value = root;
         for segment in &self.0 {
             let Segment::Key(key) = segment else {

@@ -6,7 +6,7 @@ use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use super::marks;
 use crate::error::Result;
-use crate::snapshot::views::{Described, Metadata};
+use crate::snapshot::views::{Metadata, WithMetadata};
 use crate::snapshot::{Kind, Object, ObjectRef};
 
 const APPLICATION: Kind = Kind::new("argoproj.io/v1alpha1", "Application");
@@ -15,7 +15,7 @@ pub(super) fn find_owner(
     context: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let metadata = object.view::<Described>()?.metadata;
+    let metadata = object.view::<WithMetadata>()?.metadata;
     let tracking_name = name_from_tracking_id(&metadata, &object.id);
     let has_argo_mark = tracking_name.is_some() || has_argo_field_manager(object)?;
     let name = tracking_name.or_else(|| name_from_instance_label(&metadata));

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::marks;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::snapshot::views::{Described, Metadata, NODE};
+use crate::snapshot::views::{Metadata, NODE, WithMetadata};
 use crate::snapshot::{Kind, Need, Object, Presence, Snapshot};
 
 /// An edit to one part of an object, such as its pod spec. The same edit can be made to a chart's
 /// values for that part, or to a patch for it.
-pub(crate) struct Wish<'w> {
+pub(crate) struct DesiredEdit<'w> {
     pub object: &'w Object,
     /// The path of the edited part within the object.
     pub part: FieldPath,
@@ -31,7 +31,7 @@ pub(crate) struct Wish<'w> {
 /// The state of one search for an owner.
 pub(super) struct OwnerContext<'c> {
     pub snapshot: &'c Snapshot,
-    pub edit: &'c Wish<'c>,
+    pub edit: &'c DesiredEdit<'c>,
     /// The metadata of the edited object.
     pub metadata: Metadata,
     /// The edited part as it is in the cluster now.
@@ -50,13 +50,13 @@ pub(super) struct NodesByCapture<'c> {
 }
 
 impl<'c> OwnerContext<'c> {
-    pub(super) fn new(snapshot: &'c Snapshot, edit: &'c Wish<'c>) -> Result<Self> {
+    pub(super) fn new(snapshot: &'c Snapshot, edit: &'c DesiredEdit<'c>) -> Result<Self> {
         let manifest: Value = edit.object.read()?;
         let live_part = edit.part.get(&manifest).cloned();
         Ok(Self {
             snapshot,
             edit,
-            metadata: edit.object.view::<Described>()?.metadata,
+            metadata: edit.object.view::<WithMetadata>()?.metadata,
             live_part: live_part.unwrap_or_else(|| json!({})),
             chart_values: Value::Null,
             needs: Vec::new(),
@@ -93,7 +93,7 @@ impl<'c> OwnerContext<'c> {
     ) -> Result<NodesByCapture<'c>> {
         let mut nodes = NodesByCapture::default();
         for object in self.snapshot.all(NODE) {
-            let labels = object.view::<Described>()?.metadata.labels;
+            let labels = object.view::<WithMetadata>()?.metadata.labels;
             let has_role = roles
                 .iter()
                 .any(|role| labels.contains_key(&format!("node-role.kubernetes.io/{role}")));
@@ -137,7 +137,7 @@ impl<'c> OwnerContext<'c> {
             if (is_missing || prefers_fallback(list))
                 && let Some(entries) = list.get(fallback)
             {
-                list.force(&mut edited, entries.clone())?;
+                list.set_through_nulls(&mut edited, entries.clone())?;
             }
         }
         (self.edit.change)(&mut edited)?;
@@ -150,7 +150,7 @@ impl<'c> OwnerContext<'c> {
             .apply_edit(&Value::Null, &self.live_part, |_| false)
             .unwrap_or_default();
         for field in self.removed_fields() {
-            field.force(&mut patch, Value::Null);
+            field.set_through_nulls(&mut patch, Value::Null);
         }
         patch
     }

@@ -6,14 +6,14 @@ use super::marks;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::Object;
-use crate::snapshot::views::Described;
+use crate::snapshot::views::WithMetadata;
 
 pub(super) fn find_owner(
     _: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
     let managers = marks::field_managers(object)?;
-    let labels = object.view::<Described>()?.metadata.labels;
+    let labels = object.view::<WithMetadata>()?.metadata.labels;
     // A snapshot made with kubectl usually has no field managers. Then the label has to do.
     let is_addon = if managers.is_empty() {
         labels.contains_key("eks.amazonaws.com/component")

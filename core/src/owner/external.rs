@@ -6,7 +6,7 @@ use crate::finding::{Code, Finding, Place};
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
 use crate::snapshot::Object;
@@ -42,16 +42,16 @@ impl SnippetFormat {
 
 impl ExternalOwner {
     /// Returns a plan that has no steps, and warns that this owner will revert the edit.
-    pub(super) fn into_plan(self, context: &OwnerContext<'_>) -> Result<Custody> {
+    pub(super) fn into_plan(self, context: &OwnerContext<'_>) -> Result<OwnerPlan> {
         let finding = self.revert_finding(context)?;
         let Self {
             name, reverts_when, ..
         } = &self;
-        let mut plan = Custody::for_owner(name);
+        let mut plan = OwnerPlan::for_owner(name);
         plan.lost_to = vec![format!(
             "The object's owner, {name}, reverts the change {reverts_when}."
         )];
-        plan.wants_path = matches!(self.snippet_format, SnippetFormat::Values(None));
+        plan.needs_values_path = matches!(self.snippet_format, SnippetFormat::Values(None));
         // If the object already has the edit, the owner's settings may well have it too.
         if !context.edit.live.is_empty() {
             plan.loss = Some(finding);
@@ -87,7 +87,7 @@ impl ExternalOwner {
     fn snippet(&self, context: &OwnerContext<'_>) -> Value {
         let patch = context.merge_patch();
         match &self.snippet_format {
-            SnippetFormat::Values(Some(path)) => path.holding(patch),
+            SnippetFormat::Values(Some(path)) => path.wrap_value(patch),
             SnippetFormat::Values(None) => patch,
             SnippetFormat::Manifest => {
                 let id = &context.edit.object.id;
@@ -96,7 +96,7 @@ impl ExternalOwner {
                     "kind": id.kind,
                     "metadata": {"name": id.name, "namespace": id.namespace},
                 });
-                context.edit.part.force(&mut manifest, patch);
+                context.edit.part.set_through_nulls(&mut manifest, patch);
                 manifest
             }
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use super::layer::{Access, DEFAULT_VALUES_KEY, Encoding, Layer};
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use super::release::{Release, reverts_on_upgrade};
 use super::{kommander, marks};
 use crate::error::Result;
@@ -18,7 +18,7 @@ use crate::text;
 
 const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
 
-pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let Some(name) = marks::flux_resource(&context.metadata, "helm") else {
         return Ok(None);
     };
@@ -154,7 +154,7 @@ fn is_used_by_another_release(
 }
 
 /// Flux reads a ConfigMap only once per interval. A new value in this annotation makes it read now.
-fn request_reconcile(plan: &mut Custody, helm_release: &Object) {
+fn request_reconcile(plan: &mut OwnerPlan, helm_release: &Object) {
     let token = &text::sha256(helm_release.json())[..12];
     let request = |step_id: &str, value: String| {
         let action = Annotate {

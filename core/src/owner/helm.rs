@@ -5,13 +5,13 @@ use super::external::{ExternalOwner, SnippetFormat};
 use super::marks;
 use crate::error::Result;
 use crate::snapshot::Object;
-use crate::snapshot::views::Described;
+use crate::snapshot::views::WithMetadata;
 
 pub(super) fn find_owner(
     context: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let metadata = object.view::<Described>()?.metadata;
+    let metadata = object.view::<WithMetadata>()?.metadata;
     let Some(release) = marks::helm_release(&metadata) else {
         return Ok(None);
     };

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::context::OwnerContext;
 use super::layer::{Access, Encoding, Layer};
 use super::marks;
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use super::release::Release;
 use crate::error::Result;
 use crate::manifest::FieldPath;
@@ -25,7 +25,7 @@ struct ChartResource {
     spec: Value,
 }
 
-pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let Some(chart) = find_helm_chart(context)? else {
         return Ok(None);
     };

@@ -6,12 +6,12 @@
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use crate::action::WriteFile;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::plan::Step;
-use crate::snapshot::views::{Described, Metadata};
+use crate::snapshot::views::{Metadata, WithMetadata};
 use crate::snapshot::{Object, node_file};
 use crate::text::short_list;
 
@@ -69,7 +69,7 @@ pub(super) fn find_user_manifest(
     _: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let metadata = object.view::<Described>()?.metadata;
+    let metadata = object.view::<WithMetadata>()?.metadata;
     let Some(name) = addon_name(&metadata) else {
         return Ok(None);
     };
@@ -82,7 +82,7 @@ pub(super) fn find_user_manifest(
 }
 
 /// Plans a `.skip` file on every server, if the object comes from a packaged manifest.
-pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let addon = addon_name(&context.metadata);
     let mut manifests = PACKAGED_MANIFESTS.iter();
     let Some(manifest) = manifests.find(|manifest| addon == Some(manifest.name)) else {
@@ -104,7 +104,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
         }
     }
 
-    let mut plan = Custody::for_owner("k3s");
+    let mut plan = OwnerPlan::for_owner("k3s");
     if !servers_to_skip.is_empty() {
         add_skip_files(&mut plan, manifest, &servers_to_skip);
     }
@@ -121,7 +121,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
     Ok(Some(plan))
 }
 
-fn add_skip_files(plan: &mut Custody, manifest: &PackagedManifest, servers: &[&str]) {
+fn add_skip_files(plan: &mut OwnerPlan, manifest: &PackagedManifest, servers: &[&str]) {
     let PackagedManifest { name, contents, .. } = manifest;
     let skip_path = manifest.skip_path();
     for &server in servers {
@@ -150,7 +150,7 @@ fn add_skip_files(plan: &mut Custody, manifest: &PackagedManifest, servers: &[&s
 }
 
 fn warn_of_unprotected_servers(
-    plan: &mut Custody,
+    plan: &mut OwnerPlan,
     context: &OwnerContext<'_>,
     manifest: &PackagedManifest,
     unprotected: &[&str],

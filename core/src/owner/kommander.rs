@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use super::layer::{self, Access, DEFAULT_VALUES_KEY, Encoding, Layer};
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use super::release::{Outcome, Release, ValuesPlan};
 use crate::error::Result;
 use crate::manifest::FieldPath;
@@ -32,7 +32,7 @@ pub(super) fn plan(
     context: &mut OwnerContext<'_>,
     helm_release: &Object,
     mut release: Release,
-) -> Result<Custody> {
+) -> Result<OwnerPlan> {
     let snapshot = context.snapshot;
     let namespace = &helm_release.id.namespace;
     let Some(app) = context.find(APP_DEPLOYMENT, namespace, &helm_release.id.name) else {
@@ -84,7 +84,7 @@ pub(super) fn plan(
 fn plan_without_app_deployment(
     context: &OwnerContext<'_>,
     helm_release: &ObjectRef,
-) -> Result<Custody> {
+) -> Result<OwnerPlan> {
     let owner = ExternalOwner {
         name: format!("Kommander's AppDeployment {}", helm_release.full_name()),
         reverts_when: "at a later upgrade. The AppDeployment is not in the snapshot, and may be \
@@ -96,7 +96,7 @@ fn plan_without_app_deployment(
     owner.into_plan(context)
 }
 
-fn blocked_without_overrides(overrides: &ObjectRef) -> Custody {
+fn blocked_without_overrides(overrides: &ObjectRef) -> OwnerPlan {
     let message = format!(
         "The snapshot lacks {overrides}. The plan needs it in order to keep the values that it \
          holds."
@@ -104,9 +104,9 @@ fn blocked_without_overrides(overrides: &ObjectRef) -> Custody {
     let remedy = "Run the commands below in the snapshot folder, and plan again.";
     let blocker = Finding::new(Code::InputMissing, message, remedy)
         .with_commands_for([&Need::objects(CONFIG_MAP)]);
-    Custody {
+    OwnerPlan {
         findings: vec![blocker],
-        ..Custody::default()
+        ..OwnerPlan::default()
     }
 }
 
@@ -160,7 +160,8 @@ fn insert_overrides_layer(
 
 fn name_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> Step {
     let mut after = before.clone();
-    FieldPath::of("spec.configOverrides.name").force(&mut after, overrides.name.as_str().into());
+    FieldPath::of("spec.configOverrides.name")
+        .set_through_nulls(&mut after, overrides.name.as_str().into());
     let action = SetFields {
         target: Target::of(app),
         edits: FieldEdits::between(before, &after),
@@ -177,7 +178,7 @@ fn await_release_step(helm_release: &Object, overrides: &ObjectRef) -> Result<St
     let mut entries = current_entries.cloned().unwrap_or_default();
     entries.push(json!({"kind": "ConfigMap", "name": overrides.name}));
     let mut after = before.clone();
-    FieldPath::of("spec.valuesFrom").force(&mut after, entries.into());
+    FieldPath::of("spec.valuesFrom").set_through_nulls(&mut after, entries.into());
 
     let condition = FieldsChanged {
         object: helm_release.id.clone(),

@@ -12,7 +12,7 @@ use crate::plan::Step;
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use crate::error::Result;
 use crate::manifest::{self, FieldPath};
 use crate::snapshot::views::{self, CONFIG_MAP, DAEMON_SET, DEPLOYMENT};
@@ -62,7 +62,7 @@ struct PatchFile {
     patch: Value,
 }
 
-pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let id = &context.edit.object.id;
     let Some(addon) = Addon::of(id) else {
         return Ok(None);
@@ -97,7 +97,7 @@ fn read_cluster_configuration(context: &mut OwnerContext<'_>) -> Result<Option<V
     Ok(Some(config.unwrap_or_default()))
 }
 
-fn plan_without_patch(id: &ObjectRef, addon: Addon) -> Custody {
+fn plan_without_patch(id: &ObjectRef, addon: Addon) -> OwnerPlan {
     let reason = match addon {
         Addon::CoreDns => "Before 1.31, kubeadm cannot patch CoreDNS.",
         Addon::KubeProxy => "The plan does not write a kubeadm patch for kube-proxy.",
@@ -108,20 +108,20 @@ fn plan_without_patch(id: &ObjectRef, addon: Addon) -> Custody {
     );
     let remedy = "Plan and apply the change again after each upgrade.";
     let finding = Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(id)]);
-    Custody {
+    OwnerPlan {
         lost_to: vec!["The next kubeadm upgrade reverts the change.".into()],
         loss: Some(finding),
-        ..Custody::for_owner("kubeadm")
+        ..OwnerPlan::for_owner("kubeadm")
     }
 }
 
-fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<Custody> {
+fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<OwnerPlan> {
     let edit = context.edit;
     let directory = edit.patch_directory.unwrap_or(DEFAULT_PATCH_DIRECTORY);
     let path = format!("{directory}/{PATCH_FILE}");
     let nodes = context.require_node_files(&["control-plane"], &[&path])?;
 
-    let mut plan = Custody::for_owner("kubeadm");
+    let mut plan = OwnerPlan::for_owner("kubeadm");
     let mut patched_nodes = Vec::new();
     for &node in &nodes.captured {
         let current = read_patch_file(context.snapshot, node, &path)?;
@@ -206,7 +206,7 @@ fn desired_patch(context: &OwnerContext<'_>, current_patch: &Value) -> Option<Va
     if fields.is_empty() {
         return Some(json!({}));
     }
-    Some(spec_path.holding(desired_spec))
+    Some(spec_path.wrap_value(desired_spec))
 }
 
 /// The lists in kubeadm's CoreDNS pod spec that a patch would replace.

@@ -5,13 +5,13 @@ use super::external::{ExternalOwner, SnippetFormat};
 use super::marks;
 use crate::error::Result;
 use crate::snapshot::Object;
-use crate::snapshot::views::{Described, Metadata};
+use crate::snapshot::views::{Metadata, WithMetadata};
 
 pub(super) fn find_owner(
     _: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let metadata = object.view::<Described>()?.metadata;
+    let metadata = object.view::<WithMetadata>()?.metadata;
     let Some(kustomization) = marks::flux_resource(&metadata, "kustomize") else {
         return Ok(None);
     };

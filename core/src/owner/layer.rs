@@ -113,7 +113,7 @@ impl ValuesField {
                 "metadata": {"name": id.name, "namespace": id.namespace},
             });
             let text = manifest::to_yaml(&values)?;
-            self.field.force(&mut manifest, text.into());
+            self.field.set_through_nulls(&mut manifest, text.into());
             return Ok(Create { manifest }.into());
         };
         let before: Value = object.read()?;
@@ -121,7 +121,7 @@ impl ValuesField {
             Encoding::YamlString => FieldEdits::inside(&before, &self.field, &values)?,
             Encoding::Mapping => {
                 let mut after = before.clone();
-                self.field.force(&mut after, values);
+                self.field.set_through_nulls(&mut after, values);
                 FieldEdits::between(&before, &after)
             }
         };

@@ -1,13 +1,13 @@
 //! MicroK8s's addons. They have the addon manager's label, but MicroK8s runs no addon manager.
 
 use super::context::OwnerContext;
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use crate::distro;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::snapshot::ObjectRef;
 
-pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     if distro::detect(context.snapshot)?.name() != Some("MicroK8s") {
         return Ok(None);
     }
@@ -41,7 +41,7 @@ fn addon_of(id: &ObjectRef) -> Option<&'static str> {
 }
 
 /// Returns a plan that has no steps, and warns that `event` reverts the edit.
-fn plan_with_warning(id: &ObjectRef, owner: &str, event: &str) -> Custody {
+fn plan_with_warning(id: &ObjectRef, owner: &str, event: &str) -> OwnerPlan {
     let message = format!(
         "{event} reverts the edit. It may reset the tolerations and keep the selector, which \
          leaves pods Pending."
@@ -51,10 +51,10 @@ fn plan_with_warning(id: &ObjectRef, owner: &str, event: &str) -> Custody {
         message,
         "Plan and apply the change again afterwards.",
     );
-    Custody {
+    OwnerPlan {
         survives: vec!["The change survives a restart of MicroK8s.".into()],
         lost_to: vec![format!("{event} reverts the change.")],
         loss: Some(finding.at([Place::object(id)])),
-        ..Custody::for_owner(owner)
+        ..OwnerPlan::for_owner(owner)
     }
 }

@@ -23,10 +23,10 @@ mod platform9;
 mod release;
 mod upstream;
 
+pub(crate) use context::DesiredEdit;
 use context::OwnerContext;
-pub(crate) use context::Wish;
 use external::FindExternalOwner;
-pub(crate) use plan::Custody;
+pub(crate) use plan::OwnerPlan;
 
 use crate::error::Result;
 use crate::snapshot::Snapshot;
@@ -34,7 +34,7 @@ use crate::snapshot::Snapshot;
 /// A way to recognise one kind of owner. Each function returns `None` for another owner's object.
 enum Owner {
     /// An owner that has its own way to plan an edit, mostly by changing its settings.
-    Planned(fn(&mut OwnerContext<'_>) -> Result<Option<Custody>>),
+    Planned(fn(&mut OwnerContext<'_>) -> Result<Option<OwnerPlan>>),
     /// An owner whose settings a plan cannot change.
     External(FindExternalOwner),
 }
@@ -55,7 +55,7 @@ const OWNERS: [Owner; 9] = [
 ];
 
 /// Finds the owner of the object to edit, and plans what it takes for the edit to last.
-pub(crate) fn custody(snapshot: &Snapshot, edit: &Wish<'_>) -> Result<Custody> {
+pub(crate) fn plan_with_owner(snapshot: &Snapshot, edit: &DesiredEdit<'_>) -> Result<OwnerPlan> {
     let mut context = OwnerContext::new(snapshot, edit)?;
     let mut plan = plan_for_first_owner(&mut context)?.unwrap_or_else(plan_without_owner);
     plan.needs = context.needs;
@@ -63,7 +63,7 @@ pub(crate) fn custody(snapshot: &Snapshot, edit: &Wish<'_>) -> Result<Custody> {
     Ok(plan)
 }
 
-fn plan_for_first_owner(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+fn plan_for_first_owner(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let object = context.edit.object;
     for owner in &OWNERS {
         match owner {
@@ -82,8 +82,8 @@ fn plan_for_first_owner(context: &mut OwnerContext<'_>) -> Result<Option<Custody
     Ok(None)
 }
 
-fn plan_without_owner() -> Custody {
-    Custody {
+fn plan_without_owner() -> OwnerPlan {
+    OwnerPlan {
         survives: vec![
             "The change survives cluster upgrades, because no owner was found that would revert \
              it."
@@ -93,6 +93,6 @@ fn plan_without_owner() -> Custody {
             "Applying or replacing the object from a manifest that lacks the change reverts it."
                 .into(),
         ],
-        ..Custody::default()
+        ..OwnerPlan::default()
     }
 }

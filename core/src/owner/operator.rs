@@ -4,14 +4,14 @@ use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use crate::error::Result;
 use crate::snapshot::Object;
-use crate::snapshot::views::Described;
+use crate::snapshot::views::WithMetadata;
 
 /// Recognises an operator by the object's controlling owner reference.
 pub(super) fn find_controller(
     _: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let metadata = object.view::<Described>()?.metadata;
+    let metadata = object.view::<WithMetadata>()?.metadata;
     let Some(owner) = metadata.controller(&object.id.namespace) else {
         return Ok(None);
     };
@@ -28,7 +28,7 @@ pub(super) fn find_addon_manager(
     _: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let labels = object.view::<Described>()?.metadata.labels;
+    let labels = object.view::<WithMetadata>()?.metadata.labels;
     // In its other mode, `EnsureExists`, the addon manager only creates what is missing.
     let mode = labels.get("addonmanager.kubernetes.io/mode");
     if mode.is_none_or(|mode| mode != "Reconcile") {

@@ -8,7 +8,7 @@ use crate::snapshot::Need;
 
 /// The steps that make an edit last under an object's owner, and what can still revert it.
 #[derive(Default)]
-pub(crate) struct Custody {
+pub(crate) struct OwnerPlan {
     /// The owner as the user reads it, such as "the Helm release shop/web".
     pub owner: Option<String>,
     /// The steps that make the edit last. They run before the object itself is edited.
@@ -30,12 +30,12 @@ pub(crate) struct Custody {
     /// The edited part of the object as the chart's values set it, or null if that is not known.
     pub values: Value,
     /// Whether the object comes from a chart whose values path for the edited part is not known.
-    pub wants_path: bool,
+    pub needs_values_path: bool,
     /// The objects and files that were looked for, and that the snapshot lacks.
     pub needs: Vec<Need>,
 }
 
-impl Custody {
+impl OwnerPlan {
     pub(super) fn for_owner(owner: impl Into<String>) -> Self {
         Self {
             owner: Some(owner.into()),

@@ -12,7 +12,7 @@ use crate::plan::Step;
 use serde_json::{Value, json};
 
 use super::context::OwnerContext;
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::views::NAMESPACE;
@@ -32,11 +32,11 @@ struct Addon<'c> {
     is_reconciling: bool,
 }
 
-pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
+pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let Some(addon) = find_addon(context)? else {
         return Ok(None);
     };
-    if !context.snapshot.knows_managed(CLUSTER_ADDON) {
+    if !context.snapshot.knows_in_management_plane(CLUSTER_ADDON) {
         context.add_need(cluster_addons_need());
     }
     let cluster_addon_id = ObjectRef {
@@ -45,7 +45,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<Custody>> {
     };
     let cluster_addon = context.snapshot.get(&cluster_addon_id);
 
-    let mut plan = Custody::for_owner(format!("Platform9's add-on {}", addon.addon_type));
+    let mut plan = OwnerPlan::for_owner(format!("Platform9's add-on {}", addon.addon_type));
     let upgrade =
         "A cluster upgrade reverts the change, and so does any other edit to the ClusterAddon.";
     if addon.is_watched && cluster_addon.is_none() {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use super::layer::{self, Layer, ValuesField};
-use super::plan::Custody;
+use super::plan::OwnerPlan;
 use super::upstream::find_external_owner;
 use crate::error::Result;
 use crate::manifest::FieldPath;
@@ -25,7 +25,7 @@ pub(super) struct Release {
 }
 
 pub(super) struct ValuesPlan {
-    pub plan: Custody,
+    pub plan: OwnerPlan,
     pub outcome: Outcome,
 }
 
@@ -150,12 +150,12 @@ impl Release {
         let edited_part = context.apply_edit(&context.chart_values, &rendered, may_be_hidden)?;
 
         let mut desired = merged.clone();
-        path.force(&mut desired, edited_part)?;
+        path.set_through_nulls(&mut desired, edited_part)?;
         for removed in context.removed_fields() {
             let field = path.join(&removed);
             // No visible layer sets it, so it takes a null to remove the chart's or a Secret's.
             if field.get(merged).is_none() {
-                field.force(&mut desired, Value::Null)?;
+                field.set_through_nulls(&mut desired, Value::Null)?;
             }
         }
         let mut edits = FieldEdits::between(merged, &desired);
@@ -279,9 +279,9 @@ impl Release {
         let mut values = chosen.target.values.clone();
         for edit in &edits.fields {
             if let Some(value) = &edit.after {
-                edit.field.force(&mut values, value.clone());
+                edit.field.set_through_nulls(&mut values, value.clone());
             } else if is_set_elsewhere(&edit.field) {
-                edit.field.force(&mut values, Value::Null);
+                edit.field.set_through_nulls(&mut values, Value::Null);
             } else {
                 edit.field.remove(&mut values, 0);
             }
@@ -291,8 +291,8 @@ impl Release {
         values
     }
 
-    fn plan_without_steps(&self) -> Custody {
-        Custody {
+    fn plan_without_steps(&self) -> OwnerPlan {
+        OwnerPlan {
             survives: vec![format!(
                 "The change survives every reconcile and upgrade of {}.",
                 self.name
@@ -302,7 +302,7 @@ impl Release {
                  keys."
                     .into(),
             ],
-            ..Custody::for_owner(&self.name)
+            ..OwnerPlan::for_owner(&self.name)
         }
     }
 

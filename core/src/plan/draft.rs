@@ -207,7 +207,7 @@ impl Draft {
             if Code::risk_names().any(|risk| risk == code) {
                 continue;
             }
-            let remedy = match text::near_miss(code, Code::risk_names()) {
+            let remedy = match text::closest_word(code, Code::risk_names()) {
                 Some(risk) => format!("Did you mean {risk}?"),
                 None => "Remove it: only a risk can be accepted.".to_owned(),
             };

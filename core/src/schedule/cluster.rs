@@ -8,7 +8,7 @@ use super::pod::{Footprint, ScheduledPod};
 use super::spec::{PodAffinityTerm, PodTemplate};
 use crate::error::Result;
 use crate::labels::Labels;
-use crate::snapshot::views::{Described, NAMESPACE, POD, is_ready};
+use crate::snapshot::views::{NAMESPACE, POD, WithMetadata, is_ready};
 use crate::snapshot::{Object, Snapshot};
 
 pub(crate) struct ClusterModel {
@@ -28,7 +28,7 @@ impl ClusterModel {
         };
         for namespace in snapshot.all(NAMESPACE) {
             let name = namespace.id.name.clone();
-            let labels = namespace.view::<Described>()?.metadata.labels;
+            let labels = namespace.view::<WithMetadata>()?.metadata.labels;
             cluster.namespace_labels.insert(name, labels);
         }
         for pod in snapshot.all(POD) {
@@ -60,7 +60,7 @@ impl ClusterModel {
         self.pods.push(ScheduledPod {
             node_index,
             name: object.id.name.clone(),
-            controller: object.pod_owner.clone(),
+            controller: object.pod_controller.clone(),
             is_ready: is_ready(&pod.status.conditions) && !footprint.is_terminating,
             footprint,
         });

@@ -94,13 +94,16 @@ fn main_obstacle(
 /// other than the one they are on.
 ///
 /// It ignores all other pods, which makes it fast enough to run on every pod in a cluster.
-pub(crate) fn confined<'s>(snapshot: &Snapshot, pods: &[&'s Object]) -> Result<Vec<&'s Object>> {
+pub(crate) fn pods_confined_to_their_node<'s>(
+    snapshot: &Snapshot,
+    pods: &[&'s Object],
+) -> Result<Vec<&'s Object>> {
     let nodes = read_nodes(snapshot)?;
     // Once a pod is allowed on two nodes, the other pods of its controller need no check.
     let mut movable_controllers = HashSet::new();
     let mut unmovable_pods = Vec::new();
     for &object in pods {
-        let Some(owner) = &object.pod_owner else {
+        let Some(owner) = &object.pod_controller else {
             continue;
         };
         // A DaemonSet's pod is recreated on the same node, even if that is cordoned.

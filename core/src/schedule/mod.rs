@@ -23,7 +23,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use cluster::ClusterModel;
-pub(crate) use drain::{confined, stranded};
+pub(crate) use drain::{pods_confined_to_their_node, stranded};
 pub(crate) use filter::NodeFilter;
 pub(crate) use node::{NodeInfo, read_nodes};
 pub(crate) use obstacle::{BlockedNode, Obstacle};

@@ -44,9 +44,9 @@ impl PodSpec {
         &'a self,
         node: &'a NodeInfo,
     ) -> impl Iterator<Item = &'a Taint> {
-        node.taints
-            .iter()
-            .filter(|taint| taint.is_hard() && !taint::tolerates(&self.tolerations, taint))
+        node.taints.iter().filter(|taint| {
+            taint.forbids_scheduling() && !taint::tolerates(&self.tolerations, taint)
+        })
     }
 
     fn name_or_taint_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {

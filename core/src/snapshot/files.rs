@@ -18,7 +18,7 @@ pub(crate) enum Presence {
     There,
     Absent,
     /// The node has other files, and nothing records whether this one was looked for.
-    TakenAsAbsent,
+    AssumedAbsent,
     Unknown,
 }
 
@@ -57,7 +57,7 @@ impl Snapshot {
         let Some(bytes) = self.file(&path) else {
             return Ok(None);
         };
-        let outcome = text::verbatim(bytes).and_then(read);
+        let outcome = text::node_file_text(bytes).and_then(read);
         outcome.map(Some).map_err(|error| error.in_file(&path))
     }
 
@@ -67,7 +67,7 @@ impl Snapshot {
         }
         match &self.header {
             Some(header) if header.found_absent(node, path) => Presence::Absent,
-            None if self.files_of(node).next().is_some() => Presence::TakenAsAbsent,
+            None if self.files_of(node).next().is_some() => Presence::AssumedAbsent,
             _ => Presence::Unknown,
         }
     }

@@ -29,7 +29,7 @@ impl Snapshot {
     }
 
     /// Whether the snapshot shows the management plane's objects of a kind.
-    pub(crate) fn knows_managed(&self, kind: Kind) -> bool {
+    pub(crate) fn knows_in_management_plane(&self, kind: Kind) -> bool {
         self.objects
             .contains_key(&(Plane::Management, kind.resource()))
     }

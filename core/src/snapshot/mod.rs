@@ -171,7 +171,7 @@ impl Snapshot {
             Syntax::Json,
             &json.into(),
         )
-        .map_err(Error::unplaced)?;
+        .map_err(Error::without_location)?;
         self.pods_by_node = Arc::default();
         for (kind, objects) in added {
             let stored = Arc::make_mut(self.objects.entry(kind).or_default());

@@ -18,10 +18,10 @@ use crate::error::{Error, Result, json_cause};
 pub(crate) struct Object {
     pub id: ObjectRef,
     pub uid: Option<String>,
-    /// A pod's node. With this and `pod_owner`, most pods of a large cluster are parsed only once.
+    /// A pod's node. With this and `pod_controller`, most pods of a large cluster are parsed only once.
     pub(super) node: Box<str>,
     /// A pod's controller.
-    pub pod_owner: Option<Arc<ObjectRef>>,
+    pub pod_controller: Option<Arc<ObjectRef>>,
     pub(super) json: Bytes,
     /// Where `managedFields` is in the JSON. It is half of most objects, and few readers want it.
     pub(super) managed_fields: Option<Range<usize>>,
@@ -43,7 +43,7 @@ impl Object {
             id,
             uid: value["metadata"]["uid"].as_str().map(str::to_owned),
             node: Box::default(),
-            pod_owner: None,
+            pod_controller: None,
             json: compact_bytes(value.to_string()),
             managed_fields: None,
             origin: None,
@@ -51,7 +51,7 @@ impl Object {
         if object.id.is(POD) {
             object.node = value["spec"]["nodeName"].as_str().unwrap_or("").into();
             if let Ok(metadata) = Metadata::deserialize(&value["metadata"]) {
-                object.pod_owner = metadata.controller(&object.id.namespace).map(Arc::new);
+                object.pod_controller = metadata.controller(&object.id.namespace).map(Arc::new);
             }
         }
         object
@@ -82,7 +82,7 @@ impl Object {
     }
 
     /// The object's JSON, with an empty list for `managedFields`.
-    pub(crate) fn lean(&self) -> Cow<'_, [u8]> {
+    pub(crate) fn json_without_managed_fields(&self) -> Cow<'_, [u8]> {
         let Some(span) = &self.managed_fields else {
             return Cow::Borrowed(&self.json);
         };
@@ -91,7 +91,8 @@ impl Object {
 
     /// A quicker [`read`](Self::read) that skips `managedFields`. Do not write the result back.
     pub(crate) fn view<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.lean()).map_err(|error| self.fault(&json_cause(&error)))
+        serde_json::from_slice(&self.json_without_managed_fields())
+            .map_err(|error| self.fault(&json_cause(&error)))
     }
 
     /// The error for an object that cannot be read.

@@ -22,14 +22,14 @@ impl Snapshot {
     }
 
     /// Whether a simulation has recorded this effect.
-    pub(crate) fn predicts(&self, not_shown: &str) -> bool {
+    pub(crate) fn has_predicted_effect(&self, not_shown: &str) -> bool {
         self.prediction
             .as_ref()
             .is_some_and(|prediction| prediction.not_shown.contains(not_shown))
     }
 
     /// Forgets a recorded effect, because a later step has undone it.
-    pub(crate) fn retract(&mut self, not_shown: &str) {
+    pub(crate) fn forget_effect(&mut self, not_shown: &str) {
         if let Some(prediction) = &mut self.prediction {
             prediction.not_shown.remove(not_shown);
         }

@@ -195,7 +195,7 @@ fn managed_fields_span(head: &Head<'_>, text: &str) -> Option<Range<usize>> {
 
 /// The error for the document that begins at `start`. It names a common cause, if one fits.
 fn json_file_error(text: &str, start: usize, error: &serde_json::Error) -> Error {
-    match text::json_mishap(text, start, error) {
+    match text::explain_json_error(text, start, error) {
         Some((cause, line)) => {
             Error::new("json-syntax", format!("{cause}; {COLLECT_AGAIN}")).on_line(line)
         }

@@ -99,7 +99,7 @@ impl<'s> Store<'s> {
             id,
             uid: head.metadata.uid,
             node: Box::default(),
-            pod_owner: None,
+            pod_controller: None,
             json: raw.json,
             managed_fields,
             origin: Some(Origin {
@@ -113,7 +113,7 @@ impl<'s> Store<'s> {
                 // The spec is missing or malformed. Reading it again reports what is wrong with it.
                 None => object.view::<head::Pod>()?.spec.node_name,
             };
-            object.pod_owner = self.controller_of(&object, head.metadata.owner_references)?;
+            object.pod_controller = self.controller_of(&object, head.metadata.owner_references)?;
         }
         if object.id.is(SECRET) {
             object.json = without_data(&object)?;

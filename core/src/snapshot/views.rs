@@ -46,7 +46,7 @@ pub(crate) const ADMISSION: [Kind; 3] = [
 
 views! {
     /// Any object.
-    Described { metadata: Metadata }
+    WithMetadata { metadata: Metadata }
     Metadata {
         labels: Labels,
         annotations: Labels,
@@ -63,7 +63,7 @@ views! {
     Condition { r#type: String, status: String, message: String, last_heartbeat_time: String }
 
     /// Any object that has conditions.
-    Conditioned { status: Conditions }
+    WithConditions { status: Conditions }
     Conditions { conditions: Vec<Condition> }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
@@ -200,7 +200,7 @@ pub(crate) fn minor(version: &str) -> Option<u32> {
 
 impl Workload {
     /// Whether the workload has all the pods that it wants, and they are ready.
-    pub(crate) fn is_whole(&self) -> bool {
+    pub(crate) fn has_all_pods_ready(&self) -> bool {
         match self.spec.replicas {
             Some(replicas) => self.status.ready_replicas >= replicas,
             // A DaemonSet has no replicas.
@@ -212,7 +212,7 @@ impl Workload {
 impl Pod {
     /// The addresses that the pod holds from the pod network, and will go on holding.
     pub(crate) fn addresses(&self) -> Vec<IpAddr> {
-        if self.spec.host_network || self.is_ending() {
+        if self.spec.host_network || self.is_finished_or_terminating() {
             return Vec::new();
         }
         let listed = self.status.pod_ips.iter().map(|entry| &entry.ip);
@@ -230,12 +230,12 @@ impl Pod {
     }
 
     /// Whether the pod has finished or is terminating.
-    pub(crate) fn is_ending(&self) -> bool {
+    pub(crate) fn is_finished_or_terminating(&self) -> bool {
         self.has_finished() || self.metadata.deletion_timestamp.is_some()
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        !self.is_ending() && is_ready(&self.status.conditions)
+        !self.is_finished_or_terminating() && is_ready(&self.status.conditions)
     }
 
     /// Whether a kubelet runs it from a file. Deleting such a pod's object changes nothing.
@@ -246,7 +246,7 @@ impl Pod {
     }
 
     /// Whether a drain evicts it, by kubectl's rules.
-    pub(crate) fn is_drained(&self) -> bool {
+    pub(crate) fn is_evicted_by_drain(&self) -> bool {
         let is_daemon = self
             .metadata
             .controller("")

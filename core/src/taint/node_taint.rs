@@ -47,7 +47,7 @@ impl Taint {
     }
 
     /// Whether the taint forbids scheduling. `PreferNoSchedule` only discourages it.
-    pub(crate) fn is_hard(&self) -> bool {
+    pub(crate) fn forbids_scheduling(&self) -> bool {
         self.effect == NO_SCHEDULE || self.effect == NO_EXECUTE
     }
 
@@ -74,7 +74,7 @@ impl Taint {
     }
 
     pub(super) fn check_key_and_value(&self) -> Result<(), String> {
-        let problem = labels::key_flaw(&self.key).or_else(|| labels::value_flaw(&self.value));
+        let problem = labels::key_problem(&self.key).or_else(|| labels::value_problem(&self.value));
         match problem {
             Some(problem) => Err(problem.to_owned()),
             None => Ok(()),

@@ -16,7 +16,7 @@ pub(super) fn check_effect(effect: &str) -> Result<(), String> {
     if EFFECTS.contains(&effect) {
         return Ok(());
     }
-    match text::near_miss(effect, EFFECTS) {
+    match text::closest_word(effect, EFFECTS) {
         Some(similar) => Err(format!("did you mean {similar}?")),
         None => Err(format!("the valid effects are {}", text::listed(EFFECTS))),
     }

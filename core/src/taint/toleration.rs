@@ -128,7 +128,7 @@ impl Toleration {
     /// Checks the API server's rules. An error says which rule is broken.
     fn check(&self) -> Result<(), String> {
         if !self.key.is_empty()
-            && let Some(problem) = labels::key_flaw(&self.key)
+            && let Some(problem) = labels::key_problem(&self.key)
         {
             return Err(problem.to_owned());
         }
@@ -153,7 +153,7 @@ impl Toleration {
                 "a toleration for every key must have the operator Exists and no \
                  value",
             ),
-            "Equal" => labels::value_flaw(&self.value),
+            "Equal" => labels::value_problem(&self.value),
             "Lt" | "Gt" if parse_canonical_integer(&self.value).is_some() => None,
             "Lt" | "Gt" => Some("the value must be an integer when the operator is Lt or Gt"),
             _ => Some("the operator must be Equal or Exists"),

@@ -29,7 +29,7 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
 }
 
 /// Like [`utf8`], but also refuses what the programs on a node would misread.
-pub(crate) fn verbatim(bytes: &[u8]) -> Result<&str> {
+pub(crate) fn node_file_text(bytes: &[u8]) -> Result<&str> {
     let text = utf8(bytes)?;
     if let Some(offset) = text.find('\0') {
         let message = "this file contains a NUL byte, so it is not text; copy it from its \

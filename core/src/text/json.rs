@@ -6,7 +6,7 @@ use crate::error::Error;
 /// Recognises the usual reasons why a command's output, from `start` on, is not JSON.
 ///
 /// Returns the reason and its line, or `None` if the parser's own error explains it better.
-pub(crate) fn json_mishap(
+pub(crate) fn explain_json_error(
     text: &str,
     start: usize,
     error: &serde_json::Error,
@@ -43,7 +43,7 @@ impl Error {
         error: &serde_json::Error,
         advice: &str,
     ) -> Self {
-        match json_mishap(text, 0, error) {
+        match explain_json_error(text, 0, error) {
             Some((cause, line)) => Self::new(code, format!("{cause}; {advice}")).on_line(line),
             None => Self::json(code, error, advice),
         }

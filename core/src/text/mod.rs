@@ -5,11 +5,11 @@ mod json;
 mod spans;
 mod wording;
 
-pub(crate) use input::{check_size, decode, utf8, verbatim};
-pub(crate) use json::{as_yaml, json_mishap};
+pub(crate) use input::{check_size, decode, node_file_text, utf8};
+pub(crate) use json::{as_yaml, explain_json_error};
 use sha2::{Digest, Sha256};
 pub(crate) use spans::{Line, line_at, lines, newline, span_of, splice};
-pub(crate) use wording::{counted, listed, near_miss, shell_word, short_list};
+pub(crate) use wording::{closest_word, counted, listed, shell_word, short_list};
 
 pub use crate::printable::printable;
 

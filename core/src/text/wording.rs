@@ -14,7 +14,7 @@ pub(crate) fn shell_word(word: &str) -> String {
 }
 
 /// The known word that `typed` is probably a misspelling of.
-pub(crate) fn near_miss<'a>(
+pub(crate) fn closest_word<'a>(
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kuberefit::__runner::unplaced;
+use kuberefit::__runner::without_location;
 use kuberefit::{Plan, Snapshot, Targets};
 use serde::Deserialize;
 use serde_json::Value;

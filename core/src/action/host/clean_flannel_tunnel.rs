@@ -20,7 +20,7 @@ use crate::hostfile::network;
 use crate::hostfile::network::Address;
 use crate::object_addresses;
 use crate::ranges::RangeMove;
-use crate::snapshot::views::{Described, NODE};
+use crate::snapshot::views::{NODE, WithMetadata};
 use crate::snapshot::{ADDRESSES, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl CleanFlannelTunnel {
         let Some(object) = seen.get(&NODE.named("", node)) else {
             return Ok(Vec::new());
         };
-        if !flannel::uses_pod_cidr(&object.view::<Described>()?.metadata.annotations) {
+        if !flannel::uses_pod_cidr(&object.view::<WithMetadata>()?.metadata.annotations) {
             return Ok(Vec::new());
         }
         let new = self.ranges.new;

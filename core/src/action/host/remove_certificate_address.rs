@@ -38,7 +38,7 @@ impl HostTask for RemoveCertificateAddress {
     }
 
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.retract(&predicted_certificate(node, self.address));
+        snapshot.forget_effect(&predicted_certificate(node, self.address));
         Ok(())
     }
 

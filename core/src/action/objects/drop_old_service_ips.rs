@@ -10,7 +10,7 @@ use crate::action::{
 use crate::error::Result;
 use crate::object_addresses;
 use crate::object_addresses::OLD_IPS_ANNOTATION;
-use crate::snapshot::views::{Described, SERVICE};
+use crate::snapshot::views::{SERVICE, WithMetadata};
 use crate::snapshot::{Object, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub(crate) fn services_with_old_ips(snapshot: &Snapshot) -> Result<Vec<&Object>>
         .all(SERVICE)
         .filter(|object| object.may_contain(OLD_IPS_ANNOTATION))
     {
-        let annotations = object.view::<Described>()?.metadata.annotations;
+        let annotations = object.view::<WithMetadata>()?.metadata.annotations;
         if annotations.contains_key(OLD_IPS_ANNOTATION) {
             services.push(object);
         }

@@ -14,7 +14,7 @@ mod set_list_entry;
 
 use crate::action::Decision;
 use crate::snapshot::Object;
-use crate::snapshot::views::Described;
+use crate::snapshot::views::WithMetadata;
 pub(crate) use annotate::Annotate;
 pub(crate) use create::Create;
 pub(crate) use delete::Delete;
@@ -28,7 +28,7 @@ pub(crate) use set_list_entry::SetListEntry;
 
 fn is_being_deleted(object: &Object) -> bool {
     object
-        .view::<Described>()
+        .view::<WithMetadata>()
         .is_ok_and(|view| view.metadata.deletion_timestamp.is_some())
 }
 

@@ -45,7 +45,7 @@ impl ActionKind for Drain {
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.mark_predicted(Some(EVICTED_PODS_NOT_SHOWN));
-        remove_pods(snapshot, &self.node, Pod::is_drained)
+        remove_pods(snapshot, &self.node, Pod::is_evicted_by_drain)
     }
 
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {

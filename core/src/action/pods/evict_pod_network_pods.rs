@@ -43,7 +43,7 @@ impl ActionKind for EvictPodNetworkPods {
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.mark_predicted(Some(EVICTED_PODS_NOT_SHOWN));
         remove_pods(snapshot, &self.node, |pod| {
-            pod.is_drained() && !pod.addresses().is_empty()
+            pod.is_evicted_by_drain() && !pod.addresses().is_empty()
         })
     }
 

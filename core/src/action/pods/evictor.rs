@@ -99,8 +99,11 @@ impl<'a> Evictor<'a> {
     }
 
     fn selects(&self, pod: &Pod) -> bool {
-        let is_on_pod_network_of =
-            |node: &str| pod.spec.node_name == node && !pod.spec.host_network && !pod.is_ending();
+        let is_on_pod_network_of = |node: &str| {
+            pod.spec.node_name == node
+                && !pod.spec.host_network
+                && !pod.is_finished_or_terminating()
+        };
         let is_old = || {
             pod.metadata.creation_timestamp.as_str()
                 <= self.newest_old_pod.as_deref().unwrap_or_default()
@@ -109,7 +112,9 @@ impl<'a> Evictor<'a> {
             PodFilter::InRange(ranges) => ranges.must_move_any(&pod.addresses()),
             PodFilter::OnNode { node, .. } => pod.spec.node_name == node,
             PodFilter::OnPodNetworkOf { node } => is_on_pod_network_of(node),
-            PodFilter::Existing => is_old() && !pod.spec.node_name.is_empty() && !pod.is_ending(),
+            PodFilter::Existing => {
+                is_old() && !pod.spec.node_name.is_empty() && !pod.is_finished_or_terminating()
+            }
             PodFilter::ExistingOnPodNetworkOf { node } => is_old() && is_on_pod_network_of(node),
         }
     }
@@ -126,7 +131,7 @@ impl<'a> Evictor<'a> {
         for object in seen.all(POD) {
             let candidate = SeenPod::read(object)?;
             let may_evict = if self.filter.is_drain() {
-                candidate.pod.is_drained()
+                candidate.pod.is_evicted_by_drain()
             } else {
                 candidate.pod.is_replaced()
             };
@@ -248,7 +253,8 @@ impl<'a> Evictor<'a> {
             // An unknown controller may never create a replacement. We wait if one is starting. We
             // also wait before evicting another of its pods, but for no more than one timeout.
             None => {
-                let is_starting = replacement.is_some_and(|sibling| !sibling.pod.is_ending());
+                let is_starting =
+                    replacement.is_some_and(|sibling| !sibling.pod.is_finished_or_terminating());
                 let has_more_to_evict = siblings.iter().any(|sibling| self.selects(&sibling.pod));
                 let must_wait = is_starting || (has_more_to_evict && !self.has_timed_out_before);
                 if must_wait { eviction.ready_before } else { 0 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::ranges::RangeMove;
-use crate::snapshot::views::{Described, NODE, POD, Pod};
+use crate::snapshot::views::{NODE, POD, Pod, WithMetadata};
 use crate::snapshot::{Object, Snapshot};
 use crate::{cidr, object_addresses, text};
 
@@ -158,7 +158,7 @@ pub(in crate::action) fn annotated_addresses<'a>(
 ) -> Result<Vec<AnnotatedAddress<'a>>> {
     let mut found = Vec::new();
     for node in snapshot.all(NODE) {
-        let annotations = node.view::<Described>()?.metadata.annotations;
+        let annotations = node.view::<WithMetadata>()?.metadata.annotations;
         for key in keys {
             if let Some(address) = annotations.get(key).and_then(|text| text.parse().ok()) {
                 found.push(AnnotatedAddress { node, key, address });

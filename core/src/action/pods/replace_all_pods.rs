@@ -80,7 +80,7 @@ impl Executor for DeleteAllAtOnce {
             let candidate = SeenPod::read(object)?;
             let is_old = match context.checkpoint() {
                 Some(Checkpoint::Pods(uids)) => candidate.is_among(uids),
-                _ => candidate.pod.is_replaced() && !candidate.pod.is_ending(),
+                _ => candidate.pod.is_replaced() && !candidate.pod.is_finished_or_terminating(),
             };
             if is_old {
                 old_pods.push(candidate);

@@ -10,7 +10,7 @@ use crate::action::{Context, Decision, Description, Executor, Query, Right, Sett
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
 use crate::snapshot::views::is_ready;
-use crate::snapshot::views::{Conditioned, POD, SERVICE_CIDR};
+use crate::snapshot::views::{POD, SERVICE_CIDR, WithConditions};
 use crate::snapshot::{ObjectRef, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -104,7 +104,7 @@ impl Executor for &FieldsChanged {
             )));
         }
         let must_be_ready = id.is(POD) || id.is(SERVICE_CIDR);
-        if must_be_ready && !is_ready(&object.read::<Conditioned>()?.status.conditions) {
+        if must_be_ready && !is_ready(&object.read::<WithConditions>()?.status.conditions) {
             return Ok(Decision::Wait(format!("{id} is not ready")));
         }
         if let Some(generation) = value["metadata"]["generation"].as_i64()

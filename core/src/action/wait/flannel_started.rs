@@ -54,7 +54,7 @@ impl Executor for &FlannelStarted {
             network,
         } = self;
         let written = seen
-            .read_node_file(node, subnet_file, flannel::written_network)?
+            .read_node_file(node, subnet_file, flannel::subnet_env_network)?
             .flatten();
         if written == Some(*network) {
             return Ok(Decision::Done);

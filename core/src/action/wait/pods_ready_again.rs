@@ -59,7 +59,7 @@ impl Executor for Watcher<'_> {
                 .uid
                 .as_ref()
                 .is_some_and(|uid| context.history.was_pod_ready(node, uid));
-            if was_ready && !seen_pod.pod.is_ready() && !seen_pod.pod.is_ending() {
+            if was_ready && !seen_pod.pod.is_ready() && !seen_pod.pod.is_finished_or_terminating() {
                 self.readiness.reset();
                 return Ok(seen_pod.wait());
             }

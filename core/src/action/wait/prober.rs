@@ -149,7 +149,9 @@ impl Executor for Prober<'_> {
             }
             let is_server = probe_pods::is_server(&probe.pod);
             let node = probe.pod.spec.node_name.clone();
-            if probe.pod.status.phase == "Failed" || (is_server && probe.pod.is_ending()) {
+            if probe.pod.status.phase == "Failed"
+                || (is_server && probe.pod.is_finished_or_terminating())
+            {
                 self.last_failure = Some(failure_message(&probe.pod));
                 deletions.push(Operation::delete(object));
             } else if is_server {

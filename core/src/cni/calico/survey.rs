@@ -17,7 +17,7 @@ use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep, Summary};
 use crate::ranges::{AddressSpace, Claim, RangeMove, RangeReplacement, RangeUse};
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{Described, NODE};
+use crate::snapshot::views::{NODE, WithMetadata};
 use crate::text::listed;
 
 /// The annotations in which a Node has an address from a pool, and the interface that has it.
@@ -165,7 +165,7 @@ fn is_shown_as_old(pool: &Pool<'_>, replacement: &RangeReplacement) -> bool {
 fn read_tunnels(snapshot: &Snapshot, family: IpNet) -> Result<Vec<NodeTunnels<'_>>> {
     let mut nodes = Vec::new();
     for object in snapshot.all(NODE) {
-        let annotations = object.view::<Described>()?.metadata.annotations;
+        let annotations = object.view::<WithMetadata>()?.metadata.annotations;
         let mut tunnels = NodeTunnels {
             node: &object.id.name,
             interfaces: Vec::new(),

@@ -91,7 +91,7 @@ fn certificate_settings(service_move: &ServiceMove<'_>) -> Result<Value> {
     let mut settings = json!({"networking": {"serviceSubnet": primary_range}});
     for field in RELEVANT_FIELDS.map(FieldPath::of) {
         if let Some(value) = field.get(&configuration) {
-            field.force(&mut settings, value.clone());
+            field.set_through_nulls(&mut settings, value.clone());
         }
     }
     Ok(settings)

@@ -15,7 +15,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::hostfile::network;
 use crate::inputs::{Importance, Inputs};
 use crate::plan::{Draft, Step};
-use crate::snapshot::views::{Described, NODE, Node};
+use crate::snapshot::views::{NODE, Node, WithMetadata};
 use crate::snapshot::{ADDRESSES, MACHINE_ID, Object, Snapshot, node_file, node_output};
 
 /// What a reset leaves of the pod network: IP leases, Calico's record of the node's name, and the
@@ -34,7 +34,7 @@ const LEFTOVER_INTERFACES: [&str; 2] = ["cni0", "flannel.1"];
 
 impl Membership for Kubeadm {
     fn check_rename(&self, _: &Snapshot, node: &Object) -> Result<Vec<Finding>> {
-        if has_control_plane_label(&node.view::<Described>()?.metadata.labels) {
+        if has_control_plane_label(&node.view::<WithMetadata>()?.metadata.labels) {
             return Ok(vec![control_plane_blocker(node)]);
         }
         Ok(Vec::new())

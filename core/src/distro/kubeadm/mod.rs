@@ -18,7 +18,7 @@ use crate::distro;
 use crate::distro::Distro;
 use crate::error::Result;
 use crate::labels::Labels;
-use crate::snapshot::views::{CONFIG_MAP, Described, NODE, Node};
+use crate::snapshot::views::{CONFIG_MAP, NODE, Node, WithMetadata};
 use crate::snapshot::{Snapshot, node_file};
 pub(crate) use config::KUBEADM_FLAGS_FILE;
 
@@ -64,7 +64,8 @@ impl Distro for Kubeadm {
             let has_manifest = snapshot
                 .file(&node_file(name, &API_SERVER.manifest_path()))
                 .is_some();
-            if has_manifest || has_control_plane_label(&object.view::<Described>()?.metadata.labels)
+            if has_manifest
+                || has_control_plane_label(&object.view::<WithMetadata>()?.metadata.labels)
             {
                 names.push(name);
             }

@@ -59,7 +59,7 @@ impl<'s> NodeRules<'s> {
         let Some((_, text)) = draft.state().firewall(node, backend)? else {
             return Ok(None);
         };
-        let before = Dump::parse(&text)?.accepts_of(range, COMMENT);
+        let before = Dump::parse(&text)?.accept_rules_for(range, COMMENT);
         let after = wanted(&before);
         if after == before {
             return Ok(None);

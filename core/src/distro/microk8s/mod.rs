@@ -19,7 +19,7 @@ use crate::cni::Cni;
 use crate::cni::flannel::{Flannel, HostService};
 use crate::distro::Distro;
 use crate::error::Result;
-use crate::snapshot::views::{Described, NODE, Node};
+use crate::snapshot::views::{NODE, Node, WithMetadata};
 use crate::snapshot::{Snapshot, node_file};
 
 /// The Flannel that runs if the add-on `ha-cluster` is off.
@@ -44,7 +44,7 @@ impl Distro for MicroK8s {
                 .is_some();
             if has_files
                 || object
-                    .view::<Described>()?
+                    .view::<WithMetadata>()?
                     .metadata
                     .labels
                     .contains_key("microk8s.io/cluster")

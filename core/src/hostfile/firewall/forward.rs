@@ -110,7 +110,7 @@ impl<'a> Dump<'a> {
     }
 
     /// The FORWARD rules that accept this range and have this comment.
-    pub(crate) fn accepts_of(&self, range: IpNet, comment: &str) -> Vec<Accept> {
+    pub(crate) fn accept_rules_for(&self, range: IpNet, comment: &str) -> Vec<Accept> {
         self.accepts(comment)
             .into_iter()
             .filter(|(accepted, ..)| *accepted == range)
@@ -120,9 +120,14 @@ impl<'a> Dump<'a> {
 
     /// The dump's text once the range has exactly the `wanted` rules.
     /// Those of them that it already has stay where they are.
-    pub(crate) fn with_accepts(&self, range: IpNet, comment: &str, wanted: &[Accept]) -> String {
+    pub(crate) fn with_accept_rules(
+        &self,
+        range: IpNet,
+        comment: &str,
+        wanted: &[Accept],
+    ) -> String {
         let newline = text::newline(self.text);
-        let present = self.accepts_of(range, comment);
+        let present = self.accept_rules_for(range, comment);
         let forward: Vec<&Rule<'_>> = self.forward_rules().collect();
 
         let mut changes: Vec<(Range<usize>, String)> = Vec::new();
@@ -168,18 +173,18 @@ impl<'a> Dump<'a> {
     }
 
     /// The input with which `iptables-restore --noflush` brings about
-    /// [`with_accepts`](Self::with_accepts) in one change.
+    /// [`with_accept_rules`](Self::with_accept_rules) in one change.
     ///
     /// Rules are deleted by content, since other programs shift their numbers. That deletes the
     /// first copy. So in a direction that changes, every copy is deleted and the wanted ones are
     /// put back.
-    pub(crate) fn script_for(
+    pub(crate) fn restore_script(
         &self,
         range: IpNet,
         comment: &str,
         wanted: &[Accept],
     ) -> Result<String> {
-        let present = self.accepts_of(range, comment);
+        let present = self.accept_rules_for(range, comment);
         let differences = [surplus(&present, wanted), surplus(wanted, &present)].concat();
         let direction_changes = |rule: &Accept| {
             differences
@@ -195,8 +200,8 @@ impl<'a> Dump<'a> {
             chain_length -= 1;
         }
 
-        let edited = self.with_accepts(range, comment, wanted);
-        let final_rules = Dump::parse(&edited)?.accepts_of(range, comment);
+        let edited = self.with_accept_rules(range, comment, wanted);
+        let final_rules = Dump::parse(&edited)?.accept_rules_for(range, comment);
         for rule in final_rules.into_iter().filter(direction_changes) {
             let specification = rule.direction.specification(range, comment);
             script += &match rule.position {

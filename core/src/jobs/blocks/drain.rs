@@ -38,13 +38,13 @@ impl<'s> DrainPreview<'s> {
         };
         for object in snapshot.pods_on(node) {
             let pod: Pod = object.view()?;
-            if pod.is_ending() {
+            if pod.is_finished_or_terminating() {
                 continue;
             }
             if pod.is_static() {
                 preview.static_pods.push(Place::object(&object.id));
             }
-            if pod.is_drained() {
+            if pod.is_evicted_by_drain() {
                 preview.evicted.push((object, pod));
             }
         }

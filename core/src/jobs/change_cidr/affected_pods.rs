@@ -56,7 +56,11 @@ impl<'s> AffectedPods<'s> {
     }
 
     pub(super) fn add(&mut self, object: &'s Object, pod: Pod) {
-        match object.pod_owner.as_ref().map(|owner| owner.kind.as_str()) {
+        match object
+            .pod_controller
+            .as_ref()
+            .map(|owner| owner.kind.as_str())
+        {
             Some("Job") => self.of_jobs.push(object),
             Some(kind) if !BUILTIN_CONTROLLERS.contains(&kind) => {
                 self.of_custom_controllers.push(object)
@@ -89,7 +93,7 @@ impl<'s> AffectedPods<'s> {
     /// for its node's whole turn.
     pub(super) fn assume_nodes_are_drained(&mut self, snapshot: &Snapshot) -> Result<()> {
         if snapshot.all(BUDGET).next().is_some() {
-            for object in schedule::confined(snapshot, &self.replaced)? {
+            for object in schedule::pods_confined_to_their_node(snapshot, &self.replaced)? {
                 self.budgets
                     .evict(object, &object.view()?, Replacement::AfterNodeReturns);
             }
@@ -201,7 +205,10 @@ impl<'s> AffectedPods<'s> {
 
 /// The name by which people know a pod's workload. That is the Deployment's, not its ReplicaSet's.
 fn workload_name<'o>(object: &'o Object, pod: &Pod) -> &'o str {
-    let owner = object.pod_owner.as_ref().map_or("", |owner| &owner.name);
+    let owner = object
+        .pod_controller
+        .as_ref()
+        .map_or("", |owner| &owner.name);
     let hash = pod.metadata.labels.get("pod-template-hash");
     let deployment = hash.and_then(|hash| owner.strip_suffix(hash)?.strip_suffix('-'));
     deployment.unwrap_or(owner)

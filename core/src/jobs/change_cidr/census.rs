@@ -47,7 +47,7 @@ impl Destination<'_> {
 
     /// The usual block around an address, or as much of it as overlaps no kept pool.
     fn block_around(&self, occupant: IpNet) -> IpNet {
-        let widest = cidr::around(occupant);
+        let widest = cidr::enclosing_pod_cidr(occupant);
         let mut block = occupant;
         while let Some(wider) = block.supernet()
             && wider.prefix_len() >= widest.prefix_len()

@@ -125,7 +125,7 @@ fn want_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
             Presence::There => (is_essential || files.never_empty.contains(path)) && is_empty(path),
             Presence::Absent => is_essential,
             // A file that every node has was more likely forgotten than deleted.
-            Presence::TakenAsAbsent => !files.optional.contains(path),
+            Presence::AssumedAbsent => !files.optional.contains(path),
             Presence::Unknown => true,
         }
     });

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::field_edits::FieldEdits;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep, Step};
-use crate::snapshot::views::Described;
+use crate::snapshot::views::WithMetadata;
 use crate::snapshot::{ObjectRef, Snapshot};
 
 pub(super) const WHY_WRITE: &str =
@@ -16,7 +16,11 @@ pub(super) const WHY_REMOVE: &str = "The move is done, so its annotations are no
 
 pub(super) fn read(snapshot: &Snapshot, id: &ObjectRef, key: &str) -> Result<Option<String>> {
     match snapshot.get(id) {
-        Some(object) => Ok(object.view::<Described>()?.metadata.annotations.remove(key)),
+        Some(object) => Ok(object
+            .view::<WithMetadata>()?
+            .metadata
+            .annotations
+            .remove(key)),
         None => Ok(None),
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn required_kinds(snapshot: &Snapshot, added_taints: &[&Taint]) -> Re
     if added_taints.iter().any(|taint| taint.effect == NO_EXECUTE) {
         kinds.push(POD);
     }
-    if added_taints.iter().any(|taint| taint.is_hard()) {
+    if added_taints.iter().any(|taint| taint.forbids_scheduling()) {
         kinds.extend(WORKLOADS);
         if any_workload_has_claims(snapshot)? {
             kinds.extend([CLAIM, VOLUME]);
@@ -58,7 +58,7 @@ pub(super) fn evicted_pods(snapshot: &Snapshot, changes: &[TaintChange<'_>]) -> 
             continue;
         };
         // The mirror of a static pod is deleted too, but the pod itself keeps running.
-        if pod.is_static() || pod.is_ending() {
+        if pod.is_static() || pod.is_finished_or_terminating() {
             continue;
         }
         let tolerations = &pod.spec.tolerations;

@@ -126,7 +126,7 @@ fn select_by_names<'s>(
     }
     if let Some(first_unknown) = not_found.first() {
         let message = format!("No Node is called {}.", short_list(&not_found));
-        let remedy = match text::near_miss(first_unknown, node_names(snapshot)) {
+        let remedy = match text::closest_word(first_unknown, node_names(snapshot)) {
             Some(name) => format!("Did you mean {name}?"),
             None => list_of_nodes(snapshot),
         };

@@ -30,7 +30,7 @@ pub(super) fn describe(
         .filter_map(|change| change.after.as_ref())
         .collect();
     report_evicted_pods(snapshot, changes, draft)?;
-    if added_taints.iter().any(|taint| taint.is_hard()) {
+    if added_taints.iter().any(|taint| taint.forbids_scheduling()) {
         report_unschedulable_workloads(snapshot, draft)?;
     }
     draft.raise(managed_taints_finding(changes));

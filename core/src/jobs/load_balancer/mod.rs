@@ -136,7 +136,7 @@ fn service_not_found(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Re
             candidates.push(object.id.full_name());
         }
     }
-    let hint = match text::near_miss(&intent.service, candidates.iter().map(String::as_str)) {
+    let hint = match text::closest_word(&intent.service, candidates.iter().map(String::as_str)) {
         Some(name) => format!("Did you mean {name}?"),
         None if candidates.is_empty() => "No Service has the type LoadBalancer.".into(),
         None => format!(

@@ -10,14 +10,14 @@ use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
 use crate::labels::{self, Labels};
 use crate::manifest::FieldPath;
-use crate::owner::{self, Custody, Wish};
+use crate::owner::{self, DesiredEdit, OwnerPlan};
 use crate::snapshot::{Need, Object, ObjectRef, Snapshot};
 use crate::text::listed;
 
 /// What it takes to give the Service some annotations.
 pub(super) struct AnnotationEdit {
     /// What must change in the Service's owner, such as the values of a Helm chart.
-    pub owner_plan: Custody,
+    pub owner_plan: OwnerPlan,
     /// What changes in the Service itself.
     pub service_edits: FieldEdits,
 }
@@ -31,7 +31,7 @@ pub(super) fn plan_edit(
     let set_annotations = |mapping: &mut Value| {
         for (key, value) in annotations {
             let path = FieldPath::default().key(key);
-            path.force(mapping, value.as_str().into())?;
+            path.set_through_nulls(mapping, value.as_str().into())?;
         }
         Some(())
     };
@@ -46,7 +46,7 @@ pub(super) fn plan_edit(
         Some(path) => Some(FieldPath::typed(path)),
         None => known_values_path(chart, &service.id.name, values),
     };
-    let desired_edit = Wish {
+    let desired_edit = DesiredEdit {
         object: service,
         part: FieldPath::of("metadata.annotations"),
         change: &set_annotations,
@@ -55,7 +55,7 @@ pub(super) fn plan_edit(
         values_path: &values_path,
         patch_directory: None,
     };
-    let owner_plan = owner::custody(snapshot, &desired_edit)?;
+    let owner_plan = owner::plan_with_owner(snapshot, &desired_edit)?;
     Ok(AnnotationEdit {
         owner_plan,
         service_edits,
@@ -108,7 +108,7 @@ pub(super) fn malformed_keys(annotations: &Value, service: &ObjectRef) -> Option
         if value.is_null() || key.contains("{{") {
             continue;
         }
-        if labels::key_flaw(&key.to_lowercase()).is_some() {
+        if labels::key_problem(&key.to_lowercase()).is_some() {
             malformed.push(key);
         }
     }
@@ -128,7 +128,7 @@ pub(super) fn malformed_keys(annotations: &Value, service: &ObjectRef) -> Option
 /// Adds the edit to the plan's summary, and raises the findings about the Service's owner.
 pub(super) fn report(edit: AnnotationEdit, service: &ObjectRef, draft: &mut Draft) {
     let owner_plan = edit.owner_plan;
-    if owner_plan.wants_path && !edit.service_edits.is_empty() {
+    if owner_plan.needs_values_path && !edit.service_edits.is_empty() {
         let owner = owner_plan.owner.unwrap_or_default();
         let message = format!(
             "{service} comes from {owner}, and kuberefit does not know which of that chart's \

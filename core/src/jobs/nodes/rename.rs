@@ -67,7 +67,7 @@ fn was_renamed_from(node: &Object, old_name: &String) -> Result<bool> {
 
 fn no_such_node(snapshot: &Snapshot, name: &str) -> Finding {
     let names = || snapshot.all(NODE).map(|object| object.id.name.as_str());
-    let hint = match text::near_miss(name, names()) {
+    let hint = match text::closest_word(name, names()) {
         Some(similar) => format!("Did you mean {similar}?"),
         None => format!("The Nodes are {}.", short_list(names())),
     };

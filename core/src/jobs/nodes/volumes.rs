@@ -17,7 +17,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, Step};
 use crate::schedule;
-use crate::snapshot::views::{CLAIM, Described, Node, POD, VOLUME};
+use crate::snapshot::views::{CLAIM, Node, POD, VOLUME, WithMetadata};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 const POLICY: &str = "persistentVolumeReclaimPolicy";
@@ -122,7 +122,7 @@ fn claim_of(volume: &Value) -> Option<ObjectRef> {
 /// Whether a volume is about to be deleted, or will be deleted with its pod.
 fn is_temporary(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
     if let Some(claim) = claim_of(volume).and_then(|id| snapshot.get(&id)) {
-        let metadata = claim.view::<Described>()?.metadata;
+        let metadata = claim.view::<WithMetadata>()?.metadata;
         let belongs_to_pod = metadata.controller("").is_some_and(|owner| owner.is(POD));
         if belongs_to_pod || metadata.deletion_timestamp.is_some() {
             return Ok(true);

@@ -93,7 +93,9 @@ impl PlacementChange {
         let spec_path = FieldPath::of(POD_SPEC_PATH);
         let mut spec = spec_path.get(&manifest).cloned().unwrap_or_default();
         self.apply(&mut spec).ok_or_else(malformed)?;
-        spec_path.force(&mut manifest, spec).ok_or_else(malformed)?;
+        spec_path
+            .set_through_nulls(&mut manifest, spec)
+            .ok_or_else(malformed)?;
         Ok(manifest)
     }
 
@@ -150,7 +152,7 @@ impl PlacementChange {
                 None => entries.push(json!(toleration)),
             }
         }
-        path.force(spec, entries.into())
+        path.set_through_nulls(spec, entries.into())
     }
 }
 
@@ -165,7 +167,7 @@ impl LabelRule {
             if !has_entry && affinity_implies(&terms, &self.requirement) {
                 return Some(());
             }
-            return entry.force(spec, value.as_str().into());
+            return entry.set_through_nulls(spec, value.as_str().into());
         }
         // A conflicting entry has been removed by now, so one that is left satisfies the rule.
         if has_entry {
@@ -173,7 +175,7 @@ impl LabelRule {
         }
         let raw_terms = read_list(terms_path.get(spec))?;
         let narrowed = self.narrow_terms(&terms, raw_terms)?;
-        terms_path.force(spec, narrowed.into())
+        terms_path.set_through_nulls(spec, narrowed.into())
     }
 
     /// Adds the requirement to each term. Terms are alternatives, so adding it as a new term would

@@ -9,9 +9,9 @@ use super::pin;
 use super::request::Request;
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::owner::{self, Custody, Wish};
+use crate::owner::{self, DesiredEdit, OwnerPlan};
 use crate::schedule::{POD_SPEC_PATH, WORKLOADS, Workload, read_nodes};
-use crate::snapshot::views::{Described, NODE};
+use crate::snapshot::views::{NODE, WithMetadata};
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};
 use crate::taint::TolerationEdits;
 use crate::text::{self, short_list};
@@ -26,7 +26,7 @@ pub(super) struct PlacementContext<'s> {
     pub change: PlacementChange,
     /// The edits to the workload's fields. There are none if it already has the change.
     pub live_edits: FieldEdits,
-    pub owner_plan: Custody,
+    pub owner_plan: OwnerPlan,
 }
 
 /// Either a value, or the blocker that says why there is none.
@@ -72,7 +72,7 @@ impl<'s> PlacementContext<'s> {
             }
         }
 
-        let labels = object.view::<Described>()?.metadata.labels;
+        let labels = object.view::<WithMetadata>()?.metadata.labels;
         let component = labels
             .get("app.kubernetes.io/component")
             .map_or("", String::as_str);
@@ -80,7 +80,7 @@ impl<'s> PlacementContext<'s> {
             let known_path = known_values_path(chart, component, &object.id.name);
             request.values_path().or(known_path).map(FieldPath::typed)
         };
-        let desired_edit = Wish {
+        let desired_edit = DesiredEdit {
             object,
             part: FieldPath::of(POD_SPEC_PATH),
             change: &|spec| change.apply(spec),
@@ -89,7 +89,7 @@ impl<'s> PlacementContext<'s> {
             values_path: &values_path,
             patch_directory: request.patch_directory(),
         };
-        let owner_plan = owner::custody(snapshot, &desired_edit)?;
+        let owner_plan = owner::plan_with_owner(snapshot, &desired_edit)?;
         Ok(Self {
             snapshot,
             object,
@@ -154,7 +154,7 @@ fn suggest_workload(snapshot: &Snapshot, id: &ObjectRef) -> String {
     in_namespace.retain(|other| other.namespace == id.namespace);
 
     let names = in_namespace.iter().map(|other| other.name.as_str());
-    let suggestion = match text::near_miss(&id.name, names) {
+    let suggestion = match text::closest_word(&id.name, names) {
         Some(similar) => in_namespace.iter().find(|other| other.name == similar),
         None => workloads.iter().find(|other| other.name == id.name),
     };

@@ -186,7 +186,7 @@ fn required_tolerations(
 ) -> Vec<RequiredToleration> {
     let mut values_by_key_and_effect: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
     for taint in chosen_nodes.iter().flat_map(|node| &node.taints) {
-        if taint.is_hard() && !is_transient(taint) {
+        if taint.forbids_scheduling() && !is_transient(taint) {
             values_by_key_and_effect
                 .entry((&taint.key, &taint.effect))
                 .or_default()

@@ -119,7 +119,10 @@ fn add_rollout_waits(
     }
     // If the workload was already short of pods, the rollback would wait for them in vain.
     let was_fully_available = context.before.rollout_hold().is_none()
-        && context.object.read::<views::Workload>()?.is_whole();
+        && context
+            .object
+            .read::<views::Workload>()?
+            .has_all_pods_ready();
     if was_fully_available {
         let wait = await_rollout_step(context, "await-rollout-back");
         draft.add_rollback([wait.triggered_by(trigger_ids)]);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::error::{Result, json_cause};
 use crate::finding::Place;
 use crate::labels::Labels;
-use crate::snapshot::views::{DEPLOYMENT, Described, POD};
+use crate::snapshot::views::{DEPLOYMENT, POD, WithMetadata};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 use crate::{cidr, cni};
 use serde_json::value::RawValue;
@@ -33,7 +33,7 @@ pub(super) fn search(
     if is_generated(snapshot, object)? {
         return Ok(());
     }
-    let json = object.lean();
+    let json = object.json_without_managed_fields();
     let mut sections: BTreeMap<String, &RawValue> =
         serde_json::from_slice(&json).map_err(|_| object.fault("it is not a mapping"))?;
     sections.remove("status");
@@ -174,10 +174,10 @@ fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
 fn is_made_from_template(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let owner: Option<ObjectRef> = match object.id.kind.as_str() {
         "ReplicaSet" | "Job" => object
-            .view::<Described>()?
+            .view::<WithMetadata>()?
             .metadata
             .controller(&object.id.namespace),
-        _ => object.pod_owner.as_deref().cloned(),
+        _ => object.pod_controller.as_deref().cloned(),
     };
     let Some(owner) = owner else {
         return Ok(false);

@@ -15,7 +15,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::jobs::change_cidr::affected_pods::AffectedPods;
 use crate::snapshot::node_file;
 use crate::snapshot::views::Owner;
-use crate::snapshot::views::{BUDGET, Described, ENDPOINT_SLICE, NODE, POD, Pod, SERVICE};
+use crate::snapshot::views::{BUDGET, ENDPOINT_SLICE, NODE, POD, Pod, SERVICE, WithMetadata};
 
 /// The API server's limits on the host bits of a service range. With ServiceCIDRs it has no upper
 /// one.
@@ -228,7 +228,7 @@ fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for object in survey.job.snapshot.every_object() {
         // This quick test saves parsing most objects.
-        let may_belong_to_service = match &object.pod_owner {
+        let may_belong_to_service = match &object.pod_controller {
             Some(owner) => owner.is(SERVICE),
             None => object.may_contain("\"Service\"") && object.may_contain("ownerReferences"),
         };
@@ -239,7 +239,7 @@ fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
             owner.kind == SERVICE.name
                 && moving.contains(&format!("{}/{}", object.id.namespace, owner.name))
         };
-        let owners = object.view::<Described>()?.metadata.owner_references;
+        let owners = object.view::<WithMetadata>()?.metadata.owner_references;
         if !owners.is_empty() && owners.iter().all(is_recreated) {
             places.push(Place::object(&object.id));
         }
@@ -253,7 +253,7 @@ fn costs_of_replacing_pods(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     let mut left_running = Vec::new();
     for object in snapshot.all(POD) {
         let pod: Pod = object.view()?;
-        if pod.is_ending() || (pod.is_static() && pod.spec.host_network) {
+        if pod.is_finished_or_terminating() || (pod.is_static() && pod.spec.host_network) {
             continue;
         }
         if pod.is_replaced() {

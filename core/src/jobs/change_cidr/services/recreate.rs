@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::object_addresses;
 use crate::plan::{Draft, RollbackStep, Step};
-use crate::snapshot::views::{Described, ENDPOINT_SLICE, ENDPOINTS, SERVICE};
+use crate::snapshot::views::{ENDPOINT_SLICE, ENDPOINTS, SERVICE, WithMetadata};
 use crate::snapshot::{Object, Snapshot};
 
 /// The EndpointSlices whose only owner is a Service, by that Service's `namespace/name`.
@@ -52,7 +52,7 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
 fn slices_by_service(snapshot: &Snapshot) -> Result<SlicesByService<'_>> {
     let mut slices = SlicesByService::new();
     for object in snapshot.all(ENDPOINT_SLICE) {
-        if let [owner] = &object.view::<Described>()?.metadata.owner_references[..]
+        if let [owner] = &object.view::<WithMetadata>()?.metadata.owner_references[..]
             && owner.kind == SERVICE.name
         {
             slices

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::jobs::change_cidr::inputs::FIRST_MINOR_WITH_SERVICE_CIDRS;
 use crate::jobs::change_cidr::{Job, notes};
 use crate::ranges::{RangeReplacement, RangeSetting, RangeUse};
-use crate::snapshot::views::{Described, NAMESPACE, SERVICE_CIDR, ServiceCidr};
+use crate::snapshot::views::{NAMESPACE, SERVICE_CIDR, ServiceCidr, WithMetadata};
 use crate::snapshot::{ObjectRef, Snapshot};
 use crate::{cidr, distro, text};
 
@@ -70,7 +70,7 @@ impl ServiceCidrRanges {
         {
             let ranges = object.read::<ServiceCidr>()?.spec.cidrs;
             if object
-                .view::<Described>()?
+                .view::<WithMetadata>()?
                 .metadata
                 .deletion_timestamp
                 .is_none()
