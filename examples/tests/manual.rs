@@ -11,7 +11,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     let paths = fs::read_dir("../docs")
         .unwrap()
         .map(|entry| entry.unwrap().path())
-        .chain(["../README.md".into()]);
+        .chain(["../README.md".into(), "../CONTRIBUTING.md".into()]);
     paths
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()
