@@ -74,7 +74,7 @@ pub(crate) fn copy_to_recreate(object: &Value) -> Value {
     } else {
         "status"
     };
-    FieldPath::of(dropped).remove(&mut copy, 0);
+    FieldPath::of(dropped).remove(&mut copy);
     copy
 }
 
@@ -108,14 +108,14 @@ pub(crate) fn drop_old_ips(service: &mut Value) {
     };
     let mut external = strings(&service["spec"]["externalIPs"]);
     external.retain(|address| !old_ips.split(',').any(|old| old == address));
-    annotation.remove(service, 1);
+    annotation.remove_with_empty_parents(service, 1);
     if !external.is_empty() {
         service["spec"]["externalIPs"] = json!(external);
         return;
     }
     // The API server adds this field to a Service with external IPs, and refuses it on a plain one.
     if service["spec"]["type"] == "ClusterIP" {
-        FieldPath::of("spec.externalTrafficPolicy").remove(service, 0);
+        FieldPath::of("spec.externalTrafficPolicy").remove(service);
     }
     FieldPath::of("spec.externalIPs").set(service, None);
 }

@@ -105,7 +105,10 @@ impl Executor for Restarter<'_> {
         let RestartUnit { node, unit } = self.restart;
         let state = self.restart.property(seen, "ActiveState")?;
         let start_time = self.restart.property(seen, START_TIME)?;
-        let has_restarted = matches!(context.checkpoint(), Some(Checkpoint::UnitStart(before)) if *before != start_time);
+        let has_restarted = match context.checkpoint() {
+            Some(Checkpoint::UnitStart(before)) => *before != start_time,
+            _ => false,
+        };
         if has_restarted && state == "active" {
             // A unit with no `Type=` is active as soon as it forks, even if it then exits.
             if self.uptime.has_lasted(&start_time, context.now) {

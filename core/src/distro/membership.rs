@@ -14,8 +14,8 @@ pub(crate) trait Membership: Sync {
     /// Whether a plan can join a host that has no Node.
     fn can_join_new_hosts(&self) -> bool;
 
-    /// Asks for what the steps below need to know about a host. `has_node` is false for a new one.
-    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, has_node: bool);
+    /// Asks for what the steps below need to know about a host.
+    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind);
 
     /// The steps that take a host out and join it under a new name. `None` comes with a blocker.
     fn rename(
@@ -34,6 +34,14 @@ pub(crate) trait Membership: Sync {
     ) -> Result<Option<MembershipSteps>>;
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum HostKind {
+    /// It has a Node in the cluster.
+    Member,
+    /// It is about to join.
+    New,
+}
+
 pub(crate) struct RenamedNode<'a> {
     pub object: &'a Object,
     pub new_name: &'a str,
@@ -42,7 +50,7 @@ pub(crate) struct RenamedNode<'a> {
     /// Its static pods, as the API server shows them.
     pub static_pods: Vec<Place>,
     /// Whether an earlier plan has cordoned the node for a change.
-    pub is_begun: bool,
+    pub resumes_earlier_rename: bool,
 }
 
 pub(crate) struct NewNode<'a> {

@@ -16,7 +16,7 @@ use crate::cni::Cni;
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
-pub(crate) use membership::{Membership, MembershipSteps, NewNode, RenamedNode};
+pub(crate) use membership::{HostKind, Membership, MembershipSteps, NewNode, RenamedNode};
 pub(crate) use pod_range::{Activation, PodCidrAllocation, PodMove, PodRange, PodSettings};
 pub(crate) use restart::RestartAndWait;
 pub(crate) use service_range::{ApiServer, ServiceMove, ServiceRange};

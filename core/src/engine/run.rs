@@ -148,7 +148,7 @@ impl<'p> Run<'p> {
                 return Ok(Next::End);
             };
             let step = task.step;
-            let is_skipped_extra = task.is_extra && self.settings.skip.contains(&step.id);
+            let is_skipped_extra = task.bypasses_journal && self.settings.skip.contains(&step.id);
             if is_skipped_extra || self.history().of(&step.id).is_finished_or_skipped() {
                 self.tasks.pop_front();
                 continue;
@@ -399,7 +399,7 @@ impl<'p> Run<'p> {
     }
 
     fn is_on_extra_task(&self) -> bool {
-        self.tasks.front().is_some_and(|task| task.is_extra)
+        self.tasks.front().is_some_and(|task| task.bypasses_journal)
     }
 
     /// The history that applies to the current task.

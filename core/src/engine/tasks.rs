@@ -15,7 +15,7 @@ pub(crate) struct Task<'p> {
     pub phase: PhaseLabel<'p>,
     /// An extra task leaves no record in the journal. So its step still runs in its own place, or
     /// stays finished there.
-    pub is_extra: bool,
+    pub bypasses_journal: bool,
     pub precondition: Option<Precondition<'p>>,
 }
 
@@ -39,7 +39,7 @@ impl<'p> Task<'p> {
         Self {
             step,
             phase,
-            is_extra: false,
+            bypasses_journal: false,
             precondition: None,
         }
     }

@@ -43,7 +43,7 @@ pub(crate) fn add_repairs<'p>(
 /// A task that runs a step once more, whatever the journal says about it.
 fn extra<'p>(task: &Task<'p>) -> Task<'p> {
     Task {
-        is_extra: true,
+        bypasses_journal: true,
         ..Task::new(task.step, task.phase)
     }
 }
@@ -125,7 +125,7 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
                 .cloned()
                 .unwrap_or_default();
             restarts.push(Task {
-                is_extra: changed_nodes.contains(node.as_str()),
+                bypasses_journal: changed_nodes.contains(node.as_str()),
                 precondition: Some(Precondition {
                     is_needed: is_unit_down,
                     first,

@@ -167,6 +167,6 @@ pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
         they would be copied into the plan or its journal.";
     let remedy = "Remove each secret for the duration of the change. Accept this risk only if \
         the values are not secrets.";
-    draft.raise(Finding::new(Code::SecretCopied, message, remedy).if_found_at(places));
+    draft.add_findings(Finding::new(Code::SecretCopied, message, remedy).if_found_at(places));
     Ok(())
 }

@@ -212,8 +212,13 @@ impl FieldPath {
         Some(())
     }
 
+    /// Removes the field, if it is there.
+    pub(crate) fn remove(&self, root: &mut Value) {
+        self.remove_with_empty_parents(root, 0);
+    }
+
     /// Removes the field, and then up to `parents` enclosing mappings if they are left empty.
-    pub(crate) fn remove(&self, root: &mut Value, parents: usize) {
+    pub(crate) fn remove_with_empty_parents(&self, root: &mut Value, parents: usize) {
         if self.get(root).is_some() {
             self.set(root, None);
         }

@@ -48,13 +48,13 @@ impl ExternalOwner {
             name, reverts_when, ..
         } = &self;
         let mut plan = OwnerPlan::for_owner(name);
-        plan.lost_to = vec![format!(
+        plan.undone_by = vec![format!(
             "The object's owner, {name}, reverts the change {reverts_when}."
         )];
         plan.needs_values_path = matches!(self.snippet_format, SnippetFormat::Values(None));
         // If the object already has the edit, the owner's settings may well have it too.
         if !context.edit.live.is_empty() {
-            plan.loss = Some(finding);
+            plan.revert_finding = Some(finding);
         }
         Ok(plan)
     }

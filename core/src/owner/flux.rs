@@ -56,9 +56,9 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
         release.plan_values(context)?.plan
     };
     if manifest["spec"]["suspend"] == true {
-        plan.renders = false;
+        plan.owner_applies_edit = false;
     }
-    if plan.renders {
+    if plan.owner_applies_edit {
         request_reconcile(&mut plan, helm_release);
     }
     Ok(Some(plan))

@@ -49,7 +49,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
         .as_str()
         .or(chart.spec["failurePolicy"].as_str())
         .unwrap_or("reinstall");
-    if plan.renders && failure_policy == "reinstall" {
+    if plan.owner_applies_edit && failure_policy == "reinstall" {
         let warning = "Changing the values upgrades the release. If the upgrade fails, the \
             controller uninstalls the release and installs it again.";
         plan.changes.push(warning.into());

@@ -111,7 +111,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
     if unprotected.is_empty() && !servers.captured.is_empty() {
         plan.survives
             .push("The change survives restarts and upgrades of k3s.".into());
-        plan.lost_to.push(format!(
+        plan.undone_by.push(format!(
             "A new server that starts without {}.yaml.skip reverts the change.",
             manifest.name
         ));
@@ -174,7 +174,7 @@ fn warn_of_unprotected_servers(
     let finding = Finding::new(Code::OwnerReverts, message, remedy)
         .at([Place::object(&context.edit.object.id)])
         .with_commands_for(&context.needs);
-    plan.loss = Some(finding);
+    plan.revert_finding = Some(finding);
     let event = format!("The next start of k3s on {servers} reverts the change.");
-    plan.lost_to.push(event);
+    plan.undone_by.push(event);
 }

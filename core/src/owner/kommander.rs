@@ -74,8 +74,8 @@ pub(super) fn plan(
         let wait = await_release_step(helm_release, &overrides)?;
         plan.steps.push(wait);
     }
-    plan.renders = !plan.steps.is_empty();
-    if plan.renders && namespace != MANAGEMENT_WORKSPACE {
+    plan.owner_applies_edit = !plan.steps.is_empty();
+    if plan.owner_applies_edit && namespace != MANAGEMENT_WORKSPACE {
         plan.findings.push(shared_overrides_finding(&overrides));
     }
     Ok(plan)

@@ -109,8 +109,8 @@ fn plan_without_patch(id: &ObjectRef, addon: Addon) -> OwnerPlan {
     let remedy = "Plan and apply the change again after each upgrade.";
     let finding = Finding::new(Code::UpgradeReverts, message, remedy).at([Place::object(id)]);
     OwnerPlan {
-        lost_to: vec!["The next kubeadm upgrade reverts the change.".into()],
-        loss: Some(finding),
+        undone_by: vec!["The next kubeadm upgrade reverts the change.".into()],
+        revert_finding: Some(finding),
         ..OwnerPlan::for_owner("kubeadm")
     }
 }
@@ -154,15 +154,15 @@ fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<OwnerPlan> {
         let survives = format!(
             "The change survives a kubeadm upgrade that is run with --patches {directory}."
         );
-        let lost_to = "A single upgrade without --patches reverts the change. So does an upgrade \
+        let undone_by = "A single upgrade without --patches reverts the change. So does an upgrade \
             on a new control plane node that lacks the patch file.";
         plan.survives.push(survives);
-        plan.lost_to.push(lost_to.into());
-        plan.loss = Some(patches_flag_finding(&edit.object.id, directory));
+        plan.undone_by.push(undone_by.into());
+        plan.revert_finding = Some(patches_flag_finding(&edit.object.id, directory));
     } else {
-        plan.lost_to
+        plan.undone_by
             .push("The next kubeadm upgrade reverts the change.".into());
-        plan.loss = Some(missing_nodes_finding(context, &nodes.not_captured));
+        plan.revert_finding = Some(missing_nodes_finding(context, &nodes.not_captured));
     }
     Ok(plan)
 }

@@ -53,8 +53,8 @@ fn plan_with_warning(id: &ObjectRef, owner: &str, event: &str) -> OwnerPlan {
     );
     OwnerPlan {
         survives: vec!["The change survives a restart of MicroK8s.".into()],
-        lost_to: vec![format!("{event} reverts the change.")],
-        loss: Some(finding.at([Place::object(id)])),
+        undone_by: vec![format!("{event} reverts the change.")],
+        revert_finding: Some(finding.at([Place::object(id)])),
         ..OwnerPlan::for_owner(owner)
     }
 }

@@ -89,7 +89,7 @@ fn plan_without_owner() -> OwnerPlan {
              it."
             .into(),
         ],
-        lost_to: vec![
+        undone_by: vec![
             "Applying or replacing the object from a manifest that lacks the change reverts it."
                 .into(),
         ],

@@ -16,15 +16,15 @@ pub(crate) struct OwnerPlan {
     /// The rollback of `steps`, in the order in which it runs.
     pub undo: Vec<RollbackStep>,
     /// Whether the owner updates the object after `steps`, so that the plan only has to wait.
-    pub renders: bool,
+    pub owner_applies_edit: bool,
     /// Summary lines that say what `steps` change.
     pub changes: Vec<String>,
     /// Summary lines that name the events which the edit survives.
     pub survives: Vec<String>,
     /// Summary lines that name the events which revert the edit.
-    pub lost_to: Vec<String>,
+    pub undone_by: Vec<String>,
     /// The finding about what can still revert the edit.
-    pub loss: Option<Finding>,
+    pub revert_finding: Option<Finding>,
     /// Any other findings.
     pub findings: Vec<Finding>,
     /// The edited part of the object as the chart's values set it, or null if that is not known.

@@ -51,8 +51,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
     if addon.is_watched && cluster_addon.is_none() {
         let next_check =
             "Platform9 reverts the change when it next checks the add-on, within five minutes.";
-        plan.lost_to = vec![next_check.into(), upgrade.into()];
-        plan.loss = Some(still_watched_finding(addon.id, &cluster_addon_id));
+        plan.undone_by = vec![next_check.into(), upgrade.into()];
+        plan.revert_finding = Some(still_watched_finding(addon.id, &cluster_addon_id));
         return Ok(Some(plan));
     }
 
@@ -73,8 +73,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
         plan.findings.push(finding);
     }
     plan.survives = vec!["The change survives Platform9's periodic check of the add-on.".into()];
-    plan.lost_to = vec![upgrade.into()];
-    plan.loss = Some(upgrade_finding(addon.id));
+    plan.undone_by = vec![upgrade.into()];
+    plan.revert_finding = Some(upgrade_finding(addon.id));
     Ok(Some(plan))
 }
 

@@ -247,7 +247,7 @@ impl Release {
         );
 
         let mut plan = self.plan_without_steps();
-        plan.renders = true;
+        plan.owner_applies_edit = true;
         plan.push_with_undo(Step::new("write-values", reason, action));
         plan.changes.push(format!(
             "The plan edits the values in {}, which {} uses.",
@@ -283,7 +283,7 @@ impl Release {
             } else if is_set_elsewhere(&edit.field) {
                 edit.field.set_through_nulls(&mut values, Value::Null);
             } else {
-                edit.field.remove(&mut values, 0);
+                edit.field.remove_with_empty_parents(&mut values, 0);
             }
         }
         let lower_values = layer::merged_values(below);
@@ -297,7 +297,7 @@ impl Release {
                 "The change survives every reconcile and upgrade of {}.",
                 self.name
             )],
-            lost_to: vec![
+            undone_by: vec![
                 "The change is lost if a new version of the chart expects the values under other \
                  keys."
                     .into(),

@@ -2,7 +2,8 @@
 
 use crate::plan::{RollbackStep, Step, Summary};
 
-/// Steps, together with their way back and their lines of the summary. [`Draft::add`] takes it.
+/// Steps, together with their way back and their lines of the summary. [`Draft::add_change`] takes
+/// it.
 #[derive(Default)]
 #[must_use]
 pub(crate) struct Change {

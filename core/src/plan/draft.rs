@@ -50,7 +50,7 @@ impl Draft {
     }
 
     /// Adds findings.
-    pub(crate) fn raise(&mut self, findings: impl IntoIterator<Item = Finding>) {
+    pub(crate) fn add_findings(&mut self, findings: impl IntoIterator<Item = Finding>) {
         self.content.findings.extend(findings);
     }
 
@@ -70,9 +70,18 @@ impl Draft {
             .any(|accepted| accepted == code.name())
     }
 
-    /// Starts a phase. `no_way_back` says why it cannot be rolled back, if it cannot. A phase that
-    /// gets no steps is dropped.
-    pub(crate) fn phase(&mut self, title: &str, no_way_back: Option<&str>) {
+    /// Starts a phase that can be rolled back. A phase that gets no steps is dropped.
+    pub(crate) fn start_phase(&mut self, title: &str) {
+        self.start_phase_with(title, None);
+    }
+
+    /// Starts a phase after whose first change a rollback is refused. `why` gives the reason.
+    pub(crate) fn start_irreversible_phase(&mut self, title: &str, why: &str) {
+        self.start_phase_with(title, Some(why));
+    }
+
+    /// Starts a phase that is irreversible only if there is a reason in `no_way_back`.
+    pub(crate) fn start_phase_with(&mut self, title: &str, no_way_back: Option<&str>) {
         self.content.phases.push(Phase {
             title: title.into(),
             no_way_back: no_way_back.map(Into::into),
@@ -81,22 +90,22 @@ impl Draft {
     }
 
     /// Adds a step to the current phase, and returns its id.
-    pub(crate) fn push(&mut self, step: Step) -> Result<String> {
+    pub(crate) fn add_step(&mut self, step: Step) -> Result<String> {
         if step.action.behavior().is_simulated_while_planning {
             step.simulate_unguarded(&mut self.state)?;
         }
-        Ok(self.push_without_simulating(step))
+        Ok(self.add_step_without_simulating(step))
     }
 
-    pub(crate) fn push_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
+    pub(crate) fn add_steps(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
         for step in steps {
-            self.push(step)?;
+            self.add_step(step)?;
         }
         Ok(())
     }
 
     /// Adds a step that does not show in the state. That saves time where a later step cancels it.
-    pub(crate) fn push_without_simulating(&mut self, step: Step) -> String {
+    pub(crate) fn add_step_without_simulating(&mut self, step: Step) -> String {
         let id = step.id.clone();
         let phase = self
             .content
@@ -108,41 +117,45 @@ impl Draft {
     }
 
     /// Adds an edit, and returns the rollback step that takes it back.
-    pub(crate) fn edit(&mut self, step: Step) -> Result<RollbackStep> {
+    pub(crate) fn add_edit(&mut self, step: Step) -> Result<RollbackStep> {
         let undo = step.undo().expect("a job passes only edits");
-        self.push(step)?;
+        self.add_step(step)?;
         Ok(undo)
     }
 
-    /// Like [`edit`](Self::edit), where there may be nothing to edit.
-    pub(crate) fn edit_if_any(
+    /// Like [`add_edit`](Self::add_edit), where there may be nothing to edit.
+    pub(crate) fn add_edit_if_any(
         &mut self,
         name: &str,
         reason: &str,
         action: Option<impl Into<Action>>,
     ) -> Result<Option<RollbackStep>> {
         match action {
-            Some(action) => self.edit(Step::new(name, reason, action)).map(Some),
+            Some(action) => self.add_edit(Step::new(name, reason, action)).map(Some),
             None => Ok(None),
         }
     }
 
-    /// Like [`edit`](Self::edit), for a file whose new content the caller already knows. That
-    /// saves parsing the same file again for each of thousands of nodes.
-    pub(crate) fn edit_file_to(&mut self, step: Step, content: String) -> RollbackStep {
+    /// Like [`add_edit`](Self::add_edit), for a file whose new content the caller already knows.
+    /// That saves parsing the same file again for each of thousands of nodes.
+    pub(crate) fn add_file_edit_with_content(
+        &mut self,
+        step: Step,
+        content: String,
+    ) -> RollbackStep {
         let undo = step.undo().expect("a job passes only edits");
         if let (Some(node), Some(path)) = (step.action.node(), step.action.path()) {
             self.state.mark_predicted(None);
             self.state.set_file(node_file(node, path), content);
         }
-        self.push_without_simulating(step);
+        self.add_step_without_simulating(step);
         undo
     }
 
     /// Adds a change's steps and its lines of the summary. It returns the change's rollback steps,
     /// since only the job knows where in the rollback they belong.
-    pub(crate) fn add(&mut self, change: Change) -> Result<Vec<RollbackStep>> {
-        self.push_all(change.steps)?;
+    pub(crate) fn add_change(&mut self, change: Change) -> Result<Vec<RollbackStep>> {
+        self.add_steps(change.steps)?;
         self.content.summary.merge(change.summary);
         Ok(change.undo)
     }

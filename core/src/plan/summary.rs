@@ -18,8 +18,8 @@ pub(crate) struct Summary {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub survives: Vec<String>,
     /// The events that undo the change.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lost_to: Vec<String>,
+    #[serde(rename = "lostTo", default, skip_serializing_if = "Vec::is_empty")]
+    pub undone_by: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Placement>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -36,7 +36,7 @@ impl Summary {
         add_new_lines(&mut self.restarts, part.restarts);
         add_new_lines(&mut self.disruption, part.disruption);
         add_new_lines(&mut self.survives, part.survives);
-        add_new_lines(&mut self.lost_to, part.lost_to);
+        add_new_lines(&mut self.undone_by, part.undone_by);
         if part.address_space.is_empty() {
             return;
         }

@@ -18,7 +18,8 @@ use crate::error::{Error, Result, json_cause};
 pub(crate) struct Object {
     pub id: ObjectRef,
     pub uid: Option<String>,
-    /// A pod's node. With this and `pod_controller`, most pods of a large cluster are parsed only once.
+    /// A pod's node. With this and `pod_controller`, most pods of a large cluster are parsed only
+    /// once.
     pub(super) node: Box<str>,
     /// A pod's controller.
     pub pod_controller: Option<Arc<ObjectRef>>,

@@ -1,5 +1,7 @@
 //! Changes several fields of a YAML file in one write, so that a static pod restarts only once.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{FileEdit, FileEditor};
@@ -37,7 +39,10 @@ impl ActionKind for EditFileFields {
     }
 
     fn behavior(&self) -> Behavior {
-        Behavior::HOST_EDIT
+        Behavior {
+            timeout: Duration::from_mins(5),
+            ..Behavior::HOST_EDIT
+        }
     }
 
     fn describe(&self) -> Description {

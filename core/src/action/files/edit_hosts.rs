@@ -1,5 +1,7 @@
 //! Replaces whole host names in a hosts file.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{FileEdit, FileEditor};
@@ -39,7 +41,10 @@ impl ActionKind for EditHosts {
     }
 
     fn behavior(&self) -> Behavior {
-        Behavior::HOST_EDIT
+        Behavior {
+            timeout: Duration::from_mins(5),
+            ..Behavior::HOST_EDIT
+        }
     }
 
     fn describe(&self) -> Description {

@@ -81,7 +81,7 @@ impl RecreateWithAddresses {
             spec.retain(|key, _| key != "healthCheckNodePort" && !key.starts_with("clusterIP"));
             if let Some(Value::Array(ports)) = spec.get_mut("ports") {
                 for port in ports {
-                    FieldPath::of("nodePort").remove(port, 0);
+                    FieldPath::of("nodePort").remove(port);
                 }
             }
         }
@@ -177,7 +177,7 @@ impl ActionKind for RecreateWithAddresses {
         };
         let mut value: Value = object.view()?;
         // The new object has other field managers.
-        FieldPath::of("metadata.managedFields").remove(&mut value, 0);
+        FieldPath::of("metadata.managedFields").remove(&mut value);
         object_addresses::set_addresses(&mut value, &self.after, self.keeps_old_ips);
         snapshot.put(&self.object, &value);
         Ok(())

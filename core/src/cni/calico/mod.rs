@@ -157,7 +157,7 @@ impl Cni for Calico {
             until it is resumed."
                 .into(),
         );
-        draft.raise([Finding::new(
+        draft.add_findings([Finding::new(
             Code::PodCidrsUnused,
             "The Nodes are recreated only because \
             the controller manager gives each a podCIDR, which Calico does not use.",

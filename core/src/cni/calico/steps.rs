@@ -78,7 +78,7 @@ pub(super) fn remember_old_pools(
     }
     let why = "If the move is interrupted, a new plan still knows which pools to retire.";
     draft
-        .edit(Step::new(
+        .add_edit(Step::new(
             "mark-pool",
             why,
             new_pool.record_replaced(&survey.old_pool_names()),
@@ -91,20 +91,20 @@ pub(super) fn switch(
     ranges: &RangeMove,
     draft: &mut Draft,
 ) -> Result<PoolSwitch> {
-    let undo_agent = draft.add(set_default_range(survey)?)?;
+    let undo_agent = draft.add_change(set_default_range(survey)?)?;
     let mut step_ids = Vec::new();
     for step in enable_new_pool(survey)
         .into_iter()
         .chain(disable_old_pools(survey))
     {
-        step_ids.push(draft.push(step)?);
+        step_ids.push(draft.add_step(step)?);
     }
     let way_back = survey.old_pools.first().map(|pool| RangeMove {
         old: vec![survey.new],
         new: pool.range,
     });
     if survey.nodes.iter().any(|tunnels| tunnels.may_move(ranges)) {
-        let id = draft.push(await_tunnels(survey, ranges))?;
+        let id = draft.add_step(await_tunnels(survey, ranges))?;
         if way_back.is_some() {
             step_ids.push(id);
         }
@@ -268,7 +268,7 @@ pub(super) fn retire(
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
     if !ranges.old.is_empty() {
-        draft.push_all(release_blocks(ranges))?;
+        draft.add_steps(release_blocks(ranges))?;
     }
     let mut undo = Vec::new();
     for pool in &survey.old_pools {
@@ -284,7 +284,7 @@ pub(super) fn retire(
                 target: Target::of(pool.object),
             },
         );
-        let id = draft.push(delete.with_effects([effect]))?;
+        let id = draft.add_step(delete.with_effects([effect]))?;
         let restore = Step::new(
             &restore_step_name(pool),
             "The pods need this pool to return to.",

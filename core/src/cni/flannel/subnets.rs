@@ -192,7 +192,7 @@ impl NodeSubnets for Survey<'_> {
         };
         let why = "Each Flannel pod reads this range when it starts, and fails if its Node's \
             podCIDR is outside it.";
-        let undo = draft.edit_if_any("edit-flannel", why, action)?;
+        let undo = draft.add_edit_if_any("edit-flannel", why, action)?;
         if undo.is_some() {
             draft.summary().changes.push(
                 "The range changes in Flannel's ConfigMap. On each host, Flannel's bridge, \

@@ -44,7 +44,7 @@ pub(super) fn add_api_address(
                 "This API server has no --advertise-address, or it serves a certificate other \
                  than {KUBEADM_CERTIFICATE}."
             );
-            draft.raise([Finding::new(
+            draft.add_findings([Finding::new(
                 Code::Unsupported,
                 message,
                 "Use the tool that set the cluster up.",
@@ -69,7 +69,7 @@ pub(super) fn add_api_address(
         );
         let why = "Pods verify the certificate against that address. The API server loads the \
             new certificate without a restart.";
-        let id = draft.push(Step::new("certify", why, add))?;
+        let id = draft.add_step(Step::new("certify", why, add))?;
         let remove = HostMaintenance::new(node, RemoveCertificateAddress { address, issuer });
         let why = "The old certificate and key are still on the node.";
         undo.push(Step::new("undo-certify", why, remove).triggered_by([&id]));

@@ -88,7 +88,7 @@ pub(super) fn store_ranges(
     })?;
     let why = "An upgrade writes the static pods' manifests from this ConfigMap, and would bring \
         the old range back.";
-    Ok(Vec::from_iter(draft.edit_if_any(
+    Ok(Vec::from_iter(draft.add_edit_if_any(
         "edit-kubeadm-config",
         why,
         action,
@@ -107,7 +107,7 @@ pub(super) fn edit_environments(
             let action =
                 NodeSetting::ENVIRONMENT.edit(draft.state(), &node.id.name, replacement, false)?;
             let name = format!("edit-environment{}", family_suffix(replacement.new));
-            undo.extend(draft.edit_if_any(&name, why, action)?);
+            undo.extend(draft.add_edit_if_any(&name, why, action)?);
         }
     }
     undo.reverse();

@@ -1,5 +1,6 @@
 //! One host: what `kubeadm join` is given there, and what `kubeadm reset` would destroy.
 
+use crate::distro::HostKind;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -43,12 +44,12 @@ pub(super) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub(super) fn want_inputs(inputs: &mut Inputs<'_>, name: &str, has_node: bool) {
+    pub(super) fn want_inputs(inputs: &mut Inputs<'_>, name: &str, kind: HostKind) {
         let mut files = vec![KUBEADM_FLAGS_FILE, CA_FILE, KUBELET_CONFIG_FILE];
         files.extend(EXTRA_FLAGS_FILES);
         inputs.require_files(name, &files);
         // A Node shows the kubelet's version, and its static pods.
-        let importance = if has_node {
+        let importance = if kind == HostKind::Member {
             Importance::ForChecks
         } else {
             Importance::Required
@@ -116,7 +117,7 @@ impl<'a> Host<'a> {
             let message = "There is no ConfigMap kube-public/cluster-info, from which a joining \
                 node learns the CA.";
             let remedy = "Collect it, or create it with `kubeadm init phase bootstrap-token`.";
-            draft.raise([Finding::new(Code::InputMissing, message, remedy)]);
+            draft.add_findings([Finding::new(Code::InputMissing, message, remedy)]);
             return Ok(None);
         };
         let config_map: Value = object.read()?;
@@ -135,16 +136,16 @@ impl<'a> Host<'a> {
                 "Nodes reach the API server at {endpoint}, through a local proxy that a reset \
                  may remove."
             );
-            draft.raise([Finding::new(
+            draft.add_findings([Finding::new(
                 Code::Unsupported,
                 message,
                 "Use the tool that set the cluster up.",
             )
             .at([Place::object(&object.id)])]);
         }
-        draft.raise(self.check_versions()?);
+        draft.add_findings(self.check_versions()?);
         for path in EXTRA_FLAGS_FILES {
-            draft.raise(self.check_name_override(path)?);
+            draft.add_findings(self.check_name_override(path)?);
         }
 
         let mut kubelet_args = self

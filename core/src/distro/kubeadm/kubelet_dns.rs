@@ -45,7 +45,7 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
             dns_edits(source, service_move, draft.state())?,
         );
         let why = "A join or an upgrade writes each kubelet's settings from this ConfigMap.";
-        undo.extend(draft.edit_if_any(&name, why, action)?);
+        undo.extend(draft.add_edit_if_any(&name, why, action)?);
     }
 
     // Most kubelets have the same file, so its edit is worked out only once.
@@ -66,7 +66,9 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
                 path: KUBELET_CONFIG_FILE.into(),
                 edits,
             };
-            undo_edits.push(draft.edit_file_to(Step::new("edit-dns", WHY_EDIT, action), content));
+            undo_edits.push(
+                draft.add_file_edit_with_content(Step::new("edit-dns", WHY_EDIT, action), content),
+            );
         }
         for file in &KUBELET_FLAG_FILES {
             undo_edits.extend(edit_flag_file(node, file, service_move, draft)?);
@@ -85,7 +87,7 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
             .if_pods_can_be_ready(service_move.keeps_old_ips)
             .change("", vec![restart], &triggers_of(&undo_edits));
         undo.extend(undo_edits);
-        undo.extend(draft.add(change)?);
+        undo.extend(draft.add_change(change)?);
     }
     Ok(undo)
 }
@@ -154,7 +156,7 @@ fn edit_flag_file(
     let action = edit
         .flatten()
         .map(|edit| EditFile::new(node, file.path, edit));
-    draft.edit_if_any(&format!("edit-dns-{folder}"), WHY_EDIT, action)
+    draft.add_edit_if_any(&format!("edit-dns-{folder}"), WHY_EDIT, action)
 }
 
 /// kubeadm gives every kubelet a name server. If its files name none, that is kept somewhere else.

@@ -1,5 +1,6 @@
 //! A kubeadm worker leaves with `kubeadm reset`, and joins with `kubeadm join`.
 
+use crate::distro::HostKind;
 use std::net::IpAddr;
 
 use super::config::KUBEADM_FLAGS_FILE;
@@ -44,12 +45,12 @@ impl Membership for Kubeadm {
         true
     }
 
-    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, has_node: bool) {
-        if !has_node {
+    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind) {
+        if kind == HostKind::New {
             inputs.require_files(host, &[MACHINE_ID]);
             inputs.want_output(Importance::Required, host, ADDRESSES, &["ip", "-j", "addr"]);
         }
-        Host::want_inputs(inputs, host, has_node);
+        Host::want_inputs(inputs, host, kind);
     }
 
     fn rename(
@@ -62,15 +63,15 @@ impl Membership for Kubeadm {
         let node: Node = renamed.object.read()?;
         let host = Host::read(snapshot, old_name, Some(&node))?;
         if host.runs_control_plane() {
-            draft.raise([control_plane_blocker(renamed.object)]);
+            draft.add_findings([control_plane_blocker(renamed.object)]);
         }
-        draft.raise(host.check_reset(renamed.static_pods)?);
-        if renamed.is_begun
+        draft.add_findings(host.check_reset(renamed.static_pods)?);
+        if renamed.resumes_earlier_rename
             && snapshot
                 .file(&node_file(old_name, KUBEADM_FLAGS_FILE))
                 .is_none()
         {
-            draft.raise([Finding::journal_needed(format!(
+            draft.add_findings([Finding::journal_needed(format!(
                 "An earlier rename has reset {old_name}, and its kubelet's flags are gone."
             ))]);
         }
@@ -108,16 +109,16 @@ impl Membership for Kubeadm {
             return Ok(None);
         };
         join.machine_id = snapshot.read_node_file(name, MACHINE_ID, parse_machine_id)?;
-        draft.raise(check_is_unused(snapshot, &host, &join)?);
+        draft.add_findings(check_is_unused(snapshot, &host, &join)?);
         // Any host may be reset, since that is done after a join that fails.
-        draft.raise(host.check_reset(Vec::new())?);
+        draft.add_findings(host.check_reset(Vec::new())?);
 
         let mut leave = Vec::new();
         if snapshot.file(&node_file(name, CA_FILE)).is_some() {
             let message = "The host has been a node of this cluster, so it is reset first. \
                 Whatever still runs there is stopped, and its emptyDir data is lost. Local \
                 volumes that name its old Node are not carried over.";
-            draft.raise([Finding::new(
+            draft.add_findings([Finding::new(
                 Code::HostReset,
                 message,
                 "Check that this is the right host.",

@@ -165,8 +165,8 @@ impl Survey<'_> {
                 fields: fields(draft.state(), node)?,
                 lasting_field: None,
             });
-            let mut undo_on_node = draft.add(restart.edit)?;
-            undo_on_node.extend(draft.add(restart.wait)?);
+            let mut undo_on_node = draft.add_change(restart.edit)?;
+            undo_on_node.extend(draft.add_change(restart.wait)?);
             undo.splice(..0, undo_on_node);
         }
         Ok(undo)
@@ -223,7 +223,7 @@ impl PodSettings for Survey<'_> {
         if !self.pauses_allocation(pod_move) {
             return Ok(Vec::new());
         }
-        draft.phase("Pause the allocation of podCIDRs", None);
+        draft.start_phase("Pause the allocation of podCIDRs");
         let why = "A controller manager that allocates podCIDRs crashes at its start while any \
             Node's podCIDR is outside its range.";
         self.restart_everywhere(
@@ -241,7 +241,7 @@ impl PodSettings for Survey<'_> {
 
     fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation> {
         let replacements = pod_move.replacements;
-        draft.phase("Give kube-proxy and the control plane the new range", None);
+        draft.start_phase("Give kube-proxy and the control plane the new range");
         let undo_proxy = proxy::set_ranges(self.snapshot, pod_move, draft)?;
 
         let was_paused = pod_move.is_underway && self.allocation == PodCidrAllocation::Paused;
@@ -304,7 +304,7 @@ impl PodSettings for Survey<'_> {
         summary
             .survives
             .push("Restarts, reboots and `kubeadm upgrade`.".into());
-        summary.lost_to.push(
+        summary.undone_by.push(
             "The old range comes back if you apply the network's manifest or \
             chart again with that range in it, or a kubeadm configuration file of your own."
                 .into(),

@@ -37,7 +37,7 @@ pub(super) fn set_ranges(
         RangeReplacement::in_field(pod_move.replacements, value)
     })?;
     let why = "kube-proxy masquerades Service traffic that comes from outside this range.";
-    let undo_edit = draft.edit_if_any("edit-kube-proxy", why, action)?;
+    let undo_edit = draft.add_edit_if_any("edit-kube-proxy", why, action)?;
 
     let configured = config::kube_proxy().ranges(snapshot, &range_field())?;
     let mut new: Vec<IpNet> = pod_move
@@ -116,7 +116,7 @@ pub(super) fn detect_pods_by_interface(
     });
     json_patch::merge(&mut settings, &by_interface);
     let action = config::kube_proxy().edit_to(draft.state(), &settings)?;
-    let undo_edit = draft.edit_if_any(
+    let undo_edit = draft.add_edit_if_any(
         "detect-by-interface",
         kube_proxy::WHY_INTERFACE_MODE,
         action,
@@ -136,7 +136,7 @@ pub(super) fn detect_pods_by_range(
         FieldPath::of(key).set(&mut settings, former_settings.get(key).cloned());
     }
     let action = config::kube_proxy().edit_to(draft.state(), &settings)?;
-    let undo_edit = draft.edit_if_any("detect-by-range", kube_proxy::WHY_RANGE_MODE, action)?;
+    let undo_edit = draft.add_edit_if_any("detect-by-range", kube_proxy::WHY_RANGE_MODE, action)?;
     draft
         .summary()
         .restarts
@@ -193,7 +193,7 @@ fn restart(
     let forward = changes
         .iter()
         .map(|change| kube_proxy::rewritten_rules(&change.node, change.old, change.new));
-    draft.push(step.clone().with_effects(forward))?;
+    draft.add_step(step.clone().with_effects(forward))?;
     let Some(undo_edit) = undo_edit else {
         return Ok(Vec::new());
     };

@@ -129,7 +129,7 @@ impl ServiceRange for Kubeadm {
     }
 
     fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
-        draft.raise(kubelet_dns::check_is_visible(service_move.snapshot)?);
+        draft.add_findings(kubelet_dns::check_is_visible(service_move.snapshot)?);
         draft
             .summary()
             .survives
@@ -166,11 +166,11 @@ fn restart_control_plane(
             fields,
             lasting_field,
         });
-        undo.extend(draft.add(restart.edit)?);
+        undo.extend(draft.add_change(restart.edit)?);
         waits.push(restart.wait);
     }
     for wait in waits {
-        undo.extend(draft.add(wait)?);
+        undo.extend(draft.add_change(wait)?);
     }
     Ok(undo)
 }
@@ -231,7 +231,7 @@ fn store_feature_gate(draft: &mut Draft) -> Result<()> {
     if edit.before != edit.after
         && let Some(action) = source.action(draft.state(), vec![edit])
     {
-        draft.push(Step::new(
+        draft.add_step(Step::new(
             "store-feature-gate",
             feature_gates::WHY_NO_DUAL_WRITE,
             action,

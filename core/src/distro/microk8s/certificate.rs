@@ -65,7 +65,7 @@ pub(super) fn add_api_address(
                 if watches_template {
                     let why = "Without this lock file, MicroK8s would notice the change of the \
                         template, and restart every container.";
-                    undo_lock = Some(draft.edit(Step::new(
+                    undo_lock = Some(draft.add_edit(Step::new(
                         "lock-reissue",
                         why,
                         set_lock(host, None, Some(LOCK_TEXT)),
@@ -88,7 +88,7 @@ pub(super) fn add_api_address(
         if draft.state().file(&node_file(host.name, NO_REISSUE_LOCK)) == Some(LOCK_TEXT.as_bytes())
         {
             let why = "The certificate agrees with its template again.";
-            undo.push(draft.edit(Step::new(
+            undo.push(draft.add_edit(Step::new(
                 "unlock-reissue",
                 why,
                 set_lock(host, Some(LOCK_TEXT), None),
@@ -98,7 +98,7 @@ pub(super) fn add_api_address(
         undo.extend(undo_lock);
     }
 
-    draft.raise(
+    draft.add_findings(
         Finding::new(
             Code::ContainersRestart,
             "These nodes notice that the certificate's \
@@ -108,7 +108,7 @@ pub(super) fn add_api_address(
         )
         .if_found_at(losing_containers),
     );
-    draft.raise(
+    draft.add_findings(
         Finding::new(
             Code::Unsupported,
             "Before 1.22, `microk8s refresh-certs` cannot \
@@ -140,7 +140,7 @@ fn reissue<'s>(
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
     let action = template_edit.map(|edit| EditFile::new(host.name, CSR_TEMPLATE, edit));
-    let undo_edit = draft.edit_if_any(
+    let undo_edit = draft.add_edit_if_any(
         "edit-csr-template",
         "MicroK8s issues the API server's certificate from this template.",
         action,
@@ -167,7 +167,7 @@ fn reissue<'s>(
     };
 
     let mut undo = Vec::from_iter(undo_edit);
-    undo.extend(draft.add(change)?);
+    undo.extend(draft.add_change(change)?);
     Ok(undo)
 }
 

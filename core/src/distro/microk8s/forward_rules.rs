@@ -73,7 +73,7 @@ impl<'s> NodeRules<'s> {
             after,
         };
         draft
-            .edit(Step::new(&format!("{name}-{backend}"), reason, action))
+            .add_edit(Step::new(&format!("{name}-{backend}"), reason, action))
             .map(Some)
     }
 }

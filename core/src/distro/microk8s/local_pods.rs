@@ -102,7 +102,7 @@ pub(super) fn detect_by_interface(prefix: &str, draft: &mut Draft) -> Result<Vec
             Masquerading::Avoidable { .. } => flags::at_end(text, &added_lines(prefix)),
             _ => TextChanges::new(),
         })?;
-        undo.extend(draft.edit_if_any(
+        undo.extend(draft.add_edit_if_any(
             "detect-by-interface",
             kube_proxy::WHY_INTERFACE_MODE,
             action,
@@ -124,7 +124,7 @@ pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<Rol
     let mut undo_edits = Vec::new();
     for host in &hosts {
         let action = edit_lines(&snapshot, host.name, removals)?;
-        undo_edits.push(draft.edit_if_any(
+        undo_edits.push(draft.add_edit_if_any(
             "detect-by-range",
             kube_proxy::WHY_RANGE_MODE,
             action,
@@ -141,7 +141,7 @@ pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<Rol
             daemons: [Daemon::KubeProxy].into(),
             pods_can_be_ready: true,
         };
-        undo.extend(draft.add(restart.change(&hosts, &triggers_of(undo_edit)))?);
+        undo.extend(draft.add_change(restart.change(&hosts, &triggers_of(undo_edit)))?);
     }
     draft.summary().restarts.push(
         "kubelite restarts once more at the end, one node at a time, to restore kube-proxy's \

@@ -1,5 +1,6 @@
 //! A MicroK8s node leaves, is removed by a control plane, and joins again through that one.
 
+use crate::distro::HostKind;
 use std::net::IpAddr;
 
 use super::host::WORKER_LABEL;
@@ -100,7 +101,7 @@ impl Membership for MicroK8s {
         false
     }
 
-    fn want_inputs(&self, _: &mut Inputs<'_>, _: &str, _: bool) {}
+    fn want_inputs(&self, _: &mut Inputs<'_>, _: &str, _: HostKind) {}
 
     fn rename(
         &self,

@@ -173,7 +173,7 @@ impl<'s> Survey<'s> {
             replacement,
             grepped_flag.is_some(),
         )?;
-        let mut undo = Vec::from_iter(draft.edit_if_any(
+        let mut undo = Vec::from_iter(draft.add_edit_if_any(
             &format!("edit-{}", file.name),
             file.reason,
             action,
@@ -191,7 +191,7 @@ impl<'s> Survey<'s> {
                 "MicroK8s takes any line that contains \"{name}\" for the flag, even a comment, \
                  and then adds no FORWARD rule."
             );
-            undo.extend(draft.edit_if_any(&format!("reword-{}", file.name), &why, action)?);
+            undo.extend(draft.add_edit_if_any(&format!("reword-{}", file.name), &why, action)?);
         }
         Ok(undo)
     }
@@ -317,7 +317,10 @@ type EditsByFile = HashMap<String, Vec<String>>;
 fn edits_by_file(draft: &Draft) -> EditsByFile {
     let mut edits = EditsByFile::new();
     for step in draft.steps() {
-        let only_edits_comment = matches!(&step.action, Action::EditFile(file) if file.edit.setting == Setting::CommentWord);
+        let only_edits_comment = match &step.action {
+            Action::EditFile(file) => file.edit.setting == Setting::CommentWord,
+            _ => false,
+        };
         if !only_edits_comment
             && let (Some(node), Some(path)) = (step.action.node(), step.action.path())
         {
@@ -370,7 +373,7 @@ impl PodSettings for Survey<'_> {
     }
 
     fn prepare(&self, _: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
-        draft.phase("Let the new range through the firewall", None);
+        draft.start_phase("Let the new range through the firewall");
         forward_rules::accept_new(&self.forward_rules, self.new, draft)
     }
 
@@ -379,7 +382,7 @@ impl PodSettings for Survey<'_> {
         pod_move: &PodMove<'_>,
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>> {
-        draft.phase("Write the new range into the nodes' files", None);
+        draft.start_phase("Write the new range into the nodes' files");
         let mut undo = Vec::new();
         for file in &POD_RANGE_FILES {
             for host in &self.hosts {
@@ -391,7 +394,7 @@ impl PodSettings for Survey<'_> {
     }
 
     fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation> {
-        draft.phase("Restart one node at a time", None);
+        draft.start_phase("Restart one node at a time");
         let edits_by_file = edits_by_file(draft);
         let mut workers_first: Vec<_> = self.hosts.iter().zip(&self.proxies).collect();
         workers_first.sort_by_key(|(host, _)| !host.is_worker);
@@ -401,7 +404,7 @@ impl PodSettings for Survey<'_> {
             if !due.is_empty() {
                 activation
                     .undo_after_pods_return
-                    .extend(draft.add(self.restart(host, proxy, &due))?);
+                    .extend(draft.add_change(self.restart(host, proxy, &due))?);
             }
         }
         Ok(activation)
@@ -414,7 +417,7 @@ impl PodSettings for Survey<'_> {
     fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
         summary::review_pod_move(self.snapshot, &self.hosts, pod_move, draft)?;
         if self.new.addr().is_ipv4() {
-            draft.raise(forward_rules::check(self.snapshot, &self.hosts, self.new)?);
+            draft.add_findings(forward_rules::check(self.snapshot, &self.hosts, self.new)?);
         }
         Ok(())
     }

@@ -101,7 +101,7 @@ impl ServiceRange for MicroK8s {
         let mut undo = Vec::new();
         for host in &hosts {
             let action = dns_edit(draft.state(), host.name, service_move)?;
-            let undo_edit = draft.edit_if_any(
+            let undo_edit = draft.add_edit_if_any(
                 "edit-dns",
                 "The kubelet gives each new pod this name server.",
                 action,
@@ -117,7 +117,7 @@ impl ServiceRange for MicroK8s {
                 };
                 let change = restart.change(&hosts, &triggers_of(&undo_edit));
                 undo.extend(undo_edit);
-                undo.extend(draft.add(change)?);
+                undo.extend(draft.add_change(change)?);
             }
         }
         Ok(undo)
@@ -146,7 +146,7 @@ impl ServiceRange for MicroK8s {
         summary
             .survives
             .push("Restarts, reboots and a refresh of the snap.".into());
-        summary.lost_to.push(format!(
+        summary.undone_by.push(format!(
             "A control plane that joins later has the default range, \
             and a certificate without {api}, so the pods' calls that reach it fail. Install it \
             with a launch configuration that has the range under extraCNIEnv and that address \
@@ -175,7 +175,7 @@ fn set_range_on<'s>(
                 .setting
                 .edit(draft.state(), host.name, replacement, false)?;
             let name = format!("edit-{}{}", file.name, family_suffix(replacement.new));
-            let undo_edit = draft.edit_if_any(&name, file.reason, action)?;
+            let undo_edit = draft.add_edit_if_any(&name, file.reason, action)?;
             // Nothing shows whether a daemon has read an edit of an earlier plan.
             let has_new_range =
                 file.setting
@@ -194,7 +194,7 @@ fn set_range_on<'s>(
     };
     let change = restart.change(all_hosts, &triggers_of(&undo));
     undo.reverse();
-    undo.extend(draft.add(change)?);
+    undo.extend(draft.add_change(change)?);
     Ok(undo)
 }
 
@@ -224,7 +224,7 @@ fn add_feature_gate(node: &str, draft: &mut Draft) -> Result<()> {
             )
         })?;
     if let Some(edit) = edit.flatten() {
-        draft.push(Step::new(
+        draft.add_step(Step::new(
             "add-feature-gate",
             feature_gates::WHY_NO_DUAL_WRITE,
             EditFile::new(node, files::API_SERVER, edit),

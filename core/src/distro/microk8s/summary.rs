@@ -86,12 +86,12 @@ pub(super) fn review_pod_move(
     summary
         .survives
         .push("A refresh of the snap leaves the pods in the new range.".into());
-    summary.lost_to.push(
+    summary.undone_by.push(
         "A reinstall of MicroK8s. A refresh may also reset a node's files, so \
         plan again after one."
             .into(),
     );
-    summary.lost_to.push(if pod_move.has_builtin_network {
+    summary.undone_by.push(if pod_move.has_builtin_network {
         format!(
             "A node that joins writes its own flannel-network-mgr-config over the cluster's \
             settings, which brings the default range back. Set {} in that file first, and plan \
@@ -112,7 +112,7 @@ pub(super) fn review_pod_move(
          `microk8s refresh-certs --cert server.crt` before you remove that file again.",
         NO_REISSUE_LOCK
     );
-    draft.raise(
+    draft.add_findings(
         Finding::new(Code::ContainersRestart, message, remedy).if_found_at(losing_containers),
     );
     Ok(())

@@ -107,13 +107,13 @@ impl<'s> AffectedPods<'s> {
 
     /// Adds the phase that deletes the pods which have no controller.
     pub(super) fn delete_unmanaged(&self, reason: &str, draft: &mut Draft) -> Result<()> {
-        draft.phase(
+        draft.start_irreversible_phase(
             "Delete the pods that nothing recreates",
-            Some("A deleted pod that has no controller cannot be brought back."),
+            "A deleted pod that has no controller cannot be brought back.",
         );
         for pod in &self.unmanaged {
             let name = format!("delete-pod-{}", pod.id.full_name());
-            draft.push(Step::new(
+            draft.add_step(Step::new(
                 &name,
                 reason,
                 Delete {

@@ -12,8 +12,8 @@ mod firewall;
 mod inputs;
 mod mentions;
 mod node_by_node;
-mod notes;
 mod policies;
+mod progress_annotations;
 mod services;
 mod setup;
 mod side_by_side;
@@ -109,11 +109,11 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
     let setup = match detection {
         Detection::Supported(setup) if !inputs.lacks_required() => setup,
         Detection::Unsupported(reason) => {
-            draft.raise([setup::unsupported(snapshot, &reason)?]);
+            draft.add_findings([setup::unsupported(snapshot, &reason)?]);
             return Ok(());
         }
         Detection::Supported(_) | Detection::InputsMissing => {
-            draft.raise(inputs::blocker(&inputs));
+            draft.add_findings(inputs::blocker(&inputs));
             return Ok(());
         }
     };
@@ -122,9 +122,9 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
         intent,
         setup,
     };
-    draft.raise(checks::new_ranges_overlap(intent));
+    draft.add_findings(checks::new_ranges_overlap(intent));
     if let Some(blocker) = inputs::check_files_are_complete(job)? {
-        draft.raise([blocker]);
+        draft.add_findings([blocker]);
         return Ok(());
     }
 
@@ -134,13 +134,13 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
     }
     if draft.has_steps() {
         let untried = checks::untried_path(job, draft)?;
-        draft.raise(untried);
+        draft.add_findings(untried);
     }
     for replacement in &replacements {
         let findings = mentions::check(job, replacement, draft.state())?;
-        draft.raise(findings);
+        draft.add_findings(findings);
     }
-    draft.raise(inputs.risk(
+    draft.add_findings(inputs.risk(
         "The plan could not check whether these clash with the new range or depend on the old one.",
     ));
     Ok(())

@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use super::{Job, notes, policies};
+use super::{Job, policies, progress_annotations};
 use crate::cni::{PoolNetwork, Strategy};
 use crate::error::Result;
 use crate::kube_proxy::{FIRST_MINOR_WITH_INTERFACE_MODE, Masquerading};
@@ -53,7 +53,7 @@ fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Optio
     let id = pools.daemon_set();
     let (Some(daemon_set), Some(text)) = (
         snapshot.get(&id),
-        notes::read(snapshot, &id, FORMER_SETTINGS)?,
+        progress_annotations::read(snapshot, &id, FORMER_SETTINGS)?,
     ) else {
         return Ok(None);
     };
@@ -83,10 +83,7 @@ pub(super) fn preserve(
     match masquerading {
         Masquerading::Unchanged => Ok(Vec::new()),
         Masquerading::Avoidable { .. } => {
-            draft.phase(
-                "Make kube-proxy recognise local pods by their interface",
-                None,
-            );
+            draft.start_phase("Make kube-proxy recognise local pods by their interface");
             job.setup
                 .distro
                 .pod_range()
@@ -97,7 +94,7 @@ pub(super) fn preserve(
                 "kube-proxy masquerades the calls of one range's pods during the move, since \
                  {reason}."
             );
-            draft.raise(policies::check(job.snapshot, &cause)?);
+            draft.add_findings(policies::check(job.snapshot, &cause)?);
             Ok(Vec::new())
         }
     }
@@ -111,13 +108,10 @@ pub(super) fn restore(
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
     let Some(settings) = former_settings(job.snapshot, pools)? else {
-        draft.phase("Finish the move", None);
+        draft.start_phase("Finish the move");
         return Ok(Vec::new());
     };
-    draft.phase(
-        "Make kube-proxy recognise local pods by their range again",
-        None,
-    );
+    draft.start_phase("Make kube-proxy recognise local pods by their range again");
     draft.summary().changes.push(
         "During the move, kube-proxy recognises local pods by the name \
         of their interface. So the pods of both ranges keep their source addresses, and network \

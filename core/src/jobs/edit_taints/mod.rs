@@ -59,13 +59,13 @@ fn parse_edits(intent: &EditTaints) -> Result<Vec<Edit>> {
 /// Additions come first, so that a node whose taint is swapped is never open to every pod.
 fn add_steps(changes: &[TaintChange<'_>], draft: &mut Draft) -> Result<()> {
     let mut rollback = Vec::new();
-    draft.phase("Add taints", None);
+    draft.start_phase("Add taints");
     for addition in changes.iter().filter(|change| !change.is_removal()) {
-        rollback.push(draft.edit(addition.step())?);
+        rollback.push(draft.add_edit(addition.step())?);
     }
-    draft.phase("Remove taints", None);
+    draft.start_phase("Remove taints");
     for removal in changes.iter().filter(|change| change.is_removal()) {
-        rollback.push(draft.edit(removal.step())?);
+        rollback.push(draft.add_edit(removal.step())?);
     }
     rollback.reverse();
     draft.add_rollback(rollback);
@@ -82,7 +82,7 @@ fn select_nodes<'s>(
         let message = "The snapshot lacks the Nodes, which the plan needs.";
         let remedy = "Run the commands below in the snapshot folder, and plan again.";
         let blocker = Finding::new(Code::InputMissing, message, remedy);
-        draft.raise([blocker.with_commands_for([&Need::objects(NODE)])]);
+        draft.add_findings([blocker.with_commands_for([&Need::objects(NODE)])]);
         return Ok(Vec::new());
     }
     match &intent.selector {
@@ -107,7 +107,7 @@ fn select_by_labels<'s>(
     if nodes.is_empty() {
         let message = format!("No Node matches the selector {selector_text}.");
         let remedy = list_of_nodes(snapshot);
-        draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);
+        draft.add_findings([Finding::new(Code::NoSuchNode, message, remedy)]);
     }
     Ok(nodes)
 }
@@ -130,7 +130,7 @@ fn select_by_names<'s>(
             Some(name) => format!("Did you mean {name}?"),
             None => list_of_nodes(snapshot),
         };
-        draft.raise([Finding::new(Code::NoSuchNode, message, remedy)]);
+        draft.add_findings([Finding::new(Code::NoSuchNode, message, remedy)]);
     }
     nodes
 }

@@ -21,9 +21,9 @@ pub(super) fn describe(
     summary.changes = summary_lines(changes);
     summary.survives =
         vec!["The change survives kubelet restarts, reboots and in-place upgrades.".into()];
-    let lost_to = "The change is lost if a Node is deleted and joins again, or if its node pool \
+    let undone_by = "The change is lost if a Node is deleted and joins again, or if its node pool \
         replaces it. Set the taints in the join configuration or the node pool too.";
-    summary.lost_to = vec![lost_to.into()];
+    summary.undone_by = vec![undone_by.into()];
 
     let added_taints: Vec<&Taint> = changes
         .iter()
@@ -33,9 +33,9 @@ pub(super) fn describe(
     if added_taints.iter().any(|taint| taint.forbids_scheduling()) {
         report_unschedulable_workloads(snapshot, draft)?;
     }
-    draft.raise(managed_taints_finding(changes));
-    draft.raise(not_checked_finding(snapshot, &added_taints)?);
-    draft.raise(overwritten_taints_finding(changes));
+    draft.add_findings(managed_taints_finding(changes));
+    draft.add_findings(not_checked_finding(snapshot, &added_taints)?);
+    draft.add_findings(overwritten_taints_finding(changes));
     Ok(())
 }
 
@@ -74,7 +74,7 @@ fn report_evicted_pods(
     let message = "The pods below do not tolerate a new NoExecute taint, or tolerate it only for \
         a limited time. Kubernetes deletes them, regardless of any PodDisruptionBudget.";
     let remedy = "Add a toleration to the pods first, or use NoSchedule and drain the node.";
-    draft.raise([Finding::new(Code::TaintEvicts, message, remedy).at(pods)]);
+    draft.add_findings([Finding::new(Code::TaintEvicts, message, remedy).at(pods)]);
     Ok(())
 }
 
@@ -91,7 +91,7 @@ fn report_unschedulable_workloads(snapshot: &Snapshot, draft: &mut Draft) -> Res
         volumes allow. If one of their pods is evicted or replaced, no new pod can run in its \
         place.";
     let remedy = "Add a toleration to the workloads first, with an EditTolerations intent.";
-    draft.raise([Finding::new(Code::LastNodeLost, message, remedy).at(workloads)]);
+    draft.add_findings([Finding::new(Code::LastNodeLost, message, remedy).at(workloads)]);
     Ok(())
 }
 

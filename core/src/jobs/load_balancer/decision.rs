@@ -27,14 +27,14 @@ pub(super) fn decide(
         let remedy = "This report may be out of date. The Subnets table shows the subnets as \
                       the files under aws/ describe them.";
         let finding = Finding::new(Code::FailureReported, failures.describe(), remedy);
-        draft.raise([finding.at(failures.places())]);
+        draft.add_findings([finding.at(failures.places())]);
     }
     if !decision.stages.is_empty() && !survey.controller_reads_subnets_annotation() {
         let message = "This version of the controller ignores the subnets annotation.";
         let remedy = "Upgrade the controller. Kubernetes reads the annotation from 1.19.10 and \
                       1.20.6 on. Until then, free some addresses, or move the role tag to \
                       another subnet.";
-        draft.raise([Finding::new(Code::Unsupported, message, remedy)]);
+        draft.add_findings([Finding::new(Code::Unsupported, message, remedy)]);
     }
     security_groups::add_to_decision(survey, &mut decision, draft);
     Ok(decision)
@@ -93,7 +93,7 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Subne
     } else {
         pick_subnets(&subnets, in_use.as_deref(), selection)?
     };
-    draft.raise(failure);
+    draft.add_findings(failure);
     if wanted.is_empty() {
         return Err(no_usable_subnet(&subnets).into());
     }
@@ -105,7 +105,7 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Subne
             _ => Err(survey.missing_input(UNDESCRIBED_BALANCER)),
         };
     }
-    draft.raise(checks::check(&subnets, &wanted));
+    draft.add_findings(checks::check(&subnets, &wanted));
     if draft.is_blocked() {
         return Ok(SubnetDecision::default());
     }
@@ -147,7 +147,7 @@ fn accept_list_unchecked(
     let remedy = "Run these commands in the snapshot folder, and plan again.";
     let mut finding = Finding::new(Code::NotChecked, message, remedy);
     finding.commands = inputs::aws_commands();
-    draft.raise([finding]);
+    draft.add_findings([finding]);
     Ok(relocation::annotate_only(&requested.join(",")))
 }
 

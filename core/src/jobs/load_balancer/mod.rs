@@ -63,14 +63,14 @@ pub(super) fn plan(
     let id = intent.service_id();
     draft.summary().title = format!("Set the load balancer subnets of {id}");
     let Some(object) = snapshot.get(&id) else {
-        draft.raise([service_not_found(snapshot, intent)?]);
+        draft.add_findings([service_not_found(snapshot, intent)?]);
         return Ok(());
     };
     let decision = match decide_or_reuse(snapshot, object, intent, earlier_decision, draft) {
         Ok(decision) => decision,
         Err(Stop::Failed(error)) => return Err(error),
         Err(Stop::Blocked(blocker)) => {
-            draft.raise([*blocker]);
+            draft.add_findings([*blocker]);
             return Ok(());
         }
     };

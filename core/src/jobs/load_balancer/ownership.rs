@@ -136,7 +136,7 @@ pub(super) fn report(edit: AnnotationEdit, service: &ObjectRef, draft: &mut Draf
         );
         let remedy = "Find that key in the chart's values, and add its path to the intent, as \
                       in `valuesPath: service.annotations`.";
-        draft.raise([Finding::new(Code::ValuesPathNeeded, message, remedy)]);
+        draft.add_findings([Finding::new(Code::ValuesPathNeeded, message, remedy)]);
         return;
     }
 
@@ -154,16 +154,16 @@ pub(super) fn report(edit: AnnotationEdit, service: &ObjectRef, draft: &mut Draf
     }
     summary.changes.extend(owner_plan.changes);
     summary.survives = owner_plan.survives;
-    summary.lost_to = owner_plan.lost_to;
+    summary.undone_by = owner_plan.undone_by;
 
-    draft.raise(owner_plan.loss);
-    draft.raise(owner_plan.findings);
+    draft.add_findings(owner_plan.revert_finding);
+    draft.add_findings(owner_plan.findings);
     if !owner_plan.needs.is_empty() {
         let missing = listed(owner_plan.needs.iter().map(Need::name));
         let message =
             format!("The snapshot lacks {missing}, so the plan may have missed an owner.");
         let remedy = "Run the following in the snapshot folder, and plan again.";
         let finding = Finding::new(Code::NotChecked, message, remedy);
-        draft.raise([finding.with_commands_for(&owner_plan.needs)]);
+        draft.add_findings([finding.with_commands_for(&owner_plan.needs)]);
     }
 }

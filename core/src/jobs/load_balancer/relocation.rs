@@ -77,7 +77,7 @@ pub(super) fn relocate(
         lists.insert(0, in_use.to_vec());
     }
     lists.push(wanted.clone());
-    draft.raise(connections_cut(in_use, &lists, wanted));
+    draft.add_findings(connections_cut(in_use, &lists, wanted));
 
     let can_move_back = is_annotated || id_set(&lists[0]) == id_set(in_use);
     let origin = if can_move_back {
@@ -180,7 +180,7 @@ fn recreate(
     why: &str,
     draft: &mut Draft,
 ) -> SubnetDecision {
-    draft.raise(obstacle_to_recreating(survey, why));
+    draft.add_findings(obstacle_to_recreating(survey, why));
 
     let dns_name = survey.service.address().unwrap_or_default();
     let mut message = format!(
@@ -194,7 +194,7 @@ fn recreate(
     let remedy = "Lower the TTL of the DNS records that point to the load balancer, and update \
                   them afterwards. Or create a second Service first.";
     let finding = Finding::new(Code::BalancerRecreated, message, remedy);
-    draft.raise([finding.at([Place::object(&survey.object.id)])]);
+    draft.add_findings([finding.at([Place::object(&survey.object.id)])]);
 
     SubnetDecision {
         recreates: true,

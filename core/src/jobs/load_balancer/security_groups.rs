@@ -21,7 +21,7 @@ pub(super) fn add_to_decision(
     let annotation = groups.join(",");
     if let Some(message) = why_unsupported(survey) {
         let remedy = "Correct `securityGroups` in the intent, or remove it.";
-        draft.raise([Finding::new(Code::Unsupported, message, remedy)]);
+        draft.add_findings([Finding::new(Code::Unsupported, message, remedy)]);
     } else if survey.annotation("security-groups") != Some(&annotation) {
         let message = format!(
             "The security groups {} replace the one that the controller manages. The controller \
@@ -31,7 +31,7 @@ pub(super) fn add_to_decision(
         );
         let remedy = "Check that these groups allow traffic from your clients, and that the \
                       nodes allow traffic from these groups.";
-        draft.raise([Finding::new(Code::GroupsReplaced, message, remedy)]);
+        draft.add_findings([Finding::new(Code::GroupsReplaced, message, remedy)]);
     }
 
     let mut last_change = decision.stages.pop().unwrap_or(SubnetChange {

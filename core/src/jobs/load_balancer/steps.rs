@@ -32,7 +32,7 @@ pub(super) fn write(
         None => &Labels::new(),
     };
     let overall_edit = ownership::plan_edit(snapshot, service, final_annotations, intent)?;
-    draft.raise(ownership::malformed_keys(
+    draft.add_findings(ownership::malformed_keys(
         &overall_edit.owner_plan.values,
         &service.id,
     ));
@@ -47,7 +47,7 @@ pub(super) fn write(
     let dns_name = service.view::<Service>()?.address().map(str::to_owned);
     let mut rollback = Vec::new();
     for (index, change) in decision.stages.iter().enumerate() {
-        draft.phase(&phase_title(change, &service.id), None);
+        draft.start_phase_with(&phase_title(change, &service.id), None);
         let mut phase = plan_change(
             draft.state(),
             &service.id,
@@ -57,7 +57,7 @@ pub(super) fn write(
         )?;
         phase.make_ids_unique(index, draft);
         for step in phase.steps {
-            draft.push(step)?;
+            draft.add_step(step)?;
         }
         // Later changes are rolled back first.
         rollback.splice(..0, phase.rollback);
@@ -69,7 +69,7 @@ pub(super) fn write(
     }
     let has_steps = draft.steps().next().is_some();
     if decision.recreates || (dns_name.is_none() && has_steps) {
-        draft.push(wait_for_address(&service.id))?;
+        draft.add_step(wait_for_address(&service.id))?;
     }
     Ok(())
 }
@@ -128,7 +128,7 @@ fn plan_change(
     // These are the steps that cause the Service to change. The rollback is needed if any has run.
     let mut triggers: Vec<String> = steps.iter().map(|step| step.id.clone()).collect();
 
-    if owner_plan.renders {
+    if owner_plan.owner_applies_edit {
         for step in restore_manual_annotations(service, &change.annotations, &owner_plan.values)? {
             rollback.push(step.triggered_by(&triggers));
         }
@@ -137,7 +137,7 @@ fn plan_change(
         return Ok(PhaseSteps { steps, rollback });
     }
 
-    if owner_plan.renders {
+    if owner_plan.owner_applies_edit {
         let wait = wait_for_owner(id, service_edits);
         if let Some(reverse_wait) = wait.undo() {
             rollback.push(reverse_wait.step.triggered_by(&triggers));
@@ -279,14 +279,14 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
                       new DNS name.";
     draft.summary().disruption.push(disruption.into());
     let why_irreversible = "AWS never reuses the DNS name of a deleted load balancer.";
-    draft.phase(
+    draft.start_irreversible_phase(
         "Recreate the Service and its load balancer",
-        Some(why_irreversible),
+        why_irreversible,
     );
 
     let reason = "The controller deletes the old load balancer before the Service is removed.";
-    draft.push(Step::new("delete-service", reason, Delete { target }))?;
+    draft.add_step(Step::new("delete-service", reason, Delete { target }))?;
     let reason = "The new Service keeps the same cluster IP and node ports.";
-    draft.push(Step::new("create-service", reason, Create { manifest }))?;
+    draft.add_step(Step::new("create-service", reason, Create { manifest }))?;
     Ok(())
 }

@@ -64,7 +64,7 @@ pub(super) fn set(
             old_names,
             new_name: new_name.into(),
         };
-        draft.push(Step::new(
+        draft.add_step(Step::new(
             "edit-hosts",
             "The host must be able to resolve its own name. Only whole names are replaced.",
             edit,
@@ -83,7 +83,7 @@ pub(super) fn set(
             before,
             after,
         };
-        draft.push(Step::new(
+        draft.add_step(Step::new(
             "keep-hostname",
             "cloud-init would otherwise restore the old name at the next boot.",
             write,
@@ -96,7 +96,7 @@ pub(super) fn set(
             name: new_name.into(),
         },
     );
-    draft.push(Step::new(
+    draft.add_step(Step::new(
         "set-hostname",
         "The host and its Node should have the same name.",
         set_hostname,
@@ -105,7 +105,7 @@ pub(super) fn set(
         .summary()
         .changes
         .push(format!("The hostname becomes {new_name}."));
-    draft.raise(check_is_managed(host, &hosts_file));
+    draft.add_findings(check_is_managed(host, &hosts_file));
     Ok(())
 }
 

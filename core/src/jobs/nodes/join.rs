@@ -1,9 +1,12 @@
 //! The job for `JoinNode`.
 
 use super::new_node::{self, CREATE_STEP, JOINED, JoinedNode};
-use super::{can_go_on, describe_cluster, hostname, name_taken, report_missing, unsupported};
+use super::{
+    describe_cluster, has_inputs_and_no_blocker, hostname, name_taken, report_missing, unsupported,
+};
 use crate::action::{Create, Target};
 use crate::distro;
+use crate::distro::HostKind;
 use crate::distro::{NewNode, Platform};
 use crate::error::Result;
 use crate::inputs::{Importance, Inputs};
@@ -23,18 +26,18 @@ pub(crate) fn join(snapshot: &Snapshot, intent: &JoinNode, draft: &mut Draft) ->
         .survives
         .push("Reboots, upgrades, and cloud-init.".into());
     summary
-        .lost_to
+        .undone_by
         .push("Deleting the Node also deletes its labels.".into());
 
     let mut inputs = Inputs::new(snapshot);
     inputs.want_objects(Importance::Required, &[NODE, CONFIG_MAP]);
     inputs.want_objects(Importance::ForChecks, &[NAMESPACE, POD]);
-    if can_go_on(&inputs, draft) {
+    if has_inputs_and_no_blocker(&inputs, draft) {
         match snapshot.get(&NODE.named("", &intent.name)) {
             Some(existing) if was_created_by_join(existing)? => {
                 new_node::resume(snapshot, existing, draft)?
             }
-            Some(existing) => draft.raise([name_taken(existing)]),
+            Some(existing) => draft.add_findings([name_taken(existing)]),
             None => join_new_host(&mut inputs, intent, draft)?,
         }
     }
@@ -55,14 +58,14 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
     let distro = match distro::detect(snapshot)? {
         Platform::Supported(distro) if distro.membership().can_join_new_hosts() => distro,
         other => {
-            draft.raise([unsupported(other, "join a node only on kubeadm")]);
+            draft.add_findings([unsupported(other, "join a node only on kubeadm")]);
             return Ok(());
         }
     };
     describe_cluster(distro, snapshot, draft);
     hostname::want_inputs(inputs, name);
-    distro.membership().want_inputs(inputs, name, false);
-    if !can_go_on(inputs, draft) {
+    distro.membership().want_inputs(inputs, name, HostKind::New);
+    if !has_inputs_and_no_blocker(inputs, draft) {
         return Ok(());
     }
 
@@ -79,12 +82,13 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
         return Ok(());
     };
 
-    draft.phase("Check that the host can join", None);
-    draft.push_all(steps.preflight)?;
+    draft.start_phase("Check that the host can join");
+    draft.add_steps(steps.preflight)?;
 
-    draft.phase(
+    draft.start_irreversible_phase(
         "Join",
-        Some("To take the node out again, drain it, reset it and delete its Node."),
+        "To take the node out again, drain it, reset it and \
+        delete its Node.",
     );
     let annotations = Labels::from([
         (JOINED.into(), "true".into()),
@@ -93,18 +97,18 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
     let manifest = new_node::manifest(name, intent.labels.clone(), &annotations, &taints);
     let why = "The Node has its labels and taints from the start, and stays cordoned until it \
         has been checked.";
-    draft.push(Step::new(CREATE_STEP, why, Create { manifest }))?;
+    draft.add_step(Step::new(CREATE_STEP, why, Create { manifest }))?;
     draft.summary().changes.push(format!(
         "The Node {name} is created, and its host joins the cluster."
     ));
-    draft.push_all(steps.leave)?;
-    draft.push(steps.clean_up)?;
+    draft.add_steps(steps.leave)?;
+    draft.add_step(steps.clean_up)?;
     hostname::set(snapshot, name, name, draft)?;
-    draft.push(steps.join)?;
+    draft.add_step(steps.join)?;
 
     let node = JoinedNode {
         target: Target::created(NODE.named("", name), CREATE_STEP),
-        cordon_value: cordon::LIFT,
+        cordon_annotation: cordon::LIFT,
         old_name: None,
         stranded_pods: &[],
     };

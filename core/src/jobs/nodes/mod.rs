@@ -29,16 +29,19 @@ use crate::distro::Platform;
 const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// Whether planning can go on: no required input is missing, and there is no other blocker.
-fn can_go_on(inputs: &Inputs<'_>, draft: &Draft) -> bool {
+fn has_inputs_and_no_blocker(inputs: &Inputs<'_>, draft: &Draft) -> bool {
     !inputs.lacks_required() && !draft.is_blocked()
 }
 
 /// Raises the finding for the missing inputs, and returns those.
 fn report_missing(inputs: Inputs<'_>, draft: &mut Draft) -> Vec<Need> {
     if inputs.lacks_required() {
-        draft.raise(inputs.blocker_with_all_commands());
+        draft.add_findings(inputs.blocker_with_all_commands());
     } else if draft.has_steps() {
-        draft.raise(inputs.risk("So the plan may have missed something that would be lost."));
+        draft.add_findings(inputs.risk(
+            "So the plan may have missed something that would be \
+            lost.",
+        ));
     }
     inputs.into_needs()
 }

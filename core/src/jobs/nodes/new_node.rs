@@ -127,12 +127,12 @@ pub(super) fn renamed_manifest(object: &Object, new_name: &str) -> Result<Value>
 /// Plans what remains of a change whose new Node already exists.
 pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) -> Result<()> {
     let node: Node = object.view()?;
-    let Some(cordon_value) = node.metadata.annotations.get(cordon::ANNOTATION) else {
+    let Some(cordon_annotation) = node.metadata.annotations.get(cordon::ANNOTATION) else {
         return Ok(());
     };
     let has_joined = !node.status.node_info.kubelet_version.is_empty();
     if !has_joined {
-        draft.raise([Finding::journal_needed(format!(
+        draft.add_findings([Finding::journal_needed(format!(
             "{} has been created, but its host has not joined.",
             object.id
         ))]);
@@ -144,7 +144,7 @@ pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) ->
     ));
     let node = JoinedNode {
         target: Target::of(object),
-        cordon_value,
+        cordon_annotation,
         old_name: None,
         stranded_pods: &[],
     };
@@ -155,7 +155,7 @@ pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) ->
 pub(super) struct JoinedNode<'a> {
     pub target: Target,
     /// The value of its cordon annotation.
-    pub cordon_value: &'a str,
+    pub cordon_annotation: &'a str,
     pub old_name: Option<&'a str>,
     /// The pods that are down until the Node is uncordoned.
     pub stranded_pods: &'a [&'a Object],
@@ -164,14 +164,11 @@ pub(super) struct JoinedNode<'a> {
 impl JoinedNode<'_> {
     /// Adds the last phase.
     pub(super) fn check_and_uncordon(self, snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
-        draft.phase(
-            "Check the node, and uncordon it",
-            Some("The host has joined."),
-        );
+        draft.start_irreversible_phase("Check the node, and uncordon it", "The host has joined.");
         let ready = NodeReady {
             node: self.target.object.name.clone(),
         };
-        draft.push(Step::new(
+        draft.add_step(Step::new(
             "await-ready",
             "The kubelet must report that the node is Ready.",
             Wait::new(ready, TIMEOUT_MINUTES),
@@ -182,12 +179,16 @@ impl JoinedNode<'_> {
             dns: self.has_dns(snapshot)?,
         };
         let why = "A node can be Ready even though its pods get no network.";
-        draft.push(Step::new(
+        draft.add_step(Step::new(
             "check-network",
             why,
             Wait::new(works, TIMEOUT_MINUTES),
         ))?;
-        draft.add(cordon::lift("open-node", self.cordon_value, self.target))?;
+        draft.add_change(cordon::lift(
+            "open-node",
+            self.cordon_annotation,
+            self.target,
+        ))?;
         Ok(())
     }
 

@@ -3,10 +3,11 @@
 use super::new_node::{self, CREATE_STEP, JoinedNode, RENAMED_FROM};
 use super::volumes::{self, LocalVolume, NameChange};
 use super::{
-    HOSTNAME_LABEL, can_go_on, describe_cluster, hostname, name_references, name_taken,
-    report_missing, unsupported,
+    HOSTNAME_LABEL, describe_cluster, has_inputs_and_no_blocker, hostname, name_references,
+    name_taken, report_missing, unsupported,
 };
 use crate::action::{Create, Target};
+use crate::distro::HostKind;
 use crate::distro::{MembershipSteps, Platform, RenamedNode};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -36,7 +37,7 @@ pub(crate) fn rename(
     summary
         .survives
         .push("Reboots, upgrades, and cloud-init.".into());
-    summary.lost_to.push(
+    summary.undone_by.push(
         "Configuration management or DHCP can set the hostname back. Change the \
         name there, and in DNS."
             .into(),
@@ -45,17 +46,17 @@ pub(crate) fn rename(
     let mut inputs = Inputs::new(snapshot);
     inputs.want_objects(Importance::Required, &[NODE]);
     inputs.want_objects(Importance::ForChecks, &[NAMESPACE]);
-    if can_go_on(&inputs, draft) {
+    if has_inputs_and_no_blocker(&inputs, draft) {
         let old_node = snapshot.get(&NODE.named("", old_name));
         let new_node = snapshot.get(&NODE.named("", new_name));
         match (old_node, new_node) {
             (Some(node), None) => plan_rename(&mut inputs, node, new_name, draft)?,
-            (Some(_), Some(existing)) => draft.raise([name_taken(existing)]),
+            (Some(_), Some(existing)) => draft.add_findings([name_taken(existing)]),
             (None, Some(node)) if was_renamed_from(node, old_name)? => {
                 inputs.want_objects(Importance::ForChecks, &[POD]);
                 new_node::resume(snapshot, node, draft)?;
             }
-            (None, _) => draft.raise([no_such_node(snapshot, old_name)]),
+            (None, _) => draft.add_findings([no_such_node(snapshot, old_name)]),
         }
     }
     Ok(report_missing(inputs, draft))
@@ -95,7 +96,7 @@ fn plan_rename(
             return Ok(());
         }
         other => {
-            draft.raise([unsupported(
+            draft.add_findings([unsupported(
                 other,
                 "rename a node only on kubeadm and MicroK8s",
             )]);
@@ -103,8 +104,8 @@ fn plan_rename(
         }
     };
     describe_cluster(distro, snapshot, draft);
-    draft.raise(distro.membership().check_rename(snapshot, object)?);
-    draft.raise(name_references::check_cloud(object)?);
+    draft.add_findings(distro.membership().check_rename(snapshot, object)?);
+    draft.add_findings(name_references::check_cloud(object)?);
     if draft.is_blocked() {
         return Ok(());
     }
@@ -113,8 +114,10 @@ fn plan_rename(
     name_references::want_inputs(inputs);
     hostname::want_inputs(inputs, old_name);
     inputs.want_objects(Importance::ForChecks, &[VOLUME, CLAIM]);
-    distro.membership().want_inputs(inputs, old_name, true);
-    if !can_go_on(inputs, draft) {
+    distro
+        .membership()
+        .want_inputs(inputs, old_name, HostKind::Member);
+    if !has_inputs_and_no_blocker(inputs, draft) {
         return Ok(());
     }
 
@@ -125,7 +128,7 @@ fn plan_rename(
         new_name,
         taints: new_node::kept_taints(&node),
         static_pods: rename.drain.static_pods.clone(),
-        is_begun: cordon::has_unfinished_change(object)?,
+        resumes_earlier_rename: cordon::has_unfinished_change(object)?,
     };
     match distro.membership().rename(snapshot, renamed, draft)? {
         Some(steps) => rename.add_steps(steps, draft),
@@ -162,19 +165,19 @@ impl<'a> Rename<'a> {
         };
 
         let drain = DrainPreview::of(snapshot, old_name)?;
-        draft.raise(drain.check(snapshot)?);
-        draft.raise(name_references::check_workloads(
+        draft.add_findings(drain.check(snapshot)?);
+        draft.add_findings(name_references::check_workloads(
             snapshot,
             &names.old_names,
             &drain.replaced_pods(),
         )?);
-        draft.raise(name_references::check_longhorn(snapshot, old_name)?);
+        draft.add_findings(name_references::check_longhorn(snapshot, old_name)?);
         let volumes = volumes::find(snapshot, object, names, draft)?;
-        draft.raise(cordon::check_finalizers([object])?);
+        draft.add_findings(cordon::check_finalizers([object])?);
         if !node.is_ready() {
             let message =
                 format!("{old_name} is not Ready, so its pods may never finish being evicted.");
-            draft.raise([
+            draft.add_findings([
                 Finding::new(Code::NodeNotReady, message, "Repair it first.")
                     .at([Place::object(&object.id)]),
             ]);
@@ -195,32 +198,32 @@ impl<'a> Rename<'a> {
         let old_name = object.id.name.as_str();
         let new_name = self.names.new_name;
 
-        draft.phase("Check that the host can join", None);
-        draft.push_all(membership.preflight)?;
+        draft.start_phase("Check that the host can join");
+        draft.add_steps(membership.preflight)?;
 
-        draft.phase("Drain the node", None);
-        let mut undo = draft.add(cordon::set("cordon", object, Target::of(object))?)?;
+        draft.start_phase("Drain the node");
+        let mut undo = draft.add_change(cordon::set("cordon", object, Target::of(object))?)?;
         for step in self
             .volumes
             .iter()
             .filter_map(LocalVolume::set_retain_policy)
         {
-            undo.push(draft.edit(step)?);
+            undo.push(draft.add_edit(step)?);
         }
         draft.add_rollback(undo.into_iter().rev());
-        draft.add(self.drain.change()?)?;
+        draft.add_change(self.drain.change()?)?;
 
-        draft.phase(
+        draft.start_irreversible_phase(
             "Leave the cluster, and take the new name",
-            Some("The host loses its credentials, and the old Node is deleted."),
+            "The host loses its credentials, and the old Node is deleted.",
         );
-        draft.push_all(membership.leave)?;
+        draft.add_steps(membership.leave)?;
         // The new Node follows the old one at once, so that no other Node is given its podCIDR.
         let manifest = new_node::renamed_manifest(object, new_name)?;
         let why = "The new Node has the old one's labels, annotations, taints and podCIDR. It \
             stays cordoned until it has been checked.";
-        draft.push(Step::new(CREATE_STEP, why, Create { manifest }))?;
-        draft.push(membership.clean_up)?;
+        draft.add_step(Step::new(CREATE_STEP, why, Create { manifest }))?;
+        draft.add_step(membership.clean_up)?;
         draft.summary().changes.push(format!(
             "The Node {old_name} is deleted. {new_name} takes \
             its labels, annotations, taints, podCIDR and any cordon."
@@ -228,7 +231,7 @@ impl<'a> Rename<'a> {
         hostname::set(snapshot, old_name, new_name, draft)?;
 
         let no_way_back = Some("The old name is gone.");
-        draft.phase("Recreate the local volumes for the new name", no_way_back);
+        draft.start_phase_with("Recreate the local volumes for the new name", no_way_back);
         for volume in &self.volumes {
             volume.recreate(self.names, draft)?;
         }
@@ -240,12 +243,12 @@ impl<'a> Rename<'a> {
             ));
         }
 
-        draft.phase("Join", no_way_back);
-        draft.push(membership.join)?;
+        draft.start_phase_with("Join", no_way_back);
+        draft.add_step(membership.join)?;
         let node: Node = object.view()?;
         let joined = JoinedNode {
             target: Target::created(NODE.named("", new_name), CREATE_STEP),
-            cordon_value: cordon::annotation_value(&node),
+            cordon_annotation: cordon::annotation_value(&node),
             old_name: Some(old_name),
             stranded_pods: &self.drain.stranded_pods(),
         };

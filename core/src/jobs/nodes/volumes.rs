@@ -95,12 +95,12 @@ pub(super) fn find<'s>(
 
     let message = "These volumes are tied to the old name. Each is set to Retain, deleted, and \
         recreated for the new name with the same data and claim.";
-    draft.raise(
+    draft.add_findings(
         Finding::new(Code::LocalVolumes, message, "Back up their data first.")
             .if_found_at(volumes.iter().map(LocalVolume::place)),
     );
     let message = "These volumes cannot be moved to the new name.";
-    draft.raise(
+    draft.add_findings(
         Finding::new(
             Code::DataAtStake,
             message,
@@ -207,7 +207,7 @@ impl LocalVolume<'_> {
             }
         }
         manifest["spec"][POLICY] = "Retain".into();
-        FieldPath::of("spec.claimRef.resourceVersion").remove(&mut manifest, 0);
+        FieldPath::of("spec.claimRef.resourceVersion").remove(&mut manifest);
         if let Some(affinity) = manifest.pointer_mut("/spec/nodeAffinity/required") {
             rename_in_affinity(affinity, names);
         }
@@ -219,7 +219,7 @@ impl LocalVolume<'_> {
         let delete = DeleteVolume {
             target: Target::of(self.object),
         };
-        draft.push(self.step(
+        draft.add_step(self.step(
             "delete",
             "A volume's node affinity cannot be edited.",
             delete,
@@ -227,7 +227,7 @@ impl LocalVolume<'_> {
         let create = Create {
             manifest: self.renamed_manifest(names),
         };
-        let create_step = draft.push(self.step(
+        let create_step = draft.add_step(self.step(
             "create",
             "The new volume has the same path and the same claim.",
             create,
@@ -236,9 +236,9 @@ impl LocalVolume<'_> {
         if self.value["status"]["phase"] == "Bound" {
             let why = "The reclaim policy is restored only once the volume and its claim are \
                 bound again.";
-            draft.push(self.step("await", why, until_bound(id.clone())))?;
+            draft.add_step(self.step("await", why, until_bound(id.clone())))?;
             if let Some(claim) = claim_of(&self.value) {
-                draft.push(self.step("await-claim-of", why, until_bound(claim)))?;
+                draft.add_step(self.step("await-claim-of", why, until_bound(claim)))?;
             }
         }
 
@@ -249,7 +249,7 @@ impl LocalVolume<'_> {
                 target: Target::created(id.clone(), &create_step),
                 edits,
             };
-            draft.push(self.step(
+            draft.add_step(self.step(
                 "restore",
                 "The volume gets back the reclaim policy that it had.",
                 restore,

@@ -114,13 +114,13 @@ impl PlacementChange {
 
     fn remove_conflicting_selector_entries(&self, spec: &mut Value) {
         for key in &self.stale_selector_keys {
-            selector_entry(key).remove(spec, 0);
+            selector_entry(key).remove_with_empty_parents(spec, 0);
         }
         for requirement in self.affinity_requirements() {
             let entry = selector_entry(&requirement.key);
             let value = entry.get(spec).and_then(Value::as_str);
             if value.is_some() && !requirement.allows(value) {
-                entry.remove(spec, 0);
+                entry.remove_with_empty_parents(spec, 0);
             }
         }
     }

@@ -23,9 +23,9 @@ pub(super) fn describe(
     summary.subject = subject(context);
     summary.changes.extend_from_slice(&owner_plan.changes);
     summary.survives = owner_plan.survives.clone();
-    summary.lost_to = owner_plan.lost_to.clone();
+    summary.undone_by = owner_plan.undone_by.clone();
 
-    let mut revert_finding = owner_plan.loss.clone();
+    let mut revert_finding = owner_plan.revert_finding.clone();
     if let Some(steps) = policy_steps {
         if !steps.is_empty() {
             let name = policy::name(&context.object.id);
@@ -35,9 +35,9 @@ pub(super) fn describe(
         let survives = "The pin survives any revert of the workload, because the policy still \
             pins its new pods.";
         summary.survives.insert(0, survives.into());
-        let lost_to = "The policy stops pinning pods if it is deleted, or if the API server no \
+        let undone_by = "The policy stops pinning pods if it is deleted, or if the API server no \
             longer serves its API version.";
-        summary.lost_to = vec![lost_to.into()];
+        summary.undone_by = vec![undone_by.into()];
         revert_finding = revert_finding.map(soften_for_policy);
     } else if let Some(hint) = policy::enforce_hint(context)?
         && request.as_pin().is_some()
@@ -45,9 +45,9 @@ pub(super) fn describe(
     {
         finding.message = format!("{} {hint}", finding.message);
     }
-    draft.raise(revert_finding);
-    draft.raise(owner_plan.findings.iter().cloned());
-    draft.raise(not_checked_finding(context, request)?);
+    draft.add_findings(revert_finding);
+    draft.add_findings(owner_plan.findings.iter().cloned());
+    draft.add_findings(not_checked_finding(context, request)?);
     Ok(())
 }
 

@@ -31,7 +31,7 @@ pub(super) fn plan(snapshot: &Snapshot, request: &Request<'_>, draft: &mut Draft
     let context = match PlacementContext::new(snapshot, request)? {
         Ok(context) => context,
         Err(blocker) => {
-            draft.raise([blocker]);
+            draft.add_findings([blocker]);
             return Ok(());
         }
     };
@@ -39,7 +39,7 @@ pub(super) fn plan(snapshot: &Snapshot, request: &Request<'_>, draft: &mut Draft
         Some(pin) => policy::plan(&context, pin.enforce, draft)?,
         None => None,
     };
-    draft.raise(policy::restored_tolerations_finding(&context)?);
+    draft.add_findings(policy::restored_tolerations_finding(&context)?);
     let rollout_finishes = review::describe_placement(&context, request, draft)?;
     durability::describe(&context, request, policy_steps.as_deref(), draft)?;
     if draft.is_blocked() {

@@ -127,12 +127,12 @@ pub(super) fn plan(
     }
     let served_version = served_api_version(context.snapshot)?;
     if context.object.id.is(DAEMON_SET) {
-        draft.raise([daemon_set_blocker()]);
+        draft.add_findings([daemon_set_blocker()]);
         return Ok(None);
     }
     let existing_version = existing.map(|policy| policy.id.api_version.as_str());
     let Some(api_version) = existing_version.or(served_version) else {
-        draft.raise([not_served_blocker()]);
+        draft.add_findings([not_served_blocker()]);
         return Ok(None);
     };
     policy_steps(context, existing, api_version).map(Some)

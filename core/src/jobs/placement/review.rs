@@ -30,14 +30,14 @@ pub(super) fn describe_placement(
     let has_eligible_node = cluster.nodes.iter().any(|node| spec.is_allowed_on(node));
     let changes_workload = !context.live_edits.is_empty();
     if !has_eligible_node && (changes_workload || request.as_pin().is_some()) {
-        draft.raise([no_eligible_node_blocker(context, request, &cluster)]);
+        draft.add_findings([no_eligible_node_blocker(context, request, &cluster)]);
         return Ok(false);
     }
     if !changes_workload {
         return Ok(true);
     }
     let rollout_finishes = rollout::describe(context, &cluster, draft)?;
-    draft.raise(replaced_selector_finding(context));
+    draft.add_findings(replaced_selector_finding(context));
     Ok(rollout_finishes)
 }
 

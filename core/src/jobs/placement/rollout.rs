@@ -38,8 +38,8 @@ pub(super) fn describe(
     if forecast.has_outage {
         report.add_outage();
     }
-    draft.raise(report.findings);
-    draft.raise(manual_rollout_finding(workload));
+    draft.add_findings(report.findings);
+    draft.add_findings(manual_rollout_finding(workload));
 
     let summary = draft.summary();
     summary.disruption = report.disruption;

@@ -16,10 +16,10 @@ pub(super) fn add_steps(
     draft: &mut Draft,
 ) -> Result<()> {
     let owner_plan = &context.owner_plan;
-    draft.phase("Make the change last", None);
+    draft.start_phase("Make the change last");
     let mut owner_step_ids = Vec::new();
     for step in &owner_plan.steps {
-        owner_step_ids.push(draft.push(step.clone())?);
+        owner_step_ids.push(draft.add_step(step.clone())?);
     }
     // The policy is created before the edit, which an owner may revert at once. It is also the
     // first thing that a rollback removes, or it would pin the restored pods again.
@@ -31,18 +31,18 @@ pub(super) fn add_steps(
         return Ok(());
     }
 
-    draft.phase(&format!("Change {}", context.object.id), None);
-    if owner_plan.renders {
+    draft.start_phase(&format!("Change {}", context.object.id));
+    if owner_plan.owner_applies_edit {
         let wait = await_owner_step(context);
         let wait_for_revert = wait.undo();
-        draft.push(wait)?;
+        draft.add_step(wait)?;
         draft.add_rollback(owner_rollback);
         if let Some(undo) = wait_for_revert {
             draft.add_rollback([undo.step.triggered_by(&owner_step_ids)]);
         }
         add_rollout_waits(context, rollout_finishes, &owner_step_ids, draft)?;
     } else {
-        let undo_edit = draft.edit(edit_workload_step(context))?;
+        let undo_edit = draft.add_edit(edit_workload_step(context))?;
         let edit_step_ids = undo_edit.triggers.clone();
         draft.add_rollback([undo_edit]);
         add_rollout_waits(context, rollout_finishes, &edit_step_ids, draft)?;
@@ -52,7 +52,7 @@ pub(super) fn add_steps(
 }
 
 fn add_policy_phase(steps: Vec<Step>, draft: &mut Draft) -> Result<()> {
-    draft.phase("Pin new pods at admission", None);
+    draft.start_phase("Pin new pods at admission");
     let mut rollback = Vec::new();
     for step in steps {
         if let Some(undo) = step.undo() {
@@ -61,7 +61,7 @@ fn add_policy_phase(steps: Vec<Step>, draft: &mut Draft) -> Result<()> {
         if let Some(check) = check_policy_is_gone(&step, &rollback) {
             rollback.push(check);
         }
-        draft.push(step)?;
+        draft.add_step(step)?;
     }
     draft.add_rollback(rollback);
     Ok(())
@@ -115,7 +115,7 @@ fn add_rollout_waits(
     draft: &mut Draft,
 ) -> Result<()> {
     if rollout_finishes {
-        draft.push(await_rollout_step(context, "await-rollout"))?;
+        draft.add_step(await_rollout_step(context, "await-rollout"))?;
     }
     // If the workload was already short of pods, the rollback would wait for them in vain.
     let was_fully_available = context.before.rollout_hold().is_none()

@@ -109,7 +109,7 @@ impl Plan {
             ("What restarts", &summary.restarts),
             ("Expected disruption", &summary.disruption),
             ("What the change survives", &summary.survives),
-            ("What can undo the change", &summary.lost_to),
+            ("What can undo the change", &summary.undone_by),
             ("Can it be rolled back?", &vec![self.rollback_limit()]),
         ];
         for (heading, items) in sections {

@@ -28,7 +28,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     let survey = Survey::take(job, draft)?;
     if let Some(subnets) = &survey.subnets {
         introduce(&survey, draft)?;
-        draft.raise(check(&survey, subnets.as_ref())?);
+        draft.add_findings(check(&survey, subnets.as_ref())?);
     }
     if !draft.is_blocked() && !survey.replacements.is_empty() {
         let turns = steps::write(&survey, draft)?;
@@ -85,7 +85,7 @@ fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         .is_some();
     for new in survey.new_ranges() {
         if new.addr().is_ipv4() && (survey.is_underway || has_distro_rules) {
-            draft.raise(firewall::check(survey.job, new)?);
+            draft.add_findings(firewall::check(survey.job, new)?);
         }
     }
     Ok(())
@@ -97,7 +97,7 @@ fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<
     if !draft.has_steps() {
         return Ok(());
     }
-    draft.raise(checks::unready_nodes(survey.job.snapshot)?);
+    draft.add_findings(checks::unready_nodes(survey.job.snapshot)?);
     review_recreated_nodes(survey, turns, draft)?;
 
     let drains_nodes = turns.iter().any(|turn| turn.is_drained);
@@ -122,9 +122,9 @@ fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<
         && restarts_agents
     {
         if drains_nodes {
-            draft.raise(outage_with_policies(survey.job, subnets.outage())?);
+            draft.add_findings(outage_with_policies(survey.job, subnets.outage())?);
         } else {
-            draft.raise([subnets.outage()]);
+            draft.add_findings([subnets.outage()]);
         }
     }
     Ok(())
@@ -142,7 +142,7 @@ fn review_recreated_nodes(
     if recreated.is_empty() {
         return Ok(());
     }
-    draft.raise(cordon::check_finalizers(
+    draft.add_findings(cordon::check_finalizers(
         recreated.values().map(|(node, _)| *node),
     )?);
     let assignments = recreated

@@ -108,7 +108,7 @@ impl<'s> PodCidrs<'s> {
         };
         let message = format!(
             "{new} holds {} of /{length}, and the cluster has {}.",
-            counted(available as usize, "block"),
+            counted(available as usize, "podCIDR"),
             counted(needed, "node")
         );
         Some(Finding::new(

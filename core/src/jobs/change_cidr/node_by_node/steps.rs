@@ -30,7 +30,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         format!("{network}'s settings no longer have the range that these nodes are in.");
     let cannot_return = way_back.is_empty() && turns.iter().any(|turn| turn.is_drained);
     let no_way_back = cannot_return.then_some(old_range_is_lost.as_str());
-    draft.phase("Move one node at a time", no_way_back);
+    draft.start_phase_with("Move one node at a time", no_way_back);
     let mut rollback = Rollback {
         way_back,
         network_edits: Vec::new(),
@@ -44,7 +44,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     let undo_turns = take_turns(survey, &turns, &rollback, no_way_back, draft)?;
     let activation = survey.settings.activate(&pod_move, draft)?;
 
-    draft.phase("Remove the old range", None);
+    draft.start_phase("Remove the old range");
     let mut undo_removal = Vec::new();
     if let Some(subnets) = &survey.subnets {
         undo_removal = remove_old_ranges(survey, subnets.as_ref(), &turns, &rollback, draft)?;
@@ -139,7 +139,7 @@ fn take_turns(
         "The pod would lose its network when its node's bridge is deleted.",
         draft,
     )?;
-    draft.phase("Move the remaining nodes", no_way_back);
+    draft.start_phase_with("Move the remaining nodes", no_way_back);
     for turn in last {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
     }
@@ -160,7 +160,7 @@ fn remove_old_ranges(
         for ranges in &survey.moves {
             let name = format!("probe-after-move{}", family_suffix(ranges.new));
             let why = "The old range is removed only if this check passes.";
-            draft.push(probe::pod_network(
+            draft.add_step(probe::pod_network(
                 &name,
                 why,
                 ranges,
@@ -174,7 +174,7 @@ fn remove_old_ranges(
             let new = replacement.new;
             for old in survey.old_subnet_ranges(replacement) {
                 if restarts_agents || subnets.has_leftovers(node, old, replacement)? {
-                    draft.push(subnets.remove_leftovers(node, old, new, replacement))?;
+                    draft.add_step(subnets.remove_leftovers(node, old, new, replacement))?;
                 }
             }
             if let Some(back) = survey.way_back(new) {

@@ -63,7 +63,7 @@ impl<'s> Survey<'s> {
             if survey.has_family(new)? {
                 survey.add_family(new, draft)?;
             } else {
-                draft.raise([checks::no_range_of_family(new, "pods")]);
+                draft.add_findings([checks::no_range_of_family(new, "pods")]);
             }
         }
         survey.is_underway |= survey.pod_cidrs.changes_any();
@@ -118,7 +118,7 @@ impl<'s> Survey<'s> {
         if job.setup.network.uses_pod_cidrs()
             || self.settings.pod_cidr_allocation() != PodCidrAllocation::Off
         {
-            draft.raise(self.pod_cidrs.assign(
+            draft.add_findings(self.pod_cidrs.assign(
                 &replacement,
                 self.settings.pod_cidr_length(new),
                 &space,

@@ -64,7 +64,7 @@ impl Turn<'_> {
                 step.action,
                 Action::RecreateWithAddresses(_) | Action::HostCommand(_)
             );
-            let id = draft.push(step)?;
+            let id = draft.add_step(step)?;
             if changes_node {
                 node_changes.push(id);
             }
@@ -99,10 +99,10 @@ impl Turn<'_> {
     /// that saves time.
     fn add_cordon_change(&self, change: Change, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
         if cordon::has_unfinished_change(self.node)? {
-            return draft.add(change);
+            return draft.add_change(change);
         }
         for step in change.steps {
-            draft.push_without_simulating(step);
+            draft.add_step_without_simulating(step);
         }
         Ok(change.undo)
     }

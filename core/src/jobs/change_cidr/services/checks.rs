@@ -141,9 +141,12 @@ fn costs_of_recreating_services(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         )
         .if_found_at(dependents(survey)?),
     );
-    findings.extend(Finding::new(Code::BalancerRecreated, "These Services' load balancers are \
-        deleted with them, and the new ones may have other addresses or DNS names.", "Reserve each address as its controller's documentation describes, or be ready to change \
-        your DNS records.").if_found_at(load_balancers));
+    let message = "These Services' load balancers are deleted with them, and the new ones may \
+        have other addresses or DNS names.";
+    let remedy = "Reserve each address as its controller's documentation describes, or be ready to \
+    change your DNS records.";
+    findings
+        .extend(Finding::new(Code::BalancerRecreated, message, remedy).if_found_at(load_balancers));
     findings.extend(
         Finding::new(
             Code::AddressPinned,
@@ -188,7 +191,8 @@ fn who_sets_old_ip(survey: &Survey<'_>, service: &ServiceEntry<'_>) -> Result<Op
         }
     }
 
-    let last_applied = service.value["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
+    let annotations = &service.value["metadata"]["annotations"];
+    let last_applied = annotations["kubectl.kubernetes.io/last-applied-configuration"].as_str();
     let last_applied: Value = last_applied
         .and_then(|text| text.parse().ok())
         .unwrap_or_default();

@@ -31,7 +31,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     let platform = summary::platform(job)?;
     draft.summary().subject = format!("{platform}: {services} with a cluster IP.");
     if survey.is_underway {
-        draft.raise(allocator::check(&survey)?);
+        draft.add_findings(allocator::check(&survey)?);
         survey.nodes_lacking_gate = allocator::nodes_lacking_gate(&survey)?;
     }
     if draft.is_blocked() {
@@ -40,17 +40,17 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
 
     survey.keeps_old_ips = admission::allows_old_ips(&survey)?;
     let outcome = steps::write(&survey, draft)?;
-    draft.raise(admission::check_webhooks(&survey, outcome.replaces_pods)?);
-    draft.raise(checks::stray_dns(&survey)?);
+    draft.add_findings(admission::check_webhooks(&survey, outcome.replaces_pods)?);
+    draft.add_findings(checks::stray_dns(&survey)?);
     if draft.has_steps() {
-        draft.raise(unready_nodes(job.snapshot)?);
+        draft.add_findings(unready_nodes(job.snapshot)?);
         describe(&survey, &outcome, draft);
         survey.with_service_move(|service_move| {
             job.setup.distro.service_range().review(service_move, draft)
         })?;
-        draft.raise(checks::costs(&survey, outcome.replaces_pods)?);
+        draft.add_findings(checks::costs(&survey, outcome.replaces_pods)?);
         if !survey.nodes_lacking_gate.is_empty() {
-            draft.raise([allocator::gate_is_added()]);
+            draft.add_findings([allocator::gate_is_added()]);
         }
     }
     Ok(survey.replacements)
@@ -67,17 +67,17 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
             .iter()
             .any(|&range| cidr::same_family(range, new))
         {
-            draft.raise([no_range_of_family(new, "Services")]);
+            draft.add_findings([no_range_of_family(new, "Services")]);
         }
         let space = address_space::around(job, new, replacement.old.clone(), pod_claims.clone())?;
         replacement.outside = space.outside_networks();
-        draft.raise(space.check());
-        draft.raise(checks::size(
+        draft.add_findings(space.check());
+        draft.add_findings(checks::size(
             new,
             job.setup.distro,
             survey.has_service_cidrs,
         ));
-        draft.raise(survey.ips.assign(replacement, survey.api_address, &space));
+        draft.add_findings(survey.ips.assign(replacement, survey.api_address, &space));
 
         let old = Vec::from_iter(replacement.old.iter().copied());
         let summary = draft.summary();
@@ -158,7 +158,7 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
                 .into(),
         );
     }
-    summary.lost_to.push(
+    summary.undone_by.push(
         "Nothing moves a Service back. But a manifest that names its old \
         cluster IP can no longer be applied."
             .into(),

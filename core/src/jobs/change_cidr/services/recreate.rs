@@ -26,7 +26,7 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
         .moving()
         .all(|service| service.before.iter().all(can_be_allocated));
     let no_way_back = "The API server no longer allocates the IPs that these Services have now.";
-    draft.phase(
+    draft.start_phase_with(
         "Recreate the Services",
         (!can_return).then_some(no_way_back),
     );
@@ -89,7 +89,7 @@ fn recreate(
 
     if has_manual_endpoints(service) {
         for slice in slices.get(&name).into_iter().flatten() {
-            draft.push(remove_owner(slice)?)?;
+            draft.add_step(remove_owner(slice)?)?;
         }
         if let Some(endpoints) = survey
             .job
@@ -99,7 +99,7 @@ fn recreate(
             action.endpoints = Some(object_addresses::copy_to_recreate(&endpoints.read()?).into());
         }
     }
-    draft.edit(Step::new(
+    draft.add_edit(Step::new(
         &format!("recreate-{name}"),
         "A Service's cluster IP cannot be edited.",
         action,

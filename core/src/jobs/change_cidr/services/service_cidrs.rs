@@ -73,7 +73,7 @@ impl ServiceCidrs {
         }
         let mut ids = Vec::new();
         for step in self.creation_steps("open-range") {
-            ids.push(draft.push(step)?);
+            ids.push(draft.add_step(step)?);
         }
         Ok(Some(deletion_step("undo-open-range").triggered_by(&ids)))
     }
@@ -85,8 +85,8 @@ impl ServiceCidrs {
         let id = recreate.object.clone();
         let why = "A ServiceCIDR's range cannot be edited. It can be deleted now, because no \
             Service depends on it.";
-        let undo = draft.edit(Step::new("replace-default", why, recreate))?;
-        draft.push(await_ready("replace-default", id.clone()))?;
+        let undo = draft.add_edit(Step::new("replace-default", why, recreate))?;
+        draft.add_step(await_ready("replace-default", id.clone()))?;
         let await_again = await_ready("undo-replace-default", id).triggered_by(&undo.triggers);
         Ok(vec![undo, await_again])
     }
@@ -95,7 +95,7 @@ impl ServiceCidrs {
         if draft.state().get(&temporary_id()).is_none() {
             return Ok(Vec::new());
         }
-        let id = draft.push(deletion_step("close-range"))?;
+        let id = draft.add_step(deletion_step("close-range"))?;
         Ok(self
             .creation_steps("reopen-range")
             .map(|step| step.triggered_by([&id]))

@@ -6,14 +6,14 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use super::service_cidrs::ServiceCidrs;
-use super::survey::{FORMER_RANGES, STALE_PODS, Survey, notes_holder};
+use super::survey::{FORMER_RANGES, STALE_PODS, Survey, annotated_object};
 use super::{recreate, trial};
 use crate::action::services_with_old_ips;
 use crate::action::{DropOldServiceIps, ReplaceAllPods};
 use crate::distro::ServiceMove;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
-use crate::jobs::change_cidr::notes;
+use crate::jobs::change_cidr::progress_annotations;
 use crate::plan::{Draft, RollbackStep, Step, triggers_of};
 use crate::snapshot::views::NODE;
 
@@ -38,33 +38,33 @@ fn write_phases(
     let replaces_pods = must_replace_pods(survey, service_move, draft)?;
     let service_cidrs = ServiceCidrs::of(survey)?;
 
-    draft.phase("Add the new address to the API server's certificate", None);
-    let undo_notes = write_notes(survey, replaces_pods, draft)?;
+    draft.start_phase("Add the new address to the API server's certificate");
+    let undo_annotations = write_annotations(survey, replaces_pods, draft)?;
     let undo_certificate = distro.add_certificate_address(service_move, draft)?;
 
-    draft.phase("Make the new range available", None);
+    draft.start_phase("Make the new range available");
     let undo_temporary = service_cidrs.create_temporary(survey, draft)?;
     let undo_flags = distro.set_service_range(service_move, draft)?;
     let undo_trial = trial::add(survey, draft)?;
 
     let undo_services = recreate::all(survey, draft)?;
 
-    draft.phase("Give the kubelets the new DNS address", None);
+    draft.start_phase("Give the kubelets the new DNS address");
     let undo_dns = distro.set_cluster_dns(service_move, draft)?;
 
-    draft.phase("Replace the pods", None);
+    draft.start_phase("Replace the pods");
     let pod_steps = pod_steps(survey, replaces_pods)?;
-    draft.push_all(pod_steps.clone())?;
+    draft.add_steps(pod_steps.clone())?;
 
-    draft.phase("Remove the old range", None);
+    draft.start_phase("Remove the old range");
     let undo_default = service_cidrs.replace_default(draft)?;
     let undo_temporary_deletion = service_cidrs.delete_temporary(draft)?;
     let undo_stored_range = distro.store_service_range(service_move, draft)?;
     let removals = json!({FORMER_RANGES: null, STALE_PODS: null});
-    let undo_notes_removal = notes::write(
+    let undo_annotation_removal = progress_annotations::write(
         "unmark-move",
-        notes::WHY_REMOVE,
-        &notes_holder(),
+        progress_annotations::WHY_REMOVE,
+        &annotated_object(),
         &removals,
         draft,
     )?;
@@ -76,7 +76,7 @@ fn write_phases(
         replaces_default_cidr: !undo_default.is_empty(),
     };
     let seen_by_pods = BTreeSet::from_iter(triggers_of(undo_services.iter().chain(&undo_dns)));
-    draft.add_rollback(undo_notes_removal);
+    draft.add_rollback(undo_annotation_removal);
     draft.add_rollback(undo_stored_range);
     draft.add_rollback(undo_temporary_deletion);
     draft.add_rollback(undo_trial);
@@ -91,7 +91,7 @@ fn write_phases(
     );
     draft.add_rollback(undo_temporary);
     draft.add_rollback(undo_certificate);
-    draft.add_rollback(undo_notes);
+    draft.add_rollback(undo_annotations);
     Ok(outcome)
 }
 
@@ -106,7 +106,7 @@ fn must_replace_pods(
     // No Service moves, but a kubelet may still have the old address of DNS. A scratch draft shows
     // that.
     let mut scratch = draft.part();
-    scratch.phase("", None);
+    scratch.start_phase("");
     survey
         .job
         .setup
@@ -116,7 +116,7 @@ fn must_replace_pods(
     Ok(scratch.has_steps())
 }
 
-fn write_notes(
+fn write_annotations(
     survey: &Survey<'_>,
     replaces_pods: bool,
     draft: &mut Draft,
@@ -133,10 +133,10 @@ fn write_notes(
         FORMER_RANGES: survey.noted_ranges.as_ref().unwrap_or(&old_ranges),
         STALE_PODS: replaces_pods.then_some("true"),
     });
-    notes::write(
+    progress_annotations::write(
         "mark-move",
-        notes::WHY_WRITE,
-        &notes_holder(),
+        progress_annotations::WHY_WRITE,
+        &annotated_object(),
         &annotations,
         draft,
     )

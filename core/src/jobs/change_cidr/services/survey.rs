@@ -10,7 +10,7 @@ use super::service_cidrs::{DEFAULT_NAME, TEMPORARY_NAME};
 use crate::distro::ServiceMove;
 use crate::error::Result;
 use crate::jobs::change_cidr::inputs::FIRST_MINOR_WITH_SERVICE_CIDRS;
-use crate::jobs::change_cidr::{Job, notes};
+use crate::jobs::change_cidr::{Job, progress_annotations};
 use crate::ranges::{RangeReplacement, RangeSetting, RangeUse};
 use crate::snapshot::views::{NAMESPACE, SERVICE_CIDR, ServiceCidr, WithMetadata};
 use crate::snapshot::{ObjectRef, Snapshot};
@@ -24,7 +24,7 @@ pub(super) const FORMER_RANGES: &str = "kuberefit/former-service-ranges";
 pub(super) const STALE_PODS: &str = "kuberefit/stale-pods";
 
 /// The object that has those annotations.
-pub(super) fn notes_holder() -> ObjectRef {
+pub(super) fn annotated_object() -> ObjectRef {
     NAMESPACE.named("", "kube-system")
 }
 
@@ -106,7 +106,8 @@ impl<'s> Survey<'s> {
         let service_cidrs = ServiceCidrRanges::read(snapshot)?;
         let has_service_cidrs = snapshot.all(SERVICE_CIDR).next().is_some()
             || distro::minor_version(snapshot)? >= Some(FIRST_MINOR_WITH_SERVICE_CIDRS);
-        let noted_ranges = notes::read(snapshot, &notes_holder(), FORMER_RANGES)?;
+        let noted_ranges =
+            progress_annotations::read(snapshot, &annotated_object(), FORMER_RANGES)?;
         let mut shown = [&configured[..], &service_cidrs.of_default].concat();
         if let Some(noted) = &noted_ranges {
             shown.extend(cidr::scan(noted).map(|mention| mention.range));
@@ -145,7 +146,8 @@ impl<'s> Survey<'s> {
             has_service_cidrs,
             ips: ServiceIps::of(snapshot, service_cidrs.of_others)?,
             noted_ranges,
-            has_stale_pods: notes::read(snapshot, &notes_holder(), STALE_PODS)?.is_some(),
+            has_stale_pods: progress_annotations::read(snapshot, &annotated_object(), STALE_PODS)?
+                .is_some(),
             is_underway,
             keeps_old_ips: false,
             nodes_lacking_gate: BTreeSet::new(),

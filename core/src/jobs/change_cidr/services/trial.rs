@@ -42,11 +42,12 @@ pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
             };
             let why = "No Service is deleted until the API server, with its new flags, has \
                 created one in the new range.";
-            let created = draft.push(Step::new(&format!("prove-range{suffix}"), why, create))?;
+            let created =
+                draft.add_step(Step::new(&format!("prove-range{suffix}"), why, create))?;
             undo.push(delete("undo-prove-range").triggered_by([&created]));
         }
         if draft.state().get(&id).is_some() {
-            draft.push(delete("delete-proof"))?;
+            draft.add_step(delete("delete-proof"))?;
         }
     }
     Ok(undo)

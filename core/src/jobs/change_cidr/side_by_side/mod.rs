@@ -10,7 +10,7 @@ mod survey;
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Job, checks, firewall, notes, source_addresses, summary};
+use super::{Job, checks, firewall, progress_annotations, source_addresses, summary};
 use crate::cni::PoolNetwork;
 use crate::error::Result;
 use crate::finding::Finding;
@@ -33,7 +33,7 @@ pub(super) fn plan(
 ) -> Result<Vec<RangeReplacement>> {
     let survey = Survey::take(job, network, new)?;
     if new.addr().is_ipv6() && !survey.pools.has_any_pool() {
-        draft.raise([checks::no_range_of_family(new, "pods")]);
+        draft.add_findings([checks::no_range_of_family(new, "pods")]);
         return Ok(Vec::new());
     }
     let summary = draft.summary();
@@ -45,7 +45,7 @@ pub(super) fn plan(
         survey.pools.has_new_pool(),
     );
 
-    draft.raise(check(&survey)?);
+    draft.add_findings(check(&survey)?);
     if draft.is_blocked() {
         return Ok(Vec::new());
     }
@@ -119,7 +119,7 @@ fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
             .forward_rule_comment()
             .is_some()
     {
-        draft.raise(firewall::check(survey.job, new)?);
+        draft.add_findings(firewall::check(survey.job, new)?);
     }
     Ok(())
 }
@@ -128,9 +128,9 @@ fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 pub(super) fn end(job: Job<'_>, network: &dyn PoolNetwork, draft: &mut Draft) -> Result<()> {
     let undo_restore = source_addresses::restore(job, network, draft)?;
     let removals = json!({FORMER_RANGES: null, source_addresses::FORMER_SETTINGS: null});
-    let undo_removal = notes::write(
+    let undo_removal = progress_annotations::write(
         "unmark-move",
-        notes::WHY_REMOVE,
+        progress_annotations::WHY_REMOVE,
         &network.daemon_set(),
         &removals,
         draft,

@@ -11,7 +11,7 @@ use crate::action::{Action, EvictPodsInRange};
 use crate::distro::Activation;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
-use crate::jobs::change_cidr::{notes, source_addresses};
+use crate::jobs::change_cidr::{progress_annotations, source_addresses};
 use crate::kube_proxy::Masquerading;
 use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::RangeMove;
@@ -20,9 +20,9 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let settings = survey.settings_to_change();
     let pod_move = survey.pod_move();
 
-    draft.phase("Record what the move replaces", None);
-    let undo_pool_note = survey.pools.remember_old_pools(draft)?;
-    let undo_notes = write_notes(survey, draft)?;
+    draft.start_phase("Record what the move replaces");
+    let undo_pool_annotation = survey.pools.remember_old_pools(draft)?;
+    let undo_annotations = write_annotations(survey, draft)?;
 
     let mut undo_prepare = Vec::new();
     if let Some(settings) = settings {
@@ -37,10 +37,10 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         activation = settings.activate(&pod_move, draft)?;
     }
 
-    draft.phase(
-        &format!("Switch {} to the new pool", survey.job.setup.network.name()),
-        None,
-    );
+    draft.start_phase(&format!(
+        "Switch {} to the new pool",
+        survey.job.setup.network.name()
+    ));
     let switch = survey.pools.switch(&survey.ranges, draft)?;
     probe_new_range(survey, draft)?;
 
@@ -49,7 +49,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         old: vec![survey.ranges.new],
         new: old,
     });
-    draft.phase(
+    draft.start_phase_with(
         "Recreate the pods",
         way_back
             .is_none()
@@ -67,7 +67,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         draft,
     )?;
 
-    draft.phase("Remove the old range", None);
+    draft.start_phase("Remove the old range");
     let undo_retirement = survey.pools.retire(&survey.ranges, draft)?;
     if let Some(settings) = settings {
         let undo_finish = settings.finish(&pod_move, draft)?;
@@ -93,19 +93,19 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.add_rollback(undo_detection);
     draft.add_rollback(activation.undo_after_pods_return);
     draft.add_rollback(undo_prepare);
-    draft.add_rollback(undo_notes);
-    draft.add_rollback(undo_pool_note);
+    draft.add_rollback(undo_annotations);
+    draft.add_rollback(undo_pool_annotation);
     Ok(())
 }
 
 /// Notes on the network's DaemonSet what the later steps would leave no trace of.
-fn write_notes(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
+fn write_annotations(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
     let daemon_set = survey.network.daemon_set();
     let old_pools = survey.pools.old_ranges();
     let mut annotations = json!({});
     if survey.settings_to_change().is_some() && !old_pools.is_empty() {
-        let noted =
-            notes::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?.unwrap_or_default();
+        let noted = progress_annotations::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?
+            .unwrap_or_default();
         let mut ranges: BTreeSet<String> = noted.split_terminator(',').map(str::to_owned).collect();
         ranges.extend(old_pools.iter().map(IpNet::to_string));
         annotations[FORMER_RANGES] = Vec::from_iter(ranges).join(",").into();
@@ -113,9 +113,9 @@ fn write_notes(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Rollback
     if let Masquerading::Avoidable { former_settings } = &survey.masquerading {
         annotations[source_addresses::FORMER_SETTINGS] = former_settings.to_string().into();
     }
-    notes::write(
+    progress_annotations::write(
         "mark-move",
-        notes::WHY_WRITE,
+        progress_annotations::WHY_WRITE,
         &daemon_set,
         &annotations,
         draft,
@@ -133,7 +133,7 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let pods_have_pool = !survey.pools.old_ranges().is_empty() || survey.census.pods.count() == 0;
     let checks_dns = survey.census.has_dns && pods_have_pool;
     let why = "If the new range does not work, the plan stops here, before any pod has moved.";
-    draft.push(probe::pod_network(
+    draft.add_step(probe::pod_network(
         "probe-new-range",
         why,
         &survey.ranges,
@@ -146,7 +146,7 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
     let why = "A pod's IP never changes, so each pod must be replaced. They are evicted one at a \
         time, within their disruption budgets.";
-    let id = draft.push(Step::new(
+    let id = draft.add_step(Step::new(
         "recreate-pods",
         why,
         EvictPodsInRange {
@@ -154,7 +154,7 @@ fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
         },
     ))?;
     let why = "The old range is removed only if this check passes.";
-    draft.push(probe::pod_network(
+    draft.add_step(probe::pod_network(
         "probe-after-move",
         why,
         &survey.ranges,

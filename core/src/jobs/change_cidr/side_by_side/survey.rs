@@ -13,7 +13,7 @@ use crate::cni::{PoolMove, PoolNetwork, PoolRequest};
 use crate::distro::{PodMove, PodSettings};
 use crate::error::Result;
 use crate::jobs::change_cidr::census::{Census, Destination};
-use crate::jobs::change_cidr::{Job, address_space, notes, source_addresses};
+use crate::jobs::change_cidr::{Job, address_space, progress_annotations, source_addresses};
 use crate::kube_proxy::Masquerading;
 use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse};
 
@@ -45,8 +45,8 @@ impl<'s> Survey<'s> {
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(intent.previous.iter().copied());
         settings.find_old_ranges(&mut replacement);
-        let noted =
-            notes::read(snapshot, &network.daemon_set(), FORMER_RANGES)?.unwrap_or_default();
+        let noted = progress_annotations::read(snapshot, &network.daemon_set(), FORMER_RANGES)?
+            .unwrap_or_default();
         replacement.add_old(cidr::scan(&noted).map(|mention| mention.range.trunc()));
 
         let pools = network.survey(snapshot, &mut replacement, &intent.previous)?;

@@ -59,14 +59,16 @@ pub(super) fn write(
         target: Target::of(object),
         edits,
     };
-    draft.edit(Step::new(step_name, reason, action)).map(Some)
+    draft
+        .add_edit(Step::new(step_name, reason, action))
+        .map(Some)
 }
 
 /// Returns whether the object had an empty mapping of annotations.
 fn remove_empty_annotations(object: &mut Value) -> bool {
     let is_empty = object["metadata"]["annotations"] == json!({});
     if is_empty {
-        FieldPath::of("metadata.annotations").remove(object, 0);
+        FieldPath::of("metadata.annotations").remove(object);
     }
     is_empty
 }
