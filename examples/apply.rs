@@ -60,7 +60,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let plan = common::parse_file(&arguments.plan, Plan::MAX_BYTES, |json| {
+    let plan = common::read_file_with(&arguments.plan, Plan::MAX_BYTES, |json| {
         Plan::from_json(json)
     })?;
     if plan.is_blocked() {
@@ -147,7 +147,8 @@ fn print_event(event: &Event) {
     print_progress(&text);
 }
 
-/// Ignores write errors, because a run must continue even if nobody reads its progress any more.
+/// Prints to standard error. Write errors are ignored, because a run must continue even if nobody
+/// reads its progress any more.
 fn print_progress(text: &str) {
     let mut stderr = io::stderr();
     let clear = if stderr.is_terminal() { CLEAR_LINE } else { "" };

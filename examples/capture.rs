@@ -34,7 +34,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let intent = common::parse_file(&arguments.intent, Intent::MAX_BYTES, Intent::from_slice)?;
+    let intent = common::read_file_with(&arguments.intent, Intent::MAX_BYTES, Intent::from_slice)?;
     let cluster = Cluster::load(&arguments.targets).await?;
     let snapshot = cluster.capture_into(&intent, &arguments.dir).await?;
     for gap in snapshot.gaps() {

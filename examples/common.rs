@@ -6,16 +6,17 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-/// Reads a file of at most `max_bytes` and parses it. Any error names the file.
-pub(crate) fn parse_file<T>(
+/// Reads a file of at most `max_bytes`, and passes its bytes to `process`. Any error names the
+/// file.
+pub(crate) fn read_file_with<T>(
     path: &Path,
     max_bytes: u64,
-    parse: impl FnOnce(&[u8]) -> Result<T, kuberefit::Error>,
+    process: impl FnOnce(&[u8]) -> Result<T, kuberefit::Error>,
 ) -> Result<T, Box<dyn Error>> {
     let name = path.display().to_string();
     // One byte past the limit is enough for the parser to refuse a huge file.
     let bytes = read_at_most(path, max_bytes + 1).map_err(|error| format!("{name}: {error}"))?;
-    Ok(parse(&bytes).map_err(|error| error.in_file(name))?)
+    Ok(process(&bytes).map_err(|error| error.in_file(name))?)
 }
 
 fn read_at_most(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {

@@ -39,7 +39,7 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let mut patch = common::parse_file(&arguments.patch_file, manifest::MAX_BYTES, |bytes| {
+    let mut patch = common::read_file_with(&arguments.patch_file, manifest::MAX_BYTES, |bytes| {
         Patch::from_slice(arguments.patch_type, bytes)
     })?;
     if let Some(kind) = arguments.kind {
@@ -51,9 +51,9 @@ fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     if let Some(namespace) = arguments.namespace {
         patch = patch.namespace(namespace);
     }
-    let patched = common::parse_file(&arguments.file, manifest::MAX_BYTES, |bytes| {
+    let patched_manifest = common::read_file_with(&arguments.file, manifest::MAX_BYTES, |bytes| {
         manifest::patch(bytes, &patch)
     })?;
-    common::print(io::stdout(), &patched)?;
+    common::print(io::stdout(), &patched_manifest)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -50,7 +50,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let intent_file = arguments.intent.unwrap_or(sample.join("intent.yaml"));
     let snapshot_folder = arguments.snapshot.unwrap_or(sample.join("snapshot"));
 
-    let intent = common::parse_file(&intent_file, Intent::MAX_BYTES, Intent::from_slice)?;
+    let intent = common::read_file_with(&intent_file, Intent::MAX_BYTES, Intent::from_slice)?;
     let snapshot = kuberefit_runner::load(snapshot_folder).await?;
     let plan = kuberefit::plan(&snapshot, &intent)?;
 

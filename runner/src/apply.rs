@@ -26,7 +26,7 @@ struct Work<'a> {
     session: Session,
 }
 
-/// Adds the settings that come from the targets or are random to those that the caller chose.
+/// Completes the caller's settings with the probe image from the targets, and with random values.
 fn complete_settings(chosen: Settings, connections: &Connections) -> Result<Settings, Error> {
     Ok(Settings {
         probe_image: core::probe_image(&connections.targets).into(),
@@ -121,8 +121,8 @@ impl<'a> Work<'a> {
     async fn run(&mut self, file: &mut JournalFile, mut journal: Journal) -> Result<Status, Error> {
         let mut api_down = false;
         if journal.has_begun() || self.settings.rollback {
-            self.begin("the cluster and its hosts")?;
-            api_down = is_down(self.session.acquire_with_retries().await)?;
+            self.begin_check("the cluster and its hosts")?;
+            api_down = is_api_down(self.session.acquire_with_retries().await)?;
             self.verify_recorded_hosts(&journal).await?;
         } else {
             self.check().await?;
@@ -141,7 +141,7 @@ impl<'a> Work<'a> {
         let mut nodes = self.nodes_to_change();
         nodes.retain(|node| journal.hosts().contains_key(node));
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
-            // An unreachable host delays only its own steps.
+            // Ignore transient faults: an unreachable host delays only its own steps.
             if let Err(Fault::Final(error)) = outcome {
                 return Err(error);
             }
@@ -165,7 +165,7 @@ impl<'a> Work<'a> {
     }
 
     /// Announces the next check, or fails if the caller has asked the run to stop.
-    fn begin(&mut self, what: &str) -> Result<(), Error> {
+    fn begin_check(&mut self, what: &str) -> Result<(), Error> {
         if self.caller.wants_stop() {
             let message = "stopped during the checks; run again to continue";
             return Err(Error::new("stopped", message));
@@ -176,16 +176,16 @@ impl<'a> Work<'a> {
 
     /// Runs the checks that come before a plan's first step.
     async fn check(&mut self) -> Result<(), Error> {
-        self.begin("the cluster")?;
+        self.begin_check("the cluster")?;
         let acquired = self.session.acquire_with_retries().await;
         acquired.map_err(Fault::into_error)?;
 
-        self.begin("RBAC permissions")?;
+        self.begin_check("RBAC permissions")?;
         let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
         rights.extend(Lease::rights());
         check_rights(&self.session.connections, rights).await?;
 
-        self.begin("that the plan is still up to date")?;
+        self.begin_check("that the plan is still up to date")?;
         let fresh = self.session.connections.capture(self.plan.intent()).await?;
         self.session.hosts.machines = Machine::all(&fresh)?;
         let nodes = self.nodes_to_change();
@@ -195,7 +195,7 @@ impl<'a> Work<'a> {
         core::compare(self.plan, &fresh, self.settings)?;
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
-            self.begin("that a probe pod can start on each node")?;
+            self.begin_check("that a probe pod can start on each node")?;
             let mut check = Run::of_check(self.plan, &step, self.settings);
             self.drive(&mut check, None).await?;
         }
@@ -229,7 +229,7 @@ impl<'a> Work<'a> {
                     }
                 }
                 Next::Recheck => {
-                    self.begin(
+                    self.begin_check(
                         "that the plan is still up to date, before the first step that \
                         cannot be undone",
                     )?;
@@ -247,7 +247,7 @@ impl<'a> Work<'a> {
     }
 }
 
-/// A transient fault is a reply like any other, after which the step tries again.
+/// Turns a transient fault into a reply, so that the step can retry. A final fault is an error.
 fn to_reply(outcome: Result<Reply, Fault>) -> Result<Reply, Error> {
     match outcome {
         Ok(reply) => Ok(reply),
@@ -257,7 +257,7 @@ fn to_reply(outcome: Result<Reply, Fault>) -> Result<Reply, Error> {
 }
 
 /// Tells whether the outcome is a transient fault, which does not prevent a resume or a rollback.
-fn is_down(outcome: Result<(), Fault>) -> Result<bool, Error> {
+fn is_api_down(outcome: Result<(), Fault>) -> Result<bool, Error> {
     match outcome {
         Ok(()) => Ok(false),
         Err(Fault::Transient(_)) => Ok(true),

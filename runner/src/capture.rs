@@ -176,8 +176,8 @@ impl<'c> Capture<'c> {
         let node = report.node;
         let outcomes = match report.outcomes.map_err(Fault::into_error) {
             Ok(outcomes) => outcomes,
-            // The targets are wrong. They may also be wrong for other nodes, in ways that cannot
-            // be detected.
+            // A wrong host fails the whole capture, because the targets may also be wrong for other
+            // nodes, in ways that cannot be detected.
             Err(error) if error.code() == "wrong-host" => return Err(error),
             Err(error) => {
                 self.add_gap(format!("node {node}"), &error);

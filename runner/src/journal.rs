@@ -109,8 +109,8 @@ impl JournalFile {
     }
 }
 
-/// Logs only the record's kind and subject. The rest can hold a copy of an object, or an error
-/// message that quotes a command's output.
+/// Logs a record's kind, and its step or error code. The other fields are left out, because they
+/// can hold a copy of an object, or an error message that quotes a command's output.
 fn log_record(record: &Record) {
     match record {
         Record::Checked { .. } => debug!(event = "checked", "wrote a record"),

@@ -77,7 +77,8 @@ type Listener = Box<dyn FnMut(&Event) + Send>;
 pub(crate) struct Caller {
     listener: Option<Listener>,
     stop: Stop,
-    stop_has_ended_a_pause: bool,
+    /// Whether a stop request has already shortened a pause.
+    was_woken_by_stop: bool,
 }
 
 impl Caller {
@@ -94,15 +95,14 @@ impl Caller {
 
     /// Sleeps between two polls, and wakes early if the caller asks the run to stop.
     ///
-    /// A stop ends only one pause. The run may still have to wait for its current change to finish,
-    /// and must not poll in a tight loop meanwhile.
-
+    /// A stop request shortens only one pause. The run may still have to wait for its current step
+    /// to finish, and must not poll in a tight loop meanwhile.
     pub(crate) async fn pause(&mut self, duration: Duration) {
-        if self.stop_has_ended_a_pause {
+        if self.was_woken_by_stop {
             return sleep(duration).await;
         }
         let slept = self.stop.unless_requested(sleep(duration)).await;
-        self.stop_has_ended_a_pause = slept.is_none();
+        self.was_woken_by_stop = slept.is_none();
     }
 }
 
@@ -124,10 +124,10 @@ impl Stop {
         Self::default()
     }
 
-    /// Makes the run finish its current change, and then fail with the code `stopped`.
+    /// Makes the run finish its current step, and then fail with the code `stopped`.
     ///
-    /// A step that only waits, or that replaces pods one by one, is interrupted. The next run
-    /// continues it.
+    /// A step is interrupted instead if it has changed nothing yet, only waits, or replaces pods
+    /// one by one. The next run continues it.
     ///
     /// This takes a lock, so call it from a task or thread, and not inside a raw signal handler.
     pub fn request(&self) {

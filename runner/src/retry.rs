@@ -8,7 +8,8 @@ use backon::Retryable;
 
 use crate::error::Fault;
 
-/// A fault that outlasts these pauses is probably a wrong setting, so it is reported promptly.
+/// The pauses between attempts. They are short, because a fault that outlasts them is probably a
+/// wrong setting, and should be reported promptly.
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 /// Calls `attempt` up to three times, for as long as it fails with a transient fault.

@@ -85,7 +85,8 @@ impl Session {
 
     /// Calls [`acquire`](Self::acquire) with brief retries, for use outside a step.
     pub(crate) async fn acquire_with_retries(&mut self) -> Result<(), Fault> {
-        // A closure cannot return a future that borrows its `&mut self`, so a lock lends it out.
+        // The mutex is only for the borrow checker: a closure cannot return a future that borrows a
+        // captured `&mut self`.
         let session = Mutex::new(self);
         with_retries(|| async { session.lock().await.acquire().await }).await
     }
@@ -173,7 +174,8 @@ impl Session {
 
     /// Performs a batch of operations in order, and stops at the first that fails.
     pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), Fault> {
-        // A step can have many batches in a row, with no observation that would renew the Lease.
+        // Renew the Lease here too. A step can have many batches in a row, with no call to
+        // `observe`.
         self.try_acquire().await?;
         for operation in batch {
             if let Operation::Issue { at, .. } = operation {
@@ -278,7 +280,7 @@ impl Session {
     /// Deletes the run's bootstrap tokens, probe pods and Lease, if the API server answers.
     pub(crate) async fn close(&self) {
         let api = &self.connections.api;
-        // A join that failed has not revoked its token.
+        // Delete the tokens here, because a join that failed has not revoked its token.
         for secret in &self.token_secrets {
             clean_up(|| api.delete(secret, Preconditions::default())).await;
         }

@@ -17,13 +17,14 @@ pub(super) fn find_owner(
 ) -> Result<Option<ExternalOwner>> {
     let metadata = object.view::<WithMetadata>()?.metadata;
     let tracking_name = name_from_tracking_id(&metadata, &object.id);
+    // Only Argo CD leaves these two marks, whereas the instance label may come from a chart.
     let has_argo_mark = tracking_name.is_some() || has_argo_field_manager(object)?;
     let name = tracking_name.or_else(|| name_from_instance_label(&metadata));
 
     let mut application = None;
     if let Some(name) = name {
         if has_argo_mark || context.snapshot.serves(APPLICATION.api_version) == Some(true) {
-            context.require_kind(APPLICATION);
+            context.add_need_if_not_captured(APPLICATION);
         }
         for candidate in context.snapshot.all(APPLICATION) {
             // An Application outside Argo CD's namespace is tracked as `namespace_name`.
@@ -45,7 +46,8 @@ pub(super) fn find_owner(
     Ok(Some(describe(context, name, spec)))
 }
 
-/// A copy of an object keeps the annotation, so it counts only if it names this very object.
+/// Returns the Application's name from the tracking annotation. A copy of an object keeps the
+/// annotation, so the annotation counts only if it names the object `id` itself.
 fn name_from_tracking_id<'m>(metadata: &'m Metadata, id: &ObjectRef) -> Option<&'m str> {
     let tracking_id = metadata.annotations.get("argocd.argoproj.io/tracking-id")?;
     let suffix = format!("/{}:{}/{}", id.kind, id.namespace, id.name);
@@ -79,7 +81,7 @@ fn lists_resource(application: &Value, id: &ObjectRef) -> bool {
     })
 }
 
-/// `spec` is the Application's, if the snapshot has the Application.
+/// Describes the Application as an owner. `spec` is `None` if the snapshot lacks the Application.
 fn describe(context: &OwnerContext<'_>, name: Option<&str>, spec: Option<&Value>) -> ExternalOwner {
     let values_location = match spec {
         Some(spec) => helm_values_location(spec),

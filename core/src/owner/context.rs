@@ -17,10 +17,11 @@ pub(crate) struct DesiredEdit<'w> {
     pub part: FieldPath,
     /// Makes the edit. It must be idempotent, and return `None` for a value of the wrong shape.
     pub change: &'w dyn Fn(&mut Value) -> Option<()>,
-    /// What the edit changes in the object that is in the cluster now.
+    /// The changes that the edit makes to the live object. Empty if the object already has the
+    /// edit.
     pub live: &'w FieldEdits,
     /// The lists and other fields of the part that the edit relies on. A list in values or in a
-    /// patch replaces the list below it, so each of these is written out in full.
+    /// patch replaces the list that it overrides, so each of these fields is written out in full.
     pub lists: Vec<FieldPath>,
     /// Given a chart's name and its known values, returns the path of the part in those values.
     pub values_path: &'w dyn Fn(&str, &Value) -> Option<FieldPath>,
@@ -42,7 +43,7 @@ pub(super) struct OwnerContext<'c> {
     pub needs: Vec<Need>,
 }
 
-/// Node names, split by whether the snapshot says if certain files exist on the node.
+/// Node names, split by whether the snapshot records if the wanted files exist on the node.
 #[derive(Default)]
 pub(super) struct NodesByCapture<'c> {
     pub captured: Vec<&'c str>,
@@ -69,24 +70,22 @@ impl<'c> OwnerContext<'c> {
         }
     }
 
-    /// Returns whether the snapshot has this kind. If it does not, records the kind as needed.
-    pub(super) fn require_kind(&mut self, kind: Kind) -> bool {
-        let is_captured = self.snapshot.knows(kind);
-        if !is_captured {
+    /// Records a kind as needed, unless the snapshot already shows its objects.
+    pub(super) fn add_need_if_not_captured(&mut self, kind: Kind) {
+        if !self.snapshot.knows(kind) {
             self.add_need(Need::objects(kind));
         }
-        is_captured
     }
 
     /// Looks an object up, and records its kind as needed if the snapshot lacks the kind.
     pub(super) fn find(&mut self, kind: Kind, namespace: &str, name: &str) -> Option<&'c Object> {
-        self.require_kind(kind);
+        self.add_need_if_not_captured(kind);
         self.snapshot.get(&kind.named(namespace, name))
     }
 
-    /// Lists the nodes that have any of `roles`. Where the files at `paths` were not looked for,
-    /// records them as needed.
-    pub(super) fn require_node_files(
+    /// Lists the nodes that have any of `roles`. If the snapshot does not say whether a node has
+    /// the files at `paths`, records those files as needed.
+    pub(super) fn look_for_node_files(
         &mut self,
         roles: &[&str],
         paths: &[&str],

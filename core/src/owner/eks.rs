@@ -14,7 +14,8 @@ pub(super) fn find_owner(
 ) -> Result<Option<ExternalOwner>> {
     let managers = marks::field_managers(object)?;
     let labels = object.view::<WithMetadata>()?.metadata.labels;
-    // A snapshot made with kubectl usually has no field managers. Then the label has to do.
+    // The field manager `eks` identifies an add-on. A snapshot made with kubectl usually has no
+    // field managers, so fall back to the label.
     let is_addon = if managers.is_empty() {
         labels.contains_key("eks.amazonaws.com/component")
     } else {

@@ -52,7 +52,8 @@ impl ExternalOwner {
             "The object's owner, {name}, reverts the change {reverts_when}."
         )];
         plan.needs_values_path = matches!(self.snippet_format, SnippetFormat::Values(None));
-        // If the object already has the edit, the owner's settings may well have it too.
+        // Warn only if the plan changes the live object. If the object already has the edit, the
+        // owner's settings may well have the edit too.
         if !context.edit.live.is_empty() {
             plan.revert_finding = Some(finding);
         }

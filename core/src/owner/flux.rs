@@ -8,7 +8,7 @@ use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
 use super::layer::{Access, DEFAULT_VALUES_KEY, Encoding, Layer};
 use super::plan::OwnerPlan;
-use super::release::{Release, reverts_on_upgrade};
+use super::release::{Release, describe_revert_on_upgrade};
 use super::{kommander, marks};
 use crate::error::Result;
 use crate::manifest::FieldPath;
@@ -25,7 +25,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
     let Some(helm_release) = context.find(HELM_RELEASE, &name.namespace, &name.name) else {
         let owner = ExternalOwner {
             name: format!("the HelmRelease {name}"),
-            reverts_when: reverts_on_upgrade(
+            reverts_when: describe_revert_on_upgrade(
                 "the HelmRelease is not in the snapshot and may be in another cluster",
             ),
             settings_location: "to the HelmRelease's `spec.values`".into(),
@@ -38,7 +38,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
         let reason = format!("a post-renderer sets {key} and would override them");
         let owner = ExternalOwner {
             name: format!("the {}", helm_release.id),
-            reverts_when: reverts_on_upgrade(&reason),
+            reverts_when: describe_revert_on_upgrade(&reason),
             settings_location: "to the HelmRelease's `spec.postRenderers`".into(),
             snippet_format: SnippetFormat::Manifest,
         };
@@ -91,7 +91,8 @@ fn non_empty(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
-/// Lists the layers from the lowest: `valuesFrom`, `spec.values`, then entries with a `targetPath`.
+/// Lists the layers of values in order of increasing precedence: the entries of `valuesFrom`, then
+/// `spec.values`, then the entries of `valuesFrom` that have a `targetPath`.
 fn layers(
     context: &mut OwnerContext<'_>,
     release: &ObjectRef,
@@ -104,7 +105,10 @@ fn layers(
         let kind = entry["kind"].as_str().unwrap_or_default();
         let name = entry["name"].as_str().unwrap_or_default();
         let id = ObjectRef::new("v1", kind, &release.namespace, name);
-        let is_captured = id.is(CONFIG_MAP) && context.require_kind(CONFIG_MAP);
+        if id.is(CONFIG_MAP) {
+            context.add_need_if_not_captured(CONFIG_MAP);
+        }
+        let is_captured = id.is(CONFIG_MAP) && snapshot.knows(CONFIG_MAP);
         let exists = snapshot.get(&id).is_some();
 
         if let Some(path) = non_empty(&entry["targetPath"]) {
@@ -120,7 +124,7 @@ fn layers(
             let layer = Layer::read(snapshot, &id, field, Encoding::YamlString, access)?;
             layers.push(layer);
         } else {
-            layers.push(Layer::Hidden(id));
+            layers.push(Layer::Unreadable(id));
         }
     }
     layers.push(Layer::read(
@@ -153,7 +157,9 @@ fn is_used_by_another_release(
     Ok(false)
 }
 
-/// Flux reads a ConfigMap only once per interval. A new value in this annotation makes it read now.
+/// Adds a step that makes Flux reconcile the release now, to both the plan and its rollback.
+///
+/// Flux reads a ConfigMap only once per interval, unless the `requestedAt` annotation changes.
 fn request_reconcile(plan: &mut OwnerPlan, helm_release: &Object) {
     let token = &text::sha256(helm_release.json())[..12];
     let request = |step_id: &str, value: String| {

@@ -66,7 +66,7 @@ fn find_helm_chart(context: &mut OwnerContext<'_>) -> Result<Option<ChartResourc
     let is_k3s_or_rke2 = matches!(distro::detect(snapshot)?.name(), Some("k3s" | "RKE2"));
     let is_served = snapshot.serves(HELM_CHART.api_version);
     if is_served.unwrap_or(is_k3s_or_rke2) {
-        context.require_kind(HELM_CHART);
+        context.add_need_if_not_captured(HELM_CHART);
     }
     for object in snapshot.all(HELM_CHART) {
         if object.id.name != release.name {
@@ -98,7 +98,7 @@ fn read_spec(object: &Object) -> Result<Value> {
     Ok(object.read::<Value>()?["spec"].clone())
 }
 
-/// A packaged chart is either a URL that ends in its name, or inline content that has no name.
+/// Returns the chart's name from the end of its URL. A chart given as inline content has no name.
 fn chart_name(spec: &Value) -> Option<String> {
     let file_name = spec["chart"].as_str()?.rsplit('/').next()?;
     if file_name.is_empty() {
@@ -119,7 +119,7 @@ impl ChartResource {
         for secret in self.spec["valuesSecrets"].as_array().into_iter().flatten() {
             if let Some(name) = secret["name"].as_str() {
                 let id = ObjectRef::new("v1", "Secret", &self.id.namespace, name);
-                layers.push(Layer::Hidden(id));
+                layers.push(Layer::Unreadable(id));
             }
         }
         Ok(layers)

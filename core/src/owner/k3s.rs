@@ -90,7 +90,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
     };
     let path = manifest.path();
     let skip_path = manifest.skip_path();
-    let servers = context.require_node_files(&["control-plane", "master"], &[&path, &skip_path])?;
+    let servers =
+        context.look_for_node_files(&["control-plane", "master"], &[&path, &skip_path])?;
     let has_file = |node: &str, path: &str| context.snapshot.file(&node_file(node, path)).is_some();
 
     let mut servers_to_skip = Vec::new();

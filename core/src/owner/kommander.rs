@@ -1,7 +1,9 @@
-//! Kommander (DKP, NKP), which keeps a HelmRelease for each AppDeployment and reverts edits to it.
+//! Kommander, the application manager of the DKP and NKP platforms. It generates a Flux HelmRelease
+//! from each AppDeployment, and reverts edits to that HelmRelease.
 //!
-//! An edit lasts in the overrides ConfigMap that the AppDeployment names. It can name only one, so
-//! the plan adds to an existing ConfigMap. Naming a new one would drop the values in the old one.
+//! An edit lasts only in the overrides ConfigMap, which holds Helm values and is named by the
+//! AppDeployment. An AppDeployment can name only one, so the plan adds to an existing ConfigMap.
+//! Naming a new ConfigMap would drop the values in the old one.
 
 use crate::action::wait::{FieldsChanged, Wait};
 use crate::action::{SetFields, Target};
@@ -21,7 +23,7 @@ use crate::snapshot::views::CONFIG_MAP;
 use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};
 
 const APP_DEPLOYMENT: Kind = Kind::new("apps.kommander.d2iq.io/v1alpha3", "AppDeployment");
-/// The workspace of the management cluster. No other cluster is in it.
+/// A workspace is a group of clusters. This one contains only the management cluster.
 const MANAGEMENT_WORKSPACE: &str = "kommander";
 
 pub(super) fn manages(helm_release: &Value) -> bool {
@@ -45,13 +47,14 @@ pub(super) fn plan(
     let default_name = format!("{}-overrides", app.id.name);
     let overrides = CONFIG_MAP.named(namespace, configured_name.unwrap_or(&default_name));
     let overrides_exist = snapshot.get(&overrides).is_some();
-    if !context.require_kind(CONFIG_MAP) || (configured_name.is_some() && !overrides_exist) {
+    context.add_need_if_not_captured(CONFIG_MAP);
+    if !snapshot.knows(CONFIG_MAP) || (configured_name.is_some() && !overrides_exist) {
         return Ok(blocked_without_overrides(&overrides));
     }
 
     allow_writes_only_to_overrides(&mut release, &overrides, &app_manifest);
     let release_lists_overrides =
-        layer::visible(&release.layers).any(|layer| layer.object == overrides);
+        layer::readable(&release.layers).any(|layer| layer.object == overrides);
     if !release_lists_overrides {
         insert_overrides_layer(snapshot, &mut release, &overrides, &helm_release.id)?;
     }
@@ -68,7 +71,7 @@ pub(super) fn plan(
     }
 
     if configured_name.is_none() {
-        plan.push_with_undo(name_overrides_step(app, &app_manifest, &overrides));
+        plan.push_with_undo(set_config_overrides_step(app, &app_manifest, &overrides));
     }
     if !release_lists_overrides {
         let wait = await_release_step(helm_release, &overrides)?;
@@ -110,7 +113,8 @@ fn blocked_without_overrides(overrides: &ObjectRef) -> OwnerPlan {
     }
 }
 
-/// Kommander reverts every layer except the workspace's overrides and those of single clusters.
+/// Makes every layer read-only, except the overrides for the workspace and for single clusters.
+/// Kommander reverts edits to any other layer.
 fn allow_writes_only_to_overrides(release: &mut Release, overrides: &ObjectRef, app: &Value) {
     let is_cluster_override = |id: &ObjectRef| {
         let Some(entries) = app["spec"]["clusterConfigOverrides"].as_array() else {
@@ -122,7 +126,7 @@ fn allow_writes_only_to_overrides(release: &mut Release, overrides: &ObjectRef, 
                 .any(|entry| entry["configMapName"] == id.name)
     };
     for layer in &mut release.layers {
-        let Layer::Visible(layer) = layer else {
+        let Layer::Readable(layer) = layer else {
             continue;
         };
         layer.access = if layer.object == *overrides || is_cluster_override(&layer.object) {
@@ -133,8 +137,8 @@ fn allow_writes_only_to_overrides(release: &mut Release, overrides: &ObjectRef, 
     }
 }
 
-/// Adds the overrides where Kommander will list them: below the overrides of single clusters, and
-/// below the HelmRelease's `spec.values`.
+/// Inserts the overrides where Kommander will list them: with lower precedence than the overrides
+/// for single clusters, and than the HelmRelease's `spec.values`.
 fn insert_overrides_layer(
     snapshot: &Snapshot,
     release: &mut Release,
@@ -143,7 +147,7 @@ fn insert_overrides_layer(
 ) -> Result<()> {
     let is_higher = |layer: &Layer| {
         layer
-            .as_visible()
+            .as_readable()
             .is_some_and(|layer| layer.is_writable() || layer.object == *helm_release)
     };
     let index = release.layers.iter().position(is_higher).unwrap_or(0);
@@ -158,7 +162,7 @@ fn insert_overrides_layer(
     Ok(())
 }
 
-fn name_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> Step {
+fn set_config_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> Step {
     let mut after = before.clone();
     FieldPath::of("spec.configOverrides.name")
         .set_through_nulls(&mut after, overrides.name.as_str().into());

@@ -77,6 +77,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
     if config[addon.config_key()]["disabled"] == true {
         return Ok(None);
     }
+    // Prefer the version in kubeadm's configuration to the one that the cluster reports.
     let configured_minor = config["kubernetesVersion"].as_str().and_then(views::minor);
     let minor = configured_minor.or(distro::minor_version(context.snapshot)?);
     let supports_patches = minor.is_some_and(|minor| minor >= FIRST_MINOR_WITH_COREDNS_PATCHES);
@@ -119,14 +120,14 @@ fn plan_with_patch(context: &mut OwnerContext<'_>) -> Result<OwnerPlan> {
     let edit = context.edit;
     let directory = edit.patch_directory.unwrap_or(DEFAULT_PATCH_DIRECTORY);
     let path = format!("{directory}/{PATCH_FILE}");
-    let nodes = context.require_node_files(&["control-plane"], &[&path])?;
+    let nodes = context.look_for_node_files(&["control-plane"], &[&path])?;
 
     let mut plan = OwnerPlan::for_owner("kubeadm");
     let mut patched_nodes = Vec::new();
     for &node in &nodes.captured {
         let current = read_patch_file(context.snapshot, node, &path)?;
         let Some(desired) = desired_patch(context, &current.patch) else {
-            plan.findings.push(foreign_content_finding(node, &path));
+            plan.findings.push(unexpected_fields_finding(node, &path));
             continue;
         };
         if desired == current.patch {
@@ -191,12 +192,13 @@ fn desired_patch(context: &OwnerContext<'_>, current_patch: &Value) -> Option<Va
         return None;
     }
 
-    // A list in this patch replaces what the user's other patches add. The live workload has
-    // those entries, so new lists start as copies of its lists.
+    // A list in this patch replaces the entries that the user's other patches add. The live
+    // workload has those entries, so each new list starts as a copy of the live workload's list.
     let current_spec = spec_path.get(current_patch).unwrap_or(&Value::Null);
     let mut desired_spec = context.apply_edit(current_spec, &context.live_part, |_| false)?;
 
-    // A needless copy of kubeadm's default list would hide the default of a later version.
+    // Leave out a list that only repeats kubeadm's default, because the copy would override a
+    // different default in a later version.
     let defaults = default_coredns_lists();
     let is_needless_copy = |key: &str, value: &Value| {
         defaults[key] == *value && context.live_part[key] == *value && current_spec[key].is_null()
@@ -217,7 +219,7 @@ fn default_coredns_lists() -> Value {
     ]})
 }
 
-fn foreign_content_finding(node: &str, path: &str) -> Finding {
+fn unexpected_fields_finding(node: &str, path: &str) -> Finding {
     let message = "This patch file has fields other than nodeSelector, tolerations and affinity, \
         which are all that kuberefit writes to it.";
     let remedy = "Move the other fields to a patch file with a different name.";

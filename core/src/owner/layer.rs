@@ -1,6 +1,7 @@
 //! The layers of values that Helm merges for one release.
 //!
-//! Mappings are merged, lists are replaced, and a higher layer overrides a lower one.
+//! A layer is one source of values, such as a ConfigMap. A higher layer takes precedence over a
+//! lower one: mappings are merged, and lists are replaced.
 
 use crate::action::{Action, Create, SetFields, Target};
 use crate::field_edits::FieldEdits;
@@ -15,9 +16,9 @@ pub(super) const DEFAULT_VALUES_KEY: &str = "values.yaml";
 
 pub(super) enum Layer {
     /// Values that the snapshot shows.
-    Visible(ValuesField),
+    Readable(ValuesField),
     /// An object whose values the snapshot does not show, such as a Secret.
-    Hidden(ObjectRef),
+    Unreadable(ObjectRef),
     /// A single value that overrides all other layers, as `helm --set` does.
     Override { field: FieldPath, set_by: ObjectRef },
 }
@@ -29,7 +30,8 @@ pub(super) enum Encoding {
     Mapping,
 }
 
-/// Whether a plan may write to a layer. It still does not if something would revert the write.
+/// Whether a plan may write to a layer. Even a `Writable` layer is left alone if the layer's own
+/// owner would revert the write.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
     ReadOnly,
@@ -64,7 +66,7 @@ impl Layer {
                 _ => None,
             };
         }
-        Ok(Self::Visible(ValuesField {
+        Ok(Self::Readable(ValuesField {
             object: id.clone(),
             field,
             values: values.unwrap_or_else(|| json!({})),
@@ -86,9 +88,9 @@ impl Layer {
         Self::Override { field, set_by }
     }
 
-    pub(super) fn as_visible(&self) -> Option<&ValuesField> {
+    pub(super) fn as_readable(&self) -> Option<&ValuesField> {
         match self {
-            Self::Visible(visible) => Some(visible),
+            Self::Readable(readable) => Some(readable),
             _ => None,
         }
     }
@@ -133,14 +135,14 @@ impl ValuesField {
     }
 }
 
-pub(super) fn visible(layers: &[Layer]) -> impl Iterator<Item = &ValuesField> {
-    layers.iter().filter_map(Layer::as_visible)
+pub(super) fn readable(layers: &[Layer]) -> impl Iterator<Item = &ValuesField> {
+    layers.iter().filter_map(Layer::as_readable)
 }
 
-/// Merges the visible layers, which are given lowest first.
+/// Merges the readable layers. `layers` must be in order of increasing precedence.
 pub(super) fn merged_values(layers: &[Layer]) -> Value {
     let mut merged = json!({});
-    for layer in visible(layers) {
+    for layer in readable(layers) {
         merge(&mut merged, &layer.values);
     }
     merged
@@ -160,8 +162,8 @@ fn merge(lower: &mut Value, higher: &Value) {
 
 /// Keeps the entries of lower layers removed where an edit has turned `null` into a mapping.
 ///
-/// A `null` removes the whole mapping below it, but a mapping is merged with it. So each entry of
-/// `lower` that would come back gets its own `null` in `after`.
+/// A `null` removes the whole mapping of the lower layers, whereas a mapping is merged with theirs.
+/// So each entry of `lower` that would reappear gets its own `null` in `after`.
 pub(super) fn keep_lower_entries_removed(before: Option<&Value>, after: &mut Value, lower: &Value) {
     let (Value::Object(after), Value::Object(lower)) = (after, lower) else {
         return;

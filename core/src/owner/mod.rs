@@ -39,9 +39,9 @@ enum Owner {
     External(FindExternalOwner),
 }
 
-/// The first entry that recognises an object owns it. The order matters: an operator copies the
-/// labels of its custom resource to what it creates, and a controller that runs Helm also leaves
-/// Helm's annotations.
+/// The owners to try. The first that recognises an object owns it, so the order matters: an
+/// operator copies the labels of its custom resource to what it creates, and a controller that runs
+/// Helm also leaves Helm's annotations.
 const OWNERS: [Owner; 9] = [
     Owner::External(operator::find_controller),
     Owner::Planned(platform9::plan),

@@ -1,4 +1,5 @@
-//! Platform9's add-ons.
+//! The add-ons of Platform9, a service that manages clusters from its own API server, which is
+//! called the management plane.
 //!
 //! An operator reinstalls an add-on whose objects have changed, unless its ClusterAddon has
 //! `watch: false`. The ClusterAddon is on the management plane, and is copied to an Addon in the
@@ -78,7 +79,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
     Ok(Some(plan))
 }
 
-/// Returns how `spec.type` starts in the Addon that would install this object.
+/// Returns the prefix of `spec.type` in the Addon that would install this object.
 fn addon_type_prefix(id: &ObjectRef) -> Option<&'static str> {
     let has_prefix = |prefix: &str| id.name.starts_with(prefix);
     match id.namespace.as_str() {
@@ -104,7 +105,7 @@ fn find_addon<'c>(context: &mut OwnerContext<'c>) -> Result<Option<Addon<'c>>> {
     let snapshot = context.snapshot;
     let addon_namespace = NAMESPACE.named("", ADDON_NAMESPACE);
     if snapshot.get(&addon_namespace).is_some() {
-        context.require_kind(ADDON);
+        context.add_need_if_not_captured(ADDON);
     }
     for object in snapshot.all(ADDON) {
         if object.id.namespace != ADDON_NAMESPACE {

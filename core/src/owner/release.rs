@@ -20,7 +20,7 @@ pub(super) struct Release {
     pub name: String,
     /// The name of the chart, if the release's settings give one.
     pub chart: Option<String>,
-    /// The layers of values, lowest first.
+    /// The layers of values, in order of increasing precedence.
     pub layers: Vec<Layer>,
 }
 
@@ -49,7 +49,7 @@ struct ChosenLayer<'r> {
     index: usize,
     target: &'r ValuesField,
     /// The higher layers whose values the snapshot does not show.
-    hidden_above: Vec<Place>,
+    unreadable_above: Vec<Place>,
 }
 
 /// Why the plan cannot write the values, and where the user should put them.
@@ -68,7 +68,8 @@ impl Refusal {
 }
 
 /// Completes the sentence "The owner reverts the edit ..." for a release that a controller manages.
-pub(super) fn reverts_on_upgrade(reason: &str) -> String {
+/// `reason` says why the plan cannot write the release's values.
+pub(super) fn describe_revert_on_upgrade(reason: &str) -> String {
     format!(
         "at a later upgrade, or sooner if it corrects drift. The plan cannot write the release's \
          values, because {reason}"
@@ -121,7 +122,8 @@ impl Release {
     fn chart_of_object(&self, context: &OwnerContext<'_>) -> String {
         let labelled_chart = context.chart_name();
         let release_chart = self.chart.as_deref();
-        // A subchart takes its values under a key that only its parent chart knows.
+        // A subchart counts as unknown: its values are under a key that only its parent chart
+        // knows.
         let is_subchart =
             labelled_chart.is_some() && release_chart.is_some() && labelled_chart != release_chart;
         if is_subchart {
@@ -139,21 +141,25 @@ impl Release {
         chart: &str,
     ) -> Option<FieldEdits> {
         let mut rendered = context.live_part.clone();
-        // This chart adds that toleration to the ones in its values, so it must not be copied.
+        // The chart rke2-coredns adds the CriticalAddonsOnly toleration to those in its values, so
+        // that toleration must not be copied into the values.
         if chart == "rke2-coredns"
             && let Some(Value::Array(tolerations)) = rendered.get_mut("tolerations")
         {
             tolerations.retain(|toleration| toleration["key"] != "CriticalAddonsOnly");
         }
-        // Where a list may come from the chart or a Secret, the rendered object stands in for it.
-        let may_be_hidden = |list: &FieldPath| self.hidden_layer_may_set(&path.join(list));
-        let edited_part = context.apply_edit(&context.chart_values, &rendered, may_be_hidden)?;
+        // A list that may come from the chart's defaults or from a Secret cannot be read, so copy
+        // that list from the rendered object instead.
+        let may_be_unreadable = |list: &FieldPath| self.unreadable_layer_may_set(&path.join(list));
+        let edited_part =
+            context.apply_edit(&context.chart_values, &rendered, may_be_unreadable)?;
 
         let mut desired = merged.clone();
         path.set_through_nulls(&mut desired, edited_part)?;
         for removed in context.removed_fields() {
             let field = path.join(&removed);
-            // No visible layer sets it, so it takes a null to remove the chart's or a Secret's.
+            // If no readable layer sets the field, its value comes from the chart's defaults or
+            // from a Secret. Only an explicit null removes such a value.
             if field.get(merged).is_none() {
                 field.set_through_nulls(&mut desired, Value::Null)?;
             }
@@ -166,30 +172,31 @@ impl Release {
         Some(edits)
     }
 
-    /// Whether there is a hidden layer above every visible layer that sets `field`.
-    fn hidden_layer_may_set(&self, field: &FieldPath) -> bool {
+    /// Whether there is an unreadable layer above every readable layer that sets `field`.
+    fn unreadable_layer_may_set(&self, field: &FieldPath) -> bool {
         for layer in self.layers.iter().rev() {
             match layer {
-                Layer::Hidden(_) => return true,
-                Layer::Visible(visible) if visible.sets(field) => return false,
+                Layer::Unreadable(_) => return true,
+                Layer::Readable(readable) if readable.sets(field) => return false,
                 _ => {}
             }
         }
         false
     }
 
-    /// Goes down from the highest layer until one can take the edits, or one would override them.
+    /// Finds the highest layer that can take the edits. Refuses if a layer above it, which cannot
+    /// be written, would override the edits.
     fn choose_layer(
         &self,
         context: &mut OwnerContext<'_>,
         edits: &FieldEdits,
     ) -> Result<LayerChoice<'_>> {
-        let mut hidden_above = Vec::new();
+        let mut unreadable_above = Vec::new();
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let candidate = match layer {
-                Layer::Visible(candidate) => candidate,
-                Layer::Hidden(id) => {
-                    hidden_above.push(Place::object(id));
+                Layer::Readable(candidate) => candidate,
+                Layer::Unreadable(id) => {
+                    unreadable_above.push(Place::object(id));
                     continue;
                 }
                 Layer::Override { field, set_by } => {
@@ -213,12 +220,12 @@ impl Release {
                 return Ok(LayerChoice::Found(ChosenLayer {
                     index,
                     target: candidate,
-                    hidden_above,
+                    unreadable_above,
                 }));
             }
 
             let has_writable_below =
-                layer::visible(&self.layers[..index]).any(ValuesField::is_writable);
+                layer::readable(&self.layers[..index]).any(ValuesField::is_writable);
             let overrides_edits = edits.fields.iter().any(|edit| candidate.sets(&edit.field));
             if overrides_edits || !has_writable_below {
                 let refusal = unwritable_layer_refusal(candidate, external_owner);
@@ -253,13 +260,13 @@ impl Release {
             "The plan edits the values in {}, which {} uses.",
             target.object, self.name
         ));
-        if !chosen.hidden_above.is_empty() {
+        if !chosen.unreadable_above.is_empty() {
             let message = "The objects below hold values that the snapshot does not show, and \
                 that override the values which the plan writes.";
             let fields = short_list(edits.fields.iter().map(|edit| &edit.field));
             let remedy = format!("Check that they do not set {fields}.");
             let finding = Finding::new(Code::SecretValues, message, remedy);
-            plan.findings.push(finding.at(chosen.hidden_above));
+            plan.findings.push(finding.at(chosen.unreadable_above));
         }
         Ok(ValuesPlan {
             plan,
@@ -272,7 +279,7 @@ impl Release {
         let below = &self.layers[..chosen.index];
         let above = &self.layers[chosen.index + 1..];
         let is_set_elsewhere = |field: &FieldPath| {
-            let mut others = layer::visible(below).chain(layer::visible(above));
+            let mut others = layer::readable(below).chain(layer::readable(above));
             others.any(|other| other.sets(field))
         };
 
@@ -314,7 +321,7 @@ impl Release {
     ) -> Result<ValuesPlan> {
         let owner = ExternalOwner {
             name: self.name.clone(),
-            reverts_when: reverts_on_upgrade(&refusal.reason),
+            reverts_when: describe_revert_on_upgrade(&refusal.reason),
             settings_location: refusal.location,
             snippet_format: SnippetFormat::Values(values_path),
         };

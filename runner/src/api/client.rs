@@ -22,7 +22,8 @@ const USER_AGENT: &str = concat!("kuberefit/", env!("CARGO_PKG_VERSION"));
 #[derive(Clone)]
 pub(crate) struct Api {
     client: kube::Client,
-    /// A management plane may serve only its own kinds, with no `/readyz` and no access reviews.
+    /// Whether this is the API server of a service that manages the cluster, such as Platform9.
+    /// Such a server may serve only its own kinds, with no `/readyz` and no access reviews.
     pub(super) is_management_plane: bool,
 }
 
@@ -101,12 +102,13 @@ impl Api {
                 return Err(Fault::transient(message));
             }
             match reply.status.as_u16() {
-                // A starting server gives these for users, roles and kinds that it has yet to load.
+                // A server that is starting returns these codes for users, roles and kinds that it
+                // has not loaded yet.
                 401 | 403 | 404 if may_be_starting => {
                     if !self.get_readyz().await?.status.is_success() {
                         return Err(Fault::transient(message));
                     }
-                    // It may have become ready only after it refused, so ask once more.
+                    // The server is ready now, but may not have been when it refused. Retry once.
                     may_be_starting = false;
                 }
                 408 | 409 | 429 | 500.. => {

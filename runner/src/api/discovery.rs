@@ -19,7 +19,7 @@ use crate::error::{Error, Fault};
 pub(crate) struct Discovery {
     pub server_version: Option<String>,
     groups: Vec<APIGroup>,
-    /// A server that is not ready may not have announced its custom resources yet.
+    /// Whether the server was ready. If it was not, `groups` may lack its custom resources.
     is_complete: bool,
 }
 

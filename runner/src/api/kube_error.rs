@@ -6,7 +6,8 @@ fn causes(error: &kube::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
     std::iter::successors(Some(error as &dyn Error), |&error| error.source())
 }
 
-/// Looks at every cause, because a failure to refresh a token comes wrapped in another error.
+/// Tells whether getting the credentials failed. Every cause is checked, because a failure to
+/// refresh a token comes wrapped in another error.
 pub(super) fn is_about_credentials(error: &kube::Error) -> bool {
     causes(error).any(|cause| cause.is::<kube::client::AuthError>())
 }

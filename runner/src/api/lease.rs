@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use super::client::Api;
 use crate::error::{Error, Fault};
 
-/// This is longer than a step waits for the API server by default, so a run does not lose the
-/// Lease while the server restarts.
+/// How long the Lease lasts without a renewal. This is longer than a step waits for the API server
+/// by default, so a run does not lose the Lease while the server restarts.
 const DURATION_SECONDS: i64 = 900;
 const RENEW_INTERVAL: Duration = Duration::from_secs(10);
 const API_VERSION: &str = "coordination.k8s.io/v1";
@@ -100,7 +100,8 @@ impl Lease {
             );
             return Err(Error::new("lease-lost", message));
         }
-        // This process has locked the journal, so an earlier run of the same journal has ended.
+        // Take over the Lease from an earlier run of the same journal. That run must have ended,
+        // because this process has locked the journal.
         if holder_journal == journal_id(&self.identity) {
             return Ok(());
         }

@@ -16,7 +16,7 @@ use super::request::{Request, collection, json_body};
 use crate::error::{Error, Fault};
 use crate::retry::with_retries;
 
-/// The same as kubectl's.
+/// The number of objects in one page of a list. kubectl uses the same number.
 const PAGE_SIZE: u32 = 500;
 const ACCESS_REVIEWS_PATH: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
@@ -112,7 +112,8 @@ impl Api {
     ) -> Result<(), Fault> {
         let request = dry_run_request(at, manifest)?;
         let action = format!("recreate {at}, according to a dry run");
-        // The existing object still has the name, and its share of any quota.
+        // Accept a name conflict or an exceeded quota, because the existing object still holds the
+        // name and its share of any quota.
         let is_due_to_existing_object =
             |reply: &Reply| reply.status == StatusCode::CONFLICT || reply.is_over_quota();
         self.call_accepting(request, &action, is_due_to_existing_object)
@@ -133,8 +134,9 @@ impl Api {
             return Ok(());
         }
 
-        // The server applies a patch before it compares versions. If a list has shrunk meanwhile,
-        // it answers 422 and not 409, so only the current version tells whether the patch is bad.
+        // Find out whether the patch is invalid or only outdated. The server applies a patch before
+        // it compares resource versions, so an outdated patch to a list that has shrunk gets 422
+        // and not 409. Only the object's current version tells the two cases apart.
         let current: Value = self.get_reply(object).await?.json()?;
         let expected_version = &patch[0]["value"];
         if current["metadata"]["resourceVersion"] != *expected_version {
@@ -203,13 +205,14 @@ impl Api {
         });
         let reviews = kube::core::Request::new(ACCESS_REVIEWS_PATH);
         let request = reviews.create(&PostParams::default(), json_body(&review))?;
-        let has_no_reviews =
+        let lacks_access_reviews =
             |reply: &Reply| self.is_management_plane && matches!(reply.status.as_u16(), 403..=405);
         let reply = self
-            .call_accepting(request, "check RBAC permissions", has_no_reviews)
+            .call_accepting(request, "check RBAC permissions", lacks_access_reviews)
             .await?;
-        if has_no_reviews(&reply) {
-            // There is no way to tell, so let the run try.
+        if lacks_access_reviews(&reply) {
+            // Without access reviews the permission cannot be checked, so assume that it is
+            // granted.
             return Ok(true);
         }
         let answer: Value = reply.json()?;
@@ -234,8 +237,10 @@ fn dry_run_request(at: &Location, manifest: &Value) -> Result<Request, Fault> {
     Ok(collection(at).create(&params, json_body(manifest))?)
 }
 
-/// kube's `Patch::Json` needs another crate, and a typed copy of the patch. Its request for a merge
-/// patch sends any JSON as it is, so only the content type has to be replaced.
+/// Builds the request for a JSON patch.
+///
+/// kube's `Patch::Json` needs another crate, and a typed copy of the patch. kube's merge patch
+/// sends any JSON unchanged, so this builds a merge patch and replaces the content type.
 fn json_patch_request(object: &Location, patch: &Value) -> Result<Request, Fault> {
     let params = PatchParams::default();
     let mut request = collection(object).patch(&object.name, &params, &Patch::Merge(patch))?;

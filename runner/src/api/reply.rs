@@ -102,8 +102,8 @@ impl Reply {
                 }
             }
         }
-        // If a patch cannot be decoded, the server quotes the whole object, which may hold a
-        // password.
+        // Cut the message where a quoted object starts. If a patch cannot be decoded, the server
+        // quotes the whole object, which may hold a password.
         let before_object = message.split("\"{").next().unwrap_or_default();
         let shortened: String = before_object.chars().take(MAX_MESSAGE_CHARS).collect();
         let reason = format!("{} {shortened}", self.status.as_u16());

@@ -101,6 +101,7 @@ fn name_in_snapshot(folder: &Path, path: &Path) -> String {
 
 /// Tells whether an entry that cannot be opened could be a file of the snapshot, or contain one.
 fn may_belong_to_snapshot(name: &str) -> bool {
+    // `limit_of` knows only files, so test a folder by the made-up names of files inside it.
     limit_of(name).is_some()
         || limit_of(&format!("{name}/any.json")).is_some()
         || limit_of(&format!("{name}/files/any")).is_some()

@@ -120,8 +120,9 @@ pub(crate) fn write_capture(snapshot: &Snapshot, folder: &Path) -> Result<(), Er
     let staging = stage(snapshot, folder, folder)?;
     make_private(folder)?;
 
-    // A header records what was looked for. While the folders are exchanged, either real header
-    // would make a missing folder read as empty, when it is in fact unknown.
+    // Install an interim header while the folders are exchanged. A header records what was looked
+    // for, so with the old or the new header, a missing folder would read as empty and not as
+    // unknown.
     let header = folder.join(HEADER_FILE);
     let interim = staging.path().join("interim");
     fs::write(&interim, interim_header(snapshot)).map_err(io_error(&header))?;
@@ -144,7 +145,9 @@ fn interim_header(snapshot: &Snapshot) -> Vec<u8> {
     files.flat_map(|(_, bytes)| bytes.into_owned()).collect()
 }
 
-/// An error names a folder by its path in `snapshot_folder`, which is the one that the user knows.
+/// Moves the `CAPTURED_FOLDERS` that exist in `from` into `to`.
+///
+/// An error names a folder by its path in `snapshot_folder`, which is the path that the user knows.
 fn move_captured_folders(from: &Path, to: &Path, snapshot_folder: &Path) -> Result<(), Error> {
     for name in CAPTURED_FOLDERS {
         let source = from.join(name);

@@ -11,7 +11,8 @@ use kuberefit::Targets;
 use super::shell::Shell;
 use crate::error::{Error, Fault};
 
-/// sshd starts to drop logins when ten are pending, which matters on a shared jump host.
+/// How many hosts are contacted at once. sshd starts to drop logins when ten are pending, which
+/// matters on a shared jump host.
 pub(crate) const MAX_CONCURRENT_HOSTS: usize = 8;
 
 pub(crate) struct Hosts {

@@ -37,7 +37,8 @@ pub(super) struct CallFailure {
 
 pub(super) struct Script {
     pub text: String,
-    /// It is random, so that no file or command output contains it.
+    /// The line between the sections of the output. It is random, so that no file or command output
+    /// contains it.
     separator: String,
     call_count: usize,
 }
@@ -48,7 +49,8 @@ impl Script {
         let separator = format!("kuberefit-{}", random_id());
         let lock_path = shlex::try_quote(lock_path)?;
         let mut text = format!("separator={separator} lock={lock_path}\n{FUNCTIONS}");
-        // A shell reads a whole block before it runs any of it, so a truncated script does nothing.
+        // Put the calls in one block. A shell reads a whole block before it runs any of it, so a
+        // truncated script does nothing.
         text += "{\n";
         text += match mode {
             Mode::Read => "exit_if_locked\n",
@@ -107,7 +109,7 @@ fn parse_call(output: Bytes, status_and_errors: &[u8]) -> CallResult {
 pub(super) fn summarize_errors(errors: &str) -> Option<String> {
     let mut lines: Vec<&str> = errors.lines().map(str::trim).collect();
     lines.retain(|line| !line.is_empty());
-    // kubeadm lists the preflight checks that failed, and then ends with generic advice.
+    // For kubeadm, keep only the preflight checks that failed. Its last lines are generic advice.
     if errors.contains(KUBEADM_ERROR_PREFIX) {
         lines.retain(|line| line.starts_with(KUBEADM_ERROR_PREFIX));
     }

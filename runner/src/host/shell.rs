@@ -207,7 +207,8 @@ impl Shell {
     }
 }
 
-/// The shell's `command` builtin runs the program even if a function in `node.sh` has its name.
+/// Builds the call that runs a program. The shell's `command` builtin runs the program even if a
+/// function in `node.sh` has the same name.
 fn program_call(command: &[String]) -> Call<'_> {
     let mut call = vec!["command"];
     call.extend(command.iter().map(String::as_str));

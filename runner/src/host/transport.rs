@@ -95,11 +95,12 @@ fn local_command(command_line: &[OsString]) -> Command {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .kill_on_drop(true);
-    // BatchMode does not apply to the ssh that ProxyJump starts. This keeps it from prompting too.
+    // Disable password prompts. BatchMode does not apply to the ssh that ProxyJump starts.
     command
         .env("SSH_ASKPASS_REQUIRE", "force")
         .env("SSH_ASKPASS", "false");
-    // A terminal sends Ctrl-C to its whole process group, which would interrupt the current step.
+    // Start a separate process group. A terminal sends Ctrl-C to its whole process group, which
+    // would otherwise interrupt the current step.
     #[cfg(unix)]
     command.process_group(0);
     command
