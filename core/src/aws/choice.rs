@@ -19,7 +19,7 @@ pub(super) struct Scenario<'a> {
     pub version: Version,
     pub vpc: &'a str,
     pub cluster: Option<&'a str>,
-    /// Empty if the load balancer has yet to be created.
+    /// The subnets that the load balancer has now. Empty if it has yet to be created.
     pub current_subnets: &'a [&'a Subnet],
 }
 
@@ -91,7 +91,8 @@ impl<'a> From<Result<Vec<&'a Subnet>, Failure>> for Choice<'a> {
     }
 }
 
-/// The tags that break a tie between subnets of one zone. The role tag counts for more.
+/// The tags that break a tie between subnets of one zone. The role tag (`kubernetes.io/role/elb` or
+/// `internal-elb`) counts for more, because the derived order compares the first field first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct TagRank {
     pub has_role_tag: bool,

@@ -11,8 +11,8 @@ pub(super) fn choose<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Resu
         Some(annotated) => Ok(resolve_annotation(scenario, annotated, reasons).into()),
         None => discover(scenario, reasons),
     };
-    // For an existing Network Load Balancer it still makes a choice, which may fail, but it never
-    // applies that choice.
+    // For an existing Network Load Balancer, the cloud provider still chooses subnets, which may
+    // fail, but it never applies that choice.
     let ignores_choice = !scenario.request.is_classic && scenario.balancer_exists();
     if !ignores_choice || matches!(choice, Ok(Choice::Failed(_))) {
         return choice;
@@ -51,7 +51,8 @@ fn discover<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice
     reasons.reject(&mut candidates, "tagged for another cluster", |subnet| {
         !belongs_to_cluster(scenario, subnet) && !subnet.tagged_clusters().is_empty()
     });
-    // The releases that introduced the annotation also began to accept untagged subnets.
+    // Older releases accept only subnets with the cluster's tag. That ended in the same releases
+    // that introduced the subnets annotation.
     if !request
         .controller
         .reads_subnets_annotation(scenario.version)

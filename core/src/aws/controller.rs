@@ -104,7 +104,8 @@ impl Controller {
         }
     }
 
-    /// Older versions silently ignore a Service's subnets annotation.
+    /// Whether this version reads a Service's subnets annotation. Older versions silently ignore
+    /// it.
     pub(crate) fn reads_subnets_annotation(self, version: Version) -> bool {
         match self {
             Self::CloudProvider => {

@@ -37,7 +37,8 @@ pub(super) fn refusal(scenario: &Scenario, chosen: &[&Subnet]) -> Option<Failure
     Some(failure)
 }
 
-/// `added` holds the chosen subnets that the load balancer does not have yet.
+/// Checks the subnets as AWS does. `added` holds the chosen subnets that the load balancer does not
+/// have yet.
 fn check_subnets(
     scenario: &Scenario,
     chosen: &[&Subnet],

@@ -28,7 +28,7 @@ pub fn read_event(event: &impl Serialize) -> Result<Option<Failure>, Error> {
         .into_iter()
         .map(|key| &event[key])
         .find(|subject| subject.is_object());
-    // Python's `to_dict` renames fields, which would hide the subject.
+    // The Python client's `to_dict` uses snake_case keys, which would hide the Event's subject.
     let has_renamed_fields = event.get("api_version").is_some();
     if subject.is_none() && (event["kind"] != "Event" || has_renamed_fields) {
         return Err(invalid(

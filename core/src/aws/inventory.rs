@@ -16,7 +16,7 @@ pub struct Inventory {
     subnets: BTreeMap<String, Subnet>,
     route_tables: BTreeMap<String, RouteTable>,
     zone_types: BTreeMap<String, String>,
-    /// The key is the DNS name, in lower case.
+    /// The load balancers, by DNS name in lower case.
     balancers: BTreeMap<String, Balancer>,
 }
 
@@ -57,7 +57,8 @@ impl Inventory {
         self.subnets.get(id)
     }
 
-    /// An id matches a subnet in any VPC, but a `Name` tag only matches in this one.
+    /// Finds the subnets with this id or `Name` tag. An id matches in any VPC, and a tag only in
+    /// `vpc`.
     pub(crate) fn resolve(&self, id_or_name: &str, vpc: &str) -> Vec<&Subnet> {
         if id_or_name.starts_with("subnet-") {
             return self.subnet(id_or_name).into_iter().collect();

@@ -55,8 +55,8 @@ fn resolve_annotation<'a>(
     Ok(found)
 }
 
-/// From 3.2, several subnets may have the same `Name` tag. Each mention of the name takes the next
-/// of them, in the order of their ids.
+/// Resolves the listed subnets as versions from 3.2 do, where several subnets may have the same
+/// `Name` tag. Each mention of the name takes the next such subnet, in the order of their ids.
 fn resolve_shared_names<'a>(
     scenario: &Scenario<'a>,
     annotated: &[String],
@@ -165,7 +165,8 @@ fn discover<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice
     Ok(Choice::Subnets(chosen))
 }
 
-/// The subnets with the role tag. From 2.13, if there are none, those whose routes fit the scheme.
+/// The subnets with the role tag (`kubernetes.io/role/elb` or `internal-elb`). From 2.13, if no
+/// subnet has the tag, the subnets whose routes fit the scheme.
 ///
 /// This comes before the other filters, so one unusable tagged subnet hides all untagged ones.
 fn initial_candidates<'a>(

@@ -30,7 +30,8 @@ pub(super) fn to_manifest(object: &impl Serialize) -> Result<Value> {
         // The items of a list from the API server have no kind.
         None => manifest["spec"]["ports"].is_array(),
     };
-    // Python's `to_dict` renames fields, which would hide the class.
+    // Refuse the output of the Python client's `to_dict`. Its snake_case keys would hide the load
+    // balancer's class.
     let has_renamed_fields = manifest.get("api_version").is_some();
     if !is_supported_kind || has_renamed_fields {
         return Err(invalid(

@@ -86,7 +86,8 @@ fn is_internal_for_cloud_provider(service: ServiceOrIngress<'_>) -> bool {
     !matches!(service.annotation("internal"), None | Some("" | "false"))
 }
 
-/// The error is the message with which the controller rejects the annotations.
+/// Whether the AWS Load Balancer Controller treats the load balancer as internal. The error is the
+/// message with which that controller rejects the annotations.
 fn is_internal_for_load_balancer_controller(
     object: ServiceOrIngress<'_>,
     existing: Option<&Balancer>,

@@ -16,7 +16,7 @@ pub(crate) struct Subnet {
     pub vpc: String,
     pub zone: String,
     pub free_addresses: u32,
-    /// An IPv6-only subnet has none.
+    /// The IPv4 range. An IPv6-only subnet has none.
     pub cidr: Option<Ipv4Net>,
     pub has_ipv6: bool,
     pub(super) tags: BTreeMap<String, String>,
@@ -48,7 +48,8 @@ pub(crate) fn scheme_name(is_internal: bool) -> &'static str {
     }
 }
 
-/// The tag that marks a subnet for load balancers of this scheme.
+/// The key of the role tag, which marks a subnet for either internal or internet-facing load
+/// balancers.
 pub(super) fn role_tag(is_internal: bool) -> &'static str {
     if is_internal {
         "kubernetes.io/role/internal-elb"
@@ -62,7 +63,7 @@ impl Subnet {
         self.tags.get(key).map(String::as_str)
     }
 
-    /// Whether it has the scheme's role tag, with any value.
+    /// Whether the subnet has the [`role_tag`] for this scheme, with any value.
     pub(crate) fn has_role_tag(&self, is_internal: bool) -> bool {
         self.tag(role_tag(is_internal)).is_some()
     }

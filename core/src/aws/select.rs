@@ -229,7 +229,8 @@ fn predict(scenario: &Scenario) -> Result<Selection> {
     })
 }
 
-/// The controller checks the annotations' addresses first, and then sends the subnets to AWS.
+/// Predicts the first failure after the subnets are chosen. The controller checks the annotations'
+/// addresses first, and then sends the subnets to AWS.
 fn failure_after_choosing(scenario: &Scenario, chosen: &[&Subnet]) -> Option<Failure> {
     let address_check = match scenario.request.controller {
         Controller::CloudProvider => cloud_provider::check_addresses(scenario, chosen.len()),
@@ -241,14 +242,15 @@ fn failure_after_choosing(scenario: &Scenario, chosen: &[&Subnet]) -> Option<Fai
     }
 }
 
-/// `chosen_ids` must be sorted.
+/// Builds a row for each subnet of the VPC. `chosen_ids` must be sorted.
 fn table(scenario: &Scenario, chosen_ids: &[String], mut reasons: Reasons) -> Vec<Row> {
     let is_internet_facing = !scenario.request.is_internal;
     let mut rows = Vec::new();
     for subnet in scenario.subnets() {
         let chosen = chosen_ids.binary_search(&subnet.id).is_ok();
         let mut reason = reasons.take(subnet);
-        // Neither the controller nor AWS objects to this, but no client can reach such a subnet.
+        // Neither the controller nor AWS refuses a private subnet for an internet-facing load
+        // balancer, but no client can reach such a subnet.
         if chosen && is_internet_facing && scenario.inventory.is_public(subnet) == Some(false) {
             reason += ", although private";
         }

@@ -9,7 +9,8 @@ use super::failure::Failure;
 use super::resources::scheme_name;
 use crate::text;
 
-/// Cells can be any length, and a width above `u16::MAX` would make the formatter panic.
+/// The widest that a column is padded. Cells can be any length, and a width above `u16::MAX` would
+/// make the formatter panic.
 const MAX_COLUMN_WIDTH: usize = 64;
 
 /// The subnets that a controller chooses, and whether the load balancer works in them.

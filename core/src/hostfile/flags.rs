@@ -69,13 +69,13 @@ fn without_quotes(word: &str) -> String {
     word.replace(['"', '\''], "")
 }
 
-/// Kubernetes reads an underscore in a flag's name as a dash.
+/// Whether `key` is the flag `name`. Kubernetes reads an underscore in a flag's name as a dash.
 fn is_flag_named(key: &str, name: &str) -> bool {
     key.strip_prefix("--")
         .is_some_and(|key| key.replace('_', "-") == name)
 }
 
-/// A comment starts with the first word that starts with `#`.
+/// The line without its comment, which begins at the first word that starts with `#`.
 fn before_comment(line: &str) -> &str {
     match line.split_whitespace().find(|word| word.starts_with('#')) {
         Some(word) => &line[..text::span_of(line, word).start],

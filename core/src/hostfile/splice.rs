@@ -15,7 +15,7 @@ use crate::text;
 /// A span of a text, and what replaces it.
 type Change = (Range<usize>, String);
 
-/// What an edit is about.
+/// The part of a file that an edit changes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
@@ -34,11 +34,12 @@ pub(crate) enum Setting {
     Line,
 }
 
-/// One occurrence, before and after. An empty side means that it is not there.
+/// The text of one occurrence of the setting, before and after the edit. An empty string means that
+/// the occurrence does not exist on that side.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Splice {
-    /// This is only shown to the reviewer.
+    /// The line number, which is used only for display.
     pub line: usize,
     pub before: String,
     pub after: String,
@@ -55,7 +56,7 @@ pub(crate) struct TextEdit {
     pub splices: Vec<Splice>,
 }
 
-/// Which side of an edit a text matches.
+/// Whether a text matches the state before an edit, or the state after it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Fit {
     Before,
@@ -64,7 +65,8 @@ pub(crate) enum Fit {
     Neither(Vec<String>),
 }
 
-/// How closely a text matches one side of an edit. The greater is the closer.
+/// How closely a text matches one side of an edit. A greater value is a closer match. The derived
+/// order compares `has_all_separators` first.
 #[derive(PartialEq, PartialOrd)]
 struct Closeness {
     has_all_separators: bool,
@@ -214,7 +216,8 @@ impl TextEdit {
                 };
                 with_separators(text, &occurrence, &splice.before)
             };
-            // Two neighbours may both claim the separator between them.
+            // Trim any overlap: two adjacent occurrences may both include the separator between
+            // them.
             let span = span.start.max(edited_to)..span.end.max(edited_to);
             edited_to = span.end;
             changes.push((span, &splice.after));
@@ -226,8 +229,8 @@ impl TextEdit {
 impl Splice {
     /// Where a new occurrence goes among a text's lines or entries.
     ///
-    /// Other edits may have shifted its place. It still goes after what this edit has already
-    /// changed, and before the next occurrence, so that the occurrences keep their order.
+    /// Other edits may have made the stored `place` wrong. The new occurrence still goes after what
+    /// this edit has already changed, and before the next occurrence, so that the order is kept.
     fn insertion_offset(
         &self,
         text: &str,
@@ -270,7 +273,8 @@ fn untouched_occurrences(
     Ok(occurrences)
 }
 
-/// Gives the sorted changes that turn `text` into `edited` a form that has no byte offsets.
+/// Converts the sorted changes that turn `text` into `edited` to splices, which have no byte
+/// offsets.
 fn to_splices(
     setting: &Setting,
     text: &str,

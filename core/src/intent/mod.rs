@@ -130,7 +130,7 @@ impl Intent {
 
     /// Validates an intent that was built in code, by the same rules as one from a file.
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
-        let json = text::as_yaml(intent)
+        let json = text::to_yaml_safe_json(intent)
             .map_err(|error| Error::json("intent-invalid", &error, "correct the intent"))?;
         Self::from_slice(json.as_bytes()).map_err(Error::without_location)
     }

@@ -12,7 +12,7 @@ use crate::taint::{self, Taint};
 
 /// The longest name that a Node may have.
 const MAX_NAME_LENGTH: usize = 253;
-/// A new name also becomes the value of the hostname label, and so may be no longer than one.
+/// The longest new name. The name also becomes the hostname label's value, which has this limit.
 const MAX_NEW_NAME_LENGTH: usize = 63;
 
 /// Rename a worker node, and keep everything else about it.
@@ -97,7 +97,7 @@ fn node_labels(fields: &Fields<'_>) -> Result<BTreeMap<String, String>> {
     Ok(node_labels)
 }
 
-/// Validates the taints, and gives them as they were typed.
+/// Validates the taints, and returns them as the user wrote them.
 fn node_taints(fields: &Fields<'_>) -> Result<Vec<String>> {
     let mut typed_taints = Vec::new();
     let mut parsed_taints = Vec::new();

@@ -117,7 +117,7 @@ fn parse_workload(lowercase: &str) -> Option<ObjectRef> {
     Some(kind.named(namespace, name))
 }
 
-/// Reads `workload`, and gives it in the one spelling that plans store.
+/// Reads the field `workload`, and returns it in the canonical spelling that plans store.
 fn workload(fields: &Fields<'_>) -> Result<String> {
     let Some(typed) = fields.text("workload")? else {
         let message = "name the workload, as in `workload: kube-system/deployment/coredns`";
@@ -229,7 +229,8 @@ impl EditTolerations {
         let workload = workload(fields)?;
         let mut add = Vec::new();
         let mut remove = Vec::new();
-        // An error gives its index in the two lists joined, so their lines are joined too.
+        // The line numbers of `add`, followed by those of `remove`. A parse error gives an index
+        // into the entries in that same order.
         let mut lines = Vec::new();
         for (toleration, line) in fields.list("add")? {
             add.push(toleration.to_owned());

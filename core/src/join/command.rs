@@ -239,7 +239,7 @@ fn print_program_word(word: &str, secrets: Secrets) -> String {
     shell_word(word)
 }
 
-/// This never masks a token. The caller does that for the whole line.
+/// Prints one flag. It never masks a token, because the caller masks those in the whole line.
 fn print_flag(flag: &Flag, secrets: Secrets) -> String {
     let name = flag.name;
     match &flag.value {

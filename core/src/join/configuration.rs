@@ -307,7 +307,8 @@ fn object_or_null(object: Value) -> Value {
     }
 }
 
-/// Empty objects and lists stay, because `controlPlane: {}` and `taints: []` both have a meaning.
+/// Removes the fields that are null. Empty objects and lists stay, because `controlPlane: {}` and
+/// `taints: []` both have a meaning.
 fn remove_nulls(value: &mut Value) {
     if let Value::Object(fields) = value {
         fields.retain(|_, field| !field.is_null());

@@ -159,7 +159,8 @@ fn parse_list(text: &str, check_item: impl Fn(&str) -> Result<()>) -> Result<Vec
 }
 
 fn unknown_flag(name: &str) -> Error {
-    // If a secret has run into the flag's name, the name is long or contains digits or a dot.
+    // An error must not quote a secret. If a secret was pasted without a space after the flag's
+    // name, the name is long or contains digits or a dot.
     let is_safe_to_quote = name.len() < 50
         && name
             .bytes()

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 const ID_LENGTH: usize = 6;
-/// The secret follows the id and a dot.
+/// The offset of the secret in a token, which is after the id and a dot.
 const SECRET_START: usize = ID_LENGTH + 1;
 const SECRET_LENGTH: usize = 16;
 const TOKEN_LENGTH: usize = SECRET_START + SECRET_LENGTH;
@@ -141,8 +141,8 @@ pub(super) fn mask_tokens(text: &str) -> String {
 /// The form of a date and time, with a zero for each digit.
 const DATE_TIME_PATTERN: &str = "0000-00-00T00:00:00";
 
-/// This is as strict as Go's parser. Date libraries also accept a space in place of the `T`, or a
-/// time without seconds.
+/// Whether the text is an RFC 3339 time, by the strict rules of Go's parser. Date libraries also
+/// accept a space in place of the `T`, or a time without seconds.
 fn is_rfc_3339(text: &str) -> bool {
     let Some((date_time, rest)) = text.split_at_checked(DATE_TIME_PATTERN.len()) else {
         return false;

@@ -196,7 +196,7 @@ impl FieldPath {
 
     /// Sets the field, and turns any parent that is missing or `null` into a mapping.
     ///
-    /// Returns `None` if a parent is anything else than that or a mapping.
+    /// Returns `None` if a parent has any other value than `null` or a mapping.
     pub(crate) fn set_through_nulls(&self, root: &mut Value, new: Value) -> Option<()> {
         let mut value = root;
         for segment in &self.0 {

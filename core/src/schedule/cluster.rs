@@ -52,7 +52,8 @@ impl ClusterModel {
             return Ok(());
         }
         let footprint = Footprint::new(&object.id.namespace, pod.metadata, &pod.spec);
-        // Pods come in the order of their names, so the replicas of a workload are adjacent.
+        // Share the previous pod's footprint if it is equal. Pods come in the order of their names,
+        // so the replicas of a workload are adjacent.
         let footprint = match self.pods.last() {
             Some(previous) if *previous.footprint == footprint => Rc::clone(&previous.footprint),
             _ => Rc::new(footprint),
@@ -95,7 +96,7 @@ impl ClusterModel {
                 let labels = self.namespace_labels.get(namespace);
                 selector.selects(labels.unwrap_or(&Labels::new()))
             }
-            // A term that names no namespace applies to that of its pod.
+            // A term that names no namespace applies to the namespace of `holder`.
             None => term.namespaces.is_empty() && holder.namespace == *namespace,
         }
     }

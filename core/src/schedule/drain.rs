@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::snapshot::{Object, Snapshot};
 
 /// Returns those of one node's `pods` whose replacement no other node can take, each with one
-/// reason. There is no reason if the cluster has no other node.
+/// obstacle. The obstacle is `None` if the cluster has no other node.
 ///
 /// The pods move one after another, so each replacement takes room from the later ones.
 pub(crate) fn stranded<'s>(
@@ -64,8 +64,8 @@ fn template_without_node(pod: &Object) -> Result<PodTemplate> {
     Ok(template)
 }
 
-/// Picks one reason to show. Any other is preferred to a taint, because the taint of a control
-/// plane node is seldom what the user wants to know about.
+/// Picks one obstacle to show. A taint is chosen only if there is no other kind of obstacle,
+/// because the taint of a control plane node is seldom what the user wants to know about.
 fn main_obstacle(
     cluster: &ClusterModel,
     filter: &NodeFilter<'_>,
@@ -75,11 +75,13 @@ fn main_obstacle(
     let obstacle = other_nodes
         .iter()
         .filter_map(|&index| filter.obstacle(index, volumes))
+        // `false` is less than `true`, so taints come last.
         .min_by_key(|obstacle| matches!(obstacle, Obstacle::Taint(_)))?;
     let Obstacle::VolumeAffinity { claim } = &obstacle else {
         return Some(obstacle);
     };
-    // The user sees this beside the pod, not beside a node, so say if it holds for all of them.
+    // The obstacle is shown for the pod and not for one node, so say if the volume excludes all the
+    // other nodes.
     let volume = volumes.iter().find(|volume| volume.claim == *claim)?;
     let mut nodes = other_nodes.iter().map(|&index| &cluster.nodes[index]);
     if nodes.any(|node| volume.allows(node)) {

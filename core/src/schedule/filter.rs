@@ -23,7 +23,7 @@ struct NodeUsage {
 pub(crate) struct NodeFilter<'a> {
     cluster: &'a ClusterModel,
     pub(super) pod: &'a PendingPod,
-    /// By node index.
+    /// What is in use on each node, by node index.
     usage: Vec<NodeUsage>,
     spreads: Vec<SpreadCounts<'a>>,
     /// The pods that match all of this pod's affinity terms.
@@ -182,6 +182,8 @@ impl<'a> NodeFilter<'a> {
         None
     }
 
+    /// Whether the pod matches its own affinity terms, and no other pod does yet.
+    ///
     /// Pods that have affinity only to each other could never start, so the scheduler lets the
     /// first one go anywhere.
     fn is_first_of_its_group(&self) -> bool {

@@ -10,9 +10,10 @@ use serde_json::Value;
 pub(super) const PODS: &str = "pods";
 
 const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-/// Each is a thousand times the one before, starting at 10^-9.
+/// The decimal suffixes. The first means 10^-9, and each later one is a thousand times larger.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-/// Kubernetes caps a quantity at `i64::MAX` too. That keeps sums far from overflowing.
+/// The largest quantity, which is `i64::MAX` units as in Kubernetes. The cap keeps sums from
+/// overflowing.
 const MAX_THOUSANDTHS: u128 = i64::MAX as u128 * 1000;
 
 /// An amount in thousandths, rounded up, as the API server stores it.

@@ -18,8 +18,10 @@ pub(super) fn pod_requests(spec: &PodSpec) -> ResourceList {
     requests
 }
 
+/// Returns the highest total request for each resource at any moment of the pod's life.
+///
 /// An init container runs beside the sidecars that started before it. The main containers run
-/// beside all the sidecars. For each resource, the busiest of those moments counts.
+/// beside all the sidecars.
 fn peak_of_containers(spec: &PodSpec) -> ResourceList {
     let mut running = ResourceList::new();
     let mut init_peak = ResourceList::new();
@@ -39,7 +41,7 @@ fn peak_of_containers(spec: &PodSpec) -> ResourceList {
     running
 }
 
-/// A request that is left out defaults to the limit.
+/// Returns a container's requests. A request that is left out defaults to the limit.
 fn container_requests(resources: &ResourceRequirements) -> ResourceList {
     let mut requests = resources.limits.clone();
     requests.extend(resources.requests.clone());

@@ -85,7 +85,7 @@ fn capacity_for_replicas(
         desired_pods: replicas,
         ..RolloutForecast::default()
     };
-    // Pods whose volumes restrict them to certain nodes get first choice.
+    // Pods whose volumes restrict them to certain nodes get first choice (`false` sorts first).
     let mut pods: Vec<_> = volumes_by_pod.iter().cycle().take(replicas).collect();
     pods.sort_by_key(|volumes| volumes.is_empty());
     for volumes in pods {
@@ -169,6 +169,7 @@ impl Rollout<'_> {
         old_pods.sort_by_key(|pod| {
             let eligible_nodes = &simulation.eligible_nodes;
             let is_in_the_way = eligible_nodes.binary_search(&pod.node_index).is_ok();
+            // `false` sorts first, so each `true` moves a pod towards the end.
             (!pod.is_ready, !is_in_the_way)
         });
         let mut new_pods = 0;

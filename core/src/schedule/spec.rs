@@ -73,7 +73,8 @@ views! {
 }
 
 impl NodeSelectorTerm {
-    /// An empty term matches no node, so adding a requirement to it would widen the affinity.
+    /// Whether the term has no requirements. Such a term matches no node, so adding a requirement
+    /// to it would widen the affinity.
     pub(crate) fn is_empty(&self) -> bool {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }

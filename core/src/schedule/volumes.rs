@@ -60,7 +60,7 @@ pub(super) fn is_single_node_claim(
     Ok(!modes.is_empty() && modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")))
 }
 
-/// The spec is empty if the snapshot has no such claim.
+/// Reads a PersistentVolumeClaim's spec, which is empty if the snapshot has no such claim.
 fn read_claim_spec(snapshot: &Snapshot, namespace: &str, name: &str) -> Result<ClaimSpec> {
     match snapshot.get(&CLAIM.named(namespace, name)) {
         Some(claim) => Ok(claim.read::<Claim>()?.spec),

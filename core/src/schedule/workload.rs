@@ -192,7 +192,8 @@ impl Workload {
 fn add_daemon_set_tolerations(spec: &mut PodSpec) {
     let mut tolerate = |name: &str, effect: &str| {
         let taint = Taint::new(&format!("node.kubernetes.io/{name}"), "", effect);
-        spec.tolerations.push(Toleration::of(&taint, true));
+        let any_value = true;
+        spec.tolerations.push(Toleration::of(&taint, any_value));
     };
     tolerate("not-ready", NO_EXECUTE);
     tolerate("unreachable", NO_EXECUTE);

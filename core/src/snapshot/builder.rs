@@ -75,7 +75,8 @@ impl SnapshotBuilder {
 
     /// Keeps the needs that are not yet in `tried`, and adds them to it.
     pub fn untried(needs: Vec<Need>, tried: &mut BTreeSet<(String, String)>) -> Vec<Need> {
-        // The scope is a node's name, or for objects a string that no node can be named.
+        // For files and outputs, the scope is the node's name. For objects, it is a string that is
+        // not a valid node name, so that the two cannot collide.
         let mut is_first_try =
             |scope: &str, name: &str| tried.insert((scope.to_owned(), name.to_owned()));
         let mut untried = Vec::new();

@@ -19,6 +19,7 @@ pub(crate) enum Presence {
     Absent,
     /// The node has other files, and nothing records whether this one was looked for.
     AssumedAbsent,
+    /// The snapshot does not say whether the node has the file.
     Unknown,
 }
 

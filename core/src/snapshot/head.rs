@@ -41,7 +41,7 @@ pub(super) struct HeadMetadata<'a> {
 }
 
 views! {
-    /// A pod, for its node alone.
+    /// A pod, of which only the node's name is read.
     Pod { spec: PodSpec }
     PodSpec { node_name: Box<str> }
 }
@@ -100,7 +100,7 @@ pub(super) struct SplitList<'a> {
 
 /// Splits a text that is one JSON List, reading each byte once. Gives `None` for any other text.
 ///
-/// serde can give an item's fields or its text, but both only by reading the item twice.
+/// serde can return either an item's fields or its text. To return both, it reads the item twice.
 pub(super) fn split_list(text: &str) -> Option<SplitList<'_>> {
     let mut cursor = Cursor { rest: text };
     cursor.take('{')?;

@@ -68,7 +68,8 @@ pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     // serde_yaml has no limit on aliases, so our own reader checks the text first.
     let mut reader = Reader::new(&text);
     while reader.next_document()?.is_some() {}
-    // A later format is refused as such, and not for a field that this release does not know.
+    // Check the format's version first, so that the error for a later format is about its version,
+    // and not about a field that this release does not know.
     let versioned: Versioned = serde_yaml::from_str(&text).map_err(invalid)?;
     Format::try_from(versioned.format)?;
     serde_yaml::from_str(&text).map_err(invalid)

@@ -94,7 +94,8 @@ impl Snapshot {
         self.get(&NAMESPACE.named("", "kube-system"))?.uid.clone()
     }
 
-    /// Whether the API server serves this group and version. Only a captured snapshot says.
+    /// Whether the API server serves this group and version, or `None` if that is unknown. Only a
+    /// captured snapshot records it.
     pub(crate) fn serves(&self, api_version: &str) -> Option<bool> {
         let apis = &self.header.as_ref()?.apis;
         if apis.is_empty() {

@@ -125,7 +125,8 @@ impl Need {
 
 fn save_objects(kubectl_get: &str, folder: &str, resource: &str) -> String {
     let file = shell_word(&format!("{folder}/{resource}.json"));
-    // A kubectl that is refused still prints an empty List, which would read as "there are none".
+    // Remove the file if kubectl fails. When access is denied, kubectl still prints an empty List,
+    // which would read as "there are none".
     format!("mkdir -p {folder} && {kubectl_get} > {file} || rm {file}")
 }
 

@@ -18,15 +18,15 @@ use crate::error::{Error, Result, json_cause};
 pub(crate) struct Object {
     pub id: ObjectRef,
     pub uid: Option<String>,
-    /// A pod's node. With this and `pod_controller`, most pods of a large cluster are parsed only
-    /// once.
+    /// For a pod, the name of its node. This and `pod_controller` are cached, so that most pods of
+    /// a large cluster are parsed only once.
     pub(super) node: Box<str>,
     /// A pod's controller.
     pub pod_controller: Option<Arc<ObjectRef>>,
     pub(super) json: Bytes,
     /// Where `managedFields` is in the JSON. It is half of most objects, and few readers want it.
     pub(super) managed_fields: Option<Range<usize>>,
-    /// A simulated object has none.
+    /// Where the object was read from. `None` for an object that a simulation produced.
     pub(super) origin: Option<Origin>,
 }
 
@@ -67,7 +67,8 @@ impl Object {
         memmem::find(&self.json, word.as_bytes()).is_some() || self.has_unusual_escapes()
     }
 
-    /// JSON may spell any character as an escape, though kubectl does so only with <, > and &.
+    /// Whether the JSON has escapes that could hide a word from a byte search. JSON may spell any
+    /// character as an escape, though kubectl does so only with <, > and &.
     fn has_unusual_escapes(&self) -> bool {
         if memmem::find(&self.json, b"\\/").is_some() {
             return true;

@@ -40,18 +40,19 @@ pub(super) fn objects(
     }
 }
 
-/// A JSON file from which objects are cut, from its start to its end.
+/// A JSON file from which objects are extracted, in the order in which they occur.
 struct JsonFile<'a> {
     text: &'a str,
-    /// The bytes that `text` borrows, which the objects then share. Decoded UTF-16 has none.
+    /// The bytes that `text` borrows, which the objects share. `None` for text decoded from UTF-16.
     shared_bytes: Option<&'a Bytes>,
-    /// Where the last object starts, so that no line is counted twice.
+    /// Where the previous object starts. Lines are counted on from here, and not from the top.
     offset: usize,
     line: usize,
 }
 
 impl JsonFile<'_> {
-    /// `part` is a slice of the text, and starts no earlier than the last one.
+    /// Returns `part` as an object, with its line number. `part` must be a slice of the text, and
+    /// must start no earlier than the previous object.
     fn cut(&mut self, part: &str) -> RawObject {
         let start = text::span_of(self.text, part).start;
         self.line += text::line_at(&self.text[self.offset..], start - self.offset) - 1;
@@ -145,7 +146,7 @@ fn add_document(store: &mut Store<'_>, document: &RawObject, items: &[RawObject]
     Ok(())
 }
 
-/// `text` is the item's JSON, from which `head` borrows.
+/// Adds one item of a List. `text` is the item's JSON, from which `head` borrows.
 fn add_list_item(
     store: &mut Store<'_>,
     list: &Head<'_>,

@@ -1,7 +1,7 @@
-//! Files each object that is read under its kind and name.
+//! Stores each object that is read, under its kind and name.
 //!
-//! On the way, a pod's node and controller are noted, a Secret loses its data, and the newer of two
-//! copies is chosen.
+//! It also caches a pod's node and controller, removes a Secret's data, and keeps the newer of two
+//! copies of an object.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -24,7 +24,7 @@ pub(super) const COLLECT_AGAIN: &str =
 
 /// The objects of one kind.
 pub(super) type Objects = BTreeMap<Key, Object>;
-/// By plane and resource name. A kind that is here with no objects is known to have none.
+/// Objects by plane and resource name. An entry without objects means that the kind has none.
 pub(super) type ObjectsByKind = BTreeMap<(Plane, String), Arc<Objects>>;
 
 /// An object's JSON, and the line of its file where it starts.
@@ -42,7 +42,8 @@ pub(super) struct Store<'s> {
     last_pod: LastPod,
 }
 
-/// The pods of one controller tend to follow each other, so their owner is parsed only once.
+/// Caches the previous pod's controller. The pods of one controller tend to follow each other, so
+/// their owner references are parsed only once.
 #[derive(Default)]
 struct LastPod {
     namespace: String,
@@ -201,7 +202,8 @@ fn without_managed_fields(object: &Object) -> Result<Value> {
     Ok(value)
 }
 
-/// The annotations are removed too, because `kubectl apply` keeps a copy of the data in one.
+/// Returns a Secret's JSON without its data. The annotations are removed too, because `kubectl
+/// apply` keeps a copy of the data in one.
 fn without_data(secret: &Object) -> Result<Bytes> {
     let mut value: Value = secret.read()?;
     if let Value::Object(fields) = &mut value {

@@ -150,7 +150,7 @@ impl Service {
 }
 
 impl Event {
-    /// When it last happened, to the second.
+    /// When the event last happened, to the second.
     pub(crate) fn time(&self) -> &str {
         const LENGTH: usize = "2026-01-01T00:00:00".len();
         let latest = std::cmp::max(&self.last_timestamp, &self.event_time);

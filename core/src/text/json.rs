@@ -50,8 +50,9 @@ impl Error {
     }
 }
 
-/// Writes a value as JSON that is also valid YAML, which allows some characters only as escapes.
-pub(crate) fn as_yaml(value: &impl serde::Serialize) -> serde_json::Result<String> {
+/// Writes a value as JSON that is also valid YAML. It escapes the characters that JSON allows
+/// unescaped but YAML does not.
+pub(crate) fn to_yaml_safe_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
     let mut yaml = String::with_capacity(json.len());
     for c in json.chars() {

@@ -92,7 +92,8 @@ struct Scan<'l> {
 }
 
 impl<'l> Scan<'l> {
-    /// `details` is the text after the phrase, up to the next phrase or the end of the record.
+    /// Records one occurrence of a phrase. `details` is the text after the phrase, up to the next
+    /// phrase or the end of the record.
     fn add(&mut self, found: &Match, details: &'l str, service: Option<ServiceName<'l>>) {
         match found.meaning {
             Meaning::SubnetsOfZone { limit } => self.note_zone(details, limit),
@@ -172,7 +173,7 @@ impl<'l> LineFinder<'l> {
         }
     }
 
-    /// The offsets must be given in ascending order.
+    /// Returns the line number of an offset. The offsets must be given in ascending order.
     fn line_at(&mut self, offset: usize) -> usize {
         while self.line_end <= offset
             && let Some(line) = self.unread_lines.next()

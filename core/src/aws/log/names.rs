@@ -26,8 +26,8 @@ pub(super) fn subnet(text: &str) -> Option<&str> {
 }
 
 fn starts_with_id_digit(text: &[u8]) -> bool {
-    // If the closing quote was lost, the next word touches the id. These two words start with
-    // hexadecimal digits.
+    // If the closing quote was lost, the next word touches the id. "between" and "and" start with
+    // hexadecimal digits, which must not be read as part of the id.
     if text.starts_with(b"between") || text.starts_with(b"and") {
         return false;
     }

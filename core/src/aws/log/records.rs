@@ -28,7 +28,8 @@ pub(super) fn split(compact_log: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// This runs at every offset of the log, so it rules out most of them by their first byte.
+/// Whether a record starts here. This runs at every offset of the log, so it rules out most offsets
+/// by their first byte.
 fn starts_record(text: &[u8]) -> bool {
     match text {
         [b'0'..=b'9', ..] => starts_with_pattern(text, RFC_3339_TIMESTAMP),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::text;
 
-/// A kernel keeps two independent sets of iptables rules, and a packet must pass both.
+/// One of the kernel's two independent sets of iptables rules. A packet must pass both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Backend {

@@ -107,7 +107,8 @@ impl<'a> Rule<'a> {
         let rule = without_counters(line.text.trim())
             .strip_prefix("-A ")?
             .trim_start();
-        // Edits go by where a rule is in the dump, so even an empty `text` must be a slice of it.
+        // Edits locate a rule by its offset in the dump, so even an empty `text` must be a slice of
+        // the dump.
         let (chain, text) = rule.split_at(rule.find(' ').unwrap_or(rule.len()));
         Some(Self {
             table,
@@ -148,7 +149,7 @@ fn takes_free_text(option: &str) -> bool {
     matches!(option, "--comment" | "--log-prefix")
 }
 
-/// `iptables-save -c` starts each rule with its counters, as in `[3:180] -A FORWARD`.
+/// Removes the counters with which `iptables-save -c` starts a rule, as in `[3:180] -A FORWARD`.
 fn without_counters(line: &str) -> &str {
     match line
         .strip_prefix('[')

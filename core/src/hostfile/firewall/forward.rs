@@ -47,12 +47,13 @@ impl Direction {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Accept {
     pub direction: Direction,
-    /// Its number in the chain, from 1. Without one, it goes last.
+    /// The rule's number in the chain, counted from 1. A rule without a number goes last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<usize>,
 }
 
-/// The rules of `these` that `those` lack. Where `these` has more copies, the last ones are extra.
+/// The rules in `these` that have no counterpart of the same direction in `those`. If `these` has
+/// more rules of one direction, the last ones are returned.
 pub(crate) fn surplus(these: &[Accept], those: &[Accept]) -> Vec<Accept> {
     let mut unmatched: Vec<Direction> = those.iter().map(|rule| rule.direction).collect();
     let mut extra = Vec::new();
@@ -141,7 +142,8 @@ impl<'a> Dump<'a> {
         let mut rules_without_table = String::new();
         for (added_so_far, missing) in surplus(wanted, &present).into_iter().enumerate() {
             let line = missing.direction.rule(range, comment) + newline;
-            // A position counts the rules that are added before this one.
+            // `position` also counts the rules that this loop has added, but `forward` lacks those
+            // rules, so subtract them.
             let next_rule = missing
                 .position
                 .and_then(|position| forward.get(position.saturating_sub(1 + added_so_far)));

@@ -118,7 +118,8 @@ impl Progress {
         apply_simple(root, trace, &addition, scope)
     }
 
-    /// Copies can grow a document exponentially, so they have the same limit as aliases.
+    /// Counts a copied value against the same size limit as aliases, because copies too can grow a
+    /// document exponentially.
     fn count_copy(&mut self, value: &Value) -> Result<()> {
         self.copied_bytes += Size::of_value(value).bytes;
         if self.copied_bytes > MAX_EXPANSION {

@@ -82,7 +82,7 @@ impl Patch {
     /// # Ok::<(), kuberefit::Error>(())
     /// ```
     pub fn new(patch_type: PatchType, patch: &impl Serialize) -> Result<Self> {
-        let json = text::as_yaml(patch).map_err(|error| {
+        let json = text::to_yaml_safe_json(patch).map_err(|error| {
             Error::json(
                 "patch-invalid",
                 &error,
@@ -117,7 +117,8 @@ impl Patch {
         let named_object = ObjectId::of(root);
         if named_object.kind.is_some() && named_object.name.is_some() {
             selector = named_object;
-            // The kind matches in any letter case, so it must not overwrite the object's own.
+            // Remove `kind` from the patch. It selects objects in any letter case, so it must not
+            // overwrite the object's own spelling.
             if let Some(fields) = value.as_object_mut() {
                 fields.shift_remove("kind");
             }

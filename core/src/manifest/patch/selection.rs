@@ -8,7 +8,7 @@ use crate::text;
 
 /// How many similar objects an error suggests.
 const MAX_SUGGESTIONS: usize = 3;
-/// How much of a name is compared to find them. The comparison takes quadratic time.
+/// How much of a name is compared to find similar objects. The comparison takes quadratic time.
 const MAX_COMPARED_CHARS: usize = 64;
 
 /// The fields that identify an object. As a selector, it leaves out those that may be anything.

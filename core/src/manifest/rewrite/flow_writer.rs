@@ -59,7 +59,8 @@ impl<'d> Writer<'d> {
                 let mut entries = Vec::with_capacity(map.len());
                 for (key, value) in map {
                     let entry_model = model.for_entry(Some(key));
-                    let mut entry = self.string(key, entry_model.key, true);
+                    let in_flow = true;
+                    let mut entry = self.string(key, entry_model.key, in_flow);
                     entry += style.colon;
                     entry += &self.flow_value(value, entry_model.value, style, &inner_indentation);
                     entries.push(entry);

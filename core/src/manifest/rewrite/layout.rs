@@ -50,7 +50,7 @@ pub(super) struct Layout<'d> {
     pub is_json: bool,
     /// The offsets of every node, by node index.
     offsets: Vec<Offsets>,
-    /// These two are sorted by node index.
+    /// The indents of the block mappings and of the block lists. Both are sorted by node index.
     map_indents: Vec<Indent>,
     list_indents: Vec<Indent>,
 }

@@ -44,8 +44,10 @@ struct Attempt {
     may_add_final_newline: bool,
 }
 
-/// The lines around a block scalar can change its value, so the edit that keeps the most style
-/// may turn out wrong. The later attempts give up some style to rule that out.
+/// The ways to write an edit, in the order in which they are tried.
+///
+/// The lines around a block scalar can change its value, so the edit that keeps the most style may
+/// turn out wrong. The later attempts give up some style to rule that out.
 const ATTEMPTS: [Attempt; 4] = [
     Attempt {
         is_cautious: false,

@@ -1,4 +1,6 @@
 //! Writes new nodes in the style of their neighbours. Flow collections are in `flow_writer`.
+//!
+//! A "model" is the existing node whose style a new node copies.
 
 use serde_json::Value;
 
@@ -61,7 +63,8 @@ impl<'d> Writer<'d> {
         let model = EntryModel::next_to(neighbour);
         let mut text = String::new();
         if let Some(key) = key {
-            text = self.string(key, model.key, true);
+            let in_flow = true;
+            text = self.string(key, model.key, in_flow);
             text += FlowStyle::of(self.layout, collection).colon;
         }
         text + &self.value_in_flow(value, model.value, collection, neighbour.value)
@@ -79,7 +82,8 @@ impl<'d> Writer<'d> {
             (Parent::BlockList { dash_width, .. }, _) => format!("{:dash_width$}", "-"),
             (Parent::BlockMap { .. }, Some(key)) => {
                 let colon = if text.inline.is_empty() { ":" } else { ": " };
-                self.string(key, model.key, false) + colon
+                let in_flow = false;
+                self.string(key, model.key, in_flow) + colon
             }
             _ => String::new(),
         };
@@ -125,7 +129,8 @@ impl<'d> Writer<'d> {
         {
             return block_scalar;
         }
-        NodeText::inline(self.string(text, model, false))
+        let in_flow = false;
+        NodeText::inline(self.string(text, model, in_flow))
     }
 
     /// The column for the entries of a new block collection, or the lines of a new block scalar.
