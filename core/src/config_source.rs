@@ -52,8 +52,8 @@ impl ConfigSource {
         Ok(document.unwrap_or_default())
     }
 
-    /// The ranges that these fields name. A field holds a list with commas, or a `--flag=` with
-    /// one.
+    /// The ranges in these fields. Each field holds a comma-separated list, or `--flag=` and a
+    /// list.
     pub(crate) fn ranges(
         &self,
         snapshot: &Snapshot,
@@ -70,8 +70,11 @@ impl ConfigSource {
             } else {
                 text
             };
-            for typed in list.split(',').filter(|typed| !typed.trim().is_empty()) {
-                let range = cidr::parse_with_host_bits(typed)
+            for range_text in list
+                .split(',')
+                .filter(|range_text| !range_text.trim().is_empty())
+            {
+                let range = cidr::parse_with_host_bits(range_text)
                     .map_err(|error| self.unclear(field, error))?;
                 settings.push(RangeSetting {
                     range: range.trunc(),

@@ -17,7 +17,8 @@ pub(crate) struct FieldEdits {
     pub fields: Vec<FieldEdit>,
 }
 
-/// A side that is left out is an absent field. `null` is a value: Helm uses it to drop a default.
+/// The edit of one field. An omitted `before` or `after` means that the field is absent. `null` is
+/// a value: Helm uses it to drop a default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct FieldEdit {

@@ -14,9 +14,9 @@ use crate::error::Result;
 use crate::hostfile::firewall::{Backend, Dump, Rule};
 use crate::snapshot::Snapshot;
 
-/// How the names of its iptables chains start.
+/// The prefix of the names of kube-proxy's iptables chains.
 pub(crate) const CHAIN_PREFIX: &str = "KUBE-";
-/// The mode in which it recognises local pods by the name of their interface instead.
+/// The mode in which kube-proxy recognises local pods by their interface's name, not their range.
 pub(crate) const INTERFACE_MODE: &str = "InterfaceNamePrefix";
 /// The minor version that introduced that mode.
 pub(crate) const FIRST_MINOR_WITH_INTERFACE_MODE: u32 = 24;
@@ -27,9 +27,9 @@ pub(crate) const WHY_RANGE_MODE: &str = "Every pod is in the new range now.";
 
 /// What kube-proxy would do to pods' calls while the pods are in two ranges.
 pub(crate) enum Masquerading {
-    /// Nothing that it does not do now, because it does not go by the pod range.
+    /// Nothing changes, because kube-proxy does not recognise local pods by the pod range.
     Unchanged,
-    /// It would masquerade one range, but it can go by interfaces for the move.
+    /// kube-proxy would masquerade one range, but it can use the interface mode during the move.
     Avoidable {
         /// The settings to restore afterwards.
         former_settings: Value,
@@ -60,7 +60,8 @@ pub(crate) fn running_ranges(
             ranges.extend(unmasqueraded_ranges(&dump));
         }
     }
-    // Old rules linger in a backend that kube-proxy has stopped using.
+    // If any rule has a new range, ignore the other ranges. Old rules linger in a backend that
+    // kube-proxy has stopped using.
     if ranges.iter().any(|range| new.contains(range)) {
         ranges.retain(|range| new.contains(range));
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::manifest::FieldPath;
 
-/// On a Service during a move: those of its `externalIPs` that are its old cluster IPs.
+/// The annotation that lists which of a Service's `externalIPs` are its old cluster IPs.
 pub(crate) const OLD_IPS_ANNOTATION: &str = "kuberefit/former-addresses";
 
 /// Where the `spec` of a kind has its addresses.
@@ -53,7 +53,8 @@ pub(crate) fn addresses(object: &Value) -> Vec<String> {
     }
 }
 
-/// An object as it must be sent to be created again. Whatever added a finalizer will add it again.
+/// A copy of an object that can be sent to recreate it. Finalizers are left out, because whatever
+/// added them will add them again.
 pub(crate) fn copy_to_recreate(object: &Value) -> Value {
     const KEPT: [&str; 5] = [
         "name",
@@ -78,8 +79,8 @@ pub(crate) fn copy_to_recreate(object: &Value) -> Value {
     copy
 }
 
-/// With `keep_old_ips`, a Service also answers at its old cluster IPs, for the pods and caches
-/// that still have them.
+/// Sets an object's addresses. With `keep_old_ips`, a Service also answers at its old cluster IPs,
+/// for the pods and caches that still have them.
 pub(crate) fn set_addresses(object: &mut Value, new: &[String], keep_old_ips: bool) {
     let fields = address_fields(object);
     let mut old = addresses(object);
@@ -113,7 +114,8 @@ pub(crate) fn drop_old_ips(service: &mut Value) {
         service["spec"]["externalIPs"] = json!(external);
         return;
     }
-    // The API server adds this field to a Service with external IPs, and refuses it on a plain one.
+    // Remove `externalTrafficPolicy` too. The API server adds it to a Service with external IPs,
+    // and refuses it on a ClusterIP Service that has none.
     if service["spec"]["type"] == "ClusterIP" {
         FieldPath::of("spec.externalTrafficPolicy").remove(service);
     }

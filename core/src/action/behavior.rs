@@ -13,11 +13,11 @@ pub(crate) struct Behavior {
     pub can_stop_midway: bool,
     /// Whether the step only waits. It then counts as started before its first observation.
     pub is_wait: bool,
-    /// Whether the step may still run although a new plan no longer has it. That is so where
-    /// nothing shows that the step is done, and where it does no lasting harm.
+    /// Whether the step may still run although a new plan no longer has it. This is true of a step
+    /// that does no lasting harm, and whose completion cannot be observed, such as a restart.
     pub is_harmless_if_needless: bool,
-    /// Whether a new plan must have exactly the same action. That is so where the action carries
-    /// a copy of something that the plan destroys, since no guard sees the original change.
+    /// Whether a new plan must have exactly the same action. This is true of an action that carries
+    /// a copy of something that the plan destroys: no guard would notice that the original changed.
     pub must_match_new_plan: bool,
     /// Whether the whole plan is checked again before the first phase with no way back, if this
     /// step is in that phase. No guard can tell what the reset of a host would destroy.

@@ -23,7 +23,7 @@ pub(crate) struct Description {
 /// A line of a diff.
 #[derive(Clone, PartialEq)]
 pub(crate) struct DiffLine {
-    /// `-` for what goes, `+` for what comes, or `@` for where the next lines are.
+    /// `-` for a removed line, `+` for an added line, or `@` for the location of the next lines.
     pub sign: char,
     pub text: String,
 }
@@ -65,7 +65,7 @@ impl Description {
     }
 }
 
-/// An object's kind and name, with what tells it from another that has the same.
+/// An object's kind and name, plus its API version and plane unless those are the usual ones.
 pub(super) fn unambiguous_name(id: &ObjectRef) -> String {
     let plane = match id.plane {
         Plane::Cluster => "",
@@ -77,7 +77,7 @@ pub(super) fn unambiguous_name(id: &ObjectRef) -> String {
     }
 }
 
-/// The diff of some fields. Of a list, it shows only the entries that come and go.
+/// The diff of some fields. For a list, it shows only the added and removed entries.
 pub(super) fn diff_of_fields(edits: &FieldEdits) -> Vec<DiffLine> {
     let mut diff = Vec::new();
     for edit in &edits.fields {

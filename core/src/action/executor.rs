@@ -65,9 +65,9 @@ pub(crate) enum StepState {
     Interrupted,
     /// This run has started the step, but none of its changes is known to have been made.
     Started,
-    /// This run has made a change. Of those that were last asked for, some remain or have failed.
+    /// This run has made a change, but some operations of the last decision remain or have failed.
     PartlyApplied,
-    /// This run has made all the changes that were last asked for.
+    /// This run has carried out all the operations of the last decision.
     Applied,
 }
 
@@ -163,7 +163,7 @@ pub(super) fn command_output<'s>(seen: &'s Snapshot, node: &str, name: &str) -> 
     })
 }
 
-/// The same as text, without the space around it.
+/// Like [`command_output`], but as trimmed text.
 pub(super) fn command_text(seen: &Snapshot, node: &str, name: &str) -> Result<String> {
     let output = command_output(seen, node, name)?;
     Ok(String::from_utf8_lossy(output).trim().to_owned())

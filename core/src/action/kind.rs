@@ -15,7 +15,8 @@ pub(crate) trait ActionKind: Sync {
     /// The words for a reviewer. They must show all that the action writes, and where.
     fn describe(&self) -> Description;
 
-    /// The requests that the API server must allow, apart from a `get` of the subject.
+    /// The requests that the API server must allow. If the subject has an object, the engine adds
+    /// the right to `get` that object, so it is not listed here.
     fn rights(&self) -> Vec<Right>;
 
     /// Compares a snapshot with what the action expects. Unrelated changes make no difference.
@@ -25,7 +26,7 @@ pub(crate) trait ActionKind: Sync {
     /// Changes a snapshot as the action would change the cluster. It does not consult the guard.
     fn simulate(&self, step_id: &str, snapshot: &mut Snapshot) -> Result<()>;
 
-    /// Creates what carries the action out. `earlier` is what the journal says about the step.
+    /// Creates the action's executor. `earlier` is what the journal says about the step.
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_>;
 
     /// Whether the fields beyond the subject are safe to act on. A stored plan may have been
@@ -44,7 +45,7 @@ pub(crate) trait ActionKind: Sync {
         None
     }
 
-    /// The action that takes this one back, given the id of this one's step.
+    /// The action that undoes this one. `step_id` is the id of the step to undo.
     fn undo(&self, _step_id: &str) -> Option<Action> {
         self.reversed()
     }
@@ -73,7 +74,7 @@ pub(crate) trait ActionKind: Sync {
 #[derive(Clone, Copy)]
 pub(crate) enum ProbeNodes<'a> {
     All,
-    /// Those of these nodes that exist.
+    /// The named nodes. Any that does not exist is skipped.
     Named(&'a [String]),
 }
 

@@ -102,7 +102,7 @@ impl Action {
         self.subject().into_object()
     }
 
-    /// Whether each name in the action means what it shows. A path with `..` in it would not.
+    /// Whether the action's names and paths are safe to act on. A path that contains `..` is not.
     pub(crate) fn is_valid(&self) -> bool {
         self.subject().is_valid() && self.has_valid_fields()
     }

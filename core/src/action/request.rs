@@ -170,11 +170,11 @@ pub enum Operation {
     /// Create an object in a dry run, while the object that it will replace still has its name
     /// and its share of any quota.
     Try { at: Location, manifest: Value },
-    /// Apply a JSON patch. The patch names the observed version, so that a later one is refused.
+    /// Apply a JSON patch. It has the observed resourceVersion, so it fails if the object changed.
     Patch { at: Location, patch: Value },
-    /// Delete an object, unless its UID is another.
+    /// Delete an object, unless it has a different UID.
     Delete { at: Location, uid: Option<String> },
-    /// Evict a pod, unless its UID is another.
+    /// Evict a pod, unless it has a different UID.
     Evict { at: Location, uid: Option<String> },
     /// Create the Secret of a bootstrap token. It expires by the API server's clock.
     Issue {

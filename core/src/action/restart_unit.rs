@@ -77,7 +77,8 @@ impl ActionKind for RestartUnit {
         })
     }
 
-    // systemctl would take a leading dash for an option, and a pattern for many units.
+    // Allow only a plain unit name. systemctl would read a leading dash as an option, and would
+    // expand a pattern to many units.
     fn has_valid_fields(&self) -> bool {
         let is_allowed =
             |character: char| character.is_ascii_alphanumeric() || "-_.@:".contains(character);
@@ -110,7 +111,8 @@ impl Executor for Restarter<'_> {
             _ => false,
         };
         if has_restarted && state == "active" {
-            // A unit with no `Type=` is active as soon as it forks, even if it then exits.
+            // Check that the unit stays up: one with no `Type=` is active as soon as it forks, even
+            // if it then exits.
             if self.uptime.has_lasted(&start_time, context.now) {
                 return Ok(Decision::Done);
             }

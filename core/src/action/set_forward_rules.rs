@@ -51,7 +51,8 @@ impl ActionKind for SetForwardRules {
             backend,
             ..
         } = self;
-        // The guard does not hold the chain to `before`, so the difference alone could hide a rule.
+        // Show the final counts as well as the diff. The guard does not require the chain to match
+        // `before`, so the diff alone could hide a rule that the step adds or removes.
         let [from, to] = Direction::BOTH.map(|direction| {
             self.after
                 .iter()
@@ -72,7 +73,7 @@ impl ActionKind for SetForwardRules {
         Vec::new()
     }
 
-    // These rules are all alike, so no number of them is a conflict.
+    // The guard accepts any number of existing rules, because they are interchangeable.
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
         let Some((path, text)) = snapshot.firewall(&self.node, self.backend)? else {
             return Ok(State::conflict(

@@ -25,7 +25,7 @@ use crate::ranges::RangeSetting;
 /// The supported networks that run as a DaemonSet. A distribution may also bring its own.
 pub(crate) const ALL: &[&dyn Cni] = &[&calico::Calico, &flannel::Flannel::DaemonSet];
 
-/// Networks that are known only by the name of their DaemonSet, and their own names.
+/// The DaemonSet name and the display name of each network that is recognised but not supported.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("cilium", "Cilium"),
     ("kube-ovn-cni", "Kube-OVN"),
@@ -48,7 +48,7 @@ pub(crate) trait Cni: Sync {
     /// supported.
     fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<&'static str>>;
 
-    /// How its pods get to a new range.
+    /// How pods move to a new range on this network.
     fn strategy(&self) -> Strategy<'_>;
 
     /// Whether a node's pods get their addresses from the Node's podCIDR.
@@ -60,16 +60,17 @@ pub(crate) trait Cni: Sync {
     /// The pod ranges in its objects.
     fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
 
-    /// What about this installation has never been run for real in a move of the pods.
+    /// A setting of this installation with which a pod move has never been run on real components.
     fn untried_setting(&self, snapshot: &Snapshot) -> Result<Option<String>>;
 
-    /// The steps that restart its agent on one node. `moves` are empty if no range moves there.
+    /// The steps that restart the network's agent on one node. The agent is its process on each
+    /// node, such as calico-node or flanneld. `moves` is empty if no range moves on that node.
     fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart;
 
     /// Adds what a reviewer must know if Nodes are deleted and created again.
     fn review_recreated_nodes(&self, draft: &mut Draft);
 
-    /// What it writes on hosts and in the cluster.
+    /// What the network writes on hosts and in the cluster.
     fn footprint(&self) -> &dyn Footprint;
 }
 
@@ -82,7 +83,7 @@ pub(crate) enum Strategy<'a> {
 
 /// A network whose strategy is [`Strategy::NodeByNode`].
 pub(crate) trait SubnetNetwork {
-    /// Reads where the nodes stand.
+    /// Reads the network's settings and each node's subnet.
     fn survey<'s>(&'s self, snapshot: &'s Snapshot) -> Result<Box<dyn NodeSubnets + 's>>;
 }
 

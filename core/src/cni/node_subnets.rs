@@ -11,8 +11,8 @@ use crate::ranges::{AddressSpace, RangeReplacement};
 
 /// The network's settings and each node's subnet, as one snapshot shows them.
 pub(crate) trait NodeSubnets {
-    /// Whether the network has a range of this one's family. `is_in_distro_settings` says whether
-    /// the distribution's settings have one.
+    /// Whether the network has a range in the address family of `new`. `is_in_distro_settings` says
+    /// whether the distribution's settings have a range in that family.
     fn has_family(&self, new: IpNet, is_in_distro_settings: bool) -> bool;
 
     /// The ranges other than the new one that the network is running with, or is configured to.

@@ -21,8 +21,9 @@ pub(crate) trait PoolNetwork {
     /// Whether the agent is configured with another prefix.
     fn has_other_interface_prefix(&self, snapshot: &Snapshot) -> Result<bool>;
 
-    /// Sorts the pools of the new range's family into new, old and unrelated ones. It goes by the
-    /// old ranges that are known so far, and by the intent's `previous`. It adds what it finds.
+    /// Sorts the pools of the new range's family into new, old and unrelated ones. It uses the old
+    /// ranges in `replacement` and the intent's `previous`, and adds to `replacement` any old range
+    /// that it finds in the network's settings.
     fn survey<'s>(
         &self,
         snapshot: &'s Snapshot,
@@ -89,7 +90,7 @@ pub(crate) struct PoolRequest<'a> {
     pub pod_count: usize,
 }
 
-/// What [`PoolMove::switch`] has done, and how the rollback takes it back.
+/// The steps that [`PoolMove::switch`] has added, and their rollback steps.
 pub(crate) struct PoolSwitch {
     /// The ids of the steps after which a pod may get an address in the new range.
     pub step_ids: Vec<String>,

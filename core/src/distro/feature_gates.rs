@@ -10,7 +10,7 @@ use crate::hostfile::flags;
 
 pub(super) const FLAG: &str = "feature-gates";
 pub(crate) const NO_DUAL_WRITE: &str = "DisableAllocatorDualWrite";
-/// A gate may name its component like this. An API server does not start if only some gates do.
+/// An optional prefix of a gate's name. An API server does not start if only some gates have it.
 const COMPONENT_PREFIX: &str = "kube:";
 
 pub(super) const WHY_NO_DUAL_WRITE: &str = "Without this feature gate, the API server allocates \

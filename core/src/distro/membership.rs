@@ -8,7 +8,7 @@ use crate::snapshot::{Object, Snapshot};
 use crate::taint::Taint;
 
 pub(crate) trait Membership: Sync {
-    /// What the Nodes alone say against renaming this one.
+    /// The findings about renaming this node that follow from the Node objects alone.
     fn check_rename(&self, snapshot: &Snapshot, node: &Object) -> Result<Vec<Finding>>;
 
     /// Whether a plan can join a host that has no Node.
@@ -17,7 +17,8 @@ pub(crate) trait Membership: Sync {
     /// Asks for what the steps below need to know about a host.
     fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind);
 
-    /// The steps that take a host out and join it under a new name. `None` comes with a blocker.
+    /// The steps that remove a host from the cluster and join it under a new name. If the result is
+    /// `None`, a blocker has been reported.
     fn rename(
         &self,
         snapshot: &Snapshot,
@@ -25,7 +26,8 @@ pub(crate) trait Membership: Sync {
         draft: &mut Draft,
     ) -> Result<Option<MembershipSteps>>;
 
-    /// The steps that join a host that has no Node. `None` comes with a blocker.
+    /// The steps that join a host that has no Node. If the result is `None`, a blocker has been
+    /// reported.
     fn join(
         &self,
         snapshot: &Snapshot,
@@ -58,9 +60,9 @@ pub(crate) struct NewNode<'a> {
     pub taints: Vec<Taint>,
 }
 
-/// The job puts its own steps between these.
+/// The distribution's steps for a rename or a join. The job puts its own steps between them.
 pub(crate) struct MembershipSteps {
-    /// Shows, while there is still a way back, whether the join would be refused.
+    /// Checks whether the join would be refused, while a rollback is still possible.
     pub preflight: Option<Step>,
     /// Takes the host out of the cluster, and deletes its Node if it has one.
     pub leave: Vec<Step>,

@@ -1,4 +1,4 @@
-//! Kubernetes distributions: where each keeps its settings, and how a process takes them up.
+//! Kubernetes distributions: where each keeps its settings, and how a change to them is applied.
 //!
 //! A distribution never decides the order of a job. To add one, write a folder that implements
 //! [`Distro`], and list it in [`ALL`].
@@ -26,7 +26,7 @@ use crate::snapshot::views;
 /// The supported distributions. A cluster is taken to run the first that recognises it.
 pub(crate) const ALL: &[&dyn Distro] = &[&microk8s::MicroK8s, &kubeadm::Kubeadm];
 
-/// Distributions that are known only by what they add to the kubelet's version, and their names.
+/// Unsupported distributions: the text that each adds to the kubelet's version, and its name.
 const VERSION_MARKS: &[(&str, &str)] = &[
     ("+k3s", "k3s"),
     ("+rke2", "RKE2"),
@@ -62,11 +62,12 @@ pub(crate) trait Distro: Sync {
     /// What it means if a node's file still names an old range after a move.
     fn file_role(&self, path: &str) -> FileRole;
 
-    /// What about this cluster has never been run for real in a move of a range, such as
-    /// "several control planes".
+    /// The features of this cluster with which a move of a range has never been run on real
+    /// components, such as "several control planes".
     fn untried_settings(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
 
-    /// Whether restoring this file ahead of its turn in a rollback would do harm.
+    /// Whether a rollback would do harm by restoring this file earlier than its order of steps
+    /// says.
     fn must_restore_in_order(&self, path: &str) -> bool;
 
     /// Whether a systemd unit is a worker's proxy to the API servers.
@@ -130,7 +131,7 @@ impl Platform {
 }
 
 pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
-    // These come first, since some of them are built on kubeadm.
+    // Look for unsupported distributions first, since some of them are built on kubeadm.
     for object in snapshot.all(NODE) {
         let version = object.view::<Node>()?.status.node_info.kubelet_version;
         if let Some((_, name)) = VERSION_MARKS

@@ -221,7 +221,7 @@ pub(super) fn flag_changes(
         }
         changes.push(match flags::whole_line(text, &earlier.span) {
             Some(line) => (line, String::new()),
-            // It shares its line with other flags, so it is made to agree instead.
+            // This use shares its line with other flags, so it gets the new value and stays.
             None => (earlier.span, wanted.clone()),
         });
     }

@@ -26,7 +26,8 @@ pub(crate) trait PodRange: Sync {
     /// The pod ranges in its settings.
     fn settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
 
-    /// Reads where the cluster stands in a move to these ranges. There is at least one.
+    /// Reads the settings that matter to a move to the `new` ranges, of which there is at least
+    /// one.
     fn survey<'s>(
         &self,
         snapshot: &'s Snapshot,
@@ -43,7 +44,7 @@ pub(crate) trait PodRange: Sync {
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Takes that back, once all pods are in the `new` ranges.
+    /// Reverts `detect_pods_by_interface`, once all pods are in the `new` ranges.
     fn detect_pods_by_range(
         &self,
         prefix: &str,
@@ -100,7 +101,7 @@ pub(crate) trait PodSettings {
 pub(crate) enum PodCidrAllocation {
     On,
     Off,
-    /// It is off, but the stored configuration has it on. An interrupted move leaves it like this.
+    /// Allocation is off, but the stored configuration has it on, as after an interrupted move.
     Paused,
 }
 

@@ -41,13 +41,14 @@ impl<'a> RestartAndWait<'a> {
         }
     }
 
-    /// Pods cannot be ready on a drained node, or while they have no DNS. They are then not waited
-    /// for.
+    /// Skips the wait for the pods unless they can be ready. They cannot on a drained node, or
+    /// while they have no DNS.
     pub(crate) fn if_pods_can_be_ready(mut self, can_be_ready: bool) -> Self {
         self.waits_for_pods &= can_be_ready;
         self
     }
 
+    /// Also restarts these workers' API proxies, so that they reconnect to the API server.
     pub(super) fn reconnecting(mut self, api_proxies: Vec<RestartUnit>) -> Self {
         self.api_proxies = api_proxies;
         self

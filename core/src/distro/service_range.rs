@@ -62,7 +62,7 @@ pub(crate) trait ServiceRange: Sync {
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Sets the range in whatever an upgrade would restore the old one from.
+    /// Sets the range in the stored configuration, from which an upgrade would restore the old one.
     fn store_service_range(
         &self,
         service_move: &ServiceMove<'_>,

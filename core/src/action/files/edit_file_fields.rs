@@ -25,6 +25,7 @@ pub(crate) struct EditFileFields {
 impl FileEdit for EditFileFields {
     fn edited_text(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         snapshot.read_node_file(&self.node, &self.path, |text| {
+            // `false`: if the edits empty the mapping, it stays in the file as `{}`.
             manifest::edit_mapping(text, false, |mapping| self.edits.set_fields(mapping))
         })
     }

@@ -16,7 +16,7 @@ pub(crate) use edit_hosts::EditHosts;
 pub(crate) use edit_manifest::EditManifest;
 pub(crate) use write_file::WriteFile;
 
-/// An action that edits one file. The simulation and the real run both go by this.
+/// An action that edits one file. The simulation and the real run both use this trait.
 pub(crate) trait FileEdit: ActionKind {
     /// The file's content after the edit, or `None` if there is then no file.
     fn edited_text(&self, snapshot: &Snapshot) -> Result<Option<String>>;

@@ -11,7 +11,7 @@ use crate::action::{
 use crate::error::Result;
 use crate::snapshot::{Snapshot, node_file};
 
-/// On either side, `None` means that there is no file.
+/// In `before` and `after`, `None` means that there is no file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct WriteFile {
@@ -64,7 +64,7 @@ impl ActionKind for WriteFile {
         if found == self.before.as_ref().map(String::as_bytes) {
             return Ok(State::ToDo);
         }
-        // What is there may be a secret, so the conflict does not quote it.
+        // The file's content may be a secret, so the conflict does not quote it.
         let expected = self
             .before
             .as_ref()

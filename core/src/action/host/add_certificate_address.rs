@@ -15,10 +15,10 @@ use crate::action::{
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 
-/// Takes the PKI folder and the suffix of the backups.
+/// Reissues the certificate. Its arguments are the PKI folder and the suffix of the backups.
 ///
-/// kubeadm keeps a certificate that it finds, and renews one with the SANs that it had. So it is
-/// given an empty folder. The pair in use is replaced only once the new one exists.
+/// kubeadm does not overwrite an existing certificate, and a renewal keeps the old SANs. So the
+/// script has kubeadm write to an empty folder, and only then replaces the certificate and key.
 const REISSUE_SCRIPT: &str = r#"set -e; cd "$1"; umask 077; rm -rf kuberefit; mkdir kuberefit; trap 'rm -rf kuberefit' EXIT
 ln -s ../ca.crt ../ca.key kuberefit/
 kubeadm init phase certs apiserver --config /dev/stdin
@@ -92,7 +92,7 @@ impl Executor for OnHost<'_, AddCertificateAddress> {
                 settings,
                 advertised,
             } => {
-                // The certificate in use may have SANs that kubeadm was never told of.
+                // Start from the present certificate's SANs: kubeadm's settings may lack some.
                 let mut names =
                     names.ok_or_else(|| context.conflict(issuer.path(), "no such file"))?;
                 names.push(address.to_string());

@@ -16,8 +16,8 @@ pub(crate) const KUBEADM_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt"
 pub(crate) const MICROK8S_CERTIFICATE: &str = "/var/snap/microk8s/current/certs/server.crt";
 pub(super) const KUBEADM_PKI_FOLDER: &str = "/etc/kubernetes/pki";
 
-/// Takes a file. Prints each MicroK8s unit that runs the API server, and that has started since the
-/// file last changed.
+/// Prints each MicroK8s unit that runs the API server, and that has started since a file last
+/// changed. Its argument is the path of that file.
 const UNITS_RESTARTED_SINCE: &str = r#"export TZ=UTC
 for unit in snap.microk8s.daemon-kubelite snap.microk8s.daemon-apiserver; do
   systemctl is-active --quiet "$unit" || continue
@@ -56,7 +56,8 @@ impl Issuer {
 
     pub(super) fn queries(&self, node: &str) -> Vec<Query> {
         let mut queries = vec![Query::file(node, self.path())];
-        // The file is read first, so that a restart is one that came after what was read.
+        // Read the certificate before the units, so that any restart that is reported came after
+        // that version of the certificate was written.
         if *self == (Self::Microk8sByItself {}) {
             let command = ["sh", "-c", UNITS_RESTARTED_SINCE, "sh", self.path()];
             queries.push(Query::output(node, RESTARTED_UNITS, &command));
@@ -101,7 +102,7 @@ pub(super) fn refresh_certs(node: &str) -> Operation {
     Operation::run(node, &[MICROK8S, "refresh-certs", "--cert", "server.crt"])
 }
 
-/// How the names end of the copies that are kept of kubeadm's old certificate and key.
+/// The file name suffix for the backups of kubeadm's old certificate and key.
 pub(super) fn backup_suffix(address: IpAddr) -> String {
     format!("before-{address}").replace(':', "-")
 }

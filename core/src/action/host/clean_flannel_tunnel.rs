@@ -110,8 +110,8 @@ impl Executor for OnHost<'_, CleanFlannelTunnel> {
     }
 
     fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        // The routes go first. With a tunnel's last address, the kernel would remove them by
-        // itself, and our deletion would fail.
+        // Delete the routes first. The kernel removes them when the tunnel loses its last address,
+        // and a later `ip route delete` would then fail.
         let mut commands = self.task.stray_route_deletions(self.node, seen)?;
         for entry in network::addresses(command_output(seen, self.node, ADDRESSES)?)? {
             if self.task.is_old(&entry) {

@@ -36,6 +36,7 @@ const CHECKS_THAT_A_MEMBER_FAILS: [&str; 4] = [
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct JoinSettings {
+    /// The name of the Node that the host joins as.
     pub name: String,
     /// The version of the host's kubeadm.
     pub version: String,
@@ -44,7 +45,8 @@ pub(crate) struct JoinSettings {
     pub cri_socket: Option<String>,
     pub taints: Vec<Taint>,
     pub kubelet_args: Vec<(String, String)>,
-    /// Identifies a host that has no Node yet. It is only compared with that of a new plan.
+    /// Identifies a host that has no Node yet. It is only compared with the machine ID in a new
+    /// plan.
     pub machine_id: Option<String>,
 }
 
@@ -64,6 +66,8 @@ enum Stage {
 }
 
 pub(super) struct Joiner<'a> {
+    /// The host that runs kubeadm. In a rename this is the old name, and `join.name` is the new
+    /// one.
     node: &'a str,
     join: &'a JoinSettings,
     mode: JoinMode,
@@ -88,7 +92,8 @@ impl<'a> Joiner<'a> {
         Right::to(&["create", "delete"], Location::all(SECRET, "kube-system"))
     }
 
-    /// A kubelet writes its kubeconfig before it has a certificate, which it may never get.
+    /// Whether the join has succeeded. The kubeconfig alone does not show that: a kubelet writes it
+    /// before it has a certificate, and may never get one.
     fn has_joined(&self, files: &BTreeSet<String>, seen: &Snapshot) -> Result<bool> {
         let has_reported = match seen.get(&NODE.named("", &self.join.name)) {
             Some(node) => !node
@@ -103,7 +108,8 @@ impl<'a> Joiner<'a> {
             && (files.contains(KUBELET_CERTIFICATE) || has_reported))
     }
 
-    /// The token goes to kubeadm on its standard input, so that no process list shows it.
+    /// The `kubeadm join` command. The token is on standard input, so that no process list shows
+    /// it.
     fn kubeadm_command(&self, token: Token) -> Result<Operation> {
         let join = self.join;
         let mut configuration = Configuration::new(&*join.endpoint, token, join.ca_hashes.clone());
@@ -135,7 +141,7 @@ impl Executor for Joiner<'_> {
     }
 
     fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        // What the host has of an earlier join matters only to a real one.
+        // Files from an earlier join matter to a real join, but not to the preflight checks.
         let files = match self.mode {
             JoinMode::Join => existing_paths(seen, self.node)?,
             JoinMode::PreflightOnly { .. } => BTreeSet::new(),
@@ -163,7 +169,8 @@ impl Executor for Joiner<'_> {
                 if self.has_joined(&files, seen)? {
                     return Ok(Decision::Done);
                 }
-                // kubeadm would take the signature of an earlier token for a forgery.
+                // Wait for the signature of an earlier token with the same id to go, because
+                // kubeadm would reject that signature as forged.
                 if is_signed_for(&token, seen)? {
                     return Ok(Decision::Wait(
                         "cluster-info still has the signature of an earlier token".into(),
@@ -184,7 +191,8 @@ impl Executor for Joiner<'_> {
                     ));
                 }
                 let mut operations = Vec::new();
-                // A join that failed leaves files which the next one refuses.
+                // Reset first if a failed join has left files, because kubeadm refuses to join
+                // then.
                 if !files.is_empty() {
                     operations.push(reset_command(self.node, self.join.cri_socket.as_deref()));
                 }
@@ -205,8 +213,8 @@ fn is_signed_for(token: &Token, seen: &Snapshot) -> Result<bool> {
     Ok(object.read::<Value>()?["data"][signature_key].is_string())
 }
 
-/// The token's id is the same in every run of a journal, so a resumed run can revoke what a killed
-/// one left. Its secret is known only to this process.
+/// The step's bootstrap token. Its id is the same in every run of a journal, so a resumed run can
+/// revoke a killed run's token. Its secret is known only to this process.
 fn derive_token(context: &Context<'_>) -> Result<Token> {
     let step_identity = format!("{} {}", context.journal_id, context.step_id);
     let entropy = Sha256::new_with_prefix(context.settings.entropy.0)

@@ -40,6 +40,8 @@ impl HostTask for KubeadmJoin {
         .with_diff(lines.iter().map(DiffLine::added))
     }
 
+    // `node` is the name by which the plan reaches the host, and `join.name` is the name of the
+    // Node after the join. In a rename, these are the old name and the new name.
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
         join_as(snapshot, node, &self.join.name, &self.join.version)
     }

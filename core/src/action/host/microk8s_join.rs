@@ -65,6 +65,7 @@ impl HostTask for Microk8sJoin {
 
 struct Joiner<'a> {
     join: &'a Microk8sJoin,
+    /// The host that joins. In a rename this is the old name, and `join.name` is the new one.
     node: &'a str,
     /// Whether the next observation also runs `add-node`. That is done only when a join is due.
     wants_token: bool,

@@ -37,7 +37,8 @@ impl HostTask for Microk8sRemoveNode {
 }
 
 impl Executor for OnHost<'_, Microk8sRemoveNode> {
-    // The first query asks for nothing. It only waits for a command that a killed run left running.
+    // The first query has no paths. It is there because any query of a host waits for a command
+    // that a killed run left running on that host.
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![
             query_existing_paths(self.node, &[]),

@@ -61,7 +61,7 @@ kinds! {
 }
 
 kinds! {
-    /// The tasks that bring a host into line with a new range.
+    /// The tasks that update a host's certificate, interfaces, routes or rules for a new range.
     Maintenance: HostTask {
         AddCertificateAddress = "certify",
         RemoveCertificateAddress = "uncertify",
@@ -70,7 +70,8 @@ kinds! {
     }
 }
 
-/// A kind of task. Each method means what its namesake in [`ActionKind`] means.
+/// A kind of task. Each method means what its namesake in [`ActionKind`] means. `node` is the host
+/// on which the task runs, under the name that it had at planning time.
 pub(crate) trait HostTask: Sync {
     fn describe(&self) -> Description;
 
@@ -82,7 +83,8 @@ pub(crate) trait HostTask: Sync {
         Vec::new()
     }
 
-    /// No name may be readable as an option, and no path may lead elsewhere than it shows.
+    /// Whether the fields are safe to act on. A command must not mistake a name for an option, and
+    /// a path must not contain a segment such as `..`.
     fn has_valid_fields(&self) -> bool {
         true
     }

@@ -12,7 +12,7 @@ use crate::action::{Context, Decision, Description, Executor, Operation, Query, 
 use crate::error::Result;
 use crate::snapshot::{Snapshot, node_file};
 
-/// Takes the PKI folder and the suffix of the backups.
+/// Restores the old certificate and key. Its arguments are the PKI folder and the backups' suffix.
 const RESTORE_SCRIPT: &str = r#"set -e; cd "$1"; for part in key crt; do mv -f "apiserver.$part.$2" "apiserver.$part"; done; sync ."#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

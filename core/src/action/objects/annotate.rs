@@ -1,5 +1,5 @@
 //! Sets an annotation in which each new value is a request to a controller, such as Flux's
-//! `requestedAt`. No present value is a conflict.
+//! `requestedAt`. Any existing value is overwritten, and never counts as a conflict.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

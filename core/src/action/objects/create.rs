@@ -53,7 +53,7 @@ impl ActionKind for Create {
         let Some(object) = snapshot.get(&self.id()) else {
             return Ok(State::ToDo);
         };
-        // The API server adds fields to what it is sent.
+        // Allow extra fields, because the API server adds some to the manifest.
         if contains(&object.read()?, &self.manifest) {
             return Ok(State::Done);
         }
@@ -98,7 +98,8 @@ impl Executor for &Create {
         if is_being_deleted(object) {
             return Ok(wait_for_deletion(object));
         }
-        // Admission may have changed what this run sent, so its own object is not compared.
+        // Compare the object with the manifest only if this run did not create it, because
+        // admission may have changed what this run sent.
         if !context.state.has_changed_something()
             && let State::Conflict { expected, found } = self.guard(seen)?
         {

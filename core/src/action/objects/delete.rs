@@ -19,8 +19,8 @@ pub(crate) struct Delete {
 }
 
 impl Delete {
-    /// Whether the target is only ever what another step creates, and that step never started.
-    /// An object of that name is then someone else's.
+    /// Whether another step was to create the target, and that step never started. An existing
+    /// object of that name then belongs to someone else.
     fn was_never_created(&self, context: &Context<'_>) -> bool {
         let Some(creator_id) = &self.target.created_by else {
             return false;

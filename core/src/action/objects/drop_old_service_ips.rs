@@ -1,4 +1,4 @@
-//! Takes from every Service the old cluster IPs that it has kept as `externalIPs` during a move.
+//! Removes the old cluster IPs that Services have kept as `externalIPs` during a move.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::{Object, Snapshot};
 
-/// An action that patches one object. The simulation and the real run both go by this.
+/// An action that patches one object. The simulation and the real run both use this trait.
 pub(super) trait ObjectEdit: Sync {
     /// Makes the edit in `value`, which is the content of `object`.
     fn edit(&self, object: &Object, value: &mut Value) -> Result<()>;
@@ -72,8 +72,8 @@ pub(super) fn set_field(
 
 /// The observed target, if the running action's guard says that it is still to be changed.
 ///
-/// A plan cannot know the UID of an object that one of its steps creates. So the guard is given
-/// the real UID, provided that the journal shows the observed object to be that step's.
+/// A plan cannot know the UID of an object that one of its steps creates. So the guard is given the
+/// real UID, provided that the journal shows that this step created the observed object.
 pub(super) fn target_to_change<'s>(
     target: &Target,
     seen: &'s Snapshot,

@@ -25,8 +25,8 @@ use crate::snapshot::views::{ENDPOINTS, NODE, SERVICE, SERVICE_CIDR};
 use crate::snapshot::{Object, ObjectRef, Plane, Snapshot};
 use crate::text::listed;
 
-/// A controller deletes a Service's Endpoints when it hears that the Service has gone, which may
-/// be just after the Service is back. So they must be seen to stay for this long.
+/// How long a recreated Service's Endpoints must exist before the step is done. A controller
+/// deletes them when it learns of the Service's deletion, which may be after the recreation.
 const ENDPOINTS_MUST_STAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,7 +72,7 @@ impl RecreateWithAddresses {
         manifest
     }
 
-    /// Lets admission refuse the new object while the old one still exists.
+    /// A dry run of the creation, so that admission can refuse it before the old object is deleted.
     ///
     /// Node ports are left out, since the old object still holds them. So are the cluster IPs: a
     /// dry run checks them against one ServiceCIDR, which the API server picks at random.
@@ -176,7 +176,7 @@ impl ActionKind for RecreateWithAddresses {
             return Ok(());
         };
         let mut value: Value = object.view()?;
-        // The new object has other field managers.
+        // A recreated object does not keep its field managers.
         FieldPath::of("metadata.managedFields").remove(&mut value);
         object_addresses::set_addresses(&mut value, &self.after, self.keeps_old_ips);
         snapshot.put(&self.object, &value);
@@ -254,7 +254,8 @@ impl Executor for Recreator<'_> {
             None if found == action.after => return Ok(Decision::Done),
             Some(copy) if found == action.after => return self.finish(object, copy, seen, context),
             _ if found == action.before => self.take_copy(&value, journalled_copy, seen)?,
-            // The object's kubelet or owner was quicker than we were, and has created a bare one.
+            // The kubelet or the object's owner has recreated the object first, without the copied
+            // fields. Replace it with the journalled copy.
             Some(copy) => copy.clone(),
             None => return Err(context.conflict(&listed(&action.before), &listed(&found))),
         };
@@ -287,7 +288,8 @@ impl Recreator<'_> {
         })
     }
 
-    /// The object has its new addresses. This brings back whatever else was lost with the old one.
+    /// Once the object has its new addresses, restores what was lost with the old object: the
+    /// Endpoints, and the old cluster IPs that a Service is to keep.
     fn finish(
         &mut self,
         object: &Object,
@@ -317,8 +319,8 @@ impl Recreator<'_> {
     }
 }
 
-/// The API server recreates its own Service within seconds, without the old cluster IP. If it was
-/// quicker than we were, this patch adds that IP.
+/// The patch that adds the old cluster IP to a Service that lacks it. This is needed if the API
+/// server has recreated the Service `kubernetes` before this step could, which takes it seconds.
 fn restore_old_ips(object: &Object, wanted: &Value) -> Result<Option<Operation>> {
     let mut service: Value = object.read()?;
     let annotation = FieldPath::of("metadata.annotations").key(OLD_IPS_ANNOTATION);

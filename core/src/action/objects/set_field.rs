@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::{Object, Snapshot};
 
-/// On either side, `None` stands for an absent field.
+/// In `before` and `after`, `None` stands for an absent field.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct SetField {

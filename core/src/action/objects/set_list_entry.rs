@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::{Object, Snapshot};
 
-/// On either side, `None` means that the list has no such entry.
+/// In `before` and `after`, `None` means that the list has no such entry.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct SetListEntry {

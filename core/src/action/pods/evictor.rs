@@ -16,8 +16,7 @@ use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 
-/// The controllers that say how many pods they want. That may be fewer after an eviction than
-/// before.
+/// The controllers that have a desired number of pods. That number may drop during an eviction.
 const OWNERS_WITH_REPLICA_COUNT: [Kind; 4] = [
     Kind::new("apps/v1", "ReplicaSet"),
     Kind::new("v1", "ReplicationController"),
@@ -38,11 +37,11 @@ pub(super) enum PodFilter<'a> {
         node: &'a str,
         stranded: &'a [ObjectRef],
     },
-    /// The same, but only the pods on the pod network.
+    /// Like `OnNode`, but only the pods on the pod network.
     OnPodNetworkOf { node: &'a str },
     /// The scheduled pods that existed when the step began.
     Existing,
-    /// The same, but only on one node's pod network.
+    /// Like `Existing`, but only the pods on one node's pod network.
     ExistingOnPodNetworkOf { node: &'a str },
 }
 
@@ -139,8 +138,8 @@ impl<'a> Evictor<'a> {
                 pods.push(candidate);
             }
         }
-        // A pod that is not ready goes first. It may be what uses up its PodDisruptionBudget, and
-        // it can be evicted all the same.
+        // Unready pods go first (`false` sorts first). Such a pod may be what uses up its
+        // PodDisruptionBudget, and it can be evicted all the same.
         pods.sort_by_key(|candidate| candidate.pod.is_ready());
         for pod in &pods {
             self.queue.extend(self.eviction_of(pod));
@@ -185,8 +184,8 @@ impl<'a> Evictor<'a> {
             if target.is_terminating() {
                 return Ok(target.wait());
             }
-            // After a resume, the pod is left for the next round: another may have to go first by
-            // now.
+            // Evict the pod, unless this run has just resumed. The pod is then left for the next
+            // round, because another pod may have to be evicted first by now.
             if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
                 eviction.ready_before = count_ready(&siblings);
                 self.queue[0] = eviction.clone();
@@ -209,8 +208,8 @@ impl<'a> Evictor<'a> {
 
         self.queue.pop_front();
         self.has_timed_out_before = false;
-        // Like kubectl, a drain makes one round. A pod that tolerates the cordon could return for
-        // ever.
+        // Like kubectl, a drain makes only one round. Otherwise it could keep evicting a pod that
+        // tolerates the cordon and returns to the node.
         let has_finished_round = self.queue.is_empty() && self.pods_at_round_start.is_some();
         Ok(if has_finished_round && self.filter.is_drain() {
             Decision::Done
@@ -246,6 +245,7 @@ impl<'a> Evictor<'a> {
         seen: &Snapshot,
     ) -> Result<Option<Decision>> {
         let unready = siblings.iter().filter(|sibling| !sibling.pod.is_ready());
+        // Prefer an unready pod that was created during this round (`true` is the maximum).
         let replacement = unready.max_by_key(|sibling| self.is_new(sibling));
 
         let required = match desired_replicas(eviction, seen)? {

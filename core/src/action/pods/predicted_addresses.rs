@@ -22,7 +22,8 @@ struct Allocator<'m> {
 }
 
 impl<'m> Allocator<'m> {
-    /// For the pods of one node, or of all. A node with a podCIDR in the new range uses only that.
+    /// An allocator for the pods of one node, or of all nodes. If the one node has a podCIDR in the
+    /// new range, addresses come only from that podCIDR.
     fn new(snapshot: &Snapshot, ranges: &'m RangeMove, node: Option<&str>) -> Result<Self> {
         let mut pod_cidr = None;
         if let Some(object) = node.and_then(|node| snapshot.get(&NODE.named("", node))) {
@@ -90,7 +91,8 @@ pub(super) fn pods_to_replace<'s>(
     Ok(found)
 }
 
-/// The pods keep their names and UIDs, since a simulation could only invent new ones.
+/// Gives addresses in the new range to the pods that would be replaced. They keep their names and
+/// UIDs, since a simulation could only invent new ones.
 pub(super) fn move_pods(
     snapshot: &mut Snapshot,
     ranges: &RangeMove,

@@ -26,7 +26,7 @@ impl ActionKind for ReplaceAllPods {
 
     fn behavior(&self) -> Behavior {
         Behavior {
-            // A deleted pod is sure to go, whereas an eviction can be accepted and do nothing.
+            // Only a deletion counts as progress: an eviction can be accepted and do nothing.
             timeout_restarts_after_each_change: self.at_once,
             can_stop_midway: true,
             ..Behavior::SLOW_CHANGE

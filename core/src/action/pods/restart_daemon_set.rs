@@ -116,7 +116,8 @@ impl Executor for &RestartDaemonSet {
             )));
         }
 
-        // A pod that is not ready goes first, so that two nodes are never without one.
+        // An unready pod goes first (`false` is the minimum), so that the restart never leaves a
+        // second node without a ready pod.
         let old_pods = pods.iter().filter(|pod| pod.is_among(&old_uids));
         let Some(next) = old_pods.min_by_key(|seen| seen.pod.is_ready()) else {
             return Ok(Decision::Done);

@@ -31,6 +31,7 @@ impl ConditionKind for AnnotationDropped {
         ))
     }
 
+    // The engine adds the right to `get` the subject, and the wait reads nothing else.
     fn rights(&self) -> Vec<Right> {
         Vec::new()
     }

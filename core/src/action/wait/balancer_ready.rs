@@ -61,8 +61,8 @@ impl ConditionKind for BalancerReady {
 
 struct Watcher<'a> {
     balancer: &'a BalancerReady,
-    /// Events have times in whole seconds. Letting more than a second pass keeps this success from
-    /// also counting for the plan's next edit.
+    /// How long the success has been reported. Events have times in whole seconds, so the step
+    /// waits over a second. Otherwise this Event could also count for the plan's next edit.
     success: Stability,
 }
 

@@ -41,6 +41,7 @@ impl ConditionKind for FieldsChanged {
         Description::new(title).with_diff(diff_of_fields(&self.edits))
     }
 
+    // The engine adds the right to `get` the subject, and the wait reads nothing else.
     fn rights(&self) -> Vec<Right> {
         Vec::new()
     }

@@ -33,6 +33,7 @@ impl ConditionKind for FlannelStarted {
         ))
     }
 
+    // The file is read through a shell on the host, so no API right is needed.
     fn rights(&self) -> Vec<Right> {
         Vec::new()
     }

@@ -43,7 +43,7 @@ impl ConditionKind for NodeReady {
     }
 }
 
-/// When a kubelet was last heard from, in each of its two ways.
+/// When a kubelet last renewed its Lease, and when it last reported its Node's status.
 #[derive(Clone, PartialEq)]
 struct Heartbeat {
     lease_renewed: String,

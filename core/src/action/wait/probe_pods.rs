@@ -9,15 +9,15 @@ use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{POD, Pod};
 
-/// This namespace always exists, and users' NetworkPolicies and quotas seldom apply to it.
+/// Where probe pods run. It always exists, and users' NetworkPolicies and quotas seldom apply.
 pub(super) const PROBE_NAMESPACE: &str = "kube-system";
-/// The label whose value says which process created the pod.
+/// The label for a pod's tag, which identifies the process that created the pod.
 const TAG_LABEL: &str = "kuberefit/probe";
 const ROLE_LABEL: &str = "kuberefit/role";
 
 const SERVER_SCRIPT: &str = "trap exit TERM; httpd -f -p 8080 -h /dev/shm & wait $!";
-/// Its arguments come in threes: a name for the error message, a host and a port. The API server
-/// answers plain HTTP too, with an error, which is enough to show that it was reached.
+/// Calls each server over HTTP. The arguments come in threes: a name for the error message, a host
+/// and a port. The API server answers plain HTTP with an error, which shows that it was reached.
 const CLIENT_SCRIPT: &str = r#"trap exit TERM
 while [ $# -gt 0 ]; do
   tries=0
@@ -101,7 +101,7 @@ pub(super) fn create_client<'a>(
     create_probe(settings, node, "client", arguments)
 }
 
-/// The pod runs on its node whatever taints that has.
+/// Creates a probe pod that is bound to a node, and that tolerates every taint.
 fn create_probe(settings: &Settings, node: &str, role: &str, arguments: Vec<String>) -> Operation {
     let metadata = json!({
         "generateName": "kuberefit-probe-",

@@ -76,8 +76,8 @@ impl<'a> Prober<'a> {
         Ok(names)
     }
 
-    /// What is still needed to have a pod in this phase on each node. `create` is given the index
-    /// of a node that has none.
+    /// The creations or the wait needed for each node to have a pod in `phase`, or `None` if each
+    /// has. `create` is given the index of a node that has no pod.
     fn ensure_pods(
         &self,
         nodes: &[&str],
@@ -90,14 +90,14 @@ impl<'a> Prober<'a> {
         if !creations.is_empty() {
             return Some(Decision::act(creations));
         }
-        let is_there = |pod: &Pod| {
+        let has_reached_phase = |pod: &Pod| {
             let lacks_address = phase == "Running" && pod.addresses().is_empty();
             pod.status.phase == phase && !lacks_address
         };
         let late = nodes
             .iter()
             .map(|node| &pods[*node])
-            .find(|seen| !is_there(&seen.pod))?;
+            .find(|seen| !has_reached_phase(&seen.pod))?;
         Some(Decision::Wait(self.why_late(late)))
     }
 

@@ -25,6 +25,7 @@ impl ConditionKind for RolledOut {
         Description::new(format!("Wait until {} has rolled out", self.workload))
     }
 
+    // The engine adds the right to `get` the subject, which is the workload. Nothing else is read.
     fn rights(&self) -> Vec<Right> {
         Vec::new()
     }

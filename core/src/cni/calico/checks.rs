@@ -1,4 +1,4 @@
-//! What about Calico's pools, reservations and peers stands in the way of a new range.
+//! Checks whether Calico's pools, reservations and BGP peers allow a move to a new range.
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -97,7 +97,7 @@ fn no_old_pool(candidates: Vec<Place>) -> Finding {
     .at(candidates)
 }
 
-/// All pods end up with the settings of the `model` pool.
+/// Reports old pools whose settings differ from the `model` pool's, which all pods will get.
 fn check_settings_agree(survey: &Survey<'_>, model: &Pool<'_>) -> Option<Finding> {
     let mut places = Vec::new();
     for pool in &survey.old_pools {
@@ -204,7 +204,8 @@ fn check_outside_routers(survey: &Survey<'_>) -> Result<Option<Finding>> {
     .if_found_at(places))
 }
 
-/// Each node takes a block of its own, and one address of it for its tunnel.
+/// Checks that the new range has enough IPAM blocks. Each node needs a block of its own, and uses
+/// one address for its tunnel.
 fn check_size(
     survey: &Survey<'_>,
     request: &PoolRequest<'_>,

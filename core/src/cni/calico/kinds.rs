@@ -36,7 +36,7 @@ pub(super) struct AllocationRecord {
     pub block_field: &'static str,
 }
 
-/// In the order in which they are deleted.
+/// The kinds of allocation record, in the order in which a plan deletes them.
 pub(super) const ALLOCATION_RECORDS: [AllocationRecord; 3] = [
     AllocationRecord {
         kind: Kind::new(API, "IPAMHandle"),
@@ -52,7 +52,8 @@ pub(super) const ALLOCATION_RECORDS: [AllocationRecord; 3] = [
     },
 ];
 
-/// Calico's API server serves the v3 group too, but then beside the usual CRDs.
+/// Whether Calico keeps its objects only in the v3 CRDs. A served v3 group is not enough to tell:
+/// Calico's API server also serves that group, beside the usual CRDs.
 pub(super) fn has_only_v3_crds(snapshot: &Snapshot) -> bool {
     match snapshot.serves(API) {
         Some(has_usual_crds) => {

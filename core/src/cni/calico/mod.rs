@@ -1,8 +1,9 @@
 //! Calico, installed from its manifest.
 //!
 //! Changing the range in the manifest moves nothing: Calico reads it only when it has no IPPool. So
-//! a plan creates a new pool beside the old one. It uses the raw CRDs, which accept overlapping
-//! pools and skip the clean-up that `calicoctl` does. Both are therefore the plan's job.
+//! a plan creates a new pool beside the old one. The plan uses the raw CRDs, which accept
+//! overlapping pools and skip the clean-up that `calicoctl` does. So the plan itself must check for
+//! overlaps and clean up.
 
 mod checks;
 mod kinds;
@@ -216,8 +217,8 @@ impl Footprint for Calico {
             || ["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali"].contains(&name)
     }
 
-    // BIRD also installs what outside routers announce, so its routes are Calico's only within a
-    // pool.
+    // Felix's routes are all Calico's. BIRD's count only if they are blackholes or lead into a
+    // pool, because BIRD also installs what outside routers announce.
     fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>> {
         let pools = Pool::all(snapshot)?;
         Ok(Box::new(move |route| {

@@ -100,7 +100,8 @@ impl Search<'_> {
                 .any(|word| self.survey.old_pools.iter().any(|pool| pool.name() == word))
     }
 
-    /// `annotated` is the part of the object that has `metadata`: itself, or its pod template.
+    /// The place of an annotation that names an old pool, if there is one. `annotated` is the part
+    /// of the object that has `metadata`: the object itself, or its pod template.
     fn pin_in(&self, object: &Object, annotated: &Value) -> Option<Place> {
         let annotations = &annotated["metadata"]["annotations"];
         let key = ANNOTATIONS.iter().find(|key| {

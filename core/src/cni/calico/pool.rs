@@ -212,7 +212,7 @@ impl<'s> Pool<'s> {
         }
     }
 
-    /// The manifest of this pool as it is just before its deletion, which is disabled.
+    /// The manifest of this pool with `disabled: true`, as the pool is just before its deletion.
     pub(super) fn disabled_manifest(&self) -> Value {
         let mut manifest = self.enabled_manifest(self.name());
         manifest["spec"]["disabled"] = true.into();

@@ -36,8 +36,8 @@ fn restore_step_name(pool: &Pool<'_>) -> String {
     format!("restore-pool-{}", pool.name())
 }
 
-/// An old pool as the rollback meets it: the same object, or the one that the rollback has
-/// recreated.
+/// The target for a rollback step on an old pool: the original object, or the one that the rollback
+/// has recreated.
 fn restored_target(pool: &Pool<'_>) -> Target {
     Target {
         created_by: Some(restore_step_name(pool)),
@@ -55,13 +55,13 @@ fn set_disabled(target: Target, before: Option<bool>, after: Option<bool>) -> Se
     }
 }
 
-/// Each pod of calico-node gets two minutes, on top of five.
+/// The timeout of a wait for calico-node: five minutes, plus two for each node.
 fn rollout_minutes(survey: &Survey<'_>) -> u64 {
     5 + 2 * survey.nodes.len() as u64
 }
 
-/// A new pool that someone else has created does not say which pools it replaces. Once the files
-/// have been edited, nothing else would say so either.
+/// Annotates an existing new pool with the names of the pools that it replaces. Once the files have
+/// been edited, nothing else would tell a later plan which pools are old.
 pub(super) fn remember_old_pools(
     survey: &Survey<'_>,
     draft: &mut Draft,
@@ -99,30 +99,30 @@ pub(super) fn switch(
     {
         step_ids.push(draft.add_step(step)?);
     }
-    let way_back = survey.old_pools.first().map(|pool| RangeMove {
+    let reverse_move = survey.old_pools.first().map(|pool| RangeMove {
         old: vec![survey.new],
         new: pool.range,
     });
     if survey.nodes.iter().any(|tunnels| tunnels.may_move(ranges)) {
         let id = draft.add_step(await_tunnels(survey, ranges))?;
-        if way_back.is_some() {
+        if reverse_move.is_some() {
             step_ids.push(id);
         }
     }
 
     let mut undo_before_pods_return = reopen_old_pools(survey);
-    if let Some(way_back) = &way_back {
-        undo_before_pods_return.push(await_tunnels(survey, way_back).for_rollback());
+    if let Some(reverse_move) = &reverse_move {
+        undo_before_pods_return.push(await_tunnels(survey, reverse_move).for_rollback());
     }
     Ok(PoolSwitch {
         step_ids,
         undo_before_pods_return,
-        undo_after_pods_return: restore_pool_settings(survey, way_back.as_ref()),
+        undo_after_pods_return: restore_pool_settings(survey, reverse_move.as_ref()),
         undo_agent,
     })
 }
 
-/// Sets the range in calico-node's DaemonSet, and sees its pods replaced.
+/// Sets the range in calico-node's DaemonSet, and waits for or triggers the restart of its pods.
 fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
     let (Some(object), Some(written)) = (
         survey.snapshot.get(&daemon_set()),
@@ -261,7 +261,8 @@ fn release_blocks(ranges: &RangeMove) -> Vec<Step> {
     steps
 }
 
-/// The rollback brings the pools back disabled, as they were just before their deletion.
+/// Deletes the old pools and their allocation records. The rollback recreates the pools disabled,
+/// as they were just before their deletion.
 pub(super) fn retire(
     survey: &Survey<'_>,
     ranges: &RangeMove,
@@ -360,17 +361,21 @@ fn enabled_value(pool: &Pool<'_>) -> Option<bool> {
 }
 
 /// The last part of a rollback, once the pods are back: each pool ends as it began.
-fn restore_pool_settings(survey: &Survey<'_>, way_back: Option<&RangeMove>) -> Vec<Step> {
+fn restore_pool_settings(survey: &Survey<'_>, reverse_move: Option<&RangeMove>) -> Vec<Step> {
     let mut steps = Vec::new();
     let target = new_pool_target(survey);
-    match (&survey.new_pool, way_back) {
+    match (&survey.new_pool, reverse_move) {
         (Some(pool), _) if pool.is_enabled() => steps.push(Step::new(
             "enable-new-pool",
             AS_BEFORE,
             set_disabled(target, Some(true), pool.disabled_field()),
         )),
-        (None, Some(way_back)) => {
-            steps.extend(release_blocks(way_back).into_iter().map(Step::for_rollback));
+        (None, Some(reverse_move)) => {
+            steps.extend(
+                release_blocks(reverse_move)
+                    .into_iter()
+                    .map(Step::for_rollback),
+            );
             steps.push(Step::new(
                 "delete-new-pool",
                 "The plan created this pool.",

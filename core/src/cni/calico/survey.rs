@@ -52,7 +52,8 @@ pub(super) struct NodeTunnels<'s> {
 }
 
 impl NodeTunnels<'_> {
-    /// A Node that shows no tunnel address may have one all the same.
+    /// Whether a tunnel address of this node may be in an old range. A Node that shows no tunnel
+    /// address may have one all the same.
     pub(super) fn may_move(&self, ranges: &RangeMove) -> bool {
         ranges.must_move_any(&self.addresses)
             || (self.addresses.is_empty() && !ranges.old.is_empty())
@@ -112,14 +113,15 @@ impl<'s> Survey<'s> {
             let is_previous = previous
                 .iter()
                 .any(|&range| cidr::overlaps(range, pool.range));
-            let is_meant = has_single_pool
+            let is_marked_as_old = has_single_pool
                 || pool.is_default()
                 || is_replaced
                 || is_previous
                 || is_shown_as_old(pool, replacement);
-            is_meant && !pool.is_for_load_balancers()
+            is_marked_as_old && !pool.is_for_load_balancers()
         };
         let (mut old_pools, other_pools): (Vec<_>, Vec<_>) = pools.into_iter().partition(is_old);
+        // Pools in use come first, then other enabled pools, then disabled ones.
         old_pools.sort_by_key(|pool| (!pool.is_in_use(), !pool.is_enabled()));
 
         Ok(Self {
@@ -142,7 +144,7 @@ impl<'s> Survey<'s> {
         self.old_pools.iter().map(Pool::name).collect()
     }
 
-    /// Whether calico-node's DaemonSet names another range than the new one.
+    /// The range in calico-node's DaemonSet, if it is not the new one.
     pub(super) fn outdated_default_range(&self) -> Option<&str> {
         self.default_range
             .as_deref()
@@ -237,17 +239,17 @@ impl PoolMove for Survey<'_> {
     }
 
     fn changed_interfaces(&self, ranges: &RangeMove) -> BTreeMap<String, Vec<&'static str>> {
-        let mut of_pool = Vec::new();
+        let mut pool_interfaces = Vec::new();
         if let Some(pool) = self.model_pool() {
             if pool.uses_vxlan() {
-                of_pool.push(if self.new.addr().is_ipv4() {
+                pool_interfaces.push(if self.new.addr().is_ipv4() {
                     "vxlan.calico"
                 } else {
                     "vxlan-v6.calico"
                 });
             }
             if pool.uses_ipip() {
-                of_pool.push("tunl0");
+                pool_interfaces.push("tunl0");
             }
         }
         let moving = self.nodes.iter().filter(|tunnels| tunnels.may_move(ranges));
@@ -255,7 +257,7 @@ impl PoolMove for Survey<'_> {
             .map(|tunnels| {
                 (
                     tunnels.node.to_owned(),
-                    [&tunnels.interfaces[..], &of_pool].concat(),
+                    [&tunnels.interfaces[..], &pool_interfaces].concat(),
                 )
             })
             .collect()

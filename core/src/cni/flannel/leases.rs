@@ -19,7 +19,7 @@ use crate::snapshot::views::NODE;
 use crate::snapshot::{Snapshot, node_file};
 use crate::text::counted;
 
-/// A subnet needs addresses for the tunnel and the bridge.
+/// The prefix length of the smallest subnet that has addresses for the tunnel and the bridge.
 const LONGEST_PREFIX: u8 = 30;
 
 /// What a node's settings allow, once their `Network` is the new range.
@@ -87,8 +87,8 @@ impl LeaseRules {
 }
 
 /// The nodes whose bridge has a subnet that flanneld would give up under the new range. A node with
-/// no bridge shows no subnet, but may get pods before its turn. So it counts while a move is
-/// underway.
+/// no bridge is included while a move is underway: its subnet is unknown, and it may get pods
+/// before the plan reaches it.
 pub(super) fn nodes_losing_lease(
     snapshot: &Snapshot,
     config_file: &str,
@@ -113,8 +113,8 @@ pub(super) fn nodes_losing_lease(
     Ok(nodes)
 }
 
-/// Each start of flanneld writes its own node's file over the cluster's settings. So every node's
-/// file must suit the new range.
+/// Checks that every node's configuration file suits the new range. All of them matter, because
+/// each flanneld overwrites the cluster's settings with its own node's file when it starts.
 pub(super) fn check(
     snapshot: &Snapshot,
     config_file: &str,

@@ -162,12 +162,12 @@ impl Cni for Flannel {
                         .into(),
                     ));
                 }
-                // Until the old flanneld has ended, it could create the stray route again.
+                // Clean up after the restart: the old flanneld could recreate the stray route.
                 steps.clean_up_after.extend(clean_tunnels);
             }
             Self::HostService(service) => {
-                // MicroK8s would put a second address of the tunnel in its certificate, and restart
-                // every container. So the old address goes before the new one comes.
+                // Remove the old address before the restart adds the new one. MicroK8s would put a
+                // second tunnel address in its certificate, and restart every container.
                 steps.clean_up_before.extend(clean_tunnels);
                 steps
                     .restart
@@ -189,7 +189,7 @@ impl Cni for Flannel {
         steps
     }
 
-    // The nodes are drained first, and the risk `network-outage` says the rest.
+    // Nothing to add: the nodes are drained first, and the risk `network-outage` covers the rest.
     fn review_recreated_nodes(&self, _: &mut Draft) {}
 
     fn footprint(&self) -> &dyn Footprint {

@@ -98,8 +98,8 @@ impl NodeSubnets for Survey<'_> {
         }
     }
 
-    // A node's own configuration file often keeps a default that was never used, so it does not
-    // count.
+    // The ranges come from the firewall rules and the ConfigMap. A node's own configuration file is
+    // ignored, because it often keeps a default that was never used.
     fn old_ranges(&self, new: IpNet) -> Vec<IpNet> {
         let mut ranges: Vec<IpNet> = self
             .rules_by_node

@@ -13,7 +13,7 @@ use crate::snapshot::views::{CONFIG_MAP, NODE};
 pub(super) const KUBELET_CONFIG_FILE: &str = "/var/lib/kubelet/config.yaml";
 /// The kubelet's flags that kubeadm writes. A reset removes this file.
 pub(crate) const KUBEADM_FLAGS_FILE: &str = "/var/lib/kubelet/kubeadm-flags.env";
-/// The packages' own files of flags. A reset keeps them, and their flags win.
+/// The kubelet packages' files of extra flags. A reset keeps them, and they override kubeadm's.
 pub(super) const EXTRA_FLAGS_FILES: [&str; 2] = ["/etc/default/kubelet", "/etc/sysconfig/kubelet"];
 
 /// A file whose variable holds flags of the kubelet.
@@ -57,12 +57,12 @@ pub(super) fn kubelet_defaults() -> ConfigSource {
     system_config_map("kubelet-config", "kubelet")
 }
 
-/// The same, with those from before 1.24, whose names end in their version.
+/// Like [`kubelet_defaults`], plus the ConfigMaps from before 1.24, whose names end in a version.
 pub(super) fn all_kubelet_defaults(snapshot: &Snapshot) -> Vec<ConfigSource> {
     let ids = snapshot.all(CONFIG_MAP).map(|object| &object.id);
-    let of_kubelets =
+    let kubelet_config_ids =
         ids.filter(|id| id.namespace == "kube-system" && id.name.starts_with("kubelet-config"));
-    of_kubelets
+    kubelet_config_ids
         .map(|id| system_config_map(&id.name, "kubelet"))
         .collect()
 }
@@ -104,8 +104,13 @@ pub(super) fn edit_environments(
     let mut undo = Vec::new();
     for node in draft.state().clone().all(NODE) {
         for replacement in replacements {
-            let action =
-                NodeSetting::ENVIRONMENT.edit(draft.state(), &node.id.name, replacement, false)?;
+            let drops_comments = false;
+            let action = NodeSetting::ENVIRONMENT.edit(
+                draft.state(),
+                &node.id.name,
+                replacement,
+                drops_comments,
+            )?;
             let name = format!("edit-environment{}", family_suffix(replacement.new));
             undo.extend(draft.add_edit_if_any(&name, why, action)?);
         }

@@ -25,7 +25,7 @@ use crate::{distro, text};
 pub(super) const CA_FILE: &str = "/etc/kubernetes/pki/ca.crt";
 const MANIFESTS_FOLDER: &str = "/etc/kubernetes/manifests/";
 const ETCD_FOLDER: &str = "/var/lib/etcd/";
-/// Prints what those two folders hold.
+/// Lists the contents of [`MANIFESTS_FOLDER`] and [`ETCD_FOLDER`].
 const LIST_FOLDERS: &str = r#"for path in /etc/kubernetes/manifests/* /var/lib/etcd/*; do [ ! -e "$path" ] || echo "$path"; done"#;
 /// The oldest version whose JoinConfiguration the library can write.
 const OLDEST_MINOR: u32 = 22;
@@ -48,7 +48,8 @@ impl<'a> Host<'a> {
         let mut files = vec![KUBEADM_FLAGS_FILE, CA_FILE, KUBELET_CONFIG_FILE];
         files.extend(EXTRA_FLAGS_FILES);
         inputs.require_files(name, &files);
-        // A Node shows the kubelet's version, and its static pods.
+        // The outputs are required only for a new host. For a member, the API server already shows
+        // the kubelet's version and the static pods.
         let importance = if kind == HostKind::Member {
             Importance::ForChecks
         } else {
@@ -102,8 +103,8 @@ impl<'a> Host<'a> {
         ConfigSource::file(self.name, KUBELET_CONFIG_FILE).read(self.snapshot)
     }
 
-    /// The settings with which the host joins as `node_name`. It raises whatever would make that
-    /// fail.
+    /// The settings with which the host joins as `node_name`. Anything that would make the join
+    /// fail is added to the draft as a finding.
     pub(super) fn join_settings(
         &self,
         node_name: &str,
@@ -238,7 +239,7 @@ impl<'a> Host<'a> {
         )))
     }
 
-    /// What a reset destroys, and a join does not bring back.
+    /// Reports what a reset destroys and a join does not restore.
     pub(super) fn check_reset(&self, static_pods: Vec<Place>) -> Result<Vec<Finding>> {
         let files_under = |folder: &'static str| {
             self.reset_paths

@@ -73,8 +73,8 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
         for file in &KUBELET_FLAG_FILES {
             undo_edits.extend(edit_flag_file(node, file, service_move, draft)?);
         }
-        // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts then
-        // too.
+        // Restart the kubelet after an edit, and also if an earlier plan's move is unfinished:
+        // nothing shows whether the kubelet has read that plan's edit.
         if undo_edits.is_empty() && !service_move.has_stale_pods {
             continue;
         }
@@ -159,7 +159,8 @@ fn edit_flag_file(
     draft.add_edit_if_any(&format!("edit-dns-{folder}"), WHY_EDIT, action)
 }
 
-/// kubeadm gives every kubelet a name server. If its files name none, that is kept somewhere else.
+/// Reports the kubelets whose files have no name server. kubeadm gives every kubelet one, so it
+/// must then be set in a place that the plan does not edit.
 pub(super) fn check_is_visible(snapshot: &Snapshot) -> Result<Option<Finding>> {
     let mut places = Vec::new();
     for node in snapshot.all(NODE).map(|object| &object.id.name) {

@@ -94,7 +94,7 @@ impl Membership for Kubeadm {
             ),
             delete_node,
         ];
-        Ok(Some(steps(old_name, join, leave)))
+        Ok(Some(membership_steps(old_name, join, leave)))
     }
 
     fn join(
@@ -110,7 +110,7 @@ impl Membership for Kubeadm {
         };
         join.machine_id = snapshot.read_node_file(name, MACHINE_ID, parse_machine_id)?;
         draft.add_findings(check_is_unused(snapshot, &host, &join)?);
-        // Any host may be reset, since that is done after a join that fails.
+        // Check even a host that has never been a node, because a failed join leads to a reset.
         draft.add_findings(host.check_reset(Vec::new())?);
 
         let mut leave = Vec::new();
@@ -134,7 +134,7 @@ impl Membership for Kubeadm {
                 "kubeadm refuses to join a host that still has the files of an earlier join.",
             ));
         }
-        Ok(Some(steps(name, join, leave)))
+        Ok(Some(membership_steps(name, join, leave)))
     }
 }
 
@@ -151,8 +151,9 @@ fn reset_step(host: &str, join: &JoinSettings, reason: &str) -> Step {
     )
 }
 
-/// The network is cleaned even with nothing to `leave`: a reset by hand leaves no other sign.
-fn steps(host: &str, join: JoinSettings, leave: Vec<Step>) -> MembershipSteps {
+/// All the steps of a rename or a join. The pod network's files are removed even if `leave` is
+/// empty, because a host that was reset by hand may have them and show no other sign of it.
+fn membership_steps(host: &str, join: JoinSettings, leave: Vec<Step>) -> MembershipSteps {
     let join = Box::new(join);
     let check = CheckJoin {
         join: join.clone(),
@@ -198,8 +199,8 @@ fn control_plane_blocker(node: &Object) -> Finding {
     Finding::new(Code::ControlPlane, message, remedy).at([Place::object(&node.id)])
 }
 
-/// A new host has no Node to be recognised by. So a wrong line in the targets shows only in what
-/// the host already is.
+/// Reports a host that is, or may be, a node already. A new host has no Node to identify it, so
+/// only its addresses and files can show that the targets point to the wrong machine.
 fn check_is_unused(
     snapshot: &Snapshot,
     host: &Host<'_>,

@@ -105,7 +105,7 @@ impl Distro for Kubeadm {
         files
     }
 
-    // Each check looks for a part that kubeadm writes after the ranges.
+    // A file is complete if it has a part that kubeadm writes after the ranges.
     fn is_file_complete(&self, snapshot: &Snapshot, node: &str, path: &str) -> Result<bool> {
         for pod in [API_SERVER, CONTROLLER_MANAGER] {
             if pod.manifest_path() == path {

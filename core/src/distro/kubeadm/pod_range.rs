@@ -121,11 +121,11 @@ fn allocation(snapshot: &Snapshot, controller_managers: &[Value]) -> Result<PodC
     let stored_flag = config::extra_arg("controllerManager", ALLOCATE_FLAG)
         .iter()
         .find_map(|field| field.get(&configuration)?.as_str());
-    let would_after_upgrade = match stored_flag {
+    let would_allocate_after_upgrade = match stored_flag {
         Some(value) => flags::is_true(value),
         None => configuration["networking"]["podSubnet"].is_string(),
     };
-    Ok(if would_after_upgrade {
+    Ok(if would_allocate_after_upgrade {
         PodCidrAllocation::Paused
     } else {
         PodCidrAllocation::Off
@@ -148,7 +148,7 @@ impl Survey<'_> {
     }
 
     /// Edits a static pod on one control plane after another. `fields` gives each node's edits.
-    fn restart_everywhere(
+    fn restart_on_each_control_plane(
         &self,
         pod: StaticPod,
         step_name: &str,
@@ -167,6 +167,7 @@ impl Survey<'_> {
             });
             let mut undo_on_node = draft.add_change(restart.edit)?;
             undo_on_node.extend(draft.add_change(restart.wait)?);
+            // Prepend, so that the rollback takes the nodes in reverse order.
             undo.splice(..0, undo_on_node);
         }
         Ok(undo)
@@ -226,7 +227,7 @@ impl PodSettings for Survey<'_> {
         draft.start_phase("Pause the allocation of podCIDRs");
         let why = "A controller manager that allocates podCIDRs crashes at its start while any \
             Node's podCIDR is outside its range.";
-        self.restart_everywhere(
+        self.restart_on_each_control_plane(
             CONTROLLER_MANAGER,
             "pause-allocation",
             why,
@@ -247,7 +248,7 @@ impl PodSettings for Survey<'_> {
         let was_paused = pod_move.is_underway && self.allocation == PodCidrAllocation::Paused;
         let resumes_allocation = was_paused || self.pauses_allocation(pod_move);
         let why = "A Node that joins later must get a podCIDR from the new range.";
-        let undo_managers = self.restart_everywhere(
+        let undo_managers = self.restart_on_each_control_plane(
             CONTROLLER_MANAGER,
             "edit-controller-manager",
             why,
@@ -269,10 +270,13 @@ impl PodSettings for Survey<'_> {
         }
 
         let why = "The API server must reach pods without the HTTP proxy.";
-        let undo_servers =
-            self.restart_everywhere(API_SERVER, "edit-api-server", why, draft, |state, node| {
-                API_SERVER.no_proxy_edits(state, node, replacements)
-            })?;
+        let undo_servers = self.restart_on_each_control_plane(
+            API_SERVER,
+            "edit-api-server",
+            why,
+            draft,
+            |state, node| API_SERVER.no_proxy_edits(state, node, replacements),
+        )?;
         let undo_environments = config::edit_environments(replacements, draft)?;
         Ok(Activation {
             undo_before_pods_return: [undo_environments, undo_servers, undo_managers, undo_proxy]

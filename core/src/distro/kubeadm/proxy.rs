@@ -121,8 +121,8 @@ pub(super) fn detect_pods_by_interface(
         kube_proxy::WHY_INTERFACE_MODE,
         action,
     )?;
-    // It restarts even with no edit, since nothing shows whether it has read that of an earlier
-    // plan.
+    // Restart kube-proxy even if no edit was needed. An earlier plan may have made the edit, and
+    // nothing shows whether kube-proxy has read it.
     restart("restart-kube-proxy-by-interface", undo_edit, &[], draft)
 }
 
@@ -145,7 +145,7 @@ pub(super) fn detect_pods_by_range(
     restart("restart-kube-proxy-by-range", undo_edit, &changes, draft)
 }
 
-/// A node's rules come to name another range.
+/// A change of the pod range in the kube-proxy rules of one node.
 struct RuleChange {
     node: String,
     old: IpNet,

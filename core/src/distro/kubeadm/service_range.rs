@@ -56,7 +56,7 @@ impl ServiceRange for Kubeadm {
     fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer> {
         let source = API_SERVER.manifest(node);
         let manifest = source.read(snapshot)?;
-        // During an upgrade, the image changes before the kubelet does.
+        // Prefer the image's version: during an upgrade, it changes before the kubelet's does.
         let minor = match API_SERVER.image_tag(&manifest).and_then(minor) {
             Some(minor) => Some(minor),
             None => distro::minor_version(snapshot)?,
@@ -103,6 +103,7 @@ impl ServiceRange for Kubeadm {
             store_feature_gate(draft)?;
         }
         for node in self.control_planes(service_move.snapshot)? {
+            // Prepend, so that the rollback takes the nodes in reverse order.
             undo.splice(..0, restart_control_plane(service_move, node, draft)?);
         }
         Ok(undo)
@@ -178,7 +179,8 @@ fn restart_control_plane(
 fn feature_gate_edit(snapshot: &Snapshot, node: &str) -> Result<Option<FieldEdit>> {
     let source = API_SERVER.manifest(node);
     let manifest = source.read(snapshot)?;
-    // The flag stays in the list that has it. A new one goes in the list that has the range.
+    // Choose between `command` and `args`. Use the list that already has `--feature-gates`, or else
+    // the list that has the range's flag.
     let list_with = |flag: &str| {
         API_SERVER
             .flag(flag)
@@ -201,7 +203,8 @@ fn feature_gate_edit(snapshot: &Snapshot, node: &str) -> Result<Option<FieldEdit
     Ok(Some(FieldEdit::set(field, &manifest, entry.into())))
 }
 
-/// An upgrade within 1.33 writes the manifest again from `kubeadm-config`, and would drop the gate.
+/// Stores the gate in `kubeadm-config`. An upgrade within 1.33 rewrites the manifest from that
+/// ConfigMap, and would otherwise drop the gate.
 fn store_feature_gate(draft: &mut Draft) -> Result<()> {
     const FLAG: &str = feature_gates::FLAG;
     let source = config::cluster_configuration();

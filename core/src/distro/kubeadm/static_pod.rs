@@ -30,7 +30,7 @@ pub(super) struct ManifestEdit<'a> {
     pub lasting_field: Option<FieldEdit>,
 }
 
-/// The two halves of an edit. A caller may put other edits between them.
+/// A manifest's edit, and the wait for the pod's restart. A caller may put other edits in between.
 #[derive(Default)]
 pub(super) struct StaticPodRestart {
     pub edit: Change,
@@ -62,6 +62,7 @@ impl StaticPod {
         let entry = self
             .flag(name)
             .iter()
+            // Search `args` before `command`: the later use of a flag wins.
             .rev()
             .find_map(|field| field.get(manifest)?.as_str())?;
         Some(entry.split_once('=').map_or("true", |(_, value)| value))
@@ -96,7 +97,7 @@ impl StaticPod {
             })
     }
 
-    /// The edits that put them in `NO_PROXY`, which kubeadm copies from its own environment.
+    /// The edits that put the new ranges in `NO_PROXY`, which kubeadm copies from its environment.
     pub(super) fn no_proxy_edits(
         self,
         snapshot: &Snapshot,

@@ -22,11 +22,12 @@ use crate::plan::{Change, Draft, RollbackStep, Step};
 use crate::snapshot::node_file;
 use crate::text;
 
-/// MicroK8s leaves its own lock file empty, so this text tells a later plan that the lock is ours.
+/// The content of a lock file that a plan creates. MicroK8s leaves its own lock file empty, so a
+/// later plan can tell the two apart.
 const LOCK_TEXT: &str = "kuberefit removes this lock when it has reissued the certificate.\n";
 /// The line that MicroK8s replaces with the host's own addresses.
 const ADDRESS_MARKER: &str = "#MOREIPS";
-/// MicroK8s numbers the host's addresses from 3, so ours start well above that.
+/// The lowest N for an added `IP.N` line. It is well above the host's addresses, which start at 3.
 const FIRST_FREE_NUMBER: u32 = 100;
 
 pub(super) fn add_api_address(
@@ -40,7 +41,7 @@ pub(super) fn add_api_address(
     let hosts = Host::workers_first(snapshot)?;
     let mut undo = Vec::new();
     let mut losing_containers = Vec::new();
-    let mut unable = Vec::new();
+    let mut unable_to_reissue = Vec::new();
     for host in hosts.iter().filter(|host| !host.is_worker) {
         let issuer = if host.can_reissue_on_request() {
             Issuer::Microk8sRefreshCerts {}
@@ -52,14 +53,14 @@ pub(super) fn add_api_address(
                 add_to_template(text, address)
             })?
             .flatten();
-        let is_due = template_edit.is_some()
+        let needs_reissue = template_edit.is_some()
             || service_move
                 .missing_certificate_address(host.name, &issuer)?
                 .is_some();
 
         let mut undo_lock = None;
         let mut undo_reissue = Vec::new();
-        if is_due {
+        if needs_reissue {
             let watches_template = host.reissues_by_itself(snapshot)?;
             if host.can_reissue_on_request() {
                 if watches_template {
@@ -74,7 +75,7 @@ pub(super) fn add_api_address(
             } else if watches_template {
                 losing_containers.push(host.place());
             } else {
-                unable.push(host.place());
+                unable_to_reissue.push(host.place());
             }
             undo_reissue = reissue(
                 host,
@@ -84,7 +85,7 @@ pub(super) fn add_api_address(
                 draft,
             )?;
         }
-        // The lock may also be that of an earlier plan.
+        // Remove the lock if this plan or an earlier plan has created it.
         if draft.state().file(&node_file(host.name, NO_REISSUE_LOCK)) == Some(LOCK_TEXT.as_bytes())
         {
             let why = "The certificate agrees with its template again.";
@@ -116,7 +117,7 @@ pub(super) fn add_api_address(
         they are joined, have a fixed address, or have no default route.",
             "Upgrade to MicroK8s 1.22 or later, and plan again.",
         )
-        .if_found_at(unable),
+        .if_found_at(unable_to_reissue),
     );
     Ok(undo)
 }

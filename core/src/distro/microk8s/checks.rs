@@ -1,4 +1,4 @@
-//! What about a MicroK8s node stands in the way of moving the pods.
+//! Checks whether the MicroK8s nodes allow a move of the pods.
 
 use std::ops::RangeInclusive;
 

@@ -95,8 +95,8 @@ pub(super) const KUBE_PROXY_CLUSTER_CIDR: RangeFile = RangeFile {
     reason: "kube-proxy masquerades Service traffic that comes from outside this range.",
 };
 
-/// In the order in which they are edited. `NO_PROXY` is first, because its old entry can be told
-/// from the user's own entries only while some other file still shows the old range.
+/// The files that hold the pod range, in the order in which they are edited. `NO_PROXY` is first:
+/// its old entry can be told from the user's entries only while another file shows the old range.
 pub(super) const POD_RANGE_FILES: [RangeFile; 8] = [
     CONTAINERD_NO_PROXY,
     HOST_NO_PROXY,
@@ -158,7 +158,7 @@ pub(super) const POD_RANGE_FILES: [RangeFile; 8] = [
 pub(super) const SERVICE_RANGE_FLAG: &str = "service-cluster-ip-range";
 const WHY_SERVICE_FLAG: &str = "All of the control plane must agree on the range.";
 
-/// In the order in which they are edited.
+/// The files that hold the service range, in the order in which they are edited.
 pub(super) const SERVICE_RANGE_FILES: [RangeFile; 5] = [
     CONTAINERD_NO_PROXY,
     HOST_NO_PROXY,

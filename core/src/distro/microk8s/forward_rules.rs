@@ -25,7 +25,7 @@ pub(super) struct NodeRules<'s> {
 }
 
 impl<'s> NodeRules<'s> {
-    /// One for each backend of which the snapshot has a dump.
+    /// Reads a node's rules, for each backend of which the snapshot has a dump.
     pub(super) fn read(snapshot: &Snapshot, node: &'s str) -> Result<Vec<Self>> {
         let mut found = Vec::new();
         for backend in Backend::BOTH {
@@ -151,7 +151,8 @@ pub(super) fn remove_old(
     Ok(undo)
 }
 
-/// What could keep the rules from being seen now, or from coming back after a reboot.
+/// Reports filter tables that iptables cannot show, and flags with which MicroK8s could not restore
+/// the rules after a reboot.
 pub(super) fn check(snapshot: &Snapshot, hosts: &[Host<'_>], new: IpNet) -> Result<Vec<Finding>> {
     let mut hidden_tables = Vec::new();
     let mut unusable_flags = Vec::new();

@@ -59,8 +59,8 @@ impl<'s> Host<'s> {
         Ok(hosts)
     }
 
-    /// The order of restarts. If a setting does not work, the control planes are still as they
-    /// were.
+    /// All hosts in the order of their restarts. Workers go first, so that a setting which does not
+    /// work shows before any control plane has restarted.
     pub(super) fn workers_first(snapshot: &'s Snapshot) -> Result<Vec<Self>> {
         let mut hosts = Self::all(snapshot)?;
         hosts.sort_by_key(|host| !host.is_worker);
@@ -98,7 +98,8 @@ impl<'s> Host<'s> {
         self.is_older_than(23)
     }
 
-    /// Before 1.25, a worker has Traefik instead, which tries an API server again at once.
+    /// Whether the host runs [`API_PROXY`]. Before 1.25, a worker runs Traefik instead, which
+    /// retries an API server at once and so needs no restart.
     pub(super) fn has_api_proxy(&self) -> bool {
         self.is_worker && !self.is_older_than(25)
     }
@@ -140,8 +141,9 @@ impl<'s> Host<'s> {
         }
     }
 
-    /// The flags in which each start looks for the range of its FORWARD rules, in order. The list
-    /// ends with the first that has a range. If none has, the start uses Flannel's file.
+    /// The flags that MicroK8s searches at start-up for the range of its FORWARD rules, in order.
+    /// The list ends with the first flag that has a range. If none has, MicroK8s uses Flannel's
+    /// file.
     pub(super) fn grepped_flags(&self, snapshot: &Snapshot) -> Result<Vec<GreppedFlag>> {
         let mut candidates = Vec::new();
         if !self.is_older_than(28) {
@@ -182,8 +184,8 @@ impl<'s> Host<'s> {
     }
 }
 
-/// The ranges in a flag of the control planes. A worker keeps default files for what it does not
-/// run.
+/// The ranges in a flag on the control planes. Workers are skipped, because they keep default files
+/// for components that they do not run.
 pub(super) fn control_plane_ranges(
     snapshot: &Snapshot,
     path: &str,

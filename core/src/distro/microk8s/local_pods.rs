@@ -62,12 +62,12 @@ fn masquerading_on(node: &str, text: &str) -> Masquerading {
     }
 }
 
-/// The worst that any node's kube-proxy would do.
+/// The worst result among the nodes: `Unavoidable`, then `Avoidable`, then `Unchanged`.
 pub(super) fn masquerading(snapshot: &Snapshot) -> Result<Masquerading> {
     let mut worst = Masquerading::Unchanged;
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
-        // A flag that cannot be edited is reported now, before the added lines change its line
-        // number.
+        // Try an edit that changes nothing, only for its error. A flag that cannot be edited is
+        // thus reported before the added lines change its line number.
         snapshot.read_node_file(node, KUBE_PROXY, |text| {
             flag_changes(text, "cluster-cidr", str::to_owned)
         })?;
@@ -93,7 +93,8 @@ fn edit_lines(
         .map(|edit| EditFile::new(node, KUBE_PROXY, edit)))
 }
 
-/// Only the files change here. kube-proxy reads them at the restart that gives it the new range.
+/// Adds the flags to each node's file, with no restart. kube-proxy reads them later, at the restart
+/// that gives it the new range.
 pub(super) fn detect_by_interface(prefix: &str, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let snapshot = draft.state().clone();
     let mut undo = Vec::new();
@@ -132,8 +133,8 @@ pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<Rol
     }
 
     let mut undo: Vec<RollbackStep> = undo_edits.iter().flatten().cloned().collect();
-    // A node restarts even with no edit, since nothing shows whether it has read that of an earlier
-    // plan.
+    // Restart kube-proxy even if no edit was needed. An earlier plan may have made the edit, and
+    // nothing shows whether kube-proxy has read it.
     for (host, undo_edit) in hosts.iter().zip(&undo_edits) {
         let restart = DaemonRestart {
             name_prefix: "by-range-",

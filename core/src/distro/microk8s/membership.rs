@@ -153,7 +153,7 @@ impl Membership for MicroK8s {
         }))
     }
 
-    // The job asks `can_join_new_hosts` first, and raises the blocker.
+    // Not supported. The job checks `can_join_new_hosts` first, and reports the blocker.
     fn join(&self, _: &Snapshot, _: NewNode<'_>, _: &mut Draft) -> Result<Option<MembershipSteps>> {
         Ok(None)
     }

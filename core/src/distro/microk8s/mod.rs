@@ -122,7 +122,7 @@ impl Distro for MicroK8s {
         }
     }
 
-    // Its files have no part that always comes last.
+    // A truncated copy cannot be detected, because no part of these files always comes last.
     fn is_file_complete(&self, _: &Snapshot, _: &str, _: &str) -> Result<bool> {
         Ok(true)
     }
@@ -147,12 +147,13 @@ impl Distro for MicroK8s {
         }
     }
 
-    // The lab has its paths and units, but not the snap.
+    // Always untried: the lab imitates MicroK8s's paths and units, but does not run the snap.
     fn untried_settings(&self, _: &Snapshot) -> Result<Vec<String>> {
         Ok(vec!["MicroK8s's own snap".into()])
     }
 
-    // Without the reissue that belongs between these two, MicroK8s would restart every container.
+    // A rollback must restore the template, reissue the certificate, and only then remove the lock.
+    // Otherwise MicroK8s would restart every container.
     fn must_restore_in_order(&self, path: &str) -> bool {
         path == files::CSR_TEMPLATE || path == files::NO_REISSUE_LOCK
     }

@@ -1,4 +1,4 @@
-//! The pod range in the files of each MicroK8s node, and the restarts that make it count.
+//! The pod range in the files of each MicroK8s node, and the restarts that apply it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -36,7 +36,8 @@ impl PodRange for MicroK8s {
         control_plane_ranges(snapshot, files::KUBE_PROXY, "cluster-cidr")
     }
 
-    // Calico's families move one at a time, and MicroK8s's Flannel has only IPv4.
+    // Survey only one range, and prefer IPv4. With Calico, the address families move one at a time,
+    // and MicroK8s's Flannel has only IPv4.
     fn survey<'s>(
         &self,
         snapshot: &'s Snapshot,
@@ -72,7 +73,8 @@ impl PodRange for MicroK8s {
     }
 }
 
-/// Nothing records "the" pod range. After a move by hand, each file and rule may show another.
+/// The pod ranges on all nodes. MicroK8s has no single record of the pod range, and after a move by
+/// hand, each file and rule may show a different one.
 struct Survey<'s> {
     snapshot: &'s Snapshot,
     new: IpNet,
@@ -196,8 +198,9 @@ impl<'s> Survey<'s> {
         Ok(undo)
     }
 
-    /// Whether a file that needs no edit may have been edited since its reader started. Only
-    /// kube-proxy shows what it runs with. For the others, an unfinished move is reason enough.
+    /// Whether a file that needs no edit may have changed since its daemon started. Only kube-proxy
+    /// shows which range it runs with. For other daemons, this is assumed during an unfinished
+    /// move.
     fn may_be_unread(
         &self,
         host: &Host<'_>,
@@ -290,8 +293,8 @@ impl<'s> Survey<'s> {
 
         let services: Vec<&str> = due.iter().map(|restart| restart.service).collect();
         let waits = restarts::waits_for(host, &services, &self.hosts);
-        // The edits trigger the rollback, and not the restarts: a service may have restarted by
-        // itself.
+        // The rollback's restarts are triggered by the edits rather than by the plan's restarts,
+        // because a service may have restarted by itself and read an edit.
         let all_edits: BTreeSet<String> = due
             .iter()
             .flat_map(|restart| restart.edits.clone())

@@ -87,6 +87,7 @@ impl ServiceRange for MicroK8s {
         let hosts = Host::workers_first(service_move.snapshot)?;
         let mut undo = Vec::new();
         for host in &hosts {
+            // Prepend, so that the rollback takes the nodes in reverse order.
             undo.splice(..0, set_range_on(host, &hosts, service_move, draft)?);
         }
         Ok(undo)
@@ -106,8 +107,8 @@ impl ServiceRange for MicroK8s {
                 "The kubelet gives each new pod this name server.",
                 action,
             )?;
-            // Nothing shows whether a kubelet has read an edit of an earlier plan, so it restarts
-            // then too.
+            // Restart the kubelet after an edit, and also if an earlier plan's move is unfinished:
+            // nothing shows whether the kubelet has read that plan's edit.
             if undo_edit.is_some() || service_move.has_stale_pods {
                 let restart = DaemonRestart {
                     name_prefix: "dns-",
@@ -171,12 +172,14 @@ fn set_range_on<'s>(
     let mut undo = Vec::new();
     for file in &SERVICE_RANGE_FILES {
         for replacement in service_move.replacements {
-            let action = file
-                .setting
-                .edit(draft.state(), host.name, replacement, false)?;
+            let drops_comments = false;
+            let action =
+                file.setting
+                    .edit(draft.state(), host.name, replacement, drops_comments)?;
             let name = format!("edit-{}{}", file.name, family_suffix(replacement.new));
             let undo_edit = draft.add_edit_if_any(&name, file.reason, action)?;
-            // Nothing shows whether a daemon has read an edit of an earlier plan.
+            // During an unfinished move, also restart a daemon whose file already has the new
+            // range: nothing shows whether the daemon has read an earlier plan's edit.
             let has_new_range =
                 file.setting
                     .has_range(service_move.snapshot, host.name, replacement.new)?;

@@ -187,7 +187,8 @@ fn describe_api_outage(hosts: &[Host<'_>], tally: &Tally, summary: &mut Summary)
     if restarted.is_empty() {
         return;
     }
-    // One member of a datastore of two has no majority.
+    // How many control planes keep the API up during a restart. If the datastore goes down with the
+    // API server, it takes three: one member out of two is no majority.
     let needed_to_stay_up = if hosts.iter().any(Host::api_server_holds_datastore) {
         3
     } else {
