@@ -243,7 +243,7 @@ impl Code {
 }
 
 impl Finding {
-    /// The blocker for a change that was interrupted where only its journal can finish it.
+    /// The blocker for an interrupted change that only its own plan and journal can finish.
     pub(crate) fn journal_needed(message: String) -> Self {
         let remedy = "Resume the plan that began this change, using its journal. Only that plan \
             still has the settings of the host and its Node.";
@@ -268,7 +268,7 @@ impl Finding {
         self
     }
 
-    /// The finding, if it was found anywhere.
+    /// The finding with these places, or `None` if it then has no places.
     pub(crate) fn if_found_at(self, places: impl IntoIterator<Item = Place>) -> Option<Self> {
         Some(self.at(places)).filter(|finding| !finding.places.is_empty())
     }

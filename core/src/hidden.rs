@@ -52,7 +52,8 @@ pub fn checking(what: &str) -> Event {
     Event::Checking { what: what.into() }
 }
 
-/// The most bytes that a snapshot accepts at this relative path, if it has a place for the file.
+/// The most bytes that a snapshot accepts at this relative path, or `None` if the path is not part
+/// of a snapshot's layout.
 pub fn limit_of(path: &str) -> Option<u64> {
     Snapshot::limit_of(path)
 }

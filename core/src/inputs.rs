@@ -14,7 +14,7 @@ pub(crate) enum Importance {
     Required,
     /// A check cannot run without it, which is a risk.
     ForChecks,
-    /// A capture fetches it, but nothing is raised if it is missing.
+    /// A capture fetches it, but no finding is reported if it is missing.
     Optional,
 }
 
@@ -100,8 +100,8 @@ impl<'s> Inputs<'s> {
         )
     }
 
-    /// The same blocker, with the commands for the checks' inputs too. That saves a round of
-    /// collecting.
+    /// Like [`blocker`](Self::blocker), with the commands for the checks' inputs too. That saves a
+    /// round of collecting.
     pub(crate) fn blocker_with_all_commands(&self) -> Option<Finding> {
         Some(self.blocker()?.with_commands_for(&self.for_checks))
     }

@@ -62,7 +62,7 @@ impl Access {
         })
     }
 
-    /// Replaces `{name}` and `{address}` by those of a node.
+    /// Replaces `{name}` and `{address}` by a node's name and address.
     pub(super) fn for_node(mut self, node: &str, machine: &Machine) -> Result<Self> {
         for word in self.ssh.iter_mut().chain(&mut self.prefix) {
             if word.contains("{address}") {

@@ -20,7 +20,7 @@ pub(super) struct ActiveStep<'p> {
     pending: VecDeque<Operation>,
     timer_started_at: Duration,
     next_pause: Duration,
-    /// What last held the step up.
+    /// What the step was last waiting for.
     last_seen: Option<String>,
 }
 
@@ -105,7 +105,7 @@ impl<'p> ActiveStep<'p> {
         self.next_pause = FIRST_PAUSE;
     }
 
-    /// Notes what holds the step up, and says whether that is news.
+    /// Notes what the step is waiting for, and returns whether that has changed.
     pub(super) fn note_obstacle(&mut self, seen: &str) -> bool {
         let is_new = self.last_seen.as_deref() != Some(seen);
         self.last_seen = Some(seen.to_owned());
@@ -116,7 +116,7 @@ impl<'p> ActiveStep<'p> {
     ///
     /// # Errors
     ///
-    /// There is none.
+    /// The step has timed out.
     pub(super) fn time_left(&self, settings: &Settings, now: Duration) -> Result<Duration> {
         let timeout = settings
             .timeout

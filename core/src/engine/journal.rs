@@ -13,8 +13,8 @@ use crate::format::{Format, Versioned};
 use crate::plan::{Plan, Step};
 use crate::text;
 
-/// How every journal starts. It tells a journal that was cut off in its first line from another
-/// file.
+/// How every journal starts. This distinguishes a journal whose first line was cut off from a file
+/// that is not a journal.
 const OPENING: &[u8] = br#"{"format":1,"journal":""#;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -85,7 +85,7 @@ impl Record {
     }
 }
 
-/// What a journal's records add up to.
+/// The state of a run, built from its journal's records.
 #[derive(Default)]
 pub struct Journal {
     id: String,
@@ -115,8 +115,8 @@ impl Journal {
     }
 
     /// Reads a plan's journal. It also returns how many bytes the complete records take; whatever
-    /// follows them was cut off by a kill. If that is 0, the file must be written again from the
-    /// start.
+    /// follows them was cut off by a kill. If the count is 0, the file must be written again from
+    /// the start.
     pub fn read(plan: &Plan, bytes: &[u8], new_id: String) -> Result<(Self, usize)> {
         text::check_size(bytes.len(), Self::MAX_BYTES as usize, "a journal")?;
         let plan_digest = digest(plan);
@@ -186,7 +186,7 @@ impl Journal {
         serde_json::to_string(&header).expect("a header has only strings") + "\n"
     }
 
-    /// Takes in a record that has been written.
+    /// Updates the state with a record that has been written.
     pub fn note(&mut self, record: &Record) {
         self.failure = None;
         match record {
@@ -264,7 +264,8 @@ impl Journal {
     }
 }
 
-/// After a power cut, a file can end in zeros where its last write should be.
+/// Trims trailing zeros and whitespace. After a power cut, a file can end in zeros where its last
+/// write should be.
 fn without_padding(bytes: &[u8]) -> &[u8] {
     let last_content = bytes
         .iter()

@@ -35,6 +35,7 @@ impl Machine {
         let mut machines = BTreeMap::new();
         for object in snapshot.all(NODE) {
             let mut status = object.view::<Node>()?.status;
+            // Prefer an InternalIP: `false` sorts before `true`.
             status
                 .addresses
                 .sort_by_key(|entry| entry.r#type != "InternalIP");

@@ -86,7 +86,7 @@ pub fn has_probes(plan: &Plan, settings: &Settings) -> bool {
     wanted_actions(plan, settings).any(|action| action.probe_nodes().is_some())
 }
 
-/// The step that shows whether probe pods can start, if the plan will need any.
+/// The step that checks whether probe pods can start, if the plan uses probes.
 pub fn probe_check(plan: &Plan, settings: &Settings) -> Option<Step> {
     if settings.skip.contains(PROBE_CHECK_ID) {
         return None;

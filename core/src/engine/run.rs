@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Phase, Plan, Step};
 use crate::snapshot::Snapshot;
 
-/// The longest pause between observations of something that is on its way.
+/// The longest pause between observations while a step waits for something.
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// The longest pause between tries at something that fails.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
@@ -47,7 +47,7 @@ pub enum Reply {
     Observed(Snapshot),
     /// Every change was made.
     Performed,
-    /// A request failed in a way that may pass. A change may have been made all the same.
+    /// A request failed with an error that may be temporary. The change may still have been made.
     Failed(TransientError),
 }
 
@@ -56,7 +56,7 @@ pub struct Run<'p> {
     plan: &'p Plan,
     settings: &'p Settings,
     journal: Journal,
-    /// The records of extra tasks, which are never written.
+    /// The records of extra tasks, which are those that bypass the journal. They stay in memory.
     extra_journal: Journal,
     /// The tasks that remain. The first is the current one.
     tasks: VecDeque<Task<'p>>,
@@ -234,7 +234,8 @@ impl<'p> Run<'p> {
         self.active = Some(active);
     }
 
-    /// Whether the plan must be checked again before this step. That is asked at most once.
+    /// Whether the plan must be checked again before this step. This is true at most once in a run,
+    /// and only if no step of the phase has started.
     fn take_recheck_before(&mut self, step: &Step) -> bool {
         let has_step = |phase: &mut &Phase| phase.steps.iter().any(|other| other.id == step.id);
         let Some(phase) = self.phase_to_recheck.take_if(has_step) else {
@@ -247,8 +248,8 @@ impl<'p> Run<'p> {
             .any(|other| history.of(&other.id).started)
     }
 
-    /// Keeps or drops the current task. A host that is out of reach drops it, so that such a host
-    /// holds up only the steps whose turn has really come.
+    /// Keeps or drops the current task, according to its precondition. If the host is unreachable,
+    /// the task is dropped. So such a host delays the run only at the steps' planned positions.
     fn resolve_precondition(&mut self, reply: &Reply) -> Result<()> {
         let Some(mut task) = self.tasks.pop_front() else {
             return Ok(());
@@ -259,7 +260,7 @@ impl<'p> Run<'p> {
         {
             let phase = task.phase;
             self.tasks.push_front(task);
-            for &step in precondition.first.iter().rev() {
+            for &step in precondition.run_before.iter().rev() {
                 self.tasks.push_front(Task::new(step, phase));
             }
         }
@@ -361,7 +362,7 @@ impl<'p> Run<'p> {
             step: step_id.clone(),
             uid: created_uid,
         });
-        // An extra task that found nothing to do is not worth a line.
+        // An extra task that found nothing to do is not reported.
         if !self.is_on_extra_task() || active.is_announced() {
             self.tell(Event::Finished {
                 step: step_id.clone(),
@@ -387,7 +388,8 @@ impl<'p> Run<'p> {
         }
     }
 
-    /// Asks for a pause that ends no later than the step's timeout. Past that, it fails.
+    /// Asks for a pause that ends no later than the step's timeout. Fails if the step has timed
+    /// out.
     fn pause(&mut self, active: &ActiveStep<'p>, pause: Duration, now: Duration) -> Result<()> {
         let time_left = active.time_left(self.settings, now)?;
         self.outbox.push_back(Next::Pause(pause.min(time_left)));

@@ -155,7 +155,7 @@ pub fn api_server(targets: &Targets) -> (Option<&str>, Option<&str>) {
     (targets.kubeconfig.as_deref(), targets.context.as_deref())
 }
 
-/// The same for the management plane, if the targets name one.
+/// The kubeconfig's path and the context for the management plane, if the targets name one.
 pub fn management_server(targets: &Targets) -> Option<(Option<&str>, Option<&str>)> {
     let Management {
         kubeconfig,
@@ -171,7 +171,7 @@ pub fn probe_image(targets: &Targets) -> &str {
     targets.probe_image.as_deref().unwrap_or("busybox:1.37")
 }
 
-/// The way to one node, with its name and address filled in.
+/// How to reach one node, with its name and address filled in.
 pub fn route(targets: &Targets, node: &str, machine: &Machine) -> Result<Access> {
     match targets.nodes.get(node).or_else(|| targets.nodes.get("*")) {
         Some(access) => access.clone().for_node(node, machine),

@@ -13,8 +13,8 @@ use crate::text::listed;
 pub(crate) struct Task<'p> {
     pub step: &'p Step,
     pub phase: PhaseLabel<'p>,
-    /// An extra task leaves no record in the journal. So its step still runs in its own place, or
-    /// stays finished there.
+    /// Whether this is an extra run of the step, which the journal does not record. The step then
+    /// still runs at its planned position or, if it has already finished there, stays finished.
     pub bypasses_journal: bool,
     pub precondition: Option<Precondition<'p>>,
 }
@@ -26,12 +26,13 @@ pub(crate) struct PhaseLabel<'p> {
     pub title: &'p str,
 }
 
-/// Makes a task depend on one observation. If that fails, the task is dropped.
+/// Makes a task depend on one observation. The task is dropped if the observation fails, or shows
+/// that the task is not needed.
 pub(crate) struct Precondition<'p> {
     /// Decides from an observation of the step's own queries.
     pub is_needed: fn(&Step, &Snapshot) -> Result<bool>,
-    /// The steps that must run first, if the task is needed.
-    pub first: Vec<&'p Step>,
+    /// The steps that must run before the task, if it is needed.
+    pub run_before: Vec<&'p Step>,
 }
 
 impl<'p> Task<'p> {

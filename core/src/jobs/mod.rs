@@ -63,7 +63,8 @@ fn plan_from(
 
 /// The inputs that planning an intent wants and the snapshot lacks.
 ///
-/// A cluster shows itself in rounds: the Nodes say which files to read. Collect, and ask again.
+/// Some inputs depend on others: for example, the Nodes determine which files to read. So collect
+/// these inputs, and then call this function again.
 ///
 /// # Errors
 ///

@@ -1,4 +1,10 @@
-//! Steps that a run takes out of turn, because the steps before them could not succeed otherwise.
+//! Repairs: steps of the plan that a run takes early, or takes a second time.
+//!
+//! A run normally takes its steps in the planned order. In these cases, that order cannot work:
+//!
+//! - A rollback finds the API server or a systemd unit down, and its first steps need them.
+//! - The plan or journal is from kuberefit's first release, which had two faults. See
+//!   `clean_tunnel_again` and `repeat_trial_service`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -12,7 +18,8 @@ use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, SERVICE};
 
-/// Inserts the repairs among a run's tasks.
+/// Inserts the repairs into a run's tasks. All but the trial Service go just before the first
+/// unfinished task.
 pub(crate) fn add_repairs<'p>(
     tasks: &mut Vec<Task<'p>>,
     plan: &Plan,
@@ -40,8 +47,8 @@ pub(crate) fn add_repairs<'p>(
     tasks.splice(next..next, repairs);
 }
 
-/// A task that runs a step once more, whatever the journal says about it.
-fn extra<'p>(task: &Task<'p>) -> Task<'p> {
+/// A task that runs a step once more, even if the journal says that the step has finished.
+fn repetition_of<'p>(task: &Task<'p>) -> Task<'p> {
     Task {
         bypasses_journal: true,
         ..Task::new(task.step, task.phase)
@@ -62,27 +69,33 @@ fn is_unit_down(step: &Step, seen: &Snapshot) -> Result<bool> {
     }
 }
 
-/// The positions of the rollback's file edits that do no harm ahead of their turn.
+/// The positions of the rollback's file edits that can safely run earlier than planned.
 fn harmless_file_edits(rollback: &[Task<'_>]) -> BTreeSet<usize> {
     let mut positions = BTreeSet::new();
     for (position, task) in rollback.iter().enumerate() {
-        // A setting that is restored after the pods is one that they need on their way back.
+        // Stop at the eviction: the replacement pods still need the settings that later steps
+        // revert.
         if matches!(task.step.action, Action::EvictPodsInRange(_)) {
             break;
         }
-        let must_wait = |path| {
+        let must_keep_order = |path| {
             distro::ALL
                 .iter()
                 .any(|distro| distro.must_restore_in_order(path))
         };
-        if task.step.action.path().is_some_and(|path| !must_wait(path)) {
+        if task
+            .step
+            .action
+            .path()
+            .is_some_and(|path| !must_keep_order(path))
+        {
             positions.insert(position);
         }
     }
     positions
 }
 
-/// The node that a step changes in a way that only a later restart takes up.
+/// The node that a step changes, if the change takes effect only when a unit there restarts.
 fn node_needing_restart_after(step: &Step) -> Option<&str> {
     match &step.action {
         Action::HostCommand(command) => Some(&command.node),
@@ -94,11 +107,14 @@ fn node_needing_restart_after(step: &Step) -> Option<&str> {
     }
 }
 
-/// The rollback's first restart of each unit, to be taken early if that unit is down.
+/// Tasks that run the rollback's first restart of each unit early, if that unit is down.
 ///
-/// The steps of a rollback wait for nodes and their pods. So in their own order they could not
-/// bring such a unit back. The node's files are restored first. If other changes to the node come
-/// before the restart's own place, it runs there again.
+/// A rollback waits for nodes and their pods, so with a unit down it would never reach the step
+/// that restarts the unit. Before the early restart, the node's harmless file edits run.
+///
+/// The rollback may make other changes to the node before the planned restart. The early restart
+/// comes too soon to apply those. In that case it is not journaled, so that the unit is restarted a
+/// second time at the planned position.
 fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
     let early_edits = harmless_file_edits(rollback);
     let mut edits_by_node: HashMap<Option<&str>, Vec<&Step>> = HashMap::new();
@@ -110,25 +126,25 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
             .push(step);
     }
 
-    let mut changed_nodes = HashSet::new();
-    let mut units = HashSet::new();
+    let mut nodes_needing_second_restart = HashSet::new();
+    let mut seen_units = HashSet::new();
     let mut restarts = Vec::new();
     for (position, task) in rollback.iter().enumerate() {
         if !early_edits.contains(&position) {
-            changed_nodes.extend(node_needing_restart_after(task.step));
+            nodes_needing_second_restart.extend(node_needing_restart_after(task.step));
         }
         if let Some(RestartUnit { node, unit }) = as_restart(task.step)
-            && units.insert((node, unit))
+            && seen_units.insert((node, unit))
         {
-            let first = edits_by_node
+            let run_before = edits_by_node
                 .get(&Some(node.as_str()))
                 .cloned()
                 .unwrap_or_default();
             restarts.push(Task {
-                bypasses_journal: changed_nodes.contains(node.as_str()),
+                bypasses_journal: nodes_needing_second_restart.contains(node.as_str()),
                 precondition: Some(Precondition {
                     is_needed: is_unit_down,
-                    first,
+                    run_before,
                 }),
                 ..Task::new(task.step, task.phase)
             });
@@ -142,22 +158,24 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
 /// Restoring a file does no harm, but a restart does. So units are restarted only on the node that
 /// was restarted last, and wherever they are down anyway.
 fn restore_api_server<'p>(plan: &Plan, history: &History, rollback: &[Task<'p>]) -> Vec<Task<'p>> {
-    let suspect = last_restarted_node(plan, history);
+    let suspect_node = last_restarted_node(plan, history);
     let mut repairs = Vec::new();
     for position in harmless_file_edits(rollback) {
         repairs.push(Task::new(rollback[position].step, rollback[position].phase));
     }
     for mut restart in restart_units_that_are_down(rollback) {
-        if restart.step.action.node() == suspect {
+        if restart.step.action.node() == suspect_node {
             restart.precondition = None;
         }
         repairs.push(restart);
     }
-    repairs.sort_by_key(|repair| repair.step.action.node() != suspect);
+    // The suspect node's repairs come first, because `false` sorts before `true`.
+    repairs.sort_by_key(|repair| repair.step.action.node() != suspect_node);
     repairs
 }
 
-/// A worker's proxy to the API does not count: its restart takes no API server down.
+/// The node on which the journal shows the latest restart of a unit. A worker's proxy to the API is
+/// ignored, because restarting it takes no API server down.
 fn last_restarted_node<'p>(plan: &'p Plan, history: &History) -> Option<&'p str> {
     let mut node_by_step = HashMap::new();
     for step in plan.every_step() {
@@ -175,8 +193,12 @@ fn last_restarted_node<'p>(plan: &'p Plan, history: &History) -> Option<&'p str>
         .find_map(|id| node_by_step.get(id).copied())
 }
 
-/// Cleans a node's Flannel tunnel once more, if the run goes on with that node's pods or its probe.
-/// A run of the first release left a route there with which neither could succeed.
+/// Repeats the cleanup of a node's Flannel tunnel, if the next step recreates that node's pods or
+/// probes its network.
+///
+/// When a Node is recreated, the old flanneld takes it for a peer, and routes the node's own
+/// podCIDR into the tunnel. A run of the first release left that route in place, so neither the
+/// pods nor the probe could work. The cleanup now deletes the route.
 fn clean_tunnel_again<'p>(finished: &[Task<'p>], next: &Task<'_>) -> Vec<Task<'p>> {
     let node = match &next.step.action {
         Action::RecreateNodePods(recreate) => Some(&recreate.node),
@@ -194,17 +216,23 @@ fn clean_tunnel_again<'p>(finished: &[Task<'p>], next: &Task<'_>) -> Vec<Task<'p
         }) => Some(cleaned) == node,
         _ => false,
     };
+    // A node's steps are in this order: clean the tunnel (once for each address family), recreate
+    // the pods, probe. So go backwards, past the pods' step if it has finished, and take the
+    // cleanups.
     finished
         .iter()
         .rev()
         .skip_while(recreates_pods)
         .take_while(cleans_tunnel)
-        .map(extra)
+        .map(repetition_of)
         .collect()
 }
 
-/// A plan of the first release tried the new service range before the API servers' flags had
-/// changed, which proves nothing. Its trial is repeated just before the first Service is deleted.
+/// Repeats the steps of the trial Service just before the first real Service is deleted.
+///
+/// The trial Service is a throwaway Service, which shows that the API servers can allocate an IP in
+/// the new range. A plan of the first release created it before the API servers' flags had changed,
+/// which proves nothing.
 fn repeat_trial_service(tasks: &mut Vec<Task<'_>>, history: &History) {
     let is_about_service =
         |task: &Task<'_>| task.step.action.object().is_some_and(|id| id.is(SERVICE));
@@ -222,13 +250,15 @@ fn repeat_trial_service(tasks: &mut Vec<Task<'_>>, history: &History) {
         return;
     };
     let phase = tasks[first_deletion].phase;
-    let trial = tasks[..last_file_edit]
+    // The only steps on a Service before the last edit of the flags are those of such an early
+    // trial. A newer plan has none there, so nothing is repeated.
+    let trial_tasks = tasks[..last_file_edit]
         .iter()
         .filter(|task| is_about_service(task) && !history.of(&task.step.id).skipped);
-    let repeats: Vec<Task<'_>> = trial
+    let repeats: Vec<Task<'_>> = trial_tasks
         .map(|task| Task {
             phase,
-            ..extra(task)
+            ..repetition_of(task)
         })
         .collect();
     tasks.splice(first_deletion..first_deletion, repeats);

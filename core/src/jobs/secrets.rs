@@ -15,7 +15,8 @@ use crate::plan::Draft;
 use crate::snapshot::views::WithMetadata;
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 
-/// The word `secret` alone is not here, because it is mostly followed by the name of a Secret.
+/// Words that mark a credential. The word `secret` alone is not here, because it is mostly followed
+/// by the name of a Secret.
 const CREDENTIAL_WORDS: [&str; 10] = [
     "password",
     "passwd",
@@ -112,8 +113,9 @@ fn screen_join(node: &str, join: &mut JoinSettings, handling: Handling) -> Vec<P
     places
 }
 
-/// The journal's copy of a recreated object is made from the cluster. So the plan's copy never
-/// needs the value, but the reviewer must still be told.
+/// Returns the places of a recreated object's annotations that look like credentials, and always
+/// blanks them in the plan. The run copies the object from the cluster into the journal, so the
+/// plan never needs the values. The reviewer must still be told that the journal will hold them.
 fn screen_recreation(
     recreate: &mut RecreateWithAddresses,
     snapshot: &Snapshot,

@@ -28,7 +28,7 @@ pub fn compare(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<(
     Err(Error::new("plan-stale", message))
 }
 
-/// Like [`compare`], for a run that is about to begin a phase with no way back.
+/// Like [`compare`], for a run that is about to begin a phase that cannot be rolled back.
 pub fn recheck(
     stored: &Plan,
     fresh: &Snapshot,
@@ -74,7 +74,8 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
         .filter(|step| !settings.skip.contains(&step.id))
     {
         let behavior = step.action.behavior();
-        // If a wait would be in vain, that shows below as a step which the stored plan lacks.
+        // A wait's guard is not checked. If the wait could never succeed, the comparison below
+        // finds a step that the stored plan lacks.
         let state = if behavior.is_wait {
             State::ToDo
         } else {
@@ -112,9 +113,9 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
         .map(|step| step.id.clone())
         .filter(|id| !stored_ids.contains(id))
         .collect();
-    // A step with the same id may have more to do by now. Planning on the outcome shows that. It
-    // cannot be done where steps are skipped, or where the plan rests on files that a capture
-    // lacks.
+    // A step with the same id may have more to do by now. To find out, plan again on the stored
+    // plan's simulated outcome: no steps should remain. That test cannot be used if steps are
+    // skipped, or if the plan rests on files that a capture lacks.
     if missing.is_empty() && settings.skip.is_empty() && stored.subnet_decision().is_none() {
         missing = plan(&outcome, stored.intent())?
             .steps()
@@ -130,7 +131,8 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
     Ok(new_risk(stored, &new))
 }
 
-/// The first risk of the new plan that the stored one does not have, or has about fewer things.
+/// The first risk of the new plan that the stored one does not have, or that now names more
+/// objects, files or commands.
 fn new_risk(stored: &Plan, new: &Plan) -> Option<String> {
     let known: HashSet<RiskSubject<'_>> = risk_subjects(stored).into_iter().collect();
     let mut added = risk_subjects(new);
@@ -154,8 +156,8 @@ struct RiskSubject<'p> {
     name: Option<&'p str>,
 }
 
-/// Line numbers are left out, since lines move. So are pods, which come and go, unless the risk is
-/// that nothing recreates them.
+/// Lists each risk, and each thing that it names. Line numbers are left out, since lines move. So
+/// are pods, which come and go, unless the risk is that nothing recreates them.
 fn risk_subjects(plan: &Plan) -> Vec<RiskSubject<'_>> {
     let mut subjects = Vec::new();
     for risk in plan
@@ -169,9 +171,9 @@ fn risk_subjects(plan: &Plan) -> Vec<RiskSubject<'_>> {
             .places
             .iter()
             .filter_map(|place| place.object.as_ref().or(place.file.as_ref()));
-        let lasting =
+        let stable_places =
             places.filter(|place| !place.starts_with("Pod ") || code == Code::UnmanagedPods.name());
-        for name in lasting.chain(&risk.commands) {
+        for name in stable_places.chain(&risk.commands) {
             subjects.push(RiskSubject {
                 code,
                 name: Some(name),

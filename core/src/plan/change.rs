@@ -2,8 +2,8 @@
 
 use crate::plan::{RollbackStep, Step, Summary};
 
-/// Steps, together with their way back and their lines of the summary. [`Draft::add_change`] takes
-/// it.
+/// A group of steps, together with their rollback and their lines of the summary.
+/// [`Draft::add_change`] adds it to a plan.
 #[derive(Default)]
 #[must_use]
 pub(crate) struct Change {

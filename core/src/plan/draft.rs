@@ -104,7 +104,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Adds a step that does not show in the state. That saves time where a later step cancels it.
+    /// Adds a step without updating the state. That saves time if a later step reverts this one.
     pub(crate) fn add_step_without_simulating(&mut self, step: Step) -> String {
         let id = step.id.clone();
         let phase = self
@@ -116,7 +116,7 @@ impl Draft {
         id
     }
 
-    /// Adds an edit, and returns the rollback step that takes it back.
+    /// Adds an edit, and returns the rollback step that reverts it.
     pub(crate) fn add_edit(&mut self, step: Step) -> Result<RollbackStep> {
         let undo = step.undo().expect("a job passes only edits");
         self.add_step(step)?;

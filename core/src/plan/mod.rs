@@ -163,7 +163,7 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// One of those is in a phase with no way back.
+    /// A step that has acted is in a phase that cannot be rolled back.
     pub(crate) fn rollback<'a>(
         &self,
         acted: impl IntoIterator<Item = &'a str>,
@@ -198,8 +198,8 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// The format is a later one, or the file is broken or has a field that
-    /// this version does not know, which could be a guard.
+    /// The format is a later one, or the file is broken or has a field that this version does not
+    /// know. Such a field could be a guard, so it is never ignored.
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
         text::check_size(json.as_ref().len(), Self::MAX_BYTES as usize, "a plan")?;
         let json = text::decode(json.as_ref())?;

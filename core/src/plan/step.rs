@@ -89,7 +89,7 @@ impl Step {
         }
     }
 
-    /// The rollback step that takes this step back, if its action can be undone.
+    /// The rollback step that reverts this step, if its action can be undone.
     pub(crate) fn undo(&self) -> Option<RollbackStep> {
         let step = Self {
             id: self.id.clone(),
@@ -101,8 +101,8 @@ impl Step {
     }
 
     /// Adapts a step that was planned on the simulated result of some `earlier` steps. Its id gets
-    /// a suffix, since one of those may have the same. If one of them creates its target, the
-    /// target is identified by that step instead of by a simulated UID.
+    /// a suffix, since an earlier step may have the same id. If an earlier step creates its target,
+    /// the target is identified by that step instead of by a simulated UID.
     pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
         self.id += suffix;
         let Some(target) = self.action.target_mut() else {

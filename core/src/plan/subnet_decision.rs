@@ -22,7 +22,7 @@ pub(crate) struct SubnetDecision {
 pub(crate) struct SubnetChange {
     pub annotations: Labels,
     /// If the edit moves an existing balancer: its subnets before, and then after. The first list
-    /// is empty if no annotation can lead back there.
+    /// is empty if restoring the annotation would not move the balancer back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moves: Option<[Vec<String>; 2]>,
 }

@@ -106,7 +106,8 @@ impl AddressSpace {
         outside.map(|(range, _)| *range).collect()
     }
 
-    /// The rows of the summary's picture. `left` are the ranges that stop being used for this.
+    /// The rows of the summary's picture. `left` are the old ranges, which the pods or Services
+    /// leave.
     pub(crate) fn usage(
         &self,
         left: &[IpNet],
@@ -228,7 +229,8 @@ impl AddressSpace {
     pub(crate) fn free_range_like(&self, model: IpNet) -> Option<IpNet> {
         let mut taken: BTreeSet<IpNet> = self.claims.keys().chain(&self.old).copied().collect();
         taken.extend(NEVER_OFFERED.parse::<IpNet>());
-        // A wider range may contain the one that was too small.
+        // Avoid the requested range, unless a wider one is wanted: that may contain the requested
+        // range, which was only too small.
         if model.prefix_len() >= self.new.prefix_len() {
             taken.insert(self.new);
         }

@@ -44,7 +44,7 @@ pub(crate) struct RangeSetting {
     pub place: Place,
 }
 
-/// What tells the name of an IPv6 step from that of the like IPv4 step.
+/// The suffix that distinguishes an IPv6 step's name from that of the same step for IPv4.
 pub(crate) fn family_suffix(range: IpNet) -> &'static str {
     if range.addr().is_ipv4() { "" } else { "-v6" }
 }

@@ -76,15 +76,16 @@ impl RangeReplacement {
         }
     }
 
-    /// Forgets the ranges that overlap something else. Such a setting does not show where pods
-    /// were.
+    /// Forgets the old and stale ranges that overlap any of `others`. A setting with such a range
+    /// does not show where pods were.
     pub(crate) fn forget_overlapping(&mut self, others: &[IpNet]) {
         let is_clear = |range: &IpNet| !others.iter().any(|&other| cidr::overlaps(*range, other));
         self.old.retain(is_clear);
         self.stale.retain(is_clear);
     }
 
-    /// The ranges that the cluster is leaving. Stale settings count only when nothing better shows.
+    /// The ranges that the cluster is leaving. These are the `old` ranges or, if there are none,
+    /// the `stale` ones.
     pub(crate) fn former(&self) -> &BTreeSet<IpNet> {
         if self.old.is_empty() {
             &self.stale
@@ -166,12 +167,14 @@ impl RangeReplacement {
             };
         }
 
-        // The first obsolete entry becomes the new range, unless that is listed already. Others go.
+        // The first obsolete entry becomes the new range, unless that is listed already. The other
+        // obsolete entries are removed.
         let lists_new = entries.iter().any(|entry| entry.range == new);
         let mut changes = TextChanges::new();
         for (rank, &index) in obsolete.iter().enumerate() {
             let is_removed = lists_new || rank > 0;
-            // An entry takes the comma before it along, unless no entry before it stays.
+            // Remove the comma before the entry too or, if no earlier entry stays, the one after
+            // it.
             let is_first_remaining = lists_new && index == rank;
             changes.push(
                 match env::with_comma(text, list, index, !is_first_remaining) {

@@ -16,15 +16,16 @@ struct TrackedBudget<'s> {
     disruptions_left: i64,
 }
 
-/// The positions of one namespace's budgets, by a label value that their selector requires. Those
-/// that require none are under the empty string.
+/// The positions of one namespace's budgets, by a label value that their selector requires. Budgets
+/// that require no value are under the empty string.
 type BudgetsByLabelValue = HashMap<String, Vec<usize>>;
 
 /// When the replacement of an evicted pod becomes ready.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replacement {
     Soon,
-    /// It fits on no other node, so it keeps using one of its budget's disruptions.
+    /// The replacement fits on no other node, so until then the pod uses up one of its budget's
+    /// disruptions.
     AfterNodeReturns,
 }
 

@@ -16,7 +16,7 @@ use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 use crate::text::listed;
 
-/// It is on a Node for as long as a change of that Node is unfinished.
+/// The annotation that a Node has for as long as a change of that Node is unfinished.
 pub(crate) const ANNOTATION: &str = "kuberefit/cordon";
 /// The annotation's value if the plan has set the cordon.
 pub(crate) const LIFT: &str = "lift";
@@ -52,7 +52,7 @@ pub(crate) fn has_unfinished_change(object: &Object) -> Result<bool> {
             .contains_key(ANNOTATION))
 }
 
-/// Cordons and annotates a Node. There is no step if both have been done.
+/// Cordons and annotates a Node. There is no step if it is already cordoned and annotated.
 pub(crate) fn set(step_name: &str, object: &Object, target: Target) -> Result<Change> {
     let CordonFields { metadata, spec } = object.view()?;
     let mut before = json!({"metadata": {}});
@@ -82,7 +82,8 @@ pub(crate) fn set(step_name: &str, object: &Object, target: Target) -> Result<Ch
     )))
 }
 
-/// Removes the annotation, which has this value. It uncordons the Node if the cordon is the plan's.
+/// Removes the annotation, whose value is `annotation_value`. It also uncordons the Node, if the
+/// plan had cordoned it.
 pub(crate) fn lift(step_name: &str, annotation_value: &str, target: Target) -> Change {
     let before = json!({
         "metadata": {"annotations": {ANNOTATION: annotation_value}},

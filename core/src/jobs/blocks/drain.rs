@@ -1,4 +1,4 @@
-//! Drains a node by kubectl's rules, and says what that costs.
+//! Drains a node by kubectl's rules, and reports the risks of the drain.
 
 use super::budgets::{Budgets, Replacement};
 use crate::action::Drain;
@@ -76,7 +76,8 @@ impl<'s> DrainPreview<'s> {
             .collect()
     }
 
-    /// The order of the evictions is not known, so this assumes the worst: stranded pods go first.
+    /// The PodDisruptionBudgets that would refuse an eviction. The order of the evictions is not
+    /// known, so this assumes the worst: stranded pods go first.
     fn refusing_budgets(&self, snapshot: &Snapshot) -> Result<Vec<Place>> {
         let mut budgets = Budgets::of(snapshot)?;
         let is_stranded = |object: &Object| {

@@ -1,7 +1,8 @@
 //! Pieces of a plan that more than one job uses.
 //!
-//! Two more live with the distributions, which need them too: `RestartAndWait`, and the edit of a
-//! static pod. `Inputs`, which collects what a snapshot lacks, is in the model.
+//! Two more such pieces are under `distro`, because the distributions use them too:
+//! `RestartAndWait`, and the edit of a static pod. `Inputs`, which collects what a snapshot lacks,
+//! is in `inputs.rs`.
 
 pub(super) mod budgets;
 pub(super) mod cordon;

@@ -46,8 +46,9 @@ pub(super) fn pod_claims(job: Job<'_>) -> Result<Vec<Claim>> {
     Ok(claims(settings, RangeUse::Pods, "the pod range"))
 }
 
-/// The address space around a new range. `claims` are the cluster's other ranges. To those it adds
-/// the Services' external IPs, the nodes' networks and routes, and what the intent says to avoid.
+/// The address space around a new range. `claims` are the cluster's other ranges. This function
+/// adds the Services' external IPs, the nodes' networks and routes, and what the intent says to
+/// avoid.
 pub(super) fn around(
     job: Job<'_>,
     new: IpNet,

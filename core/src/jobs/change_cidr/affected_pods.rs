@@ -1,4 +1,4 @@
-//! The pods that must be replaced, what stands in the way of that, and what it costs.
+//! The pods that must be replaced, and the blockers and risks of replacing them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -22,7 +22,8 @@ const BUILTIN_CONTROLLERS: [&str; 6] = [
     "Node",
 ];
 
-/// It keeps no parsed pods. In a large cluster, those would take as much memory as the snapshot.
+/// The pods that a move replaces or deletes. They are not kept in parsed form, which in a large
+/// cluster would take as much memory as the snapshot.
 pub(super) struct AffectedPods<'s> {
     /// The pods that are evicted, and that a controller then replaces.
     pub replaced: Vec<&'s Object>,
@@ -89,8 +90,8 @@ impl<'s> AffectedPods<'s> {
         self.nodes.insert(pod.spec.node_name);
     }
 
-    /// For a move that cordons each node in turn. A pod that fits on no other node then stays down
-    /// for its node's whole turn.
+    /// Updates the budgets for a move that drains one node at a time. A pod that fits on no other
+    /// node then stays down until its own node is uncordoned.
     pub(super) fn assume_nodes_are_drained(&mut self, snapshot: &Snapshot) -> Result<()> {
         if snapshot.all(BUDGET).next().is_some() {
             for object in schedule::pods_confined_to_their_node(snapshot, &self.replaced)? {

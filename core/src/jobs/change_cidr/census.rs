@@ -25,8 +25,8 @@ impl Destination<'_> {
         self.new.iter().any(is_outside_new) && !self.kept.iter().any(|kept| kept.contains(&range))
     }
 
-    /// The ranges that hold those of the `occupied` addresses and blocks that must leave. Each is
-    /// the first of the `known` ranges that fits. If none fits, it is a block around the address.
+    /// For each `occupied` address or block that must move, finds the range that it leaves. That is
+    /// the first `known` range that contains it or, if there is none, a block around it.
     pub(super) fn ranges_to_leave(
         &self,
         occupied: impl IntoIterator<Item = IpNet>,
@@ -80,7 +80,8 @@ impl<'s> Census<'s> {
         })
     }
 
-    /// All pods on the `nodes_losing_subnet` must move, whatever their addresses are.
+    /// Finds the pods that must move. All pods on the `nodes_losing_subnet` must move, whatever
+    /// their addresses are.
     pub(super) fn take(
         snapshot: &'s Snapshot,
         destination: &Destination<'_>,
@@ -111,8 +112,8 @@ impl<'s> Census<'s> {
         self.pods.addresses.iter().copied().map(IpNet::from)
     }
 
-    /// Nothing says where a foreign address came from. So such a pod moves only if it is in a range
-    /// that others leave.
+    /// Adds the pods with a foreign address that is in one of the old ranges. Nothing shows where a
+    /// foreign address came from, so the other such pods stay.
     pub(super) fn add_foreign_pods_in(&mut self, moves: &[RangeMove]) -> Result<()> {
         for &object in &self.with_foreign_address {
             let pod: Pod = object.view()?;

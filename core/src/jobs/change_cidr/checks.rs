@@ -34,7 +34,8 @@ pub(super) fn new_ranges_overlap(intent: &ChangeCidr) -> Vec<Finding> {
     findings
 }
 
-/// `what` is "pods" or "Services".
+/// The blocker for a new range in an address family that the cluster lacks. `what` is "pods" or
+/// "Services".
 pub(super) fn no_range_of_family(new: IpNet, what: &str) -> Finding {
     let message = format!(
         "The {what} have no range in the address family of {new}. A plan can only replace a range."
@@ -67,7 +68,8 @@ pub(super) fn unready_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
     Ok(finding.if_found_at(nodes_where(snapshot, |node| !node.is_ready())?))
 }
 
-/// For a plan that evicts pods. It is a blocker if every node is cordoned, and otherwise a risk.
+/// The finding about cordoned nodes, for a plan that evicts pods. It is a blocker if every node is
+/// cordoned, and otherwise a risk.
 pub(super) fn cordoned_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
     let cordoned = nodes_where(snapshot, cordon::is_cordoned_by_others)?;
     let finding = if cordoned.len() == snapshot.all(NODE).count() {
@@ -93,8 +95,8 @@ pub(super) fn has_blocker(findings: &[Finding]) -> bool {
         .any(|finding| finding.severity == Severity::Blocker)
 }
 
-/// The risk for a move that has never run on the real components. `docs/platforms.md` lists those
-/// that have.
+/// The risk for a move that has never run on the real components. `docs/platforms.md` lists the
+/// moves that have run.
 pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding>> {
     let Job {
         snapshot,

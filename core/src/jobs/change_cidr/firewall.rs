@@ -75,7 +75,8 @@ pub(super) fn check(job: Job<'_>, new: IpNet) -> Result<Option<Finding>> {
     Ok(Finding::new(Code::ForwardBlocked, message, remedy).if_found_at(places))
 }
 
-/// The line by which rules with this comment have accepted the range in both directions.
+/// The line of the later of the two ACCEPT rules, one for each direction, that have this comment
+/// and this range. It is `None` unless both exist.
 fn line_that_accepts(dump: &Dump<'_>, comment: &str, new: IpNet) -> Option<usize> {
     let accepts = dump.accepts(comment);
     let mut last_line = 0;
@@ -128,7 +129,8 @@ fn refusals(dump: &Dump<'_>, new: IpNet, accepted_at: Option<usize>) -> Vec<(usi
     refusals
 }
 
-/// Such a chain drops only what a Service or a network policy says to drop, whatever the range.
+/// Whether a chain belongs to kube-proxy or to the pod network. Such a chain drops only what a
+/// Service or a network policy says to drop, whatever the range.
 fn is_cluster_chain(chain: &str) -> bool {
     chain.starts_with(kube_proxy::CHAIN_PREFIX)
         || cni::any_footprint(|network| network.owns_chain(chain))
@@ -145,7 +147,8 @@ fn conditions_and_target(rule: &Rule<'_>) -> Option<(Vec<Match>, String)> {
     Some((conditions, target))
 }
 
-/// Those of `-s` and `-d` for which these conditions hold for the whole range.
+/// The directions (`-s`, `-d`) in which a rule with these conditions matches all the range's
+/// traffic.
 fn directions_covered(conditions: &[Match], range: IpNet) -> Vec<&'static str> {
     let mut directions = SOURCE_AND_DESTINATION.to_vec();
     directions.retain(|direction| match conditions {

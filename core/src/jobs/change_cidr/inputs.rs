@@ -41,7 +41,7 @@ pub(super) fn assess<'s>(
     let mut inputs = Inputs::new(snapshot);
     want_kubernetes_objects(&mut inputs, intent)?;
     let Detection::Supported(setup) = *detection else {
-        // With these, the blocker for an unsupported cluster can say where its ranges are.
+        // With Calico's pools, the blocker for an unsupported cluster can say where its ranges are.
         inputs.want_objects(Importance::Optional, &[calico::POOL]);
         return Ok(inputs);
     };
@@ -124,7 +124,8 @@ fn want_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
             // A copy that has failed leaves an empty file.
             Presence::There => (is_essential || files.never_empty.contains(path)) && is_empty(path),
             Presence::Absent => is_essential,
-            // A file that every node has was more likely forgotten than deleted.
+            // If a file that every node has is missing, it was more likely left out of the snapshot
+            // than deleted from the node.
             Presence::AssumedAbsent => !files.optional.contains(path),
             Presence::Unknown => true,
         }

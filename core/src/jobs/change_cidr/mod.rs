@@ -48,7 +48,7 @@ enum Part {
     PodsSideBySide(&'static dyn PoolNetwork, IpNet),
     /// Gives one node after another its new subnet or podCIDR.
     NodeByNode,
-    /// Takes back what the move between pools has set only for its duration.
+    /// Reverts the temporary settings and annotations of the move between pools.
     EndSideBySide(&'static dyn PoolNetwork),
     Services,
 }
@@ -79,7 +79,7 @@ impl Part {
         parts
     }
 
-    /// Keeps the ids of this part's steps apart from those of the others.
+    /// The prefix that makes this part's step ids differ from those of the other parts.
     fn id_prefix(self) -> &'static str {
         match self {
             Self::PodsSideBySide(_, IpNet::V6(_)) => "v6-",

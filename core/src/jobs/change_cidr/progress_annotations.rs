@@ -44,10 +44,11 @@ pub(super) fn write(
         &json!({"metadata": {"annotations": annotations}}),
     );
     remove_empty_annotations(&mut before);
-    let removes_the_last = remove_empty_annotations(&mut after);
+    let removes_last_annotation = remove_empty_annotations(&mut after);
 
-    // An edit that adds the first annotation also creates the mapping. Its reverse removes both.
-    let edits = if removes_the_last {
+    // A direct diff would remove only the keys, and leave `annotations: {}` behind. The opposite
+    // diff adds the keys and creates the mapping, so reversing it removes the mapping too.
+    let edits = if removes_last_annotation {
         FieldEdits::between(&after, &before).reversed()
     } else {
         FieldEdits::between(&before, &after)
@@ -64,7 +65,7 @@ pub(super) fn write(
         .map(Some)
 }
 
-/// Returns whether the object had an empty mapping of annotations.
+/// Removes `metadata.annotations` if it is empty, and returns whether it did.
 fn remove_empty_annotations(object: &mut Value) -> bool {
     let is_empty = object["metadata"]["annotations"] == json!({});
     if is_empty {

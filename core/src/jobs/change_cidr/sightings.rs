@@ -30,7 +30,8 @@ const CONFIG_MAP_NAME_PARTS: [&str; 7] = [
     "calico",
 ];
 
-/// Only the ranges are quoted. The text around them could hold a secret.
+/// The files and objects that name a range. Only the ranges are quoted. The text around them could
+/// hold a secret.
 pub(super) fn places(snapshot: &Snapshot) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for node in snapshot.node_folders() {

@@ -1,8 +1,9 @@
 //! Keeps the source addresses of pods' calls while the pods are in two pools.
 //!
 //! kube-proxy masquerades a call to a Service unless it comes from a local pod, and it recognises
-//! those by its one range. So it would masquerade the pods of the other range, and a network policy
-//! would drop their calls. For the move, it recognises them by the name of their interface instead.
+//! local pods by a single range. So it would masquerade the pods of the other range, and a network
+//! policy would drop their calls. For the move, it recognises them by the name of their interface
+//! instead.
 
 use serde_json::Value;
 
@@ -14,8 +15,8 @@ use crate::plan::{Draft, RollbackStep};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, Node};
 
-/// The annotation on the network's DaemonSet while kube-proxy goes by interfaces. It has the
-/// settings that kube-proxy had before, as JSON.
+/// The annotation on the network's DaemonSet while kube-proxy recognises pods by interface. It has
+/// the settings that kube-proxy had before, as JSON.
 pub(super) const FORMER_SETTINGS: &str = "kuberefit/former-kube-proxy-settings";
 
 /// What kube-proxy would do during a move.
@@ -65,7 +66,8 @@ fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Optio
     }
 }
 
-/// Whether a move has made kube-proxy go by interfaces, and so will restart it at the end.
+/// Whether a move has made kube-proxy recognise pods by interface, and so will restart kube-proxy
+/// at the end.
 pub(super) fn is_detecting_by_interface(job: Job<'_>) -> Result<bool> {
     match job.setup.network.strategy() {
         Strategy::SideBySide(pools) => Ok(former_settings(job.snapshot, pools)?.is_some()),
@@ -73,7 +75,8 @@ pub(super) fn is_detecting_by_interface(job: Job<'_>) -> Result<bool> {
     }
 }
 
-/// Makes kube-proxy go by interfaces. If it cannot, this raises the policies that will drop calls.
+/// Makes kube-proxy recognise local pods by interface. If it cannot, this reports the policies that
+/// will drop calls.
 pub(super) fn preserve(
     job: Job<'_>,
     pools: &dyn PoolNetwork,

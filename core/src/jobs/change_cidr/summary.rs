@@ -10,7 +10,7 @@ use crate::intent::ChangeCidr;
 use crate::snapshot::views::{NODE, Node};
 use crate::text::{counted, listed, short_list};
 
-/// `old` may be empty.
+/// The plan's title. It names the `old` ranges, if there are any.
 pub(super) fn title(intent: &ChangeCidr, old: &[IpNet]) -> String {
     let from = if old.is_empty() {
         String::new()

@@ -56,7 +56,8 @@ fn parse_edits(intent: &EditTaints) -> Result<Vec<Edit>> {
     intent.taints.iter().map(|text| Edit::parse(text)).collect()
 }
 
-/// Additions come first, so that a node whose taint is swapped is never open to every pod.
+/// Adds the steps and their rollback. Additions come first, so that a node whose taint is swapped
+/// is never open to every pod.
 fn add_steps(changes: &[TaintChange<'_>], draft: &mut Draft) -> Result<()> {
     let mut rollback = Vec::new();
     draft.start_phase("Add taints");
@@ -72,7 +73,7 @@ fn add_steps(changes: &[TaintChange<'_>], draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// Returns the nodes that the intent names or selects. Raises a blocker if any cannot be found.
+/// Returns the nodes that the intent names or selects. Reports a blocker if any cannot be found.
 fn select_nodes<'s>(
     snapshot: &'s Snapshot,
     intent: &EditTaints,

@@ -11,7 +11,8 @@ use crate::snapshot::{Need, Snapshot};
 use crate::taint::Taint;
 use crate::text::{counted, listed, short_list};
 
-/// The draft must already have the steps, because its state shows the nodes after the changes.
+/// Writes the summary and the findings. The draft must already have the steps, because its state
+/// shows the nodes after the changes.
 pub(super) fn describe(
     snapshot: &Snapshot,
     changes: &[TaintChange<'_>],

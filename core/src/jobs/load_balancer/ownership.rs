@@ -125,7 +125,7 @@ pub(super) fn malformed_keys(annotations: &Value, service: &ObjectRef) -> Option
     Some(finding.at([Place::object(service)]))
 }
 
-/// Adds the edit to the plan's summary, and raises the findings about the Service's owner.
+/// Adds the edit to the plan's summary, and reports the findings about the Service's owner.
 pub(super) fn report(edit: AnnotationEdit, service: &ObjectRef, draft: &mut Draft) {
     let owner_plan = edit.owner_plan;
     if owner_plan.needs_values_path && !edit.service_edits.is_empty() {

@@ -84,7 +84,7 @@ fn phase_title(change: &SubnetChange, service: &ObjectRef) -> String {
     }
 }
 
-/// The steps that make one change of the annotations, and those that take it back.
+/// The steps that make one change of the annotations, and those that roll it back.
 struct PhaseSteps {
     steps: Vec<Step>,
     rollback: Vec<RollbackStep>,
@@ -155,8 +155,9 @@ fn plan_change(
     if let Some([from, to]) = &change.moves
         && let Some(dns_name) = dns_name
     {
-        // There is no move back to wait for if no annotation leads back. That includes a change
-        // that only lists the current subnets: before it, the annotation was absent or failing.
+        // The rollback waits for the load balancer to move back only if the restored annotation
+        // lists the old subnets. It does not after a change that only lists the current subnets:
+        // before that change, the annotation was absent or failing.
         if !from.is_empty() && from != to {
             let wait = wait_for_move("await-balancer-back", id, dns_name, from);
             rollback.push(wait.triggered_by(&triggers));

@@ -32,6 +32,8 @@ pub(super) struct VpcSubnets<'s> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Preference<'s> {
     matches_scheme: bool,
+    /// The role tag marks a subnet for load balancers. It is `kubernetes.io/role/elb` or, for an
+    /// internal load balancer, `kubernetes.io/role/internal-elb`.
     has_role_tag: bool,
     has_cluster_tag: bool,
     free_addresses: u32,
@@ -46,8 +48,8 @@ impl<'s> VpcSubnets<'s> {
             .filter(|subnet| subnet.vpc == self.vpc.id)
     }
 
-    /// AWS requires no free addresses if the load balancer is in the subnet already, or is told
-    /// which address to take.
+    /// Whether AWS waives its minimum of free addresses. It does if the load balancer is in the
+    /// subnet already, or is told which address to take.
     fn is_exempt_from_minimum(&self, subnet: &Subnet) -> bool {
         let balancer = self.survey.balancer();
         let is_in_use = balancer.is_some_and(|balancer| balancer.subnets.contains(&subnet.id));

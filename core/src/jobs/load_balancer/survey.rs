@@ -187,7 +187,8 @@ fn read_inventory(snapshot: &Snapshot) -> Result<Inventory> {
     Ok(inventory)
 }
 
-/// This stands in for the cloud provider's version, whose releases follow those of Kubernetes.
+/// The cluster's version. It is used as the cloud provider's version, because the provider's
+/// releases follow those of Kubernetes.
 fn kubernetes_version(snapshot: &Snapshot) -> Result<Option<Version>> {
     let mut newest_kubelet = None;
     for object in snapshot.all(NODE) {

@@ -105,7 +105,8 @@ fn has_cluster_tag(survey: &ServiceSurvey<'_>, vpc: &str) -> bool {
     subnets.any(|subnet| subnet.vpc == vpc && subnet.tagged_clusters().contains(&cluster))
 }
 
-/// Different VPCs often use the same CIDRs, so the zone must match as well as the address.
+/// Whether a Node is in a subnet. Different VPCs often use the same CIDRs, so the zone must match
+/// as well as the address.
 fn holds_node(subnet: &Subnet, node: &Node) -> bool {
     if node_zone(node).is_some_and(|zone| zone != subnet.zone) {
         return false;

@@ -109,7 +109,7 @@ pub(super) fn set(
     Ok(())
 }
 
-/// cloud-init leaves a comment in a hosts file that it manages.
+/// Reports a hosts file that cloud-init manages, which shows in a comment that cloud-init writes.
 fn check_is_managed(host: &str, hosts_file: &str) -> Option<Finding> {
     let line = text::line_at(hosts_file, hosts_file.find("manage_etc_hosts")?);
     let message = "cloud-init rewrites this file at each boot. If the instance's user data names \

@@ -1,11 +1,12 @@
 //! Renames a node, or joins a new one.
 //!
 //! A Node's name cannot change, so the host leaves the cluster and joins again. The plan creates
-//! the new Node before the join, cordoned and with all that the old one had. A kubelet could
-//! register neither roles nor a podCIDR, and pods could land on the Node before its taints were
-//! set.
+//! the new Node before the join, cordoned and with all that the old one had. If the kubelet created
+//! the Node, it could set neither roles nor a podCIDR, and pods could land on the Node before its
+//! taints were set.
 //!
-//! Which inputs these jobs need shows only as they go. So each returns what the snapshot lacked.
+//! These jobs find out which inputs they need only while they plan. So each job returns the inputs
+//! that the snapshot lacked.
 
 mod hostname;
 mod join;
@@ -33,7 +34,7 @@ fn has_inputs_and_no_blocker(inputs: &Inputs<'_>, draft: &Draft) -> bool {
     !inputs.lacks_required() && !draft.is_blocked()
 }
 
-/// Raises the finding for the missing inputs, and returns those.
+/// Reports the missing inputs in a finding, and returns them.
 fn report_missing(inputs: Inputs<'_>, draft: &mut Draft) -> Vec<Need> {
     if inputs.lacks_required() {
         draft.add_findings(inputs.blocker_with_all_commands());

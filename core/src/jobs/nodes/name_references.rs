@@ -53,8 +53,8 @@ fn has_selector_for(pod_spec: &Value, names: &[&str]) -> bool {
         || selects_by_name(&pod_spec["affinity"]["nodeAffinity"], names)
 }
 
-/// `names` are the Node's name and its hostname label. `pods` are those of its pods that a
-/// controller replaces.
+/// Reports the workloads that select the node by name. `names` are the Node's name and its hostname
+/// label. `pods` are those of its pods that a controller replaces.
 pub(super) fn check_workloads(
     snapshot: &Snapshot,
     names: &[&str],

@@ -21,8 +21,8 @@ pub(super) const JOINED: &str = "kuberefit/joined";
 pub(super) const CREATE_STEP: &str = "create-node";
 const TIMEOUT_MINUTES: u64 = 10;
 
-/// How the keys start of the annotations that Kubernetes and the networks write again by
-/// themselves.
+/// The key prefixes of annotations that are not copied, because Kubernetes, the pod networks or the
+/// plan write them again.
 const GENERATED_ANNOTATIONS: [&str; 12] = [
     "kuberefit/",
     "kubectl.kubernetes.io/last-applied-configuration",
@@ -38,7 +38,8 @@ const GENERATED_ANNOTATIONS: [&str; 12] = [
     "network.cilium.io/",
 ];
 
-/// With more of the status, such as a Ready condition, the join would find the name taken.
+/// The fields that the new Node copies from the old one. If it had more of the status, such as a
+/// Ready condition, the join would fail because the name is taken.
 const COPIED_FIELDS: [(&str, &str); 5] = [
     ("spec", "podCIDR"),
     ("spec", "podCIDRs"),
@@ -75,7 +76,8 @@ pub(super) fn renamed_labels(node: &Node, old_name: &str, new_name: &str) -> Lab
         is_custom_topology || key.contains("openebs.io/")
     };
     let mut labels = node.metadata.labels.clone();
-    // A CSI driver cannot register on a Node where its own label has another name.
+    // A CSI driver cannot register on a Node where the driver's own label holds a different node
+    // name.
     labels.retain(|key, value| !(value == old_name && is_driver_label(key)));
     labels.insert(HOSTNAME_LABEL.into(), new_name.into());
     labels

@@ -80,7 +80,7 @@ fn no_such_node(snapshot: &Snapshot, name: &str) -> Finding {
     Finding::new(Code::NoSuchNode, message, remedy)
 }
 
-/// Runs the checks, and adds the steps unless something stands in the way.
+/// Runs the checks, and adds the steps unless there is a blocker or a missing input.
 fn plan_rename(
     inputs: &mut Inputs<'_>,
     object: &Object,
@@ -122,7 +122,7 @@ fn plan_rename(
     }
 
     let node: Node = object.read()?;
-    let rename = Rename::check(snapshot, object, &node, new_name, draft)?;
+    let rename = Rename::survey(snapshot, object, &node, new_name, draft)?;
     let renamed = RenamedNode {
         object,
         new_name,
@@ -136,6 +136,7 @@ fn plan_rename(
     }
 }
 
+/// A rename of one Node, with the pods and local volumes that it affects.
 struct Rename<'a> {
     snapshot: &'a Snapshot,
     object: &'a Object,
@@ -145,8 +146,9 @@ struct Rename<'a> {
 }
 
 impl<'a> Rename<'a> {
-    /// Raises what the rename costs on any distribution.
-    fn check(
+    /// Finds the pods and volumes that the rename affects, and reports the risks and blockers that
+    /// are common to all distributions.
+    fn survey(
         snapshot: &'a Snapshot,
         object: &'a Object,
         node: &'a Node,

@@ -49,8 +49,8 @@ pub(super) struct LocalVolume<'s> {
     value: Value,
 }
 
-/// Finds the volumes that must be recreated, and raises the findings about those and about others
-/// that the node would lose.
+/// Finds the volumes that must be recreated, and reports them. It also reports the volumes that the
+/// node would lose.
 pub(super) fn find<'s>(
     snapshot: &'s Snapshot,
     node_object: &Object,
@@ -159,7 +159,8 @@ impl LocalVolume<'_> {
             .unwrap_or("Retain")
     }
 
-    /// There is no step if the volume already has that policy.
+    /// The step that sets the reclaim policy to `Retain`, unless the volume already has that
+    /// policy.
     pub(super) fn set_retain_policy(&self) -> Option<Step> {
         let mut patch = json!({"metadata": {}, "spec": {POLICY: "Retain"}});
         if self.former_policy() != "Retain" {

@@ -1,4 +1,5 @@
-//! Finds the workload, works out the change to it, and asks its owner how to make that last.
+//! Finds the workload, works out the change to it, and plans how to keep its owner from reverting
+//! the change.
 
 use crate::field_edits::FieldEdits;
 use crate::finding::{Code, Finding};

@@ -10,8 +10,8 @@ use crate::plan::{Draft, Step};
 use crate::snapshot::Need;
 use crate::text::{counted, listed};
 
-/// `policy_steps` is `None` if no admission policy will pin the workload. It is empty if one
-/// already does, and needs no change.
+/// Adds the owner's summary lines and findings. `policy_steps` is `None` if no admission policy
+/// will pin the workload. It is empty if a policy already does, and needs no change.
 pub(super) fn describe(
     context: &PlacementContext<'_>,
     request: &Request<'_>,
@@ -62,7 +62,8 @@ fn subject(context: &PlacementContext<'_>) -> String {
     }
 }
 
-/// With a policy, a revert of the template no longer unpins the pods, so it is not a risk.
+/// Turns the risk that the owner reverts the workload into a note. With a policy, a revert of the
+/// template no longer unpins the pods, so it is not a risk.
 fn soften_for_policy(finding: Finding) -> Finding {
     let remedy = format!(
         "The policy keeps new pods pinned, but the pods are replaced each time the workload is \

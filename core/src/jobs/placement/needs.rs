@@ -23,7 +23,8 @@ pub(crate) fn needs(snapshot: &Snapshot, request: &Request<'_>) -> Result<Vec<Ne
     Ok(needs)
 }
 
-/// Returns what the scheduling checks and the search for an owner have had to do without.
+/// Returns the inputs that the scheduling checks and the search for an owner need, and that the
+/// snapshot lacks.
 pub(super) fn needs_of_checks_and_owner(
     context: &PlacementContext<'_>,
     request: &Request<'_>,

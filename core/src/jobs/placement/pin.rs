@@ -16,8 +16,8 @@ use crate::taint::{Taint, Toleration};
 use crate::text::short_list;
 
 const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
-/// In order of preference. `master` is last, because kubeadm removes it in the upgrade to 1.24 and
-/// new k3s servers lack it.
+/// The labels that mark a control plane node, in order of preference. `master` is last, because
+/// kubeadm removes it in the upgrade to 1.24 and new k3s servers lack it.
 const CONTROL_PLANE_LABELS: [&str; 4] = [
     "node-role.kubernetes.io/control-plane",
     "node.kubernetes.io/microk8s-controlplane",
@@ -125,7 +125,8 @@ fn choose_by_role(role: &str, nodes: &[NodeInfo]) -> Option<NodeChoice> {
 fn choose_by_role_labels(keys: &[&str], nodes: &[NodeInfo]) -> Option<NodeChoice> {
     let mut best_key = None;
     let mut most_nodes = 0;
-    // The workload may select one of these, if its selector was written for another distribution.
+    // The keys that no node has. The workload may select one of them, if its selector was written
+    // for another distribution.
     let mut unused_keys = Vec::new();
     for &key in keys {
         let labelled_nodes = count_nodes_with_label(nodes, key);
@@ -146,7 +147,7 @@ fn choose_by_role_labels(keys: &[&str], nodes: &[NodeInfo]) -> Option<NodeChoice
     Some(choice)
 }
 
-/// kubeadm and k3s do not label their workers, so those are the nodes outside the control plane.
+/// Selects the nodes outside the control plane. kubeadm and k3s do not label their workers.
 fn choose_all_but_control_plane(nodes: &[NodeInfo]) -> Option<NodeChoice> {
     let mut rules = Vec::new();
     for key in CONTROL_PLANE_LABELS {

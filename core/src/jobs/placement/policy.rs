@@ -57,7 +57,8 @@ const POLICY_APIS: [PolicyApi; 3] = [
 fn served_api_version(snapshot: &Snapshot) -> Result<Option<&'static str>> {
     let minor = distro::minor_version(snapshot)?.unwrap_or_default();
     for api in POLICY_APIS {
-        // A snapshot made by hand does not say what is served. If it lists policies, they are.
+        // A snapshot made by hand does not say what is served. If it lists policies, assume that
+        // their API is served.
         let is_likely_served = api.is_on_by_default || snapshot.knows(POLICY);
         let is_served = snapshot.serves(api.api_version).unwrap_or(is_likely_served);
         if api.minors.contains(&minor) && is_served {
@@ -68,7 +69,7 @@ fn served_api_version(snapshot: &Snapshot) -> Result<Option<&'static str>> {
 }
 
 /// Returns the kinds that the snapshot should have. Even without `enforce`, a capture looks for the
-/// policy of an earlier pin, because that would conflict with a new pin.
+/// policy of an earlier pin, because that policy would conflict with a new pin.
 pub(super) fn required_kinds(snapshot: &Snapshot, enforce: bool) -> Result<Vec<Kind>> {
     let is_captured = snapshot.captured_at().is_some();
     if served_api_version(snapshot)?.is_some() && (enforce || is_captured) {
@@ -115,7 +116,7 @@ fn existing_policy<'s>(context: &PlacementContext<'s>) -> Option<&'s Object> {
 }
 
 /// Returns the steps that create the workload's policy or bring it up to date. Returns `None` if
-/// there is to be no policy, and raises a blocker if one is called for but cannot work.
+/// there is to be no policy, and reports a blocker if one is called for but cannot work.
 pub(super) fn plan(
     context: &PlacementContext<'_>,
     enforce: bool,

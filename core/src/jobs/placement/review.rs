@@ -15,7 +15,7 @@ use crate::schedule::{ClusterModel, NodeFilter, Obstacle, POD_SPEC_PATH, PodSpec
 use crate::snapshot::Snapshot;
 use crate::text::{listed, short_list};
 
-/// Fills in the summary and raises the findings. Returns whether the rollout is expected to finish
+/// Fills in the summary and reports the findings. Returns whether the rollout is expected to finish
 /// without help.
 pub(super) fn describe_placement(
     context: &PlacementContext<'_>,
@@ -60,6 +60,7 @@ fn placement_table(
     for (index, node) in cluster.nodes.iter().enumerate() {
         let before = obstacles_before[index].as_ref().map(Obstacle::to_string);
         let after = obstacles_after[index].as_ref().map(Obstacle::to_string);
+        // `None` means no obstacle, and sorts first.
         let sort_key = (after.clone(), before.clone());
         let row = rows.entry(sort_key).or_insert(Placement {
             nodes: Vec::new(),

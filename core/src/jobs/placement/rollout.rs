@@ -10,7 +10,7 @@ use crate::schedule::{
 use crate::snapshot::views::NODE;
 use crate::text::{counted, shell_word};
 
-/// Raises the rollout's findings, and sums up its restarts and disruption. Returns whether the
+/// Reports the rollout's findings, and sums up its restarts and disruption. Returns whether the
 /// rollout is expected to finish without help.
 pub(super) fn describe(
     context: &PlacementContext<'_>,

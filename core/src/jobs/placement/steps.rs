@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::plan::{Draft, RollbackStep, Step};
 use crate::snapshot::views::{self, NODE};
 
-/// The plan waits for the rollout only if `rollout_finishes`.
+/// Adds the phases and their rollback. The plan waits for the rollout only if `rollout_finishes`.
 pub(super) fn add_steps(
     context: &PlacementContext<'_>,
     policy_steps: Vec<Step>,

@@ -1,4 +1,5 @@
-//! Shows like steps once: the same steps on many nodes, and one step for each of many Services.
+//! Shows similar steps only once: the same steps on many nodes, and one step for each of many
+//! Services.
 
 use super::MOST_SHOWN;
 use crate::action::{Description, DiffLine};
@@ -31,7 +32,7 @@ pub(super) struct Group<'p> {
 pub(super) enum Detail<'p> {
     /// A step of a phase has its reason and its id.
     Full,
-    /// A step of the rollback has neither.
+    /// A step of the rollback is shown without its reason and its id.
     Brief,
     /// A step of the rollback that is the exact reverse of this step needs no diff either.
     ReverseOf(&'p Step),
@@ -49,8 +50,8 @@ pub(super) struct ShownStep<'p> {
 impl<'p> ShownStep<'p> {
     pub(super) fn new(step: &'p Step, detail: Detail<'p>) -> Self {
         let description = step.action.describe();
-        // Under a node, an id is shown as `name@node`. That is true only of ids that have this
-        // form.
+        // A step under a node has its id shown as `name@node`. So a step that is only about a Node
+        // is put under that node only if its id really has this form.
         let named_node = step.id.rsplit_once('@').map(|(_, node)| node);
         let about_node = named_node.filter(|node| description.about_node.as_deref() == Some(node));
         let node = step.action.node().or(about_node);

@@ -16,6 +16,7 @@ fn plain(text: &str) -> (Tone, String) {
 pub(super) fn rows(usages: &[RangeUsage]) -> Vec<Row> {
     // A cluster may have a route for every node, so the rows that matter least are left out.
     let mut shown = usages.to_vec();
+    // `RangeUse` sorts free, pod and service ranges first.
     shown.sort_by_key(|usage| usage.before.min(usage.after));
     shown.truncate(MOST_ROWS);
     shown.sort();

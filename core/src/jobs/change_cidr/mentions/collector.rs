@@ -13,7 +13,8 @@ use crate::ranges::{RangeReplacement, RangeUse};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum TextKind {
     Setting,
-    /// A firewall rule or a policy. There, a wider range counts too if it leaves the new one out.
+    /// A firewall rule or a policy. There, a range that contains the old range also counts as a
+    /// mention, unless it overlaps the new range.
     Rule,
 }
 

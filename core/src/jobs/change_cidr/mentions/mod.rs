@@ -13,7 +13,7 @@ use crate::snapshot::views::NODE;
 use crate::text::listed;
 use collector::Collector;
 
-/// `after` is the cluster as the plan leaves it.
+/// Reports the remaining mentions of the old range. `after` is the cluster as the plan leaves it.
 pub(super) fn check(
     job: Job<'_>,
     replacement: &RangeReplacement,

@@ -28,7 +28,8 @@ pub(super) fn search_files(
             let place =
                 |mention: &str| Place::file(node_file(node, path), line.number).with(mention);
             collector.search(without_comment(line.text), TextKind::Setting, place);
-            // The plan itself has written the new range here, which says nothing about other lines.
+            // Judge each line alone. The plan itself has written the new range in this file, so
+            // that is no sign that someone has prepared the other lines.
             if role == FileRole::EditedByPlan {
                 collector.end_section();
             }
@@ -48,8 +49,8 @@ fn without_comment(line: &str) -> &str {
     line.split_once(" #").map_or(line, |(setting, _)| setting)
 }
 
-/// Searches the rules that the cluster has not written itself. It reads those from before the plan,
-/// so that the line numbers are those of the user's file.
+/// Searches the rules that the cluster has not written itself. It reads the rules as they are
+/// before the plan, so that the line numbers are those of the user's file.
 pub(super) fn search_firewall(
     collector: &mut Collector<'_>,
     job: Job<'_>,

@@ -153,8 +153,8 @@ fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
     Place::object(id).with(format!("{mention} in {path}"))
 }
 
-/// Whether something keeps the object up to date, or makes it from a source that is searched
-/// instead.
+/// Whether the object need not be searched: the cluster keeps it up to date, or generates it from
+/// another object that is searched.
 fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let id = &object.id;
     let is_record = RECORD_KINDS.contains(&id.kind.as_str())
@@ -182,7 +182,8 @@ fn is_made_from_template(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let Some(owner) = owner else {
         return Ok(false);
     };
-    // A capture has no ReplicaSets. Their names are that of their Deployment, followed by a hash.
+    // A capture has no ReplicaSets. A ReplicaSet's name is its Deployment's name, followed by a
+    // hash.
     if owner.kind == "ReplicaSet"
         && let Some((deployment, _)) = owner.name.rsplit_once('-')
         && snapshot

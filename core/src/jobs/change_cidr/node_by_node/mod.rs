@@ -3,8 +3,8 @@
 //! One node after another is drained, gets its new subnet, and is checked. Where the subnet is the
 //! Node's podCIDR, the Node is deleted and created again, because that field cannot be edited.
 //!
-//! A network with pools needs the second half of this too, if the distribution assigns podCIDRs.
-//! Its pods have moved by then, so no node is drained.
+//! A network with pools also needs its Nodes recreated, if the distribution assigns podCIDRs. Its
+//! pods have moved by then, so no node is drained.
 
 mod pod_cidrs;
 mod steps;
@@ -40,7 +40,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     Ok(survey.replacements)
 }
 
-/// Writes the part of the summary that a blocked plan has too.
+/// Writes the summary's title, subject and address space, which even a blocked plan shows.
 fn introduce(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let summary = draft.summary();
     summary.subject = summary::pod_move_subject(survey.job, survey.census.pod_count)?;
@@ -58,7 +58,7 @@ fn introduce(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 fn check(survey: &Survey<'_>, subnets: &dyn NodeSubnets) -> Result<Vec<Finding>> {
     let mut findings = survey.settings.check_nodes()?;
     if survey.census.pods.count() > 0 {
-        // A cordoned node takes its turn like any other, so it matters only if all are cordoned.
+        // A cordoned node is moved like any other, so cordons matter only if every node has one.
         let cordoned = checks::cordoned_nodes(survey.job.snapshot)?;
         findings.extend(cordoned.filter(|finding| finding.severity == Severity::Blocker));
     }
@@ -157,7 +157,8 @@ fn review_recreated_nodes(
     Ok(())
 }
 
-/// While pods are in both ranges, the network masquerades the calls between the two.
+/// Adds to the outage finding the policies that may drop calls. While pods are in both ranges, the
+/// network masquerades the calls between the two.
 fn outage_with_policies(job: Job<'_>, outage: Finding) -> Result<Vec<Finding>> {
     let Some(controller) = policies::separate_controller(job.snapshot)? else {
         let places = policies::with_ingress_rules(job.snapshot)?.into_iter();

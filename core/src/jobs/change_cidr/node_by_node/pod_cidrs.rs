@@ -47,7 +47,7 @@ impl<'s> PodCidrs<'s> {
         Ok(Self { by_node })
     }
 
-    /// This is `None` if the Node keeps its podCIDRs.
+    /// The change to a Node's podCIDRs, or `None` if it keeps them.
     pub(super) fn change_of(&self, node: &str) -> Option<&PodCidrChange> {
         self.by_node
             .get(node)
@@ -99,7 +99,7 @@ impl<'s> PodCidrs<'s> {
 
         let slots = self.slots_of_family(new);
         let needed = slots.len();
-        let code = if !fill(slots, replacement, length) {
+        let code = if !fill_slots(slots, replacement, length) {
             Code::RangeTooSmall
         } else if available < 2 * needed as u128 {
             Code::RangeTight
@@ -119,9 +119,11 @@ impl<'s> PodCidrs<'s> {
     }
 }
 
-/// A podCIDR that is inside the new range stays. Any other keeps its offset within its range, if
-/// that fits and is free. The rest get the first free ones. This returns whether there were enough.
-fn fill(slots: Vec<Slot<'_>>, replacement: &RangeReplacement, length: u8) -> bool {
+/// Plans a podCIDR for each slot, and returns whether the new range had enough.
+///
+/// A podCIDR that is already inside the new range stays. Any other keeps its offset from the start
+/// of the range, if that subnet fits and is free. The rest get the first free subnets.
+fn fill_slots(slots: Vec<Slot<'_>>, replacement: &RangeReplacement, length: u8) -> bool {
     let new = replacement.new;
     let (staying, leaving): (Vec<_>, Vec<_>) = slots
         .into_iter()

@@ -28,8 +28,8 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     let network = survey.job.setup.network.name();
     let old_range_is_lost =
         format!("{network}'s settings no longer have the range that these nodes are in.");
-    let cannot_return = way_back.is_empty() && turns.iter().any(|turn| turn.is_drained);
-    let no_way_back = cannot_return.then_some(old_range_is_lost.as_str());
+    let is_irreversible = way_back.is_empty() && turns.iter().any(|turn| turn.is_drained);
+    let no_way_back = is_irreversible.then_some(old_range_is_lost.as_str());
     draft.start_phase_with("Move one node at a time", no_way_back);
     let mut rollback = Rollback {
         way_back,
@@ -77,6 +77,7 @@ fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>
     let snapshot = survey.job.snapshot;
     let control_planes = survey.job.setup.distro.control_planes(snapshot)?;
     let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
+    // Workers come first, because `false` sorts before `true`.
     nodes.sort_by_key(|node| control_planes.contains(&node.id.name.as_str()));
 
     let mut turns = Vec::new();
@@ -113,8 +114,10 @@ fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>
     Ok(turns)
 }
 
-/// A pod with no controller is gone for good with its node's turn. So the nodes that have such a
-/// pod come last, and the plan can be rolled back for as long as possible.
+/// Adds every node's steps, and returns their rollback.
+///
+/// A pod with no controller must be deleted for good before its node moves. So the nodes that have
+/// such a pod come last, and the plan can be rolled back for as long as possible.
 fn take_turns(
     survey: &Survey<'_>,
     turns: &[Turn<'_>],
@@ -127,12 +130,12 @@ fn take_turns(
     for object in &pods.unmanaged {
         nodes_with_unmanaged_pods.insert(object.view::<Pod>()?.spec.node_name);
     }
-    let (last, first): (Vec<_>, Vec<_>) = turns
+    let (irreversible_turns, reversible_turns): (Vec<_>, Vec<_>) = turns
         .iter()
         .partition(|turn| nodes_with_unmanaged_pods.contains(&turn.node.id.name));
 
     let mut undo_by_node = Vec::new();
-    for turn in first {
+    for turn in reversible_turns {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
     }
     pods.delete_unmanaged(
@@ -140,7 +143,7 @@ fn take_turns(
         draft,
     )?;
     draft.start_phase_with("Move the remaining nodes", no_way_back);
-    for turn in last {
+    for turn in irreversible_turns {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
     }
     Ok(undo_by_node.into_iter().rev().flatten().collect())

@@ -17,7 +17,8 @@ use crate::plan::Draft;
 use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse};
 use crate::snapshot::Object;
 
-/// `replacements`, `spaces` and `moves` have one entry for each address family that moves.
+/// The facts from which the move is planned. `replacements`, `spaces` and `moves` have one entry
+/// for each address family that moves.
 pub(super) struct Survey<'s> {
     pub job: Job<'s>,
     pub settings: Box<dyn PodSettings + 's>,
@@ -25,7 +26,7 @@ pub(super) struct Survey<'s> {
     pub subnets: Option<Box<dyn NodeSubnets + 's>>,
     pub replacements: Vec<RangeReplacement>,
     pub spaces: Vec<AddressSpace>,
-    /// Beside the old ranges of the settings, these have those in which only pods are left.
+    /// The old ranges here are those in the settings, and also any that only pods still use.
     pub moves: Vec<RangeMove>,
     pub pod_cidrs: PodCidrs<'s>,
     pub census: Census<'s>,
@@ -36,7 +37,7 @@ pub(super) struct Survey<'s> {
 }
 
 impl<'s> Survey<'s> {
-    /// Raises the findings about ranges that the cluster cannot have.
+    /// Surveys the cluster, and reports the findings about new ranges that the cluster cannot have.
     pub(super) fn take(job: Job<'s>, draft: &mut Draft) -> Result<Self> {
         let Job {
             snapshot,
@@ -95,7 +96,9 @@ impl<'s> Survey<'s> {
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(job.intent.previous.iter().copied());
         self.settings.find_old_ranges(&mut replacement);
-        // If Nodes get their podCIDRs from a setting, pods are in that range whatever it overlaps.
+        // A setting that overlaps the service range does not show where pods were, so it is
+        // ignored. But if Nodes get their podCIDRs from that setting, the pods really are in its
+        // range.
         if !job.setup.distro.pod_range().assigns_pod_cidrs() {
             replacement
                 .forget_overlapping(&Vec::from_iter(services.iter().map(|claim| claim.range)));
@@ -170,7 +173,7 @@ impl<'s> Survey<'s> {
         ranges
     }
 
-    /// The move that undoes the one to this range, if the network's settings still show the old
+    /// The move from `new` back to the old range, if the network's settings still show the old
     /// range.
     pub(super) fn way_back(&self, new: IpNet) -> Option<RangeMove> {
         let replaced = self.subnets.as_ref()?.replaced_range(new)?;

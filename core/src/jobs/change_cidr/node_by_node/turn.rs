@@ -23,6 +23,7 @@ pub(super) struct Rollback {
     pub network_edits: Vec<String>,
 }
 
+/// A node's turn: what happens to one node before the plan goes on to the next.
 pub(super) struct Turn<'s> {
     pub node: &'s Object,
     /// This is set if the Node is recreated.
@@ -95,8 +96,8 @@ impl Turn<'_> {
         Ok(undo)
     }
 
-    /// A cordon that this plan both sets and lifts need not be simulated. With thousands of nodes,
-    /// that saves time.
+    /// Adds a cordon or an uncordon, and returns its rollback. A cordon that this plan both sets
+    /// and lifts need not be simulated. With thousands of nodes, that saves time.
     fn add_cordon_change(&self, change: Change, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
         if cordon::has_unfinished_change(self.node)? {
             return draft.add_change(change);
@@ -175,6 +176,7 @@ impl Turn<'_> {
             let mut nodes = vec![name.clone()];
             nodes.extend(self.peer.map(String::from));
             let why = "The next node moves only if pods work on this one.";
+            // The last argument turns the check of DNS off.
             steps.push(probe::nodes(
                 &format!("probe-node@{name}"),
                 why,

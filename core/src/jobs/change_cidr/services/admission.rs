@@ -63,8 +63,8 @@ pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result
     Ok(Finding::new(Code::WebhookDeadlock, message, remedy).if_found_at(places))
 }
 
-/// Whether it is safe to give each Service its old IP as an external IP. If admission refused that,
-/// the Service would already have been deleted.
+/// Whether it is safe to give each Service its old IP as an external IP. If admission refused the
+/// new Service, the old one would already have been deleted.
 pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
     let snapshot = survey.job.snapshot;
     for object in admission_objects(snapshot) {
@@ -86,7 +86,8 @@ pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
             return Ok(false);
         }
     }
-    // If the API's Service takes another Service's IP, that one cannot keep it too.
+    // If the API's Service takes over another Service's IP, that other Service cannot also keep the
+    // IP as an external one.
     let mut others = survey.ips.moving().filter(|service| !service.is_api());
     let is_taken_over = survey
         .api_address

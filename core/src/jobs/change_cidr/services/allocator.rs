@@ -43,7 +43,8 @@ impl Allocator {
         self.minor >= Some(FIRST_MINOR_WITH_SERVICE_CIDRS)
     }
 
-    /// The setting that makes it use another allocator than its version does by default.
+    /// The setting, if any, that makes the API server use an allocator other than its version's
+    /// default.
     fn unusual_setting(&self) -> Option<String> {
         if let Some(version) = &self.emulated_version
             && views::minor(version.trim_start_matches("kube=")) != self.minor
@@ -90,11 +91,11 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     let mut findings =
         Vec::from_iter(Finding::new(Code::Unsupported, message, remedy).if_found_at(unusual));
 
-    let newer = allocators
+    let service_cidr_users = allocators
         .iter()
         .filter(|allocator| allocator.uses_service_cidrs_by_default())
         .count();
-    if newer > 0 && newer < allocators.len() {
+    if service_cidr_users > 0 && service_cidr_users < allocators.len() {
         let message = format!(
             "Some API servers are older than 1.{FIRST_MINOR_WITH_SERVICE_CIDRS} and some are \
              not, so they record cluster IPs in two different ways."

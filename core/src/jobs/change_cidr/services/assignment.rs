@@ -73,6 +73,7 @@ impl<'s> ServiceIps<'s> {
                 });
             }
         }
+        // The API's Service comes first and DNS next, because `false` sorts before `true`.
         services.sort_by_key(|service| (!service.is_api(), !service.is_dns()));
 
         let mut by_present_ip = HashMap::new();
@@ -116,8 +117,9 @@ impl<'s> ServiceIps<'s> {
             .find(|ip| range.contains(ip))
     }
 
-    /// Gives the API's Service its address, and leaves any IP that is already in the new range. It
-    /// returns the finding about the range's size, if there is one.
+    /// Plans each Service's IP in the new range. The API's Service gets `api_address`, and an IP
+    /// that is already in the new range stays. Returns the finding about the range's size, if there
+    /// is one.
     pub(super) fn assign(
         &mut self,
         replacement: &RangeReplacement,
@@ -154,6 +156,7 @@ impl<'s> ServiceIps<'s> {
         }
 
         let needed = taken.len() + leaving.len();
+        // The network address is unusable, and in IPv4 so is the broadcast address.
         let unusable = if new.addr().is_ipv4() { 2 } else { 1 };
         let available = cidr::subnet_count(new, new.max_prefix_len()).saturating_sub(unusable);
         let code = if !relocate(leaving, taken, replacement) {
@@ -175,8 +178,10 @@ impl<'s> ServiceIps<'s> {
     }
 }
 
-/// Each IP keeps its offset within its range, if that fits and is free. The rest get the first free
-/// IPs. This returns whether there were enough.
+/// Moves the `leaving` IPs into the new range, and returns whether it had enough free IPs.
+///
+/// Each IP keeps its offset from the start of the range, if that address fits and is free. The rest
+/// get the first free IPs.
 fn relocate(
     leaving: Vec<&mut IpAddr>,
     mut taken: BTreeSet<IpAddr>,

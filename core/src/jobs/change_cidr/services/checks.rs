@@ -1,4 +1,4 @@
-//! What stands in the way of recreating the Services, and what it costs.
+//! The blockers and risks of recreating the Services.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -17,8 +17,8 @@ use crate::snapshot::node_file;
 use crate::snapshot::views::Owner;
 use crate::snapshot::views::{BUDGET, ENDPOINT_SLICE, NODE, POD, Pod, SERVICE, WithMetadata};
 
-/// The API server's limits on the host bits of a service range. With ServiceCIDRs it has no upper
-/// one.
+/// The API server's limits on the host bits of a service range. With ServiceCIDRs there is no upper
+/// limit.
 const FEWEST_HOST_BITS: u8 = 3;
 const MOST_HOST_BITS: u8 = 20;
 
@@ -168,7 +168,7 @@ fn costs_of_recreating_services(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Who names a Service's IP whenever they write the Service, if anyone does.
+/// The tool or manifest, if any, that sets the old cluster IP each time it writes the Service.
 fn who_sets_old_ip(survey: &Survey<'_>, service: &ServiceEntry<'_>) -> Result<Option<String>> {
     if service.is_api() {
         return Ok(None);

@@ -21,14 +21,14 @@ type SlicesByService<'s> = BTreeMap<String, Vec<&'s Object>>;
 /// Adds the phase, and returns its rollback.
 pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let can_be_allocated = |ip: &IpAddr| survey.allocating.iter().any(|range| range.contains(ip));
-    let can_return = survey
+    let can_roll_back = survey
         .ips
         .moving()
         .all(|service| service.before.iter().all(can_be_allocated));
     let no_way_back = "The API server no longer allocates the IPs that these Services have now.";
     draft.start_phase_with(
         "Recreate the Services",
-        (!can_return).then_some(no_way_back),
+        (!can_roll_back).then_some(no_way_back),
     );
 
     // A Service that has the API's new address must give it up first.
@@ -38,6 +38,7 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
             .is_some_and(|address| service.before.contains(&address))
     };
     let mut services: Vec<&ServiceEntry<'_>> = survey.ips.moving().collect();
+    // That Service comes first, because `false` sorts before `true`.
     services.sort_by_key(|service| !holds_api_address(service));
 
     let slices = slices_by_service(survey.job.snapshot)?;
@@ -64,7 +65,8 @@ fn slices_by_service(snapshot: &Snapshot) -> Result<SlicesByService<'_>> {
     Ok(slices)
 }
 
-/// The API server keeps its own Service's endpoints, and a controller keeps those of a selector.
+/// Whether a Service's endpoints are written by hand. The API server maintains those of its own
+/// Service, and a controller maintains those of any Service with a selector.
 fn has_manual_endpoints(service: &ServiceEntry<'_>) -> bool {
     let selector = service.value["spec"]["selector"].as_object();
     !service.is_api() && selector.is_none_or(Map::is_empty)

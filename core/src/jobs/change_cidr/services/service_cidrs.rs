@@ -33,7 +33,8 @@ impl ServiceCidrs {
     pub(super) fn of(survey: &Survey<'_>) -> Result<Self> {
         let recreate_default = recreate_default(survey)?;
         let temporary_ranges = match &recreate_default {
-            // This includes an address family that stays, or the default one could not be deleted.
+            // The temporary ServiceCIDR also covers an address family that does not move. Otherwise
+            // the default ServiceCIDR could not be deleted.
             Some(recreate) => recreate.after.clone(),
             None => survey
                 .replacements

@@ -17,7 +17,7 @@ use crate::jobs::change_cidr::progress_annotations;
 use crate::plan::{Draft, RollbackStep, Step, triggers_of};
 use crate::snapshot::views::NODE;
 
-/// What the steps amount to.
+/// What the steps change, for the summary and the findings.
 pub(super) struct Outcome {
     pub extends_certificate: bool,
     pub changes_dns: bool,
@@ -103,8 +103,8 @@ fn must_replace_pods(
     if survey.moves_any_service() || survey.has_stale_pods {
         return Ok(true);
     }
-    // No Service moves, but a kubelet may still have the old address of DNS. A scratch draft shows
-    // that.
+    // No Service moves, but a kubelet may still have the old address of DNS. To find out, plan the
+    // kubelets' edits in a scratch draft.
     let mut scratch = draft.part();
     scratch.start_phase("");
     survey

@@ -23,7 +23,7 @@ pub(super) const FORMER_RANGES: &str = "kuberefit/former-service-ranges";
 /// Service IPs it was given.
 pub(super) const STALE_PODS: &str = "kuberefit/stale-pods";
 
-/// The object that has those annotations.
+/// The object that has the annotations [`FORMER_RANGES`] and [`STALE_PODS`].
 pub(super) fn annotated_object() -> ObjectRef {
     NAMESPACE.named("", "kube-system")
 }
@@ -36,7 +36,8 @@ pub(super) struct Survey<'s> {
     pub configured: Vec<IpNet>,
     /// The ranges from which the API server allocates IPs now, and so will again after a rollback.
     pub allocating: Vec<IpNet>,
-    /// Whether ServiceCIDR objects say which those are. Otherwise the flag does.
+    /// Whether the allocating ranges come from ServiceCIDR objects, rather than from the API
+    /// server's flag.
     pub has_service_cidrs: bool,
     /// The IP of the Service `kubernetes` in the new range, if the primary family moves.
     pub api_address: Option<IpAddr>,
@@ -174,7 +175,7 @@ impl<'s> Survey<'s> {
     }
 
     /// The address that replaces one of a kubelet's name servers, if any does. An address outside
-    /// the old ranges stays. That of a node-local cache is an example.
+    /// the old ranges, such as that of a node-local DNS cache, stays.
     fn new_name_server(&self, old: IpAddr) -> Option<IpAddr> {
         if let Some(new) = self.ips.new_ip_of(old) {
             return Some(new);

@@ -1,5 +1,6 @@
-//! Creates and deletes a trial Service in the new range. That happens after the API servers' flags
-//! have changed, and before any real Service is deleted.
+//! The trial Service: a throwaway Service that shows that the API servers can allocate an IP in the
+//! new range. It is created and deleted after the API servers' flags have changed, and before any
+//! real Service is deleted.
 
 use std::net::IpAddr;
 
@@ -13,7 +14,7 @@ use crate::ranges::{RangeReplacement, family_suffix};
 use crate::snapshot::ObjectRef;
 use crate::snapshot::views::SERVICE;
 
-/// The IPv6 trial Service has a suffix after this name.
+/// The trial Service's name. For IPv6, a suffix is added.
 pub(super) const SERVICE_NAME: &str = "kuberefit-proof";
 
 /// Adds the steps, and returns their rollback.
@@ -53,8 +54,8 @@ pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
     Ok(undo)
 }
 
-/// An IP that no Service has. If the range is only widened, just one outside the old range proves
-/// anything.
+/// Chooses a free IP for the trial Service. If the new range contains the old one, only an IP
+/// outside the old range proves anything.
 fn choose_ip(survey: &Survey<'_>, replacement: &RangeReplacement) -> Option<IpAddr> {
     let new = replacement.new;
     let is_free = |ip: &IpAddr| {
@@ -90,8 +91,8 @@ fn manifest(
         "metadata": {"name": id.name, "namespace": id.namespace},
         "spec": {"clusterIP": ip, "ipFamilies": [family], "ports": [{"port": 9}]},
     });
-    // This shows whether admission allows an old IP as an external one. The first address of a
-    // range is safe for that, because no Service has it.
+    // The trial also tests whether admission allows an old IP as an external IP. The old range's
+    // network address is safe to use, because no Service has it.
     if survey.moves_any_service()
         && survey.keeps_old_ips
         && let Some(old) = replacement.old.first()

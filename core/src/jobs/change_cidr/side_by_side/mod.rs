@@ -21,7 +21,7 @@ use crate::text::counted;
 use survey::Survey;
 
 /// The annotation on the network's DaemonSet that has the old pools' ranges during a move. Once a
-/// distribution has restarted with the new range, nothing else shows them.
+/// distribution has restarted with the new range, nothing else shows the old ranges.
 const FORMER_RANGES: &str = "kuberefit/former-pod-ranges";
 
 /// Plans the move of one address family.

@@ -89,7 +89,8 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
             .map(|step| step.triggered_by(&moving_steps)),
     );
     draft.add_rollback(switch.undo_agent);
-    // kube-proxy goes by its range again only once the pods are back in that range.
+    // kube-proxy may recognise local pods by their range again only once the pods are back in the
+    // old range.
     draft.add_rollback(undo_detection);
     draft.add_rollback(activation.undo_after_pods_return);
     draft.add_rollback(undo_prepare);
@@ -98,7 +99,8 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// Notes on the network's DaemonSet what the later steps would leave no trace of.
+/// Saves the old ranges and kube-proxy's settings in annotations on the network's DaemonSet,
+/// because later steps overwrite them.
 fn write_annotations(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
     let daemon_set = survey.network.daemon_set();
     let old_pools = survey.pools.old_ranges();

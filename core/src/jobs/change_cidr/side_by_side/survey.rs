@@ -1,7 +1,7 @@
 //! Where a cluster stands in a move between pools.
 //!
 //! Nothing records "the" pod range. After a move by hand, the settings, the pools and the pods may
-//! each show another one. So each is read for itself.
+//! each show a different range. So each is read separately.
 
 use std::collections::BTreeSet;
 
@@ -104,13 +104,14 @@ impl<'s> Survey<'s> {
         !self.ranges.old.is_empty()
     }
 
-    /// Until the old pool is disabled, a pod that the snapshot does not show can land in it.
+    /// Whether the plan needs an eviction step. It does even with no pod to move, if an old pool is
+    /// still enabled: a pod that is created after the snapshot can get an address from that pool.
     pub(super) fn evicts_pods(&self) -> bool {
         !self.census.pods.replaced.is_empty() || self.pools.has_enabled_old_pool()
     }
 
     /// The distribution's settings, if they change in this part of the plan. Where Nodes have
-    /// podCIDRs, the settings change later, together with those.
+    /// podCIDRs, the settings change later, together with the podCIDRs.
     pub(super) fn settings_to_change(&self) -> Option<&dyn PodSettings> {
         if self.job.setup.distro.pod_range().assigns_pod_cidrs() {
             None
