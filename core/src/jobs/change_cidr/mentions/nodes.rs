@@ -12,6 +12,16 @@ use crate::hostfile::firewall::{Backend, Dump};
 use crate::snapshot::{Snapshot, node_file};
 use crate::{cni, kube_proxy, text};
 
+/// How the names end of backup copies, and of the file that flanneld rewrites at each start.
+const HARMLESS_ENDINGS: [&str; 6] = [
+    ".backup",
+    ".bak",
+    ".orig",
+    ".old",
+    "~",
+    "/flannel/subnet.env",
+];
+
 pub(super) fn search_files(
     collector: &mut Collector<'_>,
     distro: &dyn Distro,
@@ -34,7 +44,8 @@ pub(super) fn search_files(
                 collector.end_section();
             }
         }
-        if role == FileRole::Unused {
+        if role == FileRole::Unused || HARMLESS_ENDINGS.iter().any(|ending| path.ends_with(ending))
+        {
             collector.end_harmless_section();
         } else {
             collector.end_section();
