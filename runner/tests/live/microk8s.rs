@@ -97,8 +97,11 @@ impl Move {
 /// Each web pod is in the range and reaches DNS, its Service and the outside. The run has left nothing behind.
 #[track_caller]
 fn assert_works(range: &str) {
-    let pods = get("pods -l app=web");
-    assert_eq!(pods["items"].as_array().unwrap().len(), 2);
+    let web_pods = || get("pods -l app=web");
+    eventually("only the two current web pods are left", || {
+        web_pods()["items"].as_array().unwrap().len() == 2
+    });
+    let pods = web_pods();
     for pod in pods["items"].as_array().unwrap() {
         assert!(
             pod["status"]["podIP"].as_str().unwrap().starts_with(range),
