@@ -207,7 +207,7 @@ impl FieldEdits {
             })
             .map_err(|error| error_in_string(string, &error))?;
         if edited.is_empty() && levels_to_remove >= 2 {
-            string.remove(object, levels_to_remove - 2);
+            string.remove_with_empty_parents(object, levels_to_remove - 2);
             return Ok(());
         }
         string
@@ -228,7 +228,7 @@ impl FieldEdits {
                 Some(after) => field
                     .set(mapping, Some(after.clone()))
                     .ok_or_else(|| no_place_for(field))?,
-                None => field.remove(mapping, *new_parents),
+                None => field.remove_with_empty_parents(mapping, *new_parents),
             }
         }
         Ok(())

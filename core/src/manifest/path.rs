@@ -228,7 +228,7 @@ impl FieldPath {
         let parent = self.prefix(self.len() - 1);
         let parent_map = parent.get(root).and_then(Value::as_object);
         if parent_map.is_some_and(Map::is_empty) {
-            parent.remove(root, parents - 1);
+            parent.remove_with_empty_parents(root, parents - 1);
         }
     }
 }
