@@ -24,7 +24,7 @@ pub async fn connect(source: TargetsSource, stop: &Stop) -> Outcome<Cluster> {
     match source {
         TargetsSource::File(path) => unless_stopped(stop, Cluster::load(path)).await,
         TargetsSource::Json(json) => {
-            let targets: Targets = json.parse().map_err(unplaced)?;
+            let targets: Targets = json.parse().map_err(without_location)?;
             unless_stopped(stop, Cluster::new(targets)).await
         }
     }
