@@ -1,4 +1,5 @@
-//! The Services' move under each way in which an API server gives out addresses, and MicroK8s's ways to a certificate.
+//! Moving the service range under each of the API server's IP allocators, and reissuing MicroK8s's
+//! certificate. The "kicker" is MicroK8s's apiserver-kicker daemon, which reissues it unasked.
 
 use kuberefit::__runner::Settings;
 use kuberefit::Severity::{Blocker, Note, Risk};

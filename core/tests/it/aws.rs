@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 const PREFIX: &str = "service.beta.kubernetes.io/aws-load-balancer-";
 const LBC: &str = "type=external nlb-target-type=ip";
 
-/// From `a1 200 role/elb=1`: the id, which starts with the zone's letter, the free addresses and the tags.
+/// Builds a subnet from an outline such as `a1 200 role/elb=1`: the id, the number of free
+/// addresses, and the tags. The id starts with the letter of the zone.
 fn subnet(outline: &str) -> Value {
     let words: Vec<&str> = outline.split(' ').collect();
     let tags = words[2..].iter().map(|tag| {
@@ -69,7 +70,7 @@ fn vpc(subnets: &[&str]) -> Inventory {
     inventory
 }
 
-/// From `type=nlb internal=true`.
+/// Builds a Service from annotations without their prefix, such as `type=nlb internal=true`.
 fn service(annotations: &str) -> Value {
     let pairs = annotations
         .split_whitespace()
@@ -90,7 +91,7 @@ fn select(object: &Value, inventory: &Inventory, settings: Value) -> Result<Sele
     )
 }
 
-/// Such as `a1 b2`, or `a1: NotEnoughIps`.
+/// The chosen subnets and any failure, such as `a1 b2` or `a1: NotEnoughIps`.
 fn outcome(annotations: &str, inventory: &Inventory, settings: Value) -> String {
     let selection = select(&service(annotations), inventory, settings).unwrap();
     assert!(
@@ -104,38 +105,48 @@ fn outcome(annotations: &str, inventory: &Inventory, settings: Value) -> String 
     selection.subnets.join(" ").replace("subnet-", "") + &failure
 }
 
-fn at(version: &str) -> Value {
+fn with_version(version: &str) -> Value {
     json!({"controllerVersion": version, "clusterName": "prod"})
 }
 
 #[test]
 fn the_class_the_annotations_and_the_finalizer_tell_the_controller() {
-    let of = |annotations, class: Option<&str>, finalizers: &[&str]| {
+    let controller_of = |annotations, class: Option<&str>, finalizers: &[&str]| {
         let mut object = service(annotations);
-        (
-            object["spec"]["loadBalancerClass"],
-            object["metadata"]["finalizers"],
-        ) = (json!(class), json!(finalizers));
+        object["spec"]["loadBalancerClass"] = json!(class);
+        object["metadata"]["finalizers"] = json!(finalizers);
         aws::controller(&object).unwrap()
     };
-    assert_eq!(of("type=nlb", None, &[]), Controller::CloudProvider);
-    assert_eq!(of("type=external", None, &[]), Controller::Nobody);
-    assert_eq!(of(LBC, None, &[]), Controller::LoadBalancerController);
     assert_eq!(
-        of("type=nlb-ip", None, &[]),
+        controller_of("type=nlb", None, &[]),
+        Controller::CloudProvider
+    );
+    assert_eq!(
+        controller_of("type=external", None, &[]),
+        Controller::Nobody
+    );
+    assert_eq!(
+        controller_of(LBC, None, &[]),
         Controller::LoadBalancerController
     );
     assert_eq!(
-        of("", Some("service.k8s.aws/nlb"), &[]),
+        controller_of("type=nlb-ip", None, &[]),
         Controller::LoadBalancerController
     );
     assert_eq!(
-        of("", Some("example.com/lb"), &["service.k8s.aws/resources"]),
+        controller_of("", Some("service.k8s.aws/nlb"), &[]),
         Controller::LoadBalancerController
     );
-    assert_eq!(of(LBC, Some("example.com/lb"), &[]), Controller::Other);
     assert_eq!(
-        of("", Some("eks.amazonaws.com/nlb"), &[]),
+        controller_of("", Some("example.com/lb"), &["service.k8s.aws/resources"]),
+        Controller::LoadBalancerController
+    );
+    assert_eq!(
+        controller_of(LBC, Some("example.com/lb"), &[]),
+        Controller::Other
+    );
+    assert_eq!(
+        controller_of("", Some("eks.amazonaws.com/nlb"), &[]),
         Controller::AutoMode
     );
 
@@ -189,10 +200,8 @@ subnet.
 ";
     assert_eq!(selection.to_string(), expected);
     let failure = selection.failure.unwrap();
-    assert_eq!(
-        (failure.zone.unwrap(), failure.service.unwrap()),
-        ("eu-central-1a".into(), "shop/web".into())
-    );
+    assert_eq!(failure.zone.unwrap(), "eu-central-1a");
+    assert_eq!(failure.service.unwrap(), "shop/web");
 }
 
 #[test]
@@ -210,19 +219,19 @@ fn cloud_provider_aws_chooses_by_its_version() {
         ("v1.30.5-eks-abc", "a1 b1", "a1"),
     ] {
         assert_eq!(
-            outcome("", &inventory, at(version)),
+            outcome("", &inventory, with_version(version)),
             discovered,
             "{version}"
         );
         assert_eq!(
-            outcome("subnets=subnet-a1", &inventory, at(version)),
+            outcome("subnets=subnet-a1", &inventory, with_version(version)),
             listed,
             "{version}"
         );
     }
     for wrong in ["latest", "1", "2.7"] {
         assert_eq!(
-            select(&service(""), &inventory, at(wrong))
+            select(&service(""), &inventory, with_version(wrong))
                 .unwrap_err()
                 .code(),
             "aws-invalid"
@@ -254,7 +263,7 @@ fn the_load_balancer_controller_chooses_by_its_version() {
         ("subnets=edge,edge,edge", &untagged, "3.2", ": Unresolved"),
     ] {
         assert_eq!(
-            outcome(&format!("{LBC} {more}"), inventory, at(version)),
+            outcome(&format!("{LBC} {more}"), inventory, with_version(version)),
             expected,
             "{more} in {version}"
         );
@@ -302,7 +311,7 @@ fn each_controller_refuses_its_own_faults_and_leaves_the_rest_to_aws() {
             "a1: AddressCount",
         ),
     ] {
-        let by = |kind| {
+        let outcome_with = |kind| {
             outcome(
                 &format!("{kind} {annotations}"),
                 &inventory,
@@ -310,7 +319,7 @@ fn each_controller_refuses_its_own_faults_and_leaves_the_rest_to_aws() {
             )
         };
         assert_eq!(
-            [by("type=nlb"), by(LBC)],
+            [outcome_with("type=nlb"), outcome_with(LBC)],
             [by_provider, by_lbc],
             "{annotations}"
         );

@@ -136,11 +136,9 @@ fn a_broken_file_is_named_with_its_line() {
             .try_snapshot()
             .and_then(|snapshot| kuberefit::plan(&snapshot, &to(NEW)))
             .expect_err(content);
-        assert_eq!(
-            (error.code(), error.file(), error.line()),
-            (code, Some(&*path), Some(line)),
-            "{error}"
-        );
+        assert_eq!(error.code(), code, "{error}");
+        assert_eq!(error.file(), Some(&*path), "{error}");
+        assert_eq!(error.line(), Some(line), "{error}");
         assert!(
             error
                 .to_string()
@@ -200,7 +198,7 @@ const ENV_PIECES: [&str; 18] = [
     "}",
 ];
 
-fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
+fn random_text_from(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
     prop::collection::vec(prop::sample::select(pieces), 0..10).prop_map(|pieces| pieces.concat())
 }
 
@@ -209,10 +207,11 @@ proptest! {
 
     #[test]
     fn any_flag_or_env_file_is_refused_or_moves_and_comes_back_whole(
-        (file, text) in prop_oneof![(Just("kube-proxy"), soup(&FLAG_PIECES)), (Just("containerd-env"), soup(&ENV_PIECES))],
+        (file, text) in prop_oneof![(Just("kube-proxy"), random_text_from(&FLAG_PIECES)), (Just("containerd-env"), random_text_from(&ENV_PIECES))],
     ) {
         // An empty file would count as missing.
-        let (path, text) = (args("a", file), format!("--kubeconfig=x\n{text}"));
+        let path = args("a", file);
+        let text = format!("--kubeconfig=x\n{text}");
         let cluster = Cluster::new(35, &[("a", false)]).with_file(&path, &text);
         match kuberefit::plan(&cluster.snapshot(), &to(NEW)) {
             Err(error) => prop_assert_eq!((error.file(), error.line().is_some()), (Some(&*path), true)),
@@ -224,7 +223,7 @@ proptest! {
     }
 }
 
-/// Each value of an object down to a depth, as a pointer.
+/// The JSON pointer of each value down to `depth`. In an array, only the first item is visited.
 fn pointers(value: &serde_json::Value, depth: usize) -> Vec<String> {
     let keyed = value
         .as_object()
@@ -248,7 +247,8 @@ fn a_value_of_the_wrong_type_is_no_panic() {
     } else {
         2
     };
-    let (mut tried, mut panics) = (std::collections::BTreeSet::new(), Vec::new());
+    let mut tried = std::collections::BTreeSet::new();
+    let mut panics = Vec::new();
     for (cluster, intent) in crate::jobs::jobs() {
         for (at, object) in cluster.objects.iter().enumerate() {
             let name = format!(
@@ -266,23 +266,21 @@ fn a_value_of_the_wrong_type_is_no_panic() {
                 {
                     continue;
                 }
-                let mut own = cluster.clone();
-                let value = own.objects[at].pointer_mut(&pointer).unwrap();
+                let mut damaged = cluster.clone();
+                let value = damaged.objects[at].pointer_mut(&pointer).unwrap();
                 *value = if value.is_string() {
                     7.into()
                 } else {
                     "x".into()
                 };
                 let run = || {
-                    own.try_snapshot().and_then(|snapshot| {
+                    damaged.try_snapshot().and_then(|snapshot| {
                         kuberefit::plan(&snapshot, &intent)?.simulate(&snapshot)
                     })
                 };
-                panics.extend(
-                    std::panic::catch_unwind(run)
-                        .is_err()
-                        .then(|| format!("{name} {pointer}")),
-                );
+                if std::panic::catch_unwind(run).is_err() {
+                    panics.push(format!("{name} {pointer}"));
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The laws, for `SetLoadBalancerSubnets` under each owner.
+//! Property tests of `SetLoadBalancerSubnets`, for each tool that may own the Service.
 
 use kuberefit::aws::{self, Inventory, Settings};
 use kuberefit::{Plan, Snapshot};
@@ -65,24 +65,24 @@ fn shop() -> impl Strategy<Value = Shop> {
     )
 }
 
-/// Without what a server assigns, or a controller is asked or writes back.
+/// The objects without their UIDs, and without the HelmRelease fields that carry requests to a
+/// controller or that a controller writes.
 fn objects(snapshot: &Snapshot) -> Vec<Value> {
     let mut objects = Cluster::of(snapshot).objects;
     for object in &mut objects {
         object["metadata"]["uid"] = Value::Null;
         if object["kind"] == "HelmRelease" {
-            (
-                object["metadata"]["annotations"],
-                object["spec"]["valuesFrom"],
-            ) = (Value::Null, Value::Null);
+            object["metadata"]["annotations"] = Value::Null;
+            object["spec"]["valuesFrom"] = Value::Null;
         }
     }
     objects
 }
 
-/// What the controller and AWS make of the Service, by the model of them that `aws` has.
+/// The subnets that the controller and AWS would give the Service, as the `aws` module predicts.
 fn selection(snapshot: &Snapshot) -> aws::Selection {
-    let (cluster, mut inventory) = (Cluster::of(snapshot), Inventory::default());
+    let cluster = Cluster::of(snapshot);
+    let mut inventory = Inventory::default();
     cluster
         .files
         .iter()
@@ -96,7 +96,8 @@ proptest! {
 
     #[test]
     fn the_laws_hold(shop in shop(), short in subnets_of_zones()) {
-        let (start, intent) = (shop.0.snapshot(), subnets(&short, ""));
+        let start = shop.0.snapshot();
+        let intent = subnets(&short, "");
         let plan = Plan::from_json(shop.subnet_plan(&short).to_json())?;
         prop_assert!(!plan.to_json().contains("hunter2"));
         if plan.is_blocked() {
@@ -108,10 +109,11 @@ proptest! {
         let reached = selection(&end);
         prop_assert!(reached.failure.is_none() && (short.is_empty() || reached.subnets.join(",") == list(&short)), "{plan}");
 
-        let (steps, mut now) = (ids(&plan), start.clone());
+        let steps = ids(&plan);
+        let mut now = start.clone();
         let is_recreated = steps.contains(&"delete-service");
         for (done, step) in plan.steps().enumerate() {
-            let listed = |now: &Snapshot| Cluster::of(now).all("Service").first().map(|own| own["metadata"]["annotations"][SUBNETS].clone());
+            let listed = |now: &Snapshot| Cluster::of(now).all("Service").first().map(|service| service["metadata"]["annotations"][SUBNETS].clone());
             let before = listed(&now);
             step.simulate(&mut now)?;
             let again = kuberefit::plan(&now, &intent)?;
@@ -136,8 +138,8 @@ proptest! {
         for old in objects(&start) {
             let new = objects(&end).into_iter().find(|new| (&new["kind"], &new["metadata"]["name"]) == (&old["kind"], &old["metadata"]["name"]));
             for change in json_patch::diff(&old, &new.unwrap()).0 {
-                let ours = ["subnets", "/spec/values", "/spec/configOverrides", "/data/values.yaml", "/status"];
-                prop_assert!(ours.iter().any(|part| change.path().as_str().contains(part)), "{change}");
+                let editable_paths = ["subnets", "/spec/values", "/spec/configOverrides", "/data/values.yaml", "/status"];
+                prop_assert!(editable_paths.iter().any(|part| change.path().as_str().contains(part)), "{change}");
             }
         }
     }

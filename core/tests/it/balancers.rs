@@ -9,10 +9,12 @@ use crate::cluster::*;
 use crate::edge::*;
 use crate::shop::*;
 
+/// A Service whose controller chooses subnet b1, which has too few free addresses.
 fn failing() -> Shop {
     Shop::edge().with_room("b1", 3)
 }
 
+/// The successive values of the subnets annotation as the plan runs.
 fn route(shop: &Shop, short: &str) -> Vec<String> {
     lists(&mut shop.0.snapshot(), shop.subnet_plan(short).steps())
 }
@@ -24,10 +26,8 @@ fn the_full_subnet_is_explained_and_only_it_is_replaced() {
         &said(&plan, Note, "balancer-fails"),
         &["eu-west-1b", "subnet-b1", "3 free", "5 in subnet-b1"],
     );
-    assert_eq!(
-        (ids(&plan), failing().moved_to("")),
-        (vec!["annotate", "await-address"], "a1 b2".into())
-    );
+    assert_eq!(ids(&plan), vec!["annotate", "await-address"]);
+    assert_eq!(failing().moved_to(""), "a1 b2");
     let row = |plan: String| {
         plan.lines()
             .find(|line| line.contains("eu-west-1b") && line.contains("subnet-b2"))
@@ -44,7 +44,8 @@ fn the_full_subnet_is_explained_and_only_it_is_replaced() {
 fn a_service_that_works_gets_no_steps() {
     assert!(Shop::edge().subnet_plan("").is_empty());
     assert!(Shop::edge().with_room("b1", 8).subnet_plan("").is_empty());
-    // This controller passes the full one over, and a balancer that is there needs no more room.
+    // The AWS Load Balancer Controller skips the full subnet, and an existing balancer needs no
+    // more free addresses.
     assert!(failing().classed().subnet_plan("").is_empty());
     assert!(failing().balanced("a1 b1 c1").subnet_plan("").is_empty());
     assert!(
@@ -78,7 +79,8 @@ fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
         ),
         &["subnet-a2", "7 short"],
     );
-    // The controller trusts a role tag, and the balancer is then out of reach.
+    // The controller trusts the tag `kubernetes.io/role/elb` even on a private subnet, where the
+    // balancer is unreachable.
     let tag = |all: &mut Vec<serde_json::Value>| {
         all[5]["Tags"][0]["Key"] = "kubernetes.io/role/elb".into()
     };
@@ -94,30 +96,38 @@ fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
 
 #[test]
 fn the_vpc_is_the_one_that_holds_the_nodes() {
-    let twin = |zones: bool| {
+    let with_second_vpc = |has_same_zones: bool| {
         failing().edit_subnets(|all| {
-            let others = all.clone().into_iter().map(|mut own| {
-                (own["VpcId"], own["SubnetId"]) = (
-                    "vpc-0".into(),
-                    own["SubnetId"].as_str().unwrap().replace('-', "-0").into(),
-                );
-                own["AvailabilityZone"] = if zones {
-                    own["AvailabilityZone"].clone()
-                } else {
-                    "eu-west-1c".into()
-                };
-                own
+            let others = all.clone().into_iter().map(|mut subnet| {
+                subnet["VpcId"] = "vpc-0".into();
+                subnet["SubnetId"] = subnet["SubnetId"]
+                    .as_str()
+                    .unwrap()
+                    .replace('-', "-0")
+                    .into();
+                if !has_same_zones {
+                    subnet["AvailabilityZone"] = "eu-west-1c".into();
+                }
+                subnet
             });
             all.extend(others);
         })
     };
-    assert_eq!(twin(false).moved_to(""), "a1 b2");
+    assert_eq!(with_second_vpc(false).moved_to(""), "a1 b2");
     assert_has(
-        &said(&twin(false).subnet_plan("0a1"), Blocker, "subnet-unusable"),
+        &said(
+            &with_second_vpc(false).subnet_plan("0a1"),
+            Blocker,
+            "subnet-unusable",
+        ),
         &["is in vpc-0"],
     );
     assert_has(
-        &said(&twin(true).subnet_plan(""), Blocker, "cluster-unclear"),
+        &said(
+            &with_second_vpc(true).subnet_plan(""),
+            Blocker,
+            "cluster-unclear",
+        ),
         &["vpc-0 and vpc-1"],
     );
 }
@@ -297,24 +307,21 @@ fn a_service_that_no_known_controller_will_move_is_blocked() {
 #[test]
 fn security_groups_are_set_without_a_move() {
     let intent = subnets("", "securityGroups: sg-1, sg-2");
-    let (shop, key) = (
-        Shop::edge().balanced("a1 b1 c1"),
-        format!("{PREFIX}security-groups"),
-    );
+    let shop = Shop::edge().balanced("a1 b1 c1");
+    let key = format!("{PREFIX}security-groups");
     assert_has(
         &said(&shop.0.plan_for(&intent), Risk, "security-groups-replaced"),
         &["replace", "no part"],
     );
     let after = Shop(shop.0.after(&intent));
-    assert_eq!(
-        (after.annotation(&key), after.annotation(SUBNETS)),
-        ("sg-1,sg-2", "")
-    );
+    assert_eq!(after.annotation(&key), "sg-1,sg-2");
+    assert_eq!(after.annotation(SUBNETS), "");
 }
 
 #[test]
 fn a_balancer_moves_in_changes_that_aws_accepts() {
-    let (classic, network) = (Shop::edge(), Shop::edge().classed());
+    let classic = Shop::edge();
+    let network = Shop::edge().classed();
     assert_eq!(
         route(&classic.clone().balanced("a1 b1"), "a1 b2"),
         ["a1 b1", "a1 b2"]
@@ -335,14 +342,9 @@ fn a_balancer_moves_in_changes_that_aws_accepts() {
         &said(&pinned.subnet_plan("a2 b1"), Risk, "connections-cut"),
         &["leaves subnet-a1."],
     );
-    assert_eq!(
-        (
-            route(&pinned, "a1 b1 c1").len(),
-            pinned.subnet_plan("a1 b1 c1").open_risks().count()
-        ),
-        (1, 0)
-    );
-    // Someone has named the new subnets at once, and AWS refuses that.
+    assert_eq!(route(&pinned, "a1 b1 c1").len(), 1);
+    assert_eq!(pinned.subnet_plan("a1 b1 c1").open_risks().count(), 0);
+    // Someone has already set the annotation to the final list, and AWS refuses that change.
     let stuck = pinned.annotated("subnets", &list("a2 b1"));
     assert_eq!(route(&stuck, "a2 b1"), ["a1 b1", "b1", "a2 b1"]);
     let tag = |all: &mut Vec<serde_json::Value>| all[2]["Tags"] = json!([]);
@@ -563,8 +565,8 @@ fn a_spare_zone_has_nodes_and_an_internal_balancer_is_offered_private_subnets() 
         Risk,
         "balancer-recreated",
     );
-    let untagged =
-        Shop::edge().edit_subnets(|all| all.iter_mut().for_each(|own| own["Tags"] = json!([])));
+    let untagged = Shop::edge()
+        .edit_subnets(|all| all.iter_mut().for_each(|subnet| subnet["Tags"] = json!([])));
     assert_eq!(
         untagged
             .with_room("b1", 0)

@@ -1,4 +1,4 @@
-//! Moves that someone began, and drift after one that finished.
+//! Moves that someone began by hand, and drift after a finished move.
 
 use kuberefit::Severity::{Blocker, Note, Risk};
 use serde_json::json;
@@ -45,7 +45,7 @@ fn with_every_setting_edited_the_pool_and_pods_still_have_to_move() {
 
 #[test]
 fn a_node_whose_kube_proxy_runs_with_the_new_range_is_not_restarted_again() {
-    // Later versions restart all the same, to go by interfaces.
+    // From 1.24 on, kube-proxy is restarted anyway, to detect local traffic by interface name.
     let mut cluster = Cluster::new(23, &[("a", false), ("b", true)]);
     cluster.files = cluster.moved().files;
     cluster.set(
@@ -119,7 +119,8 @@ fn previous_finds_an_old_range_that_only_no_proxy_still_has() {
 
 #[test]
 fn a_stock_value_that_was_never_used_does_not_cost_the_user_an_entry() {
-    let (path, list) = (args("a", "containerd-env"), format!("NO_PROXY={NEW},{OLD}"));
+    let path = args("a", "containerd-env");
+    let list = format!("NO_PROXY={NEW},{OLD}");
     let stock = format!("{{\"Network\": \"{OLD}\"}}");
     let cluster = one_node(35)
         .moved()

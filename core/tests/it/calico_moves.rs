@@ -1,4 +1,5 @@
-//! The pods' move under Calico: source addresses, tunnels, Nodes, and the objects that bear on a range.
+//! Moving the pod range under Calico: source addresses, tunnels, Nodes, and the objects that refer
+//! to a range.
 
 use kuberefit::__runner::Settings;
 use kuberefit::Severity::{Blocker, Note, Risk};
@@ -34,7 +35,8 @@ fn proxy_settings(cluster: &Cluster, node: &str) -> String {
     )
 }
 
-/// Follows the settings with which each node's kube-proxy runs, and asserts that they would masquerade no pod.
+/// Tracks the settings that each node's kube-proxy is running with, and asserts that those settings
+/// masquerade no pod's traffic.
 struct Proxies {
     running: [String; 2],
     changes_seen: usize,
@@ -71,11 +73,11 @@ impl Proxies {
             } else {
                 NEW
             };
-            let knows_it = |running: &String| {
+            let treats_pod_as_local = |running: &String| {
                 running.contains("InterfaceNamePrefix") || running.contains(range)
             };
             assert!(
-                self.running.iter().all(knows_it),
+                self.running.iter().all(treats_pod_as_local),
                 "{address} after {:?}",
                 world.fake.log.last()
             );
@@ -98,7 +100,10 @@ fn no_pod_is_masqueraded_on_the_way_forward_or_on_the_way_back_from_anywhere() {
             false
         };
         world.run_with(&plan, &Settings::default(), watch).unwrap();
-        assert_eq!(proxies.running, [(); 2].map(|()| start.replace(OLD, NEW)));
+        assert_eq!(
+            proxies.running,
+            [start.replace(OLD, NEW), start.replace(OLD, NEW)]
+        );
 
         for (mut killed, running) in kills.into_iter().rev().step_by(11) {
             let mut proxies = Proxies {

@@ -26,6 +26,7 @@ pub(crate) fn dump(node: &str, backend: &str) -> String {
     format!("nodes/{node}/iptables-{backend}-save")
 }
 
+/// The FORWARD rule that MicroK8s adds. `side` is `s` for the source or `d` for the destination.
 pub(crate) fn own_rule(side: char, range: &str) -> String {
     format!(
         "-A FORWARD -{side} {range} -m comment --comment \"generated for MicroK8s pods\" -j ACCEPT\n"
@@ -89,6 +90,7 @@ pub(crate) fn pool(name: &str, range: &str) -> Value {
     object(CALICO, "IPPool", name, json!({"spec": spec}))
 }
 
+/// The intent to move the pods to this range.
 pub(crate) fn to(range: &str) -> Intent {
     format!("kind: ChangeCidr\npods: {range}\naccept: untried-path")
         .parse()
@@ -99,7 +101,8 @@ pub(crate) fn ids(plan: &Plan) -> Vec<&str> {
     plan.steps().map(|step| step.id.as_str()).collect()
 }
 
-/// Without the risk that every plan for MicroK8s has, which is that no plan has run on the snap itself.
+/// The codes of a plan's findings. Leaves out the risk that every MicroK8s plan reports: that the
+/// move has never been run on the real snap.
 pub(crate) fn codes(plan: &Plan) -> Vec<&str> {
     let is_particular = |finding: &&Finding| {
         finding.message != "This move has never been run with MicroK8s's own snap."
@@ -150,7 +153,8 @@ impl Cluster {
         Self::new(35, &[("a", false), ("b", true)])
     }
 
-    /// A complete snapshot in which nothing is worth a finding. Each node has one pod.
+    /// A complete snapshot that causes no findings. Each node is given as its name and whether it
+    /// is a worker, and has one pod.
     pub(crate) fn new(minor: u32, nodes: &[(&str, bool)]) -> Self {
         let mut cluster = Self::default();
         let kinds = "poddisruptionbudgets networkpolicies configmaps deployments statefulsets cronjobs servicecidrs \
@@ -183,10 +187,8 @@ impl Cluster {
     }
 
     fn add_node(&mut self, name: &str, index: usize, minor: u32, is_worker: bool) {
-        let (address, block) = (
-            format!("192.168.1.{}", 10 + index),
-            format!("10.1.{index}.0/26"),
-        );
+        let address = format!("192.168.1.{}", 10 + index);
+        let block = format!("10.1.{index}.0/26");
         self.set(
             args(name, "kube-proxy"),
             format!("--v=2\n--cluster-cidr={OLD}\n--profiling=false\n"),
@@ -306,7 +308,7 @@ impl Cluster {
         self.plan_for(&to(NEW))
     }
 
-    /// The cluster after the plan for an intent, which must converge.
+    /// The cluster after simulating the plan for an intent. Asserts that a second plan is empty.
     pub(crate) fn after(&self, intent: &Intent) -> Self {
         let after = self.plan_for(intent).simulate(&self.snapshot()).unwrap();
         let again = kuberefit::plan(&after, intent).unwrap();
@@ -366,6 +368,7 @@ impl Cluster {
             .unwrap()
     }
 
+    /// The value of calico-node's `CALICO_IPV4POOL_CIDR`.
     pub(crate) fn agent_range(&mut self) -> &mut Value {
         &mut self.get("DaemonSet", "calico-node")["spec"]["template"]["spec"]["containers"][0]["env"]
             [1]["value"]

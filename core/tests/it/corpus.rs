@@ -37,7 +37,8 @@ fn real_manifests_survive_an_empty_patch_and_a_key_that_comes_and_goes() {
 
 /// The documents of a valid stream, each as a text of its own.
 fn documents(stream: &str) -> Vec<String> {
-    let (mut parts, mut has_content) = (vec![String::new()], false);
+    let mut parts = vec![String::new()];
+    let mut has_content = false;
     for line in stream.split_inclusive('\n') {
         let is_marker = |marker| {
             line.strip_prefix(marker)
@@ -49,7 +50,9 @@ fn documents(stream: &str) -> Vec<String> {
         *parts.last_mut().unwrap() += line;
         has_content = !is_marker("...")
             && (has_content || !(line.trim().is_empty() || line.trim().starts_with(['#', '%'])));
-        parts.extend(is_marker("...").then(String::new));
+        if is_marker("...") {
+            parts.push(String::new());
+        }
     }
     parts.retain(|part| patch(part, &operations(json!([]))).is_ok());
     parts
@@ -159,7 +162,9 @@ fn every_subnet_case_gives_its_scheme_subnets_and_failure() {
         )
         .unwrap();
 
-        let (id, got, expected) = (&case["id"], json!(selection), &case["expected"]);
+        let id = &case["id"];
+        let got = json!(selection);
+        let expected = &case["expected"];
         assert_eq!(got["controller"], case["controller"], "{id}");
         assert_eq!(selection.internal, case["scheme"] == "internal", "{id}");
         assert_eq!(
@@ -196,7 +201,7 @@ fn the_examples_in_the_aws_clis_manual_are_read() {
         ["subnet-8EXAMPLE"]
     );
 
-    // The examples come from several accounts, so each balancer is in subnets that are not described.
+    // The examples come from several accounts, so no file describes the subnets of the balancers.
     for (number, subnet) in [
         ("1234567890", "subnet-15aaab61"),
         ("424835706", "subnet-8360a9e7"),

@@ -9,7 +9,7 @@ use crate::shop::{Shop, node};
 pub(crate) const PREFIX: &str = "service.beta.kubernetes.io/aws-load-balancer-";
 pub(crate) const SUBNETS: &str = "service.beta.kubernetes.io/aws-load-balancer-subnets";
 pub(crate) const DNS_NAME: &str = "web-1.eu-west-1.elb.amazonaws.com";
-/// The letter is the zone. Those that end in 9 are private.
+/// Short names of the subnets. The letter is the zone, and names that end in 9 are private.
 pub(crate) const ALL: [&str; 7] = ["a1", "a2", "a9", "b1", "b2", "b9", "c1"];
 
 /// `subnet-a1,subnet-b2` for `a1 b2`.
@@ -88,13 +88,14 @@ impl Shop {
         self
     }
 
-    /// Leaves so many free addresses in each of these.
+    /// Sets the number of free addresses in each of the subnets in `short`.
     pub(crate) fn with_room(self, short: &str, free: u32) -> Self {
         self.edit_subnets(|all| {
-            let those = all
-                .iter_mut()
-                .filter(|own| list(short).contains(own["SubnetId"].as_str().unwrap()));
-            those.for_each(|own| own["AvailableIpAddressCount"] = free.into());
+            for subnet in all {
+                if list(short).contains(subnet["SubnetId"].as_str().unwrap()) {
+                    subnet["AvailableIpAddressCount"] = free.into();
+                }
+            }
         })
     }
 
@@ -108,21 +109,22 @@ impl Shop {
             .annotated("scheme", "internet-facing")
     }
 
-    /// With a balancer in these subnets.
+    /// Gives the Service an existing load balancer in these subnets.
     pub(crate) fn balanced(self, short: &str) -> Self {
         let service = &self.0.objects[0];
         let is_classic = service["spec"]["loadBalancerClass"].is_null()
             && service["metadata"]["annotations"][format!("{PREFIX}type")].is_null();
         let ids: Vec<String> = short.split(' ').map(list).collect();
         let zones: Value = ids.iter().map(|id| json!({"SubnetId": id})).collect();
-        let mut own = json!({"LoadBalancerName": "web", "DNSName": DNS_NAME, "Scheme": "internet-facing", "Type": "network"});
-        let (key, field, value) = match is_classic {
-            true => ("LoadBalancerDescriptions", "Subnets", json!(ids)),
-            false => ("LoadBalancers", "AvailabilityZones", zones),
+        let mut balancer = json!({"LoadBalancerName": "web", "DNSName": DNS_NAME, "Scheme": "internet-facing", "Type": "network"});
+        let (key, field, value) = if is_classic {
+            ("LoadBalancerDescriptions", "Subnets", json!(ids))
+        } else {
+            ("LoadBalancers", "AvailabilityZones", zones)
         };
-        own[field] = value;
+        balancer[field] = value;
         self.patched(json!({"status": {"loadBalancer": {"ingress": [{"hostname": DNS_NAME}]}}}))
-            .with_file("aws/balancers.json", &json!({key: [own]}).to_string())
+            .with_file("aws/balancers.json", &json!({key: [balancer]}).to_string())
     }
 
     pub(crate) fn annotation(&self, key: &str) -> &str {
@@ -131,7 +133,7 @@ impl Shop {
             .unwrap_or_default()
     }
 
-    /// For these subnets or, with none, for a choice of them.
+    /// The plan that moves the Service to these subnets. If `short` is empty, the planner chooses.
     pub(crate) fn subnet_plan(&self, short: &str) -> Plan {
         self.0.plan_for(&subnets(short, ""))
     }
@@ -154,7 +156,7 @@ pub(crate) fn subnets(short: &str, more: &str) -> Intent {
     .unwrap()
 }
 
-/// The lists that the Service has in turn, as these steps are taken.
+/// Simulates the steps, and returns each new value of the subnets annotation.
 pub(crate) fn lists<'p>(
     now: &mut kuberefit::Snapshot,
     steps: impl Iterator<Item = &'p kuberefit::Step>,

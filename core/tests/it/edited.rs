@@ -33,18 +33,19 @@ const UNSHOWN: &[&str] = &[
     "rewire.moves.old",
     "upkeep.chore.uncertify.issuer.kubeadm.advertised",
     "upkeep.chore.uncertify.issuer.kubeadm.settings",
-    // These say where in the list, chain or file that is shown. Only empty parents go.
+    // These give a position within a list, chain or file that the review shows. `newParents` can
+    // only remove parents that are empty.
     "editFile.edit.splices.place",
     "setEntry.position",
     "setFields.edits.fields.newParents",
     "setForwardRules.after.position",
     "setForwardRules.before.position",
-    // These can only spare some of what is shown.
+    // These can only exclude some of the items that the review shows.
     "deleteInRange.ranges.new",
     "recreatePods.ranges.new",
     "upkeep.chore.prune.new",
     "upkeep.chore.shed.ranges.new",
-    // A trial of a join changes nothing.
+    // `tryJoin` only runs kubeadm's preflight checks, and does not join the host.
     "host.task.tryJoin.isMember",
     "host.task.tryJoin.join.caHashes",
     "host.task.tryJoin.join.criSocket",
@@ -69,7 +70,7 @@ fn field_name(pointer: &str, place: &str) -> String {
 }
 
 /// Another value of the same type.
-fn other(value: &Value) -> Value {
+fn another_value(value: &Value) -> Value {
     match value {
         Value::Bool(is) => json!(!is),
         Value::Number(number) => json!(number.as_u64().unwrap() + 60),
@@ -101,7 +102,7 @@ fn reviews(stored: &Value, step: &Value) -> Option<[String; 2]> {
 /// Whether an edit of one value is accepted, and leaves either form of the review as it was.
 fn is_hidden(stored: &Value, step: &Value, pointer: &str) -> bool {
     let mut edited = step.clone();
-    *edited.pointer_mut(pointer).unwrap() = other(step.pointer(pointer).unwrap());
+    *edited.pointer_mut(pointer).unwrap() = another_value(step.pointer(pointer).unwrap());
     let Some([edited_text, edited_markdown]) = reviews(stored, &edited) else {
         return false;
     };
@@ -151,8 +152,9 @@ fn rules_that_a_step_claims_to_find_are_in_the_review_too() {
     for pointer in Vec::from_iter(steps.map(|(pointer, _)| pointer + "/action")) {
         let action = stored.pointer_mut(&pointer).unwrap();
         let rules = json!([{"direction": "source"}]);
-        (action["range"], action["before"], action["after"]) =
-            ("0.0.0.0/0".into(), rules.clone(), rules);
+        action["range"] = "0.0.0.0/0".into();
+        action["before"] = rules.clone();
+        action["after"] = rules;
     }
     let plan = Plan::from_json(stored.to_string()).unwrap();
     assert!(

@@ -21,7 +21,7 @@ fn only_rules_that_are_exactly_microk8ss_own_are_removed() {
 
 #[test]
 fn a_backend_that_was_never_used_gets_the_rules_too() {
-    // MicroK8s looks in one backend only, and adds to both again if the rule is not there.
+    // MicroK8s checks only one backend for the rule. If it is absent, MicroK8s adds it to both.
     let after = Cluster::stock().with_file(dump("a", "legacy"), "").moved();
     assert_eq!(
         after.files[&dump("a", "legacy")],

@@ -1,4 +1,5 @@
-//! The pods' move under Flannel: what flanneld does by itself, its leases in etcd, and the pods that nothing recreates.
+//! Moving the pod range under Flannel: what flanneld does by itself, its leases in etcd, and the
+//! pods that nothing recreates.
 
 use kuberefit::__runner::{Settings, probe_check};
 use kuberefit::Severity::{Blocker, Risk};
@@ -25,7 +26,8 @@ fn policy() -> Value {
     )
 }
 
-/// The nodes' bridges are in these subnets, and each node's settings have this beside the range.
+/// A cluster whose nodes have leased these subnets. `setting` is appended to each node's Flannel
+/// configuration, after the range.
 fn leasing(subnets: [&str; 2], setting: &str) -> Cluster {
     let mut cluster = SNAP.cluster();
     for ((node, subnet), index) in ["a", "b"].into_iter().zip(subnets).zip(0..) {
@@ -133,7 +135,7 @@ fn the_next_node_waits_until_flanneld_has_written_the_new_range() {
 fn a_node_whose_lease_flanneld_would_drop_is_drained_although_it_is_inside_the_new_range() {
     let stock = leasing(["10.1.16.0/24", "10.1.17.0/24"], "");
     assert_eq!(drained(&stock, "10.0.0.0/15"), [""; 0]);
-    // The first subnet is never leased, and a range this small has shorter ones.
+    // flanneld never leases the first subnet of a range, and it splits a /23 into smaller subnets.
     assert_eq!(drained(&stock, "10.1.16.0/20"), ["a"]);
     assert_eq!(drained(&stock, "10.1.16.0/23"), ["b", "a"]);
     let without_bridge = stock.clone().with_file("nodes/b/ip-addr.json", "[]");
@@ -194,7 +196,7 @@ fn up_to_1_26_flannels_new_addresses_make_a_lone_node_restart_its_containers() {
         &["[Node a:"],
     );
     assert!(!codes(&with_default_route(27).plan_to(MOVE)).contains(&"containers-restart"));
-    // The kicker does nothing without a default route.
+    // MicroK8s's apiserver-kicker, which restarts the containers, needs a default route to act.
     assert!(
         !codes(&Site { minor: 26, ..SNAP }.cluster().plan_to(MOVE)).contains(&"containers-restart")
     );

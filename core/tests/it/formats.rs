@@ -51,7 +51,8 @@ fn a_format_1_plan_opens_whole_and_still_acts() {
 fn a_format_1_plan_of_taints_opens_whole_and_still_acts() {
     let stored = include_str!("../formats/1/taints-plan.json");
     let plan = Plan::from_json(stored).unwrap();
-    assert_eq!((plan.to_json().as_str(), plan.steps().count()), (stored, 1));
+    assert_eq!(plan.to_json().as_str(), stored);
+    assert_eq!(plan.steps().count(), 1);
     assert!(
         kuberefit::plan(&plan.simulate(&snapshot()).unwrap(), plan.intent())
             .unwrap()
@@ -69,20 +70,16 @@ fn rewritten(record: &str) -> String {
 
 #[test]
 fn a_format_1_journal_opens_whole_with_its_plan() {
-    let (plan, stored) = (
-        Plan::from_json(PLAN).unwrap(),
-        include_str!("../formats/1/journal.jsonl"),
-    );
+    let plan = Plan::from_json(PLAN).unwrap();
+    let stored = include_str!("../formats/1/journal.jsonl");
     let (journal, whole) = Journal::read(&plan, stored.as_bytes(), String::new()).unwrap();
     let status = journal.status(&plan).unwrap();
-    assert_eq!(
-        (whole + 1, journal.id(), journal.hosts().len()),
-        (stored.len(), "5d1c0a7be9f34c21", 2)
-    );
-    assert_eq!(
-        (status.stage, status.done, status.skipped),
-        (Stage::RollingBack, 1, vec!["edit-cni-env@alder".to_owned()])
-    );
+    assert_eq!(whole + 1, stored.len());
+    assert_eq!(journal.id(), "5d1c0a7be9f34c21");
+    assert_eq!(journal.hosts().len(), 2);
+    assert_eq!(status.stage, Stage::RollingBack);
+    assert_eq!(status.done, 1);
+    assert_eq!(status.skipped, vec!["edit-cni-env@alder".to_owned()]);
     assert_eq!(status.next.unwrap(), "disable-new-pool");
     for line in stored.split_inclusive('\n').skip(1) {
         assert_eq!(rewritten(line), line);
@@ -223,7 +220,7 @@ fn a_plan_that_was_tampered_with_is_refused() {
     }
 }
 
-/// Every place in the format that the actions and effects of a stored plan use.
+/// The path of every field of the plan format that the steps of a stored plan use.
 fn places(plan: &Value) -> BTreeSet<String> {
     let all = stored_steps(plan)
         .into_iter()

@@ -1,6 +1,7 @@
-//! Clusters for the laws: as people configure them, and as a move by hand leaves them.
+//! Clusters for property tests: as people configure them, and as a move by hand leaves them.
 //!
-//! Each file is generated together with what it must become, so the expected end owes nothing to the planner.
+//! Each file is generated together with its expected content after the move, so the expectation
+//! does not depend on the planner.
 
 use std::collections::BTreeMap;
 
@@ -82,7 +83,7 @@ struct Node {
     has_pod_cidr: bool,
     comment: (&'static str, &'static str),
     no_proxy: [(&'static str, &'static str); 2],
-    /// For each backend, its FORWARD rules by number.
+    /// For each backend, its FORWARD rules, as the numbers that `Node::files` turns into text.
     rules: [Vec<u8>; 2],
     shows_proxy_rules: bool,
     shows_tunnel: bool,
@@ -104,7 +105,7 @@ prop_compose! {
     }
 }
 
-/// What someone did by hand.
+/// The parts of the move that someone has already done by hand.
 #[derive(Debug, Clone, Default)]
 struct Begun {
     files: bool,
@@ -166,7 +167,8 @@ prop_compose! {
 
         let old_pool = cluster.get("IPPool", "default-ipv4-ippool");
         old_pool["metadata"]["labels"] = json!({"team": "net"});
-        // A pool under another name, beside a second one, is known only by the settings that name its range.
+        // If the old pool is renamed and there is a second pool, only the settings that still name
+        // the old range identify it.
         if renamed && !begun.agent {
             old_pool["metadata"]["name"] = "ours".into();
         }
@@ -294,6 +296,7 @@ impl Node {
                 };
                 filter(&format!("-A INPUT -j ACCEPT\n{rules}-A OUTPUT -j ACCEPT\n")) + &nat
             };
+            // Rules 0 to 5 are MicroK8s's own, which `Case::expected` leaves out.
             let kept = rules.iter().filter(|number| **number > 5);
             files.push((
                 dump(name, backend),

@@ -13,6 +13,7 @@ fn state(plan: &Plan, id: &str, cluster: &Cluster) -> State {
         .unwrap()
 }
 
+/// The expected value and the found value of a conflict.
 fn conflict(state: State) -> (String, String) {
     let State::Conflict {
         expected, found, ..
@@ -49,7 +50,8 @@ fn each_step_that_changes_something_is_to_do_before_it_and_done_after() {
 
 #[test]
 fn unrelated_edits_are_no_conflict_and_survive_the_move_and_the_rollback() {
-    let (flags, env) = (args("a", "kube-proxy"), args("a", "containerd-env"));
+    let flags = args("a", "kube-proxy");
+    let env = args("a", "containerd-env");
     let planned = Cluster::stock()
         .with_file(
             &flags,
@@ -89,20 +91,20 @@ fn a_third_value_is_a_conflict_that_shows_both() {
             cni_manifest("10.8.0.0/16"),
         );
     *changed.agent_range() = "10.7.0.0/16".into();
-    let both = |id| conflict(state(&plan, id, &changed));
+    let conflict_in = |id| conflict(state(&plan, id, &changed));
     assert_eq!(
-        both("edit-kube-proxy@a"),
+        conflict_in("edit-kube-proxy@a"),
         (
             format!("--cluster-cidr={OLD}"),
             "--cluster-cidr=10.9.0.0/16".into()
         )
     );
     assert_eq!(
-        both("edit-cni-manifest@a"),
+        conflict_in("edit-cni-manifest@a"),
         (OLD.into(), "10.8.0.0/16".into())
     );
     assert_eq!(
-        both("patch-calico-node"),
+        conflict_in("patch-calico-node"),
         (format!("\"{OLD}\""), "\"10.7.0.0/16\"".into())
     );
     assert_eq!(

@@ -1,4 +1,4 @@
-//! Holds the values that a plan computes and writes to what Helm renders from them.
+//! Checks the values that a plan computes and writes against what Helm renders from them.
 
 use std::process::Command;
 
@@ -23,7 +23,8 @@ const LAYERS: [&str; 9] = [
     "service:\n  annotationsTCP:\n    KEY: subnet-a9\n",
 ];
 
-/// The Service's annotations, from the layers in the order in which their controller gives them to Helm.
+/// The Service's annotations as Helm renders them. The layers of values are passed in the order
+/// that their controller uses.
 fn rendered(cluster: &mut Cluster, is_flux: bool) -> Value {
     let mut layers = Vec::new();
     if is_flux {
@@ -36,13 +37,16 @@ fn rendered(cluster: &mut Cluster, is_flux: bool) -> Value {
         }
         layers.push(spec["values"].to_string().into());
     } else {
-        let both = [cluster.all("HelmChart"), cluster.all("HelmChartConfig")].concat();
-        layers.extend(both.iter().map(|own| own["spec"]["valuesContent"].clone()));
+        let charts_then_configs =
+            [cluster.all("HelmChart"), cluster.all("HelmChartConfig")].concat();
+        layers.extend(
+            charts_then_configs
+                .iter()
+                .map(|chart| chart["spec"]["valuesContent"].clone()),
+        );
     }
-    let (folder, mut helm) = (
-        tempfile::tempdir().unwrap(),
-        Command::new(std::env::var("HELM").expect("HELM names Helm")),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let mut helm = Command::new(std::env::var("HELM").expect("HELM names Helm"));
     helm.args([
         "template",
         concat!(env!("CARGO_MANIFEST_DIR"), "/tests/chart"),
@@ -92,13 +96,14 @@ proptest! {
         shop.0.objects[0]["metadata"]["annotations"] = before.clone();
         let shop = shop.patched(by_helm("traefik"));
 
-        // The plan has steps just where Helm renders something else, and never finds the Service at odds with its values.
+        // The plan has steps exactly when Helm renders other subnets. It never reports that the
+        // Service differs from its values.
         let plan = shop.subnet_plan("a1 b2");
         prop_assert_eq!(plan.is_empty(), before[SUBNETS] == list("a1 b2"), "{}", plan);
         prop_assert!(codes(&plan).iter().all(|code| ["shared-overrides", "balancer-fails"].contains(code)), "{plan}");
         before[SUBNETS] = list("a1 b2").into();
         let after = rendered(&mut shop.0.after(&subnets("a1 b2", "")), owner < 2);
-        // A mapping that takes the place of a null brings the chart's own defaults back, which no snapshot shows.
+        // Replacing a null with a mapping restores the chart's defaults, which no snapshot shows.
         if layers.contains(&"service:\n  annotations:\n") && after["chart"].is_string() {
             before["chart"] = after["chart"].clone();
         }

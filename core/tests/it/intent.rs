@@ -100,7 +100,8 @@ fn a_mistake_is_named_with_its_line_and_its_fix() {
         (&"#".repeat((1 << 20) + 1), "too-large", None, "1 MiB"),
     ] {
         let error = typed.parse::<Intent>().unwrap_err();
-        assert_eq!((error.code(), error.line()), (code, line), "{error}");
+        assert_eq!(error.code(), code, "{error}");
+        assert_eq!(error.line(), line, "{error}");
         assert_has(&error.to_string(), &[words]);
     }
 }

@@ -46,7 +46,7 @@ fn all_jobs() -> Vec<Job> {
             intent,
         });
     }
-    // Only a host that has this lock is made to run `microk8s leave`.
+    // A plan runs `microk8s leave` only on a host that has this lock file.
     let worker_lock = "nodes/w1/files/var/snap/microk8s/current/var/lock/clustered.lock";
     all.push(Job {
         name: "the rename of a MicroK8s worker that has joined".into(),
@@ -103,7 +103,7 @@ fn the_jobs_send_each_kind_of_command_that_changes_a_host() {
 }
 
 /// A known fault: only a resume revokes the token, so a rollback leaves it to expire.
-/// Once that is mended, remove `should_panic` here and the exemption in `check_rollback`.
+/// Once that is fixed, remove `should_panic` here and the exemption in `check_rollback`.
 #[test]
 #[should_panic(expected = "the bootstrap token outlives the rollback")]
 fn a_rollback_revokes_the_token_of_a_trial_join_that_was_killed() {
@@ -118,7 +118,8 @@ fn a_rollback_revokes_the_token_of_a_trial_join_that_was_killed() {
     assert_eq!(signatures, 0, "the bootstrap token outlives the rollback");
 }
 
-/// cluster-info has a signature for each bootstrap token that is valid. Gives their number.
+/// Removes the signatures from cluster-info, which has one for each valid bootstrap token. Returns
+/// how many there were.
 fn remove_token_signatures(cluster: &mut Cluster) -> usize {
     let data = cluster.get("ConfigMap", "cluster-info")["data"]
         .as_object_mut()
@@ -159,7 +160,7 @@ impl fmt::Debug for Kill {
     }
 }
 
-/// Runs a plan to its end. Gives a kill just after each change, before the journal can tell of it.
+/// Runs a plan to its end. Records a kill just after each change, before the journal has it.
 /// A step that changes nothing, or only probe pods, is killed as it finishes.
 fn run_and_collect_kills(world: &mut World, plan: &Plan) -> Vec<Kill> {
     let mut kills: Vec<Kill> = Vec::new();
@@ -222,14 +223,14 @@ fn check_rollback(kill: &Kill, plan: &Plan, start: &Cluster) {
     assert_same_state(&found, &wanted, "after the rollback");
 }
 
-/// Whether a step is in a phase that has no way back, or after one.
+/// Whether a step is in or after a phase that cannot be rolled back.
 fn is_past_return(plan: &Plan, id: &str) -> bool {
     let phases = plan.phases().iter();
     let mut late_phases = phases.skip_while(|phase| phase.no_way_back.is_none());
     late_phases.any(|phase| phase.steps.iter().any(|step| step.id == id))
 }
 
-/// Leaves out what Calico, flanneld and the CNI plugin make again by themselves for the old range.
+/// Leaves out what Calico, flanneld and the CNI plugin recreate by themselves for the old range.
 fn without_what_agents_restore(cluster: &Cluster) -> Cluster {
     let mut cluster = cluster
         .clone()

@@ -1,4 +1,5 @@
-//! One cluster and intent for each path through the recipes, for the tests that all of them must pass.
+//! The jobs: a cluster and an intent for each path through the planner. Several tests run on all of
+//! them.
 
 use kuberefit::Intent;
 use serde_json::{Value, json};
@@ -110,9 +111,10 @@ pub(crate) fn stored_steps(plan: &Value) -> Vec<(String, &Value)> {
         .collect()
 }
 
-/// Each scalar of a value: its pointer, and its place in the format, such as `host.task.reset.criSocket`.
+/// The JSON pointer of each scalar in a value, with its field path in the plan format, such as
+/// `host.task.reset.criSocket`.
 pub(crate) fn leaves(value: &Value, pointer: &str, place: &str) -> Vec<(String, String)> {
-    // What these hold is a cluster's, and no part of the format.
+    // These fields hold cluster data, so the keys inside them are not part of the plan format.
     let is_data = [
         "manifest",
         "before",
@@ -137,7 +139,7 @@ pub(crate) fn leaves(value: &Value, pointer: &str, place: &str) -> Vec<(String, 
             let tag = value["type"]
                 .as_str()
                 .map_or(String::new(), |tag| format!(".{tag}"));
-            let each = fields.iter().flat_map(|(key, item)| {
+            let field_leaves = fields.iter().flat_map(|(key, item)| {
                 let place = if is_data {
                     place.to_owned()
                 } else {
@@ -150,7 +152,7 @@ pub(crate) fn leaves(value: &Value, pointer: &str, place: &str) -> Vec<(String, 
                     place.trim_start_matches('.'),
                 )
             });
-            each.collect()
+            field_leaves.collect()
         }
         _ => vec![(pointer.to_owned(), place.to_owned())],
     }

@@ -22,10 +22,10 @@ fn worker() -> String {
 }
 
 fn control_plane() -> String {
-    let own = "--apiserver-advertise-address 192.0.2.12 --apiserver-bind-port 7443 --node-name 123 --patches /p";
+    let node_flags = "--apiserver-advertise-address 192.0.2.12 --apiserver-bind-port 7443 --node-name 123 --patches /p";
     let more = "--tls-bootstrap-token ghijkl.s3cr3ts3cr3ts3cr --skip-phases preflight --ignore-preflight-errors Swap,Mem";
     format!(
-        "{} --control-plane --certificate-key {KEY} {own} {more}",
+        "{} --control-plane --certificate-key {KEY} {node_flags} {more}",
         worker()
     )
 }
@@ -200,10 +200,8 @@ fn the_hash_is_of_the_public_key_wherever_the_certificate_is() {
     );
     let chosen = two + "current-context: c\ncontexts: [{name: c, context: {cluster: b}}]";
     assert_eq!(join::ca_hash(&chosen).unwrap(), EC_HASH);
-    let (cut, key) = (
-        format!("{RSA}{}", &EC[..200]),
-        RSA.replace("CERTIFICATE", "PRIVATE KEY"),
-    );
+    let cut = format!("{RSA}{}", &EC[..200]);
+    let key = RSA.replace("CERTIFICATE", "PRIVATE KEY");
     for text in [
         "",
         "[]",
@@ -235,10 +233,8 @@ fn a_configuration_keeps_the_flags_of_its_command_or_refuses() {
         file["discovery"]["tlsBootstrapToken"],
         "ghijkl.s3cr3ts3cr3ts3cr"
     );
-    assert_eq!(
-        (&file["patches"]["directory"], &file["skipPhases"]),
-        (&json!("/p"), &json!(["preflight"]))
-    );
+    assert_eq!(file["patches"]["directory"], json!("/p"));
+    assert_eq!(file["skipPhases"], json!(["preflight"]));
     assert_eq!(
         written(&configured(&(worker() + " --control-plane")).unwrap(), 34)["controlPlane"],
         json!({})
@@ -248,38 +244,44 @@ fn a_configuration_keeps_the_flags_of_its_command_or_refuses() {
         ("--apiserver-bind-port 1", "join-invalid"),
         ("--node-name W1", "join-invalid"),
     ] {
-        let outcome =
-            configured(&format!("{} {flag}", worker())).and_then(|own| own.expose_yaml(34));
+        let outcome = configured(&format!("{} {flag}", worker()))
+            .and_then(|configuration| configuration.expose_yaml(34));
         assert_eq!(outcome.unwrap_err().code(), code);
     }
 }
 
 #[test]
 fn the_version_decides_the_shape() {
-    let mut own = configured(&worker()).unwrap();
-    own.kubelet_args.push(("a".into(), "on".into()));
+    let mut configuration = configured(&worker()).unwrap();
+    configuration.kubelet_args.push(("a".into(), "on".into()));
     for (minor, version, args) in [
         (22, "3", json!({"a": "on"})),
         (30, "3", json!({"a": "on"})),
         (31, "4", json!([{"name": "a", "value": "on"}])),
     ] {
-        let file = written(&own, minor);
+        let file = written(&configuration, minor);
         assert_eq!(
             file["apiVersion"],
             format!("kubeadm.k8s.io/v1beta{version}")
         );
         assert_eq!(file["nodeRegistration"]["kubeletExtraArgs"], args);
-        assert!(own.expose_yaml(minor).unwrap().contains(": \"on\"\n"));
+        assert!(
+            configuration
+                .expose_yaml(minor)
+                .unwrap()
+                .contains(": \"on\"\n")
+        );
     }
-    assert_eq!(own.expose_yaml(21).unwrap_err().code(), "join-unsupported");
-    own.kubelet_args.push(("a".into(), "off".into()));
     assert_eq!(
-        (
-            own.expose_yaml(30).unwrap_err().code(),
-            own.expose_yaml(31).is_ok()
-        ),
-        ("join-unsupported", true)
+        configuration.expose_yaml(21).unwrap_err().code(),
+        "join-unsupported"
     );
+    configuration.kubelet_args.push(("a".into(), "off".into()));
+    assert_eq!(
+        configuration.expose_yaml(30).unwrap_err().code(),
+        "join-unsupported"
+    );
+    assert!(configuration.expose_yaml(31).is_ok());
 }
 
 proptest! {
@@ -295,7 +297,8 @@ proptest! {
         let token = Token::from_entropy(&entropy);
         let plain = Command::new(endpoint, token.clone(), vec![EC_HASH.into()]).unwrap().expose().replace(' ', gap);
         let command: Command = format!("{plain} --node-name={}", shlex::try_quote(&name).unwrap()).parse().unwrap();
-        prop_assert_eq!((command.endpoint(), command.token()), (Some(endpoint), Some(&token)));
+        prop_assert_eq!(command.endpoint(), Some(endpoint));
+        prop_assert_eq!(command.token(), Some(&token));
         prop_assert_eq!(command.node_name(), Some(&*name));
         prop_assert!(!command.to_string().contains(&token.expose()[7..]));
         prop_assert_eq!(command.expose().parse(), Ok(command));
@@ -349,15 +352,15 @@ mod kubeadm {
         );
         let member = worker() + " --control-plane --apiserver-advertise-address 192.0.2.12";
         for command in [worker(), control_plane(), unpinned, member] {
-            let mut own = configured(&command).unwrap();
-            own.cri_socket = Some(format!("unix://{}/cri.sock", folder.path().display()));
-            own.taints = Some(vec!["gpu=on:NoSchedule".parse().unwrap()]);
-            own.kubelet_args = vec![
+            let mut configuration = configured(&command).unwrap();
+            configuration.cri_socket = Some(format!("unix://{}/cri.sock", folder.path().display()));
+            configuration.taints = Some(vec!["gpu=on:NoSchedule".parse().unwrap()]);
+            configuration.kubelet_args = vec![
                 ("max-pods".into(), "50".into()),
                 ("fail-swap-on".into(), "false".into()),
             ];
             for (minor, ours, other) in [(30, "v1beta3", "v1beta4"), (31, "v1beta4", "v1beta3")] {
-                let file = own.expose_yaml(minor).unwrap();
+                let file = configuration.expose_yaml(minor).unwrap();
                 validate(&file).unwrap();
                 assert!(
                     validate(&file.replace(ours, other))

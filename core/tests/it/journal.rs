@@ -106,14 +106,16 @@ fn damage_before_the_end_and_other_files_are_refused_with_their_line_and_never_q
         (utf16, "journal-invalid", 1),
     ] {
         let error = status(&plan, &bytes).unwrap_err();
-        assert_eq!((error.code(), error.line()), (code, Some(line)), "{error}");
+        assert_eq!(error.code(), code, "{error}");
+        assert_eq!(error.line(), Some(line), "{error}");
         assert!(!error.to_string().contains("hunter2"));
     }
 }
 
 #[test]
 fn a_journal_serves_another_plan_only_if_no_step_has_begun() {
-    let ((_, journal), other) = (applied(), Cluster::stock().plan_for(&to("10.3.0.0/16")));
+    let (_, journal) = applied();
+    let other = Cluster::stock().plan_for(&to("10.3.0.0/16"));
     assert_eq!(
         status(&other, &journal).unwrap_err().code(),
         "journal-mismatch"
@@ -124,8 +126,7 @@ fn a_journal_serves_another_plan_only_if_no_step_has_begun() {
         "new".into(),
     )
     .unwrap();
-    assert_eq!(
-        (reused.id(), whole, reused.status(&other).unwrap().stage),
-        ("test", 0, Stage::NotStarted)
-    );
+    assert_eq!(reused.id(), "test");
+    assert_eq!(whole, 0);
+    assert_eq!(reused.status(&other).unwrap().stage, Stage::NotStarted);
 }

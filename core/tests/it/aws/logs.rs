@@ -31,7 +31,7 @@ fn full(form: &str) -> String {
     )
 }
 
-fn unplaced(log: &str) -> Vec<Failure> {
+fn read_without_lines(log: &str) -> Vec<Failure> {
     let mut failures = aws::read_log(log).unwrap();
     failures.iter_mut().for_each(|failure| failure.line = None);
     failures
@@ -59,10 +59,8 @@ fn every_form_gives_the_subnet_its_zone_and_the_service() {
                 [Some(FULL), Some("eu-west-1b"), Some("shop/web")],
                 "{log}"
             );
-            assert_eq!(
-                (failure.kind, failure.line),
-                (FailureKind::NotEnoughIps, Some(2))
-            );
+            assert_eq!(failure.kind, FailureKind::NotEnoughIps);
+            assert_eq!(failure.line, Some(2));
         }
     }
 }
@@ -73,7 +71,11 @@ fn a_klog_paste_may_lose_any_one_quote() {
         let log = format!("{TIE}\n{}", full(form));
         for (at, _) in log.match_indices('"') {
             let damaged = [&log[..at], &log[at + 1..]].concat();
-            assert_eq!(unplaced(&damaged), unplaced(&log), "{damaged}");
+            assert_eq!(
+                read_without_lines(&damaged),
+                read_without_lines(&log),
+                "{damaged}"
+            );
         }
     }
 }
@@ -157,7 +159,7 @@ fn a_predicted_failure_is_recognised_when_it_is_logged() {
                 let Some(predicted) = selection.unwrap().failure else {
                     continue;
                 };
-                let found = unplaced(&FORMS[0].replace('@', &predicted.message));
+                let found = read_without_lines(&FORMS[0].replace('@', &predicted.message));
                 assert_eq!(
                     Vec::from_iter(found.iter().map(|failure| failure.kind)),
                     [predicted.kind],
@@ -191,10 +193,8 @@ fn both_kinds_of_event_are_read() {
         json!({"regarding": about, "note": full("@")}),
     ] {
         let failure = aws::read_event(&event).unwrap().unwrap();
-        assert_eq!(
-            (names(&failure), failure.line),
-            ([Some(FULL), None, Some("shop/web")], None)
-        );
+        assert_eq!(names(&failure), [Some(FULL), None, Some("shop/web")]);
+        assert_eq!(failure.line, None);
     }
     assert_eq!(
         aws::read_event(&json!({"involvedObject": about, "message": "Ensuring load balancer"})),
@@ -208,7 +208,7 @@ fn both_kinds_of_event_are_read() {
     );
 }
 
-/// A record, or a part of one beside noise.
+/// A log record, either whole or with noise spliced into it.
 fn record() -> impl Strategy<Value = String> {
     let whole = select(
         FORMS
@@ -243,6 +243,6 @@ proptest! {
         let log = records.join("\n");
         let wrap = |line: &str| Vec::from_iter(Vec::from_iter(line.chars()).chunks(width).map(String::from_iter));
         let wrapped = Vec::from_iter(log.lines().flat_map(wrap)).join(line_break);
-        prop_assert_eq!(unplaced(&wrapped), unplaced(&log));
+        prop_assert_eq!(read_without_lines(&wrapped), read_without_lines(&log));
     }
 }

@@ -59,11 +59,8 @@ fn a_file_that_is_not_the_whole_output_is_refused_with_its_cause_and_line() {
         ),
     ] {
         let error = Inventory::default().add(text).unwrap_err();
-        assert_eq!(
-            (error.code(), error.line()),
-            ("aws-invalid", Some(line)),
-            "{error}"
-        );
+        assert_eq!(error.code(), "aws-invalid", "{error}");
+        assert_eq!(error.line(), Some(line), "{error}");
         assert!(error.to_string().contains(cause), "{error}");
     }
     let other = Inventory::default().add(r#"{"Vpcs": [], "NextToken": "abc"}"#);

@@ -1,4 +1,4 @@
-//! The controllers, kubelets and owners that make a wait end, for the clusters of every job.
+//! Fake controllers, kubelets and owning tools, which bring about what the steps of a job wait for.
 
 use kuberefit::{Plan, Step};
 use serde_json::{Value, json};
@@ -16,7 +16,8 @@ fn text(value: &Value) -> String {
 }
 
 impl Fake {
-    /// Adds what a running cluster has and a made-up snapshot lacks: the pods of DaemonSets, and the hosts' own state.
+    /// Adds what a running cluster has and a made-up snapshot lacks: the pods of DaemonSets, and
+    /// the hosts' own state.
     pub(crate) fn living(cluster: &Cluster) -> Self {
         let mut cluster = cluster.clone();
         for pod in cluster
@@ -46,7 +47,7 @@ impl Fake {
                 .objects
                 .extend(sets.iter().map(|set| daemon_pod(set, node)));
             let snap_certificate = format!("{SNAP_DATA}/certs/server.crt");
-            for (sign, path, content) in [
+            for (marker_file, path, content) in [
                 (
                     "/etc/kubernetes/manifests/kube-apiserver.yaml",
                     KUBEADM_CERTIFICATE,
@@ -63,7 +64,7 @@ impl Fake {
                     "",
                 ),
             ] {
-                if cluster.files.contains_key(&file(node, sign)) {
+                if cluster.files.contains_key(&file(node, marker_file)) {
                     cluster.set(file(node, path), content);
                 }
             }
@@ -75,7 +76,7 @@ impl Fake {
         fake
     }
 
-    /// A replacement leaves a cordoned node, if there is another.
+    /// Moves a ReplicaSet's replacement pod off a cordoned node, if another node is schedulable.
     pub(super) fn schedule(&self, pod: &mut Value) {
         let nodes = self.cluster.all("Node");
         let is_cordoned = |node: &Value| node["spec"]["unschedulable"] == true;
@@ -174,7 +175,7 @@ impl Fake {
         self.cluster.get(&text(&id["kind"]), &text(&id["name"]))
     }
 
-    /// The kubelet shows a static pod as its manifest has it.
+    /// Recreates the mirror pod of a static pod from its manifest, as the kubelet does.
     fn mirror(&mut self, name: &str) {
         let (component, node) = name.rsplit_once('-').unwrap();
         let manifest = &self.cluster.files

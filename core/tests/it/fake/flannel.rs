@@ -1,4 +1,4 @@
-//! What flanneld does on a host, as far as a move depends on it. Each rule is that of Flannel 0.28's source.
+//! The behaviour of flanneld that a move depends on. It follows the source of Flannel 0.28.
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -37,18 +37,20 @@ impl Fake {
         file(node, &format!("{folder}/run/flannel/subnet.env"))
     }
 
-    /// It reads its settings and its subnet once, and writes both down for the CNI plugin.
+    /// Starts flanneld, which reads its network and subnet once and writes both to `subnet.env` for
+    /// the CNI plugin.
     pub(super) fn start_flannel(&mut self, node: &str) {
         let is_snap = self.is_snap_flannel();
-        let settings: Value = match is_snap {
-            true => self.cluster.files[&args(node, "flannel-network-mgr-config")]
+        let settings: Value = if is_snap {
+            self.cluster.files[&args(node, "flannel-network-mgr-config")]
                 .parse()
-                .unwrap(),
-            false => self.cluster.get("ConfigMap", "kube-flannel-cfg")["data"]["net-conf.json"]
+                .unwrap()
+        } else {
+            self.cluster.get("ConfigMap", "kube-flannel-cfg")["data"]["net-conf.json"]
                 .as_str()
                 .unwrap()
                 .parse()
-                .unwrap(),
+                .unwrap()
         };
         let network: IpNet = settings["Network"].as_str().unwrap().parse().unwrap();
         let object = self.cluster.get("Node", node);
@@ -75,7 +77,7 @@ impl Fake {
     }
 
     /// Has flanneld leave its rules and its tunnel's address on the hosts, for a move to delete.
-    /// The runs that a release froze were made without these.
+    /// This is optional because the runs recorded for a release were made without these leftovers.
     pub(crate) fn with_flannel_leftovers(mut self) -> Self {
         self.flannel_has_leftovers = true;
         if self.has_flannel() {
@@ -119,7 +121,7 @@ impl Fake {
             .ok()
     }
 
-    /// Without the subnet's file, no pod gets a network.
+    /// An address for a new pod on this node, or `None` if flanneld has not written `subnet.env`.
     pub(super) fn flannel_address(&self, node: &str) -> Option<String> {
         Some(
             self.flannel_subnet(node)?
@@ -129,7 +131,8 @@ impl Fake {
         )
     }
 
-    /// It knows its own Node only by the subnet with which it started, and routes to any other through the tunnel.
+    /// Lets flanneld see a new Node. flanneld recognises its own Node only by the subnet that it
+    /// started with, and routes any other podCIDR through the tunnel.
     pub(super) fn show_node_to_flannel(&mut self, object: &Value) {
         let node = object["metadata"]["name"].as_str().unwrap();
         let Some(pod_cidr) = object["spec"]["podCIDR"]

@@ -1,4 +1,4 @@
-//! What the commands that a run gives a host would print and do.
+//! Fake hosts: the output and the effect of each command that a run sends.
 //!
 //! Each command is matched word for word, and a script by what it calls. Any other is a panic.
 
@@ -9,7 +9,7 @@ use super::controllers::ready;
 use crate::cluster::*;
 
 pub(super) const OLD_CERTIFICATE: &str = include_str!("../../certificates/api-old.crt");
-/// It also names 10.96.0.1.
+/// The certificate after the move, which also has the SAN 10.96.0.1.
 pub(super) const MOVED_CERTIFICATE: &str = include_str!("../../certificates/api-moved.crt");
 pub(super) const KUBEADM_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
 pub(super) const SNAP_DATA: &str = "/var/snap/microk8s/current";
@@ -33,7 +33,7 @@ pub(super) fn addresses_of<'l>(links: &'l mut [Value], device: &str) -> &'l mut 
     link["addr_info"].as_array_mut().unwrap()
 }
 
-/// Whether a file of the snapshot is at this path, or in the folder that is.
+/// Whether `file` is `path` itself or is inside the folder `path`.
 fn is_at_or_under(file: &str, path: &str) -> bool {
     let rest = file.strip_prefix(path);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -179,7 +179,7 @@ impl Fake {
         }
     }
 
-    /// Like the real one, it fails on deleting what is not there.
+    /// Runs `ip`. Like the real command, it fails when asked to delete something that is absent.
     fn ip(&mut self, node: &str, arguments: &[&str]) {
         match *arguments {
             ["link", "delete", "dev", device] => {
@@ -243,7 +243,7 @@ impl Fake {
         }
     }
 
-    /// kubeadm trusts cluster-info only if that is signed for the token of its configuration.
+    /// Asserts that cluster-info is signed for the token in `configuration`, as kubeadm requires.
     fn check_token(&mut self, configuration: &str) {
         let info = self.cluster.get("ConfigMap", "cluster-info");
         let keys = info["data"].as_object().unwrap().keys();
@@ -304,7 +304,7 @@ impl Fake {
         }
     }
 
-    /// The kubelet reports under the host's name.
+    /// Marks the Node with the current hostname as Ready, as its kubelet would.
     fn register(&mut self, node: &str) {
         let name = self.cluster.files[&file(node, "/etc/hostname")]
             .trim()
@@ -366,9 +366,11 @@ fn with_rule(dump: &str, change: &str) -> String {
         }
     );
     assert!(at <= length + 1);
-    match verb {
-        "-D" => drop(lines.remove(lines.iter().position(|own| *own == line).unwrap())),
-        _ => lines.insert(first + at - 1, line),
+    if verb == "-D" {
+        let index = lines.iter().position(|existing| *existing == line).unwrap();
+        lines.remove(index);
+    } else {
+        lines.insert(first + at - 1, line);
     }
     lines.concat()
 }

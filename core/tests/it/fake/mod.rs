@@ -1,4 +1,5 @@
-//! A cluster in memory that answers what a run asks, with just enough controllers to make waits end.
+//! An in-memory cluster that answers a run's queries, with just enough controllers to end its
+//! waits.
 
 mod controllers;
 mod flannel;
@@ -26,15 +27,18 @@ pub(crate) struct Fake {
     pub api_needs: Option<String>,
     /// Whether new pods get ready. If not, they stay Pending.
     pub pods_start: bool,
-    /// Whether a running flanneld takes its own Node for a peer when that comes back with another podCIDR.
+    /// Whether a running flanneld mistakes its own Node for a peer when the Node is recreated with
+    /// another podCIDR.
     pub flannel_misroutes: bool,
     /// Whether each flanneld adds firewall rules and a tunnel address, which no later one removes.
     flannel_has_leftovers: bool,
-    /// Whether calico-node moves a tunnel address as soon as its pool is disabled, and not only when it starts.
+    /// Whether calico-node moves a tunnel address as soon as its pool is disabled. If not, it does
+    /// so only when it starts.
     pub calico_watches_pools: bool,
     /// The unit with this key exits as soon as it has started, and systemd starts it again.
     pub crashing_unit: Option<String>,
-    /// Whether the API server is 1.33 with the writes to its old bitmap on, which has the range that it started with.
+    /// Whether the API server, like 1.33, still writes Service IPs to its old allocation bitmap.
+    /// That bitmap keeps the original service range.
     pub has_old_bitmap: bool,
     /// What admission adds to a new pod's spec.
     admission: Value,
@@ -62,7 +66,7 @@ pub(crate) fn is_probe(object: &Value) -> bool {
 }
 
 impl Fake {
-    /// With no controller of Calico's or of the pods'.
+    /// A fake that lacks what `new` adds: the pods' ReplicaSet and the calico-node pods.
     pub(crate) fn bare(cluster: &Cluster) -> Self {
         let mut cluster = cluster.clone();
         cluster
@@ -371,7 +375,8 @@ impl Fake {
         ranges.filter(|range| range.addr().is_ipv4()).collect()
     }
 
-    /// With several pools enabled, it is the one that a plan can least afford: the old.
+    /// Assigns a pod address. If several pools are enabled, it picks the old pool, which is the
+    /// worst case for a plan.
     fn address(&mut self) -> Option<String> {
         if self.cluster.all("IPPool").is_empty()
             && !self.cluster.files.contains_key("cluster/ippools.yaml")
@@ -414,13 +419,11 @@ impl Fake {
         }
     }
 
-    /// A pod that is made again keeps its name, as a StatefulSet's does.
+    /// Creates an object. A recreated pod keeps its name, as a StatefulSet's pod does.
     fn create(&mut self, mut object: Value) {
         let serial = self.next();
-        (
-            object["metadata"]["uid"],
-            object["metadata"]["resourceVersion"],
-        ) = (format!("uid-{serial}").into(), "0".into());
+        object["metadata"]["uid"] = format!("uid-{serial}").into();
+        object["metadata"]["resourceVersion"] = "0".into();
         if object["metadata"]["creationTimestamp"].is_string() {
             object["metadata"]["creationTimestamp"] = format!("2026-{serial:06}").into();
         }
