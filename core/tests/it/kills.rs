@@ -1,4 +1,4 @@
-//! A run that is killed after each change, and before, during and after each write to its journal.
+//! Kills a run after each change, and before, during and after each write to its journal.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,8 @@ use crate::generate::case;
 use crate::laws::{is_allocation, node_files, objects, without_lines};
 use crate::process::{World, back};
 
-/// Without what a server assigns, and without kube-proxy's rules, which nothing rewrites in memory.
+/// The objects and node files to compare. Omits server-assigned fields, and kube-proxy's rules,
+/// which the fake cluster does not rewrite.
 fn essence(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
     let mut essence = objects(cluster, new);
     essence
@@ -39,7 +40,8 @@ fn assert_same(found: &BTreeMap<String, Value>, wanted: &BTreeMap<String, Value>
     }
 }
 
-/// Tries every `stride`th kill. A cluster that is `untouched` has no pod in the new range to begin with.
+/// Checks the resume and the rollback after every `stride`th kill. `untouched` means that the
+/// cluster starts with no pod in the new range.
 fn check_kills(
     cluster: &Cluster,
     intent: &Intent,
@@ -59,7 +61,8 @@ fn check_kills(
 
     let restored = |world: &World| {
         let mut both = [&world.fake.cluster, &start].map(|cluster| essence(cluster, new));
-        // Pods and tunnels that had moved before the plan go back with the rest.
+        // The rollback also moves pods and tunnels that were in the new range before the plan, so
+        // they are only compared if the cluster is `untouched`.
         both.iter_mut().for_each(|objects| {
             objects.retain(|name, _| {
                 !is_allocation(name)
@@ -96,11 +99,8 @@ fn check_kills(
         match undone.run(&plan, &back()) {
             Ok(status) => assert_eq!(status.stage, Stage::RolledBack),
             Err(refusal) => {
-                assert_eq!(
-                    (refusal.code(), &undone.fake.log),
-                    ("no-way-back", &killed.fake.log),
-                    "{refusal}"
-                );
+                assert_eq!(refusal.code(), "no-way-back", "{refusal}");
+                assert_eq!(&undone.fake.log, &killed.fake.log, "{refusal}");
                 assert!(
                     plan.phases()
                         .iter()

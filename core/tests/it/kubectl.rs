@@ -1,4 +1,4 @@
-//! Patches against the real `kubectl patch --local`, which contacts no server.
+//! Compares patches with the real `kubectl patch --local`, which contacts no server.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -37,8 +37,8 @@ fn kubectl(text: &str, kind: &str, change: &Value) -> Option<Value> {
     serde_json::from_slice(&child.wait_with_output().unwrap().stdout).ok()
 }
 
-/// kubectl's own patch, and kubectl's reading of our text.
-fn both(text: &str, kind: &str, change: &Value) -> (Option<Value>, Option<Value>) {
+/// Returns the result of kubectl's patch, then the result of our patch as kubectl parses it.
+fn patch_both_ways(text: &str, kind: &str, change: &Value) -> (Option<Value>, Option<Value>) {
     let ours = patch(
         text,
         &Patch::new(kind.parse::<PatchType>().unwrap(), change).unwrap(),
@@ -50,7 +50,7 @@ fn both(text: &str, kind: &str, change: &Value) -> (Option<Value>, Option<Value>
     )
 }
 
-/// A list that merges by `id`, with its items in any order. In a patch, it may hold directives.
+/// Generates a list whose merge key is `id`, in any order. In a patch, it may hold directives.
 fn keyed(id: &'static str, extra: BoxedStrategy<Value>, is_patch: bool) -> BoxedStrategy<Value> {
     let item = move |(number, mut item, dice): (u8, Value, u8)| {
         item[id] = if id.ends_with("ort") {
@@ -82,8 +82,11 @@ fn keyed(id: &'static str, extra: BoxedStrategy<Value>, is_patch: bool) -> Boxed
     list.boxed()
 }
 
-/// A mapping with some of these fields.
-fn some(fields: Vec<(&'static str, BoxedStrategy<Value>)>, is_patch: bool) -> BoxedStrategy<Value> {
+/// Generates a mapping with a subset of these fields.
+fn mapping_with_some_of(
+    fields: Vec<(&'static str, BoxedStrategy<Value>)>,
+    is_patch: bool,
+) -> BoxedStrategy<Value> {
     let (keys, values): (Vec<_>, Vec<_>) = fields
         .into_iter()
         .map(|(key, value)| (key, (value, 0u8..8)))
@@ -110,7 +113,7 @@ fn object(kind: &'static str, is_patch: bool) -> BoxedStrategy<Value> {
             .prop_map(Value::from)
             .boxed()
     };
-    let map = |fields| some(fields, is_patch);
+    let map = |fields| mapping_with_some_of(fields, is_patch);
     let list = |id, fields| keyed(id, map(fields), is_patch);
     let containers = || {
         let inner = [
@@ -124,7 +127,7 @@ fn object(kind: &'static str, is_patch: bool) -> BoxedStrategy<Value> {
             [vec![("image", text()), ("args", words())], lists.into()].concat(),
         )
     };
-    let toleration = some(vec![("key", text())], false)
+    let toleration = mapping_with_some_of(vec![("key", text())], false)
         .prop_map(|one| json!([one]))
         .boxed();
     let pod = map(vec![
@@ -196,7 +199,8 @@ fn pair() -> impl Strategy<Value = (Value, Value)> {
     select(kinds).prop_flat_map(|kind| (object(kind, false), object(kind, true)))
 }
 
-/// kubectl copies an item that it adds with the directives in it, which no server would keep.
+/// Removes patch directives. kubectl leaves them in an item that it adds, but no API server would
+/// store them.
 fn without_directives(value: Value) -> Value {
     match value {
         Value::Array(items) => items
@@ -212,7 +216,7 @@ fn without_directives(value: Value) -> Value {
     }
 }
 
-/// As YAML in which each string stays a string for kubectl.
+/// Writes the value as YAML in which kubectl still parses each string as a string.
 fn yaml(value: &Value) -> String {
     patch(
         "a: 1\n",
@@ -231,7 +235,7 @@ proptest! {
     #[test]
     #[ignore = "needs kubectl; run `make test-live`"]
     fn a_strategic_patch_gives_kubectls_result((document, change) in pair()) {
-        let (theirs, ours) = both(&yaml(&document), "strategic", &change);
+        let (theirs, ours) = patch_both_ways(&yaml(&document), "strategic", &change);
         prop_assert!(ours.is_some());
         prop_assert_eq!(ours, theirs.map(without_directives), "{}\n{}", document, change);
     }
@@ -245,7 +249,7 @@ proptest! {
         let mut change = other.clone();
         change["metadata"]["finalizers"] = Value::Null;
         let (kind, change) = if is_json { ("json", json!(json_patch::diff(&document, &other))) } else { ("merge", change) };
-        let (theirs, ours) = both(&yaml(&document), kind, &change);
+        let (theirs, ours) = patch_both_ways(&yaml(&document), kind, &change);
         prop_assert!(ours.is_some());
         prop_assert_eq!(ours, theirs);
     }
@@ -266,7 +270,7 @@ fn directives_on_mappings_give_kubectls_result() {
         json!({"spec": {"$setElementOrder/ports": [{"port": 3}, {"port": 4}, {"port": 1}], "ports": [{"port": 4}]}}),
         json!({"metadata": {"$deleteFromPrimitiveList/finalizers": ["b"], "$setElementOrder/finalizers": ["c", "a"]}}),
     ] {
-        let (theirs, ours) = both(&format!("# YAML\n{text}"), "strategic", &change);
+        let (theirs, ours) = patch_both_ways(&format!("# YAML\n{text}"), "strategic", &change);
         assert_eq!(ours, theirs, "{change}");
     }
 }

@@ -1,4 +1,4 @@
-//! The laws that every recipe keeps, over generated clusters.
+//! Properties that every plan must have, checked on generated clusters.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::cluster::*;
 use crate::generate::{Case, case};
 
-/// The plan, and the snapshot after each number of its steps from none to all.
+/// Returns the plan, and the snapshots before its first step and after each step.
 fn prefixes(case: &Case) -> (Plan, Vec<Snapshot>) {
     let plan = case.cluster.plan_for(&case.intent);
     assert!(!plan.phases().is_empty(), "{plan}");
@@ -38,7 +38,7 @@ pub(crate) fn without_lines(text: &str, mark: &str) -> String {
         .collect()
 }
 
-/// Objects by kind and name, with what a server assigns reduced to the network that it is in.
+/// Objects by kind and name. Each assigned address is replaced by the range that contains it.
 pub(crate) fn objects(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
     let network = |address: &str| {
         let address: IpAddr = address.trim_end_matches("/32").parse().unwrap();
@@ -107,7 +107,8 @@ proptest! {
             let finished = Cluster::of(&rest.simulate(state)?);
             prop_assert_eq!(node_files(&finished), node_files(&end), "after {:?}", &steps[..done]);
             prop_assert_eq!(objects(&finished, case.new), objects(&end, case.new), "after {:?}", &steps[..done]);
-            // A restart leaves no trace in most files, so a forgotten one would not show above.
+            // Check that the new plan keeps the remaining restarts. A restart leaves no trace in
+            // most files, so the comparison above would miss a lost one.
             for restart in steps[done..].iter().filter(|id| id.starts_with("restart-")) {
                 prop_assert!(ids(&rest).contains(restart), "{restart} is lost after {:?}", &steps[..done]);
             }
@@ -130,7 +131,8 @@ proptest! {
             let back = Cluster::of(&state);
 
             for (path, content) in node_files(&case.cluster) {
-                // kube-proxy's rules follow its flag, which someone may have edited before the plan.
+                // Ignore kube-proxy's rules if its flag had the new range before the plan, because
+                // the rules follow the flag.
                 let edited = || case.cluster.files[&args(&path[6..7], "kube-proxy")].contains(case.new);
                 let mark = if path.ends_with("-save") && edited() { "KUBE-MARK-MASQ" } else { "\0" };
                 prop_assert_eq!(without_lines(&back.files[&path], mark), without_lines(&content, mark), "{} after {:?}", path, acted);
@@ -158,9 +160,9 @@ proptest! {
 
         let mut files = node_files(&after);
         for (_, dump) in files.iter_mut().filter(|(path, _)| path.ends_with("-save")) {
-            let mut own: Vec<String> = dump.lines().filter(|line| line.contains("MicroK8s pods")).map(|line| format!("{line}\n")).collect();
-            own.sort();
-            prop_assert_eq!(own, [own_rule('d', case.new), own_rule('s', case.new)]);
+            let mut microk8s_rules: Vec<String> = dump.lines().filter(|line| line.contains("MicroK8s pods")).map(|line| format!("{line}\n")).collect();
+            microk8s_rules.sort();
+            prop_assert_eq!(microk8s_rules, [own_rule('d', case.new), own_rule('s', case.new)]);
             *dump = without_lines(dump, "MicroK8s pods");
         }
         prop_assert_eq!(files, case.expected);
@@ -173,7 +175,8 @@ proptest! {
         let mut found = objects(&after, case.new);
         let (name, pool) = found.extract_if(.., |_, object| object["spec"]["cidr"] == case.new).next().unwrap();
         prop_assert_ne!(&pool["spec"]["disabled"], true);
-        prop_assert_eq!((&pool["spec"]["vxlanMode"], &pool["spec"]["natOutgoing"]), (&"Always".into(), &true.into()));
+        prop_assert_eq!(&pool["spec"]["vxlanMode"], &Value::from("Always"));
+        prop_assert_eq!(&pool["spec"]["natOutgoing"], &Value::from(true));
         expected.remove(&name);
         prop_assert_eq!(found, expected);
     }
@@ -198,7 +201,9 @@ proptest! {
     fn a_plan_read_back_is_the_same_plan(case in case()) {
         let plan = case.cluster.plan_for(&case.intent);
         let read = Plan::from_json(plan.to_json())?;
-        prop_assert_eq!((read.to_json(), read.to_ansi(), read.to_markdown()), (plan.to_json(), plan.to_ansi(), plan.to_markdown()));
+        prop_assert_eq!(read.to_json(), plan.to_json());
+        prop_assert_eq!(read.to_ansi(), plan.to_ansi());
+        prop_assert_eq!(read.to_markdown(), plan.to_markdown());
         prop_assert_eq!(read, plan);
     }
 }

@@ -39,7 +39,8 @@ fn first_word(text: &str) -> &str {
     text.trim_start().split(is_separator).next().unwrap()
 }
 
-/// The first segments of the paths in a group such as `{a::b, c::{d, e}}`, without its first brace.
+/// The first segment of each path in a group such as `{a::b, c::{d, e}}`. `group` starts after the
+/// opening brace.
 fn first_segments(group: &str) -> Vec<&str> {
     let mut segments = vec![first_word(group)];
     let mut depth = 0;
@@ -88,7 +89,7 @@ fn no_layer_imports_from_one_below_it() {
         for file in rust_files(&Path::new("src").join(module)) {
             let depth = file.components().count() - if file.ends_with("mod.rs") { 2 } else { 1 };
             for name in names_from_root(&fs::read_to_string(&file).unwrap(), depth) {
-                // What is not a module is one of the root's re-exports, which come last.
+                // Any other name is a re-export of the root, and counts as part of the last layer.
                 if layers.get(&name).copied().unwrap_or(last_layer) > layer {
                     faults.push(format!("{} imports crate::{name}", file.display()));
                 }

@@ -60,7 +60,7 @@ mod untried;
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// The same cases on every run. `PROPTEST_CASES` asks for more.
+/// Seeds the property tests, so that every run has the same cases. `PROPTEST_CASES` sets how many.
 fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |more| more.parse().unwrap());
     Config {

@@ -1,10 +1,10 @@
-//! What becomes of each file, however it was typed.
+//! How a move edits each node file, whatever the file's formatting.
 
 use kuberefit::Severity::{Note, Risk};
 
 use crate::cluster::*;
 
-/// The file after the move. The rollback must bring back every byte.
+/// Returns the file after the move, and checks that the rollback restores every byte.
 #[track_caller]
 fn edited(minor: u32, file: &str, before: &str) -> String {
     let path = args("a", file);
@@ -48,13 +48,8 @@ fn kubelets_comments_are_misread_on_any_version_if_kube_proxy_has_no_range() {
         .with_file(args("a", "kube-proxy"), "--v=2\n")
         .with_file(args("a", "kubelet"), "# no pod-cidr here\n");
     let after = cluster.moved();
-    assert_eq!(
-        (
-            &*after.files[&args("a", "kubelet")],
-            &*after.files[&args("a", "kube-proxy")]
-        ),
-        ("# no pod_cidr here\n", "--v=2\n")
-    );
+    assert_eq!(&*after.files[&args("a", "kubelet")], "# no pod_cidr here\n");
+    assert_eq!(&*after.files[&args("a", "kube-proxy")], "--v=2\n");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `RenameNode` and `JoinNode`: what is kept, and what is raised.
+//! `RenameNode` and `JoinNode`: what their plans preserve, and which findings they report.
 
 use kuberefit::__runner::{
     Journal, Next, Operation, Query, Read, Reply, Settings, SnapshotBuilder, compare, start_run,
@@ -35,7 +35,7 @@ fn add_host(cluster: &mut Cluster, name: &str) {
     }
 }
 
-/// A kubeadm cluster in which nothing is worth a finding. `new` is a host with no Node.
+/// A kubeadm cluster that causes no findings. `new` is a host with no Node.
 pub(crate) fn stock() -> Cluster {
     use base64::Engine;
     let ca = base64::engine::general_purpose::STANDARD.encode(CA);
@@ -96,10 +96,8 @@ fn all_that_could_refuse_the_join_comes_before_the_reset() {
     let steps = "try-join@w1 cordon retain-volume-disk drain@w1 reset@w1 delete-node create-node clear-network@w1 edit-hosts@w1 set-hostname@w1 \
                  delete-volume-disk create-volume-disk await-volume-disk await-claim-of-volume-disk restore-volume-disk join@w1 \
                  await-ready@db-1 check-network open-node";
-    assert_eq!(
-        (ids(&plan).join(" ").as_str(), codes(&plan)),
-        (steps, vec!["local-volumes"])
-    );
+    assert_eq!(ids(&plan).join(" ").as_str(), steps);
+    assert_eq!(codes(&plan), vec!["local-volumes"]);
     assert_eq!(
         plan.phases()
             .iter()
@@ -132,10 +130,8 @@ fn the_kubelets_own_flags_and_socket_are_kept_however_they_are_written() {
             ["node-labels", "a=b"],
             ["hostname-override", "db-1"]
         ]);
-        assert_eq!(
-            (&join["kubeletArgs"], &join["criSocket"]),
-            (&kept, &json!("unix:///crio.sock"))
-        );
+        assert_eq!(&join["kubeletArgs"], &kept);
+        assert_eq!(&join["criSocket"], &json!("unix:///crio.sock"));
     }
     for broken in [
         "\nKUBELET_KUBEADM_ARGS=\"--v=2",
@@ -143,10 +139,9 @@ fn the_kubelets_own_flags_and_socket_are_kept_however_they_are_written() {
     ] {
         let error =
             kuberefit::plan(&stock().with_file(FLAGS, broken).snapshot(), &rename()).unwrap_err();
-        assert_eq!(
-            (error.code(), error.file(), error.line()),
-            ("env-syntax", Some(FLAGS), Some(2))
-        );
+        assert_eq!(error.code(), "env-syntax");
+        assert_eq!(error.file(), Some(FLAGS));
+        assert_eq!(error.line(), Some(2));
     }
 }
 
@@ -188,7 +183,8 @@ fn each_loss_is_raised_by_name() {
         "shop/one",
         json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": 1}}),
     ));
-    let (risk, blocker) = (Severity::Risk, Severity::Blocker);
+    let risk = Severity::Risk;
+    let blocker = Severity::Blocker;
     for (cluster, severity, code, words) in [
         (on_w1(json!({"metadata": {"ownerReferences": null}})), risk, "unmanaged-pods", "Pod shop/web-0"),
         (
@@ -328,7 +324,8 @@ fn a_bare_pod_that_has_come_since_the_plan_makes_it_stale() {
             json!({"spec": {"nodeName": "w1"}}),
         ))
     };
-    let (known, settings) = (bare(stock(), "shop/debug"), Settings::default());
+    let known = bare(stock(), "shop/debug");
+    let settings = Settings::default();
     let error = compare(
         &known.plan_for(&rename()),
         &bare(known, "shop/db").snapshot(),
@@ -340,18 +337,14 @@ fn a_bare_pod_that_has_come_since_the_plan_makes_it_stale() {
 
 #[test]
 fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
-    let (intent, ca) = (
-        JOIN.parse().unwrap(),
-        "nodes/new/files/etc/kubernetes/pki/ca.crt",
-    );
+    let intent = JOIN.parse().unwrap();
+    let ca = "nodes/new/files/etc/kubernetes/pki/ca.crt";
     let fresh = stock().plan_for(&intent);
     assert_eq!(
-        (ids(&fresh)[..6].join(" ").as_str(), codes(&fresh)),
-        (
-            "try-join@new create-node clear-network@new edit-hosts@new set-hostname@new join@new",
-            vec![]
-        )
+        ids(&fresh)[..6].join(" ").as_str(),
+        "try-join@new create-node clear-network@new edit-hosts@new set-hostname@new join@new"
     );
+    assert_eq!(codes(&fresh), Vec::<&str>::new());
     let node = stock().after(&intent).get("Node", "new").take();
     assert_eq!(
         node["metadata"]["labels"],
@@ -370,10 +363,8 @@ fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
         "etcd-data",
     );
     let orphan = stock().with_file(ca, CA).plan_for(&intent);
-    assert_eq!(
-        (ids(&orphan)[2], codes(&orphan)),
-        ("reset@new", vec!["host-reset"])
-    );
+    assert_eq!(ids(&orphan)[2], "reset@new");
+    assert_eq!(codes(&orphan), vec!["host-reset"]);
     for (cluster, words) in [
         (
             stock().with_file(ca, include_str!("../certificates/ec.crt")),
@@ -452,7 +443,7 @@ fn a_malformed_intent_is_named_with_its_line() {
     }
 }
 
-/// No MicroK8s is at hand, so this plays the part of its hosts.
+/// The tests have no real MicroK8s, so this test simulates its hosts.
 #[test]
 fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
     let plan = as_microk8s(merged(
@@ -472,7 +463,9 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
         ..Settings::default()
     };
     let mut run = start_run(&plan, Journal::new(&plan, "test".into()), &settings, false).unwrap();
-    let (now, mut is_member, mut log) = (Default::default(), true, Vec::new());
+    let now = Default::default();
+    let mut is_member = true;
+    let mut log = Vec::new();
     loop {
         match run.next(now, false).unwrap() {
             Next::End => break,

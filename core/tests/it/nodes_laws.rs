@@ -1,4 +1,4 @@
-//! The laws, for `RenameNode` and `JoinNode`.
+//! Property tests for `RenameNode` and `JoinNode`.
 
 use kuberefit::Plan;
 use proptest::prelude::*;
@@ -12,7 +12,7 @@ use crate::shop::HOST;
 fn cluster() -> impl Strategy<Value = Cluster> {
     subsequence(Vec::from_iter(0..7), 0..=7).prop_map(|traits| {
         let taints = json!([{"key": "node.kubernetes.io/db", "value": "1", "effect": "NoExecute"}]);
-        traits.into_iter().fold(stock(), |cluster, each| match each {
+        traits.into_iter().fold(stock(), |cluster, variant| match variant {
             0 => merged(cluster, "Node", "w1", json!({"spec": {"unschedulable": true}})),
             1 => merged(
                 cluster,
@@ -36,7 +36,7 @@ fn cluster() -> impl Strategy<Value = Cluster> {
     })
 }
 
-/// Without what a server assigns.
+/// The node files and objects to compare, without pods and UIDs.
 fn state(snapshot: &kuberefit::Snapshot) -> Value {
     let Cluster {
         mut files,
@@ -57,9 +57,12 @@ proptest! {
     fn the_laws_hold(cluster in cluster(), joins in any::<bool>()) {
         let is_microk8s = cluster.all("Node")[0]["metadata"]["labels"]["microk8s.io/cluster"].is_string();
         let joins = joins && !is_microk8s;
-        let (start, intent) = (cluster.snapshot(), if joins { JOIN.parse()? } else { rename() });
+        let start = cluster.snapshot();
+        let intent = if joins { JOIN.parse()? } else { rename() };
         let plan = Plan::from_json(cluster.plan_for(&intent).to_json())?;
-        let (steps, end, mut now) = (ids(&plan), plan.simulate(&start)?, start.clone());
+        let steps = ids(&plan);
+        let end = plan.simulate(&start)?;
+        let mut now = start.clone();
         let last_return = steps.iter().position(|id| ["reset@", "leave@", "create-node"].iter().any(|start| id.starts_with(start))).unwrap();
         for (done, step) in plan.steps().enumerate() {
             step.simulate(&mut now)?;
@@ -69,7 +72,8 @@ proptest! {
             } else {
                 prop_assert_eq!(state(&rest.simulate(&now)?), state(&end), "after {}", &step.id);
             }
-            let (mut back, undo) = (now.clone(), plan.rollback(steps[..=done].iter().copied()));
+            let mut back = now.clone();
+            let undo = plan.rollback(steps[..=done].iter().copied());
             prop_assert_eq!(undo.is_err(), done >= last_return);
             if let Ok(undo) = undo {
                 undo.iter().try_for_each(|step| step.simulate(&mut back))?;
@@ -77,7 +81,8 @@ proptest! {
             }
         }
 
-        let (mut before, mut after) = (cluster.clone(), cluster.after(&intent));
+        let mut before = cluster.clone();
+        let mut after = cluster.after(&intent);
         let (old, new) = if joins { ("new", "new") } else { ("w1", "db-1") };
         prop_assert_eq!(&after.files[&format!("nodes/{new}/files/etc/hosts")], &format!("127.0.1.1\tw1.lan {new} w10 # w1\r\n"));
         prop_assert_eq!(before.files.contains_key(&format!("nodes/{old}/files/etc/cloud/cloud.cfg")), after.files.keys().any(|path| path.contains("cloud.cfg.d")));
@@ -85,10 +90,12 @@ proptest! {
             prop_assert_eq!(before.get("Node", name), after.get("Node", name));
         }
         if !joins {
-            let (mut was, is) = (before.get("Node", "w1").clone(), after.get("Node", "db-1").clone());
+            let mut was = before.get("Node", "w1").clone();
+            let is = after.get("Node", "db-1").clone();
             was["metadata"]["labels"][HOST] = new.into();
             was["spec"].as_object_mut().unwrap().retain(|_, value| *value != json!([]));
-            prop_assert_eq!((&is["metadata"]["labels"], &is["spec"]), (&was["metadata"]["labels"], &was["spec"]));
+            prop_assert_eq!(&is["metadata"]["labels"], &was["metadata"]["labels"]);
+            prop_assert_eq!(&is["spec"], &was["spec"]);
             let mut annotations = json!({"kuberefit/renamed-from": "w1"});
             json_patch::merge(&mut annotations, &json!({"own": was["metadata"]["annotations"]["own"]}));
             prop_assert_eq!(&is["metadata"]["annotations"], &annotations);

@@ -1,4 +1,4 @@
-//! What the move does, and in which order.
+//! Which steps a move of the pod range has, and in which order.
 
 use serde_json::json;
 
@@ -148,14 +148,9 @@ fn only_the_old_pools_blocks_are_deleted() {
         .with(block.clone())
         .with(shared.clone())
         .moved();
-    assert_eq!(
-        (
-            after.all("IPAMBlock"),
-            after.all("IPAMHandle"),
-            after.all("BlockAffinity")
-        ),
-        (vec![&block], vec![&shared], vec![])
-    );
+    assert_eq!(after.all("IPAMBlock"), vec![&block]);
+    assert_eq!(after.all("IPAMHandle"), vec![&shared]);
+    assert_eq!(after.all("BlockAffinity"), Vec::<&serde_json::Value>::new());
 }
 
 #[test]

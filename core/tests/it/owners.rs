@@ -19,7 +19,7 @@ fn yaml(text: &Value) -> Value {
     serde_yaml::from_str(text.as_str().unwrap()).unwrap()
 }
 
-/// What the risk says, and what it gives to put at the source.
+/// Returns the text of the `owner-reverts` risk, and the snippet to add to the owner's source.
 #[track_caller]
 fn reverted(plan: &Plan) -> (String, Value) {
     assert_eq!(ids(plan), ["edit-workload", "await-rollout"]);
@@ -68,12 +68,12 @@ fn kubeadm_gets_one_patch_that_each_intent_adds_to() {
         spec(&wiped),
         json!({"nodeSelector": {ROLE: ""}, "tolerations": wiped.pod_spec()["tolerations"]})
     );
-    let own = shop
+    let with_toleration = shop
         .clone()
         .with_pod_spec(json!({"tolerations": [{"key": "infra"}]}))
         .after("add: gpu");
     assert_eq!(
-        spec(&own)["tolerations"],
+        spec(&with_toleration)["tolerations"],
         json!([{"key": "infra"}, {"key": "gpu", "operator": "Exists"}])
     );
     let foreign = shop
@@ -92,12 +92,10 @@ fn kubeadm_gets_one_patch_that_each_intent_adds_to() {
 fn kubeadm_has_no_patch_before_1_31_or_on_a_host_that_was_not_read() {
     let plan = |config: &str| Shop::dns().under_kubeadm(config).plan(TO_CONTROL_PLANE);
     assert_eq!(
-        (
-            codes(&plan("kubernetesVersion: v1.30.9")),
-            plan("dns: {disabled: true}").findings().len()
-        ),
-        (vec!["upgrade-reverts"], 0)
+        codes(&plan("kubernetesVersion: v1.30.9")),
+        vec!["upgrade-reverts"]
     );
+    assert_eq!(plan("dns: {disabled: true}").findings().len(), 0);
     let two = Shop::dns()
         .under_kubeadm("")
         .with(node("cp2", json!({ROLE: ""}), ""))
@@ -117,10 +115,8 @@ fn k3s_is_told_to_skip_before_the_edit_and_until_after_its_rollback() {
     let mut world = World::new(Fake::bare(&shop.0));
     world.run(&plan, &Default::default()).unwrap();
     world.run(&plan, &back()).unwrap();
-    let (skip, edit) = (
-        "cp /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip",
-        "patch deployments kube-system/coredns",
-    );
+    let skip = "cp /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip";
+    let edit = "patch deployments kube-system/coredns";
     assert_eq!(
         world.fake.log,
         [
@@ -220,12 +216,10 @@ fn flux_gets_inline_values_that_keep_the_lists_of_lower_layers() {
         ));
     let plan = shop.plan(TO_CONTROL_PLANE);
     assert_eq!(
-        (ids(&plan), codes(&plan)),
-        (
-            vec!["write-values", "reconcile", "await-owner", "await-rollout"],
-            vec![]
-        )
+        ids(&plan),
+        vec!["write-values", "reconcile", "await-owner", "await-rollout"]
     );
+    assert_eq!(codes(&plan), Vec::<&str>::new());
     assert!(!plan.to_json().contains("hunter2"));
     let controller = json!({"tolerations": [{"key": "low", "operator": "Exists"}, ours()], "nodeSelector": {ROLE: ""}});
     assert_eq!(

@@ -1,11 +1,12 @@
-//! Over documents in mixed styles: a text edit equals the same edit on the value, and other lines stay.
+//! Property tests on documents in mixed styles: patching the text gives the same value as patching
+//! the parsed document, and unrelated lines are unchanged.
 
 use kuberefit::manifest::{Patch, PatchType, patch};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
 
-/// A value, and the dice that decide how each node is written.
+/// A value, with random numbers (`dice`) that choose the style of each node.
 #[derive(Debug, Clone)]
 enum Tree {
     Leaf(u8),
@@ -38,7 +39,7 @@ fn tree() -> impl Strategy<Value = Tree> {
     )
 }
 
-/// The text so far. Each line has the pointers of the nodes that are on it.
+/// The document being written. Each line has the JSON pointers of the nodes that are on it.
 #[derive(Default)]
 struct Page {
     lines: Vec<(String, Vec<String>)>,
@@ -62,7 +63,7 @@ impl Page {
         }
     }
 
-    /// Every scalar differs, so that a lost line cannot pass for another.
+    /// Writes a unique scalar, so that a lost line cannot be mistaken for another line.
     fn leaf(&mut self, dice: u8, block: Option<usize>, pointer: &str) -> Value {
         self.count += 1;
         let n = self.count;
@@ -238,7 +239,7 @@ fn pointers(value: &Value, pointer: &str) -> Vec<String> {
     };
     children
         .into_iter()
-        .flat_map(|(own, child)| [vec![own.clone()], pointers(child, &own)].concat())
+        .flat_map(|(path, child)| [vec![path.clone()], pointers(child, &path)].concat())
         .collect()
 }
 
@@ -274,7 +275,8 @@ fn new_value() -> impl Strategy<Value = Value> {
     })
 }
 
-/// An operation on a place of the value. `add` goes before a list's item, or into a collection.
+/// Builds a JSON patch operation on one path in the value. `add` inserts before a list item, or
+/// into a collection.
 fn operation(value: &Value, (op, place, new): &(&str, Index, Value)) -> Option<Value> {
     let all = Some(pointers(value, "")).filter(|all| !all.is_empty())?;
     let path = match (place.get(&all), *op) {
@@ -293,7 +295,7 @@ fn choice() -> impl Strategy<Value = (&'static str, Index, Value)> {
     )
 }
 
-/// Applies the choices to the value, and gives the patch that does the same.
+/// Applies the choices to the value, and returns the equivalent JSON patch.
 fn edit(value: &mut Value, choices: &[(&str, Index, Value)]) -> Vec<Value> {
     let apply = |choice| {
         let operation = operation(value, choice)?;
@@ -319,7 +321,8 @@ proptest! {
     #[test]
     fn one_edit_changes_the_value_and_no_line_outside_it(tree in tree(), choice in choice(), (crlf, ends_line) in any::<(bool, bool)>()) {
         let (page, old) = page(&tree);
-        let (text, mut wanted) = (saved(&page, crlf, ends_line), old.clone());
+        let text = saved(&page, crlf, ends_line);
+        let mut wanted = old.clone();
         let operations = edit(&mut wanted, &[choice]);
         let out = patch(&text, &Patch::new(PatchType::Json, &operations)?).map_err(|error| TestCaseError::fail(format!("{error}\n{text}\n{operations:?}")))?;
         prop_assert_eq!(&serde_yaml::from_str::<Value>(&out)?, &wanted, "{}\n{}", text, out);
@@ -330,12 +333,14 @@ proptest! {
         let path = operations[0]["path"].as_str().unwrap();
         let parent = path.rsplit_once('/').unwrap().0;
         let is_inside = |pointer: &String| pointer == path || pointer.starts_with(&format!("{path}/"));
-        // The parent's own line may hold the place, or its `{}`. The entry after a removed first one moves up to its dash.
+        // Lines outside the edited path must survive, with two exceptions. The parent's line may
+        // hold the edited node or its `{}`. If the first entry is removed, the second moves up to
+        // the line of the dash.
         let is_second = |pointer: &String| path.ends_with('0') && *pointer == format!("{}1", &path[..path.len() - 1]);
         let mut rest = out.lines();
         for (line, on_it) in page.lines.iter().filter(|(line, _)| !line.is_empty()) {
             if !on_it.iter().any(|pointer| is_inside(pointer) || pointer == parent || is_second(pointer)) {
-                // A comment that would fall into a block scalar is moved to the left.
+                // A comment may be unindented, so that it does not become part of a block scalar.
                 let is_same = |kept: &str| kept == line || (on_it.is_empty() && kept.trim() == line.trim());
                 prop_assert!(rest.any(is_same), "{line:?} is lost by {operations:?}:\n{text}\n=>\n{out}");
             }
@@ -345,7 +350,8 @@ proptest! {
     #[test]
     fn several_edits_at_once_give_the_value_and_keep_every_comment_line(tree in tree(), choices in prop::collection::vec(choice(), 2..8), ends_line in any::<bool>()) {
         let (page, mut wanted) = page(&tree);
-        let (text, operations) = (saved(&page, false, ends_line), edit(&mut wanted, &choices));
+        let text = saved(&page, false, ends_line);
+        let operations = edit(&mut wanted, &choices);
         let out = patch(&text, &Patch::new(PatchType::Json, &operations)?).map_err(|error| TestCaseError::fail(format!("{error}\n{text}\n{wanted}")))?;
         prop_assert_eq!(serde_yaml::from_str::<Value>(&out)?, wanted, "{}\n{}", text, out);
         prop_assert_eq!(out.matches("# above").count(), text.matches("# above").count(), "{}\n{}", text, out);
@@ -373,8 +379,10 @@ proptest! {
         let mut operations = edit(&mut value["top"], &[choice]);
         operations[0]["path"] = format!("/top{}", operations[0]["path"].as_str().unwrap()).into();
         let out = patch(&text, &Patch::new(PatchType::Json, &operations)?)?.replace("\\u0085", "\u{85}");
-        // Keys that stay keep their order, which the expected value does not know.
+        // Print the parsed output for comparison: the patch preserves the order of keys, but the
+        // expected value does not.
         let read: Value = serde_json::from_str(&out)?;
-        prop_assert_eq!((&read, out), (&value, print(&read)));
+        prop_assert_eq!(&read, &value);
+        prop_assert_eq!(out, print(&read));
     }
 }

@@ -67,10 +67,8 @@ fn a_json_patch_runs_its_operations_in_order_or_not_at_all() {
 
 #[test]
 fn lists_merge_by_key_only_on_the_built_in_kinds() {
-    let (old, change) = (
-        json!([{"name": "a", "image": "1"}, {"name": "b"}]),
-        json!([{"name": "a", "tty": true}, {"name": "c"}]),
-    );
+    let old = json!([{"name": "a", "image": "1"}, {"name": "b"}]);
+    let change = json!([{"name": "a", "tty": true}, {"name": "c"}]);
     let merged = json!([{"name": "a", "image": "1", "tty": true}, {"name": "c"}, {"name": "b"}]);
     for (kind, api, wanted) in [
         ("Deployment", "apps/v1", &merged),

@@ -1,8 +1,9 @@
-//! What a patch leaves as it was, and how it writes what is new.
+//! Which formatting a patch preserves, and how it formats new content.
 
 use kuberefit::manifest::{Patch, PatchType, patch};
 
-/// A patch that starts with `[` is a JSON patch. Each case must hold with every line ending, a BOM, and no final newline.
+/// Checks that `change` turns `before` into `after`, with every line ending, with a BOM, and with
+/// no final newline. A `change` that starts with `[` is a JSON patch.
 #[track_caller]
 pub(crate) fn check(before: &str, change: &str, after: &str) {
     let kind = if change.starts_with('[') {
@@ -19,7 +20,8 @@ pub(crate) fn check(before: &str, change: &str, after: &str) {
         |text| text.trim_end().to_owned(),
     ];
     for (index, saved) in forms.iter().enumerate() {
-        // Without its final newline, one line shows no line ending, and a block scalar has another value.
+        // Skip the last form if there may be a block scalar: removing the final newline changes the
+        // scalar's value. (In that form, a single line also shows no line ending.)
         if index < 4 || !(before.contains(['|', '>']) || after.contains(['|', '>'])) {
             assert_eq!(patch(saved(before), &change).unwrap(), saved(after));
         }
@@ -218,7 +220,8 @@ fn a_comment_never_becomes_part_of_a_block_scalar() {
 
 #[test]
 fn an_item_that_changes_places_takes_its_text_along() {
-    let (a, b) = ("- name: a # first\n  mode: 0644\n", "- {name: b, v: '1'}\n");
+    let a = "- name: a # first\n  mode: 0644\n";
+    let b = "- {name: b, v: '1'}\n";
     check(
         &format!("l:\n{a}{b}"),
         "l: [{name: b, v: '2'}, {name: a, mode: 420}]",
@@ -296,10 +299,8 @@ fn an_edit_that_would_leak_through_an_anchor_is_refused_with_both_lines() {
             &Patch::from_slice(PatchType::Merge, change.as_bytes()).unwrap(),
         )
         .unwrap_err();
-        assert_eq!(
-            (error.code(), error.line()),
-            ("manifest-unsafe-edit", Some(2))
-        );
+        assert_eq!(error.code(), "manifest-unsafe-edit");
+        assert_eq!(error.line(), Some(2));
         assert!(error.to_string().contains("alias on line 4"), "{error}");
     }
 }

@@ -1,4 +1,5 @@
-//! What `PinWorkload` and `EditTolerations` derive and foresee. The live tests hold that to the scheduler and controllers.
+//! What `PinWorkload` and `EditTolerations` derive and predict. The live tests compare the
+//! predictions with the real scheduler and controllers.
 
 use kuberefit::{Intent, Plan, Severity};
 use serde_json::{Value, json};
@@ -60,13 +61,8 @@ fn the_selector_and_tolerations_are_those_of_the_clusters_own_nodes() {
         ),
     ] {
         let after = with_nodes(Shop::new(), [node("cp", labels, &taints)]).after(TO_CONTROL_PLANE);
-        assert_eq!(
-            (
-                &after.pod_spec()["nodeSelector"],
-                &after.pod_spec()["tolerations"]
-            ),
-            (&selector, &tolerations)
-        );
+        assert_eq!(&after.pod_spec()["nodeSelector"], &selector);
+        assert_eq!(&after.pod_spec()["tolerations"], &tolerations);
     }
     assert_eq!(
         Shop::dns().after("role: Master").pod_spec()["tolerations"],
@@ -124,20 +120,16 @@ fn a_taint_that_sets_one_node_apart_or_says_that_it_is_unwell_is_not_tolerated()
 
 #[test]
 fn an_affinity_is_only_ever_narrowed() {
-    let (own, ours) = (
-        json!({"key": "zone", "operator": "DoesNotExist"}),
-        json!({"key": "disk", "operator": "NotIn", "values": ["hdd"]}),
-    );
-    let (ssd, named) = (
-        json!({"key": "disk", "operator": "In", "values": ["ssd"]}),
-        json!([{"key": "metadata.name", "operator": "In", "values": ["w2"]}]),
-    );
+    let existing = json!({"key": "zone", "operator": "DoesNotExist"});
+    let ours = json!({"key": "disk", "operator": "NotIn", "values": ["hdd"]});
+    let ssd = json!({"key": "disk", "operator": "In", "values": ["ssd"]});
+    let named = json!([{"key": "metadata.name", "operator": "In", "values": ["w2"]}]);
     let shop = with_terms(
-        json!([{"matchExpressions": [own]}, {}, {"matchFields": named}, {"matchExpressions": [ssd]}]),
+        json!([{"matchExpressions": [existing]}, {}, {"matchFields": named}, {"matchExpressions": [ssd]}]),
     );
     assert_eq!(
         terms(&shop.after("selector: disk!=hdd")),
-        &json!([{"matchExpressions": [own, ours]}, {}, {"matchFields": named, "matchExpressions": [ours]}, {"matchExpressions": [ssd]}])
+        &json!([{"matchExpressions": [existing, ours]}, {}, {"matchFields": named, "matchExpressions": [ours]}, {"matchExpressions": [ssd]}])
     );
     assert!(
         with_terms(json!([{"matchExpressions": [ssd]}]))
@@ -188,13 +180,8 @@ fn the_articles_edit_is_put_right() {
         &[MASTER, "was \"true\""],
     );
     let after = shop.after(TO_CONTROL_PLANE);
-    assert_eq!(
-        (
-            &after.pod_spec()["nodeSelector"],
-            &after.pod_spec()["tolerations"][0]
-        ),
-        (&json!({ROLE: ""}), &toleration)
-    );
+    assert_eq!(&after.pod_spec()["nodeSelector"], &json!({ROLE: ""}));
+    assert_eq!(&after.pod_spec()["tolerations"][0], &toleration);
 }
 
 #[test]
@@ -223,10 +210,8 @@ fn the_review_has_a_table_of_nodes_and_says_what_the_change_survives() {
 #[test]
 fn a_rollout_is_played_through() {
     let pace = |pace: Value| json!({"rollingUpdate": pace});
-    let (apart, hungry) = (
-        json!({"spec": {"affinity": apart()}}),
-        json!({"spec": {"initContainers": [{"resources": {"limits": {"cpu": "1.5"}}}]}}),
-    );
+    let apart = json!({"spec": {"affinity": apart()}});
+    let hungry = json!({"spec": {"initContainers": [{"resources": {"limits": {"cpu": "1.5"}}}]}});
     let spread = json!({"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "it"}}});
     let port = json!({"spec": {"hostNetwork": true, "initContainers": [{"restartPolicy": "Always", "ports": [{"containerPort": 53}]}]}});
     let cases: [(&str, Value, &[&str], &str); 13] = [
@@ -612,14 +597,14 @@ fn what_a_node_says_stays_a_string_in_the_policy() {
         .unwrap();
     let (_, step) = crate::jobs::stored_steps(&stored)
         .into_iter()
-        .find(|own| own.1["id"] == "create-policy")
+        .find(|(_, step)| step["id"] == "create-policy")
         .unwrap();
     let mutations = step["action"]["manifest"]["spec"]["mutations"]
         .as_array()
         .unwrap();
     let texts = mutations
         .iter()
-        .map(|each| each["jsonPatch"]["expression"].as_str().unwrap());
+        .map(|mutation| mutation["jsonPatch"]["expression"].as_str().unwrap());
     let additions: Vec<&str> = texts.filter(|text| text.contains("op: \"add\"")).collect();
     assert_eq!(additions.len(), 2);
     for text in additions {

@@ -1,4 +1,4 @@
-//! The laws, for `PinWorkload` and `EditTolerations` under each owner.
+//! Property tests for `PinWorkload` and `EditTolerations` under each owner.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 use crate::shop::*;
 
-/// Values as people have them. Each has a secret.
+/// Helm values in the styles that people write. `hunter2` stands for a secret.
 const VALUES: [&str; 9] = [
     "",
     "# hunter2\n",
@@ -44,22 +44,22 @@ fn shop() -> impl Strategy<Value = Shop> {
     ];
     let kinds = select(&["Deployment", "StatefulSet"][..]);
     (0..11, kinds, subsequence(specs, 0..=4), select(&VALUES[..])).prop_map(|(owner, kind, specs, text)| {
-        let own = || Shop::of(kind, "shop/web", json!({"replicas": 2}), &["w1", "w2"]);
+        let unowned = || Shop::of(kind, "shop/web", json!({"replicas": 2}), &["w1", "w2"]);
         let inline = serde_yaml::from_str::<Value>(text).unwrap();
         let shop = match owner {
-            0 => own(),
-            1 => own().patched(by_helm("traefik")),
-            2 => own().under_flux("traefik", if inline.is_null() { json!({}) } else { json!({"values": inline}) }),
-            3 => own().under_kommander(None),
-            4 | 5 => own().under_kommander(Some(text)),
-            6 => own().under_helm_chart("traefik", json!({"valuesContent": text}), Value::Null),
-            7 => own().under_helm_chart("traefik", json!({}), if text.is_empty() { json!({}) } else { json!({"valuesContent": text}) }),
+            0 => unowned(),
+            1 => unowned().patched(by_helm("traefik")),
+            2 => unowned().under_flux("traefik", if inline.is_null() { json!({}) } else { json!({"values": inline}) }),
+            3 => unowned().under_kommander(None),
+            4 | 5 => unowned().under_kommander(Some(text)),
+            6 => unowned().under_helm_chart("traefik", json!({"valuesContent": text}), Value::Null),
+            7 => unowned().under_helm_chart("traefik", json!({}), if text.is_empty() { json!({}) } else { json!({"valuesContent": text}) }),
             8 => Shop::dns().under_kubeadm(""),
             9 => Shop::dns().under_k3s(),
             _ => Shop::dns().under_platform9(),
         };
         let mut shop = specs.into_iter().fold(shop, Shop::with_pod_spec).with_file("snapshot.yaml", "format: 1\nserverVersion: v1.36.0");
-        // With a header, a file is absent only if the header says so.
+        // In a snapshot with a header, a file only counts as absent if the header lists it.
         let unwritten = "[/etc/kubernetes/patches/corednsdeployment-kuberefit+strategic.yaml, /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip]";
         *shop.0.files.get_mut("snapshot.yaml").unwrap() += &format!("\nabsent: {{cp: {unwritten}}}");
         ["cp", "w1", "w2"].into_iter().for_each(|node| shop.0.get("Node", node)["metadata"]["labels"]["os"] = "linux".into());
@@ -67,7 +67,8 @@ fn shop() -> impl Strategy<Value = Shop> {
     })
 }
 
-/// Objects and nodes' files, without what a server assigns, or a controller is asked or writes back.
+/// The objects and node files to compare. Omits server-assigned fields, requests to a controller,
+/// and fields that a controller writes.
 fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
     let cluster = Cluster::of(snapshot);
     let files = cluster
@@ -81,7 +82,8 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
             object["metadata"]["name"].as_str().unwrap()
         );
         object["metadata"]["uid"] = Value::Null;
-        // An entry that was taken out comes back with its meaning, but not with its spelling or its comment.
+        // Compare values marked `respelt` after parsing: a rollback restores a removed entry's
+        // value, but not its formatting or its comment.
         for at in ["/data/values.yaml", "/spec/valuesContent"] {
             if let Some(text) = object
                 .pointer_mut(at)
@@ -109,7 +111,8 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
 }
 
 fn differences(found: &Snapshot, wanted: &Snapshot) -> String {
-    let (found, wanted) = (json!(state(found)), json!(state(wanted)));
+    let found = json!(state(found));
+    let wanted = json!(state(wanted));
     json_patch::diff(&found, &wanted)
         .0
         .iter()
@@ -122,13 +125,15 @@ proptest! {
 
     #[test]
     fn the_laws_hold(shop in shop(), fields in select(&FIELDS[..])) {
-        let (start, intent) = (shop.0.snapshot(), shop.intent(fields));
+        let start = shop.0.snapshot();
+        let intent = shop.intent(fields);
         let plan = Plan::from_json(shop.plan(fields).to_json())?;
         prop_assert!(!plan.is_blocked() && !plan.to_json().contains("hunter2"), "{plan}");
         let end = plan.simulate(&start)?;
         prop_assert!(kuberefit::plan(&end, &intent)?.is_empty());
 
-        let (steps, mut now) = (ids(&plan), start.clone());
+        let steps = ids(&plan);
+        let mut now = start.clone();
         for (done, step) in plan.steps().enumerate() {
             step.simulate(&mut now)?;
             prop_assert_eq!(differences(&kuberefit::plan(&now, &intent)?.simulate(&now)?, &end), "", "after {}", &step.id);
@@ -137,7 +142,8 @@ proptest! {
             prop_assert_eq!(differences(&back, &start), "", "back from {}", &step.id);
         }
 
-        let (before, mut after) = (state(&start), state(&end));
+        let before = state(&start);
+        let mut after = state(&end);
         for (name, old) in before {
             let mut new = after.remove(&name).unwrap();
             let unplaced = |mut spec: Value| {

@@ -1,4 +1,5 @@
-//! The runner's loop, over a cluster and a journal in memory, and with a clock that only pauses move.
+//! The runner's loop, over a cluster and a journal in memory. The clock only advances when the
+//! runner pauses.
 
 use std::time::Duration;
 
@@ -8,14 +9,14 @@ use kuberefit::{Error, Event, Intent, Plan, Status};
 use crate::cluster::Cluster;
 use crate::fake::{Fake, is_probe};
 
-/// All that outlives a process.
+/// The state that survives when the runner's process is killed.
 #[derive(Clone)]
 pub(crate) struct World {
     pub fake: Fake,
     pub journal: Vec<u8>,
     pub events: Vec<String>,
     pub clock: Duration,
-    /// Whether what a step waits for comes about by itself.
+    /// Whether simulated controllers bring about the conditions that steps wait for.
     pub has_controllers: bool,
 }
 
@@ -37,14 +38,14 @@ impl World {
         }
     }
 
-    /// A living one of this cluster, and the plan for an intent.
+    /// Returns a [`Self::living`] world for this cluster, and the plan for the intent.
     pub(crate) fn planned(cluster: &Cluster, intent: &Intent) -> (Self, Plan) {
         let world = Self::living(Fake::living(cluster));
         let plan = world.fake.cluster.plan_for(intent);
         (world, plan)
     }
 
-    /// One in which every job can run to its end.
+    /// A world with simulated controllers, in which every job can run to its end.
     pub(crate) fn living(fake: Fake) -> Self {
         Self {
             has_controllers: true,
@@ -69,7 +70,7 @@ impl World {
         assert_eq!(stopped.unwrap_err().code(), "stopped");
     }
 
-    /// How many of the changes so far have these words.
+    /// Counts the logged changes that contain this text.
     pub(crate) fn count(&self, change: &str) -> usize {
         self.fake
             .log
@@ -89,7 +90,8 @@ impl World {
             })
     }
 
-    /// `watch` sees each state that a kill could leave, and may change it. It returns true to ask for a stop.
+    /// Runs the plan. `watch` sees each state that a kill could leave, and may change that state.
+    /// It returns true to ask for a stop.
     pub(crate) fn run_with(
         &mut self,
         plan: &Plan,
@@ -158,7 +160,7 @@ impl World {
         }
     }
 
-    /// Runs to the end, and gives every state that a kill could have left on the way.
+    /// Runs the plan to its end, and returns every state that a kill could have left.
     pub(crate) fn kills(&mut self, plan: &Plan, settings: &Settings) -> Result<Vec<Self>, Error> {
         let mut states = Vec::new();
         self.run_with(plan, settings, |world| {

@@ -1,4 +1,4 @@
-//! The laws, for a move of either range or both, on each distribution, network and version.
+//! Properties of a move of either range or both, on each distribution, network and version.
 
 use ipnet::IpNet;
 use kuberefit::__runner::{Settings, compare};
@@ -9,7 +9,7 @@ use crate::cases::{State, assert_same_state, check_each};
 use crate::cluster::*;
 use crate::site::*;
 
-/// One on each side of 1.33, from which the Services' range is a ServiceCIDR.
+/// One minor version on each side of 1.33, since which the Service range is a ServiceCIDR.
 const MINORS: [u32; 2] = [30, 34];
 const NEW_V6: &str = "fd02::/56";
 const NODES: [&str; 2] = ["a", "b"];
@@ -19,7 +19,7 @@ const POOL_METADATA: &str = "metadata of IPPool";
 /// The new ranges of the pods or of the Services.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Goal {
-    /// As the intent has them.
+    /// The ranges as written in the intent.
     ranges: &'static str,
     /// The old and new text of each address that moves, as the fixtures write it.
     replacements: &'static [(&'static str, &'static str)],
@@ -76,7 +76,8 @@ struct Case {
 
 /// Every version with every choice of what moves, then IPv6, then a pod without a controller.
 ///
-/// Line endings, the cordon and an idle second family take turns, since they should not matter.
+/// Line endings, the cordon and a second IP family that does not move should not matter, so they
+/// alternate between cases.
 fn cases(platform: Site) -> Vec<Case> {
     // MicroK8s's Flannel has no IPv6.
     let has_ipv6 = platform.is_kubeadm || !platform.is_flannel;
@@ -164,7 +165,7 @@ impl Case {
             if node["spec"].is_null() {
                 node["spec"] = json!({});
             }
-            // A drain leaves a DaemonSet's pod, so the plan itself has to move it.
+            // A drain does not evict a DaemonSet's pod, so the plan itself has to move that pod.
             let daemon = self.pod(&format!("agent-{index}"), index, 6, Some("DaemonSet"));
             cluster.objects.push(daemon);
         }
@@ -188,13 +189,14 @@ impl Case {
         pod
     }
 
-    /// Settings and objects. Of an address that the network assigns, only the range counts.
+    /// The settings and objects to compare. Each address that the network assigns is reduced to its
+    /// range.
     fn state(&self, snapshot: &Snapshot) -> State {
         let mut cluster = Cluster::of(snapshot);
         let mut state = State::new();
         if self.site.is_flannel {
-            // A simulation only removes the pods that it evicts. Their ReplicaSet would make them
-            // again, with an address that the node then gives out.
+            // A simulation removes evicted pods and does not replace them. Add the pods that their
+            // ReplicaSet would recreate, each in the ranges that its node now assigns.
             for (index, node) in NODES.into_iter().enumerate() {
                 let ranges = self.ranges_given_out(&mut cluster, node);
                 state.insert(format!("Pod web-{index}"), format!("on {node} in {ranges}"));
@@ -222,7 +224,7 @@ impl Case {
         pod_ranges([&settings["Network"]])
     }
 
-    /// The state that the plan must reach. It is worked out from the text of the start alone.
+    /// The state that the plan must reach, derived only from the text of the start state.
     fn expected_end(&self, start: &State) -> State {
         let mut start = start.clone();
         if self.pods.ranges.contains(NEW) {
@@ -246,7 +248,7 @@ impl Case {
                     text = text.replace(old, new);
                 }
             }
-            // A new pool has a name of its own.
+            // Skip a moved pool's metadata, because the new pool has a different name.
             if name.starts_with(POOL_METADATA) && name != old_name {
                 continue;
             }
@@ -316,7 +318,7 @@ fn remove_flannel_rules(state: &mut State, node: &str) {
 
 /// The state that a rollback must reach after these steps.
 ///
-/// That is the start, less what the steps deleted and only Calico or flanneld would make again.
+/// That is the start state, without the deleted items that only Calico or flanneld recreates.
 fn expected_after_rollback(start: &State, acted: &[&Step]) -> State {
     let mut expected = start.clone();
     for step in acted {
@@ -389,7 +391,8 @@ fn check_a_new_plan_finishes(
     let finished = case.state(&rest.simulate(now).unwrap());
     assert_same_state(&finished, end, &format!("a new plan {when}"));
 
-    // These steps leave no trace, so a forgotten one would not show above.
+    // Check that the new plan keeps the steps that leave no trace in the state. The comparison
+    // above would miss a lost one.
     let planned = ids(&rest);
     for step in remaining {
         let id = step.id.as_str();

@@ -1,4 +1,4 @@
-//! Moves of the Services' range, and of the pods' on kubeadm or under Flannel.
+//! Moves of the Service range, and moves of the pod range on kubeadm or with Flannel.
 
 use kuberefit::Plan;
 use kuberefit::Severity::{Blocker, Note, Risk};
@@ -52,7 +52,8 @@ fn a_service_keeps_its_offset_where_that_fits_and_its_address_if_that_is_inside(
             .collect::<Vec<_>>(),
         [&"services-recreate-default/kubernetes"]
     );
-    // The first address is the API's, so whichever has it gives it up.
+    // The `kubernetes` Service needs the range's first address, so a Service that holds that
+    // address is recreated first.
     let narrower = KUBEADM
         .cluster()
         .with(service("shop/first", &["10.152.183.65"], json!({})));
@@ -194,7 +195,7 @@ fn what_keeps_a_service_from_coming_back_blocks() {
     ] {
         assert!(with(harmless).to_json().contains("drop-old-addresses"));
     }
-    // With no bridge, all pods are deleted at once, the webhook's too.
+    // Without a bridge, all pods are deleted at once, including those that serve the webhook.
     assert_has(
         &said(
             &with(webhook("*", "Fail", "far")),
@@ -302,7 +303,7 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
     assert_order(&plan, "keep-slice-shop/db-1 recreate-shop/db");
     assert_has(&plan.to_json(), &["192.0.2.9", "\"nodePort\": 30080"]);
 
-    // They come back as they were at the deletion.
+    // The Endpoints are restored as they were when the Service was deleted, not as planned.
     cluster.get("Endpoints", "db")["subsets"][0]["addresses"][0]["ip"] = "192.0.2.10".into();
     kuberefit::__runner::compare(&plan, &cluster.snapshot(), &Default::default()).unwrap();
     let mut world = World::new(Fake::bare(&cluster));
@@ -310,13 +311,13 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
         let objects = &mut world.fake.cluster.objects;
         let has_service = objects
             .iter()
-            .any(|own| own["kind"] == "Service" && own["metadata"]["name"] == "db");
-        objects.retain(|own| has_service || own["kind"] != "Endpoints");
+            .any(|object| object["kind"] == "Service" && object["metadata"]["name"] == "db");
+        objects.retain(|object| has_service || object["kind"] != "Endpoints");
         false
     };
     world
         .run_with(
-            &only(&plan, "Make the Services again"),
+            &only_phase(&plan, "Make the Services again"),
             &Default::default(),
             &mut collect,
         )
@@ -337,7 +338,7 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
 }
 
 /// A plan that has only the steps of one phase, and the rollback's entries for those.
-fn only(plan: &Plan, title: &str) -> Plan {
+fn only_phase(plan: &Plan, title: &str) -> Plan {
     let mut stored: Value = plan.to_json().parse().unwrap();
     stored["phases"]
         .as_array_mut()
@@ -353,16 +354,17 @@ fn only(plan: &Plan, title: &str) -> Plan {
 #[test]
 fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_no_later_edit() {
     let mut cluster = KUBEADM.cluster();
-    let plan = only(&cluster.plan_to(OTHER), "Make the Services again");
+    let plan = only_phase(&cluster.plan_to(OTHER), "Make the Services again");
     cluster.get("Service", "web")["metadata"]["labels"]["since"] = "planning".into();
-    let (mut whole, mut kills) = (World::new(Fake::bare(&cluster)), Vec::new());
+    let mut whole = World::new(Fake::bare(&cluster));
+    let mut kills = Vec::new();
     whole
         .run_with(&plan, &Default::default(), |world| {
             kills.push(world.clone());
             false
         })
         .unwrap();
-    // The API server is quick to make its own again.
+    // The API server may recreate the `kubernetes` Service before the run does.
     let mut raced = kills
         .iter()
         .find(|world| world.fake.cluster.all("Service").len() == 2)
@@ -376,8 +378,8 @@ fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_n
         raced.fake.cluster.get("Service", "kubernetes")["spec"]["externalIPs"],
         json!(["10.152.183.1"])
     );
-    for (killed, (settings, start)) in kills.iter().flat_map(|own| {
-        [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (own, way))
+    for (killed, (settings, start)) in kills.iter().flat_map(|killed| {
+        [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (killed, way))
     }) {
         let mut world = killed.clone();
         world.run(&plan, &settings).unwrap();
@@ -460,7 +462,8 @@ fn a_widening_makes_no_node_again_and_a_smaller_range_packs_the_blocks() {
 
 #[test]
 fn a_bridge_that_a_move_by_hand_has_left_is_cleared_and_the_operators_own_routes_stay() {
-    let (stock, fields) = (KUBEADM.cluster(), "pods: 10.2.0.0/16");
+    let stock = KUBEADM.cluster();
+    let fields = "pods: 10.2.0.0/16";
     let forgotten = stock
         .changed(fields)
         .with_file("nodes/b/ip-addr.json", &stock.files["nodes/b/ip-addr.json"]);

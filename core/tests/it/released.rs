@@ -1,4 +1,5 @@
-//! Runs that a release began. Each file under `formats/1/runs` was written by that release's own code, with `freeze`.
+//! Resumes and rolls back runs that a release began. Each file under `formats/1/runs` was written
+//! by that release's own code, with `freeze`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -23,20 +24,21 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1/runs"
 struct Sample {
     plan: Value,
     start: Cluster,
-    /// From the start to where the release's own run ended.
+    /// The difference between `start` and the cluster after the release's own run.
     applied: json_patch::Patch,
     interruptions: Vec<Interruption>,
 }
 
-/// What a kill or a failure left.
+/// The state that a kill or a failure left.
 #[derive(Serialize, Deserialize)]
 struct Interruption {
     journal: String,
-    /// As the release showed it.
+    /// The status that the release reported.
     status: Value,
     changes: json_patch::Patch,
     unit_starts: BTreeMap<String, usize>,
-    /// From the start to where the release's own rollback ended. It has none past a phase with no way back.
+    /// The difference between the start and the cluster after the release's own rollback. `None` if
+    /// the run had reached a phase with no way back.
     rolled_back: Option<json_patch::Patch>,
 }
 
@@ -67,7 +69,7 @@ impl Sample {
             .iter()
             .map(|(unit, starts)| (unit.clone(), ("active", *starts)))
             .collect();
-        // No UID that the release's run gave out comes again.
+        // Start high, so that new UIDs differ from those that the release's run assigned.
         fake.serial = 10_000;
         World {
             journal: interruption.journal.clone().into(),
@@ -92,7 +94,8 @@ fn by_name(cluster: &Cluster) -> Value {
     json!({"files": cluster.files, "objects": objects})
 }
 
-/// Files and objects, without what a server assigns. Of a pod's address or a tunnel's, only the range counts.
+/// The files and objects to compare, without server-assigned fields. Pod and tunnel addresses are
+/// reduced to their range.
 fn essence(cluster: &Cluster) -> Value {
     let range = |address: &Value| {
         json!(
@@ -160,7 +163,7 @@ fn every_kind_of_intent_has_a_run_that_was_begun_and_one_whose_rollback_was() {
             .map(|left| &left.status["stage"])
             .collect();
         assert!(stages.contains(&&json!(Stage::Applying)), "{kind}");
-        // A join has nothing to take back before its phase with no way back.
+        // A join has nothing to roll back before its irreversible phase.
         assert_eq!(
             stages.contains(&&json!(Stage::RollingBack)),
             kind != "JoinNode",
@@ -221,11 +224,8 @@ fn a_released_run_rolls_back_as_its_release_would_or_is_refused_untouched() {
             let mut world = sample.world(interruption);
             let outcome = world.run(&plan, &back());
             let Some(rolled_back) = &interruption.rolled_back else {
-                assert_eq!(
-                    (outcome.unwrap_err().code(), world.fake.log.len()),
-                    ("no-way-back", 0),
-                    "{name}"
-                );
+                assert_eq!(outcome.unwrap_err().code(), "no-way-back", "{name}");
+                assert_eq!(world.fake.log.len(), 0, "{name}");
                 continue;
             };
             assert_eq!(
@@ -249,9 +249,10 @@ fn a_released_plan_that_was_never_started_still_fits_unless_it_moves_a_range() {
         ) else {
             continue;
         };
+        assert_eq!(refusal.code(), "plan-stale", "{name}");
         assert_eq!(
-            (refusal.code(), &sample.plan["intent"]["kind"]),
-            ("plan-stale", &json!("ChangeCidr")),
+            &sample.plan["intent"]["kind"],
+            &json!("ChangeCidr"),
             "{name}"
         );
         assert_has(&refusal.to_string(), &["plan again"]);
@@ -350,7 +351,7 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
         .find_map(|world| world.clone().kills(&plan, &back()).ok())
         .map(after_each_change);
     left.extend(backward.and_then(|states| states.get(states.len() / 2).cloned()));
-    // The first release gave up on real Flannel, and so did its rollback.
+    // Also record runs and rollbacks that fail, as the first release's did on real Flannel.
     let mut stuck = fresh;
     for settings in [Settings::default(), back()] {
         if stuck.run(&plan, &settings).is_ok() {
@@ -369,7 +370,7 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     }
 }
 
-/// Run it on the commit of a release, with `FREEZE_INTO` naming a new folder.
+/// Writes the samples. Run it on a release's commit, with `FREEZE_INTO` naming a new folder.
 #[test]
 #[ignore = "writes a release's samples"]
 fn freeze() {

@@ -1,4 +1,5 @@
-//! Each file of each job, as people save it: the plan is the same, or an error names the file.
+//! Saves each job's input files in the ways that people do. Either the plan stays the same, or an
+//! error names the file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +8,8 @@ use kuberefit::{Error, Intent, Plan, Snapshot, Targets};
 use crate::cluster::*;
 use crate::jobs::jobs;
 
-/// Each form, and whether every reader but that of a node's own files must take it.
+/// Variants of a text: a description, the bytes, and whether the variant must be accepted. Files
+/// copied from a node may be rejected in any variant.
 fn forms(text: &str) -> Vec<(&'static str, Vec<u8>, bool)> {
     let windows = format!(
         "\u{feff}{}",
@@ -45,7 +47,8 @@ fn outline(plan: &Plan) -> String {
 
 #[test]
 fn a_snapshots_file_gives_the_same_plan_or_is_named() {
-    let (mut tried, mut wrong) = (BTreeSet::new(), Vec::new());
+    let mut tried = BTreeSet::new();
+    let mut wrong = Vec::new();
     for (cluster, intent) in jobs() {
         let mut files: BTreeMap<String, Vec<u8>> = cluster
             .snapshot()
@@ -63,10 +66,8 @@ fn a_snapshots_file_gives_the_same_plan_or_is_named() {
         };
         let clean = outline(&plan(files.clone()).unwrap());
         for (path, bytes) in &files {
-            let (text, name) = (
-                std::str::from_utf8(bytes).unwrap(),
-                path.rsplit('/').next().unwrap(),
-            );
+            let text = std::str::from_utf8(bytes).unwrap();
+            let name = path.rsplit('/').next().unwrap();
             let is_common =
                 path.starts_with("cluster/") && !["nodes.yaml", "pods.json"].contains(&name);
             if is_common || text.is_empty() || !tried.insert(name.to_owned()) {
@@ -82,25 +83,28 @@ fn a_snapshots_file_gives_the_same_plan_or_is_named() {
                 )
             };
             for (form, content, must_pass) in forms(text) {
-                // A node reads its own files, and a line more in one is another file.
-                let is_own = path.contains("/files/");
+                // A node's own files may be rejected in any form. An added line changes such a
+                // file's content, so it may also change the plan.
+                let is_node_file = path.contains("/files/");
                 match with(content) {
                     Ok(plan)
-                        if outline(&plan) == clean || (is_own && form == "a warning above") => {}
+                        if outline(&plan) == clean
+                            || (is_node_file && form == "a warning above") => {}
                     Err(error) if name.ends_with(".json") && form == "a warning above" => {
                         assert_has(
                             &error.to_string(),
                             &[&format!("{path}, line 1: "), "a warning"],
                         );
                     }
-                    Err(error) if error.file() == Some(path) && (is_own || !must_pass) => {}
+                    Err(error) if error.file() == Some(path) && (is_node_file || !must_pass) => {}
                     other => wrong.push(format!(
                         "{path}, {form}: {:?}",
                         other.map(|plan| codes(&plan).join(" "))
                     )),
                 }
             }
-            // What is left of some is a sound file, but never the plan for a whole one's lack.
+            // Truncate the file. The remainder may be valid, but any error must name the file, and
+            // half of a JSON file must not give a different plan.
             for cut in [0, bytes.len() / 2] {
                 match with(bytes[..cut].to_vec()) {
                     Err(error) if error.file() != Some(path) => {
@@ -136,10 +140,8 @@ fn assert_reads<T: PartialEq + std::fmt::Debug>(
 
 #[test]
 fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
-    let (intent, plan) = (
-        include_str!("../formats/1/intent.yaml"),
-        include_str!("../formats/1/taints-plan.json"),
-    );
+    let intent = include_str!("../formats/1/intent.yaml");
+    let plan = include_str!("../formats/1/taints-plan.json");
     assert_reads(intent, Intent::from_slice);
     assert_reads(
         include_str!("../formats/1/targets.yaml"),
@@ -170,8 +172,10 @@ fn an_intent_targets_and_a_plan_are_read_alike_or_the_line_is_named() {
 
 #[test]
 fn a_machine_id_is_read_alike_or_refused() {
-    let (cluster, intent) = (crate::nodes::stock(), crate::nodes::JOIN.parse().unwrap());
-    let (clean, mut tried) = (cluster.plan_for(&intent), 0);
+    let cluster = crate::nodes::stock();
+    let intent = crate::nodes::JOIN.parse().unwrap();
+    let clean = cluster.plan_for(&intent);
+    let mut tried = 0;
     for (path, id) in cluster
         .files
         .iter()

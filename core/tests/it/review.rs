@@ -143,7 +143,7 @@ fn names_stay_text_on_a_terminal_and_in_markdown() {
             text += &part;
         }
     }
-    // In the summary, the finding, the step and the step's id.
+    // The text appears in the summary, the finding, the step and the step's id.
     assert_eq!(text.matches(spelt).count(), 4, "{markdown}");
 }
 
@@ -167,12 +167,12 @@ fn long_lists_of_nodes_and_services_stand_once_after_the_steps() {
         let mut node = cluster.get("Node", "b").clone();
         node["metadata"]["name"] = format!("n{number}").into();
         node["spec"] = json!({"podCIDR": format!("10.1.{number}.0/24")});
-        let own = cluster
+        let worker_files = cluster
             .files
             .iter()
             .filter_map(|(path, text)| Some((path.strip_prefix("nodes/b/")?, text.clone())));
         cluster.files.extend(Vec::from_iter(
-            own.map(|(path, text)| (format!("nodes/n{number}/{path}"), text)),
+            worker_files.map(|(path, text)| (format!("nodes/n{number}/{path}"), text)),
         ));
         let service = crate::site::service(
             &format!("shop/s{number}"),

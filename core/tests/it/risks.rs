@@ -1,4 +1,4 @@
-//! What the plan raises and still goes ahead with.
+//! Findings that a plan reports without being blocked by them.
 
 use kuberefit::Severity::{Note, Risk};
 use serde_json::{Value, json};

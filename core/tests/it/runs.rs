@@ -1,4 +1,4 @@
-//! What a run decides when the cluster does not go along.
+//! What a run decides when the cluster does not behave as planned.
 
 use std::time::Duration;
 
@@ -45,10 +45,9 @@ fn assert_fails<T>(outcome: Result<T, Error>, code: &str, words: &[&str]) {
 fn a_run_ends_after_the_phase_that_is_named_by_number_or_title() {
     let (mut world, plan) = planned(&Cluster::stock());
     let status = world.run(&plan, &until(" 2 ")).unwrap();
-    assert_eq!(
-        (status.stage, status.done, status.next.as_deref()),
-        (Stage::Applying, 5, Some("detect-by-interface@a"))
-    );
+    assert_eq!(status.stage, Stage::Applying);
+    assert_eq!(status.done, 5);
+    assert_eq!(status.next.as_deref(), Some("detect-by-interface@a"));
     assert_eq!(
         world
             .run(&plan, &until("switch calico to the new pool"))
@@ -133,13 +132,8 @@ fn a_finished_step_is_not_looked_at_again_and_one_that_others_did_is_not_undone(
         .set(args("b", "cni-env"), format!("IPv4_CLUSTER_CIDR={OLD}\n"));
     world.run(&plan, &Settings::default()).unwrap();
     world.run(&plan, &back()).unwrap();
-    assert_eq!(
-        (
-            world.count("cni-env"),
-            &world.fake.cluster.files[&args("a", "cni-env")]
-        ),
-        (1, &moved)
-    );
+    assert_eq!(world.count("cni-env"), 1);
+    assert_eq!(&world.fake.cluster.files[&args("a", "cni-env")], &moved);
 }
 
 #[test]
@@ -151,7 +145,7 @@ fn a_change_that_something_undoes_at_once_is_not_fought_over() {
         false
     });
     assert_fails(outcome, "reverted", &["patch-calico-node"]);
-    // The first marks the move.
+    // The first of the two patches only marks the move as under way.
     assert_eq!(world.count("patch daemonsets"), 2);
 }
 
@@ -183,7 +177,7 @@ fn no_second_pod_is_evicted_until_the_first_is_replaced_even_after_a_resume() {
         assert_fails(world.run(&plan, &settings), "timeout", &words);
     }
     assert_eq!(world.count("remove pods shop/"), 1);
-    // Scaled down, the workload has all that it wants.
+    // After scaling to zero, the workload has no replacement pod to wait for.
     world.fake.cluster.get("ReplicaSet", "web")["spec"]["replicas"] = 0.into();
     assert_eq!(
         world.run(&plan, &Settings::default()).unwrap().stage,
@@ -312,7 +306,7 @@ fn the_old_pool_stays_while_something_uses_it() {
     assert!(world.fake.cluster.pool_ranges().contains(&OLD));
 }
 
-/// Three control planes, of which the plan has just restarted the second for good.
+/// Three control planes. The plan has just restarted the second, and the API has stayed down.
 fn with_the_api_down() -> (World, Plan) {
     let (mut world, plan) = planned(&Cluster::new(
         35,
@@ -414,7 +408,8 @@ fn with_the_api_up_a_unit_that_has_failed_is_restarted_before_anything_waits_for
         world.fake.log[0].starts_with("write b ") && rest[1].starts_with("run b systemctl restart"),
         "{rest:?}"
     );
-    // Its setting for local pods is restored only after the pods, so it restarts once more.
+    // The rollback restores b's setting for local pods only after it has moved the pods back, so b
+    // restarts a second time.
     assert_eq!(
         restarts(&world)[2..4],
         ["run b systemctl restart", "run a systemctl restart"]

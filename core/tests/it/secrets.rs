@@ -1,4 +1,5 @@
-//! A password is planted wherever a cluster can hold one. No plan, review, journal, event or error may show it.
+//! Plants a password wherever a cluster can hold one. No plan, review, journal, event or error may
+//! show the password.
 
 use kuberefit::__runner::Settings;
 use kuberefit::Severity::Risk;
@@ -140,7 +141,7 @@ fn no_error_shows_one() {
             })
             .collect();
         for at in 0..cluster.objects.len() {
-            // A value of the wrong type, which a parser would like to quote.
+            // Add a value of the wrong type, which a parser's error would normally quote.
             for part in ["spec", "status", "data"]
                 .into_iter()
                 .filter(|part| cluster.objects[at].get(part).is_some())
@@ -149,8 +150,8 @@ fn no_error_shows_one() {
                 broken.last_mut().unwrap().objects[at][part] = SECRET.into();
             }
         }
-        for own in broken {
-            let outcome = own
+        for broken_cluster in broken {
+            let outcome = broken_cluster
                 .try_snapshot()
                 .and_then(|snapshot| kuberefit::plan(&snapshot, &intent));
             errors += usize::from(outcome.is_err());

@@ -29,7 +29,7 @@ pub(crate) fn apart() -> Value {
     json!({"podAntiAffinity": {REQUIRED: [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "it"}}}]}})
 }
 
-/// The workload is the first object.
+/// A cluster whose first object is the workload under test.
 #[derive(Clone, Debug)]
 pub(crate) struct Shop(pub Cluster);
 
@@ -105,7 +105,7 @@ impl Shop {
         Self(self.0.with_file(path, content))
     }
 
-    /// Merges this into the workload.
+    /// Applies a merge patch to the workload.
     pub(crate) fn patched(mut self, patch: Value) -> Self {
         json_patch::merge(&mut self.0.objects[0], &patch);
         self
@@ -117,10 +117,8 @@ impl Shop {
 
     /// An `EditTolerations` if the fields are those of one, and otherwise a `PinWorkload`.
     pub(crate) fn intent(&self, fields: &str) -> Intent {
-        let (workload, is_edit) = (
-            &self.0.objects[0],
-            fields.starts_with("add") || fields.starts_with("remove"),
-        );
+        let workload = &self.0.objects[0];
+        let is_edit = fields.starts_with("add") || fields.starts_with("remove");
         let parts = [
             &workload["metadata"]["namespace"],
             &workload["kind"],
@@ -143,10 +141,11 @@ impl Shop {
         self.0.plan_for(&self.intent(fields))
     }
 
-    /// The cluster after the plan, which must converge.
+    /// The cluster after the plan. Checks that planning again gives an empty plan.
     pub(crate) fn after(&self, fields: &str) -> Self {
         let mut after = self.0.after(&self.intent(fields));
         let uid = &self.0.objects[0]["metadata"]["uid"];
+        // Move the workload to the front: its key is `false`, which sorts first.
         after
             .objects
             .sort_by_key(|object| object["metadata"]["uid"] != *uid);
@@ -158,7 +157,7 @@ impl Shop {
     }
 }
 
-/// Marks as Helm leaves them.
+/// The label and annotations that Helm puts on a workload.
 pub(crate) fn by_helm(chart: &str) -> Value {
     let annotations =
         json!({"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": "shop"});
@@ -189,7 +188,8 @@ impl Shop {
             .with(release)
     }
 
-    /// With these overrides, if any.
+    /// Puts the workload under Kommander, D2iQ's platform that deploys apps through Flux.
+    /// `overrides` is the text of an optional ConfigMap of Helm values.
     pub(crate) fn under_kommander(self, overrides: Option<&str>) -> Self {
         let maps = ["defaults"].into_iter().chain(overrides.map(|_| "tuning"));
         let from: Vec<Value> = maps
@@ -214,10 +214,11 @@ impl Shop {
         shop.with(values_map("defaults", "replicas: 2\n")).with(app)
     }
 
-    /// With a HelmChartConfig of this spec, unless it is `null`.
+    /// Puts the workload under a HelmChart. Unless `config` is `null`, also adds a HelmChartConfig
+    /// with that spec.
     pub(crate) fn under_helm_chart(self, chart: &str, mut spec: Value, config: Value) -> Self {
         spec["targetNamespace"] = "shop".into();
-        let own = |kind: &str, spec: Value| {
+        let helm_object = |kind: &str, spec: Value| {
             object(
                 "helm.cattle.io/v1",
                 kind,
@@ -225,12 +226,14 @@ impl Shop {
                 json!({"spec": spec}),
             )
         };
-        let shop = self.patched(by_helm(chart)).with(own("HelmChart", spec));
+        let shop = self
+            .patched(by_helm(chart))
+            .with(helm_object("HelmChart", spec));
         let shop = shop.with_file("cluster/helmchartconfigs.yaml", "kind: List\nitems: []\n");
         if config.is_null() {
             shop
         } else {
-            shop.with(own("HelmChartConfig", config))
+            shop.with(helm_object("HelmChartConfig", config))
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) const MANAGER: &str =
 pub(crate) const SERVER: &str = "nodes/a/files/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub(crate) const TEMPLATE: &str = "nodes/a/files/var/snap/microk8s/current/certs/csr.conf.template";
 
-/// The control plane is `a`, and the worker `b`.
+/// Describes a test cluster. Its control plane is `a`, and its worker is `b`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Site {
     pub is_kubeadm: bool,
@@ -47,7 +47,8 @@ pub(crate) fn service(name: &str, addresses: &[&str], mut spec: Value) -> Value 
     )
 }
 
-/// The rules that flanneld writes for its range: one of the filter table, then one of the nat table.
+/// The rules that flanneld writes for its range: one in the filter table, then one in the nat
+/// table.
 pub(crate) fn flannel_rules(range: &str) -> [String; 2] {
     [
         format!("-A FLANNEL-FWD -s {range} -j ACCEPT\n"),
@@ -70,7 +71,7 @@ impl Site {
     fn both(self, ranges: [&str; 2]) -> Vec<String> {
         ranges[..1 + usize::from(self.is_dual)]
             .iter()
-            .map(|&own| own.to_owned())
+            .map(|&range| range.to_owned())
             .collect()
     }
 
@@ -143,7 +144,7 @@ impl Site {
     fn under_flannel(self, cluster: &mut Cluster) {
         cluster
             .objects
-            .retain(|own| own["apiVersion"] != CALICO && own["kind"] != "DaemonSet");
+            .retain(|object| object["apiVersion"] != CALICO && object["kind"] != "DaemonSet");
         cluster.files.retain(|path, _| !path.ends_with("cni.yaml"));
         for (index, node) in ["a", "b"].into_iter().enumerate() {
             cluster.get("Node", node)["metadata"]["annotations"] =
@@ -213,8 +214,8 @@ impl Site {
         let kubelet =
             "kind: KubeletConfiguration\nclusterDNS:\n- 10.152.183.10 # kube-dns\nmaxPods: 0110\n";
         for (index, node) in ["a", "b"].into_iter().enumerate() {
-            let own = cluster.get("Node", node);
-            own["metadata"]["labels"] = if index == 0 {
+            let node_object = cluster.get("Node", node);
+            node_object["metadata"]["labels"] = if index == 0 {
                 json!({"node-role.kubernetes.io/control-plane": ""})
             } else {
                 json!({"disk": "ssd"})
@@ -223,7 +224,7 @@ impl Site {
                 &format!("10.1.{index}.0/24"),
                 &format!("fd01:0:0:{index}::/64").replace(":0:0:0:", ":"),
             ]);
-            own["spec"] = json!({"podCIDR": blocks[0], "podCIDRs": blocks});
+            node_object["spec"] = json!({"podCIDR": blocks[0], "podCIDRs": blocks});
             cluster.set(
                 format!("nodes/{node}/files/var/lib/kubelet/config.yaml"),
                 kubelet,
@@ -237,25 +238,26 @@ impl Site {
                 cluster.set(dump(node, "nft"), "");
             }
         }
-        let (range, no_proxy) = (
-            format!("service-cluster-ip-range={services}"),
-            format!("localhost,{pods},{services}"),
-        );
-        let own = [
+        let range = format!("service-cluster-ip-range={services}");
+        let no_proxy = format!("localhost,{pods},{services}");
+        let server_flags = [
             "advertise-address=192.168.1.10",
             "tls-cert-file=/etc/kubernetes/pki/apiserver.crt",
             &range,
         ]
         .map(str::to_owned);
-        cluster.set(SERVER, static_pod("kube-apiserver", &own, &no_proxy));
-        let own = [
+        cluster.set(
+            SERVER,
+            static_pod("kube-apiserver", &server_flags, &no_proxy),
+        );
+        let manager_flags = [
             "allocate-node-cidrs=true".into(),
             format!("cluster-cidr={pods}"),
             range,
         ];
         cluster.set(
             MANAGER,
-            static_pod("kube-controller-manager", &own, "localhost"),
+            static_pod("kube-controller-manager", &manager_flags, "localhost"),
         );
         let mut maps = vec![
             (
@@ -311,18 +313,20 @@ impl Cluster {
         self.plan_for(&change(fields))
     }
 
-    /// The cluster after the plan, which must converge.
+    /// The cluster after the plan. Checks that planning again gives an empty plan.
     pub(crate) fn changed(&self, fields: &str) -> Self {
         self.after(&change(fields))
     }
 
     /// Each Service's name and first address.
     pub(crate) fn service_addresses(&self) -> String {
-        let each = self
-            .all("Service")
-            .into_iter()
-            .map(|own| format!("{} {}", own["metadata"]["name"], own["spec"]["clusterIP"]));
-        each.collect::<Vec<_>>().join(", ").replace('"', "")
+        let entries = self.all("Service").into_iter().map(|service| {
+            format!(
+                "{} {}",
+                service["metadata"]["name"], service["spec"]["clusterIP"]
+            )
+        });
+        entries.collect::<Vec<_>>().join(", ").replace('"', "")
     }
 
     pub(crate) fn edited(mut self, path: &str, old: &str, new: &str) -> Self {
@@ -332,13 +336,13 @@ impl Cluster {
     }
 }
 
-/// The plan has these steps in this order, among others.
+/// Asserts that the plan has these steps in this order. It may have other steps too.
 #[track_caller]
 pub(crate) fn assert_order(plan: &Plan, wanted: &str) {
     let mut all = ids(plan).into_iter();
     for id in wanted.split_whitespace() {
         assert!(
-            all.any(|own| own.trim_start_matches("services-") == id),
+            all.any(|planned| planned.trim_start_matches("services-") == id),
             "{id} is missing or early in {:?}",
             ids(plan)
         );

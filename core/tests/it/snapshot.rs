@@ -52,10 +52,8 @@ fn every_form_that_kubectl_and_the_api_print_gives_the_same_objects() {
 
 #[test]
 fn a_kind_with_no_objects_is_unknown_until_something_says_that_there_are_none() {
-    let (empty, pools) = (
-        "apiVersion: v1\nitems: []\nkind: List\n",
-        "ippools.crd.projectcalico.org",
-    );
+    let empty = "apiVersion: v1\nitems: []\nkind: List\n";
+    let pools = "ippools.crd.projectcalico.org";
     assert!(!knows(
         &[("cluster/all.yaml", empty), ("cluster/ippools.yaml", "")],
         pools

@@ -1,4 +1,4 @@
-//! The recipe for `EditTaints`. The live tests hold its syntax to kubectl's.
+//! Plans for `EditTaints`. The live tests compare its syntax with kubectl's.
 
 use kuberefit::{EditTaints, Intent, Plan, Severity};
 use proptest::prelude::*;
@@ -220,9 +220,11 @@ proptest! {
 
     #[test]
     fn the_laws_hold(present in present(), edits in edits()) {
-        let (start, intent) = (tainted(json!(present)), on_a(&edits.join(" ")));
+        let start = tainted(json!(present));
+        let intent = on_a(&edits.join(" "));
         let plan = Plan::from_json(start.plan_for(&intent).to_json())?;
-        let (objects, mut end) = (Cluster::of(&start.snapshot()).objects, start.after(&intent));
+        let objects = Cluster::of(&start.snapshot()).objects;
+        let mut end = start.after(&intent);
         let steps = ids(&plan);
         let mut state = start.snapshot();
         for (done, step) in plan.steps().enumerate() {

@@ -1,4 +1,4 @@
-//! The targets file, and telling a host from another.
+//! The targets file, and how one host is distinguished from another.
 
 use kuberefit::__runner::{Machine, SnapshotBuilder, api_server, probe_image, route};
 use kuberefit::Targets;
@@ -25,10 +25,8 @@ fn machine(node: &str) -> Machine {
 #[test]
 fn each_node_gets_its_own_way_or_the_common_one() {
     let targets: Targets = TYPED.parse().unwrap();
-    assert_eq!(
-        (api_server(&targets), probe_image(&targets)),
-        ((Some("~/.kube/prod"), None), "busybox:1.37")
-    );
+    assert_eq!(api_server(&targets), (Some("~/.kube/prod"), None));
+    assert_eq!(probe_image(&targets), "busybox:1.37");
     let way = |node| {
         route(&targets, node, &machine("a"))
             .map(|way| (way.ssh, way.prefix.join("|"), way.sudo))

@@ -1,4 +1,4 @@
-//! The `taint` module. The live tests hold its validation to the API server's.
+//! The `taint` module. The live tests compare its validation with the API server's.
 
 use kuberefit::taint::{self, Taint, Toleration};
 use proptest::prelude::*;

@@ -1,4 +1,4 @@
-//! `untried-path` is raised where the real components have not run a move, and nowhere else.
+//! `untried-path` is reported exactly for the moves that were never run with the real components.
 
 use kuberefit::Severity::Risk;
 use serde_json::json;
