@@ -52,10 +52,10 @@ fn a_pod_made_after_planning_makes_the_plan_stale() {
     kubectl("run debug --image localhost/lab/busybox:1 --command -- sleep 600");
     let remove = Finally(|| drop(kubectl("delete pod debug --now")));
     kubectl("wait pod/debug --for condition=Ready");
-    moved
-        .job
-        .apply("")
-        .fails(&["no longer as planned", "delete-pod-default/debug"]);
+    moved.job.apply("").fails(&[
+        "has changed since the plan was made",
+        "delete-pod-default/debug",
+    ]);
     drop(remove);
     moved.assert_untouched();
 }

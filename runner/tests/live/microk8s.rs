@@ -187,7 +187,8 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     kubectl("-n kube-system label daemonset calico-node team-");
     moved.roll_back();
     assert_eq!(ownership(), owners);
-    job.apply("").fails(&["rolled back", "new journal"]);
+    job.apply("")
+        .fails(&["a rollback of this journal's plan has begun", "new journal"]);
 }
 
 #[test]
@@ -231,7 +232,7 @@ fn a_daemon_set_that_does_not_roll_by_itself_has_its_pods_replaced() {
     let moved = Move::new();
     assert_has(
         &moved.job.apply("--until 6").errors,
-        &["Replace the pods of DaemonSet kube-system/calico-node"],
+        &["Restart the pods of DaemonSet kube-system/calico-node"],
     );
     assert_eq!(
         kubectl("get nodes -o yaml")

@@ -141,7 +141,7 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     kubectl("label node w1 late=1");
     paused
         .apply("")
-        .fails(&["create-node would now be another"]);
+        .fails(&["create-node would now have other content"]);
     kubectl("label node w1 late-");
     paused.apply("--rollback").ok();
     assert_eq!(
