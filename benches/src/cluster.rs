@@ -1,7 +1,8 @@
 //! Makes a large cluster's snapshot from `lab/`, a capture of the lab.
 //!
-//! Each added node is a copy of `w2`, with its files, its kube-proxy and its Flannel. Each added application is a copy
-//! of `web`: a Deployment, a Service, a budget and 14 pods. So there are 30 pods to a node.
+//! Each added node is a copy of `w2`, with its files, its kube-proxy and its Flannel. Each added
+//! application is a copy of `web`: a Deployment, a Service, a budget and 14 pods. So there are 30
+//! pods to a node.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -17,7 +18,7 @@ use crate::measure::Outcome;
 
 const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/lab");
 const REPLICAS: usize = 14;
-/// The lab's ranges are too small.
+/// Wider replacements for the lab's ranges, which are too small for a large cluster.
 const WIDER: [(&str, &str); 2] = [
     ("10.50.0.0/16", "10.0.0.0/10"),
     ("10.100.0.0/20", "10.100.0.0/16"),
@@ -28,7 +29,7 @@ const WIDER: [(&str, &str); 2] = [
 pub enum Form {
     /// On one line each, with their managed fields.
     Capture,
-    /// Indented, and without them.
+    /// Indented, and without managed fields.
     Kubectl,
 }
 
@@ -59,10 +60,8 @@ fn as_node(node: usize) -> Swaps {
 }
 
 fn as_application(number: usize) -> Swaps {
-    let (name, space) = (
-        format!("app{number:05}"),
-        format!("\"namespace\":\"team-{:03}\"", number / 100),
-    );
+    let name = format!("app{number:05}");
+    let space = format!("\"namespace\":\"team-{:03}\"", number / 100);
     let address = format!("10.100.{}.{}", 1 + number / 250, 1 + number % 250);
     vec![
         ("web", name),
@@ -71,25 +70,28 @@ fn as_application(number: usize) -> Swaps {
     ]
 }
 
-/// For one of the lab's objects, what each of its copies has in place of what.
+/// The text replacements for each copy of one of the lab's objects.
 fn copies(object: &Value, added: usize) -> Vec<Swaps> {
-    let (name, applications) = (
-        object["metadata"]["name"].as_str().unwrap_or_default(),
-        2 * added,
-    );
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let applications = 2 * added;
     let is_on_w2 = object["spec"]["nodeName"] == "w2";
     match object["kind"].as_str().unwrap_or_default() {
         "Node" if name == "w2" => (0..added).map(as_node).collect(),
         "Pod" if is_on_w2 && name.starts_with("kube-") => (0..added).map(as_node).collect(),
         "Pod" if is_on_w2 && name.starts_with("web") => {
-            let each = |pod: usize| {
-                let own = vec![(
+            let swaps_for_pod = |pod: usize| {
+                let address_swap = vec![(
                     "10.50.2.15",
                     format!("{}{}", block(pod % added), 2 + pod / added),
                 )];
-                [own, as_node(pod % added), as_application(pod / REPLICAS)].concat()
+                [
+                    address_swap,
+                    as_node(pod % added),
+                    as_application(pod / REPLICAS),
+                ]
+                .concat()
             };
-            (0..applications * REPLICAS).map(each).collect()
+            (0..applications * REPLICAS).map(swaps_for_pod).collect()
         }
         "Deployment" | "Service" | "PodDisruptionBudget" if name == "web" => {
             (0..applications).map(as_application).collect()
@@ -120,7 +122,8 @@ fn written(mut object: Value, form: Form) -> Outcome<String> {
 }
 
 fn list(text: &str, added: usize, form: Form, to: &Path) -> Outcome<()> {
-    let (mut out, mut separator) = (BufWriter::new(File::create(to)?), "");
+    let mut out = BufWriter::new(File::create(to)?);
+    let mut separator = "";
     out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
     for mut object in serde_json::from_value::<Vec<Value>>(text.parse::<Value>()?["items"].take())?
     {
@@ -130,21 +133,20 @@ fn list(text: &str, added: usize, form: Form, to: &Path) -> Outcome<()> {
             std::mem::replace(&mut separator, ","),
             written(object.clone(), form)?
         )?;
-        let (copies, metadata) = (copies(&object, added), &mut object["metadata"]);
+        let copies = copies(&object, added);
+        let metadata = &mut object["metadata"];
         let uid = metadata["uid"].as_str().unwrap_or_default().to_owned();
         metadata["uid"] = format!("{}@SERIAL@", &uid[..uid.len() - 6]).into();
         if let Some(start) = metadata["generateName"].as_str() {
             metadata["name"] = format!("{start}@SERIAL@").into();
         }
-        let (template, namespace) = (
-            written(object, form)?,
-            if form == Form::Capture { ":" } else { ": " },
-        );
+        let template = written(object, form)?;
+        let colon = if form == Form::Capture { ":" } else { ": " };
         let template = template.replace("\"namespace\": \"default\"", "\"namespace\":\"default\"");
         for (serial, mut swaps) in copies.into_iter().enumerate() {
             swaps
                 .iter_mut()
-                .for_each(|(_, new)| *new = new.replace(": ", namespace));
+                .for_each(|(_, new)| *new = new.replace(": ", colon));
             swaps.push(("@SERIAL@", format!("{serial:06}")));
             write!(out, ",\n{}", swapped(&template, &swaps))?;
         }
@@ -152,9 +154,10 @@ fn list(text: &str, added: usize, form: Form, to: &Path) -> Outcome<()> {
     Ok(out.write_all(b"\n]}\n").and_then(|()| out.flush())?)
 }
 
-/// Writes the snapshot of a cluster with so many nodes. Gives its size in bytes.
+/// Writes the snapshot of a cluster with this many nodes. Returns its size in bytes.
 pub fn write(folder: &Path, nodes: usize, form: Form) -> Outcome<u64> {
-    let (added, mut files) = (nodes - 3, BTreeMap::new());
+    let added = nodes - 3;
+    let mut files = BTreeMap::new();
     for entry in WalkDir::new(LAB)
         .into_iter()
         .filter_map(Result::ok)
@@ -192,12 +195,12 @@ pub fn write(folder: &Path, nodes: usize, form: Form) -> Outcome<u64> {
                     all + &format!("  {}:\n{absent}", worker(node))
                 }),
             )?;
-        } else if let Some(own) = path.strip_prefix("nodes/w2/") {
+        } else if let Some(relative_path) = path.strip_prefix("nodes/w2/") {
             // A capture for a rename reads more files, but of one node only.
-            let is_common = files.contains_key(&format!("nodes/w1/{own}"));
+            let is_common = files.contains_key(&format!("nodes/w1/{relative_path}"));
             for node in 0..if is_common { added } else { 1 } {
                 put(
-                    &format!("nodes/{}/{own}", worker(node)),
+                    &format!("nodes/{}/{relative_path}", worker(node)),
                     &swapped(text, &as_node(node)),
                 )?;
             }

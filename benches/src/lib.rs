@@ -1,4 +1,5 @@
-//! The work that is measured. For a patch, one env value changes in a manifest of Calico's size, and in 40 of them.
+//! The work that is measured. For a patch, one env value changes in a manifest of Calico's size,
+//! and in 40 of them.
 
 pub mod cluster;
 pub mod measure;

@@ -23,10 +23,11 @@ pub struct Cost {
 
 /// Runs a command that must succeed, with its output in a file.
 pub fn run(command: &mut Command, out: &Path) -> Outcome<Cost> {
-    // A child inherits this process's peak memory, which making its input has raised.
+    // Reset this process's peak memory. Generating the input raised it, and a child inherits it.
     fs::write("/proc/self/clear_refs", "5")
         .unwrap_or_else(|_| eprintln!("peak memory includes this program's own"));
-    let (out, start) = (File::create(out)?, Instant::now());
+    let out = File::create(out)?;
+    let start = Instant::now();
     let done = command
         .stdout(out)
         .spawn()

@@ -32,7 +32,8 @@ fn each_outcome_has_its_exit_code() {
         "blocked.json",
         &file("intent.yaml", "kind: EditTaints\nnodes: oak\ntaints: a-"),
     );
-    let (targets, journal) = (file("targets.yaml", "\nnode: {}"), file("journal", ""));
+    let targets = file("targets.yaml", "\nnode: {}");
+    let journal = file("journal", "");
     for (name, arguments, code, words) in [
         (
             "apply",
@@ -83,7 +84,7 @@ fn the_sample_targets_and_those_in_the_manual_can_be_read() {
         .split("```")
         .next()
         .unwrap();
-    for typed in [manual, include_str!("../samples/targets.yaml")] {
-        assert_ne!(typed.parse::<Targets>().unwrap(), Targets::default());
+    for text in [manual, include_str!("../samples/targets.yaml")] {
+        assert_ne!(text.parse::<Targets>().unwrap(), Targets::default());
     }
 }

@@ -1,4 +1,4 @@
-//! Input past a limit is refused by a process that may not take the memory to hold it.
+//! Input past a limit is refused by a process whose memory is too limited to hold it.
 
 #![cfg(target_os = "linux")]
 
@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-/// In KiB. It counts thread stacks and the allocator's reserves too.
+/// The memory limit, in KiB. It counts thread stacks and the allocator's reserves too.
 const CAP: &str = "524288";
 const INTENT: &str = "{kind: ChangeCidr, pods: 10.2.0.0/16}";
 
@@ -80,7 +80,7 @@ fn a_file_that_is_too_large_is_named_with_its_limit() {
     ] {
         let folder = folder();
         write(&folder.path().join(name), "");
-        // A hole takes no disk.
+        // A sparse file takes no disk space.
         File::create(folder.path().join(name))
             .unwrap()
             .set_len(gibibytes << 30)

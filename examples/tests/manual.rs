@@ -1,4 +1,5 @@
-//! What the README and the manual show: their files are read, their commands on samples run, and their links lead somewhere.
+//! What the README and the manual show: their files are read, their commands on samples run, and
+//! their links lead somewhere.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,24 +31,24 @@ fn each_intent_targets_file_and_header_is_read() {
     let all = blocks("yaml");
     assert!(all.len() > 10);
     for block in all {
-        match () {
-            () if block.starts_with("kind:") => block
-                .split("---\n")
-                .for_each(|own| drop(own.parse::<Intent>().unwrap())),
-            () if block.starts_with("kubeconfig:") => drop(block.parse::<Targets>().unwrap()),
-            () if block.starts_with("format:") => {
-                drop(Snapshot::from_files([("snapshot.yaml", block)]).unwrap())
+        if block.starts_with("kind:") {
+            for document in block.split("---\n") {
+                drop(document.parse::<Intent>().unwrap());
             }
-            () if block.starts_with("data:") => {
-                let change = Patch::from_slice(PatchType::Merge, block.as_bytes()).unwrap();
-                let edited = patch(
-                    "data:\n  config.conf: |\n    clusterCIDR: 10.1.0.0/16\n",
-                    &change,
-                )
-                .unwrap();
-                assert!(edited.ends_with("|\n    clusterCIDR: 10.2.0.0/16\n"));
-            }
-            () => assert!(block.starts_with("# yaml-language-server"), "{block}"),
+        } else if block.starts_with("kubeconfig:") {
+            drop(block.parse::<Targets>().unwrap());
+        } else if block.starts_with("format:") {
+            drop(Snapshot::from_files([("snapshot.yaml", block)]).unwrap());
+        } else if block.starts_with("data:") {
+            let change = Patch::from_slice(PatchType::Merge, block.as_bytes()).unwrap();
+            let edited = patch(
+                "data:\n  config.conf: |\n    clusterCIDR: 10.1.0.0/16\n",
+                &change,
+            )
+            .unwrap();
+            assert!(edited.ends_with("|\n    clusterCIDR: 10.2.0.0/16\n"));
+        } else {
+            assert!(block.starts_with("# yaml-language-server"), "{block}");
         }
     }
 }
@@ -110,7 +111,7 @@ fn each_link_leads_to_a_file_and_a_heading() {
                     .unwrap()
                     .lines()
                     .filter_map(anchor)
-                    .any(|own| own == heading)
+                    .any(|found| found == heading)
             };
             assert!(
                 link.starts_with("https://")

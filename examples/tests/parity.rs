@@ -10,7 +10,8 @@ use serde_json::Value;
 async fn each_error_has_the_code_and_place_that_the_bindings_give() {
     let cases: Value = serde_json::from_str(include_str!("parity.json")).unwrap();
     for case in cases["errors"].as_array().unwrap() {
-        let (input, text) = (&case["input"], case["input"].as_str().unwrap_or_default());
+        let input = &case["input"];
+        let text = case["input"].as_str().unwrap_or_default();
         let error: Error = match case["call"].as_str().unwrap() {
             "plan" => {
                 assert_eq!(

@@ -7,7 +7,8 @@ use std::process::Command;
 const MANIFEST: &str = "samples/patch/shop.yaml";
 const CHANGE: &str = "samples/patch/change.yaml";
 
-/// Its exit code, output and errors, with at most 256 MiB of memory where the system can enforce that.
+/// Runs the example and returns its exit code, stdout and stderr. It gets at most 256 MiB of memory
+/// where the system can enforce that.
 fn patch(arguments: &[&str]) -> (Option<i32>, String, String) {
     let program = std::env::current_exe()
         .unwrap()
@@ -56,7 +57,8 @@ fn the_sample_changes_as_the_manual_shows() {
 #[test]
 fn an_error_prints_nothing_and_names_its_file() {
     let (code, out, errors) = patch(&[MANIFEST, CHANGE, "--namespace", "shop"]);
-    assert_eq!((code, out.as_str()), (Some(1), ""));
+    assert_eq!(code, Some(1));
+    assert_eq!(out.as_str(), "");
     assert!(
         errors.contains("shop.yaml: there is no Deployment \"web\" in the namespace \"shop\""),
         "{errors}"

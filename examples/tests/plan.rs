@@ -6,7 +6,8 @@ use std::process::Command;
 const SNAPSHOT: &str = "samples/microk8s-pods/snapshot";
 const INTENT: &str = "samples/microk8s-pods/intent.yaml";
 
-/// Its exit code, output and errors. `cargo test` builds the examples beside the folder of this test.
+/// Runs the example and returns its exit code, stdout and stderr. `cargo test` builds the examples
+/// beside the folder of this test.
 fn plan(arguments: &[&str]) -> (i32, String, String) {
     let program = std::env::current_exe()
         .unwrap()
@@ -35,7 +36,8 @@ fn with_no_arguments_it_plans_the_sample_and_no_form_shows_the_proxy_password() 
         (&["--json"], "{\n  \"format\": 1"),
     ] {
         let (code, out, errors) = plan(arguments);
-        assert_eq!((code, errors.as_str()), (0, ""));
+        assert_eq!(code, 0);
+        assert_eq!(errors.as_str(), "");
         assert!(
             out.starts_with(start) && out.contains("containerd-env"),
             "{out}"
@@ -72,12 +74,11 @@ fn the_exit_code_tells_the_outcome() {
         3
     );
     assert!(!scratch.path().join("never").exists());
-    assert_eq!(
-        (plan(&[SNAPSHOT]).0, plan(&["--json", "--markdown"]).0),
-        (2, 2)
-    );
+    assert_eq!(plan(&[SNAPSHOT]).0, 2);
+    assert_eq!(plan(&["--json", "--markdown"]).0, 2);
     let (code, out, errors) = plan(&[SNAPSHOT, &path("wrong.yaml")]);
-    assert_eq!((code, out.as_str()), (1, ""));
+    assert_eq!(code, 1);
+    assert_eq!(out.as_str(), "");
     assert!(
         errors.contains("wrong.yaml, line 2: 10.2.0.5/16 has host bits set"),
         "{errors}"
@@ -86,7 +87,8 @@ fn the_exit_code_tells_the_outcome() {
 
 #[test]
 fn the_readmes_excerpt_is_what_the_sample_prints() {
-    let (readme, printed) = (include_str!("../../README.md"), plan(&[]).1);
+    let readme = include_str!("../../README.md");
+    let printed = plan(&[]).1;
     let excerpt = readme
         .split("```text")
         .nth(1)
@@ -101,7 +103,7 @@ fn the_readmes_excerpt_is_what_the_sample_prints() {
         .filter(|line| !matches!(line.trim(), "" | "…"))
     {
         assert!(
-            printed.any(|each| each == line),
+            printed.any(|printed_line| printed_line == line),
             "the plan no longer has, or has moved: {line}"
         );
     }

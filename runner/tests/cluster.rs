@@ -113,11 +113,9 @@ async fn with_no_api_server_nothing_begins_and_the_journal_says_why() {
     .await
     .unwrap();
     assert!(!format!("{cluster:?}").contains("hunter2"));
-    let (plan, journal, snapshot) = (
-        plan().await,
-        folder.path().join("journal"),
-        folder.path().join("snapshot"),
-    );
+    let plan = plan().await;
+    let journal = folder.path().join("journal");
+    let snapshot = folder.path().join("snapshot");
     // Spawning shows that each call can run on any thread.
     let calls = tokio::spawn(async move {
         assert_eq!(
@@ -166,7 +164,8 @@ async fn a_file_that_is_no_journal_is_left_as_it_is() {
     let cluster = load(&folder, "kubeconfig: config", &kubeconfig("{}"))
         .await
         .unwrap();
-    let (plan, path) = (plan().await, folder.path().join("plan.json"));
+    let plan = plan().await;
+    let path = folder.path().join("plan.json");
     fs::write(&path, plan.to_json()).unwrap();
     let error = cluster
         .apply(&plan, &path, Options::new())

@@ -27,7 +27,8 @@ fn write(folder: &Path, name: &str) {
 
 #[tokio::test]
 async fn a_saved_snapshot_loads_whole_and_only_its_owner_can_open_it() {
-    let (scratch, sample) = (tempfile::tempdir().unwrap(), load(SAMPLE).await.unwrap());
+    let scratch = tempfile::tempdir().unwrap();
+    let sample = load(SAMPLE).await.unwrap();
     let folder = scratch.path().join("new/copy");
     save(&sample, &folder).await.unwrap();
     assert_eq!(files(&load(&folder).await.unwrap()), files(&sample));
@@ -40,7 +41,8 @@ async fn a_saved_snapshot_loads_whole_and_only_its_owner_can_open_it() {
 
 #[tokio::test]
 async fn saving_takes_an_empty_folder_but_never_mixes_with_other_files() {
-    let (scratch, sample) = (tempfile::tempdir().unwrap(), load(SAMPLE).await.unwrap());
+    let scratch = tempfile::tempdir().unwrap();
+    let sample = load(SAMPLE).await.unwrap();
     save(&sample, scratch.path()).await.unwrap();
     assert_eq!(
         save(&Snapshot::default(), scratch.path())

@@ -1,4 +1,5 @@
-//! Holds the plan's firewall steps, and their simulation, to the real iptables of both backends.
+//! Checks the plan's firewall steps, and their simulation, against the real iptables of both
+//! backends.
 //!
 //! Each script runs in a network namespace of its own, so the machine's rules are never touched.
 
@@ -14,7 +15,7 @@ const SAMPLE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../examples/samples/microk8s-pods/snapshot"
 );
-const OWN: &str = "-m comment --comment 'generated for MicroK8s pods' -j ACCEPT";
+const MICROK8S_RULE_END: &str = "-m comment --comment 'generated for MicroK8s pods' -j ACCEPT";
 
 fn in_namespace(script: &str) -> String {
     let done = Command::new("unshare")
@@ -51,7 +52,8 @@ fn dump_in(snapshot: &Snapshot, name: &str) -> String {
     String::from_utf8(bytes.into_owned()).unwrap()
 }
 
-/// Takes the plan's steps for one backend of `alder`, and adds their commands to a script that sets the rules up.
+/// Takes the plan's steps for one backend of `alder`, and adds their commands to a script that sets
+/// the rules up.
 fn run(
     plan: &Plan,
     journal: Journal,
@@ -77,7 +79,8 @@ fn run(
     loop {
         match run.next(Duration::ZERO, false).unwrap() {
             Next::Observe { step, .. } => {
-                let (mut seen, save) = (SnapshotBuilder::default(), format!("{program}-save"));
+                let mut seen = SnapshotBuilder::default();
+                let save = format!("{program}-save");
                 seen.output(
                     "alder",
                     &save,
@@ -104,7 +107,8 @@ fn run(
 #[tokio::test]
 #[ignore = "needs root and iptables; run `make test-live`"]
 async fn the_steps_give_the_simulated_dump_and_the_rollback_gives_the_first() {
-    let own = |side: &str, range: u8| format!("-A FORWARD -{side} 10.{range}.0.0/16 {OWN}");
+    let microk8s_rule =
+        |side: &str, range: u8| format!("-A FORWARD -{side} 10.{range}.0.0/16 {MICROK8S_RULE_END}");
     let neighbours = [
         "-P FORWARD DROP",
         "-N mine",
@@ -114,13 +118,13 @@ async fn the_steps_give_the_simulated_dump_and_the_rollback_gives_the_first() {
     ]
     .map(String::from);
     let copies = [
-        own("s", 1),
-        own("s", 2),
+        microk8s_rule("s", 1),
+        microk8s_rule("s", 2),
         "-A FORWARD -j mine".into(),
-        own("d", 1),
-        own("s", 2),
-        own("s", 1),
-        own("d", 1),
+        microk8s_rule("d", 1),
+        microk8s_rule("s", 2),
+        microk8s_rule("s", 1),
+        microk8s_rule("d", 1),
     ];
     let crowded = [&neighbours[..], &copies].concat();
     for program in ["iptables-legacy", "iptables-nft"] {
@@ -129,11 +133,9 @@ async fn the_steps_give_the_simulated_dump_and_the_rollback_gives_the_first() {
                 .iter()
                 .map(|rule| format!("{program} {rule}\n"))
                 .collect();
-            // Under the plain name, the dump's own header must tell the backend.
-            let (name, before) = (
-                "iptables-save",
-                in_namespace(&format!("{script}{program}-save")),
-            );
+            // This file name does not give the backend, so the dump's header must identify it.
+            let name = "iptables-save";
+            let before = in_namespace(&format!("{script}{program}-save"));
             let snapshot = snapshot_with(name, &before).await;
             let plan = kuberefit::plan(
                 &snapshot,
@@ -145,7 +147,7 @@ async fn the_steps_give_the_simulated_dump_and_the_rollback_gives_the_first() {
             let journal = journal.header() + &run(&plan, journal, false, program, &mut script);
             // This is how MicroK8s decides at each start that it need not add its rules again.
             let after = in_namespace(&format!(
-                "{script}{program} -C FORWARD -s 10.2.0.0/16 {OWN}\n{program}-save"
+                "{script}{program} -C FORWARD -s 10.2.0.0/16 {MICROK8S_RULE_END}\n{program}-save"
             ));
             assert_eq!(
                 rules(&dump_in(&plan.simulate(&snapshot).unwrap(), name)),

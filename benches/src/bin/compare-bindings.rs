@@ -1,5 +1,5 @@
-//! Times one patch inside a Rust, a Python and a Node process, beside each language's usual library.
-//! See `make compare-bindings`.
+//! Times one patch inside a Rust, a Python and a Node process, beside each language's usual
+//! library. See `make compare-bindings`.
 
 use std::error::Error;
 use std::fs;
@@ -32,7 +32,7 @@ fn in_rust(text: &str, change: &str) -> Outcome<f64> {
     Ok(fastest)
 }
 
-/// The script prints the same figure for the binding, and then for its peer.
+/// Runs a script that prints the binding's fastest call, and then that of the usual library.
 fn in_script(program: &str, script: &str, file: &Path) -> Outcome<[f64; 2]> {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(script);
     let words = [&change(), TARGET, VARIABLE, VALUE, &CALLS.to_string()];

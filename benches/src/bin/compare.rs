@@ -1,4 +1,5 @@
-//! Runs the `patch` example and its peers in turn as whole processes, and prints the ratios. See `make compare`.
+//! Runs the `patch` example and its peers in turn as whole processes, and prints the ratios. See
+//! `make compare`.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -61,7 +62,8 @@ fn main() -> Outcome<()> {
         let medians = runs.map(|runs| median(runs, |cost| cost.cpu));
         let size = fs::metadata(file)?.len() as f64;
         for ((name, _), Cost { cpu, peak, .. }) in programs.iter().zip(medians) {
-            let (share, time) = (medians[0].cpu / cpu, cpu * 1000.0);
+            let share = medians[0].cpu / cpu;
+            let time = cpu * 1000.0;
             println!(
                 "| {:.2} MB | {name} | {time:.1} | {share:.2} | {:.1} | {:.1} |",
                 size / 1e6,

@@ -1,4 +1,5 @@
-//! Fills the lab's API server with 500 nodes and 15,000 pods, and times a capture against kubectl. See `make scale-capture`.
+//! Fills the lab's API server with 500 nodes and 15,000 pods, and times a capture against kubectl.
+//! See `make scale-capture`.
 
 use std::fs;
 use std::path::Path;
@@ -17,25 +18,28 @@ fn items(snapshot: &Path, resource: &str) -> Outcome<Vec<Value>> {
     Ok(serde_json::from_value(list["items"].take())?)
 }
 
-/// The lab's own nodes, and the pods on them, are left out. Without their owners, no pod is collected.
+/// Creates the generated nodes and their pods, but not the lab's own. Owner references are removed,
+/// so that the garbage collector deletes no pod.
 fn fill(folder: &Path, kubectl: &dyn Fn() -> Command) -> Outcome<()> {
     let snapshot = folder.join("generated");
     cluster::write(&snapshot, 503, Form::Capture)?;
     for resource in ["nodes", "pods"] {
         let mut all = items(&snapshot, resource)?;
-        all.retain(|own| {
-            own["spec"]["nodeName"]
+        all.retain(|object| {
+            object["spec"]["nodeName"]
                 .as_str()
-                .or(own["metadata"]["name"].as_str())
+                .or(object["metadata"]["name"].as_str())
                 .is_some_and(|name| name.starts_with("worker"))
         });
         for object in &mut all {
             object["metadata"]
                 .as_object_mut()
                 .into_iter()
-                .for_each(|own| own.retain(|key, _| ["name", "labels"].contains(&&**key)));
+                .for_each(|metadata| {
+                    metadata.retain(|key, _| ["name", "labels"].contains(&&**key))
+                });
             object["metadata"]["namespace"] = json!((resource == "pods").then_some("default"));
-            let own = [
+            let dropped_fields = [
                 "serviceAccount",
                 "serviceAccountName",
                 "podCIDR",
@@ -44,7 +48,7 @@ fn fill(folder: &Path, kubectl: &dyn Fn() -> Command) -> Outcome<()> {
             object["spec"]
                 .as_object_mut()
                 .into_iter()
-                .for_each(|spec| spec.retain(|key, _| !own.contains(&&**key)));
+                .for_each(|spec| spec.retain(|key, _| !dropped_fields.contains(&&**key)));
         }
         let mut writers = Vec::new();
         for (number, part) in all.chunks(all.len().div_ceil(WRITERS)).enumerate() {
@@ -106,7 +110,9 @@ fn main() -> Outcome<()> {
         "{kind: PinWorkload, workload: default/deployment/web, role: control-plane}",
     )?;
 
-    let (mut ours, mut theirs, mut kinds) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let mut kinds = Vec::new();
     for _ in 0..5 {
         ours.push(run(
             built("examples/capture")?.args([&targets, &intent, &snapshot]),
@@ -128,7 +134,8 @@ fn main() -> Outcome<()> {
         items(&snapshot, "pods")?.len(),
         kinds.join(", ")
     );
-    // No peak memory: a child's would include what this process still holds from filling the server.
+    // No peak memory: a child's would include what this process still holds from filling the
+    // server.
     for (name, cost) in [("capture", ours), ("kubectl", theirs)] {
         println!(
             "{name}: {:.1} s, of which {:.1} s of CPU",

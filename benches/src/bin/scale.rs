@@ -1,4 +1,5 @@
-//! Loads and plans the largest cluster that Kubernetes supports, and one a tenth its size. See `make scale`.
+//! Loads and plans the largest cluster that Kubernetes supports, and one a tenth its size. See
+//! `make scale`.
 //!
 //! It fails if a figure misses its target.
 
@@ -53,7 +54,8 @@ fn measure(folder: &Path, form: Form) -> Outcome<(f64, Cost, [Planned; 4])> {
     let lists = fs::read_dir(whole.join("cluster"))?
         .map(|entry| Ok(entry?.path()))
         .collect::<Outcome<Vec<_>>>()?;
-    let (mut jq, mut plans) = (Vec::new(), <[Planned; 4]>::default());
+    let mut jq = Vec::new();
+    let mut plans = <[Planned; 4]>::default();
     for _ in 0..ROUNDS {
         jq.push(run(Command::new("jq").arg("empty").args(&lists), &out)?);
         for ((name, text), planned) in intents().iter().zip(&mut plans) {
@@ -98,8 +100,10 @@ fn main() -> Outcome<()> {
         {
             let [Cost { cpu, peak, .. }, tenth] =
                 [whole, tenth].map(|runs| median(runs, |cost| cost.cpu));
-            let (share, memory, growth, peak) =
-                (cpu / jq.cpu, peak / size, cpu / tenth.cpu, peak / 1e6);
+            let share = cpu / jq.cpu;
+            let memory = peak / size;
+            let growth = cpu / tenth.cpu;
+            let peak = peak / 1e6;
             println!(
                 "| {snapshot} | {name} | {cpu:.1} | {share:.2} | {peak:.0} | {memory:.2} | {growth:.1} | {lines} |"
             );

@@ -14,7 +14,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         let Ok(change) = Patch::from_slice(kind, change.as_bytes()) else {
             continue;
         };
-        // Each document is checked alone as it is edited. This checks that they still parse together.
+        // Each document is checked alone as it is edited. This checks that they still parse
+        // together.
         if let Ok(out) = patch(text, &change)
             && let Err(error) = patch(&out, &nothing)
         {

@@ -9,7 +9,7 @@ use kuberefit::{Intent, Snapshot};
 /// The folder of the node's MicroK8s settings.
 pub const ARGS: &str = "nodes/alder/files/var/snap/microk8s/current/args";
 
-/// With the objects as JSON, which loads faster.
+/// The sample's files, with the objects converted to JSON, which loads faster.
 static FILES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
     let sample: BTreeMap<String, String> =
         serde_json::from_str(include_str!("../../tests/formats/1/snapshot-files.json")).unwrap();
@@ -22,7 +22,8 @@ static FILES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
 static INTENT: LazyLock<Intent> =
     LazyLock::new(|| "kind: ChangeCidr\npods: 10.2.0.0/16".parse().unwrap());
 
-/// Any content may be refused. Content that is planned must simulate, and a file's edits must roll back exactly.
+/// Any content may be refused. Content that is planned must simulate, and a file's edits must roll
+/// back exactly.
 pub fn plan_with(path: &str, content: &[u8]) {
     let mut files = FILES.clone();
     files.insert(path.to_owned(), content.to_vec());

@@ -52,7 +52,8 @@ fn apply_with(
     plan: &Plan,
     meanwhile: impl FnOnce() + Send + 'static,
 ) -> (Result<(), kuberefit_runner::Error>, String) {
-    let (mut meanwhile, log) = (Some(meanwhile), Arc::new(Mutex::new(String::new())));
+    let mut meanwhile = Some(meanwhile);
+    let log = Arc::new(Mutex::new(String::new()));
     let shared = log.clone();
     let options = Options::new().on_event(move |event| {
         *shared.lock().unwrap() += &format!("{event}\n");
@@ -94,7 +95,8 @@ fn taints_are_accepted_refused_and_applied_as_by_kubectl() {
             "",
         );
         let job = job(&format!("nodes: w1\ntaints: '{case}'"));
-        // kubectl cannot remove a taint twice, though it is gone either way.
+        // Input that kubectl refuses must be refused too. The exception is removing a taint that is
+        // already gone, which only kubectl treats as an error.
         if oracle.code != Some(0) && !oracle.errors.contains("not found") {
             job.example("capture", "targets.yaml intent.yaml snapshot")
                 .fails(&["intent.yaml, line 3"]);
@@ -161,16 +163,12 @@ fn a_change_between_the_look_and_the_patch_is_kept_or_is_a_conflict() {
 #[ignore = "needs the lab; run `make test-live`"]
 fn a_second_run_is_refused_while_the_first_has_the_cluster() {
     let _clean = clean_afterwards();
-    let (first, second) = (
-        job("nodes: w1\ntaints: a:NoSchedule"),
-        Arc::new(job("nodes: w2\ntaints: b:NoSchedule")),
-    );
+    let first = job("nodes: w1\ntaints: a:NoSchedule");
+    let second = Arc::new(job("nodes: w2\ntaints: b:NoSchedule"));
     second.plan();
-    let (other, plan, journal) = (
-        second.clone(),
-        first.path("plan.json"),
-        first.path("journal"),
-    );
+    let other = second.clone();
+    let plan = first.path("plan.json");
+    let journal = first.path("journal");
     let (outcome, _) = apply_with(&first, &first.plan().1, move || {
         other
             .apply("")
@@ -187,7 +185,8 @@ fn a_second_run_is_refused_while_the_first_has_the_cluster() {
     outcome.unwrap();
     assert!(taints("w2").is_empty());
     second.apply("").ok();
-    assert_eq!((taints("w1").len(), taints("w2").len()), (1, 1));
+    assert_eq!(taints("w1").len(), 1);
+    assert_eq!(taints("w2").len(), 1);
 }
 
 #[test]
@@ -269,7 +268,7 @@ fn credentials_that_are_rejected_are_not_taken_for_a_server_that_is_down() {
     job.apply("").ok();
     job.write("expired", "current-context: old\ncontexts: [{name: old, context: {cluster: lab, user: old}}]\nusers: [{name: old, user: {token: old}}]");
     job.write("targets.yaml", "{}");
-    // As for kubectl, the list is merged and a file that is missing does not count.
+    // As for kubectl, the list is merged and a missing file is ignored.
     let list = format!("missing:expired:{}", kubeconfig("api").display());
     let mut rollback = job.command(
         example("apply"),

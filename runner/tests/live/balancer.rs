@@ -1,5 +1,5 @@
-//! A load balancer's subnets, on an API server with Flux's own HelmRelease schema, and stand-ins for Kommander,
-//! Flux's controller and AWS.
+//! A load balancer's subnets, on an API server with Flux's own HelmRelease schema, and stand-ins
+//! for Kommander, Flux's controller and AWS.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +16,8 @@ const HERE: &str = "/api/v1/namespaces/kommander";
 const SERVICE: &str = "/api/v1/namespaces/kommander/services/kommander-traefik";
 const DNS_NAME: &str = "web-1.eu-west-1.elb.amazonaws.com";
 
-/// A job whose folder has AWS's files. The first subnet of zone b is full, and the Nodes' addresses are in any.
+/// A job whose folder has AWS's files. The first subnet of zone b is full, and the Nodes' addresses
+/// fit every subnet.
 fn job(server: &Server, fields: &str) -> Job {
     let intent =
         format!("kind: SetLoadBalancerSubnets\nservice: kommander/kommander-traefik\n{fields}");
@@ -48,7 +49,8 @@ fn service(mut metadata: Value) -> Value {
     json!({"metadata": metadata, "spec": {"type": "LoadBalancer", "ports": [{"port": 443}]}})
 }
 
-/// One round of Kommander's work and then of Flux's, which looks only when it is asked to, or the Service is gone.
+/// Simulates one round of Kommander (D2iQ's application manager, which writes the HelmRelease) and
+/// then of Flux. Flux renders the Service only if a reconcile was requested or the Service is gone.
 fn play_owners(server: &Server, app: &str, release: &str) {
     let named = server.get(app)["spec"]["configOverrides"]["name"].take();
     let names = [json!("defaults"), named]
@@ -57,19 +59,17 @@ fn play_owners(server: &Server, app: &str, release: &str) {
     let from: Value = names
         .map(|name| json!({"kind": "ConfigMap", "name": name}))
         .collect();
-    let own = server.call("PATCH", release, &json!({"spec": {"valuesFrom": from}}));
-    let (token, old) = (
-        &own["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"],
-        server.try_call("GET", SERVICE, &Value::Null),
-    );
-    if own["status"]["observedGeneration"] != own["metadata"]["generation"] {
+    let helm_release = server.call("PATCH", release, &json!({"spec": {"valuesFrom": from}}));
+    let token = &helm_release["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"];
+    let old = server.try_call("GET", SERVICE, &Value::Null);
+    if helm_release["status"]["observedGeneration"] != helm_release["metadata"]["generation"] {
         server.call(
             "PATCH",
             &format!("{release}/status"),
-            &json!({"status": {"observedGeneration": own["metadata"]["generation"]}}),
+            &json!({"status": {"observedGeneration": helm_release["metadata"]["generation"]}}),
         );
     }
-    if *token == own["status"]["lastHandledReconcileAt"] && old.is_ok() {
+    if *token == helm_release["status"]["lastHandledReconcileAt"] && old.is_ok() {
         return;
     }
     let mut values = json!({"service": {"annotations": {SUBNETS: null}}});
@@ -87,7 +87,7 @@ fn play_owners(server: &Server, app: &str, release: &str) {
             .as_object()
             .unwrap()
             .iter()
-            .for_each(|(key, own)| values["service"]["annotations"][key] = own.clone());
+            .for_each(|(key, value)| values["service"]["annotations"][key] = value.clone());
     }
     let labels = json!({"helm.sh/chart": "traefik-10.30.1", "helm.toolkit.fluxcd.io/name": "traefik", "helm.toolkit.fluxcd.io/namespace": "kommander"});
     let mut wanted =
@@ -98,7 +98,7 @@ fn play_owners(server: &Server, app: &str, release: &str) {
             wanted["metadata"]["annotations"]
                 .as_object_mut()
                 .unwrap()
-                .retain(|_, own| own.is_string());
+                .retain(|_, value| value.is_string());
             server.call("POST", &format!("{HERE}/services"), &wanted)
         }
     };
@@ -114,7 +114,7 @@ fn give_address(server: &Server) {
     _ = server.try_call("PATCH", &format!("{SERVICE}/status"), &status);
 }
 
-fn listed(server: &Server) -> String {
+fn annotated_subnets(server: &Server) -> String {
     let service = server
         .try_call("GET", SERVICE, &Value::Null)
         .unwrap_or_default();
@@ -172,16 +172,14 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
         eventually("Flux's kind is served", || {
             server.try_call("POST", &releases, &release).is_ok()
         });
-        let (app, release, is_stalled) = (
-            apps + "/traefik",
-            releases + "/traefik",
-            AtomicBool::new(false),
-        );
+        let app = apps + "/traefik";
+        let release = releases + "/traefik";
+        let is_stalled = AtomicBool::new(false);
         let round = || {
             if !is_stalled.load(Ordering::Relaxed) {
                 play_owners(&server, &app, &release);
             }
-            if listed(&server) == "a1,b2" {
+            if annotated_subnets(&server) == "a1,b2" {
                 give_address(&server);
             }
         };
@@ -189,7 +187,8 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
             eventually("the chart is installed", || {
                 server.try_call("GET", SERVICE, &Value::Null).is_ok()
             });
-            let (job, before) = (job(&server, ""), server.get(&release));
+            let job = job(&server, "");
+            let before = server.get(&release);
             let (_, plan) = job.plan();
             assert_eq!(plan.open_risks().count(), 0, "{plan}");
             is_stalled.store(true, Ordering::Relaxed);
@@ -205,7 +204,7 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
 
             let uid = server.call("DELETE", SERVICE, &Value::Null)["metadata"]["uid"].take();
             eventually("the Service is back with its subnets", || {
-                listed(&server) == "a1,b2"
+                annotated_subnets(&server) == "a1,b2"
             });
             assert_ne!(server.get(SERVICE)["metadata"]["uid"], uid);
             assert!(
@@ -230,10 +229,8 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
                     .is_err()
             );
             let after = server.get(&release);
-            assert_eq!(
-                (&after["metadata"]["uid"], &after["spec"]),
-                (&before["metadata"]["uid"], &before["spec"])
-            );
+            assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
+            assert_eq!(after["spec"], before["spec"]);
         });
     }
 }
@@ -243,17 +240,18 @@ fn kommanders_overrides_outlast_the_service_and_roll_back() {
 fn a_balancer_gets_each_change_only_once_the_last_is_made() {
     let server = Server::at(kubeconfig("api"));
     let _namespace = namespace(&server);
-    let mut own = service(
+    let mut manifest = service(
         json!({"annotations": {"service.beta.kubernetes.io/aws-load-balancer-scheme": "internet-facing"}}),
     );
-    own["spec"]["loadBalancerClass"] = "service.k8s.aws/nlb".into();
-    let uid = server.call("POST", &format!("{HERE}/services"), &own)["metadata"]["uid"].take();
+    manifest["spec"]["loadBalancerClass"] = "service.k8s.aws/nlb".into();
+    let uid = server.call("POST", &format!("{HERE}/services"), &manifest)["metadata"]["uid"].take();
     give_address(&server);
     let history = Mutex::new(Vec::<String>::new());
-    // It is slow, and sees only the latest list, as a controller does.
+    // Like a real controller, this stand-in is slow and sees only the latest list of subnets.
     let round = || {
         std::thread::sleep(std::time::Duration::from_secs(1));
-        let (list, mut history) = (listed(&server), history.lock().unwrap());
+        let list = annotated_subnets(&server);
+        let mut history = history.lock().unwrap();
         if !list.is_empty() && history.last() != Some(&list) {
             history.push(list);
             let about = json!({"kind": "Service", "namespace": "kommander", "name": "kommander-traefik", "uid": uid});
@@ -281,5 +279,5 @@ fn a_balancer_gets_each_change_only_once_the_last_is_made() {
         *history.lock().unwrap(),
         ["a1,b2", "b2", "a2,b2", "b2", "a1,b2"]
     );
-    assert_eq!(listed(&server), "");
+    assert_eq!(annotated_subnets(&server), "");
 }

@@ -1,4 +1,5 @@
-//! The pods move on the real Calico, in whichever layout the lab has up, and network policies hold meanwhile.
+//! The pods move on the real Calico, in whichever layout the lab has up, and network policies hold
+//! meanwhile.
 
 use crate::job::serve_as_victim;
 use crate::lab::*;
@@ -17,9 +18,10 @@ fn with_policies(range: &str) -> Move {
 
 #[track_caller]
 fn assert_policies_held(calls: &Calls) {
-    assert_eq!((calls.count("masqueraded"), calls.count("reached")), (0, 0));
+    assert_eq!(calls.count("masqueraded"), 0);
+    assert_eq!(calls.count("reached"), 0);
     assert!(calls.count("kept") > 100 && calls.count("refused") > 100);
-    // A few fall while a tunnel's address or a Node is replaced.
+    // A few calls fail while a tunnel's address or a Node is replaced.
     assert!(calls.count("failed") * 50 < calls.count("served"));
 }
 

@@ -1,4 +1,5 @@
-//! The pods of kubeadm move under the stand-in for Calico, which frees the tunnel address of a Node that is deleted.
+//! The pods of kubeadm move under the stand-in for Calico, which frees the tunnel address of a Node
+//! that is deleted.
 
 use crate::lab::*;
 use crate::moves::{Move, assert_gone, assert_works};

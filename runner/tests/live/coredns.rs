@@ -1,11 +1,12 @@
-//! CoreDNS is pinned to the control plane of a kubeadm cluster, and kubeadm then writes it anew.
+//! CoreDNS is pinned to the control plane of a kubeadm cluster, and kubeadm then rewrites its
+//! Deployment.
 
 use crate::job::{Job, Point, serve_as_victim};
 use crate::lab::*;
 use crate::state::assert_same;
 
 const PIN: &str = "kind: PinWorkload\nworkload: kube-system/deployment/coredns\nrole: control-plane\npatchDirectory: /etc/kubeadm/patches\n";
-/// Five lookups a second, each with one try.
+/// Makes five lookups a second, without retries.
 const CLIENT: &str = "trap exit TERM; while :; do \
     timeout 2 nslookup -type=a kubernetes.default.svc.cluster.local | grep -q 10.96.0.1$ && echo found || echo failed; sleep 0.2; done";
 
@@ -27,7 +28,7 @@ fn nodes() -> String {
     list()
 }
 
-/// What an upgrade does to CoreDNS.
+/// Runs the phase of `kubeadm upgrade` that rewrites CoreDNS.
 fn upgrade(flags: &str) {
     on(
         "cp1",
@@ -97,7 +98,8 @@ fn the_pin_drops_no_lookup_and_lasts_with_the_patch_directory_or_a_policy() {
     enforced.apply("").ok();
     upgrade("");
     kubectl("-n kube-system rollout restart deployment/coredns");
-    assert_eq!((nodes().as_str(), is_pinned()), ("cp1 cp1", false));
+    assert_eq!(nodes().as_str(), "cp1 cp1");
+    assert!(!is_pinned());
     let selectors =
         kubectl("-n kube-system get pods -l k8s-app=kube-dns -o jsonpath={..nodeSelector}");
     assert_eq!(selectors.matches("control-plane").count(), 2);

@@ -7,7 +7,7 @@ use crate::microk8s::Move;
 
 const POINTS: [Point; 2] = [Point::Before, Point::After];
 
-/// Each resume is killed at the next point, so one pass in each direction meets them all.
+/// Each resume is killed at the next point, so one pass in each direction covers every point.
 #[test]
 #[ignore = "needs the lab; run `make test-full`"]
 fn a_run_and_its_rollback_resume_from_every_point() {

@@ -142,12 +142,13 @@ fn a_connection_that_drops_in_the_middle_of_a_file_leaves_that_file_whole() {
     on("cp1", &format!("seq -f '# padding %g' 20000 >>{manifest}"));
     let _restore = Finally(|| drop(on("cp1", &format!("sed -i '/^# padding/d' {manifest}"))));
     let moved = Move::new();
-    let (job, sum) = (&moved.job, || {
+    let job = &moved.job;
+    let sum = || {
         on(
             "cp1",
             &format!("sha256sum {manifest}; find /var/snap -name '.*'"),
         )
-    });
+    };
     let whole = sum();
     // Each connection is cut once it has carried 50 kB towards the host.
     let cut =
@@ -172,7 +173,8 @@ fn a_connection_that_drops_in_the_middle_of_a_file_leaves_that_file_whole() {
 #[ignore = "needs the lab; run `make test-live`"]
 fn a_full_disk_on_a_node_or_under_the_journal_stops_the_run_until_there_is_room() {
     let moved = Move::new();
-    let (job, folder) = (&moved.job, format!("{ARGS}/cni-network"));
+    let job = &moved.job;
+    let folder = format!("{ARGS}/cni-network");
     on(
         "w1",
         &format!(
@@ -187,7 +189,7 @@ fn a_full_disk_on_a_node_or_under_the_journal_stops_the_run_until_there_is_room(
     assert_eq!(contents(), before);
     on("w1", &format!("rm {folder}/filler"));
 
-    // The mount ends with its namespace. One page holds the journal until part of the way.
+    // The mount disappears with its namespace. Its single page fills up partway through the run.
     let script = "mkdir small; mount -t tmpfs -o size=4k small small; cp journal small; \
                   $0 targets.yaml plan.json small/journal; code=$?; cp small/journal .; exit $code";
     let cramped = run(
@@ -207,7 +209,7 @@ fn a_rollback_repairs_an_api_server_that_the_plan_took_down() {
     let moved = Move::new();
     let job = &moved.job;
     job.apply("--until 4").ok();
-    // As a unit does that has reached systemd's start limit, kubelite is to stay down after a crash.
+    // Make kubelite stay down after a crash, like a unit that has reached systemd's start limit.
     let drop_in = "/etc/systemd/system/snap.microk8s.daemon-kubelite.service.d";
     on(
         "cp1",
@@ -221,7 +223,8 @@ fn a_rollback_repairs_an_api_server_that_the_plan_took_down() {
             &format!("rm -r {drop_in}; systemctl daemon-reload"),
         ))
     });
-    // With this, the controller manager dies on a Node outside the pod range, and kubelite with it.
+    // With this flag, the controller manager crashes if a Node's podCIDR is outside the pod range,
+    // and takes kubelite down with it.
     let flags = format!("{ARGS}/kube-controller-manager");
     kubectl(r#"patch node w1 -p '{"spec": {"podCIDR": "10.1.200.0/24"}}'"#);
     on("cp1", &format!("echo --allocate-node-cidrs=true >>{flags}"));
@@ -248,7 +251,8 @@ fn a_rollback_repairs_an_api_server_that_the_plan_took_down() {
     eventually("the API is back", || {
         try_kubectl("get --raw /readyz", "").code == Some(0)
     });
-    // A Node loses its podCIDR only by being made again. A kubelet that has just started may do that first.
+    // The only way to clear a podCIDR is to recreate the Node. Use `apply`, because a kubelet that
+    // has just started may recreate the Node first.
     for host in HOSTS {
         let old = get(&format!("node {host}"))["metadata"].take();
         let metadata = serde_json::json!({"name": host, "labels": old["labels"], "annotations": old["annotations"]});
@@ -319,7 +323,7 @@ fn a_budget_holds_evictions_up_and_ctrl_c_ends_a_run_cleanly() {
         .find(|line| line.as_ref().unwrap().contains("restart-containerd@cp1"))
         .unwrap()
         .unwrap();
-    // As a terminal does, to the whole group.
+    // Send SIGINT to the whole process group, as a terminal does.
     run(
         Command::new("kill").args(["-INT", "--", &format!("-{}", running.id())]),
         "",

@@ -1,4 +1,5 @@
-//! The pods move on the real flanneld, with whichever backend and in whichever layout the lab has up.
+//! The pods move on the real flanneld, with whichever backend and in whichever layout the lab has
+//! up.
 
 use serde_json::json;
 
@@ -39,7 +40,8 @@ fn a_killed_move_is_rolled_back_and_another_is_resumed() {
     kubectl("rollout status daemonset/agent --timeout 120s");
     let old = pod_range_start();
     let mut moving = Move::new("pods: 10.50.0.0/16", "network-outage");
-    // At this point one node has moved. On the next, the DaemonSet's pod has an old address and no network.
+    // At this point one node has moved. On the next, the DaemonSet's pod has an old address and no
+    // network.
     moving.killed_and_rolled_back(("clear-network", 1));
     for address in kubectl("get pods -l app=agent -o jsonpath={.items[*].status.podIP}").split(' ')
     {

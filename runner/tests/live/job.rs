@@ -15,7 +15,8 @@ const VICTIM: &str = "KUBEREFIT_TEST_VICTIM";
 
 pub(crate) struct Job(TempDir);
 
-/// Where a run is killed: once a step's start is journalled, or once it has acted and its end is half written.
+/// Where a run is killed: once a step's start is journalled, or once it has acted and its end is
+/// half written.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Point {
     Before,
@@ -73,7 +74,8 @@ impl Job {
     #[track_caller]
     pub(crate) fn capture(&self) -> Snapshot {
         let ran = self.example("capture", "targets.yaml intent.yaml snapshot");
-        assert_eq!((ran.code, ran.errors.as_str()), (Some(0), ""));
+        assert_eq!(ran.code, Some(0));
+        assert_eq!(ran.errors.as_str(), "");
         block_on(kuberefit_runner::load(self.path("snapshot"))).unwrap()
     }
 
@@ -124,7 +126,8 @@ impl Job {
     }
 }
 
-/// Returns only in the test's own process.
+/// In a process that [`Job::kill`] started, runs the plan and kills itself at the requested point.
+/// In the test's own process, returns at once.
 pub(crate) fn serve_as_victim() {
     let Ok(order) = env::var(VICTIM) else { return };
     let [rollback, point, target] = order

@@ -1,4 +1,4 @@
-//! Taints on a kubeadm cluster, where real pods feel them.
+//! Taints on a kubeadm cluster, where they affect real pods.
 
 use crate::job::{Job, Point, example, serve_as_victim};
 use crate::lab::*;
@@ -74,7 +74,7 @@ fn with_no_kubeconfig_a_pods_service_account_is_used() {
             .unwrap(),
     );
     job.write("namespace", "default");
-    // What a kubelet gives a pod, in a mount namespace of its own.
+    // In a separate mount namespace, provide the credentials that a kubelet gives a pod.
     let script = "mount -t tmpfs pod /run; to=/run/secrets/kubernetes.io/serviceaccount; mkdir -p $to; \
                   cp token ca.crt namespace $to; exec $0 targets.yaml intent.yaml snapshot";
     let mut pod = job.command("unshare", "--mount sh -ec");

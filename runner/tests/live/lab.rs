@@ -1,4 +1,5 @@
-//! The lab's own commands. A test that lacks its tier fails here.
+//! Runs commands in the lab, the local test clusters. A tier is one kind of lab cluster. These
+//! helpers fail if the test's tier is not running.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -42,7 +43,7 @@ impl Ran {
         self.out
     }
 
-    /// It exited 1, and its last line has all these words.
+    /// Asserts that the exit code is 1, and that the last line of stderr has all these words.
     #[track_caller]
     pub(crate) fn fails(self, words: &[&str]) {
         assert_eq!(self.code, Some(1), "{}\n{}", self.out, self.errors);
@@ -84,7 +85,7 @@ pub(crate) fn hosts() -> &'static [&'static str] {
     }
 }
 
-/// The arguments are split as a shell would.
+/// Runs kubectl. The arguments are split as a shell would split them.
 pub(crate) fn try_kubectl(arguments: &str, input: &str) -> Ran {
     run(
         Command::new(Path::new(FOLDER).join("lab"))

@@ -25,7 +25,7 @@ fn deploy_web() {
     if try_kubectl("get deployment web", "").code == Some(0) {
         return;
     }
-    // These tests send it no traffic while it moves, so its pods need not linger.
+    // These tests send no traffic to web during a move, so its pods can stop quickly.
     let web = std::fs::read_to_string(format!("{FOLDER}/web.yaml")).unwrap();
     let quick = web
         .replace("GracePeriodSeconds: 5", "GracePeriodSeconds: 1")
@@ -65,7 +65,8 @@ impl Move {
         }
     }
 
-    /// Law 5, and law 1 on a real cluster.
+    /// Asserts that the cluster matches the simulation, that a new plan is empty, and that the pods
+    /// work in the new range.
     #[track_caller]
     pub(crate) fn assert_applied(&self) {
         let end = self.job.capture();
@@ -94,7 +95,8 @@ impl Move {
     }
 }
 
-/// Each web pod is in the range and reaches DNS, its Service and the outside. The run has left nothing behind.
+/// Each web pod is in the range and reaches DNS, its Service and the outside. The run has left
+/// nothing behind.
 #[track_caller]
 fn assert_works(range: &str) {
     let web_pods = || get("pods -l app=web");
@@ -131,7 +133,8 @@ fn ownership() -> [String; 2] {
 #[ignore = "needs the lab; run `make test-live`"]
 fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     let moved = Move::new();
-    let (job, owners) = (&moved.job, ownership());
+    let job = &moved.job;
+    let owners = ownership();
     for host in HOSTS {
         assert_eq!(
             on(host, "iptables-legacy -S FORWARD; iptables-nft -S FORWARD")
@@ -166,7 +169,8 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     moved.assert_applied();
     assert_eq!(ownership(), owners);
 
-    let (flag, rule) = ("--v=1", "FORWARD -s 192.0.2.0/24 -j ACCEPT");
+    let flag = "--v=1";
+    let rule = "FORWARD -s 192.0.2.0/24 -j ACCEPT";
     on(
         "w1",
         &format!("sed -i '1i {flag}' {ARGS}/kube-proxy; iptables-nft -A {rule}"),

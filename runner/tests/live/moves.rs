@@ -1,4 +1,5 @@
-//! A move of a range on whichever cluster the lab has up, under a FORWARD policy of DROP, while a pod calls a Service.
+//! A move of a range on whichever cluster the lab has up, under a FORWARD policy of DROP, while a
+//! pod calls a Service.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -26,7 +27,7 @@ pub(crate) struct Move {
     plan: Plan,
 }
 
-/// How often each outcome was noted by the caller and the prowler.
+/// How often each outcome was noted by the calling pods of `caller.yaml` and `policies.yaml`.
 pub(crate) struct Calls(BTreeMap<String, usize>);
 
 impl Calls {
@@ -62,7 +63,8 @@ fn watching_calls(what: &str, work: impl FnOnce()) -> Calls {
 }
 
 fn object_state(mut item: Value) -> Value {
-    // A controller follows the cordon and the conditions with these, in its own time.
+    // Ignore the node.kubernetes.io/ taints. A controller derives them from the cordon and the
+    // conditions, after a delay.
     let taints = item["spec"]["taints"]
         .take()
         .as_array()
@@ -70,8 +72,8 @@ fn object_state(mut item: Value) -> Value {
         .unwrap_or_default();
     let taints: Value = taints
         .into_iter()
-        .filter(|own| {
-            !own["key"]
+        .filter(|taint| {
+            !taint["key"]
                 .as_str()
                 .unwrap()
                 .starts_with("node.kubernetes.io/")
@@ -120,7 +122,8 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
 
 #[track_caller]
 fn assert_same(found: &Snapshot, wanted: &Snapshot) {
-    let (found, wanted) = (state(found), state(wanted));
+    let found = state(found);
+    let wanted = state(wanted);
     assert!(wanted.keys().any(|name| name.ends_with("\"kube-dns\"")));
     found
         .keys()
@@ -135,7 +138,8 @@ fn nodes() -> Vec<String> {
         .collect()
 }
 
-/// A new pod on each node reaches each pod of web, that Service by name, the outside, and the API by TLS. Gives their addresses.
+/// A new pod on each node reaches each pod of web, that Service by name, the outside, and the API
+/// by TLS. Gives their addresses.
 pub(crate) fn assert_works() -> Vec<String> {
     kubectl("rollout status deployment/web --timeout 120s");
     let peers = kubectl(
@@ -165,12 +169,15 @@ pub(crate) fn assert_works() -> Vec<String> {
     addresses.collect()
 }
 
-/// No route, address, rule or setting has anything that starts so, and an upgrade would bring none back.
+/// Asserts that no route, address, rule or setting contains this address prefix, and that an
+/// upgrade would not bring it back.
 #[track_caller]
 pub(crate) fn assert_gone(start: &str) {
-    let files = match is_snap() {
-        true => format!("{ARGS}/kube* {ARGS}/*-env {ARGS}/flannel-*"),
-        false => "/etc/kubernetes/manifests/* /etc/cni/net.d/*.conflist /var/lib/kubelet/{config.yaml,*.env}".into(),
+    let files = if is_snap() {
+        format!("{ARGS}/kube* {ARGS}/*-env {ARGS}/flannel-*")
+    } else {
+        "/etc/kubernetes/manifests/* /etc/cni/net.d/*.conflist /var/lib/kubelet/{config.yaml,*.env}"
+            .into()
     };
     let script = format!(
         "shopt -s nullglob; ip route; ip addr; iptables-nft-save; iptables-legacy-save; cat {files}"
@@ -210,12 +217,14 @@ pub(crate) fn pod_range_start() -> String {
 }
 
 impl Move {
-    /// Starts the workloads, and plans as the README does. It accepts these risks, and on the snap `untried-path`.
+    /// Starts the workloads, and plans as the README does. It accepts these risks, and on the snap
+    /// `untried-path`.
     pub(crate) fn new(range: &str, accepted: &str) -> Self {
         hosts()
             .iter()
             .for_each(|host| drop(on(host, "iptables-nft -P FORWARD DROP")));
-        // What a rename's test leaves. With one node for its pods, web's budget would hold the move up.
+        // Remove the taint that the rename test leaves. If web's pods fit on only one node, its
+        // budget would block the move.
         try_kubectl("taint node db-1 dedicated-", "");
         kubectl(&format!(
             "apply -f {FOLDER}/web.yaml -f {FOLDER}/caller.yaml"
@@ -248,7 +257,8 @@ impl Move {
         );
     }
 
-    /// Kills the run after the step whose id starts so, and is at this place among those that do.
+    /// Kills the run after one of the steps whose ID begins with `start`. `place` is its index
+    /// among those steps.
     fn kill_after(&self, (start, place): (&str, usize)) {
         let step = self
             .plan
@@ -282,7 +292,7 @@ impl Move {
         calls
     }
 
-    /// Afterwards, the move is planned again.
+    /// Kills the run, rolls it back, and plans the move again.
     pub(crate) fn killed_and_rolled_back(&mut self, step: (&str, usize)) -> Calls {
         let calls = watching_calls("killed and rolled back", || {
             self.kill_after(step);
@@ -299,10 +309,11 @@ impl Move {
         calls
     }
 
-    /// All is as it was, but for the feature gate, which a rollback keeps.
+    /// Asserts that everything is restored except the feature gate, which a rollback keeps.
     #[track_caller]
     fn assert_restored(&self) {
-        let (mut found, mut wanted) = (state(&self.job.capture()), state(&self.start));
+        let mut found = state(&self.job.capture());
+        let mut wanted = state(&self.start);
         if self
             .plan
             .findings()

@@ -1,4 +1,5 @@
-//! Workers of a kubeadm cluster are renamed and joined. These leave it with other names, so they come last.
+//! Workers of a kubeadm cluster are renamed and joined. These tests change the names of its nodes,
+//! so they run last.
 
 use std::fs;
 use std::process::Stdio;
@@ -9,7 +10,7 @@ use serde_json::json;
 use crate::job::{Job, Point, example, serve_as_victim};
 use crate::lab::*;
 
-/// Five calls a second, each with one try.
+/// Makes five calls a second, without retries.
 const CLIENT: &str = "trap exit TERM; while :; do \
     (timeout 3 wget -qO /dev/null http://web && echo served || echo failed) & sleep 0.2; done";
 
@@ -70,7 +71,8 @@ fn a_ca_hash_is_the_one_that_kubeadm_prints() {
     }
 }
 
-/// Brings the pods of the Service and of the StatefulSet to w1, which then keeps others away.
+/// Brings the pods of the Service and of the StatefulSet to w1, and then taints w1 to keep other
+/// pods away.
 fn gather_on_w1() {
     try_kubectl("taint node w1 dedicated-", "");
     kubectl("cordon w2");
@@ -83,7 +85,7 @@ fn gather_on_w1() {
     kubectl("taint node w1 dedicated=db:NoSchedule");
 }
 
-fn furnish() {
+fn set_up_w1() {
     on(
         "w1",
         "mkdir -p /var/data /etc/cloud; touch /etc/cloud/cloud.cfg; echo '172.30.0.99 w10 w1.example # w1' >>/etc/hosts",
@@ -105,22 +107,22 @@ fn furnish() {
 #[ignore = "needs the lab; run `make test-live`"]
 fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     serve_as_victim();
-    furnish();
-    let (before, claim, own_tokens) = (get("node w1"), get("pvc data-ledger-0"), tokens());
+    set_up_w1();
+    let before = get("node w1");
+    let claim = get("pvc data-ledger-0");
+    let tokens_before = tokens();
     let intent =
         "kind: RenameNode\nnode: w1\nnewName: db-1\naccept: [local-volumes, pods-stranded]";
 
     let refused = job("w1", "w1", intent);
     refused.plan();
     on("w1", "echo 0 >/proc/sys/net/ipv4/ip_forward");
-    // The network of a probe pod would turn it on again.
+    // Skip the probe, because setting up its pod's network would turn forwarding on again.
     let ran = refused.apply("--skip check-probe");
     on("w1", "echo 1 >/proc/sys/net/ipv4/ip_forward");
     ran.fails(&["kubeadm join phase preflight", "ip_forward"]);
-    assert_eq!(
-        (tokens(), &get("node w1")["spec"]),
-        (own_tokens.clone(), &before["spec"])
-    );
+    assert_eq!(tokens(), tokens_before);
+    assert_eq!(get("node w1")["spec"], before["spec"]);
 
     let spec = json!({"spec": {"nodeName": "cp1"}});
     kubectl(&format!(
@@ -144,12 +146,10 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
         .fails(&["create-node would now have other content"]);
     kubectl("label node w1 late-");
     paused.apply("--rollback").ok();
+    assert_eq!(get("node w1")["spec"]["unschedulable"], json!(null));
     assert_eq!(
-        (
-            &get("node w1")["spec"]["unschedulable"],
-            &get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"]
-        ),
-        (&json!(null), &json!("Delete"))
+        get("pv ledger")["spec"]["persistentVolumeReclaimPolicy"],
+        json!("Delete")
     );
     gather_on_w1();
 
@@ -182,23 +182,17 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
         .to_files()
         .find(|(path, _)| path == "cluster/nodes.json")
         .unwrap();
-    let (after, predicted) = (
-        get("node db-1"),
-        serde_json::from_slice::<serde_json::Value>(&nodes).unwrap()["items"][1].take(),
-    );
+    let after = get("node db-1");
+    let predicted = serde_json::from_slice::<serde_json::Value>(&nodes).unwrap()["items"][1].take();
     let mut labels = before["metadata"]["labels"].clone();
     labels["kubernetes.io/hostname"] = "db-1".into();
     for node in [&after, &predicted] {
-        assert_eq!(
-            (&node["metadata"]["labels"], &node["spec"]),
-            (&labels, &before["spec"])
-        );
+        assert_eq!(node["metadata"]["labels"], labels);
+        assert_eq!(node["spec"], before["spec"]);
         assert_eq!(node["metadata"]["annotations"]["example.com/asset"], "A-7");
     }
-    assert_eq!(
-        (&after["status"]["capacity"]["pods"], tokens()),
-        (&json!("77"), own_tokens)
-    );
+    assert_eq!(after["status"]["capacity"]["pods"], json!("77"));
+    assert_eq!(tokens(), tokens_before);
     assert_eq!(
         on("w1", "cat /etc/hosts"),
         "127.0.0.1 localhost\n172.30.0.11 db-1\n172.30.0.99 w10 w1.example # w1\n"
@@ -221,9 +215,10 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
     eventually("the data is back", has_data);
     lab(&["reboot", "w1"]).ok();
     eventually("the data is back after a reboot", has_data);
+    assert_eq!(on("w1", "hostname"), "db-1\n");
     assert_eq!(
-        (on("w1", "hostname"), kubectl("get nodes -o name")),
-        ("db-1\n".into(), "node/cp1\nnode/db-1\nnode/w2\n".into())
+        kubectl("get nodes -o name"),
+        "node/cp1\nnode/db-1\nnode/w2\n"
     );
 }
 
@@ -245,7 +240,7 @@ fn a_worker_whose_node_was_deleted_joins_under_a_new_name() {
     job.plan();
     job.kill(false, Point::After, "create-node");
     job.kill(false, Point::Before, "join@w3");
-    // What a join leaves whose kubelet never got its certificate.
+    // Create the files that a join leaves behind if the kubelet never gets its certificate.
     on(
         "w2",
         "mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt",
@@ -257,12 +252,10 @@ fn a_worker_whose_node_was_deleted_joins_under_a_new_name() {
         json!([{"key": "a", "value": "b", "effect": "NoSchedule"}])
     );
     assert_eq!(
-        (
-            &node["metadata"]["labels"]["node-role.kubernetes.io/spare"],
-            on("w2", "hostname")
-        ),
-        (&json!(""), "w3\n".into())
+        node["metadata"]["labels"]["node-role.kubernetes.io/spare"],
+        json!("")
     );
+    assert_eq!(on("w2", "hostname"), "w3\n");
     assert!(job.plan().1.is_empty());
 
     on("w2", "kubeadm reset --force; test -e /sys/class/net/cni0");

@@ -1,4 +1,5 @@
-//! Pins on an API server with real controllers and admission, and stand-ins for kubelets and owners.
+//! Pins on an API server with real controllers and admission, and stand-ins for kubelets and
+//! owners.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,8 +18,8 @@ const DNS: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 
 fn workload(kind: &str, name: &str, mut spec: Value) -> Value {
     let labels = json!({"app": name});
-    (spec["selector"], spec["template"]["metadata"]) =
-        (json!({"matchLabels": labels}), json!({"labels": labels}));
+    spec["selector"] = json!({"matchLabels": labels});
+    spec["template"]["metadata"] = json!({"labels": labels});
     spec["template"]["spec"]["containers"] = json!([{"name": "main", "image": "any"}]);
     json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
@@ -34,12 +35,10 @@ fn nodes_of(server: &Server, name: &str) -> String {
     nodes.join(" ")
 }
 
-/// Makes the workload and waits until it is whole. It goes again with the result.
+/// Creates the workload and waits for its rollout. Dropping the result deletes the workload.
 fn deploy<'s>(server: &'s Server, namespace: &str, workload: &Value) -> impl Drop + use<'s> {
-    let (kind, name) = (
-        workload["kind"].as_str().unwrap().to_lowercase(),
-        workload["metadata"]["name"].as_str().unwrap().to_owned(),
-    );
+    let kind = workload["kind"].as_str().unwrap().to_lowercase();
+    let name = workload["metadata"]["name"].as_str().unwrap().to_owned();
     let collection = format!("/apis/apps/v1/namespaces/{namespace}/{kind}s");
     server.call("POST", &collection, workload);
     kubectl(&format!(
@@ -120,7 +119,7 @@ fn rollouts_end_as_forecast() {
                 eventually(&format!("the pods of {plan} are on {nodes}"), || {
                     nodes_of(&server, "web") == nodes
                 });
-                // One that is stuck must stay so.
+                // A stuck rollout must stay stuck.
                 std::thread::sleep(std::time::Duration::from_secs(1));
                 assert_eq!(nodes_of(&server, "web"), nodes);
             }
@@ -159,11 +158,9 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
                     .take()
             };
             let ours = json!({"key": HOST, "operator": "NotIn", "values": ["w1", "w2"]});
-            let (own, named) = (
-                json!({"key": "a", "operator": "Exists"}),
-                json!([{"key": "metadata.name", "operator": "In", "values": ["cp1"]}]),
-            );
-            let terms = json!([{"matchExpressions": [own]}, {"matchFields": named}, {}, {"matchExpressions": [ours]}]);
+            let pod_expression = json!({"key": "a", "operator": "Exists"});
+            let named = json!([{"key": "metadata.name", "operator": "In", "values": ["cp1"]}]);
+            let terms = json!([{"matchExpressions": [pod_expression]}, {"matchFields": named}, {}, {"matchExpressions": [ours]}]);
             let spec = admit(
                 "db",
                 json!({"nodeSelector": {"a": "b", HOST: "w1"}, "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}),
@@ -171,7 +168,7 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
             assert_eq!(spec["nodeSelector"], json!({"a": "b", ROLE: ""}));
             assert_eq!(
                 spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"],
-                json!([{"matchExpressions": [own, ours]}, {"matchExpressions": [ours], "matchFields": named}, {}, {"matchExpressions": [ours]}])
+                json!([{"matchExpressions": [pod_expression, ours]}, {"matchExpressions": [ours], "matchFields": named}, {}, {"matchExpressions": [ours]}])
             );
             for affinity in [json!({"podAffinity": {}}), json!({"nodeAffinity": {}})] {
                 let spec = admit("db", json!({"affinity": affinity}));
@@ -181,17 +178,15 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
                 );
             }
             let again = admit("db", spec.clone());
-            assert_eq!(
-                (&again["tolerations"], &again["affinity"]),
-                (&spec["tolerations"], &spec["affinity"])
-            );
+            assert_eq!(again["tolerations"], spec["tolerations"]);
+            assert_eq!(again["affinity"], spec["affinity"]);
             assert_eq!(
                 admit("db", json!({"nodeSelector": {HOST: "cp1"}}))["nodeSelector"][HOST],
                 "cp1"
             );
             assert!(admit("other", json!({}))["nodeSelector"].is_null());
 
-            // A later pin keeps the policy in line, though it does not ask for one.
+            // A later pin updates the existing policy, even without `enforce`.
             let second = job(&server, &intent("kubernetes.io/os=linux"));
             second.plan();
             second.apply("").ok();
@@ -209,23 +204,25 @@ fn a_policy_narrows_whatever_a_pod_comes_with_and_leaves_other_pods_alone() {
     );
 }
 
-/// One round of the add-on operator's work, after its source. Gives whether it reinstalled.
+/// Simulates one round of the add-on operator, modelled on its source code. Returns whether it
+/// reinstalled CoreDNS over an edit.
 fn play_operator(
     cluster: &Server,
     (management, remote): (&Server, &str),
     local: &str,
     stock: &Value,
 ) -> bool {
-    let (wanted, addon) = (management.get(remote), cluster.get(local));
+    let wanted = management.get(remote);
+    let addon = cluster.get(local);
     let is_watched = addon["spec"]["watch"] == true;
     if (wanted["spec"]["watch"] == true) != is_watched {
-        // Its Go type leaves `false` out.
+        // The operator's Go type omits `false`.
         cluster.call(
             "PATCH",
             local,
             &json!({"spec": {"watch": (!is_watched).then_some(true)}}),
         );
-        // Long enough for an edit that does not wait to be wiped.
+        // Pause, so that an edit that does not wait for the operator gets wiped.
         std::thread::sleep(std::time::Duration::from_secs(2));
         return false;
     }
@@ -247,7 +244,8 @@ fn play_operator(
 #[ignore = "needs the lab; run `make test-live`"]
 fn platform9_is_told_to_stop_watching_on_its_management_plane() {
     serve_as_victim();
-    let (cluster, management) = (Server::at(kubeconfig("api")), Server::second());
+    let cluster = Server::at(kubeconfig("api"));
+    let management = Server::second();
     cluster.call(
         "POST",
         "/api/v1/namespaces",
@@ -273,10 +271,8 @@ fn platform9_is_told_to_stop_watching_on_its_management_plane() {
         server.call("POST", &collection, &addon);
         collection + "/c1-coredns"
     });
-    let (stock, wiped) = (
-        workload("Deployment", "coredns", json!({"replicas": 2})),
-        AtomicBool::new(false),
-    );
+    let stock = workload("Deployment", "coredns", json!({"replicas": 2}));
+    let wiped = AtomicBool::new(false);
     let operator = || {
         _ = wiped.fetch_or(
             play_operator(&cluster, (&management, &remote), &local, &stock),

@@ -1,4 +1,4 @@
-//! Placement, held to the real scheduler and to the API server's validation.
+//! Compares placement with the real scheduler and with the API server's validation.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -43,7 +43,7 @@ impl Dice {
         self.0.choice(choices.as_array().unwrap()).unwrap().clone()
     }
 
-    /// A mapping with each of these keys one time in `odds`, and one of its choices.
+    /// Returns a mapping that includes each key one time in `odds`, with one of that key's choices.
     fn some(&mut self, odds: usize, choices: Value) -> Value {
         let mut chosen = json!({});
         for (key, values) in choices.as_object().unwrap() {
@@ -54,7 +54,7 @@ impl Dice {
         chosen
     }
 
-    /// One time in `odds`, a list of one or two.
+    /// Returns a list of one or two values one time in `odds`, and otherwise an empty list.
     fn few(&mut self, odds: usize, make: impl Fn(&mut Self) -> Value) -> Value {
         let count = if self.one_in(odds) {
             1 + usize::from(self.one_in(3))
@@ -69,8 +69,8 @@ impl Dice {
             2,
             json!({"disk": ["ssd", "hdd"], "size": ["1", "5", "09", "x"]}),
         );
-        (labels[HOST], labels["zone"]) =
-            (name.into(), self.of(json!(["a", "a", "b", "b", "c", null])));
+        labels[HOST] = name.into();
+        labels["zone"] = self.of(json!(["a", "a", "b", "b", "c", null]));
         labels
             .as_object_mut()
             .unwrap()
@@ -115,13 +115,13 @@ impl Dice {
     }
 
     fn pod_term(&mut self) -> Value {
-        let own = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
+        let default_namespace = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
         let mut term = self.some(
             5,
-            json!({"namespaces": [["kube-public"], NAMESPACES], "namespaceSelector": [{}, own]}),
+            json!({"namespaces": [["kube-public"], NAMESPACES], "namespaceSelector": [{}, default_namespace]}),
         );
-        (term["labelSelector"], term["topologyKey"]) =
-            (self.selector(), self.of(json!([HOST, "zone", "disk"])));
+        term["labelSelector"] = self.selector();
+        term["topologyKey"] = self.of(json!([HOST, "zone", "disk"]));
         if !term["labelSelector"].is_null() && self.one_in(4) {
             term[if self.one_in(2) {
                 "matchLabelKeys"
@@ -136,8 +136,9 @@ impl Dice {
         let policies = json!(["Honor", "Ignore"]);
         let mut rule =
             self.some(3, json!({"nodeAffinityPolicy": policies, "nodeTaintsPolicy": policies, "minDomains": [2, 4]}));
-        (rule["topologyKey"], rule["maxSkew"], rule["labelSelector"]) =
-            (key.into(), self.of(json!([1, 1, 1, 2])), self.selector());
+        rule["topologyKey"] = key.into();
+        rule["maxSkew"] = self.of(json!([1, 1, 1, 2]));
+        rule["labelSelector"] = self.selector();
         rule["whenUnsatisfiable"] = if rule["minDomains"].is_null() && self.one_in(6) {
             "ScheduleAnyway"
         } else {
@@ -190,7 +191,8 @@ impl Dice {
                 3,
                 json!({"protocol": ["UDP"], "hostIP": ["0.0.0.0", "127.0.0.1", "127.0.0.2"]}),
             );
-            (port["containerPort"], spec["hostNetwork"]) = (80.into(), self.one_in(3).into());
+            port["containerPort"] = 80.into();
+            spec["hostNetwork"] = self.one_in(3).into();
             port["hostPort"] = self.of(json!([80, 80, null]));
             spec["containers"][0]["ports"] = json!([port]);
         }
@@ -209,10 +211,8 @@ impl Dice {
             {"operator": "Exists", "effect": "NoExecute"},
             {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"},
         ]);
-        (spec["schedulerName"], spec["tolerations"]) = (
-            "oracle".into(),
-            self.few(2, |dice| dice.of(tolerations.clone())),
-        );
+        spec["schedulerName"] = "oracle".into();
+        spec["tolerations"] = self.few(2, |dice| dice.of(tolerations.clone()));
         spec["nodeSelector"] = self.some(10, json!({"disk": ["ssd"], "zone": ["a", "b"]}));
         spec["affinity"]["podAffinity"][REQUIRED] = self.few(7, Self::pod_term);
         let terms = self.few(4, Self::node_term);
@@ -228,8 +228,8 @@ impl Dice {
     }
 }
 
-/// An extender is asked about the nodes that pass every filter. This one refuses each by name, so that the
-/// pod's condition comes to list them, and no pod is bound.
+/// An extender is asked about the nodes that pass every filter. This one refuses each by name, so
+/// that the pod's condition comes to list them, and no pod is bound.
 fn serve_extender() -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -270,7 +270,7 @@ fn pods_of(pod: &Value) -> String {
     )
 }
 
-fn furnish(server: &Server, dice: &mut Dice) -> Snapshot {
+fn fill_cluster(server: &Server, dice: &mut Dice) -> Snapshot {
     for namespace in NAMESPACES {
         server.call(
             "DELETE",
@@ -286,8 +286,8 @@ fn furnish(server: &Server, dice: &mut Dice) -> Snapshot {
     }
     for _ in 0..dice.0.usize(2..9) {
         let mut pod = dice.pod();
-        (pod["spec"]["nodeName"], pod["spec"]["tolerations"]) =
-            (dice.of(json!(NODES)), json!([{"operator": "Exists"}]));
+        pod["spec"]["nodeName"] = dice.of(json!(NODES));
+        pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
         let made = server.call("POST", &pods_of(&pod), &pod);
         let path = format!(
             "{}/{}",
@@ -335,7 +335,8 @@ fn ask_scheduler(server: &Server, pod: &Value) -> String {
     said.expect("the scheduler gives a verdict")
 }
 
-/// The same nodes fit, and as many are refused for each reason. A node can be short of several resources at once.
+/// Whether the same nodes fit, and equally many are refused for each reason. The last reason is not
+/// compared, because a node can be short of several resources at once.
 fn agree(ours: &[(String, Option<String>)], theirs: &str) -> bool {
     let counted = |words: &str| -> usize {
         let reasons = theirs
@@ -351,7 +352,7 @@ fn agree(ours: &[(String, Option<String>)], theirs: &str) -> bool {
     let is_for = |why: &String, words: &str| {
         REASONS
             .iter()
-            .any(|(own, other)| *other == words && why.contains(own))
+            .any(|(our_words, their_words)| *their_words == words && why.contains(our_words))
     };
     ours.iter()
         .all(|(node, why)| why.is_none() == theirs.contains(&format!("fits {node}")))
@@ -404,11 +405,11 @@ fn each_node_fits_or_is_refused_as_by_kube_scheduler() {
     let mut tally: BTreeMap<&str, usize> = BTreeMap::new();
     for seed in 0..CASES {
         let mut dice = Dice(Rng::with_seed(seed));
-        let snapshot = furnish(&server, &mut dice);
+        let snapshot = fill_cluster(&server, &mut dice);
         for pod in (0..PODS_EACH).map(|_| dice.newcomer()) {
             let ours = kuberefit::__runner::obstacles(&snapshot, &pod).unwrap();
             let mut theirs = ask_scheduler(&server, &pod);
-            // Its view of the nodes can lag behind its view of the pods.
+            // The scheduler's view of the nodes can lag behind its view of the pods.
             if !agree(&ours, &theirs) {
                 std::thread::sleep(Duration::from_secs(2));
                 theirs = ask_scheduler(&server, &pod);
@@ -418,9 +419,13 @@ fn each_node_fits_or_is_refused_as_by_kube_scheduler() {
                 "seed {seed}: {ours:?}\n{theirs}\n{pod}"
             );
             for (_, why) in &ours {
-                let reason = why
-                    .as_ref()
-                    .map(|why| REASONS.iter().find(|(own, _)| why.contains(own)).unwrap().0);
+                let reason = why.as_ref().map(|why| {
+                    REASONS
+                        .iter()
+                        .find(|(our_words, _)| why.contains(our_words))
+                        .unwrap()
+                        .0
+                });
                 *tally.entry(reason.unwrap_or("fits")).or_default() += 1;
             }
         }
@@ -439,17 +444,17 @@ fn combinations(choices: Value) -> Vec<Value> {
         .unwrap()
         .iter()
         .fold(vec![json!({})], |all, (key, values)| {
-            let with = |mut each: Value, value: &Value| {
-                each[key] = value.clone();
-                each
+            let with = |mut mapping: Value, value: &Value| {
+                mapping[key] = value.clone();
+                mapping
             };
             all.iter()
-                .flat_map(|each| {
+                .flat_map(|mapping| {
                     values
                         .as_array()
                         .unwrap()
                         .iter()
-                        .map(move |value| with(each.clone(), value))
+                        .map(move |value| with(mapping.clone(), value))
                 })
                 .collect()
         })
@@ -458,11 +463,10 @@ fn combinations(choices: Value) -> Vec<Value> {
 #[test]
 #[ignore = "needs the lab; run `make test-live`"]
 fn taints_and_tolerations_are_valid_just_where_the_api_server_takes_them() {
-    let (server, long) = (Server::at(kubeconfig("api")), "x".repeat(64));
-    let (keys, values) = (
-        json!([null, "a.io/b", "A.io/b", "a b", long]),
-        json!([null, "1", "-a", long]),
-    );
+    let server = Server::at(kubeconfig("api"));
+    let long = "x".repeat(64);
+    let keys = json!([null, "a.io/b", "A.io/b", "a b", long]);
+    let values = json!([null, "1", "-a", long]);
     let effects = json!([
         null,
         "NoSchedule",

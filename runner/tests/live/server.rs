@@ -15,8 +15,8 @@ pub(crate) struct Server {
     pub kubeconfig: PathBuf,
     client: kube::Client,
     runtime: Runtime,
-    /// The state of a lab that is stopped with this.
-    own: Option<TempDir>,
+    /// The state folder of a second lab, which is stopped when this server is dropped.
+    lab_folder: Option<TempDir>,
 }
 
 fn tools() -> PathBuf {
@@ -48,20 +48,20 @@ impl Server {
             client: runtime.block_on(async { file.try_into().unwrap() }),
             kubeconfig,
             runtime,
-            own: None,
+            lab_folder: None,
         }
     }
 
-    /// Starts one beside the lab's.
+    /// Starts a second API server beside the lab's.
     pub(crate) fn second() -> Self {
         let folder = TempDir::new().unwrap();
         other_lab(folder.path(), &["up", "api"]);
         let mut server = Self::at(other_lab(folder.path(), &["kubeconfig"]).trim().into());
-        server.own = Some(folder);
+        server.lab_folder = Some(folder);
         server
     }
 
-    /// PATCH is a merge patch.
+    /// Sends a request. A PATCH is sent as a merge patch.
     pub(crate) fn try_call(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
         let content = if method == "PATCH" {
             "application/merge-patch+json"
@@ -99,10 +99,8 @@ impl Server {
 
     /// Defines a kind with no schema, and gives the path of its objects in a namespace.
     pub(crate) fn define(&self, api_version: &str, kind: &str, namespace: &str) -> String {
-        let ((group, version), plural) = (
-            api_version.split_once('/').unwrap(),
-            kind.to_lowercase() + "s",
-        );
+        let (group, version) = api_version.split_once('/').unwrap();
+        let plural = kind.to_lowercase() + "s";
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let served = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [served]});
@@ -119,7 +117,8 @@ impl Server {
         path
     }
 
-    /// One round of a kubelet's work: each pod that has a node gets ready, and each that is deleted goes.
+    /// One round of a kubelet's work: each pod that has a node gets ready, and each terminating pod
+    /// is removed.
     pub(crate) fn play_kubelet(&self) {
         for pod in self.items("/api/v1/pods") {
             let [namespace, name] =
@@ -141,7 +140,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.own
+        self.lab_folder
             .iter()
             .for_each(|folder| drop(other_lab(folder.path(), &["down"])));
     }

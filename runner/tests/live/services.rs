@@ -23,7 +23,7 @@ fn add_service_without_selector() {
     }
 }
 
-/// The API server picks an address that starts so, and also gives out this one on request.
+/// Asserts that the API server picks an address that begins with `start`, and grants `requested`.
 #[track_caller]
 fn assert_allocates(start: &str, requested: &str) {
     let _remove = Finally(|| {
@@ -69,7 +69,8 @@ fn they_go_halfway_and_back_then_all_the_way_and_then_their_range_is_widened() {
     serve_as_victim();
     add_service_without_selector();
     if is_snap() {
-        // As on a node that was never joined, whose kicker acts on any change of the certificate's template.
+        // Remove the lock, as on a node that was never joined. MicroK8s's apiserver-kicker then
+        // acts on any change to the certificate's template.
         on("cp1", &format!("rm -f {LOCK}"));
     }
     let old = get("service kubernetes")["spec"]["clusterIP"]

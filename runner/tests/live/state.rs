@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kuberefit::Snapshot;
 use serde_json::{Value, json};
 
-/// The lab's pools are /16s.
+/// The first two numbers of an address. They identify its pool, as the lab's pools are /16s.
 pub(crate) fn network(address: &Value) -> Option<String> {
     Some(
         address
@@ -18,7 +18,8 @@ pub(crate) fn network(address: &Value) -> Option<String> {
 }
 
 fn object(item: &Value) -> Option<(String, Value)> {
-    let (kind, metadata) = (item["kind"].as_str()?, &item["metadata"]);
+    let kind = item["kind"].as_str()?;
+    let metadata = &item["metadata"];
     let name = format!("{kind} {}", metadata["name"].as_str()?);
     Some(match kind {
         "IPPool" => (
@@ -50,7 +51,7 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
             let lasting = items().filter(|item| {
                 item["kind"] == "Pod" && item["metadata"]["deletionTimestamp"].is_null()
             });
-            // A kubelet makes a static pod's object in its own time.
+            // Ignore static pods, because the kubelet creates their objects after a delay.
             let lasting =
                 lasting.filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] != "Node");
             pods.extend(lasting.map(|pod| {
@@ -92,14 +93,15 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
 
 #[track_caller]
 pub(crate) fn assert_same(found: &Snapshot, wanted: &Snapshot) {
-    let (found, wanted) = (state(found), state(wanted));
+    let found = state(found);
+    let wanted = state(wanted);
     assert!(wanted.keys().any(|name| name.starts_with("Node ")));
     for name in found.keys().chain(wanted.keys()) {
         assert_eq!(found.get(name), wanted.get(name), "{name}");
     }
 }
 
-/// Whether any of Calico's records has an address that starts so.
+/// Whether any of Calico's records has an address that begins with `start`.
 pub(crate) fn is_allocated(snapshot: &Snapshot, start: &str) -> bool {
     let mut records = snapshot.to_files().filter(|(path, _)| {
         ["ipam", "blockaffinities"]
