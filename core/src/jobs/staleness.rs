@@ -1,5 +1,7 @@
 //! Whether a stored plan still fits its cluster. It must agree with a plan from a fresh capture.
 
+use crate::action::Action;
+use crate::action::host::{Command, HostCommand, RemoveFromHost};
 use std::collections::{HashMap, HashSet};
 
 use super::{plan, plan_again};
@@ -90,7 +92,10 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
         }
         match new_steps.get(&step.id) {
             None if !behavior.is_harmless_if_needless => needless.push(&step.id),
-            Some(new_step) if behavior.must_match_new_plan && new_step.action != step.action => {
+            Some(new_step)
+                if behavior.must_match_new_plan
+                    && !is_equivalent(&step.action, &new_step.action) =>
+            {
                 return Ok(Some(format!(
                     "step {} would now have other content",
                     step.id
@@ -181,4 +186,28 @@ fn risk_subjects(plan: &Plan) -> Vec<RiskSubject<'_>> {
         }
     }
     subjects
+}
+
+/// Whether a stored action still does what a new plan would do. The first release deleted fewer
+/// files from a host before a join, and its runs must still be able to go on.
+fn is_equivalent(stored: &Action, new: &Action) -> bool {
+    if stored.node() != new.node() {
+        return false;
+    }
+    match (as_removal(stored), as_removal(new)) {
+        (Some(older), Some(newer)) => {
+            older.interfaces == newer.interfaces && newer.paths.starts_with(&older.paths)
+        }
+        _ => stored == new,
+    }
+}
+
+fn as_removal(action: &Action) -> Option<&RemoveFromHost> {
+    match action {
+        Action::HostCommand(HostCommand {
+            task: Command::RemoveFromHost(removal),
+            ..
+        }) => Some(removal),
+        _ => None,
+    }
 }

@@ -336,6 +336,15 @@ fn a_bare_pod_that_has_come_since_the_plan_makes_it_stale() {
 }
 
 #[test]
+fn a_join_deletes_the_subnet_that_flannel_had_for_the_hosts_old_node() {
+    let plan = stock().plan_for(&JOIN.parse().unwrap());
+    assert_has(
+        &action(&plan, "clear-network@new").to_string(),
+        &["\"/run/flannel/subnet.env\""],
+    );
+}
+
+#[test]
 fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
     let intent = JOIN.parse().unwrap();
     let ca = "nodes/new/files/etc/kubernetes/pki/ca.crt";

@@ -1,5 +1,6 @@
 //! A kubeadm worker leaves with `kubeadm reset`, and joins with `kubeadm join`.
 
+use crate::action::host::FLANNEL_SUBNET_FILE;
 use crate::distro::HostKind;
 use std::net::IpAddr;
 
@@ -21,7 +22,7 @@ use crate::snapshot::{ADDRESSES, MACHINE_ID, Object, Snapshot, node_file, node_o
 
 /// What a reset leaves of the pod network: IP leases, Calico's record of the node's name, and the
 /// files that each CNI's DaemonSet writes when it starts. Files written by hand have other names.
-const NETWORK_LEFTOVERS: [&str; 8] = [
+const NETWORK_LEFTOVERS: [&str; 9] = [
     "/var/lib/cni/networks",
     "/var/lib/calico/nodename",
     "/etc/cni/net.d/10-flannel.conflist",
@@ -30,6 +31,9 @@ const NETWORK_LEFTOVERS: [&str; 8] = [
     "/etc/cni/net.d/10-weave.conflist",
     "/etc/cni/net.d/05-cilium.conflist",
     "/etc/cni/net.d/05-cilium.conf",
+    // It has the old Node's podCIDR. A pod that starts before flanneld has rewritten it would
+    // create the bridge with that subnet, and no later pod would get a network.
+    FLANNEL_SUBNET_FILE,
 ];
 const LEFTOVER_INTERFACES: [&str; 2] = ["cni0", "flannel.1"];
 
