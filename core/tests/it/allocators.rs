@@ -285,7 +285,7 @@ fn the_wait_for_the_kicker_lasts_until_it_has_restarted_the_api_server() {
     let error = world.run(&plan, &Settings::default()).unwrap_err();
     assert_has(
         &error.to_string(),
-        &["services-certify@a gave up", "has yet to restart"],
+        &["services-certify@a gave up", "has not restarted yet"],
     );
     world.fake.cluster.files.remove("nodes/a/restarted");
     world.run(&plan, &Settings::default()).unwrap();

@@ -151,11 +151,15 @@ fn each_node_needs_a_block_and_each_pod_an_address() {
     let cluster = Cluster::stock();
     assert_has(
         &blocked(&cluster, "10.2.0.0/26", "range-too-small"),
-        &["holds 1 block of /26", "2 nodes", "10.2.0.0/23 is free"],
+        &[
+            "holds 1 IPAM block of /26",
+            "2 nodes",
+            "10.2.0.0/23 is free",
+        ],
     );
     assert_has(
         &said(&cluster.plan_for(&to("10.2.0.0/25")), Note, "range-tight"),
-        &["holds 2 blocks"],
+        &["holds 2 IPAM blocks"],
     );
     let busy = (0..125).fold(cluster, |cluster, n| {
         cluster.with(pod(
@@ -270,7 +274,7 @@ fn what_the_recipe_does_not_handle_is_named() {
             Cluster::stock().with(agent("calico-system/calico-node")),
             "operator",
         ),
-        (unknown, "not a known one"),
+        (unknown, "was not recognised"),
         (
             Cluster::stock().with(object(
                 "v1",

@@ -245,7 +245,7 @@ fn a_probe_asks_for_dns_only_when_a_pod_can_answer() {
             .split("Rollback")
             .next()
             .unwrap()
-            .matches("peers, DNS and")
+            .matches("other pods, DNS and")
             .count()
     };
     let mut dns = pod("kube-system/coredns", "10.1.0.9", Some("ReplicaSet"));

@@ -189,7 +189,7 @@ fn where_kube_proxy_cannot_go_by_interfaces_the_policies_are_named() {
             "before 1.24",
         ),
         (own_mode, "--detect-local-mode of your own"),
-        (own_prefix, "not all named cali"),
+        (own_prefix, "do not all start with cali"),
     ] {
         assert!(!codes(&cluster.plan_to(MOVE)).contains(&"policies-drop-calls"));
         let plan = cluster.with(policy()).plan_to(MOVE);

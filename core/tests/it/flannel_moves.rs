@@ -175,7 +175,7 @@ fn settings_under_which_flanneld_would_not_start_block_the_move() {
     );
     assert_has(
         &said(&plan("", "10.2.0.0/29"), Blocker, "range-too-small"),
-        &["0 blocks"],
+        &["0 subnets"],
     );
     assert!(!plan(r#", "subnetlen": 26"#, "10.2.0.0/24").is_blocked());
 }
@@ -231,7 +231,7 @@ fn the_check_before_a_run_starts_a_probe_on_every_node() {
         };
         json!(probe_check(&plan, &settings).unwrap())["action"]["condition"].take()
     };
-    assert_eq!(trial(&[])["type"], "podNetwork");
+    assert_eq!(trial(&[]), json!({"type": "probesStart", "nodes": null}));
     assert_eq!(trial(&["probe-after-move"])["nodes"], json!(["a", "b"]));
 }
 

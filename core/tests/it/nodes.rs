@@ -286,7 +286,7 @@ fn a_label_that_has_come_since_the_plan_makes_it_stale() {
         &compare(&plan, &labelled.snapshot(), &Settings::default())
             .unwrap_err()
             .to_string(),
-        &["create-node would now be another"],
+        &["create-node would now have other content"],
     );
 }
 

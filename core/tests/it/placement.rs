@@ -195,7 +195,7 @@ fn the_review_has_a_table_of_nodes_and_says_what_the_change_survives() {
                 "| cp | 0 | no: untolerated taint {ROLE}:NoSchedule | yes |\n| w1 and w2 | 2 | yes | no: lacks the label {ROLE}= |"
             ),
             "## What the change survives",
-            "## What it does not survive",
+            "## What can undo the change",
         ],
     );
     assert_has(

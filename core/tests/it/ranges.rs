@@ -317,7 +317,7 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
     };
     world
         .run_with(
-            &only_phase(&plan, "Make the Services again"),
+            &only_phase(&plan, "Recreate the Services"),
             &Default::default(),
             &mut collect,
         )
@@ -354,7 +354,7 @@ fn only_phase(plan: &Plan, title: &str) -> Plan {
 #[test]
 fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_no_later_edit() {
     let mut cluster = KUBEADM.cluster();
-    let plan = only_phase(&cluster.plan_to(OTHER), "Make the Services again");
+    let plan = only_phase(&cluster.plan_to(OTHER), "Recreate the Services");
     cluster.get("Service", "web")["metadata"]["labels"]["since"] = "planning".into();
     let mut whole = World::new(Fake::bare(&cluster));
     let mut kills = Vec::new();
@@ -438,7 +438,7 @@ fn a_widening_makes_no_node_again_and_a_smaller_range_packs_the_blocks() {
             Blocker,
             "range-too-small",
         ),
-        &["1 block of /24", "2 nodes"],
+        &["1 podCIDR of /24", "2 nodes"],
     );
     let masked = far.edited(
         MANAGER,
@@ -672,7 +672,10 @@ fn a_file_of_kubeadms_that_is_cut_short_blocks_the_plan() {
         .cluster()
         .with_file(kubelet, "kind: KubeletConfiguration\n")
         .plan_to("services: 10.96.0.0/20");
-    assert_has(&plan.to_string(), &["flags have a name server", kubelet]);
+    assert_has(
+        &plan.to_string(),
+        &["These kubelets have no name server", kubelet],
+    );
 }
 
 #[test]

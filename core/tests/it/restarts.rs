@@ -18,7 +18,10 @@ fn a_kubelet_that_is_active_only_between_crashes_ends_the_run_at_its_node() {
     let error = world.run(&plan, &Settings::default()).unwrap_err();
     assert_has(
         &error.to_string(),
-        &["services-restart-kubelet@a gave up", "must stay up"],
+        &[
+            "services-restart-kubelet@a gave up",
+            "checking that it stays up",
+        ],
     );
     assert_eq!(world.count("restart kubelet.service"), 1);
 }

@@ -64,7 +64,7 @@ fn the_summary_tells_what_users_will_notice() {
         &alone.plan().to_string(),
         &[
             "The API is down",
-            "only pod is back: shop/web.",
+            "down until it is replaced: shop/web.",
             "are lost: shop/web-0.",
         ],
     );

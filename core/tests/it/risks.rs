@@ -34,7 +34,10 @@ fn a_pod_that_nothing_recreates_is_deleted_after_the_last_probe_and_before_the_p
     );
     assert_has(
         &plan.to_string(),
-        &["rolled back until phase 8 begins", "Deleted for good"],
+        &[
+            "rolled back until phase 8 begins",
+            "These pods are deleted for good",
+        ],
     );
     assert_eq!(cluster.moved().pod_addresses(), ["10.2.0.5", "10.2.1.5"]);
 }

@@ -125,7 +125,11 @@ fn a_finished_step_is_not_looked_at_again_and_one_that_others_did_is_not_undone(
     let moved = format!("IPv4_CLUSTER_CIDR={NEW}\n");
     world.fake.cluster.set(args("a", "cni-env"), &moved);
     world.run(&plan, &until("4")).unwrap();
-    assert!(world.events.contains(&"Already so: edit-cni-env@a".into()));
+    assert!(
+        world
+            .events
+            .contains(&"Skipped (already done): edit-cni-env@a".into())
+    );
     world
         .fake
         .cluster
@@ -195,7 +199,7 @@ fn an_unknown_owner_that_makes_no_new_pod_holds_its_others_back_once() {
     assert_fails(
         world.run(&plan, &Settings::default()),
         "timeout",
-        &["Workflow shop/web has yet to replace"],
+        &["Workflow shop/web has not replaced"],
     );
     assert_eq!(world.count("remove pods shop/"), 1);
     assert_eq!(
@@ -261,7 +265,7 @@ fn an_eviction_that_is_accepted_and_does_nothing_runs_out_of_time() {
     assert_fails(
         outcome,
         "timeout",
-        &["recreate-pods", "more to do after each try"],
+        &["recreate-pods", "each try left more to do"],
     );
     assert!(world.count("remove pods shop/web-0") < 700);
 }
@@ -446,7 +450,7 @@ fn some_plans_are_refused_whatever_the_cluster() {
     assert_fails(
         admit(&stock.clone().without("Namespace").plan()),
         "wrong-cluster",
-        &["names no cluster"],
+        &["does not say which cluster"],
     );
     assert_fails(
         admit(

@@ -59,7 +59,7 @@ fn anything_else_raises_it_by_name() {
         (MICROK8S.cluster(), SERVICE_MOVE, "MicroK8s's own snap"),
         (two_planes, POD_MOVE, "several control planes"),
         (on_ipip, POD_MOVE, "IPIP"),
-        (guarded, SERVICE_MOVE, "cannot keep their old addresses"),
+        (guarded, SERVICE_MOVE, "cannot keep their old IPs"),
         (
             Site {
                 minor: 29,

@@ -59,7 +59,7 @@ kinds! {
         PodNetworkWorks = "podNetwork",
         NodeNetworkWorks = "nodeNetwork",
         RangeUnused = "rangeUnused",
-        #[serde(skip)]
+        #[serde(skip_deserializing)]
         ProbesStart = "probesStart",
     }
 }

@@ -9,7 +9,7 @@ use crate::action::{Action, Description, Executor, ProbeNodes, Right, Subject};
 
 const TIMEOUT_MINUTES: u64 = 5;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
 pub(crate) struct ProbesStart {
     /// `None` stands for all nodes.
     nodes: Option<Vec<String>>,
