@@ -1,7 +1,7 @@
 // The objects that kuberefit takes and gives. `make types` writes this from the Rust types.
 
 /**
- * A change to plan. In YAML or JSON, `kind` says which.
+ * A change to plan. In YAML or JSON, the field `kind` says which change it is.
  */
 export type Intent =
   ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode | SetLoadBalancerSubnets;
@@ -22,7 +22,7 @@ export type Event = CheckingEvent | PhaseEvent | StartedEvent | WaitingEvent | F
  */
 export type Stage = "notStarted" | "applying" | "applied" | "rollingBack" | "rolledBack";
 /**
- * The controller that makes an object's load balancer.
+ * The controller that creates an object's load balancer.
  */
 export type AwsController =
   "cloud-provider-aws" | "aws-load-balancer-controller" | "eks-auto-mode" | "other" | "nobody";
@@ -50,7 +50,8 @@ export type AwsFailureKind =
  */
 export type FilePath = string | URL;
 /**
- * How to run a command as root on a node. `{name}` and `{address}` stand for the Node's own.
+ * How to run a command as root on a node. `{name}` and `{address}` are replaced with the Node's
+ * name and address.
  */
 export type Host = "local" | SshHost | ExecHost;
 
@@ -60,11 +61,11 @@ export type Host = "local" | SshHost | ExecHost;
 export interface ChangeCidr {
   kind: "ChangeCidr";
   /**
-   * The pods' new range, at most one for each family.
+   * The pods' new range, at most one for each IP family.
    */
   pods?: readonly Range[] | Range;
   /**
-   * The Services' new range, at most one for each family.
+   * The Services' new range, at most one for each IP family.
    */
   services?: readonly Range[] | Range;
   /**
@@ -72,115 +73,126 @@ export interface ChangeCidr {
    */
   avoid?: readonly Range[] | Range;
   /**
-   * Old ranges that the cluster no longer shows.
+   * Old ranges that no longer appear in the cluster's settings.
    */
   previous?: readonly Range[] | Range;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
 /**
- * Add taints to nodes, or remove them. What is already so is left alone.
+ * Add taints to nodes, or remove them. A node that needs no change is left alone.
  */
 export interface EditTaints {
   kind: "EditTaints";
   /**
-   * The Nodes' names. Give these or a selector.
+   * The names of the Nodes. Give either `nodes` or `selector`.
    */
   nodes?: readonly string[] | string;
   /**
-   * The Nodes' labels, as `kubectl get -l` takes them.
+   * A label selector for the Nodes, written as for `kubectl get -l`.
    */
   selector?: string | null;
   /**
-   * As `kubectl taint` takes them: `key=value:Effect` adds, `key:Effect-` and `key-` remove.
+   * The edits, written as for `kubectl taint`. `key=value:Effect` adds a taint, and
+   * `key:Effect-` or `key-` removes one.
    */
   taints: readonly string[] | string;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
 /**
- * Keep a workload's pods to some nodes, and let them tolerate those nodes' taints.
+ * Run a workload's pods only on certain nodes, and let them tolerate those nodes' taints.
  */
 export interface PinWorkload {
   kind: "PinWorkload";
   /**
-   * `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+   * The workload as `NAMESPACE/KIND/NAME`. The kind is `deployment`, `statefulset` or
+   * `daemonset`.
    */
   workload: string;
   /**
-   * The Nodes' role, such as `control-plane`. Give this or a selector.
+   * The Nodes' role, such as `control-plane`. Give either `role` or `selector`.
    */
   role?: string | null;
   /**
-   * The Nodes' labels, as `kubectl get -l` takes them.
+   * A label selector for the Nodes, written as for `kubectl get -l`.
    */
   selector?: string | null;
   /**
-   * Also pin each pod as it is created, by a MutatingAdmissionPolicy, which no upgrade reverts.
+   * Whether to also pin each pod as it is created. That is done by a MutatingAdmissionPolicy,
+   * which no upgrade reverts.
    */
   enforce?: boolean;
   /**
-   * Where the workload's chart takes `nodeSelector` and `tolerations`, such as `controller`. The top is `.`.
+   * The path in the Helm chart's values that holds `nodeSelector` and `tolerations`, such as
+   * `controller`. Write `.` for the top level.
    */
   valuesPath?: string | null;
   /**
-   * What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+   * The directory that you give kubeadm as `--patches`. The default is
+   * `/etc/kubernetes/patches`.
    */
   patchDirectory?: string | null;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
 /**
- * Add tolerations to a workload's pods, or remove them. What is already so is left alone.
+ * Add tolerations to a workload's pods, or remove them. A workload that needs no change is left
+ * alone.
  */
 export interface EditTolerations {
   kind: "EditTolerations";
   /**
-   * `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+   * The workload as `NAMESPACE/KIND/NAME`. The kind is `deployment`, `statefulset` or
+   * `daemonset`.
    */
   workload: string;
   /**
-   * Each as `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+   * The tolerations to add, each written as `key=value:Effect`. Without `=value` a toleration
+   * matches any value, and without `:Effect` it matches any effect.
    */
   add?: readonly string[] | string;
   /**
-   * In the same form. `key` alone removes every toleration of that key.
+   * The tolerations to remove, in the same form. A `key` alone removes every toleration that has
+   * that key.
    */
   remove?: readonly string[] | string;
   /**
-   * Where the workload's chart takes `tolerations`, such as `controller`. The top is `.`.
+   * The path in the Helm chart's values that holds `tolerations`, such as `controller`. Write
+   * `.` for the top level.
    */
   valuesPath?: string | null;
   /**
-   * What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+   * The directory that you give kubeadm as `--patches`. The default is
+   * `/etc/kubernetes/patches`.
    */
   patchDirectory?: string | null;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
 /**
- * Give a worker another name, and keep all else.
+ * Rename a worker node, and keep everything else about it.
  */
 export interface RenameNode {
   kind: "RenameNode";
   /**
-   * The Node's name now.
+   * The Node's current name.
    */
   node: string;
   /**
-   * Its name afterwards, which becomes the hostname too.
+   * The Node's new name, which also becomes the hostname.
    */
   newName: string;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
@@ -190,21 +202,22 @@ export interface RenameNode {
 export interface JoinNode {
   kind: "JoinNode";
   /**
-   * The new Node's name, under which the targets have the host. It becomes the hostname too.
+   * The new Node's name, which also becomes the hostname. The targets must say how to reach the
+   * host under this name.
    */
   name: string;
   /**
-   * The new Node's labels, which may be roles.
+   * The new Node's labels, which may include role labels.
    */
   labels?: {
     [k: string]: string;
   };
   /**
-   * Each as `key=value:Effect` or `key:Effect`.
+   * The new Node's taints, each written as `key=value:Effect` or `key:Effect`.
    */
   taints?: readonly string[] | string;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
@@ -214,31 +227,34 @@ export interface JoinNode {
 export interface SetLoadBalancerSubnets {
   kind: "SetLoadBalancerSubnets";
   /**
-   * `NAMESPACE/NAME`.
+   * The Service, as `NAMESPACE/NAME`.
    */
   service: string;
   /**
-   * Ids or `Name` tags. With none, they are chosen.
+   * The subnets, by id or `Name` tag. If you give none, the plan chooses them.
    */
   subnets?: readonly string[] | string;
   /**
-   * Groups in place of the one that the controller manages. They have no bearing on subnets.
+   * Security groups to use instead of the one that the controller manages. They do not affect
+   * the choice of subnets.
    */
   securityGroups?: readonly string[] | string;
   /**
-   * The name in the subnets' tags `kubernetes.io/cluster/NAME`, if they have several.
+   * The cluster's name in the subnets' `kubernetes.io/cluster/NAME` tags. Give it if the tags
+   * name several clusters.
    */
   clusterName?: string | null;
   /**
-   * The controller's version, in place of the one that the cluster shows.
+   * The load balancer controller's version, to use instead of the one that the cluster shows.
    */
   controllerVersion?: string | null;
   /**
-   * Where the Service's chart takes its annotations, such as `service.annotations`.
+   * The path in the Helm chart's values that holds the Service's annotations, such as
+   * `service.annotations`.
    */
   valuesPath?: string | null;
   /**
-   * The codes of the risks that are accepted.
+   * The codes of the risks that you accept.
    */
   accept?: readonly string[] | string;
 }
@@ -348,12 +364,12 @@ export interface CheckingEvent {
    */
   what: string;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
 /**
- * A phase begins, or goes on after a resume. A rollback has one.
+ * A phase begins, or goes on after a resume. A rollback has a single phase.
  */
 export interface PhaseEvent {
   type: "phase";
@@ -366,7 +382,7 @@ export interface PhaseEvent {
    */
   title: string;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
@@ -384,15 +400,15 @@ export interface StartedEvent {
    */
   title: string;
   /**
-   * How many steps are behind.
+   * How many steps are finished or skipped.
    */
   done: number;
   /**
-   * How many the plan has, or the rollback.
+   * How many steps the plan has, or the rollback.
    */
   total: number;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
@@ -410,12 +426,12 @@ export interface WaitingEvent {
    */
   seen: string;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
 /**
- * A step is behind. The journal already says so.
+ * A step is finished. The journal already says so.
  */
 export interface FinishedEvent {
   type: "finished";
@@ -428,12 +444,12 @@ export interface FinishedEvent {
    */
   acted: boolean;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
 /**
- * A step was passed, as the caller asked.
+ * A step was skipped, as the caller asked.
  */
 export interface SkippedEvent {
   type: "skipped";
@@ -442,7 +458,7 @@ export interface SkippedEvent {
    */
   step: string;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
@@ -475,7 +491,7 @@ export interface Status {
    */
   failure: string | null;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
@@ -484,11 +500,11 @@ export interface Status {
  */
 export interface Taint {
   /**
-   * A label key.
+   * The taint's key, which follows the rules for label keys.
    */
   key: string;
   /**
-   * A label value.
+   * The taint's value, which follows the rules for label values.
    */
   value?: string;
   /**
@@ -496,7 +512,7 @@ export interface Taint {
    */
   effect: string;
   /**
-   * When it was added, in RFC 3339.
+   * When the taint was added, in RFC 3339 format.
    */
   timeAdded?: string | null;
 }
@@ -505,61 +521,62 @@ export interface Taint {
  */
 export interface Toleration {
   /**
-   * Without one, it matches every key.
+   * The taint key to match. If it is empty, every key matches.
    */
   key?: string;
   /**
-   * `Exists` or `Equal`, which is the default. Behind a feature gate, also `Lt` or `Gt`.
+   * `Equal` (the default) or `Exists`. A feature gate also allows `Lt` and `Gt`.
    */
   operator?: string;
   /**
-   * With `Equal`, an absent value matches only a taint that has none.
+   * The taint value to match. With `Equal`, an empty value matches only a taint without one.
    */
   value?: string;
   /**
-   * Without one, it matches every effect.
+   * The taint effect to match. If it is empty, every effect matches.
    */
   effect?: string;
   /**
-   * After this long, a `NoExecute` taint evicts the pod all the same.
+   * How many seconds the pod may stay on a node with a `NoExecute` taint before it is evicted.
    */
   tolerationSeconds?: number | null;
 }
 /**
- * The subnets that a controller chooses, and what comes of it.
+ * The subnets that a controller chooses, and whether the load balancer works in them.
  */
 export interface AwsSelection {
   /**
-   * The controller that chooses.
+   * The controller that makes the choice.
    */
   controller: "cloud-provider-aws" | "aws-load-balancer-controller" | "eks-auto-mode" | "other" | "nobody";
   /**
-   * Whether the controller takes the balancer to be internal, and not internet-facing.
+   * Whether the controller treats the load balancer as internal rather than internet-facing.
    */
   internal: boolean;
   /**
-   * Where the balancer ends up, or what is attempted. Sorted, and empty if the controller settles on nothing.
+   * The sorted ids of the subnets that the load balancer gets, or that the controller asks AWS
+   * for. The list is empty if the controller fails before it has chosen.
    */
   subnets: readonly string[];
   /**
-   * Every subnet of the VPC, by zone and then by id.
+   * Every subnet of the VPC, sorted by zone and then by id.
    */
   table: readonly AwsRow[];
   /**
-   * The first thing that the controller or AWS objects to.
+   * The first error that the controller or AWS would report.
    */
   failure: AwsFailure | null;
   /**
-   * All this in words, safe for a terminal.
+   * The same information as text that is safe to print in a terminal.
    */
   text: string;
 }
 /**
- * What became of one subnet.
+ * What the controller does with one subnet.
  */
 export interface AwsRow {
   /**
-   * Its id.
+   * The subnet's id.
    */
   subnet: string;
   /**
@@ -567,11 +584,11 @@ export interface AwsRow {
    */
   zone: string;
   /**
-   * Its free addresses.
+   * The number of free addresses in it.
    */
   free: number;
   /**
-   * How many addresses must be freed for it to have 8.
+   * How many more addresses must be freed to reach the 8 that AWS requires.
    */
   lacks: number;
   /**
@@ -584,7 +601,7 @@ export interface AwsRow {
   reason: string;
 }
 /**
- * A failure that is predicted, or was found in a log or an Event.
+ * A failure that is predicted, or that was found in a log or an Event.
  */
 export interface AwsFailure {
   /**
@@ -607,23 +624,24 @@ export interface AwsFailure {
     | "no-route-table"
     | "invalid-scheme";
   /**
-   * If predicted, what the controller or AWS would say. If found, a fixed sentence, as a log may hold secrets.
+   * For a predicted failure, this is what the controller or AWS would say. For one that was
+   * found, it is a fixed sentence, because a log may hold secrets.
    */
   message: string;
   /**
-   * The subnet at fault. Others may have the same fault.
+   * The subnet that causes the failure. Other subnets may have the same problem.
    */
   subnet: string | null;
   /**
-   * The zone at fault.
+   * The zone where the problem is.
    */
   zone: string | null;
   /**
-   * The Service, as `namespace/name`. Never an Ingress.
+   * The Service, as `namespace/name`. It is not set for an Ingress.
    */
   service: string | null;
   /**
-   * The last line of the log that reports it, counted from 1.
+   * The last line of the log that reports the failure, counted from 1.
    */
   line: number | null;
 }
@@ -668,32 +686,33 @@ export interface Management {
   context?: string | null;
 }
 /**
- * A node that your own `ssh` reaches.
+ * A node that is reached with your `ssh` command.
  */
 export interface SshHost {
   /**
-   * A destination, such as `ubuntu@{address}`.
+   * The SSH destination, such as `ubuntu@{address}`.
    */
   ssh: string;
   /**
-   * A configuration file, in place of ssh's own.
+   * An SSH configuration file to use instead of the default one.
    */
   sshConfig?: FilePath | null;
   /**
-   * Whether commands go through `sudo -n`.
+   * Whether to run commands with `sudo -n`.
    */
   sudo?: boolean | null;
 }
 /**
- * A node that another program reaches.
+ * A node that is reached through another program.
  */
 export interface ExecHost {
   /**
-   * A program and its arguments. It must run a command and pass standard input to it.
+   * The program and its arguments. It must run the command that it is given, and pass standard
+   * input to it.
    */
   exec: readonly string[];
   /**
-   * Whether commands go through `sudo -n`.
+   * Whether to run commands with `sudo -n`.
    */
   sudo?: boolean | null;
 }

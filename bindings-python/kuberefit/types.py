@@ -18,11 +18,11 @@ class ChangeCidr(TypedDict):
     kind: Literal["ChangeCidr"]
     pods: NotRequired[Sequence[Range] | Range]
     """
-    The pods' new range, at most one for each family.
+    The pods' new range, at most one for each IP family.
     """
     services: NotRequired[Sequence[Range] | Range]
     """
-    The Services' new range, at most one for each family.
+    The Services' new range, at most one for each IP family.
     """
     avoid: NotRequired[Sequence[Range] | Range]
     """
@@ -30,123 +30,134 @@ class ChangeCidr(TypedDict):
     """
     previous: NotRequired[Sequence[Range] | Range]
     """
-    Old ranges that the cluster no longer shows.
+    Old ranges that no longer appear in the cluster's settings.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
 class EditTaints(TypedDict):
     """
-    Add taints to nodes, or remove them. What is already so is left alone.
+    Add taints to nodes, or remove them. A node that needs no change is left alone.
     """
 
     kind: Literal["EditTaints"]
     nodes: NotRequired[Sequence[str] | str]
     """
-    The Nodes' names. Give these or a selector.
+    The names of the Nodes. Give either `nodes` or `selector`.
     """
     selector: NotRequired[str | None]
     """
-    The Nodes' labels, as `kubectl get -l` takes them.
+    A label selector for the Nodes, written as for `kubectl get -l`.
     """
     taints: Sequence[str] | str
     """
-    As `kubectl taint` takes them: `key=value:Effect` adds, `key:Effect-` and `key-` remove.
+    The edits, written as for `kubectl taint`. `key=value:Effect` adds a taint, and
+    `key:Effect-` or `key-` removes one.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
 class PinWorkload(TypedDict):
     """
-    Keep a workload's pods to some nodes, and let them tolerate those nodes' taints.
+    Run a workload's pods only on certain nodes, and let them tolerate those nodes' taints.
     """
 
     kind: Literal["PinWorkload"]
     workload: str
     """
-    `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+    The workload as `NAMESPACE/KIND/NAME`. The kind is `deployment`, `statefulset` or
+    `daemonset`.
     """
     role: NotRequired[str | None]
     """
-    The Nodes' role, such as `control-plane`. Give this or a selector.
+    The Nodes' role, such as `control-plane`. Give either `role` or `selector`.
     """
     selector: NotRequired[str | None]
     """
-    The Nodes' labels, as `kubectl get -l` takes them.
+    A label selector for the Nodes, written as for `kubectl get -l`.
     """
     enforce: NotRequired[bool]
     """
-    Also pin each pod as it is created, by a MutatingAdmissionPolicy, which no upgrade reverts.
+    Whether to also pin each pod as it is created. That is done by a MutatingAdmissionPolicy,
+    which no upgrade reverts.
     """
     valuesPath: NotRequired[str | None]
     """
-    Where the workload's chart takes `nodeSelector` and `tolerations`, such as `controller`. The top is `.`.
+    The path in the Helm chart's values that holds `nodeSelector` and `tolerations`, such as
+    `controller`. Write `.` for the top level.
     """
     patchDirectory: NotRequired[str | None]
     """
-    What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+    The directory that you give kubeadm as `--patches`. The default is
+    `/etc/kubernetes/patches`.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
 class EditTolerations(TypedDict):
     """
-    Add tolerations to a workload's pods, or remove them. What is already so is left alone.
+    Add tolerations to a workload's pods, or remove them. A workload that needs no change is left
+    alone.
     """
 
     kind: Literal["EditTolerations"]
     workload: str
     """
-    `NAMESPACE/KIND/NAME`, where the kind is `deployment`, `statefulset` or `daemonset`.
+    The workload as `NAMESPACE/KIND/NAME`. The kind is `deployment`, `statefulset` or
+    `daemonset`.
     """
     add: NotRequired[Sequence[str] | str]
     """
-    Each as `key=value:Effect`. Without `=value` it matches any value, and without `:Effect` any effect.
+    The tolerations to add, each written as `key=value:Effect`. Without `=value` a toleration
+    matches any value, and without `:Effect` it matches any effect.
     """
     remove: NotRequired[Sequence[str] | str]
     """
-    In the same form. `key` alone removes every toleration of that key.
+    The tolerations to remove, in the same form. A `key` alone removes every toleration that has
+    that key.
     """
     valuesPath: NotRequired[str | None]
     """
-    Where the workload's chart takes `tolerations`, such as `controller`. The top is `.`.
+    The path in the Helm chart's values that holds `tolerations`, such as `controller`. Write
+    `.` for the top level.
     """
     patchDirectory: NotRequired[str | None]
     """
-    What you give kubeadm as `--patches`. The default is `/etc/kubernetes/patches`.
+    The directory that you give kubeadm as `--patches`. The default is
+    `/etc/kubernetes/patches`.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
 class RenameNode(TypedDict):
     """
-    Give a worker another name, and keep all else.
+    Rename a worker node, and keep everything else about it.
     """
 
     kind: Literal["RenameNode"]
     node: str
     """
-    The Node's name now.
+    The Node's current name.
     """
     newName: str
     """
-    Its name afterwards, which becomes the hostname too.
+    The Node's new name, which also becomes the hostname.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
@@ -158,19 +169,20 @@ class JoinNode(TypedDict):
     kind: Literal["JoinNode"]
     name: str
     """
-    The new Node's name, under which the targets have the host. It becomes the hostname too.
+    The new Node's name, which also becomes the hostname. The targets must say how to reach the
+    host under this name.
     """
     labels: NotRequired[Mapping[str, str]]
     """
-    The new Node's labels, which may be roles.
+    The new Node's labels, which may include role labels.
     """
     taints: NotRequired[Sequence[str] | str]
     """
-    Each as `key=value:Effect` or `key:Effect`.
+    The new Node's taints, each written as `key=value:Effect` or `key:Effect`.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
@@ -182,31 +194,34 @@ class SetLoadBalancerSubnets(TypedDict):
     kind: Literal["SetLoadBalancerSubnets"]
     service: str
     """
-    `NAMESPACE/NAME`.
+    The Service, as `NAMESPACE/NAME`.
     """
     subnets: NotRequired[Sequence[str] | str]
     """
-    Ids or `Name` tags. With none, they are chosen.
+    The subnets, by id or `Name` tag. If you give none, the plan chooses them.
     """
     securityGroups: NotRequired[Sequence[str] | str]
     """
-    Groups in place of the one that the controller manages. They have no bearing on subnets.
+    Security groups to use instead of the one that the controller manages. They do not affect
+    the choice of subnets.
     """
     clusterName: NotRequired[str | None]
     """
-    The name in the subnets' tags `kubernetes.io/cluster/NAME`, if they have several.
+    The cluster's name in the subnets' `kubernetes.io/cluster/NAME` tags. Give it if the tags
+    name several clusters.
     """
     controllerVersion: NotRequired[str | None]
     """
-    The controller's version, in place of the one that the cluster shows.
+    The load balancer controller's version, to use instead of the one that the cluster shows.
     """
     valuesPath: NotRequired[str | None]
     """
-    Where the Service's chart takes its annotations, such as `service.annotations`.
+    The path in the Helm chart's values that holds the Service's annotations, such as
+    `service.annotations`.
     """
     accept: NotRequired[Sequence[str] | str]
     """
-    The codes of the risks that are accepted.
+    The codes of the risks that you accept.
     """
 
 
@@ -275,11 +290,11 @@ class Taint(TypedDict):
 
     key: str
     """
-    A label key.
+    The taint's key, which follows the rules for label keys.
     """
     value: NotRequired[str]
     """
-    A label value.
+    The taint's value, which follows the rules for label values.
     """
     effect: str
     """
@@ -287,7 +302,7 @@ class Taint(TypedDict):
     """
     timeAdded: NotRequired[str | None]
     """
-    When it was added, in RFC 3339.
+    When the taint was added, in RFC 3339 format.
     """
 
 
@@ -298,23 +313,23 @@ class Toleration(TypedDict):
 
     key: NotRequired[str]
     """
-    Without one, it matches every key.
+    The taint key to match. If it is empty, every key matches.
     """
     operator: NotRequired[str]
     """
-    `Exists` or `Equal`, which is the default. Behind a feature gate, also `Lt` or `Gt`.
+    `Equal` (the default) or `Exists`. A feature gate also allows `Lt` and `Gt`.
     """
     value: NotRequired[str]
     """
-    With `Equal`, an absent value matches only a taint that has none.
+    The taint value to match. With `Equal`, an empty value matches only a taint without one.
     """
     effect: NotRequired[str]
     """
-    Without one, it matches every effect.
+    The taint effect to match. If it is empty, every effect matches.
     """
     tolerationSeconds: NotRequired[int | None]
     """
-    After this long, a `NoExecute` taint evicts the pod all the same.
+    How many seconds the pod may stay on a node with a `NoExecute` taint before it is evicted.
     """
 
 
@@ -322,18 +337,18 @@ AwsController: TypeAlias = Literal[
     "cloud-provider-aws", "aws-load-balancer-controller", "eks-auto-mode", "other", "nobody"
 ]
 """
-The controller that makes an object's load balancer.
+The controller that creates an object's load balancer.
 """
 
 
 class AwsRow(TypedDict):
     """
-    What became of one subnet.
+    What the controller does with one subnet.
     """
 
     subnet: str
     """
-    Its id.
+    The subnet's id.
     """
     zone: str
     """
@@ -341,11 +356,11 @@ class AwsRow(TypedDict):
     """
     free: int
     """
-    Its free addresses.
+    The number of free addresses in it.
     """
     lacks: int
     """
-    How many addresses must be freed for it to have 8.
+    How many more addresses must be freed to reach the 8 that AWS requires.
     """
     chosen: bool
     """
@@ -396,35 +411,36 @@ class Management(TypedDict):
 
 class SshHost(TypedDict):
     """
-    A node that your own `ssh` reaches.
+    A node that is reached with your `ssh` command.
     """
 
     ssh: str
     """
-    A destination, such as `ubuntu@{address}`.
+    The SSH destination, such as `ubuntu@{address}`.
     """
     sshConfig: NotRequired[FilePath | None]
     """
-    A configuration file, in place of ssh's own.
+    An SSH configuration file to use instead of the default one.
     """
     sudo: NotRequired[bool | None]
     """
-    Whether commands go through `sudo -n`.
+    Whether to run commands with `sudo -n`.
     """
 
 
 class ExecHost(TypedDict):
     """
-    A node that another program reaches.
+    A node that is reached through another program.
     """
 
     exec: Sequence[str]
     """
-    A program and its arguments. It must run a command and pass standard input to it.
+    The program and its arguments. It must run the command that it is given, and pass standard
+    input to it.
     """
     sudo: NotRequired[bool | None]
     """
-    Whether commands go through `sudo -n`.
+    Whether to run commands with `sudo -n`.
     """
 
 
@@ -440,13 +456,13 @@ class CheckingEvent(TypedDict):
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
 class PhaseEvent(TypedDict):
     """
-    A phase begins, or goes on after a resume. A rollback has one.
+    A phase begins, or goes on after a resume. A rollback has a single phase.
     """
 
     type: Literal["phase"]
@@ -460,7 +476,7 @@ class PhaseEvent(TypedDict):
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
@@ -480,15 +496,15 @@ class StartedEvent(TypedDict):
     """
     done: int
     """
-    How many steps are behind.
+    How many steps are finished or skipped.
     """
     total: int
     """
-    How many the plan has, or the rollback.
+    How many steps the plan has, or the rollback.
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
@@ -508,13 +524,13 @@ class WaitingEvent(TypedDict):
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
 class FinishedEvent(TypedDict):
     """
-    A step is behind. The journal already says so.
+    A step is finished. The journal already says so.
     """
 
     type: Literal["finished"]
@@ -528,13 +544,13 @@ class FinishedEvent(TypedDict):
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
 class SkippedEvent(TypedDict):
     """
-    A step was passed, as the caller asked.
+    A step was skipped, as the caller asked.
     """
 
     type: Literal["skipped"]
@@ -544,7 +560,7 @@ class SkippedEvent(TypedDict):
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
@@ -552,7 +568,7 @@ Intent: TypeAlias = (
     ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode | SetLoadBalancerSubnets
 )
 """
-A change to plan. In YAML or JSON, `kind` says which.
+A change to plan. In YAML or JSON, the field `kind` says which change it is.
 """
 
 
@@ -647,13 +663,13 @@ class Status(TypedDict):
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
 class AwsFailure(TypedDict):
     """
-    A failure that is predicted, or was found in a log or an Event.
+    A failure that is predicted, or that was found in a log or an Event.
     """
 
     kind: AwsFailureKind
@@ -662,60 +678,63 @@ class AwsFailure(TypedDict):
     """
     message: str
     """
-    If predicted, what the controller or AWS would say. If found, a fixed sentence, as a log may hold secrets.
+    For a predicted failure, this is what the controller or AWS would say. For one that was
+    found, it is a fixed sentence, because a log may hold secrets.
     """
     subnet: str | None
     """
-    The subnet at fault. Others may have the same fault.
+    The subnet that causes the failure. Other subnets may have the same problem.
     """
     zone: str | None
     """
-    The zone at fault.
+    The zone where the problem is.
     """
     service: str | None
     """
-    The Service, as `namespace/name`. Never an Ingress.
+    The Service, as `namespace/name`. It is not set for an Ingress.
     """
     line: int | None
     """
-    The last line of the log that reports it, counted from 1.
+    The last line of the log that reports the failure, counted from 1.
     """
 
 
 Host: TypeAlias = Literal["local"] | SshHost | ExecHost
 """
-How to run a command as root on a node. `{name}` and `{address}` stand for the Node's own.
+How to run a command as root on a node. `{name}` and `{address}` are replaced with the Node's
+name and address.
 """
 
 
 class AwsSelection(TypedDict):
     """
-    The subnets that a controller chooses, and what comes of it.
+    The subnets that a controller chooses, and whether the load balancer works in them.
     """
 
     controller: AwsController
     """
-    The controller that chooses.
+    The controller that makes the choice.
     """
     internal: bool
     """
-    Whether the controller takes the balancer to be internal, and not internet-facing.
+    Whether the controller treats the load balancer as internal rather than internet-facing.
     """
     subnets: Sequence[str]
     """
-    Where the balancer ends up, or what is attempted. Sorted, and empty if the controller settles on nothing.
+    The sorted ids of the subnets that the load balancer gets, or that the controller asks AWS
+    for. The list is empty if the controller fails before it has chosen.
     """
     table: Sequence[AwsRow]
     """
-    Every subnet of the VPC, by zone and then by id.
+    Every subnet of the VPC, sorted by zone and then by id.
     """
     failure: AwsFailure | None
     """
-    The first thing that the controller or AWS objects to.
+    The first error that the controller or AWS would report.
     """
     text: str
     """
-    All this in words, safe for a terminal.
+    The same information as text that is safe to print in a terminal.
     """
 
 
