@@ -15,10 +15,11 @@ use napi_derive::napi;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The JavaScript function that receives the JSON of each event.
 type Listener = ThreadsafeFunction<String, Promise<()>, String, Status, false>;
 
-/// A napi error can have only napi's own codes. So the failure is sent as JSON in the message, and
-/// the wrapper turns that into a `KuberefitError`.
+/// Converts a failure to a JavaScript error. A napi error can have only napi's own codes. So the
+/// failure is sent as JSON in the message, and the wrapper turns that into a `KuberefitError`.
 fn to_napi_error(failure: Failure) -> Error {
     Error::from_reason(serde_json::json!(failure).to_string())
 }
@@ -71,6 +72,7 @@ impl Snapshot {
         call(|| shared::insert(&mut self.0, &object))
     }
 
+    /// Returns the property `capturedAt`, `gaps` or `outline` as JSON.
     #[napi]
     pub fn property(&self, name: String) -> Result<String> {
         call(|| shared::snapshot_property(&self.0, &name))
@@ -92,6 +94,8 @@ impl Plan {
         call(|| kuberefit::Plan::from_json(&json[..])).map(Self)
     }
 
+    /// Returns a property such as `findings`, or a rendering such as `markdown`, as JSON.
+    /// `shared::plan_property` lists the names.
     #[napi]
     pub fn property(&self, name: String) -> Result<String> {
         call(|| shared::plan_property(&self.0, &name))
@@ -130,7 +134,7 @@ pub struct Cluster(TargetsSource);
 
 #[napi]
 impl Cluster {
-    /// Takes the path of a targets file or, if there is none, the targets as JSON.
+    /// Uses the targets file at `path`. If `path` is `None`, uses the JSON in `targets` instead.
     #[napi(constructor)]
     pub fn new(path: Option<String>, targets: String) -> Self {
         match path {
@@ -151,6 +155,10 @@ impl Cluster {
         call_async(capture).await.map(Snapshot)
     }
 
+    /// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
+    ///
+    /// `request` is a JSON object with the `verb` (`check`, `apply` or `rollback`) and the options
+    /// `until`, `skip` and `timeoutSeconds`.
     #[napi]
     pub async fn run(
         &self,
@@ -195,6 +203,9 @@ pub fn parse_intent(content: Uint8ArraySlice<'_>) -> Result<String> {
     call(|| shared::parse_intent(&content))
 }
 
+/// Patches the manifest `text`. `request` is a JSON object with the `patch`, its `type`, and the
+/// `kind`, `name` and `namespace` that select the objects to patch.
+///
 /// The manifest is passed as UTF-16, because Node's own conversion to UTF-8 is slow for a string
 /// that has any character outside Latin-1.
 #[napi]
@@ -221,6 +232,8 @@ pub fn patch(text: Utf16String, request: String) -> Result<Utf16String> {
     Ok(utf16.into())
 }
 
+/// Calls a function of the `aws`, `cidr`, `join` or `taint` module by its name, such as
+/// `cidr.parse`. `arguments` is a JSON list, and the result is JSON too.
 #[napi]
 pub fn transform(name: String, arguments: String) -> Result<String> {
     call(|| shared::transform(&name, &arguments))

@@ -83,6 +83,7 @@ impl Snapshot {
         without_gil(py, || shared::insert(&mut self.lock(), object))
     }
 
+    /// Returns the property `capturedAt`, `gaps` or `outline` as JSON.
     fn property(&self, py: Python<'_>, name: &str) -> PyResult<String> {
         without_gil(py, || shared::snapshot_property(&self.lock(), name))
     }
@@ -102,6 +103,8 @@ impl Plan {
         without_gil(py, || kuberefit::Plan::from_json(json)).map(Self)
     }
 
+    /// Returns a property such as `findings`, or a rendering such as `markdown`, as JSON.
+    /// `shared::plan_property` lists the names.
     fn property(&self, py: Python<'_>, name: &str) -> PyResult<String> {
         without_gil(py, || shared::plan_property(&self.0, name))
     }
@@ -120,14 +123,15 @@ struct Cluster(TargetsSource);
 
 #[pymethods]
 impl Cluster {
-    /// Takes the path of a targets file or, if there is none, the targets as JSON.
+    /// Uses the targets file at `path`. If `path` is `None`, uses the JSON in `targets` instead.
     #[new]
     fn new(py: Python<'_>, path: Option<PathBuf>, targets: String) -> PyResult<Self> {
         let source = match path {
             Some(path) => TargetsSource::File(std::path::absolute(path)?),
             None => TargetsSource::Json(targets),
         };
-        // Connect once now, so that bad targets or a bad kubeconfig are reported here.
+        // Read the targets and the kubeconfig now, so that the constructor reports mistakes in
+        // them. This contacts no server.
         run_interruptibly(py, None, |stop, _listener| async move {
             shared::connect(source.clone(), &stop).await?;
             Ok(Self(source))
@@ -147,6 +151,10 @@ impl Cluster {
         Ok(Snapshot::wrap(snapshot))
     }
 
+    /// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
+    ///
+    /// `request` is a JSON object with the `verb` (`check`, `apply` or `rollback`) and the options
+    /// `until`, `skip` and `timeoutSeconds`.
     fn run(
         &self,
         py: Python<'_>,
@@ -168,11 +176,15 @@ fn parse_intent(py: Python<'_>, content: &[u8]) -> PyResult<String> {
     without_gil(py, || shared::parse_intent(content))
 }
 
+/// Patches the manifest `text`. `request` is a JSON object with the `patch`, its `type`, and the
+/// `kind`, `name` and `namespace` that select the objects to patch.
 #[pyfunction]
 fn patch(py: Python<'_>, text: &str, request: &str) -> PyResult<String> {
     without_gil(py, || shared::patch(text, request))
 }
 
+/// Calls a function of the `aws`, `cidr`, `join` or `taint` module by its name, such as
+/// `cidr.parse`. `arguments` is a JSON list, and the result is JSON too.
 #[pyfunction]
 fn transform(py: Python<'_>, name: &str, arguments: &str) -> PyResult<String> {
     without_gil(py, || shared::transform(name, arguments))

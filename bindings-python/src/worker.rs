@@ -1,4 +1,4 @@
-//! Runs work on a cluster in a worker thread, so that Ctrl-C or a callback's exception can stop it.
+//! Runs each cluster call in a worker thread, so that Ctrl-C or a callback's exception can stop it.
 //!
 //! Each call has its own thread and runtime, so a forked process has nothing to inherit. The
 //! calling thread releases the GIL while it waits, and runs only Python code: signal handlers, and
@@ -100,7 +100,8 @@ fn wait_for_outcome<T>(
     let mut first_exception = None;
     loop {
         let mut event = None;
-        // This lives to the end of the iteration, so the work sees a stop before it continues.
+        // Dropping this sender resumes the worker. Keep it until the end of the iteration, so that
+        // a stop caused by the callback is requested before the worker resumes.
         let _resume_on_drop;
         match messages.recv_timeout(SIGNAL_CHECK_INTERVAL) {
             Ok(Message::Done(outcome)) => {

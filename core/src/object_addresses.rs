@@ -12,22 +12,23 @@ pub(crate) const OLD_IPS_ANNOTATION: &str = "kuberefit/former-addresses";
 struct AddressFields {
     list: &'static str,
     /// The older field that repeats the first entry of the list.
-    first: Option<&'static str>,
+    singular: Option<&'static str>,
 }
 
 fn address_fields(object: &Value) -> AddressFields {
     match object["kind"].as_str() {
         Some("Service") => AddressFields {
             list: "clusterIPs",
-            first: Some("clusterIP"),
+            singular: Some("clusterIP"),
         },
         Some("Node") => AddressFields {
             list: "podCIDRs",
-            first: Some("podCIDR"),
+            singular: Some("podCIDR"),
         },
+        // The only other kind that callers pass is ServiceCIDR.
         _ => AddressFields {
             list: "cidrs",
-            first: None,
+            singular: None,
         },
     }
 }
@@ -45,7 +46,7 @@ pub(crate) fn addresses(object: &Value) -> Vec<String> {
     let fields = address_fields(object);
     let list = strings(&object["spec"][fields.list]);
     match fields
-        .first
+        .singular
         .and_then(|field| object["spec"][field].as_str())
     {
         Some(first) if list.is_empty() && !first.is_empty() => vec![first.to_owned()],
@@ -69,7 +70,8 @@ pub(crate) fn copy_to_recreate(object: &Value) -> Value {
             KEPT.contains(&key.as_str()) && !value.is_null() && *value != json!({})
         });
     }
-    // A Node keeps its status: a kubelet that finds its Node without resources stops all its pods.
+    // A Node keeps its status, apart from the list of images. The status holds the allocatable CPU
+    // and memory, and a kubelet that finds those missing from its Node stops all its pods.
     let dropped = if object["kind"] == "Node" {
         "status.images"
     } else {
@@ -85,11 +87,13 @@ pub(crate) fn set_addresses(object: &mut Value, new: &[String], keep_old_ips: bo
     let fields = address_fields(object);
     let mut old = addresses(object);
     let has_list = object["spec"].get(fields.list).is_some();
-    if has_list || fields.first.is_none() || new.len() > 1 {
+    // The singular field is enough for one address, unless the kind has no such field.
+    let needs_list = fields.singular.is_none() || new.len() > 1;
+    if has_list || needs_list {
         object["spec"][fields.list] = json!(new);
     }
-    if let Some(first) = fields.first {
-        object["spec"][first] = json!(new.first());
+    if let Some(singular) = fields.singular {
+        object["spec"][singular] = json!(new.first());
     }
 
     drop_old_ips(object);
@@ -109,7 +113,9 @@ pub(crate) fn drop_old_ips(service: &mut Value) {
     };
     let mut external = strings(&service["spec"]["externalIPs"]);
     external.retain(|address| !old_ips.split(',').any(|old| old == address));
-    annotation.remove_with_empty_parents(service, 1);
+    // Remove `annotations` too if it is left empty, but never `metadata`.
+    let parent_levels = 1;
+    annotation.remove_with_empty_parents(service, parent_levels);
     if !external.is_empty() {
         service["spec"]["externalIPs"] = json!(external);
         return;
@@ -119,5 +125,5 @@ pub(crate) fn drop_old_ips(service: &mut Value) {
     if service["spec"]["type"] == "ClusterIP" {
         FieldPath::of("spec.externalTrafficPolicy").remove(service);
     }
-    FieldPath::of("spec.externalIPs").set(service, None);
+    FieldPath::of("spec.externalIPs").remove(service);
 }

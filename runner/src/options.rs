@@ -126,8 +126,11 @@ impl Stop {
 
     /// Makes the run finish its current step, and then fail with the code `stopped`.
     ///
-    /// A step is interrupted instead if it has changed nothing yet, only waits, or replaces pods
-    /// one by one. The next run continues it.
+    /// Three kinds of step stop at once instead, and the next run continues them:
+    ///
+    /// - a step that has changed nothing yet
+    /// - a step that only waits
+    /// - a step that replaces pods one by one
     ///
     /// This takes a lock, so call it from a task or thread, and not inside a raw signal handler.
     pub fn request(&self) {

@@ -1,4 +1,5 @@
-//! The version of a controller.
+//! The version of the AWS Load Balancer Controller, of the AWS cloud provider's service controller,
+//! or of Kubernetes.
 
 use std::fmt;
 

@@ -25,7 +25,7 @@ type OnItem<'f> = &'f mut dyn FnMut(Node<'_>) -> Result<()>;
 pub(crate) struct Reader<'a> {
     source: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    /// How much the aliases read so far add to the file.
+    /// The estimated memory that the aliases read so far would take if they were expanded.
     expanded_bytes: usize,
     /// Where the previous document ended.
     previous_end: usize,
@@ -34,6 +34,8 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub(crate) fn new(source: &'a str) -> Self {
         let mut options = Options::default();
+        // `TreeBuilder` enforces `MAX_DEPTH` on flow and block nesting together. The parser's own
+        // limits are only a backstop, so they are one level higher.
         options.flow_nesting_limit = MAX_DEPTH + 1;
         options.block_nesting_limit = MAX_DEPTH + 1;
         options.emit_anchor_events = true;
@@ -53,7 +55,10 @@ impl<'a> Reader<'a> {
     /// Like [`Self::next_document`], but passes each entry of a top-level `items` list to
     /// `on_item`, and may then drop it from the tree. A List of any length therefore needs only
     /// the memory of one item.
-    pub(crate) fn next_list(&mut self, on_item: OnItem<'_>) -> Result<Option<Document<'a>>> {
+    pub(crate) fn next_document_streaming_items(
+        &mut self,
+        on_item: OnItem<'_>,
+    ) -> Result<Option<Document<'a>>> {
         self.read(Some(on_item))
     }
 
@@ -191,7 +196,7 @@ impl<'a> TreeBuilder<'a> {
         shape: Shape<'a>,
         span: Range<usize>,
         line: usize,
-        property_count: u8,
+        anchor_and_tag_count: u8,
     ) -> usize {
         let index = self.document.nodes.len();
         self.document.nodes.push(NodeData {
@@ -199,7 +204,7 @@ impl<'a> TreeBuilder<'a> {
             span,
             line,
             subtree_end: index + 1,
-            property_count,
+            anchor_and_tag_count,
         });
         index
     }
@@ -236,10 +241,10 @@ impl<'a> TreeBuilder<'a> {
                 ambiguity::check_plain_in_flow(&text, &self.document.source[bytes.end..])?;
             }
         }
-        let properties = count_properties(anchor_id, tag.is_some());
+        let anchor_and_tag_count = count_anchor_and_tag(anchor_id, tag.is_some());
         let tag = tag.map(core_tag_name);
         let shape = Shape::Scalar { text, style, tag };
-        let index = self.push(shape, bytes, span.start.line(), properties);
+        let index = self.push(shape, bytes, span.start.line(), anchor_and_tag_count);
         Ok(CompleteNode {
             index,
             anchor_id,
@@ -291,8 +296,13 @@ impl<'a> TreeBuilder<'a> {
             return Err(too_deep());
         }
         let is_items_list = matches!(shape, Shape::List { .. }) && self.follows_items_key();
-        let properties = count_properties(anchor_id, has_tag);
-        let index = self.push(shape, byte_range(span), span.start.line(), properties);
+        let anchor_and_tag_count = count_anchor_and_tag(anchor_id, has_tag);
+        let index = self.push(
+            shape,
+            byte_range(span),
+            span.start.line(),
+            anchor_and_tag_count,
+        );
         self.open.push(OpenCollection {
             index,
             anchor_id,
@@ -310,7 +320,9 @@ impl<'a> TreeBuilder<'a> {
         let [top] = &self.open[..] else {
             return false;
         };
-        let expects_value = self.document.node(top.index).is_map() && top.child_count % 2 == 1;
+        // A mapping's children alternate between keys and values, so an odd count ends in a key.
+        let ends_in_key = top.child_count % 2 == 1;
+        let expects_value = self.document.node(top.index).is_map() && ends_in_key;
         expects_value && self.document.node(top.last_child).text() == Some("items")
     }
 
@@ -351,15 +363,18 @@ impl<'a> TreeBuilder<'a> {
             return Ok(());
         };
         on_item(self.document.node(index))?;
-        // Anchored nodes are kept, because a later alias may refer to them.
-        if self.last_anchored < index && list.anchor_id == NO_ANCHOR {
+        // Keep the item if a later alias may refer to it, to a part of it, or to the whole list.
+        // The item's nodes are the last in the tree, so they are those from `index` on.
+        let item_has_anchor = self.last_anchored >= index;
+        let list_has_anchor = list.anchor_id != NO_ANCHOR;
+        if !item_has_anchor && !list_has_anchor {
             self.document.nodes.truncate(index);
         }
         Ok(())
     }
 }
 
-fn count_properties(anchor_id: usize, has_tag: bool) -> u8 {
+fn count_anchor_and_tag(anchor_id: usize, has_tag: bool) -> u8 {
     u8::from(anchor_id != NO_ANCHOR) + u8::from(has_tag)
 }
 
@@ -379,8 +394,10 @@ fn document_end(source: &str, end_event: Range<usize>, is_explicit: bool) -> usi
     if !is_explicit {
         return next_token(source, end_event.start);
     }
-    let is_last_document = next_token(source, end_event.end) == source.len();
-    if is_last_document {
+    // If only comments and whitespace follow the `...`, no later document can own them, so this
+    // document extends to the end of the text.
+    let only_comments_follow = next_token(source, end_event.end) == source.len();
+    if only_comments_follow {
         source.len()
     } else {
         end_event.end

@@ -62,7 +62,7 @@ impl FieldPath {
     }
 
     /// A path as a user writes it in an intent, where `.` is the top of the object.
-    pub(crate) fn typed(dotted: &str) -> Self {
+    pub(crate) fn from_user_text(dotted: &str) -> Self {
         if dotted == "." {
             Self::default()
         } else {

@@ -27,8 +27,8 @@ pub(super) struct NodeData<'a> {
     pub line: usize,
     /// The index of the first later node that is not inside this one.
     pub subtree_end: usize,
-    /// How many properties precede the node: an anchor, a tag, both or neither.
-    pub property_count: u8,
+    /// 1 if an anchor or a tag precedes the node, 2 if both do, and otherwise 0.
+    pub anchor_and_tag_count: u8,
 }
 
 pub(super) enum Shape<'a> {

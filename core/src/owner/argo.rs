@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
-use super::marks;
+use super::ownership_metadata;
 use crate::error::Result;
 use crate::snapshot::views::{Metadata, WithMetadata};
 use crate::snapshot::{Kind, Object, ObjectRef};
@@ -66,7 +66,7 @@ fn name_from_instance_label(metadata: &Metadata) -> Option<&str> {
 }
 
 fn has_argo_field_manager(object: &Object) -> Result<bool> {
-    let managers = marks::field_managers(object)?;
+    let managers = ownership_metadata::field_managers(object)?;
     Ok(managers.iter().any(|name| name == "argocd-controller"))
 }
 
@@ -99,15 +99,15 @@ fn describe(context: &OwnerContext<'_>, name: Option<&str>, spec: Option<&Value>
     };
     ExternalOwner {
         name,
-        reverts_when: reverts_when(spec).into(),
-        settings_location: values_location
+        when_clause: describe_when_it_reverts(spec).into(),
+        add_to_clause: values_location
             .unwrap_or("to the repository that the Application syncs from")
             .into(),
         snippet_format,
     }
 }
 
-fn reverts_when(spec: Option<&Value>) -> &'static str {
+fn describe_when_it_reverts(spec: Option<&Value>) -> &'static str {
     let Some(spec) = spec else {
         return "at its next sync, or within seconds if selfHeal is on";
     };

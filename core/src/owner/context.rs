@@ -3,7 +3,7 @@
 use crate::field_edits::FieldEdits;
 use serde_json::{Value, json};
 
-use super::marks;
+use super::ownership_metadata;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::views::{Metadata, NODE, WithMetadata};
@@ -169,6 +169,6 @@ impl<'c> OwnerContext<'c> {
     /// Returns the name of the chart that rendered the object, if its label gives one.
     pub(super) fn chart_name(&self) -> Option<&str> {
         let label = self.metadata.labels.get("helm.sh/chart")?;
-        Some(marks::strip_chart_version(label))
+        Some(ownership_metadata::strip_chart_version(label))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
-use super::marks;
+use super::ownership_metadata;
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::Object;
@@ -12,7 +12,7 @@ pub(super) fn find_owner(
     _: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
-    let managers = marks::field_managers(object)?;
+    let managers = ownership_metadata::field_managers(object)?;
     let labels = object.view::<WithMetadata>()?.metadata.labels;
     // The field manager `eks` identifies an add-on. A snapshot made with kubectl usually has no
     // field managers, so fall back to the label.
@@ -26,8 +26,8 @@ pub(super) fn find_owner(
     }
     Ok(Some(ExternalOwner {
         name: "its EKS add-on".into(),
-        reverts_when: "when the add-on is updated without `--resolve-conflicts PRESERVE`".into(),
-        settings_location:
+        when_clause: "when the add-on is updated without `--resolve-conflicts PRESERVE`".into(),
+        add_to_clause:
             "to the add-on's `--configuration-values`, if the schema of its version allows them"
                 .into(),
         snippet_format: SnippetFormat::Values(Some(FieldPath::default())),

@@ -18,10 +18,14 @@ pub(super) type FindExternalOwner =
 pub(super) struct ExternalOwner {
     /// The owner as the user reads it, such as "the Helm release shop/web".
     pub name: String,
-    /// Completes the sentence "The owner reverts the edit ...".
-    pub reverts_when: String,
-    /// Completes the sentence "Add the patch below ...".
-    pub settings_location: String,
+    /// The end of a sentence, such as "when it next reconciles". It fills the template "The plan
+    /// edits the object in the cluster, but {name} reverts the edit {when_clause}.", and a similar
+    /// one in the plan's summary.
+    pub when_clause: String,
+    /// The end of a sentence, such as "to the HelmRelease's `spec.values`". It fills the template
+    /// "To keep the change, add the patch below {add_to_clause}.", which says "values" or "fields"
+    /// instead of "patch" for a Helm chart.
+    pub add_to_clause: String,
     pub snippet_format: SnippetFormat,
 }
 
@@ -45,11 +49,11 @@ impl ExternalOwner {
     pub(super) fn into_plan(self, context: &OwnerContext<'_>) -> Result<OwnerPlan> {
         let finding = self.revert_finding(context)?;
         let Self {
-            name, reverts_when, ..
+            name, when_clause, ..
         } = &self;
         let mut plan = OwnerPlan::for_owner(name);
         plan.undone_by = vec![format!(
-            "The object's owner, {name}, reverts the change {reverts_when}."
+            "The object's owner, {name}, reverts the change {when_clause}."
         )];
         plan.needs_values_path = matches!(self.snippet_format, SnippetFormat::Values(None));
         // Warn only if the plan changes the live object. If the object already has the edit, the
@@ -62,7 +66,7 @@ impl ExternalOwner {
 
     fn revert_finding(&self, context: &OwnerContext<'_>) -> Result<Finding> {
         let id = &context.edit.object.id;
-        let location = &self.settings_location;
+        let location = &self.add_to_clause;
         let remedy = match &self.snippet_format {
             SnippetFormat::Values(Some(_)) => {
                 format!("To keep the change, add the values below {location}.")
@@ -78,7 +82,7 @@ impl ExternalOwner {
         };
         let message = format!(
             "The plan edits the object in the cluster, but {} reverts the edit {}.",
-            self.name, self.reverts_when
+            self.name, self.when_clause
         );
         let mut finding = Finding::new(Code::OwnerReverts, message, remedy).at([Place::object(id)]);
         finding.snippet = Some(manifest::to_yaml(&self.snippet(context))?);

@@ -9,7 +9,7 @@ use super::external::{ExternalOwner, SnippetFormat};
 use super::layer::{Access, DEFAULT_VALUES_KEY, Encoding, Layer};
 use super::plan::OwnerPlan;
 use super::release::{Release, describe_revert_on_upgrade};
-use super::{kommander, marks};
+use super::{kommander, ownership_metadata};
 use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::views::CONFIG_MAP;
@@ -19,16 +19,16 @@ use crate::text;
 const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
 
 pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
-    let Some(name) = marks::flux_resource(&context.metadata, "helm") else {
+    let Some(name) = ownership_metadata::flux_resource(&context.metadata, "helm") else {
         return Ok(None);
     };
     let Some(helm_release) = context.find(HELM_RELEASE, &name.namespace, &name.name) else {
         let owner = ExternalOwner {
             name: format!("the HelmRelease {name}"),
-            reverts_when: describe_revert_on_upgrade(
+            when_clause: describe_revert_on_upgrade(
                 "the HelmRelease is not in the snapshot and may be in another cluster",
             ),
-            settings_location: "to the HelmRelease's `spec.values`".into(),
+            add_to_clause: "to the HelmRelease's `spec.values`".into(),
             snippet_format: SnippetFormat::chart_values(context),
         };
         return owner.into_plan(context).map(Some);
@@ -38,8 +38,8 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
         let reason = format!("a post-renderer sets {key} and would override them");
         let owner = ExternalOwner {
             name: format!("the {}", helm_release.id),
-            reverts_when: describe_revert_on_upgrade(&reason),
-            settings_location: "to the HelmRelease's `spec.postRenderers`".into(),
+            when_clause: describe_revert_on_upgrade(&reason),
+            add_to_clause: "to the HelmRelease's `spec.postRenderers`".into(),
             snippet_format: SnippetFormat::Manifest,
         };
         return owner.into_plan(context).map(Some);

@@ -2,7 +2,7 @@
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
-use super::marks;
+use super::ownership_metadata;
 use crate::error::Result;
 use crate::snapshot::Object;
 use crate::snapshot::views::WithMetadata;
@@ -12,16 +12,15 @@ pub(super) fn find_owner(
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
     let metadata = object.view::<WithMetadata>()?.metadata;
-    let Some(release) = marks::helm_release(&metadata) else {
+    let Some(release) = ownership_metadata::helm_release(&metadata) else {
         return Ok(None);
     };
     Ok(Some(ExternalOwner {
         name: format!("the Helm release {release}"),
-        reverts_when: "at a later `helm upgrade` or `helm rollback`, either completely or in the \
+        when_clause: "at a later `helm upgrade` or `helm rollback`, either completely or in the \
             fields that the chart sets"
             .into(),
-        settings_location: "to the release's values file, and pass that file to every upgrade"
-            .into(),
+        add_to_clause: "to the release's values file, and pass that file to every upgrade".into(),
         snippet_format: SnippetFormat::chart_values(context),
     }))
 }

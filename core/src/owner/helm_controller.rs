@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::context::OwnerContext;
 use super::layer::{Access, Encoding, Layer};
-use super::marks;
+use super::ownership_metadata;
 use super::plan::OwnerPlan;
 use super::release::Release;
 use crate::error::Result;
@@ -59,7 +59,7 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
 
 /// Finds the HelmChart that installs the Helm release of the edited object.
 fn find_helm_chart(context: &mut OwnerContext<'_>) -> Result<Option<ChartResource>> {
-    let Some(release) = marks::helm_release(&context.metadata) else {
+    let Some(release) = ownership_metadata::helm_release(&context.metadata) else {
         return Ok(None);
     };
     let snapshot = context.snapshot;
@@ -104,7 +104,7 @@ fn chart_name(spec: &Value) -> Option<String> {
     if file_name.is_empty() {
         return None;
     }
-    Some(marks::strip_chart_version(file_name.trim_end_matches(".tgz")).to_owned())
+    Some(ownership_metadata::strip_chart_version(file_name.trim_end_matches(".tgz")).to_owned())
 }
 
 impl ChartResource {

@@ -75,8 +75,8 @@ pub(super) fn find_user_manifest(
     };
     Ok(Some(ExternalOwner {
         name: format!("the auto-deploying manifest {name}"),
-        reverts_when: "when a server starts or the manifest file changes".into(),
-        settings_location: "to the manifest file, under server/manifests on each server".into(),
+        when_clause: "when a server starts or the manifest file changes".into(),
+        add_to_clause: "to the manifest file, under server/manifests on each server".into(),
         snippet_format: SnippetFormat::Manifest,
     }))
 }

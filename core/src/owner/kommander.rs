@@ -90,10 +90,10 @@ fn plan_without_app_deployment(
 ) -> Result<OwnerPlan> {
     let owner = ExternalOwner {
         name: format!("Kommander's AppDeployment {}", helm_release.full_name()),
-        reverts_when: "at a later upgrade. The AppDeployment is not in the snapshot, and may be \
+        when_clause: "at a later upgrade. The AppDeployment is not in the snapshot, and may be \
             in the management cluster"
             .into(),
-        settings_location: "to the overrides ConfigMap that the AppDeployment names".into(),
+        add_to_clause: "to the overrides ConfigMap that the AppDeployment names".into(),
         snippet_format: SnippetFormat::chart_values(context),
     };
     owner.into_plan(context)

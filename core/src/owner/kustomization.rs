@@ -2,7 +2,7 @@
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};
-use super::marks;
+use super::ownership_metadata;
 use crate::error::Result;
 use crate::snapshot::Object;
 use crate::snapshot::views::{Metadata, WithMetadata};
@@ -12,7 +12,7 @@ pub(super) fn find_owner(
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
     let metadata = object.view::<WithMetadata>()?.metadata;
-    let Some(kustomization) = marks::flux_resource(&metadata, "kustomize") else {
+    let Some(kustomization) = ownership_metadata::flux_resource(&metadata, "kustomize") else {
         return Ok(None);
     };
     if opts_out_of_updates(&metadata) {
@@ -20,8 +20,8 @@ pub(super) fn find_owner(
     }
     Ok(Some(ExternalOwner {
         name: format!("the Flux Kustomization {kustomization}"),
-        reverts_when: "when it next reconciles".into(),
-        settings_location: "to the repository that the Kustomization applies".into(),
+        when_clause: "when it next reconciles".into(),
+        add_to_clause: "to the repository that the Kustomization applies".into(),
         snippet_format: SnippetFormat::Manifest,
     }))
 }

@@ -18,8 +18,8 @@ pub(super) fn find_controller(
     let resource = format!("{} {}", owner.kind, owner.name);
     Ok(Some(ExternalOwner {
         name: format!("the controller of {resource}"),
-        reverts_when: "when it next reconciles, which may be immediately".into(),
-        settings_location: format!("to {resource}, in the form that its kind expects"),
+        when_clause: "when it next reconciles, which may be immediately".into(),
+        add_to_clause: format!("to {resource}, in the form that its kind expects"),
         snippet_format: SnippetFormat::Manifest,
     }))
 }
@@ -36,8 +36,8 @@ pub(super) fn find_addon_manager(
     }
     Ok(Some(ExternalOwner {
         name: "the addon manager".into(),
-        reverts_when: "within minutes, if the cluster runs one".into(),
-        settings_location: "to the object's manifest under /etc/kubernetes/addons (a hosted \
+        when_clause: "within minutes, if the cluster runs one".into(),
+        add_to_clause: "to the object's manifest under /etc/kubernetes/addons (a hosted \
             cluster does not allow this)"
             .into(),
         snippet_format: SnippetFormat::Manifest,

@@ -321,8 +321,8 @@ impl Release {
     ) -> Result<ValuesPlan> {
         let owner = ExternalOwner {
             name: self.name.clone(),
-            reverts_when: describe_revert_on_upgrade(&refusal.reason),
-            settings_location: refusal.location,
+            when_clause: describe_revert_on_upgrade(&refusal.reason),
+            add_to_clause: refusal.location,
             snippet_format: SnippetFormat::Values(values_path),
         };
         Ok(ValuesPlan {
@@ -352,7 +352,7 @@ fn unwritable_layer_refusal(layer: &ValuesField, owner: Option<ExternalOwner>) -
             format!("they come from {}", owner.name),
             format!(
                 "{location}, which means adding them {}",
-                owner.settings_location
+                owner.add_to_clause
             ),
         ),
         None => Refusal::new(

@@ -86,7 +86,7 @@ impl RangeReplacement {
 
     /// The ranges that the cluster is leaving. These are the `old` ranges or, if there are none,
     /// the `stale` ones.
-    pub(crate) fn former(&self) -> &BTreeSet<IpNet> {
+    pub(crate) fn ranges_to_leave(&self) -> &BTreeSet<IpNet> {
         if self.old.is_empty() {
             &self.stale
         } else {
@@ -156,8 +156,11 @@ impl RangeReplacement {
 
         if obsolete.is_empty() {
             // An entry that covers more than the old range stays, and the new range goes after it.
-            let covers_old =
-                |entry: &&RangeEntry| self.former().iter().any(|old| entry.range.contains(old));
+            let covers_old = |entry: &&RangeEntry| {
+                self.ranges_to_leave()
+                    .iter()
+                    .any(|old| entry.range.contains(old))
+            };
             return match entries.iter().find(covers_old) {
                 Some(wider) if !covers_new => {
                     let end = list[wider.index].end;

@@ -101,7 +101,7 @@ fn read_yaml(store: &mut Store<'_>, text: &str) -> Result<()> {
     let mut reader = Reader::new(text);
     loop {
         let mut items = Vec::new();
-        let document = reader.next_list(&mut |node| {
+        let document = reader.next_document_streaming_items(&mut |node| {
             items.push(yaml_to_json(node)?);
             Ok(())
         })?;

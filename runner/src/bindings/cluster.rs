@@ -59,12 +59,13 @@ async fn unless_stopped<T>(
     }
 }
 
+/// What [`run`] is to do with the plan, and with which options.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct RunRequest {
     /// `check`, `apply` or `rollback`.
     verb: String,
-    /// The number or the title of a phase.
+    /// The number or the title of the last phase to run.
     until: Option<Value>,
     skip: Option<Vec<String>>,
     timeout_seconds: Option<f64>,

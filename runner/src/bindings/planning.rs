@@ -56,6 +56,7 @@ pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
     Ok(value.to_string())
 }
 
+/// A patch, and the fields that select the objects to apply it to.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PatchRequest {

@@ -11,8 +11,8 @@ use crate::snapshot::{Need, Snapshot};
 use crate::taint::Taint;
 use crate::text::{counted, listed, short_list};
 
-/// Writes the summary and the findings. The draft must already have the steps, because its state
-/// shows the nodes after the changes.
+/// Writes the summary and the findings. Call this after adding the steps to the draft: the findings
+/// need the nodes with their new taints, and `draft.state()` simulates only the steps added so far.
 pub(super) fn describe(
     snapshot: &Snapshot,
     changes: &[TaintChange<'_>],

@@ -43,7 +43,7 @@ pub(super) fn plan_edit(
     let service_edits = FieldEdits::between(&before, &after);
 
     let values_path = |chart: &str, values: &Value| match &intent.values_path {
-        Some(path) => Some(FieldPath::typed(path)),
+        Some(path) => Some(FieldPath::from_user_text(path)),
         None => known_values_path(chart, &service.id.name, values),
     };
     let desired_edit = DesiredEdit {

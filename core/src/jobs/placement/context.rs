@@ -79,7 +79,10 @@ impl<'s> PlacementContext<'s> {
             .map_or("", String::as_str);
         let values_path = |chart: &str, _: &Value| {
             let known_path = known_values_path(chart, component, &object.id.name);
-            request.values_path().or(known_path).map(FieldPath::typed)
+            request
+                .values_path()
+                .or(known_path)
+                .map(FieldPath::from_user_text)
         };
         let desired_edit = DesiredEdit {
             object,

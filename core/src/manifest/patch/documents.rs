@@ -27,7 +27,7 @@ pub(super) fn patch_text(text: &str, body: &Body, selector: &ObjectId) -> Result
 #[derive(PartialEq)]
 enum Outcome {
     Done,
-    /// Some item cannot be edited alone, so the text must be read again.
+    /// An item cannot be edited alone, so the text must be read again with each List held whole.
     NeedsWholeList,
 }
 
@@ -54,7 +54,7 @@ impl Candidate {
     }
 }
 
-/// A document that is a List, and whose items are patched in its place.
+/// A document that is a List, so that the patch applies to its items and not to the document.
 struct List<'d> {
     items: Node<'d>,
     item_type: DefaultType<'d>,
@@ -87,7 +87,7 @@ impl<'a> Patcher<'a> {
         let mut reader = Reader::new(self.text);
         loop {
             let mut items = Vec::new();
-            let document = reader.next_list(&mut |item| {
+            let document = reader.next_document_streaming_items(&mut |item| {
                 items.push(Candidate::new(self.text, item, items.len()));
                 Ok(())
             })?;
@@ -182,7 +182,8 @@ impl<'a> Patcher<'a> {
         Ok(())
     }
 
-    /// The document as a List, unless it is not one or the selector asks for the List itself.
+    /// The document as a List. Returns `None` if it is no List, or if the selector asks for the
+    /// List itself.
     fn as_list<'d>(&self, root: Node<'d>) -> Option<List<'d>> {
         let item_kind = root.get("kind")?.text()?.strip_suffix("List")?;
         let id = ObjectId::of(root);

@@ -14,7 +14,9 @@ const MAX_STRING_DEPTH: u8 = 8;
 /// Where a patch is being applied: to a document, or inside one of its strings.
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
-    /// In a Kubernetes object each field has a fixed type, so a string never becomes a mapping.
+    /// Whether the patch is applied to a Kubernetes object. Its fields have fixed types, so a
+    /// mapping in the patch is merged into a string that looks like a file, and never replaces that
+    /// string.
     is_kubernetes_object: bool,
     string_depth: u8,
 }

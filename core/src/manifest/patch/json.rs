@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::embedded::Scope;
 use crate::error::{Error, Result};
 use crate::manifest::limits::{MAX_DEPTH, MAX_EXPANSION, Size, too_deep};
-use crate::manifest::rewrite::{Event, Trace};
+use crate::manifest::rewrite::{EntryChange, Trace};
 use crate::manifest::tree::Node;
 
 pub(super) fn read_operations(patch: Node<'_>) -> Result<Vec<PatchOperation>> {
@@ -41,7 +41,7 @@ pub(super) fn apply(
 struct Progress {
     /// How many operations have been started. Errors name the operation by this number.
     started: usize,
-    /// How much `copy` operations have added to the object.
+    /// The estimated memory that `copy` operations have added to the object.
     copied_bytes: usize,
 }
 
@@ -157,7 +157,7 @@ fn apply_simple(
     if path.count() + added_depth > MAX_DEPTH {
         return Err(too_deep());
     }
-    if let Some(event) = trace_event(operation) {
+    if let Some(event) = entry_change(operation) {
         let segments: Vec<String> = path
             .tokens()
             .map(|token| token.decoded().into_owned())
@@ -169,11 +169,11 @@ fn apply_simple(
         .map_err(|error| convert_error(&error))
 }
 
-fn trace_event(operation: &PatchOperation) -> Option<Event> {
+fn entry_change(operation: &PatchOperation) -> Option<EntryChange> {
     match operation {
-        PatchOperation::Add(_) => Some(Event::Added),
-        PatchOperation::Replace(_) => Some(Event::Replaced),
-        PatchOperation::Remove(_) => Some(Event::Removed),
+        PatchOperation::Add(_) => Some(EntryChange::Added),
+        PatchOperation::Replace(_) => Some(EntryChange::Replaced),
+        PatchOperation::Remove(_) => Some(EntryChange::Removed),
         _ => None,
     }
 }
@@ -199,7 +199,8 @@ struct EmbeddedString<'v, 'p> {
     inner_path: &'p Pointer,
 }
 
-/// Follows a path until it meets a string. Returns `None` if it ends or fails before that.
+/// Follows a path until it meets a string. Returns `None` if the path ends first, or leads to a
+/// value that does not exist.
 fn find_embedded<'v, 'p>(root: &'v mut Value, path: &'p Pointer) -> Option<EmbeddedString<'v, 'p>> {
     let mut value = root;
     let mut remaining = path;
@@ -231,7 +232,8 @@ fn value_at(root: &mut Value, path: &Pointer, scope: Scope) -> Result<Value> {
             )),
         };
     };
-    // An edit that changes nothing reads the string with the same checks as one that does.
+    // Read the string through an edit that changes nothing, so that reading it makes the same
+    // checks as editing it.
     let mut found = Value::Null;
     scope.edit(string.text, string.path.as_str(), |embedded, _, scope| {
         found = value_at(embedded, string.inner_path, scope)?;

@@ -33,7 +33,7 @@ pub(super) fn are_independent(list: &Document<'_>) -> bool {
 /// The text of just this item, with its indentation. It runs from the dash to the end of the item's
 /// last line, or from brace to brace.
 pub(super) fn item_span(source: &str, item: Node<'_>) -> Option<Range<usize>> {
-    if !item.is_map() || item.data().property_count > 0 {
+    if !item.is_map() || item.data().anchor_and_tag_count > 0 {
         return None;
     }
     let span = &item.data().span;

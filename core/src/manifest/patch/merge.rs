@@ -39,7 +39,8 @@ pub(super) fn take_map(value: &mut Value) -> Map<String, Value> {
 
 /// Removes the keys that the patch sets to `null`.
 ///
-/// This reorders the mapping, so it must happen before new keys are added at the end.
+/// Removing a key reorders the mapping. Call this before adding new keys, so that those stay at the
+/// end.
 pub(super) fn remove_null_keys(map: &mut Map<String, Value>, patch: &Map<String, Value>) {
     for (key, change) in patch {
         if change.is_null() {

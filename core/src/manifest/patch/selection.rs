@@ -11,7 +11,7 @@ const MAX_SUGGESTIONS: usize = 3;
 /// How much of a name is compared to find similar objects. The comparison takes quadratic time.
 const MAX_COMPARED_CHARS: usize = 64;
 
-/// The fields that identify an object. As a selector, it leaves out those that may be anything.
+/// The fields that identify an object. In a selector, an omitted field matches any value.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct ObjectId {
     pub kind: Option<String>,

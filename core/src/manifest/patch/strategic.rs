@@ -312,21 +312,22 @@ fn order_items(
 ) -> Vec<Value> {
     let patch_positions = first_positions(patch, merge_key);
     let original_positions = first_positions(original, merge_key);
-    let in_patch = |item: &Value| patch_positions.get(identity(item, merge_key)).copied();
-    let in_original = |item: &Value| original_positions.get(identity(item, merge_key)).copied();
+    let position_in_patch = |item: &Value| patch_positions.get(identity(item, merge_key)).copied();
+    let position_in_original =
+        |item: &Value| original_positions.get(identity(item, merge_key)).copied();
 
     let mut ordered = Vec::with_capacity(merged.len());
     let (mut mentioned, mut unmentioned): (Vec<Value>, Vec<Value>) = merged
         .into_iter()
-        .partition(|item| in_patch(item).is_some());
-    mentioned.sort_by_cached_key(in_patch);
-    unmentioned.sort_by_cached_key(in_original);
+        .partition(|item| position_in_patch(item).is_some());
+    mentioned.sort_by_cached_key(position_in_patch);
+    unmentioned.sort_by_cached_key(position_in_original);
 
     let mut unmentioned = unmentioned.into_iter().peekable();
     for item in mentioned {
-        if let Some(position) = in_original(&item) {
+        if let Some(position) = position_in_original(&item) {
             let was_earlier =
-                |other: &Value| in_original(other).is_some_and(|index| index < position);
+                |other: &Value| position_in_original(other).is_some_and(|index| index < position);
             while let Some(earlier) = unmentioned.next_if(was_earlier) {
                 ordered.push(earlier);
             }

@@ -25,7 +25,8 @@ pub(super) struct ExistingEntry<'d, 'v> {
 /// What to do with an existing entry.
 #[derive(Clone, Copy)]
 pub(super) enum Action<'v> {
-    /// Leave it alone. It is a merge key that is still right, or a key that a later one overrides.
+    /// Leave it alone. The entry is a `<<` merge that need not change, or a key that a later key
+    /// overrides.
     Ignore,
     /// Keep it where it is, and edit its value if that differs.
     Keep {
@@ -72,7 +73,8 @@ pub(super) fn diff_map<'d, 'v>(
         .collect();
     // For each key, the index of the node that provides its value.
     let mut effective_values = HashMap::new();
-    // A merged key can be overridden but not removed. To remove one, the merge is written out.
+    // A merged key can be overridden but not removed. To remove one, the `<<` is replaced by the
+    // other keys that it provided.
     let mut must_expand_merge = false;
     // This cannot fail, because the old value has already been read from the same node.
     let _ = node.visit_merged_pairs(&mut |key, value| {
@@ -138,7 +140,7 @@ pub(super) fn diff_map<'d, 'v>(
     }
 }
 
-/// `known_origins` has the old index of each new item, if the patch made that clear.
+/// `known_origins` has the old index of each new item, if a JSON patch named the items by index.
 pub(super) fn diff_list<'d, 'v>(
     node: Node<'d>,
     old: &'v [Value],

@@ -52,7 +52,7 @@ impl<'d, 'e> FlowCollection<'d, 'e> {
     }
 
     /// The offset of the comma after an entry, which may be on a later line.
-    fn comma(&self, index: usize) -> Option<usize> {
+    fn comma_after(&self, index: usize) -> Option<usize> {
         let comma_end = self
             .layout
             .source
@@ -63,11 +63,12 @@ impl<'d, 'e> FlowCollection<'d, 'e> {
     /// The offset of the comma after an entry, if it is on a later line.
     fn detached_comma(&self, index: usize) -> Option<usize> {
         let after_spaces = self.layout.source.skip_spaces(self.offsets(index).end);
-        self.comma(index).filter(|&comma| comma != after_spaces)
+        self.comma_after(index)
+            .filter(|&comma| comma != after_spaces)
     }
 
     fn has_trailing_comma(&self) -> bool {
-        self.comma(self.entries.len() - 1).is_some()
+        self.comma_after(self.entries.len() - 1).is_some()
     }
 
     /// The end of an entry, including its comma if that is on the same line.
@@ -226,7 +227,7 @@ impl<'d> Editor<'d> {
         appended: &[AddedEntry<'d>],
     ) {
         let last_kept = collection.offsets(collection.last_kept);
-        if collection.comma(collection.last_kept).is_none() {
+        if collection.comma_after(collection.last_kept).is_none() {
             self.insert(last_kept.end, ",");
         }
         let has_trailing_comma = collection.has_trailing_comma();
@@ -252,12 +253,12 @@ impl<'d> Editor<'d> {
         appended: &[AddedEntry<'d>],
     ) {
         let last_kept = collection.last_kept;
-        if let Some(comma) = collection.comma(last_kept)
+        if let Some(comma) = collection.comma_after(last_kept)
             && !collection.has_trailing_comma()
         {
             self.delete(comma..comma + 1);
         }
-        // A first entry that shares its line does not show that entries go on separate lines.
+        // A first entry that shares its line is no evidence that new entries need their own lines.
         let whitespace = if last_kept > 0 || collection.has_own_lines(0) {
             collection.whitespace_before(last_kept)
         } else {

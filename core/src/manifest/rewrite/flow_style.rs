@@ -30,7 +30,8 @@ impl<'d> FlowStyle<'d> {
         style
     }
 
-    /// The spacing of a collection. Whatever it has no example of is taken from the document.
+    /// The spacing of a collection. Any spacing that the collection has no example of is taken from
+    /// the document's style.
     pub(super) fn of(layout: &Layout<'d>, collection: Node<'d>) -> Self {
         let mut style = Self::of_document(layout);
         style.copy_from(layout, collection);

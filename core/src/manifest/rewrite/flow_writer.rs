@@ -19,7 +19,8 @@ impl<'d> Writer<'d> {
         let layout = self.layout;
         let entry_start = layout.offsets(entry).entry_start;
         let mut style = FlowStyle::of(layout, collection);
-        // Only in pretty-printed JSON does a nested collection inherit one line for each entry.
+        // A nested collection inherits the layout of one entry per line only in pretty-printed
+        // JSON.
         if !layout.is_json || !layout.source.starts_line(entry_start) {
             style.indent = None;
         }
@@ -46,7 +47,10 @@ impl<'d> Writer<'d> {
         let style = self.choose_flow_style(value, model, inherited);
         let inner_indentation = format!("{indentation}{}", style.indent.unwrap_or_default());
         match value {
-            Value::String(text) => self.string(text, model, true),
+            Value::String(text) => {
+                let in_flow = true;
+                self.string(text, model, in_flow)
+            }
             Value::Array(items) if !items.is_empty() => {
                 let item_model = model.for_entry(None).value;
                 let mut entries = Vec::with_capacity(items.len());

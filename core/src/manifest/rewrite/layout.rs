@@ -101,7 +101,7 @@ impl<'d> Layout<'d> {
             properties_end: indicator_end,
             ..Offsets::default()
         };
-        for _ in 0..node.data().property_count {
+        for _ in 0..node.data().anchor_and_tag_count {
             let property = self.next_property(offsets.properties_end);
             offsets.properties_end = property.end;
             if self.source.has_byte(property.start, b'!') {

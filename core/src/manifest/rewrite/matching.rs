@@ -14,7 +14,7 @@ pub(super) fn identity(item: &Value) -> &Value {
     item.get("name").unwrap_or(item)
 }
 
-/// For each new item, the index of the old item that can become it without moving.
+/// For each new item, the index of the old item that can be edited in place to produce it.
 pub(super) fn match_items(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     let old_ids: Vec<&Value> = old.iter().map(identity).collect();
     let new_ids: Vec<&Value> = new.iter().map(identity).collect();
@@ -76,7 +76,7 @@ fn similarity(old: &Value, new: &Value) -> usize {
         .iter()
         .filter(|(key, value)| new.get(*key) == Some(value))
         .count();
-    // Two named items are the same one only if nothing but the name differs.
+    // Two items with different names count as one renamed item only if nothing else differs.
     let are_named = old.contains_key("name") && new.contains_key("name");
     if are_named && equal_fields + 1 < old.len().max(new.len()) {
         return 0;

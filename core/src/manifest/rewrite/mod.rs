@@ -26,7 +26,7 @@ use serde_json::Value;
 use source::LINE_BREAKS;
 use style::Parent;
 use trace::ItemOrigins;
-pub(super) use trace::{Event, Trace};
+pub(super) use trace::{EntryChange, Trace};
 
 use super::parse::Reader;
 use super::tree::Document;
@@ -38,7 +38,7 @@ pub(super) type Replacement = (Range<usize>, String);
 
 /// One way to write an edit.
 struct Attempt {
-    /// Whether to avoid block scalars and to quote every string that is in doubt.
+    /// Whether to avoid block scalars and to quote every string that a parser might misread.
     is_cautious: bool,
     /// Whether a file without a final newline may gain one.
     may_add_final_newline: bool,

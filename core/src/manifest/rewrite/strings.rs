@@ -15,7 +15,8 @@ use crate::text;
 const WHITESPACE: [char; 3] = [' ', '\t', '\n'];
 
 impl<'d> Editor<'d> {
-    /// Edits a string in place. Returns false, and changes nothing, if it is better replaced whole.
+    /// Edits a string in place. Returns false, and changes nothing, if the caller should replace
+    /// the whole string instead.
     pub(super) fn try_edit_string(&mut self, node: Node<'d>, old: &str, new: &str) -> bool {
         let Some(changes) = self.string_changes(node, old, new) else {
             return false;
@@ -45,7 +46,9 @@ impl<'d> Editor<'d> {
         if self.writer.is_cautious || !has_formatting {
             return None;
         }
-        if style == Style::Plain && !scalar::can_stay_plain(new, true) {
+        // Use the stricter rules of flow style, which are safe wherever the string is.
+        let in_flow = true;
+        if style == Style::Plain && !scalar::can_stay_plain(new, in_flow) {
             return None;
         }
         if node.text() != Some(old) || outer_whitespace(old)? != outer_whitespace(new)? {
@@ -116,7 +119,8 @@ impl<'d> Editor<'d> {
     }
 }
 
-/// The whitespace at the start and at the end of a text. Returns `None` if there is nothing else.
+/// The whitespace at the start and at the end of a text. Returns `None` if the text is only
+/// whitespace.
 fn outer_whitespace(text: &str) -> Option<(&str, &str)> {
     let inner = text::span_of(text, text.trim_matches(WHITESPACE));
     if inner.is_empty() {

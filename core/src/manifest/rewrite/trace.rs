@@ -9,14 +9,16 @@ use serde_json::Value;
 
 use crate::manifest::tree::Node;
 
-/// What has happened to one value and to the values inside it. The default is nothing.
+/// How a JSON patch has changed one value and the values inside it. The default trace means that
+/// the value is untouched.
 #[derive(Default)]
 pub(crate) struct Trace {
     /// For a mapping, the traces of its values.
     keys: HashMap<String, Trace>,
-    /// For a list that the patch has reached, the items that it has now.
+    /// For a list, its current items. This is `None` until an operation's path enters the list.
     items: Option<Vec<TracedItem>>,
-    /// Whether the value was set as a whole. Only a comparison can then tell what remains of it.
+    /// Whether the patch set the whole value. Nothing inside the value is traced after that, so the
+    /// editor must match its old and new list items by comparing them.
     is_replaced: bool,
 }
 
@@ -26,16 +28,19 @@ struct TracedItem {
     trace: Trace,
 }
 
-/// What an operation does to an entry.
+/// What a JSON patch operation does to a list item, or to a key of a mapping.
 #[derive(Clone, Copy)]
-pub(crate) enum Event {
+pub(crate) enum EntryChange {
     Added,
     Removed,
     Replaced,
 }
 
-/// Maps the node index of a list to the old index of each of its new items.
-pub(super) type ItemOrigins = HashMap<usize, Vec<Option<usize>>>;
+/// For each item of a patched list, its index in the original list, or `None` if it was added.
+type OldIndices = Vec<Option<usize>>;
+
+/// The [`OldIndices`] of each traced list. The key is the index of the list's node in the document.
+pub(super) type ItemOrigins = HashMap<usize, OldIndices>;
 
 impl Trace {
     fn replaced() -> Self {
@@ -71,13 +76,13 @@ impl Trace {
     /// Records what is about to happen at a path inside `value`.
     ///
     /// A path that does not exist is ignored, since the operation itself will fail.
-    pub(crate) fn record(&mut self, value: &Value, path: &[String], event: Event) {
+    pub(crate) fn record(&mut self, value: &Value, path: &[String], change: EntryChange) {
         if self.is_replaced {
             return;
         }
         match path {
             [] => *self = Self::replaced(),
-            [entry] => self.record_entry(value, entry, event),
+            [entry] => self.record_entry(value, entry, change),
             [entry, rest @ ..] => {
                 let child_value = match value {
                     Value::Array(list) => {
@@ -88,15 +93,15 @@ impl Trace {
                 if let Some(child_value) = child_value
                     && let Some(child) = self.child(value, entry)
                 {
-                    child.record(child_value, rest, event);
+                    child.record(child_value, rest, change);
                 }
             }
         }
     }
 
-    fn record_entry(&mut self, value: &Value, entry: &str, event: Event) {
-        match (value, event) {
-            (Value::Array(list), Event::Added) => {
+    fn record_entry(&mut self, value: &Value, entry: &str, change: EntryChange) {
+        match (value, change) {
+            (Value::Array(list), EntryChange::Added) => {
                 let index = if entry == "-" {
                     Ok(list.len())
                 } else {
@@ -112,7 +117,7 @@ impl Trace {
                     self.items_mut(list.len()).insert(index, added);
                 }
             }
-            (Value::Array(list), Event::Removed) => {
+            (Value::Array(list), EntryChange::Removed) => {
                 if let Ok(index) = entry.parse::<usize>()
                     && index < list.len()
                 {

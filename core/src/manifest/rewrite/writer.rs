@@ -36,7 +36,7 @@ impl NodeText {
 pub(super) struct Writer<'d> {
     pub layout: &'d Layout<'d>,
     /// Whether to avoid block scalars, whose value depends on the lines around them, and to quote
-    /// every string that is in doubt.
+    /// every string that a parser might misread.
     pub is_cautious: bool,
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Collector<'a> {
     /// Single addresses, files that nothing reads, and mentions that have the new range beside
     /// them.
     pub minor: Vec<Place>,
-    /// Rules that make an exception of the new range.
+    /// Rules that exclude the new range.
     pub exclusions: Vec<Place>,
     old_in_section: Vec<Place>,
     new_in_section: usize,
@@ -52,7 +52,7 @@ impl<'a> Collector<'a> {
         let concerns =
             |old: &IpNet| old.contains(&range) || (kind == TextKind::Rule && range.contains(old));
         !cidr::overlaps(range, self.replacement.new)
-            && self.replacement.former().iter().any(concerns)
+            && self.replacement.ranges_to_leave().iter().any(concerns)
     }
 
     fn mentions<'t>(&self, text: &'t str, kind: TextKind) -> Vec<Mention<'t>> {

@@ -1,4 +1,5 @@
-//! Finds what still names an old range once the plan has run.
+//! Finds what still names an old range once the plan has run, and the rules that exclude the new
+//! range.
 
 mod collector;
 mod nodes;
@@ -13,13 +14,14 @@ use crate::snapshot::views::NODE;
 use crate::text::listed;
 use collector::Collector;
 
-/// Reports the remaining mentions of the old range. `after` is the cluster as the plan leaves it.
+/// Reports the remaining mentions of the old range, and the rules that exclude the new range.
+/// `after` is the cluster as the plan leaves it.
 pub(super) fn check(
     job: Job<'_>,
     replacement: &RangeReplacement,
     after: &Snapshot,
 ) -> Result<Vec<Finding>> {
-    if replacement.former().is_empty() {
+    if replacement.ranges_to_leave().is_empty() {
         return Ok(Vec::new());
     }
     let mut collector = Collector::new(replacement);
@@ -36,7 +38,7 @@ pub(super) fn check(
     } else {
         "Services"
     };
-    let old = listed(replacement.former());
+    let old = listed(replacement.ranges_to_leave());
     let new = replacement.new;
     let findings = [
         Finding::new(
@@ -54,8 +56,8 @@ pub(super) fn check(
         Finding::new(
             Code::NewRangeExcluded,
             format!(
-                "These rules make an exception of {new}, or \
-            part of it. After the move, that exception covers pods."
+                "These rules exclude {new}, or \
+            part of it. After the move, they will exclude pods too."
             ),
             "Take the range out of them, or choose another.",
         )
@@ -64,12 +66,12 @@ pub(super) fn check(
             Code::MinorMention,
             format!(
                 "These places mention {old}, but probably do no \
-            harm. Each names a single address, also has the new range, or is a copy that nothing \
-            reads. The plan leaves them alone."
+            harm. Each names a single address, also has the new range, or is in a file that is a \
+            backup, unused or regenerated. The plan leaves them alone."
             ),
             format!(
-                "After the move, remove the mentions that meant the {what}. Do not restore such a \
-            copy."
+                "After the move, remove the mentions that meant the {what}. Do not restore a backup \
+            that has the old range."
             ),
         )
         .if_found_at(collector.minor),

@@ -12,7 +12,7 @@ use crate::hostfile::firewall::{Backend, Dump};
 use crate::snapshot::{Snapshot, node_file};
 use crate::{cni, kube_proxy, text};
 
-/// How the names end of backup copies, and of the file that flanneld rewrites at each start.
+/// The name endings of backup copies, and of the file that flanneld rewrites at each start.
 const HARMLESS_ENDINGS: [&str; 6] = [
     ".backup",
     ".bak",

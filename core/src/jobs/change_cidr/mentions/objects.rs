@@ -134,7 +134,12 @@ impl FieldSearch<'_, '_> {
             .iter()
             .filter_map(|item| item.as_str()?.parse().ok())
             .collect();
-        let covers_old = |range: &IpNet| replacement.former().iter().any(|old| range.contains(old));
+        let covers_old = |range: &IpNet| {
+            replacement
+                .ranges_to_leave()
+                .iter()
+                .any(|old| range.contains(old))
+        };
         if ranges.iter().any(covers_old) {
             return;
         }

@@ -107,7 +107,7 @@ impl<'s> Survey<'s> {
         let is_unfinished = self.settings.shows_unfinished_move(new);
         self.is_underway |= is_unfinished;
         if let Some(subnets) = &self.subnets {
-            if !replacement.former().is_empty() {
+            if !replacement.ranges_to_leave().is_empty() {
                 self.nodes_losing_subnet
                     .extend(subnets.nodes_losing_subnet(new, is_unfinished)?);
             }
