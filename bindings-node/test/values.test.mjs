@@ -24,7 +24,7 @@ test("require and import give the very same things", () => {
 test("a plan says where it stands, simulates, and is stored and shown", async (t) => {
   const snapshot = await Snapshot.load(pathToFileURL(SAMPLE));
   const [move, after] = [plan(snapshot, MOVE), scratch(t)("after")];
-  assert.deepEqual([move.isEmpty, move.isBlocked, move.openRisks[0].code], [false, false, "old-range-mentioned"]);
+  assert.deepEqual([move.isEmpty, move.isBlocked, move.openRisks[0].code], [false, false, "untried-path"]);
   await move.simulate(snapshot).save(after);
   assert.ok(plan(await Snapshot.load(after), MOVE).isEmpty && plan(new Snapshot(), MOVE).isBlocked);
   for (const stored of [JSON.stringify(move), new TextEncoder().encode(` ${move.toJson()}`).subarray(1)]) {
@@ -32,7 +32,7 @@ test("a plan says where it stands, simulates, and is stored and shown", async (t
   }
   assert.notDeepEqual(plan(new Snapshot(), MOVE), move);
   assert.notDeepEqual(new Snapshot(), snapshot);
-  assert.match(inspect(move), /^Plan \{ Move the pods from 10.1.0.0\/16 to 10.2.0.0\/16. 38 steps/);
+  assert.match(inspect(move), /^Plan \{ Move the pods from 10.1.0.0\/16 to 10.2.0.0\/16. 61 steps/);
   assert.match(inspect(snapshot), /^Snapshot \{ objects: \d+/);
 });
 

@@ -180,7 +180,7 @@ export class Plan {
  * @example
  * const snapshot = await Snapshot.load("examples/samples/microk8s-pods/snapshot");
  * const made = plan(snapshot, { kind: "ChangeCidr", pods: "10.2.0.0/16" });
- * made.openRisks.map((risk) => risk.code); // => ["old-range-mentioned"]
+ * made.openRisks.map((risk) => risk.code); // => ["untried-path", "old-range-mentioned"]
  * Plan.fromJson(made.toJson()).toMarkdown(); // => made.toMarkdown()
  * plan(made.simulate(snapshot), made.intent).isEmpty; // => true
  */

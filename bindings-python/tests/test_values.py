@@ -26,7 +26,7 @@ def test_an_intent_takes_networks_tuples_and_any_mapping(snapshot):
 def test_a_plan_says_where_it_stands_and_simulates(snapshot, tmp_path):
     plan = kuberefit.plan(snapshot, MOVE)
     assert (plan.is_empty, plan.is_blocked) == (False, False)
-    assert [risk["code"] for risk in plan.open_risks] == ["old-range-mentioned"]
+    assert [risk["code"] for risk in plan.open_risks] == ["untried-path", "old-range-mentioned"]
     plan.simulate(snapshot).save(tmp_path / "after")
     assert kuberefit.plan(Snapshot.load(str(tmp_path / "after")), MOVE).is_empty
     assert kuberefit.plan(Snapshot(), MOVE).is_blocked
@@ -37,7 +37,7 @@ def test_a_plan_is_stored_pickled_and_shown(snapshot):
     assert {Plan.from_json(plan.to_json().encode("utf-16")), pickle.loads(pickle.dumps(plan))} == {plan}
     assert plan != kuberefit.plan(Snapshot(), MOVE)
     assert repr(plan).startswith(
-        "<kuberefit.Plan: Move the pods from 10.1.0.0/16 to 10.2.0.0/16. 38 steps in 6 phases."
+        "<kuberefit.Plan: Move the pods from 10.1.0.0/16 to 10.2.0.0/16. 61 steps in 9 phases."
     )
     assert plan._repr_markdown_().startswith("# Move the pods")
     assert "objects: " in repr(snapshot) and "sample-password" not in repr(snapshot)
