@@ -60,7 +60,9 @@ fn an_error_prints_nothing_and_names_its_file() {
     assert_eq!(code, Some(1));
     assert_eq!(out.as_str(), "");
     assert!(
-        errors.contains("shop.yaml: the manifest has no Deployment \"web\" in the namespace \"shop\""),
+        errors.contains(
+            "shop.yaml: the manifest has no Deployment \"web\" in the namespace \"shop\""
+        ),
         "{errors}"
     );
     assert!(

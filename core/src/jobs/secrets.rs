@@ -153,13 +153,12 @@ pub(super) fn screen(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
             Action::RecreateWithAddresses(recreate) => {
                 places.extend(screen_recreation(recreate, snapshot)?)
             }
-            Action::HostCommand(HostCommand { node, task }) => {
-                if let Command::CheckJoin(CheckJoin { join, .. })
-                | Command::KubeadmJoin(KubeadmJoin { join }) = task
-                {
-                    places.extend(screen_join(node, join, handling));
-                }
-            }
+            Action::HostCommand(HostCommand {
+                node,
+                task:
+                    Command::CheckJoin(CheckJoin { join, .. })
+                    | Command::KubeadmJoin(KubeadmJoin { join }),
+            }) => places.extend(screen_join(node, join, handling)),
             _ => {}
         }
     }

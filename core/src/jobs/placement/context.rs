@@ -127,6 +127,10 @@ pub(super) fn missing_kinds(snapshot: &Snapshot, kinds: &[Kind]) -> Vec<Need> {
     missing.map(Need::objects).collect()
 }
 
+#[expect(
+    clippy::result_large_err,
+    reason = "a blocker is returned at most once for a plan"
+)]
 fn find_workload<'s>(snapshot: &'s Snapshot, id: &ObjectRef) -> OrBlocker<&'s Object> {
     let mut required = vec![NODE];
     required.extend(workload_kind(id));
