@@ -75,7 +75,7 @@ fn the_summary_tells_what_users_will_notice() {
         &several,
         &[
             "One API server at a time",
-            "kubelite on a and b, one node at a time",
+            "kubelite restarts on a and b, one node at a time",
         ],
     );
     assert_has(

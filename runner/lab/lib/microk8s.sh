@@ -165,6 +165,6 @@ up_microk8s() {
     logged coredns kc -n kube-system patch deployment coredns -p '{"spec": {"replicas": 1, "template": {"spec": {
         "terminationGracePeriodSeconds": 1, "containers": [{"name": "coredns", "readinessProbe": {"periodSeconds": 1}}]}}}}'
     logged coredns kc -n kube-system rollout status deployment/coredns --timeout 180s
-    logged coredns kc -n kube-system delete configmap kubeadm-config
+    logged coredns kc -n kube-system delete configmap kubeadm-config kubelet-config
     declare_up microk8s
 }

@@ -83,7 +83,13 @@ fn they_go_halfway_and_back_then_all_the_way_and_then_their_range_is_widened() {
     });
     let names = certificate_names();
 
-    let mut moving = Move::new("services: 10.100.0.0/20", "service-outage");
+    // Only on kubeadm does the owner of the DNS Service follow the range.
+    let accepted = if is_snap() {
+        "service-outage, address-pinned"
+    } else {
+        "service-outage"
+    };
+    let mut moving = Move::new("services: 10.100.0.0/20", accepted);
     moving.killed_and_rolled_back(("services-recreate-default/outside", 0));
     assert_eq!(certificate_names(), names);
     assert_gone("10.100.");
