@@ -90,25 +90,23 @@ pub(crate) fn on_own_line(text: &str, span: &Range<usize>, flag: &str) -> (Range
     (start..span.end + (after.len() - after.trim_start().len()), format!("{lead}{flag}{newline}"))
 }
 
-/// The changes that add these lines after all others. A text that has no final line ending gets none.
+/// The changes that add whole lines at the end. If the last line has no line ending, they go
+/// before it, so that adding and removing them never changes how the file ends.
 pub(crate) fn at_end(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
     let newline = text::newline(text);
-    let piece = |line| if text.ends_with('\n') { format!("{line}{newline}") } else { format!("{newline}{line}") };
-    lines.iter().map(|line| (text.len()..text.len(), piece(line))).collect()
+    let position = match text::lines(text).last() {
+        Some(last) if !text.ends_with('\n') => last.start,
+        _ => text.len(),
+    };
+    let insertion = |line| (position..position, format!("{line}{newline}"));
+    lines.iter().map(insertion).collect()
 }
 
 /// The changes that remove these lines, wherever they are. It is the reverse of [`at_end`].
 pub(crate) fn without_lines(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
-    let is_meant = |line: &Line<'_>| lines.iter().any(|own| own == line.text.trim());
-    let last_kept = text::lines(text).filter(|line| !is_meant(line)).last().map(|line| line.start);
-    let span = |line: Line<'_>| {
-        if text.ends_with('\n') || last_kept.is_none_or(|start| line.start < start) {
-            return line.start..line.next;
-        }
-        let ending = if text[..line.start].ends_with("\r\n") { 2 } else { 1 };
-        line.start - ending..line.start + line.text.len()
-    };
-    text::lines(text).filter(is_meant).map(|line| (span(line), String::new())).collect()
+    let is_meant = |line: &Line<'_>| lines.iter().any(|meant| meant == line.text.trim());
+    let removal = |line: Line<'_>| (line.start..line.next, String::new());
+    text::lines(text).filter(is_meant).map(removal).collect()
 }
 
 /// Whether Go reads a boolean's value as true. A flag that stands alone has an empty one.
