@@ -10,8 +10,8 @@ use crate::hostfile::flags;
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::plan::{Action, Draft, Step, Undo};
 use crate::platform::microk8s::{self, Daemon, KUBE_PROXY};
-use crate::recipes::change_cidr::restarts;
 use crate::recipes::change_cidr::survey::Survey;
+use crate::recipes::change_cidr::{files, restarts};
 use crate::text;
 
 const COMMENT: &str = "# kuberefit removes this and the next two lines when the pods have moved.";
@@ -46,6 +46,10 @@ fn assess_file(node: &str, text: &str) -> Masquerading {
 pub(super) fn assess(survey: &Survey<'_>) -> Result<Masquerading> {
     let mut overall = Masquerading::Unchanged;
     for node in survey.nodes.iter().map(|node| node.host.name) {
+        // An error must name a line of the file as it is now, before the added flags move its last line.
+        survey
+            .snapshot
+            .read_node_file(node, KUBE_PROXY, |text| files::flag(text, "cluster-cidr", &str::to_owned, false))?;
         match survey.snapshot.read_node_file(node, KUBE_PROXY, |text| Ok(assess_file(node, text)))? {
             Some(unavoidable @ Masquerading::Unavoidable(_)) => return Ok(unavoidable),
             Some(avoidable @ Masquerading::Avoidable(_)) => overall = avoidable,
