@@ -1,4 +1,4 @@
-.PHONY: test test-rust test-python test-node test-live test-packages install-packages test-full test-corpus \
+.PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus \
 	lint lint-quick lint-rust publishable types bindings bench compare compare-bindings scale scale-capture fuzz
 
 # The tests and the bindings are built together, because cargo then builds each dependency only once.
@@ -52,9 +52,7 @@ test-live: bindings
 	runner/lab/test $(TEST)
 
 # Installs a wheel and an npm tarball outside the checkout, and plans the sample with each.
-test-packages: bindings install-packages
-
-install-packages: $(VENV)/.ready $(NPM)
+test-packages: bindings
 	.ci/packages wheel tarball
 
 # Also installs the last commit by git in all three languages, runs every version and network of the lab, and kills a
