@@ -62,7 +62,9 @@ kinds! {
         EditFileFields = "editFields",
         WriteFile = "writeFile",
         EditHosts = "editHosts",
+        /// Changes a host's name or its membership of the cluster, or deletes its files.
         HostCommand = "host",
+        /// Updates a host's certificate, interfaces, routes or rules for a new range.
         HostMaintenance = "upkeep",
         SetForwardRules = "setForwardRules",
         Create = "create",

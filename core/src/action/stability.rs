@@ -25,7 +25,7 @@ impl Stability {
     }
 
     /// Records an observation, and says whether the state has been the same for the required time.
-    pub(super) fn has_lasted(&mut self, state: &str, now: Duration) -> bool {
+    pub(super) fn has_settled_at(&mut self, state: &str, now: Duration) -> bool {
         self.current
             .take_if(|(earlier_state, _)| earlier_state != state);
         let (_, since) = self.current.get_or_insert_with(|| (state.to_owned(), now));

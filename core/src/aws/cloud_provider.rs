@@ -72,7 +72,7 @@ fn discover<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice
     }
     if scenario.version >= Version(1, 26, 1) {
         reasons.reject(&mut candidates, "in a Local or Wavelength Zone", |subnet| {
-            scenario.inventory.zone_type(&subnet.zone) != ORDINARY_ZONE
+            scenario.inventory.type_of_zone(&subnet.zone) != ORDINARY_ZONE
         });
     }
     if !request.is_internal {

@@ -84,16 +84,16 @@ impl Inventory {
     }
 
     /// Where a subnet is: `availability-zone`, `local-zone`, `wavelength-zone` or `outpost`.
-    pub(crate) fn locale(&self, subnet: &Subnet) -> &str {
+    pub(crate) fn zone_type(&self, subnet: &Subnet) -> &str {
         if subnet.is_on_outpost {
             "outpost"
         } else {
-            self.zone_type(&subnet.zone)
+            self.type_of_zone(&subnet.zone)
         }
     }
 
     /// The type of a zone as AWS described it, or else as its name suggests.
-    pub(super) fn zone_type(&self, zone: &str) -> &str {
+    pub(super) fn type_of_zone(&self, zone: &str) -> &str {
         if let Some(described) = self.zone_types.get(zone) {
             return described;
         }

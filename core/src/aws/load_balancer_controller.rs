@@ -255,7 +255,7 @@ fn validate(scenario: &Scenario, chosen: &[&Subnet]) -> Result<(), Failure> {
     }
     let locales: BTreeSet<&str> = chosen
         .iter()
-        .map(|subnet| scenario.inventory.locale(subnet))
+        .map(|subnet| scenario.inventory.zone_type(subnet))
         .collect();
     if locales.len() > 1 {
         let names = Vec::from_iter(locales).join(" ");

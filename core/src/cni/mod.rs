@@ -139,7 +139,8 @@ pub(crate) fn unsupported_network(snapshot: &Snapshot) -> Option<&'static str> {
         .map(|(_, name)| *name)
 }
 
-/// Whether a pod's annotations say that its address does not come from the pod network's ranges.
+/// Whether a pod's annotations say that the pod network did not allocate its address. The pod
+/// either has a fixed address, or Multus has attached it to another network.
 pub(crate) fn has_foreign_address(annotations: &Labels) -> bool {
     [
         "cni.projectcalico.org/ipAddrsNoIpam",

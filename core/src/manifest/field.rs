@@ -71,7 +71,8 @@ pub(crate) fn find_string(
     Ok(node.text().map(|found| (found.to_owned(), node.line())))
 }
 
-/// Replaces the scalar at a path with a string. It keeps its style if that can hold the string.
+/// Replaces the scalar at a path with a string. The old quoting style is kept, unless the new
+/// string cannot be written in that style.
 pub(crate) fn set_string(
     text: &str,
     selector: Option<&Selector>,
@@ -84,8 +85,8 @@ pub(crate) fn set_string(
     if current.is_none() {
         return Err(missing());
     }
-    let change = rewrite(&document, |value, _| {
-        path.set(value, Some(new.into())).ok_or_else(missing)
+    let change = rewrite(&document, |root, _| {
+        path.set(root, Some(new.into())).ok_or_else(missing)
     })?;
     Ok(text::splice(text, change))
 }

@@ -10,7 +10,8 @@ use crate::labels::Labels;
 #[derive(Default)]
 pub(crate) struct SubnetDecision {
     /// A digest of the parts of the Service on which the decision rests.
-    pub basis: String,
+    #[serde(rename = "basis")]
+    pub service_digest: String,
     pub stages: Vec<SubnetChange>,
     /// Whether the Service is then deleted and created again.
     pub recreates: bool,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::node::{NodeInfo, read_nodes};
-use super::pod::{Footprint, ScheduledPod};
+use super::pod::{ScheduledPod, SchedulingFacts};
 use super::spec::{PodAffinityTerm, PodTemplate};
 use crate::error::Result;
 use crate::labels::Labels;
@@ -51,19 +51,19 @@ impl ClusterModel {
         if matches!(pod.status.phase.as_str(), "Succeeded" | "Failed") {
             return Ok(());
         }
-        let footprint = Footprint::new(&object.id.namespace, pod.metadata, &pod.spec);
-        // Share the previous pod's footprint if it is equal. Pods come in the order of their names,
+        let facts = SchedulingFacts::new(&object.id.namespace, pod.metadata, &pod.spec);
+        // Share the previous pod's facts if they are equal. Pods come in the order of their names,
         // so the replicas of a workload are adjacent.
-        let footprint = match self.pods.last() {
-            Some(previous) if *previous.footprint == footprint => Rc::clone(&previous.footprint),
-            _ => Rc::new(footprint),
+        let facts = match self.pods.last() {
+            Some(previous) if *previous.facts == facts => Rc::clone(&previous.facts),
+            _ => Rc::new(facts),
         };
         self.pods.push(ScheduledPod {
             node_index,
             name: object.id.name.clone(),
             controller: object.pod_controller.clone(),
-            is_ready: is_ready(&pod.status.conditions) && !footprint.is_terminating,
-            footprint,
+            is_ready: is_ready(&pod.status.conditions) && !facts.is_terminating,
+            facts,
         });
         Ok(())
     }
@@ -72,8 +72,8 @@ impl ClusterModel {
     pub(super) fn term_selects(
         &self,
         term: &PodAffinityTerm,
-        holder: &Footprint,
-        candidate: &Footprint,
+        holder: &SchedulingFacts,
+        candidate: &SchedulingFacts,
     ) -> bool {
         let Some(selector) = &term.label_selector else {
             return false;
@@ -85,7 +85,7 @@ impl ClusterModel {
     fn term_covers_namespace(
         &self,
         term: &PodAffinityTerm,
-        holder: &Footprint,
+        holder: &SchedulingFacts,
         namespace: &String,
     ) -> bool {
         if term.namespaces.contains(namespace) {

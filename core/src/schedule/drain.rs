@@ -48,7 +48,7 @@ pub(crate) fn stranded<'s>(
                 controller: None,
                 name: String::new(),
                 is_ready: true,
-                footprint: Rc::new(replacement.footprint),
+                facts: Rc::new(replacement.facts),
             });
         } else {
             let obstacle = main_obstacle(&cluster, &filter, &other_nodes, &volumes);

@@ -6,7 +6,7 @@
 use super::cluster::ClusterModel;
 use super::node::NodeInfo;
 use super::obstacle::Obstacle;
-use super::pod::{Footprint, PendingPod, ScheduledPod};
+use super::pod::{PendingPod, ScheduledPod, SchedulingFacts};
 use super::topology::{DomainCounts, SpreadCounts};
 use super::volumes::VolumeConstraint;
 
@@ -42,8 +42,8 @@ impl<'a> NodeFilter<'a> {
         is_included: impl Fn(&ScheduledPod) -> bool,
     ) -> Self {
         let unused = NodeUsage {
-            resources: vec![0; pod.footprint.requests.len()],
-            port_conflicts: vec![0; pod.footprint.host_ports.len()],
+            resources: vec![0; pod.facts.requests.len()],
+            port_conflicts: vec![0; pod.facts.host_ports.len()],
         };
         let mut filter = Self {
             cluster,
@@ -56,21 +56,21 @@ impl<'a> NodeFilter<'a> {
         };
         for other in &cluster.pods {
             if is_included(other) {
-                filter.add_pod(&other.footprint, other.node_index);
+                filter.add_pod(&other.facts, other.node_index);
             }
         }
         filter
     }
 
-    pub(super) fn add_pod(&mut self, other: &'a Footprint, node_index: usize) {
+    pub(super) fn add_pod(&mut self, other: &'a SchedulingFacts, node_index: usize) {
         self.update_counts(other, node_index, 1);
     }
 
-    pub(super) fn remove_pod(&mut self, other: &'a Footprint, node_index: usize) {
+    pub(super) fn remove_pod(&mut self, other: &'a SchedulingFacts, node_index: usize) {
         self.update_counts(other, node_index, -1);
     }
 
-    fn update_counts(&mut self, other: &'a Footprint, node_index: usize, delta: i64) {
+    fn update_counts(&mut self, other: &'a SchedulingFacts, node_index: usize, delta: i64) {
         self.update_usage(other, node_index, delta);
         for spread in &mut self.spreads {
             spread.add(other, node_index, delta);
@@ -78,8 +78,8 @@ impl<'a> NodeFilter<'a> {
         self.update_affinity(other, node_index, delta);
     }
 
-    fn update_usage(&mut self, other: &Footprint, node_index: usize, delta: i64) {
-        let pod = &self.pod.footprint;
+    fn update_usage(&mut self, other: &SchedulingFacts, node_index: usize, delta: i64) {
+        let pod = &self.pod.facts;
         let usage = &mut self.usage[node_index];
         for (name, used) in pod.requests.keys().zip(&mut usage.resources) {
             if let Some(amount) = other.requests.get(name) {
@@ -94,9 +94,9 @@ impl<'a> NodeFilter<'a> {
         }
     }
 
-    fn update_affinity(&mut self, other: &'a Footprint, node_index: usize, delta: i64) {
+    fn update_affinity(&mut self, other: &'a SchedulingFacts, node_index: usize, delta: i64) {
         let node = &self.cluster.nodes[node_index];
-        let pod = &self.pod.footprint;
+        let pod = &self.pod.facts;
         if self.matches_all_affinity_terms(other) {
             for term in &self.pod.spec.affinity.pod_affinity.required {
                 self.affinity_matches.add(&term.topology_key, node, delta);
@@ -115,8 +115,8 @@ impl<'a> NodeFilter<'a> {
         }
     }
 
-    fn matches_all_affinity_terms(&self, candidate: &Footprint) -> bool {
-        let pod = &self.pod.footprint;
+    fn matches_all_affinity_terms(&self, candidate: &SchedulingFacts) -> bool {
+        let pod = &self.pod.facts;
         let terms = &self.pod.spec.affinity.pod_affinity.required;
         terms
             .iter()
@@ -142,7 +142,7 @@ impl<'a> NodeFilter<'a> {
 
     fn host_port_obstacle(&self, usage: &NodeUsage) -> Option<Obstacle> {
         let taken = usage.port_conflicts.iter().position(|&pods| pods > 0)?;
-        let port = &self.pod.footprint.host_ports[taken];
+        let port = &self.pod.facts.host_ports[taken];
         Some(Obstacle::HostPort(port.host_port))
     }
 
@@ -151,7 +151,7 @@ impl<'a> NodeFilter<'a> {
         if node.allocatable.is_empty() {
             return None;
         }
-        let requests = &self.pod.footprint.requests;
+        let requests = &self.pod.facts.requests;
         for ((name, requested), used) in requests.iter().zip(&usage.resources) {
             let allocatable = node.allocatable.get(name).copied().unwrap_or_default();
             if used + requested.0 > allocatable.0 {
@@ -187,7 +187,7 @@ impl<'a> NodeFilter<'a> {
     /// Pods that have affinity only to each other could never start, so the scheduler lets the
     /// first one go anywhere.
     fn is_first_of_its_group(&self) -> bool {
-        self.affinity_matches.is_empty() && self.matches_all_affinity_terms(&self.pod.footprint)
+        self.affinity_matches.is_empty() && self.matches_all_affinity_terms(&self.pod.facts)
     }
 
     fn anti_affinity_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {

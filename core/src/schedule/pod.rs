@@ -12,7 +12,7 @@ use crate::snapshot::views::Metadata;
 
 /// Everything about a pod that affects where other pods can run.
 #[derive(PartialEq)]
-pub(crate) struct Footprint {
+pub(crate) struct SchedulingFacts {
     pub namespace: String,
     pub labels: Labels,
     pub(super) requests: ResourceList,
@@ -28,17 +28,17 @@ pub(crate) struct ScheduledPod {
     pub name: String,
     pub controller: Option<Arc<ObjectRef>>,
     pub is_ready: bool,
-    /// Replicas share one footprint, to save memory.
-    pub footprint: Rc<Footprint>,
+    /// Replicas share one copy, to save memory.
+    pub facts: Rc<SchedulingFacts>,
 }
 
 /// A pod that has yet to be scheduled.
 pub(crate) struct PendingPod {
     pub spec: PodSpec,
-    pub(super) footprint: Footprint,
+    pub(super) facts: SchedulingFacts,
 }
 
-impl Footprint {
+impl SchedulingFacts {
     pub(super) fn new(namespace: &str, metadata: Metadata, spec: &PodSpec) -> Self {
         Self {
             namespace: namespace.to_owned(),
@@ -55,11 +55,11 @@ impl PendingPod {
     pub(super) fn new(namespace: &str, template: PodTemplate) -> Self {
         let mut spec = template.spec;
         spec.resolve_label_keys(&template.metadata.labels);
-        let footprint = Footprint::new(namespace, template.metadata, &spec);
-        Self { spec, footprint }
+        let facts = SchedulingFacts::new(namespace, template.metadata, &spec);
+        Self { spec, facts }
     }
 
     pub(crate) fn labels(&self) -> &Labels {
-        &self.footprint.labels
+        &self.facts.labels
     }
 }

@@ -50,7 +50,7 @@ impl RolloutForecast {
 
         let mut old_pods = Vec::new();
         for pod in &cluster.pods {
-            if workload.owns(pod) && !pod.footprint.is_terminating {
+            if workload.owns(pod) && !pod.facts.is_terminating {
                 simulation.add_old_pod(pod);
                 old_pods.push(pod);
             }

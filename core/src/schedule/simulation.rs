@@ -99,21 +99,21 @@ impl<'a> Simulation<'a> {
     /// Puts a new pod on a node, and assumes that it becomes ready.
     pub(super) fn add_new_pod(&mut self, node_index: usize) {
         let new_pod = self.filter.pod;
-        self.filter.add_pod(&new_pod.footprint, node_index);
+        self.filter.add_pod(&new_pod.facts, node_index);
         *self.pods_by_node.entry(node_index).or_default() += 1;
         self.ready_pods += 1;
     }
 
     /// Adds a pod that runs before the rollout begins.
     pub(super) fn add_old_pod(&mut self, pod: &'a ScheduledPod) {
-        self.filter.add_pod(&pod.footprint, pod.node_index);
+        self.filter.add_pod(&pod.facts, pod.node_index);
         *self.pods_by_node.entry(pod.node_index).or_default() += 1;
         self.ready_pods += usize::from(pod.is_ready);
         self.fewest_ready_pods = self.ready_pods;
     }
 
     pub(super) fn delete_old_pod(&mut self, pod: &'a ScheduledPod) {
-        self.filter.remove_pod(&pod.footprint, pod.node_index);
+        self.filter.remove_pod(&pod.facts, pod.node_index);
         if let Some(count) = self.pods_by_node.get_mut(&pod.node_index) {
             *count -= 1;
             if *count == 0 {

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::node::NodeInfo;
-use super::pod::{Footprint, PendingPod};
+use super::pod::{PendingPod, SchedulingFacts};
 use super::spec::{PodSpec, SpreadConstraint};
 
 /// Pod counts by topology key, and then by domain. A domain without pods has no entry.
@@ -51,7 +51,7 @@ impl<'a> DomainCounts<'a> {
 pub(super) struct SpreadCounts<'a> {
     pub constraint: &'a SpreadConstraint,
     /// The pod that has the constraint.
-    pod: &'a Footprint,
+    pod: &'a SchedulingFacts,
     nodes: &'a [NodeInfo],
     /// Whether the pods on a node count, by node index.
     is_node_counted: Vec<bool>,
@@ -89,7 +89,7 @@ impl<'a> SpreadCounts<'a> {
             }
             spreads.push(Self {
                 constraint,
-                pod: &pod.footprint,
+                pod: &pod.facts,
                 nodes,
                 is_node_counted,
                 domains_by_pod_count: BTreeMap::from([(0, pods_by_domain.len())]),
@@ -100,7 +100,7 @@ impl<'a> SpreadCounts<'a> {
     }
 
     /// Adds `delta` pods like `other` to a node's domain, if the constraint counts them.
-    pub(super) fn add(&mut self, other: &Footprint, node_index: usize, delta: i64) {
+    pub(super) fn add(&mut self, other: &SchedulingFacts, node_index: usize, delta: i64) {
         if !self.is_node_counted[node_index] || !self.counts_pod(other) {
             return;
         }
@@ -118,7 +118,7 @@ impl<'a> SpreadCounts<'a> {
         *self.domains_by_pod_count.entry(*pod_count).or_default() += 1;
     }
 
-    fn counts_pod(&self, other: &Footprint) -> bool {
+    fn counts_pod(&self, other: &SchedulingFacts) -> bool {
         let Some(selector) = &self.constraint.label_selector else {
             return false;
         };

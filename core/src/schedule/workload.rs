@@ -101,14 +101,14 @@ impl Workload {
     }
 
     pub(crate) fn owns(&self, pod: &ScheduledPod) -> bool {
-        if pod.footprint.namespace != self.id.namespace {
+        if pod.facts.namespace != self.id.namespace {
             return false;
         }
         let Some(controller) = &pod.controller else {
             return false;
         };
         if controller.kind == "ReplicaSet" {
-            self.id.is(DEPLOYMENT) && self.selector.selects(&pod.footprint.labels)
+            self.id.is(DEPLOYMENT) && self.selector.selects(&pod.facts.labels)
         } else {
             controller.kind == self.id.kind && controller.name == self.id.name
         }
@@ -163,6 +163,8 @@ impl Workload {
             .collect()
     }
 
+    /// Each pod of a StatefulSet has its own volumes, so a node may suit only some of the pods.
+    ///
     /// Like [`Self::volumes_by_pod`], but adjacent pods without constraints share one empty list.
     /// That saves work for a caller that asks only where some pod could run.
     pub(crate) fn distinct_volume_sets(

@@ -63,7 +63,7 @@ impl Object {
     }
 
     /// Whether a name or key could be anywhere in the object. This is far quicker than parsing it.
-    pub(crate) fn may_contain(&self, word: &str) -> bool {
+    pub(crate) fn json_may_contain(&self, word: &str) -> bool {
         memmem::find(&self.json, word.as_bytes()).is_some() || self.has_unusual_escapes()
     }
 

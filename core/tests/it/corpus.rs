@@ -88,7 +88,7 @@ fn outcome(case: &Value) -> String {
     if documents.len() == wanted.len() && documents.iter().zip(&wanted).all(holds) {
         "valid, read right"
     } else {
-        "valid, read otherwise"
+        "valid, read differently"
     }
     .into()
 }

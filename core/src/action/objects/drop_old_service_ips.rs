@@ -22,7 +22,7 @@ pub(crate) fn services_with_old_ips(snapshot: &Snapshot) -> Result<Vec<&Object>>
     let mut services = Vec::new();
     for object in snapshot
         .all(SERVICE)
-        .filter(|object| object.may_contain(OLD_IPS_ANNOTATION))
+        .filter(|object| object.json_may_contain(OLD_IPS_ANNOTATION))
     {
         let annotations = object.view::<WithMetadata>()?.metadata.annotations;
         if annotations.contains_key(OLD_IPS_ANNOTATION) {

@@ -309,7 +309,7 @@ impl Recreator<'_> {
             self.endpoints.reset();
             return Ok(act_with_copy(copy, operations));
         }
-        if copy.endpoints.is_some() && !self.endpoints.has_lasted("present", context.now) {
+        if copy.endpoints.is_some() && !self.endpoints.has_settled_at("present", context.now) {
             let id = &object.id;
             return Ok(Decision::Wait(format!(
                 "checking that {id} keeps its Endpoints"

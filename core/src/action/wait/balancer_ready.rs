@@ -85,7 +85,7 @@ impl Executor for Watcher<'_> {
         }
         let report = latest_report(service, seen)?;
         if *must_sync && report.as_ref().is_some_and(|report| report.is_success) {
-            if self.success.has_lasted("success", context.now) {
+            if self.success.has_settled_at("success", context.now) {
                 return Ok(Decision::Done);
             }
             return Ok(Decision::Wait(

@@ -64,8 +64,8 @@ impl Executor for Watcher<'_> {
                 return Ok(seen_pod.wait());
             }
         }
-        // The kubelet may not have reported on its pods yet.
-        if self.readiness.has_lasted("ready", context.now) {
+        // The kubelet may not have reported on its pods yet, so they must stay ready for a moment.
+        if self.readiness.has_settled_at("ready", context.now) {
             return Ok(Decision::Done);
         }
         Ok(Decision::Wait(format!(

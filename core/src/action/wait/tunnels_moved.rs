@@ -113,7 +113,7 @@ impl Executor for Watcher<'_> {
             .iter()
             .find(|tunnel| self.tunnels.ranges.must_move(tunnel.address))
         else {
-            if self.all_moved.has_lasted("moved", context.now) {
+            if self.all_moved.has_settled_at("moved", context.now) {
                 return Ok(Decision::Done);
             }
             return Ok(Decision::Wait(

@@ -86,7 +86,7 @@ pub(super) fn check(survey: &Survey<'_>, request: &PoolRequest<'_>) -> Result<Ve
 }
 
 fn may_have_pin(object: &Object) -> bool {
-    ANNOTATIONS.iter().any(|key| object.may_contain(key))
+    ANNOTATIONS.iter().any(|key| object.json_may_contain(key))
 }
 
 impl Search<'_> {

@@ -62,7 +62,7 @@ fn config_map(snapshot: &Snapshot) -> Option<ConfigSource> {
         .flatten();
     let mut mounted =
         volumes.filter_map(|volume| snapshot.get(&named(volume["configMap"]["name"].as_str()?)));
-    let id = match mounted.find(|config_map| config_map.may_contain(CONFIG_KEY)) {
+    let id = match mounted.find(|config_map| config_map.json_may_contain(CONFIG_KEY)) {
         Some(config_map) => config_map.id.clone(),
         None => named("kube-flannel-cfg"),
     };

@@ -10,11 +10,9 @@ use serde_json::{Value, json};
 use crate::action::{SetFields, Target};
 use crate::error::{Result, json_cause};
 use crate::field_edits::FieldEdits;
-use crate::finding::{Code, Finding, Place};
 use crate::plan::{Change, Step};
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
-use crate::text::listed;
 
 /// The annotation that a Node has for as long as a change of that Node is unfinished.
 pub(crate) const ANNOTATION: &str = "kuberefit/cordon";
@@ -44,7 +42,7 @@ pub(crate) fn is_cordoned_by_others(node: &Node) -> bool {
 
 /// Whether a plan has begun a change of this Node, and has not finished it.
 pub(crate) fn has_unfinished_change(object: &Object) -> Result<bool> {
-    Ok(object.may_contain(ANNOTATION)
+    Ok(object.json_may_contain(ANNOTATION)
         && object
             .view::<Node>()?
             .metadata
@@ -97,25 +95,4 @@ pub(crate) fn lift(step_name: &str, annotation_value: &str, target: Target) -> C
     }
     let edits = FieldEdits::between(&before, &after);
     Change::of_edit(Step::new(step_name, why, SetFields { target, edits }))
-}
-
-/// The risk that a controller acts when the plan deletes these Nodes.
-pub(crate) fn check_finalizers<'o>(
-    nodes: impl IntoIterator<Item = &'o Object>,
-) -> Result<Option<Finding>> {
-    let mut places = Vec::new();
-    for object in nodes
-        .into_iter()
-        .filter(|object| object.may_contain("finalizers"))
-    {
-        let finalizers = object.view::<Node>()?.metadata.finalizers;
-        if !finalizers.is_empty() {
-            places.push(Place::object(&object.id).with(listed(finalizers)));
-        }
-    }
-    let message = "The plan deletes these Nodes, and their finalizers make a controller act on \
-        that. Some controllers, such as those of Karpenter and Rancher, then remove the machine.";
-    let remedy =
-        "Find out what the controller does. If it must not act, stop it and remove its finalizer.";
-    Ok(Finding::new(Code::NodeFinalizers, message, remedy).if_found_at(places))
 }

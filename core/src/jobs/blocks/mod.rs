@@ -7,4 +7,5 @@
 pub(super) mod budgets;
 pub(super) mod cordon;
 pub(super) mod drain;
+pub(super) mod node_deletion;
 pub(super) mod probe;

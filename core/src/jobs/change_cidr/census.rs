@@ -45,7 +45,8 @@ impl Destination<'_> {
         ranges
     }
 
-    /// The usual block around an address, or as much of it as overlaps no kept pool.
+    /// Stands in for an old range that no setting shows. It is the /24 (or /64) around the
+    /// occupant, narrowed until it overlaps no kept pool.
     fn block_around(&self, occupant: IpNet) -> IpNet {
         let widest = cidr::enclosing_pod_cidr(occupant);
         let mut block = occupant;
@@ -66,7 +67,8 @@ pub(super) struct Census<'s> {
     pub pod_count: usize,
     /// Whether a pod serves the cluster's DNS.
     pub has_dns: bool,
-    /// Pods outside the new range whose addresses are not from the network's own ranges.
+    /// Pods outside the new range whose annotations show that they have a fixed address, or one
+    /// from another network. Such a "foreign" address may or may not lie in an old range.
     with_foreign_address: Vec<&'s Object>,
 }
 

@@ -39,7 +39,8 @@ pub(super) fn platform(job: Job<'_>) -> Result<String> {
     Ok(format!("{name} {}", listed(kubelet_versions)))
 }
 
-pub(super) fn pod_move_subject(job: Job<'_>, pod_count: usize) -> Result<String> {
+/// The line below the title of a move of the pods.
+pub(super) fn describe_pod_network(job: Job<'_>, pod_count: usize) -> Result<String> {
     let platform = platform(job)?;
     let network = job.setup.network.name();
     let nodes = counted(job.snapshot.all(NODE).count(), "node");

@@ -10,7 +10,8 @@ use super::survey::{AddressAnnotation, ServiceSurvey};
 use crate::aws::{MIN_FREE_ADDRESSES, Subnet, annotation_key};
 use crate::text::{counted, listed};
 
-/// The blockers for a load balancer in the `wanted` subnets or, if there are none, the warnings.
+/// The blockers for a load balancer in the `wanted` subnets. If there are none, it returns the
+/// risks and notes.
 pub(super) fn check(subnets: &VpcSubnets<'_>, wanted: &[&Subnet]) -> Vec<Finding> {
     let survey = subnets.survey;
     let mut findings = Vec::new();
@@ -45,11 +46,12 @@ fn unusable_subnet(
     let same_zone = listed_earlier
         .iter()
         .find(|earlier| earlier.zone == subnet.zone);
-    let reason = match subnets.why_unusable(subnet) {
-        Some(reason) => reason,
-        None => format!(
+    let reason = match (subnets.why_unusable(subnet), same_zone) {
+        (None, None) => return None,
+        (Some(reason), _) => reason,
+        (None, Some(other)) => format!(
             "shares its zone with {}, and AWS accepts only one subnet per zone",
-            same_zone?.id
+            other.id
         ),
     };
     let remedy = if same_zone.is_some() {
@@ -70,16 +72,16 @@ fn unusable_subnet(
 }
 
 fn mixed_zone_types(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Option<Finding> {
-    let locales: BTreeSet<&str> = wanted
+    let zone_types: BTreeSet<&str> = wanted
         .iter()
-        .map(|subnet| survey.inventory.locale(subnet))
+        .map(|subnet| survey.inventory.zone_type(subnet))
         .collect();
-    if locales.len() <= 1 {
+    if zone_types.len() <= 1 {
         return None;
     }
     let message = format!(
         "A load balancer's subnets must all be in one type of zone, but the list mixes {}.",
-        listed(locales)
+        listed(zone_types)
     );
     let remedy = "List subnets from only one type of zone.";
     Some(Finding::new(Code::SubnetUnusable, message, remedy))

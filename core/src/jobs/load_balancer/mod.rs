@@ -44,8 +44,9 @@ pub(super) fn needs(snapshot: &Snapshot, intent: &SetLoadBalancerSubnets) -> Res
         }
     }
     if let Some(object) = snapshot.get(&intent.service_id()) {
-        // The owner is the same whichever subnets are chosen. A placeholder is used because the
-        // chart's values may already hold any real list.
+        // The subnets are not chosen yet, so plan the edit with a placeholder. A real list might
+        // already be in the chart's values. The owner would then have nothing to edit, and would
+        // not ask for the objects that an edit needs.
         let placeholder = Labels::from([(annotation_key("subnets"), "any".to_owned())]);
         let edit = ownership::plan_edit(snapshot, object, &placeholder, intent)?;
         needs.extend(edit.owner_plan.needs);
@@ -90,18 +91,19 @@ fn decide_or_reuse(
 ) -> Result<SubnetDecision, Stop> {
     let digest = service_digest(object)?;
     if let Some(decision) = earlier_decision {
-        if decision.basis == digest {
+        if decision.service_digest == digest {
             return Ok(decision.clone());
         }
         let id = intent.service_id();
         let message = format!(
             "The address, class or AWS annotations of {id} have changed since the plan was made."
         );
+        // A new decision would need the AWS files, which a capture does not have.
         return Err(Finding::new(Code::InputMissing, message, "Plan again.").into());
     }
     let survey = ServiceSurvey::read(snapshot, object, intent)?;
     let mut decision = decision::decide(&survey, draft)?;
-    decision.basis = digest;
+    decision.service_digest = digest;
     Ok(decision)
 }
 

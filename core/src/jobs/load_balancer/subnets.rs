@@ -95,10 +95,10 @@ impl<'s> VpcSubnets<'s> {
         if let Some(reason) = self.why_unusable(subnet) {
             return Some(reason);
         }
-        let locale = self.survey.inventory.locale(subnet);
-        if locale != ORDINARY_ZONE {
+        let zone_type = self.survey.inventory.zone_type(subnet);
+        if zone_type != ORDINARY_ZONE {
             return Some(format!(
-                "is not in an ordinary Availability Zone (its type is {locale})"
+                "is not in an ordinary Availability Zone (its type is {zone_type})"
             ));
         }
         let tagged_clusters = subnet.tagged_clusters();
@@ -128,7 +128,7 @@ impl<'s> VpcSubnets<'s> {
     pub(super) fn pick(&self, preferred: &[&'s Subnet]) -> Vec<&'s Subnet> {
         let mut by_zone = BTreeMap::new();
         for &subnet in preferred {
-            let is_ordinary = self.survey.inventory.locale(subnet) == ORDINARY_ZONE;
+            let is_ordinary = self.survey.inventory.zone_type(subnet) == ORDINARY_ZONE;
             let may_stay = is_ordinary || self.is_exempt_from_minimum(subnet);
             if may_stay && self.why_unusable(subnet).is_none() {
                 by_zone.entry(&subnet.zone).or_insert(subnet);

@@ -63,7 +63,7 @@ pub(super) fn check_workloads(
     let mut places = Vec::new();
     let kinds = WORKLOADS.into_iter().chain([CRON_JOB]);
     for object in kinds.flat_map(|kind| snapshot.all(kind)) {
-        if !names.iter().any(|name| object.may_contain(name)) {
+        if !names.iter().any(|name| object.json_may_contain(name)) {
             continue;
         }
         let value: Value = object.read()?;

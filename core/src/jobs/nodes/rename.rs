@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::intent::RenameNode;
-use crate::jobs::blocks::cordon;
 use crate::jobs::blocks::drain::{self, DrainPreview};
+use crate::jobs::blocks::{cordon, node_deletion};
 use crate::plan::{Draft, Step};
 use crate::snapshot::views::{CLAIM, CONFIG_MAP, NAMESPACE, NODE, Node, POD, VOLUME};
 use crate::snapshot::{Need, Object, Snapshot};
@@ -175,7 +175,7 @@ impl<'a> Rename<'a> {
         )?);
         draft.add_findings(name_references::check_longhorn(snapshot, old_name)?);
         let volumes = volumes::find(snapshot, object, names, draft)?;
-        draft.add_findings(cordon::check_finalizers([object])?);
+        draft.add_findings(node_deletion::check_finalizers([object])?);
         if !node.is_ready() {
             let message =
                 format!("{old_name} is not Ready, so its pods may never finish being evicted.");

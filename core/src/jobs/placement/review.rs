@@ -51,7 +51,7 @@ fn placement_table(
     let obstacles_after = obstacles_by_node(context.snapshot, &context.after, cluster)?;
     let mut pods_by_node = vec![0; cluster.nodes.len()];
     for pod in &cluster.pods {
-        if context.before.owns(pod) && !pod.footprint.is_terminating {
+        if context.before.owns(pod) && !pod.facts.is_terminating {
             pods_by_node[pod.node_index] += 1;
         }
     }

@@ -169,7 +169,7 @@ fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
         && (id.name.starts_with("kube-apiserver")
             || id.name.starts_with("kube-controller-manager"));
     let lists_pods_of_service =
-        id.kind.starts_with("Endpoint") && object.may_contain("\"targetRef\"");
+        id.kind.starts_with("Endpoint") && object.json_may_contain("\"targetRef\"");
     Ok(is_record
         || is_control_plane_pod
         || lists_pods_of_service

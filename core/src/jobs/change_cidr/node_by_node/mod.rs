@@ -17,7 +17,7 @@ use super::{Job, checks, firewall, policies, summary};
 use crate::cni::NodeSubnets;
 use crate::error::Result;
 use crate::finding::{Finding, Severity};
-use crate::jobs::blocks::cordon;
+use crate::jobs::blocks::node_deletion;
 use crate::plan::Draft;
 use crate::ranges::{RangeReplacement, RangeUse};
 use crate::text::{counted, short_list};
@@ -43,7 +43,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
 /// Writes the summary's title, subject and address space, which even a blocked plan shows.
 fn introduce(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let summary = draft.summary();
-    summary.subject = summary::pod_move_subject(survey.job, survey.census.pod_count)?;
+    summary.subject = summary::describe_pod_network(survey.job, survey.census.pod_count)?;
     for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
         summary.title = summary::title(survey.job.intent, &ranges.old);
         summary.address_space.extend(space.usage(
@@ -142,7 +142,7 @@ fn review_recreated_nodes(
     if recreated.is_empty() {
         return Ok(());
     }
-    draft.add_findings(cordon::check_finalizers(
+    draft.add_findings(node_deletion::check_finalizers(
         recreated.values().map(|(node, _)| *node),
     )?);
     let assignments = recreated

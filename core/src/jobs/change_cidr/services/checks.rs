@@ -203,7 +203,7 @@ fn who_sets_old_ip(survey: &Survey<'_>, service: &ServiceEntry<'_>) -> Result<Op
         return Ok(Some("the manifest that was last applied".into()));
     }
 
-    if !service.object.may_contain("\"f:clusterIP\"") {
+    if !service.object.json_may_contain("\"f:clusterIP\"") {
         return Ok(None);
     }
     let with_managed_fields: Value = service.object.read()?;
@@ -234,7 +234,9 @@ fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
         // This quick test saves parsing most objects.
         let may_belong_to_service = match &object.pod_controller {
             Some(owner) => owner.is(SERVICE),
-            None => object.may_contain("\"Service\"") && object.may_contain("ownerReferences"),
+            None => {
+                object.json_may_contain("\"Service\"") && object.json_may_contain("ownerReferences")
+            }
         };
         if !may_belong_to_service || object.id.is(ENDPOINT_SLICE) {
             continue;

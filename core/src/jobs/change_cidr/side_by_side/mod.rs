@@ -38,7 +38,7 @@ pub(super) fn plan(
     }
     let summary = draft.summary();
     summary.title = summary::title(job.intent, &survey.ranges.old);
-    summary.subject = summary::pod_move_subject(job, survey.census.pod_count)?;
+    summary.subject = summary::describe_pod_network(job, survey.census.pod_count)?;
     summary.address_space = survey.space.usage(
         &survey.ranges.old,
         RangeUse::Pods,
