@@ -16,7 +16,8 @@ read_flags() {
 certified_addresses() {
     local device
     for device in vxlan.calico flannel.1 cni0 ovn0; do
-        ip -j -4 addr show "$device" 2>/dev/null | jq -r '.[0].addr_info[0].local // empty'
+        # No host has all of them.
+        ip -j -4 addr show "$device" 2>/dev/null | jq -r '.[0].addr_info[0].local // empty' || true
     done | grep -vxFf - <(hostname -I | xargs -n 1)
 }
 

@@ -7,6 +7,12 @@ use crate::moves::{Move, assert_gone, assert_works};
 #[test]
 #[ignore = "needs the lab; run `make test-full`"]
 fn every_node_has_a_tunnel_address_after_it_was_made_again() {
+    // Felix accepts the pods' traffic whatever the FORWARD chain's policy is. The stand-in has no
+    // such rules.
+    for host in hosts() {
+        on(host, "iptables-nft -A FORWARD -i cali+ -j ACCEPT");
+        on(host, "iptables-nft -A FORWARD -o cali+ -j ACCEPT");
+    }
     Move::new("pods: 10.50.0.0/16", "").forward();
     assert_eq!(
         kubectl("get nodes -o yaml")

@@ -320,7 +320,11 @@ fn a_budget_holds_evictions_up_and_ctrl_c_ends_a_run_cleanly() {
     progress
         .by_ref()
         .lines()
-        .find(|line| line.as_ref().unwrap().contains("restart-containerd@cp1"))
+        .find(|line| {
+            line.as_ref()
+                .unwrap()
+                .contains("containerd.service has started on cp1")
+        })
         .unwrap()
         .unwrap();
     // Send SIGINT to the whole process group, as a terminal does.
@@ -335,12 +339,10 @@ fn a_budget_holds_evictions_up_and_ctrl_c_ends_a_run_cleanly() {
         &rest,
         &["Stopping after the current step", "stopped at step"],
     );
-    assert!(
-        job.read("journal")
-            .lines()
-            .last()
-            .unwrap()
-            .contains(r#""finished","step":"restart-"#)
+    let journal = job.read("journal");
+    assert_has(
+        journal.lines().last().unwrap(),
+        &[r#""finished","step":"restart-"#],
     );
     assert!(!kubectl("-n kube-system get leases -o name").contains("kuberefit"));
 

@@ -99,7 +99,9 @@ impl Move {
 /// nothing behind.
 #[track_caller]
 fn assert_works(range: &str) {
-    let web_pods = || get("pods -l app=web");
+    // A pod that an earlier test has stopped stays in the list until it is garbage collected.
+    let web_pods =
+        || get("pods -l app=web --field-selector status.phase!=Failed,status.phase!=Succeeded");
     eventually("only the two current web pods are left", || {
         web_pods()["items"].as_array().unwrap().len() == 2
     });
@@ -152,10 +154,9 @@ fn the_move_ends_as_simulated_and_its_rollback_keeps_what_others_changed() {
     );
     assert_has(&job.apply("--status").ok(), &["Partly applied: 19 of 61"]);
     let finished = job.apply("");
-    assert!(
-        !finished.errors.contains("Edit /var")
-            && finished.errors.contains("the API server is unreachable")
-    );
+    let repeats_an_edit = finished.errors.contains("[edit-");
+    assert!(!repeats_an_edit, "{}", finished.errors);
+    assert_has(&finished.errors, &["[restart-kubelite@cp1]"]);
     assert!(
         ![
             &finished.errors,
