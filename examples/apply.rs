@@ -24,7 +24,7 @@ const ENABLE_WRAPPING: &str = "\x1b[?7h";
 /// Ctrl-C stops the run after the current step. A second Ctrl-C stops it at once.
 ///
 /// The exit code is 0 on success, 1 after an error or Ctrl-C, 2 for wrong usage, and 3 if the plan
-/// is blocked.
+/// or the preview of its rollback is blocked.
 #[derive(Parser)]
 #[command(name = "apply")]
 struct Arguments {
@@ -35,13 +35,13 @@ struct Arguments {
     /// The file that records the run. Keep it and the plan for as long as you may roll back
     journal: PathBuf,
     /// Undo the changes that the journal records
-    #[arg(long, group = "mode")]
+    #[arg(long)]
     rollback: bool,
     /// Only print how far the plan has been applied
-    #[arg(long, group = "mode", conflicts_with_all = ["until", "skip", "timeout"])]
+    #[arg(long, conflicts_with_all = ["rollback", "check_only", "accept", "until", "skip", "timeout"])]
     status: bool,
-    /// Only run the checks that come before the first change
-    #[arg(long, group = "mode")]
+    /// Only run the checks that come before the first change. With --rollback, print its preview
+    #[arg(long)]
     check_only: bool,
     /// Stop after the phase with this number or title
     #[arg(long, value_name = "PHASE", conflicts_with = "rollback")]
@@ -49,6 +49,14 @@ struct Arguments {
     /// Skip the step with this id. This flag may be repeated
     #[arg(long, value_name = "STEP", value_delimiter = ',')]
     skip: Vec<String>,
+    /// Accept the rollback's risk with this code. This flag may be repeated
+    #[arg(
+        long,
+        value_name = "CODE",
+        value_delimiter = ',',
+        requires = "rollback"
+    )]
+    accept: Vec<String>,
     /// Use this timeout for every step, instead of the step's own
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
@@ -67,6 +75,9 @@ async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         eprintln!("error: the plan is blocked; resolve its blockers and plan again");
         return Ok(ExitCode::from(EXIT_BLOCKED));
     }
+    if arguments.rollback && arguments.check_only {
+        return print_rollback_preview(&plan, &arguments).await;
+    }
     let report = if arguments.status {
         let status = kuberefit_runner::status(&plan, &arguments.journal).await?;
         status.to_string()
@@ -78,6 +89,22 @@ async fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         outcome?
     };
     common::print(io::stdout(), &report)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn print_rollback_preview(
+    plan: &Plan,
+    arguments: &Arguments,
+) -> Result<ExitCode, Box<dyn Error>> {
+    let cluster = Cluster::load(&arguments.targets).await?;
+    let options = options(arguments).on_event(print_event);
+    let preview = cluster
+        .preview_rollback(plan, &arguments.journal, options)
+        .await?;
+    common::print(io::stdout(), &preview.to_string())?;
+    if preview.is_blocked() {
+        return Ok(ExitCode::from(EXIT_BLOCKED));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -107,6 +134,9 @@ fn options(arguments: &Arguments) -> Options {
     let mut options = Options::new();
     for step in &arguments.skip {
         options = options.skip(step);
+    }
+    for code in &arguments.accept {
+        options = options.accept(code);
     }
     if let Some(phase) = &arguments.until {
         options = options.until(phase);

@@ -157,7 +157,7 @@ impl Cluster {
 
     /// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
     ///
-    /// `request` is a JSON object with the `verb` (`check`, `apply` or `rollback`) and the options
+    /// `request` is a JSON object with the `verb`, such as `apply`, and the options
     /// `until`, `skip` and `timeoutSeconds`.
     #[napi]
     pub async fn run(

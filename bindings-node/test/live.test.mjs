@@ -39,6 +39,8 @@ live("a plan is checked, applied and rolled back", async ({ cluster, change, jou
   };
   assert.deepEqual([(await cluster.apply(change, journal, options)).stage, await tainted()], ["applied", ["w1"]]);
   assert.deepEqual(events.slice(-4), ["phase", "started", "finished", "skipped"]);
+  const preview = await cluster.previewRollback(change, journal, { accept: ["unmanaged-pods"] });
+  assert.equal(preview.phases[0].steps[0].id, "undo-taint-node:NoSchedule@w1");
   assert.deepEqual(await cluster.rollback(change, journal), await status(change, journal));
   assert.deepEqual(await tainted(), []);
 });

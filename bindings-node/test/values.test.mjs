@@ -32,7 +32,7 @@ test("a plan says where it stands, simulates, and is stored and shown", async (t
   }
   assert.notDeepEqual(plan(new Snapshot(), MOVE), move);
   assert.notDeepEqual(new Snapshot(), snapshot);
-  assert.match(inspect(move), /^Plan \{ Move the pods from 10.1.0.0\/16 to 10.2.0.0\/16. 61 steps/);
+  assert.match(inspect(move), /^Plan \{ Move the pods from 10.1.0.0\/16 to 10.2.0.0\/16. 62 steps/);
   assert.match(inspect(snapshot), /^Snapshot \{ objects: \d+/);
 });
 

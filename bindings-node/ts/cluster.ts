@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { KuberefitError } from "./error.js";
 import { asOptions, callAsync, convertError, type NativeCluster, native, type Stop, toJson, toPath } from "./native.js";
-import { type Plan, Snapshot } from "./plan.js";
+import { Plan, Snapshot } from "./plan.js";
 import type { Event, Intent, Status, Targets } from "./types.js";
 
 /** The options of a capture. */
@@ -12,7 +12,7 @@ export interface CaptureOptions {
   signal?: AbortSignal;
 }
 
-/** The options of a check or a rollback. */
+/** The options of a check, and of every run. */
 export interface RunOptions {
   /** Called and awaited for each event. If it throws, the run stops after its current step with that error. */
   onEvent?: (event: Event) => unknown;
@@ -28,6 +28,12 @@ export interface RunOptions {
 export interface ApplyOptions extends RunOptions {
   /** The number or title of the last phase to run. */
   until?: number | string;
+}
+
+/** The options of a rollback, and of its preview. */
+export interface RollbackOptions extends RunOptions {
+  /** The codes of the rollback's risks that you accept. */
+  accept?: readonly string[];
 }
 
 /** Runs `work` with a `Stop` that is requested when the signal is aborted. */
@@ -79,16 +85,29 @@ export class Cluster {
   }
 
   /** Checks a plan and applies it. If the journal records an earlier run, it resumes that run. */
-  apply(plan: Plan, journal: string | URL, options: ApplyOptions = {}): Promise<Status> {
-    return this.#run("apply", plan, journal, options);
+  async apply(plan: Plan, journal: string | URL, options: ApplyOptions = {}): Promise<Status> {
+    return JSON.parse(await this.#run("apply", plan, journal, options));
   }
 
-  /** Undoes the changes that the journal records. It resumes as `apply` does. */
-  rollback(plan: Plan, journal: string | URL, options: RunOptions = {}): Promise<Status> {
-    return this.#run("rollback", plan, journal, options);
+  /**
+   * Shows what `rollback` would do to the cluster as it is today, and changes nothing.
+   *
+   * The result has findings and steps as any plan does, but it cannot be applied.
+   */
+  async previewRollback(plan: Plan, journal: string | URL, options: RollbackOptions = {}): Promise<Plan> {
+    return Plan.fromJson(await this.#run("previewRollback", plan, journal, options));
   }
 
-  async #run(verb: string, plan: Plan, journal: string | URL, options: ApplyOptions): Promise<Status> {
+  /**
+   * Undoes the changes that the journal records. It resumes as `apply` does.
+   *
+   * It is refused if its preview has a blocker, or a risk that is not accepted.
+   */
+  async rollback(plan: Plan, journal: string | URL, options: RollbackOptions = {}): Promise<Status> {
+    return JSON.parse(await this.#run("rollback", plan, journal, options));
+  }
+
+  async #run(verb: string, plan: Plan, journal: string | URL, options: RunOptions): Promise<string> {
     // Rust receives all other options and refuses unknown ones. Otherwise a misspelt `until` would run every phase.
     const { onEvent, signal, ...otherOptions } = asOptions(options);
     // Only the first error is thrown, so the listener's error takes precedence over the stop that it causes.
@@ -107,7 +126,7 @@ export class Cluster {
     });
     await running.catch((error) => errors.push(error));
     if (errors.length > 0) throw errors[0];
-    return JSON.parse(await running);
+    return running;
   }
 }
 

@@ -2,7 +2,7 @@
 
 export * as aws from "./aws.js";
 export * as cidr from "./cidr.js";
-export type { ApplyOptions, CaptureOptions, RunOptions } from "./cluster.js";
+export type { ApplyOptions, CaptureOptions, RollbackOptions, RunOptions } from "./cluster.js";
 export { Cluster, status } from "./cluster.js";
 export { KuberefitError } from "./error.js";
 export * as join from "./join.js";

@@ -491,6 +491,10 @@ export interface Status {
    */
   failure: string | null;
   /**
+   * What you must still do by hand. It is empty until the plan has been applied.
+   */
+  todo: readonly string[];
+  /**
    * The same information as text that is safe to print in a terminal.
    */
   text: string;

@@ -13,6 +13,11 @@ from kuberefit.types import Event, Intent, Status, Targets
 Listener: TypeAlias = Callable[[Event], object]
 
 
+def _as_list(names: Iterable[str]) -> list[str]:
+    # A string is iterable too, but means one name.
+    return [names] if isinstance(names, str) else list(names)
+
+
 @final
 class Cluster:
     """A cluster's API server and nodes. `targets` is the path of a targets file, or a dictionary.
@@ -62,7 +67,23 @@ class Cluster:
         `until` is the number or title of the last phase to run. `skip` lists the ids of steps to skip.
         `timeout_seconds` replaces the timeout of every step.
         """
-        return self._run("apply", plan, journal, on_event, skip, until=until, timeoutSeconds=timeout_seconds)
+        result = self._run("apply", plan, journal, on_event, skip, until=until, timeoutSeconds=timeout_seconds)
+        return cast("Status", json.loads(result))
+
+    def preview_rollback(
+        self,
+        plan: Plan,
+        journal: FilePath,
+        *,
+        on_event: Listener | None = None,
+        skip: Iterable[str] = (),
+        accept: Iterable[str] = (),
+    ) -> Plan:
+        """Show what `rollback` would do to the cluster as it is today, and change nothing.
+
+        The result has findings and steps as any plan does, but it cannot be applied.
+        """
+        return Plan.from_json(self._run("previewRollback", plan, journal, on_event, skip, accept=_as_list(accept)))
 
     def rollback(
         self,
@@ -71,10 +92,16 @@ class Cluster:
         *,
         on_event: Listener | None = None,
         skip: Iterable[str] = (),
+        accept: Iterable[str] = (),
         timeout_seconds: float | None = None,
     ) -> Status:
-        """Undo the changes that the journal records. It resumes as `apply` does."""
-        return self._run("rollback", plan, journal, on_event, skip, timeoutSeconds=timeout_seconds)
+        """Undo the changes that the journal records. It resumes as `apply` does.
+
+        It is refused if its preview has a blocker, or a risk whose code is not in `accept`.
+        """
+        codes = _as_list(accept)
+        result = self._run("rollback", plan, journal, on_event, skip, accept=codes, timeoutSeconds=timeout_seconds)
+        return cast("Status", json.loads(result))
 
     def _run(
         self,
@@ -84,7 +111,7 @@ class Cluster:
         on_event: Listener | None,
         skip: Iterable[str],
         **options: object,
-    ) -> Status:
+    ) -> str:
         def callback(event_json: str) -> None:
             if on_event is None:
                 return
@@ -92,11 +119,9 @@ class Cluster:
             if inspect.isawaitable(result):
                 raise TypeError("on_event cannot be async; call kuberefit through asyncio.to_thread")
 
-        # A string is iterable too, but means one step.
-        step_ids = [skip] if isinstance(skip, str) else list(skip)
-        request = to_json({"verb": verb, "skip": step_ids, **options})
+        request = to_json({"verb": verb, "skip": _as_list(skip), **options})
         require_type(plan, Plan)
-        return cast("Status", json.loads(self._native.run(plan._native, journal, request, callback)))
+        return self._native.run(plan._native, journal, request, callback)
 
     def __repr__(self) -> str:
         return f"<kuberefit.Cluster: {self._description}>"

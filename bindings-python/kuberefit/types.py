@@ -661,6 +661,10 @@ class Status(TypedDict):
     """
     The error that ended the last run, if one did.
     """
+    todo: Sequence[str]
+    """
+    What you must still do by hand. It is empty until the plan has been applied.
+    """
     text: str
     """
     The same information as text that is safe to print in a terminal.

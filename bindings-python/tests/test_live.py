@@ -48,7 +48,9 @@ def test_a_plan_is_checked_applied_and_rolled_back(api, cluster, tmp_path):
     types = json.loads((ROOT / "core/schema/types.json").read_text())
     for name, value in [("Status", status), *(("Event", event) for event in events)]:
         jsonschema.validate(value, {**types, "$ref": f"#/$defs/{name}"})
-    assert cluster.rollback(plan, journal) == kuberefit.status(plan, journal)
+    preview = cluster.preview_rollback(plan, journal)
+    assert [step["id"] for step in preview.phases[0]["steps"]] == ["undo-taint-python:NoSchedule@w1"]
+    assert cluster.rollback(plan, journal, accept="unmanaged-pods") == kuberefit.status(plan, journal)
     assert tainted(api) == []
 
 

@@ -37,7 +37,7 @@ def test_a_plan_is_stored_pickled_and_shown(snapshot):
     assert {Plan.from_json(plan.to_json().encode("utf-16")), pickle.loads(pickle.dumps(plan))} == {plan}
     assert plan != kuberefit.plan(Snapshot(), MOVE)
     assert repr(plan).startswith(
-        "<kuberefit.Plan: Move the pods from 10.1.0.0/16 to 10.2.0.0/16. 61 steps in 9 phases."
+        "<kuberefit.Plan: Move the pods from 10.1.0.0/16 to 10.2.0.0/16. 62 steps in 10 phases."
     )
     assert plan._repr_markdown_().startswith("# Move the pods")
     assert "objects: " in repr(snapshot) and "sample-password" not in repr(snapshot)

@@ -149,6 +149,13 @@ codes! {
         ValuesPathNeeded = "values-path-needed",
         AnnotationMalformed = "annotation-malformed",
         JournalNeeded = "journal-needed",
+        SecondManifest = "second-manifest",
+        MachineManaged = "machine-managed",
+        NodeGone = "node-gone",
+        NodeAdded = "node-added",
+        ServicesAdded = "services-added",
+        JournalBehind = "journal-behind",
+        RollbackConflict = "rollback-conflict",
     }
     Risk {
         NotChecked = "not-checked",
@@ -201,6 +208,11 @@ codes! {
         BalancerRecreated = "balancer-recreated",
         GroupsReplaced = "security-groups-replaced",
         UntriedPath = "untried-path",
+        OverlapRemains = "overlap-remains",
+        DnsOutage = "dns-outage",
+        OwnerRecreates = "owner-recreates",
+        BalancerClassAdded = "balancer-class-added",
+        CsrNeedsApproval = "csr-needs-approval",
     }
     Note {
         MinorMention = "minor-mention",
@@ -225,6 +237,11 @@ codes! {
         SubnetTight = "subnet-tight",
         SubnetPublic = "subnet-public",
         NotARisk = "not-a-risk",
+        FormerRangeMentioned = "former-range-mentioned",
+        WorkloadsDown = "workloads-down",
+        EtcdBackup = "etcd-backup",
+        NoBackup = "no-backup",
+        ManifestOutdated = "manifest-outdated",
     }
 }
 

@@ -8,7 +8,10 @@ pub use crate::action::{
     Entropy, Filter, Location, Operation, Query, Read, Right, Settings, State, TransientError,
 };
 pub use crate::engine::for_runner::*;
-pub use crate::jobs::{compare, recheck};
+pub use crate::jobs::{
+    admit_rollback, compare, must_check_rollback, preview_rollback, recheck,
+    refuse_to_cut_off_own_pod,
+};
 pub use crate::schedule::obstacles;
 pub use crate::snapshot::{Plane, SnapshotBuilder};
 pub use crate::text::printable;

@@ -4,15 +4,16 @@ use std::path::Path;
 
 use futures_util::{StreamExt, stream};
 use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Reply, Run, Settings};
-use kuberefit::{Event, Plan, Status};
+use kuberefit::{Event, Plan, Snapshot, Status};
 use tokio::time::Instant;
 
 use crate::api::Lease;
 use crate::connections::Connections;
 use crate::error::{Error, Fault};
 use crate::host::{self, Hosts};
-use crate::journal::{IfEmpty, JournalFile};
+use crate::journal::{self, IfEmpty, JournalFile};
 use crate::options::{Caller, Options};
+use crate::own_pod::own_pod_uid;
 use crate::random::{random_id, secret_entropy};
 use crate::retry::with_retries;
 use crate::rights::check_rights;
@@ -56,6 +57,33 @@ pub(crate) async fn check(
     let outcome = work.check().await;
     work.session.close().await;
     outcome
+}
+
+/// Shows what a rollback would do. It changes nothing, and takes no Lease.
+pub(crate) async fn preview_rollback(
+    connections: &Connections,
+    plan: &Plan,
+    journal_path: &Path,
+    options: Options,
+) -> Result<Plan, Error> {
+    let settings = options.settings;
+    let cluster_id = core::admit(plan)?;
+    let journal = journal::read(plan, journal_path).await?;
+    settings.verify(plan, &journal)?;
+
+    let mut work = Work::new(
+        connections,
+        cluster_id,
+        plan,
+        &settings,
+        options.caller,
+        None,
+    );
+    work.begin_check("the cluster")?;
+    let acquired = work.session.acquire_with_retries().await;
+    acquired.map_err(Fault::into_error)?;
+    let today = work.capture_for_rollback().await?;
+    Ok(core::preview_rollback(plan, &journal, &today, &settings)?)
 }
 
 /// Applies, resumes or rolls back a plan, according to the options and the journal.
@@ -124,6 +152,12 @@ impl<'a> Work<'a> {
             self.begin_check("the cluster and its hosts")?;
             api_down = is_api_down(self.session.acquire_with_retries().await)?;
             self.verify_recorded_hosts(&journal).await?;
+            if self.settings.rollback
+                && !api_down
+                && core::must_check_rollback(&journal, self.settings)
+            {
+                self.check_rollback(&journal).await?;
+            }
         } else {
             self.check().await?;
             let record = self.checked_record();
@@ -135,14 +169,46 @@ impl<'a> Work<'a> {
         Ok(run.journal().status(self.plan)?)
     }
 
+    async fn check_rollback(&mut self, journal: &Journal) -> Result<(), Error> {
+        let today = match self.capture_for_rollback().await {
+            Ok(today) => today,
+            // An API server that fails in the middle of the capture may be what needs the rollback.
+            Err(error) if error.code() == "unreachable" => return Ok(()),
+            Err(error) if error.code() == "stopped" => return Err(error),
+            Err(error) => return Err(rollback_not_checked(&error)),
+        };
+        let preview = core::preview_rollback(self.plan, journal, &today, self.settings)
+            .map_err(|error| rollback_not_checked(&error.into()))?;
+        core::admit_rollback(&preview)?;
+        self.refuse_to_cut_off_own_pod(&preview, &today).await
+    }
+
+    async fn capture_for_rollback(&mut self) -> Result<Snapshot, Error> {
+        self.begin_check("that the rollback still fits the cluster")?;
+        self.session.connections.capture(self.plan.intent()).await
+    }
+
+    async fn refuse_to_cut_off_own_pod(
+        &mut self,
+        plan: &Plan,
+        fresh: &Snapshot,
+    ) -> Result<(), Error> {
+        if let Some(uid) = own_pod_uid().await {
+            core::refuse_to_cut_off_own_pod(plan, fresh, self.settings, &uid)?;
+        }
+        Ok(())
+    }
+
     /// Before a resume or a rollback, verifies that the hosts are those that the journal recorded.
     async fn verify_recorded_hosts(&mut self, journal: &Journal) -> Result<(), Error> {
         self.session.hosts.machines = journal.hosts().clone();
         let mut nodes = self.nodes_to_change();
         nodes.retain(|node| journal.hosts().contains_key(node));
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
-            // Ignore transient faults: an unreachable host delays only its own steps.
-            if let Err(Fault::Final(error)) = outcome {
+            // A host that is unreachable, or that refuses a command, holds up only its own steps.
+            if let Err(Fault::Final(error)) = outcome
+                && error.code() != "node-failed"
+            {
                 return Err(error);
             }
         }
@@ -192,6 +258,7 @@ impl<'a> Work<'a> {
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
             outcome.map_err(Fault::into_error)?;
         }
+        self.refuse_to_cut_off_own_pod(self.plan, &fresh).await?;
         core::compare(self.plan, &fresh, self.settings)?;
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
@@ -245,6 +312,14 @@ impl<'a> Work<'a> {
             }
         }
     }
+}
+
+fn rollback_not_checked(cause: &Error) -> Error {
+    let message = format!(
+        "the rollback could not be checked: {cause}; to roll back without the check, skip the step \
+         check-rollback"
+    );
+    Error::new(cause.code(), message)
 }
 
 /// Turns a transient fault into a reply, so that the step can retry. A final fault is an error.

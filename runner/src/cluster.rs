@@ -125,9 +125,30 @@ impl Cluster {
         apply::run(&self.connections, plan, journal.as_ref(), options).await
     }
 
+    /// Shows what [`rollback`](Self::rollback) would do to the cluster as it is today, and changes
+    /// nothing.
+    ///
+    /// The result has findings and steps as any plan does, but it cannot be applied.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the cluster cannot be read or is the wrong one, if the journal is not the plan's,
+    /// or if a phase that cannot be rolled back has started.
+    pub async fn preview_rollback(
+        &self,
+        plan: &Plan,
+        journal: impl AsRef<Path>,
+        mut options: Options,
+    ) -> Result<Plan, Error> {
+        options.settings.rollback = true;
+        apply::preview_rollback(&self.connections, plan, journal.as_ref(), options).await
+    }
+
     /// Undoes the steps that have changed something, according to the journal.
     ///
-    /// It resumes as [`apply`](Self::apply) does, and it works while the API server is down.
+    /// It is refused if its [preview](Self::preview_rollback) has a blocker, or a risk that is not
+    /// [accepted](Options::accept). While the API server is down, it runs without that check. It
+    /// resumes as [`apply`](Self::apply) does.
     ///
     /// # Errors
     ///

@@ -21,10 +21,14 @@ use crate::random::random_id;
 ///
 /// Fails if the file is missing, is not a journal, or belongs to another plan.
 pub async fn status(plan: &Plan, journal: impl AsRef<Path>) -> Result<Status, Error> {
-    let path = journal.as_ref();
+    Ok(read(plan, journal.as_ref()).await?.status(plan)?)
+}
+
+/// Reads a journal without locking it.
+pub(crate) async fn read(plan: &Plan, path: &Path) -> Result<Journal, Error> {
     let bytes = read_file(path, Journal::MAX_BYTES).await?;
     let (journal, _) = parse(plan, path, &bytes)?;
-    Ok(journal.status(plan)?)
+    Ok(journal)
 }
 
 /// Returns the journal, and the length in bytes of its complete records.

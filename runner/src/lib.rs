@@ -52,6 +52,7 @@ mod journal;
 #[cfg(all(test, target_os = "linux"))]
 mod logging_tests;
 mod options;
+mod own_pod;
 mod random;
 mod retry;
 mod rights;

@@ -51,6 +51,16 @@ impl Options {
         self
     }
 
+    /// Accepts a risk of a rollback by its code, such as `unmanaged-pods`. Call it once for each.
+    ///
+    /// The risks of the plan itself are accepted in its intent.
+    pub fn accept(mut self, code: impl AsRef<str>) -> Self {
+        self.settings
+            .accept
+            .insert(code.as_ref().trim().to_lowercase());
+        self
+    }
+
     /// Replaces the timeout of every step. In a step that replaces pods, it applies to each pod.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.settings.timeout = Some(limit);

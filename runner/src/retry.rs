@@ -12,20 +12,26 @@ use crate::error::Fault;
 /// wrong setting, and should be reported promptly.
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
-/// Calls `attempt` up to three times, for as long as it fails with a transient fault.
+/// A server that throttles its clients is only busy, so it gets more attempts.
+const MAX_RETRIES_IF_THROTTLED: usize = 9;
+
+/// Calls `attempt` up to three times, for as long as it fails with a transient fault, or up to ten
+/// times if it is throttled.
 pub(crate) async fn with_retries<T, F>(attempt: impl FnMut() -> F) -> Result<T, Fault>
 where
     F: Future<Output = Result<T, Fault>>,
 {
+    let mut retries = 0;
+    let next_pause = move |fault: &Fault, planned: Option<Duration>| {
+        let Fault::Transient(error) = fault else {
+            return None;
+        };
+        retries += 1;
+        let may_go_on = error.is_throttled && retries <= MAX_RETRIES_IF_THROTTLED;
+        let pause = planned.or(may_go_on.then_some(PAUSES[1]))?;
+        Some(pause.max(error.retry_after))
+    };
     attempt.retry(PAUSES.into_iter()).adjust(next_pause).await
-}
-
-/// Lengthens the planned pause to the server's `Retry-After`. `None` ends the retries.
-fn next_pause(fault: &Fault, planned: Option<Duration>) -> Option<Duration> {
-    match fault {
-        Fault::Transient(error) => Some(planned?.max(error.retry_after)),
-        Fault::Final(_) => None,
-    }
 }
 
 #[cfg(test)]
@@ -57,10 +63,13 @@ mod tests {
         let throttled = || {
             Fault::Transient(TransientError {
                 retry_after: Duration::from_secs(1),
+                is_throttled: true,
                 ..TransientError::new("throttled")
             })
         };
-        assert_eq!(attempt_times(throttled).await, [0, 1000, 3000]);
+        let times = attempt_times(throttled).await;
+        assert_eq!(times[..4], [0, 1000, 3000, 5000]);
+        assert_eq!(times.len(), 10);
 
         let forbidden = || Error::new("forbidden", "no").into();
         assert_eq!(attempt_times(forbidden).await, [0]);

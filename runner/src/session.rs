@@ -163,6 +163,12 @@ impl Session {
                     let object = api.preview_create(at, manifest).await?;
                     builder.objects(at.plane, &at.resource, object)?;
                 }
+                Query::DryRunIfAllowed(at, manifest) => {
+                    let api = self.connections.api_for(at)?;
+                    if let Some(object) = api.preview_create_if_allowed(at, manifest).await? {
+                        builder.objects(at.plane, &at.resource, object)?;
+                    }
+                }
                 Query::Host { node, read } => {
                     let shell = self.hosts.shell(node).await?;
                     host::read_into(&mut builder, &shell, std::slice::from_ref(read)).await?;

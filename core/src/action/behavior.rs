@@ -16,6 +16,9 @@ pub(crate) struct Behavior {
     /// Whether the step may still run although a new plan no longer has it. This is true of a step
     /// that does no lasting harm, and whose completion cannot be observed, such as a restart.
     pub is_harmless_if_needless: bool,
+    /// Whether the step only makes the run safer, as a backup does. A stored plan that lacks such a
+    /// step is not stale for that reason.
+    pub is_precaution: bool,
     /// Whether a new plan must have exactly the same action. This is true of an action that carries
     /// a copy of something that the plan destroys: no guard would notice that the original changed.
     pub must_match_new_plan: bool,
@@ -35,6 +38,7 @@ impl Behavior {
         can_stop_midway: false,
         is_wait: false,
         is_harmless_if_needless: false,
+        is_precaution: false,
         must_match_new_plan: false,
         needs_recheck: false,
         is_simulated_while_planning: true,

@@ -14,6 +14,11 @@ pub(crate) trait Executor: Send + Sync {
 
     /// Decides what to do. `seen` holds the answers to the queries, and nothing else.
     fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision>;
+
+    /// How much longer than its action's timeout the step may take, given what it has seen.
+    fn extra_time(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// What an executor wants next.

@@ -27,6 +27,9 @@ pub enum Checkpoint {
         node: String,
         uids: BTreeSet<String>,
     },
+    /// The pods that were running before the first Service moved, each as its UID and its number
+    /// of restarts.
+    RunningPods(BTreeSet<String>),
 }
 
 /// The copy from which a deleted object is created again.
@@ -37,6 +40,9 @@ pub struct ObjectCopy {
     /// The Endpoints of a Service that has no selector.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) endpoints: Option<Value>,
+    /// The entries of the object's `managedFields`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) field_managers: Vec<Value>,
 }
 
 /// The eviction of one pod.
@@ -93,6 +99,8 @@ pub(crate) struct History {
     copied_by: HashMap<String, String>,
     /// For each node, the UIDs of the pods that were last recorded as ready.
     ready_pods: HashMap<String, BTreeSet<String>>,
+    /// The content of the last [`Checkpoint::RunningPods`].
+    running_pods: BTreeSet<String>,
 }
 
 impl History {
@@ -130,6 +138,7 @@ impl History {
             Some(Checkpoint::ReadyPods { node, uids }) => {
                 self.ready_pods.insert(node.clone(), uids.clone());
             }
+            Some(Checkpoint::RunningPods(instances)) => self.running_pods.clone_from(instances),
             _ => {}
         }
         if !self.of(step_id).started {
@@ -159,12 +168,16 @@ impl History {
     }
 
     /// The copy of an object that a step has begun to recreate, if that step has not finished.
-    pub(super) fn unfinished_copy(&self, id: &ObjectRef) -> Option<&ObjectCopy> {
+    pub(crate) fn unfinished_copy(&self, id: &ObjectRef) -> Option<&ObjectCopy> {
         let step = self.of(self.copied_by.get(&id.to_string())?);
         match &step.checkpoint {
             Some(Checkpoint::ObjectCopy(copy)) if !step.finished => Some(copy),
             _ => None,
         }
+    }
+
+    pub(super) fn was_running(&self, instance: &str) -> bool {
+        self.running_pods.contains(instance)
     }
 
     pub(super) fn was_pod_ready(&self, node: &str, pod_uid: &str) -> bool {

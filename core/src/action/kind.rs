@@ -1,8 +1,10 @@
 //! What every kind of action must say about itself.
 
-use crate::action::{Action, Behavior, Description, Executor, Right, State, StepHistory, Target};
+use crate::action::{
+    Action, Behavior, Description, Executor, History, Right, State, StepHistory, Target,
+};
 use crate::error::Result;
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 /// A kind of action. The plan and the engine know an action only through this trait.
 pub(crate) trait ActionKind: Sync {
@@ -57,6 +59,11 @@ pub(crate) trait ActionKind: Sync {
 
     fn target_mut(&mut self) -> Option<&mut Target> {
         None
+    }
+
+    /// The pods of a snapshot that the action would evict if it ran now.
+    fn pods_to_evict<'s>(&self, _: &'s Snapshot, _: &History) -> Result<Vec<&'s Object>> {
+        Ok(Vec::new())
     }
 
     /// The nodes on which the action starts probe pods.

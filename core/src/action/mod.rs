@@ -22,6 +22,7 @@ mod objects;
 mod pods;
 mod request;
 mod restart_unit;
+mod save_etcd_snapshot;
 mod set_forward_rules;
 mod settings;
 mod stability;
@@ -48,6 +49,7 @@ pub(crate) use pods::{
 };
 pub use request::{Filter, Location, Operation, Query, Read, Right, TransientError};
 pub(crate) use restart_unit::RestartUnit;
+pub(crate) use save_etcd_snapshot::{EtcdClient, SaveEtcdSnapshot};
 pub(crate) use set_forward_rules::SetForwardRules;
 pub use settings::{Entropy, Settings};
 use stability::Stability;
@@ -67,6 +69,7 @@ kinds! {
         /// Updates a host's certificate, interfaces, routes or rules for a new range.
         HostMaintenance = "upkeep",
         SetForwardRules = "setForwardRules",
+        SaveEtcdSnapshot = "saveEtcdSnapshot",
         Create = "create",
         SetField = "setField",
         SetListEntry = "setEntry",

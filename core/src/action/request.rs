@@ -97,6 +97,8 @@ pub enum Query {
     List(Location, Filter),
     /// An object as the API server would store it in this collection. Nothing is stored.
     DryRun(Location, Value),
+    /// Like `DryRun`, but there is no answer if the API server refuses the object.
+    DryRunIfAllowed(Location, Value),
     /// Something on a node's machine.
     Host { node: String, read: Read },
 }
@@ -261,6 +263,8 @@ pub struct TransientError {
     pub why: String,
     /// How long the server asked us to wait before the next try.
     pub retry_after: Duration,
+    /// Whether the server has answered that it is too busy.
+    pub is_throttled: bool,
 }
 
 impl TransientError {
@@ -268,6 +272,7 @@ impl TransientError {
         Self {
             why: why.into(),
             retry_after: Duration::ZERO,
+            is_throttled: false,
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Settings {
     pub until: Option<String>,
     /// The ids of the steps to pass over.
     pub skip: BTreeSet<String>,
+    /// The codes of the risks of a rollback that the caller accepts.
+    pub accept: BTreeSet<String>,
     /// A timeout that replaces each step's own.
     pub timeout: Option<Duration>,
     /// The image of the probe pods.

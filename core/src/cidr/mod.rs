@@ -23,7 +23,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub use error::CidrError;
 pub use ipnet::IpNet;
 use ipnet::{Ipv4Net, Ipv6Net};
-pub(crate) use scan::{may_mention, scan};
+pub(crate) use scan::scan;
 
 use crate::text;
 

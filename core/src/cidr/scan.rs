@@ -35,7 +35,7 @@ pub(crate) fn scan(text: &str) -> impl Iterator<Item = Mention> + '_ {
 }
 
 /// A fast test that rules out most texts. If it is false, the text has no address.
-pub(crate) fn may_mention(text: &str) -> bool {
+fn may_mention(text: &str) -> bool {
     let bytes = text.as_bytes();
     memchr::memchr2_iter(b'.', b':', bytes).any(|offset| match &bytes[offset..] {
         // An IPv4 address has a dot between two digits.

@@ -14,6 +14,9 @@ mod service_range;
 
 use crate::cni::Cni;
 use crate::error::Result;
+use crate::finding::Finding;
+use crate::inputs::Inputs;
+use crate::plan::{Draft, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
 pub(crate) use membership::{HostKind, Membership, MembershipSteps, NewNode, RenamedNode};
@@ -73,6 +76,16 @@ pub(crate) trait Distro: Sync {
     /// Whether a systemd unit is a worker's proxy to the API servers.
     fn is_api_proxy(&self, unit: &str) -> bool;
 
+    /// Asks for what [`backup`](Self::backup) and [`check_edits`](Self::check_edits) need to know
+    /// about a node, beside its files.
+    fn want_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &NodeRole);
+
+    /// Reports whatever would keep the draft's edits of the nodes' files from taking effect.
+    fn check_edits(&self, snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>>;
+
+    /// How the cluster's datastore can be backed up.
+    fn backup(&self, snapshot: &Snapshot) -> Result<Backup>;
+
     fn pod_range(&self) -> &dyn PodRange;
 
     fn service_range(&self) -> &dyn ServiceRange;
@@ -80,7 +93,15 @@ pub(crate) trait Distro: Sync {
     fn membership(&self) -> &dyn Membership;
 }
 
+pub(crate) enum Backup {
+    /// The plan can save the backup. The finding says how to restore it.
+    ByPlan { step: Box<Step>, restore: Finding },
+    /// The operator must save it. `why` is a sentence, and `commands` run on a control plane.
+    ByHand { why: String, commands: Vec<String> },
+}
+
 /// What decides which of a node's files a move of a range reads.
+#[derive(Default)]
 pub(crate) struct NodeRole {
     pub is_control_plane: bool,
     pub has_builtin_network: bool,
@@ -133,7 +154,15 @@ impl Platform {
 pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
     // Look for unsupported distributions first, since some of them are built on kubeadm.
     for object in snapshot.all(NODE) {
-        let version = object.view::<Node>()?.status.node_info.kubelet_version;
+        let node: Node = object.view()?;
+        if node
+            .metadata
+            .labels
+            .contains_key("kops.k8s.io/instancegroup")
+        {
+            return Ok(Platform::Unsupported("kOps"));
+        }
+        let version = node.status.node_info.kubelet_version;
         if let Some((_, name)) = VERSION_MARKS
             .iter()
             .find(|(mark, _)| version.contains(mark))

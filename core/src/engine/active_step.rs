@@ -118,9 +118,9 @@ impl<'p> ActiveStep<'p> {
     ///
     /// The step has timed out.
     pub(super) fn time_left(&self, settings: &Settings, now: Duration) -> Result<Duration> {
-        let timeout = settings
-            .timeout
-            .unwrap_or(self.step.action.behavior().timeout);
+        let usual_timeout = self.step.action.behavior().timeout;
+        let own_timeout = usual_timeout.saturating_add(self.executor.extra_time());
+        let timeout = settings.timeout.unwrap_or(own_timeout);
         let left = timeout.saturating_sub(now.saturating_sub(self.timer_started_at));
         if !left.is_zero() {
             return Ok(left);

@@ -220,7 +220,7 @@ impl Journal {
         !self.history.is_empty() || self.is_rolling_back
     }
 
-    pub(super) fn is_rolling_back(&self) -> bool {
+    pub(crate) fn is_rolling_back(&self) -> bool {
         self.is_rolling_back
     }
 
@@ -260,6 +260,11 @@ impl Journal {
             next: remaining.first().map(|step| step.id.clone()),
             skipped: skipped.map(|step| step.id.clone()).collect(),
             failure: self.failure.clone(),
+            todo: if stage == Stage::Applied {
+                plan.todo()
+            } else {
+                Vec::new()
+            },
         })
     }
 }

@@ -14,6 +14,7 @@ mod targets;
 mod tasks;
 
 pub(crate) use journal::Journal;
+pub(crate) use preflight::{OWN_POD_CHECK_ID, ROLLBACK_CHECK_ID};
 pub use progress::{Event, Stage, Status};
 pub use targets::Targets;
 pub(crate) use tasks::{Precondition, Task, tasks};

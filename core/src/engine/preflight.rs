@@ -10,10 +10,20 @@ use crate::text::listed;
 
 /// The id under which the check of the probe pods is reported, and by which it can be skipped.
 pub(super) const PROBE_CHECK_ID: &str = "check-probe";
+/// The id by which the check of a rollback against today's cluster can be skipped.
+pub(crate) const ROLLBACK_CHECK_ID: &str = "check-rollback";
+/// The id by which the check that a run does not cut off its own pod can be skipped.
+pub(crate) const OWN_POD_CHECK_ID: &str = "check-own-pod";
 
 /// Refuses a plan that must not be applied to any cluster. Otherwise it returns the UID that the
 /// cluster's `kube-system` namespace must have.
 pub fn admit(plan: &Plan) -> Result<&str> {
+    if plan.is_rollback_preview() {
+        return Err(Error::new(
+            "plan-invalid",
+            "this is the preview of a rollback; roll back the original plan with its journal",
+        ));
+    }
     if plan.is_blocked() {
         return Err(Error::new(
             "plan-blocked",

@@ -119,6 +119,8 @@ pub struct Status {
     pub skipped: Vec<String>,
     /// The error that ended the last run, if one did.
     pub failure: Option<String>,
+    /// What you must still do by hand. It is empty until the plan has been applied.
+    pub todo: Vec<String>,
 }
 
 impl fmt::Display for Status {
@@ -140,6 +142,10 @@ impl fmt::Display for Status {
         }
         if let Some(failure) = &self.failure {
             lines.push(format!("The last run failed: {failure}"));
+        }
+        if !self.todo.is_empty() {
+            lines.push("Still to do:".into());
+            lines.extend(self.todo.iter().map(|task| format!("  * {task}")));
         }
         for line in lines {
             writeln!(formatter, "{}", text::printable(&line))?;

@@ -43,6 +43,10 @@ pub enum Next<'p> {
 }
 
 /// The outcome of [`Next::Observe`] or [`Next::Perform`].
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a reply is handled at once, and never stored"
+)]
 pub enum Reply {
     Observed(Snapshot),
     /// Every change was made.

@@ -1,9 +1,10 @@
 //! Which steps a run takes, and in which order.
 
 use super::journal::Journal;
-use super::preflight::PROBE_CHECK_ID;
+use super::preflight::{OWN_POD_CHECK_ID, PROBE_CHECK_ID, ROLLBACK_CHECK_ID};
 use crate::action::Settings;
 use crate::error::{Error, Result};
+use crate::finding::Code;
 use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::text;
@@ -108,9 +109,11 @@ impl Settings {
     /// Refuses options that the plan and its journal do not allow, before anything is touched.
     pub fn verify(&self, plan: &Plan, journal: &Journal) -> Result<()> {
         let step_ids = || {
-            plan.every_step()
-                .map(|step| step.id.as_str())
-                .chain([PROBE_CHECK_ID])
+            plan.every_step().map(|step| step.id.as_str()).chain([
+                PROBE_CHECK_ID,
+                ROLLBACK_CHECK_ID,
+                OWN_POD_CHECK_ID,
+            ])
         };
         if let Some(typed) = self
             .skip
@@ -123,7 +126,25 @@ impl Settings {
             }
             return Err(Error::new("option-invalid", message));
         }
+        self.verify_accepted_risks()?;
         tasks(plan, journal, self)?;
         Ok(())
+    }
+
+    fn verify_accepted_risks(&self) -> Result<()> {
+        if !self.rollback && !self.accept.is_empty() {
+            let message =
+                "only a rollback takes `accept`; the risks of a plan are accepted in its intent";
+            return Err(Error::new("option-invalid", message));
+        }
+        let is_risk = |code: &&String| Code::risk_names().any(|risk| risk == *code);
+        let Some(unknown) = self.accept.iter().find(|code| !is_risk(code)) else {
+            return Ok(());
+        };
+        let mut message = format!("\"{unknown}\" is not the code of a risk");
+        if let Some(risk) = text::closest_word(unknown, Code::risk_names()) {
+            message += &format!("; did you mean {risk}?");
+        }
+        Err(Error::new("option-invalid", message))
     }
 }

@@ -86,6 +86,12 @@ macro_rules! kinds {
                     $(Self::$kind(intent) => &intent.accept,)*
                 }
             }
+
+            pub(crate) fn accepted_mut(&mut self) -> &mut Vec<String> {
+                match self {
+                    $(Self::$kind(intent) => &mut intent.accept,)*
+                }
+            }
         }
     };
 }

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::credentials::looks_like_credential;
 use crate::action::host::{CheckJoin, Command, HostCommand, JoinSettings, KubeadmJoin};
 use crate::action::object_of_manifest;
 use crate::action::{Action, RecreateWithAddresses};
@@ -15,58 +16,13 @@ use crate::plan::Draft;
 use crate::snapshot::views::WithMetadata;
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 
-/// Words that mark a credential. The word `secret` alone is not here, because it is mostly followed
-/// by the name of a Secret.
-const CREDENTIAL_WORDS: [&str; 10] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "token",
-    "apikey",
-    "secretkey",
-    "accesskey",
-    "clientsecret",
-    "credentials",
-    "authorization",
-];
 const WITHHELD: &str = "(withheld)";
-
-/// Makes one word of `API_KEY`, `api-key` and `apiKey`.
-fn normalised(text: &str) -> String {
-    text.to_ascii_lowercase().replace(['-', '_'], "")
-}
-
-/// Whether a text has something like `password: ` or `password=`.
-fn assigns(text: &str, word: &str) -> bool {
-    let mut after_each_use = text.split(word).skip(1);
-    after_each_use.any(|rest| {
-        rest.trim_start_matches(['"', '\'', '\\', ' '])
-            .starts_with([':', '='])
-    })
-}
-
-/// Whether a text has something like `https://user:password@host`.
-fn has_url_with_password(text: &str) -> bool {
-    text.split("://").skip(1).any(|rest| {
-        let authority = rest.split(['/', ' ', '"', ',']).next().unwrap_or_default();
-        authority
-            .rsplit_once('@')
-            .is_some_and(|(login, _)| login.contains(':'))
-    })
-}
-
-fn looks_like_credential(key: &str, value: &str) -> bool {
-    let key = normalised(key);
-    let value = normalised(value);
-    let key_names_credential = CREDENTIAL_WORDS.iter().any(|word| key.ends_with(word));
-    let is_switch = ["", "true", "false"].contains(&value.as_str());
-    let is_private_key = value.contains("begin ") && value.contains("private key");
-    (key_names_credential && !is_switch)
-        || is_private_key
-        || has_url_with_password(&value)
-        || CREDENTIAL_WORDS.iter().any(|word| assigns(&value, word))
-        || value.contains("bearer ")
-}
+/// The fields of a PersistentVolume in which drivers take a password.
+const VOLUME_OPTIONS: [&str; 3] = [
+    "spec.mountOptions",
+    "spec.csi.volumeAttributes",
+    "spec.flexVolume.options",
+];
 
 fn annotation_place(id: &ObjectRef, key: &str) -> Place {
     Place::object(id).with(format!("the annotation {key}"))
@@ -79,18 +35,39 @@ enum Handling {
     Withhold,
 }
 
-/// Returns the places of the annotations that look like credentials.
+/// Whether a value looks like a credential. If so, it is blanked unless it is to be kept.
+fn screen_value(key: &str, value: &mut Value, handling: Handling) -> bool {
+    let is_credential = looks_like_credential(key, value.as_str().unwrap_or_default());
+    if is_credential && handling == Handling::Withhold {
+        *value = WITHHELD.into();
+    }
+    is_credential
+}
+
+/// Returns the places of the annotations and volume options that look like credentials.
 fn screen_manifest(manifest: &mut Value, handling: Handling) -> Vec<Place> {
     let id = object_of_manifest(manifest);
     let mut places = Vec::new();
-    let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") else {
-        return places;
-    };
-    for (key, value) in annotations {
-        if looks_like_credential(key, value.as_str().unwrap_or_default()) {
-            places.push(annotation_place(&id, key));
-            if handling == Handling::Withhold {
-                *value = WITHHELD.into();
+    if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") {
+        for (key, value) in annotations {
+            if screen_value(key, value, handling) {
+                places.push(annotation_place(&id, key));
+            }
+        }
+    }
+    for field in VOLUME_OPTIONS {
+        let pointer = format!("/{}", field.replace('.', "/"));
+        let options: Vec<(&str, &mut Value)> = match manifest.pointer_mut(&pointer) {
+            Some(Value::Array(options)) => options.iter_mut().map(|value| ("", value)).collect(),
+            Some(Value::Object(options)) => options
+                .iter_mut()
+                .map(|(key, value)| (key.as_str(), value))
+                .collect(),
+            _ => continue,
+        };
+        for (key, value) in options {
+            if screen_value(key, value, handling) {
+                places.push(Place::object(&id).with(field));
             }
         }
     }

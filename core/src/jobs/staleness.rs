@@ -14,10 +14,24 @@ use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::text::short_list;
 
+/// The first release did not look for these before it reset a host. They are no sign that the
+/// cluster has changed, and must not stop a run of that release once its node is drained.
+const RISKS_UNKNOWN_TO_FIRST_RELEASE: [Code; 3] =
+    [Code::CsrNeedsApproval, Code::OwnerReverts, Code::DnsOutage];
+
 /// Refuses a plan that would meet a conflict in a fresh capture, or whose steps or risks are not
 /// those of a new plan.
 pub fn compare(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()> {
-    let Some(difference) = find_difference(stored, fresh, settings)? else {
+    compare_apart_from(stored, fresh, settings, &[])
+}
+
+fn compare_apart_from(
+    stored: &Plan,
+    fresh: &Snapshot,
+    settings: &Settings,
+    ignored_risks: &[Code],
+) -> Result<()> {
+    let Some(difference) = find_difference(stored, fresh, settings, ignored_risks)? else {
         return Ok(());
     };
     let gap = match fresh.gaps().next() {
@@ -50,11 +64,26 @@ pub fn recheck(
             return Err(Error::new("plan-stale", message));
         }
     }
-    compare(stored, fresh, &settings)
+    // After the first release, every plan that drains a node has a note on its backup.
+    let backup_notes = [Code::EtcdBackup.name(), Code::NoBackup.name()];
+    let mut codes = stored
+        .findings()
+        .iter()
+        .map(|finding| finding.code.as_str());
+    if codes.any(|code| backup_notes.contains(&code)) {
+        compare(stored, fresh, &settings)
+    } else {
+        compare_apart_from(stored, fresh, &settings, &RISKS_UNKNOWN_TO_FIRST_RELEASE)
+    }
 }
 
 /// How a new plan differs from the stored one, in words.
-fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<Option<String>> {
+fn find_difference(
+    stored: &Plan,
+    fresh: &Snapshot,
+    settings: &Settings,
+    ignored_risks: &[Code],
+) -> Result<Option<String>> {
     let new = plan_again(fresh, stored)?;
     if let Some(blocker) = new
         .findings()
@@ -115,6 +144,7 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
     let stored_ids: HashSet<&String> = stored.steps().map(|step| &step.id).collect();
     let mut missing: Vec<String> = new
         .steps()
+        .filter(|step| !step.action.behavior().is_precaution)
         .map(|step| step.id.clone())
         .filter(|id| !stored_ids.contains(id))
         .collect();
@@ -133,15 +163,16 @@ fn find_difference(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Resu
     if new.is_empty() {
         return Ok(None);
     }
-    Ok(new_risk(stored, &new))
+    Ok(new_risk(stored, &new, ignored_risks))
 }
 
 /// The first risk of the new plan that the stored one does not have, or that now names more
 /// objects, files or commands.
-fn new_risk(stored: &Plan, new: &Plan) -> Option<String> {
+fn new_risk(stored: &Plan, new: &Plan, ignored: &[Code]) -> Option<String> {
     let known: HashSet<RiskSubject<'_>> = risk_subjects(stored).into_iter().collect();
     let mut added = risk_subjects(new);
     added.retain(|subject| !known.contains(subject));
+    added.retain(|subject| !ignored.iter().any(|code| code.name() == subject.code));
     let code = added.first()?.code;
     let names = added
         .iter()
@@ -193,6 +224,10 @@ fn risk_subjects(plan: &Plan) -> Vec<RiskSubject<'_>> {
 fn is_equivalent(stored: &Action, new: &Action) -> bool {
     if stored.node() != new.node() {
         return false;
+    }
+    // Field managers change with every update of an object, and a stale list does little harm.
+    if let (Action::Create(stored), Action::Create(new)) = (stored, new) {
+        return stored.manifest == new.manifest;
     }
     match (as_removal(stored), as_removal(new)) {
         (Some(older), Some(newer)) => {

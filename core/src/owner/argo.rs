@@ -9,12 +9,40 @@ use crate::error::Result;
 use crate::snapshot::views::{Metadata, WithMetadata};
 use crate::snapshot::{Kind, Object, ObjectRef};
 
-const APPLICATION: Kind = Kind::new("argoproj.io/v1alpha1", "Application");
+pub(crate) const APPLICATION: Kind = Kind::new("argoproj.io/v1alpha1", "Application");
+
+/// The Application that tracks an object, as far as the snapshot shows it.
+pub(super) struct Application {
+    pub name: Option<String>,
+    spec: Option<Value>,
+}
+
+impl Application {
+    /// Whether Argo CD may undo a change by itself, without waiting for a commit or a person.
+    pub(super) fn may_heal_itself(&self) -> bool {
+        self.spec.as_ref().is_none_or(|spec| {
+            let automated = &spec["syncPolicy"]["automated"];
+            automated["selfHeal"] == true && automated["enabled"] != false
+        })
+    }
+
+    pub(super) fn as_owner(&self, context: &OwnerContext<'_>) -> ExternalOwner {
+        describe(context, self.name.as_deref(), self.spec.as_ref())
+    }
+}
 
 pub(super) fn find_owner(
     context: &mut OwnerContext<'_>,
     object: &Object,
 ) -> Result<Option<ExternalOwner>> {
+    let application = find_application(context, object)?;
+    Ok(application.map(|application| application.as_owner(context)))
+}
+
+pub(super) fn find_application(
+    context: &mut OwnerContext<'_>,
+    object: &Object,
+) -> Result<Option<Application>> {
     let metadata = object.view::<WithMetadata>()?.metadata;
     let tracking_name = name_from_tracking_id(&metadata, &object.id);
     // Only Argo CD leaves these two marks, whereas the instance label may come from a chart.
@@ -42,16 +70,21 @@ pub(super) fn find_owner(
     if application.is_none() && !has_argo_mark {
         return Ok(None);
     }
-    let spec = application.as_ref().map(|manifest| &manifest["spec"]);
-    Ok(Some(describe(context, name, spec)))
+    Ok(Some(Application {
+        name: name.map(str::to_owned),
+        spec: application.map(|mut manifest| manifest["spec"].take()),
+    }))
 }
 
 /// Returns the Application's name from the tracking annotation. A copy of an object keeps the
 /// annotation, so the annotation counts only if it names the object `id` itself.
 fn name_from_tracking_id<'m>(metadata: &'m Metadata, id: &ObjectRef) -> Option<&'m str> {
     let tracking_id = metadata.annotations.get("argocd.argoproj.io/tracking-id")?;
-    let suffix = format!("/{}:{}/{}", id.kind, id.namespace, id.name);
-    if !tracking_id.ends_with(&suffix) {
+    let (kind, full_name) = tracking_id.rsplit_once(':')?;
+    let (namespace, name) = full_name.split_once('/')?;
+    // For an object without a namespace, the annotation has the Application's destination there.
+    let is_same_namespace = id.namespace.is_empty() || namespace == id.namespace;
+    if !kind.ends_with(&format!("/{}", id.kind)) || !is_same_namespace || name != id.name {
         return None;
     }
     tracking_id.split(':').next()
@@ -76,7 +109,7 @@ fn lists_resource(application: &Value, id: &ObjectRef) -> bool {
     };
     resources.iter().any(|resource| {
         resource["kind"] == id.kind
-            && resource["namespace"] == id.namespace
+            && resource["namespace"].as_str().unwrap_or_default() == id.namespace
             && resource["name"] == id.name
     })
 }

@@ -116,7 +116,7 @@ impl ValuesField {
             });
             let text = manifest::to_yaml(&values)?;
             self.field.set_through_nulls(&mut manifest, text.into());
-            return Ok(Create { manifest }.into());
+            return Ok(Create::new(manifest).into());
         };
         let before: Value = object.read()?;
         let edits = match self.encoding {

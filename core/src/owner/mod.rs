@@ -5,6 +5,7 @@
 
 mod argo;
 mod context;
+mod deployer;
 mod eks;
 mod external;
 mod flux;
@@ -23,8 +24,10 @@ mod platform9;
 mod release;
 mod upstream;
 
+pub(crate) use argo::APPLICATION;
 pub(crate) use context::DesiredEdit;
 use context::OwnerContext;
+pub(crate) use deployer::{Deployer, find_deployer};
 use external::FindExternalOwner;
 pub(crate) use plan::OwnerPlan;
 

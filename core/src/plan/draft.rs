@@ -24,6 +24,7 @@ impl Draft {
             intent,
             cluster: snapshot.cluster_id(),
             predicted: snapshot.is_predicted(),
+            is_rollback_preview: false,
             summary: Summary::default(),
             subnet_decision: None,
             findings: Vec::new(),
@@ -34,6 +35,13 @@ impl Draft {
             state: snapshot.clone(),
             content,
         }
+    }
+
+    /// Starts the preview of a rollback, which is shown as a plan is, but cannot be applied.
+    pub(crate) fn rollback_preview(snapshot: &Snapshot, intent: Intent) -> Self {
+        let mut draft = Self::new(snapshot, intent);
+        draft.content.is_rollback_preview = true;
+        draft
     }
 
     /// The cluster as the steps so far leave it.
@@ -87,6 +95,18 @@ impl Draft {
             no_way_back: no_way_back.map(Into::into),
             steps: Vec::new(),
         });
+    }
+
+    /// Puts a phase of one step before all others. No other step may depend on that step.
+    pub(crate) fn add_first_phase(&mut self, title: &str, step: Step) -> Result<()> {
+        step.simulate_unguarded(&mut self.state)?;
+        let phase = Phase {
+            title: title.into(),
+            no_way_back: None,
+            steps: vec![step],
+        };
+        self.content.phases.insert(0, phase);
+        Ok(())
     }
 
     /// Adds a step to the current phase, and returns its id.

@@ -6,6 +6,7 @@ mod render;
 mod step;
 mod subnet_decision;
 mod summary;
+mod todo;
 
 use std::collections::BTreeSet;
 
@@ -60,6 +61,13 @@ struct Content {
     cluster: Option<String>,
     /// Whether it was made from a simulated snapshot, and so cannot be applied.
     predicted: bool,
+    /// Whether it only shows what the rollback of another plan would do.
+    #[serde(
+        rename = "rollbackPreview",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    is_rollback_preview: bool,
     summary: Summary,
     #[serde(rename = "course", default, skip_serializing_if = "Option::is_none")]
     subnet_decision: Option<SubnetDecision>,
@@ -224,6 +232,14 @@ impl Plan {
 
     pub(crate) fn is_predicted(&self) -> bool {
         self.0.predicted
+    }
+
+    pub(crate) fn is_rollback_preview(&self) -> bool {
+        self.0.is_rollback_preview
+    }
+
+    pub(crate) fn summary(&self) -> &Summary {
+        &self.0.summary
     }
 
     /// The steps of the phases, and then all those of the rollback.

@@ -1,5 +1,7 @@
 //! The top of a plan, which a reviewer reads first.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::ranges::RangeUsage;
@@ -24,6 +26,12 @@ pub(crate) struct Summary {
     pub placement: Vec<Placement>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subnets: Vec<SubnetRow>,
+    /// What a rollback does not bring back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_restored: Vec<String>,
+    /// Where the plan has searched for mentions of an old range, and where it has not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub searched: Vec<String>,
 }
 
 impl Summary {
@@ -37,21 +45,19 @@ impl Summary {
         add_new_lines(&mut self.disruption, part.disruption);
         add_new_lines(&mut self.survives, part.survives);
         add_new_lines(&mut self.undone_by, part.undone_by);
-        if part.address_space.is_empty() {
-            return;
-        }
-        for usage in part.address_space {
-            let known = self
-                .address_space
-                .iter_mut()
-                .find(|known| known.range == usage.range);
-            match known {
-                Some(known) if usage.before != usage.after => known.after = usage.after,
-                Some(_) => {}
-                None => self.address_space.push(usage),
+        add_new_lines(&mut self.not_restored, part.not_restored);
+        self.merge_address_space(part.address_space);
+    }
+
+    fn merge_address_space(&mut self, added: Vec<RangeUsage>) {
+        let mut by_range = BTreeMap::new();
+        for usage in self.address_space.drain(..).chain(added) {
+            let known = by_range.entry(usage.range).or_insert(usage);
+            if usage.before != usage.after {
+                known.after = usage.after;
             }
         }
-        self.address_space.sort();
+        self.address_space = by_range.into_values().collect();
     }
 }
 

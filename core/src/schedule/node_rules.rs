@@ -23,6 +23,14 @@ impl PodSpec {
         self.node_obstacle(node, &[]).is_none()
     }
 
+    /// Whether the node's taints alone would let the pod onto it.
+    pub(crate) fn gets_past_taints_of(&self, node: &NodeInfo) -> bool {
+        // A pod with `nodeName` bypasses the scheduler, which is what heeds NoSchedule.
+        let bypasses_scheduler = !self.node_name.is_empty();
+        self.untolerated_taints(node)
+            .all(|taint| bypasses_scheduler && taint.effect == NO_SCHEDULE)
+    }
+
     /// Returns why the node selector or the node affinity excludes a node.
     pub(crate) fn selector_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {
         for (key, value) in &self.node_selector {

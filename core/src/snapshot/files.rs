@@ -73,6 +73,11 @@ impl Snapshot {
         }
     }
 
+    /// Whether the snapshot has any file or output of this node.
+    pub(crate) fn has_read_host(&self, node: &str) -> bool {
+        self.files_under(&node_output(node, "")).next().is_some()
+    }
+
     /// The names of the folders under `nodes/`.
     pub(crate) fn node_folders(&self) -> BTreeSet<&str> {
         self.files

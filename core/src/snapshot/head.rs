@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -38,6 +39,12 @@ pub(super) struct HeadMetadata<'a> {
     pub owner_references: Option<&'a RawValue>,
     #[serde(borrow)]
     pub managed_fields: Option<&'a RawValue>,
+    /// A page of a list has this token if more pages follow.
+    #[serde(rename = "continue")]
+    pub continue_token: Option<String>,
+    /// The Python client's `to_dict()` always writes this key, even with a null value.
+    #[serde(rename = "resource_version", deserialize_with = "is_present")]
+    pub has_python_names: bool,
 }
 
 views! {
@@ -49,6 +56,11 @@ views! {
 /// Reads `null` as an empty string, so that `None` means that the key is not there at all.
 fn null_as_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     or_default(from).map(Some)
+}
+
+fn is_present<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    IgnoredAny::deserialize(from)?;
+    Ok(true)
 }
 
 impl<'a> Head<'a> {
@@ -73,6 +85,12 @@ impl<'a> Head<'a> {
 
     pub(super) fn kind(&self) -> &str {
         self.kind.as_deref().unwrap_or_default()
+    }
+
+    /// Whether this is a page of a list, and more pages follow.
+    pub(super) fn is_continued(&self) -> bool {
+        let token = self.metadata.continue_token.as_deref();
+        token.is_some_and(|token| !token.is_empty())
     }
 
     /// The kind of a list's items: `Pod` for a `PodList`, and empty for a plain `List`.

@@ -14,8 +14,14 @@ pub(crate) const KUBEADM_VERSION: &str = "kubeadm-version";
 pub(crate) const KUBELET_VERSION: &str = "kubelet-version";
 /// The listing of the paths that `kubeadm reset` would remove although they should stay.
 pub(crate) const RESET_LIST: &str = "reset-list";
+/// The listing of a control plane's folder of static pods.
+pub(crate) const STATIC_POD_LIST: &str = "static-pod-list";
+/// A few of the flags that the kubelet's systemd unit gives it.
+pub(crate) const KUBELET_UNIT_FLAGS: &str = "kubelet-unit-flags";
 /// The command outputs that a node's folder may have, besides firewall dumps.
-const NODE_OUTPUTS: [&str; 5] = [
+const NODE_OUTPUTS: [&str; 7] = [
+    STATIC_POD_LIST,
+    KUBELET_UNIT_FLAGS,
     ROUTES,
     ADDRESSES,
     KUBEADM_VERSION,

@@ -17,8 +17,8 @@ impl Snapshot {
         // An empty List is filed under its file's name, which may lack the group.
         let plural = resource.split('.').next().unwrap_or_default();
         let has = |name: &str| {
-            self.objects
-                .contains_key(&(Plane::Cluster, name.to_owned()))
+            let key = (Plane::Cluster, name.to_owned());
+            self.objects.contains_key(&key) && !self.pages.lacks_last_page(&key)
         };
         if has(&resource) || has(plural) {
             return true;
@@ -30,8 +30,8 @@ impl Snapshot {
 
     /// Whether the snapshot shows the management plane's objects of a kind.
     pub(crate) fn knows_in_management_plane(&self, kind: Kind) -> bool {
-        self.objects
-            .contains_key(&(Plane::Management, kind.resource()))
+        let key = (Plane::Management, kind.resource());
+        self.objects.contains_key(&key) && !self.pages.lacks_last_page(&key)
     }
 
     /// The cluster's objects of a kind, ordered by namespace and name.

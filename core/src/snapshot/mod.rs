@@ -12,6 +12,7 @@ mod layout;
 mod lookup;
 mod need;
 mod object;
+mod pages;
 mod prediction;
 mod read;
 mod reference;
@@ -28,12 +29,13 @@ use bytes::Bytes;
 pub(crate) use files::Presence;
 use header::Header;
 pub(crate) use layout::{
-    ADDRESSES, KUBEADM_VERSION, KUBELET_VERSION, MACHINE_ID, RESET_LIST, ROUTES, node_file,
-    node_output,
+    ADDRESSES, KUBEADM_VERSION, KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID, RESET_LIST,
+    ROUTES, STATIC_POD_LIST, node_file, node_output,
 };
 use layout::{FileRole, Syntax};
 pub use need::Need;
 pub(crate) use object::Object;
+use pages::Pages;
 use prediction::Prediction;
 use reference::Key;
 pub use reference::Plane;
@@ -46,6 +48,9 @@ use crate::text;
 
 /// The start of a JSON List, up to the value of `items`.
 const LIST_START: &[u8] = br#"{"apiVersion":"v1","kind":"List","items":"#;
+/// The same for a List whose last page is missing.
+const PARTIAL_LIST_START: &[u8] =
+    br#"{"apiVersion":"v1","kind":"List","metadata":{"continue":"unknown"},"items":"#;
 
 /// A cluster's objects and its nodes' files at one moment.
 ///
@@ -63,6 +68,7 @@ const LIST_START: &[u8] = br#"{"apiVersion":"v1","kind":"List","items":"#;
 #[derive(Clone, Default)]
 pub struct Snapshot {
     objects: ObjectsByKind,
+    pages: Pages,
     /// The pods of each node, indexed on first use. It may name pods that have since been removed.
     pods_by_node: Arc<OnceLock<HashMap<Box<str>, Vec<Key>>>>,
     /// Every other file, by its path in the folder.
@@ -127,7 +133,14 @@ impl Snapshot {
         match role {
             FileRole::Objects(plane, syntax) => {
                 self.pods_by_node = Arc::default();
-                read::objects(&mut self.objects, plane, path, syntax, &bytes)?;
+                read::objects(
+                    &mut self.objects,
+                    &mut self.pages,
+                    plane,
+                    path,
+                    syntax,
+                    &bytes,
+                )?;
             }
             FileRole::Header => self.header = Some(header::read(&bytes)?),
             FileRole::Prediction => self.prediction = Some(header::read(&bytes)?),
@@ -142,7 +155,8 @@ impl Snapshot {
     /// Adds an object, or a List or slice of objects. Each replaces any of the same kind and name.
     ///
     /// The snapshot then counts as having every object of that kind. To say that there are none,
-    /// add an empty list of the kind, such as a `PodList`.
+    /// add an empty list of the kind, such as a `PodList`. After a page that has a `continue` token,
+    /// the kind stays unknown until you add the last page.
     ///
     /// # Errors
     ///
@@ -163,9 +177,11 @@ impl Snapshot {
             json = [LIST_START, &json, b"}"].concat();
         }
         let mut added = ObjectsByKind::new();
+        let mut added_pages = Pages::default();
         let source = "an inserted object";
         read::objects(
             &mut added,
+            &mut added_pages,
             Plane::Cluster,
             source,
             Syntax::Json,
@@ -173,6 +189,7 @@ impl Snapshot {
         )
         .map_err(Error::without_location)?;
         self.pods_by_node = Arc::default();
+        self.pages.extend(added_pages);
         for (kind, objects) in added {
             let stored = Arc::make_mut(self.objects.entry(kind).or_default());
             stored.extend(Arc::unwrap_or_clone(objects));
@@ -194,9 +211,15 @@ impl Snapshot {
     /// The snapshot as relative paths and contents, which [`from_files`](Self::from_files) reads
     /// back. The objects are written as one JSON List for each kind.
     pub fn to_files(&self) -> impl Iterator<Item = (String, Cow<'_, [u8]>)> {
-        let lists = self.objects.iter().map(|((plane, resource), objects)| {
-            let path = format!("{}/{resource}.json", plane.folder());
-            (path, Cow::Owned(json_list(objects)))
+        let lists = self.objects.iter().map(|(resource, objects)| {
+            let (plane, name) = resource;
+            let path = format!("{}/{name}.json", plane.folder());
+            let start = if self.pages.lacks_last_page(resource) {
+                PARTIAL_LIST_START
+            } else {
+                LIST_START
+            };
+            (path, Cow::Owned(json_list(start, objects)))
         });
         let files = self
             .files
@@ -216,10 +239,10 @@ impl Snapshot {
 }
 
 /// A JSON List with each object on a line of its own.
-fn json_list(objects: &Objects) -> Vec<u8> {
+fn json_list(start: &[u8], objects: &Objects) -> Vec<u8> {
     let items_size: usize = objects.values().map(|object| object.json().len() + 2).sum();
     let mut list = Vec::with_capacity(64 + items_size);
-    list.extend(LIST_START);
+    list.extend(start);
     list.push(b'[');
     for (index, object) in objects.values().enumerate() {
         if index > 0 {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::head::{self, Head, HeadWithAnySpec};
 use super::layout::Syntax;
 use super::object::compact_bytes;
+use super::pages::Pages;
 use super::reference::Plane;
 use super::store::{COLLECT_AGAIN, ObjectsByKind, RawObject, Store};
 use crate::error::{Error, Result, json_cause};
@@ -18,12 +19,13 @@ use crate::text;
 /// Adds the objects of one file, which may hold Lists, single objects or several documents.
 pub(super) fn objects(
     objects: &mut ObjectsByKind,
+    pages: &mut Pages,
     plane: Plane,
     path: &str,
     syntax: Syntax,
     bytes: &Bytes,
 ) -> Result<()> {
-    let mut store = Store::new(objects, plane, path);
+    let mut store = Store::new(objects, pages, plane, path);
     let text = text::decode(bytes)?;
     match syntax {
         Syntax::Yaml => read_yaml(&mut store, &text),
@@ -78,6 +80,7 @@ fn read_json(store: &mut Store<'_>, file: &mut JsonFile<'_>) -> Result<()> {
         for item in split.items {
             add_list_item(store, &list, item.value, item.text, file.cut(item.text))?;
         }
+        store.end_document(Some(&list));
         return Ok(());
     }
 
@@ -133,7 +136,9 @@ fn add_document(store: &mut Store<'_>, document: &RawObject, items: &[RawObject]
             return Err(Error::new("object-invalid", message).on_line(document.line));
         }
         let managed_fields = managed_fields_span(&head, text);
-        return store.add(head, document.clone(), managed_fields);
+        store.add(head, document.clone(), managed_fields)?;
+        store.end_document(None);
+        return Ok(());
     };
     if items.is_empty() {
         store.add_empty_list(head.api_version(), item_kind);
@@ -143,6 +148,7 @@ fn add_document(store: &mut Store<'_>, document: &RawObject, items: &[RawObject]
         let item_head = parse_head(item_text, item.line)?;
         add_list_item(store, &head, item_head, item_text, item.clone())?;
     }
+    store.end_document(Some(&head));
     Ok(())
 }
 

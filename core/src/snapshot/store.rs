@@ -3,8 +3,8 @@
 //! It also caches a pod's node and controller, removes a Secret's data, and keeps the newer of two
 //! copies of an object.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 use super::head::{self, Head};
 use super::object::{Object, Origin};
+use super::pages::{Pages, Resource};
 use super::reference::{self, Key, ObjectRef, Plane};
 use super::views::{Metadata, POD, SECRET};
 use crate::error::{Error, Result, json_cause};
@@ -25,7 +26,7 @@ pub(super) const COLLECT_AGAIN: &str =
 /// The objects of one kind.
 pub(super) type Objects = BTreeMap<Key, Object>;
 /// Objects by plane and resource name. An entry without objects means that the kind has none.
-pub(super) type ObjectsByKind = BTreeMap<(Plane, String), Arc<Objects>>;
+pub(super) type ObjectsByKind = BTreeMap<Resource, Arc<Objects>>;
 
 /// An object's JSON, and the line of its file where it starts.
 #[derive(Clone)]
@@ -37,6 +38,9 @@ pub(super) struct RawObject {
 /// Takes the objects of one file.
 pub(super) struct Store<'s> {
     objects: &'s mut ObjectsByKind,
+    pages: &'s mut Pages,
+    /// The resources of which the current document has objects.
+    in_document: BTreeSet<Resource>,
     plane: Plane,
     file: Arc<str>,
     last_pod: LastPod,
@@ -53,9 +57,16 @@ struct LastPod {
 }
 
 impl<'s> Store<'s> {
-    pub(super) fn new(objects: &'s mut ObjectsByKind, plane: Plane, file: &str) -> Self {
+    pub(super) fn new(
+        objects: &'s mut ObjectsByKind,
+        pages: &'s mut Pages,
+        plane: Plane,
+        file: &str,
+    ) -> Self {
         Self {
             objects,
+            pages,
+            in_document: BTreeSet::new(),
             plane,
             file: file.into(),
             last_pod: LastPod::default(),
@@ -74,7 +85,16 @@ impl<'s> Store<'s> {
             };
             stem.to_ascii_lowercase()
         };
+        self.in_document.insert((self.plane, resource.clone()));
         self.objects.entry((self.plane, resource)).or_default();
+    }
+
+    /// Ends a document whose objects have all been added. A single object says nothing about pages.
+    pub(super) fn end_document(&mut self, list: Option<&Head<'_>>) {
+        let resources = std::mem::take(&mut self.in_document);
+        if let Some(list) = list {
+            self.pages.note_list(resources, list.is_continued());
+        }
     }
 
     pub(super) fn add(
@@ -83,6 +103,11 @@ impl<'s> Store<'s> {
         raw: RawObject,
         managed_fields: Option<Range<usize>>,
     ) -> Result<()> {
+        if head.metadata.has_python_names {
+            let message = "this object has the Python client's field names, such as \
+                resource_version; convert it with `ApiClient().sanitize_for_serialization`";
+            return Err(Error::new("object-invalid", message).on_line(raw.line));
+        }
         let id = ObjectRef {
             plane: self.plane,
             api_version: head.api_version.unwrap_or_default(),
@@ -148,6 +173,9 @@ impl<'s> Store<'s> {
 
     fn keep_newest(&mut self, object: Object) -> Result<()> {
         let kind = (self.plane, object.id.resource());
+        if !self.in_document.contains(&kind) {
+            self.in_document.insert(kind.clone());
+        }
         let objects = Arc::make_mut(self.objects.entry(kind).or_default());
         match objects.entry(object.id.key()) {
             Entry::Vacant(entry) => {

@@ -85,6 +85,7 @@ views! {
         host_network: bool,
         volumes: Vec<Volume>,
         tolerations: Vec<Toleration>,
+        termination_grace_period_seconds: u64,
     }
     Volume { empty_dir: Option<IgnoredAny>, ephemeral: Option<IgnoredAny> }
     PodStatus {
@@ -94,8 +95,9 @@ views! {
         #[serde(rename = "podIPs")] pod_ips: Vec<Ip>,
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
     }
-    ContainerStatus { state: ContainerState }
+    ContainerStatus { state: ContainerState, restart_count: u64 }
     ContainerState { waiting: Option<Cause>, terminated: Option<Cause> }
     Cause { reason: String, message: String }
     Ip { ip: String }
@@ -118,8 +120,8 @@ views! {
     }
 
     Budget { spec: BudgetSpec, status: Option<BudgetStatus> }
-    BudgetSpec { selector: Option<LabelSelector> }
-    BudgetStatus { disruptions_allowed: i64 }
+    BudgetSpec { selector: Option<LabelSelector>, unhealthy_pod_eviction_policy: String }
+    BudgetStatus { disruptions_allowed: i64, current_healthy: i64, desired_healthy: i64 }
 
     Service { metadata: Metadata, spec: ServiceSpec, status: ServiceStatus }
     ServiceSpec { r#type: String, #[serde(rename = "externalIPs")] external_ips: Vec<String> }
@@ -236,6 +238,12 @@ impl Pod {
 
     pub(crate) fn is_ready(&self) -> bool {
         !self.is_finished_or_terminating() && is_ready(&self.status.conditions)
+    }
+
+    /// Whether the pod's status says that it is not ready. A pod with no such condition does not.
+    pub(crate) fn reports_not_ready(&self) -> bool {
+        let mut conditions = self.status.conditions.iter();
+        conditions.any(|condition| condition.r#type == "Ready" && condition.status != "True")
     }
 
     /// Whether a kubelet runs it from a file. Deleting such a pod's object changes nothing.

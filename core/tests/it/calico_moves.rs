@@ -234,7 +234,7 @@ fn calico_node_is_restarted_for_a_tunnel_only_where_it_does_not_move_that_by_its
 #[test]
 fn each_node_that_is_made_again_is_seen_to_work_before_the_next_and_the_plan_offers_to_keep_them() {
     let plan = ON_KUBEADM.cluster().plan_to(MOVE);
-    let turn = "recreate-node@b restart-calico-node@b note-ready-pods@b restart-kubelet@b wait-ready@b wait-pods@b probe-node@b recreate-node@a";
+    let turn = "recreate-node@b restart-calico-node@b note-ready-pods@b restart-kubelet@b wait-ready@b wait-pods@b probe-node@b check-host@a recreate-node@a";
     assert_has(&ids(&plan).join(" "), &[turn]);
     assert_has(
         &json!(plan)["summary"]["disruption"].to_string(),

@@ -101,11 +101,12 @@ pub(crate) fn ids(plan: &Plan) -> Vec<&str> {
     plan.steps().map(|step| step.id.as_str()).collect()
 }
 
-/// The codes of a plan's findings. Leaves out the risk that every MicroK8s plan reports: that the
-/// move has never been run on the real snap.
+/// The codes of a plan's findings. Leaves out those that nearly every move has: the notes on the
+/// backup and on lone replicas, and the risk that it has never been run on MicroK8s's real snap.
 pub(crate) fn codes(plan: &Plan) -> Vec<&str> {
     let is_particular = |finding: &&Finding| {
         finding.message != "This move has never been run with MicroK8s's own snap."
+            && !["etcd-backup", "no-backup", "workloads-down"].contains(&finding.code.as_str())
     };
     plan.findings()
         .iter()

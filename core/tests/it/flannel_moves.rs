@@ -203,7 +203,7 @@ fn up_to_1_26_flannels_new_addresses_make_a_lone_node_restart_its_containers() {
 }
 
 #[test]
-fn a_pod_that_nothing_recreates_is_deleted_as_late_as_can_be_in_a_phase_with_no_way_back() {
+fn a_pod_that_nothing_recreates_is_deleted_as_late_as_can_be_and_does_not_forbid_a_rollback() {
     for site in [KUBEADM, SNAP] {
         let mut bare = pod("shop/bare", "10.1.1.9", None);
         bare["spec"]["nodeName"] = "b".into();
@@ -217,7 +217,7 @@ fn a_pod_that_nothing_recreates_is_deleted_as_late_as_can_be_in_a_phase_with_no_
             "bare"
         );
         world.run(&plan, &Settings::default()).unwrap();
-        assert_eq!(world.run(&plan, &back()).unwrap_err().code(), "no-way-back");
+        assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
     }
 }
 

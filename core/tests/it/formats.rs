@@ -8,7 +8,7 @@ use kuberefit::__runner::{
 use kuberefit::{Intent, Plan, Snapshot, Stage, Targets};
 use serde_json::{Value, json};
 
-use crate::cluster::assert_has;
+use crate::cluster::{Cluster, NEW, assert_has, to};
 use crate::jobs::{jobs, leaves, stored_steps};
 
 const PLAN: &str = include_str!("../formats/1/plan.json");
@@ -228,6 +228,21 @@ fn places(plan: &Value) -> BTreeSet<String> {
     all.map(|(_, place)| place).collect()
 }
 
+/// Jobs whose plans have a backup, a wait for workloads, and a copy with field managers.
+fn lived_in_jobs() -> [(Cluster, Intent); 2] {
+    let mut with_etcd = crate::backups::with_stacked_etcd();
+    with_etcd
+        .objects
+        .extend(crate::disruption::pinned_dns("10.1.0"));
+    let mut with_managers = crate::nodes::stock();
+    with_managers.get("Node", "w1")["metadata"]["managedFields"] =
+        json!([{"manager": "flux", "operation": "Apply"}]);
+    [
+        (with_etcd, to(NEW)),
+        (with_managers, crate::nodes::rename()),
+    ]
+}
+
 #[test]
 fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
     let mut frozen = BTreeSet::new();
@@ -242,14 +257,20 @@ fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
         );
         frozen.extend(places(&stored.parse().unwrap()));
     }
-    for (cluster, intent) in jobs() {
-        let used = places(&cluster.plan_for(&intent).to_json().parse().unwrap());
-        assert!(
-            used.is_subset(&frozen),
-            "freeze a sample of {:#?}",
-            used.difference(&frozen)
-        );
+    let mut unfrozen = Vec::new();
+    for (cluster, intent) in jobs().into_iter().chain(lived_in_jobs()) {
+        let plan = json!(cluster.plan_for(&intent));
+        let used = places(&plan);
+        if !used.is_subset(&frozen) {
+            frozen.extend(used);
+            unfrozen.push(plan.to_string());
+        }
     }
+    assert!(
+        unfrozen.is_empty(),
+        "add these lines to later-plans.jsonl:\n{}",
+        unfrozen.join("\n")
+    );
     let records = [
         include_str!("../formats/1/records.jsonl"),
         include_str!("../formats/1/later-records.jsonl"),

@@ -218,8 +218,15 @@ fn check_rollback(kill: &Kill, plan: &Plan, start: &Cluster) {
         // This is the known fault that has a test of its own above.
         remove_token_signatures(&mut world.fake.cluster);
     }
+    let mut start = start.clone();
+    if world.count("remove pods shop/bare") > 0 {
+        // The plan says that a rollback does not bring this pod back.
+        start
+            .objects
+            .retain(|object| object["metadata"]["name"] != "bare");
+    }
     let found = state(&without_what_agents_restore(&world.fake.cluster));
-    let wanted = state(&without_what_agents_restore(start));
+    let wanted = state(&without_what_agents_restore(&start));
     assert_same_state(&found, &wanted, "after the rollback");
 }
 

@@ -121,7 +121,8 @@ proptest! {
         let steps = ids(&plan);
         for (done, mut state) in states.into_iter().enumerate() {
             let acted = &steps[..done];
-            let lost = acted.iter().any(|id| id.starts_with("delete-pod-") || (*id == "recreate-pods" && !case.has_old_pool));
+            let lost = acted.contains(&"recreate-pods") && !case.has_old_pool;
+            let has_deleted_bare_pod = acted.iter().any(|id| id.starts_with("delete-pod-"));
             let undo = match plan.rollback(acted.iter().copied()) {
                 Err(refusal) if lost && refusal.code() == "no-way-back" => continue,
                 undo => undo?,
@@ -140,6 +141,7 @@ proptest! {
             let kept = |cluster: &Cluster| {
                 let mut objects = objects(cluster, case.new);
                 objects.retain(|name, _| !is_allocation(name) && !name.starts_with("Pod web") && (case.has_old_pool || !name.starts_with("Node")));
+                objects.retain(|name, _| !(has_deleted_bare_pod && name == "Pod debug"));
                 objects
             };
             prop_assert_eq!(kept(&back), kept(&case.cluster), "after {:?}", acted);
@@ -178,6 +180,8 @@ proptest! {
         prop_assert_eq!(&pool["spec"]["vxlanMode"], &Value::from("Always"));
         prop_assert_eq!(&pool["spec"]["natOutgoing"], &Value::from(true));
         expected.remove(&name);
+        let is_recorded = found.remove("ConfigMap kuberefit-former-ranges").is_some();
+        prop_assert_eq!(is_recorded, codes(&plan).contains(&"old-range-mentioned"));
         prop_assert_eq!(found, expected);
     }
 

@@ -108,7 +108,7 @@ fn all_that_could_refuse_the_join_comes_before_the_reset() {
         "reset@w1"
     );
     assert_has(&plan.to_string(), &[&kuberefit::join::ca_hash(CA).unwrap()]);
-    assert!(stock().plan_for(&rename()).findings().is_empty());
+    assert_eq!(codes(&stock().plan_for(&rename())), [""; 0]);
 }
 
 #[test]
@@ -310,7 +310,7 @@ fn a_volume_that_goes_with_its_pod_or_fits_the_new_node_is_not_carried() {
         )
         .with(volume(local(), zone)),
     ] {
-        assert!(cluster.plan_for(&rename()).findings().is_empty());
+        assert_eq!(codes(&cluster.plan_for(&rename())), [""; 0]);
     }
 }
 

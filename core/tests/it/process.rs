@@ -3,7 +3,10 @@
 
 use std::time::Duration;
 
-use kuberefit::__runner::{Journal, Next, Record, Reply, Settings, recheck, start_run};
+use kuberefit::__runner::{
+    Journal, Next, Record, Reply, Settings, admit_rollback, must_check_rollback, preview_rollback,
+    recheck, start_run,
+};
 use kuberefit::{Error, Event, Intent, Plan, Status};
 
 use crate::cluster::Cluster;
@@ -70,6 +73,11 @@ impl World {
         assert_eq!(stopped.unwrap_err().code(), "stopped");
     }
 
+    pub(crate) fn preview_rollback(&self, plan: &Plan) -> Plan {
+        let (journal, _) = Journal::read(plan, &self.journal, "test".into()).unwrap();
+        preview_rollback(plan, &journal, &self.fake.cluster.snapshot(), &back()).unwrap()
+    }
+
     /// Counts the logged changes that contain this text.
     pub(crate) fn count(&self, change: &str) -> usize {
         self.fake
@@ -110,6 +118,17 @@ impl World {
             .bytes(),
         );
         self.fake.cluster.objects.retain(|object| !is_probe(object));
+        if settings.rollback
+            && self.fake.api_needs.is_none()
+            && must_check_rollback(&journal, settings)
+        {
+            admit_rollback(&preview_rollback(
+                plan,
+                &journal,
+                &self.fake.cluster.snapshot(),
+                settings,
+            )?)?;
+        }
         let mut run = start_run(plan, journal, settings, self.fake.api_needs.is_some())?;
         let mut stop = false;
         loop {

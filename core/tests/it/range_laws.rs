@@ -406,15 +406,14 @@ fn check_a_new_plan_finishes(
 fn check_the_rollback(case: &Case, plan: &Plan, now: &Snapshot, acted: &[&Step], start: &State) {
     let when = format!("the rollback after {}", acted.last().unwrap().id);
     let rollback = plan.rollback(acted.iter().map(|step| step.id.as_str()));
-    if case.has_bare_pod && !case.state(now).contains_key("Pod bare") {
-        let refusal = rollback.err().map(|error| error.code());
-        assert_eq!(refusal, Some("no-way-back"), "{when}");
-        return;
-    }
     let mut restored = now.clone();
     for step in rollback.unwrap_or_else(|error| panic!("{when}: {error}")) {
         step.simulate(&mut restored).unwrap();
     }
-    let expected = expected_after_rollback(start, acted);
+    let mut expected = expected_after_rollback(start, acted);
+    if !case.state(now).contains_key("Pod bare") {
+        // The plan says that a rollback does not bring this pod back.
+        expected.remove("Pod bare");
+    }
     assert_same_state(&case.state(&restored), &expected, &when);
 }

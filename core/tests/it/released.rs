@@ -188,11 +188,10 @@ fn released_plans_and_journals_open_whole_and_show_the_status_that_they_had() {
         for interruption in &sample.interruptions {
             let (journal, _) =
                 Journal::read(&plan, interruption.journal.as_bytes(), String::new()).unwrap();
-            assert_eq!(
-                json!(journal.status(&plan).unwrap()),
-                interruption.status,
-                "{name}"
-            );
+            let mut status = json!(journal.status(&plan).unwrap());
+            // The first release had no such field.
+            status.as_object_mut().unwrap().remove("todo");
+            assert_eq!(status, interruption.status, "{name}");
         }
     }
 }

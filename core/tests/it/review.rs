@@ -64,7 +64,7 @@ fn the_summary_tells_what_users_will_notice() {
         &alone.plan().to_string(),
         &[
             "The API is down",
-            "down until it is replaced: shop/web.",
+            "down for a while: shop/web.",
             "are lost: shop/web-0.",
         ],
     );
@@ -143,8 +143,8 @@ fn names_stay_text_on_a_terminal_and_in_markdown() {
             text += &part;
         }
     }
-    // The text appears in the summary, the finding, the step and the step's id.
-    assert_eq!(text.matches(spelt).count(), 4, "{markdown}");
+    // The text appears twice in the summary, and in the finding, the step and the step's id.
+    assert_eq!(text.matches(spelt).count(), 5, "{markdown}");
 }
 
 #[test]
@@ -200,4 +200,21 @@ fn long_lists_of_nodes_and_services_stand_once_after_the_steps() {
             .count(),
         1
     );
+}
+
+#[test]
+fn one_taint_on_thousands_of_nodes_is_shown_once() {
+    let mut snapshot = kuberefit::Snapshot::default();
+    for number in 0..2000 {
+        let labels = json!({"metadata": {"labels": {"pool": "batch"}}});
+        snapshot
+            .insert(&object("v1", "Node", &format!("worker-{number}"), labels))
+            .unwrap();
+    }
+    let intent = "{kind: EditTaints, selector: pool=batch, taints: 'gpu:NoSchedule'}"
+        .parse()
+        .unwrap();
+    let plan = kuberefit::plan(&snapshot, &intent).unwrap();
+    assert_eq!(plan.steps().count(), 2000);
+    assert!(plan.to_string().lines().count() < 100, "{plan}");
 }

@@ -35,7 +35,7 @@ fn a_pod_that_nothing_recreates_is_deleted_after_the_last_probe_and_before_the_p
     assert_has(
         &plan.to_string(),
         &[
-            "rolled back until phase 8 begins",
+            "A rollback does not bring back the deleted pods: shop/debug.",
             "These pods are deleted for good",
         ],
     );

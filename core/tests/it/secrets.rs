@@ -250,3 +250,30 @@ fn a_kubelets_flag_that_has_one_is_withheld() {
     assert_has(&plan.to_string(), &["kubelet --v=2"]);
     assert_clean(&plan.to_json());
 }
+
+#[test]
+fn a_token_in_an_annotation_or_a_mount_option_is_withheld_and_raised() {
+    for value in [
+        "https://hooks.slack.com/services/T0/B0/hunter2",
+        "backup --token hunter2",
+        "user=ops,pass=hunter2",
+        "ghp_hunter2",
+    ] {
+        let mut cluster = KUBEADM.cluster();
+        cluster.get("Service", "web")["metadata"]["annotations"] =
+            json!({"example.org/notify": value});
+        assert!(
+            !cluster
+                .plan_to("services: 10.96.0.0/20")
+                .to_json()
+                .contains(SECRET),
+            "{value}"
+        );
+    }
+    let spec = json!({"local": {"path": "/mnt/disk"}, "mountOptions": ["ro", "password=hunter2"]});
+    let plan = nodes::stock()
+        .with(nodes::volume(spec, crate::shop::HOST))
+        .plan_for(&nodes::rename());
+    assert!(!plan.to_json().contains(SECRET));
+    assert_has(&said(&plan, Risk, "secret-copied"), &["spec.mountOptions"]);
+}

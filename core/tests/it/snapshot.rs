@@ -212,3 +212,37 @@ fn an_inserted_list_that_is_empty_makes_its_kind_known_only_if_it_names_one() {
         assert_eq!(kuberefit::needs(&snapshot, &intent).unwrap().len(), missing);
     }
 }
+
+#[test]
+fn the_first_page_of_a_list_leaves_its_kind_unknown_until_the_last_page_comes() {
+    let page = |name: &str, token: &str| json!({"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": token}, "items": [{"metadata": {"name": name, "namespace": "shop"}}]});
+    let lacks_pods = |snapshot: &Snapshot| {
+        let intent = "{kind: EditTaints, nodes: w1, taints: 'a:NoExecute'}"
+            .parse()
+            .unwrap();
+        let needs = kuberefit::needs(snapshot, &intent).unwrap();
+        needs.iter().any(|need| need.command().contains("get pods"))
+    };
+    let mut snapshot = Snapshot::default();
+    snapshot
+        .insert(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1"}}))
+        .unwrap();
+    snapshot.insert(&page("web-0", "more")).unwrap();
+    assert!(lacks_pods(&snapshot));
+    assert!(lacks_pods(
+        &Snapshot::from_files(snapshot.to_files()).unwrap()
+    ));
+
+    snapshot.insert(&page("web-1", "")).unwrap();
+    assert!(!lacks_pods(&snapshot));
+}
+
+#[test]
+fn an_object_with_the_python_clients_field_names_is_refused() {
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "w1", "resource_version": null}});
+    let error = Snapshot::default().insert(&node).unwrap_err();
+    assert!(
+        error.to_string().contains("sanitize_for_serialization"),
+        "{error}"
+    );
+}

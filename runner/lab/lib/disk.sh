@@ -39,7 +39,7 @@ on_disk() { echo "/opt/tools${1#"$LAB_TOOLS"}"; }
 
 add_programs() {
     local root=$1 program
-    for program in "$BIN"/kube{adm,ctl,let} "$(go_programs)/etcdctl"; do
+    for program in "$BIN"/kube{adm,ctl,let} "$(go_programs)"/etcd{ctl,utl}; do
         ln -s "$(on_disk "$program")" "$root/local/bin/"
     done
     for program in bridge host-local loopback portmap; do

@@ -63,7 +63,7 @@ with_tools_locked() {
 install_control_plane() {
     install_packages iproute2 jq openssl
     install_conda "kubernetes-$KUBE_VERSION" kubernetes-{server,node,client}="$KUBE_VERSION"
-    install_go etcd server=etcd etcdctl=etcdctl
+    install_go etcd server=etcd etcdctl=etcdctl etcdutl=etcdutl
 }
 
 install_cluster() {

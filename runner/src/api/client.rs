@@ -1,5 +1,7 @@
 //! Sends requests to one API server, and decides which failures are worth a retry.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::{HeaderValue, StatusCode, header};
@@ -10,6 +12,7 @@ use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::kube_error;
+use super::renewal::RenewableClient;
 use super::reply::Reply;
 use super::request::{Request, get_path};
 use crate::error::{Error, Fault};
@@ -21,7 +24,9 @@ const USER_AGENT: &str = concat!("kuberefit/", env!("CARGO_PKG_VERSION"));
 /// A client for one API server.
 #[derive(Clone)]
 pub(crate) struct Api {
-    client: kube::Client,
+    client: RenewableClient,
+    /// Whether the server has ever answered. Clones share this.
+    has_answered: Arc<AtomicBool>,
     /// Whether this is the API server of a service that manages the cluster, such as Platform9.
     /// Such a server may serve only its own kinds, with no `/readyz` and no access reviews.
     pub(super) is_management_plane: bool,
@@ -35,9 +40,10 @@ pub(crate) enum Readiness {
 }
 
 impl Api {
-    pub(crate) fn new(client: kube::Client) -> Self {
+    pub(crate) fn new(client: impl Into<RenewableClient>) -> Self {
         Self {
-            client,
+            client: client.into(),
+            has_answered: Arc::default(),
             is_management_plane: false,
         }
     }
@@ -101,6 +107,10 @@ impl Api {
             {
                 return Err(Fault::transient(message));
             }
+            if reply.is_under_two_budgets() {
+                let message = format!("{message} Make one budget select the pod, and run again.");
+                return Err(Error::new("api-refused", message).into());
+            }
             match reply.status.as_u16() {
                 // A server that is starting returns these codes for users, roles and kinds that it
                 // has not loaded yet.
@@ -115,6 +125,7 @@ impl Api {
                     return Err(Fault::Transient(TransientError {
                         why: message,
                         retry_after: reply.retry_after,
+                        is_throttled: reply.status == StatusCode::TOO_MANY_REQUESTS,
                     }));
                 }
                 401 | 403 => return Err(Error::new("forbidden", message).into()),
@@ -134,7 +145,7 @@ impl Api {
 
         let start = Instant::now();
         let outcome = match timeout(REQUEST_TIMEOUT, self.round_trip(request)).await {
-            Ok(outcome) => outcome.map_err(|error| connection_fault(&error)),
+            Ok(outcome) => outcome.map_err(|error| self.connection_fault(&error)),
             Err(_) => Err(Fault::transient(format!(
                 "the API server did not answer within {} s",
                 REQUEST_TIMEOUT.as_secs()
@@ -155,18 +166,24 @@ impl Api {
         let headers = request.headers_mut();
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        let response = self.client.send(request.map(Into::into)).await?;
+        let response = self.client.send(request).await?;
         let (head, body) = response.into_parts();
         let body = body.collect().await?.to_bytes();
+        self.has_answered.store(true, Ordering::Relaxed);
         Ok(Reply::new(head.status, &head.headers, body))
     }
-}
 
-fn connection_fault(error: &kube::Error) -> Fault {
-    let cause = kube_error::describe(error);
-    if kube_error::is_about_credentials(error) {
+    fn connection_fault(&self, error: &kube::Error) -> Fault {
+        let cause = kube_error::describe(error);
+        if !kube_error::is_about_credentials(error) {
+            return Fault::transient(format!("the API server is unreachable: {cause}"));
+        }
         let message = format!("the kubeconfig cannot be used: {cause}");
-        return Error::new("kubeconfig-invalid", message).into();
+        // A plugin that has worked before may depend on an issuer that the run is just restarting.
+        if self.has_answered.load(Ordering::Relaxed) {
+            Fault::transient(message)
+        } else {
+            Error::new("kubeconfig-invalid", message).into()
+        }
     }
-    Fault::transient(format!("the API server is unreachable: {cause}"))
 }

@@ -4,11 +4,12 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
 
 use super::client::Api;
 use super::kube_error;
+use super::renewal::RenewableClient;
 use crate::error::Error;
 use crate::files::run_blocking;
 
@@ -45,12 +46,10 @@ pub(crate) async fn connect(
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
 
-    // Building the client may run a credential plugin, which blocks.
-    let client = run_blocking(move || {
-        Client::try_from(config).map_err(|error| kube_error::describe(&error))
-    })
-    .await
-    .map_err(|cause| invalid(format!("{display_name} cannot be used: {cause}")))?;
+    let client = RenewableClient::new(config).await.map_err(|error| {
+        let cause = kube_error::describe(&error);
+        invalid(format!("{display_name} cannot be used: {cause}"))
+    })?;
     Ok(Api::new(client))
 }
 

@@ -10,6 +10,7 @@ mod discovery;
 mod kube_error;
 mod lease;
 mod objects;
+mod renewal;
 mod reply;
 mod request;
 #[cfg(test)]

@@ -104,6 +104,20 @@ impl Api {
         Ok(reply.body)
     }
 
+    /// Like [`preview_create`](Self::preview_create), but returns `None` if the server refuses the
+    /// object, for example because a quota has no room for a second one.
+    pub(crate) async fn preview_create_if_allowed(
+        &self,
+        at: &Location,
+        manifest: &Value,
+    ) -> Result<Option<Bytes>, Fault> {
+        let request = dry_run_request(at, manifest)?;
+        let is_refusal = |reply: &Reply| matches!(reply.status.as_u16(), 400 | 403 | 422);
+        let action = format!("create {at} in a dry run");
+        let reply = self.call_accepting(request, &action, is_refusal).await?;
+        Ok(reply.status.is_success().then_some(reply.body))
+    }
+
     /// Checks that an object could be created once the existing object of that name is deleted.
     pub(crate) async fn dry_run_create(
         &self,

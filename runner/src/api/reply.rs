@@ -73,6 +73,13 @@ impl Reply {
         self.status == StatusCode::FORBIDDEN && self.reason().contains("exceeded quota")
     }
 
+    /// Tells whether an eviction failed because two PodDisruptionBudgets select the pod. The server
+    /// answers 500, but no retry can help.
+    pub(super) fn is_under_two_budgets(&self) -> bool {
+        self.status == StatusCode::INTERNAL_SERVER_ERROR
+            && self.reason().contains("more than one PodDisruptionBudget")
+    }
+
     /// Tells whether the allocator of cluster IPs or node ports refused the request.
     ///
     /// The allocators lag behind a deletion, a new ServiceCIDR, and the server's own creation of

@@ -324,3 +324,21 @@ async fn changes_are_sent_with_their_content_type_and_preconditions() {
     ];
     assert_eq!(*requests.lock().unwrap(), expected);
 }
+
+#[tokio::test]
+async fn the_eviction_of_a_pod_under_two_budgets_is_not_tried_again() {
+    let message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+    let (api, _script) = scripted([
+        (
+            "/api/v1$",
+            200,
+            json!({"groupVersion": "v1", "resources": []}),
+        ),
+        ("/eviction", 500, json!({"message": message})),
+    ]);
+    let refusal = outcome(api.evict(&pod("web"), None).await);
+    assert!(
+        refusal.starts_with("api-refused: cannot evict"),
+        "{refusal}"
+    );
+}

@@ -63,11 +63,12 @@ async fn unless_stopped<T>(
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct RunRequest {
-    /// `check`, `apply` or `rollback`.
+    /// `check`, `apply`, `rollback` or `previewRollback`.
     verb: String,
     /// The number or the title of the last phase to run.
     until: Option<Value>,
     skip: Option<Vec<String>>,
+    accept: Option<Vec<String>>,
     timeout_seconds: Option<f64>,
 }
 
@@ -91,11 +92,15 @@ impl RunRequest {
         for step in self.skip.as_deref().unwrap_or_default() {
             options = options.skip(step);
         }
+        for code in self.accept.as_deref().unwrap_or_default() {
+            options = options.accept(code);
+        }
         Ok(options)
     }
 }
 
-/// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
+/// Checks, applies or rolls back a plan. Returns JSON: the status, the preview of a rollback, or
+/// `null` after a check.
 ///
 /// `listener` is called with the JSON of each event.
 pub async fn run(
@@ -116,6 +121,10 @@ pub async fn run(
         "check" => {
             cluster.check(&plan, options).await?;
             return Ok("null".into());
+        }
+        "previewRollback" => {
+            let preview = cluster.preview_rollback(&plan, journal, options).await?;
+            return Ok(preview.to_json());
         }
         "apply" => cluster.apply(&plan, journal, options).await?,
         "rollback" => cluster.rollback(&plan, journal, options).await?,

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # The functions that run on a node. The runner sets $separator and $lock before this text, and adds
 # its calls after it.
-export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin"
 # Finish a change even if the connection is lost or the runner is killed.
 trap : HUP INT TERM PIPE
 

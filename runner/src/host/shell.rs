@@ -29,6 +29,13 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(600);
 /// The length of the secret part of a bootstrap token.
 const MIN_TOKEN_LENGTH: usize = 16;
+/// What sudo says when no retry can help.
+const SUDO_REFUSALS: [&str; 4] = [
+    "a password is required",
+    "you must have a tty",
+    "is not in the sudoers file",
+    "is not allowed to execute",
+];
 
 /// What a read returned, or why it failed. `Ok(None)` means that the file does not exist.
 pub(crate) type ReadOutcome = Result<Option<Bytes>, String>;
@@ -199,6 +206,14 @@ impl Shell {
         }
         let reason = summarize_errors(&String::from_utf8_lossy(&output.stderr))
             .unwrap_or_else(|| format!("the connection ended early, with {}", output.status));
+        if SUDO_REFUSALS.iter().any(|refusal| reason.contains(refusal)) {
+            let message = format!(
+                "sudo on {} refuses to run a shell ({reason}); give the user NOPASSWD and \
+                 `Defaults:USER !requiretty` in sudoers",
+                self.node
+            );
+            return Err(Error::new("node-failed", message).into());
+        }
         Err(self.connection_lost(&reason))
     }
 

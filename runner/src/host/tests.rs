@@ -294,3 +294,20 @@ async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
     );
     assert!(error.ends_with("token: abcdef.****"), "{error}");
 }
+
+#[tokio::test]
+async fn a_refusal_by_sudo_is_final() {
+    let shell = Shell {
+        node: "n".into(),
+        command_line: [
+            "sh",
+            "-c",
+            "echo 'sudo: a password is required' >&2; exit 1",
+        ]
+        .map(Into::into)
+        .into(),
+        lock_path: String::new(),
+    };
+    let refusal = failure(shell.read(&[]).await);
+    assert!(refusal.starts_with("sudo on n refuses"), "{refusal}");
+}

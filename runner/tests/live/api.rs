@@ -349,3 +349,39 @@ fn a_callers_own_client_captures() {
         1
     );
 }
+
+#[test]
+#[ignore = "needs the lab; run `make test-live`"]
+fn a_credential_plugin_is_run_again_once_its_token_is_rejected() {
+    kubectl("create serviceaccount renewed");
+    let _remove = Finally(|| drop(kubectl("delete serviceaccount renewed")));
+    let job = Job::new("kubeconfig: config", "");
+    let issue = |token: &str| {
+        job.write(
+            "credential",
+            &json!({"status": {"token": token.trim()}}).to_string(),
+        )
+    };
+    let mut config: Value = kubectl("config view --raw --flatten --minify -o json")
+        .parse()
+        .unwrap();
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "cat", "args": [job.path("credential")]});
+    config["users"][0]["user"] = json!({"exec": plugin});
+    job.write("config", &config.to_string());
+
+    issue("expired");
+    let intent = "{kind: EditTaints, nodes: w1, taints: 'a:NoSchedule'}"
+        .parse()
+        .unwrap();
+    crate::job::block_on(async {
+        let cluster = kuberefit_runner::Cluster::load(job.path("targets.yaml"))
+            .await
+            .unwrap();
+        assert_eq!(
+            cluster.capture(&intent).await.unwrap_err().code(),
+            "forbidden"
+        );
+        issue(&kubectl("create token renewed"));
+        cluster.capture(&intent).await.unwrap();
+    });
+}

@@ -12,6 +12,7 @@ mod flannel;
 mod job;
 mod kubeadm;
 mod lab;
+mod lived_in;
 mod microk8s;
 mod moves;
 mod nodes;

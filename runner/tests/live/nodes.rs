@@ -15,13 +15,11 @@ const CLIENT: &str = "trap exit TERM; while :; do \
     (timeout 3 wget -qO /dev/null http://web && echo served || echo failed) & sleep 0.2; done";
 
 fn job(node: &str, host: &str, intent: &str) -> Job {
-    Job::new(
-        &format!(
-            "probeImage: localhost/lab/busybox:1\nnodes: {{{node}: {{ssh: {host}, sudo: true, sshConfig: {}}}}}",
-            ssh_config()
-        ),
-        intent,
-    )
+    let config = ssh_config();
+    let target = |host: &str| json!({"ssh": host, "sudo": true, "sshConfig": config});
+    let nodes = json!({node: target(host), "cp1": target("cp1")});
+    let targets = json!({"probeImage": "localhost/lab/busybox:1", "nodes": nodes});
+    Job::new(&targets.to_string(), intent)
 }
 
 fn tokens() -> String {
@@ -136,7 +134,7 @@ fn a_rename_that_is_killed_at_every_step_loses_nothing_and_drops_no_request() {
 
     let paused = job("w1", "w1", intent);
     paused.plan();
-    paused.apply("--until 2").ok();
+    paused.apply("--until 'Drain the node'").ok();
     kubectl("uncordon w1");
     paused.apply("").fails(&["undone step cordon"]);
     kubectl("cordon w1");

@@ -19,12 +19,17 @@ use crate::snapshot::Snapshot;
 ///
 /// kubeadm does not overwrite an existing certificate, and a renewal keeps the old SANs. So the
 /// script has kubeadm write to an empty folder, and only then replaces the certificate and key.
+/// An existing backup is kept: after a power cut, the key that is in use may already be a new one.
 const REISSUE_SCRIPT: &str = r#"set -e; cd "$1"; umask 077; rm -rf kuberefit; mkdir kuberefit; trap 'rm -rf kuberefit' EXIT
 ln -s ../ca.crt ../ca.key kuberefit/
 kubeadm init phase certs apiserver --config /dev/stdin
-chmod 644 kuberefit/apiserver.crt
-for part in key crt; do cp -p "apiserver.$part" "apiserver.$part.$2"; done
+for part in key crt; do
+  chown --reference="apiserver.$part" "kuberefit/apiserver.$part"
+  chmod --reference="apiserver.$part" "kuberefit/apiserver.$part"
+  [ -e "apiserver.$part.$2" ] || cp -p "apiserver.$part" "apiserver.$part.$2"
+done
 chmod 600 "apiserver.key.$2"
+sync "apiserver.key.$2" "apiserver.crt.$2"
 for part in key crt; do mv -f "kuberefit/apiserver.$part" .; done
 sync ."#;
 

@@ -1,9 +1,11 @@
 //! Creates an object from a manifest.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{advice_for_stale_allocator, is_being_deleted, wait_for_deletion};
+use super::{advice_for_stale_allocator, field_managers, is_being_deleted, wait_for_deletion};
 use crate::action::description::unambiguous_name;
 use crate::action::{
     Action, ActionKind, Behavior, Context, Decision, Delete, Description, DiffLine, Executor,
@@ -13,14 +15,33 @@ use crate::action::{object_of_manifest, predicted_uid};
 use crate::error::Result;
 use crate::field_edits::contains;
 use crate::snapshot::{ObjectRef, Snapshot};
+use crate::text::listed;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Create {
     pub manifest: Value,
+    /// The `managedFields` of the object that the new one replaces.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    field_managers: Vec<Value>,
 }
 
 impl Create {
+    pub(crate) fn new(manifest: Value) -> Self {
+        Self {
+            manifest,
+            field_managers: Vec::new(),
+        }
+    }
+
+    /// Creates an object that takes the place of an earlier one, and keeps its field managers.
+    pub(crate) fn replacing(earlier: &Value, manifest: Value) -> Self {
+        Self {
+            manifest,
+            field_managers: field_managers::entries(earlier),
+        }
+    }
+
     fn id(&self) -> ObjectRef {
         object_of_manifest(&self.manifest)
     }
@@ -41,12 +62,21 @@ impl ActionKind for Create {
     fn describe(&self) -> Description {
         let yaml =
             serde_yaml::to_string(&self.manifest).unwrap_or_else(|_| self.manifest.to_string());
-        Description::new(format!("Create {}", unambiguous_name(&self.id())))
-            .with_diff(yaml.lines().map(DiffLine::added))
+        let mut title = format!("Create {}", unambiguous_name(&self.id()));
+        let entries = self.field_managers.iter();
+        let managers = BTreeSet::from_iter(entries.filter_map(|entry| entry["manager"].as_str()));
+        if !managers.is_empty() {
+            title += &format!(", with the field managers {}", listed(managers));
+        }
+        Description::new(title).with_diff(yaml.lines().map(DiffLine::added))
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["create"], Location::collection_of(&self.id()))
+        let mut rights = Right::to(&["create"], Location::collection_of(&self.id()));
+        if !self.field_managers.is_empty() {
+            rights.extend(Right::to(&["patch"], Location::of(&self.id())));
+        }
+        rights
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
@@ -71,7 +101,10 @@ impl ActionKind for Create {
     }
 
     fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(self)
+        Box::new(Creator {
+            action: self,
+            managers: field_managers::Restorer::default(),
+        })
     }
 
     fn undo(&self, step_id: &str) -> Option<Action> {
@@ -84,15 +117,20 @@ impl ActionKind for Create {
     }
 }
 
-impl Executor for &Create {
+struct Creator<'a> {
+    action: &'a Create,
+    managers: field_managers::Restorer,
+}
+
+impl Executor for Creator<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::get(&self.id())]
+        vec![Query::get(&self.action.id())]
     }
 
     fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let Some(object) = seen.get(&self.id()) else {
+        let Some(object) = seen.get(&self.action.id()) else {
             context.refuse_to_repeat()?;
-            let create = Operation::create(&self.id(), self.manifest.clone());
+            let create = Operation::create(&self.action.id(), self.action.manifest.clone());
             return Ok(Decision::act(vec![create]));
         };
         if is_being_deleted(object) {
@@ -101,9 +139,16 @@ impl Executor for &Create {
         // Compare the object with the manifest only if this run did not create it, because
         // admission may have changed what this run sent.
         if !context.state.has_changed_something()
-            && let State::Conflict { expected, found } = self.guard(seen)?
+            && let State::Conflict { expected, found } = self.action.guard(seen)?
         {
             return Err(context.conflict(&expected, &found));
+        }
+        if context.state.has_started()
+            && let Some(patch) =
+                self.managers
+                    .patch(object, &self.action.field_managers, context)?
+        {
+            return Ok(Decision::act(vec![patch]));
         }
         Ok(Decision::Created {
             uid: object.uid.clone(),

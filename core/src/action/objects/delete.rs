@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::patcher::target_to_change;
-use super::{is_being_deleted, wait_for_deletion};
+use super::{is_being_deleted, service_cidr_users, wait_for_deletion};
 use crate::action::description::unambiguous_name;
 use crate::action::{
     ActionKind, Behavior, Context, Decision, Description, Executor, Location, Operation, Query,
@@ -43,7 +43,9 @@ impl ActionKind for Delete {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["delete"], Location::of(&self.target.object))
+        let mut rights = Right::to(&["delete"], Location::of(&self.target.object));
+        rights.extend(service_cidr_users::rights(&self.target.object));
+        rights
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
@@ -70,17 +72,22 @@ impl ActionKind for Delete {
 
 impl Executor for &Delete {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::get(&self.target.object)]
+        let mut queries = vec![Query::get(&self.target.object)];
+        queries.extend(service_cidr_users::queries(&self.target.object));
+        queries
     }
 
     fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if self.was_never_created(context) {
             return Ok(Decision::Done);
         }
-        Ok(match target_to_change(&self.target, seen, context)? {
-            None => Decision::Done,
-            Some(object) if is_being_deleted(object) => wait_for_deletion(object),
-            Some(object) => Decision::act(vec![Operation::delete(object)]),
-        })
+        let Some(object) = target_to_change(&self.target, seen, context)? else {
+            return Ok(Decision::Done);
+        };
+        service_cidr_users::refuse_if_needed(object, seen)?;
+        if is_being_deleted(object) {
+            return Ok(wait_for_deletion(object));
+        }
+        Ok(Decision::act(vec![Operation::delete(object)]))
     }
 }

@@ -1,13 +1,17 @@
 //! The actions that create, edit or delete objects on the API server.
 
+mod admission_trial;
 mod annotate;
 mod create;
 mod delete;
 mod delete_in_range;
 mod delete_volume;
 mod drop_old_service_ips;
+mod field_managers;
 mod patcher;
 mod recreate_with_addresses;
+mod recreator;
+mod service_cidr_users;
 mod set_field;
 mod set_fields;
 mod set_list_entry;

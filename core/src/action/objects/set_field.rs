@@ -11,7 +11,7 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::snapshot::{Object, Snapshot};
+use crate::snapshot::{Object, Plane, Snapshot};
 
 /// In `before` and `after`, `None` stands for an absent field.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,11 +52,18 @@ impl ActionKind for SetField {
     }
 
     fn describe(&self) -> Description {
-        Description::new(format!("Patch {}", unambiguous_name(&self.target.object))).with_diff([
-            DiffLine::context(&self.field),
-            DiffLine::removed(self.show(self.before.as_ref())),
-            DiffLine::added(self.show(self.after.as_ref())),
-        ])
+        let id = &self.target.object;
+        let mut description = Description::new(format!("Patch {}", unambiguous_name(id)))
+            .with_diff([
+                DiffLine::context(&self.field),
+                DiffLine::removed(self.show(self.before.as_ref())),
+                DiffLine::added(self.show(self.after.as_ref())),
+            ]);
+        if self.after.is_none() && id.plane == Plane::Cluster {
+            description.list_title = Some(format!("Remove {} from each {}", self.field, id.kind));
+            description.list_row = Some(id.full_name());
+        }
+        description
     }
 
     fn rights(&self) -> Vec<Right> {

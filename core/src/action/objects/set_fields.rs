@@ -10,7 +10,7 @@ use crate::action::{
     Action, ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject, Target,
 };
 use crate::error::Result;
-use crate::field_edits::FieldEdits;
+use crate::field_edits::{FieldEdit, FieldEdits};
 use crate::snapshot::views::NODE;
 use crate::snapshot::{Object, Snapshot};
 
@@ -29,7 +29,23 @@ impl ObjectEdit for SetFields {
     }
 }
 
+fn is_under(edit: &FieldEdit, parent: &str) -> bool {
+    edit.field.to_string().starts_with(parent)
+}
+
 impl SetFields {
+    pub(crate) fn changes_only_annotations(&self) -> bool {
+        let mut edits = self.edits.fields.iter();
+        self.edits.within.is_none() && edits.all(|edit| is_under(edit, "metadata.annotations"))
+    }
+
+    pub(crate) fn changes_pod_template(&self) -> bool {
+        self.edits
+            .fields
+            .iter()
+            .any(|edit| is_under(edit, "spec.template"))
+    }
+
     /// The verb that kubectl has for this edit.
     fn verb(&self) -> &'static str {
         if !self.target.object.is(NODE) {

@@ -11,6 +11,7 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::manifest::FieldPath;
+use crate::snapshot::views::NODE;
 use crate::snapshot::{Object, Snapshot};
 
 /// In `before` and `after`, `None` means that the list has no such entry.
@@ -70,10 +71,15 @@ impl ActionKind for SetListEntry {
     }
 
     fn describe(&self) -> Description {
-        Description::new(format!("Patch {}", unambiguous_name(&self.target.object)))
+        let id = &self.target.object;
+        let mut description = Description::new(format!("Patch {}", unambiguous_name(id)))
             .with_diff([DiffLine::context(&self.field)])
             .with_diff(self.before.as_ref().map(DiffLine::removed))
-            .with_diff(self.after.as_ref().map(DiffLine::added))
+            .with_diff(self.after.as_ref().map(DiffLine::added));
+        if id.is(NODE) {
+            description.about_node = Some(id.name.clone());
+        }
+        description
     }
 
     fn rights(&self) -> Vec<Right> {

@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::evictor::{Evictor, PodFilter};
+use super::evictor::Evictor;
+use super::pod_filter::PodFilter;
 use super::{EVICTED_PODS_NOT_SHOWN, remove_pods};
 use crate::action::{
-    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+    ActionKind, Behavior, Description, Executor, History, Right, State, StepHistory, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::views::Pod;
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -17,6 +18,15 @@ pub(crate) struct Drain {
     pub node: String,
     /// The controllers whose pods fit on no other node. Their replacements are not waited for.
     pub stranded: Vec<ObjectRef>,
+}
+
+impl Drain {
+    fn filter(&self) -> PodFilter<'_> {
+        PodFilter::OnNode {
+            node: &self.node,
+            stranded: &self.stranded,
+        }
+    }
 }
 
 impl ActionKind for Drain {
@@ -48,11 +58,15 @@ impl ActionKind for Drain {
         remove_pods(snapshot, &self.node, Pod::is_evicted_by_drain)
     }
 
+    fn pods_to_evict<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        self.filter().select(snapshot, history)
+    }
+
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
-        let filter = PodFilter::OnNode {
-            node: &self.node,
-            stranded: &self.stranded,
-        };
-        Box::new(Evictor::new(filter, earlier))
+        Box::new(Evictor::new(self.filter(), earlier))
     }
 }

@@ -3,18 +3,25 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::evictor::{Evictor, PodFilter};
+use super::evictor::Evictor;
+use super::pod_filter::PodFilter;
 use super::{EVICTED_PODS_NOT_SHOWN, remove_pods};
 use crate::action::{
-    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+    ActionKind, Behavior, Description, Executor, History, Right, State, StepHistory, Subject,
 };
 use crate::error::Result;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Object, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct EvictPodNetworkPods {
     pub node: String,
+}
+
+impl EvictPodNetworkPods {
+    fn filter(&self) -> PodFilter<'_> {
+        PodFilter::OnPodNetworkOf { node: &self.node }
+    }
 }
 
 impl ActionKind for EvictPodNetworkPods {
@@ -47,10 +54,15 @@ impl ActionKind for EvictPodNetworkPods {
         })
     }
 
+    fn pods_to_evict<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        self.filter().select(snapshot, history)
+    }
+
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(
-            PodFilter::OnPodNetworkOf { node: &self.node },
-            earlier,
-        ))
+        Box::new(Evictor::new(self.filter(), earlier))
     }
 }

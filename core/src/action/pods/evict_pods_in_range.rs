@@ -3,19 +3,26 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::evictor::{Evictor, PodFilter};
+use super::evictor::Evictor;
+use super::pod_filter::PodFilter;
 use super::predicted_addresses;
 use crate::action::{
-    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+    ActionKind, Behavior, Description, Executor, History, Right, State, StepHistory, Subject,
 };
 use crate::error::Result;
 use crate::ranges::RangeMove;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Object, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct EvictPodsInRange {
     pub ranges: RangeMove,
+}
+
+impl EvictPodsInRange {
+    fn filter(&self) -> PodFilter<'_> {
+        PodFilter::InRange(&self.ranges)
+    }
 }
 
 impl ActionKind for EvictPodsInRange {
@@ -47,7 +54,15 @@ impl ActionKind for EvictPodsInRange {
         predicted_addresses::move_pods(snapshot, &self.ranges, None)
     }
 
+    fn pods_to_evict<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        self.filter().select(snapshot, history)
+    }
+
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(PodFilter::InRange(&self.ranges), earlier))
+        Box::new(Evictor::new(self.filter(), earlier))
     }
 }

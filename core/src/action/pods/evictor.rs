@@ -4,15 +4,16 @@
 //! is being replaced, only its namespace is listed.
 
 use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
 
 use super::SeenPod;
+use super::pod_filter::PodFilter;
 use crate::action::history::Eviction;
 use crate::action::{
-    Checkpoint, Context, Decision, Executor, Location, Operation, Query, Right, Settings,
+    Checkpoint, Context, Decision, Executor, History, Location, Operation, Query, Right, Settings,
     StepHistory,
 };
 use crate::error::Result;
-use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
 use crate::snapshot::{Kind, ObjectRef, Snapshot};
 
@@ -26,35 +27,6 @@ const OWNERS_WITH_REPLICA_COUNT: [Kind; 4] = [
 /// A Job may count an eviction as a failure, and never start another pod.
 const JOB: Kind = Kind::new("batch/v1", "Job");
 
-/// Which pods to evict.
-#[derive(Clone, Copy)]
-pub(super) enum PodFilter<'a> {
-    /// The pods that have an address in an old range.
-    InRange(&'a RangeMove),
-    /// The pods that `kubectl drain` would evict. No other node can take those of the `stranded`
-    /// controllers, so their replacements are not waited for.
-    OnNode {
-        node: &'a str,
-        stranded: &'a [ObjectRef],
-    },
-    /// Like `OnNode`, but only the pods on the pod network.
-    OnPodNetworkOf { node: &'a str },
-    /// The scheduled pods that existed when the step began.
-    Existing,
-    /// Like `Existing`, but only the pods on one node's pod network.
-    ExistingOnPodNetworkOf { node: &'a str },
-}
-
-impl PodFilter<'_> {
-    fn is_drain(self) -> bool {
-        matches!(self, Self::OnNode { .. } | Self::OnPodNetworkOf { .. })
-    }
-
-    fn goes_by_creation_time(self) -> bool {
-        matches!(self, Self::Existing | Self::ExistingOnPodNetworkOf { .. })
-    }
-}
-
 pub(super) struct Evictor<'a> {
     filter: PodFilter<'a>,
     /// The evictions that remain in this round. The first is in progress.
@@ -65,6 +37,8 @@ pub(super) struct Evictor<'a> {
     has_timed_out_before: bool,
     /// The creation time of the newest pod that existed when the step began.
     newest_old_pod: Option<String>,
+    /// The `terminationGracePeriodSeconds` of the pod that is being evicted.
+    grace_period: Duration,
 }
 
 impl<'a> Evictor<'a> {
@@ -75,6 +49,7 @@ impl<'a> Evictor<'a> {
             pods_at_round_start: None,
             has_timed_out_before: false,
             newest_old_pod: None,
+            grace_period: Duration::ZERO,
         };
         if let Some(Checkpoint::Eviction(eviction)) = &earlier.checkpoint {
             evictor.queue.push_back((**eviction).clone());
@@ -98,24 +73,13 @@ impl<'a> Evictor<'a> {
     }
 
     fn selects(&self, pod: &Pod) -> bool {
-        let is_on_pod_network_of = |node: &str| {
-            pod.spec.node_name == node
-                && !pod.spec.host_network
-                && !pod.is_finished_or_terminating()
-        };
-        let is_old = || {
-            pod.metadata.creation_timestamp.as_str()
-                <= self.newest_old_pod.as_deref().unwrap_or_default()
-        };
-        match self.filter {
-            PodFilter::InRange(ranges) => ranges.must_move_any(&pod.addresses()),
-            PodFilter::OnNode { node, .. } => pod.spec.node_name == node,
-            PodFilter::OnPodNetworkOf { node } => is_on_pod_network_of(node),
-            PodFilter::Existing => {
-                is_old() && !pod.spec.node_name.is_empty() && !pod.is_finished_or_terminating()
-            }
-            PodFilter::ExistingOnPodNetworkOf { node } => is_old() && is_on_pod_network_of(node),
-        }
+        self.filter.matches(pod) && self.is_old_enough(pod)
+    }
+
+    /// Whether the pod existed when the step began, if the filter asks for that.
+    fn is_old_enough(&self, pod: &Pod) -> bool {
+        let newest = self.newest_old_pod.as_deref().unwrap_or_default();
+        !self.filter.goes_by_creation_time() || pod.metadata.creation_timestamp.as_str() <= newest
     }
 
     fn is_new(&self, pod: &SeenPod<'_>) -> bool {
@@ -124,20 +88,10 @@ impl<'a> Evictor<'a> {
             .is_some_and(|uids| !uids.contains(&pod.object.uid))
     }
 
-    fn start_round(&mut self, seen: &Snapshot) -> Result<Decision> {
+    fn start_round(&mut self, seen: &Snapshot, history: &History) -> Result<Decision> {
         self.pods_at_round_start = Some(seen.all(POD).map(|object| object.uid.clone()).collect());
-        let mut pods = Vec::new();
-        for object in seen.all(POD) {
-            let candidate = SeenPod::read(object)?;
-            let may_evict = if self.filter.is_drain() {
-                candidate.pod.is_evicted_by_drain()
-            } else {
-                candidate.pod.is_replaced()
-            };
-            if may_evict && self.selects(&candidate.pod) {
-                pods.push(candidate);
-            }
-        }
+        let mut pods = self.filter.candidates(seen.all(POD), history)?;
+        pods.retain(|candidate| self.is_old_enough(&candidate.pod));
         // Unready pods go first (`false` sorts first). Such a pod may be what uses up its
         // PodDisruptionBudget, and it can be evicted all the same.
         pods.sort_by_key(|candidate| candidate.pod.is_ready());
@@ -182,6 +136,8 @@ impl<'a> Evictor<'a> {
             .find(|pod| pod.object.uid == eviction.pod_uid)
         {
             if target.is_terminating() {
+                let seconds = target.pod.spec.termination_grace_period_seconds;
+                self.grace_period = Duration::from_secs(seconds);
                 return Ok(target.wait());
             }
             // Evict the pod, unless this run has just resumed. The pod is then left for the next
@@ -208,6 +164,7 @@ impl<'a> Evictor<'a> {
 
         self.queue.pop_front();
         self.has_timed_out_before = false;
+        self.grace_period = Duration::ZERO;
         // Like kubectl, a drain makes only one round. Otherwise it could keep evicting a pod that
         // tolerates the cordon and returns to the node.
         let has_finished_round = self.queue.is_empty() && self.pods_at_round_start.is_some();
@@ -265,7 +222,7 @@ impl<'a> Evictor<'a> {
             PodFilter::OnPodNetworkOf { .. } | PodFilter::ExistingOnPodNetworkOf { .. } => {
                 replacement.is_some_and(|sibling| sibling.pod.is_unschedulable())
             }
-            PodFilter::InRange(_) | PodFilter::Existing => false,
+            PodFilter::InRange(_) | PodFilter::Existing | PodFilter::StartedDuringMove => false,
         };
         if count_ready(siblings) >= required || has_nowhere_to_go {
             return Ok(None);
@@ -302,8 +259,12 @@ impl Executor for Evictor<'_> {
         }
         match self.queue.front().cloned() {
             Some(eviction) => self.advance(eviction, seen, context),
-            None => self.start_round(seen),
+            None => self.start_round(seen, context.history),
         }
+    }
+
+    fn extra_time(&self) -> Duration {
+        self.grace_period
     }
 }
 

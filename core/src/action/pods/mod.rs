@@ -4,6 +4,7 @@ mod drain;
 mod evict_pod_network_pods;
 mod evict_pods_in_range;
 mod evictor;
+mod pod_filter;
 pub(super) mod predicted_addresses;
 mod recreate_node_pods;
 mod replace_all_pods;
@@ -11,7 +12,8 @@ mod restart_daemon_set;
 
 use std::collections::BTreeSet;
 
-use crate::action::Decision;
+use crate::action::wait::note_running_pods::running_instance;
+use crate::action::{Decision, History};
 use crate::error::Result;
 use crate::snapshot::views::{POD, Pod};
 use crate::snapshot::{Object, Snapshot};
@@ -59,6 +61,11 @@ impl<'s> SeenPod<'s> {
             .uid
             .as_ref()
             .is_some_and(|uid| uids.contains(uid))
+    }
+
+    /// Whether the pod's containers have all been running since before the first Service moved.
+    fn predates_move(&self, history: &History) -> bool {
+        running_instance(self).is_some_and(|instance| history.was_running(&instance))
     }
 
     pub(super) fn is_terminating(&self) -> bool {

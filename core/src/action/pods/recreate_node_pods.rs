@@ -3,14 +3,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::evictor::{Evictor, PodFilter};
+use super::evictor::Evictor;
+use super::pod_filter::PodFilter;
 use super::predicted_addresses;
 use crate::action::{
-    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
+    ActionKind, Behavior, Description, Executor, History, Right, State, StepHistory, Subject,
 };
 use crate::error::Result;
 use crate::ranges::RangeMove;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Object, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -18,6 +19,12 @@ pub(crate) struct RecreateNodePods {
     pub node: String,
     /// Where a simulation puts the replacements, for each address family.
     pub moves: Vec<RangeMove>,
+}
+
+impl RecreateNodePods {
+    fn filter(&self) -> PodFilter<'_> {
+        PodFilter::ExistingOnPodNetworkOf { node: &self.node }
+    }
 }
 
 impl ActionKind for RecreateNodePods {
@@ -48,10 +55,15 @@ impl ActionKind for RecreateNodePods {
         Ok(())
     }
 
+    fn pods_to_evict<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        self.filter().select(snapshot, history)
+    }
+
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(
-            PodFilter::ExistingOnPodNetworkOf { node: &self.node },
-            earlier,
-        ))
+        Box::new(Evictor::new(self.filter(), earlier))
     }
 }

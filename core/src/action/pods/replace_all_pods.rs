@@ -3,20 +3,52 @@
 use serde::{Deserialize, Serialize};
 
 use super::SeenPod;
-use super::evictor::{Evictor, PodFilter};
+use super::evictor::Evictor;
+use super::pod_filter::PodFilter;
 use crate::action::{
-    ActionKind, Behavior, Checkpoint, Context, Decision, Description, Executor, Location,
+    ActionKind, Behavior, Checkpoint, Context, Decision, Description, Executor, History, Location,
     Operation, Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
-use crate::snapshot::Snapshot;
 use crate::snapshot::views::POD;
+use crate::snapshot::{Object, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ReplaceAllPods {
     /// Whether all pods are deleted together. Otherwise they are evicted one at a time.
     pub at_once: bool,
+    /// Whether the pods that have run since before the first Service moved are left alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub spares_older_pods: bool,
+}
+
+impl ReplaceAllPods {
+    /// The pods that need replacing too, but have no controller.
+    pub(crate) fn pods_left_running<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        let mut left_running = Vec::new();
+        for object in snapshot.all(POD) {
+            let seen = SeenPod::read(object)?;
+            let is_spared = self.spares_older_pods && seen.predates_move(history);
+            let is_running = !seen.pod.is_finished_or_terminating();
+            if is_running && !is_spared && !seen.pod.is_replaced() && !seen.pod.is_static() {
+                left_running.push(object);
+            }
+        }
+        Ok(left_running)
+    }
+
+    fn filter(&self) -> PodFilter<'_> {
+        if self.spares_older_pods {
+            PodFilter::StartedDuringMove
+        } else {
+            PodFilter::Existing
+        }
+    }
 }
 
 impl ActionKind for ReplaceAllPods {
@@ -34,10 +66,15 @@ impl ActionKind for ReplaceAllPods {
     }
 
     fn describe(&self) -> Description {
-        Description::new(if self.at_once {
-            "Delete every pod that has a controller, all at once"
+        let pods = if self.spares_older_pods {
+            "pod that has a controller and has started since the Services began to move"
         } else {
-            "Evict each pod that has a controller, and wait for its replacement"
+            "pod that has a controller"
+        };
+        Description::new(if self.at_once {
+            format!("Delete every {pods}, all at once")
+        } else {
+            format!("Evict each {pods}, and wait for its replacement")
         })
     }
 
@@ -58,18 +95,26 @@ impl ActionKind for ReplaceAllPods {
         Ok(())
     }
 
+    fn pods_to_evict<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        self.filter().select(snapshot, history)
+    }
+
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
         if self.at_once {
-            Box::new(DeleteAllAtOnce)
+            Box::new(DeleteAllAtOnce(self))
         } else {
-            Box::new(Evictor::new(PodFilter::Existing, earlier))
+            Box::new(Evictor::new(self.filter(), earlier))
         }
     }
 }
 
-struct DeleteAllAtOnce;
+struct DeleteAllAtOnce<'a>(&'a ReplaceAllPods);
 
-impl Executor for DeleteAllAtOnce {
+impl Executor for DeleteAllAtOnce<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![Query::list(POD, "")]
     }
@@ -80,6 +125,7 @@ impl Executor for DeleteAllAtOnce {
             let candidate = SeenPod::read(object)?;
             let is_old = match context.checkpoint() {
                 Some(Checkpoint::Pods(uids)) => candidate.is_among(uids),
+                _ if self.0.spares_older_pods && candidate.predates_move(context.history) => false,
                 _ => candidate.pod.is_replaced() && !candidate.pod.is_finished_or_terminating(),
             };
             if is_old {

@@ -4,9 +4,11 @@ mod annotation_dropped;
 mod balancer_ready;
 mod fields_changed;
 mod flannel_started;
+mod host_ready;
 mod node_network_works;
 mod node_ready;
 mod note_ready_pods;
+pub(super) mod note_running_pods;
 mod pod_admitted;
 mod pod_network_works;
 mod pods_ready_again;
@@ -16,6 +18,7 @@ mod probes_start;
 mod range_unused;
 mod rolled_out;
 mod tunnels_moved;
+mod workloads_ready;
 
 use std::time::Duration;
 
@@ -31,9 +34,11 @@ pub(crate) use annotation_dropped::AnnotationDropped;
 pub(crate) use balancer_ready::BalancerReady;
 pub(crate) use fields_changed::FieldsChanged;
 pub(crate) use flannel_started::FlannelStarted;
+pub(crate) use host_ready::HostReady;
 pub(crate) use node_network_works::NodeNetworkWorks;
 pub(crate) use node_ready::NodeReady;
 pub(crate) use note_ready_pods::NoteReadyPods;
+pub(crate) use note_running_pods::NoteRunningPods;
 pub(crate) use pod_admitted::PodAdmitted;
 pub(crate) use pod_network_works::PodNetworkWorks;
 pub(crate) use pods_ready_again::PodsReadyAgain;
@@ -42,6 +47,7 @@ pub(crate) use probes_start::probe_preflight;
 pub(crate) use range_unused::RangeUnused;
 pub(crate) use rolled_out::RolledOut;
 pub(crate) use tunnels_moved::TunnelsMoved;
+pub(crate) use workloads_ready::{AwaitedWorkload, WorkloadsReady};
 
 kinds! {
     /// What a step can wait for. Each line gives a kind, and its name in a stored plan.
@@ -59,6 +65,9 @@ kinds! {
         PodNetworkWorks = "podNetwork",
         NodeNetworkWorks = "nodeNetwork",
         RangeUnused = "rangeUnused",
+        HostReady = "hostReady",
+        NoteRunningPods = "noteRunningPods",
+        WorkloadsReady = "workloadsReady",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",
     }
@@ -84,6 +93,10 @@ pub(crate) trait ConditionKind: Sync {
 
     fn is_supported(&self) -> bool {
         true
+    }
+
+    fn is_precaution(&self) -> bool {
+        false
     }
 
     fn reversed(&self) -> Option<Condition> {
@@ -132,6 +145,7 @@ impl ActionKind for Wait {
             can_stop_midway: true,
             is_wait: true,
             is_harmless_if_needless: true,
+            is_precaution: self.condition.is_precaution(),
             ..Behavior::OBJECT_EDIT
         }
     }

@@ -12,7 +12,7 @@ use crate::snapshot::views::{POD, Pod};
 /// Where probe pods run. It always exists, and users' NetworkPolicies and quotas seldom apply.
 pub(super) const PROBE_NAMESPACE: &str = "kube-system";
 /// The label for a pod's tag, which identifies the process that created the pod.
-const TAG_LABEL: &str = "kuberefit/probe";
+pub(crate) const TAG_LABEL: &str = "kuberefit/probe";
 const ROLE_LABEL: &str = "kuberefit/role";
 
 const SERVER_SCRIPT: &str = "trap exit TERM; httpd -f -p 8080 -h /dev/shm & wait $!";

@@ -188,7 +188,7 @@ fn enable_new_pool(survey: &Survey<'_>) -> Option<Step> {
                 "It copies the settings of {}, so encapsulation and NAT stay as they are.",
                 old.name()
             );
-            Some(Step::new(CREATE_POOL_STEP, why, Create { manifest }))
+            Some(Step::new(CREATE_POOL_STEP, why, Create::new(manifest)))
         }
         _ => None,
     }
@@ -289,9 +289,7 @@ pub(super) fn retire(
         let restore = Step::new(
             &restore_step_name(pool),
             "The pods need this pool to return to.",
-            Create {
-                manifest: pool.disabled_manifest(),
-            },
+            Create::new(pool.disabled_manifest()),
         );
         undo.push(restore.triggered_by([&id]));
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::config::{self, EXTRA_FLAGS_FILES, KUBEADM_FLAGS_FILE, KUBELET_CONFIG_FILE};
+use super::kubelet_unit;
 use crate::action::host::JoinSettings;
 use crate::action::host::is_removed_by_reset;
 use crate::config_source::ConfigSource;
@@ -63,6 +64,7 @@ impl<'a> Host<'a> {
         );
         inputs.want_output(importance, name, KUBELET_VERSION, &["kubelet", "--version"]);
         inputs.want_output(importance, name, RESET_LIST, &["sh", "-c", LIST_FOLDERS]);
+        kubelet_unit::want_inputs(inputs, name);
     }
 
     pub(super) fn read(
@@ -145,6 +147,8 @@ impl<'a> Host<'a> {
             .at([Place::object(&object.id)])]);
         }
         draft.add_findings(self.check_versions()?);
+        draft.add_findings(self.check_serving_certificate()?);
+        draft.add_findings(kubelet_unit::check_join(self.snapshot, self.name)?);
         for path in EXTRA_FLAGS_FILES {
             draft.add_findings(self.check_name_override(path)?);
         }
@@ -209,6 +213,24 @@ impl<'a> Host<'a> {
             .flatten()
             .map(|line| Place::file(node_file(self.name, path), line));
         Ok(Finding::new(Code::NameFixed, message, remedy).if_found_at(place))
+    }
+
+    fn check_serving_certificate(&self) -> Result<Option<Finding>> {
+        let source = config::kubelet_defaults();
+        if source.read(self.snapshot)?["serverTLSBootstrap"] != true {
+            return Ok(None);
+        }
+        let message = "The kubelet asks for its serving certificate after the join, and Kubernetes \
+            does not approve such a request by itself. Until someone does, `kubectl logs`, \
+            `kubectl exec` and metrics fail on this node.";
+        let remedy = "Approve the node's request after the join, unless a controller does that.";
+        let mut finding = Finding::new(Code::CsrNeedsApproval, message, remedy)
+            .at([source.place().with("serverTLSBootstrap")]);
+        finding.commands = vec![
+            "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving".into(),
+            "kubectl certificate approve NAME".into(),
+        ];
+        Ok(Some(finding))
     }
 
     fn check_versions(&self) -> Result<Option<Finding>> {

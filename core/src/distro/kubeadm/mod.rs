@@ -1,30 +1,37 @@
 //! kubeadm. The control plane runs as static pods, whose manifests an upgrade writes again from
 //! the ConfigMap `kubeadm-config`.
 
+mod backup;
 mod certificate;
 mod config;
 mod host;
 mod kubelet_dns;
+mod kubelet_unit;
+mod manifest_folder;
 mod membership;
 mod pod_range;
 mod proxy;
 mod service_range;
 mod static_pod;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use crate::cni::Cni;
 use crate::distro;
 use crate::distro::Distro;
 use crate::error::Result;
+use crate::finding::Finding;
+use crate::inputs::Inputs;
 use crate::labels::Labels;
+use crate::plan::Draft;
 use crate::snapshot::views::{CONFIG_MAP, NODE, Node, WithMetadata};
 use crate::snapshot::{Snapshot, node_file};
 pub(crate) use config::KUBEADM_FLAGS_FILE;
 
 use self::static_pod::{API_SERVER, CONTROLLER_MANAGER, StaticPod};
 use super::node_setting::ENVIRONMENT_FILE;
-use super::{FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
+use super::{Backup, FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
 use crate::action::host::KUBEADM_CERTIFICATE;
 
 /// Files that often name a range, beside those that kubeadm writes.
@@ -151,6 +158,29 @@ impl Distro for Kubeadm {
 
     fn is_api_proxy(&self, _: &str) -> bool {
         false
+    }
+
+    fn want_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &NodeRole) {
+        if role.is_control_plane {
+            manifest_folder::want_inputs(inputs, node);
+        }
+        if role.is_control_plane || role.moves_services {
+            kubelet_unit::want_inputs(inputs, node);
+        }
+    }
+
+    fn check_edits(&self, snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> {
+        let mut edited_files = BTreeSet::new();
+        for action in draft.steps().map(|step| &step.action) {
+            edited_files.extend(action.node().zip(action.path()));
+        }
+        let mut findings = kubelet_unit::check_edits(snapshot, &edited_files)?;
+        findings.extend(manifest_folder::check_edits(snapshot, &edited_files));
+        Ok(findings)
+    }
+
+    fn backup(&self, snapshot: &Snapshot) -> Result<Backup> {
+        backup::plan(snapshot, &self.control_planes(snapshot)?)
     }
 
     fn pod_range(&self) -> &dyn PodRange {

@@ -10,11 +10,13 @@ use crate::field_edits::{FieldEdit, FieldEdits};
 use crate::manifest::FieldPath;
 use crate::plan::{Change, Step};
 use crate::ranges::RangeReplacement;
-use crate::snapshot::Snapshot;
 use crate::snapshot::views::POD;
+use crate::snapshot::{ObjectRef, Snapshot};
 
 pub(super) const API_SERVER: StaticPod = StaticPod("kube-apiserver");
 pub(super) const CONTROLLER_MANAGER: StaticPod = StaticPod("kube-controller-manager");
+pub(super) const ETCD: StaticPod = StaticPod("etcd");
+pub(super) const SCHEDULER: StaticPod = StaticPod("kube-scheduler");
 
 /// A component of the control plane, by its name.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +40,15 @@ pub(super) struct StaticPodRestart {
 }
 
 impl StaticPod {
+    pub(super) fn name(self) -> &'static str {
+        self.0
+    }
+
+    /// The Pod object that a node's kubelet keeps for this static pod.
+    pub(super) fn mirror_pod(self, node: &str) -> ObjectRef {
+        POD.named("kube-system", &format!("{}-{node}", self.0))
+    }
+
     pub(super) fn manifest_path(self) -> String {
         format!("/etc/kubernetes/manifests/{}.yaml", self.0)
     }
@@ -158,7 +169,7 @@ impl StaticPod {
             step_name, node, ..
         } = edit;
         let restarted = FieldsChanged {
-            object: POD.named("kube-system", &format!("{}-{node}", self.0)),
+            object: self.mirror_pod(node),
             edits: FieldEdits {
                 within: None,
                 fields,

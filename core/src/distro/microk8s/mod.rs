@@ -13,12 +13,15 @@ mod service_range;
 mod summary;
 
 use self::host::Host;
-use super::{FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
+use super::{Backup, FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
 use crate::action::host::MICROK8S_CERTIFICATE;
 use crate::cni::Cni;
 use crate::cni::flannel::{Flannel, HostService};
 use crate::distro::Distro;
 use crate::error::Result;
+use crate::finding::Finding;
+use crate::inputs::Inputs;
+use crate::plan::Draft;
 use crate::snapshot::views::{NODE, Node, WithMetadata};
 use crate::snapshot::{Snapshot, node_file};
 
@@ -160,6 +163,23 @@ impl Distro for MicroK8s {
 
     fn is_api_proxy(&self, unit: &str) -> bool {
         unit == host::unit(host::API_PROXY)
+    }
+
+    fn want_host_details(&self, _: &mut Inputs<'_>, _: &str, _: &NodeRole) {}
+
+    // The snap's services read no other settings than those that a plan edits.
+    fn check_edits(&self, _: &Snapshot, _: &Draft) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
+    fn backup(&self, _: &Snapshot) -> Result<Backup> {
+        Ok(Backup::ByHand {
+            why:
+                "MicroK8s keeps its data in dqlite. If the add-on ha-cluster is off, it runs etcd \
+                instead, and you need `etcdctl snapshot save`."
+                    .into(),
+            commands: vec!["sudo microk8s dbctl backup -o before-kuberefit".into()],
+        })
     }
 
     fn pod_range(&self) -> &dyn PodRange {

@@ -1,6 +1,7 @@
 //! Predicts which PodDisruptionBudgets would refuse an eviction.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::slice;
 
 use crate::error::Result;
 use crate::finding::Place;
@@ -14,11 +15,38 @@ struct TrackedBudget<'s> {
     object: &'s Object,
     selector: LabelSelector,
     disruptions_left: i64,
+    /// Whether a pod that is not ready can be evicted without using up a disruption.
+    lets_unready_pods_go: bool,
 }
 
-/// The positions of one namespace's budgets, by a label value that their selector requires. Budgets
-/// that require no value are under the empty string.
-type BudgetsByLabelValue = HashMap<String, Vec<usize>>;
+/// The positions of one namespace's budgets, by the label keys or values of which a pod must have
+/// one to be selected. Budgets that require none are under the empty string.
+type BudgetIndex = HashMap<String, Vec<usize>>;
+
+/// Chooses the words under which a budget is indexed. Each requirement of the selector would do, so
+/// this takes the one under whose words the fewest budgets stand.
+fn index_words(selector: &LabelSelector, index: &BudgetIndex) -> Vec<String> {
+    let mut choices: Vec<&[String]> = selector
+        .match_labels
+        .values()
+        .map(slice::from_ref)
+        .collect();
+    for requirement in &selector.match_expressions {
+        match requirement.operator.as_str() {
+            "In" => choices.push(&requirement.values),
+            "Exists" => choices.push(slice::from_ref(&requirement.key)),
+            _ => {}
+        }
+    }
+    let budgets_under = |words: &&[String]| -> usize {
+        let lists = words.iter().filter_map(|word| index.get(word));
+        lists.map(Vec::len).sum()
+    };
+    match choices.into_iter().min_by_key(budgets_under) {
+        Some(words) => words.to_vec(),
+        None => vec![String::new()],
+    }
+}
 
 /// When the replacement of an evicted pod becomes ready.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +61,7 @@ pub(crate) enum Replacement {
 pub(crate) struct Budgets<'s> {
     budgets: Vec<TrackedBudget<'s>>,
     /// This index saves matching every pod against every budget.
-    by_namespace: HashMap<&'s str, BudgetsByLabelValue>,
+    by_namespace: HashMap<&'s str, BudgetIndex>,
     /// The first refusal of each budget, by the budget's position.
     refusals: BTreeMap<usize, Place>,
 }
@@ -41,7 +69,7 @@ pub(crate) struct Budgets<'s> {
 impl<'s> Budgets<'s> {
     pub(crate) fn of(snapshot: &'s Snapshot) -> Result<Self> {
         let mut budgets = Vec::new();
-        let mut by_namespace: HashMap<&str, BudgetsByLabelValue> = HashMap::new();
+        let mut by_namespace: HashMap<&str, BudgetIndex> = HashMap::new();
         for object in snapshot.all(BUDGET) {
             let Budget { spec, status } = object.view()?;
             let Some(selector) = spec.selector else {
@@ -52,21 +80,18 @@ impl<'s> Budgets<'s> {
                 continue;
             }
             let index = by_namespace.entry(&object.id.namespace).or_default();
-            let budgets_under = |value: &&String| index.get(*value).map_or(0, Vec::len);
-            let rarest_value = selector
-                .match_labels
-                .values()
-                .min_by_key(budgets_under)
-                .cloned();
-            index
-                .entry(rarest_value.unwrap_or_default())
-                .or_default()
-                .push(budgets.len());
-            let disruptions_left = status.map_or(i64::MAX, |status| status.disruptions_allowed);
+            for word in index_words(&selector, index) {
+                index.entry(word).or_default().push(budgets.len());
+            }
+            let has_enough_ready_pods = status
+                .as_ref()
+                .is_some_and(|status| status.current_healthy >= status.desired_healthy);
             budgets.push(TrackedBudget {
                 object,
                 selector,
-                disruptions_left,
+                disruptions_left: status.map_or(i64::MAX, |status| status.disruptions_allowed),
+                lets_unready_pods_go: has_enough_ready_pods
+                    || spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
             });
         }
         Ok(Self {
@@ -81,9 +106,10 @@ impl<'s> Budgets<'s> {
         let Some(index) = self.by_namespace.get(namespace) else {
             return BTreeSet::new();
         };
-        let values = labels.values().map(String::as_str).chain([""]);
-        let candidates = values
-            .filter_map(|value| index.get(value))
+        let words = labels.keys().chain(labels.values()).map(String::as_str);
+        let candidates = words
+            .chain([""])
+            .filter_map(|word| index.get(word))
             .flatten()
             .copied();
         candidates
@@ -93,6 +119,10 @@ impl<'s> Budgets<'s> {
 
     /// Records the eviction of a pod, and any budget that would refuse it.
     pub(crate) fn evict(&mut self, object: &Object, pod: &Pod, replacement: Replacement) {
+        // The API server asks no budget about a pod that has not started.
+        if pod.status.phase == "Pending" {
+            return;
+        }
         let covering = self.covering(&object.id.namespace, &pod.metadata.labels);
         // The API server never evicts a pod that has more than one budget.
         let has_several = covering.len() > 1;
@@ -103,6 +133,9 @@ impl<'s> Budgets<'s> {
         };
         for position in covering {
             let budget = &mut self.budgets[position];
+            if !has_several && budget.lets_unready_pods_go && pod.reports_not_ready() {
+                continue;
+            }
             if has_several || budget.disruptions_left <= 0 {
                 let refusal =
                     || Place::object(&budget.object.id).with(format!("{why} {}", object.id.name));

@@ -85,12 +85,10 @@ impl<'s> DrainPreview<'s> {
                 .iter()
                 .any(|(stranded, _)| stranded.id == object.id)
         };
-        let running = self
+        let (stranded, others): (Vec<_>, Vec<_>) = self
             .evicted
             .iter()
-            .filter(|(_, pod)| pod.status.phase != "Pending");
-        let (stranded, others): (Vec<_>, Vec<_>) =
-            running.partition(|(object, _)| is_stranded(object));
+            .partition(|(object, _)| is_stranded(object));
         for (object, pod) in stranded {
             budgets.evict(object, pod, Replacement::AfterNodeReturns);
         }

@@ -4,8 +4,11 @@
 //! `RestartAndWait`, and the edit of a static pod. `Inputs`, which collects what a snapshot lacks,
 //! is in `inputs.rs`.
 
+pub(super) mod backup;
 pub(super) mod budgets;
 pub(super) mod cordon;
+pub(super) mod downtime;
 pub(super) mod drain;
 pub(super) mod node_deletion;
+pub(super) mod owners;
 pub(super) mod probe;

@@ -6,10 +6,39 @@ use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 use crate::text::listed;
 
-/// The risk that a controller acts when the plan deletes these Nodes.
-pub(crate) fn check_finalizers<'o>(
-    nodes: impl IntoIterator<Item = &'o Object>,
-) -> Result<Option<Finding>> {
+const MACHINE_ANNOTATION: &str = "cluster.x-k8s.io/machine";
+
+/// The blockers and risks of deleting these Nodes.
+pub(crate) fn check(nodes: &[&Object]) -> Result<Vec<Finding>> {
+    let mut findings = Vec::from_iter(check_finalizers(nodes.iter().copied())?);
+    let message = "The plan would delete these Nodes, and Cluster API manages their machines. A \
+        MachineHealthCheck replaces a machine as soon as its Node is missing, and the machine's \
+        local data is lost.";
+    let remedy = "Make the change through Cluster API, which replaces the machines in order.";
+    let machines = cluster_api_machines(nodes.iter().copied())?;
+    findings.extend(Finding::new(Code::MachineManaged, message, remedy).if_found_at(machines));
+    Ok(findings)
+}
+
+/// Those of the Nodes that have a Machine of Cluster API.
+pub(crate) fn cluster_api_machines<'o>(
+    nodes: impl Iterator<Item = &'o Object>,
+) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for object in nodes.filter(|object| object.json_may_contain(MACHINE_ANNOTATION)) {
+        if let Some(machine) = object
+            .view::<Node>()?
+            .metadata
+            .annotations
+            .get(MACHINE_ANNOTATION)
+        {
+            places.push(Place::object(&object.id).with(format!("the Machine {machine}")));
+        }
+    }
+    Ok(places)
+}
+
+fn check_finalizers<'o>(nodes: impl IntoIterator<Item = &'o Object>) -> Result<Option<Finding>> {
     let mut places = Vec::new();
     for object in nodes
         .into_iter()

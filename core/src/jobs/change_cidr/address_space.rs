@@ -8,11 +8,12 @@ use ipnet::IpNet;
 use super::Job;
 use crate::cni::RouteFilter;
 use crate::error::Result;
-use crate::finding::Place;
+use crate::finding::{Code, Finding, Place};
 use crate::ranges::{AddressSpace, Claim, RangeSetting, RangeUse};
 use crate::snapshot::views::{NODE, Node, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::snapshot::{ADDRESSES, Object, ROUTES, Snapshot, node_output};
-use crate::{cni, object_addresses};
+use crate::text::listed;
+use crate::{cidr, cni, object_addresses};
 
 /// With IPVS, every node has each Service's IP on this interface.
 const IPVS_INTERFACE: &str = "kube-ipvs0";
@@ -176,4 +177,32 @@ fn node_claims(
         );
     }
     Ok(claims)
+}
+
+/// The risk that a range which does not move overlaps a network that the intent says to avoid.
+pub(super) fn check_staying_ranges(job: Job<'_>) -> Result<Option<Finding>> {
+    let intent = job.intent;
+    let mut collisions = BTreeSet::new();
+    for (what, claims, new_ranges) in [
+        ("pod range", pod_claims(job)?, &intent.pods),
+        ("service range", service_claims(job)?, &intent.services),
+    ] {
+        let ranges: BTreeSet<IpNet> = claims.iter().map(|claim| claim.range).collect();
+        for range in ranges {
+            let moves = new_ranges.iter().any(|&new| cidr::same_family(new, range));
+            let overlaps = |avoided: &&IpNet| cidr::overlaps(**avoided, range);
+            if !moves && let Some(avoided) = intent.avoid.iter().find(overlaps) {
+                collisions.insert(format!("the {what} {range} overlaps {avoided}"));
+            }
+        }
+    }
+    if collisions.is_empty() {
+        return Ok(None);
+    }
+    let message = format!(
+        "Even after this plan, pods could not reach all that the intent says to avoid: {}.",
+        listed(collisions)
+    );
+    let remedy = "Move that range too, by giving both `pods` and `services` in the intent.";
+    Ok(Some(Finding::new(Code::OverlapRemains, message, remedy)))
 }

@@ -1,15 +1,16 @@
 //! The pods that must be replaced, and the blockers and risks of replacing them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use crate::action::{Delete, Target};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::jobs::blocks::budgets::{Budgets, Replacement};
+use crate::jobs::blocks::downtime::Downtime;
 use crate::plan::{Draft, Step, Summary};
 use crate::schedule;
-use crate::snapshot::views::{BUDGET, Pod};
+use crate::snapshot::views::Pod;
 use crate::snapshot::{Object, Snapshot};
 use crate::text::short_list;
 
@@ -35,8 +36,7 @@ pub(super) struct AffectedPods<'s> {
     with_empty_dir: Vec<&'s Object>,
     pub nodes: BTreeSet<String>,
     pub addresses: Vec<IpAddr>,
-    /// The key is `namespace/workload`.
-    replicas_by_workload: BTreeMap<String, usize>,
+    pub downtime: Downtime<'s>,
     budgets: Budgets<'s>,
 }
 
@@ -51,7 +51,7 @@ impl<'s> AffectedPods<'s> {
             with_empty_dir: Vec::new(),
             nodes: BTreeSet::new(),
             addresses: Vec::new(),
-            replicas_by_workload: BTreeMap::new(),
+            downtime: Downtime::default(),
             budgets: Budgets::of(snapshot)?,
         })
     }
@@ -78,8 +78,7 @@ impl<'s> AffectedPods<'s> {
             {
                 self.with_empty_dir.push(object);
             }
-            let workload = format!("{}/{}", object.id.namespace, workload_name(object, &pod));
-            *self.replicas_by_workload.entry(workload).or_default() += 1;
+            self.downtime.add(object, &pod);
             self.budgets.evict(object, &pod, Replacement::Soon);
         } else if pod.is_static() {
             self.static_pods.push(object);
@@ -90,14 +89,14 @@ impl<'s> AffectedPods<'s> {
         self.nodes.insert(pod.spec.node_name);
     }
 
-    /// Updates the budgets for a move that drains one node at a time. A pod that fits on no other
-    /// node then stays down until its own node is uncordoned.
+    /// Updates the budgets and the downtime for a move that drains one node at a time. A pod that
+    /// fits on no other node then stays down until its own node is uncordoned.
     pub(super) fn assume_nodes_are_drained(&mut self, snapshot: &Snapshot) -> Result<()> {
-        if snapshot.all(BUDGET).next().is_some() {
-            for object in schedule::pods_confined_to_their_node(snapshot, &self.replaced)? {
-                self.budgets
-                    .evict(object, &object.view()?, Replacement::AfterNodeReturns);
-            }
+        for object in schedule::pods_confined_to_their_node(snapshot, &self.replaced)? {
+            let pod = object.view()?;
+            self.budgets
+                .evict(object, &pod, Replacement::AfterNodeReturns);
+            self.downtime.confine(object, &pod);
         }
         Ok(())
     }
@@ -108,10 +107,7 @@ impl<'s> AffectedPods<'s> {
 
     /// Adds the phase that deletes the pods which have no controller.
     pub(super) fn delete_unmanaged(&self, reason: &str, draft: &mut Draft) -> Result<()> {
-        draft.start_irreversible_phase(
-            "Delete the pods that nothing recreates",
-            "A deleted pod that has no controller cannot be brought back.",
-        );
+        draft.start_phase("Delete the pods that nothing recreates");
         for pod in &self.unmanaged {
             let name = format!("delete-pod-{}", pod.id.full_name());
             draft.add_step(Step::new(
@@ -124,9 +120,12 @@ impl<'s> AffectedPods<'s> {
         }
         if !self.unmanaged.is_empty() {
             let names = short_list(self.unmanaged.iter().map(|pod| pod.id.full_name()));
-            draft.summary().changes.push(format!(
-                "These pods are deleted for good, because nothing recreates them: {}.",
-                names
+            let summary = draft.summary();
+            summary.changes.push(format!(
+                "These pods are deleted for good, because nothing recreates them: {names}."
+            ));
+            summary.not_restored.push(format!(
+                "A rollback does not bring back the deleted pods: {names}."
             ));
         }
         Ok(())
@@ -175,7 +174,9 @@ impl<'s> AffectedPods<'s> {
             )
             .if_found_at(self.budgets.refusing()),
         ];
-        findings.into_iter().flatten().collect()
+        let mut findings = Vec::from_iter(findings.into_iter().flatten());
+        findings.extend(self.downtime.findings());
+        findings
     }
 
     pub(super) fn describe_disruption(&self, summary: &mut Summary) {
@@ -183,12 +184,11 @@ impl<'s> AffectedPods<'s> {
         if !self.replaced.is_empty() {
             lines.push("Each pod gets a new address, and loses its open connections.".into());
         }
-        let mut single_replica = self.replicas_by_workload.clone();
-        single_replica.retain(|_, replicas| *replicas == 1);
-        if !single_replica.is_empty() {
-            let workloads = short_list(single_replica.keys());
+        let down = self.downtime.names();
+        if !down.is_empty() {
+            let workloads = short_list(down);
             lines.push(format!(
-                "These workloads have one pod, and are down until it is replaced: {workloads}."
+                "These workloads are down for a while: {workloads}."
             ));
         }
         if !self.with_empty_dir.is_empty() {
@@ -202,15 +202,4 @@ impl<'s> AffectedPods<'s> {
             ));
         }
     }
-}
-
-/// The name by which people know a pod's workload. That is the Deployment's, not its ReplicaSet's.
-fn workload_name<'o>(object: &'o Object, pod: &Pod) -> &'o str {
-    let owner = object
-        .pod_controller
-        .as_ref()
-        .map_or("", |owner| &owner.name);
-    let hash = pod.metadata.labels.get("pod-template-hash");
-    let deployment = hash.and_then(|hash| owner.strip_suffix(hash)?.strip_suffix('-'));
-    deployment.unwrap_or(owner)
 }

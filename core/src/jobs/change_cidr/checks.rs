@@ -8,8 +8,8 @@ use crate::cidr;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place, Severity};
 use crate::intent::ChangeCidr;
-use crate::jobs::blocks::cordon;
-use crate::plan::Draft;
+use crate::jobs::blocks::{cordon, node_deletion};
+use crate::plan::{Draft, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, Node};
 use crate::text::listed;
@@ -115,11 +115,13 @@ pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding
     {
         untried.push("an IPv6 range".into());
     }
-    let replaces_all_at_once = Action::from(ReplaceAllPods { at_once: true });
-    if draft
-        .steps()
-        .any(|step| step.action == replaces_all_at_once)
-    {
+    let replaces_all_at_once = |step: &Step| {
+        matches!(
+            step.action,
+            Action::ReplaceAllPods(ReplaceAllPods { at_once: true, .. })
+        )
+    };
+    if draft.steps().any(replaces_all_at_once) {
         untried.push("Services that cannot keep their old IPs during the move".into());
     }
     if untried.is_empty() {
@@ -131,4 +133,17 @@ pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding
         message,
         "Try it on a spare cluster first.",
     )))
+}
+
+/// The risk that Cluster API builds its next machines with the old ranges.
+pub(super) fn cluster_api(snapshot: &Snapshot, draft: &Draft) -> Result<Option<Finding>> {
+    if !draft.has_steps() {
+        return Ok(None);
+    }
+    let machines = node_deletion::cluster_api_machines(snapshot.all(NODE))?;
+    let message = "Cluster API manages these nodes. It sets each new machine up with the ranges in \
+        its own objects, which the plan does not change.";
+    let remedy = "Set spec.paused on the Cluster, and do not remove it before the Cluster and its \
+        KubeadmControlPlane have the new ranges. Cluster API may refuse that edit.";
+    Ok(Finding::new(Code::OwnerReverts, message, remedy).if_found_at(machines))
 }

@@ -10,6 +10,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::hostfile::firewall::Backend;
 use crate::inputs::{Importance, Inputs};
 use crate::intent::ChangeCidr;
+use crate::jobs::blocks::owners;
 use crate::snapshot::views::{
     ADMISSION, BUDGET, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, ENDPOINT_SLICE, ENDPOINTS,
     NAMESPACE, NETWORK_POLICY, NODE, POD, SERVICE, SERVICE_CIDR, STATEFUL_SET,
@@ -46,12 +47,15 @@ pub(super) fn assess<'s>(
         return Ok(inputs);
     };
     setup.network.want_inputs(&mut inputs);
-    for (node, files) in files_by_node(Job {
+    owners::want_inputs(&mut inputs);
+    let job = Job {
         snapshot,
         intent,
         setup,
-    })? {
-        want_files(&mut inputs, node, &files);
+    };
+    for (node, role) in roles_by_node(job)? {
+        want_files(&mut inputs, node, &setup.distro.node_files(&role));
+        setup.distro.want_host_details(&mut inputs, node, &role);
         want_command_outputs(&mut inputs, node, setup, !intent.pods.is_empty())?;
     }
     Ok(inputs)
@@ -91,23 +95,23 @@ fn want_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> Resu
     Ok(())
 }
 
-fn files_by_node(job: Job<'_>) -> Result<Vec<(&str, NodeFiles)>> {
+fn roles_by_node(job: Job<'_>) -> Result<Vec<(&str, NodeRole)>> {
     let Setup {
         distro,
         has_builtin_network,
         ..
     } = job.setup;
     let control_planes = distro.control_planes(job.snapshot)?;
-    let mut files = Vec::new();
+    let mut roles = Vec::new();
     for node in job.snapshot.all(NODE).map(|object| object.id.name.as_str()) {
         let role = NodeRole {
             is_control_plane: control_planes.contains(&node),
             has_builtin_network,
             moves_services: !job.intent.services.is_empty(),
         };
-        files.push((node, distro.node_files(&role)));
+        roles.push((node, role));
     }
-    Ok(files)
+    Ok(roles)
 }
 
 fn want_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
@@ -203,8 +207,8 @@ pub(super) fn check_files_are_complete(job: Job<'_>) -> Result<Option<Finding>> 
     let distro = job.setup.distro;
     let mut places = Vec::new();
     let mut needs = Vec::new();
-    for (node, files) in files_by_node(job)? {
-        for path in files.essential {
+    for (node, role) in roles_by_node(job)? {
+        for path in distro.node_files(&role).essential {
             if !distro.is_file_complete(job.snapshot, node, &path)? {
                 places.push(Place::file(node_file(node, &path), None));
                 needs.push(Need::Files {

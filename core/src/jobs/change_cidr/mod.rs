@@ -23,8 +23,10 @@ mod summary;
 
 use ipnet::IpNet;
 
+use crate::action::Action;
 use crate::error::Result;
 use crate::intent::ChangeCidr;
+use crate::jobs::blocks::{backup, owners};
 use crate::plan::Draft;
 use crate::ranges::RangeReplacement;
 use crate::snapshot::Snapshot;
@@ -136,14 +138,37 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
         let untried = checks::untried_path(job, draft)?;
         draft.add_findings(untried);
     }
-    for replacement in &replacements {
-        let findings = mentions::check(job, replacement, draft.state())?;
-        draft.add_findings(findings);
+    let obstacles = setup.distro.check_edits(snapshot, draft)?;
+    draft.add_findings(obstacles);
+    let owners = owners::check(snapshot, draft)?;
+    draft.add_findings(owners);
+    let cluster_api = checks::cluster_api(snapshot, draft)?;
+    draft.add_findings(cluster_api);
+    if draft.is_blocked() {
+        return Ok(());
     }
+    mentions::check(job, &replacements, draft)?;
+    if needs_backup(job, draft)? {
+        backup::add(snapshot, draft)?;
+    }
+    draft.add_findings(address_space::check_staying_ranges(job)?);
     draft.add_findings(inputs.risk(
         "The plan could not check whether these clash with the new range or depend on the old one.",
     ));
     Ok(())
+}
+
+/// Whether the plan recreates an object, or edits a file on a control plane.
+fn needs_backup(job: Job<'_>, draft: &Draft) -> Result<bool> {
+    let control_planes = job.setup.distro.control_planes(job.snapshot)?;
+    Ok(draft.steps().any(|step| {
+        let action = &step.action;
+        let is_on_control_plane = action
+            .node()
+            .is_some_and(|node| control_planes.contains(&node));
+        let edits_control_plane = is_on_control_plane && action.path().is_some();
+        edits_control_plane || matches!(action, Action::RecreateWithAddresses(_))
+    }))
 }
 
 /// Returns one replacement for each new range.

@@ -3,6 +3,8 @@
 use crate::finding::Place;
 use std::collections::{BTreeMap, HashMap};
 
+use serde_json::json;
+
 use super::change::TaintChange;
 use crate::error::Result;
 use crate::labels::Labels;
@@ -85,15 +87,21 @@ pub(super) fn unschedulable_workloads(before: &Snapshot, after: &Snapshot) -> Re
         after: read_nodes(after)?,
     };
     let label_index = LabelIndex::new(&nodes.before);
+    // For each set of tolerations, the nodes whose new taints let such a pod in.
+    let mut open_nodes: HashMap<String, Vec<usize>> = HashMap::new();
     let mut unschedulable = Vec::new();
     for object in workload_objects(before) {
         let workload = Workload::read(object)?;
         let spec = &workload.pod.spec;
         let candidates = label_index.candidates(&spec.node_selector);
+        let tolerations = json!([spec.tolerations, spec.node_name.is_empty()]).to_string();
+        let open = open_nodes
+            .entry(tolerations)
+            .or_insert_with(|| nodes.open_after_change(spec));
         let reason = workload
             .distinct_volume_sets(before)?
             .iter()
-            .find_map(|volumes| nodes.why_last_node_is_lost(candidates, spec, volumes));
+            .find_map(|volumes| nodes.why_last_node_is_lost(candidates, open, spec, volumes));
         if let Some(reason) = reason {
             unschedulable.push(Place::object(&workload.id).with(reason));
         }
@@ -108,18 +116,26 @@ struct NodeVersions {
 }
 
 impl NodeVersions {
-    /// If one of the candidate nodes could take the pod before and none can after, says why.
+    fn open_after_change(&self, spec: &PodSpec) -> Vec<usize> {
+        let indexes = 0..self.after.len();
+        indexes
+            .filter(|&index| spec.gets_past_taints_of(&self.after[index]))
+            .collect()
+    }
+
+    /// If one of the candidate nodes could take the pod before and none can after, says why. `open`
+    /// are the nodes whose new taints let the pod in.
     fn why_last_node_is_lost(
         &self,
         candidates: &[usize],
+        open: &[usize],
         spec: &PodSpec,
         volumes: &[VolumeConstraint],
     ) -> Option<String> {
         let takes_pod = |node: &NodeInfo| spec.node_obstacle(node, volumes).is_none();
-        if candidates
-            .iter()
-            .any(|&index| takes_pod(&self.after[index]))
-        {
+        // A node that takes the pod is in both lists, so the shorter one is enough.
+        let shorter = std::cmp::min_by_key(candidates, open, |indexes| indexes.len());
+        if shorter.iter().any(|&index| takes_pod(&self.after[index])) {
             return None;
         }
         let mut indexes = candidates.iter().copied();

@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 use crate::intent::EditTaints;
+use crate::jobs::blocks::owners;
 use crate::labels::LabelSelector;
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
 use crate::snapshot::{Need, Object, Snapshot};
@@ -49,6 +50,8 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &EditTaints, draft: &mut Draft) 
         changes.extend(TaintChange::for_node(node, &edits)?);
     }
     add_steps(&changes, draft)?;
+    let owners = owners::check(snapshot, draft)?;
+    draft.add_findings(owners);
     preview::describe(snapshot, &changes, draft)
 }
 

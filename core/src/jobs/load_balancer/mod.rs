@@ -29,6 +29,7 @@ use self::survey::ServiceSurvey;
 use crate::aws::{PREFIX, annotation_key};
 use crate::error::Result;
 use crate::intent::SetLoadBalancerSubnets;
+use crate::jobs::blocks::backup;
 use crate::labels::Labels;
 use crate::plan::SubnetDecision;
 use crate::snapshot::views::{DEPLOYMENT, EVENT, NAMESPACE, NODE, SERVICE, Service};
@@ -77,6 +78,9 @@ pub(super) fn plan(
     };
     if !draft.is_blocked() {
         steps::write(snapshot, object, intent, &decision, draft)?;
+        if decision.recreates {
+            backup::add(snapshot, draft)?;
+        }
         draft.set_subnet_decision(decision);
     }
     Ok(())

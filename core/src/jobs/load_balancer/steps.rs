@@ -274,7 +274,8 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
         .get(id)
         .expect("no change removes the Service");
     let target = Target::of(service);
-    let manifest = object_addresses::copy_to_recreate(&service.read()?);
+    let value = service.read()?;
+    let create = Create::replacing(&value, object_addresses::copy_to_recreate(&value));
 
     let disruption = "The Service is down until its new load balancer is up and clients use the \
                       new DNS name.";
@@ -288,6 +289,6 @@ fn recreate_service(id: &ObjectRef, draft: &mut Draft) -> Result<()> {
     let reason = "The controller deletes the old load balancer before the Service is removed.";
     draft.add_step(Step::new("delete-service", reason, Delete { target }))?;
     let reason = "The new Service keeps the same cluster IP and node ports.";
-    draft.add_step(Step::new("create-service", reason, Create { manifest }))?;
+    draft.add_step(Step::new("create-service", reason, create))?;
     Ok(())
 }

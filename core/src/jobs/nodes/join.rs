@@ -97,7 +97,7 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
     let manifest = new_node::manifest(name, intent.labels.clone(), &annotations, &taints);
     let why = "The Node has its labels and taints from the start, and stays cordoned until it \
         has been checked.";
-    draft.add_step(Step::new(CREATE_STEP, why, Create { manifest }))?;
+    draft.add_step(Step::new(CREATE_STEP, why, Create::new(manifest)))?;
     draft.summary().changes.push(format!(
         "The Node {name} is created, and its host joins the cluster."
     ));

@@ -53,6 +53,11 @@ fn has_selector_for(pod_spec: &Value, names: &[&str]) -> bool {
         || selects_by_name(&pod_spec["affinity"]["nodeAffinity"], names)
 }
 
+/// Whether a pod selects its node by one of these names.
+pub(super) fn selects_node(pod: &Object, names: &[&str]) -> Result<bool> {
+    Ok(has_selector_for(&pod.view::<Value>()?["spec"], names))
+}
+
 /// Reports the workloads that select the node by name. `names` are the Node's name and its hostname
 /// label. `pods` are those of its pods that a controller replaces.
 pub(super) fn check_workloads(

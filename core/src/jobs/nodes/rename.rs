@@ -14,7 +14,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::intent::RenameNode;
 use crate::jobs::blocks::drain::{self, DrainPreview};
-use crate::jobs::blocks::{cordon, node_deletion};
+use crate::jobs::blocks::{backup, cordon, downtime, node_deletion, owners};
 use crate::plan::{Draft, Step};
 use crate::snapshot::views::{CLAIM, CONFIG_MAP, NAMESPACE, NODE, Node, POD, VOLUME};
 use crate::snapshot::{Need, Object, Snapshot};
@@ -113,6 +113,8 @@ fn plan_rename(
     drain::want_inputs(inputs);
     name_references::want_inputs(inputs);
     hostname::want_inputs(inputs, old_name);
+    owners::want_inputs(inputs);
+    backup::want_inputs(inputs, distro)?;
     inputs.want_objects(Importance::ForChecks, &[VOLUME, CLAIM]);
     distro
         .membership()
@@ -130,10 +132,16 @@ fn plan_rename(
         static_pods: rename.drain.static_pods.clone(),
         resumes_earlier_rename: cordon::has_unfinished_change(object)?,
     };
-    match distro.membership().rename(snapshot, renamed, draft)? {
-        Some(steps) => rename.add_steps(steps, draft),
-        None => Ok(()),
+    let Some(steps) = distro.membership().rename(snapshot, renamed, draft)? else {
+        return Ok(());
+    };
+    rename.add_steps(steps, draft)?;
+    if draft.is_blocked() {
+        return Ok(());
     }
+    let owners = owners::check(snapshot, draft)?;
+    draft.add_findings(owners);
+    backup::add(snapshot, draft)
 }
 
 /// A rename of one Node, with the pods and local volumes that it affects.
@@ -175,7 +183,7 @@ impl<'a> Rename<'a> {
         )?);
         draft.add_findings(name_references::check_longhorn(snapshot, old_name)?);
         let volumes = volumes::find(snapshot, object, names, draft)?;
-        draft.add_findings(node_deletion::check_finalizers([object])?);
+        draft.add_findings(node_deletion::check(&[object])?);
         if !node.is_ready() {
             let message =
                 format!("{old_name} is not Ready, so its pods may never finish being evicted.");
@@ -224,7 +232,11 @@ impl<'a> Rename<'a> {
         let manifest = new_node::renamed_manifest(object, new_name)?;
         let why = "The new Node has the old one's labels, annotations, taints and podCIDR. It \
             stays cordoned until it has been checked.";
-        draft.add_step(Step::new(CREATE_STEP, why, Create { manifest }))?;
+        draft.add_step(Step::new(
+            CREATE_STEP,
+            why,
+            Create::replacing(&object.read()?, manifest),
+        ))?;
         draft.add_step(membership.clean_up)?;
         draft.summary().changes.push(format!(
             "The Node {old_name} is deleted. {new_name} takes \
@@ -254,6 +266,15 @@ impl<'a> Rename<'a> {
             old_name: Some(old_name),
             stranded_pods: &self.drain.stranded_pods(),
         };
-        joined.check_and_uncordon(snapshot, draft)
+        joined.check_and_uncordon(snapshot, draft)?;
+
+        // A pod that selects the node by its old name never comes back.
+        let mut returning_pods = Vec::new();
+        for pod in self.drain.stranded_pods() {
+            if !name_references::selects_node(pod, &self.names.old_names)? {
+                returning_pods.push(pod);
+            }
+        }
+        draft.add_steps(downtime::wait_for(snapshot, &returning_pods)?)
     }
 }

@@ -20,6 +20,7 @@ use crate::schedule;
 use crate::snapshot::views::{CLAIM, Node, POD, VOLUME, WithMetadata};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const POLICY: &str = "persistentVolumeReclaimPolicy";
 /// The annotation in which a plan notes a volume's policy before it sets `Retain`.
 const FORMER_POLICY: &str = "kuberefit/reclaim-policy";
@@ -98,6 +99,17 @@ pub(super) fn find<'s>(
     draft.add_findings(
         Finding::new(Code::LocalVolumes, message, "Back up their data first.")
             .if_found_at(volumes.iter().map(LocalVolume::place)),
+    );
+    let applied = volumes
+        .iter()
+        .filter(|volume| volume.value["metadata"]["annotations"][LAST_APPLIED].is_string());
+    let message = "These volumes were applied from manifests that name the old node. After the \
+        rename, `kubectl apply` refuses those manifests, because a volume's node affinity cannot \
+        change.";
+    let remedy = format!("Put {} in the manifests.", names.new_name);
+    draft.add_findings(
+        Finding::new(Code::ManifestOutdated, message, remedy)
+            .if_found_at(applied.map(LocalVolume::place)),
     );
     let message = "These volumes cannot be moved to the new name.";
     draft.add_findings(
@@ -196,7 +208,7 @@ impl LocalVolume<'_> {
                 .cloned()
                 .unwrap_or_default();
             entries.shift_remove(FORMER_POLICY);
-            entries.shift_remove("kubectl.kubernetes.io/last-applied-configuration");
+            entries.shift_remove(LAST_APPLIED);
             for (key, value) in &mut entries {
                 // Provisioners note the node here, in order to know where to clean up.
                 if key.ends_with("hostname") || key.ends_with("node") {
@@ -225,9 +237,7 @@ impl LocalVolume<'_> {
             "A volume's node affinity cannot be edited.",
             delete,
         ))?;
-        let create = Create {
-            manifest: self.renamed_manifest(names),
-        };
+        let create = Create::replacing(&self.value, self.renamed_manifest(names));
         let create_step = draft.add_step(self.step(
             "create",
             "The new volume has the same path and the same claim.",

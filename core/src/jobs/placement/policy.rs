@@ -146,13 +146,13 @@ fn policy_steps(
 ) -> Result<Vec<Step>> {
     let workload = &context.object.id;
     let name = name(workload);
-    let create = |kind: Kind, spec: Value| Create {
-        manifest: json!({
+    let create = |kind: Kind, spec: Value| {
+        Create::new(json!({
             "apiVersion": api_version,
             "kind": kind.name,
             "metadata": {"name": name},
             "spec": spec,
-        }),
+        }))
     };
     // Applied to an empty pod spec, the change gives exactly the fields of the pin.
     let mut pinned_spec = json!({});

@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use super::{Page, Tone};
 
+/// Nobody reads more names than this, and the plan's JSON has them all.
+const MOST_NAMES: usize = 60;
+
 #[derive(Default)]
 pub(super) struct Lists {
     lists: Vec<Vec<String>>,
@@ -28,10 +31,21 @@ impl Lists {
             page.heading(&format!("List {number}"));
             let are_single_words = !entries.iter().any(|entry| entry.contains([' ', ',']));
             if are_single_words {
-                page.paragraph(Tone::Plain, &entries.join(", "));
+                page.paragraph(Tone::Plain, &names(entries));
             } else {
                 page.bullets(entries);
             }
         }
+    }
+}
+
+fn names(entries: &[String]) -> String {
+    let shown = &entries[..entries.len().min(MOST_NAMES)];
+    match entries.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!(
+            "{}, and {more} more that are in the plan's JSON",
+            shown.join(", ")
+        ),
     }
 }

@@ -69,11 +69,17 @@ impl Plan {
 
     fn write<P: Page>(&self, mut page: P) -> P {
         self.write_introduction(&mut page);
-        if !self.phases().is_empty() {
+        if self.is_rollback_preview() {
+            self.write_rollback_consequences(&mut page);
+        } else if !self.phases().is_empty() {
             self.write_consequences(&mut page);
         }
         tables::write(&self.0.summary, &mut page);
         self.write_findings(&mut page);
+        if !self.phases().is_empty() && !self.0.summary.searched.is_empty() {
+            page.heading("The search for the old range");
+            page.bullets(&self.0.summary.searched);
+        }
         steps::write(self, &mut page);
         page
     }
@@ -104,19 +110,35 @@ impl Plan {
 
     fn write_consequences(&self, page: &mut impl Page) {
         let summary = &self.0.summary;
+        let mut rollback_limits = vec![self.rollback_limit()];
+        rollback_limits.extend_from_slice(&summary.not_restored);
         let sections = [
             ("What changes", &summary.changes),
             ("What restarts", &summary.restarts),
             ("Expected disruption", &summary.disruption),
             ("What the change survives", &summary.survives),
             ("What can undo the change", &summary.undone_by),
-            ("Can it be rolled back?", &vec![self.rollback_limit()]),
+            ("Can it be rolled back?", &rollback_limits),
         ];
         for (heading, items) in sections {
             page.heading(heading);
             if items.is_empty() {
                 page.bullets(&["Nothing.".to_owned()]);
             } else {
+                page.bullets(items);
+            }
+        }
+    }
+
+    fn write_rollback_consequences(&self, page: &mut impl Page) {
+        let summary = &self.0.summary;
+        let sections = [
+            ("Expected disruption", &summary.disruption),
+            ("What does not come back", &summary.not_restored),
+        ];
+        for (heading, items) in sections {
+            if !items.is_empty() {
+                page.heading(heading);
                 page.bullets(items);
             }
         }
@@ -129,6 +151,9 @@ impl Plan {
                 Tone::Bad,
                 format!("Blocked: {blockers} must be cleared before there are steps."),
             );
+        }
+        if self.is_empty() && self.is_rollback_preview() {
+            return (Tone::Good, "Nothing to do: no step is left to undo.".into());
         }
         if self.is_empty() {
             return (
@@ -143,13 +168,21 @@ impl Plan {
         let open_codes: BTreeSet<&str> = self.open_risks().map(|risk| risk.code.as_str()).collect();
         if !open_codes.is_empty() {
             let codes = Vec::from_iter(open_codes).join(", ");
+            let how_to_accept = if self.is_rollback_preview() {
+                "to accept in the rollback's options"
+            } else {
+                "to list under accept in the intent"
+            };
             return (
                 Tone::Warning,
-                format!("{size}. Risks to clear, or to list under accept in the intent: {codes}."),
+                format!("{size}. Risks to clear, or {how_to_accept}: {codes}."),
             );
         }
         match self.findings_of(Severity::Risk).count() {
             0 => (Tone::Good, format!("{size}. No risk was found.")),
+            _ if self.is_rollback_preview() => {
+                (Tone::Good, format!("{size}. Every risk is accepted."))
+            }
             risks => (
                 Tone::Good,
                 format!("{size}. The intent accepts {}.", counted(risks, "risk")),

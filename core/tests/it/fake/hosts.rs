@@ -153,6 +153,11 @@ impl Fake {
             ["ip", ref arguments @ ..] => self.ip(node, arguments),
             ["kubeadm", ref arguments @ ..] => self.kubeadm(node, arguments, input),
             [MICROK8S, ref arguments @ ..] => self.microk8s(node, arguments),
+            ["sh", "-c", script, "sh", _data_folder, snapshot, ..]
+                if script.contains("snapshot save") =>
+            {
+                assert!(snapshot.starts_with("/var/lib/kuberefit/"));
+            }
             ["sh", "-c", script] if script.contains("microk8s join") => {
                 assert!(input.ends_with(&format!(":25000/{MICROK8S_TOKEN}\n")));
                 let earlier_lock = self.cluster.files.insert(worker_lock(node), String::new());

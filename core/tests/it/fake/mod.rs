@@ -42,6 +42,8 @@ pub(crate) struct Fake {
     pub has_old_bitmap: bool,
     /// What admission adds to a new pod's spec.
     admission: Value,
+    /// What admission adds to a new Service's spec.
+    pub service_admission: Value,
     pub serial: usize,
 }
 
@@ -85,6 +87,7 @@ impl Fake {
             crashing_unit: None,
             has_old_bitmap: false,
             admission: json!({}),
+            service_admission: json!({}),
             serial: 0,
         }
     }
@@ -188,6 +191,14 @@ impl Fake {
                     let mut admitted = pod.clone();
                     admitted["metadata"]["name"] = "dry-run".into();
                     json_patch::merge(&mut admitted["spec"], &self.admission);
+                    seen.objects(at.plane, &at.resource, admitted.to_string().into())
+                        .unwrap();
+                }
+                Query::DryRunIfAllowed(at, service) => {
+                    self.api()?;
+                    let mut admitted = service.clone();
+                    admitted["metadata"]["name"] = "dry-run".into();
+                    json_patch::merge(&mut admitted["spec"], &self.service_admission);
                     seen.objects(at.plane, &at.resource, admitted.to_string().into())
                         .unwrap();
                 }

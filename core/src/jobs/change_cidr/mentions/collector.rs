@@ -1,10 +1,15 @@
 //! Recognises mentions of an old range in a text, and sorts them by how much they matter.
 //!
-//! Mentions are judged by section, such as a file or a policy. If a section names the new range as
+//! Mentions are judged by section, such as a file, a firewall chain or one list of peers in a policy.
+//! If a section names the new range as
 //! often as the old one, someone has already prepared it for the move.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::patterns;
 use crate::cidr;
 use crate::finding::Place;
 use crate::ranges::{RangeReplacement, RangeUse};
@@ -20,7 +25,15 @@ pub(super) enum TextKind {
 
 struct Mention<'t> {
     text: &'t str,
+    range: IpNet,
     is_important: bool,
+}
+
+/// What has been found in the section that is being searched.
+#[derive(Default)]
+pub(super) struct Section {
+    old: Vec<Place>,
+    new_count: usize,
 }
 
 pub(super) struct Collector<'a> {
@@ -32,19 +45,32 @@ pub(super) struct Collector<'a> {
     pub minor: Vec<Place>,
     /// Rules that exclude the new range.
     pub exclusions: Vec<Place>,
-    old_in_section: Vec<Place>,
-    new_in_section: usize,
+    /// The new cluster IP of each Service that moves, by its old one.
+    new_addresses: &'a HashMap<IpAddr, IpAddr>,
+    /// The first number of each old IPv4 range.
+    first_octets: BTreeSet<u8>,
+    section: Section,
 }
 
 impl<'a> Collector<'a> {
-    pub(super) fn new(replacement: &'a RangeReplacement) -> Self {
+    pub(super) fn new(
+        replacement: &'a RangeReplacement,
+        new_addresses: &'a HashMap<IpAddr, IpAddr>,
+    ) -> Self {
+        let mut first_octets = BTreeSet::new();
+        for range in replacement.ranges_to_leave() {
+            if let IpNet::V4(range) = range {
+                first_octets.insert(range.network().octets()[0]);
+            }
+        }
         Self {
             replacement,
             important: Vec::new(),
             minor: Vec::new(),
             exclusions: Vec::new(),
-            old_in_section: Vec::new(),
-            new_in_section: 0,
+            new_addresses,
+            first_octets,
+            section: Section::default(),
         }
     }
 
@@ -58,14 +84,23 @@ impl<'a> Collector<'a> {
     fn mentions<'t>(&self, text: &'t str, kind: TextKind) -> Vec<Mention<'t>> {
         let written_out =
             cidr::scan(text).map(|mention| (&text[mention.span], mention.range.trunc()));
+        let patterns = self
+            .first_octets
+            .iter()
+            .flat_map(|&octet| patterns::find(text, octet));
         let mut mentions = Vec::new();
-        for (text, range) in written_out.chain(wildcards(text)) {
+        // Patterns come first, because an address with a netmask is also read as a single address.
+        for (text, range) in patterns.chain(written_out) {
             if self.concerns_old_range(range, kind) {
                 let is_single_address = range.prefix_len() == range.max_prefix_len();
                 // Unlike a pod's IP, a Service's IP is one that people rely on.
                 let is_important =
                     !is_single_address || self.replacement.used_for == RangeUse::Services;
-                mentions.push(Mention { text, is_important });
+                mentions.push(Mention {
+                    text,
+                    range,
+                    is_important,
+                });
             }
         }
         mentions
@@ -78,51 +113,54 @@ impl<'a> Collector<'a> {
     /// Records the most important mention in a text. `place` gets only the mention, because the
     /// text around it could hold a secret.
     pub(super) fn search(&mut self, text: &str, kind: TextKind, place: impl FnOnce(&str) -> Place) {
-        if !cidr::may_mention(text) && !text.contains(".*") {
-            return;
-        }
         let new = self.replacement.new;
-        self.new_in_section += cidr::scan(text)
-            .filter(|mention| mention.range == new)
-            .count();
+        let mut ranges: Vec<IpNet> = cidr::scan(text).map(|mention| mention.range).collect();
+        if let IpNet::V4(new) = new {
+            let patterns = patterns::find(text, new.network().octets()[0]);
+            ranges.extend(patterns.into_iter().map(|(_, range)| range));
+        }
+        self.section.new_count += ranges.iter().filter(|&&range| range == new).count();
+
         let mentions = self.mentions(text, kind);
         if let Some(mention) = mentions.iter().find(|mention| mention.is_important) {
-            self.old_in_section.push(place(mention.text));
+            let place = self.with_new_address(place(mention.text), mention);
+            self.section.old.push(place);
         } else if let Some(mention) = mentions.first() {
             self.minor.push(place(mention.text));
         }
     }
 
+    fn with_new_address(&self, mut place: Place, mention: &Mention<'_>) -> Place {
+        let address = mention.range.addr();
+        if mention.range == address.into()
+            && let Some(new) = self.new_addresses.get(&address)
+            && let Some(detail) = &mut place.detail
+        {
+            *detail += &format!(", which becomes {new}");
+        }
+        place
+    }
+
+    /// Begins a section inside the present one, which it returns.
+    pub(super) fn begin_inner_section(&mut self) -> Section {
+        std::mem::take(&mut self.section)
+    }
+
+    pub(super) fn end_inner_section(&mut self, outer: Section) {
+        self.end_section();
+        self.section = outer;
+    }
+
     pub(super) fn end_section(&mut self) {
-        if self.new_in_section < self.old_in_section.len() {
-            self.important.append(&mut self.old_in_section);
+        if self.section.new_count < self.section.old.len() {
+            self.important.append(&mut self.section.old);
         }
         self.end_harmless_section();
     }
 
     /// Ends a section whose mentions are all minor.
     pub(super) fn end_harmless_section(&mut self) {
-        self.minor.append(&mut self.old_in_section);
-        self.new_in_section = 0;
+        self.minor.append(&mut self.section.old);
+        self.section.new_count = 0;
     }
-}
-
-/// Patterns such as `10.1.*`, which some tools accept in a list of hosts. Each comes with its
-/// range.
-fn wildcards(text: &str) -> Vec<(&str, IpNet)> {
-    if !text.contains(".*") {
-        return Vec::new();
-    }
-    let is_separator =
-        |character: char| !character.is_ascii_alphanumeric() && !".*".contains(character);
-    text.split(is_separator)
-        .filter_map(|word| Some((word, wildcard_range(word)?)))
-        .collect()
-}
-
-fn wildcard_range(pattern: &str) -> Option<IpNet> {
-    let start = pattern.strip_suffix(".*")?.trim_end_matches(".*");
-    let octets = start.split('.').count();
-    let zeros = ".0".repeat(4usize.checked_sub(octets)?);
-    format!("{start}{zeros}/{}", 8 * octets).parse().ok()
 }

@@ -76,7 +76,12 @@ pub(super) fn search_firewall(
         if let Some(comment) = job.setup.distro.pod_range().forward_rule_comment() {
             distro_lines.extend(dump.accepts(comment).into_iter().map(|(.., line)| line));
         }
+        let mut chain = "";
         for rule in &dump.rules {
+            if rule.chain != chain {
+                collector.end_section();
+                chain = rule.chain;
+            }
             let is_from_network = cni::any_footprint(|network| {
                 network.owns_chain(rule.chain) || network.owns_rule(rule)
             });

@@ -14,6 +14,7 @@ use crate::{cidr, cni};
 use serde_json::value::RawValue;
 
 use super::collector::{Collector, TextKind};
+use super::former_ranges;
 use crate::snapshot::views::Metadata;
 
 /// Kinds that only record what has happened, or describe a schema.
@@ -24,6 +25,10 @@ const RECORD_KINDS: [&str; 5] = [
     "CustomResourceDefinition",
     "Lease",
 ];
+
+/// The lists of peers in the policies of Kubernetes and Calico.
+const PEER_LISTS: [&str; 3] = ["from", "to", "nets"];
+const EXCEPTION_LISTS: [&str; 2] = ["except", "notNets"];
 
 pub(super) fn search(
     collector: &mut Collector<'_>,
@@ -105,16 +110,7 @@ impl FieldSearch<'_, '_> {
                     self.collector.end_section();
                 }
             }
-            Value::Array(items) => {
-                if self.kind == TextKind::Rule
-                    && (path.ends_with(".except") || path.ends_with(".notNets"))
-                {
-                    self.check_exceptions(items, path);
-                }
-                for (index, item) in items.iter().enumerate() {
-                    self.visit(item, &format!("{path}[{index}]"));
-                }
-            }
+            Value::Array(items) => self.visit_list(items, path),
             Value::Object(fields) => {
                 let sorted: BTreeMap<&String, &Value> = fields.iter().collect();
                 for (key, field) in sorted {
@@ -124,6 +120,25 @@ impl FieldSearch<'_, '_> {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn visit_list(&mut self, items: &[Value], path: &str) {
+        let name = path.rsplit('.').next().unwrap_or_default();
+        let is_in_policy = self.kind == TextKind::Rule;
+        if is_in_policy && EXCEPTION_LISTS.contains(&name) {
+            self.check_exceptions(items, path);
+        }
+        // That one list has the new range does nothing for the traffic that another list is about.
+        let mut outer = None;
+        if is_in_policy && (PEER_LISTS.contains(&name) || EXCEPTION_LISTS.contains(&name)) {
+            outer = Some(self.collector.begin_inner_section());
+        }
+        for (index, item) in items.iter().enumerate() {
+            self.visit(item, &format!("{path}[{index}]"));
+        }
+        if let Some(outer) = outer {
+            self.collector.end_inner_section(outer);
         }
     }
 
@@ -171,6 +186,7 @@ fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let lists_pods_of_service =
         id.kind.starts_with("Endpoint") && object.json_may_contain("\"targetRef\"");
     Ok(is_record
+        || *id == former_ranges::config_map()
         || is_control_plane_pod
         || lists_pods_of_service
         || is_made_from_template(snapshot, object)?)

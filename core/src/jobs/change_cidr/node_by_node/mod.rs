@@ -142,9 +142,8 @@ fn review_recreated_nodes(
     if recreated.is_empty() {
         return Ok(());
     }
-    draft.add_findings(node_deletion::check_finalizers(
-        recreated.values().map(|(node, _)| *node),
-    )?);
+    let nodes = Vec::from_iter(recreated.values().map(|(node, _)| *node));
+    draft.add_findings(node_deletion::check(&nodes)?);
     let assignments = recreated
         .iter()
         .map(|(name, (_, pod_cidrs))| format!("{} for {name}", pod_cidrs.after.join(",")));

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::survey::Survey;
 use super::turn::{Rollback, Turn};
+use crate::action::Action;
 use crate::cni::NodeSubnets;
 use crate::error::Result;
-use crate::jobs::blocks::probe;
+use crate::jobs::blocks::{downtime, probe};
 use crate::plan::{Draft, RollbackStep};
 use crate::ranges::{RangeMove, family_suffix};
 use crate::snapshot::Object;
@@ -19,7 +20,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         .into_iter()
         .filter_map(|new| survey.way_back(new))
         .collect();
-    let turns = turns(survey, !way_back.is_empty())?;
+    let mut turns = turns(survey, !way_back.is_empty())?;
     let pod_move = survey.pod_move(&turns)?;
 
     let undo_prepare = survey.settings.prepare(&pod_move, draft)?;
@@ -35,13 +36,25 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         way_back,
         network_edits: Vec::new(),
     };
+    let mut settings_edit = None;
     let mut undo_network = None;
     if let Some(subnets) = &survey.subnets {
         let written = subnets.write_settings(&survey.replacements, draft)?;
         rollback.network_edits = written.step_ids;
         undo_network = written.undo;
+        if let Some(Action::SetFields(edit)) = undo_network
+            .as_ref()
+            .and_then(|undo| undo.step.action.reversed())
+        {
+            settings_edit = Some(Box::new(edit));
+        }
+    }
+    for turn in &mut turns {
+        turn.settings_edit.clone_from(&settings_edit);
     }
     let undo_turns = take_turns(survey, &turns, &rollback, no_way_back, draft)?;
+    let pods_down = survey.census.pods.downtime.sample_pods();
+    draft.add_steps(downtime::wait_for(survey.job.snapshot, &pods_down)?)?;
     let activation = survey.settings.activate(&pod_move, draft)?;
 
     draft.start_phase("Remove the old range");
@@ -94,6 +107,7 @@ fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>
             restarts_agent: may_be_recreated,
             restarts_kubelet: may_be_recreated,
             peer: None,
+            settings_edit: None,
         };
         if let Some(subnets) = &survey.subnets {
             let has_new_ranges = survey
@@ -117,7 +131,7 @@ fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>
 /// Adds every node's steps, and returns their rollback.
 ///
 /// A pod with no controller must be deleted for good before its node moves. So the nodes that have
-/// such a pod come last, and the plan can be rolled back for as long as possible.
+/// such a pod come last, and a rollback loses nothing for as long as possible.
 fn take_turns(
     survey: &Survey<'_>,
     turns: &[Turn<'_>],
@@ -130,12 +144,12 @@ fn take_turns(
     for object in &pods.unmanaged {
         nodes_with_unmanaged_pods.insert(object.view::<Pod>()?.spec.node_name);
     }
-    let (irreversible_turns, reversible_turns): (Vec<_>, Vec<_>) = turns
+    let (last_turns, first_turns): (Vec<_>, Vec<_>) = turns
         .iter()
         .partition(|turn| nodes_with_unmanaged_pods.contains(&turn.node.id.name));
 
     let mut undo_by_node = Vec::new();
-    for turn in reversible_turns {
+    for turn in first_turns {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
     }
     pods.delete_unmanaged(
@@ -143,7 +157,7 @@ fn take_turns(
         draft,
     )?;
     draft.start_phase_with("Move the remaining nodes", no_way_back);
-    for turn in irreversible_turns {
+    for turn in last_turns {
         undo_by_node.push(turn.take(survey, rollback, draft)?);
     }
     Ok(undo_by_node.into_iter().rev().flatten().collect())

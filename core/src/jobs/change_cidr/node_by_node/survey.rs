@@ -16,6 +16,7 @@ use crate::jobs::change_cidr::{Job, address_space, checks, source_addresses};
 use crate::plan::Draft;
 use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse};
 use crate::snapshot::Object;
+use crate::snapshot::views::Pod;
 
 /// The facts from which the move is planned. `replacements`, `spaces` and `moves` have one entry
 /// for each address family that moves.
@@ -28,6 +29,8 @@ pub(super) struct Survey<'s> {
     pub spaces: Vec<AddressSpace>,
     /// The old ranges here are those in the settings, and also any that only pods still use.
     pub moves: Vec<RangeMove>,
+    /// The same moves, without the old ranges that only pods still use.
+    known_moves: Vec<RangeMove>,
     pub pod_cidrs: PodCidrs<'s>,
     pub census: Census<'s>,
     /// The nodes whose subnet the network would give up, although it may be in the new range.
@@ -55,6 +58,7 @@ impl<'s> Survey<'s> {
             replacements: Vec::new(),
             spaces: Vec::new(),
             moves: Vec::new(),
+            known_moves: Vec::new(),
             pod_cidrs: PodCidrs::of(snapshot)?,
             census: Census::empty(snapshot)?,
             nodes_losing_subnet: BTreeSet::new(),
@@ -149,7 +153,13 @@ impl<'s> Survey<'s> {
             let mut old = destination.ranges_to_leave(self.census.moving_addresses(), &known);
             // Without podCIDRs, the Nodes do not show whether they have moved. Their pods do.
             self.is_underway |= !old.is_empty() && !self.job.setup.network.uses_pod_cidrs();
-            old.extend(self.old_subnet_ranges(replacement));
+            let mut known_old = self.old_subnet_ranges(replacement);
+            known_old.extend(known.iter().filter(|range| old.contains(range)));
+            old.extend(&known_old);
+            self.known_moves.push(RangeMove {
+                old: known_old.into_iter().collect(),
+                new,
+            });
             self.moves.push(RangeMove {
                 old: old.into_iter().collect(),
                 new,
@@ -157,6 +167,36 @@ impl<'s> Survey<'s> {
         }
         self.census.add_foreign_pods_in(&self.moves)?;
         self.census.pods.assume_nodes_are_drained(snapshot)
+    }
+
+    /// The moves as they concern one node. Where pods are outside every known range, each node adds
+    /// an old range of its own. A step that listed them all would make the plan grow quadratically.
+    pub(super) fn moves_on(&self, node: &str) -> Result<Vec<RangeMove>> {
+        let mut moves = self.known_moves.clone();
+        if moves == self.moves {
+            return Ok(moves);
+        }
+        let mut addresses = Vec::new();
+        for object in self.job.snapshot.pods_on(node) {
+            addresses.extend(
+                object
+                    .view::<Pod>()?
+                    .addresses()
+                    .into_iter()
+                    .map(IpNet::from),
+            );
+        }
+        for (ranges, all) in moves.iter_mut().zip(&self.moves) {
+            let destination = Destination {
+                new: &[ranges.new],
+                kept: &[],
+            };
+            let mut old = destination.ranges_to_leave(addresses.iter().copied(), &ranges.old);
+            old.retain(|range| all.old.binary_search(range).is_ok());
+            old.extend(&ranges.old);
+            ranges.old = old.into_iter().collect();
+        }
+        Ok(moves)
     }
 
     pub(super) fn new_ranges(&self) -> Vec<IpNet> {

@@ -2,15 +2,17 @@
 
 use super::pod_cidrs::PodCidrChange;
 use super::survey::Survey;
+use crate::action::wait::{HostReady, Wait};
 use crate::action::{
-    Action, EvictPodNetworkPods, RecreateNodePods, RecreateWithAddresses, RestartUnit, Target,
+    Action, EvictPodNetworkPods, RecreateNodePods, RecreateWithAddresses, RestartUnit, SetFields,
+    Target,
 };
 use crate::cni::AgentRestart;
 use crate::distro::Distro;
 use crate::distro::RestartAndWait;
 use crate::error::Result;
 use crate::jobs::blocks::{cordon, probe};
-use crate::plan::{Change, Draft, RollbackStep, Step};
+use crate::plan::{Change, Draft, RollbackStep, Step, triggers_of};
 use crate::ranges::RangeMove;
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
@@ -34,6 +36,8 @@ pub(super) struct Turn<'s> {
     pub restarts_kubelet: bool,
     /// Another node that its pods must reach afterwards.
     pub peer: Option<&'s str>,
+    /// The plan's edit of the network's settings, which must still be in place when the turn begins.
+    pub settings_edit: Option<Box<SetFields>>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,13 +58,16 @@ impl Turn<'_> {
         // The Node is identified by its name alone, because it may be recreated in between.
         let target = || Target::named(self.node.id.clone());
 
+        if self.is_drained || self.restarts_kubelet {
+            draft.add_step(self.check_host(self.settings_edit.clone()))?;
+        }
         let mut undo_cordon = Vec::new();
         if self.is_drained {
             let cordon = cordon::set(&format!("cordon@{name}"), self.node, target())?;
             undo_cordon = self.add_cordon_change(cordon, draft)?;
         }
         let mut node_changes = Vec::new();
-        for step in self.steps(survey, &survey.moves, Towards::NewRange)? {
+        for step in self.steps(survey, &survey.moves_on(name)?, Towards::NewRange)? {
             let changes_node = matches!(
                 step.action,
                 Action::RecreateWithAddresses(_) | Action::HostCommand(_)
@@ -78,7 +85,10 @@ impl Turn<'_> {
                 cordon::annotation_value(&node),
                 target(),
             );
-            undo = self.add_cordon_change(uncordon, draft)?;
+            let cordon_again = self.add_cordon_change(uncordon, draft)?;
+            let check_host = self.check_host(None).for_rollback();
+            undo.push(check_host.triggered_by(&triggers_of(&cordon_again)));
+            undo.extend(cordon_again);
         }
 
         if !self.is_drained || !rollback.way_back.is_empty() {
@@ -94,6 +104,15 @@ impl Turn<'_> {
         }
         undo.extend(undo_cordon);
         Ok(undo)
+    }
+
+    fn check_host(&self, earlier_edit: Option<Box<SetFields>>) -> Step {
+        let ready = HostReady {
+            node: self.node.id.name.clone(),
+            earlier_edit,
+        };
+        let why = "A node's turn begins only if it can be finished.";
+        Step::new("check-host", why, Wait::new(ready, 2))
     }
 
     /// Adds a cordon or an uncordon, and returns its rollback. A cordon that this plan both sets

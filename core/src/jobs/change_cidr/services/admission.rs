@@ -94,3 +94,20 @@ pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
         .is_some_and(|address| others.any(|service| service.before.contains(&address)));
     Ok(!is_taken_over)
 }
+
+/// The risk that the AWS Load Balancer Controller takes over recreated Services. Its webhook gives
+/// its own class to each new Service of type LoadBalancer that has none.
+pub(super) fn check_balancer_class(survey: &Survey<'_>) -> Option<Finding> {
+    let mut configurations = admission_objects(survey.job.snapshot);
+    configurations.find(|object| object.json_may_contain("mservice.elbv2.k8s.aws"))?;
+    let without_class = survey.ips.moving().filter(|service| {
+        let spec = &service.value["spec"];
+        spec["type"] == "LoadBalancer" && spec["loadBalancerClass"].is_null()
+    });
+    let message = "The AWS Load Balancer Controller's webhook would give these Services its class \
+        when they are recreated. Each would get a Network Load Balancer, which is internal by \
+        default. The run stops before it deletes such a Service.";
+    let remedy = "Set enableServiceMutatorWebhook to false in the controller's chart for the move.";
+    Finding::new(Code::BalancerClassAdded, message, remedy)
+        .if_found_at(without_class.map(|service| Place::object(&service.object.id)))
+}

@@ -281,6 +281,8 @@ fn costs_of_replacing_pods(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     if !survey.keeps_old_ips {
         // The pods are deleted instead of evicted, so no budget can refuse.
         findings.retain(|finding| finding.code != Code::EvictionRefused.name());
+        // Every workload is down then, as `service-outage` says.
+        findings.retain(|finding| finding.code != Code::WorkloadsDown.name());
         let budgets = snapshot.all(BUDGET).map(|budget| Place::object(&budget.id));
         findings.extend(
             Finding::new(

@@ -41,6 +41,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     survey.keeps_old_ips = admission::allows_old_ips(&survey)?;
     let outcome = steps::write(&survey, draft)?;
     draft.add_findings(admission::check_webhooks(&survey, outcome.replaces_pods)?);
+    draft.add_findings(admission::check_balancer_class(&survey));
     draft.add_findings(checks::stray_dns(&survey)?);
     if draft.has_steps() {
         draft.add_findings(unready_nodes(job.snapshot)?);

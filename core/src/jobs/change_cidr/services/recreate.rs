@@ -42,9 +42,18 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
     services.sort_by_key(|service| !holds_api_address(service));
 
     let slices = slices_by_service(survey.job.snapshot)?;
+    for service in services
+        .iter()
+        .filter(|service| has_manual_endpoints(service))
+    {
+        let name = service.object.id.full_name();
+        for slice in slices.get(&name).into_iter().flatten() {
+            draft.add_step(remove_owner(slice)?)?;
+        }
+    }
     let mut undo = Vec::new();
     for service in services {
-        undo.push(recreate(survey, service, &slices, draft)?);
+        undo.push(recreate(survey, service, draft)?);
     }
     undo.reverse();
     Ok(undo)
@@ -75,7 +84,6 @@ fn has_manual_endpoints(service: &ServiceEntry<'_>) -> bool {
 fn recreate(
     survey: &Survey<'_>,
     service: &ServiceEntry<'_>,
-    slices: &SlicesByService<'_>,
     draft: &mut Draft,
 ) -> Result<RollbackStep> {
     let id = &service.object.id;
@@ -89,17 +97,11 @@ fn recreate(
     action.keeps_old_ips = survey.keeps_old_ips;
     action.saved = Some(object_addresses::copy_to_recreate(&service.value).into());
 
-    if has_manual_endpoints(service) {
-        for slice in slices.get(&name).into_iter().flatten() {
-            draft.add_step(remove_owner(slice)?)?;
-        }
-        if let Some(endpoints) = survey
-            .job
-            .snapshot
-            .get(&ENDPOINTS.named(&id.namespace, &id.name))
-        {
-            action.endpoints = Some(object_addresses::copy_to_recreate(&endpoints.read()?).into());
-        }
+    let endpoints_id = ENDPOINTS.named(&id.namespace, &id.name);
+    if has_manual_endpoints(service)
+        && let Some(endpoints) = survey.job.snapshot.get(&endpoints_id)
+    {
+        action.endpoints = Some(object_addresses::copy_to_recreate(&endpoints.read()?).into());
     }
     draft.add_edit(Step::new(
         &format!("recreate-{name}"),

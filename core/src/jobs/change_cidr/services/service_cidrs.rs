@@ -57,7 +57,7 @@ impl ServiceCidrs {
         });
         let why = "From 1.33, the API server allocates an IP only if a ServiceCIDR has its range.";
         [
-            Step::new(name, why, Create { manifest }),
+            Step::new(name, why, Create::new(manifest)),
             await_ready(name, temporary_id()),
         ]
     }

@@ -9,7 +9,8 @@ use super::service_cidrs::ServiceCidrs;
 use super::survey::{FORMER_RANGES, STALE_PODS, Survey, annotated_object};
 use super::{recreate, trial};
 use crate::action::services_with_old_ips;
-use crate::action::{DropOldServiceIps, ReplaceAllPods};
+use crate::action::wait::{NoteRunningPods, Wait};
+use crate::action::{Action, DropOldServiceIps, ReplaceAllPods};
 use crate::distro::ServiceMove;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
@@ -46,6 +47,14 @@ fn write_phases(
     let undo_temporary = service_cidrs.create_temporary(survey, draft)?;
     let undo_flags = distro.set_service_range(service_move, draft)?;
     let undo_trial = trial::add(survey, draft)?;
+    if replaces_pods {
+        let why = "A rollback replaces only the pods that start from now on.";
+        draft.add_step(Step::new(
+            "note-running-pods",
+            why,
+            Wait::new(NoteRunningPods {}, 5),
+        ))?;
+    }
 
     let undo_services = recreate::all(survey, draft)?;
 
@@ -84,15 +93,22 @@ fn write_phases(
     draft.add_rollback(undo_default);
     draft.add_rollback(undo_services);
     draft.add_rollback(undo_dns);
-    draft.add_rollback(
-        pod_steps
-            .into_iter()
-            .map(|step| step.for_rollback().triggered_by(&seen_by_pods)),
-    );
+    draft.add_rollback(pod_steps.into_iter().map(|step| {
+        sparing_older_pods(step)
+            .for_rollback()
+            .triggered_by(&seen_by_pods)
+    }));
     draft.add_rollback(undo_temporary);
     draft.add_rollback(undo_certificate);
     draft.add_rollback(undo_annotations);
     Ok(outcome)
+}
+
+fn sparing_older_pods(mut step: Step) -> Step {
+    if let Action::ReplaceAllPods(replace) = &mut step.action {
+        replace.spares_older_pods = true;
+    }
+    step
 }
 
 fn must_replace_pods(
@@ -154,6 +170,7 @@ fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
             why,
             ReplaceAllPods {
                 at_once: !survey.keeps_old_ips,
+                spares_older_pods: false,
             },
         ));
     }

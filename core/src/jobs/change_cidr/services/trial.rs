@@ -38,9 +38,7 @@ pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
             && survey.job.snapshot.get(&id).is_none()
             && let Some(ip) = choose_ip(survey, replacement)
         {
-            let create = Create {
-                manifest: manifest(survey, replacement, &id, ip),
-            };
+            let create = Create::new(manifest(survey, replacement, &id, ip));
             let why = "No Service is deleted until the API server, with its new flags, has \
                 created one in the new range.";
             let created =

@@ -1,0 +1,135 @@
+//! Saves a snapshot of etcd on a control plane, in a folder that only root can open.
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::kind::is_plain_path;
+use crate::action::{
+    ActionKind, Behavior, Context, Decision, Description, DiffLine, Executor, Operation, Query,
+    Right, Settings, State, StepHistory, StepState, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::{MACHINE_ID, Snapshot};
+
+/// Its arguments are etcd's data folder, the file to write, and the flags of etcdctl.
+///
+/// A host seldom has etcdctl, so the script runs the one in etcd's own container. Any pod can have a
+/// process that is called etcd, and its programs must not run as root on the host. So the process
+/// must also belong to root, and have the host's own database file open.
+const SAVE_SCRIPT: &str = r#"set -e; umask 077; data=$1; file=$2; shift 2
+has_database_open() {
+  for open in "$1"/fd/*; do [ "$open" -ef "$data/member/snap/db" ] && return; done; return 1
+}
+for process in /proc/[0-9]*; do
+  [ "$(cat "$process/comm" 2>/dev/null)" = etcd ] || continue
+  [ -O "$process" ] && has_database_open "$process" || continue
+  folder=$(dirname "$file"); mkdir -p "$folder"; chmod 700 "$folder"
+  trap 'rm -f "$file.new" "$file.new.part"' EXIT
+  "$process/root/usr/local/bin/etcdctl" "$@" snapshot save "$file.new"
+  mv --backup=numbered "$file.new" "$file"; sync "$folder"; exit
+done
+echo "no etcd runs as root with $data; save a snapshot yourself, and skip this step" >&2; exit 1"#;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct SaveEtcdSnapshot {
+    pub node: String,
+    /// The file's name in [`Self::FOLDER`]. An earlier file of that name gets a numbered suffix.
+    pub file_name: String,
+    pub data_folder: String,
+    pub client: EtcdClient,
+}
+
+/// How the API server connects to etcd.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct EtcdClient {
+    pub endpoint: String,
+    pub ca_file: String,
+    pub certificate_file: String,
+    pub key_file: String,
+}
+
+impl EtcdClient {
+    pub(crate) fn etcdctl_flags(&self) -> [String; 4] {
+        [
+            format!("--endpoints={}", self.endpoint),
+            format!("--cacert={}", self.ca_file),
+            format!("--cert={}", self.certificate_file),
+            format!("--key={}", self.key_file),
+        ]
+    }
+}
+
+impl SaveEtcdSnapshot {
+    const FOLDER: &str = "/var/lib/kuberefit";
+
+    pub(crate) fn path(&self) -> String {
+        format!("{}/{}", Self::FOLDER, self.file_name)
+    }
+}
+
+impl ActionKind for SaveEtcdSnapshot {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Host(&self.node)
+    }
+
+    fn behavior(&self) -> Behavior {
+        Behavior {
+            is_harmless_if_needless: true,
+            is_precaution: true,
+            ..Behavior::SLOW_CHANGE
+        }
+    }
+
+    fn describe(&self) -> Description {
+        let flags = self.client.etcdctl_flags().join(" ");
+        Description::new(format!("Save a snapshot of etcd to {}", self.path())).with_diff([
+            DiffLine::context(format!(
+                "with the etcdctl of the etcd that has {}",
+                self.data_folder
+            )),
+            DiffLine::context(flags),
+        ])
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
+
+    fn guard(&self, _: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    fn simulate(&self, _: &str, _: &mut Snapshot) -> Result<()> {
+        Ok(())
+    }
+
+    fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+
+    fn has_valid_fields(&self) -> bool {
+        is_plain_path(&self.path())
+            && !self.file_name.contains('/')
+            && is_plain_path(&self.data_folder)
+    }
+}
+
+impl Executor for &SaveEtcdSnapshot {
+    // Any read would do. It waits for a command that has outlived a killed run.
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::file(&self.node, MACHINE_ID)]
+    }
+
+    // A file that is already there may be from an earlier run of the same plan, and so be old.
+    fn decide(&mut self, _: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if context.state == StepState::Applied {
+            return Ok(Decision::Done);
+        }
+        let path = self.path();
+        let flags = self.client.etcdctl_flags();
+        let mut command = vec!["sh", "-c", SAVE_SCRIPT, "sh", &self.data_folder, &path];
+        command.extend(flags.iter().map(String::as_str));
+        Ok(Decision::act(vec![Operation::run(&self.node, &command)]))
+    }
+}

@@ -1,0 +1,85 @@
+//! Checks, just before a node's turn, that the turn can be finished.
+//!
+//! On a large cluster, the checks before the run are hours old by then. A node that is drained and
+//! then cannot be reached, or whose network settings have been reverted, stays without a network.
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    ActionKind, Context, Decision, Description, Executor, Location, Query, Right, SetFields,
+    Settings, State, Subject,
+};
+use crate::error::{Error, Result};
+use crate::snapshot::{MACHINE_ID, Snapshot};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HostReady {
+    pub node: String,
+    /// An earlier step's edit of the network's settings, which must still be in place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_edit: Option<Box<SetFields>>,
+}
+
+impl ConditionKind for HostReady {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Host(&self.node)
+    }
+
+    fn describe(&self) -> Description {
+        Description::new(match &self.earlier_edit {
+            Some(edit) => format!(
+                "Check that the host answers, and that {} still has the new range",
+                edit.target
+            ),
+            None => "Check that the host answers".to_owned(),
+        })
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        match &self.earlier_edit {
+            Some(edit) => Right::to(&["get"], Location::of(&edit.target.object)),
+            None => Vec::new(),
+        }
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+
+    fn is_supported(&self) -> bool {
+        let edit = self.earlier_edit.as_ref();
+        edit.is_none_or(|edit| edit.target.object.is_valid())
+    }
+
+    fn is_precaution(&self) -> bool {
+        true
+    }
+}
+
+impl Executor for &HostReady {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        // Any read would do. The step decides only once the host has answered.
+        let mut queries = vec![Query::file(&self.node, MACHINE_ID)];
+        if let Some(edit) = &self.earlier_edit {
+            queries.push(Query::get(&edit.target.object));
+        }
+        queries
+    }
+
+    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        if let Some(edit) = &self.earlier_edit
+            && edit.guard(seen)? != State::Done
+        {
+            let message = format!(
+                "something has changed {} since the plan gave it the new range, so {} was left \
+                 alone; stop whatever reverts that object, put the new range back in it, and run \
+                 again",
+                edit.target, self.node
+            );
+            return Err(Error::new("reverted", message));
+        }
+        Ok(Decision::Done)
+    }
+}

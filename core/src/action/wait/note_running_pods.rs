@@ -1,0 +1,80 @@
+//! Journals which pods are running before the first Service moves.
+//!
+//! A container is given the addresses of DNS and of the Services when it starts. A pod whose
+//! containers have all been running since this step has only the old addresses, so a rollback need
+//! not replace it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::pods::SeenPod;
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    Checkpoint, Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::POD;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NoteRunningPods {}
+
+/// A text that stays the same for as long as none of a pod's containers starts again. A pod that
+/// is not running, or has a container that has yet to start, has none.
+pub(in crate::action) fn running_instance(seen: &SeenPod<'_>) -> Option<String> {
+    let status = &seen.pod.status;
+    if status.phase != "Running" || seen.waiting_reason().is_some() {
+        return None;
+    }
+    // An init container may be a sidecar, which keeps running.
+    let containers = status
+        .container_statuses
+        .iter()
+        .chain(&status.init_container_statuses);
+    let restarts: u64 = containers.map(|container| container.restart_count).sum();
+    Some(format!("{}/{restarts}", seen.object.uid.as_ref()?))
+}
+
+impl ConditionKind for NoteRunningPods {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Cluster
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("Record which pods are running")
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["list"], Location::all(POD, ""))
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+
+    fn is_precaution(&self) -> bool {
+        true
+    }
+}
+
+impl Executor for &NoteRunningPods {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        vec![Query::list(POD, "")]
+    }
+
+    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if context.checkpoint().is_some() {
+            return Ok(Decision::Done);
+        }
+        let mut instances = BTreeSet::new();
+        for object in seen.all(POD) {
+            instances.extend(running_instance(&SeenPod::read(object)?));
+        }
+        Ok(Decision::act_after(
+            Checkpoint::RunningPods(instances),
+            Vec::new(),
+        ))
+    }
+}

@@ -1,0 +1,114 @@
+//! Waits for the pods that could not start while their node was cordoned. Until they are back, the
+//! change has not done its job.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::pods::SeenPod;
+use crate::action::wait::ConditionKind;
+use crate::action::{
+    Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+};
+use crate::error::Result;
+use crate::snapshot::views::POD;
+use crate::snapshot::{ObjectRef, Snapshot};
+use crate::text::short_list;
+
+/// With more namespaces than this, one list of all pods is quicker than one list for each.
+const MOST_LISTS: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct WorkloadsReady {
+    pub workloads: Vec<AwaitedWorkload>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct AwaitedWorkload {
+    /// The controller of the pods, such as a ReplicaSet.
+    pub controller: ObjectRef,
+    /// How many of its pods were ready when the plan was made.
+    pub ready: usize,
+}
+
+impl ConditionKind for WorkloadsReady {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Cluster
+    }
+
+    fn describe(&self) -> Description {
+        let controllers = self.workloads.iter().map(|workload| &workload.controller);
+        Description::new(format!(
+            "Wait until the pods of {} are ready again",
+            short_list(controllers)
+        ))
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        Right::to(&["list"], Location::all(POD, ""))
+    }
+
+    fn executor(&self) -> Box<dyn Executor + '_> {
+        Box::new(self)
+    }
+
+    fn is_supported(&self) -> bool {
+        let mut workloads = self.workloads.iter();
+        workloads.all(|workload| workload.controller.is_valid())
+    }
+
+    fn is_precaution(&self) -> bool {
+        true
+    }
+}
+
+impl Executor for &WorkloadsReady {
+    fn queries(&self, _: &Settings) -> Vec<Query> {
+        let workloads = self.workloads.iter();
+        let namespaces =
+            BTreeSet::from_iter(workloads.map(|workload| &workload.controller.namespace));
+        if namespaces.len() > MOST_LISTS {
+            return vec![Query::list(POD, "")];
+        }
+        let lists = namespaces
+            .iter()
+            .map(|namespace| Query::list(POD, namespace));
+        lists.collect()
+    }
+
+    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let mut pods_by_controller: HashMap<String, Vec<_>> = HashMap::new();
+        for object in seen.all(POD) {
+            if let Some(controller) = &object.pod_controller {
+                let pods = pods_by_controller
+                    .entry(controller.to_string())
+                    .or_default();
+                pods.push(object);
+            }
+        }
+        for AwaitedWorkload { controller, ready } in &self.workloads {
+            let mut ready_now = 0;
+            let mut starting = None;
+            for object in pods_by_controller
+                .remove(&controller.to_string())
+                .unwrap_or_default()
+            {
+                let seen_pod = SeenPod::read(object)?;
+                if seen_pod.pod.is_ready() {
+                    ready_now += 1;
+                } else if !seen_pod.pod.is_finished_or_terminating() {
+                    starting = Some(seen_pod);
+                }
+            }
+            // A workload with no pod that is starting has been scaled down, or replaced.
+            if ready_now < *ready
+                && let Some(starting) = starting
+            {
+                return Ok(starting.wait());
+            }
+        }
+        Ok(Decision::Done)
+    }
+}

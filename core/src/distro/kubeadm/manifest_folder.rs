@@ -1,0 +1,84 @@
+//! Finds a second manifest of a static pod, such as a backup copy.
+//!
+//! A kubelet reads every file in its folder whose name does not start with a dot. If two files have
+//! the same pod, it may run either, and an edit of one may do nothing.
+
+use std::collections::BTreeSet;
+
+use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, StaticPod};
+use crate::finding::{Code, Finding, Place};
+use crate::inputs::{Importance, Inputs};
+use crate::manifest::Reader;
+use crate::snapshot::{Need, Presence, STATIC_POD_LIST, Snapshot, node_file, node_output};
+use crate::text;
+
+const FOLDER: &str = "/etc/kubernetes/manifests/";
+const LIST_FILES: &str =
+    r#"for path in /etc/kubernetes/manifests/*; do [ ! -f "$path" ] || echo "$path"; done"#;
+const OWN_PODS: [StaticPod; 4] = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER, ETCD];
+
+/// Whether the kubelet reads this file, and kubeadm has not written it.
+fn is_extra_manifest(path: &str) -> bool {
+    let Some(name) = path.strip_prefix(FOLDER) else {
+        return false;
+    };
+    let is_read = !name.is_empty() && !name.starts_with('.') && !name.contains('/');
+    is_read && !OWN_PODS.iter().any(|pod| pod.manifest_path() == path)
+}
+
+/// Asks for the folder's listing, and then for the extra files in it.
+pub(super) fn want_inputs(inputs: &mut Inputs<'_>, node: &str) {
+    let snapshot = inputs.snapshot;
+    inputs.want_output(
+        Importance::Optional,
+        node,
+        STATIC_POD_LIST,
+        &["sh", "-c", LIST_FILES],
+    );
+    let listing = snapshot.file(&node_output(node, STATIC_POD_LIST));
+    let listing = String::from_utf8_lossy(listing.unwrap_or_default());
+    let mut paths = Vec::new();
+    for path in listing.lines().filter(|path| is_extra_manifest(path)) {
+        if matches!(
+            snapshot.presence(node, path),
+            Presence::Unknown | Presence::AssumedAbsent
+        ) {
+            paths.push(path.to_owned());
+        }
+    }
+    if !paths.is_empty() {
+        let node = node.to_owned();
+        inputs.add_missing(Importance::Optional, Need::Files { node, paths });
+    }
+}
+
+/// The name of the pod in a file. A kubelet ignores a file that it cannot parse, and so does this.
+fn pod_name(bytes: &[u8]) -> Option<String> {
+    let text = text::decode(bytes).ok()?;
+    let document = Reader::new(&text).next_document().ok()??;
+    let pod = document.root().value().ok()?;
+    pod["metadata"]["name"].as_str().map(str::to_owned)
+}
+
+/// `edited_files` has a node's name and a path for each file that the plan edits.
+pub(super) fn check_edits(
+    snapshot: &Snapshot,
+    edited_files: &BTreeSet<(&str, &str)>,
+) -> Option<Finding> {
+    let mut places = Vec::new();
+    for &(node, edited) in edited_files {
+        let Some(pod) = OWN_PODS.iter().find(|pod| pod.manifest_path() == edited) else {
+            continue;
+        };
+        for (path, bytes) in snapshot.files_of(node) {
+            if is_extra_manifest(path) && pod_name(bytes).as_deref() == Some(pod.name()) {
+                let detail = format!("a second manifest of {}", pod.name());
+                places.push(Place::file(node_file(node, path), None).with(detail));
+            }
+        }
+    }
+    let message = "The kubelet reads these files too, whatever their names end in. It may run the \
+        pod from them, and ignore the plan's edit of the real manifest.";
+    let remedy = format!("Move them out of {FOLDER}, and plan again.");
+    Finding::new(Code::SecondManifest, message, remedy).if_found_at(places)
+}

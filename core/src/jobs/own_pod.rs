@@ -1,0 +1,61 @@
+//! Refuses a plan that would cut off the pod in which the run itself lives.
+
+use super::blocks::downtime::workload_of;
+use crate::action::{Action, History, Settings};
+use crate::engine::OWN_POD_CHECK_ID;
+use crate::error::{Error, Result};
+use crate::plan::{Plan, Step};
+use crate::snapshot::views::{POD, SERVICE};
+use crate::snapshot::{Object, Snapshot};
+
+/// Fails if the pod with this UID is in the cluster, and a step would end it or its access to the
+/// API server. A pod of another cluster is in no danger.
+pub fn refuse_to_cut_off_own_pod(
+    plan: &Plan,
+    fresh: &Snapshot,
+    settings: &Settings,
+    pod_uid: &str,
+) -> Result<()> {
+    if settings.skip.contains(OWN_POD_CHECK_ID) {
+        return Ok(());
+    }
+    let Some(own_pod) = fresh
+        .all(POD)
+        .find(|pod| pod.uid.as_deref() == Some(pod_uid))
+    else {
+        return Ok(());
+    };
+    for step in plan
+        .steps()
+        .filter(|step| !settings.skip.contains(&step.id))
+    {
+        if let Some(harm) = harm_to(own_pod, step, fresh)? {
+            let message = format!(
+                "this program runs in {}, and step {} would {harm}; run it from outside the cluster",
+                own_pod.id, step.id
+            );
+            return Err(Error::new("own-pod", message));
+        }
+    }
+    Ok(())
+}
+
+fn harm_to(own_pod: &Object, step: &Step, fresh: &Snapshot) -> Result<Option<&'static str>> {
+    let evicted = step.action.pods_to_evict(fresh, &History::default())?;
+    if evicted.iter().any(|pod| pod.id == own_pod.id) {
+        return Ok(Some("evict that pod"));
+    }
+    Ok(match &step.action {
+        Action::Delete(delete) if delete.target.object == own_pod.id => Some("delete that pod"),
+        Action::RecreateWithAddresses(recreate)
+            if recreate.object == SERVICE.named("default", "kubernetes") =>
+        {
+            Some("change the address at which that pod reaches the API server")
+        }
+        Action::SetFields(edit) if edit.changes_pod_template() => {
+            let workload = workload_of(own_pod, &own_pod.view()?);
+            (workload.as_ref() == Some(&edit.target.object)).then_some("replace that pod")
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,175 @@
+//! Holds a rollback against today's cluster, before its first step.
+//!
+//! The steps of a rollback were written with the plan, perhaps months ago. Since then, nodes and
+//! Services may have come and gone, and other pods are running.
+
+mod disruption;
+mod obstacles;
+mod way_back;
+
+use std::collections::BTreeSet;
+
+use crate::action::wait::probe_pods::TAG_LABEL;
+use crate::action::{History, Settings};
+use crate::engine::{Journal, ROLLBACK_CHECK_ID};
+use crate::error::{Error, Result};
+use crate::finding::{Code, Finding, Place, Severity};
+use crate::intent::Intent;
+use crate::plan::{Draft, Plan, Step};
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{NODE, POD, Pod, SERVICE};
+use crate::text::short_list;
+use way_back::WayBack;
+
+/// What every check of a rollback starts from.
+struct Rollback<'a> {
+    plan: &'a Plan,
+    history: &'a History,
+    today: &'a Snapshot,
+    /// The steps that the rollback would take, in order.
+    steps: Vec<&'a Step>,
+    way_back: WayBack,
+}
+
+/// Whether a rollback is checked first. One that has begun is always allowed to finish.
+pub fn must_check_rollback(journal: &Journal, settings: &Settings) -> bool {
+    !journal.is_rolling_back() && !settings.skip.contains(ROLLBACK_CHECK_ID)
+}
+
+/// The steps that a rollback would take now, with their blockers and risks.
+pub fn preview_rollback(
+    plan: &Plan,
+    journal: &Journal,
+    today: &Snapshot,
+    settings: &Settings,
+) -> Result<Plan> {
+    let history = journal.history();
+    let today = &without_probe_pods(today)?;
+    let mut steps = plan.rollback(history.started_steps())?;
+    steps.retain(|step| {
+        !history.of(&step.id).is_finished_or_skipped() && !settings.skip.contains(&step.id)
+    });
+    let rollback = Rollback {
+        plan,
+        history,
+        today,
+        steps,
+        way_back: WayBack::of(plan),
+    };
+
+    let mut draft = Draft::rollback_preview(today, with_accepted_risks(plan.intent(), settings));
+    draft.summary().title = format!("Roll back: {}", plan.summary().title);
+    if must_check_rollback(journal, settings) {
+        draft.add_findings(obstacles::find(&rollback)?);
+    }
+    if !draft.is_blocked() && !rollback.steps.is_empty() {
+        draft.add_findings(unread_inputs(&rollback));
+        disruption::describe(&rollback, &mut draft)?;
+        draft
+            .summary()
+            .not_restored
+            .clone_from(&plan.summary().not_restored);
+    }
+    draft.start_phase("Roll back");
+    for &step in &rollback.steps {
+        draft.add_step_without_simulating(step.clone());
+    }
+    Ok(draft.finish())
+}
+
+/// A killed run leaves its probe pods behind, and the rollback deletes them before its first step.
+fn without_probe_pods(today: &Snapshot) -> Result<Snapshot> {
+    let mut cleaned = today.clone();
+    for object in today.all(POD).filter(|pod| pod.json_may_contain(TAG_LABEL)) {
+        if object
+            .view::<Pod>()?
+            .metadata
+            .labels
+            .contains_key(TAG_LABEL)
+        {
+            cleaned.remove(&object.id);
+        }
+    }
+    Ok(cleaned)
+}
+
+/// The risk that the checks of a move's rollback have missed something.
+fn unread_inputs(rollback: &Rollback<'_>) -> Option<Finding> {
+    let Intent::ChangeCidr(intent) = rollback.plan.intent() else {
+        return None;
+    };
+    let today = rollback.today;
+    let mut kinds = vec![NODE, POD];
+    if !intent.services.is_empty() {
+        kinds.push(SERVICE);
+    }
+    let mut places = Vec::new();
+    for kind in kinds.into_iter().filter(|&kind| !today.knows(kind)) {
+        places.push(Place::file(
+            format!("cluster/{}.json", kind.resource()),
+            None,
+        ));
+    }
+    let hosts: BTreeSet<&str> = rollback
+        .steps
+        .iter()
+        .filter_map(|step| step.action.subject().host())
+        .collect();
+    for host in hosts.into_iter().filter(|host| !today.has_read_host(host)) {
+        places.push(Place::object(&NODE.named("", host)).with("its host"));
+    }
+    let message = "These could not be read, so the rollback was not checked against them.";
+    let remedy =
+        "Make them readable. A host that is down holds the rollback up at its first step there.";
+    Finding::new(Code::NotChecked, message, remedy).if_found_at(places)
+}
+
+/// The plan's intent, with the risks that count as accepted for its rollback.
+fn with_accepted_risks(intent: &Intent, settings: &Settings) -> Intent {
+    let mut intent = intent.clone();
+    let accepted = intent.accepted_mut();
+    // The intent accepted the loss of the pods of that day, and not of those made since.
+    accepted.retain(|code| code != Code::UnmanagedPods.name());
+    accepted.retain(|code| {
+        Code::risk_names().any(|risk| risk == code) && !settings.accept.contains(code)
+    });
+    accepted.extend(settings.accept.iter().cloned());
+    intent
+}
+
+/// Refuses a rollback whose preview has a blocker, or a risk that is not accepted.
+pub fn admit_rollback(preview: &Plan) -> Result<()> {
+    let findings = preview.findings().iter();
+    let blockers: Vec<&Finding> = findings
+        .filter(|finding| finding.severity == Severity::Blocker)
+        .collect();
+    if let Some(first) = blockers.first() {
+        let message = format!(
+            "the rollback was refused, and nothing was changed; to force it, skip the step \
+             {ROLLBACK_CHECK_ID}. {} {}",
+            in_words(&blockers),
+            first.remedy
+        );
+        return Err(Error::new("conflict", message));
+    }
+    let risks: Vec<&Finding> = preview.open_risks().collect();
+    if risks.is_empty() {
+        return Ok(());
+    }
+    let codes: BTreeSet<&str> = risks.iter().map(|risk| risk.code.as_str()).collect();
+    let message = format!(
+        "the rollback has risks, so nothing was changed. {} Remove their causes, or roll back with the option `accept` set to {}.",
+        in_words(&risks),
+        Vec::from_iter(codes).join(",")
+    );
+    Err(Error::new("risk-open", message))
+}
+
+fn in_words(findings: &[&Finding]) -> String {
+    let mut sentences = Vec::new();
+    for finding in findings {
+        let message = finding.message.trim_end_matches('.');
+        sentences.push(format!("{message} ({}).", short_list(&finding.places)));
+    }
+    sentences.join(" ")
+}

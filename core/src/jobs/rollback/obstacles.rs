@@ -1,0 +1,252 @@
+//! What would stop a rollback halfway, or leave the cluster split between two ranges.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::Rollback;
+use crate::action::{Action, State};
+use crate::cidr;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::intent::Intent;
+use crate::object_addresses;
+use crate::plan::Step;
+use crate::snapshot::views::{NODE, POD, Pod, SERVICE};
+use crate::snapshot::{Object, ObjectRef, node_file};
+
+pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
+    let intent = rollback.plan.intent();
+    let mut findings = Vec::new();
+    let mut add = |code: Code, message: &str, remedy: &str, places: Vec<Place>| {
+        let mut remedy = remedy.to_owned();
+        if let Some(repair) = rollback.way_back.intent() {
+            remedy += &format!(
+                " A new plan from this intent returns to the old range from any state: {repair}"
+            );
+        }
+        findings.extend(Finding::new(code, message, remedy).if_found_at(places));
+    };
+    if matches!(intent, Intent::ChangeCidr(_)) {
+        add(
+            Code::NodeGone,
+            "The rollback has steps for Nodes that no longer exist.",
+            "Do not roll back.",
+            gone_nodes(rollback),
+        );
+        add(
+            Code::JournalBehind,
+            "The cluster has changes that this journal does not record, so it may be an old copy.",
+            "Use the newest copy of the journal.",
+            unrecorded_changes(rollback),
+        );
+        add(
+            Code::NodeAdded,
+            "These Nodes have joined since the plan was made, and would stay in the new range.",
+            "Remove them from the cluster first.",
+            added_nodes(rollback)?,
+        );
+        add(
+            Code::ServicesAdded,
+            "These Services were created after the plan. Each would stay in the new range, or has \
+             taken the cluster IP to which another must return.",
+            "Delete them, and create them again after the rollback.",
+            added_services(rollback)?,
+        );
+        add(
+            Code::RollbackConflict,
+            "These pods have no controller, and would stay in the new range.",
+            "Delete them, and create them again after the rollback.",
+            immovable_pods(rollback)?,
+        );
+    }
+    // In the other jobs, an owner passes one edit on to the object of the next. So today's state
+    // does not tell what a later step will meet.
+    if matches!(intent, Intent::ChangeCidr(_) | Intent::EditTaints(_)) {
+        add(
+            Code::RollbackConflict,
+            "Someone has changed what the rollback would restore.",
+            "Put the values back, or skip those steps.",
+            conflicts(rollback),
+        );
+    }
+    Ok(findings)
+}
+
+/// The API server recreates its own Service in the range that it has, without waiting for a step.
+fn api_service() -> ObjectRef {
+    SERVICE.named("default", "kubernetes")
+}
+
+/// The node that a step is about, or whose Node it edits.
+fn node_of(step: &Step) -> Option<String> {
+    match step.action.object() {
+        Some(object) if object.is(NODE) => Some(object.name),
+        _ => step.action.node().map(String::from),
+    }
+}
+
+fn gone_nodes(rollback: &Rollback<'_>) -> Vec<Place> {
+    if !rollback.today.knows(NODE) {
+        return Vec::new();
+    }
+    let names: BTreeSet<String> = rollback
+        .steps
+        .iter()
+        .filter_map(|step| node_of(step))
+        .collect();
+    let nodes = names.iter().map(|name| NODE.named("", name));
+    // A killed run may have deleted a Node that the rollback creates again from the journal's copy.
+    let is_gone = |node: &ObjectRef| {
+        rollback.today.get(node).is_none() && rollback.history.unfinished_copy(node).is_none()
+    };
+    nodes
+        .filter(is_gone)
+        .map(|node| Place::object(&node))
+        .collect()
+}
+
+/// The Nodes that the plan does not know, and that have been set up for the new range.
+fn added_nodes(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
+    let known: HashSet<String> = rollback.plan.every_step().filter_map(node_of).collect();
+    let restored_paths: BTreeSet<&str> = rollback
+        .steps
+        .iter()
+        .filter_map(|step| step.action.path())
+        .collect();
+    let mut places = Vec::new();
+    for node in rollback.today.all(NODE) {
+        if known.contains(&node.id.name) || rollback.steps.is_empty() {
+            continue;
+        }
+        let mut settings = object_addresses::addresses(&node.read()?);
+        for path in &restored_paths {
+            let content = rollback.today.file(&node_file(&node.id.name, path));
+            settings.extend(content.map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
+        }
+        let way_back = &rollback.way_back;
+        let mut mentions = settings.iter().flat_map(|text| cidr::scan(text));
+        if mentions.any(|mention| {
+            way_back.leaves_pod_range(mention.range)
+                || way_back.leaves_service_address(mention.range.addr())
+        }) {
+            places.push(Place::object(&node.id));
+        }
+    }
+    Ok(places)
+}
+
+fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
+    if rollback.steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut handled = HashSet::from([api_service().full_name()]);
+    let mut needed_ips = HashSet::new();
+    for step in &rollback.steps {
+        let Some(service) = step.action.object().filter(|id| id.is(SERVICE)) else {
+            continue;
+        };
+        handled.insert(service.full_name());
+        if let Action::RecreateWithAddresses(recreate) = &step.action {
+            needed_ips.extend(&recreate.after);
+        }
+    }
+    let is_in_the_way = |ip: &&String| {
+        let is_left = ip
+            .parse()
+            .is_ok_and(|ip| rollback.way_back.leaves_service_address(ip));
+        is_left || needed_ips.contains(ip)
+    };
+
+    let mut places = Vec::new();
+    for service in rollback.today.all(SERVICE) {
+        let cluster_ips = object_addresses::addresses(&service.read()?);
+        if !handled.contains(&service.id.full_name())
+            && let Some(ip) = cluster_ips.iter().find(is_in_the_way)
+        {
+            places.push(Place::object(&service.id).with(ip));
+        }
+    }
+    Ok(places)
+}
+
+/// The pods that a move between pools cannot take back, because nothing would recreate them.
+fn immovable_pods(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for step in &rollback.steps {
+        let Action::EvictPodsInRange(eviction) = &step.action else {
+            continue;
+        };
+        for object in rollback.today.all(POD) {
+            let pod: Pod = object.view()?;
+            let stays = !pod.is_replaced() && !pod.is_finished_or_terminating();
+            if stays && eviction.ranges.must_move_any(&pod.addresses()) {
+                places.push(Place::object(&object.id));
+            }
+        }
+    }
+    Ok(places)
+}
+
+/// The plan's edits that the cluster already has, although the journal does not mention them.
+fn unrecorded_changes(rollback: &Rollback<'_>) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (step, place) in first_edits(rollback, rollback.plan.steps()) {
+        if rollback.history.mentions(&step.id) || step.action.object() == Some(api_service()) {
+            continue;
+        }
+        if let Ok(State::Done) = step.action.guard(rollback.today) {
+            places.push(place.with(format!("step {} is done", step.id)));
+        }
+    }
+    places
+}
+
+/// A file that cannot be parsed is not a conflict. It stops only its own step, and the steps before
+/// that one may be what the cluster needs.
+fn conflicts(rollback: &Rollback<'_>) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (step, place) in first_edits(rollback, rollback.steps.iter().copied()) {
+        if let Ok(State::Conflict { expected, found }) = step.action.guard(rollback.today) {
+            let id = &step.id;
+            places.push(place.with(format!("step {id} expects {expected}, but finds {found}")));
+        }
+    }
+    places
+}
+
+/// The edits whose guards can be checked against today's cluster, each with its place. That is only
+/// the first step for each file or object, since a later one starts from what the first has left.
+fn first_edits<'p>(
+    rollback: &Rollback<'_>,
+    steps: impl Iterator<Item = &'p Step>,
+) -> Vec<(&'p Step, Place)> {
+    let mut touched = HashSet::new();
+    let mut edits = Vec::new();
+    for step in steps.filter(|step| !step.action.behavior().is_wait) {
+        let Some(place) = captured_place(rollback, &step.action) else {
+            continue;
+        };
+        // No other step edits an object's addresses, so an earlier cordon does not count here.
+        let is_about_addresses = matches!(step.action, Action::RecreateWithAddresses(_));
+        let is_first = touched.insert((place.to_string(), is_about_addresses));
+        let needs_journal = step
+            .action
+            .target()
+            .is_some_and(|target| target.created_by.is_some());
+        if is_first && !needs_journal && step.action.reversed().is_some() {
+            edits.push((step, place));
+        }
+    }
+    edits
+}
+
+/// The file or object that an action edits, if today's capture has it in a settled state.
+fn captured_place(rollback: &Rollback<'_>, action: &Action) -> Option<Place> {
+    if let (Some(node), Some(path)) = (action.node(), action.path()) {
+        let file = node_file(node, path);
+        rollback.today.file(&file)?;
+        return Some(Place::file(file, None));
+    }
+    let object: &Object = rollback.today.get(&action.object()?)?;
+    let is_half_recreated = rollback.history.unfinished_copy(&object.id).is_some();
+    (!is_half_recreated).then(|| Place::object(&object.id))
+}
