@@ -149,6 +149,15 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
             needed_ips.extend(&recreate.after);
         }
     }
+    // A Service that the run has not reached is in nobody's way.
+    for step in rollback.plan.steps() {
+        if let Action::RecreateWithAddresses(recreate) = &step.action
+            && recreate.object.is(SERVICE)
+            && step.action.guard(rollback.today)? == State::ToDo
+        {
+            handled.insert(recreate.object.full_name());
+        }
+    }
     let is_in_the_way = |ip: &&String| {
         let is_left = ip
             .parse()
