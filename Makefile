@@ -1,5 +1,5 @@
 .PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus \
-	lint lint-quick lint-rust publishable types bindings bench compare compare-bindings scale scale-capture fuzz
+	lint lint-quick lint-rust publishable types bindings bench compare compare-bindings scale growth scale-capture fuzz
 
 # The tests and the bindings are built together, because cargo then builds each dependency only once.
 WORKSPACE = --workspace --exclude kuberefit-benches --all-features --locked
@@ -113,6 +113,10 @@ compare-bindings: bindings
 scale:
 	cargo build --release --example plan --bin scale
 	$(BUILT)/release/scale
+
+growth:
+	cargo build --release --example plan --bin growth
+	$(BUILT)/release/growth
 
 scale-capture:
 	cargo build --release --example capture --bin scale-capture
