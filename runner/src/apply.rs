@@ -79,9 +79,7 @@ pub(crate) async fn preview_rollback(
         options.caller,
         None,
     );
-    work.begin_check("the cluster")?;
-    let acquired = work.session.acquire_with_retries().await;
-    acquired.map_err(Fault::into_error)?;
+    work.check_cluster().await?;
     let today = work.capture_for_rollback().await?;
     Ok(core::preview_rollback(plan, &journal, &today, &settings)?)
 }
@@ -240,11 +238,16 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// Runs the checks that come before a plan's first step.
-    async fn check(&mut self) -> Result<(), Error> {
+    /// Checks that the API server answers, and that this is the plan's cluster.
+    async fn check_cluster(&mut self) -> Result<(), Error> {
         self.begin_check("the cluster")?;
         let acquired = self.session.acquire_with_retries().await;
-        acquired.map_err(Fault::into_error)?;
+        acquired.map_err(Fault::into_error)
+    }
+
+    /// Runs the checks that come before a plan's first step.
+    async fn check(&mut self) -> Result<(), Error> {
+        self.check_cluster().await?;
 
         self.begin_check("RBAC permissions")?;
         let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));

@@ -1,10 +1,9 @@
 //! What every kind of action must say about itself.
 
-use crate::action::{
-    Action, Behavior, Description, Executor, History, Right, State, StepHistory, Target,
-};
+use crate::action::pods::PodFilter;
+use crate::action::{Action, Behavior, Description, Executor, Right, State, StepHistory, Target};
 use crate::error::Result;
-use crate::snapshot::{Object, ObjectRef, Snapshot};
+use crate::snapshot::{ObjectRef, Snapshot};
 
 /// A kind of action. The plan and the engine know an action only through this trait.
 pub(crate) trait ActionKind: Sync {
@@ -61,9 +60,9 @@ pub(crate) trait ActionKind: Sync {
         None
     }
 
-    /// The pods of a snapshot that the action would evict if it ran now.
-    fn pods_to_evict<'s>(&self, _: &'s Snapshot, _: &History) -> Result<Vec<&'s Object>> {
-        Ok(Vec::new())
+    /// Which pods the action evicts, if any.
+    fn pod_filter(&self) -> Option<PodFilter<'_>> {
+        None
     }
 
     /// The nodes on which the action starts probe pods.

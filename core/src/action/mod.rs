@@ -4,7 +4,8 @@
 //! the words for a reviewer, the rights and the executor. To add a kind, write such a file and
 //! add a line to the list below.
 
-use crate::snapshot::ObjectRef;
+use crate::error::Result;
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 #[macro_use]
 mod macros;
@@ -105,6 +106,18 @@ impl Action {
     /// The one object that the action is about.
     pub(crate) fn object(&self) -> Option<ObjectRef> {
         self.subject().into_object()
+    }
+
+    /// The pods of a snapshot that the action would evict if it ran now.
+    pub(crate) fn pods_to_evict<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        history: &History,
+    ) -> Result<Vec<&'s Object>> {
+        match self.pod_filter() {
+            Some(filter) => filter.select(snapshot, history),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Whether the action's names and paths are safe to act on. A path that contains `..` is not.

@@ -5,7 +5,7 @@ use crate::action::{Action, History, Settings};
 use crate::engine::OWN_POD_CHECK_ID;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Step};
-use crate::snapshot::views::{POD, SERVICE};
+use crate::snapshot::views::{POD, api_service};
 use crate::snapshot::{Object, Snapshot};
 
 /// Fails if the pod with this UID is in the cluster, and a step would end it or its access to the
@@ -47,9 +47,7 @@ fn harm_to(own_pod: &Object, step: &Step, fresh: &Snapshot) -> Result<Option<&'s
     }
     Ok(match &step.action {
         Action::Delete(delete) if delete.target.object == own_pod.id => Some("delete that pod"),
-        Action::RecreateWithAddresses(recreate)
-            if recreate.object == SERVICE.named("default", "kubernetes") =>
-        {
+        Action::RecreateWithAddresses(recreate) if recreate.object == api_service() => {
             Some("change the address at which that pod reaches the API server")
         }
         Action::SetFields(edit) if edit.changes_pod_template() => {

@@ -132,7 +132,7 @@ impl Plan {
             .filter(|risk| !accepted.contains(&risk.code))
     }
 
-    fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
+    pub(crate) fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
         self.findings()
             .iter()
             .filter(move |finding| finding.severity == severity)

@@ -4,6 +4,7 @@ use super::node::NodeInfo;
 use super::obstacle::Obstacle;
 use super::spec::PodSpec;
 use super::volumes::VolumeConstraint;
+use crate::snapshot::views::CORDON_TAINT;
 use crate::taint::{self, NO_SCHEDULE, Taint};
 
 impl PodSpec {
@@ -74,7 +75,7 @@ impl PodSpec {
     }
 
     fn tolerates_cordon(&self) -> bool {
-        let cordon = Taint::new("node.kubernetes.io/unschedulable", "", NO_SCHEDULE);
+        let cordon = Taint::new(CORDON_TAINT, "", NO_SCHEDULE);
         taint::tolerates(&self.tolerations, &cordon)
     }
 }

@@ -44,6 +44,14 @@ pub(crate) const ADMISSION: [Kind; 3] = [
     ),
 ];
 
+/// The taint that Kubernetes gives a cordoned Node.
+pub(crate) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+/// The Service through which pods reach the API server.
+pub(crate) fn api_service() -> ObjectRef {
+    SERVICE.named("default", "kubernetes")
+}
+
 views! {
     /// Any object.
     WithMetadata { metadata: Metadata }

@@ -7,11 +7,11 @@ use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
 use super::predicted_addresses;
 use crate::action::{
-    ActionKind, Behavior, Description, Executor, History, Right, State, StepHistory, Subject,
+    ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
 };
 use crate::error::Result;
 use crate::ranges::RangeMove;
-use crate::snapshot::{Object, Snapshot};
+use crate::snapshot::Snapshot;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -54,12 +54,8 @@ impl ActionKind for EvictPodsInRange {
         predicted_addresses::move_pods(snapshot, &self.ranges, None)
     }
 
-    fn pods_to_evict<'s>(
-        &self,
-        snapshot: &'s Snapshot,
-        history: &History,
-    ) -> Result<Vec<&'s Object>> {
-        self.filter().select(snapshot, history)
+    fn pod_filter(&self) -> Option<PodFilter<'_>> {
+        Some(self.filter())
     }
 
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {

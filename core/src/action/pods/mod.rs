@@ -20,6 +20,7 @@ use crate::snapshot::{Object, Snapshot};
 pub(crate) use drain::Drain;
 pub(crate) use evict_pod_network_pods::EvictPodNetworkPods;
 pub(crate) use evict_pods_in_range::EvictPodsInRange;
+pub(crate) use pod_filter::PodFilter;
 pub(crate) use recreate_node_pods::RecreateNodePods;
 pub(crate) use replace_all_pods::ReplaceAllPods;
 pub(crate) use restart_daemon_set::RestartDaemonSet;

@@ -9,7 +9,7 @@ use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 /// Which pods to evict.
 #[derive(Clone, Copy)]
-pub(super) enum PodFilter<'a> {
+pub(crate) enum PodFilter<'a> {
     /// The pods that have an address in an old range.
     InRange(&'a RangeMove),
     /// The pods that `kubectl drain` would evict. No other node can take those of the `stranded`
@@ -76,7 +76,7 @@ impl PodFilter<'_> {
     }
 
     /// The pods that a step with this filter would evict if it began now.
-    pub(super) fn select<'s>(
+    pub(in crate::action) fn select<'s>(
         self,
         snapshot: &'s Snapshot,
         history: &History,

@@ -95,12 +95,8 @@ impl ActionKind for ReplaceAllPods {
         Ok(())
     }
 
-    fn pods_to_evict<'s>(
-        &self,
-        snapshot: &'s Snapshot,
-        history: &History,
-    ) -> Result<Vec<&'s Object>> {
-        self.filter().select(snapshot, history)
+    fn pod_filter(&self) -> Option<PodFilter<'_>> {
+        Some(self.filter())
     }
 
     fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {

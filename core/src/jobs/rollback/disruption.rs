@@ -13,11 +13,9 @@ use crate::jobs::blocks::downtime::Downtime;
 use crate::manifest::FieldPath;
 use crate::plan::Draft;
 use crate::schedule;
-use crate::snapshot::views::{NODE, Node, POD, Pod};
+use crate::snapshot::views::{CORDON_TAINT, NODE, Node, POD, Pod};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::counted;
-
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 pub(super) fn describe(rollback: &Rollback<'_>, draft: &mut Draft) -> Result<()> {
     draft.add_findings(stale_pods(rollback)?);

@@ -139,10 +139,7 @@ fn with_accepted_risks(intent: &Intent, settings: &Settings) -> Intent {
 
 /// Refuses a rollback whose preview has a blocker, or a risk that is not accepted.
 pub fn admit_rollback(preview: &Plan) -> Result<()> {
-    let findings = preview.findings().iter();
-    let blockers: Vec<&Finding> = findings
-        .filter(|finding| finding.severity == Severity::Blocker)
-        .collect();
+    let blockers: Vec<&Finding> = preview.findings_of(Severity::Blocker).collect();
     if let Some(first) = blockers.first() {
         let message = format!(
             "the rollback was refused, and nothing was changed; to force it, skip the step \

@@ -10,7 +10,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::intent::Intent;
 use crate::object_addresses;
 use crate::plan::Step;
-use crate::snapshot::views::{NODE, POD, Pod, SERVICE};
+use crate::snapshot::views::{NODE, POD, Pod, SERVICE, api_service};
 use crate::snapshot::{Object, ObjectRef, node_file};
 
 pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
@@ -69,11 +69,6 @@ pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
         );
     }
     Ok(findings)
-}
-
-/// The API server recreates its own Service in the range that it has, without waiting for a step.
-fn api_service() -> ObjectRef {
-    SERVICE.named("default", "kubernetes")
 }
 
 /// The node that a step is about, or whose Node it edits.
@@ -138,6 +133,7 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
     if rollback.steps.is_empty() {
         return Ok(Vec::new());
     }
+    // The API server recreates its own Service in its range, without waiting for a step.
     let mut handled = HashSet::from([api_service().full_name()]);
     let mut needed_ips = HashSet::new();
     for step in &rollback.steps {
@@ -199,6 +195,7 @@ fn immovable_pods(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
 fn unrecorded_changes(rollback: &Rollback<'_>) -> Vec<Place> {
     let mut places = Vec::new();
     for (step, place) in first_edits(rollback, rollback.plan.steps()) {
+        // The API server recreates its own Service in its range, without waiting for a step.
         if rollback.history.mentions(&step.id) || step.action.object() == Some(api_service()) {
             continue;
         }
