@@ -5,12 +5,12 @@
 
 pub use crate::action::wait::probe_pods::{all_probes, probe_removals};
 pub use crate::action::{
-    Entropy, Filter, Location, Operation, Query, Read, Right, Settings, State, TransientError,
+    ApiPath, Entropy, Filter, Operation, Query, Read, Right, Settings, State, TransientError,
 };
 pub use crate::engine::for_runner::*;
 pub use crate::jobs::{
     admit_rollback, compare, must_check_rollback, preview_rollback, recheck,
-    refuse_to_cut_off_own_pod,
+    refuse_to_cut_off_runner_pod,
 };
 pub use crate::schedule::obstacles;
 pub use crate::snapshot::{Plane, SnapshotBuilder};

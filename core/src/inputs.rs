@@ -46,7 +46,7 @@ impl<'s> Inputs<'s> {
     }
 
     /// Asks for all objects of these kinds.
-    pub(crate) fn want_objects(&mut self, importance: Importance, kinds: &[Kind]) {
+    pub(crate) fn request_objects(&mut self, importance: Importance, kinds: &[Kind]) {
         for &kind in kinds {
             if !self.snapshot.knows(kind) {
                 self.add_missing(importance, Need::objects(kind));
@@ -69,7 +69,7 @@ impl<'s> Inputs<'s> {
     }
 
     /// Asks for what a command prints on a node. The snapshot has that under `name`.
-    pub(crate) fn want_output(
+    pub(crate) fn request_output(
         &mut self,
         importance: Importance,
         node: &str,

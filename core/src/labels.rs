@@ -24,7 +24,7 @@ pub(crate) fn key_problem(key: &str) -> Option<&'static str> {
              start and end with a letter or digit",
         );
     }
-    if prefix.is_some_and(|prefix| !is_domain(prefix)) {
+    if prefix.is_some_and(|prefix| !is_dns_subdomain(prefix)) {
         return Some("the part of a key before '/' must be a lower-case domain name");
     }
     None
@@ -42,7 +42,7 @@ pub(crate) fn value_problem(value: &str) -> Option<&'static str> {
 }
 
 /// Whether the text is a lower-case domain name, as the names of most objects must be.
-pub(crate) fn is_domain(text: &str) -> bool {
+pub(crate) fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= MAX_DOMAIN_LENGTH
         && !text.contains(|c: char| c.is_ascii_uppercase())
         && text.split('.').all(|part| is_word(part, "-"))

@@ -9,14 +9,14 @@ use tokio::time::Instant;
 
 use crate::api::Lease;
 use crate::connections::Connections;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 use crate::host::{self, Hosts};
 use crate::journal::{self, IfEmpty, JournalFile};
 use crate::options::{Caller, Options};
-use crate::own_pod::own_pod_uid;
 use crate::random::{random_id, secret_entropy};
 use crate::retry::with_retries;
 use crate::rights::check_rights;
+use crate::runner_pod::runner_pod_uid;
 use crate::session::Session;
 
 /// One check, apply or rollback in progress.
@@ -178,7 +178,7 @@ impl<'a> Work<'a> {
         let preview = core::preview_rollback(self.plan, journal, &today, self.settings)
             .map_err(|error| rollback_not_checked(&error.into()))?;
         core::admit_rollback(&preview)?;
-        self.refuse_to_cut_off_own_pod(&preview, &today).await
+        self.refuse_to_cut_off_runner_pod(&preview, &today).await
     }
 
     async fn capture_for_rollback(&mut self) -> Result<Snapshot, Error> {
@@ -186,13 +186,13 @@ impl<'a> Work<'a> {
         self.session.connections.capture(self.plan.intent()).await
     }
 
-    async fn refuse_to_cut_off_own_pod(
+    async fn refuse_to_cut_off_runner_pod(
         &mut self,
         plan: &Plan,
         fresh: &Snapshot,
     ) -> Result<(), Error> {
-        if let Some(uid) = own_pod_uid().await {
-            core::refuse_to_cut_off_own_pod(plan, fresh, self.settings, &uid)?;
+        if let Some(uid) = runner_pod_uid().await {
+            core::refuse_to_cut_off_runner_pod(plan, fresh, self.settings, &uid)?;
         }
         Ok(())
     }
@@ -204,7 +204,7 @@ impl<'a> Work<'a> {
         nodes.retain(|node| journal.hosts().contains_key(node));
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
             // A host that is unreachable, or that refuses a command, holds up only its own steps.
-            if let Err(Fault::Final(error)) = outcome
+            if let Err(AttemptError::Final(error)) = outcome
                 && error.code() != "node-failed"
             {
                 return Err(error);
@@ -242,7 +242,7 @@ impl<'a> Work<'a> {
     async fn check_cluster(&mut self) -> Result<(), Error> {
         self.begin_check("the cluster")?;
         let acquired = self.session.acquire_with_retries().await;
-        acquired.map_err(Fault::into_error)
+        acquired.map_err(AttemptError::into_error)
     }
 
     /// Runs the checks that come before a plan's first step.
@@ -259,9 +259,9 @@ impl<'a> Work<'a> {
         self.session.hosts.machines = Machine::all(&fresh)?;
         let nodes = self.nodes_to_change();
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
-            outcome.map_err(Fault::into_error)?;
+            outcome.map_err(AttemptError::into_error)?;
         }
-        self.refuse_to_cut_off_own_pod(self.plan, &fresh).await?;
+        self.refuse_to_cut_off_runner_pod(self.plan, &fresh).await?;
         core::compare(self.plan, &fresh, self.settings)?;
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
@@ -326,29 +326,29 @@ fn rollback_not_checked(cause: &Error) -> Error {
 }
 
 /// Turns a transient fault into a reply, so that the step can retry. A final fault is an error.
-fn to_reply(outcome: Result<Reply, Fault>) -> Result<Reply, Error> {
+fn to_reply(outcome: Result<Reply, AttemptError>) -> Result<Reply, Error> {
     match outcome {
         Ok(reply) => Ok(reply),
-        Err(Fault::Transient(error)) => Ok(Reply::Failed(error)),
-        Err(Fault::Final(error)) => Err(error),
+        Err(AttemptError::Transient(error)) => Ok(Reply::Failed(error)),
+        Err(AttemptError::Final(error)) => Err(error),
     }
 }
 
 /// Tells whether the outcome is a transient fault, which does not prevent a resume or a rollback.
-fn is_api_down(outcome: Result<(), Fault>) -> Result<bool, Error> {
+fn is_api_down(outcome: Result<(), AttemptError>) -> Result<bool, Error> {
     match outcome {
         Ok(()) => Ok(false),
-        Err(Fault::Transient(_)) => Ok(true),
-        Err(Fault::Final(error)) => Err(error),
+        Err(AttemptError::Transient(_)) => Ok(true),
+        Err(AttemptError::Final(error)) => Err(error),
     }
 }
 
 /// Connects to each node's host and verifies its identity. Returns one outcome for each node.
-async fn verify_hosts(hosts: &Hosts, nodes: Vec<String>) -> Vec<Result<(), Fault>> {
+async fn verify_hosts(hosts: &Hosts, nodes: Vec<String>) -> Vec<Result<(), AttemptError>> {
     stream::iter(nodes)
         .map(|node| async move {
             with_retries(|| hosts.shell(&node)).await?;
-            Ok::<(), Fault>(())
+            Ok::<(), AttemptError>(())
         })
         .buffered(host::MAX_CONCURRENT_HOSTS)
         .collect()

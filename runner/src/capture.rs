@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{Filter, Location, Machine, Plane, Read, SnapshotBuilder};
+use kuberefit::__runner::{ApiPath, Filter, Machine, Plane, Read, SnapshotBuilder};
 use kuberefit::{Intent, Need, Snapshot};
 
 use crate::api::{Api, Discovery};
 use crate::connections::Connections;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 use crate::host::{self, Hosts, ReadOutcome};
 use crate::retry::with_retries;
 
@@ -45,7 +45,7 @@ struct Capture<'c> {
 /// The result of listing one resource, such as `daemonsets.apps`.
 struct Listing {
     resource: String,
-    pages: Result<Vec<Bytes>, Fault>,
+    pages: Result<Vec<Bytes>, AttemptError>,
 }
 
 /// The result of one round's reads on one host.
@@ -53,14 +53,14 @@ struct HostReport {
     node: String,
     reads: Vec<Read>,
     /// One outcome for each read, unless the host could not be used at all.
-    outcomes: Result<Vec<ReadOutcome>, Fault>,
+    outcomes: Result<Vec<ReadOutcome>, AttemptError>,
 }
 
 impl<'c> Capture<'c> {
     async fn start(connections: &'c Connections) -> Result<Self, Error> {
         let discovery = with_retries(|| Discovery::run(&connections.api))
             .await
-            .map_err(Fault::into_error)?;
+            .map_err(AttemptError::into_error)?;
         let now = format!("{:.0}", jiff::Timestamp::now());
         let server_version = discovery.server_version.clone();
         let builder = SnapshotBuilder::capture(now, server_version, discovery.api_versions());
@@ -136,7 +136,7 @@ impl<'c> Capture<'c> {
         namespace: String,
     ) -> Result<(), Error> {
         let plural = resource.split('.').next().unwrap_or_default();
-        let collection = Location {
+        let collection = ApiPath {
             plane: Plane::Management,
             api_version,
             resource: plural.to_owned(),
@@ -153,7 +153,7 @@ impl<'c> Capture<'c> {
                     self.builder.objects(Plane::Management, &resource, page)?;
                 }
             }
-            Err(fault) => self.add_gap(resource, &fault.into_error()),
+            Err(failure) => self.add_gap(resource, &failure.into_error()),
         }
         Ok(())
     }
@@ -167,14 +167,14 @@ impl<'c> Capture<'c> {
                 }
                 self.builder.listed(&resource);
             }
-            Err(fault) => self.add_gap(resource, &fault.into_error()),
+            Err(failure) => self.add_gap(resource, &failure.into_error()),
         }
         Ok(())
     }
 
     fn add_host_report(&mut self, report: HostReport) -> Result<(), Error> {
         let node = report.node;
-        let outcomes = match report.outcomes.map_err(Fault::into_error) {
+        let outcomes = match report.outcomes.map_err(AttemptError::into_error) {
             Ok(outcomes) => outcomes,
             // A wrong host fails the whole capture, because the targets may also be wrong for other
             // nodes, in ways that cannot be detected.
@@ -209,7 +209,7 @@ async fn list(api: &Api, discovery: &Discovery, resource: String) -> Listing {
         }
         // The server does not serve this resource, so the cluster has no such objects.
         Ok(None) => Ok(Vec::new()),
-        Err(fault) => Err(fault),
+        Err(failure) => Err(failure),
     };
     Listing { resource, pages }
 }

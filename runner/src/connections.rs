@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kuberefit::__runner::{Location, Plane, api_server, management_server};
+use kuberefit::__runner::{ApiPath, Plane, api_server, management_server};
 use kuberefit::Targets;
 
 use crate::api::{self, Api};
@@ -49,7 +49,7 @@ impl Connections {
     }
 
     /// Returns the client for the API server that holds `location`.
-    pub(crate) fn api_for(&self, location: &Location) -> Result<&Api, Error> {
+    pub(crate) fn api_for(&self, location: &ApiPath) -> Result<&Api, Error> {
         match location.plane {
             Plane::Cluster => Ok(&self.api),
             Plane::Management => self.management_api.as_ref().ok_or_else(|| {

@@ -83,12 +83,12 @@ pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> Error {
 
 /// A failure, classified by whether a retry could help.
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum AttemptError {
     Transient(TransientError),
     Final(Error),
 }
 
-impl Fault {
+impl AttemptError {
     pub(crate) fn transient(message: impl Into<String>) -> Self {
         Self::Transient(TransientError::new(message))
     }
@@ -102,7 +102,7 @@ impl Fault {
     }
 }
 
-impl<E: Into<Error>> From<E> for Fault {
+impl<E: Into<Error>> From<E> for AttemptError {
     fn from(error: E) -> Self {
         Self::Final(error.into())
     }

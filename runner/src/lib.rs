@@ -52,10 +52,10 @@ mod journal;
 #[cfg(all(test, target_os = "linux"))]
 mod logging_tests;
 mod options;
-mod own_pod;
 mod random;
 mod retry;
 mod rights;
+mod runner_pod;
 mod session;
 
 pub use cluster::Cluster;

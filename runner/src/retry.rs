@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use backon::Retryable;
 
-use crate::error::Fault;
+use crate::error::AttemptError;
 
 /// The pauses between attempts. They are short, because a fault that outlasts them is probably a
 /// wrong setting, and should be reported promptly.
@@ -17,13 +17,13 @@ const MAX_RETRIES_IF_THROTTLED: usize = 9;
 
 /// Calls `attempt` up to three times, for as long as it fails with a transient fault, or up to ten
 /// times if it is throttled.
-pub(crate) async fn with_retries<T, F>(attempt: impl FnMut() -> F) -> Result<T, Fault>
+pub(crate) async fn with_retries<T, F>(attempt: impl FnMut() -> F) -> Result<T, AttemptError>
 where
-    F: Future<Output = Result<T, Fault>>,
+    F: Future<Output = Result<T, AttemptError>>,
 {
     let mut retries = 0;
-    let next_pause = move |fault: &Fault, planned: Option<Duration>| {
-        let Fault::Transient(error) = fault else {
+    let next_pause = move |failure: &AttemptError, planned: Option<Duration>| {
+        let AttemptError::Transient(error) = failure else {
             return None;
         };
         retries += 1;
@@ -43,12 +43,12 @@ mod tests {
     use crate::error::Error;
 
     /// Returns the time of each attempt, in milliseconds from the first.
-    async fn attempt_times(fault: impl Fn() -> Fault) -> Vec<u128> {
+    async fn attempt_times(failure: impl Fn() -> AttemptError) -> Vec<u128> {
         let start = Instant::now();
         let mut times = Vec::new();
         let outcome = with_retries(|| {
             times.push(start.elapsed().as_millis());
-            std::future::ready(Err::<(), _>(fault()))
+            std::future::ready(Err::<(), _>(failure()))
         })
         .await;
         assert!(outcome.is_err());
@@ -57,11 +57,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_transient_faults_are_retried_and_never_before_the_server_allows() {
-        let restarting = || Fault::transient("restarting");
+        let restarting = || AttemptError::transient("restarting");
         assert_eq!(attempt_times(restarting).await, [0, 500, 2500]);
 
         let throttled = || {
-            Fault::Transient(TransientError {
+            AttemptError::Transient(TransientError {
                 retry_after: Duration::from_secs(1),
                 is_throttled: true,
                 ..TransientError::new("throttled")

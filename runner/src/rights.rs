@@ -4,7 +4,7 @@ use futures_util::{StreamExt, stream};
 use kuberefit::__runner::Right;
 
 use crate::connections::Connections;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 use crate::retry::with_retries;
 
 const MAX_CONCURRENT_REVIEWS: usize = 8;
@@ -23,7 +23,7 @@ pub(crate) async fn check_rights(
         .await;
     let mut missing = Vec::new();
     for review in reviews {
-        if let Some(description) = review.map_err(Fault::into_error)? {
+        if let Some(description) = review.map_err(AttemptError::into_error)? {
             missing.push(description);
         }
     }
@@ -45,7 +45,7 @@ pub(crate) async fn check_rights(
 async fn describe_if_missing(
     connections: &Connections,
     right: Right,
-) -> Result<Option<String>, Fault> {
+) -> Result<Option<String>, AttemptError> {
     let api = connections.api_for(&right.at)?;
     if with_retries(|| api.is_allowed(&right)).await? {
         return Ok(None);

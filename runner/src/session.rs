@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kube::core::params::Preconditions;
 use kuberefit::__runner::{
-    Location, Operation, Query, SnapshotBuilder, all_probes, probe_removals, token_secret,
+    ApiPath, Operation, Query, SnapshotBuilder, all_probes, probe_removals, token_secret,
 };
 use kuberefit::Snapshot;
 use kuberefit::join::Token;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::Lease;
 use crate::connections::Connections;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 use crate::host::{self, Hosts};
 use crate::retry::with_retries;
 
@@ -38,7 +38,7 @@ pub(crate) struct Session {
     /// The label value of this run's probe pods. `None` if the run creates none.
     probe_tag: Option<String>,
     /// The Secrets of the bootstrap tokens that this run may have created.
-    token_secrets: Vec<Location>,
+    token_secrets: Vec<ApiPath>,
     /// Whether [`acquire`](Self::acquire) has ever succeeded.
     was_acquired: bool,
     /// When [`try_acquire`](Self::try_acquire) last found the API server down.
@@ -68,7 +68,7 @@ impl Session {
     ///
     /// This comes before any other use of the API server, even if the server first answers late in
     /// the run.
-    async fn acquire(&mut self) -> Result<(), Fault> {
+    async fn acquire(&mut self) -> Result<(), AttemptError> {
         if !self.was_acquired {
             self.verify_cluster().await?;
         }
@@ -84,7 +84,7 @@ impl Session {
     }
 
     /// Calls [`acquire`](Self::acquire) with brief retries, for use outside a step.
-    pub(crate) async fn acquire_with_retries(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn acquire_with_retries(&mut self) -> Result<(), AttemptError> {
         // The mutex is only for the borrow checker: a closure cannot return a future that borrows a
         // captured `&mut self`.
         let session = Mutex::new(self);
@@ -93,14 +93,14 @@ impl Session {
 
     /// Like [`acquire`](Self::acquire), but succeeds if the API server is down. Work on a host
     /// must continue then, because it may be what brings the server back.
-    async fn try_acquire(&mut self) -> Result<(), Fault> {
+    async fn try_acquire(&mut self) -> Result<(), AttemptError> {
         if let Some(seen_down_at) = self.api_seen_down_at
             && seen_down_at.elapsed() < TRY_ACQUIRE_INTERVAL
         {
             return Ok(());
         }
         match timeout(TRY_ACQUIRE_TIMEOUT, self.acquire()).await {
-            Ok(Err(Fault::Transient(_))) | Err(_) => {
+            Ok(Err(AttemptError::Transient(_))) | Err(_) => {
                 self.api_seen_down_at = Some(Instant::now());
                 Ok(())
             }
@@ -108,14 +108,14 @@ impl Session {
         }
     }
 
-    async fn verify_cluster(&self) -> Result<(), Fault> {
+    async fn verify_cluster(&self) -> Result<(), AttemptError> {
         let api = &self.connections.api;
-        api.check_credentials().await?;
-        let kube_system = Location {
+        api.check_access_and_readiness().await?;
+        let kube_system = ApiPath {
             api_version: "v1".into(),
             resource: "namespaces".into(),
             name: "kube-system".into(),
-            ..Location::default()
+            ..ApiPath::default()
         };
         let json = api.get(&kube_system).await?.unwrap_or_default();
         let namespace: Value = serde_json::from_slice(&json).unwrap_or_default();
@@ -132,7 +132,7 @@ impl Session {
     }
 
     /// Answers a step's queries with a snapshot that holds only what they ask for.
-    pub(crate) async fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, Fault> {
+    pub(crate) async fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, AttemptError> {
         let only_reads_hosts = queries
             .iter()
             .all(|query| matches!(query, Query::Host { .. }));
@@ -144,7 +144,7 @@ impl Session {
         self.read(queries).await
     }
 
-    async fn read(&self, queries: &[Query]) -> Result<Snapshot, Fault> {
+    async fn read(&self, queries: &[Query]) -> Result<Snapshot, AttemptError> {
         let mut builder = SnapshotBuilder::default();
         for query in queries {
             match query {
@@ -179,7 +179,7 @@ impl Session {
     }
 
     /// Performs a batch of operations in order, and stops at the first that fails.
-    pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), AttemptError> {
         // Renew the Lease here too. A step can have many batches in a row, with no call to
         // `observe`.
         self.try_acquire().await?;
@@ -192,7 +192,7 @@ impl Session {
         Ok(())
     }
 
-    async fn execute(&self, operation: &Operation) -> Result<(), Fault> {
+    async fn execute(&self, operation: &Operation) -> Result<(), AttemptError> {
         let connections = &self.connections;
         match operation {
             Operation::Create { at, manifest } => {
@@ -250,14 +250,14 @@ impl Session {
 
     async fn create_token_secret(
         &self,
-        secret: &Location,
+        secret: &ApiPath,
         token: &Token,
         lifetime: Duration,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         let api = self.connections.api_for(secret)?;
         let expiration = api.server_time().await? + lifetime;
         let manifest = token_secret(token, &format!("{expiration:.0}"));
-        let collection = Location {
+        let collection = ApiPath {
             name: String::new(),
             ..secret.clone()
         };
@@ -306,7 +306,7 @@ impl Session {
 /// Runs a cleanup task with retries and a time limit. Its failure does not fail the run.
 async fn clean_up<F>(task: impl FnMut() -> F)
 where
-    F: Future<Output = Result<(), Fault>>,
+    F: Future<Output = Result<(), AttemptError>>,
 {
     _ = timeout(CLEANUP_TIMEOUT, with_retries(task)).await;
 }

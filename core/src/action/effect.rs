@@ -68,7 +68,7 @@ impl Effect {
                 predicted_addresses::move_node_annotations(snapshot, annotations, ranges)?;
             }
             Self::MoveBalancer { dns_name, subnets } => move_balancer(snapshot, dns_name, subnets),
-            Self::NotShown { what } => snapshot.mark_predicted(Some(what)),
+            Self::NotShown { what } => snapshot.note_effect_not_shown(what),
         }
         Ok(())
     }

@@ -12,8 +12,8 @@ pub(crate) trait Executor: Send + Sync {
     /// What to observe before the next decision.
     fn queries(&self, settings: &Settings) -> Vec<Query>;
 
-    /// Decides what to do. `seen` holds the answers to the queries, and nothing else.
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision>;
+    /// Decides what to do. `observed` holds the answers to the queries, and nothing else.
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision>;
 
     /// How much longer than its action's timeout the step may take, given what it has seen.
     fn extra_time(&self) -> Duration {
@@ -47,7 +47,10 @@ impl Decision {
         }
     }
 
-    pub(super) fn act_after(checkpoint: Checkpoint, operations: Vec<Operation>) -> Self {
+    pub(super) fn save_checkpoint_and_act(
+        checkpoint: Checkpoint,
+        operations: Vec<Operation>,
+    ) -> Self {
         Self::Act {
             operations,
             checkpoint: Some(checkpoint),
@@ -114,8 +117,9 @@ impl Context<'_> {
     }
 
     /// An object without which the step cannot go on.
-    pub(super) fn require<'s>(&self, id: &ObjectRef, seen: &'s Snapshot) -> Result<&'s Object> {
-        seen.get(id)
+    pub(super) fn require<'s>(&self, id: &ObjectRef, observed: &'s Snapshot) -> Result<&'s Object> {
+        observed
+            .get(id)
             .ok_or_else(|| self.conflict(&id.to_string(), "no such object"))
     }
 
@@ -157,8 +161,12 @@ pub(crate) fn conflict_error(step_id: &str, action: &Action, expected: &str, fou
 }
 
 /// What the command of a query printed. A missing output is an error, and never counts as empty.
-pub(super) fn command_output<'s>(seen: &'s Snapshot, node: &str, name: &str) -> Result<&'s [u8]> {
-    seen.file(&node_output(node, name)).ok_or_else(|| {
+pub(super) fn command_output<'s>(
+    observed: &'s Snapshot,
+    node: &str,
+    name: &str,
+) -> Result<&'s [u8]> {
+    observed.file(&node_output(node, name)).ok_or_else(|| {
         Error::new(
             "internal",
             format!(
@@ -169,7 +177,7 @@ pub(super) fn command_output<'s>(seen: &'s Snapshot, node: &str, name: &str) -> 
 }
 
 /// Like [`command_output`], but as trimmed text.
-pub(super) fn command_text(seen: &Snapshot, node: &str, name: &str) -> Result<String> {
-    let output = command_output(seen, node, name)?;
+pub(super) fn command_text(observed: &Snapshot, node: &str, name: &str) -> Result<String> {
+    let output = command_output(observed, node, name)?;
     Ok(String::from_utf8_lossy(output).trim().to_owned())
 }

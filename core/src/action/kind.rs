@@ -27,8 +27,8 @@ pub(crate) trait ActionKind: Sync {
     /// Changes a snapshot as the action would change the cluster. It does not consult the guard.
     fn simulate(&self, step_id: &str, snapshot: &mut Snapshot) -> Result<()>;
 
-    /// Creates the action's executor. `earlier` is what the journal says about the step.
-    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_>;
+    /// Creates the action's executor. `earlier_attempts` is what the journal says about the step.
+    fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_>;
 
     /// Whether the fields beyond the subject are safe to act on. A stored plan may have been
     /// edited.

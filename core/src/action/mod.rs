@@ -48,7 +48,7 @@ pub(crate) use pods::{
     Drain, EvictPodNetworkPods, EvictPodsInRange, RecreateNodePods, ReplaceAllPods,
     RestartDaemonSet,
 };
-pub use request::{Filter, Location, Operation, Query, Read, Right, TransientError};
+pub use request::{ApiPath, Filter, Operation, Query, Read, Right, TransientError};
 pub(crate) use restart_unit::RestartUnit;
 pub(crate) use save_etcd_snapshot::{EtcdClient, SaveEtcdSnapshot};
 pub(crate) use set_forward_rules::SetForwardRules;

@@ -13,7 +13,7 @@ use crate::snapshot::{Kind, Object, ObjectRef, Plane};
 /// An object on the API server, or a collection if the name is empty. An empty namespace means
 /// all namespaces.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Location {
+pub struct ApiPath {
     pub plane: Plane,
     pub api_version: String,
     /// The plural name of the kind, without its group.
@@ -22,7 +22,7 @@ pub struct Location {
     pub name: String,
 }
 
-impl Location {
+impl ApiPath {
     pub(crate) fn of(id: &ObjectRef) -> Self {
         Self {
             name: id.name.clone(),
@@ -51,7 +51,7 @@ impl Location {
     }
 }
 
-impl fmt::Display for Location {
+impl fmt::Display for ApiPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.namespace.as_str(), self.name.as_str()) {
             ("", "") => write!(f, "{}", self.resource)?,
@@ -70,13 +70,13 @@ impl fmt::Display for Location {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Right {
     pub verb: &'static str,
-    pub at: Location,
+    pub at: ApiPath,
     pub subresource: &'static str,
 }
 
 impl Right {
     /// One right for each verb.
-    pub(crate) fn to(verbs: &[&'static str], at: Location) -> Vec<Self> {
+    pub(crate) fn to(verbs: &[&'static str], at: ApiPath) -> Vec<Self> {
         verbs
             .iter()
             .map(|&verb| Self {
@@ -92,13 +92,13 @@ impl Right {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Query {
     /// An object, if it exists.
-    Get(Location),
+    Get(ApiPath),
     /// The objects of a collection.
-    List(Location, Filter),
+    List(ApiPath, Filter),
     /// An object as the API server would store it in this collection. Nothing is stored.
-    DryRun(Location, Value),
+    DryRun(ApiPath, Value),
     /// Like `DryRun`, but there is no answer if the API server refuses the object.
-    DryRunIfAllowed(Location, Value),
+    DryRunIfAllowed(ApiPath, Value),
     /// Something on a node's machine.
     Host { node: String, read: Read },
 }
@@ -112,11 +112,11 @@ pub struct Filter {
 
 impl Query {
     pub(super) fn get(id: &ObjectRef) -> Self {
-        Self::Get(Location::of(id))
+        Self::Get(ApiPath::of(id))
     }
 
     pub(super) fn list(kind: Kind, namespace: &str) -> Self {
-        Self::List(Location::all(kind, namespace), Filter::default())
+        Self::List(ApiPath::all(kind, namespace), Filter::default())
     }
 
     pub(super) fn pods_on(node: &str) -> Self {
@@ -124,7 +124,7 @@ impl Query {
             field_selector: format!("spec.nodeName={node}"),
             ..Filter::default()
         };
-        Self::List(Location::all(POD, ""), filter)
+        Self::List(ApiPath::all(POD, ""), filter)
     }
 
     pub(super) fn file(node: &str, path: &str) -> Self {
@@ -168,19 +168,19 @@ pub(super) fn to_strings(words: &[&str]) -> Vec<String> {
 #[derive(Clone)]
 pub enum Operation {
     /// Create an object in a collection.
-    Create { at: Location, manifest: Value },
+    Create { at: ApiPath, manifest: Value },
     /// Create an object in a dry run, while the object that it will replace still has its name
     /// and its share of any quota.
-    Try { at: Location, manifest: Value },
+    Try { at: ApiPath, manifest: Value },
     /// Apply a JSON patch. It has the observed resourceVersion, so it fails if the object changed.
-    Patch { at: Location, patch: Value },
+    Patch { at: ApiPath, patch: Value },
     /// Delete an object, unless it has a different UID.
-    Delete { at: Location, uid: Option<String> },
+    Delete { at: ApiPath, uid: Option<String> },
     /// Evict a pod, unless it has a different UID.
-    Evict { at: Location, uid: Option<String> },
+    Evict { at: ApiPath, uid: Option<String> },
     /// Create the Secret of a bootstrap token. It expires by the API server's clock.
     Issue {
-        at: Location,
+        at: ApiPath,
         token: Token,
         seconds: u32,
     },
@@ -214,14 +214,14 @@ pub enum Operation {
 impl Operation {
     pub(super) fn create(id: &ObjectRef, manifest: Value) -> Self {
         Self::Create {
-            at: Location::collection_of(id),
+            at: ApiPath::collection_of(id),
             manifest,
         }
     }
 
     pub(super) fn delete(object: &Object) -> Self {
         Self::Delete {
-            at: Location::of(&object.id),
+            at: ApiPath::of(&object.id),
             uid: object.uid.clone(),
         }
     }
@@ -239,7 +239,7 @@ impl Operation {
                 .map(|change| json!(change)),
         );
         Ok(Self::Patch {
-            at: Location::of(&object.id),
+            at: ApiPath::of(&object.id),
             patch: patch.into(),
         })
     }

@@ -29,12 +29,12 @@ impl RestartUnit {
     }
 
     /// Whether the unit runs, according to an observation of this action's queries.
-    pub(crate) fn is_active(&self, seen: &Snapshot) -> Result<bool> {
-        Ok(self.property(seen, "ActiveState")? == "active")
+    pub(crate) fn is_active(&self, observed: &Snapshot) -> Result<bool> {
+        Ok(self.property(observed, "ActiveState")? == "active")
     }
 
-    fn property(&self, seen: &Snapshot, name: &str) -> Result<String> {
-        let output = command_text(seen, &self.node, OUTPUT_NAME)?;
+    fn property(&self, observed: &Snapshot, name: &str) -> Result<String> {
+        let output = command_text(observed, &self.node, OUTPUT_NAME)?;
         let value = output
             .lines()
             .find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
@@ -102,10 +102,10 @@ impl Executor for Restarter<'_> {
         )]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let RestartUnit { node, unit } = self.restart;
-        let state = self.restart.property(seen, "ActiveState")?;
-        let start_time = self.restart.property(seen, START_TIME)?;
+        let state = self.restart.property(observed, "ActiveState")?;
+        let start_time = self.restart.property(observed, START_TIME)?;
         let has_restarted = match context.checkpoint() {
             Some(Checkpoint::UnitStart(before)) => *before != start_time,
             _ => false,
@@ -136,7 +136,7 @@ impl Executor for Restarter<'_> {
             operations.push(Operation::run(node, &["systemctl", "reset-failed", unit]));
         }
         operations.push(Operation::run(node, &["systemctl", "restart", unit]));
-        Ok(Decision::act_after(
+        Ok(Decision::save_checkpoint_and_act(
             Checkpoint::UnitStart(start_time),
             operations,
         ))

@@ -117,12 +117,14 @@ impl Executor for &SetForwardRules {
         vec![Query::output(&self.node, &save, &[&save])]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        if !context.is_to_do(self.guard(seen)?)? {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if !context.is_to_do(self.guard(observed)?)? {
             return Ok(Decision::Done);
         }
         context.refuse_to_repeat()?;
-        let (_, text) = seen.firewall(&self.node, self.backend)?.unwrap_or_default();
+        let (_, text) = observed
+            .firewall(&self.node, self.backend)?
+            .unwrap_or_default();
         let script = Dump::parse(&text)?.restore_script(self.range, &self.comment, &self.after)?;
         let restore = format!("{}-restore", self.backend);
         let command = [restore.as_str(), "--wait", "--noflush"];

@@ -55,13 +55,13 @@ pub(crate) trait Cni: Sync {
     fn uses_pod_cidrs(&self) -> bool;
 
     /// Asks for the objects that a move of a range reads.
-    fn want_inputs(&self, inputs: &mut Inputs<'_>);
+    fn request_inputs(&self, inputs: &mut Inputs<'_>);
 
     /// The pod ranges in its objects.
     fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
 
     /// A setting of this installation with which a pod move has never been run on real components.
-    fn untried_setting(&self, snapshot: &Snapshot) -> Result<Option<String>>;
+    fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>>;
 
     /// The steps that restart the network's agent on one node. The agent is its process on each
     /// node, such as calico-node or flanneld. `moves` is empty if no range moves on that node.

@@ -15,7 +15,7 @@ pub(crate) trait Membership: Sync {
     fn can_join_new_hosts(&self) -> bool;
 
     /// Asks for what the steps below need to know about a host.
-    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind);
+    fn request_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind);
 
     /// The steps that remove a host from the cluster and join it under a new name. If the result is
     /// `None`, a blocker has been reported.

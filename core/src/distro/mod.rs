@@ -57,17 +57,17 @@ pub(crate) trait Distro: Sync {
     fn keeps_settings_in_config_maps(&self) -> bool;
 
     /// The files that a move of a range reads on a node.
-    fn node_files(&self, node: &NodeRole) -> NodeFiles;
+    fn node_files(&self, node: &FileSelection) -> NodeFiles;
 
     /// Whether a copy of one of the essential files is complete. Half a YAML file is still YAML.
     fn is_file_complete(&self, snapshot: &Snapshot, node: &str, path: &str) -> Result<bool>;
 
     /// What it means if a node's file still names an old range after a move.
-    fn file_role(&self, path: &str) -> FileRole;
+    fn old_range_handling(&self, path: &str) -> OldRangeHandling;
 
     /// The features of this cluster with which a move of a range has never been run on real
     /// components, such as "several control planes".
-    fn untried_settings(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
+    fn untried_features(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
 
     /// Whether a rollback would do harm by restoring this file earlier than its order of steps
     /// says.
@@ -78,7 +78,7 @@ pub(crate) trait Distro: Sync {
 
     /// Asks for what [`backup`](Self::backup) and [`check_edits`](Self::check_edits) need to know
     /// about a node, beside its files.
-    fn want_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &NodeRole);
+    fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &FileSelection);
 
     /// Reports whatever would keep the draft's edits of the nodes' files from taking effect.
     fn check_edits(&self, snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>>;
@@ -102,10 +102,10 @@ pub(crate) enum Backup {
 
 /// What decides which of a node's files a move of a range reads.
 #[derive(Default)]
-pub(crate) struct NodeRole {
+pub(crate) struct FileSelection {
     pub is_control_plane: bool,
     pub has_builtin_network: bool,
-    pub moves_services: bool,
+    pub is_service_move: bool,
 }
 
 /// Absolute paths on a node.
@@ -122,7 +122,7 @@ pub(crate) struct NodeFiles {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum FileRole {
+pub(crate) enum OldRangeHandling {
     Ordinary,
     /// The plan edits one setting in the file. That says nothing about its other lines.
     EditedByPlan,

@@ -116,7 +116,7 @@ impl ServiceMove<'_> {
         };
         if self
             .snapshot
-            .has_predicted_effect(&predicted_certificate(node, address))
+            .has_effect_not_shown(&predicted_certificate(node, address))
         {
             return Ok(None);
         }

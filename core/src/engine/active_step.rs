@@ -25,11 +25,11 @@ pub(super) struct ActiveStep<'p> {
 }
 
 impl<'p> ActiveStep<'p> {
-    pub(super) fn new(step: &'p Step, earlier: &StepHistory, now: Duration) -> Self {
+    pub(super) fn new(step: &'p Step, earlier_attempts: &StepHistory, now: Duration) -> Self {
         Self {
             step,
-            executor: step.action.executor(earlier),
-            state: if earlier.started {
+            executor: step.action.executor(earlier_attempts),
+            state: if earlier_attempts.started {
                 StepState::Interrupted
             } else {
                 StepState::NotStarted

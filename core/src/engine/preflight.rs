@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::action::wait::probe_preflight;
-use crate::action::{Action, Location, Right, Settings};
+use crate::action::{Action, ApiPath, Right, Settings};
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Step};
 use crate::text::listed;
@@ -84,7 +84,7 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     for action in wanted_actions(plan, settings) {
         if let Some(object) = action.object() {
-            rights.extend(Right::to(&["get"], Location::of(&object)));
+            rights.extend(Right::to(&["get"], ApiPath::of(&object)));
         }
         rights.extend(action.rights());
     }

@@ -89,8 +89,8 @@ fn service_name(fields: &Fields<'_>) -> Result<String> {
         .to_ascii_lowercase();
     let parts: Vec<&str> = typed.split('/').map(str::trim).collect();
     if let [namespace, name] | [namespace, "service" | "services" | "svc", name] = parts[..]
-        && labels::is_domain(namespace)
-        && labels::is_domain(name)
+        && labels::is_dns_subdomain(namespace)
+        && labels::is_dns_subdomain(name)
     {
         return Ok(format!("{namespace}/{name}"));
     }

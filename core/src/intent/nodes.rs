@@ -75,7 +75,7 @@ fn node_name(fields: &Fields<'_>, key: &str, max_length: usize) -> Result<String
         ));
     };
     let name = typed.to_ascii_lowercase();
-    if name.len() > max_length || !labels::is_domain(&name) {
+    if name.len() > max_length || !labels::is_dns_subdomain(&name) {
         let message = format!(
             "\"{typed}\" is not a Node's name, which has up to {max_length} letters, digits, '-' \
              and '.', with a letter or digit at each end of each part"

@@ -111,7 +111,7 @@ fn parse_workload(lowercase: &str) -> Option<ObjectRef> {
         "daemonset" | "daemonsets" | "ds" => DAEMON_SET,
         _ => return None,
     };
-    if !labels::is_domain(namespace) || !labels::is_domain(name) {
+    if !labels::is_dns_subdomain(namespace) || !labels::is_dns_subdomain(name) {
         return None;
     }
     Some(kind.named(namespace, name))

@@ -7,17 +7,17 @@ mod credentials;
 mod edit_taints;
 mod load_balancer;
 mod nodes;
-mod own_pod;
 mod placement;
 mod repairs;
 mod rollback;
+mod runner_pod;
 mod secrets;
 mod staleness;
 
-pub use own_pod::refuse_to_cut_off_own_pod;
 use placement::Request;
 pub(crate) use repairs::add_repairs;
 pub use rollback::{admit_rollback, must_check_rollback, preview_rollback};
+pub use runner_pod::refuse_to_cut_off_runner_pod;
 pub use staleness::{compare, recheck};
 
 use crate::error::Result;

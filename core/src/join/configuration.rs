@@ -145,7 +145,7 @@ impl Configuration {
         }
         // kubeadm accepts longer names, but the name also becomes the value of a label.
         if let Some(name) = &self.node_name
-            && (name.len() > 63 || !labels::is_domain(name))
+            && (name.len() > 63 || !labels::is_dns_subdomain(name))
         {
             return Err(invalid(
                 "a node's name must be a domain name of at most 63 lower-case letters, digits, \

@@ -34,7 +34,7 @@ fn is_host(text: &str) -> bool {
         .and_then(|rest| rest.strip_suffix(']'));
     match in_brackets {
         Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => labels::is_domain(&text.to_ascii_lowercase()),
+        None => labels::is_dns_subdomain(&text.to_ascii_lowercase()),
     }
 }
 

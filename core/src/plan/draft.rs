@@ -165,7 +165,7 @@ impl Draft {
     ) -> RollbackStep {
         let undo = step.undo().expect("a job passes only edits");
         if let (Some(node), Some(path)) = (step.action.node(), step.action.path()) {
-            self.state.mark_predicted(None);
+            self.state.mark_predicted();
             self.state.set_file(node_file(node, path), content);
         }
         self.add_step_without_simulating(step);

@@ -160,7 +160,7 @@ impl Plan {
             return Err(Error::new("wrong-cluster", message));
         }
         let mut predicted = snapshot.clone();
-        predicted.mark_predicted(None);
+        predicted.mark_predicted();
         for step in self.steps() {
             step.simulate(&mut predicted)?;
         }

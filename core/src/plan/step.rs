@@ -140,7 +140,7 @@ impl Step {
 
     /// Simulates the action and its effects without consulting the guard.
     pub(crate) fn simulate_unguarded(&self, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.mark_predicted(None);
+        snapshot.mark_predicted();
         self.action.simulate(&self.id, snapshot)?;
         self.effects
             .iter()

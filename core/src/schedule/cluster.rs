@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::node::{NodeInfo, read_nodes};
 use super::pod::{ScheduledPod, SchedulingFacts};
-use super::spec::{PodAffinityTerm, PodTemplate};
+use super::spec::{PodAffinityTerm, PodOrTemplate};
 use crate::error::Result;
 use crate::labels::Labels;
 use crate::snapshot::views::{NAMESPACE, POD, WithMetadata, is_ready};
@@ -44,7 +44,7 @@ impl ClusterModel {
     }
 
     fn add_if_scheduled(&mut self, object: &Object) -> Result<()> {
-        let pod: PodTemplate = object.view()?;
+        let pod: PodOrTemplate = object.view()?;
         let Some(node_index) = self.node_index(&pod.spec.node_name) else {
             return Ok(());
         };

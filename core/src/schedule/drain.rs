@@ -8,7 +8,7 @@ use super::filter::NodeFilter;
 use super::node::read_nodes;
 use super::obstacle::Obstacle;
 use super::pod::{PendingPod, ScheduledPod};
-use super::spec::PodTemplate;
+use super::spec::PodOrTemplate;
 use super::volumes::{VolumeConstraint, volume_constraints};
 use crate::error::Result;
 use crate::snapshot::{Object, Snapshot};
@@ -58,8 +58,8 @@ pub(crate) fn stranded<'s>(
     Ok(unschedulable)
 }
 
-fn template_without_node(pod: &Object) -> Result<PodTemplate> {
-    let mut template: PodTemplate = pod.view()?;
+fn template_without_node(pod: &Object) -> Result<PodOrTemplate> {
+    let mut template: PodOrTemplate = pod.view()?;
     template.spec.node_name.clear();
     Ok(template)
 }
@@ -117,7 +117,7 @@ pub(crate) fn pods_confined_to_their_node<'s>(
             continue;
         }
 
-        let mut spec = object.view::<PodTemplate>()?.spec;
+        let mut spec = object.view::<PodOrTemplate>()?.spec;
         let current_node = std::mem::take(&mut spec.node_name);
         let mut allowed_nodes = nodes.iter().filter(|node| spec.is_allowed_on(node));
         let first_allowed = allowed_nodes.next();

@@ -35,13 +35,13 @@ pub(crate) use workload::{POD_SPEC_PATH, RolloutHold, WORKLOADS, Workload};
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 use pod::PendingPod;
-use spec::PodTemplate;
+use spec::PodOrTemplate;
 
 /// Returns each node's name, and the reason why the pod cannot run there if there is one.
 ///
 /// It is exported so that a test can compare the answers with those of the real scheduler.
 pub fn obstacles(snapshot: &Snapshot, pod: &Value) -> Result<Vec<(String, Option<String>)>> {
-    let template = PodTemplate::deserialize(pod)
+    let template = PodOrTemplate::deserialize(pod)
         .map_err(|error| Error::json("object-invalid", &error, "pass a pod"))?;
     let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
     let pod = PendingPod::new(namespace, template);

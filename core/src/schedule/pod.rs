@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::quantity::ResourceList;
 use super::requests::pod_requests;
-use super::spec::{PodAffinityTerm, PodSpec, PodTemplate, Port};
+use super::spec::{PodAffinityTerm, PodOrTemplate, PodSpec, Port};
 use crate::labels::Labels;
 use crate::snapshot::ObjectRef;
 use crate::snapshot::views::Metadata;
@@ -52,7 +52,7 @@ impl SchedulingFacts {
 }
 
 impl PendingPod {
-    pub(super) fn new(namespace: &str, template: PodTemplate) -> Self {
+    pub(super) fn new(namespace: &str, template: PodOrTemplate) -> Self {
         let mut spec = template.spec;
         spec.resolve_label_keys(&template.metadata.labels);
         let facts = SchedulingFacts::new(namespace, template.metadata, &spec);

@@ -8,7 +8,7 @@ use crate::view::views;
 
 views! {
     /// A pod, or a workload's template for one.
-    PodTemplate { metadata: Metadata, spec: PodSpec, status: PodStatus }
+    PodOrTemplate { metadata: Metadata, spec: PodSpec, status: PodStatus }
     PodStatus { phase: String, conditions: Vec<Condition> }
     PodSpec {
         node_name: String,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::pod::{PendingPod, ScheduledPod};
-use super::spec::{PodSpec, PodTemplate};
+use super::spec::{PodOrTemplate, PodSpec};
 use super::volumes::{self, VolumeConstraint};
 use crate::error::{Result, json_cause};
 use crate::labels::LabelSelector;
@@ -24,7 +24,7 @@ views! {
     ManifestSpec {
         replicas: Option<usize>,
         selector: LabelSelector,
-        template: PodTemplate,
+        template: PodOrTemplate,
         paused: bool,
         #[serde(alias = "updateStrategy")]
         strategy: Strategy,

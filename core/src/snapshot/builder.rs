@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Snapshot;
 use super::header::Header;
-use super::layout::{FileRole, Syntax, node_file, node_output};
+use super::layout::{OldRangeHandling, Syntax, node_file, node_output};
 use super::need::Need;
 use super::reference::Plane;
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ impl SnapshotBuilder {
         self.snapshot.header.get_or_insert_default()
     }
 
-    fn add(&mut self, path: &str, role: FileRole, bytes: Bytes) -> Result<()> {
+    fn add(&mut self, path: &str, role: OldRangeHandling, bytes: Bytes) -> Result<()> {
         self.size += bytes.len() as u64;
         if self.size > Snapshot::MAX_BYTES {
             return Err(Error::new("too-large", "a snapshot may have at most 4 GiB").in_file(path));
@@ -46,7 +46,7 @@ impl SnapshotBuilder {
     /// Adds an object or a page of a list, as the API server sent it.
     pub fn objects(&mut self, plane: Plane, resource: &str, json: Bytes) -> Result<()> {
         let path = format!("{}/{resource}.json", plane.folder());
-        self.add(&path, FileRole::Objects(plane, Syntax::Json), json)
+        self.add(&path, OldRangeHandling::Objects(plane, Syntax::Json), json)
     }
 
     /// Records that every object of a resource has been added.
@@ -57,7 +57,9 @@ impl SnapshotBuilder {
     /// Adds a node's file, or records that it has none.
     pub fn file(&mut self, node: &str, path: &str, content: Option<Bytes>) -> Result<()> {
         match content {
-            Some(content) => self.add(&node_file(node, path), FileRole::NodeFile, content)?,
+            Some(content) => {
+                self.add(&node_file(node, path), OldRangeHandling::NodeFile, content)?
+            }
             None => self.header().note_absent(node, path),
         }
         Ok(())
@@ -65,7 +67,7 @@ impl SnapshotBuilder {
 
     /// Adds what a command printed on a node.
     pub fn output(&mut self, node: &str, name: &str, content: Bytes) -> Result<()> {
-        self.add(&node_output(node, name), FileRole::Output, content)
+        self.add(&node_output(node, name), OldRangeHandling::Output, content)
     }
 
     /// Records why something stays unknown.

@@ -37,7 +37,7 @@ pub(super) enum Syntax {
 
 /// What a file of the snapshot folder holds.
 #[derive(Clone, Copy)]
-pub(super) enum FileRole {
+pub(super) enum OldRangeHandling {
     Objects(Plane, Syntax),
     NodeFile,
     /// What a command printed.
@@ -46,7 +46,7 @@ pub(super) enum FileRole {
     Prediction,
 }
 
-impl FileRole {
+impl OldRangeHandling {
     /// The most bytes that a file at this path may have.
     pub(super) fn size_limit(self, path: &str) -> u64 {
         match self {

@@ -32,7 +32,7 @@ pub(crate) use layout::{
     ADDRESSES, KUBEADM_VERSION, KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID, RESET_LIST,
     ROUTES, STATIC_POD_LIST, node_file, node_output,
 };
-use layout::{FileRole, Syntax};
+use layout::{OldRangeHandling, Syntax};
 pub use need::Need;
 pub(crate) use object::Object;
 use pages::Pages;
@@ -98,7 +98,7 @@ impl Snapshot {
         let mut total_size = 0;
         for (path, bytes) in files {
             let path = layout::normalised(path.as_ref())?;
-            let Some(role) = FileRole::of(&path) else {
+            let Some(role) = OldRangeHandling::of(&path) else {
                 continue;
             };
             let bytes = Bytes::from(bytes.into());
@@ -124,14 +124,14 @@ impl Snapshot {
     /// The most bytes that the file at this path may have, or `None` if a snapshot ignores it.
     pub(crate) fn limit_of(path: &str) -> Option<u64> {
         let path = layout::normalised(path).ok()?;
-        Some(FileRole::of(&path)?.size_limit(&path))
+        Some(OldRangeHandling::of(&path)?.size_limit(&path))
     }
 
-    fn read_file(&mut self, path: &str, role: FileRole, bytes: Bytes) -> Result<()> {
+    fn read_file(&mut self, path: &str, role: OldRangeHandling, bytes: Bytes) -> Result<()> {
         let limit = role.size_limit(path).try_into().unwrap_or(usize::MAX);
         text::check_size(bytes.len(), limit, "this file")?;
         match role {
-            FileRole::Objects(plane, syntax) => {
+            OldRangeHandling::Objects(plane, syntax) => {
                 self.pods_by_node = Arc::default();
                 read::objects(
                     &mut self.objects,
@@ -142,10 +142,10 @@ impl Snapshot {
                     &bytes,
                 )?;
             }
-            FileRole::Header => self.header = Some(header::read(&bytes)?),
-            FileRole::Prediction => self.prediction = Some(header::read(&bytes)?),
-            FileRole::NodeFile if files::holds_private_key(&bytes) => {}
-            FileRole::NodeFile | FileRole::Output => {
+            OldRangeHandling::Header => self.header = Some(header::read(&bytes)?),
+            OldRangeHandling::Prediction => self.prediction = Some(header::read(&bytes)?),
+            OldRangeHandling::NodeFile if files::holds_private_key(&bytes) => {}
+            OldRangeHandling::NodeFile | OldRangeHandling::Output => {
                 self.files.insert(path.to_owned(), bytes);
             }
         }

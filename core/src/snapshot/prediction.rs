@@ -22,24 +22,26 @@ impl Snapshot {
     }
 
     /// Whether a simulation has recorded this effect.
-    pub(crate) fn has_predicted_effect(&self, not_shown: &str) -> bool {
+    pub(crate) fn has_effect_not_shown(&self, not_shown: &str) -> bool {
         self.prediction
             .as_ref()
             .is_some_and(|prediction| prediction.not_shown.contains(not_shown))
     }
 
     /// Forgets a recorded effect, because a later step has undone it.
-    pub(crate) fn forget_effect(&mut self, not_shown: &str) {
+    pub(crate) fn forget_effect_not_shown(&mut self, not_shown: &str) {
         if let Some(prediction) = &mut self.prediction {
             prediction.not_shown.remove(not_shown);
         }
     }
 
-    /// Marks the snapshot as predicted, and records an effect that it does not show.
-    pub(crate) fn mark_predicted(&mut self, not_shown: Option<&str>) {
+    pub(crate) fn mark_predicted(&mut self) {
+        self.prediction.get_or_insert_default();
+    }
+
+    /// Marks the snapshot as predicted, and records an effect that the simulation leaves out.
+    pub(crate) fn note_effect_not_shown(&mut self, effect: &str) {
         let prediction = self.prediction.get_or_insert_default();
-        if let Some(effect) = not_shown {
-            prediction.not_shown.insert(effect.to_owned());
-        }
+        prediction.not_shown.insert(effect.to_owned());
     }
 }

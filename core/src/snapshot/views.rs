@@ -285,7 +285,7 @@ impl Pod {
     }
 
     /// Whether a controller makes a new pod when this one is evicted.
-    pub(crate) fn is_replaced(&self) -> bool {
+    pub(crate) fn would_be_recreated(&self) -> bool {
         !self.is_static()
             && self
                 .metadata

@@ -1,6 +1,6 @@
 //! People and controllers keep changing a cluster while a run is under way.
 
-use kuberefit::__runner::{Settings, refuse_to_cut_off_own_pod};
+use kuberefit::__runner::{Settings, refuse_to_cut_off_runner_pod};
 use kuberefit::Stage;
 use serde_json::json;
 
@@ -85,7 +85,7 @@ fn a_plan_that_would_cut_off_the_runs_own_pod_is_refused() {
     let verdict = |fields: &str, pod_uid: &str| {
         let plan = cluster.plan_to(fields);
         let outcome =
-            refuse_to_cut_off_own_pod(&plan, &cluster.snapshot(), &Settings::default(), pod_uid);
+            refuse_to_cut_off_runner_pod(&plan, &cluster.snapshot(), &Settings::default(), pod_uid);
         outcome.map_err(|error| error.to_string())
     };
     assert_has(

@@ -15,7 +15,7 @@ use super::kube_error;
 use super::renewal::RenewableClient;
 use super::reply::Reply;
 use super::request::{Request, get_path};
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 /// A little longer than the server's own limit for a request, which is 60 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -60,7 +60,7 @@ impl Api {
     /// This is the first request of a capture or a run, so that such a server is not mistaken for
     /// one that is down. Later in a run a 401 can be transient, because a server that has just
     /// restarted may not know its users yet.
-    pub(crate) async fn check_credentials(&self) -> Result<Readiness, Fault> {
+    pub(crate) async fn check_access_and_readiness(&self) -> Result<Readiness, AttemptError> {
         let status = self.get_readyz().await?.status;
         if status == StatusCode::UNAUTHORIZED {
             let message = "the API server rejects these credentials; they may have expired";
@@ -74,16 +74,16 @@ impl Api {
     }
 
     /// Returns the server's time, or the local time if the server does not send its own.
-    pub(crate) async fn server_time(&self) -> Result<Timestamp, Fault> {
+    pub(crate) async fn server_time(&self) -> Result<Timestamp, AttemptError> {
         Ok(self.get_readyz().await?.server_time())
     }
 
-    async fn get_readyz(&self) -> Result<Reply, Fault> {
+    async fn get_readyz(&self) -> Result<Reply, AttemptError> {
         self.send(get_path("/readyz")?).await
     }
 
     /// Sends a request that must succeed. `action` completes the words "cannot ..." in an error.
-    pub(super) async fn call(&self, request: Request, action: &str) -> Result<Reply, Fault> {
+    pub(super) async fn call(&self, request: Request, action: &str) -> Result<Reply, AttemptError> {
         self.call_accepting(request, action, |_| false).await
     }
 
@@ -93,7 +93,7 @@ impl Api {
         request: Request,
         action: &str,
         is_acceptable: impl Fn(&Reply) -> bool,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<Reply, AttemptError> {
         let mut may_be_starting = !self.is_management_plane;
         loop {
             let reply = self.send(request.clone()).await?;
@@ -105,7 +105,7 @@ impl Api {
                 || reply.is_over_quota()
                 || reply.is_refused_by_allocator()
             {
-                return Err(Fault::transient(message));
+                return Err(AttemptError::transient(message));
             }
             if reply.is_under_two_budgets() {
                 let message = format!("{message} Make one budget select the pod, and run again.");
@@ -116,13 +116,13 @@ impl Api {
                 // has not loaded yet.
                 401 | 403 | 404 if may_be_starting => {
                     if !self.get_readyz().await?.status.is_success() {
-                        return Err(Fault::transient(message));
+                        return Err(AttemptError::transient(message));
                     }
                     // The server is ready now, but may not have been when it refused. Retry once.
                     may_be_starting = false;
                 }
                 408 | 409 | 429 | 500.. => {
-                    return Err(Fault::Transient(TransientError {
+                    return Err(AttemptError::Transient(TransientError {
                         why: message,
                         retry_after: reply.retry_after,
                         is_throttled: reply.status == StatusCode::TOO_MANY_REQUESTS,
@@ -135,7 +135,7 @@ impl Api {
     }
 
     /// Sends one request, and returns the reply whatever its status is.
-    async fn send(&self, request: Request) -> Result<Reply, Fault> {
+    async fn send(&self, request: Request) -> Result<Reply, AttemptError> {
         // Bodies, headers and error messages can hold secrets, so none of them is logged.
         let method = request.method().clone();
         let uri = request.uri().clone();
@@ -145,8 +145,8 @@ impl Api {
 
         let start = Instant::now();
         let outcome = match timeout(REQUEST_TIMEOUT, self.round_trip(request)).await {
-            Ok(outcome) => outcome.map_err(|error| self.connection_fault(&error)),
-            Err(_) => Err(Fault::transient(format!(
+            Ok(outcome) => outcome.map_err(|error| self.connection_error(&error)),
+            Err(_) => Err(AttemptError::transient(format!(
                 "the API server did not answer within {} s",
                 REQUEST_TIMEOUT.as_secs()
             ))),
@@ -173,15 +173,15 @@ impl Api {
         Ok(Reply::new(head.status, &head.headers, body))
     }
 
-    fn connection_fault(&self, error: &kube::Error) -> Fault {
+    fn connection_error(&self, error: &kube::Error) -> AttemptError {
         let cause = kube_error::describe(error);
         if !kube_error::is_about_credentials(error) {
-            return Fault::transient(format!("the API server is unreachable: {cause}"));
+            return AttemptError::transient(format!("the API server is unreachable: {cause}"));
         }
         let message = format!("the kubeconfig cannot be used: {cause}");
         // A plugin that has worked before may depend on an issuer that the run is just restarting.
         if self.has_answered.load(Ordering::Relaxed) {
-            Fault::transient(message)
+            AttemptError::transient(message)
         } else {
             Error::new("kubeconfig-invalid", message).into()
         }

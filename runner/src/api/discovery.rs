@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
     APIGroup, APIGroupList, APIResource, APIResourceList,
 };
-use kuberefit::__runner::Location;
+use kuberefit::__runner::ApiPath;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::client::{Api, Readiness};
 use super::request::{api_version_path, get_path};
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 pub(crate) struct Discovery {
     pub server_version: Option<String>,
@@ -24,8 +24,8 @@ pub(crate) struct Discovery {
 }
 
 impl Discovery {
-    pub(crate) async fn run(api: &Api) -> Result<Self, Fault> {
-        let readiness = api.check_credentials().await?;
+    pub(crate) async fn run(api: &Api) -> Result<Self, AttemptError> {
+        let readiness = api.check_access_and_readiness().await?;
         let version: Value = get_json(api, "/version").await?;
         let group_list: APIGroupList = get_json(api, "/apis").await?;
         Ok(Self {
@@ -54,15 +54,15 @@ impl Discovery {
         &self,
         api: &Api,
         name: &str,
-    ) -> Result<Option<Location>, Fault> {
+    ) -> Result<Option<ApiPath>, AttemptError> {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         for api_version in self.versions_of(group) {
             let resources = get_resources(api, api_version).await?;
             if resources.iter().any(|resource| resource.name == plural) {
-                return Ok(Some(Location {
+                return Ok(Some(ApiPath {
                     api_version: api_version.into(),
                     resource: plural.into(),
-                    ..Location::default()
+                    ..ApiPath::default()
                 }));
             }
         }
@@ -90,7 +90,7 @@ impl Discovery {
 }
 
 /// Returns the API version of an Eviction: `policy/v1`, or `policy/v1beta1` before Kubernetes 1.22.
-pub(super) async fn eviction_api_version(api: &Api) -> Result<String, Fault> {
+pub(super) async fn eviction_api_version(api: &Api) -> Result<String, AttemptError> {
     let resources = get_resources(api, "v1").await?;
     let version = resources
         .iter()
@@ -100,12 +100,12 @@ pub(super) async fn eviction_api_version(api: &Api) -> Result<String, Fault> {
     Ok(format!("policy/{version}"))
 }
 
-async fn get_resources(api: &Api, api_version: &str) -> Result<Vec<APIResource>, Fault> {
+async fn get_resources(api: &Api, api_version: &str) -> Result<Vec<APIResource>, AttemptError> {
     let list: APIResourceList = get_json(api, &api_version_path(api_version)).await?;
     Ok(list.resources)
 }
 
-async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, Fault> {
+async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, AttemptError> {
     let reply = api.call(get_path(path)?, &format!("read {path}")).await?;
     reply.json()
 }

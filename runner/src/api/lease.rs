@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::core::params::Preconditions;
-use kuberefit::__runner::{Location, Right};
+use kuberefit::__runner::{ApiPath, Right};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::client::Api;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 /// How long the Lease lasts without a renewal. This is longer than a step waits for the API server
 /// by default, so a run does not lose the Lease while the server restarts.
@@ -50,7 +50,7 @@ impl Lease {
     }
 
     /// Takes the Lease, or renews it if a renewal is due.
-    pub(crate) async fn take_or_renew(&mut self, api: &Api) -> Result<(), Fault> {
+    pub(crate) async fn take_or_renew(&mut self, api: &Api) -> Result<(), AttemptError> {
         if let Some(renewed_at) = self.renewed_at
             && renewed_at.elapsed() < RENEW_INTERVAL
         {
@@ -131,7 +131,7 @@ impl Lease {
     }
 
     /// Deletes the Lease if this process still holds it.
-    pub(crate) async fn release(&self, api: &Api) -> Result<(), Fault> {
+    pub(crate) async fn release(&self, api: &Api) -> Result<(), AttemptError> {
         let existing: Value = api.get_reply(&lease_location()).await?.json()?;
         if existing["spec"]["holderIdentity"] != *self.identity {
             return Ok(());
@@ -149,17 +149,17 @@ fn journal_id(holder_identity: &str) -> &str {
     holder_identity.split('/').next().unwrap_or_default()
 }
 
-fn collection_location() -> Location {
-    Location {
+fn collection_location() -> ApiPath {
+    ApiPath {
         api_version: API_VERSION.into(),
         resource: "leases".into(),
         namespace: NAMESPACE.into(),
-        ..Location::default()
+        ..ApiPath::default()
     }
 }
 
-fn lease_location() -> Location {
-    Location {
+fn lease_location() -> ApiPath {
+    ApiPath {
         name: NAME.into(),
         ..collection_location()
     }

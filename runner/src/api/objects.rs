@@ -5,7 +5,7 @@ use http::{HeaderValue, StatusCode, header};
 use kube::core::params::{
     DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
-use kuberefit::__runner::{Filter, Location, Right};
+use kuberefit::__runner::{ApiPath, Filter, Right};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::client::Api;
 use super::discovery::eviction_api_version;
 use super::reply::Reply;
 use super::request::{Request, collection, json_body};
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 use crate::retry::with_retries;
 
 /// The number of objects in one page of a list. kubectl uses the same number.
@@ -34,7 +34,7 @@ struct PageMetadata {
 
 impl Api {
     /// Gets an object. The reply is either the object or a 404 that says that it does not exist.
-    pub(super) async fn get_reply(&self, object: &Location) -> Result<Reply, Fault> {
+    pub(super) async fn get_reply(&self, object: &ApiPath) -> Result<Reply, AttemptError> {
         let request = collection(object).get(&object.name, &GetParams::default())?;
         let is_absent = |reply: &Reply| reply.is_not_found(&object.name);
         self.call_accepting(request, &format!("get {object}"), is_absent)
@@ -42,13 +42,17 @@ impl Api {
     }
 
     /// Returns an object's JSON, or `None` if the object does not exist.
-    pub(crate) async fn get(&self, object: &Location) -> Result<Option<Bytes>, Fault> {
+    pub(crate) async fn get(&self, object: &ApiPath) -> Result<Option<Bytes>, AttemptError> {
         let reply = self.get_reply(object).await?;
         Ok(reply.status.is_success().then_some(reply.body))
     }
 
     /// Returns all pages of one consistent list.
-    pub(crate) async fn list(&self, at: &Location, filter: &Filter) -> Result<Vec<Bytes>, Fault> {
+    pub(crate) async fn list(
+        &self,
+        at: &ApiPath,
+        filter: &Filter,
+    ) -> Result<Vec<Bytes>, AttemptError> {
         let action = format!("list {at}");
         let mut params = ListParams {
             label_selector: non_empty(&filter.label_selector),
@@ -85,7 +89,7 @@ impl Api {
         }
     }
 
-    pub(crate) async fn create(&self, at: &Location, manifest: &Value) -> Result<(), Fault> {
+    pub(crate) async fn create(&self, at: &ApiPath, manifest: &Value) -> Result<(), AttemptError> {
         let request = collection(at).create(&PostParams::default(), json_body(manifest))?;
         self.call(request, &format!("create {at}")).await?;
         Ok(())
@@ -94,9 +98,9 @@ impl Api {
     /// Returns the object as the server would store it, without creating it.
     pub(crate) async fn preview_create(
         &self,
-        at: &Location,
+        at: &ApiPath,
         manifest: &Value,
-    ) -> Result<Bytes, Fault> {
+    ) -> Result<Bytes, AttemptError> {
         let request = dry_run_request(at, manifest)?;
         let reply = self
             .call(request, &format!("create {at} in a dry run"))
@@ -108,9 +112,9 @@ impl Api {
     /// object, for example because a quota has no room for a second one.
     pub(crate) async fn preview_create_if_allowed(
         &self,
-        at: &Location,
+        at: &ApiPath,
         manifest: &Value,
-    ) -> Result<Option<Bytes>, Fault> {
+    ) -> Result<Option<Bytes>, AttemptError> {
         let request = dry_run_request(at, manifest)?;
         let is_refusal = |reply: &Reply| matches!(reply.status.as_u16(), 400 | 403 | 422);
         let action = format!("create {at} in a dry run");
@@ -121,9 +125,9 @@ impl Api {
     /// Checks that an object could be created once the existing object of that name is deleted.
     pub(crate) async fn dry_run_create(
         &self,
-        at: &Location,
+        at: &ApiPath,
         manifest: &Value,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         let request = dry_run_request(at, manifest)?;
         let action = format!("recreate {at}, according to a dry run");
         // Accept a name conflict or an exceeded quota, because the existing object still holds the
@@ -136,7 +140,7 @@ impl Api {
     }
 
     /// Applies a JSON patch, whose first operation must set the resourceVersion that it is for.
-    pub(crate) async fn patch(&self, object: &Location, patch: &Value) -> Result<(), Fault> {
+    pub(crate) async fn patch(&self, object: &ApiPath, patch: &Value) -> Result<(), AttemptError> {
         let request = json_patch_request(object, patch)?;
         let may_be_outdated = |reply: &Reply| {
             reply.status == StatusCode::UNPROCESSABLE_ENTITY || reply.is_not_found(&object.name)
@@ -154,7 +158,7 @@ impl Api {
         let current: Value = self.get_reply(object).await?.json()?;
         let expected_version = &patch[0]["value"];
         if current["metadata"]["resourceVersion"] != *expected_version {
-            return Err(Fault::transient(format!(
+            return Err(AttemptError::transient(format!(
                 "{object} changed after it was read"
             )));
         }
@@ -165,9 +169,9 @@ impl Api {
     /// Deletes an object that meets the preconditions. It succeeds if the object is already gone.
     pub(crate) async fn delete(
         &self,
-        object: &Location,
+        object: &ApiPath,
         preconditions: Preconditions,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         let params = DeleteParams {
             preconditions: Some(preconditions),
             ..DeleteParams::default()
@@ -183,7 +187,7 @@ impl Api {
     ///
     /// While a PodDisruptionBudget allows no disruption, the server answers 429, which is a
     /// transient fault.
-    pub(crate) async fn evict(&self, pod: &Location, uid: Option<&str>) -> Result<(), Fault> {
+    pub(crate) async fn evict(&self, pod: &ApiPath, uid: Option<&str>) -> Result<(), AttemptError> {
         let eviction = json!({
             "apiVersion": eviction_api_version(self).await?,
             "kind": "Eviction",
@@ -200,7 +204,7 @@ impl Api {
     }
 
     /// Asks whether the user has a permission, as `kubectl auth can-i` does.
-    pub(crate) async fn is_allowed(&self, right: &Right) -> Result<bool, Fault> {
+    pub(crate) async fn is_allowed(&self, right: &Right) -> Result<bool, AttemptError> {
         let group = match right.at.api_version.split_once('/') {
             Some((group, _version)) => group,
             None => "",
@@ -243,7 +247,7 @@ fn has_expired(reply: &Reply) -> bool {
     reply.status == StatusCode::GONE
 }
 
-fn dry_run_request(at: &Location, manifest: &Value) -> Result<Request, Fault> {
+fn dry_run_request(at: &ApiPath, manifest: &Value) -> Result<Request, AttemptError> {
     let params = PostParams {
         dry_run: true,
         ..PostParams::default()
@@ -255,7 +259,7 @@ fn dry_run_request(at: &Location, manifest: &Value) -> Result<Request, Fault> {
 ///
 /// kube's `Patch::Json` needs another crate, and a typed copy of the patch. kube's merge patch
 /// sends any JSON unchanged, so this builds a merge patch and replaces the content type.
-fn json_patch_request(object: &Location, patch: &Value) -> Result<Request, Fault> {
+fn json_patch_request(object: &ApiPath, patch: &Value) -> Result<Request, AttemptError> {
     let params = PatchParams::default();
     let mut request = collection(object).patch(&object.name, &params, &Patch::Merge(patch))?;
     let json_patch = HeaderValue::from_static("application/json-patch+json");

@@ -9,7 +9,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 const MAX_RETRY_AFTER_SECONDS: u64 = 60;
 const MAX_MESSAGE_CHARS: usize = 400;
@@ -43,7 +43,7 @@ impl Reply {
         self.date.unwrap_or_else(Timestamp::now)
     }
 
-    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, AttemptError> {
         serde_json::from_slice(&self.body).map_err(|_| {
             let message = "the response does not look like it came from a Kubernetes API server";
             Error::new("api-refused", message).into()

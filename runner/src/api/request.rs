@@ -1,11 +1,11 @@
 //! The paths of the API, and builders for requests to them.
 
 use kube::core::request::Error as BuildError;
-use kuberefit::__runner::Location;
+use kuberefit::__runner::ApiPath;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -21,7 +21,7 @@ pub(super) fn api_version_path(api_version: &str) -> String {
 }
 
 /// Returns kube's request builder for the collection that is, or that contains, `location`.
-pub(super) fn collection(location: &Location) -> kube::core::Request {
+pub(super) fn collection(location: &ApiPath) -> kube::core::Request {
     // kube escapes an object's name, but uses the collection's path as it is given.
     let namespace = utf8_percent_encode(&location.namespace, ESCAPED_IN_PATH);
     let resource = utf8_percent_encode(&location.resource, ESCAPED_IN_PATH);
@@ -35,7 +35,7 @@ pub(super) fn collection(location: &Location) -> kube::core::Request {
 }
 
 /// Builds a GET request for a path that is not a resource, such as `/readyz`.
-pub(super) fn get_path(path: &str) -> Result<Request, Fault> {
+pub(super) fn get_path(path: &str) -> Result<Request, AttemptError> {
     let request = http::Request::get(path).body(Vec::new());
     Ok(request.map_err(BuildError::BuildRequest)?)
 }
@@ -44,7 +44,7 @@ pub(super) fn json_body(value: &Value) -> Vec<u8> {
     value.to_string().into_bytes()
 }
 
-impl From<BuildError> for Fault {
+impl From<BuildError> for AttemptError {
     fn from(error: BuildError) -> Self {
         let message = format!("cannot send a request to the API server: {error}");
         Error::new("api-refused", message).into()

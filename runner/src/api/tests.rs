@@ -9,11 +9,11 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::core::params::Preconditions;
-use kuberefit::__runner::{Filter, Location};
+use kuberefit::__runner::{ApiPath, Filter};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::error::Fault;
+use crate::error::AttemptError;
 
 /// Text that the request's method and URI must contain, then the reply's status and body.
 /// A `$` stands for the end of the URI.
@@ -55,13 +55,13 @@ impl Drop for Script {
     }
 }
 
-pub(crate) fn pod(name: &str) -> Location {
-    Location {
+pub(crate) fn pod(name: &str) -> ApiPath {
+    ApiPath {
         api_version: "v1".into(),
         resource: "pods".into(),
         namespace: "shop".into(),
         name: name.into(),
-        ..Location::default()
+        ..ApiPath::default()
     }
 }
 
@@ -69,13 +69,13 @@ fn page(name: &str, token: &str) -> Value {
     json!({"metadata": {"continue": token}, "items": Vec::from_iter(name.split_whitespace())})
 }
 
-fn outcome<T>(result: Result<T, Fault>) -> String {
+fn outcome<T>(result: Result<T, AttemptError>) -> String {
     match result {
         Ok(_) => "ok".into(),
-        Err(Fault::Transient(error)) => {
+        Err(AttemptError::Transient(error)) => {
             format!("again in {:?}: {}", error.retry_after, error.why)
         }
-        Err(Fault::Final(error)) => format!("{}: {error}", error.code()),
+        Err(AttemptError::Final(error)) => format!("{}: {error}", error.code()),
     }
 }
 

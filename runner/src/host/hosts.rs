@@ -9,7 +9,7 @@ use kuberefit::__runner::{Machine, Read, SnapshotBuilder, route};
 use kuberefit::Targets;
 
 use super::shell::Shell;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 /// How many hosts are contacted at once. sshd starts to drop logins when ten are pending, which
 /// matters on a shared jump host.
@@ -35,7 +35,7 @@ impl Hosts {
     }
 
     /// Returns a shell on a Node's host. The first call for each Node verifies the host.
-    pub(crate) async fn shell(&self, node: &str) -> Result<Shell, Fault> {
+    pub(crate) async fn shell(&self, node: &str) -> Result<Shell, AttemptError> {
         let Some(machine) = self.machines.get(node) else {
             let message = format!("the cluster has no Node {node}; capture and plan again");
             return Err(Error::new("plan-stale", message).into());
@@ -53,7 +53,7 @@ impl Hosts {
 
     /// Like [`shell`](Self::shell), but also accepts a host that has no Node because it has yet to
     /// join. The planner then checks that such a host does not belong to another Node.
-    pub(crate) async fn shell_for_capture(&self, node: &str) -> Result<Shell, Fault> {
+    pub(crate) async fn shell_for_capture(&self, node: &str) -> Result<Shell, AttemptError> {
         if self.machines.contains_key(node) {
             return self.shell(node).await;
         }
@@ -77,7 +77,7 @@ pub(crate) async fn read_into(
     builder: &mut SnapshotBuilder,
     shell: &Shell,
     reads: &[Read],
-) -> Result<(), Fault> {
+) -> Result<(), AttemptError> {
     let outcomes = shell.read(reads).await?;
     for (read, outcome) in reads.iter().zip(outcomes) {
         let content = outcome.map_err(|reason| shell.read_error(read, &reason))?;

@@ -16,7 +16,7 @@ use tracing::debug;
 
 use super::script::{Call, CallResult, Mode, Script, summarize_errors};
 use super::transport;
-use crate::error::{Error, Fault};
+use crate::error::{AttemptError, Error};
 
 const LOCK_PATH: &str = "/run/kuberefit.lock";
 /// The exit status with which `node.sh` reports that a file does not exist.
@@ -57,7 +57,7 @@ impl Shell {
     }
 
     /// Performs all the reads over one connection, and returns one outcome for each.
-    pub(crate) async fn read(&self, reads: &[Read]) -> Result<Vec<ReadOutcome>, Fault> {
+    pub(crate) async fn read(&self, reads: &[Read]) -> Result<Vec<ReadOutcome>, AttemptError> {
         let max_bytes = MAX_READ_BYTES.to_string();
         let mut calls = Vec::new();
         for read in reads {
@@ -92,7 +92,7 @@ impl Shell {
         path: &str,
         sha256: &str,
         content: &[u8],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         debug!(node = self.node, path, "replacing a file");
         let encoded = BASE64.encode(content);
         let call = vec!["replace_file", path, sha256, &encoded];
@@ -100,7 +100,7 @@ impl Shell {
     }
 
     /// Creates a file and its folders, if the file still does not exist.
-    pub(crate) async fn create_file(&self, path: &str, content: &[u8]) -> Result<(), Fault> {
+    pub(crate) async fn create_file(&self, path: &str, content: &[u8]) -> Result<(), AttemptError> {
         debug!(node = self.node, path, "creating a file");
         let encoded = BASE64.encode(content);
         let call = vec!["create_file", path, &encoded];
@@ -108,26 +108,26 @@ impl Shell {
     }
 
     /// Removes a file, if it still has this SHA-256.
-    pub(crate) async fn remove_file(&self, path: &str, sha256: &str) -> Result<(), Fault> {
+    pub(crate) async fn remove_file(&self, path: &str, sha256: &str) -> Result<(), AttemptError> {
         debug!(node = self.node, path, "removing a file");
         let call = vec!["remove_file", path, sha256];
         self.change_file(path, call).await
     }
 
-    async fn change_file(&self, path: &str, call: Call<'_>) -> Result<(), Fault> {
+    async fn change_file(&self, path: &str, call: Call<'_>) -> Result<(), AttemptError> {
         let Err(failure) = self.run_change(call).await? else {
             return Ok(());
         };
         if failure.exit_status == EXIT_FILE_CHANGED {
             let message = format!("{path} on {} changed after it was read", self.node);
-            return Err(Fault::transient(message));
+            return Err(AttemptError::transient(message));
         }
         let action = format!("write {path}");
         Err(self.error(&action, &failure.message).into())
     }
 
     /// Runs a command that changes the host, with `input` on its standard input.
-    pub(crate) async fn run(&self, command: &[String], input: &str) -> Result<(), Fault> {
+    pub(crate) async fn run(&self, command: &[String], input: &str) -> Result<(), AttemptError> {
         debug!(node = self.node, ?command, "running a command");
         let mut call = vec!["run_with_input", input];
         call.extend(program_call(command));
@@ -154,13 +154,17 @@ impl Shell {
         Error::new("node-failed", message)
     }
 
-    async fn run_change(&self, call: Call<'_>) -> Result<CallResult, Fault> {
+    async fn run_change(&self, call: Call<'_>) -> Result<CallResult, AttemptError> {
         let mut results = self.run_calls(Mode::Change, &[call]).await?;
         Ok(results.swap_remove(0))
     }
 
     /// Runs the calls over one connection, and returns one result for each.
-    async fn run_calls(&self, mode: Mode, calls: &[Call<'_>]) -> Result<Vec<CallResult>, Fault> {
+    async fn run_calls(
+        &self,
+        mode: Mode,
+        calls: &[Call<'_>],
+    ) -> Result<Vec<CallResult>, AttemptError> {
         let script = Script::new(mode, &self.lock_path, calls)
             .map_err(|_| self.error("run a script", "a path or argument contains a NUL byte"))?;
         let time_limit = match mode {
@@ -187,7 +191,7 @@ impl Shell {
         &self,
         script: &Script,
         time_limit: Duration,
-    ) -> Result<Vec<CallResult>, Fault> {
+    ) -> Result<Vec<CallResult>, AttemptError> {
         let running = transport::run_script(&self.command_line, &script.text);
         let output = match timeout(time_limit, running).await {
             Ok(Ok(output)) => output,
@@ -217,8 +221,8 @@ impl Shell {
         Err(self.connection_lost(&reason))
     }
 
-    fn connection_lost(&self, reason: &str) -> Fault {
-        Fault::transient(format!("{} does not answer: {reason}", self.node))
+    fn connection_lost(&self, reason: &str) -> AttemptError {
+        AttemptError::transient(format!("{} does not answer: {reason}", self.node))
     }
 }
 

@@ -11,7 +11,7 @@ use kuberefit::__runner::{Access, Read};
 use tempfile::TempDir;
 
 use super::shell::Shell;
-use crate::error::Fault;
+use crate::error::AttemptError;
 
 /// The SHA-256 of "old".
 pub(crate) const OLD: &str = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
@@ -46,11 +46,11 @@ pub(crate) fn old_file(folder: &TempDir, name: &str) -> String {
     path
 }
 
-fn failure<T>(outcome: Result<T, Fault>) -> String {
+fn failure<T>(outcome: Result<T, AttemptError>) -> String {
     match outcome {
         Ok(_) => panic!("expected a failure"),
-        Err(Fault::Transient(error)) => format!("transient: {}", error.why),
-        Err(Fault::Final(error)) => error.to_string(),
+        Err(AttemptError::Transient(error)) => format!("transient: {}", error.why),
+        Err(AttemptError::Final(error)) => error.to_string(),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::hostfile::hosts;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -76,6 +76,6 @@ impl ActionKind for EditHosts {
     }
 
     fn has_valid_fields(&self) -> bool {
-        is_domain(&self.new_name)
+        is_dns_subdomain(&self.new_name)
     }
 }

@@ -46,15 +46,15 @@ impl Executor for FileEditor<'_> {
         vec![Query::file(self.node, self.path)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        if !context.is_to_do(self.edit.guard(seen)?)? {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if !context.is_to_do(self.edit.guard(observed)?)? {
             return Ok(Decision::Done);
         }
         context.refuse_to_repeat()?;
         let node = self.node.to_owned();
         let path = self.path.to_owned();
-        let present_hash = seen.file(&node_file(&node, &path)).map(text::sha256);
-        let operation = match (present_hash, self.edit.edited_text(seen)?) {
+        let present_hash = observed.file(&node_file(&node, &path)).map(text::sha256);
+        let operation = match (present_hash, self.edit.edited_text(observed)?) {
             (Some(before), Some(after)) => Operation::Replace {
                 node,
                 path,

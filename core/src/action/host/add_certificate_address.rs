@@ -67,7 +67,7 @@ impl HostTask for AddCertificateAddress {
     }
 
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.mark_predicted(Some(&predicted_certificate(node, self.address)));
+        snapshot.note_effect_not_shown(&predicted_certificate(node, self.address));
         Ok(())
     }
 
@@ -81,14 +81,14 @@ impl Executor for OnHost<'_, AddCertificateAddress> {
         self.task.issuer.queries(self.node)
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let AddCertificateAddress { address, issuer } = self.task;
-        let names = issuer.names(seen, self.node)?;
+        let names = issuer.names(observed, self.node)?;
         if names
             .as_ref()
             .is_some_and(|names| names.contains(&address.to_string()))
         {
-            return issuer.after_reissue(seen, self.node);
+            return issuer.after_reissue(observed, self.node);
         }
         let command = match issuer {
             Issuer::Microk8sByItself {} => return Ok(wait_for_microk8s()),

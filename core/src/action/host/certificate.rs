@@ -77,10 +77,10 @@ impl Issuer {
     }
 
     /// What remains to do once the certificate has the right SANs.
-    pub(super) fn after_reissue(&self, seen: &Snapshot, node: &str) -> Result<Decision> {
+    pub(super) fn after_reissue(&self, observed: &Snapshot, node: &str) -> Result<Decision> {
         // MicroK8s writes the certificate first, and stops everything some seconds later.
         if *self == (Self::Microk8sByItself {})
-            && command_text(seen, node, RESTARTED_UNITS)?.is_empty()
+            && command_text(observed, node, RESTARTED_UNITS)?.is_empty()
         {
             return Ok(Decision::Wait(
                 "MicroK8s has reissued its certificate, but has not restarted yet".into(),

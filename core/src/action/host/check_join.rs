@@ -6,7 +6,7 @@ use super::joiner::{JoinMode, Joiner};
 use crate::action::host::{HostTask, JoinSettings};
 use crate::action::{Description, Executor, Right};
 use crate::error::Result;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +44,6 @@ impl HostTask for CheckJoin {
     }
 
     fn has_valid_fields(&self) -> bool {
-        is_domain(&self.join.name)
+        is_dns_subdomain(&self.join.name)
     }
 }

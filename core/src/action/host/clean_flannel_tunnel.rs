@@ -12,7 +12,7 @@ use super::simulation::remove_ip_entries;
 use crate::action::executor::command_output;
 use crate::action::host::{HostTask, OnHost};
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Operation, Query, Right, Settings,
+    ApiPath, Context, Decision, Description, Executor, Operation, Query, Right, Settings,
 };
 use crate::error::Result;
 use crate::hostfile::flannel;
@@ -35,8 +35,8 @@ impl CleanFlannelTunnel {
             && self.ranges.must_move(address.address.addr())
     }
 
-    fn stray_route_deletions(&self, node: &str, seen: &Snapshot) -> Result<Vec<Operation>> {
-        let Some(object) = seen.get(&NODE.named("", node)) else {
+    fn stray_route_deletions(&self, node: &str, observed: &Snapshot) -> Result<Vec<Operation>> {
+        let Some(object) = observed.get(&NODE.named("", node)) else {
             return Ok(Vec::new());
         };
         if !flannel::uses_pod_cidr(&object.view::<WithMetadata>()?.metadata.annotations) {
@@ -48,7 +48,7 @@ impl CleanFlannelTunnel {
             .filter_map(|text| text.parse().ok())
             .collect();
         let mut deletions = Vec::new();
-        for route in routes(seen, node)? {
+        for route in routes(observed, node)? {
             let leads_to_own_pods =
                 pod_cidrs.contains(&route.destination) && new.contains(&route.destination);
             if leads_to_own_pods && let Some(gateway) = route.gateway {
@@ -96,7 +96,7 @@ impl HostTask for CleanFlannelTunnel {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["get"], Location::all(NODE, ""))
+        Right::to(&["get"], ApiPath::all(NODE, ""))
     }
 }
 
@@ -109,11 +109,11 @@ impl Executor for OnHost<'_, CleanFlannelTunnel> {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         // Delete the routes first. The kernel removes them when the tunnel loses its last address,
         // and a later `ip route delete` would then fail.
-        let mut commands = self.task.stray_route_deletions(self.node, seen)?;
-        for entry in network::addresses(command_output(seen, self.node, ADDRESSES)?)? {
+        let mut commands = self.task.stray_route_deletions(self.node, observed)?;
+        for entry in network::addresses(command_output(observed, self.node, ADDRESSES)?)? {
             if self.task.is_old(&entry) {
                 let address = entry.address.to_string();
                 commands.push(Operation::run(

@@ -22,8 +22,8 @@ pub(super) fn query_existing_paths(node: &str, paths: &[&str]) -> Query {
 }
 
 /// The answer to [`query_existing_paths`].
-pub(super) fn existing_paths(seen: &Snapshot, node: &str) -> Result<BTreeSet<String>> {
-    let output = command_text(seen, node, EXISTING_PATHS)?;
+pub(super) fn existing_paths(observed: &Snapshot, node: &str) -> Result<BTreeSet<String>> {
+    let output = command_text(observed, node, EXISTING_PATHS)?;
     Ok(output.lines().map(str::to_owned).collect())
 }
 
@@ -38,12 +38,12 @@ pub(super) fn query_routes(node: &str, family: IpNet) -> Query {
 }
 
 /// The answer to [`query_routes`].
-pub(super) fn routes(seen: &Snapshot, node: &str) -> Result<Vec<Route>> {
-    network::routes(command_output(seen, node, ROUTES)?)
+pub(super) fn routes(observed: &Snapshot, node: &str) -> Result<Vec<Route>> {
+    network::routes(command_output(observed, node, ROUTES)?)
 }
 
 /// A file's text without the space around it. A missing file gives an empty text.
-pub(super) fn file_text(seen: &Snapshot, node: &str, path: &str) -> String {
-    let bytes = seen.file(&node_file(node, path)).unwrap_or_default();
+pub(super) fn file_text(observed: &Snapshot, node: &str, path: &str) -> String {
+    let bytes = observed.file(&node_file(node, path)).unwrap_or_default();
     String::from_utf8_lossy(bytes).trim().to_owned()
 }

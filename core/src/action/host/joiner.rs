@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::action::{
-    Context, Decision, Executor, Location, Operation, Query, Right, Settings, StepState,
+    ApiPath, Context, Decision, Executor, Operation, Query, Right, Settings, StepState,
 };
 use crate::error::Result;
 use crate::snapshot::views::{CONFIG_MAP, NODE, Node, SECRET};
@@ -89,13 +89,13 @@ impl<'a> Joiner<'a> {
     }
 
     pub(super) fn rights() -> Vec<Right> {
-        Right::to(&["create", "delete"], Location::all(SECRET, "kube-system"))
+        Right::to(&["create", "delete"], ApiPath::all(SECRET, "kube-system"))
     }
 
     /// Whether the join has succeeded. The kubeconfig alone does not show that: a kubelet writes it
     /// before it has a certificate, and may never get one.
-    fn has_joined(&self, files: &BTreeSet<String>, seen: &Snapshot) -> Result<bool> {
-        let has_reported = match seen.get(&NODE.named("", &self.join.name)) {
+    fn has_joined(&self, files: &BTreeSet<String>, observed: &Snapshot) -> Result<bool> {
+        let has_reported = match observed.get(&NODE.named("", &self.join.name)) {
             Some(node) => !node
                 .view::<Node>()?
                 .status
@@ -140,10 +140,10 @@ impl Executor for Joiner<'_> {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         // Files from an earlier join matter to a real join, but not to the preflight checks.
         let files = match self.mode {
-            JoinMode::Join => existing_paths(seen, self.node)?,
+            JoinMode::Join => existing_paths(observed, self.node)?,
             JoinMode::PreflightOnly { .. } => BTreeSet::new(),
         };
         if files.contains(KUBELET_KUBECONFIG) && !context.state.has_started() {
@@ -151,7 +151,7 @@ impl Executor for Joiner<'_> {
         }
         let token = derive_token(context)?;
         let secret =
-            Location::of(&SECRET.named("kube-system", &format!("bootstrap-token-{}", token.id())));
+            ApiPath::of(&SECRET.named("kube-system", &format!("bootstrap-token-{}", token.id())));
         let revoke = Operation::Delete {
             at: secret.clone(),
             uid: None,
@@ -166,12 +166,12 @@ impl Executor for Joiner<'_> {
                 Ok(Decision::act(vec![revoke]))
             }
             Stage::RevokedOldToken => {
-                if self.has_joined(&files, seen)? {
+                if self.has_joined(&files, observed)? {
                     return Ok(Decision::Done);
                 }
                 // Wait for the signature of an earlier token with the same id to go, because
                 // kubeadm would reject that signature as forged.
-                if is_signed_for(&token, seen)? {
+                if is_signed_for(&token, observed)? {
                     return Ok(Decision::Wait(
                         "cluster-info still has the signature of an earlier token".into(),
                     ));
@@ -184,7 +184,7 @@ impl Executor for Joiner<'_> {
                 }]))
             }
             Stage::CreatedToken => {
-                if !is_signed_for(&token, seen)? {
+                if !is_signed_for(&token, observed)? {
                     return Ok(Decision::Wait(
                         "the controller manager has not signed cluster-info for the token yet"
                             .into(),
@@ -205,8 +205,8 @@ impl Executor for Joiner<'_> {
     }
 }
 
-fn is_signed_for(token: &Token, seen: &Snapshot) -> Result<bool> {
-    let Some(object) = seen.get(&cluster_info()) else {
+fn is_signed_for(token: &Token, observed: &Snapshot) -> Result<bool> {
+    let Some(object) = observed.get(&cluster_info()) else {
         return Ok(false);
     };
     let signature_key = format!("jws-kubeconfig-{}", token.id());

@@ -7,7 +7,7 @@ use super::simulation::join_as;
 use crate::action::host::{HostTask, JoinSettings};
 use crate::action::{Description, DiffLine, Executor, Right};
 use crate::error::Result;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 use crate::text::listed;
 
@@ -55,6 +55,6 @@ impl HostTask for KubeadmJoin {
     }
 
     fn has_valid_fields(&self) -> bool {
-        is_domain(&self.join.name)
+        is_dns_subdomain(&self.join.name)
     }
 }

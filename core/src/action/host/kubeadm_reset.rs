@@ -75,9 +75,9 @@ impl Executor for OnHost<'_, KubeadmReset> {
         vec![query_existing_paths(self.node, &MEMBERSHIP_FILES)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         // A reset also stops containers, which no file shows. So it runs at least once.
-        if context.state.has_started() && existing_paths(seen, self.node)?.is_empty() {
+        if context.state.has_started() && existing_paths(observed, self.node)?.is_empty() {
             return Ok(Decision::Done);
         }
         context.run_once(vec![reset_command(

@@ -17,9 +17,9 @@ pub(super) fn query_membership(node: &str) -> Vec<Query> {
 }
 
 /// The answer to [`query_membership`].
-pub(super) fn is_clustered(seen: &Snapshot, node: &str) -> bool {
-    let is_worker = seen.file(&node_file(node, WORKER_LOCK)).is_some();
-    let datastore_members = file_text(seen, node, DQLITE_MEMBERS)
+pub(super) fn is_clustered(observed: &Snapshot, node: &str) -> bool {
+    let is_worker = observed.file(&node_file(node, WORKER_LOCK)).is_some();
+    let datastore_members = file_text(observed, node, DQLITE_MEMBERS)
         .matches("Address:")
         .count();
     is_worker || datastore_members > 1

@@ -11,7 +11,7 @@ use crate::action::executor::command_text;
 use crate::action::host::HostTask;
 use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
 use crate::error::Result;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 
 const ADD_NODE_OUTPUT: &str = "invitation";
@@ -59,7 +59,7 @@ impl HostTask for Microk8sJoin {
     }
 
     fn has_valid_fields(&self) -> bool {
-        is_domain(&self.name) && is_domain(&self.via)
+        is_dns_subdomain(&self.name) && is_dns_subdomain(&self.via)
     }
 }
 
@@ -89,8 +89,8 @@ impl Executor for Joiner<'_> {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        if is_clustered(seen, self.node) {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if is_clustered(observed, self.node) {
             return Ok(Decision::Done);
         }
         context.refuse_to_rerun()?;
@@ -99,7 +99,7 @@ impl Executor for Joiner<'_> {
             return Ok(Decision::Continue);
         }
         self.wants_token = false;
-        let output = command_text(seen, &self.join.via, ADD_NODE_OUTPUT)?;
+        let output = command_text(observed, &self.join.via, ADD_NODE_OUTPUT)?;
         let token = output.lines().last().unwrap_or_default();
         let url = format!(
             "{}/{token}\n",

@@ -32,8 +32,8 @@ impl Executor for OnHost<'_, Microk8sLeave> {
         query_membership(self.node)
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        if !is_clustered(seen, self.node) {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if !is_clustered(observed, self.node) {
             return Ok(Decision::Done);
         }
         context.run_once(vec![Operation::run(self.node, &[MICROK8S, "leave"])])

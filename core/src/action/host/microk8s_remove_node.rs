@@ -7,7 +7,7 @@ use super::microk8s::MICROK8S;
 use crate::action::host::{HostTask, OnHost};
 use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
 use crate::error::Result;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::NODE;
 
@@ -32,7 +32,7 @@ impl HostTask for Microk8sRemoveNode {
     }
 
     fn has_valid_fields(&self) -> bool {
-        is_domain(&self.name)
+        is_dns_subdomain(&self.name)
     }
 }
 
@@ -46,9 +46,9 @@ impl Executor for OnHost<'_, Microk8sRemoveNode> {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = &self.task.name;
-        if seen.get(&NODE.named("", name)).is_none() {
+        if observed.get(&NODE.named("", name)).is_none() {
             return Ok(Decision::Done);
         }
         context.run_once(vec![Operation::run(

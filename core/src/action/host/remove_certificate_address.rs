@@ -38,7 +38,7 @@ impl HostTask for RemoveCertificateAddress {
     }
 
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.forget_effect(&predicted_certificate(node, self.address));
+        snapshot.forget_effect_not_shown(&predicted_certificate(node, self.address));
         Ok(())
     }
 
@@ -54,14 +54,14 @@ impl Executor for OnHost<'_, RemoveCertificateAddress> {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let RemoveCertificateAddress { address, issuer } = self.task;
-        let names = issuer.names(seen, self.node)?;
+        let names = issuer.names(observed, self.node)?;
         if names
             .as_ref()
             .is_some_and(|names| !names.contains(&address.to_string()))
         {
-            return issuer.after_reissue(seen, self.node);
+            return issuer.after_reissue(observed, self.node);
         }
         let command = match issuer {
             Issuer::Microk8sByItself {} => return Ok(wait_for_microk8s()),
@@ -71,7 +71,7 @@ impl Executor for OnHost<'_, RemoveCertificateAddress> {
                     return Err(context.conflict(issuer.path(), "no such file"));
                 }
                 // With no backup, the certificate already had the address before the plan.
-                if seen
+                if observed
                     .file(&node_file(self.node, &self.task.backup_path()))
                     .is_none()
                 {

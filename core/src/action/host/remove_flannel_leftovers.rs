@@ -101,11 +101,15 @@ impl Executor for OnHost<'_, RemoveFlannelLeftovers> {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let Self { task, node } = *self;
         let mut commands = Vec::new();
         for &backend in &task.backends {
-            let saved = text::decode(command_output(seen, node, &task.program(backend, "save"))?)?;
+            let saved = text::decode(command_output(
+                observed,
+                node,
+                &task.program(backend, "save"),
+            )?)?;
             let script = task.deletion_script(&Dump::parse(&saved)?);
             if !script.is_empty() {
                 let restore = task.program(backend, "restore");
@@ -116,7 +120,7 @@ impl Executor for OnHost<'_, RemoveFlannelLeftovers> {
                 ));
             }
         }
-        for route in routes(seen, node)? {
+        for route in routes(observed, node)? {
             if task.deletes(&route) {
                 let destination = route.destination.to_string();
                 commands.push(Operation::run(

@@ -11,7 +11,7 @@ use crate::action::{
     Context, Decision, Description, DiffLine, Executor, Operation, Query, Settings,
 };
 use crate::error::Result;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::{ADDRESSES, ROUTES, Snapshot};
 
 pub(crate) const FLANNEL_SUBNET_FILE: &str = "/run/flannel/subnet.env";
@@ -68,7 +68,7 @@ impl HostTask for RemoveFromHost {
         let is_safe = |path: &String| {
             path == FLANNEL_SUBNET_FILE || (path.matches('/').count() > 3 && is_plain_path(path))
         };
-        let is_name = |interface: &String| is_domain(&interface.replace('_', "-"));
+        let is_name = |interface: &String| is_dns_subdomain(&interface.replace('_', "-"));
         self.paths.iter().all(is_safe) && self.interfaces.iter().all(is_name)
     }
 }
@@ -86,8 +86,8 @@ impl Executor for OnHost<'_, RemoveFromHost> {
         vec![query_existing_paths(self.node, &paths)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let existing = existing_paths(seen, self.node)?;
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let existing = existing_paths(observed, self.node)?;
         let mut commands = Vec::new();
         for path in &self.task.paths {
             if existing.contains(path) {

@@ -7,7 +7,7 @@ use crate::action::executor::command_text;
 use crate::action::host::{HostTask, OnHost};
 use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
 use crate::error::Result;
-use crate::labels::is_domain;
+use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
@@ -37,7 +37,7 @@ impl HostTask for SetHostname {
     }
 
     fn has_valid_fields(&self) -> bool {
-        is_domain(&self.name)
+        is_dns_subdomain(&self.name)
     }
 }
 
@@ -49,10 +49,10 @@ impl Executor for OnHost<'_, SetHostname> {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = &self.task.name;
-        let name_in_file = file_text(seen, self.node, HOSTNAME_FILE);
-        let name_in_kernel = command_text(seen, self.node, KERNEL_NAME)?;
+        let name_in_file = file_text(observed, self.node, HOSTNAME_FILE);
+        let name_in_kernel = command_text(observed, self.node, KERNEL_NAME)?;
         if name_in_file == *name && name_in_kernel == *name {
             return Ok(Decision::Done);
         }

@@ -58,9 +58,9 @@ pub(super) fn join_as(
         snapshot.put(&id, &value);
     }
     snapshot.rename_host(node, name);
-    snapshot.mark_predicted(Some(
+    snapshot.note_effect_not_shown(
         "A join writes the kubelet's files and the Node's status, and \
         DaemonSets start their pods there.",
-    ));
+    );
     Ok(())
 }

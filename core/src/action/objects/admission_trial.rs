@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::action::{Location, Query};
+use crate::action::{ApiPath, Query};
 use crate::error::{Error, Result};
 use crate::manifest::FieldPath;
 use crate::snapshot::views::SERVICE;
@@ -45,12 +45,15 @@ impl<'a> AdmissionTrial<'a> {
     }
 
     pub(super) fn query(&self) -> Query {
-        Query::DryRunIfAllowed(Location::collection_of(self.service), self.manifest.clone())
+        Query::DryRunIfAllowed(ApiPath::collection_of(self.service), self.manifest.clone())
     }
 
     /// Fails if the answer to [`query`](Self::query) has another `spec` than was sent.
-    pub(super) fn check(&self, seen: &Snapshot) -> Result<()> {
-        let Some(answer) = seen.all(SERVICE).find(|object| object.id != *self.service) else {
+    pub(super) fn check(&self, observed: &Snapshot) -> Result<()> {
+        let Some(answer) = observed
+            .all(SERVICE)
+            .find(|object| object.id != *self.service)
+        else {
             return Ok(());
         };
         let mut admitted: Value = answer.read()?;

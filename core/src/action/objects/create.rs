@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{advice_for_stale_allocator, field_managers, is_being_deleted, wait_for_deletion};
 use crate::action::description::unambiguous_name;
 use crate::action::{
-    Action, ActionKind, Behavior, Context, Decision, Delete, Description, DiffLine, Executor,
-    Location, Operation, Query, Right, Settings, State, StepHistory, Subject, Target,
+    Action, ActionKind, ApiPath, Behavior, Context, Decision, Delete, Description, DiffLine,
+    Executor, Operation, Query, Right, Settings, State, StepHistory, Subject, Target,
 };
 use crate::action::{object_of_manifest, predicted_uid};
 use crate::error::Result;
@@ -72,9 +72,9 @@ impl ActionKind for Create {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["create"], Location::collection_of(&self.id()));
+        let mut rights = Right::to(&["create"], ApiPath::collection_of(&self.id()));
         if !self.field_managers.is_empty() {
-            rights.extend(Right::to(&["patch"], Location::of(&self.id())));
+            rights.extend(Right::to(&["patch"], ApiPath::of(&self.id())));
         }
         rights
     }
@@ -127,8 +127,8 @@ impl Executor for Creator<'_> {
         vec![Query::get(&self.action.id())]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let Some(object) = seen.get(&self.action.id()) else {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let Some(object) = observed.get(&self.action.id()) else {
             context.refuse_to_repeat()?;
             let create = Operation::create(&self.action.id(), self.action.manifest.clone());
             return Ok(Decision::act(vec![create]));
@@ -139,7 +139,7 @@ impl Executor for Creator<'_> {
         // Compare the object with the manifest only if this run did not create it, because
         // admission may have changed what this run sent.
         if !context.state.has_changed_something()
-            && let State::Conflict { expected, found } = self.action.guard(seen)?
+            && let State::Conflict { expected, found } = self.action.guard(observed)?
         {
             return Err(context.conflict(&expected, &found));
         }

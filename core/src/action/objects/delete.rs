@@ -6,7 +6,7 @@ use super::patcher::target_to_change;
 use super::{is_being_deleted, service_cidr_users, wait_for_deletion};
 use crate::action::description::unambiguous_name;
 use crate::action::{
-    ActionKind, Behavior, Context, Decision, Description, Executor, Location, Operation, Query,
+    ActionKind, ApiPath, Behavior, Context, Decision, Description, Executor, Operation, Query,
     Right, Settings, State, StepHistory, Subject, Target,
 };
 use crate::error::Result;
@@ -43,7 +43,7 @@ impl ActionKind for Delete {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["delete"], Location::of(&self.target.object));
+        let mut rights = Right::to(&["delete"], ApiPath::of(&self.target.object));
         rights.extend(service_cidr_users::rights(&self.target.object));
         rights
     }
@@ -77,14 +77,14 @@ impl Executor for &Delete {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if self.was_never_created(context) {
             return Ok(Decision::Done);
         }
-        let Some(object) = target_to_change(&self.target, seen, context)? else {
+        let Some(object) = target_to_change(&self.target, observed, context)? else {
             return Ok(Decision::Done);
         };
-        service_cidr_users::refuse_if_needed(object, seen)?;
+        service_cidr_users::refuse_if_needed(object, observed)?;
         if is_being_deleted(object) {
             return Ok(wait_for_deletion(object));
         }

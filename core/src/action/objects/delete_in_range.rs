@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{is_being_deleted, wait_for_deletion};
 use crate::action::{
-    ActionKind, Behavior, Context, Decision, Description, Executor, Filter, Location, Operation,
+    ActionKind, ApiPath, Behavior, Context, Decision, Description, Executor, Filter, Operation,
     Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::cidr;
@@ -25,8 +25,8 @@ pub(crate) struct DeleteInRange {
 }
 
 impl DeleteInRange {
-    fn collection(&self) -> Location {
-        Location::collection_of(&ObjectRef::new(&self.api_version, &self.kind, "", ""))
+    fn collection(&self) -> ApiPath {
+        ApiPath::collection_of(&ObjectRef::new(&self.api_version, &self.kind, "", ""))
     }
 
     fn objects_to_delete<'s>(&self, snapshot: &'s Snapshot) -> Result<Vec<&'s Object>> {
@@ -107,8 +107,8 @@ impl Executor for &DeleteInRange {
         vec![Query::List(self.collection(), Filter::default())]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
-        let objects = self.objects_to_delete(seen)?;
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let objects = self.objects_to_delete(observed)?;
         let Some(first) = objects.first() else {
             return Ok(Decision::Done);
         };

@@ -8,7 +8,7 @@ use super::is_being_deleted;
 use super::patcher::target_to_change;
 use crate::action::description::unambiguous_name;
 use crate::action::{
-    ActionKind, Behavior, Context, Decision, Description, Executor, Location, Operation, Query,
+    ActionKind, ApiPath, Behavior, Context, Decision, Description, Executor, Operation, Query,
     Right, Settings, State, StepHistory, Subject, Target,
 };
 use crate::error::Result;
@@ -37,7 +37,7 @@ impl ActionKind for DeleteVolume {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["delete", "patch"], Location::of(&self.target.object))
+        Right::to(&["delete", "patch"], ApiPath::of(&self.target.object))
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
@@ -74,8 +74,8 @@ impl Executor for &DeleteVolume {
         vec![Query::get(&self.target.object)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let Some(object) = target_to_change(&self.target, seen, context)? else {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let Some(object) = target_to_change(&self.target, observed, context)? else {
             return Ok(Decision::Done);
         };
         if !is_being_deleted(object) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::action::{
-    ActionKind, Behavior, Context, Decision, Description, Executor, Location, Operation, Query,
+    ActionKind, ApiPath, Behavior, Context, Decision, Description, Executor, Operation, Query,
     Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
@@ -55,7 +55,7 @@ impl ActionKind for DropOldServiceIps {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list", "patch"], Location::all(SERVICE, ""))
+        Right::to(&["list", "patch"], ApiPath::all(SERVICE, ""))
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
@@ -79,9 +79,9 @@ impl Executor for &DropOldServiceIps {
         vec![Query::list(SERVICE, "")]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
         let mut patches = Vec::new();
-        for object in services_with_old_ips(seen)? {
+        for object in services_with_old_ips(observed)? {
             patches.push(Operation::patch(object, &without_old_ips(object)?)?);
         }
         Ok(if patches.is_empty() {

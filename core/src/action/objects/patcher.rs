@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::action::{
-    Context, Decision, Executor, Location, Operation, Query, Right, Settings, State, Target,
+    ApiPath, Context, Decision, Executor, Operation, Query, Right, Settings, State, Target,
 };
 use crate::error::Result;
 use crate::manifest::FieldPath;
@@ -26,7 +26,7 @@ impl<'a> Patcher<'a> {
     }
 
     pub(super) fn rights(target: &Target) -> Vec<Right> {
-        Right::to(&["patch"], Location::of(&target.object))
+        Right::to(&["patch"], ApiPath::of(&target.object))
     }
 
     fn edited(&self, object: &Object) -> Result<Value> {
@@ -48,8 +48,8 @@ impl Executor for Patcher<'_> {
         vec![Query::get(&self.target.object)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let Some(object) = target_to_change(self.target, seen, context)? else {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let Some(object) = target_to_change(self.target, observed, context)? else {
             return Ok(Decision::Done);
         };
         context.refuse_to_repeat()?;
@@ -76,10 +76,10 @@ pub(super) fn set_field(
 /// real UID, provided that the journal shows that this step created the observed object.
 pub(super) fn target_to_change<'s>(
     target: &Target,
-    seen: &'s Snapshot,
+    observed: &'s Snapshot,
     context: &Context<'_>,
 ) -> Result<Option<&'s Object>> {
-    let object = seen.get(&target.object);
+    let object = observed.get(&target.object);
     let mut action = context.action.clone();
     if let (Some(creator_id), Some(creator)) = (&target.created_by, context.target_creator) {
         let creation = context.history.of(creator_id);
@@ -89,13 +89,13 @@ pub(super) fn target_to_change<'s>(
             (None, _) => false,
             (Some(object), Some(uid)) => object.uid.as_ref() == Some(uid),
             // A creation that was interrupted is recognised by the object's content.
-            (Some(_), None) => creation.started && creator.guard(seen)? == State::Done,
+            (Some(_), None) => creation.started && creator.guard(observed)? == State::Done,
         };
         if is_created_by_plan && let Some(real_target) = action.target_mut() {
             real_target.uid = object.and_then(|object| object.uid.clone());
         }
     }
-    if context.is_to_do(action.guard(seen)?)? {
+    if context.is_to_do(action.guard(observed)?)? {
         Ok(object)
     } else {
         Ok(None)

@@ -14,7 +14,7 @@ use crate::action::description::unambiguous_name;
 use crate::action::guard::listed_or_nothing;
 use crate::action::history::ObjectCopy;
 use crate::action::{
-    Action, ActionKind, Behavior, Description, DiffLine, Executor, Location, Operation, Right,
+    Action, ActionKind, ApiPath, Behavior, Description, DiffLine, Executor, Operation, Right,
     State, StepHistory, Subject,
 };
 use crate::error::Result;
@@ -75,7 +75,7 @@ impl RecreateWithAddresses {
     pub(super) fn dry_run(&self, mut manifest: Value) -> Operation {
         remove_allocated_fields(&mut manifest);
         Operation::Try {
-            at: Location::collection_of(&self.object),
+            at: ApiPath::collection_of(&self.object),
             manifest,
         }
     }
@@ -140,13 +140,13 @@ impl ActionKind for RecreateWithAddresses {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["delete", "create"], Location::collection_of(&self.object));
+        let mut rights = Right::to(&["delete", "create"], ApiPath::collection_of(&self.object));
         if self.keeps_field_managers() {
-            rights.extend(Right::to(&["patch"], Location::collection_of(&self.object)));
+            rights.extend(Right::to(&["patch"], ApiPath::collection_of(&self.object)));
         }
         rights.extend(service_cidr_users::rights(&self.object));
         if self.endpoints.is_some() {
-            let endpoints = Location::collection_of(&self.endpoints_id());
+            let endpoints = ApiPath::collection_of(&self.endpoints_id());
             rights.extend(Right::to(&["get", "create"], endpoints));
         }
         rights

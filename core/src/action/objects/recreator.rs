@@ -49,7 +49,7 @@ impl<'a> Recreator<'a> {
 }
 
 fn act_with_copy(copy: &ObjectCopy, operations: Vec<Operation>) -> Decision {
-    Decision::act_after(Checkpoint::ObjectCopy(Box::new(copy.clone())), operations)
+    Decision::save_checkpoint_and_act(Checkpoint::ObjectCopy(Box::new(copy.clone())), operations)
 }
 
 impl Executor for Recreator<'_> {
@@ -65,15 +65,15 @@ impl Executor for Recreator<'_> {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let action = self.action;
         let id = &action.object;
         let journalled_copy = context.history.unfinished_copy(id);
         if let Admission::Trying(trial) = &self.admission {
-            trial.check(seen)?;
+            trial.check(observed)?;
             self.admission = Admission::LeavesSpecAlone;
         }
-        let Some(object) = seen.get(id) else {
+        let Some(object) = observed.get(id) else {
             return Ok(match journalled_copy {
                 Some(copy) => {
                     act_with_copy(copy, vec![Operation::create(id, action.new_manifest(copy))])
@@ -83,7 +83,7 @@ impl Executor for Recreator<'_> {
             });
         };
         if is_being_deleted(object) {
-            service_cidr_users::refuse_if_needed(object, seen)?;
+            service_cidr_users::refuse_if_needed(object, observed)?;
             return Ok(wait_for_deletion(object));
         }
 
@@ -91,8 +91,10 @@ impl Executor for Recreator<'_> {
         let found = object_addresses::addresses(&value);
         let copy = match journalled_copy {
             None if found == action.after => return Ok(Decision::Done),
-            Some(copy) if found == action.after => return self.finish(object, copy, seen, context),
-            _ if found == action.before => self.take_copy(&value, journalled_copy, seen)?,
+            Some(copy) if found == action.after => {
+                return self.finish(object, copy, observed, context);
+            }
+            _ if found == action.before => self.take_copy(&value, journalled_copy, observed)?,
             // The kubelet or the object's owner has recreated the object first, without the copied
             // fields. Replace it with the journalled copy.
             Some(copy) => copy.clone(),
@@ -104,7 +106,7 @@ impl Executor for Recreator<'_> {
             self.admission = Admission::Trying(AdmissionTrial::new(id, manifest));
             return Ok(Decision::Continue);
         }
-        service_cidr_users::refuse_if_needed(object, seen)?;
+        service_cidr_users::refuse_if_needed(object, observed)?;
         self.managers.reset();
         let mut operations = vec![action.dry_run(manifest.clone()), Operation::delete(object)];
         // With finalizers the object lingers, and a later decision creates the new one.
@@ -121,9 +123,9 @@ impl Recreator<'_> {
         &self,
         object: &Value,
         earlier_copy: Option<&ObjectCopy>,
-        seen: &Snapshot,
+        observed: &Snapshot,
     ) -> Result<ObjectCopy> {
-        let endpoints = match seen.get(&self.action.endpoints_id()) {
+        let endpoints = match observed.get(&self.action.endpoints_id()) {
             Some(endpoints) => Some(object_addresses::copy_to_recreate(&endpoints.read()?)),
             None => earlier_copy.and_then(|copy| copy.endpoints.clone()),
         };
@@ -144,14 +146,14 @@ impl Recreator<'_> {
         &mut self,
         object: &Object,
         copy: &ObjectCopy,
-        seen: &Snapshot,
+        observed: &Snapshot,
         context: &Context<'_>,
     ) -> Result<Decision> {
         let mut operations = Vec::new();
         operations.extend(restore_old_ips(object, &self.action.new_manifest(copy))?);
         let endpoints_id = self.action.endpoints_id();
         if let Some(endpoints) = &copy.endpoints
-            && seen.get(&endpoints_id).is_none()
+            && observed.get(&endpoints_id).is_none()
         {
             operations.push(Operation::create(&endpoints_id, endpoints.clone()));
         }

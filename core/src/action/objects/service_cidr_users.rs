@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::is_being_deleted;
-use crate::action::{Location, Query, Right};
+use crate::action::{ApiPath, Query, Right};
 use crate::error::{Error, Result};
 use crate::object_addresses;
 use crate::snapshot::views::{SERVICE, SERVICE_CIDR, ServiceCidr};
@@ -28,18 +28,18 @@ pub(super) fn rights(id: &ObjectRef) -> Vec<Right> {
     }
     [SERVICE, SERVICE_CIDR]
         .into_iter()
-        .flat_map(|kind| Right::to(&["list"], Location::all(kind, "")))
+        .flat_map(|kind| Right::to(&["list"], ApiPath::all(kind, "")))
         .collect()
 }
 
 /// Fails if the object is a ServiceCIDR, and is the only one that covers some Service's cluster IP.
-pub(super) fn refuse_if_needed(object: &Object, seen: &Snapshot) -> Result<()> {
+pub(super) fn refuse_if_needed(object: &Object, observed: &Snapshot) -> Result<()> {
     if !object.id.is(SERVICE_CIDR) {
         return Ok(());
     }
     let own_ranges = object.read::<ServiceCidr>()?.spec.cidrs;
     let mut other_ranges = Vec::new();
-    for other in seen.all(SERVICE_CIDR) {
+    for other in observed.all(SERVICE_CIDR) {
         if other.id != object.id && !is_being_deleted(other) {
             other_ranges.extend(other.read::<ServiceCidr>()?.spec.cidrs);
         }
@@ -47,7 +47,7 @@ pub(super) fn refuse_if_needed(object: &Object, seen: &Snapshot) -> Result<()> {
     let covers = |ranges: &[IpNet], ip: &IpAddr| ranges.iter().any(|range| range.contains(ip));
 
     let mut users = Vec::new();
-    for service in seen
+    for service in observed
         .all(SERVICE)
         .filter(|service| !is_being_deleted(service))
     {

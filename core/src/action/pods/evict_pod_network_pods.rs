@@ -48,7 +48,7 @@ impl ActionKind for EvictPodNetworkPods {
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.mark_predicted(Some(EVICTED_PODS_NOT_SHOWN));
+        snapshot.note_effect_not_shown(EVICTED_PODS_NOT_SHOWN);
         remove_pods(snapshot, &self.node, |pod| {
             pod.is_evicted_by_drain() && !pod.addresses().is_empty()
         })
@@ -58,7 +58,7 @@ impl ActionKind for EvictPodNetworkPods {
         Some(self.filter())
     }
 
-    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(self.filter(), earlier))
+    fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Evictor::new(self.filter(), earlier_attempts))
     }
 }

@@ -6,11 +6,11 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
-use super::SeenPod;
+use super::ObservedPod;
 use super::pod_filter::PodFilter;
 use crate::action::history::Eviction;
 use crate::action::{
-    Checkpoint, Context, Decision, Executor, History, Location, Operation, Query, Right, Settings,
+    ApiPath, Checkpoint, Context, Decision, Executor, History, Operation, Query, Right, Settings,
     StepHistory,
 };
 use crate::error::Result;
@@ -42,7 +42,7 @@ pub(super) struct Evictor<'a> {
 }
 
 impl<'a> Evictor<'a> {
-    pub(super) fn new(filter: PodFilter<'a>, earlier: &StepHistory) -> Self {
+    pub(super) fn new(filter: PodFilter<'a>, earlier_attempts: &StepHistory) -> Self {
         let mut evictor = Self {
             filter,
             queue: VecDeque::new(),
@@ -51,23 +51,23 @@ impl<'a> Evictor<'a> {
             newest_old_pod: None,
             grace_period: Duration::ZERO,
         };
-        if let Some(Checkpoint::Eviction(eviction)) = &earlier.checkpoint {
+        if let Some(Checkpoint::Eviction(eviction)) = &earlier_attempts.checkpoint {
             evictor.queue.push_back((**eviction).clone());
-            evictor.has_timed_out_before = earlier.timed_out;
+            evictor.has_timed_out_before = earlier_attempts.timed_out;
             evictor.newest_old_pod.clone_from(&eviction.newest_old_pod);
         }
         evictor
     }
 
     pub(super) fn rights() -> Vec<Right> {
-        let mut rights = Right::to(&["list"], Location::all(POD, ""));
+        let mut rights = Right::to(&["list"], ApiPath::all(POD, ""));
         rights.push(Right {
             verb: "create",
-            at: Location::all(POD, ""),
+            at: ApiPath::all(POD, ""),
             subresource: "eviction",
         });
         for kind in OWNERS_WITH_REPLICA_COUNT {
-            rights.extend(Right::to(&["get"], Location::all(kind, "")));
+            rights.extend(Right::to(&["get"], ApiPath::all(kind, "")));
         }
         rights
     }
@@ -82,15 +82,16 @@ impl<'a> Evictor<'a> {
         !self.filter.goes_by_creation_time() || pod.metadata.creation_timestamp.as_str() <= newest
     }
 
-    fn is_new(&self, pod: &SeenPod<'_>) -> bool {
+    fn is_new(&self, pod: &ObservedPod<'_>) -> bool {
         self.pods_at_round_start
             .as_ref()
             .is_some_and(|uids| !uids.contains(&pod.object.uid))
     }
 
-    fn start_round(&mut self, seen: &Snapshot, history: &History) -> Result<Decision> {
-        self.pods_at_round_start = Some(seen.all(POD).map(|object| object.uid.clone()).collect());
-        let mut pods = self.filter.candidates(seen.all(POD), history)?;
+    fn start_round(&mut self, observed: &Snapshot, history: &History) -> Result<Decision> {
+        self.pods_at_round_start =
+            Some(observed.all(POD).map(|object| object.uid.clone()).collect());
+        let mut pods = self.filter.candidates(observed.all(POD), history)?;
         pods.retain(|candidate| self.is_old_enough(&candidate.pod));
         // Unready pods go first (`false` sorts first). Such a pod may be what uses up its
         // PodDisruptionBudget, and it can be evicted all the same.
@@ -105,7 +106,7 @@ impl<'a> Evictor<'a> {
         })
     }
 
-    fn eviction_of(&self, pod: &SeenPod<'_>) -> Option<Eviction> {
+    fn eviction_of(&self, pod: &ObservedPod<'_>) -> Option<Eviction> {
         let id = &pod.object.id;
         let (owner, owner_uid) = match (
             pod.pod.metadata.controller(&id.namespace),
@@ -127,10 +128,10 @@ impl<'a> Evictor<'a> {
     fn advance(
         &mut self,
         mut eviction: Eviction,
-        seen: &Snapshot,
+        observed: &Snapshot,
         context: &Context<'_>,
     ) -> Result<Decision> {
-        let siblings = SeenPod::all_of(seen, &eviction.owner_uid)?;
+        let siblings = ObservedPod::all_of(observed, &eviction.owner_uid)?;
         if let Some(target) = siblings
             .iter()
             .find(|pod| pod.object.uid == eviction.pod_uid)
@@ -138,7 +139,7 @@ impl<'a> Evictor<'a> {
             if target.is_terminating() {
                 let seconds = target.pod.spec.termination_grace_period_seconds;
                 self.grace_period = Duration::from_secs(seconds);
-                return Ok(target.wait());
+                return Ok(target.decide_to_wait());
             }
             // Evict the pod, unless this run has just resumed. The pod is then left for the next
             // round, because another pod may have to be evicted first by now.
@@ -146,10 +147,10 @@ impl<'a> Evictor<'a> {
                 eviction.ready_before = count_ready(&siblings);
                 self.queue[0] = eviction.clone();
                 let evict = Operation::Evict {
-                    at: Location::of(&target.object.id),
+                    at: ApiPath::of(&target.object.id),
                     uid: target.object.uid.clone(),
                 };
-                return Ok(Decision::act_after(
+                return Ok(Decision::save_checkpoint_and_act(
                     Checkpoint::Eviction(Box::new(eviction)),
                     vec![evict],
                 ));
@@ -158,7 +159,7 @@ impl<'a> Evictor<'a> {
             eviction.ready_before = 0;
         }
         self.refuse_new_pod_in_old_range(&siblings, context)?;
-        if let Some(wait) = self.wait_for_replacement(&eviction, &siblings, seen)? {
+        if let Some(wait) = self.wait_for_replacement(&eviction, &siblings, observed)? {
             return Ok(wait);
         }
 
@@ -177,7 +178,7 @@ impl<'a> Evictor<'a> {
 
     fn refuse_new_pod_in_old_range(
         &self,
-        siblings: &[SeenPod<'_>],
+        siblings: &[ObservedPod<'_>],
         context: &Context<'_>,
     ) -> Result<()> {
         let PodFilter::InRange(ranges) = self.filter else {
@@ -198,14 +199,14 @@ impl<'a> Evictor<'a> {
     fn wait_for_replacement(
         &self,
         eviction: &Eviction,
-        siblings: &[SeenPod<'_>],
-        seen: &Snapshot,
+        siblings: &[ObservedPod<'_>],
+        observed: &Snapshot,
     ) -> Result<Option<Decision>> {
         let unready = siblings.iter().filter(|sibling| !sibling.pod.is_ready());
         // Prefer an unready pod that was created during this round (`true` is the maximum).
         let replacement = unready.max_by_key(|sibling| self.is_new(sibling));
 
-        let required = match desired_replicas(eviction, seen)? {
+        let required = match desired_replicas(eviction, observed)? {
             Some(desired) => desired.min(eviction.ready_before),
             // An unknown controller may never create a replacement. We wait if one is starting. We
             // also wait before evicting another of its pods, but for no more than one timeout.
@@ -228,7 +229,7 @@ impl<'a> Evictor<'a> {
             return Ok(None);
         }
         Ok(Some(match replacement {
-            Some(replacement) => replacement.wait(),
+            Some(replacement) => replacement.decide_to_wait(),
             None => Decision::Wait(format!(
                 "{} has not replaced its evicted pod yet",
                 eviction.owner
@@ -250,16 +251,16 @@ impl Executor for Evictor<'_> {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if self.filter.goes_by_creation_time() && self.newest_old_pod.is_none() {
-            for object in seen.all(POD) {
+            for object in observed.all(POD) {
                 let created = object.view::<Pod>()?.metadata.creation_timestamp;
                 self.newest_old_pod = self.newest_old_pod.take().max(Some(created));
             }
         }
         match self.queue.front().cloned() {
-            Some(eviction) => self.advance(eviction, seen, context),
-            None => self.start_round(seen, context.history),
+            Some(eviction) => self.advance(eviction, observed, context),
+            None => self.start_round(observed, context.history),
         }
     }
 
@@ -268,8 +269,10 @@ impl Executor for Evictor<'_> {
     }
 }
 
-fn count_ready(pods: &[SeenPod<'_>]) -> usize {
-    pods.iter().filter(|seen| seen.pod.is_ready()).count()
+fn count_ready(pods: &[ObservedPod<'_>]) -> usize {
+    pods.iter()
+        .filter(|observed| observed.pod.is_ready())
+        .count()
 }
 
 fn kind_with_replica_count(owner: &ObjectRef) -> Option<Kind> {
@@ -279,14 +282,14 @@ fn kind_with_replica_count(owner: &ObjectRef) -> Option<Kind> {
 }
 
 /// The most pods that the owner will have ready, if its kind says so.
-fn desired_replicas(eviction: &Eviction, seen: &Snapshot) -> Result<Option<usize>> {
+fn desired_replicas(eviction: &Eviction, observed: &Snapshot) -> Result<Option<usize>> {
     if eviction.owner.is(JOB) {
         return Ok(Some(0));
     }
     if kind_with_replica_count(&eviction.owner).is_none() {
         return Ok(None);
     }
-    match seen.get(&eviction.owner) {
+    match observed.get(&eviction.owner) {
         Some(owner) if owner.uid.as_ref() == Some(&eviction.owner_uid) => {
             let Workload { spec, status, .. } = owner.read()?;
             Ok(Some(

@@ -26,12 +26,12 @@ pub(crate) use replace_all_pods::ReplaceAllPods;
 pub(crate) use restart_daemon_set::RestartDaemonSet;
 
 /// A pod of an observation, with the fields that executors read.
-pub(super) struct SeenPod<'s> {
+pub(super) struct ObservedPod<'s> {
     pub object: &'s Object,
     pub pod: Pod,
 }
 
-impl<'s> SeenPod<'s> {
+impl<'s> ObservedPod<'s> {
     pub(super) fn read(object: &'s Object) -> Result<Self> {
         Ok(Self {
             object,
@@ -40,9 +40,9 @@ impl<'s> SeenPod<'s> {
     }
 
     /// The pods that have this controller. A pod with no controller counts as its own.
-    pub(super) fn all_of(seen: &'s Snapshot, owner_uid: &str) -> Result<Vec<Self>> {
+    pub(super) fn all_of(observed: &'s Snapshot, owner_uid: &str) -> Result<Vec<Self>> {
         let mut pods = Vec::new();
-        for object in seen.all(POD) {
+        for object in observed.all(POD) {
             let pod = Self::read(object)?;
             if pod.controller_uid().or(object.uid.as_deref()) == Some(owner_uid) {
                 pods.push(pod);
@@ -104,7 +104,7 @@ impl<'s> SeenPod<'s> {
         }
     }
 
-    pub(super) fn wait(&self) -> Decision {
+    pub(super) fn decide_to_wait(&self) -> Decision {
         Decision::Wait(self.why_not_ready())
     }
 }

@@ -1,6 +1,6 @@
 //! Which pods an eviction is about.
 
-use super::SeenPod;
+use super::ObservedPod;
 use crate::action::History;
 use crate::error::Result;
 use crate::ranges::RangeMove;
@@ -58,18 +58,19 @@ impl PodFilter<'_> {
         self,
         pods: impl Iterator<Item = &'s Object>,
         history: &History,
-    ) -> Result<Vec<SeenPod<'s>>> {
+    ) -> Result<Vec<ObservedPod<'s>>> {
         let mut candidates = Vec::new();
         for object in pods {
-            let seen = SeenPod::read(object)?;
+            let observed = ObservedPod::read(object)?;
             let may_evict = if self.is_drain() {
-                seen.pod.is_evicted_by_drain()
+                observed.pod.is_evicted_by_drain()
             } else {
-                seen.pod.is_replaced()
+                observed.pod.would_be_recreated()
             };
-            let is_spared = matches!(self, Self::StartedDuringMove) && seen.predates_move(history);
-            if may_evict && !is_spared && self.matches(&seen.pod) {
-                candidates.push(seen);
+            let is_spared =
+                matches!(self, Self::StartedDuringMove) && observed.predates_move(history);
+            if may_evict && !is_spared && self.matches(&observed.pod) {
+                candidates.push(observed);
             }
         }
         Ok(candidates)
@@ -91,6 +92,9 @@ impl PodFilter<'_> {
                 self.candidates(snapshot.all(POD), history)?
             }
         };
-        Ok(candidates.into_iter().map(|seen| seen.object).collect())
+        Ok(candidates
+            .into_iter()
+            .map(|observed| observed.object)
+            .collect())
     }
 }

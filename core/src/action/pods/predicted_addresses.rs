@@ -84,7 +84,7 @@ pub(super) fn pods_to_replace<'s>(
     let mut found = Vec::new();
     for object in pods(snapshot, node) {
         let pod: Pod = object.view()?;
-        if pod.is_replaced() && ranges.must_move_any(&pod.addresses()) {
+        if pod.would_be_recreated() && ranges.must_move_any(&pod.addresses()) {
             found.push(object);
         }
     }

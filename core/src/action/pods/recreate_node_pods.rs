@@ -59,7 +59,7 @@ impl ActionKind for RecreateNodePods {
         Some(self.filter())
     }
 
-    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(self.filter(), earlier))
+    fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
+        Box::new(Evictor::new(self.filter(), earlier_attempts))
     }
 }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::SeenPod;
+use super::ObservedPod;
 use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
 use crate::action::{
-    ActionKind, Behavior, Checkpoint, Context, Decision, Description, Executor, History, Location,
+    ActionKind, ApiPath, Behavior, Checkpoint, Context, Decision, Description, Executor, History,
     Operation, Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
@@ -32,10 +32,14 @@ impl ReplaceAllPods {
     ) -> Result<Vec<&'s Object>> {
         let mut left_running = Vec::new();
         for object in snapshot.all(POD) {
-            let seen = SeenPod::read(object)?;
-            let is_spared = self.spares_older_pods && seen.predates_move(history);
-            let is_running = !seen.pod.is_finished_or_terminating();
-            if is_running && !is_spared && !seen.pod.is_replaced() && !seen.pod.is_static() {
+            let observed = ObservedPod::read(object)?;
+            let is_spared = self.spares_older_pods && observed.predates_move(history);
+            let is_running = !observed.pod.is_finished_or_terminating();
+            if is_running
+                && !is_spared
+                && !observed.pod.would_be_recreated()
+                && !observed.pod.is_static()
+            {
                 left_running.push(object);
             }
         }
@@ -80,7 +84,7 @@ impl ActionKind for ReplaceAllPods {
 
     fn rights(&self) -> Vec<Right> {
         if self.at_once {
-            Right::to(&["list", "delete"], Location::all(POD, ""))
+            Right::to(&["list", "delete"], ApiPath::all(POD, ""))
         } else {
             Evictor::rights()
         }
@@ -91,7 +95,7 @@ impl ActionKind for ReplaceAllPods {
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.mark_predicted(Some("Controllers replace their pods."));
+        snapshot.note_effect_not_shown("Controllers replace their pods.");
         Ok(())
     }
 
@@ -99,11 +103,11 @@ impl ActionKind for ReplaceAllPods {
         Some(self.filter())
     }
 
-    fn executor(&self, earlier: &StepHistory) -> Box<dyn Executor + '_> {
+    fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
         if self.at_once {
             Box::new(DeleteAllAtOnce(self))
         } else {
-            Box::new(Evictor::new(self.filter(), earlier))
+            Box::new(Evictor::new(self.filter(), earlier_attempts))
         }
     }
 }
@@ -115,14 +119,17 @@ impl Executor for DeleteAllAtOnce<'_> {
         vec![Query::list(POD, "")]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let mut old_pods = Vec::new();
-        for object in seen.all(POD) {
-            let candidate = SeenPod::read(object)?;
+        for object in observed.all(POD) {
+            let candidate = ObservedPod::read(object)?;
             let is_old = match context.checkpoint() {
                 Some(Checkpoint::Pods(uids)) => candidate.is_among(uids),
                 _ if self.0.spares_older_pods && candidate.predates_move(context.history) => false,
-                _ => candidate.pod.is_replaced() && !candidate.pod.is_finished_or_terminating(),
+                _ => {
+                    candidate.pod.would_be_recreated()
+                        && !candidate.pod.is_finished_or_terminating()
+                }
             };
             if is_old {
                 old_pods.push(candidate);
@@ -136,7 +143,7 @@ impl Executor for DeleteAllAtOnce<'_> {
             .map(|pod| Operation::delete(pod.object))
             .collect();
         if deletions.is_empty() {
-            return Ok(first.wait());
+            return Ok(first.decide_to_wait());
         }
         let checkpoint = context.checkpoint().cloned().unwrap_or_else(|| {
             Checkpoint::Pods(
@@ -146,6 +153,6 @@ impl Executor for DeleteAllAtOnce<'_> {
                     .collect(),
             )
         });
-        Ok(Decision::act_after(checkpoint, deletions))
+        Ok(Decision::save_checkpoint_and_act(checkpoint, deletions))
     }
 }

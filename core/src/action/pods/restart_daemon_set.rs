@@ -3,11 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::SeenPod;
+use super::ObservedPod;
 use crate::action::description::unambiguous_name;
 use crate::action::{
-    ActionKind, Behavior, Checkpoint, Context, Decision, Description, Executor, Location,
-    Operation, Query, Right, Settings, State, StepHistory, Subject,
+    ActionKind, ApiPath, Behavior, Checkpoint, Context, Decision, Description, Executor, Operation,
+    Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::views::{DAEMON_SET, POD, Workload};
@@ -54,7 +54,7 @@ impl ActionKind for RestartDaemonSet {
     fn rights(&self) -> Vec<Right> {
         Right::to(
             &["list", "delete"],
-            Location::all(POD, &self.daemon_set.namespace),
+            ApiPath::all(POD, &self.daemon_set.namespace),
         )
     }
 
@@ -83,15 +83,16 @@ impl Executor for &RestartDaemonSet {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let daemon_set = context.require(&self.daemon_set, seen)?;
-        let mut pods = SeenPod::all_of(seen, daemon_set.uid.as_deref().unwrap_or_default())?;
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        let daemon_set = context.require(&self.daemon_set, observed)?;
+        let mut pods =
+            ObservedPod::all_of(observed, daemon_set.uid.as_deref().unwrap_or_default())?;
         let mut desired = daemon_set
             .view::<Workload>()?
             .status
             .desired_number_scheduled;
         if let Some(node) = &self.node {
-            pods.retain(|seen| seen.pod.spec.node_name == *node);
+            pods.retain(|observed| observed.pod.spec.node_name == *node);
             desired = 1;
         }
         let old_uids = match context.checkpoint() {
@@ -102,12 +103,13 @@ impl Executor for &RestartDaemonSet {
                 .collect(),
         };
 
-        let is_starting = |seen: &SeenPod<'_>| !seen.is_among(&old_uids) && !seen.pod.is_ready();
+        let is_starting =
+            |observed: &ObservedPod<'_>| !observed.is_among(&old_uids) && !observed.pod.is_ready();
         if let Some(pod) = pods
             .iter()
             .find(|pod| pod.is_terminating() || is_starting(pod))
         {
-            return Ok(pod.wait());
+            return Ok(pod.decide_to_wait());
         }
         if pods.len() < desired {
             let owner = &self.daemon_set;
@@ -119,11 +121,11 @@ impl Executor for &RestartDaemonSet {
         // An unready pod goes first (`false` is the minimum), so that the restart never leaves a
         // second node without a ready pod.
         let old_pods = pods.iter().filter(|pod| pod.is_among(&old_uids));
-        let Some(next) = old_pods.min_by_key(|seen| seen.pod.is_ready()) else {
+        let Some(next) = old_pods.min_by_key(|observed| observed.pod.is_ready()) else {
             return Ok(Decision::Done);
         };
         let delete = Operation::delete(next.object);
-        Ok(Decision::act_after(
+        Ok(Decision::save_checkpoint_and_act(
             Checkpoint::Pods(old_uids),
             vec![delete],
         ))

@@ -46,9 +46,9 @@ impl Executor for &AnnotationDropped {
         vec![Query::get(&self.object)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
         let id = &self.object;
-        if let Some(object) = seen.get(id) {
+        if let Some(object) = observed.get(id) {
             let value: Value = object.read()?;
             if value["metadata"]["annotations"][&self.annotation] != self.value {
                 return Ok(Decision::Done);

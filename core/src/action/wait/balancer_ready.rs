@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Query, Right, Settings, Stability, Subject,
+    ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Stability, Subject,
 };
 use crate::aws::{self, PREFIX};
 use crate::error::Result;
@@ -48,7 +48,7 @@ impl ConditionKind for BalancerReady {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], Location::all(EVENT, &self.service.namespace))
+        Right::to(&["list"], ApiPath::all(EVENT, &self.service.namespace))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -72,18 +72,18 @@ impl Executor for Watcher<'_> {
         vec![Query::get(service), Query::list(EVENT, &service.namespace)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let BalancerReady {
             service: id,
             must_sync,
         } = self.balancer;
-        let Some(service) = seen.get(id) else {
+        let Some(service) = observed.get(id) else {
             return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
         if !must_sync && service.view::<Service>()?.address().is_some() {
             return Ok(Decision::Done);
         }
-        let report = latest_report(service, seen)?;
+        let report = latest_report(service, observed)?;
         if *must_sync && report.as_ref().is_some_and(|report| report.is_success) {
             if self.success.has_settled_at("success", context.now) {
                 return Ok(Decision::Done);
@@ -118,10 +118,10 @@ impl Report<'_> {
 }
 
 /// The latest report since the subnets were set. Within one second, a success counts as the later.
-fn latest_report<'s>(service: &Object, seen: &'s Snapshot) -> Result<Option<Report<'s>>> {
+fn latest_report<'s>(service: &Object, observed: &'s Snapshot) -> Result<Option<Report<'s>>> {
     let since = time_of_subnet_change(&service.read()?);
     let mut reports = Vec::new();
-    for object in seen.all(EVENT) {
+    for object in observed.all(EVENT) {
         let event: Event = object.read()?;
         let is_success = SUCCESS_REASONS.contains(&event.reason.as_str());
         let is_report = is_success || FAILURE_REASONS.contains(&event.reason.as_str());

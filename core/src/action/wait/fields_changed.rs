@@ -86,10 +86,10 @@ impl Executor for &FieldsChanged {
         vec![Query::get(&self.object)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
         let id = &self.object;
         // The object may be gone for a while, if its owner installs it again.
-        let Some(object) = seen.get(id) else {
+        let Some(object) = observed.get(id) else {
             return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
         let value: Value = object.read()?;

@@ -48,13 +48,13 @@ impl Executor for &FlannelStarted {
         vec![Query::file(&self.node, &self.subnet_file)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
         let FlannelStarted {
             node,
             subnet_file,
             network,
         } = self;
-        let written = seen
+        let written = observed
             .read_node_file(node, subnet_file, flannel::subnet_env_network)?
             .flatten();
         if written == Some(*network) {

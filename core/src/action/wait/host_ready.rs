@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    ActionKind, Context, Decision, Description, Executor, Location, Query, Right, SetFields,
+    ActionKind, ApiPath, Context, Decision, Description, Executor, Query, Right, SetFields,
     Settings, State, Subject,
 };
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ impl ConditionKind for HostReady {
 
     fn rights(&self) -> Vec<Right> {
         match &self.earlier_edit {
-            Some(edit) => Right::to(&["get"], Location::of(&edit.target.object)),
+            Some(edit) => Right::to(&["get"], ApiPath::of(&edit.target.object)),
             None => Vec::new(),
         }
     }
@@ -68,9 +68,9 @@ impl Executor for &HostReady {
         queries
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
         if let Some(edit) = &self.earlier_edit
-            && edit.guard(seen)? != State::Done
+            && edit.guard(observed)? != State::Done
         {
             let message = format!(
                 "something has changed {} since the plan gave it the new range, so {} was left \

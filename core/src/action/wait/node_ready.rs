@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+    ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::Snapshot;
@@ -30,8 +30,8 @@ impl ConditionKind for NodeReady {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["get"], Location::all(NODE, ""));
-        rights.extend(Right::to(&["get"], Location::all(LEASE, LEASE_NAMESPACE)));
+        let mut rights = Right::to(&["get"], ApiPath::all(NODE, ""));
+        rights.extend(Right::to(&["get"], ApiPath::all(LEASE, LEASE_NAMESPACE)));
         rights
     }
 
@@ -63,10 +63,10 @@ impl Executor for Watcher<'_> {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = self.node;
-        let node: Node = context.require(&NODE.named("", name), seen)?.read()?;
-        let lease: Lease = match seen.get(&LEASE.named(LEASE_NAMESPACE, name)) {
+        let node: Node = context.require(&NODE.named("", name), observed)?.read()?;
+        let lease: Lease = match observed.get(&LEASE.named(LEASE_NAMESPACE, name)) {
             Some(object) => object.read()?,
             None => Lease::default(),
         };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Checkpoint, Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+    ApiPath, Checkpoint, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::Snapshot;
@@ -29,7 +29,7 @@ impl ConditionKind for NoteReadyPods {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], Location::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ""))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -42,12 +42,12 @@ impl Executor for &NoteReadyPods {
         vec![Query::pods_on(&self.node)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if context.checkpoint().is_some() {
             return Ok(Decision::Done);
         }
         let mut uids = BTreeSet::new();
-        for object in seen.pods_on(&self.node) {
+        for object in observed.pods_on(&self.node) {
             if object.view::<Pod>()?.is_ready() {
                 uids.extend(object.uid.clone());
             }
@@ -56,6 +56,6 @@ impl Executor for &NoteReadyPods {
             node: self.node.clone(),
             uids,
         };
-        Ok(Decision::act_after(checkpoint, Vec::new()))
+        Ok(Decision::save_checkpoint_and_act(checkpoint, Vec::new()))
     }
 }

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::pods::SeenPod;
+use crate::action::pods::ObservedPod;
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Checkpoint, Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+    ApiPath, Checkpoint, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::Snapshot;
@@ -23,9 +23,9 @@ pub(crate) struct NoteRunningPods {}
 
 /// A text that stays the same for as long as none of a pod's containers starts again. A pod that
 /// is not running, or has a container that has yet to start, has none.
-pub(in crate::action) fn running_instance(seen: &SeenPod<'_>) -> Option<String> {
-    let status = &seen.pod.status;
-    if status.phase != "Running" || seen.waiting_reason().is_some() {
+pub(in crate::action) fn running_instance(observed: &ObservedPod<'_>) -> Option<String> {
+    let status = &observed.pod.status;
+    if status.phase != "Running" || observed.waiting_reason().is_some() {
         return None;
     }
     // An init container may be a sidecar, which keeps running.
@@ -34,7 +34,7 @@ pub(in crate::action) fn running_instance(seen: &SeenPod<'_>) -> Option<String> 
         .iter()
         .chain(&status.init_container_statuses);
     let restarts: u64 = containers.map(|container| container.restart_count).sum();
-    Some(format!("{}/{restarts}", seen.object.uid.as_ref()?))
+    Some(format!("{}/{restarts}", observed.object.uid.as_ref()?))
 }
 
 impl ConditionKind for NoteRunningPods {
@@ -47,7 +47,7 @@ impl ConditionKind for NoteRunningPods {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], Location::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ""))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -64,15 +64,15 @@ impl Executor for &NoteRunningPods {
         vec![Query::list(POD, "")]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if context.checkpoint().is_some() {
             return Ok(Decision::Done);
         }
         let mut instances = BTreeSet::new();
-        for object in seen.all(POD) {
-            instances.extend(running_instance(&SeenPod::read(object)?));
+        for object in observed.all(POD) {
+            instances.extend(running_instance(&ObservedPod::read(object)?));
         }
-        Ok(Decision::act_after(
+        Ok(Decision::save_checkpoint_and_act(
             Checkpoint::RunningPods(instances),
             Vec::new(),
         ))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::probe_pods;
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+    ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
 };
 use crate::error::Result;
 use crate::field_edits::contains;
@@ -25,8 +25,8 @@ pub(crate) struct PodAdmitted {
 }
 
 impl PodAdmitted {
-    fn pods(&self) -> Location {
-        Location::all(POD, self.metadata["namespace"].as_str().unwrap_or_default())
+    fn pods(&self) -> ApiPath {
+        ApiPath::all(POD, self.metadata["namespace"].as_str().unwrap_or_default())
     }
 }
 
@@ -61,8 +61,8 @@ impl Executor for &PodAdmitted {
         vec![Query::DryRun(self.pods(), pod)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
-        let pod: Value = match seen.all(POD).next() {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let pod: Value = match observed.all(POD).next() {
             Some(object) => object.read()?,
             None => Value::Null,
         };

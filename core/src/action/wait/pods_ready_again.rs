@@ -5,10 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::pods::SeenPod;
+use crate::action::pods::ObservedPod;
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Query, Right, Settings, Stability, Subject,
+    ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Stability, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::Snapshot;
@@ -30,7 +30,7 @@ impl ConditionKind for PodsReadyAgain {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], Location::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ""))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -51,17 +51,20 @@ impl Executor for Watcher<'_> {
         vec![Query::pods_on(self.node)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let node = self.node;
-        for object in seen.pods_on(node) {
-            let seen_pod = SeenPod::read(object)?;
+        for object in observed.pods_on(node) {
+            let observed_pod = ObservedPod::read(object)?;
             let was_ready = object
                 .uid
                 .as_ref()
                 .is_some_and(|uid| context.history.was_pod_ready(node, uid));
-            if was_ready && !seen_pod.pod.is_ready() && !seen_pod.pod.is_finished_or_terminating() {
+            if was_ready
+                && !observed_pod.pod.is_ready()
+                && !observed_pod.pod.is_finished_or_terminating()
+            {
                 self.readiness.reset();
-                return Ok(seen_pod.wait());
+                return Ok(observed_pod.decide_to_wait());
             }
         }
         // The kubelet may not have reported on its pods yet, so they must stay ready for a moment.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use crate::action::{Filter, Location, Operation, Query, Settings};
+use crate::action::{ApiPath, Filter, Operation, Query, Settings};
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{POD, Pod};
@@ -36,7 +36,7 @@ pub fn all_probes(tag: Option<&str>) -> Query {
         None => TAG_LABEL.to_owned(),
     };
     Query::List(
-        Location::all(POD, PROBE_NAMESPACE),
+        ApiPath::all(POD, PROBE_NAMESPACE),
         Filter {
             label_selector,
             ..Filter::default()
@@ -46,12 +46,12 @@ pub fn all_probes(tag: Option<&str>) -> Query {
 
 /// The deletions of the pods that [`all_probes`] found. It is `None` once no pod is left, and
 /// empty while the last ones are terminating.
-pub fn probe_removals(seen: &Snapshot) -> Result<Option<Vec<Operation>>> {
-    if seen.all(POD).next().is_none() {
+pub fn probe_removals(observed: &Snapshot) -> Result<Option<Vec<Operation>>> {
+    if observed.all(POD).next().is_none() {
         return Ok(None);
     }
     let mut deletions = Vec::new();
-    for object in seen.all(POD) {
+    for object in observed.all(POD) {
         if object.view::<Pod>()?.metadata.deletion_timestamp.is_none() {
             deletions.push(Operation::delete(object));
         }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::probe_pods::{self, Peer, all_probes, probe_removals};
-use crate::action::pods::SeenPod;
+use crate::action::pods::ObservedPod;
 use crate::action::{
-    Context, Decision, Executor, Location, Operation, ProbeNodes, Query, Right, Settings,
+    ApiPath, Context, Decision, Executor, Operation, ProbeNodes, Query, Right, Settings,
 };
 use crate::cidr;
 use crate::error::Result;
@@ -38,7 +38,7 @@ pub(super) struct Prober<'a> {
     last_failure: Option<String>,
 }
 
-type PodsByNode<'s> = BTreeMap<String, SeenPod<'s>>;
+type PodsByNode<'s> = BTreeMap<String, ObservedPod<'s>>;
 
 impl<'a> Prober<'a> {
     pub(super) fn new(nodes: ProbeNodes<'a>, test: Option<ProbeTest<'a>>) -> Self {
@@ -51,16 +51,16 @@ impl<'a> Prober<'a> {
     }
 
     pub(super) fn rights() -> Vec<Right> {
-        let pods = Location::all(POD, probe_pods::PROBE_NAMESPACE);
+        let pods = ApiPath::all(POD, probe_pods::PROBE_NAMESPACE);
         let mut rights = Right::to(&["list", "create", "delete"], pods);
-        rights.extend(Right::to(&["list"], Location::all(NODE, "")));
+        rights.extend(Right::to(&["list"], ApiPath::all(NODE, "")));
         rights
     }
 
     /// The nodes to probe. Windows nodes cannot run the image.
-    fn node_names<'s>(&self, seen: &'s Snapshot) -> Result<Vec<&'s str>> {
+    fn node_names<'s>(&self, observed: &'s Snapshot) -> Result<Vec<&'s str>> {
         let mut names = Vec::new();
-        for object in seen.all(NODE) {
+        for object in observed.all(NODE) {
             let labels = object.view::<Node>()?.metadata.labels;
             let is_windows = labels
                 .get("kubernetes.io/os")
@@ -97,11 +97,11 @@ impl<'a> Prober<'a> {
         let late = nodes
             .iter()
             .map(|node| &pods[*node])
-            .find(|seen| !has_reached_phase(&seen.pod))?;
+            .find(|observed| !has_reached_phase(&observed.pod))?;
         Some(Decision::Wait(self.why_late(late)))
     }
 
-    fn why_late(&self, late: &SeenPod<'_>) -> String {
+    fn why_late(&self, late: &ObservedPod<'_>) -> String {
         if late
             .waiting_reason()
             .is_some_and(|reason| reason.contains("Image"))
@@ -128,9 +128,9 @@ impl Executor for Prober<'_> {
         vec![Query::list(NODE, ""), all_probes(Some(&settings.probe_tag))]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if self.has_passed {
-            return Ok(match probe_removals(seen)? {
+            return Ok(match probe_removals(observed)? {
                 None => Decision::Done,
                 Some(deletions) if deletions.is_empty() => {
                     Decision::Wait("the probes passed, and their pods are being deleted".into())
@@ -142,8 +142,8 @@ impl Executor for Prober<'_> {
         let mut servers = PodsByNode::new();
         let mut clients = PodsByNode::new();
         let mut deletions = Vec::new();
-        for object in seen.all(POD) {
-            let probe = SeenPod::read(object)?;
+        for object in observed.all(POD) {
+            let probe = ObservedPod::read(object)?;
             if probe.is_terminating() {
                 continue;
             }
@@ -164,7 +164,7 @@ impl Executor for Prober<'_> {
             return Ok(Decision::act(deletions));
         }
 
-        let nodes = self.node_names(seen)?;
+        let nodes = self.node_names(observed)?;
         let create_server =
             |index: usize| probe_pods::create_server(context.settings, nodes[index]);
         if let Some(decision) = self.ensure_pods(&nodes, &servers, "Running", create_server) {
@@ -195,7 +195,7 @@ impl Executor for Prober<'_> {
 
 /// The address at which to call a server pod. One in an old range is a conflict.
 fn server_address(
-    server: &SeenPod<'_>,
+    server: &ObservedPod<'_>,
     ranges: Option<&RangeMove>,
     context: &Context<'_>,
 ) -> Result<IpAddr> {

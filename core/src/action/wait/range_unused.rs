@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::pods::predicted_addresses::annotated_addresses;
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Query, Right, Settings, State, Subject,
+    ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, State, Subject,
 };
 use crate::error::Result;
 use crate::ranges::RangeMove;
@@ -52,8 +52,8 @@ impl ConditionKind for RangeUnused {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["list"], Location::all(NODE, ""));
-        rights.extend(Right::to(&["list"], Location::all(POD, "")));
+        let mut rights = Right::to(&["list"], ApiPath::all(NODE, ""));
+        rights.extend(Right::to(&["list"], ApiPath::all(POD, "")));
         rights
     }
 
@@ -78,8 +78,8 @@ impl Executor for &RangeUnused {
         vec![Query::list(POD, ""), Query::list(NODE, "")]
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
-        let users = self.users(seen)?;
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+        let users = self.users(observed)?;
         if users.is_empty() {
             return Ok(Decision::Done);
         }

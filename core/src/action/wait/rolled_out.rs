@@ -76,9 +76,9 @@ impl Executor for &RolledOut {
         vec![Query::get(&self.workload)]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let id = &self.workload;
-        let workload: Workload = context.require(id, seen)?.read()?;
+        let workload: Workload = context.require(id, observed)?.read()?;
         if workload.status.observed_generation < workload.metadata.generation {
             return Ok(Decision::Wait(format!(
                 "the controller has not observed the change to {id} yet"

@@ -9,11 +9,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::action::description::unambiguous_name;
-use crate::action::pods::SeenPod;
+use crate::action::pods::ObservedPod;
 use crate::action::pods::predicted_addresses::annotated_addresses;
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Operation, Query, Right, Settings,
+    ApiPath, Context, Decision, Description, Executor, Operation, Query, Right, Settings,
     Stability, Subject,
 };
 use crate::error::Result;
@@ -49,10 +49,10 @@ impl ConditionKind for TunnelsMoved {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["list"], Location::all(NODE, ""));
+        let mut rights = Right::to(&["list"], ApiPath::all(NODE, ""));
         rights.extend(Right::to(
             &["list", "delete"],
-            Location::all(POD, &self.daemon_set.namespace),
+            ApiPath::all(POD, &self.daemon_set.namespace),
         ));
         rights
     }
@@ -88,13 +88,13 @@ impl Executor for Watcher<'_> {
         ]
     }
 
-    fn decide(&mut self, seen: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let started_at = *self.started_at.get_or_insert(context.now);
-        let daemon_set = context.require(&self.tunnels.daemon_set, seen)?;
-        let pods = SeenPod::all_of(seen, daemon_set.uid.as_deref().unwrap_or_default())?;
-        if let Some(unready) = pods.iter().find(|seen| !seen.pod.is_ready()) {
+        let daemon_set = context.require(&self.tunnels.daemon_set, observed)?;
+        let pods = ObservedPod::all_of(observed, daemon_set.uid.as_deref().unwrap_or_default())?;
+        if let Some(unready) = pods.iter().find(|observed| !observed.pod.is_ready()) {
             self.all_moved.reset();
-            return Ok(unready.wait());
+            return Ok(unready.decide_to_wait());
         }
         if pods.len()
             < daemon_set
@@ -108,7 +108,7 @@ impl Executor for Watcher<'_> {
             )));
         }
 
-        let addresses = annotated_addresses(seen, &self.tunnels.node_annotations)?;
+        let addresses = annotated_addresses(observed, &self.tunnels.node_annotations)?;
         let Some(lagging) = addresses
             .iter()
             .find(|tunnel| self.tunnels.ranges.must_move(tunnel.address))
@@ -123,7 +123,9 @@ impl Executor for Watcher<'_> {
         let node = &lagging.node.id.name;
         let is_overdue = context.now.saturating_sub(started_at) >= GRACE_PERIOD;
         if is_overdue
-            && let Some(pod) = pods.iter().find(|seen| seen.pod.spec.node_name == *node)
+            && let Some(pod) = pods
+                .iter()
+                .find(|observed| observed.pod.spec.node_name == *node)
             && self.restarted_nodes.insert(node.clone())
         {
             return Ok(Decision::act(vec![Operation::delete(pod.object)]));

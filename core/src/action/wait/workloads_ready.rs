@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::pods::SeenPod;
+use crate::action::pods::ObservedPod;
 use crate::action::wait::ConditionKind;
 use crate::action::{
-    Context, Decision, Description, Executor, Location, Query, Right, Settings, Subject,
+    ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
 };
 use crate::error::Result;
 use crate::snapshot::views::POD;
@@ -47,7 +47,7 @@ impl ConditionKind for WorkloadsReady {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], Location::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ""))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -78,9 +78,9 @@ impl Executor for &WorkloadsReady {
         lists.collect()
     }
 
-    fn decide(&mut self, seen: &Snapshot, _: &Context<'_>) -> Result<Decision> {
+    fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {
         let mut pods_by_controller: HashMap<String, Vec<_>> = HashMap::new();
-        for object in seen.all(POD) {
+        for object in observed.all(POD) {
             if let Some(controller) = &object.pod_controller {
                 let pods = pods_by_controller
                     .entry(controller.to_string())
@@ -95,18 +95,18 @@ impl Executor for &WorkloadsReady {
                 .remove(&controller.to_string())
                 .unwrap_or_default()
             {
-                let seen_pod = SeenPod::read(object)?;
-                if seen_pod.pod.is_ready() {
+                let observed_pod = ObservedPod::read(object)?;
+                if observed_pod.pod.is_ready() {
                     ready_now += 1;
-                } else if !seen_pod.pod.is_finished_or_terminating() {
-                    starting = Some(seen_pod);
+                } else if !observed_pod.pod.is_finished_or_terminating() {
+                    starting = Some(observed_pod);
                 }
             }
             // A workload with no pod that is starting has been scaled down, or replaced.
             if ready_now < *ready
                 && let Some(starting) = starting
             {
-                return Ok(starting.wait());
+                return Ok(starting.decide_to_wait());
             }
         }
         Ok(Decision::Done)

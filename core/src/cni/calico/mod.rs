@@ -109,11 +109,11 @@ impl Cni for Calico {
         false
     }
 
-    fn want_inputs(&self, inputs: &mut Inputs<'_>) {
-        inputs.want_objects(Importance::Required, &[POOL]);
-        inputs.want_objects(Importance::ForChecks, &POLICIES);
-        inputs.want_objects(Importance::ForChecks, &kinds::OTHER_KINDS_WITH_RANGES);
-        inputs.want_objects(
+    fn request_inputs(&self, inputs: &mut Inputs<'_>) {
+        inputs.request_objects(Importance::Required, &[POOL]);
+        inputs.request_objects(Importance::ForChecks, &POLICIES);
+        inputs.request_objects(Importance::ForChecks, &kinds::OTHER_KINDS_WITH_RANGES);
+        inputs.request_objects(
             Importance::Optional,
             &kinds::ALLOCATION_RECORDS.map(|record| record.kind),
         );
@@ -130,7 +130,7 @@ impl Cni for Calico {
             .collect())
     }
 
-    fn untried_setting(&self, snapshot: &Snapshot) -> Result<Option<String>> {
+    fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         let uses_bgp = Pool::all(snapshot)?
             .iter()
             .any(|pool| !pool.is_for_load_balancers() && !pool.uses_vxlan());

@@ -107,7 +107,7 @@ impl<'s> Survey<'s> {
                 .count()
                 == 1;
         let is_old = |pool: &Pool<'_>| {
-            let is_replaced = new_pool
+            let would_be_recreated = new_pool
                 .as_ref()
                 .is_some_and(|new_pool| new_pool.replaces(pool));
             let is_previous = previous
@@ -115,7 +115,7 @@ impl<'s> Survey<'s> {
                 .any(|&range| cidr::overlaps(range, pool.range));
             let is_marked_as_old = has_single_pool
                 || pool.is_default()
-                || is_replaced
+                || would_be_recreated
                 || is_previous
                 || is_shown_as_old(pool, replacement);
             is_marked_as_old && !pool.is_for_load_balancers()

@@ -97,7 +97,7 @@ impl Cni for Flannel {
         matches!(self, Self::DaemonSet)
     }
 
-    fn want_inputs(&self, _: &mut Inputs<'_>) {}
+    fn request_inputs(&self, _: &mut Inputs<'_>) {}
 
     fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
         match config_map(snapshot) {
@@ -106,7 +106,7 @@ impl Cni for Flannel {
         }
     }
 
-    fn untried_setting(&self, snapshot: &Snapshot) -> Result<Option<String>> {
+    fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         let Some(source) = config_map(snapshot) else {
             return Ok(None);
         };

@@ -45,7 +45,7 @@ pub(super) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub(super) fn want_inputs(inputs: &mut Inputs<'_>, name: &str, kind: HostKind) {
+    pub(super) fn request_inputs(inputs: &mut Inputs<'_>, name: &str, kind: HostKind) {
         let mut files = vec![KUBEADM_FLAGS_FILE, CA_FILE, KUBELET_CONFIG_FILE];
         files.extend(EXTRA_FLAGS_FILES);
         inputs.require_files(name, &files);
@@ -56,15 +56,15 @@ impl<'a> Host<'a> {
         } else {
             Importance::Required
         };
-        inputs.want_output(
+        inputs.request_output(
             importance,
             name,
             KUBEADM_VERSION,
             &["kubeadm", "version", "-o", "short"],
         );
-        inputs.want_output(importance, name, KUBELET_VERSION, &["kubelet", "--version"]);
-        inputs.want_output(importance, name, RESET_LIST, &["sh", "-c", LIST_FOLDERS]);
-        kubelet_unit::want_inputs(inputs, name);
+        inputs.request_output(importance, name, KUBELET_VERSION, &["kubelet", "--version"]);
+        inputs.request_output(importance, name, RESET_LIST, &["sh", "-c", LIST_FOLDERS]);
+        kubelet_unit::request_inputs(inputs, name);
     }
 
     pub(super) fn read(

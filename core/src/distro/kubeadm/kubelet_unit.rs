@@ -27,9 +27,9 @@ const PRINT_FLAGS: &str = r#"unit=$(systemctl cat kubelet.service) || exit
   done
 } | grep -v '^ *[#;]' | grep -oE -e "--(config|hostname-override|cluster-dns)[= ][^ \"']*" || true"#;
 
-pub(super) fn want_inputs(inputs: &mut Inputs<'_>, node: &str) {
+pub(super) fn request_inputs(inputs: &mut Inputs<'_>, node: &str) {
     let command = ["sh", "-c", PRINT_FLAGS];
-    inputs.want_output(Importance::Optional, node, KUBELET_UNIT_FLAGS, &command);
+    inputs.request_output(Importance::Optional, node, KUBELET_UNIT_FLAGS, &command);
 }
 
 /// What one node's unit says. It is all empty if the snapshot lacks that output.

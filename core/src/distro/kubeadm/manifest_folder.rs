@@ -27,9 +27,9 @@ fn is_extra_manifest(path: &str) -> bool {
 }
 
 /// Asks for the folder's listing, and then for the extra files in it.
-pub(super) fn want_inputs(inputs: &mut Inputs<'_>, node: &str) {
+pub(super) fn request_inputs(inputs: &mut Inputs<'_>, node: &str) {
     let snapshot = inputs.snapshot;
-    inputs.want_output(
+    inputs.request_output(
         Importance::Optional,
         node,
         STATIC_POD_LIST,

@@ -49,12 +49,12 @@ impl Membership for Kubeadm {
         true
     }
 
-    fn want_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind) {
+    fn request_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind) {
         if kind == HostKind::New {
             inputs.require_files(host, &[MACHINE_ID]);
-            inputs.want_output(Importance::Required, host, ADDRESSES, &["ip", "-j", "addr"]);
+            inputs.request_output(Importance::Required, host, ADDRESSES, &["ip", "-j", "addr"]);
         }
-        Host::want_inputs(inputs, host, kind);
+        Host::request_inputs(inputs, host, kind);
     }
 
     fn rename(

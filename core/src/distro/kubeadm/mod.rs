@@ -31,7 +31,9 @@ pub(crate) use config::KUBEADM_FLAGS_FILE;
 
 use self::static_pod::{API_SERVER, CONTROLLER_MANAGER, StaticPod};
 use super::node_setting::ENVIRONMENT_FILE;
-use super::{Backup, FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
+use super::{
+    Backup, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange, ServiceRange,
+};
 use crate::action::host::KUBEADM_CERTIFICATE;
 
 /// Files that often name a range, beside those that kubeadm writes.
@@ -92,17 +94,17 @@ impl Distro for Kubeadm {
         true
     }
 
-    fn node_files(&self, node: &NodeRole) -> NodeFiles {
+    fn node_files(&self, node: &FileSelection) -> NodeFiles {
         let mut files = NodeFiles::default();
         if node.is_control_plane {
             files
                 .essential
                 .extend([API_SERVER, CONTROLLER_MANAGER].map(StaticPod::manifest_path));
         }
-        if node.moves_services {
+        if node.is_service_move {
             files.essential.push(config::KUBELET_CONFIG_FILE.into());
         }
-        if node.is_control_plane && node.moves_services {
+        if node.is_control_plane && node.is_service_move {
             files.expected.push(KUBEADM_CERTIFICATE.into());
         }
         files
@@ -125,15 +127,15 @@ impl Distro for Kubeadm {
         Ok(has_kind == Some(true))
     }
 
-    fn file_role(&self, path: &str) -> FileRole {
+    fn old_range_handling(&self, path: &str) -> OldRangeHandling {
         if path == ENVIRONMENT_FILE {
-            FileRole::EditedByPlan
+            OldRangeHandling::EditedByPlan
         } else {
-            FileRole::Ordinary
+            OldRangeHandling::Ordinary
         }
     }
 
-    fn untried_settings(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+    fn untried_features(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
         let mut untried = Vec::new();
         if self.control_planes(snapshot)?.len() > 1 {
             untried.push("several control planes".to_owned());
@@ -160,12 +162,12 @@ impl Distro for Kubeadm {
         false
     }
 
-    fn want_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &NodeRole) {
+    fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &FileSelection) {
         if role.is_control_plane {
-            manifest_folder::want_inputs(inputs, node);
+            manifest_folder::request_inputs(inputs, node);
         }
-        if role.is_control_plane || role.moves_services {
-            kubelet_unit::want_inputs(inputs, node);
+        if role.is_control_plane || role.is_service_move {
+            kubelet_unit::request_inputs(inputs, node);
         }
     }
 

@@ -101,7 +101,7 @@ impl Membership for MicroK8s {
         false
     }
 
-    fn want_inputs(&self, _: &mut Inputs<'_>, _: &str, _: HostKind) {}
+    fn request_inputs(&self, _: &mut Inputs<'_>, _: &str, _: HostKind) {}
 
     fn rename(
         &self,

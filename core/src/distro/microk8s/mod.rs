@@ -13,7 +13,9 @@ mod service_range;
 mod summary;
 
 use self::host::Host;
-use super::{Backup, FileRole, Membership, NodeFiles, NodeRole, PodRange, ServiceRange};
+use super::{
+    Backup, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange, ServiceRange,
+};
 use crate::action::host::MICROK8S_CERTIFICATE;
 use crate::cni::Cni;
 use crate::cni::flannel::{Flannel, HostService};
@@ -92,7 +94,7 @@ impl Distro for MicroK8s {
         false
     }
 
-    fn node_files(&self, node: &NodeRole) -> NodeFiles {
+    fn node_files(&self, node: &FileSelection) -> NodeFiles {
         let mut essential = vec![files::KUBE_PROXY, files::KUBELET];
         let mut expected = vec![files::CONTAINERD_ENV, files::CONTROLLER_MANAGER];
         let mut optional: Vec<&str> = files::POD_RANGE_FILES
@@ -110,7 +112,7 @@ impl Distro for MicroK8s {
             if !node.has_builtin_network {
                 essential.push(files::CNI_MANIFEST);
             }
-            if node.moves_services {
+            if node.is_service_move {
                 essential.push(files::CSR_TEMPLATE);
                 optional.push(MICROK8S_CERTIFICATE);
             }
@@ -130,28 +132,28 @@ impl Distro for MicroK8s {
         Ok(true)
     }
 
-    fn file_role(&self, path: &str) -> FileRole {
+    fn old_range_handling(&self, path: &str) -> OldRangeHandling {
         let revision = path
             .strip_prefix("/var/snap/microk8s/")
             .and_then(|rest| rest.split('/').next());
         let is_of_old_revision =
             revision.is_some_and(|revision| !["current", "common"].contains(&revision));
         if path == files::CSR_TEMPLATE {
-            FileRole::KeepsOldRange
+            OldRangeHandling::KeepsOldRange
         } else if files::POD_RANGE_FILES
             .iter()
             .any(|file| file.setting.path == path)
         {
-            FileRole::EditedByPlan
+            OldRangeHandling::EditedByPlan
         } else if is_of_old_revision || path.ends_with(".applied") {
-            FileRole::Unused
+            OldRangeHandling::Unused
         } else {
-            FileRole::Ordinary
+            OldRangeHandling::Ordinary
         }
     }
 
     // Always untried: the lab imitates MicroK8s's paths and units, but does not run the snap.
-    fn untried_settings(&self, _: &Snapshot) -> Result<Vec<String>> {
+    fn untried_features(&self, _: &Snapshot) -> Result<Vec<String>> {
         Ok(vec!["MicroK8s's own snap".into()])
     }
 
@@ -165,7 +167,7 @@ impl Distro for MicroK8s {
         unit == host::unit(host::API_PROXY)
     }
 
-    fn want_host_details(&self, _: &mut Inputs<'_>, _: &str, _: &NodeRole) {}
+    fn request_host_details(&self, _: &mut Inputs<'_>, _: &str, _: &FileSelection) {}
 
     // The snap's services read no other settings than those that a plan edits.
     fn check_edits(&self, _: &Snapshot, _: &Draft) -> Result<Vec<Finding>> {

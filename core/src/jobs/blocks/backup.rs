@@ -1,6 +1,6 @@
 //! Puts a backup of the cluster's datastore before all other steps, or says how to save one.
 
-use crate::distro::{self, Backup, Distro, NodeRole, Platform};
+use crate::distro::{self, Backup, Distro, FileSelection, Platform};
 use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::inputs::Inputs;
@@ -8,13 +8,13 @@ use crate::plan::Draft;
 use crate::snapshot::Snapshot;
 
 /// For a job that otherwise reads nothing on the control planes.
-pub(crate) fn want_inputs(inputs: &mut Inputs<'_>, distro: &dyn Distro) -> Result<()> {
-    let role = NodeRole {
+pub(crate) fn request_inputs(inputs: &mut Inputs<'_>, distro: &dyn Distro) -> Result<()> {
+    let role = FileSelection {
         is_control_plane: true,
-        ..NodeRole::default()
+        ..FileSelection::default()
     };
     if let Some(node) = distro.control_planes(inputs.snapshot)?.first() {
-        distro.want_host_details(inputs, node, &role);
+        distro.request_host_details(inputs, node, &role);
     }
     Ok(())
 }

@@ -12,10 +12,10 @@ use crate::snapshot::views::{BUDGET, CRON_JOB, POD, Pod};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::counted;
 
-pub(crate) fn want_inputs(inputs: &mut Inputs<'_>) {
-    inputs.want_objects(Importance::Required, &[POD]);
-    inputs.want_objects(Importance::ForChecks, &WORKLOADS);
-    inputs.want_objects(Importance::ForChecks, &[CRON_JOB, BUDGET]);
+pub(crate) fn request_inputs(inputs: &mut Inputs<'_>) {
+    inputs.request_objects(Importance::Required, &[POD]);
+    inputs.request_objects(Importance::ForChecks, &WORKLOADS);
+    inputs.request_objects(Importance::ForChecks, &[CRON_JOB, BUDGET]);
 }
 
 /// What a drain of one node would do to its pods.
@@ -60,7 +60,10 @@ impl<'s> DrainPreview<'s> {
 
     /// The evicted pods that a controller replaces.
     pub(crate) fn replaced_pods(&self) -> Vec<&'s Object> {
-        let replaced = self.evicted.iter().filter(|(_, pod)| pod.is_replaced());
+        let replaced = self
+            .evicted
+            .iter()
+            .filter(|(_, pod)| pod.would_be_recreated());
         replaced.map(|(object, _)| *object).collect()
     }
 
@@ -120,7 +123,7 @@ impl<'s> DrainPreview<'s> {
                 "These pods have no controller. They are evicted, and nothing recreates them.",
                 "Save what you need, and create them again afterwards.",
             )
-            .if_found_at(self.evicted_where(|pod| !pod.is_replaced())),
+            .if_found_at(self.evicted_where(|pod| !pod.would_be_recreated())),
             Finding::new(
                 Code::RunningJobs,
                 "These pods belong to Jobs. The drain evicts them, and their work so far is lost.",

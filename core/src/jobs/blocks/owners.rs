@@ -15,9 +15,9 @@ use crate::snapshot::{Object, Snapshot};
 use crate::text::listed;
 
 /// Before 3.0, only its Applications show which objects are Argo CD's.
-pub(crate) fn want_inputs(inputs: &mut Inputs<'_>) {
+pub(crate) fn request_inputs(inputs: &mut Inputs<'_>) {
     if inputs.snapshot.serves(APPLICATION.api_version) == Some(true) {
-        inputs.want_objects(Importance::Optional, &[APPLICATION]);
+        inputs.request_objects(Importance::Optional, &[APPLICATION]);
     }
 }
 

@@ -68,7 +68,7 @@ impl<'s> AffectedPods<'s> {
             }
             _ => {}
         }
-        if pod.is_replaced() {
+        if pod.would_be_recreated() {
             self.replaced.push(object);
             if pod
                 .spec

@@ -103,9 +103,9 @@ pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding
         intent,
         setup,
     } = job;
-    let mut untried = setup.distro.untried_settings(snapshot)?;
+    let mut untried = setup.distro.untried_features(snapshot)?;
     if !intent.pods.is_empty() {
-        untried.extend(setup.network.untried_setting(snapshot)?);
+        untried.extend(setup.network.untried_feature(snapshot)?);
     }
     if intent
         .pods

@@ -4,7 +4,7 @@ use super::Job;
 use super::setup::{self, Detection, Setup};
 use crate::cni::{Strategy, calico};
 use crate::distro;
-use crate::distro::{NodeFiles, NodeRole, Platform};
+use crate::distro::{FileSelection, NodeFiles, Platform};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::hostfile::firewall::Backend;
@@ -40,32 +40,32 @@ pub(super) fn assess<'s>(
     detection: &Detection,
 ) -> Result<Inputs<'s>> {
     let mut inputs = Inputs::new(snapshot);
-    want_kubernetes_objects(&mut inputs, intent)?;
+    request_kubernetes_objects(&mut inputs, intent)?;
     let Detection::Supported(setup) = *detection else {
         // With Calico's pools, the blocker for an unsupported cluster can say where its ranges are.
-        inputs.want_objects(Importance::Optional, &[calico::POOL]);
+        inputs.request_objects(Importance::Optional, &[calico::POOL]);
         return Ok(inputs);
     };
-    setup.network.want_inputs(&mut inputs);
-    owners::want_inputs(&mut inputs);
+    setup.network.request_inputs(&mut inputs);
+    owners::request_inputs(&mut inputs);
     let job = Job {
         snapshot,
         intent,
         setup,
     };
     for (node, role) in roles_by_node(job)? {
-        want_files(&mut inputs, node, &setup.distro.node_files(&role));
-        setup.distro.want_host_details(&mut inputs, node, &role);
-        want_command_outputs(&mut inputs, node, setup, !intent.pods.is_empty())?;
+        request_files(&mut inputs, node, &setup.distro.node_files(&role));
+        setup.distro.request_host_details(&mut inputs, node, &role);
+        request_command_outputs(&mut inputs, node, setup, !intent.pods.is_empty())?;
     }
     Ok(inputs)
 }
 
-fn want_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> Result<()> {
+fn request_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> Result<()> {
     let snapshot = inputs.snapshot;
-    let moves_services = !intent.services.is_empty();
-    inputs.want_objects(Importance::Required, &[NODE, POD, DAEMON_SET]);
-    inputs.want_objects(
+    let is_service_move = !intent.services.is_empty();
+    inputs.request_objects(Importance::Required, &[NODE, POD, DAEMON_SET]);
+    inputs.request_objects(
         Importance::ForChecks,
         &[BUDGET, NETWORK_POLICY, DEPLOYMENT, STATEFUL_SET, CRON_JOB],
     );
@@ -74,14 +74,14 @@ fn want_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> Resu
         Platform::Supported(distro) => distro.keeps_settings_in_config_maps(),
         Platform::Unsupported(_) | Platform::Unknown => true,
     };
-    inputs.want_objects(required_if(needs_config_maps), &[CONFIG_MAP]);
-    inputs.want_objects(required_if(moves_services), &[NAMESPACE, SERVICE]);
+    inputs.request_objects(required_if(needs_config_maps), &[CONFIG_MAP]);
+    inputs.request_objects(required_if(is_service_move), &[NAMESPACE, SERVICE]);
     if distro::minor_version(snapshot)? >= Some(FIRST_MINOR_WITH_SERVICE_CIDRS) {
-        inputs.want_objects(required_if(moves_services), &[SERVICE_CIDR]);
+        inputs.request_objects(required_if(is_service_move), &[SERVICE_CIDR]);
     }
-    if moves_services {
+    if is_service_move {
         let [validating_webhooks, mutating_webhooks, policies] = ADMISSION;
-        inputs.want_objects(
+        inputs.request_objects(
             Importance::ForChecks,
             &[
                 ENDPOINTS,
@@ -90,12 +90,12 @@ fn want_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> Resu
                 mutating_webhooks,
             ],
         );
-        inputs.want_objects(Importance::Optional, &[policies]);
+        inputs.request_objects(Importance::Optional, &[policies]);
     }
     Ok(())
 }
 
-fn roles_by_node(job: Job<'_>) -> Result<Vec<(&str, NodeRole)>> {
+fn roles_by_node(job: Job<'_>) -> Result<Vec<(&str, FileSelection)>> {
     let Setup {
         distro,
         has_builtin_network,
@@ -104,17 +104,17 @@ fn roles_by_node(job: Job<'_>) -> Result<Vec<(&str, NodeRole)>> {
     let control_planes = distro.control_planes(job.snapshot)?;
     let mut roles = Vec::new();
     for node in job.snapshot.all(NODE).map(|object| object.id.name.as_str()) {
-        let role = NodeRole {
+        let role = FileSelection {
             is_control_plane: control_planes.contains(&node),
             has_builtin_network,
-            moves_services: !job.intent.services.is_empty(),
+            is_service_move: !job.intent.services.is_empty(),
         };
         roles.push((node, role));
     }
     Ok(roles)
 }
 
-fn want_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
+fn request_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
     let snapshot = inputs.snapshot;
     let is_empty = |path: &str| {
         snapshot
@@ -147,7 +147,7 @@ fn want_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
 }
 
 /// Asks for a node's firewall rules, routes and addresses.
-fn want_command_outputs(
+fn request_command_outputs(
     inputs: &mut Inputs<'_>,
     node: &str,
     setup: Setup,

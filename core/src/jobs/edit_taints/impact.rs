@@ -70,7 +70,7 @@ pub(super) fn evicted_pods(snapshot: &Snapshot, changes: &[TaintChange<'_>]) -> 
         else {
             continue;
         };
-        let detail = if pod.is_replaced() {
+        let detail = if pod.would_be_recreated() {
             format!("evicted by {taint}")
         } else {
             format!("evicted by {taint}, and no controller recreates it")

@@ -16,7 +16,7 @@ const CLOUD_INIT_CONFIG: &str = "/etc/cloud/cloud.cfg";
 /// The file with which a plan keeps cloud-init from changing the hostname.
 const CLOUD_INIT_OVERRIDE: &str = "/etc/cloud/cloud.cfg.d/99-kuberefit-hostname.cfg";
 
-pub(super) fn want_inputs(inputs: &mut Inputs<'_>, host: &str) {
+pub(super) fn request_inputs(inputs: &mut Inputs<'_>, host: &str) {
     inputs.require_files(
         host,
         &[

@@ -30,8 +30,8 @@ pub(crate) fn join(snapshot: &Snapshot, intent: &JoinNode, draft: &mut Draft) ->
         .push("Deleting the Node also deletes its labels.".into());
 
     let mut inputs = Inputs::new(snapshot);
-    inputs.want_objects(Importance::Required, &[NODE, CONFIG_MAP]);
-    inputs.want_objects(Importance::ForChecks, &[NAMESPACE, POD]);
+    inputs.request_objects(Importance::Required, &[NODE, CONFIG_MAP]);
+    inputs.request_objects(Importance::ForChecks, &[NAMESPACE, POD]);
     if has_inputs_and_no_blocker(&inputs, draft) {
         match snapshot.get(&NODE.named("", &intent.name)) {
             Some(existing) if was_created_by_join(existing)? => {
@@ -63,8 +63,10 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
         }
     };
     describe_cluster(distro, snapshot, draft);
-    hostname::want_inputs(inputs, name);
-    distro.membership().want_inputs(inputs, name, HostKind::New);
+    hostname::request_inputs(inputs, name);
+    distro
+        .membership()
+        .request_inputs(inputs, name, HostKind::New);
     if !has_inputs_and_no_blocker(inputs, draft) {
         return Ok(());
     }

@@ -15,13 +15,13 @@ const LONGHORN_REPLICA: Kind = Kind::new("longhorn.io/v1beta2", "Replica");
 /// The controllers of these clouds find a machine by the name of its Node.
 const CLOUDS_THAT_FIX_NAMES: [&str; 3] = ["aws", "gce", "azure"];
 
-pub(super) fn want_inputs(inputs: &mut Inputs<'_>) {
+pub(super) fn request_inputs(inputs: &mut Inputs<'_>) {
     let snapshot = inputs.snapshot;
     let has_namespace = snapshot
         .get(&NAMESPACE.named("", "longhorn-system"))
         .is_some();
     if has_namespace || snapshot.serves(LONGHORN_REPLICA.api_version) == Some(true) {
-        inputs.want_objects(Importance::ForChecks, &[LONGHORN_REPLICA]);
+        inputs.request_objects(Importance::ForChecks, &[LONGHORN_REPLICA]);
     }
 }
 

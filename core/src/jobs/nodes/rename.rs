@@ -44,8 +44,8 @@ pub(crate) fn rename(
     );
 
     let mut inputs = Inputs::new(snapshot);
-    inputs.want_objects(Importance::Required, &[NODE]);
-    inputs.want_objects(Importance::ForChecks, &[NAMESPACE]);
+    inputs.request_objects(Importance::Required, &[NODE]);
+    inputs.request_objects(Importance::ForChecks, &[NAMESPACE]);
     if has_inputs_and_no_blocker(&inputs, draft) {
         let old_node = snapshot.get(&NODE.named("", old_name));
         let new_node = snapshot.get(&NODE.named("", new_name));
@@ -53,7 +53,7 @@ pub(crate) fn rename(
             (Some(node), None) => plan_rename(&mut inputs, node, new_name, draft)?,
             (Some(_), Some(existing)) => draft.add_findings([name_taken(existing)]),
             (None, Some(node)) if was_renamed_from(node, old_name)? => {
-                inputs.want_objects(Importance::ForChecks, &[POD]);
+                inputs.request_objects(Importance::ForChecks, &[POD]);
                 new_node::resume(snapshot, node, draft)?;
             }
             (None, _) => draft.add_findings([no_such_node(snapshot, old_name)]),
@@ -92,7 +92,7 @@ fn plan_rename(
     let distro = match distro::detect(snapshot)? {
         Platform::Supported(distro) => distro,
         Platform::Unknown if !snapshot.knows(CONFIG_MAP) => {
-            inputs.want_objects(Importance::Required, &[CONFIG_MAP]);
+            inputs.request_objects(Importance::Required, &[CONFIG_MAP]);
             return Ok(());
         }
         other => {
@@ -110,15 +110,15 @@ fn plan_rename(
         return Ok(());
     }
 
-    drain::want_inputs(inputs);
-    name_references::want_inputs(inputs);
-    hostname::want_inputs(inputs, old_name);
-    owners::want_inputs(inputs);
-    backup::want_inputs(inputs, distro)?;
-    inputs.want_objects(Importance::ForChecks, &[VOLUME, CLAIM]);
+    drain::request_inputs(inputs);
+    name_references::request_inputs(inputs);
+    hostname::request_inputs(inputs, old_name);
+    owners::request_inputs(inputs);
+    backup::request_inputs(inputs, distro)?;
+    inputs.request_objects(Importance::ForChecks, &[VOLUME, CLAIM]);
     distro
         .membership()
-        .want_inputs(inputs, old_name, HostKind::Member);
+        .request_inputs(inputs, old_name, HostKind::Member);
     if !has_inputs_and_no_blocker(inputs, draft) {
         return Ok(());
     }

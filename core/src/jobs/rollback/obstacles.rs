@@ -182,7 +182,7 @@ fn immovable_pods(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
         };
         for object in rollback.today.all(POD) {
             let pod: Pod = object.view()?;
-            let stays = !pod.is_replaced() && !pod.is_finished_or_terminating();
+            let stays = !pod.would_be_recreated() && !pod.is_finished_or_terminating();
             if stays && eviction.ranges.must_move_any(&pod.addresses()) {
                 places.push(Place::object(&object.id));
             }

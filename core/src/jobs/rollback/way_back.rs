@@ -60,8 +60,9 @@ fn reversed_moves(plan: &Plan, new_ranges: &[IpNet], used_for: RangeUse) -> Vec<
             .iter()
             .filter(|row| row.before == used_for)
             .map(|row| row.range);
-        let is_replaced = |old: &IpNet| *old != new && old.addr().is_ipv4() == new.addr().is_ipv4();
-        if let Some(old) = earlier_ranges.find(is_replaced) {
+        let would_be_recreated =
+            |old: &IpNet| *old != new && old.addr().is_ipv4() == new.addr().is_ipv4();
+        if let Some(old) = earlier_ranges.find(would_be_recreated) {
             moves.push(RangeMove {
                 old: vec![new],
                 new: old,

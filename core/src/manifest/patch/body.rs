@@ -3,7 +3,7 @@
 use json_patch::PatchOperation;
 use serde_json::Value;
 
-use super::embedded::Scope;
+use super::embedded::Nesting;
 use super::{json, merge, schema, strategic};
 use crate::error::Result;
 use crate::manifest::rewrite::Trace;
@@ -30,15 +30,15 @@ impl Body {
         default_type: DefaultType<'_>,
     ) -> Result<()> {
         let kind = object["kind"].as_str().or(default_type.kind);
-        let scope = Scope::top_level(kind.is_some());
+        let nesting = Nesting::top_level(kind.is_some());
         match self {
             Self::Strategic(patch) => {
                 let api_version = object["apiVersion"].as_str().or(default_type.api_version);
                 let schema = schema::for_kind(api_version, kind);
-                strategic::apply(object, patch, schema, scope)
+                strategic::apply(object, patch, schema, nesting)
             }
-            Self::Merge(patch) => merge::apply(object, patch, scope),
-            Self::Json(operations) => json::apply(object, trace, operations, scope),
+            Self::Merge(patch) => merge::apply(object, patch, nesting),
+            Self::Json(operations) => json::apply(object, trace, operations, nesting),
         }
     }
 }

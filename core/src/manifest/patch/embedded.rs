@@ -13,7 +13,7 @@ const MAX_STRING_DEPTH: u8 = 8;
 
 /// Where a patch is being applied: to a document, or inside one of its strings.
 #[derive(Clone, Copy)]
-pub(super) struct Scope {
+pub(super) struct Nesting {
     /// Whether the patch is applied to a Kubernetes object. Its fields have fixed types, so a
     /// mapping in the patch is merged into a string that looks like a file, and never replaces that
     /// string.
@@ -21,7 +21,7 @@ pub(super) struct Scope {
     string_depth: u8,
 }
 
-impl Scope {
+impl Nesting {
     pub(super) fn top_level(is_kubernetes_object: bool) -> Self {
         Self {
             is_kubernetes_object,
@@ -31,7 +31,7 @@ impl Scope {
 
     /// Whether a mapping in the patch should be merged into the contents of this string.
     /// If not, the mapping replaces the string, as RFC 7386 says.
-    pub(super) fn merges_into(self, text: &str) -> bool {
+    pub(super) fn should_patch_inside(self, text: &str) -> bool {
         let looks_like_file = text.contains('\n') || text.trim_start().starts_with(['{', '[']);
         if self.is_kubernetes_object {
             looks_like_file || text.is_empty() || holds_mapping(text)
@@ -47,11 +47,11 @@ impl Scope {
         location: &str,
         change: impl FnOnce(&mut Value, Self) -> Result<()>,
     ) -> Result<()> {
-        self.edit(text, location, |embedded, _, scope| {
+        self.edit(text, location, |embedded, _, nesting| {
             if !embedded.is_object() {
                 return Err(not_a_mapping());
             }
-            change(embedded, scope)
+            change(embedded, nesting)
         })
     }
 

@@ -4,7 +4,7 @@ use json_patch::jsonptr::{Pointer, PointerBuf};
 use json_patch::{AddOperation, PatchError, PatchErrorKind, PatchOperation, RemoveOperation};
 use serde_json::Value;
 
-use super::embedded::Scope;
+use super::embedded::Nesting;
 use crate::error::{Error, Result};
 use crate::manifest::limits::{MAX_DEPTH, MAX_EXPANSION, Size, too_deep};
 use crate::manifest::rewrite::{EntryChange, Trace};
@@ -31,9 +31,9 @@ pub(super) fn apply(
     root: &mut Value,
     trace: &mut Trace,
     operations: &[PatchOperation],
-    scope: Scope,
+    nesting: Nesting,
 ) -> Result<()> {
-    Progress::default().apply_all(root, trace, operations, scope)
+    Progress::default().apply_all(root, trace, operations, nesting)
 }
 
 /// The state of a patch that is being applied to one object.
@@ -51,7 +51,7 @@ impl Progress {
         root: &mut Value,
         trace: &mut Trace,
         mut operations: &[PatchOperation],
-        scope: Scope,
+        nesting: Nesting,
     ) -> Result<()> {
         while let Some(first) = operations.first() {
             // Consecutive operations inside the same string share one edit of that string.
@@ -61,17 +61,17 @@ impl Progress {
                     .map_while(|operation| relative_to(operation, string.path))
                     .collect();
                 if !batch.is_empty() {
-                    scope.edit(
+                    nesting.edit(
                         string.text,
                         string.path.as_str(),
-                        |embedded, trace, scope| self.apply_all(embedded, trace, &batch, scope),
+                        |embedded, trace, nesting| self.apply_all(embedded, trace, &batch, nesting),
                     )?;
                     operations = &operations[batch.len()..];
                     continue;
                 }
             }
             self.started += 1;
-            if let Err(error) = self.apply_one(root, trace, first, scope) {
+            if let Err(error) = self.apply_one(root, trace, first, nesting) {
                 let message = format!("operation {}, on {}: {error}", self.started, first.path());
                 return Err(Error::new(error.code(), message));
             }
@@ -87,16 +87,16 @@ impl Progress {
         root: &mut Value,
         trace: &mut Trace,
         operation: &PatchOperation,
-        scope: Scope,
+        nesting: Nesting,
     ) -> Result<()> {
         let value = match operation {
             PatchOperation::Copy(copy) => {
-                let value = value_at(root, &copy.from, scope)?;
+                let value = value_at(root, &copy.from, nesting)?;
                 self.count_copy(&value)?;
                 value
             }
             PatchOperation::Move(movement) => {
-                let value = value_at(root, &movement.from, scope)?;
+                let value = value_at(root, &movement.from, nesting)?;
                 if movement.path == movement.from {
                     return Ok(());
                 }
@@ -108,14 +108,14 @@ impl Progress {
                 }
                 let path = movement.from.clone();
                 let removal = PatchOperation::Remove(RemoveOperation { path });
-                apply_simple(root, trace, &removal, scope)?;
+                apply_simple(root, trace, &removal, nesting)?;
                 value
             }
-            _ => return apply_simple(root, trace, operation, scope),
+            _ => return apply_simple(root, trace, operation, nesting),
         };
         let path = operation.path().to_buf();
         let addition = PatchOperation::Add(AddOperation { path, value });
-        apply_simple(root, trace, &addition, scope)
+        apply_simple(root, trace, &addition, nesting)
     }
 
     /// Counts a copied value against the same size limit as aliases, because copies too can grow a
@@ -136,16 +136,16 @@ fn apply_simple(
     root: &mut Value,
     trace: &mut Trace,
     operation: &PatchOperation,
-    scope: Scope,
+    nesting: Nesting,
 ) -> Result<()> {
     let path = operation.path();
     if let Some(string) = find_embedded(root, path)
         && let Some(relative) = relative_to(operation, string.path)
     {
-        return scope.edit(
+        return nesting.edit(
             string.text,
             string.path.as_str(),
-            |embedded, trace, scope| apply_simple(embedded, trace, &relative, scope),
+            |embedded, trace, nesting| apply_simple(embedded, trace, &relative, nesting),
         );
     }
 
@@ -222,7 +222,7 @@ fn find_embedded<'v, 'p>(root: &'v mut Value, path: &'p Pointer) -> Option<Embed
 }
 
 /// A copy of the value at a path.
-fn value_at(root: &mut Value, path: &Pointer, scope: Scope) -> Result<Value> {
+fn value_at(root: &mut Value, path: &Pointer, nesting: Nesting) -> Result<Value> {
     let Some(string) = find_embedded(root, path) else {
         return match root.pointer(path.as_str()) {
             Some(value) => Ok(value.clone()),
@@ -235,8 +235,8 @@ fn value_at(root: &mut Value, path: &Pointer, scope: Scope) -> Result<Value> {
     // Read the string through an edit that changes nothing, so that reading it makes the same
     // checks as editing it.
     let mut found = Value::Null;
-    scope.edit(string.text, string.path.as_str(), |embedded, _, scope| {
-        found = value_at(embedded, string.inner_path, scope)?;
+    nesting.edit(string.text, string.path.as_str(), |embedded, _, nesting| {
+        found = value_at(embedded, string.inner_path, nesting)?;
         Ok(())
     })?;
     Ok(found)

@@ -4,25 +4,27 @@
 
 use serde_json::{Map, Value};
 
-use super::embedded::Scope;
+use super::embedded::Nesting;
 use crate::error::Result;
 
-pub(super) fn apply(target: &mut Value, patch: &Value, scope: Scope) -> Result<()> {
+pub(super) fn apply(target: &mut Value, patch: &Value, nesting: Nesting) -> Result<()> {
     let Value::Object(patch) = patch else {
         target.clone_from(patch);
         return Ok(());
     };
     let mut map = take_map(target);
-    remove_null_keys(&mut map, patch);
+    remove_keys_set_to_null(&mut map, patch);
     for (key, change) in patch {
         if change.is_null() {
             continue;
         }
         match map.entry(key).or_insert(Value::Null) {
-            Value::String(text) if change.is_object() && scope.merges_into(text) => {
-                scope.edit_mapping(text, key, |embedded, scope| apply(embedded, change, scope))?;
+            Value::String(text) if change.is_object() && nesting.should_patch_inside(text) => {
+                nesting.edit_mapping(text, key, |embedded, nesting| {
+                    apply(embedded, change, nesting)
+                })?;
             }
-            current => apply(current, change, scope)?,
+            current => apply(current, change, nesting)?,
         }
     }
     *target = Value::Object(map);
@@ -41,7 +43,7 @@ pub(super) fn take_map(value: &mut Value) -> Map<String, Value> {
 ///
 /// Removing a key reorders the mapping. Call this before adding new keys, so that those stay at the
 /// end.
-pub(super) fn remove_null_keys(map: &mut Map<String, Value>, patch: &Map<String, Value>) {
+pub(super) fn remove_keys_set_to_null(map: &mut Map<String, Value>, patch: &Map<String, Value>) {
     for (key, change) in patch {
         if change.is_null() {
             map.swap_remove(key);

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use super::embedded::Scope;
-use super::merge::{remove_null_keys, take_map};
+use super::embedded::Nesting;
+use super::merge::{remove_keys_set_to_null, take_map};
 use super::schema::{self, Field, Schema};
 use crate::error::{Error, Result};
 
@@ -38,26 +38,36 @@ struct ListOrder<'p> {
 }
 
 /// Merges `patch`, which must be a mapping, into `target`.
-pub(super) fn apply(target: &mut Value, patch: &Value, schema: Schema, scope: Scope) -> Result<()> {
+pub(super) fn apply(
+    target: &mut Value,
+    patch: &Value,
+    schema: Schema,
+    nesting: Nesting,
+) -> Result<()> {
     let mut map = take_map(target);
     if let Value::Object(fields) = patch {
         match directive(patch)? {
             Some(Directive::Replace) => map = copy_fields(fields, Nulls::Keep),
             Some(Directive::Delete) => map.clear(),
-            None => merge_mapping(&mut map, fields, schema, scope)?,
+            None => merge_mapping(&mut map, fields, schema, nesting)?,
         }
     }
     *target = Value::Object(map);
     Ok(())
 }
 
-fn merge_mapping(map: &mut Mapping, patch: &Mapping, schema: Schema, scope: Scope) -> Result<()> {
+fn merge_mapping(
+    map: &mut Mapping,
+    patch: &Mapping,
+    schema: Schema,
+    nesting: Nesting,
+) -> Result<()> {
     retain_keys(map, patch)?;
-    remove_null_keys(map, patch);
+    remove_keys_set_to_null(map, patch);
     let list_orders = read_list_orders(map, patch)?;
     for (key, change) in patch {
         if sets_field(key, change) {
-            merge_field(map, key, change, schema.field(key), scope)?;
+            merge_field(map, key, change, schema.field(key), nesting)?;
         }
     }
     for ListOrder {
@@ -82,19 +92,19 @@ fn merge_field(
     key: &str,
     change: &Value,
     field: Field,
-    scope: Scope,
+    nesting: Nesting,
 ) -> Result<()> {
     match (map.get_mut(key), change, field) {
         (Some(current @ Value::Object(_)), Value::Object(_), Field::Nested(schema)) => {
-            apply(current, change, schema, scope)?;
+            apply(current, change, schema, nesting)?;
         }
-        (Some(Value::String(text)), Value::Object(_), _) if scope.merges_into(text) => {
-            scope.edit_mapping(text, key, |embedded, scope| {
-                apply(embedded, change, schema::EMPTY, scope)
+        (Some(Value::String(text)), Value::Object(_), _) if nesting.should_patch_inside(text) => {
+            nesting.edit_mapping(text, key, |embedded, nesting| {
+                apply(embedded, change, schema::EMPTY, nesting)
             })?;
         }
         (Some(Value::Array(items)), Value::Array(changes), Field::ByKey(merge_key, schema)) => {
-            merge_list_by_key(items, changes, key, merge_key, schema, scope)?;
+            merge_list_by_key(items, changes, key, merge_key, schema, nesting)?;
         }
         (Some(Value::Array(items)), Value::Array(changes), Field::Set) => {
             *items = merge_sets(items, changes);
@@ -240,7 +250,7 @@ fn merge_list_by_key(
     list_name: &str,
     merge_key: &str,
     schema: Schema,
-    scope: Scope,
+    nesting: Nesting,
 ) -> Result<()> {
     let missing_key = || {
         invalid(format!(
@@ -272,7 +282,7 @@ fn merge_list_by_key(
     for change in &changes {
         let id = &change[merge_key];
         if let Some(&position) = positions.get(id) {
-            apply(&mut merged[position], change, schema, scope)?;
+            apply(&mut merged[position], change, schema, nesting)?;
         } else if let Some(new_item) = copy_value(change, Nulls::Keep) {
             positions.insert(id, merged.len());
             merged.push(new_item);

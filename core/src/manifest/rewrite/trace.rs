@@ -19,7 +19,7 @@ pub(crate) struct Trace {
     items: Option<Vec<TracedItem>>,
     /// Whether the patch set the whole value. Nothing inside the value is traced after that, so the
     /// editor must match its old and new list items by comparing them.
-    is_replaced: bool,
+    would_be_recreated: bool,
 }
 
 struct TracedItem {
@@ -45,7 +45,7 @@ pub(super) type ItemOrigins = HashMap<usize, OldIndices>;
 impl Trace {
     fn replaced() -> Self {
         Self {
-            is_replaced: true,
+            would_be_recreated: true,
             ..Self::default()
         }
     }
@@ -62,7 +62,7 @@ impl Trace {
 
     /// The trace of the entry with the given key or index. `value` is the value that `self` traces.
     pub(crate) fn child(&mut self, value: &Value, entry: &str) -> Option<&mut Self> {
-        if self.is_replaced {
+        if self.would_be_recreated {
             return None;
         }
         let Value::Array(list) = value else {
@@ -77,7 +77,7 @@ impl Trace {
     ///
     /// A path that does not exist is ignored, since the operation itself will fail.
     pub(crate) fn record(&mut self, value: &Value, path: &[String], change: EntryChange) {
-        if self.is_replaced {
+        if self.would_be_recreated {
             return;
         }
         match path {

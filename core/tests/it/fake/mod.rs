@@ -8,7 +8,7 @@ mod hosts;
 use std::collections::BTreeMap;
 
 use kuberefit::__runner::{
-    Location, Operation, Plane, Query, Read, SnapshotBuilder, TransientError,
+    ApiPath, Operation, Plane, Query, Read, SnapshotBuilder, TransientError,
 };
 use kuberefit::{Snapshot, cidr};
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ pub(crate) struct Fake {
 
 const MANAGEMENT_OBJECT: &str = "management/addon.json";
 
-fn is_at(object: &Value, at: &Location) -> bool {
+fn is_at(object: &Value, at: &ApiPath) -> bool {
     let kind = object["kind"].as_str().unwrap().to_lowercase();
     let names =
         |field: &str, wanted: &String| wanted.is_empty() || object["metadata"][field] == **wanted;

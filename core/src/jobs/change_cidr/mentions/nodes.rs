@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Job;
 use super::collector::{Collector, TextKind};
 use crate::distro::Distro;
-use crate::distro::FileRole;
+use crate::distro::OldRangeHandling;
 use crate::error::Result;
 use crate::finding::Place;
 use crate::hostfile::firewall::{Backend, Dump};
@@ -29,8 +29,9 @@ pub(super) fn search_files(
     node: &str,
 ) {
     for (path, bytes) in snapshot.files_of(node) {
-        let role = distro.file_role(path);
-        if role == FileRole::KeepsOldRange || cni::any_footprint(|network| network.owns_file(path))
+        let role = distro.old_range_handling(path);
+        if role == OldRangeHandling::KeepsOldRange
+            || cni::any_footprint(|network| network.owns_file(path))
         {
             continue;
         }
@@ -40,11 +41,12 @@ pub(super) fn search_files(
             collector.search(without_comment(line.text), TextKind::Setting, place);
             // Judge each line alone. The plan itself has written the new range in this file, so
             // that is no sign that someone has prepared the other lines.
-            if role == FileRole::EditedByPlan {
+            if role == OldRangeHandling::EditedByPlan {
                 collector.end_section();
             }
         }
-        if role == FileRole::Unused || HARMLESS_ENDINGS.iter().any(|ending| path.ends_with(ending))
+        if role == OldRangeHandling::Unused
+            || HARMLESS_ENDINGS.iter().any(|ending| path.ends_with(ending))
         {
             collector.end_harmless_section();
         } else {

@@ -262,7 +262,7 @@ fn costs_of_replacing_pods(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         if pod.is_finished_or_terminating() || (pod.is_static() && pod.spec.host_network) {
             continue;
         }
-        if pod.is_replaced() {
+        if pod.would_be_recreated() {
             replaced.add(object, pod);
         } else {
             left_running.push(Place::object(&object.id));

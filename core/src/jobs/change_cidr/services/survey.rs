@@ -181,12 +181,12 @@ impl<'s> Survey<'s> {
             return Some(new);
         }
         // The DNS Service may have moved already.
-        let is_replaced = |replacement: &&RangeReplacement| {
+        let would_be_recreated = |replacement: &&RangeReplacement| {
             !replacement.new.contains(&old)
                 && replacement.old.iter().any(|range| range.contains(&old))
         };
         self.ips
-            .dns_ip_in(self.replacements.iter().find(is_replaced)?.new)
+            .dns_ip_in(self.replacements.iter().find(would_be_recreated)?.new)
     }
 
     fn with_new_dns(&self, text: &str) -> String {

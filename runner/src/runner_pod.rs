@@ -2,7 +2,7 @@
 
 use crate::files::run_blocking;
 
-pub(crate) async fn own_pod_uid() -> Option<String> {
+pub(crate) async fn runner_pod_uid() -> Option<String> {
     let mounts = run_blocking(|| std::fs::read("/proc/self/mountinfo"))
         .await
         .ok()?;

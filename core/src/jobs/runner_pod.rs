@@ -10,7 +10,7 @@ use crate::snapshot::{Object, Snapshot};
 
 /// Fails if the pod with this UID is in the cluster, and a step would end it or its access to the
 /// API server. A pod of another cluster is in no danger.
-pub fn refuse_to_cut_off_own_pod(
+pub fn refuse_to_cut_off_runner_pod(
     plan: &Plan,
     fresh: &Snapshot,
     settings: &Settings,
@@ -19,7 +19,7 @@ pub fn refuse_to_cut_off_own_pod(
     if settings.skip.contains(OWN_POD_CHECK_ID) {
         return Ok(());
     }
-    let Some(own_pod) = fresh
+    let Some(runner_pod) = fresh
         .all(POD)
         .find(|pod| pod.uid.as_deref() == Some(pod_uid))
     else {
@@ -29,10 +29,10 @@ pub fn refuse_to_cut_off_own_pod(
         .steps()
         .filter(|step| !settings.skip.contains(&step.id))
     {
-        if let Some(harm) = harm_to(own_pod, step, fresh)? {
+        if let Some(harm) = harm_to(runner_pod, step, fresh)? {
             let message = format!(
                 "this program runs in {}, and step {} would {harm}; run it from outside the cluster",
-                own_pod.id, step.id
+                runner_pod.id, step.id
             );
             return Err(Error::new("own-pod", message));
         }
@@ -40,18 +40,18 @@ pub fn refuse_to_cut_off_own_pod(
     Ok(())
 }
 
-fn harm_to(own_pod: &Object, step: &Step, fresh: &Snapshot) -> Result<Option<&'static str>> {
+fn harm_to(runner_pod: &Object, step: &Step, fresh: &Snapshot) -> Result<Option<&'static str>> {
     let evicted = step.action.pods_to_evict(fresh, &History::default())?;
-    if evicted.iter().any(|pod| pod.id == own_pod.id) {
+    if evicted.iter().any(|pod| pod.id == runner_pod.id) {
         return Ok(Some("evict that pod"));
     }
     Ok(match &step.action {
-        Action::Delete(delete) if delete.target.object == own_pod.id => Some("delete that pod"),
+        Action::Delete(delete) if delete.target.object == runner_pod.id => Some("delete that pod"),
         Action::RecreateWithAddresses(recreate) if recreate.object == api_service() => {
             Some("change the address at which that pod reaches the API server")
         }
         Action::SetFields(edit) if edit.changes_pod_template() => {
-            let workload = workload_of(own_pod, &own_pod.view()?);
+            let workload = workload_of(runner_pod, &runner_pod.view()?);
             (workload.as_ref() == Some(&edit.target.object)).then_some("replace that pod")
         }
         _ => None,
