@@ -65,6 +65,14 @@ pub(crate) trait ActionKind: Sync {
         None
     }
 
+    /// Whether the action restarts a Deployment that has one replica, instead of evicting its pod.
+    fn has_rolling_restarts(&self) -> bool {
+        false
+    }
+
+    /// Turns [`has_rolling_restarts`](Self::has_rolling_restarts) on, if the action evicts pods.
+    fn enable_rolling_restarts(&mut self) {}
+
     /// The nodes on which the action starts probe pods.
     fn probe_nodes(&self) -> Option<ProbeNodes<'_>> {
         None

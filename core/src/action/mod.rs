@@ -45,8 +45,8 @@ pub(crate) use objects::{
     RecreateWithAddresses, SetField, SetFields, SetListEntry, services_with_old_ips,
 };
 pub(crate) use pods::{
-    Drain, EvictPodNetworkPods, EvictPodsInRange, RecreateNodePods, ReplaceAllPods,
-    RestartDaemonSet,
+    Drain, EvictPodNetworkPods, EvictPodsInRange, RESTART_ANNOTATION, RecreateNodePods,
+    ReplaceAllPods, RestartDaemonSet, allows_rolling_restart,
 };
 pub use request::{ApiPath, Filter, Operation, Query, Read, Right, TransientError};
 pub(crate) use restart_unit::RestartUnit;

@@ -16,7 +16,7 @@ use crate::plan::{Draft, Step};
 use crate::ranges::RangeMove;
 use crate::snapshot::views::DAEMON_SET;
 use crate::snapshot::{ObjectRef, Snapshot};
-pub(crate) use node_subnets::{NetworkSettings, NodeSubnets};
+pub(crate) use node_subnets::{ChartValues, NetworkSettings, NodeSubnets};
 pub(crate) use pools::{PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
 
 use crate::hostfile::network::Route;

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
+use serde_json::Value;
 
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::snapshot::ObjectRef;
 
 /// The network's settings and each node's subnet, as one snapshot shows them.
 pub(crate) trait NodeSubnets {
@@ -68,4 +70,15 @@ pub(crate) struct NetworkSettings {
     /// The ids of the steps that edit the settings, whoever added them.
     pub step_ids: Vec<String>,
     pub undo: Option<RollbackStep>,
+    /// The same edit in the terms of the network's Helm chart, if it has one.
+    pub chart_values: Option<ChartValues>,
+}
+
+/// The top-level values from which a network's Helm chart renders its ranges.
+pub(crate) struct ChartValues {
+    pub chart: &'static str,
+    /// The rendered object that holds the ranges.
+    pub object: ObjectRef,
+    pub before: Value,
+    pub after: Value,
 }

@@ -16,8 +16,7 @@ use crate::text::short_list;
 
 /// The first release did not look for these before it reset a host. They are no sign that the
 /// cluster has changed, and must not stop a run of that release once its node is drained.
-const RISKS_UNKNOWN_TO_FIRST_RELEASE: [Code; 3] =
-    [Code::CsrNeedsApproval, Code::OwnerReverts, Code::DnsOutage];
+const RISKS_UNKNOWN_TO_FIRST_RELEASE: [Code; 2] = [Code::CsrNeedsApproval, Code::OwnerReverts];
 
 /// Refuses a plan that would meet a conflict in a fresh capture, or whose steps or risks are not
 /// those of a new plan.

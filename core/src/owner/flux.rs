@@ -16,7 +16,7 @@ use crate::snapshot::views::CONFIG_MAP;
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 use crate::text;
 
-const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
+pub(crate) const HELM_RELEASE: Kind = Kind::new("helm.toolkit.fluxcd.io/v2", "HelmRelease");
 
 pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> {
     let Some(name) = ownership_metadata::flux_resource(&context.metadata, "helm") else {

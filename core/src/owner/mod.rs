@@ -4,6 +4,7 @@
 //! from somewhere outside the cluster, in [`upstream`].
 
 mod argo;
+mod chart_values;
 mod context;
 mod deployer;
 mod eks;
@@ -25,10 +26,12 @@ mod release;
 mod upstream;
 
 pub(crate) use argo::APPLICATION;
+pub(crate) use chart_values::plan_chart_values;
 pub(crate) use context::DesiredEdit;
 use context::OwnerContext;
 pub(crate) use deployer::{Deployer, find_deployer};
 use external::FindExternalOwner;
+pub(crate) use flux::HELM_RELEASE;
 pub(crate) use plan::OwnerPlan;
 
 use crate::error::Result;

@@ -7,7 +7,7 @@ use crate::finding::{Code, Finding, Severity};
 use crate::format::Format;
 use crate::intent::Intent;
 use crate::plan::{Change, Phase, Plan, RollbackStep, Step, Summary};
-use crate::snapshot::{Snapshot, node_file};
+use crate::snapshot::{ObjectRef, Snapshot, node_file};
 use crate::text;
 
 pub(crate) struct Draft {
@@ -15,6 +15,8 @@ pub(crate) struct Draft {
     /// what the step will really meet.
     state: Snapshot,
     content: Content,
+    /// The edited objects whose owners' settings get the same change, and so will not revert it.
+    changed_at_owner: Vec<ObjectRef>,
 }
 
 impl Draft {
@@ -34,6 +36,7 @@ impl Draft {
         Self {
             state: snapshot.clone(),
             content,
+            changed_at_owner: Vec::new(),
         }
     }
 
@@ -57,7 +60,14 @@ impl Draft {
         self.content.subnet_decision = Some(decision);
     }
 
-    /// Adds findings.
+    pub(crate) fn note_owner_has_change(&mut self, object: &ObjectRef) {
+        self.changed_at_owner.push(object.clone());
+    }
+
+    pub(crate) fn owner_has_change(&self, object: &ObjectRef) -> bool {
+        self.changed_at_owner.contains(object)
+    }
+
     pub(crate) fn add_findings(&mut self, findings: impl IntoIterator<Item = Finding>) {
         self.content.findings.extend(findings);
     }
@@ -207,7 +217,12 @@ impl Draft {
     /// Appends a finished part. The ids of its steps get a prefix, and its rollback comes before
     /// that of the earlier parts.
     pub(crate) fn append_part(&mut self, part: Self, id_prefix: &str) {
-        let Self { state, mut content } = part;
+        let Self {
+            state,
+            mut content,
+            changed_at_owner,
+        } = part;
+        self.changed_at_owner.extend(changed_at_owner);
         content.prefix_step_ids(id_prefix);
         content
             .findings

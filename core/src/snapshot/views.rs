@@ -270,6 +270,15 @@ impl Pod {
         !self.is_static() && (!is_daemon || self.has_finished())
     }
 
+    /// The Deployment whose ReplicaSet controls the pod. Pass the pod's own namespace.
+    pub(crate) fn deployment(&self, namespace: &str) -> Option<ObjectRef> {
+        let controller = self.metadata.controller(namespace)?;
+        // A Deployment names each ReplicaSet after itself and the hash of the pod template.
+        let hash = self.metadata.labels.get("pod-template-hash")?;
+        let name = controller.name.strip_suffix(hash)?.strip_suffix('-')?;
+        (controller.kind == "ReplicaSet").then(|| DEPLOYMENT.named(namespace, name))
+    }
+
     pub(crate) fn serves_dns(&self) -> bool {
         self.metadata
             .labels

@@ -1,10 +1,12 @@
 //! The tools that would revert a move's edits, or recreate what it deletes.
 
+use kuberefit::__runner::Settings;
 use kuberefit::Severity::{Blocker, Risk};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::nodes;
+use crate::process::{World, back};
 use crate::site::*;
 
 const PODS_MOVE: &str = "pods: 10.2.0.0/16";
@@ -47,6 +49,59 @@ fn an_edit_that_a_tool_would_revert_is_raised_with_the_change_and_the_command() 
             &["kube-flannel-cfg", OLD, NEW, advice],
         );
     }
+}
+
+/// A cluster whose Flannel comes from a Flux HelmRelease with this metadata and these values.
+fn with_flannel_release(metadata: Value, values: Value) -> Cluster {
+    let labels = json!({"labels": {
+        "helm.toolkit.fluxcd.io/name": "flannel",
+        "helm.toolkit.fluxcd.io/namespace": "flux-system",
+    }});
+    let spec = json!({"chart": {"spec": {"chart": "flannel"}}, "values": values});
+    let release = object(
+        "helm.toolkit.fluxcd.io/v2",
+        "HelmRelease",
+        "flux-system/flannel",
+        json!({"metadata": metadata, "spec": spec}),
+    );
+    marked(KUBEADM.cluster(), "ConfigMap", "kube-flannel-cfg", labels).with(release)
+}
+
+#[test]
+fn flannels_helm_release_gets_the_new_range_and_a_rollback_restores_its_values() {
+    let backend = json!({"backend": "host-gw"});
+    for values in [
+        json!({"flannel": backend}),
+        json!({"flannel": backend, "podCidr": OLD}),
+    ] {
+        let cluster = with_flannel_release(json!({}), values.clone());
+        let (mut world, plan) = World::planned(&cluster, &change(PODS_MOVE));
+        let risks: Vec<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
+        assert_eq!(risks, ["network-outage"]);
+        assert_order(&plan, "edit-flannel write-values reconcile check-host@b");
+
+        world.run(&plan, &Settings::default()).unwrap();
+        let release = world.fake.cluster.get("HelmRelease", "flannel");
+        assert_eq!(
+            release["spec"]["values"],
+            json!({"flannel": backend, "podCidr": NEW})
+        );
+        assert!(world.fake.cluster.plan_to(PODS_MOVE).is_empty());
+
+        world.run(&plan, &back()).unwrap();
+        let release = world.fake.cluster.get("HelmRelease", "flannel");
+        assert_eq!(release["spec"]["values"], values);
+    }
+}
+
+#[test]
+fn a_helm_release_that_comes_from_git_is_raised_and_not_edited() {
+    let plan = with_flannel_release(by_flux(), json!({"podCidr": OLD})).plan_to(PODS_MOVE);
+    assert!(!ids(&plan).contains(&"write-values"));
+    assert_has(
+        &said(&plan, Risk, "owner-reverts"),
+        &["flux suspend helmrelease"],
+    );
 }
 
 #[test]

@@ -244,7 +244,7 @@ fn lived_in_jobs() -> [(Cluster, Intent); 2] {
 }
 
 #[test]
-fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
+fn each_kind_of_step_intent_and_checkpoint_of_format_1_opens_whole() {
     let mut frozen = BTreeSet::new();
     let later = include_str!("../formats/1/later-plans.jsonl");
     for stored in include_str!("../formats/1/plans.jsonl")
@@ -258,7 +258,8 @@ fn each_kind_of_step_intent_and_witness_of_format_1_opens_whole() {
         frozen.extend(places(&stored.parse().unwrap()));
     }
     let mut unfrozen = Vec::new();
-    for (cluster, intent) in jobs().into_iter().chain(lived_in_jobs()) {
+    let usual_jobs = jobs().into_iter().chain(lived_in_jobs());
+    for (cluster, intent) in usual_jobs.chain(crate::rolling_restarts::jobs_with_restarts()) {
         let plan = json!(cluster.plan_for(&intent));
         let used = places(&plan);
         if !used.is_subset(&frozen) {

@@ -54,6 +54,7 @@ mod restarts;
 mod review;
 mod risks;
 mod rollbacks;
+mod rolling_restarts;
 mod runs;
 mod secrets;
 mod shop;

@@ -1,10 +1,11 @@
 //! People and controllers keep changing a cluster while a run is under way.
 
 use kuberefit::__runner::{Settings, refuse_to_cut_off_runner_pod};
-use kuberefit::Stage;
+use kuberefit::{Plan, Stage};
 use serde_json::json;
 
 use crate::cluster::*;
+use crate::nodes;
 use crate::process::World;
 use crate::site::*;
 
@@ -98,4 +99,29 @@ fn a_plan_that_would_cut_off_the_runs_own_pod_is_refused() {
     );
     assert_eq!(verdict(PODS_MOVE, "uid-Pod-ops/runner"), Ok(()));
     assert_eq!(verdict(SERVICES_MOVE, "a-pod-of-another-cluster"), Ok(()));
+}
+
+#[test]
+fn a_new_risk_stops_a_rename_before_the_reset_unless_its_release_did_not_know_that_risk() {
+    let (world, plan) = World::planned(&nodes::stock(), &nodes::rename());
+    let mut stored: serde_json::Value = plan.to_json().parse().unwrap();
+    let findings = stored["findings"].as_array_mut().unwrap();
+    // The first release wrote no note about a backup.
+    findings.retain(|finding| finding["code"] != "no-backup");
+    let plan_of_first_release = Plan::from_json(stored.to_string()).unwrap();
+
+    let run_with_new_risk = |plan: &Plan| {
+        let mut world = world.clone();
+        world.run_through(plan, "drain@w1");
+        let data = json!({"data": {"kubelet": "serverTLSBootstrap: true"}});
+        let settings = object("v1", "ConfigMap", "kube-system/kubelet-config", data);
+        let objects = &mut world.fake.cluster.objects;
+        objects.retain(|object| object["metadata"]["name"] != "kubelet-config");
+        objects.push(settings);
+        world.run(plan, &Settings::default())
+    };
+    let error = run_with_new_risk(&plan).unwrap_err();
+    assert_has(&error.to_string(), &["the risk csr-needs-approval"]);
+    let status = run_with_new_risk(&plan_of_first_release).unwrap();
+    assert_eq!(status.stage, Stage::Applied);
 }

@@ -161,8 +161,10 @@ up_microk8s() {
     [[ $NETWORK != calico ]] || install_calico "$CLUSTER/network.yaml"
 
     add_coredns
-    # MicroK8s runs one DNS pod. This one also stops and starts without delay.
-    logged coredns kc -n kube-system patch deployment coredns -p '{"spec": {"replicas": 1, "template": {"spec": {
+    # MicroK8s runs one DNS pod, which a rollout keeps until the new one is ready. The lab's pod also stops and starts
+    # without delay.
+    logged coredns kc -n kube-system patch deployment coredns -p '{"spec": {"replicas": 1,
+        "strategy": {"rollingUpdate": {"maxSurge": "10%", "maxUnavailable": 0}}, "template": {"spec": {
         "terminationGracePeriodSeconds": 1, "containers": [{"name": "coredns", "readinessProbe": {"periodSeconds": 1}}]}}}}'
     logged coredns kc -n kube-system rollout status deployment/coredns --timeout 180s
     logged coredns kc -n kube-system delete configmap kubeadm-config kubelet-config

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
-use super::{EVICTED_PODS_NOT_SHOWN, remove_pods};
+use super::{EVICTED_PODS_NOT_SHOWN, describe_evictions, remove_pods};
 use crate::action::{
     ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
 };
@@ -18,6 +18,9 @@ pub(crate) struct Drain {
     pub node: String,
     /// The controllers whose pods fit on no other node. Their replacements are not waited for.
     pub stranded: Vec<ObjectRef>,
+    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rolling_restarts: bool,
 }
 
 impl Drain {
@@ -39,14 +42,13 @@ impl ActionKind for Drain {
     }
 
     fn describe(&self) -> Description {
-        Description::new(
-            "Drain the node: evict each pod that is not a DaemonSet's, and wait for its \
-             replacement",
-        )
+        let title = "Drain the node: evict each pod that is not a DaemonSet's, and wait for its \
+             replacement";
+        describe_evictions(title, self.rolling_restarts)
     }
 
     fn rights(&self) -> Vec<Right> {
-        Evictor::rights()
+        Evictor::rights(self.rolling_restarts)
     }
 
     fn guard(&self, _: &Snapshot) -> Result<State> {
@@ -62,7 +64,18 @@ impl ActionKind for Drain {
         Some(self.filter())
     }
 
+    fn has_rolling_restarts(&self) -> bool {
+        self.rolling_restarts
+    }
+
+    fn enable_rolling_restarts(&mut self) {
+        self.rolling_restarts = true;
+    }
+
     fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(self.filter(), earlier_attempts))
+        Box::new(
+            Evictor::new(self.filter(), earlier_attempts)
+                .with_rolling_restarts(self.rolling_restarts),
+        )
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
-use super::{EVICTED_PODS_NOT_SHOWN, remove_pods};
+use super::{EVICTED_PODS_NOT_SHOWN, describe_evictions, remove_pods};
 use crate::action::{
     ActionKind, Behavior, Description, Executor, Right, State, StepHistory, Subject,
 };
@@ -16,6 +16,9 @@ use crate::snapshot::Snapshot;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct EvictPodNetworkPods {
     pub node: String,
+    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rolling_restarts: bool,
 }
 
 impl EvictPodNetworkPods {
@@ -34,13 +37,12 @@ impl ActionKind for EvictPodNetworkPods {
     }
 
     fn describe(&self) -> Description {
-        Description::new(
-            "Drain the node: evict each pod that has a pod IP and is not a DaemonSet's",
-        )
+        let title = "Drain the node: evict each pod that has a pod IP and is not a DaemonSet's";
+        describe_evictions(title, self.rolling_restarts)
     }
 
     fn rights(&self) -> Vec<Right> {
-        Evictor::rights()
+        Evictor::rights(self.rolling_restarts)
     }
 
     fn guard(&self, _: &Snapshot) -> Result<State> {
@@ -58,7 +60,18 @@ impl ActionKind for EvictPodNetworkPods {
         Some(self.filter())
     }
 
+    fn has_rolling_restarts(&self) -> bool {
+        self.rolling_restarts
+    }
+
+    fn enable_rolling_restarts(&mut self) {
+        self.rolling_restarts = true;
+    }
+
     fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(self.filter(), earlier_attempts))
+        Box::new(
+            Evictor::new(self.filter(), earlier_attempts)
+                .with_rolling_restarts(self.rolling_restarts),
+        )
     }
 }

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::describe_evictions;
 use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
 use super::predicted_addresses;
@@ -17,6 +18,9 @@ use crate::snapshot::Snapshot;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct EvictPodsInRange {
     pub ranges: RangeMove,
+    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rolling_restarts: bool,
 }
 
 impl EvictPodsInRange {
@@ -35,14 +39,15 @@ impl ActionKind for EvictPodsInRange {
     }
 
     fn describe(&self) -> Description {
-        Description::new(format!(
+        let title = format!(
             "Evict each pod in {}, and wait for its replacement",
             self.ranges.old_ranges_in_words()
-        ))
+        );
+        describe_evictions(title, self.rolling_restarts)
     }
 
     fn rights(&self) -> Vec<Right> {
-        Evictor::rights()
+        Evictor::rights(self.rolling_restarts)
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
@@ -58,7 +63,18 @@ impl ActionKind for EvictPodsInRange {
         Some(self.filter())
     }
 
+    fn has_rolling_restarts(&self) -> bool {
+        self.rolling_restarts
+    }
+
+    fn enable_rolling_restarts(&mut self) {
+        self.rolling_restarts = true;
+    }
+
     fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(Evictor::new(self.filter(), earlier_attempts))
+        Box::new(
+            Evictor::new(self.filter(), earlier_attempts)
+                .with_rolling_restarts(self.rolling_restarts),
+        )
     }
 }

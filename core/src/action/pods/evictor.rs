@@ -3,15 +3,16 @@
 //! The work is done in rounds. A round lists all pods once and queues those to evict. While one pod
 //! is being replaced, only its namespace is listed.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use super::ObservedPod;
 use super::pod_filter::PodFilter;
+use super::rolling_restart::{RestartStep, RollingRestart};
 use crate::action::history::Eviction;
 use crate::action::{
     ApiPath, Checkpoint, Context, Decision, Executor, History, Operation, Query, Right, Settings,
-    StepHistory,
+    StepHistory, StepState,
 };
 use crate::error::Result;
 use crate::snapshot::views::{DAEMON_SET, POD, Pod, STATEFUL_SET, Workload};
@@ -39,6 +40,11 @@ pub(super) struct Evictor<'a> {
     newest_old_pod: Option<String>,
     /// The `terminationGracePeriodSeconds` of the pod that is being evicted.
     grace_period: Duration,
+    has_rolling_restarts: bool,
+    /// For each queued pod that belongs to a Deployment, by its UID, the restart to try first.
+    restarts: HashMap<Option<String>, RollingRestart>,
+    /// The UID of the pod for which this run or an earlier one has last asked for a change.
+    last_changed_pod: Option<String>,
 }
 
 impl<'a> Evictor<'a> {
@@ -50,16 +56,25 @@ impl<'a> Evictor<'a> {
             has_timed_out_before: false,
             newest_old_pod: None,
             grace_period: Duration::ZERO,
+            has_rolling_restarts: false,
+            restarts: HashMap::new(),
+            last_changed_pod: None,
         };
         if let Some(Checkpoint::Eviction(eviction)) = &earlier_attempts.checkpoint {
             evictor.queue.push_back((**eviction).clone());
             evictor.has_timed_out_before = earlier_attempts.timed_out;
             evictor.newest_old_pod.clone_from(&eviction.newest_old_pod);
+            evictor.last_changed_pod.clone_from(&eviction.pod_uid);
         }
         evictor
     }
 
-    pub(super) fn rights() -> Vec<Right> {
+    pub(super) fn with_rolling_restarts(mut self, are_allowed: bool) -> Self {
+        self.has_rolling_restarts = are_allowed;
+        self
+    }
+
+    pub(super) fn rights(has_rolling_restarts: bool) -> Vec<Right> {
         let mut rights = Right::to(&["list"], ApiPath::all(POD, ""));
         rights.push(Right {
             verb: "create",
@@ -68,6 +83,9 @@ impl<'a> Evictor<'a> {
         });
         for kind in OWNERS_WITH_REPLICA_COUNT {
             rights.extend(Right::to(&["get"], ApiPath::all(kind, "")));
+        }
+        if has_rolling_restarts {
+            rights.extend(RollingRestart::rights());
         }
         rights
     }
@@ -97,7 +115,17 @@ impl<'a> Evictor<'a> {
         // PodDisruptionBudget, and it can be evicted all the same.
         pods.sort_by_key(|candidate| candidate.pod.is_ready());
         for pod in &pods {
-            self.queue.extend(self.eviction_of(pod));
+            let Some(eviction) = self.eviction_of(pod) else {
+                continue;
+            };
+            // A second pod could not start while the only suitable node is cordoned.
+            if self.has_rolling_restarts
+                && !self.filter.is_stranded(&eviction.owner)
+                && let Some(restart) = RollingRestart::of(pod)
+            {
+                self.restarts.insert(eviction.pod_uid.clone(), restart);
+            }
+            self.queue.push_back(eviction);
         }
         Ok(if self.queue.is_empty() {
             Decision::Done
@@ -146,19 +174,15 @@ impl<'a> Evictor<'a> {
             if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
                 eviction.ready_before = count_ready(&siblings);
                 self.queue[0] = eviction.clone();
-                let evict = Operation::Evict {
-                    at: ApiPath::of(&target.object.id),
-                    uid: target.object.uid.clone(),
-                };
-                return Ok(Decision::save_checkpoint_and_act(
-                    Checkpoint::Eviction(Box::new(eviction)),
-                    vec![evict],
-                ));
+                return self.replace(eviction, target, observed, context);
             }
             // The pod stays, so there is no replacement to wait for.
             eviction.ready_before = 0;
         }
         self.refuse_new_pod_in_old_range(&siblings, context)?;
+        if let Some(restart) = self.restarts.get(&eviction.pod_uid) {
+            self.refuse_new_pod_in_old_range(&restart.new_pods(observed)?, context)?;
+        }
         if let Some(wait) = self.wait_for_replacement(&eviction, &siblings, observed)? {
             return Ok(wait);
         }
@@ -174,6 +198,39 @@ impl<'a> Evictor<'a> {
         } else {
             Decision::Continue
         })
+    }
+
+    /// Replaces a pod by a rolling restart of its Deployment if possible, and otherwise evicts it.
+    fn replace(
+        &mut self,
+        eviction: Eviction,
+        target: &ObservedPod<'_>,
+        observed: &Snapshot,
+        context: &Context<'_>,
+    ) -> Result<Decision> {
+        let mut step = RestartStep::Evict;
+        if let Some(restart) = self.restarts.get_mut(&eviction.pod_uid) {
+            // A patch that has met a passing failure in this run is simply tried again.
+            let is_retry = matches!(context.state, StepState::Started | StepState::PartlyApplied);
+            if self.last_changed_pod == eviction.pod_uid && !is_retry {
+                restart.note_requested();
+            }
+            step = restart.next_step(target, observed)?;
+        }
+        let operation = match step {
+            RestartStep::Wait(wait) => return Ok(wait),
+            RestartStep::Patch(patch) => patch,
+            RestartStep::Evict => Operation::Evict {
+                at: ApiPath::of(&target.object.id),
+                uid: target.object.uid.clone(),
+            },
+        };
+        self.last_changed_pod.clone_from(&eviction.pod_uid);
+        let checkpoint = Checkpoint::Eviction(Box::new(eviction));
+        Ok(Decision::save_checkpoint_and_act(
+            checkpoint,
+            vec![operation],
+        ))
     }
 
     fn refuse_new_pod_in_old_range(
@@ -219,7 +276,7 @@ impl<'a> Evictor<'a> {
             }
         };
         let has_nowhere_to_go = match self.filter {
-            PodFilter::OnNode { stranded, .. } => stranded.contains(&eviction.owner),
+            PodFilter::OnNode { .. } => self.filter.is_stranded(&eviction.owner),
             PodFilter::OnPodNetworkOf { .. } | PodFilter::ExistingOnPodNetworkOf { .. } => {
                 replacement.is_some_and(|sibling| sibling.pod.is_unschedulable())
             }
@@ -240,12 +297,15 @@ impl<'a> Evictor<'a> {
 
 impl Executor for Evictor<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        let Some(Eviction { owner, .. }) = self.queue.front() else {
+        let Some(Eviction { owner, pod_uid, .. }) = self.queue.front() else {
             return vec![Query::list(POD, "")];
         };
         let mut queries = Vec::new();
         if let Some(kind) = kind_with_replica_count(owner) {
             queries.push(Query::get(&kind.named(&owner.namespace, &owner.name)));
+        }
+        if let Some(restart) = self.restarts.get(pod_uid) {
+            queries.extend(restart.queries());
         }
         queries.push(Query::list(POD, &owner.namespace));
         queries

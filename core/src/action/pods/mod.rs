@@ -9,11 +9,12 @@ pub(super) mod predicted_addresses;
 mod recreate_node_pods;
 mod replace_all_pods;
 mod restart_daemon_set;
+mod rolling_restart;
 
 use std::collections::BTreeSet;
 
 use crate::action::wait::note_running_pods::running_instance;
-use crate::action::{Decision, History};
+use crate::action::{Decision, Description, DiffLine, History};
 use crate::error::Result;
 use crate::snapshot::views::{POD, Pod};
 use crate::snapshot::{Object, Snapshot};
@@ -24,6 +25,7 @@ pub(crate) use pod_filter::PodFilter;
 pub(crate) use recreate_node_pods::RecreateNodePods;
 pub(crate) use replace_all_pods::ReplaceAllPods;
 pub(crate) use restart_daemon_set::RestartDaemonSet;
+pub(crate) use rolling_restart::{RESTART_ANNOTATION, allows_rolling_restart};
 
 /// A pod of an observation, with the fields that executors read.
 pub(super) struct ObservedPod<'s> {
@@ -128,3 +130,17 @@ pub(super) fn remove_pods(
 }
 
 const EVICTED_PODS_NOT_SHOWN: &str = "Controllers replace the pods that are evicted.";
+
+/// Describes a step that evicts pods one at a time.
+fn describe_evictions(title: impl Into<String>, has_rolling_restarts: bool) -> Description {
+    let description = Description::new(title);
+    if !has_rolling_restarts {
+        return description;
+    }
+    description.with_diff([
+        DiffLine::context(
+            "the pod template of each Deployment that gets a rolling restart instead",
+        ),
+        DiffLine::added(format!("the annotation {RESTART_ANNOTATION}")),
+    ])
+}

@@ -33,6 +33,11 @@ impl PodFilter<'_> {
         matches!(self, Self::OnNode { .. } | Self::OnPodNetworkOf { .. })
     }
 
+    /// Whether the plan has found that no other node can take this controller's pods.
+    pub(super) fn is_stranded(self, controller: &ObjectRef) -> bool {
+        matches!(self, Self::OnNode { stranded, .. } if stranded.contains(controller))
+    }
+
     pub(super) fn goes_by_creation_time(self) -> bool {
         matches!(
             self,

@@ -41,7 +41,7 @@ impl ActionKind for RecreateNodePods {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Evictor::rights()
+        Evictor::rights(false)
     }
 
     fn guard(&self, _: &Snapshot) -> Result<State> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ObservedPod;
+use super::describe_evictions;
 use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
 use crate::action::{
@@ -21,6 +22,9 @@ pub(crate) struct ReplaceAllPods {
     /// Whether the pods that have run since before the first Service moved are left alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spares_older_pods: bool,
+    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rolling_restarts: bool,
 }
 
 impl ReplaceAllPods {
@@ -75,18 +79,19 @@ impl ActionKind for ReplaceAllPods {
         } else {
             "pod that has a controller"
         };
-        Description::new(if self.at_once {
+        let title = if self.at_once {
             format!("Delete every {pods}, all at once")
         } else {
             format!("Evict each {pods}, and wait for its replacement")
-        })
+        };
+        describe_evictions(title, self.rolling_restarts)
     }
 
     fn rights(&self) -> Vec<Right> {
         if self.at_once {
             Right::to(&["list", "delete"], ApiPath::all(POD, ""))
         } else {
-            Evictor::rights()
+            Evictor::rights(self.rolling_restarts)
         }
     }
 
@@ -103,11 +108,22 @@ impl ActionKind for ReplaceAllPods {
         Some(self.filter())
     }
 
+    fn has_rolling_restarts(&self) -> bool {
+        self.rolling_restarts
+    }
+
+    fn enable_rolling_restarts(&mut self) {
+        self.rolling_restarts = !self.at_once;
+    }
+
     fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
         if self.at_once {
             Box::new(DeleteAllAtOnce(self))
         } else {
-            Box::new(Evictor::new(self.filter(), earlier_attempts))
+            Box::new(
+                Evictor::new(self.filter(), earlier_attempts)
+                    .with_rolling_restarts(self.rolling_restarts),
+            )
         }
     }
 }

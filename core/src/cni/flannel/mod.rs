@@ -1,6 +1,7 @@
 //! Flannel. Each node has one subnet, and a bridge that keeps the address with which it was
 //! created.
 
+mod chart;
 mod leases;
 mod subnets;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::{Flannel, config_map, leases, range_fields};
+use super::{Flannel, chart, config_map, leases, range_fields};
 use crate::action::host::FLANNEL_SUBNET_FILE;
 use crate::action::host::{HostCommand, HostMaintenance, RemoveFlannelLeftovers, RemoveFromHost};
 use crate::cidr;
@@ -182,6 +182,7 @@ impl NodeSubnets for Survey<'_> {
             return Ok(NetworkSettings {
                 step_ids: edits.map(|step| step.id.clone()).collect(),
                 undo: None,
+                chart_values: None,
             });
         }
         let action = match config_map(self.snapshot) {
@@ -202,6 +203,7 @@ impl NodeSubnets for Survey<'_> {
         }
         Ok(NetworkSettings {
             step_ids: triggers_of(&undo),
+            chart_values: chart::values(self.snapshot, replacements)?,
             undo,
         })
     }

@@ -1,27 +1,23 @@
-//! Finds the workloads that have no ready pod for a while, and waits until they are back.
+//! Finds the workloads that would have no ready pod for a while. Some can be kept up by a rolling
+//! restart. The others are reported, and the plan waits until they are back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::action::wait::{AwaitedWorkload, Wait, WorkloadsReady};
+use crate::action::{RESTART_ANNOTATION, allows_rolling_restart};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
-use crate::plan::Step;
+use crate::plan::{Draft, Step};
 use crate::snapshot::views::{DEPLOYMENT, POD, Pod};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
+use crate::text::short_list;
 
 const TIMEOUT_MINUTES: u64 = 10;
 
 /// The workload by which people know a pod. That is the Deployment, and not its ReplicaSet.
 pub(crate) fn workload_of(object: &Object, pod: &Pod) -> Option<ObjectRef> {
-    let controller = object.pod_controller.as_deref()?;
-    let hash = pod.metadata.labels.get("pod-template-hash");
-    let deployment = hash.and_then(|hash| controller.name.strip_suffix(hash)?.strip_suffix('-'));
-    Some(match deployment {
-        Some(name) if controller.kind == "ReplicaSet" => {
-            DEPLOYMENT.named(&controller.namespace, name)
-        }
-        _ => controller.clone(),
-    })
+    let deployment = pod.deployment(&object.id.namespace);
+    deployment.or_else(|| object.pod_controller.as_deref().cloned())
 }
 
 /// The pods of one workload that are replaced.
@@ -33,6 +29,8 @@ struct Replicas<'s> {
     /// How many of them can run on no other node.
     confined: usize,
     serves_dns: bool,
+    /// Whether the workload is a Deployment with one replica, which a rolling restart can replace.
+    is_restartable: bool,
 }
 
 impl Replicas<'_> {
@@ -40,9 +38,15 @@ impl Replicas<'_> {
         self.confined == self.count
     }
 
+    fn is_restarted(&self) -> bool {
+        self.is_restartable && !self.is_confined()
+    }
+
     fn why_down(&self) -> Option<&'static str> {
-        if self.is_confined() {
-            Some("its pods can run on only one node, and are down while that node moves")
+        if self.is_restarted() {
+            None
+        } else if self.is_confined() {
+            Some("its pods can run on only one node, and are down while that node is cordoned")
         } else if self.count == 1 {
             Some("it has one pod")
         } else if self.ready == 1 {
@@ -60,6 +64,27 @@ pub(crate) struct Downtime<'s> {
 }
 
 impl<'s> Downtime<'s> {
+    /// For a plan that evicts only some pods. A replica that is not evicted counts too, because it
+    /// keeps its workload up.
+    pub(crate) fn of_evicting(snapshot: &'s Snapshot, evicted: &[&Object]) -> Result<Self> {
+        let controller_of = |pod: &Object| pod.pod_controller.as_ref().map(ToString::to_string);
+        let controllers: HashSet<String> = evicted
+            .iter()
+            .filter_map(|pod| controller_of(pod))
+            .collect();
+
+        let mut downtime = Self::default();
+        for object in snapshot.all(POD) {
+            if controller_of(object).is_some_and(|controller| controllers.contains(&controller)) {
+                let pod: Pod = object.view()?;
+                if !pod.is_finished_or_terminating() {
+                    downtime.add(object, &pod);
+                }
+            }
+        }
+        Ok(downtime)
+    }
+
     fn replicas_of(&mut self, object: &'s Object, pod: &Pod) -> Option<&mut Replicas<'s>> {
         // A Job serves nobody, and `running-jobs` says what it loses.
         let workload = workload_of(object, pod).filter(|workload| workload.kind != "Job")?;
@@ -71,6 +96,7 @@ impl<'s> Downtime<'s> {
             ready: 0,
             confined: 0,
             serves_dns: pod.serves_dns(),
+            is_restartable: false,
         }))
     }
 
@@ -86,6 +112,44 @@ impl<'s> Downtime<'s> {
         if let Some(replicas) = self.replicas_of(object, pod) {
             replicas.confined += 1;
         }
+    }
+
+    /// Notes which workloads a rolling restart can keep up. Call this after adding all pods.
+    pub(crate) fn assume_rolling_restarts(&mut self, snapshot: &Snapshot) -> Result<()> {
+        for replicas in self.by_workload.values_mut() {
+            if replicas.count == 1
+                && replicas.workload.is(DEPLOYMENT)
+                && let Some(deployment) = snapshot.get(&replicas.workload)
+            {
+                replicas.is_restartable = allows_rolling_restart(deployment)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns rolling restarts on in the draft's evictions, if that keeps any workload up.
+    pub(crate) fn enable_rolling_restarts(&self, draft: &mut Draft) {
+        let mut restarted = Vec::new();
+        for replicas in self.by_workload.values() {
+            if replicas.is_restarted() {
+                restarted.push(replicas.workload.full_name());
+            }
+        }
+        if restarted.is_empty() {
+            return;
+        }
+        for action in draft.all_actions_mut() {
+            action.enable_rolling_restarts();
+        }
+        let names = short_list(restarted);
+        let summary = draft.summary();
+        summary.restarts.push(format!(
+            "These Deployments have one replica, so they get a rolling restart in place of an \
+             eviction: {names}. The new pod starts first, if the cluster has room for it."
+        ));
+        summary.not_restored.push(format!(
+            "The pod template of a restarted Deployment keeps the annotation {RESTART_ANNOTATION}."
+        ));
     }
 
     /// The workloads that will have no ready pod, each with the reason. DNS comes first.
@@ -111,23 +175,26 @@ impl<'s> Downtime<'s> {
     }
 
     pub(crate) fn findings(&self) -> Vec<Finding> {
-        let down = self.down();
-        let dns = down
-            .iter()
-            .filter(|(replicas, _)| replicas.serves_dns && replicas.is_confined());
+        let dns_outage = self.dns_outage().into_iter();
+        dns_outage.chain(self.workloads_down()).collect()
+    }
+
+    fn dns_outage(&self) -> Option<Finding> {
+        let all = self.by_workload.values();
+        let confined_dns = all.filter(|replicas| replicas.serves_dns && replicas.is_confined());
         let message = "All of the cluster's DNS can run on only one node. While that node moves, no \
             pod in the cluster can resolve a name.";
         let remedy = "Let DNS run on a second node for the move, or plan for the outage.";
-        let dns_outage = Finding::new(Code::DnsOutage, message, remedy)
-            .if_found_at(dns.map(|(replicas, _)| Place::object(&replicas.workload)));
+        Finding::new(Code::DnsOutage, message, remedy)
+            .if_found_at(confined_dns.map(|replicas| Place::object(&replicas.workload)))
+    }
 
+    pub(crate) fn workloads_down(&self) -> Option<Finding> {
         let message = "These workloads have no ready pod until their replacements have started.";
         let remedy = "To keep one up, give it a second replica that can run on another node.";
-        let places = down
-            .iter()
-            .map(|(replicas, why)| Place::object(&replicas.workload).with(why));
-        let all_down = Finding::new(Code::WorkloadsDown, message, remedy).if_found_at(places);
-        dns_outage.into_iter().chain(all_down).collect()
+        let down = self.down().into_iter();
+        let places = down.map(|(replicas, why)| Place::object(&replicas.workload).with(why));
+        Finding::new(Code::WorkloadsDown, message, remedy).if_found_at(places)
     }
 }
 

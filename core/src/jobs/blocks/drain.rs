@@ -1,6 +1,7 @@
 //! Drains a node by kubectl's rules, and reports the risks of the drain.
 
 use super::budgets::{Budgets, Replacement};
+use super::downtime::Downtime;
 use crate::action::Drain;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -70,6 +71,16 @@ impl<'s> DrainPreview<'s> {
     /// The pods that stay down until the node is back.
     pub(crate) fn stranded_pods(&self) -> Vec<&'s Object> {
         self.stranded.iter().map(|(object, _)| *object).collect()
+    }
+
+    /// Which workloads have no ready pod during the drain, and which get a rolling restart.
+    pub(crate) fn downtime(&self, snapshot: &'s Snapshot) -> Result<Downtime<'s>> {
+        let mut downtime = Downtime::of_evicting(snapshot, &self.replaced_pods())?;
+        for object in self.stranded_pods() {
+            downtime.confine(object, &object.view()?);
+        }
+        downtime.assume_rolling_restarts(snapshot)?;
+        Ok(downtime)
     }
 
     fn evicted_where(&self, test: impl Fn(&Pod) -> bool) -> Vec<Place> {
@@ -176,6 +187,7 @@ impl<'s> DrainPreview<'s> {
             Drain {
                 node: node.into(),
                 stranded: stranded_workloads,
+                rolling_restarts: false,
             },
         ));
 
@@ -187,9 +199,7 @@ impl<'s> DrainPreview<'s> {
             "Every pod on {node}. {evicted} evicted, one at a time."
         ));
         change.summary.disruption.push(match self.stranded.len() {
-            0 => "A workload whose only pod is on this node is down until that pod is replaced. \
-                Other workloads keep running."
-                .into(),
+            0 => "Each evicted pod loses its open connections.".into(),
             count => format!(
                 "{} must wait until the node is back.",
                 counted(count, "pod")

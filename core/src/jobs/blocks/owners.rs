@@ -1,24 +1,53 @@
 //! Reports the tools that would revert a plan's edits, or recreate the objects that it deletes.
 //!
-//! The jobs for workloads and load balancers go further, and edit the owner's settings.
+//! Where the tool keeps its settings in the cluster, the plan changes those settings too.
 
 use std::collections::BTreeMap;
 
 use crate::action::{Action, Subject};
+use crate::cni::ChartValues;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
-use crate::owner::{APPLICATION, Deployer, find_deployer};
-use crate::plan::{Draft, Step};
+use crate::owner::{APPLICATION, Deployer, HELM_RELEASE, find_deployer, plan_chart_values};
+use crate::plan::{Draft, RollbackStep, Step};
 use crate::snapshot::views::{NODE, POD, SERVICE};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::listed;
 
-/// Before 3.0, only its Applications show which objects are Argo CD's.
 pub(crate) fn request_inputs(inputs: &mut Inputs<'_>) {
-    if inputs.snapshot.serves(APPLICATION.api_version) == Some(true) {
-        inputs.request_objects(Importance::Optional, &[APPLICATION]);
+    // Before Argo CD 3.0, only its Applications show which objects it deploys.
+    for kind in [APPLICATION, HELM_RELEASE] {
+        if inputs.snapshot.serves(kind.api_version) == Some(true) {
+            inputs.request_objects(Importance::Optional, &[kind]);
+        }
     }
+}
+
+/// Adds the steps that give the network's Helm release the new ranges, if the plan may edit its
+/// values. Returns their rollback.
+pub(crate) fn write_chart_values(
+    snapshot: &Snapshot,
+    values: &ChartValues,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let ChartValues {
+        chart,
+        object,
+        before,
+        after,
+    } = values;
+    let Some(rendered) = snapshot.get(object) else {
+        return Ok(Vec::new());
+    };
+    let Some(owner_plan) = plan_chart_values(snapshot, rendered, chart, before, after)? else {
+        return Ok(Vec::new());
+    };
+    draft.note_owner_has_change(object);
+    draft.add_findings(owner_plan.findings);
+    draft.summary().changes.extend(owner_plan.changes);
+    draft.add_steps(owner_plan.steps)?;
+    Ok(owner_plan.undo)
 }
 
 /// Returns one finding for each tool and each way in which it interferes.
@@ -28,6 +57,9 @@ pub(crate) fn check(snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> 
         let Some(object) = contested_object(snapshot, step) else {
             continue;
         };
+        if draft.owner_has_change(&object.id) {
+            continue;
+        }
         let Some(deployer) = find_deployer(snapshot, object)? else {
             continue;
         };
@@ -55,6 +87,7 @@ fn contested_object<'s>(snapshot: &'s Snapshot, step: &Step) -> Option<&'s Objec
     let is_uncontested = match &step.action {
         Action::Wait(_) | Action::Create(_) => true,
         // No tool removes an annotation that it has not written, or lifts a cordon.
+        Action::Annotate(_) => true,
         Action::SetFields(set) => id.is(NODE) || set.changes_only_annotations(),
         // A pod that its tool recreates is better off than one that stays deleted.
         _ => id.is(POD),

@@ -222,6 +222,9 @@ impl<'a> Rename<'a> {
         }
         draft.add_rollback(undo.into_iter().rev());
         draft.add_change(self.drain.change()?)?;
+        let downtime = self.drain.downtime(snapshot)?;
+        downtime.enable_rolling_restarts(draft);
+        draft.add_findings(downtime.workloads_down());
 
         draft.start_irreversible_phase(
             "Leave the cluster, and take the new name",

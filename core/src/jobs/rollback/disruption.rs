@@ -1,6 +1,6 @@
 //! What a rollback would do to the pods that are running today.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::jobs::blocks::downtime::Downtime;
 use crate::manifest::FieldPath;
 use crate::plan::Draft;
 use crate::schedule;
-use crate::snapshot::views::{CORDON_TAINT, NODE, Node, POD, Pod};
+use crate::snapshot::views::{CORDON_TAINT, NODE, Node};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::counted;
 
@@ -59,7 +59,7 @@ pub(super) fn describe(rollback: &Rollback<'_>, draft: &mut Draft) -> Result<()>
     let jobs = Finding::new(Code::RunningJobs, message, "Wait until they finish.");
     draft.add_findings(jobs.if_found_at(evicted.iter().filter(belongs_to_job).map(place)));
 
-    draft.add_findings(downtime(rollback.today, &evicted, &drained)?.findings());
+    draft.add_findings(downtime(rollback, &evicted, &drained)?.findings());
     Ok(())
 }
 
@@ -82,25 +82,15 @@ fn stale_pods(rollback: &Rollback<'_>) -> Result<Option<Finding>> {
 
 /// `drained` are those of the `evicted` pods whose nodes are cordoned meanwhile.
 fn downtime<'s>(
-    today: &'s Snapshot,
+    rollback: &Rollback<'s>,
     evicted: &[&'s Object],
     drained: &[&'s Object],
 ) -> Result<Downtime<'s>> {
-    let controller_of = |pod: &Object| pod.pod_controller.as_ref().map(ToString::to_string);
-    let controllers: HashSet<String> = evicted
-        .iter()
-        .filter_map(|pod| controller_of(pod))
-        .collect();
-
-    // A replica that is not evicted counts too, because it keeps its workload up.
-    let mut downtime = Downtime::default();
-    for object in today.all(POD) {
-        if controller_of(object).is_some_and(|controller| controllers.contains(&controller)) {
-            let pod: Pod = object.view()?;
-            if !pod.is_finished_or_terminating() {
-                downtime.add(object, &pod);
-            }
-        }
+    let today = rollback.today;
+    let mut downtime = Downtime::of_evicting(today, evicted)?;
+    let mut actions = rollback.steps.iter().map(|step| &step.action);
+    if actions.any(|action| action.has_rolling_restarts()) {
+        downtime.assume_rolling_restarts(today)?;
     }
     for object in schedule::pods_confined_to_their_node(&without_own_cordons(today)?, drained)? {
         downtime.confine(object, &object.view()?);

@@ -2,6 +2,7 @@
 //! waits.
 
 mod controllers;
+pub(crate) mod deployments;
 mod flannel;
 mod hosts;
 
@@ -27,6 +28,8 @@ pub(crate) struct Fake {
     pub api_needs: Option<String>,
     /// Whether new pods get ready. If not, they stay Pending.
     pub pods_start: bool,
+    /// Whether the new pod of a rolling restart can be scheduled while the old one runs.
+    pub has_room_for_second_pod: bool,
     /// Whether a running flanneld mistakes its own Node for a peer when the Node is recreated with
     /// another podCIDR.
     pub flannel_misroutes: bool,
@@ -81,6 +84,7 @@ impl Fake {
             log: Vec::new(),
             api_needs: None,
             pods_start: true,
+            has_room_for_second_pod: true,
             flannel_misroutes: true,
             flannel_has_leftovers: false,
             calico_watches_pools: true,
@@ -343,6 +347,9 @@ impl Fake {
                     && object["spec"]["updateStrategy"]["type"] != "OnDelete"
                 {
                     self.move_tunnels(None);
+                }
+                if at.resource == "deployments" && patch.to_string().contains("replaces-pod") {
+                    self.roll_deployment(&at.name);
                 }
                 if at.resource == "ippools" && self.calico_watches_pools {
                     self.move_tunnels(None);

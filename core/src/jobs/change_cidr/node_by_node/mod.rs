@@ -33,6 +33,7 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     if !draft.is_blocked() && !survey.replacements.is_empty() {
         let turns = steps::write(&survey, draft)?;
         review(&survey, &turns, draft)?;
+        survey.census.pods.downtime.enable_rolling_restarts(draft);
     }
     if survey.subnets.is_some() {
         check_firewall(&survey, draft)?;

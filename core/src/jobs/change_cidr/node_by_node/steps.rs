@@ -7,7 +7,7 @@ use super::turn::{Rollback, Turn};
 use crate::action::Action;
 use crate::cni::NodeSubnets;
 use crate::error::Result;
-use crate::jobs::blocks::{downtime, probe};
+use crate::jobs::blocks::{downtime, owners, probe};
 use crate::plan::{Draft, RollbackStep};
 use crate::ranges::{RangeMove, family_suffix};
 use crate::snapshot::Object;
@@ -38,10 +38,14 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     };
     let mut settings_edit = None;
     let mut undo_network = None;
+    let mut undo_chart_values = Vec::new();
     if let Some(subnets) = &survey.subnets {
         let written = subnets.write_settings(&survey.replacements, draft)?;
         rollback.network_edits = written.step_ids;
         undo_network = written.undo;
+        if let Some(values) = &written.chart_values {
+            undo_chart_values = owners::write_chart_values(survey.job.snapshot, values, draft)?;
+        }
         if let Some(Action::SetFields(edit)) = undo_network
             .as_ref()
             .and_then(|undo| undo.step.action.reversed())
@@ -67,6 +71,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     draft.add_rollback(undo_finish);
     draft.add_rollback(activation.undo_before_pods_return);
     draft.add_rollback(undo_settings);
+    draft.add_rollback(undo_chart_values);
     draft.add_rollback(undo_network);
     draft.add_rollback(undo_turns);
     draft.add_rollback(activation.undo_after_pods_return);

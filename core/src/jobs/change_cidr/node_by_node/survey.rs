@@ -166,6 +166,10 @@ impl<'s> Survey<'s> {
             });
         }
         self.census.add_foreign_pods_in(&self.moves)?;
+        self.census
+            .pods
+            .downtime
+            .assume_rolling_restarts(snapshot)?;
         self.census.pods.assume_nodes_are_drained(snapshot)
     }
 

@@ -161,7 +161,10 @@ impl Turn<'_> {
             steps.push(Step::new(
                 "vacate",
                 why,
-                EvictPodNetworkPods { node: name.clone() },
+                EvictPodNetworkPods {
+                    node: name.clone(),
+                    rolling_restarts: false,
+                },
             ));
         }
         steps.extend(self.recreate_node(towards));

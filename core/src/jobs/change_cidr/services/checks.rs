@@ -12,10 +12,9 @@ use crate::cidr;
 use crate::distro::Distro;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
-use crate::jobs::change_cidr::affected_pods::AffectedPods;
 use crate::snapshot::node_file;
 use crate::snapshot::views::Owner;
-use crate::snapshot::views::{BUDGET, ENDPOINT_SLICE, NODE, POD, Pod, SERVICE, WithMetadata};
+use crate::snapshot::views::{ENDPOINT_SLICE, NODE, SERVICE, WithMetadata};
 
 /// The API server's limits on the host bits of a service range. With ServiceCIDRs there is no upper
 /// limit.
@@ -95,9 +94,6 @@ pub(super) fn costs(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Find
         findings.push(outage(survey.keeps_old_ips));
     }
     findings.extend(costs_of_recreating_services(survey)?);
-    if replaces_pods {
-        findings.extend(costs_of_replacing_pods(survey)?);
-    }
     Ok(findings)
 }
 
@@ -251,49 +247,4 @@ fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
         }
     }
     Ok(places)
-}
-
-fn costs_of_replacing_pods(survey: &Survey<'_>) -> Result<Vec<Finding>> {
-    let snapshot = survey.job.snapshot;
-    let mut replaced = AffectedPods::none(snapshot)?;
-    let mut left_running = Vec::new();
-    for object in snapshot.all(POD) {
-        let pod: Pod = object.view()?;
-        if pod.is_finished_or_terminating() || (pod.is_static() && pod.spec.host_network) {
-            continue;
-        }
-        if pod.would_be_recreated() {
-            replaced.add(object, pod);
-        } else {
-            left_running.push(Place::object(&object.id));
-        }
-    }
-    let mut findings = replaced.check();
-    findings.extend(
-        Finding::new(
-            Code::PodsStale,
-            "Nothing would recreate these pods, so the \
-        plan leaves them. They keep the old addresses of DNS and the API, which stop working.",
-            "Recreate them yourself after the move.",
-        )
-        .if_found_at(left_running),
-    );
-    if !survey.keeps_old_ips {
-        // The pods are deleted instead of evicted, so no budget can refuse.
-        findings.retain(|finding| finding.code != Code::EvictionRefused.name());
-        // Every workload is down then, as `service-outage` says.
-        findings.retain(|finding| finding.code != Code::WorkloadsDown.name());
-        let budgets = snapshot.all(BUDGET).map(|budget| Place::object(&budget.id));
-        findings.extend(
-            Finding::new(
-                Code::BudgetsBypassed,
-                "Pods without DNS may not be ready, \
-            and could then never be evicted. So all are deleted at once, whatever these \
-            disruption budgets say.",
-                "If a workload must shut down in a certain order, stop it yourself first.",
-            )
-            .if_found_at(budgets),
-        );
-    }
-    Ok(findings)
 }

@@ -8,6 +8,7 @@ mod admission;
 mod allocator;
 mod assignment;
 mod checks;
+mod pods;
 mod recreate;
 mod service_cidrs;
 mod steps;
@@ -50,6 +51,9 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
             job.setup.distro.service_range().review(service_move, draft)
         })?;
         draft.add_findings(checks::costs(&survey, outcome.replaces_pods)?);
+        if outcome.replaces_pods {
+            pods::review(&survey, draft)?;
+        }
         if !survey.nodes_lacking_gate.is_empty() {
             draft.add_findings([allocator::gate_is_added()]);
         }
@@ -153,11 +157,8 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
         } else {
             "Every pod that has a controller, all at once.".into()
         });
-        summary.disruption.push(
-            "A workload with one pod is down while that is replaced, and \
-            emptyDir volumes are lost."
-                .into(),
-        );
+        let loss = "Each pod loses its open connections, and the contents of its emptyDir volumes.";
+        summary.disruption.push(loss.into());
     }
     summary.undone_by.push(
         "Nothing moves a Service back. But a manifest that names its old \

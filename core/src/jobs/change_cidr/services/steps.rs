@@ -171,6 +171,7 @@ fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
             ReplaceAllPods {
                 at_once: !survey.keeps_old_ips,
                 spares_older_pods: false,
+                rolling_restarts: false,
             },
         ));
     }

@@ -51,6 +51,7 @@ pub(super) fn plan(
     }
     steps::write(&survey, draft)?;
     review(&survey, draft)?;
+    survey.census.pods.downtime.enable_rolling_restarts(draft);
     Ok(vec![survey.replacement])
 }
 

@@ -153,6 +153,7 @@ fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
         why,
         EvictPodsInRange {
             ranges: survey.ranges.clone(),
+            rolling_restarts: false,
         },
     ))?;
     let why = "The old range is removed only if this check passes.";
@@ -175,7 +176,10 @@ fn return_pods(way_back: RangeMove, checks_dns: bool) -> [Step; 2] {
     let evict = Step::new(
         "undo-recreate-pods",
         "The pods return to the old pool.",
-        EvictPodsInRange { ranges: way_back },
+        EvictPodsInRange {
+            ranges: way_back,
+            rolling_restarts: false,
+        },
     );
     [evict, probe]
 }

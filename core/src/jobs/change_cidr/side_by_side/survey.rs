@@ -76,6 +76,7 @@ impl<'s> Survey<'s> {
             new,
         };
         census.add_foreign_pods_in(std::slice::from_ref(&ranges))?;
+        census.pods.downtime.assume_rolling_restarts(job.snapshot)?;
 
         let masquerading = if in_use.is_empty() {
             Masquerading::Unchanged

@@ -1,0 +1,40 @@
+//! Flannel's own Helm chart. An upgrade that changes only the ranges restarts no pod, because the
+//! chart does not mention them in its DaemonSet.
+
+use serde_json::json;
+
+use super::config_map;
+use crate::cni::ChartValues;
+use crate::config_source::ConfigSource;
+use crate::error::Result;
+use crate::ranges::RangeReplacement;
+use crate::snapshot::Snapshot;
+
+/// Each field of `net-conf.json` that holds a range, with the value from which it is rendered.
+const FIELDS_AND_VALUES: [(&str, &str); 2] = [("Network", "podCidr"), ("IPv6Network", "podCidrv6")];
+
+pub(super) fn values(
+    snapshot: &Snapshot,
+    replacements: &[RangeReplacement],
+) -> Result<Option<ChartValues>> {
+    let Some(source) = config_map(snapshot) else {
+        return Ok(None);
+    };
+    let settings = source.read(snapshot)?;
+    let ConfigSource::ConfigMap { id, .. } = source else {
+        return Ok(None);
+    };
+    let mut values = ChartValues {
+        chart: "flannel",
+        object: id,
+        before: json!({}),
+        after: json!({}),
+    };
+    for (field, value_name) in FIELDS_AND_VALUES {
+        if let Some(range) = settings.get(field) {
+            values.before[value_name] = range.clone();
+            values.after[value_name] = RangeReplacement::in_field(replacements, range);
+        }
+    }
+    Ok(Some(values))
+}

@@ -1,0 +1,54 @@
+//! What it costs to replace every pod, which a move of the Services must do.
+
+use super::survey::Survey;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::jobs::change_cidr::affected_pods::AffectedPods;
+use crate::plan::Draft;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{BUDGET, POD, Pod};
+
+/// Adds the findings, and turns on rolling restarts if they keep a workload up.
+pub(super) fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let snapshot = survey.job.snapshot;
+    let mut replaced = AffectedPods::none(snapshot)?;
+    let mut left_running = Vec::new();
+    for object in snapshot.all(POD) {
+        let pod: Pod = object.view()?;
+        if pod.is_finished_or_terminating() || (pod.is_static() && pod.spec.host_network) {
+            continue;
+        }
+        if pod.would_be_recreated() {
+            replaced.add(object, pod);
+        } else {
+            left_running.push(Place::object(&object.id));
+        }
+    }
+    if survey.keeps_old_ips {
+        replaced.downtime.assume_rolling_restarts(snapshot)?;
+        replaced.downtime.enable_rolling_restarts(draft);
+    }
+
+    let mut findings = replaced.check();
+    let message = "Nothing would recreate these pods, so the plan leaves them. They keep the old \
+        addresses of DNS and the API, which stop working.";
+    let remedy = "Recreate them yourself after the move.";
+    findings.extend(Finding::new(Code::PodsStale, message, remedy).if_found_at(left_running));
+    if !survey.keeps_old_ips {
+        // The pods are deleted instead of evicted, so no budget can refuse.
+        findings.retain(|finding| finding.code != Code::EvictionRefused.name());
+        // Every workload is down then, as `service-outage` says.
+        findings.retain(|finding| finding.code != Code::WorkloadsDown.name());
+        findings.extend(budgets_bypassed(snapshot));
+    }
+    draft.add_findings(findings);
+    Ok(())
+}
+
+fn budgets_bypassed(snapshot: &Snapshot) -> Option<Finding> {
+    let message = "Pods without DNS may not be ready, and could then never be evicted. So all are \
+        deleted at once, whatever these disruption budgets say.";
+    let remedy = "If a workload must shut down in a certain order, stop it yourself first.";
+    let budgets = snapshot.all(BUDGET).map(|budget| Place::object(&budget.id));
+    Finding::new(Code::BudgetsBypassed, message, remedy).if_found_at(budgets)
+}

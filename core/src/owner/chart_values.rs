@@ -1,0 +1,40 @@
+//! Changes a setting in the values of a Flux HelmRelease, for a job that edits the rendered object
+//! by itself. The setting need not have the same shape in the values as in the object.
+
+use serde_json::Value;
+
+use super::context::{DesiredEdit, OwnerContext};
+use super::flux;
+use super::plan::OwnerPlan;
+use crate::error::Result;
+use crate::field_edits::FieldEdits;
+use crate::manifest::FieldPath;
+use crate::snapshot::{Object, Snapshot};
+
+/// Plans to change the top-level values from `before` to `after`, if Flux renders `object` from the
+/// chart with this name. Returns `None` if it does not, or if the plan may not write its values.
+pub(crate) fn plan_chart_values(
+    snapshot: &Snapshot,
+    object: &Object,
+    chart: &str,
+    before: &Value,
+    after: &Value,
+) -> Result<Option<OwnerPlan>> {
+    let merge_new_values = |values: &mut Value| {
+        json_patch::merge(values, after);
+        Some(())
+    };
+    let edit = DesiredEdit {
+        object,
+        part: FieldPath::default(),
+        change: &merge_new_values,
+        live: &FieldEdits::between(before, after),
+        lists: Vec::new(),
+        values_path: &|name, _| (name == chart).then(FieldPath::default),
+        patch_directory: None,
+    };
+    let mut context = OwnerContext::new(snapshot, &edit)?;
+    context.live_part = before.clone();
+    let plan = flux::plan(&mut context)?;
+    Ok(plan.filter(|plan| plan.revert_finding.is_none()))
+}
