@@ -20,4 +20,5 @@ mod owners;
 mod scheduler;
 mod server;
 mod services;
+mod soak;
 mod state;

@@ -17,6 +17,18 @@ pub(crate) fn network(address: &Value) -> Option<String> {
     )
 }
 
+/// A rolling restart leaves its annotation in the pod template, even after a rollback.
+fn without_restart_annotation(mut spec: Value) -> Value {
+    let metadata = &mut spec["template"]["metadata"];
+    let mut annotations = metadata["annotations"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    annotations.remove("kuberefit/replaces-pod");
+    metadata["annotations"] = annotations.into();
+    spec
+}
+
 fn object(item: &Value) -> Option<(String, Value)> {
     let kind = item["kind"].as_str()?;
     let metadata = &item["metadata"];
@@ -27,7 +39,10 @@ fn object(item: &Value) -> Option<(String, Value)> {
             json!([item["spec"], metadata["annotations"], metadata["labels"]]),
         ),
         "ClusterAddon" | "Addon" => (name, json!(item["spec"]["watch"] == true)),
-        "DaemonSet" | "Deployment" => (name, json!([item["spec"], metadata["labels"]])),
+        "DaemonSet" | "Deployment" => {
+            let spec = without_restart_annotation(item["spec"].clone());
+            (name, json!([spec, metadata["labels"]]))
+        }
         "Node" => (
             name,
             json!([

@@ -48,16 +48,13 @@ fn restore_etcd(plan: &Plan) {
 }
 
 #[test]
-#[ignore = "needs the lab; run `make test-live`"]
+#[ignore = "needs the lab; run `make test-full`"]
 fn a_rollback_is_checked_and_spares_pods_and_the_backup_can_be_restored() {
     // After `kubectl apply`, the first server-side apply would take over all of the Service's fields.
     kubectl(&format!("create -f {FOLDER}/web.yaml"));
     kubectl("rollout status deployment/web --timeout 180s");
     apply_label_as_flux("first").ok();
-    let job = Job::new(
-        r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#,
-        "{kind: ChangeCidr, services: 10.100.0.0/20, accept: [service-outage]}",
-    );
+    let job = super::job("{kind: ChangeCidr, services: 10.100.0.0/20, accept: [service-outage]}");
     assert_second_manifest_blocks(&job);
     let (_, plan) = job.plan();
     let pods = web_pod_uids();
@@ -101,5 +98,19 @@ fn a_rollback_is_checked_and_spares_pods_and_the_backup_can_be_restored() {
     eventually("DNS answers steadily", || {
         try_kubectl(&format!("exec deployment/web -- sh -ec '{calls}'"), "").code == Some(0)
     });
+    assert_works();
+}
+
+#[test]
+#[ignore = "needs the lab; run `make test-full`"]
+fn a_service_that_is_created_in_the_old_range_is_named_and_the_run_resumes_without_it() {
+    let job = super::job("{kind: ChangeCidr, services: 10.101.0.0/20, accept: [service-outage]}");
+    job.plan();
+    job.apply("--until 2").ok();
+    kubectl("create service clusterip early --tcp 80:8080");
+    job.apply("").fails(&["default/early"]);
+
+    kubectl("delete service early");
+    job.apply("").ok();
     assert_works();
 }
