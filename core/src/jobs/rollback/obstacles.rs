@@ -20,7 +20,7 @@ pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
         let mut remedy = remedy.to_owned();
         if let Some(repair) = rollback.way_back.intent() {
             remedy += &format!(
-                " A new plan from this intent returns to the old range from any state: {repair}"
+                " To return to the old range, make a new plan from this intent: {repair}"
             );
         }
         findings.extend(Finding::new(code, message, remedy).if_found_at(places));

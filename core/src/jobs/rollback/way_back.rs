@@ -35,7 +35,7 @@ impl WayBack {
         self.services.iter().any(|ranges| ranges.must_move(address))
     }
 
-    /// The intent that returns to the old ranges from any state, as one line of YAML.
+    /// The intent that returns to the old ranges, as one line of YAML.
     pub(super) fn intent(&self) -> Option<String> {
         let mut fields = Vec::new();
         for (key, moves) in [("pods", &self.pods), ("services", &self.services)] {
