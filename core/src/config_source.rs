@@ -1,4 +1,6 @@
-//! A YAML or JSON document of settings, which is kept in a ConfigMap or in a file on a node.
+//! Reads a YAML or JSON document of settings from a snapshot, and builds the action that edits it.
+//!
+//! The document is in a ConfigMap or in a file on a node. The planning code is the same for both.
 
 use std::fmt;
 
@@ -52,8 +54,8 @@ impl ConfigSource {
         Ok(document.unwrap_or_default())
     }
 
-    /// The ranges in these fields. Each field holds a comma-separated list, or `--flag=` and a
-    /// list.
+    /// The CIDR ranges in these fields. Each field holds a comma-separated list, such as
+    /// `10.1.0.0/16,fd00::/56`, or a flag with such a list, such as `--cluster-cidr=10.1.0.0/16`.
     pub(crate) fn ranges(
         &self,
         snapshot: &Snapshot,
@@ -75,7 +77,7 @@ impl ConfigSource {
                 .filter(|range_text| !range_text.trim().is_empty())
             {
                 let range = cidr::parse_with_host_bits(range_text)
-                    .map_err(|error| self.unclear(field, error))?;
+                    .map_err(|error| self.setting_error(field, error))?;
                 settings.push(RangeSetting {
                     range: range.trunc(),
                     place: self.place().with(field),
@@ -89,11 +91,11 @@ impl ConfigSource {
     pub(crate) fn flag_value<'t>(&self, field: &FieldPath, entry: &'t str) -> Result<&'t str> {
         match entry.split_once('=') {
             Some((_, value)) => Ok(value),
-            None => Err(self.unclear(field, "write the flag and its value as one entry, with =")),
+            None => Err(self.setting_error(field, "write the flag and its value as one entry, with =")),
         }
     }
 
-    fn unclear(&self, field: &FieldPath, why: impl fmt::Display) -> Error {
+    fn setting_error(&self, field: &FieldPath, why: impl fmt::Display) -> Error {
         let message = format!(
             "{}, {field}: {why}. Correct it in the cluster, and capture again",
             self.place()
@@ -101,7 +103,7 @@ impl ConfigSource {
         Error::new("setting-unclear", message)
     }
 
-    /// The edits that give each of these fields its changed value. Absent fields stay absent.
+    /// The edits that replace each field's value with `change(value)`. Absent fields stay absent.
     pub(crate) fn field_edits(
         &self,
         snapshot: &Snapshot,
@@ -132,7 +134,7 @@ impl ConfigSource {
         Ok(self.action(snapshot, self.field_edits(snapshot, fields, change)?))
     }
 
-    /// The action after which the document says `wanted`, unless it already does.
+    /// The action that makes the document equal to `wanted`, or `None` if no edit is needed.
     pub(crate) fn edit_to(&self, snapshot: &Snapshot, wanted: &Value) -> Result<Option<Action>> {
         let edits = FieldEdits::between(&self.read(snapshot)?, wanted);
         Ok(self.action(snapshot, edits.fields))

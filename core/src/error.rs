@@ -64,6 +64,7 @@ impl Error {
         self
     }
 
+    /// Sets the line and column.
     pub(crate) fn at(mut self, line: usize, column: usize) -> Self {
         // Parsers report line 0 when they have no position.
         if line > 0 {
@@ -105,18 +106,27 @@ impl Error {
     }
 }
 
-/// The message of a JSON error, without its position. A string that it quotes from the input is
-/// left out too, because that may be a secret.
+/// The message of a JSON error, without its position.
+///
+/// If the input has a string where something else is expected, serde quotes that string. It may be
+/// a secret, so it is left out too:
+///
+/// ```text
+/// before: invalid type: string "hunter2", expected u32 at line 3 column 21
+/// after:  invalid type: a string, expected u32
+/// ```
+///
+/// Anything else that serde quotes, such as a number or an unknown field's name, is kept.
 pub(crate) fn json_cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let cause = match message.rsplit_once(" at line ") {
         Some((cause, _position)) => cause,
         None => &message,
     };
-    if let Some((before_string, _)) = cause.split_once(": string \"")
+    if let Some((problem, _)) = cause.split_once(": string \"")
         && let Some((_, expected)) = cause.rsplit_once("\", expected")
     {
-        return format!("{before_string}: a string, expected{expected}");
+        return format!("{problem}: a string, expected{expected}");
     }
     cause.to_owned()
 }

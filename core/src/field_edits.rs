@@ -1,4 +1,8 @@
-//! Several fields that change together, in an object or in the YAML that one of its strings holds.
+//! Edits of several fields that one step makes together. A plan stores each field's value before
+//! and after, so that the step can be guarded and reversed.
+//!
+//! The fields are those of an object or a file, or of YAML that is embedded in one of an object's
+//! strings, such as `data["config.conf"]` in kube-proxy's ConfigMap.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -11,7 +15,7 @@ use crate::manifest::FieldPath;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[derive(Default)]
 pub(crate) struct FieldEdits {
-    /// The string whose YAML holds the fields, if the object does not hold them itself.
+    /// The path of the string with the embedded YAML. It is `None` if the fields are not embedded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub within: Option<FieldPath>,
     pub fields: Vec<FieldEdit>,
@@ -35,12 +39,14 @@ pub(crate) struct FieldEdit {
         skip_serializing_if = "Option::is_none"
     )]
     pub after: Option<Value>,
-    /// How many of the mappings around the field are created with it, and removed with it. The YAML
-    /// document counts as one more, and so does the string that holds it.
+    /// How many of the field's parents the edit creates. The reverse edit removes them if they are
+    /// left empty. For example, adding `a.b.c` to `{a: {}}` creates one parent, `b`. For embedded
+    /// YAML, a new document counts as one more parent, and so does a new string that holds it.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub new_parents: usize,
 }
 
+/// Reads `null` as `Some(Value::Null)`. By default, serde would read it as `None`.
 fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
 }
@@ -88,7 +94,9 @@ impl FieldEdit {
         }
     }
 
-    /// Whether a controller has made this edit. It may order a list differently, or omit `false`.
+    /// Whether `found`, the field's live value, shows this edit. A step asks this while it waits
+    /// for a controller to make the edit. The comparison is loose, because the controller may order
+    /// a list differently, or omit `false`.
     pub(crate) fn is_made_by_controller(&self, found: Option<&Value>) -> bool {
         let before = self.before.as_ref();
         let after = self.after.as_ref();
@@ -110,22 +118,24 @@ impl FieldEdits {
     /// What differs between two mappings, field by field. A list counts as one field.
     pub(crate) fn between(before: &Value, after: &Value) -> Self {
         let mut edits = Self::default();
-        edits.add_differences(&FieldPath::default(), Some(before), Some(after), 0);
+        let root = FieldPath::default();
+        let new_parents = 0;
+        edits.add_differences(&root, Some(before), Some(after), new_parents);
         edits
     }
 
-    /// The edits after which the YAML in a string of an object says `after`.
-    pub(crate) fn inside(object: &Value, string: &FieldPath, after: &Value) -> Result<Self> {
-        let before = manifest::read_mapping(text_at(string, object))?;
+    /// The edits that make the YAML embedded at `string_path` equal to `after`.
+    pub(crate) fn inside(object: &Value, string_path: &FieldPath, after: &Value) -> Result<Self> {
+        let before = manifest::read_mapping(text_at(string_path, object))?;
         let mut edits = Self {
-            within: Some(string.clone()),
+            within: Some(string_path.clone()),
             fields: Vec::new(),
         };
         edits.add_differences(
             &FieldPath::default(),
             before.as_ref(),
             Some(after),
-            string.missing(object),
+            string_path.missing(object),
         );
         Ok(edits)
     }
@@ -140,6 +150,8 @@ impl FieldEdits {
         if before == after {
             return;
         }
+        // A mapping that is new, or that replaces a mapping, is compared key by key. Any other
+        // change is one edit of the whole value.
         let (None | Some(Value::Object(_)), Some(Value::Object(new))) = (before, after) else {
             self.fields.push(FieldEdit {
                 field: field.clone(),
@@ -180,21 +192,22 @@ impl FieldEdits {
 
     /// The mapping that holds the fields: the object itself, or the YAML in its string.
     pub(crate) fn mapping_in(&self, object: Value) -> Result<Value> {
-        let Some(string) = &self.within else {
+        let Some(string_path) = &self.within else {
             return Ok(object);
         };
-        let mapping = manifest::read_mapping(text_at(string, &object))
-            .map_err(|error| error_in_string(string, &error))?;
+        let mapping = manifest::read_mapping(text_at(string_path, &object))
+            .map_err(|error| error_in_string(string_path, &error))?;
         Ok(mapping.unwrap_or_default())
     }
 
     /// Makes the edits in an object.
     pub(crate) fn apply(&self, object: &mut Value) -> Result<()> {
-        let Some(string) = &self.within else {
+        let Some(string_path) = &self.within else {
             return self.set_fields(object);
         };
-        // Counted outwards, level 1 is the YAML document, level 2 is its string, and further levels
-        // are the object's mappings around that string.
+        // Removing a field also removes the empty parents that were created for it, which may reach
+        // beyond the embedded YAML. Counted outwards, level 1 is the YAML document, level 2 is its
+        // string, and further levels are the object's mappings around that string.
         let removals = self.fields.iter().filter(|edit| edit.after.is_none());
         let levels_to_remove = removals
             .map(|edit| (edit.new_parents + 1).saturating_sub(edit.field.len()))
@@ -202,17 +215,17 @@ impl FieldEdits {
             .unwrap_or(0);
         let may_remove_document = levels_to_remove >= 1;
         let edited =
-            manifest::edit_mapping(text_at(string, object), may_remove_document, |mapping| {
+            manifest::edit_mapping(text_at(string_path, object), may_remove_document, |mapping| {
                 self.set_fields(mapping)
             })
-            .map_err(|error| error_in_string(string, &error))?;
+            .map_err(|error| error_in_string(string_path, &error))?;
         if edited.is_empty() && levels_to_remove >= 2 {
-            string.remove_with_empty_parents(object, levels_to_remove - 2);
+            string_path.remove_with_empty_parents(object, levels_to_remove - 2);
             return Ok(());
         }
-        string
+        string_path
             .set(object, Some(edited.into()))
-            .ok_or_else(|| no_place_for(string))
+            .ok_or_else(|| no_place_for(string_path))
     }
 
     /// Makes the edits in the mapping that holds the fields.
@@ -235,8 +248,8 @@ impl FieldEdits {
     }
 }
 
-fn text_at<'v>(string: &FieldPath, object: &'v Value) -> &'v str {
-    string
+fn text_at<'v>(string_path: &FieldPath, object: &'v Value) -> &'v str {
+    string_path
         .get(object)
         .and_then(Value::as_str)
         .unwrap_or_default()
@@ -249,6 +262,6 @@ fn no_place_for(field: &FieldPath) -> Error {
     )
 }
 
-fn error_in_string(string: &FieldPath, error: &Error) -> Error {
-    Error::new(error.code(), format!("in the string at {string}, {error}"))
+fn error_in_string(string_path: &FieldPath, error: &Error) -> Error {
+    Error::new(error.code(), format!("in the string at {string_path}, {error}"))
 }

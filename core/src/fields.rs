@@ -1,6 +1,7 @@
 //! Reads the fields of an intent or a targets file.
 //!
-//! People write these files, so the readers accept loose spellings, and each error has a line.
+//! People write these files by hand, so the readers are lenient: a list may be written as `a, b`,
+//! and `true` may be quoted. Each error names the line that has the problem.
 
 use std::collections::HashMap;
 
@@ -26,7 +27,8 @@ pub(crate) struct Fields<'d> {
 }
 
 impl<'d> Fields<'d> {
-    /// Refuses a repeated key. `expected` is the error message if the node is not a mapping.
+    /// Wraps a YAML mapping. It fails if a key is repeated, or if `root` is not a mapping. In the
+    /// second case, `expected` is the error message.
     pub(crate) fn of(root: Node<'d>, codes: Codes, expected: &str) -> Result<Self> {
         let fields = Self { root, codes };
         let Some(pairs) = root.pairs() else {
@@ -100,12 +102,12 @@ impl<'d> Fields<'d> {
             let message = format!("the intent has no `kind`; add one of: {}", known.join(", "));
             return Err(self.invalid_on_line(message, self.root.line()));
         };
-        let typed = node.text().unwrap_or_default().trim();
-        if let Some(kind) = known.iter().find(|kind| kind.eq_ignore_ascii_case(typed)) {
+        let kind_text = node.text().unwrap_or_default().trim();
+        if let Some(kind) = known.iter().find(|kind| kind.eq_ignore_ascii_case(kind_text)) {
             return Ok(kind);
         }
-        let advice = suggest(typed, known, "kinds");
-        let message = format!("unknown kind \"{typed}\"; {advice}");
+        let advice = suggest(kind_text, known, "kinds");
+        let message = format!("unknown kind \"{kind_text}\"; {advice}");
         Err(Error::new("intent-unknown-kind", message).on_line(node.line()))
     }
 
@@ -168,8 +170,8 @@ impl<'d> Fields<'d> {
     /// A list of CIDR ranges.
     pub(crate) fn ranges(&self, key: &str) -> Result<Vec<IpNet>> {
         let mut ranges = Vec::new();
-        for (typed, line) in self.list(key)? {
-            let range = cidr::parse(typed).map_err(|error| Error::from(error).on_line(line))?;
+        for (range_text, line) in self.list(key)? {
+            let range = cidr::parse(range_text).map_err(|error| Error::from(error).on_line(line))?;
             ranges.push(range);
         }
         Ok(ranges)
@@ -197,9 +199,9 @@ fn is_null(node: Node<'_>) -> bool {
     node.text().is_some() && node.value() == Ok(Value::Null)
 }
 
-/// Suggests the known word that is closest to `typed`, or else lists them all.
-fn suggest(typed: &str, known: &[&str], plural_noun: &str) -> String {
-    match text::closest_word(typed, known.iter().copied()) {
+/// Suggests the known word that is closest to `unknown_word`, or else lists them all.
+fn suggest(unknown_word: &str, known: &[&str], plural_noun: &str) -> String {
+    match text::closest_word(unknown_word, known.iter().copied()) {
         Some(word) => format!("did you mean \"{word}\"?"),
         None => format!("the known {plural_noun} are: {}", known.join(", ")),
     }

@@ -1,4 +1,6 @@
-//! What planning found that a reviewer must know.
+//! Findings, which are the blockers, risks and notes that a job reports to a plan's reviewer.
+//!
+//! Every finding's code is listed here under its severity. `docs/findings.md` explains each one.
 
 use std::fmt;
 
@@ -14,9 +16,10 @@ use crate::snapshot::{Need, ObjectRef};
 pub enum Severity {
     /// The change cannot work. The plan has no phases.
     Blocker,
-    /// It costs downtime or data, or could not be checked. The intent must accept its code.
+    /// The change may cost downtime or data, or a check could not run. The plan can be applied only
+    /// if the intent lists the finding's code under `accept`.
     Risk,
-    /// Worth knowing.
+    /// The finding is only for information, and does not stop the plan.
     Note,
 }
 
@@ -45,7 +48,7 @@ pub struct Finding {
     pub commands: Vec<String>,
 }
 
-/// A file of the snapshot, or an object.
+/// The file of the snapshot, or the object, that a finding is about.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -81,6 +84,7 @@ impl Place {
         }
     }
 
+    /// Adds a few words about what was found at this place.
     pub(crate) fn with(self, detail: impl fmt::Display) -> Self {
         Self {
             detail: Some(detail.to_string()),
@@ -104,9 +108,12 @@ impl fmt::Display for Place {
     }
 }
 
+/// Declares `Code`, and the table `Code::ALL` of names and severities. Both are in the same order,
+/// so `code as usize` is the code's index in the table.
 macro_rules! codes {
     ($($severity:ident { $($code:ident = $name:literal),* $(,)? })*) => {
-        /// Every kind of finding. Each has one severity, so accepting a code means one thing.
+        /// Every kind of finding. A code always has the same severity, so listing a risk's code
+        /// under `accept` can never accept a blocker.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub(crate) enum Code { $($($code,)*)* }
 
@@ -285,11 +292,13 @@ impl Finding {
         self
     }
 
-    /// The finding with these places, or `None` if it then has no places.
+    /// Adds the places that a search has found. Returns `None` if the finding still has no places,
+    /// because there is then nothing to report.
     pub(crate) fn if_found_at(self, places: impl IntoIterator<Item = Place>) -> Option<Self> {
         Some(self.at(places)).filter(|finding| !finding.places.is_empty())
     }
 
+    /// Adds the shell commands that collect these missing inputs.
     pub(crate) fn with_commands_for<'a>(
         mut self,
         needs: impl IntoIterator<Item = &'a Need>,
@@ -321,7 +330,7 @@ mod tests {
                 .collect();
             let codes: Vec<&str> = Code::ALL
                 .iter()
-                .filter(|(_, own)| *own == severity)
+                .filter(|(_, code_severity)| *code_severity == severity)
                 .map(|(name, _)| *name)
                 .collect();
             assert_eq!(listed, codes);

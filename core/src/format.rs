@@ -1,4 +1,6 @@
-//! The version number that every stored file carries.
+//! The format version of the files that kuberefit writes, such as plans and `snapshot.yaml`.
+//!
+//! It is checked on reading, so that a file in a later format is refused instead of misread.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,5 @@
-//! What `kuberefit-runner` and the tests use. It is not part of the API, and may change in any
-//! release.
+//! The internals that `kuberefit-runner` and the tests use, exported as `kuberefit::__runner`.
+//! They are not part of the API, and may change in any release.
 
 #![allow(missing_docs)]
 
@@ -17,8 +17,8 @@ pub use crate::snapshot::{Plane, SnapshotBuilder};
 pub use crate::text::printable;
 use crate::{Error, Event, Intent, Plan, Snapshot, Step, engine, jobs};
 
-/// A run that goes on from where the journal ends. If the API server is down, a rollback first
-/// takes the steps that may repair it.
+/// Starts a run, or resumes it from where the journal ends. If the API server is down, a rollback
+/// first takes the steps that may repair it.
 pub fn start_run<'p>(
     plan: &'p Plan,
     journal: Journal,
@@ -35,7 +35,7 @@ pub fn without_location(error: Error) -> Error {
     error.without_location()
 }
 
-/// Reads an intent. Unlike with serde, the error keeps its code.
+/// Reads an intent from JSON. `Deserialize` does that too, but its error loses [`Error::code`].
 pub fn intent(value: &serde_json::Value) -> std::result::Result<Intent, Error> {
     Intent::checked(value)
 }
@@ -45,12 +45,12 @@ pub fn token_secret(token: &crate::join::Token, expiration: &str) -> serde_json:
     token.secret_manifest(expiration, "For one join by kuberefit.")
 }
 
-/// A plan's title and verdict, in one line.
+/// One line with a plan's title, and whether it is blocked, is empty or has risks.
 pub fn outline(plan: &Plan) -> String {
     plan.outline()
 }
 
-/// The event for a check that begins.
+/// The event that tells the caller that the runner has begun to check `what`.
 pub fn checking(what: &str) -> Event {
     Event::Checking { what: what.into() }
 }
@@ -77,7 +77,7 @@ impl Stepwise for Step {
     }
 }
 
-/// Lets the tests see the rollback of any prefix of a plan.
+/// Lets the tests see which steps a rollback takes, given the ids of the steps that have acted.
 pub trait Reversible {
     fn rollback<'a>(
         &self,

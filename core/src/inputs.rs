@@ -1,4 +1,7 @@
-//! Collects the inputs that a job wants and that the snapshot lacks.
+//! Tracks the objects, node files and command outputs that a job needs and the snapshot lacks.
+//!
+//! A job fills the lists while it plans. A capture uses them to decide what to read next, and a
+//! plan reports them in a finding, with the commands that collect them.
 
 use crate::finding::{Code, Finding};
 use crate::snapshot::{Kind, Need, Presence, Snapshot, node_output};
@@ -56,10 +59,10 @@ impl<'s> Inputs<'s> {
 
     /// Requires that these files have been looked for on a node. They need not exist.
     pub(crate) fn require_files(&mut self, node: &str, paths: &[&str]) {
-        let unknown = paths
+        let unknown_paths = paths
             .iter()
             .filter(|path| matches!(self.snapshot.presence(node, path), Presence::Unknown));
-        let paths: Vec<String> = unknown.map(|&path| path.into()).collect();
+        let paths: Vec<String> = unknown_paths.map(|&path| path.into()).collect();
         if !paths.is_empty() {
             self.required.push(Need::Files {
                 node: node.into(),
@@ -68,7 +71,7 @@ impl<'s> Inputs<'s> {
         }
     }
 
-    /// Asks for what a command prints on a node. The snapshot has that under `name`.
+    /// Asks for a command's output on a node. The snapshot stores it as `nodes/{node}/{name}`.
     pub(crate) fn request_output(
         &mut self,
         importance: Importance,
@@ -100,8 +103,8 @@ impl<'s> Inputs<'s> {
         )
     }
 
-    /// Like [`blocker`](Self::blocker), with the commands for the checks' inputs too. That saves a
-    /// round of collecting.
+    /// Like [`blocker`](Self::blocker), with the commands for the checks' inputs too. Otherwise the
+    /// operator would collect the required inputs, plan again, and only then be asked for the rest.
     pub(crate) fn blocker_with_all_commands(&self) -> Option<Finding> {
         Some(self.blocker()?.with_commands_for(&self.for_checks))
     }

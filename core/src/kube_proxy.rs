@@ -1,7 +1,9 @@
-//! What kube-proxy does with the pod range, on any distribution.
+//! How kube-proxy uses the pod range, on any distribution. A plan that moves the pods needs this.
 //!
-//! It masquerades a call to a Service unless the call comes from a local pod. By default it
-//! recognises local pods by its one pod range.
+//! kube-proxy masquerades traffic to a Service, replacing its source address with the node's,
+//! unless it comes from a local pod. By default it recognises local pods by one pod range for each
+//! IP family. So while the pods are in two ranges, those of one range are masqueraded, and a
+//! NetworkPolicy may drop their traffic.
 
 use std::collections::BTreeSet;
 
@@ -18,14 +20,16 @@ use crate::snapshot::Snapshot;
 pub(crate) const CHAIN_PREFIX: &str = "KUBE-";
 /// The mode in which kube-proxy recognises local pods by their interface's name, not their range.
 pub(crate) const INTERFACE_MODE: &str = "InterfaceNamePrefix";
-/// The minor version that introduced that mode.
+/// The minor version of Kubernetes that introduced that mode.
 pub(crate) const FIRST_MINOR_WITH_INTERFACE_MODE: u32 = 24;
 
+/// The reason that a plan gives for switching to the interface mode before the pods move.
 pub(crate) const WHY_INTERFACE_MODE: &str = "With only one pod range, kube-proxy would \
     masquerade the pods of the other, and a NetworkPolicy would drop their calls.";
+/// The reason that a plan gives for switching back afterwards.
 pub(crate) const WHY_RANGE_MODE: &str = "Every pod is in the new range now.";
 
-/// What kube-proxy would do to pods' calls while the pods are in two ranges.
+/// What kube-proxy would do to pods' traffic while the pods are in two ranges.
 pub(crate) enum Masquerading {
     /// Nothing changes, because kube-proxy does not recognise local pods by the pod range.
     Unchanged,
@@ -34,6 +38,7 @@ pub(crate) enum Masquerading {
         /// The settings to restore afterwards.
         former_settings: Value,
     },
+    /// kube-proxy may masquerade one range, and the plan cannot switch it to the interface mode.
     Unavoidable {
         reason: String,
     },
@@ -48,6 +53,7 @@ impl Masquerading {
 }
 
 /// The pod ranges with which a node's kube-proxy is running, as its firewall rules show.
+/// `new` has the ranges that the pods are moving to.
 pub(crate) fn running_ranges(
     snapshot: &Snapshot,
     node: &str,
@@ -68,6 +74,7 @@ pub(crate) fn running_ranges(
     Ok(ranges)
 }
 
+/// The ranges in rules such as `-A KUBE-SERVICES ! -s 10.1.0.0/16 ... -j KUBE-MARK-MASQ`.
 fn unmasqueraded_ranges(dump: &Dump<'_>) -> Vec<IpNet> {
     let masquerades = |rule: &&Rule<'_>| {
         rule.chain.starts_with(CHAIN_PREFIX) && rule.text.ends_with("-j KUBE-MARK-MASQ")
@@ -84,7 +91,7 @@ fn unmasqueraded_ranges(dump: &Dump<'_>) -> Vec<IpNet> {
         .collect()
 }
 
-/// What a restart with another range does to a node's rules.
+/// The effect on a node's firewall rules of restarting kube-proxy with the pod range `to`.
 pub(crate) fn rewritten_rules(node: &str, from: IpNet, to: IpNet) -> Effect {
     Effect::RewriteRules {
         node: node.into(),

@@ -82,6 +82,7 @@ impl LabelSelector {
     /// Parses the syntax of `kubectl get -l`, such as `disk=ssd,zone in (a, b),!spot`.
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         let mut in_parentheses = false;
+        // A comma ends a term, unless it is inside a set such as `(a, b)`.
         let ends_term = |c: char| {
             match c {
                 '(' => in_parentheses = true,
@@ -171,8 +172,8 @@ impl Requirement {
     /// Whether the requirement is met when its label has this value. `None` means no such label.
     pub(crate) fn allows(&self, value: Option<&str>) -> bool {
         match self.operator.as_str() {
-            "In" => self.lists(value),
-            "NotIn" => !self.lists(value),
+            "In" => self.lists_value(value),
+            "NotIn" => !self.lists_value(value),
             "Exists" => value.is_some(),
             "DoesNotExist" => value.is_none(),
             "Gt" => self.compare_with_threshold(value) == Some(Ordering::Greater),
@@ -181,7 +182,7 @@ impl Requirement {
         }
     }
 
-    fn lists(&self, value: Option<&str>) -> bool {
+    fn lists_value(&self, value: Option<&str>) -> bool {
         self.values
             .iter()
             .any(|listed| Some(listed.as_str()) == value)
@@ -195,9 +196,10 @@ impl Requirement {
     }
 
     /// Whether everything that meets this requirement also meets `other`.
-    /// The operator of `other` must not be `Gt` or `Lt`.
+    /// For example, `zone=a` implies `zone in (a, b)`. The operator of `other` must not be `Gt` or
+    /// `Lt`.
     pub(crate) fn implies(&self, other: &Self) -> bool {
-        // No label can have this value, so it stands for all that neither requirement lists.
+        // A space is not a valid label value, so it stands for any value that is in neither list.
         const UNLISTED_VALUE: &str = " ";
 
         if self.key != other.key {
@@ -206,6 +208,7 @@ impl Requirement {
         if matches!(self.operator.as_str(), "Gt" | "Lt") {
             return other.operator == "Exists";
         }
+        // There are only three cases to try: no label, an unlisted value, and each listed value.
         let is_implied_for = |value: Option<&str>| !self.allows(value) || other.allows(value);
         let mut listed_values = self.values.iter().chain(&other.values);
         is_implied_for(None)

@@ -1,5 +1,7 @@
-//! The addresses of a Service, a Node or a ServiceCIDR. Kubernetes does not let them change, so
-//! a plan deletes such an object and creates it again.
+//! Reads and sets a Service's cluster IPs, a Node's podCIDRs or a ServiceCIDR's ranges, all of
+//! which are called the object's addresses here.
+//!
+//! Kubernetes does not let them change, so a plan deletes the object and creates an edited copy.
 
 use serde_json::{Value, json};
 
@@ -45,10 +47,10 @@ fn strings(list: &Value) -> Vec<String> {
 pub(crate) fn addresses(object: &Value) -> Vec<String> {
     let fields = address_fields(object);
     let list = strings(&object["spec"][fields.list]);
-    match fields
+    let singular_value = fields
         .singular
-        .and_then(|field| object["spec"][field].as_str())
-    {
+        .and_then(|field| object["spec"][field].as_str());
+    match singular_value {
         Some(first) if list.is_empty() && !first.is_empty() => vec![first.to_owned()],
         _ => list,
     }
@@ -57,7 +59,7 @@ pub(crate) fn addresses(object: &Value) -> Vec<String> {
 /// A copy of an object that can be sent to recreate it. Finalizers are left out, because whatever
 /// added them will add them again.
 pub(crate) fn copy_to_recreate(object: &Value) -> Value {
-    const KEPT: [&str; 5] = [
+    const KEPT_METADATA: [&str; 5] = [
         "name",
         "namespace",
         "labels",
@@ -67,7 +69,7 @@ pub(crate) fn copy_to_recreate(object: &Value) -> Value {
     let mut copy = object.clone();
     if let Some(metadata) = copy["metadata"].as_object_mut() {
         metadata.retain(|key, value| {
-            KEPT.contains(&key.as_str()) && !value.is_null() && *value != json!({})
+            KEPT_METADATA.contains(&key.as_str()) && !value.is_null() && *value != json!({})
         });
     }
     // A Node keeps its status, apart from the list of images. The status holds the allocatable CPU
@@ -81,8 +83,8 @@ pub(crate) fn copy_to_recreate(object: &Value) -> Value {
     copy
 }
 
-/// Sets an object's addresses. With `keep_old_ips`, a Service also answers at its old cluster IPs,
-/// for the pods and caches that still have them.
+/// Sets an object's addresses. With `keep_old_ips`, a Service's old cluster IPs become
+/// `externalIPs`, so that pods and caches that still have them can reach the Service.
 pub(crate) fn set_addresses(object: &mut Value, new: &[String], keep_old_ips: bool) {
     let fields = address_fields(object);
     let mut old = addresses(object);

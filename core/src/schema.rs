@@ -1,6 +1,8 @@
 //! Derives the JSON Schemas in `schema/`, from which the bindings' types are generated.
 //!
 //! A test fails when the stored schemas are out of date, and `make types` then rewrites them.
+//! This file is compiled only for tests. Its structs and enums exist only to describe how a
+//! range, a path or a host is written in YAML or JSON.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -71,7 +73,8 @@ fn object_mut(value: &mut Value) -> &mut Map<String, Value> {
 /// The definitions of all public types, adjusted for the generators of the bindings.
 fn definitions() -> Definitions {
     let mut definitions = derive_definitions();
-    for kind in name_variants(&mut definitions, "Intent", "kind", "") {
+    let no_suffix = "";
+    for kind in name_variants(&mut definitions, "Intent", "kind", no_suffix) {
         allow_one_item_for_list(&mut definitions[&kind]);
     }
     for event in name_variants(&mut definitions, "Event", "type", "Event") {
@@ -84,7 +87,8 @@ fn definitions() -> Definitions {
         if definition["properties"].is_object() {
             definition["additionalProperties"] = false.into();
         }
-        // After its first paragraph, a doc comment is about Rust.
+        // Keep only the first paragraph of a doc comment. The rest, such as an example, is for
+        // Rust users, and does not apply to the bindings.
         let doc_comment = definition["description"].as_str().unwrap();
         let first_paragraph = doc_comment.split("\n\n").next();
         definition["description"] = first_paragraph.into();
@@ -111,8 +115,9 @@ fn derive_definitions() -> Definitions {
     outputs.subschema_for::<Toleration>();
     outputs.subschema_for::<Selection>();
 
-    let mut definitions = outputs.take_definitions(true);
-    definitions.extend(inputs.take_definitions(true));
+    let apply_transforms = true;
+    let mut definitions = outputs.take_definitions(apply_transforms);
+    definitions.extend(inputs.take_definitions(apply_transforms));
     definitions
 }
 

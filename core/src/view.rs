@@ -1,4 +1,5 @@
-//! Declares structs that read a few fields of a Kubernetes object, and skip the rest.
+//! The `views!` macro. A view is a struct that deserializes a few fields of a Kubernetes object,
+//! and skips the rest.
 
 use serde::{Deserialize, Deserializer};
 

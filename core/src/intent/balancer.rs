@@ -49,16 +49,16 @@ pub struct SetLoadBalancerSubnets {
     pub accept: Vec<String>,
 }
 
-/// Reads a list of AWS ids and names, in which nothing may come twice.
-/// An id, which is `id_prefix` and hexadecimal digits, is put in lower case. A name stays as typed.
+/// Reads a list of AWS ids and names, and refuses a repeated entry. An id is `id_prefix` followed
+/// by hexadecimal digits, as in `subnet-0a1b`. Ids are put in lower case, and names are unchanged.
 fn ids_or_names(fields: &Fields<'_>, key: &str, id_prefix: &str) -> Result<Vec<String>> {
     let mut items: Vec<String> = Vec::new();
-    for (typed, _line) in fields.list(key)? {
-        let lowercase = typed.to_ascii_lowercase();
+    for (as_written, _line) in fields.list(key)? {
+        let lowercase = as_written.to_ascii_lowercase();
         let is_id = lowercase
             .strip_prefix(id_prefix)
             .is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        let item = if is_id { lowercase } else { typed.to_owned() };
+        let item = if is_id { lowercase } else { as_written.to_owned() };
         if let Some(problem) = problem_with(&item, &items, id_prefix) {
             return Err(fields.invalid(format!("\"{item}\" in `{key}` {problem}"), key));
         }
@@ -81,13 +81,14 @@ fn problem_with(item: &str, earlier_items: &[String], id_prefix: &str) -> Option
     }
 }
 
-/// Reads `service` as `NAMESPACE/NAME`. The kind may stand between the two, as for a workload.
+/// Reads `service` as `NAMESPACE/NAME`. It also accepts `NAMESPACE/service/NAME`, which is how a
+/// workload is written.
 fn service_name(fields: &Fields<'_>) -> Result<String> {
-    let typed = fields
+    let lowercase = fields
         .text("service")?
         .unwrap_or_default()
         .to_ascii_lowercase();
-    let parts: Vec<&str> = typed.split('/').map(str::trim).collect();
+    let parts: Vec<&str> = lowercase.split('/').map(str::trim).collect();
     if let [namespace, name] | [namespace, "service" | "services" | "svc", name] = parts[..]
         && labels::is_dns_subdomain(namespace)
         && labels::is_dns_subdomain(name)
@@ -125,7 +126,7 @@ impl SetLoadBalancerSubnets {
         ])?;
         let service = service_name(fields)?;
         let version = fields.text("controllerVersion")?;
-        if version.is_some_and(|typed| Version::parse(typed).is_none()) {
+        if version.is_some_and(|version_text| Version::parse(version_text).is_none()) {
             return Err(fields.invalid(
                 "`controllerVersion` must be a version, such as 2.13.0",
                 "controllerVersion",

@@ -35,8 +35,8 @@ const CODES: Codes = Codes {
 /// ```
 /// use kuberefit::{ChangeCidr, Intent, cidr};
 ///
-/// let typed: Intent = "kind: ChangeCidr\npods: 10.2.0.0/16".parse()?;
-/// assert_eq!(typed, ChangeCidr::pods(cidr::parse("10.2.0.0/16")?).into());
+/// let parsed: Intent = "kind: ChangeCidr\npods: 10.2.0.0/16".parse()?;
+/// assert_eq!(parsed, ChangeCidr::pods(cidr::parse("10.2.0.0/16")?).into());
 ///
 /// let error = "kind: ChangeCidr\npdos: 10.2.0.0/16".parse::<Intent>().unwrap_err();
 /// assert_eq!((error.code(), error.line()), ("intent-unknown-field", Some(2)));
@@ -134,7 +134,8 @@ impl Intent {
         Self::read(&Fields::of(document.root(), CODES, expected)?)
     }
 
-    /// Validates an intent that was built in code, by the same rules as one from a file.
+    /// Validates an intent that was built in code. It is written as JSON and read back, so that the
+    /// rules are the same as for a file.
     pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
         let json = text::to_yaml_safe_json(intent)
             .map_err(|error| Error::json("intent-invalid", &error, "correct the intent"))?;
@@ -151,7 +152,7 @@ impl FromStr for Intent {
 }
 
 impl<'de> Deserialize<'de> for Intent {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::checked(&serde_json::Value::deserialize(from)?).map_err(serde::de::Error::custom)
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::checked(&serde_json::Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }

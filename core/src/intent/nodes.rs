@@ -68,17 +68,17 @@ pub struct JoinNode {
 
 /// Reads a Node's name, and puts it in lower case as kubeadm does.
 fn node_name(fields: &Fields<'_>, key: &str, max_length: usize) -> Result<String> {
-    let Some(typed) = fields.text(key)? else {
+    let Some(name_as_written) = fields.text(key)? else {
         return Err(fields.invalid(
             format!("the intent lacks `{key}`; set it to a Node's name"),
             key,
         ));
     };
-    let name = typed.to_ascii_lowercase();
+    let name = name_as_written.to_ascii_lowercase();
     if name.len() > max_length || !labels::is_dns_subdomain(&name) {
         let message = format!(
-            "\"{typed}\" is not a Node's name, which has up to {max_length} letters, digits, '-' \
-             and '.', with a letter or digit at each end of each part"
+            "\"{name_as_written}\" is not a Node's name, which has up to {max_length} letters, \
+             digits, '-' and '.', with a letter or digit at each end of each part"
         );
         return Err(fields.invalid(message, key));
     }
@@ -88,8 +88,8 @@ fn node_name(fields: &Fields<'_>, key: &str, max_length: usize) -> Result<String
 fn node_labels(fields: &Fields<'_>) -> Result<BTreeMap<String, String>> {
     let mut node_labels = BTreeMap::new();
     for (key, value, line) in fields.pairs("labels")? {
-        if let Some(flaw) = labels::key_problem(key).or_else(|| labels::value_problem(value)) {
-            let message = format!("\"{key}={value}\" is not a label: {flaw}");
+        if let Some(problem) = labels::key_problem(key).or_else(|| labels::value_problem(value)) {
+            let message = format!("\"{key}={value}\" is not a label: {problem}");
             return Err(fields.invalid(message, "labels").on_line(line));
         }
         node_labels.insert(key.to_owned(), value.to_owned());
@@ -99,18 +99,18 @@ fn node_labels(fields: &Fields<'_>) -> Result<BTreeMap<String, String>> {
 
 /// Validates the taints, and returns them as the user wrote them.
 fn node_taints(fields: &Fields<'_>) -> Result<Vec<String>> {
-    let mut typed_taints = Vec::new();
+    let mut taint_texts = Vec::new();
     let mut parsed_taints = Vec::new();
-    for (typed, line) in fields.list("taints")? {
-        let parsed = typed
+    for (taint_text, line) in fields.list("taints")? {
+        let parsed = taint_text
             .parse::<Taint>()
             .map_err(|error| error.on_line(line))?;
         parsed_taints.push(parsed);
-        typed_taints.push(typed.to_owned());
+        taint_texts.push(taint_text.to_owned());
     }
     let list_line = fields.get("taints").map_or(1, |list| list.line());
     taint::validate(&parsed_taints).map_err(|error| error.on_line(list_line))?;
-    Ok(typed_taints)
+    Ok(taint_texts)
 }
 
 impl RenameNode {

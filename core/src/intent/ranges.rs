@@ -29,11 +29,12 @@ pub struct ChangeCidr {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub services: Vec<IpNet>,
-    /// Networks outside the cluster that pods must reach.
+    /// Networks outside the cluster that pods must reach. A new range must not overlap them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub avoid: Vec<IpNet>,
-    /// Old ranges that no longer appear in the cluster's settings.
+    /// Old ranges that no longer appear in the cluster's settings, as after an unfinished move by
+    /// hand. The plan treats them like the current range.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Range>"))]
     pub previous: Vec<IpNet>,

@@ -15,15 +15,16 @@ pub(super) fn lowercase_list(fields: &Fields<'_>, key: &str) -> Result<Vec<Strin
         .collect())
 }
 
-/// The keys in `valuesPath`, without a leading dot. A lone `.` stands for the top of the values.
+/// Reads `valuesPath`, a dotted path into a Helm chart's values, and drops any leading dot. A lone
+/// `.` is kept, and stands for the top level of the values.
 pub(super) fn values_path(fields: &Fields<'_>) -> Result<Option<String>> {
-    let Some(typed) = fields.text("valuesPath")? else {
+    let Some(path_as_written) = fields.text("valuesPath")? else {
         return Ok(None);
     };
-    if typed == "." {
-        return Ok(Some(typed.to_owned()));
+    if path_as_written == "." {
+        return Ok(Some(path_as_written.to_owned()));
     }
-    let path = typed.trim_start_matches('.');
+    let path = path_as_written.trim_start_matches('.');
     let is_key = |key: &str| !key.is_empty() && !key.contains(['[', ' ']);
     if !path.split('.').all(is_key) {
         let message = "`valuesPath` must be keys with dots between them, such as `controller`, or \

@@ -53,7 +53,9 @@ impl EditTaints {
         let nodes = lowercase_list(fields, "nodes")?;
         let selector = fields.selector("selector")?;
         let (taints, lines): (Vec<&str>, Vec<usize>) = fields.list("taints")?.into_iter().unzip();
-        if nodes.is_empty() == selector.is_none() {
+        let has_nodes = !nodes.is_empty();
+        let has_both_or_neither = has_nodes == selector.is_some();
+        if has_both_or_neither {
             return Err(fields.invalid(
                 "EditTaints takes either `nodes: [worker-1]` or `selector: disk=ssd`",
                 "selector",

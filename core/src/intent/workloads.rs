@@ -90,11 +90,11 @@ pub struct EditTolerations {
 }
 
 /// The object that `NAMESPACE/KIND/NAME` names. The kind may have any spelling that kubectl takes.
-pub(crate) fn workload_id(typed: &str) -> Result<ObjectRef> {
-    parse_workload(&typed.to_ascii_lowercase()).ok_or_else(|| {
+pub(crate) fn workload_id(workload_text: &str) -> Result<ObjectRef> {
+    parse_workload(&workload_text.to_ascii_lowercase()).ok_or_else(|| {
         let message = format!(
-            "\"{typed}\" is not a workload; write NAMESPACE/KIND/NAME, with the kind deployment, \
-             statefulset or daemonset"
+            "\"{workload_text}\" is not a workload; write NAMESPACE/KIND/NAME, with the kind \
+             deployment, statefulset or daemonset"
         );
         Error::new("intent-invalid", message)
     })
@@ -119,20 +119,21 @@ fn parse_workload(lowercase: &str) -> Option<ObjectRef> {
 
 /// Reads the field `workload`, and returns it in the canonical spelling that plans store.
 fn workload(fields: &Fields<'_>) -> Result<String> {
-    let Some(typed) = fields.text("workload")? else {
+    let Some(workload_text) = fields.text("workload")? else {
         let message = "name the workload, as in `workload: kube-system/deployment/coredns`";
         return Err(fields.invalid(message, "workload"));
     };
-    let id = workload_id(typed).map_err(|error| fields.invalid(error.to_string(), "workload"))?;
+    let id = workload_id(workload_text)
+        .map_err(|error| fields.invalid(error.to_string(), "workload"))?;
     let kind = id.kind.to_ascii_lowercase();
     Ok(format!("{}/{kind}/{}", id.namespace, id.name))
 }
 
 fn patch_directory(fields: &Fields<'_>) -> Result<Option<String>> {
-    let Some(typed) = fields.text("patchDirectory")? else {
+    let Some(path_as_written) = fields.text("patchDirectory")? else {
         return Ok(None);
     };
-    let path = typed.trim_end_matches('/');
+    let path = path_as_written.trim_end_matches('/');
     if !is_plain_absolute_path(path) {
         let message = "`patchDirectory` must be an absolute path, such as /etc/kubernetes/patches";
         return Err(fields.invalid(message, "patchDirectory"));
@@ -140,6 +141,7 @@ fn patch_directory(fields: &Fields<'_>) -> Result<Option<String>> {
     Ok(Some(path.to_owned()))
 }
 
+/// Whether the path is absolute, with no empty part, `.`, `..` or control character in it.
 fn is_plain_absolute_path(path: &str) -> bool {
     let is_name = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
     path.strip_prefix('/')
@@ -179,7 +181,8 @@ impl PinWorkload {
         let workload = workload(fields)?;
         let role = fields.text("role")?;
         let selector = fields.selector("selector")?;
-        if role.is_some() == selector.is_some() {
+        let has_both_or_neither = role.is_some() == selector.is_some();
+        if has_both_or_neither {
             return Err(fields.invalid(
                 "PinWorkload takes either `role: control-plane` or `selector: disk=ssd`",
                 "selector",

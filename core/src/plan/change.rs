@@ -14,7 +14,7 @@ pub(crate) struct Change {
 }
 
 impl Change {
-    /// One edit and its reverse.
+    /// A change of one step, with the rollback step that reverts it, if its action can be undone.
     pub(crate) fn of_edit(step: Step) -> Self {
         let undo = step.undo().into_iter().collect();
         Self {
@@ -24,8 +24,8 @@ impl Change {
         }
     }
 
-    /// Steps that the rollback repeats as they are, if one of the `triggers` has acted. A restart
-    /// is like that: it is needed again once a setting has been restored.
+    /// Steps that the rollback repeats unchanged, if one of the `triggers` has acted. For example,
+    /// a restart is needed again once the rollback has restored a setting.
     pub(crate) fn repeated_in_rollback(steps: Vec<Step>, triggers: &[String]) -> Self {
         let undo = steps
             .iter()

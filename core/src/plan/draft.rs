@@ -1,4 +1,7 @@
 //! A plan while a job is writing it.
+//!
+//! The draft simulates steps as they are added, so that the job can plan the next step against the
+//! cluster as it will then be.
 
 use super::{Content, SubnetDecision};
 use crate::action::{Action, Target};
@@ -15,7 +18,8 @@ pub(crate) struct Draft {
     /// what the step will really meet.
     state: Snapshot,
     content: Content,
-    /// The edited objects whose owners' settings get the same change, and so will not revert it.
+    /// The edited objects for which the plan also edits the owner's source, such as a Helm chart's
+    /// values. The owner will not revert such an edit, so it needs no finding.
     changed_at_owner: Vec<ObjectRef>,
 }
 
@@ -40,7 +44,7 @@ impl Draft {
         }
     }
 
-    /// Starts the preview of a rollback, which is shown as a plan is, but cannot be applied.
+    /// Starts the preview of a rollback. It is rendered like a plan, but cannot be applied.
     pub(crate) fn rollback_preview(snapshot: &Snapshot, intent: Intent) -> Self {
         let mut draft = Self::new(snapshot, intent);
         draft.content.is_rollback_preview = true;
@@ -60,6 +64,7 @@ impl Draft {
         self.content.subnet_decision = Some(decision);
     }
 
+    /// Records that the plan makes this object's edit in its owner's source too.
     pub(crate) fn note_owner_has_change(&mut self, object: &ObjectRef) {
         self.changed_at_owner.push(object.clone());
     }
@@ -107,7 +112,8 @@ impl Draft {
         });
     }
 
-    /// Puts a phase of one step before all others. No other step may depend on that step.
+    /// Inserts a phase of one step, such as a backup, before all others. The other steps were
+    /// planned without this one, so they must not depend on it.
     pub(crate) fn add_first_phase(&mut self, title: &str, step: Step) -> Result<()> {
         step.simulate_unguarded(&mut self.state)?;
         let phase = Phase {
@@ -146,7 +152,8 @@ impl Draft {
         id
     }
 
-    /// Adds an edit, and returns the rollback step that reverts it.
+    /// Adds a step whose action can be undone, and returns the rollback step that reverts it.
+    /// The caller must still pass that to [`add_rollback`](Self::add_rollback).
     pub(crate) fn add_edit(&mut self, step: Step) -> Result<RollbackStep> {
         let undo = step.undo().expect("a job passes only edits");
         self.add_step(step)?;
@@ -209,7 +216,8 @@ impl Draft {
         self.content.rollback.extend(triggered);
     }
 
-    /// An empty draft for a part of this plan. It starts where the steps so far end.
+    /// An empty draft that starts from this one's state. A job uses it to plan one part separately,
+    /// such as the move of one range, and then calls [`append_part`](Self::append_part).
     pub(crate) fn part(&self) -> Self {
         Self::new(&self.state, self.content.intent.clone())
     }
@@ -245,7 +253,7 @@ impl Draft {
             self.content.rollback.clear();
         }
         let plan = Plan(self.content);
-        // A run would silently pass over the second of two steps with one id.
+        // The journal knows a step by its id, so a run would skip a second step with the same id.
         debug_assert_eq!(plan.repeated_step_id(), None);
         plan
     }
@@ -274,6 +282,7 @@ impl Content {
         forward.chain(self.rollback.iter_mut().map(|undo| &mut undo.step))
     }
 
+    /// Adds a prefix to each step's id, and to each reference to a step.
     fn prefix_step_ids(&mut self, prefix: &str) {
         for step in self.all_steps_mut() {
             step.id.insert_str(0, prefix);

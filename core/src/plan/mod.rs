@@ -1,4 +1,6 @@
-//! A plan: its findings, its phases of steps, and its rollback.
+//! A finished plan, with its findings, its phases of steps and its rollback, and its JSON form.
+//!
+//! A job builds a plan through `draft`, and `render` turns it into text for the reviewer.
 
 mod change;
 mod draft;
@@ -25,10 +27,10 @@ pub(crate) use step::{RollbackStep, triggers_of};
 pub(crate) use subnet_decision::{SubnetChange, SubnetDecision};
 pub(crate) use summary::{Placement, SubnetRow, Summary};
 
-/// The steps that take a cluster from a snapshot to an intent, and what to know first.
+/// The steps that take a cluster from a snapshot to an intent, and the findings to review first.
 ///
 /// A plan never changes. Equal inputs give equal bytes, and a plan read back
-/// from JSON shows exactly as the fresh one did. `Display` gives plain text.
+/// from JSON renders exactly as the fresh one did. `Display` gives plain text.
 ///
 /// ```
 /// use kuberefit::{EditTaints, Plan, Severity, Snapshot};
@@ -51,13 +53,13 @@ pub(crate) use summary::{Placement, SubnetRow, Summary};
 #[serde(transparent)]
 pub struct Plan(Content);
 
-/// What is stored. It becomes a [`Plan`] only once it has been checked.
+/// The stored fields of a plan. When read from JSON, they must pass `Plan::validate`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Content {
     format: Format,
     intent: Intent,
-    /// The UID of `kube-system`.
+    /// The UID of the namespace `kube-system`, which identifies the cluster that the plan is for.
     cluster: Option<String>,
     /// Whether it was made from a simulated snapshot, and so cannot be applied.
     predicted: bool,
@@ -76,7 +78,7 @@ struct Content {
     rollback: Vec<RollbackStep>,
 }
 
-/// Steps that belong together: they change things, activate the change, then check it.
+/// A titled group of steps, such as an edit of a setting, a restart that applies it, and a check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -84,10 +86,10 @@ struct Content {
 pub struct Phase {
     /// What the phase achieves.
     pub title: String,
-    /// Why a rollback is refused once a step of this phase has acted, if it is.
+    /// If this is set, a rollback is refused once a step of this phase has acted. It says why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_way_back: Option<String>,
-    /// In order.
+    /// The steps, in the order in which they run.
     pub steps: Vec<Step>,
 }
 
@@ -120,7 +122,7 @@ impl Plan {
         self.findings_of(Severity::Blocker).next().is_some()
     }
 
-    /// Whether the cluster is already as the intent wants it. False for a blocked plan.
+    /// Whether the cluster already matches the intent. False for a blocked plan.
     pub fn is_empty(&self) -> bool {
         self.0.phases.is_empty() && !self.is_blocked()
     }
@@ -255,7 +257,7 @@ impl Plan {
             .find(|id| !seen.insert(*id))
     }
 
-    /// Refuses what has the shape of a plan, but cannot have been written by a job.
+    /// Refuses a plan that parses, but that no job can have written, such as a badly edited one.
     fn validate(&self) -> std::result::Result<(), String> {
         if let Some(id) = self.repeated_step_id() {
             return Err(format!("two steps have the id {id}"));

@@ -7,20 +7,20 @@ use crate::action::{Action, Effect, State, Target};
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 
-/// One action, with its guard.
+/// One action of a plan, with an id, a reason, and a guard that checks whether it is still to do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Step {
-    /// Unique in its plan. The same work has the same id in a later plan.
+    /// The step's id, which is unique in its plan. The same work has the same id in a later plan.
     pub id: String,
     /// Why the step is needed.
     pub reason: String,
-    /// What it does, as a stored plan has it. `type` says which kind of action.
+    /// What the step does, in the form that a plan stores. Its `type` names the kind of action.
     #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     pub(crate) action: Action,
-    /// What the cluster then does by itself.
+    /// The changes that the cluster makes in response to the step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(
         test,
@@ -33,7 +33,7 @@ pub struct Step {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct RollbackStep {
-    /// The ids of steps of the plan.
+    /// The ids of the plan's steps that this step helps to undo.
     #[serde(rename = "answers")]
     pub triggers: Vec<String>,
     pub step: Step,
@@ -100,9 +100,12 @@ impl Step {
         Some(step.for_rollback().triggered_by([&self.id]))
     }
 
-    /// Adapts a step that was planned on the simulated result of some `earlier` steps. Its id gets
-    /// a suffix, since an earlier step may have the same id. If an earlier step creates its target,
-    /// the target is identified by that step instead of by a simulated UID.
+    /// Adapts a step that was planned on the simulated result of the steps with the ids `earlier`,
+    /// as when a load balancer moves in several phases.
+    ///
+    /// The step's id gets a suffix, since an earlier step may have the same id. If an earlier step
+    /// creates this step's target, the target has a simulated UID that the real object will not
+    /// have. So the target is identified by the step that creates it instead.
     pub(crate) fn follow(&mut self, earlier: &[String], suffix: &str) {
         self.id += suffix;
         let Some(target) = self.action.target_mut() else {

@@ -1,5 +1,8 @@
-//! What a plan has concluded from the output of the AWS CLI. A capture has no such output, so the
-//! check before a run plans again from this.
+//! The subnets that a plan has chosen for an AWS load balancer, and how it moves the balancer.
+//!
+//! The choice rests on output of the AWS CLI, which the operator collects by hand. Before a run,
+//! the cluster is captured and planned again, to see whether the plan is stale. That capture has no
+//! AWS output, so the plan stores its decision, and the second planning reuses it.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +15,7 @@ pub(crate) struct SubnetDecision {
     /// A digest of the parts of the Service on which the decision rests.
     #[serde(rename = "basis")]
     pub service_digest: String,
+    /// The edits of the Service, in order. A balancer may need several moves to reach its subnets.
     pub stages: Vec<SubnetChange>,
     /// Whether the Service is then deleted and created again.
     pub recreates: bool,

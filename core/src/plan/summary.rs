@@ -1,4 +1,6 @@
-//! The top of a plan, which a reviewer reads first.
+//! The summary at the top of a plan: what changes, what restarts and what is disrupted.
+//!
+//! Jobs fill it in while they plan. It is stored with the plan, and `render` shows it.
 
 use std::collections::BTreeMap;
 
@@ -16,10 +18,10 @@ pub(crate) struct Summary {
     pub restarts: Vec<String>,
     pub disruption: Vec<String>,
     pub address_space: Vec<RangeUsage>,
-    /// The events that leave the change in place.
+    /// Later events, such as an upgrade, that leave the change in place.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub survives: Vec<String>,
-    /// The events that undo the change.
+    /// Later events that would undo the change.
     #[serde(rename = "lostTo", default, skip_serializing_if = "Vec::is_empty")]
     pub undone_by: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -35,7 +37,8 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// Adds what a part of the plan says, without repeating a line.
+    /// Adds the summary of a part of the plan, without repeating a line. The part's `title`,
+    /// `placement`, `subnets` and `searched` are dropped.
     pub(super) fn merge(&mut self, part: Self) {
         if self.subject.is_empty() {
             self.subject = part.subject;
@@ -49,12 +52,13 @@ impl Summary {
         self.merge_address_space(part.address_space);
     }
 
+    /// Keeps one entry for each range, with its first `before` and the `after` of its last change.
     fn merge_address_space(&mut self, added: Vec<RangeUsage>) {
         let mut by_range = BTreeMap::new();
         for usage in self.address_space.drain(..).chain(added) {
-            let known = by_range.entry(usage.range).or_insert(usage);
+            let merged = by_range.entry(usage.range).or_insert(usage);
             if usage.before != usage.after {
-                known.after = usage.after;
+                merged.after = usage.after;
             }
         }
         self.address_space = by_range.into_values().collect();
@@ -77,9 +81,9 @@ pub(crate) struct SubnetRow {
     pub zone: String,
     /// How many free addresses it has.
     pub free: u32,
-    /// Whether the controller would use it today, and why.
+    /// Whether the load balancer's controller would use the subnet without the plan, and why.
     pub before: String,
-    /// Whether the plan names it. This is `None` if the plan names no subnets at all.
+    /// Whether the plan chooses the subnet. This is `None` if the plan chooses no subnets at all.
     pub after: Option<bool>,
 }
 

@@ -4,8 +4,8 @@ use crate::finding::Code;
 use crate::plan::Plan;
 use crate::text::short_list;
 
-/// The findings that leave work behind, each with that work. The finding's places follow the text.
-const TASKS: [(Code, &str); 15] = [
+/// The findings that call for manual work after a run, each with an instruction for the operator.
+const FOLLOW_UPS: [(Code, &str); 15] = [
     (Code::OldRangeMentioned, "Replace or remove the old range"),
     (Code::UnmanagedPods, "Create the deleted pods again"),
     (
@@ -63,19 +63,20 @@ const TASKS: [(Code, &str); 15] = [
 ];
 
 impl Plan {
-    /// One sentence for each task. The tasks follow from the findings, so any stored plan has them.
+    /// One sentence for each piece of manual work, with the places of its finding. The list is
+    /// derived from the findings, so a stored plan needs no field for it.
     pub(crate) fn todo(&self) -> Vec<String> {
-        let mut tasks = Vec::new();
-        for (code, task) in TASKS {
+        let mut sentences = Vec::new();
+        for (code, instruction) in FOLLOW_UPS {
             let findings = self.findings().iter();
             for finding in findings.filter(|finding| finding.code == code.name()) {
-                tasks.push(if finding.places.is_empty() {
-                    format!("{task}.")
+                sentences.push(if finding.places.is_empty() {
+                    format!("{instruction}.")
                 } else {
-                    format!("{task} ({}).", short_list(&finding.places))
+                    format!("{instruction} ({}).", short_list(&finding.places))
                 });
             }
         }
-        tasks
+        sentences
     }
 }

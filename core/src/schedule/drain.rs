@@ -13,8 +13,8 @@ use super::volumes::{VolumeConstraint, volume_constraints};
 use crate::error::Result;
 use crate::snapshot::{Object, Snapshot};
 
-/// Returns those of one node's `pods` whose replacement no other node can take, each with one
-/// obstacle. The obstacle is `None` if the cluster has no other node.
+/// Simulates a drain that evicts `pods` from `node`. Returns the pods whose replacements no other
+/// node can take, each with one obstacle. The obstacle is `None` if the cluster has no other node.
 ///
 /// The pods move one after another, so each replacement takes room from the later ones.
 pub(crate) fn stranded<'s>(
@@ -37,7 +37,7 @@ pub(crate) fn stranded<'s>(
         let replacement = PendingPod::new(namespace, template_without_node(object)?);
         let claims = replacement.spec.claim_names().map(str::to_owned);
         let volumes = volume_constraints(snapshot, namespace, claims)?;
-        let filter = NodeFilter::new(&cluster, &replacement, |_| true);
+        let filter = NodeFilter::with_all_pods(&cluster, &replacement);
         let destination = other_nodes
             .iter()
             .find(|&&index| filter.obstacle(index, &volumes).is_none());
@@ -80,8 +80,8 @@ fn main_obstacle(
     let Obstacle::VolumeAffinity { claim } = &obstacle else {
         return Some(obstacle);
     };
-    // The obstacle is shown for the pod and not for one node, so say if the volume excludes all the
-    // other nodes.
+    // `VolumeAffinity` is about one node. If the volume excludes all the other nodes, as a local
+    // volume does, then `VolumeOnDrainedNode` explains better why the pod cannot move.
     let volume = volumes.iter().find(|volume| volume.claim == *claim)?;
     let mut nodes = other_nodes.iter().map(|&index| &cluster.nodes[index]);
     if nodes.any(|node| volume.allows(node)) {
@@ -95,7 +95,8 @@ fn main_obstacle(
 /// Returns those of `pods` that cordons, taints, selectors and node affinity keep off every node
 /// other than the one they are on.
 ///
-/// It ignores all other pods, which makes it fast enough to run on every pod in a cluster.
+/// Pods of a DaemonSet, and pods without a controller, are never returned. The check ignores what
+/// else runs on the nodes, which makes it fast enough to run on every pod in a cluster.
 pub(crate) fn pods_confined_to_their_node<'s>(
     snapshot: &Snapshot,
     pods: &[&'s Object],
@@ -121,7 +122,8 @@ pub(crate) fn pods_confined_to_their_node<'s>(
         let current_node = std::mem::take(&mut spec.node_name);
         let mut allowed_nodes = nodes.iter().filter(|node| spec.is_allowed_on(node));
         let first_allowed = allowed_nodes.next();
-        if allowed_nodes.next().is_some() {
+        let is_allowed_on_several = allowed_nodes.next().is_some();
+        if is_allowed_on_several {
             movable_controllers.insert(controller);
         } else if first_allowed.is_none_or(|node| node.name == current_node) {
             unmovable_pods.push(object);

@@ -1,4 +1,4 @@
-//! Decides which nodes can take one pod, and stays current as other pods come and go.
+//! Decides which nodes can take one pending pod, while a simulation adds and removes other pods.
 //!
 //! It keeps running totals for each node and topology domain, so the cost of checking a node does
 //! not depend on the number of pods.
@@ -62,6 +62,11 @@ impl<'a> NodeFilter<'a> {
         filter
     }
 
+    /// Starts with all of the cluster's pods.
+    pub(super) fn with_all_pods(cluster: &'a ClusterModel, pod: &'a PendingPod) -> Self {
+        Self::new(cluster, pod, |_| true)
+    }
+
     pub(super) fn add_pod(&mut self, other: &'a SchedulingFacts, node_index: usize) {
         self.update_counts(other, node_index, 1);
     }
@@ -70,6 +75,7 @@ impl<'a> NodeFilter<'a> {
         self.update_counts(other, node_index, -1);
     }
 
+    /// `delta` is 1 if the pod `other` arrives on the node, and -1 if it leaves.
     fn update_counts(&mut self, other: &'a SchedulingFacts, node_index: usize, delta: i64) {
         self.update_usage(other, node_index, delta);
         for spread in &mut self.spreads {
@@ -141,13 +147,13 @@ impl<'a> NodeFilter<'a> {
     }
 
     fn host_port_obstacle(&self, usage: &NodeUsage) -> Option<Obstacle> {
-        let taken = usage.port_conflicts.iter().position(|&pods| pods > 0)?;
-        let port = &self.pod.facts.host_ports[taken];
+        let taken_index = usage.port_conflicts.iter().position(|&pods| pods > 0)?;
+        let port = &self.pod.facts.host_ports[taken_index];
         Some(Obstacle::HostPort(port.host_port))
     }
 
     fn resource_obstacle(&self, node: &NodeInfo, usage: &NodeUsage) -> Option<Obstacle> {
-        // A Node that reports nothing is assumed to have room.
+        // A Node that reports no allocatable resources is assumed to have room.
         if node.allocatable.is_empty() {
             return None;
         }
@@ -172,7 +178,7 @@ impl<'a> NodeFilter<'a> {
         for term in &self.pod.spec.affinity.pod_affinity.required {
             let key = &term.topology_key;
             let is_satisfied = node.labels.contains_key(key)
-                && (self.affinity_matches.has_pods_near(key, node) || self.is_first_of_its_group());
+                && (self.affinity_matches.has_pods_in_domain(key, node) || self.is_first_of_its_group());
             if !is_satisfied {
                 return Some(Obstacle::PodAffinity {
                     topology_key: key.clone(),
@@ -193,8 +199,8 @@ impl<'a> NodeFilter<'a> {
     fn anti_affinity_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {
         let key = self
             .anti_affinity_matches
-            .key_with_pods_near(node)
-            .or_else(|| self.repelling_pods.key_with_pods_near(node))?;
+            .key_with_pods_in_domain(node)
+            .or_else(|| self.repelling_pods.key_with_pods_in_domain(node))?;
         Some(Obstacle::PodAntiAffinity {
             topology_key: key.to_owned(),
         })

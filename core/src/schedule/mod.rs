@@ -2,6 +2,8 @@
 //!
 //! It applies the filters of kube-scheduler's default profile. It does not model preemption,
 //! autoscalers, admission, other schedulers, devices, or limits on the number of volumes.
+//!
+//! Jobs use it while planning, to warn of a drain, taint or pin that would leave pods unscheduled.
 
 mod cluster;
 mod drain;
@@ -46,7 +48,7 @@ pub fn obstacles(snapshot: &Snapshot, pod: &Value) -> Result<Vec<(String, Option
     let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
     let pod = PendingPod::new(namespace, template);
     let cluster = ClusterModel::read(snapshot)?;
-    let filter = NodeFilter::new(&cluster, &pod, |_| true);
+    let filter = NodeFilter::with_all_pods(&cluster, &pod);
 
     let mut verdicts = Vec::new();
     for (index, node) in cluster.nodes.iter().enumerate() {

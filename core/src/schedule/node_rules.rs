@@ -26,7 +26,7 @@ impl PodSpec {
 
     /// Whether the node's taints alone would let the pod onto it.
     pub(crate) fn gets_past_taints_of(&self, node: &NodeInfo) -> bool {
-        // A pod with `nodeName` bypasses the scheduler, which is what heeds NoSchedule.
+        // Only the scheduler enforces NoSchedule, and a pod with `nodeName` bypasses it.
         let bypasses_scheduler = !self.node_name.is_empty();
         self.untolerated_taints(node)
             .all(|taint| bypasses_scheduler && taint.effect == NO_SCHEDULE)
@@ -61,7 +61,7 @@ impl PodSpec {
     fn name_or_taint_obstacle(&self, node: &NodeInfo) -> Option<Obstacle> {
         let mut untolerated = self.untolerated_taints(node);
         if self.node_name == node.name {
-            // A pod with `nodeName` bypasses the scheduler, and the kubelet heeds only NoExecute.
+            // A pod with `nodeName` bypasses the scheduler. The kubelet enforces only NoExecute.
             let evicting = untolerated.find(|taint| taint.effect != NO_SCHEDULE);
             return evicting.cloned().map(Obstacle::Taint);
         }

@@ -1,4 +1,5 @@
-//! Resource quantities, such as `100m` and `1Gi`.
+//! Parses resource quantities, such as `100m` and `1Gi`, to compare pods' requests with what nodes
+//! can allocate.
 
 use std::collections::BTreeMap;
 
@@ -63,6 +64,7 @@ impl Quantity {
         let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
         let mantissa = u128::from(digits) << multiplier.power_of_two;
         let decimals = i32::try_from(fraction.len()).ok()?;
+        // The 3 converts units to thousandths.
         let exponent = multiplier.power_of_ten + 3 - decimals;
         let scale = 10_u128.saturating_pow(exponent.unsigned_abs());
         let thousandths = if exponent < 0 {

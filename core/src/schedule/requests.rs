@@ -3,7 +3,8 @@
 use super::quantity::{self, PODS, Quantity, ResourceList};
 use super::spec::{PodSpec, ResourceRequirements};
 
-/// Returns the most that the pod needs at any one time. It also takes one of the node's pod slots.
+/// Returns the most of each resource that the pod needs at any one time. That includes one unit of
+/// the resource `pods`, by which a node limits its number of pods.
 pub(super) fn pod_requests(spec: &PodSpec) -> ResourceList {
     // A pod-level request replaces the containers' sum. A pod-level limit counts only for a
     // resource that no container requests.

@@ -1,6 +1,7 @@
 //! Simulates a rollout as the workload's controller would run it.
 //!
-//! It assumes that every pod that can be scheduled becomes ready.
+//! A job that edits a pod template uses it to warn of a rollout that would get stuck or cause an
+//! outage. It assumes that every pod that can be scheduled becomes ready.
 
 use std::collections::HashMap;
 
@@ -25,7 +26,8 @@ pub(crate) struct RolloutForecast {
     pub desired_pods: usize,
     /// How many of the desired pods can be scheduled once every old pod is gone.
     pub schedulable_pods: usize,
-    /// Why the eligible nodes cannot take the remaining pods.
+    /// Why the eligible nodes cannot take the remaining pods. A node is eligible if no cordon,
+    /// taint, selector or node affinity rules it out.
     pub full_nodes: Vec<BlockedNode>,
     /// If the rollout cannot finish, why the eligible nodes cannot take the next pod.
     pub stuck_on: Option<Vec<BlockedNode>>,
@@ -165,7 +167,8 @@ impl Rollout<'_> {
         let max_pods = replicas + limits.max_surge;
 
         // Pods are deleted from the end of the list, and those that are not ready go first. The
-        // order of the rest is unknown, so assume the worst: those on eligible nodes stay longest.
+        // order of the rest is unknown, so assume the worst: those on eligible nodes stay longest,
+        // and hold room that the new pods need.
         old_pods.sort_by_key(|pod| {
             let eligible_nodes = &simulation.eligible_nodes;
             let is_in_the_way = eligible_nodes.binary_search(&pod.node_index).is_ok();
@@ -177,6 +180,7 @@ impl Rollout<'_> {
         while made_progress {
             made_progress = false;
             // The controller deletes as many pods as it may without waiting for a new one.
+            // It may delete a ready pod only if `min_ready` others are still ready.
             while let Some(pod) =
                 old_pods.pop_if(|pod| !pod.is_ready || simulation.ready_pods > min_ready)
             {
@@ -300,13 +304,13 @@ impl RolloutLimits {
         let unavailable = &workload.strategy.rolling_update.max_unavailable;
         let mut limits = if workload.id.is(DEPLOYMENT) {
             Self {
-                max_surge: resolve(surge, "25%", total_pods, Rounding::Up),
-                max_unavailable: resolve(unavailable, "25%", total_pods, Rounding::Down),
+                max_surge: pod_count(surge, "25%", total_pods, Rounding::Up),
+                max_unavailable: pod_count(unavailable, "25%", total_pods, Rounding::Down),
             }
         } else {
             Self {
-                max_surge: resolve(surge, "0", total_pods, Rounding::Up),
-                max_unavailable: resolve(unavailable, "1", total_pods, Rounding::Up),
+                max_surge: pod_count(surge, "0", total_pods, Rounding::Up),
+                max_unavailable: pod_count(unavailable, "1", total_pods, Rounding::Up),
             }
         };
         // With both at zero no pod could ever be replaced, so one pod may be unavailable.
@@ -322,8 +326,9 @@ enum Rounding {
     Down,
 }
 
-/// Turns a setting that is a number, or a percentage of `total_pods`, into a number of pods.
-fn resolve(setting: &Value, default: &str, total_pods: usize, rounding: Rounding) -> usize {
+/// Turns `maxSurge` or `maxUnavailable` into a number of pods. The setting is either a number or a
+/// percentage of `total_pods`.
+fn pod_count(setting: &Value, default: &str, total_pods: usize, rounding: Rounding) -> usize {
     let text = match setting {
         Value::Null => default.to_owned(),
         Value::String(text) => text.clone(),

@@ -18,8 +18,10 @@ pub(super) struct Simulation<'a> {
     pub eligible_nodes: Vec<usize>,
     /// The number of the workload's pods, old and new, on each node that has any.
     pods_by_node: HashMap<usize, usize>,
+    /// A claim that all the pods mount and only one node can attach, so they must share a node.
     single_node_claim: Option<String>,
-    /// Where in `eligible_nodes` the next search starts. This spreads pods as the scheduler does.
+    /// Where in `eligible_nodes` the next search starts. Taking the nodes in turn spreads the
+    /// pods out, as the scheduler does.
     next_position: usize,
     pub ready_pods: usize,
     /// The lowest value that `ready_pods` has had since the rollout began.

@@ -74,7 +74,7 @@ views! {
 
 impl NodeSelectorTerm {
     /// Whether the term has no requirements. Such a term matches no node, so adding a requirement
-    /// to it would widen the affinity.
+    /// to it would let the pod onto more nodes, not fewer.
     pub(crate) fn is_empty(&self) -> bool {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
@@ -151,7 +151,7 @@ impl PodSpec {
     /// Adds the pod's values for `matchLabelKeys` and `mismatchLabelKeys` to the selectors, as the
     /// API server does for a new pod.
     pub(super) fn resolve_label_keys(&mut self, labels: &Labels) {
-        let extend = |selector: &mut Option<LabelSelector>, keys: &[String], operator: &str| {
+        let add_keys = |selector: &mut Option<LabelSelector>, keys: &[String], operator: &str| {
             let Some(selector) = selector else {
                 return;
             };
@@ -165,11 +165,11 @@ impl PodSpec {
         let affinity_terms = self.affinity.pod_affinity.required.iter_mut();
         let anti_affinity_terms = self.affinity.pod_anti_affinity.required.iter_mut();
         for term in affinity_terms.chain(anti_affinity_terms) {
-            extend(&mut term.label_selector, &term.match_label_keys, "In");
-            extend(&mut term.label_selector, &term.mismatch_label_keys, "NotIn");
+            add_keys(&mut term.label_selector, &term.match_label_keys, "In");
+            add_keys(&mut term.label_selector, &term.mismatch_label_keys, "NotIn");
         }
         for spread in &mut self.topology_spread_constraints {
-            extend(&mut spread.label_selector, &spread.match_label_keys, "In");
+            add_keys(&mut spread.label_selector, &spread.match_label_keys, "In");
         }
     }
 }

@@ -27,7 +27,7 @@ impl<'a> DomainCounts<'a> {
     }
 
     /// Whether the node's domain has any of the counted pods.
-    pub(super) fn has_pods_near(&self, topology_key: &str, node: &NodeInfo) -> bool {
+    pub(super) fn has_pods_in_domain(&self, topology_key: &str, node: &NodeInfo) -> bool {
         let Some(domain) = node.labels.get(topology_key) else {
             return false;
         };
@@ -36,9 +36,9 @@ impl<'a> DomainCounts<'a> {
     }
 
     /// Returns a topology key by which the node shares a domain with one of the counted pods.
-    pub(super) fn key_with_pods_near(&self, node: &NodeInfo) -> Option<&'a str> {
+    pub(super) fn key_with_pods_in_domain(&self, node: &NodeInfo) -> Option<&'a str> {
         let mut keys = self.0.keys().copied();
-        keys.find(|key| self.has_pods_near(key, node))
+        keys.find(|key| self.has_pods_in_domain(key, node))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -152,8 +152,11 @@ impl<'a> SpreadCounts<'a> {
 
 /// Whether `nodeAffinityPolicy` and `nodeTaintsPolicy` include the node.
 fn passes_node_policies(constraint: &SpreadConstraint, spec: &PodSpec, node: &NodeInfo) -> bool {
-    if constraint.node_affinity_policy != "Ignore" && spec.selector_obstacle(node).is_some() {
+    // By default, node affinity is honoured and taints are ignored.
+    let honours_affinity = constraint.node_affinity_policy != "Ignore";
+    let honours_taints = constraint.node_taints_policy == "Honor";
+    if honours_affinity && spec.selector_obstacle(node).is_some() {
         return false;
     }
-    constraint.node_taints_policy != "Honor" || spec.untolerated_taints(node).next().is_none()
+    !honours_taints || spec.untolerated_taints(node).next().is_none()
 }

@@ -16,8 +16,10 @@ use crate::view::views;
 pub(crate) const WORKLOADS: [Kind; 3] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET];
 /// The path of the pod spec in each of these kinds.
 pub(crate) const POD_SPEC_PATH: &str = "spec.template.spec";
-/// The most pods that Kubernetes supports in a cluster.
+/// The most pods that Kubernetes supports in a cluster. No more replicas than this are simulated.
 const MAX_REPLICAS: usize = 150_000;
+/// The index of a workload's first pod.
+const FIRST_POD: usize = 0;
 
 views! {
     Manifest { spec: ManifestSpec }
@@ -42,7 +44,8 @@ pub(crate) struct Workload {
     pub id: ObjectRef,
     /// `None` for a DaemonSet.
     pub replicas: Option<usize>,
-    /// A pod from the template, labelled with a revision that no running pod has.
+    /// A pod from the template. It has a new revision label, as in a real rollout, so that
+    /// `matchLabelKeys` on that label does not match the old pods.
     pub pod: PendingPod,
     selector: LabelSelector,
     pub(super) strategy: Strategy,
@@ -146,27 +149,27 @@ impl Workload {
     }
 
     pub(crate) fn has_claims(&self) -> bool {
-        self.claim_names(0).next().is_some()
+        self.claim_names(FIRST_POD).next().is_some()
     }
 
     /// Returns the volume constraints of the pods. With claim templates there is a list for each
     /// pod. Otherwise there is one list that all pods share. The result is never empty.
     pub(super) fn volumes_by_pod(&self, snapshot: &Snapshot) -> Result<Vec<Vec<VolumeConstraint>>> {
-        let lists = if self.claim_templates.is_empty() {
+        let list_count = if self.claim_templates.is_empty() {
             1
         } else {
             self.replicas.unwrap_or(1).max(1)
         };
         let namespace = &self.id.namespace;
-        (0..lists)
+        (0..list_count)
             .map(|index| volumes::volume_constraints(snapshot, namespace, self.claim_names(index)))
             .collect()
     }
 
-    /// Each pod of a StatefulSet has its own volumes, so a node may suit only some of the pods.
-    ///
     /// Like [`Self::volumes_by_pod`], but adjacent pods without constraints share one empty list.
-    /// That saves work for a caller that asks only where some pod could run.
+    ///
+    /// Each pod of a StatefulSet has its own volumes, so a node may suit only some of the pods.
+    /// To learn whether a node suits any pod, a caller tries each list, so fewer lists save work.
     pub(crate) fn distinct_volume_sets(
         &self,
         snapshot: &Snapshot,
@@ -181,7 +184,7 @@ impl Workload {
         if !self.id.is(DEPLOYMENT) {
             return Ok(None);
         }
-        for claim in self.claim_names(0) {
+        for claim in self.claim_names(FIRST_POD) {
             if volumes::is_single_node_claim(snapshot, &self.id.namespace, &claim)? {
                 return Ok(Some(claim));
             }

@@ -1,4 +1,4 @@
-//! Builds a snapshot from what the runner reads.
+//! Builds a snapshot piece by piece, as `kuberefit-runner` reads from a live cluster.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Snapshot;
 use super::header::Header;
-use super::layout::{OldRangeHandling, Syntax, node_file, node_output};
+use super::layout::{FileRole, Syntax, node_file, node_output};
 use super::need::Need;
 use super::reference::Plane;
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ impl SnapshotBuilder {
         self.snapshot.header.get_or_insert_default()
     }
 
-    fn add(&mut self, path: &str, role: OldRangeHandling, bytes: Bytes) -> Result<()> {
+    fn add(&mut self, path: &str, role: FileRole, bytes: Bytes) -> Result<()> {
         self.size += bytes.len() as u64;
         if self.size > Snapshot::MAX_BYTES {
             return Err(Error::new("too-large", "a snapshot may have at most 4 GiB").in_file(path));
@@ -46,7 +46,7 @@ impl SnapshotBuilder {
     /// Adds an object or a page of a list, as the API server sent it.
     pub fn objects(&mut self, plane: Plane, resource: &str, json: Bytes) -> Result<()> {
         let path = format!("{}/{resource}.json", plane.folder());
-        self.add(&path, OldRangeHandling::Objects(plane, Syntax::Json), json)
+        self.add(&path, FileRole::Objects(plane, Syntax::Json), json)
     }
 
     /// Records that every object of a resource has been added.
@@ -58,7 +58,7 @@ impl SnapshotBuilder {
     pub fn file(&mut self, node: &str, path: &str, content: Option<Bytes>) -> Result<()> {
         match content {
             Some(content) => {
-                self.add(&node_file(node, path), OldRangeHandling::NodeFile, content)?
+                self.add(&node_file(node, path), FileRole::NodeFile, content)?
             }
             None => self.header().note_absent(node, path),
         }
@@ -67,25 +67,28 @@ impl SnapshotBuilder {
 
     /// Adds what a command printed on a node.
     pub fn output(&mut self, node: &str, name: &str, content: Bytes) -> Result<()> {
-        self.add(&node_output(node, name), OldRangeHandling::Output, content)
+        self.add(&node_output(node, name), FileRole::Output, content)
     }
 
-    /// Records why something stays unknown.
+    /// Records a gap: `what` could not be read, and `why` is the reason.
     pub fn failed(&mut self, what: String, why: &str) {
         self.header().gaps.insert(what, why.to_owned());
     }
 
-    /// Keeps the needs that are not yet in `tried`, and adds them to it.
+    /// Keeps the needs that are not yet in `tried`, and adds them to it. A capture reads in rounds
+    /// until none is left, so without this it would retry an unreadable input forever.
     pub fn untried(needs: Vec<Need>, tried: &mut BTreeSet<(String, String)>) -> Vec<Need> {
-        // For files and outputs, the scope is the node's name. For objects, it is a string that is
-        // not a valid node name, so that the two cannot collide.
+        // An entry of `tried` is a source and a name. The source of a file or an output is its
+        // node's name. The sources of objects are not valid node names, so they cannot collide.
+        const CLUSTER_API: &str = "";
+        const MANAGEMENT_API: &str = "/management";
         let mut is_first_try =
-            |scope: &str, name: &str| tried.insert((scope.to_owned(), name.to_owned()));
+            |source: &str, name: &str| tried.insert((source.to_owned(), name.to_owned()));
         let mut untried = Vec::new();
         for mut need in needs {
             let is_untried = match &mut need {
-                Need::Objects { resource } => is_first_try("", resource),
-                Need::Management { resource, .. } => is_first_try("/management", resource),
+                Need::Objects { resource } => is_first_try(CLUSTER_API, resource),
+                Need::Management { resource, .. } => is_first_try(MANAGEMENT_API, resource),
                 Need::Output { node, file, .. } => is_first_try(node, file),
                 Need::Files { node, paths } => {
                     paths.retain(|path| is_first_try(node, path));

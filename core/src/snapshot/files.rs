@@ -16,8 +16,10 @@ use crate::text;
 /// What a snapshot says of a node's file.
 pub(crate) enum Presence {
     There,
+    /// The header records that the node does not have the file.
     Absent,
-    /// The node has other files, and nothing records whether this one was looked for.
+    /// The snapshot has other files of the node, but not this one. It has no header, as when it was
+    /// collected by hand, so nothing records whether this file was looked for.
     AssumedAbsent,
     /// The snapshot does not say whether the node has the file.
     Unknown,
@@ -29,12 +31,12 @@ impl Snapshot {
         self.files.get(path).map(|bytes| &bytes[..])
     }
 
-    /// The files whose paths in the snapshot folder start with `start`.
-    pub(crate) fn files_under(&self, start: &str) -> impl Iterator<Item = (&str, &[u8])> {
+    /// The files whose paths in the snapshot folder start with `prefix`.
+    pub(crate) fn files_under(&self, prefix: &str) -> impl Iterator<Item = (&str, &[u8])> {
         self.files
-            .range(start.to_owned()..)
+            .range(prefix.to_owned()..)
             .map(|(path, bytes)| (path.as_str(), &bytes[..]))
-            .take_while(move |(path, _)| path.starts_with(start))
+            .take_while(move |(path, _)| path.starts_with(prefix))
     }
 
     /// A node's files, by their absolute paths on the node.
@@ -96,7 +98,7 @@ impl Snapshot {
         if let Some(dump) = self.decoded_file(&path)? {
             return Ok(Some((path, dump)));
         }
-        // A dump under the plain name is of whichever backend its header names.
+        // A file that is named just `iptables-save` may be of either backend. Its text says which.
         let path = node_output(node, PLAIN_DUMP);
         let Some(dump) = self.decoded_file(&path)? else {
             return Ok(None);
@@ -104,8 +106,8 @@ impl Snapshot {
         if dump.trim().is_empty() {
             return Ok(None);
         }
-        let shown = Backend::of_dump(&dump).map_err(|error| error.in_file(&path))?;
-        Ok((shown == backend).then_some((path, dump)))
+        let dump_backend = Backend::of_dump(&dump).map_err(|error| error.in_file(&path))?;
+        Ok((dump_backend == backend).then_some((path, dump)))
     }
 
     fn decoded_file(&self, path: &str) -> Result<Option<Cow<'_, str>>> {
@@ -137,7 +139,7 @@ impl Snapshot {
         }
     }
 
-    /// Moves all that is known of a host to another node name.
+    /// Moves a node's files and outputs, and the record of its absent files, to a new node name.
     pub(crate) fn rename_host(&mut self, old: &str, new: &str) {
         let old_folder = node_output(old, "");
         let moved: Vec<(String, Bytes)> = self

@@ -1,4 +1,7 @@
-//! The few fields by which an object is indexed, and a quick way to split a JSON List.
+//! Reads an object's head: the few fields, such as kind and name, by which a snapshot indexes it.
+//!
+//! This runs for every object as a snapshot is loaded, so it skips the other fields. It also has a
+//! quick way to split a JSON List into its items.
 
 use std::borrow::Cow;
 
@@ -42,7 +45,8 @@ pub(super) struct HeadMetadata<'a> {
     /// A page of a list has this token if more pages follow.
     #[serde(rename = "continue")]
     pub continue_token: Option<String>,
-    /// The Python client's `to_dict()` always writes this key, even with a null value.
+    /// Whether the object came from the Python client's `to_dict()`, whose snake_case names would
+    /// be misread as absent fields. That method always writes this key, even with a null value.
     #[serde(rename = "resource_version", deserialize_with = "is_present")]
     pub has_python_names: bool,
 }
@@ -54,12 +58,12 @@ views! {
 }
 
 /// Reads `null` as an empty string, so that `None` means that the key is not there at all.
-fn null_as_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    or_default(from).map(Some)
+fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    or_default(deserializer).map(Some)
 }
 
-fn is_present<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
-    IgnoredAny::deserialize(from)?;
+fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    IgnoredAny::deserialize(deserializer)?;
     Ok(true)
 }
 
@@ -116,9 +120,10 @@ pub(super) struct SplitList<'a> {
     pub items: Vec<Parsed<'a, Head<'a>>>,
 }
 
-/// Splits a text that is one JSON List, reading each byte once. Gives `None` for any other text.
+/// Splits a text that is one JSON List, reading each byte once. Gives `None` if the text does not
+/// start with such a List, or if the List is empty.
 ///
-/// serde can return either an item's fields or its text. To return both, it reads the item twice.
+/// It is written by hand because serde would read each item twice to give both its head and text.
 pub(super) fn split_list(text: &str) -> Option<SplitList<'_>> {
     let mut cursor = Cursor { rest: text };
     cursor.take('{')?;

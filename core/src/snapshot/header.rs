@@ -1,4 +1,6 @@
-//! `snapshot.yaml`, which records what was looked for, and so tells "none" from "unknown".
+//! The header of a snapshot, `snapshot.yaml`, in which a capture records what it looked for.
+//!
+//! That tells a file or object that does not exist from one that was never collected.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -65,7 +67,8 @@ impl Header {
 /// Reads `snapshot.yaml` or `predicted.yaml`.
 pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let text = text::decode(bytes)?;
-    // serde_yaml has no limit on aliases, so our own reader checks the text first.
+    // A small YAML file can expand hugely through aliases. Our own reader limits that, so it checks
+    // the text before serde_yaml does.
     let mut reader = Reader::new(&text);
     while reader.next_document()?.is_some() {}
     // Check the format's version first, so that the error for a later format is about its version,
@@ -84,8 +87,8 @@ fn invalid(cause: serde_yaml::Error) -> Error {
     }
 }
 
-pub(super) fn write(record: &impl Serialize) -> Vec<u8> {
-    serde_yaml::to_string(record)
+pub(super) fn write(content: &impl Serialize) -> Vec<u8> {
+    serde_yaml::to_string(content)
         .expect("strings, lists and maps with string keys serialise")
         .into_bytes()
 }

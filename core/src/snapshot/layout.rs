@@ -1,18 +1,19 @@
-//! Which path of a snapshot folder holds what.
+//! The layout of a snapshot folder: which paths hold API objects, node files or command outputs,
+//! and how large each file may be. A file at any other path is ignored when a snapshot is loaded.
 
 use super::reference::Plane;
 use crate::error::{Error, Result};
 
 pub(super) const HEADER: &str = "snapshot.yaml";
 pub(super) const PREDICTION: &str = "predicted.yaml";
-/// A firewall dump whose name does not say which backend it shows.
+/// A firewall dump whose name does not say whether it is of the legacy or the nft backend.
 pub(super) const PLAIN_DUMP: &str = "iptables-save";
 pub(crate) const ROUTES: &str = "ip-route.json";
 pub(crate) const ADDRESSES: &str = "ip-addr.json";
 pub(crate) const MACHINE_ID: &str = "/etc/machine-id";
 pub(crate) const KUBEADM_VERSION: &str = "kubeadm-version";
 pub(crate) const KUBELET_VERSION: &str = "kubelet-version";
-/// The listing of the paths that `kubeadm reset` would remove although they should stay.
+/// The listing of a host's static pod manifests and etcd data, which `kubeadm reset` would remove.
 pub(crate) const RESET_LIST: &str = "reset-list";
 /// The listing of a control plane's folder of static pods.
 pub(crate) const STATIC_POD_LIST: &str = "static-pod-list";
@@ -37,7 +38,7 @@ pub(super) enum Syntax {
 
 /// What a file of the snapshot folder holds.
 #[derive(Clone, Copy)]
-pub(super) enum OldRangeHandling {
+pub(super) enum FileRole {
     Objects(Plane, Syntax),
     NodeFile,
     /// What a command printed.
@@ -46,7 +47,7 @@ pub(super) enum OldRangeHandling {
     Prediction,
 }
 
-impl OldRangeHandling {
+impl FileRole {
     /// The most bytes that a file at this path may have.
     pub(super) fn size_limit(self, path: &str) -> u64 {
         match self {
@@ -59,7 +60,7 @@ impl OldRangeHandling {
         }
     }
 
-    /// Gives `None` for a file that a snapshot ignores.
+    /// The role of the file at this path, or `None` if a snapshot ignores the file.
     pub(super) fn of(path: &str) -> Option<Self> {
         let parts: Vec<&str> = path.split('/').collect();
         let name = parts.last()?.to_ascii_lowercase();
@@ -91,7 +92,8 @@ impl OldRangeHandling {
 
 /// Writes a relative path with single forward slashes. Refuses one that leaves the folder.
 pub(super) fn normalised(path: &str) -> Result<String> {
-    // In a path that has slashes, a backslash is part of a name, as in systemd's unit files.
+    // A path with only backslashes is a Windows path. In a path that has slashes, a backslash is
+    // part of a name, as in systemd's unit files.
     let separator = if path.contains('/') { '/' } else { '\\' };
     let parts: Vec<&str> = path
         .split(separator)

@@ -14,13 +14,14 @@ impl Snapshot {
     /// Whether the snapshot shows all of the cluster's objects of a kind, even if there are none.
     pub(crate) fn knows(&self, kind: Kind) -> bool {
         let resource = kind.resource();
-        // An empty List is filed under its file's name, which may lack the group.
+        // An empty List names no kind, so it is stored under its file's name. That name may lack
+        // the group, as in `daemonsets.json` for `daemonsets.apps`.
         let plural = resource.split('.').next().unwrap_or_default();
-        let has = |name: &str| {
+        let has_whole_list = |name: &str| {
             let key = (Plane::Cluster, name.to_owned());
             self.objects.contains_key(&key) && !self.pages.lacks_last_page(&key)
         };
-        if has(&resource) || has(plural) {
+        if has_whole_list(&resource) || has_whole_list(plural) {
             return true;
         }
         self.header
@@ -28,7 +29,7 @@ impl Snapshot {
             .is_some_and(|header| header.covers(kind))
     }
 
-    /// Whether the snapshot shows the management plane's objects of a kind.
+    /// Like [`knows`](Self::knows), for the API server of a service that manages the cluster.
     pub(crate) fn knows_in_management_plane(&self, kind: Kind) -> bool {
         let key = (Plane::Management, kind.resource());
         self.objects.contains_key(&key) && !self.pages.lacks_last_page(&key)
@@ -76,7 +77,9 @@ impl Snapshot {
         let object = Object::predicted(id.clone(), value);
         if id.is(POD) {
             let earlier = objects.get(&id.key());
-            if earlier.is_none_or(|earlier| earlier.node != object.node) {
+            let is_new_on_node = earlier.is_none_or(|earlier| earlier.node != object.node);
+            if is_new_on_node {
+                // Drop the index, so that it is rebuilt on its next use.
                 self.pods_by_node = Arc::default();
             }
         }

@@ -1,7 +1,7 @@
 //! A snapshot of a cluster: its API objects, and its nodes' files.
 //!
-//! This file reads and writes the snapshot folder. Jobs query a snapshot through the methods in
-//! `lookup`, `files` and `prediction`.
+//! This file converts a snapshot from and to the files of a snapshot folder. Jobs query a snapshot
+//! through the methods in `lookup`, `files` and `prediction`.
 
 mod builder;
 mod files;
@@ -32,7 +32,7 @@ pub(crate) use layout::{
     ADDRESSES, KUBEADM_VERSION, KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID, RESET_LIST,
     ROUTES, STATIC_POD_LIST, node_file, node_output,
 };
-use layout::{OldRangeHandling, Syntax};
+use layout::{FileRole, Syntax};
 pub use need::Need;
 pub(crate) use object::Object;
 use pages::Pages;
@@ -48,14 +48,16 @@ use crate::text;
 
 /// The start of a JSON List, up to the value of `items`.
 const LIST_START: &[u8] = br#"{"apiVersion":"v1","kind":"List","items":"#;
-/// The same for a List whose last page is missing.
+/// The same for a List whose last page is missing. Its `continue` token keeps the List incomplete
+/// when it is read back.
 const PARTIAL_LIST_START: &[u8] =
     br#"{"apiVersion":"v1","kind":"List","metadata":{"continue":"unknown"},"items":"#;
 
 /// A cluster's objects and its nodes' files at one moment.
 ///
-/// What a snapshot does not show is unknown, not empty. A plan that needs it says so, and gives the
-/// command that collects it. Cloning is cheap, because clones share their bytes.
+/// What was not collected counts as unknown: a snapshot with no list of pods does not mean that the
+/// cluster has none. A plan that needs such an input says so, and gives the command that collects
+/// it. Cloning is cheap, because clones share their bytes.
 ///
 /// # Example
 ///
@@ -71,7 +73,7 @@ pub struct Snapshot {
     pages: Pages,
     /// The pods of each node, indexed on first use. It may name pods that have since been removed.
     pods_by_node: Arc<OnceLock<HashMap<Box<str>, Vec<Key>>>>,
-    /// Every other file, by its path in the folder.
+    /// The nodes' files, command outputs and logs, by their paths in the snapshot folder.
     files: BTreeMap<String, Bytes>,
     header: Option<Header>,
     prediction: Option<Prediction>,
@@ -83,8 +85,8 @@ impl Snapshot {
 
     /// Reads a snapshot folder, given as relative paths and their contents.
     ///
-    /// Files outside the layout are ignored. The data of Secrets, and node files
-    /// that hold a private key, are left out.
+    /// A file at a path that snapshots do not use, such as `notes.txt`, is ignored. The data of
+    /// Secrets, and node files that hold a private key, are left out.
     ///
     /// # Errors
     ///
@@ -98,7 +100,7 @@ impl Snapshot {
         let mut total_size = 0;
         for (path, bytes) in files {
             let path = layout::normalised(path.as_ref())?;
-            let Some(role) = OldRangeHandling::of(&path) else {
+            let Some(role) = FileRole::of(&path) else {
                 continue;
             };
             let bytes = Bytes::from(bytes.into());
@@ -124,14 +126,14 @@ impl Snapshot {
     /// The most bytes that the file at this path may have, or `None` if a snapshot ignores it.
     pub(crate) fn limit_of(path: &str) -> Option<u64> {
         let path = layout::normalised(path).ok()?;
-        Some(OldRangeHandling::of(&path)?.size_limit(&path))
+        Some(FileRole::of(&path)?.size_limit(&path))
     }
 
-    fn read_file(&mut self, path: &str, role: OldRangeHandling, bytes: Bytes) -> Result<()> {
+    fn read_file(&mut self, path: &str, role: FileRole, bytes: Bytes) -> Result<()> {
         let limit = role.size_limit(path).try_into().unwrap_or(usize::MAX);
         text::check_size(bytes.len(), limit, "this file")?;
         match role {
-            OldRangeHandling::Objects(plane, syntax) => {
+            FileRole::Objects(plane, syntax) => {
                 self.pods_by_node = Arc::default();
                 read::objects(
                     &mut self.objects,
@@ -142,10 +144,10 @@ impl Snapshot {
                     &bytes,
                 )?;
             }
-            OldRangeHandling::Header => self.header = Some(header::read(&bytes)?),
-            OldRangeHandling::Prediction => self.prediction = Some(header::read(&bytes)?),
-            OldRangeHandling::NodeFile if files::holds_private_key(&bytes) => {}
-            OldRangeHandling::NodeFile | OldRangeHandling::Output => {
+            FileRole::Header => self.header = Some(header::read(&bytes)?),
+            FileRole::Prediction => self.prediction = Some(header::read(&bytes)?),
+            FileRole::NodeFile if files::holds_private_key(&bytes) => {}
+            FileRole::NodeFile | FileRole::Output => {
                 self.files.insert(path.to_owned(), bytes);
             }
         }
@@ -225,16 +227,16 @@ impl Snapshot {
             .files
             .iter()
             .map(|(path, bytes)| (path.clone(), Cow::Borrowed(&bytes[..])));
-        let mut records = Vec::new();
+        let mut metadata_files = Vec::new();
         if let Some(header) = &self.header {
             let yaml = header::write(header);
-            records.push((layout::HEADER.to_owned(), Cow::Owned(yaml)));
+            metadata_files.push((layout::HEADER.to_owned(), Cow::Owned(yaml)));
         }
         if let Some(prediction) = &self.prediction {
             let yaml = header::write(prediction);
-            records.push((layout::PREDICTION.to_owned(), Cow::Owned(yaml)));
+            metadata_files.push((layout::PREDICTION.to_owned(), Cow::Owned(yaml)));
         }
-        lists.chain(files).chain(records)
+        lists.chain(files).chain(metadata_files)
     }
 }
 

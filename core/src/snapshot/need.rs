@@ -15,7 +15,8 @@ pub enum Need {
         /// The resource's name for `kubectl get`, such as `daemonsets.apps`.
         resource: String,
     },
-    /// Every object of a kind in one namespace of the management plane, such as Platform9's.
+    /// Every object of a kind in one namespace of the management plane. That is the API server of a
+    /// service that manages the cluster, such as Platform9.
     #[non_exhaustive]
     Management {
         /// The resource's name for `kubectl get`.
@@ -137,8 +138,8 @@ fn copy_files(node: &str, paths: &[String]) -> String {
         .iter()
         .map(|path| shell_word(path.trim_start_matches('/')))
         .collect();
-    let pack = format!("sudo tar -ch --ignore-failed-read -C / {}", paths.join(" "));
-    format!("mkdir -p {folder} && ssh -- {host} {pack} | tar -xf - -C {folder}")
+    let tar_command = format!("sudo tar -ch --ignore-failed-read -C / {}", paths.join(" "));
+    format!("mkdir -p {folder} && ssh -- {host} {tar_command} | tar -xf - -C {folder}")
 }
 
 fn save_output(node: &str, file: &str, command: &[String]) -> String {

@@ -24,7 +24,8 @@ pub(crate) struct Object {
     /// A pod's controller.
     pub pod_controller: Option<Arc<ObjectRef>>,
     pub(super) json: Bytes,
-    /// Where `managedFields` is in the JSON. It is half of most objects, and few readers want it.
+    /// Where `managedFields` is in the JSON. It makes up half of most objects and is seldom needed,
+    /// so `view` skips it.
     pub(super) managed_fields: Option<Range<usize>>,
     /// Where the object was read from. `None` for an object that a simulation produced.
     pub(super) origin: Option<Origin>,
@@ -62,7 +63,8 @@ impl Object {
         &self.json
     }
 
-    /// Whether a name or key could be anywhere in the object. This is far quicker than parsing it.
+    /// A quick test before parsing. `false` means that the name or key is nowhere in the object.
+    /// `true` means only that it may be there.
     pub(crate) fn json_may_contain(&self, word: &str) -> bool {
         memmem::find(&self.json, word.as_bytes()).is_some() || self.has_unusual_escapes()
     }
@@ -91,7 +93,8 @@ impl Object {
         Cow::Owned([&self.json[..span.start], b"[]", &self.json[span.end..]].concat())
     }
 
-    /// A quicker [`read`](Self::read) that skips `managedFields`. Do not write the result back.
+    /// A quicker [`read`](Self::read) that skips `managedFields`. Do not write the result back,
+    /// because that list would be lost.
     pub(crate) fn view<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.json_without_managed_fields())
             .map_err(|error| self.fault(&json_cause(&error)))

@@ -1,10 +1,13 @@
-//! Tells a whole list of objects from the first pages of one.
+//! Tracks paginated lists as a snapshot is loaded.
+//!
+//! The API server sends a long list in pages. Until the last page has been read, the snapshot must
+//! not claim to have every object of that kind.
 
 use std::collections::BTreeSet;
 
 use super::reference::Plane;
 
-/// A plane, and the name of a resource on it.
+/// An API server, and the name of one of its resources, such as `daemonsets.apps`.
 pub(super) type Resource = (Plane, String);
 
 /// Which lists have been read. Their pages may come in any order.

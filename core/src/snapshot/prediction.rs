@@ -1,4 +1,5 @@
-//! `predicted.yaml`, which marks a snapshot as the result of a simulation.
+//! `predicted.yaml`, which marks a snapshot as the result of a simulation. A plan that is made from
+//! such a snapshot cannot be applied.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,8 @@ use crate::format::Format;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Prediction {
     format: Format,
-    /// A sentence for each effect of the plan that the snapshot's objects and files do not show.
+    /// A sentence for each effect of the plan that the snapshot's objects and files do not show,
+    /// such as a new address in the API server's certificate.
     #[serde(default)]
     not_shown: BTreeSet<String>,
 }
@@ -21,7 +23,7 @@ impl Snapshot {
         self.prediction.is_some()
     }
 
-    /// Whether a simulation has recorded this effect.
+    /// Whether a simulation has recorded an effect with exactly this sentence.
     pub(crate) fn has_effect_not_shown(&self, not_shown: &str) -> bool {
         self.prediction
             .as_ref()

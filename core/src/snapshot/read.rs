@@ -1,4 +1,4 @@
-//! Splits the output of `kubectl get` into objects.
+//! Splits JSON or YAML from `kubectl get` or the API server into objects, as a snapshot is loaded.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -47,15 +47,16 @@ struct JsonFile<'a> {
     text: &'a str,
     /// The bytes that `text` borrows, which the objects share. `None` for text decoded from UTF-16.
     shared_bytes: Option<&'a Bytes>,
-    /// Where the previous object starts. Lines are counted on from here, and not from the top.
+    /// Where the previous object starts. Counting lines from here avoids rescanning the whole file.
     offset: usize,
+    /// The number of the line at `offset`.
     line: usize,
 }
 
 impl JsonFile<'_> {
     /// Returns `part` as an object, with its line number. `part` must be a slice of the text, and
     /// must start no earlier than the previous object.
-    fn cut(&mut self, part: &str) -> RawObject {
+    fn extract(&mut self, part: &str) -> RawObject {
         let start = text::span_of(self.text, part).start;
         self.line += text::line_at(&self.text[self.offset..], start - self.offset) - 1;
         self.offset = start;
@@ -78,7 +79,7 @@ fn read_json(store: &mut Store<'_>, file: &mut JsonFile<'_>) -> Result<()> {
         && list.item_kind().is_some()
     {
         for item in split.items {
-            add_list_item(store, &list, item.value, item.text, file.cut(item.text))?;
+            add_list_item(store, &list, item.value, item.text, file.extract(item.text))?;
         }
         store.end_document(Some(&list));
         return Ok(());
@@ -89,10 +90,10 @@ fn read_json(store: &mut Store<'_>, file: &mut JsonFile<'_>) -> Result<()> {
     while let Some(head) = stream.next() {
         let head = head.map_err(|error| json_file_error(text, start, &error))?;
         let end = stream.byte_offset();
-        let document = file.cut(text[start..end].trim_start());
+        let document = file.extract(text[start..end].trim_start());
         let mut items = Vec::new();
         for item in head.items.unwrap_or_default() {
-            items.push(file.cut(item.get()));
+            items.push(file.extract(item.get()));
         }
         add_document(store, &document, &items)?;
         start = end;
@@ -128,7 +129,8 @@ fn add_document(store: &mut Store<'_>, document: &RawObject, items: &[RawObject]
     let head = parse_head(text, document.line)?;
     let Some(item_kind) = head.item_kind() else {
         if head.items.is_some() {
-            // kubectl prints a List's kind after its items.
+            // kubectl prints a List's kind after its items, so a truncated YAML file loses the kind
+            // and still parses.
             let message = format!(
                 "this document has `items` but its kind is not a List, so the file may be cut \
                  short; {COLLECT_AGAIN}"
@@ -165,7 +167,8 @@ fn add_list_item(
         return store.add(head, item, managed_fields);
     }
 
-    // The API server leaves `apiVersion` and `kind` out of the items of a typed list.
+    // The API server leaves `apiVersion` and `kind` out of the items of a list such as a `PodList`,
+    // so copy them in from the list.
     let type_fields = json!({"apiVersion": list.api_version(), "kind": list.item_kind()});
     let lacks_both_keys = head.api_version.is_none() && head.kind.is_none();
     if lacks_both_keys && head.metadata.name.is_some() {

@@ -58,7 +58,8 @@ pub(super) fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// The name that `kubectl get` takes for a kind, such as `daemonsets.apps`.
+/// The name that `kubectl get` takes for a kind, such as `daemonsets.apps`. The plural is guessed
+/// by the rules of English, and is not looked up on the API server.
 pub(super) fn resource(api_version: &str, kind: &str) -> String {
     let kind = kind.to_ascii_lowercase();
     let plural = match kind.strip_suffix('y') {
@@ -73,7 +74,7 @@ pub(super) fn resource(api_version: &str, kind: &str) -> String {
     }
 }
 
-/// Names one object. Plans store it.
+/// Identifies one object. It is part of a plan's stored format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ObjectRef {
@@ -101,7 +102,8 @@ impl ObjectRef {
         self.kind == kind.name && group(&self.api_version) == group(kind.api_version)
     }
 
-    /// Whether an API server could have given out these names. They become parts of paths.
+    /// Whether the fields are safe to use as parts of a URL or a file's path. For example, a name
+    /// must not be `..` or have a slash in it. This is looser than Kubernetes's rules for names.
     pub(crate) fn is_valid(&self) -> bool {
         self.api_version.splitn(2, '/').all(is_identifier)
             && is_identifier(&self.kind)

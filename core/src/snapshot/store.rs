@@ -1,4 +1,4 @@
-//! Stores each object that is read, under its kind and name.
+//! Stores each object under its kind and name, as a snapshot is loaded.
 //!
 //! It also caches a pod's node and controller, removes a Secret's data, and keeps the newer of two
 //! copies of an object.
@@ -35,7 +35,7 @@ pub(super) struct RawObject {
     pub line: usize,
 }
 
-/// Takes the objects of one file.
+/// Adds the objects of one file to a snapshot.
 pub(super) struct Store<'s> {
     objects: &'s mut ObjectsByKind,
     pages: &'s mut Pages,
@@ -75,6 +75,7 @@ impl<'s> Store<'s> {
 
     /// Records that a kind has no objects. A plain `List` names no kind, so the file's name does.
     pub(super) fn add_empty_list(&mut self, api_version: &str, item_kind: &str) {
+        // Only the version and the kind are being checked, so the object's name is made up.
         let names_a_kind = ObjectRef::new(api_version, item_kind, "", "any").is_valid();
         let resource = if names_a_kind {
             reference::resource(api_version, item_kind)
@@ -89,7 +90,8 @@ impl<'s> Store<'s> {
         self.objects.entry((self.plane, resource)).or_default();
     }
 
-    /// Ends a document whose objects have all been added. A single object says nothing about pages.
+    /// Ends a document whose objects have all been added. For a list, it records whether more pages
+    /// follow. `list` is `None` if the document is a single object.
     pub(super) fn end_document(&mut self, list: Option<&Head<'_>>) {
         let resources = std::mem::take(&mut self.in_document);
         if let Some(list) = list {
@@ -191,8 +193,10 @@ impl<'s> Store<'s> {
     }
 }
 
-/// Compares two copies of an object, such as `kubectl get all` and `kubectl get pods` would give.
-/// Fails if they differ and their resource versions do not say which is newer.
+/// Whether `copy` is newer than `stored`. One object can be in two files, such as the outputs of
+/// `kubectl get all` and `kubectl get pods`.
+///
+/// Fails if the two differ and their resource versions do not say which is newer.
 fn is_newer(copy: &Object, stored: &Object) -> Result<bool> {
     if let Some(stored_version) = resource_version(stored)
         && let Some(copy_version) = resource_version(copy)

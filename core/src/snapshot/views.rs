@@ -1,4 +1,4 @@
-//! The few fields of built-in kinds that planning and applying read.
+//! Kubernetes's built-in kinds, and views with the few fields that planning and applying read.
 
 use std::net::IpAddr;
 
@@ -220,7 +220,8 @@ impl Workload {
 }
 
 impl Pod {
-    /// The addresses that the pod holds from the pod network, and will go on holding.
+    /// The pod's addresses in the pod network. There are none if it uses the host's network, has
+    /// finished or is terminating.
     pub(crate) fn addresses(&self) -> Vec<IpAddr> {
         if self.spec.host_network || self.is_finished_or_terminating() {
             return Vec::new();
@@ -248,13 +249,15 @@ impl Pod {
         !self.is_finished_or_terminating() && is_ready(&self.status.conditions)
     }
 
-    /// Whether the pod's status says that it is not ready. A pod with no such condition does not.
+    /// Whether the pod has a `Ready` condition that is not `True`. Unlike `!is_ready()`, this is
+    /// false for a pod that has no such condition.
     pub(crate) fn reports_not_ready(&self) -> bool {
         let mut conditions = self.status.conditions.iter();
         conditions.any(|condition| condition.r#type == "Ready" && condition.status != "True")
     }
 
-    /// Whether a kubelet runs it from a file. Deleting such a pod's object changes nothing.
+    /// Whether this is the mirror of a static pod, which a kubelet runs from a file. Deleting the
+    /// mirror does not stop the pod.
     pub(crate) fn is_static(&self) -> bool {
         self.metadata
             .annotations
@@ -263,9 +266,11 @@ impl Pod {
 
     /// Whether a drain evicts it, by kubectl's rules.
     pub(crate) fn is_evicted_by_drain(&self) -> bool {
+        // Only the controller's kind matters here.
+        let any_namespace = "";
         let is_daemon = self
             .metadata
-            .controller("")
+            .controller(any_namespace)
             .is_some_and(|owner| owner.is(DAEMON_SET));
         !self.is_static() && (!is_daemon || self.has_finished())
     }

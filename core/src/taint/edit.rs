@@ -21,11 +21,11 @@ pub(crate) struct Change {
 }
 
 impl Edit {
-    pub(crate) fn parse(typed: &str) -> Result<Self> {
-        let typed = typed.trim();
-        let invalid = |problem: String| invalid_taint(typed, &problem);
-        let removes = typed.ends_with('-');
-        let spec = typed.strip_suffix('-').unwrap_or(typed);
+    pub(crate) fn parse(argument: &str) -> Result<Self> {
+        let argument = argument.trim();
+        let invalid = |problem: String| invalid_taint(argument, &problem);
+        let removes = argument.ends_with('-');
+        let spec = argument.strip_suffix('-').unwrap_or(argument);
 
         if let Some((key_and_value, effect)) = spec.split_once(':') {
             let (key, value) = key_and_value.split_once('=').unwrap_or((key_and_value, ""));
@@ -37,7 +37,7 @@ impl Edit {
         if !removes || spec.contains('=') {
             let advice = "write `key=value:Effect` to add a taint, or `key:Effect-` or `key-` \
                           to remove one";
-            return Err(invalid_taint(typed, advice));
+            return Err(invalid_taint(argument, advice));
         }
         let taint = Taint::new(spec, "", "");
         taint.check_key_and_value().map_err(invalid)?;
@@ -46,18 +46,19 @@ impl Edit {
 
     /// Parses several arguments. An error comes with the index of the argument that caused it.
     pub(crate) fn parse_all(arguments: &[impl AsRef<str>]) -> Result<Vec<Self>, (usize, Error)> {
+        // If there are too many arguments, the error is for the first one over the limit.
         check_edit_count(arguments.len()).map_err(|error| (MAX_ENTRIES, error))?;
         let mut edits: Vec<Self> = Vec::new();
         for (index, argument) in arguments.iter().enumerate() {
-            let typed = argument.as_ref();
-            let edit = Self::parse(typed).map_err(|error| (index, error))?;
+            let argument = argument.as_ref();
+            let edit = Self::parse(argument).map_err(|error| (index, error))?;
             if let Some(conflict) = edits
                 .iter()
                 .position(|earlier| earlier.conflicts_with(&edit))
             {
                 let earlier = arguments[conflict].as_ref();
                 let message = format!(
-                    "\"{earlier}\" and \"{typed}\" change the same taint; keep one of \
+                    "\"{earlier}\" and \"{argument}\" change the same taint; keep one of \
                      them"
                 );
                 return Err((index, Error::new("taint-invalid", message)));
@@ -85,11 +86,11 @@ impl Edit {
 impl FromStr for Taint {
     type Err = Error;
 
-    fn from_str(typed: &str) -> Result<Self> {
-        let edit = Edit::parse(typed)?;
+    fn from_str(taint_text: &str) -> Result<Self> {
+        let edit = Edit::parse(taint_text)?;
         if edit.removes {
             return Err(invalid_taint(
-                typed,
+                taint_text,
                 "a '-' at the end means that the taint is to be removed",
             ));
         }
@@ -99,8 +100,8 @@ impl FromStr for Taint {
 
 /// The changes that the edits make to a list of taints.
 ///
-/// Additions come first, and then removals from the end of the list backward. Each position is
-/// therefore right when the changes are applied in order.
+/// Additions and replacements come first, and then removals from the end of the list backward. So
+/// if the changes are applied in order, no removal shifts the position of a later change.
 pub(crate) fn changes(taints: &[Taint], edits: &[Edit]) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut length = taints.len();

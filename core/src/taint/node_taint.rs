@@ -51,8 +51,8 @@ impl Taint {
         self.effect == NO_SCHEDULE || self.effect == NO_EXECUTE
     }
 
-    /// Whether the node controller adds and removes this taint, following the Node's conditions
-    /// and whether it is cordoned.
+    /// Whether Kubernetes itself adds and removes this taint, to reflect a Node's conditions or its
+    /// cordon.
     pub(crate) fn is_managed(&self) -> bool {
         const MANAGED: [&str; 7] = [
             "memory-pressure",
@@ -82,10 +82,10 @@ impl Taint {
     }
 }
 
-pub(super) fn invalid_taint(typed: impl fmt::Display, problem: &str) -> Error {
+pub(super) fn invalid_taint(taint_text: impl fmt::Display, problem: &str) -> Error {
     Error::new(
         "taint-invalid",
-        format!("\"{typed}\" is not a taint: {problem}"),
+        format!("\"{taint_text}\" is not a taint: {problem}"),
     )
 }
 

@@ -55,8 +55,8 @@ pub struct Toleration {
     pub toleration_seconds: Option<i64>,
 }
 
-fn invalid_toleration(typed: impl fmt::Display, problem: &str) -> Error {
-    let message = format!("\"{typed}\" is not a toleration: {problem}");
+fn invalid_toleration(toleration_text: impl fmt::Display, problem: &str) -> Error {
+    let message = format!("\"{toleration_text}\" is not a toleration: {problem}");
     Error::new("toleration-invalid", message)
 }
 
@@ -66,7 +66,7 @@ fn parse_canonical_integer(text: &str) -> Option<i64> {
     (number.to_string() == text).then_some(number)
 }
 
-/// Compares a toleration's key or effect with another. An empty one matches anything.
+/// Whether a toleration's key or effect matches `actual`. An empty one matches anything.
 fn field_matches(tolerated: &str, actual: &str) -> bool {
     tolerated.is_empty() || tolerated == actual
 }
@@ -161,14 +161,14 @@ impl Toleration {
     }
 
     /// Reads the text form without validating the fields. Returns `None` if its syntax is wrong.
-    fn parse_unchecked(typed: &str) -> Option<Self> {
-        let mut words: Vec<&str> = typed.split_whitespace().collect();
+    fn parse_unchecked(toleration_text: &str) -> Option<Self> {
+        let mut words: Vec<&str> = toleration_text.split_whitespace().collect();
         let mut seconds = None;
         if let [.., "for", duration] = words[..] {
             seconds = Some(parse_canonical_integer(duration.strip_suffix('s')?)?);
             words.truncate(words.len() - 2);
         }
-        // `kubectl describe` prints the operator as a word of its own.
+        // `kubectl describe` prints the operator as a word of its own: `gpu:NoSchedule op=Exists`.
         let has_exists_word = words.last() == Some(&"op=Exists");
         let spec = match words[..] {
             ["op=Exists"] => "*",
@@ -187,7 +187,8 @@ impl Toleration {
         }
 
         let key = if key == "*" { "" } else { key };
-        let mut toleration = Self::of(&Taint::new(key, value, effect), !has_value);
+        let any_value = !has_value;
+        let mut toleration = Self::of(&Taint::new(key, value, effect), any_value);
         toleration.toleration_seconds = seconds;
         Some(toleration)
     }
@@ -196,15 +197,15 @@ impl Toleration {
 impl FromStr for Toleration {
     type Err = Error;
 
-    fn from_str(typed: &str) -> Result<Self> {
-        let typed = typed.trim();
-        let Some(toleration) = Self::parse_unchecked(typed) else {
+    fn from_str(toleration_text: &str) -> Result<Self> {
+        let toleration_text = toleration_text.trim();
+        let Some(toleration) = Self::parse_unchecked(toleration_text) else {
             let advice = "write `key=value:Effect`, `key:Effect` or `key:NoExecute for 300s`";
-            return Err(invalid_toleration(typed, advice));
+            return Err(invalid_toleration(toleration_text, advice));
         };
         toleration
             .check()
-            .map_err(|problem| invalid_toleration(typed, &problem))?;
+            .map_err(|problem| invalid_toleration(toleration_text, &problem))?;
         Ok(toleration)
     }
 }
@@ -239,7 +240,7 @@ pub fn tolerates(tolerations: &[Toleration], taint: &Taint) -> bool {
 }
 
 /// Whether a `NoExecute` taint evicts a running pod, either at once or after `tolerationSeconds`.
-/// Only the first toleration that matches counts.
+/// Only the first toleration that matches counts. The caller must check the taint's effect.
 pub(crate) fn evicts(taint: &Taint, tolerations: &[Toleration]) -> bool {
     match tolerations
         .iter()

@@ -19,13 +19,13 @@ impl TolerationEdits {
     ) -> Result<Self, (usize, Error)> {
         check_edit_count(add.len() + remove.len()).map_err(|error| (0, error))?;
         let mut edits = Self::default();
-        for (index, typed) in add.iter().enumerate() {
+        for (index, toleration_text) in add.iter().enumerate() {
             edits
-                .push_addition(typed.as_ref())
+                .push_addition(toleration_text.as_ref())
                 .map_err(|error| (index, error))?;
         }
-        for (index, typed) in remove.iter().enumerate() {
-            let removed = typed
+        for (index, toleration_text) in remove.iter().enumerate() {
+            let removed = toleration_text
                 .as_ref()
                 .parse()
                 .map_err(|error| (add.len() + index, error))?;
@@ -40,15 +40,15 @@ impl TolerationEdits {
         Ok(edits)
     }
 
-    fn push_addition(&mut self, typed: &str) -> Result<()> {
-        let toleration: Toleration = typed.parse()?;
+    fn push_addition(&mut self, toleration_text: &str) -> Result<()> {
+        let toleration: Toleration = toleration_text.parse()?;
         if let Some(earlier) = self
             .add
             .iter()
             .find(|earlier| match_same_taints(earlier, &toleration))
         {
             let message =
-                format!("\"{earlier}\" and \"{typed}\" are the same toleration; keep one");
+                format!("\"{earlier}\" and \"{toleration_text}\" are the same toleration; keep one");
             return Err(Error::new("toleration-invalid", message));
         }
         self.add.push(toleration);
@@ -85,7 +85,8 @@ fn add_toleration(tolerations: &mut Vec<Toleration>, added: &Toleration) {
         tolerations.push(added.clone());
         return;
     };
-    // When several tolerations match a taint, the `tolerationSeconds` of the first one counts.
+    // A broader toleration already covers this one, so it is needed only if its time differs. It
+    // then goes before the broader one, because the first match's `tolerationSeconds` counts.
     if tolerations[broader].toleration_seconds != added.toleration_seconds {
         tolerations.insert(broader, added.clone());
     }
@@ -104,9 +105,9 @@ fn match_same_taints(first: &Toleration, second: &Toleration) -> bool {
 
 /// A pod's tolerations with some added and some removed, each given [as text](Toleration).
 ///
-/// A toleration is not added if an existing one already covers it. A removal applies to every
-/// toleration with its key that it covers. So `gpu` removes all tolerations of that key, and
-/// `gpu=on:NoSchedule` removes only that one.
+/// A toleration is not added if an existing one already matches every taint that it does, with the
+/// same `tolerationSeconds`. A removal must give the key, and may omit the value and the effect. So
+/// `gpu` removes all tolerations of that key, and `gpu=on:NoSchedule` removes only that one.
 ///
 /// # Errors
 ///

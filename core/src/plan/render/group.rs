@@ -1,11 +1,14 @@
-//! Shows similar steps only once: the same steps on many nodes, and one step for each of many
-//! Services.
+//! Groups similar steps, so that the rendered plan of a large cluster stays short.
+//!
+//! Steps that repeat on several nodes are shown once, under a line that names those nodes. A long
+//! series of steps that differ only in their object, such as one for each Service, is shown as one
+//! step with a list of the objects.
 
 use super::MOST_SHOWN;
 use crate::action::{Description, DiffLine};
 use crate::plan::Step;
 
-/// A step as it is shown, apart from its node.
+/// The text of a step. It leaves out the node, so the same step on two nodes gives equal entries.
 #[derive(Clone, PartialEq)]
 pub(super) struct Entry {
     pub title: String,
@@ -21,7 +24,8 @@ pub(super) struct SharedEntry {
     pub rows: Vec<String>,
 }
 
-/// Entries that each of some nodes goes through in turn. With no nodes, they act on the cluster.
+/// Consecutive entries that are repeated for each of `nodes`, one node after another. If `nodes` is
+/// empty, the entries act on the cluster.
 pub(super) struct Group<'p> {
     pub nodes: Vec<&'p str>,
     pub entries: Vec<SharedEntry>,
@@ -34,7 +38,7 @@ pub(super) enum Detail<'p> {
     Full,
     /// A step of the rollback is shown without its reason and its id.
     Brief,
-    /// A step of the rollback that is the exact reverse of this step needs no diff either.
+    /// A rollback step that exactly reverses the given step is shown as "Undo the step ID".
     ReverseOf(&'p Step),
 }
 
@@ -50,8 +54,8 @@ pub(super) struct ShownStep<'p> {
 impl<'p> ShownStep<'p> {
     pub(super) fn new(step: &'p Step, detail: Detail<'p>) -> Self {
         let description = step.action.describe();
-        // A step under a node has its id shown as `name@node`. So a step that is only about a Node
-        // is put under that node only if its id really has this form.
+        // A step that edits a Node object does not run on that node's host, but may be shown under
+        // the node too. Ids are shown there as `name@node`, so the step's id must have that form.
         let named_node = step.id.rsplit_once('@').map(|(_, node)| node);
         let about_node = named_node.filter(|node| description.about_node.as_deref() == Some(node));
         let node = step.action.node().or(about_node);
@@ -63,7 +67,7 @@ impl<'p> ShownStep<'p> {
         }
     }
 
-    /// A step's id without this step's node.
+    /// The id of `step`, without the `@node` suffix of the node under which `self` is shown.
     fn name_of<'s>(&self, step: &'s Step) -> &'s str {
         let name = self
             .node
@@ -102,7 +106,8 @@ impl<'p> ShownStep<'p> {
         SharedEntry { entry, rows }
     }
 
-    /// The entry for a long run of steps like this one, with this step's row in it.
+    /// The entry that would stand for a long series of steps like this one, with only this step's
+    /// row in it. It is `None` if the step cannot be shown as part of such a series.
     fn list_entry(&self) -> Option<SharedEntry> {
         let title = self.description.list_title.clone()?;
         let step = match self.detail {
@@ -119,7 +124,7 @@ impl<'p> ShownStep<'p> {
                 diff: Vec::new(),
                 id: Some(id),
             },
-            _ => Entry {
+            Detail::Brief | Detail::ReverseOf(_) => Entry {
                 title: format!("Undo the steps {id}"),
                 reason: None,
                 diff: Vec::new(),
@@ -145,41 +150,45 @@ impl Entry {
     }
 }
 
-/// The entries for steps that are all under one node, or all under none.
+/// The entries for steps that are all under one node, or all under none. More than [`MOST_SHOWN`]
+/// consecutive steps that differ only in their object become one entry.
 fn entries(steps: &[ShownStep<'_>]) -> Vec<SharedEntry> {
     let candidates: Vec<_> = steps.iter().map(|step| (step, step.list_entry())).collect();
-    let runs = candidates.chunk_by(|(_, this), (_, next)| match (this, next) {
+    let all_series = candidates.chunk_by(|(_, this), (_, next)| match (this, next) {
         (Some(this), Some(next)) => this.entry == next.entry,
         _ => false,
     });
     let mut entries = Vec::new();
-    for run in runs {
-        match &run[0] {
-            (_, Some(first)) if run.len() > MOST_SHOWN => {
-                let listed = run.iter().filter_map(|(_, listed)| listed.as_ref());
+    for series in all_series {
+        match &series[0] {
+            (_, Some(first)) if series.len() > MOST_SHOWN => {
+                let listed = series.iter().filter_map(|(_, listed)| listed.as_ref());
                 entries.push(SharedEntry {
                     entry: first.entry.clone(),
                     rows: listed.flat_map(|listed| listed.rows.clone()).collect(),
                 });
             }
-            _ => entries.extend(run.iter().map(|(step, _)| step.entry())),
+            _ => entries.extend(series.iter().map(|(step, _)| step.entry())),
         }
     }
     entries
 }
 
 impl Group<'_> {
+    /// Whether a node that has these entries can join the group, because its nodes have the same.
     fn can_take_node_with(&self, entries: &[SharedEntry]) -> bool {
-        let present = self.entries.iter().map(|shared| &shared.entry);
-        !self.nodes.is_empty() && present.eq(entries.iter().map(|shared| &shared.entry))
+        let group_entries = self.entries.iter().map(|shared| &shared.entry);
+        let node_entries = entries.iter().map(|shared| &shared.entry);
+        !self.nodes.is_empty() && group_entries.eq(node_entries)
     }
 }
 
+/// Splits the steps wherever the node changes, and merges consecutive nodes with equal entries.
 pub(super) fn groups<'p>(steps: &[ShownStep<'p>]) -> Vec<Group<'p>> {
     let mut groups: Vec<Group<'p>> = Vec::new();
-    for run in steps.chunk_by(|step, next| step.node == next.node) {
-        let node = run[0].node;
-        let entries = entries(run);
+    for series in steps.chunk_by(|step, next| step.node == next.node) {
+        let node = series[0].node;
+        let entries = entries(series);
         match (groups.last_mut(), node) {
             (Some(group), Some(node)) if group.can_take_node_with(&entries) => {
                 group.nodes.push(node);

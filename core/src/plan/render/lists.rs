@@ -1,16 +1,19 @@
-//! Lists that are too long to stand among the steps. Each is given once, after them.
+//! Numbered lists of nodes or objects, for the end of a rendered plan.
+//!
+//! A step with too many names to show refers to a list, as in "On the 500 nodes of list 1".
 
 use std::collections::HashMap;
 
 use super::{Page, Tone};
 
-/// Nobody reads more names than this, and the plan's JSON has them all.
+/// The most names that a comma-separated list shows. The plan's JSON has them all.
 const MOST_NAMES: usize = 60;
 
 #[derive(Default)]
 pub(super) struct Lists {
     lists: Vec<Vec<String>>,
-    /// The key is the sorted entries, because a rollback goes through the same list backwards.
+    /// Each list's number, by its sorted entries. A rollback goes through the same entries
+    /// backwards, and sorting gives both orders one number.
     numbers: HashMap<Vec<String>, usize>,
 }
 
@@ -31,7 +34,7 @@ impl Lists {
             page.heading(&format!("List {number}"));
             let are_single_words = !entries.iter().any(|entry| entry.contains([' ', ',']));
             if are_single_words {
-                page.paragraph(Tone::Plain, &names(entries));
+                page.paragraph(Tone::Plain, &comma_separated(entries));
             } else {
                 page.bullets(entries);
             }
@@ -39,7 +42,7 @@ impl Lists {
     }
 }
 
-fn names(entries: &[String]) -> String {
+fn comma_separated(entries: &[String]) -> String {
     let shown = &entries[..entries.len().min(MOST_NAMES)];
     match entries.len() - shown.len() {
         0 => shown.join(", "),

@@ -1,16 +1,18 @@
-//! The review as CommonMark, with GitHub's tables.
+//! Renders a plan as CommonMark, with GitHub's tables, for `Plan::to_markdown`.
 
 use super::{Entry, Page, Row, Tone, first_few};
 use crate::action::DiffLine;
 use crate::finding::Finding;
 use crate::text::printable;
 
+const NO_INDENT: &str = "";
+
 #[derive(Default)]
 pub(super) struct Markdown {
     pub out: String,
 }
 
-/// Escapes whatever Markdown would read as markup, at the start of a line too.
+/// Escapes whatever Markdown would read as markup, including a leading `-` or `1.`.
 fn escaped(text: &str) -> String {
     let text = printable(text.trim());
     let leading_digits = text.bytes().take_while(u8::is_ascii_digit).count();
@@ -41,6 +43,7 @@ fn inline_code(text: &str) -> String {
 }
 
 impl Markdown {
+    /// Appends a Markdown block, such as a paragraph, with a blank line between it and the last.
     fn block(&mut self, indent: &str, text: &str) {
         if !self.out.is_empty() {
             self.out.push('\n');
@@ -70,26 +73,26 @@ impl Markdown {
 
 impl Page for Markdown {
     fn title(&mut self, text: &str) {
-        self.block("", &format!("# {}", escaped(text)));
+        self.block(NO_INDENT, &format!("# {}", escaped(text)));
     }
 
     fn heading(&mut self, text: &str) {
-        self.block("", &format!("## {}", escaped(text)));
+        self.block(NO_INDENT, &format!("## {}", escaped(text)));
     }
 
     fn paragraph(&mut self, tone: Tone, text: &str) {
         let bold = if tone == Tone::Plain { "" } else { "**" };
-        self.block("", &format!("{bold}{}{bold}", escaped(text)));
+        self.block(NO_INDENT, &format!("{bold}{}{bold}", escaped(text)));
     }
 
     fn bullets(&mut self, items: &[String]) {
         let lines = items.iter().map(|item| format!("- {}\n", escaped(item)));
-        self.block("", &String::from_iter(lines));
+        self.block(NO_INDENT, &String::from_iter(lines));
     }
 
     fn picture(&mut self, rows: &[Row]) {
         let line = |row: &Row| String::from_iter(row.iter().map(|(_, cell)| cell.as_str()));
-        self.code_block("", "text", rows.iter().map(line));
+        self.code_block(NO_INDENT, "text", rows.iter().map(line));
     }
 
     fn table<const N: usize>(&mut self, rows: &[[String; N]]) {
@@ -99,22 +102,22 @@ impl Page for Markdown {
             lines.push(format!("| {} |", cells.join(" | ")));
         }
         lines.insert(1, "|---".repeat(N) + "|");
-        self.block("", &lines.join("\n"));
+        self.block(NO_INDENT, &lines.join("\n"));
     }
 
     fn finding(&mut self, _: Tone, label: &str, finding: &Finding) {
-        self.block("", &format!("### {label}: {}", inline_code(&finding.code)));
+        self.block(NO_INDENT, &format!("### {label}: {}", inline_code(&finding.code)));
         self.paragraph(Tone::Plain, &finding.message);
-        self.code_block("", "text", first_few(&finding.places));
-        self.block("", &format!("**Remedy:** {}", escaped(&finding.remedy)));
+        self.code_block(NO_INDENT, "text", first_few(&finding.places));
+        self.block(NO_INDENT, &format!("**Remedy:** {}", escaped(&finding.remedy)));
         if let Some(yaml) = &finding.snippet {
-            self.code_block("", "yaml", yaml.lines());
+            self.code_block(NO_INDENT, "yaml", yaml.lines());
         }
-        self.code_block("", "sh", first_few(&finding.commands));
+        self.code_block(NO_INDENT, "sh", first_few(&finding.commands));
     }
 
     fn nodes(&mut self, text: &str) {
-        self.block("", &format!("*{}*", escaped(text)));
+        self.block(NO_INDENT, &format!("*{}*", escaped(text)));
     }
 
     fn step(&mut self, number: usize, entry: &Entry) {
@@ -124,7 +127,7 @@ impl Page for Markdown {
             Some(id) => format!(" ({})", inline_code(id)),
             None => String::new(),
         };
-        self.block("", &format!("{marker}{}{id}", escaped(&entry.title)));
+        self.block(NO_INDENT, &format!("{marker}{}{id}", escaped(&entry.title)));
         if let Some(reason) = &entry.reason {
             self.block(&indent, &escaped(reason));
         }

@@ -1,4 +1,5 @@
-//! A plan as a person reads it. The text is made from the stored plan alone.
+//! Renders a plan as text for its reviewer, which is called the review. It uses only what the plan
+//! stores, so a plan that is read back from JSON gives the same text.
 //!
 //! This module decides what is said and in which order. A [`Page`] decides how it looks.
 
@@ -22,10 +23,11 @@ use markdown::Markdown;
 use picture::Row;
 use terminal::Terminal;
 
-/// The most places or commands that a finding shows, the most rows of a table, and the most names
-/// in a step.
+/// The most entries that are shown in one place: a finding's places or commands, the rows of the
+/// placement table, or the nodes or objects of a step.
 const MOST_SHOWN: usize = 20;
 
+/// How text is emphasised. A terminal shows it as a colour, and Markdown as bold.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tone {
     Plain,
@@ -41,6 +43,7 @@ trait Page {
     fn heading(&mut self, text: &str);
     fn paragraph(&mut self, tone: Tone, text: &str);
     fn bullets(&mut self, items: &[String]);
+    /// Draws the bar chart of the address space.
     fn picture(&mut self, rows: &[Row]);
     /// The first row has the headings.
     fn table<const N: usize>(&mut self, rows: &[[String; N]]);
@@ -144,6 +147,7 @@ impl Plan {
         }
     }
 
+    /// Says whether the plan is blocked or empty, or else gives its size and its risks.
     fn verdict(&self) -> (Tone, String) {
         if self.is_blocked() {
             let blockers = counted(self.findings_of(Severity::Blocker).count(), "finding");
@@ -219,7 +223,7 @@ impl Plan {
     }
 }
 
-/// The first of many lines, and then a line that says how many are left out.
+/// One line for each of the first [`MOST_SHOWN`] items, and a line that counts any others.
 fn first_few(items: &[impl ToString]) -> Vec<String> {
     let mut lines: Vec<String> = items
         .iter()

@@ -1,12 +1,14 @@
-//! The address space before and after the plan, as rows of bars.
+//! Renders a bar chart of what each address range is used for, before and after the plan.
 
 use super::Tone;
 use crate::ranges::{RangeUsage, RangeUse};
 
 const MOST_ROWS: usize = 12;
 const LONGEST_BAR: usize = 12;
+const RANGE_COLUMN: usize = 0;
+const BEFORE_COLUMN: usize = 1;
 
-/// A range, its use before, and its use after. The cells of a column have the same width.
+/// A range, its use before, and its use after. The first two cells are padded to align the columns.
 pub(super) type Row = [(Tone, String); 3];
 
 fn plain(text: &str) -> (Tone, String) {
@@ -33,8 +35,8 @@ pub(super) fn rows(usages: &[RangeUsage]) -> Vec<Row> {
     if more > 0 {
         rows.push([&format!("{more} more"), "", ""].map(plain));
     }
-    pad_column(&mut rows, 0);
-    pad_column(&mut rows, 1);
+    pad_column(&mut rows, RANGE_COLUMN);
+    pad_column(&mut rows, BEFORE_COLUMN);
     rows
 }
 

@@ -1,4 +1,4 @@
-//! The phases and the rollback, as numbered steps.
+//! Renders a plan's phases and its rollback as numbered steps.
 
 use std::collections::HashMap;
 
@@ -44,9 +44,9 @@ fn rollback_steps(plan: &Plan) -> Vec<ShownStep<'_>> {
     let mut shown = Vec::new();
     for undo in &plan.0.rollback {
         let mut triggers = undo.triggers.iter().filter_map(|id| steps_by_id.get(id));
-        let is_reversed =
+        let is_reversed_by_undo =
             |step: &&&Step| step.action.reversed().as_ref() == Some(&undo.step.action);
-        let detail = match triggers.find(is_reversed) {
+        let detail = match triggers.find(is_reversed_by_undo) {
             Some(original) => Detail::ReverseOf(original),
             None => Detail::Brief,
         };

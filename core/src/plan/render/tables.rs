@@ -1,4 +1,4 @@
-//! The parts of the summary that are a picture or a table.
+//! Renders the summary's chart of the address space, and its tables of nodes and of subnets.
 
 use super::{MOST_SHOWN, Page, picture};
 use crate::plan::Summary;
@@ -43,8 +43,8 @@ fn placement_rows(placements: &[Placement]) -> Vec<[String; 4]> {
 }
 
 fn subnet_rows(subnets: &[SubnetRow]) -> Vec<[String; 5]> {
-    let names_subnets = subnets.iter().any(|row| row.after.is_some());
-    let last_heading = if names_subnets { "After" } else { "" };
+    let plan_chooses_subnets = subnets.iter().any(|row| row.after.is_some());
+    let last_heading = if plan_chooses_subnets { "After" } else { "" };
     let mut rows = vec![["Zone", "Subnet", "Free", "Now", last_heading].map(str::to_owned)];
     for row in subnets {
         let after = match row.after {

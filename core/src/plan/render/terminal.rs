@@ -1,4 +1,4 @@
-//! The review as text for a terminal, with or without colour.
+//! Renders a plan as text for a terminal: plain for `Display`, and coloured for `Plan::to_ansi`.
 
 use crate::action::DiffLine;
 use crate::finding::Finding;
