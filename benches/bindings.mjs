@@ -1,37 +1,40 @@
-// The Node side of `compare-bindings`: prints the milliseconds of kuberefit, then of the `yaml` package.
+// The Node side of `make compare-bindings`. It times one edit with kuberefit and then with the
+// `yaml` package, and prints the fastest call of each in milliseconds.
 
 import { readFileSync } from "node:fs";
 import { patch } from "kuberefit";
 import { parseAllDocuments } from "yaml";
 
-const [file, change, target, variable, value, calls] = process.argv.slice(2);
+const YAML_PACKAGE_CALLS = 8;
+
+const [file, patchText, target, variable, value, calls] = process.argv.slice(2);
 const text = readFileSync(file, "utf8");
 
 function withKuberefit() {
-  return patch(text, change);
+  return patch(text, patchText);
 }
 
 function withYaml() {
   const documents = parseAllDocuments(text);
-  const owner = documents.find(
-    (each) => each.get("kind") === "DaemonSet" && each.getIn(["metadata", "name"]) === target,
+  const daemonSet = documents.find(
+    (document) => document.get("kind") === "DaemonSet" && document.getIn(["metadata", "name"]) === target,
   );
-  const named = (list, name) => list.items.find((each) => each.get("name") === name);
-  named(named(owner.getIn(["spec", "template", "spec", "containers"]), target).get("env"), variable).set(
-    "value",
-    value,
-  );
+  const findByName = (list, name) => list.items.find((item) => item.get("name") === name);
+  const container = findByName(daemonSet.getIn(["spec", "template", "spec", "containers"]), target);
+  findByName(container.get("env"), variable).set("value", value);
   return documents.join("");
 }
 
-for (const [edit, length] of [
+for (const [edit, callCount] of [
   [withKuberefit, Number(calls)],
-  [withYaml, 8],
+  [withYaml, YAML_PACKAGE_CALLS],
 ]) {
-  if (edit().replaceAll('"', "").split(`value: ${value}\n`).length !== 2) {
+  const withoutQuotes = edit().replaceAll('"', "");
+  const editCount = withoutQuotes.split(`value: ${value}\n`).length - 1;
+  if (editCount !== 1) {
     throw new Error(`${edit.name} did not make exactly one edit`);
   }
-  const times = Array.from({ length }, () => {
+  const times = Array.from({ length: callCount }, () => {
     const start = performance.now();
     edit();
     return performance.now() - start;

@@ -1,4 +1,8 @@
-"""The Python side of `compare-bindings`: prints the milliseconds of kuberefit, then of ruamel.yaml."""
+"""The Python side of `make compare-bindings`.
+
+It times one edit with kuberefit and then with ruamel.yaml, and prints the fastest call of each in
+milliseconds.
+"""
 
 import io
 import sys
@@ -9,21 +13,24 @@ from ruamel.yaml import YAML
 
 import kuberefit
 
-file, change, target, variable, value, calls = sys.argv[1:]
+file, patch_text, target, variable, value, calls = sys.argv[1:]
 text = Path(file).read_text(encoding="utf-8")
 
 
 def with_kuberefit() -> str:
-    return kuberefit.patch(text, change)
+    return kuberefit.patch(text, patch_text)
 
 
 def with_ruamel() -> str:
-    yaml, out = YAML(), io.StringIO()
+    yaml = YAML()
+    out = io.StringIO()
     yaml.preserve_quotes = True
     documents = [document for document in yaml.load_all(text) if document]
-    owner = next(each for each in documents if each["kind"] == "DaemonSet" and each["metadata"]["name"] == target)
-    container = next(each for each in owner["spec"]["template"]["spec"]["containers"] if each["name"] == target)
-    next(each for each in container["env"] if each["name"] == variable)["value"] = value
+    daemon_set = next(each for each in documents if each["kind"] == "DaemonSet" and each["metadata"]["name"] == target)
+    containers = daemon_set["spec"]["template"]["spec"]["containers"]
+    container = next(each for each in containers if each["name"] == target)
+    env_entry = next(each for each in container["env"] if each["name"] == variable)
+    env_entry["value"] = value
     yaml.dump_all(documents, out)
     return out.getvalue()
 

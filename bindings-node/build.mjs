@@ -4,21 +4,21 @@ import { copyFileSync, rmSync } from "node:fs";
 
 const profile = process.env.KUBEREFIT_PROFILE ?? "release";
 const cargoArguments = `build --locked --package kuberefit-node --profile ${profile} --message-format json-render-diagnostics`;
-let report;
+let cargoOutput;
 try {
   const cwd = new URL("..", import.meta.url);
-  report = execFileSync("cargo", cargoArguments.split(" "), {
+  cargoOutput = execFileSync("cargo", cargoArguments.split(" "), {
     cwd,
     encoding: "utf8",
     maxBuffer: 2 ** 28,
-    stdio: ["ignore", "pipe", 2],
+    stdio: ["ignore", "pipe", "inherit"],
   });
 } catch (error) {
   console.error(`kuberefit is built from source, which needs Rust 1.95 or later and its cargo on PATH: ${error}`);
   process.exit(1);
 }
 // The target folder is configurable, so take the library's path from cargo's messages.
-const messages = report
+const messages = cargoOutput
   .trim()
   .split("\n")
   .map((line) => JSON.parse(line));

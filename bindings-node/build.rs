@@ -1,4 +1,5 @@
-//! Leaves Node's own symbols for it to supply when it loads the library.
+//! Tells the linker to leave the Node-API symbols unresolved. Node supplies them when it loads the
+//! library.
 
 fn main() {
     napi_build::setup();

@@ -1,4 +1,5 @@
-// Prints `ts/types.ts`, which `make types` stores.
+// Generates the TypeScript types from the JSON Schema of the Rust types, and prints them.
+// `make types` runs this, and writes the output to `ts/types.ts`.
 import { readFileSync } from "node:fs";
 import { compile } from "json-schema-to-typescript";
 

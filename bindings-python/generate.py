@@ -1,4 +1,7 @@
-"""Prints `kuberefit/types.py`, which `make types` stores."""
+"""Generates the Python types from the JSON Schema of the Rust types, and prints them.
+
+`make types` runs this, and writes the output to `kuberefit/types.py`.
+"""
 
 import json
 import re
@@ -14,7 +17,7 @@ OPTIONS = """
 """
 
 schema = json.loads((Path(__file__).parents[1] / "core/schema/types.json").read_text(encoding="utf-8"))
-# Python has types of its own for these.
+# `kuberefit/_convert.py` defines these two, so that `ipaddress` networks and paths are accepted.
 for name in ("Range", "FilePath"):
     del schema["$defs"][name]
 text = json.dumps(schema)

@@ -15,8 +15,10 @@ mkdir "$1"
 folder=$1
 mkdir "$folder/cluster"
 
-# What fails leaves no file, so that the plan takes it for unknown and not for empty.
-keep() {
+# save_output FILE COMMAND...
+# If the command fails, the file is removed. The planner treats a missing file as "not collected",
+# whereas an empty one would say that there is nothing to find.
+save_output() {
     file=$folder/$1
     shift
     "$@" >"$file" || { rm "$file"; echo "could not collect $file" >&2; }
@@ -38,7 +40,7 @@ for resource in nodes namespaces pods configmaps services daemonsets.apps deploy
     stagedglobalnetworkpolicies.$calico stagedkubernetesnetworkpolicies.$calico; do
     if printf '%s\n' "$served" | grep -qxF "$resource"; then
         # shellcheck disable=SC2086 # KUBECTL may be several words, as in "microk8s kubectl".
-        keep "cluster/$resource.json" $KUBECTL get "$resource" -A -o json
+        save_output "cluster/$resource.json" $KUBECTL get "$resource" -A -o json
     elif [ -n "$served" ] && [ "${resource#*.}" = $calico ]; then
         # An older Calico lacks some kinds, and so has no such objects.
         echo '{"apiVersion": "v1", "kind": "List", "items": []}' >"$folder/cluster/$resource.json"
@@ -56,8 +58,8 @@ for node in $nodes; do
     # shellcheck disable=SC2086 # One word for each path.
     on_node tar -ch --ignore-failed-read --warning=no-failed-read -C / $paths |
         tar -xf - -C "$folder/nodes/$node/files" || echo "could not collect the files of $node" >&2
-    keep "nodes/$node/iptables-legacy-save" on_node iptables-legacy-save
-    keep "nodes/$node/iptables-nft-save" on_node iptables-nft-save
-    keep "nodes/$node/ip-route.json" on_node ip -j route
-    keep "nodes/$node/ip-addr.json" on_node ip -j addr
+    save_output "nodes/$node/iptables-legacy-save" on_node iptables-legacy-save
+    save_output "nodes/$node/iptables-nft-save" on_node iptables-nft-save
+    save_output "nodes/$node/ip-route.json" on_node ip -j route
+    save_output "nodes/$node/ip-addr.json" on_node ip -j addr
 done

@@ -36,7 +36,7 @@ pub(crate) fn print(mut out: impl Write, text: &str) -> io::Result<()> {
 }
 
 /// Returns the program's exit code, after printing the error if there is one.
-pub(crate) fn exit(outcome: Result<ExitCode, Box<dyn Error>>) -> ExitCode {
+pub(crate) fn to_exit_code(outcome: Result<ExitCode, Box<dyn Error>>) -> ExitCode {
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");
         ExitCode::FAILURE

@@ -35,7 +35,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    common::exit(run(Arguments::parse()))
+    common::to_exit_code(run(Arguments::parse()))
 }
 
 fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {

@@ -1,5 +1,7 @@
-//! The work that is measured. For a patch, one env value changes in a manifest of Calico's size,
-//! and in 40 of them.
+//! The inputs and helpers that the benchmarks share.
+//!
+//! Every benchmark of patching makes the same edit: it sets one environment variable of a
+//! DaemonSet, in a manifest of Calico's size and in 40 copies of that manifest.
 
 pub mod cluster;
 pub mod measure;
@@ -8,15 +10,16 @@ use std::fmt::Write;
 
 use granit_parser::Parser;
 
-/// The DaemonSet to edit, and its container.
+/// The name of the DaemonSet to edit, which is also the name of its container.
 pub const TARGET: &str = "calico-node";
-/// The variable to set. Calico's own manifest has it too, so that can be measured instead.
+/// The environment variable to set. Calico's real manifest has it too, so the benchmarks can run on
+/// that manifest instead of the made-up one.
 pub const VARIABLE: &str = "CALICO_DISABLE_FILE_LOGGING";
 /// Its new value.
 pub const VALUE: &str = "changed";
 
-/// The edit as a strategic merge patch.
-pub fn change() -> String {
+/// Returns the edit as a strategic merge patch.
+pub fn patch_text() -> String {
     let container = format!("{{name: {TARGET}, env: [{{name: {VARIABLE}, value: {VALUE}}}]}}");
     format!(
         "{{kind: DaemonSet, metadata: {{name: {TARGET}}}, spec: {{template: {{spec: {{containers: [{container}]}}}}}}}}"
@@ -24,7 +27,7 @@ pub fn change() -> String {
 }
 
 /// A made-up manifest of about 250 KB with the shape of Calico's: many CRDs, then a DaemonSet.
-pub fn manifest() -> String {
+pub fn made_up_manifest() -> String {
     let mut text = String::new();
     for crd in 0..20 {
         _ = write!(
@@ -72,15 +75,17 @@ pub fn manifest() -> String {
     text
 }
 
-/// 40 copies. Only the last keeps the target's name.
-pub fn large(manifest: &str) -> String {
-    (1..40)
-        .map(|copy| manifest.replace(TARGET, &format!("copy-{copy}")))
-        .collect::<String>()
-        + manifest
+/// Joins 40 copies of a manifest. The DaemonSet is renamed in all but the last, so that the patch
+/// still makes only one edit.
+pub fn large_manifest(manifest: &str) -> String {
+    let mut text = String::new();
+    for copy in 1..40 {
+        text += &manifest.replace(TARGET, &format!("copy-{copy}"));
+    }
+    text + manifest
 }
 
-/// Runs the parser that kuberefit uses over a text, and keeps nothing. Gives the number of events.
+/// Runs the parser that kuberefit uses over a text, and returns only the number of YAML events.
 pub fn bare_parse(text: &str) -> usize {
     Parser::new_from_str(text).map_while(Result::ok).count()
 }

@@ -19,7 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Listener = ThreadsafeFunction<String, Promise<()>, String, Status, false>;
 
 /// Converts a failure to a JavaScript error. A napi error can have only napi's own codes. So the
-/// failure is sent as JSON in the message, and the wrapper turns that into a `KuberefitError`.
+/// failure is sent as JSON in the message, and `ts/native.ts` turns it into a `KuberefitError`.
 fn to_napi_error(failure: Failure) -> Error {
     Error::from_reason(serde_json::json!(failure).to_string())
 }
@@ -155,10 +155,11 @@ impl Cluster {
         call_async(capture).await.map(Snapshot)
     }
 
-    /// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
+    /// Checks, applies or rolls back a plan. Returns JSON: the status, the preview of a rollback,
+    /// or `null` after a check.
     ///
-    /// `request` is a JSON object with the `verb`, such as `apply`, and the options
-    /// `until`, `skip` and `timeoutSeconds`.
+    /// `request` is a JSON object with the `verb`, such as `apply`, and the options `until`,
+    /// `skip`, `accept` and `timeoutSeconds`.
     #[napi]
     pub async fn run(
         &self,
@@ -181,7 +182,7 @@ impl Cluster {
 }
 
 /// Blocks until JavaScript has handled the event, so that the listener can stop the run before its
-/// next step. The wrapper deals with the listener's errors.
+/// next step. The result is ignored, because `ts/cluster.ts` catches the listener's errors.
 fn send_event(listener: &Listener, event: String) {
     let handled = async {
         let promise = listener.call_async(event).await?;

@@ -15,12 +15,15 @@ export interface Settings {
   controllerVersion?: string;
   /** The default is the only VPC in the outputs. */
   vpc?: string;
-  /** The default is the subnets of the load balancer in the outputs whose DNS name is in the object's status. */
+  /**
+   * The subnets that the load balancer has now. By default, the load balancer is looked up in the
+   * outputs by the DNS name in the object's status.
+   */
   currentSubnets?: readonly string[];
 }
 
 /**
- * Tells which controller serves a Service or an Ingress.
+ * Tells which controller creates the load balancer of a Service or an Ingress.
  *
  * @example
  * aws.controller({ kind: "Service", spec: { type: "LoadBalancer" } }); // => "cloud-provider-aws"

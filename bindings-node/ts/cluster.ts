@@ -1,8 +1,13 @@
+/** Captures a live cluster, and applies plans to it. */
+
 import { resolve } from "node:path";
 import { KuberefitError } from "./error.js";
 import { asOptions, callAsync, convertError, type NativeCluster, native, type Stop, toJson, toPath } from "./native.js";
 import { Plan, Snapshot } from "./plan.js";
 import type { Event, Intent, Status, Targets } from "./types.js";
+
+/** The native `run` always takes a journal's path, but a check does not use it. */
+const NO_JOURNAL = "";
 
 /** The options of a capture. */
 export interface CaptureOptions {
@@ -81,7 +86,7 @@ export class Cluster {
 
   /** Runs the checks that `apply` runs before its first step, and rejects if one fails. */
   async check(plan: Plan, options: RunOptions = {}): Promise<void> {
-    await this.#run("check", plan, "", options);
+    await this.#run("check", plan, NO_JOURNAL, options);
   }
 
   /** Checks a plan and applies it. If the journal records an earlier run, it resumes that run. */
@@ -90,7 +95,7 @@ export class Cluster {
   }
 
   /**
-   * Shows what `rollback` would do to the cluster as it is today, and changes nothing.
+   * Shows what `rollback` would do to the cluster as it is now, and changes nothing.
    *
    * The result has findings and steps as any plan does, but it cannot be applied.
    */
@@ -110,7 +115,8 @@ export class Cluster {
   async #run(verb: string, plan: Plan, journal: string | URL, options: RunOptions): Promise<string> {
     // Rust receives all other options and refuses unknown ones. Otherwise a misspelt `until` would run every phase.
     const { onEvent, signal, ...otherOptions } = asOptions(options);
-    // Only the first error is thrown, so the listener's error takes precedence over the stop that it causes.
+    // If `onEvent` throws, the run is stopped and then fails with the code `stopped`. Only the
+    // first error is thrown, so the caller sees the one from `onEvent`.
     const errors: unknown[] = [];
     const running = withStop(signal, (stop) => {
       const listener = async (eventJson: string) => {

@@ -51,7 +51,11 @@ export function parse(command: string | Parts): Outline {
   return transform("join.parse", command);
 }
 
-/** Returns `sha256:HEX` for a PEM certificate, `cluster-info` or a kubeconfig. It must have only one CA key. */
+/**
+ * Returns the `sha256:HEX` value for `--discovery-token-ca-cert-hash`.
+ *
+ * `text` is a PEM certificate, `cluster-info` or a kubeconfig. It must have only one CA key.
+ */
 export function caHash(text: string): string {
   return transform("join.caHash", text);
 }
@@ -71,7 +75,7 @@ export function exposeToken(command: string | Parts): string | null {
   return transform("join.exposeToken", command);
 }
 
-/** Returns a random token. A cluster accepts it once its Secret exists. */
+/** Returns a random bootstrap token. A cluster accepts it once its Secret exists. */
 export function exposeNewToken(): string {
   return transform("join.exposeNewToken", [...randomBytes(32)]);
 }

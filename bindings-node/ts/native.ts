@@ -114,8 +114,8 @@ export function toBytes(content: string | Uint8Array): Uint8Array {
 }
 
 /**
- * Tells whether `JSON.stringify` would lose the value. In a patch, the resulting `null` would delete a field, and the
- * resulting `{}` would do nothing.
+ * Tells whether `JSON.stringify` would lose the value, as when it writes `NaN` as `null` or a `Map`
+ * as `{}`. In a patch, that `null` would delete a field, and that `{}` would do nothing.
  */
 function isLostInJson(value: unknown): boolean {
   if (typeof value === "number" || value instanceof Date) return !Number.isFinite(Number(value));
@@ -145,6 +145,7 @@ export function toJson(value: unknown): string {
   });
 }
 
+/** Returns `options` unchanged, or throws a `TypeError` if its type is not `object`. */
 export function asOptions<T extends object>(options: T): T {
   if (typeof options === "object") return options;
   throw new TypeError("expected the options to be an object");

@@ -1,3 +1,5 @@
+/** Patches manifests. */
+
 import { asOptions, call, native, toJson } from "./native.js";
 
 /** The type of a patch, and the documents to which it applies. */

@@ -1,3 +1,5 @@
+/** Snapshots, and the plans that are made from them. */
+
 import { call, callAsync, type NativePlan, type NativeSnapshot, native, toBytes, toJson, toPath } from "./native.js";
 import type { Finding, Intent, Phase } from "./types.js";
 
@@ -7,7 +9,10 @@ function readProperty<T>(handle: NativeSnapshot | NativePlan, name: string): T {
   return JSON.parse(call(() => handle.property(name)));
 }
 
-/** Makes deep equality work. It compares enumerable properties, and all native handles look alike to it. */
+/**
+ * Adds an enumerable `content` property, so that `assert.deepStrictEqual` can tell two snapshots or
+ * plans apart. It compares enumerable properties, and all native handles look alike to it.
+ */
 function exposeForDeepEquality(wrapper: object, get: () => unknown): void {
   Object.defineProperty(wrapper, "content", { enumerable: true, get });
 }
@@ -111,7 +116,7 @@ export class Plan {
     return new Plan(call(() => new native.Plan(toBytes(stored))));
   }
 
-  /** The intent that was planned, in normal form. */
+  /** The intent that was planned, in normal form: `pods`, for example, is always a list. */
   get intent(): Intent {
     return readProperty(this.handle, "intent");
   }

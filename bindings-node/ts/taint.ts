@@ -65,7 +65,9 @@ export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[
 }
 
 /**
- * Returns a pod's tolerations with some added and some removed. It adds none that an existing one covers.
+ * Returns a pod's tolerations with some added and some removed.
+ *
+ * A toleration is not added if an existing one already covers it.
  *
  * @example
  * taint.editTolerations([], { add: ["gpu"] }); // => [{ key: "gpu", operator: "Exists" }]

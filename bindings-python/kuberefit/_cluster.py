@@ -12,6 +12,9 @@ from kuberefit.types import Event, Intent, Status, Targets
 
 Listener: TypeAlias = Callable[[Event], object]
 
+# The native `run` always takes a journal's path, but a check does not use it.
+_NO_JOURNAL = ""
+
 
 def _as_list(names: Iterable[str]) -> list[str]:
     # A string is iterable too, but means one name.
@@ -30,11 +33,11 @@ class Cluster:
 
     def __init__(self, targets: FilePath | Targets) -> None:
         if isinstance(targets, Mapping):
-            self._native = _native.Cluster(None, to_json(targets))
-            # The nodes' entries are not shown, because their arguments may include a password.
+            self._native = _native.Cluster(path=None, targets=to_json(targets))
+            # `repr` omits the targets' `nodes`, because an `exec` command may include a password.
             self._description = f"context {targets.get('context') or '(current)'}"
         else:
-            self._native = _native.Cluster(targets, "{}")
+            self._native = _native.Cluster(path=targets, targets="{}")
             self._description = repr(str(targets)) if targets else "context (current)"
 
     def capture(self, intent: Intent, *, into: FilePath | None = None) -> Snapshot:
@@ -50,7 +53,7 @@ class Cluster:
         timeout_seconds: float | None = None,
     ) -> None:
         """Run the checks that `apply` runs before its first step, and raise an error if one fails."""
-        self._run("check", plan, "", on_event, skip, timeoutSeconds=timeout_seconds)
+        self._run("check", plan, _NO_JOURNAL, on_event, skip, timeoutSeconds=timeout_seconds)
 
     def apply(
         self,
@@ -79,7 +82,7 @@ class Cluster:
         skip: Iterable[str] = (),
         accept: Iterable[str] = (),
     ) -> Plan:
-        """Show what `rollback` would do to the cluster as it is today, and change nothing.
+        """Show what `rollback` would do to the cluster as it is now, and change nothing.
 
         The result has findings and steps as any plan does, but it cannot be applied.
         """

@@ -1,3 +1,5 @@
+# The types of the native module, which `bindings-python/src/lib.rs` implements and documents.
+
 from collections.abc import Callable
 from os import PathLike
 from typing import final

@@ -100,7 +100,7 @@ class Plan:
 
     @property
     def intent(self) -> Intent:
-        """The intent that was planned, in normal form."""
+        """The intent that was planned, in normal form: `pods`, for example, is always a list."""
         return cast("Intent", self._property("intent"))
 
     @property

@@ -13,7 +13,7 @@ __all__ = ["controller", "read_event", "read_log", "select"]
 
 
 def controller(service: Mapping[str, Any], /) -> AwsController:
-    """Tell which controller serves a Service or an Ingress.
+    """Tell which controller creates the load balancer of a Service or an Ingress.
 
     >>> controller({"kind": "Service", "spec": {"type": "LoadBalancer"}})
     'cloud-provider-aws'

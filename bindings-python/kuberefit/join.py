@@ -50,7 +50,10 @@ def parse(command: str | Parts) -> Outline:
 
 
 def ca_hash(text: str) -> str:
-    """Return `sha256:HEX` for a PEM certificate, `cluster-info` or a kubeconfig. It must have only one CA key."""
+    """Return the `sha256:HEX` value for `--discovery-token-ca-cert-hash`.
+
+    `text` is a PEM certificate, `cluster-info` or a kubeconfig. It must have only one CA key.
+    """
     return cast(str, transform("join.caHash", text))
 
 
@@ -70,7 +73,7 @@ def expose_token(command: str | Parts) -> str | None:
 
 
 def expose_new_token() -> str:
-    """Return a random token. A cluster accepts it once its Secret exists."""
+    """Return a random bootstrap token. A cluster accepts it once its Secret exists."""
     return cast(str, transform("join.exposeNewToken", list(secrets.token_bytes(32))))
 
 

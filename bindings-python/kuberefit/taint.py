@@ -64,7 +64,9 @@ def edit(taints: Sequence[Taint], edits: Sequence[str]) -> list[Taint]:
 def edit_tolerations(
     tolerations: Sequence[Toleration], *, add: Sequence[str] = (), remove: Sequence[str] = ()
 ) -> list[Toleration]:
-    """Return a pod's tolerations with some added and some removed. It adds none that an existing one covers.
+    """Return a pod's tolerations with some added and some removed.
+
+    A toleration is not added if an existing one already covers it.
 
     >>> edit_tolerations([], add=["gpu"])
     [{'key': 'gpu', 'operator': 'Exists'}]

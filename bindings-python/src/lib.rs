@@ -151,10 +151,11 @@ impl Cluster {
         Ok(Snapshot::wrap(snapshot))
     }
 
-    /// Checks, applies or rolls back a plan. Returns the status as JSON, or `null` after a check.
+    /// Checks, applies or rolls back a plan. Returns JSON: the status, the preview of a rollback,
+    /// or `null` after a check.
     ///
-    /// `request` is a JSON object with the `verb`, such as `apply`, and the options
-    /// `until`, `skip` and `timeoutSeconds`.
+    /// `request` is a JSON object with the `verb`, such as `apply`, and the options `until`,
+    /// `skip`, `accept` and `timeoutSeconds`.
     fn run(
         &self,
         py: Python<'_>,

@@ -1,8 +1,8 @@
 //! Runs each cluster call in a worker thread, so that Ctrl-C or a callback's exception can stop it.
 //!
-//! Each call has its own thread and runtime, so a forked process has nothing to inherit. The
-//! calling thread releases the GIL while it waits, and runs only Python code: signal handlers, and
-//! the event callback, which may call the library again.
+//! Each call has its own thread and runtime. A shared runtime would not work after `os.fork`, which
+//! does not copy threads. The calling thread releases the GIL while it waits, and runs only Python
+//! code: signal handlers, and the event callback, which may call the library again.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -73,7 +73,7 @@ pub(crate) fn run_interruptibly<T: Send + 'static, F: Future<Output = Outcome<T>
     py.detach(move || {
         let outcome = wait_for_outcome(&messages, callback, &stop);
         drop(cancel);
-        // Give cancelled work a moment to unlock its journal.
+        // Give cancelled work a moment to unlock its journal. The channel closes when it has ended.
         while messages.recv_timeout(CANCEL_TIMEOUT).is_ok() {}
         outcome
     })
@@ -90,8 +90,8 @@ fn forward_events<T: Send + 'static>(sender: Sender<Message<T>>) -> Listener {
 
 /// Handles signals and events until the work is done.
 ///
-/// The first exception requests a stop, and is raised once the work has ended. A second exception
-/// is raised at once.
+/// The first exception, from Ctrl-C or from the callback, requests a stop and is raised once the
+/// work has ended. A second exception is raised at once.
 fn wait_for_outcome<T>(
     messages: &Receiver<Message<T>>,
     mut callback: Option<&Py<PyAny>>,

@@ -7,8 +7,11 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { Cluster, Plan, parseIntent, plan } from "kuberefit";
 
+/** The exit code for a plan that is blocked, or that has a risk that is not accepted. */
+const EXIT_CANNOT_APPLY = 3;
+
 /** @type {(cluster: Cluster, intentFile: string) => Promise<Plan>} */
-async function planAnew(cluster, intentFile) {
+async function captureAndPlan(cluster, intentFile) {
   const intent = parseIntent(await readFile(intentFile));
   const snapshot = await cluster.capture(intent);
   for (const gap of snapshot.gaps) console.error(`warning: could not read ${gap}`);
@@ -16,7 +19,7 @@ async function planAnew(cluster, intentFile) {
 }
 
 /** @type {() => Promise<boolean>} */
-async function agrees() {
+async function askToApply() {
   process.stdout.write("Apply this plan? [y/N] ");
   const lines = createInterface({ input: process.stdin });
   const { value = "" } = await lines[Symbol.asyncIterator]().next();
@@ -26,16 +29,19 @@ async function agrees() {
 
 /** @type {(targets: string, intentFile: string, folder: string) => Promise<number>} */
 async function main(targets, intentFile, folder) {
-  const [cluster, stored] = [new Cluster(targets), join(folder, "plan.json")];
-  // A journal goes with the very plan that it began with.
-  const change = existsSync(stored) ? Plan.fromJson(await readFile(stored)) : await planAnew(cluster, intentFile);
+  const cluster = new Cluster(targets);
+  const planFile = join(folder, "plan.json");
+  // To resume, reuse the stored plan. A journal is valid only for the plan that it began with.
+  const change = existsSync(planFile)
+    ? Plan.fromJson(await readFile(planFile))
+    : await captureAndPlan(cluster, intentFile);
   console.log(String(change));
   if (change.isEmpty) return 0;
-  if (change.isBlocked || change.openRisks.length > 0) return 3;
-  if (!(await agrees())) return 1;
+  if (change.isBlocked || change.openRisks.length > 0) return EXIT_CANNOT_APPLY;
+  if (!(await askToApply())) return 1;
 
   await mkdir(folder, { recursive: true });
-  if (!existsSync(stored)) await writeFile(stored, change.toJson());
+  if (!existsSync(planFile)) await writeFile(planFile, change.toJson());
   const ctrlC = new AbortController();
   process.once("SIGINT", () => ctrlC.abort());
   const status = await cluster.apply(change, join(folder, "journal"), {

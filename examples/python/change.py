@@ -10,12 +10,16 @@ from pathlib import Path
 
 import kuberefit
 
+# The exit code for a plan that is blocked, or that has a risk that is not accepted.
+EXIT_CANNOT_APPLY = 3
+
 
 def main(targets: Path, intent_file: Path, folder: Path) -> int:
-    cluster, stored = kuberefit.Cluster(targets), folder / "plan.json"
-    # A journal goes with the very plan that it began with.
-    if stored.exists():
-        plan = kuberefit.Plan.from_json(stored.read_bytes())
+    cluster = kuberefit.Cluster(targets)
+    plan_file = folder / "plan.json"
+    # To resume, reuse the stored plan. A journal is valid only for the plan that it began with.
+    if plan_file.exists():
+        plan = kuberefit.Plan.from_json(plan_file.read_bytes())
     else:
         intent = kuberefit.parse_intent(intent_file.read_bytes())
         snapshot = cluster.capture(intent)
@@ -26,13 +30,13 @@ def main(targets: Path, intent_file: Path, folder: Path) -> int:
     if plan.is_empty:
         return 0
     if plan.is_blocked or plan.open_risks:
-        return 3
+        return EXIT_CANNOT_APPLY
     if input("Apply this plan? [y/N] ").strip().lower() != "y":
         return 1
 
-    if not stored.exists():
+    if not plan_file.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        stored.write_text(plan.to_json(), encoding="utf-8")
+        plan_file.write_text(plan.to_json(), encoding="utf-8")
     status = cluster.apply(plan, folder / "journal", on_event=lambda event: print(event["text"], file=sys.stderr))
     print(status["text"])
     return 0

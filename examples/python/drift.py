@@ -10,18 +10,21 @@ from pathlib import Path
 
 import kuberefit
 
+EXIT_BLOCKED = 3
+EXIT_CHANGES_NEEDED = 4
+
 
 def main(targets: Path, intent_file: Path) -> int:
     intent = kuberefit.parse_intent(intent_file.read_bytes())
     snapshot = kuberefit.Cluster(targets).capture(intent)
-    # What could not be read may be what has drifted.
+    # Fail if anything could not be read, because drift in that part would go unnoticed.
     if snapshot.gaps:
         sys.exit("\n".join(f"error: could not read {gap}" for gap in snapshot.gaps))
     plan = kuberefit.plan(snapshot, intent)
     if plan.is_empty:
         return 0
     print(plan)
-    return 3 if plan.is_blocked else 4
+    return EXIT_BLOCKED if plan.is_blocked else EXIT_CHANGES_NEEDED
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-//! Runs a plan: first the checks, and then the loop that does what the `kuberefit` crate decides.
+//! Checks, applies, resumes and rolls back a plan, for the methods of `Cluster`.
+//!
+//! The checks come first. Then a loop asks the `kuberefit` crate, which is imported here as `core`,
+//! what to do next, and does that I/O.
 
 use std::path::Path;
 
@@ -20,7 +23,7 @@ use crate::runner_pod::runner_pod_uid;
 use crate::session::Session;
 
 /// One check, apply or rollback in progress.
-struct Work<'a> {
+struct Execution<'a> {
     plan: &'a Plan,
     settings: &'a Settings,
     caller: Caller,
@@ -45,17 +48,19 @@ pub(crate) async fn check(
 ) -> Result<(), Error> {
     let settings = complete_settings(options.settings, connections)?;
     let cluster_id = core::admit(plan)?;
-    settings.verify(plan, &Journal::new(plan, String::new()))?;
-    let mut work = Work::new(
+    let empty_journal = Journal::new(plan, String::new());
+    settings.verify(plan, &empty_journal)?;
+    let no_lease = None;
+    let mut execution = Execution::new(
         connections,
         cluster_id,
         plan,
         &settings,
         options.caller,
-        None,
+        no_lease,
     );
-    let outcome = work.check().await;
-    work.session.close().await;
+    let outcome = execution.check().await;
+    execution.session.close().await;
     outcome
 }
 
@@ -71,17 +76,18 @@ pub(crate) async fn preview_rollback(
     let journal = journal::read(plan, journal_path).await?;
     settings.verify(plan, &journal)?;
 
-    let mut work = Work::new(
+    let no_lease = None;
+    let mut execution = Execution::new(
         connections,
         cluster_id,
         plan,
         &settings,
         options.caller,
-        None,
+        no_lease,
     );
-    work.check_cluster().await?;
-    let today = work.capture_for_rollback().await?;
-    Ok(core::preview_rollback(plan, &journal, &today, &settings)?)
+    execution.check_cluster().await?;
+    let fresh = execution.capture_for_rollback().await?;
+    Ok(core::preview_rollback(plan, &journal, &fresh, &settings)?)
 }
 
 /// Applies, resumes or rolls back a plan, according to the options and the journal.
@@ -101,8 +107,9 @@ pub(crate) async fn run(
     let (mut file, journal) = JournalFile::open(plan, journal_path, if_empty).await?;
     settings.verify(plan, &journal)?;
 
+    // The probe tag is a random value of this process, so it also serves as the process's ID.
     let lease = Lease::new(journal.id(), &settings.probe_tag);
-    let mut work = Work::new(
+    let mut execution = Execution::new(
         connections,
         cluster_id,
         plan,
@@ -110,7 +117,7 @@ pub(crate) async fn run(
         options.caller,
         Some(lease),
     );
-    let outcome = work.run(&mut file, journal).await;
+    let outcome = execution.run(&mut file, journal).await;
     if let Err(error) = &outcome
         && error.code() != "stopped"
     {
@@ -121,11 +128,11 @@ pub(crate) async fn run(
         // Writing the journal may be what failed, so a second failure is ignored.
         _ = file.append(&failure).await;
     }
-    work.session.close().await;
+    execution.session.close().await;
     outcome
 }
 
-impl<'a> Work<'a> {
+impl<'a> Execution<'a> {
     fn new(
         connections: &'a Connections,
         cluster_id: &str,
@@ -147,6 +154,8 @@ impl<'a> Work<'a> {
     async fn run(&mut self, file: &mut JournalFile, mut journal: Journal) -> Result<Status, Error> {
         let mut api_down = false;
         if journal.has_begun() || self.settings.rollback {
+            // A resume or a rollback must start even if the API server is down, because its steps
+            // on the hosts may be what brings the server back.
             self.begin_check("the cluster and its hosts")?;
             api_down = is_api_down(self.session.acquire_with_retries().await)?;
             self.verify_recorded_hosts(&journal).await?;
@@ -167,18 +176,19 @@ impl<'a> Work<'a> {
         Ok(run.journal().status(self.plan)?)
     }
 
+    /// Previews the rollback on a fresh capture, and fails if it has a blocker or an open risk.
     async fn check_rollback(&mut self, journal: &Journal) -> Result<(), Error> {
-        let today = match self.capture_for_rollback().await {
-            Ok(today) => today,
-            // An API server that fails in the middle of the capture may be what needs the rollback.
+        let fresh = match self.capture_for_rollback().await {
+            Ok(fresh) => fresh,
+            // Skip the check if the API server has gone down, because the rollback may repair it.
             Err(error) if error.code() == "unreachable" => return Ok(()),
             Err(error) if error.code() == "stopped" => return Err(error),
             Err(error) => return Err(rollback_not_checked(&error)),
         };
-        let preview = core::preview_rollback(self.plan, journal, &today, self.settings)
+        let preview = core::preview_rollback(self.plan, journal, &fresh, self.settings)
             .map_err(|error| rollback_not_checked(&error.into()))?;
         core::admit_rollback(&preview)?;
-        self.refuse_to_cut_off_runner_pod(&preview, &today).await
+        self.refuse_to_cut_off_runner_pod(&preview, &fresh).await
     }
 
     async fn capture_for_rollback(&mut self) -> Result<Snapshot, Error> {
@@ -186,6 +196,8 @@ impl<'a> Work<'a> {
         self.session.connections.capture(self.plan.intent()).await
     }
 
+    /// Fails if this program runs in a pod of the cluster, and a step would end that pod or its
+    /// access to the API server.
     async fn refuse_to_cut_off_runner_pod(
         &mut self,
         plan: &Plan,
@@ -214,7 +226,7 @@ impl<'a> Work<'a> {
     }
 
     /// Returns the record that the checks passed. It identifies every host that the plan changes,
-    /// whatever this run skips, because a later run may have other options.
+    /// even if this run skips that host's steps, because a later run may have other options.
     fn checked_record(&self) -> Record {
         let nodes = core::hosts(self.plan, &Settings::default());
         let mut hosts = self.session.hosts.machines.clone();
@@ -238,7 +250,8 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// Checks that the API server answers, and that this is the plan's cluster.
+    /// Checks that the API server responds, and that this is the plan's cluster. It also takes the
+    /// Lease, if the session uses one.
     async fn check_cluster(&mut self) -> Result<(), Error> {
         self.begin_check("the cluster")?;
         let acquired = self.session.acquire_with_retries().await;
@@ -266,14 +279,15 @@ impl<'a> Work<'a> {
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
             self.begin_check("that a probe pod can start on each node")?;
-            let mut check = Run::of_check(self.plan, &step, self.settings);
-            self.drive(&mut check, None).await?;
+            let mut probe_run = Run::of_check(self.plan, &step, self.settings);
+            let no_journal_file = None;
+            self.drive(&mut probe_run, no_journal_file).await?;
         }
         Ok(())
     }
 
-    /// Does what `run` asks until it ends. Without a journal file, this is one of the checks, and
-    /// the caller receives only `Waiting` events.
+    /// Does what `run` asks until it ends. `file` is `None` for the check that probe pods can
+    /// start. That check records nothing, and sends the caller only `Waiting` events.
     async fn drive(
         &mut self,
         run: &mut Run<'_>,
@@ -325,7 +339,7 @@ fn rollback_not_checked(cause: &Error) -> Error {
     Error::new(cause.code(), message)
 }
 
-/// Turns a transient fault into a reply, so that the step can retry. A final fault is an error.
+/// Turns a transient error into a reply, so that the step can retry. A final error ends the run.
 fn to_reply(outcome: Result<Reply, AttemptError>) -> Result<Reply, Error> {
     match outcome {
         Ok(reply) => Ok(reply),
@@ -334,7 +348,8 @@ fn to_reply(outcome: Result<Reply, AttemptError>) -> Result<Reply, Error> {
     }
 }
 
-/// Tells whether the outcome is a transient fault, which does not prevent a resume or a rollback.
+/// Returns `true` if acquiring the session failed with a transient error, which is taken to mean
+/// that the API server is down. A final error, such as `wrong-cluster`, is passed on.
 fn is_api_down(outcome: Result<(), AttemptError>) -> Result<bool, Error> {
     match outcome {
         Ok(()) => Ok(false),

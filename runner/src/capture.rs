@@ -129,6 +129,8 @@ impl<'c> Capture<'c> {
         Ok(())
     }
 
+    /// Lists a resource on the separate API server of a service that manages the cluster, such as
+    /// Platform9.
     async fn read_management_plane(
         &mut self,
         resource: String,
@@ -176,8 +178,8 @@ impl<'c> Capture<'c> {
         let node = report.node;
         let outcomes = match report.outcomes.map_err(AttemptError::into_error) {
             Ok(outcomes) => outcomes,
-            // A wrong host fails the whole capture, because the targets may also be wrong for other
-            // nodes, in ways that cannot be detected.
+            // If the targets lead to a machine that is not this Node's, the whole capture fails.
+            // They may also be wrong for other nodes, in ways that cannot be detected.
             Err(error) if error.code() == "wrong-host" => return Err(error),
             Err(error) => {
                 self.add_gap(format!("node {node}"), &error);

@@ -63,7 +63,8 @@ impl Cluster {
 
     /// Reads what is needed to plan this intent. It changes nothing.
     ///
-    /// Anything that is forbidden or unreachable stays unknown, and [`Snapshot::gaps`] says why.
+    /// Anything that is forbidden or unreachable is left out of the snapshot, and
+    /// [`Snapshot::gaps`] says why.
     ///
     /// # Errors
     ///
@@ -125,7 +126,7 @@ impl Cluster {
         apply::run(&self.connections, plan, journal.as_ref(), options).await
     }
 
-    /// Shows what [`rollback`](Self::rollback) would do to the cluster as it is today, and changes
+    /// Shows what [`rollback`](Self::rollback) would do to the cluster as it is now, and changes
     /// nothing.
     ///
     /// The result has findings and steps as any plan does, but it cannot be applied.

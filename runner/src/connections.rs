@@ -1,4 +1,4 @@
-//! The means of reaching a cluster: its API clients, and the routes to its hosts.
+//! The means of reaching a cluster: its API clients, and the targets that lead to its hosts.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::host::Hosts;
 pub(crate) struct Connections {
     /// The cluster's own API server.
     pub api: Api,
-    /// The API server of the management plane, if the targets name one.
+    /// The API server of a managing service such as Platform9, if the targets name one.
     management_api: Option<Api>,
     pub targets: Targets,
     /// The folder from which relative paths in the targets start.

@@ -81,7 +81,7 @@ pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> Error {
     }
 }
 
-/// A failure, classified by whether a retry could help.
+/// Why one attempt at a request or a host operation failed, and whether a retry could help.
 #[derive(Debug)]
 pub(crate) enum AttemptError {
     Transient(TransientError),
@@ -93,7 +93,8 @@ impl AttemptError {
         Self::Transient(TransientError::new(message))
     }
 
-    /// Converts a fault that will not be retried any more.
+    /// Converts this to the public error, once no more retries will be made. A transient error gets
+    /// the code `unreachable`.
     pub(crate) fn into_error(self) -> Error {
         match self {
             Self::Transient(error) => Error::new("unreachable", error.why),

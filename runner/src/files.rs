@@ -39,8 +39,8 @@ pub(crate) fn check_size(size: u64, limit: u64) -> io::Result<()> {
 
 /// Reads an open file, or refuses it unread if it is over the limit.
 ///
-/// A pipe does not report its size. It is cut off one byte past the limit, which is enough for the
-/// parser to refuse it.
+/// A pipe does not report its size, so reading stops one byte past the limit. The caller's parser
+/// checks the same limit, and that extra byte makes it refuse the input.
 pub(crate) fn read_limited(file: &File, limit: u64) -> io::Result<Vec<u8>> {
     let size = file.metadata()?.len();
     check_size(size, limit)?;

@@ -27,7 +27,7 @@ pub async fn status(plan: &Plan, journal: impl AsRef<Path>) -> Result<Status, Er
 /// Reads a journal without locking it.
 pub(crate) async fn read(plan: &Plan, path: &Path) -> Result<Journal, Error> {
     let bytes = read_file(path, Journal::MAX_BYTES).await?;
-    let (journal, _) = parse(plan, path, &bytes)?;
+    let (journal, _complete_length) = parse(plan, path, &bytes)?;
     Ok(journal)
 }
 
@@ -42,7 +42,8 @@ fn parse(plan: &Plan, path: &Path, bytes: &[u8]) -> Result<(Journal, usize), Err
 pub(crate) enum IfEmpty {
     /// Start a new journal.
     Create,
-    /// Fail. The file may be a failed copy, and rolling back nothing would look like a success.
+    /// Fail, as a rollback does. The file may be empty because copying it failed, and rolling back
+    /// nothing would look like a success.
     Fail,
 }
 
@@ -77,7 +78,8 @@ impl JournalFile {
                 );
                 return Err(Error::new("journal-mismatch", message));
             }
-            // The header holds the journal's id, which must be on disk before a Lease names it.
+            // Write the header now, because the Lease will name the journal's id. If this run is
+            // killed, the next one needs that id to take the Lease over.
             file.write_at_end(journal.header()).await?;
         }
         debug!(?path, id = journal.id(), "opened the journal");
@@ -87,6 +89,7 @@ impl JournalFile {
     pub(crate) async fn append(&mut self, record: &Record) -> Result<(), Error> {
         let now = format!("{:.0}", jiff::Timestamp::now());
         let line = record.line(&now);
+        // `end` is before the previous record's line break, so that is written again.
         self.write_at_end(format!("\n{line}")).await?;
         log_record(record);
         Ok(())

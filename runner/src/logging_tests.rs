@@ -10,11 +10,12 @@ use kuberefit::{Intent, Snapshot};
 use serde_json::json;
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::api::tests::{pod, scripted};
-use crate::host::tests::{OLD, host, old_file, words};
+use crate::api::tests::{pod, pod_collection, scripted};
+use crate::host::tests::{OLD_SHA256, local_shell, old_file, words};
 use crate::journal::{IfEmpty, JournalFile};
 
-/// It has upper-case letters, so that the masking of tokens in errors does not hide it.
+/// The text that must never be logged. It has upper-case letters so that `mask_tokens` leaves it
+/// alone. Masking could otherwise hide a leak from this test.
 const SECRET: &str = "NeverLogThis";
 
 async fn use_the_api() {
@@ -24,18 +25,18 @@ async fn use_the_api() {
         ("POST", 400, json!({"message": SECRET})),
     ]);
     api.get(&pod("logged")).await.unwrap();
-    api.create(&pod(""), &object).await.unwrap_err();
+    api.create(&pod_collection(), &object).await.unwrap_err();
 }
 
 async fn use_a_host() {
-    let (shell, folder) = host(&["env", &format!("PASSWORD={SECRET}")]);
+    let (shell, folder) = local_shell(&["env", &format!("PASSWORD={SECRET}")]);
     let replaced = old_file(&folder, "in/replaced");
     let created = format!("{replaced}-sibling");
     let removed = old_file(&folder, "in/removed");
     let content = SECRET.as_bytes();
-    shell.replace_file(&replaced, OLD, content).await.unwrap();
+    shell.replace_file(&replaced, OLD_SHA256, content).await.unwrap();
     shell.create_file(&created, content).await.unwrap();
-    shell.remove_file(&removed, OLD).await.unwrap();
+    shell.remove_file(&removed, OLD_SHA256).await.unwrap();
 
     let print_password = Read::Output {
         name: "password".into(),
@@ -48,7 +49,7 @@ async fn use_a_host() {
     let quote_input = words(&["sh", "-c", "cat; exit 42"]);
     shell.run(&quote_input, SECRET).await.unwrap_err();
 
-    let (unreachable, _folder) = host(&["sh", "-c", &format!("echo {SECRET} >&2")]);
+    let (unreachable, _folder) = local_shell(&["sh", "-c", &format!("echo {SECRET} >&2")]);
     unreachable.read(&[]).await.unwrap_err();
 }
 

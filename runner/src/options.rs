@@ -111,8 +111,8 @@ impl Caller {
         if self.was_woken_by_stop {
             return sleep(duration).await;
         }
-        let slept = self.stop.unless_requested(sleep(duration)).await;
-        self.was_woken_by_stop = slept.is_none();
+        let completed_sleep = self.stop.unless_requested(sleep(duration)).await;
+        self.was_woken_by_stop = completed_sleep.is_none();
     }
 }
 

@@ -8,27 +8,32 @@ use backon::Retryable;
 
 use crate::error::AttemptError;
 
-/// The pauses between attempts. They are short, because a fault that outlasts them is probably a
-/// wrong setting, and should be reported promptly.
+/// The pauses between attempts. They are short, because an error that outlasts them probably comes
+/// from a wrong setting, and should be reported promptly.
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 /// A server that throttles its clients is only busy, so it gets more attempts.
 const MAX_RETRIES_IF_THROTTLED: usize = 9;
 
-/// Calls `attempt` up to three times, for as long as it fails with a transient fault, or up to ten
-/// times if it is throttled.
+/// Calls `attempt` until it succeeds or fails with a final error. It makes at most three attempts,
+/// or ten if the server responds with 429.
 pub(crate) async fn with_retries<T, F>(attempt: impl FnMut() -> F) -> Result<T, AttemptError>
 where
     F: Future<Output = Result<T, AttemptError>>,
 {
     let mut retries = 0;
-    let next_pause = move |failure: &AttemptError, planned: Option<Duration>| {
+    let next_pause = move |failure: &AttemptError, scheduled_pause: Option<Duration>| {
         let AttemptError::Transient(error) = failure else {
             return None;
         };
         retries += 1;
-        let may_go_on = error.is_throttled && retries <= MAX_RETRIES_IF_THROTTLED;
-        let pause = planned.or(may_go_on.then_some(PAUSES[1]))?;
+        let gets_extra_retry = error.is_throttled && retries <= MAX_RETRIES_IF_THROTTLED;
+        // `scheduled_pause` is `None` once `PAUSES` is used up. Extra retries repeat its last one.
+        let pause = match scheduled_pause {
+            Some(pause) => pause,
+            None if gets_extra_retry => PAUSES[1],
+            None => return None,
+        };
         Some(pause.max(error.retry_after))
     };
     attempt.retry(PAUSES.into_iter()).adjust(next_pause).await

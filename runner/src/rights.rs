@@ -1,4 +1,6 @@
-//! Checks that the user has the RBAC permissions that a run needs.
+//! Checks that the user has the RBAC permissions that a run needs, before its first step.
+//!
+//! A `Right` is one such permission: a verb on a resource.
 
 use futures_util::{StreamExt, stream};
 use kuberefit::__runner::Right;

@@ -1,4 +1,7 @@
 //! Finds the pod in which this program runs, if it runs in one.
+//!
+//! The checks before a run use this to refuse a plan that would end that pod, or cut it off from
+//! the API server.
 
 use crate::files::run_blocking;
 

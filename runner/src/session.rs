@@ -1,7 +1,8 @@
 //! One run's access to a cluster.
 //!
 //! A session uses the API server only after it has verified that this is the plan's cluster, and
-//! only while it holds the Lease. It also cleans up after the run.
+//! only while it holds the Lease. Doing those two things is called acquiring the session. A check
+//! and the preview of a rollback take no Lease. The session also cleans up after the run.
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use kuberefit::Snapshot;
 use kuberefit::join::Token;
 use serde_json::Value;
 use tokio::sync::Mutex;
+use tokio::time::error::Elapsed;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::Lease;
@@ -22,8 +24,9 @@ use crate::host::{self, Hosts};
 use crate::retry::with_retries;
 
 /// How long work on hosts continues between attempts to reach an API server that is down.
-const TRY_ACQUIRE_INTERVAL: Duration = Duration::from_secs(20);
-const TRY_ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+const API_DOWN_RETRY_INTERVAL: Duration = Duration::from_secs(20);
+/// How long work on hosts waits for the API server before it treats the server as down.
+const API_DOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The time limit for each cleanup task, at the start or the end of a run.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
 const PROBE_DELETION_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -33,7 +36,7 @@ pub(crate) struct Session {
     pub hosts: Hosts,
     /// The UID that the namespace `kube-system` must have.
     cluster_id: String,
-    /// `None` if the run only checks the plan.
+    /// `None` if the run only checks the plan, or previews its rollback.
     lease: Option<Lease>,
     /// The label value of this run's probe pods. `None` if the run creates none.
     probe_tag: Option<String>,
@@ -41,7 +44,7 @@ pub(crate) struct Session {
     token_secrets: Vec<ApiPath>,
     /// Whether [`acquire`](Self::acquire) has ever succeeded.
     was_acquired: bool,
-    /// When [`try_acquire`](Self::try_acquire) last found the API server down.
+    /// When [`acquire_if_api_is_up`](Self::acquire_if_api_is_up) last found the server down.
     api_seen_down_at: Option<Instant>,
 }
 
@@ -66,17 +69,19 @@ impl Session {
 
     /// Verifies the cluster's identity on the first call, and takes or renews the Lease.
     ///
-    /// This comes before any other use of the API server, even if the server first answers late in
-    /// the run.
+    /// This comes before any other use of the API server. If a run is resumed while the server is
+    /// down, it may first succeed after some steps have already run on hosts.
     async fn acquire(&mut self) -> Result<(), AttemptError> {
         if !self.was_acquired {
             self.verify_cluster().await?;
         }
         if let Some(lease) = &mut self.lease {
             lease.take_or_renew(&self.connections.api).await?;
-            // No other run is active now, so any probe pods were left by a run that was killed.
+            // Delete the probe pods that a killed run may have left. This run now holds the Lease,
+            // so no other apply or rollback is using them.
             if !self.was_acquired && self.probe_tag.is_some() {
-                self.delete_probe_pods(None).await;
+                let any_tag = None;
+                self.delete_probe_pods(any_tag).await;
             }
         }
         self.was_acquired = true;
@@ -93,14 +98,14 @@ impl Session {
 
     /// Like [`acquire`](Self::acquire), but succeeds if the API server is down. Work on a host
     /// must continue then, because it may be what brings the server back.
-    async fn try_acquire(&mut self) -> Result<(), AttemptError> {
+    async fn acquire_if_api_is_up(&mut self) -> Result<(), AttemptError> {
         if let Some(seen_down_at) = self.api_seen_down_at
-            && seen_down_at.elapsed() < TRY_ACQUIRE_INTERVAL
+            && seen_down_at.elapsed() < API_DOWN_RETRY_INTERVAL
         {
             return Ok(());
         }
-        match timeout(TRY_ACQUIRE_TIMEOUT, self.acquire()).await {
-            Ok(Err(AttemptError::Transient(_))) | Err(_) => {
+        match timeout(API_DOWN_TIMEOUT, self.acquire()).await {
+            Ok(Err(AttemptError::Transient(_))) | Err(Elapsed { .. }) => {
                 self.api_seen_down_at = Some(Instant::now());
                 Ok(())
             }
@@ -131,13 +136,13 @@ impl Session {
         Err(Error::new("wrong-cluster", message).into())
     }
 
-    /// Answers a step's queries with a snapshot that holds only what they ask for.
+    /// Reads the objects and host data that a step asks for, and returns a snapshot of only those.
     pub(crate) async fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, AttemptError> {
         let only_reads_hosts = queries
             .iter()
             .all(|query| matches!(query, Query::Host { .. }));
         if only_reads_hosts {
-            self.try_acquire().await?;
+            self.acquire_if_api_is_up().await?;
         } else {
             self.acquire().await?;
         }
@@ -182,7 +187,7 @@ impl Session {
     pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), AttemptError> {
         // Renew the Lease here too. A step can have many batches in a row, with no call to
         // `observe`.
-        self.try_acquire().await?;
+        self.acquire_if_api_is_up().await?;
         for operation in batch {
             if let Operation::Issue { at, .. } = operation {
                 self.token_secrets.push(at.clone());
@@ -199,7 +204,7 @@ impl Session {
                 connections.api_for(at)?.create(at, manifest).await
             }
             Operation::Try { at, manifest } => {
-                connections.api_for(at)?.dry_run_create(at, manifest).await
+                connections.api_for(at)?.check_can_recreate(at, manifest).await
             }
             Operation::Patch { at, patch } => connections.api_for(at)?.patch(at, patch).await,
             Operation::Delete { at, uid } => {
@@ -264,7 +269,8 @@ impl Session {
         api.create(&collection, &manifest).await
     }
 
-    /// Deletes the probe pods with this tag, or those of every run, and waits until they are gone.
+    /// Deletes the probe pods with this tag, and waits until they are gone. With no tag, it deletes
+    /// those of every run.
     ///
     /// A probe pod that cannot be deleted exits by itself, and the next run deletes it.
     async fn delete_probe_pods(&self, tag: Option<&str>) {
@@ -296,7 +302,7 @@ impl Session {
             self.delete_probe_pods(Some(tag)).await;
         }
         if let Some(lease) = &self.lease
-            && lease.was_taken()
+            && lease.was_ever_held()
         {
             clean_up(|| lease.release(api)).await;
         }

@@ -1,5 +1,5 @@
-//! Checks that planning grows in step with the cluster, on three kinds of cluster that could make it
-//! grow faster. See `make growth`.
+//! Checks that the CPU time of planning grows linearly with the number of nodes, in three cases
+//! that could make it grow faster. See `make growth`.
 //!
 //! It fails if ten times the nodes take more than twelve times the CPU.
 
@@ -7,12 +7,12 @@ use std::fs;
 use std::path::Path;
 
 use kuberefit_benches::cluster::{self, Form};
-use kuberefit_benches::measure::{Outcome, built, median, run};
+use kuberefit_benches::measure::{Outcome, built_program, median, run};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 5;
 const NODES: [usize; 2] = [400, 4000];
-const MOST_GROWTH: f64 = 12.0;
+const MAX_CPU_RATIO: f64 = 12.0;
 const POD_MOVE: &str = "{kind: ChangeCidr, pods: 10.128.0.0/10}";
 
 struct Case {
@@ -72,7 +72,7 @@ fn write_snapshot(folder: &Path, nodes: usize, case: &Case) -> Outcome<()> {
     Ok(())
 }
 
-/// Prints the case's row, and returns how many times the CPU the larger cluster takes.
+/// Prints the case's row, and returns the larger cluster's CPU time divided by the smaller one's.
 fn measure(case: &Case) -> Outcome<f64> {
     let folder = tempfile::tempdir()?;
     let intent = folder.path().join("intent.yaml");
@@ -83,12 +83,12 @@ fn measure(case: &Case) -> Outcome<f64> {
         write_snapshot(snapshot, nodes, case)?;
     }
 
-    // The sizes take turns, since a shared machine's speed drifts.
+    // Alternate between the sizes, so that a change in a shared machine's speed affects both.
     let mut costs = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for (snapshot, runs) in snapshots.iter().zip(&mut costs) {
             runs.push(run(
-                built("examples/plan")?.args([snapshot, &intent]),
+                built_program("examples/plan")?.args([snapshot, &intent]),
                 &output,
             )?);
         }
@@ -97,6 +97,7 @@ fn measure(case: &Case) -> Outcome<f64> {
     if !plan.contains("Phase 1") {
         return Err(format!("the plan has no steps:\n{plan}").into());
     }
+    // The lists of nodes at the end of the plan are not counted.
     let lines = plan.lines().take_while(|line| *line != "List 1").count();
     let [small, large] = costs.map(|runs| median(runs, |cost| cost.cpu).cpu);
     let growth = large / small;
@@ -111,11 +112,11 @@ fn main() -> Outcome<()> {
     let [small, large] = NODES;
     println!("| Case | CPU s, {small} nodes | CPU s, {large} nodes | Times | Lines of text |");
     println!("|---|---|---|---|---|");
-    let mut is_met = true;
+    let mut all_within_limit = true;
     for case in &CASES {
-        is_met &= measure(case)? <= MOST_GROWTH;
+        all_within_limit &= measure(case)? <= MAX_CPU_RATIO;
     }
-    if !is_met {
+    if !all_within_limit {
         return Err("a case grows faster than its target".into());
     }
     Ok(())

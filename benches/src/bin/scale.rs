@@ -1,16 +1,23 @@
 //! Loads and plans the largest cluster that Kubernetes supports, and one a tenth its size. See
 //! `make scale`.
 //!
-//! It fails if a figure misses its target.
+//! It fails if planning takes more than a third of the CPU time that jq needs to parse the same
+//! files, or exceeds the limit on memory or on growth. With the arguments `FOLDER NODES`, it only
+//! writes a snapshot of that size.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use kuberefit_benches::cluster::{self, Form};
-use kuberefit_benches::measure::{Cost, Outcome, built, median, run};
+use kuberefit_benches::measure::{Cost, Outcome, built_program, median, run};
 
 const ROUNDS: usize = 5;
+const MAX_SHARE_OF_JQ_CPU: f64 = 1.0 / 3.0;
+/// The limit on peak memory, as a multiple of the snapshot's size.
+const MAX_MEMORY_RATIO: f64 = 1.5;
+/// The limit on CPU time, as a multiple of the time for a cluster a tenth the size.
+const MAX_CPU_RATIO: f64 = 12.0;
 
 fn intents() -> [(&'static str, String); 4] {
     [
@@ -37,16 +44,19 @@ fn intents() -> [(&'static str, String); 4] {
     ]
 }
 
-/// An intent's runs, and the lines of its plan without the lists at its end.
+/// The measurements of planning one intent.
 #[derive(Default)]
-struct Planned {
+struct IntentRuns {
+    /// The runs on the largest cluster.
     whole: Vec<Cost>,
+    /// The runs on the cluster a tenth that size.
     tenth: Vec<Cost>,
+    /// The number of lines in the largest cluster's plan, without the lists of nodes at its end.
     lines: usize,
 }
 
-/// The snapshot's size, jq's cost, and each intent's.
-fn measure(folder: &Path, form: Form) -> Outcome<(f64, Cost, [Planned; 4])> {
+/// Returns the larger snapshot's size in bytes, jq's median cost, and the runs of each intent.
+fn measure(folder: &Path, form: Form) -> Outcome<(f64, Cost, [IntentRuns; 4])> {
     let [whole, tenth, intent, out] =
         ["whole", "tenth", "intent.yaml", "out"].map(|name| folder.join(name));
     let size = cluster::write(&whole, 5000, form)? as f64;
@@ -55,15 +65,15 @@ fn measure(folder: &Path, form: Form) -> Outcome<(f64, Cost, [Planned; 4])> {
         .map(|entry| Ok(entry?.path()))
         .collect::<Outcome<Vec<_>>>()?;
     let mut jq = Vec::new();
-    let mut plans = <[Planned; 4]>::default();
+    let mut plans = <[IntentRuns; 4]>::default();
     for _ in 0..ROUNDS {
         jq.push(run(Command::new("jq").arg("empty").args(&lists), &out)?);
         for ((name, text), planned) in intents().iter().zip(&mut plans) {
             fs::write(&intent, text)?;
-            // The sizes take turns, since a shared machine's speed drifts.
+            // Alternate between the sizes, so that a change in the machine's speed affects both.
             for (snapshot, runs) in [(&tenth, &mut planned.tenth), (&whole, &mut planned.whole)] {
                 runs.push(run(
-                    built("examples/plan")?.args([snapshot, &intent]),
+                    built_program("examples/plan")?.args([snapshot, &intent]),
                     &out,
                 )?);
                 let plan = fs::read_to_string(&out)?;
@@ -85,32 +95,25 @@ fn main() -> Outcome<()> {
         "| Snapshot | Intent | CPU s | Of jq's | Peak MB | Times the snapshot | Times a tenth's CPU | Lines of text |"
     );
     println!("|---|---|---|---|---|---|---|---|");
-    let mut is_met = true;
+    let mut all_within_limits = true;
     for form in [Form::Capture, Form::Kubectl] {
         let (size, jq, plans) = measure(tempfile::tempdir()?.path(), form)?;
         let snapshot = format!("{form:?}, {:.0} MB; jq {:.1} s", size / 1e6, jq.cpu);
-        for (
-            (name, _),
-            Planned {
-                whole,
-                tenth,
-                lines,
-            },
-        ) in intents().iter().zip(plans)
-        {
-            let [Cost { cpu, peak, .. }, tenth] =
-                [whole, tenth].map(|runs| median(runs, |cost| cost.cpu));
+        for ((name, _), planned) in intents().iter().zip(plans) {
+            let Cost { cpu, peak, .. } = median(planned.whole, |cost| cost.cpu);
+            let tenth = median(planned.tenth, |cost| cost.cpu);
+            let lines = planned.lines;
             let share = cpu / jq.cpu;
             let memory = peak / size;
             let growth = cpu / tenth.cpu;
-            let peak = peak / 1e6;
+            let peak_mb = peak / 1e6;
             println!(
-                "| {snapshot} | {name} | {cpu:.1} | {share:.2} | {peak:.0} | {memory:.2} | {growth:.1} | {lines} |"
+                "| {snapshot} | {name} | {cpu:.1} | {share:.2} | {peak_mb:.0} | {memory:.2} | {growth:.1} | {lines} |"
             );
-            is_met &= share <= 1.0 / 3.0 && memory <= 1.5 && growth <= 12.0;
+            all_within_limits &= share <= MAX_SHARE_OF_JQ_CPU && memory <= MAX_MEMORY_RATIO && growth <= MAX_CPU_RATIO;
         }
     }
-    if is_met {
+    if all_within_limits {
         Ok(())
     } else {
         Err("a figure misses its target".into())

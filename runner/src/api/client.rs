@@ -14,7 +14,7 @@ use tracing::debug;
 use super::kube_error;
 use super::renewal::RenewableClient;
 use super::reply::Reply;
-use super::request::{Request, get_path};
+use super::request::{Request, non_resource_request};
 use crate::error::{AttemptError, Error};
 
 /// A little longer than the server's own limit for a request, which is 60 s.
@@ -25,7 +25,7 @@ const USER_AGENT: &str = concat!("kuberefit/", env!("CARGO_PKG_VERSION"));
 #[derive(Clone)]
 pub(crate) struct Api {
     client: RenewableClient,
-    /// Whether the server has ever answered. Clones share this.
+    /// Whether any request has received a response, of any status. Clones share this.
     has_answered: Arc<AtomicBool>,
     /// Whether this is the API server of a service that manages the cluster, such as Platform9.
     /// Such a server may serve only its own kinds, with no `/readyz` and no access reviews.
@@ -55,11 +55,11 @@ impl Api {
         }
     }
 
-    /// Fails if the server rejects the credentials.
+    /// Returns whether the server is ready, or fails for good if it rejects the credentials.
     ///
-    /// This is the first request of a capture or a run, so that such a server is not mistaken for
-    /// one that is down. Later in a run a 401 can be transient, because a server that has just
-    /// restarted may not know its users yet.
+    /// This is the first request of a capture or a run, so that expired credentials are not
+    /// mistaken for a server that is down. Later in a run a 401 can be transient, because a server
+    /// that has just restarted may not know its users yet.
     pub(crate) async fn check_access_and_readiness(&self) -> Result<Readiness, AttemptError> {
         let status = self.get_readyz().await?.status;
         if status == StatusCode::UNAUTHORIZED {
@@ -79,7 +79,7 @@ impl Api {
     }
 
     async fn get_readyz(&self) -> Result<Reply, AttemptError> {
-        self.send(get_path("/readyz")?).await
+        self.send(non_resource_request("/readyz")?).await
     }
 
     /// Sends a request that must succeed. `action` completes the words "cannot ..." in an error.
@@ -87,7 +87,8 @@ impl Api {
         self.call_accepting(request, action, |_| false).await
     }
 
-    /// Like [`call`](Self::call), but also returns a failure for which `is_acceptable` is true.
+    /// Like [`call`](Self::call), but an unsuccessful reply is returned as `Ok` if `is_acceptable`
+    /// is true for it, such as a 404 for an object that may be absent.
     pub(super) async fn call_accepting(
         &self,
         request: Request,
@@ -107,7 +108,7 @@ impl Api {
             {
                 return Err(AttemptError::transient(message));
             }
-            if reply.is_under_two_budgets() {
+            if reply.is_multiple_budgets_error() {
                 let message = format!("{message} Make one budget select the pod, and run again.");
                 return Err(Error::new("api-refused", message).into());
             }
@@ -179,7 +180,8 @@ impl Api {
             return AttemptError::transient(format!("the API server is unreachable: {cause}"));
         }
         let message = format!("the kubeconfig cannot be used: {cause}");
-        // A plugin that has worked before may depend on an issuer that the run is just restarting.
+        // If the server has responded before, the credential plugin has worked. It may be failing
+        // only because the run is restarting the service that issues its credentials.
         if self.has_answered.load(Ordering::Relaxed) {
             AttemptError::transient(message)
         } else {

@@ -28,8 +28,8 @@ pub(crate) async fn connect(
         Some(path) => vec![path],
         None => default_paths(),
     };
-    // The service account is used only if there is no kubeconfig at all. A broken kubeconfig must
-    // not lead to another cluster.
+    // The service account is used only if there is no kubeconfig at all. Falling back to it from a
+    // broken kubeconfig could connect to another cluster than the one that the user meant.
     let mut config = if paths.is_empty() && context.is_none() {
         Config::incluster().map_err(|_| {
             invalid(

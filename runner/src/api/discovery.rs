@@ -13,14 +13,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::client::{Api, Readiness};
-use super::request::{api_version_path, get_path};
+use super::request::{api_version_path, non_resource_request};
 use crate::error::{AttemptError, Error};
 
+/// The name of the API group that has Pods, Nodes and Services. `/apis` does not list it.
+pub(super) const CORE_GROUP: &str = "";
+
+/// The server's version and API groups, as read once at the start of a capture.
 pub(crate) struct Discovery {
     pub server_version: Option<String>,
     groups: Vec<APIGroup>,
-    /// Whether the server was ready. If it was not, `groups` may lack its custom resources.
-    is_complete: bool,
+    /// Whether `/readyz` succeeded. If not, `groups` may lack the groups of CRDs not yet loaded.
+    server_was_ready: bool,
 }
 
 impl Discovery {
@@ -31,13 +35,17 @@ impl Discovery {
         Ok(Self {
             server_version: version["gitVersion"].as_str().map(str::to_owned),
             groups: group_list.groups,
-            is_complete: readiness == Readiness::Ready,
+            server_was_ready: readiness == Readiness::Ready,
         })
     }
 
-    /// Returns every API version that the server serves, or none if some might be missing.
+    /// Returns every API version that the server serves, such as `apps/v1`.
+    ///
+    /// The set is empty if the server was not ready, because it may not have loaded its CRDs yet.
+    /// A snapshot treats an empty set as "unknown", whereas a partial set would tell the planner
+    /// that the missing versions are not served.
     pub(crate) fn api_versions(&self) -> BTreeSet<String> {
-        if !self.is_complete {
+        if !self.server_was_ready {
             return BTreeSet::new();
         }
         let mut api_versions = BTreeSet::from(["v1".to_owned()]);
@@ -49,13 +57,17 @@ impl Discovery {
         api_versions
     }
 
-    /// Finds the collection for a name such as `daemonsets.apps`, if the server serves it.
+    /// Returns the path at which to list a resource such as `daemonsets.apps`, or `None` if the
+    /// server does not serve it.
+    ///
+    /// If the server was not ready, a missing resource is an error, because it may be a CRD that
+    /// has objects but is not loaded yet.
     pub(crate) async fn find_collection(
         &self,
         api: &Api,
         name: &str,
     ) -> Result<Option<ApiPath>, AttemptError> {
-        let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+        let (plural, group) = name.split_once('.').unwrap_or((name, CORE_GROUP));
         for api_version in self.versions_of(group) {
             let resources = get_resources(api, api_version).await?;
             if resources.iter().any(|resource| resource.name == plural) {
@@ -66,15 +78,15 @@ impl Discovery {
                 }));
             }
         }
-        if self.is_complete {
+        if self.server_was_ready {
             return Ok(None);
         }
         let message = "the API server is not ready, and may not have loaded this resource yet";
         Err(Error::new("unreachable", message).into())
     }
 
-    /// Returns a group's API versions, starting with the preferred one. That one need not have
-    /// every resource of the group.
+    /// Returns a group's API versions, starting with the preferred one. The others are included
+    /// because a resource may be served only under a version that is not the preferred one.
     fn versions_of(&self, group_name: &str) -> Vec<&str> {
         let mut api_versions = Vec::new();
         for group in self.groups.iter().filter(|group| group.name == group_name) {
@@ -82,7 +94,7 @@ impl Discovery {
                 api_versions.push(version.group_version.as_str());
             }
         }
-        if group_name.is_empty() {
+        if group_name == CORE_GROUP {
             api_versions.push("v1");
         }
         api_versions
@@ -106,6 +118,6 @@ async fn get_resources(api: &Api, api_version: &str) -> Result<Vec<APIResource>,
 }
 
 async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, AttemptError> {
-    let reply = api.call(get_path(path)?, &format!("read {path}")).await?;
+    let reply = api.call(non_resource_request(path)?, &format!("read {path}")).await?;
     reply.json()
 }

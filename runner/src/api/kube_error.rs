@@ -12,8 +12,8 @@ pub(super) fn is_about_credentials(error: &kube::Error) -> bool {
     causes(error).any(|cause| cause.is::<kube::client::AuthError>())
 }
 
-/// Returns the error's root cause, unless that could quote the output of a credential plugin or a
-/// proxy's URL with its password.
+/// Returns the error's root cause. If that could quote the output of a credential plugin, or a
+/// proxy's URL with its password, it returns a fixed message instead.
 pub(super) fn describe(error: &kube::Error) -> String {
     if is_about_credentials(error) {
         return "getting its credentials failed; check whether kubectl works with it".into();

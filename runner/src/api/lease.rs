@@ -20,7 +20,8 @@ const NAME: &str = "kuberefit";
 const NAMESPACE: &str = "kube-system";
 
 pub(crate) struct Lease {
-    /// This process's holderIdentity, in the form `JOURNAL_ID/PROCESS_ID`.
+    /// This process's holderIdentity, in the form `JOURNAL_ID/PROCESS_ID`. Both parts are random.
+    /// A resumed run has the same journal ID, and a new process ID.
     identity: String,
     /// When this process last took or renewed the Lease.
     renewed_at: Option<Instant>,
@@ -68,6 +69,7 @@ impl Lease {
             let existing: Value = reply.json()?;
             self.check_available(&existing["spec"], now)?;
             let version = &existing["metadata"]["resourceVersion"];
+            // With the resourceVersion, the patch fails if another run has just taken the Lease.
             let patch = json!([
                 {"op": "add", "path": "/metadata/resourceVersion", "value": version},
                 {"op": "add", "path": "/spec", "value": spec},
@@ -86,14 +88,16 @@ impl Lease {
         Ok(())
     }
 
-    /// Fails if the existing Lease, which has this spec, belongs to another run.
+    /// Fails if this process may not take or renew the existing Lease, whose spec is `spec`.
     fn check_available(&self, spec: &Value, now: Timestamp) -> Result<(), Error> {
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         if holder == self.identity || holder.is_empty() {
             return Ok(());
         }
         let holder_journal = journal_id(holder);
-        if self.was_taken() {
+        // Another run has taken the Lease from this process. That is an error even if the journal
+        // ID is the same, because that run then uses a copy of the journal.
+        if self.was_ever_held() {
             let message = format!(
                 "a run with the journal ID {holder_journal} has taken over the cluster's Lease; \
                  wait for it to finish, then resume"
@@ -126,7 +130,7 @@ impl Lease {
     }
 
     /// Tells whether this process has ever held the Lease.
-    pub(crate) fn was_taken(&self) -> bool {
+    pub(crate) fn was_ever_held(&self) -> bool {
         self.renewed_at.is_some()
     }
 

@@ -1,8 +1,8 @@
 //! Requests to the API server.
 //!
-//! Objects are passed as bytes, so fields that no library models are preserved. Waits poll and
-//! never watch, because a poll has no resource version that can expire, and needs no special
-//! handling when the server restarts.
+//! Objects are passed as bytes, so fields that no library models are preserved. A step that waits
+//! polls the server and never uses a watch, because a poll has no resource version that can expire,
+//! and needs no special handling when the server restarts.
 
 mod client;
 mod connect;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::Api;
-use super::discovery::eviction_api_version;
+use super::discovery::{CORE_GROUP, eviction_api_version};
 use super::reply::Reply;
 use super::request::{Request, collection, json_body};
 use crate::error::{AttemptError, Error};
@@ -70,9 +70,9 @@ impl Api {
                 with_retries(|| self.call_accepting(request.clone(), &action, has_expired)).await?
             };
             if has_expired(&reply) {
-                // The version from which the earlier pages came has been compacted. The server
-                // offers to continue from a later one, but that would mix two states. So start
-                // again with a single request for everything, which cannot expire.
+                // etcd has compacted the resourceVersion of the earlier pages. The server offers to
+                // continue from a later one, but the pages would then show different moments. So
+                // start again with a single request for everything, which cannot expire.
                 pages.clear();
                 params.limit = None;
                 params.continue_token = None;
@@ -123,7 +123,7 @@ impl Api {
     }
 
     /// Checks that an object could be created once the existing object of that name is deleted.
-    pub(crate) async fn dry_run_create(
+    pub(crate) async fn check_can_recreate(
         &self,
         at: &ApiPath,
         manifest: &Value,
@@ -139,7 +139,8 @@ impl Api {
         Ok(())
     }
 
-    /// Applies a JSON patch, whose first operation must set the resourceVersion that it is for.
+    /// Applies a JSON patch. Its first operation must set `metadata.resourceVersion` to the version
+    /// that the caller read. If the object has changed since then, the error is transient.
     pub(crate) async fn patch(&self, object: &ApiPath, patch: &Value) -> Result<(), AttemptError> {
         let request = json_patch_request(object, patch)?;
         let may_be_outdated = |reply: &Reply| {
@@ -185,8 +186,8 @@ impl Api {
 
     /// Evicts a pod. It succeeds if the pod is already gone.
     ///
-    /// While a PodDisruptionBudget allows no disruption, the server answers 429, which is a
-    /// transient fault.
+    /// While a PodDisruptionBudget allows no disruption, the server responds with 429, which is
+    /// returned as a transient error.
     pub(crate) async fn evict(&self, pod: &ApiPath, uid: Option<&str>) -> Result<(), AttemptError> {
         let eviction = json!({
             "apiVersion": eviction_api_version(self).await?,
@@ -207,7 +208,7 @@ impl Api {
     pub(crate) async fn is_allowed(&self, right: &Right) -> Result<bool, AttemptError> {
         let group = match right.at.api_version.split_once('/') {
             Some((group, _version)) => group,
-            None => "",
+            None => CORE_GROUP,
         };
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
@@ -233,8 +234,8 @@ impl Api {
             // granted.
             return Ok(true);
         }
-        let answer: Value = reply.json()?;
-        Ok(answer["status"]["allowed"] == true)
+        let completed_review: Value = reply.json()?;
+        Ok(completed_review["status"]["allowed"] == true)
     }
 }
 
@@ -242,7 +243,7 @@ fn non_empty(selector: &str) -> Option<String> {
     (!selector.is_empty()).then(|| selector.to_owned())
 }
 
-/// Tells whether the server can no longer continue a list.
+/// Tells whether the continue token of a paginated list has expired.
 fn has_expired(reply: &Reply) -> bool {
     reply.status == StatusCode::GONE
 }

@@ -13,11 +13,12 @@ use tokio::sync::RwLock;
 use super::request::Request;
 use crate::files::run_blocking;
 
-/// A client that replaces itself. Clones share the replacement.
+/// A kube client that is rebuilt, with new credentials from the plugin, after a 401 response.
+/// Clones share the rebuilt client.
 #[derive(Clone)]
 pub(crate) struct RenewableClient {
     current: Arc<RwLock<Client>>,
-    /// This is set only if the credentials come from a plugin.
+    /// The configuration to rebuild from. It is `None` unless the credentials come from a plugin.
     config: Option<Arc<Config>>,
 }
 
@@ -40,8 +41,8 @@ impl RenewableClient {
         })
     }
 
-    /// Sends a request. If the server rejects the credentials, it has done nothing, so the request
-    /// is sent once more with new ones.
+    /// Sends a request. If the server rejects a plugin's credentials, the request is sent once more
+    /// with new ones. That is safe, because a request that gets a 401 has had no effect.
     pub(super) async fn send(&self, request: Request) -> Result<Response<Body>, kube::Error> {
         let client = self.current.read().await.clone();
         let Some(config) = &self.config else {

@@ -57,7 +57,8 @@ impl Reply {
 
     /// Tells whether the object with this name does not exist.
     ///
-    /// A 404 that does not name the object is about the path, as for a CRD that is not loaded yet.
+    /// A 404 that does not name the object means that the resource itself is not served, for
+    /// example because its CRD is not loaded yet. The object may still exist.
     pub(super) fn is_not_found(&self, name: &str) -> bool {
         self.status == StatusCode::NOT_FOUND && self.status_object()["details"]["name"] == name
     }
@@ -73,17 +74,17 @@ impl Reply {
         self.status == StatusCode::FORBIDDEN && self.reason().contains("exceeded quota")
     }
 
-    /// Tells whether an eviction failed because two PodDisruptionBudgets select the pod. The server
-    /// answers 500, but no retry can help.
-    pub(super) fn is_under_two_budgets(&self) -> bool {
+    /// Tells whether an eviction failed because several PodDisruptionBudgets select the pod. The
+    /// status is 500, which is usually transient, but no retry can help here.
+    pub(super) fn is_multiple_budgets_error(&self) -> bool {
         self.status == StatusCode::INTERNAL_SERVER_ERROR
             && self.reason().contains("more than one PodDisruptionBudget")
     }
 
     /// Tells whether the allocator of cluster IPs or node ports refused the request.
     ///
-    /// The allocators lag behind a deletion, a new ServiceCIDR, and the server's own creation of
-    /// the `kubernetes` Service.
+    /// A retry can succeed, because the allocators take a moment to catch up with a deleted
+    /// Service, a new ServiceCIDR, or the server's own creation of the `kubernetes` Service.
     pub(super) fn is_refused_by_allocator(&self) -> bool {
         if self.status != StatusCode::UNPROCESSABLE_ENTITY {
             return false;

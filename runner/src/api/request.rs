@@ -35,7 +35,7 @@ pub(super) fn collection(location: &ApiPath) -> kube::core::Request {
 }
 
 /// Builds a GET request for a path that is not a resource, such as `/readyz`.
-pub(super) fn get_path(path: &str) -> Result<Request, AttemptError> {
+pub(super) fn non_resource_request(path: &str) -> Result<Request, AttemptError> {
     let request = http::Request::get(path).body(Vec::new());
     Ok(request.map_err(BuildError::BuildRequest)?)
 }

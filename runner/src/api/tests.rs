@@ -22,17 +22,18 @@ type Exchange = (&'static str, u16, Value);
 /// The exchanges that are still expected. Dropping it asserts that none is left.
 pub(crate) struct Script(Arc<Mutex<VecDeque<Exchange>>>);
 
-pub(crate) fn scripted(replies: impl IntoIterator<Item = Exchange>) -> (Api, Script) {
-    let script = Arc::new(Mutex::new(VecDeque::from_iter(replies)));
+/// Returns a client whose fake server expects exactly these exchanges, in this order.
+pub(crate) fn scripted(exchanges: impl IntoIterator<Item = Exchange>) -> (Api, Script) {
+    let script = Arc::new(Mutex::new(VecDeque::from_iter(exchanges)));
     let shared = script.clone();
     let server = tower::service_fn(move |request: Request<Body>| {
-        let (words, status, body) = shared
+        let (expected_text, status, body) = shared
             .lock()
             .unwrap()
             .pop_front()
             .expect("one request too many");
-        let asked = format!("{} {}$", request.method(), request.uri());
-        assert!(asked.contains(words), "{asked} lacks {words}");
+        let request_line = format!("{} {}$", request.method(), request.uri());
+        assert!(request_line.contains(expected_text), "{request_line} lacks {expected_text}");
         let reply = Response::builder()
             .status(status)
             .header("Retry-After", "7")
@@ -65,10 +66,19 @@ pub(crate) fn pod(name: &str) -> ApiPath {
     }
 }
 
-fn page(name: &str, token: &str) -> Value {
-    json!({"metadata": {"continue": token}, "items": Vec::from_iter(name.split_whitespace())})
+pub(crate) fn pod_collection() -> ApiPath {
+    pod("")
 }
 
+/// Returns one page of a list, with one item for each word of `items`. The last page has an empty
+/// `continue_token`.
+fn page(items: &str, continue_token: &str) -> Value {
+    let items = Vec::from_iter(items.split_whitespace());
+    json!({"metadata": {"continue": continue_token}, "items": items})
+}
+
+/// Describes a result as `ok`, as `again in PAUSE: MESSAGE` for a transient error, or as
+/// `CODE: MESSAGE` for a final one.
 fn outcome<T>(result: Result<T, AttemptError>) -> String {
     match result {
         Ok(_) => "ok".into(),
@@ -93,7 +103,7 @@ async fn a_list_continues_after_an_empty_page_and_a_transient_failure() {
     ]);
     assert_eq!(
         api.list(
-            &pod(""),
+            &pod_collection(),
             &Filter {
                 label_selector: "a/b=c".into(),
                 ..Filter::default()
@@ -118,7 +128,7 @@ async fn an_expired_list_is_read_again_in_one_request() {
         ("/pods?$", 200, page("all", "")),
     ]);
     assert_eq!(
-        api.list(&pod(""), &Filter::default()).await.unwrap(),
+        api.list(&pod_collection(), &Filter::default()).await.unwrap(),
         [page("all", "").to_string()]
     );
 }
@@ -240,7 +250,7 @@ async fn an_address_or_port_that_cannot_be_allocated_yet_is_retried() {
     ] {
         let (api, _script) = scripted([("POST", 422, json!({"message": message}))]);
         assert!(
-            outcome(api.create(&pod(""), &json!({})).await).starts_with(expected),
+            outcome(api.create(&pod_collection(), &json!({})).await).starts_with(expected),
             "{message}"
         );
     }
@@ -248,9 +258,9 @@ async fn an_address_or_port_that_cannot_be_allocated_yet_is_retried() {
 
 #[tokio::test]
 async fn a_resource_is_unknown_if_a_server_that_is_not_ready_does_not_serve_it() {
-    for (ready, expected) in [(200, "ok"), (500, "unreachable")] {
+    for (readyz_status, expected) in [(200, "ok"), (500, "unreachable")] {
         let (api, _script) = scripted([
-            ("/readyz", ready, json!({})),
+            ("/readyz", readyz_status, json!({})),
             ("/version", 200, json!({})),
             ("/apis", 200, json!({"groups": []})),
         ]);
@@ -263,21 +273,23 @@ async fn a_resource_is_unknown_if_a_server_that_is_not_ready_does_not_serve_it()
             )
             .starts_with(expected)
         );
-        assert_eq!(discovery.api_versions().is_empty(), ready == 500);
+        assert_eq!(discovery.api_versions().is_empty(), readyz_status == 500);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_uses_the_servers_clock_and_is_lost_to_a_copy_of_its_journal() {
-    let held = |holder: &str| json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 900, "renewTime": "2026-01-01T00:00:00.000000Z"}});
+    let lease_held_by = |holder: &str| json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 900, "renewTime": "2026-01-01T00:00:00.000000Z"}});
     let (api, _script) = scripted([
-        ("GET", 200, held("other/1")),
-        ("GET", 200, held("ours/killed")),
+        ("GET", 200, lease_held_by("other/1")),
+        ("GET", 200, lease_held_by("ours/killed")),
         ("PATCH", 200, json!({})),
-        ("GET", 200, held("ours/copy")),
-        ("GET", 200, held("ours/copy")),
+        ("GET", 200, lease_held_by("ours/copy")),
+        ("GET", 200, lease_held_by("ours/copy")),
     ]);
-    let mut lease = Lease::new("ours", "now");
+    let journal_id = "ours";
+    let process_id = "now";
+    let mut lease = Lease::new(journal_id, process_id);
     assert!(outcome(lease.take_or_renew(&api).await).starts_with(
         "busy: another run holds the cluster's Lease. Its journal ID is other, and it renewed \
          the Lease 600 s ago"
@@ -309,7 +321,7 @@ async fn changes_are_sent_with_their_content_type_and_preconditions() {
 
     let patch = json!([{"value": "7"}]);
     api.patch(&pod("web"), &patch).await.unwrap();
-    api.dry_run_create(&pod(""), &json!({})).await.unwrap();
+    api.check_can_recreate(&pod_collection(), &json!({})).await.unwrap();
     let preconditions = Preconditions {
         uid: Some("u1".into()),
         resource_version: None,

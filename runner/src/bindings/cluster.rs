@@ -1,4 +1,4 @@
-//! The calls that use a live cluster or a journal.
+//! The functions of the Python and Node packages that use a live cluster or a journal.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -45,7 +45,8 @@ pub async fn capture(
     }
 }
 
-/// Abandons `work` as soon as a stop is requested. The work must not change the cluster.
+/// Abandons `work` as soon as a stop is requested. The work must not change the cluster, because
+/// the error says that nothing was changed.
 async fn unless_stopped<T>(
     stop: &Stop,
     work: impl Future<Output = Result<T, Error>>,

@@ -89,7 +89,7 @@ impl From<crate::Error> for Failure {
 
 /// Runs `work`, and turns a panic into a failure with the code `internal`.
 ///
-/// The interrupted work is dropped, which has the same effect as killing the process.
+/// A run that panics does not clean up. It can be resumed, as if the process had been killed.
 pub fn catch_panic<T, E: Into<Failure>>(work: impl FnOnce() -> Result<T, E>) -> Outcome<T> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => result.map_err(Into::into),

@@ -1,4 +1,5 @@
-//! The calls on snapshots, intents, plans and manifests. None of them does any I/O.
+//! The functions of the Python and Node packages that work on snapshots, intents, plans and
+//! manifests. None of them does any I/O.
 
 use kuberefit::manifest::{self, Patch, PatchType};
 use kuberefit::{Intent, Plan, Snapshot};
@@ -9,7 +10,8 @@ use serde_json::{Value, json};
 use super::failure::{Failure, Outcome};
 use super::json::{intent_from_json, parse_arguments};
 
-/// Converts the content of an intent file to JSON in normal form.
+/// Converts the content of an intent file to JSON in normal form. For example, a single range
+/// under `pods` becomes a list of one.
 pub fn parse_intent(bytes: &[u8]) -> Outcome<String> {
     let intent = Intent::from_slice(bytes)?;
     Ok(json!(intent).to_string())
@@ -27,7 +29,8 @@ pub fn insert(snapshot: &mut Snapshot, json: &str) -> Outcome<()> {
     Ok(snapshot.insert(&object)?)
 }
 
-/// Returns one of a snapshot's properties as JSON.
+/// Returns one of a snapshot's properties as JSON. `outline` is the short description that
+/// Python's `repr` and Node's `inspect` show.
 pub fn snapshot_property(snapshot: &Snapshot, name: &str) -> Outcome<String> {
     let value = match name {
         "capturedAt" => json!(snapshot.captured_at()),
@@ -38,7 +41,8 @@ pub fn snapshot_property(snapshot: &Snapshot, name: &str) -> Outcome<String> {
     Ok(value.to_string())
 }
 
-/// Returns one of a plan's properties or renderings as JSON.
+/// Returns one of a plan's properties or renderings as JSON. `outline` is the one line that
+/// Python's `repr` and Node's `inspect` show.
 pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
     let value = match name {
         "intent" => json!(plan.intent()),

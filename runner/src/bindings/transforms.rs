@@ -1,4 +1,7 @@
 //! Calls the functions of the `aws`, `cidr`, `join` and `taint` modules by name.
+//!
+//! These functions do no I/O, and are called transforms here. The Python and Node packages reach
+//! all of them through `transform`, so a new one needs no native code in either package.
 
 use std::net::IpAddr;
 
@@ -80,7 +83,7 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
         "join.exposeCommand" => json!(as_join_command(argument(0))?.expose()),
         "join.exposeToken" => json!(as_join_command(argument(0))?.token().map(Token::expose)),
         "join.exposeNewToken" => {
-            let entropy = deserialize_secret(argument(0), "a list of 32 bytes")?;
+            let entropy = deserialize_without_quoting(argument(0), "a list of 32 bytes")?;
             json!(Token::from_entropy(&entropy).expose())
         }
         "join.exposeSecret" => {
@@ -92,34 +95,34 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
         "join.exposeConfiguration" => {
             let configuration = join_configuration(argument(0), argument(2))?;
             let minor_version =
-                deserialize_secret(argument(1), "a Kubernetes minor version such as 34")?;
+                deserialize_without_quoting(argument(1), "a Kubernetes minor version such as 34")?;
             json!(configuration.expose_yaml(minor_version)?)
         }
 
         "taint.parse" => json!(as_str(argument(0))?.parse::<Taint>()?),
         "taint.parseToleration" => json!(as_str(argument(0))?.parse::<Toleration>()?),
         "taint.validate" => {
-            taint::validate(&as_list(argument(0), as_api_object)?)?;
+            taint::validate(&as_list(argument(0), as_taint_or_toleration)?)?;
             Value::Null
         }
         "taint.validateTolerations" => {
-            taint::validate_tolerations(&as_list(argument(0), as_api_object)?)?;
+            taint::validate_tolerations(&as_list(argument(0), as_taint_or_toleration)?)?;
             Value::Null
         }
         "taint.tolerates" => {
-            let tolerations = as_list(argument(0), as_api_object)?;
-            let taint = as_api_object(argument(1))?;
+            let tolerations = as_list(argument(0), as_taint_or_toleration)?;
+            let taint = as_taint_or_toleration(argument(1))?;
             json!(taint::tolerates(&tolerations, &taint))
         }
         "taint.edit" => {
-            let taints = as_list(argument(0), as_api_object)?;
+            let taints = as_list(argument(0), as_taint_or_toleration)?;
             let edits = as_list(argument(1), as_str)?;
             json!(taint::edit(&taints, &edits)?)
         }
         "taint.editTolerations" => {
             let edits = TolerationEdits::deserialize(argument(1))
                 .map_err(|_| expected("`add` and `remove` to be lists of strings"))?;
-            let tolerations = as_list(argument(0), as_api_object)?;
+            let tolerations = as_list(argument(0), as_taint_or_toleration)?;
             json!(taint::edit_tolerations(
                 &tolerations,
                 &edits.add,
@@ -167,7 +170,7 @@ fn as_inventory(outputs: &Value) -> Outcome<Inventory> {
 
 /// Reads a taint or a toleration. It refuses a field that would otherwise be dropped silently, such
 /// as `toleration_seconds` written for `tolerationSeconds`.
-fn as_api_object<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
+fn as_taint_or_toleration<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
     let Some(given_fields) = value.as_object() else {
         return Err(expected("an object with the Kubernetes API's fields"));
     };
@@ -184,8 +187,9 @@ fn as_api_object<T: DeserializeOwned + Serialize>(value: &Value) -> Outcome<T> {
     Ok(object)
 }
 
-/// Deserialises a value that may hold a token. serde's own error message would quote it.
-fn deserialize_secret<T: DeserializeOwned>(value: &Value, expectation: &str) -> Outcome<T> {
+/// Deserialises a value that may hold a token. On failure it reports only `expectation`, because
+/// serde's own error message would quote the value.
+fn deserialize_without_quoting<T: DeserializeOwned>(value: &Value, expectation: &str) -> Outcome<T> {
     T::deserialize(value).map_err(|_| expected(expectation))
 }
 
@@ -195,7 +199,7 @@ fn as_join_command(value: &Value) -> Outcome<Command> {
         return Ok(text.parse()?);
     }
     let expectation = "a join command, or its `endpoint`, `token` and `caHashes`";
-    let parts: JoinParts = deserialize_secret(value, expectation)?;
+    let parts: JoinParts = deserialize_without_quoting(value, expectation)?;
     let token = parts.token.parse()?;
     Ok(Command::new(parts.endpoint, token, parts.ca_hashes)?)
 }
@@ -218,7 +222,7 @@ fn join_configuration(command: &Value, options: &Value) -> Outcome<Configuration
     let expectation = "only these options: the node name and the CRI socket as strings, a list \
                        of taints, a list of kubelet [name, value] pairs, and a list of preflight \
                        checks to ignore";
-    let options: JoinOptions = deserialize_secret(options, expectation)?;
+    let options: JoinOptions = deserialize_without_quoting(options, expectation)?;
     let mut configuration = Configuration::try_from(&as_join_command(command)?)?;
     if let Some(node_name) = options.node_name {
         configuration.node_name = Some(node_name);
@@ -230,7 +234,7 @@ fn join_configuration(command: &Value, options: &Value) -> Outcome<Configuration
         configuration.ignore_preflight_errors = checks;
     }
     configuration.taints = match &options.taints {
-        Some(taints) => Some(as_list(taints, as_api_object)?),
+        Some(taints) => Some(as_list(taints, as_taint_or_toleration)?),
         None => None,
     };
     configuration.kubelet_args = options.kubelet_args.unwrap_or_default();

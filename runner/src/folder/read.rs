@@ -15,8 +15,8 @@ use crate::files::{check_size, run_blocking};
 /// # Errors
 ///
 /// Fails if the folder is not a snapshot, is too large, or has an invalid file. A symlink that
-/// leads out of the folder is refused too. If it was copied from a node, it would present a file
-/// of this machine as the node's.
+/// leads out of the folder is refused too. If such a link was copied from a node, it now points
+/// to a file of the local machine, which would be mistaken for the node's.
 pub async fn load(folder: impl AsRef<Path>) -> Result<Snapshot, Error> {
     let folder = folder.as_ref().to_owned();
     run_blocking(move || read_folder(&folder)).await
@@ -48,7 +48,8 @@ fn find_files(folder: &Path) -> Result<Vec<SnapshotFile>, Error> {
     let real_folder = folder.canonicalize().map_err(io_error(folder))?;
     let mut files = Vec::new();
     let mut total_size = 0;
-    // The depth of the outermost symlink on the way to the current entry, if there is one.
+    // The depth of the outermost symlink on the way to the current entry, if there is one. Only an
+    // entry that is a symlink, or is below one, can lead out of the folder.
     let mut symlink_depth = None;
 
     let walk = WalkDir::new(folder)
@@ -101,7 +102,8 @@ fn name_in_snapshot(folder: &Path, path: &Path) -> String {
 
 /// Tells whether an entry that cannot be opened could be a file of the snapshot, or contain one.
 fn may_belong_to_snapshot(name: &str) -> bool {
-    // `limit_of` knows only files, so test a folder by the made-up names of files inside it.
+    // `limit_of` returns a size limit only for a path that a snapshot's file can have. To test a
+    // folder, ask about made-up files inside it.
     limit_of(name).is_some()
         || limit_of(&format!("{name}/any.json")).is_some()
         || limit_of(&format!("{name}/files/any")).is_some()

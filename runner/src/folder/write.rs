@@ -1,4 +1,5 @@
-//! Writes a snapshot to a folder, so that an interruption never leaves a misleading one.
+//! Writes a snapshot to a folder, so that an interruption never leaves a partial snapshot that
+//! looks complete.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirEntry};
@@ -15,7 +16,7 @@ const HEADER_FILE: &str = "snapshot.yaml";
 const STAGING_PREFIX: &str = ".kuberefit-";
 /// The folders that a new capture replaces.
 const CAPTURED_FOLDERS: [&str; 3] = ["cluster", "management", "nodes"];
-/// The entries that may be in a folder before its first capture.
+/// The entries that a capture leaves alone. They may be in a folder before its first capture.
 const KEPT_ENTRIES: [&str; 3] = ["aws", "logs", ".DS_Store"];
 
 /// Writes a snapshot into a new or empty folder, either completely or not at all.
@@ -120,9 +121,9 @@ pub(crate) fn write_capture(snapshot: &Snapshot, folder: &Path) -> Result<(), Er
     let staging = stage(snapshot, folder, folder)?;
     make_private(folder)?;
 
-    // Install an interim header while the folders are exchanged. A header records what was looked
-    // for, so with the old or the new header, a missing folder would read as empty and not as
-    // unknown.
+    // Install an interim header while the folders are exchanged. A header lists the kinds that were
+    // captured. If the exchange were interrupted under the old or the new header, a missing
+    // `cluster/` would mean "the cluster has no such objects", and not "they were not captured".
     let header = folder.join(HEADER_FILE);
     let interim = staging.path().join("interim");
     fs::write(&interim, interim_header(snapshot)).map_err(io_error(&header))?;
@@ -136,10 +137,12 @@ pub(crate) fn write_capture(snapshot: &Snapshot, folder: &Path) -> Result<(), Er
     fs::rename(staging.path().join(HEADER_FILE), &header).map_err(io_error(&header))
 }
 
-/// Returns a header that marks the folder as a capture, but says that nothing was looked for.
+/// Returns a header that marks the folder as a capture, but lists nothing as captured.
 fn interim_header(snapshot: &Snapshot) -> Vec<u8> {
     let captured_at = snapshot.captured_at().unwrap_or_default();
-    let empty = SnapshotBuilder::capture(captured_at.into(), None, BTreeSet::new());
+    let server_version = None;
+    let api_versions = BTreeSet::new();
+    let empty = SnapshotBuilder::capture(captured_at.into(), server_version, api_versions);
     // The header is the only file of an empty capture.
     let files = empty.snapshot().to_files();
     files.flat_map(|(_, bytes)| bytes.into_owned()).collect()

@@ -34,7 +34,8 @@ impl Hosts {
         }
     }
 
-    /// Returns a shell on a Node's host. The first call for each Node verifies the host.
+    /// Returns a shell on a Node's host. The first call for each Node verifies that the host is
+    /// that Node's machine, and that commands run as root.
     pub(crate) async fn shell(&self, node: &str) -> Result<Shell, AttemptError> {
         let Some(machine) = self.machines.get(node) else {
             let message = format!("the cluster has no Node {node}; capture and plan again");
@@ -43,9 +44,9 @@ impl Hosts {
         let shell = self.unverified_shell(node, machine)?;
         let is_verified = self.verified_nodes().contains(node);
         if !is_verified {
-            let mut identity = SnapshotBuilder::default();
-            read_into(&mut identity, &shell, &Machine::reads()).await?;
-            machine.verify(node, identity.snapshot())?;
+            let mut host_facts = SnapshotBuilder::default();
+            read_into(&mut host_facts, &shell, &Machine::reads()).await?;
+            machine.verify(node, host_facts.snapshot())?;
             self.verified_nodes().insert(node.to_owned());
         }
         Ok(shell)

@@ -6,7 +6,7 @@ export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 trap : HUP INT TERM PIPE
 
 # process_identity PID
-# Prints the process's id and start time. No later process has both.
+# Prints the process's id and start time. A later process may reuse the id, but not both.
 process_identity() {
     { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return
     # shellcheck disable=SC2086 # Each field after the program's name becomes one argument.
@@ -15,7 +15,8 @@ process_identity() {
 }
 
 # Exits if a change that an earlier run started is still in progress. The lock is a symlink whose
-# target is the identity of the process that holds it.
+# target is the identity of the process that holds it. The status 75 is EX_TEMPFAIL. The runner sees
+# that the script ended early, and retries.
 exit_if_locked() {
     holder=$(readlink "$lock") || return 0
     holder_pid=${holder%%:*}
@@ -96,23 +97,24 @@ replace_file() {
     file=$(readlink -f "$1") || return
     folder=$(dirname "$file")
     # A kubelet reads whatever appears in its static pod folder, and that folder may have any name.
-    # So the draft goes in the folder above. If a hard link fails, that folder is on another mount,
-    # and the draft goes beside the file. A kubelet ignores names that start with a dot.
-    draft=$(dirname "$folder")/.kuberefit-draft
-    rm -f "$draft" "$folder/.kuberefit-draft" 2>/dev/null
-    if ln "$file" "$draft" 2>/dev/null; then
-        rm "$draft" || return
+    # So the temporary file goes in the folder above. A rename is atomic only within one mount,
+    # which a hard link tests. If the link fails, the temporary file goes beside the file instead.
+    # A kubelet ignores names that start with a dot.
+    temp_file=$(dirname "$folder")/.kuberefit-draft
+    rm -f "$temp_file" "$folder/.kuberefit-draft" 2>/dev/null
+    if ln "$file" "$temp_file" 2>/dev/null; then
+        rm "$temp_file" || return
     else
-        draft=$folder/.kuberefit-draft
+        temp_file=$folder/.kuberefit-draft
     fi
     # Starting from a copy preserves the owner, mode, ACL and security label.
-    cp -a "$file" "$draft" &&
-        write_base64 "$draft" "$3" &&
+    cp -a "$file" "$temp_file" &&
+        write_base64 "$temp_file" "$3" &&
         check_sha256 "$file" "$2" &&
-        mv -f "$draft" "$file" &&
+        mv -f "$temp_file" "$file" &&
         sync "$folder"
     status=$?
-    rm -f "$draft"
+    rm -f "$temp_file"
     return "$status"
 }
 
@@ -120,14 +122,14 @@ replace_file() {
 # Returns 65 if the file already exists.
 create_file() {
     folder=$(dirname "$1")
-    draft=$folder/.kuberefit-draft
+    temp_file=$folder/.kuberefit-draft
     umask 022
     mkdir -p "$folder" || return
-    rm -f "$draft" || return
+    rm -f "$temp_file" || return
     # Unlike a rename, a hard link never replaces an existing file.
-    write_base64 "$draft" "$2" && ln -T "$draft" "$1"
+    write_base64 "$temp_file" "$2" && ln -T "$temp_file" "$1"
     status=$?
-    rm -f "$draft"
+    rm -f "$temp_file"
     if [ "$status" = 0 ]; then
         sync "$folder"
     elif [ -e "$1" ]; then

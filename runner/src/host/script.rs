@@ -15,7 +15,8 @@ const MAX_ERROR_CHARS: usize = 400;
 /// How kubeadm starts the line for a preflight check that failed.
 const KUBEADM_ERROR_PREFIX: &str = "[ERROR ";
 
-/// Whether a script changes the host. Neither kind runs while an earlier change is in progress.
+/// Whether a script changes the host. In either mode, the script exits at once if an earlier script
+/// still holds the host's lock, such as that of a run that was killed.
 #[derive(Clone, Copy)]
 pub(super) enum Mode {
     Read,
@@ -44,7 +45,7 @@ pub(super) struct Script {
 }
 
 impl Script {
-    /// Quotes each word for a POSIX shell. It fails if a word contains a NUL.
+    /// Builds the script, with each word quoted for a POSIX shell. It fails if a word has a NUL.
     pub(super) fn new(mode: Mode, lock_path: &str, calls: &[Call<'_>]) -> Result<Self, QuoteError> {
         let separator = format!("kuberefit-{}", random_id());
         let lock_path = shlex::try_quote(lock_path)?;
@@ -72,10 +73,11 @@ impl Script {
     pub(super) fn parse_output(&self, stdout: Bytes) -> Option<Vec<CallResult>> {
         let separator_line = format!("\n{}\n", self.separator);
         let offsets: Vec<usize> = memchr::memmem::find_iter(&stdout, &separator_line).collect();
+        // Each call prints two separators, and the script ends with one more.
         if offsets.len() != 2 * self.call_count + 1 {
             return None;
         }
-        // Anything before the first separator is ignored. It is the greeting of a login script.
+        // Anything before the first separator is ignored, such as a login script's greeting.
         let section = |index: usize| {
             let start = offsets[index] + separator_line.len();
             stdout.slice(start..offsets[index + 1])

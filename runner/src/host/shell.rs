@@ -186,7 +186,8 @@ impl Shell {
         outcome
     }
 
-    /// Treats a timeout or an incomplete answer as a lost connection, which is a transient fault.
+    /// Runs the script. A timeout or incomplete output counts as a lost connection, which is a
+    /// transient error, unless sudo has refused to run the shell.
     async fn run_script(
         &self,
         script: &Script,
@@ -241,8 +242,8 @@ fn exit_status(result: &CallResult) -> u8 {
     }
 }
 
-/// Hides the tokens that a program's error message quotes from its input. Any long word of the
-/// input that has only lower-case letters and digits is treated as a token.
+/// Hides any bootstrap token that a program's error message quotes from its input. Any long word of
+/// the input that has only lower-case letters and digits is treated as a token.
 fn mask_tokens(mut message: String, input: &str) -> String {
     for word in input.split(|c: char| !c.is_ascii_alphanumeric()) {
         let has_upper_case = word.contains(|c: char| c.is_ascii_uppercase());

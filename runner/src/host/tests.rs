@@ -14,14 +14,14 @@ use super::shell::Shell;
 use crate::error::AttemptError;
 
 /// The SHA-256 of "old".
-pub(crate) const OLD: &str = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
+pub(crate) const OLD_SHA256: &str = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
 
 pub(crate) fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.into()).collect()
 }
 
 /// Returns a shell on the local machine, reached through the program and arguments in `prefix`.
-pub(crate) fn host(prefix: &[&str]) -> (Shell, TempDir) {
+pub(crate) fn local_shell(prefix: &[&str]) -> (Shell, TempDir) {
     let folder = TempDir::new().unwrap();
     let mut shell = Shell::new(
         "n",
@@ -39,6 +39,7 @@ fn path_in(folder: &TempDir, name: &str) -> String {
     folder.path().join(name).to_str().unwrap().into()
 }
 
+/// Creates a file that contains "old", and returns its path.
 pub(crate) fn old_file(folder: &TempDir, name: &str) -> String {
     let path = path_in(folder, name);
     fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
@@ -46,7 +47,7 @@ pub(crate) fn old_file(folder: &TempDir, name: &str) -> String {
     path
 }
 
-fn failure<T>(outcome: Result<T, AttemptError>) -> String {
+fn failure_message<T>(outcome: Result<T, AttemptError>) -> String {
     match outcome {
         Ok(_) => panic!("expected a failure"),
         Err(AttemptError::Transient(error)) => format!("transient: {}", error.why),
@@ -56,7 +57,7 @@ fn failure<T>(outcome: Result<T, AttemptError>) -> String {
 
 #[tokio::test]
 async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_arguments() {
-    let (shell, folder) = host(&[
+    let (shell, folder) = local_shell(&[
         "sh",
         "-c",
         "echo Welcome; cd \"$HOME\"; eval \"$*\"",
@@ -73,7 +74,7 @@ async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_ar
         "é\\n!",
     ] {
         let path = old_file(&folder, &format!("in/{name}"));
-        shell.replace_file(&path, OLD, &content).await.unwrap();
+        shell.replace_file(&path, OLD_SHA256, &content).await.unwrap();
         let echo = Read::Output {
             name: String::new(),
             command: words(&["printf", "%s", name]),
@@ -91,7 +92,7 @@ async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_ar
 
 #[tokio::test]
 async fn absent_empty_and_unreadable_files_are_told_apart() {
-    let (shell, folder) = host(&[]);
+    let (shell, folder) = local_shell(&[]);
     fs::write(path_in(&folder, "empty"), "").unwrap();
     let mut reads = Vec::from(
         ["no/such/file", "empty/below", "empty", "."]
@@ -114,7 +115,7 @@ async fn absent_empty_and_unreadable_files_are_told_apart() {
 
 #[tokio::test]
 async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_in_its_folder() {
-    let (shell, folder) = host(&[]);
+    let (shell, folder) = local_shell(&[]);
     let file = old_file(&folder, "pods/etcd.yaml");
     let link = path_in(&folder, "link");
     fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
@@ -129,7 +130,7 @@ async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_i
         )
         .unwrap();
 
-    shell.replace_file(&link, OLD, b"new").await.unwrap();
+    shell.replace_file(&link, OLD_SHA256, b"new").await.unwrap();
     let after = fs::metadata(&file).unwrap();
     assert_eq!(
         (fs::read_to_string(&file).unwrap().as_str(), after.mode()),
@@ -147,7 +148,7 @@ async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_i
     );
 
     assert!(
-        failure(shell.replace_file(&link, OLD, b"newer").await)
+        failure_message(shell.replace_file(&link, OLD_SHA256, b"newer").await)
             .ends_with("changed after it was read")
     );
     assert_eq!(
@@ -161,33 +162,35 @@ async fn a_replaced_file_keeps_its_mode_and_its_links_and_nothing_else_appears_i
 
 #[tokio::test]
 async fn a_script_or_an_answer_that_is_cut_off_is_a_lost_connection() {
+    // The first two transports drop the script's last bytes, and the third never runs it.
     for transport in [
         "head -c -14 | \"$@\"",
         "head -c -60 | \"$@\"",
         "echo 'no route' >&2; exit 255",
     ] {
-        let (shell, folder) = host(&["sh", "-c", transport, "transport"]);
+        let (shell, folder) = local_shell(&["sh", "-c", transport, "transport"]);
         let file = old_file(&folder, "in/file");
         assert!(
-            failure(shell.replace_file(&file, OLD, b"new").await)
+            failure_message(shell.replace_file(&file, OLD_SHA256, b"new").await)
                 .starts_with("transient: n does not answer")
         );
         assert_eq!(fs::read_to_string(file).unwrap(), "old", "{transport}");
     }
-    let (shell, folder) = host(&["sh", "-c", "\"$@\" 2>/dev/null | head -c 30", "transport"]);
+    let (shell, folder) = local_shell(&["sh", "-c", "\"$@\" 2>/dev/null | head -c 30", "transport"]);
     assert!(
-        failure(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early")
+        failure_message(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early")
     );
     assert!(
-        failure(host(&["/no/such/program"]).0.read(&[]).await)
+        failure_message(local_shell(&["/no/such/program"]).0.read(&[]).await)
             .starts_with("cannot run \"/no/such/program\" to reach n")
     );
 }
 
 #[tokio::test]
 async fn a_command_that_outlives_its_run_blocks_the_next_run_until_it_ends() {
-    // The shell is a child of the transport, as it is of sshd, and so lives on.
-    let (shell, folder) = host(&["sh", "-c", "\"$@\"; exit", "transport"]);
+    // The shell runs as a child of the transport program, as it would under sshd. So it survives
+    // when dropping the future kills that program.
+    let (shell, folder) = local_shell(&["sh", "-c", "\"$@\"; exit", "transport"]);
     let [began, go_on, done] = ["began", "go-on", "done"].map(|name| path_in(&folder, name));
     let slow = words(&[
         "sh",
@@ -202,13 +205,13 @@ async fn a_command_that_outlives_its_run_blocks_the_next_run_until_it_ends() {
         outcome = shell.run(&slow, "") => panic!("{outcome:?}"),
         () = async { while !Path::new(&began).exists() { pause().await } } => {}
     }
-    let held = [
-        failure(shell.read(&[]).await),
-        failure(shell.run(&words(&["true"]), "").await),
+    let errors_while_locked = [
+        failure_message(shell.read(&[]).await),
+        failure_message(shell.run(&words(&["true"]), "").await),
     ];
     fs::write(go_on, "").unwrap();
     assert!(
-        held.iter()
+        errors_while_locked.iter()
             .all(|why| why.starts_with("transient") && why.contains("earlier run is still running"))
     );
     while shell.read(&[]).await.is_err() {
@@ -216,10 +219,11 @@ async fn a_command_that_outlives_its_run_blocks_the_next_run_until_it_ends() {
     }
     assert!(Path::new(&done).exists());
 
-    // A lock that outlived its holder names a process that started at another time.
+    // A stale lock must not block a command, even if its process id has been reused. This lock has
+    // the id of a running process, but another start time.
     symlink(format!("{}:1", std::process::id()), &shell.lock_path).unwrap();
     assert_eq!(
-        failure(shell.run(&words(&["false"]), "").await),
+        failure_message(shell.run(&words(&["false"]), "").await),
         "cannot run `false` on n: it exited with status 1"
     );
 }
@@ -247,14 +251,14 @@ fn ssh_checks_host_keys_and_never_prompts() {
 
 #[tokio::test]
 async fn creating_and_removing_a_file_never_destroys_other_content() {
-    let (shell, folder) = host(&[]);
+    let (shell, folder) = local_shell(&[]);
     let file = path_in(&folder, "new/patches/-a $(b).yaml");
     shell.create_file(&file, b"old").await.unwrap();
     assert!(
-        failure(shell.create_file(&file, b"other").await).ends_with("changed after it was read")
+        failure_message(shell.create_file(&file, b"other").await).ends_with("changed after it was read")
     );
     assert!(
-        failure(shell.remove_file(&file, &OLD.replace('c', "d")).await)
+        failure_message(shell.remove_file(&file, &OLD_SHA256.replace('c', "d")).await)
             .ends_with("changed after it was read")
     );
     assert_eq!(
@@ -264,7 +268,7 @@ async fn creating_and_removing_a_file_never_destroys_other_content() {
         ),
         ("old", 0o644)
     );
-    shell.remove_file(&file, OLD).await.unwrap();
+    shell.remove_file(&file, OLD_SHA256).await.unwrap();
     assert_eq!(
         fs::read_dir(path_in(&folder, "new/patches"))
             .unwrap()
@@ -272,7 +276,7 @@ async fn creating_and_removing_a_file_never_destroys_other_content() {
         0
     );
     assert!(
-        failure(
+        failure_message(
             shell
                 .create_file(&format!("{}/below", old_file(&folder, "file")), b"")
                 .await
@@ -283,8 +287,8 @@ async fn creating_and_removing_a_file_never_destroys_other_content() {
 
 #[tokio::test]
 async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
-    let (shell, _folder) = host(&[]);
-    let error = failure(
+    let (shell, _folder) = local_shell(&[]);
+    let error = failure_message(
         shell
             .run(
                 &words(&["sh", "-c", "cat; exit 1"]),
@@ -308,6 +312,6 @@ async fn a_refusal_by_sudo_is_final() {
         .into(),
         lock_path: String::new(),
     };
-    let refusal = failure(shell.read(&[]).await);
+    let refusal = failure_message(shell.read(&[]).await);
     assert!(refusal.starts_with("sudo on n refuses"), "{refusal}");
 }

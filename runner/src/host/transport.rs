@@ -1,8 +1,8 @@
 //! Runs a shell script on a host, through ssh, a program of the user's choice, or directly.
 //!
 //! The only command line that reaches the host is `sh -s`. File names and contents are in the
-//! script, on standard input. So neither the transport nor a login shell can split them into words,
-//! and `ps` does not show them.
+//! script, on standard input. So neither ssh nor a login shell can split them into words, and `ps`
+//! does not show them.
 
 use std::ffi::OsString;
 use std::io;
@@ -95,7 +95,8 @@ fn local_command(command_line: &[OsString]) -> Command {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .kill_on_drop(true);
-    // Disable password prompts. BatchMode does not apply to the ssh that ProxyJump starts.
+    // Make every password prompt fail, by having ssh ask the program `false`. BatchMode is not
+    // enough, because it does not apply to the ssh that ProxyJump starts.
     command
         .env("SSH_ASKPASS_REQUIRE", "force")
         .env("SSH_ASKPASS", "false");
