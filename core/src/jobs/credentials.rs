@@ -1,4 +1,6 @@
 //! Recognises a password, a token or a private key by its name or its shape.
+//!
+//! `secrets.rs` uses this on the annotations, volume options and kubelet flags that a plan copies.
 
 /// Words that mark a credential. The word `secret` alone is not here, because it is mostly followed
 /// by the name of a Secret.
@@ -36,19 +38,19 @@ const TOKEN_PREFIXES: [&str; 7] = [
     "eyJhbGciOi",
 ];
 
-/// Makes one word of `API_KEY`, `api-key` and `apiKey`.
+/// Lowercases a text and drops `-` and `_`, so that `API_KEY`, `api-key` and `apiKey` are equal.
 fn normalised(text: &str) -> String {
     text.to_ascii_lowercase().replace(['-', '_'], "")
 }
 
-fn begins_with_assignment(text: &str) -> bool {
+fn begins_with_colon_or_equals(text: &str) -> bool {
     text.trim_start_matches(['"', '\'', '\\', ' '])
         .starts_with([':', '='])
 }
 
 /// Whether a text has something like `password: ` or `password=`.
 fn assigns(text: &str, word: &str) -> bool {
-    text.split(word).skip(1).any(begins_with_assignment)
+    text.split(word).skip(1).any(begins_with_colon_or_equals)
 }
 
 /// Whether a text has something like `https://user:password@host`.
@@ -65,10 +67,11 @@ fn has_url_with_password(text: &str) -> bool {
 fn assigns_short_word(text: &str, word: &str) -> bool {
     text.match_indices(word).any(|(start, _)| {
         let stands_alone = !text[..start].ends_with(|before: char| before.is_ascii_alphanumeric());
-        stands_alone && begins_with_assignment(&text[start + word.len()..])
+        stands_alone && begins_with_colon_or_equals(&text[start + word.len()..])
     })
 }
 
+/// Whether a key or a flag ends in a word that marks a credential, as `db-password` does.
 fn names_credential(name: &str) -> bool {
     let last_word = name.rsplit(['/', '.', '-', '_']).next().unwrap_or_default();
     let name = normalised(name);
@@ -87,24 +90,26 @@ fn words(text: &str) -> Vec<&str> {
 /// Whether some words have something like `--token abc`.
 fn passes_credential_to_flag(words: &[&str]) -> bool {
     words.windows(2).any(|pair| {
-        pair[0].starts_with("--") && names_credential(pair[0]) && !pair[1].starts_with('-')
+        let flag = pair[0];
+        let argument = pair[1];
+        flag.starts_with("--") && names_credential(flag) && !argument.starts_with('-')
     })
 }
 
 /// Whether a value, or the key under which it stands, shows that the value holds a credential.
 pub(super) fn looks_like_credential(key: &str, value: &str) -> bool {
     let lowercase = value.to_ascii_lowercase();
-    let joined = normalised(value);
+    let normalised_value = normalised(value);
     let words = words(value);
-    let is_switch = ["", "true", "false"].contains(&lowercase.as_str());
+    let is_empty_or_boolean = ["", "true", "false"].contains(&lowercase.as_str());
     let is_private_key = lowercase.contains("begin ") && lowercase.contains("private key");
     let is_token = |word: &&str| TOKEN_PREFIXES.iter().any(|start| word.starts_with(start));
-    (names_credential(key) && !is_switch)
+    (names_credential(key) && !is_empty_or_boolean)
         || is_private_key
         || lowercase.contains("bearer ")
         || has_url_with_password(value)
         || WEBHOOK_URLS.iter().any(|url| lowercase.contains(url))
-        || CREDENTIAL_WORDS.iter().any(|word| assigns(&joined, word))
+        || CREDENTIAL_WORDS.iter().any(|word| assigns(&normalised_value, word))
         || SHORT_CREDENTIAL_WORDS
             .iter()
             .any(|word| assigns_short_word(&lowercase, word))

@@ -1,5 +1,8 @@
 //! One job for each kind of intent. A job reads a snapshot, and writes findings and steps into a
 //! draft.
+//!
+//! `rollback`, `runner_pod` and `staleness` are not jobs, but checks that the runner makes when it
+//! applies or rolls back a stored plan. `repairs` then adjusts the order of that run's steps.
 
 mod blocks;
 mod change_cidr;
@@ -36,8 +39,8 @@ pub fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan> {
     plan_from(snapshot, intent, None)
 }
 
-/// Plans a stored plan's intent again from a fresh capture. A capture has no `aws/` folder, so what
-/// the stored plan concluded from that folder is kept.
+/// Plans a stored plan's intent again from a fresh capture. A capture lacks the `aws/` folder, in
+/// which the operator saves the AWS CLI's output. So the stored plan's choice of subnets is reused.
 fn plan_again(fresh: &Snapshot, plan: &Plan) -> Result<Plan> {
     plan_from(fresh, plan.intent(), plan.subnet_decision())
 }
@@ -56,6 +59,7 @@ fn plan_from(
         Intent::EditTolerations(edit) => {
             placement::plan(snapshot, &Request::Tolerate(edit), &mut draft)?
         }
+        // These two jobs also return the missing inputs, which only `needs` uses.
         Intent::RenameNode(rename) => drop(nodes::rename(snapshot, rename, &mut draft)?),
         Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
         Intent::SetLoadBalancerSubnets(set) => {

@@ -5,6 +5,8 @@
 //! - A rollback finds the API server or a systemd unit down, and its first steps need them.
 //! - The plan or journal is from kuberefit's first release, which had two faults. See
 //!   `clean_tunnel_again` and `repeat_trial_service`.
+//!
+//! The engine calls `add_repairs` when it sets up a run. A `Task` is a step in that run's queue.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -18,8 +20,8 @@ use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, SERVICE};
 
-/// Inserts the repairs into a run's tasks. All but the trial Service go just before the first
-/// unfinished task.
+/// Inserts the repairs into a run's tasks. They go just before the first unfinished task, except
+/// for those of `repeat_trial_service`.
 pub(crate) fn add_repairs<'p>(
     tasks: &mut Vec<Task<'p>>,
     plan: &Plan,
@@ -62,15 +64,15 @@ fn as_restart(step: &Step) -> Option<&RestartUnit> {
     }
 }
 
-fn is_unit_down(step: &Step, seen: &Snapshot) -> Result<bool> {
+fn is_unit_down(step: &Step, observed: &Snapshot) -> Result<bool> {
     match as_restart(step) {
-        Some(restart) => Ok(!restart.is_active(seen)?),
+        Some(restart) => Ok(!restart.is_active(observed)?),
         None => Ok(false),
     }
 }
 
 /// The positions of the rollback's file edits that can safely run earlier than planned.
-fn harmless_file_edits(rollback: &[Task<'_>]) -> BTreeSet<usize> {
+fn file_edits_safe_to_run_early(rollback: &[Task<'_>]) -> BTreeSet<usize> {
     let mut positions = BTreeSet::new();
     for (position, task) in rollback.iter().enumerate() {
         // Stop at the eviction: the replacement pods still need the settings that later steps
@@ -83,12 +85,8 @@ fn harmless_file_edits(rollback: &[Task<'_>]) -> BTreeSet<usize> {
                 .iter()
                 .any(|distro| distro.must_restore_in_order(path))
         };
-        if task
-            .step
-            .action
-            .path()
-            .is_some_and(|path| !must_keep_order(path))
-        {
+        let edited_path = task.step.action.path();
+        if edited_path.is_some_and(|path| !must_keep_order(path)) {
             positions.insert(position);
         }
     }
@@ -110,13 +108,13 @@ fn node_needing_restart_after(step: &Step) -> Option<&str> {
 /// Tasks that run the rollback's first restart of each unit early, if that unit is down.
 ///
 /// A rollback waits for nodes and their pods, so with a unit down it would never reach the step
-/// that restarts the unit. Before the early restart, the node's harmless file edits run.
+/// that restarts the unit. The node's files are restored first, where that is safe to do early.
 ///
 /// The rollback may make other changes to the node before the planned restart. The early restart
 /// comes too soon to apply those. In that case it is not journaled, so that the unit is restarted a
 /// second time at the planned position.
 fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
-    let early_edits = harmless_file_edits(rollback);
+    let early_edits = file_edits_safe_to_run_early(rollback);
     let mut edits_by_node: HashMap<Option<&str>, Vec<&Step>> = HashMap::new();
     for &position in &early_edits {
         let step = rollback[position].step;
@@ -127,14 +125,14 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
     }
 
     let mut nodes_needing_second_restart = HashSet::new();
-    let mut seen_units = HashSet::new();
+    let mut units_already_listed = HashSet::new();
     let mut restarts = Vec::new();
     for (position, task) in rollback.iter().enumerate() {
         if !early_edits.contains(&position) {
             nodes_needing_second_restart.extend(node_needing_restart_after(task.step));
         }
         if let Some(RestartUnit { node, unit }) = as_restart(task.step)
-            && seen_units.insert((node, unit))
+            && units_already_listed.insert((node, unit))
         {
             let run_before = edits_by_node
                 .get(&Some(node.as_str()))
@@ -155,12 +153,13 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
 
 /// The part of a rollback that can bring a dead API server back.
 ///
-/// Restoring a file does no harm, but a restart does. So units are restarted only on the node that
-/// was restarted last, and wherever they are down anyway.
+/// Restoring a file disturbs nothing that is running, but a restart does. So units are restarted
+/// only where they are down anyway, and on the node that the run restarted last. That node is the
+/// likeliest cause of the outage.
 fn restore_api_server<'p>(plan: &Plan, history: &History, rollback: &[Task<'p>]) -> Vec<Task<'p>> {
     let suspect_node = last_restarted_node(plan, history);
     let mut repairs = Vec::new();
-    for position in harmless_file_edits(rollback) {
+    for position in file_edits_safe_to_run_early(rollback) {
         repairs.push(Task::new(rollback[position].step, rollback[position].phase));
     }
     for mut restart in restart_units_that_are_down(rollback) {
@@ -250,8 +249,8 @@ fn repeat_trial_service(tasks: &mut Vec<Task<'_>>, history: &History) {
         return;
     };
     let phase = tasks[first_deletion].phase;
-    // The only steps on a Service before the last edit of the flags are those of such an early
-    // trial. A newer plan has none there, so nothing is repeated.
+    // In a plan of the first release, the only steps on a Service that precede the last edit of the
+    // flags are the trial's. A newer plan has no such steps there, so nothing is repeated.
     let trial_tasks = tasks[..last_file_edit]
         .iter()
         .filter(|task| is_about_service(task) && !history.of(&task.step.id).skipped);

@@ -1,4 +1,7 @@
-//! Refuses a plan that would cut off the pod in which the run itself lives.
+//! Protects a run that is itself in a pod of the cluster that it changes.
+//!
+//! A step that evicts that pod, or moves the API server's cluster IP, would end the run halfway. So
+//! the runner makes this check before it applies a plan or rolls one back.
 
 use super::blocks::downtime::workload_of;
 use crate::action::{Action, History, Settings};
@@ -40,6 +43,7 @@ pub fn refuse_to_cut_off_runner_pod(
     Ok(())
 }
 
+/// What a step would do to the runner's pod, as words that follow "would". `None` means no harm.
 fn harm_to(runner_pod: &Object, step: &Step, fresh: &Snapshot) -> Result<Option<&'static str>> {
     let evicted = step.action.pods_to_evict(fresh, &History::default())?;
     if evicted.iter().any(|pod| pod.id == runner_pod.id) {

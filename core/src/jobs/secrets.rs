@@ -1,7 +1,8 @@
 //! Keeps credentials out of the copies that a plan and its journal hold.
 //!
-//! An object that is recreated must keep its annotations, and some tools take a password there. A
-//! kubelet that joins again must keep its flags.
+//! A plan copies the annotations of each object that it recreates, and some tools take a password
+//! in an annotation. It also copies the flags of a kubelet that joins again. So after every job,
+//! `screen` searches those copies.
 
 use serde_json::Value;
 
@@ -35,7 +36,7 @@ enum Handling {
     Withhold,
 }
 
-/// Whether a value looks like a credential. If so, it is blanked unless it is to be kept.
+/// Returns whether a value looks like a credential, and blanks it if so and if `handling` says to.
 fn screen_value(key: &str, value: &mut Value, handling: Handling) -> bool {
     let is_credential = looks_like_credential(key, value.as_str().unwrap_or_default());
     if is_credential && handling == Handling::Withhold {
@@ -58,6 +59,7 @@ fn screen_manifest(manifest: &mut Value, handling: Handling) -> Vec<Place> {
     for field in VOLUME_OPTIONS {
         let pointer = format!("/{}", field.replace('.', "/"));
         let options: Vec<(&str, &mut Value)> = match manifest.pointer_mut(&pointer) {
+            // The entries of a list, such as mount options, have no key.
             Some(Value::Array(options)) => options.iter_mut().map(|value| ("", value)).collect(),
             Some(Value::Object(options)) => options
                 .iter_mut()
@@ -78,6 +80,7 @@ fn screen_manifest(manifest: &mut Value, handling: Handling) -> Vec<Place> {
 fn screen_join(node: &str, join: &mut JoinSettings, handling: Handling) -> Vec<Place> {
     let mut places = Vec::new();
     for (name, value) in &mut join.kubelet_args {
+        // `--manifest-url-header` holds HTTP headers, so it counts whatever its value looks like.
         if name == "manifest-url-header" || looks_like_credential(name, value) {
             places.push(
                 Place::file(node_file(node, KUBEADM_FLAGS_FILE), None).with(format!("--{name}")),

@@ -1,4 +1,8 @@
-//! Whether a stored plan still fits its cluster. It must agree with a plan from a fresh capture.
+//! Checks that a stored plan still fits its cluster, by comparing it with a plan that is made from
+//! a fresh capture.
+//!
+//! The runner calls `compare` before a run's first step. It calls `recheck` before some phases that
+//! cannot be rolled back, such as the one that resets a host.
 
 use crate::action::Action;
 use crate::action::host::{Command, HostCommand, RemoveFromHost};
@@ -14,17 +18,18 @@ use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::text::short_list;
 
-/// The first release did not look for these before it reset a host. They are no sign that the
-/// cluster has changed, and must not stop a run of that release once its node is drained.
+/// kuberefit's first release did not look for these risks before it reset a host. So a new plan may
+/// have them although the cluster has not changed. They must not stop the run of such an old plan
+/// once its node is drained.
 const RISKS_UNKNOWN_TO_FIRST_RELEASE: [Code; 2] = [Code::CsrNeedsApproval, Code::OwnerReverts];
 
 /// Refuses a plan that would meet a conflict in a fresh capture, or whose steps or risks are not
 /// those of a new plan.
 pub fn compare(stored: &Plan, fresh: &Snapshot, settings: &Settings) -> Result<()> {
-    compare_apart_from(stored, fresh, settings, &[])
+    compare_ignoring_risks(stored, fresh, settings, &[])
 }
 
-fn compare_apart_from(
+fn compare_ignoring_risks(
     stored: &Plan,
     fresh: &Snapshot,
     settings: &Settings,
@@ -63,16 +68,17 @@ pub fn recheck(
             return Err(Error::new("plan-stale", message));
         }
     }
-    // After the first release, every plan that drains a node has a note on its backup.
+    // Tell the first release's plans from later ones: of the plans that drain a node, only the
+    // later ones have a note about a backup.
     let backup_notes = [Code::EtcdBackup.name(), Code::NoBackup.name()];
-    let mut codes = stored
+    let is_from_later_release = stored
         .findings()
         .iter()
-        .map(|finding| finding.code.as_str());
-    if codes.any(|code| backup_notes.contains(&code)) {
+        .any(|finding| backup_notes.contains(&finding.code.as_str()));
+    if is_from_later_release {
         compare(stored, fresh, &settings)
     } else {
-        compare_apart_from(stored, fresh, &settings, &RISKS_UNKNOWN_TO_FIRST_RELEASE)
+        compare_ignoring_risks(stored, fresh, &settings, &RISKS_UNKNOWN_TO_FIRST_RELEASE)
     }
 }
 
@@ -97,8 +103,8 @@ fn find_difference(
     }
 
     let new_steps: HashMap<&String, &Step> = new.steps().map(|step| (&step.id, step)).collect();
-    let mut outcome = fresh.clone();
-    let mut needless = Vec::new();
+    let mut simulated = fresh.clone();
+    let mut no_longer_needed = Vec::new();
     for step in stored
         .steps()
         .filter(|step| !settings.skip.contains(&step.id))
@@ -109,7 +115,7 @@ fn find_difference(
         let state = if behavior.is_wait {
             State::ToDo
         } else {
-            step.action.guard(&outcome)?
+            step.action.guard(&simulated)?
         };
         match state {
             State::ToDo => {}
@@ -119,7 +125,7 @@ fn find_difference(
             }
         }
         match new_steps.get(&step.id) {
-            None if !behavior.is_harmless_if_needless => needless.push(&step.id),
+            None if !behavior.is_harmless_if_needless => no_longer_needed.push(&step.id),
             Some(new_step)
                 if behavior.must_match_new_plan
                     && !is_equivalent(&step.action, &new_step.action) =>
@@ -131,12 +137,12 @@ fn find_difference(
             }
             _ => {}
         }
-        step.simulate_unguarded(&mut outcome)?;
+        step.simulate_unguarded(&mut simulated)?;
     }
-    if !needless.is_empty() {
+    if !no_longer_needed.is_empty() {
         return Ok(Some(format!(
             "the intent no longer calls for {}",
-            short_list(needless)
+            short_list(no_longer_needed)
         )));
     }
 
@@ -148,10 +154,10 @@ fn find_difference(
         .filter(|id| !stored_ids.contains(id))
         .collect();
     // A step with the same id may have more to do by now. To find out, plan again on the stored
-    // plan's simulated outcome: no steps should remain. That test cannot be used if steps are
-    // skipped, or if the plan rests on files that a capture lacks.
+    // plan's simulated result: no steps should remain. That test cannot be used if steps are
+    // skipped, or if the plan depends on the `aws/` files, which a capture lacks.
     if missing.is_empty() && settings.skip.is_empty() && stored.subnet_decision().is_none() {
-        missing = plan(&outcome, stored.intent())?
+        missing = plan(&simulated, stored.intent())?
             .steps()
             .map(|step| step.id.clone())
             .collect();
@@ -191,8 +197,9 @@ struct RiskSubject<'p> {
     name: Option<&'p str>,
 }
 
-/// Lists each risk, and each thing that it names. Line numbers are left out, since lines move. So
-/// are pods, which come and go, unless the risk is that nothing recreates them.
+/// Lists each risk, and each thing that it names. Line numbers are left out, since lines move. Pods
+/// are left out too, since they come and go. The exception is `unmanaged-pods`, where each further
+/// pod is one more that would be lost for good.
 fn risk_subjects(plan: &Plan) -> Vec<RiskSubject<'_>> {
     let mut subjects = Vec::new();
     for risk in plan
@@ -224,7 +231,8 @@ fn is_equivalent(stored: &Action, new: &Action) -> bool {
     if stored.node() != new.node() {
         return false;
     }
-    // Field managers change with every update of an object, and a stale list does little harm.
+    // Compare only the manifests, and not the field managers that a `Create` restores. Those change
+    // with every update of an object, and a stale list of them does little harm.
     if let (Action::Create(stored), Action::Create(new)) = (stored, new) {
         return stored.manifest == new.manifest;
     }

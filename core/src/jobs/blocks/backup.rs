@@ -7,20 +7,21 @@ use crate::inputs::Inputs;
 use crate::plan::Draft;
 use crate::snapshot::Snapshot;
 
-/// For a job that otherwise reads nothing on the control planes.
+/// Requests what `add` needs to know about the first control plane's host. A job calls this if it
+/// reads nothing else on the control planes.
 pub(crate) fn request_inputs(inputs: &mut Inputs<'_>, distro: &dyn Distro) -> Result<()> {
-    let role = FileSelection {
+    let selection = FileSelection {
         is_control_plane: true,
         ..FileSelection::default()
     };
     if let Some(node) = distro.control_planes(inputs.snapshot)?.first() {
-        distro.request_host_details(inputs, node, &role);
+        distro.request_host_details(inputs, node, &selection);
     }
     Ok(())
 }
 
-/// Call this once the draft has its other steps, if they delete a Node or a Service or edit a
-/// control plane.
+/// Adds the backup as the first phase, or a note on how to save one by hand. A job calls this after
+/// adding its other steps, if they delete a Node or a Service or edit a control plane.
 pub(crate) fn add(snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
     let backup = match distro::detect(snapshot)? {
         Platform::Supported(distro) => distro.backup(snapshot)?,

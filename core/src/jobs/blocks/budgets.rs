@@ -1,4 +1,7 @@
 //! Predicts which PodDisruptionBudgets would refuse an eviction.
+//!
+//! An eviction that is always refused would stop a run halfway, so the jobs report these budgets
+//! while they plan.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::slice;
@@ -11,6 +14,7 @@ use crate::snapshot::views::Budget;
 use crate::snapshot::views::{BUDGET, Pod};
 use crate::snapshot::{Object, Snapshot};
 
+/// A PodDisruptionBudget, with the disruptions that it still allows after the evictions so far.
 struct TrackedBudget<'s> {
     object: &'s Object,
     selector: LabelSelector,
@@ -19,12 +23,16 @@ struct TrackedBudget<'s> {
     lets_unready_pods_go: bool,
 }
 
-/// The positions of one namespace's budgets, by the label keys or values of which a pod must have
-/// one to be selected. Budgets that require none are under the empty string.
+/// Finds the budgets of one namespace that may select a pod. It maps a word, which is a label's key
+/// or value, to positions in `Budgets::budgets`. A budget can select a pod only if the pod's labels
+/// have one of the budget's words. A budget that requires no word is under [`ANY_POD`].
 type BudgetIndex = HashMap<String, Vec<usize>>;
 
-/// Chooses the words under which a budget is indexed. Each requirement of the selector would do, so
-/// this takes the one under whose words the fewest budgets stand.
+/// The index key of the budgets that must be tried on every pod.
+const ANY_POD: &str = "";
+
+/// Chooses the words under which a budget is indexed. For `app=web,tier=front`, either `web` or
+/// `front` would do. This takes the one that has the fewest budgets so far, to keep lookups short.
 fn index_words(selector: &LabelSelector, index: &BudgetIndex) -> Vec<String> {
     let mut choices: Vec<&[String]> = selector
         .match_labels
@@ -44,7 +52,7 @@ fn index_words(selector: &LabelSelector, index: &BudgetIndex) -> Vec<String> {
     };
     match choices.into_iter().min_by_key(budgets_under) {
         Some(words) => words.to_vec(),
-        None => vec![String::new()],
+        None => vec![ANY_POD.to_owned()],
     }
 }
 
@@ -52,8 +60,8 @@ fn index_words(selector: &LabelSelector, index: &BudgetIndex) -> Vec<String> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replacement {
     Soon,
-    /// The replacement fits on no other node, so until then the pod uses up one of its budget's
-    /// disruptions.
+    /// The replacement fits on no other node, so it stays Pending until the drained node is
+    /// uncordoned. Meanwhile it uses up one of its budget's disruptions.
     AfterNodeReturns,
 }
 
@@ -108,7 +116,7 @@ impl<'s> Budgets<'s> {
         };
         let words = labels.keys().chain(labels.values()).map(String::as_str);
         let candidates = words
-            .chain([""])
+            .chain([ANY_POD])
             .filter_map(|word| index.get(word))
             .flatten()
             .copied();
@@ -125,18 +133,18 @@ impl<'s> Budgets<'s> {
         }
         let covering = self.covering(&object.id.namespace, &pod.metadata.labels);
         // The API server never evicts a pod that has more than one budget.
-        let has_several = covering.len() > 1;
-        let why = if has_several {
+        let has_several_budgets = covering.len() > 1;
+        let why = if has_several_budgets {
             "is one of several budgets for"
         } else {
             "allows no eviction of"
         };
         for position in covering {
             let budget = &mut self.budgets[position];
-            if !has_several && budget.lets_unready_pods_go && pod.reports_not_ready() {
+            if !has_several_budgets && budget.lets_unready_pods_go && pod.reports_not_ready() {
                 continue;
             }
-            if has_several || budget.disruptions_left <= 0 {
+            if has_several_budgets || budget.disruptions_left <= 0 {
                 let refusal =
                     || Place::object(&budget.object.id).with(format!("{why} {}", object.id.name));
                 self.refusals.entry(position).or_insert_with(refusal);

@@ -16,9 +16,9 @@ use crate::snapshot::views::Node;
 
 /// The annotation that a Node has for as long as a change of that Node is unfinished.
 pub(crate) const ANNOTATION: &str = "kuberefit/cordon";
-/// The annotation's value if the plan has set the cordon.
+/// The annotation's value if the plan has set the cordon, and so must lift it at the end.
 pub(crate) const LIFT: &str = "lift";
-/// The annotation's value if the Node was already cordoned.
+/// The annotation's value if the Node was already cordoned, and so must stay cordoned.
 const KEEP: &str = "keep";
 
 views! {

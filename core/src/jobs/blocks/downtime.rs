@@ -20,13 +20,13 @@ pub(crate) fn workload_of(object: &Object, pod: &Pod) -> Option<ObjectRef> {
     deployment.or_else(|| object.pod_controller.as_deref().cloned())
 }
 
-/// The pods of one workload that are replaced.
+/// Counts of one workload's pods, from which its downtime is predicted.
 struct Replicas<'s> {
     workload: ObjectRef,
     first_pod: &'s Object,
     count: usize,
     ready: usize,
-    /// How many of them can run on no other node.
+    /// How many of the pods can run on no other node than their own, which is drained.
     confined: usize,
     serves_dns: bool,
     /// Whether the workload is a Deployment with one replica, which a rolling restart can replace.
@@ -34,16 +34,17 @@ struct Replicas<'s> {
 }
 
 impl Replicas<'_> {
+    /// Whether none of the workload's pods can move to another node.
     fn is_confined(&self) -> bool {
         self.confined == self.count
     }
 
-    fn is_restarted(&self) -> bool {
+    fn gets_rolling_restart(&self) -> bool {
         self.is_restartable && !self.is_confined()
     }
 
     fn why_down(&self) -> Option<&'static str> {
-        if self.is_restarted() {
+        if self.gets_rolling_restart() {
             None
         } else if self.is_confined() {
             Some("its pods can run on only one node, and are down while that node is cordoned")
@@ -64,8 +65,8 @@ pub(crate) struct Downtime<'s> {
 }
 
 impl<'s> Downtime<'s> {
-    /// For a plan that evicts only some pods. A replica that is not evicted counts too, because it
-    /// keeps its workload up.
+    /// Counts the pods of each workload that has a pod among `evicted`. A replica that is not
+    /// evicted counts too, because it keeps its workload up.
     pub(crate) fn of_evicting(snapshot: &'s Snapshot, evicted: &[&Object]) -> Result<Self> {
         let controller_of = |pod: &Object| pod.pod_controller.as_ref().map(ToString::to_string);
         let controllers: HashSet<String> = evicted
@@ -86,7 +87,8 @@ impl<'s> Downtime<'s> {
     }
 
     fn replicas_of(&mut self, object: &'s Object, pod: &Pod) -> Option<&mut Replicas<'s>> {
-        // A Job serves nobody, and `running-jobs` says what it loses.
+        // A Job serves no requests, so it has no downtime. The risk `running-jobs` reports the work
+        // that it loses.
         let workload = workload_of(object, pod).filter(|workload| workload.kind != "Job")?;
         let entry = self.by_workload.entry(workload.to_string());
         Some(entry.or_insert(Replicas {
@@ -107,7 +109,7 @@ impl<'s> Downtime<'s> {
         }
     }
 
-    /// Notes that a pod which has been added can run on no other node, and that its node is drained.
+    /// Notes that a pod's node is drained and that the pod can run on no other. Call `add` first.
     pub(crate) fn confine(&mut self, object: &'s Object, pod: &Pod) {
         if let Some(replicas) = self.replicas_of(object, pod) {
             replicas.confined += 1;
@@ -131,7 +133,7 @@ impl<'s> Downtime<'s> {
     pub(crate) fn enable_rolling_restarts(&self, draft: &mut Draft) {
         let mut restarted = Vec::new();
         for replicas in self.by_workload.values() {
-            if replicas.is_restarted() {
+            if replicas.gets_rolling_restart() {
                 restarted.push(replicas.workload.full_name());
             }
         }
@@ -162,6 +164,7 @@ impl<'s> Downtime<'s> {
         down
     }
 
+    /// The names of the workloads that will be down.
     pub(crate) fn names(&self) -> Vec<String> {
         let down = self.down().into_iter();
         down.map(|(replicas, _)| replicas.workload.full_name())
@@ -198,7 +201,7 @@ impl<'s> Downtime<'s> {
     }
 }
 
-/// The step that waits until the controllers of these pods have as many ready pods as they have now.
+/// The step that waits until these pods' controllers have as many ready pods as they have now.
 pub(crate) fn wait_for(snapshot: &Snapshot, pods: &[&Object]) -> Result<Option<Step>> {
     let mut awaited = BTreeMap::new();
     for controller in pods.iter().filter_map(|pod| pod.pod_controller.as_deref()) {

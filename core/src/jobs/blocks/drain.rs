@@ -23,7 +23,7 @@ pub(crate) fn request_inputs(inputs: &mut Inputs<'_>) {
 pub(crate) struct DrainPreview<'s> {
     node: &'s str,
     evicted: Vec<(&'s Object, Pod)>,
-    /// The evicted pods whose replacements fit on no other node, each with the reason.
+    /// The "stranded" pods: those whose replacements fit on no other node. Each has the reason.
     stranded: Vec<(&'s Object, String)>,
     /// The node's static pods, which a drain leaves alone.
     pub static_pods: Vec<Place>,
@@ -114,6 +114,7 @@ impl<'s> DrainPreview<'s> {
 
     pub(crate) fn check(&self, snapshot: &Snapshot) -> Result<Vec<Finding>> {
         let belongs_to_job = |pod: &Pod| {
+            // Only the controller's kind matters here, so no namespace is passed.
             pod.metadata
                 .controller("")
                 .is_some_and(|owner| owner.kind == "Job")
@@ -164,15 +165,14 @@ impl<'s> DrainPreview<'s> {
         Ok(findings.into_iter().flatten().collect())
     }
 
-    /// The drain itself. It has nothing to undo, since pods return once the node is uncordoned.
+    /// The step that drains the node. It needs no rollback step, since pods can return once the
+    /// node is uncordoned.
     pub(crate) fn change(&self) -> Result<Change> {
         let node = self.node;
         let mut stranded_workloads = Vec::new();
         for (object, _) in &self.stranded {
-            if let Some(owner) = object
-                .view::<Pod>()?
-                .metadata
-                .controller(&object.id.namespace)
+            let pod: Pod = object.view()?;
+            if let Some(owner) = pod.metadata.controller(&object.id.namespace)
                 && !stranded_workloads.contains(&owner)
             {
                 stranded_workloads.push(owner);

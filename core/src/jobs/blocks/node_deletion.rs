@@ -1,4 +1,7 @@
-//! What else happens when a plan deletes a Node.
+//! Finds the controllers that may destroy a machine when its Node is deleted.
+//!
+//! A plan deletes a Node in order to rename it or to change its podCIDR, and expects the machine to
+//! stay.
 
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -20,18 +23,14 @@ pub(crate) fn check(nodes: &[&Object]) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Those of the Nodes that have a Machine of Cluster API.
+/// The Nodes whose machines Cluster API manages.
 pub(crate) fn cluster_api_machines<'o>(
     nodes: impl Iterator<Item = &'o Object>,
 ) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for object in nodes.filter(|object| object.json_may_contain(MACHINE_ANNOTATION)) {
-        if let Some(machine) = object
-            .view::<Node>()?
-            .metadata
-            .annotations
-            .get(MACHINE_ANNOTATION)
-        {
+        let node: Node = object.view()?;
+        if let Some(machine) = node.metadata.annotations.get(MACHINE_ANNOTATION) {
             places.push(Place::object(&object.id).with(format!("the Machine {machine}")));
         }
     }

@@ -1,6 +1,7 @@
 //! Reports the tools that would revert a plan's edits, or recreate the objects that it deletes.
 //!
-//! Where the tool keeps its settings in the cluster, the plan changes those settings too.
+//! If the pod network comes from a Helm release whose values are in the cluster,
+//! `write_chart_values` changes those values too, so that Helm keeps the edit.
 
 use std::collections::BTreeMap;
 
@@ -24,8 +25,8 @@ pub(crate) fn request_inputs(inputs: &mut Inputs<'_>) {
     }
 }
 
-/// Adds the steps that give the network's Helm release the new ranges, if the plan may edit its
-/// values. Returns their rollback.
+/// Adds the steps that write the new ranges into the values of the pod network's Helm release, if
+/// the plan may edit those values. Returns their rollback.
 pub(crate) fn write_chart_values(
     snapshot: &Snapshot,
     values: &ChartValues,
@@ -54,7 +55,7 @@ pub(crate) fn write_chart_values(
 pub(crate) fn check(snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> {
     let mut by_owner: BTreeMap<(Code, String), Finding> = BTreeMap::new();
     for step in draft.steps() {
-        let Some(object) = contested_object(snapshot, step) else {
+        let Some(object) = object_at_risk_of_revert(snapshot, step) else {
             continue;
         };
         if draft.owner_has_change(&object.id) {
@@ -63,11 +64,15 @@ pub(crate) fn check(snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> 
         let Some(deployer) = find_deployer(snapshot, object)? else {
             continue;
         };
-        // A manifest seldom names a Service's cluster IP. If it does, `address-pinned` says so.
-        let code = match object.id.is(SERVICE) {
-            false => Code::OwnerReverts,
-            true if deployer.acts_by_itself => Code::OwnerRecreates,
-            true => continue,
+        // A tool does not revert a Service's new cluster IP, because a manifest seldom names one.
+        // If it does, the risk `address-pinned` says so. But a tool that syncs by itself may
+        // recreate the deleted Service before the plan does.
+        let code = if !object.id.is(SERVICE) {
+            Code::OwnerReverts
+        } else if deployer.acts_by_itself {
+            Code::OwnerRecreates
+        } else {
+            continue;
         };
         let finding = by_owner
             .entry((code, deployer.name.clone()))
@@ -79,20 +84,21 @@ pub(crate) fn check(snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> 
     Ok(by_owner.into_values().collect())
 }
 
-/// The existing object that a step edits or deletes, if a tool could object to that.
-fn contested_object<'s>(snapshot: &'s Snapshot, step: &Step) -> Option<&'s Object> {
+/// The existing object that a step edits or deletes, if a tool that deploys the object could undo
+/// the step.
+fn object_at_risk_of_revert<'s>(snapshot: &'s Snapshot, step: &Step) -> Option<&'s Object> {
     let Subject::Object(id) = step.action.subject() else {
         return None;
     };
-    let is_uncontested = match &step.action {
+    let is_safe_from_owners = match &step.action {
         Action::Wait(_) | Action::Create(_) => true,
         // No tool removes an annotation that it has not written, or lifts a cordon.
         Action::Annotate(_) => true,
         Action::SetFields(set) => id.is(NODE) || set.changes_only_annotations(),
-        // A pod that its tool recreates is better off than one that stays deleted.
+        // If a tool recreates a pod that the plan deletes, that does no harm.
         _ => id.is(POD),
     };
-    if is_uncontested {
+    if is_safe_from_owners {
         return None;
     }
     snapshot.get(&id)

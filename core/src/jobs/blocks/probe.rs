@@ -6,7 +6,7 @@ use crate::ranges::RangeMove;
 
 const TIMEOUT_MINUTES: u64 = 5;
 
-/// Checks that new pods get addresses in the new range, and can reach each other.
+/// A step that checks that new pods get addresses in the new range, and can reach each other.
 pub(crate) fn pod_network(name: &str, reason: &str, ranges: &RangeMove, checks_dns: bool) -> Step {
     let works = PodNetworkWorks {
         ranges: ranges.clone(),
@@ -15,7 +15,7 @@ pub(crate) fn pod_network(name: &str, reason: &str, ranges: &RangeMove, checks_d
     Step::new(name, reason, Wait::new(works, TIMEOUT_MINUTES))
 }
 
-/// Checks that pods on these nodes get a network, and can reach each other.
+/// A step that checks that pods on these nodes get a network, and can reach each other.
 pub(crate) fn nodes(name: &str, reason: &str, nodes: Vec<String>, checks_dns: bool) -> Step {
     let works = NodeNetworkWorks {
         nodes,

@@ -1,4 +1,5 @@
-//! Collects what already uses the address space around a new range.
+//! Collects the ranges and addresses that are already in use, so that a new range can be checked
+//! for overlaps. Each is a `Claim`: a range, with what uses it and where the snapshot shows that.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -76,7 +77,8 @@ pub(super) fn around(
 
 fn external_ip_claims(object: &Object) -> Result<Vec<Claim>> {
     let service: Service = object.view()?;
-    // During a move, a Service has its old cluster IPs among its external IPs.
+    // During a move, a Service keeps its old cluster IPs as external IPs. They are not claims,
+    // because the move removes them again.
     let annotation = service
         .metadata
         .annotations
@@ -113,6 +115,7 @@ fn is_cluster_interface(name: &str) -> bool {
     name == IPVS_INTERFACE || cni::any_footprint(|network| network.owns_interface(name))
 }
 
+/// The networks, addresses and routes of one node, apart from those of the cluster's own network.
 fn node_claims(
     snapshot: &Snapshot,
     object: &Object,
@@ -189,9 +192,9 @@ pub(super) fn check_staying_ranges(job: Job<'_>) -> Result<Option<Finding>> {
     ] {
         let ranges: BTreeSet<IpNet> = claims.iter().map(|claim| claim.range).collect();
         for range in ranges {
-            let moves = new_ranges.iter().any(|&new| cidr::same_family(new, range));
+            let is_moved = new_ranges.iter().any(|&new| cidr::same_family(new, range));
             let overlaps = |avoided: &&IpNet| cidr::overlaps(**avoided, range);
-            if !moves && let Some(avoided) = intent.avoid.iter().find(overlaps) {
+            if !is_moved && let Some(avoided) = intent.avoid.iter().find(overlaps) {
                 collisions.insert(format!("the {what} {range} overlaps {avoided}"));
             }
         }

@@ -1,4 +1,4 @@
-//! The pods that must be replaced, and the blockers and risks of replacing them.
+//! The pods that a move of a range must replace, and the blockers and risks of replacing them.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -23,8 +23,8 @@ const BUILTIN_CONTROLLERS: [&str; 6] = [
     "Node",
 ];
 
-/// The pods that a move replaces or deletes. They are not kept in parsed form, which in a large
-/// cluster would take as much memory as the snapshot.
+/// The pods that a move replaces or deletes. It holds the snapshot's objects and not parsed `Pod`s,
+/// which in a large cluster would take as much memory again as the snapshot.
 pub(super) struct AffectedPods<'s> {
     /// The pods that are evicted, and that a controller then replaces.
     pub replaced: Vec<&'s Object>,
@@ -34,7 +34,9 @@ pub(super) struct AffectedPods<'s> {
     of_jobs: Vec<&'s Object>,
     of_custom_controllers: Vec<&'s Object>,
     with_empty_dir: Vec<&'s Object>,
+    /// The nodes on which any of these pods run.
     pub nodes: BTreeSet<String>,
+    /// The present IPs of all these pods.
     pub addresses: Vec<IpAddr>,
     pub downtime: Downtime<'s>,
     budgets: Budgets<'s>,
@@ -57,11 +59,8 @@ impl<'s> AffectedPods<'s> {
     }
 
     pub(super) fn add(&mut self, object: &'s Object, pod: Pod) {
-        match object
-            .pod_controller
-            .as_ref()
-            .map(|owner| owner.kind.as_str())
-        {
+        let controller = object.pod_controller.as_ref();
+        match controller.map(|owner| owner.kind.as_str()) {
             Some("Job") => self.of_jobs.push(object),
             Some(kind) if !BUILTIN_CONTROLLERS.contains(&kind) => {
                 self.of_custom_controllers.push(object)
@@ -70,12 +69,8 @@ impl<'s> AffectedPods<'s> {
         }
         if pod.would_be_recreated() {
             self.replaced.push(object);
-            if pod
-                .spec
-                .volumes
-                .iter()
-                .any(|volume| volume.empty_dir.is_some())
-            {
+            let volumes = &pod.spec.volumes;
+            if volumes.iter().any(|volume| volume.empty_dir.is_some()) {
                 self.with_empty_dir.push(object);
             }
             self.downtime.add(object, &pod);

@@ -1,4 +1,5 @@
 //! Goes through a cluster's pods, and finds those that must move and the ranges that they are in.
+//! Both strategies for moving the pods take this census while they survey the cluster.
 
 use std::collections::BTreeSet;
 
@@ -15,18 +16,20 @@ use crate::{cidr, cni};
 pub(super) struct Destination<'a> {
     /// One for each address family that moves.
     pub new: &'a [IpNet],
-    /// Pools that the plan leaves alone.
+    /// The network's other IP pools, which the plan leaves alone.
     pub kept: &'a [IpNet],
 }
 
 impl Destination<'_> {
+    /// Whether an address or subnet is of a family that moves, and is in no range where it may
+    /// stay.
     fn must_leave(&self, range: IpNet) -> bool {
         let is_outside_new = |new: &IpNet| cidr::same_family(range, *new) && !new.contains(&range);
         self.new.iter().any(is_outside_new) && !self.kept.iter().any(|kept| kept.contains(&range))
     }
 
-    /// For each `occupied` address or block that must move, finds the range that it leaves. That is
-    /// the first `known` range that contains it or, if there is none, a block around it.
+    /// For each `occupied` address or subnet that must move, finds the old range that it is in.
+    /// That is the first `known` range that contains it or, if there is none, a guess.
     pub(super) fn ranges_to_leave(
         &self,
         occupied: impl IntoIterator<Item = IpNet>,
@@ -39,24 +42,24 @@ impl Destination<'_> {
         {
             ranges.insert(match known.iter().find(|range| range.contains(&occupant)) {
                 Some(&range) => range,
-                None => self.block_around(occupant),
+                None => self.guess_old_range(occupant),
             });
         }
         ranges
     }
 
-    /// Stands in for an old range that no setting shows. It is the /24 (or /64) around the
-    /// occupant, narrowed until it overlaps no kept pool.
-    fn block_around(&self, occupant: IpNet) -> IpNet {
+    /// Guesses an old range that no setting shows. It is the /24 (or /64) around the occupant,
+    /// narrowed until it overlaps no kept pool.
+    fn guess_old_range(&self, occupant: IpNet) -> IpNet {
         let widest = cidr::enclosing_pod_cidr(occupant);
-        let mut block = occupant;
-        while let Some(wider) = block.supernet()
+        let mut guess = occupant;
+        while let Some(wider) = guess.supernet()
             && wider.prefix_len() >= widest.prefix_len()
             && !self.kept.iter().any(|&kept| cidr::overlaps(kept, wider))
         {
-            block = wider;
+            guess = wider;
         }
-        block
+        guess
     }
 }
 
@@ -82,8 +85,8 @@ impl<'s> Census<'s> {
         })
     }
 
-    /// Finds the pods that must move. All pods on the `nodes_losing_subnet` must move, whatever
-    /// their addresses are.
+    /// Finds the pods that must move. The `nodes_losing_subnet` get another subnet, so all their
+    /// pods must move, even those whose addresses are in the new range.
     pub(super) fn take(
         snapshot: &'s Snapshot,
         destination: &Destination<'_>,
@@ -114,15 +117,13 @@ impl<'s> Census<'s> {
         self.pods.addresses.iter().copied().map(IpNet::from)
     }
 
-    /// Adds the pods with a foreign address that is in one of the old ranges. Nothing shows where a
-    /// foreign address came from, so the other such pods stay.
+    /// Adds to the moving pods those whose foreign address is in one of the old ranges. Any other
+    /// foreign address may belong to another network, so its pod stays.
     pub(super) fn add_foreign_pods_in(&mut self, moves: &[RangeMove]) -> Result<()> {
         for &object in &self.with_foreign_address {
             let pod: Pod = object.view()?;
-            if moves
-                .iter()
-                .any(|ranges| ranges.must_move_any(&pod.addresses()))
-            {
+            let addresses = pod.addresses();
+            if moves.iter().any(|ranges| ranges.must_move_any(&addresses)) {
                 self.pods.add(object, pod);
             }
         }

@@ -1,4 +1,4 @@
-//! Checks that several parts of a move share.
+//! The checks that apply to a whole move, or that the moves of pods and of Services both need.
 
 use ipnet::IpNet;
 
@@ -107,12 +107,8 @@ pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding
     if !intent.pods.is_empty() {
         untried.extend(setup.network.untried_feature(snapshot)?);
     }
-    if intent
-        .pods
-        .iter()
-        .chain(&intent.services)
-        .any(|new| new.addr().is_ipv6())
-    {
+    let mut new_ranges = intent.pods.iter().chain(&intent.services);
+    if new_ranges.any(|new| new.addr().is_ipv6()) {
         untried.push("an IPv6 range".into());
     }
     let replaces_all_at_once = |step: &Step| {

@@ -1,7 +1,7 @@
 //! Finds the firewall rules that could drop the traffic of pods in a new range.
 //!
-//! The ACCEPT rules for a pod range are appended to the FORWARD chain. So any earlier rule that
-//! rejects or drops a packet wins over them.
+//! The distribution or the pod network appends its ACCEPT rules for a pod range to the FORWARD
+//! chain. So any earlier rule that rejects or drops a packet wins over them.
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
@@ -16,7 +16,7 @@ use crate::hostfile::firewall::{Backend, Direction, Dump, Rule};
 use crate::snapshot::views::NODE;
 use crate::{cidr, cni, kube_proxy};
 
-/// How the names of other tools' bridges start. A rule for such a bridge does not meet pod traffic.
+/// The name prefixes of other tools' bridges. A rule for such a bridge never matches pod traffic.
 const OTHER_BRIDGES: [&str; 8] = [
     "docker",
     "br-",
@@ -81,7 +81,7 @@ fn line_that_accepts(dump: &Dump<'_>, comment: &str, new: IpNet) -> Option<usize
     let accepts = dump.accepts(comment);
     let mut last_line = 0;
     for direction in Direction::BOTH {
-        let (.., line) = accepts
+        let (_range, _rule, line) = accepts
             .iter()
             .find(|(range, rule, _)| *range == new && rule.direction == direction)?;
         last_line = last_line.max(*line);
@@ -89,7 +89,8 @@ fn line_that_accepts(dump: &Dump<'_>, comment: &str, new: IpNet) -> Option<usize
     Some(last_line)
 }
 
-/// Each REJECT or DROP that pod traffic can meet before it is accepted, with its line.
+/// Each REJECT or DROP that pod traffic can reach before it is accepted, with its line.
+/// `accepted_at` is the line from which FORWARD accepts the new range, if it already does.
 fn refusals(dump: &Dump<'_>, new: IpNet, accepted_at: Option<usize>) -> Vec<(usize, String)> {
     let mut rules_by_chain: HashMap<&str, Vec<&Rule<'_>>> = HashMap::new();
     for rule in dump.rules.iter().filter(|rule| rule.table == "filter") {
@@ -107,20 +108,21 @@ fn refusals(dump: &Dump<'_>, new: IpNet, accepted_at: Option<usize>) -> Vec<(usi
         if is_cluster_chain(&chain) || !visited.insert(chain.clone()) {
             continue;
         }
-        let mut passed_directions = HashSet::new();
+        let mut directions_let_through = HashSet::new();
         for rule in rules_by_chain.get(chain.as_str()).into_iter().flatten() {
             let Some((conditions, target)) = conditions_and_target(rule) else {
                 continue;
             };
             match target.as_str() {
                 "ACCEPT" | "RETURN" => {
-                    passed_directions.extend(directions_covered(&conditions, new))
+                    directions_let_through.extend(directions_covered(&conditions, new))
                 }
                 _ if !may_match_pods(&conditions, new) => {}
                 "REJECT" | "DROP" => refusals.push((rule.line, format!("{target} in {chain}"))),
                 _ => chains_to_visit.push(target),
             }
-            if passed_directions.len() == SOURCE_AND_DESTINATION.len() {
+            // Traffic from and to the range has left the chain, so no later rule in it matters.
+            if directions_let_through.len() == SOURCE_AND_DESTINATION.len() {
                 break;
             }
         }
@@ -136,6 +138,7 @@ fn is_cluster_chain(chain: &str) -> bool {
         || cni::any_footprint(|network| network.owns_chain(chain))
 }
 
+/// Splits a rule at `-j` or `-g`. `-m` and `--comment` restrict nothing, so they are dropped.
 fn conditions_and_target(rule: &Rule<'_>) -> Option<(Vec<Match>, String)> {
     let mut conditions = rule.matches();
     let jump = conditions
@@ -171,12 +174,13 @@ fn may_match_pods(conditions: &[Match], range: IpNet) -> bool {
     let is_aimed_at_range = addresses
         .iter()
         .any(|address| !address.negated && matches_part_of(address, range));
-    let admits_range = addresses
+    let addresses_may_match = addresses
         .iter()
         .all(|address| matches_part_of(address, range));
-    is_aimed_at_range || (admits_range && others.iter().all(|condition| is_broad(condition, range)))
+    is_aimed_at_range || (addresses_may_match && others.iter().all(|condition| is_broad(condition, range)))
 }
 
+/// Whether a `-s` or `-d` condition holds for at least one address of the range.
 fn matches_part_of(address: &Match, range: IpNet) -> bool {
     match address.value.parse::<IpNet>() {
         Ok(named) if address.negated => !named.contains(&range),
@@ -189,6 +193,7 @@ fn matches_part_of(address: &Match, range: IpNet) -> bool {
 fn is_broad(condition: &Match, range: IpNet) -> bool {
     let value = condition.value.as_str();
     match condition.option.as_str() {
+        // A condition on the state is broad if it matches new connections.
         "--ctstate" | "--state" => condition.negated != value.contains("NEW"),
         _ if condition.negated => true,
         "-i" | "-o" => !OTHER_BRIDGES.iter().any(|bridge| value.starts_with(bridge)),

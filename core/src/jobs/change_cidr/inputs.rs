@@ -1,4 +1,5 @@
-//! What the job reads from a snapshot, and what it does if something is missing.
+//! Lists the objects, files and command outputs that a move of a range needs, and reports those
+//! that the snapshot lacks. It runs before planning, and also tells a capture what to collect.
 
 use super::Job;
 use super::setup::{self, Detection, Setup};
@@ -34,6 +35,7 @@ fn required_if(is_required: bool) -> Importance {
     }
 }
 
+/// Works out which inputs the move needs, and which of them are missing.
 pub(super) fn assess<'s>(
     snapshot: &'s Snapshot,
     intent: &ChangeCidr,
@@ -53,10 +55,11 @@ pub(super) fn assess<'s>(
         intent,
         setup,
     };
-    for (node, role) in roles_by_node(job)? {
-        request_files(&mut inputs, node, &setup.distro.node_files(&role));
-        setup.distro.request_host_details(&mut inputs, node, &role);
-        request_command_outputs(&mut inputs, node, setup, !intent.pods.is_empty())?;
+    let moves_pods = !intent.pods.is_empty();
+    for (node, selection) in file_selections_by_node(job)? {
+        request_files(&mut inputs, node, &setup.distro.node_files(&selection));
+        setup.distro.request_host_details(&mut inputs, node, &selection);
+        request_command_outputs(&mut inputs, node, setup, moves_pods)?;
     }
     Ok(inputs)
 }
@@ -95,23 +98,24 @@ fn request_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> R
     Ok(())
 }
 
-fn roles_by_node(job: Job<'_>) -> Result<Vec<(&str, FileSelection)>> {
+/// Each node's name, with the facts that decide which of its files are read.
+fn file_selections_by_node(job: Job<'_>) -> Result<Vec<(&str, FileSelection)>> {
     let Setup {
         distro,
         has_builtin_network,
         ..
     } = job.setup;
     let control_planes = distro.control_planes(job.snapshot)?;
-    let mut roles = Vec::new();
+    let mut selections = Vec::new();
     for node in job.snapshot.all(NODE).map(|object| object.id.name.as_str()) {
-        let role = FileSelection {
+        let selection = FileSelection {
             is_control_plane: control_planes.contains(&node),
             has_builtin_network,
             is_service_move: !job.intent.services.is_empty(),
         };
-        roles.push((node, role));
+        selections.push((node, selection));
     }
-    Ok(roles)
+    Ok(selections)
 }
 
 fn request_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
@@ -125,7 +129,7 @@ fn request_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
     missing.retain(|path| {
         let is_essential = files.essential.contains(path);
         match snapshot.presence(node, path) {
-            // A copy that has failed leaves an empty file.
+            // A failed command to copy the file into the snapshot leaves an empty file.
             Presence::There => (is_essential || files.never_empty.contains(path)) && is_empty(path),
             Presence::Absent => is_essential,
             // If a file that every node has is missing, it was more likely left out of the snapshot
@@ -166,7 +170,8 @@ fn request_command_outputs(
             None => missing_backends.push(backend),
         }
     }
-    // One backend may be unused. If both dumps are empty, the commands did not run as root.
+    // One empty dump is normal, since a node may use only one of iptables' two backends. If both
+    // are empty, the commands did not run as root, so ask for both again.
     if !has_rules {
         missing_backends = Backend::BOTH.into();
     }
@@ -186,7 +191,8 @@ fn request_command_outputs(
     Ok(())
 }
 
-/// The blocker for missing inputs. It points out folders that are named after no Node.
+/// The blocker for missing inputs. It also lists the folders under `nodes/` that match no Node's
+/// name, since the missing files may be in one of them.
 pub(super) fn blocker(inputs: &Inputs<'_>) -> Option<Finding> {
     let snapshot = inputs.snapshot;
     let mut blocker = inputs.blocker()?;
@@ -202,13 +208,14 @@ pub(super) fn blocker(inputs: &Inputs<'_>) -> Option<Finding> {
     Some(blocker)
 }
 
-/// The blocker for files that are cut short. A plan would find nothing to edit in them.
+/// The blocker for files that are truncated. The plan would not find the range in such a file, and
+/// so would leave it unedited.
 pub(super) fn check_files_are_complete(job: Job<'_>) -> Result<Option<Finding>> {
     let distro = job.setup.distro;
     let mut places = Vec::new();
     let mut needs = Vec::new();
-    for (node, role) in roles_by_node(job)? {
-        for path in distro.node_files(&role).essential {
+    for (node, selection) in file_selections_by_node(job)? {
+        for path in distro.node_files(&selection).essential {
             if !distro.is_file_complete(job.snapshot, node, &path)? {
                 places.push(Place::file(node_file(node, &path), None));
                 needs.push(Need::Files {

@@ -2,7 +2,8 @@
 //!
 //! A plan is made of parts, and each is planned on the cluster that the earlier parts leave. The
 //! pods move first, by the strategy that their network has: [`side_by_side`] or [`node_by_node`].
-//! Then the [`services`] move. No file here asks which distribution or network the cluster runs.
+//! Then the [`services`] move. These parts know the distribution and the network only through the
+//! traits `Distro` and `Cni`.
 
 mod address_space;
 mod affected_pods;
@@ -44,6 +45,7 @@ struct Job<'a> {
     setup: Setup,
 }
 
+/// A stretch of the plan that is surveyed and written on its own.
 #[derive(Clone, Copy)]
 enum Part {
     /// Moves the pods of one address family to a new pool.
@@ -68,6 +70,7 @@ impl Part {
                             .iter()
                             .map(|&new| Self::PodsSideBySide(pools, new)),
                     );
+                    // The pods have moved by then, but the Nodes still have their old podCIDRs.
                     if setup.distro.pod_range().assigns_pod_cidrs() {
                         parts.push(Self::NodeByNode);
                     }
@@ -86,7 +89,7 @@ impl Part {
         match self {
             Self::PodsSideBySide(_, IpNet::V6(_)) => "v6-",
             Self::Services => "services-",
-            _ => "",
+            Self::PodsSideBySide(_, IpNet::V4(_)) | Self::NodeByNode | Self::EndSideBySide(_) => "",
         }
     }
 
@@ -171,20 +174,19 @@ fn needs_backup(job: Job<'_>, draft: &Draft) -> Result<bool> {
     }))
 }
 
-/// Returns one replacement for each new range.
+/// Plans each part and appends it to the draft. Returns each new range with the ranges that it
+/// replaces.
 fn plan_parts(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
     let moves_one_range = job.intent.pods.len() + job.intent.services.len() == 1;
     let mut replacements: Vec<RangeReplacement> = Vec::new();
     for part in Part::all(job.intent, job.setup) {
         let snapshot = draft.state().clone();
         let mut part_draft = draft.part();
-        for found in part.plan(
-            Job {
-                snapshot: &snapshot,
-                ..job
-            },
-            &mut part_draft,
-        )? {
+        let part_job = Job {
+            snapshot: &snapshot,
+            ..job
+        };
+        for found in part.plan(part_job, &mut part_draft)? {
             match replacements.iter_mut().find(|known| known.new == found.new) {
                 Some(known) => known.old.extend(found.old),
                 None => replacements.push(found),

@@ -1,4 +1,7 @@
-//! The network policies that admit a call by its source address, and so drop a masqueraded one.
+//! Finds the network policies that may drop traffic while pods are in two ranges.
+//!
+//! Some connections between pods are masqueraded then, so they arrive from a node's address. A
+//! policy that admits only certain pods drops them. The findings refer to connections as "calls".
 
 use serde_json::Value;
 
@@ -11,7 +14,7 @@ use crate::snapshot::{ObjectRef, Snapshot};
 /// A policy controller has one of these in the name of its DaemonSet, its container or its image.
 const CONTROLLER_NAME_PARTS: [&str; 4] = ["network-polic", "networkpolic", "netpol", "kube-router"];
 
-/// The policies that have rules for incoming calls.
+/// The policies that restrict incoming connections.
 pub(super) fn with_ingress_rules(snapshot: &Snapshot) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for object in snapshot.all(NETWORK_POLICY) {
@@ -44,16 +47,14 @@ pub(super) fn check(snapshot: &Snapshot, cause: &str) -> Result<Option<Finding>>
         .if_found_at(with_ingress_rules(snapshot)?))
 }
 
-/// A DaemonSet that enforces policies beside a network which ignores them.
+/// Finds a DaemonSet that enforces network policies for a pod network which does not, as
+/// kube-router can for Flannel.
 pub(super) fn separate_controller(snapshot: &Snapshot) -> Result<Option<&ObjectRef>> {
     for object in snapshot.all(DAEMON_SET) {
         let daemon_set: Value = object.view()?;
         let mut names = vec![object.id.name.as_str()];
-        for container in daemon_set["spec"]["template"]["spec"]["containers"]
-            .as_array()
-            .into_iter()
-            .flatten()
-        {
+        let containers = &daemon_set["spec"]["template"]["spec"]["containers"];
+        for container in containers.as_array().into_iter().flatten() {
             names.extend(container["name"].as_str());
             names.extend(container["image"].as_str());
         }

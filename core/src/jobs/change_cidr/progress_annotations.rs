@@ -1,4 +1,7 @@
 //! Annotations with which a move tells a later plan what remains to be done.
+//!
+//! A move overwrites the settings that show the old range. So it first saves such facts in
+//! annotations, and removes them at its end. If the run is interrupted, a new plan reads them.
 
 use serde_json::{Value, json};
 

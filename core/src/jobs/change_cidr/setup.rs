@@ -20,7 +20,7 @@ pub(super) struct Setup {
 
 pub(super) enum Detection {
     Supported(Setup),
-    /// With a sentence that says why.
+    /// The string is a sentence that says why.
     Unsupported(String),
     /// The snapshot does not have enough to tell.
     InputsMissing,
@@ -59,6 +59,7 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
         return Ok(Detection::InputsMissing);
     }
 
+    // A network that takes its subnets from podCIDRs works only if the distribution assigns them.
     let can_run =
         |network: &dyn Cni| !network.uses_pod_cidrs() || distro.pod_range().assigns_pod_cidrs();
     let network = match (&installed[..], distro.builtin_network(snapshot)) {
@@ -84,9 +85,9 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
     }))
 }
 
-/// The blocker, which lists where the cluster shows its ranges.
+/// The blocker for an unsupported cluster. It lists the files and objects that name a range.
 pub(super) fn unsupported(snapshot: &Snapshot, reason: &str) -> Result<Finding> {
-    let scope = "This version can move the ranges on kubeadm and on MicroK8s 1.19 or later, with \
+    let remedy = "This version can move the ranges on kubeadm and on MicroK8s 1.19 or later, with \
         Flannel or with Calico installed from its manifest.";
-    Ok(Finding::new(Code::Unsupported, reason, scope).at(sightings::places(snapshot)?))
+    Ok(Finding::new(Code::Unsupported, reason, remedy).at(sightings::places(snapshot)?))
 }

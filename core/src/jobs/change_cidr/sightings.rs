@@ -1,4 +1,5 @@
-//! Where an unsupported cluster shows its ranges. That helps whoever must move them by hand.
+//! Finds the files and objects that name a range, in a cluster that kuberefit does not support. The
+//! blocker lists them, to help whoever must move the ranges by hand.
 
 use std::collections::BTreeSet;
 
@@ -45,10 +46,10 @@ pub(super) fn places(snapshot: &Snapshot) -> Result<Vec<Place>> {
             }
         }
     }
-    let settings = snapshot
+    let config_objects = snapshot
         .every_object()
         .filter(|object| may_hold_ranges(&object.id));
-    for object in settings.chain(snapshot.all(NODE)) {
+    for object in config_objects.chain(snapshot.all(NODE)) {
         let value: Value = object.read()?;
         let annotations = &value["metadata"]["annotations"];
         let searched = json!([

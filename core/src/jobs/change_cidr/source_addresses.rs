@@ -1,9 +1,9 @@
-//! Keeps the source addresses of pods' calls while the pods are in two pools.
+//! Keeps the source addresses of pods' connections while the pods are in two IP pools.
 //!
-//! kube-proxy masquerades a call to a Service unless it comes from a local pod, and it recognises
-//! local pods by a single range. So it would masquerade the pods of the other range, and a network
-//! policy would drop their calls. For the move, it recognises them by the name of their interface
-//! instead.
+//! kube-proxy masquerades a connection to a Service unless it comes from a local pod, and it
+//! recognises local pods by a single range. So it would masquerade the pods of the other range, and
+//! a network policy would drop their traffic. For the duration of the move, the plan makes
+//! kube-proxy recognise local pods by the name of their interface instead.
 
 use serde_json::Value;
 
@@ -19,7 +19,8 @@ use crate::snapshot::views::{NODE, Node};
 /// the settings that kube-proxy had before, as JSON.
 pub(super) const FORMER_SETTINGS: &str = "kuberefit/former-kube-proxy-settings";
 
-/// What kube-proxy would do during a move.
+/// Whether kube-proxy would masquerade the pods of one range during the move, and whether the plan
+/// can prevent that.
 pub(super) fn assess(job: Job<'_>, pools: &dyn PoolNetwork) -> Result<Masquerading> {
     let snapshot = job.snapshot;
     if let Some(former_settings) = former_settings(snapshot, pools)? {
@@ -30,11 +31,8 @@ pub(super) fn assess(job: Job<'_>, pools: &dyn PoolNetwork) -> Result<Masqueradi
         return Ok(masquerading);
     }
     for object in snapshot.all(NODE) {
-        if object
-            .view::<Node>()?
-            .minor()
-            .is_none_or(|minor| minor < FIRST_MINOR_WITH_INTERFACE_MODE)
-        {
+        let kubelet_minor = object.view::<Node>()?.minor();
+        if kubelet_minor.is_none_or(|minor| minor < FIRST_MINOR_WITH_INTERFACE_MODE) {
             return Ok(Masquerading::unavoidable(format!(
                 "before 1.{FIRST_MINOR_WITH_INTERFACE_MODE}, it can recognise local pods only by \
                  their range"
@@ -50,12 +48,13 @@ pub(super) fn assess(job: Job<'_>, pools: &dyn PoolNetwork) -> Result<Masqueradi
     Ok(masquerading)
 }
 
+/// kube-proxy's settings from before the move, if a move has saved them in [`FORMER_SETTINGS`].
 fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Option<Value>> {
     let id = pools.daemon_set();
-    let (Some(daemon_set), Some(text)) = (
-        snapshot.get(&id),
-        progress_annotations::read(snapshot, &id, FORMER_SETTINGS)?,
-    ) else {
+    let Some(daemon_set) = snapshot.get(&id) else {
+        return Ok(None);
+    };
+    let Some(text) = progress_annotations::read(snapshot, &id, FORMER_SETTINGS)? else {
         return Ok(None);
     };
     match serde_json::from_str(&text) {
@@ -76,7 +75,7 @@ pub(super) fn is_detecting_by_interface(job: Job<'_>) -> Result<bool> {
 }
 
 /// Makes kube-proxy recognise local pods by interface. If it cannot, this reports the policies that
-/// will drop calls.
+/// may drop traffic.
 pub(super) fn preserve(
     job: Job<'_>,
     pools: &dyn PoolNetwork,

@@ -13,7 +13,7 @@ use crate::snapshot::views::{CLAIM, POD, Pod, VOLUME};
 use crate::snapshot::{Kind, Object, Snapshot};
 use crate::taint::{self, NO_EXECUTE, Taint};
 
-/// Returns the kinds of object that it takes to work out the impact of these taints.
+/// Returns the kinds of object that are needed to work out the impact of these taints.
 pub(super) fn required_kinds(snapshot: &Snapshot, added_taints: &[&Taint]) -> Result<Vec<Kind>> {
     let mut kinds = Vec::new();
     if added_taints.iter().any(|taint| taint.effect == NO_EXECUTE) {
@@ -87,21 +87,22 @@ pub(super) fn unschedulable_workloads(before: &Snapshot, after: &Snapshot) -> Re
         after: read_nodes(after)?,
     };
     let label_index = LabelIndex::new(&nodes.before);
-    // For each set of tolerations, the nodes whose new taints let such a pod in.
-    let mut open_nodes: HashMap<String, Vec<usize>> = HashMap::new();
+    // Many workloads have the same tolerations, so cache the nodes whose new taints they tolerate.
+    // The key also says whether `nodeName` is set, since such a pod ignores NoSchedule.
+    let mut tolerated_nodes_cache: HashMap<String, Vec<usize>> = HashMap::new();
     let mut unschedulable = Vec::new();
     for object in workload_objects(before) {
         let workload = Workload::read(object)?;
         let spec = &workload.pod.spec;
         let candidates = label_index.candidates(&spec.node_selector);
-        let tolerations = json!([spec.tolerations, spec.node_name.is_empty()]).to_string();
-        let open = open_nodes
-            .entry(tolerations)
-            .or_insert_with(|| nodes.open_after_change(spec));
+        let cache_key = json!([spec.tolerations, spec.node_name.is_empty()]).to_string();
+        let tolerated = tolerated_nodes_cache
+            .entry(cache_key)
+            .or_insert_with(|| nodes.tolerated_after_change(spec));
         let reason = workload
             .distinct_volume_sets(before)?
             .iter()
-            .find_map(|volumes| nodes.why_last_node_is_lost(candidates, open, spec, volumes));
+            .find_map(|volumes| nodes.why_last_node_is_lost(candidates, tolerated, spec, volumes));
         if let Some(reason) = reason {
             unschedulable.push(Place::object(&workload.id).with(reason));
         }
@@ -116,25 +117,27 @@ struct NodeVersions {
 }
 
 impl NodeVersions {
-    fn open_after_change(&self, spec: &PodSpec) -> Vec<usize> {
+    /// The indexes of the nodes whose taints, after the change, do not keep the pod out.
+    fn tolerated_after_change(&self, spec: &PodSpec) -> Vec<usize> {
         let indexes = 0..self.after.len();
         indexes
             .filter(|&index| spec.gets_past_taints_of(&self.after[index]))
             .collect()
     }
 
-    /// If one of the candidate nodes could take the pod before and none can after, says why. `open`
-    /// are the nodes whose new taints let the pod in.
+    /// If some node could take the pod before the change and none can after it, says why.
+    /// `candidates` are the nodes that may match its selector, and `tolerated` those whose new
+    /// taints it tolerates.
     fn why_last_node_is_lost(
         &self,
         candidates: &[usize],
-        open: &[usize],
+        tolerated: &[usize],
         spec: &PodSpec,
         volumes: &[VolumeConstraint],
     ) -> Option<String> {
         let takes_pod = |node: &NodeInfo| spec.node_obstacle(node, volumes).is_none();
-        // A node that takes the pod is in both lists, so the shorter one is enough.
-        let shorter = std::cmp::min_by_key(candidates, open, |indexes| indexes.len());
+        // A node that takes the pod is in both lists, so it is enough to search the shorter one.
+        let shorter = std::cmp::min_by_key(candidates, tolerated, |indexes| indexes.len());
         if shorter.iter().any(|&index| takes_pod(&self.after[index])) {
             return None;
         }

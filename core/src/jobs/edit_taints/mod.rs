@@ -1,7 +1,7 @@
 //! Adds taints to nodes and removes them.
 //!
-//! Controllers keep their taints in the same list. So each step changes a single entry, and none
-//! checks or replaces the whole list.
+//! Controllers add and remove their own taints in a Node's `spec.taints` at any time. So each step
+//! changes a single entry, and none checks or replaces the whole list.
 
 mod change;
 mod impact;

@@ -1,4 +1,6 @@
-//! Checks a list of subnets for the mistakes that the controllers pass on to AWS unchecked.
+//! Checks the subnets that the plan is about to put in the Service's annotation. The load
+//! balancer's controller passes such a list on to AWS unchecked, so a mistake would show only after
+//! the run.
 
 use crate::finding::{Code, Finding};
 use std::collections::BTreeSet;
@@ -104,6 +106,7 @@ fn mismatched_addresses(survey: &ServiceSurvey<'_>, wanted: &[&Subnet]) -> Optio
     None
 }
 
+/// What is wrong with an annotation of fixed addresses, as words that follow the annotation's name.
 fn address_problem(
     survey: &ServiceSurvey<'_>,
     annotation: &AddressAnnotation<'_>,
@@ -146,8 +149,11 @@ fn list_matching(subnets: &[&Subnet], matches: impl Fn(&Subnet) -> bool) -> Opti
 
 fn nearly_full(wanted: &[&Subnet]) -> Option<Finding> {
     const ENOUGH: u32 = 2 * MIN_FREE_ADDRESSES;
+    const LONGEST_ROOMY_PREFIX: u8 = 27;
     let names = list_matching(wanted, |subnet| {
-        let is_small = subnet.cidr.is_some_and(|cidr| cidr.prefix_len() > 27);
+        let is_small = subnet
+            .cidr
+            .is_some_and(|cidr| cidr.prefix_len() > LONGEST_ROOMY_PREFIX);
         is_small || subnet.free_addresses < ENOUGH
     })?;
     let message = format!(

@@ -1,4 +1,7 @@
 //! Decides which annotations the Service gets, and in which order.
+//!
+//! The result is a `SubnetDecision`, with one stage for each edit of the annotations. A decision
+//! with no stages means that nothing changes.
 
 use super::relocation::{self, Destination};
 use super::stop::Stop;
@@ -12,6 +15,7 @@ use crate::plan::Draft;
 use crate::plan::SubnetDecision;
 use crate::text::listed;
 
+/// What the snapshot lacks if the Service has a load balancer that the `aws/` files do not show.
 const UNDESCRIBED_BALANCER: &str =
     "a description of the Service's load balancer, because only AWS knows its subnets";
 
@@ -83,10 +87,10 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Subne
     draft.summary().subnets = diagnosis::subnet_table(&subnets, selection, None);
 
     let failure = selection.and_then(|selection| diagnosis::explain_failure(&subnets, selection));
-    let works = failure.is_none() || subnet_filled_up_later(survey, selection);
+    let balancer_works = failure.is_none() || subnet_filled_up_later(survey, selection);
     let wanted = if !requested.is_empty() {
         subnets.resolve(requested)?
-    } else if works {
+    } else if balancer_works {
         return keep_working_subnets(&subnets);
     } else if survey.has_undescribed_balancer() {
         return Err(survey.missing_input(UNDESCRIBED_BALANCER));
@@ -101,7 +105,7 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Subne
     let existing_annotation = annotation_if_it_lists(&subnets, &wanted);
     if survey.has_undescribed_balancer() {
         return match existing_annotation {
-            Some(annotation) if works => Ok(relocation::annotate_only(annotation)),
+            Some(annotation) if balancer_works => Ok(relocation::annotate_only(annotation)),
             _ => Err(survey.missing_input(UNDESCRIBED_BALANCER)),
         };
     }
@@ -132,8 +136,8 @@ fn decide_subnets(survey: &ServiceSurvey<'_>, draft: &mut Draft) -> Result<Subne
     Ok(decision)
 }
 
-/// Without AWS's description of the subnets, the only possible plan is to give a pending Service
-/// the subnets that the intent lists.
+/// Without AWS's description of the subnets, the only possible plan is to give the subnets that the
+/// intent lists to a Service that has no load balancer yet.
 fn accept_list_unchecked(
     survey: &ServiceSurvey<'_>,
     draft: &mut Draft,
@@ -151,6 +155,8 @@ fn accept_list_unchecked(
     Ok(relocation::annotate_only(&requested.join(",")))
 }
 
+/// Stops with a blocker if the load balancer is internal and the Service asks for an
+/// internet-facing one, or the reverse. AWS calls that property the scheme.
 fn check_scheme(survey: &ServiceSurvey<'_>) -> Result<(), Stop> {
     let wants_internal = survey.request.is_internal;
     if survey
@@ -177,8 +183,9 @@ fn subnet_filled_up_later(survey: &ServiceSurvey<'_>, selection: Option<&Selecti
     lacks_addresses && survey.has_undescribed_balancer() && survey.reported_failures.is_empty()
 }
 
-/// A Service that works normally needs no change. The exception is one that works only because of
-/// an annotation that its chart's values lack, which is then written to the values.
+/// Decides for a Service whose load balancer works. That usually needs no change. But if it works
+/// only because someone set the subnets annotation by hand, its owner could remove the annotation.
+/// The annotation is then written to the chart's values too.
 fn keep_working_subnets(subnets: &VpcSubnets<'_>) -> Result<SubnetDecision, Stop> {
     let survey = subnets.survey;
     let Some(annotation) = survey.annotation("subnets") else {

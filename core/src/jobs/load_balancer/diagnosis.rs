@@ -1,4 +1,5 @@
-//! Predicts which subnets the controller selects for the Service, and explains why they fail.
+//! Predicts which subnets the controller selects for the Service, and explains why the load
+//! balancer fails in them, if it does.
 
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -124,6 +125,6 @@ pub(super) fn subnet_table(
                 .map(|ids| ids.contains(subnet.id.as_str())),
         });
     }
-    table.sort_by(|a, b| a.zone.cmp(&b.zone));
+    table.sort_by(|left, right| left.zone.cmp(&right.zone));
     table
 }

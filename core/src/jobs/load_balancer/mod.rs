@@ -4,6 +4,10 @@
 //! Planning has two halves. [`decision`] reads the AWS CLI's output and decides which annotations
 //! the Service gets. [`steps`] turns that decision into steps. The second half needs only the
 //! cluster, so the check before a run can repeat it without the AWS files.
+//!
+//! "The controller" in these files is whichever one creates the Service's load balancer: the AWS
+//! cloud provider, or the AWS Load Balancer Controller. "The AWS files" are the AWS CLI's output,
+//! which the operator saves in the snapshot's `aws/` folder.
 
 mod checks;
 mod decision;
@@ -111,7 +115,8 @@ fn decide_or_reuse(
     Ok(decision)
 }
 
-/// A digest of the parts of the Service that a decision depends on.
+/// A digest of the parts of the Service that a decision depends on. The check before a run reuses
+/// the stored decision only if this digest is unchanged.
 ///
 /// The UID is left out, because a Helm release that keeps failing recreates its Service on every
 /// attempt.

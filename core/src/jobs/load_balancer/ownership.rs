@@ -89,6 +89,7 @@ fn traefik_values_path(service_name: &str, service_values: &Value) -> FieldPath 
     if service_name.ends_with("-udp") {
         return FieldPath::of("service.annotationsUDP");
     }
+    // If the values already set one of these annotations under `annotationsTCP`, edit it there.
     for name in ["subnets", "security-groups"] {
         if service_values["annotationsTCP"]
             .get(annotation_key(name))
@@ -104,7 +105,8 @@ fn traefik_values_path(service_name: &str, service_values: &Value) -> FieldPath 
 pub(super) fn malformed_keys(annotations: &Value, service: &ObjectRef) -> Option<Finding> {
     let mut malformed = Vec::new();
     for (key, value) in annotations.as_object()? {
-        // Some charts run their annotations through the template engine.
+        // A null sets no annotation. A key with `{{` is a template, which some charts expand, so it
+        // cannot be judged here.
         if value.is_null() || key.contains("{{") {
             continue;
         }

@@ -22,7 +22,8 @@ pub(super) struct Destination<'s> {
     pub annotation: String,
 }
 
-/// The decision to set the subnets annotation, when there is no existing load balancer to move.
+/// The decision to set the subnets annotation once, without waiting for a load balancer to move.
+/// Either there is none yet, or it is already in those subnets.
 pub(super) fn annotate_only(annotation: &str) -> SubnetDecision {
     let change = SubnetChange {
         annotations: subnets_annotation(annotation),
@@ -53,12 +54,12 @@ pub(super) fn relocate(
         return Ok(recreate(survey, destination, why, draft));
     }
     let spare = spare_subnet(subnets, in_use, wanted);
-    let Some(mut lists) = route::intermediate_lists(in_use, wanted, is_classic, spare) else {
+    let Some(mut subnet_lists) = route::intermediate_lists(in_use, wanted, is_classic, spare) else {
         let why = "The load balancer must keep a subnet while it moves, and no other zone has a \
                    usable one";
         return Ok(recreate(survey, destination, why, draft));
     };
-    let takes_several_changes = !lists.is_empty();
+    let takes_several_changes = !subnet_lists.is_empty();
     if takes_several_changes && survey.has_address_annotations() {
         let why = "A load balancer with fixed addresses cannot be moved in several steps";
         return Ok(recreate(survey, destination, why, draft));
@@ -69,39 +70,42 @@ pub(super) fn relocate(
     }
 
     // A rollback needs an annotation that lists the original subnets. Without one, the controller
-    // would leave the load balancer where it is, or choose subnets afresh.
-    let is_annotated = subnets
+    // would leave the load balancer where it is, or choose subnets afresh. So if the annotation
+    // does not list them, a first change makes it do so.
+    let annotation_lists_current_subnets = subnets
         .annotated()
         .is_some_and(|annotated| id_set(&annotated) == id_set(in_use));
-    if intent_lists_subnets && !is_annotated && !survey.has_address_annotations() {
-        lists.insert(0, in_use.to_vec());
+    if intent_lists_subnets && !annotation_lists_current_subnets && !survey.has_address_annotations() {
+        subnet_lists.insert(0, in_use.to_vec());
     }
-    lists.push(wanted.clone());
-    draft.add_findings(connections_cut(in_use, &lists, wanted));
+    subnet_lists.push(wanted.clone());
+    draft.add_findings(connections_cut(in_use, &subnet_lists, wanted));
 
-    let can_move_back = is_annotated || id_set(&lists[0]) == id_set(in_use);
+    let can_move_back = annotation_lists_current_subnets || id_set(&subnet_lists[0]) == id_set(in_use);
     let origin = if can_move_back {
         ids(in_use)
     } else {
         Vec::new()
     };
     Ok(SubnetDecision {
-        stages: changes_through(origin, &lists, destination),
+        stages: changes_through(origin, &subnet_lists, destination),
         ..SubnetDecision::default()
     })
 }
 
-/// One change for each list of subnets. The last list is the destination's.
+/// One change for each list of subnets. The last list is the destination's. `origin` has the
+/// subnets that a rollback returns to, and is empty if a rollback cannot move the load balancer
+/// back.
 fn changes_through(
     origin: Vec<String>,
-    lists: &[Vec<&Subnet>],
+    subnet_lists: &[Vec<&Subnet>],
     destination: &Destination<'_>,
 ) -> Vec<SubnetChange> {
     let mut changes = Vec::new();
     let mut from = origin;
-    for (index, list) in lists.iter().enumerate() {
+    for (index, list) in subnet_lists.iter().enumerate() {
         let to = ids(list);
-        let is_last = index + 1 == lists.len();
+        let is_last = index + 1 == subnet_lists.len();
         let annotations = if is_last {
             subnets_annotation(&destination.annotation)
         } else {
@@ -116,7 +120,8 @@ fn changes_through(
     changes
 }
 
-/// A usable subnet in a zone where the load balancer neither starts nor ends.
+/// A usable subnet in a zone where the load balancer neither starts nor ends. A load balancer must
+/// always have a subnet, so it uses this one while its only subnet is replaced.
 fn spare_subnet<'s>(
     subnets: &VpcSubnets<'s>,
     in_use: &[&Subnet],
@@ -139,6 +144,7 @@ fn spare_subnet<'s>(
         .find_map(|zone| subnets.best_in_zone(zone))
 }
 
+/// The blocker for a move in several changes, if the intent does not list the subnets.
 fn list_needed(wanted: &[&Subnet]) -> Finding {
     let message = "The load balancer must move in several steps, so the intent must list the \
                    subnets. The load balancer would already work halfway, and without a list an \
@@ -152,11 +158,11 @@ fn list_needed(wanted: &[&Subnet]) -> Finding {
 /// Warns of the subnets that the load balancer leaves, including those that it only passes through.
 fn connections_cut(
     in_use: &[&Subnet],
-    lists: &[Vec<&Subnet>],
+    subnet_lists: &[Vec<&Subnet>],
     wanted: &[&Subnet],
 ) -> Option<Finding> {
     let mut visited = id_set(in_use);
-    for list in lists {
+    for list in subnet_lists {
         visited.extend(id_set(list));
     }
     let left: BTreeSet<&str> = &visited - &id_set(wanted);
@@ -218,6 +224,8 @@ fn obstacle_to_recreating(survey: &ServiceSurvey<'_>, why: &str) -> Option<Findi
         );
         return Some(Finding::new(Code::Unsupported, message, remedy));
     }
+    // A Service that names no scheme may be keeping that of its existing load balancer. A new load
+    // balancer would get the controller's default instead.
     let request_without_balancer = BalancerRequest::read(&survey.manifest, None);
     if request_without_balancer.is_internal != survey.request.is_internal {
         let message = format!(

@@ -8,7 +8,8 @@ use crate::aws::Subnet;
 
 type SubnetList<'s> = Vec<&'s Subnet>;
 
-/// The lists to pass through between `from` and `to`, not including those two.
+/// The lists of subnets that the load balancer must have in turn, on its way from `from` to `to`.
+/// The result includes neither of those two.
 ///
 /// `spare` is a subnet in a zone that neither list uses. Returns `None` if the move needs a spare
 /// subnet and there is none.
@@ -82,7 +83,8 @@ fn network_lists<'s>(from: &[&'s Subnet], to: &[&'s Subnet]) -> Vec<SubnetList<'
         current = with_subnet(&current, new);
         lists.push(current.clone());
     }
-    // With no old zone left to drop, the last list is the destination itself.
+    // If no old zone remains to be dropped, the last list equals `to`, which the result must not
+    // include.
     lists.pop_if(|last| last.len() == to.len());
     lists
 }

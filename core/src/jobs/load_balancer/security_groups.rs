@@ -1,4 +1,5 @@
-//! Adds the intent's security groups to a decision.
+//! Adds the annotation for the intent's `securityGroups` to a decision, once the subnets are
+//! decided. It also checks that the controller supports that annotation.
 
 use super::survey::ServiceSurvey;
 use crate::aws::{Version, annotation_key};

@@ -1,4 +1,5 @@
-//! Turns a decision into the plan's steps and their rollback.
+//! Turns a `SubnetDecision` into the plan's steps and their rollback. Each edit of the Service's
+//! annotations becomes one phase.
 
 use crate::action::wait::{AnnotationDropped, BalancerReady, FieldsChanged, Wait};
 use crate::action::{Annotate, Create, Delete, Effect, SetFields, Target};
@@ -47,7 +48,7 @@ pub(super) fn write(
     let dns_name = service.view::<Service>()?.address().map(str::to_owned);
     let mut rollback = Vec::new();
     for (index, change) in decision.stages.iter().enumerate() {
-        draft.start_phase_with(&phase_title(change, &service.id), None);
+        draft.start_phase(&phase_title(change, &service.id));
         let mut phase = plan_change(
             draft.state(),
             &service.id,
@@ -156,8 +157,8 @@ fn plan_change(
         && let Some(dns_name) = dns_name
     {
         // The rollback waits for the load balancer to move back only if the restored annotation
-        // lists the old subnets. It does not after a change that only lists the current subnets:
-        // before that change, the annotation was absent or failing.
+        // lists the old subnets. If `from` is empty, it does not list them. If `from` equals `to`,
+        // this change moves nothing, and the annotation was absent or failing before it.
         if !from.is_empty() && from != to {
             let wait = wait_for_move("await-balancer-back", id, dns_name, from);
             rollback.push(wait.triggered_by(&triggers));
@@ -221,8 +222,9 @@ fn wait_for_address(service: &ObjectRef) -> Step {
 
 /// The rollback steps that put back annotations which were set by hand.
 ///
-/// When an annotation is removed from the values, Helm removes it from the Service, even if it had
-/// replaced one that was set by hand.
+/// Suppose that the plan adds an annotation to the values, and so overwrites one that was set by
+/// hand. When the rollback takes it out of the values, Helm removes it from the Service, and does
+/// not restore the earlier value.
 fn restore_manual_annotations(
     service: &Object,
     new_annotations: &Labels,

@@ -64,7 +64,8 @@ impl<'s> VpcSubnets<'s> {
         is_public.is_none_or(|is_public| is_public == wants_public)
     }
 
-    /// Why the load balancer cannot work in a subnet. The text follows the subnet's id.
+    /// Why the load balancer cannot work in a subnet, as words that follow the subnet's id in a
+    /// sentence.
     pub(super) fn why_unusable(&self, subnet: &Subnet) -> Option<String> {
         let request = &self.survey.request;
         if subnet.vpc != self.vpc.id {

@@ -22,7 +22,10 @@ pub(super) struct ServiceSurvey<'s> {
     pub object: &'s Object,
     pub manifest: Value,
     pub service: Service,
+    /// The subnets, routes and load balancers that the files under `aws/` describe.
     pub inventory: Inventory,
+    /// What the Service asks for, such as the kind of load balancer, and which controller serves
+    /// it.
     pub request: BalancerRequest,
     /// The version of the controller that serves the Service, if it is known.
     pub controller_version: Option<Version>,
@@ -33,7 +36,7 @@ pub(super) struct ServiceSurvey<'s> {
 
 /// An annotation that gives the load balancer one address for each subnet.
 pub(super) struct AddressAnnotation<'s> {
-    /// The annotation's key, without the common prefix.
+    /// The annotation's key, without the prefix `service.beta.kubernetes.io/aws-load-balancer-`.
     pub name: &'static str,
     pub items: Vec<&'s str>,
 }
@@ -122,7 +125,7 @@ impl<'s> ServiceSurvey<'s> {
         self.service.address().is_some() && self.balancer().is_none()
     }
 
-    /// The value of an annotation, named without the common prefix.
+    /// The value of an AWS annotation, given the end of its key, such as `subnets`.
     pub(super) fn annotation(&self, name: &str) -> Option<&str> {
         let annotations = &self.service.metadata.annotations;
         annotations.get(&annotation_key(name)).map(String::as_str)

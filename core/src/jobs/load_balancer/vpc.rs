@@ -118,6 +118,7 @@ fn holds_node(subnet: &Subnet, node: &Node) -> bool {
         .any(|address| subnet.cidr.is_some_and(|cidr| cidr.contains(&address)))
 }
 
+/// A Node's zone, from its labels or else from a provider ID such as `aws:///us-east-1a/i-0123`.
 fn node_zone(node: &Node) -> Option<&str> {
     for label in ZONE_LABELS {
         if let Some(zone) = node.metadata.labels.get(label) {

@@ -1,4 +1,5 @@
-//! Gives a host its name: in `/etc/hosts`, for cloud-init, and as its hostname.
+//! Writes the steps that give a host its name, for a rename or a join. They edit `/etc/hosts`, keep
+//! cloud-init from restoring the old name, and set the hostname.
 
 use crate::action::host::HOSTNAME_FILE;
 use crate::action::host::{HostCommand, SetHostname};
@@ -56,7 +57,9 @@ pub(super) fn set(
     let mut old_names: Vec<String> = known_names.map(str::to_ascii_lowercase).collect();
     old_names.dedup();
     old_names.retain(|name| name != new_name && !name.starts_with("localhost"));
-    old_names.retain(|name| !hosts::mentions(&hosts_file, std::slice::from_ref(name)).is_empty());
+    let is_in_hosts_file =
+        |name: &String| !hosts::mentions(&hosts_file, std::slice::from_ref(name)).is_empty();
+    old_names.retain(is_in_hosts_file);
     if !old_names.is_empty() {
         let edit = EditHosts {
             node: host.into(),
@@ -105,12 +108,13 @@ pub(super) fn set(
         .summary()
         .changes
         .push(format!("The hostname becomes {new_name}."));
-    draft.add_findings(check_is_managed(host, &hosts_file));
+    draft.add_findings(managed_hosts_finding(host, &hosts_file));
     Ok(())
 }
 
-/// Reports a hosts file that cloud-init manages, which shows in a comment that cloud-init writes.
-fn check_is_managed(host: &str, hosts_file: &str) -> Option<Finding> {
+/// The finding for a hosts file that cloud-init rewrites. cloud-init leaves a comment in such a
+/// file that mentions `manage_etc_hosts`.
+fn managed_hosts_finding(host: &str, hosts_file: &str) -> Option<Finding> {
     let line = text::line_at(hosts_file, hosts_file.find("manage_etc_hosts")?);
     let message = "cloud-init rewrites this file at each boot. If the instance's user data names \
         the host, the old name comes back.";

@@ -1,4 +1,5 @@
-//! The job for `JoinNode`.
+//! Plans a `JoinNode` intent: creates a cordoned Node, joins its host to the cluster as a worker,
+//! and uncordons the Node once its network works.
 
 use super::new_node::{self, CREATE_STEP, JOINED, JoinedNode};
 use super::{
@@ -74,7 +75,7 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
     let taints: Vec<Taint> = intent
         .taints
         .iter()
-        .map(|typed| typed.parse())
+        .map(|text| text.parse())
         .collect::<Result<_>>()?;
     let new = NewNode {
         name,
@@ -105,6 +106,7 @@ fn join_new_host(inputs: &mut Inputs<'_>, intent: &JoinNode, draft: &mut Draft) 
     ));
     draft.add_steps(steps.leave)?;
     draft.add_step(steps.clean_up)?;
+    // The targets already know a new host by its Node's name, so both names are the same.
     hostname::set(snapshot, name, name, draft)?;
     draft.add_step(steps.join)?;
 

@@ -1,9 +1,9 @@
 //! Renames a node, or joins a new one.
 //!
-//! A Node's name cannot change, so the host leaves the cluster and joins again. The plan creates
-//! the new Node before the join, cordoned and with all that the old one had. If the kubelet created
-//! the Node, it could set neither roles nor a podCIDR, and pods could land on the Node before its
-//! taints were set.
+//! A Node's name cannot change, so a renamed host leaves the cluster and joins again. The plan
+//! creates the new Node before the join, cordoned and with the old one's labels, annotations,
+//! taints and podCIDR. If the kubelet created the Node, it could set neither roles nor a podCIDR,
+//! and pods could land on the Node before its taints were set.
 //!
 //! These jobs find out which inputs they need only while they plan. So each job returns the inputs
 //! that the snapshot lacked.
@@ -57,7 +57,8 @@ fn name_taken(taken: &Object) -> Finding {
     Finding::new(Code::NameTaken, message, "Choose another name.").at([Place::object(&taken.id)])
 }
 
-/// `what` completes the sentence "A plan can ...".
+/// The blocker for a platform that the job does not support. `what` completes the sentence "A plan
+/// can ...".
 fn unsupported(platform: Platform, what: &str) -> Finding {
     let message = match platform.name() {
         Some(name) => format!("This cluster runs {name}, and a plan can {what}."),

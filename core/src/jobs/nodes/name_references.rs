@@ -1,4 +1,5 @@
-//! What refers to a node by its name, and so breaks when that name is gone.
+//! Finds what refers to a node by its name, and so would break in a rename: workloads' selectors,
+//! Longhorn's replicas and cloud providers.
 
 use crate::schedule::WORKLOADS;
 use serde_json::Value;
@@ -13,7 +14,7 @@ use crate::snapshot::{Kind, Object, Snapshot};
 const LONGHORN_REPLICA: Kind = Kind::new("longhorn.io/v1beta2", "Replica");
 
 /// The controllers of these clouds find a machine by the name of its Node.
-const CLOUDS_THAT_FIX_NAMES: [&str; 3] = ["aws", "gce", "azure"];
+const CLOUDS_THAT_DICTATE_NAMES: [&str; 3] = ["aws", "gce", "azure"];
 
 pub(super) fn request_inputs(inputs: &mut Inputs<'_>) {
     let snapshot = inputs.snapshot;
@@ -80,11 +81,13 @@ pub(super) fn check_workloads(
             places.push(Place::object(&object.id));
         }
     }
-    // An operator's pods have no template that the snapshot shows.
+    // The snapshot may have no pod template for a controller outside `apps/v1`, such as an
+    // operator. So check those pods themselves.
     for object in pods {
-        let controller = object.view::<Pod>()?.metadata.controller("");
-        let is_from_operator = controller.is_some_and(|owner| owner.api_version != "apps/v1");
-        if is_from_operator && has_selector_for(&object.read::<Value>()?["spec"], names) {
+        let namespace = &object.id.namespace;
+        let controller = object.view::<Pod>()?.metadata.controller(namespace);
+        let has_other_controller = controller.is_some_and(|owner| owner.api_version != "apps/v1");
+        if has_other_controller && has_selector_for(&object.read::<Value>()?["spec"], names) {
             places.push(Place::object(&object.id));
         }
     }
@@ -114,7 +117,7 @@ pub(super) fn check_cloud(node: &Object) -> Result<Option<Finding>> {
     let Some((cloud, _)) = provider_id.split_once("://") else {
         return Ok(None);
     };
-    let finding = if CLOUDS_THAT_FIX_NAMES.contains(&cloud) {
+    let finding = if CLOUDS_THAT_DICTATE_NAMES.contains(&cloud) {
         Finding::new(
             Code::NameFixed,
             format!(

@@ -1,4 +1,5 @@
-//! The new Node object: what it takes over from the old one, and how it is checked and uncordoned.
+//! The Node object that a rename or a join creates: what it copies from the old Node, and how it is
+//! checked and uncordoned once its host has joined.
 
 use serde_json::{Value, json};
 
@@ -58,7 +59,8 @@ fn is_generated_annotation(key: &str) -> bool {
             .any(|start| key.starts_with(start))
 }
 
-/// A Node's taints, without those that follow from its conditions or its cordon.
+/// The taints that the new Node copies. Those that Kubernetes sets for a condition or a cordon are
+/// left out.
 pub(super) fn kept_taints(node: &Node) -> Vec<Taint> {
     let kept = node.spec.taints.iter().filter(|taint| !taint.is_managed());
     kept.map(|taint| Taint {
@@ -76,8 +78,8 @@ pub(super) fn renamed_labels(node: &Node, old_name: &str, new_name: &str) -> Lab
         is_custom_topology || key.contains("openebs.io/")
     };
     let mut labels = node.metadata.labels.clone();
-    // A CSI driver cannot register on a Node where the driver's own label holds a different node
-    // name.
+    // A CSI driver may put the node's name in a label of its own, and cannot register on a Node
+    // where that label has another name. So drop such labels, and let the driver write them again.
     labels.retain(|key, value| !(value == old_name && is_driver_label(key)));
     labels.insert(HOSTNAME_LABEL.into(), new_name.into());
     labels
@@ -126,7 +128,8 @@ pub(super) fn renamed_manifest(object: &Object, new_name: &str) -> Result<Value>
     Ok(manifest)
 }
 
-/// Plans what remains of a change whose new Node already exists.
+/// Plans the rest of a rename or a join whose new Node already exists. There is nothing to do
+/// unless the Node still has the plan's cordon annotation.
 pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) -> Result<()> {
     let node: Node = object.view()?;
     let Some(cordon_annotation) = node.metadata.annotations.get(cordon::ANNOTATION) else {
@@ -194,8 +197,10 @@ impl JoinedNode<'_> {
         Ok(())
     }
 
-    /// This Node, and one other that its pods must reach. The old name is listed too: the check
-    /// before a run tries a probe pod on each listed Node that exists by then.
+    /// The nodes that get a probe pod: this Node, and one other that its pods must reach.
+    ///
+    /// The old name is listed too. Before a run, the runner tries a probe pod on each listed Node
+    /// that exists, and this host's Node still has its old name then.
     fn probed_nodes(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
         let name = &self.target.object.name;
         let mut nodes = vec![name.clone()];

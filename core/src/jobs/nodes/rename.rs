@@ -1,4 +1,5 @@
-//! The job for `RenameNode`.
+//! Plans a `RenameNode` intent: drains the node, takes its host out of the cluster, replaces its
+//! Node and its local volumes, and joins the host again under the new name.
 
 use super::new_node::{self, CREATE_STEP, JoinedNode, RENAMED_FROM};
 use super::volumes::{self, LocalVolume, NameChange};

@@ -1,8 +1,8 @@
 //! Recreates a node's local PersistentVolumes for its new name.
 //!
 //! A volume's node affinity cannot change. So the volume is deleted while the `Retain` policy
-//! guards its data, and is created again for the same claim. The claim is Lost for a moment, and
-//! then binds.
+//! protects its data, and is created again for the same claim. The claim has the phase Lost for a
+//! moment, and then binds to the new volume.
 
 use serde_json::{Value, json};
 
@@ -21,9 +21,10 @@ use crate::snapshot::views::{CLAIM, Node, POD, VOLUME, WithMetadata};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const POLICY: &str = "persistentVolumeReclaimPolicy";
+const RECLAIM_POLICY: &str = "persistentVolumeReclaimPolicy";
 /// The annotation in which a plan notes a volume's policy before it sets `Retain`.
 const FORMER_POLICY: &str = "kuberefit/reclaim-policy";
+const BIND_TIMEOUT_MINUTES: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub(super) struct NameChange<'a> {
@@ -45,6 +46,7 @@ impl NameChange<'_> {
     }
 }
 
+/// A PersistentVolume on the node's own disk, whose node affinity names the node.
 pub(super) struct LocalVolume<'s> {
     object: &'s Object,
     value: Value,
@@ -64,12 +66,8 @@ pub(super) fn find<'s>(
     let mut volumes = Vec::new();
     let mut lost = Vec::new();
     for object in snapshot.all(VOLUME) {
-        let Some(affinity) = object
-            .read::<schedule::Volume>()?
-            .spec
-            .node_affinity
-            .required
-        else {
+        let volume: schedule::Volume = object.read()?;
+        let Some(affinity) = volume.spec.node_affinity.required else {
             continue;
         };
         let value: Value = object.read()?;
@@ -86,6 +84,7 @@ pub(super) fn find<'s>(
             Some(path) if is_removed_by_reset(path) => {
                 lost.push(place.with(format!("a reset empties {path}")))
             }
+            // The volume fits the renamed Node as it is.
             _ if affinity.admit(names.new_name, &new_labels) => {}
             Some(_) if selects_by_name(&spec["nodeAffinity"], &names.old_names) => {
                 volumes.push(LocalVolume { object, value })
@@ -135,7 +134,8 @@ fn claim_of(volume: &Value) -> Option<ObjectRef> {
 fn is_temporary(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
     if let Some(claim) = claim_of(volume).and_then(|id| snapshot.get(&id)) {
         let metadata = claim.view::<WithMetadata>()?.metadata;
-        let belongs_to_pod = metadata.controller("").is_some_and(|owner| owner.is(POD));
+        let controller = metadata.controller(&claim.id.namespace);
+        let belongs_to_pod = controller.is_some_and(|owner| owner.is(POD));
         if belongs_to_pod || metadata.deletion_timestamp.is_some() {
             return Ok(true);
         }
@@ -144,7 +144,7 @@ fn is_temporary(snapshot: &Snapshot, volume: &Value) -> Result<bool> {
         volume["status"]["phase"].as_str(),
         Some("Released" | "Failed")
     );
-    Ok(is_released && volume["spec"][POLICY] == "Delete")
+    Ok(is_released && volume["spec"][RECLAIM_POLICY] == "Delete")
 }
 
 impl LocalVolume<'_> {
@@ -164,17 +164,18 @@ impl LocalVolume<'_> {
         )
     }
 
+    /// The reclaim policy that the volume had before any plan set it to `Retain`.
     fn former_policy(&self) -> &str {
         let noted = self.value["metadata"]["annotations"][FORMER_POLICY].as_str();
         noted
-            .or(self.value["spec"][POLICY].as_str())
+            .or(self.value["spec"][RECLAIM_POLICY].as_str())
             .unwrap_or("Retain")
     }
 
     /// The step that sets the reclaim policy to `Retain`, unless the volume already has that
     /// policy.
     pub(super) fn set_retain_policy(&self) -> Option<Step> {
-        let mut patch = json!({"metadata": {}, "spec": {POLICY: "Retain"}});
+        let mut patch = json!({"metadata": {}, "spec": {RECLAIM_POLICY: "Retain"}});
         if self.former_policy() != "Retain" {
             patch["metadata"]["annotations"] = json!({FORMER_POLICY: self.former_policy()});
         }
@@ -219,7 +220,7 @@ impl LocalVolume<'_> {
                 manifest["metadata"][section] = entries.into();
             }
         }
-        manifest["spec"][POLICY] = "Retain".into();
+        manifest["spec"][RECLAIM_POLICY] = "Retain".into();
         FieldPath::of("spec.claimRef.resourceVersion").remove(&mut manifest);
         if let Some(affinity) = manifest.pointer_mut("/spec/nodeAffinity/required") {
             rename_in_affinity(affinity, names);
@@ -227,6 +228,7 @@ impl LocalVolume<'_> {
         manifest
     }
 
+    /// Adds the steps that delete the volume, create it for the new name, and restore its policy.
     pub(super) fn recreate(&self, names: NameChange<'_>, draft: &mut Draft) -> Result<()> {
         let id = &self.object.id;
         let delete = DeleteVolume {
@@ -253,7 +255,7 @@ impl LocalVolume<'_> {
             }
         }
 
-        let with_policy = |policy: &str| json!({"spec": {POLICY: policy}});
+        let with_policy = |policy: &str| json!({"spec": {RECLAIM_POLICY: policy}});
         let edits = FieldEdits::between(&with_policy("Retain"), &with_policy(self.former_policy()));
         if !edits.is_empty() {
             let restore = SetFields {
@@ -292,5 +294,5 @@ fn rename_in_affinity(affinity: &mut Value, names: NameChange<'_>) {
 fn until_bound(object: ObjectRef) -> Wait {
     let in_phase = |phase: &str| json!({"status": {"phase": phase}});
     let edits = FieldEdits::between(&in_phase("Pending"), &in_phase("Bound"));
-    Wait::new(FieldsChanged { object, edits }, 5)
+    Wait::new(FieldsChanged { object, edits }, BIND_TIMEOUT_MINUTES)
 }

@@ -10,6 +10,9 @@ use crate::manifest::FieldPath;
 use crate::snapshot::ObjectRef;
 use crate::snapshot::views::DEPLOYMENT;
 
+/// A CEL condition that is true for every pod.
+const ALWAYS: &str = "true";
+
 /// Returns a condition that is true for the workload's pods.
 ///
 /// It checks the owner reference. Labels would not do, because the pods of other workloads may have
@@ -31,9 +34,10 @@ pub(super) fn is_pod_of(workload: &ObjectRef) -> String {
 /// applying `change` to an empty pod spec.
 pub(super) fn mutations(change: &PlacementChange, pinned_spec: &Value) -> Vec<String> {
     let mut mutations = Vec::new();
-    // A reverted template brings back the entries of `nodeSelector` that conflict with the pin.
+    // If an owner reverts the pod template, new pods have the `nodeSelector` entries that conflict
+    // with the pin again. So the policy removes those too.
     for key in &change.stale_selector_keys {
-        mutations.push(remove_selector_entry(key, "true"));
+        mutations.push(remove_selector_entry(key, ALWAYS));
     }
     for requirement in change.affinity_requirements() {
         if let Some(condition) = selector_entry_violates(requirement) {
@@ -66,7 +70,7 @@ fn selector_entry_violates(requirement: &Requirement) -> Option<String> {
     match requirement.operator.as_str() {
         "In" => Some(format!("!({is_listed})")),
         "NotIn" => Some(is_listed),
-        "DoesNotExist" => Some("true".into()),
+        "DoesNotExist" => Some(ALWAYS.into()),
         _ => None,
     }
 }
@@ -96,6 +100,8 @@ fn add_toleration(toleration: &Value) -> String {
     create_or_else("tolerations", &json!([toleration]), append_if_missing)
 }
 
+/// Returns a mutation that adds a match expression to each term of the pod's required node
+/// affinity, or creates the affinity if there is none.
 fn add_to_affinity_terms(expression: &Value) -> String {
     let lacks_expression = format!(
         "has(t.matchExpressions) && !t.matchExpressions.exists(e, {})",
@@ -139,7 +145,7 @@ fn create_or_else(dotted_path: &str, value: &Value, otherwise: String) -> String
     expression
 }
 
-/// `path` is a CEL expression that gives a JSON pointer.
+/// Returns a JSON patch that adds `value`. `path` is a CEL expression that gives a JSON pointer.
 fn add_patch(path: &str, value: &Value) -> String {
     let value = literal(value);
     format!(r#"JSONPatch{{op: "add", path: {path}, value: {value}}}"#)

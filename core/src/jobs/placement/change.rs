@@ -33,9 +33,12 @@ pub(super) struct RequiredToleration {
 #[derive(Default)]
 pub(super) struct PlacementChange {
     pub label_rules: Vec<LabelRule>,
-    /// The keys to remove from `nodeSelector`.
+    /// The keys to remove from `nodeSelector`. They are labels for the pin's role that no node has,
+    /// such as `node-role.kubernetes.io/master` on a newer cluster.
     pub stale_selector_keys: Vec<String>,
+    /// What a pin needs, so that its pods tolerate the taints of the chosen nodes.
     pub required_tolerations: Vec<RequiredToleration>,
+    /// What an `EditTolerations` intent adds and removes.
     pub toleration_edits: Option<TolerationEdits>,
 }
 
@@ -59,7 +62,9 @@ impl PlacementChange {
         self.toleration_edits.is_some() || !self.required_tolerations.is_empty()
     }
 
-    /// Returns the fields of `spec` that the change extends, or that already satisfy part of it.
+    /// Returns the fields of `spec` that the change extends, or that already satisfy part of it. A
+    /// chart's values or a patch must spell these out in full, because a list there replaces the
+    /// original.
     pub(super) fn fields_relied_on(&self, spec: &PodSpec) -> Vec<FieldPath> {
         let mut fields = Vec::new();
         if self.affects_tolerations() {
@@ -114,13 +119,13 @@ impl PlacementChange {
 
     fn remove_conflicting_selector_entries(&self, spec: &mut Value) {
         for key in &self.stale_selector_keys {
-            selector_entry(key).remove_with_empty_parents(spec, 0);
+            selector_entry(key).remove(spec);
         }
         for requirement in self.affinity_requirements() {
             let entry = selector_entry(&requirement.key);
             let value = entry.get(spec).and_then(Value::as_str);
             if value.is_some() && !requirement.allows(value) {
-                entry.remove_with_empty_parents(spec, 0);
+                entry.remove(spec);
             }
         }
     }
@@ -136,7 +141,8 @@ impl PlacementChange {
             if !taint::tolerates(&after, taint) {
                 after.push(toleration.clone());
             } else if taint.effect == NO_EXECUTE && taint::evicts(taint, &after) {
-                // Kubernetes uses the first toleration that matches, and that one expires.
+                // The pod tolerates the taint only for `tolerationSeconds`. Kubernetes uses the
+                // first toleration that matches, so the permanent one must go first.
                 after.insert(0, toleration.clone());
             }
         }
@@ -189,6 +195,7 @@ impl LabelRule {
             return Some(vec![json!({"matchExpressions": [self.match_expression()]})]);
         }
         for (term, raw_term) in terms.iter().zip(&mut raw_terms) {
+            // An empty term matches no node, and would begin to match some if it got a requirement.
             if term.is_empty() || term_implies(term, &self.requirement) {
                 continue;
             }

@@ -25,7 +25,7 @@ pub(super) struct PlacementContext<'s> {
     pub before: Workload,
     pub after: Workload,
     pub change: PlacementChange,
-    /// The edits to the workload's fields. There are none if it already has the change.
+    /// The edits to the live workload's fields. There are none if it already has the change.
     pub live_edits: FieldEdits,
     pub owner_plan: OwnerPlan,
 }
@@ -106,7 +106,8 @@ impl<'s> PlacementContext<'s> {
     }
 }
 
-/// Returns where the charts that this library knows take a workload's selector and tolerations.
+/// Returns the path in a well-known chart's values under which it takes a workload's selector and
+/// tolerations. `.` means the top level.
 fn known_values_path(chart: &str, component: &str, workload_name: &str) -> Option<&'static str> {
     match chart.trim_start_matches("rke2-") {
         "coredns" if workload_name.ends_with("-autoscaler") => Some("autoscaler"),

@@ -10,8 +10,8 @@ use crate::plan::{Draft, Step};
 use crate::snapshot::Need;
 use crate::text::{counted, listed};
 
-/// Adds the owner's summary lines and findings. `policy_steps` is `None` if no admission policy
-/// will pin the workload. It is empty if a policy already does, and needs no change.
+/// Adds the summary lines and findings about the workload's owner. `policy_steps` is `None` if no
+/// admission policy will pin the workload. It is empty if an existing policy needs no change.
 pub(super) fn describe(
     context: &PlacementContext<'_>,
     request: &Request<'_>,
@@ -51,6 +51,7 @@ pub(super) fn describe(
     Ok(())
 }
 
+/// The line below the plan's title, with the workload's size and its owner.
 fn subject(context: &PlacementContext<'_>) -> String {
     let size = match context.after.replicas {
         Some(replicas) => format!("It has {}", counted(replicas, "replica")),

@@ -17,7 +17,8 @@ pub(crate) fn needs(snapshot: &Snapshot, request: &Request<'_>) -> Result<Vec<Ne
     if let Ok(context) = PlacementContext::new(snapshot, request)? {
         needs.extend(needs_of_checks_and_owner(&context, request)?);
     } else if needs.is_empty() && snapshot.get(&id).is_none() {
-        // The workload does not exist. With the other kinds, the blocker can suggest one that does.
+        // The workload does not exist. Ask for every kind of workload, so that the blocker can
+        // suggest a similar name.
         needs = missing_kinds(snapshot, &WORKLOADS);
     }
     Ok(needs)

@@ -112,6 +112,7 @@ fn choose_by_role(role: &str, nodes: &[NodeInfo]) -> Option<NodeChoice> {
     match role.to_ascii_lowercase().as_str() {
         "control-plane" | "controlplane" | "master" => {
             let mut choice = choose_by_role_labels(&CONTROL_PLANE_LABELS, nodes)?;
+            // A control plane that also runs etcd may have a taint for that role too.
             choice.role_taint_keys.push(format!("{ROLE_PREFIX}etcd"));
             Some(choice)
         }
@@ -202,10 +203,10 @@ fn required_tolerations(
             continue;
         }
         // A role's taint has the value "true" on some distributions, and no value on others.
-        let any_value = key.starts_with(ROLE_PREFIX) || values.contains("") || values.len() > 1;
+        let tolerates_any_value = key.starts_with(ROLE_PREFIX) || values.contains("") || values.len() > 1;
         for value in values {
             let taint = Taint::new(key, value, effect);
-            let toleration = Toleration::of(&taint, any_value);
+            let toleration = Toleration::of(&taint, tolerates_any_value);
             required.push(RequiredToleration { taint, toleration });
         }
     }

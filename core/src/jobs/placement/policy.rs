@@ -1,5 +1,8 @@
-//! A MutatingAdmissionPolicy that pins a workload's pods as they are created, whatever its template
-//! says.
+//! Plans a MutatingAdmissionPolicy that pins a workload's pods as they are created. The pin then
+//! holds even if an owner reverts the pod template.
+//!
+//! A `PinWorkload` intent asks for the policy with `enforce: true`. If an earlier pin has left a
+//! policy, it is brought up to date even without that.
 
 use crate::action::wait::{PodAdmitted, Wait};
 use crate::action::{Create, SetFields, Target};
@@ -25,6 +28,7 @@ const BINDING: Kind = Kind::new(
 );
 const FIRST_MINOR_WITH_POLICIES: u32 = 32;
 const MAX_NAME_LENGTH: usize = 253;
+const CHECK_TIMEOUT_MINUTES: u64 = 2;
 
 /// A version of the API that has MutatingAdmissionPolicy.
 struct PolicyApi {
@@ -34,7 +38,7 @@ struct PolicyApi {
     is_on_by_default: bool,
 }
 
-/// In order of preference.
+/// The API versions, in order of preference.
 const POLICY_APIS: [PolicyApi; 3] = [
     PolicyApi {
         api_version: "admissionregistration.k8s.io/v1",
@@ -69,7 +73,8 @@ fn served_api_version(snapshot: &Snapshot) -> Result<Option<&'static str>> {
 }
 
 /// Returns the kinds that the snapshot should have. Even without `enforce`, a capture looks for the
-/// policy of an earlier pin, because that policy would conflict with a new pin.
+/// policy of an earlier pin, because that policy would conflict with a new pin. A snapshot that was
+/// made by hand needs these kinds only with `enforce`.
 pub(super) fn required_kinds(snapshot: &Snapshot, enforce: bool) -> Result<Vec<Kind>> {
     let is_captured = snapshot.captured_at().is_some();
     if served_api_version(snapshot)?.is_some() && (enforce || is_captured) {
@@ -185,7 +190,8 @@ fn policy_steps(
         };
         let reason =
             "The policy ignores its own failures, so a dry run checks that it really pins a pod.";
-        steps.push(Step::new("check-policy", reason, Wait::new(condition, 2)));
+        let wait = Wait::new(condition, CHECK_TIMEOUT_MINUTES);
+        steps.push(Step::new("check-policy", reason, wait));
     }
     Ok(steps)
 }

@@ -41,8 +41,9 @@ pub(super) fn describe_placement(
     Ok(rollout_finishes)
 }
 
-/// Groups the nodes that have the same verdict before the change and after it. The nodes that can
-/// run the pods afterwards come first.
+/// The summary's table of where the pods can run. Nodes share a row if they have the same obstacle,
+/// or none, both before the change and after it. The nodes that can run the pods afterwards come
+/// first.
 fn placement_table(
     context: &PlacementContext<'_>,
     cluster: &ClusterModel,
@@ -74,8 +75,8 @@ fn placement_table(
     Ok(rows.into_values().collect())
 }
 
-/// For each node, returns why none of the workload's pods could be scheduled there. The pods that
-/// the workload runs now are left out, since they will be replaced.
+/// For each node, returns why none of the workload's pods could be scheduled there, or `None` if
+/// one could. The workload's present pods do not count as obstacles, since they will be replaced.
 fn obstacles_by_node(
     snapshot: &Snapshot,
     workload: &Workload,
@@ -144,7 +145,7 @@ fn no_eligible_node_blocker(
     let spec = &context.after.pod.spec;
     let mut places = Vec::new();
     for node in &cluster.nodes {
-        // If the selector excludes a node, its taints are beside the point.
+        // If the selector excludes a node, report that and not the node's taints.
         let obstacle = spec
             .selector_obstacle(node)
             .or_else(|| spec.node_obstacle(node, &[]));

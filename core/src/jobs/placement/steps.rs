@@ -8,6 +8,10 @@ use crate::error::Result;
 use crate::plan::{Draft, RollbackStep, Step};
 use crate::snapshot::views::{self, NODE};
 
+const OWNER_TIMEOUT_MINUTES: u64 = 10;
+/// A rollout gets this long, and one more minute for each pod.
+const ROLLOUT_BASE_TIMEOUT_MINUTES: u64 = 10;
+
 /// Adds the phases and their rollback. The plan waits for the rollout only if `rollout_finishes`.
 pub(super) fn add_steps(
     context: &PlacementContext<'_>,
@@ -21,8 +25,8 @@ pub(super) fn add_steps(
     for step in &owner_plan.steps {
         owner_step_ids.push(draft.add_step(step.clone())?);
     }
-    // The policy is created before the edit, which an owner may revert at once. It is also the
-    // first thing that a rollback removes, or it would pin the restored pods again.
+    // The policy is created before the workload is edited, because an owner may revert that edit at
+    // once. A rollback removes the policy first, or else it would pin the restored pods again.
     add_policy_phase(policy_steps, draft)?;
 
     let owner_rollback = owner_plan.undo.clone();
@@ -94,7 +98,8 @@ fn await_owner_step(context: &PlacementContext<'_>) -> Step {
         edits: context.live_edits.clone(),
     };
     let reason = "This confirms that the owner has rendered the workload from the new values.";
-    Step::new("await-owner", reason, Wait::new(condition, 10))
+    let wait = Wait::new(condition, OWNER_TIMEOUT_MINUTES);
+    Step::new("await-owner", reason, wait)
 }
 
 fn edit_workload_step(context: &PlacementContext<'_>) -> Step {
@@ -135,7 +140,7 @@ fn await_rollout_step(context: &PlacementContext<'_>, step_id: &str) -> Step {
         Some(replicas) => replicas,
         None => context.snapshot.all(NODE).count(),
     };
-    let timeout_minutes = 10 + pod_count as u64;
+    let timeout_minutes = ROLLOUT_BASE_TIMEOUT_MINUTES + pod_count as u64;
     let condition = RolledOut {
         workload: context.object.id.clone(),
     };

@@ -1,4 +1,4 @@
-//! What a rollback would do to the pods that are running today.
+//! Reports what a rollback would do to the pods that are running now, for the rollback's preview.
 
 use std::collections::BTreeMap;
 
@@ -27,6 +27,7 @@ pub(super) fn describe(rollback: &Rollback<'_>, draft: &mut Draft) -> Result<()>
             .pods_to_evict(rollback.today, rollback.history)?
         {
             evicted.insert(pod.id.full_name(), pod);
+            // An eviction step that names a node is a drain, so that node is cordoned meanwhile.
             if step.action.node().is_some() {
                 drained.insert(pod.id.full_name(), pod);
             }
@@ -63,6 +64,8 @@ pub(super) fn describe(rollback: &Rollback<'_>, draft: &mut Draft) -> Result<()>
     Ok(())
 }
 
+/// The risk that pods keep the new IPs of DNS and the API after the Services have moved back. The
+/// rollback cannot replace a pod that has no controller.
 fn stale_pods(rollback: &Rollback<'_>) -> Result<Option<Finding>> {
     let mut places = Vec::new();
     for step in &rollback.steps {
@@ -80,7 +83,8 @@ fn stale_pods(rollback: &Rollback<'_>) -> Result<Option<Finding>> {
     Ok(finding.if_found_at(places))
 }
 
-/// `drained` are those of the `evicted` pods whose nodes are cordoned meanwhile.
+/// Predicts which workloads the rollback takes down. `drained` are those of the `evicted` pods
+/// whose nodes are cordoned during the eviction.
 fn downtime<'s>(
     rollback: &Rollback<'s>,
     evicted: &[&'s Object],
@@ -92,7 +96,7 @@ fn downtime<'s>(
     if actions.any(|action| action.has_rolling_restarts()) {
         downtime.assume_rolling_restarts(today)?;
     }
-    for object in schedule::pods_confined_to_their_node(&without_own_cordons(today)?, drained)? {
+    for object in schedule::pods_confined_to_their_node(&without_cordons_of_plan(today)?, drained)? {
         downtime.confine(object, &object.view()?);
     }
     Ok(downtime)
@@ -100,7 +104,7 @@ fn downtime<'s>(
 
 /// The cluster without the cordon that an interrupted run has left. The rollback lifts that cordon
 /// before it drains the next node.
-fn without_own_cordons(today: &Snapshot) -> Result<Snapshot> {
+fn without_cordons_of_plan(today: &Snapshot) -> Result<Snapshot> {
     let mut uncordoned = today.clone();
     for object in today.all(NODE) {
         let node: Node = object.view()?;

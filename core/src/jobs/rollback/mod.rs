@@ -1,4 +1,4 @@
-//! Holds a rollback against today's cluster, before its first step.
+//! Checks that a rollback still fits the cluster, before the rollback's first step.
 //!
 //! The steps of a rollback were written with the plan, perhaps months ago. Since then, nodes and
 //! Services may have come and gone, and other pods are running.
@@ -25,13 +25,15 @@ use way_back::WayBack;
 struct Rollback<'a> {
     plan: &'a Plan,
     history: &'a History,
+    /// A fresh capture of the cluster.
     today: &'a Snapshot,
     /// The steps that the rollback would take, in order.
     steps: Vec<&'a Step>,
     way_back: WayBack,
 }
 
-/// Whether a rollback is checked first. One that has begun is always allowed to finish.
+/// Whether a rollback must be checked before it runs. A rollback that has already begun is not
+/// checked again, so that it can always finish.
 pub fn must_check_rollback(journal: &Journal, settings: &Settings) -> bool {
     !journal.is_rolling_back() && !settings.skip.contains(ROLLBACK_CHECK_ID)
 }
@@ -77,23 +79,21 @@ pub fn preview_rollback(
     Ok(draft.finish())
 }
 
-/// A killed run leaves its probe pods behind, and the rollback deletes them before its first step.
+/// The cluster without the probe pods that a killed run has left. The rollback deletes them before
+/// its first step, so the checks must not report them.
 fn without_probe_pods(today: &Snapshot) -> Result<Snapshot> {
     let mut cleaned = today.clone();
     for object in today.all(POD).filter(|pod| pod.json_may_contain(TAG_LABEL)) {
-        if object
-            .view::<Pod>()?
-            .metadata
-            .labels
-            .contains_key(TAG_LABEL)
-        {
+        let pod: Pod = object.view()?;
+        if pod.metadata.labels.contains_key(TAG_LABEL) {
             cleaned.remove(&object.id);
         }
     }
     Ok(cleaned)
 }
 
-/// The risk that the checks of a move's rollback have missed something.
+/// The risk that the capture could not read some objects or hosts, so that the checks may have
+/// missed something. It is reported only for a move of a range.
 fn unread_inputs(rollback: &Rollback<'_>) -> Option<Finding> {
     let Intent::ChangeCidr(intent) = rollback.plan.intent() else {
         return None;
@@ -128,8 +128,10 @@ fn unread_inputs(rollback: &Rollback<'_>) -> Option<Finding> {
 fn with_accepted_risks(intent: &Intent, settings: &Settings) -> Intent {
     let mut intent = intent.clone();
     let accepted = intent.accepted_mut();
-    // The intent accepted the loss of the pods of that day, and not of those made since.
+    // The intent accepted the loss of the unmanaged pods that existed at planning time. The
+    // rollback may evict newer ones, so that risk must be accepted again.
     accepted.retain(|code| code != Code::UnmanagedPods.name());
+    // Drop the codes that name no risk, and those that the next statement would add a second time.
     accepted.retain(|code| {
         Code::risk_names().any(|risk| risk == code) && !settings.accept.contains(code)
     });

@@ -1,4 +1,5 @@
-//! What would stop a rollback halfway, or leave the cluster split between two ranges.
+//! Finds the changes since the plan was made that would stop a rollback halfway, or leave the
+//! cluster split between two ranges.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -18,7 +19,7 @@ pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mut add = |code: Code, message: &str, remedy: &str, places: Vec<Place>| {
         let mut remedy = remedy.to_owned();
-        if let Some(repair) = rollback.way_back.intent() {
+        if let Some(repair) = rollback.way_back.as_intent_yaml() {
             remedy += &format!(
                 " To return to the old range, make a new plan from this intent: {repair}"
             );
@@ -58,8 +59,9 @@ pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
             immovable_pods(rollback)?,
         );
     }
-    // In the other jobs, an owner passes one edit on to the object of the next. So today's state
-    // does not tell what a later step will meet.
+    // Only these two jobs are checked for conflicts. In the others, one step may edit an owner's
+    // settings, such as Helm values, and the owner then changes the object that a later step
+    // expects. So today's state does not tell what that later step will find.
     if matches!(intent, Intent::ChangeCidr(_) | Intent::EditTaints(_)) {
         add(
             Code::RollbackConflict,
@@ -79,6 +81,7 @@ fn node_of(step: &Step) -> Option<String> {
     }
 }
 
+/// The Nodes that the rollback has steps for, and that no longer exist.
 fn gone_nodes(rollback: &Rollback<'_>) -> Vec<Place> {
     if !rollback.today.knows(NODE) {
         return Vec::new();
@@ -101,7 +104,7 @@ fn gone_nodes(rollback: &Rollback<'_>) -> Vec<Place> {
 
 /// The Nodes that the plan does not know, and that have been set up for the new range.
 fn added_nodes(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
-    let known: HashSet<String> = rollback.plan.every_step().filter_map(node_of).collect();
+    let planned_nodes: HashSet<String> = rollback.plan.every_step().filter_map(node_of).collect();
     let restored_paths: BTreeSet<&str> = rollback
         .steps
         .iter()
@@ -109,16 +112,17 @@ fn added_nodes(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
         .collect();
     let mut places = Vec::new();
     for node in rollback.today.all(NODE) {
-        if known.contains(&node.id.name) || rollback.steps.is_empty() {
+        if planned_nodes.contains(&node.id.name) || rollback.steps.is_empty() {
             continue;
         }
-        let mut settings = object_addresses::addresses(&node.read()?);
+        // A Node shows its range in its podCIDRs, or in its copies of the restored files.
+        let mut texts = object_addresses::addresses(&node.read()?);
         for path in &restored_paths {
             let content = rollback.today.file(&node_file(&node.id.name, path));
-            settings.extend(content.map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
+            texts.extend(content.map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
         }
         let way_back = &rollback.way_back;
-        let mut mentions = settings.iter().flat_map(|text| cidr::scan(text));
+        let mut mentions = texts.iter().flat_map(|text| cidr::scan(text));
         if mentions.any(|mention| {
             way_back.leaves_pod_range(mention.range)
                 || way_back.leaves_service_address(mention.range.addr())
@@ -129,6 +133,8 @@ fn added_nodes(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
     Ok(places)
 }
 
+/// The Services that the plan does not know, and that are in the rollback's way. Each either has an
+/// IP in the range that the rollback leaves, or has taken an IP to which another Service returns.
 fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
     if rollback.steps.is_empty() {
         return Ok(Vec::new());
@@ -145,7 +151,7 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
             needed_ips.extend(&recreate.after);
         }
     }
-    // A Service that the run has not reached is in nobody's way.
+    // A Service that the run has not moved yet still has its old IP, and needs no rollback.
     for step in rollback.plan.steps() {
         if let Action::RecreateWithAddresses(recreate) = &step.action
             && recreate.object.is(SERVICE)
@@ -155,10 +161,10 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
         }
     }
     let is_in_the_way = |ip: &&String| {
-        let is_left = ip
+        let is_in_abandoned_range = ip
             .parse()
             .is_ok_and(|ip| rollback.way_back.leaves_service_address(ip));
-        is_left || needed_ips.contains(ip)
+        is_in_abandoned_range || needed_ips.contains(ip)
     };
 
     let mut places = Vec::new();
@@ -173,7 +179,8 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
     Ok(places)
 }
 
-/// The pods that a move between pools cannot take back, because nothing would recreate them.
+/// The pods that would stay in the new IP pool. The rollback moves pods by evicting them, and
+/// nothing would recreate these.
 fn immovable_pods(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
     let mut places = Vec::new();
     for step in &rollback.steps {
@@ -206,8 +213,10 @@ fn unrecorded_changes(rollback: &Rollback<'_>) -> Vec<Place> {
     places
 }
 
-/// A file that cannot be parsed is not a conflict. It stops only its own step, and the steps before
-/// that one may be what the cluster needs.
+/// The files and objects that no longer have the values that the rollback's steps expect.
+///
+/// A file that cannot be parsed is not reported. It stops only its own step, and the steps before
+/// that one may be enough to repair the cluster.
 fn conflicts(rollback: &Rollback<'_>) -> Vec<Place> {
     let mut places = Vec::new();
     for (step, place) in first_edits(rollback, rollback.steps.iter().copied()) {
@@ -231,21 +240,25 @@ fn first_edits<'p>(
         let Some(place) = captured_place(rollback, &step.action) else {
             continue;
         };
-        // No other step edits an object's addresses, so an earlier cordon does not count here.
+        // A Node is cordoned before it is recreated with new addresses. The cordon does not change
+        // the addresses, so the recreation counts as a first edit too.
         let is_about_addresses = matches!(step.action, Action::RecreateWithAddresses(_));
         let is_first = touched.insert((place.to_string(), is_about_addresses));
-        let needs_journal = step
+        // Only the journal has the UID of an object that a step creates, and a guard lacks that.
+        let targets_created_object = step
             .action
             .target()
             .is_some_and(|target| target.created_by.is_some());
-        if is_first && !needs_journal && step.action.reversed().is_some() {
+        let is_edit = step.action.reversed().is_some();
+        if is_first && is_edit && !targets_created_object {
             edits.push((step, place));
         }
     }
     edits
 }
 
-/// The file or object that an action edits, if today's capture has it in a settled state.
+/// The file or object that an action edits. It is `None` if today's capture lacks it, or if a
+/// killed run was in the middle of recreating it.
 fn captured_place(rollback: &Rollback<'_>, action: &Action) -> Option<Place> {
     if let (Some(node), Some(path)) = (action.node(), action.path()) {
         let file = node_file(node, path);

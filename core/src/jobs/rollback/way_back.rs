@@ -1,4 +1,5 @@
-//! The ranges that a rollback returns to, and the intent that gets there without the rollback.
+//! The ranges that a rollback returns to. The checks use them to find what would be left behind. If
+//! the rollback is refused, they also suggest an intent that moves the cluster back.
 
 use std::net::IpAddr;
 
@@ -26,17 +27,18 @@ impl WayBack {
         }
     }
 
-    /// Whether the rollback leaves the pod range that contains this.
+    /// Whether an address or subnet is in a pod range that the rollback moves away from.
     pub(super) fn leaves_pod_range(&self, range: impl Into<IpNet> + Copy) -> bool {
         self.pods.iter().any(|ranges| ranges.must_move(range))
     }
 
+    /// Whether an address is in a service range that the rollback moves away from.
     pub(super) fn leaves_service_address(&self, address: IpAddr) -> bool {
         self.services.iter().any(|ranges| ranges.must_move(address))
     }
 
     /// The intent that returns to the old ranges, as one line of YAML.
-    pub(super) fn intent(&self) -> Option<String> {
+    pub(super) fn as_intent_yaml(&self) -> Option<String> {
         let mut fields = Vec::new();
         for (key, moves) in [("pods", &self.pods), ("services", &self.services)] {
             let ranges: Vec<String> = moves
@@ -60,9 +62,9 @@ fn reversed_moves(plan: &Plan, new_ranges: &[IpNet], used_for: RangeUse) -> Vec<
             .iter()
             .filter(|row| row.before == used_for)
             .map(|row| row.range);
-        let would_be_recreated =
+        let is_predecessor =
             |old: &IpNet| *old != new && old.addr().is_ipv4() == new.addr().is_ipv4();
-        if let Some(old) = earlier_ranges.find(would_be_recreated) {
+        if let Some(old) = earlier_ranges.find(is_predecessor) {
             moves.push(RangeMove {
                 old: vec![new],
                 new: old,

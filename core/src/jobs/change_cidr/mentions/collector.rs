@@ -1,8 +1,8 @@
 //! Recognises mentions of an old range in a text, and sorts them by how much they matter.
 //!
-//! Mentions are judged by section, such as a file, a firewall chain or one list of peers in a policy.
-//! If a section names the new range as
-//! often as the old one, someone has already prepared it for the move.
+//! Mentions are judged by section, such as a file, a firewall chain or one list of peers in a
+//! policy. If a section names the new range at least as often as the old one, someone has already
+//! prepared it for the move, and its mentions are minor.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -17,6 +17,7 @@ use crate::ranges::{RangeReplacement, RangeUse};
 /// What kind of text is searched.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum TextKind {
+    /// Ordinary configuration. Only an address or a range inside an old range counts as a mention.
     Setting,
     /// A firewall rule or a policy. There, a range that contains the old range also counts as a
     /// mention, unless it overlaps the new range.
@@ -32,10 +33,14 @@ struct Mention<'t> {
 /// What has been found in the section that is being searched.
 #[derive(Default)]
 pub(super) struct Section {
+    /// The mentions of an old range that are important, unless the section turns out to be
+    /// prepared.
     old: Vec<Place>,
+    /// How often the section names the new range.
     new_count: usize,
 }
 
+/// Gathers the mentions of the old ranges that one new range replaces.
 pub(super) struct Collector<'a> {
     pub replacement: &'a RangeReplacement,
     /// Mentions that will stop matching what they were meant to match.
@@ -89,7 +94,8 @@ impl<'a> Collector<'a> {
             .iter()
             .flat_map(|&octet| patterns::find(text, octet));
         let mut mentions = Vec::new();
-        // Patterns come first, because an address with a netmask is also read as a single address.
+        // Patterns come first, because `cidr::scan` reads `10.244.0.0 255.255.0.0` as single
+        // addresses, and the first mention is the one that is reported.
         for (text, range) in patterns.chain(written_out) {
             if self.concerns_old_range(range, kind) {
                 let is_single_address = range.prefix_len() == range.max_prefix_len();
@@ -110,8 +116,8 @@ impl<'a> Collector<'a> {
         !self.mentions(text, TextKind::Setting).is_empty()
     }
 
-    /// Records the most important mention in a text. `place` gets only the mention, because the
-    /// text around it could hold a secret.
+    /// Records the most important mention in a text. The callback `place` is given only the mention
+    /// itself, because the text around it could hold a secret.
     pub(super) fn search(&mut self, text: &str, kind: TextKind, place: impl FnOnce(&str) -> Place) {
         let new = self.replacement.new;
         let mut ranges: Vec<IpNet> = cidr::scan(text).map(|mention| mention.range).collect();
@@ -130,6 +136,7 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// If the mention is a Service's old cluster IP, adds its new one to the place's detail.
     fn with_new_address(&self, mut place: Place, mention: &Mention<'_>) -> Place {
         let address = mention.range.addr();
         if mention.range == address.into()
@@ -141,7 +148,7 @@ impl<'a> Collector<'a> {
         place
     }
 
-    /// Begins a section inside the present one, which it returns.
+    /// Begins a nested section. Returns the outer one, to be passed to `end_inner_section`.
     pub(super) fn begin_inner_section(&mut self) -> Section {
         std::mem::take(&mut self.section)
     }
@@ -151,6 +158,7 @@ impl<'a> Collector<'a> {
         self.section = outer;
     }
 
+    /// Ends a section. Its mentions are important if they outnumber those of the new range.
     pub(super) fn end_section(&mut self) {
         if self.section.new_count < self.section.old.len() {
             self.important.append(&mut self.section.old);

@@ -36,7 +36,8 @@ fn ranges_in(config_map: &Value, used_for: RangeUse) -> BTreeSet<IpNet> {
     cidr::scan(list).map(|mention| mention.range).collect()
 }
 
-/// The ranges that earlier moves have recorded, as if the present plan were leaving them.
+/// Reads the ranges that earlier moves have recorded. They are returned as the old ranges of a
+/// replacement, so that the same search can find their mentions.
 pub(super) fn read(snapshot: &Snapshot, present: &RangeReplacement) -> Result<RangeReplacement> {
     let mut former = RangeReplacement::new(present.new, present.used_for);
     if let Some(object) = snapshot.get(&config_map()) {

@@ -1,5 +1,8 @@
-//! Finds what still names an old range once the plan has run, and the rules that exclude the new
-//! range.
+//! Finds what will still name an old range once the plan has run, and the rules that exclude the
+//! new range.
+//!
+//! This runs after the move's steps are written, on their simulated result. So it finds only what
+//! the plan does not change, such as a NetworkPolicy or a user's firewall rule.
 
 mod collector;
 mod former_ranges;
@@ -113,6 +116,7 @@ fn describe_search(snapshot: &Snapshot) -> Vec<String> {
     ]
 }
 
+/// What gets its addresses from the range, as a word for the findings.
 fn users_of(replacement: &RangeReplacement) -> &'static str {
     if replacement.used_for == RangeUse::Pods {
         "pods"

@@ -29,8 +29,8 @@ pub(super) fn search_files(
     node: &str,
 ) {
     for (path, bytes) in snapshot.files_of(node) {
-        let role = distro.old_range_handling(path);
-        if role == OldRangeHandling::KeepsOldRange
+        let handling = distro.old_range_handling(path);
+        if handling == OldRangeHandling::KeepsOldRange
             || cni::any_footprint(|network| network.owns_file(path))
         {
             continue;
@@ -39,13 +39,13 @@ pub(super) fn search_files(
             let place =
                 |mention: &str| Place::file(node_file(node, path), line.number).with(mention);
             collector.search(without_comment(line.text), TextKind::Setting, place);
-            // Judge each line alone. The plan itself has written the new range in this file, so
-            // that is no sign that someone has prepared the other lines.
-            if role == OldRangeHandling::EditedByPlan {
+            // Judge each line alone. The plan itself writes the new range into this file, so
+            // finding the new range here does not show that someone has prepared the other lines.
+            if handling == OldRangeHandling::EditedByPlan {
                 collector.end_section();
             }
         }
-        if role == OldRangeHandling::Unused
+        if handling == OldRangeHandling::Unused
             || HARMLESS_ENDINGS.iter().any(|ending| path.ends_with(ending))
         {
             collector.end_harmless_section();
@@ -62,8 +62,9 @@ fn without_comment(line: &str) -> &str {
     line.split_once(" #").map_or(line, |(setting, _)| setting)
 }
 
-/// Searches the rules that the cluster has not written itself. It reads the rules as they are
-/// before the plan, so that the line numbers are those of the user's file.
+/// Searches the firewall rules, except those of kube-proxy, the pod network and the distribution.
+/// It reads the rules as they are before the plan, so that the line numbers match the snapshot's
+/// dump.
 pub(super) fn search_firewall(
     collector: &mut Collector<'_>,
     job: Job<'_>,
@@ -78,11 +79,11 @@ pub(super) fn search_firewall(
         if let Some(comment) = job.setup.distro.pod_range().forward_rule_comment() {
             distro_lines.extend(dump.accepts(comment).into_iter().map(|(.., line)| line));
         }
-        let mut chain = "";
+        let mut current_chain = "";
         for rule in &dump.rules {
-            if rule.chain != chain {
+            if rule.chain != current_chain {
                 collector.end_section();
-                chain = rule.chain;
+                current_chain = rule.chain;
             }
             let is_from_network = cni::any_footprint(|network| {
                 network.owns_chain(rule.chain) || network.owns_rule(rule)

@@ -35,14 +35,14 @@ pub(super) fn search(
     snapshot: &Snapshot,
     object: &Object,
 ) -> Result<()> {
-    if is_generated(snapshot, object)? {
+    if is_exempt_from_search(snapshot, object)? {
         return Ok(());
     }
     let json = object.json_without_managed_fields();
-    let mut sections: BTreeMap<String, &RawValue> =
+    let mut top_level_fields: BTreeMap<String, &RawValue> =
         serde_json::from_slice(&json).map_err(|_| object.fault("it is not a mapping"))?;
-    sections.remove("status");
-    if let Some(metadata) = sections.remove("metadata") {
+    top_level_fields.remove("status");
+    if let Some(metadata) = top_level_fields.remove("metadata") {
         let metadata: Metadata = serde_json::from_str(metadata.get())
             .map_err(|error| object.fault(&json_cause(&error)))?;
         search_annotations(collector, &object.id, &metadata.annotations);
@@ -59,10 +59,10 @@ pub(super) fn search(
             TextKind::Setting
         },
     };
-    for (key, section) in sections {
+    for (key, field_json) in top_level_fields {
         // Most objects name no such range, and need not be parsed.
-        if is_policy || search.collector.has_mention(section.get()) {
-            let value = serde_json::from_str(section.get())
+        if is_policy || search.collector.has_mention(field_json.get()) {
+            let value = serde_json::from_str(field_json.get())
                 .map_err(|_| object.fault("it is nested too deeply"))?;
             search.visit(&value, &key);
         }
@@ -80,7 +80,8 @@ fn search_annotations(collector: &mut Collector<'_>, id: &ObjectRef, annotations
     }
 }
 
-/// Whether tools write this annotation for themselves, or it has a finding of its own.
+/// Whether to skip an annotation: either a tool maintains it for its own use, or the pod network's
+/// own checks report it.
 fn is_bookkeeping(key: &str) -> bool {
     key == "kubectl.kubernetes.io/last-applied-configuration"
         || key.starts_with("k8s.v1.cni.cncf.io/network")
@@ -104,8 +105,8 @@ impl FieldSearch<'_, '_> {
             Value::String(text) => {
                 self.collector
                     .search(text, self.kind, |mention| place(self.id, mention, path));
-                // A policy lists its ranges in separate strings. Elsewhere, each string stands
-                // alone.
+                // A policy has each range in a string of its own, so its section spans many
+                // strings. In any other object, each string is a section.
                 if self.kind == TextKind::Setting {
                     self.collector.end_section();
                 }
@@ -129,7 +130,8 @@ impl FieldSearch<'_, '_> {
         if is_in_policy && EXCEPTION_LISTS.contains(&name) {
             self.check_exceptions(items, path);
         }
-        // That one list has the new range does nothing for the traffic that another list is about.
+        // Each list is a section of its own. For example, the new range in one rule's `from` does
+        // not make up for its absence from another rule's.
         let mut outer = None;
         if is_in_policy && (PEER_LISTS.contains(&name) || EXCEPTION_LISTS.contains(&name)) {
             outer = Some(self.collector.begin_inner_section());
@@ -142,7 +144,8 @@ impl FieldSearch<'_, '_> {
         }
     }
 
-    /// Records a list of exceptions that has the new range, but did not have the old one.
+    /// Reports a list of exceptions, such as an ipBlock's `except`, that overlaps the new range but
+    /// does not cover the old one. It would begin to exclude pods after the move.
     fn check_exceptions(&mut self, items: &[Value], path: &str) {
         let replacement = self.collector.replacement;
         let ranges: Vec<IpNet> = items
@@ -175,7 +178,7 @@ fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
 
 /// Whether the object need not be searched: the cluster keeps it up to date, or generates it from
 /// another object that is searched.
-fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
+fn is_exempt_from_search(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let id = &object.id;
     let is_record = RECORD_KINDS.contains(&id.kind.as_str())
         || cni::any_footprint(|network| network.owns_object(id));
@@ -192,6 +195,8 @@ fn is_generated(snapshot: &Snapshot, object: &Object) -> Result<bool> {
         || is_made_from_template(snapshot, object)?)
 }
 
+/// Whether the object's controller is in the snapshot. The controller's template is then searched
+/// instead.
 fn is_made_from_template(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let owner: Option<ObjectRef> = match object.id.kind.as_str() {
         "ReplicaSet" | "Job" => object

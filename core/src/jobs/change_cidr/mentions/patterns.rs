@@ -7,11 +7,12 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 
-/// The ways to write a dot: in a regular expression inside JSON, in one outside JSON, and as it is.
+/// The ways to write a dot: escaped in a regular expression inside JSON, escaped in one outside
+/// JSON, in a character class, and plainly.
 const DOTS: [&str; 4] = [r"\\.", r"\.", "[.]", "."];
 const WILDCARDS: [char; 2] = ['*', '%'];
 
-/// Finds the patterns that begin with this first number. Each comes with the range that it means.
+/// Finds the patterns that begin with `first_octet`. Each comes with the range that it means.
 pub(super) fn find(text: &str, first_octet: u8) -> Vec<(&str, IpNet)> {
     let mut found = Vec::new();
     for (start, _) in text.match_indices(&first_octet.to_string()) {
@@ -39,7 +40,7 @@ fn leading_pattern(text: &str) -> Option<(&str, Ipv4Net)> {
     let mut octets = [0; 4];
     let mut rest = text;
     for count in 1..=octets.len() {
-        let (digits, after_digits) = split_run(rest, |character| character.is_ascii_digit());
+        let (digits, after_digits) = split_while(rest, |character| character.is_ascii_digit());
         octets[count - 1] = digits.parse().ok()?;
         if count == octets.len() {
             return with_netmask(octets.into(), after_digits);
@@ -52,7 +53,8 @@ fn leading_pattern(text: &str) -> Option<(&str, Ipv4Net)> {
     None
 }
 
-/// Reads the end of a pattern that has only its first `count` numbers, and a dot.
+/// Reads the end of a pattern such as `10.244.` or `10.244.*`, which gives only the first `count`
+/// octets. `rest` is the text after the dot that follows them.
 fn as_prefix(address: Ipv4Addr, count: usize, rest: &str) -> Option<(&str, Ipv4Net)> {
     let has_wildcard = rest.starts_with(WILDCARDS);
     // `10.` ends too many sentences, and `10.244.tar` is a file's name.
@@ -61,7 +63,7 @@ fn as_prefix(address: Ipv4Addr, count: usize, rest: &str) -> Option<(&str, Ipv4N
     }
     let mut after = rest;
     if has_wildcard {
-        let (wildcards, _) = split_run(rest, |next| WILDCARDS.contains(&next) || next == '.');
+        let (wildcards, _) = split_while(rest, |next| WILDCARDS.contains(&next) || next == '.');
         after = &rest[wildcards.trim_end_matches('.').len()..];
     }
     Some((after, Ipv4Net::new(address, 8 * count as u8).ok()?))
@@ -73,7 +75,7 @@ fn with_netmask(address: Ipv4Addr, rest: &str) -> Option<(&str, Ipv4Net)> {
     for word in ["netmask ", "mask "] {
         rest = rest.strip_prefix(word).unwrap_or(rest);
     }
-    let (mask, after) = split_run(rest, |next| next.is_ascii_digit() || next == '.');
+    let (mask, after) = split_while(rest, |next| next.is_ascii_digit() || next == '.');
     if !mask.starts_with("255.") {
         return None;
     }
@@ -81,7 +83,8 @@ fn with_netmask(address: Ipv4Addr, rest: &str) -> Option<(&str, Ipv4Net)> {
     Some((after, range))
 }
 
-fn split_run(text: &str, is_allowed: impl Fn(char) -> bool) -> (&str, &str) {
+/// Splits a text before its first character that is not allowed.
+fn split_while(text: &str, is_allowed: impl Fn(char) -> bool) -> (&str, &str) {
     let length = text.find(|next| !is_allowed(next)).unwrap_or(text.len());
     text.split_at(length)
 }

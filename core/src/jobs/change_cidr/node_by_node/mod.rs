@@ -1,10 +1,10 @@
-//! The strategy for a network that gives each node one subnet.
+//! Moves the pods of a network that gives each node one subnet, such as Flannel.
 //!
 //! One node after another is drained, gets its new subnet, and is checked. Where the subnet is the
 //! Node's podCIDR, the Node is deleted and created again, because that field cannot be edited.
 //!
-//! A network with pools also needs its Nodes recreated, if the distribution assigns podCIDRs. Its
-//! pods have moved by then, so no node is drained.
+//! This module also runs after a move between IP pools, if the distribution assigns podCIDRs. The
+//! pods have moved by then, so the Nodes are recreated without being drained.
 
 mod pod_cidrs;
 mod steps;
@@ -27,7 +27,7 @@ use turn::Turn;
 pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
     let survey = Survey::take(job, draft)?;
     if let Some(subnets) = &survey.subnets {
-        introduce(&survey, draft)?;
+        write_summary_heading(&survey, draft)?;
         draft.add_findings(check(&survey, subnets.as_ref())?);
     }
     if !draft.is_blocked() && !survey.replacements.is_empty() {
@@ -42,16 +42,14 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
 }
 
 /// Writes the summary's title, subject and address space, which even a blocked plan shows.
-fn introduce(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+fn write_summary_heading(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let summary = draft.summary();
     summary.subject = summary::describe_pod_network(survey.job, survey.census.pod_count)?;
     for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
         summary.title = summary::title(survey.job.intent, &ranges.old);
-        summary.address_space.extend(space.usage(
-            &ranges.old,
-            RangeUse::Pods,
-            ranges.old.is_empty(),
-        ));
+        let is_new_in_use = ranges.old.is_empty();
+        let rows = space.usage(&ranges.old, RangeUse::Pods, is_new_in_use);
+        summary.address_space.extend(rows);
     }
     Ok(())
 }
@@ -64,11 +62,11 @@ fn check(survey: &Survey<'_>, subnets: &dyn NodeSubnets) -> Result<Vec<Finding>>
         findings.extend(cordoned.filter(|finding| finding.severity == Severity::Blocker));
     }
     for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
-        let mut about_range = space.check();
-        if !checks::has_blocker(&about_range) {
-            about_range.extend(survey.settings.check_range(ranges.new, space));
+        let mut range_findings = space.check();
+        if !checks::has_blocker(&range_findings) {
+            range_findings.extend(survey.settings.check_range(ranges.new, space));
         }
-        findings.extend(about_range);
+        findings.extend(range_findings);
         findings.extend(subnets.check(ranges.new, space)?);
     }
     findings.extend(survey.census.pods.check());
@@ -77,13 +75,8 @@ fn check(survey: &Survey<'_>, subnets: &dyn NodeSubnets) -> Result<Vec<Finding>>
 }
 
 fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
-    let has_distro_rules = survey
-        .job
-        .setup
-        .distro
-        .pod_range()
-        .forward_rule_comment()
-        .is_some();
+    let pod_range = survey.job.setup.distro.pod_range();
+    let has_distro_rules = pod_range.forward_rule_comment().is_some();
     for new in survey.new_ranges() {
         if new.addr().is_ipv4() && (survey.is_underway || has_distro_rules) {
             draft.add_findings(firewall::check(survey.job, new)?);
@@ -136,10 +129,12 @@ fn review_recreated_nodes(
     turns: &[Turn<'_>],
     draft: &mut Draft,
 ) -> Result<()> {
-    let recreated = turns
-        .iter()
-        .filter_map(|turn| Some((&turn.node.id.name, (turn.node, turn.pod_cidrs?))));
-    let recreated: BTreeMap<_, _> = recreated.collect();
+    let mut recreated = BTreeMap::new();
+    for turn in turns {
+        if let Some(pod_cidrs) = turn.pod_cidrs {
+            recreated.insert(&turn.node.id.name, (turn.node, pod_cidrs));
+        }
+    }
     if recreated.is_empty() {
         return Ok(());
     }
@@ -157,8 +152,9 @@ fn review_recreated_nodes(
     Ok(())
 }
 
-/// Adds to the outage finding the policies that may drop calls. While pods are in both ranges, the
-/// network masquerades the calls between the two.
+/// Returns the outage finding, and reports the network policies that may drop traffic. While pods
+/// are in both ranges, the network masquerades the connections between the two. The policies get a
+/// risk of their own only if a controller that enforces them is found.
 fn outage_with_policies(job: Job<'_>, outage: Finding) -> Result<Vec<Finding>> {
     let Some(controller) = policies::separate_controller(job.snapshot)? else {
         let places = policies::with_ingress_rules(job.snapshot)?.into_iter();

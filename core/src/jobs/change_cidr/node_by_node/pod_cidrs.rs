@@ -12,7 +12,7 @@ use crate::snapshot::views::NODE;
 use crate::text::counted;
 use crate::{cidr, object_addresses};
 
-/// The controller manager refuses a range that has more podCIDRs than this many bits can number.
+/// The controller manager refuses a range that divides into more than 2^16 podCIDRs.
 const MOST_SUBNET_BITS: u8 = 16;
 
 /// A Node's `spec.podCIDRs`, before and after the plan.
@@ -28,6 +28,7 @@ pub(super) struct PodCidrs<'s> {
 /// One podCIDR of one Node.
 struct Slot<'a> {
     present: IpNet,
+    /// The entry of [`PodCidrChange::after`] that receives the new podCIDR.
     planned: &'a mut String,
 }
 
@@ -99,7 +100,8 @@ impl<'s> PodCidrs<'s> {
 
         let slots = self.slots_of_family(new);
         let needed = slots.len();
-        let code = if !fill_slots(slots, replacement, length) {
+        let all_fit = fill_slots(slots, replacement, length);
+        let code = if !all_fit {
             Code::RangeTooSmall
         } else if available < 2 * needed as u128 {
             Code::RangeTight
@@ -165,6 +167,8 @@ fn overlapped_subnets(pod_cidr: IpNet, length: u8) -> Vec<IpNet> {
         .collect()
 }
 
+/// The subnet that is as far into the new range as a podCIDR is into its old range. For example,
+/// 10.1.3.0/24 in 10.1.0.0/16 becomes 10.2.3.0/24 in 10.2.0.0/16.
 fn at_same_offset(pod_cidr: IpNet, replacement: &RangeReplacement, length: u8) -> Option<IpNet> {
     let old = *replacement
         .old

@@ -1,4 +1,5 @@
-//! The order of a move that goes node by node, and of its rollback.
+//! Writes the steps of a move that goes node by node in their order, and those of its rollback. The
+//! steps of one node are its "turn", which `turn.rs` writes.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +21,9 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         .into_iter()
         .filter_map(|new| survey.way_back(new))
         .collect();
-    let mut turns = turns(survey, !way_back.is_empty())?;
+    // There is a way back only if the network's settings still have an old range to replace.
+    let edits_network = !way_back.is_empty();
+    let mut turns = plan_turns(survey, edits_network)?;
     let pod_move = survey.pod_move(&turns)?;
 
     let undo_prepare = survey.settings.prepare(&pod_move, draft)?;
@@ -46,6 +49,8 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         if let Some(values) = &written.chart_values {
             undo_chart_values = owners::write_chart_values(survey.job.snapshot, values, draft)?;
         }
+        // Reversing the rollback step gives the edit itself. Each turn first checks that nothing
+        // has reverted that edit.
         if let Some(Action::SetFields(edit)) = undo_network
             .as_ref()
             .and_then(|undo| undo.step.action.reversed())
@@ -91,7 +96,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
 
 /// Decides what each node goes through. Workers go first, so that the control planes are untouched
 /// if the move turns out not to work.
-fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>>> {
+fn plan_turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>>> {
     let snapshot = survey.job.snapshot;
     let control_planes = survey.job.setup.distro.control_planes(snapshot)?;
     let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
@@ -136,7 +141,7 @@ fn turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>
 /// Adds every node's steps, and returns their rollback.
 ///
 /// A pod with no controller must be deleted for good before its node moves. So the nodes that have
-/// such a pod come last, and a rollback loses nothing for as long as possible.
+/// such a pod come last: until then, a rollback can still restore everything.
 fn take_turns(
     survey: &Survey<'_>,
     turns: &[Turn<'_>],

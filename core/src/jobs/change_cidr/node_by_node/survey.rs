@@ -1,4 +1,5 @@
-//! Where a cluster stands in a move that goes node by node.
+//! Works out how far a cluster has got in a move that goes node by node, before any step is
+//! written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,8 +23,10 @@ use crate::snapshot::views::Pod;
 /// for each address family that moves.
 pub(super) struct Survey<'s> {
     pub job: Job<'s>,
+    /// The distribution's own settings of the pod range, such as kube-proxy's.
     pub settings: Box<dyn PodSettings + 's>,
-    /// This is `None` for a network with pools. Only the Nodes' podCIDRs change then.
+    /// The network's subnet for each node. It is `None` for a network with IP pools, whose pods
+    /// have already moved. Only the Nodes' podCIDRs change then.
     pub subnets: Option<Box<dyn NodeSubnets + 's>>,
     pub replacements: Vec<RangeReplacement>,
     pub spaces: Vec<AddressSpace>,
@@ -33,7 +36,8 @@ pub(super) struct Survey<'s> {
     known_moves: Vec<RangeMove>,
     pub pod_cidrs: PodCidrs<'s>,
     pub census: Census<'s>,
-    /// The nodes whose subnet the network would give up, although it may be in the new range.
+    /// The nodes that get another subnet even if theirs is inside the new range. This happens only
+    /// with a Flannel that runs as a service on the host, when a node loses its lease.
     nodes_losing_subnet: BTreeSet<String>,
     /// Whether a setting, a rule or a Node still shows an old range.
     pub is_underway: bool,
@@ -78,25 +82,23 @@ impl<'s> Survey<'s> {
         Ok(survey)
     }
 
+    /// Whether the pods already have a range in the address family of `new`.
     fn has_family(&self, new: IpNet) -> Result<bool> {
         let Some(subnets) = &self.subnets else {
             return Ok(true);
         };
-        let settings = self
-            .job
-            .setup
-            .distro
-            .pod_range()
-            .settings(self.job.snapshot)?;
+        let pod_range = self.job.setup.distro.pod_range();
+        let settings = pod_range.settings(self.job.snapshot)?;
         let is_in_settings = settings
             .iter()
             .any(|setting| cidr::same_family(setting.range, new));
         Ok(subnets.has_family(new, is_in_settings))
     }
 
+    /// Finds the old ranges that `new` replaces, and chooses each Node's podCIDR in `new`.
     fn add_family(&mut self, new: IpNet, draft: &mut Draft) -> Result<()> {
         let job = self.job;
-        let services = address_space::service_claims(job)?;
+        let service_claims = address_space::service_claims(job)?;
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(job.intent.previous.iter().copied());
         self.settings.find_old_ranges(&mut replacement);
@@ -105,7 +107,7 @@ impl<'s> Survey<'s> {
         // range.
         if !job.setup.distro.pod_range().assigns_pod_cidrs() {
             replacement
-                .forget_overlapping(&Vec::from_iter(services.iter().map(|claim| claim.range)));
+                .forget_overlapping(&Vec::from_iter(service_claims.iter().map(|claim| claim.range)));
         }
 
         let is_unfinished = self.settings.shows_unfinished_move(new);
@@ -120,7 +122,7 @@ impl<'s> Survey<'s> {
             replacement.add_old(network_ranges);
         }
 
-        let space = address_space::around(job, new, replacement.old.clone(), services)?;
+        let space = address_space::around(job, new, replacement.old.clone(), service_claims)?;
         replacement.outside = space.outside_networks();
         if job.setup.network.uses_pod_cidrs()
             || self.settings.pod_cidr_allocation() != PodCidrAllocation::Off
@@ -136,6 +138,7 @@ impl<'s> Survey<'s> {
         Ok(())
     }
 
+    /// Finds the pods that must move, and fills in `moves` and `known_moves`.
     fn find_pods(&mut self) -> Result<()> {
         let snapshot = self.job.snapshot;
         let destination = Destination {
@@ -151,7 +154,8 @@ impl<'s> Survey<'s> {
                 kept: &[],
             };
             let mut old = destination.ranges_to_leave(self.census.moving_addresses(), &known);
-            // Without podCIDRs, the Nodes do not show whether they have moved. Their pods do.
+            // If the network does not use podCIDRs, only the pods' addresses show that a node has
+            // yet to move.
             self.is_underway |= !old.is_empty() && !self.job.setup.network.uses_pod_cidrs();
             let mut known_old = self.old_subnet_ranges(replacement);
             known_old.extend(known.iter().filter(|range| old.contains(range)));
@@ -173,8 +177,11 @@ impl<'s> Survey<'s> {
         self.census.pods.assume_nodes_are_drained(snapshot)
     }
 
-    /// The moves as they concern one node. Where pods are outside every known range, each node adds
-    /// an old range of its own. A step that listed them all would make the plan grow quadratically.
+    /// The moves, with only the old ranges that matter on one node.
+    ///
+    /// If pods are outside every known range, their old ranges are guessed, and there is about one
+    /// guess for each node. If each node's steps listed them all, the plan would grow
+    /// quadratically.
     pub(super) fn moves_on(&self, node: &str) -> Result<Vec<RangeMove>> {
         let mut moves = self.known_moves.clone();
         if moves == self.moves {
@@ -182,21 +189,16 @@ impl<'s> Survey<'s> {
         }
         let mut addresses = Vec::new();
         for object in self.job.snapshot.pods_on(node) {
-            addresses.extend(
-                object
-                    .view::<Pod>()?
-                    .addresses()
-                    .into_iter()
-                    .map(IpNet::from),
-            );
+            let pod: Pod = object.view()?;
+            addresses.extend(pod.addresses().into_iter().map(IpNet::from));
         }
-        for (ranges, all) in moves.iter_mut().zip(&self.moves) {
+        for (ranges, cluster_wide) in moves.iter_mut().zip(&self.moves) {
             let destination = Destination {
                 new: &[ranges.new],
                 kept: &[],
             };
             let mut old = destination.ranges_to_leave(addresses.iter().copied(), &ranges.old);
-            old.retain(|range| all.old.binary_search(range).is_ok());
+            old.retain(|range| cluster_wide.old.binary_search(range).is_ok());
             old.extend(&ranges.old);
             ranges.old = old.into_iter().collect();
         }
@@ -227,7 +229,8 @@ impl<'s> Survey<'s> {
         })
     }
 
-    /// Whether a node must be drained, because it has not yet been seen to work in the new range.
+    /// Whether a node must be drained: its subnet or its pods' addresses change, or an interrupted
+    /// run has left it cordoned.
     pub(super) fn must_drain(&self, node: &Object) -> Result<bool> {
         let Some(subnets) = &self.subnets else {
             return Ok(false);
@@ -240,8 +243,8 @@ impl<'s> Survey<'s> {
             || cordon::has_unfinished_change(node)?)
     }
 
-    /// Whether an earlier plan has stopped the allocation of podCIDRs, and so may have recreated
-    /// Nodes.
+    /// Whether an earlier run paused the allocation of podCIDRs and never resumed it. That run may
+    /// have recreated some Nodes.
     pub(super) fn was_interrupted(&self) -> bool {
         self.is_underway && self.settings.pod_cidr_allocation() == PodCidrAllocation::Paused
     }

@@ -1,4 +1,6 @@
-//! The steps that one node goes through. The rollback takes the same steps towards the old range.
+//! Writes one node's turn in a move that goes node by node: at most a cordon, a drain, a new Node
+//! object, some restarts, a probe and an uncordon. The rollback takes the same steps towards the
+//! old range.
 
 use super::pod_cidrs::PodCidrChange;
 use super::survey::Survey;
@@ -17,6 +19,8 @@ use crate::ranges::RangeMove;
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 
+const HOST_CHECK_TIMEOUT_MINUTES: u64 = 2;
+
 /// What is the same for the rollback of every node.
 pub(super) struct Rollback {
     /// One move for each address family whose old range the network's settings still show.
@@ -28,15 +32,17 @@ pub(super) struct Rollback {
 /// A node's turn: what happens to one node before the plan goes on to the next.
 pub(super) struct Turn<'s> {
     pub node: &'s Object,
-    /// This is set if the Node is recreated.
+    /// The change of the Node's podCIDRs, if any. Making that change means recreating the Node.
     pub pod_cidrs: Option<&'s PodCidrChange>,
     /// Whether its pods are evicted and its bridge is deleted.
     pub is_drained: bool,
+    /// Whether the pod network's agent on the node, such as flanneld, is restarted.
     pub restarts_agent: bool,
     pub restarts_kubelet: bool,
     /// Another node that its pods must reach afterwards.
     pub peer: Option<&'s str>,
-    /// The plan's edit of the network's settings, which must still be in place when the turn begins.
+    /// The plan's edit of the network's settings. The turn begins only if that edit is still in
+    /// place.
     pub settings_edit: Option<Box<SetFields>>,
 }
 
@@ -55,7 +61,8 @@ impl Turn<'_> {
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>> {
         let name = &self.node.id.name;
-        // The Node is identified by its name alone, because it may be recreated in between.
+        // The Node is identified by its name alone, because recreating it changes its UID between
+        // the cordon and the uncordon.
         let target = || Target::named(self.node.id.clone());
 
         if self.is_drained || self.restarts_kubelet {
@@ -66,7 +73,7 @@ impl Turn<'_> {
             let cordon = cordon::set(&format!("cordon@{name}"), self.node, target())?;
             undo_cordon = self.add_cordon_change(cordon, draft)?;
         }
-        let mut node_changes = Vec::new();
+        let mut node_change_ids = Vec::new();
         for step in self.steps(survey, &survey.moves_on(name)?, Towards::NewRange)? {
             let changes_node = matches!(
                 step.action,
@@ -74,7 +81,7 @@ impl Turn<'_> {
             );
             let id = draft.add_step(step)?;
             if changes_node {
-                node_changes.push(id);
+                node_change_ids.push(id);
             }
         }
         let mut undo = Vec::new();
@@ -91,11 +98,14 @@ impl Turn<'_> {
             undo.extend(cordon_again);
         }
 
+        // A drained node can move back only if the old range is still known.
         if !self.is_drained || !rollback.way_back.is_empty() {
             let agent_restart = self.agent_restart(survey, &rollback.way_back).restart;
             for step in self.steps(survey, &rollback.way_back, Towards::OldRange)? {
-                let mut triggers = node_changes.clone();
-                // An agent may have restarted by itself since its settings were edited.
+                let mut triggers = node_change_ids.clone();
+                // Even if the run never reached this node, its agent may have restarted by itself
+                // and read the new settings. So the edit of those settings also triggers the
+                // restart in the rollback.
                 if agent_restart.contains(&step) {
                     triggers.extend_from_slice(&rollback.network_edits);
                 }
@@ -106,13 +116,15 @@ impl Turn<'_> {
         Ok(undo)
     }
 
+    /// A step that checks that the host is reachable, and that `earlier_edit` has not been
+    /// reverted.
     fn check_host(&self, earlier_edit: Option<Box<SetFields>>) -> Step {
         let ready = HostReady {
             node: self.node.id.name.clone(),
             earlier_edit,
         };
         let why = "A node's turn begins only if it can be finished.";
-        Step::new("check-host", why, Wait::new(ready, 2))
+        Step::new("check-host", why, Wait::new(ready, HOST_CHECK_TIMEOUT_MINUTES))
     }
 
     /// Adds a cordon or an uncordon, and returns its rollback. A cordon that this plan both sets
@@ -198,13 +210,9 @@ impl Turn<'_> {
             let mut nodes = vec![name.clone()];
             nodes.extend(self.peer.map(String::from));
             let why = "The next node moves only if pods work on this one.";
-            // The last argument turns the check of DNS off.
-            steps.push(probe::nodes(
-                &format!("probe-node@{name}"),
-                why,
-                nodes,
-                false,
-            ));
+            let step_name = format!("probe-node@{name}");
+            let checks_dns = false;
+            steps.push(probe::nodes(&step_name, why, nodes, checks_dns));
         }
         Ok(steps)
     }
@@ -236,6 +244,7 @@ impl Turn<'_> {
             RestartUnit::new(name, distro.kubelet_unit(&node)),
         );
         let waits = RestartAndWait::of_kubelet(name, &node).if_pods_can_be_ready(!self.is_drained);
-        Ok(waits.around("", vec![restart]))
+        let no_name_prefix = "";
+        Ok(waits.around(no_name_prefix, vec![restart]))
     }
 }

@@ -1,4 +1,5 @@
-//! The admission webhooks and policies that could refuse a recreated Service or pod.
+//! Finds the admission webhooks and policies that could refuse a recreated Service or pod. A move
+//! of the Services deletes each one first, so a refusal would leave it missing.
 
 use serde_json::Value;
 
@@ -7,6 +8,9 @@ use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::snapshot::views::{ADMISSION, SERVICE};
 use crate::snapshot::{Object, Snapshot};
+
+/// The name of the core API group, which has Services and pods.
+const CORE_GROUP: &str = "";
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -22,7 +26,7 @@ fn matches_any(list: &Value, words: &[&str]) -> bool {
 /// Whether a webhook is asked about the creation or deletion of any of these core resources.
 fn intercepts(webhook: &Value, resources: &[&str]) -> bool {
     items(&webhook["rules"]).any(|rule| {
-        matches_any(&rule["apiGroups"], &[""])
+        matches_any(&rule["apiGroups"], &[CORE_GROUP])
             && matches_any(&rule["resources"], resources)
             && matches_any(&rule["operations"], &["CREATE", "DELETE"])
     })
@@ -32,7 +36,8 @@ fn admission_objects(snapshot: &Snapshot) -> impl Iterator<Item = &Object> {
     ADMISSION.iter().flat_map(|kind| snapshot.all(*kind))
 }
 
-/// The blocker for webhooks that the plan would take down, and without which it could not go on.
+/// The blocker for webhooks that must approve new Services or pods, and whose own Service or pods
+/// the plan deletes. With the webhook down, those could never be created again.
 pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result<Option<Finding>> {
     let deletes_all_pods = replaces_pods && !survey.keeps_old_ips;
     let mut places = Vec::new();
@@ -63,8 +68,9 @@ pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result
     Ok(Finding::new(Code::WebhookDeadlock, message, remedy).if_found_at(places))
 }
 
-/// Whether it is safe to give each Service its old IP as an external IP. If admission refused the
-/// new Service, the old one would already have been deleted.
+/// Whether it is safe to give each Service its old IP as an external IP. Admission often forbids
+/// external IPs, and by the time it refused the new Service, the old one would be gone. So any
+/// webhook on Services counts as unsafe, as does any policy that mentions `externalIPs`.
 pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
     let snapshot = survey.job.snapshot;
     for object in admission_objects(snapshot) {
@@ -75,13 +81,9 @@ pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
             return Ok(false);
         }
     }
+    let service_range = survey.job.setup.distro.service_range();
     for node in &survey.control_planes {
-        let server = survey
-            .job
-            .setup
-            .distro
-            .service_range()
-            .api_server(snapshot, node)?;
+        let server = service_range.api_server(snapshot, node)?;
         if server.arguments.contains("DenyServiceExternalIPs") {
             return Ok(false);
         }
@@ -99,7 +101,9 @@ pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
 /// its own class to each new Service of type LoadBalancer that has none.
 pub(super) fn check_balancer_class(survey: &Survey<'_>) -> Option<Finding> {
     let mut configurations = admission_objects(survey.job.snapshot);
-    configurations.find(|object| object.json_may_contain("mservice.elbv2.k8s.aws"))?;
+    if !configurations.any(|object| object.json_may_contain("mservice.elbv2.k8s.aws")) {
+        return None;
+    }
     let without_class = survey.ips.moving().filter(|service| {
         let spec = &service.value["spec"];
         spec["type"] == "LoadBalancer" && spec["loadBalancerClass"].is_null()

@@ -1,4 +1,8 @@
-//! How the API servers allocate cluster IPs. Their version and two feature gates decide that.
+//! Checks that the API servers will be able to allocate cluster IPs in a new range.
+//!
+//! Before 1.33, an API server records the allocated IPs in a bitmap. From 1.33 it uses ServiceCIDR
+//! objects, but 1.33 by default also writes the bitmap, which never accepts a new range. So the
+//! plan turns on the feature gate `DisableAllocatorDualWrite`, which stops those writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,12 +28,8 @@ struct Allocator {
 
 impl Allocator {
     fn of(survey: &Survey<'_>, node: &str) -> Result<Self> {
-        let server = survey
-            .job
-            .setup
-            .distro
-            .service_range()
-            .api_server(survey.job.snapshot, node)?;
+        let service_range = survey.job.setup.distro.service_range();
+        let server = service_range.api_server(survey.job.snapshot, node)?;
         Ok(Self {
             minor: server.minor,
             gates: feature_gates::parse(&server.arguments),
@@ -56,6 +56,8 @@ impl Allocator {
             Some(is_on) => return Some(format!("{MULTI_CIDR_GATE}={is_on}")),
             None => {}
         }
+        // The gate is not set by name, but `AllAlpha` or `AllBeta` turns it on in the versions in
+        // which it has that stage.
         let group = match self.minor? {
             27..=30 => "AllAlpha",
             31..=32 => "AllBeta",
@@ -65,15 +67,17 @@ impl Allocator {
         is_group_on.then(|| format!("{group}=true, which turns {MULTI_CIDR_GATE} on"))
     }
 
-    fn writes_old_bitmap(&self) -> bool {
-        let is_disabled = match self.gates.get(NO_DUAL_WRITE) {
+    /// Whether the API server uses ServiceCIDRs and also still writes the older allocator's bitmap.
+    fn has_dual_write(&self) -> bool {
+        let is_dual_write_disabled = match self.gates.get(NO_DUAL_WRITE) {
             Some(&is_on) => is_on,
             None => self.minor >= Some(FIRST_MINOR_WITHOUT_DUAL_WRITE),
         };
-        self.uses_service_cidrs_by_default() && !is_disabled
+        self.uses_service_cidrs_by_default() && !is_dual_write_disabled
     }
 }
 
+/// The blockers for API servers that use an unusual allocator, or that differ in their allocators.
 pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     let mut allocators = Vec::new();
     for node in &survey.control_planes {
@@ -101,12 +105,8 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
              not, so they record cluster IPs in two different ways."
         );
         let versions = allocators.iter().filter_map(|allocator| {
-            Some(
-                allocator
-                    .place
-                    .clone()
-                    .with(format!("1.{}", allocator.minor?)),
-            )
+            let version = format!("1.{}", allocator.minor?);
+            Some(allocator.place.clone().with(version))
         });
         findings.push(
             Finding::new(
@@ -124,13 +124,14 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
 pub(super) fn nodes_lacking_gate<'s>(survey: &Survey<'s>) -> Result<BTreeSet<&'s str>> {
     let mut nodes = BTreeSet::new();
     for &node in &survey.control_planes {
-        if Allocator::of(survey, node)?.writes_old_bitmap() {
+        if Allocator::of(survey, node)?.has_dual_write() {
             nodes.insert(node);
         }
     }
     Ok(nodes)
 }
 
+/// The finding that tells the reviewer that the plan turns the gate on, and when to remove it.
 pub(super) fn gate_is_added() -> Finding {
     let minor = FIRST_MINOR_WITHOUT_DUAL_WRITE;
     let message = format!(

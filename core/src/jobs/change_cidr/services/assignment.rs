@@ -21,6 +21,7 @@ pub(super) struct ServiceEntry<'s> {
     pub value: Value,
     /// Its cluster IPs now, one for each address family.
     pub before: Vec<IpAddr>,
+    /// Its planned cluster IPs, in the same order.
     pub after: Vec<IpAddr>,
 }
 
@@ -40,9 +41,11 @@ impl ServiceEntry<'_> {
 #[derive(Clone, Copy)]
 struct Position {
     service: usize,
+    /// The index among the Service's cluster IPs, of which it has one for each address family.
     family: usize,
 }
 
+/// The present and the planned cluster IPs of all Services.
 pub(super) struct ServiceIps<'s> {
     /// The API's Service comes first, and then that of DNS.
     pub services: Vec<ServiceEntry<'s>>,
@@ -128,9 +131,9 @@ impl<'s> ServiceIps<'s> {
     ) -> Option<Finding> {
         let new = replacement.new;
         let api_address = api_address.filter(|address| new.contains(address));
-        let is_in_additional_range = |ip: IpAddr| {
-            let is_affected = new.contains(&ip) || old_range_of(ip, replacement).is_some();
-            !is_affected
+        let stays_in_additional_range = |ip: IpAddr| {
+            let is_in_old_or_new_range = new.contains(&ip) || old_range_of(ip, replacement).is_some();
+            !is_in_old_or_new_range
                 && self
                     .additional_ranges
                     .iter()
@@ -149,7 +152,7 @@ impl<'s> ServiceIps<'s> {
                     *ip = required_ip;
                 } else if is_usable(*ip, new) && !taken.contains(ip) {
                     taken.insert(*ip);
-                } else if !is_in_additional_range(*ip) {
+                } else if !stays_in_additional_range(*ip) {
                     leaving.push(ip);
                 }
             }
@@ -159,7 +162,8 @@ impl<'s> ServiceIps<'s> {
         // The network address is unusable, and in IPv4 so is the broadcast address.
         let unusable = if new.addr().is_ipv4() { 2 } else { 1 };
         let available = cidr::subnet_count(new, new.max_prefix_len()).saturating_sub(unusable);
-        let code = if !relocate(leaving, taken, replacement) {
+        let all_fit = relocate(leaving, taken, replacement);
+        let code = if !all_fit {
             Code::RangeTooSmall
         } else if available < 2 * needed as u128 {
             Code::RangeTight

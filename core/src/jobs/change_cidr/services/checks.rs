@@ -21,6 +21,7 @@ use crate::snapshot::views::{ENDPOINT_SLICE, NODE, SERVICE, WithMetadata};
 const FEWEST_HOST_BITS: u8 = 3;
 const MOST_HOST_BITS: u8 = 20;
 
+/// The blocker for a range that the distribution or the API server would refuse for its size.
 pub(super) fn size(new: IpNet, distro: &dyn Distro, has_service_cidrs: bool) -> Option<Finding> {
     let (who, allowed) = match distro.service_range().host_bit_limits() {
         Some(limits) => (distro.name(), limits),
@@ -42,11 +43,11 @@ pub(super) fn size(new: IpNet, distro: &dyn Distro, has_service_cidrs: bool) -> 
     Some(Finding::new(code, message, "Choose another size."))
 }
 
-/// Finds the kubelets whose name server is in no range that the cluster shows. A move by hand may
-/// leave them like that.
+/// Finds the kubelets whose `clusterDNS` is in no known service range. That happens if someone has
+/// moved the Services by hand, and has left the kubelets out.
 pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     let snapshot = survey.job.snapshot;
-    let distro = survey.job.setup.distro.service_range();
+    let service_range = survey.job.setup.distro.service_range();
     let mut known_ranges = survey.allocating.clone();
     for replacement in &survey.replacements {
         known_ranges.push(replacement.new);
@@ -63,14 +64,14 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     // Most kubelets have the same file, which need not be parsed again.
     let mut last_good_content = None;
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
-        let file = node_file(node, distro.kubelet_dns_file());
+        let file = node_file(node, service_range.kubelet_dns_file());
         let content = snapshot.file(&file);
         if content == last_good_content {
             continue;
         }
         let servers = snapshot
-            .read_node_file(node, distro.kubelet_dns_file(), |text| {
-                distro.kubelet_dns(text)
+            .read_node_file(node, service_range.kubelet_dns_file(), |text| {
+                service_range.kubelet_dns(text)
             })?
             .unwrap_or_default();
         match cidr::scan(&servers)
@@ -88,6 +89,7 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     Ok(Finding::new(Code::StrayDns, message, remedy).if_found_at(places))
 }
 
+/// The findings about the outage, and about what is lost when the Services are recreated.
 pub(super) fn costs(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     if replaces_pods {
@@ -176,6 +178,8 @@ fn who_sets_old_ip(survey: &Survey<'_>, service: &ServiceEntry<'_>) -> Result<Op
             .iter()
             .filter_map(|replacement| distro.service_range().required_dns_address(replacement.new));
         let required: Vec<IpAddr> = required.collect();
+        // kubeadm expects DNS at a fixed offset in the range. That is a problem only if the plan
+        // gives the Service another address.
         if required.iter().any(|ip| service.after.contains(ip)) {
             return Ok(None);
         }
@@ -203,11 +207,8 @@ fn who_sets_old_ip(survey: &Survey<'_>, service: &ServiceEntry<'_>) -> Result<Op
         return Ok(None);
     }
     let with_managed_fields: Value = service.object.read()?;
-    for entry in with_managed_fields["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-    {
+    let managed_fields = &with_managed_fields["metadata"]["managedFields"];
+    for entry in managed_fields.as_array().into_iter().flatten() {
         if entry["fieldsV1"]["f:spec"].get("f:clusterIP").is_some()
             && let Some(manager) = entry["manager"].as_str()
             && !["kuberefit", "kube-apiserver"].contains(&manager)

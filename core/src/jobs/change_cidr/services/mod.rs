@@ -67,11 +67,11 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
     let pod_claims = address_space::pod_claims(job)?;
     for replacement in &mut survey.replacements {
         let new = replacement.new;
-        if !survey
+        let has_family = survey
             .configured
             .iter()
-            .any(|&range| cidr::same_family(range, new))
-        {
+            .any(|&range| cidr::same_family(range, new));
+        if !has_family {
             draft.add_findings([no_range_of_family(new, "Services")]);
         }
         let space = address_space::around(job, new, replacement.old.clone(), pod_claims.clone())?;
@@ -86,9 +86,9 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
 
         let old = Vec::from_iter(replacement.old.iter().copied());
         let summary = draft.summary();
-        summary
-            .address_space
-            .extend(space.usage(&old, RangeUse::Services, old.is_empty()));
+        let is_new_in_use = old.is_empty();
+        let rows = space.usage(&old, RangeUse::Services, is_new_in_use);
+        summary.address_space.extend(rows);
         summary.title = summary::title(job.intent, &old);
     }
     Ok(())

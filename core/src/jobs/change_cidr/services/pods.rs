@@ -1,4 +1,5 @@
-//! What it costs to replace every pod, which a move of the Services must do.
+//! Reports the risks of replacing every pod. A move of the Services must replace them, because a
+//! pod keeps the IPs of DNS and of the API that it was given at its start.
 
 use super::survey::Survey;
 use crate::error::Result;
@@ -37,7 +38,7 @@ pub(super) fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     if !survey.keeps_old_ips {
         // The pods are deleted instead of evicted, so no budget can refuse.
         findings.retain(|finding| finding.code != Code::EvictionRefused.name());
-        // Every workload is down then, as `service-outage` says.
+        // All pods are deleted at once, and the risk `service-outage` already says so.
         findings.retain(|finding| finding.code != Code::WorkloadsDown.name());
         findings.extend(budgets_bypassed(snapshot));
     }

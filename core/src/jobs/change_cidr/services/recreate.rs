@@ -20,6 +20,8 @@ type SlicesByService<'s> = BTreeMap<String, Vec<&'s Object>>;
 
 /// Adds the phase, and returns its rollback.
 pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+    // A rollback must create each Service with its old IP, which the API server allows only inside
+    // the ranges that it allocates from.
     let can_be_allocated = |ip: &IpAddr| survey.allocating.iter().any(|range| range.contains(ip));
     let can_roll_back = survey
         .ips
@@ -31,7 +33,8 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
         (!can_roll_back).then_some(no_way_back),
     );
 
-    // A Service that has the API's new address must give it up first.
+    // The Service `kubernetes` must get the new range's first IP. If another Service has that IP
+    // now, it must move first.
     let holds_api_address = |service: &ServiceEntry<'_>| {
         survey
             .api_address
@@ -110,6 +113,7 @@ fn recreate(
     ))
 }
 
+/// The step that removes an EndpointSlice's owner reference, so that it outlives its Service.
 fn remove_owner(slice: &Object) -> Result<Step> {
     let field = FieldPath::of("metadata.ownerReferences");
     let before = field.get(&slice.read()?).cloned();

@@ -18,9 +18,10 @@ use crate::snapshot::views::SERVICE_CIDR;
 
 pub(super) const DEFAULT_NAME: &str = "kubernetes";
 pub(super) const TEMPORARY_NAME: &str = "kuberefit-move";
+const READY_TIMEOUT_MINUTES: u64 = 5;
 
 pub(super) struct ServiceCidrs {
-    /// This is set if the default ServiceCIDR has an old range.
+    /// The action that recreates the default ServiceCIDR, if that still has an old range.
     recreate_default: Option<RecreateWithAddresses>,
     temporary_ranges: Vec<String>,
 }
@@ -48,6 +49,7 @@ impl ServiceCidrs {
         })
     }
 
+    /// The steps that create the temporary ServiceCIDR, and wait until it is Ready.
     fn creation_steps(&self, name: &str) -> [Step; 2] {
         let manifest = json!({
             "apiVersion": SERVICE_CIDR.api_version,
@@ -129,6 +131,7 @@ fn recreate_default(survey: &Survey<'_>) -> Result<Option<RecreateWithAddresses>
     )))
 }
 
+/// The step that deletes the temporary ServiceCIDR.
 fn deletion_step(name: &str) -> Step {
     let why = "The default ServiceCIDR now has the range that is in use.";
     Step::new(
@@ -140,12 +143,14 @@ fn deletion_step(name: &str) -> Step {
     )
 }
 
-/// With no fields to compare, the wait is only for the object to be Ready.
+/// The step that waits until a ServiceCIDR is Ready. `FieldsChanged` waits for only that if it has
+/// no fields to compare.
 fn await_ready(name: &str, object: ObjectRef) -> Step {
     let ready = FieldsChanged {
         object,
         edits: FieldEdits::default(),
     };
     let why = "IPs are allocated from a ServiceCIDR only once it is Ready.";
-    Step::new(&format!("await-{name}"), why, Wait::new(ready, 5))
+    let wait = Wait::new(ready, READY_TIMEOUT_MINUTES);
+    Step::new(&format!("await-{name}"), why, wait)
 }

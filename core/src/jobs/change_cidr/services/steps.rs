@@ -1,4 +1,4 @@
-//! The order of a move of the Services, and of its rollback.
+//! Writes the steps of a move of the Services in their order, and those of its rollback.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +18,8 @@ use crate::jobs::change_cidr::progress_annotations;
 use crate::plan::{Draft, RollbackStep, Step, triggers_of};
 use crate::snapshot::views::NODE;
 
+const NOTE_PODS_TIMEOUT_MINUTES: u64 = 5;
+
 /// What the steps change, for the summary and the findings.
 pub(super) struct Outcome {
     pub extends_certificate: bool,
@@ -35,31 +37,31 @@ fn write_phases(
     service_move: &ServiceMove<'_>,
     draft: &mut Draft,
 ) -> Result<Outcome> {
-    let distro = survey.job.setup.distro.service_range();
+    let service_range = survey.job.setup.distro.service_range();
     let replaces_pods = must_replace_pods(survey, service_move, draft)?;
     let service_cidrs = ServiceCidrs::of(survey)?;
 
     draft.start_phase("Add the new address to the API server's certificate");
     let undo_annotations = write_annotations(survey, replaces_pods, draft)?;
-    let undo_certificate = distro.add_certificate_address(service_move, draft)?;
+    let undo_certificate = service_range.add_certificate_address(service_move, draft)?;
 
     draft.start_phase("Make the new range available");
     let undo_temporary = service_cidrs.create_temporary(survey, draft)?;
-    let undo_flags = distro.set_service_range(service_move, draft)?;
+    let undo_flags = service_range.set_service_range(service_move, draft)?;
     let undo_trial = trial::add(survey, draft)?;
     if replaces_pods {
         let why = "A rollback replaces only the pods that start from now on.";
         draft.add_step(Step::new(
             "note-running-pods",
             why,
-            Wait::new(NoteRunningPods {}, 5),
+            Wait::new(NoteRunningPods {}, NOTE_PODS_TIMEOUT_MINUTES),
         ))?;
     }
 
     let undo_services = recreate::all(survey, draft)?;
 
     draft.start_phase("Give the kubelets the new DNS address");
-    let undo_dns = distro.set_cluster_dns(service_move, draft)?;
+    let undo_dns = service_range.set_cluster_dns(service_move, draft)?;
 
     draft.start_phase("Replace the pods");
     let pod_steps = pod_steps(survey, replaces_pods)?;
@@ -68,7 +70,7 @@ fn write_phases(
     draft.start_phase("Remove the old range");
     let undo_default = service_cidrs.replace_default(draft)?;
     let undo_temporary_deletion = service_cidrs.delete_temporary(draft)?;
-    let undo_stored_range = distro.store_service_range(service_move, draft)?;
+    let undo_stored_range = service_range.store_service_range(service_move, draft)?;
     let removals = json!({FORMER_RANGES: null, STALE_PODS: null});
     let undo_annotation_removal = progress_annotations::write(
         "unmark-move",
@@ -84,7 +86,8 @@ fn write_phases(
         replaces_pods,
         replaces_default_cidr: !undo_default.is_empty(),
     };
-    let seen_by_pods = BTreeSet::from_iter(triggers_of(undo_services.iter().chain(&undo_dns)));
+    // The rollback replaces pods only if a Service's IP or a kubelet's DNS address has changed.
+    let ip_change_ids = BTreeSet::from_iter(triggers_of(undo_services.iter().chain(&undo_dns)));
     draft.add_rollback(undo_annotation_removal);
     draft.add_rollback(undo_stored_range);
     draft.add_rollback(undo_temporary_deletion);
@@ -96,7 +99,7 @@ fn write_phases(
     draft.add_rollback(pod_steps.into_iter().map(|step| {
         sparing_older_pods(step)
             .for_rollback()
-            .triggered_by(&seen_by_pods)
+            .triggered_by(&ip_change_ids)
     }));
     draft.add_rollback(undo_temporary);
     draft.add_rollback(undo_certificate);
@@ -104,6 +107,8 @@ fn write_phases(
     Ok(outcome)
 }
 
+/// Adapts a step for the rollback. Pods that have run since before the first Service moved still
+/// have the old IPs, which the rollback restores. So they need not be replaced.
 fn sparing_older_pods(mut step: Step) -> Step {
     if let Action::ReplaceAllPods(replace) = &mut step.action {
         replace.spares_older_pods = true;
@@ -122,16 +127,14 @@ fn must_replace_pods(
     // No Service moves, but a kubelet may still have the old address of DNS. To find out, plan the
     // kubelets' edits in a scratch draft.
     let mut scratch = draft.part();
+    // A step needs a phase, but nobody sees this one's title.
     scratch.start_phase("");
-    survey
-        .job
-        .setup
-        .distro
-        .service_range()
-        .set_cluster_dns(service_move, &mut scratch)?;
+    let service_range = survey.job.setup.distro.service_range();
+    service_range.set_cluster_dns(service_move, &mut scratch)?;
     Ok(scratch.has_steps())
 }
 
+/// Records the old ranges, and whether the pods must be replaced, in case the run is interrupted.
 fn write_annotations(
     survey: &Survey<'_>,
     replaces_pods: bool,

@@ -1,4 +1,5 @@
-//! Which service ranges the cluster shows, and what an earlier plan has left.
+//! Works out which service ranges a cluster has, and how far an interrupted move has got. This runs
+//! before any step of the Services' move is written.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -48,7 +49,7 @@ pub(super) struct Survey<'s> {
     pub has_stale_pods: bool,
     /// Whether a setting or an annotation still shows an old range.
     pub is_underway: bool,
-    /// Whether the Services keep answering at their old IPs until the pods are replaced.
+    /// Whether each Service keeps its old IP as an external IP until the pods are replaced.
     pub keeps_old_ips: bool,
     /// The control planes whose API server needs the feature gate `DisableAllocatorDualWrite`.
     pub nodes_lacking_gate: BTreeSet<&'s str>,
@@ -109,16 +110,16 @@ impl<'s> Survey<'s> {
             || distro::minor_version(snapshot)? >= Some(FIRST_MINOR_WITH_SERVICE_CIDRS);
         let noted_ranges =
             progress_annotations::read(snapshot, &annotated_object(), FORMER_RANGES)?;
-        let mut shown = [&configured[..], &service_cidrs.of_default].concat();
+        let mut ranges_in_cluster = [&configured[..], &service_cidrs.of_default].concat();
         if let Some(noted) = &noted_ranges {
-            shown.extend(cidr::scan(noted).map(|mention| mention.range));
+            ranges_in_cluster.extend(cidr::scan(noted).map(|mention| mention.range));
         }
 
         let mut is_underway = noted_ranges.is_some();
         let mut replacements = Vec::new();
         for &new in &intent.services {
             let mut replacement = RangeReplacement::new(new, RangeUse::Services);
-            replacement.add_old(shown.iter().copied());
+            replacement.add_old(ranges_in_cluster.iter().copied());
             is_underway |= !replacement.old.is_empty();
             // If the pods move too, `previous` is about their range.
             if intent.pods.is_empty() {
@@ -159,9 +160,9 @@ impl<'s> Survey<'s> {
         self.ips.moving().next().is_some()
     }
 
-    /// Calls `action` with what a distribution needs to know about this move.
-    pub(super) fn with_service_move<T>(&self, action: impl FnOnce(&ServiceMove<'_>) -> T) -> T {
-        action(&ServiceMove {
+    /// Calls `callback` with what a distribution needs to know about this move.
+    pub(super) fn with_service_move<T>(&self, callback: impl FnOnce(&ServiceMove<'_>) -> T) -> T {
+        callback(&ServiceMove {
             snapshot: self.job.snapshot,
             replacements: &self.replacements,
             is_underway: self.is_underway,
@@ -180,15 +181,17 @@ impl<'s> Survey<'s> {
         if let Some(new) = self.ips.new_ip_of(old) {
             return Some(new);
         }
-        // The DNS Service may have moved already.
-        let would_be_recreated = |replacement: &&RangeReplacement| {
+        // No Service has this IP. If it is in an old range, the DNS Service has probably moved
+        // already, so use that Service's IP in the new range.
+        let leaves_old_address = |replacement: &&RangeReplacement| {
             !replacement.new.contains(&old)
                 && replacement.old.iter().any(|range| range.contains(&old))
         };
-        self.ips
-            .dns_ip_in(self.replacements.iter().find(would_be_recreated)?.new)
+        let replacement = self.replacements.iter().find(leaves_old_address)?;
+        self.ips.dns_ip_in(replacement.new)
     }
 
+    /// A kubelet's list of name servers, with each address that moves replaced by its new one.
     fn with_new_dns(&self, text: &str) -> String {
         let mut changes = Vec::new();
         for mention in cidr::scan(text).filter(|mention| !mention.is_range) {

@@ -83,6 +83,7 @@ fn manifest(
     ip: IpAddr,
 ) -> Value {
     let family = if ip.is_ipv4() { "IPv4" } else { "IPv6" };
+    // A Service must have a port. Port 9 is the discard port, and nothing is served on it here.
     let mut manifest = json!({
         "apiVersion": "v1",
         "kind": "Service",

@@ -1,8 +1,8 @@
-//! The strategy for a network that can have two pools at once.
+//! Moves the pods of a network that can have two IP pools at once, such as Calico.
 //!
 //! A new pool is created beside the old one, and the pods are evicted one at a time. The firewall
-//! and kube-proxy are ready for both ranges before any pod has the new one. They stay so until the
-//! last pod has left the old one.
+//! and kube-proxy are set up for both ranges from before the first pod moves until the last pod has
+//! left the old range.
 
 mod steps;
 mod survey;
@@ -64,16 +64,16 @@ fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
     findings.extend(survey.settings.check_nodes()?);
     findings.extend(checks::unready_nodes(snapshot)?);
 
-    let mut about_range = survey.space.check();
-    if !checks::has_blocker(&about_range) {
-        about_range.extend(
+    let mut range_findings = survey.space.check();
+    if !checks::has_blocker(&range_findings) {
+        range_findings.extend(
             survey
                 .settings
                 .check_range(survey.ranges.new, &survey.space),
         );
     }
-    let is_range_usable = !checks::has_blocker(&about_range);
-    findings.extend(about_range);
+    let is_range_usable = !checks::has_blocker(&range_findings);
+    findings.extend(range_findings);
     findings.extend(
         survey
             .pools
@@ -111,15 +111,9 @@ fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     }
 
     let new = survey.ranges.new;
-    if new.addr().is_ipv4()
-        && survey
-            .job
-            .setup
-            .distro
-            .pod_range()
-            .forward_rule_comment()
-            .is_some()
-    {
+    let pod_range = survey.job.setup.distro.pod_range();
+    let has_distro_rules = pod_range.forward_rule_comment().is_some();
+    if new.addr().is_ipv4() && has_distro_rules {
         draft.add_findings(firewall::check(survey.job, new)?);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The order of a move between pools, and of its rollback.
+//! Writes the steps of a move between IP pools in their order, and those of its rollback.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     if let Some(settings) = settings {
         undo_prepare = settings.prepare(&pod_move, draft)?;
     }
-    let undo_detection =
+    let undo_kube_proxy_mode =
         source_addresses::preserve(survey.job, survey.network, &survey.masquerading, draft)?;
     let mut undo_settings = Vec::new();
     let mut activation = Activation::default();
@@ -44,22 +44,21 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let switch = survey.pools.switch(&survey.ranges, draft)?;
     probe_new_range(survey, draft)?;
 
+    // The move that a rollback makes. There is none if the old pool has already been deleted.
     let old_pool = survey.pools.old_ranges().first().copied();
     let way_back = old_pool.map(|old| RangeMove {
         old: vec![survey.ranges.new],
         new: old,
     });
-    draft.start_phase_with(
-        "Recreate the pods",
-        way_back
-            .is_none()
-            .then_some("The pool that these pods came from no longer exists."),
-    );
-    let mut moving_steps = switch.step_ids;
+    let no_way_back = way_back
+        .is_none()
+        .then_some("The pool that these pods came from no longer exists.");
+    draft.start_phase_with("Recreate the pods", no_way_back);
+    let mut move_back_triggers = switch.step_ids;
     if survey.evicts_pods() {
         let eviction = evict_pods(survey, draft)?;
         if way_back.is_some() {
-            moving_steps.push(eviction);
+            move_back_triggers.push(eviction);
         }
     }
     survey.census.pods.delete_unmanaged(
@@ -86,12 +85,12 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.add_rollback(
         move_back
             .into_iter()
-            .map(|step| step.triggered_by(&moving_steps)),
+            .map(|step| step.triggered_by(&move_back_triggers)),
     );
     draft.add_rollback(switch.undo_agent);
     // kube-proxy may recognise local pods by their range again only once the pods are back in the
     // old range.
-    draft.add_rollback(undo_detection);
+    draft.add_rollback(undo_kube_proxy_mode);
     draft.add_rollback(activation.undo_after_pods_return);
     draft.add_rollback(undo_prepare);
     draft.add_rollback(undo_annotations);
@@ -106,9 +105,9 @@ fn write_annotations(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Ro
     let old_pools = survey.pools.old_ranges();
     let mut annotations = json!({});
     if survey.settings_to_change().is_some() && !old_pools.is_empty() {
-        let noted = progress_annotations::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?
+        let saved_ranges = progress_annotations::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?
             .unwrap_or_default();
-        let mut ranges: BTreeSet<String> = noted.split_terminator(',').map(str::to_owned).collect();
+        let mut ranges: BTreeSet<String> = saved_ranges.split_terminator(',').map(str::to_owned).collect();
         ranges.extend(old_pools.iter().map(IpNet::to_string));
         annotations[FORMER_RANGES] = Vec::from_iter(ranges).join(",").into();
     }
@@ -124,6 +123,7 @@ fn write_annotations(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Ro
     )
 }
 
+/// Adds a probe of the new range, unless the plan neither moves anything nor restarts a unit.
 fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let restarts_units = draft
         .steps()
@@ -144,7 +144,7 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// Returns the id of the step that evicts the pods.
+/// Adds the eviction and the probe that follows it. Returns the id of the eviction.
 fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
     let why = "A pod's IP never changes, so each pod must be replaced. They are evicted one at a \
         time, within their disruption budgets.";
@@ -166,6 +166,7 @@ fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
     Ok(id)
 }
 
+/// The rollback's steps that move the pods back to the old pool, and then probe it.
 fn return_pods(way_back: RangeMove, checks_dns: bool) -> [Step; 2] {
     let probe = probe::pod_network(
         "undo-probe",

@@ -1,4 +1,4 @@
-//! Where a cluster stands in a move between pools.
+//! Works out how far a cluster has got in a move between IP pools, before any step is written.
 //!
 //! Nothing records "the" pod range. After a move by hand, the settings, the pools and the pods may
 //! each show a different range. So each is read separately.
@@ -21,6 +21,7 @@ pub(super) struct Survey<'s> {
     pub job: Job<'s>,
     pub network: &'s dyn PoolNetwork,
     pub pools: Box<dyn PoolMove + 's>,
+    /// The distribution's own settings of the pod range, such as kube-proxy's.
     pub settings: Box<dyn PodSettings + 's>,
     /// The new range, and every old one that the cluster shows.
     pub replacement: RangeReplacement,
@@ -45,9 +46,9 @@ impl<'s> Survey<'s> {
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(intent.previous.iter().copied());
         settings.find_old_ranges(&mut replacement);
-        let noted = progress_annotations::read(snapshot, &network.daemon_set(), FORMER_RANGES)?
+        let saved_ranges = progress_annotations::read(snapshot, &network.daemon_set(), FORMER_RANGES)?
             .unwrap_or_default();
-        replacement.add_old(cidr::scan(&noted).map(|mention| mention.range.trunc()));
+        replacement.add_old(cidr::scan(&saved_ranges).map(|mention| mention.range.trunc()));
 
         let pools = network.survey(snapshot, &mut replacement, &intent.previous)?;
         let kept_ranges: Vec<IpNet> = pools.kept_pools().iter().map(|claim| claim.range).collect();
@@ -63,13 +64,13 @@ impl<'s> Survey<'s> {
             kept: &kept_ranges,
         };
         let mut census = Census::take(snapshot, &destination, &BTreeSet::new())?;
-        let mut known = pools.old_ranges();
-        known.extend(replacement.old.iter().chain(&replacement.stale));
+        let mut known_ranges = pools.old_ranges();
+        known_ranges.extend(replacement.old.iter().chain(&replacement.stale));
         let occupied = pools
             .held_ranges()?
             .into_iter()
             .chain(census.moving_addresses());
-        let mut in_use = destination.ranges_to_leave(occupied, &known);
+        let mut in_use = destination.ranges_to_leave(occupied, &known_ranges);
         in_use.extend(pools.old_ranges());
         let ranges = RangeMove {
             old: in_use.iter().copied().collect(),
@@ -100,7 +101,8 @@ impl<'s> Survey<'s> {
         })
     }
 
-    /// Whether pods have yet to move, or have just moved. Otherwise only settings have drifted.
+    /// Whether an old range still has a pool, a pod or a tunnel address. If not, the plan at most
+    /// corrects settings that still name an old range.
     pub(super) fn is_underway(&self) -> bool {
         !self.ranges.old.is_empty()
     }
