@@ -1,4 +1,8 @@
-//! The properties by which the planner and the engine tell actions apart.
+//! How the planner and the engine must treat each kind of action: its timeout, whether it can be
+//! stopped midway, and how it is compared with a new plan.
+//!
+//! Before a stored plan is applied, the same intent is planned again on a fresh snapshot. That is
+//! the "new plan" below. If the two plans differ too much, the stored one is refused as stale.
 
 use std::time::Duration;
 
@@ -20,13 +24,15 @@ pub(crate) struct Behavior {
     /// step is not stale for that reason.
     pub is_precaution: bool,
     /// Whether a new plan must have exactly the same action. This is true of an action that carries
-    /// a copy of something that the plan destroys: no guard would notice that the original changed.
+    /// a copy of something that the plan destroys, such as the manifest of a Node to recreate. No
+    /// guard would notice that the original has changed since the copy was made.
     pub must_match_new_plan: bool,
     /// Whether the whole plan is checked again before the first phase with no way back, if this
-    /// step is in that phase. No guard can tell what the reset of a host would destroy.
+    /// step is in that phase. This is for steps such as `kubeadm reset`, whose guard cannot tell
+    /// what the step would destroy.
     pub needs_recheck: bool,
-    /// Whether the planner simulates the step as it writes the plan. It skips those that would
-    /// read every pod, since no later guard depends on them.
+    /// Whether the planner simulates the step as it writes the plan. It skips the steps whose
+    /// simulation would read every pod, since no later guard depends on their outcome.
     pub is_simulated_while_planning: bool,
 }
 

@@ -11,12 +11,12 @@ use crate::snapshot::{ObjectRef, Plane};
 pub(crate) struct Description {
     pub title: String,
     pub diff: Vec<DiffLine>,
-    /// The node under which the review may show a step that is about a node, but does not act on
-    /// it.
+    /// The Node that the step concerns, if the step's subject is not a node. An example is a patch
+    /// of the Node object. The rendered plan may then group the step with that node's other steps.
     pub about_node: Option<String>,
-    /// The step's own line, for when the review shows many like steps as one.
+    /// The step's row, for when the rendered plan shows many similar steps as one list.
     pub list_row: Option<String>,
-    /// The title for a long run of such steps, if they may be shown as one.
+    /// The title of that list, if consecutive steps like this one may be shown as a list.
     pub list_title: Option<String>,
 }
 
@@ -65,7 +65,8 @@ impl Description {
     }
 }
 
-/// An object's kind and name, plus its API version and plane unless those are the usual ones.
+/// An object's kind and name. The API version is added unless it is `v1` or `apps/v1`, and the API
+/// server is named if it is not the cluster's own.
 pub(super) fn unambiguous_name(id: &ObjectRef) -> String {
     let plane = match id.plane {
         Plane::Cluster => "",
@@ -82,7 +83,7 @@ pub(super) fn diff_of_fields(edits: &FieldEdits) -> Vec<DiffLine> {
     let mut diff = Vec::new();
     for edit in &edits.fields {
         diff.push(match &edits.within {
-            Some(string) => DiffLine::context(format!("{}, in {string}", edit.field)),
+            Some(outer_field) => DiffLine::context(format!("{}, in {outer_field}", edit.field)),
             None => DiffLine::context(&edit.field),
         });
         let before = edit.before.as_ref();
@@ -101,6 +102,7 @@ pub(super) fn diff_of_fields(edits: &FieldEdits) -> Vec<DiffLine> {
     diff
 }
 
+/// What one side of a diff shows: its value or, for a list, the entries that the other side lacks.
 fn values_to_show<'v>(side: Option<&'v Value>, other_side: Option<&'v Value>) -> Vec<&'v Value> {
     match side {
         Some(Value::Array(entries)) if !entries.is_empty() => {

@@ -1,4 +1,5 @@
-//! What the cluster does by itself after a step. Only a simulation uses this.
+//! The changes that the cluster makes by itself after a step. A plan stores them with the step, so
+//! that a simulation can show them. A real run never uses them.
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,8 @@ use crate::ranges::RangeMove;
 use crate::snapshot::Snapshot;
 use crate::text;
 
-/// A consequence of a step that its action does not make itself.
+/// A change that the cluster makes in response to a step. For example, a step only restarts
+/// kube-proxy, and kube-proxy then rewrites its firewall rules.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
@@ -21,14 +23,16 @@ use crate::text;
     deny_unknown_fields
 )]
 pub(crate) enum Effect {
-    /// A node's firewall rules name another range, in the chains whose names start with `chains`.
+    /// The range `from` is replaced by `to` in a node's firewall rules, as when kube-proxy restarts
+    /// with a new pod range. `chains` is the name prefix of the affected chains, such as `KUBE-`.
     RewriteRules {
         node: String,
         chains: String,
         from: IpNet,
         to: IpNet,
     },
-    /// The addresses in these annotations of every Node move to the new range.
+    /// The addresses in these annotations of every Node move to the new range. Calico keeps each
+    /// node's tunnel address in such an annotation.
     MoveNodeAddresses {
         annotations: Vec<String>,
         ranges: RangeMove,
@@ -87,7 +91,7 @@ fn move_balancer(snapshot: &mut Snapshot, dns_name: &str, subnets: &[String]) {
         else {
             continue;
         };
-        // The first list is that of `aws elb`, and the second that of `aws elbv2`.
+        // `aws elb` prints `LoadBalancerDescriptions`, and `aws elbv2` prints `LoadBalancers`.
         if let Some(balancer) = find_balancer(&mut output, "LoadBalancerDescriptions", dns_name) {
             balancer["Subnets"] = json!(subnets);
         } else if let Some(balancer) = find_balancer(&mut output, "LoadBalancers", dns_name) {

@@ -12,10 +12,10 @@ pub(crate) trait Executor: Send + Sync {
     /// What to observe before the next decision.
     fn queries(&self, settings: &Settings) -> Vec<Query>;
 
-    /// Decides what to do. `observed` holds the answers to the queries, and nothing else.
+    /// Decides what to do. `observed` holds the results of the queries, and nothing else.
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision>;
 
-    /// How much longer than its action's timeout the step may take, given what it has seen.
+    /// Time to add to the action's timeout, such as the grace period of a pod that is terminating.
     fn extra_time(&self) -> Duration {
         Duration::ZERO
     }
@@ -67,7 +67,7 @@ impl Decision {
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StepState {
-    /// No run has asked for a change.
+    /// Neither this run nor an earlier one has started the step.
     NotStarted,
     /// An earlier run started the step, and may have changed something. This run has not.
     Interrupted,
@@ -96,13 +96,14 @@ pub(crate) struct Context<'c> {
     pub step_id: &'c str,
     pub action: &'c Action,
     pub state: StepState,
-    /// The time since some fixed moment.
+    /// The time since an arbitrary fixed moment. Only differences between two values mean anything.
     pub now: Duration,
     pub history: &'c History,
     /// The journal's id, which is the same after a resume.
     pub journal_id: &'c str,
     pub settings: &'c Settings,
-    /// The action of the step that creates this action's target, if a step does.
+    /// If an earlier step of the plan creates the object that this action edits or deletes, this is
+    /// that step's action.
     pub target_creator: Option<&'c Action>,
 }
 
@@ -116,14 +117,15 @@ impl Context<'_> {
         conflict_error(self.step_id, self.action, expected, found)
     }
 
-    /// An object without which the step cannot go on.
+    /// Returns an observed object that the step needs. It is a conflict if the object is missing.
     pub(super) fn require<'s>(&self, id: &ObjectRef, observed: &'s Snapshot) -> Result<&'s Object> {
         observed
             .get(id)
             .ok_or_else(|| self.conflict(&id.to_string(), "no such object"))
     }
 
-    /// Whether a guard leaves something to do. A conflict is an error.
+    /// Returns `true` if the guard says "to do", and `false` if it says "done". A conflict is an
+    /// error.
     pub(super) fn is_to_do(&self, state: State) -> Result<bool> {
         match state {
             State::ToDo => Ok(true),
@@ -132,7 +134,8 @@ impl Context<'_> {
         }
     }
 
-    /// Fails if this run has already made the step's one change, which has evidently not lasted.
+    /// Fails if this run has already made the step's change. Call it when the guard says "to do":
+    /// if the change was made, something has reverted it, and would probably do so again.
     pub(super) fn refuse_to_repeat(&self) -> Result<()> {
         if !self.state.has_changed_something() {
             return Ok(());

@@ -1,4 +1,5 @@
-//! Where a step stands, given what is observed.
+//! The result of a guard, which compares the cluster with what a step expects, and the comparisons
+//! that several guards share.
 
 use serde_json::Value;
 
@@ -80,7 +81,7 @@ impl State {
     }
 }
 
-/// Some values in words, for the message of a conflict.
+/// Lists the non-empty values for a conflict's message, or returns "nothing" if there are none.
 pub(super) fn listed_or_nothing<S: AsRef<str>>(values: &[S]) -> String {
     let values: Vec<&str> = values
         .iter()

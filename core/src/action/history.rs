@@ -27,8 +27,8 @@ pub enum Checkpoint {
         node: String,
         uids: BTreeSet<String>,
     },
-    /// The pods that were running before the first Service moved, each as its UID and its number
-    /// of restarts.
+    /// The pods that were running before a move of the service range changed any Service. Each
+    /// entry is `UID/RESTARTS`. A rollback need not replace the pods that still match.
     RunningPods(BTreeSet<String>),
 }
 
@@ -51,13 +51,14 @@ pub struct ObjectCopy {
 pub struct Eviction {
     #[serde(rename = "uid")]
     pub(super) pod_uid: Option<String>,
-    /// The pod's controller, or the pod itself if it has none.
+    /// The pod's controller, such as its ReplicaSet, or the pod itself if it has none.
     pub(super) owner: ObjectRef,
     pub(super) owner_uid: String,
     /// How many of the owner's pods were ready before the eviction.
     #[serde(rename = "ready")]
     pub(super) ready_before: usize,
-    /// For a step that replaces all existing pods: the creation time of the newest of them.
+    /// For a step that replaces all existing pods: the creation time of the newest of them. Any pod
+    /// that was created later, such as a replacement, is not evicted.
     #[serde(rename = "newest", default, skip_serializing_if = "Option::is_none")]
     pub(super) newest_old_pod: Option<String>,
 }
@@ -138,7 +139,7 @@ impl History {
             Some(Checkpoint::ReadyPods { node, uids }) => {
                 self.ready_pods.insert(node.clone(), uids.clone());
             }
-            Some(Checkpoint::RunningPods(instances)) => self.running_pods.clone_from(instances),
+            Some(Checkpoint::RunningPods(pods)) => self.running_pods.clone_from(pods),
             _ => {}
         }
         if !self.of(step_id).started {
@@ -176,8 +177,9 @@ impl History {
         }
     }
 
-    pub(super) fn was_running(&self, instance: &str) -> bool {
-        self.running_pods.contains(instance)
+    /// Whether the last [`Checkpoint::RunningPods`] has this `UID/RESTARTS` entry.
+    pub(super) fn was_running(&self, uid_and_restarts: &str) -> bool {
+        self.running_pods.contains(uid_and_restarts)
     }
 
     pub(super) fn was_pod_ready(&self, node: &str, pod_uid: &str) -> bool {

@@ -1,4 +1,4 @@
-//! What every kind of action must say about itself.
+//! The trait that every kind of action implements, and the types that say what an action works on.
 
 use crate::action::pods::PodFilter;
 use crate::action::{Action, Behavior, Description, Executor, Right, State, StepHistory, Target};
@@ -30,13 +30,14 @@ pub(crate) trait ActionKind: Sync {
     /// Creates the action's executor. `earlier_attempts` is what the journal says about the step.
     fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_>;
 
-    /// Whether the fields beyond the subject are safe to act on. A stored plan may have been
-    /// edited.
+    /// Whether the action's fields are safe to act on. They are checked because someone may have
+    /// edited a stored plan. The subject's names and paths are checked separately.
     fn has_valid_fields(&self) -> bool {
         true
     }
 
-    /// Whether this version can carry the action out. A later one may handle more kinds of object.
+    /// Whether this version of kuberefit can run the action. A plan from a later version may use it
+    /// on a kind of object that this version does not handle.
     fn is_supported(&self) -> bool {
         true
     }
@@ -78,7 +79,8 @@ pub(crate) trait ActionKind: Sync {
         None
     }
 
-    /// What to suggest when the action times out, given what it last saw.
+    /// What to suggest when the action times out. The argument is the last reason for waiting, or
+    /// the last temporary error.
     fn advice(&self, _last_seen: &str) -> Option<&str> {
         None
     }

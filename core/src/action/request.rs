@@ -1,4 +1,5 @@
-//! What the runner can be asked to read and to change, as plain values.
+//! The reads and changes that an executor can request, as plain values. The runner, which is the
+//! crate that does all I/O, carries them out.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,6 +10,11 @@ use crate::error::Result;
 use crate::join::Token;
 use crate::snapshot::views::POD;
 use crate::snapshot::{Kind, Object, ObjectRef, Plane};
+
+/// The namespace argument that selects the objects of every namespace.
+pub(super) const ALL_NAMESPACES: &str = "";
+/// The namespace argument for a cluster-scoped kind, such as Node.
+pub(super) const NO_NAMESPACE: &str = "";
 
 /// An object on the API server, or a collection if the name is empty. An empty namespace means
 /// all namespaces.
@@ -30,24 +36,24 @@ impl ApiPath {
         }
     }
 
-    /// The collection in which an object is.
+    /// The collection that holds an object: all objects of its kind in its namespace.
     pub(super) fn collection_of(id: &ObjectRef) -> Self {
+        // For example, `daemonsets.apps` becomes `daemonsets`.
+        let resource_with_group = id.resource();
+        let resource = resource_with_group.split('.').next().unwrap_or_default();
         Self {
             plane: id.plane,
             api_version: id.api_version.clone(),
-            resource: id
-                .resource()
-                .split('.')
-                .next()
-                .unwrap_or_default()
-                .to_owned(),
+            resource: resource.to_owned(),
             namespace: id.namespace.clone(),
             name: String::new(),
         }
     }
 
+    /// The collection of all objects of a kind in a namespace.
     pub(super) fn all(kind: Kind, namespace: &str) -> Self {
-        Self::collection_of(&kind.named(namespace, ""))
+        let no_name = "";
+        Self::collection_of(&kind.named(namespace, no_name))
     }
 }
 
@@ -97,7 +103,7 @@ pub enum Query {
     List(ApiPath, Filter),
     /// An object as the API server would store it in this collection. Nothing is stored.
     DryRun(ApiPath, Value),
-    /// Like `DryRun`, but there is no answer if the API server refuses the object.
+    /// Like `DryRun`, but if the API server refuses the object, the observation simply lacks it.
     DryRunIfAllowed(ApiPath, Value),
     /// Something on a node's machine.
     Host { node: String, read: Read },
@@ -124,7 +130,7 @@ impl Query {
             field_selector: format!("spec.nodeName={node}"),
             ..Filter::default()
         };
-        Self::List(ApiPath::all(POD, ""), filter)
+        Self::List(ApiPath::all(POD, ALL_NAMESPACES), filter)
     }
 
     pub(super) fn file(node: &str, path: &str) -> Self {
@@ -169,8 +175,8 @@ pub(super) fn to_strings(words: &[&str]) -> Vec<String> {
 pub enum Operation {
     /// Create an object in a collection.
     Create { at: ApiPath, manifest: Value },
-    /// Create an object in a dry run, while the object that it will replace still has its name
-    /// and its share of any quota.
+    /// Create an object in a dry run, before the object that it will replace is deleted. A name
+    /// conflict or an exceeded quota is not a failure, because the old object causes those.
     Try { at: ApiPath, manifest: Value },
     /// Apply a JSON patch. It has the observed resourceVersion, so it fails if the object changed.
     Patch { at: ApiPath, patch: Value },
@@ -226,8 +232,8 @@ impl Operation {
         }
     }
 
-    /// Turns an observed object into `after`. The guard was met by this version of the object, so
-    /// the patch applies to this version alone.
+    /// A patch that turns an observed object into `after`. The guard has checked only the observed
+    /// version, so the patch fails if the object's resourceVersion has changed since.
     pub(super) fn patch(object: &Object, after: &Value) -> Result<Self> {
         let before: Value = object.read()?;
         let version = &before["metadata"]["resourceVersion"];
@@ -257,7 +263,7 @@ impl Operation {
     }
 }
 
-/// A failure that may pass, such as a server that is restarting or an object that has just changed.
+/// A failure that may be temporary, as when a server is restarting or an object has just changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TransientError {
     pub why: String,

@@ -1,4 +1,5 @@
-//! Restarts a systemd unit exactly once. The unit's start time shows whether that has happened.
+//! Restarts a systemd unit exactly once. The unit's start time is journaled first, so that a
+//! resumed run can tell from a different start time that the restart has happened.
 
 use serde::{Deserialize, Serialize};
 

@@ -10,11 +10,12 @@ use crate::action::{
 use crate::error::Result;
 use crate::snapshot::{MACHINE_ID, Snapshot};
 
-/// Its arguments are etcd's data folder, the file to write, and the flags of etcdctl.
+/// Saves the snapshot. Its arguments are etcd's data folder, the file to write, and the flags of
+/// etcdctl.
 ///
-/// A host seldom has etcdctl, so the script runs the one in etcd's own container. Any pod can have a
-/// process that is called etcd, and its programs must not run as root on the host. So the process
-/// must also belong to root, and have the host's own database file open.
+/// A host seldom has etcdctl, so the script runs the one in etcd's own container. Any pod can name
+/// a process etcd, and such a pod's programs must not run as root on the host. So the process must
+/// also belong to root, and have the host's own database file open.
 const SAVE_SCRIPT: &str = r#"set -e; umask 077; data=$1; file=$2; shift 2
 has_database_open() {
   for open in "$1"/fd/*; do [ "$open" -ef "$data/member/snap/db" ] && return; done; return 1
@@ -116,12 +117,14 @@ impl ActionKind for SaveEtcdSnapshot {
 }
 
 impl Executor for &SaveEtcdSnapshot {
-    // Any read would do. It waits for a command that has outlived a killed run.
+    // The file's content is not used. Reading anything on the host first waits for any command that
+    // a killed run left running there, such as an earlier save.
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![Query::file(&self.node, MACHINE_ID)]
     }
 
-    // A file that is already there may be from an earlier run of the same plan, and so be old.
+    // An existing file does not count as done. An earlier run of the same plan may have saved it,
+    // so it could be out of date.
     fn decide(&mut self, _: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if context.state == StepState::Applied {
             return Ok(Decision::Done);

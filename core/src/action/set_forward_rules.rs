@@ -12,7 +12,8 @@ use crate::hostfile::firewall;
 use crate::hostfile::firewall::{Accept, Backend, Direction, Dump};
 use crate::snapshot::Snapshot;
 
-/// Makes `after` the only FORWARD rules that accept the range and have the comment.
+/// Adds or removes FORWARD rules until those that accept `range` and have `comment` are exactly
+/// `after`. Other rules are left alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct SetForwardRules {
@@ -73,7 +74,8 @@ impl ActionKind for SetForwardRules {
         Vec::new()
     }
 
-    // The guard accepts any number of existing rules, because they are interchangeable.
+    // Unexpected existing rules are never a conflict. Rules of one direction are interchangeable,
+    // so the step can reach `after` from any number of them.
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
         let Some((path, text)) = snapshot.firewall(&self.node, self.backend)? else {
             return Ok(State::conflict(

@@ -1,4 +1,5 @@
-//! What the caller and the runner give to a run.
+//! The options of one apply or rollback. The caller chooses most of them, and the runner adds those
+//! that need I/O, such as random bytes.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,7 +12,7 @@ pub struct Settings {
     pub rollback: bool,
     /// The number or title of the last phase to run.
     pub until: Option<String>,
-    /// The ids of the steps to pass over.
+    /// The ids of the steps to skip.
     pub skip: BTreeSet<String>,
     /// The codes of the risks of a rollback that the caller accepts.
     pub accept: BTreeSet<String>,

@@ -1,4 +1,6 @@
 //! Tells when an observed state has lasted long enough to be trusted.
+//!
+//! For example, a unit that has just restarted may be active now, and exit a second later.
 
 use std::time::Duration;
 
@@ -8,8 +10,8 @@ pub(super) struct Stability {
     current: Option<(String, Duration)>,
 }
 
-/// Two seconds are required by default. Within that time a process that cannot start has exited,
-/// and a kubelet that has started has reported on its pods.
+/// Two seconds are required by default. That is long enough for a process that fails at startup to
+/// exit, and for a restarted kubelet to report on its pods.
 impl Default for Stability {
     fn default() -> Self {
         Self::requiring(Duration::from_secs(2))

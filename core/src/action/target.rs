@@ -1,4 +1,5 @@
-//! How an action names an object, and tells it from a later object of the same name.
+//! How an action identifies the object that it edits or deletes, so that it does not mistake a
+//! later object of the same name for it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -50,6 +51,7 @@ impl Target {
         }
     }
 
+    /// Whether an object with the target's name is really the target, according to its UID.
     fn identifies(&self, object: &Object) -> bool {
         if self.uid.is_none() && self.created_by.is_none() {
             return true;
@@ -67,6 +69,7 @@ impl Target {
         if snapshot.get(&self.object).is_none() {
             return Ok(State::conflict(self, "no such object"));
         }
+        // For an object that exists, both guards make the same checks.
         self.guard_deletion(snapshot, check)
     }
 

@@ -3,12 +3,12 @@
 use super::machine::Machine;
 use crate::error::{Error, Result};
 use crate::fields::{Codes, Fields};
-use crate::manifest::Node;
+use crate::manifest::Node as YamlNode;
 
-const WAYS: &str =
+const EXPECTED_FORMS: &str =
     "a node is reached by `local`, `{ssh: user@host}` or `{exec: [program, arguments]}`";
 
-/// With neither `ssh` nor a prefix, the node is this machine.
+/// How commands reach a node. With neither `ssh` nor `prefix`, they run on the local machine.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Access {
     /// The destination that `ssh` is given.
@@ -20,14 +20,14 @@ pub struct Access {
 }
 
 impl Access {
-    pub(super) fn read(node: Node<'_>, codes: Codes) -> Result<Self> {
-        if node
+    pub(super) fn read(entry: YamlNode<'_>, codes: Codes) -> Result<Self> {
+        if entry
             .text()
             .is_some_and(|word| word.trim().eq_ignore_ascii_case("local"))
         {
             return Ok(Self::default());
         }
-        let fields = Fields::of(node, codes, WAYS)?;
+        let fields = Fields::of(entry, codes, EXPECTED_FORMS)?;
         fields.allow(&["ssh", "sshConfig", "exec", "sudo"])?;
         let ssh = fields.text("ssh")?.map(str::to_owned);
         let ssh_config = fields.text("sshConfig")?.map(str::to_owned);
@@ -51,8 +51,9 @@ impl Access {
             return Err(fields.invalid("`sshConfig` goes with `ssh`", "sshConfig"));
         }
         let has_exec = !prefix.is_empty();
+        // Exactly one of `ssh` and `exec` must be given.
         if ssh.is_some() == has_exec {
-            return Err(fields.invalid(WAYS, "exec"));
+            return Err(fields.invalid(EXPECTED_FORMS, "exec"));
         }
         Ok(Self {
             ssh,
@@ -81,7 +82,7 @@ impl Access {
 }
 
 /// The strings of a list. It is `None` if the list is empty or has anything else.
-fn words_of(list: Node<'_>) -> Option<Vec<String>> {
+fn words_of(list: YamlNode<'_>) -> Option<Vec<String>> {
     let mut words = Vec::new();
     for item in list.items()? {
         words.push(item.text()?.to_owned());

@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::plan::Step;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// The most changes that the runner is given at once. Between two batches it renews its Lease, and
-/// a request to stop is noticed.
+/// The most changes that the runner is given at once. Between two batches, the runner can renew the
+/// Lease that keeps other runs off the cluster, and can notice a request to stop.
 const BATCH_SIZE: usize = 32;
 
 pub(super) struct ActiveStep<'p> {
@@ -20,7 +20,7 @@ pub(super) struct ActiveStep<'p> {
     pending: VecDeque<Operation>,
     timer_started_at: Duration,
     next_pause: Duration,
-    /// What the step was last waiting for.
+    /// The step's last reason for waiting, or its last temporary error. A timeout quotes it.
     last_seen: Option<String>,
 }
 
@@ -73,13 +73,8 @@ impl<'p> ActiveStep<'p> {
 
     pub(super) fn batch_succeeded(&mut self, now: Duration) {
         let is_first_change = !self.state.has_changed_something();
-        if is_first_change
-            || self
-                .step
-                .action
-                .behavior()
-                .timeout_restarts_after_each_change
-        {
+        let behavior = self.step.action.behavior();
+        if is_first_change || behavior.timeout_restarts_after_each_change {
             self.restart_timer(now);
         }
         self.state = if self.pending.is_empty() {
@@ -94,7 +89,8 @@ impl<'p> ActiveStep<'p> {
         self.pending.clear();
     }
 
-    /// Notes that the step has finished one of its parts.
+    /// Notes that the step has finished one of its parts, such as one pod, and restarts its
+    /// timeout.
     pub(super) fn made_progress(&mut self, now: Duration) {
         self.restart_timer(now);
         self.last_seen = None;
@@ -106,9 +102,9 @@ impl<'p> ActiveStep<'p> {
     }
 
     /// Notes what the step is waiting for, and returns whether that has changed.
-    pub(super) fn note_obstacle(&mut self, seen: &str) -> bool {
-        let is_new = self.last_seen.as_deref() != Some(seen);
-        self.last_seen = Some(seen.to_owned());
+    pub(super) fn note_obstacle(&mut self, obstacle: &str) -> bool {
+        let is_new = self.last_seen.as_deref() != Some(obstacle);
+        self.last_seen = Some(obstacle.to_owned());
         is_new
     }
 
@@ -140,7 +136,7 @@ impl<'p> ActiveStep<'p> {
         Err(Error::new("timeout", message))
     }
 
-    /// The next pause. Each is half as long again as the one before, up to `longest`.
+    /// The next pause. Each is 1.5 times as long as the one before, up to `longest`.
     pub(super) fn take_pause(&mut self, longest: Duration) -> Duration {
         let pause = self.next_pause.min(longest);
         self.next_pause = pause * 3 / 2;

@@ -1,4 +1,5 @@
-//! What a run has done, as JSON lines that are only ever appended.
+//! The journal: what a run has done, as JSON lines that are only ever appended. A resume or a
+//! rollback reads it to learn which steps have started or finished.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,7 +35,7 @@ struct Header {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "camelCase", deny_unknown_fields)]
 pub enum Record {
-    /// The checks passed, and found these machines.
+    /// The checks before the run have passed. `hosts` identifies each node's machine.
     Checked {
         hosts: BTreeMap<String, Machine>,
     },
@@ -105,7 +106,8 @@ impl Journal {
     /// The most bytes that a journal may have: 1 GiB.
     pub const MAX_BYTES: u64 = 1 << 30;
 
-    /// An empty journal. Its run recognises its own Lease by the id.
+    /// An empty journal. The id also goes into the Lease that locks the cluster, so that a resumed
+    /// run can recognise that Lease as its own.
     pub fn new(plan: &Plan, id: String) -> Self {
         Self {
             id,
@@ -134,10 +136,12 @@ impl Journal {
             if line.is_empty() {
                 continue;
             }
-            if is_last && is_cut_off(line, journal.is_none()) {
+            let is_header = journal.is_none();
+            if is_last && is_cut_off(line, is_header) {
                 break;
             }
-            // The writer adds the last complete record's line ending itself.
+            // The length excludes the last complete record's line ending, which the writer adds
+            // again.
             complete_length = if is_last { position } else { position - 1 };
             let Some(journal) = &mut journal else {
                 journal = Some(Self::from_header(line).map_err(|error| error.on_line(number))?);
@@ -158,7 +162,8 @@ impl Journal {
                     "this is the journal of another plan; give that plan, or name a new journal";
                 Err(Error::new("journal-mismatch", message))
             }
-            // The other plan never started. Its id is kept, since the Lease may still name it.
+            // The journal is for another plan, but none of its steps began, so the file can be
+            // reused. The journal's id is kept, since the Lease may still name it.
             Some(journal) => Ok((Self::new(plan, journal.id), 0)),
             None => Ok((Self::new(plan, new_id), 0)),
         }
@@ -166,7 +171,7 @@ impl Journal {
 
     fn from_header(line: &[u8]) -> Result<Self> {
         parse_line::<Map<String, Value>>(line)?;
-        // The format is checked first, since a later one may have other fields.
+        // Check the format's version first, since a later version may have other fields.
         Format::try_from(parse_line::<Versioned>(line)?.format)?;
         let header: Header = parse_line(line)?;
         Ok(Self {
@@ -215,7 +220,8 @@ impl Journal {
         &self.hosts
     }
 
-    /// Whether the run got past its checks.
+    /// Whether any step or a rollback has been recorded, which means that the run passed its
+    /// checks.
     pub fn has_begun(&self) -> bool {
         !self.history.is_empty() || self.is_rolling_back
     }
@@ -301,7 +307,8 @@ fn parse_line<T: serde::de::DeserializeOwned>(line: &[u8]) -> Result<T> {
 }
 
 fn invalid_json(error: &serde_json::Error) -> Error {
-    // serde's message would quote a value, and this could be any file.
+    // serde's message would quote a value. The user may have named the wrong file, such as one that
+    // holds secrets.
     if error.is_data() {
         invalid_line("it has other fields")
     } else {

@@ -1,4 +1,5 @@
-//! Tells whether a host is really the machine of its Node.
+//! Checks that the host which the targets give for a Node is really that Node's machine, so that a
+//! mistake in the targets cannot make a run change the wrong one.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -58,11 +59,8 @@ impl Machine {
             let Some(machine_id) = trimmed_text(snapshot, &node_file(host, MACHINE_ID)) else {
                 continue;
             };
-            let entries = network::addresses(
-                snapshot
-                    .file(&node_output(host, ADDRESSES))
-                    .unwrap_or(b"[]"),
-            )?;
+            let ip_output = snapshot.file(&node_output(host, ADDRESSES));
+            let entries = network::addresses(ip_output.unwrap_or(b"[]"))?;
             let address = entries
                 .iter()
                 .map(|entry| entry.address.addr())
@@ -96,14 +94,14 @@ impl Machine {
     }
 
     /// Refuses a host that is not this machine, or on which commands do not run as root.
-    pub fn verify(&self, node: &str, seen: &Snapshot) -> Result<()> {
-        if let Some(difference) = self.difference_from_host(node, seen)? {
+    pub fn verify(&self, node: &str, observed: &Snapshot) -> Result<()> {
+        if let Some(difference) = self.difference_from_host(node, observed)? {
             let message = format!(
                 "the host that the targets give for {node} is not that Node's machine: {difference}"
             );
             return Err(Error::new("wrong-host", message));
         }
-        if trimmed_text(seen, &node_output(node, USER_ID_OUTPUT)).as_deref() != Some("0") {
+        if trimmed_text(observed, &node_output(node, USER_ID_OUTPUT)).as_deref() != Some("0") {
             let message = format!(
                 "commands on {node} do not run as root; add `sudo: true` to its entry in the \
                  targets"
@@ -113,9 +111,10 @@ impl Machine {
         Ok(())
     }
 
-    fn difference_from_host(&self, node: &str, seen: &Snapshot) -> Result<Option<String>> {
-        let entries =
-            network::addresses(seen.file(&node_output(node, ADDRESSES)).unwrap_or_default())?;
+    /// Why the observed host cannot be accepted as this machine, or `None` if it matches.
+    fn difference_from_host(&self, node: &str, observed: &Snapshot) -> Result<Option<String>> {
+        let ip_output = observed.file(&node_output(node, ADDRESSES));
+        let entries = network::addresses(ip_output.unwrap_or_default())?;
         if let Some(address) = self.address
             && !entries.iter().any(|entry| entry.address.addr() == address)
         {
@@ -123,7 +122,7 @@ impl Machine {
                 "it does not have the Node's address, {address}"
             )));
         }
-        let host_id = trimmed_text(seen, &node_file(node, MACHINE_ID)).unwrap_or_default();
+        let host_id = trimmed_text(observed, &node_file(node, MACHINE_ID)).unwrap_or_default();
         let can_compare_ids = !host_id.is_empty() && !self.machine_id.is_empty();
         if can_compare_ids && !host_id.eq_ignore_ascii_case(&self.machine_id) {
             return Ok(Some(format!(

@@ -1,4 +1,5 @@
-//! Every decision of an apply, a resume and a rollback, with the I/O left out.
+//! The engine, which makes every decision of an apply, a resume and a rollback. It does no I/O: the
+//! runner, which is another crate, does that for it.
 //!
 //! A [`Run`] says what to observe, journal and change next, and is told what came of it. It always
 //! decides from a fresh observation, so a run that was killed needs only its journal to go on.

@@ -1,4 +1,5 @@
-//! What must hold before a run: that the plan may be applied, and what it needs of the cluster.
+//! The checks before a run: whether the plan may be applied at all, and which hosts, API rights and
+//! probe pods it needs.
 
 use std::collections::BTreeSet;
 
@@ -10,9 +11,9 @@ use crate::text::listed;
 
 /// The id under which the check of the probe pods is reported, and by which it can be skipped.
 pub(super) const PROBE_CHECK_ID: &str = "check-probe";
-/// The id by which the check of a rollback against today's cluster can be skipped.
+/// The id for skipping the check that compares a rollback with the cluster's current state.
 pub(crate) const ROLLBACK_CHECK_ID: &str = "check-rollback";
-/// The id by which the check that a run does not cut off its own pod can be skipped.
+/// The id for skipping the check that a run from inside the cluster does not disrupt its own pod.
 pub(crate) const OWN_POD_CHECK_ID: &str = "check-own-pod";
 
 /// Refuses a plan that must not be applied to any cluster. Otherwise it returns the UID that the
@@ -65,16 +66,16 @@ pub fn admit(plan: &Plan) -> Result<&str> {
 }
 
 /// The actions of the plan and its rollback, apart from those that are skipped.
-fn wanted_actions<'p>(plan: &'p Plan, settings: &Settings) -> impl Iterator<Item = &'p Action> {
-    let wanted = plan
+fn unskipped_actions<'p>(plan: &'p Plan, settings: &Settings) -> impl Iterator<Item = &'p Action> {
+    let unskipped = plan
         .every_step()
         .filter(|step| !settings.skip.contains(&step.id));
-    wanted.map(|step| &step.action)
+    unskipped.map(|step| &step.action)
 }
 
 /// The nodes on whose machines the plan or its rollback needs a shell.
 pub fn hosts<'p>(plan: &'p Plan, settings: &Settings) -> BTreeSet<&'p str> {
-    wanted_actions(plan, settings)
+    unskipped_actions(plan, settings)
         .filter_map(|action| action.subject().host())
         .collect()
 }
@@ -82,7 +83,7 @@ pub fn hosts<'p>(plan: &'p Plan, settings: &Settings) -> BTreeSet<&'p str> {
 /// The requests that the API server must allow for the plan and its rollback.
 pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
-    for action in wanted_actions(plan, settings) {
+    for action in unskipped_actions(plan, settings) {
         if let Some(object) = action.object() {
             rights.extend(Right::to(&["get"], ApiPath::of(&object)));
         }
@@ -93,7 +94,7 @@ pub fn rights(plan: &Plan, settings: &Settings) -> BTreeSet<Right> {
 
 /// Whether the plan or its rollback starts probe pods.
 pub fn has_probes(plan: &Plan, settings: &Settings) -> bool {
-    wanted_actions(plan, settings).any(|action| action.probe_nodes().is_some())
+    unskipped_actions(plan, settings).any(|action| action.probe_nodes().is_some())
 }
 
 /// The step that checks whether probe pods can start, if the plan uses probes.
@@ -101,10 +102,10 @@ pub fn probe_check(plan: &Plan, settings: &Settings) -> Option<Step> {
     if settings.skip.contains(PROBE_CHECK_ID) {
         return None;
     }
-    let wanted = plan
+    let unskipped = plan
         .steps()
         .filter(|step| !settings.skip.contains(&step.id));
-    let action = probe_preflight(wanted.map(|step| &step.action))?;
+    let action = probe_preflight(unskipped.map(|step| &step.action))?;
     Some(Step::new(
         PROBE_CHECK_ID,
         "A node that cannot start a probe pod would stop the run halfway.",

@@ -1,4 +1,9 @@
-//! Takes a plan's steps one after another: observe, journal, change, and observe again.
+//! The state machine that runs a plan's steps one after another: observe, journal, change, and
+//! observe again. The runner calls [`Run::next`] in a loop, does the I/O, and reports the outcome.
+//!
+//! A **task** is a step in the run's queue. An **extra task** runs a step one more time, outside
+//! its planned position and without journaling it. For example, a rollback may restart a unit early
+//! because it is down, and restart it again later as planned.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -22,12 +27,12 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 
 /// What the runner must do next. It finishes that before it asks again.
 pub enum Next<'p> {
-    /// Read these, and give [`Run::handle`] the outcome for this step.
+    /// Run these queries, and pass the outcome to [`Run::handle`] with this step's id.
     Observe {
         step: &'p str,
         queries: Vec<Query>,
     },
-    /// Make these changes in order, and give [`Run::handle`] the outcome for this step.
+    /// Make these changes in order, and pass the outcome to [`Run::handle`] with this step's id.
     Perform {
         step: &'p str,
         operations: Vec<Operation>,
@@ -36,7 +41,7 @@ pub enum Next<'p> {
     Record(Record),
     /// Capture the cluster again, and check that the plan still fits it.
     Recheck,
-    /// Pass this on to the caller.
+    /// Report this event to the program that started the run.
     Tell(Event),
     Pause(Duration),
     End,
@@ -55,12 +60,12 @@ pub enum Reply {
     Failed(TransientError),
 }
 
-/// An apply or a rollback. All times are durations since any one fixed moment.
+/// An apply or a rollback. Each `now` is the time since one arbitrary fixed moment.
 pub struct Run<'p> {
     plan: &'p Plan,
     settings: &'p Settings,
     journal: Journal,
-    /// The records of extra tasks, which are those that bypass the journal. They stay in memory.
+    /// The records of the extra tasks. They stay in memory, and are never written to the journal.
     extra_journal: Journal,
     /// The tasks that remain. The first is the current one.
     tasks: VecDeque<Task<'p>>,
@@ -92,15 +97,14 @@ impl<'p> Run<'p> {
         Ok(run)
     }
 
-    /// A run of one step that is not part of the plan. Its records must not be written.
+    /// A run of one check that is not part of the plan, such as that of the probe pods. The runner
+    /// must not write its records to the journal.
     pub fn of_check(plan: &'p Plan, step: &'p Step, settings: &'p Settings) -> Self {
-        let task = Task::new(
-            step,
-            PhaseLabel {
-                number: 0,
-                title: "",
-            },
-        );
+        let no_phase = PhaseLabel {
+            number: 0,
+            title: "",
+        };
+        let task = Task::new(step, no_phase);
         Self::with_tasks(plan, Journal::default(), settings, vec![task])
     }
 
@@ -192,8 +196,8 @@ impl<'p> Run<'p> {
             return self.resolve_precondition(&reply);
         }
         match reply {
-            Reply::Observed(seen) => {
-                let decision = self.decide(&mut active, &seen, now)?;
+            Reply::Observed(observed) => {
+                let decision = self.decide(&mut active, &observed, now)?;
                 return self.follow(active, decision, now);
             }
             Reply::Performed => active.batch_succeeded(now),
@@ -210,7 +214,8 @@ impl<'p> Run<'p> {
 
     /// Skips the current task, asks for the recheck that is due before it, or makes it active.
     fn begin(&mut self, step: &'p Step, phase: PhaseLabel<'p>, now: Duration) {
-        if self.announced_phase.replace(phase.number) != Some(phase.number) {
+        if self.announced_phase != Some(phase.number) {
+            self.announced_phase = Some(phase.number);
             self.tell(Event::Phase {
                 number: phase.number,
                 title: phase.title.into(),
@@ -252,15 +257,16 @@ impl<'p> Run<'p> {
             .any(|other| history.of(&other.id).started)
     }
 
-    /// Keeps or drops the current task, according to its precondition. If the host is unreachable,
-    /// the task is dropped. So such a host delays the run only at the steps' planned positions.
+    /// Keeps or drops the current task, according to its precondition. The task is also dropped if
+    /// its host is unreachable. The step is still queued at its planned position, so such a host
+    /// holds the run up only there, and the steps before it can run.
     fn resolve_precondition(&mut self, reply: &Reply) -> Result<()> {
         let Some(mut task) = self.tasks.pop_front() else {
             return Ok(());
         };
         if let Some(precondition) = task.precondition.take()
-            && let Reply::Observed(seen) = reply
-            && (precondition.is_needed)(task.step, seen)?
+            && let Reply::Observed(observed) = reply
+            && (precondition.is_needed)(task.step, observed)?
         {
             let phase = task.phase;
             self.tasks.push_front(task);
@@ -274,7 +280,7 @@ impl<'p> Run<'p> {
     fn decide(
         &self,
         active: &mut ActiveStep<'p>,
-        seen: &Snapshot,
+        observed: &Snapshot,
         now: Duration,
     ) -> Result<Decision> {
         let step = active.step;
@@ -294,7 +300,7 @@ impl<'p> Run<'p> {
             settings: self.settings,
             target_creator: creator.map(|creator| &creator.action),
         };
-        active.executor.decide(seen, &context)
+        active.executor.decide(observed, &context)
     }
 
     /// Does what an executor has decided.
@@ -317,7 +323,8 @@ impl<'p> Run<'p> {
                 operations,
                 checkpoint,
             } => {
-                // A step that has to act again and again must slow down and time out too.
+                // Pause before each further change. This also checks the timeout, so that a step
+                // whose changes never take effect cannot loop for ever.
                 if active.state.has_changed_something() {
                     let pause = active.take_pause(LONGEST_POLL);
                     self.pause(&active, pause, now)?;
@@ -340,7 +347,8 @@ impl<'p> Run<'p> {
         Ok(())
     }
 
-    /// Journals that the step may act from now on, and tells the caller the first time.
+    /// Journals that the step may act from now on, unless the journal already says so with the same
+    /// checkpoint. It also reports the start to the caller, once in each run.
     fn record_start(&mut self, active: &ActiveStep<'p>, checkpoint: Option<Checkpoint>) {
         let step = active.step;
         let earlier = self.history().of(&step.id);

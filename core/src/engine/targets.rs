@@ -1,4 +1,4 @@
-//! How to reach a cluster's API server and its nodes.
+//! Reads a targets file, which says how to reach a cluster's API server and its nodes.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +8,7 @@ use super::access::Access;
 use super::machine::Machine;
 use crate::error::{Error, Result};
 use crate::fields::{Codes, Fields};
-use crate::manifest::{Node, Reader};
+use crate::manifest::{Node as YamlNode, Reader};
 use crate::text;
 
 const CODES: Codes = Codes {
@@ -102,16 +102,15 @@ impl Targets {
             context: text_of("context")?,
             management: fields.get("management").map(Management::read).transpose()?,
             probe_image: text_of("probeImage")?,
-            nodes: fields
-                .get("nodes")
-                .map(read_nodes)
-                .transpose()?
-                .unwrap_or_default(),
+            nodes: match fields.get("nodes") {
+                Some(nodes) => read_nodes(nodes)?,
+                None => BTreeMap::new(),
+            },
         })
     }
 }
 
-fn read_nodes(nodes: Node<'_>) -> Result<BTreeMap<String, Access>> {
+fn read_nodes(nodes: YamlNode<'_>) -> Result<BTreeMap<String, Access>> {
     let expected = "`nodes` is a mapping from each Node's name, or \"*\", to its host";
     Fields::of(nodes, CODES, expected)?;
     let mut by_name = BTreeMap::new();
@@ -134,9 +133,9 @@ fn is_node_name_or_wildcard(key: &str) -> bool {
 }
 
 impl Management {
-    fn read(node: Node<'_>) -> Result<Self> {
+    fn read(mapping: YamlNode<'_>) -> Result<Self> {
         let expected = "`management` is a mapping with `kubeconfig`, `context` or both";
-        let fields = Fields::of(node, CODES, expected)?;
+        let fields = Fields::of(mapping, CODES, expected)?;
         fields.allow(&["kubeconfig", "context"])?;
         let kubeconfig = fields.text("kubeconfig")?.map(str::to_owned);
         let context = fields.text("context")?.map(str::to_owned);
@@ -150,7 +149,7 @@ impl Management {
     }
 }
 
-/// The kubeconfig's path as it was typed, and the context.
+/// The kubeconfig's path, exactly as the targets give it, and the name of the context.
 pub fn api_server(targets: &Targets) -> (Option<&str>, Option<&str>) {
     (targets.kubeconfig.as_deref(), targets.context.as_deref())
 }

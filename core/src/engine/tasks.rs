@@ -1,4 +1,5 @@
-//! Which steps a run takes, and in which order.
+//! Builds a run's queue of steps, which are called tasks there, from the plan, the journal and the
+//! caller's options. It also refuses options that do not fit the plan.
 
 use super::journal::Journal;
 use super::preflight::{OWN_POD_CHECK_ID, PROBE_CHECK_ID, ROLLBACK_CHECK_ID};
@@ -28,7 +29,7 @@ pub(crate) struct PhaseLabel<'p> {
 }
 
 /// Makes a task depend on one observation. The task is dropped if the observation fails, or shows
-/// that the task is not needed.
+/// that the task is not needed. For example, a rollback restarts a unit early only if it is down.
 pub(crate) struct Precondition<'p> {
     /// Decides from an observation of the step's own queries.
     pub is_needed: fn(&Step, &Snapshot) -> Result<bool>,
@@ -115,11 +116,8 @@ impl Settings {
                 OWN_POD_CHECK_ID,
             ])
         };
-        if let Some(typed) = self
-            .skip
-            .iter()
-            .find(|typed| !step_ids().any(|id| id == *typed))
-        {
+        let is_known = |typed: &String| step_ids().any(|id| id == *typed);
+        if let Some(typed) = self.skip.iter().find(|typed| !is_known(typed)) {
             let mut message = format!("the plan has no step \"{typed}\" to skip");
             if let Some(id) = text::closest_word(typed, step_ids()) {
                 message += &format!("; did you mean {id}?");
@@ -127,6 +125,7 @@ impl Settings {
             return Err(Error::new("option-invalid", message));
         }
         self.verify_accepted_risks()?;
+        // Building the queue checks `until`, and that the journal allows this kind of run.
         tasks(plan, journal, self)?;
         Ok(())
     }

@@ -61,12 +61,8 @@ impl ActionKind for EditFile {
             Setting::ListEntry { variable } => format!(", in {variable}"),
         };
         let mut diff = Vec::new();
-        for splice in self
-            .edit
-            .splices
-            .iter()
-            .filter(|splice| splice.before != splice.after)
-        {
+        let splices = self.edit.splices.iter();
+        for splice in splices.filter(|splice| splice.before != splice.after) {
             diff.push(DiffLine::context(format!("line {}{part}", splice.line)));
             diff.extend(non_blank_lines(&splice.before).map(DiffLine::removed));
             diff.extend(non_blank_lines(&splice.after).map(DiffLine::added));

@@ -25,8 +25,9 @@ pub(crate) struct EditFileFields {
 impl FileEdit for EditFileFields {
     fn edited_text(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         snapshot.read_node_file(&self.node, &self.path, |text| {
-            // `false`: if the edits empty the mapping, it stays in the file as `{}`.
-            manifest::edit_mapping(text, false, |mapping| self.edits.set_fields(mapping))
+            // If the edits empty the mapping, it stays in the file as `{}`.
+            let was_blank = false;
+            manifest::edit_mapping(text, was_blank, |mapping| self.edits.set_fields(mapping))
         })
     }
 }
@@ -55,12 +56,11 @@ impl ActionKind for EditFileFields {
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
-        Ok(
-            match snapshot.read_node_file(&self.node, &self.path, manifest::read_mapping)? {
-                Some(mapping) => State::of_fields(&self.edits, &mapping.unwrap_or_default()),
-                None => State::missing_file(&self.path),
-            },
-        )
+        let parsed = snapshot.read_node_file(&self.node, &self.path, manifest::read_mapping)?;
+        Ok(match parsed {
+            Some(mapping) => State::of_fields(&self.edits, &mapping.unwrap_or_default()),
+            None => State::missing_file(&self.path),
+        })
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {

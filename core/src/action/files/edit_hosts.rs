@@ -1,4 +1,4 @@
-//! Replaces whole host names in a hosts file.
+//! Replaces a renamed host's old names in a file such as `/etc/hosts`. Only whole names match.
 
 use std::time::Duration;
 

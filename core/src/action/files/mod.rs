@@ -53,8 +53,8 @@ impl Executor for FileEditor<'_> {
         context.refuse_to_repeat()?;
         let node = self.node.to_owned();
         let path = self.path.to_owned();
-        let present_hash = observed.file(&node_file(&node, &path)).map(text::sha256);
-        let operation = match (present_hash, self.edit.edited_text(observed)?) {
+        let current_hash = observed.file(&node_file(&node, &path)).map(text::sha256);
+        let operation = match (current_hash, self.edit.edited_text(observed)?) {
             (Some(before), Some(after)) => Operation::Replace {
                 node,
                 path,

@@ -1,4 +1,7 @@
 //! Reissues the API server's certificate with one more address among its SANs.
+//!
+//! A move of the service range needs this. The Service `kubernetes` gets a new cluster IP, and pods
+//! verify the certificate against that address.
 
 use std::net::IpAddr;
 
@@ -18,8 +21,9 @@ use crate::snapshot::Snapshot;
 /// Reissues the certificate. Its arguments are the PKI folder and the suffix of the backups.
 ///
 /// kubeadm does not overwrite an existing certificate, and a renewal keeps the old SANs. So the
-/// script has kubeadm write to an empty folder, and only then replaces the certificate and key.
-/// An existing backup is kept: after a power cut, the key that is in use may already be a new one.
+/// script has kubeadm write to an empty folder, and only then replaces the certificate and key. An
+/// existing backup is never overwritten: if a power cut interrupted an earlier attempt, the key in
+/// use may already be the new one, and only the backup has the original.
 const REISSUE_SCRIPT: &str = r#"set -e; cd "$1"; umask 077; rm -rf kuberefit; mkdir kuberefit; trap 'rm -rf kuberefit' EXIT
 ln -s ../ca.crt ../ca.key kuberefit/
 kubeadm init phase certs apiserver --config /dev/stdin
@@ -83,25 +87,26 @@ impl Executor for OnHost<'_, AddCertificateAddress> {
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let AddCertificateAddress { address, issuer } = self.task;
-        let names = issuer.names(observed, self.node)?;
-        if names
+        let sans = issuer.names(observed, self.node)?;
+        let has_address = sans
             .as_ref()
-            .is_some_and(|names| names.contains(&address.to_string()))
-        {
+            .is_some_and(|sans| sans.contains(&address.to_string()));
+        if has_address {
             return issuer.after_reissue(observed, self.node);
         }
         let command = match issuer {
             Issuer::Microk8sByItself {} => return Ok(wait_for_microk8s()),
             Issuer::Microk8sRefreshCerts {} => refresh_certs(self.node),
             Issuer::Kubeadm {
-                settings,
+                settings: cluster_configuration,
                 advertised,
             } => {
-                // Start from the present certificate's SANs: kubeadm's settings may lack some.
-                let mut names =
-                    names.ok_or_else(|| context.conflict(issuer.path(), "no such file"))?;
-                names.push(address.to_string());
-                let configuration = kubeadm_configuration(self.node, settings, *advertised, &names);
+                // Start from the current certificate's SANs: the ClusterConfiguration may lack
+                // some.
+                let mut sans = sans.ok_or_else(|| context.conflict(issuer.path(), "no such file"))?;
+                sans.push(address.to_string());
+                let configuration =
+                    kubeadm_configuration(self.node, cluster_configuration, *advertised, &sans);
                 let command = [
                     "sh",
                     "-c",
@@ -117,23 +122,25 @@ impl Executor for OnHost<'_, AddCertificateAddress> {
     }
 }
 
+/// The configuration with which kubeadm writes a certificate with these SANs to the empty folder of
+/// [`REISSUE_SCRIPT`].
 fn kubeadm_configuration(
     node: &str,
-    settings: &Value,
+    cluster_configuration: &Value,
     advertised: IpAddr,
-    names: &[String],
+    sans: &[String],
 ) -> String {
-    let mut cluster = settings.clone();
+    let mut cluster = cluster_configuration.clone();
     let additions = json!({
         "kind": "ClusterConfiguration",
         "certificatesDir": format!("{KUBEADM_PKI_FOLDER}/kuberefit"),
-        "apiServer": {"certSANs": names},
+        "apiServer": {"certSANs": sans},
     });
     json_patch::merge(&mut cluster, &additions);
-    // The socket is never used. Without one, kubeadm looks for a runtime, and refuses to choose
-    // between two.
+    // The CRI socket is never used. But if none is given, kubeadm looks for a container runtime,
+    // and fails if the host has two.
     let init = json!({
-        "apiVersion": settings["apiVersion"],
+        "apiVersion": cluster_configuration["apiVersion"],
         "kind": "InitConfiguration",
         "localAPIEndpoint": {"advertiseAddress": advertised},
         "nodeRegistration": {"name": node, "criSocket": "unix:///run/containerd/containerd.sock"},

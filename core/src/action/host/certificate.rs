@@ -1,4 +1,5 @@
-//! What the two tasks that change the SANs of the API server's certificate share.
+//! Reads and reissues the API server's certificate, on kubeadm and on MicroK8s. The steps that add
+//! an address to its SANs, and that remove it again, share this code.
 
 use std::net::IpAddr;
 
@@ -37,7 +38,8 @@ pub(crate) enum Issuer {
         /// The API server's `--advertise-address`.
         advertised: IpAddr,
     },
-    /// MicroK8s does so by itself, once it notices that the certificate's template has changed.
+    /// MicroK8s reissues it by itself, once it notices that the certificate's template has changed.
+    /// This is for versions before 1.22, whose `refresh-certs` cannot do it.
     #[serde(rename = "watcher")]
     Microk8sByItself {},
     /// `microk8s refresh-certs`.
@@ -76,7 +78,8 @@ impl Issuer {
             .map_err(|error| error.in_file(path))
     }
 
-    /// What remains to do once the certificate has the right SANs.
+    /// The decision once the certificate has the right SANs. The step is done, unless MicroK8s has
+    /// reissued the certificate by itself and has yet to restart.
     pub(super) fn after_reissue(&self, observed: &Snapshot, node: &str) -> Result<Decision> {
         // MicroK8s writes the certificate first, and stops everything some seconds later.
         if *self == (Self::Microk8sByItself {})
@@ -107,7 +110,8 @@ pub(super) fn backup_suffix(address: IpAddr) -> String {
     format!("before-{address}").replace(':', "-")
 }
 
-/// The sentence with which a simulated snapshot records a new SAN. Stored snapshots have it.
+/// The sentence with which a simulated snapshot records a new SAN. Do not reword it: stored
+/// snapshots contain it, and it is looked up by its exact text.
 pub(crate) fn predicted_certificate(node: &str, address: IpAddr) -> String {
     format!("The API server's certificate on {node} names {address}.")
 }

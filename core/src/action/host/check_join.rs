@@ -1,4 +1,6 @@
 //! Runs only the preflight checks of `kubeadm join`, which change nothing on the host.
+//!
+//! A rename or a join does this first, so that a refusal shows while a rollback is still possible.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,9 @@ use crate::snapshot::Snapshot;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct CheckJoin {
     pub join: Box<JoinSettings>,
-    /// Whether the host is still a node. The checks that a reset will satisfy are then skipped.
+    /// Whether the host still belongs to the cluster, as in a rename, where this check runs before
+    /// `kubeadm reset`. Its kubelet's files and port would fail some of the preflight checks, so
+    /// those failures are ignored.
     pub is_member: bool,
 }
 

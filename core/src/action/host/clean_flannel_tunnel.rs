@@ -1,8 +1,10 @@
-//! Removes old addresses from Flannel's interfaces, and a stray route to the node's own podCIDR.
+//! Cleans up a node after it has moved to a new pod range. It removes the old addresses from
+//! Flannel's tunnel interfaces, and a stray route to the node's own podCIDR.
 //!
-//! A running flanneld knows its own Node only by the podCIDR with which it started. So it takes the
-//! recreated Node for a peer, and routes the host's own podCIDR away from the bridge. No later
-//! flanneld removes that route.
+//! The route appears when the Node is recreated with its new podCIDR. A running flanneld recognises
+//! its own Node only by the podCIDR with which it started. So it takes the recreated Node for a
+//! peer, and routes the host's own podCIDR away from the bridge. No later flanneld removes that
+//! route.
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,7 @@ use super::inspection::{family_option, query_routes, routes};
 use super::simulation::remove_ip_entries;
 use crate::action::executor::command_output;
 use crate::action::host::{HostTask, OnHost};
+use crate::action::request::NO_NAMESPACE;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Operation, Query, Right, Settings,
 };
@@ -36,13 +39,13 @@ impl CleanFlannelTunnel {
     }
 
     fn stray_route_deletions(&self, node: &str, observed: &Snapshot) -> Result<Vec<Operation>> {
-        let Some(object) = observed.get(&NODE.named("", node)) else {
+        let Some(object) = observed.get(&NODE.named(NO_NAMESPACE, node)) else {
             return Ok(Vec::new());
         };
         if !flannel::uses_pod_cidr(&object.view::<WithMetadata>()?.metadata.annotations) {
             return Ok(Vec::new());
         }
-        let new = self.ranges.new;
+        let new_range = self.ranges.new;
         let pod_cidrs: Vec<IpNet> = object_addresses::addresses(&object.view()?)
             .iter()
             .filter_map(|text| text.parse().ok())
@@ -50,13 +53,13 @@ impl CleanFlannelTunnel {
         let mut deletions = Vec::new();
         for route in routes(observed, node)? {
             let leads_to_own_pods =
-                pod_cidrs.contains(&route.destination) && new.contains(&route.destination);
+                pod_cidrs.contains(&route.destination) && new_range.contains(&route.destination);
             if leads_to_own_pods && let Some(gateway) = route.gateway {
                 let destination = route.destination.to_string();
                 let gateway = gateway.to_string();
                 let command = [
                     "ip",
-                    family_option(new),
+                    family_option(new_range),
                     "route",
                     "delete",
                     &destination,
@@ -81,7 +84,7 @@ impl HostTask for CleanFlannelTunnel {
         ))
     }
 
-    // The tunnel's new address cannot be predicted, so the whole interface is left out.
+    // The tunnel's new address cannot be predicted, so the simulation removes the whole interface.
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
         remove_ip_entries(snapshot, node, ADDRESSES, |interface| {
             let addresses =
@@ -96,7 +99,7 @@ impl HostTask for CleanFlannelTunnel {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["get"], ApiPath::all(NODE, ""))
+        Right::to(&["get"], ApiPath::all(NODE, NO_NAMESPACE))
     }
 }
 
@@ -105,7 +108,7 @@ impl Executor for OnHost<'_, CleanFlannelTunnel> {
         vec![
             Query::output(self.node, ADDRESSES, &["ip", "-j", "addr"]),
             query_routes(self.node, self.task.ranges.new),
-            Query::get(&NODE.named("", self.node)),
+            Query::get(&NODE.named(NO_NAMESPACE, self.node)),
         ]
     }
 

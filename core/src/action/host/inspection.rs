@@ -1,4 +1,5 @@
-//! What several tasks read on a host.
+//! Reads of a host that several executors share. Each `query_` function builds a query, and the
+//! function after it takes the result from the observation.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +22,7 @@ pub(super) fn query_existing_paths(node: &str, paths: &[&str]) -> Query {
     Query::output(node, EXISTING_PATHS, &command)
 }
 
-/// The answer to [`query_existing_paths`].
+/// The paths that exist, of those that were given to [`query_existing_paths`].
 pub(super) fn existing_paths(observed: &Snapshot, node: &str) -> Result<BTreeSet<String>> {
     let output = command_text(observed, node, EXISTING_PATHS)?;
     Ok(output.lines().map(str::to_owned).collect())
@@ -33,16 +34,16 @@ pub(super) fn family_option(range: IpNet) -> &'static str {
 }
 
 /// Asks for the routes of a range's address family.
-pub(super) fn query_routes(node: &str, family: IpNet) -> Query {
-    Query::output(node, ROUTES, &["ip", family_option(family), "-j", "route"])
+pub(super) fn query_routes(node: &str, range: IpNet) -> Query {
+    Query::output(node, ROUTES, &["ip", family_option(range), "-j", "route"])
 }
 
-/// The answer to [`query_routes`].
+/// The host's routes. `observed` must have the result of [`query_routes`].
 pub(super) fn routes(observed: &Snapshot, node: &str) -> Result<Vec<Route>> {
     network::routes(command_output(observed, node, ROUTES)?)
 }
 
-/// A file's text without the space around it. A missing file gives an empty text.
+/// A file's text, trimmed of whitespace. A missing file gives an empty string.
 pub(super) fn file_text(observed: &Snapshot, node: &str, path: &str) -> String {
     let bytes = observed.file(&node_file(node, path)).unwrap_or_default();
     String::from_utf8_lossy(bytes).trim().to_owned()

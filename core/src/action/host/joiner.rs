@@ -1,4 +1,7 @@
 //! Runs `kubeadm join` or its preflight checks, and manages the bootstrap token for them.
+//!
+//! The executor revokes any token that a killed run has left, and creates a new one. It waits until
+//! the ConfigMap `cluster-info` is signed for that token, runs kubeadm, and revokes the token.
 
 use std::collections::BTreeSet;
 
@@ -19,12 +22,13 @@ use super::inspection::{existing_paths, query_existing_paths};
 use super::kubeadm_reset::{
     KUBELET_CERTIFICATE, KUBELET_KUBECONFIG, MEMBERSHIP_FILES, reset_command,
 };
-use crate::action::request::to_strings;
+use crate::action::request::{NO_NAMESPACE, to_strings};
 use crate::join::{Configuration, Token};
 use crate::snapshot::views::minor;
 
 pub(super) const TOKEN_LIFETIME_SECONDS: u32 = 600;
-/// The preflight checks that a node fails only because it has not been reset yet.
+/// The preflight checks that a host fails only because it is still in the cluster. They pass after
+/// `kubeadm reset`.
 const CHECKS_THAT_A_MEMBER_FAILS: [&str; 4] = [
     "FileAvailable--etc-kubernetes-kubelet.conf",
     "FileAvailable--etc-kubernetes-bootstrap-kubelet.conf",
@@ -45,18 +49,21 @@ pub(crate) struct JoinSettings {
     pub cri_socket: Option<String>,
     pub taints: Vec<Taint>,
     pub kubelet_args: Vec<(String, String)>,
-    /// Identifies a host that has no Node yet. It is only compared with the machine ID in a new
-    /// plan.
+    /// The machine ID of a host that has no Node yet. kubeadm is not given it. It is stored so that
+    /// the comparison with a new plan fails if the host is now a different machine.
     pub machine_id: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum JoinMode {
     Join,
-    PreflightOnly { is_member: bool },
+    /// With `is_member`, failures of [`CHECKS_THAT_A_MEMBER_FAILS`] are ignored.
+    PreflightOnly {
+        is_member: bool,
+    },
 }
 
-/// What this process last asked for. After a kill or a failure, it starts over with a new token.
+/// What the executor last asked for. After a kill or a failure, it starts over with a new token.
 #[derive(Clone, Copy)]
 enum Stage {
     Start,
@@ -95,17 +102,15 @@ impl<'a> Joiner<'a> {
     /// Whether the join has succeeded. The kubeconfig alone does not show that: a kubelet writes it
     /// before it has a certificate, and may never get one.
     fn has_joined(&self, files: &BTreeSet<String>, observed: &Snapshot) -> Result<bool> {
-        let has_reported = match observed.get(&NODE.named("", &self.join.name)) {
-            Some(node) => !node
-                .view::<Node>()?
-                .status
-                .node_info
-                .kubelet_version
-                .is_empty(),
+        let kubelet_has_reported = match observed.get(&NODE.named(NO_NAMESPACE, &self.join.name)) {
+            Some(object) => {
+                let node_info = object.view::<Node>()?.status.node_info;
+                !node_info.kubelet_version.is_empty()
+            }
             None => false,
         };
         Ok(files.contains(KUBELET_KUBECONFIG)
-            && (files.contains(KUBELET_CERTIFICATE) || has_reported))
+            && (files.contains(KUBELET_CERTIFICATE) || kubelet_has_reported))
     }
 
     /// The `kubeadm join` command. The token is on standard input, so that no process list shows
@@ -126,7 +131,8 @@ impl<'a> Joiner<'a> {
             }
         }
         command.extend(["--config", "/dev/stdin"]);
-        let input = configuration.expose_yaml(minor(&join.version).unwrap_or_default())?;
+        let minor_version = minor(&join.version).unwrap_or_default();
+        let input = configuration.expose_yaml(minor_version)?;
         Ok(Operation::run_with_input(self.node, &command, input))
     }
 }
@@ -136,7 +142,7 @@ impl Executor for Joiner<'_> {
         vec![
             query_existing_paths(self.node, &MEMBERSHIP_FILES),
             Query::get(&cluster_info()),
-            Query::get(&NODE.named("", &self.join.name)),
+            Query::get(&NODE.named(NO_NAMESPACE, &self.join.name)),
         ]
     }
 
@@ -156,6 +162,7 @@ impl Executor for Joiner<'_> {
             at: secret.clone(),
             uid: None,
         };
+        // Start over unless all that the last decision asked for has succeeded.
         if context.state != StepState::Applied {
             self.stage = Stage::Start;
         }
@@ -191,8 +198,7 @@ impl Executor for Joiner<'_> {
                     ));
                 }
                 let mut operations = Vec::new();
-                // Reset first if a failed join has left files, because kubeadm refuses to join
-                // then.
+                // If a failed join has left files, kubeadm refuses to join again. So reset first.
                 if !files.is_empty() {
                     operations.push(reset_command(self.node, self.join.cri_socket.as_deref()));
                 }
@@ -205,6 +211,7 @@ impl Executor for Joiner<'_> {
     }
 }
 
+/// Whether `cluster-info` has a signature for the token's id. kubeadm needs it in order to join.
 fn is_signed_for(token: &Token, observed: &Snapshot) -> Result<bool> {
     let Some(object) = observed.get(&cluster_info()) else {
         return Ok(false);

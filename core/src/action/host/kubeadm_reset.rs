@@ -1,4 +1,5 @@
-//! Runs `kubeadm reset`.
+//! Runs `kubeadm reset`, which takes a host out of the cluster, as before it joins under a new
+//! name.
 
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +77,8 @@ impl Executor for OnHost<'_, KubeadmReset> {
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        // A reset also stops containers, which no file shows. So it runs at least once.
+        // A reset also stops containers, and missing files do not prove that this has happened. So
+        // the command runs at least once, even on a host that has none of the files.
         if context.state.has_started() && existing_paths(observed, self.node)?.is_empty() {
             return Ok(Decision::Done);
         }

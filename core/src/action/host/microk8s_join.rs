@@ -67,7 +67,8 @@ struct Joiner<'a> {
     join: &'a Microk8sJoin,
     /// The host that joins. In a rename this is the old name, and `join.name` is the new one.
     node: &'a str,
-    /// Whether the next observation also runs `add-node`. That is done only when a join is due.
+    /// Whether the next observation also runs `microk8s add-node`. That command creates a token, so
+    /// it runs only after an observation has shown that the host has yet to join.
     wants_token: bool,
 }
 

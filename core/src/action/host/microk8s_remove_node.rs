@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::inspection::query_existing_paths;
 use super::microk8s::MICROK8S;
 use crate::action::host::{HostTask, OnHost};
+use crate::action::request::NO_NAMESPACE;
 use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
 use crate::error::Result;
 use crate::labels::is_dns_subdomain;
@@ -23,7 +24,7 @@ impl HostTask for Microk8sRemoveNode {
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.remove(&NODE.named("", &self.name));
+        snapshot.remove(&NODE.named(NO_NAMESPACE, &self.name));
         Ok(())
     }
 
@@ -37,18 +38,18 @@ impl HostTask for Microk8sRemoveNode {
 }
 
 impl Executor for OnHost<'_, Microk8sRemoveNode> {
-    // The first query has no paths. It is there because any query of a host waits for a command
-    // that a killed run left running on that host.
+    // The first query has no paths, and its result is not used. Reading anything on the host first
+    // waits for any command that a killed run left running there.
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![
             query_existing_paths(self.node, &[]),
-            Query::get(&NODE.named("", &self.task.name)),
+            Query::get(&NODE.named(NO_NAMESPACE, &self.task.name)),
         ]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = &self.task.name;
-        if observed.get(&NODE.named("", name)).is_none() {
+        if observed.get(&NODE.named(NO_NAMESPACE, name)).is_none() {
             return Ok(Decision::Done);
         }
         context.run_once(vec![Operation::run(

@@ -1,7 +1,10 @@
-//! The two actions that run programs on a node's machine. Each of their tasks has one file.
+//! The two actions that run programs on a node's machine: `HostCommand` and `HostMaintenance`. Each
+//! holds a node's name and one **task**, which says what to do there, such as `kubeadm reset`. Each
+//! kind of task has one file.
 //!
-//! A command outlives a killed run, and the next observation of its host waits for it to end. So an
-//! executor always sees a command's outcome, and never a command in progress.
+//! If a run is killed, its command keeps running on the host, and the next observation of that host
+//! waits for the command to end. So an executor always sees a command's outcome, and never a
+//! command in progress.
 
 mod add_certificate_address;
 mod certificate;
@@ -97,7 +100,8 @@ struct OnHost<'a, T> {
 }
 
 impl Context<'_> {
-    /// Runs the commands that the host still needs. It is an error if they have just been run.
+    /// Runs the commands that the host still needs. With no commands, the step is done. It is an
+    /// error if this run has already run the step's commands, and some are still needed.
     fn run_once(&self, commands: Vec<Operation>) -> Result<Decision> {
         if commands.is_empty() {
             return Ok(Decision::Done);
@@ -106,7 +110,8 @@ impl Context<'_> {
         Ok(Decision::act(commands))
     }
 
-    /// Fails if this run has just run the step's commands, which evidently had no effect.
+    /// Fails if this run has already run the step's commands successfully. Call it when the host
+    /// does not show their result, since running them again is unlikely to help.
     fn refuse_to_rerun(&self) -> Result<()> {
         if self.state == StepState::Applied {
             let message = format!(

@@ -56,25 +56,23 @@ impl Executor for OnHost<'_, RemoveCertificateAddress> {
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let RemoveCertificateAddress { address, issuer } = self.task;
-        let names = issuer.names(observed, self.node)?;
-        if names
+        let sans = issuer.names(observed, self.node)?;
+        let lacks_address = sans
             .as_ref()
-            .is_some_and(|names| !names.contains(&address.to_string()))
-        {
+            .is_some_and(|sans| !sans.contains(&address.to_string()));
+        if lacks_address {
             return issuer.after_reissue(observed, self.node);
         }
         let command = match issuer {
             Issuer::Microk8sByItself {} => return Ok(wait_for_microk8s()),
             Issuer::Microk8sRefreshCerts {} => refresh_certs(self.node),
             Issuer::Kubeadm { .. } => {
-                if names.is_none() {
+                if sans.is_none() {
                     return Err(context.conflict(issuer.path(), "no such file"));
                 }
                 // With no backup, the certificate already had the address before the plan.
-                if observed
-                    .file(&node_file(self.node, &self.task.backup_path()))
-                    .is_none()
-                {
+                let backup = node_file(self.node, &self.task.backup_path());
+                if observed.file(&backup).is_none() {
                     return Ok(Decision::Done);
                 }
                 Operation::run(

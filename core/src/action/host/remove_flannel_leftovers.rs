@@ -1,4 +1,5 @@
-//! Deletes the firewall rules and routes that Flannel has left for an old range.
+//! Deletes the firewall rules and routes that Flannel has left on a host for the old pod range,
+//! after the pods have moved to a new one.
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -48,9 +49,9 @@ impl RemoveFlannelLeftovers {
     fn deletion_script(&self, dump: &Dump<'_>) -> String {
         let rules = flannel::rules_of(dump, self.old);
         let mut script = String::new();
-        for table in rules.chunk_by(|rule, next| rule.table == next.table) {
-            script += &format!("*{}\n", table[0].table);
-            for rule in table {
+        for rules_of_table in rules.chunk_by(|rule, next| rule.table == next.table) {
+            script += &format!("*{}\n", rules_of_table[0].table);
+            for rule in rules_of_table {
                 script += &format!("-D {} {}\n", rule.chain, rule.text);
             }
             script += "COMMIT\n";
@@ -105,11 +106,8 @@ impl Executor for OnHost<'_, RemoveFlannelLeftovers> {
         let Self { task, node } = *self;
         let mut commands = Vec::new();
         for &backend in &task.backends {
-            let saved = text::decode(command_output(
-                observed,
-                node,
-                &task.program(backend, "save"),
-            )?)?;
+            let save = task.program(backend, "save");
+            let saved = text::decode(command_output(observed, node, &save)?)?;
             let script = task.deletion_script(&Dump::parse(&saved)?);
             if !script.is_empty() {
                 let restore = task.program(backend, "restore");

@@ -1,4 +1,5 @@
-//! Deletes files, folders and network interfaces. Any that do not exist are passed over.
+//! Deletes a pod network's files, folders and interfaces from a host, such as a bridge that still
+//! has its old address. Any that do not exist are skipped.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -64,12 +65,13 @@ impl HostTask for RemoveFromHost {
     }
 
     // A path must be at least four levels deep, so that an edited plan cannot remove `/var/lib`.
+    // The one exception is Flannel's subnet file.
     fn has_valid_fields(&self) -> bool {
         let is_safe = |path: &String| {
             path == FLANNEL_SUBNET_FILE || (path.matches('/').count() > 3 && is_plain_path(path))
         };
-        let is_name = |interface: &String| is_dns_subdomain(&interface.replace('_', "-"));
-        self.paths.iter().all(is_safe) && self.interfaces.iter().all(is_name)
+        let is_valid_name = |interface: &String| is_dns_subdomain(&interface.replace('_', "-"));
+        self.paths.iter().all(is_safe) && self.interfaces.iter().all(is_valid_name)
     }
 }
 

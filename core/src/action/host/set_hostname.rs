@@ -11,7 +11,7 @@ use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
-const KERNEL_NAME: &str = "name";
+const UNAME_OUTPUT: &str = "name";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -45,14 +45,14 @@ impl Executor for OnHost<'_, SetHostname> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![
             Query::file(self.node, HOSTNAME_FILE),
-            Query::output(self.node, KERNEL_NAME, &["uname", "-n"]),
+            Query::output(self.node, UNAME_OUTPUT, &["uname", "-n"]),
         ]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = &self.task.name;
         let name_in_file = file_text(observed, self.node, HOSTNAME_FILE);
-        let name_in_kernel = command_text(observed, self.node, KERNEL_NAME)?;
+        let name_in_kernel = command_text(observed, self.node, UNAME_OUTPUT)?;
         if name_in_file == *name && name_in_kernel == *name {
             return Ok(Decision::Done);
         }

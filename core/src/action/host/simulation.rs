@@ -1,7 +1,8 @@
-//! What several tasks change in a simulated snapshot.
+//! Edits of a snapshot that simulate commands on a host, such as deleting files or joining.
 
 use serde_json::{Value, json};
 
+use crate::action::request::NO_NAMESPACE;
 use crate::error::Result;
 use crate::snapshot::views::NODE;
 use crate::snapshot::{Snapshot, node_output};
@@ -40,14 +41,15 @@ pub(super) fn remove_ip_entries(
     }
 }
 
-/// Shows the host that the plan calls `node` as a Ready node called `name`.
+/// Simulates a join: the host that the plan calls `node` becomes a Ready node called `name`. The
+/// two names differ in a rename.
 pub(super) fn join_as(
     snapshot: &mut Snapshot,
     node: &str,
     name: &str,
     version: &str,
 ) -> Result<()> {
-    let id = NODE.named("", name);
+    let id = NODE.named(NO_NAMESPACE, name);
     if let Some(object) = snapshot.get(&id) {
         let mut value: Value = object.read()?;
         let status = json!({

@@ -1,7 +1,8 @@
 //! Finds out whether admission would change a Service that is created again.
 //!
-//! A mutating webhook sees a recreated Service as a new one. The AWS Load Balancer Controller's, for
-//! example, gives it a `loadBalancerClass`, which makes a public load balancer internal for good.
+//! A mutating webhook sees a recreated Service as a new one. For example, the webhook of the AWS
+//! Load Balancer Controller adds a `loadBalancerClass`, which makes a public load balancer internal
+//! for good.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,7 @@ use crate::snapshot::views::SERVICE;
 use crate::snapshot::{ObjectRef, Snapshot};
 use crate::text::listed;
 
-/// Removes what a dry run cannot be given.
+/// Removes a Service's node ports and cluster IPs, which could make a dry run fail.
 ///
 /// The old object still holds its node ports. And a dry run checks the cluster IPs against one
 /// ServiceCIDR, which the API server picks at random.
@@ -30,7 +31,8 @@ pub(super) fn remove_allocated_fields(manifest: &mut Value) {
     }
 }
 
-/// A dry run under a generated name. Under its own name, it would give only a conflict.
+/// A dry run of the Service's creation under a generated name. The old Service still exists, so a
+/// dry run under the real name would return only a conflict, and not the admitted object.
 pub(super) struct AdmissionTrial<'a> {
     service: &'a ObjectRef,
     manifest: Value,
@@ -48,15 +50,17 @@ impl<'a> AdmissionTrial<'a> {
         Query::DryRunIfAllowed(ApiPath::collection_of(self.service), self.manifest.clone())
     }
 
-    /// Fails if the answer to [`query`](Self::query) has another `spec` than was sent.
+    /// Fails if the Service that [`query`](Self::query) returned has a different `spec` than was
+    /// sent. It passes if the API server refused the dry run, since there is then nothing to
+    /// compare.
     pub(super) fn check(&self, observed: &Snapshot) -> Result<()> {
-        let Some(answer) = observed
+        let Some(dry_run_result) = observed
             .all(SERVICE)
             .find(|object| object.id != *self.service)
         else {
             return Ok(());
         };
-        let mut admitted: Value = answer.read()?;
+        let mut admitted: Value = dry_run_result.read()?;
         remove_allocated_fields(&mut admitted);
         let sent = &self.manifest["spec"];
         let admitted = &admitted["spec"];
@@ -69,7 +73,8 @@ impl<'a> AdmissionTrial<'a> {
                 .flat_map(|fields| fields.keys());
             changed.extend(keys.filter(|key| sent[key] != admitted[key]));
         }
-        // The API server itself adds this to a Service that gains external IPs.
+        // Ignore an added `externalTrafficPolicy`. The API server itself adds it to a Service that
+        // gains external IPs.
         changed.retain(|key| *key != "externalTrafficPolicy" || !sent[key].is_null());
         if changed.is_empty() {
             return Ok(());

@@ -143,6 +143,7 @@ impl Executor for Creator<'_> {
         {
             return Err(context.conflict(&expected, &found));
         }
+        // Restore the field managers, unless the object was there before the step began.
         if context.state.has_started()
             && let Some(patch) =
                 self.managers

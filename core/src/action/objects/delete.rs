@@ -84,7 +84,7 @@ impl Executor for &Delete {
         let Some(object) = target_to_change(&self.target, observed, context)? else {
             return Ok(Decision::Done);
         };
-        service_cidr_users::refuse_if_needed(object, observed)?;
+        service_cidr_users::refuse_if_in_use(object, observed)?;
         if is_being_deleted(object) {
             return Ok(wait_for_deletion(object));
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{is_being_deleted, wait_for_deletion};
+use crate::action::request::{ALL_NAMESPACES, NO_NAMESPACE};
 use crate::action::{
     ActionKind, ApiPath, Behavior, Context, Decision, Description, Executor, Filter, Operation,
     Query, Right, Settings, State, StepHistory, Subject,
@@ -26,7 +27,9 @@ pub(crate) struct DeleteInRange {
 
 impl DeleteInRange {
     fn collection(&self) -> ApiPath {
-        ApiPath::collection_of(&ObjectRef::new(&self.api_version, &self.kind, "", ""))
+        let no_name = "";
+        let id = ObjectRef::new(&self.api_version, &self.kind, ALL_NAMESPACES, no_name);
+        ApiPath::collection_of(&id)
     }
 
     fn objects_to_delete<'s>(&self, snapshot: &'s Snapshot) -> Result<Vec<&'s Object>> {
@@ -98,7 +101,8 @@ impl ActionKind for DeleteInRange {
     }
 
     fn has_valid_fields(&self) -> bool {
-        ObjectRef::new(&self.api_version, &self.kind, "", "any").is_valid()
+        // Only the API version and the kind are checked here, so the name is a placeholder.
+        ObjectRef::new(&self.api_version, &self.kind, NO_NAMESPACE, "any").is_valid()
     }
 }
 

@@ -1,5 +1,8 @@
 //! Deletes a PersistentVolume although it is bound. Its reclaim policy must be `Retain`, so that
 //! its data stays.
+//!
+//! A volume's node affinity cannot be edited, so the rename of a node deletes the volume and
+//! creates it again.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

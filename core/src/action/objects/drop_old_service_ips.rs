@@ -1,8 +1,10 @@
-//! Removes the old cluster IPs that Services have kept as `externalIPs` during a move.
+//! Removes the old cluster IPs that Services have kept as `externalIPs` during a move of the
+//! service range. The pods that had not been replaced yet still used those IPs.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::{
     ActionKind, ApiPath, Behavior, Context, Decision, Description, Executor, Operation, Query,
     Right, Settings, State, StepHistory, Subject,
@@ -17,7 +19,7 @@ use crate::snapshot::{Object, Snapshot};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct DropOldServiceIps {}
 
-/// The Services that still answer at their old cluster IPs.
+/// The Services that still have their old cluster IPs as `externalIPs`.
 pub(crate) fn services_with_old_ips(snapshot: &Snapshot) -> Result<Vec<&Object>> {
     let mut services = Vec::new();
     for object in snapshot
@@ -55,7 +57,7 @@ impl ActionKind for DropOldServiceIps {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list", "patch"], ApiPath::all(SERVICE, ""))
+        Right::to(&["list", "patch"], ApiPath::all(SERVICE, ALL_NAMESPACES))
     }
 
     fn guard(&self, snapshot: &Snapshot) -> Result<State> {
@@ -76,7 +78,7 @@ impl ActionKind for DropOldServiceIps {
 
 impl Executor for &DropOldServiceIps {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::list(SERVICE, "")]
+        vec![Query::list(SERVICE, ALL_NAMESPACES)]
     }
 
     fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {

@@ -25,27 +25,29 @@ fn is_same_manager(one: &Value, other: &Value) -> bool {
         .all(|key| one[key] == other[key])
 }
 
-/// Asks for the patch until it has succeeded once. The object cannot show that it has, because the
-/// API server drops entries that have no field left. Repeating the patch after a resume is harmless.
+/// Requests the patch that restores the managers, until it has succeeded once. Success cannot be
+/// read from the object, because the API server drops the entries that own no field any more.
+/// Repeating the patch after a resume is harmless.
 #[derive(Default)]
 pub(super) struct Restorer {
-    was_last_request: bool,
+    last_request_was_patch: bool,
 }
 
 impl Restorer {
-    /// Call this whenever the step asks for other changes.
+    /// Call this whenever the step requests any other change, so that the success of that change is
+    /// not mistaken for the success of the patch.
     pub(super) fn reset(&mut self) {
-        self.was_last_request = false;
+        self.last_request_was_patch = false;
     }
 
-    /// The patch that is still needed, if any.
+    /// The patch that is still needed, if any. `former` is the old object's `managedFields`.
     pub(super) fn patch(
         &mut self,
         object: &Object,
         former: &[Value],
         context: &Context<'_>,
     ) -> Result<Option<Operation>> {
-        let has_succeeded = self.was_last_request && context.state == StepState::Applied;
+        let has_succeeded = self.last_request_was_patch && context.state == StepState::Applied;
         if former.is_empty() || has_succeeded {
             return Ok(None);
         }
@@ -58,7 +60,7 @@ impl Restorer {
             }
         }
         value["metadata"]["managedFields"] = managers.into();
-        self.was_last_request = true;
+        self.last_request_was_patch = true;
         Operation::patch(object, &value).map(Some)
     }
 }

@@ -40,8 +40,9 @@ fn wait_for_deletion(object: &Object) -> Decision {
     Decision::Wait(format!("{} is still being deleted", object.id))
 }
 
-/// The advice for an API server of 1.33 whose old allocator has not followed a change of the
-/// service range, and which therefore refuses to create a Service.
+/// The advice for a timeout whose last error suggests a stale IP allocator. Kubernetes 1.33 records
+/// cluster IPs in two allocators. The older one does not follow a change of the service range, so
+/// the API server then refuses to create a Service.
 fn advice_for_stale_allocator(last_seen: &str) -> Option<&'static str> {
     let symptoms = [
         "does not match the current range",

@@ -73,7 +73,7 @@ pub(super) fn set_field(
 /// The observed target, if the running action's guard says that it is still to be changed.
 ///
 /// A plan cannot know the UID of an object that one of its steps creates. So the guard is given the
-/// real UID, provided that the journal shows that this step created the observed object.
+/// real UID, provided that the journal shows that the step in `created_by` created this object.
 pub(super) fn target_to_change<'s>(
     target: &Target,
     observed: &'s Snapshot,
@@ -84,11 +84,12 @@ pub(super) fn target_to_change<'s>(
     if let (Some(creator_id), Some(creator)) = (&target.created_by, context.target_creator) {
         let creation = context.history.of(creator_id);
         let is_created_by_plan = match (object, &creation.created_uid) {
-            // The object never came to exist.
+            // The creating step never created the object, so there is nothing to change.
             (None, None) if target.uid.is_none() => return Ok(None),
             (None, _) => false,
             (Some(object), Some(uid)) => object.uid.as_ref() == Some(uid),
-            // A creation that was interrupted is recognised by the object's content.
+            // The creating step journaled no UID, as when it was interrupted. The object counts as
+            // the plan's if that step had started, and the object has the content that it creates.
             (Some(_), None) => creation.started && creator.guard(observed)? == State::Done,
         };
         if is_created_by_plan && let Some(real_target) = action.target_mut() {

@@ -1,4 +1,5 @@
-//! Deletes a Service, Node or ServiceCIDR, and creates it again with other addresses.
+//! Deletes a Service, Node or ServiceCIDR, and creates it again with other addresses. Its cluster
+//! IPs, podCIDRs or CIDRs cannot be edited in place.
 //!
 //! Both happen in one step, so that the object is gone only for a moment. The new object is a copy
 //! of the one that exists then, which keeps any edit made since planning. The copy is journalled
@@ -53,7 +54,8 @@ impl RecreateWithAddresses {
         }
     }
 
-    /// The only manager of a ServiceCIDR that a plan recreates is the API server.
+    /// Whether the field managers are restored. That is needless for a ServiceCIDR: the only
+    /// manager of one that a plan recreates is the API server.
     pub(super) fn keeps_field_managers(&self) -> bool {
         !self.object.is(SERVICE_CIDR)
     }
@@ -97,44 +99,46 @@ impl ActionKind for RecreateWithAddresses {
         let has_endpoints = self.endpoints.is_some();
 
         let mut description = if self.object.is(NODE) && !self.keeps_old_ips && !has_endpoints {
-            // The podCIDRs go in the list row alone, so that the steps of all Nodes look alike.
+            // The podCIDRs go only in the list row, and not in a diff. The steps of all Nodes then
+            // look alike, so the rendered plan can show them as one.
             Description::new(format!(
                 "Delete {object}, and recreate it with its new podCIDR"
             ))
         } else {
-            let with = if has_endpoints {
+            let endpoints_note = if has_endpoints {
                 " with its Endpoints"
             } else {
                 ""
             };
-            let kept = if self.keeps_old_ips {
+            let old_ips_note = if self.keeps_old_ips {
                 "; it keeps answering at its old cluster IP"
             } else {
                 ""
             };
-            Description::new(format!("Delete and recreate {object}{with}{kept}"))
-                .with_diff([DiffLine::removed(&before), DiffLine::added(&after)])
+            let title = format!("Delete and recreate {object}{endpoints_note}{old_ips_note}");
+            Description::new(title).with_diff([DiffLine::removed(&before), DiffLine::added(&after)])
         };
 
-        let with = if has_endpoints {
+        let endpoints_note = if has_endpoints {
             ", with its Endpoints"
         } else {
             ""
         };
         description.list_row = Some(format!(
-            "{}: {before} to {after}{with}",
+            "{}: {before} to {after}{endpoints_note}",
             self.object.full_name()
         ));
         if self.object.is(NODE) {
             description.about_node = Some(self.object.name.clone());
         }
         if self.object.is(SERVICE) && self.object.plane == Plane::Cluster {
-            let kept = if self.keeps_old_ips {
+            let old_ips_note = if self.keeps_old_ips {
                 "; they keep answering at their old cluster IPs"
             } else {
                 ""
             };
-            description.list_title = Some(format!("Delete and recreate these Services{kept}"));
+            description.list_title =
+                Some(format!("Delete and recreate these Services{old_ips_note}"));
         }
         description
     }
@@ -169,7 +173,7 @@ impl ActionKind for RecreateWithAddresses {
             return Ok(());
         };
         let mut value: Value = object.view()?;
-        // A view has an empty list here. The simulation leaves the field managers out.
+        // `view` returns an empty `managedFields`. Remove it: the simulation has no field managers.
         FieldPath::of("metadata.managedFields").remove(&mut value);
         object_addresses::set_addresses(&mut value, &self.after, self.keeps_old_ips);
         snapshot.put(&self.object, &value);

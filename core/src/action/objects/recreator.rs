@@ -1,4 +1,5 @@
-//! The executor of [`RecreateWithAddresses`].
+//! The executor of [`RecreateWithAddresses`]. It journals a copy of the object, deletes the object,
+//! creates it again from the copy with the new addresses, and restores what the deletion lost.
 
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ const ENDPOINTS_MUST_STAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Recreator<'a> {
     action: &'a RecreateWithAddresses,
-    endpoints: Stability,
+    endpoints_presence: Stability,
     admission: Admission<'a>,
     managers: field_managers::Restorer,
 }
@@ -41,7 +42,7 @@ impl<'a> Recreator<'a> {
     pub(super) fn new(action: &'a RecreateWithAddresses) -> Self {
         Self {
             action,
-            endpoints: Stability::requiring(ENDPOINTS_MUST_STAY),
+            endpoints_presence: Stability::requiring(ENDPOINTS_MUST_STAY),
             admission: Admission::NotTried,
             managers: field_managers::Restorer::default(),
         }
@@ -83,22 +84,26 @@ impl Executor for Recreator<'_> {
             });
         };
         if is_being_deleted(object) {
-            service_cidr_users::refuse_if_needed(object, observed)?;
+            service_cidr_users::refuse_if_in_use(object, observed)?;
             return Ok(wait_for_deletion(object));
         }
 
         let value: Value = object.read()?;
         let found = object_addresses::addresses(&value);
-        let copy = match journalled_copy {
-            None if found == action.after => return Ok(Decision::Done),
-            Some(copy) if found == action.after => {
-                return self.finish(object, copy, observed, context);
-            }
-            _ if found == action.before => self.take_copy(&value, journalled_copy, observed)?,
-            // The kubelet or the object's owner has recreated the object first, without the copied
-            // fields. Replace it with the journalled copy.
-            Some(copy) => copy.clone(),
-            None => return Err(context.conflict(&listed(&action.before), &listed(&found))),
+        if found == action.after {
+            return match journalled_copy {
+                Some(copy) => self.finish(object, copy, observed, context),
+                None => Ok(Decision::Done),
+            };
+        }
+        let copy = if found == action.before {
+            self.take_copy(&value, journalled_copy, observed)?
+        } else if let Some(copy) = journalled_copy {
+            // After this step's deletion, the kubelet or the object's owner has recreated the
+            // object first, without the copied fields. Replace it with the journalled copy.
+            copy.clone()
+        } else {
+            return Err(context.conflict(&listed(&action.before), &listed(&found)));
         };
 
         let manifest = action.new_manifest(&copy);
@@ -106,7 +111,7 @@ impl Executor for Recreator<'_> {
             self.admission = Admission::Trying(AdmissionTrial::new(id, manifest));
             return Ok(Decision::Continue);
         }
-        service_cidr_users::refuse_if_needed(object, observed)?;
+        service_cidr_users::refuse_if_in_use(object, observed)?;
         self.managers.reset();
         let mut operations = vec![action.dry_run(manifest.clone()), Operation::delete(object)];
         // With finalizers the object lingers, and a later decision creates the new one.
@@ -158,14 +163,18 @@ impl Recreator<'_> {
             operations.push(Operation::create(&endpoints_id, endpoints.clone()));
         }
         if !operations.is_empty() {
-            self.endpoints.reset();
+            self.endpoints_presence.reset();
             self.managers.reset();
             return Ok(act_with_copy(copy, operations));
         }
         if let Some(patch) = self.managers.patch(object, &copy.field_managers, context)? {
             return Ok(act_with_copy(copy, vec![patch]));
         }
-        if copy.endpoints.is_some() && !self.endpoints.has_settled_at("present", context.now) {
+        if copy.endpoints.is_some()
+            && !self
+                .endpoints_presence
+                .has_settled_at("present", context.now)
+        {
             let id = &object.id;
             return Ok(Decision::Wait(format!(
                 "checking that {id} keeps its Endpoints"
@@ -175,14 +184,17 @@ impl Recreator<'_> {
     }
 }
 
-/// The patch that adds the old cluster IP to a Service that lacks it. This is needed if the API
-/// server has recreated the Service `kubernetes` before this step could, which takes it seconds.
+/// The patch that adds the old cluster IP to a Service that lacks it. The API server recreates the
+/// Service `kubernetes` by itself within seconds, and may do so before this step can.
 fn restore_old_ips(object: &Object, wanted: &Value) -> Result<Option<Operation>> {
     let mut service: Value = object.read()?;
     let annotation = FieldPath::of("metadata.annotations").key(OLD_IPS_ANNOTATION);
-    let (Some(old_ips), None) = (annotation.get(wanted), annotation.get(&service)) else {
+    let Some(old_ips) = annotation.get(wanted) else {
         return Ok(None);
     };
+    if annotation.get(&service).is_some() {
+        return Ok(None);
+    }
     service["metadata"]["annotations"][OLD_IPS_ANNOTATION] = old_ips.clone();
     service["spec"]["externalIPs"] = wanted["spec"]["externalIPs"].clone();
     Operation::patch(object, &service).map(Some)

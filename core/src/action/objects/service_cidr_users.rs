@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::is_being_deleted;
+use crate::action::request::{ALL_NAMESPACES, NO_NAMESPACE};
 use crate::action::{ApiPath, Query, Right};
 use crate::error::{Error, Result};
 use crate::object_addresses;
@@ -14,26 +15,26 @@ use crate::snapshot::views::{SERVICE, SERVICE_CIDR, ServiceCidr};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 use crate::text::short_list;
 
-/// What to observe before deleting this object. It is nothing unless that is a ServiceCIDR.
+/// What to observe before deleting this object. The list is empty unless it is a ServiceCIDR.
 pub(super) fn queries(id: &ObjectRef) -> Vec<Query> {
     if !id.is(SERVICE_CIDR) {
         return Vec::new();
     }
-    vec![Query::list(SERVICE, ""), Query::list(SERVICE_CIDR, "")]
+    vec![Query::list(SERVICE, ALL_NAMESPACES), Query::list(SERVICE_CIDR, NO_NAMESPACE)]
 }
 
 pub(super) fn rights(id: &ObjectRef) -> Vec<Right> {
     if !id.is(SERVICE_CIDR) {
         return Vec::new();
     }
-    [SERVICE, SERVICE_CIDR]
-        .into_iter()
-        .flat_map(|kind| Right::to(&["list"], ApiPath::all(kind, "")))
-        .collect()
+    let mut rights = Right::to(&["list"], ApiPath::all(SERVICE, ALL_NAMESPACES));
+    let service_cidrs = ApiPath::all(SERVICE_CIDR, NO_NAMESPACE);
+    rights.extend(Right::to(&["list"], service_cidrs));
+    rights
 }
 
 /// Fails if the object is a ServiceCIDR, and is the only one that covers some Service's cluster IP.
-pub(super) fn refuse_if_needed(object: &Object, observed: &Snapshot) -> Result<()> {
+pub(super) fn refuse_if_in_use(object: &Object, observed: &Snapshot) -> Result<()> {
     if !object.id.is(SERVICE_CIDR) {
         return Ok(());
     }

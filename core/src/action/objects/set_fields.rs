@@ -52,12 +52,8 @@ impl SetFields {
             return "Patch";
         }
         let unschedulable = FieldPath::of("spec.unschedulable");
-        match self
-            .edits
-            .fields
-            .iter()
-            .find(|edit| edit.field == unschedulable)
-        {
+        let mut edits = self.edits.fields.iter();
+        match edits.find(|edit| edit.field == unschedulable) {
             Some(edit) if edit.after == Some(true.into()) => "Cordon",
             Some(_) => "Uncordon",
             None => "Patch",

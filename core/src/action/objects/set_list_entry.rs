@@ -19,9 +19,9 @@ use crate::snapshot::{Object, Snapshot};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct SetListEntry {
     pub target: Target,
-    /// The list.
+    /// The path of the list in the object.
     pub field: FieldPath,
-    /// The fields by which the entry is recognised.
+    /// The fields and values that identify the entry, such as a taint's key and effect.
     pub key: Map<String, Value>,
     /// Where a new entry goes, counted from 0.
     pub position: usize,
@@ -44,9 +44,9 @@ impl ObjectEdit for SetListEntry {
     fn edit(&self, object: &Object, value: &mut Value) -> Result<()> {
         let mut list = self.list_in(value);
         let mut position = self.position.min(list.len());
-        if let Some(present) = list.iter().position(|entry| self.has_key(entry)) {
-            list.remove(present);
-            position = present;
+        if let Some(existing_position) = list.iter().position(|entry| self.has_key(entry)) {
+            list.remove(existing_position);
+            position = existing_position;
         }
         if let Some(entry) = &self.after {
             list.insert(position, entry.clone());

@@ -18,7 +18,8 @@ pub(crate) struct Drain {
     pub node: String,
     /// The controllers whose pods fit on no other node. Their replacements are not waited for.
     pub stranded: Vec<ObjectRef>,
-    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    /// Whether a Deployment that has one replica gets a rolling restart instead of an eviction,
+    /// where that is safe. Its new pod is then ready before the old one stops.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rolling_restarts: bool,
 }

@@ -18,7 +18,8 @@ use crate::snapshot::Snapshot;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct EvictPodsInRange {
     pub ranges: RangeMove,
-    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    /// Whether a Deployment that has one replica gets a rolling restart instead of an eviction,
+    /// where that is safe. Its new pod is then ready before the old one stops.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rolling_restarts: bool,
 }

@@ -1,7 +1,11 @@
-//! Evicts pods one at a time, and goes on only when the last one's replacement is ready.
+//! The executor of the actions that evict pods. It evicts one pod at a time, and waits for that
+//! pod's replacement to be ready before it evicts the next.
 //!
 //! The work is done in rounds. A round lists all pods once and queues those to evict. While one pod
 //! is being replaced, only its namespace is listed.
+//!
+//! In this file, a pod's **owner** is its controller, such as a ReplicaSet, or the pod itself if it
+//! has none. Its **siblings** are all the pods of that owner, including itself.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
@@ -10,6 +14,7 @@ use super::ObservedPod;
 use super::pod_filter::PodFilter;
 use super::rolling_restart::{RestartStep, RollingRestart};
 use crate::action::history::Eviction;
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::{
     ApiPath, Checkpoint, Context, Decision, Executor, History, Operation, Query, Right, Settings,
     StepHistory, StepState,
@@ -43,7 +48,8 @@ pub(super) struct Evictor<'a> {
     has_rolling_restarts: bool,
     /// For each queued pod that belongs to a Deployment, by its UID, the restart to try first.
     restarts: HashMap<Option<String>, RollingRestart>,
-    /// The UID of the pod for which this run or an earlier one has last asked for a change.
+    /// The UID of the last pod whose eviction or rolling restart was requested, by this run or an
+    /// earlier one.
     last_changed_pod: Option<String>,
 }
 
@@ -75,14 +81,14 @@ impl<'a> Evictor<'a> {
     }
 
     pub(super) fn rights(has_rolling_restarts: bool) -> Vec<Right> {
-        let mut rights = Right::to(&["list"], ApiPath::all(POD, ""));
+        let mut rights = Right::to(&["list"], ApiPath::all(POD, ALL_NAMESPACES));
         rights.push(Right {
             verb: "create",
-            at: ApiPath::all(POD, ""),
+            at: ApiPath::all(POD, ALL_NAMESPACES),
             subresource: "eviction",
         });
         for kind in OWNERS_WITH_REPLICA_COUNT {
-            rights.extend(Right::to(&["get"], ApiPath::all(kind, "")));
+            rights.extend(Right::to(&["get"], ApiPath::all(kind, ALL_NAMESPACES)));
         }
         if has_rolling_restarts {
             rights.extend(RollingRestart::rights());
@@ -91,15 +97,17 @@ impl<'a> Evictor<'a> {
     }
 
     fn selects(&self, pod: &Pod) -> bool {
-        self.filter.matches(pod) && self.is_old_enough(pod)
+        self.filter.matches(pod) && self.passes_age_limit(pod)
     }
 
-    /// Whether the pod existed when the step began, if the filter asks for that.
-    fn is_old_enough(&self, pod: &Pod) -> bool {
+    /// Whether the pod existed when the step began. It is always true if the filter ignores age.
+    fn passes_age_limit(&self, pod: &Pod) -> bool {
         let newest = self.newest_old_pod.as_deref().unwrap_or_default();
-        !self.filter.goes_by_creation_time() || pod.metadata.creation_timestamp.as_str() <= newest
+        !self.filter.is_limited_to_existing_pods()
+            || pod.metadata.creation_timestamp.as_str() <= newest
     }
 
+    /// Whether the pod was created during this round.
     fn is_new(&self, pod: &ObservedPod<'_>) -> bool {
         self.pods_at_round_start
             .as_ref()
@@ -110,15 +118,16 @@ impl<'a> Evictor<'a> {
         self.pods_at_round_start =
             Some(observed.all(POD).map(|object| object.uid.clone()).collect());
         let mut pods = self.filter.candidates(observed.all(POD), history)?;
-        pods.retain(|candidate| self.is_old_enough(&candidate.pod));
-        // Unready pods go first (`false` sorts first). Such a pod may be what uses up its
-        // PodDisruptionBudget, and it can be evicted all the same.
+        pods.retain(|candidate| self.passes_age_limit(&candidate.pod));
+        // Unready pods go first (`false` sorts first). An unready pod may be the reason why its
+        // PodDisruptionBudget blocks other evictions, while its own eviction can still be allowed.
         pods.sort_by_key(|candidate| candidate.pod.is_ready());
         for pod in &pods {
             let Some(eviction) = self.eviction_of(pod) else {
                 continue;
             };
-            // A second pod could not start while the only suitable node is cordoned.
+            // Do not try a rolling restart if the pod fits only on the node that is being drained.
+            // That node is cordoned, so the new pod could not start.
             if self.has_rolling_restarts
                 && !self.filter.is_stranded(&eviction.owner)
                 && let Some(restart) = RollingRestart::of(pod)
@@ -136,11 +145,10 @@ impl<'a> Evictor<'a> {
 
     fn eviction_of(&self, pod: &ObservedPod<'_>) -> Option<Eviction> {
         let id = &pod.object.id;
-        let (owner, owner_uid) = match (
-            pod.pod.metadata.controller(&id.namespace),
-            pod.controller_uid(),
-        ) {
+        let controller = pod.pod.metadata.controller(&id.namespace);
+        let (owner, owner_uid) = match (controller, pod.controller_uid()) {
             (Some(controller), Some(uid)) => (controller, uid),
+            // A pod with no controller counts as its own owner.
             _ => (id.clone(), pod.object.uid.as_deref()?),
         };
         Some(Eviction {
@@ -152,7 +160,8 @@ impl<'a> Evictor<'a> {
         })
     }
 
-    /// Takes the eviction in progress one step further.
+    /// Continues the eviction in progress: evicts the pod, waits for it to go, waits for its
+    /// replacement, or moves on to the next pod.
     fn advance(
         &mut self,
         mut eviction: Eviction,
@@ -169,8 +178,9 @@ impl<'a> Evictor<'a> {
                 self.grace_period = Duration::from_secs(seconds);
                 return Ok(target.decide_to_wait());
             }
-            // Evict the pod, unless this run has just resumed. The pod is then left for the next
-            // round, because another pod may have to be evicted first by now.
+            // Evict the pod, unless this run has just resumed and has not started a round. The pod
+            // is then left for the next round, because by now another pod, such as one that has
+            // become unready, may have to go first.
             if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
                 eviction.ready_before = count_ready(&siblings);
                 self.queue[0] = eviction.clone();
@@ -210,7 +220,7 @@ impl<'a> Evictor<'a> {
     ) -> Result<Decision> {
         let mut step = RestartStep::Evict;
         if let Some(restart) = self.restarts.get_mut(&eviction.pod_uid) {
-            // A patch that has met a passing failure in this run is simply tried again.
+            // A patch that has failed with a temporary error in this run is simply sent again.
             let is_retry = matches!(context.state, StepState::Started | StepState::PartlyApplied);
             if self.last_changed_pod == eviction.pod_uid && !is_retry {
                 restart.note_requested();
@@ -233,6 +243,8 @@ impl<'a> Evictor<'a> {
         ))
     }
 
+    /// Fails if a replacement has again got an address in an old range, as when the old IP pool has
+    /// been enabled again. Evicting such pods would never end.
     fn refuse_new_pod_in_old_range(
         &self,
         siblings: &[ObservedPod<'_>],
@@ -252,7 +264,8 @@ impl<'a> Evictor<'a> {
         Err(context.conflict(&expected, &found))
     }
 
-    /// The wait that is due, if the owner has fewer ready pods than before the eviction.
+    /// Returns a decision to wait if the owner has fewer ready pods than before the eviction, and a
+    /// replacement can be expected. `None` means that the next eviction may begin.
     fn wait_for_replacement(
         &self,
         eviction: &Eviction,
@@ -263,10 +276,11 @@ impl<'a> Evictor<'a> {
         // Prefer an unready pod that was created during this round (`true` is the maximum).
         let replacement = unready.max_by_key(|sibling| self.is_new(sibling));
 
-        let required = match desired_replicas(eviction, observed)? {
+        let required_ready = match desired_replicas(eviction, observed)? {
             Some(desired) => desired.min(eviction.ready_before),
-            // An unknown controller may never create a replacement. We wait if one is starting. We
-            // also wait before evicting another of its pods, but for no more than one timeout.
+            // A controller of an unknown kind may never create a replacement. We wait if a
+            // replacement is starting. We also wait before evicting another of the controller's
+            // pods, unless an earlier run has already timed out on that wait.
             None => {
                 let is_starting =
                     replacement.is_some_and(|sibling| !sibling.pod.is_finished_or_terminating());
@@ -282,7 +296,7 @@ impl<'a> Evictor<'a> {
             }
             PodFilter::InRange(_) | PodFilter::Existing | PodFilter::StartedDuringMove => false,
         };
-        if count_ready(siblings) >= required || has_nowhere_to_go {
+        if count_ready(siblings) >= required_ready || has_nowhere_to_go {
             return Ok(None);
         }
         Ok(Some(match replacement {
@@ -298,7 +312,7 @@ impl<'a> Evictor<'a> {
 impl Executor for Evictor<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         let Some(Eviction { owner, pod_uid, .. }) = self.queue.front() else {
-            return vec![Query::list(POD, "")];
+            return vec![Query::list(POD, ALL_NAMESPACES)];
         };
         let mut queries = Vec::new();
         if let Some(kind) = kind_with_replica_count(owner) {
@@ -312,7 +326,7 @@ impl Executor for Evictor<'_> {
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        if self.filter.goes_by_creation_time() && self.newest_old_pod.is_none() {
+        if self.filter.is_limited_to_existing_pods() && self.newest_old_pod.is_none() {
             for object in observed.all(POD) {
                 let created = object.view::<Pod>()?.metadata.creation_timestamp;
                 self.newest_old_pod = self.newest_old_pod.take().max(Some(created));
@@ -341,7 +355,8 @@ fn kind_with_replica_count(owner: &ObjectRef) -> Option<Kind> {
         .find(|kind| owner.is(*kind))
 }
 
-/// The most pods that the owner will have ready, if its kind says so.
+/// How many pods the owner wants, or `None` if its kind is unknown. It is 0 for a Job and for a
+/// deleted owner, because no replacement can be expected from them.
 fn desired_replicas(eviction: &Eviction, observed: &Snapshot) -> Result<Option<usize>> {
     if eviction.owner.is(JOB) {
         return Ok(Some(0));
@@ -352,6 +367,7 @@ fn desired_replicas(eviction: &Eviction, observed: &Snapshot) -> Result<Option<u
     match observed.get(&eviction.owner) {
         Some(owner) if owner.uid.as_ref() == Some(&eviction.owner_uid) => {
             let Workload { spec, status, .. } = owner.read()?;
+            // A DaemonSet has no `replicas`.
             Ok(Some(
                 spec.replicas.unwrap_or(status.desired_number_scheduled),
             ))

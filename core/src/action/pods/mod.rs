@@ -1,4 +1,5 @@
-//! The actions that replace pods.
+//! The actions that evict or delete pods so that their controllers replace them, and the helpers
+//! that those actions share.
 
 mod drain;
 mod evict_pod_network_pods;
@@ -13,7 +14,7 @@ mod rolling_restart;
 
 use std::collections::BTreeSet;
 
-use crate::action::wait::note_running_pods::running_instance;
+use crate::action::wait::note_running_pods::uid_and_restart_count;
 use crate::action::{Decision, Description, DiffLine, History};
 use crate::error::Result;
 use crate::snapshot::views::{POD, Pod};
@@ -41,7 +42,7 @@ impl<'s> ObservedPod<'s> {
         })
     }
 
-    /// The pods that have this controller. A pod with no controller counts as its own.
+    /// The pods whose controller has this UID. A pod with no controller is matched by its own UID.
     pub(super) fn all_of(observed: &'s Snapshot, owner_uid: &str) -> Result<Vec<Self>> {
         let mut pods = Vec::new();
         for object in observed.all(POD) {
@@ -66,9 +67,10 @@ impl<'s> ObservedPod<'s> {
             .is_some_and(|uid| uids.contains(uid))
     }
 
-    /// Whether the pod's containers have all been running since before the first Service moved.
+    /// Whether the pod's containers have all been running since before a move of the service range
+    /// changed any Service. Such a pod has only the old Service IPs, so a rollback can keep it.
     fn predates_move(&self, history: &History) -> bool {
-        running_instance(self).is_some_and(|instance| history.was_running(&instance))
+        uid_and_restart_count(self).is_some_and(|entry| history.was_running(&entry))
     }
 
     pub(super) fn is_terminating(&self) -> bool {

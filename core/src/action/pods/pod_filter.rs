@@ -1,4 +1,5 @@
-//! Which pods an eviction is about.
+//! Selects the pods that a step evicts. The real run uses this, and so do the checks that predict a
+//! step's disruption.
 
 use super::ObservedPod;
 use crate::action::History;
@@ -12,17 +13,19 @@ use crate::snapshot::{Object, ObjectRef, Snapshot};
 pub(crate) enum PodFilter<'a> {
     /// The pods that have an address in an old range.
     InRange(&'a RangeMove),
-    /// The pods that `kubectl drain` would evict. No other node can take those of the `stranded`
-    /// controllers, so their replacements are not waited for.
+    /// The pods that `kubectl drain` would evict. `stranded` lists the controllers whose pods fit
+    /// on no other node. Their replacements are not waited for.
     OnNode {
         node: &'a str,
         stranded: &'a [ObjectRef],
     },
-    /// Like `OnNode`, but only the pods on the pod network.
+    /// Like `OnNode`, but only the pods on the pod network, which excludes those with
+    /// `hostNetwork`.
     OnPodNetworkOf { node: &'a str },
     /// The scheduled pods that existed when the step began.
     Existing,
-    /// Like `Existing`, but without the pods that have run since before the first Service moved.
+    /// Like `Existing`, but for the rollback of a move of the service range. It leaves out the pods
+    /// that have run since before any Service moved, because they never got the new Service IPs.
     StartedDuringMove,
     /// Like `Existing`, but only the pods on one node's pod network.
     ExistingOnPodNetworkOf { node: &'a str },
@@ -38,23 +41,26 @@ impl PodFilter<'_> {
         matches!(self, Self::OnNode { stranded, .. } if stranded.contains(controller))
     }
 
-    pub(super) fn goes_by_creation_time(self) -> bool {
+    /// Whether the filter is limited to the pods that existed when the step began.
+    pub(super) fn is_limited_to_existing_pods(self) -> bool {
         matches!(
             self,
             Self::Existing | Self::StartedDuringMove | Self::ExistingOnPodNetworkOf { .. }
         )
     }
 
-    /// Whether the pod is in the right place. Its age and its controller are not considered.
+    /// Whether the pod's node, address and phase fit the filter. Its age and its controller are not
+    /// considered.
     pub(super) fn matches(self, pod: &Pod) -> bool {
-        let is_running = !pod.spec.node_name.is_empty() && !pod.is_finished_or_terminating();
+        let is_active_on_a_node =
+            !pod.spec.node_name.is_empty() && !pod.is_finished_or_terminating();
         match self {
             Self::InRange(ranges) => ranges.must_move_any(&pod.addresses()),
             Self::OnNode { node, .. } => pod.spec.node_name == node,
             Self::OnPodNetworkOf { node } | Self::ExistingOnPodNetworkOf { node } => {
-                is_running && pod.spec.node_name == node && !pod.spec.host_network
+                is_active_on_a_node && pod.spec.node_name == node && !pod.spec.host_network
             }
-            Self::Existing | Self::StartedDuringMove => is_running,
+            Self::Existing | Self::StartedDuringMove => is_active_on_a_node,
         }
     }
 

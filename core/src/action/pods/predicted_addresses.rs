@@ -1,5 +1,5 @@
-//! Gives pods and tunnels new addresses in a simulation. The addresses that a real CNI gives out
-//! cannot be predicted, so these only show the range.
+//! Gives pods, and the nodes' tunnel interfaces, new addresses in a simulation. The addresses that
+//! a real CNI gives out cannot be predicted, so these are placeholders from the right range.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use ipnet::{IpAddrRange, IpNet};
 use serde_json::Value;
 
+use crate::action::request::NO_NAMESPACE;
 use crate::error::{Error, Result};
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{NODE, POD, Pod, WithMetadata};
@@ -26,16 +27,17 @@ impl<'m> Allocator<'m> {
     /// new range, addresses come only from that podCIDR.
     fn new(snapshot: &Snapshot, ranges: &'m RangeMove, node: Option<&str>) -> Result<Self> {
         let mut pod_cidr = None;
-        if let Some(object) = node.and_then(|node| snapshot.get(&NODE.named("", node))) {
+        if let Some(object) = node.and_then(|node| snapshot.get(&NODE.named(NO_NAMESPACE, node))) {
             let pod_cidrs = object_addresses::addresses(&object.read()?);
             pod_cidr = pod_cidrs
                 .iter()
                 .filter_map(|text| text.parse::<IpNet>().ok())
                 .find(|pod_cidr| ranges.new.contains(pod_cidr));
         }
-        let sharing_node = if pod_cidr.is_some() { node } else { None };
+        // Only the node's own pods can have addresses in its podCIDR. `None` means all nodes.
+        let node_to_search = if pod_cidr.is_some() { node } else { None };
         let mut taken = HashSet::new();
-        for pod in pods(snapshot, sharing_node) {
+        for pod in pods(snapshot, node_to_search) {
             taken.extend(pod.view::<Pod>()?.addresses());
         }
         let block = pod_cidr.unwrap_or(ranges.new);
@@ -146,7 +148,7 @@ fn replace_address(value: &mut Value, old: IpAddr, new: IpAddr) {
     }
 }
 
-/// An address in an annotation of a Node, such as that of its tunnel.
+/// An address in an annotation of a Node, such as the address of Calico's tunnel interface.
 pub(in crate::action) struct AnnotatedAddress<'a> {
     pub node: &'a Object,
     key: &'a str,

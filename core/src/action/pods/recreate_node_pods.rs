@@ -17,7 +17,8 @@ use crate::snapshot::Snapshot;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct RecreateNodePods {
     pub node: String,
-    /// Where a simulation puts the replacements, for each address family.
+    /// The old and new ranges of each address family. Only a simulation uses them, to give the
+    /// replacements their addresses.
     pub moves: Vec<RangeMove>,
 }
 
@@ -41,7 +42,8 @@ impl ActionKind for RecreateNodePods {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Evictor::rights(false)
+        let has_rolling_restarts = false;
+        Evictor::rights(has_rolling_restarts)
     }
 
     fn guard(&self, _: &Snapshot) -> Result<State> {

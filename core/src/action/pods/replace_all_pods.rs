@@ -1,4 +1,5 @@
-//! Replaces every existing pod that has a controller, so that it gets the new Service addresses.
+//! Replaces every existing pod that has a controller, during a move of the service range or its
+//! rollback. A pod is given the IPs of DNS and of the Services when it starts, and keeps them.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,6 +7,7 @@ use super::ObservedPod;
 use super::describe_evictions;
 use super::evictor::Evictor;
 use super::pod_filter::PodFilter;
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::{
     ActionKind, ApiPath, Behavior, Checkpoint, Context, Decision, Description, Executor, History,
     Operation, Query, Right, Settings, State, StepHistory, Subject,
@@ -19,16 +21,19 @@ use crate::snapshot::{Object, Snapshot};
 pub(crate) struct ReplaceAllPods {
     /// Whether all pods are deleted together. Otherwise they are evicted one at a time.
     pub at_once: bool,
-    /// Whether the pods that have run since before the first Service moved are left alone.
+    /// Whether to keep the pods that have run since before any Service moved. A rollback sets this:
+    /// those pods still have the old Service IPs, which are the ones that the rollback restores.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spares_older_pods: bool,
-    /// Whether a Deployment that has one replica gets a rolling restart, where that is safe.
+    /// Whether a Deployment that has one replica gets a rolling restart instead of an eviction,
+    /// where that is safe. Its new pod is then ready before the old one stops.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rolling_restarts: bool,
 }
 
 impl ReplaceAllPods {
-    /// The pods that need replacing too, but have no controller.
+    /// The pods that may have outdated Service IPs too, but that the step leaves running because no
+    /// controller would recreate them. Static pods are not included.
     pub(crate) fn pods_left_running<'s>(
         &self,
         snapshot: &'s Snapshot,
@@ -66,7 +71,9 @@ impl ActionKind for ReplaceAllPods {
 
     fn behavior(&self) -> Behavior {
         Behavior {
-            // Only a deletion counts as progress: an eviction can be accepted and do nothing.
+            // With evictions, a successful request must not restart the timeout. If the API server
+            // accepts an eviction but the pod keeps running, the step asks again, and would never
+            // time out. The evictor restarts the timeout itself whenever a pod has been replaced.
             timeout_restarts_after_each_change: self.at_once,
             can_stop_midway: true,
             ..Behavior::SLOW_CHANGE
@@ -89,7 +96,7 @@ impl ActionKind for ReplaceAllPods {
 
     fn rights(&self) -> Vec<Right> {
         if self.at_once {
-            Right::to(&["list", "delete"], ApiPath::all(POD, ""))
+            Right::to(&["list", "delete"], ApiPath::all(POD, ALL_NAMESPACES))
         } else {
             Evictor::rights(self.rolling_restarts)
         }
@@ -118,7 +125,7 @@ impl ActionKind for ReplaceAllPods {
 
     fn executor(&self, earlier_attempts: &StepHistory) -> Box<dyn Executor + '_> {
         if self.at_once {
-            Box::new(DeleteAllAtOnce(self))
+            Box::new(DeleteAllAtOnce { action: self })
         } else {
             Box::new(
                 Evictor::new(self.filter(), earlier_attempts)
@@ -128,26 +135,34 @@ impl ActionKind for ReplaceAllPods {
     }
 }
 
-struct DeleteAllAtOnce<'a>(&'a ReplaceAllPods);
+struct DeleteAllAtOnce<'a> {
+    action: &'a ReplaceAllPods,
+}
+
+impl DeleteAllAtOnce<'_> {
+    /// Whether this is one of the pods that the step replaces.
+    fn is_old(&self, candidate: &ObservedPod<'_>, context: &Context<'_>) -> bool {
+        // The pods are chosen once and journaled, so that their replacements are not deleted too.
+        if let Some(Checkpoint::Pods(chosen_uids)) = context.checkpoint() {
+            return candidate.is_among(chosen_uids);
+        }
+        let is_spared = self.action.spares_older_pods && candidate.predates_move(context.history);
+        !is_spared
+            && candidate.pod.would_be_recreated()
+            && !candidate.pod.is_finished_or_terminating()
+    }
+}
 
 impl Executor for DeleteAllAtOnce<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::list(POD, "")]
+        vec![Query::list(POD, ALL_NAMESPACES)]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let mut old_pods = Vec::new();
         for object in observed.all(POD) {
             let candidate = ObservedPod::read(object)?;
-            let is_old = match context.checkpoint() {
-                Some(Checkpoint::Pods(uids)) => candidate.is_among(uids),
-                _ if self.0.spares_older_pods && candidate.predates_move(context.history) => false,
-                _ => {
-                    candidate.pod.would_be_recreated()
-                        && !candidate.pod.is_finished_or_terminating()
-                }
-            };
-            if is_old {
+            if self.is_old(&candidate, context) {
                 old_pods.push(candidate);
             }
         }

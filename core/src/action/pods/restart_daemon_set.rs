@@ -95,6 +95,7 @@ impl Executor for &RestartDaemonSet {
             pods.retain(|observed| observed.pod.spec.node_name == *node);
             desired = 1;
         }
+        // The pods are chosen once and journaled, so that their replacements are not deleted too.
         let old_uids = match context.checkpoint() {
             Some(Checkpoint::Pods(uids)) => uids.clone(),
             _ => pods
@@ -112,9 +113,9 @@ impl Executor for &RestartDaemonSet {
             return Ok(pod.decide_to_wait());
         }
         if pods.len() < desired {
-            let owner = &self.daemon_set;
+            let id = &self.daemon_set;
             return Ok(Decision::Wait(format!(
-                "{owner} has not created a pod for every node yet"
+                "{id} has not created a pod for every node yet"
             )));
         }
 

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::ObservedPod;
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::{ApiPath, Decision, Operation, Query, Right};
 use crate::error::Result;
 use crate::manifest::FieldPath;
@@ -20,7 +21,8 @@ use crate::view::views;
 /// The annotation in the pod template. Its value is the UID of the pod that is being replaced.
 pub(crate) const RESTART_ANNOTATION: &str = "kuberefit/replaces-pod";
 
-/// The keys that a volume has if it holds no data that two pods could both write to.
+/// The fields that a pod's volume may have if it holds no data that two pods could both write to.
+/// Any other field, such as `persistentVolumeClaim` or `hostPath`, rules out a rolling restart.
 const KEYS_OF_UNSHARED_VOLUMES: [&str; 6] = [
     "name",
     "configMap",
@@ -49,8 +51,8 @@ views! {
 }
 
 impl Strategy {
-    /// Whether an update of one replica starts the new pod first. The owner has then agreed that
-    /// two pods may run at the same time.
+    /// Whether an update of one replica starts the new pod first. If so, whoever wrote the
+    /// Deployment has accepted that two pods may run at the same time.
     fn starts_new_pod_first(&self) -> bool {
         // Kubernetes rounds `maxSurge` up and `maxUnavailable` down.
         let surge = share_of_one_replica(&self.rolling_update.max_surge);
@@ -61,7 +63,8 @@ impl Strategy {
     }
 }
 
-/// How many pods a number or a percentage stands for, if there is one replica.
+/// How many pods a `maxSurge` or `maxUnavailable` stands for with one replica, before rounding. For
+/// example, `25%` gives 0.25.
 fn share_of_one_replica(setting: &Value) -> Option<f64> {
     const DEFAULT_SHARE: f64 = 0.25;
     match setting {
@@ -98,9 +101,10 @@ pub(crate) fn allows_rolling_restart(object: &Object) -> Result<bool> {
         return Ok(false);
     }
     let Deployment { metadata, spec, .. } = object.view()?;
-    // An operator would remove the annotation again.
-    let has_operator = metadata.controller("").is_some();
-    Ok(!has_operator
+    // If a controller such as a Kubernetes operator owns the Deployment, it would remove the
+    // annotation again.
+    let has_controller = metadata.controller(&object.id.namespace).is_some();
+    Ok(!has_controller
         && !spec.paused
         && spec.strategy.starts_new_pod_first()
         && !spec.template.spec.needs_exclusive_resources())
@@ -119,7 +123,7 @@ pub(super) enum RestartStep {
 enum Stage {
     NotRequested,
     Requested,
-    /// The restart cannot work. The pod is evicted once the template is as it was.
+    /// The restart cannot work. The pod is evicted once the annotation's change has been undone.
     GivenUp,
 }
 
@@ -141,8 +145,8 @@ impl RollingRestart {
     }
 
     pub(super) fn rights() -> Vec<Right> {
-        let mut rights = Right::to(&["get", "patch"], ApiPath::all(DEPLOYMENT, ""));
-        rights.extend(Right::to(&["list"], ApiPath::all(BUDGET, "")));
+        let mut rights = Right::to(&["get", "patch"], ApiPath::all(DEPLOYMENT, ALL_NAMESPACES));
+        rights.extend(Right::to(&["list"], ApiPath::all(BUDGET, ALL_NAMESPACES)));
         rights
     }
 
@@ -151,8 +155,8 @@ impl RollingRestart {
         [Query::get(&self.deployment), budgets]
     }
 
-    /// Notes that the annotation has been requested, by this run or an earlier one. If the
-    /// Deployment lacks it all the same, something refuses or reverts it, and the pod is evicted.
+    /// Notes that this run or an earlier one has already sent the patch. If the Deployment still
+    /// lacks the annotation, something refuses or reverts it, so the pod is evicted instead.
     pub(super) fn note_requested(&mut self) {
         if self.stage == Stage::NotRequested {
             self.stage = Stage::Requested;
@@ -167,14 +171,15 @@ impl RollingRestart {
                 continue;
             }
             let candidate = ObservedPod::read(object)?;
-            if self.is_named_in(&candidate.pod.metadata) {
+            if self.has_own_annotation(&candidate.pod.metadata) {
                 new_pods.push(candidate);
             }
         }
         Ok(new_pods)
     }
 
-    fn is_named_in(&self, metadata: &Metadata) -> bool {
+    /// Whether a pod or a pod template has the annotation with the UID of the pod being replaced.
+    fn has_own_annotation(&self, metadata: &Metadata) -> bool {
         metadata.annotations.get(RESTART_ANNOTATION) == Some(&self.pod_uid)
     }
 
@@ -187,7 +192,7 @@ impl RollingRestart {
             return Ok(RestartStep::Evict);
         };
         let deployment: Deployment = object.view()?;
-        if self.is_named_in(&deployment.spec.template.metadata) {
+        if self.has_own_annotation(&deployment.spec.template.metadata) {
             return self.follow_rollout(object, &deployment, target, observed);
         }
         if self.stage == Stage::NotRequested {
@@ -196,16 +201,17 @@ impl RollingRestart {
             }
             return Ok(RestartStep::Evict);
         }
-        // The abandoned pod must go first. Otherwise it could take the place of the evicted pod's
+        // The restart was given up or reverted. Any new pod that it created must go before the old
+        // pod is evicted. Otherwise that new pod could take the place of the evicted pod's
         // replacement, and the Deployment would never finish its rollout.
         let new_pods = self.new_pods(observed)?;
-        let mut remaining = new_pods.iter();
-        Ok(
-            match remaining.find(|new| !new.pod.is_finished_or_terminating()) {
-                Some(abandoned) => RestartStep::Wait(abandoned.decide_to_wait()),
-                None => RestartStep::Evict,
-            },
-        )
+        let abandoned = new_pods
+            .iter()
+            .find(|new| !new.pod.is_finished_or_terminating());
+        Ok(match abandoned {
+            Some(abandoned) => RestartStep::Wait(abandoned.decide_to_wait()),
+            None => RestartStep::Evict,
+        })
     }
 
     /// Waits for the new pod, or gives up if the cluster has no room for a second pod.
@@ -227,7 +233,7 @@ impl RollingRestart {
             self.stage = Stage::GivenUp;
         }
         if self.stage == Stage::GivenUp {
-            // The old pod still has the annotations that the template had.
+            // Restore the annotation's earlier value, which the old pod still has.
             let earlier_value = target.pod.metadata.annotations.get(RESTART_ANNOTATION);
             return set_annotation(object, earlier_value);
         }
@@ -239,8 +245,8 @@ impl RollingRestart {
     }
 }
 
-/// A rollout does not ask the PodDisruptionBudgets. So it is used only if an eviction would be
-/// allowed too.
+/// Whether the PodDisruptionBudgets would allow the pod's eviction. A rollout ignores them, so a
+/// rolling restart is used only if this is true.
 fn budgets_allow_disruption(target: &ObservedPod<'_>, observed: &Snapshot) -> Result<bool> {
     for object in observed.all(BUDGET) {
         let Budget { spec, status } = object.view()?;

@@ -1,5 +1,7 @@
-//! Waits until an annotation of an object no longer has a value, as after its chart is rendered
-//! again.
+//! Waits until an object's annotation is gone, or no longer has the given value.
+//!
+//! A rollback uses this after it has restored a Helm chart's values. The release must remove the
+//! plan's value before a value that was set by hand can be restored.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,4 +1,5 @@
-//! Waits for an AWS load balancer. Only its Service and that Service's Events tell how it is doing.
+//! Waits until an AWS load balancer has an address, or has moved to its new subnets. AWS itself is
+//! not asked: the step reads only the Service, and the Events that the controller writes about it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -61,8 +62,9 @@ impl ConditionKind for BalancerReady {
 
 struct Watcher<'a> {
     balancer: &'a BalancerReady,
-    /// How long the success has been reported. Events have times in whole seconds, so the step
-    /// waits over a second. Otherwise this Event could also count for the plan's next edit.
+    /// How long the success has been reported. The step lets more than a second pass, because Event
+    /// times are in whole seconds. If the plan edited the Service again within the same second,
+    /// this Event would count as a success for that edit too.
     success: Stability,
 }
 
@@ -93,13 +95,15 @@ impl Executor for Watcher<'_> {
             ));
         }
         self.success.reset();
-        Ok(Decision::Wait(match report {
-            Some(report) if !report.is_success => {
-                format!("the controller reports: {}", report.cause()?)
-            }
-            _ if *must_sync => format!("the controller has not reported on {id} since it changed"),
-            _ => format!("{id} has no address"),
-        }))
+        let failure = report.filter(|report| !report.is_success);
+        let reason = if let Some(failure) = failure {
+            format!("the controller reports: {}", failure.cause()?)
+        } else if *must_sync {
+            format!("the controller has not reported on {id} since it changed")
+        } else {
+            format!("{id} has no address")
+        };
+        Ok(Decision::Wait(reason))
     }
 }
 
@@ -117,7 +121,8 @@ impl Report<'_> {
     }
 }
 
-/// The latest report since the subnets were set. Within one second, a success counts as the later.
+/// The latest report since the subnets were set. If a success and a failure have the same time,
+/// which is in whole seconds, the success wins.
 fn latest_report<'s>(service: &Object, observed: &'s Snapshot) -> Result<Option<Report<'s>>> {
     let since = time_of_subnet_change(&service.read()?);
     let mut reports = Vec::new();

@@ -1,5 +1,8 @@
-//! Waits until a controller has changed some fields of an object, and the object's own controller
-//! has observed that. A Pod or a ServiceCIDR must also be ready.
+//! Waits until something else has changed some fields of an object, as when Helm applies new
+//! values, or a kubelet restarts a static pod from its edited manifest.
+//!
+//! The object's `observedGeneration`, if it has one, must also have caught up. A Pod or a
+//! ServiceCIDR must also be ready.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -93,12 +96,9 @@ impl Executor for &FieldsChanged {
             return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
         let value: Value = object.read()?;
-        if let Some(edit) = self
-            .edits
-            .fields
-            .iter()
-            .find(|edit| !edit.is_made_by_controller(edit.field.get(&value)))
-        {
+        let mut edits = self.edits.fields.iter();
+        let pending = edits.find(|edit| !edit.is_made_by_controller(edit.field.get(&value)));
+        if let Some(edit) = pending {
             return Ok(Decision::Wait(format!(
                 "{} of {id} does not have its new value yet",
                 edit.field
@@ -109,8 +109,8 @@ impl Executor for &FieldsChanged {
             return Ok(Decision::Wait(format!("{id} is not ready")));
         }
         if let Some(generation) = value["metadata"]["generation"].as_i64()
-            && let Some(observed) = value["status"]["observedGeneration"].as_i64()
-            && observed < generation
+            && let Some(observed_generation) = value["status"]["observedGeneration"].as_i64()
+            && observed_generation < generation
         {
             return Ok(Decision::Wait(format!(
                 "the controller has not observed the change to {id} yet"

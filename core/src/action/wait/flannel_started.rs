@@ -1,5 +1,5 @@
-//! Waits until flanneld has written a range to its subnet file. It does so once it has its lease,
-//! its tunnel and its firewall rules.
+//! Waits until flanneld has started with the expected pod range, which it then writes to its subnet
+//! file. It writes that file only once it has its subnet lease, its tunnel and its firewall rules.
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,9 @@
-//! Checks, just before a node's turn, that the turn can be finished.
+//! Checks, just before a node is drained and moved to a new pod range, that its move can finish.
+//! The host must be reachable, and the pod network's configuration must still have the new range.
 //!
-//! On a large cluster, the checks before the run are hours old by then. A node that is drained and
-//! then cannot be reached, or whose network settings have been reverted, stays without a network.
+//! Nodes move one at a time, so on a large cluster the checks before the run are hours old by then.
+//! A node that is drained and then cannot be reached, or whose network configuration has been
+//! reverted, stays without a network.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +19,8 @@ use crate::snapshot::{MACHINE_ID, Snapshot};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HostReady {
     pub node: String,
-    /// An earlier step's edit of the network's settings, which must still be in place.
+    /// An earlier step's edit of the pod network's configuration, such as Flannel's ConfigMap. It
+    /// must still be in place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier_edit: Option<Box<SetFields>>,
 }
@@ -60,7 +63,7 @@ impl ConditionKind for HostReady {
 
 impl Executor for &HostReady {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        // Any read would do. The step decides only once the host has answered.
+        // The file's content is not used. The read succeeds only if the host is reachable.
         let mut queries = vec![Query::file(&self.node, MACHINE_ID)];
         if let Some(edit) = &self.earlier_edit {
             queries.push(Query::get(&edit.target.object));

@@ -1,4 +1,7 @@
 //! The action that waits for a condition. Each kind of condition has one file.
+//!
+//! A few conditions do more than wait. Some start probe pods or restart a pod, and those whose
+//! names start with `Note` only record something in the journal for a later step.
 
 mod annotation_dropped;
 mod balancer_ready;
@@ -113,13 +116,13 @@ pub(crate) trait ConditionKind: Sync {
 pub(crate) struct Wait {
     pub condition: Condition,
     timeout_seconds: u64,
-    /// What to do if the time runs out.
+    /// What to suggest to the operator if the wait times out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     advice: Option<String>,
 }
 
 impl Wait {
-    /// Waits for at most so many minutes.
+    /// A wait that times out after `minutes`.
     pub(crate) fn new(condition: impl Into<Condition>, minutes: u64) -> Self {
         Self {
             condition: condition.into(),

@@ -9,7 +9,8 @@ use crate::action::{Description, Executor, ProbeNodes, Right, Subject};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct NodeNetworkWorks {
-    /// The node to check, and then its peers. Any that does not exist is passed over.
+    /// The node to check, followed by the nodes whose pods it must reach. Any node that does not
+    /// exist is skipped.
     pub nodes: Vec<String>,
     /// Whether the pods must also resolve a name.
     pub dns: bool,

@@ -1,7 +1,9 @@
-//! Waits until the API server answers, and a node has reported Ready since the step began.
+//! Waits until the API server responds, a node is Ready, and its kubelet has sent a heartbeat since
+//! the step began.
 
 use serde::{Deserialize, Serialize};
 
+use crate::action::request::NO_NAMESPACE;
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
@@ -30,7 +32,7 @@ impl ConditionKind for NodeReady {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["get"], ApiPath::all(NODE, ""));
+        let mut rights = Right::to(&["get"], ApiPath::all(NODE, NO_NAMESPACE));
         rights.extend(Right::to(&["get"], ApiPath::all(LEASE, LEASE_NAMESPACE)));
         rights
     }
@@ -58,14 +60,14 @@ struct Watcher<'a> {
 impl Executor for Watcher<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![
-            Query::get(&NODE.named("", self.node)),
+            Query::get(&NODE.named(NO_NAMESPACE, self.node)),
             Query::get(&LEASE.named(LEASE_NAMESPACE, self.node)),
         ]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = self.node;
-        let node: Node = context.require(&NODE.named("", name), observed)?.read()?;
+        let node: Node = context.require(&NODE.named(NO_NAMESPACE, name), observed)?.read()?;
         let lease: Lease = match observed.get(&LEASE.named(LEASE_NAMESPACE, name)) {
             Some(object) => object.read()?,
             None => Lease::default(),
@@ -87,7 +89,7 @@ impl Executor for Watcher<'_> {
             let cause = ready.map_or("", |ready| &ready.message);
             return Ok(Decision::Wait(format!("{name} is not Ready: {cause}")));
         }
-        // Ready may be left over from before a restart, so the kubelet must be heard from as well.
+        // The Ready condition may date from before a restart, so a new heartbeat is required too.
         if *first_heartbeat == heartbeat {
             return Ok(Decision::Wait(format!(
                 "the kubelet of {name} has not reported since the step began"

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Checkpoint, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
@@ -29,7 +30,7 @@ impl ConditionKind for NoteReadyPods {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], ApiPath::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ALL_NAMESPACES))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {

@@ -1,4 +1,4 @@
-//! Journals which pods are running before the first Service moves.
+//! Journals which pods are running, before a move of the service range changes any Service.
 //!
 //! A container is given the addresses of DNS and of the Services when it starts. A pod whose
 //! containers have all been running since this step has only the old addresses, so a rollback need
@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::action::pods::ObservedPod;
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Checkpoint, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
@@ -21,9 +22,9 @@ use crate::snapshot::views::POD;
 #[serde(deny_unknown_fields)]
 pub(crate) struct NoteRunningPods {}
 
-/// A text that stays the same for as long as none of a pod's containers starts again. A pod that
-/// is not running, or has a container that has yet to start, has none.
-pub(in crate::action) fn running_instance(observed: &ObservedPod<'_>) -> Option<String> {
+/// Returns `UID/RESTARTS` for a pod, which stays the same until one of its containers restarts. It
+/// is `None` if the pod is not running, or has a container that is waiting to start.
+pub(in crate::action) fn uid_and_restart_count(observed: &ObservedPod<'_>) -> Option<String> {
     let status = &observed.pod.status;
     if status.phase != "Running" || observed.waiting_reason().is_some() {
         return None;
@@ -47,7 +48,7 @@ impl ConditionKind for NoteRunningPods {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], ApiPath::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ALL_NAMESPACES))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -61,19 +62,19 @@ impl ConditionKind for NoteRunningPods {
 
 impl Executor for &NoteRunningPods {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::list(POD, "")]
+        vec![Query::list(POD, ALL_NAMESPACES)]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if context.checkpoint().is_some() {
             return Ok(Decision::Done);
         }
-        let mut instances = BTreeSet::new();
+        let mut running_pods = BTreeSet::new();
         for object in observed.all(POD) {
-            instances.extend(running_instance(&ObservedPod::read(object)?));
+            running_pods.extend(uid_and_restart_count(&ObservedPod::read(object)?));
         }
         Ok(Decision::save_checkpoint_and_act(
-            Checkpoint::RunningPods(instances),
+            Checkpoint::RunningPods(running_pods),
             Vec::new(),
         ))
     }

@@ -1,4 +1,7 @@
 //! Checks by a dry run whether admission adds some fields to the spec of a new pod.
+//!
+//! A plan can pin a workload to certain nodes with an admission policy. That policy ignores its own
+//! failures, so this checks that it really pins a pod. A rollback checks the opposite.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -18,6 +21,7 @@ use crate::snapshot::views::POD;
 pub(crate) struct PodAdmitted {
     /// The metadata of the pod to try.
     pub metadata: Value,
+    /// The fields that the policy adds to a pod's spec.
     pub spec: Value,
     /// Whether the admitted pod must have all of `spec`. Otherwise it must lack some of it.
     #[serde(rename = "given")]
@@ -25,7 +29,7 @@ pub(crate) struct PodAdmitted {
 }
 
 impl PodAdmitted {
-    fn pods(&self) -> ApiPath {
+    fn pod_collection(&self) -> ApiPath {
         ApiPath::all(POD, self.metadata["namespace"].as_str().unwrap_or_default())
     }
 }
@@ -44,7 +48,7 @@ impl ConditionKind for PodAdmitted {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["create"], self.pods())
+        Right::to(&["create"], self.pod_collection())
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -58,7 +62,7 @@ impl Executor for &PodAdmitted {
         // A namespace with a quota admits no pod without limits.
         pod["spec"]["containers"][0]["resources"] =
             json!({"limits": {"cpu": "100m", "memory": "64Mi"}});
-        vec![Query::DryRun(self.pods(), pod)]
+        vec![Query::DryRun(self.pod_collection(), pod)]
     }
 
     fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {

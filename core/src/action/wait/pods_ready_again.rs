@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::action::pods::ObservedPod;
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Stability, Subject,
@@ -30,7 +31,7 @@ impl ConditionKind for PodsReadyAgain {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], ApiPath::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ALL_NAMESPACES))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {

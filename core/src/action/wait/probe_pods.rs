@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{POD, Pod};
 
-/// Where probe pods run. It always exists, and users' NetworkPolicies and quotas seldom apply.
+/// Where probe pods run. This namespace always exists, and seldom has a NetworkPolicy or a quota.
 pub(super) const PROBE_NAMESPACE: &str = "kube-system";
 /// The label for a pod's tag, which identifies the process that created the pod.
 pub(crate) const TAG_LABEL: &str = "kuberefit/probe";
@@ -44,8 +44,8 @@ pub fn all_probes(tag: Option<&str>) -> Query {
     )
 }
 
-/// The deletions of the pods that [`all_probes`] found. It is `None` once no pod is left, and
-/// empty while the last ones are terminating.
+/// The deletions of the pods that [`all_probes`] found. The result is `None` once no pod is left,
+/// and an empty list while the last ones are terminating.
 pub fn probe_removals(observed: &Snapshot) -> Result<Option<Vec<Operation>>> {
     if observed.all(POD).next().is_none() {
         return Ok(None);
@@ -80,12 +80,12 @@ pub(super) fn create_client<'a>(
     settings: &Settings,
     node: &str,
     peers: impl Iterator<Item = &'a Peer<'a>>,
-    dns: bool,
+    checks_dns: bool,
 ) -> Operation {
     // The kubelet fills these variables in.
     const API_HOST: &str = "$(KUBERNETES_SERVICE_HOST)";
     const API_PORT: &str = "$(KUBERNETES_SERVICE_PORT)";
-    // `sh -c` takes the word after the script for the script's name.
+    // `sh -c` uses the first argument after the script as `$0`, so "probe" is a placeholder.
     let mut arguments = vec![CLIENT_SCRIPT.to_owned(), "probe".to_owned()];
     for peer in peers {
         arguments.extend([
@@ -95,7 +95,7 @@ pub(super) fn create_client<'a>(
         ]);
     }
     arguments.extend(["the API", API_HOST, API_PORT].map(String::from));
-    if dns {
+    if checks_dns {
         arguments.extend(["the API by DNS", "kubernetes.default.svc", API_PORT].map(String::from));
     }
     create_probe(settings, node, "client", arguments)
@@ -111,7 +111,9 @@ fn create_probe(settings: &Settings, node: &str, role: &str, arguments: Vec<Stri
     let mut pod = restricted_pod(settings, &metadata, arguments);
     pod["spec"]["nodeName"] = node.into();
     pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
-    Operation::create(&POD.named(PROBE_NAMESPACE, ""), pod)
+    // The API server generates the name.
+    let no_name = "";
+    Operation::create(&POD.named(PROBE_NAMESPACE, no_name), pod)
 }
 
 /// A pod that passes the restricted Pod Security Standard, and that ends by itself.

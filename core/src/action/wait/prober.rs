@@ -9,6 +9,7 @@ use std::net::IpAddr;
 
 use super::probe_pods::{self, Peer, all_probes, probe_removals};
 use crate::action::pods::ObservedPod;
+use crate::action::request::NO_NAMESPACE;
 use crate::action::{
     ApiPath, Context, Decision, Executor, Operation, ProbeNodes, Query, Right, Settings,
 };
@@ -24,8 +25,10 @@ const PEERS_PER_CLIENT: usize = 8;
 /// What the probe pods must show once they have started.
 #[derive(Clone, Copy)]
 pub(super) struct ProbeTest<'a> {
-    /// With this, each pod must have an address of the new range's family, outside the old ranges.
+    /// If this is set, each server pod must have an address that is in the new range's address
+    /// family and outside the old ranges.
     pub ranges: Option<&'a RangeMove>,
+    /// Whether the clients must also reach the API server by its DNS name.
     pub dns: bool,
 }
 
@@ -34,7 +37,8 @@ pub(super) struct Prober<'a> {
     /// Without a test, it is enough that the pods start.
     test: Option<ProbeTest<'a>>,
     has_passed: bool,
-    /// Why the last probe pod failed. Its replacement will most likely fail in the same way.
+    /// Why the last probe pod failed. It is reported while the replacement runs, since that will
+    /// most likely fail in the same way.
     last_failure: Option<String>,
 }
 
@@ -53,7 +57,7 @@ impl<'a> Prober<'a> {
     pub(super) fn rights() -> Vec<Right> {
         let pods = ApiPath::all(POD, probe_pods::PROBE_NAMESPACE);
         let mut rights = Right::to(&["list", "create", "delete"], pods);
-        rights.extend(Right::to(&["list"], ApiPath::all(NODE, "")));
+        rights.extend(Right::to(&["list"], ApiPath::all(NODE, NO_NAMESPACE)));
         rights
     }
 
@@ -76,8 +80,8 @@ impl<'a> Prober<'a> {
         Ok(names)
     }
 
-    /// The creations or the wait needed for each node to have a pod in `phase`, or `None` if each
-    /// has. `create` is given the index of a node that has no pod.
+    /// Returns `None` if each node has a pod in `phase`. Otherwise it decides to create the missing
+    /// pods, or to wait. `create` is given the index of a node that has no pod.
     fn ensure_pods(
         &self,
         nodes: &[&str],
@@ -125,7 +129,7 @@ impl<'a> Prober<'a> {
 
 impl Executor for Prober<'_> {
     fn queries(&self, settings: &Settings) -> Vec<Query> {
-        vec![Query::list(NODE, ""), all_probes(Some(&settings.probe_tag))]
+        vec![Query::list(NODE, NO_NAMESPACE), all_probes(Some(&settings.probe_tag))]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
@@ -177,12 +181,12 @@ impl Executor for Prober<'_> {
                 peers.push(Peer { node, address });
             }
             let create_client = |index: usize| {
-                let called = peers
+                let servers_to_call = peers
                     .iter()
                     .cycle()
                     .skip(index)
                     .take(peers.len().min(PEERS_PER_CLIENT));
-                probe_pods::create_client(context.settings, nodes[index], called, test.dns)
+                probe_pods::create_client(context.settings, nodes[index], servers_to_call, test.dns)
             };
             if let Some(decision) = self.ensure_pods(&nodes, &clients, "Succeeded", create_client) {
                 return Ok(decision);
@@ -193,7 +197,8 @@ impl Executor for Prober<'_> {
     }
 }
 
-/// The address at which to call a server pod. One in an old range is a conflict.
+/// The address at which to call a server pod. It is a conflict if the pod has none that `ranges`
+/// allows, as when its only address is in an old range.
 fn server_address(
     server: &ObservedPod<'_>,
     ranges: Option<&RangeMove>,
@@ -204,21 +209,17 @@ fn server_address(
             cidr::same_family((*address).into(), ranges.new) && !ranges.must_move(*address)
         })
     };
-    server
-        .pod
-        .addresses()
-        .into_iter()
-        .find(is_acceptable)
-        .ok_or_else(|| {
-            let old = ranges
-                .map(RangeMove::old_ranges_in_words)
-                .unwrap_or_default();
-            let found = format!(
-                "{} on {} at {}",
-                server.object.id, server.pod.spec.node_name, server.pod.status.pod_ip
-            );
-            context.conflict(&format!("a new pod outside {old}"), &found)
-        })
+    if let Some(address) = server.pod.addresses().into_iter().find(is_acceptable) {
+        return Ok(address);
+    }
+    let old = ranges
+        .map(RangeMove::old_ranges_in_words)
+        .unwrap_or_default();
+    let found = format!(
+        "{} on {} at {}",
+        server.object.id, server.pod.spec.node_name, server.pod.status.pod_ip
+    );
+    Err(context.conflict(&format!("a new pod outside {old}"), &found))
 }
 
 fn failure_message(pod: &Pod) -> String {

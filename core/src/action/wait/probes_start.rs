@@ -15,7 +15,8 @@ pub(crate) struct ProbesStart {
     nodes: Option<Vec<String>>,
 }
 
-/// The action that starts a probe pod on each node on which these actions will start one.
+/// The check to run before a plan with these actions. It starts a probe pod on each node that the
+/// actions will probe. It is `None` if they probe no node.
 pub(crate) fn probe_preflight<'a>(actions: impl Iterator<Item = &'a Action>) -> Option<Action> {
     let check = |nodes| Some(Wait::new(ProbesStart { nodes }, TIMEOUT_MINUTES).into());
     let mut nodes = BTreeSet::new();

@@ -1,8 +1,9 @@
-//! Waits until no pod and no tunnel has an address in an old range.
+//! Waits until no pod, and no node's tunnel interface, has an address in an old pod range.
 
 use serde::{Deserialize, Serialize};
 
 use crate::action::pods::predicted_addresses::annotated_addresses;
+use crate::action::request::{ALL_NAMESPACES, NO_NAMESPACE};
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, State, Subject,
@@ -52,8 +53,8 @@ impl ConditionKind for RangeUnused {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["list"], ApiPath::all(NODE, ""));
-        rights.extend(Right::to(&["list"], ApiPath::all(POD, "")));
+        let mut rights = Right::to(&["list"], ApiPath::all(NODE, NO_NAMESPACE));
+        rights.extend(Right::to(&["list"], ApiPath::all(POD, ALL_NAMESPACES)));
         rights
     }
 
@@ -75,7 +76,7 @@ impl ConditionKind for RangeUnused {
 
 impl Executor for &RangeUnused {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::list(POD, ""), Query::list(NODE, "")]
+        vec![Query::list(POD, ALL_NAMESPACES), Query::list(NODE, NO_NAMESPACE)]
     }
 
     fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {

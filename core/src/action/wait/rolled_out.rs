@@ -63,6 +63,7 @@ fn replicas(kind: &str, Workload { spec, status, .. }: &Workload) -> Replicas {
                 available: status.ready_replicas,
             }
         }
+        // A Deployment, which is the only other supported kind.
         _ => Replicas {
             desired: spec.replicas.unwrap_or(1),
             updated: status.updated_replicas,

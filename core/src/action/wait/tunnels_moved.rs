@@ -1,7 +1,7 @@
 //! Waits until Calico has moved every node's tunnel address into the enabled IP pool.
 //!
 //! calico-node watches the pools, and moves the address within a second. An old version does so
-//! only when it starts, so the pod of a node that lags is restarted.
+//! only when it starts. So if a node keeps its old address, its calico-node pod is restarted.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::description::unambiguous_name;
 use crate::action::pods::ObservedPod;
 use crate::action::pods::predicted_addresses::annotated_addresses;
+use crate::action::request::NO_NAMESPACE;
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Operation, Query, Right, Settings,
@@ -49,7 +50,7 @@ impl ConditionKind for TunnelsMoved {
     }
 
     fn rights(&self) -> Vec<Right> {
-        let mut rights = Right::to(&["list"], ApiPath::all(NODE, ""));
+        let mut rights = Right::to(&["list"], ApiPath::all(NODE, NO_NAMESPACE));
         rights.extend(Right::to(
             &["list", "delete"],
             ApiPath::all(POD, &self.daemon_set.namespace),
@@ -75,6 +76,8 @@ struct Watcher<'a> {
     tunnels: &'a TunnelsMoved,
     started_at: Option<Duration>,
     restarted_nodes: BTreeSet<String>,
+    /// How long all addresses have been new and all pods ready. Felix, Calico's agent on each node,
+    /// restarts when its tunnel address changes, so the pods must stay ready for a moment.
     all_moved: Stability,
 }
 
@@ -84,7 +87,7 @@ impl Executor for Watcher<'_> {
         vec![
             Query::get(daemon_set),
             Query::list(POD, &daemon_set.namespace),
-            Query::list(NODE, ""),
+            Query::list(NODE, NO_NAMESPACE),
         ]
     }
 
@@ -96,12 +99,8 @@ impl Executor for Watcher<'_> {
             self.all_moved.reset();
             return Ok(unready.decide_to_wait());
         }
-        if pods.len()
-            < daemon_set
-                .view::<Workload>()?
-                .status
-                .desired_number_scheduled
-        {
+        let status = daemon_set.view::<Workload>()?.status;
+        if pods.len() < status.desired_number_scheduled {
             return Ok(Decision::Wait(format!(
                 "{} has not created a pod for every node yet",
                 daemon_set.id
@@ -122,6 +121,7 @@ impl Executor for Watcher<'_> {
         };
         let node = &lagging.node.id.name;
         let is_overdue = context.now.saturating_sub(started_at) >= GRACE_PERIOD;
+        // `insert` returns `false` if this run has already restarted the node's pod.
         if is_overdue
             && let Some(pod) = pods
                 .iter()

@@ -1,11 +1,12 @@
-//! Waits for the pods that could not start while their node was cordoned. Until they are back, the
-//! change has not done its job.
+//! Waits, after a node is uncordoned, for the pods that fit on no other node. They could not start
+//! while it was cordoned, and the plan is not complete until they are ready again.
 
 use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use crate::action::pods::ObservedPod;
+use crate::action::request::ALL_NAMESPACES;
 use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
@@ -16,7 +17,7 @@ use crate::snapshot::{ObjectRef, Snapshot};
 use crate::text::short_list;
 
 /// With more namespaces than this, one list of all pods is quicker than one list for each.
-const MOST_LISTS: usize = 4;
+const MAX_NAMESPACE_LISTS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -47,7 +48,7 @@ impl ConditionKind for WorkloadsReady {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(&["list"], ApiPath::all(POD, ""))
+        Right::to(&["list"], ApiPath::all(POD, ALL_NAMESPACES))
     }
 
     fn executor(&self) -> Box<dyn Executor + '_> {
@@ -69,8 +70,8 @@ impl Executor for &WorkloadsReady {
         let workloads = self.workloads.iter();
         let namespaces =
             BTreeSet::from_iter(workloads.map(|workload| &workload.controller.namespace));
-        if namespaces.len() > MOST_LISTS {
-            return vec![Query::list(POD, "")];
+        if namespaces.len() > MAX_NAMESPACE_LISTS {
+            return vec![Query::list(POD, ALL_NAMESPACES)];
         }
         let lists = namespaces
             .iter()
@@ -102,7 +103,8 @@ impl Executor for &WorkloadsReady {
                     starting = Some(observed_pod);
                 }
             }
-            // A workload with no pod that is starting has been scaled down, or replaced.
+            // Wait only if a pod is starting. A controller that has too few ready pods and is
+            // starting none has been scaled down, or replaced.
             if ready_now < *ready
                 && let Some(starting) = starting
             {
