@@ -57,10 +57,11 @@ pub(crate) trait Cni: Sync {
     /// Asks for the objects that a move of a range reads.
     fn request_inputs(&self, inputs: &mut Inputs<'_>);
 
-    /// The pod ranges in its objects.
+    /// The pod ranges in the network's objects, such as its IPPools or its ConfigMap.
     fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
 
-    /// A setting of this installation with which a pod move has never been run on real components.
+    /// A feature of this installation, such as "Calico on BGP or IPIP", with which a move of the
+    /// pods has never been tested on real components. The plan lists it in the risk `untried-path`.
     fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>>;
 
     /// The steps that restart the network's agent on one node. The agent is its process on each
@@ -90,25 +91,26 @@ pub(crate) trait SubnetNetwork {
 /// The restart of a network's agent on one node.
 #[derive(Default)]
 pub(crate) struct AgentRestart {
-    /// What a drained node needs before the restart.
+    /// The cleanup before the restart. The job runs it only on a drained node.
     pub clean_up_before: Vec<Step>,
     /// The restart, and any wait for its end.
     pub restart: Vec<Step>,
-    /// What a drained node needs afterwards.
+    /// The cleanup after the restart. The job runs it only on a drained node.
     pub clean_up_after: Vec<Step>,
 }
 
-/// What a network writes by itself. None of it counts as a user's setting, or as a network outside
-/// the cluster.
+/// Recognises the interfaces, routes, rules, files and objects that a pod network writes by itself.
+/// A plan must not report them as the user's own mentions of a range, or take them for a network
+/// outside the cluster.
 pub(crate) trait Footprint {
     fn owns_interface(&self, name: &str) -> bool;
 
-    /// Recognises its routes, beyond those through its own interfaces.
+    /// A filter for the network's routes, apart from those that go through its own interfaces.
     fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>>;
 
     fn owns_chain(&self, chain: &str) -> bool;
 
-    /// Whether it wrote a firewall rule that is in someone else's chain.
+    /// Whether the network wrote this firewall rule, although the chain is not one of its own.
     fn owns_rule(&self, rule: &Rule<'_>) -> bool;
 
     fn owns_file(&self, path: &str) -> bool;
@@ -116,14 +118,15 @@ pub(crate) trait Footprint {
     /// Whether an object is one of its records of allocated addresses.
     fn owns_object(&self, id: &ObjectRef) -> bool;
 
-    /// Whether it writes this annotation, or checks it for old ranges itself.
+    /// Whether the search for mentions can skip this annotation, because the network writes it, or
+    /// has its own check for old ranges in it.
     fn handles_annotation(&self, key: &str) -> bool;
 }
 
-/// Whether any supported network has this in its footprint. A cluster may have the leftovers of a
-/// network that it no longer runs.
-pub(crate) fn any_footprint(has: impl Fn(&dyn Footprint) -> bool) -> bool {
-    ALL.iter().any(|network| has(network.footprint()))
+/// Whether `owns` is true for the footprint of any supported network. All are tried, because a
+/// cluster may have the leftovers of a network that it no longer runs.
+pub(crate) fn any_footprint(owns: impl Fn(&dyn Footprint) -> bool) -> bool {
+    ALL.iter().any(|network| owns(network.footprint()))
 }
 
 /// The name of an unsupported network that has a DaemonSet in the cluster.

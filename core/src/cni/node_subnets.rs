@@ -1,4 +1,5 @@
-//! What a network with one subnet for each node does in a move of the pods. The job decides when.
+//! The steps of a move of the pods on a network that gives each node one subnet, such as Flannel.
+//! The job in `jobs/change_cidr` decides their order.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +27,8 @@ pub(crate) trait NodeSubnets {
     /// Checks that it can give every node a subnet of the new range.
     fn check(&self, new: IpNet, space: &AddressSpace) -> Result<Option<Finding>>;
 
-    /// The nodes whose subnet the network would give up, although it may be inside the new range.
+    /// The nodes that would get another subnet when their agent restarts, even if the present one
+    /// is inside the new range. For example, flanneld gives up a subnet of the wrong prefix length.
     fn nodes_losing_subnet(&self, new: IpNet, is_underway: bool) -> Result<BTreeSet<String>>;
 
     /// Whether a node's interfaces have an address outside the new ranges.
@@ -61,13 +63,14 @@ pub(crate) trait NodeSubnets {
         replacement: &RangeReplacement,
     ) -> Step;
 
-    /// The risk that comes with restarting the agents.
+    /// The risk that describes how the pods' traffic is disrupted while the agents restart.
     fn outage(&self) -> Finding;
 }
 
 /// What [`NodeSubnets::write_settings`] has done.
 pub(crate) struct NetworkSettings {
-    /// The ids of the steps that edit the settings, whoever added them.
+    /// The ids of the steps that edit the settings, whether the network or the distribution added
+    /// them.
     pub step_ids: Vec<String>,
     pub undo: Option<RollbackStep>,
     /// The same edit in the terms of the network's Helm chart, if it has one.

@@ -1,4 +1,5 @@
-//! What a network with address pools does in a move of the pods. The job decides when.
+//! The steps of a move of the pods on a network with address pools, such as Calico. The job in
+//! `jobs/change_cidr` decides their order.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +13,11 @@ use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 /// A network whose strategy is [`Strategy::SideBySide`](super::Strategy::SideBySide).
 pub(crate) trait PoolNetwork {
-    /// The DaemonSet of its agent. A move keeps its notes in that object's annotations.
+    /// The DaemonSet of the network's agent. A move records its progress in that object's
+    /// annotations.
     fn daemon_set(&self) -> ObjectRef;
 
-    /// How the name of a pod's interface on its host starts, by default.
+    /// The default prefix of the names of pods' interfaces on their host, such as `cali`.
     fn interface_prefix(&self) -> &'static str;
 
     /// Whether the agent is configured with another prefix.
@@ -46,8 +48,8 @@ pub(crate) trait PoolMove {
     /// The pools that the plan leaves alone.
     fn kept_pools(&self) -> Vec<Claim>;
 
-    /// The addresses and blocks that the network holds apart from those of pods, such as its
-    /// tunnels'.
+    /// The addresses and blocks that the network has allocated, apart from the pods' own addresses.
+    /// Examples are tunnel addresses and IPAM blocks.
     fn held_ranges(&self) -> Result<Vec<IpNet>>;
 
     /// Whether an old pool still gives out addresses.
@@ -86,11 +88,12 @@ pub(crate) struct PoolRequest<'a> {
     pub evicted_pods: &'a [&'a Object],
     /// How many pods leave the old ranges, including those that nothing replaces.
     pub moving_pod_count: usize,
-    /// How many pods the pod network has in all.
+    /// How many pods get their address from the pod network, whether or not they move.
     pub pod_count: usize,
 }
 
-/// The steps that [`PoolMove::switch`] has added, and their rollback steps.
+/// The steps that [`PoolMove::switch`] has added, and their rollback steps. Those are split by
+/// whether they run before or after the rollback moves the pods back to the old pools.
 pub(crate) struct PoolSwitch {
     /// The ids of the steps after which a pod may get an address in the new range.
     pub step_ids: Vec<String>,

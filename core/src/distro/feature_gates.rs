@@ -1,8 +1,9 @@
 //! The API server's `--feature-gates`, and the gate that a move of the Services needs on 1.33.
 //!
-//! From 1.33, ServiceCIDR objects hold the service ranges. But 1.33 still writes the older
-//! allocator's bitmap too, whose range it never changes. Once the flag differs from that range, no
-//! address can be given out. So the gate that ends those writes must come with the new flag.
+//! From 1.33, ServiceCIDR objects hold the service ranges. But 1.33 also records each cluster IP in
+//! the older allocator's bitmap, whose range it never changes. Once `--service-cluster-ip-range`
+//! differs from that range, no cluster IP can be allocated. So the plan turns on
+//! `DisableAllocatorDualWrite`, which ends those writes, when it changes the range.
 
 use std::collections::BTreeMap;
 

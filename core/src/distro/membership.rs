@@ -1,4 +1,5 @@
-//! How a host leaves a distribution's cluster, and how it joins. The job decides when.
+//! The steps with which a host leaves or joins a distribution's cluster. The jobs that rename and
+//! join nodes decide their order.
 
 use crate::error::Result;
 use crate::finding::{Finding, Place};
@@ -49,9 +50,10 @@ pub(crate) struct RenamedNode<'a> {
     pub new_name: &'a str,
     /// The taints that the node keeps.
     pub taints: Vec<Taint>,
-    /// Its static pods, as the API server shows them.
+    /// The mirror pods of its static pods.
     pub static_pods: Vec<Place>,
-    /// Whether an earlier plan has cordoned the node for a change.
+    /// Whether an earlier plan cordoned the node and did not finish, so the host may be reset
+    /// already.
     pub resumes_earlier_rename: bool,
 }
 
@@ -62,7 +64,7 @@ pub(crate) struct NewNode<'a> {
 
 /// The distribution's steps for a rename or a join. The job puts its own steps between them.
 pub(crate) struct MembershipSteps {
-    /// Checks whether the join would be refused, while a rollback is still possible.
+    /// Checks whether the join would be refused. It runs early, while a rollback is still possible.
     pub preflight: Option<Step>,
     /// Takes the host out of the cluster, and deletes its Node if it has one.
     pub leave: Vec<Step>,

@@ -53,32 +53,47 @@ pub(crate) trait Distro: Sync {
     /// The pod network that comes with the distribution, unless it is turned off.
     fn builtin_network(&self, snapshot: &Snapshot) -> Option<&'static dyn Cni>;
 
-    /// Whether a move of a range edits ConfigMaps. Otherwise it only searches them.
+    /// Whether the distribution stores its ranges in ConfigMaps, as kubeadm does in
+    /// `kubeadm-config`. If so, a move edits them, and cannot be planned unless they were captured.
+    /// Otherwise ConfigMaps are only searched for mentions of the old range.
     fn keeps_settings_in_config_maps(&self) -> bool;
 
     /// The files that a move of a range reads on a node.
-    fn node_files(&self, node: &FileSelection) -> NodeFiles;
+    fn node_files(&self, selection: &FileSelection) -> NodeFiles;
 
-    /// Whether a copy of one of the essential files is complete. Half a YAML file is still YAML.
+    /// Whether the snapshot's copy of one of the [`NodeFiles::essential`] files looks complete. A
+    /// truncated YAML file can still parse, so parsing is not enough. The result is `true` if the
+    /// distribution has no way to tell.
     fn is_file_complete(&self, snapshot: &Snapshot, node: &str, path: &str) -> Result<bool>;
 
-    /// What it means if a node's file still names an old range after a move.
+    /// How to report a mention of an old range in this file on a node. Once a move is planned, the
+    /// job searches the nodes' files, as the plan will leave them, for mentions that the operator
+    /// must update.
     fn old_range_handling(&self, path: &str) -> OldRangeHandling;
 
-    /// The features of this cluster with which a move of a range has never been run on real
-    /// components, such as "several control planes".
+    /// The features of this cluster, such as "several control planes", with which kuberefit's moves
+    /// have never been tested on real components. The plan lists them in the risk `untried-path`.
     fn untried_features(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
 
-    /// Whether a rollback would do harm by restoring this file earlier than its order of steps
-    /// says.
+    /// Whether a rollback must restore this file only at its planned step, and never early.
+    ///
+    /// A rollback that finds the API server or a systemd unit down restores files first, to bring
+    /// it back up (see `jobs/repairs.rs`). That is unsafe for kubeadm's
+    /// `kube-controller-manager.yaml`, for example. The Nodes may still have their new podCIDRs,
+    /// and a controller manager that allocates from the old range would then crash.
     fn must_restore_in_order(&self, path: &str) -> bool;
 
-    /// Whether a systemd unit is a worker's proxy to the API servers.
+    /// Whether a systemd unit is the local proxy through which a worker reaches the API servers,
+    /// such as MicroK8s's `apiserver-proxy`.
     fn is_api_proxy(&self, unit: &str) -> bool;
 
-    /// Asks for what [`backup`](Self::backup) and [`check_edits`](Self::check_edits) need to know
-    /// about a node, beside its files.
-    fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &FileSelection);
+    /// Requests the inputs from a node's host that [`node_files`](Self::node_files) does not list.
+    /// On kubeadm, these are the flags in the kubelet's systemd unit and any extra static pod
+    /// manifests.
+    ///
+    /// [`check_edits`](Self::check_edits) reads them. [`backup`](Self::backup) needs only some
+    /// command output from the host, which shows that the targets reach it.
+    fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, selection: &FileSelection);
 
     /// Reports whatever would keep the draft's edits of the nodes' files from taking effect.
     fn check_edits(&self, snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>>;
@@ -100,39 +115,46 @@ pub(crate) enum Backup {
     ByHand { why: String, commands: Vec<String> },
 }
 
-/// What decides which of a node's files a move of a range reads.
+/// The facts about a node and a move that decide which files are read from that node.
 #[derive(Default)]
 pub(crate) struct FileSelection {
     pub is_control_plane: bool,
+    /// Whether the cluster uses the pod network that comes with the distribution.
     pub has_builtin_network: bool,
     pub is_service_move: bool,
 }
 
-/// Absolute paths on a node.
+/// The absolute paths of the files to read on a node, grouped by how much their absence matters.
 #[derive(Default)]
 pub(crate) struct NodeFiles {
-    /// The node could not run without these.
+    /// The node could not run without these. There is no plan if one is missing or empty.
     pub essential: Vec<String>,
-    /// Every such node has these, unless someone has deleted them.
+    /// Every node of this kind has these, unless someone has deleted them.
     pub expected: Vec<String>,
     /// The node may have these.
     pub optional: Vec<String>,
-    /// Those of the expected files that are never empty.
+    /// Those of the expected files that always have content, so an empty copy is a failed copy.
     pub never_empty: Vec<String>,
 }
 
+/// How the search for mentions treats an old range that is still in a node's file after a move.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum OldRangeHandling {
+    /// The file is judged as a whole. Its mentions are a risk, unless it names the new range at
+    /// least as often, which suggests that someone has prepared it for the move.
     Ordinary,
-    /// The plan edits one setting in the file. That says nothing about its other lines.
+    /// Each line is judged alone. The plan itself writes the new range into one setting of this
+    /// file, so the new range is no sign that someone has prepared the other lines.
     EditedByPlan,
-    /// The file is meant to keep the old range.
+    /// The file is not searched, because the old range is meant to stay in it. For example,
+    /// MicroK8s's certificate template keeps the API's old address beside the new one.
     KeepsOldRange,
-    /// Nothing reads the file.
+    /// Nothing reads the file, so its mentions are only a note. An example is a file of an earlier
+    /// revision of the MicroK8s snap.
     Unused,
 }
 
-/// What a cluster runs.
+/// The distribution that a cluster runs.
 #[derive(Clone, Copy)]
 pub(crate) enum Platform {
     Supported(&'static dyn Distro),

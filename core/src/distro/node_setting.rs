@@ -20,11 +20,13 @@ const NO_PROXY: &str = "NO_PROXY";
 pub(super) enum Syntax {
     /// The value of a flag, in a file with one flag on each line.
     Flag(&'static str),
-    /// A variable whose name is this, after `IPv4_` or `IPv6_`.
+    /// A variable for each address family. `CLUSTER_CIDR` stands for `IPv4_CLUSTER_CIDR` and
+    /// `IPv6_CLUSTER_CIDR`.
     FamilyVariable(&'static str),
     /// One entry of `NO_PROXY`, among the user's own.
     NoProxy,
-    /// A string in a YAML or JSON file. The function finds it for a range's family.
+    /// A string in a YAML or JSON file. Given a range, the function returns the document and the
+    /// field that hold the range of the same address family.
     Field(fn(IpNet) -> (Option<Selector>, FieldPath)),
 }
 
@@ -45,8 +47,9 @@ impl NodeSetting {
         syntax: Syntax::NoProxy,
     };
 
-    /// The ranges that a node's file names, including at least those of this family. A `NO_PROXY`
-    /// list gives none, since nothing shows which of its entries is the cluster's.
+    /// The ranges that this setting has in a node's file. `family` is any range of the wanted
+    /// address family, but a flag also yields its ranges of the other family. A `NO_PROXY` list
+    /// yields none, since nothing shows which of its entries is the cluster's.
     pub(super) fn ranges(
         &self,
         snapshot: &Snapshot,
@@ -98,7 +101,8 @@ impl NodeSetting {
     }
 
     /// The action that writes the new range into a node's file, if one is needed. With
-    /// `drops_comments`, it also deletes lines on which the flag is commented out.
+    /// `drops_comments`, it also deletes lines on which the flag is commented out, because MicroK8s
+    /// finds some flags with `grep`, and would match those lines.
     pub(super) fn edit(
         &self,
         snapshot: &Snapshot,
@@ -199,8 +203,8 @@ fn parse_range(value: &str, setting: &str, line: usize) -> Result<IpNet> {
     }
 }
 
-/// Changes a flag's value. It leaves one `--name=value` on a line of its own, where the last use
-/// was.
+/// The text changes that pass a flag's value through `change`. The last use of the flag becomes
+/// `--name=value` on a line of its own. An earlier use is deleted if it is alone on its line.
 pub(super) fn flag_changes(
     text: &str,
     name: &str,

@@ -1,4 +1,5 @@
-//! What a distribution does in a move of the pods. The job decides when.
+//! The steps of a move of the pods that differ between distributions. The job in `jobs/change_cidr`
+//! decides their order.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +14,16 @@ use crate::ranges::RangeSetting;
 use crate::ranges::{AddressSpace, RangeReplacement};
 use crate::snapshot::Snapshot;
 
+/// Where a distribution configures the pod range, and how to change it.
+///
 /// Each method that adds steps to the draft returns their rollback steps, in the rollback's order.
 pub(crate) trait PodRange: Sync {
     /// Whether the distribution gives each Node a podCIDR from the pod range. Its settings can then
     /// change only together with the Nodes. Otherwise they change before the first pod moves.
     fn assigns_pod_cidrs(&self) -> bool;
 
-    /// The comment on the FORWARD rules with which the distribution accepts pod traffic, if it has
-    /// any.
+    /// The iptables comment that marks the FORWARD rules with which the distribution accepts pod
+    /// traffic. It is `None` if the distribution writes no such rules.
     fn forward_rule_comment(&self) -> Option<&'static str>;
 
     /// The pod ranges in its settings.
@@ -34,17 +37,21 @@ pub(crate) trait PodRange: Sync {
         new: &[IpNet],
     ) -> Result<Box<dyn PodSettings + 's>>;
 
-    /// What kube-proxy, as it is configured now, would do while the pods are in two ranges.
+    /// Whether kube-proxy, as it is configured now, would masquerade some pods' Service traffic
+    /// during a move. It does so if it recognises pods by the pod range, because it knows only one
+    /// of the two ranges.
     fn masquerading(&self, snapshot: &Snapshot) -> Result<Masquerading>;
 
-    /// Makes kube-proxy recognise local pods by this prefix of their interface's name.
+    /// Makes kube-proxy recognise local pods by a prefix of their interface's name, such as `cali`.
+    /// Unlike the pod range, that matches the pods of both ranges.
     fn detect_pods_by_interface(
         &self,
         prefix: &str,
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Reverts `detect_pods_by_interface`, once all pods are in the `new` ranges.
+    /// Reverts `detect_pods_by_interface`, once all pods are in the `new` ranges. `former_settings`
+    /// comes from [`Masquerading::Avoidable`].
     fn detect_pods_by_range(
         &self,
         prefix: &str,
@@ -59,7 +66,7 @@ pub(crate) trait PodRange: Sync {
 /// The job calls `prepare`, `write_settings`, `activate` and `finish` in that order. Each returns
 /// its rollback steps in the rollback's order. All but `finish` start their own phases.
 pub(crate) trait PodSettings {
-    /// Adds the ranges that the settings and the running processes show.
+    /// Adds to `replacement` the old ranges that the settings and the running processes show.
     fn find_old_ranges(&self, replacement: &mut RangeReplacement);
 
     /// Whether the settings or rules show that a move to this range is needed, or is unfinished.
@@ -73,10 +80,12 @@ pub(crate) trait PodSettings {
     /// Checks the nodes before any step is written.
     fn check_nodes(&self) -> Result<Vec<Finding>>;
 
-    /// The blocker, if the distribution cannot have this otherwise usable range.
+    /// A blocker, if the distribution rules out a range that is otherwise usable. For example, a
+    /// refresh of MicroK8s resets one particular pod range.
     fn check_range(&self, new: IpNet, space: &AddressSpace) -> Option<Finding>;
 
-    /// Makes it possible for pods to be in both ranges. The rollback undoes this last.
+    /// Makes it possible for pods to be in both ranges. kubeadm pauses the allocation of podCIDRs,
+    /// and MicroK8s lets the new range through the firewall. The rollback undoes this last.
     fn prepare(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
 
     /// Writes the settings that must be in place before the first pod moves.
@@ -92,7 +101,7 @@ pub(crate) trait PodSettings {
     /// Removes the last traces of the old range. The rollback undoes this first.
     fn finish(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
 
-    /// Adds the findings and summary lines that follow from the finished steps.
+    /// Adds the findings and summary lines, once the draft has all the steps of the move.
     fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()>;
 }
 
@@ -105,7 +114,8 @@ pub(crate) enum PodCidrAllocation {
     Paused,
 }
 
-/// The rollback steps of [`PodSettings::activate`].
+/// The rollback steps of [`PodSettings::activate`], split by whether they run before or after the
+/// rollback moves the pods back to the old range.
 #[derive(Default)]
 pub(crate) struct Activation {
     pub undo_before_pods_return: Vec<RollbackStep>,
@@ -116,7 +126,8 @@ pub(crate) struct Activation {
 pub(crate) struct PodMove<'a> {
     /// One for each address family that moves. It is never empty.
     pub replacements: &'a [RangeReplacement],
-    /// Whether pods have yet to move, or have just moved. Otherwise only settings have drifted.
+    /// Whether pods have yet to move, or have only just moved. If not, the pods are in the new
+    /// range, and the plan only corrects settings that disagree.
     pub is_underway: bool,
     /// Other pod ranges, which stay in use.
     pub kept_ranges: Vec<IpNet>,
@@ -124,7 +135,8 @@ pub(crate) struct PodMove<'a> {
     pub recreates_nodes: bool,
     /// Whether a later part of the plan restarts kube-proxy anyway.
     pub kube_proxy_restarts_later: bool,
-    /// For each node, the network's interfaces that get another address.
+    /// For each node, the pod network's interfaces that get another address, such as `cni0`.
     pub changed_interfaces: BTreeMap<String, Vec<&'static str>>,
+    /// Whether the cluster uses the pod network that comes with the distribution.
     pub has_builtin_network: bool,
 }

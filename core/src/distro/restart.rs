@@ -1,4 +1,5 @@
-//! Restarts something on one node, and waits until the cluster is back in service.
+//! Surrounds a restart on one node, such as a kubelet's, with the steps that wait until the node
+//! and its pods are ready again.
 
 use crate::action::RestartUnit;
 use crate::action::wait::{NodeReady, NoteReadyPods, PodsReadyAgain, Wait};
@@ -8,15 +9,16 @@ use crate::snapshot::views::Node;
 /// From this minor version, a kubelet that restarts leaves its pods ready.
 const FIRST_MINOR_THAT_KEEPS_PODS_READY: u32 = 35;
 const TIMEOUT_MINUTES: u64 = 10;
+const NOTE_PODS_TIMEOUT_MINUTES: u64 = 5;
 
 pub(super) const WHY_RESTART: &str = "It reads its settings only when it starts.";
 
 /// The waits that belong around a restart on one node.
 pub(crate) struct RestartAndWait<'a> {
     node: &'a str,
-    /// Whether the restart takes the node's pods out of their Services for a while.
+    /// Whether to wait for the node's pods, because the restart makes them unready for a while.
     waits_for_pods: bool,
-    /// The proxies on other nodes that lose the API server with this restart.
+    /// The workers' API proxies, which lose their connection when this node's API server restarts.
     api_proxies: Vec<RestartUnit>,
 }
 
@@ -41,8 +43,8 @@ impl<'a> RestartAndWait<'a> {
         }
     }
 
-    /// Skips the wait for the pods unless they can be ready. They cannot on a drained node, or
-    /// while they have no DNS.
+    /// Drops the wait for the pods if `can_be_ready` is false. That is the case on a drained node,
+    /// and while a move of the Services leaves the pods without DNS.
     pub(crate) fn if_pods_can_be_ready(mut self, can_be_ready: bool) -> Self {
         self.waits_for_pods &= can_be_ready;
         self
@@ -72,23 +74,24 @@ impl<'a> RestartAndWait<'a> {
         change
     }
 
-    /// The restarts, with the steps that come before and after them.
+    /// The restarts, with the waits that come before and after them. `name_prefix` goes before each
+    /// wait's name, so that two restarts on one node get different step ids.
     pub(crate) fn around(&self, name_prefix: &str, restarts: Vec<Step>) -> Vec<Step> {
         let node = self.node;
-        let name = |name: &str| format!("{name_prefix}{name}");
+        let prefixed = |name: &str| format!("{name_prefix}{name}");
         let mut steps = Vec::new();
         if self.waits_for_pods {
             let why = "Before Kubernetes 1.35, a kubelet that restarts takes its pods out of \
                 their Services for a while.";
             steps.push(Step::new(
-                &name("note-ready-pods"),
+                &prefixed("note-ready-pods"),
                 why,
-                Wait::new(NoteReadyPods { node: node.into() }, 5),
+                Wait::new(NoteReadyPods { node: node.into() }, NOTE_PODS_TIMEOUT_MINUTES),
             ));
         }
         steps.extend(restarts);
         steps.push(Step::new(
-            &name("wait-ready"),
+            &prefixed("wait-ready"),
             "No other node goes down until this one is back.",
             until_ready(node),
         ));
@@ -96,7 +99,7 @@ impl<'a> RestartAndWait<'a> {
             let why = "Once a worker's proxy has failed to reach an API server, it does not try \
                 again for up to a minute.";
             steps.push(Step::new(
-                &name(&format!("reconnect-to-{node}")),
+                &prefixed(&format!("reconnect-to-{node}")),
                 why,
                 proxy.clone(),
             ));
@@ -104,7 +107,7 @@ impl<'a> RestartAndWait<'a> {
         for proxy in &self.api_proxies {
             let why = "The worker's kubelet must reach the API server again.";
             steps.push(Step::new(
-                &name(&format!("wait-reconnected-to-{node}")),
+                &prefixed(&format!("wait-reconnected-to-{node}")),
                 why,
                 until_ready(&proxy.node),
             ));
@@ -112,7 +115,7 @@ impl<'a> RestartAndWait<'a> {
         if self.waits_for_pods {
             let why = "Otherwise all replicas of a workload could be unready at once.";
             steps.push(Step::new(
-                &name("wait-pods"),
+                &prefixed("wait-pods"),
                 why,
                 Wait::new(PodsReadyAgain { node: node.into() }, TIMEOUT_MINUTES),
             ));

@@ -1,4 +1,5 @@
-//! What a distribution does in a move of the Services. The job decides when.
+//! The steps of a move of the Services that differ between distributions. The job in
+//! `jobs/change_cidr` decides their order.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -15,6 +16,8 @@ use crate::ranges::RangeReplacement;
 use crate::ranges::RangeSetting;
 use crate::snapshot::Snapshot;
 
+/// Where a distribution configures the service range, and how to change it.
+///
 /// Each method that adds steps to the draft returns their rollback steps, in the rollback's order.
 pub(crate) trait ServiceRange: Sync {
     /// The service ranges in the flags of the API servers. The primary family's is first.
@@ -28,20 +31,23 @@ pub(crate) trait ServiceRange: Sync {
 
     fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer>;
 
-    /// The fewest and the most host bits that a range may have, if the distribution has limits
-    /// that are stricter than the API server's.
+    /// The fewest and the most host bits that a range may have, if the distribution has limits that
+    /// are stricter than the API server's. An IPv4 /24 has 8 host bits.
     fn host_bit_limits(&self) -> Option<RangeInclusive<u8>>;
 
-    /// The address that the distribution expects the DNS Service to have in a range, if it does.
+    /// The cluster IP that the DNS Service must have in this range, or `None` if any will do.
+    /// kubeadm expects the tenth address.
     fn required_dns_address(&self, range: IpNet) -> Option<IpAddr>;
 
     /// The file in which each kubelet has its name servers.
     fn kubelet_dns_file(&self) -> &'static str;
 
-    /// The part of that file's text which has the name servers, and no other addresses.
+    /// Extracts the name servers from the text of that file. The caller scans the result for
+    /// addresses, so its format does not matter, but it must have no other address.
     fn kubelet_dns(&self, text: &str) -> Result<String>;
 
-    /// Adds the API's new address to the SANs of each API server's certificate.
+    /// Adds the new cluster IP of the Service `kubernetes` to the SANs of each API server's
+    /// certificate.
     fn add_certificate_address(
         &self,
         service_move: &ServiceMove<'_>,
@@ -55,21 +61,22 @@ pub(crate) trait ServiceRange: Sync {
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Gives each kubelet the new address of DNS, and restarts them one at a time.
+    /// Gives each kubelet the DNS Service's new cluster IP, and restarts them one at a time.
     fn set_cluster_dns(
         &self,
         service_move: &ServiceMove<'_>,
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Sets the range in the stored configuration, from which an upgrade would restore the old one.
+    /// Sets the range in the stored configuration, such as `kubeadm-config`. Otherwise an upgrade
+    /// would bring the old range back.
     fn store_service_range(
         &self,
         service_move: &ServiceMove<'_>,
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Adds the findings and summary lines that follow from the finished steps.
+    /// Adds the findings and summary lines, once the draft has all the steps of the move.
     fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()>;
 }
 
@@ -91,12 +98,13 @@ pub(crate) struct ServiceMove<'a> {
     pub is_underway: bool,
     /// The address of the Service `kubernetes` in the new range, if the primary family moves.
     pub api_address: Option<IpAddr>,
-    /// Whether that Service has another address now.
+    /// Whether the move changes that Service's cluster IP.
     pub api_service_moves: bool,
-    /// Whether the Services keep answering at their old addresses until the pods are replaced.
+    /// Whether the Services stay reachable at their old cluster IPs until the pods are replaced.
     /// Otherwise pods have no DNS meanwhile, and cannot be expected to be ready.
     pub keeps_old_ips: bool,
-    /// Whether an earlier plan has begun a move for which the pods must still be replaced.
+    /// Whether an earlier plan began a move and did not finish replacing the pods, which may
+    /// therefore still use the old cluster IPs.
     pub has_stale_pods: bool,
     /// The control planes whose API server needs the feature gate `DisableAllocatorDualWrite`.
     pub nodes_lacking_gate: &'a BTreeSet<&'a str>,
@@ -105,7 +113,9 @@ pub(crate) struct ServiceMove<'a> {
 }
 
 impl ServiceMove<'_> {
-    /// The API's new address, if a node's certificate lacks it or may lack it.
+    /// The API's new address, if it must be added to a node's certificate. If the snapshot does not
+    /// show the certificate's SANs, the address counts as missing whenever the Service `kubernetes`
+    /// moves.
     pub(super) fn missing_certificate_address(
         &self,
         node: &str,
@@ -114,6 +124,7 @@ impl ServiceMove<'_> {
         let Some(address) = self.api_address else {
             return Ok(None);
         };
+        // A simulation cannot issue a certificate, so it only records that the SAN was added.
         if self
             .snapshot
             .has_effect_not_shown(&predicted_certificate(node, address))

@@ -1,4 +1,5 @@
-//! An Argo CD Application, which may live in another cluster.
+//! Recognises an object that an Argo CD Application deploys. The Application may be in another
+//! cluster.
 
 use serde_json::Value;
 
@@ -80,9 +81,10 @@ pub(super) fn find_application(
 /// annotation, so the annotation counts only if it names the object `id` itself.
 fn name_from_tracking_id<'m>(metadata: &'m Metadata, id: &ObjectRef) -> Option<&'m str> {
     let tracking_id = metadata.annotations.get("argocd.argoproj.io/tracking-id")?;
+    // The format is `application:group/Kind:namespace/name`.
     let (kind, full_name) = tracking_id.rsplit_once(':')?;
     let (namespace, name) = full_name.split_once('/')?;
-    // For an object without a namespace, the annotation has the Application's destination there.
+    // For a cluster-scoped object, the annotation has the Application's destination namespace.
     let is_same_namespace = id.namespace.is_empty() || namespace == id.namespace;
     if !kind.ends_with(&format!("/{}", id.kind)) || !is_same_namespace || name != id.name {
         return None;

@@ -1,5 +1,8 @@
-//! Changes a setting in the values of a Flux HelmRelease, for a job that edits the rendered object
-//! by itself. The setting need not have the same shape in the values as in the object.
+//! Changes a setting in the values of a Flux HelmRelease, for a job that also edits the live object
+//! itself.
+//!
+//! The setting need not have the same shape in both. For example, Flannel's range is the value
+//! `podCidr` in its chart, but part of a JSON text in its ConfigMap.
 
 use serde_json::Value;
 
@@ -11,8 +14,8 @@ use crate::field_edits::FieldEdits;
 use crate::manifest::FieldPath;
 use crate::snapshot::{Object, Snapshot};
 
-/// Plans to change the top-level values from `before` to `after`, if Flux renders `object` from the
-/// chart with this name. Returns `None` if it does not, or if the plan may not write its values.
+/// Plans to change the top-level values from `before` to `after`. Returns `None` if Flux does not
+/// render `object` from the chart named `chart`, or if the plan may not write the release's values.
 pub(crate) fn plan_chart_values(
     snapshot: &Snapshot,
     object: &Object,

@@ -17,11 +17,12 @@ pub(crate) struct DesiredEdit<'w> {
     pub part: FieldPath,
     /// Makes the edit. It must be idempotent, and return `None` for a value of the wrong shape.
     pub change: &'w dyn Fn(&mut Value) -> Option<()>,
-    /// The changes that the edit makes to the live object. Empty if the object already has the
-    /// edit.
+    /// The changes that the edit makes to the live object. It is empty if the object already has
+    /// the edit.
     pub live: &'w FieldEdits,
-    /// The lists and other fields of the part that the edit relies on. A list in values or in a
-    /// patch replaces the list that it overrides, so each of these fields is written out in full.
+    /// The lists and other fields of the part that the edit relies on, such as `tolerations`. A
+    /// list in Helm values or in a patch replaces the whole list that it overrides. So each of
+    /// these fields is written out in full, with its existing entries.
     pub lists: Vec<FieldPath>,
     /// Given a chart's name and its known values, returns the path of the part in those values.
     pub values_path: &'w dyn Fn(&str, &Value) -> Option<FieldPath>,
@@ -43,7 +44,8 @@ pub(super) struct OwnerContext<'c> {
     pub needs: Vec<Need>,
 }
 
-/// Node names, split by whether the snapshot records if the wanted files exist on the node.
+/// Node names, split by whether a capture has looked for the wanted files there. A node counts as
+/// captured even if the files turned out not to exist.
 #[derive(Default)]
 pub(super) struct NodesByCapture<'c> {
     pub captured: Vec<&'c str>,
@@ -116,10 +118,12 @@ impl<'c> OwnerContext<'c> {
         Ok(nodes)
     }
 
-    /// Returns `base` with the edit applied, or `None` if `base` has the wrong shape.
+    /// Returns `base` with the edit applied, or `None` if `base` has the wrong shape. `base` is the
+    /// edited part as an owner stores it, such as in Helm values.
     ///
-    /// Each list that the edit relies on is first copied from `fallback`, if `base` lacks the list
-    /// or `prefers_fallback` is true for it.
+    /// Each of [`DesiredEdit::lists`] is first copied from `fallback`, if `base` lacks the list or
+    /// `prefers_fallback` is true for it. `fallback` is the live part, so the result keeps the
+    /// entries that the object has now.
     pub(super) fn apply_edit(
         &self,
         base: &Value,

@@ -1,4 +1,6 @@
-//! Finds the tool that deploys an object, for a job that cannot change that tool's settings.
+//! Finds the tool that deploys an object, such as Flux or Argo CD. A job that cannot change that
+//! tool's settings uses this to warn that the tool may revert an edit, or recreate a deleted
+//! object.
 
 use serde_json::Value;
 
@@ -10,7 +12,8 @@ use crate::manifest::FieldPath;
 use crate::snapshot::{Object, Snapshot};
 use crate::text::shell_word;
 
-/// Each tool leaves one of these words on its objects. Most objects have none, and are not parsed.
+/// Each tool leaves one of these strings in its objects' metadata. Most objects have none, and a
+/// text search for them saves parsing those objects.
 const MARKS: [&str; 7] = [
     "argocd",
     "app.kubernetes.io/instance",
@@ -24,10 +27,11 @@ const MARKS: [&str; 7] = [
 pub(crate) struct Deployer {
     /// The tool as the user reads it, such as "the Helm release shop/web".
     pub name: String,
-    /// When it reverts an edit, as the end of a sentence.
+    /// When it reverts an edit, as the end of a sentence, such as "when it next reconciles".
     pub when_clause: String,
     /// Whether it recreates a deleted object by itself, without waiting for a person.
     pub acts_by_itself: bool,
+    /// The shell command that suspends its reconciling, if one is known.
     pub suspend_command: Option<String>,
 }
 

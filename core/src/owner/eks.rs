@@ -1,4 +1,5 @@
-//! An EKS add-on, whose settings are in the AWS API.
+//! Recognises an object of an EKS add-on. Its settings are in the AWS API, so the plan can only
+//! tell the user what to add to them.
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};

@@ -1,4 +1,5 @@
-//! A Flux HelmRelease, whose values a plan can write.
+//! Recognises an object that a Flux HelmRelease renders, and plans to write the edit into the
+//! release's values.
 
 use crate::action::{Annotate, Target};
 use crate::plan::Step;
@@ -161,6 +162,7 @@ fn is_used_by_another_release(
 ///
 /// Flux reads a ConfigMap only once per interval, unless the `requestedAt` annotation changes.
 fn request_reconcile(plan: &mut OwnerPlan, helm_release: &Object) {
+    // The value must differ from an earlier plan's, so it is derived from the HelmRelease as it is.
     let token = &text::sha256(helm_release.json())[..12];
     let request = |step_id: &str, value: String| {
         let action = Annotate {

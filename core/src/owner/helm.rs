@@ -1,4 +1,5 @@
-//! A Helm release that a person or a pipeline upgrades.
+//! Recognises an object of a Helm release that a person or a pipeline upgrades. The plan can only
+//! tell the user what to add to the values file.
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};

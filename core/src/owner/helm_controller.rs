@@ -1,7 +1,8 @@
-//! The charts that k3s and RKE2 install from HelmChart objects.
+//! Makes an edit last in a chart that k3s or RKE2 installs from a HelmChart object.
 //!
-//! A server rewrites each packaged HelmChart when it starts. A HelmChartConfig of the same name is
-//! left alone and overrides the HelmChart, so the plan writes its values there.
+//! A server, which is their word for a control plane node, rewrites each packaged HelmChart when it
+//! starts. A HelmChartConfig of the same name is left alone and overrides the HelmChart, so the
+//! plan writes its values there.
 
 use crate::distro;
 use serde_json::Value;

@@ -1,4 +1,5 @@
-//! The manifests that k3s and RKE2 apply from a folder on each server.
+//! Makes an edit last in an object that k3s applies from a folder on each server, which is its word
+//! for a control plane node. The user's own manifests there are recognised on RKE2 too.
 //!
 //! k3s rewrites its packaged manifests whenever it starts, so an edit to one of them is lost. A
 //! `.skip` file beside a manifest makes k3s leave its objects as they are. Servers do not share the
@@ -94,20 +95,20 @@ pub(super) fn plan(context: &mut OwnerContext<'_>) -> Result<Option<OwnerPlan>> 
         context.look_for_node_files(&["control-plane", "master"], &[&path, &skip_path])?;
     let has_file = |node: &str, path: &str| context.snapshot.file(&node_file(node, path)).is_some();
 
-    let mut servers_to_skip = Vec::new();
+    let mut servers_lacking_skip_file = Vec::new();
     // These servers get no `.skip` file, because the snapshot does not show their manifest.
     let mut unprotected = servers.not_captured;
     for &server in &servers.captured {
         if !has_file(server, &path) {
             unprotected.push(server);
         } else if !has_file(server, &skip_path) {
-            servers_to_skip.push(server);
+            servers_lacking_skip_file.push(server);
         }
     }
 
     let mut plan = OwnerPlan::for_owner("k3s");
-    if !servers_to_skip.is_empty() {
-        add_skip_files(&mut plan, manifest, &servers_to_skip);
+    if !servers_lacking_skip_file.is_empty() {
+        add_skip_files(&mut plan, manifest, &servers_lacking_skip_file);
     }
     if unprotected.is_empty() && !servers.captured.is_empty() {
         plan.survives

@@ -25,6 +25,7 @@ use crate::snapshot::{Kind, Need, Object, ObjectRef, Snapshot};
 const APP_DEPLOYMENT: Kind = Kind::new("apps.kommander.d2iq.io/v1alpha3", "AppDeployment");
 /// A workspace is a group of clusters. This one contains only the management cluster.
 const MANAGEMENT_WORKSPACE: &str = "kommander";
+const RELEASE_TIMEOUT_MINUTES: u64 = 10;
 
 pub(super) fn manages(helm_release: &Value) -> bool {
     helm_release["metadata"]["labels"]["kommander.d2iq.io/managed-by-kind"] == APP_DEPLOYMENT.name
@@ -191,7 +192,7 @@ fn await_release_step(helm_release: &Object, overrides: &ObjectRef) -> Result<St
     let advice = "Look at the log of Kommander's controller. The last resort is to delete the \
         HelmRelease, so that it is made anew. That uninstalls the application, and a load \
         balancer's DNS name is lost for good";
-    let wait = Wait::new(condition, 10).with_advice(advice);
+    let wait = Wait::new(condition, RELEASE_TIMEOUT_MINUTES).with_advice(advice);
     let reason =
         "The overrides have no effect until Kommander adds them to the HelmRelease's valuesFrom.";
     Ok(Step::new("await-release", reason, wait))

@@ -1,8 +1,9 @@
-//! kubeadm's add-ons, CoreDNS and kube-proxy, which every upgrade rewrites.
+//! Plans for an edit to one of kubeadm's add-ons, CoreDNS and kube-proxy, which every upgrade
+//! rewrites.
 //!
-//! From 1.31, kubeadm can patch CoreDNS from a directory, but it does not remember the directory.
-//! The control plane node that is upgraded last writes the add-ons. That may be any of them, so
-//! they all need the patch.
+//! From 1.31, `kubeadm upgrade --patches DIRECTORY` can patch CoreDNS, so the plan writes a patch
+//! file there. kubeadm does not remember the directory. The control plane node that is upgraded
+//! last writes the add-ons. That may be any of them, so they all need the patch.
 
 use crate::action::WriteFile;
 use crate::distro;
@@ -181,7 +182,8 @@ fn read_patch_file(snapshot: &Snapshot, node: &str, path: &str) -> Result<PatchF
     }))
 }
 
-/// Returns the patch with the edit applied, or `None` if it holds anything other than placement.
+/// Returns the patch with the edit applied, or `None` if the patch sets a field outside
+/// [`PLACEMENT_FIELDS`].
 fn desired_patch(context: &OwnerContext<'_>, current_patch: &Value) -> Option<Value> {
     let spec_path = &context.edit.part;
     let placement_paths = PLACEMENT_FIELDS.map(|key| spec_path.clone().key(key));

@@ -1,4 +1,5 @@
-//! A Flux Kustomization, which applies the manifests in a repository.
+//! Recognises an object that a Flux Kustomization applies from a repository. The plan can only tell
+//! the user what to add there.
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};

@@ -91,7 +91,7 @@ impl Layer {
     pub(super) fn as_readable(&self) -> Option<&ValuesField> {
         match self {
             Self::Readable(readable) => Some(readable),
-            _ => None,
+            Self::Unreadable(_) | Self::Override { .. } => None,
         }
     }
 }
@@ -162,8 +162,11 @@ fn merge(lower: &mut Value, higher: &Value) {
 
 /// Keeps the entries of lower layers removed where an edit has turned `null` into a mapping.
 ///
-/// A `null` removes the whole mapping of the lower layers, whereas a mapping is merged with theirs.
-/// So each entry of `lower` that would reappear gets its own `null` in `after`.
+/// For example, `nodeSelector: null` removes the whole selector of the lower layers. If the edit
+/// makes it `nodeSelector: {a: b}`, Helm merges the two, and the lower entries would reappear. So
+/// each of them gets its own `null` in `after`.
+///
+/// `before` and `after` are the edited layer's values, and `lower` is the merged lower layers.
 pub(super) fn keep_lower_entries_removed(before: Option<&Value>, after: &mut Value, lower: &Value) {
     let (Value::Object(after), Value::Object(lower)) = (after, lower) else {
         return;

@@ -1,4 +1,7 @@
-//! MicroK8s's addons. They have the addon manager's label, but MicroK8s runs no addon manager.
+//! Recognises the objects of MicroK8s's addons and of its Calico, and warns of what reverts an edit
+//! to them.
+//!
+//! The addons have the addon manager's label, but MicroK8s runs no addon manager.
 
 use super::context::OwnerContext;
 use super::plan::OwnerPlan;

@@ -39,7 +39,8 @@ use crate::snapshot::Snapshot;
 
 /// A way to recognise one kind of owner. Each function returns `None` for another owner's object.
 enum Owner {
-    /// An owner that has its own way to plan an edit, mostly by changing its settings.
+    /// An owner with its own planning function. Most of them change the owner's settings, such as a
+    /// release's values, so that the edit lasts.
     Planned(fn(&mut OwnerContext<'_>) -> Result<Option<OwnerPlan>>),
     /// An owner whose settings a plan cannot change.
     External(FindExternalOwner),

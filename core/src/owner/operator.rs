@@ -1,4 +1,5 @@
-//! Controllers that create workloads from something else: operators, and the old addon manager.
+//! Recognises an object that an operator or Kubernetes's old addon manager reconciles. The plan can
+//! only warn that they revert an edit.
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, SnippetFormat};

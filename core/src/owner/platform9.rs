@@ -3,7 +3,8 @@
 //!
 //! An operator reinstalls an add-on whose objects have changed, unless its ClusterAddon has
 //! `watch: false`. The ClusterAddon is on the management plane, and is copied to an Addon in the
-//! cluster every few minutes. That copy reinstalls the add-on once more, so the edit waits for it.
+//! cluster every few minutes. When `watch: false` reaches the Addon, the operator reinstalls the
+//! add-on once more. So the plan waits for that before it edits the object.
 
 use crate::action::wait::{FieldsChanged, Wait};
 use crate::action::{SetField, Target};
@@ -23,6 +24,7 @@ const ADDON: Kind = Kind::new("agent.pf9.io/v1", "Addon");
 const CLUSTER_ADDON: Kind = Kind::new("sunpike.platform9.com/v1alpha2", "ClusterAddon");
 const ADDON_NAMESPACE: &str = "pf9-addons";
 const MANAGEMENT_NAMESPACE: &str = "default";
+const ADDON_TIMEOUT_MINUTES: u64 = 15;
 
 /// The Addon in the cluster that installs the edited object.
 struct Addon<'c> {
@@ -152,7 +154,7 @@ fn await_addon_step(addon: &ObjectRef) -> Step {
     };
     let reason = "watch: false takes minutes to reach the cluster. Platform9 then reinstalls the \
         add-on, which would revert an edit made before that.";
-    Step::new("await-addon", reason, Wait::new(condition, 15))
+    Step::new("await-addon", reason, Wait::new(condition, ADDON_TIMEOUT_MINUTES))
 }
 
 fn still_watched_finding(addon: &ObjectRef, cluster_addon: &ObjectRef) -> Finding {

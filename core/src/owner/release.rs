@@ -1,4 +1,5 @@
-//! Writes an edit into the values of a Helm release that a controller manages.
+//! Plans to write an edit into the values of a Helm release, so that the release's controller does
+//! not revert it. Flux, Kommander and the Helm controller of k3s share this code.
 
 use crate::field_edits::FieldEdits;
 use crate::finding::{Code, Finding, Place};
@@ -165,20 +166,21 @@ impl Release {
             }
         }
         let mut edits = FieldEdits::between(merged, &desired);
-        // A field that is null has been removed already.
+        // Drop the removal of a field that is null, because null already removes it in Helm.
         edits
             .fields
             .retain(|edit| edit.after.is_some() || edit.before != Some(Value::Null));
         Some(edits)
     }
 
-    /// Whether there is an unreadable layer above every readable layer that sets `field`.
+    /// Whether `field` may get its value from a layer that cannot be read, such as a Secret. That
+    /// is so if such a layer is above every readable layer that sets the field.
     fn unreadable_layer_may_set(&self, field: &FieldPath) -> bool {
         for layer in self.layers.iter().rev() {
             match layer {
                 Layer::Unreadable(_) => return true,
                 Layer::Readable(readable) if readable.sets(field) => return false,
-                _ => {}
+                Layer::Readable(_) | Layer::Override { .. } => {}
             }
         }
         false
@@ -290,7 +292,9 @@ impl Release {
             } else if is_set_elsewhere(&edit.field) {
                 edit.field.set_through_nulls(&mut values, Value::Null);
             } else {
-                edit.field.remove_with_empty_parents(&mut values, 0);
+                let parents_to_remove = 0;
+                edit.field
+                    .remove_with_empty_parents(&mut values, parents_to_remove);
             }
         }
         let lower_values = layer::merged_values(below);
@@ -362,7 +366,8 @@ fn unwritable_layer_refusal(layer: &ValuesField, owner: Option<ExternalOwner>) -
     }
 }
 
-/// Whether the values set a string that the object does not have, in the fields that are edited.
+/// Whether the values set a string that the live object does not have, in the fields that are
+/// edited. That suggests that the object was not rendered from these values.
 fn object_differs_from_values(context: &OwnerContext<'_>) -> bool {
     let patch = context.merge_patch();
     let mut relevant_values = context.chart_values.clone();

@@ -1,4 +1,7 @@
-//! Finds the external owner of any object, such as a ConfigMap that holds a release's values.
+//! Finds an object's external owner, which is one whose settings a plan cannot change.
+//!
+//! The object need not be the edited one. Before a plan writes Helm values to a ConfigMap, it
+//! checks that no owner would revert that write too.
 
 use super::context::OwnerContext;
 use super::external::{ExternalOwner, FindExternalOwner};

@@ -1,4 +1,4 @@
-//! Whether a new range is free, and which other range to offer if it is not.
+//! Checks whether the new range of a move is free, and suggests another range if it is not.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,9 +9,9 @@ use crate::cidr;
 use crate::finding::{Code, Finding, Place};
 use crate::text::short_list;
 
-/// MicroK8s's default service range. It is never offered: as a pod range, each refresh would reset
-/// it.
-const NEVER_OFFERED: &str = "10.152.183.0/24";
+/// MicroK8s's default service range. It is never suggested, because each refresh of the snap resets
+/// a pod range that has this value.
+const NEVER_SUGGESTED: &str = "10.152.183.0/24";
 
 /// What a range is used for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,7 +39,8 @@ pub(crate) struct RangeUsage {
     pub after: RangeUse,
 }
 
-/// Says that something uses a range.
+/// A range that is in use for something, such as the Services or a node's network. A new range must
+/// not overlap it.
 #[derive(Clone)]
 pub(crate) struct Claim {
     pub range: IpNet,
@@ -65,10 +66,10 @@ impl Claim {
     }
 }
 
-/// The ranges in use around a new range, in that range's address family.
+/// The ranges of one address family that are already in use, against which a new range is checked.
 pub(crate) struct AddressSpace {
     new: IpNet,
-    /// The ranges that are being left. They are not offered either.
+    /// The ranges that the move leaves. They are never suggested as free.
     old: BTreeSet<IpNet>,
     /// Every range that is in use for something other than what moves.
     claims: BTreeMap<IpNet, Claim>,
@@ -106,11 +107,12 @@ impl AddressSpace {
         outside.map(|(range, _)| *range).collect()
     }
 
-    /// The rows of the summary's picture. `left` are the old ranges, which the pods or Services
-    /// leave.
+    /// The rows of the summary's before-and-after picture of the ranges. `used_for` says whether
+    /// pods or Services move, and `old_ranges` are the ranges that they leave. `is_new_in_use` says
+    /// whether they were already using the new range before the plan.
     pub(crate) fn usage(
         &self,
-        left: &[IpNet],
+        old_ranges: &[IpNet],
         used_for: RangeUse,
         is_new_in_use: bool,
     ) -> Vec<RangeUsage> {
@@ -118,7 +120,7 @@ impl AddressSpace {
         for (&range, claim) in &self.claims {
             let is_unrelated_address =
                 range.prefix_len() == range.max_prefix_len() && !self.new.contains(&range);
-            if !is_unrelated_address && !cidr::is_reserved(range) && !left.contains(&range) {
+            if !is_unrelated_address && !cidr::is_reserved(range) && !old_ranges.contains(&range) {
                 rows.push(RangeUsage {
                     range,
                     before: claim.used_for,
@@ -126,8 +128,8 @@ impl AddressSpace {
                 });
             }
         }
-        for &range in left {
-            // The old range is often left because something else uses it too.
+        for &range in old_ranges {
+            // A move often happens because something else uses the old range, and will keep it.
             let other_user = self
                 .claims
                 .values()
@@ -225,10 +227,10 @@ impl AddressSpace {
         self.suggest_like(model.trunc())
     }
 
-    /// A range of the same size as `model` that overlaps none of the ranges in play.
+    /// A range of the same size as `model` that overlaps no claimed range and no old range.
     pub(crate) fn free_range_like(&self, model: IpNet) -> Option<IpNet> {
         let mut taken: BTreeSet<IpNet> = self.claims.keys().chain(&self.old).copied().collect();
-        taken.extend(NEVER_OFFERED.parse::<IpNet>());
+        taken.extend(NEVER_SUGGESTED.parse::<IpNet>());
         // Avoid the requested range, unless a wider one is wanted: that may contain the requested
         // range, which was only too small.
         if model.prefix_len() >= self.new.prefix_len() {

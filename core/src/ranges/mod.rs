@@ -1,5 +1,5 @@
-//! Address ranges in a cluster: those that are being replaced, and what else uses the address
-//! space.
+//! The types with which a move describes address ranges: which ranges are replaced by which, and
+//! what else uses the address space.
 
 mod address_space;
 mod replacement;

@@ -1,4 +1,5 @@
-//! One range that takes the place of others, and what that does to a setting's value.
+//! The old and new ranges of a move in one address family, and how to rewrite a setting's value or
+//! a `NO_PROXY` list for them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,7 +22,8 @@ pub(crate) struct RangeReplacement {
     pub used_for: RangeUse,
     /// Ranges that have been in use.
     pub old: BTreeSet<IpNet>,
-    /// Other ranges in settings and rules. They may have been in use, or may just be a default.
+    /// Other ranges in settings and rules. They may have been in use, or may be a default that
+    /// never was, as in some of MicroK8s's files.
     pub stale: BTreeSet<IpNet>,
     /// Networks outside the cluster that the nodes or the intent name.
     pub outside: Vec<IpNet>,
@@ -76,8 +78,9 @@ impl RangeReplacement {
         }
     }
 
-    /// Forgets the old and stale ranges that overlap any of `others`. A setting with such a range
-    /// does not show where pods were.
+    /// Forgets the old and stale ranges that overlap any of `others`, which are in use for
+    /// something else, such as the Services. A setting with such a range does not show where the
+    /// pods were.
     pub(crate) fn forget_overlapping(&mut self, others: &[IpNet]) {
         let is_clear = |range: &IpNet| !others.iter().any(|&other| cidr::overlaps(*range, other));
         self.old.retain(is_clear);
@@ -176,15 +179,14 @@ impl RangeReplacement {
         let mut changes = TextChanges::new();
         for (rank, &index) in obsolete.iter().enumerate() {
             let is_removed = lists_new || rank > 0;
-            // Remove the comma before the entry too or, if no earlier entry stays, the one after
-            // it.
-            let is_first_remaining = lists_new && index == rank;
-            changes.push(
-                match env::with_comma(text, list, index, !is_first_remaining) {
-                    Some(span) if is_removed => (span, String::new()),
-                    _ => (list[index].clone(), new.to_string()),
-                },
-            );
+            // A removed entry takes the comma before it along. If no earlier entry stays, it takes
+            // the comma after it instead.
+            let no_earlier_entry_stays = lists_new && index == rank;
+            let span_with_comma = env::with_comma(text, list, index, !no_earlier_entry_stays);
+            changes.push(match span_with_comma {
+                Some(span) if is_removed => (span, String::new()),
+                _ => (list[index].clone(), new.to_string()),
+            });
         }
         changes
     }

@@ -25,11 +25,11 @@ pub(super) fn check(
         findings.extend(check_reservations(survey)?);
         findings.extend(check_outside_routers(survey)?);
     }
-    let size = check_size(survey, request, space);
-    let is_too_small = size
+    let size_finding = check_size(survey, request, space);
+    let is_too_small = size_finding
         .as_ref()
         .is_some_and(|finding| finding.severity == Severity::Blocker);
-    findings.extend(size);
+    findings.extend(size_finding);
     if is_range_usable && !is_too_small {
         findings.extend(check_overlap_with_old_pools(survey, space));
     }
@@ -78,6 +78,8 @@ fn check_pools(survey: &Survey<'_>) -> Vec<Finding> {
     findings
 }
 
+/// The blocker for a cluster in which no pool was recognised as old or new. `candidates` are the
+/// pools that might be the old one.
 fn no_old_pool(candidates: Vec<Place>) -> Finding {
     if candidates.is_empty() {
         return Finding::new(
@@ -102,7 +104,7 @@ fn check_settings_agree(survey: &Survey<'_>, model: &Pool<'_>) -> Option<Finding
     let mut places = Vec::new();
     for pool in &survey.old_pools {
         let differences = model.differences(pool);
-        if !differences.is_empty() && (survey.new_pool.is_some() || pool.is_in_use()) {
+        if !differences.is_empty() && (survey.new_pool.is_some() || pool.gives_out_addresses()) {
             places.push(
                 pool.place()
                     .with(format!("differs in {}", listed(differences))),
@@ -212,16 +214,16 @@ fn check_size(
     space: &AddressSpace,
 ) -> Option<Finding> {
     let new = survey.new;
-    let nodes = survey.nodes.len();
-    let block = survey.model_pool()?.block_size();
-    let pods = if survey.other_pools.is_empty() {
+    let node_count = survey.nodes.len();
+    let block_length = survey.model_pool()?.block_size();
+    let pod_count = if survey.other_pools.is_empty() {
         request.pod_count
     } else {
         request.moving_pod_count
     };
-    let addresses_per_block = 1usize << (new.max_prefix_len() - block).min(32);
-    let needed = nodes.max((pods + nodes).div_ceil(addresses_per_block));
-    let available = usize::try_from(cidr::subnet_count(new, block)).unwrap_or(usize::MAX);
+    let addresses_per_block = 1usize << (new.max_prefix_len() - block_length).min(32);
+    let needed = node_count.max((pod_count + node_count).div_ceil(addresses_per_block));
+    let available = usize::try_from(cidr::subnet_count(new, block_length)).unwrap_or(usize::MAX);
     let code = if available < needed && !request.ranges.old.is_empty() {
         Code::RangeTooSmall
     } else if available < 2 * needed {
@@ -230,16 +232,16 @@ fn check_size(
         return None;
     };
     let message = format!(
-        "{new} holds {} of /{block}. This cluster of {} and {} needs {needed}, and more as it \
-         grows.",
+        "{new} holds {} of /{block_length}. This cluster of {} and {} needs {needed}, and more \
+         as it grows.",
         counted(available, "IPAM block"),
-        counted(nodes, "node"),
-        counted(pods, "pod")
+        counted(node_count, "node"),
+        counted(pod_count, "pod")
     );
     Some(Finding::new(
         code,
         message,
-        space.suggest_room_for(needed, block),
+        space.suggest_room_for(needed, block_length),
     ))
 }
 

@@ -6,8 +6,8 @@ const API: &str = "crd.projectcalico.org/v1";
 pub(crate) const POOL: Kind = Kind::new(API, "IPPool");
 pub(super) const RESERVATION: Kind = Kind::new(API, "IPReservation");
 pub(super) const BGP_PEER: Kind = Kind::new(API, "BGPPeer");
-/// From 3.32, Calico can keep its objects in this group instead. Controllers then act when a pool
-/// is deleted.
+/// From 3.32, Calico can keep its objects in this group instead. Its controllers then react to the
+/// deletion of a pool, and a plan does not support that setup.
 const V3_POOL: Kind = Kind::new("projectcalico.org/v3", "IPPool");
 
 /// The kinds whose rules can name address ranges.

@@ -33,7 +33,7 @@ use super::{AgentRestart, Footprint, PoolMove, PoolNetwork, RouteFilter, Strateg
 use crate::ranges::RangeSetting;
 
 const INTERFACE_PREFIX: &str = "cali";
-/// The protocol number of the routes that Felix writes.
+/// The protocol number of the routes that Felix, Calico's daemon on each node, writes.
 const FELIX_PROTOCOL: &str = "80";
 
 pub(super) struct Calico;
@@ -42,6 +42,7 @@ pub(crate) fn daemon_set() -> ObjectRef {
     DAEMON_SET.named("kube-system", "calico-node")
 }
 
+/// The path of an environment variable in the DaemonSet calico-node.
 fn variable_field(name: &str) -> FieldPath {
     FieldPath::of("spec.template.spec.containers")
         .named("calico-node")
@@ -59,8 +60,8 @@ pub(crate) fn default_pool_field(family: IpNet) -> FieldPath {
     variable_field(name).key("value")
 }
 
-/// The ConfigMap of the CNI plugin's configuration, and that configuration. It is a template, and
-/// not yet JSON.
+/// The ConfigMap `calico-config`, and the CNI plugin's configuration in it. That is returned as
+/// text, because it is a template and not yet valid JSON.
 fn cni_config(snapshot: &Snapshot) -> Result<Option<(&Object, String)>> {
     let Some(object) = snapshot.get(&CONFIG_MAP.named("kube-system", "calico-config")) else {
         return Ok(None);
@@ -217,8 +218,8 @@ impl Footprint for Calico {
             || ["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali"].contains(&name)
     }
 
-    // Felix's routes are all Calico's. BIRD's count only if they are blackholes or lead into a
-    // pool, because BIRD also installs what outside routers announce.
+    // Felix's routes are all Calico's. Those of BIRD, Calico's BGP daemon, count only if they are
+    // blackholes or lead into a pool, because BIRD also installs what outside routers announce.
     fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>> {
         let pools = Pool::all(snapshot)?;
         Ok(Box::new(move |route| {

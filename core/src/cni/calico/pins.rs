@@ -1,4 +1,7 @@
-//! Annotations and settings that tie pods to one of Calico's old pools.
+//! Finds the annotations and CNI settings that tie pods to one of Calico's old pools. Such pods
+//! could not start once a move has disabled that pool.
+//!
+//! A "pin" here is such a tie to a pool, and has nothing to do with nodes.
 
 use std::collections::BTreeSet;
 
@@ -43,20 +46,20 @@ pub(super) fn check(survey: &Survey<'_>, request: &PoolRequest<'_>) -> Result<Ve
     }
     with_running_pods.extend(search.pin_in_cni_config()?);
 
-    let busy_namespaces: BTreeSet<&String> = request
+    let namespaces_with_evictions: BTreeSet<&String> = request
         .evicted_pods
         .iter()
         .map(|object| &object.id.namespace)
         .collect();
     for object in survey.snapshot.all(NAMESPACE) {
         let pin = search.pin_in(object, &object.view::<Value>()?);
-        if busy_namespaces.contains(&object.id.name) {
+        if namespaces_with_evictions.contains(&object.id.name) {
             with_running_pods.extend(pin);
         } else {
             without_pods.extend(pin);
         }
     }
-    // The remedy for a pinned pod lies in its workload, so the two are shown together.
+    // A pod's annotation must be removed from its workload, so list both in the same finding.
     let workloads = search.pins_in_workloads()?;
     if with_running_pods.is_empty() {
         without_pods.extend(workloads);

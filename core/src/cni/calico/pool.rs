@@ -1,4 +1,5 @@
-//! One IPPool.
+//! Reads one of Calico's IPPools, and builds the manifests with which a move replaces or restores
+//! it.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +20,7 @@ const REPLACES_ANNOTATION: &str = "kuberefit/replaces";
 /// JSON.
 const METADATA_ANNOTATION: &str = "projectcalico.org/metadata";
 
-/// A setting that keeps an enabled pool from giving out addresses.
+/// A setting that keeps an enabled pool from giving out addresses, such as `nodeSelector: !all()`.
 pub(super) struct Restriction<'p> {
     pub key: &'static str,
     pub value: &'p str,
@@ -96,7 +97,7 @@ impl<'s> Pool<'s> {
     }
 
     /// Whether a pod that asks for no pool in particular can get an address from it.
-    pub(super) fn is_in_use(&self) -> bool {
+    pub(super) fn gives_out_addresses(&self) -> bool {
         self.is_enabled() && self.restrictions().is_empty()
     }
 
@@ -118,6 +119,7 @@ impl<'s> Pool<'s> {
             .unwrap_or(self.default_block_size())
     }
 
+    /// Calico's default is a block of 64 addresses: /26 for IPv4, and /122 for IPv6.
     fn default_block_size(&self) -> u8 {
         self.range.max_prefix_len() - 6
     }
@@ -157,17 +159,18 @@ impl<'s> Pool<'s> {
 
     /// The names of the settings in which two pools differ.
     pub(super) fn differences(&self, other: &Pool<'_>) -> BTreeSet<String> {
-        let these = self.explicit_settings();
-        let those = other.explicit_settings();
-        these
+        let own_settings = self.explicit_settings();
+        let other_settings = other.explicit_settings();
+        own_settings
             .keys()
-            .chain(those.keys())
-            .filter(|key| these.get(*key) != those.get(*key))
+            .chain(other_settings.keys())
+            .filter(|key| own_settings.get(*key) != other_settings.get(*key))
             .cloned()
             .collect()
     }
 
-    /// The manifest of a pool like this one for another range, which replaces the pools named.
+    /// The manifest of a new pool that has this pool's settings, but another name and range. Its
+    /// annotation records that it replaces the pools in `replaced`.
     pub(super) fn successor(&self, name: &str, range: IpNet, replaced: &[&str]) -> Value {
         let mut manifest = self.enabled_manifest(name);
         manifest["spec"]["cidr"] = range.to_string().into();

@@ -1,4 +1,5 @@
-//! The steps that hand the pods from Calico's old pools to a new one, and back.
+//! The steps that switch address allocation from Calico's old pools to a new one and delete the old
+//! pools, with their rollback steps.
 
 use serde_json::Value;
 
@@ -17,8 +18,9 @@ use crate::plan::{Change, Draft, RollbackStep, Step};
 use crate::ranges::RangeMove;
 
 const CREATE_POOL_STEP: &str = "create-pool";
-const AS_BEFORE: &str = "The pool had this setting before the plan.";
-const PODS_RETURN: &str = "The pods return to this pool.";
+const RANGE_UNUSED_TIMEOUT_MINUTES: u64 = 10;
+const WHY_RESTORE_SETTING: &str = "The pool had this setting before the plan.";
+const WHY_REOPEN_POOL: &str = "The pods return to this pool.";
 
 /// The pool of the new range. One that the plan creates has a name such as `pods-10-2-0-0-16`.
 pub(super) fn new_pool_target(survey: &Survey<'_>) -> Target {
@@ -45,6 +47,8 @@ fn restored_target(pool: &Pool<'_>) -> Target {
     }
 }
 
+/// The action that changes a pool's `spec.disabled`. `None` means that the field is absent, which
+/// leaves the pool enabled.
 fn set_disabled(target: Target, before: Option<bool>, after: Option<bool>) -> SetField {
     SetField {
         target,
@@ -60,8 +64,9 @@ fn rollout_minutes(survey: &Survey<'_>) -> u64 {
     5 + 2 * survey.nodes.len() as u64
 }
 
-/// Annotates an existing new pool with the names of the pools that it replaces. Once the files have
-/// been edited, nothing else would tell a later plan which pools are old.
+/// If the new pool already exists, annotates it with the names of the pools that it replaces. Once
+/// the distribution's files have the new range, nothing else would tell a later plan which pools
+/// are old.
 pub(super) fn remember_old_pools(
     survey: &Survey<'_>,
     draft: &mut Draft,
@@ -124,16 +129,16 @@ pub(super) fn switch(
 
 /// Sets the range in calico-node's DaemonSet, and waits for or triggers the restart of its pods.
 fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
-    let (Some(object), Some(written)) = (
-        survey.snapshot.get(&daemon_set()),
-        survey.outdated_default_range(),
-    ) else {
+    let Some(object) = survey.snapshot.get(&daemon_set()) else {
+        return Ok(Change::default());
+    };
+    let Some(outdated_range) = survey.outdated_default_range() else {
         return Ok(Change::default());
     };
     let set_range = SetField {
         target: Target::of(object),
         field: default_pool_field(survey.new),
-        before: Some(written.into()),
+        before: Some(outdated_range.into()),
         after: Some(survey.new.to_string().into()),
         default: None,
     };
@@ -174,6 +179,7 @@ fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
     Ok(change)
 }
 
+/// The step that enables the new pool or, if there is none, creates it from the first old pool.
 fn enable_new_pool(survey: &Survey<'_>) -> Option<Step> {
     let target = new_pool_target(survey);
     match (&survey.new_pool, survey.old_pools.first()) {
@@ -242,7 +248,7 @@ fn release_blocks(ranges: &RangeMove) -> Vec<Step> {
     let mut steps = vec![Step::new(
         "check-unused",
         "Anything that still had an address in this range would lose its network.",
-        Wait::new(unused, 10),
+        Wait::new(unused, RANGE_UNUSED_TIMEOUT_MINUTES),
     )];
     for record in ALLOCATION_RECORDS {
         let delete = DeleteInRange {
@@ -323,7 +329,7 @@ fn reopen_old_pools(survey: &Survey<'_>) -> Vec<Step> {
                 );
                 steps.push(Step::new(
                     &format!("lift-{}", restriction.key),
-                    PODS_RETURN,
+                    WHY_REOPEN_POOL,
                     lift,
                 ));
             }
@@ -332,7 +338,7 @@ fn reopen_old_pools(survey: &Survey<'_>) -> Vec<Step> {
             let enable = set_disabled(restored_target(pool), Some(true), enabled_value(pool));
             steps.push(Step::new(
                 &format!("enable-pool-{}", pool.name()),
-                PODS_RETURN,
+                WHY_REOPEN_POOL,
                 enable,
             ));
         }
@@ -365,7 +371,7 @@ fn restore_pool_settings(survey: &Survey<'_>, reverse_move: Option<&RangeMove>) 
     match (&survey.new_pool, reverse_move) {
         (Some(pool), _) if pool.is_enabled() => steps.push(Step::new(
             "enable-new-pool",
-            AS_BEFORE,
+            WHY_RESTORE_SETTING,
             set_disabled(target, Some(true), pool.disabled_field()),
         )),
         (None, Some(reverse_move)) => {
@@ -394,14 +400,14 @@ fn restore_pool_settings(survey: &Survey<'_>, reverse_move: Option<&RangeMove>) 
         );
         steps.push(Step::new(
             &format!("reset-{}", restriction.key),
-            AS_BEFORE,
+            WHY_RESTORE_SETTING,
             reset,
         ));
     }
     if !pool.is_enabled() {
         steps.push(Step::new(
             &format!("disable-again-{}", pool.name()),
-            AS_BEFORE,
+            WHY_RESTORE_SETTING,
             set_disabled(restored_target(pool), None, Some(true)),
         ));
     }

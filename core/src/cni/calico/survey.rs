@@ -1,4 +1,5 @@
-//! Which of Calico's pools are new, old or unrelated, and where the nodes' tunnels are.
+//! Reads Calico's state for a move of the pods: which pools are new, old or unrelated, and which
+//! tunnel addresses the nodes have.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -20,7 +21,7 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, WithMetadata};
 use crate::text::listed;
 
-/// The annotations in which a Node has an address from a pool, and the interface that has it.
+/// Each Node annotation that holds a tunnel address from a pool, with the tunnel's interface.
 const TUNNELS: [(&str, &str); 5] = [
     ("projectcalico.org/IPv4VXLANTunnelAddr", "vxlan.calico"),
     ("projectcalico.org/IPv4IPIPTunnelAddr", "tunl0"),
@@ -67,7 +68,7 @@ pub(super) struct Survey<'s> {
     pub default_range: Option<String>,
     /// The pool of the new range, if someone has created it.
     pub new_pool: Option<Pool<'s>>,
-    /// The pools to retire. Those in use come first.
+    /// The pools to retire. Those that give out addresses come first.
     pub old_pools: Vec<Pool<'s>>,
     /// The pools of the same family that the plan leaves alone.
     pub other_pools: Vec<Pool<'s>>,
@@ -107,7 +108,7 @@ impl<'s> Survey<'s> {
                 .count()
                 == 1;
         let is_old = |pool: &Pool<'_>| {
-            let would_be_recreated = new_pool
+            let is_replaced_by_new_pool = new_pool
                 .as_ref()
                 .is_some_and(|new_pool| new_pool.replaces(pool));
             let is_previous = previous
@@ -115,14 +116,14 @@ impl<'s> Survey<'s> {
                 .any(|&range| cidr::overlaps(range, pool.range));
             let is_marked_as_old = has_single_pool
                 || pool.is_default()
-                || would_be_recreated
+                || is_replaced_by_new_pool
                 || is_previous
                 || is_shown_as_old(pool, replacement);
             is_marked_as_old && !pool.is_for_load_balancers()
         };
         let (mut old_pools, other_pools): (Vec<_>, Vec<_>) = pools.into_iter().partition(is_old);
-        // Pools in use come first, then other enabled pools, then disabled ones.
-        old_pools.sort_by_key(|pool| (!pool.is_in_use(), !pool.is_enabled()));
+        // Pools that give out addresses come first, then other enabled pools, then disabled ones.
+        old_pools.sort_by_key(|pool| (!pool.gives_out_addresses(), !pool.is_enabled()));
 
         Ok(Self {
             snapshot,
@@ -135,7 +136,8 @@ impl<'s> Survey<'s> {
         })
     }
 
-    /// The pool whose settings the pods will have.
+    /// The pool whose settings the pods will have after the move. That is the new pool if it
+    /// exists, or else the old pool from which the plan copies it.
     pub(super) fn model_pool(&self) -> Option<&Pool<'s>> {
         self.new_pool.as_ref().or(self.old_pools.first())
     }
@@ -152,10 +154,11 @@ impl<'s> Survey<'s> {
     }
 }
 
-/// Whether a setting or rule shows that a pool is the old one. A disabled pool must match exactly:
-/// one that covers part of an old range may be there only to turn NAT off for a network outside.
+/// Whether a pool matches an old range that was found in a setting or a firewall rule. A pool that
+/// gives out no addresses must match exactly. If it only overlaps, it may exist just to turn NAT
+/// off for a network outside the cluster.
 fn is_shown_as_old(pool: &Pool<'_>, replacement: &RangeReplacement) -> bool {
-    if pool.is_in_use() {
+    if pool.gives_out_addresses() {
         return replacement
             .old
             .iter()

@@ -1,5 +1,5 @@
-//! Flannel's own Helm chart. An upgrade that changes only the ranges restarts no pod, because the
-//! chart does not mention them in its DaemonSet.
+//! Translates a move of the pods into the values of Flannel's Helm chart. An upgrade that changes
+//! only the ranges restarts no pod, because the chart does not mention them in its DaemonSet.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ranges::RangeReplacement;
 use crate::snapshot::Snapshot;
 
-/// Each field of `net-conf.json` that holds a range, with the value from which it is rendered.
+/// Each field of `net-conf.json` that holds a range, with the chart value that sets it.
 const FIELDS_AND_VALUES: [(&str, &str); 2] = [("Network", "podCidr"), ("IPv6Network", "podCidrv6")];
 
 pub(super) fn values(

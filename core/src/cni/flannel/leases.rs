@@ -1,8 +1,8 @@
-//! The subnets that flanneld leases from etcd, as it does on MicroK8s.
+//! Checks a move against the subnets that flanneld leases from etcd, as it does on MicroK8s.
 //!
-//! At its start, flanneld keeps its node's lease only if that has the right prefix length, and lies
-//! between the lowest and the highest subnet. So a node can lose a lease that is inside the new
-//! range.
+//! At its start, flanneld keeps its node's lease only if the subnet has the prefix length
+//! `SubnetLen`, and lies between `SubnetMin` and `SubnetMax`. So a node can lose a lease that is
+//! inside the new range.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -22,7 +22,7 @@ use crate::text::counted;
 /// The prefix length of the smallest subnet that has addresses for the tunnel and the bridge.
 const LONGEST_PREFIX: u8 = 30;
 
-/// What a node's settings allow, once their `Network` is the new range.
+/// Which subnets a node's Flannel configuration allows, once its `Network` is the new range.
 struct LeaseRules {
     network: IpNet,
     prefix_length: u8,
@@ -33,7 +33,7 @@ struct LeaseRules {
 impl LeaseRules {
     fn read(snapshot: &Snapshot, node: &str, config_file: &str, network: IpNet) -> Result<Self> {
         let settings = ConfigSource::file(node, config_file).read(snapshot)?;
-        // Go matches the keys of JSON in any case.
+        // flanneld is written in Go, whose JSON parser ignores the case of keys.
         let setting = |name: &str| {
             settings
                 .as_object()?
@@ -43,6 +43,7 @@ impl LeaseRules {
         };
         let address = |name: &str| setting(name)?.as_str()?.parse().ok();
         let prefix_length = match setting("SubnetLen").and_then(Value::as_u64) {
+            // flanneld's default is /24, or longer if the range would have fewer than four subnets.
             None | Some(0) => (network.prefix_len() + 2).max(24),
             Some(length) => u8::try_from(length).unwrap_or(u8::MAX),
         };
@@ -159,6 +160,8 @@ pub(super) fn check(
         rules.prefix_length,
         counted(node_count, "node")
     );
-    let remedy = space.suggest_length(rules.prefix_length.saturating_sub(8).min(16));
+    // Suggest a range with room for 256 subnets, and no smaller than a /16.
+    let suggested_length = rules.prefix_length.saturating_sub(8).min(16);
+    let remedy = space.suggest_length(suggested_length);
     Ok(Some(Finding::new(Code::RangeTooSmall, message, remedy)))
 }

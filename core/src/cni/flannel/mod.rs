@@ -1,5 +1,5 @@
-//! Flannel. Each node has one subnet, and a bridge that keeps the address with which it was
-//! created.
+//! The Flannel pod network. Each node has one subnet, and a bridge that keeps the address with
+//! which it was created. So a move drains one node at a time, and deletes its bridge.
 
 mod chart;
 mod leases;
@@ -28,6 +28,7 @@ use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE, Node};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 const CONFIG_KEY: &str = "net-conf.json";
+const START_TIMEOUT_MINUTES: u64 = 5;
 
 /// How flanneld runs.
 pub(crate) enum Flannel {
@@ -163,12 +164,15 @@ impl Cni for Flannel {
                         .into(),
                     ));
                 }
-                // Clean up after the restart: the old flanneld could recreate the stray route.
+                // Clean up after the restart. When a Node is recreated, the old flanneld takes it
+                // for a peer, and routes the node's own podCIDR into the tunnel. It could add that
+                // route again until it stops.
                 steps.clean_up_after.extend(clean_tunnels);
             }
             Self::HostService(service) => {
-                // Remove the old address before the restart adds the new one. MicroK8s would put a
-                // second tunnel address in its certificate, and restart every container.
+                // Remove the old tunnel address before the restart adds the new one. Otherwise
+                // MicroK8s would put the second address in its certificate, and restart every
+                // container.
                 steps.clean_up_before.extend(clean_tunnels);
                 steps
                     .restart
@@ -181,9 +185,8 @@ impl Cni for Flannel {
                     };
                     let why = "The unit is active five seconds before flanneld starts. Meanwhile \
                         the node's pods may have no NAT.";
-                    steps
-                        .restart
-                        .push(Step::new("await-flannel", why, Wait::new(started, 5)));
+                    let wait = Wait::new(started, START_TIMEOUT_MINUTES);
+                    steps.restart.push(Step::new("await-flannel", why, wait));
                 }
             }
         }
@@ -209,7 +212,8 @@ impl Footprint for Flannel {
         on_host::DEVICES.contains(&name)
     }
 
-    // The backend host-gw routes each subnet by way of its node.
+    // With Flannel's host-gw backend, the route to each subnet has that subnet's node as its
+    // gateway.
     fn routes<'s>(&self, snapshot: &'s Snapshot) -> Result<RouteFilter<'s>> {
         let mut node_addresses = BTreeSet::new();
         for object in snapshot.all(NODE) {

@@ -1,4 +1,5 @@
-//! Where Flannel's settings and each node's subnet stand, and the steps that change them.
+//! Reads Flannel's ranges from its settings and from each node's firewall, and plans the steps that
+//! change them in a move of the pods.
 
 use crate::cni::Cni;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,7 @@ use crate::ranges::{AddressSpace, RangeReplacement};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::NODE;
 
+/// The folder with the IP leases of a node's pods, if Flannel runs as a DaemonSet.
 const LEASES_FOLDER: &str = "/var/lib/cni/networks/cbr0";
 
 pub(super) struct Survey<'s> {
@@ -34,7 +36,7 @@ pub(super) struct Survey<'s> {
 /// What a node's firewall shows of Flannel.
 #[derive(Default)]
 struct NodeRules {
-    /// The backends that the node uses.
+    /// The iptables backends, legacy or nft, in which the node has rules.
     backends: Vec<Backend>,
     /// The ranges in Flannel's FORWARD rules.
     ranges: Vec<IpNet>,

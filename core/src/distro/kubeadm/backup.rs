@@ -1,4 +1,4 @@
-//! Plans a snapshot of the etcd that runs on a control plane, and says how to restore it.
+//! Plans a backup of the etcd that runs on a control plane, and says how to restore it.
 
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use crate::text::shell_word;
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 const STOPPED_MANIFESTS: &str = "/etc/kubernetes/stopped-manifests";
 
-/// A static pod as its mirror shows it.
+/// A static pod with its mirror pod, which shows its flags without access to the host.
 struct RunningPod {
     pod: StaticPod,
     mirror: Value,
@@ -48,6 +48,8 @@ fn etcd_client(api_server: &RunningPod) -> Option<EtcdClient> {
     })
 }
 
+/// Plans the backup on the first control plane that runs etcd and whose host was captured. If there
+/// is none, the result tells the operator how to save the backup.
 pub(super) fn plan(snapshot: &Snapshot, control_planes: &[&str]) -> Result<Backup> {
     let mut why = "The snapshot does not show how the API server connects to etcd.";
     let mut client_flags = Vec::new();
@@ -96,7 +98,7 @@ fn file_name(snapshot: &Snapshot) -> String {
     format!("etcd-{time}.db")
 }
 
-fn how_to_restore(save: &SaveEtcdSnapshot, etcd: &RunningPod, control_planes: usize) -> Finding {
+fn how_to_restore(save: &SaveEtcdSnapshot, etcd: &RunningPod, control_plane_count: usize) -> Finding {
     let node = &save.node;
     let path = save.path();
     let message = "The plan first saves a snapshot of etcd, which only root can read. It holds the \
@@ -105,7 +107,7 @@ fn how_to_restore(save: &SaveEtcdSnapshot, etcd: &RunningPod, control_planes: us
     let mut remedy =
         "Restore it only as a last resort, and after rolling back as far as you can. ".to_owned();
     let mut commands = Vec::new();
-    if control_planes == 1
+    if control_plane_count == 1
         && let Some(restore) = restore_commands(save, etcd)
     {
         remedy += &format!(
@@ -134,8 +136,8 @@ fn restore_commands(save: &SaveEtcdSnapshot, etcd: &RunningPod) -> Option<Vec<St
     Some(vec![
         format!("mkdir {STOPPED_MANIFESTS} && mv {MANIFESTS}/* {STOPPED_MANIFESTS}"),
         "while pidof etcd kube-apiserver; do sleep 2; done".into(),
-        // Without a higher revision, watchers would keep the objects that they have cached. Only the
-        // folder `member` is replaced, because the data folder may be a mount point.
+        // Without a higher revision, watchers would keep the objects that they have cached. Only
+        // the folder `member` is replaced, because the data folder may be a mount point.
         format!(
             "etcdutl snapshot restore {file} --data-dir {data}/restored --name {name} \
              --initial-cluster {cluster} --initial-advertise-peer-urls {peer_url} \

@@ -1,4 +1,5 @@
-//! Has kubeadm reissue each API server's certificate with the API's new address.
+//! In a move of the Services, has kubeadm reissue each API server's certificate, so that its SANs
+//! include the new cluster IP of the Service `kubernetes`.
 
 use crate::distro::Distro;
 use serde_json::{Value, json};
@@ -39,7 +40,7 @@ pub(super) fn add_api_address(
         let advertised = API_SERVER
             .flag_value(&manifest, "advertise-address")
             .and_then(|text| text.parse().ok());
-        let (Some(advertised), true) = (advertised, serves_usual_file) else {
+        let Some(advertised) = advertised.filter(|_| serves_usual_file) else {
             let message = format!(
                 "This API server has no --advertise-address, or it serves a certificate other \
                  than {KUBEADM_CERTIFICATE}."
@@ -77,6 +78,8 @@ pub(super) fn add_api_address(
     Ok(undo)
 }
 
+/// The part of the ClusterConfiguration from which kubeadm issues the certificate, with the new
+/// service range.
 fn certificate_settings(service_move: &ServiceMove<'_>) -> Result<Value> {
     let configuration = config::cluster_configuration().read(service_move.snapshot)?;
     let mut new_ranges = service_move

@@ -52,7 +52,7 @@ pub(super) fn kube_proxy() -> ConfigSource {
     system_config_map("kube-proxy", "config.conf")
 }
 
-/// The settings from which a join writes a kubelet's file.
+/// The ConfigMap from which `kubeadm join` writes a kubelet's configuration file.
 pub(super) fn kubelet_defaults() -> ConfigSource {
     system_config_map("kubelet-config", "kubelet")
 }

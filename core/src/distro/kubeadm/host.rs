@@ -1,4 +1,5 @@
-//! One host: what `kubeadm join` is given there, and what `kubeadm reset` would destroy.
+//! Reads a host that is to be renamed or joined. It works out the settings for `kubeadm join`, and
+//! reports what `kubeadm reset` would destroy.
 
 use crate::distro::HostKind;
 use std::collections::BTreeSet;
@@ -35,12 +36,13 @@ const KUBELET_SKEW: u32 = 3;
 
 pub(super) struct Host<'a> {
     snapshot: &'a Snapshot,
-    /// What the plan calls the host.
+    /// The host's name in the snapshot and the targets. In a rename, that is the old name.
     name: &'a str,
+    /// `None` for a host that has yet to join.
     node: Option<&'a Node>,
     kubeadm_version: String,
     kubelet_version: String,
-    /// The paths of its static pods' manifests and of etcd's data.
+    /// The paths that a reset would delete among its static pods' manifests and etcd's data.
     reset_paths: BTreeSet<String>,
 }
 
@@ -178,7 +180,8 @@ impl<'a> Host<'a> {
         }))
     }
 
-    /// The socket in the kubelet's flags, or else in its settings, or else on its Node.
+    /// The CRI socket in the kubelet's flags, or else in its configuration file, or else in the
+    /// Node's annotation.
     fn cri_socket(&self, kubelet_args: &[(String, String)]) -> Result<Option<String>> {
         let config = self.kubelet_config()?;
         let flagged = kubelet_args
@@ -305,6 +308,8 @@ impl<'a> Host<'a> {
         Ok(findings.into_iter().flatten().collect())
     }
 
+    /// The keys of the kubelet's configuration file whose values differ from those in the ConfigMap
+    /// `kubelet-config`. A join would overwrite them.
     fn settings_unlike_defaults(&self, config: &Value) -> Result<Vec<Place>> {
         const SET_FOR_EACH_HOST: [&str; 2] = ["containerRuntimeEndpoint", "resolvConf"];
         let defaults = config::kubelet_defaults().read(self.snapshot)?;
@@ -383,7 +388,7 @@ fn printed_version(snapshot: &Snapshot, host: &str, name: &str) -> Result<Option
     }
 }
 
-/// The names and values of the flags in `KUBELET_KUBEADM_ARGS`. systemd splits it at spaces.
+/// The names and values of the flags in `KUBELET_KUBEADM_ARGS`, split at spaces as systemd does.
 fn parse_kubelet_flags(text: &str) -> Result<Vec<(String, String)>> {
     let assignments = text::lines(text)
         .filter(|line| line.text.trim_start().starts_with("KUBELET_KUBEADM_ARGS="));

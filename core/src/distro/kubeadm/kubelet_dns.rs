@@ -1,4 +1,5 @@
-//! The name server that kubeadm's kubelets give to pods.
+//! In a move of the Services, gives kubeadm's kubelets the DNS Service's new cluster IP. A kubelet
+//! passes that address to each new pod as its name server.
 
 use std::collections::HashMap;
 
@@ -31,6 +32,8 @@ struct ConfigEdit {
     content: String,
 }
 
+/// Edits the address in the `kubelet-config` ConfigMaps and in each node's files, and restarts the
+/// kubelets one at a time.
 pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let snapshot = service_move.snapshot;
     let mut undo = Vec::new();
@@ -83,9 +86,10 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
             WHY_RESTART,
             RestartUnit::new(node, KUBELET_UNIT),
         );
+        let name_prefix = "";
         let change = RestartAndWait::of_kubelet(node, &object.view()?)
             .if_pods_can_be_ready(service_move.keeps_old_ips)
-            .change("", vec![restart], &triggers_of(&undo_edits));
+            .change(name_prefix, vec![restart], &triggers_of(&undo_edits));
         undo.extend(undo_edits);
         undo.extend(draft.add_change(change)?);
     }
@@ -152,6 +156,7 @@ fn edit_flag_file(
             changes.collect(),
         )
     })?;
+    // Two of the files are both called `kubelet`, so the step is named after the folder.
     let folder = file.path.rsplit('/').nth(1).unwrap_or_default();
     let action = edit
         .flatten()

@@ -1,7 +1,8 @@
-//! The flags that the kubelet's systemd unit gives it from places that a plan does not edit.
+//! Finds kubelet flags that are set in its systemd unit, where a plan does not edit them.
 //!
-//! Kubespray, for example, names the node and the kubelet's settings in a file of its own. A host
-//! that was reset would come back under its old name, and an edit of kubeadm's file would do nothing.
+//! Kubespray, for example, sets `--hostname-override` and `--config` in an environment file of its
+//! own. A renamed host would then come back under its old name, and an edit of kubeadm's
+//! `config.yaml` would have no effect.
 
 use std::collections::BTreeSet;
 
@@ -14,8 +15,9 @@ use crate::text;
 
 const KUBESPRAY_CONFIG_FILE: &str = "/etc/kubernetes/kubelet-config.yaml";
 
-/// Prints three flags wherever the unit, its drop-ins or its other environment files have them. The
-/// rest of those files is not printed, since it may hold a proxy's password.
+/// Prints `--config`, `--hostname-override` and `--cluster-dns` wherever the unit, its drop-ins or
+/// its environment files have them. It skips the three environment files that a plan reads anyway.
+/// Nothing else is printed, since the files may hold a proxy's password.
 const PRINT_FLAGS: &str = r#"unit=$(systemctl cat kubelet.service) || exit
 {
   printf '%s\n' "$unit"
@@ -32,7 +34,8 @@ pub(super) fn request_inputs(inputs: &mut Inputs<'_>, node: &str) {
     inputs.request_output(Importance::Optional, node, KUBELET_UNIT_FLAGS, &command);
 }
 
-/// What one node's unit says. It is all empty if the snapshot lacks that output.
+/// The flags that one node's unit sets. They are all unset if the snapshot lacks the output of
+/// [`PRINT_FLAGS`].
 #[derive(Default)]
 struct UnitFlags {
     /// The last `--config`, unless that is kubeadm's file.
@@ -96,7 +99,9 @@ pub(super) fn check_join(snapshot: &Snapshot, node: &str) -> Result<Vec<Finding>
     Ok(findings)
 }
 
-/// `edited_files` has a node's name and a path for each file that the plan edits.
+/// Reports the kubelets that would ignore the plan's edit of their configuration file, and warns if
+/// Kubespray would revert the move. `edited_files` has a node's name and a path for each file that
+/// the plan edits.
 pub(super) fn check_edits(
     snapshot: &Snapshot,
     edited_files: &BTreeSet<(&str, &str)>,

@@ -1,7 +1,7 @@
-//! Finds a second manifest of a static pod, such as a backup copy.
+//! Finds a second manifest of a static pod that the plan edits, such as `kube-apiserver.yaml.bak`.
 //!
-//! A kubelet reads every file in its folder whose name does not start with a dot. If two files have
-//! the same pod, it may run either, and an edit of one may do nothing.
+//! A kubelet reads every file in `/etc/kubernetes/manifests` whose name does not start with a dot.
+//! If two files define the same pod, it may run either, so the plan's edit may have no effect.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::text;
 const FOLDER: &str = "/etc/kubernetes/manifests/";
 const LIST_FILES: &str =
     r#"for path in /etc/kubernetes/manifests/*; do [ ! -f "$path" ] || echo "$path"; done"#;
-const OWN_PODS: [StaticPod; 4] = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER, ETCD];
+const KUBEADM_PODS: [StaticPod; 4] = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER, ETCD];
 
 /// Whether the kubelet reads this file, and kubeadm has not written it.
 fn is_extra_manifest(path: &str) -> bool {
@@ -23,10 +23,11 @@ fn is_extra_manifest(path: &str) -> bool {
         return false;
     };
     let is_read = !name.is_empty() && !name.starts_with('.') && !name.contains('/');
-    is_read && !OWN_PODS.iter().any(|pod| pod.manifest_path() == path)
+    is_read && !KUBEADM_PODS.iter().any(|pod| pod.manifest_path() == path)
 }
 
-/// Asks for the folder's listing, and then for the extra files in it.
+/// Requests the folder's listing. Once the snapshot has that, it also requests the extra manifests
+/// that are listed.
 pub(super) fn request_inputs(inputs: &mut Inputs<'_>, node: &str) {
     let snapshot = inputs.snapshot;
     inputs.request_output(
@@ -60,14 +61,15 @@ fn pod_name(bytes: &[u8]) -> Option<String> {
     pod["metadata"]["name"].as_str().map(str::to_owned)
 }
 
-/// `edited_files` has a node's name and a path for each file that the plan edits.
+/// Reports each second manifest of an edited static pod. `edited_files` has a node's name and a
+/// path for each file that the plan edits.
 pub(super) fn check_edits(
     snapshot: &Snapshot,
     edited_files: &BTreeSet<(&str, &str)>,
 ) -> Option<Finding> {
     let mut places = Vec::new();
     for &(node, edited) in edited_files {
-        let Some(pod) = OWN_PODS.iter().find(|pod| pod.manifest_path() == edited) else {
+        let Some(pod) = KUBEADM_PODS.iter().find(|pod| pod.manifest_path() == edited) else {
             continue;
         };
         for (path, bytes) in snapshot.files_of(node) {

@@ -1,4 +1,5 @@
-//! A kubeadm worker leaves with `kubeadm reset`, and joins with `kubeadm join`.
+//! The steps that rename or join a kubeadm worker. It leaves with `kubeadm reset`, and joins with
+//! `kubeadm join`.
 
 use crate::action::host::FLANNEL_SUBNET_FILE;
 use crate::distro::HostKind;
@@ -31,8 +32,8 @@ const NETWORK_LEFTOVERS: [&str; 9] = [
     "/etc/cni/net.d/10-weave.conflist",
     "/etc/cni/net.d/05-cilium.conflist",
     "/etc/cni/net.d/05-cilium.conf",
-    // It has the old Node's podCIDR. A pod that starts before flanneld has rewritten it would
-    // create the bridge with that subnet, and no later pod would get a network.
+    // This file has the old Node's podCIDR. A pod that starts before flanneld has rewritten the
+    // file would create the bridge with that subnet, and no later pod would get a network.
     FLANNEL_SUBNET_FILE,
 ];
 const LEFTOVER_INTERFACES: [&str; 2] = ["cni0", "flannel.1"];
@@ -115,7 +116,8 @@ impl Membership for Kubeadm {
         join.machine_id = snapshot.read_node_file(name, MACHINE_ID, parse_machine_id)?;
         draft.add_findings(check_is_unused(snapshot, &host, &join)?);
         // Check even a host that has never been a node, because a failed join leads to a reset.
-        draft.add_findings(host.check_reset(Vec::new())?);
+        let mirror_pods = Vec::new();
+        draft.add_findings(host.check_reset(mirror_pods)?);
 
         let mut leave = Vec::new();
         if snapshot.file(&node_file(name, CA_FILE)).is_some() {
@@ -156,7 +158,8 @@ fn reset_step(host: &str, join: &JoinSettings, reason: &str) -> Step {
 }
 
 /// All the steps of a rename or a join. The pod network's files are removed even if `leave` is
-/// empty, because a host that was reset by hand may have them and show no other sign of it.
+/// empty, because a host that was reset by hand may still have them, with no other sign that it was
+/// a node.
 fn membership_steps(host: &str, join: JoinSettings, leave: Vec<Step>) -> MembershipSteps {
     let join = Box::new(join);
     let check = CheckJoin {

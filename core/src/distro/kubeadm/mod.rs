@@ -1,5 +1,5 @@
-//! kubeadm. The control plane runs as static pods, whose manifests an upgrade writes again from
-//! the ConfigMap `kubeadm-config`.
+//! The kubeadm distribution. Its control plane runs as static pods. An upgrade regenerates their
+//! manifests from the ConfigMap `kubeadm-config`, so a move must edit both.
 
 mod backup;
 mod certificate;
@@ -36,7 +36,7 @@ use super::{
 };
 use crate::action::host::KUBEADM_CERTIFICATE;
 
-/// Files that often name a range, beside those that kubeadm writes.
+/// Files that kubeadm does not write, but that often name a range. They are searched for mentions.
 const OTHER_FILES: [&str; 4] = [
     ENVIRONMENT_FILE,
     "/etc/systemd/system/containerd.service.d/http-proxy.conf",
@@ -44,7 +44,7 @@ const OTHER_FILES: [&str; 4] = [
     "/etc/ufw/user.rules",
 ];
 const KUBELET_UNIT: &str = "kubelet.service";
-/// The minor versions that the lab runs.
+/// The minor versions that the live tests cover.
 const TRIED_MINORS: RangeInclusive<u32> = 30..=34;
 
 pub(crate) struct Kubeadm;
@@ -94,17 +94,17 @@ impl Distro for Kubeadm {
         true
     }
 
-    fn node_files(&self, node: &FileSelection) -> NodeFiles {
+    fn node_files(&self, selection: &FileSelection) -> NodeFiles {
         let mut files = NodeFiles::default();
-        if node.is_control_plane {
+        if selection.is_control_plane {
             files
                 .essential
                 .extend([API_SERVER, CONTROLLER_MANAGER].map(StaticPod::manifest_path));
         }
-        if node.is_service_move {
+        if selection.is_service_move {
             files.essential.push(config::KUBELET_CONFIG_FILE.into());
         }
-        if node.is_control_plane && node.is_service_move {
+        if selection.is_control_plane && selection.is_service_move {
             files.expected.push(KUBEADM_CERTIFICATE.into());
         }
         files
@@ -114,7 +114,8 @@ impl Distro for Kubeadm {
         files
     }
 
-    // A file is complete if it has a part that kubeadm writes after the ranges.
+    // A file counts as complete if it has a part that kubeadm writes after the ranges: the
+    // container's name in a manifest, or the `kind` in the kubelet's configuration.
     fn is_file_complete(&self, snapshot: &Snapshot, node: &str, path: &str) -> Result<bool> {
         for pod in [API_SERVER, CONTROLLER_MANAGER] {
             if pod.manifest_path() == path {
@@ -153,7 +154,8 @@ impl Distro for Kubeadm {
         Ok(untried)
     }
 
-    // A controller manager crashes if its range does not cover the Nodes' podCIDRs.
+    // A controller manager crashes if its range does not cover the Nodes' podCIDRs. So it may
+    // allocate from the old range again only once the Nodes have their old podCIDRs back.
     fn must_restore_in_order(&self, path: &str) -> bool {
         path == CONTROLLER_MANAGER.manifest_path()
     }
@@ -162,11 +164,11 @@ impl Distro for Kubeadm {
         false
     }
 
-    fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, role: &FileSelection) {
-        if role.is_control_plane {
+    fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, selection: &FileSelection) {
+        if selection.is_control_plane {
             manifest_folder::request_inputs(inputs, node);
         }
-        if role.is_control_plane || role.is_service_move {
+        if selection.is_control_plane || selection.is_service_move {
             kubelet_unit::request_inputs(inputs, node);
         }
     }

@@ -1,4 +1,4 @@
-//! The pod range in kubeadm's settings.
+//! kubeadm's part in a move of the pods.
 //!
 //! A controller manager that allocates podCIDRs crashes at its start if one Node's podCIDR is
 //! outside its range. So allocation is off while the Nodes move. `kubeadm-config` changes last,
@@ -163,7 +163,7 @@ impl Survey<'_> {
                 reason,
                 node,
                 fields: fields(draft.state(), node)?,
-                lasting_field: None,
+                kept_in_rollback: None,
             });
             let mut undo_on_node = draft.add_change(restart.edit)?;
             undo_on_node.extend(draft.add_change(restart.wait)?);
@@ -174,7 +174,12 @@ impl Survey<'_> {
     }
 }
 
-fn allocation_edits(snapshot: &Snapshot, node: &str, is_on: bool) -> Result<Vec<FieldEdit>> {
+fn allocation_edits(
+    snapshot: &Snapshot,
+    node: &str,
+    wanted: PodCidrAllocation,
+) -> Result<Vec<FieldEdit>> {
+    let is_on = wanted == PodCidrAllocation::On;
     CONTROLLER_MANAGER.manifest(node).field_edits(
         snapshot,
         CONTROLLER_MANAGER.flag(ALLOCATE_FLAG),
@@ -232,7 +237,7 @@ impl PodSettings for Survey<'_> {
             "pause-allocation",
             why,
             draft,
-            |state, node| allocation_edits(state, node, false),
+            |state, node| allocation_edits(state, node, PodCidrAllocation::Off),
         )
     }
 
@@ -258,7 +263,7 @@ impl PodSettings for Survey<'_> {
                     CONTROLLER_MANAGER.range_edits(state, node, RANGE_FLAG, replacements)?;
                 fields.extend(CONTROLLER_MANAGER.no_proxy_edits(state, node, replacements)?);
                 if resumes_allocation {
-                    fields.extend(allocation_edits(state, node, true)?);
+                    fields.extend(allocation_edits(state, node, PodCidrAllocation::On)?);
                 }
                 Ok(fields)
             },

@@ -1,4 +1,5 @@
-//! kubeadm's kube-proxy: a DaemonSet whose settings are in a ConfigMap.
+//! Reconfigures and restarts kube-proxy in a move of the pods. On kubeadm, it is a DaemonSet whose
+//! settings are in a ConfigMap.
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use crate::snapshot::views::{DAEMON_SET, NODE};
 use crate::snapshot::{ObjectRef, Snapshot};
 use crate::{cidr, kube_proxy};
 
-/// The settings that say how it recognises local pods.
+/// The settings that say how kube-proxy recognises local pods.
 const DETECTION_KEYS: [&str; 2] = ["detectLocalMode", "detectLocal"];
 
 fn daemon_set() -> ObjectRef {
@@ -87,14 +88,14 @@ pub(super) fn masquerading(snapshot: &Snapshot) -> Result<Masquerading> {
             "its settings are not in the ConfigMap kube-system/kube-proxy",
         ));
     }
-    let goes_by_range = match settings["detectLocalMode"].as_str().unwrap_or_default() {
+    let detects_pods_by_range = match settings["detectLocalMode"].as_str().unwrap_or_default() {
         "" | "ClusterCIDR" => settings["clusterCIDR"]
             .as_str()
             .is_some_and(|ranges| !ranges.is_empty()),
         "NodeCIDR" => true,
         _ => false,
     };
-    if !goes_by_range {
+    if !detects_pods_by_range {
         return Ok(Masquerading::Unchanged);
     }
     let present = DETECTION_KEYS
@@ -152,7 +153,8 @@ struct RuleChange {
     new: IpNet,
 }
 
-/// What a restart with the new ranges does to the nodes' rules.
+/// How a restart with the new ranges changes each node's firewall rules. These changes become the
+/// effects of the restart step.
 fn rule_changes(snapshot: &Snapshot, new_ranges: &[IpNet]) -> Result<Vec<RuleChange>> {
     let mut changes = Vec::new();
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
@@ -172,7 +174,8 @@ fn rule_changes(snapshot: &Snapshot, new_ranges: &[IpNet]) -> Result<Vec<RuleCha
     Ok(changes)
 }
 
-/// Restarts the pods after an edit of the settings. It returns the rollback steps of both.
+/// Adds a restart of kube-proxy's pods after an edit of its settings. It returns the rollback steps
+/// of the edit and of the restart.
 fn restart(
     name: &str,
     undo_edit: Option<RollbackStep>,

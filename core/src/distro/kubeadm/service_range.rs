@@ -1,4 +1,5 @@
-//! The service range in kubeadm's static pods and in `kubeadm-config`.
+//! kubeadm's part in a move of the Services: it edits the range in the static pods' manifests and
+//! in `kubeadm-config`.
 
 use crate::distro::Distro;
 use std::net::IpAddr;
@@ -20,6 +21,8 @@ use crate::snapshot::views::minor;
 use crate::{cidr, distro, manifest};
 
 const RANGE_FLAG: &str = "service-cluster-ip-range";
+/// kubeadm expects the DNS Service at this offset in the service range, as in 10.96.0.10.
+const DNS_ADDRESS_OFFSET: u8 = 10;
 
 fn cluster_configuration_fields() -> Vec<FieldPath> {
     let mut fields = vec![FieldPath::of("networking.serviceSubnet")];
@@ -73,7 +76,7 @@ impl ServiceRange for Kubeadm {
     }
 
     fn required_dns_address(&self, range: IpNet) -> Option<IpAddr> {
-        cidr::nth(range, 10)
+        cidr::nth(range, DNS_ADDRESS_OFFSET)
     }
 
     fn kubelet_dns_file(&self) -> &'static str {
@@ -139,8 +142,8 @@ impl ServiceRange for Kubeadm {
     }
 }
 
-/// Edits both manifests before waiting for either pod. A controller manager that loses its API
-/// server restarts anyway.
+/// Gives one node's API server and controller manager the new range. It edits both manifests before
+/// it waits for either pod, because a controller manager that loses its API server restarts anyway.
 fn restart_control_plane(
     service_move: &ServiceMove<'_>,
     node: &str,
@@ -155,9 +158,9 @@ fn restart_control_plane(
         let mut fields =
             pod.range_edits(draft.state(), node, RANGE_FLAG, service_move.replacements)?;
         fields.extend(pod.no_proxy_edits(draft.state(), node, service_move.replacements)?);
-        let mut lasting_field = None;
+        let mut kept_in_rollback = None;
         if pod == API_SERVER && service_move.nodes_lacking_gate.contains(node) {
-            lasting_field = feature_gate_edit(service_move.snapshot, node)?;
+            kept_in_rollback = feature_gate_edit(service_move.snapshot, node)?;
         }
         let reason = "All of the control plane must agree on the range.";
         let restart = pod.restart(ManifestEdit {
@@ -165,7 +168,7 @@ fn restart_control_plane(
             reason,
             node,
             fields,
-            lasting_field,
+            kept_in_rollback,
         });
         undo.extend(draft.add_change(restart.edit)?);
         waits.push(restart.wait);
@@ -176,6 +179,7 @@ fn restart_control_plane(
     Ok(undo)
 }
 
+/// The edit that turns `DisableAllocatorDualWrite` on in a node's API server manifest.
 fn feature_gate_edit(snapshot: &Snapshot, node: &str) -> Result<Option<FieldEdit>> {
     let source = API_SERVER.manifest(node);
     let manifest = source.read(snapshot)?;
@@ -187,10 +191,10 @@ fn feature_gate_edit(snapshot: &Snapshot, node: &str) -> Result<Option<FieldEdit
             .iter()
             .rposition(|field| field.get(&manifest).is_some())
     };
-    let Some(list) = list_with(feature_gates::FLAG).or_else(|| list_with(RANGE_FLAG)) else {
+    let Some(list_index) = list_with(feature_gates::FLAG).or_else(|| list_with(RANGE_FLAG)) else {
         return Ok(None);
     };
-    let field = API_SERVER.flag(feature_gates::FLAG).swap_remove(list);
+    let field = API_SERVER.flag(feature_gates::FLAG).swap_remove(list_index);
     let gates = match field.get(&manifest).and_then(Value::as_str) {
         Some(entry) => source.flag_value(&field, entry)?,
         None => "",
@@ -221,6 +225,7 @@ fn store_feature_gate(draft: &mut Draft) -> Result<()> {
 
     let extra_args = FieldPath::of("apiServer.extraArgs");
     let list_entry = json!({"name": FLAG, "value": gates});
+    // `extraArgs` is a mapping up to v1beta3, and a list since.
     let (field, value) = match (present_field, extra_args.get(&document)) {
         (Some(field), _) => (field, gates),
         (None, Some(Value::Array(_))) => (extra_args.named(FLAG), list_entry),

@@ -18,6 +18,8 @@ pub(super) const CONTROLLER_MANAGER: StaticPod = StaticPod("kube-controller-mana
 pub(super) const ETCD: StaticPod = StaticPod("etcd");
 pub(super) const SCHEDULER: StaticPod = StaticPod("kube-scheduler");
 
+const RESTART_TIMEOUT_MINUTES: u64 = 10;
+
 /// A component of the control plane, by its name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct StaticPod(&'static str);
@@ -28,8 +30,9 @@ pub(super) struct ManifestEdit<'a> {
     pub reason: &'a str,
     pub node: &'a str,
     pub fields: Vec<FieldEdit>,
-    /// A field that is set in the same write, and that a rollback leaves as it is.
-    pub lasting_field: Option<FieldEdit>,
+    /// A field that is set in the same write, and that a rollback leaves as it is. The feature gate
+    /// `DisableAllocatorDualWrite` is set this way.
+    pub kept_in_rollback: Option<FieldEdit>,
 }
 
 /// A manifest's edit, and the wait for the pod's restart. A caller may put other edits in between.
@@ -61,7 +64,7 @@ impl StaticPod {
         FieldPath::of("spec.containers").named(self.0)
     }
 
-    /// The places where the manifest may have a flag.
+    /// The two fields in which the manifest may have a flag: one in `command`, and one in `args`.
     pub(super) fn flag(self, name: &str) -> Vec<FieldPath> {
         ["command", "args"]
             .map(|list| self.container().key(list).flag(name))
@@ -123,10 +126,11 @@ impl StaticPod {
             })
     }
 
-    /// Edits the manifest, and waits until the kubelet has restarted the pod with the new fields.
+    /// The steps that edit the manifest, and that wait until the kubelet has restarted the pod with
+    /// the new fields. There are none if no field changes.
     pub(super) fn restart(self, edit: ManifestEdit<'_>) -> StaticPodRestart {
         let mut all_fields = edit.fields.clone();
-        all_fields.extend(edit.lasting_field.clone());
+        all_fields.extend(edit.kept_in_rollback.clone());
         let mut restart = StaticPodRestart::default();
         if all_fields.is_empty() {
             return restart;
@@ -178,7 +182,7 @@ impl StaticPod {
         Step::new(
             &format!("await-{step_name}@{node}"),
             "The kubelet restarts a static pod when its manifest changes.",
-            Wait::new(restarted, 10),
+            Wait::new(restarted, RESTART_TIMEOUT_MINUTES),
         )
     }
 }

@@ -1,8 +1,9 @@
-//! Adds the API's new address to the certificate of MicroK8s's API servers, through its template.
+//! In a move of the Services, adds the new cluster IP of the Service `kubernetes` to the
+//! certificate of MicroK8s's API servers. MicroK8s issues it from `csr.conf.template`.
 //!
 //! A node that was never joined watches that template. After a change it reissues the certificate,
 //! and then removes every container. From 1.22, the plan prevents that with MicroK8s's own lock
-//! file, and asks for the new certificate itself.
+//! file, `no-cert-reissue`, and runs `microk8s refresh-certs` instead.
 
 use std::net::IpAddr;
 
@@ -122,6 +123,8 @@ pub(super) fn add_api_address(
     Ok(undo)
 }
 
+/// The action that changes the lock file from `before` to `after`. `None` means that there is no
+/// file.
 fn set_lock(host: &Host<'_>, before: Option<&str>, after: Option<&str>) -> WriteFile {
     WriteFile {
         node: host.name.into(),

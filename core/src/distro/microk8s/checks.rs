@@ -13,7 +13,8 @@ use crate::hostfile::flags;
 use crate::ranges::AddressSpace;
 use crate::snapshot::{Snapshot, node_file};
 
-/// The minor versions whose start-up scripts we have read.
+/// The minor versions whose start-up scripts are known to keep the range in the files that a plan
+/// edits.
 const KNOWN_MINORS: RangeInclusive<u32> = 19..=36;
 /// Each refresh of the snap turns this pod range in kube-proxy's flags into 10.1.0.0/16.
 const RANGE_RESET_BY_REFRESH: &str = "10.152.183.0/24";
@@ -106,6 +107,8 @@ fn check_versions(hosts: &[Host<'_>]) -> Vec<Finding> {
     findings.into_iter().flatten().collect()
 }
 
+/// Blocks the move if a controller manager allocates podCIDRs and a Node has one outside the new
+/// range. MicroK8s does not allocate them by default, and the plan does not change them.
 fn check_pod_cidr_allocation(
     snapshot: &Snapshot,
     hosts: &[Host<'_>],

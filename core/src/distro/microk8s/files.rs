@@ -38,7 +38,8 @@ pub(super) const OTHER_FILES: [&str; 7] = [
     "/etc/ufw/user.rules",
 ];
 
-/// A process that reads its files when it starts. They are restarted in this order.
+/// A process that reads its files when it starts. A plan restarts daemons in the order of these
+/// variants.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Daemon {
     Containerd,
@@ -51,11 +52,12 @@ pub(super) enum Daemon {
 /// A file that holds a range.
 #[derive(Clone, Copy)]
 pub(super) struct RangeFile {
-    /// What the ids of its steps call it.
+    /// The name of the file in step ids, such as `kube-proxy` in `edit-kube-proxy`.
     pub name: &'static str,
     pub setting: NodeSetting,
     pub read_by: &'static [Daemon],
-    /// Whether its value shows a range that has been in use. Other files often keep the default.
+    /// Whether a range in this file is evidence that the cluster has used it. The other files often
+    /// keep a default that was never used.
     pub shows_range_in_use: bool,
     /// Why the file must be edited.
     pub reason: &'static str,
@@ -95,8 +97,10 @@ pub(super) const KUBE_PROXY_CLUSTER_CIDR: RangeFile = RangeFile {
     reason: "kube-proxy masquerades Service traffic that comes from outside this range.",
 };
 
-/// The files that hold the pod range, in the order in which they are edited. `NO_PROXY` is first:
-/// its old entry can be told from the user's entries only while another file shows the old range.
+/// The files that hold the pod range, in the order in which they are edited.
+///
+/// The `NO_PROXY` lists come first, in case the move is interrupted and planned again. The old
+/// range can be told from the user's own entries only while another file still shows it.
 pub(super) const POD_RANGE_FILES: [RangeFile; 8] = [
     CONTAINERD_NO_PROXY,
     HOST_NO_PROXY,

@@ -1,5 +1,5 @@
-//! The FORWARD rules with which MicroK8s accepts pod traffic. A node appends them each time it
-//! starts, and never removes them.
+//! Updates the iptables FORWARD rules with which MicroK8s accepts pod traffic, in a move of the
+//! pods. A node appends them each time it starts, and never removes them.
 
 use std::collections::BTreeSet;
 
@@ -151,8 +151,8 @@ pub(super) fn remove_old(
     Ok(undo)
 }
 
-/// Reports filter tables that iptables cannot show, and flags with which MicroK8s could not restore
-/// the rules after a reboot.
+/// Reports filter tables that iptables cannot show. It also reports flags whose value would keep
+/// MicroK8s from adding its rules again after a reboot.
 pub(super) fn check(snapshot: &Snapshot, hosts: &[Host<'_>], new: IpNet) -> Result<Vec<Finding>> {
     let mut hidden_tables = Vec::new();
     let mut unusable_flags = Vec::new();

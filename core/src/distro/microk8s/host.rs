@@ -1,4 +1,6 @@
 //! One MicroK8s node, and how its behaviour depends on its version.
+//!
+//! A "service" here is a service of the snap, which runs as a systemd unit.
 
 use ipnet::IpNet;
 
@@ -88,12 +90,14 @@ impl<'s> Host<'s> {
         })
     }
 
-    /// Before 1.22, systemd ends every container together with containerd.
+    /// Whether a restart of containerd stops every container. Before 1.22, systemd stops them
+    /// together with containerd.
     pub(super) fn containerd_takes_containers_down(&self) -> bool {
         self.is_older_than(22)
     }
 
-    /// Before 1.23, the datastore is part of the API server, and goes down with it.
+    /// Whether the datastore is part of the API server, and goes down with it. That is so before
+    /// 1.23.
     pub(super) fn api_server_holds_datastore(&self) -> bool {
         self.is_older_than(23)
     }
@@ -109,7 +113,8 @@ impl<'s> Host<'s> {
         !self.is_older_than(22)
     }
 
-    /// Whether the address of one of the pod network's interfaces is a SAN of the certificate.
+    /// Whether MicroK8s puts the address of this pod network interface in the SANs of the API
+    /// server's certificate. If so, a new address can make it reissue the certificate.
     pub(super) fn certifies_address_of(&self, interface: &str) -> bool {
         match interface {
             "vxlan.calico" => false,
@@ -121,11 +126,11 @@ impl<'s> Host<'s> {
     /// Whether the node reissues its certificate when its addresses or the certificate's template
     /// change. It then also restarts every container.
     pub(super) fn reissues_by_itself(&self, snapshot: &Snapshot) -> Result<bool> {
-        let names_address = |text: &str| {
+        let has_address_flag = |text: &str| {
             Ok(text.contains("--advertise-address") || text.contains("--bind-address"))
         };
         let has_fixed_address =
-            snapshot.read_node_file(self.name, files::API_SERVER, names_address)? == Some(true);
+            snapshot.read_node_file(self.name, files::API_SERVER, has_address_flag)? == Some(true);
         let honours_lock = !self.is_older_than(21);
         let is_locked = honours_lock
             && snapshot
@@ -172,8 +177,8 @@ impl<'s> Host<'s> {
             .unwrap_or_default())
     }
 
-    /// Whether the next refresh replaces `cni.yaml` with the default one. It does for two Calico
-    /// versions.
+    /// Whether the next refresh of the snap replaces `cni.yaml` with the default one. It does so if
+    /// the file has Calico 3.21, or has Calico 3.19 on a MicroK8s before 1.24.
     pub(super) fn refresh_resets_cni_manifest(&self, snapshot: &Snapshot) -> bool {
         let bytes = snapshot
             .file(&node_file(self.name, files::CNI_MANIFEST))

@@ -1,5 +1,8 @@
-//! How kube-proxy recognises local pods on MicroK8s. For a move, each node's file gets two more
-//! flags, under a comment that says who added them.
+//! Switches how kube-proxy recognises local pods on MicroK8s, for the duration of a move.
+//!
+//! kube-proxy masquerades Service traffic from outside its pod range, which would include the pods
+//! of one of the two ranges. So the plan adds two flags to each node's `args/kube-proxy`, which
+//! make it recognise pods by their interface's name. A comment above them marks them for removal.
 
 use serde_json::json;
 
@@ -66,8 +69,8 @@ fn masquerading_on(node: &str, text: &str) -> Masquerading {
 pub(super) fn masquerading(snapshot: &Snapshot) -> Result<Masquerading> {
     let mut worst = Masquerading::Unchanged;
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
-        // Try an edit that changes nothing, only for its error. A flag that cannot be edited is
-        // thus reported before the added lines change its line number.
+        // Fail now if `--cluster-cidr` cannot be edited, by trying an edit that changes nothing.
+        // Once the plan has added its lines, the error could name the wrong line number.
         snapshot.read_node_file(node, KUBE_PROXY, |text| {
             flag_changes(text, "cluster-cidr", str::to_owned)
         })?;
@@ -101,7 +104,7 @@ pub(super) fn detect_by_interface(prefix: &str, draft: &mut Draft) -> Result<Vec
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
         let action = edit_lines(&snapshot, node, |text| match masquerading_on(node, text) {
             Masquerading::Avoidable { .. } => flags::at_end(text, &added_lines(prefix)),
-            _ => TextChanges::new(),
+            Masquerading::Unchanged | Masquerading::Unavoidable { .. } => TextChanges::new(),
         })?;
         undo.extend(draft.add_edit_if_any(
             "detect-by-interface",
@@ -112,6 +115,7 @@ pub(super) fn detect_by_interface(prefix: &str, draft: &mut Draft) -> Result<Vec
     Ok(undo)
 }
 
+/// Removes the added flags from each node's file, and restarts kube-proxy one node at a time.
 pub(super) fn detect_by_range(prefix: &str, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let snapshot = draft.state().clone();
     let hosts = Host::workers_first(&snapshot)?;

@@ -1,4 +1,5 @@
-//! A MicroK8s node leaves, is removed by a control plane, and joins again through that one.
+//! The steps that rename a MicroK8s node. The node leaves the cluster, a control plane removes it,
+//! and it joins again through that control plane.
 
 use crate::distro::HostKind;
 use std::net::IpAddr;
@@ -25,7 +26,7 @@ struct ControlPlane<'s> {
     address: IpAddr,
 }
 
-/// The first Ready control plane other than this node.
+/// The first Ready control plane that has an InternalIP, other than the node `leaving`.
 fn other_control_plane<'s>(
     snapshot: &'s Snapshot,
     leaving: &str,

@@ -1,4 +1,5 @@
-//! MicroK8s. Each node has its own copy of every setting, in files of the snap.
+//! The MicroK8s distribution. Each node has its own copy of every setting, in files under
+//! `/var/snap/microk8s`, so a move edits every node.
 
 mod certificate;
 mod checks;
@@ -78,12 +79,12 @@ impl Distro for MicroK8s {
     }
 
     fn builtin_network(&self, snapshot: &Snapshot) -> Option<&'static dyn Cni> {
-        let has_lock = |node: &&str| {
+        let has_flannel_off = |node: &&str| {
             snapshot
                 .file(&node_file(node, files::NO_FLANNEL_LOCK))
                 .is_some()
         };
-        if snapshot.node_folders().iter().any(has_lock) {
+        if snapshot.node_folders().iter().any(has_flannel_off) {
             None
         } else {
             Some(&FLANNEL)
@@ -94,7 +95,7 @@ impl Distro for MicroK8s {
         false
     }
 
-    fn node_files(&self, node: &FileSelection) -> NodeFiles {
+    fn node_files(&self, selection: &FileSelection) -> NodeFiles {
         let mut essential = vec![files::KUBE_PROXY, files::KUBELET];
         let mut expected = vec![files::CONTAINERD_ENV, files::CONTROLLER_MANAGER];
         let mut optional: Vec<&str> = files::POD_RANGE_FILES
@@ -102,17 +103,17 @@ impl Distro for MicroK8s {
             .map(|file| file.setting.path)
             .collect();
         optional.extend(files::OTHER_FILES);
-        if node.has_builtin_network {
+        if selection.has_builtin_network {
             essential.push(files::FLANNEL_CONFIG);
         } else {
             expected.push(files::FLANNEL_CONFIG);
         }
-        if node.is_control_plane {
+        if selection.is_control_plane {
             essential.push(files::API_SERVER);
-            if !node.has_builtin_network {
+            if !selection.has_builtin_network {
                 essential.push(files::CNI_MANIFEST);
             }
-            if node.is_service_move {
+            if selection.is_service_move {
                 essential.push(files::CSR_TEMPLATE);
                 optional.push(MICROK8S_CERTIFICATE);
             }
@@ -152,13 +153,15 @@ impl Distro for MicroK8s {
         }
     }
 
-    // Always untried: the lab imitates MicroK8s's paths and units, but does not run the snap.
+    // The live tests imitate MicroK8s's paths and units, but do not run the snap. So every move on
+    // MicroK8s is untried.
     fn untried_features(&self, _: &Snapshot) -> Result<Vec<String>> {
         Ok(vec!["MicroK8s's own snap".into()])
     }
 
-    // A rollback must restore the template, reissue the certificate, and only then remove the lock.
-    // Otherwise MicroK8s would restart every container.
+    // A rollback must restore the certificate's template, reissue the certificate, and only then
+    // remove the lock file. Otherwise MicroK8s would notice the changed template, and restart every
+    // container.
     fn must_restore_in_order(&self, path: &str) -> bool {
         path == files::CSR_TEMPLATE || path == files::NO_REISSUE_LOCK
     }

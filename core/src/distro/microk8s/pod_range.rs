@@ -1,4 +1,5 @@
-//! The pod range in the files of each MicroK8s node, and the restarts that apply it.
+//! MicroK8s's part in a move of the pods: it edits the range in each node's files, and restarts the
+//! snap's services that read them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -79,22 +80,25 @@ struct Survey<'s> {
     snapshot: &'s Snapshot,
     new: IpNet,
     hosts: Vec<Host<'s>>,
-    /// What the kube-proxy of each of the `hosts` has, in the same order.
+    /// The ranges of each host's kube-proxy, in the same order as `hosts`.
     proxies: Vec<ProxyRanges>,
     /// Empty for IPv6, for which MicroK8s has no FORWARD rules.
     forward_rules: Vec<NodeRules<'s>>,
+    /// The ranges that kube-proxy or a controller manager runs with, or is configured to.
     used_ranges: BTreeSet<IpNet>,
+    /// The ranges in other files and in FORWARD rules. They may be defaults that were never used.
     other_ranges: BTreeSet<IpNet>,
 }
 
 /// A kube-proxy's ranges of the new range's family.
 struct ProxyRanges {
+    /// The range in its `--cluster-cidr`.
     in_flag: Option<IpNet>,
     /// Those in its firewall rules, if the dumps show any.
     running: BTreeSet<IpNet>,
 }
 
-/// A service to restart, and the ids of the edits that call for it.
+/// A snap service to restart, and the ids of the edit steps that make the restart necessary.
 struct DueRestart {
     service: &'static str,
     edits: BTreeSet<String>,
@@ -167,14 +171,12 @@ impl<'s> Survey<'s> {
                 .grepped_flags(self.snapshot)?
                 .into_iter()
                 .find(|flag| flag.path == path),
-            _ => None,
+            Syntax::FamilyVariable(_) | Syntax::NoProxy | Syntax::Field(_) => None,
         };
-        let action = file.setting.edit(
-            draft.state(),
-            host.name,
-            replacement,
-            grepped_flag.is_some(),
-        )?;
+        let drops_comments = grepped_flag.is_some();
+        let action = file
+            .setting
+            .edit(draft.state(), host.name, replacement, drops_comments)?;
         let mut undo = Vec::from_iter(draft.add_edit_if_any(
             &format!("edit-{}", file.name),
             file.reason,
@@ -198,10 +200,10 @@ impl<'s> Survey<'s> {
         Ok(undo)
     }
 
-    /// Whether a file that needs no edit may have changed since its daemon started. Only kube-proxy
-    /// shows which range it runs with. For other daemons, this is assumed during an unfinished
-    /// move.
-    fn may_be_unread(
+    /// Whether a daemon must restart although this plan does not edit its file, because an earlier
+    /// edit may have come after the daemon started. Only kube-proxy shows which range it runs with,
+    /// in its firewall rules. For other daemons, such an edit is assumed during an unfinished move.
+    fn may_have_unread_edit(
         &self,
         host: &Host<'_>,
         proxy: &ProxyRanges,
@@ -224,11 +226,11 @@ impl<'s> Survey<'s> {
         }
         match file.setting.syntax {
             Syntax::NoProxy => file.setting.has_range(self.snapshot, host.name, self.new),
-            Syntax::Flag(_) if !proxy_has_new_range => Ok(!file
-                .setting
-                .ranges(self.snapshot, host.name, self.new)?
-                .is_empty()),
-            _ => Ok(false),
+            Syntax::Flag(_) if !proxy_has_new_range => {
+                let ranges = file.setting.ranges(self.snapshot, host.name, self.new)?;
+                Ok(!ranges.is_empty())
+            }
+            Syntax::Flag(_) | Syntax::FamilyVariable(_) | Syntax::Field(_) => Ok(false),
         }
     }
 
@@ -245,7 +247,7 @@ impl<'s> Survey<'s> {
                 .get(&node_file(host.name, file.setting.path))
                 .cloned()
                 .unwrap_or_default();
-            if !edits.is_empty() || self.may_be_unread(host, proxy, file, is_underway)? {
+            if !edits.is_empty() || self.may_have_unread_edit(host, proxy, file, is_underway)? {
                 for &daemon in file.read_by {
                     edits_by_daemon
                         .entry(daemon)
@@ -259,6 +261,7 @@ impl<'s> Survey<'s> {
             let Some(service) = host.service_of(daemon) else {
                 continue;
             };
+            // Several daemons share the service kubelite, which restarts only once.
             match restarts.last_mut() {
                 Some(last) if last.service == service => last.edits.extend(edits),
                 _ => restarts.push(DueRestart { service, edits }),
@@ -267,11 +270,13 @@ impl<'s> Survey<'s> {
         Ok(restarts)
     }
 
+    /// The restarts of one host's services, with their waits and their rollback steps.
     fn restart(&self, host: &Host<'s>, proxy: &ProxyRanges, due: &[DueRestart]) -> Change {
+        let name_prefix = "";
         let mut forward = Vec::new();
         let mut backward = Vec::new();
         for &DueRestart { service, .. } in due {
-            let mut restart = restarts::restart_step("", host, service);
+            let mut restart = restarts::restart_step(name_prefix, host, service);
             let mut restart_again = restart.clone();
             if host.service_of(Daemon::KubeProxy) == Some(service)
                 && !proxy.running.is_empty()
@@ -300,7 +305,7 @@ impl<'s> Survey<'s> {
             .flat_map(|restart| restart.edits.clone())
             .collect();
         let mut undo = Vec::new();
-        for step in waits.around("", backward.clone()) {
+        for step in waits.around(name_prefix, backward.clone()) {
             let triggers = match backward.iter().position(|restart| *restart == step) {
                 Some(index) => &due[index].edits,
                 None => &all_edits,
@@ -309,7 +314,7 @@ impl<'s> Survey<'s> {
         }
         Change {
             undo,
-            ..waits.change("", forward, &[])
+            ..waits.change(name_prefix, forward, &[])
         }
     }
 }
@@ -336,8 +341,9 @@ fn edits_by_file(draft: &Draft) -> EditsByFile {
     edits
 }
 
-/// Changes only the flag's name in a comment. The rest of the comment stays, and stays out of the
-/// plan.
+/// Turns a flag's name in comments from `cluster-cidr` into `cluster_cidr`, for example, so that
+/// MicroK8s's `grep` no longer matches it. The edit covers only that word, so the rest of the
+/// comment does not appear in the plan.
 fn reword_comments(text: &str, flag: &str) -> Result<Option<TextEdit>> {
     let changes = flags::in_comments(text, &[flag])
         .into_iter()

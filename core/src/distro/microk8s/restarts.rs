@@ -1,4 +1,5 @@
-//! Restarts the snap's services on one node.
+//! Plans the restart of the MicroK8s snap's services on one node, after a move has edited their
+//! files.
 
 use std::collections::BTreeSet;
 
@@ -23,16 +24,16 @@ pub(super) fn waits_for<'s>(
     services: &[&str],
     all_hosts: &[Host<'s>],
 ) -> RestartAndWait<'s> {
-    let restarts = |daemon| {
+    let is_restarted = |daemon| {
         host.service_of(daemon)
             .is_some_and(|service| services.contains(&service))
     };
-    let waits = if restarts(Daemon::Kubelet) {
+    let waits = if is_restarted(Daemon::Kubelet) {
         RestartAndWait::of_kubelet(host.name, &host.node)
     } else {
         RestartAndWait::new(host.name)
     };
-    if !restarts(Daemon::ApiServer) {
+    if !is_restarted(Daemon::ApiServer) {
         return waits;
     }
     let workers = all_hosts.iter().filter(|worker| worker.has_api_proxy());

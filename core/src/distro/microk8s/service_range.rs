@@ -1,4 +1,5 @@
-//! The service range and the address of DNS in the files of each MicroK8s node.
+//! MicroK8s's part in a move of the Services: it edits the service range and the kubelet's name
+//! server in each node's files.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -201,7 +202,8 @@ fn set_range_on<'s>(
     Ok(undo)
 }
 
-/// Adds the gate to the last use of the flag, or adds the flag to the file.
+/// Turns `DisableAllocatorDualWrite` on in the API server's last `--feature-gates`, or adds that
+/// flag if the file lacks it.
 fn add_feature_gate(node: &str, draft: &mut Draft) -> Result<()> {
     let edit = draft
         .state()

@@ -1,4 +1,5 @@
-//! What the steps of a move amount to on MicroK8s nodes, for the reviewer.
+//! Writes the summary lines and findings that describe a move's edits, restarts and downtime on
+//! MicroK8s nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +29,7 @@ impl Tally {
             match &step.action {
                 Action::EditFile(EditFile { node, path, .. })
                 | Action::EditManifest(EditManifest { node, path, .. }) => {
-                    // The snap's files are known by their names alone.
+                    // Show the snap's files by name alone, and files under /etc by full path.
                     let name = match path.rsplit_once('/') {
                         Some((_, name)) if !path.starts_with("/etc/") => name,
                         _ => path,
