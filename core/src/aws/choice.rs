@@ -1,4 +1,5 @@
-//! The parts of choosing subnets that both controllers have in common.
+//! The parts of choosing subnets that cloud-provider-aws and the AWS Load Balancer Controller have
+//! in common.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,8 +17,10 @@ use crate::error::Result;
 pub(super) struct Scenario<'a> {
     pub request: &'a BalancerRequest,
     pub inventory: &'a Inventory,
+    /// The controller's version.
     pub version: Version,
     pub vpc: &'a str,
+    /// The cluster's name in the subnets' tags, if it is known.
     pub cluster: Option<&'a str>,
     /// The subnets that the load balancer has now. Empty if it has yet to be created.
     pub current_subnets: &'a [&'a Subnet],
@@ -76,7 +79,8 @@ impl<'a> Scenario<'a> {
     }
 }
 
-/// The outcome of a controller's choice. A predicted failure is an answer, and not an error.
+/// The outcome of a controller's choice. `Failed` predicts that the controller fails, whereas an
+/// `Err` around this type means that no prediction could be made.
 pub(super) enum Choice<'a> {
     Subnets(Vec<&'a Subnet>),
     Failed(Failure),

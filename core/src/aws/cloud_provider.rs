@@ -1,4 +1,5 @@
-//! How cloud-provider-aws chooses subnets. The messages of failures are worded as it words them.
+//! Reproduces how cloud-provider-aws chooses subnets. The messages of failures are worded as it
+//! words them.
 
 use super::choice::{Choice, Reasons, Scenario, TagRank};
 use super::failure::{Failure, FailureKind};
@@ -6,6 +7,8 @@ use super::resources::{ORDINARY_ZONE, Subnet};
 use super::version::Version;
 use crate::error::{Error, Result};
 
+/// Predicts the cloud provider's choice, and notes in `reasons` why each subnet is chosen or passed
+/// over.
 pub(super) fn choose<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice<'a>> {
     let choice = match scenario.annotated_subnets() {
         Some(annotated) => Ok(resolve_annotation(scenario, annotated, reasons).into()),
@@ -51,8 +54,8 @@ fn discover<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice
     reasons.reject(&mut candidates, "tagged for another cluster", |subnet| {
         !belongs_to_cluster(scenario, subnet) && !subnet.tagged_clusters().is_empty()
     });
-    // Older releases accept only subnets with the cluster's tag. That ended in the same releases
-    // that introduced the subnets annotation.
+    // Older releases accept only subnets with the cluster's tag. The releases that introduced the
+    // subnets annotation also dropped that rule, so the same version check serves for both.
     if !request
         .controller
         .reads_subnets_annotation(scenario.version)

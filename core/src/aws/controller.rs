@@ -65,8 +65,8 @@ impl Controller {
         if !service.has_type_load_balancer() {
             return Self::Nobody;
         }
-        // A flag can give the AWS Load Balancer Controller any class. Then only its finalizer shows
-        // that it serves the Service.
+        // A flag can make the AWS Load Balancer Controller serve any `loadBalancerClass`. Then only
+        // its finalizer shows that it serves the Service.
         let has_finalizer = service.has_finalizer("service.k8s.aws/resources");
         match service.load_balancer_class() {
             Some("eks.amazonaws.com/nlb") => Self::AutoMode,
@@ -85,6 +85,7 @@ impl Controller {
         match service.annotation("type") {
             Some("nlb-ip") => Self::LoadBalancerController,
             Some("external") if has_target_type => Self::LoadBalancerController,
+            // The cloud provider ignores this type, and the other controller needs a target type.
             Some("external") => Self::Nobody,
             _ => Self::CloudProvider,
         }

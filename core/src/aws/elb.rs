@@ -7,7 +7,8 @@ use super::controller::Controller;
 use super::failure::{Failure, FailureKind};
 use super::resources::{MIN_FREE_ADDRESSES, Subnet};
 
-/// AWS's refusal, as the controller would report it.
+/// The error with which AWS would refuse these subnets, as the controller would report it. Returns
+/// `None` if AWS would accept them.
 pub(super) fn refusal(scenario: &Scenario, chosen: &[&Subnet]) -> Option<Failure> {
     let request = scenario.request;
     let mut added = chosen.to_vec();

@@ -24,13 +24,14 @@ use crate::error::Error;
 /// ```
 pub fn read_event(event: &impl Serialize) -> Result<Option<Failure>, Error> {
     let event = serde_json::to_value(event).unwrap_or_default();
+    // The subject is the object that the Event is about. Each API version has its own key for it.
     let subject = ["involvedObject", "regarding"]
         .into_iter()
         .map(|key| &event[key])
         .find(|subject| subject.is_object());
     // The Python client's `to_dict` uses snake_case keys, which would hide the Event's subject.
-    let has_renamed_fields = event.get("api_version").is_some();
-    if subject.is_none() && (event["kind"] != "Event" || has_renamed_fields) {
+    let has_snake_case_keys = event.get("api_version").is_some();
+    if subject.is_none() && (event["kind"] != "Event" || has_snake_case_keys) {
         return Err(invalid(
             "one Event is expected here, such as an item of `kubectl get events -o json`",
         ));

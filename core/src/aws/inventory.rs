@@ -1,4 +1,5 @@
-//! What is known about an AWS account's subnets, routes, zones and load balancers.
+//! An AWS account's subnets, route tables, zones and load balancers, as read from saved outputs of
+//! the AWS CLI. Predictions use this, and never call AWS.
 
 use std::collections::BTreeMap;
 

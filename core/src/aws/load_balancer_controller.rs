@@ -1,5 +1,7 @@
-//! How the AWS Load Balancer Controller chooses subnets. The messages of failures are worded as
-//! each of its versions words them.
+//! Reproduces how the AWS Load Balancer Controller chooses subnets. The messages of failures are
+//! worded as each of its versions words them.
+//!
+//! A load balancer's "scheme" is either internal or internet-facing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +13,8 @@ use crate::error::Result;
 
 const NONE_FOUND: &str = "unable to resolve at least one subnet";
 
+/// Predicts the controller's choice, and notes in `reasons` why each subnet is chosen or passed
+/// over.
 pub(super) fn choose<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice<'a>> {
     if let Some(message) = &scenario.request.scheme_error {
         reasons.set(scenario.subnets(), "not looked at");
@@ -56,7 +60,8 @@ fn resolve_annotation<'a>(
 }
 
 /// Resolves the listed subnets as versions from 3.2 do, where several subnets may have the same
-/// `Name` tag. Each mention of the name takes the next such subnet, in the order of their ids.
+/// `Name` tag. Each time the annotation repeats a name, it takes the next such subnet, in the order
+/// of their ids.
 fn resolve_shared_names<'a>(
     scenario: &Scenario<'a>,
     annotated: &[String],
@@ -168,20 +173,21 @@ fn discover<'a>(scenario: &Scenario<'a>, reasons: &mut Reasons) -> Result<Choice
 /// The subnets with the role tag (`kubernetes.io/role/elb` or `internal-elb`). From 2.13, if no
 /// subnet has the tag, the subnets whose routes fit the scheme.
 ///
-/// This comes before the other filters, so one unusable tagged subnet hides all untagged ones.
+/// The other filters run afterwards. So if the only tagged subnet is unusable, for example because
+/// it is full, the controller finds no subnet and does not fall back to the untagged ones.
 fn initial_candidates<'a>(
     scenario: &Scenario<'a>,
     reasons: &mut Reasons,
 ) -> Result<Vec<&'a Subnet>> {
-    let role = role_tag(scenario.request.is_internal);
+    let role_key = role_tag(scenario.request.is_internal);
     let mut candidates: Vec<&Subnet> = scenario.subnets().collect();
     reasons.reject(&mut candidates, "lacks the role tag", |subnet| {
-        subnet.tag(role).is_none()
+        subnet.tag(role_key).is_none()
     });
     reasons.reject(
         &mut candidates,
         "its role tag is not 1 or empty",
-        |subnet| !matches!(subnet.tag(role), Some("" | "1")),
+        |subnet| !matches!(subnet.tag(role_key), Some("" | "1")),
     );
     if candidates.is_empty() && scenario.version >= Version(2, 13, 0) {
         candidates = scenario.subnets().collect();
@@ -190,6 +196,7 @@ fn initial_candidates<'a>(
     Ok(candidates)
 }
 
+/// Whether this version passes over the subnets that have too few free addresses during discovery.
 fn requires_free_addresses(scenario: &Scenario) -> bool {
     if scenario.request.has_fixed_addresses {
         scenario.version >= Version(2, 13, 0)
@@ -253,6 +260,7 @@ fn validate(scenario: &Scenario, chosen: &[&Subnet]) -> Result<(), Failure> {
         );
         return Err(Failure::new(FailureKind::SameZone, message).in_zone(shared.zone));
     }
+    // "Locale" is the controller's word for a subnet's type of zone, such as a Local Zone.
     let locales: BTreeSet<&str> = chosen
         .iter()
         .map(|subnet| scenario.inventory.zone_type(subnet))

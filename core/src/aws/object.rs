@@ -27,13 +27,14 @@ pub(super) fn to_manifest(object: &impl Serialize) -> Result<Value> {
     let manifest = serde_json::to_value(object).unwrap_or_default();
     let is_supported_kind = match manifest["kind"].as_str() {
         Some(kind) => matches!(kind, "Service" | "Ingress"),
-        // The items of a list from the API server have no kind.
+        // The items of a list from the API server have no kind, so a Service is recognised by its
+        // ports.
         None => manifest["spec"]["ports"].is_array(),
     };
-    // Refuse the output of the Python client's `to_dict`. Its snake_case keys would hide the load
-    // balancer's class.
-    let has_renamed_fields = manifest.get("api_version").is_some();
-    if !is_supported_kind || has_renamed_fields {
+    // Refuse the output of the Python client's `to_dict`. It renames `loadBalancerClass` to
+    // snake_case, so the class would be missed.
+    let has_snake_case_keys = manifest.get("api_version").is_some();
+    if !is_supported_kind || has_snake_case_keys {
         return Err(invalid(
             "one Service or Ingress is expected here, as `kubectl get -o json` prints it",
         ));

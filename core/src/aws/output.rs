@@ -1,4 +1,5 @@
-//! Reads the JSON that the AWS CLI prints.
+//! Parses the JSON that the AWS CLI prints, for `Inventory::add`. If a file holds something else,
+//! such as an error message or one page of several, the error says how to save the right output.
 
 use std::collections::BTreeMap;
 
@@ -64,6 +65,8 @@ impl<'t> Output<'t> {
         Err(Error::new("aws-unrecognised", message))
     }
 
+    /// Refuses one page of a longer listing, because a subnet that it omits would be taken not to
+    /// exist.
     fn check_complete(&self) -> Result<()> {
         for key in ["NextToken", "NextMarker"] {
             if let Some(token) = self.fields.get(key)

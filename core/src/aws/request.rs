@@ -11,6 +11,8 @@ use super::version::Version;
 #[derive(Debug, Clone)]
 pub(crate) struct BalancerRequest {
     pub controller: Controller,
+    /// Whether it is a Classic Load Balancer. If not, it is a Network Load Balancer for a Service,
+    /// and an Application Load Balancer for an Ingress.
     pub is_classic: bool,
     pub is_internal: bool,
     pub is_dualstack: bool,
@@ -20,14 +22,16 @@ pub(crate) struct BalancerRequest {
     /// The ids and names in the subnets annotation.
     pub annotated_subnets: Option<Vec<String>>,
     pub(super) is_ingress: bool,
-    /// The controller's error message, if it cannot read the scheme.
+    /// The controller's error message, if it rejects the annotations that set the scheme, which is
+    /// either internal or internet-facing.
     pub(super) scheme_error: Option<String>,
     pub(super) elastic_ip_count: Option<usize>,
     pub(super) private_address_count: Option<usize>,
 }
 
 impl BalancerRequest {
-    /// Reads the object as the latest version of its controller does.
+    /// Reads the object as the latest version of its controller does. `existing` is the load
+    /// balancer that the object already has, whose scheme may serve as the default.
     pub(crate) fn read(manifest: &Value, existing: Option<&Balancer>) -> Self {
         Self::read_as_version(manifest, existing, Version::LATEST)
     }
@@ -48,6 +52,8 @@ impl BalancerRequest {
         } else {
             is_internal_for_load_balancer_controller(object, existing, version)
         };
+        // A scheme that the controller rejects counts as internal, and is reported in
+        // `scheme_error`.
         let is_internal = internal_or_error.clone().unwrap_or(true);
 
         let count_addresses = |annotation_name| {
@@ -112,6 +118,8 @@ fn is_internal_for_load_balancer_controller(
         Some(other) => Err(format!(
             "failed to parse bool annotation, {PREFIX}internal: {other}"
         )),
+        // From 2.2, a new load balancer is internal by default, and an existing one keeps its
+        // scheme.
         None => Ok(reads_scheme && existing.is_none_or(|balancer| balancer.is_internal)),
     }
 }

@@ -1,4 +1,6 @@
-//! Fills in the settings that the caller left out, and reproduces the controller's choice.
+//! The entry point for predicting a load balancer's subnets. It works out the settings that the
+//! caller left out, applies the rules of the controller that serves the object, and then checks
+//! whether AWS would accept the chosen subnets.
 
 use std::collections::BTreeSet;
 
@@ -85,7 +87,7 @@ fn controller_version(controller: Controller, settings: &Settings) -> Result<Ver
     let (major_versions, example) = match controller {
         Controller::CloudProvider => (1..=1, "1.30.5"),
         Controller::LoadBalancerController => (2..=u32::MAX, "2.7.1"),
-        _ => {
+        Controller::AutoMode | Controller::Other | Controller::Nobody => {
             let message = format!(
                 "{controller} serves this object; only the choices of {} and {} can be predicted",
                 Controller::CloudProvider,
@@ -170,7 +172,8 @@ fn current_subnets<'a>(
     Ok(subnets)
 }
 
-/// Tries every cluster name in the subnets' tags, and answers only if the outcomes agree.
+/// Predicts the choice when the caller did not name the cluster. It tries every cluster name in the
+/// subnets' tags, and fails unless they all give the same subnets and the same failure.
 fn predict_for_unknown_cluster(scenario: &Scenario) -> Result<Selection> {
     let mut names: BTreeSet<&str> = scenario
         .subnets()
@@ -183,7 +186,8 @@ fn predict_for_unknown_cluster(scenario: &Scenario) -> Result<Selection> {
         return predict(scenario);
     };
 
-    // An error here means that other input is missing, and is needed whatever the name is.
+    // An error from `predict` is about other missing input, such as a route table, and not about
+    // the name. So it is returned as it is.
     let mut selection = predict(&scenario.with_cluster(first_name))?;
     for name in names.iter().skip(1) {
         let other = predict(&scenario.with_cluster(name))?;
@@ -209,6 +213,7 @@ fn predict(scenario: &Scenario) -> Result<Selection> {
     let mut reasons = Reasons::default();
     let choice = match request.controller {
         Controller::CloudProvider => cloud_provider::choose(scenario, &mut reasons)?,
+        // `controller_version` has refused every controller but these two.
         _ => load_balancer_controller::choose(scenario, &mut reasons)?,
     };
     let mut chosen_ids = Vec::new();

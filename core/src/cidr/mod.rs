@@ -1,7 +1,8 @@
 //! Parses CIDR ranges, checks them for overlap, finds free ones, and replaces them in text.
 //!
 //! Parsing is strict because the programs that read a cluster's settings disagree about loose
-//! forms. Given `010.2.0.0/16`, the API server reads 10 and iptables 8.
+//! forms. In `010.2.0.0/16`, the API server reads the first number as 10, and iptables reads it as
+//! octal, which is 8.
 //!
 //! # Example
 //!
@@ -132,13 +133,15 @@ pub(crate) const RESERVED: [(IpNet, &str); 7] = [
     (v6(0xff00, 8), "multicast addresses"),
 ];
 
+/// Whether the range lies entirely inside one of the [`RESERVED`] ranges.
 pub(crate) fn is_reserved(range: IpNet) -> bool {
     RESERVED
         .iter()
         .any(|(reserved, _)| reserved.contains(&range))
 }
 
-/// Whether no address of the range is routed on the internet.
+/// Whether the range lies inside a private range, or inside one of two others that the internet
+/// does not route. The [`RESERVED`] ranges, such as loopback, do not count.
 pub(crate) fn is_private(range: IpNet) -> bool {
     // These are set aside for benchmarking and for future use.
     let also_unrouted = [v4(198, 18, 15), v4(240, 0, 4)];
@@ -243,9 +246,9 @@ pub fn move_address(address: IpAddr, old: IpNet, new: IpNet) -> Result<IpAddr, C
 /// ```
 pub fn rewrite(text: &str, old: IpNet, new: IpNet) -> String {
     // Compare whole addresses: as text, 10.1.0.0/16 also occurs in 110.1.0.0/16.
-    let hits = scan(text).filter(|mention| mention.is_range && mention.range == old);
+    let mentions = scan(text).filter(|mention| mention.is_range && mention.range == old);
     let new = new.to_string();
-    text::splice(text, hits.map(|mention| (mention.span, &new)))
+    text::splice(text, mentions.map(|mention| (mention.span, &new)))
 }
 
 pub(crate) fn same_family(a: IpNet, b: IpNet) -> bool {

@@ -1,4 +1,5 @@
-//! Finds IP addresses and CIDR ranges in arbitrary text.
+//! Finds IP addresses and CIDR ranges in arbitrary text, such as an object's fields or a node's
+//! files. A move uses this to find the mentions of an old range.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::Range;

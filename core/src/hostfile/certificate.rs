@@ -1,4 +1,4 @@
-//! A serving certificate's subject alternative names (SANs).
+//! Reads the subject alternative names (SANs) of a serving certificate, such as the API server's.
 
 use std::net::IpAddr;
 

@@ -1,7 +1,8 @@
-//! Variables that hold comma-separated lists, in shell source or `/etc/environment`.
+//! Reads variables that hold comma-separated lists, such as `NO_PROXY`, from a shell script or
+//! `/etc/environment`.
 //!
-//! Only the assignments of the wanted variable are read. The others hold proxy
-//! passwords, and their quoting differs between the shell and PAM.
+//! Only the assignments of the wanted variable are parsed. The others may hold proxy passwords, and
+//! their quotes mean different things to the shell and to PAM, which reads `/etc/environment`.
 
 use std::ops::Range;
 
@@ -10,10 +11,12 @@ use crate::text;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-/// The entries of each assignment of a variable. `NO_PROXY` finds `no_proxy` too.
+/// For each assignment of a variable, the spans of its list's entries. Letter case is ignored, so
+/// `NO_PROXY` finds `no_proxy` too.
 pub(crate) fn lists(text: &str, variable: &str) -> Result<Vec<Vec<Range<usize>>>> {
     let mut lists = Vec::new();
-    // A value can span several words and lines.
+    // A value can span several words and lines, and the words inside it must not be taken for
+    // assignments or comments.
     let mut last_value_end = 0;
     for line in text::lines(text) {
         for word in line.text.split([' ', '\t', ';']) {
@@ -65,7 +68,8 @@ fn after_assignment<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
     }
     let rest = rest.trim_start_matches(BLANKS);
     let rest = rest.strip_prefix('=').or_else(|| rest.strip_prefix("+="))?;
-    // After "NAME= " may come the value, or the next assignment, or a comment.
+    // After "NAME= " may come the value, the next assignment or a comment. The blanks are skipped
+    // only before a value, so the other two cases give an empty value.
     match rest.split_whitespace().next() {
         Some(word) if !word.contains(['=', '#']) => Some(rest.trim_start_matches(BLANKS)),
         _ => Some(rest),
@@ -119,8 +123,11 @@ fn list_continues(before_blanks: &str, after_blanks: &str) -> bool {
     before_blanks.ends_with([',', '\n']) || after_blanks.starts_with(',')
 }
 
-/// The span to cut so that entry `index` leaves its list, with the comma before or after it.
-/// Gives `None` unless only a comma and spaces lie between it and its neighbour on that side.
+/// The span to delete in order to remove entry `index` from its list. It includes the comma before
+/// the entry if `comma_before` is true, and otherwise the comma after it.
+///
+/// Gives `None` if the entry has no neighbour on that side, or if the text between them lacks a
+/// comma or has more than separators.
 pub(crate) fn with_comma(
     text: &str,
     list: &[Range<usize>],
@@ -128,18 +135,18 @@ pub(crate) fn with_comma(
     comma_before: bool,
 ) -> Option<Range<usize>> {
     let entry = &list[index];
-    let gap = if comma_before {
+    let separators = if comma_before {
         let previous = list.get(index.checked_sub(1)?)?;
         previous.end..entry.start
     } else {
         let next = list.get(index + 1)?;
         entry.end..next.start
     };
-    let between = &text[gap.clone()];
+    let between = &text[separators.clone()];
     if !between.contains(',') || !between.chars().all(is_separator) {
         return None;
     }
-    Some(gap.start.min(entry.start)..gap.end.max(entry.end))
+    Some(separators.start.min(entry.start)..separators.end.max(entry.end))
 }
 
 #[cfg(test)]

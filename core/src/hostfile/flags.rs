@@ -1,7 +1,9 @@
-//! Files of command-line flags, such as those in MicroK8s's `args` folder.
+//! Finds and edits flags in files of command-line flags, such as those in MicroK8s's `args` folder.
 //!
-//! Several programs read these files, each by its own rules. The only form
-//! that all of them understand is one unquoted `--name=value` on its own line.
+//! Several programs read these files, each by its own rules. The only form that all of them
+//! understand is one unquoted `--name=value` on its own line.
+//!
+//! The editing functions return changes, each of which is a span and the text that replaces it.
 
 use std::ops::Range;
 
@@ -83,7 +85,8 @@ fn before_comment(line: &str) -> &str {
     }
 }
 
-/// The lines that are only `--name` and some ranges, commented out. Each span starts at the `#`.
+/// The comment lines that hold only `--name` with CIDR ranges as its value, such as
+/// `#--cluster-cidr=10.1.0.0/16`. Each span starts at the `#`.
 pub(crate) fn commented_out(text: &str, name: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     for line in text::lines(text) {
@@ -145,8 +148,8 @@ pub(crate) fn on_own_line(text: &str, span: &Range<usize>, flag: &str) -> (Range
     (replaced, replacement)
 }
 
-/// The changes that add whole lines at the end. If the last line has no line ending, they go
-/// before it, so that adding and removing them never changes how the file ends.
+/// The changes that add whole lines at the end. If the last line has no line ending, the new lines
+/// go above that line, so that adding and removing them never changes how the file ends.
 pub(crate) fn at_end(text: &str, lines: &[String]) -> Vec<(Range<usize>, String)> {
     let newline = text::newline(text);
     let position = match text::lines(text).last() {
@@ -164,7 +167,8 @@ pub(crate) fn without_lines(text: &str, lines: &[String]) -> Vec<(Range<usize>, 
     text::lines(text).filter(is_unwanted).map(removal).collect()
 }
 
-/// Whether Go reads a boolean flag's value as true. A flag that stands alone has an empty value.
+/// Whether a boolean flag's value means true. Anything but a spelling of false does, including the
+/// empty value of a flag that stands alone.
 pub(crate) fn is_true(value: &str) -> bool {
     !matches!(value.to_lowercase().as_str(), "false" | "f" | "0")
 }

@@ -1,4 +1,5 @@
-//! What Flannel leaves on a host: interfaces, routes and firewall rules.
+//! Recognises Flannel's interfaces, routes and firewall rules on a host. A move reads them to learn
+//! which range Flannel uses, and to remove what is left of the old range.
 
 use ipnet::IpNet;
 
@@ -48,7 +49,7 @@ pub(crate) fn rules_of<'d>(dump: &'d Dump<'d>, range: IpNet) -> Vec<&'d Rule<'d>
         .collect()
 }
 
-/// Whether a route leads to a subnet that only the old range has.
+/// Whether a route's destination is inside the old range, and not inside the new one.
 pub(crate) fn is_stale(route: &Route, old: IpNet, new: IpNet) -> bool {
     old.contains(&route.destination) && !new.contains(&route.destination)
 }
@@ -60,7 +61,7 @@ pub(crate) fn uses_pod_cidr(annotations: &Labels) -> bool {
         .any(|key| key.ends_with("kube-subnet-manager"))
 }
 
-/// The IPv4 range in a `subnet.env`.
+/// The cluster's IPv4 pod range, as flanneld wrote it to its `subnet.env` file.
 pub(crate) fn subnet_env_network(text: &str) -> Result<Option<IpNet>> {
     let last_entry = env::lists(text, "FLANNEL_NETWORK")?.concat().pop();
     Ok(last_entry.and_then(|entry| text[entry].parse().ok()))

@@ -1,11 +1,11 @@
-//! Finds and replaces host names in `/etc/hosts`.
+//! Finds and replaces host names in `/etc/hosts`, for renaming a node.
 
 use std::ops::Range;
 
 use crate::text;
 
-/// The span and line of each of these names in the file. Only whole names count, in any case.
-/// Addresses and comments are not searched.
+/// The span and line of each of these names in the file. Only whole names count, in any letter
+/// case. Addresses and comments are not searched.
 pub(crate) fn mentions(text: &str, names: &[String]) -> Vec<(Range<usize>, usize)> {
     let mut mentions = Vec::new();
     for line in text::lines(text) {

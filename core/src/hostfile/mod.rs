@@ -1,4 +1,7 @@
-//! Readers and editors for a node's flag files, env files, firewall dumps and `ip -j` output.
+//! Readers and editors for the files and command outputs of a node: flag files, env files,
+//! `/etc/hosts`, certificates, firewall dumps and `ip -j` output.
+//!
+//! They work on text that has already been collected, and never contact a host.
 
 pub(crate) mod certificate;
 pub(crate) mod env;

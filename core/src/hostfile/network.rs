@@ -1,4 +1,4 @@
-//! A node's addresses and routes, from `ip -j addr` and `ip -j route`.
+//! Parses a node's addresses and routes from the output of `ip -j addr` and `ip -j route`.
 
 use std::net::IpAddr;
 
@@ -81,7 +81,8 @@ pub(crate) fn routes(bytes: &[u8]) -> Result<Vec<Route>> {
     }
     let mut routes = Vec::new();
     for entry in parse_listing::<Entry>(bytes, "ip -j route")? {
-        // A VPN takes over the default route with two routes of length 1.
+        // A VPN can take over the default route with `0.0.0.0/1` and `128.0.0.0/1`, so those count
+        // as default routes too.
         if let Destination::Range(destination) = entry.dst
             && destination.prefix_len() > 1
         {

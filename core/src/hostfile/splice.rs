@@ -1,8 +1,12 @@
-//! Edits of flag and env files that can be stored, guarded and reversed byte for byte.
+//! Edits of a node's flag and env files, in the form that a plan stores. A step's guard can tell
+//! from the file whether such an edit is already made, and a rollback can reverse it byte for byte.
 //!
-//! An edit names a [`Setting`], such as one flag, and concerns each occurrence of that setting in a
-//! file. It stores what each occurrence reads before and after, with any separators that change
-//! around it. It stores no other text of the file, which may hold passwords.
+//! An edit names a [`Setting`], such as one flag, and has a [`Splice`] for each occurrence of that
+//! setting in a file. It stores no other text of the file, which may hold passwords.
+//!
+//! A splice has two sides: the text before the edit, and the text after it. Each side includes any
+//! separators (whitespace, commas and backslashes) that change along with the occurrence. For
+//! example, removing `b` from `NO_PROXY=a,b` turns `,b` into an empty string.
 
 use std::ops::Range;
 
@@ -26,11 +30,13 @@ type Change = (Range<usize>, String);
 pub(crate) enum Setting {
     /// Each use of a flag. With `commented_out`, also each comment line that is only that flag.
     Flag { name: String, commented_out: bool },
-    /// The words that the edit names, wherever they are in a flag file's comments.
+    /// The words in the edit's splices, wherever they are in a flag file's comments. MicroK8s looks
+    /// for some flags with `grep`, so a flag's name has an effect even in a comment.
     CommentWord,
-    /// The entries that the edit names, in each list that is assigned to a variable.
+    /// The entries in the edit's splices, in each list that is assigned to a variable such as
+    /// `NO_PROXY`.
     ListEntry { variable: String },
-    /// The lines that the edit names.
+    /// The whole lines in the edit's splices.
     Line,
 }
 
@@ -49,6 +55,7 @@ pub(crate) struct Splice {
     place: Option<usize>,
 }
 
+/// An edit of one setting in one file. The splices are in the file's order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TextEdit {
@@ -61,7 +68,7 @@ pub(crate) struct TextEdit {
 pub(crate) enum Fit {
     Before,
     After,
-    /// Holds the occurrences that the text has instead.
+    /// The text matches neither state. This holds the occurrences that it has instead.
     Neither(Vec<String>),
 }
 
@@ -74,12 +81,13 @@ struct Closeness {
 }
 
 /// One side of a splice, without the separators around it.
-pub(crate) fn core(piece: &str) -> &str {
-    piece.trim_matches(env::is_separator)
+pub(crate) fn core(side: &str) -> &str {
+    side.trim_matches(env::is_separator)
 }
 
 impl Setting {
-    /// Where the setting occurs, in order. `words` are the words, entries or lines of the edit.
+    /// Where the setting occurs, in order. `words` are the words, entries or lines in the edit's
+    /// splices. A flag is found by its name, so it ignores them.
     fn occurrences(&self, text: &str, words: &[&str]) -> Result<Vec<Range<usize>>> {
         match self {
             Self::Flag {
@@ -100,7 +108,8 @@ impl Setting {
         }
     }
 
-    /// The parts of a text that [`Splice::place`] counts.
+    /// The spans that [`Splice::place`] counts: the variable's entries for a list, and otherwise
+    /// the lines.
     fn lines_or_entries(&self, text: &str) -> Result<Vec<Range<usize>>> {
         if let Self::ListEntry { variable } = self {
             return Ok(env::lists(text, variable)?.concat());
@@ -125,8 +134,8 @@ fn flag_occurrences(text: &str, name: &str, with_commented_out: bool) -> Vec<Ran
         .collect()
 }
 
-fn distinct_words<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut words: Vec<&str> = pieces.map(core).filter(|word| !word.is_empty()).collect();
+fn distinct_words<'a>(sides: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut words: Vec<&str> = sides.map(core).filter(|word| !word.is_empty()).collect();
     words.sort_unstable();
     words.dedup();
     words
@@ -145,7 +154,8 @@ impl TextEdit {
             return Ok(None);
         }
         changes.sort_by_key(|(span, _)| span.start);
-        // The guard compares every occurrence, so those that stay are recorded too.
+        // `fit` compares every occurrence in the file with a splice, so those that do not change
+        // need a splice too.
         for span in untouched_occurrences(&setting, text, &changes)? {
             changes.push((span.clone(), text[span].to_owned()));
         }
@@ -154,6 +164,7 @@ impl TextEdit {
         let edited = text::splice(text, changes.iter().map(|(span, new)| (span.clone(), new)));
         let splices = to_splices(&setting, text, &edited, changes)?;
         let edit = Self { setting, splices };
+        // Accept the edit only if replaying it works exactly, both forwards and backwards.
         if edit.turns_into(text, &edited)? && edit.reversed().turns_into(&edited, text)? {
             return Ok(Some(edit));
         }
@@ -175,25 +186,26 @@ impl TextEdit {
     }
 
     fn occurrences(&self, text: &str) -> Result<Vec<Range<usize>>> {
-        let pieces = self
+        let sides = self
             .splices
             .iter()
             .flat_map(|splice| [splice.before.as_str(), splice.after.as_str()]);
-        self.setting.occurrences(text, &distinct_words(pieces))
+        self.setting.occurrences(text, &distinct_words(sides))
     }
 
+    /// Whether the edit is still to be made in this text, is already made, or conflicts with it.
     pub(crate) fn fit(&self, text: &str) -> Result<Fit> {
         let occurrences = self.occurrences(text)?;
         let befores = self.splices.iter().map(|splice| splice.before.as_str());
         let afters = self.splices.iter().map(|splice| splice.after.as_str());
-        let to_before = closeness(text, &occurrences, befores);
-        let to_after = closeness(text, &occurrences, afters);
-        if to_before.is_none() && to_after.is_none() {
+        let before_closeness = closeness(text, &occurrences, befores);
+        let after_closeness = closeness(text, &occurrences, afters);
+        if before_closeness.is_none() && after_closeness.is_none() {
             let found = occurrences.into_iter().map(|span| text[span].to_owned());
             return Ok(Fit::Neither(found.collect()));
         }
         // Where only the spacing changes, both sides match, and the closer one counts.
-        if to_before > to_after {
+        if before_closeness > after_closeness {
             Ok(Fit::Before)
         } else {
             Ok(Fit::After)
@@ -205,10 +217,12 @@ impl TextEdit {
         let parts = self.setting.lines_or_entries(text)?;
         let mut occurrences = self.occurrences(text)?.into_iter().peekable();
         let mut changes = Vec::new();
-        let mut edited_to = 0;
+        let mut last_change_end = 0;
         for splice in &self.splices {
             let span = if splice.before.is_empty() {
-                let offset = splice.insertion_offset(text, &parts, edited_to, occurrences.peek());
+                let next_occurrence = occurrences.peek();
+                let offset =
+                    splice.insertion_offset(text, &parts, last_change_end, next_occurrence);
                 offset..offset
             } else {
                 let Some(occurrence) = occurrences.next() else {
@@ -218,8 +232,8 @@ impl TextEdit {
             };
             // Trim any overlap: two adjacent occurrences may both include the separator between
             // them.
-            let span = span.start.max(edited_to)..span.end.max(edited_to);
-            edited_to = span.end;
+            let span = span.start.max(last_change_end)..span.end.max(last_change_end);
+            last_change_end = span.end;
             changes.push((span, &splice.after));
         }
         Ok(text::splice(text, changes))
@@ -227,18 +241,19 @@ impl TextEdit {
 }
 
 impl Splice {
-    /// Where a new occurrence goes among a text's lines or entries.
+    /// The byte offset for a new occurrence. `parts` are the text's lines or list entries.
     ///
-    /// Other edits may have made the stored `place` wrong. The new occurrence still goes after what
-    /// this edit has already changed, and before the next occurrence, so that the order is kept.
+    /// If the file was edited after planning, the stored `place` may be wrong. The new occurrence
+    /// still goes after what this edit has already changed, and before the next occurrence, so that
+    /// the order is kept.
     fn insertion_offset(
         &self,
         text: &str,
         parts: &[Range<usize>],
-        edited_to: usize,
+        last_change_end: usize,
         next_occurrence: Option<&Range<usize>>,
     ) -> usize {
-        let earliest = parts.partition_point(|part| part.start < edited_to);
+        let earliest = parts.partition_point(|part| part.start < last_change_end);
         let latest = match next_occurrence {
             Some(next) => parts.partition_point(|part| part.end <= next.start),
             None => parts.len(),
@@ -248,6 +263,7 @@ impl Splice {
             .after
             .trim_start_matches(|c| c != ',' && env::is_separator(c))
             .starts_with(',');
+        // An entry such as `,b` brings its own comma, so it directly follows the previous entry.
         if starts_with_comma && place > 0 {
             return parts[place - 1].end;
         }
@@ -261,13 +277,13 @@ fn untouched_occurrences(
     text: &str,
     changes: &[Change],
 ) -> Result<Vec<Range<usize>>> {
-    let pieces = changes
+    let sides = changes
         .iter()
         .flat_map(|(span, new)| [&text[span.clone()], new.as_str()]);
-    let mut occurrences = setting.occurrences(text, &distinct_words(pieces))?;
+    let mut occurrences = setting.occurrences(text, &distinct_words(sides))?;
     occurrences.retain(|occurrence| {
-        let started = changes.partition_point(|(span, _)| span.start <= occurrence.start);
-        let nearest = changes[..started].last();
+        let started_count = changes.partition_point(|(span, _)| span.start <= occurrence.start);
+        let nearest = changes[..started_count].last();
         nearest.is_none_or(|(span, _)| span.end < occurrence.end)
     });
     Ok(occurrences)
@@ -313,25 +329,25 @@ fn to_splices(
     Ok(splices)
 }
 
-/// Compares a text's occurrences with one side of each splice. Gives `None` if they differ in more
-/// than their separators.
+/// Compares a text's occurrences with `expected`, which is the same side of every splice. Gives
+/// `None` if they differ in more than their separators.
 fn closeness<'a>(
     text: &str,
     occurrences: &[Range<usize>],
-    side: impl Iterator<Item = &'a str>,
+    expected: impl Iterator<Item = &'a str>,
 ) -> Option<Closeness> {
-    let pieces: Vec<&str> = side.filter(|piece| !piece.is_empty()).collect();
-    if pieces.len() != occurrences.len() {
+    let sides: Vec<&str> = expected.filter(|side| !side.is_empty()).collect();
+    if sides.len() != occurrences.len() {
         return None;
     }
     let mut expected_bytes = 0;
     let mut matched_bytes = 0;
-    for (piece, occurrence) in pieces.into_iter().zip(occurrences) {
-        if core(piece) != &text[occurrence.clone()] {
+    for (side, occurrence) in sides.into_iter().zip(occurrences) {
+        if core(side) != &text[occurrence.clone()] {
             return None;
         }
-        expected_bytes += piece.len();
-        matched_bytes += with_separators(text, occurrence, piece).len();
+        expected_bytes += side.len();
+        matched_bytes += with_separators(text, occurrence, side).len();
     }
     Some(Closeness {
         has_all_separators: matched_bytes == expected_bytes,
@@ -339,11 +355,11 @@ fn closeness<'a>(
     })
 }
 
-/// Widens an occurrence by the separators of `piece`, on each side where the text still has them.
-fn with_separators(text: &str, occurrence: &Range<usize>, piece: &str) -> Range<usize> {
-    let content = text::span_of(piece, core(piece));
-    let leading = &piece[..content.start];
-    let trailing = &piece[content.end..];
+/// Widens an occurrence by the separators of `side`, at each end where the text still has them.
+fn with_separators(text: &str, occurrence: &Range<usize>, side: &str) -> Range<usize> {
+    let content = text::span_of(side, core(side));
+    let leading = &side[..content.start];
+    let trailing = &side[content.end..];
     let mut span = occurrence.clone();
     if text[..span.start].ends_with(leading) {
         span.start -= leading.len();

@@ -157,8 +157,8 @@ impl Command {
         items
     }
 
-    /// Checks that kubeadm could find its cluster with this command. It often cannot when a line
-    /// was lost in copying.
+    /// Checks that the command has the flags with which kubeadm finds and verifies the cluster.
+    /// They are often missing because a line was lost in copying.
     fn check_discovery(&self) -> Result<()> {
         if self.is_set("config") {
             if self.token().is_some() {
@@ -229,7 +229,7 @@ impl Command {
 }
 
 fn print_program_word(word: &str, secrets: Secrets) -> String {
-    // A variable that sudo passes on may hold a proxy's URL with its password.
+    // A variable, as in `sudo https_proxy=… kubeadm`, may hold a proxy's URL with its password.
     if secrets == Secrets::Masked
         && let Some((variable, _)) = word.split_once('=')
         && !variable.starts_with('-')

@@ -143,7 +143,8 @@ impl Configuration {
                  at least one hash",
             ));
         }
-        // kubeadm accepts longer names, but the name also becomes the value of a label.
+        // kubeadm accepts longer names, but the name also becomes the value of the label
+        // `kubernetes.io/hostname`, which may have at most 63 characters.
         if let Some(name) = &self.node_name
             && (name.len() > 63 || !labels::is_dns_subdomain(name))
         {

@@ -1,4 +1,4 @@
-//! The flags of `kubeadm join`, and the values that they take.
+//! Parses the flags of a pasted `kubeadm join` command, and checks their values.
 
 use std::net::IpAddr;
 
@@ -20,6 +20,7 @@ pub(super) const TOKEN: &str = "token";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ValueType {
+    /// A boolean flag, which needs no value.
     Switch,
     Text,
     List,
@@ -76,7 +77,7 @@ pub(super) enum FlagValue {
 }
 
 /// Parses a word that starts with a dash. If the flag's value is the next word, it takes that word
-/// from `following`.
+/// from `following`. A flag that takes a list gives one [`Flag`] for each item.
 pub(super) fn parse<'w>(
     word: &'w str,
     following: &mut impl Iterator<Item = &'w Word>,
@@ -159,8 +160,8 @@ fn parse_list(text: &str, check_item: impl Fn(&str) -> Result<()>) -> Result<Vec
 }
 
 fn unknown_flag(name: &str) -> Error {
-    // An error must not quote a secret. If a secret was pasted without a space after the flag's
-    // name, the name is long or contains digits or a dot.
+    // An error must not quote a secret, and a secret becomes part of the name if the space after
+    // the flag was lost. Such a name is long, or contains digits or a dot, so it is not quoted.
     let is_safe_to_quote = name.len() < 50
         && name
             .bytes()

@@ -38,8 +38,8 @@ pub struct Token(String);
 impl Token {
     /// Derives a token from random bytes. Take them from the system's random source.
     pub fn from_entropy(bytes: &[u8; 32]) -> Self {
-        // The characters are the low base-36 digits of one 256-bit number. Using one byte for each
-        // character would make four of the characters more likely than the others.
+        // The characters are the low base-36 digits of one 256-bit number. Taking each byte modulo
+        // 36 instead would make four of the characters more likely than the others.
         let mut number = *bytes;
         let mut token = String::with_capacity(TOKEN_LENGTH);
         for index in 0..TOKEN_LENGTH {

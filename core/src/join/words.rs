@@ -107,7 +107,8 @@ impl Splitter {
             return;
         };
         if self.current_word.is_none() && next.is_whitespace() {
-            // This is a line continuation whose line break was lost in copying.
+            // A backslash and a space between words are a line continuation whose line break was
+            // lost in copying, so the backslash is dropped.
             return;
         }
         // Within double quotes, a backslash escapes only these characters.
@@ -148,7 +149,7 @@ impl Splitter {
     }
 }
 
-/// Removes a leading `$ ` or `# `.
+/// Removes a shell prompt (`$ ` or `# `) that was copied along with the command.
 fn strip_prompt(line: &str) -> &str {
     match line.strip_prefix(['$', '#']) {
         Some(rest) if rest.starts_with(char::is_whitespace) => rest,

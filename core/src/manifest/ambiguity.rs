@@ -1,4 +1,5 @@
-//! Refuses the few forms of YAML that kubectl reads differently from other parsers.
+//! Refuses, during parsing, the few forms of YAML that kubectl reads differently from other
+//! parsers. For those, this parser cannot tell what value the cluster would get.
 
 use super::scalar;
 use super::tree::Document;

@@ -85,10 +85,10 @@ pub(crate) fn set_string(
     if current.is_none() {
         return Err(missing());
     }
-    let change = rewrite(&document, |root, _| {
+    let replacement = rewrite(&document, |root, _| {
         path.set(root, Some(new.into())).ok_or_else(missing)
     })?;
-    Ok(text::splice(text, change))
+    Ok(text::splice(text, replacement))
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! Builds document trees from the events of `granit-parser`. No other module uses that crate.
+//! Parses YAML or JSON text into one [`Document`] at a time, and enforces the limits on nesting and
+//! aliases. It reads the events of `granit-parser`, which no other module uses.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -53,8 +54,8 @@ impl<'a> Reader<'a> {
     }
 
     /// Like [`Self::next_document`], but passes each entry of a top-level `items` list to
-    /// `on_item`, and may then drop it from the tree. A List of any length therefore needs only
-    /// the memory of one item.
+    /// `on_item`, and then drops it from the tree unless a later alias could refer to it. A List
+    /// without anchors therefore needs only the memory of one item, however long it is.
     pub(crate) fn next_document_streaming_items(
         &mut self,
         on_item: OnItem<'_>,
@@ -157,6 +158,7 @@ struct OpenCollection {
     anchor_id: usize,
     size: Size,
     child_count: usize,
+    /// The node index of the child that was read last.
     last_child: usize,
     /// Whether this is the `items` list of the document's top mapping.
     is_items_list: bool,
@@ -277,7 +279,13 @@ impl<'a> TreeBuilder<'a> {
             return Err(too_deep());
         }
         let shape = Shape::Alias(target.index);
-        let index = self.push(shape, byte_range(span), span.start.line(), 0);
+        let anchor_and_tag_count = 0;
+        let index = self.push(
+            shape,
+            byte_range(span),
+            span.start.line(),
+            anchor_and_tag_count,
+        );
         Ok(CompleteNode {
             index,
             anchor_id: NO_ANCHOR,

@@ -1,4 +1,5 @@
-//! The path to one field of an object.
+//! The path to one field of an object, such as `spec.containers[coredns].image`. Plans use such
+//! paths to name the fields that they read and edit.
 
 use std::fmt;
 
@@ -21,7 +22,7 @@ enum Segment {
     Named {
         name: String,
     },
-    /// The last argument of a command line that is this flag, with or without `=` and a value.
+    /// The last item of a list of arguments that is `--flag` or `--flag=value`.
     Flag {
         flag: String,
     },
@@ -106,6 +107,7 @@ impl FieldPath {
         self.0.len()
     }
 
+    /// The key, entry name or flag name at the end of the path.
     pub(crate) fn last(&self) -> Option<&str> {
         self.0.last().map(Segment::text)
     }
@@ -217,18 +219,18 @@ impl FieldPath {
         self.remove_with_empty_parents(root, 0);
     }
 
-    /// Removes the field, and then up to `parents` enclosing mappings if they are left empty.
-    pub(crate) fn remove_with_empty_parents(&self, root: &mut Value, parents: usize) {
+    /// Removes the field, and then up to `max_parents` enclosing mappings if they are left empty.
+    pub(crate) fn remove_with_empty_parents(&self, root: &mut Value, max_parents: usize) {
         if self.get(root).is_some() {
             self.set(root, None);
         }
-        if parents == 0 || self.len() <= 1 {
+        if max_parents == 0 || self.len() <= 1 {
             return;
         }
         let parent = self.prefix(self.len() - 1);
         let parent_map = parent.get(root).and_then(Value::as_object);
         if parent_map.is_some_and(Map::is_empty) {
-            parent.remove_with_empty_parents(root, parents - 1);
+            parent.remove_with_empty_parents(root, max_parents - 1);
         }
     }
 }

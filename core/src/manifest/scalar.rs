@@ -1,13 +1,14 @@
 //! Reads scalars as kubectl does, and decides when a string needs quotes.
 //!
-//! kubectl follows neither YAML 1.1 nor YAML 1.2 exactly.
+//! kubectl follows neither YAML 1.1 nor YAML 1.2 exactly. As in the YAML specification, a "plain"
+//! scalar is an unquoted one, and "in flow" means inside brackets or braces.
 
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Number, Value};
 
-/// The value of a scalar. `tag` is the name of a core tag, such as `int`.
+/// The value of a scalar. `tag` is the name of a standard YAML tag, such as `int` for `!!int`.
 pub(super) fn read(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {
     let has_tagged_type: fn(&Value) -> bool = match tag {
         None if is_plain => return read_plain(text),
@@ -96,7 +97,8 @@ fn parse_float(text: &str) -> Option<Number> {
     Number::from_f64(value)
 }
 
-/// Whether every common YAML parser reads the text as the same string when it has no quotes.
+/// Whether the text has one of a few forms that every common YAML parser reads as the same string
+/// when it has no quotes.
 pub(super) fn is_safe_plain(text: &str) -> bool {
     is_simple_word(text) || is_dotted_address(text) || is_quantity(text)
 }
@@ -129,7 +131,8 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether a string that replaces an unquoted one can do without quotes too.
+/// Whether a string can go without quotes where the string that it replaces, or its neighbour, has
+/// none.
 ///
 /// This accepts more than [`is_safe_plain`], in order to keep the file's style.
 pub(super) fn can_stay_plain(text: &str, in_flow: bool) -> bool {

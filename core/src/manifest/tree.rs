@@ -1,4 +1,9 @@
-//! A parsed document that remembers where each node is in the source text.
+//! A parsed document that remembers where each node is in the source text, so that an edit can
+//! replace just those bytes.
+//!
+//! A node here is a YAML node: a scalar, a list, a mapping or an alias. A list or mapping is in
+//! "flow" style if it has brackets or braces, and in "block" style if it is written with
+//! indentation.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -55,6 +60,7 @@ pub(super) enum Style {
     DoubleQuoted,
     /// A `|` or `>` scalar. Its span starts at that header.
     Block {
+        /// The indentation of the lines below the header.
         indent: u32,
     },
 }

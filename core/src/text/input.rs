@@ -28,7 +28,8 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     })
 }
 
-/// Like [`utf8`], but also refuses what the programs on a node would misread.
+/// Like [`utf8`], but also refuses NUL bytes and lines that end in a lone CR, which the programs on
+/// a node would misread.
 pub(crate) fn node_file_text(bytes: &[u8]) -> Result<&str> {
     let text = utf8(bytes)?;
     if let Some(offset) = text.find('\0') {

@@ -3,7 +3,8 @@
 use super::spans::line_at;
 use crate::error::Error;
 
-/// Recognises the usual reasons why a command's output, from `start` on, is not JSON.
+/// Recognises the usual reasons why a command's output is not JSON. `start` is the byte offset in
+/// `text` at which the document that failed to parse begins.
 ///
 /// Returns the reason and its line, or `None` if the parser's own error explains it better.
 pub(crate) fn explain_json_error(

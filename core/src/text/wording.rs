@@ -5,7 +5,8 @@ use std::fmt::Display;
 
 use crate::printable::printable;
 
-/// Quotes a word for a shell, if it needs that.
+/// Quotes a word for a shell, if it needs that. Control characters become visible escapes, so the
+/// result is for showing to a person.
 pub(crate) fn shell_word(word: &str) -> String {
     // Quoting fails only for a NUL, and `printable` has escaped those.
     shlex::try_quote(&printable(word))

@@ -54,11 +54,11 @@ pub fn read_log(log: impl AsRef<[u8]>) -> Result<Vec<Failure>, Error> {
     let mut remaining = &matches[..];
     let mut scan = Scan::default();
     for record in records::split(&compact) {
-        let count = remaining
+        let match_count = remaining
             .iter()
             .take_while(|found| found.start < record.end)
             .count();
-        let (in_record, later) = remaining.split_at(count);
+        let (in_record, later) = remaining.split_at(match_count);
         remaining = later;
         if in_record.is_empty() {
             continue;
@@ -88,6 +88,7 @@ struct FailureKey<'l> {
 #[derive(Default)]
 struct Scan<'l> {
     zone_by_subnet: BTreeMap<&'l str, &'l str>,
+    /// Where in the compact log each failure last occurs.
     last_offsets: BTreeMap<FailureKey<'l>, usize>,
 }
 

@@ -1,4 +1,5 @@
-//! Extracts ids and names from a log record that has no white space.
+//! Extracts subnet ids, zones and Service names from one message (a record) of a controller's log.
+//! The record's white space has already been removed.
 //!
 //! These are the only parts of a log that reach the caller, because a log may hold secrets.
 
@@ -87,7 +88,8 @@ fn service_in_structured_event(text: &str) -> Option<ServiceName<'_>> {
     namespace_and_name(text)
 }
 
-/// Reads a record of the AWS Load Balancer Controller, which reports Ingresses in the same form.
+/// Reads a JSON record of the AWS Load Balancer Controller, which reports Ingresses in the same
+/// form. A record that names no controller or kind is taken to be about a Service.
 fn service_in_json(record: &str) -> Option<ServiceName<'_>> {
     let says_service = |key| matches!(field(record, key), Some("service" | "Service"));
     let is_service = says_service("\"controller\"") || says_service("\"kind\"");

@@ -1,4 +1,7 @@
-//! The phrases to look for in a log. Like the compact log, they have no white space.
+//! The phrases to look for in a controller's log.
+//!
+//! They have no white space, because they are matched against the compact log, which is the log
+//! with all its white space removed.
 
 use crate::aws::failure::FailureKind;
 
@@ -7,6 +10,8 @@ const WRONG_COUNT: &str = "expectedtofind";
 const NO_SUCH_ID: &str = "InvalidSubnetID.NotFound:ThesubnetID";
 const SHARED_ZONE: &str = "multiplesubnetsinsameAvailabilityZone";
 
+/// The phrases that report a failure, each with its kind.
+///
 /// "ELB requires at least 8 free" is not listed. On its own it only says that a subnet was skipped.
 const FAILURES: &[(&str, FailureKind)] = {
     use FailureKind::*;
@@ -42,8 +47,9 @@ const FAILURES: &[(&str, FailureKind)] = {
     ]
 };
 
-/// A controller logs these when it chooses between subnets of one zone. Each phrase comes with the
-/// most subnet ids that can follow it.
+/// A controller logs these when it chooses between subnets of one zone. They are not failures, but
+/// they show which zone a subnet is in. Each phrase comes with the most subnet ids that can follow
+/// it: cloud-provider-aws names 3, which are its choice and the two candidates.
 const TIE_BREAKS: &[(&str, usize)] = &[
     ("FoundmultiplesubnetsinAZ", 3),
     ("multiplesubnetinthesameAvailabilityZone", usize::MAX),
@@ -104,7 +110,7 @@ impl Match {
         self.phrase == SHARED_ZONE
     }
 
-    /// Whether the text that follows shows the message to be about something other than subnets.
+    /// Whether `details`, the text after the phrase, shows that the message is not about subnets.
     /// Other controllers also start messages with "expected to find".
     pub(super) fn is_unrelated(&self, details: &str) -> bool {
         if self.phrase != WRONG_COUNT {

@@ -1,4 +1,7 @@
-//! Splits a log into records, without any line breaks to rely on.
+//! Splits a log into records, each of which is one logged message.
+//!
+//! A pasted log may be wrapped anywhere, so its white space has been removed by now. A record is
+//! recognised by how it starts, such as with a timestamp.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! The two backends of iptables, and how to tell which of them a dump shows.
+//! The two backends of iptables, and how to tell which of them a dump (the output of
+//! `iptables-save`) shows.
 
 use std::fmt;
 
@@ -36,8 +37,9 @@ impl Backend {
     }
 }
 
-/// Whether the header is from a version of iptables that would have marked an nft dump as such.
-/// From 1.8.3 to 1.8.8, both backends print the same header.
+/// Whether the header is from a version of iptables that would have marked an nft dump as such, so
+/// that a dump without the mark must be legacy. From 1.8.3 to 1.8.8, both backends print the same
+/// header.
 fn version_marks_nft(header: &str) -> bool {
     let mut words = header.split_whitespace();
     let version = words.find_map(|word| word.strip_prefix('v')).unwrap_or("");

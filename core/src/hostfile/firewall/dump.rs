@@ -1,4 +1,5 @@
-//! Parses the output of `iptables-save` into rules that know their place in the text.
+//! Parses a dump, which is the output of `iptables-save`. Each rule keeps its position in the text,
+//! so that a simulation can edit the dump.
 
 use std::ops::Range;
 
@@ -78,7 +79,8 @@ impl<'a> Dump<'a> {
         Ok(dump)
     }
 
-    /// The dump's text without these rules, which are in the dump's order.
+    /// The dump's text without these rules. They must be given in the order in which the dump has
+    /// them.
     pub(crate) fn without(&self, rules: &[&Rule<'_>]) -> String {
         text::splice(self.text, rules.iter().map(|rule| (rule.span.clone(), "")))
     }
@@ -126,7 +128,7 @@ impl<'a> Rule<'a> {
         for word in shlex::Shlex::new(self.text) {
             let awaiting_value = matches.last_mut().filter(|last| last.value.is_empty());
             match awaiting_value {
-                // Free text may look like an option.
+                // The text of a comment or log prefix may start with a dash, and is still a value.
                 Some(last) if takes_free_text(&last.option) => last.value = word,
                 _ if word == "!" => is_next_negated = true,
                 _ if word.starts_with('-') => {

@@ -1,4 +1,7 @@
-//! The rules of the FORWARD chain that accept a range: finding, adding and deleting them.
+//! Finds, adds and deletes the rules of the FORWARD chain that accept a range.
+//!
+//! MicroK8s adds such rules for its pod range, so a move must replace them. They are told apart
+//! from the operator's own rules by their iptables comment, which is the `comment` parameter here.
 
 use std::ops::Range;
 
@@ -52,12 +55,12 @@ pub(crate) struct Accept {
     pub position: Option<usize>,
 }
 
-/// The rules in `these` that have no counterpart of the same direction in `those`. If `these` has
-/// more rules of one direction, the last ones are returned.
-pub(crate) fn surplus(these: &[Accept], those: &[Accept]) -> Vec<Accept> {
-    let mut unmatched: Vec<Direction> = those.iter().map(|rule| rule.direction).collect();
+/// The rules in `rules` that are left over once each rule in `others` has cancelled one of the same
+/// direction. Positions are ignored, and the earliest rules are cancelled first.
+pub(crate) fn surplus(rules: &[Accept], others: &[Accept]) -> Vec<Accept> {
+    let mut unmatched: Vec<Direction> = others.iter().map(|rule| rule.direction).collect();
     let mut extra = Vec::new();
-    for rule in these {
+    for rule in rules {
         match unmatched.iter().rposition(|other| *other == rule.direction) {
             Some(index) => {
                 unmatched.swap_remove(index);
@@ -91,7 +94,8 @@ impl<'a> Dump<'a> {
             .filter(|rule| rule.table == "filter" && rule.chain == "FORWARD")
     }
 
-    /// The FORWARD rules that accept one range and have this comment, each with its range and line.
+    /// The FORWARD rules that accept any one range and have this comment, each with its range and
+    /// its line number in the dump.
     pub(crate) fn accepts(&self, comment: &str) -> Vec<(IpNet, Accept, usize)> {
         let mut accepts = Vec::new();
         for (index, rule) in self.forward_rules().enumerate() {
@@ -119,8 +123,8 @@ impl<'a> Dump<'a> {
             .collect()
     }
 
-    /// The dump's text once the range has exactly the `wanted` rules.
-    /// Those of them that it already has stay where they are.
+    /// Predicts the dump's text once the range has exactly the `wanted` rules. A wanted rule that
+    /// already exists stays where it is.
     pub(crate) fn with_accept_rules(
         &self,
         range: IpNet,
@@ -174,11 +178,12 @@ impl<'a> Dump<'a> {
         }
     }
 
-    /// The input with which `iptables-restore --noflush` brings about
-    /// [`with_accept_rules`](Self::with_accept_rules) in one change.
+    /// The input for `iptables-restore --noflush` that makes, in one transaction, the change that
+    /// [`with_accept_rules`](Self::with_accept_rules) predicts.
     ///
-    /// Rules are deleted by content, since other programs shift their numbers. That deletes the
-    /// first copy. So in a direction that changes, every copy is deleted and the wanted ones are
+    /// Rules are deleted by content and not by number, because other programs may shift the
+    /// numbers. If a rule has duplicates, iptables then deletes the first, which may be one that
+    /// should stay. So in a direction that changes, every copy is deleted and the wanted ones are
     /// put back.
     pub(crate) fn restore_script(
         &self,
@@ -188,7 +193,7 @@ impl<'a> Dump<'a> {
     ) -> Result<String> {
         let present = self.accept_rules_for(range, comment);
         let differences = [surplus(&present, wanted), surplus(wanted, &present)].concat();
-        let direction_changes = |rule: &Accept| {
+        let is_in_changed_direction = |rule: &Accept| {
             differences
                 .iter()
                 .any(|other| other.direction == rule.direction)
@@ -196,7 +201,7 @@ impl<'a> Dump<'a> {
 
         let mut script = "*filter\n".to_owned();
         let mut chain_length = self.forward_rules().count();
-        for rule in present.into_iter().filter(direction_changes) {
+        for rule in present.into_iter().filter(is_in_changed_direction) {
             let specification = rule.direction.specification(range, comment);
             script += &format!("-D FORWARD {specification}\n");
             chain_length -= 1;
@@ -204,7 +209,7 @@ impl<'a> Dump<'a> {
 
         let edited = self.with_accept_rules(range, comment, wanted);
         let final_rules = Dump::parse(&edited)?.accept_rules_for(range, comment);
-        for rule in final_rules.into_iter().filter(direction_changes) {
+        for rule in final_rules.into_iter().filter(is_in_changed_direction) {
             let specification = rule.direction.specification(range, comment);
             script += &match rule.position {
                 Some(position) if position <= chain_length => {

@@ -8,6 +8,7 @@ use super::{json, merge, schema, strategic};
 use crate::error::Result;
 use crate::manifest::rewrite::Trace;
 
+/// The parsed content of a patch, with one variant for each patch type.
 #[derive(Clone)]
 pub(super) enum Body {
     Strategic(Value),
@@ -23,6 +24,8 @@ pub(super) struct DefaultType<'a> {
 }
 
 impl Body {
+    /// Patches one object. A JSON patch also records in `trace` which list items it added and
+    /// removed, so that the other items can keep their text.
     pub(super) fn apply(
         &self,
         object: &mut Value,
@@ -30,7 +33,8 @@ impl Body {
         default_type: DefaultType<'_>,
     ) -> Result<()> {
         let kind = object["kind"].as_str().or(default_type.kind);
-        let nesting = Nesting::top_level(kind.is_some());
+        let is_kubernetes_object = kind.is_some();
+        let nesting = Nesting::top_level(is_kubernetes_object);
         match self {
             Self::Strategic(patch) => {
                 let api_version = object["apiVersion"].as_str().or(default_type.api_version);

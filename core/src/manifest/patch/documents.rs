@@ -1,4 +1,7 @@
 //! Goes through the documents and List items of a text, and patches the selected ones.
+//!
+//! To save memory, it first tries to edit each item of a List alone. If that is not possible, for
+//! example because the List has anchors, it starts again and parses each List whole.
 
 use std::ops::Range;
 
@@ -57,6 +60,7 @@ impl Candidate {
 /// A document that is a List, so that the patch applies to its items and not to the document.
 struct List<'d> {
     items: Node<'d>,
+    /// The type of any item that does not give its own.
     item_type: DefaultType<'d>,
 }
 
@@ -65,6 +69,7 @@ struct Patcher<'a> {
     body: &'a Body,
     selector: &'a ObjectId,
     replacements: Vec<Replacement>,
+    /// Whether the selector has matched anything. If it never does, the patch fails.
     has_match: bool,
     /// The objects that were not selected. An error suggests the most similar ones.
     unselected: Vec<ObjectId>,
@@ -190,7 +195,8 @@ impl<'a> Patcher<'a> {
         if self.selector.kind.is_some() && self.selector.selects(&id) {
             return None;
         }
-        // A typed List has no name, unlike an object whose kind happens to end in "List".
+        // A typed List, such as a PodList, has no name. That tells it apart from an ordinary object
+        // whose kind happens to end in "List".
         let is_typed = !item_kind.is_empty();
         if is_typed && id.name.is_some() {
             return None;

@@ -8,16 +8,21 @@ use crate::manifest::rewrite::{Trace, has_ambiguous_ending, rewrite, to_yaml};
 use crate::manifest::tree::Document;
 use crate::text;
 
-/// How many levels of strings within strings a patch may enter.
+/// How many levels of strings within strings a patch may reach through.
 const MAX_STRING_DEPTH: u8 = 8;
 
-/// Where a patch is being applied: to a document, or inside one of its strings.
+/// Where a patch is being applied: to a document itself, or to the YAML or JSON inside one of its
+/// strings, such as a file in a ConfigMap.
+///
+/// The code of each patch type passes this down as it recurses. It decides whether a string is
+/// patched inside or replaced, and it limits how deep strings may be nested.
 #[derive(Clone, Copy)]
 pub(super) struct Nesting {
-    /// Whether the patch is applied to a Kubernetes object. Its fields have fixed types, so a
-    /// mapping in the patch is merged into a string that looks like a file, and never replaces that
-    /// string.
+    /// Whether the patch is applied directly to a Kubernetes object. Its fields have fixed types,
+    /// so a string field cannot become a mapping. If such a string looks like a file, a mapping in
+    /// the patch is therefore merged into it, and never replaces it.
     is_kubernetes_object: bool,
+    /// How many strings enclose the value that is being patched.
     string_depth: u8,
 }
 
@@ -69,11 +74,11 @@ impl Nesting {
             );
             return Err(Error::new("too-deep", message));
         }
-        let inner_scope = Self {
+        let inner_nesting = Self {
             is_kubernetes_object: false,
             string_depth: self.string_depth + 1,
         };
-        let edited = edit_text(text, |value, trace| change(value, trace, inner_scope));
+        let edited = edit_text(text, |value, trace| change(value, trace, inner_nesting));
         *text = edited.map_err(|error| {
             Error::new(
                 error.code(),
@@ -102,8 +107,9 @@ pub(crate) fn read_mapping(text: &str) -> Result<Option<Value>> {
 
 /// Changes the mapping that a string holds.
 ///
-/// `was_blank` says that the string had no mapping before an earlier edit added one. If this edit
-/// empties that mapping, it is removed instead of being written as `{}`.
+/// `was_blank` is for undoing an edit that added a mapping to a string that was empty or had only
+/// comments. If `change` empties that mapping, it is removed instead of being written as `{}`, so
+/// the string is as it was.
 pub(crate) fn edit_mapping(
     text: &str,
     was_blank: bool,
@@ -111,11 +117,11 @@ pub(crate) fn edit_mapping(
 ) -> Result<String> {
     if let Some(mut value) = read_mapping(text)?
         && was_blank
-        && let Some(comments) = text.strip_suffix(&to_yaml(&value)?)
+        && let Some(text_before_mapping) = text.strip_suffix(&to_yaml(&value)?)
         && change(&mut value).is_ok()
         && is_empty_mapping(&value)
     {
-        return Ok(comments.to_owned());
+        return Ok(text_before_mapping.to_owned());
     }
     edit_text(text, |value, _| change(value))
 }
@@ -156,8 +162,9 @@ fn append_mapping(
 
 /// Edits a string that ends in a block scalar, without a final line break.
 ///
-/// kubectl adds a final line break to a file, but nothing adds one to a string. The scalar
-/// therefore means the same as with a `|-` header, and is given that header for the edit.
+/// kubectl adds a missing final line break to a file, but nothing adds one to a string. The
+/// scalar's value therefore ends without a line break, as if its header were `|-`. It is given that
+/// header during the edit, so that its value stays the same if lines are added below it.
 fn edit_with_unterminated_scalar(
     document: &Document<'_>,
     change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,

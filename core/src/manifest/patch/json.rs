@@ -1,4 +1,9 @@
-//! JSON patches, as in RFC 6902. A path may continue into a string that holds YAML or JSON.
+//! JSON patches, as in RFC 6902.
+//!
+//! Unlike in the RFC, a path may continue into a string that holds YAML or JSON, as
+//! `/data/config/mode` does in a ConfigMap. [`Nesting`] says how many such strings enclose the
+//! current value. [`Trace`] records which list items are added and removed, so that the other items
+//! can keep their text.
 
 use json_patch::jsonptr::{Pointer, PointerBuf};
 use json_patch::{AddOperation, PatchError, PatchErrorKind, PatchOperation, RemoveOperation};
@@ -80,8 +85,8 @@ impl Progress {
         Ok(())
     }
 
-    /// Breaks a `move` or `copy` into simpler steps, since its two paths may be in different
-    /// strings.
+    /// Applies one operation. A `copy` becomes an `add`, and a `move` becomes a `remove` and an
+    /// `add`, because their two paths may lead into different strings.
     fn apply_one(
         &mut self,
         root: &mut Value,
@@ -157,12 +162,12 @@ fn apply_simple(
     if path.count() + added_depth > MAX_DEPTH {
         return Err(too_deep());
     }
-    if let Some(event) = entry_change(operation) {
+    if let Some(change) = entry_change(operation) {
         let segments: Vec<String> = path
             .tokens()
             .map(|token| token.decoded().into_owned())
             .collect();
-        trace.record(root, &segments, event);
+        trace.record(root, &segments, change);
     }
     // "Unsafe" means that a failure is not rolled back. A failed patch is discarded anyway.
     json_patch::patch_unsafe(root, std::slice::from_ref(operation))

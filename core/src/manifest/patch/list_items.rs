@@ -13,25 +13,28 @@ use crate::manifest::rewrite::{Trace, rewrite};
 use crate::manifest::tree::{Document, Node};
 use crate::text;
 
-/// Whether the items of a List mean the same when each is read alone.
+/// Whether the items of a List mean the same when each is read alone. They may not if the List has
+/// anchors, which other items can refer to, or if a `<<` merge or a second `items` key could
+/// override them.
 pub(super) fn are_independent(list: &Document<'_>) -> bool {
     if list.has_anchors {
         return false;
     }
-    let mut items_keys = 0;
+    let mut items_key_count = 0;
     for (key, _) in list.root().pairs_or_empty() {
         if key.is_merge_key() {
             return false;
         }
         if key.text() == Some("items") {
-            items_keys += 1;
+            items_key_count += 1;
         }
     }
-    items_keys == 1
+    items_key_count == 1
 }
 
-/// The text of just this item, with its indentation. It runs from the dash to the end of the item's
-/// last line, or from brace to brace.
+/// The span of just this item, with its indentation. It runs from the dash to the end of the item's
+/// last line, or from brace to brace. Returns `None` if the item cannot be cut out and parsed
+/// alone.
 pub(super) fn item_span(source: &str, item: Node<'_>) -> Option<Range<usize>> {
     if !item.is_map() || item.data().anchor_and_tag_count > 0 {
         return None;
@@ -87,8 +90,8 @@ pub(super) fn edit_alone(
         }
     })
     .ok()?;
-    // The item may be inside brackets. Only a mapping is sure to be written in a form that fits
-    // there.
+    // The List's items may be inside brackets, where block style is not allowed. Only a mapping is
+    // sure to be written in a form that fits there.
     if !is_still_mapping {
         return None;
     }

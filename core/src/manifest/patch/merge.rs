@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 use super::embedded::Nesting;
 use crate::error::Result;
 
+/// Merges `patch` into `target`. `nesting` says whether `target` is part of the document, or of a
+/// file inside one of its strings.
 pub(super) fn apply(target: &mut Value, patch: &Value, nesting: Nesting) -> Result<()> {
     let Value::Object(patch) = patch else {
         target.clone_from(patch);
@@ -41,8 +43,8 @@ pub(super) fn take_map(value: &mut Value) -> Map<String, Value> {
 
 /// Removes the keys that the patch sets to `null`.
 ///
-/// Removing a key reorders the mapping. Call this before adding new keys, so that those stay at the
-/// end.
+/// Removing a key moves the mapping's last key into its position. Call this before adding new keys,
+/// so that those stay at the end and in order.
 pub(super) fn remove_keys_set_to_null(map: &mut Map<String, Value>, patch: &Map<String, Value>) {
     for (key, change) in patch {
         if change.is_null() {

@@ -8,7 +8,7 @@ pub(super) struct Schema(&'static [(&'static str, Field)]);
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
-    /// Any other field. If it is a mapping, this is the schema of its fields.
+    /// A field that is not a merged list. If it is a mapping, this is the schema of its fields.
     Nested(Schema),
     /// A list of mappings that are merged by this key, and the schema of its items.
     ByKey(&'static str, Schema),
@@ -91,7 +91,8 @@ const NODE: Schema = Schema(&[
     ("status", Nested(NODE_STATUS)),
 ]);
 
-/// The schema of an object. A kind from another API group, such as Knative's Service, has none.
+/// The schema of an object. It is empty for an unlisted kind, and for a kind of the same name from
+/// another API group, such as Knative's Service.
 pub(super) fn for_kind(api_version: Option<&str>, kind: Option<&str>) -> Schema {
     const CORE: &[&str] = &[""];
     const APPS: &[&str] = &["apps", "extensions"];

@@ -1,4 +1,12 @@
-//! Strategic merge patches. The results are the same as kubectl's, down to the order of lists.
+//! Strategic merge patches, which are the default type of `kubectl patch`.
+//!
+//! The results follow kubectl's, down to the order of lists, but a directive such as `$patch` is
+//! never copied into the object. Unlike in kubectl, a patch can also reach into a string that holds
+//! YAML or JSON, such as a file in a ConfigMap.
+//!
+//! Two parameters are passed down through the merge. [`Schema`] says which lists are merged, and by
+//! which key. [`Nesting`] says whether the current value is part of the document or is inside such
+//! a string, which affects whether a further string is patched inside or replaced.
 
 use std::collections::{HashMap, HashSet};
 
@@ -32,6 +40,7 @@ enum Nulls {
 /// A `$setElementOrder` directive.
 struct ListOrder<'p> {
     field: &'p str,
+    /// The items in the order that the directive asks for.
     order: &'p [Value],
     /// The list before the patch was applied.
     original: Vec<Value>,
@@ -110,7 +119,9 @@ fn merge_field(
             *items = merge_sets(items, changes);
         }
         (current, ..) => {
-            // kubectl keeps nulls only in a list that replaces another list.
+            // There is nothing to merge with, so the patch's value is copied. As in kubectl, its
+            // nulls are kept if a list replaces a list, and dropped if the field is new or changes
+            // its type.
             let replaces_list = change.is_array() && matches!(current, Some(Value::Array(_)));
             let nulls = if replaces_list {
                 Nulls::Keep
@@ -244,6 +255,8 @@ fn merge_sets(items: &[Value], changes: &[Value]) -> Vec<Value> {
     order_items(union, changes, items, None)
 }
 
+/// Merges a list whose items are identified by the field `merge_key`, as containers are by `name`.
+/// `list_name` is used only in errors.
 fn merge_list_by_key(
     items: &mut Vec<Value>,
     patch: &[Value],
@@ -312,8 +325,10 @@ fn first_positions<'v>(items: &'v [Value], merge_key: Option<&str>) -> HashMap<&
 /// Orders a merged list as kubectl does.
 ///
 /// The items that the patch mentions take the patch's order, and the others keep theirs. A
-/// mentioned item goes before an unmentioned one, unless the original had them the other way
-/// round. New items therefore come first.
+/// mentioned item goes before an unmentioned one, unless the original had them the other way round.
+///
+/// A new item directly follows the item before it in the patch, or goes first if there is none. So
+/// `[a, b]` becomes `[new, a, b]` with the patch `[new]`, and `[a, b, new]` with `[b, new]`.
 fn order_items(
     merged: Vec<Value>,
     patch: &[Value],

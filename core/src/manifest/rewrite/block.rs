@@ -1,4 +1,5 @@
-//! Edits collections in block style, where each entry takes whole lines.
+//! Adds, removes and moves the entries of lists and mappings in block style, which is written with
+//! indentation and gives each entry whole lines.
 
 use super::editor::Editor;
 use super::entries::{Action, Addition, EntryDiff, ExistingEntry};
@@ -27,9 +28,11 @@ impl<'d> Editor<'d> {
 
         let leading_lines = self.take_additions(&mut pending, 0, node, &diff.existing[0]);
         let has_new_first_entry = !diff.existing[0].stays() || !leading_lines.is_empty();
-        let mut must_repair_dash_line = is_compact && has_new_first_entry;
+        // If the first entry of a compact collection changes, the new one must move up to the dash.
+        let mut must_join_dash_line = is_compact && has_new_first_entry;
+        let is_root = node.index == 0;
         // A comment above the first entry describes that entry, so new ones go above the comment.
-        let top = if is_compact || node.index == 0 {
+        let top = if is_compact || is_root {
             start_of_entry(0)
         } else {
             source
@@ -41,9 +44,9 @@ impl<'d> Editor<'d> {
         for (index, entry) in diff.existing.iter().enumerate() {
             let offsets = layout.offsets(entry.value);
             let lines = start_of_entry(index)..source.next_line(offsets.end);
-            if must_repair_dash_line && entry.stays() {
-                self.repair_dash_line(node, first_splice, lines.start, Some(offsets.entry_start));
-                must_repair_dash_line = false;
+            if must_join_dash_line && entry.stays() {
+                self.join_dash_line(node, first_splice, lines.start, Some(offsets.entry_start));
+                must_join_dash_line = false;
             }
             match entry.action {
                 Action::Ignore => {}
@@ -57,18 +60,18 @@ impl<'d> Editor<'d> {
             let following_lines = self.take_additions(&mut pending, index + 1, node, entry);
             self.insert_lines(self.line_below_entry(offsets.end, column), following_lines);
         }
-        if must_repair_dash_line {
+        if must_join_dash_line {
             let end = self.line_below_entry(collection.end, column);
-            self.repair_dash_line(node, first_splice, end, None);
+            self.join_dash_line(node, first_splice, end, None);
         }
     }
 
     /// Pulls the new first entry of a compact collection up to the line of the parent's dash.
     ///
     /// The splices from `first_splice` on have added and removed whole lines between the start of
-    /// the collection and `edited_end`. This merges them into one splice. `kept_entry_start` is
-    /// the key or dash of the first entry that stays, if any does.
-    fn repair_dash_line(
+    /// the collection and `edited_end`. This merges them into one splice. `kept_entry_start` is the
+    /// offset of the key or dash of the first entry that stays, if any does.
+    fn join_dash_line(
         &mut self,
         node: Node<'d>,
         first_splice: usize,
@@ -95,12 +98,12 @@ impl<'d> Editor<'d> {
         let unindented = lines.trim_start_matches(' ');
         if unindented.starts_with(['#', '\n', '\r']) {
             // A comment or blank line comes first, so the dash is left on a line of its own.
-            let properties =
+            let anchor_and_tag =
                 self.source.text[collection.indicator_end..collection.start].trim_end();
             let newline = self.layout.newline;
             self.splice(
                 collection.indicator_end..end,
-                format!("{properties}{newline}{lines}"),
+                format!("{anchor_and_tag}{newline}{lines}"),
             );
         } else {
             self.splice(collection.start..end, unindented);

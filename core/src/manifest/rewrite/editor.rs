@@ -29,11 +29,13 @@ pub(super) struct SharedAnchor {
     pub alias_line: usize,
 }
 
+/// Collects the splices for one attempt at an edit. The source itself is not changed.
 pub(super) struct Editor<'d> {
     pub layout: &'d Layout<'d>,
     pub source: Source<'d>,
     pub writer: Writer<'d>,
     pub splices: Vec<Splice>,
+    /// For the lists that a JSON patch changed, the old index of each item.
     origins: &'d ItemOrigins,
 }
 
@@ -80,8 +82,8 @@ impl<'d> Editor<'d> {
     /// Deletes lines, but keeps those that are only a comment.
     ///
     /// The deletion may leave comments and blank lines right after a block scalar, where they would
-    /// become part of its value. A cautious edit therefore moves such comments left to
-    /// `comment_column`, and deletes such blank lines.
+    /// become part of its value. A cautious edit (see [`Writer::is_cautious`]) therefore moves such
+    /// comments left to `comment_column`, and deletes such blank lines.
     pub(super) fn delete_lines(&mut self, lines: Range<usize>, comment_column: usize) {
         if lines.is_empty() {
             return;
@@ -157,7 +159,8 @@ impl<'d> Editor<'d> {
         let first_splice = self.splices.len();
         self.edit(item.node, item.old_value, new_value, parent);
         let mut item_splices = self.splices.split_off(first_splice);
-        // Lines that were added below the item's trailing comments still belong to the item.
+        // An edit may add lines below the item's trailing comments, which is past the end of
+        // `span`. Clamp those splices to the span, so that the new lines move with the item.
         for splice in &mut item_splices {
             splice.span.start = splice.span.start.min(span.end);
             splice.span.end = splice.span.end.min(span.end);
@@ -198,7 +201,8 @@ impl<'d> Editor<'d> {
         Some(text)
     }
 
-    /// Looks for an alias that is not edited itself, but whose anchored node is.
+    /// Looks for an alias that is not edited itself, but whose anchored node is. If the edit fails,
+    /// the error names that alias as the cause.
     pub(super) fn find_shared_anchor(&self) -> Option<SharedAnchor> {
         let document = self.layout.document;
         let mut edited: Vec<&Range<usize>> =

@@ -1,4 +1,5 @@
-//! Works out which entries of a collection are kept, removed, moved or added.
+//! Compares a list or mapping with its new value, and works out which entries are kept, removed,
+//! moved or added. The `block` and `flow` modules then turn the result into text edits.
 
 use std::collections::{HashMap, HashSet};
 
@@ -40,7 +41,7 @@ pub(super) enum Action<'v> {
 
 /// An entry to insert.
 pub(super) struct Addition<'d, 'v> {
-    /// The index of the existing entry that it goes before.
+    /// The index of the existing entry that it goes before. One past the last index appends it.
     pub before: usize,
     pub key: Option<&'v str>,
     pub value: &'v Value,
@@ -73,8 +74,8 @@ pub(super) fn diff_map<'d, 'v>(
         .collect();
     // For each key, the index of the node that provides its value.
     let mut effective_values = HashMap::new();
-    // A merged key can be overridden but not removed. To remove one, the `<<` is replaced by the
-    // other keys that it provided.
+    // A key that comes from a `<<` merge can be overridden but not removed. To remove one, the `<<`
+    // entry is deleted, and the other keys that it provided are written out.
     let mut must_expand_merge = false;
     // This cannot fail, because the old value has already been read from the same node.
     let _ = node.visit_merged_pairs(&mut |key, value| {
@@ -178,10 +179,10 @@ pub(super) fn diff_list<'d, 'v>(
     }
 
     let mut additions = Vec::new();
-    let mut before = 0;
+    let mut insert_before = 0;
     for (origin, value) in origins.into_iter().zip(new) {
         if let Some(index) = origin {
-            before = index + 1;
+            insert_before = index + 1;
             continue;
         }
         // An item that is removed in one place and added in another has moved.
@@ -194,7 +195,7 @@ pub(super) fn diff_list<'d, 'v>(
             });
         }
         additions.push(Addition {
-            before,
+            before: insert_before,
             key: None,
             value,
             moved_from,

@@ -16,7 +16,7 @@ struct FlowCollection<'d, 'e> {
     entries: &'e [ExistingEntry<'d, 'e>],
     /// The index of the last entry that stays.
     last_kept: usize,
-    /// Whether there is a comment among the entries after the last one that stays.
+    /// Whether there is a comment in the tail, which is the entries after the last one that stays.
     has_comment_in_tail: bool,
     space_after_comma: &'d str,
 }
@@ -258,7 +258,9 @@ impl<'d> Editor<'d> {
         {
             self.delete(comma..comma + 1);
         }
-        // A first entry that shares its line is no evidence that new entries need their own lines.
+        // New entries are spaced like the last entry that stays. But the first entry may start a
+        // line only because the bracket ended one, so it is copied only if it has its lines to
+        // itself.
         let whitespace = if last_kept > 0 || collection.has_own_lines(0) {
             collection.whitespace_before(last_kept)
         } else {

@@ -1,4 +1,4 @@
-//! Reads the spacing of existing flow collections, so that new text can match it.
+//! Reads the spacing of existing flow collections (`[…]` and `{…}`), so that new text can match it.
 
 use super::layout::Layout;
 use crate::manifest::tree::Node;

@@ -1,4 +1,7 @@
-//! Writes new values in flow style, with the spacing of the collections around them.
+//! Writes new values in flow style (`[…]` and `{…}`), with the spacing of the collections around
+//! them.
+//!
+//! A [`Model`] is the existing node whose style a new value copies.
 
 use serde_json::Value;
 

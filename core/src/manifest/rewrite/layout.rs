@@ -1,4 +1,5 @@
-//! Finds the dashes, colons and brackets around each node. The parser locates only scalars.
+//! Finds the dashes, colons and brackets around each node, and measures how a document is indented.
+//! An edit needs these offsets, and the parsed tree does not have them.
 
 use std::ops::Range;
 
@@ -25,12 +26,12 @@ pub(super) struct Offsets {
     pub indicator_end: usize,
     /// The node's tag. The range is empty if there is none.
     pub tag: Range<usize>,
-    /// Just after the node's anchor and tag.
+    /// Just after the node's anchor and tag, which YAML calls its properties.
     pub properties_end: usize,
     pub start: usize,
     /// Just after the node's last character. Trailing comments and blank lines are not included.
     pub end: usize,
-    /// Whether the node is the omitted value of a key that has no colon.
+    /// Whether the node is the omitted value of a key that has no colon, as in `{a, b: 1}`.
     pub lacks_colon: bool,
 }
 

@@ -1,4 +1,6 @@
-//! Guesses which old item of a list became which new one, so that items are edited in place.
+//! Guesses which old item of a list became which new one, so that items are edited in place and
+//! keep their comments. It is used for every changed list that a JSON patch has not traced by
+//! index.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -6,7 +8,8 @@ use std::ops::Range;
 use serde_json::Value;
 use similar::{Algorithm, DiffOp};
 
-/// Longer runs of changed items are paired by position, which keeps the time linear.
+/// If a stretch of a list has more removed items than this, and more added ones too, they are
+/// paired by position. Comparing every pair would take quadratic time.
 const MAX_COMPARED_ITEMS: usize = 64;
 
 /// What distinguishes an item from the others: its `name`, or else its whole value.
@@ -22,7 +25,8 @@ pub(super) fn match_items(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     let new_id_set: HashSet<&Value> = new_ids.iter().copied().collect();
 
     let diff = similar::capture_diff_slices(Algorithm::Myers, &old_ids, &new_ids);
-    // An empty run at the end makes the loop handle the items after the last real run.
+    // The loop pairs up the changed items before each run of equal ones. An empty run at the end
+    // makes it handle the changed items at the end of the list too.
     let final_run = DiffOp::Equal {
         old_index: old.len(),
         new_index: new.len(),
@@ -30,8 +34,8 @@ pub(super) fn match_items(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     };
 
     let mut origins = vec![None; new.len()];
-    let mut old_gap_start = 0;
-    let mut new_gap_start = 0;
+    let mut old_changes_start = 0;
+    let mut new_changes_start = 0;
     for operation in diff.into_iter().chain([final_run]) {
         let DiffOp::Equal {
             old_index,
@@ -41,10 +45,10 @@ pub(super) fn match_items(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
         else {
             continue;
         };
-        // Pair up the items in the gap before this run of equal ones. An item that is elsewhere
-        // in the other list has moved, and must not be edited into its neighbour.
-        let removed = absent_from(&new_id_set, &old_ids, old_gap_start..old_index);
-        let added = absent_from(&old_id_set, &new_ids, new_gap_start..new_index);
+        // Pair up the items between the previous run of equal ones and this run. An item that is
+        // elsewhere in the other list has moved, and must not be edited into its neighbour.
+        let removed = absent_from(&new_id_set, &old_ids, old_changes_start..old_index);
+        let added = absent_from(&old_id_set, &new_ids, new_changes_start..new_index);
         let pairs = best_pairs(&removed, &added, |from, to| {
             similarity(&old[from], &new[to])
         });
@@ -54,8 +58,8 @@ pub(super) fn match_items(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
         for offset in 0..len {
             origins[new_index + offset] = Some(old_index + offset);
         }
-        old_gap_start = old_index + len;
-        new_gap_start = new_index + len;
+        old_changes_start = old_index + len;
+        new_changes_start = new_index + len;
     }
     origins
 }

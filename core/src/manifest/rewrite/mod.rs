@@ -1,7 +1,8 @@
 //! Gives a document a new value, and changes its text only where the old and new values differ.
 //!
-//! The [`Editor`] walks the old tree beside the new value and collects text replacements. The
-//! result is then parsed again, and is used only if it has the intended value.
+//! Every patch and field edit ends here. The [`Editor`] walks the old tree beside the new value and
+//! collects text replacements. The result is then parsed again, and is used only if it has the
+//! intended value.
 
 mod block;
 mod editor;
@@ -46,8 +47,9 @@ struct Attempt {
 
 /// The ways to write an edit, in the order in which they are tried.
 ///
-/// The lines around a block scalar can change its value, so the edit that keeps the most style may
-/// turn out wrong. The later attempts give up some style to rule that out.
+/// The lines around a block scalar (`|` or `>`) can change its value. For example, deleting the key
+/// below one can turn an indented comment into its last line. So the edit that keeps the most style
+/// may turn out wrong, and the later attempts give up some style to avoid that.
 const ATTEMPTS: [Attempt; 4] = [
     Attempt {
         is_cautious: false,
@@ -67,8 +69,10 @@ const ATTEMPTS: [Attempt; 4] = [
     },
 ];
 
-/// Applies `change` to the document's value, and returns the document's new text.
+/// Applies `change` to the document's value, and returns the document's span with its new text.
 /// Returns `None` if the value stays the same.
+///
+/// Only a JSON patch fills in the [`Trace`]. Any other `change` can ignore it.
 pub(super) fn rewrite(
     document: &Document<'_>,
     change: impl FnOnce(&mut Value, &mut Trace) -> Result<()>,
@@ -101,6 +105,7 @@ pub(super) fn rewrite(
     Err(unsafe_edit(document, shared_anchor))
 }
 
+/// The error for an edit that no attempt could write with the intended value.
 fn unsafe_edit(document: &Document<'_>, shared_anchor: Option<SharedAnchor>) -> Error {
     let Some(SharedAnchor {
         anchor_line,
@@ -132,8 +137,8 @@ pub(crate) fn to_yaml(value: &Value) -> Result<String> {
     Ok(text::splice(placeholder, replacement))
 }
 
-/// Whether `text` is one document with the expected value. It may have an ambiguous ending only
-/// if the original document had one too.
+/// Whether `text` is one document with the expected value. The edit must also not have introduced
+/// an ending that parsers disagree about: see [`has_ambiguous_ending`].
 fn parses_as(text: &str, expected: &Value, original: &Document<'_>) -> bool {
     let mut reader = Reader::new(text);
     let is_right = match reader.next_document() {

@@ -1,4 +1,5 @@
-//! Replaces a whole node with newly written text.
+//! Replaces a whole node with newly written text. The editor does this for a scalar, for a value
+//! that changes its type, and for anything else that it cannot edit in parts.
 
 use std::ops::Range;
 
@@ -8,6 +9,9 @@ use super::editor::Editor;
 use super::style::{Model, Parent};
 use super::writer::NodeText;
 use crate::manifest::tree::{Node, Shape};
+
+/// The column to which `delete_lines` may move the comments of a replaced node.
+const LEFT_MARGIN: usize = 0;
 
 impl<'d> Editor<'d> {
     pub(super) fn replace(&mut self, node: Node<'d>, new: &Value, parent: Parent<'d>) {
@@ -89,7 +93,7 @@ impl<'d> Editor<'d> {
         if !node.is_block() && !comment.is_empty() {
             self.insert(start, format!("{comment}{newline}"));
         }
-        self.delete_lines(start..self.source.next_line(offsets.end), 0);
+        self.delete_lines(start..self.source.next_line(offsets.end), LEFT_MARGIN);
     }
 
     /// Replaces a node that starts on a line below its key or dash.
@@ -100,7 +104,7 @@ impl<'d> Editor<'d> {
         }
         let first_line = self.source.line_start(offsets.start);
         self.insert_lines(first_line, text.lines_below);
-        self.delete_lines(first_line..self.source.next_line(offsets.end), 0);
+        self.delete_lines(first_line..self.source.next_line(offsets.end), LEFT_MARGIN);
     }
 
     /// Replaces a node that starts on the line of its key or dash.
@@ -124,7 +128,7 @@ impl<'d> Editor<'d> {
         }
         let line_below = self.source.next_line(inline_end);
         self.insert_lines(line_below, text.lines_below);
-        self.delete_lines(line_below..self.source.next_line(offsets.end), 0);
+        self.delete_lines(line_below..self.source.next_line(offsets.end), LEFT_MARGIN);
     }
 
     /// Saves the comment lines in a span that is about to be replaced, by copying them above it.

@@ -51,6 +51,8 @@ impl<'d> Editor<'d> {
         if style == Style::Plain && !scalar::can_stay_plain(new, in_flow) {
             return None;
         }
+        // Only the text between the first and last visible characters is edited, so the whitespace
+        // outside them must stay the same.
         if node.text() != Some(old) || outer_whitespace(old)? != outer_whitespace(new)? {
             return None;
         }

@@ -1,4 +1,5 @@
-//! Describes the surroundings of a new node: what holds it, and whose style it copies.
+//! Describes the surroundings of a YAML node that is about to be written. Its [`Parent`] is the
+//! collection that holds it, and its [`Model`] is the existing node whose style it copies.
 
 use super::entries::ExistingEntry;
 use super::layout::Layout;
@@ -24,6 +25,7 @@ pub(super) enum Parent<'d> {
         column: usize,
         /// The distance from a dash to its item.
         dash_width: usize,
+        /// The same as in `BlockMap`.
         nearby: Node<'d>,
     },
     Flow {

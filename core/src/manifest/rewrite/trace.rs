@@ -1,7 +1,7 @@
 //! Records which old list item became which new one while a JSON patch is applied.
 //!
-//! A JSON patch names items by index, so this is known exactly. A comparison of the old and new
-//! lists could only guess.
+//! The editor needs this so that each item keeps its own comments and style. A JSON patch names
+//! items by index, so it is known exactly. A comparison of the old and new lists could only guess.
 
 use std::collections::HashMap;
 
@@ -15,11 +15,11 @@ use crate::manifest::tree::Node;
 pub(crate) struct Trace {
     /// For a mapping, the traces of its values.
     keys: HashMap<String, Trace>,
-    /// For a list, its current items. This is `None` until an operation's path enters the list.
+    /// For a list, its current items. This is `None` until an operation's path names an item.
     items: Option<Vec<TracedItem>>,
     /// Whether the patch set the whole value. Nothing inside the value is traced after that, so the
     /// editor must match its old and new list items by comparing them.
-    would_be_recreated: bool,
+    was_set_whole: bool,
 }
 
 struct TracedItem {
@@ -45,7 +45,7 @@ pub(super) type ItemOrigins = HashMap<usize, OldIndices>;
 impl Trace {
     fn replaced() -> Self {
         Self {
-            would_be_recreated: true,
+            was_set_whole: true,
             ..Self::default()
         }
     }
@@ -62,7 +62,7 @@ impl Trace {
 
     /// The trace of the entry with the given key or index. `value` is the value that `self` traces.
     pub(crate) fn child(&mut self, value: &Value, entry: &str) -> Option<&mut Self> {
-        if self.would_be_recreated {
+        if self.was_set_whole {
             return None;
         }
         let Value::Array(list) = value else {
@@ -77,7 +77,7 @@ impl Trace {
     ///
     /// A path that does not exist is ignored, since the operation itself will fail.
     pub(crate) fn record(&mut self, value: &Value, path: &[String], change: EntryChange) {
-        if self.would_be_recreated {
+        if self.was_set_whole {
             return;
         }
         match path {
@@ -102,6 +102,7 @@ impl Trace {
     fn record_entry(&mut self, value: &Value, entry: &str, change: EntryChange) {
         match (value, change) {
             (Value::Array(list), EntryChange::Added) => {
+                // In a JSON patch, the index `-` means the end of the list.
                 let index = if entry == "-" {
                     Ok(list.len())
                 } else {

@@ -1,4 +1,5 @@
-//! Writes new nodes in the style of their neighbours. Flow collections are in `flow_writer`.
+//! Writes the text of new YAML nodes in the style of their neighbours. Flow collections (`[…]` and
+//! `{…}`) are in `flow_writer`.
 //!
 //! A "model" is the existing node whose style a new node copies.
 
@@ -99,6 +100,7 @@ impl<'d> Writer<'d> {
         .concat()
     }
 
+    /// Writes a value without its key or dash.
     pub(super) fn value(&self, value: &Value, model: Model<'d>, parent: Parent<'d>) -> NodeText {
         let layout = self.layout;
         let nearby = match parent {
@@ -124,7 +126,8 @@ impl<'d> Writer<'d> {
         let Value::String(text) = value else {
             return NodeText::inline(value.to_string());
         };
-        if column > 0
+        let is_indented = column > 0;
+        if is_indented
             && let Some(block_scalar) = self.block_scalar(text, model, column)
         {
             return block_scalar;
@@ -281,7 +284,7 @@ fn fits_block_scalar(content: &str) -> bool {
 /// Whether a new string is quoted just because its model is.
 ///
 /// A replaced string keeps its quotes. A neighbour's quotes show the author's style only if the
-/// neighbour did not need them.
+/// neighbour did not need them: `"web"` does, but `"true"` does not.
 fn copies_quotes(model: Model<'_>, in_flow: bool) -> bool {
     if matches!(model, Model::Replaced(_)) {
         return true;
