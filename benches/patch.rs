@@ -9,8 +9,8 @@ use kuberefit_benches::{bare_parse, large_manifest, made_up_manifest, patch_text
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
-    let change =
-        Patch::from_slice(PatchType::Strategic, patch_text().as_bytes()).expect("the patch is valid");
+    let change = Patch::from_slice(PatchType::Strategic, patch_text().as_bytes())
+        .expect("the patch is valid");
     let small = made_up_manifest();
     let large = large_manifest(&small);
     for (size, text) in [("250 KB", small), ("10 MB", large)] {

@@ -147,6 +147,6 @@ export function toJson(value: unknown): string {
 
 /** Returns `options` unchanged, or throws a `TypeError` if its type is not `object`. */
 export function asOptions<T extends object>(options: T): T {
-  if (typeof options === "object") return options;
+  if (typeof options === "object" && options !== null) return options;
   throw new TypeError("expected the options to be an object");
 }

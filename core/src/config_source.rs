@@ -91,7 +91,9 @@ impl ConfigSource {
     pub(crate) fn flag_value<'t>(&self, field: &FieldPath, entry: &'t str) -> Result<&'t str> {
         match entry.split_once('=') {
             Some((_, value)) => Ok(value),
-            None => Err(self.setting_error(field, "write the flag and its value as one entry, with =")),
+            None => {
+                Err(self.setting_error(field, "write the flag and its value as one entry, with ="))
+            }
         }
     }
 

@@ -119,14 +119,29 @@ impl Error {
 /// Anything else that serde quotes, such as a number or an unknown field's name, is kept.
 pub(crate) fn json_cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    let cause = match message.rsplit_once(" at line ") {
-        Some((cause, _position)) => cause,
-        None => &message,
-    };
+    // An error about a `Value` has no position, but the string that it quotes may look like one.
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    let cause = message.strip_suffix(&position).unwrap_or(&message);
     if let Some((problem, _)) = cause.split_once(": string \"")
         && let Some((_, expected)) = cause.rsplit_once("\", expected")
     {
         return format!("{problem}: a string, expected{expected}");
     }
     cause.to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_string_is_removed_even_if_it_looks_like_a_position() {
+        let secret = serde_json::Value::from("hunter2 at line 3");
+        for error in [
+            serde_json::from_str::<u8>(&secret.to_string()).unwrap_err(),
+            serde_json::from_value::<u8>(secret).unwrap_err(),
+        ] {
+            assert_eq!(json_cause(&error), "invalid type: a string, expected u8");
+        }
+    }
 }

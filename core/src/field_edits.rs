@@ -97,7 +97,7 @@ impl FieldEdit {
     /// Whether `found`, the field's live value, shows this edit. A step asks this while it waits
     /// for a controller to make the edit. The comparison is loose, because the controller may order
     /// a list differently, or omit `false`.
-    pub(crate) fn is_made_by_controller(&self, found: Option<&Value>) -> bool {
+    pub(crate) fn is_reflected_in(&self, found: Option<&Value>) -> bool {
         let before = self.before.as_ref();
         let after = self.after.as_ref();
         let is_list = before.is_none_or(Value::is_array) && after.is_none_or(Value::is_array);
@@ -214,11 +214,12 @@ impl FieldEdits {
             .max()
             .unwrap_or(0);
         let may_remove_document = levels_to_remove >= 1;
-        let edited =
-            manifest::edit_mapping(text_at(string_path, object), may_remove_document, |mapping| {
-                self.set_fields(mapping)
-            })
-            .map_err(|error| error_in_string(string_path, &error))?;
+        let edited = manifest::edit_mapping(
+            text_at(string_path, object),
+            may_remove_document,
+            |mapping| self.set_fields(mapping),
+        )
+        .map_err(|error| error_in_string(string_path, &error))?;
         if edited.is_empty() && levels_to_remove >= 2 {
             string_path.remove_with_empty_parents(object, levels_to_remove - 2);
             return Ok(());
@@ -263,5 +264,8 @@ fn no_place_for(field: &FieldPath) -> Error {
 }
 
 fn error_in_string(string_path: &FieldPath, error: &Error) -> Error {
-    Error::new(error.code(), format!("in the string at {string_path}, {error}"))
+    Error::new(
+        error.code(),
+        format!("in the string at {string_path}, {error}"),
+    )
 }

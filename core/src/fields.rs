@@ -103,7 +103,10 @@ impl<'d> Fields<'d> {
             return Err(self.invalid_on_line(message, self.root.line()));
         };
         let kind_text = node.text().unwrap_or_default().trim();
-        if let Some(kind) = known.iter().find(|kind| kind.eq_ignore_ascii_case(kind_text)) {
+        if let Some(kind) = known
+            .iter()
+            .find(|kind| kind.eq_ignore_ascii_case(kind_text))
+        {
             return Ok(kind);
         }
         let advice = suggest(kind_text, known, "kinds");
@@ -171,7 +174,8 @@ impl<'d> Fields<'d> {
     pub(crate) fn ranges(&self, key: &str) -> Result<Vec<IpNet>> {
         let mut ranges = Vec::new();
         for (range_text, line) in self.list(key)? {
-            let range = cidr::parse(range_text).map_err(|error| Error::from(error).on_line(line))?;
+            let range =
+                cidr::parse(range_text).map_err(|error| Error::from(error).on_line(line))?;
             ranges.push(range);
         }
         Ok(ranges)

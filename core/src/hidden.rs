@@ -9,8 +9,8 @@ pub use crate::action::{
 };
 pub use crate::engine::for_runner::*;
 pub use crate::jobs::{
-    admit_rollback, compare, must_check_rollback, preview_rollback, recheck,
-    refuse_to_cut_off_runner_pod,
+    compare, must_check_rollback, preview_rollback, recheck, refuse_to_cut_off_runner_pod,
+    refuse_unsafe_rollback,
 };
 pub use crate::schedule::obstacles;
 pub use crate::snapshot::{Plane, SnapshotBuilder};
@@ -37,7 +37,7 @@ pub fn without_location(error: Error) -> Error {
 
 /// Reads an intent from JSON. `Deserialize` does that too, but its error loses [`Error::code`].
 pub fn intent(value: &serde_json::Value) -> std::result::Result<Intent, Error> {
-    Intent::checked(value)
+    Intent::validated(value)
 }
 
 /// The manifest of a bootstrap token's Secret.
@@ -57,8 +57,8 @@ pub fn checking(what: &str) -> Event {
 
 /// The most bytes that a snapshot accepts at this relative path, or `None` if the path is not part
 /// of a snapshot's layout.
-pub fn limit_of(path: &str) -> Option<u64> {
-    Snapshot::limit_of(path)
+pub fn size_limit_of(path: &str) -> Option<u64> {
+    Snapshot::size_limit_of(path)
 }
 
 /// Lets the tests check and simulate one step at a time.

@@ -39,9 +39,7 @@ pub(crate) enum Masquerading {
         former_settings: Value,
     },
     /// kube-proxy may masquerade one range, and the plan cannot switch it to the interface mode.
-    Unavoidable {
-        reason: String,
-    },
+    Unavoidable { reason: String },
 }
 
 impl Masquerading {

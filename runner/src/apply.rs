@@ -47,7 +47,7 @@ pub(crate) async fn check(
     options: Options,
 ) -> Result<(), Error> {
     let settings = complete_settings(options.settings, connections)?;
-    let cluster_id = core::admit(plan)?;
+    let cluster_id = core::check_applicable(plan)?;
     let empty_journal = Journal::new(plan, String::new());
     settings.verify(plan, &empty_journal)?;
     let no_lease = None;
@@ -72,7 +72,7 @@ pub(crate) async fn preview_rollback(
     options: Options,
 ) -> Result<Plan, Error> {
     let settings = options.settings;
-    let cluster_id = core::admit(plan)?;
+    let cluster_id = core::check_applicable(plan)?;
     let journal = journal::read(plan, journal_path).await?;
     settings.verify(plan, &journal)?;
 
@@ -98,7 +98,7 @@ pub(crate) async fn run(
     options: Options,
 ) -> Result<Status, Error> {
     let settings = complete_settings(options.settings, connections)?;
-    let cluster_id = core::admit(plan)?;
+    let cluster_id = core::check_applicable(plan)?;
     let if_empty = if settings.rollback {
         IfEmpty::Fail
     } else {
@@ -187,7 +187,7 @@ impl<'a> Execution<'a> {
         };
         let preview = core::preview_rollback(self.plan, journal, &fresh, self.settings)
             .map_err(|error| rollback_not_checked(&error.into()))?;
-        core::admit_rollback(&preview)?;
+        core::refuse_unsafe_rollback(&preview)?;
         self.refuse_to_cut_off_runner_pod(&preview, &fresh).await
     }
 

@@ -34,7 +34,10 @@ async fn use_a_host() {
     let created = format!("{replaced}-sibling");
     let removed = old_file(&folder, "in/removed");
     let content = SECRET.as_bytes();
-    shell.replace_file(&replaced, OLD_SHA256, content).await.unwrap();
+    shell
+        .replace_file(&replaced, OLD_SHA256, content)
+        .await
+        .unwrap();
     shell.create_file(&created, content).await.unwrap();
     shell.remove_file(&removed, OLD_SHA256).await.unwrap();
 

@@ -189,7 +189,7 @@ impl Session {
         // `observe`.
         self.acquire_if_api_is_up().await?;
         for operation in batch {
-            if let Operation::Issue { at, .. } = operation {
+            if let Operation::CreateBootstrapToken { at, .. } = operation {
                 self.token_secrets.push(at.clone());
             }
             self.execute(operation).await?;
@@ -203,8 +203,11 @@ impl Session {
             Operation::Create { at, manifest } => {
                 connections.api_for(at)?.create(at, manifest).await
             }
-            Operation::Try { at, manifest } => {
-                connections.api_for(at)?.check_can_recreate(at, manifest).await
+            Operation::DryRunCreate { at, manifest } => {
+                connections
+                    .api_for(at)?
+                    .check_can_recreate(at, manifest)
+                    .await
             }
             Operation::Patch { at, patch } => connections.api_for(at)?.patch(at, patch).await,
             Operation::Delete { at, uid } => {
@@ -217,11 +220,11 @@ impl Session {
             Operation::Evict { at, uid } => {
                 connections.api_for(at)?.evict(at, uid.as_deref()).await
             }
-            Operation::Issue { at, token, seconds } => {
+            Operation::CreateBootstrapToken { at, token, seconds } => {
                 let lifetime = Duration::from_secs(u64::from(*seconds));
                 self.create_token_secret(at, token, lifetime).await
             }
-            Operation::Replace {
+            Operation::ReplaceFile {
                 node,
                 path,
                 before,
@@ -230,7 +233,7 @@ impl Session {
                 let shell = self.hosts.shell(node).await?;
                 shell.replace_file(path, before, after).await
             }
-            Operation::Add {
+            Operation::CreateFile {
                 node,
                 path,
                 content,
@@ -238,7 +241,7 @@ impl Session {
                 let shell = self.hosts.shell(node).await?;
                 shell.create_file(path, content).await
             }
-            Operation::Remove { node, path, before } => {
+            Operation::RemoveFile { node, path, before } => {
                 let shell = self.hosts.shell(node).await?;
                 shell.remove_file(path, before).await
             }

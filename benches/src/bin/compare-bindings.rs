@@ -62,7 +62,13 @@ fn main() -> Outcome<()> {
     for _ in 0..ROUNDS {
         let [python, ruamel] = time_in_script("python", "bindings.py", file.path())?;
         let [node, yaml] = time_in_script("node", "bindings.mjs", file.path())?;
-        let round = [time_in_rust(&text, &patch_text())?, python, node, ruamel, yaml];
+        let round = [
+            time_in_rust(&text, &patch_text())?,
+            python,
+            node,
+            ruamel,
+            yaml,
+        ];
         fastest = std::array::from_fn(|index| fastest[index].min(round[index]));
     }
     let rust_time = fastest[0];

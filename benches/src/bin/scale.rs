@@ -110,7 +110,9 @@ fn main() -> Outcome<()> {
             println!(
                 "| {snapshot} | {name} | {cpu:.1} | {share:.2} | {peak_mb:.0} | {memory:.2} | {growth:.1} | {lines} |"
             );
-            all_within_limits &= share <= MAX_SHARE_OF_JQ_CPU && memory <= MAX_MEMORY_RATIO && growth <= MAX_CPU_RATIO;
+            all_within_limits &= share <= MAX_SHARE_OF_JQ_CPU
+                && memory <= MAX_MEMORY_RATIO
+                && growth <= MAX_CPU_RATIO;
         }
     }
     if all_within_limits {

@@ -23,7 +23,9 @@ fn find_by_name(mapping: &Mapping, list_key: &str, name: &str) -> Option<Mapping
 }
 
 fn find_variable(root: &Mapping) -> Option<Mapping> {
-    if !has_value(root, "kind", "DaemonSet") || !has_value(&root.get_mapping("metadata")?, "name", TARGET) {
+    if !has_value(root, "kind", "DaemonSet")
+        || !has_value(&root.get_mapping("metadata")?, "name", TARGET)
+    {
         return None;
     }
     let pod_spec = root

@@ -177,7 +177,7 @@ pub enum Operation {
     Create { at: ApiPath, manifest: Value },
     /// Create an object in a dry run, before the object that it will replace is deleted. A name
     /// conflict or an exceeded quota is not a failure, because the old object causes those.
-    Try { at: ApiPath, manifest: Value },
+    DryRunCreate { at: ApiPath, manifest: Value },
     /// Apply a JSON patch. It has the observed resourceVersion, so it fails if the object changed.
     Patch { at: ApiPath, patch: Value },
     /// Delete an object, unless it has a different UID.
@@ -185,26 +185,26 @@ pub enum Operation {
     /// Evict a pod, unless it has a different UID.
     Evict { at: ApiPath, uid: Option<String> },
     /// Create the Secret of a bootstrap token. It expires by the API server's clock.
-    Issue {
+    CreateBootstrapToken {
         at: ApiPath,
         token: Token,
         seconds: u32,
     },
     /// Replace a file's content atomically, unless its SHA-256 is no longer `before`.
-    Replace {
+    ReplaceFile {
         node: String,
         path: String,
         before: String,
         after: Vec<u8>,
     },
     /// Create a file and its folders, unless the file exists by now.
-    Add {
+    CreateFile {
         node: String,
         path: String,
         content: Vec<u8>,
     },
     /// Remove a file, unless its SHA-256 is no longer `before`.
-    Remove {
+    RemoveFile {
         node: String,
         path: String,
         before: String,

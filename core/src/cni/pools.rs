@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::plan::{Draft, RollbackStep, Step, Summary};
-use crate::ranges::{AddressSpace, Claim, RangeMove, RangeReplacement};
+use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, UsedRange};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 /// A network whose strategy is [`Strategy::SideBySide`](super::Strategy::SideBySide).
@@ -46,11 +46,11 @@ pub(crate) trait PoolMove {
     fn old_ranges(&self) -> Vec<IpNet>;
 
     /// The pools that the plan leaves alone.
-    fn kept_pools(&self) -> Vec<Claim>;
+    fn kept_pools(&self) -> Vec<UsedRange>;
 
     /// The addresses and blocks that the network has allocated, apart from the pods' own addresses.
     /// Examples are tunnel addresses and IPAM blocks.
-    fn held_ranges(&self) -> Result<Vec<IpNet>>;
+    fn allocated_ranges(&self) -> Result<Vec<IpNet>>;
 
     /// Whether an old pool still gives out addresses.
     fn has_enabled_old_pool(&self) -> bool;

@@ -30,7 +30,7 @@ use crate::snapshot::views;
 pub(crate) const ALL: &[&dyn Distro] = &[&microk8s::MicroK8s, &kubeadm::Kubeadm];
 
 /// Unsupported distributions: the text that each adds to the kubelet's version, and its name.
-const VERSION_MARKS: &[(&str, &str)] = &[
+const UNSUPPORTED: &[(&str, &str)] = &[
     ("+k3s", "k3s"),
     ("+rke2", "RKE2"),
     ("+k0s", "k0s"),
@@ -185,10 +185,7 @@ pub(crate) fn detect(snapshot: &Snapshot) -> Result<Platform> {
             return Ok(Platform::Unsupported("kOps"));
         }
         let version = node.status.node_info.kubelet_version;
-        if let Some((_, name)) = VERSION_MARKS
-            .iter()
-            .find(|(mark, _)| version.contains(mark))
-        {
+        if let Some((_, name)) = UNSUPPORTED.iter().find(|(mark, _)| version.contains(mark)) {
             return Ok(Platform::Unsupported(name));
         }
     }

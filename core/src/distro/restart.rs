@@ -86,7 +86,10 @@ impl<'a> RestartAndWait<'a> {
             steps.push(Step::new(
                 &prefixed("note-ready-pods"),
                 why,
-                Wait::new(NoteReadyPods { node: node.into() }, NOTE_PODS_TIMEOUT_MINUTES),
+                Wait::new(
+                    NoteReadyPods { node: node.into() },
+                    NOTE_PODS_TIMEOUT_MINUTES,
+                ),
             ));
         }
         steps.extend(restarts);

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use ipnet::IpNet;
 
 use crate::action::host::Issuer;
-use crate::action::host::predicted_certificate;
+use crate::action::host::new_san_note;
 use crate::error::Result;
 use crate::finding::Place;
 use crate::plan::{Draft, RollbackStep};
@@ -127,7 +127,7 @@ impl ServiceMove<'_> {
         // A simulation cannot issue a certificate, so it only records that the SAN was added.
         if self
             .snapshot
-            .has_effect_not_shown(&predicted_certificate(node, address))
+            .has_effect_not_shown(&new_san_note(node, address))
         {
             return Ok(None);
         }

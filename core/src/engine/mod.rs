@@ -15,17 +15,17 @@ mod targets;
 mod tasks;
 
 pub(crate) use journal::Journal;
-pub(crate) use preflight::{OWN_POD_CHECK_ID, ROLLBACK_CHECK_ID};
+pub(crate) use preflight::{ROLLBACK_CHECK_ID, RUNNER_POD_CHECK_ID};
 pub use progress::{Event, Stage, Status};
 pub use targets::Targets;
-pub(crate) use tasks::{Precondition, Task, tasks};
+pub(crate) use tasks::{Precondition, QueuedStep, tasks};
 
 /// What the runner uses.
 pub(crate) mod for_runner {
     pub use crate::engine::access::Access;
     pub use crate::engine::journal::{Journal, Record};
     pub use crate::engine::machine::Machine;
-    pub use crate::engine::preflight::{admit, has_probes, hosts, probe_check, rights};
+    pub use crate::engine::preflight::{check_applicable, has_probes, hosts, probe_check, rights};
     pub use crate::engine::run::{Next, Reply, Run};
     pub use crate::engine::targets::{api_server, management_server, probe_image, route};
 }

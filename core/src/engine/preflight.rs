@@ -14,11 +14,11 @@ pub(super) const PROBE_CHECK_ID: &str = "check-probe";
 /// The id for skipping the check that compares a rollback with the cluster's current state.
 pub(crate) const ROLLBACK_CHECK_ID: &str = "check-rollback";
 /// The id for skipping the check that a run from inside the cluster does not disrupt its own pod.
-pub(crate) const OWN_POD_CHECK_ID: &str = "check-own-pod";
+pub(crate) const RUNNER_POD_CHECK_ID: &str = "check-own-pod";
 
 /// Refuses a plan that must not be applied to any cluster. Otherwise it returns the UID that the
 /// cluster's `kube-system` namespace must have.
-pub fn admit(plan: &Plan) -> Result<&str> {
+pub fn check_applicable(plan: &Plan) -> Result<&str> {
     if plan.is_rollback_preview() {
         return Err(Error::new(
             "plan-invalid",

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::active_step::ActiveStep;
 use super::journal::{Journal, Record};
 use super::progress::Event;
-use super::tasks::{PhaseLabel, Task};
+use super::tasks::{PhaseLabel, QueuedStep};
 use crate::action::TransientError;
 use crate::action::{
     Checkpoint, Context, Decision, History, Operation, Query, Settings, StepState,
@@ -68,7 +68,7 @@ pub struct Run<'p> {
     /// The records of the extra tasks. They stay in memory, and are never written to the journal.
     extra_journal: Journal,
     /// The tasks that remain. The first is the current one.
-    tasks: VecDeque<Task<'p>>,
+    tasks: VecDeque<QueuedStep<'p>>,
     /// The current task's step, once it has begun.
     active: Option<ActiveStep<'p>>,
     /// What is already decided, and waits to be handed to the runner.
@@ -85,7 +85,7 @@ impl<'p> Run<'p> {
         plan: &'p Plan,
         journal: Journal,
         settings: &'p Settings,
-        tasks: Vec<Task<'p>>,
+        tasks: Vec<QueuedStep<'p>>,
     ) -> Result<Self> {
         let mut run = Self::with_tasks(plan, journal, settings, tasks);
         if settings.rollback && !run.journal.is_rolling_back() {
@@ -104,7 +104,7 @@ impl<'p> Run<'p> {
             number: 0,
             title: "",
         };
-        let task = Task::new(step, no_phase);
+        let task = QueuedStep::new(step, no_phase);
         Self::with_tasks(plan, Journal::default(), settings, vec![task])
     }
 
@@ -112,7 +112,7 @@ impl<'p> Run<'p> {
         plan: &'p Plan,
         journal: Journal,
         settings: &'p Settings,
-        tasks: Vec<Task<'p>>,
+        tasks: Vec<QueuedStep<'p>>,
     ) -> Self {
         let first_irreversible = plan
             .phases()
@@ -271,7 +271,7 @@ impl<'p> Run<'p> {
             let phase = task.phase;
             self.tasks.push_front(task);
             for &step in precondition.run_before.iter().rev() {
-                self.tasks.push_front(Task::new(step, phase));
+                self.tasks.push_front(QueuedStep::new(step, phase));
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 //! caller's options. It also refuses options that do not fit the plan.
 
 use super::journal::Journal;
-use super::preflight::{OWN_POD_CHECK_ID, PROBE_CHECK_ID, ROLLBACK_CHECK_ID};
+use super::preflight::{PROBE_CHECK_ID, ROLLBACK_CHECK_ID, RUNNER_POD_CHECK_ID};
 use crate::action::Settings;
 use crate::error::{Error, Result};
 use crate::finding::Code;
@@ -12,7 +12,7 @@ use crate::text;
 use crate::text::listed;
 
 /// A step in a run's queue.
-pub(crate) struct Task<'p> {
+pub(crate) struct QueuedStep<'p> {
     pub step: &'p Step,
     pub phase: PhaseLabel<'p>,
     /// Whether this is an extra run of the step, which the journal does not record. The step then
@@ -37,7 +37,7 @@ pub(crate) struct Precondition<'p> {
     pub run_before: Vec<&'p Step>,
 }
 
-impl<'p> Task<'p> {
+impl<'p> QueuedStep<'p> {
     pub(crate) fn new(step: &'p Step, phase: PhaseLabel<'p>) -> Self {
         Self {
             step,
@@ -53,7 +53,7 @@ pub(crate) fn tasks<'p>(
     plan: &'p Plan,
     journal: &Journal,
     settings: &Settings,
-) -> Result<Vec<Task<'p>>> {
+) -> Result<Vec<QueuedStep<'p>>> {
     if settings.rollback {
         if settings.until.is_some() {
             return Err(Error::new(
@@ -68,7 +68,7 @@ pub(crate) fn tasks<'p>(
         let steps = plan.rollback(journal.history().started_steps())?;
         return Ok(steps
             .into_iter()
-            .map(|step| Task::new(step, phase))
+            .map(|step| QueuedStep::new(step, phase))
             .collect());
     }
     if journal.is_rolling_back() {
@@ -82,7 +82,7 @@ pub(crate) fn tasks<'p>(
             number,
             title: &phase.title,
         };
-        tasks.extend(phase.steps.iter().map(|step| Task::new(step, label)));
+        tasks.extend(phase.steps.iter().map(|step| QueuedStep::new(step, label)));
     }
     Ok(tasks)
 }
@@ -113,7 +113,7 @@ impl Settings {
             plan.every_step().map(|step| step.id.as_str()).chain([
                 PROBE_CHECK_ID,
                 ROLLBACK_CHECK_ID,
-                OWN_POD_CHECK_ID,
+                RUNNER_POD_CHECK_ID,
             ])
         };
         let is_known = |typed: &String| step_ids().any(|id| id == *typed);

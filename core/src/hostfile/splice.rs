@@ -81,7 +81,7 @@ struct Closeness {
 }
 
 /// One side of a splice, without the separators around it.
-pub(crate) fn core(side: &str) -> &str {
+pub(crate) fn without_separators(side: &str) -> &str {
     side.trim_matches(env::is_separator)
 }
 
@@ -101,7 +101,7 @@ impl Setting {
                 Ok(entries)
             }
             Self::Line => Ok(text::lines(text)
-                .map(|line| core(line.text))
+                .map(|line| without_separators(line.text))
                 .filter(|line| words.contains(line))
                 .map(|line| text::span_of(text, line))
                 .collect()),
@@ -130,12 +130,15 @@ fn flag_occurrences(text: &str, name: &str, with_commented_out: bool) -> Vec<Ran
     spans.dedup_by(|later, earlier| later.start < earlier.end);
     spans
         .into_iter()
-        .map(|span| text::span_of(text, core(&text[span])))
+        .map(|span| text::span_of(text, without_separators(&text[span])))
         .collect()
 }
 
 fn distinct_words<'a>(sides: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut words: Vec<&str> = sides.map(core).filter(|word| !word.is_empty()).collect();
+    let mut words: Vec<&str> = sides
+        .map(without_separators)
+        .filter(|word| !word.is_empty())
+        .collect();
     words.sort_unstable();
     words.dedup();
     words
@@ -343,7 +346,7 @@ fn closeness<'a>(
     let mut expected_bytes = 0;
     let mut matched_bytes = 0;
     for (side, occurrence) in sides.into_iter().zip(occurrences) {
-        if core(side) != &text[occurrence.clone()] {
+        if without_separators(side) != &text[occurrence.clone()] {
             return None;
         }
         expected_bytes += side.len();
@@ -357,7 +360,7 @@ fn closeness<'a>(
 
 /// Widens an occurrence by the separators of `side`, at each end where the text still has them.
 fn with_separators(text: &str, occurrence: &Range<usize>, side: &str) -> Range<usize> {
-    let content = text::span_of(side, core(side));
+    let content = text::span_of(side, without_separators(side));
     let leading = &side[..content.start];
     let trailing = &side[content.end..];
     let mut span = occurrence.clone();

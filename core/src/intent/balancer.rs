@@ -58,7 +58,11 @@ fn ids_or_names(fields: &Fields<'_>, key: &str, id_prefix: &str) -> Result<Vec<S
         let is_id = lowercase
             .strip_prefix(id_prefix)
             .is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        let item = if is_id { lowercase } else { as_written.to_owned() };
+        let item = if is_id {
+            lowercase
+        } else {
+            as_written.to_owned()
+        };
         if let Some(problem) = problem_with(&item, &items, id_prefix) {
             return Err(fields.invalid(format!("\"{item}\" in `{key}` {problem}"), key));
         }

@@ -136,7 +136,7 @@ impl Intent {
 
     /// Validates an intent that was built in code. It is written as JSON and read back, so that the
     /// rules are the same as for a file.
-    pub(crate) fn checked(intent: &impl Serialize) -> Result<Self> {
+    pub(crate) fn validated(intent: &impl Serialize) -> Result<Self> {
         let json = text::to_yaml_safe_json(intent)
             .map_err(|error| Error::json("intent-invalid", &error, "correct the intent"))?;
         Self::from_slice(json.as_bytes()).map_err(Error::without_location)
@@ -153,6 +153,7 @@ impl FromStr for Intent {
 
 impl<'de> Deserialize<'de> for Intent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::checked(&serde_json::Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::validated(&serde_json::Value::deserialize(deserializer)?)
+            .map_err(serde::de::Error::custom)
     }
 }

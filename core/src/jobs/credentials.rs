@@ -109,7 +109,9 @@ pub(super) fn looks_like_credential(key: &str, value: &str) -> bool {
         || lowercase.contains("bearer ")
         || has_url_with_password(value)
         || WEBHOOK_URLS.iter().any(|url| lowercase.contains(url))
-        || CREDENTIAL_WORDS.iter().any(|word| assigns(&normalised_value, word))
+        || CREDENTIAL_WORDS
+            .iter()
+            .any(|word| assigns(&normalised_value, word))
         || SHORT_CREDENTIAL_WORDS
             .iter()
             .any(|word| assigns_short_word(&lowercase, word))

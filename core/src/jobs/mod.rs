@@ -19,7 +19,7 @@ mod staleness;
 
 use placement::Request;
 pub(crate) use repairs::add_repairs;
-pub use rollback::{admit_rollback, must_check_rollback, preview_rollback};
+pub use rollback::{must_check_rollback, preview_rollback, refuse_unsafe_rollback};
 pub use runner_pod::refuse_to_cut_off_runner_pod;
 pub use staleness::{compare, recheck};
 
@@ -50,7 +50,7 @@ fn plan_from(
     intent: &Intent,
     subnet_decision: Option<&SubnetDecision>,
 ) -> Result<Plan> {
-    let intent = Intent::checked(intent)?;
+    let intent = Intent::validated(intent)?;
     let mut draft = Draft::new(snapshot, intent.clone());
     match &intent {
         Intent::ChangeCidr(change) => change_cidr::plan(snapshot, change, &mut draft)?,
@@ -86,7 +86,7 @@ fn plan_from(
 /// # Ok::<(), kuberefit::Error>(())
 /// ```
 pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
-    let intent = Intent::checked(intent)?;
+    let intent = Intent::validated(intent)?;
     let scratch = &mut Draft::new(snapshot, intent.clone());
     match &intent {
         Intent::ChangeCidr(change) => change_cidr::needs(snapshot, change),

@@ -6,7 +6,7 @@
 //! - The plan or journal is from kuberefit's first release, which had two faults. See
 //!   `clean_tunnel_again` and `repeat_trial_service`.
 //!
-//! The engine calls `add_repairs` when it sets up a run. A `Task` is a step in that run's queue.
+//! The engine calls `add_repairs` when it sets up a run. A `QueuedStep` is a step in that run's queue.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -14,7 +14,7 @@ use crate::action::host::{HostMaintenance, Maintenance};
 use crate::action::wait::{Condition, Wait};
 use crate::action::{Action, History, RestartUnit, Settings};
 use crate::distro;
-use crate::engine::{Precondition, Task};
+use crate::engine::{Precondition, QueuedStep};
 use crate::error::Result;
 use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
@@ -23,13 +23,13 @@ use crate::snapshot::views::{NODE, SERVICE};
 /// Inserts the repairs into a run's tasks. They go just before the first unfinished task, except
 /// for those of `repeat_trial_service`.
 pub(crate) fn add_repairs<'p>(
-    tasks: &mut Vec<Task<'p>>,
+    tasks: &mut Vec<QueuedStep<'p>>,
     plan: &Plan,
     history: &History,
     settings: &Settings,
     api_is_down: bool,
 ) {
-    let is_remaining = |task: &Task<'_>| !history.of(&task.step.id).is_finished_or_skipped();
+    let is_remaining = |task: &QueuedStep<'_>| !history.of(&task.step.id).is_finished_or_skipped();
     let Some(next) = tasks.iter().position(is_remaining) else {
         return;
     };
@@ -50,10 +50,10 @@ pub(crate) fn add_repairs<'p>(
 }
 
 /// A task that runs a step once more, even if the journal says that the step has finished.
-fn repetition_of<'p>(task: &Task<'p>) -> Task<'p> {
-    Task {
+fn repetition_of<'p>(task: &QueuedStep<'p>) -> QueuedStep<'p> {
+    QueuedStep {
         bypasses_journal: true,
-        ..Task::new(task.step, task.phase)
+        ..QueuedStep::new(task.step, task.phase)
     }
 }
 
@@ -72,7 +72,7 @@ fn is_unit_down(step: &Step, observed: &Snapshot) -> Result<bool> {
 }
 
 /// The positions of the rollback's file edits that can safely run earlier than planned.
-fn file_edits_safe_to_run_early(rollback: &[Task<'_>]) -> BTreeSet<usize> {
+fn file_edits_safe_to_run_early(rollback: &[QueuedStep<'_>]) -> BTreeSet<usize> {
     let mut positions = BTreeSet::new();
     for (position, task) in rollback.iter().enumerate() {
         // Stop at the eviction: the replacement pods still need the settings that later steps
@@ -113,7 +113,7 @@ fn node_needing_restart_after(step: &Step) -> Option<&str> {
 /// The rollback may make other changes to the node before the planned restart. The early restart
 /// comes too soon to apply those. In that case it is not journaled, so that the unit is restarted a
 /// second time at the planned position.
-fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
+fn restart_units_that_are_down<'p>(rollback: &[QueuedStep<'p>]) -> Vec<QueuedStep<'p>> {
     let early_edits = file_edits_safe_to_run_early(rollback);
     let mut edits_by_node: HashMap<Option<&str>, Vec<&Step>> = HashMap::new();
     for &position in &early_edits {
@@ -138,13 +138,13 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
                 .get(&Some(node.as_str()))
                 .cloned()
                 .unwrap_or_default();
-            restarts.push(Task {
+            restarts.push(QueuedStep {
                 bypasses_journal: nodes_needing_second_restart.contains(node.as_str()),
                 precondition: Some(Precondition {
                     is_needed: is_unit_down,
                     run_before,
                 }),
-                ..Task::new(task.step, task.phase)
+                ..QueuedStep::new(task.step, task.phase)
             });
         }
     }
@@ -156,11 +156,18 @@ fn restart_units_that_are_down<'p>(rollback: &[Task<'p>]) -> Vec<Task<'p>> {
 /// Restoring a file disturbs nothing that is running, but a restart does. So units are restarted
 /// only where they are down anyway, and on the node that the run restarted last. That node is the
 /// likeliest cause of the outage.
-fn restore_api_server<'p>(plan: &Plan, history: &History, rollback: &[Task<'p>]) -> Vec<Task<'p>> {
+fn restore_api_server<'p>(
+    plan: &Plan,
+    history: &History,
+    rollback: &[QueuedStep<'p>],
+) -> Vec<QueuedStep<'p>> {
     let suspect_node = last_restarted_node(plan, history);
     let mut repairs = Vec::new();
     for position in file_edits_safe_to_run_early(rollback) {
-        repairs.push(Task::new(rollback[position].step, rollback[position].phase));
+        repairs.push(QueuedStep::new(
+            rollback[position].step,
+            rollback[position].phase,
+        ));
     }
     for mut restart in restart_units_that_are_down(rollback) {
         if restart.step.action.node() == suspect_node {
@@ -198,7 +205,10 @@ fn last_restarted_node<'p>(plan: &'p Plan, history: &History) -> Option<&'p str>
 /// When a Node is recreated, the old flanneld takes it for a peer, and routes the node's own
 /// podCIDR into the tunnel. A run of the first release left that route in place, so neither the
 /// pods nor the probe could work. The cleanup now deletes the route.
-fn clean_tunnel_again<'p>(finished: &[Task<'p>], next: &Task<'_>) -> Vec<Task<'p>> {
+fn clean_tunnel_again<'p>(
+    finished: &[QueuedStep<'p>],
+    next: &QueuedStep<'_>,
+) -> Vec<QueuedStep<'p>> {
     let node = match &next.step.action {
         Action::RecreateNodePods(recreate) => Some(&recreate.node),
         Action::Wait(Wait {
@@ -207,8 +217,9 @@ fn clean_tunnel_again<'p>(finished: &[Task<'p>], next: &Task<'_>) -> Vec<Task<'p
         }) => probe.nodes.first(),
         _ => None,
     };
-    let recreates_pods = |task: &&Task<'_>| matches!(task.step.action, Action::RecreateNodePods(_));
-    let cleans_tunnel = |task: &&Task<'_>| match &task.step.action {
+    let recreates_pods =
+        |task: &&QueuedStep<'_>| matches!(task.step.action, Action::RecreateNodePods(_));
+    let cleans_tunnel = |task: &&QueuedStep<'_>| match &task.step.action {
         Action::HostMaintenance(HostMaintenance {
             node: cleaned,
             task: Maintenance::CleanFlannelTunnel(_),
@@ -232,10 +243,10 @@ fn clean_tunnel_again<'p>(finished: &[Task<'p>], next: &Task<'_>) -> Vec<Task<'p
 /// The trial Service is a throwaway Service, which shows that the API servers can allocate an IP in
 /// the new range. A plan of the first release created it before the API servers' flags had changed,
 /// which proves nothing.
-fn repeat_trial_service(tasks: &mut Vec<Task<'_>>, history: &History) {
+fn repeat_trial_service(tasks: &mut Vec<QueuedStep<'_>>, history: &History) {
     let is_about_service =
-        |task: &Task<'_>| task.step.action.object().is_some_and(|id| id.is(SERVICE));
-    let recreates_service = |task: &Task<'_>| {
+        |task: &QueuedStep<'_>| task.step.action.object().is_some_and(|id| id.is(SERVICE));
+    let recreates_service = |task: &QueuedStep<'_>| {
         matches!(task.step.action, Action::RecreateWithAddresses(_)) && is_about_service(task)
     };
     let Some(first_deletion) = tasks.iter().position(recreates_service) else {
@@ -244,7 +255,7 @@ fn repeat_trial_service(tasks: &mut Vec<Task<'_>>, history: &History) {
     if history.mentions(&tasks[first_deletion].step.id) {
         return;
     }
-    let edits_file = |task: &Task<'_>| task.step.action.path().is_some();
+    let edits_file = |task: &QueuedStep<'_>| task.step.action.path().is_some();
     let Some(last_file_edit) = tasks[..first_deletion].iter().rposition(edits_file) else {
         return;
     };
@@ -254,8 +265,8 @@ fn repeat_trial_service(tasks: &mut Vec<Task<'_>>, history: &History) {
     let trial_tasks = tasks[..last_file_edit]
         .iter()
         .filter(|task| is_about_service(task) && !history.of(&task.step.id).skipped);
-    let repeats: Vec<Task<'_>> = trial_tasks
-        .map(|task| Task {
+    let repeats: Vec<QueuedStep<'_>> = trial_tasks
+        .map(|task| QueuedStep {
             phase,
             ..repetition_of(task)
         })

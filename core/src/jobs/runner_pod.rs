@@ -5,7 +5,7 @@
 
 use super::blocks::downtime::workload_of;
 use crate::action::{Action, History, Settings};
-use crate::engine::OWN_POD_CHECK_ID;
+use crate::engine::RUNNER_POD_CHECK_ID;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Step};
 use crate::snapshot::views::{POD, api_service};
@@ -19,7 +19,7 @@ pub fn refuse_to_cut_off_runner_pod(
     settings: &Settings,
     pod_uid: &str,
 ) -> Result<()> {
-    if settings.skip.contains(OWN_POD_CHECK_ID) {
+    if settings.skip.contains(RUNNER_POD_CHECK_ID) {
         return Ok(());
     }
     let Some(runner_pod) = fresh

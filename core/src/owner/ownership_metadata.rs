@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::error::Result;
 use crate::snapshot::Object;
-use crate::snapshot::views::{Managed, Metadata};
+use crate::snapshot::views::{Metadata, WithFieldManagers};
 
 pub(super) struct NamespacedName {
     pub namespace: String,
@@ -41,7 +41,7 @@ pub(super) fn flux_resource(metadata: &Metadata, controller: &str) -> Option<Nam
 
 /// Returns the names of an object's field managers. kubectl omits them unless it is asked for them.
 pub(super) fn field_managers(object: &Object) -> Result<Vec<String>> {
-    let entries = object.read::<Managed>()?.metadata.managed_fields;
+    let entries = object.read::<WithFieldManagers>()?.metadata.managed_fields;
     Ok(entries.into_iter().map(|entry| entry.manager).collect())
 }
 

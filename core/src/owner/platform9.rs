@@ -154,7 +154,11 @@ fn await_addon_step(addon: &ObjectRef) -> Step {
     };
     let reason = "watch: false takes minutes to reach the cluster. Platform9 then reinstalls the \
         add-on, which would revert an edit made before that.";
-    Step::new("await-addon", reason, Wait::new(condition, ADDON_TIMEOUT_MINUTES))
+    Step::new(
+        "await-addon",
+        reason,
+        Wait::new(condition, ADDON_TIMEOUT_MINUTES),
+    )
 }
 
 fn still_watched_finding(addon: &ObjectRef, cluster_addon: &ObjectRef) -> Finding {

@@ -42,7 +42,7 @@ pub(crate) struct RangeUsage {
 /// A range that is in use for something, such as the Services or a node's network. A new range must
 /// not overlap it.
 #[derive(Clone)]
-pub(crate) struct Claim {
+pub(crate) struct UsedRange {
     pub range: IpNet,
     used_for: RangeUse,
     /// What the range is, such as "the service range".
@@ -50,7 +50,7 @@ pub(crate) struct Claim {
     places: Vec<Place>,
 }
 
-impl Claim {
+impl UsedRange {
     pub(crate) fn new(range: IpNet, used_for: RangeUse, description: impl Into<String>) -> Self {
         Self {
             range,
@@ -72,11 +72,11 @@ pub(crate) struct AddressSpace {
     /// The ranges that the move leaves. They are never suggested as free.
     old: BTreeSet<IpNet>,
     /// Every range that is in use for something other than what moves.
-    claims: BTreeMap<IpNet, Claim>,
+    claims: BTreeMap<IpNet, UsedRange>,
 }
 
 impl AddressSpace {
-    pub(crate) fn new(new: IpNet, old: BTreeSet<IpNet>, claims: Vec<Claim>) -> Self {
+    pub(crate) fn new(new: IpNet, old: BTreeSet<IpNet>, claims: Vec<UsedRange>) -> Self {
         let mut by_range = BTreeMap::new();
         for mut claim in claims {
             if cidr::same_family(claim.range, new) {
@@ -97,7 +97,7 @@ impl AddressSpace {
 
     /// The networks outside the cluster.
     pub(crate) fn outside_networks(&self) -> Vec<IpNet> {
-        let is_outside = |claim: &Claim| {
+        let is_outside = |claim: &UsedRange| {
             matches!(
                 claim.used_for,
                 RangeUse::Nodes | RangeUse::Routed | RangeUse::Avoided

@@ -178,7 +178,8 @@ impl<'a> NodeFilter<'a> {
         for term in &self.pod.spec.affinity.pod_affinity.required {
             let key = &term.topology_key;
             let is_satisfied = node.labels.contains_key(key)
-                && (self.affinity_matches.has_pods_in_domain(key, node) || self.is_first_of_its_group());
+                && (self.affinity_matches.has_pods_in_domain(key, node)
+                    || self.is_first_of_its_group());
             if !is_satisfied {
                 return Some(Obstacle::PodAffinity {
                     topology_key: key.clone(),

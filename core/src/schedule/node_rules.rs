@@ -43,7 +43,9 @@ impl PodSpec {
             }
         }
         match &self.affinity.node_affinity.required {
-            Some(terms) if !terms.admit(&node.name, &node.labels) => Some(Obstacle::NodeAffinity),
+            Some(terms) if !terms.matches_node(&node.name, &node.labels) => {
+                Some(Obstacle::NodeAffinity)
+            }
             _ => None,
         }
     }

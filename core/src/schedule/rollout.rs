@@ -28,7 +28,7 @@ pub(crate) struct RolloutForecast {
     pub schedulable_pods: usize,
     /// Why the eligible nodes cannot take the remaining pods. A node is eligible if no cordon,
     /// taint, selector or node affinity rules it out.
-    pub full_nodes: Vec<BlockedNode>,
+    pub blocked_nodes: Vec<BlockedNode>,
     /// If the rollout cannot finish, why the eligible nodes cannot take the next pod.
     pub stuck_on: Option<Vec<BlockedNode>>,
     /// The nodes that lose their DaemonSet pod and get no replacement.
@@ -94,8 +94,8 @@ fn capacity_for_replicas(
         let remaining_pods_are_alike = volumes_by_pod.len() == 1 || volumes.is_empty();
         if simulation.try_schedule(volumes) {
             forecast.schedulable_pods += 1;
-        } else if forecast.full_nodes.is_empty() {
-            forecast.full_nodes = simulation.blocked_nodes(volumes);
+        } else if forecast.blocked_nodes.is_empty() {
+            forecast.blocked_nodes = simulation.blocked_nodes(volumes);
         } else if remaining_pods_are_alike {
             break;
         }
@@ -108,11 +108,11 @@ fn capacity_for_daemon_set(
     volumes: &[VolumeConstraint],
 ) -> RolloutForecast {
     let desired_pods = simulation.eligible_nodes.len();
-    let full_nodes = simulation.blocked_nodes(volumes);
+    let blocked_nodes = simulation.blocked_nodes(volumes);
     RolloutForecast {
         desired_pods,
-        schedulable_pods: desired_pods - full_nodes.len(),
-        full_nodes,
+        schedulable_pods: desired_pods - blocked_nodes.len(),
+        blocked_nodes,
         ..RolloutForecast::default()
     }
 }

@@ -91,7 +91,7 @@ impl NodeSelectorTerm {
 
 impl NodeSelector {
     /// Whether any of the terms matches the node.
-    pub(crate) fn admit(&self, node_name: &str, labels: &Labels) -> bool {
+    pub(crate) fn matches_node(&self, node_name: &str, labels: &Labels) -> bool {
         self.node_selector_terms
             .iter()
             .any(|term| term.matches(node_name, labels))

@@ -24,7 +24,7 @@ pub(crate) struct VolumeConstraint {
 
 impl VolumeConstraint {
     pub(super) fn allows(&self, node: &NodeInfo) -> bool {
-        self.node_affinity.admit(&node.name, &node.labels)
+        self.node_affinity.matches_node(&node.name, &node.labels)
     }
 }
 

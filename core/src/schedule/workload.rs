@@ -68,8 +68,8 @@ impl Workload {
 
     /// Reads the workload from an edited copy of the object's manifest.
     pub(crate) fn read_edited(object: &Object, edited: &Value) -> Result<Self> {
-        let manifest =
-            Manifest::deserialize(edited).map_err(|error| object.fault(&json_cause(&error)))?;
+        let manifest = Manifest::deserialize(edited)
+            .map_err(|error| object.unreadable_error(&json_cause(&error)))?;
         Ok(Self::new(&object.id, manifest))
     }
 

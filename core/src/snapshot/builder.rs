@@ -57,9 +57,7 @@ impl SnapshotBuilder {
     /// Adds a node's file, or records that it has none.
     pub fn file(&mut self, node: &str, path: &str, content: Option<Bytes>) -> Result<()> {
         match content {
-            Some(content) => {
-                self.add(&node_file(node, path), FileRole::NodeFile, content)?
-            }
+            Some(content) => self.add(&node_file(node, path), FileRole::NodeFile, content)?,
             None => self.header().note_absent(node, path),
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::text;
 
 /// What a snapshot says of a node's file.
 pub(crate) enum Presence {
-    There,
+    Present,
     /// The header records that the node does not have the file.
     Absent,
     /// The snapshot has other files of the node, but not this one. It has no header, as when it was
@@ -66,7 +66,7 @@ impl Snapshot {
 
     pub(crate) fn presence(&self, node: &str, path: &str) -> Presence {
         if self.files.contains_key(&node_file(node, path)) {
-            return Presence::There;
+            return Presence::Present;
         }
         match &self.header {
             Some(header) if header.found_absent(node, path) => Presence::Absent,

@@ -124,7 +124,7 @@ impl Snapshot {
     }
 
     /// The most bytes that the file at this path may have, or `None` if a snapshot ignores it.
-    pub(crate) fn limit_of(path: &str) -> Option<u64> {
+    pub(crate) fn size_limit_of(path: &str) -> Option<u64> {
         let path = layout::normalised(path).ok()?;
         Some(FileRole::of(&path)?.size_limit(&path))
     }

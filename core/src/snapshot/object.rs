@@ -82,7 +82,8 @@ impl Object {
 
     /// Parses the fields that `T` names, and skips the rest.
     pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_slice(&self.json).map_err(|error| self.fault(&json_cause(&error)))
+        serde_json::from_slice(&self.json)
+            .map_err(|error| self.unreadable_error(&json_cause(&error)))
     }
 
     /// The object's JSON, with an empty list for `managedFields`.
@@ -97,11 +98,11 @@ impl Object {
     /// because that list would be lost.
     pub(crate) fn view<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.json_without_managed_fields())
-            .map_err(|error| self.fault(&json_cause(&error)))
+            .map_err(|error| self.unreadable_error(&json_cause(&error)))
     }
 
     /// The error for an object that cannot be read.
-    pub(crate) fn fault(&self, cause: &str) -> Error {
+    pub(crate) fn unreadable_error(&self, cause: &str) -> Error {
         let message = format!("{} cannot be read: {cause}; collect it again", self.id);
         self.at_origin(Error::new("object-invalid", message))
     }

@@ -161,7 +161,7 @@ impl<'s> Store<'s> {
         if last.namespace != *namespace || last.owner_references != owner_references {
             let metadata = Metadata {
                 owner_references: serde_json::from_str(owner_references)
-                    .map_err(|error| pod.fault(&json_cause(&error)))?,
+                    .map_err(|error| pod.unreadable_error(&json_cause(&error)))?,
                 ..Metadata::default()
             };
             self.last_pod = LastPod {

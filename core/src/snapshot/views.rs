@@ -64,7 +64,7 @@ views! {
         deletion_timestamp: Option<String>,
     }
     /// Any object, for the names of its field managers.
-    Managed { metadata: Managers }
+    WithFieldManagers { metadata: Managers }
     Managers { managed_fields: Vec<Manager> }
     Manager { manager: String }
     Owner { api_version: String, kind: String, name: String, uid: String, controller: bool }

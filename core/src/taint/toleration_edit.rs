@@ -47,8 +47,9 @@ impl TolerationEdits {
             .iter()
             .find(|earlier| match_same_taints(earlier, &toleration))
         {
-            let message =
-                format!("\"{earlier}\" and \"{toleration_text}\" are the same toleration; keep one");
+            let message = format!(
+                "\"{earlier}\" and \"{toleration_text}\" are the same toleration; keep one"
+            );
             return Err(Error::new("toleration-invalid", message));
         }
         self.add.push(toleration);

@@ -58,3 +58,31 @@ fn a_workload_with_one_ready_pod_is_named() {
     let finding = said(&cluster.plan(), Note, "workloads-down");
     assert_has(&finding, &["coredns: only one of its pods is ready"]);
 }
+
+#[test]
+fn a_budget_gets_its_disruption_back_before_the_next_node_is_drained() {
+    let is_refused_with_pods_on = |nodes: [&str; 2]| {
+        let mut cluster = KUBEADM.cluster();
+        for (index, node) in nodes.into_iter().enumerate() {
+            cluster.get("Node", node)["metadata"]["labels"]["disk"] = node.into();
+            let name = format!("shop/db-{index}");
+            let mut db = pod(&name, &format!("10.1.1.5{index}"), Some("StatefulSet"));
+            db["metadata"]["labels"] = json!({"app": "db"});
+            db["spec"] = json!({"nodeName": node, "nodeSelector": {"disk": node}});
+            cluster.objects.push(db);
+        }
+        let budget = json!({
+            "spec": {"selector": {"matchLabels": {"app": "db"}}},
+            "status": {"disruptionsAllowed": 1},
+        });
+        let cluster = cluster.with(object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            "shop/db",
+            budget,
+        ));
+        codes(&cluster.plan_to("pods: 10.2.0.0/16")).contains(&"eviction-refused")
+    };
+    assert!(is_refused_with_pods_on(["b", "b"]));
+    assert!(!is_refused_with_pods_on(["a", "b"]));
+}

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use kuberefit::__runner::{
-    Journal, Next, Record, Reply, Settings, admit_rollback, must_check_rollback, preview_rollback,
-    recheck, start_run,
+    Journal, Next, Record, Reply, Settings, must_check_rollback, preview_rollback, recheck,
+    refuse_unsafe_rollback, start_run,
 };
 use kuberefit::{Error, Event, Intent, Plan, Status};
 
@@ -122,7 +122,7 @@ impl World {
             && self.fake.api_needs.is_none()
             && must_check_rollback(&journal, settings)
         {
-            admit_rollback(&preview_rollback(
+            refuse_unsafe_rollback(&preview_rollback(
                 plan,
                 &journal,
                 &self.fake.cluster.snapshot(),

@@ -1,6 +1,6 @@
 //! A rollback is held against the cluster as it is today, before it changes anything.
 
-use kuberefit::__runner::{Settings, admit};
+use kuberefit::__runner::{Settings, check_applicable};
 use kuberefit::Severity::{Blocker, Risk};
 use kuberefit::{Intent, Plan, Stage};
 use serde_json::json;
@@ -52,7 +52,10 @@ fn a_preview_shows_the_steps_and_cannot_be_applied() {
 
     let stored = Plan::from_json(preview.to_json()).unwrap();
     assert_eq!(stored, preview);
-    assert_eq!(admit(&stored).unwrap_err().code(), "plan-invalid");
+    assert_eq!(
+        check_applicable(&stored).unwrap_err().code(),
+        "plan-invalid"
+    );
 }
 
 #[test]

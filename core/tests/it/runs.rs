@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kuberefit::__runner::{Settings, admit, compare};
+use kuberefit::__runner::{Settings, check_applicable, compare};
 use kuberefit::{Error, Plan, Stage};
 use serde_json::{Value, json};
 
@@ -441,19 +441,22 @@ fn a_stop_lets_a_restart_finish_but_not_a_wait() {
 #[test]
 fn some_plans_are_refused_whatever_the_cluster() {
     let stock = Cluster::stock();
-    assert_eq!(admit(&stock.plan()), Ok("uid-Namespace-kube-system"));
+    assert_eq!(
+        check_applicable(&stock.plan()),
+        Ok("uid-Namespace-kube-system")
+    );
     assert_fails(
-        admit(&stock.plan_for(&to("10.152.183.0/24"))),
+        check_applicable(&stock.plan_for(&to("10.152.183.0/24"))),
         "plan-blocked",
         &[],
     );
     assert_fails(
-        admit(&stock.clone().without("Namespace").plan()),
+        check_applicable(&stock.clone().without("Namespace").plan()),
         "wrong-cluster",
         &["does not say which cluster"],
     );
     assert_fails(
-        admit(
+        check_applicable(
             &stock
                 .clone()
                 .with(pod("shop/bare", "10.1.0.9", None))
@@ -464,7 +467,7 @@ fn some_plans_are_refused_whatever_the_cluster() {
     );
     let predicted = stock.plan().simulate(&stock.snapshot()).unwrap();
     assert_fails(
-        admit(&kuberefit::plan(&predicted, &to("10.3.0.0/16")).unwrap()),
+        check_applicable(&kuberefit::plan(&predicted, &to("10.3.0.0/16")).unwrap()),
         "plan-predicted",
         &[],
     );

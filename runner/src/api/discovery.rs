@@ -118,6 +118,8 @@ async fn get_resources(api: &Api, api_version: &str) -> Result<Vec<APIResource>,
 }
 
 async fn get_json<T: DeserializeOwned>(api: &Api, path: &str) -> Result<T, AttemptError> {
-    let reply = api.call(non_resource_request(path)?, &format!("read {path}")).await?;
+    let reply = api
+        .call(non_resource_request(path)?, &format!("read {path}"))
+        .await?;
     reply.json()
 }

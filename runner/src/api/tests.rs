@@ -33,7 +33,10 @@ pub(crate) fn scripted(exchanges: impl IntoIterator<Item = Exchange>) -> (Api, S
             .pop_front()
             .expect("one request too many");
         let request_line = format!("{} {}$", request.method(), request.uri());
-        assert!(request_line.contains(expected_text), "{request_line} lacks {expected_text}");
+        assert!(
+            request_line.contains(expected_text),
+            "{request_line} lacks {expected_text}"
+        );
         let reply = Response::builder()
             .status(status)
             .header("Retry-After", "7")
@@ -128,7 +131,9 @@ async fn an_expired_list_is_read_again_in_one_request() {
         ("/pods?$", 200, page("all", "")),
     ]);
     assert_eq!(
-        api.list(&pod_collection(), &Filter::default()).await.unwrap(),
+        api.list(&pod_collection(), &Filter::default())
+            .await
+            .unwrap(),
         [page("all", "").to_string()]
     );
 }
@@ -321,7 +326,9 @@ async fn changes_are_sent_with_their_content_type_and_preconditions() {
 
     let patch = json!([{"value": "7"}]);
     api.patch(&pod("web"), &patch).await.unwrap();
-    api.check_can_recreate(&pod_collection(), &json!({})).await.unwrap();
+    api.check_can_recreate(&pod_collection(), &json!({}))
+        .await
+        .unwrap();
     let preconditions = Preconditions {
         uid: Some("u1".into()),
         resource_version: None,

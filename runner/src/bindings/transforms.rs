@@ -189,7 +189,10 @@ fn as_taint_or_toleration<T: DeserializeOwned + Serialize>(value: &Value) -> Out
 
 /// Deserialises a value that may hold a token. On failure it reports only `expectation`, because
 /// serde's own error message would quote the value.
-fn deserialize_without_quoting<T: DeserializeOwned>(value: &Value, expectation: &str) -> Outcome<T> {
+fn deserialize_without_quoting<T: DeserializeOwned>(
+    value: &Value,
+    expectation: &str,
+) -> Outcome<T> {
     T::deserialize(value).map_err(|_| expected(expectation))
 }
 

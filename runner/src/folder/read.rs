@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kuberefit::__runner::limit_of;
+use kuberefit::__runner::size_limit_of;
 use kuberefit::Snapshot;
 use walkdir::WalkDir;
 
@@ -74,7 +74,7 @@ fn find_files(folder: &Path) -> Result<Vec<SnapshotFile>, Error> {
 
         let path = entry.path();
         let name = name_in_snapshot(folder, path);
-        let Some(size_limit) = limit_of(&name) else {
+        let Some(size_limit) = size_limit_of(&name) else {
             continue;
         };
         let metadata = entry
@@ -102,11 +102,11 @@ fn name_in_snapshot(folder: &Path, path: &Path) -> String {
 
 /// Tells whether an entry that cannot be opened could be a file of the snapshot, or contain one.
 fn may_belong_to_snapshot(name: &str) -> bool {
-    // `limit_of` returns a size limit only for a path that a snapshot's file can have. To test a
+    // `size_limit_of` returns a size limit only for a path that a snapshot's file can have. To test a
     // folder, ask about made-up files inside it.
-    limit_of(name).is_some()
-        || limit_of(&format!("{name}/any.json")).is_some()
-        || limit_of(&format!("{name}/files/any")).is_some()
+    size_limit_of(name).is_some()
+        || size_limit_of(&format!("{name}/any.json")).is_some()
+        || size_limit_of(&format!("{name}/files/any")).is_some()
 }
 
 fn check_stays_inside(path: &Path, real_folder: &Path) -> Result<(), Error> {

@@ -14,7 +14,8 @@ use super::shell::Shell;
 use crate::error::AttemptError;
 
 /// The SHA-256 of "old".
-pub(crate) const OLD_SHA256: &str = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
+pub(crate) const OLD_SHA256: &str =
+    "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
 
 pub(crate) fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.into()).collect()
@@ -74,7 +75,10 @@ async fn names_and_contents_stay_text_even_through_a_transport_that_joins_its_ar
         "é\\n!",
     ] {
         let path = old_file(&folder, &format!("in/{name}"));
-        shell.replace_file(&path, OLD_SHA256, &content).await.unwrap();
+        shell
+            .replace_file(&path, OLD_SHA256, &content)
+            .await
+            .unwrap();
         let echo = Read::Output {
             name: String::new(),
             command: words(&["printf", "%s", name]),
@@ -176,9 +180,11 @@ async fn a_script_or_an_answer_that_is_cut_off_is_a_lost_connection() {
         );
         assert_eq!(fs::read_to_string(file).unwrap(), "old", "{transport}");
     }
-    let (shell, folder) = local_shell(&["sh", "-c", "\"$@\" 2>/dev/null | head -c 30", "transport"]);
+    let (shell, folder) =
+        local_shell(&["sh", "-c", "\"$@\" 2>/dev/null | head -c 30", "transport"]);
     assert!(
-        failure_message(shell.read(&[Read::File(old_file(&folder, "file"))]).await).contains("ended early")
+        failure_message(shell.read(&[Read::File(old_file(&folder, "file"))]).await)
+            .contains("ended early")
     );
     assert!(
         failure_message(local_shell(&["/no/such/program"]).0.read(&[]).await)
@@ -255,11 +261,16 @@ async fn creating_and_removing_a_file_never_destroys_other_content() {
     let file = path_in(&folder, "new/patches/-a $(b).yaml");
     shell.create_file(&file, b"old").await.unwrap();
     assert!(
-        failure_message(shell.create_file(&file, b"other").await).ends_with("changed after it was read")
+        failure_message(shell.create_file(&file, b"other").await)
+            .ends_with("changed after it was read")
     );
     assert!(
-        failure_message(shell.remove_file(&file, &OLD_SHA256.replace('c', "d")).await)
-            .ends_with("changed after it was read")
+        failure_message(
+            shell
+                .remove_file(&file, &OLD_SHA256.replace('c', "d"))
+                .await
+        )
+        .ends_with("changed after it was read")
     );
     assert_eq!(
         (

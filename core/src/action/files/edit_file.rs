@@ -84,7 +84,7 @@ impl ActionKind for EditFile {
                     .edit
                     .splices
                     .iter()
-                    .map(|change| splice::core(&change.before))
+                    .map(|change| splice::without_separators(&change.before))
                     .collect();
                 State::conflict(listed_or_nothing(&expected), listed_or_nothing(&found))
             }

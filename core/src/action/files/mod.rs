@@ -55,14 +55,14 @@ impl Executor for FileEditor<'_> {
         let path = self.path.to_owned();
         let current_hash = observed.file(&node_file(&node, &path)).map(text::sha256);
         let operation = match (current_hash, self.edit.edited_text(observed)?) {
-            (Some(before), Some(after)) => Operation::Replace {
+            (Some(before), Some(after)) => Operation::ReplaceFile {
                 node,
                 path,
                 before,
                 after: after.into(),
             },
-            (Some(before), None) => Operation::Remove { node, path, before },
-            (None, Some(content)) => Operation::Add {
+            (Some(before), None) => Operation::RemoveFile { node, path, before },
+            (None, Some(content)) => Operation::CreateFile {
                 node,
                 path,
                 content: content.into(),

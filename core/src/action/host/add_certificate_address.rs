@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::certificate::{
-    KUBEADM_PKI_FOLDER, backup_suffix, predicted_certificate, refresh_certs, wait_for_microk8s,
+    KUBEADM_PKI_FOLDER, backup_suffix, new_san_note, refresh_certs, wait_for_microk8s,
 };
 use crate::action::host::{HostTask, Issuer, OnHost};
 use crate::action::{
@@ -71,7 +71,7 @@ impl HostTask for AddCertificateAddress {
     }
 
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.note_effect_not_shown(&predicted_certificate(node, self.address));
+        snapshot.note_effect_not_shown(&new_san_note(node, self.address));
         Ok(())
     }
 
@@ -103,7 +103,8 @@ impl Executor for OnHost<'_, AddCertificateAddress> {
             } => {
                 // Start from the current certificate's SANs: the ClusterConfiguration may lack
                 // some.
-                let mut sans = sans.ok_or_else(|| context.conflict(issuer.path(), "no such file"))?;
+                let mut sans =
+                    sans.ok_or_else(|| context.conflict(issuer.path(), "no such file"))?;
                 sans.push(address.to_string());
                 let configuration =
                     kubeadm_configuration(self.node, cluster_configuration, *advertised, &sans);

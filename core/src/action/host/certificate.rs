@@ -112,6 +112,6 @@ pub(super) fn backup_suffix(address: IpAddr) -> String {
 
 /// The sentence with which a simulated snapshot records a new SAN. Do not reword it: stored
 /// snapshots contain it, and it is looked up by its exact text.
-pub(crate) fn predicted_certificate(node: &str, address: IpAddr) -> String {
+pub(crate) fn new_san_note(node: &str, address: IpAddr) -> String {
     format!("The API server's certificate on {node} names {address}.")
 }

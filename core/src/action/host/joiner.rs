@@ -184,7 +184,7 @@ impl Executor for Joiner<'_> {
                     ));
                 }
                 self.stage = Stage::CreatedToken;
-                Ok(Decision::act(vec![Operation::Issue {
+                Ok(Decision::act(vec![Operation::CreateBootstrapToken {
                     at: secret,
                     token,
                     seconds: TOKEN_LIFETIME_SECONDS,

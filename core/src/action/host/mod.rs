@@ -33,9 +33,7 @@ use crate::action::{
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 pub(crate) use add_certificate_address::AddCertificateAddress;
-pub(crate) use certificate::{
-    Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, predicted_certificate,
-};
+pub(crate) use certificate::{Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, new_san_note};
 pub(crate) use check_join::CheckJoin;
 pub(crate) use clean_flannel_tunnel::CleanFlannelTunnel;
 pub(crate) use joiner::JoinSettings;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::certificate::{
-    KUBEADM_PKI_FOLDER, backup_suffix, predicted_certificate, refresh_certs, wait_for_microk8s,
+    KUBEADM_PKI_FOLDER, backup_suffix, new_san_note, refresh_certs, wait_for_microk8s,
 };
 use crate::action::host::{HostTask, Issuer, OnHost};
 use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
@@ -38,7 +38,7 @@ impl HostTask for RemoveCertificateAddress {
     }
 
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.forget_effect_not_shown(&predicted_certificate(node, self.address));
+        snapshot.forget_effect_not_shown(&new_san_note(node, self.address));
         Ok(())
     }
 

@@ -67,7 +67,7 @@ pub(super) fn set_field(
 ) -> Result<()> {
     field
         .set(value, new_value)
-        .ok_or_else(|| object.fault(&format!("it has no place for {field}")))
+        .ok_or_else(|| object.unreadable_error(&format!("it has no place for {field}")))
 }
 
 /// The observed target, if the running action's guard says that it is still to be changed.

@@ -76,7 +76,7 @@ impl RecreateWithAddresses {
     /// A dry run of the creation, so that admission can refuse it before the old object is deleted.
     pub(super) fn dry_run(&self, mut manifest: Value) -> Operation {
         remove_allocated_fields(&mut manifest);
-        Operation::Try {
+        Operation::DryRunCreate {
             at: ApiPath::collection_of(&self.object),
             manifest,
         }

@@ -20,7 +20,10 @@ pub(super) fn queries(id: &ObjectRef) -> Vec<Query> {
     if !id.is(SERVICE_CIDR) {
         return Vec::new();
     }
-    vec![Query::list(SERVICE, ALL_NAMESPACES), Query::list(SERVICE_CIDR, NO_NAMESPACE)]
+    vec![
+        Query::list(SERVICE, ALL_NAMESPACES),
+        Query::list(SERVICE_CIDR, NO_NAMESPACE),
+    ]
 }
 
 pub(super) fn rights(id: &ObjectRef) -> Vec<Right> {

@@ -97,7 +97,7 @@ impl Executor for &FieldsChanged {
         };
         let value: Value = object.read()?;
         let mut edits = self.edits.fields.iter();
-        let pending = edits.find(|edit| !edit.is_made_by_controller(edit.field.get(&value)));
+        let pending = edits.find(|edit| !edit.is_reflected_in(edit.field.get(&value)));
         if let Some(edit) = pending {
             return Ok(Decision::Wait(format!(
                 "{} of {id} does not have its new value yet",

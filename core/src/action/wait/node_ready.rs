@@ -67,7 +67,9 @@ impl Executor for Watcher<'_> {
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = self.node;
-        let node: Node = context.require(&NODE.named(NO_NAMESPACE, name), observed)?.read()?;
+        let node: Node = context
+            .require(&NODE.named(NO_NAMESPACE, name), observed)?
+            .read()?;
         let lease: Lease = match observed.get(&LEASE.named(LEASE_NAMESPACE, name)) {
             Some(object) => object.read()?,
             None => Lease::default(),

@@ -129,7 +129,10 @@ impl<'a> Prober<'a> {
 
 impl Executor for Prober<'_> {
     fn queries(&self, settings: &Settings) -> Vec<Query> {
-        vec![Query::list(NODE, NO_NAMESPACE), all_probes(Some(&settings.probe_tag))]
+        vec![
+            Query::list(NODE, NO_NAMESPACE),
+            all_probes(Some(&settings.probe_tag)),
+        ]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {

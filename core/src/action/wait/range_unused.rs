@@ -76,7 +76,10 @@ impl ConditionKind for RangeUnused {
 
 impl Executor for &RangeUnused {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![Query::list(POD, ALL_NAMESPACES), Query::list(NODE, NO_NAMESPACE)]
+        vec![
+            Query::list(POD, ALL_NAMESPACES),
+            Query::list(NODE, NO_NAMESPACE),
+        ]
     }
 
     fn decide(&mut self, observed: &Snapshot, _: &Context<'_>) -> Result<Decision> {

@@ -215,7 +215,9 @@ impl PoolNetwork for Calico {
 impl Footprint for Calico {
     fn owns_interface(&self, name: &str) -> bool {
         name.starts_with(INTERFACE_PREFIX)
-            || ["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali"].contains(&name)
+            || survey::TUNNELS
+                .iter()
+                .any(|(_, interface)| *interface == name)
     }
 
     // Felix's routes are all Calico's. Those of BIRD, Calico's BGP daemon, count only if they are

@@ -40,7 +40,7 @@ impl<'s> Pool<'s> {
             let value: Value = object.read()?;
             let range =
                 cidr::parse_with_host_bits(value["spec"]["cidr"].as_str().unwrap_or_default())
-                    .map_err(|error| object.fault(&format!("spec.cidr: {error}")))?;
+                    .map_err(|error| object.unreadable_error(&format!("spec.cidr: {error}")))?;
             pools.push(Self {
                 object,
                 range: range.trunc(),

@@ -16,13 +16,13 @@ use crate::error::Result;
 use crate::finding::Finding;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep, Summary};
-use crate::ranges::{AddressSpace, Claim, RangeMove, RangeReplacement, RangeUse};
+use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse, UsedRange};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, WithMetadata};
 use crate::text::listed;
 
 /// Each Node annotation that holds a tunnel address from a pool, with the tunnel's interface.
-const TUNNELS: [(&str, &str); 5] = [
+pub(super) const TUNNELS: [(&str, &str); 5] = [
     ("projectcalico.org/IPv4VXLANTunnelAddr", "vxlan.calico"),
     ("projectcalico.org/IPv4IPIPTunnelAddr", "tunl0"),
     (
@@ -90,7 +90,7 @@ impl<'s> Survey<'s> {
             && !written.is_empty()
         {
             let range = cidr::parse_with_host_bits(written)
-                .map_err(|error| object.fault(&error.to_string()))?;
+                .map_err(|error| object.unreadable_error(&error.to_string()))?;
             replacement.add_old([range.trunc()]);
             default_range = Some(written.to_owned());
         }
@@ -200,9 +200,9 @@ impl PoolMove for Survey<'_> {
         self.old_pools.iter().map(|pool| pool.range).collect()
     }
 
-    fn kept_pools(&self) -> Vec<Claim> {
+    fn kept_pools(&self) -> Vec<UsedRange> {
         let claim = |pool: &Pool<'_>| {
-            Claim::new(
+            UsedRange::new(
                 pool.range,
                 RangeUse::OtherPool,
                 format!("the range of {}", pool.object.id),
@@ -212,7 +212,7 @@ impl PoolMove for Survey<'_> {
         self.other_pools.iter().map(claim).collect()
     }
 
-    fn held_ranges(&self) -> Result<Vec<IpNet>> {
+    fn allocated_ranges(&self) -> Result<Vec<IpNet>> {
         let tunnel_addresses = self.nodes.iter().flat_map(|node| &node.addresses);
         let mut ranges: Vec<IpNet> = tunnel_addresses.map(|&address| address.into()).collect();
         for record in ALLOCATION_RECORDS {

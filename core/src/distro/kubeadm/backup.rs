@@ -98,7 +98,11 @@ fn file_name(snapshot: &Snapshot) -> String {
     format!("etcd-{time}.db")
 }
 
-fn how_to_restore(save: &SaveEtcdSnapshot, etcd: &RunningPod, control_plane_count: usize) -> Finding {
+fn how_to_restore(
+    save: &SaveEtcdSnapshot,
+    etcd: &RunningPod,
+    control_plane_count: usize,
+) -> Finding {
     let node = &save.node;
     let path = save.path();
     let message = "The plan first saves a snapshot of etcd, which only root can read. It holds the \

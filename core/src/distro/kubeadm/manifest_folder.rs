@@ -69,7 +69,10 @@ pub(super) fn check_edits(
 ) -> Option<Finding> {
     let mut places = Vec::new();
     for &(node, edited) in edited_files {
-        let Some(pod) = KUBEADM_PODS.iter().find(|pod| pod.manifest_path() == edited) else {
+        let Some(pod) = KUBEADM_PODS
+            .iter()
+            .find(|pod| pod.manifest_path() == edited)
+        else {
             continue;
         };
         for (path, bytes) in snapshot.files_of(node) {

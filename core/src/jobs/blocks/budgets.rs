@@ -72,6 +72,8 @@ pub(crate) struct Budgets<'s> {
     by_namespace: HashMap<&'s str, BudgetIndex>,
     /// The first refusal of each budget, by the budget's position.
     refusals: BTreeMap<usize, Place>,
+    /// A budget's position, once for each of its pods that is waiting for its node to return.
+    waiting_for_node: Vec<usize>,
 }
 
 impl<'s> Budgets<'s> {
@@ -106,6 +108,7 @@ impl<'s> Budgets<'s> {
             budgets,
             by_namespace,
             refusals: BTreeMap::new(),
+            waiting_for_node: Vec::new(),
         })
     }
 
@@ -151,7 +154,15 @@ impl<'s> Budgets<'s> {
             }
             if replacement == Replacement::AfterNodeReturns {
                 budget.disruptions_left = budget.disruptions_left.saturating_sub(1);
+                self.waiting_for_node.push(position);
             }
+        }
+    }
+
+    /// Records that the drained node is uncordoned, so that the pods which waited for it start.
+    pub(crate) fn note_node_has_returned(&mut self) {
+        for position in self.waiting_for_node.drain(..) {
+            self.budgets[position].disruptions_left += 1;
         }
     }
 

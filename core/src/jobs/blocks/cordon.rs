@@ -60,7 +60,8 @@ pub(crate) fn set(step_name: &str, object: &Object, target: Target) -> Result<Ch
     if !spec.is_null() {
         before["spec"] = spec;
     }
-    let node = Node::deserialize(&before).map_err(|error| object.fault(&json_cause(&error)))?;
+    let node =
+        Node::deserialize(&before).map_err(|error| object.unreadable_error(&json_cause(&error)))?;
     let cordoned = json!({
         "metadata": {"annotations": {ANNOTATION: annotation_value(&node)}},
         "spec": {"unschedulable": true},

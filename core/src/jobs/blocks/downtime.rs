@@ -47,7 +47,7 @@ impl Replicas<'_> {
         if self.gets_rolling_restart() {
             None
         } else if self.is_confined() {
-            Some("its pods can run on only one node, and are down while that node is cordoned")
+            Some("its pods can run on only one node each, and are down while that node is cordoned")
         } else if self.count == 1 {
             Some("it has one pod")
         } else if self.ready == 1 {

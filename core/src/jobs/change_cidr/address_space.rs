@@ -1,5 +1,5 @@
 //! Collects the ranges and addresses that are already in use, so that a new range can be checked
-//! for overlaps. Each is a `Claim`: a range, with what uses it and where the snapshot shows that.
+//! for overlaps. Each is a `UsedRange`: a range, with what uses it and where the snapshot shows that.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -10,7 +10,7 @@ use super::Job;
 use crate::cni::RouteFilter;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
-use crate::ranges::{AddressSpace, Claim, RangeSetting, RangeUse};
+use crate::ranges::{AddressSpace, RangeSetting, RangeUse, UsedRange};
 use crate::snapshot::views::{NODE, Node, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::snapshot::{ADDRESSES, Object, ROUTES, Snapshot, node_output};
 use crate::text::listed;
@@ -19,14 +19,15 @@ use crate::{cidr, cni, object_addresses};
 /// With IPVS, every node has each Service's IP on this interface.
 const IPVS_INTERFACE: &str = "kube-ipvs0";
 
-fn claims(settings: Vec<RangeSetting>, used_for: RangeUse, description: &str) -> Vec<Claim> {
-    let claim =
-        |setting: RangeSetting| Claim::new(setting.range, used_for, description).at(setting.place);
+fn claims(settings: Vec<RangeSetting>, used_for: RangeUse, description: &str) -> Vec<UsedRange> {
+    let claim = |setting: RangeSetting| {
+        UsedRange::new(setting.range, used_for, description).at(setting.place)
+    };
     settings.into_iter().map(claim).collect()
 }
 
 /// The service ranges, which a new pod range must not overlap.
-pub(super) fn service_claims(job: Job<'_>) -> Result<Vec<Claim>> {
+pub(super) fn service_claims(job: Job<'_>) -> Result<Vec<UsedRange>> {
     let service_range = job.setup.distro.service_range();
     let mut settings = service_range.api_server_settings(job.snapshot)?;
     settings.extend(service_range.other_settings(job.snapshot)?);
@@ -42,7 +43,7 @@ pub(super) fn service_claims(job: Job<'_>) -> Result<Vec<Claim>> {
 }
 
 /// The pod ranges, which a new service range must not overlap.
-pub(super) fn pod_claims(job: Job<'_>) -> Result<Vec<Claim>> {
+pub(super) fn pod_claims(job: Job<'_>) -> Result<Vec<UsedRange>> {
     let mut settings = job.setup.distro.pod_range().settings(job.snapshot)?;
     settings.extend(job.setup.network.range_settings(job.snapshot)?);
     Ok(claims(settings, RangeUse::Pods, "the pod range"))
@@ -55,7 +56,7 @@ pub(super) fn around(
     job: Job<'_>,
     new: IpNet,
     old: BTreeSet<IpNet>,
-    mut claims: Vec<Claim>,
+    mut claims: Vec<UsedRange>,
 ) -> Result<AddressSpace> {
     let snapshot = job.snapshot;
     for object in snapshot.all(SERVICE) {
@@ -66,7 +67,7 @@ pub(super) fn around(
         claims.extend(node_claims(snapshot, object, &is_pod_route)?);
     }
     for &range in &job.intent.avoid {
-        claims.push(Claim::new(
+        claims.push(UsedRange::new(
             range,
             RangeUse::Avoided,
             "which the intent says to avoid",
@@ -75,7 +76,7 @@ pub(super) fn around(
     Ok(AddressSpace::new(new, old, claims))
 }
 
-fn external_ip_claims(object: &Object) -> Result<Vec<Claim>> {
+fn external_ip_claims(object: &Object) -> Result<Vec<UsedRange>> {
     let service: Service = object.view()?;
     // During a move, a Service keeps its old cluster IPs as external IPs. They are not claims,
     // because the move removes them again.
@@ -101,7 +102,7 @@ fn external_ip_claims(object: &Object) -> Result<Vec<Claim>> {
         .chain(external_ips)
         .filter_map(|ip| ip.parse::<IpAddr>().ok());
     let claim = |address: IpAddr| {
-        Claim::new(
+        UsedRange::new(
             address.into(),
             RangeUse::Services,
             format!("an address of {}", object.id),
@@ -120,7 +121,7 @@ fn node_claims(
     snapshot: &Snapshot,
     object: &Object,
     is_pod_route: &RouteFilter<'_>,
-) -> Result<Vec<Claim>> {
+) -> Result<Vec<UsedRange>> {
     let node = &object.id.name;
     let mut claims = Vec::new();
     let mut networks = Vec::new();
@@ -132,7 +133,7 @@ fn node_claims(
         let place = Place::file(node_output(node, ADDRESSES), None)
             .with(format!("{} on {interface}", entry.address));
         claims.push(
-            Claim::new(
+            UsedRange::new(
                 entry.address,
                 RangeUse::Nodes,
                 format!("the network of {interface} on {node}"),
@@ -147,7 +148,7 @@ fn node_claims(
             && !networks.iter().any(|network| network.contains(&address))
         {
             claims.push(
-                Claim::new(
+                UsedRange::new(
                     address.into(),
                     RangeUse::Nodes,
                     format!("an address of {node}"),
@@ -171,7 +172,7 @@ fn node_claims(
         let place = Place::file(node_output(node, ROUTES), None)
             .with(format!("{}{through}", route.destination));
         claims.push(
-            Claim::new(
+            UsedRange::new(
                 route.destination,
                 RangeUse::Routed,
                 format!("a route of {node}{through}"),

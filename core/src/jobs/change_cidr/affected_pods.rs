@@ -1,6 +1,6 @@
 //! The pods that a move of a range must replace, and the blockers and risks of replacing them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use crate::action::{Delete, Target};
@@ -87,11 +87,19 @@ impl<'s> AffectedPods<'s> {
     /// Updates the budgets and the downtime for a move that drains one node at a time. A pod that
     /// fits on no other node then stays down until its own node is uncordoned.
     pub(super) fn assume_nodes_are_drained(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let mut confined_by_node: BTreeMap<String, Vec<&Object>> = BTreeMap::new();
         for object in schedule::pods_confined_to_their_node(snapshot, &self.replaced)? {
-            let pod = object.view()?;
-            self.budgets
-                .evict(object, &pod, Replacement::AfterNodeReturns);
-            self.downtime.confine(object, &pod);
+            let node = object.view::<Pod>()?.spec.node_name;
+            confined_by_node.entry(node).or_default().push(object);
+        }
+        for objects in confined_by_node.into_values() {
+            for object in objects {
+                let pod = object.view()?;
+                self.budgets
+                    .evict(object, &pod, Replacement::AfterNodeReturns);
+                self.downtime.confine(object, &pod);
+            }
+            self.budgets.note_node_has_returned();
         }
         Ok(())
     }

@@ -177,7 +177,8 @@ fn may_match_pods(conditions: &[Match], range: IpNet) -> bool {
     let addresses_may_match = addresses
         .iter()
         .all(|address| matches_part_of(address, range));
-    is_aimed_at_range || (addresses_may_match && others.iter().all(|condition| is_broad(condition, range)))
+    is_aimed_at_range
+        || (addresses_may_match && others.iter().all(|condition| is_broad(condition, range)))
 }
 
 /// Whether a `-s` or `-d` condition holds for at least one address of the range.

@@ -58,7 +58,9 @@ pub(super) fn assess<'s>(
     let moves_pods = !intent.pods.is_empty();
     for (node, selection) in file_selections_by_node(job)? {
         request_files(&mut inputs, node, &setup.distro.node_files(&selection));
-        setup.distro.request_host_details(&mut inputs, node, &selection);
+        setup
+            .distro
+            .request_host_details(&mut inputs, node, &selection);
         request_command_outputs(&mut inputs, node, setup, moves_pods)?;
     }
     Ok(inputs)
@@ -130,7 +132,9 @@ fn request_files(inputs: &mut Inputs<'_>, node: &str, files: &NodeFiles) {
         let is_essential = files.essential.contains(path);
         match snapshot.presence(node, path) {
             // A failed command to copy the file into the snapshot leaves an empty file.
-            Presence::There => (is_essential || files.never_empty.contains(path)) && is_empty(path),
+            Presence::Present => {
+                (is_essential || files.never_empty.contains(path)) && is_empty(path)
+            }
             Presence::Absent => is_essential,
             // If a file that every node has is missing, it was more likely left out of the snapshot
             // than deleted from the node.

@@ -59,7 +59,7 @@ fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Optio
     };
     match serde_json::from_str(&text) {
         Ok(settings) => Ok(Some(Value::Object(settings))),
-        Err(_) => Err(daemon_set.fault(&format!(
+        Err(_) => Err(daemon_set.unreadable_error(&format!(
             "its annotation {FORMER_SETTINGS} is not a JSON mapping; correct it, or remove it"
         ))),
     }

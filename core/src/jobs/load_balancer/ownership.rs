@@ -38,7 +38,7 @@ pub(super) fn plan_edit(
     let before: Value = service.read()?;
     let mut after = before.clone();
     if set_annotations(&mut after["metadata"]["annotations"]).is_none() {
-        return Err(service.fault("its annotations are not a mapping"));
+        return Err(service.unreadable_error("its annotations are not a mapping"));
     }
     let service_edits = FieldEdits::between(&before, &after);
 

@@ -54,7 +54,8 @@ pub(super) fn relocate(
         return Ok(recreate(survey, destination, why, draft));
     }
     let spare = spare_subnet(subnets, in_use, wanted);
-    let Some(mut subnet_lists) = route::intermediate_lists(in_use, wanted, is_classic, spare) else {
+    let Some(mut subnet_lists) = route::intermediate_lists(in_use, wanted, is_classic, spare)
+    else {
         let why = "The load balancer must keep a subnet while it moves, and no other zone has a \
                    usable one";
         return Ok(recreate(survey, destination, why, draft));
@@ -75,13 +76,17 @@ pub(super) fn relocate(
     let annotation_lists_current_subnets = subnets
         .annotated()
         .is_some_and(|annotated| id_set(&annotated) == id_set(in_use));
-    if intent_lists_subnets && !annotation_lists_current_subnets && !survey.has_address_annotations() {
+    if intent_lists_subnets
+        && !annotation_lists_current_subnets
+        && !survey.has_address_annotations()
+    {
         subnet_lists.insert(0, in_use.to_vec());
     }
     subnet_lists.push(wanted.clone());
     draft.add_findings(connections_cut(in_use, &subnet_lists, wanted));
 
-    let can_move_back = annotation_lists_current_subnets || id_set(&subnet_lists[0]) == id_set(in_use);
+    let can_move_back =
+        annotation_lists_current_subnets || id_set(&subnet_lists[0]) == id_set(in_use);
     let origin = if can_move_back {
         ids(in_use)
     } else {

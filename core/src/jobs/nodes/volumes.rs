@@ -71,7 +71,9 @@ pub(super) fn find<'s>(
             continue;
         };
         let value: Value = object.read()?;
-        if !affinity.admit(old_name, &node.metadata.labels) || is_temporary(snapshot, &value)? {
+        if !affinity.matches_node(old_name, &node.metadata.labels)
+            || is_temporary(snapshot, &value)?
+        {
             continue;
         }
 
@@ -85,7 +87,7 @@ pub(super) fn find<'s>(
                 lost.push(place.with(format!("a reset empties {path}")))
             }
             // The volume fits the renamed Node as it is.
-            _ if affinity.admit(names.new_name, &new_labels) => {}
+            _ if affinity.matches_node(names.new_name, &new_labels) => {}
             Some(_) if selects_by_name(&spec["nodeAffinity"], &names.old_names) => {
                 volumes.push(LocalVolume { object, value })
             }

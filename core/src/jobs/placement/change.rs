@@ -93,7 +93,7 @@ impl PlacementChange {
 
     /// Returns the workload's whole manifest with the change applied.
     pub(super) fn edited_manifest(&self, workload: &Object) -> Result<Value> {
-        let malformed = || workload.fault("its pod template is malformed");
+        let malformed = || workload.unreadable_error("its pod template is malformed");
         let mut manifest: Value = workload.read()?;
         let spec_path = FieldPath::of(POD_SPEC_PATH);
         let mut spec = spec_path.get(&manifest).cloned().unwrap_or_default();

@@ -203,7 +203,8 @@ fn required_tolerations(
             continue;
         }
         // A role's taint has the value "true" on some distributions, and no value on others.
-        let tolerates_any_value = key.starts_with(ROLE_PREFIX) || values.contains("") || values.len() > 1;
+        let tolerates_any_value =
+            key.starts_with(ROLE_PREFIX) || values.contains("") || values.len() > 1;
         for value in values {
             let taint = Taint::new(key, value, effect);
             let toleration = Toleration::of(&taint, tolerates_any_value);

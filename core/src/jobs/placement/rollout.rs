@@ -90,7 +90,7 @@ impl RolloutReport<'_> {
         let remedy = "Choose more nodes, run fewer replicas, or relax the constraint that is \
             shown for each node.";
         let finding = Finding::new(Code::ReplicasPending, message, remedy);
-        self.add_finding(finding, &forecast.full_nodes);
+        self.add_finding(finding, &forecast.blocked_nodes);
 
         let pending = counted(forecast.desired_pods - schedulable, "pod");
         let line = format!("{pending} would stay Pending.");

@@ -96,7 +96,8 @@ fn downtime<'s>(
     if actions.any(|action| action.has_rolling_restarts()) {
         downtime.assume_rolling_restarts(today)?;
     }
-    for object in schedule::pods_confined_to_their_node(&without_cordons_of_plan(today)?, drained)? {
+    for object in schedule::pods_confined_to_their_node(&without_cordons_of_plan(today)?, drained)?
+    {
         downtime.confine(object, &object.view()?);
     }
     Ok(downtime)

@@ -140,7 +140,7 @@ fn with_accepted_risks(intent: &Intent, settings: &Settings) -> Intent {
 }
 
 /// Refuses a rollback whose preview has a blocker, or a risk that is not accepted.
-pub fn admit_rollback(preview: &Plan) -> Result<()> {
+pub fn refuse_unsafe_rollback(preview: &Plan) -> Result<()> {
     let blockers: Vec<&Finding> = preview.findings_of(Severity::Blocker).collect();
     if let Some(first) = blockers.first() {
         let message = format!(

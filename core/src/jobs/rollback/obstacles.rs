@@ -20,9 +20,8 @@ pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
     let mut add = |code: Code, message: &str, remedy: &str, places: Vec<Place>| {
         let mut remedy = remedy.to_owned();
         if let Some(repair) = rollback.way_back.as_intent_yaml() {
-            remedy += &format!(
-                " To return to the old range, make a new plan from this intent: {repair}"
-            );
+            remedy +=
+                &format!(" To return to the old range, make a new plan from this intent: {repair}");
         }
         findings.extend(Finding::new(code, message, remedy).if_found_at(places));
     };

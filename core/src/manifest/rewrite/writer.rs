@@ -127,9 +127,7 @@ impl<'d> Writer<'d> {
             return NodeText::inline(value.to_string());
         };
         let is_indented = column > 0;
-        if is_indented
-            && let Some(block_scalar) = self.block_scalar(text, model, column)
-        {
+        if is_indented && let Some(block_scalar) = self.block_scalar(text, model, column) {
             return block_scalar;
         }
         let in_flow = false;

@@ -106,10 +106,16 @@ impl Page for Markdown {
     }
 
     fn finding(&mut self, _: Tone, label: &str, finding: &Finding) {
-        self.block(NO_INDENT, &format!("### {label}: {}", inline_code(&finding.code)));
+        self.block(
+            NO_INDENT,
+            &format!("### {label}: {}", inline_code(&finding.code)),
+        );
         self.paragraph(Tone::Plain, &finding.message);
         self.code_block(NO_INDENT, "text", first_few(&finding.places));
-        self.block(NO_INDENT, &format!("**Remedy:** {}", escaped(&finding.remedy)));
+        self.block(
+            NO_INDENT,
+            &format!("**Remedy:** {}", escaped(&finding.remedy)),
+        );
         if let Some(yaml) = &finding.snippet {
             self.code_block(NO_INDENT, "yaml", yaml.lines());
         }

@@ -231,7 +231,7 @@ impl Fake {
 
     pub(crate) fn perform(&mut self, op: &Operation) -> Result<(), TransientError> {
         let done = match op {
-            Operation::Replace {
+            Operation::ReplaceFile {
                 node,
                 path,
                 before,
@@ -252,7 +252,7 @@ impl Fake {
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
             }
-            Operation::Issue { at, token, .. } => {
+            Operation::CreateBootstrapToken { at, token, .. } => {
                 self.cluster.get("ConfigMap", "cluster-info")["data"]
                     [format!("jws-kubeconfig-{}", token.id())] = "signed".into();
                 format!("create {at}")
@@ -272,7 +272,7 @@ impl Fake {
                 self.cluster.set(MANAGEMENT_OBJECT, object.to_string());
                 format!("patch {at}")
             }
-            Operation::Add {
+            Operation::CreateFile {
                 node,
                 path,
                 content,
@@ -286,7 +286,7 @@ impl Fake {
                 );
                 format!("add {node} {path}")
             }
-            Operation::Remove { node, path, .. } => {
+            Operation::RemoveFile { node, path, .. } => {
                 self.cluster
                     .files
                     .remove(&format!("nodes/{node}/files{path}"))
@@ -314,7 +314,7 @@ impl Fake {
                 self.create(manifest.clone());
                 format!("create {at}")
             }
-            Operation::Try { at, manifest } => {
+            Operation::DryRunCreate { at, manifest } => {
                 self.api()?;
                 let addresses =
                     ["clusterIP", "clusterIPs"].map(|field| manifest["spec"].get(field));

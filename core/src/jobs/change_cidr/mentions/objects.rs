@@ -39,12 +39,12 @@ pub(super) fn search(
         return Ok(());
     }
     let json = object.json_without_managed_fields();
-    let mut top_level_fields: BTreeMap<String, &RawValue> =
-        serde_json::from_slice(&json).map_err(|_| object.fault("it is not a mapping"))?;
+    let mut top_level_fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&json)
+        .map_err(|_| object.unreadable_error("it is not a mapping"))?;
     top_level_fields.remove("status");
     if let Some(metadata) = top_level_fields.remove("metadata") {
         let metadata: Metadata = serde_json::from_str(metadata.get())
-            .map_err(|error| object.fault(&json_cause(&error)))?;
+            .map_err(|error| object.unreadable_error(&json_cause(&error)))?;
         search_annotations(collector, &object.id, &metadata.annotations);
     }
 
@@ -63,7 +63,7 @@ pub(super) fn search(
         // Most objects name no such range, and need not be parsed.
         if is_policy || search.collector.has_mention(field_json.get()) {
             let value = serde_json::from_str(field_json.get())
-                .map_err(|_| object.fault("it is nested too deeply"))?;
+                .map_err(|_| object.unreadable_error("it is nested too deeply"))?;
             search.visit(&value, &key);
         }
     }

@@ -106,8 +106,9 @@ impl<'s> Survey<'s> {
         // ignored. But if Nodes get their podCIDRs from that setting, the pods really are in its
         // range.
         if !job.setup.distro.pod_range().assigns_pod_cidrs() {
-            replacement
-                .forget_overlapping(&Vec::from_iter(service_claims.iter().map(|claim| claim.range)));
+            replacement.forget_overlapping(&Vec::from_iter(
+                service_claims.iter().map(|claim| claim.range),
+            ));
         }
 
         let is_unfinished = self.settings.shows_unfinished_move(new);

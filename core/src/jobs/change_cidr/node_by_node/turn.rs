@@ -124,7 +124,11 @@ impl Turn<'_> {
             earlier_edit,
         };
         let why = "A node's turn begins only if it can be finished.";
-        Step::new("check-host", why, Wait::new(ready, HOST_CHECK_TIMEOUT_MINUTES))
+        Step::new(
+            "check-host",
+            why,
+            Wait::new(ready, HOST_CHECK_TIMEOUT_MINUTES),
+        )
     }
 
     /// Adds a cordon or an uncordon, and returns its rollback. A cordon that this plan both sets

@@ -132,7 +132,8 @@ impl<'s> ServiceIps<'s> {
         let new = replacement.new;
         let api_address = api_address.filter(|address| new.contains(address));
         let stays_in_additional_range = |ip: IpAddr| {
-            let is_in_old_or_new_range = new.contains(&ip) || old_range_of(ip, replacement).is_some();
+            let is_in_old_or_new_range =
+                new.contains(&ip) || old_range_of(ip, replacement).is_some();
             !is_in_old_or_new_range
                 && self
                     .additional_ranges

@@ -105,9 +105,13 @@ fn write_annotations(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Ro
     let old_pools = survey.pools.old_ranges();
     let mut annotations = json!({});
     if survey.settings_to_change().is_some() && !old_pools.is_empty() {
-        let saved_ranges = progress_annotations::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?
-            .unwrap_or_default();
-        let mut ranges: BTreeSet<String> = saved_ranges.split_terminator(',').map(str::to_owned).collect();
+        let saved_ranges =
+            progress_annotations::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?
+                .unwrap_or_default();
+        let mut ranges: BTreeSet<String> = saved_ranges
+            .split_terminator(',')
+            .map(str::to_owned)
+            .collect();
         ranges.extend(old_pools.iter().map(IpNet::to_string));
         annotations[FORMER_RANGES] = Vec::from_iter(ranges).join(",").into();
     }

@@ -46,8 +46,9 @@ impl<'s> Survey<'s> {
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(intent.previous.iter().copied());
         settings.find_old_ranges(&mut replacement);
-        let saved_ranges = progress_annotations::read(snapshot, &network.daemon_set(), FORMER_RANGES)?
-            .unwrap_or_default();
+        let saved_ranges =
+            progress_annotations::read(snapshot, &network.daemon_set(), FORMER_RANGES)?
+                .unwrap_or_default();
         replacement.add_old(cidr::scan(&saved_ranges).map(|mention| mention.range.trunc()));
 
         let pools = network.survey(snapshot, &mut replacement, &intent.previous)?;
@@ -67,7 +68,7 @@ impl<'s> Survey<'s> {
         let mut known_ranges = pools.old_ranges();
         known_ranges.extend(replacement.old.iter().chain(&replacement.stale));
         let occupied = pools
-            .held_ranges()?
+            .allocated_ranges()?
             .into_iter()
             .chain(census.moving_addresses());
         let mut in_use = destination.ranges_to_leave(occupied, &known_ranges);
