@@ -112,7 +112,7 @@ impl LabelSelector {
         }
         self.match_expressions
             .iter()
-            .all(|requirement| requirement.holds(labels))
+            .all(|requirement| requirement.matches_labels(labels))
     }
 }
 
@@ -165,12 +165,12 @@ impl Requirement {
     }
 
     /// Whether an object with these labels meets the requirement.
-    pub(crate) fn holds(&self, labels: &Labels) -> bool {
-        self.allows(labels.get(&self.key).map(String::as_str))
+    pub(crate) fn matches_labels(&self, labels: &Labels) -> bool {
+        self.matches_value(labels.get(&self.key).map(String::as_str))
     }
 
     /// Whether the requirement is met when its label has this value. `None` means no such label.
-    pub(crate) fn allows(&self, value: Option<&str>) -> bool {
+    pub(crate) fn matches_value(&self, value: Option<&str>) -> bool {
         match self.operator.as_str() {
             "In" => self.lists_value(value),
             "NotIn" => !self.lists_value(value),
@@ -209,7 +209,8 @@ impl Requirement {
             return other.operator == "Exists";
         }
         // There are only three cases to try: no label, an unlisted value, and each listed value.
-        let is_implied_for = |value: Option<&str>| !self.allows(value) || other.allows(value);
+        let is_implied_for =
+            |value: Option<&str>| !self.matches_value(value) || other.matches_value(value);
         let mut listed_values = self.values.iter().chain(&other.values);
         is_implied_for(None)
             && is_implied_for(Some(UNLISTED_VALUE))

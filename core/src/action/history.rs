@@ -61,6 +61,9 @@ pub struct Eviction {
     /// that was created later, such as a replacement, is not evicted.
     #[serde(rename = "newest", default, skip_serializing_if = "Option::is_none")]
     pub(super) newest_old_pod: Option<String>,
+    /// Whether the run has asked for a rolling restart of the pod's Deployment instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_restart: bool,
 }
 
 /// What the journal says about one step.

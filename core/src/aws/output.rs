@@ -185,7 +185,8 @@ fn explain_bad_json(text: &str, error: &serde_json::Error) -> Error {
     {
         CLI_FAILED.to_owned()
     } else if content.lines().any(|line| line.starts_with('{')) {
-        return Error::json_file("aws-invalid", text, error, SAVE_WHOLE_OUTPUT);
+        // Other text, such as a shell prompt, comes before the JSON.
+        return Error::json_at_position("aws-invalid", text, error, SAVE_WHOLE_OUTPUT);
     } else {
         format!("this is not JSON, but perhaps a table, text or YAML; {SAVE_WHOLE_OUTPUT}")
     };

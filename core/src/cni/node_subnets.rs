@@ -14,15 +14,15 @@ use crate::snapshot::ObjectRef;
 
 /// The network's settings and each node's subnet, as one snapshot shows them.
 pub(crate) trait NodeSubnets {
-    /// Whether the network has a range in the address family of `new`. `is_in_distro_settings` says
+    /// Whether the network has a range in the address family of `new`. `distro_has_range_in_family` says
     /// whether the distribution's settings have a range in that family.
-    fn has_family(&self, new: IpNet, is_in_distro_settings: bool) -> bool;
+    fn has_range_in_family_of(&self, new: IpNet, distro_has_range_in_family: bool) -> bool;
 
     /// The ranges other than the new one that the network is running with, or is configured to.
     fn old_ranges(&self, new: IpNet) -> Vec<IpNet>;
 
     /// The range in its settings that the new one replaces. A rollback returns to it.
-    fn replaced_range(&self, new: IpNet) -> Option<IpNet>;
+    fn configured_range_to_replace(&self, new: IpNet) -> Option<IpNet>;
 
     /// Checks that it can give every node a subnet of the new range.
     fn check(&self, new: IpNet, space: &AddressSpace) -> Result<Option<Finding>>;
@@ -82,6 +82,8 @@ pub(crate) struct ChartValues {
     pub chart: &'static str,
     /// The rendered object that holds the ranges.
     pub object: ObjectRef,
+    /// What the chart uses if a release does not set a value.
+    pub defaults: Value,
     pub before: Value,
     pub after: Value,
 }

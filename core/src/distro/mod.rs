@@ -129,7 +129,8 @@ pub(crate) struct FileSelection {
 pub(crate) struct NodeFiles {
     /// The node could not run without these. There is no plan if one is missing or empty.
     pub essential: Vec<String>,
-    /// Every node of this kind has these, unless someone has deleted them.
+    /// Every node of this kind has these, unless someone has deleted them. If the snapshot lacks
+    /// one, the plan reports a risk.
     pub expected: Vec<String>,
     /// The node may have these.
     pub optional: Vec<String>,
@@ -148,7 +149,7 @@ pub(crate) enum OldRangeHandling {
     EditedByPlan,
     /// The file is not searched, because the old range is meant to stay in it. For example,
     /// MicroK8s's certificate template keeps the API's old address beside the new one.
-    KeepsOldRange,
+    KeptOnPurpose,
     /// Nothing reads the file, so its mentions are only a note. An example is a file of an earlier
     /// revision of the MicroK8s snap.
     Unused,

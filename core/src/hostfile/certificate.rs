@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 
 /// The DNS names and addresses of the first certificate in a PEM file.
 pub(crate) fn names(file: &[u8]) -> Result<Vec<String>> {
+    // The code is public, and covers every certificate, not only that of a CA.
     let damaged = || {
         Error::new(
             "ca-invalid",

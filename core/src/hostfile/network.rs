@@ -43,7 +43,7 @@ fn parse_listing<T: DeserializeOwned>(bytes: &[u8], command: &str) -> Result<Vec
     let text = text::decode(bytes)?;
     serde_json::from_str(&text).map_err(|error| {
         let advice = format!("collect the file again with `{command}`");
-        Error::json_file("json-syntax", &text, &error, &advice)
+        Error::json_at_position("json-syntax", &text, &error, &advice)
     })
 }
 

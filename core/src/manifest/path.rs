@@ -199,7 +199,7 @@ impl FieldPath {
     /// Sets the field, and turns any parent that is missing or `null` into a mapping.
     ///
     /// Returns `None` if a parent has any other value than `null` or a mapping.
-    pub(crate) fn set_through_nulls(&self, root: &mut Value, new: Value) -> Option<()> {
+    pub(crate) fn set_creating_parents(&self, root: &mut Value, new: Value) -> Option<()> {
         let mut value = root;
         for segment in &self.0 {
             let Segment::Key(key) = segment else {

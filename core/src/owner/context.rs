@@ -140,7 +140,7 @@ impl<'c> OwnerContext<'c> {
             if (is_missing || prefers_fallback(list))
                 && let Some(entries) = list.get(fallback)
             {
-                list.set_through_nulls(&mut edited, entries.clone())?;
+                list.set_creating_parents(&mut edited, entries.clone())?;
             }
         }
         (self.edit.change)(&mut edited)?;
@@ -153,7 +153,7 @@ impl<'c> OwnerContext<'c> {
             .apply_edit(&Value::Null, &self.live_part, |_| false)
             .unwrap_or_default();
         for field in self.removed_fields() {
-            field.set_through_nulls(&mut patch, Value::Null);
+            field.set_creating_parents(&mut patch, Value::Null);
         }
         patch
     }

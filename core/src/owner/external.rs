@@ -101,7 +101,7 @@ impl ExternalOwner {
                     "kind": id.kind,
                     "metadata": {"name": id.name, "namespace": id.namespace},
                 });
-                context.edit.part.set_through_nulls(&mut manifest, patch);
+                context.edit.part.set_creating_parents(&mut manifest, patch);
                 manifest
             }
         }

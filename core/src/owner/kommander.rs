@@ -166,7 +166,7 @@ fn insert_overrides_layer(
 fn set_config_overrides_step(app: &Object, before: &Value, overrides: &ObjectRef) -> Step {
     let mut after = before.clone();
     FieldPath::of("spec.configOverrides.name")
-        .set_through_nulls(&mut after, overrides.name.as_str().into());
+        .set_creating_parents(&mut after, overrides.name.as_str().into());
     let action = SetFields {
         target: Target::of(app),
         edits: FieldEdits::between(before, &after),
@@ -183,7 +183,7 @@ fn await_release_step(helm_release: &Object, overrides: &ObjectRef) -> Result<St
     let mut entries = current_entries.cloned().unwrap_or_default();
     entries.push(json!({"kind": "ConfigMap", "name": overrides.name}));
     let mut after = before.clone();
-    FieldPath::of("spec.valuesFrom").set_through_nulls(&mut after, entries.into());
+    FieldPath::of("spec.valuesFrom").set_creating_parents(&mut after, entries.into());
 
     let condition = FieldsChanged {
         object: helm_release.id.clone(),

@@ -115,7 +115,7 @@ impl ValuesField {
                 "metadata": {"name": id.name, "namespace": id.namespace},
             });
             let text = manifest::to_yaml(&values)?;
-            self.field.set_through_nulls(&mut manifest, text.into());
+            self.field.set_creating_parents(&mut manifest, text.into());
             return Ok(Create::new(manifest).into());
         };
         let before: Value = object.read()?;
@@ -123,7 +123,7 @@ impl ValuesField {
             Encoding::YamlString => FieldEdits::inside(&before, &self.field, &values)?,
             Encoding::Mapping => {
                 let mut after = before.clone();
-                self.field.set_through_nulls(&mut after, values);
+                self.field.set_creating_parents(&mut after, values);
                 FieldEdits::between(&before, &after)
             }
         };

@@ -26,7 +26,7 @@ mod release;
 mod upstream;
 
 pub(crate) use argo::APPLICATION;
-pub(crate) use chart_values::plan_chart_values;
+pub(crate) use chart_values::{ValuesChange, plan_chart_values};
 pub(crate) use context::DesiredEdit;
 use context::OwnerContext;
 pub(crate) use deployer::{Deployer, find_deployer};

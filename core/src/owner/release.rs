@@ -156,13 +156,13 @@ impl Release {
             context.apply_edit(&context.chart_values, &rendered, may_be_unreadable)?;
 
         let mut desired = merged.clone();
-        path.set_through_nulls(&mut desired, edited_part)?;
+        path.set_creating_parents(&mut desired, edited_part)?;
         for removed in context.removed_fields() {
             let field = path.join(&removed);
             // If no readable layer sets the field, its value comes from the chart's defaults or
             // from a Secret. Only an explicit null removes such a value.
             if field.get(merged).is_none() {
-                field.set_through_nulls(&mut desired, Value::Null)?;
+                field.set_creating_parents(&mut desired, Value::Null)?;
             }
         }
         let mut edits = FieldEdits::between(merged, &desired);
@@ -288,9 +288,9 @@ impl Release {
         let mut values = chosen.target.values.clone();
         for edit in &edits.fields {
             if let Some(value) = &edit.after {
-                edit.field.set_through_nulls(&mut values, value.clone());
+                edit.field.set_creating_parents(&mut values, value.clone());
             } else if is_set_elsewhere(&edit.field) {
-                edit.field.set_through_nulls(&mut values, Value::Null);
+                edit.field.set_creating_parents(&mut values, Value::Null);
             } else {
                 let parents_to_remove = 0;
                 edit.field

@@ -215,7 +215,7 @@ impl Plan {
         let json = text::decode(json.as_ref())?;
         let advice = "pass the plan's JSON file exactly as it was written, or upgrade kuberefit \
             if a later version wrote it";
-        let invalid = |error| Error::json_file("plan-invalid", &json, &error, advice);
+        let invalid = |error| Error::json_at_position("plan-invalid", &json, &error, advice);
 
         // A later format may have other fields, so the version is checked first.
         let version: Versioned = serde_json::from_str(&json).map_err(invalid)?;

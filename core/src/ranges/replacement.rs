@@ -97,7 +97,7 @@ impl RangeReplacement {
         }
     }
 
-    pub(crate) fn overlaps_outside_network(&self, range: IpNet) -> bool {
+    pub(crate) fn overlaps_external_network(&self, range: IpNet) -> bool {
         self.outside
             .iter()
             .any(|&outside| cidr::overlaps(outside, range))
@@ -195,7 +195,7 @@ impl RangeReplacement {
     /// entry is still wanted if it covers the new range, or is also a network outside the cluster.
     fn obsolete_entries(&self, entries: &[RangeEntry], ranges: &BTreeSet<IpNet>) -> Vec<usize> {
         let is_still_wanted =
-            |range: IpNet| range.contains(&self.new) || self.overlaps_outside_network(range);
+            |range: IpNet| range.contains(&self.new) || self.overlaps_external_network(range);
         let obsolete = entries
             .iter()
             .filter(|entry| ranges.contains(&entry.range) && !is_still_wanted(entry.range));

@@ -80,9 +80,9 @@ impl NodeSelectorTerm {
     }
 
     fn matches(&self, node_name: &str, labels: &Labels) -> bool {
-        let holds_for_labels = |requirement: &Requirement| requirement.holds(labels);
+        let holds_for_labels = |requirement: &Requirement| requirement.matches_labels(labels);
         // The only field that a term can match is `metadata.name`.
-        let holds_for_name = |requirement: &Requirement| requirement.allows(Some(node_name));
+        let holds_for_name = |requirement: &Requirement| requirement.matches_value(Some(node_name));
         !self.is_empty()
             && self.match_expressions.iter().all(holds_for_labels)
             && self.match_fields.iter().all(holds_for_name)

@@ -38,7 +38,7 @@ fn starts_json(line: &str) -> bool {
 
 impl Error {
     /// Like [`Self::json`], for a file that holds a command's output.
-    pub(crate) fn json_file(
+    pub(crate) fn json_at_position(
         code: &'static str,
         text: &str,
         error: &serde_json::Error,

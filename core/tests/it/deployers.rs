@@ -51,57 +51,57 @@ fn an_edit_that_a_tool_would_revert_is_raised_with_the_change_and_the_command() 
     }
 }
 
-/// A cluster whose Flannel comes from a Flux HelmRelease with this metadata and these values.
-fn with_flannel_release(metadata: Value, values: Value) -> Cluster {
+/// A cluster whose Flannel comes from a Flux HelmRelease with these further fields.
+fn with_flannel_release(mut fields: Value) -> Cluster {
     let labels = json!({"labels": {
         "helm.toolkit.fluxcd.io/name": "flannel",
         "helm.toolkit.fluxcd.io/namespace": "flux-system",
     }});
-    let spec = json!({"chart": {"spec": {"chart": "flannel"}}, "values": values});
+    fields["spec"]["chart"] = json!({"spec": {"chart": "flannel"}});
     let release = object(
         "helm.toolkit.fluxcd.io/v2",
         "HelmRelease",
         "flux-system/flannel",
-        json!({"metadata": metadata, "spec": spec}),
+        fields,
     );
     marked(KUBEADM.cluster(), "ConfigMap", "kube-flannel-cfg", labels).with(release)
 }
 
 #[test]
 fn flannels_helm_release_gets_the_new_range_and_a_rollback_restores_its_values() {
-    let backend = json!({"backend": "host-gw"});
-    for values in [
-        json!({"flannel": backend}),
-        json!({"flannel": backend, "podCidr": OLD}),
-    ] {
-        let cluster = with_flannel_release(json!({}), values.clone());
-        let (mut world, plan) = World::planned(&cluster, &change(PODS_MOVE));
-        let risks: Vec<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
-        assert_eq!(risks, ["network-outage"]);
-        assert_order(&plan, "edit-flannel write-values reconcile check-host@b");
+    let values_with = |range: &str| json!({"flannel": {"backend": "host-gw"}, "podCidr": range});
+    let cluster = with_flannel_release(json!({"spec": {"values": values_with(OLD)}}));
+    let (mut world, plan) = World::planned(&cluster, &change(PODS_MOVE));
+    let risks: Vec<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
+    assert_eq!(risks, ["network-outage"]);
+    assert_order(&plan, "edit-flannel write-values reconcile check-host@b");
 
-        world.run(&plan, &Settings::default()).unwrap();
-        let release = world.fake.cluster.get("HelmRelease", "flannel");
-        assert_eq!(
-            release["spec"]["values"],
-            json!({"flannel": backend, "podCidr": NEW})
-        );
-        assert!(world.fake.cluster.plan_to(PODS_MOVE).is_empty());
+    world.run(&plan, &Settings::default()).unwrap();
+    let release = world.fake.cluster.get("HelmRelease", "flannel");
+    assert_eq!(release["spec"]["values"], values_with(NEW));
+    assert!(world.fake.cluster.plan_to(PODS_MOVE).is_empty());
 
-        world.run(&plan, &back()).unwrap();
-        let release = world.fake.cluster.get("HelmRelease", "flannel");
-        assert_eq!(release["spec"]["values"], values);
-    }
+    world.run(&plan, &back()).unwrap();
+    let release = world.fake.cluster.get("HelmRelease", "flannel");
+    assert_eq!(release["spec"]["values"], values_with(OLD));
 }
 
 #[test]
-fn a_helm_release_that_comes_from_git_is_raised_and_not_edited() {
-    let plan = with_flannel_release(by_flux(), json!({"podCidr": OLD})).plan_to(PODS_MOVE);
-    assert!(!ids(&plan).contains(&"write-values"));
-    assert_has(
-        &said(&plan, Risk, "owner-reverts"),
-        &["flux suspend helmrelease"],
-    );
+fn a_helm_release_is_only_raised_if_editing_its_values_would_not_be_safe() {
+    let values = json!({"podCidr": OLD});
+    let post_renderer = json!({"kustomize": {"patches": [{"target": {"kind": "ConfigMap"}}]}});
+    let from_git = json!({"metadata": by_flux(), "spec": {"values": values}});
+    let post_rendered = json!({"spec": {"values": values, "postRenderers": [post_renderer]}});
+    // The chart's default range is not the live one, so a rollback would bring in a third range.
+    let edited_by_hand = json!({});
+    for release in [from_git, post_rendered, edited_by_hand] {
+        let plan = with_flannel_release(release).plan_to(PODS_MOVE);
+        assert!(!ids(&plan).contains(&"write-values"));
+        assert_has(
+            &said(&plan, Risk, "owner-reverts"),
+            &["flux suspend helmrelease"],
+        );
+    }
 }
 
 #[test]

@@ -104,6 +104,8 @@ fn a_deployment_that_may_not_have_two_pods_is_evicted_and_named() {
         json!({"metadata": {"ownerReferences": [operator]}}),
         pod_spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {}}]})),
         pod_spec(json!({"volumes": [{"name": "data", "hostPath": {}}]})),
+        pod_spec(json!({"nodeName": "b"})),
+        pod_spec(json!({"tolerations": [{"operator": "Exists"}]})),
         pod_spec(json!({"containers": [{"ports": [{"hostPort": 80}]}]})),
     ] {
         let (mut cluster, intent) = pod_move();
@@ -167,6 +169,29 @@ fn a_restart_does_not_get_around_a_disruption_budget() {
     world.run(&plan, &Settings::default()).unwrap();
     assert_eq!(world.count(RESTARTS), 0);
     assert_ne!(world.count(EVICTIONS), 0);
+}
+
+#[test]
+fn a_resume_evicts_the_pod_only_if_its_restart_was_requested_in_vain() {
+    let (cluster, intent) = pod_move();
+    let (mut world, plan) = World::planned(&cluster, &intent);
+    let kills = world.kills(&plan, &Settings::default()).unwrap();
+    let has_only_journalled_restart =
+        |killed: &World| killed.journal.ends_with(b"\"isRestart\":true}}}\n");
+    let before_patch = kills.into_iter().find(has_only_journalled_restart).unwrap();
+
+    // The journal looks the same if admission has refused the patch.
+    let mut refused = before_patch.clone();
+    refused.run_through(&plan, "vacate@b");
+    assert_eq!((refused.count(RESTARTS), refused.count(EVICTIONS)), (0, 1));
+
+    // Without that mark, it is the journal of an eviction that a budget has refused.
+    let mut held_by_budget = before_patch;
+    let journal = String::from_utf8(held_by_budget.journal).unwrap();
+    held_by_budget.journal = journal.replace(",\"isRestart\":true", "").into();
+    held_by_budget.run_through(&plan, "vacate@b");
+    assert_eq!(held_by_budget.count(RESTARTS), 1);
+    assert_eq!(held_by_budget.count(EVICTIONS), 0);
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub(crate) struct Drain {
 
 impl Drain {
     fn filter(&self) -> PodFilter<'_> {
-        PodFilter::OnNode {
+        PodFilter::Drain {
             node: &self.node,
             stranded: &self.stranded,
         }

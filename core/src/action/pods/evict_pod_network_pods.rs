@@ -24,7 +24,7 @@ pub(crate) struct EvictPodNetworkPods {
 
 impl EvictPodNetworkPods {
     fn filter(&self) -> PodFilter<'_> {
-        PodFilter::OnPodNetworkOf { node: &self.node }
+        PodFilter::DrainExceptHostNetwork { node: &self.node }
     }
 }
 

@@ -48,9 +48,8 @@ pub(super) struct Evictor<'a> {
     has_rolling_restarts: bool,
     /// For each queued pod that belongs to a Deployment, by its UID, the restart to try first.
     restarts: HashMap<Option<String>, RollingRestart>,
-    /// The UID of the last pod whose eviction or rolling restart was requested, by this run or an
-    /// earlier one.
-    last_changed_pod: Option<String>,
+    /// The UID of the pod whose rolling restart was last requested, by this run or an earlier one.
+    last_restarted_pod: Option<String>,
 }
 
 impl<'a> Evictor<'a> {
@@ -64,13 +63,15 @@ impl<'a> Evictor<'a> {
             grace_period: Duration::ZERO,
             has_rolling_restarts: false,
             restarts: HashMap::new(),
-            last_changed_pod: None,
+            last_restarted_pod: None,
         };
         if let Some(Checkpoint::Eviction(eviction)) = &earlier_attempts.checkpoint {
             evictor.queue.push_back((**eviction).clone());
             evictor.has_timed_out_before = earlier_attempts.timed_out;
             evictor.newest_old_pod.clone_from(&eviction.newest_old_pod);
-            evictor.last_changed_pod.clone_from(&eviction.pod_uid);
+            if eviction.is_restart {
+                evictor.last_restarted_pod.clone_from(&eviction.pod_uid);
+            }
         }
         evictor
     }
@@ -156,6 +157,7 @@ impl<'a> Evictor<'a> {
             owner,
             owner_uid: owner_uid.into(),
             ready_before: 0,
+            is_restart: false,
             newest_old_pod: self.newest_old_pod.clone(),
         })
     }
@@ -213,7 +215,7 @@ impl<'a> Evictor<'a> {
     /// Replaces a pod by a rolling restart of its Deployment if possible, and otherwise evicts it.
     fn replace(
         &mut self,
-        eviction: Eviction,
+        mut eviction: Eviction,
         target: &ObservedPod<'_>,
         observed: &Snapshot,
         context: &Context<'_>,
@@ -222,11 +224,12 @@ impl<'a> Evictor<'a> {
         if let Some(restart) = self.restarts.get_mut(&eviction.pod_uid) {
             // A patch that has failed with a temporary error in this run is simply sent again.
             let is_retry = matches!(context.state, StepState::Started | StepState::PartlyApplied);
-            if self.last_changed_pod == eviction.pod_uid && !is_retry {
+            if self.last_restarted_pod == eviction.pod_uid && !is_retry {
                 restart.note_requested();
             }
             step = restart.next_step(target, observed)?;
         }
+        eviction.is_restart = matches!(step, RestartStep::Patch(_));
         let operation = match step {
             RestartStep::Wait(wait) => return Ok(wait),
             RestartStep::Patch(patch) => patch,
@@ -235,7 +238,9 @@ impl<'a> Evictor<'a> {
                 uid: target.object.uid.clone(),
             },
         };
-        self.last_changed_pod.clone_from(&eviction.pod_uid);
+        if eviction.is_restart {
+            self.last_restarted_pod.clone_from(&eviction.pod_uid);
+        }
         let checkpoint = Checkpoint::Eviction(Box::new(eviction));
         Ok(Decision::save_checkpoint_and_act(
             checkpoint,
@@ -290,8 +295,9 @@ impl<'a> Evictor<'a> {
             }
         };
         let has_nowhere_to_go = match self.filter {
-            PodFilter::OnNode { .. } => self.filter.is_stranded(&eviction.owner),
-            PodFilter::OnPodNetworkOf { .. } | PodFilter::ExistingOnPodNetworkOf { .. } => {
+            PodFilter::Drain { .. } => self.filter.is_stranded(&eviction.owner),
+            PodFilter::DrainExceptHostNetwork { .. }
+            | PodFilter::ExistingOnNodeExceptHostNetwork { .. } => {
                 replacement.is_some_and(|sibling| sibling.pod.is_unschedulable())
             }
             PodFilter::InRange(_) | PodFilter::Existing | PodFilter::StartedDuringMove => false,

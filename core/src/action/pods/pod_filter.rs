@@ -15,37 +15,41 @@ pub(crate) enum PodFilter<'a> {
     InRange(&'a RangeMove),
     /// The pods that `kubectl drain` would evict. `stranded` lists the controllers whose pods fit
     /// on no other node. Their replacements are not waited for.
-    OnNode {
+    Drain {
         node: &'a str,
         stranded: &'a [ObjectRef],
     },
-    /// Like `OnNode`, but only the pods on the pod network, which excludes those with
-    /// `hostNetwork`.
-    OnPodNetworkOf { node: &'a str },
+    /// Like `Drain`, but the pods with `hostNetwork` stay.
+    DrainExceptHostNetwork { node: &'a str },
     /// The scheduled pods that existed when the step began.
     Existing,
-    /// Like `Existing`, but for the rollback of a move of the service range. It leaves out the pods
-    /// that have run since before any Service moved, because they never got the new Service IPs.
+    /// For the rollback of a move of the Services: the pods that started after the first Service
+    /// moved. Older pods still have the original IPs, and stay.
     StartedDuringMove,
-    /// Like `Existing`, but only the pods on one node's pod network.
-    ExistingOnPodNetworkOf { node: &'a str },
+    /// Like `Existing`, but only one node's pods without `hostNetwork`. Unlike a drain, this
+    /// includes the pods of DaemonSets.
+    ExistingOnNodeExceptHostNetwork { node: &'a str },
 }
 
 impl PodFilter<'_> {
     pub(super) fn is_drain(self) -> bool {
-        matches!(self, Self::OnNode { .. } | Self::OnPodNetworkOf { .. })
+        matches!(
+            self,
+            Self::Drain { .. } | Self::DrainExceptHostNetwork { .. }
+        )
     }
 
     /// Whether the plan has found that no other node can take this controller's pods.
     pub(super) fn is_stranded(self, controller: &ObjectRef) -> bool {
-        matches!(self, Self::OnNode { stranded, .. } if stranded.contains(controller))
+        matches!(self, Self::Drain { stranded, .. } if stranded.contains(controller))
     }
 
-    /// Whether the filter is limited to the pods that existed when the step began.
+    /// Whether the filter is limited to the pods that existed when the step began. The
+    /// evictor enforces that limit, since only it knows when the step began.
     pub(super) fn is_limited_to_existing_pods(self) -> bool {
         matches!(
             self,
-            Self::Existing | Self::StartedDuringMove | Self::ExistingOnPodNetworkOf { .. }
+            Self::Existing | Self::StartedDuringMove | Self::ExistingOnNodeExceptHostNetwork { .. }
         )
     }
 
@@ -56,8 +60,9 @@ impl PodFilter<'_> {
             !pod.spec.node_name.is_empty() && !pod.is_finished_or_terminating();
         match self {
             Self::InRange(ranges) => ranges.must_move_any(&pod.addresses()),
-            Self::OnNode { node, .. } => pod.spec.node_name == node,
-            Self::OnPodNetworkOf { node } | Self::ExistingOnPodNetworkOf { node } => {
+            Self::Drain { node, .. } => pod.spec.node_name == node,
+            Self::DrainExceptHostNetwork { node }
+            | Self::ExistingOnNodeExceptHostNetwork { node } => {
                 is_active_on_a_node && pod.spec.node_name == node && !pod.spec.host_network
             }
             Self::Existing | Self::StartedDuringMove => is_active_on_a_node,
@@ -94,9 +99,9 @@ impl PodFilter<'_> {
         history: &History,
     ) -> Result<Vec<&'s Object>> {
         let candidates = match self {
-            Self::OnNode { node, .. }
-            | Self::OnPodNetworkOf { node }
-            | Self::ExistingOnPodNetworkOf { node } => {
+            Self::Drain { node, .. }
+            | Self::DrainExceptHostNetwork { node }
+            | Self::ExistingOnNodeExceptHostNetwork { node } => {
                 self.candidates(snapshot.pods_on(node), history)?
             }
             Self::InRange(_) | Self::Existing | Self::StartedDuringMove => {

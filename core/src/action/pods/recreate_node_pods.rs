@@ -24,7 +24,7 @@ pub(crate) struct RecreateNodePods {
 
 impl RecreateNodePods {
     fn filter(&self) -> PodFilter<'_> {
-        PodFilter::ExistingOnPodNetworkOf { node: &self.node }
+        PodFilter::ExistingOnNodeExceptHostNetwork { node: &self.node }
     }
 }
 

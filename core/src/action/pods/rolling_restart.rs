@@ -14,8 +14,11 @@ use crate::action::request::ALL_NAMESPACES;
 use crate::action::{ApiPath, Decision, Operation, Query, Right};
 use crate::error::Result;
 use crate::manifest::FieldPath;
-use crate::snapshot::views::{BUDGET, Budget, Condition, DEPLOYMENT, Metadata, POD, Workload};
+use crate::snapshot::views::{
+    BUDGET, Budget, CORDON_TAINT, Condition, DEPLOYMENT, Metadata, POD, Workload,
+};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
+use crate::taint::{NO_SCHEDULE, Taint, Toleration, tolerates};
 use crate::view::views;
 
 /// The annotation in the pod template. Its value is the UID of the pod that is being replaced.
@@ -40,6 +43,8 @@ views! {
     RollingUpdate { max_surge: Value, max_unavailable: Value }
     Template { metadata: Metadata, spec: TemplateSpec }
     TemplateSpec {
+        node_name: String,
+        tolerations: Vec<Toleration>,
         host_network: bool,
         containers: Vec<Container>,
         init_containers: Vec<Container>,
@@ -75,6 +80,12 @@ fn share_of_one_replica(setting: &Value) -> Option<f64> {
 }
 
 impl TemplateSpec {
+    /// Whether the new pod could start on the very node that is being drained.
+    fn ignores_cordons(&self) -> bool {
+        let cordon = Taint::new(CORDON_TAINT, "", NO_SCHEDULE);
+        !self.node_name.is_empty() || tolerates(&self.tolerations, &cordon)
+    }
+
     /// Whether two such pods would compete for a port, a device or stored data.
     fn needs_exclusive_resources(&self) -> bool {
         let containers = self.containers.iter().chain(&self.init_containers);
@@ -107,6 +118,7 @@ pub(crate) fn allows_rolling_restart(object: &Object) -> Result<bool> {
     Ok(!has_controller
         && !spec.paused
         && spec.strategy.starts_new_pod_first()
+        && !spec.template.spec.ignores_cordons()
         && !spec.template.spec.needs_exclusive_resources())
 }
 
@@ -237,11 +249,11 @@ impl RollingRestart {
             let earlier_value = target.pod.metadata.annotations.get(RESTART_ANNOTATION);
             return set_annotation(object, earlier_value);
         }
-        let wait = match new_pods.iter().find(|new| !new.pod.is_ready()) {
-            Some(starting) => starting.decide_to_wait(),
-            None => Decision::Wait(format!("{} is restarting its pod", self.deployment)),
-        };
-        Ok(RestartStep::Wait(wait))
+        let mut obstacle = format!("{} is restarting its pod", self.deployment);
+        if let Some(starting) = new_pods.iter().find(|new| !new.pod.is_ready()) {
+            obstacle += &format!(", and the new {}", starting.why_not_ready());
+        }
+        Ok(RestartStep::Wait(Decision::Wait(obstacle)))
     }
 }
 

@@ -27,6 +27,7 @@ pub(super) fn values(
     let mut values = ChartValues {
         chart: "flannel",
         object: id,
+        defaults: json!({"podCidr": "10.244.0.0/16"}),
         before: json!({}),
         after: json!({}),
     };

@@ -18,7 +18,7 @@ use crate::cni::Cni;
 use crate::config_source::ConfigSource;
 use crate::error::Result;
 use crate::hostfile::firewall::Rule;
-use crate::hostfile::flannel as on_host;
+use crate::hostfile::flannel as flannel_host;
 use crate::inputs::Inputs;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, Step};
@@ -209,7 +209,7 @@ impl SubnetNetwork for Flannel {
 
 impl Footprint for Flannel {
     fn owns_interface(&self, name: &str) -> bool {
-        on_host::DEVICES.contains(&name)
+        flannel_host::DEVICES.contains(&name)
     }
 
     // With Flannel's host-gw backend, the route to each subnet has that subnet's node as its
@@ -236,7 +236,7 @@ impl Footprint for Flannel {
     }
 
     fn owns_rule(&self, rule: &Rule<'_>) -> bool {
-        on_host::owns_rule(rule)
+        flannel_host::owns_rule(rule)
     }
 
     fn owns_file(&self, path: &str) -> bool {

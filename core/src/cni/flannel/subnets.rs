@@ -15,7 +15,7 @@ use crate::config_source::ConfigSource;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::hostfile::firewall::{Backend, Dump};
-use crate::hostfile::flannel as on_host;
+use crate::hostfile::flannel as flannel_host;
 use crate::plan::triggers_of;
 use crate::plan::{Draft, Step};
 use crate::ranges::{AddressSpace, RangeReplacement};
@@ -51,7 +51,7 @@ impl NodeRules {
             {
                 let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
                 rules.backends.push(backend);
-                rules.ranges.extend(on_host::ranges(&dump));
+                rules.ranges.extend(flannel_host::ranges(&dump));
             }
         }
         Ok(rules)
@@ -87,15 +87,17 @@ impl<'s> Survey<'s> {
 }
 
 impl NodeSubnets for Survey<'_> {
-    fn has_family(&self, new: IpNet, is_in_distro_settings: bool) -> bool {
+    fn has_range_in_family_of(&self, new: IpNet, distro_has_range_in_family: bool) -> bool {
         match self.flannel {
+            // Flannel takes each node's subnet from its podCIDR, which the distribution assigns.
             Flannel::DaemonSet => {
-                is_in_distro_settings
+                distro_has_range_in_family
                     || self
                         .configured
                         .iter()
                         .any(|&range| cidr::same_family(range, new))
             }
+            // As a host service, Flannel always has exactly one range, which is IPv4.
             Flannel::HostService(_) => new.addr().is_ipv4(),
         }
     }
@@ -115,7 +117,8 @@ impl NodeSubnets for Survey<'_> {
         ranges
     }
 
-    fn replaced_range(&self, new: IpNet) -> Option<IpNet> {
+    // This is the value that the plan overwrites and a rollback restores, even if no pod uses it.
+    fn configured_range_to_replace(&self, new: IpNet) -> Option<IpNet> {
         self.configured
             .iter()
             .copied()
@@ -151,16 +154,16 @@ impl NodeSubnets for Survey<'_> {
         }
     }
 
-    fn has_old_addresses(&self, node: &str, new: &[IpNet]) -> Result<bool> {
+    fn has_old_addresses(&self, node: &str, new_ranges: &[IpNet]) -> Result<bool> {
         let is_old = |address: IpNet| {
             !cidr::is_reserved(address)
-                && new
+                && new_ranges
                     .iter()
                     .any(|new| cidr::same_family(*new, address) && !new.contains(&address.addr()))
         };
         let entries = self.snapshot.host_addresses(node)?;
         Ok(entries.iter().any(|entry| {
-            on_host::DEVICES.contains(&entry.device.as_str()) && is_old(entry.address)
+            flannel_host::DEVICES.contains(&entry.device.as_str()) && is_old(entry.address)
         }))
     }
 
@@ -169,7 +172,7 @@ impl NodeSubnets for Survey<'_> {
     }
 
     fn bridge(&self) -> &'static str {
-        on_host::BRIDGE
+        flannel_host::BRIDGE
     }
 
     fn write_settings(
@@ -178,6 +181,7 @@ impl NodeSubnets for Survey<'_> {
         draft: &mut Draft,
     ) -> Result<NetworkSettings> {
         if let Flannel::HostService(service) = self.flannel {
+            // The distribution has already added the edits of this file, so only return their ids.
             let edits = draft
                 .steps()
                 .filter(|step| step.action.path() == Some(service.config_file));
@@ -217,7 +221,7 @@ impl NodeSubnets for Survey<'_> {
         };
         let remove = RemoveFromHost {
             paths: paths.map(String::from).into(),
-            interfaces: vec![on_host::BRIDGE.into()],
+            interfaces: vec![flannel_host::BRIDGE.into()],
         };
         Step::new(
             "clear-network",
@@ -233,13 +237,14 @@ impl NodeSubnets for Survey<'_> {
         replacement: &RangeReplacement,
     ) -> Result<bool> {
         let routes = self.snapshot.host_routes(node)?;
-        let has_routes = !replacement.overlaps_outside_network(old)
+        let has_routes = !replacement.overlaps_external_network(old)
             && routes
                 .iter()
-                .any(|route| on_host::is_stale(route, old, replacement.new));
+                .any(|route| flannel_host::is_stale(route, old, replacement.new));
         Ok(has_routes || self.is_running_with(node, old))
     }
 
+    // A rollback swaps `old` and `new`, so they cannot be taken from `replacement`.
     fn remove_leftovers(
         &self,
         node: &str,
@@ -252,7 +257,7 @@ impl NodeSubnets for Survey<'_> {
             new,
             backends: self.rules_by_node[node].backends.clone(),
             // If a network outside shares the range, its routes cannot be told from Flannel's.
-            deletes_routes: !replacement.overlaps_outside_network(old),
+            deletes_routes: !replacement.overlaps_external_network(old),
         };
         Step::new(
             &format!("prune-{old}"),
@@ -262,10 +267,11 @@ impl NodeSubnets for Survey<'_> {
     }
 
     fn outage(&self) -> Finding {
-        let message = "Flannel has no supported way to change its range. On three nodes, with \
-            VXLAN and with host-gw, no call to a Service of two replicas failed during this \
-            move. But until the last node has moved, calls between the two ranges come from a \
-            node's address, and a Flannel pod that restarts out of turn stays down.";
+        let message = "Flannel has no supported way to change its range. In our tests on three \
+            nodes, with VXLAN and with host-gw, no call to a Service of two replicas failed. But \
+            until the last node has moved, traffic between the two ranges is masqueraded to a \
+            node's IP. And if a Flannel pod restarts before its node has moved, as it does in a \
+            reboot, it fails until that node moves.";
         let remedy =
             "Give each workload and DNS a second replica on another node, and choose a quiet time.";
         Finding::new(Code::NetworkOutage, message, remedy)

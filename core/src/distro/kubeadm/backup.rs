@@ -123,6 +123,8 @@ fn how_to_restore(
         remedy += "Stop every API server and etcd member, restore each member from this one file \
             with `etcdutl snapshot restore`, and start them again.";
     }
+    remedy += " The snapshot also has this run's Lease, which would hold up the next run. Remove \
+        it with `kubectl -n kube-system delete lease kuberefit`.";
     let place = Place::object(&NODE.named("", node)).with(path);
     let mut finding = Finding::new(Code::EtcdBackup, message, remedy).at([place]);
     finding.commands = commands;

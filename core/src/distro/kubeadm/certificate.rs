@@ -94,7 +94,7 @@ fn certificate_settings(service_move: &ServiceMove<'_>) -> Result<Value> {
     let mut settings = json!({"networking": {"serviceSubnet": primary_range}});
     for field in RELEVANT_FIELDS.map(FieldPath::of) {
         if let Some(value) = field.get(&configuration) {
-            field.set_through_nulls(&mut settings, value.clone());
+            field.set_creating_parents(&mut settings, value.clone());
         }
     }
     Ok(settings)

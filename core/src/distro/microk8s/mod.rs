@@ -96,6 +96,7 @@ impl Distro for MicroK8s {
     }
 
     fn node_files(&self, selection: &FileSelection) -> NodeFiles {
+        // A missing essential file blocks the plan. A missing expected file is only a risk.
         let mut essential = vec![files::KUBE_PROXY, files::KUBELET];
         let mut expected = vec![files::CONTAINERD_ENV, files::CONTROLLER_MANAGER];
         let mut optional: Vec<&str> = files::POD_RANGE_FILES
@@ -128,7 +129,7 @@ impl Distro for MicroK8s {
         }
     }
 
-    // A truncated copy cannot be detected, because no part of these files always comes last.
+    // These files have no fixed ending to look for, so assume that the copy is complete.
     fn is_file_complete(&self, _: &Snapshot, _: &str, _: &str) -> Result<bool> {
         Ok(true)
     }
@@ -140,13 +141,15 @@ impl Distro for MicroK8s {
         let is_of_old_revision =
             revision.is_some_and(|revision| !["current", "common"].contains(&revision));
         if path == files::CSR_TEMPLATE {
-            OldRangeHandling::KeepsOldRange
+            // The certificate stays valid for the old IP of the API server's Service.
+            OldRangeHandling::KeptOnPurpose
         } else if files::POD_RANGE_FILES
             .iter()
             .any(|file| file.setting.path == path)
         {
             OldRangeHandling::EditedByPlan
         } else if is_of_old_revision || path.ends_with(".applied") {
+            // MicroK8s leaves a copy of each launch configuration that it has applied, with that suffix.
             OldRangeHandling::Unused
         } else {
             OldRangeHandling::Ordinary
@@ -160,8 +163,8 @@ impl Distro for MicroK8s {
     }
 
     // A rollback must restore the certificate's template, reissue the certificate, and only then
-    // remove the lock file. Otherwise MicroK8s would notice the changed template, and restart every
-    // container.
+    // remove the file `no-cert-reissue`. Without that file, MicroK8s reacts to a changed template by
+    // restarting every container.
     fn must_restore_in_order(&self, path: &str) -> bool {
         path == files::CSR_TEMPLATE || path == files::NO_REISSUE_LOCK
     }
@@ -172,7 +175,7 @@ impl Distro for MicroK8s {
 
     fn request_host_details(&self, _: &mut Inputs<'_>, _: &str, _: &FileSelection) {}
 
-    // The snap's services read no other settings than those that a plan edits.
+    // No other file can override the settings that a plan edits, so there is nothing to check.
     fn check_edits(&self, _: &Snapshot, _: &Draft) -> Result<Vec<Finding>> {
         Ok(Vec::new())
     }

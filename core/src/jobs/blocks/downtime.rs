@@ -171,10 +171,12 @@ impl<'s> Downtime<'s> {
             .collect()
     }
 
-    /// One pod of each workload that will be down.
+    /// One pod of each workload that will be down, or would be if its rolling restart fails.
     pub(crate) fn sample_pods(&self) -> Vec<&'s Object> {
-        let down = self.down().into_iter();
-        down.map(|(replicas, _)| replicas.first_pod).collect()
+        let all = self.by_workload.values();
+        let may_be_down =
+            all.filter(|replicas| replicas.gets_rolling_restart() || replicas.why_down().is_some());
+        may_be_down.map(|replicas| replicas.first_pod).collect()
     }
 
     pub(crate) fn findings(&self) -> Vec<Finding> {

@@ -10,7 +10,9 @@ use crate::cni::ChartValues;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
-use crate::owner::{APPLICATION, Deployer, HELM_RELEASE, find_deployer, plan_chart_values};
+use crate::owner::{
+    APPLICATION, Deployer, HELM_RELEASE, ValuesChange, find_deployer, plan_chart_values,
+};
 use crate::plan::{Draft, RollbackStep, Step};
 use crate::snapshot::views::{NODE, POD, SERVICE};
 use crate::snapshot::{Object, Snapshot};
@@ -32,16 +34,16 @@ pub(crate) fn write_chart_values(
     values: &ChartValues,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let ChartValues {
-        chart,
-        object,
-        before,
-        after,
-    } = values;
+    let object = &values.object;
     let Some(rendered) = snapshot.get(object) else {
         return Ok(Vec::new());
     };
-    let Some(owner_plan) = plan_chart_values(snapshot, rendered, chart, before, after)? else {
+    let change = ValuesChange {
+        defaults: &values.defaults,
+        before: &values.before,
+        after: &values.after,
+    };
+    let Some(owner_plan) = plan_chart_values(snapshot, rendered, values.chart, &change)? else {
         return Ok(Vec::new());
     };
     draft.note_owner_has_change(object);

@@ -31,7 +31,7 @@ pub(super) fn plan_edit(
     let set_annotations = |mapping: &mut Value| {
         for (key, value) in annotations {
             let path = FieldPath::default().key(key);
-            path.set_through_nulls(mapping, value.as_str().into())?;
+            path.set_creating_parents(mapping, value.as_str().into())?;
         }
         Some(())
     };

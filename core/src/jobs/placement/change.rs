@@ -33,8 +33,8 @@ pub(super) struct RequiredToleration {
 #[derive(Default)]
 pub(super) struct PlacementChange {
     pub label_rules: Vec<LabelRule>,
-    /// The keys to remove from `nodeSelector`. They are labels for the pin's role that no node has,
-    /// such as `node-role.kubernetes.io/master` on a newer cluster.
+    /// The keys to remove from `nodeSelector`. A node role can have several labels, and these are
+    /// the ones that no node carries, such as `node-role.kubernetes.io/master` on a newer cluster.
     pub stale_selector_keys: Vec<String>,
     /// What a pin needs, so that its pods tolerate the taints of the chosen nodes.
     pub required_tolerations: Vec<RequiredToleration>,
@@ -62,9 +62,9 @@ impl PlacementChange {
         self.toleration_edits.is_some() || !self.required_tolerations.is_empty()
     }
 
-    /// Returns the fields of `spec` that the change extends, or that already satisfy part of it. A
-    /// chart's values or a patch must spell these out in full, because a list there replaces the
-    /// original.
+    /// Returns the fields of `spec` to copy whole into a chart's values or a patch. Helm and merge
+    /// patches replace a list and do not append to it, so each list that the change extends is
+    /// among them. So is each selector entry that already satisfies a part of the change.
     pub(super) fn fields_relied_on(&self, spec: &PodSpec) -> Vec<FieldPath> {
         let mut fields = Vec::new();
         if self.affects_tolerations() {
@@ -84,7 +84,7 @@ impl PlacementChange {
 
         let selector = &spec.node_selector;
         for requirement in self.affinity_requirements() {
-            if selector.contains_key(&requirement.key) && requirement.holds(selector) {
+            if selector.contains_key(&requirement.key) && requirement.matches_labels(selector) {
                 fields.push(selector_entry(&requirement.key));
             }
         }
@@ -99,7 +99,7 @@ impl PlacementChange {
         let mut spec = spec_path.get(&manifest).cloned().unwrap_or_default();
         self.apply(&mut spec).ok_or_else(malformed)?;
         spec_path
-            .set_through_nulls(&mut manifest, spec)
+            .set_creating_parents(&mut manifest, spec)
             .ok_or_else(malformed)?;
         Ok(manifest)
     }
@@ -124,7 +124,7 @@ impl PlacementChange {
         for requirement in self.affinity_requirements() {
             let entry = selector_entry(&requirement.key);
             let value = entry.get(spec).and_then(Value::as_str);
-            if value.is_some() && !requirement.allows(value) {
+            if value.is_some() && !requirement.matches_value(value) {
                 entry.remove(spec);
             }
         }
@@ -158,7 +158,7 @@ impl PlacementChange {
                 None => entries.push(json!(toleration)),
             }
         }
-        path.set_through_nulls(spec, entries.into())
+        path.set_creating_parents(spec, entries.into())
     }
 }
 
@@ -170,10 +170,12 @@ impl LabelRule {
         let terms: Vec<NodeSelectorTerm> = read_list(terms_path.get(spec))?;
 
         if let Some(value) = &self.selector_value {
+            // The affinity may already enforce the rule. An existing entry must still be
+            // overwritten, because it may have another value.
             if !has_entry && affinity_implies(&terms, &self.requirement) {
                 return Some(());
             }
-            return entry.set_through_nulls(spec, value.as_str().into());
+            return entry.set_creating_parents(spec, value.as_str().into());
         }
         // A conflicting entry has been removed by now, so one that is left satisfies the rule.
         if has_entry {
@@ -181,7 +183,7 @@ impl LabelRule {
         }
         let raw_terms = read_list(terms_path.get(spec))?;
         let narrowed = self.narrow_terms(&terms, raw_terms)?;
-        terms_path.set_through_nulls(spec, narrowed.into())
+        terms_path.set_creating_parents(spec, narrowed.into())
     }
 
     /// Adds the requirement to each term. Terms are alternatives, so adding it as a new term would

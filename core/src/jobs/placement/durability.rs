@@ -1,21 +1,28 @@
 //! Tells the reviewer who owns the workload, what the change survives, and what reverts it.
 
 use super::context::PlacementContext;
-use super::needs::needs_of_checks_and_owner;
+use super::needs::missing_inputs_for_scheduling_and_owner;
 use super::policy;
 use super::request::Request;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Severity};
-use crate::plan::{Draft, Step};
+use crate::plan::Draft;
 use crate::snapshot::Need;
 use crate::text::{counted, listed};
 
-/// Adds the summary lines and findings about the workload's owner. `policy_steps` is `None` if no
-/// admission policy will pin the workload. It is empty if an existing policy needs no change.
+/// Whether an admission policy will pin the workload's pods.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PinningPolicy {
+    Absent,
+    AlreadyInPlace,
+    WrittenByPlan,
+}
+
+/// Adds the summary lines and findings about the workload's owner.
 pub(super) fn describe(
     context: &PlacementContext<'_>,
     request: &Request<'_>,
-    policy_steps: Option<&[Step]>,
+    pinning_policy: PinningPolicy,
     draft: &mut Draft,
 ) -> Result<()> {
     let owner_plan = &context.owner_plan;
@@ -26,8 +33,8 @@ pub(super) fn describe(
     summary.undone_by = owner_plan.undone_by.clone();
 
     let mut revert_finding = owner_plan.revert_finding.clone();
-    if let Some(steps) = policy_steps {
-        if !steps.is_empty() {
+    if pinning_policy != PinningPolicy::Absent {
+        if pinning_policy == PinningPolicy::WrittenByPlan {
             let name = policy::name(&context.object.id);
             let line = format!("The MutatingAdmissionPolicy {name} pins each new pod.");
             summary.changes.push(line);
@@ -39,7 +46,7 @@ pub(super) fn describe(
             longer serves its API version.";
         summary.undone_by = vec![undone_by.into()];
         revert_finding = revert_finding.map(soften_for_policy);
-    } else if let Some(hint) = policy::enforce_hint(context)?
+    } else if let Some(hint) = policy::suggestion_to_set_enforce(context)?
         && request.as_pin().is_some()
         && let Some(finding) = &mut revert_finding
     {
@@ -74,6 +81,7 @@ fn soften_for_policy(finding: Finding) -> Finding {
     if finding.severity != Severity::Risk {
         return Finding { remedy, ..finding };
     }
+    // The code decides the severity, and `TemplateReverts` is a note.
     Finding {
         places: finding.places,
         snippet: finding.snippet,
@@ -86,7 +94,7 @@ fn not_checked_finding(
     context: &PlacementContext<'_>,
     request: &Request<'_>,
 ) -> Result<Option<Finding>> {
-    let mut missing = needs_of_checks_and_owner(context, request)?;
+    let mut missing = missing_inputs_for_scheduling_and_owner(context, request)?;
     // The owner's findings already cover missing node files and a missing management plane.
     missing.retain(|need| matches!(need, Need::Objects { .. }));
     if missing.is_empty() {

@@ -20,6 +20,7 @@ mod steps;
 
 use crate::plan::Draft;
 use context::PlacementContext;
+use durability::PinningPolicy;
 pub(super) use needs::needs;
 pub(super) use request::Request;
 
@@ -41,7 +42,12 @@ pub(super) fn plan(snapshot: &Snapshot, request: &Request<'_>, draft: &mut Draft
     };
     draft.add_findings(policy::restored_tolerations_finding(&context)?);
     let rollout_finishes = review::describe_placement(&context, request, draft)?;
-    durability::describe(&context, request, policy_steps.as_deref(), draft)?;
+    let pinning_policy = match policy_steps.as_deref() {
+        None => PinningPolicy::Absent,
+        Some([]) => PinningPolicy::AlreadyInPlace,
+        Some(_) => PinningPolicy::WrittenByPlan,
+    };
+    durability::describe(&context, request, pinning_policy, draft)?;
     if draft.is_blocked() {
         return Ok(());
     }

@@ -15,7 +15,7 @@ pub(crate) fn needs(snapshot: &Snapshot, request: &Request<'_>) -> Result<Vec<Ne
     let mut needs = missing_kinds(snapshot, &kinds);
 
     if let Ok(context) = PlacementContext::new(snapshot, request)? {
-        needs.extend(needs_of_checks_and_owner(&context, request)?);
+        needs.extend(missing_inputs_for_scheduling_and_owner(&context, request)?);
     } else if needs.is_empty() && snapshot.get(&id).is_none() {
         // The workload does not exist. Ask for every kind of workload, so that the blocker can
         // suggest a similar name.
@@ -26,7 +26,7 @@ pub(crate) fn needs(snapshot: &Snapshot, request: &Request<'_>) -> Result<Vec<Ne
 
 /// Returns the inputs that the scheduling checks and the search for an owner need, and that the
 /// snapshot lacks.
-pub(super) fn needs_of_checks_and_owner(
+pub(super) fn missing_inputs_for_scheduling_and_owner(
     context: &PlacementContext<'_>,
     request: &Request<'_>,
 ) -> Result<Vec<Need>> {

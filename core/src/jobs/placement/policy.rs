@@ -84,7 +84,9 @@ pub(super) fn required_kinds(snapshot: &Snapshot, enforce: bool) -> Result<Vec<K
 }
 
 /// Returns a sentence on how `enforce` could make a pin last, or `None` if it never could.
-pub(super) fn enforce_hint(context: &PlacementContext<'_>) -> Result<Option<&'static str>> {
+pub(super) fn suggestion_to_set_enforce(
+    context: &PlacementContext<'_>,
+) -> Result<Option<&'static str>> {
     let minor = distro::minor_version(context.snapshot)?.unwrap_or_default();
     if context.object.id.is(DAEMON_SET) {
         return Ok(None);

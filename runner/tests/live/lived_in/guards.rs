@@ -97,7 +97,7 @@ fn start_runner_pod() {
 fn a_run_inside_the_cluster_does_not_replace_its_own_pod() {
     start_runner_pod();
     let _remove = Finally(|| {
-        kubectl("delete deployment,serviceaccount,clusterrolebinding runner --cascade foreground");
+        kubectl("delete deployment,serviceaccount,clusterrolebinding runner --cascade=foreground");
     });
     let intent = "{kind: EditTolerations, workload: default/deployment/runner, add: [maintenance]}";
     let job = Job::new("{}", intent);

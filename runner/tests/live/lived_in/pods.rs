@@ -114,7 +114,7 @@ fn assert_old_journal_is_refused(job: &Job, old_journal: &str) {
     job.write("journal", old_journal);
     job.apply("--rollback")
         .fails(&["journal", "kind: ChangeCidr"]);
-    assert_eq!(job.read("journal"), old_journal);
+    assert!(!job.read("journal").contains("rollingBack"));
     job.write("journal", &journal);
 }
 

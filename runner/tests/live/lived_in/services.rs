@@ -45,6 +45,9 @@ fn restore_etcd(plan: &Plan) {
     eventually("the API server is back", || {
         try_kubectl("get --raw /readyz", "").code == Some(0)
     });
+    let delete_lease = "-n kube-system delete lease kuberefit";
+    assert_has(&backup.remedy, &[delete_lease]);
+    kubectl(delete_lease);
 }
 
 #[test]

@@ -92,5 +92,5 @@ pub(super) fn check_and_remove_new_objects() {
     for name in names_of_new("services") {
         assert_reaches("ledger-0", &name);
     }
-    kubectl("delete deployments,services -l soak=late --cascade foreground");
+    kubectl("delete deployments,services -l soak=late --cascade=foreground");
 }

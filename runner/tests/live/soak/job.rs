@@ -56,6 +56,14 @@ impl SoakJob {
         }
     }
 
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::MovePods { .. } => "move of the pods",
+            Self::MoveServices { .. } => "move of the Services",
+            Self::Rename { .. } => "rename",
+        }
+    }
+
     pub(super) fn intent(&self) -> String {
         match self {
             Self::MovePods { new, .. } => {

@@ -60,8 +60,7 @@ fn assert_healthy(ledger: &str) {
     assert_works();
 }
 
-fn play_round(round: u64, random: &mut Rng) -> Ending {
-    let job = SoakJob::choose(round, random);
+fn play_round(round: u64, job: &SoakJob, random: &mut Rng) -> Ending {
     let must_roll_back = random.u8(..3) == 0;
     let ledger = append_to_ledger(&format!("round-{round}"));
     let mut run = Run::plan(&job.intent());
@@ -105,15 +104,21 @@ fn play_round(round: u64, random: &mut Rng) -> Ending {
 fn every_round_ends_applied_or_rolled_back_with_the_network_and_the_data_intact() {
     let mut random = Rng::with_seed(setting("SOAK_SEED", 1));
     start_workloads();
-    let mut endings: BTreeMap<Ending, usize> = BTreeMap::new();
+    let mut endings: BTreeMap<&str, Vec<Ending>> = BTreeMap::new();
     for round in 1..=setting("SOAK_ROUNDS", 20) {
         let began = Instant::now();
-        let ending = play_round(round, &mut random.fork());
-        println!(
-            "round {round}: {ending:?} in {} s",
-            began.elapsed().as_secs()
-        );
-        *endings.entry(ending).or_default() += 1;
+        let mut round_random = random.fork();
+        let job = SoakJob::choose(round, &mut round_random);
+        let ending = play_round(round, &job, &mut round_random);
+        let seconds = began.elapsed().as_secs();
+        println!("round {round}: {ending:?} in {seconds} s");
+        endings.entry(job.name()).or_default().push(ending);
     }
-    println!("{endings:?}");
+    println!("{endings:#?}");
+    for (job, endings) in endings {
+        let always_fails = endings
+            .iter()
+            .all(|ending| *ending == Ending::RolledBackAfterError);
+        assert!(!always_fails, "every {job} has stopped with an error");
+    }
 }

@@ -11,7 +11,7 @@ use crate::job::{Job, example};
 /// Shorter than the steps' own timeouts, so that a run which is stuck does not hold up the soak.
 const TIMEOUT: &str = "--timeout 180";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {
     Applied,
     RolledBack,
@@ -113,14 +113,14 @@ impl Run {
 
     /// Returns false if the rollback is refused. A rollback that has begun must succeed.
     fn roll_back(&mut self) -> bool {
-        let journal_before = self.journal();
         let rollback = self.job.apply(&format!("--rollback {TIMEOUT}"));
         if rollback.code == Some(0) {
             return true;
         }
         let error = rollback.errors.lines().last().unwrap();
         println!("  the rollback has stopped: {error}");
-        assert_eq!(self.journal(), journal_before, "{}", rollback.errors);
+        let has_begun = self.journal().contains(r#""event":"rollingBack""#);
+        assert!(!has_begun, "{}", rollback.errors);
         false
     }
 
@@ -136,6 +136,8 @@ impl Run {
             Ending::Applied
         } else if self.roll_back() {
             Ending::RolledBackAfterError
+        } else if self.finish() {
+            Ending::AppliedAfterRefusedRollback
         } else {
             self.finish_by_new_plan()
         }

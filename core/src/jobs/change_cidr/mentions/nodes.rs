@@ -30,7 +30,7 @@ pub(super) fn search_files(
 ) {
     for (path, bytes) in snapshot.files_of(node) {
         let handling = distro.old_range_handling(path);
-        if handling == OldRangeHandling::KeepsOldRange
+        if handling == OldRangeHandling::KeptOnPurpose
             || cni::any_footprint(|network| network.owns_file(path))
         {
             continue;

@@ -63,6 +63,7 @@ fn as_prefix(address: Ipv4Addr, count: usize, rest: &str) -> Option<(&str, Ipv4N
     }
     let mut after = rest;
     if has_wildcard {
+        // Skip all of `*.*`, but leave a full stop that ends a sentence.
         let (wildcards, _) = split_while(rest, |next| WILDCARDS.contains(&next) || next == '.');
         after = &rest[wildcards.trim_end_matches('.').len()..];
     }

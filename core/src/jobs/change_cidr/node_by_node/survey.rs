@@ -69,7 +69,7 @@ impl<'s> Survey<'s> {
             is_underway: false,
         };
         for &new in &intent.pods {
-            if survey.has_family(new)? {
+            if survey.has_range_in_family_of(new)? {
                 survey.add_family(new, draft)?;
             } else {
                 draft.add_findings([checks::no_range_of_family(new, "pods")]);
@@ -83,7 +83,7 @@ impl<'s> Survey<'s> {
     }
 
     /// Whether the pods already have a range in the address family of `new`.
-    fn has_family(&self, new: IpNet) -> Result<bool> {
+    fn has_range_in_family_of(&self, new: IpNet) -> Result<bool> {
         let Some(subnets) = &self.subnets else {
             return Ok(true);
         };
@@ -92,7 +92,7 @@ impl<'s> Survey<'s> {
         let is_in_settings = settings
             .iter()
             .any(|setting| cidr::same_family(setting.range, new));
-        Ok(subnets.has_family(new, is_in_settings))
+        Ok(subnets.has_range_in_family_of(new, is_in_settings))
     }
 
     /// Finds the old ranges that `new` replaces, and chooses each Node's podCIDR in `new`.
@@ -223,7 +223,7 @@ impl<'s> Survey<'s> {
     /// The move from `new` back to the old range, if the network's settings still show the old
     /// range.
     pub(super) fn way_back(&self, new: IpNet) -> Option<RangeMove> {
-        let replaced = self.subnets.as_ref()?.replaced_range(new)?;
+        let replaced = self.subnets.as_ref()?.configured_range_to_replace(new)?;
         Some(RangeMove {
             old: vec![new],
             new: replaced,

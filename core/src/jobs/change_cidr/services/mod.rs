@@ -67,11 +67,11 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
     let pod_claims = address_space::pod_claims(job)?;
     for replacement in &mut survey.replacements {
         let new = replacement.new;
-        let has_family = survey
+        let has_range_in_family_of = survey
             .configured
             .iter()
             .any(|&range| cidr::same_family(range, new));
-        if !has_family {
+        if !has_range_in_family_of {
             draft.add_findings([no_range_of_family(new, "Services")]);
         }
         let space = address_space::around(job, new, replacement.old.clone(), pod_claims.clone())?;
