@@ -80,7 +80,7 @@ impl ConfigSource {
                     .map_err(|error| self.setting_error(field, error))?;
                 settings.push(RangeSetting {
                     range: range.trunc(),
-                    place: self.place().with(field),
+                    place: self.place().with_detail(field),
                 });
             }
         }

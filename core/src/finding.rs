@@ -85,7 +85,7 @@ impl Place {
     }
 
     /// Adds a few words about what was found at this place.
-    pub(crate) fn with(self, detail: impl fmt::Display) -> Self {
+    pub(crate) fn with_detail(self, detail: impl fmt::Display) -> Self {
         Self {
             detail: Some(detail.to_string()),
             ..self

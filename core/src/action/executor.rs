@@ -47,6 +47,11 @@ impl Decision {
         }
     }
 
+    /// Journal the checkpoint without changing anything, and then observe again.
+    pub(super) fn save_checkpoint(checkpoint: Checkpoint) -> Self {
+        Self::save_checkpoint_and_act(checkpoint, Vec::new())
+    }
+
     pub(super) fn save_checkpoint_and_act(
         checkpoint: Checkpoint,
         operations: Vec<Operation>,

@@ -69,7 +69,7 @@ pub(crate) trait Cni: Sync {
     fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart;
 
     /// Adds what a reviewer must know if Nodes are deleted and created again.
-    fn review_recreated_nodes(&self, draft: &mut Draft);
+    fn report_recreated_nodes(&self, draft: &mut Draft);
 
     /// What the network writes on hosts and in the cluster.
     fn footprint(&self) -> &dyn Footprint;

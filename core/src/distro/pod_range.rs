@@ -102,7 +102,7 @@ pub(crate) trait PodSettings {
     fn finish(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
 
     /// Adds the findings and summary lines, once the draft has all the steps of the move.
-    fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()>;
+    fn report_consequences(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()>;
 }
 
 /// Whether the controller manager gives Nodes their podCIDRs.

@@ -2,7 +2,7 @@
 //! and its pods are ready again.
 
 use crate::action::RestartUnit;
-use crate::action::wait::{NodeReady, NoteReadyPods, PodsReadyAgain, Wait};
+use crate::action::wait::{NodeReady, PodsReadyAgain, RecordReadyPods, Wait};
 use crate::plan::{Change, Step};
 use crate::snapshot::views::Node;
 
@@ -87,7 +87,7 @@ impl<'a> RestartAndWait<'a> {
                 &prefixed("note-ready-pods"),
                 why,
                 Wait::new(
-                    NoteReadyPods { node: node.into() },
+                    RecordReadyPods { node: node.into() },
                     NOTE_PODS_TIMEOUT_MINUTES,
                 ),
             ));

@@ -77,7 +77,7 @@ pub(crate) trait ServiceRange: Sync {
     ) -> Result<Vec<RollbackStep>>;
 
     /// Adds the findings and summary lines, once the draft has all the steps of the move.
-    fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()>;
+    fn report_consequences(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()>;
 }
 
 /// How one control plane's API server is started.

@@ -26,7 +26,7 @@ const VOLUME_OPTIONS: [&str; 3] = [
 ];
 
 fn annotation_place(id: &ObjectRef, key: &str) -> Place {
-    Place::object(id).with(format!("the annotation {key}"))
+    Place::object(id).with_detail(format!("the annotation {key}"))
 }
 
 /// What happens to a value that looks like a credential.
@@ -69,7 +69,7 @@ fn screen_manifest(manifest: &mut Value, handling: Handling) -> Vec<Place> {
         };
         for (key, value) in options {
             if screen_value(key, value, handling) {
-                places.push(Place::object(&id).with(field));
+                places.push(Place::object(&id).with_detail(field));
             }
         }
     }
@@ -83,7 +83,8 @@ fn screen_join(node: &str, join: &mut JoinSettings, handling: Handling) -> Vec<P
         // `--manifest-url-header` holds HTTP headers, so it counts whatever its value looks like.
         if name == "manifest-url-header" || looks_like_credential(name, value) {
             places.push(
-                Place::file(node_file(node, KUBEADM_FLAGS_FILE), None).with(format!("--{name}")),
+                Place::file(node_file(node, KUBEADM_FLAGS_FILE), None)
+                    .with_detail(format!("--{name}")),
             );
             if handling == Handling::Withhold {
                 *value = WITHHELD.into();

@@ -150,7 +150,7 @@ views! {
 
 impl Service {
     /// The hostname or IP address of the Service's load balancer.
-    pub(crate) fn address(&self) -> Option<&str> {
+    pub(crate) fn load_balancer_address(&self) -> Option<&str> {
         let ingresses = &self.status.load_balancer.ingress;
         ingresses
             .iter()

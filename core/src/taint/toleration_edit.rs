@@ -11,8 +11,8 @@ pub(crate) struct TolerationEdits {
 }
 
 impl TolerationEdits {
-    /// Parses both lists. An error comes with the index of the text that caused it, where the
-    /// entries of `remove` are counted after those of `add`.
+    /// Parses both lists. An error comes with the bad entry's position in `add` followed by
+    /// `remove`.
     pub(crate) fn parse(
         add: &[impl AsRef<str>],
         remove: &[impl AsRef<str>],
@@ -59,6 +59,8 @@ impl TolerationEdits {
     /// Applies the edits. Applying them a second time changes nothing.
     pub(crate) fn apply(&self, tolerations: &mut Vec<Toleration>) {
         tolerations.retain(|existing| {
+            // A broad removal, such as `gpu`, spares a toleration that is also being added, such as
+            // `gpu=on:NoSchedule`. That toleration then keeps its place in the list.
             let is_added = self
                 .add
                 .iter()

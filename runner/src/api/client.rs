@@ -101,7 +101,7 @@ impl Api {
             if reply.status.is_success() || is_acceptable(&reply) {
                 return Ok(reply);
             }
-            let message = format!("cannot {action}: {}", reply.reason());
+            let message = format!("cannot {action}: {}", reply.error_text());
             if reply.is_namespace_terminating()
                 || reply.is_over_quota()
                 || reply.is_refused_by_allocator()

@@ -163,7 +163,7 @@ impl Api {
                 "{object} changed after it was read"
             )));
         }
-        let message = format!("cannot patch {object}: {}", reply.reason());
+        let message = format!("cannot patch {object}: {}", reply.error_text());
         Err(Error::new("api-refused", message).into())
     }
 

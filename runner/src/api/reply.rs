@@ -71,14 +71,16 @@ impl Reply {
 
     /// Tells whether a ResourceQuota is used up. Quota is freed only some time after a deletion.
     pub(super) fn is_over_quota(&self) -> bool {
-        self.status == StatusCode::FORBIDDEN && self.reason().contains("exceeded quota")
+        self.status == StatusCode::FORBIDDEN && self.error_text().contains("exceeded quota")
     }
 
     /// Tells whether an eviction failed because several PodDisruptionBudgets select the pod. The
     /// status is 500, which is usually transient, but no retry can help here.
     pub(super) fn is_multiple_budgets_error(&self) -> bool {
         self.status == StatusCode::INTERNAL_SERVER_ERROR
-            && self.reason().contains("more than one PodDisruptionBudget")
+            && self
+                .error_text()
+                .contains("more than one PodDisruptionBudget")
     }
 
     /// Tells whether the allocator of cluster IPs or node ports refused the request.
@@ -89,14 +91,14 @@ impl Reply {
         if self.status != StatusCode::UNPROCESSABLE_ENTITY {
             return false;
         }
-        let reason = self.reason();
+        let reason = self.error_text();
         reason.contains("is already allocated")
             || reason.contains("does not match the current range")
     }
 
     /// Returns the status code and the server's message. For a refused eviction, the message names
     /// the PodDisruptionBudget.
-    pub(super) fn reason(&self) -> String {
+    pub(super) fn error_text(&self) -> String {
         let status = self.status_object();
         let summary = status["message"].as_str().unwrap_or_default();
         let mut message = summary.to_owned();

@@ -125,6 +125,6 @@ impl Executor for OnHost<'_, CleanFlannelTunnel> {
                 ));
             }
         }
-        context.run_once(commands)
+        context.run_unless_already_tried(commands)
     }
 }

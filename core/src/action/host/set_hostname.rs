@@ -11,7 +11,7 @@ use crate::labels::is_dns_subdomain;
 use crate::snapshot::Snapshot;
 
 pub(crate) const HOSTNAME_FILE: &str = "/etc/hostname";
-const UNAME_OUTPUT: &str = "name";
+const UNAME_OUTPUT_KEY: &str = "name";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -45,18 +45,18 @@ impl Executor for OnHost<'_, SetHostname> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![
             Query::file(self.node, HOSTNAME_FILE),
-            Query::output(self.node, UNAME_OUTPUT, &["uname", "-n"]),
+            Query::output(self.node, UNAME_OUTPUT_KEY, &["uname", "-n"]),
         ]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let name = &self.task.name;
         let name_in_file = file_text(observed, self.node, HOSTNAME_FILE);
-        let name_in_kernel = command_text(observed, self.node, UNAME_OUTPUT)?;
+        let name_in_kernel = command_text(observed, self.node, UNAME_OUTPUT_KEY)?;
         if name_in_file == *name && name_in_kernel == *name {
             return Ok(Decision::Done);
         }
-        context.run_once(vec![Operation::run(
+        context.run_unless_already_tried(vec![Operation::run(
             self.node,
             &["hostnamectl", "set-hostname", name],
         )])

@@ -14,7 +14,7 @@ mod rolling_restart;
 
 use std::collections::BTreeSet;
 
-use crate::action::wait::note_running_pods::uid_and_restart_count;
+use crate::action::wait::record_running_pods::uid_and_restart_count;
 use crate::action::{Decision, Description, DiffLine, History};
 use crate::error::Result;
 use crate::snapshot::views::{POD, Pod};

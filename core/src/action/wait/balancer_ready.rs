@@ -82,7 +82,7 @@ impl Executor for Watcher<'_> {
         let Some(service) = observed.get(id) else {
             return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
-        if !must_sync && service.view::<Service>()?.address().is_some() {
+        if !must_sync && service.view::<Service>()?.load_balancer_address().is_some() {
             return Ok(Decision::Done);
         }
         let report = latest_report(service, observed)?;

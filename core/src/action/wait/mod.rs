@@ -10,8 +10,6 @@ mod flannel_started;
 mod host_ready;
 mod node_network_works;
 mod node_ready;
-mod note_ready_pods;
-pub(super) mod note_running_pods;
 mod pod_admitted;
 mod pod_network_works;
 mod pods_ready_again;
@@ -19,6 +17,8 @@ pub(crate) mod probe_pods;
 mod prober;
 mod probes_start;
 mod range_unused;
+mod record_ready_pods;
+pub(super) mod record_running_pods;
 mod rolled_out;
 mod tunnels_moved;
 mod workloads_ready;
@@ -40,14 +40,14 @@ pub(crate) use flannel_started::FlannelStarted;
 pub(crate) use host_ready::HostReady;
 pub(crate) use node_network_works::NodeNetworkWorks;
 pub(crate) use node_ready::NodeReady;
-pub(crate) use note_ready_pods::NoteReadyPods;
-pub(crate) use note_running_pods::NoteRunningPods;
 pub(crate) use pod_admitted::PodAdmitted;
 pub(crate) use pod_network_works::PodNetworkWorks;
 pub(crate) use pods_ready_again::PodsReadyAgain;
 use probes_start::ProbesStart;
 pub(crate) use probes_start::probe_preflight;
 pub(crate) use range_unused::RangeUnused;
+pub(crate) use record_ready_pods::RecordReadyPods;
+pub(crate) use record_running_pods::RecordRunningPods;
 pub(crate) use rolled_out::RolledOut;
 pub(crate) use tunnels_moved::TunnelsMoved;
 pub(crate) use workloads_ready::{AwaitedWorkload, WorkloadsReady};
@@ -56,7 +56,7 @@ kinds! {
     /// What a step can wait for. Each line gives a kind, and its name in a stored plan.
     Condition: ConditionKind {
         NodeReady = "nodeReady",
-        NoteReadyPods = "noteReadyPods",
+        RecordReadyPods = "noteReadyPods",
         PodsReadyAgain = "podsReadyAgain",
         TunnelsMoved = "tunnelsMoved",
         FlannelStarted = "flannelStarted",
@@ -69,7 +69,7 @@ kinds! {
         NodeNetworkWorks = "nodeNetwork",
         RangeUnused = "rangeUnused",
         HostReady = "hostReady",
-        NoteRunningPods = "noteRunningPods",
+        RecordRunningPods = "noteRunningPods",
         WorkloadsReady = "workloadsReady",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",

@@ -43,7 +43,7 @@ fn check_pools(survey: &Survey<'_>) -> Vec<Finding> {
         .iter()
         .filter(|pool| !pool.is_for_load_balancers());
     let other_places: Vec<Place> = other_pod_pools
-        .map(|pool| pool.place().with(pool.range))
+        .map(|pool| pool.place().with_detail(pool.range))
         .collect();
     let Some(model) = survey.model_pool() else {
         return vec![no_old_pool(other_places)];
@@ -54,7 +54,7 @@ fn check_pools(survey: &Survey<'_>) -> Vec<Finding> {
         let places = pool
             .restrictions()
             .into_iter()
-            .map(|restriction| pool.place().with(restriction.key));
+            .map(|restriction| pool.place().with_detail(restriction.key));
         findings.extend(
             Finding::new(
                 Code::PoolUnclear,
@@ -107,7 +107,7 @@ fn check_settings_agree(survey: &Survey<'_>, model: &Pool<'_>) -> Option<Finding
         if !differences.is_empty() && (survey.new_pool.is_some() || pool.gives_out_addresses()) {
             places.push(
                 pool.place()
-                    .with(format!("differs in {}", listed(differences))),
+                    .with_detail(format!("differs in {}", listed(differences))),
             );
         }
     }
@@ -154,7 +154,7 @@ fn check_reservations(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             .flat_map(cidr::scan)
             .map(|mention| mention.range.trunc())
         {
-            let place = Place::object(&object.id).with(reserved);
+            let place = Place::object(&object.id).with_detail(reserved);
             if reserved.contains(&new) {
                 covering_all.push(place);
             } else if new.contains(&reserved) {
@@ -190,7 +190,7 @@ fn check_outside_routers(survey: &Survey<'_>) -> Result<Option<Finding>> {
     for object in survey.snapshot.all(BGP_PEER) {
         // A peer with a selector instead of an address is one of the cluster's own nodes.
         if let Some(address) = object.view::<Value>()?["spec"]["peerIP"].as_str() {
-            places.push(Place::object(&object.id).with(address));
+            places.push(Place::object(&object.id).with_detail(address));
         }
     }
     let new = survey.new;

@@ -152,7 +152,7 @@ impl Cni for Calico {
 
     // Calico does not use the podCIDR, but the Node is its record of the host. While the Node is
     // gone, peers drop their routes to its pods, and its tunnel address may be freed.
-    fn review_recreated_nodes(&self, draft: &mut Draft) {
+    fn report_recreated_nodes(&self, draft: &mut Draft) {
         draft.summary().disruption.push(
             "Each node's pods are cut off from other nodes for a \
             moment, while its Node is recreated. If the run is killed just then, that lasts \

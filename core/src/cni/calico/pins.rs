@@ -112,7 +112,7 @@ impl Search<'_> {
                 .as_str()
                 .is_some_and(|list| self.names_old_pool(list))
         })?;
-        Some(Place::object(&object.id).with(key))
+        Some(Place::object(&object.id).with_detail(key))
     }
 
     fn pin_in_cni_config(&self) -> Result<Option<Place>> {
@@ -129,7 +129,7 @@ impl Search<'_> {
             .and_then(|(_, rest)| rest.split(']').next());
         Ok(list
             .filter(|list| self.names_old_pool(list))
-            .map(|_| Place::object(&object.id).with(key)))
+            .map(|_| Place::object(&object.id).with_detail(key)))
     }
 
     fn pins_in_workloads(&self) -> Result<Vec<Place>> {

@@ -133,7 +133,7 @@ pub(super) fn check(
             {
                 bounds_outside.push(
                     Place::file(node_file(node, config_file), None)
-                        .with(format!("{name} is {bound}")),
+                        .with_detail(format!("{name} is {bound}")),
                 );
             }
         }

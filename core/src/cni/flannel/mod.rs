@@ -194,7 +194,7 @@ impl Cni for Flannel {
     }
 
     // Nothing to add: the nodes are drained first, and the risk `network-outage` covers the rest.
-    fn review_recreated_nodes(&self, _: &mut Draft) {}
+    fn report_recreated_nodes(&self, _: &mut Draft) {}
 
     fn footprint(&self) -> &dyn Footprint {
         self

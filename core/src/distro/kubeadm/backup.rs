@@ -125,7 +125,7 @@ fn how_to_restore(
     }
     remedy += " The snapshot also has this run's Lease, which would hold up the next run. Remove \
         it with `kubectl -n kube-system delete lease kuberefit`.";
-    let place = Place::object(&NODE.named("", node)).with(path);
+    let place = Place::object(&NODE.named("", node)).with_detail(path);
     let mut finding = Finding::new(Code::EtcdBackup, message, remedy).at([place]);
     finding.commands = commands;
     finding

@@ -228,7 +228,7 @@ impl<'a> Host<'a> {
             `kubectl exec` and metrics fail on this node.";
         let remedy = "Approve the node's request after the join, unless a controller does that.";
         let mut finding = Finding::new(Code::CsrNeedsApproval, message, remedy)
-            .at([source.place().with("serverTLSBootstrap")]);
+            .at([source.place().with_detail("serverTLSBootstrap")]);
         finding.commands = vec![
             "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving".into(),
             "kubectl certificate approve NAME".into(),
@@ -320,7 +320,7 @@ impl<'a> Host<'a> {
             defaults[key] != **value && !SET_FOR_EACH_HOST.contains(&key.as_str())
         });
         Ok(differing
-            .map(|(key, _)| self.place(KUBELET_CONFIG_FILE).with(key))
+            .map(|(key, _)| self.place(KUBELET_CONFIG_FILE).with_detail(key))
             .collect())
     }
 
@@ -345,7 +345,7 @@ impl<'a> Host<'a> {
             places.extend(
                 words
                     .filter(is_lost)
-                    .map(|path| self.place(file).with(path)),
+                    .map(|path| self.place(file).with_detail(path)),
             );
         }
         let configured = ["tlsCertFile", "tlsPrivateKeyFile"]
@@ -354,7 +354,7 @@ impl<'a> Host<'a> {
         places.extend(
             configured
                 .filter(is_lost)
-                .map(|path| self.place(KUBELET_CONFIG_FILE).with(path)),
+                .map(|path| self.place(KUBELET_CONFIG_FILE).with_detail(path)),
         );
         Ok(places)
     }

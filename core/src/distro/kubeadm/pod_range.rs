@@ -294,7 +294,7 @@ impl PodSettings for Survey<'_> {
         config::store_ranges(cluster_configuration_fields(), pod_move.replacements, draft)
     }
 
-    fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
+    fn report_consequences(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
         if !draft.has_steps() {
             return Ok(());
         }

@@ -132,7 +132,7 @@ impl ServiceRange for Kubeadm {
         )
     }
 
-    fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
+    fn report_consequences(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
         draft.add_findings(kubelet_dns::check_is_visible(service_move.snapshot)?);
         draft
             .summary()

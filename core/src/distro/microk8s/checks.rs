@@ -77,11 +77,11 @@ fn check_versions(hosts: &[Host<'_>]) -> Vec<Finding> {
         match host.node.minor() {
             Some(minor) if KNOWN_MINORS.contains(&minor) => {}
             Some(minor) if minor < *KNOWN_MINORS.start() => {
-                too_old.push(host.place().with(format!("1.{minor}")))
+                too_old.push(host.place().with_detail(format!("1.{minor}")))
             }
             _ => unknown.push(
                 host.place()
-                    .with(&host.node.status.node_info.kubelet_version),
+                    .with_detail(&host.node.status.node_info.kubelet_version),
             ),
         }
     }

@@ -209,7 +209,7 @@ fn unusable_range_flag(snapshot: &Snapshot, host: &Host<'_>) -> Result<Option<Pl
             return Ok(None);
         };
         Ok(Some(
-            Place::file(node_file(host.name, source.path), flag.line).with(problem),
+            Place::file(node_file(host.name, source.path), flag.line).with_detail(problem),
         ))
     })?;
     Ok(place.flatten())

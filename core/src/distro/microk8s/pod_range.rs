@@ -423,7 +423,7 @@ impl PodSettings for Survey<'_> {
         forward_rules::remove_old(&self.forward_rules, self.new, &pod_move.kept_ranges, draft)
     }
 
-    fn review(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
+    fn report_consequences(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<()> {
         summary::review_pod_move(self.snapshot, &self.hosts, pod_move, draft)?;
         if self.new.addr().is_ipv4() {
             draft.add_findings(forward_rules::check(self.snapshot, &self.hosts, self.new)?);

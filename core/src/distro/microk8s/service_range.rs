@@ -129,7 +129,7 @@ impl ServiceRange for MicroK8s {
         Ok(Vec::new())
     }
 
-    fn review(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
+    fn report_consequences(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
         if draft
             .steps()
             .any(|step| step.action.path() == Some(files::API_SERVER))

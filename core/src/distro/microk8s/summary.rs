@@ -137,12 +137,12 @@ fn nodes_that_restart_containers(
         if host.containerd_takes_containers_down() && tally.restarts(host, Daemon::Containerd) {
             places.push(
                 host.place()
-                    .with("before 1.22, containers go down with containerd"),
+                    .with_detail("before 1.22, containers go down with containerd"),
             );
         } else if changes_certified_address && host.reissues_by_itself(snapshot)? {
             places.push(
                 host.place()
-                    .with("its new tunnel address makes MicroK8s reissue its certificate"),
+                    .with_detail("its new tunnel address makes MicroK8s reissue its certificate"),
             );
         }
     }

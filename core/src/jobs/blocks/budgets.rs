@@ -148,8 +148,10 @@ impl<'s> Budgets<'s> {
                 continue;
             }
             if has_several_budgets || budget.disruptions_left <= 0 {
-                let refusal =
-                    || Place::object(&budget.object.id).with(format!("{why} {}", object.id.name));
+                let refusal = || {
+                    Place::object(&budget.object.id)
+                        .with_detail(format!("{why} {}", object.id.name))
+                };
                 self.refusals.entry(position).or_insert_with(refusal);
             }
             if replacement == Replacement::AfterNodeReturns {

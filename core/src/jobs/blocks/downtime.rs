@@ -198,7 +198,7 @@ impl<'s> Downtime<'s> {
         let message = "These workloads have no ready pod until their replacements have started.";
         let remedy = "To keep one up, give it a second replica that can run on another node.";
         let down = self.down().into_iter();
-        let places = down.map(|(replicas, why)| Place::object(&replicas.workload).with(why));
+        let places = down.map(|(replicas, why)| Place::object(&replicas.workload).with_detail(why));
         Finding::new(Code::WorkloadsDown, message, remedy).if_found_at(places)
     }
 }

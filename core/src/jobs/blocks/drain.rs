@@ -128,7 +128,7 @@ impl<'s> DrainPreview<'s> {
         let stranded = self
             .stranded
             .iter()
-            .map(|(object, reason)| Place::object(&object.id).with(reason));
+            .map(|(object, reason)| Place::object(&object.id).with_detail(reason));
         let findings = [
             Finding::new(
                 Code::UnmanagedPods,

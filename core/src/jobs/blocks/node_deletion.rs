@@ -31,7 +31,7 @@ pub(crate) fn cluster_api_machines<'o>(
     for object in nodes.filter(|object| object.json_may_contain(MACHINE_ANNOTATION)) {
         let node: Node = object.view()?;
         if let Some(machine) = node.metadata.annotations.get(MACHINE_ANNOTATION) {
-            places.push(Place::object(&object.id).with(format!("the Machine {machine}")));
+            places.push(Place::object(&object.id).with_detail(format!("the Machine {machine}")));
         }
     }
     Ok(places)
@@ -45,7 +45,7 @@ fn check_finalizers<'o>(nodes: impl IntoIterator<Item = &'o Object>) -> Result<O
     {
         let finalizers = object.view::<Node>()?.metadata.finalizers;
         if !finalizers.is_empty() {
-            places.push(Place::object(&object.id).with(listed(finalizers)));
+            places.push(Place::object(&object.id).with_detail(listed(finalizers)));
         }
     }
     let message = "The plan deletes these Nodes, and their finalizers make a controller act on \

@@ -81,7 +81,7 @@ pub(crate) fn check(snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> 
             .or_insert_with(|| describe(code, deployer));
         finding
             .places
-            .push(Place::object(&object.id).with(change_of(step)));
+            .push(Place::object(&object.id).with_detail(change_of(step)));
     }
     Ok(by_owner.into_values().collect())
 }

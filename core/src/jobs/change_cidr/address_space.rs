@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::Job;
+use super::MoveInputs;
 use crate::cni::RouteFilter;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -27,11 +27,11 @@ fn claims(settings: Vec<RangeSetting>, used_for: RangeUse, description: &str) ->
 }
 
 /// The service ranges, which a new pod range must not overlap.
-pub(super) fn service_claims(job: Job<'_>) -> Result<Vec<UsedRange>> {
-    let service_range = job.setup.distro.service_range();
-    let mut settings = service_range.api_server_settings(job.snapshot)?;
-    settings.extend(service_range.other_settings(job.snapshot)?);
-    for object in job.snapshot.all(SERVICE_CIDR) {
+pub(super) fn service_claims(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRange>> {
+    let service_range = move_inputs.setup.distro.service_range();
+    let mut settings = service_range.api_server_settings(move_inputs.snapshot)?;
+    settings.extend(service_range.other_settings(move_inputs.snapshot)?);
+    for object in move_inputs.snapshot.all(SERVICE_CIDR) {
         for range in object.read::<ServiceCidr>()?.spec.cidrs {
             settings.push(RangeSetting {
                 range,
@@ -43,9 +43,18 @@ pub(super) fn service_claims(job: Job<'_>) -> Result<Vec<UsedRange>> {
 }
 
 /// The pod ranges, which a new service range must not overlap.
-pub(super) fn pod_claims(job: Job<'_>) -> Result<Vec<UsedRange>> {
-    let mut settings = job.setup.distro.pod_range().settings(job.snapshot)?;
-    settings.extend(job.setup.network.range_settings(job.snapshot)?);
+pub(super) fn pod_claims(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRange>> {
+    let mut settings = move_inputs
+        .setup
+        .distro
+        .pod_range()
+        .settings(move_inputs.snapshot)?;
+    settings.extend(
+        move_inputs
+            .setup
+            .network
+            .range_settings(move_inputs.snapshot)?,
+    );
     Ok(claims(settings, RangeUse::Pods, "the pod range"))
 }
 
@@ -53,20 +62,20 @@ pub(super) fn pod_claims(job: Job<'_>) -> Result<Vec<UsedRange>> {
 /// adds the Services' external IPs, the nodes' networks and routes, and what the intent says to
 /// avoid.
 pub(super) fn around(
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     new: IpNet,
     old: BTreeSet<IpNet>,
     mut claims: Vec<UsedRange>,
 ) -> Result<AddressSpace> {
-    let snapshot = job.snapshot;
+    let snapshot = move_inputs.snapshot;
     for object in snapshot.all(SERVICE) {
         claims.extend(external_ip_claims(object)?);
     }
-    let is_pod_route = job.setup.network.footprint().routes(snapshot)?;
+    let is_pod_route = move_inputs.setup.network.footprint().routes(snapshot)?;
     for object in snapshot.all(NODE) {
         claims.extend(node_claims(snapshot, object, &is_pod_route)?);
     }
-    for &range in &job.intent.avoid {
+    for &range in &move_inputs.intent.avoid {
         claims.push(UsedRange::new(
             range,
             RangeUse::Avoided,
@@ -131,7 +140,7 @@ fn node_claims(
         }
         let interface = &entry.device;
         let place = Place::file(node_output(node, ADDRESSES), None)
-            .with(format!("{} on {interface}", entry.address));
+            .with_detail(format!("{} on {interface}", entry.address));
         claims.push(
             UsedRange::new(
                 entry.address,
@@ -170,7 +179,7 @@ fn node_claims(
             format!(" by {}", route.device)
         };
         let place = Place::file(node_output(node, ROUTES), None)
-            .with(format!("{}{through}", route.destination));
+            .with_detail(format!("{}{through}", route.destination));
         claims.push(
             UsedRange::new(
                 route.destination,
@@ -184,12 +193,16 @@ fn node_claims(
 }
 
 /// The risk that a range which does not move overlaps a network that the intent says to avoid.
-pub(super) fn check_staying_ranges(job: Job<'_>) -> Result<Option<Finding>> {
-    let intent = job.intent;
+pub(super) fn check_staying_ranges(move_inputs: MoveInputs<'_>) -> Result<Option<Finding>> {
+    let intent = move_inputs.intent;
     let mut collisions = BTreeSet::new();
     for (what, claims, new_ranges) in [
-        ("pod range", pod_claims(job)?, &intent.pods),
-        ("service range", service_claims(job)?, &intent.services),
+        ("pod range", pod_claims(move_inputs)?, &intent.pods),
+        (
+            "service range",
+            service_claims(move_inputs)?,
+            &intent.services,
+        ),
     ] {
         let ranges: BTreeSet<IpNet> = claims.iter().map(|claim| claim.range).collect();
         for range in ranges {

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use super::Job;
+use super::MoveInputs;
 use crate::action::{Action, ReplaceAllPods};
 use crate::cidr;
 use crate::error::Result;
@@ -97,12 +97,12 @@ pub(super) fn has_blocker(findings: &[Finding]) -> bool {
 
 /// The risk for a move that has never run on the real components. `docs/platforms.md` lists the
 /// moves that have run.
-pub(super) fn untried_path(job: Job<'_>, draft: &Draft) -> Result<Option<Finding>> {
-    let Job {
+pub(super) fn untried_path(move_inputs: MoveInputs<'_>, draft: &Draft) -> Result<Option<Finding>> {
+    let MoveInputs {
         snapshot,
         intent,
         setup,
-    } = job;
+    } = move_inputs;
     let mut untried = setup.distro.untried_features(snapshot)?;
     if !intent.pods.is_empty() {
         untried.extend(setup.network.untried_feature(snapshot)?);

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::Job;
+use super::MoveInputs;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::hostfile::firewall::Match;
@@ -41,10 +41,10 @@ const NARROWING_OPTIONS: [&str; 9] = [
 ];
 const SOURCE_AND_DESTINATION: [&str; 2] = ["-s", "-d"];
 
-pub(super) fn check(job: Job<'_>, new: IpNet) -> Result<Option<Finding>> {
-    let Job {
+pub(super) fn check(move_inputs: MoveInputs<'_>, new: IpNet) -> Result<Option<Finding>> {
+    let MoveInputs {
         snapshot, setup, ..
-    } = job;
+    } = move_inputs;
     let comment = setup.distro.pod_range().forward_rule_comment();
     let mut places = Vec::new();
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
@@ -55,7 +55,7 @@ pub(super) fn check(job: Job<'_>, new: IpNet) -> Result<Option<Finding>> {
             let dump = Dump::parse(&text)?;
             let accepted_at = comment.and_then(|comment| line_that_accepts(&dump, comment, new));
             for (line, refusal) in refusals(&dump, new, accepted_at) {
-                places.push(Place::file(&path, line).with(refusal));
+                places.push(Place::file(&path, line).with_detail(refusal));
             }
         }
     }

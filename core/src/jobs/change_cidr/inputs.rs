@@ -1,7 +1,7 @@
 //! Lists the objects, files and command outputs that a move of a range needs, and reports those
 //! that the snapshot lacks. It runs before planning, and also tells a capture what to collect.
 
-use super::Job;
+use super::MoveInputs;
 use super::setup::{self, Detection, Setup};
 use crate::cni::{Strategy, calico};
 use crate::distro;
@@ -50,13 +50,13 @@ pub(super) fn assess<'s>(
     };
     setup.network.request_inputs(&mut inputs);
     owners::request_inputs(&mut inputs);
-    let job = Job {
+    let move_inputs = MoveInputs {
         snapshot,
         intent,
         setup,
     };
     let moves_pods = !intent.pods.is_empty();
-    for (node, selection) in file_selections_by_node(job)? {
+    for (node, selection) in file_selections_by_node(move_inputs)? {
         request_files(&mut inputs, node, &setup.distro.node_files(&selection));
         setup
             .distro
@@ -101,19 +101,23 @@ fn request_kubernetes_objects(inputs: &mut Inputs<'_>, intent: &ChangeCidr) -> R
 }
 
 /// Each node's name, with the facts that decide which of its files are read.
-fn file_selections_by_node(job: Job<'_>) -> Result<Vec<(&str, FileSelection)>> {
+fn file_selections_by_node(move_inputs: MoveInputs<'_>) -> Result<Vec<(&str, FileSelection)>> {
     let Setup {
         distro,
         has_builtin_network,
         ..
-    } = job.setup;
-    let control_planes = distro.control_planes(job.snapshot)?;
+    } = move_inputs.setup;
+    let control_planes = distro.control_planes(move_inputs.snapshot)?;
     let mut selections = Vec::new();
-    for node in job.snapshot.all(NODE).map(|object| object.id.name.as_str()) {
+    for node in move_inputs
+        .snapshot
+        .all(NODE)
+        .map(|object| object.id.name.as_str())
+    {
         let selection = FileSelection {
             is_control_plane: control_planes.contains(&node),
             has_builtin_network,
-            is_service_move: !job.intent.services.is_empty(),
+            is_service_move: !move_inputs.intent.services.is_empty(),
         };
         selections.push((node, selection));
     }
@@ -214,13 +218,13 @@ pub(super) fn blocker(inputs: &Inputs<'_>) -> Option<Finding> {
 
 /// The blocker for files that are truncated. The plan would not find the range in such a file, and
 /// so would leave it unedited.
-pub(super) fn check_files_are_complete(job: Job<'_>) -> Result<Option<Finding>> {
-    let distro = job.setup.distro;
+pub(super) fn check_files_are_complete(move_inputs: MoveInputs<'_>) -> Result<Option<Finding>> {
+    let distro = move_inputs.setup.distro;
     let mut places = Vec::new();
     let mut needs = Vec::new();
-    for (node, selection) in file_selections_by_node(job)? {
+    for (node, selection) in file_selections_by_node(move_inputs)? {
         for path in distro.node_files(&selection).essential {
-            if !distro.is_file_complete(job.snapshot, node, &path)? {
+            if !distro.is_file_complete(move_inputs.snapshot, node, &path)? {
                 places.push(Place::file(node_file(node, &path), None));
                 needs.push(Need::Files {
                     node: node.into(),

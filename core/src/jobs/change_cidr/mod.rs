@@ -7,18 +7,18 @@
 
 mod address_space;
 mod affected_pods;
-mod census;
 mod checks;
 mod firewall;
 mod inputs;
 mod mentions;
 mod node_by_node;
+mod pod_survey;
 mod policies;
 mod progress_annotations;
+mod range_locations;
 mod services;
 mod setup;
 mod side_by_side;
-mod sightings;
 mod source_addresses;
 mod summary;
 
@@ -38,7 +38,7 @@ use crate::cni::{PoolNetwork, Strategy};
 
 /// What every part of the plan starts from.
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct MoveInputs<'a> {
     /// The cluster as the earlier parts leave it.
     snapshot: &'a Snapshot,
     intent: &'a ChangeCidr,
@@ -94,15 +94,15 @@ impl Part {
     }
 
     /// Adds the part's steps, and returns the ranges that it replaces.
-    fn plan(self, job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
+    fn plan(self, move_inputs: MoveInputs<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
         match self {
-            Self::PodsSideBySide(pools, new) => side_by_side::plan(job, pools, new, draft),
-            Self::NodeByNode => node_by_node::plan(job, draft),
+            Self::PodsSideBySide(pools, new) => side_by_side::plan(move_inputs, pools, new, draft),
+            Self::NodeByNode => node_by_node::plan(move_inputs, draft),
             Self::EndSideBySide(pools) => {
-                side_by_side::end(job, pools, draft)?;
+                side_by_side::end(move_inputs, pools, draft)?;
                 Ok(Vec::new())
             }
-            Self::Services => services::plan(job, draft),
+            Self::Services => services::plan(move_inputs, draft),
         }
     }
 }
@@ -122,23 +122,23 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
             return Ok(());
         }
     };
-    let job = Job {
+    let move_inputs = MoveInputs {
         snapshot,
         intent,
         setup,
     };
     draft.add_findings(checks::new_ranges_overlap(intent));
-    if let Some(blocker) = inputs::check_files_are_complete(job)? {
+    if let Some(blocker) = inputs::check_files_are_complete(move_inputs)? {
         draft.add_findings([blocker]);
         return Ok(());
     }
 
-    let replacements = plan_parts(job, draft)?;
+    let replacements = plan_parts(move_inputs, draft)?;
     if draft.is_blocked() {
         return Ok(());
     }
     if draft.has_steps() {
-        let untried = checks::untried_path(job, draft)?;
+        let untried = checks::untried_path(move_inputs, draft)?;
         draft.add_findings(untried);
     }
     let obstacles = setup.distro.check_edits(snapshot, draft)?;
@@ -150,11 +150,11 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
     if draft.is_blocked() {
         return Ok(());
     }
-    mentions::check(job, &replacements, draft)?;
-    if needs_backup(job, draft)? {
+    mentions::check(move_inputs, &replacements, draft)?;
+    if needs_backup(move_inputs, draft)? {
         backup::add(snapshot, draft)?;
     }
-    draft.add_findings(address_space::check_staying_ranges(job)?);
+    draft.add_findings(address_space::check_staying_ranges(move_inputs)?);
     draft.add_findings(inputs.risk(
         "The plan could not check whether these clash with the new range or depend on the old one.",
     ));
@@ -162,8 +162,11 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
 }
 
 /// Whether the plan recreates an object, or edits a file on a control plane.
-fn needs_backup(job: Job<'_>, draft: &Draft) -> Result<bool> {
-    let control_planes = job.setup.distro.control_planes(job.snapshot)?;
+fn needs_backup(move_inputs: MoveInputs<'_>, draft: &Draft) -> Result<bool> {
+    let control_planes = move_inputs
+        .setup
+        .distro
+        .control_planes(move_inputs.snapshot)?;
     Ok(draft.steps().any(|step| {
         let action = &step.action;
         let is_on_control_plane = action
@@ -176,15 +179,15 @@ fn needs_backup(job: Job<'_>, draft: &Draft) -> Result<bool> {
 
 /// Plans each part and appends it to the draft. Returns each new range with the ranges that it
 /// replaces.
-fn plan_parts(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
-    let moves_one_range = job.intent.pods.len() + job.intent.services.len() == 1;
+fn plan_parts(move_inputs: MoveInputs<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
+    let moves_one_range = move_inputs.intent.pods.len() + move_inputs.intent.services.len() == 1;
     let mut replacements: Vec<RangeReplacement> = Vec::new();
-    for part in Part::all(job.intent, job.setup) {
+    for part in Part::all(move_inputs.intent, move_inputs.setup) {
         let snapshot = draft.state().clone();
         let mut part_draft = draft.part();
-        let part_job = Job {
+        let part_job = MoveInputs {
             snapshot: &snapshot,
-            ..job
+            ..move_inputs
         };
         for found in part.plan(part_job, &mut part_draft)? {
             match replacements.iter_mut().find(|known| known.new == found.new) {

@@ -49,7 +49,7 @@ pub(super) fn check(snapshot: &Snapshot, cause: &str) -> Result<Option<Finding>>
 
 /// Finds a DaemonSet that enforces network policies for a pod network which does not, as
 /// kube-router can for Flannel.
-pub(super) fn separate_controller(snapshot: &Snapshot) -> Result<Option<&ObjectRef>> {
+pub(super) fn find_standalone_controller(snapshot: &Snapshot) -> Result<Option<&ObjectRef>> {
     for object in snapshot.all(DAEMON_SET) {
         let daemon_set: Value = object.view()?;
         let mut names = vec![object.id.name.as_str()];

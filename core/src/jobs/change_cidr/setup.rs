@@ -1,6 +1,6 @@
 //! Which distribution and pod network a cluster runs, and whether a plan can move their ranges.
 
-use super::sightings;
+use super::range_locations;
 use crate::cni::Cni;
 use crate::distro::Distro;
 use crate::distro::Platform;
@@ -89,5 +89,5 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
 pub(super) fn unsupported(snapshot: &Snapshot, reason: &str) -> Result<Finding> {
     let remedy = "This version can move the ranges on kubeadm and on MicroK8s 1.19 or later, with \
         Flannel or with Calico installed from its manifest.";
-    Ok(Finding::new(Code::Unsupported, reason, remedy).at(sightings::places(snapshot)?))
+    Ok(Finding::new(Code::Unsupported, reason, remedy).at(range_locations::places(snapshot)?))
 }

@@ -7,7 +7,7 @@
 
 use serde_json::Value;
 
-use super::{Job, policies, progress_annotations};
+use super::{MoveInputs, policies, progress_annotations};
 use crate::cni::{PoolNetwork, Strategy};
 use crate::error::Result;
 use crate::kube_proxy::{FIRST_MINOR_WITH_INTERFACE_MODE, Masquerading};
@@ -21,12 +21,16 @@ pub(super) const FORMER_SETTINGS: &str = "kuberefit/former-kube-proxy-settings";
 
 /// Whether kube-proxy would masquerade the pods of one range during the move, and whether the plan
 /// can prevent that.
-pub(super) fn assess(job: Job<'_>, pools: &dyn PoolNetwork) -> Result<Masquerading> {
-    let snapshot = job.snapshot;
+pub(super) fn assess(move_inputs: MoveInputs<'_>, pools: &dyn PoolNetwork) -> Result<Masquerading> {
+    let snapshot = move_inputs.snapshot;
     if let Some(former_settings) = former_settings(snapshot, pools)? {
         return Ok(Masquerading::Avoidable { former_settings });
     }
-    let masquerading = job.setup.distro.pod_range().masquerading(snapshot)?;
+    let masquerading = move_inputs
+        .setup
+        .distro
+        .pod_range()
+        .masquerading(snapshot)?;
     if !matches!(masquerading, Masquerading::Avoidable { .. }) {
         return Ok(masquerading);
     }
@@ -67,9 +71,9 @@ fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Optio
 
 /// Whether a move has made kube-proxy recognise pods by interface, and so will restart kube-proxy
 /// at the end.
-pub(super) fn is_detecting_by_interface(job: Job<'_>) -> Result<bool> {
-    match job.setup.network.strategy() {
-        Strategy::SideBySide(pools) => Ok(former_settings(job.snapshot, pools)?.is_some()),
+pub(super) fn is_detecting_by_interface(move_inputs: MoveInputs<'_>) -> Result<bool> {
+    match move_inputs.setup.network.strategy() {
+        Strategy::SideBySide(pools) => Ok(former_settings(move_inputs.snapshot, pools)?.is_some()),
         Strategy::NodeByNode(_) => Ok(false),
     }
 }
@@ -77,7 +81,7 @@ pub(super) fn is_detecting_by_interface(job: Job<'_>) -> Result<bool> {
 /// Makes kube-proxy recognise local pods by interface. If it cannot, this reports the policies that
 /// may drop traffic.
 pub(super) fn preserve(
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     pools: &dyn PoolNetwork,
     masquerading: &Masquerading,
     draft: &mut Draft,
@@ -86,7 +90,8 @@ pub(super) fn preserve(
         Masquerading::Unchanged => Ok(Vec::new()),
         Masquerading::Avoidable { .. } => {
             draft.start_phase("Make kube-proxy recognise local pods by their interface");
-            job.setup
+            move_inputs
+                .setup
                 .distro
                 .pod_range()
                 .detect_pods_by_interface(pools.interface_prefix(), draft)
@@ -96,7 +101,7 @@ pub(super) fn preserve(
                 "kube-proxy masquerades the calls of one range's pods during the move, since \
                  {reason}."
             );
-            draft.add_findings(policies::check(job.snapshot, &cause)?);
+            draft.add_findings(policies::check(move_inputs.snapshot, &cause)?);
             Ok(Vec::new())
         }
     }
@@ -105,11 +110,11 @@ pub(super) fn preserve(
 /// Starts the last phase of a move, and gives kube-proxy its settings back if the move changed
 /// them.
 pub(super) fn restore(
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     pools: &dyn PoolNetwork,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let Some(settings) = former_settings(job.snapshot, pools)? else {
+    let Some(settings) = former_settings(move_inputs.snapshot, pools)? else {
         draft.start_phase("Finish the move");
         return Ok(Vec::new());
     };
@@ -120,10 +125,10 @@ pub(super) fn restore(
         policies keep working."
             .into(),
     );
-    job.setup.distro.pod_range().detect_pods_by_range(
+    move_inputs.setup.distro.pod_range().detect_pods_by_range(
         pools.interface_prefix(),
         &settings,
-        &job.intent.pods,
+        &move_inputs.intent.pods,
         draft,
     )
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use super::Job;
+use super::MoveInputs;
 use crate::error::Result;
 use crate::intent::ChangeCidr;
 use crate::snapshot::views::{NODE, Node};
@@ -27,23 +27,26 @@ pub(super) fn title(intent: &ChangeCidr, old: &[IpNet]) -> String {
 }
 
 /// The distribution and its version, such as "kubeadm v1.34.3".
-pub(super) fn platform(job: Job<'_>) -> Result<String> {
-    let name = job.setup.distro.name();
-    if let Some(version) = job.snapshot.server_version() {
+pub(super) fn platform(move_inputs: MoveInputs<'_>) -> Result<String> {
+    let name = move_inputs.setup.distro.name();
+    if let Some(version) = move_inputs.snapshot.server_version() {
         return Ok(format!("{name} {version}"));
     }
     let mut kubelet_versions = BTreeSet::new();
-    for node in job.snapshot.all(NODE) {
+    for node in move_inputs.snapshot.all(NODE) {
         kubelet_versions.insert(node.view::<Node>()?.status.node_info.kubelet_version);
     }
     Ok(format!("{name} {}", listed(kubelet_versions)))
 }
 
 /// The line below the title of a move of the pods.
-pub(super) fn describe_pod_network(job: Job<'_>, pod_count: usize) -> Result<String> {
-    let platform = platform(job)?;
-    let network = job.setup.network.name();
-    let nodes = counted(job.snapshot.all(NODE).count(), "node");
+pub(super) fn describe_pod_network(
+    move_inputs: MoveInputs<'_>,
+    pod_count: usize,
+) -> Result<String> {
+    let platform = platform(move_inputs)?;
+    let network = move_inputs.setup.network.name();
+    let nodes = counted(move_inputs.snapshot.all(NODE).count(), "node");
     let pods = counted(pod_count, "pod");
     Ok(format!(
         "{platform} with {network}: {nodes}, and {pods} on the pod network."

@@ -75,7 +75,7 @@ pub(super) fn evicted_pods(snapshot: &Snapshot, changes: &[TaintChange<'_>]) -> 
         } else {
             format!("evicted by {taint}, and no controller recreates it")
         };
-        evicted.push(Place::object(&object.id).with(detail));
+        evicted.push(Place::object(&object.id).with_detail(detail));
     }
     Ok(evicted)
 }
@@ -104,7 +104,7 @@ pub(super) fn unschedulable_workloads(before: &Snapshot, after: &Snapshot) -> Re
             .iter()
             .find_map(|volumes| nodes.why_last_node_is_lost(candidates, tolerated, spec, volumes));
         if let Some(reason) = reason {
-            unschedulable.push(Place::object(&workload.id).with(reason));
+            unschedulable.push(Place::object(&workload.id).with_detail(reason));
         }
     }
     Ok(unschedulable)

@@ -114,7 +114,7 @@ fn overwritten_taints_finding(changes: &[TaintChange<'_>]) -> Option<Finding> {
 /// Names the node with its current taint or, if it has none yet, with the new one.
 fn place_of(change: &TaintChange<'_>) -> Place {
     let taint = change.before.as_ref().unwrap_or(change.taint());
-    Place::object(&change.node.id).with(taint)
+    Place::object(&change.node.id).with_detail(taint)
 }
 
 fn not_checked_finding(snapshot: &Snapshot, added_taints: &[&Taint]) -> Result<Option<Finding>> {

@@ -143,7 +143,7 @@ fn accept_list_unchecked(
     draft: &mut Draft,
 ) -> Result<SubnetDecision, Stop> {
     let requested = &survey.intent.subnets;
-    if requested.is_empty() || survey.service.address().is_some() {
+    if requested.is_empty() || survey.service.load_balancer_address().is_some() {
         return Err(survey.missing_input("AWS's description of the subnets"));
     }
     let message = "The snapshot has no subnets under aws/, so the subnets that the intent lists \

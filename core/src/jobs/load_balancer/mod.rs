@@ -131,7 +131,7 @@ fn service_digest(object: &Object) -> Result<String> {
         aws_annotations,
         manifest["spec"]["type"],
         manifest["spec"]["loadBalancerClass"],
-        service.address()
+        service.load_balancer_address()
     ]);
     let digest = text::sha256(facts.to_string().as_bytes());
     Ok(digest[..16].to_owned())

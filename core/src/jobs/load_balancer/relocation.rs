@@ -193,7 +193,7 @@ fn recreate(
 ) -> SubnetDecision {
     draft.add_findings(obstacle_to_recreating(survey, why));
 
-    let dns_name = survey.service.address().unwrap_or_default();
+    let dns_name = survey.service.load_balancer_address().unwrap_or_default();
     let mut message = format!(
         "{why}, so the Service is deleted and recreated. The DNS name {dns_name} is lost for \
          good, and nothing is served until clients have the new one."

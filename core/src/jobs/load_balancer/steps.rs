@@ -45,7 +45,10 @@ pub(super) fn write(
         return Ok(());
     }
 
-    let dns_name = service.view::<Service>()?.address().map(str::to_owned);
+    let dns_name = service
+        .view::<Service>()?
+        .load_balancer_address()
+        .map(str::to_owned);
     let mut rollback = Vec::new();
     for (index, change) in decision.stages.iter().enumerate() {
         draft.start_phase(&phase_title(change, &service.id));

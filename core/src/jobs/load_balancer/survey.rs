@@ -18,7 +18,8 @@ use crate::snapshot::{Object, Snapshot};
 pub(super) struct ServiceSurvey<'s> {
     pub snapshot: &'s Snapshot,
     pub intent: &'s SetLoadBalancerSubnets,
-    /// The Service as the snapshot stores it. The next two fields are other views of it.
+    /// The Service as the snapshot stores it. `manifest` is the same Service as JSON, and
+    /// `service` is its view.
     pub object: &'s Object,
     pub manifest: Value,
     pub service: Service,
@@ -29,6 +30,7 @@ pub(super) struct ServiceSurvey<'s> {
     pub request: BalancerRequest,
     /// The version of the controller that serves the Service, if it is known.
     pub controller_version: Option<Version>,
+    /// The errors that the Service's Events and the controller's logs show.
     pub reported_failures: ReportedFailures,
     /// Whether the cluster runs the AWS Load Balancer Controller, for this Service or for others.
     pub runs_load_balancer_controller: bool,
@@ -51,7 +53,9 @@ impl<'s> ServiceSurvey<'s> {
         let inventory = read_inventory(snapshot)?;
         let manifest: Value = object.read()?;
         let service: Service = object.read()?;
-        let balancer = service.address().and_then(|name| inventory.balancer(name));
+        let balancer = service
+            .load_balancer_address()
+            .and_then(|name| inventory.balancer(name));
         let request = BalancerRequest::read(&manifest, balancer);
 
         let installed = find_load_balancer_controller(snapshot)?;
@@ -91,9 +95,9 @@ impl<'s> ServiceSurvey<'s> {
                 Finding::new(Code::Unsupported, message, remedy)
             }
             Controller::Nobody => {
-                let message = "No controller serves the Service. Its type annotation makes the \
-                               cloud provider ignore it, and the AWS Load Balancer Controller \
-                               also requires a target type.";
+                let message = "No controller serves the Service. The cloud provider ignores it \
+                    because of its aws-load-balancer-type annotation. The AWS Load Balancer \
+                    Controller ignores it because it has no target type.";
                 let key = annotation_key("nlb-target-type");
                 let remedy = format!("Set the annotation {key} to ip or instance, and plan again.");
                 Finding::new(Code::Unsupported, message, remedy)
@@ -117,12 +121,13 @@ impl<'s> ServiceSurvey<'s> {
 
     /// The Service's load balancer, if it has one and the AWS files describe it.
     pub(super) fn balancer(&self) -> Option<&Balancer> {
-        self.inventory.balancer(self.service.address()?)
+        self.inventory
+            .balancer(self.service.load_balancer_address()?)
     }
 
     /// Whether the Service has a load balancer that the AWS files do not describe.
     pub(super) fn has_undescribed_balancer(&self) -> bool {
-        self.service.address().is_some() && self.balancer().is_none()
+        self.service.load_balancer_address().is_some() && self.balancer().is_none()
     }
 
     /// The value of an AWS annotation, given the end of its key, such as `subnets`.

@@ -84,14 +84,14 @@ pub(super) fn find<'s>(
         let place = Place::object(&object.id);
         match path {
             Some(path) if is_removed_by_reset(path) => {
-                lost.push(place.with(format!("a reset empties {path}")))
+                lost.push(place.with_detail(format!("a reset empties {path}")))
             }
             // The volume fits the renamed Node as it is.
             _ if affinity.matches_node(names.new_name, &new_labels) => {}
             Some(_) if selects_by_name(&spec["nodeAffinity"], &names.old_names) => {
                 volumes.push(LocalVolume { object, value })
             }
-            _ => lost.push(place.with("its driver knows the node by name")),
+            _ => lost.push(place.with_detail("its driver knows the node by name")),
         }
     }
 
@@ -155,7 +155,7 @@ impl LocalVolume<'_> {
             Some(claim) => format!("of the claim {}", claim.full_name()),
             None => "unclaimed".to_owned(),
         };
-        Place::object(&self.object.id).with(detail)
+        Place::object(&self.object.id).with_detail(detail)
     }
 
     fn step(&self, verb: &str, reason: &str, action: impl Into<Action>) -> Step {

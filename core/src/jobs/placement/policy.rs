@@ -299,7 +299,7 @@ pub(super) fn restored_tolerations_finding(
         }
         let literal = cel::literal(&json!(toleration));
         if expressions.iter().any(|text| text.contains(&literal)) {
-            places.push(Place::object(&policy.id).with(toleration));
+            places.push(Place::object(&policy.id).with_detail(toleration));
         }
     }
     let message = "The MutatingAdmissionPolicy of an earlier pin still gives each new pod the \

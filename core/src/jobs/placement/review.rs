@@ -171,7 +171,7 @@ fn replaced_selector_finding(context: &PlacementContext<'_>) -> Option<Finding> 
             && old_value.is_string()
         {
             let detail = format!("{} was {old_value}", edit.field);
-            places.push(Place::object(&context.object.id).with(detail));
+            places.push(Place::object(&context.object.id).with_detail(detail));
         }
     }
     let message = "The nodeSelector entries below exclude the chosen nodes, so the plan removes \

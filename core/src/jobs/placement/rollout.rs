@@ -60,7 +60,7 @@ pub(super) fn describe(
 
 /// Names a node in a finding, with the reason why it cannot take the pod.
 pub(super) fn node_place(node: &NodeInfo, obstacle: &Obstacle) -> Place {
-    Place::object(&NODE.named("", &node.name)).with(obstacle)
+    Place::object(&NODE.named("", &node.name)).with_detail(obstacle)
 }
 
 /// Collects a finding and a line of the summary for each problem with the rollout.

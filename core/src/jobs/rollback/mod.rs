@@ -116,7 +116,7 @@ fn unread_inputs(rollback: &Rollback<'_>) -> Option<Finding> {
         .filter_map(|step| step.action.subject().host())
         .collect();
     for host in hosts.into_iter().filter(|host| !today.has_read_host(host)) {
-        places.push(Place::object(&NODE.named("", host)).with("its host"));
+        places.push(Place::object(&NODE.named("", host)).with_detail("its host"));
     }
     let message = "These could not be read, so the rollback was not checked against them.";
     let remedy =

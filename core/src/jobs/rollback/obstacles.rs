@@ -172,7 +172,7 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
         if !handled.contains(&service.id.full_name())
             && let Some(ip) = cluster_ips.iter().find(is_in_the_way)
         {
-            places.push(Place::object(&service.id).with(ip));
+            places.push(Place::object(&service.id).with_detail(ip));
         }
     }
     Ok(places)
@@ -206,7 +206,7 @@ fn unrecorded_changes(rollback: &Rollback<'_>) -> Vec<Place> {
             continue;
         }
         if let Ok(State::Done) = step.action.guard(rollback.today) {
-            places.push(place.with(format!("step {} is done", step.id)));
+            places.push(place.with_detail(format!("step {} is done", step.id)));
         }
     }
     places
@@ -221,7 +221,9 @@ fn conflicts(rollback: &Rollback<'_>) -> Vec<Place> {
     for (step, place) in first_edits(rollback, rollback.steps.iter().copied()) {
         if let Ok(State::Conflict { expected, found }) = step.action.guard(rollback.today) {
             let id = &step.id;
-            places.push(place.with(format!("step {id} expects {expected}, but finds {found}")));
+            places.push(
+                place.with_detail(format!("step {id} expects {expected}, but finds {found}")),
+            );
         }
     }
     places

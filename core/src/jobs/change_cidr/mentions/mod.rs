@@ -13,7 +13,7 @@ mod patterns;
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
-use super::Job;
+use super::MoveInputs;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::object_addresses;
@@ -26,36 +26,36 @@ use collector::Collector;
 
 /// Searches the cluster as the plan leaves it, and adds the findings.
 pub(super) fn check(
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     replacements: &[RangeReplacement],
     draft: &mut Draft,
 ) -> Result<()> {
     let after = draft.state().clone();
     let mut new_addresses = HashMap::new();
-    if !job.intent.services.is_empty() {
-        new_addresses = new_cluster_ips(job.snapshot, &after)?;
+    if !move_inputs.intent.services.is_empty() {
+        new_addresses = new_cluster_ips(move_inputs.snapshot, &after)?;
     }
     let mut still_mentioned = Vec::new();
     for replacement in replacements {
-        let collector = search(job, &after, replacement, &new_addresses)?;
+        let collector = search(move_inputs, &after, replacement, &new_addresses)?;
         if !collector.important.is_empty() {
             still_mentioned.push(replacement);
         }
         draft.add_findings(findings(collector));
 
-        let former = former_ranges::read(job.snapshot, replacement)?;
-        let collector = search(job, &after, &former, &new_addresses)?;
+        let former = former_ranges::read(move_inputs.snapshot, replacement)?;
+        let collector = search(move_inputs, &after, &former, &new_addresses)?;
         draft.add_findings(former_range_finding(&former, collector.important));
     }
     if draft.has_steps() {
         draft.summary().searched = describe_search(&after);
-        former_ranges::record(job.snapshot, &still_mentioned, draft)?;
+        former_ranges::record(move_inputs.snapshot, &still_mentioned, draft)?;
     }
     Ok(())
 }
 
 fn search<'a>(
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     after: &Snapshot,
     replacement: &'a RangeReplacement,
     new_addresses: &'a HashMap<IpAddr, IpAddr>,
@@ -68,8 +68,8 @@ fn search<'a>(
         objects::search(&mut collector, after, object)?;
     }
     for node in after.all(NODE).map(|object| &object.id.name) {
-        nodes::search_files(&mut collector, job.setup.distro, after, node);
-        nodes::search_firewall(&mut collector, job, node)?;
+        nodes::search_files(&mut collector, move_inputs.setup.distro, after, node);
+        nodes::search_firewall(&mut collector, move_inputs, node)?;
     }
     Ok(collector)
 }

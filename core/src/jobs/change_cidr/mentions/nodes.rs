@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Job;
+use super::MoveInputs;
 use super::collector::{Collector, TextKind};
 use crate::distro::Distro;
 use crate::distro::OldRangeHandling;
@@ -36,8 +36,9 @@ pub(super) fn search_files(
             continue;
         }
         for line in text::lines(&String::from_utf8_lossy(bytes)) {
-            let place =
-                |mention: &str| Place::file(node_file(node, path), line.number).with(mention);
+            let place = |mention: &str| {
+                Place::file(node_file(node, path), line.number).with_detail(mention)
+            };
             collector.search(without_comment(line.text), TextKind::Setting, place);
             // Judge each line alone. The plan itself writes the new range into this file, so
             // finding the new range here does not show that someone has prepared the other lines.
@@ -67,16 +68,16 @@ fn without_comment(line: &str) -> &str {
 /// dump.
 pub(super) fn search_firewall(
     collector: &mut Collector<'_>,
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     node: &str,
 ) -> Result<()> {
     for backend in Backend::BOTH {
-        let Some((path, text)) = job.snapshot.firewall(node, backend)? else {
+        let Some((path, text)) = move_inputs.snapshot.firewall(node, backend)? else {
             continue;
         };
         let dump = Dump::parse(&text)?;
         let mut distro_lines = HashSet::new();
-        if let Some(comment) = job.setup.distro.pod_range().forward_rule_comment() {
+        if let Some(comment) = move_inputs.setup.distro.pod_range().forward_rule_comment() {
             distro_lines.extend(dump.accepts(comment).into_iter().map(|(.., line)| line));
         }
         let mut current_chain = "";
@@ -91,7 +92,7 @@ pub(super) fn search_firewall(
             let is_from_kube_proxy = rule.chain.starts_with(kube_proxy::CHAIN_PREFIX);
             if !is_from_network && !is_from_kube_proxy && !distro_lines.contains(&rule.line) {
                 collector.search(rule.text, TextKind::Rule, |mention| {
-                    Place::file(&path, rule.line).with(mention)
+                    Place::file(&path, rule.line).with_detail(mention)
                 });
             }
         }

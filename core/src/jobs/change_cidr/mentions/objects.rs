@@ -73,8 +73,9 @@ pub(super) fn search(
 
 fn search_annotations(collector: &mut Collector<'_>, id: &ObjectRef, annotations: &Labels) {
     for (key, value) in annotations.iter().filter(|(key, _)| !is_bookkeeping(key)) {
-        let place =
-            |mention: &str| Place::object(id).with(format!("{mention} in the annotation {key}"));
+        let place = |mention: &str| {
+            Place::object(id).with_detail(format!("{mention} in the annotation {key}"))
+        };
         collector.search(value, TextKind::Setting, place);
         collector.end_section();
     }
@@ -173,7 +174,7 @@ impl FieldSearch<'_, '_> {
 }
 
 fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
-    Place::object(id).with(format!("{mention} in {path}"))
+    Place::object(id).with_detail(format!("{mention} in {path}"))
 }
 
 /// Whether the object need not be searched: the cluster keeps it up to date, or generates it from

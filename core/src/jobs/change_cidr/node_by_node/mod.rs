@@ -13,7 +13,7 @@ mod turn;
 
 use std::collections::BTreeMap;
 
-use super::{Job, checks, firewall, policies, summary};
+use super::{MoveInputs, checks, firewall, policies, summary};
 use crate::cni::NodeSubnets;
 use crate::error::Result;
 use crate::finding::{Finding, Severity};
@@ -24,18 +24,23 @@ use crate::text::{counted, short_list};
 use survey::Survey;
 use turn::Turn;
 
-pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
-    let survey = Survey::take(job, draft)?;
-    if let Some(subnets) = &survey.subnets {
+pub(super) fn plan(
+    move_inputs: MoveInputs<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RangeReplacement>> {
+    let survey = Survey::take(move_inputs, draft)?;
+    // After a move between IP pools there is no such network, and the pods need no checks.
+    if let Some(subnets) = &survey.subnet_network {
         write_summary_heading(&survey, draft)?;
         draft.add_findings(check(&survey, subnets.as_ref())?);
     }
     if !draft.is_blocked() && !survey.replacements.is_empty() {
         let turns = steps::write(&survey, draft)?;
-        review(&survey, &turns, draft)?;
-        survey.census.pods.downtime.enable_rolling_restarts(draft);
+        report_consequences(&survey, &turns, draft)?;
+        // This changes the drains that were just written.
+        survey.pods.to_move.downtime.enable_rolling_restarts(draft);
     }
-    if survey.subnets.is_some() {
+    if survey.subnet_network.is_some() {
         check_firewall(&survey, draft)?;
     }
     Ok(survey.replacements)
@@ -44,55 +49,60 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
 /// Writes the summary's title, subject and address space, which even a blocked plan shows.
 fn write_summary_heading(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let summary = draft.summary();
-    summary.subject = summary::describe_pod_network(survey.job, survey.census.pod_count)?;
-    for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
-        summary.title = summary::title(survey.job.intent, &ranges.old);
-        let is_new_in_use = ranges.old.is_empty();
-        let rows = space.usage(&ranges.old, RangeUse::Pods, is_new_in_use);
+    summary.subject = summary::describe_pod_network(survey.move_inputs, survey.pods.total_count)?;
+    for (ranges, space) in survey.moves.iter().zip(&survey.address_spaces) {
+        summary.title = summary::title(survey.move_inputs.intent, &ranges.old);
+        // If no old range is left, the pods already use the new one.
+        let has_already_moved = ranges.old.is_empty();
+        let rows = space.usage(&ranges.old, RangeUse::Pods, has_already_moved);
         summary.address_space.extend(rows);
     }
     Ok(())
 }
 
 fn check(survey: &Survey<'_>, subnets: &dyn NodeSubnets) -> Result<Vec<Finding>> {
-    let mut findings = survey.settings.check_nodes()?;
-    if survey.census.pods.count() > 0 {
+    let mut findings = survey.distro_settings.check_nodes()?;
+    if survey.pods.to_move.count() > 0 {
         // A cordoned node is moved like any other, so cordons matter only if every node has one.
-        let cordoned = checks::cordoned_nodes(survey.job.snapshot)?;
+        let cordoned = checks::cordoned_nodes(survey.move_inputs.snapshot)?;
         findings.extend(cordoned.filter(|finding| finding.severity == Severity::Blocker));
     }
-    for (ranges, space) in survey.moves.iter().zip(&survey.spaces) {
+    for (ranges, space) in survey.moves.iter().zip(&survey.address_spaces) {
         let mut range_findings = space.check();
         if !checks::has_blocker(&range_findings) {
-            range_findings.extend(survey.settings.check_range(ranges.new, space));
+            range_findings.extend(survey.distro_settings.check_range(ranges.new, space));
         }
         findings.extend(range_findings);
         findings.extend(subnets.check(ranges.new, space)?);
     }
-    findings.extend(survey.census.pods.check());
+    findings.extend(survey.pods.to_move.check());
     findings.dedup();
     Ok(findings)
 }
 
+/// Checks that each node's FORWARD chain will let the new range through. That matters while an old
+/// range is left, or if the distribution writes such rules itself. A snapshot has only IPv4 rules.
 fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
-    let pod_range = survey.job.setup.distro.pod_range();
-    let has_distro_rules = pod_range.forward_rule_comment().is_some();
+    let pod_range = survey.move_inputs.setup.distro.pod_range();
+    let distro_writes_forward_rules = pod_range.forward_rule_comment().is_some();
     for new in survey.new_ranges() {
-        if new.addr().is_ipv4() && (survey.is_underway || has_distro_rules) {
-            draft.add_findings(firewall::check(survey.job, new)?);
+        if new.addr().is_ipv4() && (survey.is_underway || distro_writes_forward_rules) {
+            draft.add_findings(firewall::check(survey.move_inputs, new)?);
         }
     }
     Ok(())
 }
 
 /// Adds the summary's lines, and the findings that follow from the steps.
-fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<()> {
-    survey.settings.review(&survey.pod_move(turns)?, draft)?;
+fn report_consequences(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<()> {
+    survey
+        .distro_settings
+        .report_consequences(&survey.pod_move(turns)?, draft)?;
     if !draft.has_steps() {
         return Ok(());
     }
-    draft.add_findings(checks::unready_nodes(survey.job.snapshot)?);
-    review_recreated_nodes(survey, turns, draft)?;
+    draft.add_findings(checks::unready_nodes(survey.move_inputs.snapshot)?);
+    report_recreated_nodes(survey, turns, draft)?;
 
     let drains_nodes = turns.iter().any(|turn| turn.is_drained);
     let restarts_agents = turns.iter().any(|turn| turn.restarts_agent);
@@ -105,18 +115,18 @@ fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<
         );
     }
     if drains_nodes {
-        let pods = counted(survey.census.pods.count(), "pod");
+        let pods = counted(survey.pods.to_move.count(), "pod");
         summary.restarts.push(format!(
             "{pods}, node by node and within their disruption budgets. \
             A pod may be evicted more than once."
         ));
     }
-    survey.census.pods.describe_disruption(summary);
-    if let Some(subnets) = &survey.subnets
+    survey.pods.to_move.describe_disruption(summary);
+    if let Some(subnets) = &survey.subnet_network
         && restarts_agents
     {
         if drains_nodes {
-            draft.add_findings(outage_with_policies(survey.job, subnets.outage())?);
+            draft.add_findings(outage_with_policies(survey.move_inputs, subnets.outage())?);
         } else {
             draft.add_findings([subnets.outage()]);
         }
@@ -124,7 +134,7 @@ fn review(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<
     Ok(())
 }
 
-fn review_recreated_nodes(
+fn report_recreated_nodes(
     survey: &Survey<'_>,
     turns: &[Turn<'_>],
     draft: &mut Draft,
@@ -148,26 +158,32 @@ fn review_recreated_nodes(
         "The Node objects are deleted and recreated with new \
         podCIDRs: {assignments}. No host is reset or joined again."
     ));
-    survey.job.setup.network.review_recreated_nodes(draft);
+    survey
+        .move_inputs
+        .setup
+        .network
+        .report_recreated_nodes(draft);
     Ok(())
 }
 
 /// Returns the outage finding, and reports the network policies that may drop traffic. While pods
 /// are in both ranges, the network masquerades the connections between the two. The policies get a
 /// risk of their own only if a controller that enforces them is found.
-fn outage_with_policies(job: Job<'_>, outage: Finding) -> Result<Vec<Finding>> {
-    let Some(controller) = policies::separate_controller(job.snapshot)? else {
-        let places = policies::with_ingress_rules(job.snapshot)?.into_iter();
+fn outage_with_policies(move_inputs: MoveInputs<'_>, outage: Finding) -> Result<Vec<Finding>> {
+    let Some(controller) = policies::find_standalone_controller(move_inputs.snapshot)? else {
+        let places = policies::with_ingress_rules(move_inputs.snapshot)?.into_iter();
         return Ok(vec![outage.at(places.map(|place| {
-            place.with("may drop such calls, if anything enforces it")
+            place.with_detail(
+                "if this policy is enforced, it may drop traffic between the two ranges",
+            )
         }))]);
     };
-    let network = job.setup.network.name();
+    let network = move_inputs.setup.network.name();
     let cause = format!(
         "{network} masquerades the calls between the two ranges, and {controller} enforces \
-         policies beside it."
+         NetworkPolicies by source address."
     );
     let mut findings = vec![outage];
-    findings.extend(policies::check(job.snapshot, &cause)?);
+    findings.extend(policies::check(move_inputs.snapshot, &cause)?);
     Ok(findings)
 }

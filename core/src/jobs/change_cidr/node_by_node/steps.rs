@@ -26,10 +26,10 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     let mut turns = plan_turns(survey, edits_network)?;
     let pod_move = survey.pod_move(&turns)?;
 
-    let undo_prepare = survey.settings.prepare(&pod_move, draft)?;
-    let undo_settings = survey.settings.write_settings(&pod_move, draft)?;
+    let undo_prepare = survey.distro_settings.prepare(&pod_move, draft)?;
+    let undo_settings = survey.distro_settings.write_settings(&pod_move, draft)?;
 
-    let network = survey.job.setup.network.name();
+    let network = survey.move_inputs.setup.network.name();
     let old_range_is_lost =
         format!("{network}'s settings no longer have the range that these nodes are in.");
     let is_irreversible = way_back.is_empty() && turns.iter().any(|turn| turn.is_drained);
@@ -42,12 +42,13 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     let mut settings_edit = None;
     let mut undo_network = None;
     let mut undo_chart_values = Vec::new();
-    if let Some(subnets) = &survey.subnets {
+    if let Some(subnets) = &survey.subnet_network {
         let written = subnets.write_settings(&survey.replacements, draft)?;
         rollback.network_edits = written.step_ids;
         undo_network = written.undo;
         if let Some(values) = &written.chart_values {
-            undo_chart_values = owners::write_chart_values(survey.job.snapshot, values, draft)?;
+            undo_chart_values =
+                owners::write_chart_values(survey.move_inputs.snapshot, values, draft)?;
         }
         // Reversing the rollback step gives the edit itself. Each turn first checks that nothing
         // has reverted that edit.
@@ -62,16 +63,16 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         turn.settings_edit.clone_from(&settings_edit);
     }
     let undo_turns = take_turns(survey, &turns, &rollback, no_way_back, draft)?;
-    let pods_down = survey.census.pods.downtime.sample_pods();
-    draft.add_steps(downtime::wait_for(survey.job.snapshot, &pods_down)?)?;
-    let activation = survey.settings.activate(&pod_move, draft)?;
+    let pods_down = survey.pods.to_move.downtime.sample_pods();
+    draft.add_steps(downtime::wait_for(survey.move_inputs.snapshot, &pods_down)?)?;
+    let activation = survey.distro_settings.activate(&pod_move, draft)?;
 
     draft.start_phase("Remove the old range");
     let mut undo_removal = Vec::new();
-    if let Some(subnets) = &survey.subnets {
+    if let Some(subnets) = &survey.subnet_network {
         undo_removal = remove_old_ranges(survey, subnets.as_ref(), &turns, &rollback, draft)?;
     }
-    let undo_finish = survey.settings.finish(&pod_move, draft)?;
+    let undo_finish = survey.distro_settings.finish(&pod_move, draft)?;
 
     draft.add_rollback(undo_finish);
     draft.add_rollback(activation.undo_before_pods_return);
@@ -85,7 +86,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
             "undo-probe",
             "The old range must work again.",
             back,
-            survey.census.has_dns,
+            survey.pods.has_dns,
         );
         draft.add_rollback([probe.triggered_by(&rollback.network_edits)]);
     }
@@ -97,8 +98,8 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
 /// Decides what each node goes through. Workers go first, so that the control planes are untouched
 /// if the move turns out not to work.
 fn plan_turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Turn<'s>>> {
-    let snapshot = survey.job.snapshot;
-    let control_planes = survey.job.setup.distro.control_planes(snapshot)?;
+    let snapshot = survey.move_inputs.snapshot;
+    let control_planes = survey.move_inputs.setup.distro.control_planes(snapshot)?;
     let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
     // Workers come first, because `false` sorts before `true`.
     nodes.sort_by_key(|node| control_planes.contains(&node.id.name.as_str()));
@@ -119,7 +120,7 @@ fn plan_turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Tur
             peer: None,
             settings_edit: None,
         };
-        if let Some(subnets) = &survey.subnets {
+        if let Some(subnets) = &survey.subnet_network {
             let has_new_ranges = survey
                 .replacements
                 .iter()
@@ -149,7 +150,7 @@ fn take_turns(
     no_way_back: Option<&str>,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let pods = &survey.census.pods;
+    let pods = &survey.pods.to_move;
     let mut nodes_with_unmanaged_pods = BTreeSet::new();
     for object in &pods.unmanaged {
         nodes_with_unmanaged_pods.insert(object.view::<Pod>()?.spec.node_name);
@@ -187,12 +188,7 @@ fn remove_old_ranges(
         for ranges in &survey.moves {
             let name = format!("probe-after-move{}", family_suffix(ranges.new));
             let why = "The old range is removed only if this check passes.";
-            draft.add_step(probe::pod_network(
-                &name,
-                why,
-                ranges,
-                survey.census.has_dns,
-            ))?;
+            draft.add_step(probe::pod_network(&name, why, ranges, survey.pods.has_dns))?;
         }
     }
     let mut undo = Vec::new();

@@ -12,30 +12,30 @@ use crate::cni::{NodeSubnets, Strategy};
 use crate::distro::{PodCidrAllocation, PodMove, PodSettings};
 use crate::error::Result;
 use crate::jobs::blocks::cordon;
-use crate::jobs::change_cidr::census::{Census, Destination};
-use crate::jobs::change_cidr::{Job, address_space, checks, source_addresses};
+use crate::jobs::change_cidr::pod_survey::{Destination, PodSurvey};
+use crate::jobs::change_cidr::{MoveInputs, address_space, checks, source_addresses};
 use crate::plan::Draft;
 use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse};
 use crate::snapshot::Object;
 use crate::snapshot::views::Pod;
 
-/// The facts from which the move is planned. `replacements`, `spaces` and `moves` have one entry
+/// The facts from which the move is planned. `replacements`, `address_spaces` and `moves` have one entry
 /// for each address family that moves.
 pub(super) struct Survey<'s> {
-    pub job: Job<'s>,
+    pub move_inputs: MoveInputs<'s>,
     /// The distribution's own settings of the pod range, such as kube-proxy's.
-    pub settings: Box<dyn PodSettings + 's>,
+    pub distro_settings: Box<dyn PodSettings + 's>,
     /// The network's subnet for each node. It is `None` for a network with IP pools, whose pods
     /// have already moved. Only the Nodes' podCIDRs change then.
-    pub subnets: Option<Box<dyn NodeSubnets + 's>>,
+    pub subnet_network: Option<Box<dyn NodeSubnets + 's>>,
     pub replacements: Vec<RangeReplacement>,
-    pub spaces: Vec<AddressSpace>,
+    pub address_spaces: Vec<AddressSpace>,
     /// The old ranges here are those in the settings, and also any that only pods still use.
     pub moves: Vec<RangeMove>,
     /// The same moves, without the old ranges that only pods still use.
     known_moves: Vec<RangeMove>,
     pub pod_cidrs: PodCidrs<'s>,
-    pub census: Census<'s>,
+    pub pods: PodSurvey<'s>,
     /// The nodes that get another subnet even if theirs is inside the new range. This happens only
     /// with a Flannel that runs as a service on the host, when a node loses its lease.
     nodes_losing_subnet: BTreeSet<String>,
@@ -45,26 +45,26 @@ pub(super) struct Survey<'s> {
 
 impl<'s> Survey<'s> {
     /// Surveys the cluster, and reports the findings about new ranges that the cluster cannot have.
-    pub(super) fn take(job: Job<'s>, draft: &mut Draft) -> Result<Self> {
-        let Job {
+    pub(super) fn take(move_inputs: MoveInputs<'s>, draft: &mut Draft) -> Result<Self> {
+        let MoveInputs {
             snapshot,
             intent,
             setup,
-        } = job;
-        let subnets = match setup.network.strategy() {
+        } = move_inputs;
+        let subnet_network = match setup.network.strategy() {
             Strategy::NodeByNode(network) => Some(network.survey(snapshot)?),
             Strategy::SideBySide(_) => None,
         };
         let mut survey = Self {
-            job,
-            settings: setup.distro.pod_range().survey(snapshot, &intent.pods)?,
-            subnets,
+            move_inputs,
+            distro_settings: setup.distro.pod_range().survey(snapshot, &intent.pods)?,
+            subnet_network,
             replacements: Vec::new(),
-            spaces: Vec::new(),
+            address_spaces: Vec::new(),
             moves: Vec::new(),
             known_moves: Vec::new(),
             pod_cidrs: PodCidrs::of(snapshot)?,
-            census: Census::empty(snapshot)?,
+            pods: PodSurvey::empty(snapshot)?,
             nodes_losing_subnet: BTreeSet::new(),
             is_underway: false,
         };
@@ -76,7 +76,7 @@ impl<'s> Survey<'s> {
             }
         }
         survey.is_underway |= survey.pod_cidrs.changes_any();
-        if survey.subnets.is_some() {
+        if survey.subnet_network.is_some() {
             survey.find_pods()?;
         }
         Ok(survey)
@@ -84,11 +84,11 @@ impl<'s> Survey<'s> {
 
     /// Whether the pods already have a range in the address family of `new`.
     fn has_range_in_family_of(&self, new: IpNet) -> Result<bool> {
-        let Some(subnets) = &self.subnets else {
+        let Some(subnets) = &self.subnet_network else {
             return Ok(true);
         };
-        let pod_range = self.job.setup.distro.pod_range();
-        let settings = pod_range.settings(self.job.snapshot)?;
+        let pod_range = self.move_inputs.setup.distro.pod_range();
+        let settings = pod_range.settings(self.move_inputs.snapshot)?;
         let is_in_settings = settings
             .iter()
             .any(|setting| cidr::same_family(setting.range, new));
@@ -97,23 +97,23 @@ impl<'s> Survey<'s> {
 
     /// Finds the old ranges that `new` replaces, and chooses each Node's podCIDR in `new`.
     fn add_family(&mut self, new: IpNet, draft: &mut Draft) -> Result<()> {
-        let job = self.job;
-        let service_claims = address_space::service_claims(job)?;
+        let move_inputs = self.move_inputs;
+        let service_claims = address_space::service_claims(move_inputs)?;
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
-        replacement.add_old(job.intent.previous.iter().copied());
-        self.settings.find_old_ranges(&mut replacement);
+        replacement.add_old(move_inputs.intent.previous.iter().copied());
+        self.distro_settings.find_old_ranges(&mut replacement);
         // A setting that overlaps the service range does not show where pods were, so it is
         // ignored. But if Nodes get their podCIDRs from that setting, the pods really are in its
         // range.
-        if !job.setup.distro.pod_range().assigns_pod_cidrs() {
+        if !move_inputs.setup.distro.pod_range().assigns_pod_cidrs() {
             replacement.forget_overlapping(&Vec::from_iter(
                 service_claims.iter().map(|claim| claim.range),
             ));
         }
 
-        let is_unfinished = self.settings.shows_unfinished_move(new);
+        let is_unfinished = self.distro_settings.shows_unfinished_move(new);
         self.is_underway |= is_unfinished;
-        if let Some(subnets) = &self.subnets {
+        if let Some(subnets) = &self.subnet_network {
             if !replacement.ranges_to_leave().is_empty() {
                 self.nodes_losing_subnet
                     .extend(subnets.nodes_losing_subnet(new, is_unfinished)?);
@@ -123,30 +123,31 @@ impl<'s> Survey<'s> {
             replacement.add_old(network_ranges);
         }
 
-        let space = address_space::around(job, new, replacement.old.clone(), service_claims)?;
+        let space =
+            address_space::around(move_inputs, new, replacement.old.clone(), service_claims)?;
         replacement.outside = space.outside_networks();
-        if job.setup.network.uses_pod_cidrs()
-            || self.settings.pod_cidr_allocation() != PodCidrAllocation::Off
+        if move_inputs.setup.network.uses_pod_cidrs()
+            || self.distro_settings.pod_cidr_allocation() != PodCidrAllocation::Off
         {
             draft.add_findings(self.pod_cidrs.assign(
                 &replacement,
-                self.settings.pod_cidr_length(new),
+                self.distro_settings.pod_cidr_length(new),
                 &space,
             ));
         }
         self.replacements.push(replacement);
-        self.spaces.push(space);
+        self.address_spaces.push(space);
         Ok(())
     }
 
     /// Finds the pods that must move, and fills in `moves` and `known_moves`.
     fn find_pods(&mut self) -> Result<()> {
-        let snapshot = self.job.snapshot;
+        let snapshot = self.move_inputs.snapshot;
         let destination = Destination {
             new: &self.new_ranges(),
             kept: &[],
         };
-        self.census = Census::take(snapshot, &destination, &self.nodes_losing_subnet)?;
+        self.pods = PodSurvey::take(snapshot, &destination, &self.nodes_losing_subnet)?;
         for replacement in &self.replacements {
             let new = replacement.new;
             let known = Vec::from_iter(replacement.old.iter().chain(&replacement.stale).copied());
@@ -154,10 +155,10 @@ impl<'s> Survey<'s> {
                 new: &[new],
                 kept: &[],
             };
-            let mut old = destination.ranges_to_leave(self.census.moving_addresses(), &known);
+            let mut old = destination.ranges_to_leave(self.pods.moving_addresses(), &known);
             // If the network does not use podCIDRs, only the pods' addresses show that a node has
             // yet to move.
-            self.is_underway |= !old.is_empty() && !self.job.setup.network.uses_pod_cidrs();
+            self.is_underway |= !old.is_empty() && !self.move_inputs.setup.network.uses_pod_cidrs();
             let mut known_old = self.old_subnet_ranges(replacement);
             known_old.extend(known.iter().filter(|range| old.contains(range)));
             old.extend(&known_old);
@@ -170,12 +171,12 @@ impl<'s> Survey<'s> {
                 new,
             });
         }
-        self.census.add_foreign_pods_in(&self.moves)?;
-        self.census
-            .pods
+        self.pods.add_foreign_pods_in(&self.moves)?;
+        self.pods
+            .to_move
             .downtime
             .assume_rolling_restarts(snapshot)?;
-        self.census.pods.assume_nodes_are_drained(snapshot)
+        self.pods.to_move.assume_nodes_are_drained(snapshot)
     }
 
     /// The moves, with only the old ranges that matter on one node.
@@ -189,7 +190,7 @@ impl<'s> Survey<'s> {
             return Ok(moves);
         }
         let mut addresses = Vec::new();
-        for object in self.job.snapshot.pods_on(node) {
+        for object in self.move_inputs.snapshot.pods_on(node) {
             let pod: Pod = object.view()?;
             addresses.extend(pod.addresses().into_iter().map(IpNet::from));
         }
@@ -223,7 +224,10 @@ impl<'s> Survey<'s> {
     /// The move from `new` back to the old range, if the network's settings still show the old
     /// range.
     pub(super) fn way_back(&self, new: IpNet) -> Option<RangeMove> {
-        let replaced = self.subnets.as_ref()?.configured_range_to_replace(new)?;
+        let replaced = self
+            .subnet_network
+            .as_ref()?
+            .configured_range_to_replace(new)?;
         Some(RangeMove {
             old: vec![new],
             new: replaced,
@@ -233,13 +237,13 @@ impl<'s> Survey<'s> {
     /// Whether a node must be drained: its subnet or its pods' addresses change, or an interrupted
     /// run has left it cordoned.
     pub(super) fn must_drain(&self, node: &Object) -> Result<bool> {
-        let Some(subnets) = &self.subnets else {
+        let Some(subnets) = &self.subnet_network else {
             return Ok(false);
         };
         let name = &node.id.name;
         Ok(subnets.has_old_addresses(name, &self.new_ranges())?
             || self.pod_cidrs.change_of(name).is_some()
-            || self.census.pods.nodes.contains(name)
+            || self.pods.to_move.nodes.contains(name)
             || self.nodes_losing_subnet.contains(name)
             || cordon::has_unfinished_change(node)?)
     }
@@ -247,12 +251,12 @@ impl<'s> Survey<'s> {
     /// Whether an earlier run paused the allocation of podCIDRs and never resumed it. That run may
     /// have recreated some Nodes.
     pub(super) fn was_interrupted(&self) -> bool {
-        self.is_underway && self.settings.pod_cidr_allocation() == PodCidrAllocation::Paused
+        self.is_underway && self.distro_settings.pod_cidr_allocation() == PodCidrAllocation::Paused
     }
 
     pub(super) fn pod_move(&self, turns: &[Turn<'_>]) -> Result<PodMove<'_>> {
         let mut changed_interfaces = BTreeMap::new();
-        if let Some(subnets) = &self.subnets {
+        if let Some(subnets) = &self.subnet_network {
             for turn in turns.iter().filter(|turn| turn.is_drained) {
                 changed_interfaces.insert(turn.node.id.name.clone(), vec![subnets.bridge()]);
             }
@@ -262,9 +266,11 @@ impl<'s> Survey<'s> {
             is_underway: self.is_underway,
             kept_ranges: Vec::new(),
             recreates_nodes: self.pod_cidrs.changes_any(),
-            kube_proxy_restarts_later: source_addresses::is_detecting_by_interface(self.job)?,
+            kube_proxy_restarts_later: source_addresses::is_detecting_by_interface(
+                self.move_inputs,
+            )?,
             changed_interfaces,
-            has_builtin_network: self.job.setup.has_builtin_network,
+            has_builtin_network: self.move_inputs.setup.has_builtin_network,
         })
     }
 }

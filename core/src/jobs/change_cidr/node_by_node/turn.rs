@@ -147,11 +147,12 @@ impl Turn<'_> {
         if !self.restarts_agent {
             return AgentRestart::default();
         }
-        let job = survey.job;
-        let agent = job
-            .setup
-            .network
-            .restart_agent(job.snapshot, &self.node.id.name, moves);
+        let move_inputs = survey.move_inputs;
+        let agent = move_inputs.setup.network.restart_agent(
+            move_inputs.snapshot,
+            &self.node.id.name,
+            moves,
+        );
         if self.is_drained {
             agent
         } else {
@@ -185,7 +186,7 @@ impl Turn<'_> {
         }
         steps.extend(self.recreate_node(towards));
         if self.is_drained
-            && let Some(subnets) = &survey.subnets
+            && let Some(subnets) = &survey.subnet_network
         {
             steps.push(subnets.clear_node(name));
         }
@@ -194,7 +195,7 @@ impl Turn<'_> {
         steps.extend(agent.clean_up_before);
         steps.extend(agent.restart);
         if self.restarts_kubelet {
-            steps.extend(self.restart_kubelet(survey.job.setup.distro)?);
+            steps.extend(self.restart_kubelet(survey.move_inputs.setup.distro)?);
         }
         steps.extend(agent.clean_up_after);
 

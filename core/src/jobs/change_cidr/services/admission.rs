@@ -41,7 +41,7 @@ fn admission_objects(snapshot: &Snapshot) -> impl Iterator<Item = &Object> {
 pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result<Option<Finding>> {
     let deletes_all_pods = replaces_pods && !survey.keeps_old_ips;
     let mut places = Vec::new();
-    for object in admission_objects(survey.job.snapshot) {
+    for object in admission_objects(survey.move_inputs.snapshot) {
         let configuration: Value = object.read()?;
         for webhook in items(&configuration["webhooks"]) {
             if webhook["failurePolicy"] == "Ignore" || !intercepts(webhook, &["services", "pods"]) {
@@ -58,7 +58,7 @@ pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result
                 .any(|moving| moving.object.id == service);
             let loses_pods = deletes_all_pods && intercepts(webhook, &["pods"]);
             if loses_service || loses_pods {
-                places.push(Place::object(&object.id).with(format!("through {service}")));
+                places.push(Place::object(&object.id).with_detail(format!("through {service}")));
             }
         }
     }
@@ -72,7 +72,7 @@ pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result
 /// external IPs, and by the time it refused the new Service, the old one would be gone. So any
 /// webhook on Services counts as unsafe, as does any policy that mentions `externalIPs`.
 pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
-    let snapshot = survey.job.snapshot;
+    let snapshot = survey.move_inputs.snapshot;
     for object in admission_objects(snapshot) {
         let value: Value = object.read()?;
         let intercepts_services =
@@ -81,7 +81,7 @@ pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
             return Ok(false);
         }
     }
-    let service_range = survey.job.setup.distro.service_range();
+    let service_range = survey.move_inputs.setup.distro.service_range();
     for node in &survey.control_planes {
         let server = service_range.api_server(snapshot, node)?;
         if server.arguments.contains("DenyServiceExternalIPs") {
@@ -100,7 +100,7 @@ pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
 /// The risk that the AWS Load Balancer Controller takes over recreated Services. Its webhook gives
 /// its own class to each new Service of type LoadBalancer that has none.
 pub(super) fn check_balancer_class(survey: &Survey<'_>) -> Option<Finding> {
-    let mut configurations = admission_objects(survey.job.snapshot);
+    let mut configurations = admission_objects(survey.move_inputs.snapshot);
     if !configurations.any(|object| object.json_may_contain("mservice.elbv2.k8s.aws")) {
         return None;
     }

@@ -28,8 +28,8 @@ struct Allocator {
 
 impl Allocator {
     fn of(survey: &Survey<'_>, node: &str) -> Result<Self> {
-        let service_range = survey.job.setup.distro.service_range();
-        let server = service_range.api_server(survey.job.snapshot, node)?;
+        let service_range = survey.move_inputs.setup.distro.service_range();
+        let server = service_range.api_server(survey.move_inputs.snapshot, node)?;
         Ok(Self {
             minor: server.minor,
             gates: feature_gates::parse(&server.arguments),
@@ -84,9 +84,14 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         allocators.push(Allocator::of(survey, node)?);
     }
 
-    let unusual = allocators
-        .iter()
-        .filter_map(|allocator| Some(allocator.place.clone().with(allocator.unusual_setting()?)));
+    let unusual = allocators.iter().filter_map(|allocator| {
+        Some(
+            allocator
+                .place
+                .clone()
+                .with_detail(allocator.unusual_setting()?),
+        )
+    });
     let message = "These settings make an API server use another allocator of cluster IPs than \
         its version's default. After a move, it might allocate none at all.";
     let remedy = format!(
@@ -106,7 +111,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
         );
         let versions = allocators.iter().filter_map(|allocator| {
             let version = format!("1.{}", allocator.minor?);
-            Some(allocator.place.clone().with(version))
+            Some(allocator.place.clone().with_detail(version))
         });
         findings.push(
             Finding::new(

@@ -46,8 +46,8 @@ pub(super) fn size(new: IpNet, distro: &dyn Distro, has_service_cidrs: bool) -> 
 /// Finds the kubelets whose `clusterDNS` is in no known service range. That happens if someone has
 /// moved the Services by hand, and has left the kubelets out.
 pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
-    let snapshot = survey.job.snapshot;
-    let service_range = survey.job.setup.distro.service_range();
+    let snapshot = survey.move_inputs.snapshot;
+    let service_range = survey.move_inputs.setup.distro.service_range();
     let mut known_ranges = survey.allocating.clone();
     for replacement in &survey.replacements {
         known_ranges.push(replacement.new);
@@ -78,7 +78,7 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
             .map(|mention| mention.range)
             .find(is_stray)
         {
-            Some(server) => places.push(Place::file(file, None).with(server.addr())),
+            Some(server) => places.push(Place::file(file, None).with_detail(server.addr())),
             None => last_good_content = content,
         }
     }
@@ -126,7 +126,7 @@ fn costs_of_recreating_services(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             load_balancers.push(place());
         }
         if let Some(owner) = who_sets_old_ip(survey, service)? {
-            pinned.push(place().with(owner));
+            pinned.push(place().with_detail(owner));
         }
     }
     let mut findings = Vec::new();
@@ -172,7 +172,7 @@ fn who_sets_old_ip(survey: &Survey<'_>, service: &ServiceEntry<'_>) -> Result<Op
         return Ok(None);
     }
     if service.is_dns() {
-        let distro = survey.job.setup.distro;
+        let distro = survey.move_inputs.setup.distro;
         let required = survey
             .replacements
             .iter()
@@ -227,7 +227,7 @@ fn dependents(survey: &Survey<'_>) -> Result<Vec<Place>> {
         .map(|service| service.object.id.full_name())
         .collect();
     let mut places = Vec::new();
-    for object in survey.job.snapshot.every_object() {
+    for object in survey.move_inputs.snapshot.every_object() {
         // This quick test saves parsing most objects.
         let may_belong_to_service = match &object.pod_controller {
             Some(owner) => owner.is(SERVICE),

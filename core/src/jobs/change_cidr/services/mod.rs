@@ -16,7 +16,7 @@ mod survey;
 mod trial;
 
 use super::checks::{no_range_of_family, unready_nodes};
-use super::{Job, address_space, summary};
+use super::{MoveInputs, address_space, summary};
 use crate::cidr;
 use crate::error::Result;
 use crate::plan::Draft;
@@ -25,11 +25,14 @@ use crate::text::{counted, listed};
 use steps::Outcome;
 use survey::Survey;
 
-pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
-    let mut survey = Survey::take(job)?;
+pub(super) fn plan(
+    move_inputs: MoveInputs<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RangeReplacement>> {
+    let mut survey = Survey::take(move_inputs)?;
     assign_ips(&mut survey, draft)?;
     let services = counted(survey.ips.services.len(), "Service");
-    let platform = summary::platform(job)?;
+    let platform = summary::platform(move_inputs)?;
     draft.summary().subject = format!("{platform}: {services} with a cluster IP.");
     if survey.is_underway {
         draft.add_findings(allocator::check(&survey)?);
@@ -45,14 +48,18 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
     draft.add_findings(admission::check_balancer_class(&survey));
     draft.add_findings(checks::stray_dns(&survey)?);
     if draft.has_steps() {
-        draft.add_findings(unready_nodes(job.snapshot)?);
+        draft.add_findings(unready_nodes(move_inputs.snapshot)?);
         describe(&survey, &outcome, draft);
         survey.with_service_move(|service_move| {
-            job.setup.distro.service_range().review(service_move, draft)
+            move_inputs
+                .setup
+                .distro
+                .service_range()
+                .report_consequences(service_move, draft)
         })?;
         draft.add_findings(checks::costs(&survey, outcome.replaces_pods)?);
         if outcome.replaces_pods {
-            pods::review(&survey, draft)?;
+            pods::report_consequences(&survey, draft)?;
         }
         if !survey.nodes_lacking_gate.is_empty() {
             draft.add_findings([allocator::gate_is_added()]);
@@ -63,8 +70,8 @@ pub(super) fn plan(job: Job<'_>, draft: &mut Draft) -> Result<Vec<RangeReplaceme
 
 /// Checks each new range, and gives each Service its IP in that range.
 fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
-    let job = survey.job;
-    let pod_claims = address_space::pod_claims(job)?;
+    let move_inputs = survey.move_inputs;
+    let pod_claims = address_space::pod_claims(move_inputs)?;
     for replacement in &mut survey.replacements {
         let new = replacement.new;
         let has_range_in_family_of = survey
@@ -74,12 +81,17 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
         if !has_range_in_family_of {
             draft.add_findings([no_range_of_family(new, "Services")]);
         }
-        let space = address_space::around(job, new, replacement.old.clone(), pod_claims.clone())?;
+        let space = address_space::around(
+            move_inputs,
+            new,
+            replacement.old.clone(),
+            pod_claims.clone(),
+        )?;
         replacement.outside = space.outside_networks();
         draft.add_findings(space.check());
         draft.add_findings(checks::size(
             new,
-            job.setup.distro,
+            move_inputs.setup.distro,
             survey.has_service_cidrs,
         ));
         draft.add_findings(survey.ips.assign(replacement, survey.api_address, &space));
@@ -89,13 +101,18 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
         let is_new_in_use = old.is_empty();
         let rows = space.usage(&old, RangeUse::Services, is_new_in_use);
         summary.address_space.extend(rows);
-        summary.title = summary::title(job.intent, &old);
+        summary.title = summary::title(move_inputs.intent, &old);
     }
     Ok(())
 }
 
 fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
-    let api_server_file = survey.job.setup.distro.service_range().api_server_file();
+    let api_server_file = survey
+        .move_inputs
+        .setup
+        .distro
+        .service_range()
+        .api_server_file();
     let restarts_api = draft
         .steps()
         .any(|step| step.action.path() == Some(&api_server_file));

@@ -10,8 +10,8 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::views::{BUDGET, POD, Pod};
 
 /// Adds the findings, and turns on rolling restarts if they keep a workload up.
-pub(super) fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
-    let snapshot = survey.job.snapshot;
+pub(super) fn report_consequences(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let snapshot = survey.move_inputs.snapshot;
     let mut replaced = AffectedPods::none(snapshot)?;
     let mut left_running = Vec::new();
     for object in snapshot.all(POD) {

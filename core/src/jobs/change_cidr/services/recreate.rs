@@ -44,7 +44,7 @@ pub(super) fn all(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
     // That Service comes first, because `false` sorts before `true`.
     services.sort_by_key(|service| !holds_api_address(service));
 
-    let slices = slices_by_service(survey.job.snapshot)?;
+    let slices = slices_by_service(survey.move_inputs.snapshot)?;
     for service in services
         .iter()
         .filter(|service| has_manual_endpoints(service))
@@ -102,7 +102,7 @@ fn recreate(
 
     let endpoints_id = ENDPOINTS.named(&id.namespace, &id.name);
     if has_manual_endpoints(service)
-        && let Some(endpoints) = survey.job.snapshot.get(&endpoints_id)
+        && let Some(endpoints) = survey.move_inputs.snapshot.get(&endpoints_id)
     {
         action.endpoints = Some(object_addresses::copy_to_recreate(&endpoints.read()?).into());
     }

@@ -71,7 +71,7 @@ impl ServiceCidrs {
     ) -> Result<Option<RollbackStep>> {
         let is_needed = survey.has_service_cidrs
             && (survey.moves_any_service() || self.recreate_default.is_some());
-        if !is_needed || survey.job.snapshot.get(&temporary_id()).is_some() {
+        if !is_needed || survey.move_inputs.snapshot.get(&temporary_id()).is_some() {
             return Ok(None);
         }
         let mut ids = Vec::new();
@@ -108,7 +108,7 @@ impl ServiceCidrs {
 
 fn recreate_default(survey: &Survey<'_>) -> Result<Option<RecreateWithAddresses>> {
     let Some(object) = survey
-        .job
+        .move_inputs
         .snapshot
         .get(&SERVICE_CIDR.named("", DEFAULT_NAME))
     else {

@@ -9,7 +9,7 @@ use super::service_cidrs::ServiceCidrs;
 use super::survey::{FORMER_RANGES, STALE_PODS, Survey, annotated_object};
 use super::{recreate, trial};
 use crate::action::services_with_old_ips;
-use crate::action::wait::{NoteRunningPods, Wait};
+use crate::action::wait::{RecordRunningPods, Wait};
 use crate::action::{Action, DropOldServiceIps, ReplaceAllPods};
 use crate::distro::ServiceMove;
 use crate::error::Result;
@@ -37,7 +37,7 @@ fn write_phases(
     service_move: &ServiceMove<'_>,
     draft: &mut Draft,
 ) -> Result<Outcome> {
-    let service_range = survey.job.setup.distro.service_range();
+    let service_range = survey.move_inputs.setup.distro.service_range();
     let replaces_pods = must_replace_pods(survey, service_move, draft)?;
     let service_cidrs = ServiceCidrs::of(survey)?;
 
@@ -54,7 +54,7 @@ fn write_phases(
         draft.add_step(Step::new(
             "note-running-pods",
             why,
-            Wait::new(NoteRunningPods {}, NOTE_PODS_TIMEOUT_MINUTES),
+            Wait::new(RecordRunningPods {}, NOTE_PODS_TIMEOUT_MINUTES),
         ))?;
     }
 
@@ -129,7 +129,7 @@ fn must_replace_pods(
     let mut scratch = draft.part();
     // A step needs a phase, but nobody sees this one's title.
     scratch.start_phase("");
-    let service_range = survey.job.setup.distro.service_range();
+    let service_range = survey.move_inputs.setup.distro.service_range();
     service_range.set_cluster_dns(service_move, &mut scratch)?;
     Ok(scratch.has_steps())
 }
@@ -163,7 +163,7 @@ fn write_annotations(
 
 /// The steps that replace the pods, take the Services' old IPs away, and check the result.
 fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
-    let snapshot = survey.job.snapshot;
+    let snapshot = survey.move_inputs.snapshot;
     let mut steps = Vec::new();
     if replaces_pods {
         let why = "A pod is given the IPs of DNS and of the Services when it starts, and keeps \

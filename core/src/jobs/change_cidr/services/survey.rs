@@ -11,7 +11,7 @@ use super::service_cidrs::{DEFAULT_NAME, TEMPORARY_NAME};
 use crate::distro::ServiceMove;
 use crate::error::Result;
 use crate::jobs::change_cidr::inputs::FIRST_MINOR_WITH_SERVICE_CIDRS;
-use crate::jobs::change_cidr::{Job, progress_annotations};
+use crate::jobs::change_cidr::{MoveInputs, progress_annotations};
 use crate::ranges::{RangeReplacement, RangeSetting, RangeUse};
 use crate::snapshot::views::{NAMESPACE, SERVICE_CIDR, ServiceCidr, WithMetadata};
 use crate::snapshot::{ObjectRef, Snapshot};
@@ -30,7 +30,7 @@ pub(super) fn annotated_object() -> ObjectRef {
 }
 
 pub(super) struct Survey<'s> {
-    pub job: Job<'s>,
+    pub move_inputs: MoveInputs<'s>,
     pub control_planes: Vec<&'s str>,
     pub replacements: Vec<RangeReplacement>,
     /// The ranges in the settings. The first is of the primary address family.
@@ -94,12 +94,12 @@ fn ranges_of(settings: &[RangeSetting]) -> Vec<IpNet> {
 }
 
 impl<'s> Survey<'s> {
-    pub(super) fn take(job: Job<'s>) -> Result<Self> {
-        let Job {
+    pub(super) fn take(move_inputs: MoveInputs<'s>) -> Result<Self> {
+        let MoveInputs {
             snapshot,
             intent,
             setup,
-        } = job;
+        } = move_inputs;
         let service_range = setup.distro.service_range();
         let in_api_servers = ranges_of(&service_range.api_server_settings(snapshot)?);
         let mut configured = in_api_servers.clone();
@@ -135,7 +135,7 @@ impl<'s> Survey<'s> {
         };
         let new_primary = intent.services.iter().find(is_primary_family);
         Ok(Self {
-            job,
+            move_inputs,
             control_planes: setup.distro.control_planes(snapshot)?,
             replacements,
             api_address: new_primary.and_then(|&new| cidr::nth(new, 1)),
@@ -163,7 +163,7 @@ impl<'s> Survey<'s> {
     /// Calls `callback` with what a distribution needs to know about this move.
     pub(super) fn with_service_move<T>(&self, callback: impl FnOnce(&ServiceMove<'_>) -> T) -> T {
         callback(&ServiceMove {
-            snapshot: self.job.snapshot,
+            snapshot: self.move_inputs.snapshot,
             replacements: &self.replacements,
             is_underway: self.is_underway,
             api_address: self.api_address,

@@ -35,7 +35,7 @@ pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<Rollback
             )
         };
         if is_needed
-            && survey.job.snapshot.get(&id).is_none()
+            && survey.move_inputs.snapshot.get(&id).is_none()
             && let Some(ip) = choose_ip(survey, replacement)
         {
             let create = Create::new(manifest(survey, replacement, &id, ip));

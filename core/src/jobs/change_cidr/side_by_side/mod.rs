@@ -10,7 +10,7 @@ mod survey;
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Job, checks, firewall, progress_annotations, source_addresses, summary};
+use super::{MoveInputs, checks, firewall, progress_annotations, source_addresses, summary};
 use crate::cni::PoolNetwork;
 use crate::error::Result;
 use crate::finding::Finding;
@@ -26,19 +26,19 @@ const FORMER_RANGES: &str = "kuberefit/former-pod-ranges";
 
 /// Plans the move of one address family.
 pub(super) fn plan(
-    job: Job<'_>,
+    move_inputs: MoveInputs<'_>,
     network: &dyn PoolNetwork,
     new: IpNet,
     draft: &mut Draft,
 ) -> Result<Vec<RangeReplacement>> {
-    let survey = Survey::take(job, network, new)?;
+    let survey = Survey::take(move_inputs, network, new)?;
     if new.addr().is_ipv6() && !survey.pools.has_any_pool() {
         draft.add_findings([checks::no_range_of_family(new, "pods")]);
         return Ok(Vec::new());
     }
     let summary = draft.summary();
-    summary.title = summary::title(job.intent, &survey.ranges.old);
-    summary.subject = summary::describe_pod_network(job, survey.census.pod_count)?;
+    summary.title = summary::title(move_inputs.intent, &survey.ranges.old);
+    summary.subject = summary::describe_pod_network(move_inputs, survey.pods.total_count)?;
     summary.address_space = survey.space.usage(
         &survey.ranges.old,
         RangeUse::Pods,
@@ -50,15 +50,15 @@ pub(super) fn plan(
         return Ok(Vec::new());
     }
     steps::write(&survey, draft)?;
-    review(&survey, draft)?;
-    survey.census.pods.downtime.enable_rolling_restarts(draft);
+    report_consequences(&survey, draft)?;
+    survey.pods.to_move.downtime.enable_rolling_restarts(draft);
     Ok(vec![survey.replacement])
 }
 
 fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
-    let snapshot = survey.job.snapshot;
+    let snapshot = survey.move_inputs.snapshot;
     let mut findings = Vec::new();
-    if survey.census.pods.count() > 0 {
+    if survey.pods.to_move.count() > 0 {
         findings.extend(checks::cordoned_nodes(snapshot)?);
     }
     findings.extend(survey.settings.check_nodes()?);
@@ -79,20 +79,20 @@ fn check(survey: &Survey<'_>) -> Result<Vec<Finding>> {
             .pools
             .check(&survey.pool_request(), &survey.space, is_range_usable)?,
     );
-    findings.extend(survey.census.pods.check());
+    findings.extend(survey.pods.to_move.check());
     Ok(findings)
 }
 
 /// Adds the summary's lines, and the findings that follow from the steps.
-fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+fn report_consequences(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     survey
         .pools
         .describe(&survey.pool_request(), draft.summary());
     if let Some(settings) = survey.settings_to_change() {
-        settings.review(&survey.pod_move(), draft)?;
+        settings.report_consequences(&survey.pod_move(), draft)?;
     }
 
-    let pods = &survey.census.pods;
+    let pods = &survey.pods.to_move;
     let summary = draft.summary();
     if survey.evicts_pods() {
         let evicted = counted(pods.replaced.len(), "pod");
@@ -111,17 +111,21 @@ fn review(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     }
 
     let new = survey.ranges.new;
-    let pod_range = survey.job.setup.distro.pod_range();
+    let pod_range = survey.move_inputs.setup.distro.pod_range();
     let has_distro_rules = pod_range.forward_rule_comment().is_some();
     if new.addr().is_ipv4() && has_distro_rules {
-        draft.add_findings(firewall::check(survey.job, new)?);
+        draft.add_findings(firewall::check(survey.move_inputs, new)?);
     }
     Ok(())
 }
 
 /// Plans the last part of the move, which comes once every address family has moved.
-pub(super) fn end(job: Job<'_>, network: &dyn PoolNetwork, draft: &mut Draft) -> Result<()> {
-    let undo_restore = source_addresses::restore(job, network, draft)?;
+pub(super) fn end(
+    move_inputs: MoveInputs<'_>,
+    network: &dyn PoolNetwork,
+    draft: &mut Draft,
+) -> Result<()> {
+    let undo_restore = source_addresses::restore(move_inputs, network, draft)?;
     let removals = json!({FORMER_RANGES: null, source_addresses::FORMER_SETTINGS: null});
     let undo_removal = progress_annotations::write(
         "unmark-move",

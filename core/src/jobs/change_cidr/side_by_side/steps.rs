@@ -28,8 +28,12 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     if let Some(settings) = settings {
         undo_prepare = settings.prepare(&pod_move, draft)?;
     }
-    let undo_kube_proxy_mode =
-        source_addresses::preserve(survey.job, survey.network, &survey.masquerading, draft)?;
+    let undo_kube_proxy_mode = source_addresses::preserve(
+        survey.move_inputs,
+        survey.network,
+        &survey.masquerading,
+        draft,
+    )?;
     let mut undo_settings = Vec::new();
     let mut activation = Activation::default();
     if let Some(settings) = settings {
@@ -39,7 +43,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 
     draft.start_phase(&format!(
         "Switch {} to the new pool",
-        survey.job.setup.network.name()
+        survey.move_inputs.setup.network.name()
     ));
     let switch = survey.pools.switch(&survey.ranges, draft)?;
     probe_new_range(survey, draft)?;
@@ -61,7 +65,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
             move_back_triggers.push(eviction);
         }
     }
-    survey.census.pods.delete_unmanaged(
+    survey.pods.to_move.delete_unmanaged(
         "The pod would lose its network when the old pool is deleted.",
         draft,
     )?;
@@ -79,7 +83,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.add_rollback(undo_settings);
     let mut move_back = switch.undo_before_pods_return;
     if let Some(way_back) = way_back {
-        move_back.extend(return_pods(way_back, survey.census.has_dns));
+        move_back.extend(return_pods(way_back, survey.pods.has_dns));
     }
     move_back.extend(switch.undo_after_pods_return);
     draft.add_rollback(
@@ -106,7 +110,7 @@ fn write_annotations(survey: &Survey<'_>, draft: &mut Draft) -> Result<Option<Ro
     let mut annotations = json!({});
     if survey.settings_to_change().is_some() && !old_pools.is_empty() {
         let saved_ranges =
-            progress_annotations::read(survey.job.snapshot, &daemon_set, FORMER_RANGES)?
+            progress_annotations::read(survey.move_inputs.snapshot, &daemon_set, FORMER_RANGES)?
                 .unwrap_or_default();
         let mut ranges: BTreeSet<String> = saved_ranges
             .split_terminator(',')
@@ -136,8 +140,8 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         return Ok(());
     }
     // A DNS pod whose pool has been deleted may be out of reach until it is recreated.
-    let pods_have_pool = !survey.pools.old_ranges().is_empty() || survey.census.pods.count() == 0;
-    let checks_dns = survey.census.has_dns && pods_have_pool;
+    let pods_have_pool = !survey.pools.old_ranges().is_empty() || survey.pods.to_move.count() == 0;
+    let checks_dns = survey.pods.has_dns && pods_have_pool;
     let why = "If the new range does not work, the plan stops here, before any pod has moved.";
     draft.add_step(probe::pod_network(
         "probe-new-range",
@@ -165,7 +169,7 @@ fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
         "probe-after-move",
         why,
         &survey.ranges,
-        survey.census.has_dns,
+        survey.pods.has_dns,
     ))?;
     Ok(id)
 }

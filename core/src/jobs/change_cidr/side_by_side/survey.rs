@@ -12,13 +12,13 @@ use crate::cidr;
 use crate::cni::{PoolMove, PoolNetwork, PoolRequest};
 use crate::distro::{PodMove, PodSettings};
 use crate::error::Result;
-use crate::jobs::change_cidr::census::{Census, Destination};
-use crate::jobs::change_cidr::{Job, address_space, progress_annotations, source_addresses};
+use crate::jobs::change_cidr::pod_survey::{Destination, PodSurvey};
+use crate::jobs::change_cidr::{MoveInputs, address_space, progress_annotations, source_addresses};
 use crate::kube_proxy::Masquerading;
 use crate::ranges::{AddressSpace, RangeMove, RangeReplacement, RangeUse};
 
 pub(super) struct Survey<'s> {
-    pub job: Job<'s>,
+    pub move_inputs: MoveInputs<'s>,
     pub network: &'s dyn PoolNetwork,
     pub pools: Box<dyn PoolMove + 's>,
     /// The distribution's own settings of the pod range, such as kube-proxy's.
@@ -30,18 +30,22 @@ pub(super) struct Survey<'s> {
     /// The pools that the plan leaves alone.
     kept_ranges: Vec<IpNet>,
     pub space: AddressSpace,
-    pub census: Census<'s>,
+    pub pods: PodSurvey<'s>,
     pub masquerading: Masquerading,
 }
 
 impl<'s> Survey<'s> {
-    pub(super) fn take(job: Job<'s>, network: &'s dyn PoolNetwork, new: IpNet) -> Result<Self> {
-        let Job {
+    pub(super) fn take(
+        move_inputs: MoveInputs<'s>,
+        network: &'s dyn PoolNetwork,
+        new: IpNet,
+    ) -> Result<Self> {
+        let MoveInputs {
             snapshot,
             intent,
             setup,
-        } = job;
-        let mut claims = address_space::service_claims(job)?;
+        } = move_inputs;
+        let mut claims = address_space::service_claims(move_inputs)?;
         let settings = setup.distro.pod_range().survey(snapshot, &[new])?;
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(intent.previous.iter().copied());
@@ -64,32 +68,34 @@ impl<'s> Survey<'s> {
             new: &[new],
             kept: &kept_ranges,
         };
-        let mut census = Census::take(snapshot, &destination, &BTreeSet::new())?;
+        let mut pods = PodSurvey::take(snapshot, &destination, &BTreeSet::new())?;
         let mut known_ranges = pools.old_ranges();
         known_ranges.extend(replacement.old.iter().chain(&replacement.stale));
         let occupied = pools
             .allocated_ranges()?
             .into_iter()
-            .chain(census.moving_addresses());
+            .chain(pods.moving_addresses());
         let mut in_use = destination.ranges_to_leave(occupied, &known_ranges);
         in_use.extend(pools.old_ranges());
         let ranges = RangeMove {
             old: in_use.iter().copied().collect(),
             new,
         };
-        census.add_foreign_pods_in(std::slice::from_ref(&ranges))?;
-        census.pods.downtime.assume_rolling_restarts(job.snapshot)?;
+        pods.add_foreign_pods_in(std::slice::from_ref(&ranges))?;
+        pods.to_move
+            .downtime
+            .assume_rolling_restarts(move_inputs.snapshot)?;
 
         let masquerading = if in_use.is_empty() {
             Masquerading::Unchanged
         } else {
-            source_addresses::assess(job, network)?
+            source_addresses::assess(move_inputs, network)?
         };
         let all_old = replacement.old.union(&in_use).copied().collect();
-        let space = address_space::around(job, new, all_old, claims)?;
+        let space = address_space::around(move_inputs, new, all_old, claims)?;
         replacement.outside = space.outside_networks();
         Ok(Self {
-            job,
+            move_inputs,
             network,
             pools,
             settings,
@@ -97,7 +103,7 @@ impl<'s> Survey<'s> {
             ranges,
             kept_ranges,
             space,
-            census,
+            pods,
             masquerading,
         })
     }
@@ -111,13 +117,19 @@ impl<'s> Survey<'s> {
     /// Whether the plan needs an eviction step. It does even with no pod to move, if an old pool is
     /// still enabled: a pod that is created after the snapshot can get an address from that pool.
     pub(super) fn evicts_pods(&self) -> bool {
-        !self.census.pods.replaced.is_empty() || self.pools.has_enabled_old_pool()
+        !self.pods.to_move.replaced.is_empty() || self.pools.has_enabled_old_pool()
     }
 
     /// The distribution's settings, if they change in this part of the plan. Where Nodes have
     /// podCIDRs, the settings change later, together with the podCIDRs.
     pub(super) fn settings_to_change(&self) -> Option<&dyn PodSettings> {
-        if self.job.setup.distro.pod_range().assigns_pod_cidrs() {
+        if self
+            .move_inputs
+            .setup
+            .distro
+            .pod_range()
+            .assigns_pod_cidrs()
+        {
             None
         } else {
             Some(self.settings.as_ref())
@@ -132,16 +144,16 @@ impl<'s> Survey<'s> {
             recreates_nodes: false,
             kube_proxy_restarts_later: false,
             changed_interfaces: self.pools.changed_interfaces(&self.ranges),
-            has_builtin_network: self.job.setup.has_builtin_network,
+            has_builtin_network: self.move_inputs.setup.has_builtin_network,
         }
     }
 
     pub(super) fn pool_request(&self) -> PoolRequest<'_> {
         PoolRequest {
             ranges: &self.ranges,
-            evicted_pods: &self.census.pods.replaced,
-            moving_pod_count: self.census.pods.count(),
-            pod_count: self.census.pod_count,
+            evicted_pods: &self.pods.to_move.replaced,
+            moving_pod_count: self.pods.to_move.count(),
+            pod_count: self.pods.total_count,
         }
     }
 }

@@ -41,7 +41,8 @@ pub(super) fn places(snapshot: &Snapshot) -> Result<Vec<Place>> {
                 if is_range_setting(line.text)
                     && let Some(ranges) = ranges_in(line.text)
                 {
-                    places.push(Place::file(node_file(node, path), line.number).with(ranges));
+                    places
+                        .push(Place::file(node_file(node, path), line.number).with_detail(ranges));
                 }
             }
         }
@@ -59,7 +60,7 @@ pub(super) fn places(snapshot: &Snapshot) -> Result<Vec<Place>> {
             annotations["rke2.io/node-args"]
         ]);
         if let Some(ranges) = ranges_in(&searched.to_string()) {
-            places.push(Place::object(&object.id).with(ranges));
+            places.push(Place::object(&object.id).with_detail(ranges));
         }
     }
     Ok(places)
@@ -79,11 +80,13 @@ fn may_hold_ranges(id: &ObjectRef) -> bool {
     KINDS_WITH_RANGES.contains(&id.kind.as_str())
 }
 
-/// The networks that a text names, as a list in words. Single addresses and `0.0.0.0/0` are left
-/// out.
+/// The networks that a text names, as in "10.1.0.0/16 and 10.2.0.0/16".
 fn ranges_in(text: &str) -> Option<String> {
     let is_network = |range: &IpNet| {
-        (1..range.max_prefix_len()).contains(&range.prefix_len()) && *range == range.trunc()
+        let is_default_route = range.prefix_len() == 0;
+        let is_single_address = range.prefix_len() == range.max_prefix_len();
+        let has_host_bits = *range != range.trunc();
+        !is_default_route && !is_single_address && !has_host_bits
     };
     let ranges: BTreeSet<IpNet> = cidr::scan(text)
         .map(|mention| mention.range)

@@ -1,5 +1,7 @@
-//! Journals which of a node's pods are ready, before its kubelet restarts. Afterwards the run
-//! waits only for those, so that a pod which was already broken does not hold it up.
+//! Records in the journal which of a node's pods are ready, before its kubelet restarts. Afterwards
+//! the run waits only for those, so that a pod which was already broken does not hold it up.
+//!
+//! This counts as a condition, because it only observes the cluster and changes nothing in it.
 
 use std::collections::BTreeSet;
 
@@ -16,11 +18,11 @@ use crate::snapshot::views::{POD, Pod};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct NoteReadyPods {
+pub(crate) struct RecordReadyPods {
     pub node: String,
 }
 
-impl ConditionKind for NoteReadyPods {
+impl ConditionKind for RecordReadyPods {
     fn subject(&self) -> Subject<'_> {
         Subject::Node(&self.node)
     }
@@ -38,7 +40,7 @@ impl ConditionKind for NoteReadyPods {
     }
 }
 
-impl Executor for &NoteReadyPods {
+impl Executor for &RecordReadyPods {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![Query::pods_on(&self.node)]
     }
@@ -49,14 +51,16 @@ impl Executor for &NoteReadyPods {
         }
         let mut uids = BTreeSet::new();
         for object in observed.pods_on(&self.node) {
-            if object.view::<Pod>()?.is_ready() {
-                uids.extend(object.uid.clone());
+            if object.view::<Pod>()?.is_ready()
+                && let Some(uid) = &object.uid
+            {
+                uids.insert(uid.clone());
             }
         }
         let checkpoint = Checkpoint::ReadyPods {
             node: self.node.clone(),
             uids,
         };
-        Ok(Decision::save_checkpoint_and_act(checkpoint, Vec::new()))
+        Ok(Decision::save_checkpoint(checkpoint))
     }
 }

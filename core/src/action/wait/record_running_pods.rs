@@ -20,7 +20,7 @@ use crate::snapshot::views::POD;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct NoteRunningPods {}
+pub(crate) struct RecordRunningPods {}
 
 /// Returns `UID/RESTARTS` for a pod, which stays the same until one of its containers restarts. It
 /// is `None` if the pod is not running, or has a container that is waiting to start.
@@ -38,7 +38,7 @@ pub(in crate::action) fn uid_and_restart_count(observed: &ObservedPod<'_>) -> Op
     Some(format!("{}/{restarts}", observed.object.uid.as_ref()?))
 }
 
-impl ConditionKind for NoteRunningPods {
+impl ConditionKind for RecordRunningPods {
     fn subject(&self) -> Subject<'_> {
         Subject::Cluster
     }
@@ -60,7 +60,7 @@ impl ConditionKind for NoteRunningPods {
     }
 }
 
-impl Executor for &NoteRunningPods {
+impl Executor for &RecordRunningPods {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         vec![Query::list(POD, ALL_NAMESPACES)]
     }
@@ -73,9 +73,8 @@ impl Executor for &NoteRunningPods {
         for object in observed.all(POD) {
             running_pods.extend(uid_and_restart_count(&ObservedPod::read(object)?));
         }
-        Ok(Decision::save_checkpoint_and_act(
-            Checkpoint::RunningPods(running_pods),
-            Vec::new(),
-        ))
+        Ok(Decision::save_checkpoint(Checkpoint::RunningPods(
+            running_pods,
+        )))
     }
 }

@@ -1,5 +1,5 @@
 //! Goes through a cluster's pods, and finds those that must move and the ranges that they are in.
-//! Both strategies for moving the pods take this census while they survey the cluster.
+//! Both strategies for moving the pods do this as part of their survey.
 
 use std::collections::BTreeSet;
 
@@ -63,11 +63,11 @@ impl Destination<'_> {
     }
 }
 
-pub(super) struct Census<'s> {
+pub(super) struct PodSurvey<'s> {
     /// The pods that must move.
-    pub pods: AffectedPods<'s>,
+    pub to_move: AffectedPods<'s>,
     /// How many pods have an address on the pod network.
-    pub pod_count: usize,
+    pub total_count: usize,
     /// Whether a pod serves the cluster's DNS.
     pub has_dns: bool,
     /// Pods outside the new range whose annotations show that they have a fixed address, or one
@@ -75,11 +75,11 @@ pub(super) struct Census<'s> {
     with_foreign_address: Vec<&'s Object>,
 }
 
-impl<'s> Census<'s> {
+impl<'s> PodSurvey<'s> {
     pub(super) fn empty(snapshot: &'s Snapshot) -> Result<Self> {
         Ok(Self {
-            pods: AffectedPods::none(snapshot)?,
-            pod_count: 0,
+            to_move: AffectedPods::none(snapshot)?,
+            total_count: 0,
             has_dns: false,
             with_foreign_address: Vec::new(),
         })
@@ -92,29 +92,29 @@ impl<'s> Census<'s> {
         destination: &Destination<'_>,
         nodes_losing_subnet: &BTreeSet<String>,
     ) -> Result<Self> {
-        let mut census = Self::empty(snapshot)?;
+        let mut pods = Self::empty(snapshot)?;
         for object in snapshot.all(POD) {
             let pod: Pod = object.view()?;
-            census.has_dns |= pod.serves_dns();
+            pods.has_dns |= pod.serves_dns();
             let addresses = pod.addresses();
             if addresses.is_empty() {
                 continue;
             }
-            census.pod_count += 1;
+            pods.total_count += 1;
             let is_outside = addresses
                 .iter()
                 .any(|&address| destination.must_leave(address.into()));
             if is_outside && cni::has_foreign_address(&pod.metadata.annotations) {
-                census.with_foreign_address.push(object);
+                pods.with_foreign_address.push(object);
             } else if is_outside || nodes_losing_subnet.contains(&pod.spec.node_name) {
-                census.pods.add(object, pod);
+                pods.to_move.add(object, pod);
             }
         }
-        Ok(census)
+        Ok(pods)
     }
 
     pub(super) fn moving_addresses(&self) -> impl Iterator<Item = IpNet> {
-        self.pods.addresses.iter().copied().map(IpNet::from)
+        self.to_move.addresses.iter().copied().map(IpNet::from)
     }
 
     /// Adds to the moving pods those whose foreign address is in one of the old ranges. Any other
@@ -124,7 +124,7 @@ impl<'s> Census<'s> {
             let pod: Pod = object.view()?;
             let addresses = pod.addresses();
             if moves.iter().any(|ranges| ranges.must_move_any(&addresses)) {
-                self.pods.add(object, pod);
+                self.to_move.add(object, pod);
             }
         }
         Ok(())
