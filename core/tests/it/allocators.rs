@@ -10,10 +10,13 @@ use crate::process::{World, back};
 use crate::site::*;
 
 const MOVE: &str = "services: 10.96.0.0/20";
+/// The feature gate that stops the API server from also writing Service IPs to its old allocation
+/// bitmap, which keeps the original service range.
 const GATE: &str = "DisableAllocatorDualWrite=true";
+/// While this file exists, the kicker does not reissue the certificate.
 const LOCK: &str = "nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue";
 
-fn with_flag(minor: u32, flag: &str) -> Cluster {
+fn with_api_server_flag(minor: u32, flag: &str) -> Cluster {
     Site { minor, ..KUBEADM }.cluster().edited(
         SERVER,
         "    - --tls",
@@ -21,7 +24,7 @@ fn with_flag(minor: u32, flag: &str) -> Cluster {
     )
 }
 
-fn stored_arguments(cluster: &mut Cluster) -> Value {
+fn kubeadm_extra_args(cluster: &mut Cluster) -> Value {
     let stored = cluster.get("ConfigMap", "kubeadm-config")["data"]["ClusterConfiguration"]
         .as_str()
         .unwrap();
@@ -61,7 +64,7 @@ fn on_1_33_the_gate_comes_with_the_range_and_a_rollback_keeps_it() {
     );
     assert_ne!(world.fake.cluster.files[SERVER], start);
     assert_eq!(
-        stored_arguments(&mut world.fake.cluster),
+        kubeadm_extra_args(&mut world.fake.cluster),
         json!([{"name": "feature-gates", "value": GATE}])
     );
 }
@@ -91,7 +94,7 @@ fn the_gate_joins_those_that_there_are_in_either_form_of_kubeadms_settings() {
             json!([{"name": "token", "value": "hunter2"}, {"name": "feature-gates", "value": GATE}]),
         ),
     ] {
-        let mut cluster = with_flag(34, "feature-gates=DisableAllocatorDualWrite=false,A=true");
+        let mut cluster = with_api_server_flag(34, "feature-gates=DisableAllocatorDualWrite=false,A=true");
         let settings =
             &mut cluster.get("ConfigMap", "kubeadm-config")["data"]["ClusterConfiguration"];
         *settings = format!("{stored}{}", settings.as_str().unwrap()).into();
@@ -101,7 +104,7 @@ fn the_gate_joins_those_that_there_are_in_either_form_of_kubeadms_settings() {
             &after.files[SERVER],
             &[&format!("--feature-gates={both}\n")],
         );
-        assert_eq!(stored_arguments(&mut after), wanted);
+        assert_eq!(kubeadm_extra_args(&mut after), wanted);
     }
 }
 
@@ -131,13 +134,13 @@ fn microk8s_1_33_gets_the_gate_on_its_control_planes() {
 
 #[test]
 fn gates_that_name_their_component_are_read_and_written_so() {
-    let after = with_flag(33, "feature-gates=kube:A=true").changed(MOVE);
+    let after = with_api_server_flag(33, "feature-gates=kube:A=true").changed(MOVE);
     assert_has(
         &after.files[SERVER],
         &[&format!("--feature-gates=kube:A=true,kube:{GATE}\n")],
     );
     assert!(
-        with_flag(33, "feature-gates=kube:MultiCIDRServiceAllocator=false")
+        with_api_server_flag(33, "feature-gates=kube:MultiCIDRServiceAllocator=false")
             .plan_to(MOVE)
             .is_blocked()
     );
@@ -152,7 +155,7 @@ fn no_gate_is_added_where_nothing_writes_the_old_bitmap() {
         }
         .cluster(),
         KUBEADM.cluster(),
-        with_flag(33, &format!("feature-gates={GATE}")),
+        with_api_server_flag(33, &format!("feature-gates={GATE}")),
     ];
     for cluster in clusters {
         assert!(!cluster.plan_to(MOVE).to_json().contains("feature-gate"));
@@ -177,7 +180,7 @@ fn a_gate_or_version_under_which_the_move_cannot_work_blocks_it_by_name() {
     ] {
         assert_has(
             &said(
-                &with_flag(minor, flag).plan_to(MOVE),
+                &with_api_server_flag(minor, flag).plan_to(MOVE),
                 Blocker,
                 "unsupported",
             ),
@@ -225,19 +228,19 @@ fn the_kicker_is_locked_out_for_the_reissue_and_the_lock_is_removed_in_both_dire
     let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change(MOVE));
     for settings in [Settings::default(), back()] {
         let states = world.kills(&plan, &settings).unwrap();
-        let is_reissued = |files: &std::collections::BTreeMap<String, String>| {
+        let matches_template = |files: &std::collections::BTreeMap<String, String>| {
             let certificate = &files[&TEMPLATE.replace("csr.conf.template", "server.crt")];
-            files[TEMPLATE].contains("10.96.0.1")
-                == (certificate == include_str!("../certificates/api-moved.crt"))
+            let template_is_moved = files[TEMPLATE].contains("10.96.0.1");
+            let certificate_is_moved = certificate == include_str!("../certificates/api-moved.crt");
+            template_is_moved == certificate_is_moved
         };
-        let unsafe_states: Vec<_> = states
+        let mismatched: Vec<_> = states
             .iter()
             .map(|state| &state.fake.cluster.files)
-            .filter(|files| !is_reissued(files))
+            .filter(|files| !matches_template(files))
             .collect();
-        assert!(
-            !unsafe_states.is_empty() && unsafe_states.iter().all(|files| files.contains_key(LOCK))
-        );
+        assert!(!mismatched.is_empty());
+        assert!(mismatched.iter().all(|files| files.contains_key(LOCK)));
         assert!(!world.fake.cluster.files.contains_key(LOCK));
     }
 }
@@ -281,6 +284,7 @@ fn the_wait_for_the_kicker_lasts_until_it_has_restarted_the_api_server() {
         .cluster(),
         &change(MOVE),
     );
+    // The fake host reads from this file which units have restarted since the reissue.
     world.fake.cluster.set("nodes/a/restarted", "");
     let error = world.run(&plan, &Settings::default()).unwrap_err();
     assert_has(

@@ -8,6 +8,7 @@ use kuberefit::aws::{self, Controller, FailureKind, Inventory, Selection, Settin
 use serde_json::{Value, json};
 
 const PREFIX: &str = "service.beta.kubernetes.io/aws-load-balancer-";
+/// The annotations that hand a Service to the AWS Load Balancer Controller.
 const LBC: &str = "type=external nlb-target-type=ip";
 
 /// Builds a subnet from an outline such as `a1 200 role/elb=1`: the id, the number of free
@@ -32,6 +33,7 @@ fn subnet(outline: &str) -> Value {
     })
 }
 
+/// An inventory with these subnets and no route tables.
 fn unrouted(subnets: &[&str]) -> Inventory {
     let mut inventory = Inventory::default();
     inventory
@@ -40,6 +42,7 @@ fn unrouted(subnets: &[&str]) -> Inventory {
     inventory
 }
 
+/// An inventory with these subnets and their route tables.
 /// Only `a9` is private. Zone `f` is a Local Zone.
 fn vpc(subnets: &[&str]) -> Inventory {
     let table = |id, vpc, association, route| json!({"RouteTableId": id, "VpcId": vpc, "Associations": [association], "Routes": [route]});

@@ -6,7 +6,7 @@ use crate::cluster::*;
 
 #[test]
 fn a_broken_file_is_named_with_its_line() {
-    let cut = filter(&own_rules(OLD)).replace("COMMIT\n", "");
+    let uncommitted_dump = filter(&own_rules(OLD)).replace("COMMIT\n", "");
     for (path, content, code, line) in [
         (
             args("b", "kube-proxy"),
@@ -75,7 +75,7 @@ fn a_broken_file_is_named_with_its_line() {
             "yaml-syntax",
             1,
         ),
-        (dump("b", "nft"), &cut, "firewall-syntax", 1),
+        (dump("b", "nft"), &uncommitted_dump, "firewall-syntax", 1),
         (
             "nodes/b/ip-route.json".into(),
             "default via 192.168.1.1",
@@ -139,13 +139,10 @@ fn a_broken_file_is_named_with_its_line() {
         assert_eq!(error.code(), code, "{error}");
         assert_eq!(error.file(), Some(&*path), "{error}");
         assert_eq!(error.line(), Some(line), "{error}");
-        assert!(
-            error
-                .to_string()
-                .starts_with(&format!("{path}, line {line}"))
-                && !error.to_string().contains("hunter2"),
-            "{error}"
-        );
+        let message = error.to_string();
+        assert!(message.starts_with(&format!("{path}, line {line}")), "{error}");
+        // `hunter2` stands for a secret in the broken file.
+        assert!(!message.contains("hunter2"), "{error}");
     }
 }
 
@@ -225,19 +222,20 @@ proptest! {
 
 /// The JSON pointer of each value down to `depth`. In an array, only the first item is visited.
 fn pointers(value: &serde_json::Value, depth: usize) -> Vec<String> {
-    let keyed = value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, item)| (key.replace('/', "~1"), item));
-    let first = value.get(0).map(|item| ("0".to_owned(), item));
-    let below = keyed.chain(first).filter(|_| depth > 0);
-    let below = below.flat_map(|(key, item)| {
-        pointers(item, depth - 1)
-            .into_iter()
-            .map(move |rest| format!("/{key}{rest}"))
-    });
-    below.chain([String::new()]).collect()
+    let mut found = Vec::new();
+    if depth > 0 {
+        let fields = value.as_object().into_iter().flatten();
+        let fields = fields.map(|(key, item)| (key.replace('/', "~1"), item));
+        let first_item = value.get(0).map(|item| ("0".to_owned(), item));
+        for (key, child) in fields.chain(first_item) {
+            for rest in pointers(child, depth - 1) {
+                found.push(format!("/{key}{rest}"));
+            }
+        }
+    }
+    // The empty pointer is the value itself.
+    found.push(String::new());
+    found
 }
 
 #[test]
@@ -251,15 +249,13 @@ fn a_value_of_the_wrong_type_is_no_panic() {
     let mut panics = Vec::new();
     for (cluster, intent) in crate::jobs::jobs() {
         for (at, object) in cluster.objects.iter().enumerate() {
-            let name = format!(
-                "{} {}",
-                object["kind"],
-                if object["kind"] == "ConfigMap" {
-                    &object["metadata"]["name"]
-                } else {
-                    &object["kind"]
-                }
-            );
+            // One object of each kind is enough, except that each ConfigMap has its own fields.
+            let variant = if object["kind"] == "ConfigMap" {
+                &object["metadata"]["name"]
+            } else {
+                &object["kind"]
+            };
+            let name = format!("{} {variant}", object["kind"]);
             for pointer in pointers(object, depth) {
                 if pointer.is_empty()
                     || !tried.insert((format!("{intent:?}"), name.clone(), pointer.clone()))

@@ -10,6 +10,7 @@ use crate::cluster::*;
 use crate::edge::*;
 use crate::shop::*;
 
+/// Texts of chart values. `hunter2` stands for a secret, which no plan may contain.
 const VALUES: [&str; 4] = [
     "",
     "# hunter2\r\n",
@@ -35,18 +36,19 @@ fn subnets_of_zones() -> impl Strategy<Value = String> {
 fn shop() -> impl Strategy<Value = Shop> {
     let full = subsequence(&ALL[..], 0..3);
     (0..3, subnets_of_zones(), any::<[bool; 2]>(), full, 0..6, select(&VALUES[..])).prop_map(
-        |(controller, current, [exists, is_listed], full, owner, text)| {
+        |(controller, current, [has_balancer, is_annotated], full, owner, text)| {
             let mut shop = Shop::edge().with_room(&full.join(" "), 2);
             shop = match controller {
                 0 => shop,
                 1 => shop.classed(),
                 _ => shop.annotated("type", "nlb"),
             };
-            if exists && !current.is_empty() {
+            if has_balancer && !current.is_empty() {
                 shop = shop.balanced(&current);
             }
             let mut text = text.to_owned();
-            if is_listed && !current.is_empty() && owner != 3 {
+            // Owner 3 is Kommander without overrides, which has no values to hold the annotation.
+            if is_annotated && !current.is_empty() && owner != 3 {
                 shop = shop.annotated("subnets", &list(&current));
                 text = format!("password: hunter2\nservice:\n  annotations:\n    {SUBNETS}: {}\n", list(&current));
             }
@@ -67,7 +69,7 @@ fn shop() -> impl Strategy<Value = Shop> {
 
 /// The objects without their UIDs, and without the HelmRelease fields that carry requests to a
 /// controller or that a controller writes.
-fn objects(snapshot: &Snapshot) -> Vec<Value> {
+fn comparable_objects(snapshot: &Snapshot) -> Vec<Value> {
     let mut objects = Cluster::of(snapshot).objects;
     for object in &mut objects {
         object["metadata"]["uid"] = Value::Null;
@@ -83,11 +85,11 @@ fn objects(snapshot: &Snapshot) -> Vec<Value> {
 fn selection(snapshot: &Snapshot) -> aws::Selection {
     let cluster = Cluster::of(snapshot);
     let mut inventory = Inventory::default();
-    cluster
-        .files
-        .iter()
-        .filter(|(path, _)| path.starts_with("aws/"))
-        .for_each(|(_, text)| inventory.add(text).unwrap());
+    for (path, text) in &cluster.files {
+        if path.starts_with("aws/") {
+            inventory.add(text).unwrap();
+        }
+    }
     aws::select(cluster.all("Service")[0], &inventory, &Settings::default()).unwrap()
 }
 
@@ -95,20 +97,22 @@ proptest! {
     #![proptest_config(crate::seeded(256))]
 
     #[test]
-    fn the_laws_hold(shop in shop(), short in subnets_of_zones()) {
+    fn the_laws_hold(shop in shop(), requested in subnets_of_zones()) {
         let start = shop.0.snapshot();
-        let intent = subnets(&short, "");
-        let plan = Plan::from_json(shop.subnet_plan(&short).to_json())?;
+        let intent = subnets(&requested, "");
+        let plan = Plan::from_json(shop.subnet_plan(&requested).to_json())?;
         prop_assert!(!plan.to_json().contains("hunter2"));
         if plan.is_blocked() {
             prop_assert!(["2 free", "Not enough IP space"].iter().any(|words| plan.findings()[0].message.contains(words)), "{plan}");
             return Ok(());
         }
+        // The plan reaches subnets that work, and a second plan is empty.
         let end = plan.simulate(&start)?;
         prop_assert!(kuberefit::plan(&end, &intent)?.is_empty(), "{plan}");
         let reached = selection(&end);
-        prop_assert!(reached.failure.is_none() && (short.is_empty() || reached.subnets.join(",") == list(&short)), "{plan}");
+        prop_assert!(reached.failure.is_none() && (requested.is_empty() || reached.subnets.join(",") == list(&requested)), "{plan}");
 
+        // After each step, a new plan reaches the same end, and a rollback restores the start.
         let steps = ids(&plan);
         let mut now = start.clone();
         let is_recreated = steps.contains(&"delete-service");
@@ -123,20 +127,23 @@ proptest! {
             }
             prop_assert!(is_recreated || listed(&now) == before || selection(&now).failure.is_none(), "AWS refuses {}: {plan}", &step.id);
             let other_end = again.simulate(&now)?;
-            prop_assert_eq!(objects(&other_end), objects(&end), "after {}", &step.id);
+            prop_assert_eq!(comparable_objects(&other_end), comparable_objects(&end), "after {}", &step.id);
             prop_assert_eq!(&selection(&other_end).subnets, &reached.subnets);
 
             let mut back = now.clone();
-            plan.rollback(steps[..=done].iter().copied())?.iter().try_for_each(|step| step.simulate(&mut back))?;
-            prop_assert_eq!(objects(&back), objects(&start), "back from {}", &step.id);
-            if !short.is_empty() {
+            for undo in plan.rollback(steps[..=done].iter().copied())? {
+                undo.simulate(&mut back)?;
+            }
+            prop_assert_eq!(comparable_objects(&back), comparable_objects(&start), "back from {}", &step.id);
+            if !requested.is_empty() {
                 let balancers = |snapshot| Cluster::of(snapshot).files.get("aws/balancers.json").map(|text| text.parse::<Value>().unwrap());
                 prop_assert_eq!(balancers(&back), balancers(&start), "back from {}", &step.id);
             }
         }
 
-        for old in objects(&start) {
-            let new = objects(&end).into_iter().find(|new| (&new["kind"], &new["metadata"]["name"]) == (&old["kind"], &old["metadata"]["name"]));
+        // Only the subnets, the owner's values and the status change.
+        for old in comparable_objects(&start) {
+            let new = comparable_objects(&end).into_iter().find(|new| (&new["kind"], &new["metadata"]["name"]) == (&old["kind"], &old["metadata"]["name"]));
             for change in json_patch::diff(&old, &new.unwrap()).0 {
                 let editable_paths = ["subnets", "/spec/values", "/spec/configOverrides", "/data/values.yaml", "/status"];
                 prop_assert!(editable_paths.iter().any(|part| change.path().as_str().contains(part)), "{change}");

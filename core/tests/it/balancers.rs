@@ -1,4 +1,6 @@
 //! `SetLoadBalancerSubnets`: what it chooses, what it refuses, and where it writes.
+//!
+//! Subnets go by the short names in `edge.rs`, such as `a1 b2`. With `""`, the planner chooses.
 
 use kuberefit::__runner::{Settings, compare};
 use kuberefit::Intent;
@@ -15,7 +17,7 @@ fn failing() -> Shop {
 }
 
 /// The successive values of the subnets annotation as the plan runs.
-fn route(shop: &Shop, short: &str) -> Vec<String> {
+fn annotation_history(shop: &Shop, short: &str) -> Vec<String> {
     lists(&mut shop.0.snapshot(), shop.subnet_plan(short).steps())
 }
 
@@ -81,13 +83,13 @@ fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
     );
     // The controller trusts the tag `kubernetes.io/role/elb` even on a private subnet, where the
     // balancer is unreachable.
-    let tag = |all: &mut Vec<serde_json::Value>| {
+    let tag_b9_as_public = |all: &mut Vec<serde_json::Value>| {
         all[5]["Tags"][0]["Key"] = "kubernetes.io/role/elb".into()
     };
     let shop = Shop::edge()
         .classed()
         .with_room("b1 b2", 0)
-        .edit_subnets(tag);
+        .edit_subnets(tag_b9_as_public);
     assert_has(
         &said(&shop.subnet_plan(""), Note, "balancer-fails"),
         &["subnet-b9", "private"],
@@ -158,14 +160,14 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
         Note,
         "subnet-public",
     );
-    let fixed = |items: &str| {
+    let with_elastic_ips = |items: &str| {
         failing()
             .annotated("type", "nlb")
             .annotated("eip-allocations", items)
     };
     assert_has(
         &said(
-            &fixed("e1").subnet_plan("a1 b2"),
+            &with_elastic_ips("e1").subnet_plan("a1 b2"),
             Blocker,
             "addresses-mismatch",
         ),
@@ -173,13 +175,13 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
     );
     assert_has(
         &said(
-            &fixed("e1, e2").subnet_plan("a1 b2"),
+            &with_elastic_ips("e1, e2").subnet_plan("a1 b2"),
             Blocker,
             "addresses-mismatch",
         ),
         &["a space"],
     );
-    assert_eq!(fixed("e1,e2").moved_to("b2 a1"), "b2 a1");
+    assert_eq!(with_elastic_ips("e1,e2").moved_to("b2 a1"), "b2 a1");
     let private = Shop::edge()
         .with_room("a9", 0)
         .classed()
@@ -323,34 +325,34 @@ fn a_balancer_moves_in_changes_that_aws_accepts() {
     let classic = Shop::edge();
     let network = Shop::edge().classed();
     assert_eq!(
-        route(&classic.clone().balanced("a1 b1"), "a1 b2"),
+        annotation_history(&classic.clone().balanced("a1 b1"), "a1 b2"),
         ["a1 b1", "a1 b2"]
     );
     assert_eq!(
-        route(&classic.clone().balanced("a1 b1"), "a2 b2"),
+        annotation_history(&classic.clone().balanced("a1 b1"), "a2 b2"),
         ["a1 b1", "b1 a2", "a2 b2"]
     );
     assert_eq!(
-        route(&classic.balanced("a1"), "a2"),
+        annotation_history(&classic.balanced("a1"), "a2"),
         ["a1", "a1 b1", "a2 b1", "a2"]
     );
     let pinned = network
         .balanced("a1 b1")
         .annotated("subnets", &list("a1 b1"));
-    assert_eq!(route(&pinned, "a2 b2"), ["b1", "b1 a2", "a2", "a2 b2"]);
+    assert_eq!(annotation_history(&pinned, "a2 b2"), ["b1", "b1 a2", "a2", "a2 b2"]);
     assert_has(
         &said(&pinned.subnet_plan("a2 b1"), Risk, "connections-cut"),
         &["leaves subnet-a1."],
     );
-    assert_eq!(route(&pinned, "a1 b1 c1").len(), 1);
+    assert_eq!(annotation_history(&pinned, "a1 b1 c1").len(), 1);
     assert_eq!(pinned.subnet_plan("a1 b1 c1").open_risks().count(), 0);
     // Someone has already set the annotation to the final list, and AWS refuses that change.
     let stuck = pinned.annotated("subnets", &list("a2 b1"));
-    assert_eq!(route(&stuck, "a2 b1"), ["a1 b1", "b1", "a2 b1"]);
-    let tag = |all: &mut Vec<serde_json::Value>| all[2]["Tags"] = json!([]);
+    assert_eq!(annotation_history(&stuck, "a2 b1"), ["a1 b1", "b1", "a2 b1"]);
+    let untag_a9 = |all: &mut Vec<serde_json::Value>| all[2]["Tags"] = json!([]);
     let unreachable = Shop::edge()
         .classed()
-        .edit_subnets(tag)
+        .edit_subnets(untag_a9)
         .balanced("a9 b1")
         .subnet_plan("");
     assert_eq!(
@@ -392,7 +394,8 @@ fn where_only_a_new_balancer_will_do_its_name_is_at_risk() {
 
 #[test]
 fn each_chart_is_given_the_annotation_where_it_wins() {
-    let written = |name: &str, chart: &str, values: serde_json::Value| {
+    // Returns the path in the chart's values under which the plan writes the annotation.
+    let values_path = |name: &str, chart: &str, values: serde_json::Value| {
         let shop = failing()
             .under_flux(chart, json!({"values": values}))
             .patched(json!({"metadata": {"name": name}}));
@@ -406,10 +409,10 @@ fn each_chart_is_given_the_annotation_where_it_wins() {
             .unwrap()
             .replace(['{', '"'], "")
     };
-    assert_eq!(written("web", "traefik", json!({})), "service:annotations:");
-    assert_eq!(written("web", "gateway", json!({})), "service:annotations:");
+    assert_eq!(values_path("web", "traefik", json!({})), "service:annotations:");
+    assert_eq!(values_path("web", "gateway", json!({})), "service:annotations:");
     assert_eq!(
-        written(
+        values_path(
             "web",
             "traefik",
             json!({"service": {"annotationsTCP": {SUBNETS: "x"}}})
@@ -417,20 +420,20 @@ fn each_chart_is_given_the_annotation_where_it_wins() {
         "service:annotationsTCP:"
     );
     assert_eq!(
-        written("web-udp", "traefik", json!({})),
+        values_path("web-udp", "traefik", json!({})),
         "service:annotationsUDP:"
     );
     let more = json!({"service": {"additionalServices": {"lan": {}}}});
     assert_eq!(
-        written("web-lan", "traefik", more),
+        values_path("web-lan", "traefik", more),
         "service:additionalServices:lan:annotations:"
     );
     assert_eq!(
-        written("web", "rke2-ingress-nginx", json!({})),
+        values_path("web", "rke2-ingress-nginx", json!({})),
         "controller:service:annotations:"
     );
     assert_eq!(
-        written("web-internal", "ingress-nginx", json!({})),
+        values_path("web-internal", "ingress-nginx", json!({})),
         "controller:service:internal:annotations:"
     );
 
@@ -511,9 +514,9 @@ fn the_check_before_a_run_does_without_aws_and_sees_another_service() {
 fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
     let blocked =
         |shop: Shop, short: &str, code: &str| said(&shop.subnet_plan(short), Blocker, code);
-    let turned = Shop::edge().balanced("a1 b1").annotated("internal", "true");
+    let made_internal = Shop::edge().balanced("a1 b1").annotated("internal", "true");
     assert_has(
-        &blocked(turned, "a9 b9", "unsupported"),
+        &blocked(made_internal, "a9 b9", "unsupported"),
         &["asks for an internal load balancer"],
     );
     let fixed = Shop::edge()
@@ -559,14 +562,17 @@ fn a_spare_zone_has_nodes_and_an_internal_balancer_is_offered_private_subnets() 
         .classed()
         .balanced("b1")
         .annotated("subnets", "subnet-b1");
-    assert_eq!(route(&alone, "b2"), ["b1 a1", "a1", "b2 a1", "b2"]);
+    assert_eq!(annotation_history(&alone, "b2"), ["b1 a1", "a1", "b2 a1", "b2"]);
     said(
         &alone.with_room("a1 a2", 0).subnet_plan("b2"),
         Risk,
         "balancer-recreated",
     );
-    let untagged = Shop::edge()
-        .edit_subnets(|all| all.iter_mut().for_each(|subnet| subnet["Tags"] = json!([])));
+    let untagged = Shop::edge().edit_subnets(|all| {
+        for subnet in all {
+            subnet["Tags"] = json!([]);
+        }
+    });
     assert_eq!(
         untagged
             .with_room("b1", 0)
@@ -578,7 +584,7 @@ fn a_spare_zone_has_nodes_and_an_internal_balancer_is_offered_private_subnets() 
 
 #[test]
 fn a_rollback_puts_back_what_was_set_by_hand_and_waits_for_no_list_that_fails() {
-    let back = |shop: Shop, short: &str| {
+    let rollback_ids = |shop: Shop, short: &str| {
         let plan = shop.subnet_plan(short);
         plan.rollback(ids(&plan))
             .unwrap()
@@ -592,12 +598,12 @@ fn a_rollback_puts_back_what_was_set_by_hand_and_waits_for_no_list_that_fails() 
             .annotated("subnets", &list("a2 b2"))
             .under_flux("traefik", json!({}));
         assert_has(
-            &back(by_hand, short),
+            &rollback_ids(by_hand, short),
             &["reconcile-again await-subnets-dropped restore-subnets"],
         );
     }
     assert_eq!(
-        back(
+        rollback_ids(
             failing()
                 .balanced("a1")
                 .annotated("subnets", &list("a1 b1")),

@@ -1,4 +1,4 @@
-//! Moves that cannot work.
+//! Moves of the pod range that cannot work, and the blocker that the plan reports for each.
 
 use kuberefit::Severity::{Blocker, Note};
 use kuberefit::{Need, Snapshot};
@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::cluster::*;
 
+/// The text of the blocker with this code, in the plan that moves the pods to `range`.
 #[track_caller]
 fn blocked(cluster: &Cluster, range: &str, code: &str) -> String {
     said(&cluster.plan_for(&to(range)), Blocker, code)
@@ -161,13 +162,13 @@ fn each_node_needs_a_block_and_each_pod_an_address() {
         &said(&cluster.plan_for(&to("10.2.0.0/25")), Note, "range-tight"),
         &["holds 2 IPAM blocks"],
     );
-    let busy = (0..125).fold(cluster, |cluster, n| {
-        cluster.with(pod(
-            &format!("shop/p{n}"),
-            &format!("10.1.9.{n}"),
-            Some("ReplicaSet"),
-        ))
-    });
+    // With the two stock pods, this makes 127.
+    let mut busy = cluster;
+    for number in 0..125 {
+        let name = format!("shop/p{number}");
+        let address = format!("10.1.9.{number}");
+        busy.objects.push(pod(&name, &address, Some("ReplicaSet")));
+    }
     assert_has(
         &blocked(&busy, "10.2.0.0/25", "range-too-small"),
         &["127 pods needs 3"],
@@ -218,6 +219,7 @@ fn a_pin_under_running_pods_blocks() {
             &blocked(&cluster, NEW, "pods-pinned"),
             &[&format!("{name}: {key}")],
         );
+        // These only resemble the old pool's name and range.
         cluster.get(kind, name)["metadata"]["annotations"][key] =
             "[\"default-ipv4-ippool-2\", \"110.1.0.0/16\"]".into();
         assert!(!cluster.plan().is_blocked());
@@ -298,7 +300,10 @@ fn what_the_recipe_does_not_handle_is_named() {
 #[test]
 fn a_missing_input_blocks_with_the_command_that_collects_it() {
     let without = |part: &str| {
-        let mut cluster = Cluster::stock().without(if part == "pods." { "Pod" } else { "" });
+        let mut cluster = Cluster::stock();
+        if part == "pods." {
+            cluster = cluster.without("Pod");
+        }
         cluster.files.retain(|path, _| !path.contains(part));
         blocked(&cluster, NEW, "input-missing")
     };

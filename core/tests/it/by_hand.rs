@@ -15,9 +15,9 @@ fn after_the_published_procedure_only_the_rules_and_their_source_remain() {
         args("a", "flannel-network-mgr-config"),
         format!("{{\"Network\": \"{OLD}\"}}"),
     );
-    BACKENDS
-        .iter()
-        .for_each(|backend| cluster.set(dump("a", backend), filter(&own_rules(OLD))));
+    for backend in BACKENDS {
+        cluster.set(dump("a", backend), filter(&own_rules(OLD)));
+    }
     let wanted = "allow-iptables-legacy@a allow-iptables-nft@a edit-flannel-config@a \
                   close-10.1.0.0/16-iptables-legacy@a close-10.1.0.0/16-iptables-nft@a";
     assert_eq!(ids(&cluster.plan()).join(" "), wanted);
@@ -163,27 +163,27 @@ fn a_pool_outside_the_pod_range_stays_unless_the_intent_names_it() {
 
 #[test]
 fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
-    let pools = |pools: &[(&str, &str)]| {
-        pools
-            .iter()
-            .fold(Cluster::stock().without("IPPool"), |c, (name, range)| {
-                c.with(pool(name, range))
-            })
+    let with_pools = |pools: &[(&str, &str)]| {
+        let mut cluster = Cluster::stock().without("IPPool");
+        for (name, range) in pools {
+            cluster.objects.push(pool(name, range));
+        }
+        cluster
     };
     assert_has(
-        &said(&pools(&[]).plan(), Blocker, "pool-unclear"),
+        &said(&with_pools(&[]).plan(), Blocker, "pool-unclear"),
         &["no IPv4 pool"],
     );
     assert_has(
         &said(
-            &pools(&[("x", "10.7.0.0/16"), ("y", "10.8.0.0/16")]).plan(),
+            &with_pools(&[("x", "10.7.0.0/16"), ("y", "10.8.0.0/16")]).plan(),
             Blocker,
             "pool-unclear",
         ),
         &["IPPool x", "`previous`"],
     );
 
-    let mut halves = pools(&[("x", "10.1.0.0/17"), ("y", "10.1.128.0/17")]);
+    let mut halves = with_pools(&[("x", "10.1.0.0/17"), ("y", "10.1.128.0/17")]);
     assert_eq!(halves.moved().pool_ranges(), [NEW]);
     halves.get("IPPool", "y")["spec"]["nodeSelector"] = "rack == '2'".into();
     assert_has(
@@ -194,12 +194,12 @@ fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
 
 #[test]
 fn a_setting_that_took_the_old_pool_out_of_use_is_not_copied_and_is_lifted_while_pods_return() {
-    for (key, stop, default) in [
+    for (key, out_of_use, default) in [
         ("nodeSelector", "!all()", "all()"),
         ("assignmentMode", "Manual", "Automatic"),
     ] {
         let mut cluster = one_node(35);
-        cluster.get("IPPool", "default-ipv4-ippool")["spec"][key] = stop.into();
+        cluster.get("IPPool", "default-ipv4-ippool")["spec"][key] = out_of_use.into();
         assert_eq!(cluster.moved().all("IPPool")[0]["spec"][key], default);
 
         let mut cluster = cluster.with(pool("mine", NEW));
@@ -219,7 +219,7 @@ fn a_setting_that_took_the_old_pool_out_of_use_is_not_copied_and_is_lifted_while
             default
         );
 
-        cluster.get("IPPool", "mine")["spec"][key] = stop.into();
+        cluster.get("IPPool", "mine")["spec"][key] = out_of_use.into();
         assert_has(
             &said(&cluster.plan(), Blocker, "pool-unclear"),
             &[&format!("IPPool mine: {key}")],
@@ -238,19 +238,14 @@ fn a_disabled_pool_that_only_turns_nat_off_stays() {
 
 #[test]
 fn a_probe_asks_for_dns_only_when_a_pod_can_answer() {
-    let probes = |cluster: &Cluster| {
-        cluster
-            .plan()
-            .to_string()
-            .split("Rollback")
-            .next()
-            .unwrap()
-            .matches("other pods, DNS and")
-            .count()
+    let count_dns_probes = |cluster: &Cluster| {
+        let printed = cluster.plan().to_string();
+        let forward_steps = printed.split("Rollback").next().unwrap();
+        forward_steps.matches("other pods, DNS and").count()
     };
     let mut dns = pod("kube-system/coredns", "10.1.0.9", Some("ReplicaSet"));
     dns["metadata"]["labels"]["k8s-app"] = "kube-dns".into();
-    assert_eq!(probes(&one_node(35)), 0);
-    assert_eq!(probes(&one_node(35).with(dns.clone())), 2);
-    assert_eq!(probes(&one_node(35).moved().with(dns)), 1);
+    assert_eq!(count_dns_probes(&one_node(35)), 0);
+    assert_eq!(count_dns_probes(&one_node(35).with(dns.clone())), 2);
+    assert_eq!(count_dns_probes(&one_node(35).moved().with(dns)), 1);
 }

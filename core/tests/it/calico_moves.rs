@@ -24,6 +24,7 @@ fn policy() -> Value {
     )
 }
 
+/// kube-proxy's configuration: the ConfigMap on kubeadm, or the node's flags on MicroK8s.
 fn proxy_settings(cluster: &Cluster, node: &str) -> String {
     let map = cluster
         .all("ConfigMap")
@@ -50,6 +51,7 @@ impl Proxies {
         }
     }
 
+    /// The callback for `World::run_with`. It returns false, so that the run never stops.
     fn watch(&mut self, world: &mut World) -> bool {
         for change in &world.fake.log[self.changes_seen..] {
             for (node, running) in ["a", "b"].into_iter().zip(&mut self.running) {
@@ -221,13 +223,9 @@ fn calico_node_is_restarted_for_a_tunnel_only_where_it_does_not_move_that_by_its
         world.fake.calico_watches_pools = watches_pools;
         world.run_through(&plan, "await-tunnels");
         assert_eq!(world.count("remove pods kube-system/calico-node"), restarts);
-        assert_eq!(
-            json!(world.fake.cluster.all("Node"))
-                .to_string()
-                .matches("TunnelAddr\":\"10.2.")
-                .count(),
-            2
-        );
+        let nodes = json!(world.fake.cluster.all("Node")).to_string();
+        let moved_tunnels = nodes.matches("TunnelAddr\":\"10.2.").count();
+        assert_eq!(moved_tunnels, 2);
     }
 }
 

@@ -33,6 +33,7 @@ fn loose_forms_are_refused_by_name() {
 
 #[test]
 fn a_range_is_rewritten_wherever_it_stands_alone() {
+    // `@` stands for the range.
     for text in [
         "@",
         "--cidr=@,x",
@@ -137,8 +138,8 @@ proptest! {
     #[test]
     fn the_next_free_range_is_the_first_that_a_plain_search_finds(like in range(12..17), taken in prop::collection::vec(range(9..25), 0..12)) {
         let all: Vec<IpNet> = net("10.0.0.0/8").subnets(like.prefix_len())?.collect();
-        let clear = |range: &&IpNet| taken.iter().all(|other| range.broadcast() < other.network() || other.broadcast() < range.network());
-        let first = all.iter().filter(|range| **range >= like).chain(&all).find(clear);
+        let is_free = |range: &&IpNet| taken.iter().all(|other| range.broadcast() < other.network() || other.broadcast() < range.network());
+        let first = all.iter().filter(|range| **range >= like).chain(&all).find(is_free);
         let found = next_free(like, &taken).unwrap();
         prop_assert_eq!(found, first.copied().unwrap_or(IpNet::new([172, 16, 0, 0].into(), like.prefix_len())?));
         prop_assert!(!taken.iter().any(|&range| overlaps(range, found)));

@@ -18,10 +18,12 @@ pub(crate) struct Cluster {
     pub objects: Vec<Value>,
 }
 
+/// The snapshot path of a file in MicroK8s's `args` folder on a node.
 pub(crate) fn args(node: &str, file: &str) -> String {
     format!("nodes/{node}/files/var/snap/microk8s/current/args/{file}")
 }
 
+/// The snapshot path of a node's `iptables-save` output, for one of `BACKENDS`.
 pub(crate) fn dump(node: &str, backend: &str) -> String {
     format!("nodes/{node}/iptables-{backend}-save")
 }
@@ -37,12 +39,14 @@ pub(crate) fn own_rules(range: &str) -> String {
     own_rule('s', range) + &own_rule('d', range)
 }
 
+/// The `iptables-save` output of a filter table with these rules. FORWARD's policy is DROP.
 pub(crate) fn filter(rules: &str) -> String {
     format!(
         "*filter\n:INPUT ACCEPT [0:0]\n:FORWARD DROP [0:0]\n:OUTPUT ACCEPT [0:0]\n{rules}COMMIT\n"
     )
 }
 
+/// The nat table of a kube-proxy that is running with this pod range.
 pub(crate) fn proxy_rules(range: &str) -> String {
     format!("*nat\n-A KUBE-SVC-X ! -s {range} -d 10.152.183.77/32 -j KUBE-MARK-MASQ\nCOMMIT\n")
 }
@@ -55,6 +59,7 @@ pub(crate) fn cni_manifest(range: &str) -> String {
     )
 }
 
+/// An object with the fields in `rest`. `name` is `namespace/name` if it has a namespace.
 pub(crate) fn object(api: &str, kind: &str, name: &str, mut rest: Value) -> Value {
     rest["apiVersion"] = api.into();
     rest["kind"] = kind.into();
@@ -115,7 +120,8 @@ pub(crate) fn codes(plan: &Plan) -> Vec<&str> {
         .collect()
 }
 
-/// The one finding with this code, as one line.
+/// The message, places, remedy and commands of a finding, as one line. Asserts that the plan has
+/// exactly one finding with this code, and that it has this severity.
 #[track_caller]
 pub(crate) fn said(plan: &Plan, severity: Severity, code: &str) -> String {
     let found: Vec<&Finding> = plan
@@ -143,9 +149,9 @@ pub(crate) fn said(plan: &Plan, severity: Severity, code: &str) -> String {
 
 #[track_caller]
 pub(crate) fn assert_has(text: &str, parts: &[&str]) {
-    parts
-        .iter()
-        .for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
 }
 
 impl Cluster {
@@ -305,6 +311,7 @@ impl Cluster {
         kuberefit::plan(&self.snapshot(), intent).unwrap()
     }
 
+    /// The plan that moves the pods to `NEW`.
     pub(crate) fn plan(&self) -> Plan {
         self.plan_for(&to(NEW))
     }
@@ -317,6 +324,7 @@ impl Cluster {
         Self::of(&after)
     }
 
+    /// The cluster after a simulated move of the pods to `NEW`.
     pub(crate) fn moved(&self) -> Self {
         self.after(&to(NEW))
     }
@@ -325,10 +333,9 @@ impl Cluster {
     pub(crate) fn moved_and_back(&self) -> Self {
         let plan = self.plan();
         let mut snapshot = plan.simulate(&self.snapshot()).unwrap();
-        plan.rollback(ids(&plan))
-            .unwrap()
-            .iter()
-            .for_each(|step| step.simulate(&mut snapshot).unwrap());
+        for step in plan.rollback(ids(&plan)).unwrap() {
+            step.simulate(&mut snapshot).unwrap();
+        }
         Self::of(&snapshot)
     }
 
@@ -351,6 +358,7 @@ impl Cluster {
         self
     }
 
+    /// Makes this the only route of node `b`.
     pub(crate) fn with_route(self, route: Value) -> Self {
         self.with_file("nodes/b/ip-route.json", json!([route]).to_string())
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data");
 
-fn operations(list: Value) -> Patch {
+fn json_patch_of(list: Value) -> Patch {
     Patch::new(PatchType::Json, &list).unwrap()
 }
 
@@ -48,19 +48,20 @@ fn documents(stream: &str) -> Vec<String> {
             parts.push(String::new());
         }
         *parts.last_mut().unwrap() += line;
-        has_content = !is_marker("...")
-            && (has_content || !(line.trim().is_empty() || line.trim().starts_with(['#', '%'])));
+        let is_content = !(line.trim().is_empty() || line.trim().starts_with(['#', '%']));
+        has_content = !is_marker("...") && (has_content || is_content);
         if is_marker("...") {
             parts.push(String::new());
         }
     }
-    parts.retain(|part| patch(part, &operations(json!([]))).is_ok());
+    parts.retain(|part| patch(part, &json_patch_of(json!([]))).is_ok());
     parts
 }
 
+/// How the manifest reader treats a case of the YAML test suite, in the words of docs/patch.md.
 fn outcome(case: &Value) -> String {
     let yaml = case["yaml"].as_str().unwrap();
-    let read = patch(yaml, &operations(json!([]))).map_err(|error| error.code());
+    let read = patch(yaml, &json_patch_of(json!([]))).map_err(|error| error.code());
     match (case["error"] == true, read) {
         (true, Err(code)) if code != "patch-no-target" => return "invalid, refused".into(),
         (true, _) => return "invalid, accepted".into(),
@@ -81,7 +82,7 @@ fn outcome(case: &Value) -> String {
     let holds = |(text, value): (&String, &Value)| {
         patch(
             text,
-            &operations(json!([{"op": "test", "path": "", "value": value}])),
+            &json_patch_of(json!([{"op": "test", "path": "", "value": value}])),
         )
         .is_ok()
     };
@@ -185,14 +186,13 @@ fn every_subnet_case_gives_its_scheme_subnets_and_failure() {
 fn the_examples_in_the_aws_clis_manual_are_read() {
     let mut inventory = Inventory::default();
     let files = fs::read_dir(format!("{DATA}/aws/aws-cli")).unwrap();
-    assert_eq!(
-        files
-            .map(|file| inventory
-                .add(fs::read(file.unwrap().path()).unwrap())
-                .unwrap())
-            .count(),
-        5
-    );
+    let mut file_count = 0;
+    for file in files {
+        let output = fs::read(file.unwrap().path()).unwrap();
+        inventory.add(output).unwrap();
+        file_count += 1;
+    }
+    assert_eq!(file_count, 5);
     let mut service = json!({"kind": "Service", "spec": {"type": "LoadBalancer"}});
     assert_eq!(
         aws::select(&service, &inventory, &Settings::default())

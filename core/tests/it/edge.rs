@@ -99,11 +99,12 @@ impl Shop {
         })
     }
 
+    /// Sets an annotation on the Service. `name` is the part of its key after `PREFIX`.
     pub(crate) fn annotated(self, name: &str, value: &str) -> Self {
         self.patched(json!({"metadata": {"annotations": {format!("{PREFIX}{name}"): value}}}))
     }
 
-    /// Served by the AWS Load Balancer Controller.
+    /// Hands the Service to the AWS Load Balancer Controller, as an internet-facing one.
     pub(crate) fn classed(self) -> Self {
         self.patched(json!({"spec": {"loadBalancerClass": "service.k8s.aws/nlb"}}))
             .annotated("scheme", "internet-facing")
@@ -147,6 +148,7 @@ impl Shop {
     }
 }
 
+/// The intent to move shop/web to the subnets in `short`, with `more` as further lines of YAML.
 pub(crate) fn subnets(short: &str, more: &str) -> Intent {
     format!(
         "kind: SetLoadBalancerSubnets\nservice: shop/web\nsubnets: [{}]\n{more}",

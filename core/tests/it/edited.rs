@@ -1,4 +1,6 @@
 //! An edit to a stored plan is refused, shows in the review, or cannot make a step write elsewhere.
+//!
+//! The review is the plan printed as text or Markdown, which a person reads before applying it.
 
 use std::collections::BTreeSet;
 
@@ -60,12 +62,12 @@ const UNSHOWN: &[&str] = &[
 
 /// A leaf's name in `UNSHOWN`. `leaves` does not name the fields inside `before` and `after`, which
 /// hold a cluster's data in every action but `setForwardRules`.
-fn field_name(pointer: &str, place: &str) -> String {
-    match place {
+fn field_name(pointer: &str, field_path: &str) -> String {
+    match field_path {
         "setForwardRules.before" | "setForwardRules.after" => {
-            format!("{place}.{}", pointer.rsplit('/').next().unwrap())
+            format!("{field_path}.{}", pointer.rsplit('/').next().unwrap())
         }
-        _ => place.to_owned(),
+        _ => field_path.to_owned(),
     }
 }
 
@@ -120,10 +122,10 @@ fn every_place_and_value_that_a_step_writes_is_in_the_review() {
             if step["action"]["type"] == "wait" {
                 continue;
             }
-            for (pointer, place) in leaves(&step["action"], "/action", "") {
-                let is_new = tried.insert((pointer.clone(), place.clone()));
+            for (pointer, field_path) in leaves(&step["action"], "/action", "") {
+                let is_new = tried.insert((pointer.clone(), field_path.clone()));
                 if is_new && is_hidden(&stored, step, &pointer) {
-                    hidden.insert(field_name(&pointer, &place));
+                    hidden.insert(field_name(&pointer, &field_path));
                 }
             }
         }

@@ -1,4 +1,5 @@
-//! The FORWARD rules.
+//! The iptables FORWARD chain in a move of the pods: which rules a plan replaces, and which it
+//! reports because they would block traffic in the new range.
 
 use kuberefit::Severity::Risk;
 

@@ -30,7 +30,7 @@ fn policy() -> Value {
 /// configuration, after the range.
 fn leasing(subnets: [&str; 2], setting: &str) -> Cluster {
     let mut cluster = SNAP.cluster();
-    for ((node, subnet), index) in ["a", "b"].into_iter().zip(subnets).zip(0..) {
+    for (index, (node, subnet)) in ["a", "b"].into_iter().zip(subnets).enumerate() {
         let (address, length) = subnet.split_once(".0/").unwrap();
         let bridge = json!({"ifname": "cni0", "addr_info": [{"local": format!("{address}.1"), "prefixlen": length.parse::<u8>().unwrap()}]});
         cluster.set(
@@ -47,6 +47,7 @@ fn leasing(subnets: [&str; 2], setting: &str) -> Cluster {
     cluster
 }
 
+/// The nodes that a move to `range` drains, in order.
 fn drained(cluster: &Cluster, range: &str) -> Vec<String> {
     let plan = cluster.plan_to(&format!("pods: {range}"));
     assert!(!plan.is_blocked(), "{plan}");
@@ -74,12 +75,8 @@ fn a_move_that_is_killed_anywhere_resumes_and_rolls_back_with_no_route_to_a_node
                 let mut world = killed.clone();
                 assert_eq!(world.run(&plan, &settings).unwrap().stage, stage);
                 for pod in ["web-0", "web-1"] {
-                    assert!(
-                        world.fake.cluster.get("Pod", pod)["status"]["podIP"]
-                            .as_str()
-                            .unwrap()
-                            .starts_with(range)
-                    );
+                    let address = &world.fake.cluster.get("Pod", pod)["status"]["podIP"];
+                    assert!(address.as_str().unwrap().starts_with(range));
                 }
                 assert!(!world.fake.cluster.files["nodes/b/ip-route.json"].contains("flannel.1"));
             }
@@ -93,6 +90,7 @@ fn a_flanneld_that_has_failed_is_restarted_again_after_the_rollback_has_cleared_
     world.run_through(&plan, "restart-flannel@b");
     world.fake.units.insert(FLANNELD.into(), ("failed", 7));
     assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    // The rollback has added two starts to the seven.
     assert_eq!(world.fake.units[FLANNELD], ("active", 9));
 }
 

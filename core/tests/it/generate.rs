@@ -39,7 +39,7 @@ const FLAGS: [(&str, &str); 10] = [
     ("\u{feff}--@=%\n", "\u{feff}--@=%\n"),
 ];
 
-/// Comments in a file that MicroK8s greps.
+/// Comments in kube-proxy's flags, before and after. MicroK8s greps that file, comments included.
 const COMMENTS: [(&str, &str); 4] = [
     ("", ""),
     ("\n# --cluster-cidr=10.1.0.0/16\n", "\n"),
@@ -50,7 +50,7 @@ const COMMENTS: [(&str, &str); 4] = [
     ),
 ];
 
-/// `<` is the old range and `>` the new.
+/// An environment file before and after. `<` is the old range and `>` the new.
 const NO_PROXY: [(&str, &str); 9] = [
     ("# NO_PROXY=<\n", "# NO_PROXY=<\n"),
     ("NO_PROXY=<", "NO_PROXY=>"),
@@ -108,7 +108,9 @@ prop_compose! {
 /// The parts of the move that someone has already done by hand.
 #[derive(Debug, Clone, Default)]
 struct Begun {
+    /// The files in each node's `edited` already have the new range.
     files: bool,
+    /// calico-node's `CALICO_IPV4POOL_CIDR` already has the new range.
     agent: bool,
     /// Whether the new pool is enabled, if it was made.
     new_pool: Option<bool>,
@@ -120,14 +122,14 @@ struct Begun {
 fn begun() -> impl Strategy<Value = Begun> {
     let some = any::<(bool, bool, Option<bool>, bool, bool, bool)>().prop_map(
         |(files, agent, new_pool, old_disabled, deleted, pod)| {
-            let works = new_pool == Some(true);
+            let new_pool_is_enabled = new_pool == Some(true);
             Begun {
                 files,
                 agent,
                 new_pool,
                 old_disabled,
-                old_deleted: deleted && works && !agent,
-                one_pod: pod && works,
+                old_deleted: deleted && new_pool_is_enabled && !agent,
+                one_pod: pod && new_pool_is_enabled,
             }
         },
     );
@@ -222,11 +224,11 @@ impl Node {
         new: &str,
         dual_stack: bool,
     ) -> Vec<(String, String, String)> {
-        let six = if dual_stack { ",fd01::/64" } else { "" };
-        let flag = |file: &str, flag: &str, (before, after): (&str, &str), six: &str| {
+        let ipv6_suffix = if dual_stack { ",fd01::/64" } else { "" };
+        let flag = |file: &str, flag: &str, (before, after): (&str, &str), ipv6_suffix: &str| {
             let fill = |text: &str, range: &str| {
                 text.replace('@', flag)
-                    .replace('%', &format!("{range}{six}"))
+                    .replace('%', &format!("{range}{ipv6_suffix}"))
             };
             (args(name, file), fill(before, OLD), fill(after, new))
         };
@@ -242,13 +244,11 @@ impl Node {
         let both =
             |file: &str, text: &dyn Fn(&str) -> String| (args(name, file), text(OLD), text(new));
 
-        let mut proxy = flag("kube-proxy", "cluster-cidr", self.flags[0], six);
-        proxy.1 += self.comment.0;
-        proxy.2 += if minor >= 28 {
-            self.comment.1
-        } else {
-            self.comment.0
-        };
+        let (proxy_path, mut proxy_before, mut proxy_after) =
+            flag("kube-proxy", "cluster-cidr", self.flags[0], ipv6_suffix);
+        let (comment, edited_comment) = self.comment;
+        proxy_before += comment;
+        proxy_after += if minor >= 28 { edited_comment } else { comment };
         let kubelet = if self.has_pod_cidr {
             self.flags[1]
         } else {
@@ -260,9 +260,9 @@ impl Node {
             ("# No cluster-cidr.\n", "# No cluster-cidr.\n")
         };
         let mut files = vec![
-            proxy,
+            (proxy_path, proxy_before, proxy_after),
             flag("kubelet", "pod-cidr", kubelet, ""),
-            flag("kube-controller-manager", "cluster-cidr", manager, six),
+            flag("kube-controller-manager", "cluster-cidr", manager, ipv6_suffix),
             env(args(name, "containerd-env"), self.no_proxy[0]),
             env(
                 format!("nodes/{name}/files/etc/environment"),

@@ -1,4 +1,4 @@
-//! A plan against a cluster that has changed since it was made.
+//! The guards of a plan's steps, on a cluster that has changed since the plan was made.
 
 use kuberefit::__runner::State;
 use kuberefit::Plan;
@@ -29,6 +29,7 @@ fn each_step_that_changes_something_is_to_do_before_it_and_done_after() {
     let plan = Cluster::stock().plan();
     let mut snapshot = Cluster::stock().snapshot();
     for step in plan.steps() {
+        // A snapshot cannot show that one of these steps has run, so it never counts as done.
         let unobservable = ["restart-", "wait-", "probe-", "roll-", "reconnect-"]
             .iter()
             .any(|kind| step.id.contains(kind));
@@ -68,10 +69,9 @@ fn unrelated_edits_are_no_conflict_and_survive_the_move_and_the_rollback() {
 
     moved.set(&flags, format!("--cluster-cidr={NEW}\n--v=4\n"));
     let mut back = moved.snapshot();
-    plan.rollback(ids(&plan))
-        .unwrap()
-        .iter()
-        .for_each(|step| step.simulate(&mut back).unwrap());
+    for step in plan.rollback(ids(&plan)).unwrap() {
+        step.simulate(&mut back).unwrap();
+    }
     assert_eq!(
         Cluster::of(&back).files[&flags],
         format!("--cluster-cidr=10.9.0.0/16\n--cluster-cidr={OLD}\n--v=4\n")

@@ -10,7 +10,7 @@ use crate::cluster::*;
 use crate::edge::*;
 use crate::shop::*;
 
-/// `KEY` stands for the subnets annotation.
+/// Values files, which Helm merges in layers. `KEY` stands for the subnets annotation.
 const LAYERS: [&str; 9] = [
     "",
     "replicas: 2\n",
@@ -92,7 +92,9 @@ proptest! {
             }
             _ => Shop::edge().under_helm_chart("traefik", json!({"valuesContent": low}), json!({"valuesContent": high})),
         };
-        let mut before = rendered(&mut shop.0, owner < 2);
+        // Kommander (owner 1) installs its charts through Flux.
+        let is_flux = owner < 2;
+        let mut before = rendered(&mut shop.0, is_flux);
         shop.0.objects[0]["metadata"]["annotations"] = before.clone();
         let shop = shop.patched(by_helm("traefik"));
 
@@ -102,7 +104,7 @@ proptest! {
         prop_assert_eq!(plan.is_empty(), before[SUBNETS] == list("a1 b2"), "{}", plan);
         prop_assert!(codes(&plan).iter().all(|code| ["shared-overrides", "balancer-fails"].contains(code)), "{plan}");
         before[SUBNETS] = list("a1 b2").into();
-        let after = rendered(&mut shop.0.after(&subnets("a1 b2", "")), owner < 2);
+        let after = rendered(&mut shop.0.after(&subnets("a1 b2", "")), is_flux);
         // Replacing a null with a mapping restores the chart's defaults, which no snapshot shows.
         if layers.contains(&"service:\n  annotations:\n") && after["chart"].is_string() {
             before["chart"] = after["chart"].clone();

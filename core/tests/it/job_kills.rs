@@ -161,7 +161,8 @@ impl fmt::Debug for Kill {
 }
 
 /// Runs a plan to its end. Records a kill just after each change, before the journal has it.
-/// A step that changes nothing, or only probe pods, is killed as it finishes.
+/// A wait, which changes only probe pods, is killed after its first change only. A step that
+/// changes nothing is killed as it finishes.
 fn run_and_collect_kills(world: &mut World, plan: &Plan) -> Vec<Kill> {
     let mut kills: Vec<Kill> = Vec::new();
     let mut changes_seen = 0;
@@ -173,12 +174,12 @@ fn run_and_collect_kills(world: &mut World, plan: &Plan) -> Vec<Kill> {
         };
         let step = record["step"].as_str().unwrap_or_default();
         let is_first_of_step = kills.last().is_none_or(|kill| kill.step != step);
-        let is_due = if has_changed {
+        let should_record = if has_changed {
             is_first_of_step || !is_wait(plan, step)
         } else {
             is_first_of_step && record["event"] == "finished"
         };
-        if is_due {
+        if should_record {
             kills.push(Kill {
                 step: step.to_owned(),
                 world: world.clone(),
@@ -208,7 +209,7 @@ fn check_rollback(kill: &Kill, plan: &Plan, start: &Cluster) {
         Ok(status) => assert_eq!(status.stage, Stage::RolledBack),
         Err(refusal) => {
             assert_eq!(refusal.code(), "no-way-back", "{refusal}");
-            assert!(is_past_return(plan, &kill.step), "{refusal}");
+            assert!(has_no_way_back(plan, &kill.step), "{refusal}");
             assert_eq!(world.fake.log, kill.world.fake.log);
             return;
         }
@@ -231,7 +232,7 @@ fn check_rollback(kill: &Kill, plan: &Plan, start: &Cluster) {
 }
 
 /// Whether a step is in or after a phase that cannot be rolled back.
-fn is_past_return(plan: &Plan, id: &str) -> bool {
+fn has_no_way_back(plan: &Plan, id: &str) -> bool {
     let phases = plan.phases().iter();
     let mut late_phases = phases.skip_while(|phase| phase.no_way_back.is_none());
     late_phases.any(|phase| phase.steps.iter().any(|step| step.id == id))

@@ -1,5 +1,5 @@
-//! The jobs: a cluster and an intent for each path through the planner. Several tests run on all of
-//! them.
+//! A made-up cluster and an intent for each path through the planner. Tests that must hold for
+//! every job, such as those in `job_kills.rs`, run on all of them.
 
 use kuberefit::Intent;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::site::*;
 const VALUES: &str = "# peak\nreplicas: 4\n";
 
 pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
-    let both = || change("pods: 10.2.0.0/16\nservices: 10.96.0.0/20");
+    let move_both_ranges = || change("pods: 10.2.0.0/16\nservices: 10.96.0.0/20");
     let endpoints = object(
         "v1",
         "Endpoints",
@@ -27,7 +27,7 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
             Cluster::stock().with(pod("shop/bare", "10.1.0.9", None)),
             to(NEW),
         ),
-        (KUBEADM.cluster().with(outside).with(endpoints), both()),
+        (KUBEADM.cluster().with(outside).with(endpoints), move_both_ranges()),
         (
             Site {
                 is_flannel: false,
@@ -35,7 +35,7 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
                 ..KUBEADM
             }
             .cluster(),
-            both(),
+            move_both_ranges(),
         ),
         (
             Site {
@@ -43,7 +43,7 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
                 ..MICROK8S
             }
             .cluster(),
-            both(),
+            move_both_ranges(),
         ),
         (nodes::stock().with(local), nodes::rename()),
         (nodes::as_microk8s(nodes::stock()), nodes::rename()),
@@ -100,20 +100,24 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
 /// The steps of a stored plan, the rollback's included, each with its pointer.
 pub(crate) fn stored_steps(plan: &Value) -> Vec<(String, &Value)> {
     let count = |pointer: &str| plan.pointer(pointer).unwrap().as_array().unwrap().len();
-    let steps = (0..count("/phases")).flat_map(|phase| {
-        (0..count(&format!("/phases/{phase}/steps")))
-            .map(move |step| format!("/phases/{phase}/steps/{step}"))
-    });
-    let undone = (0..count("/rollback")).map(|undo| format!("/rollback/{undo}/step"));
-    steps
-        .chain(undone)
+    let mut pointers = Vec::new();
+    for phase in 0..count("/phases") {
+        for step in 0..count(&format!("/phases/{phase}/steps")) {
+            pointers.push(format!("/phases/{phase}/steps/{step}"));
+        }
+    }
+    for undo in 0..count("/rollback") {
+        pointers.push(format!("/rollback/{undo}/step"));
+    }
+    pointers
+        .into_iter()
         .map(|pointer| (pointer.clone(), plan.pointer(&pointer).unwrap()))
         .collect()
 }
 
 /// The JSON pointer of each scalar in a value, with its field path in the plan format, such as
 /// `host.task.reset.criSocket`.
-pub(crate) fn leaves(value: &Value, pointer: &str, place: &str) -> Vec<(String, String)> {
+pub(crate) fn leaves(value: &Value, pointer: &str, field_path: &str) -> Vec<(String, String)> {
     // These fields hold cluster data, so the keys inside them are not part of the plan format.
     let is_data = [
         "manifest",
@@ -128,32 +132,32 @@ pub(crate) fn leaves(value: &Value, pointer: &str, place: &str) -> Vec<(String, 
         "default",
     ]
     .iter()
-    .any(|key| place.ends_with(&format!(".{key}")));
+    .any(|key| field_path.ends_with(&format!(".{key}")));
     match value {
         Value::Array(items) => items
             .iter()
             .zip(0..)
-            .flat_map(|(item, at)| leaves(item, &format!("{pointer}/{at}"), place))
+            .flat_map(|(item, at)| leaves(item, &format!("{pointer}/{at}"), field_path))
             .collect(),
         Value::Object(fields) => {
             let tag = value["type"]
                 .as_str()
                 .map_or(String::new(), |tag| format!(".{tag}"));
             let field_leaves = fields.iter().flat_map(|(key, item)| {
-                let place = if is_data {
-                    place.to_owned()
+                let field_path = if is_data {
+                    field_path.to_owned()
                 } else {
-                    format!("{place}{tag}.{key}")
+                    format!("{field_path}{tag}.{key}")
                 };
                 let key = key.replace('~', "~0").replace('/', "~1");
                 leaves(
                     item,
                     &format!("{pointer}/{key}"),
-                    place.trim_start_matches('.'),
+                    field_path.trim_start_matches('.'),
                 )
             });
             field_leaves.collect()
         }
-        _ => vec![(pointer.to_owned(), place.to_owned())],
+        _ => vec![(pointer.to_owned(), field_path.to_owned())],
     }
 }

@@ -34,6 +34,7 @@ fn configured(command: &str) -> Result<Configuration, Error> {
     Configuration::try_from(&command.parse::<Command>()?)
 }
 
+/// The JoinConfiguration that is written for Kubernetes 1.`minor`.
 fn written(configuration: &Configuration, minor: u32) -> Value {
     serde_yaml::from_str(&configuration.expose_yaml(minor).unwrap()).unwrap()
 }
@@ -43,7 +44,7 @@ fn kubeconfig(pem: &str) -> String {
     format!("apiVersion: v1\nkind: Config\nclusters:\n- name: ''\n  cluster: {cluster}\n")
 }
 
-fn assert_hidden(value: &(impl std::fmt::Debug + std::fmt::Display)) {
+fn assert_shows_no_secret(value: &(impl std::fmt::Debug + std::fmt::Display)) {
     let shown = format!("{value} {value:?} {value:#?}");
     assert!(
         !shown.contains("s3cr3t") && !shown.contains("c0ffee"),
@@ -130,19 +131,19 @@ fn what_would_need_a_guess_is_refused_without_quoting_a_secret() {
     ] {
         let error = pasted.parse::<Command>().unwrap_err();
         assert!(error.to_string().contains(said), "{pasted}: {error}");
-        assert_hidden(&error);
+        assert_shows_no_secret(&error);
     }
 }
 
 #[test]
 fn no_secret_shows_in_debug_or_display() {
-    assert_hidden(&TOKEN.parse::<Token>().unwrap());
+    assert_shows_no_secret(&TOKEN.parse::<Token>().unwrap());
     let pasted = format!(
         "sudo HTTPS_PROXY=http://me:s3cr3t@proxy {} --log-file /tmp/{TOKEN}.log",
         control_plane()
     );
-    assert_hidden(&pasted.parse::<Command>().unwrap());
-    assert_hidden(&format!("{:?}", configured(&pasted).unwrap()));
+    assert_shows_no_secret(&pasted.parse::<Command>().unwrap());
+    assert_shows_no_secret(&format!("{:?}", configured(&pasted).unwrap()));
 }
 
 #[test]
@@ -161,6 +162,7 @@ fn a_token_has_its_secret_if_go_can_read_the_expiration() {
             .expose_secret("2028-02-29T23:59:59.123-08:00", "for w1")
             .is_ok()
     );
+    // The first of these is the empty string.
     let wrong = "|24h|2030-01-31|2030-01-31 12:00:00Z|2030-01-31T12:00:00|2030-02-29T12:00:00Z|2030-01-31T12:00:60Z\
                  |2030-01-31T12:00:00.Z|2030-01-31T12:00:00+0100|2030-01-31T12:00:00+25:00";
     for expiration in wrong.split('|') {
@@ -213,7 +215,7 @@ fn the_hash_is_of_the_public_key_wherever_the_certificate_is() {
     ] {
         let error = join::ca_hashes(text).unwrap_err();
         assert_eq!(error.code(), "ca-invalid", "{text}");
-        assert_hidden(&error);
+        assert_shows_no_secret(&error);
     }
 }
 
@@ -310,7 +312,7 @@ proptest! {
         pasted.replace_range(at..at + cut, &new);
         match pasted.parse::<Command>() {
             Ok(command) => prop_assert_eq!(command.expose().parse(), Ok(command)),
-            Err(error) => assert_hidden(&error),
+            Err(error) => assert_shows_no_secret(&error),
         }
     }
 }

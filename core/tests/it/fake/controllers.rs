@@ -47,6 +47,7 @@ impl Fake {
                 .objects
                 .extend(sets.iter().map(|set| daemon_pod(set, node)));
             let snap_certificate = format!("{SNAP_DATA}/certs/server.crt");
+            // A node gets each file only if its marker file shows that it runs that component.
             for (marker_file, path, content) in [
                 (
                     "/etc/kubernetes/manifests/kube-apiserver.yaml",
@@ -71,7 +72,9 @@ impl Fake {
         }
         let mut fake = Self::bare(&cluster);
         if fake.has_flannel() {
-            nodes.iter().for_each(|node| fake.start_flannel(node));
+            for node in &nodes {
+                fake.start_flannel(node);
+            }
         }
         fake
     }
@@ -91,13 +94,13 @@ impl Fake {
 
     /// Brings about what this step is waiting for, if a controller would.
     pub(crate) fn catch_up(&mut self, plan: &Plan, id: &str) {
-        let rollback = plan.rollback(
-            plan.phases()
-                .iter()
-                .filter(|phase| phase.no_way_back.is_none())
-                .flat_map(|phase| &phase.steps)
-                .map(|step| &*step.id),
-        );
+        let reversible_ids = plan
+            .phases()
+            .iter()
+            .filter(|phase| phase.no_way_back.is_none())
+            .flat_map(|phase| &phase.steps)
+            .map(|step| &*step.id);
+        let rollback = plan.rollback(reversible_ids);
         let step = plan
             .steps()
             .chain(rollback.unwrap())
@@ -110,7 +113,7 @@ impl Fake {
         }
         match condition["type"].as_str().unwrap_or_default() {
             "changed" if condition["object"]["kind"] == "Pod" => {
-                self.mirror(&text(&condition["object"]["name"]))
+                self.recreate_mirror_pod(&text(&condition["object"]["name"]))
             }
             "changed" if condition["object"]["kind"] == "PersistentVolumeClaim" => {
                 let bound = json!({"status": {"phase": "Bound"}});
@@ -146,7 +149,8 @@ impl Fake {
         }
     }
 
-    /// Does what Platform9 and Kommander do some time after a rollback, which does not wait for it.
+    /// Copies restored settings to the objects that Platform9 and Kommander derive from them. The
+    /// real tools do so some time after a rollback, which does not wait for them.
     pub(crate) fn sync_owners(&mut self) {
         if let Some(cluster_addon) = self.cluster.files.get(MANAGEMENT_OBJECT) {
             let cluster_addon: Value = cluster_addon.parse().unwrap();
@@ -176,7 +180,7 @@ impl Fake {
     }
 
     /// Recreates the mirror pod of a static pod from its manifest, as the kubelet does.
-    fn mirror(&mut self, name: &str) {
+    fn recreate_mirror_pod(&mut self, name: &str) {
         let (component, node) = name.rsplit_once('-').unwrap();
         let manifest = &self.cluster.files
             [&file(node, &format!("/etc/kubernetes/manifests/{component}.yaml"))];
@@ -192,6 +196,7 @@ impl Fake {
             .push(object("v1", "Pod", &format!("kube-system/{name}"), pod));
     }
 
+    /// Changes an object as its owner would, by copying it from the step's simulation.
     fn follow_owner(&mut self, step: &Step, id: &Value) {
         let mut snapshot = self.cluster.snapshot();
         step.simulate(&mut snapshot).unwrap();
@@ -200,6 +205,7 @@ impl Fake {
             .clone();
     }
 
+    /// Gives a Service a load balancer if it has none, and records the controller's success Event.
     fn make_balancer(&mut self, id: &Value) {
         let service = self.named(id);
         if service["status"]["loadBalancer"]["ingress"].is_null() {

@@ -141,6 +141,7 @@ impl Fake {
         else {
             return;
         };
+        // flanneld takes a Node for a subnet lease only if it has this annotation.
         let is_lease = object["metadata"]["annotations"][SUBNET_MANAGER] == "true";
         if self.flannel_misroutes && is_lease && self.flannel_subnet(node) != Some(pod_cidr) {
             let route = json!({"dst": pod_cidr, "gateway": pod_cidr.network(), "dev": "flannel.1"});
@@ -148,6 +149,7 @@ impl Fake {
         }
     }
 
+    /// Whether a node routes its own pods' subnet into the tunnel, as if it were a peer's.
     pub(super) fn is_misrouted(&self, node: &str) -> bool {
         let subnet = json!(self.flannel_subnet(node));
         self.entries(node, "route")

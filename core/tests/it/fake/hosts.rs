@@ -1,6 +1,7 @@
 //! Fake hosts: the output and the effect of each command that a run sends.
 //!
-//! Each command is matched word for word, and a script by what it calls. Any other is a panic.
+//! A command is matched word for word, and a shell script by a phrase in it. An unknown command
+//! panics.
 
 use serde_json::{Value, json};
 
@@ -39,10 +40,12 @@ fn is_at_or_under(file: &str, path: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// The key in `Cluster::files` of a file on a node.
 pub(super) fn file(node: &str, path: &str) -> String {
     format!("nodes/{node}/files{path}")
 }
 
+/// The file that shows that a MicroK8s node has joined a cluster.
 fn worker_lock(node: &str) -> String {
     file(node, &format!("{SNAP_DATA}/var/lock/clustered.lock"))
 }
@@ -297,7 +300,7 @@ impl Fake {
             .unwrap();
         for change in input.lines().filter(|line| line.starts_with('-')) {
             if change.contains(" FORWARD ") {
-                *dump = with_rule(dump, change);
+                *dump = with_forward_change(dump, change);
                 continue;
             }
             let rule = change
@@ -333,49 +336,43 @@ impl Fake {
     }
 }
 
-/// A dump after one `-A`, `-I` or `-D` on its FORWARD chain.
-fn with_rule(dump: &str, change: &str) -> String {
-    let mut lines: Vec<String> = if dump.contains("*filter") {
-        dump.to_owned()
-    } else {
-        dump.to_owned() + &filter("").replace("DROP", "ACCEPT")
+/// The output of `iptables-save` after one `-A`, `-I` or `-D` on its FORWARD chain.
+fn with_forward_change(dump: &str, change: &str) -> String {
+    let mut dump = dump.to_owned();
+    if !dump.contains("*filter") {
+        dump.push_str(&filter("").replace("DROP", "ACCEPT"));
     }
-    .split_inclusive('\n')
-    .map(str::to_owned)
-    .collect();
-    let table = lines
+    let mut lines: Vec<String> = dump.split_inclusive('\n').map(str::to_owned).collect();
+    let table_start = lines
         .iter()
         .position(|line| line.starts_with("*filter"))
         .unwrap();
-    let first = (table + 1..)
+    let chain_start = (table_start + 1..)
         .find(|&at| !lines[at].starts_with(':') && !lines[at].starts_with("-A INPUT"))
         .unwrap();
-    let length = lines[first..]
+    let rule_count = lines[chain_start..]
         .iter()
         .take_while(|line| line.starts_with("-A FORWARD"))
         .count();
-    let (verb, rule) = change.split_once(" FORWARD ").unwrap();
-    let (at, rule) = if verb == "-I" {
-        rule.split_once(' ')
-            .map(|(at, rule)| (at.parse().unwrap(), rule))
-            .unwrap()
+
+    // iptables numbers the rules of a chain from 1.
+    let (verb, arguments) = change.split_once(" FORWARD ").unwrap();
+    let (rule_number, rule) = if verb == "-I" {
+        let (number, rule) = arguments.split_once(' ').unwrap();
+        (number.parse::<usize>().unwrap(), rule)
     } else {
-        (length + 1, rule)
+        (rule_count + 1, arguments)
     };
-    let line = format!(
-        "-A FORWARD {rule}{}",
-        if lines[table].ends_with("\r\n") {
-            "\r\n"
-        } else {
-            "\n"
-        }
-    );
-    assert!(at <= length + 1);
+    assert!(rule_number <= rule_count + 1);
+
+    let is_crlf = lines[table_start].ends_with("\r\n");
+    let line_ending = if is_crlf { "\r\n" } else { "\n" };
+    let line = format!("-A FORWARD {rule}{line_ending}");
     if verb == "-D" {
         let index = lines.iter().position(|existing| *existing == line).unwrap();
         lines.remove(index);
     } else {
-        lines.insert(first + at - 1, line);
+        lines.insert(chain_start + rule_number - 1, line);
     }
     lines.concat()
 }

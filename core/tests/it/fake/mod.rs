@@ -1,5 +1,7 @@
-//! An in-memory cluster that answers a run's queries, with just enough controllers to end its
-//! waits.
+//! An in-memory cluster, on which tests run plans without an API server or hosts.
+//!
+//! It answers a run's queries and performs its operations. It imitates only as much of the
+//! controllers as the steps wait for.
 
 mod controllers;
 pub(crate) mod deployments;
@@ -20,7 +22,7 @@ use crate::cluster::*;
 #[derive(Clone)]
 pub(crate) struct Fake {
     pub cluster: Cluster,
-    /// Each unit's state and number of starts, by `node unit`.
+    /// Each systemd unit's state and number of starts, by a key such as `b kubelet.service`.
     pub units: BTreeMap<String, (&'static str, usize)>,
     /// Each change that was made, in a few words.
     pub log: Vec<String>,
@@ -47,23 +49,26 @@ pub(crate) struct Fake {
     admission: Value,
     /// What admission adds to a new Service's spec.
     pub service_admission: Value,
+    /// A counter that makes UIDs, resource versions and generated names unique.
     pub serial: usize,
 }
 
+/// The file that holds the only object on Platform9's management plane.
 const MANAGEMENT_OBJECT: &str = "management/addon.json";
 
+/// Whether an API path selects this object. An empty namespace or name in the path matches any.
 fn is_at(object: &Value, at: &ApiPath) -> bool {
     let kind = object["kind"].as_str().unwrap().to_lowercase();
-    let names =
-        |field: &str, wanted: &String| wanted.is_empty() || object["metadata"][field] == **wanted;
-    [
+    let resource_names = [
         kind.clone(),
         kind.clone() + "s",
         kind.replace("ty", "ties").replace("cy", "cies"),
-    ]
-    .contains(&at.resource)
-        && names("namespace", &at.namespace)
-        && names("name", &at.name)
+    ];
+    let field_matches =
+        |field: &str, wanted: &String| wanted.is_empty() || object["metadata"][field] == **wanted;
+    resource_names.contains(&at.resource)
+        && field_matches("namespace", &at.namespace)
+        && field_matches("name", &at.name)
 }
 
 pub(crate) fn is_probe(object: &Value) -> bool {
@@ -74,10 +79,9 @@ impl Fake {
     /// A fake that lacks what `new` adds: the pods' ReplicaSet and the calico-node pods.
     pub(crate) fn bare(cluster: &Cluster) -> Self {
         let mut cluster = cluster.clone();
-        cluster
-            .objects
-            .iter_mut()
-            .for_each(|object| object["metadata"]["resourceVersion"] = "0".into());
+        for object in &mut cluster.objects {
+            object["metadata"]["resourceVersion"] = "0".into();
+        }
         Self {
             cluster,
             units: BTreeMap::new(),
@@ -96,7 +100,8 @@ impl Fake {
         }
     }
 
-    /// Adds what a server would have given the cluster's objects, and their controllers.
+    /// A fake for a Calico cluster. It makes each pod that has an owner a ready replica of the
+    /// ReplicaSet shop/web, and adds a calico-node pod for each node.
     pub(crate) fn new(cluster: &Cluster) -> Self {
         let mut fake = Self::bare(cluster);
         let mut replicas = 0;
@@ -142,14 +147,15 @@ impl Fake {
         self.serial
     }
 
-    fn api(&self) -> Result<(), TransientError> {
-        self.api_needs
-            .as_ref()
-            .map_or(Ok(()), |_| Err(TransientError::new("connection refused")))
+    fn require_api(&self) -> Result<(), TransientError> {
+        if self.api_needs.is_some() {
+            return Err(TransientError::new("connection refused"));
+        }
+        Ok(())
     }
 
     pub(crate) fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, TransientError> {
-        let mut seen = SnapshotBuilder::default();
+        let mut observation = SnapshotBuilder::default();
         if let Some((_, starts)) = self
             .crashing_unit
             .as_ref()
@@ -160,7 +166,7 @@ impl Fake {
         for query in queries {
             match query {
                 Query::Get(at) if at.resource == "leases" => {
-                    self.api()?;
+                    self.require_api()?;
                     let rest = json!({"spec": {"renewTime": self.next().to_string()}});
                     let lease = object(
                         &at.api_version,
@@ -168,11 +174,11 @@ impl Fake {
                         &format!("{}/{}", at.namespace, at.name),
                         rest,
                     );
-                    seen.objects(at.plane, "leases", lease.to_string().into())
+                    observation.objects(at.plane, "leases", lease.to_string().into())
                         .unwrap();
                 }
                 Query::Get(at) if at.plane == Plane::Management => {
-                    seen.objects(
+                    observation.objects(
                         at.plane,
                         &at.resource,
                         self.cluster.files[MANAGEMENT_OBJECT].clone().into(),
@@ -180,30 +186,30 @@ impl Fake {
                     .unwrap();
                 }
                 Query::Get(at) | Query::List(at, _) => {
-                    self.api()?;
+                    self.require_api()?;
                     let only_probes = matches!(query, Query::List(_, filter) if !filter.label_selector.is_empty());
                     let found =
                         self.cluster.objects.iter().filter(|object| {
                             is_at(object, at) && (!only_probes || is_probe(object))
                         });
-                    found.for_each(|object| {
-                        seen.objects(at.plane, &at.resource, object.to_string().into())
-                            .unwrap()
-                    });
+                    for object in found {
+                        observation.objects(at.plane, &at.resource, object.to_string().into())
+                            .unwrap();
+                    }
                 }
                 Query::DryRun(at, pod) => {
                     let mut admitted = pod.clone();
                     admitted["metadata"]["name"] = "dry-run".into();
                     json_patch::merge(&mut admitted["spec"], &self.admission);
-                    seen.objects(at.plane, &at.resource, admitted.to_string().into())
+                    observation.objects(at.plane, &at.resource, admitted.to_string().into())
                         .unwrap();
                 }
                 Query::DryRunIfAllowed(at, service) => {
-                    self.api()?;
+                    self.require_api()?;
                     let mut admitted = service.clone();
                     admitted["metadata"]["name"] = "dry-run".into();
                     json_patch::merge(&mut admitted["spec"], &self.service_admission);
-                    seen.objects(at.plane, &at.resource, admitted.to_string().into())
+                    observation.objects(at.plane, &at.resource, admitted.to_string().into())
                         .unwrap();
                 }
                 Query::Host {
@@ -215,22 +221,22 @@ impl Fake {
                         .files
                         .get(&format!("nodes/{node}/files{path}"))
                         .cloned();
-                    seen.file(node, path, content.map(Into::into)).unwrap();
+                    observation.file(node, path, content.map(Into::into)).unwrap();
                 }
                 Query::Host {
                     node,
                     read: Read::Output { name, command },
                 } => {
-                    seen.output(node, name, self.output(node, command).into())
+                    observation.output(node, name, self.output(node, command).into())
                         .unwrap();
                 }
             }
         }
-        Ok(seen.snapshot().clone())
+        Ok(observation.snapshot().clone())
     }
 
     pub(crate) fn perform(&mut self, op: &Operation) -> Result<(), TransientError> {
-        let done = match op {
+        let log_entry = match op {
             Operation::ReplaceFile {
                 node,
                 path,
@@ -242,13 +248,11 @@ impl Fake {
                     .files
                     .get_mut(&format!("nodes/{node}/files{path}"))
                     .unwrap();
-                assert_eq!(
-                    *before,
-                    Sha256::digest(&file)
-                        .iter()
-                        .map(|byte| format!("{byte:02x}"))
-                        .collect::<String>()
-                );
+                let current_digest: String = Sha256::digest(&file)
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect();
+                assert_eq!(*before, current_digest);
                 *file = String::from_utf8(after.clone()).unwrap();
                 format!("write {node} {path}")
             }
@@ -302,10 +306,10 @@ impl Fake {
                 format!("run {node} {}", command.join(" "))
             }
             Operation::Create { at, manifest } => {
-                self.api()?;
+                self.require_api()?;
                 if self.has_old_bitmap
                     && at.resource == "services"
-                    && self.has_another_service_range()
+                    && self.writes_bitmap_of_another_range()
                 {
                     return Err(TransientError::new(
                         "422 the provided range does not match the current range",
@@ -315,7 +319,7 @@ impl Fake {
                 format!("create {at}")
             }
             Operation::DryRunCreate { at, manifest } => {
-                self.api()?;
+                self.require_api()?;
                 let addresses =
                     ["clusterIP", "clusterIPs"].map(|field| manifest["spec"].get(field));
                 assert_eq!(
@@ -326,7 +330,7 @@ impl Fake {
                 format!("try {at}")
             }
             Operation::Patch { at, patch } => {
-                self.api()?;
+                self.require_api()?;
                 let version = self.next().to_string();
                 let object = self
                     .cluster
@@ -357,7 +361,7 @@ impl Fake {
                 format!("patch {at}")
             }
             Operation::Delete { at, uid } | Operation::Evict { at, uid } => {
-                self.api()?;
+                self.require_api()?;
                 let index = self
                     .cluster
                     .objects
@@ -366,25 +370,25 @@ impl Fake {
                     .unwrap();
                 let gone = self.cluster.objects.remove(index);
                 assert_eq!(gone["metadata"]["uid"].as_str(), uid.as_deref());
-                if ["ReplicaSet", "DaemonSet"]
-                    .iter()
-                    .any(|kind| gone["metadata"]["ownerReferences"][0]["kind"] == *kind)
-                {
+                let owner_kind = gone["metadata"]["ownerReferences"][0]["kind"].as_str();
+                if matches!(owner_kind, Some("ReplicaSet" | "DaemonSet")) {
                     self.create(gone);
                 }
                 format!("remove {at}")
             }
         };
-        self.log.push(done);
+        self.log.push(log_entry);
         Ok(())
     }
 
-    fn has_another_service_range(&self) -> bool {
+    /// Whether the API server still writes to the old bitmap although its service range has moved.
+    fn writes_bitmap_of_another_range(&self) -> bool {
         let flags = &self.cluster.files[crate::site::SERVER];
         !flags.contains("range=10.152.183.0/24")
             && !flags.contains("DisableAllocatorDualWrite=true")
     }
 
+    /// The ranges of the enabled IPv4 pools, apart from `guests`, which is not in the pod range.
     fn enabled_pools(&self) -> Vec<ipnet::IpNet> {
         let pools = self.cluster.all("IPPool").into_iter().filter(|pool| {
             pool["spec"]["disabled"] != true && pool["metadata"]["name"] != "guests"
@@ -411,27 +415,23 @@ impl Fake {
             .map(|address| address.to_string())
     }
 
-    fn move_tunnels(&mut self, only: Option<&Value>) {
-        let (pools, Some(address)) = (self.enabled_pools(), self.address()) else {
+    /// Gives a new address to each Calico tunnel whose address is in no enabled pool, on one node
+    /// or, with `None`, on all.
+    fn move_tunnels(&mut self, only_node: Option<&Value>) {
+        let pools = self.enabled_pools();
+        let Some(address) = self.address() else {
             return;
         };
         let nodes = self
             .cluster
             .objects
             .iter_mut()
-            .filter(|node| only.is_none_or(|name| node["metadata"]["name"] == *name));
+            .filter(|node| only_node.is_none_or(|name| node["metadata"]["name"] == *name));
         for tunnel in
             nodes.filter_map(|node| node["metadata"].get_mut("annotations")?.get_mut(TUNNEL))
         {
-            if !pools.iter().any(|pool| {
-                pool.contains(
-                    &tunnel
-                        .as_str()
-                        .unwrap()
-                        .parse::<std::net::IpAddr>()
-                        .unwrap(),
-                )
-            }) {
+            let current: std::net::IpAddr = tunnel.as_str().unwrap().parse().unwrap();
+            if !pools.iter().any(|pool| pool.contains(&current)) {
                 *tunnel = address.clone().into();
             }
         }
@@ -459,32 +459,37 @@ impl Fake {
         } else if object["spec"]["hostNetwork"] == true {
             self.move_tunnels(Some(&object["spec"]["nodeName"]));
         } else if object["kind"] == "Pod" {
-            self.schedule(&mut object);
-            let node = object["spec"]["nodeName"].as_str().unwrap_or_default();
-            let address = if self.has_flannel() {
-                self.flannel_address(node)
-            } else {
-                self.address()
-            };
-            if object["status"]["phase"] == "Succeeded" && self.is_misrouted(node) {
-                object["status"]["phase"] = "Failed".into();
-            }
-            match address.filter(|_| self.pods_start || is_probe(&object)) {
-                None => object["status"] = json!({"phase": "Pending"}),
-                Some(address) => {
-                    for pointer in [
-                        "/status/podIP",
-                        "/status/podIPs/0/ip",
-                        "/metadata/annotations/cni.projectcalico.org~1podIP",
-                    ] {
-                        object
-                            .pointer_mut(pointer)
-                            .into_iter()
-                            .for_each(|value| *value = address.clone().into());
-                    }
-                }
-            }
+            self.start_pod(&mut object);
         }
         self.cluster.objects.push(object);
+    }
+
+    /// Schedules a pod and gives it an address, or leaves it Pending if it cannot start.
+    fn start_pod(&mut self, pod: &mut Value) {
+        self.schedule(pod);
+        let node = pod["spec"]["nodeName"].as_str().unwrap_or_default();
+        let address = if self.has_flannel() {
+            self.flannel_address(node)
+        } else {
+            self.address()
+        };
+        // A probe's client fails on a node that routes its own pods' subnet into the tunnel.
+        if pod["status"]["phase"] == "Succeeded" && self.is_misrouted(node) {
+            pod["status"]["phase"] = "Failed".into();
+        }
+        let may_start = self.pods_start || is_probe(pod);
+        let Some(address) = address.filter(|_| may_start) else {
+            pod["status"] = json!({"phase": "Pending"});
+            return;
+        };
+        for pointer in [
+            "/status/podIP",
+            "/status/podIPs/0/ip",
+            "/metadata/annotations/cni.projectcalico.org~1podIP",
+        ] {
+            if let Some(field) = pod.pointer_mut(pointer) {
+                *field = address.clone().into();
+            }
+        }
     }
 }
