@@ -1,4 +1,5 @@
 //! Kills a run after each change, and before, during and after each write to its journal.
+//! From each such point, the run must resume to the same end, and roll back to the start.
 
 use std::collections::BTreeMap;
 
@@ -13,19 +14,33 @@ use crate::generate::case;
 use crate::laws::{is_allocation, node_files, objects, without_lines};
 use crate::process::{World, back};
 
+/// How much of the move someone has made by hand before the plan.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Untouched,
+    /// Some pods or tunnels may already be in the new range.
+    MaybePartlyMoved,
+}
+
 /// The objects and node files to compare. Omits server-assigned fields, and kube-proxy's rules,
 /// which the fake cluster does not rewrite.
-fn essence(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
-    let mut essence = objects(cluster, new);
-    essence
-        .values_mut()
-        .for_each(|object| object["metadata"]["resourceVersion"] = Value::Null);
-    essence.extend(
-        node_files(cluster)
-            .into_iter()
-            .map(|(path, text)| (path, without_lines(&text, "KUBE-MARK-MASQ").into())),
-    );
-    essence
+fn comparable_state(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
+    let mut state = objects(cluster, new);
+    for object in state.values_mut() {
+        object["metadata"]["resourceVersion"] = Value::Null;
+    }
+    for (path, text) in node_files(cluster) {
+        state.insert(path, without_lines(&text, "KUBE-MARK-MASQ").into());
+    }
+    state
+}
+
+/// The logged changes, apart from those to probe pods, which a resumed run may create again.
+fn changes_without_probes(world: &World) -> Vec<&String> {
+    let is_probe =
+        |change: &str| change.contains("pods in kube-system") || change.contains("probe");
+    let log = &world.fake.log;
+    log.iter().filter(|change| !is_probe(change)).collect()
 }
 
 #[track_caller]
@@ -40,36 +55,37 @@ fn assert_same(found: &BTreeMap<String, Value>, wanted: &BTreeMap<String, Value>
     }
 }
 
-/// Checks the resume and the rollback after every `stride`th kill. `untouched` means that the
-/// cluster starts with no pod in the new range.
+/// Checks the resume and the rollback after every `stride`th kill. Returns the number of points
+/// at which the run can be killed.
 fn check_kills(
     cluster: &Cluster,
     intent: &Intent,
     new: &str,
-    untouched: bool,
+    start_kind: Start,
     stride: usize,
 ) -> usize {
     let mut world = World::new(Fake::new(cluster));
     let start = world.fake.cluster.clone();
     let plan: Plan = start.plan_for(intent);
-    let end = essence(
+    let end = comparable_state(
         &Cluster::of(&plan.simulate(&start.snapshot()).unwrap()),
         new,
     );
     let kills = world.kills(&plan, &Settings::default()).unwrap();
-    assert_same(&essence(&world.fake.cluster, new), &end, &world);
+    assert_same(&comparable_state(&world.fake.cluster, new), &end, &world);
 
-    let restored = |world: &World| {
-        let mut both = [&world.fake.cluster, &start].map(|cluster| essence(cluster, new));
-        // The rollback also moves pods and tunnels that were in the new range before the plan, so
-        // they are only compared if the cluster is `untouched`.
-        both.iter_mut().for_each(|objects| {
-            objects.retain(|name, _| {
-                !is_allocation(name)
-                    && (untouched || !name.starts_with("Pod web") && !name.starts_with("Node"))
-            })
-        });
-        assert_same(&both[0], &both[1], world);
+    let restorable_state = |cluster: &Cluster| {
+        let mut state = comparable_state(cluster, new);
+        state.retain(|name, _| !is_allocation(name));
+        if start_kind == Start::MaybePartlyMoved {
+            // The rollback also moves pods and tunnels that were in the new range before the plan.
+            state.retain(|name, _| !name.starts_with("Pod web") && !name.starts_with("Node"));
+        }
+        state
+    };
+    let assert_restored = |world: &World| {
+        let found = restorable_state(&world.fake.cluster);
+        assert_same(&found, &restorable_state(&start), world);
     };
     for killed in kills.iter().step_by(stride) {
         let mut resumed = killed.clone();
@@ -77,21 +93,10 @@ fn check_kills(
             resumed.run(&plan, &Settings::default()).unwrap().stage,
             Stage::Applied
         );
-        assert_same(&essence(&resumed.fake.cluster, new), &end, &resumed);
-        let changes = |world: &World| {
-            world
-                .fake
-                .log
-                .iter()
-                .filter(|change| {
-                    !change.contains("pods in kube-system") && !change.contains("probe")
-                })
-                .cloned()
-                .collect::<Vec<_>>()
-        };
+        assert_same(&comparable_state(&resumed.fake.cluster, new), &end, &resumed);
         assert_eq!(
-            changes(&resumed),
-            changes(&world),
+            changes_without_probes(&resumed),
+            changes_without_probes(&world),
             "each change is made once"
         );
 
@@ -109,16 +114,13 @@ fn check_kills(
                 continue;
             }
         }
-        restored(&undone);
+        assert_restored(&undone);
     }
-    for mut killed in world
-        .kills(&plan, &back())
-        .unwrap_or_default()
-        .into_iter()
-        .step_by(stride)
-    {
+    // Kill the rollback too. There are no such kills if the rollback is refused.
+    let rollback_kills = world.kills(&plan, &back()).unwrap_or_default();
+    for mut killed in rollback_kills.into_iter().step_by(stride) {
         killed.run(&plan, &back()).unwrap();
-        restored(&killed);
+        assert_restored(&killed);
     }
     kills.len()
 }
@@ -128,7 +130,7 @@ fn the_stock_move_resumes_and_rolls_back_from_every_point() {
     let cluster =
         Cluster::stock().with_file(args("a", "containerd-env"), format!("NO_PROXY={OLD}\n"));
     let steps = cluster.plan().steps().count();
-    assert!(check_kills(&cluster, &to(NEW), NEW, true, 1) > 4 * steps);
+    assert!(check_kills(&cluster, &to(NEW), NEW, Start::Untouched, 1) > 4 * steps);
 }
 
 #[test]
@@ -136,7 +138,7 @@ fn so_does_one_that_must_replace_calicos_pods_itself() {
     let mut cluster = Cluster::stock();
     cluster.get("DaemonSet", "calico-node")["spec"]["updateStrategy"]["type"] = "OnDelete".into();
     assert!(cluster.plan().to_json().contains("restartPods"));
-    check_kills(&cluster, &to(NEW), NEW, true, 1);
+    check_kills(&cluster, &to(NEW), NEW, Start::Untouched, 1);
 }
 
 #[test]
@@ -148,7 +150,7 @@ fn and_so_do_taints() {
     let intent = "kind: EditTaints\nnodes: a, b\ntaints: new=1:NoSchedule, old-"
         .parse()
         .unwrap();
-    assert_eq!(check_kills(&cluster, &intent, NEW, true, 1), 15);
+    assert_eq!(check_kills(&cluster, &intent, NEW, Start::Untouched, 1), 15);
 }
 
 proptest! {
@@ -156,6 +158,6 @@ proptest! {
 
     #[test]
     fn and_moves_of_generated_clusters(case in case()) {
-        check_kills(&case.cluster, &case.intent, case.new, false, 13);
+        check_kills(&case.cluster, &case.intent, case.new, Start::MaybePartlyMoved, 13);
     }
 }

@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
-fn kubectl(text: &str, kind: &str, change: &Value) -> Option<Value> {
+/// Returns the patched object, or `None` if kubectl refuses.
+fn kubectl(text: &str, patch_type: &str, change: &Value) -> Option<Value> {
     let mut child = Command::new(std::env::var("KUBECTL").unwrap_or("kubectl".into()))
         .args([
             "patch",
@@ -18,7 +19,7 @@ fn kubectl(text: &str, kind: &str, change: &Value) -> Option<Value> {
             "-o",
             "json",
             "--type",
-            kind,
+            patch_type,
             "-p",
             &change.to_string(),
         ])
@@ -38,14 +39,14 @@ fn kubectl(text: &str, kind: &str, change: &Value) -> Option<Value> {
 }
 
 /// Returns the result of kubectl's patch, then the result of our patch as kubectl parses it.
-fn patch_both_ways(text: &str, kind: &str, change: &Value) -> (Option<Value>, Option<Value>) {
+fn patch_both_ways(text: &str, patch_type: &str, change: &Value) -> (Option<Value>, Option<Value>) {
     let ours = patch(
         text,
-        &Patch::new(kind.parse::<PatchType>().unwrap(), change).unwrap(),
+        &Patch::new(patch_type.parse::<PatchType>().unwrap(), change).unwrap(),
     )
     .ok();
     (
-        kubectl(text, kind, change),
+        kubectl(text, patch_type, change),
         ours.map(|out| kubectl(&out, "merge", &json!({})).expect("kubectl cannot read our output")),
     )
 }
@@ -53,7 +54,8 @@ fn patch_both_ways(text: &str, kind: &str, change: &Value) -> (Option<Value>, Op
 /// Generates a list whose merge key is `id`, in any order. In a patch, it may hold directives.
 fn keyed(id: &'static str, extra: BoxedStrategy<Value>, is_patch: bool) -> BoxedStrategy<Value> {
     let item = move |(number, mut item, dice): (u8, Value, u8)| {
-        item[id] = if id.ends_with("ort") {
+        let is_port = id == "port" || id == "containerPort";
+        item[id] = if is_port {
             number.into()
         } else {
             format!("i{number}").into()
@@ -101,6 +103,7 @@ fn mapping_with_some_of(
         .boxed()
 }
 
+/// Generates an object of this kind, or with `is_patch` a strategic merge patch for one.
 fn object(kind: &'static str, is_patch: bool) -> BoxedStrategy<Value> {
     let text = || {
         select(vec!["a", "on", "0644", "x: y", "1e3", "two\nlines"])
@@ -185,7 +188,7 @@ fn object(kind: &'static str, is_patch: bool) -> BoxedStrategy<Value> {
     whole.boxed()
 }
 
-fn pair() -> impl Strategy<Value = (Value, Value)> {
+fn object_and_patch() -> impl Strategy<Value = (Value, Value)> {
     let kinds = vec![
         "Pod",
         "Service",
@@ -234,7 +237,7 @@ proptest! {
 
     #[test]
     #[ignore = "needs kubectl; run `make test-live`"]
-    fn a_strategic_patch_gives_kubectls_result((document, change) in pair()) {
+    fn a_strategic_patch_gives_kubectls_result((document, change) in object_and_patch()) {
         let (theirs, ours) = patch_both_ways(&yaml(&document), "strategic", &change);
         prop_assert!(ours.is_some());
         prop_assert_eq!(ours, theirs.map(without_directives), "{}\n{}", document, change);
@@ -248,8 +251,12 @@ proptest! {
     ) {
         let mut change = other.clone();
         change["metadata"]["finalizers"] = Value::Null;
-        let (kind, change) = if is_json { ("json", json!(json_patch::diff(&document, &other))) } else { ("merge", change) };
-        let (theirs, ours) = patch_both_ways(&yaml(&document), kind, &change);
+        let (patch_type, change) = if is_json {
+            ("json", json!(json_patch::diff(&document, &other)))
+        } else {
+            ("merge", change)
+        };
+        let (theirs, ours) = patch_both_ways(&yaml(&document), patch_type, &change);
         prop_assert!(ours.is_some());
         prop_assert_eq!(ours, theirs);
     }

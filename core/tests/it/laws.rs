@@ -1,4 +1,5 @@
-//! Properties that every plan must have, checked on generated clusters.
+//! Properties that every plan must have, checked on generated MicroK8s clusters whose pods
+//! move. `docs/architecture.md` states the numbered laws. A prefix is a plan's first few steps.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -40,7 +41,7 @@ pub(crate) fn without_lines(text: &str, mark: &str) -> String {
 
 /// Objects by kind and name. Each assigned address is replaced by the range that contains it.
 pub(crate) fn objects(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
-    let network = |address: &str| {
+    let range_of = |address: &str| {
         let address: IpAddr = address.trim_end_matches("/32").parse().unwrap();
         [OLD, new]
             .into_iter()
@@ -54,36 +55,52 @@ pub(crate) fn objects(cluster: &Cluster, new: &str) -> BTreeMap<String, Value> {
         "/metadata/annotations/cni.projectcalico.org~1podIP",
         "/metadata/annotations/projectcalico.org~1IPv4VXLANTunnelAddr",
     ];
-    let normalise = |mut object: Value| {
+    let mut by_name = BTreeMap::new();
+    for mut object in cluster.objects.iter().cloned() {
         object["metadata"]["uid"] = Value::Null;
         for pointer in addresses {
-            object
-                .pointer_mut(pointer)
-                .into_iter()
-                .for_each(|value| *value = network(value.as_str().unwrap()).into());
+            if let Some(address) = object.pointer_mut(pointer) {
+                *address = range_of(address.as_str().unwrap()).into();
+            }
         }
-        (
-            format!(
-                "{} {}",
-                object["kind"].as_str().unwrap(),
-                object["metadata"]["name"].as_str().unwrap()
-            ),
-            object,
-        )
-    };
-    cluster.objects.iter().cloned().map(normalise).collect()
+        let kind = object["kind"].as_str().unwrap();
+        let name = format!("{kind} {}", object["metadata"]["name"].as_str().unwrap());
+        by_name.insert(name, object);
+    }
+    by_name
 }
 
+/// Whether this key of [`objects`] names one of Calico's records of assigned addresses.
 pub(crate) fn is_allocation(name: &str) -> bool {
     name.starts_with("IPAM") || name.starts_with("BlockAffinity")
 }
 
-fn moving_pods(cluster: &Cluster, new: &str) -> Vec<String> {
+/// The range that each `web` pod has its address in.
+fn web_pod_ranges(cluster: &Cluster, new: &str) -> Vec<String> {
     let pods = objects(cluster, new)
         .into_iter()
         .filter(|(name, _)| name.starts_with("Pod web"));
     pods.map(|(_, pod)| pod["status"]["podIP"].as_str().unwrap().to_owned())
         .collect()
+}
+
+fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix))
+}
+
+/// Whether each thing that pods in this range need exists: MicroK8s's two FORWARD rules in each
+/// iptables dump, and then the IPPool.
+fn rules_and_pool_present(cluster: &Cluster, range: &str) -> Vec<bool> {
+    let mut present = Vec::new();
+    for (path, text) in &cluster.files {
+        if path.ends_with("-save") {
+            for side in ['s', 'd'] {
+                present.push(text.contains(own_rule(side, range).trim_end()));
+            }
+        }
+    }
+    present.push(cluster.pool_ranges().contains(&range));
+    present
 }
 
 proptest! {
@@ -121,35 +138,54 @@ proptest! {
         let steps = ids(&plan);
         for (done, mut state) in states.into_iter().enumerate() {
             let acted = &steps[..done];
-            let lost = acted.contains(&"recreate-pods") && !case.has_old_pool;
+            let has_no_way_back = acted.contains(&"recreate-pods") && !case.has_old_pool;
             let has_deleted_bare_pod = acted.iter().any(|id| id.starts_with("delete-pod-"));
             let undo = match plan.rollback(acted.iter().copied()) {
-                Err(refusal) if lost && refusal.code() == "no-way-back" => continue,
+                Err(refusal) if has_no_way_back && refusal.code() == "no-way-back" => continue,
                 undo => undo?,
             };
-            prop_assert!(!lost);
-            undo.iter().try_for_each(|step| step.simulate(&mut state))?;
+            prop_assert!(!has_no_way_back);
+            for step in undo {
+                step.simulate(&mut state)?;
+            }
             let back = Cluster::of(&state);
 
             for (path, content) in node_files(&case.cluster) {
                 // Ignore kube-proxy's rules if its flag had the new range before the plan, because
                 // the rules follow the flag.
-                let edited = || case.cluster.files[&args(&path[6..7], "kube-proxy")].contains(case.new);
-                let mark = if path.ends_with("-save") && edited() { "KUBE-MARK-MASQ" } else { "\0" };
-                prop_assert_eq!(without_lines(&back.files[&path], mark), without_lines(&content, mark), "{} after {:?}", path, acted);
+                let node = path.split('/').nth(1).unwrap();
+                let ignores_proxy_rules = path.ends_with("-save")
+                    && case.cluster.files[&args(node, "kube-proxy")].contains(case.new);
+                let comparable = |text: &str| {
+                    if ignores_proxy_rules {
+                        without_lines(text, "KUBE-MARK-MASQ")
+                    } else {
+                        text.to_owned()
+                    }
+                };
+                let restored = comparable(&back.files[&path]);
+                prop_assert_eq!(restored, comparable(&content), "{} after {:?}", path, acted);
             }
             let kept = |cluster: &Cluster| {
                 let mut objects = objects(cluster, case.new);
-                objects.retain(|name, _| !is_allocation(name) && !name.starts_with("Pod web") && (case.has_old_pool || !name.starts_with("Node")));
-                objects.retain(|name, _| !(has_deleted_bare_pod && name == "Pod debug"));
+                objects.retain(|name, _| !is_allocation(name) && !name.starts_with("Pod web"));
+                if !case.has_old_pool {
+                    objects.retain(|name, _| !name.starts_with("Node"));
+                }
+                if has_deleted_bare_pod {
+                    objects.remove("Pod debug");
+                }
                 objects
             };
             prop_assert_eq!(kept(&back), kept(&case.cluster), "after {:?}", acted);
-            let pods = moving_pods(&back, case.new);
-            if case.has_old_pool && acted.iter().any(|id| ["create-pool", "enable-pool", "disable-pool", "await-tunnels", "recreate-pods"].iter().any(|start| id.starts_with(start))) {
-                prop_assert!(pods.iter().all(|network| network == OLD), "{pods:?} after {acted:?}");
+            let pods = web_pod_ranges(&back, case.new);
+            let switch_steps =
+                ["create-pool", "enable-pool", "disable-pool", "await-tunnels", "recreate-pods"];
+            let has_begun_switch = acted.iter().any(|id| starts_with_any(id, &switch_steps));
+            if case.has_old_pool && has_begun_switch {
+                prop_assert!(pods.iter().all(|range| range == OLD), "{pods:?} after {acted:?}");
             } else {
-                prop_assert_eq!(pods, moving_pods(&case.cluster, case.new));
+                prop_assert_eq!(pods, web_pod_ranges(&case.cluster, case.new));
             }
         }
     }
@@ -171,8 +207,10 @@ proptest! {
 
         let mut expected = objects(&case.cluster, case.new);
         expected.retain(|name, object| !is_allocation(name) && name != "Pod debug" && object["spec"]["cidr"] != OLD);
-        for (_, object) in expected.iter_mut().filter(|(name, _)| ["Pod web", "Node", "DaemonSet"].iter().any(|kind| name.starts_with(kind))) {
-            *object = serde_json::from_str(&object.to_string().replace(OLD, case.new))?;
+        for (name, object) in &mut expected {
+            if starts_with_any(name, &["Pod web", "Node", "DaemonSet"]) {
+                *object = serde_json::from_str(&object.to_string().replace(OLD, case.new))?;
+            }
         }
         let mut found = objects(&after, case.new);
         let (name, pool) = found.extract_if(.., |_, object| object["spec"]["cidr"] == case.new).next().unwrap();
@@ -188,15 +226,16 @@ proptest! {
     #[test]
     fn no_prefix_takes_a_pool_or_a_rule_from_a_pod_or_moves_it_where_there_is_none(case in case()) {
         let (_, states) = prefixes(&case);
-        let serves = |cluster: &Cluster, range: &str| {
-            let dumps = cluster.files.iter().filter(|(path, _)| path.ends_with("-save"));
-            let rules = dumps.flat_map(|(_, dump)| ['s', 'd'].map(|side| dump.contains(own_rule(side, range).trim_end())));
-            rules.chain([cluster.pool_ranges().contains(&range)]).collect::<Vec<bool>>()
-        };
+        let first_ranges = web_pod_ranges(&case.cluster, case.new);
         for state in states.iter().map(Cluster::of) {
-            for (now, first) in moving_pods(&state, case.new).iter().zip(moving_pods(&case.cluster, case.new)) {
-                let mut pairs = serves(&state, now).into_iter().zip(serves(&case.cluster, now));
-                prop_assert!(pairs.all(|(has, had)| has || (!had && *now == first)));
+            for (range, first_range) in web_pod_ranges(&state, case.new).iter().zip(&first_ranges) {
+                let has_moved = range != first_range;
+                let now = rules_and_pool_present(&state, range);
+                let at_start = rules_and_pool_present(&case.cluster, range);
+                // A pod may lack a rule or its pool only if it has lacked it from the start.
+                for (is_present, was_present) in now.into_iter().zip(at_start) {
+                    prop_assert!(is_present || (!was_present && !has_moved));
+                }
             }
         }
     }

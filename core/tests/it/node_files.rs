@@ -15,6 +15,8 @@ fn edited(minor: u32, file: &str, before: &str) -> String {
 
 #[test]
 fn a_comment_goes_only_where_a_start_would_take_it_for_the_flag() {
+    // When MicroK8s starts, it greps kubelet's file for the pod range, and a comment can match.
+    // From 1.28 it greps kube-proxy's file first, and stops if that has a range.
     let with = |flag: &str, range: &str| format!("# --{flag}=10.9.0.0/16\n--{flag}={range}\n");
     assert_eq!(
         edited(28, "kube-proxy", &with("cluster-cidr", OLD)),

@@ -18,6 +18,8 @@ pub(crate) fn rename() -> Intent {
     "kind: RenameNode\nnode: w1\nnewName: DB-1".parse().unwrap()
 }
 
+/// Adds the files and command outputs that a capture collects from a host. In `/etc/hosts`, only
+/// `W1` is the host's name: `w1.lan`, `w10` and the comment must survive a rename.
 fn add_host(cluster: &mut Cluster, name: &str) {
     for (path, content) in [
         ("files/etc/hostname", "W1\n"),
@@ -57,25 +59,28 @@ pub(crate) fn stock() -> Cluster {
         cluster.get("Node", node)["status"]["conditions"] =
             json!([{"type": "Ready", "status": "True"}]);
     }
-    ["w1", "new"]
-        .into_iter()
-        .for_each(|name| add_host(&mut cluster, name));
+    for name in ["w1", "new"] {
+        add_host(&mut cluster, name);
+    }
     cluster.with_file(FLAGS, "KUBELET_KUBEADM_ARGS=\"--node-ip=192.0.2.7\"\n")
 }
 
+/// The cluster after a merge patch to one of its objects.
 pub(crate) fn merged(mut cluster: Cluster, kind: &str, name: &str, patch: Value) -> Cluster {
     json_patch::merge(cluster.get(kind, name), &patch);
     cluster
 }
 
-fn by_name(key: &str) -> Value {
+/// A node selector that matches the nodes whose label `key` is `w1` or `w9`.
+fn selecting_w1(key: &str) -> Value {
     json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": ["w1", "w9"]}]}]})
 }
 
+/// A bound PersistentVolume that is tied to `w1` by the node label `key`.
 pub(crate) fn volume(source: Value, key: &str) -> Value {
     let mut spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"namespace": "shop", "name": "data", "uid": "u", "resourceVersion": "7"}});
     json_patch::merge(&mut spec, &source);
-    spec["nodeAffinity"]["required"] = by_name(key);
+    spec["nodeAffinity"]["required"] = selecting_w1(key);
     object(
         "v1",
         "PersistentVolume",
@@ -149,7 +154,7 @@ fn the_kubelets_own_flags_and_socket_are_kept_however_they_are_written() {
 fn a_pod_on_a_local_volume_is_stranded_because_no_other_node_can_use_the_volume() {
     let mount = json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}});
     let claim = json!({"spec": {"volumeName": "local"}});
-    let only_on_w1 = json!({"spec": {"nodeAffinity": {"required": by_name(HOST)}}});
+    let only_on_w1 = json!({"spec": {"nodeAffinity": {"required": selecting_w1(HOST)}}});
     let cluster = merged(stock(), "Pod", "web-0", mount)
         .with(object("v1", "PersistentVolumeClaim", "shop/data", claim))
         .with(object("v1", "PersistentVolume", "local", only_on_w1));
@@ -161,12 +166,12 @@ fn a_pod_on_a_local_volume_is_stranded_because_no_other_node_can_use_the_volume(
 }
 
 #[test]
-fn each_loss_is_raised_by_name() {
-    let on_w1 = |patch: Value| merged(stock(), "Pod", "web-0", patch);
+fn each_loss_is_raised_selecting_w1() {
+    let with_pod = |patch: Value| merged(stock(), "Pod", "web-0", patch);
     let node = |patch: Value| merged(stock(), "Node", "w1", patch);
     let file = |path: &str, content: &str| stock().with_file(format!("nodes/w1/{path}"), content);
     let budget = json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": 0}});
-    let cron = json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": {"affinity": {"nodeAffinity": {REQUIRED: by_name(HOST)}}}}}}}});
+    let cron = json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": {"affinity": {"nodeAffinity": {REQUIRED: selecting_w1(HOST)}}}}}}}});
     let shared = object(
         "v1",
         "ConfigMap",
@@ -177,7 +182,7 @@ fn each_loss_is_raised_by_name() {
         node(json!({"metadata": {"labels": {key: "w1"}}})).with(volume(source, key))
     };
     let tied = json!({"spec": {"nodeName": "w1", "nodeSelector": {"disk": "ssd"}}});
-    let crowded = merged(on_w1(tied.clone()), "Pod", "web-1", tied).with(object(
+    let crowded = merged(with_pod(tied.clone()), "Pod", "web-1", tied).with(object(
         "policy/v1",
         "PodDisruptionBudget",
         "shop/one",
@@ -186,23 +191,23 @@ fn each_loss_is_raised_by_name() {
     let risk = Severity::Risk;
     let blocker = Severity::Blocker;
     for (cluster, severity, code, words) in [
-        (on_w1(json!({"metadata": {"ownerReferences": null}})), risk, "unmanaged-pods", "Pod shop/web-0"),
+        (with_pod(json!({"metadata": {"ownerReferences": null}})), risk, "unmanaged-pods", "Pod shop/web-0"),
         (
-            on_w1(json!({"metadata": {"ownerReferences": [{"kind": "Job", "controller": true}]}})),
+            with_pod(json!({"metadata": {"ownerReferences": [{"kind": "Job", "controller": true}]}})),
             risk,
             "running-jobs",
             "web-0",
         ),
-        (on_w1(json!({"spec": {"volumes": [{"emptyDir": {}}]}})), risk, "empty-dir", "web-0"),
+        (with_pod(json!({"spec": {"volumes": [{"emptyDir": {}}]}})), risk, "empty-dir", "web-0"),
         (
-            on_w1(json!({"spec": {"nodeSelector": {"disk": "ssd"}}})),
+            with_pod(json!({"spec": {"nodeSelector": {"disk": "ssd"}}})),
             risk,
             "pods-stranded",
             "web-0: lacks the label disk=ssd",
         ),
-        (on_w1(json!({"spec": {"affinity": apart()}})), risk, "pods-stranded", "anti-affinity"),
+        (with_pod(json!({"spec": {"affinity": apart()}})), risk, "pods-stranded", "anti-affinity"),
         (
-            on_w1(json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}})),
+            with_pod(json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}})),
             risk,
             "own-static-pods",
             "web-0",

@@ -36,9 +36,9 @@ fn the_rollback_has_kube_proxy_go_by_interfaces_until_the_pods_are_back() {
         .iter()
         .map(|step| step.id.as_str())
         .collect();
-    let restart = "note-ready-pods@a restart-kubelite@a wait-ready@a wait-pods@a";
+    let restart_ids = "note-ready-pods@a restart-kubelite@a wait-ready@a wait-pods@a";
     let restart = |prefix: &str| {
-        restart
+        restart_ids
             .split(' ')
             .map(|id| format!("{prefix}{id}"))
             .collect::<Vec<_>>()

@@ -11,7 +11,8 @@ use crate::shop::*;
 const PATCH: &str =
     "nodes/cp/files/etc/kubernetes/patches/corednsdeployment-kuberefit+strategic.yaml";
 
-fn ours() -> Value {
+/// The toleration that a pin to the control plane adds.
+fn added_toleration() -> Value {
     json!({"key": ROLE, "operator": "Exists", "effect": "NoSchedule"})
 }
 
@@ -34,13 +35,15 @@ fn reverted(plan: &Plan) -> (String, Value) {
     )
 }
 
-fn marked(part: &str, marks: Value) -> Value {
-    json!({"metadata": {part: marks}})
+/// A merge patch that sets one field of an object's metadata.
+fn metadata_patch(field: &str, value: Value) -> Value {
+    json!({"metadata": {field: value}})
 }
 
+/// Labels the object as one that a Flux Kustomization applies from git.
 fn from_git(shop: &mut Shop, kind: &str, name: &str) {
     let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
-    json_patch::merge(shop.0.get(kind, name), &marked("labels", labels));
+    json_patch::merge(shop.0.get(kind, name), &metadata_patch("labels", labels));
 }
 
 #[test]
@@ -181,7 +184,7 @@ fn platform9_is_waited_for_and_raised_without_its_management_plane() {
 
 #[test]
 fn microk8s_has_no_addon_manager_whatever_the_label_says() {
-    let mut shop = Shop::dns().patched(marked(
+    let mut shop = Shop::dns().patched(metadata_patch(
         "labels",
         json!({"addonmanager.kubernetes.io/mode": "Reconcile"}),
     ));
@@ -210,7 +213,7 @@ fn flux_gets_inline_values_that_keep_the_lists_of_lower_layers() {
     let shop = Shop::new()
         .under_flux("ingress-nginx", from)
         .with(base)
-        .patched(marked(
+        .patched(metadata_patch(
             "labels",
             json!({"app.kubernetes.io/component": "controller"}),
         ));
@@ -221,7 +224,7 @@ fn flux_gets_inline_values_that_keep_the_lists_of_lower_layers() {
     );
     assert_eq!(codes(&plan), Vec::<&str>::new());
     assert!(!plan.to_json().contains("hunter2"));
-    let controller = json!({"tolerations": [{"key": "low", "operator": "Exists"}, ours()], "nodeSelector": {ROLE: ""}});
+    let controller = json!({"tolerations": [{"key": "low", "operator": "Exists"}, added_toleration()], "nodeSelector": {ROLE: ""}});
     assert_eq!(
         shop.after(TO_CONTROL_PLANE).0.get("HelmRelease", "web")["spec"]["values"],
         json!({"password": "hunter2", "controller": controller})
@@ -241,7 +244,7 @@ fn a_list_that_no_layer_shows_is_taken_from_what_was_rendered() {
     );
     assert_eq!(
         values,
-        json!({"tolerations": [{"key": "own"}, ours()], "nodeSelector": {ROLE: ""}})
+        json!({"tolerations": [{"key": "own"}, added_toleration()], "nodeSelector": {ROLE: ""}})
     );
 }
 
@@ -252,7 +255,7 @@ fn a_pin_made_by_hand_is_written_to_the_values_and_a_suspended_release_is_not_wa
         .under_flux("traefik", json!({}));
     assert_eq!(
         by_hand.after(TO_CONTROL_PLANE).0.get("HelmRelease", "web")["spec"]["values"]["tolerations"],
-        json!([ours()])
+        json!([added_toleration()])
     );
     let suspended = Shop::new().under_flux("traefik", json!({"suspend": true}));
     assert_eq!(
@@ -452,10 +455,10 @@ fn kommander_gets_overrides_or_keeps_those_that_it_has() {
 
 #[test]
 fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
-    let fields = json!({"nodeSelector": {ROLE: ""}, "tolerations": [{"key": "own"}, ours()]});
+    let fields = json!({"nodeSelector": {ROLE: ""}, "tolerations": [{"key": "own"}, added_toleration()]});
     let patch = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"template": {"spec": fields}}});
     let tracked = |name: &str| {
-        marked(
+        metadata_patch(
             "annotations",
             json!({"argocd.argoproj.io/tracking-id": format!("store:apps/Deployment:shop/{name}")}),
         )
@@ -474,7 +477,7 @@ fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
     let healing = application(
         json!({"syncPolicy": {"automated": {"selfHeal": true}}, "source": {"helm": {"values": "a: 1"}}}),
     );
-    let labelled = shop().patched(marked(
+    let labelled = shop().patched(metadata_patch(
         "labels",
         json!({"app.kubernetes.io/instance": "store"}),
     ));
@@ -489,7 +492,7 @@ fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
             &fields,
         ),
         (
-            shop().patched(marked("managedFields", json!([{"manager": "eks"}]))),
+            shop().patched(metadata_patch("managedFields", json!([{"manager": "eks"}]))),
             "--configuration-values",
             &fields,
         ),
@@ -510,7 +513,7 @@ fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
         (
             shop()
                 .under_flux("traefik", json!({}))
-                .patched(marked("ownerReferences", operator)),
+                .patched(metadata_patch("ownerReferences", operator)),
             "to Store main",
             &patch,
         ),
@@ -522,7 +525,7 @@ fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
     for unowned in [
         labelled,
         shop().patched(tracked("other")),
-        shop().patched(marked(
+        shop().patched(metadata_patch(
             "labels",
             json!({"app.kubernetes.io/managed-by": "Helm"}),
         )),

@@ -18,11 +18,11 @@ enum Tree {
 }
 
 fn tree() -> impl Strategy<Value = Tree> {
-    let branch = |child: BoxedStrategy<Tree>, least| {
+    let branch = |child: BoxedStrategy<Tree>, min_children| {
         let parts = (
             prop::bool::weighted(0.6),
             any::<u8>(),
-            prop::collection::vec((any::<u8>(), child), least..4),
+            prop::collection::vec((any::<u8>(), child), min_children..4),
         );
         parts.prop_map(|(is_map, dice, children)| Tree::Branch {
             is_map,
@@ -43,7 +43,7 @@ fn tree() -> impl Strategy<Value = Tree> {
 #[derive(Default)]
 struct Page {
     lines: Vec<(String, Vec<String>)>,
-    count: usize,
+    scalar_count: usize,
 }
 
 impl Page {
@@ -53,21 +53,22 @@ impl Page {
         pointers.push(pointer.to_owned());
     }
 
-    fn open(&mut self, text: String) {
+    fn start_line(&mut self, text: String) {
         self.lines.push((text, Vec::new()));
     }
 
-    fn comment(&mut self, dice: u8) {
+    fn maybe_comment(&mut self, dice: u8) {
         if dice.is_multiple_of(3) {
             self.lines.last_mut().unwrap().0 += "  # at the end";
         }
     }
 
     /// Writes a unique scalar, so that a lost line cannot be mistaken for another line.
-    fn leaf(&mut self, dice: u8, block: Option<usize>, pointer: &str) -> Value {
-        self.count += 1;
-        let n = self.count;
-        let (written, value) = match (dice % 7, block) {
+    /// `column` is that of its key or dash, or `None` inside a flow collection.
+    fn leaf(&mut self, dice: u8, column: Option<usize>, pointer: &str) -> Value {
+        self.scalar_count += 1;
+        let n = self.scalar_count;
+        let (written, value) = match (dice % 7, column) {
             (0, _) => (n.to_string(), json!(n)),
             (1, _) => (format!("'it''s {n}'"), json!(format!("it's {n}"))),
             (2, _) => (format!("\"é\\t{n}\""), json!(format!("é\t{n}"))),
@@ -76,33 +77,29 @@ impl Page {
             _ => (format!("v{n}"), json!(format!("v{n}"))),
         };
         self.write(&written, pointer);
-        block.iter().for_each(|_| self.comment(dice / 7));
-        for line in [format!("# {n}"), "x".to_owned()]
-            .iter()
-            .filter(|_| written.ends_with('-'))
-        {
-            self.open(" ".repeat(block.unwrap() + 2));
-            self.write(line, pointer);
+        if let Some(column) = column {
+            self.maybe_comment(dice / 7);
+            let is_block_scalar = written.ends_with('-');
+            if is_block_scalar {
+                // The first line looks like a comment, but is part of the scalar.
+                for line in [format!("# {n}"), "x".to_owned()] {
+                    self.start_line(" ".repeat(column + 2));
+                    self.write(&line, pointer);
+                }
+            }
         }
         value
     }
 
+    /// Writes a node in flow style, such as `{k0: [1, 2]}`.
     fn flow(&mut self, tree: &Tree, pointer: &str) -> Value {
-        let Tree::Branch {
-            is_map,
-            dice,
-            children,
-        } = tree
-        else {
-            return self.leaf(
-                if let Tree::Leaf(dice) = tree {
-                    *dice
-                } else {
-                    0
-                },
-                None,
-                pointer,
-            );
+        let (is_map, dice, children) = match tree {
+            Tree::Leaf(dice) => return self.leaf(*dice, None, pointer),
+            Tree::Branch {
+                is_map,
+                dice,
+                children,
+            } => (is_map, dice, children),
         };
         let pad = if dice % 2 == 0 { " " } else { "" };
         self.write(
@@ -139,7 +136,7 @@ impl Page {
             Tree::Branch { dice, children, .. } if children.is_empty() || dice % 4 == 0 => {
                 self.write(" ", pointer);
                 let value = self.flow(tree, pointer);
-                self.comment(dice / 4);
+                self.maybe_comment(dice / 4);
                 value
             }
             Tree::Branch {
@@ -147,22 +144,26 @@ impl Page {
                 dice,
                 children,
             } => {
+                // A compact collection starts on the line of its parent's dash.
                 let is_compact = in_list && dice % 4 != 1;
-                let step = if is_compact {
+                let indent = if is_compact {
                     2
                 } else {
-                    [if *is_map || in_list { 1 } else { 0 }, 2, 4][usize::from(dice / 4 % 3)]
+                    // Only a list under a key may have no indentation.
+                    let min_indent = if *is_map || in_list { 1 } else { 0 };
+                    [min_indent, 2, 4][usize::from(dice / 4 % 3)]
                 };
                 if is_compact {
                     self.write(" ", pointer)
                 } else {
-                    self.comment(dice / 12)
+                    self.maybe_comment(dice / 12)
                 }
-                self.entries(*is_map, children, column + step, is_compact, pointer)
+                self.entries(*is_map, children, column + indent, is_compact, pointer)
             }
         }
     }
 
+    /// Writes the entries of a mapping or a list in block style.
     fn entries(
         &mut self,
         is_map: bool,
@@ -175,21 +176,19 @@ impl Page {
         for (index, (dice, child)) in children.iter().enumerate() {
             if index > 0 || !is_compact {
                 match dice % 5 {
-                    0 => self.open(String::new()),
-                    1 => self.open(format!("{:column$}# above {}", "", self.lines.len())),
+                    0 => self.start_line(String::new()),
+                    1 => self.start_line(format!("{:column$}# above {}", "", self.lines.len())),
                     _ => {}
                 }
-                self.open(" ".repeat(column));
+                self.start_line(" ".repeat(column));
             }
             let pointer = child_of(pointer, is_map, index);
-            self.write(
-                &if is_map {
-                    format!("{0}k{index}{0}:", if dice % 7 == 0 { "\"" } else { "" })
-                } else {
-                    "-".into()
-                },
-                &pointer,
-            );
+            if is_map {
+                let quote = if dice % 7 == 0 { "\"" } else { "" };
+                self.write(&format!("{quote}k{index}{quote}:"), &pointer);
+            } else {
+                self.write("-", &pointer);
+            }
             values.push(self.node(child, column, !is_map, &pointer));
         }
         collected(is_map, values)
@@ -212,6 +211,7 @@ fn collected(is_map: bool, values: Vec<Value>) -> Value {
     }
 }
 
+/// Writes the tree as YAML, and returns the document with the value that it should parse to.
 fn page(tree: &Tree) -> (Page, Value) {
     let Tree::Branch {
         is_map, children, ..
@@ -224,6 +224,7 @@ fn page(tree: &Tree) -> (Page, Value) {
     (page, value)
 }
 
+/// The JSON pointer of every node below `value`, which is itself at `pointer`.
 fn pointers(value: &Value, pointer: &str) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
         Value::Object(map) => map
@@ -287,6 +288,7 @@ fn operation(value: &Value, (op, place, new): &(&str, Index, Value)) -> Option<V
     Some(json!({"op": op, "path": path, "value": new}))
 }
 
+/// Generates an edit: the operation's name, which path it acts on, and the new value.
 fn choice() -> impl Strategy<Value = (&'static str, Index, Value)> {
     (
         select(&["add", "remove", "replace"][..]),

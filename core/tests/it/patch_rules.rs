@@ -139,6 +139,7 @@ const SEVERAL: &str = "kind: A\nmetadata: {name: x, namespace: one}\nv: 0\n---\n
 #[test]
 fn objects_are_selected_by_kind_name_and_namespace_inside_lists_too() {
     let set = || Patch::from_slice(PatchType::Merge, b"v: 1").unwrap();
+    // One digit for each `v` in the output, in order. A 1 means that the patch has set it.
     let hits = |change: Patch| {
         patch(SEVERAL, &change)
             .unwrap()

@@ -19,10 +19,12 @@ pub(crate) fn check(before: &str, change: &str, after: &str) {
         |text| format!("\u{feff}{text}"),
         |text| text.trim_end().to_owned(),
     ];
+    let may_have_block_scalar = before.contains(['|', '>']) || after.contains(['|', '>']);
     for (index, saved) in forms.iter().enumerate() {
         // Skip the last form if there may be a block scalar: removing the final newline changes the
         // scalar's value. (In that form, a single line also shows no line ending.)
-        if index < 4 || !(before.contains(['|', '>']) || after.contains(['|', '>'])) {
+        let keeps_final_newline = index < forms.len() - 1;
+        if keeps_final_newline || !may_have_block_scalar {
             assert_eq!(patch(saved(before), &change).unwrap(), saved(after));
         }
     }

@@ -9,7 +9,8 @@ use crate::shop::*;
 
 const MASTER: &str = "node-role.kubernetes.io/master";
 
-fn with_nodes(shop: Shop, nodes: impl IntoIterator<Item = Value>) -> Shop {
+/// Replaces the control plane `cp` with these nodes. The workers stay.
+fn with_control_planes(shop: Shop, nodes: impl IntoIterator<Item = Value>) -> Shop {
     let mut cluster = shop.0;
     cluster
         .objects
@@ -60,7 +61,7 @@ fn the_selector_and_tolerations_are_those_of_the_clusters_own_nodes() {
             Value::Null,
         ),
     ] {
-        let after = with_nodes(Shop::new(), [node("cp", labels, &taints)]).after(TO_CONTROL_PLANE);
+        let after = with_control_planes(Shop::new(), [node("cp", labels, &taints)]).after(TO_CONTROL_PLANE);
         assert_eq!(&after.pod_spec()["nodeSelector"], &selector);
         assert_eq!(&after.pod_spec()["tolerations"], &tolerations);
     }
@@ -80,7 +81,7 @@ fn a_taint_that_sets_one_node_apart_or_says_that_it_is_unwell_is_not_tolerated()
         ),
         node("cp2", json!({ROLE: "true"}), "all=b:NoSchedule"),
     ];
-    let after = with_nodes(Shop::new(), nodes).after(TO_CONTROL_PLANE);
+    let after = with_control_planes(Shop::new(), nodes).after(TO_CONTROL_PLANE);
     assert_eq!(
         after.pod_spec()["tolerations"],
         json!([{"key": "all", "operator": "Exists", "effect": "NoSchedule"}])
@@ -96,7 +97,7 @@ fn a_taint_that_sets_one_node_apart_or_says_that_it_is_unwell_is_not_tolerated()
             .is_null()
     );
 
-    let unwell = with_nodes(
+    let unwell = with_control_planes(
         Shop::new(),
         [node(
             "cp",
@@ -214,6 +215,7 @@ fn a_rollout_is_played_through() {
     let hungry = json!({"spec": {"initContainers": [{"resources": {"limits": {"cpu": "1.5"}}}]}});
     let spread = json!({"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "it"}}});
     let port = json!({"spec": {"hostNetwork": true, "initContainers": [{"restartPolicy": "Always", "ports": [{"containerPort": 53}]}]}});
+    // Each case has the workload's kind and spec, its pods' nodes, and the expected finding's code.
     let cases: [(&str, Value, &[&str], &str); 13] = [
         ("Deployment", json!({}), &["w2"], ""),
         (
@@ -287,9 +289,9 @@ fn a_rollout_is_played_through() {
     for (kind, spec, nodes, expected) in cases {
         let plan = Shop::of(kind, "shop/web", spec.clone(), nodes).plan("selector: disk=ssd");
         assert_eq!(codes(&plan).join(" "), expected, "{kind} {spec}");
-        let ends =
+        let can_finish =
             !["replicas-pending", "rollout-stuck"].contains(&expected) && spec["paused"].is_null();
-        assert_eq!(ids(&plan).contains(&"await-rollout"), ends, "{kind} {spec}");
+        assert_eq!(ids(&plan).contains(&"await-rollout"), can_finish, "{kind} {spec}");
     }
 }
 
@@ -318,7 +320,7 @@ fn the_nodes_that_lose_a_daemon_are_named_whatever_the_strategy() {
 
 #[test]
 fn a_toleration_for_a_time_does_not_do_for_a_pin() {
-    let shop = with_nodes(
+    let shop = with_control_planes(
         Shop::new(),
         [node("cp", json!({ROLE: ""}), "own:NoExecute")],
     )
@@ -584,12 +586,13 @@ fn enforcing_takes_a_server_that_has_the_policy_and_no_daemon_set() {
 
 #[test]
 fn what_a_node_says_stays_a_string_in_the_policy() {
+    // This text would break out of a string in the policy's CEL expression if it were not escaped.
     let odd = "\"}]+[$(x)\\\n'";
     let mut cp = node("cp", json!({ROLE: odd}), "");
     cp["spec"]["taints"] = json!([{"key": odd, "value": odd, "effect": "NoSchedule"}]);
     let header =
         "format: 1\nserverVersion: v1.36.0\napis: [v1, apps/v1, admissionregistration.k8s.io/v1]";
-    let shop = with_nodes(Shop::new(), [cp]).with_file("snapshot.yaml", header);
+    let shop = with_control_planes(Shop::new(), [cp]).with_file("snapshot.yaml", header);
     let stored: Value = shop
         .plan("role: control-plane\nenforce: true")
         .to_json()

@@ -1,4 +1,5 @@
 //! Property tests for `PinWorkload` and `EditTolerations` under each owner.
+//! `docs/architecture.md` states the laws.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,8 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 use crate::shop::*;
 
-/// Helm values in the styles that people write. `hunter2` stands for a secret.
+/// Helm values in the styles that people write. `hunter2` stands for a secret. The key `respelt`
+/// marks a text whose formatting a rollback may not restore.
 const VALUES: [&str; 9] = [
     "",
     "# hunter2\n",
@@ -22,6 +24,7 @@ const VALUES: [&str; 9] = [
     "{\"password\": \"hunter2\", \"nodeSelector\": {\"a\": \"b\"}}",
     "affinity:\n  podAntiAffinity: {hunter2: 1}\n",
 ];
+/// The fields of each intent to try.
 const FIELDS: [&str; 9] = [
     "role: control-plane",
     "role: control-plane\nenforce: true",
@@ -62,7 +65,9 @@ fn shop() -> impl Strategy<Value = Shop> {
         // In a snapshot with a header, a file only counts as absent if the header lists it.
         let unwritten = "[/etc/kubernetes/patches/corednsdeployment-kuberefit+strategic.yaml, /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip]";
         *shop.0.files.get_mut("snapshot.yaml").unwrap() += &format!("\nabsent: {{cp: {unwritten}}}");
-        ["cp", "w1", "w2"].into_iter().for_each(|node| shop.0.get("Node", node)["metadata"]["labels"]["os"] = "linux".into());
+        for node in ["cp", "w1", "w2"] {
+            shop.0.get("Node", node)["metadata"]["labels"]["os"] = "linux".into();
+        }
         shop
     })
 }
@@ -94,10 +99,8 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
         }
         match &*name {
             "HelmRelease web" => {
-                (
-                    object["metadata"]["annotations"],
-                    object["spec"]["valuesFrom"],
-                ) = (Value::Null, Value::Null)
+                object["metadata"]["annotations"] = Value::Null;
+                object["spec"]["valuesFrom"] = Value::Null;
             }
             "Addon c-coredns" => object["spec"]["watch"] = Value::Null,
             _ => {}
@@ -120,6 +123,33 @@ fn differences(found: &Snapshot, wanted: &Snapshot) -> String {
         .collect()
 }
 
+/// Blanks the fields that a plan may change, so that the rest can be compared. Helm values that
+/// are stored as text are parsed into `spec.values` first.
+fn clear_placement(object: &mut Value) {
+    // A file is a string, and is compared whole.
+    if !object.is_object() {
+        return;
+    }
+    for pointer in ["/data/values.yaml", "/spec/valuesContent"] {
+        if let Some(values) = object.pointer_mut(pointer).map(Value::take) {
+            object["spec"]["values"] = match values {
+                Value::String(text) => serde_yaml::from_str(&text).unwrap(),
+                other => other,
+            };
+        }
+    }
+    let clear_pin = |fields: &mut Value| {
+        fields["affinity"]["nodeAffinity"] = Value::Null;
+        fields["nodeSelector"] = Value::Null;
+        fields["tolerations"] = Value::Null;
+    };
+    let spec = &mut object["spec"];
+    clear_pin(&mut spec["template"]["spec"]);
+    clear_pin(&mut spec["values"]);
+    spec["configOverrides"] = Value::Null;
+    spec["valuesContent"] = Value::Null;
+}
+
 proptest! {
     #![proptest_config(crate::seeded(256))]
 
@@ -136,30 +166,22 @@ proptest! {
         let mut now = start.clone();
         for (done, step) in plan.steps().enumerate() {
             step.simulate(&mut now)?;
-            prop_assert_eq!(differences(&kuberefit::plan(&now, &intent)?.simulate(&now)?, &end), "", "after {}", &step.id);
+            let finished = kuberefit::plan(&now, &intent)?.simulate(&now)?;
+            prop_assert_eq!(differences(&finished, &end), "", "after {}", &step.id);
             let mut back = now.clone();
-            plan.rollback(steps[..=done].iter().copied())?.iter().try_for_each(|step| step.simulate(&mut back))?;
+            for undo_step in plan.rollback(steps[..=done].iter().copied())? {
+                undo_step.simulate(&mut back)?;
+            }
             prop_assert_eq!(differences(&back, &start), "", "back from {}", &step.id);
         }
 
+        // Nothing but the placement changes, and only the expected objects and files are added.
         let before = state(&start);
         let mut after = state(&end);
-        for (name, old) in before {
+        for (name, mut old) in before {
             let mut new = after.remove(&name).unwrap();
-            let unplaced = |mut spec: Value| {
-                spec["affinity"]["nodeAffinity"] = Value::Null;
-                (spec["nodeSelector"], spec["tolerations"]) = (Value::Null, Value::Null);
-                spec
-            };
-            let mut old = old;
-            for object in [&mut old, &mut new].into_iter().filter(|object| object.is_object()) {
-                for text in ["/data/values.yaml", "/spec/valuesContent"].map(|at| object.pointer_mut(at).map(Value::take)).into_iter().flatten() {
-                    object["spec"]["values"] = text.as_str().map_or(Ok(text.clone()), serde_yaml::from_str)?;
-                }
-                object["spec"]["template"]["spec"] = unplaced(object["spec"]["template"]["spec"].take());
-                object["spec"]["values"] = unplaced(object["spec"]["values"].take());
-                (object["spec"]["configOverrides"], object["spec"]["valuesContent"]) = (Value::Null, Value::Null);
-            }
+            clear_placement(&mut old);
+            clear_placement(&mut new);
             prop_assert!(old == new || name.starts_with("management/"), "{name}: {old} became {new}");
         }
         let is_ours = |name: &String| ["Mutating", "HelmChartConfig", "ConfigMap web-overrides", "nodes/cp/"].iter().any(|start| name.starts_with(start));

@@ -23,6 +23,7 @@ pub(crate) struct World {
     pub has_controllers: bool,
 }
 
+/// The settings for a rollback.
 pub(crate) fn back() -> Settings {
     Settings {
         rollback: true,
@@ -56,6 +57,7 @@ impl World {
         }
     }
 
+    /// Whether the journal's last line is complete, and records this event for this step.
     pub(crate) fn has_journalled(&self, event: &str, step: &str) -> bool {
         let last = String::from_utf8_lossy(&self.journal)
             .lines()
@@ -87,6 +89,7 @@ impl World {
             .count()
     }
 
+    /// Runs the plan, and records in the journal any error that ends the run.
     pub(crate) fn run(&mut self, plan: &Plan, settings: &Settings) -> Result<Status, Error> {
         self.run_with(plan, settings, |_| false)
             .inspect_err(|error| {
@@ -106,30 +109,23 @@ impl World {
         settings: &Settings,
         mut watch: impl FnMut(&mut Self) -> bool,
     ) -> Result<Status, Error> {
-        let (journal, whole) = Journal::read(plan, &self.journal, "test".into())?;
+        let (journal, complete_bytes) = Journal::read(plan, &self.journal, "test".into())?;
         settings.verify(plan, &journal)?;
-        self.journal.truncate(whole);
-        self.journal.extend(
-            if whole == 0 {
-                journal.header()
-            } else {
-                "\n".into()
-            }
-            .bytes(),
-        );
-        self.fake.cluster.objects.retain(|object| !is_probe(object));
-        if settings.rollback
-            && self.fake.api_needs.is_none()
-            && must_check_rollback(&journal, settings)
-        {
-            refuse_unsafe_rollback(&preview_rollback(
-                plan,
-                &journal,
-                &self.fake.cluster.snapshot(),
-                settings,
-            )?)?;
+        // Drop a record that a kill has cut short.
+        self.journal.truncate(complete_bytes);
+        if complete_bytes == 0 {
+            self.journal.extend(journal.header().bytes());
+        } else {
+            self.journal.push(b'\n');
         }
-        let mut run = start_run(plan, journal, settings, self.fake.api_needs.is_some())?;
+        self.fake.cluster.objects.retain(|object| !is_probe(object));
+        let api_is_down = self.fake.api_needs.is_some();
+        if settings.rollback && !api_is_down && must_check_rollback(&journal, settings) {
+            let snapshot = self.fake.cluster.snapshot();
+            let preview = preview_rollback(plan, &journal, &snapshot, settings)?;
+            refuse_unsafe_rollback(&preview)?;
+        }
+        let mut run = start_run(plan, journal, settings, api_is_down)?;
         let mut stop = false;
         loop {
             assert!(
@@ -140,7 +136,9 @@ impl World {
             match run.next(self.clock, stop)? {
                 Next::End => return run.journal().status(plan),
                 Next::Tell(event) => {
-                    if let (Event::Waiting { step, .. }, true) = (&event, self.has_controllers) {
+                    if self.has_controllers
+                        && let Event::Waiting { step, .. } = &event
+                    {
                         self.fake.catch_up(plan, step);
                     }
                     self.events.push(event.to_string());
@@ -159,7 +157,9 @@ impl World {
                 }
                 Next::Record(record) => {
                     let line = record.line("2026-01-01T00:00:00Z");
-                    for half in <[&str; 2]>::from(line.split_at(line.len() / 2)) {
+                    // Write the line in two halves, because a kill can interrupt a write.
+                    let (first_half, second_half) = line.split_at(line.len() / 2);
+                    for half in [first_half, second_half] {
                         self.journal.extend(half.bytes());
                         stop |= watch(self);
                     }

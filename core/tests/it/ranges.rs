@@ -9,8 +9,8 @@ use crate::fake::Fake;
 use crate::process::{World, back};
 use crate::site::*;
 
-const SMALL: &str = "services: 10.96.0.0/28";
-const OTHER: &str = "services: 10.96.0.0/24";
+const TO_SMALL_RANGE: &str = "services: 10.96.0.0/28";
+const TO_OTHER_RANGE: &str = "services: 10.96.0.0/24";
 
 fn webhook(resource: &str, policy: &str, service: &str) -> Value {
     let rules = json!([{"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]}]);
@@ -40,7 +40,7 @@ fn a_service_keeps_its_offset_where_that_fits_and_its_address_if_that_is_inside(
         cluster
             .clone()
             .with(service("shop/edge", &["10.152.183.15"], json!({})))
-            .changed(SMALL)
+            .changed(TO_SMALL_RANGE)
             .service_addresses(),
         "kubernetes 10.96.0.1, kube-dns 10.96.0.10, edge 10.96.0.2, far null, peers None, web 10.96.0.3"
     );
@@ -77,7 +77,7 @@ fn a_service_keeps_its_offset_where_that_fits_and_its_address_if_that_is_inside(
         .cluster()
         .with(extra)
         .with(service("shop/new", &["10.200.0.9"], json!({})))
-        .changed(OTHER);
+        .changed(TO_OTHER_RANGE);
     assert_has(&after.service_addresses(), &["new 10.200.0.9"]);
 }
 
@@ -85,7 +85,7 @@ fn a_service_keeps_its_offset_where_that_fits_and_its_address_if_that_is_inside(
 fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pods_go_last() {
     let rest = "recreate-default/kubernetes recreate-shop/web edit-dns@b renew-pods drop-old-addresses probe";
     assert_order(
-        &KUBEADM.cluster().plan_to(OTHER),
+        &KUBEADM.cluster().plan_to(TO_OTHER_RANGE),
         &format!(
             "certify@a open-range await-edit-api-server@a prove-range {rest} replace-default close-range edit-kubeadm-config"
         ),
@@ -95,13 +95,13 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
         ..KUBEADM
     }
     .cluster()
-    .plan_to(OTHER);
+    .plan_to(TO_OTHER_RANGE);
     assert_order(
         &older,
         &format!("certify@a edit-api-server@a await-edit-api-server@a prove-range {rest}"),
     );
     assert!(!older.to_json().contains("ServiceCIDR") && !codes(&older).contains(&"extra-range"));
-    let snap = MICROK8S.cluster().plan_to(OTHER);
+    let snap = MICROK8S.cluster().plan_to(TO_OTHER_RANGE);
     assert_order(
         &snap,
         &format!(
@@ -113,7 +113,7 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
     assert_has(&said(&snap, Risk, "service-outage"), &["DNS"]);
     said(&snap, Note, "extra-range");
     assert_has(
-        &MICROK8S.cluster().changed(OTHER).files[TEMPLATE],
+        &MICROK8S.cluster().changed(TO_OTHER_RANGE).files[TEMPLATE],
         &["IP.2 = 10.152.183.1\nIP.100 = 10.96.0.1\n#MOREIPS"],
     );
     let locked = MICROK8S
@@ -122,7 +122,7 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
             "nodes/a/files/var/snap/microk8s/current/var/lock/no-cert-reissue",
             "",
         )
-        .plan_to(OTHER);
+        .plan_to(TO_OTHER_RANGE);
     assert!(
         locked.to_string().contains("refresh-certs") && !locked.to_json().contains("lock-reissue")
     );
@@ -130,13 +130,13 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
 
 #[test]
 fn a_certificate_that_a_move_by_hand_has_forgotten_is_found() {
-    let done = KUBEADM.cluster().changed(OTHER);
+    let done = KUBEADM.cluster().changed(TO_OTHER_RANGE);
     let forgotten = done.with_file(
         "nodes/a/files/etc/kubernetes/pki/apiserver.crt",
         include_str!("../certificates/rsa.crt"),
     );
-    assert_eq!(ids(&forgotten.plan_to(OTHER)), ["services-certify@a"]);
-    forgotten.changed(OTHER);
+    assert_eq!(ids(&forgotten.plan_to(TO_OTHER_RANGE)), ["services-certify@a"]);
+    forgotten.changed(TO_OTHER_RANGE);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
     *cluster.get("Service", "kube-dns") =
         service("kube-system/kube-dns", &["10.152.183.53"], json!({}));
     assert_eq!(
-        cluster.changed(OTHER).files[&args("a", "kubelet")],
+        cluster.changed(TO_OTHER_RANGE).files[&args("a", "kubelet")],
         "--cluster-dns=10.96.0.53,169.254.20.10\n"
     );
     let path = "nodes/b/files/etc/default/kubelet";
@@ -158,7 +158,7 @@ fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
         "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.152.183.10\"\n",
     );
     assert_eq!(
-        flagged.changed(OTHER).files[path],
+        flagged.changed(TO_OTHER_RANGE).files[path],
         "KUBELET_EXTRA_ARGS=\"--v=2 --cluster-dns=10.96.0.10\"\n"
     );
     let cache = object(
@@ -169,7 +169,7 @@ fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
     );
     assert_has(
         &said(
-            &KUBEADM.cluster().with(cache).plan_to(OTHER),
+            &KUBEADM.cluster().with(cache).plan_to(TO_OTHER_RANGE),
             Risk,
             "old-range-mentioned",
         ),
@@ -179,7 +179,7 @@ fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
 
 #[test]
 fn what_keeps_a_service_from_coming_back_blocks() {
-    let with = |object: Value| KUBEADM.cluster().with(object).plan_to(OTHER);
+    let with = |object: Value| KUBEADM.cluster().with(object).plan_to(TO_OTHER_RANGE);
     assert_has(
         &said(
             &with(webhook("pods", "Fail", "web")),
@@ -195,7 +195,8 @@ fn what_keeps_a_service_from_coming_back_blocks() {
     ] {
         assert!(with(harmless).to_json().contains("drop-old-addresses"));
     }
-    // Without a bridge, all pods are deleted at once, including those that serve the webhook.
+    // A webhook on Services means that they cannot keep their old IPs during the move. All pods
+    // are then deleted at once, including those that serve the webhook.
     assert_has(
         &said(
             &with(webhook("*", "Fail", "far")),
@@ -225,15 +226,14 @@ fn what_keeps_a_service_from_coming_back_blocks() {
             .plan_to("services: 10.2.7.0/24\npods: 10.2.0.0/16")
             .is_blocked()
     );
-    let crowded = (100..112).fold(KUBEADM.cluster(), |all, n| {
-        all.with(service(
-            &format!("shop/s{n}"),
-            &[&format!("10.152.183.{n}")],
-            json!({}),
-        ))
-    });
+    // With the cluster's own three, these are one more Service than a /28 has room for.
+    let mut crowded = KUBEADM.cluster();
+    for host in 100..112 {
+        let address = format!("10.152.183.{host}");
+        crowded = crowded.with(service(&format!("shop/s{host}"), &[&address], json!({})));
+    }
     assert_has(
-        &said(&crowded.plan_to(SMALL), Blocker, "range-too-small"),
+        &said(&crowded.plan_to(TO_SMALL_RANGE), Blocker, "range-too-small"),
         &["room for 14 Services, and the cluster has 15"],
     );
 }
@@ -254,7 +254,7 @@ fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
     web["spec"]["type"] = "LoadBalancer".into();
     web["metadata"]["managedFields"] =
         json!([{"manager": "helm", "fieldsV1": {"f:spec": {"f:clusterIP": {}}}}]);
-    let plan = cluster.plan_to(OTHER);
+    let plan = cluster.plan_to(TO_OTHER_RANGE);
     assert_has(
         &said(&plan, Risk, "balancer-recreated"),
         &["Service shop/web"],
@@ -271,7 +271,7 @@ fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
         "- --enable-admission-plugins=DenyServiceExternalIPs\n    - --advertise",
     );
     for unbridged in [denying, cluster.with(webhook("services", "Ignore", "web"))] {
-        let plan = unbridged.plan_to(OTHER);
+        let plan = unbridged.plan_to(TO_OTHER_RANGE);
         assert_has(
             &said(&plan, Risk, "budgets-bypassed"),
             &["PodDisruptionBudget shop/web"],
@@ -299,7 +299,7 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
         .with(service("shop/db", &["10.152.183.9"], json!({})))
         .with(endpoints)
         .with(slice);
-    let plan = cluster.plan_to(OTHER);
+    let plan = cluster.plan_to(TO_OTHER_RANGE);
     assert_order(&plan, "keep-slice-shop/db-1 recreate-shop/db");
     assert_has(&plan.to_json(), &["192.0.2.9", "\"nodePort\": 30080"]);
 
@@ -307,7 +307,8 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
     cluster.get("Endpoints", "db")["subsets"][0]["addresses"][0]["ip"] = "192.0.2.10".into();
     kuberefit::__runner::compare(&plan, &cluster.snapshot(), &Default::default()).unwrap();
     let mut world = World::new(Fake::bare(&cluster));
-    let mut collect = |world: &mut World| {
+    // As in a real cluster, the Endpoints are deleted together with their Service.
+    let mut delete_orphaned_endpoints = |world: &mut World| {
         let objects = &mut world.fake.cluster.objects;
         let has_service = objects
             .iter()
@@ -319,7 +320,7 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
         .run_with(
             &only_phase(&plan, "Recreate the Services"),
             &Default::default(),
-            &mut collect,
+            &mut delete_orphaned_endpoints,
         )
         .unwrap();
     assert!(
@@ -337,7 +338,8 @@ fn the_endpoints_of_a_service_without_a_selector_are_saved() {
     );
 }
 
-/// A plan that has only the steps of one phase, and the rollback's entries for those.
+/// A plan that has only the steps of one phase. Its rollback only gives the Services their old
+/// addresses back.
 fn only_phase(plan: &Plan, title: &str) -> Plan {
     let mut stored: Value = plan.to_json().parse().unwrap();
     stored["phases"]
@@ -354,16 +356,10 @@ fn only_phase(plan: &Plan, title: &str) -> Plan {
 #[test]
 fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_no_later_edit() {
     let mut cluster = KUBEADM.cluster();
-    let plan = only_phase(&cluster.plan_to(OTHER), "Recreate the Services");
+    let plan = only_phase(&cluster.plan_to(TO_OTHER_RANGE), "Recreate the Services");
     cluster.get("Service", "web")["metadata"]["labels"]["since"] = "planning".into();
     let mut whole = World::new(Fake::bare(&cluster));
-    let mut kills = Vec::new();
-    whole
-        .run_with(&plan, &Default::default(), |world| {
-            kills.push(world.clone());
-            false
-        })
-        .unwrap();
+    let kills = whole.kills(&plan, &Default::default()).unwrap();
     // The API server may recreate the `kubernetes` Service before the run does.
     let mut raced = kills
         .iter()
@@ -378,17 +374,18 @@ fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_n
         raced.fake.cluster.get("Service", "kubernetes")["spec"]["externalIPs"],
         json!(["10.152.183.1"])
     );
-    for (killed, (settings, start)) in kills.iter().flat_map(|killed| {
-        [(Default::default(), "10.96.0."), (back(), "10.152.183.")].map(|way| (killed, way))
-    }) {
-        let mut world = killed.clone();
-        world.run(&plan, &settings).unwrap();
-        let after = &mut world.fake.cluster;
-        assert_eq!(after.service_addresses().matches(start).count(), 3);
-        assert_eq!(
-            after.get("Service", "web")["metadata"]["labels"]["since"],
-            "planning"
-        );
+    for killed in &kills {
+        // A resume ends in the new range, and a rollback in the old one.
+        for (settings, prefix) in [(Default::default(), "10.96.0."), (back(), "10.152.183.")] {
+            let mut world = killed.clone();
+            world.run(&plan, &settings).unwrap();
+            let after = &mut world.fake.cluster;
+            assert_eq!(after.service_addresses().matches(prefix).count(), 3);
+            assert_eq!(
+                after.get("Service", "web")["metadata"]["labels"]["since"],
+                "planning"
+            );
+        }
     }
 }
 
@@ -525,7 +522,7 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         .with(agent("kube-system/cilium"))
         .with(config);
     assert_has(
-        &said(&cilium.plan_to(OTHER), Blocker, "unsupported"),
+        &said(&cilium.plan_to(TO_OTHER_RANGE), Blocker, "unsupported"),
         &["Cilium", "cilium-config: 10.0.0.0/8", "Node b: 10.1.1.0/24"],
     );
     let node = object(
@@ -538,7 +535,7 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         "nodes/s1/files/etc/rancher/rke2/config.yaml",
         "token: hunter2\ncluster-cidr: 10.42.0.0/16\n",
     );
-    let told = said(&rke2.plan_to(OTHER), Blocker, "unsupported");
+    let told = said(&rke2.plan_to(TO_OTHER_RANGE), Blocker, "unsupported");
     assert!(
         told.contains("RKE2")
             && told.contains("config.yaml, line 2: 10.42.0.0/16")
@@ -554,7 +551,7 @@ fn the_temporary_range_has_the_family_that_stays_too() {
         ..KUBEADM
     }
     .cluster()
-    .plan_to(OTHER);
+    .plan_to(TO_OTHER_RANGE);
     let open = json!(plan.steps().find(|step| step.id == "services-open-range"));
     assert_eq!(
         open["action"]["manifest"]["spec"]["cidrs"],
@@ -570,18 +567,18 @@ fn a_name_server_that_a_move_by_hand_has_left_is_raised_and_moved_once_its_range
     }
     .cluster();
     let forgotten = stock
-        .changed(OTHER)
+        .changed(TO_OTHER_RANGE)
         .with_file(args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
     assert_has(
-        &said(&forgotten.plan_to(OTHER), Risk, "stray-dns"),
+        &said(&forgotten.plan_to(TO_OTHER_RANGE), Risk, "stray-dns"),
         &["nodes/a/", "10.152.183.10"],
     );
-    let mended = forgotten.changed(&format!("{OTHER}\nprevious: 10.152.183.0/24"));
+    let mended = forgotten.changed(&format!("{TO_OTHER_RANGE}\nprevious: 10.152.183.0/24"));
     assert_eq!(
         mended.files[&args("a", "kubelet")],
         "--cluster-dns=10.96.0.10\n"
     );
-    assert!(!codes(&mended.plan_to(OTHER)).contains(&"stray-dns"));
+    assert!(!codes(&mended.plan_to(TO_OTHER_RANGE)).contains(&"stray-dns"));
 }
 
 #[test]
@@ -592,7 +589,7 @@ fn what_goes_with_a_deleted_service_or_node_is_raised() {
             .cluster()
             .with(object("apps/v1", "Deployment", "shop/sidecar", owned));
     assert_has(
-        &said(&cluster.plan_to(OTHER), Risk, "dependents-deleted"),
+        &said(&cluster.plan_to(TO_OTHER_RANGE), Risk, "dependents-deleted"),
         &["Deployment shop/sidecar"],
     );
     cluster.get("Node", "b")["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);

@@ -47,6 +47,7 @@ impl Sample {
         Plan::from_json(self.plan.to_string()).unwrap()
     }
 
+    /// The cluster that results from applying these changes to `start`.
     fn after(&self, changes: &json_patch::Patch) -> Cluster {
         let mut cluster = by_name(&self.start);
         json_patch::patch(&mut cluster, changes).unwrap();
@@ -78,6 +79,7 @@ impl Sample {
     }
 }
 
+/// The cluster as JSON, with its objects keyed by name so that a diff ignores their order.
 fn by_name(cluster: &Cluster) -> Value {
     let name = |object: &Value| {
         json!([
@@ -96,7 +98,7 @@ fn by_name(cluster: &Cluster) -> Value {
 
 /// The files and objects to compare, without server-assigned fields. Pod and tunnel addresses are
 /// reduced to their range.
-fn essence(cluster: &Cluster) -> Value {
+fn comparable_state(cluster: &Cluster) -> Value {
     let range = |address: &Value| {
         json!(
             address
@@ -129,7 +131,7 @@ fn essence(cluster: &Cluster) -> Value {
 
 #[track_caller]
 fn assert_same(found: &Cluster, wanted: &Cluster, name: &str) {
-    let differences = json_patch::diff(&essence(wanted), &essence(found));
+    let differences = json_patch::diff(&comparable_state(wanted), &comparable_state(found));
     assert!(differences.is_empty(), "{name}: {differences:#}");
 }
 
@@ -160,7 +162,7 @@ fn every_kind_of_intent_has_a_run_that_was_begun_and_one_whose_rollback_was() {
             .filter(|(_, sample)| sample.plan["intent"]["kind"] == kind);
         let stages: Vec<&Value> = of_kind
             .flat_map(|(_, sample)| &sample.interruptions)
-            .map(|left| &left.status["stage"])
+            .map(|interruption| &interruption.status["stage"])
             .collect();
         assert!(stages.contains(&&json!(Stage::Applying)), "{kind}");
         // A join has nothing to roll back before its irreversible phase.
@@ -203,7 +205,7 @@ fn a_released_run_resumes_to_the_end_that_its_release_reached() {
         for interruption in sample
             .interruptions
             .iter()
-            .filter(|left| left.status["stage"] == json!(Stage::Applying))
+            .filter(|interruption| interruption.status["stage"] == json!(Stage::Applying))
         {
             let mut world = sample.world(interruption);
             let status = world
@@ -287,20 +289,18 @@ fn on_1_33_a_released_run_stops_before_it_deletes_a_service_and_goes_on_once_the
     assert_eq!(world.fake.cluster.all("Service").len(), 3);
 }
 
+/// Records the state in which a run was left, and what a rollback from there does.
 fn interruption(plan: &Plan, start: &Cluster, world: &World) -> Interruption {
     let changes = |world: &World| json_patch::diff(&by_name(start), &by_name(&world.fake.cluster));
     let (journal, _) = Journal::read(plan, &world.journal, String::new()).unwrap();
     let mut undone = world.clone();
+    // Roll back without Flannel's wrong routes, which would make the rollback fail.
     undone.fake.flannel_misroutes = false;
-    undone
-        .fake
-        .cluster
-        .files
-        .iter_mut()
-        .filter(|(path, _)| path.ends_with("ip-route.json"))
-        .for_each(|(_, routes)| {
+    for (path, routes) in &mut undone.fake.cluster.files {
+        if path.ends_with("ip-route.json") {
             *routes = routes.replace("flannel.1", "eth0");
-        });
+        }
+    }
     let outcome = undone.run(plan, &back());
     assert!(
         outcome
@@ -331,6 +331,8 @@ fn after_each_change(kills: Vec<World>) -> Vec<World> {
     changed.map(|pair| pair[1].clone()).collect()
 }
 
+/// Runs one job, and records it a third and two thirds of the way through, and halfway through a
+/// rollback.
 fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     let fresh = World::living(Fake::living(cluster));
     let start = fresh.fake.cluster.clone();
@@ -339,29 +341,29 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     whole.fake.flannel_misroutes = false;
     let forward = after_each_change(whole.kills(&plan, &Settings::default()).unwrap());
 
-    let mut left = vec![
+    let mut interrupted = vec![
         forward[forward.len() / 3].clone(),
         forward[forward.len() * 2 / 3].clone(),
     ];
-    left.dedup_by_key(|world| world.fake.log.len());
+    interrupted.dedup_by_key(|world| world.fake.log.len());
     let backward = forward
         .iter()
         .rev()
         .find_map(|world| world.clone().kills(&plan, &back()).ok())
         .map(after_each_change);
-    left.extend(backward.and_then(|states| states.get(states.len() / 2).cloned()));
+    interrupted.extend(backward.and_then(|states| states.get(states.len() / 2).cloned()));
     // Also record runs and rollbacks that fail, as the first release's did on real Flannel.
     let mut stuck = fresh;
     for settings in [Settings::default(), back()] {
         if stuck.run(&plan, &settings).is_ok() {
             break;
         }
-        left.push(stuck.clone());
+        interrupted.push(stuck.clone());
     }
     Sample {
         plan: json!(plan),
         applied: json_patch::diff(&by_name(&start), &by_name(&whole.fake.cluster)),
-        interruptions: left
+        interruptions: interrupted
             .iter()
             .map(|world| interruption(&plan, &start, world))
             .collect(),

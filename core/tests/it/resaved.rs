@@ -37,6 +37,7 @@ fn forms(text: &str) -> Vec<(&'static str, Vec<u8>, bool)> {
     ]
 }
 
+/// What must stay the same in a plan: its steps' ids and its open risks' codes.
 fn outline(plan: &Plan) -> String {
     format!(
         "{:?} {:?}",
@@ -68,25 +69,22 @@ fn a_snapshots_file_gives_the_same_plan_or_is_named() {
         for (path, bytes) in &files {
             let text = std::str::from_utf8(bytes).unwrap();
             let name = path.rsplit('/').next().unwrap();
-            let is_common =
+            // Try each file name once, and only two lists of objects: one in YAML, one in JSON.
+            let is_other_list =
                 path.starts_with("cluster/") && !["nodes.yaml", "pods.json"].contains(&name);
-            if is_common || text.is_empty() || !tried.insert(name.to_owned()) {
+            if is_other_list || text.is_empty() || !tried.insert(name.to_owned()) {
                 continue;
             }
-            let with = |content| {
-                plan(
-                    files
-                        .clone()
-                        .into_iter()
-                        .chain([(path.clone(), content)])
-                        .collect(),
-                )
+            let plan_with = |content: Vec<u8>| {
+                let mut resaved = files.clone();
+                resaved.insert(path.clone(), content);
+                plan(resaved)
             };
             for (form, content, must_pass) in forms(text) {
                 // A node's own files may be rejected in any form. An added line changes such a
                 // file's content, so it may also change the plan.
                 let is_node_file = path.contains("/files/");
-                match with(content) {
+                match plan_with(content) {
                     Ok(plan)
                         if outline(&plan) == clean
                             || (is_node_file && form == "a warning above") => {}
@@ -106,7 +104,7 @@ fn a_snapshots_file_gives_the_same_plan_or_is_named() {
             // Truncate the file. The remainder may be valid, but any error must name the file, and
             // half of a JSON file must not give a different plan.
             for cut in [0, bytes.len() / 2] {
-                match with(bytes[..cut].to_vec()) {
+                match plan_with(bytes[..cut].to_vec()) {
                     Err(error) if error.file() != Some(path) => {
                         wrong.push(format!("{path}, cut at {cut}: {error}"))
                     }
@@ -175,7 +173,7 @@ fn a_machine_id_is_read_alike_or_refused() {
     let cluster = crate::nodes::stock();
     let intent = crate::nodes::JOIN.parse().unwrap();
     let clean = cluster.plan_for(&intent);
-    let mut tried = 0;
+    let mut refused = 0;
     for (path, id) in cluster
         .files
         .iter()
@@ -189,8 +187,8 @@ fn a_machine_id_is_read_alike_or_refused() {
             clean
         );
         for text in [String::new(), id[..9].into(), format!("Warning: x\n{id}")] {
-            tried += usize::from(plan(text).is_err_and(|error| error.file() == Some(path)));
+            refused += usize::from(plan(text).is_err_and(|error| error.file() == Some(path)));
         }
     }
-    assert_eq!(tried, 3);
+    assert_eq!(refused, 3);
 }

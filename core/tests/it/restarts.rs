@@ -100,11 +100,11 @@ fn a_step_that_deletes_every_pod_hears_a_stop_between_batches() {
             Some("ReplicaSet"),
         )
     }));
-    cluster
-        .objects
-        .iter_mut()
-        .filter(|object| object["kind"] == "Pod")
-        .for_each(|pod| pod["spec"]["nodeName"] = "a".into());
+    for object in &mut cluster.objects {
+        if object["kind"] == "Pod" {
+            object["spec"]["nodeName"] = "a".into();
+        }
+    }
     let (mut world, plan) = World::planned(&cluster, &change(MOVE));
     let stopped = world.run_with(&plan, &Settings::default(), |world| {
         world.count("remove pods shop/many") > 0

@@ -1,4 +1,5 @@
-//! A rollback is held against the cluster as it is today, before it changes anything.
+//! A rollback is checked against the cluster's current state before it changes anything, because
+//! nodes, Services and pods may have come or gone since the run.
 
 use kuberefit::__runner::{Settings, check_applicable};
 use kuberefit::Severity::{Blocker, Risk};

@@ -169,9 +169,10 @@ fn a_pool_of_the_same_name_that_someone_else_made_is_not_rolled_back() {
 fn no_second_pod_is_evicted_until_the_first_is_replaced_even_after_a_resume() {
     let (mut world, plan) = planned(&Cluster::stock());
     world.fake.pods_start = false;
-    for limit in [600, 45] {
+    // The first run has the default timeout, and the resumed run has its own.
+    for (timeout, limit) in [(None, 600), (Some(Duration::from_secs(45)), 45)] {
         let settings = Settings {
-            timeout: (limit == 45).then_some(Duration::from_secs(45)),
+            timeout,
             ..Settings::default()
         };
         let words = [

@@ -15,32 +15,32 @@ use crate::site::*;
 const SECRET: &str = "hunter2";
 const PROXY: &str = "http://ops:hunter2@10.1.0.3:3128";
 
+/// Appends to a JSON list, which is created if it is missing.
+fn append(list: &mut Value, entry: Value) {
+    let mut entries = list.as_array().cloned().unwrap_or_default();
+    entries.push(entry);
+    *list = entries.into();
+}
+
+/// Adds the password, at any depth, to containers, Helm values and embedded YAML files.
 fn plant_in(value: &mut Value) {
+    if let Value::Array(items) = value {
+        for item in items {
+            plant_in(item);
+        }
+        return;
+    }
     let Value::Object(fields) = value else {
-        return value
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .for_each(plant_in);
+        return;
     };
     for (key, item) in fields {
         plant_in(item);
         match (key.as_str(), item) {
             ("containers", Value::Array(containers)) => {
-                for (container, (list, entry)) in [
-                    (0, ("env", json!({"name": "HTTPS_PROXY", "value": PROXY}))),
-                    (0, ("args", json!(format!("--key={SECRET}")))),
-                ] {
-                    let Some(container) = containers.get_mut(container) else {
-                        continue;
-                    };
-                    container[list] = container[list]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .cloned()
-                        .chain([entry])
-                        .collect();
+                if let Some(container) = containers.first_mut() {
+                    let variable = json!({"name": "HTTPS_PROXY", "value": PROXY});
+                    append(&mut container["env"], variable);
+                    append(&mut container["args"], json!(format!("--key={SECRET}")));
                 }
             }
             ("values", Value::Object(values)) => {
@@ -61,6 +61,7 @@ fn plant_in(value: &mut Value) {
     }
 }
 
+/// The cluster with the password in its objects, its nodes' files, a Secret and a log.
 fn planted(mut cluster: Cluster) -> Cluster {
     for object in &mut cluster.objects {
         plant_in(object);
@@ -113,14 +114,10 @@ fn no_plan_or_review_shows_one() {
     for (cluster, intent) in jobs() {
         let plan = planted(cluster).plan_for(&intent);
         assert!(plan.steps().count() > 0, "{plan}");
-        [
-            plan.to_json(),
-            plan.to_string(),
-            plan.to_markdown(),
-            format!("{plan:?}"),
-        ]
-        .iter()
-        .for_each(|text| assert_clean(text));
+        assert_clean(&plan.to_json());
+        assert_clean(&plan.to_string());
+        assert_clean(&plan.to_markdown());
+        assert_clean(&format!("{plan:?}"));
     }
 }
 
@@ -133,6 +130,7 @@ fn no_error_shows_one() {
             .files
             .iter()
             .filter(|(_, text)| text.contains(SECRET));
+        // End each file with an unclosed quote, so that a syntax error is next to the password.
         let mut broken: Vec<Cluster> = files
             .map(|(path, text)| {
                 cluster

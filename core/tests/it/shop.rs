@@ -25,6 +25,7 @@ pub(crate) fn node(name: &str, mut labels: Value, taints: &str) -> Value {
     )
 }
 
+/// An anti-affinity that keeps the workload's pods on different nodes.
 pub(crate) fn apart() -> Value {
     json!({"podAntiAffinity": {REQUIRED: [{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "it"}}}]}})
 }
@@ -54,6 +55,7 @@ impl Shop {
         )
     }
 
+    /// A cluster with this workload, which has one ready pod for each entry of `nodes`.
     pub(crate) fn of(kind: &str, name: &str, mut spec: Value, nodes: &[&str]) -> Self {
         let mut cluster = Cluster::default();
         for kind in
@@ -62,8 +64,8 @@ impl Shop {
             cluster.set(format!("cluster/{kind}.yaml"), "kind: List\nitems: []\n");
         }
         let labels = json!({"app": "it"});
-        (spec["selector"], spec["template"]["metadata"]) =
-            (json!({"matchLabels": labels}), json!({"labels": labels}));
+        spec["selector"] = json!({"matchLabels": labels});
+        spec["template"]["metadata"] = json!({"labels": labels});
         spec["template"]["spec"]["containers"] = json!([{"name": "main"}]);
         let status = json!({"readyReplicas": nodes.len(), "updatedReplicas": nodes.len(), "availableReplicas": nodes.len()});
         cluster.objects = vec![
@@ -80,16 +82,14 @@ impl Shop {
         ];
         for (index, node) in nodes.iter().enumerate() {
             let mut pod = spec["template"].clone();
-            let kind = if kind == "Deployment" {
+            let owner_kind = if kind == "Deployment" {
                 "ReplicaSet"
             } else {
                 kind
             };
-            pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": kind, "name": name.rsplit('/').next(), "controller": true}]);
-            (pod["spec"]["nodeName"], pod["status"]) = (
-                (*node).into(),
-                json!({"conditions": [{"type": "Ready", "status": "True"}]}),
-            );
+            pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": owner_kind, "name": name.rsplit('/').next(), "controller": true}]);
+            pod["spec"]["nodeName"] = (*node).into();
+            pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
             cluster
                 .objects
                 .push(object("v1", "Pod", &format!("{name}-{index}"), pod));

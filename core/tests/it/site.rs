@@ -33,12 +33,14 @@ pub(crate) const MICROK8S: Site = Site {
     ..KUBEADM
 };
 
+/// A `ChangeCidr` intent with these fields.
 pub(crate) fn change(fields: &str) -> Intent {
     format!("kind: ChangeCidr\n{fields}").parse().unwrap()
 }
 
 pub(crate) fn service(name: &str, addresses: &[&str], mut spec: Value) -> Value {
-    (spec["clusterIP"], spec["clusterIPs"]) = (addresses[0].into(), json!(addresses));
+    spec["clusterIP"] = addresses[0].into();
+    spec["clusterIPs"] = json!(addresses);
     object(
         "v1",
         "Service",
@@ -68,7 +70,8 @@ fn static_pod(name: &str, flags: &[String], no_proxy: &str) -> String {
 }
 
 impl Site {
-    fn both(self, ranges: [&str; 2]) -> Vec<String> {
+    /// The IPv4 range, and also the IPv6 range if the cluster is dual-stack.
+    fn ranges_in_use(self, ranges: [&str; 2]) -> Vec<String> {
         ranges[..1 + usize::from(self.is_dual)]
             .iter()
             .map(|&range| range.to_owned())
@@ -100,6 +103,7 @@ impl Site {
             ),
         ] {
             let addresses = [format!("10.152.183.{last}"), format!("fd98::{last}")];
+            // The `kubernetes` Service has one address even in a dual-stack cluster.
             let count = if self.is_dual && last != "1" { 2 } else { 1 };
             cluster.objects.push(service(
                 name,
@@ -108,7 +112,7 @@ impl Site {
             ));
         }
         if self.minor >= 33 {
-            let spec = json!({"spec": {"cidrs": self.both(SERVICES)}});
+            let spec = json!({"spec": {"cidrs": self.ranges_in_use(SERVICES)}});
             cluster.objects.push(object(
                 "networking.k8s.io/v1",
                 "ServiceCIDR",
@@ -175,7 +179,7 @@ impl Site {
     }
 
     fn microk8s(self, cluster: &mut Cluster) {
-        let [pods, services] = [PODS, SERVICES].map(|ranges| self.both(ranges).join(","));
+        let [pods, services] = [PODS, SERVICES].map(|ranges| self.ranges_in_use(ranges).join(","));
         cluster.set(
             TEMPLATE,
             "[ alt_names ]\nDNS.1 = kubernetes\nIP.1 = 127.0.0.1\nIP.2 = 10.152.183.1\n#MOREIPS\n",
@@ -190,7 +194,7 @@ impl Site {
                 args(node, "containerd-env"),
                 format!("HTTPS_PROXY=http://ops:hunter2@proxy\nNO_PROXY={pods},{services}\n"),
             );
-            let six = if self.is_dual {
+            let ipv6_settings = if self.is_dual {
                 format!(
                     "IPv6_CLUSTER_CIDR={}\nIPv6_SERVICE_CIDR={}\n",
                     PODS[1], SERVICES[1]
@@ -201,7 +205,7 @@ impl Site {
             cluster.set(
                 args(node, "cni-env"),
                 format!(
-                    "IPv4_CLUSTER_CIDR={OLD}\nIPv4_SERVICE_CIDR={}\n{six}",
+                    "IPv4_CLUSTER_CIDR={OLD}\nIPv4_SERVICE_CIDR={}\n{ipv6_settings}",
                     SERVICES[0]
                 ),
             );
@@ -209,7 +213,7 @@ impl Site {
     }
 
     fn kubeadm(self, cluster: &mut Cluster) {
-        let [pods, services] = [PODS, SERVICES].map(|ranges| self.both(ranges).join(","));
+        let [pods, services] = [PODS, SERVICES].map(|ranges| self.ranges_in_use(ranges).join(","));
         cluster.files.retain(|path, _| !path.contains("/files/"));
         let kubelet =
             "kind: KubeletConfiguration\nclusterDNS:\n- 10.152.183.10 # kube-dns\nmaxPods: 0110\n";
@@ -220,7 +224,7 @@ impl Site {
             } else {
                 json!({"disk": "ssd"})
             };
-            let blocks = self.both([
+            let blocks = self.ranges_in_use([
                 &format!("10.1.{index}.0/24"),
                 &format!("fd01:0:0:{index}::/64").replace(":0:0:0:", ":"),
             ]);
@@ -279,7 +283,7 @@ impl Site {
             json!({}),
         ));
         if self.is_flannel {
-            let six = if self.is_dual {
+            let ipv6_settings = if self.is_dual {
                 format!(" \"IPv6Network\": \"{}\",", PODS[1])
             } else {
                 String::new()
@@ -287,7 +291,7 @@ impl Site {
             maps.push((
                 "kube-flannel-cfg",
                 "net-conf.json",
-                format!("{{\n  \"Network\": \"{OLD}\",{six}\n  \"Backend\": {{\"Type\": \"vxlan\"}}\n}}\n"),
+                format!("{{\n  \"Network\": \"{OLD}\",{ipv6_settings}\n  \"Backend\": {{\"Type\": \"vxlan\"}}\n}}\n"),
             ));
             cluster.objects.push(object(
                 "apps/v1",
@@ -329,6 +333,7 @@ impl Cluster {
         entries.collect::<Vec<_>>().join(", ").replace('"', "")
     }
 
+    /// Replaces text in one file, which must contain it.
     pub(crate) fn edited(mut self, path: &str, old: &str, new: &str) -> Self {
         assert!(self.files[path].contains(old));
         self.set(path, self.files[path].replace(old, new));
@@ -336,7 +341,8 @@ impl Cluster {
     }
 }
 
-/// Asserts that the plan has these steps in this order. It may have other steps too.
+/// Asserts that the plan has these steps in this order. It may have other steps too. `wanted`
+/// lists their ids without the prefix `services-`.
 #[track_caller]
 pub(crate) fn assert_order(plan: &Plan, wanted: &str) {
     let mut all = ids(plan).into_iter();

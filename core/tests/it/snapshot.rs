@@ -1,4 +1,5 @@
-//! Reading snapshots.
+//! How a snapshot is read from files or objects: the forms that it accepts, what it leaves out or
+//! refuses, and when a kind counts as known.
 
 use kuberefit::{Need, Snapshot};
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ fn objects(files: &[(&str, &[u8])]) -> Vec<Value> {
     Cluster::of(&Snapshot::from_files(files.iter().copied()).unwrap()).objects
 }
 
+/// Whether these files make the resource known, so that a move of the pods no longer needs it.
 fn knows(files: &[(&str, &str)], resource: &str) -> bool {
     let needs = kuberefit::needs(
         &Snapshot::from_files(files.iter().copied()).unwrap(),
@@ -142,10 +144,9 @@ fn secret_data_and_private_keys_are_left_out() {
 fn a_program_can_hand_over_the_objects_that_it_holds() {
     let cluster = Cluster::stock();
     let mut snapshot = Snapshot::from_files(cluster.files.clone()).unwrap();
-    cluster
-        .objects
-        .iter()
-        .for_each(|object| snapshot.insert(object).unwrap());
+    for object in &cluster.objects {
+        snapshot.insert(object).unwrap();
+    }
     assert_eq!(
         kuberefit::plan(&snapshot, &to(NEW)).unwrap(),
         cluster.plan()

@@ -186,6 +186,7 @@ fn a_malformed_intent_is_named_with_its_line() {
     }
 }
 
+/// Generates the taints that the node has before the plan.
 fn present() -> impl Strategy<Value = Vec<Value>> {
     let all = [
         ("x", "NoSchedule"),
@@ -199,6 +200,7 @@ fn present() -> impl Strategy<Value = Vec<Value>> {
     subsequence(all.to_vec(), 0..=5).prop_shuffle()
 }
 
+/// Generates one edit in kubectl's syntax for each of the keys `x`, `y` and `z`.
 fn edits() -> impl Strategy<Value = Vec<String>> {
     let edit = |key: &'static str| {
         select(
@@ -231,13 +233,19 @@ proptest! {
             step.simulate(&mut state)?;
             prop_assert_eq!(&Cluster::of(&state).after(&intent).objects, &end.objects);
             let mut back = state.clone();
-            plan.rollback(steps[..=done].iter().copied())?.iter().try_for_each(|step| step.simulate(&mut back))?;
+            for undo_step in plan.rollback(steps[..=done].iter().copied())? {
+                undo_step.simulate(&mut back)?;
+            }
             prop_assert_eq!(&Cluster::of(&back).objects, &objects);
         }
 
         let is_named = |taint: &Value| {
-            let about = |edit: &&String| edit[..1] == taint["key"];
-            edits.iter().find(about).is_some_and(|edit| edit.len() == 2 || edit.contains(taint["effect"].as_str().unwrap()))
+            // Each key is one letter, so an edit such as `x-` removes the key with every effect.
+            let Some(edit) = edits.iter().find(|edit| edit[..1] == taint["key"]) else {
+                return false;
+            };
+            let names_every_effect = edit.len() == 2;
+            names_every_effect || edit.contains(taint["effect"].as_str().unwrap())
         };
         let left = end.get("Node", "a")["spec"]["taints"].as_array().cloned().unwrap_or_default();
         let (named, others): (Vec<Value>, Vec<Value>) = left.into_iter().partition(is_named);

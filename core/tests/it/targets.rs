@@ -9,6 +9,8 @@ use crate::cluster::*;
 const TYPED: &str = "kubeconfig: ~/.kube/prod\nnodes:\n  '*': {ssh: 'ops@{address}', sudo: true}\n  cp: local\n  \
                      vm: {exec: [multipass, exec, '{name}', --, 'a b', 007]}\n";
 
+/// What the Node says about its host. `a` has a machine ID and addresses. `b` has no machine ID,
+/// and an address that ssh would take for an option.
 fn machine(node: &str) -> Machine {
     let mut cluster = Cluster::stock();
     let status = &mut cluster.get("Node", "a")["status"];
