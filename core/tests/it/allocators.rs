@@ -6,7 +6,7 @@ use kuberefit::Severity::{Blocker, Note, Risk};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const MOVE: &str = "services: 10.96.0.0/20";
@@ -42,7 +42,7 @@ fn on_1_33_the_gate_comes_with_the_range_and_a_rollback_keeps_it() {
         &change(MOVE),
     );
     assert_has(
-        &said(&plan, Note, "feature-gate-added"),
+        &finding_text(&plan, Note, "feature-gate-added"),
         &["DisableAllocatorDualWrite", "1.34"],
     );
     let start = world.fake.cluster.files[SERVER].clone();
@@ -57,7 +57,7 @@ fn on_1_33_the_gate_comes_with_the_range_and_a_rollback_keeps_it() {
         ],
     );
 
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     assert_eq!(
         world.fake.cluster.files[SERVER].replace(&format!("    - --feature-gates={GATE}\n"), ""),
         start
@@ -94,7 +94,8 @@ fn the_gate_joins_those_that_there_are_in_either_form_of_kubeadms_settings() {
             json!([{"name": "token", "value": "hunter2"}, {"name": "feature-gates", "value": GATE}]),
         ),
     ] {
-        let mut cluster = with_api_server_flag(34, "feature-gates=DisableAllocatorDualWrite=false,A=true");
+        let mut cluster =
+            with_api_server_flag(34, "feature-gates=DisableAllocatorDualWrite=false,A=true");
         let settings =
             &mut cluster.get("ConfigMap", "kubeadm-config")["data"]["ClusterConfiguration"];
         *settings = format!("{stored}{}", settings.as_str().unwrap()).into();
@@ -179,7 +180,7 @@ fn a_gate_or_version_under_which_the_move_cannot_work_blocks_it_by_name() {
         (34, "emulated-version=1.32", "--emulated-version=1.32"),
     ] {
         assert_has(
-            &said(
+            &finding_text(
                 &with_api_server_flag(minor, flag).plan_to(MOVE),
                 Blocker,
                 "unsupported",
@@ -202,7 +203,7 @@ fn a_gate_or_version_under_which_the_move_cannot_work_blocks_it_by_name() {
         upgrading.files[MANAGER].clone(),
     );
     assert_has(
-        &said(&upgrading.plan_to(MOVE), Blocker, "version-skew"),
+        &finding_text(&upgrading.plan_to(MOVE), Blocker, "version-skew"),
         &["1.32", "1.33"],
     );
 }
@@ -226,8 +227,8 @@ fn a_pure_widening_is_proved_after_the_flags_with_an_address_that_only_the_new_r
 #[test]
 fn the_kicker_is_locked_out_for_the_reissue_and_the_lock_is_removed_in_both_directions() {
     let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change(MOVE));
-    for settings in [Settings::default(), back()] {
-        let states = world.kills(&plan, &settings).unwrap();
+    for settings in [Settings::default(), rollback_settings()] {
+        let states = world.states_at_each_kill(&plan, &settings).unwrap();
         let matches_template = |files: &std::collections::BTreeMap<String, String>| {
             let certificate = &files[&TEMPLATE.replace("csr.conf.template", "server.crt")];
             let template_is_moved = files[TEMPLATE].contains("10.96.0.1");
@@ -255,7 +256,10 @@ fn before_1_22_only_the_kicker_can_reissue_and_without_it_the_plan_is_blocked() 
     };
     for watched in [cluster(21), cluster(20).with_file(LOCK, "")] {
         let plan = watched.plan_to(MOVE);
-        assert_has(&said(&plan, Risk, "containers-restart"), &["[Node a]"]);
+        assert_has(
+            &finding_text(&plan, Risk, "containers-restart"),
+            &["[Node a]"],
+        );
         assert_has(&plan.to_string(), &["Wait until MicroK8s has reissued"]);
     }
     for unwatched in [
@@ -268,7 +272,7 @@ fn before_1_22_only_the_kicker_can_reissue_and_without_it_the_plan_is_blocked() 
         cluster(21).with_file("nodes/a/ip-route.json", "[]"),
     ] {
         assert_has(
-            &said(&unwatched.plan_to(MOVE), Blocker, "unsupported"),
+            &finding_text(&unwatched.plan_to(MOVE), Blocker, "unsupported"),
             &["refresh-certs", "[Node a]"],
         );
     }

@@ -44,7 +44,7 @@ fn the_snapshot_is_the_first_change_and_the_plan_says_how_to_restore_it() {
         let (mut world, plan) = World::planned(&with_stacked_etcd(), &change(fields));
         let restore = "etcdutl snapshot restore /var/lib/kuberefit/etcd-backup.db --data-dir /var/lib/etcd/restored --name a";
         assert_has(
-            &said(&plan, Note, "etcd-backup"),
+            &finding_text(&plan, Note, "etcd-backup"),
             &["Node a: /var/lib/kuberefit/", restore],
         );
 
@@ -68,7 +68,7 @@ fn the_snapshot_is_the_first_change_and_the_plan_says_how_to_restore_it() {
 fn a_datastore_that_the_plan_cannot_save_gets_a_command() {
     let plan = with_external_etcd().plan_to("pods: 10.2.0.0/16");
     assert_has(
-        &said(&plan, Note, "no-backup"),
+        &finding_text(&plan, Note, "no-backup"),
         &[
             "outside the cluster",
             "--cacert=/pki/ca.crt",
@@ -78,7 +78,10 @@ fn a_datastore_that_the_plan_cannot_save_gets_a_command() {
     assert!(!ids(&plan).contains(&"back-up@a"));
 
     let plan = MICROK8S.cluster().plan_to("services: 10.96.0.0/20");
-    assert_has(&said(&plan, Note, "no-backup"), &["microk8s dbctl backup"]);
+    assert_has(
+        &finding_text(&plan, Note, "no-backup"),
+        &["microk8s dbctl backup"],
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::cluster::*;
 
 #[test]
 fn a_broken_file_is_named_with_its_line() {
-    let uncommitted_dump = filter(&own_rules(OLD)).replace("COMMIT\n", "");
+    let uncommitted_dump = filter(&microk8s_rules(OLD)).replace("COMMIT\n", "");
     for (path, content, code, line) in [
         (
             args("b", "kube-proxy"),
@@ -140,7 +140,10 @@ fn a_broken_file_is_named_with_its_line() {
         assert_eq!(error.file(), Some(&*path), "{error}");
         assert_eq!(error.line(), Some(line), "{error}");
         let message = error.to_string();
-        assert!(message.starts_with(&format!("{path}, line {line}")), "{error}");
+        assert!(
+            message.starts_with(&format!("{path}, line {line}")),
+            "{error}"
+        );
         // `hunter2` stands for a secret in the broken file.
         assert!(!message.contains("hunter2"), "{error}");
     }

@@ -40,11 +40,11 @@ fn shop() -> impl Strategy<Value = Shop> {
             let mut shop = Shop::edge().with_room(&full.join(" "), 2);
             shop = match controller {
                 0 => shop,
-                1 => shop.classed(),
+                1 => shop.with_lb_controller(),
                 _ => shop.annotated("type", "nlb"),
             };
             if has_balancer && !current.is_empty() {
-                shop = shop.balanced(&current);
+                shop = shop.with_balancer_in(&current);
             }
             let mut text = text.to_owned();
             // Owner 3 is Kommander without overrides, which has no values to hold the annotation.

@@ -25,7 +25,7 @@ fn annotation_history(shop: &Shop, short: &str) -> Vec<String> {
 fn the_full_subnet_is_explained_and_only_it_is_replaced() {
     let plan = failing().subnet_plan("");
     assert_has(
-        &said(&plan, Note, "balancer-fails"),
+        &finding_text(&plan, Note, "balancer-fails"),
         &["eu-west-1b", "subnet-b1", "3 free", "5 in subnet-b1"],
     );
     assert_eq!(ids(&plan), vec!["annotate", "await-address"]);
@@ -48,8 +48,13 @@ fn a_service_that_works_gets_no_steps() {
     assert!(Shop::edge().with_room("b1", 8).subnet_plan("").is_empty());
     // The AWS Load Balancer Controller skips the full subnet, and an existing balancer needs no
     // more free addresses.
-    assert!(failing().classed().subnet_plan("").is_empty());
-    assert!(failing().balanced("a1 b1 c1").subnet_plan("").is_empty());
+    assert!(failing().with_lb_controller().subnet_plan("").is_empty());
+    assert!(
+        failing()
+            .with_balancer_in("a1 b1 c1")
+            .subnet_plan("")
+            .is_empty()
+    );
     assert!(
         failing()
             .annotated("subnets", " edge-a2, subnet-b2")
@@ -70,11 +75,11 @@ fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
     let shop = Shop::edge().with_room("b1 b2", 7);
     assert_eq!(shop.moved_to(""), "a1");
     assert_has(
-        &said(&shop.subnet_plan(""), Note, "zone-left-out"),
+        &finding_text(&shop.subnet_plan(""), Note, "zone-left-out"),
         &["eu-west-1b", "subnet-b9, in eu-west-1b, is private"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &shop.with_room("a1 a2", 1).subnet_plan(""),
             Blocker,
             "no-usable-subnet",
@@ -87,11 +92,11 @@ fn the_choice_suits_the_scheme_and_names_a_zone_that_is_left_out() {
         all[5]["Tags"][0]["Key"] = "kubernetes.io/role/elb".into()
     };
     let shop = Shop::edge()
-        .classed()
+        .with_lb_controller()
         .with_room("b1 b2", 0)
         .edit_subnets(tag_b9_as_public);
     assert_has(
-        &said(&shop.subnet_plan(""), Note, "balancer-fails"),
+        &finding_text(&shop.subnet_plan(""), Note, "balancer-fails"),
         &["subnet-b9", "private"],
     );
 }
@@ -117,7 +122,7 @@ fn the_vpc_is_the_one_that_holds_the_nodes() {
     };
     assert_eq!(with_second_vpc(false).moved_to(""), "a1 b2");
     assert_has(
-        &said(
+        &finding_text(
             &with_second_vpc(false).subnet_plan("0a1"),
             Blocker,
             "subnet-unusable",
@@ -125,7 +130,7 @@ fn the_vpc_is_the_one_that_holds_the_nodes() {
         &["is in vpc-0"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &with_second_vpc(true).subnet_plan(""),
             Blocker,
             "cluster-unclear",
@@ -143,19 +148,19 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
         ("f0", "No subnet"),
     ] {
         assert_has(
-            &said(&failing().subnet_plan(short), Blocker, "subnet-unusable"),
+            &finding_text(&failing().subnet_plan(short), Blocker, "subnet-unusable"),
             &[words],
         );
     }
     assert_has(
-        &said(
+        &finding_text(
             &failing().with_room("a1", 9).subnet_plan("a1 b2"),
             Note,
             "subnet-tight",
         ),
         &["in subnet-a1:"],
     );
-    said(
+    finding_text(
         &failing().annotated("internal", "true").subnet_plan("a1 b9"),
         Note,
         "subnet-public",
@@ -166,7 +171,7 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
             .annotated("eip-allocations", items)
     };
     assert_has(
-        &said(
+        &finding_text(
             &with_elastic_ips("e1").subnet_plan("a1 b2"),
             Blocker,
             "addresses-mismatch",
@@ -174,7 +179,7 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
         &["1 item for 2 subnets"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &with_elastic_ips("e1, e2").subnet_plan("a1 b2"),
             Blocker,
             "addresses-mismatch",
@@ -184,12 +189,12 @@ fn a_list_is_checked_for_what_the_controllers_let_through() {
     assert_eq!(with_elastic_ips("e1,e2").moved_to("b2 a1"), "b2 a1");
     let private = Shop::edge()
         .with_room("a9", 0)
-        .classed()
+        .with_lb_controller()
         .annotated("scheme", "internal")
         .annotated("private-ipv4-addresses", "10.0.2.9");
     assert_eq!(private.moved_to("a9"), "a9");
     assert_has(
-        &said(&private.subnet_plan("b9"), Blocker, "addresses-mismatch"),
+        &finding_text(&private.subnet_plan("b9"), Blocker, "addresses-mismatch"),
         &["no address in subnet-b9"],
     );
 }
@@ -199,7 +204,7 @@ fn what_is_missing_is_asked_for_with_all_that_the_logs_and_events_say() {
     let mut shop = failing();
     shop.0.files.retain(|path, _| !path.starts_with("aws/"));
     assert_has(
-        &said(&shop.subnet_plan("a1"), Risk, "not-checked"),
+        &finding_text(&shop.subnet_plan("a1"), Risk, "not-checked"),
         &["aws ec2 describe-subnets"],
     );
     let refusal = |name: &str| {
@@ -212,7 +217,7 @@ fn what_is_missing_is_asked_for_with_all_that_the_logs_and_events_say() {
         let rest = json!({"type": "Warning", "reason": "SyncLoadBalancerFailed", "involvedObject": about, "message": refusal(subnet)});
         object("v1", "Event", &format!("shop/{name}.1"), rest)
     };
-    let told = said(
+    let told = finding_text(
         &shop
             .with(event("web", "b1"))
             .with(event("other", "c1"))
@@ -230,11 +235,11 @@ fn what_is_missing_is_asked_for_with_all_that_the_logs_and_events_say() {
     );
     assert!(!told.contains("subnet-0c1"));
 
-    let mut shop = failing().balanced("a1");
+    let mut shop = failing().with_balancer_in("a1");
     shop.0.files.remove("aws/balancers.json");
     assert!(shop.subnet_plan("").is_empty());
     assert_has(
-        &said(&shop.subnet_plan("a2"), Blocker, "input-missing"),
+        &finding_text(&shop.subnet_plan("a2"), Blocker, "input-missing"),
         &["elb describe-load-balancers"],
     );
     let broken = failing()
@@ -251,7 +256,7 @@ fn what_is_missing_is_asked_for_with_all_that_the_logs_and_events_say() {
 #[test]
 fn a_service_that_no_known_controller_will_move_is_blocked() {
     let blocked = |shop: Shop, more: &str| {
-        said(
+        finding_text(
             &shop.0.plan_for(&subnets("a1", more)),
             Blocker,
             "unsupported",
@@ -281,14 +286,17 @@ fn a_service_that_no_known_controller_will_move_is_blocked() {
         json!({"spec": spec}),
     );
     assert_has(
-        &blocked(failing().classed().with(old), "securityGroups: sg-1"),
+        &blocked(
+            failing().with_lb_controller().with(old),
+            "securityGroups: sg-1",
+        ),
         &["Before 2.6"],
     );
     let mistyped = "{kind: SetLoadBalancerSubnets, service: Shop/svc/wbe}"
         .parse()
         .unwrap();
     assert_has(
-        &said(&failing().0.plan_for(&mistyped), Blocker, "no-such-service"),
+        &finding_text(&failing().0.plan_for(&mistyped), Blocker, "no-such-service"),
         &["Did you mean shop/web?"],
     );
     for wrong in [
@@ -309,10 +317,10 @@ fn a_service_that_no_known_controller_will_move_is_blocked() {
 #[test]
 fn security_groups_are_set_without_a_move() {
     let intent = subnets("", "securityGroups: sg-1, sg-2");
-    let shop = Shop::edge().balanced("a1 b1 c1");
+    let shop = Shop::edge().with_balancer_in("a1 b1 c1");
     let key = format!("{PREFIX}security-groups");
     assert_has(
-        &said(&shop.0.plan_for(&intent), Risk, "security-groups-replaced"),
+        &finding_text(&shop.0.plan_for(&intent), Risk, "security-groups-replaced"),
         &["replace", "no part"],
     );
     let after = Shop(shop.0.after(&intent));
@@ -323,37 +331,43 @@ fn security_groups_are_set_without_a_move() {
 #[test]
 fn a_balancer_moves_in_changes_that_aws_accepts() {
     let classic = Shop::edge();
-    let network = Shop::edge().classed();
+    let network = Shop::edge().with_lb_controller();
     assert_eq!(
-        annotation_history(&classic.clone().balanced("a1 b1"), "a1 b2"),
+        annotation_history(&classic.clone().with_balancer_in("a1 b1"), "a1 b2"),
         ["a1 b1", "a1 b2"]
     );
     assert_eq!(
-        annotation_history(&classic.clone().balanced("a1 b1"), "a2 b2"),
+        annotation_history(&classic.clone().with_balancer_in("a1 b1"), "a2 b2"),
         ["a1 b1", "b1 a2", "a2 b2"]
     );
     assert_eq!(
-        annotation_history(&classic.balanced("a1"), "a2"),
+        annotation_history(&classic.with_balancer_in("a1"), "a2"),
         ["a1", "a1 b1", "a2 b1", "a2"]
     );
     let pinned = network
-        .balanced("a1 b1")
+        .with_balancer_in("a1 b1")
         .annotated("subnets", &list("a1 b1"));
-    assert_eq!(annotation_history(&pinned, "a2 b2"), ["b1", "b1 a2", "a2", "a2 b2"]);
+    assert_eq!(
+        annotation_history(&pinned, "a2 b2"),
+        ["b1", "b1 a2", "a2", "a2 b2"]
+    );
     assert_has(
-        &said(&pinned.subnet_plan("a2 b1"), Risk, "connections-cut"),
+        &finding_text(&pinned.subnet_plan("a2 b1"), Risk, "connections-cut"),
         &["leaves subnet-a1."],
     );
     assert_eq!(annotation_history(&pinned, "a1 b1 c1").len(), 1);
     assert_eq!(pinned.subnet_plan("a1 b1 c1").open_risks().count(), 0);
     // Someone has already set the annotation to the final list, and AWS refuses that change.
     let stuck = pinned.annotated("subnets", &list("a2 b1"));
-    assert_eq!(annotation_history(&stuck, "a2 b1"), ["a1 b1", "b1", "a2 b1"]);
+    assert_eq!(
+        annotation_history(&stuck, "a2 b1"),
+        ["a1 b1", "b1", "a2 b1"]
+    );
     let untag_a9 = |all: &mut Vec<serde_json::Value>| all[2]["Tags"] = json!([]);
     let unreachable = Shop::edge()
-        .classed()
+        .with_lb_controller()
         .edit_subnets(untag_a9)
-        .balanced("a9 b1")
+        .with_balancer_in("a9 b1")
         .subnet_plan("");
     assert_eq!(
         unreachable.findings()[0].snippet.as_deref(),
@@ -363,16 +377,21 @@ fn a_balancer_moves_in_changes_that_aws_accepts() {
 
 #[test]
 fn where_only_a_new_balancer_will_do_its_name_is_at_risk() {
-    let alone = Shop::edge().with_room("b1 b2 c1", 0).balanced("a1");
+    let alone = Shop::edge().with_room("b1 b2 c1", 0).with_balancer_in("a1");
     for (shop, short) in [
         (
-            Shop::edge().annotated("type", "nlb").balanced("a1 b1"),
+            Shop::edge()
+                .annotated("type", "nlb")
+                .with_balancer_in("a1 b1"),
             "a1 b2",
         ),
         (alone, "a2"),
     ] {
         let plan = shop.subnet_plan(short);
-        assert_has(&said(&plan, Risk, "balancer-recreated"), &[DNS_NAME]);
+        assert_has(
+            &finding_text(&plan, Risk, "balancer-recreated"),
+            &[DNS_NAME],
+        );
         assert_eq!(
             ids(&plan),
             [
@@ -409,8 +428,14 @@ fn each_chart_is_given_the_annotation_where_it_wins() {
             .unwrap()
             .replace(['{', '"'], "")
     };
-    assert_eq!(values_path("web", "traefik", json!({})), "service:annotations:");
-    assert_eq!(values_path("web", "gateway", json!({})), "service:annotations:");
+    assert_eq!(
+        values_path("web", "traefik", json!({})),
+        "service:annotations:"
+    );
+    assert_eq!(
+        values_path("web", "gateway", json!({})),
+        "service:annotations:"
+    );
     assert_eq!(
         values_path(
             "web",
@@ -439,7 +464,7 @@ fn each_chart_is_given_the_annotation_where_it_wins() {
 
     let unknown = failing().under_flux("own", json!({}));
     assert_has(
-        &said(&unknown.subnet_plan(""), Blocker, "values-path-needed"),
+        &finding_text(&unknown.subnet_plan(""), Blocker, "values-path-needed"),
         &["valuesPath"],
     );
     let mut after = unknown.0.after(&subnets("", "valuesPath: lb.notes"));
@@ -468,7 +493,7 @@ fn kommander_is_given_overrides_and_a_fix_by_hand_is_made_to_last() {
             "await-address"
         ]
     );
-    said(&plan, Risk, "shared-overrides");
+    finding_text(&plan, Risk, "shared-overrides");
     let by_hand = |shop: Shop| {
         shop.annotated("subnets", &list("a2 b2"))
             .under_kommander(Some("# ours\n"))
@@ -477,7 +502,7 @@ fn kommander_is_given_overrides_and_a_fix_by_hand_is_made_to_last() {
     assert_eq!(ids(&by_hand(failing()))[..2], ["write-values", "reconcile"]);
     assert!(by_hand(Shop::edge()).is_empty());
     let stray = format!("service:\n  annotations:\n    {PREFIX}security-groups\": sg-1\n");
-    said(
+    finding_text(
         &failing().under_kommander(Some(&stray)).subnet_plan(""),
         Blocker,
         "annotation-malformed",
@@ -492,8 +517,8 @@ fn the_check_before_a_run_does_without_aws_and_sees_another_service() {
         compare(plan, &fresh.snapshot(), &Settings::default()).map_err(|error| error.code())
     };
     let moving = Shop::edge()
-        .classed()
-        .balanced("a1 b1")
+        .with_lb_controller()
+        .with_balancer_in("a1 b1")
         .under_kommander(None);
     for (shop, short) in [(failing(), ""), (Shop::edge(), ""), (moving, "a2 b2")] {
         let plan = shop.subnet_plan(short);
@@ -513,16 +538,18 @@ fn the_check_before_a_run_does_without_aws_and_sees_another_service() {
 #[test]
 fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
     let blocked =
-        |shop: Shop, short: &str, code: &str| said(&shop.subnet_plan(short), Blocker, code);
-    let made_internal = Shop::edge().balanced("a1 b1").annotated("internal", "true");
+        |shop: Shop, short: &str, code: &str| finding_text(&shop.subnet_plan(short), Blocker, code);
+    let made_internal = Shop::edge()
+        .with_balancer_in("a1 b1")
+        .annotated("internal", "true");
     assert_has(
         &blocked(made_internal, "a9 b9", "unsupported"),
         &["asks for an internal load balancer"],
     );
     let fixed = Shop::edge()
-        .classed()
+        .with_lb_controller()
         .annotated("eip-allocations", "e1")
-        .balanced("a1");
+        .with_balancer_in("a1");
     let protected = fixed
         .clone()
         .annotated("attributes", "deletion_protection.enabled=true");
@@ -538,7 +565,7 @@ fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
     );
     assert_has(
         &blocked(
-            failing().classed().annotated("scheme", "public"),
+            failing().with_lb_controller().annotated("scheme", "public"),
             "a9",
             "subnet-unusable",
         ),
@@ -547,11 +574,11 @@ fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
     let full = Shop::edge()
         .with_room("a1", 2)
         .annotated("type", "nlb")
-        .balanced("a1 b1");
+        .with_balancer_in("a1 b1");
     assert_has(&blocked(full, "a1 b2", "subnet-unusable"), &["subnet-a1"]);
     let mut unseen = Shop::edge()
         .annotated("subnets", "subnet-f0")
-        .balanced("a1");
+        .with_balancer_in("a1");
     unseen.0.files.remove("aws/balancers.json");
     blocked(unseen, "", "input-missing");
 }
@@ -559,11 +586,14 @@ fn what_would_change_the_scheme_or_fail_all_the_same_is_blocked() {
 #[test]
 fn a_spare_zone_has_nodes_and_an_internal_balancer_is_offered_private_subnets() {
     let alone = Shop::edge()
-        .classed()
-        .balanced("b1")
+        .with_lb_controller()
+        .with_balancer_in("b1")
         .annotated("subnets", "subnet-b1");
-    assert_eq!(annotation_history(&alone, "b2"), ["b1 a1", "a1", "b2 a1", "b2"]);
-    said(
+    assert_eq!(
+        annotation_history(&alone, "b2"),
+        ["b1 a1", "a1", "b2 a1", "b2"]
+    );
+    finding_text(
         &alone.with_room("a1 a2", 0).subnet_plan("b2"),
         Risk,
         "balancer-recreated",
@@ -605,7 +635,7 @@ fn a_rollback_puts_back_what_was_set_by_hand_and_waits_for_no_list_that_fails() 
     assert_eq!(
         rollback_ids(
             failing()
-                .balanced("a1")
+                .with_balancer_in("a1")
                 .annotated("subnets", &list("a1 b1")),
             ""
         ),

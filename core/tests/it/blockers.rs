@@ -9,7 +9,7 @@ use crate::cluster::*;
 /// The text of the blocker with this code, in the plan that moves the pods to `range`.
 #[track_caller]
 fn blocked(cluster: &Cluster, range: &str, code: &str) -> String {
-    said(&cluster.plan_for(&to(range)), Blocker, code)
+    finding_text(&cluster.plan_for(&to(range)), Blocker, code)
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn avoid_blocks_and_steers_the_offer() {
         .parse()
         .unwrap();
     assert_has(
-        &said(
+        &finding_text(
             &Cluster::stock().plan_for(&intent),
             Blocker,
             "range-overlap",
@@ -159,7 +159,7 @@ fn each_node_needs_a_block_and_each_pod_an_address() {
         ],
     );
     assert_has(
-        &said(&cluster.plan_for(&to("10.2.0.0/25")), Note, "range-tight"),
+        &finding_text(&cluster.plan_for(&to("10.2.0.0/25")), Note, "range-tight"),
         &["holds 2 IPAM blocks"],
     );
     // With the two stock pods, this makes 127.

@@ -16,7 +16,7 @@ fn after_the_published_procedure_only_the_rules_and_their_source_remain() {
         format!("{{\"Network\": \"{OLD}\"}}"),
     );
     for backend in BACKENDS {
-        cluster.set(dump("a", backend), filter(&own_rules(OLD)));
+        cluster.set(dump("a", backend), filter(&microk8s_rules(OLD)));
     }
     let wanted = "allow-iptables-legacy@a allow-iptables-nft@a edit-flannel-config@a \
                   close-10.1.0.0/16-iptables-legacy@a close-10.1.0.0/16-iptables-nft@a";
@@ -50,11 +50,11 @@ fn a_node_whose_kube_proxy_runs_with_the_new_range_is_not_restarted_again() {
     cluster.files = cluster.moved().files;
     cluster.set(
         dump("a", "nft"),
-        filter(&own_rules(NEW)) + &proxy_rules(NEW),
+        filter(&microk8s_rules(NEW)) + &proxy_rules(NEW),
     );
     cluster.set(
         dump("b", "nft"),
-        filter(&own_rules(NEW)) + &proxy_rules(OLD),
+        filter(&microk8s_rules(NEW)) + &proxy_rules(OLD),
     );
     let plan = cluster.plan();
     assert_eq!(
@@ -70,7 +70,7 @@ fn a_node_whose_kube_proxy_runs_with_the_new_range_is_not_restarted_again() {
 fn a_forgotten_restart_is_drift() {
     let cluster = one_node(35).moved().with_file(
         dump("a", "nft"),
-        filter(&own_rules(NEW)) + &proxy_rules(OLD),
+        filter(&microk8s_rules(NEW)) + &proxy_rules(OLD),
     );
     assert_eq!(
         ids(&cluster.plan()),
@@ -128,7 +128,7 @@ fn a_stock_value_that_was_never_used_does_not_cost_the_user_an_entry() {
         .with_file(args("a", "flannel-network-mgr-config"), stock);
     assert_eq!(cluster.moved().files[&path], list);
     assert_has(
-        &said(&cluster.plan(), Note, "minor-mention"),
+        &finding_text(&cluster.plan(), Note, "minor-mention"),
         &["containerd-env, line 1"],
     );
 }
@@ -142,7 +142,7 @@ fn a_pool_made_by_hand_without_the_old_settings_is_raised() {
         json!({"spec": {"cidr": NEW, "ipipMode": "Never"}}),
     ));
     assert_has(
-        &said(&cluster.plan(), Risk, "pool-settings-differ"),
+        &finding_text(&cluster.plan(), Risk, "pool-settings-differ"),
         &["IPPool mine", "differs in natOutgoing and vxlanMode]"],
     );
 }
@@ -151,7 +151,7 @@ fn a_pool_made_by_hand_without_the_old_settings_is_raised() {
 fn a_pool_outside_the_pod_range_stays_unless_the_intent_names_it() {
     let cluster = Cluster::stock().with(pool("guests", "10.50.0.0/16"));
     assert_has(
-        &said(&cluster.plan(), Note, "other-pool"),
+        &finding_text(&cluster.plan(), Note, "other-pool"),
         &["IPPool guests: 10.50.0.0/16"],
     );
     assert_eq!(cluster.moved().pool_ranges(), ["10.50.0.0/16", NEW]);
@@ -171,11 +171,11 @@ fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
         cluster
     };
     assert_has(
-        &said(&with_pools(&[]).plan(), Blocker, "pool-unclear"),
+        &finding_text(&with_pools(&[]).plan(), Blocker, "pool-unclear"),
         &["no IPv4 pool"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &with_pools(&[("x", "10.7.0.0/16"), ("y", "10.8.0.0/16")]).plan(),
             Blocker,
             "pool-unclear",
@@ -187,7 +187,7 @@ fn the_planner_does_not_guess_which_pool_to_retire_or_copy() {
     assert_eq!(halves.moved().pool_ranges(), [NEW]);
     halves.get("IPPool", "y")["spec"]["nodeSelector"] = "rack == '2'".into();
     assert_has(
-        &said(&halves.plan(), Blocker, "pool-unclear"),
+        &finding_text(&halves.plan(), Blocker, "pool-unclear"),
         &["IPPool y: differs in nodeSelector"],
     );
 }
@@ -221,7 +221,7 @@ fn a_setting_that_took_the_old_pool_out_of_use_is_not_copied_and_is_lifted_while
 
         cluster.get("IPPool", "mine")["spec"][key] = out_of_use.into();
         assert_has(
-            &said(&cluster.plan(), Blocker, "pool-unclear"),
+            &finding_text(&cluster.plan(), Blocker, "pool-unclear"),
             &[&format!("IPPool mine: {key}")],
         );
     }

@@ -6,7 +6,7 @@ use kuberefit::Severity::{Blocker, Note, Risk};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const MOVE: &str = "pods: 10.2.0.0/16";
@@ -113,7 +113,7 @@ fn no_pod_is_masqueraded_on_the_way_forward_or_on_the_way_back_from_anywhere() {
                 ..Proxies::of(&killed)
             };
             killed
-                .run_with(&plan, &back(), |world| proxies.watch(world))
+                .run_with(&plan, &rollback_settings(), |world| proxies.watch(world))
                 .unwrap();
             assert_eq!(proxies.running, [start.clone(), start.clone()]);
         }
@@ -124,14 +124,14 @@ fn no_pod_is_masqueraded_on_the_way_forward_or_on_the_way_back_from_anywhere() {
 fn nor_when_the_rollback_begins_with_the_api_down() {
     let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change(MOVE));
     world.run_through(&plan, "recreate-pods");
-    world.fake.api_needs = Some("a snap.microk8s.daemon-kubelite.service".into());
+    world.fake.api_down_until_started = Some("a snap.microk8s.daemon-kubelite.service".into());
     world.fake.units.insert(
         "a snap.microk8s.daemon-kubelite.service".into(),
         ("failed", 7),
     );
     let mut proxies = Proxies::of(&world);
     world
-        .run_with(&plan, &back(), |world| proxies.watch(world))
+        .run_with(&plan, &rollback_settings(), |world| proxies.watch(world))
         .unwrap();
     assert!(
         proxies
@@ -196,7 +196,7 @@ fn where_kube_proxy_cannot_go_by_interfaces_the_policies_are_named() {
         assert!(!codes(&cluster.plan_to(MOVE)).contains(&"policies-drop-calls"));
         let plan = cluster.with(policy()).plan_to(MOVE);
         assert_has(
-            &said(&plan, Risk, "policies-drop-calls"),
+            &finding_text(&plan, Risk, "policies-drop-calls"),
             &[reason, "[NetworkPolicy shop/own-pods]"],
         );
         assert!(!plan.to_json().contains("InterfaceNamePrefix"));
@@ -239,7 +239,7 @@ fn each_node_that_is_made_again_is_seen_to_work_before_the_next_and_the_plan_off
         &["cut off from other nodes"],
     );
     assert_has(
-        &said(&plan, Note, "pod-cidrs-unused"),
+        &finding_text(&plan, Note, "pod-cidrs-unused"),
         &["--allocate-node-cidrs=false"],
     );
 
@@ -263,7 +263,7 @@ fn the_address_of_an_ipv6_tunnel_is_in_a_lone_nodes_certificate() {
     }
     .cluster();
     assert_has(
-        &said(
+        &finding_text(
             &cluster.plan_to("pods: fd02::/56"),
             Risk,
             "containers-restart",
@@ -283,15 +283,15 @@ fn reservations_routers_and_announcements_are_read() {
     let reserving =
         |entry: &str| with("IPReservation", json!({"reservedCIDRs": [entry]})).plan_to(MOVE);
     assert_has(
-        &said(&reserving("10.2.0.0/15"), Blocker, "range-reserved"),
+        &finding_text(&reserving("10.2.0.0/15"), Blocker, "range-reserved"),
         &["IPReservation ours"],
     );
     assert_has(
-        &said(&reserving("10.2.0.9"), Risk, "new-range-excluded"),
+        &finding_text(&reserving("10.2.0.9"), Risk, "new-range-excluded"),
         &["IPReservation ours"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &with("BGPPeer", json!({"peerIP": "192.0.2.1"})).plan_to(MOVE),
             Risk,
             "bgp-peers",
@@ -303,7 +303,7 @@ fn reservations_routers_and_announcements_are_read() {
         json!({"serviceClusterIPs": [{"cidr": SERVICES[0]}]}),
     );
     assert_has(
-        &said(
+        &finding_text(
             &announced.plan_to("services: 10.96.0.0/20"),
             Risk,
             "old-range-mentioned",
@@ -314,7 +314,7 @@ fn reservations_routers_and_announcements_are_read() {
     let mut unlisted = MICROK8S.cluster();
     unlisted.files.remove("cluster/bgpfilters.yaml");
     assert_has(
-        &said(&unlisted.plan_to(MOVE), Risk, "not-checked"),
+        &finding_text(&unlisted.plan_to(MOVE), Risk, "not-checked"),
         &["bgpfilters.crd.projectcalico.org"],
     );
 }
@@ -334,7 +334,7 @@ fn pools_in_the_crds_of_v3_are_blocked_by_name() {
     ));
     for cluster in [captured, by_hand] {
         assert_has(
-            &said(&cluster.plan_to(MOVE), Blocker, "unsupported"),
+            &finding_text(&cluster.plan_to(MOVE), Blocker, "unsupported"),
             &["projectcalico.org/v3"],
         );
     }

@@ -29,14 +29,14 @@ pub(crate) fn dump(node: &str, backend: &str) -> String {
 }
 
 /// The FORWARD rule that MicroK8s adds. `side` is `s` for the source or `d` for the destination.
-pub(crate) fn own_rule(side: char, range: &str) -> String {
+pub(crate) fn microk8s_rule(side: char, range: &str) -> String {
     format!(
         "-A FORWARD -{side} {range} -m comment --comment \"generated for MicroK8s pods\" -j ACCEPT\n"
     )
 }
 
-pub(crate) fn own_rules(range: &str) -> String {
-    own_rule('s', range) + &own_rule('d', range)
+pub(crate) fn microk8s_rules(range: &str) -> String {
+    microk8s_rule('s', range) + &microk8s_rule('d', range)
 }
 
 /// The `iptables-save` output of a filter table with these rules. FORWARD's policy is DROP.
@@ -123,7 +123,7 @@ pub(crate) fn codes(plan: &Plan) -> Vec<&str> {
 /// The message, places, remedy and commands of a finding, as one line. Asserts that the plan has
 /// exactly one finding with this code, and that it has this severity.
 #[track_caller]
-pub(crate) fn said(plan: &Plan, severity: Severity, code: &str) -> String {
+pub(crate) fn finding_text(plan: &Plan, severity: Severity, code: &str) -> String {
     let found: Vec<&Finding> = plan
         .findings()
         .iter()
@@ -229,7 +229,7 @@ impl Cluster {
             );
         }
         for backend in BACKENDS {
-            self.set(dump(name, backend), filter(&own_rules(OLD)));
+            self.set(dump(name, backend), filter(&microk8s_rules(OLD)));
         }
         let routes = json!([{"dst": "default"}, {"dst": "192.168.1.0/24", "dev": "eth0"}, {"dst": block, "protocol": "80"}]);
         self.set(format!("nodes/{name}/ip-route.json"), routes.to_string());

@@ -109,7 +109,7 @@ fn the_yaml_test_suite_gives_the_counts_in_the_manual() {
             .push(case["id"].as_str().unwrap().to_owned());
     }
     let row = |(outcome, ids): (&String, &Vec<String>)| {
-        let is_exception = outcome.ends_with("accepted") || outcome.ends_with("otherwise");
+        let is_exception = outcome.ends_with("accepted") || outcome.ends_with("differently");
         format!(
             "| {outcome} | {} | {}",
             ids.len(),

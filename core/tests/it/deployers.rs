@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::nodes;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const PODS_MOVE: &str = "pods: 10.2.0.0/16";
@@ -45,7 +45,7 @@ fn an_edit_that_a_tool_would_revert_is_raised_with_the_change_and_the_command() 
         let plan =
             marked(KUBEADM.cluster(), "ConfigMap", "kube-flannel-cfg", metadata).plan_to(PODS_MOVE);
         assert_has(
-            &said(&plan, Risk, "owner-reverts"),
+            &finding_text(&plan, Risk, "owner-reverts"),
             &["kube-flannel-cfg", OLD, NEW, advice],
         );
     }
@@ -81,7 +81,7 @@ fn flannels_helm_release_gets_the_new_range_and_a_rollback_restores_its_values()
     assert_eq!(release["spec"]["values"], values_with(NEW));
     assert!(world.fake.cluster.plan_to(PODS_MOVE).is_empty());
 
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     let release = world.fake.cluster.get("HelmRelease", "flannel");
     assert_eq!(release["spec"]["values"], values_with(OLD));
 }
@@ -98,7 +98,7 @@ fn a_helm_release_is_only_raised_if_editing_its_values_would_not_be_safe() {
         let plan = with_flannel_release(release).plan_to(PODS_MOVE);
         assert!(!ids(&plan).contains(&"write-values"));
         assert_has(
-            &said(&plan, Risk, "owner-reverts"),
+            &finding_text(&plan, Risk, "owner-reverts"),
             &["flux suspend helmrelease"],
         );
     }
@@ -108,7 +108,7 @@ fn a_helm_release_is_only_raised_if_editing_its_values_would_not_be_safe() {
 fn a_service_is_raised_only_if_its_tool_recreates_it_by_itself() {
     let plan = marked(KUBEADM.cluster(), "Service", "web", by_flux()).plan_to(SERVICES_MOVE);
     assert_has(
-        &said(&plan, Risk, "owner-recreates"),
+        &finding_text(&plan, Risk, "owner-recreates"),
         &["Service shop/web", "flux suspend"],
     );
 
@@ -120,10 +120,16 @@ fn a_service_is_raised_only_if_its_tool_recreates_it_by_itself() {
 fn a_node_of_cluster_api_is_never_deleted() {
     let machine = || json!({"annotations": {"cluster.x-k8s.io/machine": "workers-7x2"}});
     let moved = marked(KUBEADM.cluster(), "Node", "b", machine()).plan_to(PODS_MOVE);
-    assert_has(&said(&moved, Blocker, "machine-managed"), &["Node b"]);
+    assert_has(
+        &finding_text(&moved, Blocker, "machine-managed"),
+        &["Node b"],
+    );
 
     let renamed = marked(nodes::stock(), "Node", "w1", machine()).plan_for(&nodes::rename());
-    assert_has(&said(&renamed, Blocker, "machine-managed"), &["Node w1"]);
+    assert_has(
+        &finding_text(&renamed, Blocker, "machine-managed"),
+        &["Node w1"],
+    );
 }
 
 #[test]
@@ -133,11 +139,11 @@ fn kubespray_reverts_a_pod_move_and_its_kubelets_would_ignore_a_services_move() 
         .cluster()
         .with_file("nodes/a/kubelet-unit-flags", flags);
     assert_has(
-        &said(&cluster.plan_to(PODS_MOVE), Risk, "owner-reverts"),
+        &finding_text(&cluster.plan_to(PODS_MOVE), Risk, "owner-reverts"),
         &["kube_pods_subnet"],
     );
     assert_has(
-        &said(&cluster.plan_to(SERVICES_MOVE), Blocker, "unsupported"),
+        &finding_text(&cluster.plan_to(SERVICES_MOVE), Blocker, "unsupported"),
         &["kubelet-config.yaml"],
     );
 }
@@ -147,7 +153,7 @@ fn a_name_in_the_kubelets_unit_blocks_a_rename() {
     let cluster =
         nodes::stock().with_file("nodes/w1/kubelet-unit-flags", "--hostname-override=w1\n");
     assert_has(
-        &said(&cluster.plan_for(&nodes::rename()), Blocker, "name-fixed"),
+        &finding_text(&cluster.plan_for(&nodes::rename()), Blocker, "name-fixed"),
         &["systemctl cat kubelet"],
     );
 }
@@ -157,7 +163,7 @@ fn a_second_manifest_of_a_static_pod_blocks_its_edit() {
     let copy = "kind: Pod\nmetadata: {name: kube-controller-manager}\n";
     let backup = KUBEADM.cluster().with_file(format!("{MANAGER}.bak"), copy);
     assert_has(
-        &said(&backup.plan_to(PODS_MOVE), Blocker, "second-manifest"),
+        &finding_text(&backup.plan_to(PODS_MOVE), Blocker, "second-manifest"),
         &["manager.yaml.bak"],
     );
 
@@ -180,7 +186,7 @@ fn the_aws_controllers_webhook_is_a_risk_for_a_balancer_without_a_class() {
     let mut cluster = KUBEADM.cluster().with(configuration);
     cluster.get("Service", "web")["spec"]["type"] = "LoadBalancer".into();
     assert_has(
-        &said(
+        &finding_text(
             &cluster.plan_to(SERVICES_MOVE),
             Risk,
             "balancer-class-added",

@@ -27,11 +27,11 @@ fn dns_that_can_run_on_only_one_node_is_a_risk_of_a_move_node_by_node() {
     cluster.objects.extend(pinned_dns("10.1.0"));
     let plan = cluster.plan_to("pods: 10.2.0.0/16");
     assert_has(
-        &said(&plan, Risk, "dns-outage"),
+        &finding_text(&plan, Risk, "dns-outage"),
         &["[Deployment kube-system/coredns]"],
     );
     assert_has(
-        &said(&plan, Note, "workloads-down"),
+        &finding_text(&plan, Note, "workloads-down"),
         &["coredns: its pods can run on only one node"],
     );
     assert_order(&plan, "open-node@a await-workloads");
@@ -55,7 +55,7 @@ fn a_workload_with_one_ready_pod_is_named() {
     let [ready, mut unready] = pinned_dns("10.1.0");
     unready["status"]["conditions"][0]["status"] = "False".into();
     cluster.objects.extend([ready, unready]);
-    let finding = said(&cluster.plan(), Note, "workloads-down");
+    let finding = finding_text(&cluster.plan(), Note, "workloads-down");
     assert_has(&finding, &["coredns: only one of its pods is ready"]);
 }
 

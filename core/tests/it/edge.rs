@@ -105,13 +105,13 @@ impl Shop {
     }
 
     /// Hands the Service to the AWS Load Balancer Controller, as an internet-facing one.
-    pub(crate) fn classed(self) -> Self {
+    pub(crate) fn with_lb_controller(self) -> Self {
         self.patched(json!({"spec": {"loadBalancerClass": "service.k8s.aws/nlb"}}))
             .annotated("scheme", "internet-facing")
     }
 
     /// Gives the Service an existing load balancer in these subnets.
-    pub(crate) fn balanced(self, short: &str) -> Self {
+    pub(crate) fn with_balancer_in(self, short: &str) -> Self {
         let service = &self.0.objects[0];
         let is_classic = service["spec"]["loadBalancerClass"].is_null()
             && service["metadata"]["annotations"][format!("{PREFIX}type")].is_null();

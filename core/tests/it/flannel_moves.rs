@@ -7,7 +7,7 @@ use kuberefit::Stage;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const MOVE: &str = "pods: 10.2.0.0/16";
@@ -62,7 +62,9 @@ fn drained(cluster: &Cluster, range: &str) -> Vec<String> {
 fn a_move_that_is_killed_anywhere_resumes_and_rolls_back_with_no_route_to_a_nodes_own_pods() {
     for site in [KUBEADM, SNAP] {
         let (mut world, plan) = World::planned(&site.cluster(), &change(MOVE));
-        let kills = world.kills(&plan, &Settings::default()).unwrap();
+        let kills = world
+            .states_at_each_kill(&plan, &Settings::default())
+            .unwrap();
         assert_eq!(
             world.count("route delete 10.2.1.0/24 via 10.2.1.0 dev flannel.1"),
             usize::from(site.is_kubeadm)
@@ -70,7 +72,7 @@ fn a_move_that_is_killed_anywhere_resumes_and_rolls_back_with_no_route_to_a_node
         for killed in kills.iter().step_by(7) {
             for (settings, stage, range) in [
                 (Settings::default(), Stage::Applied, "10.2."),
-                (back(), Stage::RolledBack, "10.1."),
+                (rollback_settings(), Stage::RolledBack, "10.1."),
             ] {
                 let mut world = killed.clone();
                 assert_eq!(world.run(&plan, &settings).unwrap().stage, stage);
@@ -89,7 +91,10 @@ fn a_flanneld_that_has_failed_is_restarted_again_after_the_rollback_has_cleared_
     let (mut world, plan) = World::planned(&SNAP.cluster(), &change(MOVE));
     world.run_through(&plan, "restart-flannel@b");
     world.fake.units.insert(FLANNELD.into(), ("failed", 7));
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
     // The rollback has added two starts to the seven.
     assert_eq!(world.fake.units[FLANNELD], ("active", 9));
 }
@@ -98,9 +103,9 @@ fn a_flanneld_that_has_failed_is_restarted_again_after_the_rollback_has_cleared_
 fn a_kubelet_that_was_restarted_for_the_api_is_restarted_again_after_its_node_is_made_again() {
     let (mut world, plan) = World::planned(&KUBEADM.cluster(), &change(MOVE));
     world.run_through(&plan, "restart-kubelet@b");
-    world.fake.api_needs = Some("b kubelet.service".into());
+    world.fake.api_down_until_started = Some("b kubelet.service".into());
     world.fake.log.clear();
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     let log = world
         .fake
         .log
@@ -145,7 +150,7 @@ fn a_node_whose_lease_flanneld_would_drop_is_drained_although_it_is_inside_the_n
     assert_eq!(drained(&bounded, "10.1.16.0/20"), [""; 0]);
     let bare = stock.with(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare", "namespace": "shop"}, "spec": {"nodeName": "a"}, "status": {"podIP": "10.1.16.9"}}));
     assert_has(
-        &said(&bare.plan_to("pods: 10.1.16.0/20"), Risk, "unmanaged-pods"),
+        &finding_text(&bare.plan_to("pods: 10.1.16.0/20"), Risk, "unmanaged-pods"),
         &["shop/bare"],
     );
 }
@@ -156,7 +161,7 @@ fn settings_under_which_flanneld_would_not_start_block_the_move() {
         leasing(["10.1.1.0/24", "10.1.2.0/24"], setting).plan_to(&format!("pods: {range}"))
     };
     assert_has(
-        &said(
+        &finding_text(
             &plan(r#", "SubnetMax": "10.1.99.0""#, NEW),
             Blocker,
             "unsupported",
@@ -164,7 +169,7 @@ fn settings_under_which_flanneld_would_not_start_block_the_move() {
         &["SubnetMax is 10.1.99.0"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &plan(r#", "SubnetLen": 20"#, "10.2.0.0/19"),
             Blocker,
             "range-too-small",
@@ -172,7 +177,7 @@ fn settings_under_which_flanneld_would_not_start_block_the_move() {
         &["/20"],
     );
     assert_has(
-        &said(&plan("", "10.2.0.0/29"), Blocker, "range-too-small"),
+        &finding_text(&plan("", "10.2.0.0/29"), Blocker, "range-too-small"),
         &["0 subnets"],
     );
     assert!(!plan(r#", "subnetlen": 26"#, "10.2.0.0/24").is_blocked());
@@ -186,7 +191,7 @@ fn up_to_1_26_flannels_new_addresses_make_a_lone_node_restart_its_containers() {
             .with_file("nodes/a/ip-route.json", r#"[{"dst": "default"}]"#)
     };
     assert_has(
-        &said(
+        &finding_text(
             &with_default_route(26).plan_to(MOVE),
             Risk,
             "containers-restart",
@@ -209,13 +214,16 @@ fn a_pod_that_nothing_recreates_is_deleted_as_late_as_can_be_and_does_not_forbid
         assert_order(&plan, "open-node@a delete-pod-shop/bare cordon@b vacate@b");
         world.run_through(&plan, "open-node@a");
         let mut undone = world.clone();
-        undone.run(&plan, &back()).unwrap();
+        undone.run(&plan, &rollback_settings()).unwrap();
         assert_eq!(
             undone.fake.cluster.get("Pod", "bare")["metadata"]["name"],
             "bare"
         );
         world.run(&plan, &Settings::default()).unwrap();
-        assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+        assert_eq!(
+            world.run(&plan, &rollback_settings()).unwrap().stage,
+            Stage::RolledBack
+        );
     }
 }
 
@@ -238,7 +246,7 @@ fn the_policies_that_may_drop_masqueraded_calls_are_named() {
     let unenforced = KUBEADM.cluster().with(policy());
     let plan = unenforced.plan_to(MOVE);
     assert_has(
-        &said(&plan, Risk, "network-outage"),
+        &finding_text(&plan, Risk, "network-outage"),
         &["no call", "NetworkPolicy shop/own-pods"],
     );
     assert!(!codes(&plan).contains(&"policies-drop-calls"));
@@ -248,7 +256,7 @@ fn the_policies_that_may_drop_masqueraded_calls_are_named() {
     enforced.get("DaemonSet", "kube-flannel-ds")["spec"] =
         json!({"template": {"spec": {"containers": [sidecar]}}});
     assert_has(
-        &said(&enforced.plan_to(MOVE), Risk, "policies-drop-calls"),
+        &finding_text(&enforced.plan_to(MOVE), Risk, "policies-drop-calls"),
         &["[NetworkPolicy shop/own-pods]"],
     );
     assert!(!codes(&enforced.plan_to("pods: 10.0.0.0/15")).contains(&"policies-drop-calls"));

@@ -262,7 +262,12 @@ impl Node {
         let mut files = vec![
             (proxy_path, proxy_before, proxy_after),
             flag("kubelet", "pod-cidr", kubelet, ""),
-            flag("kube-controller-manager", "cluster-cidr", manager, ipv6_suffix),
+            flag(
+                "kube-controller-manager",
+                "cluster-cidr",
+                manager,
+                ipv6_suffix,
+            ),
             env(args(name, "containerd-env"), self.no_proxy[0]),
             env(
                 format!("nodes/{name}/files/etc/environment"),
@@ -278,11 +283,11 @@ impl Node {
         ];
         for (backend, rules) in BACKENDS.into_iter().zip(&self.rules) {
             let rule = |number: &u8| match number {
-                0 | 1 => own_rule('s', OLD),
-                2 => own_rule('d', OLD),
-                3 => own_rule('s', new),
-                4 => own_rule('d', new),
-                5 => own_rule('d', "10.99.0.0/16"),
+                0 | 1 => microk8s_rule('s', OLD),
+                2 => microk8s_rule('d', OLD),
+                3 => microk8s_rule('s', new),
+                4 => microk8s_rule('d', new),
+                5 => microk8s_rule('d', "10.99.0.0/16"),
                 6 => {
                     "-A FORWARD -s 10.1.0.0/16 -m comment --comment \"mine\" -j ACCEPT\n".to_owned()
                 }

@@ -14,7 +14,7 @@ use crate::cluster::*;
 use crate::fake::Fake;
 use crate::jobs::jobs;
 use crate::nodes;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 
 struct Job {
     name: String,
@@ -113,7 +113,10 @@ fn a_rollback_revokes_the_token_of_a_trial_join_that_was_killed() {
     let mut killed = worlds
         .find(|world| world.count("create secrets") == 1)
         .unwrap();
-    assert_eq!(killed.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        killed.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
     let signatures = remove_token_signatures(&mut killed.fake.cluster);
     assert_eq!(signatures, 0, "the bootstrap token outlives the rollback");
 }
@@ -205,7 +208,7 @@ fn is_wait(plan: &Plan, id: &str) -> bool {
 
 fn check_rollback(kill: &Kill, plan: &Plan, start: &Cluster) {
     let mut world = kill.world.clone();
-    match world.run(plan, &back()) {
+    match world.run(plan, &rollback_settings()) {
         Ok(status) => assert_eq!(status.stage, Stage::RolledBack),
         Err(refusal) => {
             assert_eq!(refusal.code(), "no-way-back", "{refusal}");

@@ -27,7 +27,10 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
             Cluster::stock().with(pod("shop/bare", "10.1.0.9", None)),
             to(NEW),
         ),
-        (KUBEADM.cluster().with(outside).with(endpoints), move_both_ranges()),
+        (
+            KUBEADM.cluster().with(outside).with(endpoints),
+            move_both_ranges(),
+        ),
         (
             Site {
                 is_flannel: false,
@@ -86,9 +89,11 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
     }
     for (shop, short) in [
         (Shop::edge().with_room("b1", 3).under_kommander(None), ""),
-        (Shop::edge().balanced("a1 b1"), "a2 b2"),
+        (Shop::edge().with_balancer_in("a1 b1"), "a2 b2"),
         (
-            Shop::edge().annotated("type", "nlb").balanced("a1 b1"),
+            Shop::edge()
+                .annotated("type", "nlb")
+                .with_balancer_in("a1 b1"),
             "a1 b2",
         ),
     ] {

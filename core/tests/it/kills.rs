@@ -12,7 +12,7 @@ use crate::cluster::*;
 use crate::fake::Fake;
 use crate::generate::case;
 use crate::laws::{is_allocation, node_files, objects, without_lines};
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 
 /// How much of the move someone has made by hand before the plan.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +71,9 @@ fn check_kills(
         &Cluster::of(&plan.simulate(&start.snapshot()).unwrap()),
         new,
     );
-    let kills = world.kills(&plan, &Settings::default()).unwrap();
+    let kills = world
+        .states_at_each_kill(&plan, &Settings::default())
+        .unwrap();
     assert_same(&comparable_state(&world.fake.cluster, new), &end, &world);
 
     let restorable_state = |cluster: &Cluster| {
@@ -93,7 +95,11 @@ fn check_kills(
             resumed.run(&plan, &Settings::default()).unwrap().stage,
             Stage::Applied
         );
-        assert_same(&comparable_state(&resumed.fake.cluster, new), &end, &resumed);
+        assert_same(
+            &comparable_state(&resumed.fake.cluster, new),
+            &end,
+            &resumed,
+        );
         assert_eq!(
             changes_without_probes(&resumed),
             changes_without_probes(&world),
@@ -101,7 +107,7 @@ fn check_kills(
         );
 
         let mut undone = killed.clone();
-        match undone.run(&plan, &back()) {
+        match undone.run(&plan, &rollback_settings()) {
             Ok(status) => assert_eq!(status.stage, Stage::RolledBack),
             Err(refusal) => {
                 assert_eq!(refusal.code(), "no-way-back", "{refusal}");
@@ -117,9 +123,11 @@ fn check_kills(
         assert_restored(&undone);
     }
     // Kill the rollback too. There are no such kills if the rollback is refused.
-    let rollback_kills = world.kills(&plan, &back()).unwrap_or_default();
+    let rollback_kills = world
+        .states_at_each_kill(&plan, &rollback_settings())
+        .unwrap_or_default();
     for mut killed in rollback_kills.into_iter().step_by(stride) {
-        killed.run(&plan, &back()).unwrap();
+        killed.run(&plan, &rollback_settings()).unwrap();
         assert_restored(&killed);
     }
     kills.len()
@@ -134,7 +142,7 @@ fn the_stock_move_resumes_and_rolls_back_from_every_point() {
 }
 
 #[test]
-fn so_does_one_that_must_replace_calicos_pods_itself() {
+fn a_move_that_replaces_calicos_pods_itself_resumes_and_rolls_back_from_every_point() {
     let mut cluster = Cluster::stock();
     cluster.get("DaemonSet", "calico-node")["spec"]["updateStrategy"]["type"] = "OnDelete".into();
     assert!(cluster.plan().to_json().contains("restartPods"));
@@ -142,7 +150,7 @@ fn so_does_one_that_must_replace_calicos_pods_itself() {
 }
 
 #[test]
-fn and_so_do_taints() {
+fn an_edit_of_taints_resumes_and_rolls_back_from_every_point() {
     let mut cluster = Cluster::stock();
     cluster.get("Node", "a")["spec"]["taints"] = serde_json::json!([{"key": "old", "effect": "NoSchedule"}, {"key": "kept", "effect": "NoSchedule"}]);
     cluster.get("Node", "b")["spec"]["taints"] =

@@ -95,7 +95,7 @@ fn rules_and_pool_present(cluster: &Cluster, range: &str) -> Vec<bool> {
     for (path, text) in &cluster.files {
         if path.ends_with("-save") {
             for side in ['s', 'd'] {
-                present.push(text.contains(own_rule(side, range).trim_end()));
+                present.push(text.contains(microk8s_rule(side, range).trim_end()));
             }
         }
     }
@@ -200,7 +200,7 @@ proptest! {
         for (_, dump) in files.iter_mut().filter(|(path, _)| path.ends_with("-save")) {
             let mut microk8s_rules: Vec<String> = dump.lines().filter(|line| line.contains("MicroK8s pods")).map(|line| format!("{line}\n")).collect();
             microk8s_rules.sort();
-            prop_assert_eq!(microk8s_rules, [own_rule('d', case.new), own_rule('s', case.new)]);
+            prop_assert_eq!(microk8s_rules, [microk8s_rule('d', case.new), microk8s_rule('s', case.new)]);
             *dump = without_lines(dump, "MicroK8s pods");
         }
         prop_assert_eq!(files, case.expected);

@@ -34,7 +34,7 @@ fn prefixes_and_netmasks_are_mentions() {
     ] {
         let plan = with_setting(text).plan_to(PODS_MOVE);
         assert_has(
-            &said(&plan, Risk, "old-range-mentioned"),
+            &finding_text(&plan, Risk, "old-range-mentioned"),
             &[&format!("shop/grants: {mention} in")],
         );
     }
@@ -55,7 +55,7 @@ fn each_list_of_peers_is_judged_by_itself() {
     let block = |range: &str| json!({"ipBlock": {"cidr": range}});
     let spec = json!({"spec": {"ingress": [{"from": [block(OLD)]}], "egress": [{"to": [block(OLD), block(NEW), block(NEW)]}]}});
     let policy = object("networking.k8s.io/v1", "NetworkPolicy", "shop/db", spec);
-    let finding = said(
+    let finding = finding_text(
         &KUBEADM.cluster().with(policy).plan_to(PODS_MOVE),
         Risk,
         "old-range-mentioned",
@@ -70,7 +70,7 @@ fn each_list_of_peers_is_judged_by_itself() {
 fn a_services_address_is_given_with_its_new_value() {
     let plan = with_setting("resolver 10.152.183.10;").plan_to("services: 10.96.0.0/20");
     assert_has(
-        &said(&plan, Risk, "old-range-mentioned"),
+        &finding_text(&plan, Risk, "old-range-mentioned"),
         &["which becomes 10.96.0.10"],
     );
 }
@@ -94,7 +94,7 @@ fn the_range_that_stays_is_held_against_avoid() {
             .cluster()
             .plan_to(&format!("{PODS_MOVE}\navoid: [{OLD}, {range}]"))
     };
-    let finding = said(&avoiding("10.144.0.0/12"), Risk, "overlap-remains");
+    let finding = finding_text(&avoiding("10.144.0.0/12"), Risk, "overlap-remains");
     assert_has(
         &finding,
         &["the service range 10.152.183.0/24 overlaps 10.144.0.0/12"],
@@ -117,7 +117,7 @@ fn a_later_plan_still_knows_the_former_range() {
     let mut moved = with_setting("allow 10.1.0.0/16;").changed(PODS_MOVE);
     let later = moved.plan_to(PODS_MOVE);
     assert_has(
-        &said(&later, Note, "former-range-mentioned"),
+        &finding_text(&later, Note, "former-range-mentioned"),
         &[OLD, "shop/grants"],
     );
 

@@ -99,7 +99,7 @@ fn values_that_iptables_would_refuse_at_the_next_start_are_kept_and_noted() {
             .with_file(args("b", "kube-proxy"), typed.replace('%', OLD))
             .plan();
         assert_has(
-            &said(&plan, Note, "rules-not-restored"),
+            &finding_text(&plan, Note, "rules-not-restored"),
             &["nodes/b/", "kube-proxy, line 1", why],
         );
     }
@@ -171,7 +171,7 @@ fn a_file_that_every_node_ships_is_missed_when_it_was_not_collected() {
         .files
         .remove(&args("b", "flannel-network-mgr-config"));
     assert_has(
-        &said(&cluster.plan(), Risk, "not-checked"),
+        &finding_text(&cluster.plan(), Risk, "not-checked"),
         &["flannel-network-mgr-config of b", "ssh -- b sudo tar"],
     );
 }

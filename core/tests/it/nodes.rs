@@ -160,7 +160,7 @@ fn a_pod_on_a_local_volume_is_stranded_because_no_other_node_can_use_the_volume(
         .with(object("v1", "PersistentVolume", "local", only_on_w1));
     let plan = kuberefit::plan(&cluster.snapshot(), &rename()).unwrap();
     assert_has(
-        &said(&plan, Severity::Risk, "pods-stranded"),
+        &finding_text(&plan, Severity::Risk, "pods-stranded"),
         &["web-0: no other node can use the volume of PersistentVolumeClaim data"],
     );
 }
@@ -273,7 +273,7 @@ fn each_loss_is_raised_selecting_w1() {
         (node(json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.1+k3s1"}}})), blocker, "unsupported", "k3s"),
         (file("files/etc/hosts", "# 'manage_etc_hosts' is True\n"), Severity::Note, "hosts-managed", "line 1"),
     ] {
-        assert_has(&said(&cluster.plan_for(&rename()), severity, code), &[words]);
+        assert_has(&finding_text(&cluster.plan_for(&rename()), severity, code), &[words]);
     }
 }
 
@@ -369,7 +369,7 @@ fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
         json!({"taints": [{"key": "a", "value": "b", "effect": "NoSchedule"}]})
     );
 
-    said(
+    finding_text(
         &stock()
             .with_file("nodes/new/reset-list", "/var/lib/etcd/member")
             .plan_for(&intent),
@@ -406,17 +406,17 @@ fn a_host_is_joined_as_it_is_or_reset_first_but_never_taken_from_elsewhere() {
         ),
     ] {
         assert_has(
-            &said(&cluster.plan_for(&intent), Severity::Blocker, "host-in-use"),
+            &finding_text(&cluster.plan_for(&intent), Severity::Blocker, "host-in-use"),
             &[words],
         );
     }
-    said(
+    finding_text(
         &stock().plan_for(&"kind: JoinNode\nname: w2".parse().unwrap()),
         Severity::Blocker,
         "name-taken",
     );
     assert_has(
-        &said(
+        &finding_text(
             &stock().plan_for(&"kind: JoinNode\nname: w9".parse().unwrap()),
             Severity::Blocker,
             "input-missing",

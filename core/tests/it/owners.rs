@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::fake::Fake;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::shop::*;
 
 const PATCH: &str =
@@ -30,7 +30,7 @@ fn reverted(plan: &Plan) -> (String, Value) {
         .find(|finding| finding.code == "owner-reverts")
         .unwrap();
     (
-        said(plan, Severity::Risk, "owner-reverts"),
+        finding_text(plan, Severity::Risk, "owner-reverts"),
         yaml(&json!(finding.snippet)),
     )
 }
@@ -50,7 +50,7 @@ fn from_git(shop: &mut Shop, kind: &str, name: &str) {
 fn kubeadm_gets_one_patch_that_each_intent_adds_to() {
     let shop = Shop::dns().under_kubeadm("kubernetesVersion: v1.31.0");
     assert_has(
-        &said(
+        &finding_text(
             &shop.plan(TO_CONTROL_PLANE),
             Severity::Note,
             "upgrade-needs-patches",
@@ -86,7 +86,7 @@ fn kubeadm_gets_one_patch_that_each_intent_adds_to() {
         )
         .plan(TO_CONTROL_PLANE);
     assert!(
-        said(&foreign, Severity::Blocker, "unsupported").contains(PATCH)
+        finding_text(&foreign, Severity::Blocker, "unsupported").contains(PATCH)
             && !foreign.to_json().contains("hunter2")
     );
 }
@@ -104,7 +104,7 @@ fn kubeadm_has_no_patch_before_1_31_or_on_a_host_that_was_not_read() {
         .with(node("cp2", json!({ROLE: ""}), ""))
         .plan(TO_CONTROL_PLANE);
     assert_has(
-        &said(&two, Severity::Risk, "owner-reverts"),
+        &finding_text(&two, Severity::Risk, "owner-reverts"),
         &["files of cp2", "ssh -- cp2"],
     );
     assert_eq!(ids(&two)[..2], ["write-patch@cp", "edit-workload"]);
@@ -114,10 +114,13 @@ fn kubeadm_has_no_patch_before_1_31_or_on_a_host_that_was_not_read() {
 fn k3s_is_told_to_skip_before_the_edit_and_until_after_its_rollback() {
     let shop = Shop::dns().under_k3s();
     let plan = shop.plan(TO_CONTROL_PLANE);
-    assert_has(&said(&plan, Severity::Note, "addon-frozen"), &["Corefile"]);
+    assert_has(
+        &finding_text(&plan, Severity::Note, "addon-frozen"),
+        &["Corefile"],
+    );
     let mut world = World::new(Fake::bare(&shop.0));
     world.run(&plan, &Default::default()).unwrap();
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     let skip = "cp /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip";
     let edit = "patch deployments kube-system/coredns";
     assert_eq!(
@@ -133,7 +136,7 @@ fn k3s_is_told_to_skip_before_the_edit_and_until_after_its_rollback() {
         .with(node("cp2", json!({ROLE: ""}), ""))
         .with_file("nodes/cp2/files/etc/hostname", "");
     assert_has(
-        &said(
+        &finding_text(
             &elsewhere.plan(TO_CONTROL_PLANE),
             Severity::Risk,
             "owner-reverts",
@@ -166,12 +169,12 @@ fn platform9_is_waited_for_and_raised_without_its_management_plane() {
         .under_platform9()
         .plan(TO_CONTROL_PLANE);
     assert_has(
-        &said(&by_hand, Severity::Risk, "owner-reverts"),
+        &finding_text(&by_hand, Severity::Risk, "owner-reverts"),
         &["once more"],
     );
     shop.0.files.remove("management/addon.json");
     assert_has(
-        &said(
+        &finding_text(
             &shop.plan(TO_CONTROL_PLANE),
             Severity::Risk,
             "owner-reverts",
@@ -194,7 +197,7 @@ fn microk8s_has_no_addon_manager_whatever_the_label_says() {
     );
     shop.0.get("Node", "cp")["metadata"]["labels"]["microk8s.io/cluster"] = "true".into();
     assert_has(
-        &said(
+        &finding_text(
             &shop.plan(TO_CONTROL_PLANE),
             Severity::Note,
             "upgrade-reverts",
@@ -272,7 +275,7 @@ fn a_release_from_git_is_changed_in_a_config_map_that_is_not_or_else_in_the_clus
         .with(values_map("local", "a: 1 # kept\n"));
     from_git(&mut shop, "HelmRelease", "web");
     assert_has(
-        &said(
+        &finding_text(
             &shop.plan("selector: disk=ssd"),
             Severity::Risk,
             "secret-values",
@@ -370,7 +373,7 @@ fn a_selector_from_a_lower_layer_is_dropped_with_null() {
         packaged,
         json!({"valuesContent": "a: 1", "valuesSecrets": [{"name": "s"}]}),
     );
-    said(
+    finding_text(
         &shop.plan(TO_CONTROL_PLANE),
         Severity::Risk,
         "secret-values",
@@ -406,7 +409,7 @@ fn the_values_come_to_render_just_what_the_plan_shows() {
         json!({"values": {"nodeSelector": {"disk": "ssd"}}}),
     );
     for fields in ["selector: disk=ssd", TO_CONTROL_PLANE] {
-        said(&ahead.plan(fields), Severity::Risk, "values-not-rendered");
+        finding_text(&ahead.plan(fields), Severity::Risk, "values-not-rendered");
     }
 }
 
@@ -423,7 +426,7 @@ fn kommander_gets_overrides_or_keeps_those_that_it_has() {
             "reconcile"
         ]
     );
-    said(&plan, Severity::Risk, "shared-overrides");
+    finding_text(&plan, Severity::Risk, "shared-overrides");
     assert_eq!(
         fresh
             .after("selector: disk=ssd")
@@ -444,7 +447,7 @@ fn kommander_gets_overrides_or_keeps_those_that_it_has() {
         .objects
         .retain(|object| object["metadata"]["name"] != "tuning");
     assert_has(
-        &said(
+        &finding_text(
             &tuned.plan("selector: disk=ssd"),
             Severity::Blocker,
             "input-missing",
@@ -455,7 +458,8 @@ fn kommander_gets_overrides_or_keeps_those_that_it_has() {
 
 #[test]
 fn an_owner_beyond_reach_is_named_with_what_to_give_it() {
-    let fields = json!({"nodeSelector": {ROLE: ""}, "tolerations": [{"key": "own"}, added_toleration()]});
+    let fields =
+        json!({"nodeSelector": {ROLE: ""}, "tolerations": [{"key": "own"}, added_toleration()]});
     let patch = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"template": {"spec": fields}}});
     let tracked = |name: &str| {
         metadata_patch(

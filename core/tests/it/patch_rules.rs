@@ -228,24 +228,24 @@ fn a_fault_anywhere_is_an_error_with_its_place() {
 
 #[test]
 fn a_patch_of_the_wrong_shape_says_which_type_it_has() {
-    let said = |kind, text: &str| {
+    let message_of = |kind, text: &str| {
         Patch::from_slice(kind, text.as_bytes())
             .unwrap_err()
             .to_string()
     };
     assert_has(
-        &said(PatchType::Strategic, "- op: add"),
+        &message_of(PatchType::Strategic, "- op: add"),
         &["use the patch type json"],
     );
     assert_has(
-        &said(PatchType::Json, "a: 1"),
+        &message_of(PatchType::Json, "a: 1"),
         &["use the patch type merge or strategic"],
     );
     assert_has(
-        &said(PatchType::Merge, "a: 1\n---\nb: 2"),
+        &message_of(PatchType::Merge, "a: 1\n---\nb: 2"),
         &["line 3", "second patch"],
     );
-    assert_has(&said(PatchType::Merge, ""), &["empty"]);
+    assert_has(&message_of(PatchType::Merge, ""), &["empty"]);
 }
 
 #[test]

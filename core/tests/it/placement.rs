@@ -61,7 +61,8 @@ fn the_selector_and_tolerations_are_those_of_the_clusters_own_nodes() {
             Value::Null,
         ),
     ] {
-        let after = with_control_planes(Shop::new(), [node("cp", labels, &taints)]).after(TO_CONTROL_PLANE);
+        let after =
+            with_control_planes(Shop::new(), [node("cp", labels, &taints)]).after(TO_CONTROL_PLANE);
         assert_eq!(&after.pod_spec()["nodeSelector"], &selector);
         assert_eq!(&after.pod_spec()["tolerations"], &tolerations);
     }
@@ -105,7 +106,7 @@ fn a_taint_that_sets_one_node_apart_or_says_that_it_is_unwell_is_not_tolerated()
             "node.kubernetes.io/disk-pressure:NoSchedule",
         )],
     );
-    let refusal = said(
+    let refusal = finding_text(
         &unwell.plan(TO_CONTROL_PLANE),
         Severity::Blocker,
         "no-eligible-node",
@@ -138,7 +139,7 @@ fn an_affinity_is_only_ever_narrowed() {
             .is_empty()
     );
     assert_has(
-        &said(
+        &finding_text(
             &with_terms(json!([{}])).plan("selector: disk"),
             Severity::Blocker,
             "no-eligible-node",
@@ -166,14 +167,14 @@ fn two_conditions_on_one_key_both_hold_once_its_old_entry_has_gone() {
 }
 
 #[test]
-fn the_articles_edit_is_put_right() {
+fn an_edit_that_was_copied_from_a_tutorial_is_put_right() {
     let toleration =
         json!({"key": MASTER, "operator": "Equal", "value": "true", "effect": "NoSchedule"});
     let shop = Shop::new().with_pod_spec(
         json!({"nodeSelector": {MASTER: "", ROLE: "true"}, "tolerations": [toleration]}),
     );
     assert_has(
-        &said(
+        &finding_text(
             &shop.plan(TO_CONTROL_PLANE),
             Severity::Note,
             "selector-replaced",
@@ -291,7 +292,11 @@ fn a_rollout_is_played_through() {
         assert_eq!(codes(&plan).join(" "), expected, "{kind} {spec}");
         let can_finish =
             !["replicas-pending", "rollout-stuck"].contains(&expected) && spec["paused"].is_null();
-        assert_eq!(ids(&plan).contains(&"await-rollout"), can_finish, "{kind} {spec}");
+        assert_eq!(
+            ids(&plan).contains(&"await-rollout"),
+            can_finish,
+            "{kind} {spec}"
+        );
     }
 }
 
@@ -304,14 +309,14 @@ fn the_nodes_that_lose_a_daemon_are_named_whatever_the_strategy() {
         &["w1", "w2"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &set.plan("selector: disk=ssd"),
             Severity::Risk,
             "daemons-removed",
         ),
         &["[Node w2: lacks"],
     );
-    said(
+    finding_text(
         &set.plan(TO_CONTROL_PLANE),
         Severity::Risk,
         "rollout-outage",
@@ -364,7 +369,7 @@ fn database() -> Shop {
 
 #[test]
 fn volumes_hold_pods_back() {
-    let finding = said(
+    let finding = finding_text(
         &database().plan("selector: disk=ssd"),
         Severity::Risk,
         "replicas-pending",
@@ -383,7 +388,7 @@ fn volumes_hold_pods_back() {
         None,
     );
     assert_has(
-        &said(
+        &finding_text(
             &lone.plan("selector: disk=ssd"),
             Severity::Risk,
             "rollout-stuck",
@@ -403,7 +408,7 @@ fn a_taint_names_the_workloads_that_lose_their_last_node() {
     };
     assert!(taint(&Shop::new(), "w1").findings().is_empty());
     assert_has(
-        &said(
+        &finding_text(
             &taint(&Shop::new(), "w1, w2"),
             Severity::Risk,
             "last-node-lost",
@@ -411,7 +416,7 @@ fn a_taint_names_the_workloads_that_lose_their_last_node() {
         &["Deployment shop/web: untolerated taint x:NoSchedule on w1"],
     );
     assert_has(
-        &said(&taint(&database(), "w2"), Severity::Risk, "last-node-lost"),
+        &finding_text(&taint(&database(), "w2"), Severity::Risk, "last-node-lost"),
         &["StatefulSet shop/db"],
     );
     assert!(
@@ -432,7 +437,7 @@ fn a_taint_names_the_workloads_that_lose_their_last_node() {
 #[test]
 fn removing_the_toleration_that_a_pin_needs_is_blocked() {
     let pinned = Shop::new().after(TO_CONTROL_PLANE);
-    said(
+    finding_text(
         &pinned.plan(&format!("remove: {ROLE}")),
         Severity::Blocker,
         "no-eligible-node",
@@ -462,12 +467,12 @@ fn what_is_not_there_is_named() {
         "default/Deployment.apps/web",
     ] {
         assert_has(
-            &said(&plan(typed), Severity::Blocker, "no-such-workload"),
+            &finding_text(&plan(typed), Severity::Blocker, "no-such-workload"),
             &["Did you mean shop/deployment/web?"],
         );
     }
     assert_has(
-        &said(
+        &finding_text(
             &Shop::new().plan("role: infra"),
             Severity::Blocker,
             "no-eligible-node",
@@ -477,10 +482,10 @@ fn what_is_not_there_is_named() {
     let mut blind = Shop(Shop::new().0.without("Pod"));
     blind.0.files.remove("cluster/pods.yaml");
     assert_has(
-        &said(&blind.plan("add: x"), Severity::Risk, "not-checked"),
+        &finding_text(&blind.plan("add: x"), Severity::Risk, "not-checked"),
         &["kubectl get pods"],
     );
-    said(
+    finding_text(
         &Shop(blind.0.without("Node")).plan("add: x"),
         Severity::Blocker,
         "input-missing",
@@ -572,14 +577,14 @@ fn enforcing_takes_a_server_that_has_the_policy_and_no_daemon_set() {
         ("v1.30.0", "v1alpha1"),
     ] {
         assert_has(
-            &said(&serving(version, api), Severity::Blocker, "cannot-enforce"),
+            &finding_text(&serving(version, api), Severity::Blocker, "cannot-enforce"),
             &["--feature-gates"],
         );
     }
     let daemons =
         Shop::of("DaemonSet", "shop/web", json!({}), &[]).plan("role: worker\nenforce: true");
     assert_has(
-        &said(&daemons, Severity::Blocker, "cannot-enforce"),
+        &finding_text(&daemons, Severity::Blocker, "cannot-enforce"),
         &["DaemonSet"],
     );
 }

@@ -24,7 +24,7 @@ pub(crate) struct World {
 }
 
 /// The settings for a rollback.
-pub(crate) fn back() -> Settings {
+pub(crate) fn rollback_settings() -> Settings {
     Settings {
         rollback: true,
         ..Settings::default()
@@ -77,7 +77,13 @@ impl World {
 
     pub(crate) fn preview_rollback(&self, plan: &Plan) -> Plan {
         let (journal, _) = Journal::read(plan, &self.journal, "test".into()).unwrap();
-        preview_rollback(plan, &journal, &self.fake.cluster.snapshot(), &back()).unwrap()
+        preview_rollback(
+            plan,
+            &journal,
+            &self.fake.cluster.snapshot(),
+            &rollback_settings(),
+        )
+        .unwrap()
     }
 
     /// Counts the logged changes that contain this text.
@@ -119,7 +125,7 @@ impl World {
             self.journal.push(b'\n');
         }
         self.fake.cluster.objects.retain(|object| !is_probe(object));
-        let api_is_down = self.fake.api_needs.is_some();
+        let api_is_down = self.fake.api_down_until_started.is_some();
         if settings.rollback && !api_is_down && must_check_rollback(&journal, settings) {
             let snapshot = self.fake.cluster.snapshot();
             let preview = preview_rollback(plan, &journal, &snapshot, settings)?;
@@ -180,7 +186,11 @@ impl World {
     }
 
     /// Runs the plan to its end, and returns every state that a kill could have left.
-    pub(crate) fn kills(&mut self, plan: &Plan, settings: &Settings) -> Result<Vec<Self>, Error> {
+    pub(crate) fn states_at_each_kill(
+        &mut self,
+        plan: &Plan,
+        settings: &Settings,
+    ) -> Result<Vec<Self>, Error> {
         let mut states = Vec::new();
         self.run_with(plan, settings, |world| {
             states.push(world.clone());

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::fake::Fake;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const TO_SMALL_RANGE: &str = "services: 10.96.0.0/28";
@@ -109,9 +109,12 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
         ),
     );
     assert!(!codes(&snap).contains(&"containers-restart"));
-    assert_has(&said(&snap, Risk, "untried-path"), &["MicroK8s's own snap"]);
-    assert_has(&said(&snap, Risk, "service-outage"), &["DNS"]);
-    said(&snap, Note, "extra-range");
+    assert_has(
+        &finding_text(&snap, Risk, "untried-path"),
+        &["MicroK8s's own snap"],
+    );
+    assert_has(&finding_text(&snap, Risk, "service-outage"), &["DNS"]);
+    finding_text(&snap, Note, "extra-range");
     assert_has(
         &MICROK8S.cluster().changed(TO_OTHER_RANGE).files[TEMPLATE],
         &["IP.2 = 10.152.183.1\nIP.100 = 10.96.0.1\n#MOREIPS"],
@@ -135,7 +138,10 @@ fn a_certificate_that_a_move_by_hand_has_forgotten_is_found() {
         "nodes/a/files/etc/kubernetes/pki/apiserver.crt",
         include_str!("../certificates/rsa.crt"),
     );
-    assert_eq!(ids(&forgotten.plan_to(TO_OTHER_RANGE)), ["services-certify@a"]);
+    assert_eq!(
+        ids(&forgotten.plan_to(TO_OTHER_RANGE)),
+        ["services-certify@a"]
+    );
     forgotten.changed(TO_OTHER_RANGE);
 }
 
@@ -168,7 +174,7 @@ fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
         json!({"data": {"Corefile": "bind 10.152.183.10"}}),
     );
     assert_has(
-        &said(
+        &finding_text(
             &KUBEADM.cluster().with(cache).plan_to(TO_OTHER_RANGE),
             Risk,
             "old-range-mentioned",
@@ -181,7 +187,7 @@ fn the_dns_address_is_the_clusters_own_wherever_a_kubelet_has_it() {
 fn what_keeps_a_service_from_coming_back_blocks() {
     let with = |object: Value| KUBEADM.cluster().with(object).plan_to(TO_OTHER_RANGE);
     assert_has(
-        &said(
+        &finding_text(
             &with(webhook("pods", "Fail", "web")),
             Blocker,
             "webhook-deadlock",
@@ -198,7 +204,7 @@ fn what_keeps_a_service_from_coming_back_blocks() {
     // A webhook on Services means that they cannot keep their old IPs during the move. All pods
     // are then deleted at once, including those that serve the webhook.
     assert_has(
-        &said(
+        &finding_text(
             &with(webhook("*", "Fail", "far")),
             Blocker,
             "webhook-deadlock",
@@ -206,7 +212,7 @@ fn what_keeps_a_service_from_coming_back_blocks() {
         &["shop/far"],
     );
     let blocked =
-        |fields: &str, code: &str| said(&KUBEADM.cluster().plan_to(fields), Blocker, code);
+        |fields: &str, code: &str| finding_text(&KUBEADM.cluster().plan_to(fields), Blocker, code);
     assert_has(
         &blocked("services: 10.96.0.0/29", "range-too-small"),
         &["kubeadm"],
@@ -233,7 +239,7 @@ fn what_keeps_a_service_from_coming_back_blocks() {
         crowded = crowded.with(service(&format!("shop/s{host}"), &[&address], json!({})));
     }
     assert_has(
-        &said(&crowded.plan_to(TO_SMALL_RANGE), Blocker, "range-too-small"),
+        &finding_text(&crowded.plan_to(TO_SMALL_RANGE), Blocker, "range-too-small"),
         &["room for 14 Services, and the cluster has 15"],
     );
 }
@@ -256,14 +262,17 @@ fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
         json!([{"manager": "helm", "fieldsV1": {"f:spec": {"f:clusterIP": {}}}}]);
     let plan = cluster.plan_to(TO_OTHER_RANGE);
     assert_has(
-        &said(&plan, Risk, "balancer-recreated"),
+        &finding_text(&plan, Risk, "balancer-recreated"),
         &["Service shop/web"],
     );
     assert_has(
-        &said(&plan, Risk, "address-pinned"),
+        &finding_text(&plan, Risk, "address-pinned"),
         &["Service shop/web: helm"],
     );
-    assert_has(&said(&plan, Risk, "pods-stale"), &["Pod shop/debug"]);
+    assert_has(
+        &finding_text(&plan, Risk, "pods-stale"),
+        &["Pod shop/debug"],
+    );
     assert!(!codes(&plan).contains(&"budgets-bypassed"));
     let denying = cluster.clone().edited(
         SERVER,
@@ -273,7 +282,7 @@ fn each_cost_of_making_the_services_again_is_a_risk_of_its_own() {
     for unbridged in [denying, cluster.with(webhook("services", "Ignore", "web"))] {
         let plan = unbridged.plan_to(TO_OTHER_RANGE);
         assert_has(
-            &said(&plan, Risk, "budgets-bypassed"),
+            &finding_text(&plan, Risk, "budgets-bypassed"),
             &["PodDisruptionBudget shop/web"],
         );
         assert!(!plan.to_json().contains("bridge") && !plan.to_json().contains("externalIPs"));
@@ -359,7 +368,9 @@ fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_n
     let plan = only_phase(&cluster.plan_to(TO_OTHER_RANGE), "Recreate the Services");
     cluster.get("Service", "web")["metadata"]["labels"]["since"] = "planning".into();
     let mut whole = World::new(Fake::bare(&cluster));
-    let kills = whole.kills(&plan, &Default::default()).unwrap();
+    let kills = whole
+        .states_at_each_kill(&plan, &Default::default())
+        .unwrap();
     // The API server may recreate the `kubernetes` Service before the run does.
     let mut raced = kills
         .iter()
@@ -376,7 +387,10 @@ fn a_run_that_is_killed_between_a_deletion_and_a_creation_loses_no_service_and_n
     );
     for killed in &kills {
         // A resume ends in the new range, and a rollback in the old one.
-        for (settings, prefix) in [(Default::default(), "10.96.0."), (back(), "10.152.183.")] {
+        for (settings, prefix) in [
+            (Default::default(), "10.96.0."),
+            (rollback_settings(), "10.152.183."),
+        ] {
             let mut world = killed.clone();
             world.run(&plan, &settings).unwrap();
             let after = &mut world.fake.cluster;
@@ -397,7 +411,7 @@ fn kubeadms_nodes_move_one_at_a_time_while_no_block_is_allocated() {
         "pause-allocation@a await-pause-allocation@a edit-flannel cordon@b vacate@b recreate-node@b clear-network@b restart-flannel@b \
          probe-node@b open-node@b cordon@a open-node@a restart-kube-proxy edit-controller-manager@a probe-after-move prune-10.1.0.0/16@b edit-kubeadm-config",
     );
-    said(&plan, Risk, "network-outage");
+    finding_text(&plan, Risk, "network-outage");
     assert_has(
         &plan.to_string(),
         &["On b and a, one node after another:", "10.2.1.0/24 for b"],
@@ -430,7 +444,7 @@ fn a_widening_makes_no_node_again_and_a_smaller_range_packs_the_blocks() {
         json!({"podCIDR": "10.2.1.0/24"})
     );
     assert_has(
-        &said(
+        &finding_text(
             &far.plan_to("pods: 10.2.0.0/24"),
             Blocker,
             "range-too-small",
@@ -522,7 +536,7 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         .with(agent("kube-system/cilium"))
         .with(config);
     assert_has(
-        &said(&cilium.plan_to(TO_OTHER_RANGE), Blocker, "unsupported"),
+        &finding_text(&cilium.plan_to(TO_OTHER_RANGE), Blocker, "unsupported"),
         &["Cilium", "cilium-config: 10.0.0.0/8", "Node b: 10.1.1.0/24"],
     );
     let node = object(
@@ -535,7 +549,7 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         "nodes/s1/files/etc/rancher/rke2/config.yaml",
         "token: hunter2\ncluster-cidr: 10.42.0.0/16\n",
     );
-    let told = said(&rke2.plan_to(TO_OTHER_RANGE), Blocker, "unsupported");
+    let told = finding_text(&rke2.plan_to(TO_OTHER_RANGE), Blocker, "unsupported");
     assert!(
         told.contains("RKE2")
             && told.contains("config.yaml, line 2: 10.42.0.0/16")
@@ -570,7 +584,7 @@ fn a_name_server_that_a_move_by_hand_has_left_is_raised_and_moved_once_its_range
         .changed(TO_OTHER_RANGE)
         .with_file(args("a", "kubelet"), "--cluster-dns=10.152.183.10\n");
     assert_has(
-        &said(&forgotten.plan_to(TO_OTHER_RANGE), Risk, "stray-dns"),
+        &finding_text(&forgotten.plan_to(TO_OTHER_RANGE), Risk, "stray-dns"),
         &["nodes/a/", "10.152.183.10"],
     );
     let mended = forgotten.changed(&format!("{TO_OTHER_RANGE}\nprevious: 10.152.183.0/24"));
@@ -589,12 +603,12 @@ fn what_goes_with_a_deleted_service_or_node_is_raised() {
             .cluster()
             .with(object("apps/v1", "Deployment", "shop/sidecar", owned));
     assert_has(
-        &said(&cluster.plan_to(TO_OTHER_RANGE), Risk, "dependents-deleted"),
+        &finding_text(&cluster.plan_to(TO_OTHER_RANGE), Risk, "dependents-deleted"),
         &["Deployment shop/sidecar"],
     );
     cluster.get("Node", "b")["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);
     assert_has(
-        &said(
+        &finding_text(
             &cluster.plan_to("pods: 10.2.0.0/16"),
             Risk,
             "node-finalizers",
@@ -610,7 +624,7 @@ fn flannels_settings_are_those_that_its_daemonset_mounts() {
     cluster.get("ConfigMap", "kube-flannel-cfg")["metadata"]["name"] =
         "kube-flannel-cfg-7h2".into();
     assert_has(
-        &said(
+        &finding_text(
             &cluster.plan_to("pods: 10.2.0.0/16"),
             Blocker,
             "unsupported",
@@ -662,7 +676,10 @@ fn a_file_of_kubeadms_that_is_cut_short_blocks_the_plan() {
                 .clone()
                 .with_file(path, text)
                 .plan_to("services: 10.96.0.0/20");
-            assert_has(&said(&plan, Blocker, "input-missing"), &[path, "cut short"]);
+            assert_has(
+                &finding_text(&plan, Blocker, "input-missing"),
+                &[path, "cut short"],
+            );
         }
     }
     let plan = KUBEADM

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 use crate::fake::Fake;
 use crate::jobs::jobs;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::shop::Shop;
 use crate::site::*;
 
@@ -223,7 +223,7 @@ fn a_released_run_rolls_back_as_its_release_would_or_is_refused_untouched() {
         let plan = sample.plan();
         for interruption in &sample.interruptions {
             let mut world = sample.world(interruption);
-            let outcome = world.run(&plan, &back());
+            let outcome = world.run(&plan, &rollback_settings());
             let Some(rolled_back) = &interruption.rolled_back else {
                 assert_eq!(outcome.unwrap_err().code(), "no-way-back", "{name}");
                 assert_eq!(world.fake.log.len(), 0, "{name}");
@@ -301,7 +301,7 @@ fn interruption(plan: &Plan, start: &Cluster, world: &World) -> Interruption {
             *routes = routes.replace("flannel.1", "eth0");
         }
     }
-    let outcome = undone.run(plan, &back());
+    let outcome = undone.run(plan, &rollback_settings());
     assert!(
         outcome
             .as_ref()
@@ -339,7 +339,11 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     let plan = start.plan_for(intent);
     let mut whole = fresh.clone();
     whole.fake.flannel_misroutes = false;
-    let forward = after_each_change(whole.kills(&plan, &Settings::default()).unwrap());
+    let forward = after_each_change(
+        whole
+            .states_at_each_kill(&plan, &Settings::default())
+            .unwrap(),
+    );
 
     let mut interrupted = vec![
         forward[forward.len() / 3].clone(),
@@ -349,12 +353,17 @@ fn sample(cluster: &Cluster, intent: &Intent) -> Sample {
     let backward = forward
         .iter()
         .rev()
-        .find_map(|world| world.clone().kills(&plan, &back()).ok())
+        .find_map(|world| {
+            world
+                .clone()
+                .states_at_each_kill(&plan, &rollback_settings())
+                .ok()
+        })
         .map(after_each_change);
     interrupted.extend(backward.and_then(|states| states.get(states.len() / 2).cloned()));
     // Also record runs and rollbacks that fail, as the first release's did on real Flannel.
     let mut stuck = fresh;
-    for settings in [Settings::default(), back()] {
+    for settings in [Settings::default(), rollback_settings()] {
         if stuck.run(&plan, &settings).is_ok() {
             break;
         }

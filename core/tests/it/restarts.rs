@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cluster::*;
 use crate::nodes;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const MOVE: &str = "services: 10.96.0.0/20";
@@ -132,7 +132,10 @@ fn a_rollback_brings_a_workers_kubelite_back_before_it_waits_for_that_worker() {
         false
     };
     assert_eq!(
-        world.run_with(&plan, &back(), watch).unwrap().stage,
+        world
+            .run_with(&plan, &rollback_settings(), watch)
+            .unwrap()
+            .stage,
         Stage::RolledBack
     );
 }
@@ -142,6 +145,9 @@ fn with_the_api_down_the_control_plane_is_suspected_and_not_the_worker_that_was_
  {
     let (mut world, plan) = World::planned(&MICROK8S.cluster(), &change("pods: 10.2.0.0/16"));
     world.run_through(&plan, "reconnect-to-a@b");
-    world.fake.api_needs = Some("a snap.microk8s.daemon-kubelite.service".into());
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    world.fake.api_down_until_started = Some("a snap.microk8s.daemon-kubelite.service".into());
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
 }

@@ -27,7 +27,10 @@ fn budget(name: &str, selector: Value, allowed: u32) -> Value {
 fn a_pod_that_nothing_recreates_is_deleted_after_the_last_probe_and_before_the_pool() {
     let cluster = Cluster::stock().with(pod("shop/debug", "10.1.0.9", None));
     let plan = cluster.plan();
-    assert_has(&said(&plan, Risk, "unmanaged-pods"), &["[Pod shop/debug]"]);
+    assert_has(
+        &finding_text(&plan, Risk, "unmanaged-pods"),
+        &["[Pod shop/debug]"],
+    );
     assert_has(
         &ids(&plan).join(" "),
         &["probe-after-move delete-pod-shop/debug check-unused"],
@@ -59,7 +62,7 @@ fn accepting_a_risk_closes_it_and_changes_no_step() {
         cluster.plan().phases()
     );
     assert_has(
-        &said(&accepting("unmanged-pods"), Note, "not-a-risk"),
+        &finding_text(&accepting("unmanged-pods"), Note, "not-a-risk"),
         &["Did you mean unmanaged-pods?"],
     );
 }
@@ -67,7 +70,7 @@ fn accepting_a_risk_closes_it_and_changes_no_step() {
 #[test]
 fn a_jobs_pod_is_raised() {
     assert_has(
-        &said(
+        &finding_text(
             &Cluster::stock()
                 .with(pod("shop/backup", "10.1.0.9", Some("Job")))
                 .plan(),
@@ -90,7 +93,7 @@ fn a_budget_is_raised_only_if_it_would_refuse_a_pod_that_moves() {
             .plan()
     };
     assert_has(
-        &said(
+        &finding_text(
             &raised(&[budget("shop/x", web(), 0)]),
             Risk,
             "eviction-refused",
@@ -99,7 +102,7 @@ fn a_budget_is_raised_only_if_it_would_refuse_a_pod_that_moves() {
     );
     let two = raised(&[budget("shop/x", web(), 1), budget("shop/y", json!({}), 1)]);
     assert_has(
-        &said(&two, Risk, "eviction-refused"),
+        &finding_text(&two, Risk, "eviction-refused"),
         &["shop/x: is one of several", "shop/y"],
     );
     let harmless = [
@@ -124,7 +127,7 @@ fn a_pin_with_no_running_pod_is_a_risk() {
         .with(cron)
         .plan();
     assert_has(
-        &said(&plan, Risk, "pool-pinned"),
+        &finding_text(&plan, Risk, "pool-pinned"),
         &["Namespace billing", "CronJob shop/nightly"],
     );
     assert_eq!(codes(&plan), ["pool-pinned"]);
@@ -177,9 +180,9 @@ fn mentions_are_found_in_objects_files_and_rules_without_quoting_their_surroundi
     let places = "[ConfigMap shop/db: 10.1.0.0/16 in data.pg_hba.conf; \
                   Ingress shop/admin: 10.1.0.0/16 in the annotation nginx/allowlist; \
                   nodes/a/files/etc/microk8s.yaml, line 2: 10.1.0.0/16; nodes/b/iptables-nft-save, line 5: 10.1.0.0/16]";
-    assert_has(&said(&plan, Risk, "old-range-mentioned"), &[places]);
+    assert_has(&finding_text(&plan, Risk, "old-range-mentioned"), &[places]);
     assert_has(
-        &said(&plan, Note, "minor-mention"),
+        &finding_text(&plan, Note, "minor-mention"),
         &["10.1.0.53 in data.dns", "cni.yaml.backup, line 16"],
     );
     assert!(!plan.to_json().contains("hunter2"));
@@ -230,7 +233,7 @@ fn a_check_that_cannot_run_is_a_risk_with_its_command() {
         "ip -j route > nodes/a/ip-route.json",
         "iptables-nft-save of b",
     ];
-    assert_has(&said(&cluster.plan(), Risk, "not-checked"), &wanted);
+    assert_has(&finding_text(&cluster.plan(), Risk, "not-checked"), &wanted);
 }
 
 #[test]
@@ -241,13 +244,13 @@ fn nodes_that_may_not_behave_as_planned_are_raised() {
     let plan = cluster
         .with_file(args("b", "kube-proxy"), "--config /etc/proxy.yaml")
         .plan();
-    assert_has(&said(&plan, Risk, "node-not-ready"), &["[Node a]"]);
+    assert_has(&finding_text(&plan, Risk, "node-not-ready"), &["[Node a]"]);
     assert_has(
-        &said(&plan, Risk, "unknown-version"),
+        &finding_text(&plan, Risk, "unknown-version"),
         &["[Node b: v1.37.0]"],
     );
     assert_has(
-        &said(&plan, Risk, "not-checked"),
+        &finding_text(&plan, Risk, "not-checked"),
         &["clusterCIDR", "kube-proxy, line 1"],
     );
 }
@@ -255,7 +258,7 @@ fn nodes_that_may_not_behave_as_planned_are_raised() {
 #[test]
 fn public_space_is_raised() {
     assert_has(
-        &said(
+        &finding_text(
             &Cluster::stock().plan_for(&to("172.32.0.0/16")),
             Risk,
             "public-range",
@@ -274,7 +277,7 @@ fn a_manifest_that_a_refresh_replaces_is_noted() {
             .plan()
     };
     assert_has(
-        &said(&with_calico(24, "3.21.4"), Note, "refresh-resets-manifest"),
+        &finding_text(&with_calico(24, "3.21.4"), Note, "refresh-resets-manifest"),
         &["cni.yaml"],
     );
     assert_eq!(
@@ -315,11 +318,11 @@ fn a_wildcard_for_the_old_range_is_a_mention() {
             .plan()
     };
     assert_has(
-        &said(&with("10.1.*"), Risk, "old-range-mentioned"),
+        &finding_text(&with("10.1.*"), Risk, "old-range-mentioned"),
         &["line 1: 10.1.*]"],
     );
     assert_has(
-        &said(&with("10.1.*.*"), Risk, "old-range-mentioned"),
+        &finding_text(&with("10.1.*.*"), Risk, "old-range-mentioned"),
         &["line 1: 10.1.*.*]"],
     );
     assert_eq!(codes(&with("110.1.*,10.*,v10.1.*,1.2.3.4.5.*")), [""; 0]);
@@ -333,7 +336,7 @@ fn a_policy_that_makes_an_exception_of_the_new_range_alone_is_raised() {
         Cluster::stock().with(policy).plan()
     };
     assert_has(
-        &said(&excepting(&["10.2.7.0/24"]), Risk, "new-range-excluded"),
+        &finding_text(&excepting(&["10.2.7.0/24"]), Risk, "new-range-excluded"),
         &["10.2.7.0/24 in spec.ingress[0].ipBlock.except"],
     );
     assert_eq!(codes(&excepting(&["10.0.0.0/14"])), [""; 0]);
@@ -345,7 +348,7 @@ fn a_pod_of_an_unknown_controller_is_raised() {
         .with(pod("shop/build", "10.1.0.9", Some("TaskRun")))
         .plan();
     assert_has(
-        &said(&plan, Risk, "unknown-controller"),
+        &finding_text(&plan, Risk, "unknown-controller"),
         &["[Pod shop/build]"],
     );
 }
@@ -354,10 +357,13 @@ fn a_pod_of_an_unknown_controller_is_raised() {
 fn one_cordon_is_a_risk_and_all_of_them_a_blocker() {
     let mut cluster = Cluster::stock();
     cluster.get("Node", "b")["spec"]["unschedulable"] = true.into();
-    assert_has(&said(&cluster.plan(), Risk, "node-cordoned"), &["[Node b]"]);
+    assert_has(
+        &finding_text(&cluster.plan(), Risk, "node-cordoned"),
+        &["[Node b]"],
+    );
     cluster.get("Node", "a")["spec"]["unschedulable"] = true.into();
     assert_has(
-        &said(
+        &finding_text(
             &cluster.plan(),
             kuberefit::Severity::Blocker,
             "no-schedulable-node",
@@ -371,7 +377,7 @@ fn an_ipip_tunnel_that_moves_restarts_a_node_that_reissues_its_certificate() {
     let mut cluster = Cluster::stock();
     cluster.get("IPPool", "default-ipv4-ippool")["spec"]["ipipMode"] = "Always".into();
     assert_has(
-        &said(&cluster.plan(), Risk, "containers-restart"),
+        &finding_text(&cluster.plan(), Risk, "containers-restart"),
         &["[Node a: its new tunnel address", "no-cert-reissue"],
     );
     let locked = cluster.with_file(
@@ -386,7 +392,7 @@ fn unknown_services_are_not_taken_for_none() {
     let mut cluster = Cluster::stock();
     cluster.files.remove("cluster/services.yaml");
     assert_has(
-        &said(&cluster.plan(), Risk, "not-checked"),
+        &finding_text(&cluster.plan(), Risk, "not-checked"),
         &["kubectl get services -A"],
     );
 }

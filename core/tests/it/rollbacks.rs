@@ -7,7 +7,7 @@ use kuberefit::{Intent, Plan, Stage};
 use serde_json::json;
 
 use crate::cluster::*;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const PODS_MOVE: &str = "pods: 10.2.0.0/16";
@@ -23,7 +23,7 @@ fn applied(cluster: &Cluster, fields: &str) -> (World, Plan) {
 #[track_caller]
 fn refusal(world: &mut World, plan: &Plan, code: &str) -> String {
     let changes = world.fake.log.len();
-    let error = world.run(plan, &back()).unwrap_err();
+    let error = world.run(plan, &rollback_settings()).unwrap_err();
     assert_eq!(error.code(), code, "{error}");
     assert_eq!(world.fake.log.len(), changes);
     assert!(!String::from_utf8_lossy(&world.journal).contains("rollingBack"));
@@ -33,7 +33,7 @@ fn refusal(world: &mut World, plan: &Plan, code: &str) -> String {
 fn accepting(code: &str) -> Settings {
     Settings {
         accept: [code.to_owned()].into(),
-        ..back()
+        ..rollback_settings()
     }
 }
 
@@ -71,7 +71,7 @@ fn a_node_that_is_gone_refuses_the_rollback_and_the_intent_in_the_refusal_repair
         .retain(|path, _| !path.starts_with("nodes/b/"));
 
     assert_has(
-        &said(&world.preview_rollback(&plan), Blocker, "node-gone"),
+        &finding_text(&world.preview_rollback(&plan), Blocker, "node-gone"),
         &["[Node b]"],
     );
     let message = refusal(&mut world, &plan, "conflict");
@@ -103,7 +103,7 @@ fn an_old_copy_of_the_journal_is_refused() {
     world.run(&plan, &Settings::default()).unwrap();
 
     world.journal = copy;
-    let finding = said(&world.preview_rollback(&plan), Blocker, "journal-behind");
+    let finding = finding_text(&world.preview_rollback(&plan), Blocker, "journal-behind");
     assert_has(&finding, &["Node a: step recreate-node@a is done"]);
     refusal(&mut world, &plan, "conflict");
 }
@@ -126,7 +126,10 @@ fn a_service_made_since_refuses_the_rollback_until_it_is_deleted() {
     );
 
     world.fake.cluster.objects.pop();
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
 }
 
 #[test]
@@ -181,7 +184,10 @@ fn a_bare_pod_that_the_move_has_deleted_does_not_forbid_the_rollback() {
     let (mut world, plan) = applied(&cluster, PODS_MOVE);
     let warning = "A rollback does not bring back the deleted pods: ops/debug.";
     assert_has(&world.preview_rollback(&plan).to_string(), &[warning]);
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
     assert_eq!(world.fake.cluster.pool_ranges(), [OLD]);
 }
 
@@ -193,7 +199,7 @@ fn dns_that_has_been_pinned_to_one_node_since_is_a_risk() {
         .cluster
         .objects
         .extend(crate::disruption::pinned_dns("10.2.0"));
-    let finding = said(&world.preview_rollback(&plan), Risk, "dns-outage");
+    let finding = finding_text(&world.preview_rollback(&plan), Risk, "dns-outage");
     assert_has(&finding, &["Deployment kube-system/coredns"]);
     refusal(&mut world, &plan, "risk-open");
 }
@@ -206,7 +212,7 @@ fn the_check_can_be_skipped() {
     world.fake.cluster.objects.push(bare);
     let unchecked = Settings {
         skip: ["check-rollback".to_owned()].into(),
-        ..back()
+        ..rollback_settings()
     };
     assert_eq!(
         world.run(&plan, &unchecked).unwrap().stage,
@@ -229,7 +235,10 @@ fn a_rollback_of_the_services_replaces_only_the_pods_that_have_started_since() {
     world.run(&plan, &until).unwrap();
     world.fake.cluster.get("Pod", "web-1")["metadata"]["uid"] = "started-since".into();
 
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
     assert_eq!(world.count("remove pods shop/web-0"), 0);
     assert_eq!(world.count("remove pods shop/web-1"), 1);
 }
@@ -258,7 +267,7 @@ fn a_bare_pod_with_the_new_dns_address_is_a_risk() {
         .objects
         .push(pod("ops/debug", "10.1.1.9", None));
     assert_has(
-        &said(&world.preview_rollback(&plan), Risk, "pods-stale"),
+        &finding_text(&world.preview_rollback(&plan), Risk, "pods-stale"),
         &["[Pod ops/debug]"],
     );
 }
@@ -279,7 +288,7 @@ fn a_host_that_cannot_be_read_is_a_risk_and_a_probe_pod_is_none() {
     let preview = world.preview_rollback(&plan);
     assert_eq!(codes(&preview), ["not-checked"]);
     assert_has(
-        &said(&preview, Risk, "not-checked"),
+        &finding_text(&preview, Risk, "not-checked"),
         &["[Node b: its host]"],
     );
 }
@@ -292,5 +301,8 @@ fn a_broken_file_that_the_run_has_not_touched_does_not_stop_the_rollback() {
         .fake
         .cluster
         .set("nodes/b/files/etc/environment", "no_proxy=\"never closed\n");
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
 }

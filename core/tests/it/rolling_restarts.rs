@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 use crate::fake::deployments::RESTART_ANNOTATION;
 use crate::nodes;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const RESTARTS: &str = "patch deployments shop/cart";
@@ -112,7 +112,7 @@ fn a_deployment_that_may_not_have_two_pods_is_evicted_and_named() {
         json_patch::merge(cluster.get("Deployment", "cart"), &difference);
         let plan = cluster.plan_for(&intent);
         assert!(!plans_restarts(&plan), "{difference}");
-        let finding = said(&plan, Note, "workloads-down");
+        let finding = finding_text(&plan, Note, "workloads-down");
         assert_has(&finding, &["cart: it has one pod"]);
     }
 }
@@ -175,7 +175,9 @@ fn a_restart_does_not_get_around_a_disruption_budget() {
 fn a_resume_evicts_the_pod_only_if_its_restart_was_requested_in_vain() {
     let (cluster, intent) = pod_move();
     let (mut world, plan) = World::planned(&cluster, &intent);
-    let kills = world.kills(&plan, &Settings::default()).unwrap();
+    let kills = world
+        .states_at_each_kill(&plan, &Settings::default())
+        .unwrap();
     let has_only_journalled_restart =
         |killed: &World| killed.journal.ends_with(b"\"isRestart\":true}}}\n");
     let before_patch = kills.into_iter().find(has_only_journalled_restart).unwrap();
@@ -200,7 +202,9 @@ fn a_run_that_is_killed_during_a_restart_resumes_and_rolls_back() {
         let cluster = with_cart(Cluster::stock(), "b");
         let (mut world, plan) = World::planned(&cluster, &to(NEW));
         world.fake.has_room_for_second_pod = has_room;
-        let mut kills = world.kills(&plan, &Settings::default()).unwrap();
+        let mut kills = world
+            .states_at_each_kill(&plan, &Settings::default())
+            .unwrap();
         kills.retain(|killed| {
             let last_change = killed.fake.log.last();
             last_change.is_some_and(|change| change.contains("shop/cart"))
@@ -208,7 +212,10 @@ fn a_run_that_is_killed_during_a_restart_resumes_and_rolls_back() {
         assert!(!kills.is_empty());
 
         for killed in kills {
-            for (settings, range_start) in [(Settings::default(), "10.2."), (back(), "10.1.")] {
+            for (settings, range_start) in [
+                (Settings::default(), "10.2."),
+                (rollback_settings(), "10.1."),
+            ] {
                 let mut world = killed.clone();
                 world.run(&plan, &settings).unwrap();
                 let mut pods = cart_pods(&world);

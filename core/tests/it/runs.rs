@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::fake::Fake;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 
 const KUBELITE: &str = "snap.microk8s.daemon-kubelite.service";
 
@@ -96,7 +96,7 @@ fn a_conflict_shows_both_values_in_either_direction_and_skip_passes_it() {
 
     world.fake.cluster.set(args("a", "kube-proxy"), theirs);
     assert_fails(
-        world.run(&plan, &back()),
+        world.run(&plan, &rollback_settings()),
         "conflict",
         &["undo-edit-kube-proxy@a", "10.9.0.0/16"],
     );
@@ -107,7 +107,10 @@ fn a_conflict_shows_both_values_in_either_direction_and_skip_passes_it() {
     );
     assert_eq!(
         world
-            .run(&plan, &skipping("undo-edit-kube-proxy@a", back()))
+            .run(
+                &plan,
+                &skipping("undo-edit-kube-proxy@a", rollback_settings())
+            )
             .unwrap()
             .stage,
         Stage::RolledBack
@@ -135,7 +138,7 @@ fn a_finished_step_is_not_looked_at_again_and_one_that_others_did_is_not_undone(
         .cluster
         .set(args("b", "cni-env"), format!("IPv4_CLUSTER_CIDR={OLD}\n"));
     world.run(&plan, &Settings::default()).unwrap();
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     assert_eq!(world.count("cni-env"), 1);
     assert_eq!(&world.fake.cluster.files[&args("a", "cni-env")], &moved);
 }
@@ -159,7 +162,7 @@ fn a_pool_of_the_same_name_that_someone_else_made_is_not_rolled_back() {
     world.run(&plan, &until("6")).unwrap();
     world.fake.cluster.get("IPPool", "pods-10-2-0-0-16")["metadata"]["uid"] = "theirs".into();
     assert_fails(
-        world.run(&plan, &back()),
+        world.run(&plan, &rollback_settings()),
         "conflict",
         &["disable-new-pool", "another object of that name"],
     );
@@ -212,7 +215,9 @@ fn an_unknown_owner_that_makes_no_new_pod_holds_its_others_back_once() {
 #[test]
 fn a_pod_that_is_not_ready_goes_first_even_if_another_was_in_hand() {
     let (mut world, plan) = planned(&Cluster::stock());
-    let kills = world.kills(&plan, &Settings::default()).unwrap();
+    let kills = world
+        .states_at_each_kill(&plan, &Settings::default())
+        .unwrap();
     let mut world = kills
         .into_iter()
         .find(|world| world.has_journalled("started", "recreate-pods"))
@@ -244,7 +249,7 @@ fn a_rollback_does_not_delete_a_pool_that_was_there_before_its_step() {
             .clone(),
     );
     world.run(&plan, &Settings::default()).unwrap();
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     assert_eq!(world.fake.cluster.pool_ranges(), [NEW, OLD]);
     assert!(
         world.fake.cluster.get("Pod", "web-0")["status"]["podIP"]
@@ -319,7 +324,7 @@ fn with_the_api_down() -> (World, Plan) {
     ));
     let outcome = world.run_with(&plan, &Settings::default(), |world| {
         if world.has_journalled("finished", "restart-kubelite@b") {
-            world.fake.api_needs = Some(format!("b {KUBELITE}"));
+            world.fake.api_down_until_started = Some(format!("b {KUBELITE}"));
         }
         false
     });
@@ -345,7 +350,10 @@ fn restarts(world: &World) -> Vec<&str> {
 #[test]
 fn with_the_api_down_a_rollback_first_repairs_the_node_that_was_restarted_last() {
     let (mut world, plan) = with_the_api_down();
-    assert_eq!(world.run(&plan, &back()).unwrap().stage, Stage::RolledBack);
+    assert_eq!(
+        world.run(&plan, &rollback_settings()).unwrap().stage,
+        Stage::RolledBack
+    );
     assert_eq!(
         restarts(&world),
         [
@@ -375,14 +383,14 @@ fn with_the_api_down_a_rollback_first_repairs_the_node_that_was_restarted_last()
 }
 
 #[test]
-fn and_then_any_unit_that_has_failed() {
+fn with_the_api_down_a_rollback_also_restarts_any_unit_that_has_failed() {
     let (mut world, plan) = with_the_api_down();
-    world.fake.api_needs = Some(format!("c {KUBELITE}"));
+    world.fake.api_down_until_started = Some(format!("c {KUBELITE}"));
     world
         .fake
         .units
         .insert(format!("c {KUBELITE}"), ("failed", 7));
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     assert_eq!(
         restarts(&world)[1..],
         [
@@ -402,7 +410,7 @@ fn with_the_api_up_a_unit_that_has_failed_is_restarted_before_anything_waits_for
         .units
         .insert(format!("b {KUBELITE}"), ("failed", 7));
     world.fake.log.clear();
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     let rest: Vec<&String> = world
         .fake
         .log

@@ -9,7 +9,7 @@ use crate::cluster::*;
 use crate::fake::Fake;
 use crate::jobs::jobs;
 use crate::nodes;
-use crate::process::{World, back};
+use crate::process::{World, rollback_settings};
 use crate::site::*;
 
 const SECRET: &str = "hunter2";
@@ -177,7 +177,7 @@ fn no_journal_or_event_shows_one_in_a_run_a_conflict_or_a_rollback() {
     );
     world.fake.cluster.set(&path, &cluster.files[&path]);
     world.run(&plan, &Settings::default()).unwrap();
-    world.run(&plan, &back()).unwrap();
+    world.run(&plan, &rollback_settings()).unwrap();
     assert_clean(&(String::from_utf8(world.journal).unwrap() + &world.events.join("\n")));
 }
 
@@ -190,7 +190,7 @@ fn an_object_that_has_one_is_copied_only_once_it_is_said_to_be_no_secret() {
     ] {
         let plan = nodes::merged(KUBEADM.cluster(), kind, name, marked.clone()).plan_to(fields);
         assert_has(
-            &said(&plan, Risk, "secret-copied"),
+            &finding_text(&plan, Risk, "secret-copied"),
             &[&format!("{name}: the annotation a/password")],
         );
         assert_eq!(
@@ -228,7 +228,7 @@ fn a_credential_is_known_however_it_is_spelt() {
         let marked = json!({"metadata": {"annotations": {key: value}}});
         let plan = nodes::merged(KUBEADM.cluster(), "Service", "web", marked)
             .plan_to("services: 10.96.0.0/20");
-        assert_has(&said(&plan, Risk, "secret-copied"), &[key]);
+        assert_has(&finding_text(&plan, Risk, "secret-copied"), &[key]);
         assert_clean(&plan.to_json());
     }
 }
@@ -242,7 +242,7 @@ fn a_kubelets_flag_that_has_one_is_withheld() {
         nodes::stock().with_file("nodes/w1/files/var/lib/kubelet/kubeadm-flags.env", flags);
     let plan = cluster.plan_for(&nodes::rename());
     assert_has(
-        &said(&plan, Risk, "secret-copied"),
+        &finding_text(&plan, Risk, "secret-copied"),
         &["kubeadm-flags.env: --manifest-url", "--manifest-url-header"],
     );
     assert_has(&plan.to_string(), &["kubelet --v=2"]);
@@ -273,5 +273,8 @@ fn a_token_in_an_annotation_or_a_mount_option_is_withheld_and_raised() {
         .with(nodes::volume(spec, crate::shop::HOST))
         .plan_for(&nodes::rename());
     assert!(!plan.to_json().contains(SECRET));
-    assert_has(&said(&plan, Risk, "secret-copied"), &["spec.mountOptions"]);
+    assert_has(
+        &finding_text(&plan, Risk, "secret-copied"),
+        &["spec.mountOptions"],
+    );
 }

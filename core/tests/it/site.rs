@@ -171,7 +171,7 @@ impl Site {
             let masquerade = format!("*nat\n{masquerade}COMMIT\n");
             let mut rules = "-A FORWARD -s 192.168.50.0/24 -j ACCEPT\n".to_owned();
             if !self.is_kubeadm {
-                rules += &own_rules(OLD);
+                rules += &microk8s_rules(OLD);
             }
             rules += &accept;
             cluster.set(dump(node, "nft"), filter(&rules) + &masquerade);

@@ -33,7 +33,7 @@ fn taints_are_added_before_any_is_removed_and_a_new_value_is_noted() {
         ["taint-gpu:NoSchedule@a", "untaint-old:NoSchedule@a"]
     );
     assert_has(
-        &said(&plan, Severity::Note, "taint-replaced"),
+        &finding_text(&plan, Severity::Note, "taint-replaced"),
         &["Node a: gpu=1:NoSchedule"],
     );
     assert_has(
@@ -59,11 +59,11 @@ fn nodes_that_are_not_there_block_the_plan() {
         )
     };
     assert_has(
-        &said(&plan("nodes: A, bb"), Severity::Blocker, "no-such-node"),
+        &finding_text(&plan("nodes: A, bb"), Severity::Blocker, "no-such-node"),
         &["called bb.", "Did you mean b?"],
     );
     assert_has(
-        &said(
+        &finding_text(
             &plan("selector: disk=ssd"),
             Severity::Blocker,
             "no-such-node",
@@ -72,7 +72,7 @@ fn nodes_that_are_not_there_block_the_plan() {
     );
     let unknown = Cluster::stock().without("Node").plan_for(&on_a("x-"));
     assert_has(
-        &said(&unknown, Severity::Blocker, "input-missing"),
+        &finding_text(&unknown, Severity::Blocker, "input-missing"),
         &["kubectl get nodes"],
     );
 }
@@ -105,7 +105,7 @@ fn a_no_execute_taint_names_the_pods_that_it_evicts() {
         pod["spec"] = json!({"nodeName": node, "tolerations": tolerations});
         cluster.objects.push(pod);
     }
-    let finding = said(
+    let finding = finding_text(
         &cluster.plan_for(&on_a("k=1:NoExecute")),
         Severity::Risk,
         "taint-evicts",
@@ -128,7 +128,7 @@ fn a_no_execute_taint_names_the_pods_that_it_evicts() {
     );
 
     cluster.files.remove("cluster/pods.yaml");
-    said(
+    finding_text(
         &cluster.without("Pod").plan_for(&on_a("k:NoExecute")),
         Severity::Risk,
         "not-checked",
@@ -139,7 +139,7 @@ fn a_no_execute_taint_names_the_pods_that_it_evicts() {
 fn a_taint_that_kubernetes_manages_is_a_risk() {
     let cordoned =
         tainted(json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]));
-    said(
+    finding_text(
         &cordoned.plan_for(&on_a("node.kubernetes.io/unschedulable-")),
         Severity::Risk,
         "taint-managed",

@@ -104,7 +104,7 @@ fn anything_else_raises_it_by_name() {
         ),
     ] {
         assert_has(
-            &said(&cluster.plan_to(fields), Risk, "untried-path"),
+            &finding_text(&cluster.plan_to(fields), Risk, "untried-path"),
             &[words],
         );
     }

@@ -283,7 +283,7 @@ impl Fake {
         assert_ne!(*state, "failed", "systemd refuses to start it");
         *state = "active";
         *starts += 1;
-        self.api_needs.take_if(|needed| *needed == key);
+        self.api_down_until_started.take_if(|needed| *needed == key);
         if unit.contains("flanneld") {
             self.start_flannel(node);
         }

@@ -27,7 +27,7 @@ pub(crate) struct Fake {
     /// Each change that was made, in a few words.
     pub log: Vec<String>,
     /// The API is down until the unit with this key is started.
-    pub api_needs: Option<String>,
+    pub api_down_until_started: Option<String>,
     /// Whether new pods get ready. If not, they stay Pending.
     pub pods_start: bool,
     /// Whether the new pod of a rolling restart can be scheduled while the old one runs.
@@ -86,7 +86,7 @@ impl Fake {
             cluster,
             units: BTreeMap::new(),
             log: Vec::new(),
-            api_needs: None,
+            api_down_until_started: None,
             pods_start: true,
             has_room_for_second_pod: true,
             flannel_misroutes: true,
@@ -148,7 +148,7 @@ impl Fake {
     }
 
     fn require_api(&self) -> Result<(), TransientError> {
-        if self.api_needs.is_some() {
+        if self.api_down_until_started.is_some() {
             return Err(TransientError::new("connection refused"));
         }
         Ok(())
@@ -174,16 +174,18 @@ impl Fake {
                         &format!("{}/{}", at.namespace, at.name),
                         rest,
                     );
-                    observation.objects(at.plane, "leases", lease.to_string().into())
+                    observation
+                        .objects(at.plane, "leases", lease.to_string().into())
                         .unwrap();
                 }
                 Query::Get(at) if at.plane == Plane::Management => {
-                    observation.objects(
-                        at.plane,
-                        &at.resource,
-                        self.cluster.files[MANAGEMENT_OBJECT].clone().into(),
-                    )
-                    .unwrap();
+                    observation
+                        .objects(
+                            at.plane,
+                            &at.resource,
+                            self.cluster.files[MANAGEMENT_OBJECT].clone().into(),
+                        )
+                        .unwrap();
                 }
                 Query::Get(at) | Query::List(at, _) => {
                     self.require_api()?;
@@ -193,7 +195,8 @@ impl Fake {
                             is_at(object, at) && (!only_probes || is_probe(object))
                         });
                     for object in found {
-                        observation.objects(at.plane, &at.resource, object.to_string().into())
+                        observation
+                            .objects(at.plane, &at.resource, object.to_string().into())
                             .unwrap();
                     }
                 }
@@ -201,7 +204,8 @@ impl Fake {
                     let mut admitted = pod.clone();
                     admitted["metadata"]["name"] = "dry-run".into();
                     json_patch::merge(&mut admitted["spec"], &self.admission);
-                    observation.objects(at.plane, &at.resource, admitted.to_string().into())
+                    observation
+                        .objects(at.plane, &at.resource, admitted.to_string().into())
                         .unwrap();
                 }
                 Query::DryRunIfAllowed(at, service) => {
@@ -209,7 +213,8 @@ impl Fake {
                     let mut admitted = service.clone();
                     admitted["metadata"]["name"] = "dry-run".into();
                     json_patch::merge(&mut admitted["spec"], &self.service_admission);
-                    observation.objects(at.plane, &at.resource, admitted.to_string().into())
+                    observation
+                        .objects(at.plane, &at.resource, admitted.to_string().into())
                         .unwrap();
                 }
                 Query::Host {
@@ -221,13 +226,16 @@ impl Fake {
                         .files
                         .get(&format!("nodes/{node}/files{path}"))
                         .cloned();
-                    observation.file(node, path, content.map(Into::into)).unwrap();
+                    observation
+                        .file(node, path, content.map(Into::into))
+                        .unwrap();
                 }
                 Query::Host {
                     node,
                     read: Read::Output { name, command },
                 } => {
-                    observation.output(node, name, self.output(node, command).into())
+                    observation
+                        .output(node, name, self.output(node, command).into())
                         .unwrap();
                 }
             }
