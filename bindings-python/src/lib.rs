@@ -133,7 +133,7 @@ impl Cluster {
         // Read the targets and the kubeconfig now, so that the constructor reports mistakes in
         // them. This contacts no server.
         run_interruptibly(py, None, |stop, _listener| async move {
-            shared::connect(source.clone(), &stop).await?;
+            shared::load_cluster(source.clone(), &stop).await?;
             Ok(Self(source))
         })
     }

@@ -48,7 +48,7 @@ impl ConfigSource {
                 };
                 let config_map: Value = object.read()?;
                 let text = config_map["data"][key].as_str().unwrap_or_default();
-                manifest::read_mapping(text).map_err(|error| object.about(&error))?
+                manifest::read_mapping(text).map_err(|error| object.add_name_to_error(&error))?
             }
         };
         Ok(document.unwrap_or_default())

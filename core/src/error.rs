@@ -75,7 +75,7 @@ impl Error {
     }
 
     /// Drops the location, for an error in generated text that the user has never seen.
-    pub(crate) fn without_location(self) -> Self {
+    pub(crate) fn without_file_and_line(self) -> Self {
         Self {
             location: Location::default(),
             ..self

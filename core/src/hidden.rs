@@ -31,8 +31,8 @@ pub fn start_run<'p>(
 }
 
 /// Removes the file and line from an error about text that the user never saw.
-pub fn without_location(error: Error) -> Error {
-    error.without_location()
+pub fn without_file_and_line(error: Error) -> Error {
+    error.without_file_and_line()
 }
 
 /// Reads an intent from JSON. `Deserialize` does that too, but its error loses [`Error::code`].

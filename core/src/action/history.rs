@@ -172,7 +172,7 @@ impl History {
     }
 
     /// The copy of an object that a step has begun to recreate, if that step has not finished.
-    pub(crate) fn unfinished_copy(&self, id: &ObjectRef) -> Option<&ObjectCopy> {
+    pub(crate) fn copy_saved_by_unfinished_step(&self, id: &ObjectRef) -> Option<&ObjectCopy> {
         let step = self.of(self.copied_by.get(&id.to_string())?);
         match &step.checkpoint {
             Some(Checkpoint::ObjectCopy(copy)) if !step.finished => Some(copy),

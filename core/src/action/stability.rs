@@ -4,10 +4,15 @@
 
 use std::time::Duration;
 
-/// The state that was last observed, and since when.
 pub(super) struct Stability {
     required: Duration,
-    current: Option<(String, Duration)>,
+    current: Option<ObservedState>,
+}
+
+struct ObservedState {
+    state: String,
+    /// The run's clock when the state was first seen.
+    first_seen: Duration,
 }
 
 /// Two seconds are required by default. That is long enough for a process that fails at startup to
@@ -28,10 +33,18 @@ impl Stability {
 
     /// Records an observation, and says whether the state has been the same for the required time.
     pub(super) fn has_settled_at(&mut self, state: &str, now: Duration) -> bool {
-        self.current
-            .take_if(|(earlier_state, _)| earlier_state != state);
-        let (_, since) = self.current.get_or_insert_with(|| (state.to_owned(), now));
-        now.saturating_sub(*since) >= self.required
+        let has_changed = self
+            .current
+            .as_ref()
+            .is_some_and(|earlier| earlier.state != state);
+        if has_changed {
+            self.reset();
+        }
+        let current = self.current.get_or_insert_with(|| ObservedState {
+            state: state.to_owned(),
+            first_seen: now,
+        });
+        now.saturating_sub(current.first_seen) >= self.required
     }
 
     pub(super) fn reset(&mut self) {

@@ -123,8 +123,14 @@ fn list_continues(before_blanks: &str, after_blanks: &str) -> bool {
     before_blanks.ends_with([',', '\n']) || after_blanks.starts_with(',')
 }
 
-/// The span to delete in order to remove entry `index` from its list. It includes the comma before
-/// the entry if `comma_before` is true, and otherwise the comma after it.
+/// Which of the two commas beside an entry of a list is meant.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Comma {
+    Before,
+    After,
+}
+
+/// The span to delete in order to remove an entry of a list together with one comma.
 ///
 /// Gives `None` if the entry has no neighbour on that side, or if the text between them lacks a
 /// comma or has more than separators.
@@ -132,10 +138,10 @@ pub(crate) fn with_comma(
     text: &str,
     list: &[Range<usize>],
     index: usize,
-    comma_before: bool,
+    comma: Comma,
 ) -> Option<Range<usize>> {
     let entry = &list[index];
-    let separators = if comma_before {
+    let separators = if comma == Comma::Before {
         let previous = list.get(index.checked_sub(1)?)?;
         previous.end..entry.start
     } else {

@@ -139,7 +139,7 @@ impl Intent {
     pub(crate) fn validated(intent: &impl Serialize) -> Result<Self> {
         let json = text::to_yaml_safe_json(intent)
             .map_err(|error| Error::json("intent-invalid", &error, "correct the intent"))?;
-        Self::from_slice(json.as_bytes()).map_err(Error::without_location)
+        Self::from_slice(json.as_bytes()).map_err(Error::without_file_and_line)
     }
 }
 

@@ -92,7 +92,7 @@ pub fn ca_hashes(text: &str) -> Result<Vec<String>> {
     let document = parse_document(text)?;
     let kubeconfig = match document["data"]["kubeconfig"].as_str() {
         // A line number within the ConfigMap's value would not match the caller's text.
-        Some(embedded) => parse_document(embedded).map_err(Error::without_location)?,
+        Some(embedded) => parse_document(embedded).map_err(Error::without_file_and_line)?,
         None => document,
     };
     hashes_of_cluster(current_cluster(&kubeconfig)?)

@@ -94,8 +94,8 @@ fn read_cluster_configuration(context: &mut OwnerContext<'_>) -> Result<Option<V
     };
     let config_map: Value = object.read()?;
     let text = config_map["data"]["ClusterConfiguration"].as_str();
-    let config =
-        manifest::read_mapping(text.unwrap_or_default()).map_err(|error| object.about(&error))?;
+    let config = manifest::read_mapping(text.unwrap_or_default())
+        .map_err(|error| object.add_name_to_error(&error))?;
     Ok(Some(config.unwrap_or_default()))
 }
 

@@ -59,9 +59,8 @@ impl Layer {
         let mut values = None;
         if let Some(object) = snapshot.get(id) {
             values = match field.get(&object.read()?) {
-                Some(Value::String(text)) => {
-                    manifest::read_mapping(text).map_err(|error| object.about(&error))?
-                }
+                Some(Value::String(text)) => manifest::read_mapping(text)
+                    .map_err(|error| object.add_name_to_error(&error))?,
                 Some(mapping @ Value::Object(_)) => Some(mapping.clone()),
                 _ => None,
             };

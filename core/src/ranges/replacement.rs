@@ -7,7 +7,7 @@ use std::ops::Range;
 use ipnet::IpNet;
 use serde_json::Value;
 
-use crate::hostfile::env;
+use crate::hostfile::env::{self, Comma};
 use crate::ranges::RangeUse;
 use crate::{cidr, text};
 
@@ -24,7 +24,7 @@ pub(crate) struct RangeReplacement {
     pub old: BTreeSet<IpNet>,
     /// Other ranges in settings and rules. They may have been in use, or may be a default that
     /// never was, as in some of MicroK8s's files.
-    pub stale: BTreeSet<IpNet>,
+    pub possibly_old: BTreeSet<IpNet>,
     /// Networks outside the cluster that the nodes or the intent name.
     pub outside: Vec<IpNet>,
 }
@@ -51,7 +51,7 @@ impl RangeReplacement {
             new,
             used_for,
             old: BTreeSet::new(),
-            stale: BTreeSet::new(),
+            possibly_old: BTreeSet::new(),
             outside: Vec::new(),
         }
     }
@@ -73,25 +73,25 @@ impl RangeReplacement {
     pub(crate) fn add_stale(&mut self, ranges: impl IntoIterator<Item = IpNet>) {
         for range in ranges {
             if self.could_replace(range) {
-                self.stale.insert(range);
+                self.possibly_old.insert(range);
             }
         }
     }
 
-    /// Forgets the old and stale ranges that overlap any of `others`, which are in use for
-    /// something else, such as the Services. A setting with such a range does not show where the
-    /// pods were.
+    /// Forgets the old and possibly old ranges that overlap any of `others`, which are in use for
+    /// something else, such as the Services. Such a range cannot be the one that is being
+    /// replaced.
     pub(crate) fn forget_overlapping(&mut self, others: &[IpNet]) {
         let is_clear = |range: &IpNet| !others.iter().any(|&other| cidr::overlaps(*range, other));
         self.old.retain(is_clear);
-        self.stale.retain(is_clear);
+        self.possibly_old.retain(is_clear);
     }
 
     /// The ranges that the cluster is leaving. These are the `old` ranges or, if there are none,
-    /// the `stale` ones.
+    /// the `possibly_old` ones.
     pub(crate) fn ranges_to_leave(&self) -> &BTreeSet<IpNet> {
         if self.old.is_empty() {
-            &self.stale
+            &self.possibly_old
         } else {
             &self.old
         }
@@ -104,14 +104,14 @@ impl RangeReplacement {
     }
 
     /// A field's value, with each new range in place of the one of its family.
-    pub(crate) fn in_field(replacements: &[Self], value: &Value) -> Value {
+    pub(crate) fn rewrite_field(replacements: &[Self], value: &Value) -> Value {
         Self::edit_string(replacements, value, |replacement, text| {
             replace_range(text, replacement.new)
         })
     }
 
     /// The value of a `NO_PROXY` field, after each of the replacements.
-    pub(crate) fn in_no_proxy_field(replacements: &[Self], value: &Value) -> Value {
+    pub(crate) fn rewrite_no_proxy_field(replacements: &[Self], value: &Value) -> Value {
         Self::edit_string(replacements, value, |replacement, list| {
             let entries = list
                 .split(',')
@@ -138,12 +138,12 @@ impl RangeReplacement {
         text.into()
     }
 
-    /// Makes a `NO_PROXY` list that covers an old range cover the new one. `list` has the span of
-    /// each of its entries in `text`.
-    pub(crate) fn no_proxy_changes(&self, text: &str, list: &[Range<usize>]) -> TextChanges {
+    /// Makes a `NO_PROXY` list that covers an old range cover the new one. `entry_spans` says where
+    /// each entry is in `text`.
+    pub(crate) fn no_proxy_changes(&self, text: &str, entry_spans: &[Range<usize>]) -> TextChanges {
         let new = self.new;
         let mut entries = Vec::new();
-        for (index, span) in list.iter().enumerate() {
+        for (index, span) in entry_spans.iter().enumerate() {
             if let Ok(range) = cidr::parse_with_host_bits(&text[span.clone()]) {
                 entries.push(RangeEntry {
                     index,
@@ -154,7 +154,7 @@ impl RangeReplacement {
         let covers_new = entries.iter().any(|entry| entry.range.contains(&new));
         let mut obsolete = self.obsolete_entries(&entries, &self.old);
         if obsolete.is_empty() && !covers_new {
-            obsolete = self.obsolete_entries(&entries, &self.stale);
+            obsolete = self.obsolete_entries(&entries, &self.possibly_old);
         }
 
         if obsolete.is_empty() {
@@ -166,7 +166,7 @@ impl RangeReplacement {
             };
             return match entries.iter().find(covers_old) {
                 Some(wider) if !covers_new => {
-                    let end = list[wider.index].end;
+                    let end = entry_spans[wider.index].end;
                     vec![(end..end, format!(",{new}"))]
                 }
                 _ => Vec::new(),
@@ -181,11 +181,18 @@ impl RangeReplacement {
             let is_removed = lists_new || rank > 0;
             // A removed entry takes the comma before it along. If no earlier entry stays, it takes
             // the comma after it instead.
-            let no_earlier_entry_stays = lists_new && index == rank;
-            let span_with_comma = env::with_comma(text, list, index, !no_earlier_entry_stays);
-            changes.push(match span_with_comma {
-                Some(span) if is_removed => (span, String::new()),
-                _ => (list[index].clone(), new.to_string()),
+            let are_all_earlier_entries_removed = lists_new && index == rank;
+            let comma = if are_all_earlier_entries_removed {
+                Comma::After
+            } else {
+                Comma::Before
+            };
+            let removal = env::with_comma(text, entry_spans, index, comma).filter(|_| is_removed);
+            changes.push(match removal {
+                Some(span) => (span, String::new()),
+                // An entry whose comma cannot be removed safely, as when a quote is in between,
+                // becomes the new range too. Listing that range twice does no harm.
+                None => (entry_spans[index].clone(), new.to_string()),
             });
         }
         changes

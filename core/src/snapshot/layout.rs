@@ -16,12 +16,12 @@ pub(crate) const KUBELET_VERSION: &str = "kubelet-version";
 /// The listing of a host's static pod manifests and etcd data, which `kubeadm reset` would remove.
 pub(crate) const RESET_LIST: &str = "reset-list";
 /// The listing of a control plane's folder of static pods.
-pub(crate) const STATIC_POD_LIST: &str = "static-pod-list";
+pub(crate) const MANIFEST_LISTING_NAME: &str = "static-pod-list";
 /// A few of the flags that the kubelet's systemd unit gives it.
 pub(crate) const KUBELET_UNIT_FLAGS: &str = "kubelet-unit-flags";
 /// The command outputs that a node's folder may have, besides firewall dumps.
 const NODE_OUTPUTS: [&str; 7] = [
-    STATIC_POD_LIST,
+    MANIFEST_LISTING_NAME,
     KUBELET_UNIT_FLAGS,
     ROUTES,
     ADDRESSES,

@@ -29,8 +29,8 @@ use bytes::Bytes;
 pub(crate) use files::Presence;
 use header::Header;
 pub(crate) use layout::{
-    ADDRESSES, KUBEADM_VERSION, KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID, RESET_LIST,
-    ROUTES, STATIC_POD_LIST, node_file, node_output,
+    ADDRESSES, KUBEADM_VERSION, KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID,
+    MANIFEST_LISTING_NAME, RESET_LIST, ROUTES, node_file, node_output,
 };
 use layout::{FileRole, Syntax};
 pub use need::Need;
@@ -189,7 +189,7 @@ impl Snapshot {
             Syntax::Json,
             &json.into(),
         )
-        .map_err(Error::without_location)?;
+        .map_err(Error::without_file_and_line)?;
         self.pods_by_node = Arc::default();
         self.pages.extend(added_pages);
         for (kind, objects) in added {

@@ -80,7 +80,7 @@ impl Object {
             .any(|digits| !matches!(digits, b"003c" | b"003e" | b"0026"))
     }
 
-    /// Parses the fields that `T` names, and skips the rest.
+    /// Parses the whole object as a `T`, including its `managedFields`.
     pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         serde_json::from_slice(&self.json)
             .map_err(|error| self.unreadable_error(&json_cause(&error)))
@@ -108,7 +108,7 @@ impl Object {
     }
 
     /// Adds the object's name to an error about something that it holds, such as embedded YAML.
-    pub(crate) fn about(&self, error: &Error) -> Error {
+    pub(crate) fn add_name_to_error(&self, error: &Error) -> Error {
         self.at_origin(Error::new(error.code(), format!("{}: {error}", self.id)))
     }
 

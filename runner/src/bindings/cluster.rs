@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kuberefit::__runner::without_location;
+use kuberefit::__runner::without_file_and_line;
 use kuberefit::{Plan, Snapshot, Targets};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::failure::{Failure, Outcome};
-use super::json::{intent_from_json, parse_arguments, to_json_with_text};
+use super::json::{intent_from_json, parse_arguments, to_json_with_display_text};
 use crate::{Cluster, Error, Options, Stop};
 
-/// Where a cluster's targets come from. The bindings keep this, and connect again for each call.
+/// Where a cluster's targets come from. The bindings keep this, and load them for each call.
 #[derive(Clone)]
 pub enum TargetsSource {
     File(PathBuf),
@@ -20,11 +20,11 @@ pub enum TargetsSource {
 }
 
 /// Reads the targets and their kubeconfig. It contacts no server.
-pub async fn connect(source: TargetsSource, stop: &Stop) -> Outcome<Cluster> {
+pub async fn load_cluster(source: TargetsSource, stop: &Stop) -> Outcome<Cluster> {
     match source {
         TargetsSource::File(path) => unless_stopped(stop, Cluster::load(path)).await,
         TargetsSource::Json(json) => {
-            let targets: Targets = json.parse().map_err(without_location)?;
+            let targets: Targets = json.parse().map_err(without_file_and_line)?;
             unless_stopped(stop, Cluster::new(targets)).await
         }
     }
@@ -38,7 +38,7 @@ pub async fn capture(
     stop: Stop,
 ) -> Outcome<Snapshot> {
     let intent = intent_from_json(&intent_json)?;
-    let cluster = connect(source, &stop).await?;
+    let cluster = load_cluster(source, &stop).await?;
     match folder {
         Some(folder) => unless_stopped(&stop, cluster.capture_into(&intent, folder)).await,
         None => unless_stopped(&stop, cluster.capture(&intent)).await,
@@ -86,6 +86,7 @@ impl RunRequest {
             options = options.timeout(timeout);
         }
         match &self.until {
+            // As JSON, a title would be printed with its quotes.
             Some(Value::String(title)) => options = options.until(title),
             Some(number) => options = options.until(number),
             None => {}
@@ -116,8 +117,8 @@ pub async fn run(
     let options = request
         .options()?
         .stop_with(&stop)
-        .on_event(move |event| listener(to_json_with_text(event)));
-    let cluster = connect(source, &stop).await?;
+        .on_event(move |event| listener(to_json_with_display_text(event)));
+    let cluster = load_cluster(source, &stop).await?;
     let status = match request.verb.as_str() {
         "check" => {
             cluster.check(&plan, options).await?;
@@ -131,11 +132,11 @@ pub async fn run(
         "rollback" => cluster.rollback(&plan, journal, options).await?,
         verb => unreachable!("a cluster cannot {verb}"),
     };
-    Ok(to_json_with_text(&status))
+    Ok(to_json_with_display_text(&status))
 }
 
 /// Returns the status of a plan's journal as JSON.
 pub async fn status(plan: &Plan, journal: PathBuf) -> Outcome<String> {
     let status = crate::status(plan, journal).await?;
-    Ok(to_json_with_text(&status))
+    Ok(to_json_with_display_text(&status))
 }

@@ -30,7 +30,7 @@ pub(super) fn intent_from_json(json: &str) -> Outcome<Intent> {
 }
 
 /// Serialises a value, and adds its `Display` form as the field `text`.
-pub(super) fn to_json_with_text(value: &(impl Serialize + Display)) -> String {
+pub(super) fn to_json_with_display_text(value: &(impl Serialize + Display)) -> String {
     let mut fields = json!(value);
     fields["text"] = value.to_string().trim_end().into();
     fields.to_string()

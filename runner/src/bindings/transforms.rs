@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::failure::{Failure, Outcome};
-use super::json::{from_value, invalid_argument, parse_arguments, to_json_with_text};
+use super::json::{from_value, invalid_argument, parse_arguments, to_json_with_display_text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -52,7 +52,7 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
             let inventory = as_inventory(argument(1))?;
             let settings = from_value(argument(2).clone())?;
             let selection = aws::select(argument(0), &inventory, &settings)?;
-            return Ok(to_json_with_text(&selection));
+            return Ok(to_json_with_display_text(&selection));
         }
         "aws.readLog" => json!(aws::read_log(as_str(argument(0))?)?),
         "aws.readEvent" => json!(aws::read_event(argument(0))?),

@@ -1,4 +1,4 @@
-//! Sets an annotation in which each new value is a request to a controller, such as Flux's
+//! Sets an annotation that triggers a controller whenever its value changes, such as Flux's
 //! `requestedAt`. Any existing value is overwritten, and never counts as a conflict.
 
 use serde::{Deserialize, Serialize};
@@ -23,9 +23,9 @@ pub(crate) struct Annotate {
 }
 
 impl ObjectEdit for Annotate {
-    fn edit(&self, object: &Object, value: &mut Value) -> Result<()> {
+    fn edit(&self, original: &Object, json: &mut Value) -> Result<()> {
         let field = FieldPath::of("metadata.annotations").key(&self.key);
-        set_field(object, value, &field, Some(self.value.as_str().into()))
+        set_field(original, json, &field, Some(self.value.as_str().into()))
     }
 }
 

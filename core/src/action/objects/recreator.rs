@@ -69,7 +69,7 @@ impl Executor for Recreator<'_> {
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let action = self.action;
         let id = &action.object;
-        let journalled_copy = context.history.unfinished_copy(id);
+        let journalled_copy = context.history.copy_saved_by_unfinished_step(id);
         if let Admission::Trying(trial) = &self.admission {
             trial.check(observed)?;
             self.admission = Admission::LeavesSpecAlone;

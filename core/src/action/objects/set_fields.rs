@@ -25,7 +25,7 @@ impl ObjectEdit for SetFields {
     fn edit(&self, object: &Object, value: &mut Value) -> Result<()> {
         self.edits
             .apply(value)
-            .map_err(|error| object.about(&error))
+            .map_err(|error| object.add_name_to_error(&error))
     }
 }
 
@@ -89,7 +89,7 @@ impl ActionKind for SetFields {
             let mapping = self
                 .edits
                 .mapping_in(object.read()?)
-                .map_err(|error| object.about(&error))?;
+                .map_err(|error| object.add_name_to_error(&error))?;
             Ok(State::of_fields(&self.edits, &mapping))
         })
     }

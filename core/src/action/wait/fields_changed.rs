@@ -64,7 +64,7 @@ impl ConditionKind for FieldsChanged {
         let mut value: Value = object.read()?;
         self.edits
             .apply(&mut value)
-            .map_err(|error| object.about(&error))?;
+            .map_err(|error| object.add_name_to_error(&error))?;
         let generation = value["metadata"]["generation"].clone();
         if let Some(observed_generation) = value.pointer_mut("/status/observedGeneration") {
             *observed_generation = generation;

@@ -164,7 +164,7 @@ fn is_shown_as_old(pool: &Pool<'_>, replacement: &RangeReplacement) -> bool {
             .iter()
             .any(|&range| cidr::overlaps(range, pool.range));
     }
-    replacement.old.contains(&pool.range) || replacement.stale.contains(&pool.range)
+    replacement.old.contains(&pool.range) || replacement.possibly_old.contains(&pool.range)
 }
 
 fn read_tunnels(snapshot: &Snapshot, family: IpNet) -> Result<Vec<NodeTunnels<'_>>> {

@@ -34,7 +34,7 @@ pub(super) fn values(
     for (field, value_name) in FIELDS_AND_VALUES {
         if let Some(range) = settings.get(field) {
             values.before[value_name] = range.clone();
-            values.after[value_name] = RangeReplacement::in_field(replacements, range);
+            values.after[value_name] = RangeReplacement::rewrite_field(replacements, range);
         }
     }
     Ok(Some(values))

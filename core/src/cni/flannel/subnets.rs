@@ -193,7 +193,7 @@ impl NodeSubnets for Survey<'_> {
         }
         let action = match config_map(self.snapshot) {
             Some(source) => source.edit(draft.state(), range_fields(), |value| {
-                RangeReplacement::in_field(replacements, value)
+                RangeReplacement::rewrite_field(replacements, value)
             })?,
             None => None,
         };

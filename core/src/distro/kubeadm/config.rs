@@ -84,7 +84,7 @@ pub(super) fn store_ranges(
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
     let action = cluster_configuration().edit(draft.state(), fields, |value| {
-        RangeReplacement::in_field(replacements, value)
+        RangeReplacement::rewrite_field(replacements, value)
     })?;
     let why = "An upgrade writes the static pods' manifests from this ConfigMap, and would bring \
         the old range back.";

@@ -132,7 +132,7 @@ impl<'a> Host<'a> {
         let ClusterInfo {
             endpoint,
             ca_hashes,
-        } = ClusterInfo::read(kubeconfig).map_err(|error| object.about(&error))?;
+        } = ClusterInfo::read(kubeconfig).map_err(|error| object.add_name_to_error(&error))?;
         if ["localhost:", "127.", "[::1]"]
             .iter()
             .any(|loopback| endpoint.starts_with(loopback))

@@ -9,7 +9,7 @@ use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, StaticP
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::manifest::Reader;
-use crate::snapshot::{Need, Presence, STATIC_POD_LIST, Snapshot, node_file, node_output};
+use crate::snapshot::{MANIFEST_LISTING_NAME, Need, Presence, Snapshot, node_file, node_output};
 use crate::text;
 
 const FOLDER: &str = "/etc/kubernetes/manifests/";
@@ -26,20 +26,22 @@ fn is_extra_manifest(path: &str) -> bool {
     is_read && !KUBEADM_PODS.iter().any(|pod| pod.manifest_path() == path)
 }
 
-/// Requests the folder's listing. Once the snapshot has that, it also requests the extra manifests
-/// that are listed.
+/// A capture calls this repeatedly. The first call requests the folder's listing, and the next one
+/// requests the extra manifests in that listing.
 pub(super) fn request_inputs(inputs: &mut Inputs<'_>, node: &str) {
     let snapshot = inputs.snapshot;
     inputs.request_output(
         Importance::Optional,
         node,
-        STATIC_POD_LIST,
+        MANIFEST_LISTING_NAME,
         &["sh", "-c", LIST_FILES],
     );
-    let listing = snapshot.file(&node_output(node, STATIC_POD_LIST));
+    let listing = snapshot.file(&node_output(node, MANIFEST_LISTING_NAME));
     let listing = String::from_utf8_lossy(listing.unwrap_or_default());
     let mut paths = Vec::new();
     for path in listing.lines().filter(|path| is_extra_manifest(path)) {
+        // A hand-made snapshot that lacks a file is assumed to mean that the node lacks it. Here
+        // the listing proves otherwise.
         if matches!(
             snapshot.presence(node, path),
             Presence::Unknown | Presence::AssumedAbsent

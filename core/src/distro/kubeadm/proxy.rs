@@ -35,7 +35,7 @@ pub(super) fn set_ranges(
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
     let action = config::kube_proxy().edit(draft.state(), range_field(), |value| {
-        RangeReplacement::in_field(pod_move.replacements, value)
+        RangeReplacement::rewrite_field(pod_move.replacements, value)
     })?;
     let why = "kube-proxy masquerades Service traffic that comes from outside this range.";
     let undo_edit = draft.add_edit_if_any("edit-kube-proxy", why, action)?;

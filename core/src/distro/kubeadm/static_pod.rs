@@ -107,7 +107,7 @@ impl StaticPod {
     ) -> Result<Vec<FieldEdit>> {
         self.manifest(node)
             .field_edits(snapshot, self.flag(flag), |value| {
-                RangeReplacement::in_field(replacements, value)
+                RangeReplacement::rewrite_field(replacements, value)
             })
     }
 
@@ -122,7 +122,7 @@ impl StaticPod {
             .map(|name| self.container().key("env").named(name).key("value"));
         self.manifest(node)
             .field_edits(snapshot, fields.into(), |value| {
-                RangeReplacement::in_no_proxy_field(replacements, value)
+                RangeReplacement::rewrite_no_proxy_field(replacements, value)
             })
     }
 

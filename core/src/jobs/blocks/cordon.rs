@@ -36,7 +36,7 @@ pub(crate) fn annotation_value(node: &Node) -> &str {
 }
 
 /// Whether the Node has a cordon that no plan has set.
-pub(crate) fn is_cordoned_by_others(node: &Node) -> bool {
+pub(crate) fn is_cordoned_by_someone_else(node: &Node) -> bool {
     annotation_value(node) == KEEP
 }
 

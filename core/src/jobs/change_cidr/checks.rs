@@ -69,9 +69,9 @@ pub(super) fn unready_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
 }
 
 /// The finding about cordoned nodes, for a plan that evicts pods. It is a blocker if every node is
-/// cordoned, and otherwise a risk.
+/// cordoned, and otherwise a risk. A cordon that an interrupted run has left does not count.
 pub(super) fn cordoned_nodes(snapshot: &Snapshot) -> Result<Option<Finding>> {
-    let cordoned = nodes_where(snapshot, cordon::is_cordoned_by_others)?;
+    let cordoned = nodes_where(snapshot, cordon::is_cordoned_by_someone_else)?;
     let finding = if cordoned.len() == snapshot.all(NODE).count() {
         Finding::new(
             Code::NoSchedulableNode,
@@ -111,6 +111,7 @@ pub(super) fn untried_path(move_inputs: MoveInputs<'_>, draft: &Draft) -> Result
     if new_ranges.any(|new| new.addr().is_ipv6()) {
         untried.push("an IPv6 range".into());
     }
+    // All pods are replaced at once only if the Services cannot keep their old IPs.
     let replaces_all_at_once = |step: &Step| {
         matches!(
             step.action,
@@ -139,7 +140,7 @@ pub(super) fn cluster_api(snapshot: &Snapshot, draft: &Draft) -> Result<Option<F
     let machines = node_deletion::cluster_api_machines(snapshot.all(NODE))?;
     let message = "Cluster API manages these nodes. It sets each new machine up with the ranges in \
         its own objects, which the plan does not change.";
-    let remedy = "Set spec.paused on the Cluster, and do not remove it before the Cluster and its \
-        KubeadmControlPlane have the new ranges. Cluster API may refuse that edit.";
+    let remedy = "Pause the Cluster with spec.paused. Put the new ranges in the Cluster and in its \
+        KubeadmControlPlane before you unpause it. Cluster API may refuse to change those ranges.";
     Ok(Finding::new(Code::OwnerReverts, message, remedy).if_found_at(machines))
 }

@@ -98,7 +98,8 @@ fn read_events(snapshot: &Snapshot, service: &ObjectRef) -> Result<Vec<Report>> 
             continue;
         }
         let manifest: Value = event.read()?;
-        let failure = aws::read_event(&manifest).map_err(|error| event.about(&error))?;
+        let failure =
+            aws::read_event(&manifest).map_err(|error| event.add_name_to_error(&error))?;
         if let Some(failure) = failure
             && failure.service.is_some()
         {

@@ -109,7 +109,7 @@ fn without_cordons_of_plan(today: &Snapshot) -> Result<Snapshot> {
     let mut uncordoned = today.clone();
     for object in today.all(NODE) {
         let node: Node = object.view()?;
-        if !node.spec.unschedulable || cordon::is_cordoned_by_others(&node) {
+        if !node.spec.unschedulable || cordon::is_cordoned_by_someone_else(&node) {
             continue;
         }
         let mut value: Value = object.read()?;

@@ -5,7 +5,7 @@
 
 mod disruption;
 mod obstacles;
-mod way_back;
+mod reverse_move;
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ use crate::plan::{Draft, Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, POD, Pod, SERVICE};
 use crate::text::short_list;
-use way_back::WayBack;
+use reverse_move::ReverseMove;
 
 /// What every check of a rollback starts from.
 struct Rollback<'a> {
@@ -29,7 +29,7 @@ struct Rollback<'a> {
     today: &'a Snapshot,
     /// The steps that the rollback would take, in order.
     steps: Vec<&'a Step>,
-    way_back: WayBack,
+    reverse_move: ReverseMove,
 }
 
 /// Whether a rollback must be checked before it runs. A rollback that has already begun is not
@@ -56,7 +56,7 @@ pub fn preview_rollback(
         history,
         today,
         steps,
-        way_back: WayBack::of(plan),
+        reverse_move: ReverseMove::of(plan),
     };
 
     let mut draft = Draft::rollback_preview(today, with_accepted_risks(plan.intent(), settings));

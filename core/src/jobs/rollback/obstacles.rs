@@ -19,9 +19,10 @@ pub(super) fn find(rollback: &Rollback<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mut add = |code: Code, message: &str, remedy: &str, places: Vec<Place>| {
         let mut remedy = remedy.to_owned();
-        if let Some(repair) = rollback.way_back.as_intent_yaml() {
-            remedy +=
-                &format!(" To return to the old range, make a new plan from this intent: {repair}");
+        if let Some(reverse_intent) = rollback.reverse_move.as_intent_yaml() {
+            remedy += &format!(
+                " To return to the old range, make a new plan from this intent: {reverse_intent}"
+            );
         }
         findings.extend(Finding::new(code, message, remedy).if_found_at(places));
     };
@@ -93,7 +94,11 @@ fn gone_nodes(rollback: &Rollback<'_>) -> Vec<Place> {
     let nodes = names.iter().map(|name| NODE.named("", name));
     // A killed run may have deleted a Node that the rollback creates again from the journal's copy.
     let is_gone = |node: &ObjectRef| {
-        rollback.today.get(node).is_none() && rollback.history.unfinished_copy(node).is_none()
+        rollback.today.get(node).is_none()
+            && rollback
+                .history
+                .copy_saved_by_unfinished_step(node)
+                .is_none()
     };
     nodes
         .filter(is_gone)
@@ -120,11 +125,11 @@ fn added_nodes(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
             let content = rollback.today.file(&node_file(&node.id.name, path));
             texts.extend(content.map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
         }
-        let way_back = &rollback.way_back;
+        let reverse_move = &rollback.reverse_move;
         let mut mentions = texts.iter().flat_map(|text| cidr::scan(text));
         if mentions.any(|mention| {
-            way_back.leaves_pod_range(mention.range)
-                || way_back.leaves_service_address(mention.range.addr())
+            reverse_move.abandons_pod_range(mention.range)
+                || reverse_move.abandons_service_address(mention.range.addr())
         }) {
             places.push(Place::object(&node.id));
         }
@@ -162,7 +167,7 @@ fn added_services(rollback: &Rollback<'_>) -> Result<Vec<Place>> {
     let is_in_the_way = |ip: &&String| {
         let is_in_abandoned_range = ip
             .parse()
-            .is_ok_and(|ip| rollback.way_back.leaves_service_address(ip));
+            .is_ok_and(|ip| rollback.reverse_move.abandons_service_address(ip));
         is_in_abandoned_range || needed_ips.contains(ip)
     };
 
@@ -214,8 +219,8 @@ fn unrecorded_changes(rollback: &Rollback<'_>) -> Vec<Place> {
 
 /// The files and objects that no longer have the values that the rollback's steps expect.
 ///
-/// A file that cannot be parsed is not reported. It stops only its own step, and the steps before
-/// that one may be enough to repair the cluster.
+/// A file that cannot be parsed is not reported. The rollback will stop at that file's step, but its
+/// earlier steps may already repair the cluster, so it is allowed to start.
 fn conflicts(rollback: &Rollback<'_>) -> Vec<Place> {
     let mut places = Vec::new();
     for (step, place) in first_edits(rollback, rollback.steps.iter().copied()) {
@@ -245,11 +250,13 @@ fn first_edits<'p>(
         // the addresses, so the recreation counts as a first edit too.
         let is_about_addresses = matches!(step.action, Action::RecreateWithAddresses(_));
         let is_first = touched.insert((place.to_string(), is_about_addresses));
-        // Only the journal has the UID of an object that a step creates, and a guard lacks that.
+        // Skip the objects that a step creates. Checking one needs its UID from the journal, which
+        // a guard cannot read.
         let targets_created_object = step
             .action
             .target()
             .is_some_and(|target| target.created_by.is_some());
+        // Only an edit has a value that it expects. A restart or an eviction has none.
         let is_edit = step.action.reversed().is_some();
         if is_first && is_edit && !targets_created_object {
             edits.push((step, place));
@@ -267,6 +274,9 @@ fn captured_place(rollback: &Rollback<'_>, action: &Action) -> Option<Place> {
         return Some(Place::file(file, None));
     }
     let object: &Object = rollback.today.get(&action.object()?)?;
-    let is_half_recreated = rollback.history.unfinished_copy(&object.id).is_some();
+    let is_half_recreated = rollback
+        .history
+        .copy_saved_by_unfinished_step(&object.id)
+        .is_some();
     (!is_half_recreated).then(|| Place::object(&object.id))
 }

@@ -89,7 +89,7 @@ impl Patch {
                 "pass a value that can be serialized as JSON",
             )
         })?;
-        Self::from_slice(patch_type, json.as_bytes()).map_err(Error::without_location)
+        Self::from_slice(patch_type, json.as_bytes()).map_err(Error::without_file_and_line)
     }
 
     /// Reads a patch file, in YAML or JSON.

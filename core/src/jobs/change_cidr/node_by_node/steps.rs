@@ -16,13 +16,13 @@ use crate::snapshot::views::{NODE, Pod};
 
 /// Adds all steps, and returns what each node goes through.
 pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec<Turn<'s>>> {
-    let way_back: Vec<RangeMove> = survey
+    let reverse_moves: Vec<RangeMove> = survey
         .new_ranges()
         .into_iter()
-        .filter_map(|new| survey.way_back(new))
+        .filter_map(|new| survey.reverse_move(new))
         .collect();
     // There is a way back only if the network's settings still have an old range to replace.
-    let edits_network = !way_back.is_empty();
+    let edits_network = !reverse_moves.is_empty();
     let mut turns = plan_turns(survey, edits_network)?;
     let pod_move = survey.pod_move(&turns)?;
 
@@ -32,11 +32,11 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     let network = survey.move_inputs.setup.network.name();
     let old_range_is_lost =
         format!("{network}'s settings no longer have the range that these nodes are in.");
-    let is_irreversible = way_back.is_empty() && turns.iter().any(|turn| turn.is_drained);
+    let is_irreversible = reverse_moves.is_empty() && turns.iter().any(|turn| turn.is_drained);
     let no_way_back = is_irreversible.then_some(old_range_is_lost.as_str());
     draft.start_phase_with("Move one node at a time", no_way_back);
     let mut rollback = Rollback {
-        way_back,
+        reverse_moves,
         network_edits: Vec::new(),
     };
     let mut settings_edit = None;
@@ -81,7 +81,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     draft.add_rollback(undo_network);
     draft.add_rollback(undo_turns);
     draft.add_rollback(activation.undo_after_pods_return);
-    if let Some(back) = rollback.way_back.first() {
+    if let Some(back) = rollback.reverse_moves.first() {
         let probe = probe::pod_network(
             "undo-probe",
             "The old range must work again.",
@@ -200,7 +200,7 @@ fn remove_old_ranges(
                     draft.add_step(subnets.remove_leftovers(node, old, new, replacement))?;
                 }
             }
-            if let Some(back) = survey.way_back(new) {
+            if let Some(back) = survey.reverse_move(new) {
                 let remove_new = subnets.remove_leftovers(node, new, back.new, replacement);
                 undo.push(
                     remove_new

@@ -150,7 +150,13 @@ impl<'s> Survey<'s> {
         self.pods = PodSurvey::take(snapshot, &destination, &self.nodes_losing_subnet)?;
         for replacement in &self.replacements {
             let new = replacement.new;
-            let known = Vec::from_iter(replacement.old.iter().chain(&replacement.stale).copied());
+            let known = Vec::from_iter(
+                replacement
+                    .old
+                    .iter()
+                    .chain(&replacement.possibly_old)
+                    .copied(),
+            );
             let destination = Destination {
                 new: &[new],
                 kept: &[],
@@ -217,13 +223,13 @@ impl<'s> Survey<'s> {
     /// The old ranges from which the network may have given a node its subnet.
     pub(super) fn old_subnet_ranges(&self, replacement: &RangeReplacement) -> BTreeSet<IpNet> {
         let mut ranges = replacement.old.clone();
-        ranges.extend(self.way_back(replacement.new).map(|back| back.new));
+        ranges.extend(self.reverse_move(replacement.new).map(|back| back.new));
         ranges
     }
 
     /// The move from `new` back to the old range, if the network's settings still show the old
     /// range.
-    pub(super) fn way_back(&self, new: IpNet) -> Option<RangeMove> {
+    pub(super) fn reverse_move(&self, new: IpNet) -> Option<RangeMove> {
         let replaced = self
             .subnet_network
             .as_ref()?

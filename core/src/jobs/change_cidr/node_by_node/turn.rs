@@ -24,7 +24,7 @@ const HOST_CHECK_TIMEOUT_MINUTES: u64 = 2;
 /// What is the same for the rollback of every node.
 pub(super) struct Rollback {
     /// One move for each address family whose old range the network's settings still show.
-    pub way_back: Vec<RangeMove>,
+    pub reverse_moves: Vec<RangeMove>,
     /// The ids of the steps that have edited the network's settings.
     pub network_edits: Vec<String>,
 }
@@ -99,9 +99,9 @@ impl Turn<'_> {
         }
 
         // A drained node can move back only if the old range is still known.
-        if !self.is_drained || !rollback.way_back.is_empty() {
-            let agent_restart = self.agent_restart(survey, &rollback.way_back).restart;
-            for step in self.steps(survey, &rollback.way_back, Towards::OldRange)? {
+        if !self.is_drained || !rollback.reverse_moves.is_empty() {
+            let agent_restart = self.agent_restart(survey, &rollback.reverse_moves).restart;
+            for step in self.steps(survey, &rollback.reverse_moves, Towards::OldRange)? {
                 let mut triggers = node_change_ids.clone();
                 // Even if the run never reached this node, its agent may have restarted by itself
                 // and read the new settings. So the edit of those settings also triggers the

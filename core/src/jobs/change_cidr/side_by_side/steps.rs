@@ -50,18 +50,18 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 
     // The move that a rollback makes. There is none if the old pool has already been deleted.
     let old_pool = survey.pools.old_ranges().first().copied();
-    let way_back = old_pool.map(|old| RangeMove {
+    let reverse_move = old_pool.map(|old| RangeMove {
         old: vec![survey.ranges.new],
         new: old,
     });
-    let no_way_back = way_back
+    let no_way_back = reverse_move
         .is_none()
         .then_some("The pool that these pods came from no longer exists.");
     draft.start_phase_with("Recreate the pods", no_way_back);
     let mut move_back_triggers = switch.step_ids;
     if survey.evicts_pods() {
         let eviction = evict_pods(survey, draft)?;
-        if way_back.is_some() {
+        if reverse_move.is_some() {
             move_back_triggers.push(eviction);
         }
     }
@@ -82,8 +82,8 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     draft.add_rollback(activation.undo_before_pods_return);
     draft.add_rollback(undo_settings);
     let mut move_back = switch.undo_before_pods_return;
-    if let Some(way_back) = way_back {
-        move_back.extend(return_pods(way_back, survey.pods.has_dns));
+    if let Some(reverse_move) = reverse_move {
+        move_back.extend(return_pods(reverse_move, survey.pods.has_dns));
     }
     move_back.extend(switch.undo_after_pods_return);
     draft.add_rollback(
@@ -175,18 +175,18 @@ fn evict_pods(survey: &Survey<'_>, draft: &mut Draft) -> Result<String> {
 }
 
 /// The rollback's steps that move the pods back to the old pool, and then probe it.
-fn return_pods(way_back: RangeMove, checks_dns: bool) -> [Step; 2] {
+fn return_pods(reverse_move: RangeMove, checks_dns: bool) -> [Step; 2] {
     let probe = probe::pod_network(
         "undo-probe",
         "The old range must work again.",
-        &way_back,
+        &reverse_move,
         checks_dns,
     );
     let evict = Step::new(
         "undo-recreate-pods",
         "The pods return to the old pool.",
         EvictPodsInRange {
-            ranges: way_back,
+            ranges: reverse_move,
             rolling_restarts: false,
         },
     );

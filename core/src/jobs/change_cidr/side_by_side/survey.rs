@@ -61,7 +61,7 @@ impl<'s> Survey<'s> {
         replacement.forget_overlapping(&Vec::from_iter(claims.iter().map(|claim| claim.range)));
         replacement.old.extend(pools.old_ranges());
         replacement
-            .stale
+            .possibly_old
             .retain(|range| !replacement.old.contains(range));
 
         let destination = Destination {
@@ -70,7 +70,7 @@ impl<'s> Survey<'s> {
         };
         let mut pods = PodSurvey::take(snapshot, &destination, &BTreeSet::new())?;
         let mut known_ranges = pools.old_ranges();
-        known_ranges.extend(replacement.old.iter().chain(&replacement.stale));
+        known_ranges.extend(replacement.old.iter().chain(&replacement.possibly_old));
         let occupied = pools
             .allocated_ranges()?
             .into_iter()

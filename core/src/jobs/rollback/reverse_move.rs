@@ -11,12 +11,12 @@ use crate::ranges::{RangeMove, RangeUse};
 
 /// The moves of a plan, reversed. They are empty for a plan that moves no range.
 #[derive(Default)]
-pub(super) struct WayBack {
+pub(super) struct ReverseMove {
     pods: Vec<RangeMove>,
     services: Vec<RangeMove>,
 }
 
-impl WayBack {
+impl ReverseMove {
     pub(super) fn of(plan: &Plan) -> Self {
         let Intent::ChangeCidr(intent) = plan.intent() else {
             return Self::default();
@@ -28,12 +28,12 @@ impl WayBack {
     }
 
     /// Whether an address or subnet is in a pod range that the rollback moves away from.
-    pub(super) fn leaves_pod_range(&self, range: impl Into<IpNet> + Copy) -> bool {
+    pub(super) fn abandons_pod_range(&self, range: impl Into<IpNet> + Copy) -> bool {
         self.pods.iter().any(|ranges| ranges.must_move(range))
     }
 
     /// Whether an address is in a service range that the rollback moves away from.
-    pub(super) fn leaves_service_address(&self, address: IpAddr) -> bool {
+    pub(super) fn abandons_service_address(&self, address: IpAddr) -> bool {
         self.services.iter().any(|ranges| ranges.must_move(address))
     }
 
