@@ -69,11 +69,12 @@ export interface ChangeCidr {
    */
   services?: readonly Range[] | Range;
   /**
-   * Networks outside the cluster that pods must reach.
+   * Networks outside the cluster that pods must reach. A new range must not overlap them.
    */
   avoid?: readonly Range[] | Range;
   /**
-   * Old ranges that no longer appear in the cluster's settings.
+   * Old ranges that no longer appear in the cluster's settings, as after an unfinished move by
+   * hand. The plan treats them like the current range.
    */
   previous?: readonly Range[] | Range;
   /**
@@ -292,7 +293,7 @@ export interface Finding {
   commands?: readonly string[];
 }
 /**
- * A file of the snapshot, or an object.
+ * The file of the snapshot, or the object, that a finding is about.
  */
 export interface Place {
   /**
@@ -313,7 +314,7 @@ export interface Place {
   detail?: string | null;
 }
 /**
- * Steps that belong together: they change things, activate the change, then check it.
+ * A titled group of steps, such as an edit of a setting, a restart that applies it, and a check.
  */
 export interface Phase {
   /**
@@ -321,20 +322,20 @@ export interface Phase {
    */
   title: string;
   /**
-   * Why a rollback is refused once a step of this phase has acted, if it is.
+   * If this is set, a rollback is refused once a step of this phase has acted. It says why.
    */
   noWayBack?: string | null;
   /**
-   * In order.
+   * The steps, in the order in which they run.
    */
   steps: readonly Step[];
 }
 /**
- * One action, with its guard.
+ * One action of a plan, with an id, a reason, and a guard that checks whether it is still to do.
  */
 export interface Step {
   /**
-   * Unique in its plan. The same work has the same id in a later plan.
+   * The step's id, which is unique in its plan. The same work has the same id in a later plan.
    */
   id: string;
   /**
@@ -342,13 +343,13 @@ export interface Step {
    */
   reason: string;
   /**
-   * What it does, as a stored plan has it. `type` says which kind of action.
+   * What the step does, in the form that a plan stores. Its `type` names the kind of action.
    */
   action: {
     [k: string]: unknown;
   };
   /**
-   * What the cluster then does by itself.
+   * The changes that the cluster makes in response to the step.
    */
   effects?: {
     [k: string]: unknown;

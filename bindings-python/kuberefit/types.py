@@ -26,11 +26,12 @@ class ChangeCidr(TypedDict):
     """
     avoid: NotRequired[Sequence[Range] | Range]
     """
-    Networks outside the cluster that pods must reach.
+    Networks outside the cluster that pods must reach. A new range must not overlap them.
     """
     previous: NotRequired[Sequence[Range] | Range]
     """
-    Old ranges that no longer appear in the cluster's settings.
+    Old ranges that no longer appear in the cluster's settings, as after an unfinished move by
+    hand. The plan treats them like the current range.
     """
     accept: NotRequired[Sequence[str] | str]
     """
@@ -233,7 +234,7 @@ How much a finding matters.
 
 class Place(TypedDict):
     """
-    A file of the snapshot, or an object.
+    The file of the snapshot, or the object, that a finding is about.
     """
 
     file: NotRequired[str | None]
@@ -256,12 +257,12 @@ class Place(TypedDict):
 
 class Step(TypedDict):
     """
-    One action, with its guard.
+    One action of a plan, with an id, a reason, and a guard that checks whether it is still to do.
     """
 
     id: str
     """
-    Unique in its plan. The same work has the same id in a later plan.
+    The step's id, which is unique in its plan. The same work has the same id in a later plan.
     """
     reason: str
     """
@@ -269,11 +270,11 @@ class Step(TypedDict):
     """
     action: Mapping[str, Any]
     """
-    What it does, as a stored plan has it. `type` says which kind of action.
+    What the step does, in the form that a plan stores. Its `type` names the kind of action.
     """
     effects: NotRequired[Sequence[Mapping[str, Any]]]
     """
-    What the cluster then does by itself.
+    The changes that the cluster makes in response to the step.
     """
 
 
@@ -609,7 +610,7 @@ class Finding(TypedDict):
 
 class Phase(TypedDict):
     """
-    Steps that belong together: they change things, activate the change, then check it.
+    A titled group of steps, such as an edit of a setting, a restart that applies it, and a check.
     """
 
     title: str
@@ -618,11 +619,11 @@ class Phase(TypedDict):
     """
     noWayBack: NotRequired[str | None]
     """
-    Why a rollback is refused once a step of this phase has acted, if it is.
+    If this is set, a rollback is refused once a step of this phase has acted. It says why.
     """
     steps: Sequence[Step]
     """
-    In order.
+    The steps, in the order in which they run.
     """
 
 

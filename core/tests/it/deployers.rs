@@ -75,11 +75,11 @@ fn flannels_helm_release_gets_the_new_range_and_a_rollback_restores_its_values()
     let risks: Vec<&str> = plan.open_risks().map(|risk| risk.code.as_str()).collect();
     assert_eq!(risks, ["network-outage"]);
     assert_order(&plan, "edit-flannel write-values reconcile check-host@b");
+    assert!(cluster.changed(PODS_MOVE).plan_to(PODS_MOVE).is_empty());
 
     world.run(&plan, &Settings::default()).unwrap();
     let release = world.fake.cluster.get("HelmRelease", "flannel");
     assert_eq!(release["spec"]["values"], values_with(NEW));
-    assert!(world.fake.cluster.plan_to(PODS_MOVE).is_empty());
 
     world.run(&plan, &rollback_settings()).unwrap();
     let release = world.fake.cluster.get("HelmRelease", "flannel");
