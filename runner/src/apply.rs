@@ -278,7 +278,7 @@ impl<'a> Execution<'a> {
         core::compare(self.plan, &fresh, self.settings)?;
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
-            self.begin_check("that a probe pod can start on each node")?;
+            self.begin_check("that probe pods work on each node")?;
             let mut probe_run = Run::of_check(self.plan, &step, self.settings);
             let no_journal_file = None;
             self.drive(&mut probe_run, no_journal_file).await?;

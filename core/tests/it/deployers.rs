@@ -174,6 +174,27 @@ fn a_second_manifest_of_a_static_pod_blocks_its_edit() {
 }
 
 #[test]
+fn a_hosts_outputs_are_read_with_any_line_ending() {
+    let copy = "/etc/kubernetes/manifests/old.yaml";
+    for ending in ["\n", "\r\n", "\r"] {
+        let flags = format!("--config=/var/lib/kubelet/config.yaml{ending}--hostname-override=w1");
+        let cluster = nodes::stock().with_file("nodes/w1/kubelet-unit-flags", flags);
+        assert!(codes(&cluster.plan_for(&nodes::rename())).contains(&"name-fixed"));
+
+        let listing = format!("\u{feff}{copy}{ending}/etc/kubernetes/manifests/etcd.yaml{ending}");
+        let cluster = KUBEADM
+            .cluster()
+            .with_file("nodes/a/static-pod-list", listing);
+        let needs = kuberefit::needs(&cluster.snapshot(), &change(PODS_MOVE)).unwrap();
+        assert!(
+            needs
+                .iter()
+                .any(|need| need.command().contains("manifests/old.yaml"))
+        );
+    }
+}
+
+#[test]
 fn the_aws_controllers_webhook_is_a_risk_for_a_balancer_without_a_class() {
     let webhooks =
         json!({"webhooks": [{"name": "mservice.elbv2.k8s.aws", "failurePolicy": "Ignore"}]});

@@ -283,6 +283,14 @@ fn a_probe_that_cannot_start_or_cannot_reach_its_peer_stops_the_run_and_is_remov
         .fails(&["check-probe", "probeImage"]);
     moved.assert_untouched();
 
+    // This stands for a default-deny NetworkPolicy, which the stand-in for Calico does not enforce.
+    let deny = "FORWARD -p tcp --dport 8080 -j REJECT";
+    on("w1", &format!("iptables-legacy -I {deny}"));
+    let denied = job.apply("--timeout 35");
+    on("w1", &format!("iptables-legacy -D {deny}"));
+    denied.fails(&["check-probe", "cannot reach a pod on w1"]);
+    moved.assert_untouched();
+
     kubectl("label namespace kube-system pod-security.kubernetes.io/enforce=restricted");
     let relax = Finally(|| {
         drop(kubectl(

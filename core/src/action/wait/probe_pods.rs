@@ -76,11 +76,19 @@ pub(super) struct Peer<'a> {
     pub address: IpAddr,
 }
 
+/// Whether and how a client also calls the API server's Service.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ApiCall {
+    Skipped,
+    ByIp,
+    ByIpAndByName,
+}
+
 pub(super) fn create_client<'a>(
     settings: &Settings,
     node: &str,
     peers: impl Iterator<Item = &'a Peer<'a>>,
-    checks_dns: bool,
+    api_call: ApiCall,
 ) -> Operation {
     // The kubelet fills these variables in.
     const API_HOST: &str = "$(KUBERNETES_SERVICE_HOST)";
@@ -94,8 +102,10 @@ pub(super) fn create_client<'a>(
             "8080".into(),
         ]);
     }
-    arguments.extend(["the API", API_HOST, API_PORT].map(String::from));
-    if checks_dns {
+    if api_call != ApiCall::Skipped {
+        arguments.extend(["the API", API_HOST, API_PORT].map(String::from));
+    }
+    if api_call == ApiCall::ByIpAndByName {
         arguments.extend(["the API by DNS", "kubernetes.default.svc", API_PORT].map(String::from));
     }
     create_probe(settings, node, "client", arguments)

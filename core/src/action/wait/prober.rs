@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::probe_pods::{self, Peer, all_probes, probe_removals};
+use super::probe_pods::{self, ApiCall, Peer, all_probes, probe_removals};
 use crate::action::pods::ObservedPod;
 use crate::action::request::NO_NAMESPACE;
 use crate::action::{
@@ -34,7 +34,7 @@ pub(super) struct ProbeTest<'a> {
 
 pub(super) struct Prober<'a> {
     nodes: ProbeNodes<'a>,
-    /// Without a test, it is enough that the pods start.
+    /// Without a test, each client calls only the server on its own node.
     test: Option<ProbeTest<'a>>,
     has_passed: bool,
     /// Why the last probe pod failed. It is reported while the replacement runs, since that will
@@ -177,23 +177,24 @@ impl Executor for Prober<'_> {
         if let Some(decision) = self.ensure_pods(&nodes, &servers, "Running", create_server) {
             return Ok(decision);
         }
-        if let Some(test) = self.test {
-            let mut peers = Vec::new();
-            for &node in &nodes {
-                let address = server_address(&servers[node], test.ranges, context)?;
-                peers.push(Peer { node, address });
-            }
-            let create_client = |index: usize| {
-                let servers_to_call = peers
-                    .iter()
-                    .cycle()
-                    .skip(index)
-                    .take(peers.len().min(PEERS_PER_CLIENT));
-                probe_pods::create_client(context.settings, nodes[index], servers_to_call, test.dns)
-            };
-            if let Some(decision) = self.ensure_pods(&nodes, &clients, "Succeeded", create_client) {
-                return Ok(decision);
-            }
+        let ranges = self.test.and_then(|test| test.ranges);
+        let mut peers = Vec::new();
+        for &node in &nodes {
+            let address = server_address(&servers[node], ranges, context)?;
+            peers.push(Peer { node, address });
+        }
+        let (peer_count, api_call) = match self.test {
+            None => (1, ApiCall::Skipped),
+            Some(ProbeTest { dns: false, .. }) => (PEERS_PER_CLIENT, ApiCall::ByIp),
+            Some(ProbeTest { dns: true, .. }) => (PEERS_PER_CLIENT, ApiCall::ByIpAndByName),
+        };
+        let create_client = |index: usize| {
+            let from_own_node_on = peers.iter().cycle().skip(index);
+            let servers_to_call = from_own_node_on.take(peers.len().min(peer_count));
+            probe_pods::create_client(context.settings, nodes[index], servers_to_call, api_call)
+        };
+        if let Some(decision) = self.ensure_pods(&nodes, &clients, "Succeeded", create_client) {
+            return Ok(decision);
         }
         self.has_passed = true;
         Ok(Decision::Continue)

@@ -1,5 +1,8 @@
-//! Checks before a run that probe pods can start. A node that cannot pull their image would
-//! otherwise stop the run halfway. No plan stores this condition.
+//! Checks before a run that probe pods can start, and reach each other on the same node. A missing
+//! image or a default-deny NetworkPolicy would otherwise stop the run halfway.
+//!
+//! Traffic between nodes is not tested, because the plan may be meant to repair just that. No plan
+//! stores this condition.
 
 use std::collections::BTreeSet;
 
@@ -39,7 +42,7 @@ impl ConditionKind for ProbesStart {
     }
 
     fn describe(&self) -> Description {
-        Description::new("Check that a probe pod can start on each node")
+        Description::new("Check that probe pods can start on each node, and reach each other there")
     }
 
     fn rights(&self) -> Vec<Right> {

@@ -50,7 +50,7 @@ impl UnitFlags {
         let bytes = snapshot.file(&path).unwrap_or_default();
         let output = text::decode(bytes).map_err(|error| error.in_file(&path))?;
         let mut flags = Self::default();
-        for line in output.lines() {
+        for line in output.split(['\r', '\n']) {
             match line.trim().split_once(['=', ' ']) {
                 Some(("--config", KUBELET_CONFIG_FILE)) => flags.other_config = None,
                 Some(("--config", file)) => flags.other_config = Some(file.to_owned()),

@@ -37,9 +37,10 @@ pub(super) fn request_inputs(inputs: &mut Inputs<'_>, node: &str) {
         &["sh", "-c", LIST_FILES],
     );
     let listing = snapshot.file(&node_output(node, MANIFEST_LISTING_NAME));
-    let listing = String::from_utf8_lossy(listing.unwrap_or_default());
+    let listing = text::decode(listing.unwrap_or_default()).unwrap_or_default();
     let mut paths = Vec::new();
-    for path in listing.lines().filter(|path| is_extra_manifest(path)) {
+    let listed_paths = listing.split(['\r', '\n']).map(str::trim);
+    for path in listed_paths.filter(|path| is_extra_manifest(path)) {
         // A hand-made snapshot that lacks a file is assumed to mean that the node lacks it. Here
         // the listing proves otherwise.
         if matches!(
