@@ -29,7 +29,11 @@ pub(crate) trait NodeSubnets {
 
     /// The nodes that would get another subnet when their agent restarts, even if the present one
     /// is inside the new range. For example, flanneld gives up a subnet of the wrong prefix length.
-    fn nodes_losing_subnet(&self, new: IpNet, is_underway: bool) -> Result<BTreeSet<String>>;
+    fn nodes_losing_subnet(
+        &self,
+        new: IpNet,
+        is_old_range_in_use: bool,
+    ) -> Result<BTreeSet<String>>;
 
     /// Whether a node's interfaces have an address outside the new ranges.
     fn has_old_addresses(&self, node: &str, new: &[IpNet]) -> Result<bool>;

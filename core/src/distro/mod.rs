@@ -20,7 +20,7 @@ use crate::plan::{Draft, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
 pub(crate) use membership::{HostKind, Membership, MembershipSteps, NewNode, RenamedNode};
-pub(crate) use pod_range::{Activation, PodCidrAllocation, PodMove, PodRange, PodSettings};
+pub(crate) use pod_range::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
 pub(crate) use restart::RestartAndWait;
 pub(crate) use service_range::{ApiServer, ServiceMove, ServiceRange};
 

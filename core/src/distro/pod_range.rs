@@ -63,7 +63,7 @@ pub(crate) trait PodRange: Sync {
 
 /// A distribution's pod settings, as one snapshot shows them.
 ///
-/// The job calls `prepare`, `write_settings`, `activate` and `finish` in that order. Each returns
+/// The job calls `prepare`, `write_settings`, `restart_with_new_range` and `finish` in that order. Each returns
 /// its rollback steps in the rollback's order. All but `finish` start their own phases.
 pub(crate) trait PodSettings {
     /// Adds to `replacement` the old ranges that the settings and the running processes show.
@@ -96,7 +96,11 @@ pub(crate) trait PodSettings {
     ) -> Result<Vec<RollbackStep>>;
 
     /// Makes the running processes use the new range.
-    fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation>;
+    fn restart_with_new_range(
+        &self,
+        pod_move: &PodMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<RestartRollback>;
 
     /// Removes the last traces of the old range. The rollback undoes this first.
     fn finish(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
@@ -114,10 +118,10 @@ pub(crate) enum PodCidrAllocation {
     Paused,
 }
 
-/// The rollback steps of [`PodSettings::activate`], split by whether they run before or after the
+/// The rollback steps of [`PodSettings::restart_with_new_range`], split by whether they run before or after the
 /// rollback moves the pods back to the old range.
 #[derive(Default)]
-pub(crate) struct Activation {
+pub(crate) struct RestartRollback {
     pub undo_before_pods_return: Vec<RollbackStep>,
     pub undo_after_pods_return: Vec<RollbackStep>,
 }
@@ -128,7 +132,7 @@ pub(crate) struct PodMove<'a> {
     pub replacements: &'a [RangeReplacement],
     /// Whether pods have yet to move, or have only just moved. If not, the pods are in the new
     /// range, and the plan only corrects settings that disagree.
-    pub is_underway: bool,
+    pub is_old_range_in_use: bool,
     /// Other pod ranges, which stay in use.
     pub kept_ranges: Vec<IpNet>,
     /// Whether any Node is recreated with a new podCIDR.

@@ -95,7 +95,7 @@ pub(crate) struct ServiceMove<'a> {
     /// One for each address family that moves.
     pub replacements: &'a [RangeReplacement],
     /// Whether a setting or an earlier plan's annotation still shows an old range.
-    pub is_underway: bool,
+    pub is_old_range_in_use: bool,
     /// The address of the Service `kubernetes` in the new range, if the primary family moves.
     pub api_address: Option<IpAddr>,
     /// Whether the move changes that Service's cluster IP.

@@ -96,7 +96,7 @@ impl AddressSpace {
     }
 
     /// The networks outside the cluster.
-    pub(crate) fn outside_networks(&self) -> Vec<IpNet> {
+    pub(crate) fn external_networks(&self) -> Vec<IpNet> {
         let is_outside = |claim: &UsedRange| {
             matches!(
                 claim.used_for,

@@ -26,7 +26,7 @@ pub(crate) struct RangeReplacement {
     /// never was, as in some of MicroK8s's files.
     pub possibly_old: BTreeSet<IpNet>,
     /// Networks outside the cluster that the nodes or the intent name.
-    pub outside: Vec<IpNet>,
+    pub external_networks: Vec<IpNet>,
 }
 
 /// A setting's value, with `new` in place of the range of its family.
@@ -52,7 +52,7 @@ impl RangeReplacement {
             used_for,
             old: BTreeSet::new(),
             possibly_old: BTreeSet::new(),
-            outside: Vec::new(),
+            external_networks: Vec::new(),
         }
     }
 
@@ -98,7 +98,7 @@ impl RangeReplacement {
     }
 
     pub(crate) fn overlaps_external_network(&self, range: IpNet) -> bool {
-        self.outside
+        self.external_networks
             .iter()
             .any(|&outside| cidr::overlaps(outside, range))
     }

@@ -41,15 +41,14 @@ pub(super) fn remove_ip_entries(
     }
 }
 
-/// Simulates a join: the host that the plan calls `node` becomes a Ready node called `name`. The
-/// two names differ in a rename.
+/// Simulates a join: `host` becomes a Ready node called `node_name`. The two differ in a rename.
 pub(super) fn join_as(
     snapshot: &mut Snapshot,
-    node: &str,
-    name: &str,
+    host: &str,
+    node_name: &str,
     version: &str,
 ) -> Result<()> {
-    let id = NODE.named(NO_NAMESPACE, name);
+    let id = NODE.named(NO_NAMESPACE, node_name);
     if let Some(object) = snapshot.get(&id) {
         let mut value: Value = object.read()?;
         let status = json!({
@@ -59,7 +58,7 @@ pub(super) fn join_as(
         json_patch::merge(&mut value, &json!({"status": status}));
         snapshot.put(&id, &value);
     }
-    snapshot.rename_host(node, name);
+    snapshot.rename_host(host, node_name);
     snapshot.note_effect_not_shown(
         "A join writes the kubelet's files and the Node's status, and \
         DaemonSets start their pods there.",

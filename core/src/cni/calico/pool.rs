@@ -16,8 +16,8 @@ use crate::snapshot::{Object, Snapshot};
 
 /// On the new pool: the names of the pools that it replaces, so that a later plan recognises them.
 const REPLACES_ANNOTATION: &str = "kuberefit/replaces";
-/// Where Calico keeps the labels and annotations that an object was given through its own API, as
-/// JSON.
+/// In this annotation Calico stores, as JSON, the labels and annotations that were set through
+/// Calico's API.
 const METADATA_ANNOTATION: &str = "projectcalico.org/metadata";
 
 /// A setting that keeps an enabled pool from giving out addresses, such as `nodeSelector: !all()`.
@@ -102,11 +102,11 @@ impl<'s> Pool<'s> {
     }
 
     pub(super) fn uses_ipip(&self) -> bool {
-        self.explicit_settings().contains_key("ipipMode")
+        self.non_default_settings().contains_key("ipipMode")
     }
 
     pub(super) fn uses_vxlan(&self) -> bool {
-        self.explicit_settings().contains_key("vxlanMode")
+        self.non_default_settings().contains_key("vxlanMode")
     }
 
     /// The prefix length of the blocks that it hands to nodes.
@@ -131,7 +131,7 @@ impl<'s> Pool<'s> {
     }
 
     /// Its settings, without its range, its restrictions and whatever is at its default.
-    fn explicit_settings(&self) -> Map<String, Value> {
+    fn non_default_settings(&self) -> Map<String, Value> {
         let defaults = json!({
             "blockSize": self.default_block_size(),
             "ipipMode": "Never",
@@ -159,8 +159,8 @@ impl<'s> Pool<'s> {
 
     /// The names of the settings in which two pools differ.
     pub(super) fn differences(&self, other: &Pool<'_>) -> BTreeSet<String> {
-        let own_settings = self.explicit_settings();
-        let other_settings = other.explicit_settings();
+        let own_settings = self.non_default_settings();
+        let other_settings = other.non_default_settings();
         own_settings
             .keys()
             .chain(other_settings.keys())

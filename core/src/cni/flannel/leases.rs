@@ -94,7 +94,7 @@ pub(super) fn nodes_losing_lease(
     snapshot: &Snapshot,
     config_file: &str,
     new: IpNet,
-    is_underway: bool,
+    is_old_range_in_use: bool,
 ) -> Result<BTreeSet<String>> {
     let mut nodes = BTreeSet::new();
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
@@ -105,7 +105,7 @@ pub(super) fn nodes_losing_lease(
             .find(|entry| entry.device == BRIDGE && entry.address.addr().is_ipv4())
         {
             Some(bridge) => !rules.allows(bridge.address.trunc()),
-            None => is_underway,
+            None => is_old_range_in_use,
         };
         if loses_lease {
             nodes.insert(node.clone());

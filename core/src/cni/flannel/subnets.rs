@@ -145,11 +145,18 @@ impl NodeSubnets for Survey<'_> {
         }
     }
 
-    fn nodes_losing_subnet(&self, new: IpNet, is_underway: bool) -> Result<BTreeSet<String>> {
+    fn nodes_losing_subnet(
+        &self,
+        new: IpNet,
+        is_old_range_in_use: bool,
+    ) -> Result<BTreeSet<String>> {
         match self.flannel {
-            Flannel::HostService(service) => {
-                leases::nodes_losing_lease(self.snapshot, service.config_file, new, is_underway)
-            }
+            Flannel::HostService(service) => leases::nodes_losing_lease(
+                self.snapshot,
+                service.config_file,
+                new,
+                is_old_range_in_use,
+            ),
             Flannel::DaemonSet => Ok(BTreeSet::new()),
         }
     }

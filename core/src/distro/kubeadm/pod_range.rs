@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ManifestEdit, StaticPod};
 use super::{Kubeadm, config, proxy};
-use crate::distro::{Activation, PodCidrAllocation, PodMove, PodRange, PodSettings};
+use crate::distro::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
 use crate::error::Result;
 use crate::field_edits::FieldEdit;
 use crate::finding::Finding;
@@ -245,12 +245,17 @@ impl PodSettings for Survey<'_> {
         Ok(Vec::new())
     }
 
-    fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation> {
+    fn restart_with_new_range(
+        &self,
+        pod_move: &PodMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<RestartRollback> {
         let replacements = pod_move.replacements;
         draft.start_phase("Give kube-proxy and the control plane the new range");
         let undo_proxy = proxy::set_ranges(self.snapshot, pod_move, draft)?;
 
-        let was_paused = pod_move.is_underway && self.allocation == PodCidrAllocation::Paused;
+        let was_paused =
+            pod_move.is_old_range_in_use && self.allocation == PodCidrAllocation::Paused;
         let resumes_allocation = was_paused || self.pauses_allocation(pod_move);
         let why = "A Node that joins later must get a podCIDR from the new range.";
         let undo_managers = self.restart_on_each_control_plane(
@@ -283,7 +288,7 @@ impl PodSettings for Survey<'_> {
             |state, node| API_SERVER.no_proxy_edits(state, node, replacements),
         )?;
         let undo_environments = config::edit_environments(replacements, draft)?;
-        Ok(Activation {
+        Ok(RestartRollback {
             undo_before_pods_return: [undo_environments, undo_servers, undo_managers, undo_proxy]
                 .concat(),
             undo_after_pods_return: Vec::new(),

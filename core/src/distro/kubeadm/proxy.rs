@@ -51,8 +51,8 @@ pub(super) fn set_ranges(
             .iter()
             .any(|setting| cidr::same_family(setting.range, new))
     });
-    let is_outdated =
-        undo_edit.is_some() || (pod_move.is_underway && may_run_with_old_range(snapshot, &new)?);
+    let is_outdated = undo_edit.is_some()
+        || (pod_move.is_old_range_in_use && may_run_with_old_range(snapshot, &new)?);
     if !is_outdated || pod_move.kube_proxy_restarts_later {
         return Ok(Vec::from_iter(undo_edit));
     }

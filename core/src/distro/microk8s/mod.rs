@@ -125,11 +125,12 @@ impl Distro for MicroK8s {
             essential: owned(essential),
             expected: owned(expected),
             optional: owned(optional),
+            // An empty copy of this file counts as missing.
             never_empty: vec![files::FLANNEL_CONFIG.into()],
         }
     }
 
-    // These files have no fixed ending to look for, so assume that the copy is complete.
+    // These files have no known last line, so a truncated copy cannot be detected.
     fn is_file_complete(&self, _: &Snapshot, _: &str, _: &str) -> Result<bool> {
         Ok(true)
     }
@@ -162,6 +163,7 @@ impl Distro for MicroK8s {
         Ok(vec!["MicroK8s's own snap".into()])
     }
 
+    // The plan creates `no-cert-reissue` before it edits the certificate's template.
     // A rollback must restore the certificate's template, reissue the certificate, and only then
     // remove the file `no-cert-reissue`. Without that file, MicroK8s reacts to a changed template by
     // restarting every container.

@@ -12,7 +12,7 @@ use super::host::{Host, control_plane_ranges};
 use super::{MicroK8s, checks, local_pods, restarts, summary};
 use crate::action::{Action, EditFile};
 use crate::distro::node_setting::Syntax;
-use crate::distro::{Activation, PodCidrAllocation, PodMove, PodRange, PodSettings};
+use crate::distro::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::hostfile::flags;
@@ -208,12 +208,12 @@ impl<'s> Survey<'s> {
         host: &Host<'_>,
         proxy: &ProxyRanges,
         file: &RangeFile,
-        is_underway: bool,
+        is_old_range_in_use: bool,
     ) -> Result<bool> {
         let is_proxy_file = file.setting.path == files::KUBE_PROXY;
         let proxy_has_new_range = proxy.running.contains(&self.new);
         if is_proxy_file
-            && is_underway
+            && is_old_range_in_use
             && local_pods::detects_by_interface(self.snapshot, host.name)?
         {
             return Ok(true);
@@ -221,7 +221,7 @@ impl<'s> Survey<'s> {
         if is_proxy_file && !proxy.running.is_empty() {
             return Ok(proxy.in_flag.is_some() && !proxy_has_new_range);
         }
-        if !is_underway {
+        if !is_old_range_in_use {
             return Ok(false);
         }
         match file.setting.syntax {
@@ -239,7 +239,7 @@ impl<'s> Survey<'s> {
         host: &Host<'_>,
         proxy: &ProxyRanges,
         edits_by_file: &EditsByFile,
-        is_underway: bool,
+        is_old_range_in_use: bool,
     ) -> Result<Vec<DueRestart>> {
         let mut edits_by_daemon: BTreeMap<Daemon, BTreeSet<String>> = BTreeMap::new();
         for file in &POD_RANGE_FILES {
@@ -247,7 +247,9 @@ impl<'s> Survey<'s> {
                 .get(&node_file(host.name, file.setting.path))
                 .cloned()
                 .unwrap_or_default();
-            if !edits.is_empty() || self.may_have_unread_edit(host, proxy, file, is_underway)? {
+            if !edits.is_empty()
+                || self.may_have_unread_edit(host, proxy, file, is_old_range_in_use)?
+            {
                 for &daemon in file.read_by {
                     edits_by_daemon
                         .entry(daemon)
@@ -402,14 +404,19 @@ impl PodSettings for Survey<'_> {
         Ok(undo)
     }
 
-    fn activate(&self, pod_move: &PodMove<'_>, draft: &mut Draft) -> Result<Activation> {
+    fn restart_with_new_range(
+        &self,
+        pod_move: &PodMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<RestartRollback> {
         draft.start_phase("Restart one node at a time");
         let edits_by_file = edits_by_file(draft);
         let mut workers_first: Vec<_> = self.hosts.iter().zip(&self.proxies).collect();
         workers_first.sort_by_key(|(host, _)| !host.is_worker);
-        let mut activation = Activation::default();
+        let mut activation = RestartRollback::default();
         for (host, proxy) in workers_first {
-            let due = self.due_restarts(host, proxy, &edits_by_file, pod_move.is_underway)?;
+            let due =
+                self.due_restarts(host, proxy, &edits_by_file, pod_move.is_old_range_in_use)?;
             if !due.is_empty() {
                 activation
                     .undo_after_pods_return

@@ -184,7 +184,7 @@ fn set_range_on<'s>(
             let has_new_range =
                 file.setting
                     .has_range(service_move.snapshot, host.name, replacement.new)?;
-            if undo_edit.is_some() || (service_move.is_underway && has_new_range) {
+            if undo_edit.is_some() || (service_move.is_old_range_in_use && has_new_range) {
                 daemons.extend(file.read_by);
             }
             undo.extend(undo_edit);

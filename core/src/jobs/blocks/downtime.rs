@@ -117,7 +117,7 @@ impl<'s> Downtime<'s> {
     }
 
     /// Notes which workloads a rolling restart can keep up. Call this after adding all pods.
-    pub(crate) fn assume_rolling_restarts(&mut self, snapshot: &Snapshot) -> Result<()> {
+    pub(crate) fn forecast_rolling_restarts(&mut self, snapshot: &Snapshot) -> Result<()> {
         for replicas in self.by_workload.values_mut() {
             if replicas.count == 1
                 && replicas.workload.is(DEPLOYMENT)

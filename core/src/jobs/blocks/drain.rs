@@ -79,7 +79,7 @@ impl<'s> DrainPreview<'s> {
         for object in self.stranded_pods() {
             downtime.confine(object, &object.view()?);
         }
-        downtime.assume_rolling_restarts(snapshot)?;
+        downtime.forecast_rolling_restarts(snapshot)?;
         Ok(downtime)
     }
 

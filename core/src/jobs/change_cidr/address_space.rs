@@ -27,7 +27,7 @@ fn claims(settings: Vec<RangeSetting>, used_for: RangeUse, description: &str) ->
 }
 
 /// The service ranges, which a new pod range must not overlap.
-pub(super) fn service_claims(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRange>> {
+pub(super) fn service_ranges(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRange>> {
     let service_range = move_inputs.setup.distro.service_range();
     let mut settings = service_range.api_server_settings(move_inputs.snapshot)?;
     settings.extend(service_range.other_settings(move_inputs.snapshot)?);
@@ -43,7 +43,7 @@ pub(super) fn service_claims(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRang
 }
 
 /// The pod ranges, which a new service range must not overlap.
-pub(super) fn pod_claims(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRange>> {
+pub(super) fn pod_ranges(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRange>> {
     let mut settings = move_inputs
         .setup
         .distro
@@ -197,10 +197,10 @@ pub(super) fn check_staying_ranges(move_inputs: MoveInputs<'_>) -> Result<Option
     let intent = move_inputs.intent;
     let mut collisions = BTreeSet::new();
     for (what, claims, new_ranges) in [
-        ("pod range", pod_claims(move_inputs)?, &intent.pods),
+        ("pod range", pod_ranges(move_inputs)?, &intent.pods),
         (
             "service range",
-            service_claims(move_inputs)?,
+            service_ranges(move_inputs)?,
             &intent.services,
         ),
     ] {

@@ -86,7 +86,7 @@ impl<'s> AffectedPods<'s> {
 
     /// Updates the budgets and the downtime for a move that drains one node at a time. A pod that
     /// fits on no other node then stays down until its own node is uncordoned.
-    pub(super) fn assume_nodes_are_drained(&mut self, snapshot: &Snapshot) -> Result<()> {
+    pub(super) fn forecast_drains(&mut self, snapshot: &Snapshot) -> Result<()> {
         let mut confined_by_node: BTreeMap<String, Vec<&Object>> = BTreeMap::new();
         for object in schedule::pods_confined_to_their_node(snapshot, &self.replaced)? {
             let node = object.view::<Pod>()?.spec.node_name;

@@ -20,7 +20,12 @@ pub(super) struct Destination<'a> {
     pub kept: &'a [IpNet],
 }
 
-impl Destination<'_> {
+impl<'a> Destination<'a> {
+    /// For a network that has no other pools in which pods may stay.
+    pub(super) fn only(new: &'a [IpNet]) -> Self {
+        Self { new, kept: &[] }
+    }
+
     /// Whether an address or subnet is of a family that moves, and is in no range where it may
     /// stay.
     fn must_leave(&self, range: IpNet) -> bool {
@@ -119,7 +124,7 @@ impl<'s> PodSurvey<'s> {
 
     /// Adds to the moving pods those whose foreign address is in one of the old ranges. Any other
     /// foreign address may belong to another network, so its pod stays.
-    pub(super) fn add_foreign_pods_in(&mut self, moves: &[RangeMove]) -> Result<()> {
+    pub(super) fn add_pods_with_foreign_address_in(&mut self, moves: &[RangeMove]) -> Result<()> {
         for &object in &self.with_foreign_address {
             let pod: Pod = object.view()?;
             let addresses = pod.addresses();

@@ -71,7 +71,7 @@ fn former_settings(snapshot: &Snapshot, pools: &dyn PoolNetwork) -> Result<Optio
 
 /// Whether a move has made kube-proxy recognise pods by interface, and so will restart kube-proxy
 /// at the end.
-pub(super) fn is_detecting_by_interface(move_inputs: MoveInputs<'_>) -> Result<bool> {
+pub(super) fn kube_proxy_detects_pods_by_interface(move_inputs: MoveInputs<'_>) -> Result<bool> {
     match move_inputs.setup.network.strategy() {
         Strategy::SideBySide(pools) => Ok(former_settings(move_inputs.snapshot, pools)?.is_some()),
         Strategy::NodeByNode(_) => Ok(false),

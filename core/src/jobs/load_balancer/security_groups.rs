@@ -1,5 +1,5 @@
-//! Adds the annotation for the intent's `securityGroups` to a decision, once the subnets are
-//! decided. It also checks that the controller supports that annotation.
+//! Adds the annotation for the intent's `securityGroups` to the planned edits of the Service. It
+//! also checks that the controller supports that annotation.
 
 use super::survey::ServiceSurvey;
 use crate::aws::{Version, annotation_key};
@@ -37,6 +37,7 @@ pub(super) fn add_to_decision(
 
     let mut last_change = decision.stages.pop().unwrap_or(SubnetChange {
         annotations: Labels::new(),
+        // This edit moves the load balancer to no other subnets.
         moves: None,
     });
     last_change
@@ -48,6 +49,7 @@ pub(super) fn add_to_decision(
 fn why_unsupported(survey: &ServiceSurvey<'_>) -> Option<&'static str> {
     let version = survey.controller_version.unwrap_or(Version::LATEST);
     if survey.uses_cloud_provider() {
+        // Here `version` is that of the cloud provider.
         if !survey.request.is_classic && version <= Version(1, 36, 1) {
             return Some(
                 "This version of the cloud provider supports no security groups on a Network \

@@ -34,9 +34,9 @@ pub(super) fn is_pod_of(workload: &ObjectRef) -> String {
 /// applying `change` to an empty pod spec.
 pub(super) fn mutations(change: &PlacementChange, pinned_spec: &Value) -> Vec<String> {
     let mut mutations = Vec::new();
-    // If an owner reverts the pod template, new pods have the `nodeSelector` entries that conflict
-    // with the pin again. So the policy removes those too.
-    for key in &change.stale_selector_keys {
+    // If an owner reverts the pod template, new pods may again select a role label that no node
+    // has. So the policy removes such entries too.
+    for key in &change.role_labels_no_node_has {
         mutations.push(remove_selector_entry(key, ALWAYS));
     }
     for requirement in change.affinity_requirements() {
@@ -109,8 +109,13 @@ fn add_to_affinity_terms(expression: &Value) -> String {
     );
     let append = patch_each_term(&lacks_expression, "matchExpressions/-", expression);
 
-    let has_only_fields = "!has(t.matchExpressions) && has(t.matchFields)";
-    let create_list = patch_each_term(has_only_fields, "matchExpressions", &json!([expression]));
+    // A term with neither list matches no node, and is left as it is.
+    let has_only_match_fields = "!has(t.matchExpressions) && has(t.matchFields)";
+    let create_list = patch_each_term(
+        has_only_match_fields,
+        "matchExpressions",
+        &json!([expression]),
+    );
 
     let new_terms = json!([{"matchExpressions": [expression]}]);
     let narrow_existing_terms = format!("{append} + {create_list}");
@@ -130,7 +135,7 @@ fn patch_each_term(condition: &str, field: &str, value: &Value) -> String {
 fn create_or_else(dotted_path: &str, value: &Value, otherwise: String) -> String {
     let keys: Vec<&str> = dotted_path.split('.').collect();
     let mut expression = otherwise;
-    // The check of each field wraps those of the fields inside it, so start with the innermost.
+    // For `a.b` this builds `!has(a) ? [add a] : !has(a.b) ? [add a.b] : otherwise`, from the right.
     for depth in (1..=keys.len()).rev() {
         let (outer_keys, inner_keys) = keys.split_at(depth);
         let mut nested_value = value.clone();

@@ -21,7 +21,7 @@ pub(super) const AFFINITY_TERMS_PATH: &str =
 pub(super) struct LabelRule {
     pub requirement: Requirement,
     /// The value that expresses the rule in `nodeSelector`. Without one, it needs node affinity.
-    pub selector_value: Option<String>,
+    pub node_selector_value: Option<String>,
 }
 
 /// A taint that the pods must tolerate, and the toleration to add if they do not.
@@ -35,7 +35,7 @@ pub(super) struct PlacementChange {
     pub label_rules: Vec<LabelRule>,
     /// The keys to remove from `nodeSelector`. A node role can have several labels, and these are
     /// the ones that no node carries, such as `node-role.kubernetes.io/master` on a newer cluster.
-    pub stale_selector_keys: Vec<String>,
+    pub role_labels_no_node_has: Vec<String>,
     /// What a pin needs, so that its pods tolerate the taints of the chosen nodes.
     pub required_tolerations: Vec<RequiredToleration>,
     /// What an `EditTolerations` intent adds and removes.
@@ -54,7 +54,7 @@ impl PlacementChange {
     pub(super) fn affinity_requirements(&self) -> impl Iterator<Item = &Requirement> {
         self.label_rules
             .iter()
-            .filter(|rule| rule.selector_value.is_none())
+            .filter(|rule| rule.node_selector_value.is_none())
             .map(|rule| &rule.requirement)
     }
 
@@ -76,7 +76,7 @@ impl PlacementChange {
             None => &[],
         };
         let uses_affinity = self.label_rules.iter().any(|rule| {
-            rule.selector_value.is_none() || affinity_implies(terms, &rule.requirement)
+            rule.node_selector_value.is_none() || affinity_implies(terms, &rule.requirement)
         });
         if uses_affinity {
             fields.push(FieldPath::of(AFFINITY_TERMS_PATH));
@@ -118,7 +118,7 @@ impl PlacementChange {
     }
 
     fn remove_conflicting_selector_entries(&self, spec: &mut Value) {
-        for key in &self.stale_selector_keys {
+        for key in &self.role_labels_no_node_has {
             selector_entry(key).remove(spec);
         }
         for requirement in self.affinity_requirements() {
@@ -169,7 +169,7 @@ impl LabelRule {
         let terms_path = FieldPath::of(AFFINITY_TERMS_PATH);
         let terms: Vec<NodeSelectorTerm> = read_list(terms_path.get(spec))?;
 
-        if let Some(value) = &self.selector_value {
+        if let Some(value) = &self.node_selector_value {
             // The affinity may already enforce the rule. An existing entry must still be
             // overwritten, because it may have another value.
             if !has_entry && affinity_implies(&terms, &self.requirement) {

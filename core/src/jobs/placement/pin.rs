@@ -96,13 +96,13 @@ fn choose_by_selector(text: &str) -> Result<NodeChoice> {
         let shares_its_key = requirements
             .iter()
             .any(|other| other.key == requirement.key && other != requirement);
-        let selector_value = match requirement.values.as_slice() {
+        let node_selector_value = match requirement.values.as_slice() {
             [value] if requirement.operator == "In" && !shares_its_key => Some(value.clone()),
             _ => None,
         };
         rules.push(LabelRule {
             requirement: requirement.clone(),
-            selector_value,
+            node_selector_value,
         });
     }
     Ok(NodeChoice::by_labels(rules))
@@ -122,7 +122,8 @@ fn choose_by_role(role: &str, nodes: &[NodeInfo]) -> Option<NodeChoice> {
     }
 }
 
-/// Selects by the one of `keys` that most nodes have. Returns `None` if no node has any of them.
+/// Selects by whichever of `keys` is on the largest number of nodes. Returns `None` if no node has
+/// any of them.
 fn choose_by_role_labels(keys: &[&str], nodes: &[NodeInfo]) -> Option<NodeChoice> {
     let mut best_key = None;
     let mut most_nodes = 0;
@@ -141,9 +142,9 @@ fn choose_by_role_labels(keys: &[&str], nodes: &[NodeInfo]) -> Option<NodeChoice
     let key = best_key?;
     let mut choice = NodeChoice::by_labels(vec![LabelRule {
         requirement: Requirement::new(key, "Exists", &[]),
-        selector_value: common_label_value(nodes, key),
+        node_selector_value: common_label_value(nodes, key),
     }]);
-    choice.change.stale_selector_keys = unused_keys;
+    choice.change.role_labels_no_node_has = unused_keys;
     choice.role_taint_keys = keys.iter().map(|&key| key.to_owned()).collect();
     Some(choice)
 }
@@ -155,7 +156,7 @@ fn choose_all_but_control_plane(nodes: &[NodeInfo]) -> Option<NodeChoice> {
         if count_nodes_with_label(nodes, key) > 0 {
             rules.push(LabelRule {
                 requirement: Requirement::new(key, "DoesNotExist", &[]),
-                selector_value: None,
+                node_selector_value: None,
             });
         }
     }

@@ -94,7 +94,7 @@ fn downtime<'s>(
     let mut downtime = Downtime::of_evicting(today, evicted)?;
     let mut actions = rollback.steps.iter().map(|step| &step.action);
     if actions.any(|action| action.has_rolling_restarts()) {
-        downtime.assume_rolling_restarts(today)?;
+        downtime.forecast_rolling_restarts(today)?;
     }
     for object in schedule::pods_confined_to_their_node(&without_cordons_of_plan(today)?, drained)?
     {

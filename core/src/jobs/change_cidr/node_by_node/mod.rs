@@ -86,7 +86,7 @@ fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let pod_range = survey.move_inputs.setup.distro.pod_range();
     let distro_writes_forward_rules = pod_range.forward_rule_comment().is_some();
     for new in survey.new_ranges() {
-        if new.addr().is_ipv4() && (survey.is_underway || distro_writes_forward_rules) {
+        if new.addr().is_ipv4() && (survey.is_old_range_in_use || distro_writes_forward_rules) {
             draft.add_findings(firewall::check(survey.move_inputs, new)?);
         }
     }
@@ -105,9 +105,9 @@ fn report_consequences(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draf
     report_recreated_nodes(survey, turns, draft)?;
 
     let drains_nodes = turns.iter().any(|turn| turn.is_drained);
-    let restarts_agents = turns.iter().any(|turn| turn.restarts_agent);
+    let restarts_cni_agents = turns.iter().any(|turn| turn.restarts_cni_agent);
     let summary = draft.summary();
-    if restarts_agents {
+    if restarts_cni_agents {
         summary.restarts.push(
             "The network's agent, on one node at a time. If the Node is recreated, its \
                 kubelet restarts too."
@@ -123,7 +123,7 @@ fn report_consequences(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draf
     }
     survey.pods.to_move.describe_disruption(summary);
     if let Some(subnets) = &survey.subnet_network
-        && restarts_agents
+        && restarts_cni_agents
     {
         if drains_nodes {
             draft.add_findings(outage_with_policies(survey.move_inputs, subnets.outage())?);

@@ -21,7 +21,8 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         .into_iter()
         .filter_map(|new| survey.reverse_move(new))
         .collect();
-    // There is a way back only if the network's settings still have an old range to replace.
+    // If the network's settings still have an old range, the plan edits them, and a rollback can
+    // restore that range. Otherwise someone has already replaced it by hand.
     let edits_network = !reverse_moves.is_empty();
     let mut turns = plan_turns(survey, edits_network)?;
     let pod_move = survey.pod_move(&turns)?;
@@ -30,16 +31,16 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     let undo_settings = survey.distro_settings.write_settings(&pod_move, draft)?;
 
     let network = survey.move_inputs.setup.network.name();
-    let old_range_is_lost =
+    let why_irreversible =
         format!("{network}'s settings no longer have the range that these nodes are in.");
     let is_irreversible = reverse_moves.is_empty() && turns.iter().any(|turn| turn.is_drained);
-    let no_way_back = is_irreversible.then_some(old_range_is_lost.as_str());
+    let no_way_back = is_irreversible.then_some(why_irreversible.as_str());
     draft.start_phase_with("Move one node at a time", no_way_back);
     let mut rollback = Rollback {
         reverse_moves,
         network_edits: Vec::new(),
     };
-    let mut settings_edit = None;
+    let mut network_edit_to_verify = None;
     let mut undo_network = None;
     let mut undo_chart_values = Vec::new();
     if let Some(subnets) = &survey.subnet_network {
@@ -56,16 +57,19 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
             .as_ref()
             .and_then(|undo| undo.step.action.reversed())
         {
-            settings_edit = Some(Box::new(edit));
+            network_edit_to_verify = Some(Box::new(edit));
         }
     }
     for turn in &mut turns {
-        turn.settings_edit.clone_from(&settings_edit);
+        turn.network_edit_to_verify
+            .clone_from(&network_edit_to_verify);
     }
     let undo_turns = take_turns(survey, &turns, &rollback, no_way_back, draft)?;
     let pods_down = survey.pods.to_move.downtime.sample_pods();
     draft.add_steps(downtime::wait_for(survey.move_inputs.snapshot, &pods_down)?)?;
-    let activation = survey.distro_settings.activate(&pod_move, draft)?;
+    let undo_restarts = survey
+        .distro_settings
+        .restart_with_new_range(&pod_move, draft)?;
 
     draft.start_phase("Remove the old range");
     let mut undo_removal = Vec::new();
@@ -74,13 +78,15 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     }
     let undo_finish = survey.distro_settings.finish(&pod_move, draft)?;
 
+    // The rollback runs in the order below. The settings go back before the nodes do, so that each
+    // node restarts with the old range.
     draft.add_rollback(undo_finish);
-    draft.add_rollback(activation.undo_before_pods_return);
+    draft.add_rollback(undo_restarts.undo_before_pods_return);
     draft.add_rollback(undo_settings);
     draft.add_rollback(undo_chart_values);
     draft.add_rollback(undo_network);
     draft.add_rollback(undo_turns);
-    draft.add_rollback(activation.undo_after_pods_return);
+    draft.add_rollback(undo_restarts.undo_after_pods_return);
     if let Some(back) = rollback.reverse_moves.first() {
         let probe = probe::pod_network(
             "undo-probe",
@@ -110,26 +116,28 @@ fn plan_turns<'s>(survey: &'s Survey<'s>, edits_network: bool) -> Result<Vec<Tur
         let pod_cidrs = survey.pod_cidrs.change_of(name);
         let is_drained = survey.must_drain(node)?;
         // An interrupted plan may have recreated the Node without restarting anything.
-        let may_be_recreated = pod_cidrs.is_some() || survey.was_interrupted();
+        let is_or_was_recreated = pod_cidrs.is_some() || survey.was_interrupted();
         let mut turn = Turn {
             node,
             pod_cidrs,
             is_drained,
-            restarts_agent: may_be_recreated,
-            restarts_kubelet: may_be_recreated,
-            peer: None,
-            settings_edit: None,
+            restarts_cni_agent: is_or_was_recreated,
+            restarts_kubelet: is_or_was_recreated,
+            other_node_to_probe: None,
+            network_edit_to_verify: None,
         };
         if let Some(subnets) = &survey.subnet_network {
             let has_new_ranges = survey
                 .replacements
                 .iter()
                 .all(|replacement| subnets.is_running_with(name, replacement.new));
-            turn.restarts_agent =
-                is_drained || edits_network || (survey.is_underway && !has_new_ranges);
+            turn.restarts_cni_agent =
+                is_drained || edits_network || (survey.is_old_range_in_use && !has_new_ranges);
             turn.restarts_kubelet &= is_drained;
         } else {
-            turn.peer = nodes
+            // Under IP pools, other nodes drop their routes to a node while its Node is deleted. A
+            // probe between two nodes shows that those routes are back.
+            turn.other_node_to_probe = nodes
                 .iter()
                 .map(|other| other.id.name.as_str())
                 .find(|other| *other != name);
@@ -183,8 +191,8 @@ fn remove_old_ranges(
     rollback: &Rollback,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let restarts_agents = turns.iter().any(|turn| turn.restarts_agent);
-    if restarts_agents {
+    let restarts_cni_agents = turns.iter().any(|turn| turn.restarts_cni_agent);
+    if restarts_cni_agents {
         for ranges in &survey.moves {
             let name = format!("probe-after-move{}", family_suffix(ranges.new));
             let why = "The old range is removed only if this check passes.";
@@ -196,12 +204,13 @@ fn remove_old_ranges(
         for replacement in &survey.replacements {
             let new = replacement.new;
             for old in survey.old_subnet_ranges(replacement) {
-                if restarts_agents || subnets.has_leftovers(node, old, replacement)? {
+                if restarts_cni_agents || subnets.has_leftovers(node, old, replacement)? {
                     draft.add_step(subnets.remove_leftovers(node, old, new, replacement))?;
                 }
             }
-            if let Some(back) = survey.reverse_move(new) {
-                let remove_new = subnets.remove_leftovers(node, new, back.new, replacement);
+            if let Some(restored) = survey.configured_old_range(new) {
+                // The rollback removes the leftovers of the new range, and keeps the restored one.
+                let remove_new = subnets.remove_leftovers(node, new, restored, replacement);
                 undo.push(
                     remove_new
                         .for_rollback()

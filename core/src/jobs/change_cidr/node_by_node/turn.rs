@@ -37,13 +37,13 @@ pub(super) struct Turn<'s> {
     /// Whether its pods are evicted and its bridge is deleted.
     pub is_drained: bool,
     /// Whether the pod network's agent on the node, such as flanneld, is restarted.
-    pub restarts_agent: bool,
+    pub restarts_cni_agent: bool,
     pub restarts_kubelet: bool,
     /// Another node that its pods must reach afterwards.
-    pub peer: Option<&'s str>,
+    pub other_node_to_probe: Option<&'s str>,
     /// The plan's edit of the network's settings. The turn begins only if that edit is still in
     /// place.
-    pub settings_edit: Option<Box<SetFields>>,
+    pub network_edit_to_verify: Option<Box<SetFields>>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl Turn<'_> {
         let target = || Target::named(self.node.id.clone());
 
         if self.is_drained || self.restarts_kubelet {
-            draft.add_step(self.check_host(self.settings_edit.clone()))?;
+            draft.add_step(self.check_host(self.network_edit_to_verify.clone()))?;
         }
         let mut undo_cordon = Vec::new();
         if self.is_drained {
@@ -144,7 +144,7 @@ impl Turn<'_> {
     }
 
     fn agent_restart(&self, survey: &Survey<'_>, moves: &[RangeMove]) -> AgentRestart {
-        if !self.restarts_agent {
+        if !self.restarts_cni_agent {
             return AgentRestart::default();
         }
         let move_inputs = survey.move_inputs;
@@ -213,7 +213,7 @@ impl Turn<'_> {
         }
         if self.is_drained || self.restarts_kubelet {
             let mut nodes = vec![name.clone()];
-            nodes.extend(self.peer.map(String::from));
+            nodes.extend(self.other_node_to_probe.map(String::from));
             let why = "The next node moves only if pods work on this one.";
             let step_name = format!("probe-node@{name}");
             let checks_dns = false;

@@ -57,6 +57,7 @@ pub(super) struct ServiceIps<'s> {
 impl<'s> ServiceIps<'s> {
     pub(super) fn of(snapshot: &'s Snapshot, additional_ranges: Vec<IpNet>) -> Result<Self> {
         let mut services = Vec::new();
+        // Skip the temporary Services that a run creates to test the new range.
         for object in snapshot
             .all(SERVICE)
             .filter(|object| !object.id.name.starts_with(trial::SERVICE_NAME))
@@ -162,7 +163,8 @@ impl<'s> ServiceIps<'s> {
         let needed = taken.len() + leaving.len();
         // The network address is unusable, and in IPv4 so is the broadcast address.
         let unusable = if new.addr().is_ipv4() { 2 } else { 1 };
-        let available = cidr::subnet_count(new, new.max_prefix_len()).saturating_sub(unusable);
+        let address_count = cidr::subnet_count(new, new.max_prefix_len());
+        let available = address_count.saturating_sub(unusable);
         let all_fit = relocate(leaving, taken, replacement);
         let code = if !all_fit {
             Code::RangeTooSmall
@@ -214,6 +216,7 @@ fn relocate(
     true
 }
 
+/// The narrowest old range that contains an IP. It sorts after the wider ones.
 fn old_range_of(ip: IpAddr, replacement: &RangeReplacement) -> Option<IpNet> {
     replacement
         .old

@@ -34,7 +34,7 @@ pub(super) fn plan(
     let services = counted(survey.ips.services.len(), "Service");
     let platform = summary::platform(move_inputs)?;
     draft.summary().subject = format!("{platform}: {services} with a cluster IP.");
-    if survey.is_underway {
+    if survey.is_old_range_in_use {
         draft.add_findings(allocator::check(&survey)?);
         survey.nodes_lacking_gate = allocator::nodes_lacking_gate(&survey)?;
     }
@@ -71,7 +71,7 @@ pub(super) fn plan(
 /// Checks each new range, and gives each Service its IP in that range.
 fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
     let move_inputs = survey.move_inputs;
-    let pod_claims = address_space::pod_claims(move_inputs)?;
+    let pod_ranges = address_space::pod_ranges(move_inputs)?;
     for replacement in &mut survey.replacements {
         let new = replacement.new;
         let has_range_in_family_of = survey
@@ -85,9 +85,9 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
             move_inputs,
             new,
             replacement.old.clone(),
-            pod_claims.clone(),
+            pod_ranges.clone(),
         )?;
-        replacement.outside = space.outside_networks();
+        replacement.external_networks = space.external_networks();
         draft.add_findings(space.check());
         draft.add_findings(checks::size(
             new,

@@ -26,7 +26,7 @@ pub(super) fn report_consequences(survey: &Survey<'_>, draft: &mut Draft) -> Res
         }
     }
     if survey.keeps_old_ips {
-        replaced.downtime.assume_rolling_restarts(snapshot)?;
+        replaced.downtime.forecast_rolling_restarts(snapshot)?;
         replaced.downtime.enable_rolling_restarts(draft);
     }
 

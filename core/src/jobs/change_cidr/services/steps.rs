@@ -140,7 +140,7 @@ fn write_annotations(
     replaces_pods: bool,
     draft: &mut Draft,
 ) -> Result<Option<RollbackStep>> {
-    if !replaces_pods && !survey.is_underway {
+    if !replaces_pods && !survey.is_old_range_in_use {
         return Ok(None);
     }
     let old_ranges = survey

@@ -48,7 +48,7 @@ pub(super) struct Survey<'s> {
     /// Whether the cluster has [`STALE_PODS`].
     pub has_stale_pods: bool,
     /// Whether a setting or an annotation still shows an old range.
-    pub is_underway: bool,
+    pub is_old_range_in_use: bool,
     /// Whether each Service keeps its old IP as an external IP until the pods are replaced.
     pub keeps_old_ips: bool,
     /// The control planes whose API server needs the feature gate `DisableAllocatorDualWrite`.
@@ -115,12 +115,12 @@ impl<'s> Survey<'s> {
             ranges_in_cluster.extend(cidr::scan(noted).map(|mention| mention.range));
         }
 
-        let mut is_underway = noted_ranges.is_some();
+        let mut is_old_range_in_use = noted_ranges.is_some();
         let mut replacements = Vec::new();
         for &new in &intent.services {
             let mut replacement = RangeReplacement::new(new, RangeUse::Services);
             replacement.add_old(ranges_in_cluster.iter().copied());
-            is_underway |= !replacement.old.is_empty();
+            is_old_range_in_use |= !replacement.old.is_empty();
             // If the pods move too, `previous` is about their range.
             if intent.pods.is_empty() {
                 replacement.add_old(intent.previous.iter().copied());
@@ -150,7 +150,7 @@ impl<'s> Survey<'s> {
             noted_ranges,
             has_stale_pods: progress_annotations::read(snapshot, &annotated_object(), STALE_PODS)?
                 .is_some(),
-            is_underway,
+            is_old_range_in_use,
             keeps_old_ips: false,
             nodes_lacking_gate: BTreeSet::new(),
         })
@@ -165,7 +165,7 @@ impl<'s> Survey<'s> {
         callback(&ServiceMove {
             snapshot: self.move_inputs.snapshot,
             replacements: &self.replacements,
-            is_underway: self.is_underway,
+            is_old_range_in_use: self.is_old_range_in_use,
             api_address: self.api_address,
             api_service_moves: self.ips.moving().any(|service| service.is_api()),
             keeps_old_ips: self.keeps_old_ips,

@@ -19,7 +19,7 @@ pub(super) const SERVICE_NAME: &str = "kuberefit-proof";
 
 /// Adds the steps, and returns their rollback.
 pub(super) fn add(survey: &Survey<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
-    let is_needed = survey.moves_any_service() || survey.is_underway;
+    let is_needed = survey.moves_any_service() || survey.is_old_range_in_use;
     let mut undo = Vec::new();
     for replacement in &survey.replacements {
         let suffix = family_suffix(replacement.new);

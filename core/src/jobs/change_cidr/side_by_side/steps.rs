@@ -8,7 +8,7 @@ use serde_json::json;
 use super::FORMER_RANGES;
 use super::survey::Survey;
 use crate::action::{Action, EvictPodsInRange};
-use crate::distro::Activation;
+use crate::distro::RestartRollback;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
 use crate::jobs::change_cidr::{progress_annotations, source_addresses};
@@ -35,10 +35,10 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
         draft,
     )?;
     let mut undo_settings = Vec::new();
-    let mut activation = Activation::default();
+    let mut undo_restarts = RestartRollback::default();
     if let Some(settings) = settings {
         undo_settings = settings.write_settings(&pod_move, draft)?;
-        activation = settings.activate(&pod_move, draft)?;
+        undo_restarts = settings.restart_with_new_range(&pod_move, draft)?;
     }
 
     draft.start_phase(&format!(
@@ -79,7 +79,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 
     // The rollback is the same move in the other direction. It is not these steps in reverse.
     draft.add_rollback(undo_retirement);
-    draft.add_rollback(activation.undo_before_pods_return);
+    draft.add_rollback(undo_restarts.undo_before_pods_return);
     draft.add_rollback(undo_settings);
     let mut move_back = switch.undo_before_pods_return;
     if let Some(reverse_move) = reverse_move {
@@ -95,7 +95,7 @@ pub(super) fn write(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     // kube-proxy may recognise local pods by their range again only once the pods are back in the
     // old range.
     draft.add_rollback(undo_kube_proxy_mode);
-    draft.add_rollback(activation.undo_after_pods_return);
+    draft.add_rollback(undo_restarts.undo_after_pods_return);
     draft.add_rollback(undo_prepare);
     draft.add_rollback(undo_annotations);
     draft.add_rollback(undo_pool_annotation);
@@ -136,7 +136,7 @@ fn probe_new_range(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let restarts_units = draft
         .steps()
         .any(|step| matches!(step.action, Action::RestartUnit(_)));
-    if !survey.is_underway() && !restarts_units {
+    if !survey.is_old_range_in_use() && !restarts_units {
         return Ok(());
     }
     // A DNS pod whose pool has been deleted may be out of reach until it is recreated.

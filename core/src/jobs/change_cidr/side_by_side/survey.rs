@@ -45,7 +45,7 @@ impl<'s> Survey<'s> {
             intent,
             setup,
         } = move_inputs;
-        let mut claims = address_space::service_claims(move_inputs)?;
+        let mut claims = address_space::service_ranges(move_inputs)?;
         let settings = setup.distro.pod_range().survey(snapshot, &[new])?;
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
         replacement.add_old(intent.previous.iter().copied());
@@ -81,10 +81,10 @@ impl<'s> Survey<'s> {
             old: in_use.iter().copied().collect(),
             new,
         };
-        pods.add_foreign_pods_in(std::slice::from_ref(&ranges))?;
+        pods.add_pods_with_foreign_address_in(std::slice::from_ref(&ranges))?;
         pods.to_move
             .downtime
-            .assume_rolling_restarts(move_inputs.snapshot)?;
+            .forecast_rolling_restarts(move_inputs.snapshot)?;
 
         let masquerading = if in_use.is_empty() {
             Masquerading::Unchanged
@@ -93,7 +93,7 @@ impl<'s> Survey<'s> {
         };
         let all_old = replacement.old.union(&in_use).copied().collect();
         let space = address_space::around(move_inputs, new, all_old, claims)?;
-        replacement.outside = space.outside_networks();
+        replacement.external_networks = space.external_networks();
         Ok(Self {
             move_inputs,
             network,
@@ -110,7 +110,7 @@ impl<'s> Survey<'s> {
 
     /// Whether an old range still has a pool, a pod or a tunnel address. If not, the plan at most
     /// corrects settings that still name an old range.
-    pub(super) fn is_underway(&self) -> bool {
+    pub(super) fn is_old_range_in_use(&self) -> bool {
         !self.ranges.old.is_empty()
     }
 
@@ -139,7 +139,7 @@ impl<'s> Survey<'s> {
     pub(super) fn pod_move(&self) -> PodMove<'_> {
         PodMove {
             replacements: std::slice::from_ref(&self.replacement),
-            is_underway: self.is_underway(),
+            is_old_range_in_use: self.is_old_range_in_use(),
             kept_ranges: self.kept_ranges.clone(),
             recreates_nodes: false,
             kube_proxy_restarts_later: false,
