@@ -64,7 +64,7 @@ pub(crate) fn parse_with_host_bits(text: &str) -> Result<IpNet, CidrError> {
             typed: text.to_owned(),
         });
     };
-    // `parse` alone would accept a sign.
+    // `str::parse` would accept `+16`, so check for digits too.
     if is_digits(length)
         && let Ok(length) = length.parse()
         && let Ok(range) = IpNet::new(address, length)
@@ -140,8 +140,8 @@ pub(crate) fn is_reserved(range: IpNet) -> bool {
         .any(|(reserved, _)| reserved.contains(&range))
 }
 
-/// Whether the range lies inside a private range, or inside one of two others that the internet
-/// does not route. The [`RESERVED`] ranges, such as loopback, do not count.
+/// Whether the range lies inside a private range, or inside 198.18.0.0/15 or 240.0.0.0/4, which the
+/// internet does not route either. The [`RESERVED`] ranges, such as loopback, do not count.
 pub(crate) fn is_private(range: IpNet) -> bool {
     // These are set aside for benchmarking and for future use.
     let also_unrouted = [v4(198, 18, 15), v4(240, 0, 4)];
@@ -154,8 +154,9 @@ pub(crate) fn is_private(range: IpNet) -> bool {
 /// Finds a private range of the same size as `like` that overlaps nothing in `taken`.
 ///
 /// The search starts at `like` and goes upward through the private range that contains it. It then
-/// tries the rest of that range, and the other private ranges: 10.0.0.0/8, 172.16.0.0/12,
-/// 192.168.0.0/16 and 100.64.0.0/10, or fd00::/8 for IPv6. It returns `None` if none has room.
+/// starts again at the bottom of that range, and at last tries the other private ranges:
+/// 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 and 100.64.0.0/10, or fd00::/8 for IPv6. It returns
+/// `None` if none has room.
 ///
 /// ```
 /// use kuberefit::cidr::{next_free, parse};

@@ -27,5 +27,5 @@ pub(crate) mod for_runner {
     pub use crate::engine::machine::Machine;
     pub use crate::engine::preflight::{check_applicable, has_probes, hosts, probe_check, rights};
     pub use crate::engine::run::{Next, Reply, Run};
-    pub use crate::engine::targets::{api_server, management_server, probe_image, route};
+    pub use crate::engine::targets::{access_for_node, api_server, management_server, probe_image};
 }

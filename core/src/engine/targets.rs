@@ -171,7 +171,7 @@ pub fn probe_image(targets: &Targets) -> &str {
 }
 
 /// How to reach one node, with its name and address filled in.
-pub fn route(targets: &Targets, node: &str, machine: &Machine) -> Result<Access> {
+pub fn access_for_node(targets: &Targets, node: &str, machine: &Machine) -> Result<Access> {
     match targets.nodes.get(node).or_else(|| targets.nodes.get("*")) {
         Some(access) => access.clone().for_node(node, machine),
         None => {

@@ -63,6 +63,7 @@ pub(crate) fn uses_pod_cidr(annotations: &Labels) -> bool {
 
 /// The cluster's IPv4 pod range, as flanneld wrote it to its `subnet.env` file.
 pub(crate) fn subnet_env_network(text: &str) -> Result<Option<IpNet>> {
-    let last_entry = env::lists(text, "FLANNEL_NETWORK")?.concat().pop();
-    Ok(last_entry.and_then(|entry| text[entry].parse().ok()))
+    // Each assignment of the variable gives the spans of its entries. As in a shell, the last wins.
+    let last_span = env::lists(text, "FLANNEL_NETWORK")?.concat().pop();
+    Ok(last_span.and_then(|span| text[span].parse().ok()))
 }

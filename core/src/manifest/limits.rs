@@ -9,9 +9,9 @@ pub(super) const MAX_DEPTH: usize = 100;
 /// The most that the aliases of one file may add to it, in estimated bytes of memory.
 pub(super) const MAX_EXPANSION: usize = 32 << 20;
 /// Roughly how much memory a value takes, apart from its text.
-const BYTES_PER_NODE: usize = 64;
+const BYTES_PER_VALUE: usize = 64;
 
-/// The size of a node with its aliases expanded.
+/// The size of a YAML value with its aliases expanded.
 #[derive(Clone, Copy)]
 pub(super) struct Size {
     /// An estimate of the memory that it takes.
@@ -22,13 +22,13 @@ pub(super) struct Size {
 
 impl Size {
     pub(super) const EMPTY_COLLECTION: Self = Self {
-        bytes: BYTES_PER_NODE,
+        bytes: BYTES_PER_VALUE,
         depth: 1,
     };
 
     pub(super) fn of_scalar(text: &str) -> Self {
         Self {
-            bytes: BYTES_PER_NODE + text.len(),
+            bytes: BYTES_PER_VALUE + text.len(),
             depth: 0,
         }
     }

@@ -1,6 +1,6 @@
 //! The targets file, and how one host is distinguished from another.
 
-use kuberefit::__runner::{Machine, SnapshotBuilder, api_server, probe_image, route};
+use kuberefit::__runner::{Machine, SnapshotBuilder, access_for_node, api_server, probe_image};
 use kuberefit::Targets;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ fn each_node_gets_its_own_way_or_the_common_one() {
     assert_eq!(api_server(&targets), (Some("~/.kube/prod"), None));
     assert_eq!(probe_image(&targets), "busybox:1.37");
     let way = |node| {
-        route(&targets, node, &machine("a"))
+        access_for_node(&targets, node, &machine("a"))
             .map(|way| (way.ssh, way.prefix.join("|"), way.sudo))
             .unwrap()
     };
@@ -45,7 +45,10 @@ fn each_node_gets_its_own_way_or_the_common_one() {
     );
     for (targets, node) in [(&targets, "b"), (&Targets::default(), "a")] {
         assert_eq!(
-            route(targets, node, &machine(node)).err().unwrap().code(),
+            access_for_node(targets, node, &machine(node))
+                .err()
+                .unwrap()
+                .code(),
             "no-target"
         );
     }

@@ -1,11 +1,11 @@
-//! Hands out a shell for a Node's host, after verifying that the host is that Node's machine.
+//! Hands out a shell for a Node's host, after checking that the right machine has answered.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
-use kuberefit::__runner::{Machine, Read, SnapshotBuilder, route};
+use kuberefit::__runner::{Machine, Read, SnapshotBuilder, access_for_node};
 use kuberefit::Targets;
 
 use super::shell::Shell;
@@ -34,8 +34,8 @@ impl Hosts {
         }
     }
 
-    /// Returns a shell on a Node's host. The first call for each Node verifies that the host is
-    /// that Node's machine, and that commands run as root.
+    /// Returns a shell on a Node's host. The first call for each Node checks that the machine
+    /// which answers has the Node's machine ID and address, and that commands run as root.
     pub(crate) async fn shell(&self, node: &str) -> Result<Shell, AttemptError> {
         let Some(machine) = self.machines.get(node) else {
             let message = format!("the cluster has no Node {node}; capture and plan again");
@@ -62,7 +62,7 @@ impl Hosts {
     }
 
     fn unverified_shell(&self, node: &str, machine: &Machine) -> Result<Shell, Error> {
-        let access = route(&self.targets, node, machine)?;
+        let access = access_for_node(&self.targets, node, machine)?;
         Ok(Shell::new(node, &access, &self.base_dir))
     }
 

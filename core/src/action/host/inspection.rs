@@ -12,19 +12,20 @@ use crate::hostfile::network;
 use crate::hostfile::network::Route;
 use crate::snapshot::{ROUTES, Snapshot, node_file};
 
-const EXISTING_PATHS: &str = "present";
+const EXISTING_PATHS_OUTPUT_KEY: &str = "present";
 
 /// Asks which of these paths exist.
 pub(super) fn query_existing_paths(node: &str, paths: &[&str]) -> Query {
+    // The loop goes through the arguments. The second "sh" fills `$0`, which is not among them.
     let script = r#"for path; do [ ! -e "$path" ] || echo "$path"; done"#;
     let mut command = vec!["sh", "-c", script, "sh"];
     command.extend(paths);
-    Query::output(node, EXISTING_PATHS, &command)
+    Query::output(node, EXISTING_PATHS_OUTPUT_KEY, &command)
 }
 
 /// The paths that exist, of those that were given to [`query_existing_paths`].
 pub(super) fn existing_paths(observed: &Snapshot, node: &str) -> Result<BTreeSet<String>> {
-    let output = command_text(observed, node, EXISTING_PATHS)?;
+    let output = command_text(observed, node, EXISTING_PATHS_OUTPUT_KEY)?;
     Ok(output.lines().map(str::to_owned).collect())
 }
 

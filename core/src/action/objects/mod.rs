@@ -1,5 +1,6 @@
 //! The actions that create, edit or delete objects on the API server.
 
+/// A dry run that shows whether admission would change a recreated Service.
 mod admission_trial;
 mod annotate;
 mod create;

@@ -6,10 +6,12 @@
 use std::ops::Range;
 
 // In these patterns, `#` stands for any digit.
+/// A timestamp such as `0102 15:04:05.000000`, without its space.
 const KLOG_TIMESTAMP: &str = "######:##:##.######";
 const RFC_3339_TIMESTAMP: &str = "####-##-##T##:##";
 
-/// The first three start JSON records. The others start klog records whose headers were lost.
+/// The first three start JSON records. The others start klog records whose headers were lost. Where
+/// two JSON records meet, the `}` may go with the later one, which does no harm.
 const RECORD_STARTS: [&str; 6] = [
     "}{\"",
     "{\"level\":",

@@ -32,7 +32,7 @@ impl<'s> NodeRules<'s> {
             if let Some((path, text)) = snapshot.firewall(node, backend)? {
                 let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
                 let ranges = dump
-                    .accepts(COMMENT)
+                    .all_accept_rules(COMMENT)
                     .into_iter()
                     .map(|(range, ..)| range)
                     .collect();

@@ -50,13 +50,13 @@ impl Direction {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Accept {
     pub direction: Direction,
-    /// The rule's number in the chain, counted from 1. A rule without a number goes last.
+    /// The rule's number in the chain, counted from 1. It is `None` for a rule to append.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<usize>,
 }
 
-/// The rules in `rules` that are left over once each rule in `others` has cancelled one of the same
-/// direction. Positions are ignored, and the earliest rules are cancelled first.
+/// For each direction, skips as many of the first `rules` as `others` has in that direction, and
+/// returns the rest. Positions are ignored.
 pub(crate) fn surplus(rules: &[Accept], others: &[Accept]) -> Vec<Accept> {
     let mut unmatched: Vec<Direction> = others.iter().map(|rule| rule.direction).collect();
     let mut extra = Vec::new();
@@ -94,9 +94,9 @@ impl<'a> Dump<'a> {
             .filter(|rule| rule.table == "filter" && rule.chain == "FORWARD")
     }
 
-    /// The FORWARD rules that accept any one range and have this comment, each with its range and
-    /// its line number in the dump.
-    pub(crate) fn accepts(&self, comment: &str) -> Vec<(IpNet, Accept, usize)> {
+    /// The ACCEPT rules in FORWARD that have this comment, whatever their range. Each comes with
+    /// its range and its line number in the dump.
+    pub(crate) fn all_accept_rules(&self, comment: &str) -> Vec<(IpNet, Accept, usize)> {
         let mut accepts = Vec::new();
         for (index, rule) in self.forward_rules().enumerate() {
             if let Some((direction, range)) = accepted_range(rule, comment) {
@@ -116,7 +116,7 @@ impl<'a> Dump<'a> {
 
     /// The FORWARD rules that accept this range and have this comment.
     pub(crate) fn accept_rules_for(&self, range: IpNet, comment: &str) -> Vec<Accept> {
-        self.accepts(comment)
+        self.all_accept_rules(comment)
             .into_iter()
             .filter(|(accepted, ..)| *accepted == range)
             .map(|(_, accept, _)| accept)
@@ -143,24 +143,24 @@ impl<'a> Dump<'a> {
         }
 
         let chain_end = self.forward_chain_end();
-        let mut rules_without_table = String::new();
+        let mut rules_for_new_filter_table = String::new();
         for (added_so_far, missing) in surplus(wanted, &present).into_iter().enumerate() {
             let line = missing.direction.rule(range, comment) + newline;
-            // `position` also counts the rules that this loop has added, but `forward` lacks those
-            // rules, so subtract them.
+            // `position` counts from 1, and includes the rules that this loop has added. An index
+            // into `forward` does neither.
             let next_rule = missing
                 .position
                 .and_then(|position| forward.get(position.saturating_sub(1 + added_so_far)));
             match next_rule.map(|rule| rule.span.start).or(chain_end) {
                 Some(offset) => changes.push((offset..offset, line)),
-                None => rules_without_table += &line,
+                None => rules_for_new_filter_table += &line,
             }
         }
 
         changes.sort_by_key(|(span, _)| (span.start, span.end));
         let mut edited = text::splice(self.text, changes);
-        if !rules_without_table.is_empty() {
-            append_filter_table(&mut edited, &rules_without_table, newline);
+        if !rules_for_new_filter_table.is_empty() {
+            append_filter_table(&mut edited, &rules_for_new_filter_table, newline);
         }
         edited
     }
@@ -223,7 +223,8 @@ impl<'a> Dump<'a> {
     }
 }
 
-/// Adds the filter table that the kernel creates along with its first rules.
+/// Appends a filter table with these rules. The kernel creates that table only when its first rule
+/// is added.
 fn append_filter_table(dump: &mut String, rules: &str, newline: &str) {
     if !dump.is_empty() && !dump.ends_with('\n') {
         dump.push_str(newline);

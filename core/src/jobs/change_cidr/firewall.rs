@@ -78,7 +78,7 @@ pub(super) fn check(move_inputs: MoveInputs<'_>, new: IpNet) -> Result<Option<Fi
 /// The line of the later of the two ACCEPT rules, one for each direction, that have this comment
 /// and this range. It is `None` unless both exist.
 fn line_that_accepts(dump: &Dump<'_>, comment: &str, new: IpNet) -> Option<usize> {
-    let accepts = dump.accepts(comment);
+    let accepts = dump.all_accept_rules(comment);
     let mut last_line = 0;
     for direction in Direction::BOTH {
         let (_range, _rule, line) = accepts

@@ -10,7 +10,8 @@ use crate::intent::ChangeCidr;
 use crate::snapshot::views::{NODE, Node};
 use crate::text::{counted, listed, short_list};
 
-/// The plan's title. It names the `old` ranges, if there are any.
+/// The plan's title. It names the `old` ranges, if there are any. A title with old ranges is used
+/// only if the intent has one new range, so it is clear whose they are.
 pub(super) fn title(intent: &ChangeCidr, old: &[IpNet]) -> String {
     let from = if old.is_empty() {
         String::new()

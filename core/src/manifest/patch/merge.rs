@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use super::embedded::Nesting;
 use crate::error::Result;
 
-/// Merges `patch` into `target`. `nesting` says whether `target` is part of the document, or of a
-/// file inside one of its strings.
+/// Merges `patch` into `target`. `nesting` says whether `target` is part of the manifest itself, or
+/// of YAML or JSON that is embedded in a string, such as a value of a ConfigMap.
 pub(super) fn apply(target: &mut Value, patch: &Value, nesting: Nesting) -> Result<()> {
     let Value::Object(patch) = patch else {
         target.clone_from(patch);
@@ -33,7 +33,7 @@ pub(super) fn apply(target: &mut Value, patch: &Value, nesting: Nesting) -> Resu
     Ok(())
 }
 
-/// Takes the mapping out of a value. Any other value is discarded for an empty mapping.
+/// Takes the mapping out of a value. If the value is not a mapping, returns an empty one.
 pub(super) fn take_map(value: &mut Value) -> Map<String, Value> {
     match value.take() {
         Value::Object(map) => map,

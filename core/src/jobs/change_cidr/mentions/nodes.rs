@@ -78,7 +78,11 @@ pub(super) fn search_firewall(
         let dump = Dump::parse(&text)?;
         let mut distro_lines = HashSet::new();
         if let Some(comment) = move_inputs.setup.distro.pod_range().forward_rule_comment() {
-            distro_lines.extend(dump.accepts(comment).into_iter().map(|(.., line)| line));
+            distro_lines.extend(
+                dump.all_accept_rules(comment)
+                    .into_iter()
+                    .map(|(.., line)| line),
+            );
         }
         let mut current_chain = "";
         for rule in &dump.rules {
