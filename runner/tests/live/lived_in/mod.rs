@@ -2,7 +2,7 @@
 
 mod guards;
 mod pods;
-mod services;
+mod service_move;
 
 use crate::job::Job;
 
