@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kuberefit::__runner::{
-    Journal, Machine, Record, api_server, management_server, probe_image, route,
+    Journal, Machine, Record, access_for_node, api_server, management_server, probe_image,
 };
 use kuberefit::{Intent, Plan, Snapshot, Stage, Targets};
 use serde_json::{Value, json};
@@ -110,19 +110,19 @@ fn format_1_targets_name_the_same_cluster_and_hosts() {
     let machine = json!({"machineId": "ab12", "address": "192.0.2.7"});
     let machine: Machine = serde_json::from_value(machine).unwrap();
 
-    let alder = route(&targets, "alder", &machine).unwrap();
+    let alder = access_for_node(&targets, "alder", &machine).unwrap();
     assert_eq!(alder.ssh, None);
     assert_eq!(alder.ssh_config, None);
     assert!(alder.prefix.is_empty());
     assert!(!alder.sudo);
 
-    let birch = route(&targets, "birch", &machine).unwrap();
+    let birch = access_for_node(&targets, "birch", &machine).unwrap();
     assert_eq!(birch.ssh, None);
     assert_eq!(birch.ssh_config, None);
     assert_eq!(birch.prefix, ["multipass", "exec", "birch", "--", "sudo"]);
     assert!(!birch.sudo);
 
-    let any_other = route(&targets, "cedar", &machine).unwrap();
+    let any_other = access_for_node(&targets, "cedar", &machine).unwrap();
     assert_eq!(any_other.ssh.as_deref(), Some("ubuntu@192.0.2.7"));
     assert_eq!(any_other.ssh_config.as_deref(), Some("ssh_config"));
     assert!(any_other.prefix.is_empty());
