@@ -47,6 +47,14 @@ impl Job {
         job
     }
 
+    /// A job that reaches every host as the README's targets do.
+    pub(crate) fn on_all_hosts(intent: &str) -> Self {
+        Self::new(
+            r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#,
+            intent,
+        )
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -232,10 +232,7 @@ impl Move {
         kubectl("rollout status deployment --timeout 180s");
         let untried = if is_snap() { "untried-path," } else { "" };
         let intent = format!("kind: ChangeCidr\n{range}\naccept: [{untried}{accepted}]");
-        let job = Job::new(
-            r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#,
-            &intent,
-        );
+        let job = Job::on_all_hosts(&intent);
         let (start, plan) = job.plan();
         let mut planned = Self { job, start, plan };
         planned.plan_again();

@@ -42,7 +42,8 @@ fn a_service_that_admission_would_change_is_not_deleted() {
         kubectl("delete service plain");
     });
 
-    let job = super::job("{kind: ChangeCidr, services: 10.102.0.0/20, accept: [service-outage]}");
+    let job =
+        Job::on_all_hosts("{kind: ChangeCidr, services: 10.102.0.0/20, accept: [service-outage]}");
     job.plan();
     job.apply("")
         .fails(&["default/plain was not deleted", "spec.sessionAffinity"]);

@@ -3,12 +3,3 @@
 mod guards;
 mod pods;
 mod service_move;
-
-use crate::job::Job;
-
-fn job(intent: &str) -> Job {
-    Job::new(
-        r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#,
-        intent,
-    )
-}

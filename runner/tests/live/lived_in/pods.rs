@@ -73,7 +73,7 @@ fn start_workloads() {
 }
 
 fn assert_pinned_dns_is_a_risk(job: &Job) {
-    let pin = super::job(
+    let pin = Job::on_all_hosts(
         "{kind: PinWorkload, workload: kube-system/deployment/coredns, role: control-plane, \
          accept: [owner-reverts]}",
     );
@@ -126,7 +126,7 @@ fn assert_new_bare_pod_is_a_risk_of_the_rollback(job: &Job) {
 }
 
 fn rename_w1() {
-    let rename = super::job(
+    let rename = Job::on_all_hosts(
         "{kind: RenameNode, node: w1, newName: db-1, accept: [local-volumes, pods-stranded]}",
     );
     rename.plan();
@@ -142,7 +142,7 @@ fn rename_w1() {
 fn a_move_stops_for_what_gets_in_its_way_and_is_not_rolled_back_after_a_rename() {
     serve_as_victim();
     start_workloads();
-    let job = super::job(MOVE);
+    let job = Job::on_all_hosts(MOVE);
     assert_pinned_dns_is_a_risk(&job);
 
     let (_, plan) = job.plan();
@@ -181,7 +181,7 @@ fn a_move_stops_for_what_gets_in_its_way_and_is_not_rolled_back_after_a_rename()
         &["Replace or remove the old range", "default/grants"],
     );
     assert_new_bare_pod_is_a_risk_of_the_rollback(&job);
-    let (_, later_plan) = super::job(MOVE).plan();
+    let (_, later_plan) = Job::on_all_hosts(MOVE).plan();
     assert_names(&later_plan, "former-range-mentioned", &["default/grants"]);
 
     rename_w1();

@@ -57,7 +57,8 @@ fn a_rollback_is_checked_and_spares_pods_and_the_backup_can_be_restored() {
     kubectl(&format!("create -f {FOLDER}/web.yaml"));
     kubectl("rollout status deployment/web --timeout 180s");
     apply_label_as_flux("first").ok();
-    let job = super::job("{kind: ChangeCidr, services: 10.100.0.0/20, accept: [service-outage]}");
+    let job =
+        Job::on_all_hosts("{kind: ChangeCidr, services: 10.100.0.0/20, accept: [service-outage]}");
     assert_second_manifest_blocks(&job);
     let (_, plan) = job.plan();
     let pods = web_pod_uids();
@@ -107,7 +108,8 @@ fn a_rollback_is_checked_and_spares_pods_and_the_backup_can_be_restored() {
 #[test]
 #[ignore = "needs the lab; run `make test-full`"]
 fn a_service_that_is_created_in_the_old_range_is_named_and_the_run_resumes_without_it() {
-    let job = super::job("{kind: ChangeCidr, services: 10.101.0.0/20, accept: [service-outage]}");
+    let job =
+        Job::on_all_hosts("{kind: ChangeCidr, services: 10.101.0.0/20, accept: [service-outage]}");
     job.plan();
     job.apply("--until 2").ok();
     kubectl("create service clusterip early --tcp 80:8080");

@@ -52,10 +52,7 @@ fn plan_without_open_risks(job: &Job) -> Plan {
 
 impl Run {
     pub(super) fn plan(intent: &str) -> Self {
-        let job = Job::new(
-            r#"nodes: {"*": {ssh: "ubuntu@{address}", sudo: true}}"#,
-            intent,
-        );
+        let job = Job::on_all_hosts(intent);
         let plan = plan_without_open_risks(&job);
         Self {
             job,
