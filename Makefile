@@ -1,5 +1,5 @@
 .PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus \
-	lint lint-quick lint-rust publishable types merge-keys bindings bench compare compare-bindings scale growth scale-capture fuzz
+	lint lint-quick lint-rust publishable types merge-keys picture bindings bench compare compare-bindings scale growth scale-capture fuzz
 
 # The tests and the bindings are built together, because cargo then builds each dependency only once.
 WORKSPACE = --workspace --exclude kuberefit-benches --all-features --locked
@@ -15,7 +15,7 @@ LIBRARIES = $(BUILT)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 LIBRARY_SUFFIX = $(if $(filter Darwin,$(shell uname)),dylib,so)
 export PYO3_BUILD_EXTENSION_MODULE = 1
 export KUBEREFIT_EXAMPLES = $(BUILT)/debug/examples
-export PATH := $(VENV)/bin:$(CURDIR)/node_modules/.bin:$(PATH)
+export PATH := $(BUILT)/debug:$(VENV)/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
 # Needs Rust, Python and Node.
 test: test-python test-node
@@ -41,7 +41,7 @@ $(NPM): package-lock.json
 
 # Builds both in place, and the examples that their tests compare them with.
 bindings: $(VENV)/.ready $(NPM)
-	cargo build $(WORKSPACE) --lib --examples --tests --profile $(PROFILE) --quiet
+	cargo build $(WORKSPACE) --lib --bins --examples --tests --profile $(PROFILE) --quiet
 	install $(LIBRARIES)/libkuberefit_python.$(LIBRARY_SUFFIX) bindings-python/kuberefit/_native.abi3.so
 	install $(LIBRARIES)/libkuberefit_node.$(LIBRARY_SUFFIX) bindings-node/kuberefit.node
 	tsc --project bindings-node
@@ -58,7 +58,7 @@ test-packages: bindings
 # Also installs the last commit by git in all three languages, runs every version and network of the lab, and kills a
 # plan at every point. It takes hours. LAB_CALICO adds the real Calico.
 test-full: test-packages
-	.ci/packages pip-git npm-git cargo-git
+	.ci/packages pip-git npm-git cargo-git cargo-install
 	WHOLE_MATRIX=1 runner/lab/test $(TEST)
 
 # Needs ../shared/data.
@@ -82,6 +82,12 @@ merge-keys:
 	runner/lab/lab up api
 	runner/lab/lab kubectl get --raw /openapi/v2 | python3 core/merge_keys.py >core/src/manifest/patch/built_in_kinds.json
 	runner/lab/lab down api
+
+# Records the README's picture from a real run. Needs root.
+picture: bindings
+	runner/lab/lab up cluster
+	runner/lab/lab kubectl apply -f $(CURDIR)/runner/lab/web.yaml
+	trap 'runner/lab/lab down' EXIT; runner/lab/lab run python -B runner/lab/record.py docs/apply.svg
 
 lint: lint-quick lint-rust
 

@@ -72,7 +72,7 @@ impl Snapshot {
         call(|| shared::insert(&mut self.0, &object))
     }
 
-    /// Returns the property `capturedAt`, `gaps` or `outline` as JSON.
+    /// Returns the property `capturedAt`, `gaps`, `inspection` or `outline` as JSON.
     #[napi]
     pub fn property(&self, name: String) -> Result<String> {
         call(|| shared::snapshot_property(&self.0, &name))
@@ -81,6 +81,18 @@ impl Snapshot {
     #[napi]
     pub fn plan(&self, intent: String) -> Result<Plan> {
         call(|| shared::plan(&self.0, &intent)).map(Plan)
+    }
+
+    /// Plans on another thread. Call it on a [copy](Self::copy).
+    #[napi]
+    pub async fn plan_async(&self, intent: String) -> Result<Plan> {
+        tokio::task::block_in_place(|| self.plan(intent))
+    }
+
+    /// Answers a query that takes arguments. `shared::query_snapshot` says which there are.
+    #[napi]
+    pub fn query(&self, query: String) -> Result<String> {
+        call(|| shared::query_snapshot(&self.0, &query))
     }
 }
 
@@ -104,6 +116,21 @@ impl Plan {
     #[napi]
     pub fn simulate(&self, snapshot: &Snapshot) -> Result<Snapshot> {
         call(|| self.0.simulate(&snapshot.0)).map(Snapshot)
+    }
+
+    #[napi]
+    pub fn rbac_rules(&self, snapshot: &Snapshot) -> Result<String> {
+        call(|| shared::rbac_rules(&self.0, &snapshot.0))
+    }
+
+    #[napi]
+    pub fn rewrite(&self, text: String, is_beside: bool) -> Result<String> {
+        call(|| shared::rewrite(&self.0, &text, is_beside))
+    }
+
+    #[napi]
+    pub async fn rewrite_folder(&self, folder: String, is_beside: bool) -> Result<String> {
+        call_async(shared::rewrite_folder(&self.0, folder.into(), is_beside)).await
     }
 
     #[napi]
@@ -153,6 +180,18 @@ impl Cluster {
         let folder = folder.map(Into::into);
         let capture = shared::capture(self.0.clone(), intent, folder, stop.0.clone());
         call_async(capture).await.map(Snapshot)
+    }
+
+    #[napi]
+    pub async fn capture_for_inspection(&self, stop: &Stop) -> Result<Snapshot> {
+        let capture = shared::capture_for_inspection(self.0.clone(), stop.0.clone());
+        call_async(capture).await.map(Snapshot)
+    }
+
+    #[napi]
+    pub async fn name(&self, stop: &Stop) -> Result<String> {
+        let cluster = call_async(shared::load_cluster(self.0.clone(), &stop.0)).await?;
+        Ok(cluster.name().to_owned())
     }
 
     /// Checks, applies or rolls back a plan. Returns JSON: the status, the preview of a rollback,
@@ -238,4 +277,15 @@ pub fn patch(text: Utf16String, request: String) -> Result<Utf16String> {
 #[napi]
 pub fn transform(name: String, arguments: String) -> Result<String> {
     call(|| shared::transform(&name, &arguments))
+}
+
+/// Runs the `kuberefit` command, and returns its exit code.
+#[napi]
+pub fn run_command(is_kubectl_plugin: bool, words: Vec<String>) -> u8 {
+    let program = if is_kubectl_plugin {
+        "kubectl refit"
+    } else {
+        "kuberefit"
+    };
+    kuberefit_cli::main(program, words.into_iter().map(Into::into))
 }

@@ -1,8 +1,17 @@
 /** Captures a live cluster, and applies plans to it. */
 
 import { resolve } from "node:path";
-import { KuberefitError } from "./error.js";
-import { asOptions, callAsync, convertError, type NativeCluster, native, type Stop, toJson, toPath } from "./native.js";
+import {
+  asOptions,
+  callAsync,
+  convertError,
+  type NativeCluster,
+  native,
+  refuseUnknownOptions,
+  type Stop,
+  toJson,
+  toPath,
+} from "./native.js";
 import { Plan, Snapshot } from "./plan.js";
 import type { Event, Intent, Status, Targets } from "./types.js";
 
@@ -75,13 +84,22 @@ export class Cluster {
   /** Reads what is needed to plan this intent, and changes nothing. */
   async capture(intent: Intent, options: CaptureOptions = {}): Promise<Snapshot> {
     const { into, signal, ...otherOptions } = asOptions(options);
-    const [unknownOption] = Object.keys(otherOptions);
-    if (unknownOption !== undefined) {
-      throw new KuberefitError({ code: "argument-invalid", message: `unknown option ${unknownOption}` });
-    }
+    refuseUnknownOptions(otherOptions);
     const folder = into === undefined ? null : toPath(into);
     const handle = await withStop(signal, (stop) => this.#handle.capture(toJson(intent), folder, stop));
     return Snapshot.fromHandle(handle);
+  }
+
+  /** Reads what `inspect` and `freeRange` need, and changes nothing. */
+  async captureForInspection(options: { signal?: AbortSignal } = {}): Promise<Snapshot> {
+    const { signal, ...otherOptions } = asOptions(options);
+    refuseUnknownOptions(otherOptions);
+    return Snapshot.fromHandle(await withStop(signal, (stop) => this.#handle.captureForInspection(stop)));
+  }
+
+  /** Returns the kubeconfig's context and the API server's host, such as `prod at 192.0.2.10`. */
+  name(): Promise<string> {
+    return withStop(undefined, (stop) => this.#handle.name(stop));
   }
 
   /** Runs the checks that `apply` runs before its first step, and rejects if one fails. */

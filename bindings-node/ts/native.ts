@@ -11,11 +11,16 @@ export interface NativeSnapshot {
   insert(object: string): void;
   property(name: string): string;
   plan(intent: string): NativePlan;
+  planAsync(intent: string): Promise<NativePlan>;
+  query(query: string): string;
 }
 
 export interface NativePlan {
   property(name: string): string;
   simulate(snapshot: NativeSnapshot): NativeSnapshot;
+  rbacRules(snapshot: NativeSnapshot): string;
+  rewrite(text: string, isBeside: boolean): string;
+  rewriteFolder(folder: string, isBeside: boolean): Promise<string>;
   status(journal: string): Promise<string>;
 }
 
@@ -25,6 +30,8 @@ export interface Stop {
 
 export interface NativeCluster {
   capture(intent: string, folder: string | null, stop: Stop): Promise<NativeSnapshot>;
+  captureForInspection(stop: Stop): Promise<NativeSnapshot>;
+  name(stop: Stop): Promise<string>;
   run(
     plan: NativePlan,
     journal: string,
@@ -42,6 +49,7 @@ interface Native {
   load(folder: string): Promise<NativeSnapshot>;
   parseIntent(content: Uint8Array): string;
   patch(text: string, request: string): string;
+  runCommand(isKubectlPlugin: boolean, words: string[]): number;
   transform(name: string, values: string): string;
 }
 
@@ -103,7 +111,7 @@ export function toPath(path: string | URL): string {
 }
 
 /** Refuses half of a surrogate pair, which would silently become U+FFFD. */
-function requireWellFormed(text: string): string {
+export function requireWellFormed(text: string): string {
   if (typeof text === "string" && text.isWellFormed()) return text;
   throw new TypeError("expected a string of well-formed Unicode");
 }
@@ -149,4 +157,10 @@ export function toJson(value: unknown): string {
 export function asOptions<T extends object>(options: T): T {
   if (typeof options === "object" && options !== null) return options;
   throw new TypeError("expected the options to be an object");
+}
+
+/** Throws if `options` has any property. Pass it what is left after the known options. */
+export function refuseUnknownOptions(options: object): void {
+  const [name] = Object.keys(options);
+  if (name !== undefined) throw new KuberefitError({ code: "argument-invalid", message: `unknown option ${name}` });
 }

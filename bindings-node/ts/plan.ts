@@ -1,11 +1,35 @@
 /** Snapshots, and the plans that are made from them. */
 
-import { call, callAsync, type NativePlan, type NativeSnapshot, native, toBytes, toJson, toPath } from "./native.js";
-import type { Finding, Intent, Phase } from "./types.js";
+import {
+  asOptions,
+  call,
+  callAsync,
+  type NativePlan,
+  type NativeSnapshot,
+  native,
+  refuseUnknownOptions,
+  requireWellFormed,
+  toBytes,
+  toJson,
+  toPath,
+} from "./native.js";
+import type {
+  Finding,
+  Intent,
+  Move,
+  NotRewritten,
+  Phase,
+  Place,
+  PlanSummary,
+  RbacRule,
+  Rewritten,
+  StepDetails,
+} from "./types.js";
 
 const INSPECT: unique symbol = Symbol.for("nodejs.util.inspect.custom");
 
-function readProperty<T>(handle: NativeSnapshot | NativePlan, name: string): T {
+/** @internal */
+export function readProperty<T>(handle: NativeSnapshot | NativePlan, name: string): T {
   return JSON.parse(call(() => handle.property(name)));
 }
 
@@ -67,7 +91,14 @@ export class Snapshot {
    * With the official client: `snapshot.insert(await api.listNode())`.
    */
   insert(manifest: object): void {
-    call(() => this.handle.insert(toJson(manifest)));
+    // A YAML document that has only comments is read as null.
+    const objects = Array.isArray(manifest) ? manifest.filter((item) => item !== null) : manifest;
+    call(() => this.handle.insert(toJson(objects)));
+  }
+
+  /** Returns a finding's place with the file and line at which this snapshot has its object. */
+  locate(place: Place): Place {
+    return query(this, { locate: { place } });
   }
 
   /** The time of the capture in RFC 3339 format, if the snapshot was captured. */
@@ -91,9 +122,36 @@ export class Snapshot {
   }
 }
 
-function handleOf(snapshot: Snapshot): NativeSnapshot {
+/** @internal */
+export function handleOf(snapshot: Snapshot): NativeSnapshot {
   if (snapshot instanceof Snapshot) return snapshot.handle;
   throw new TypeError("expected a Snapshot; `Snapshot.load` and `capture` must be awaited");
+}
+
+/** @internal */
+export function query<T>(snapshot: Snapshot, question: object): T {
+  return JSON.parse(call(() => handleOf(snapshot).query(toJson(question))));
+}
+
+/** The options of a rewrite. */
+export interface RewriteOptions {
+  /** Adds each new range beside the old one, instead of replacing it. */
+  beside?: boolean;
+}
+
+/** A file that a rewrite changes, or in which it leaves something for you to change. */
+export interface RewrittenFile {
+  path: string;
+  before: string;
+  after: string;
+  left: NotRewritten[];
+}
+
+/** A misspelt `beside` would replace the old range while pods still use it, so it is refused. */
+function isBeside(options: RewriteOptions): boolean {
+  const { beside = false, ...otherOptions } = asOptions(options);
+  refuseUnknownOptions(otherOptions);
+  return beside;
 }
 
 /** The steps that carry out an intent, and the findings to review first. A plan is immutable. */
@@ -126,7 +184,7 @@ export class Plan {
     return readProperty(this.handle, "findings");
   }
 
-  /** The risks whose codes the intent does not accept. */
+  /** The risks that the intent does not accept. */
   get openRisks(): Finding[] {
     return readProperty(this.handle, "openRisks");
   }
@@ -146,6 +204,56 @@ export class Plan {
     return readProperty(this.handle, "isBlocked");
   }
 
+  /** Whether the plan is not blocked, has no open risk, and was made from a real snapshot of a known cluster. */
+  get canApply(): boolean {
+    return readProperty(this.handle, "canApply");
+  }
+
+  /** The title, the verdict, and the lists at the top of the review. */
+  get summary(): PlanSummary {
+    return readProperty(this.handle, "summary");
+  }
+
+  /** The UID of the namespace `kube-system`, which identifies the plan's cluster. */
+  get cluster(): string | null {
+    return readProperty(this.handle, "cluster");
+  }
+
+  /** Each step's title, node and action, in order. */
+  get steps(): StepDetails[] {
+    return readProperty(this.handle, "steps");
+  }
+
+  /** Every step that the rollback can have, in order. */
+  get rollback(): StepDetails[] {
+    return readProperty(this.handle, "rollback");
+  }
+
+  /** The old and new ranges. The list is empty unless the intent is a `ChangeCidr`. */
+  get moves(): Move[] {
+    return readProperty(this.handle, "moves");
+  }
+
+  /** How long the steps usually take on a small, healthy cluster. */
+  get estimatedSeconds(): number {
+    return readProperty(this.handle, "estimatedSeconds");
+  }
+
+  /** Returns the rules of a ClusterRole that can apply the plan. `snapshot` is the one that it was made from. */
+  rbacRules(snapshot: Snapshot): RbacRule[] {
+    return JSON.parse(call(() => this.handle.rbacRules(handleOf(snapshot))));
+  }
+
+  /** Replaces the plan's old ranges in a manifest, or adds the new ones beside them. */
+  rewrite(text: string, options: RewriteOptions = {}): Rewritten {
+    return JSON.parse(call(() => this.handle.rewrite(requireWellFormed(text), isBeside(options))));
+  }
+
+  /** Works out the rewrite of every file in a folder, and changes none of them. */
+  async rewriteFolder(folder: string | URL, options: RewriteOptions = {}): Promise<RewrittenFile[]> {
+    return JSON.parse(await callAsync(() => this.handle.rewriteFolder(toPath(folder), isBeside(options))));
+  }
+
   /** Returns the snapshot as it would be after the plan. */
   simulate(snapshot: Snapshot): Snapshot {
     return Snapshot.fromHandle(call(() => this.handle.simulate(handleOf(snapshot))));
@@ -159,6 +267,16 @@ export class Plan {
   /** Returns the text to review as Markdown, for a change ticket. */
   toMarkdown(): string {
     return readProperty(this.handle, "markdown");
+  }
+
+  /** Returns the summary and the findings as Markdown that fits a comment on a pull request. */
+  toShortMarkdown(): string {
+    return readProperty(this.handle, "shortMarkdown");
+  }
+
+  /** Returns the summary, the blockers and the risks as plain text. */
+  toShortText(): string {
+    return readProperty(this.handle, "shortText");
   }
 
   /** Returns the text to review. */
@@ -191,6 +309,16 @@ export class Plan {
  */
 export function plan(snapshot: Snapshot, intent: Intent): Plan {
   return Plan.fromHandle(call(() => handleOf(snapshot).plan(toJson(intent))));
+}
+
+/**
+ * Like `plan`, but on another thread, so that a large cluster does not stall the event loop.
+ *
+ * @example
+ * (await planAsync(new Snapshot(), { kind: "JoinNode", name: "w3" })).isBlocked; // => true
+ */
+export async function planAsync(snapshot: Snapshot, intent: Intent): Promise<Plan> {
+  return Plan.fromHandle(await callAsync(() => handleOf(snapshot).copy().planAsync(toJson(intent))));
 }
 
 /**

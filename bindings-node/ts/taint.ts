@@ -3,6 +3,31 @@
 import { transform } from "./native.js";
 import type { Taint, Toleration } from "./types.js";
 
+/** A taint as the functions take it. The official client's `V1Taint` is one. */
+export interface TaintLike {
+  key: string;
+  value?: string | undefined;
+  effect: string;
+  timeAdded?: string | Date | null | undefined;
+}
+
+/** The shape of the official client's `V1Taint`. */
+export interface ClientTaint {
+  key: string;
+  value?: string;
+  effect: string;
+  timeAdded?: Date;
+}
+
+/** A toleration as the functions take it. The official client's `V1Toleration` is one. */
+export interface TolerationLike {
+  key?: string | undefined;
+  operator?: string | undefined;
+  value?: string | undefined;
+  effect?: string | undefined;
+  tolerationSeconds?: number | null | undefined;
+}
+
 /**
  * Parses `key=value:Effect` or `key:Effect`.
  *
@@ -29,7 +54,7 @@ export function parseToleration(text: string): Toleration {
  * @example
  * taint.validate([{ key: "gpu", effect: "NoSchedule" }]); // => undefined
  */
-export function validate(taints: readonly Taint[]): void {
+export function validate(taints: readonly TaintLike[]): void {
   transform("taint.validate", taints);
 }
 
@@ -39,7 +64,7 @@ export function validate(taints: readonly Taint[]): void {
  * @example
  * taint.validateTolerations([{ operator: "Exists" }]); // => undefined
  */
-export function validateTolerations(tolerations: readonly Toleration[]): void {
+export function validateTolerations(tolerations: readonly TolerationLike[]): void {
   transform("taint.validateTolerations", tolerations);
 }
 
@@ -49,7 +74,7 @@ export function validateTolerations(tolerations: readonly Toleration[]): void {
  * @example
  * taint.tolerates([{ key: "gpu", value: "on" }], { key: "gpu", effect: "NoSchedule" }); // => false
  */
-export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
+export function tolerates(tolerations: readonly TolerationLike[], taint: TaintLike): boolean {
   return transform("taint.tolerates", tolerations, taint);
 }
 
@@ -60,8 +85,16 @@ export function tolerates(tolerations: readonly Toleration[], taint: Taint): boo
  * taint.edit([{ key: "old", effect: "NoSchedule" }], ["old-", "gpu:NoExecute"]);
  * // => [{ key: "gpu", effect: "NoExecute" }]
  */
-export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[] {
-  return transform("taint.edit", taints, edits);
+export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[];
+/** With the official client's taints, the result's `timeAdded` is a `Date` too, so it can be sent back. */
+export function edit(taints: readonly ClientTaint[], edits: readonly string[]): ClientTaint[];
+export function edit(taints: readonly TaintLike[], edits: readonly string[]): TaintLike[];
+export function edit(taints: readonly TaintLike[], edits: readonly string[]): TaintLike[] {
+  const edited: TaintLike[] = transform("taint.edit", taints, edits);
+  const hasDates = taints.some((taint) => taint.timeAdded instanceof Date);
+  return edited.map((taint) =>
+    hasDates && taint.timeAdded ? { ...taint, timeAdded: new Date(taint.timeAdded) } : taint,
+  );
 }
 
 /**
@@ -73,7 +106,7 @@ export function edit(taints: readonly Taint[], edits: readonly string[]): Taint[
  * taint.editTolerations([], { add: ["gpu"] }); // => [{ key: "gpu", operator: "Exists" }]
  */
 export function editTolerations(
-  tolerations: readonly Toleration[],
+  tolerations: readonly TolerationLike[],
   edits: { add?: readonly string[]; remove?: readonly string[] },
 ): Toleration[] {
   return transform("taint.editTolerations", tolerations, edits);

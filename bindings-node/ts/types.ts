@@ -10,6 +10,10 @@ export type Intent =
  */
 export type Range = string;
 /**
+ * A risk that an intent accepts: its code, or its code and one object.
+ */
+export type Accepted = string | AcceptedForObject;
+/**
  * What a pinned workload's replicas are spread over.
  */
 export type Spread = "node" | "zone";
@@ -25,6 +29,14 @@ export type Event = CheckingEvent | PhaseEvent | StartedEvent | WaitingEvent | F
  * How far a journal's plan has come.
  */
 export type Stage = "notStarted" | "applying" | "applied" | "rollingBack" | "rolledBack";
+/**
+ * What has its addresses in a range.
+ */
+export type Moved = "pods" | "services";
+/**
+ * An input that a plan needs and the snapshot does not have.
+ */
+export type Need = ObjectsNeed | ManagementNeed | FilesNeed | OutputNeed;
 /**
  * The controller that creates an object's load balancer.
  */
@@ -84,7 +96,89 @@ export interface ChangeCidr {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
+}
+/**
+ * A risk that is accepted for one object.
+ */
+export interface AcceptedForObject {
+  /**
+   * The risk's code.
+   */
+  code:
+    | "not-checked"
+    | "unmanaged-pods"
+    | "running-jobs"
+    | "unknown-controller"
+    | "containers-restart"
+    | "eviction-refused"
+    | "pool-pinned"
+    | "pool-settings-differ"
+    | "old-range-mentioned"
+    | "new-range-excluded"
+    | "forward-blocked"
+    | "node-not-ready"
+    | "node-cordoned"
+    | "public-range"
+    | "unknown-version"
+    | "network-outage"
+    | "policies-drop-calls"
+    | "bgp-peers"
+    | "service-outage"
+    | "budgets-bypassed"
+    | "pods-stale"
+    | "address-pinned"
+    | "dependents-deleted"
+    | "secret-copied"
+    | "stray-dns"
+    | "node-finalizers"
+    | "taint-evicts"
+    | "taint-managed"
+    | "last-node-lost"
+    | "replicas-pending"
+    | "rollout-stuck"
+    | "rollout-outage"
+    | "daemons-removed"
+    | "owner-reverts"
+    | "secret-values"
+    | "values-not-rendered"
+    | "shared-overrides"
+    | "empty-dir"
+    | "pods-stranded"
+    | "tied-to-name"
+    | "local-volumes"
+    | "own-static-pods"
+    | "etcd-data"
+    | "kubelet-config-differs"
+    | "cloud-provider"
+    | "host-reset"
+    | "connections-cut"
+    | "balancer-recreated"
+    | "security-groups-replaced"
+    | "untried-path"
+    | "overlap-remains"
+    | "dns-outage"
+    | "owner-recreates"
+    | "balancer-class-added"
+    | "csr-needs-approval"
+    | "endpoint-stale"
+    | "no-pod-cidr"
+    | "node-taken-over"
+    | "name-unresolved"
+    | "address-is-identity"
+    | "name-server-in-range"
+    | "other-cni-first"
+    | "excluded-from-balancers"
+    | "pods-misplaced"
+    | "scheme-ignored"
+    | "balancer-elsewhere"
+    | "firewall-bypassed"
+    | "host-in-pod-range"
+    | "network-unhealthy";
+  /**
+   * The `object` of one of the risk's places, such as `Pod shop/debug`, or else its `file`.
+   */
+  object: string;
 }
 /**
  * Add taints to nodes, or remove them. A node that needs no change is left alone.
@@ -107,7 +201,7 @@ export interface EditTaints {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
 }
 /**
  * Run a workload's pods only on certain nodes, and let them tolerate those nodes' taints.
@@ -149,7 +243,7 @@ export interface PinWorkload {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
 }
 /**
  * Add tolerations to a workload's pods, or remove them. A workload that needs no change is left
@@ -185,7 +279,7 @@ export interface EditTolerations {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
 }
 /**
  * Rename a worker node, and keep everything else about it.
@@ -203,7 +297,7 @@ export interface RenameNode {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
 }
 /**
  * Join a host to a kubeadm or MicroK8s cluster as a worker. If a Node of this name exists and is
@@ -242,7 +336,7 @@ export interface JoinNode {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
 }
 /**
  * Put the AWS load balancer of a Service or an Ingress in subnets that work, and keep it there.
@@ -283,7 +377,7 @@ export interface SetLoadBalancerSubnets {
   /**
    * The codes of the risks that you accept.
    */
-  accept?: readonly string[] | string;
+  accept?: readonly Accepted[] | Accepted;
 }
 /**
  * Something found while planning, with what to do about it.
@@ -292,7 +386,151 @@ export interface Finding {
   /**
    * A stable name, such as `range-overlap`.
    */
-  code: string;
+  code:
+    | "input-missing"
+    | "unsupported"
+    | "range-overlap"
+    | "range-reserved"
+    | "range-too-small"
+    | "range-too-large"
+    | "two-moves"
+    | "pool-unclear"
+    | "pods-pinned"
+    | "static-pods"
+    | "no-schedulable-node"
+    | "webhook-deadlock"
+    | "no-such-node"
+    | "no-such-workload"
+    | "no-eligible-node"
+    | "cannot-enforce"
+    | "name-taken"
+    | "name-fixed"
+    | "control-plane"
+    | "version-skew"
+    | "host-in-use"
+    | "data-at-stake"
+    | "no-such-service"
+    | "cluster-unclear"
+    | "subnet-unusable"
+    | "no-usable-subnet"
+    | "addresses-mismatch"
+    | "list-needed"
+    | "values-path-needed"
+    | "annotation-malformed"
+    | "journal-needed"
+    | "second-manifest"
+    | "machine-managed"
+    | "node-gone"
+    | "node-added"
+    | "services-added"
+    | "journal-behind"
+    | "rollback-conflict"
+    | "address-unusable"
+    | "not-checked"
+    | "unmanaged-pods"
+    | "running-jobs"
+    | "unknown-controller"
+    | "containers-restart"
+    | "eviction-refused"
+    | "pool-pinned"
+    | "pool-settings-differ"
+    | "old-range-mentioned"
+    | "new-range-excluded"
+    | "forward-blocked"
+    | "node-not-ready"
+    | "node-cordoned"
+    | "public-range"
+    | "unknown-version"
+    | "network-outage"
+    | "policies-drop-calls"
+    | "bgp-peers"
+    | "service-outage"
+    | "budgets-bypassed"
+    | "pods-stale"
+    | "address-pinned"
+    | "dependents-deleted"
+    | "secret-copied"
+    | "stray-dns"
+    | "node-finalizers"
+    | "taint-evicts"
+    | "taint-managed"
+    | "last-node-lost"
+    | "replicas-pending"
+    | "rollout-stuck"
+    | "rollout-outage"
+    | "daemons-removed"
+    | "owner-reverts"
+    | "secret-values"
+    | "values-not-rendered"
+    | "shared-overrides"
+    | "empty-dir"
+    | "pods-stranded"
+    | "tied-to-name"
+    | "local-volumes"
+    | "own-static-pods"
+    | "etcd-data"
+    | "kubelet-config-differs"
+    | "cloud-provider"
+    | "host-reset"
+    | "connections-cut"
+    | "balancer-recreated"
+    | "security-groups-replaced"
+    | "untried-path"
+    | "overlap-remains"
+    | "dns-outage"
+    | "owner-recreates"
+    | "balancer-class-added"
+    | "csr-needs-approval"
+    | "endpoint-stale"
+    | "no-pod-cidr"
+    | "node-taken-over"
+    | "name-unresolved"
+    | "address-is-identity"
+    | "name-server-in-range"
+    | "other-cni-first"
+    | "excluded-from-balancers"
+    | "pods-misplaced"
+    | "scheme-ignored"
+    | "balancer-elsewhere"
+    | "firewall-bypassed"
+    | "host-in-pod-range"
+    | "network-unhealthy"
+    | "minor-mention"
+    | "other-pool"
+    | "range-tight"
+    | "rules-not-restored"
+    | "refresh-resets-manifest"
+    | "pod-cidrs-unused"
+    | "feature-gate-added"
+    | "extra-range"
+    | "taint-replaced"
+    | "selector-replaced"
+    | "rollout-manual"
+    | "upgrade-reverts"
+    | "upgrade-needs-patches"
+    | "addon-frozen"
+    | "template-reverts"
+    | "hosts-managed"
+    | "balancer-fails"
+    | "failure-reported"
+    | "zone-left-out"
+    | "subnet-tight"
+    | "subnet-public"
+    | "not-a-risk"
+    | "former-range-mentioned"
+    | "workloads-down"
+    | "etcd-backup"
+    | "no-backup"
+    | "manifest-outdated"
+    | "network-repaired"
+    | "address-chosen"
+    | "kubelet-flag-changed"
+    | "nothing-matched"
+    | "dns-on-one-node"
+    | "owner-unchecked"
+    | "annotation-ignored"
+    | "balancer-unchecked"
+    | "not-spread";
   /**
    * How much it matters.
    */
@@ -335,9 +573,25 @@ export interface Place {
    */
   object?: string | null;
   /**
+   * The path of a field of that object, such as `spec.ingress[0].from[0].ipBlock.cidr`.
+   */
+  field?: string | null;
+  /**
    * What is there, in a few words.
    */
   detail?: string | null;
+  /**
+   * The object's kind.
+   */
+  kind?: string;
+  /**
+   * The object's namespace.
+   */
+  namespace?: string;
+  /**
+   * The object's name.
+   */
+  name?: string;
 }
 /**
  * A titled group of steps, such as an edit of a setting, a restart that applies it, and a check.
@@ -510,6 +764,14 @@ export interface Status {
    */
   next: string | null;
   /**
+   * What that step does.
+   */
+  nextTitle: string | null;
+  /**
+   * That step's phase. A rollback has none.
+   */
+  phase: CurrentPhase | null;
+  /**
    * The ids of the steps that were skipped.
    */
   skipped: readonly string[];
@@ -522,7 +784,401 @@ export interface Status {
    */
   todo: readonly string[];
   /**
+   * How long the remaining steps usually take on a small, healthy cluster.
+   */
+  estimatedSecondsLeft: number;
+  /**
+   * The nodes that the run has cordoned, and has yet to uncordon.
+   */
+  cordonedNodes: readonly string[];
+  /**
+   * Whether the run has begun, and has not reached a phase with no way back.
+   */
+  canRollBack: boolean;
+  /**
+   * Whether a process is running the plan now. It is known only if the journal is a file.
+   */
+  isRunning: boolean | null;
+  /**
+   * What the running process last said that it waits for.
+   */
+  waitingFor: string | null;
+  /**
    * The same information as text that is safe to print in a terminal.
+   */
+  text: string;
+}
+/**
+ * The phase that a run is in.
+ */
+export interface CurrentPhase {
+  /**
+   * Its number in the plan, from 1.
+   */
+  number: number;
+  /**
+   * What it achieves.
+   */
+  title: string;
+}
+/**
+ * The top of a plan's review.
+ */
+export interface PlanSummary {
+  /**
+   * What the plan does, in one line.
+   */
+  title: string;
+  /**
+   * The platform and the cluster's size.
+   */
+  subject: string;
+  /**
+   * Whether the plan is blocked or empty, or else its size and its open risks.
+   */
+  verdict: string;
+  /**
+   * What changes.
+   */
+  changes: readonly string[];
+  /**
+   * What restarts.
+   */
+  restarts: readonly string[];
+  /**
+   * The expected disruption.
+   */
+  disruption: readonly string[];
+  /**
+   * The later events, such as an upgrade, that leave the change in place.
+   */
+  survives: readonly string[];
+  /**
+   * The later events that would undo the change.
+   */
+  undoneBy: readonly string[];
+  /**
+   * What a rollback does not bring back.
+   */
+  notRestored: readonly string[];
+}
+/**
+ * One step, as a reviewer sees it.
+ */
+export interface StepDetails {
+  /**
+   * The step's id, which is unique in its plan.
+   */
+  id: string;
+  /**
+   * The number of the step's phase, from 1. A step of the rollback has none.
+   */
+  phase: number | null;
+  /**
+   * What the step does, in one line.
+   */
+  title: string;
+  /**
+   * Why the step is needed.
+   */
+  reason: string;
+  /**
+   * The kind of action, by the name that a stored plan gives it, such as `editFile`.
+   */
+  action: string;
+  /**
+   * The node that the step is about, if it is about one.
+   */
+  node: string | null;
+  /**
+   * The object that the step is about, such as `Service shop/web`.
+   */
+  object: string | null;
+  /**
+   * The file that the step edits on its node.
+   */
+  path: string | null;
+  /**
+   * How long such a step usually takes on a small, healthy cluster.
+   */
+  estimatedSeconds: number;
+}
+/**
+ * A new range, and the ranges that it replaces.
+ */
+export interface Move {
+  /**
+   * What moves.
+   */
+  what: "pods" | "services";
+  /**
+   * The ranges that are left. There are none if the cluster has already moved.
+   */
+  old: readonly string[];
+  /**
+   * The new range.
+   */
+  new: string;
+}
+/**
+ * One rule of a Role or a ClusterRole.
+ */
+export interface RbacRule {
+  /**
+   * The one API group of the resources. That of the core API is the empty string.
+   */
+  apiGroups: readonly string[];
+  /**
+   * The one resource, such as `pods` or `pods/eviction`.
+   */
+  resources: readonly string[];
+  /**
+   * What must be allowed, such as `get` and `patch`.
+   */
+  verbs: readonly string[];
+}
+/**
+ * A text after a rewrite.
+ */
+export interface Rewritten {
+  /**
+   * The new text. Only the bytes that must change differ from the old one.
+   */
+  text: string;
+  /**
+   * What you must change by hand.
+   */
+  left: readonly NotRewritten[];
+}
+/**
+ * A mention of an old range that a rewrite has left as it was.
+ */
+export interface NotRewritten {
+  /**
+   * The line in the new text, from 1.
+   */
+  line: number;
+  /**
+   * The range or address, as it is written.
+   */
+  mention: string;
+  /**
+   * Why it was left, as words that follow the mention in a sentence.
+   */
+  reason: string;
+}
+/**
+ * What a snapshot shows of its cluster.
+ */
+export interface Inspection {
+  /**
+   * The distribution, such as `kubeadm`, if it is recognised.
+   */
+  distribution: string | null;
+  /**
+   * The version of Kubernetes, such as `v1.34.3`.
+   */
+  version: string | null;
+  /**
+   * The pod network, such as `Flannel`, if it is recognised.
+   */
+  network: string | null;
+  /**
+   * How many Nodes there are.
+   */
+  nodes: number;
+  /**
+   * The ranges that are in use, with those of the pods and the Services first.
+   */
+  ranges: readonly RangeInUse[];
+  /**
+   * The control planes' certificates, with the one that expires first at the top.
+   */
+  certificates: readonly CertificateExpiry[];
+  /**
+   * The run that holds the cluster's Lease, if one does.
+   */
+  run: RunInProgress | null;
+  /**
+   * The Nodes whose change a run has begun, and has not finished.
+   */
+  unfinishedNodes: readonly string[];
+  /**
+   * The inputs that the snapshot lacks. A range or a certificate may be missing because of them.
+   */
+  notRead: readonly string[];
+  /**
+   * The same information as text that is safe to print in a terminal.
+   */
+  text: string;
+}
+/**
+ * A range that is in use.
+ */
+export interface RangeInUse {
+  /**
+   * The range.
+   */
+  range: string;
+  /**
+   * `pods`, `services`, `nodes` for a network that a node is on, or `routed` for one that it has
+   * a route to.
+   */
+  usedFor: "pods" | "services" | "nodes" | "routed";
+  /**
+   * What the range is, such as "the network of eth0 on w1".
+   */
+  description: string;
+  /**
+   * How many of its addresses pods or Services have. The other ranges are not counted.
+   */
+  addressesUsed: number | null;
+  /**
+   * How many podCIDRs the Nodes have in it, if the pod network uses podCIDRs.
+   */
+  podCidrsUsed: number | null;
+  /**
+   * How many podCIDRs of that size it has room for, up to 65,536.
+   */
+  podCidrsPossible: number | null;
+}
+/**
+ * When a certificate expires.
+ */
+export interface CertificateExpiry {
+  /**
+   * The end of its validity, in RFC 3339 format.
+   */
+  expires: string;
+  /**
+   * The node that has it.
+   */
+  node: string;
+  /**
+   * Its file on that node.
+   */
+  path: string;
+}
+/**
+ * A run that holds the cluster's Lease. A run that was killed still holds it.
+ */
+export interface RunInProgress {
+  /**
+   * The id in the first line of the run's journal.
+   */
+  journal: string;
+  /**
+   * The title of its plan.
+   */
+  plan: string | null;
+  /**
+   * The user and the machine, such as `ana@laptop`, as the run itself reports them.
+   */
+  startedBy: string | null;
+  /**
+   * When it last renewed the Lease, in RFC 3339 format. A live run does so about every ten seconds.
+   */
+  lastSeen: string | null;
+}
+/**
+ * What the code of a finding or an error means.
+ */
+export interface Explanation {
+  /**
+   * The code, such as `range-overlap`.
+   */
+  code: string;
+  /**
+   * `blocker`, `risk`, `note` or `error`.
+   */
+  category: "blocker" | "risk" | "note" | "error";
+  /**
+   * When the code is reported.
+   */
+  meaning: string;
+  /**
+   * What to do. A note's remedy is in the plan, and some errors give theirs in the message.
+   */
+  remedy: string | null;
+  /**
+   * The same information as text that is safe to print in a terminal.
+   */
+  text: string;
+}
+/**
+ * Every object of a kind, from all namespaces.
+ */
+export interface ObjectsNeed {
+  type: "objects";
+  /**
+   * The resource's name for `kubectl get`, such as `daemonsets.apps`.
+   */
+  resource: string;
+  /**
+   * The command that collects it.
+   */
+  text: string;
+}
+/**
+ * Every object of a kind in one namespace of the management plane. That is the API server of a
+ * service that manages the cluster, such as Platform9.
+ */
+export interface ManagementNeed {
+  type: "management";
+  /**
+   * The resource's name for `kubectl get`.
+   */
+  resource: string;
+  /**
+   * The group and version.
+   */
+  apiVersion: string;
+  /**
+   * The namespace.
+   */
+  namespace: string;
+  /**
+   * The command that collects it.
+   */
+  text: string;
+}
+/**
+ * Some files of a node. The node need not have all of them.
+ */
+export interface FilesNeed {
+  type: "files";
+  /**
+   * The Node's name.
+   */
+  node: string;
+  /**
+   * The files' absolute paths on the node.
+   */
+  paths: readonly string[];
+  /**
+   * The command that collects it.
+   */
+  text: string;
+}
+/**
+ * What a command prints on a node.
+ */
+export interface OutputNeed {
+  type: "output";
+  /**
+   * The Node's name.
+   */
+  node: string;
+  /**
+   * The file's name in the node's folder.
+   */
+  file: string;
+  /**
+   * The program and its arguments, to run as root.
+   */
+  command: readonly string[];
+  /**
+   * The command that collects it.
    */
   text: string;
 }
@@ -541,11 +1197,11 @@ export interface Taint {
   /**
    * `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
    */
-  effect: string;
+  effect: "NoSchedule" | "PreferNoSchedule" | "NoExecute";
   /**
    * When the taint was added, in RFC 3339 format.
    */
-  timeAdded?: string | null;
+  timeAdded?: string;
 }
 /**
  * An entry of a pod's `spec.tolerations`.
@@ -566,11 +1222,11 @@ export interface Toleration {
   /**
    * The taint effect to match. If it is empty, every effect matches.
    */
-  effect?: string;
+  effect?: "NoSchedule" | "PreferNoSchedule" | "NoExecute";
   /**
    * How many seconds the pod may stay on a node with a `NoExecute` taint before it is evicted.
    */
-  tolerationSeconds?: number | null;
+  tolerationSeconds?: number;
 }
 /**
  * The subnets that a controller chooses, and whether the load balancer works in them.

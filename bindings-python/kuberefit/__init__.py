@@ -10,13 +10,16 @@ Intents, findings and events are plain dictionaries, whose types are in `kuberef
 """
 
 from kuberefit import aws, cidr, join, taint, types
+from kuberefit._async_cluster import AsyncCluster
 from kuberefit._cluster import Cluster, Listener, status
 from kuberefit._errors import ClusterError, Error, InputError, InternalError
+from kuberefit._inspect import explain, free_range, inspect, needs
 from kuberefit._patch import patch
-from kuberefit._plan import Plan, Snapshot, parse_intent, plan
+from kuberefit._plan import Plan, RewrittenFile, Snapshot, accepting, parse_intent, plan
 from kuberefit.types import Event, Intent
 
 __all__ = [
+    "AsyncCluster",
     "Cluster",
     "ClusterError",
     "Error",
@@ -26,10 +29,16 @@ __all__ = [
     "InternalError",
     "Listener",
     "Plan",
+    "RewrittenFile",
     "Snapshot",
+    "accepting",
     "aws",
     "cidr",
+    "explain",
+    "free_range",
+    "inspect",
     "join",
+    "needs",
     "parse_intent",
     "patch",
     "plan",

@@ -2,11 +2,12 @@
 
 import inspect
 import json
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias, cast, final
 
 from kuberefit import _native
-from kuberefit._convert import FilePath, require_type, to_json
+from kuberefit._convert import FilePath, as_list, require_type, to_json
 from kuberefit._plan import Plan, Snapshot
 from kuberefit.types import Event, Intent, Status, Targets
 
@@ -14,11 +15,6 @@ Listener: TypeAlias = Callable[[Event], object]
 
 # The native `run` always takes a journal's path, but a check does not use it.
 _NO_JOURNAL = ""
-
-
-def _as_list(names: Iterable[str]) -> list[str]:
-    # A string is iterable too, but means one name.
-    return [names] if isinstance(names, str) else list(names)
 
 
 @final
@@ -29,6 +25,9 @@ class Cluster:
 
     Other threads can run during each call. Ctrl-C, or an exception in `on_event`, stops a run after its
     current step and is then raised. A second Ctrl-C stops it at once. You can resume either way.
+
+    To stop a call from another thread, pass a `threading.Event` as `stop`, and set it. The call then raises
+    `ClusterError` with the code `stopped`.
     """
 
     def __init__(self, targets: FilePath | Targets) -> None:
@@ -40,9 +39,17 @@ class Cluster:
             self._native = _native.Cluster(path=targets, targets="{}")
             self._description = repr(str(targets)) if targets else "context (current)"
 
-    def capture(self, intent: Intent, *, into: FilePath | None = None) -> Snapshot:
+    def capture(self, intent: Intent, *, into: FilePath | None = None, stop: threading.Event | None = None) -> Snapshot:
         """Read what is needed to plan this intent, and change nothing. `into` is a folder to save the snapshot in."""
-        return Snapshot._from_native(self._native.capture(to_json(intent), into))
+        return Snapshot._from_native(self._native.capture(to_json(intent), into, stop))
+
+    def capture_for_inspection(self, *, stop: threading.Event | None = None) -> Snapshot:
+        """Read what `inspect` and `free_range` need, and change nothing."""
+        return Snapshot._from_native(self._native.capture_for_inspection(stop))
+
+    def name(self) -> str:
+        """Return the kubeconfig's context and the API server's host, such as `prod at 192.0.2.10`."""
+        return self._native.name()
 
     def check(
         self,
@@ -51,9 +58,10 @@ class Cluster:
         on_event: Listener | None = None,
         skip: Iterable[str] = (),
         timeout_seconds: float | None = None,
+        stop: threading.Event | None = None,
     ) -> None:
         """Run the checks that `apply` runs before its first step, and raise an error if one fails."""
-        self._run("check", plan, _NO_JOURNAL, on_event, skip, timeoutSeconds=timeout_seconds)
+        self._run("check", plan, _NO_JOURNAL, on_event, skip, stop, timeoutSeconds=timeout_seconds)
 
     def apply(
         self,
@@ -64,13 +72,14 @@ class Cluster:
         until: int | str | None = None,
         skip: Iterable[str] = (),
         timeout_seconds: float | None = None,
+        stop: threading.Event | None = None,
     ) -> Status:
         """Check a plan and apply it. If the journal records an earlier run, resume that run.
 
         `until` is the number or title of the last phase to run. `skip` lists the ids of steps to skip.
         `timeout_seconds` replaces the timeout of every step.
         """
-        result = self._run("apply", plan, journal, on_event, skip, until=until, timeoutSeconds=timeout_seconds)
+        result = self._run("apply", plan, journal, on_event, skip, stop, until=until, timeoutSeconds=timeout_seconds)
         return cast("Status", json.loads(result))
 
     def preview_rollback(
@@ -81,12 +90,13 @@ class Cluster:
         on_event: Listener | None = None,
         skip: Iterable[str] = (),
         accept: Iterable[str] = (),
+        stop: threading.Event | None = None,
     ) -> Plan:
         """Show what `rollback` would do to the cluster as it is now, and change nothing.
 
         The result has findings and steps as any plan does, but it cannot be applied.
         """
-        return Plan.from_json(self._run("previewRollback", plan, journal, on_event, skip, accept=_as_list(accept)))
+        return Plan.from_json(self._run("previewRollback", plan, journal, on_event, skip, stop, accept=as_list(accept)))
 
     def rollback(
         self,
@@ -97,13 +107,16 @@ class Cluster:
         skip: Iterable[str] = (),
         accept: Iterable[str] = (),
         timeout_seconds: float | None = None,
+        stop: threading.Event | None = None,
     ) -> Status:
         """Undo the changes that the journal records. It resumes as `apply` does.
 
         It is refused if its preview has a blocker, or a risk whose code is not in `accept`.
         """
-        codes = _as_list(accept)
-        result = self._run("rollback", plan, journal, on_event, skip, accept=codes, timeoutSeconds=timeout_seconds)
+        codes = as_list(accept)
+        result = self._run(
+            "rollback", plan, journal, on_event, skip, stop, accept=codes, timeoutSeconds=timeout_seconds
+        )
         return cast("Status", json.loads(result))
 
     def _run(
@@ -113,6 +126,7 @@ class Cluster:
         journal: FilePath,
         on_event: Listener | None,
         skip: Iterable[str],
+        stop: threading.Event | None,
         **options: object,
     ) -> str:
         def callback(event_json: str) -> None:
@@ -120,11 +134,11 @@ class Cluster:
                 return
             result = on_event(json.loads(event_json))
             if inspect.isawaitable(result):
-                raise TypeError("on_event cannot be async; call kuberefit through asyncio.to_thread")
+                raise TypeError("on_event cannot be async; use kuberefit.AsyncCluster")
 
-        request = to_json({"verb": verb, "skip": _as_list(skip), **options})
+        request = to_json({"verb": verb, "skip": as_list(skip), **options})
         require_type(plan, Plan)
-        return self._native.run(plan._native, journal, request, callback)
+        return self._native.run(plan._native, journal, request, callback, stop)
 
     def __repr__(self) -> str:
         return f"<kuberefit.Cluster: {self._description}>"

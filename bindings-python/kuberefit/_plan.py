@@ -3,15 +3,37 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
-from typing import Any, TypeVar, cast, final
+from typing import Any, TypeAlias, TypedDict, TypeVar, cast, final
 
 from kuberefit import _native
-from kuberefit._convert import FilePath, require_type, to_bytes, to_json
-from kuberefit.types import Finding, Intent, Phase
+from kuberefit._convert import ClientModel, FilePath, require_type, to_bytes, to_json
+from kuberefit.types import (
+    Accepted,
+    Finding,
+    Intent,
+    Move,
+    NotRewritten,
+    Phase,
+    Place,
+    PlanSummary,
+    RbacRule,
+    Rewritten,
+    StepDetails,
+)
 
 RelativePath = TypeVar("RelativePath", bound="str | PurePath")
+Manifest: TypeAlias = Mapping[str, object] | ClientModel
+
+
+class RewrittenFile(TypedDict):
+    """A file that a rewrite changes, or in which it leaves something for you to change."""
+
+    path: str
+    before: str
+    after: str
+    left: list[NotRewritten]
 
 
 @final
@@ -52,14 +74,23 @@ class Snapshot:
         """Return the relative paths and contents of the snapshot's files, as `from_files` takes them."""
         return dict(self._native.files())
 
-    def insert(self, manifest: Mapping[str, object] | Sequence[Mapping[str, object]], /) -> None:
-        """Add an object or a list of objects. Each replaces any object of the same kind and name.
+    def insert(self, manifest: Manifest | Iterable[Manifest | None], /) -> None:
+        """Add an object or several. Each replaces any object of the same kind and name.
 
-        The planner then assumes that the snapshot has every object of that kind. With the official client:
-
-            snapshot.insert(api.api_client.sanitize_for_serialization(api.list_node()))
+        The planner then assumes that the snapshot has every object of that kind. With the official client, write
+        `snapshot.insert(api.list_node())`. With PyYAML, write `snapshot.insert(yaml.safe_load_all(text))`.
         """
+        if isinstance(manifest, list | tuple | Iterator):
+            # A YAML document that has only comments is read as None.
+            manifest = [item for item in manifest if item is not None]
         self._native.insert(to_json(manifest))
+
+    def _query(self, name: str, **arguments: object) -> Any:
+        return json.loads(self._native.query(to_json({name: arguments})))
+
+    def locate(self, place: Place) -> Place:
+        """Return a finding's place with the file and line at which this snapshot has its object."""
+        return cast("Place", self._query("locate", place=place))
 
     @property
     def captured_at(self) -> str | None:
@@ -110,7 +141,7 @@ class Plan:
 
     @property
     def open_risks(self) -> list[Finding]:
-        """The risks whose codes the intent does not accept."""
+        """The risks that the intent does not accept."""
         return list(self._property("openRisks"))
 
     @property
@@ -128,6 +159,54 @@ class Plan:
         """Whether a finding says that the change cannot work."""
         return bool(self._property("isBlocked"))
 
+    @property
+    def can_apply(self) -> bool:
+        """Whether the plan is not blocked, has no open risk, and was made from a real snapshot of a known cluster."""
+        return bool(self._property("canApply"))
+
+    @property
+    def summary(self) -> PlanSummary:
+        """The title, the verdict, and the lists at the top of the review."""
+        return cast("PlanSummary", self._property("summary"))
+
+    @property
+    def cluster(self) -> str | None:
+        """The UID of the namespace `kube-system`, which identifies the plan's cluster."""
+        return cast("str | None", self._property("cluster"))
+
+    @property
+    def steps(self) -> list[StepDetails]:
+        """Each step's title, node and action, in order."""
+        return list(self._property("steps"))
+
+    @property
+    def rollback(self) -> list[StepDetails]:
+        """Every step that the rollback can have, in order."""
+        return list(self._property("rollback"))
+
+    @property
+    def moves(self) -> list[Move]:
+        """The old and new ranges. The list is empty unless the intent is a `ChangeCidr`."""
+        return list(self._property("moves"))
+
+    @property
+    def estimated_seconds(self) -> int:
+        """How long the steps usually take on a small, healthy cluster."""
+        return int(self._property("estimatedSeconds"))
+
+    def rbac_rules(self, snapshot: Snapshot) -> list[RbacRule]:
+        """Return the rules of a ClusterRole that can apply the plan. `snapshot` is the one that it was made from."""
+        require_type(snapshot, Snapshot)
+        return list(json.loads(self._native.rbac_rules(snapshot._native)))
+
+    def rewrite(self, text: str, *, beside: bool = False) -> Rewritten:
+        """Replace the plan's old ranges in a manifest. With `beside`, add each new range beside the old one instead."""
+        return cast("Rewritten", json.loads(self._native.rewrite(text, beside)))
+
+    def rewrite_folder(self, folder: FilePath, *, beside: bool = False) -> list[RewrittenFile]:
+        """Work out the rewrite of every file in a folder, and change none of them."""
+        return list(json.loads(self._native.rewrite_folder(folder, beside)))
+
     def simulate(self, snapshot: Snapshot) -> Snapshot:
         """Return the snapshot as it would be after the plan."""
         require_type(snapshot, Snapshot)
@@ -140,6 +219,14 @@ class Plan:
     def to_markdown(self) -> str:
         """Return the text to review as Markdown, for a change ticket."""
         return str(self._property("markdown"))
+
+    def to_short_markdown(self) -> str:
+        """Return the summary and the findings as Markdown that fits a comment on a pull request."""
+        return str(self._property("shortMarkdown"))
+
+    def to_short_text(self) -> str:
+        """Return the summary, the blockers and the risks as plain text."""
+        return str(self._property("shortText"))
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
@@ -179,6 +266,17 @@ def plan(snapshot: Snapshot, intent: Intent) -> Plan:
     """
     require_type(snapshot, Snapshot)
     return Plan(snapshot._native.plan(to_json(intent)))
+
+
+def accepting(intent: Intent, *risks: Accepted) -> Intent:
+    """Return a copy of an intent that also accepts these risks.
+
+    >>> accepting({"kind": "JoinNode", "name": "w3", "accept": "host-reset"}, "no-pod-cidr")["accept"]
+    ['host-reset', 'no-pod-cidr']
+    """
+    present = intent.get("accept", [])
+    as_list = [present] if isinstance(present, str | Mapping) else present
+    return cast("Intent", {**intent, "accept": [*as_list, *risks]})
 
 
 def parse_intent(content: str | bytes, /) -> Intent:

@@ -1,9 +1,12 @@
-"""Functions on taints and tolerations. Both are dictionaries with the field names of the Kubernetes API."""
+"""Functions on taints and tolerations. Both are dictionaries with the field names of the Kubernetes API.
+
+The functions also take the `V1Taint` and `V1Toleration` of the official client.
+"""
 
 from collections.abc import Sequence
 from typing import cast
 
-from kuberefit._convert import transform
+from kuberefit._convert import ClientModel, as_list, transform
 from kuberefit.types import Taint, Toleration
 
 __all__ = ["edit", "edit_tolerations", "parse", "parse_toleration", "tolerates", "validate", "validate_tolerations"]
@@ -27,7 +30,7 @@ def parse_toleration(text: str) -> Toleration:
     return cast(Toleration, transform("taint.parseToleration", text))
 
 
-def validate(taints: Sequence[Taint]) -> None:
+def validate(taints: Sequence[Taint | ClientModel]) -> None:
     """Raise `InputError` if the API server would refuse a node with these taints.
 
     >>> validate([{"key": "gpu", "effect": "NoSchedule"}])
@@ -35,7 +38,7 @@ def validate(taints: Sequence[Taint]) -> None:
     transform("taint.validate", taints)
 
 
-def validate_tolerations(tolerations: Sequence[Toleration]) -> None:
+def validate_tolerations(tolerations: Sequence[Toleration | ClientModel]) -> None:
     """Raise `InputError` if the API server would refuse a pod with these tolerations.
 
     >>> validate_tolerations([{"operator": "Exists"}])
@@ -43,7 +46,7 @@ def validate_tolerations(tolerations: Sequence[Toleration]) -> None:
     transform("taint.validateTolerations", tolerations)
 
 
-def tolerates(tolerations: Sequence[Toleration], taint: Taint) -> bool:
+def tolerates(tolerations: Sequence[Toleration | ClientModel], taint: Taint | ClientModel) -> bool:
     """Tell whether one of a pod's tolerations matches a taint.
 
     >>> tolerates([{"key": "gpu", "value": "on"}], {"key": "gpu", "effect": "NoSchedule"})
@@ -52,7 +55,7 @@ def tolerates(tolerations: Sequence[Toleration], taint: Taint) -> bool:
     return bool(transform("taint.tolerates", tolerations, taint))
 
 
-def edit(taints: Sequence[Taint], edits: Sequence[str]) -> list[Taint]:
+def edit(taints: Sequence[Taint | ClientModel], edits: Sequence[str]) -> list[Taint]:
     """Return a node's taints after `kubectl taint --overwrite` with these arguments.
 
     >>> edit([{"key": "old", "effect": "NoSchedule"}], ["old-", "gpu:NoExecute"])
@@ -62,7 +65,7 @@ def edit(taints: Sequence[Taint], edits: Sequence[str]) -> list[Taint]:
 
 
 def edit_tolerations(
-    tolerations: Sequence[Toleration], *, add: Sequence[str] = (), remove: Sequence[str] = ()
+    tolerations: Sequence[Toleration | ClientModel], *, add: Sequence[str] = (), remove: Sequence[str] = ()
 ) -> list[Toleration]:
     """Return a pod's tolerations with some added and some removed.
 
@@ -71,4 +74,7 @@ def edit_tolerations(
     >>> edit_tolerations([], add=["gpu"])
     [{'key': 'gpu', 'operator': 'Exists'}]
     """
-    return cast(list[Toleration], transform("taint.editTolerations", tolerations, {"add": add, "remove": remove}))
+    return cast(
+        list[Toleration],
+        transform("taint.editTolerations", tolerations, {"add": as_list(add), "remove": as_list(remove)}),
+    )

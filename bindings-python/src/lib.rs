@@ -5,6 +5,7 @@
 mod errors;
 mod worker;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -83,9 +84,14 @@ impl Snapshot {
         without_gil(py, || shared::insert(&mut self.lock(), object))
     }
 
-    /// Returns the property `capturedAt`, `gaps` or `outline` as JSON.
+    /// Returns the property `capturedAt`, `gaps`, `inspection` or `outline` as JSON.
     fn property(&self, py: Python<'_>, name: &str) -> PyResult<String> {
         without_gil(py, || shared::snapshot_property(&self.lock(), name))
+    }
+
+    /// Answers a query that takes arguments. `shared::query_snapshot` says which there are.
+    fn query(&self, py: Python<'_>, query: &str) -> PyResult<String> {
+        without_gil(py, || shared::query_snapshot(&self.copy(), query))
     }
 
     fn plan(&self, py: Python<'_>, intent: &str) -> PyResult<Plan> {
@@ -113,6 +119,18 @@ impl Plan {
         without_gil(py, || self.0.simulate(&snapshot.copy())).map(Snapshot::wrap)
     }
 
+    fn rbac_rules(&self, py: Python<'_>, snapshot: &Snapshot) -> PyResult<String> {
+        without_gil(py, || shared::rbac_rules(&self.0, &snapshot.copy()))
+    }
+
+    fn rewrite(&self, py: Python<'_>, text: &str, is_beside: bool) -> PyResult<String> {
+        without_gil(py, || shared::rewrite(&self.0, text, is_beside))
+    }
+
+    fn rewrite_folder(&self, py: Python<'_>, folder: PathBuf, is_beside: bool) -> PyResult<String> {
+        block_on(py, shared::rewrite_folder(&self.0, folder, is_beside))
+    }
+
     fn status(&self, py: Python<'_>, journal: PathBuf) -> PyResult<String> {
         block_on(py, shared::status(&self.0, journal))
     }
@@ -132,7 +150,7 @@ impl Cluster {
         };
         // Read the targets and the kubeconfig now, so that the constructor reports mistakes in
         // them. This contacts no server.
-        run_interruptibly(py, None, |stop, _listener| async move {
+        run_interruptibly(py, None, None, |stop, _listener| async move {
             shared::load_cluster(source.clone(), &stop).await?;
             Ok(Self(source))
         })
@@ -143,12 +161,32 @@ impl Cluster {
         py: Python<'_>,
         intent: String,
         folder: Option<PathBuf>,
+        stop_event: Option<Py<PyAny>>,
     ) -> PyResult<Snapshot> {
         let source = self.0.clone();
-        let snapshot = run_interruptibly(py, None, |stop, _listener| {
+        let snapshot = run_interruptibly(py, None, stop_event.as_ref(), |stop, _listener| {
             shared::capture(source, intent, folder, stop)
         })?;
         Ok(Snapshot::wrap(snapshot))
+    }
+
+    fn capture_for_inspection(
+        &self,
+        py: Python<'_>,
+        stop_event: Option<Py<PyAny>>,
+    ) -> PyResult<Snapshot> {
+        let source = self.0.clone();
+        let snapshot = run_interruptibly(py, None, stop_event.as_ref(), |stop, _listener| {
+            shared::capture_for_inspection(source, stop)
+        })?;
+        Ok(Snapshot::wrap(snapshot))
+    }
+
+    fn name(&self, py: Python<'_>) -> PyResult<String> {
+        let source = self.0.clone();
+        run_interruptibly(py, None, None, |stop, _listener| async move {
+            Ok(shared::load_cluster(source, &stop).await?.name().to_owned())
+        })
     }
 
     /// Checks, applies or rolls back a plan. Returns JSON: the status, the preview of a rollback,
@@ -163,12 +201,16 @@ impl Cluster {
         journal: PathBuf,
         request: String,
         callback: Py<PyAny>,
+        stop_event: Option<Py<PyAny>>,
     ) -> PyResult<String> {
         let source = self.0.clone();
         let plan = plan.0.clone();
-        run_interruptibly(py, Some(&callback), |stop, listener| {
-            shared::run(source, plan, journal, request, stop, listener)
-        })
+        run_interruptibly(
+            py,
+            Some(&callback),
+            stop_event.as_ref(),
+            |stop, listener| shared::run(source, plan, journal, request, stop, listener),
+        )
     }
 }
 
@@ -191,8 +233,19 @@ fn transform(py: Python<'_>, name: &str, arguments: &str) -> PyResult<String> {
     without_gil(py, || shared::transform(name, arguments))
 }
 
+/// Runs the `kuberefit` command, and returns its exit code.
+#[pyfunction]
+fn run_command(py: Python<'_>, is_kubectl_plugin: bool, arguments: Vec<OsString>) -> u8 {
+    let program = if is_kubectl_plugin {
+        "kubectl refit"
+    } else {
+        "kuberefit"
+    };
+    py.detach(|| kuberefit_cli::main(program, arguments))
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Cluster, Plan, Snapshot, parse_intent, patch, transform};
+    use super::{Cluster, Plan, Snapshot, parse_intent, patch, run_command, transform};
 }

@@ -39,10 +39,12 @@ pub(crate) fn new_runtime() -> PyResult<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
-/// Runs `work` in a new thread and waits for its result. Meanwhile, it passes events to `callback`.
+/// Runs `work` in a new thread and waits for its result. Meanwhile, it passes events to `callback`,
+/// and stops the work if the `threading.Event` `stop_event` is set.
 pub(crate) fn run_interruptibly<T: Send + 'static, F: Future<Output = Outcome<T>>>(
     py: Python<'_>,
     callback: Option<&Py<PyAny>>,
+    stop_event: Option<&Py<PyAny>>,
     work: impl FnOnce(Stop, Listener) -> F + Send + 'static,
 ) -> PyResult<T> {
     let runtime = new_runtime()?;
@@ -71,7 +73,7 @@ pub(crate) fn run_interruptibly<T: Send + 'static, F: Future<Output = Outcome<T>
         .spawn(worker)?;
 
     py.detach(move || {
-        let outcome = wait_for_outcome(&messages, callback, &stop);
+        let outcome = wait_for_outcome(&messages, callback, stop_event, &stop);
         drop(cancel);
         // Give cancelled work a moment to unlock its journal. The channel closes when it has ended.
         while messages.recv_timeout(CANCEL_TIMEOUT).is_ok() {}
@@ -95,6 +97,7 @@ fn forward_events<T: Send + 'static>(sender: Sender<Message<T>>) -> Listener {
 fn wait_for_outcome<T>(
     messages: &Receiver<Message<T>>,
     mut callback: Option<&Py<PyAny>>,
+    stop_event: Option<&Py<PyAny>>,
     stop: &Stop,
 ) -> PyResult<T> {
     let mut first_exception = None;
@@ -129,7 +132,15 @@ fn wait_for_outcome<T>(
             callback = None;
             stop.request();
         }
+        if stop_event.is_some_and(is_set) {
+            stop.request();
+        }
     }
+}
+
+fn is_set(event: &Py<PyAny>) -> bool {
+    let answer = Python::try_attach(|py| event.call_method0(py, "is_set")?.is_truthy(py));
+    matches!(answer, Some(Ok(true)))
 }
 
 /// Runs any pending signal handlers, and then passes the event to the callback.

@@ -1,10 +1,12 @@
 """Against the lab's API server."""
 
+import asyncio
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import jsonschema
@@ -107,3 +109,37 @@ def test_the_manuals_program_takes_the_official_clients_nodes():
     command = [sys.executable, "-c", manual("python-and-node")]
     done = subprocess.run(command, env={**os.environ, "KUBECONFIG": KUBECONFIG}, capture_output=True, text=True)
     assert "Snapshot" in done.stdout, done.stderr
+
+
+def test_an_event_from_another_thread_stops_a_run_after_its_current_step(api, cluster, tmp_path):
+    plan, stop = kuberefit.plan(cluster.capture(TAINT), TAINT), threading.Event()
+
+    def stop_from_thread(event):
+        if event["type"] == "started":
+            setter = threading.Thread(target=stop.set)
+            setter.start()
+            setter.join()
+
+    with pytest.raises(kuberefit.ClusterError) as raised:
+        cluster.apply(plan, tmp_path / "journal", on_event=stop_from_thread, stop=stop)
+    assert raised.value.code == "stopped" and "w2" not in tainted(api)
+
+
+def test_a_cancelled_task_ends_only_once_its_run_has_stopped(api, tmp_path):
+    async def main():
+        cluster = kuberefit.AsyncCluster({"kubeconfig": KUBECONFIG})
+        plan = kuberefit.plan(await cluster.capture(TAINT), TAINT)
+
+        async def cancel_after_first_step(event):
+            if event["type"] == "finished":
+                task.cancel()
+                await asyncio.sleep(0.1)
+
+        task = asyncio.create_task(cluster.apply(plan, tmp_path / "journal", on_event=cancel_after_first_step))
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        status = kuberefit.status(plan, tmp_path / "journal")
+        assert (status["isRunning"], status["done"], tainted(api)) == (False, 1, ["w1"])
+        assert (await cluster.apply(plan, tmp_path / "journal"))["stage"] == "applied"
+
+    asyncio.run(main())

@@ -63,12 +63,34 @@ pub struct Place {
     /// An object's kind and name, such as `Pod shop/web-0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
+    /// The path of a field of that object, such as `spec.ingress[0].from[0].ipBlock.cidr`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
     /// What is there, in a few words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
 
 impl Place {
+    /// The object's kind, such as `Pod`.
+    pub fn kind(&self) -> Option<&str> {
+        Some(self.object.as_ref()?.split_once(' ')?.0)
+    }
+
+    /// The object's namespace, if it has one.
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.full_name()?.split_once('/')?.0)
+    }
+
+    /// The object's name, without its namespace.
+    pub fn name(&self) -> Option<&str> {
+        self.full_name()?.rsplit('/').next()
+    }
+
+    fn full_name(&self) -> Option<&str> {
+        Some(self.object.as_ref()?.split_once(' ')?.1)
+    }
+
     pub(crate) fn file(path: impl Into<String>, line: impl Into<Option<usize>>) -> Self {
         Self {
             file: Some(path.into()),
@@ -100,9 +122,8 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for name in self.object.iter().chain(&self.file) {
-            formatter.write_str(name)?;
-        }
+        let names = Vec::from_iter(self.object.iter().chain(&self.file).map(String::as_str));
+        formatter.write_str(&names.join(" in "))?;
         if let Some(line) = self.line {
             write!(formatter, ", line {line}")?;
         }

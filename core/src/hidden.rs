@@ -9,8 +9,8 @@ pub use crate::action::{
 };
 pub use crate::engine::for_runner::*;
 pub use crate::jobs::{
-    compare, must_check_rollback, preview_rollback, recheck, refuse_to_cut_off_runner_pod,
-    refuse_unsafe_rollback,
+    PLAN_ANNOTATION, STARTED_BY_ANNOTATION, compare, must_check_rollback, preview_rollback,
+    recheck, refuse_to_cut_off_runner_pod, refuse_unsafe_rollback,
 };
 pub use crate::schedule::obstacles;
 pub use crate::snapshot::{Plane, SnapshotBuilder};

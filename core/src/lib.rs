@@ -24,6 +24,7 @@
 
 // Layer: basics
 mod error;
+mod explain;
 mod format;
 mod printable;
 mod text;
@@ -75,13 +76,17 @@ pub mod __runner;
 #[cfg(test)]
 mod schema;
 
-pub use engine::{Event, Stage, Status, Targets};
+pub use engine::{CurrentPhase, Event, HostAccess, RbacRule, Stage, Status, Targets};
 pub use error::Error;
+pub use explain::{Explanation, explain};
 pub use finding::{Finding, Place, Severity};
 pub use intent::{
     ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode,
     SetLoadBalancerSubnets, Spread,
 };
-pub use jobs::{needs, plan};
-pub use plan::{Phase, Plan, Step};
+pub use jobs::{
+    CertificateExpiry, Inspection, NotRewritten, RangeInUse, RewriteMode, Rewritten, RunInProgress,
+    free_range, inspect, inspection_needs, needs, plan,
+};
+pub use plan::{Move, Moved, Phase, Plan, PlanSummary, Step, StepDetails};
 pub use snapshot::{Need, Snapshot};

@@ -10,8 +10,31 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
 use crate::aws::Selection;
+use crate::finding::Code;
 use crate::taint::{Taint, Toleration};
-use crate::{Error, Event, Finding, Intent, Phase, Status, Targets};
+use crate::{
+    Error, Event, Explanation, Finding, Inspection, Intent, Move, Need, Phase, PlanSummary,
+    RbacRule, Rewritten, Status, StepDetails, Targets,
+};
+
+/// A risk that an intent accepts: its code, or its code and one object.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code)]
+pub(crate) enum Accepted {
+    Code(String),
+    ForObject(AcceptedForObject),
+}
+
+/// A risk that is accepted for one object.
+#[derive(JsonSchema)]
+#[expect(dead_code)]
+pub(crate) struct AcceptedForObject {
+    /// The risk's code.
+    code: String,
+    /// The `object` of one of the risk's places, such as `Pod shop/debug`, or else its `file`.
+    object: String,
+}
 
 /// An address range, such as `10.2.0.0/16`.
 #[derive(JsonSchema)]
@@ -80,8 +103,16 @@ fn definitions() -> Definitions {
     for event in name_variants(&mut definitions, "Event", "type", "Event") {
         add_text_property(&mut definitions[&event]);
     }
-    add_text_property(&mut definitions["Status"]);
-    add_text_property(&mut definitions["AwsSelection"]);
+    for need in name_variants(&mut definitions, "Need", "type", "Need") {
+        add_text_property(&mut definitions[&need]);
+        definitions[&need]["properties"]["text"]["description"] =
+            "The command that collects it.".into();
+    }
+    for name in ["Status", "AwsSelection", "Inspection", "Explanation"] {
+        add_text_property(&mut definitions[name]);
+    }
+    add_object_name_properties(&mut definitions["Place"]);
+    list_allowed_strings(&mut definitions);
 
     for definition in definitions.values_mut() {
         if definition["properties"].is_object() {
@@ -111,6 +142,14 @@ fn derive_definitions() -> Definitions {
     outputs.subschema_for::<Phase>();
     outputs.subschema_for::<Event>();
     outputs.subschema_for::<Status>();
+    outputs.subschema_for::<PlanSummary>();
+    outputs.subschema_for::<StepDetails>();
+    outputs.subschema_for::<Move>();
+    outputs.subschema_for::<RbacRule>();
+    outputs.subschema_for::<Rewritten>();
+    outputs.subschema_for::<Inspection>();
+    outputs.subschema_for::<Explanation>();
+    outputs.subschema_for::<Need>();
     outputs.subschema_for::<Taint>();
     outputs.subschema_for::<Toleration>();
     outputs.subschema_for::<Selection>();
@@ -180,6 +219,27 @@ fn add_text_property(definition: &mut Value) {
     });
     let required = definition["required"].as_array_mut().unwrap();
     required.push("text".into());
+}
+
+/// Adds the fields that the bindings have where the Rust type has methods.
+fn add_object_name_properties(place: &mut Value) {
+    for field in ["kind", "namespace", "name"] {
+        let description = format!("The object's {field}.");
+        place["properties"][field] = json!({"description": description, "type": "string"});
+    }
+}
+
+/// Makes codes and effects literal types. In Rust they are strings, as in the first release.
+fn list_allowed_strings(definitions: &mut Definitions) {
+    let codes: Value = Code::ALL.iter().map(|(name, _)| *name).collect();
+    definitions["Finding"]["properties"]["code"]["enum"] = codes;
+    definitions["AcceptedForObject"]["properties"]["code"]["enum"] = Code::risk_names().collect();
+    let effects = json!(["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+    definitions["Taint"]["properties"]["effect"]["enum"] = effects.clone();
+    definitions["Toleration"]["properties"]["effect"]["enum"] = effects;
+    // These are left out when they are not set, and are never null.
+    definitions["Taint"]["properties"]["timeAdded"]["type"] = "string".into();
+    definitions["Toleration"]["properties"]["tolerationSeconds"]["type"] = "integer".into();
 }
 
 /// Adds a definition to `found`, with all those that it refers to directly or indirectly.

@@ -3,8 +3,6 @@
 //! The checks come first. Then a loop asks the `kuberefit` crate, which is imported here as `core`,
 //! what to do next, and does that I/O.
 
-use std::path::Path;
-
 use futures_util::{StreamExt, stream};
 use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Reply, Run, Settings};
 use kuberefit::{Event, Plan, Snapshot, Status};
@@ -13,8 +11,9 @@ use tokio::time::Instant;
 use crate::api::Lease;
 use crate::connections::Connections;
 use crate::error::{AttemptError, Error};
+use crate::files::run_blocking;
 use crate::host::{self, Hosts};
-use crate::journal::{self, IfEmpty, JournalFile};
+use crate::journal::{self, IfEmpty, JournalLocation, JournalWriter};
 use crate::options::{Caller, Options};
 use crate::random::{random_id, secret_entropy};
 use crate::retry::with_retries;
@@ -68,12 +67,12 @@ pub(crate) async fn check(
 pub(crate) async fn preview_rollback(
     connections: &Connections,
     plan: &Plan,
-    journal_path: &Path,
+    location: &JournalLocation,
     options: Options,
 ) -> Result<Plan, Error> {
     let settings = options.settings;
     let cluster_id = core::check_applicable(plan)?;
-    let journal = journal::read(plan, journal_path).await?;
+    let journal = journal::read(plan, location).await?;
     settings.verify(plan, &journal)?;
 
     let no_lease = None;
@@ -87,14 +86,14 @@ pub(crate) async fn preview_rollback(
     );
     execution.check_cluster().await?;
     let fresh = execution.capture_for_rollback().await?;
-    Ok(core::preview_rollback(plan, &journal, &fresh, &settings)?)
+    execution.preview_rollback(&journal, &fresh).await
 }
 
 /// Applies, resumes or rolls back a plan, according to the options and the journal.
 pub(crate) async fn run(
     connections: &Connections,
     plan: &Plan,
-    journal_path: &Path,
+    location: &JournalLocation,
     options: Options,
 ) -> Result<Status, Error> {
     let settings = complete_settings(options.settings, connections)?;
@@ -104,11 +103,11 @@ pub(crate) async fn run(
     } else {
         IfEmpty::Create
     };
-    let (mut file, journal) = JournalFile::open(plan, journal_path, if_empty).await?;
+    let (mut writer, journal) = JournalWriter::open(plan, location, if_empty).await?;
     settings.verify(plan, &journal)?;
 
     // The probe tag is a random value of this process, so it also serves as the process's ID.
-    let lease = Lease::new(journal.id(), &settings.probe_tag);
+    let lease = Lease::new(journal.id(), &settings.probe_tag).announcing(&plan.summary().title);
     let mut execution = Execution::new(
         connections,
         cluster_id,
@@ -117,7 +116,7 @@ pub(crate) async fn run(
         options.caller,
         Some(lease),
     );
-    let outcome = execution.run(&mut file, journal).await;
+    let outcome = execution.run(&mut writer, journal).await;
     if let Err(error) = &outcome
         && error.code() != "stopped"
     {
@@ -126,8 +125,9 @@ pub(crate) async fn run(
             message: error.to_string(),
         };
         // Writing the journal may be what failed, so a second failure is ignored.
-        _ = file.append(&failure).await;
+        _ = writer.append(&failure).await;
     }
+    writer.report_wait(None).await;
     execution.session.close().await;
     outcome
 }
@@ -151,7 +151,11 @@ impl<'a> Execution<'a> {
         }
     }
 
-    async fn run(&mut self, file: &mut JournalFile, mut journal: Journal) -> Result<Status, Error> {
+    async fn run(
+        &mut self,
+        writer: &mut JournalWriter,
+        mut journal: Journal,
+    ) -> Result<Status, Error> {
         let mut api_down = false;
         if journal.has_begun() || self.settings.rollback {
             // A resume or a rollback must start even if the API server is down, because its steps
@@ -168,11 +172,11 @@ impl<'a> Execution<'a> {
         } else {
             self.check().await?;
             let record = self.checked_record();
-            file.append(&record).await?;
+            writer.append(&record).await?;
             journal.note(&record);
         }
         let mut run = core::start_run(self.plan, journal, self.settings, api_down)?;
-        self.drive(&mut run, Some(file)).await?;
+        self.drive(&mut run, Some(writer)).await?;
         Ok(run.journal().status(self.plan)?)
     }
 
@@ -185,10 +189,32 @@ impl<'a> Execution<'a> {
             Err(error) if error.code() == "stopped" => return Err(error),
             Err(error) => return Err(rollback_not_checked(&error)),
         };
-        let preview = core::preview_rollback(self.plan, journal, &fresh, self.settings)
-            .map_err(|error| rollback_not_checked(&error.into()))?;
+        let preview = self
+            .preview_rollback(journal, &fresh)
+            .await
+            .map_err(|error| rollback_not_checked(&error))?;
         core::refuse_unsafe_rollback(&preview)?;
         self.refuse_to_cut_off_runner_pod(&preview, &fresh).await
+    }
+
+    /// Calls a function that plans again. That takes seconds on a large cluster, so it runs on another
+    /// thread, with copies of the plan and the settings.
+    async fn replan<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Plan, &Settings) -> Result<T, kuberefit::Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (plan, settings) = (self.plan.clone(), self.settings.clone());
+        Ok(run_blocking(move || work(&plan, &settings)).await?)
+    }
+
+    async fn preview_rollback(
+        &mut self,
+        journal: &Journal,
+        fresh: &Snapshot,
+    ) -> Result<Plan, Error> {
+        let (journal, fresh) = (journal.clone(), fresh.clone());
+        self.replan(move |plan, settings| core::preview_rollback(plan, &journal, &fresh, settings))
+            .await
     }
 
     async fn capture_for_rollback(&mut self) -> Result<Snapshot, Error> {
@@ -264,34 +290,35 @@ impl<'a> Execution<'a> {
 
         self.begin_check("RBAC permissions")?;
         let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
-        rights.extend(Lease::rights());
+        rights.extend(core::lease_rights());
         check_rights(&self.session.connections, rights).await?;
 
         self.begin_check("that the plan is still up to date")?;
         let fresh = self.session.connections.capture(self.plan.intent()).await?;
-        self.session.hosts.machines = Machine::all(&fresh, self.plan.intent())?;
+        self.session.hosts.machines = Machine::all(&fresh, Some(self.plan.intent()))?;
         let nodes = self.nodes_to_change();
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
             outcome.map_err(AttemptError::into_error)?;
         }
         self.refuse_to_cut_off_runner_pod(self.plan, &fresh).await?;
-        core::compare(self.plan, &fresh, self.settings)?;
+        self.replan(move |plan, settings| core::compare(plan, &fresh, settings))
+            .await?;
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
             self.begin_check("that probe pods work on each node")?;
             let mut probe_run = Run::of_check(self.plan, &step, self.settings);
-            let no_journal_file = None;
-            self.drive(&mut probe_run, no_journal_file).await?;
+            let no_journal = None;
+            self.drive(&mut probe_run, no_journal).await?;
         }
         Ok(())
     }
 
-    /// Does what `run` asks until it ends. `file` is `None` for the check that probe pods can
+    /// Does what `run` asks until it ends. `writer` is `None` for the check that probe pods can
     /// start. That check records nothing, and sends the caller only `Waiting` events.
     async fn drive(
         &mut self,
         run: &mut Run<'_>,
-        mut file: Option<&mut JournalFile>,
+        mut writer: Option<&mut JournalWriter>,
     ) -> Result<(), Error> {
         let clock = Instant::now();
         loop {
@@ -308,8 +335,8 @@ impl<'a> Execution<'a> {
                     run.handle(step, reply, clock.elapsed())?;
                 }
                 Next::Record(record) => {
-                    if let Some(file) = &mut file {
-                        file.append(&record).await?;
+                    if let Some(writer) = &mut writer {
+                        writer.append(&record).await?;
                     }
                 }
                 Next::Recheck => {
@@ -318,16 +345,30 @@ impl<'a> Execution<'a> {
                         cannot be undone",
                     )?;
                     let fresh = self.session.connections.capture(self.plan.intent()).await?;
-                    core::recheck(self.plan, &fresh, self.settings, run.journal())?;
+                    let journal = run.journal().clone();
+                    self.replan(move |plan, settings| {
+                        core::recheck(plan, &fresh, settings, &journal)
+                    })
+                    .await?;
                 }
                 Next::Pause(duration) => self.caller.pause(duration).await,
                 Next::Tell(event) => {
-                    if file.is_some() || matches!(event, Event::Waiting { .. }) {
+                    if let Some(writer) = &mut writer {
+                        writer.report_wait(reason_for_wait(&event)).await;
+                    }
+                    if writer.is_some() || matches!(event, Event::Waiting { .. }) {
                         self.caller.tell(&event);
                     }
                 }
             }
         }
+    }
+}
+
+fn reason_for_wait(event: &Event) -> Option<&str> {
+    match event {
+        Event::Waiting { seen, .. } => Some(seen),
+        _ => None,
     }
 }
 

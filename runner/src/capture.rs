@@ -13,6 +13,7 @@ use kuberefit::{Intent, Need, Snapshot};
 use crate::api::{Api, Discovery};
 use crate::connections::Connections;
 use crate::error::{AttemptError, Error};
+use crate::files::run_blocking;
 use crate::host::{self, Hosts, ReadOutcome};
 use crate::retry::with_retries;
 
@@ -21,10 +22,15 @@ const MAX_CONCURRENT_LISTS: usize = 4;
 impl Connections {
     /// Reads what is needed to plan the intent. What cannot be read is recorded as a gap.
     pub(crate) async fn capture(&self, intent: &Intent) -> Result<Snapshot, Error> {
+        self.capture_for(Some(intent)).await
+    }
+
+    /// Without an intent, this reads what is needed to inspect the cluster.
+    pub(crate) async fn capture_for(&self, intent: Option<&Intent>) -> Result<Snapshot, Error> {
         let mut capture = Capture::start(self).await?;
         let mut tried = BTreeSet::new();
         loop {
-            let needs = kuberefit::needs(capture.builder.snapshot(), intent)?;
+            let needs = find_needs(capture.builder.snapshot().clone(), intent.cloned()).await?;
             let new_needs = SnapshotBuilder::untried(needs, &mut tried);
             if new_needs.is_empty() {
                 return Ok(capture.builder.snapshot().clone());
@@ -32,6 +38,15 @@ impl Connections {
             capture.read_round(new_needs, intent).await?;
         }
     }
+}
+
+/// Some jobs find their needs by planning, which is too slow for the async runtime's own thread.
+async fn find_needs(snapshot: Snapshot, intent: Option<Intent>) -> Result<Vec<Need>, Error> {
+    let needs = run_blocking(move || match &intent {
+        Some(intent) => kuberefit::needs(&snapshot, intent),
+        None => kuberefit::inspection_needs(&snapshot),
+    });
+    Ok(needs.await?)
 }
 
 /// A capture in progress.
@@ -72,7 +87,7 @@ impl<'c> Capture<'c> {
         })
     }
 
-    async fn read_round(&mut self, needs: Vec<Need>, intent: &Intent) -> Result<(), Error> {
+    async fn read_round(&mut self, needs: Vec<Need>, intent: Option<&Intent>) -> Result<(), Error> {
         let mut resources = Vec::new();
         let mut reads_by_node: BTreeMap<String, Vec<Read>> = BTreeMap::new();
         for need in needs {

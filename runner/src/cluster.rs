@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kuberefit::{Intent, Plan, Snapshot, Status, Targets};
 
 use crate::connections::Connections;
 use crate::error::Error;
 use crate::files::{read_file, run_blocking};
+use crate::host::Transport;
+use crate::journal::{ConfigMaps, JournalLocation};
 use crate::options::Options;
 use crate::{apply, folder};
 
@@ -37,12 +40,25 @@ impl Cluster {
     ///
     /// Fails if the file or its kubeconfig cannot be read.
     pub async fn load(targets: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::load_with(targets, |targets| targets).await
+    }
+
+    /// Like [`load`](Self::load), but lets `adjust` change the targets first, for example to choose
+    /// another context.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file or its kubeconfig cannot be read.
+    pub async fn load_with(
+        targets: impl AsRef<Path>,
+        adjust: impl FnOnce(Targets) -> Targets,
+    ) -> Result<Self, Error> {
         let path = targets.as_ref();
         let bytes = read_file(path, Targets::MAX_BYTES).await?;
         let targets = Targets::from_slice(&bytes)
             .map_err(|error| error.in_file(path.display().to_string()))?;
         let base_dir = path.parent().unwrap_or(path).to_owned();
-        let connections = Connections::new(targets, base_dir).await?;
+        let connections = Connections::new(adjust(targets), base_dir).await?;
         Ok(Self { connections })
     }
 
@@ -59,6 +75,40 @@ impl Cluster {
         let api = crate::api::Api::new(client);
         let connections = Connections::with_api(api, targets, PathBuf::new()).await?;
         Ok(Self { connections })
+    }
+
+    /// Reaches the hosts through this transport, and ignores the `nodes` of the targets.
+    #[must_use]
+    pub fn with_transport(mut self, transport: impl Transport + 'static) -> Self {
+        self.connections.transport = Some(Arc::new(transport));
+        self
+    }
+
+    /// The kubeconfig's context and the API server's host, such as `prod at 192.0.2.10`.
+    pub fn name(&self) -> &str {
+        &self.connections.api.name
+    }
+
+    /// A journal that is kept in this cluster, in the ConfigMaps `NAME-0`, `NAME-1` and so on.
+    ///
+    /// It suits a program in a pod that has no volume. Such a journal cannot be read or written while
+    /// the API server is down, so use a file for a plan that restarts the API server.
+    pub fn journal_in_cluster(&self, namespace: &str, name: &str) -> JournalLocation {
+        JournalLocation::in_store(ConfigMaps::new(
+            self.connections.api.clone(),
+            namespace,
+            name,
+        ))
+    }
+
+    /// Reads what [`kuberefit::inspect`] and [`kuberefit::free_range`] need. It changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`capture`](Self::capture) does.
+    pub async fn capture_for_inspection(&self) -> Result<Snapshot, Error> {
+        let no_intent = None;
+        self.connections.capture_for(no_intent).await
     }
 
     /// Reads what is needed to plan this intent. It changes nothing.
@@ -120,10 +170,10 @@ impl Cluster {
     pub async fn apply(
         &self,
         plan: &Plan,
-        journal: impl AsRef<Path>,
+        journal: impl Into<JournalLocation>,
         options: Options,
     ) -> Result<Status, Error> {
-        apply::run(&self.connections, plan, journal.as_ref(), options).await
+        apply::run(&self.connections, plan, &journal.into(), options).await
     }
 
     /// Shows what [`rollback`](Self::rollback) would do to the cluster as it is now, and changes
@@ -138,11 +188,11 @@ impl Cluster {
     pub async fn preview_rollback(
         &self,
         plan: &Plan,
-        journal: impl AsRef<Path>,
+        journal: impl Into<JournalLocation>,
         mut options: Options,
     ) -> Result<Plan, Error> {
         options.settings.rollback = true;
-        apply::preview_rollback(&self.connections, plan, journal.as_ref(), options).await
+        apply::preview_rollback(&self.connections, plan, &journal.into(), options).await
     }
 
     /// Undoes the steps that have changed something, according to the journal.
@@ -157,11 +207,11 @@ impl Cluster {
     pub async fn rollback(
         &self,
         plan: &Plan,
-        journal: impl AsRef<Path>,
+        journal: impl Into<JournalLocation>,
         mut options: Options,
     ) -> Result<Status, Error> {
         options.settings.rollback = true;
-        apply::run(&self.connections, plan, journal.as_ref(), options).await
+        apply::run(&self.connections, plan, &journal.into(), options).await
     }
 }
 

@@ -1,6 +1,7 @@
 //! The means of reaching a cluster: its API clients, and the targets that lead to its hosts.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kuberefit::__runner::{ApiPath, Plane, api_server, management_server};
 use kuberefit::Targets;
@@ -8,7 +9,7 @@ use kuberefit::Targets;
 use crate::api::{self, Api};
 use crate::error::Error;
 use crate::files::resolve_path;
-use crate::host::Hosts;
+use crate::host::{Hosts, Transport};
 
 #[derive(Clone)]
 pub(crate) struct Connections {
@@ -19,6 +20,8 @@ pub(crate) struct Connections {
     pub targets: Targets,
     /// The folder from which relative paths in the targets start.
     base_dir: PathBuf,
+    /// The caller's own way to reach the hosts, if there is one.
+    pub transport: Option<Arc<dyn Transport>>,
 }
 
 impl Connections {
@@ -45,6 +48,7 @@ impl Connections {
             management_api,
             targets,
             base_dir,
+            transport: None,
         })
     }
 
@@ -64,7 +68,11 @@ impl Connections {
 
     /// Returns access to the hosts, none of which has been verified yet.
     pub(crate) fn hosts(&self) -> Hosts {
-        Hosts::new(self.targets.clone(), self.base_dir.clone())
+        Hosts::new(
+            self.targets.clone(),
+            self.base_dir.clone(),
+            self.transport.clone(),
+        )
     }
 }
 

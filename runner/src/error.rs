@@ -11,12 +11,50 @@ use kuberefit::__runner::{TransientError, printable};
 /// # tokio::runtime::Runtime::new()?.block_on(async {
 /// let error = kuberefit_runner::load("no-such-folder").await.unwrap_err();
 /// assert_eq!((error.code(), error.line()), ("io", None));
+/// assert_eq!(error.kind(), kuberefit_runner::ErrorKind::Input);
 /// # });
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Cause);
+
+/// What a caller can do about an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An intent, plan, snapshot, journal or option cannot be used. Correct it.
+    Input,
+    /// Another run is going on, or something did not answer in time. Try the same call again later.
+    Temporary,
+    /// The cluster no longer fits the plan. Capture and plan again, or restore what has changed.
+    Stale,
+    /// The caller stopped the run. The same call resumes it.
+    Stopped,
+    /// The cluster or a host has refused, or is the wrong one. A person must look at it.
+    Cluster,
+}
+
+impl ErrorKind {
+    pub(crate) fn of(code: &str) -> Self {
+        match code {
+            "busy" | "lease-lost" | "timeout" | "unreachable" => Self::Temporary,
+            "conflict" | "plan-stale" => Self::Stale,
+            "stopped" => Self::Stopped,
+            "admission-changes-spec"
+            | "api-refused"
+            | "forbidden"
+            | "no-way-back"
+            | "node-failed"
+            | "not-root"
+            | "own-pod"
+            | "reverted"
+            | "wrong-cluster"
+            | "wrong-host" => Self::Cluster,
+            _ => Self::Input,
+        }
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {
@@ -52,6 +90,11 @@ impl Error {
             Cause::Io { source, .. } if source.kind() == io::ErrorKind::FileTooLarge => "too-large",
             Cause::Io { .. } => "io",
         }
+    }
+
+    /// Returns the class of the failure, which says whether it is worth trying again.
+    pub fn kind(&self) -> ErrorKind {
+        ErrorKind::of(self.code())
     }
 
     /// Returns the file whose content is wrong. For a snapshot, this is a path inside its folder.

@@ -12,7 +12,7 @@
 //!
 //! let cluster = Cluster::load("targets.yaml").await?;
 //! let intent = "kind: ChangeCidr\npods: 10.2.0.0/16".parse()?;
-//! let plan = kuberefit::plan(&cluster.capture(&intent).await?, &intent)?;
+//! let plan = kuberefit_runner::plan(&cluster.capture(&intent).await?, &intent).await?;
 //! println!("{plan}");
 //!
 //! // Apply the plan once a person has reviewed it. After a failure, the same call resumes the run.
@@ -54,12 +54,32 @@ mod logging_tests;
 mod options;
 mod random;
 mod retry;
+mod rewrite;
 mod rights;
 mod runner_pod;
 mod session;
 
+use kuberefit::{Intent, Plan, Snapshot};
+
 pub use cluster::Cluster;
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use folder::{load, save};
-pub use journal::status;
+pub use host::{ScriptOutput, ScriptRequest, Transport};
+pub use journal::{JournalLocation, JournalStore, status};
 pub use options::{Options, Stop};
+pub use rewrite::{RewrittenFile, rewrite_folder};
+
+/// The future that the methods of [`JournalStore`] and [`Transport`] return. `Box::pin(async { … })` makes
+/// one.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Like [`kuberefit::plan`], but on another thread. Planning a large cluster takes seconds, and would
+/// stall the async runtime.
+///
+/// # Errors
+///
+/// The intent is malformed, or a file or object that the plan rests on cannot be read.
+pub async fn plan(snapshot: &Snapshot, intent: &Intent) -> Result<Plan, Error> {
+    let (snapshot, intent) = (snapshot.clone(), intent.clone());
+    Ok(files::run_blocking(move || kuberefit::plan(&snapshot, &intent)).await?)
+}

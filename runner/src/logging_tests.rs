@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::api::tests::{pod, pod_collection, scripted};
 use crate::host::tests::{OLD_SHA256, local_shell, old_file, words};
-use crate::journal::{IfEmpty, JournalFile};
+use crate::journal::{IfEmpty, JournalWriter};
 
 /// The text that must never be logged. It has upper-case letters so that `mask_tokens` leaves it
 /// alone. Masking could otherwise hide a leak from this test.
@@ -61,7 +61,7 @@ async fn use_a_journal() {
     let plan = kuberefit::plan(&Snapshot::default(), &intent).unwrap();
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("journal");
-    let (mut file, _) = JournalFile::open(&plan, &path, IfEmpty::Create)
+    let (mut file, _) = JournalWriter::open(&plan, &path.into(), IfEmpty::Create)
         .await
         .unwrap();
     for record in [

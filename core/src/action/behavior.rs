@@ -11,6 +11,8 @@ use std::time::Duration;
 pub(crate) struct Behavior {
     /// How long the step may take. A step that replaces pods gets this much for each of them.
     pub timeout: Duration,
+    /// How long such a step usually takes on a small, healthy cluster. It is only for estimates.
+    pub typical_duration: Duration,
     /// Whether the timeout starts again after every change, and not only after the first.
     pub timeout_restarts_after_each_change: bool,
     /// Whether a requested stop may leave the step half done. Otherwise the step is finished first.
@@ -40,6 +42,7 @@ impl Behavior {
     /// One guarded request to the API server.
     pub(super) const OBJECT_EDIT: Self = Self {
         timeout: Duration::from_mins(5),
+        typical_duration: Duration::from_secs(1),
         timeout_restarts_after_each_change: false,
         can_stop_midway: false,
         is_wait: false,
@@ -59,11 +62,13 @@ impl Behavior {
     /// One change that may take a while, such as a deletion that finalizers hold up.
     pub(super) const SLOW_CHANGE: Self = Self {
         timeout: Duration::from_mins(10),
+        typical_duration: Duration::from_secs(3),
         ..Self::OBJECT_EDIT
     };
 
     /// Pods are evicted one after another.
     pub(super) const EVICTION: Self = Self {
+        typical_duration: Duration::from_secs(12),
         can_stop_midway: true,
         is_simulated_while_planning: false,
         ..Self::SLOW_CHANGE

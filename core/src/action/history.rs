@@ -67,6 +67,7 @@ pub struct Eviction {
 }
 
 /// What the journal says about one step.
+#[derive(Clone)]
 pub(crate) struct StepHistory {
     /// Whether the step may have acted.
     pub started: bool,
@@ -95,7 +96,7 @@ impl StepHistory {
 }
 
 /// What the journal says about all steps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct History {
     steps: HashMap<String, StepHistory>,
     start_order: Vec<String>,

@@ -61,6 +61,16 @@ pub(crate) trait ActionKind: Sync {
         None
     }
 
+    /// Whether the action leaves its Node cordoned. It is `None` if the action does not change that.
+    fn leaves_node_cordoned(&self) -> Option<bool> {
+        None
+    }
+
+    /// The object's cluster IPs or podCIDRs before and after the action, if it changes them.
+    fn changed_addresses(&self) -> Option<(&[String], &[String])> {
+        None
+    }
+
     /// Which pods the action evicts, if any.
     fn pod_filter(&self) -> Option<PodFilter<'_>> {
         None

@@ -16,6 +16,16 @@ macro_rules! kinds {
             $($(#[$attribute])* #[serde(rename = $stored_name)] $kind($kind),)*
         }
 
+        impl $name {
+            /// The kind's name in a stored plan.
+            #[allow(dead_code, reason = "only some lists of kinds need it")]
+            pub(crate) fn stored_name(&self) -> &'static str {
+                match self {
+                    $(Self::$kind(_) => $stored_name,)*
+                }
+            }
+        }
+
         impl std::ops::Deref for $name {
             type Target = dyn $shared_trait;
 

@@ -17,6 +17,7 @@
 //! ```
 
 mod error;
+pub(crate) mod patterns;
 mod scan;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -24,7 +25,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub use error::CidrError;
 pub use ipnet::IpNet;
 use ipnet::{Ipv4Net, Ipv6Net};
-pub(crate) use scan::scan;
+pub(crate) use scan::{Mention, scan};
 
 use crate::text;
 

@@ -48,6 +48,9 @@ pub(crate) trait Distro: Sync {
     /// The names of the nodes that run an API server.
     fn control_planes<'s>(&self, snapshot: &'s Snapshot) -> Result<Vec<&'s str>>;
 
+    /// The paths of the certificates on a control plane. None of these files has a private key.
+    fn certificate_files(&self) -> &'static [&'static str];
+
     /// The systemd unit in which a node's kubelet runs.
     fn kubelet_unit(&self, node: &Node) -> String;
 
@@ -79,7 +82,7 @@ pub(crate) trait Distro: Sync {
     /// Whether a rollback must restore this file only at its planned step, and never early.
     ///
     /// A rollback that finds the API server or a systemd unit down restores files first, to bring
-    /// it back up (see `jobs/repairs.rs`). That is unsafe for kubeadm's
+    /// it back up (see `jobs/recovery.rs`). That is unsafe for kubeadm's
     /// `kube-controller-manager.yaml`, for example. The Nodes may still have their new podCIDRs,
     /// and a controller manager that allocates from the old range would then crash.
     fn must_restore_in_order(&self, path: &str) -> bool;

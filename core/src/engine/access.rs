@@ -1,5 +1,7 @@
 //! How to run a program on one node: an entry under `nodes` in a targets file.
 
+use std::fmt;
+
 use super::machine::Machine;
 use crate::error::{Error, Result};
 use crate::fields::{Codes, Fields};
@@ -17,6 +19,60 @@ pub struct Access {
     /// A program and its arguments, such as `docker exec -i NAME`, that run a command on the node.
     pub prefix: Vec<String>,
     pub sudo: bool,
+}
+
+/// How commands reach a node's host, for [`Targets::node`](crate::Targets::node).
+///
+/// In a destination or an argument, `{name}` and `{address}` stand for the Node's name and address.
+#[derive(Clone, PartialEq, Eq)]
+#[must_use]
+pub struct HostAccess(pub(super) Access);
+
+impl HostAccess {
+    /// The host is the machine on which this program runs.
+    pub fn local() -> Self {
+        Self(Access::default())
+    }
+
+    /// The host is reached with your `ssh` command, at a destination such as `ubuntu@{address}`.
+    pub fn ssh(destination: impl Into<String>) -> Self {
+        Self(Access {
+            ssh: Some(destination.into()),
+            ..Access::default()
+        })
+    }
+
+    /// The host is reached through a program, which must run the command that follows its arguments.
+    pub fn exec(
+        program: impl Into<String>,
+        arguments: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let mut prefix = vec![program.into()];
+        prefix.extend(arguments.into_iter().map(Into::into));
+        Self(Access {
+            prefix,
+            ..Access::default()
+        })
+    }
+
+    /// Gives `ssh` this configuration file instead of the default one.
+    pub fn ssh_config(mut self, path: impl Into<String>) -> Self {
+        self.0.ssh_config = Some(path.into());
+        self
+    }
+
+    /// Runs commands with `sudo -n`.
+    pub fn sudo(mut self) -> Self {
+        self.0.sudo = true;
+        self
+    }
+}
+
+// The arguments are left out, because one may be a password.
+impl fmt::Debug for HostAccess {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("HostAccess").finish_non_exhaustive()
+    }
 }
 
 impl Access {

@@ -7,11 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::machine::Machine;
-use super::progress::{Stage, Status};
 use crate::action::{Checkpoint, History};
 use crate::error::{Error, Result, json_cause};
 use crate::format::{Format, WorkloadMetadata};
-use crate::plan::{Plan, Step};
+use crate::plan::Plan;
 use crate::text;
 
 /// How every journal starts. This distinguishes a journal whose first line was cut off from a file
@@ -87,7 +86,7 @@ impl Record {
 }
 
 /// The state of a run, built from its journal's records.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Journal {
     id: String,
     plan_digest: String,
@@ -237,44 +236,9 @@ impl Journal {
         &self.history
     }
 
-    /// How far the plan, or its rollback, has come.
-    pub fn status(&self, plan: &Plan) -> Result<Status> {
-        let steps = if self.is_rolling_back {
-            plan.rollback(self.history.started_steps())?
-        } else {
-            plan.steps().collect()
-        };
-        let remaining: Vec<&&Step> = steps
-            .iter()
-            .filter(|step| !self.history.of(&step.id).is_finished_or_skipped())
-            .collect();
-        let stage = if self.is_rolling_back && remaining.is_empty() {
-            Stage::RolledBack
-        } else if self.is_rolling_back {
-            Stage::RollingBack
-        } else if remaining.is_empty() && !plan.is_blocked() {
-            Stage::Applied
-        } else if self.has_begun() {
-            Stage::Applying
-        } else {
-            Stage::NotStarted
-        };
-        let skipped = plan
-            .steps_including_rollback()
-            .filter(|step| self.history.of(&step.id).skipped);
-        Ok(Status {
-            stage,
-            done: steps.len() - remaining.len(),
-            total: steps.len(),
-            next: remaining.first().map(|step| step.id.clone()),
-            skipped: skipped.map(|step| step.id.clone()).collect(),
-            failure: self.failure.clone(),
-            todo: if stage == Stage::Applied {
-                plan.todo()
-            } else {
-                Vec::new()
-            },
-        })
+    /// The message of the last record, if that is a failure.
+    pub(super) fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
     }
 }
 

@@ -33,9 +33,9 @@ fn trimmed_text(snapshot: &Snapshot, path: &str) -> Option<String> {
 
 impl Machine {
     /// The machine of each Node in a snapshot, and of each host in it that has no Node yet.
-    pub fn all(snapshot: &Snapshot, intent: &Intent) -> Result<BTreeMap<String, Self>> {
+    pub fn all(snapshot: &Snapshot, intent: Option<&Intent>) -> Result<BTreeMap<String, Self>> {
         let join = match intent {
-            Intent::JoinNode(join) => Some(join),
+            Some(Intent::JoinNode(join)) => Some(join),
             _ => None,
         };
         let join_of = |host: &str| join.filter(|join| join.name == host);
@@ -70,6 +70,11 @@ impl Machine {
             machines.insert(host.to_owned(), machine);
         }
         Ok(machines)
+    }
+
+    /// The Node's first address, if it has one.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.address
     }
 
     /// A host that has no Node yet. It cannot be verified, so it may only be read.

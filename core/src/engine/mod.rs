@@ -10,13 +10,17 @@ mod journal;
 mod machine;
 mod preflight;
 mod progress;
+pub(crate) mod rbac;
 mod run;
+mod status;
 mod targets;
 mod tasks;
 
+pub use access::HostAccess;
 pub(crate) use journal::Journal;
 pub(crate) use preflight::{ROLLBACK_CHECK_ID, RUNNER_POD_CHECK_ID};
-pub use progress::{Event, Stage, Status};
+pub use progress::{CurrentPhase, Event, Stage, Status};
+pub use rbac::RbacRule;
 pub use targets::Targets;
 pub(crate) use tasks::{Precondition, QueuedStep, tasks};
 
@@ -26,6 +30,7 @@ pub(crate) mod for_runner {
     pub use crate::engine::journal::{Journal, Record};
     pub use crate::engine::machine::Machine;
     pub use crate::engine::preflight::{check_applicable, has_probes, hosts, probe_check, rights};
+    pub use crate::engine::rbac::{lease_path, lease_rights};
     pub use crate::engine::run::{Next, Reply, Run};
     pub use crate::engine::targets::{access_for_node, api_server, management_server, probe_image};
 }

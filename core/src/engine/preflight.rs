@@ -68,6 +68,23 @@ pub fn check_applicable(plan: &Plan) -> Result<&str> {
     Ok(cluster)
 }
 
+impl Plan {
+    /// Whether a run would get as far as contacting the cluster. The plan is not blocked, has no open
+    /// risk, and was made from a real snapshot that identifies its cluster.
+    pub fn can_apply(&self) -> bool {
+        self.check_can_apply().is_ok()
+    }
+
+    /// Like [`can_apply`](Self::can_apply).
+    ///
+    /// # Errors
+    ///
+    /// The plan cannot be applied. The error is the one that a run would give.
+    pub fn check_can_apply(&self) -> Result<()> {
+        check_applicable(self).map(drop)
+    }
+}
+
 /// The actions of the plan and its rollback, apart from those that are skipped.
 fn unskipped_actions<'p>(plan: &'p Plan, settings: &Settings) -> impl Iterator<Item = &'p Action> {
     let unskipped = plan

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::text::{self, counted};
 
@@ -85,7 +85,7 @@ impl fmt::Display for Event {
 }
 
 /// How far a journal's plan has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -102,9 +102,21 @@ pub enum Stage {
     RolledBack,
 }
 
-/// Where a journal stands. During a rollback, the steps are the rollback's.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+/// The phase that a run is in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct CurrentPhase {
+    /// Its number in the plan, from 1.
+    pub number: usize,
+    /// What it achieves.
+    pub title: String,
+}
+
+/// Where a journal stands. During a rollback, the steps are the rollback's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Status {
     /// How far it has come.
@@ -115,12 +127,62 @@ pub struct Status {
     pub total: usize,
     /// The id of the first step that remains.
     pub next: Option<String>,
+    /// What that step does.
+    pub next_title: Option<String>,
+    /// That step's phase. A rollback has none.
+    pub phase: Option<CurrentPhase>,
     /// The ids of the steps that were skipped.
     pub skipped: Vec<String>,
     /// The error that ended the last run, if one did.
     pub failure: Option<String>,
     /// What you must still do by hand. It is empty until the plan has been applied.
     pub todo: Vec<String>,
+    /// How long the remaining steps usually take on a small, healthy cluster.
+    pub estimated_seconds_left: u64,
+    /// The nodes that the run has cordoned, and has yet to uncordon.
+    pub cordoned_nodes: Vec<String>,
+    /// Whether the run has begun, and has not reached a phase with no way back.
+    pub can_roll_back: bool,
+    /// Whether a process is running the plan now. It is known only if the journal is a file.
+    pub is_running: Option<bool>,
+    /// What the running process last said that it waits for.
+    pub waiting_for: Option<String>,
+}
+
+impl Status {
+    /// The lines for a run that has begun and has not ended.
+    fn lines_of_unfinished_run(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if let Some(title) = &self.next_title {
+            lines.push(format!("  {title}"));
+        }
+        if let Some(CurrentPhase { number, title }) = &self.phase {
+            lines.push(format!("Phase {number}: {title}"));
+        }
+        match self.is_running {
+            Some(true) => lines.push("The run is going on.".into()),
+            Some(false) => lines.push("No process is running this plan now.".into()),
+            None => {}
+        }
+        if let Some(reason) = &self.waiting_for {
+            lines.push(format!("Waiting: {reason}"));
+        }
+        if !self.cordoned_nodes.is_empty() {
+            lines.push(format!(
+                "Cordoned: {}",
+                text::shortened_list(&self.cordoned_nodes)
+            ));
+        }
+        if self.stage == Stage::Applying {
+            let answer = if self.can_roll_back {
+                "can still"
+            } else {
+                "can no longer"
+            };
+            lines.push(format!("The plan {answer} be rolled back."));
+        }
+        lines
+    }
 }
 
 impl fmt::Display for Status {
@@ -136,6 +198,9 @@ impl fmt::Display for Status {
         let mut lines = vec![format!("{stage}: {} of {total}.", self.done)];
         if let Some(step) = &self.next {
             lines.push(format!("Next: {step}"));
+        }
+        if matches!(self.stage, Stage::Applying | Stage::RollingBack) {
+            lines.extend(self.lines_of_unfinished_run());
         }
         if !self.skipped.is_empty() {
             lines.push(format!("Skipped: {}", text::shortened_list(&self.skipped)));

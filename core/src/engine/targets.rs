@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use super::access::Access;
+use super::access::{Access, HostAccess};
 use super::machine::Machine;
 use crate::error::{Error, Result};
 use crate::fields::{Codes, Fields};
@@ -99,6 +99,45 @@ impl Targets {
         targets.map_err(Error::shortened)
     }
 
+    /// Uses this kubeconfig instead of kubectl's choice.
+    ///
+    /// ```
+    /// use kuberefit::{HostAccess, Targets};
+    ///
+    /// let ssh = HostAccess::ssh("ubuntu@{address}").sudo();
+    /// let built = Targets::default().kubeconfig("config").context("prod").node("*", ssh);
+    /// let file = "{kubeconfig: config, context: prod, nodes: {'*': {ssh: 'ubuntu@{address}', sudo: true}}}";
+    /// assert_eq!(built, file.parse()?);
+    /// # Ok::<(), kuberefit::Error>(())
+    /// ```
+    #[must_use]
+    pub fn kubeconfig(mut self, path: impl Into<String>) -> Self {
+        self.kubeconfig = Some(path.into());
+        self
+    }
+
+    /// Uses this context instead of the kubeconfig's current one.
+    #[must_use]
+    pub fn context(mut self, name: impl Into<String>) -> Self {
+        self.context = Some(name.into());
+        self
+    }
+
+    /// Uses this image for the pods that test the network.
+    #[must_use]
+    pub fn probe_image(mut self, image: impl Into<String>) -> Self {
+        self.probe_image = Some(image.into());
+        self
+    }
+
+    /// Says how to reach the host of the Node with this name. The name `*` stands for all others.
+    #[must_use]
+    pub fn node(mut self, name: impl AsRef<str>, access: HostAccess) -> Self {
+        self.nodes
+            .insert(name.as_ref().trim().to_ascii_lowercase(), access.0);
+        self
+    }
+
     fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&["kubeconfig", "context", "management", "probeImage", "nodes"])?;
         let text_of = |key| fields.text(key).map(|text| text.map(str::to_owned));
@@ -180,8 +219,9 @@ pub fn access_for_node(targets: &Targets, node: &str, machine: &Machine) -> Resu
     match targets.nodes.get(node).or_else(|| targets.nodes.get("*")) {
         Some(access) => access.clone().for_node(node, machine),
         None => {
-            let message =
-                format!("the targets do not say how to reach {node}; add it under `nodes`");
+            let message = format!(
+                "the targets do not say how to reach {node}; add it under `nodes`, or give the command --ssh"
+            );
             Err(Error::new("no-target", message))
         }
     }

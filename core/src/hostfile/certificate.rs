@@ -1,4 +1,4 @@
-//! Reads the subject alternative names (SANs) of a serving certificate, such as the API server's.
+//! Reads the subject alternative names (SANs) and the expiry of a certificate, such as the API server's.
 
 use std::net::IpAddr;
 
@@ -9,21 +9,33 @@ use x509_cert::ext::pkix::name::GeneralName;
 
 use crate::error::{Error, Result};
 
-/// The DNS names and addresses of the first certificate in a PEM file.
-pub(crate) fn names(file: &[u8]) -> Result<Vec<String>> {
+fn damaged() -> Error {
     // The code is public, and covers every certificate, not only that of a CA.
-    let damaged = || {
-        Error::new(
-            "ca-invalid",
-            "this is not a PEM certificate, or it is damaged; collect it again",
-        )
-    };
+    Error::new(
+        "ca-invalid",
+        "this is not a PEM certificate, or it is damaged; collect it again",
+    )
+}
+
+/// The first certificate in a PEM file.
+fn parse(file: &[u8]) -> Result<Certificate> {
     let blocks = pem::parse_many(file).map_err(|_| damaged())?;
     let block = blocks
         .iter()
         .find(|block| block.tag() == "CERTIFICATE")
         .ok_or_else(damaged)?;
-    let certificate = Certificate::from_der(block.contents()).map_err(|_| damaged())?;
+    Certificate::from_der(block.contents()).map_err(|_| damaged())
+}
+
+/// When the first certificate in a PEM file expires, in RFC 3339 format.
+pub(crate) fn expiry(file: &[u8]) -> Result<String> {
+    let not_after = parse(file)?.tbs_certificate().validity().not_after;
+    Ok(not_after.to_date_time().to_string())
+}
+
+/// The DNS names and addresses of the first certificate in a PEM file.
+pub(crate) fn names(file: &[u8]) -> Result<Vec<String>> {
+    let certificate = parse(file)?;
     let extension = certificate
         .tbs_certificate()
         .get_extension::<SubjectAltName>()

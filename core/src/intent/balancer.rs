@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::shared::{accepted_risks, values_path};
+use super::accept::accepted_risks;
+use super::shared::values_path;
 use crate::aws::Version;
 use crate::error::Result;
 use crate::fields::Fields;
@@ -54,6 +55,7 @@ pub struct SetLoadBalancerSubnets {
     pub values_path: Option<String>,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 

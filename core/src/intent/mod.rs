@@ -1,5 +1,6 @@
 //! Intents, each of which describes one change to a cluster, and how they are read from a file.
 
+pub(crate) mod accept;
 mod balancer;
 mod nodes;
 mod ranges;

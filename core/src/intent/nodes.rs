@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::shared::accepted_risks;
+use super::accept::accepted_risks;
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::labels;
@@ -36,6 +36,7 @@ pub struct RenameNode {
     pub new_name: String,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 
@@ -77,6 +78,7 @@ pub struct JoinNode {
     pub ignore_preflight_errors: Vec<String>,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 

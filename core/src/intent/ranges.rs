@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 use serde::Serialize;
 
-use super::shared::accepted_risks;
+use super::accept::accepted_risks;
 use crate::error::{Error, Result};
 use crate::fields::Fields;
 
@@ -40,6 +40,7 @@ pub struct ChangeCidr {
     pub previous: Vec<IpNet>,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 

@@ -3,11 +3,6 @@
 use crate::error::Result;
 use crate::fields::Fields;
 
-/// The codes in `accept`, in lower case.
-pub(super) fn accepted_risks(fields: &Fields<'_>) -> Result<Vec<String>> {
-    lowercase_list(fields, "accept")
-}
-
 pub(super) fn lowercase_list(fields: &Fields<'_>, key: &str) -> Result<Vec<String>> {
     let items = fields.list(key)?.into_iter();
     Ok(items

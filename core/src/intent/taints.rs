@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::shared::{accepted_risks, lowercase_list};
+use super::accept::accepted_risks;
+use super::shared::lowercase_list;
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::taint::{Edit, MAX_ENTRIES};
@@ -31,6 +32,7 @@ pub struct EditTaints {
     pub taints: Vec<String>,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::shared::{accepted_risks, values_path};
+use super::accept::accepted_risks;
+use super::shared::values_path;
 use crate::error::{Error, Result};
 use crate::fields::Fields;
 use crate::labels;
@@ -50,6 +51,7 @@ pub struct PinWorkload {
     pub patch_directory: Option<String>,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 
@@ -101,6 +103,7 @@ pub struct EditTolerations {
     pub patch_directory: Option<String>,
     /// The codes of the risks that you accept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
 }
 

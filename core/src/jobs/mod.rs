@@ -2,23 +2,33 @@
 //! draft.
 //!
 //! `rollback`, `runner_pod` and `staleness` are not jobs, but checks that the runner makes when it
-//! applies or rolls back a stored plan. `recovery` then adjusts the order of that run's steps.
+//! applies or rolls back a stored plan. `recovery` then adjusts the order of that run's steps. `inspect`,
+//! `locate`, `permissions` and `rewrite` answer questions about a snapshot or a finished plan.
 
 mod blocks;
 mod change_cidr;
 mod credentials;
 mod edit_taints;
+mod inspect;
 mod load_balancer;
+mod locate;
 mod nodes;
+mod permissions;
 mod placement;
 mod recovery;
+mod rewrite;
 mod rollback;
 mod runner_pod;
 mod secrets;
 mod staleness;
 
+pub use inspect::{
+    CertificateExpiry, Inspection, PLAN_ANNOTATION, RangeInUse, RunInProgress,
+    STARTED_BY_ANNOTATION, free_range, inspect, inspection_needs,
+};
 use placement::Request;
 pub(crate) use recovery::add_recovery_steps;
+pub use rewrite::{NotRewritten, RewriteMode, Rewritten};
 pub use rollback::{must_check_rollback, preview_rollback, refuse_unsafe_rollback};
 pub use runner_pod::refuse_to_cut_off_runner_pod;
 pub use staleness::{compare, recheck};

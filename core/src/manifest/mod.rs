@@ -38,5 +38,5 @@ pub(crate) use parts::without_inner_marks;
 pub use patch::{MAX_BYTES, Patch, PatchType, patch};
 pub(crate) use patch::{edit_mapping, read_mapping};
 pub(crate) use path::FieldPath;
-pub(crate) use rewrite::to_yaml;
+pub(crate) use rewrite::{edit_each_document, to_yaml};
 pub(crate) use tree::Node;

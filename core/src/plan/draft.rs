@@ -8,7 +8,7 @@ use crate::action::{Action, Target};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Severity};
 use crate::format::Format;
-use crate::intent::Intent;
+use crate::intent::{Intent, accept};
 use crate::plan::{Change, Phase, Plan, RollbackStep, Step, Summary};
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 use crate::text;
@@ -259,7 +259,8 @@ impl Draft {
     }
 
     fn note_unknown_accepted_codes(&mut self) {
-        for code in self.content.intent.accepted() {
+        for entry in self.content.intent.accepted() {
+            let code = accept::code_of(entry);
             if Code::risk_names().any(|risk| risk == code) {
                 continue;
             }

@@ -3,6 +3,7 @@
 //! A job builds a plan through `draft`, and `render` turns it into text for the reviewer.
 
 mod change;
+mod details;
 mod draft;
 mod render;
 mod step;
@@ -21,6 +22,7 @@ use crate::intent::Intent;
 use crate::snapshot::Snapshot;
 use crate::text;
 pub(crate) use change::Change;
+pub use details::{Move, Moved, PlanSummary, StepDetails};
 pub(crate) use draft::Draft;
 pub use step::Step;
 pub(crate) use step::{RollbackStep, triggers_of};
@@ -127,11 +129,10 @@ impl Plan {
         self.0.phases.is_empty() && !self.is_blocked()
     }
 
-    /// The risks whose codes the intent does not accept.
+    /// The risks that the intent does not accept.
     pub fn open_risks(&self) -> impl Iterator<Item = &Finding> {
-        let accepted = self.0.intent.accepted();
         self.findings_of(Severity::Risk)
-            .filter(|risk| !accepted.contains(&risk.code))
+            .filter(|risk| !self.0.intent.accepts(risk))
     }
 
     pub(crate) fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
@@ -223,8 +224,9 @@ impl Plan {
         serde_json::from_str(&json).map_err(invalid)
     }
 
-    /// The UID of the cluster's `kube-system`.
-    pub(crate) fn cluster(&self) -> Option<&str> {
+    /// The UID of the namespace `kube-system`, which identifies the plan's cluster. It is `None` if the
+    /// snapshot lacked that namespace.
+    pub fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_deref()
     }
 
@@ -240,7 +242,7 @@ impl Plan {
         self.0.is_rollback_preview
     }
 
-    pub(crate) fn summary(&self) -> &Summary {
+    pub(crate) fn stored_summary(&self) -> &Summary {
         &self.0.summary
     }
 

@@ -11,7 +11,7 @@ use crate::text::shortened_list;
 
 /// MicroK8s's default service range. It is never suggested, because each refresh of the snap resets
 /// a pod range that has this value.
-const NEVER_SUGGESTED: &str = "10.152.183.0/24";
+pub(crate) const NEVER_SUGGESTED: &str = "10.152.183.0/24";
 
 /// What a range is used for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,9 +44,9 @@ pub(crate) struct RangeUsage {
 #[derive(Clone)]
 pub(crate) struct UsedRange {
     pub range: IpNet,
-    used_for: RangeUse,
+    pub used_for: RangeUse,
     /// What the range is, such as "the service range".
-    description: String,
+    pub description: String,
     places: Vec<Place>,
 }
 

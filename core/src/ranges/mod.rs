@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::finding::Place;
 use crate::text::listed;
-pub(crate) use address_space::{AddressSpace, RangeUsage, RangeUse, UsedRange};
+pub(crate) use address_space::{AddressSpace, NEVER_SUGGESTED, RangeUsage, RangeUse, UsedRange};
 pub(crate) use replacement::{RangeReplacement, TextChanges, replace_range};
 
 /// Addresses that must move from some old ranges to a new one.

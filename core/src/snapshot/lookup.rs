@@ -1,6 +1,6 @@
 //! Finds a snapshot's API objects, and changes them for a simulation.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -14,6 +14,9 @@ impl Snapshot {
     /// Whether the snapshot shows all of the cluster's objects of a kind, even if there are none.
     pub(crate) fn knows(&self, kind: Kind) -> bool {
         let resource = kind.resource();
+        if let Some(known) = &self.known_only {
+            return known.contains(&resource);
+        }
         // An empty List names no kind, so it is stored under its file's name. That name may lack
         // the group, as in `daemonsets.json` for `daemonsets.apps`.
         let plural = resource.split('.').next().unwrap_or_default();
@@ -27,6 +30,15 @@ impl Snapshot {
         self.header
             .as_ref()
             .is_some_and(|header| header.covers(kind))
+    }
+
+    /// A copy that has all the objects, but [knows](Self::knows) only these resources. It lets a job
+    /// ask for its inputs again, as it would during a capture.
+    pub(crate) fn knowing_only(&self, resources: BTreeSet<String>) -> Self {
+        Self {
+            known_only: Some(resources),
+            ..self.clone()
+        }
     }
 
     /// Like [`knows`](Self::knows), for the API server of a service that manages the cluster.

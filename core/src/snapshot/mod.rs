@@ -20,7 +20,7 @@ mod store;
 pub(crate) mod views;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -77,6 +77,8 @@ pub struct Snapshot {
     files: BTreeMap<String, Bytes>,
     header: Option<Header>,
     prediction: Option<Prediction>,
+    /// It is set only by [`knowing_only`](Self::knowing_only).
+    known_only: Option<BTreeSet<String>>,
 }
 
 impl Snapshot {

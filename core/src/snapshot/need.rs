@@ -1,12 +1,20 @@
 //! An input that a snapshot lacks, and the command that collects it.
 
+use serde::Serialize;
+
 use super::layout::{ADDRESSES, ROUTES, node_output};
 use super::reference::Kind;
 use crate::hostfile::firewall::Backend;
 use crate::text::{self, shell_word};
 
 /// An input that a plan needs and the snapshot does not have.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 #[non_exhaustive]
 pub enum Need {
     /// Every object of a kind, from all namespaces.

@@ -112,6 +112,13 @@ impl Object {
         self.at_origin(Error::new(error.code(), format!("{}: {error}", self.id)))
     }
 
+    /// Where the object was read from.
+    pub(crate) fn file_and_line(&self) -> Option<(&str, usize)> {
+        self.origin
+            .as_ref()
+            .map(|origin| (&*origin.file, origin.line))
+    }
+
     fn at_origin(&self, error: Error) -> Error {
         match &self.origin {
             Some(origin) => error.in_file(&*origin.file).on_line(origin.line),

@@ -315,7 +315,8 @@ fn a_reinstalled_worker_joins_as_its_old_node() {
 
     // Only this join may reach the host although its machine id is not the Node's.
     let machine_id = |intent: &Intent| {
-        json!(Machine::all(&reinstalled().snapshot(), intent).unwrap()["w1"])["machineId"].take()
+        json!(Machine::all(&reinstalled().snapshot(), Some(intent)).unwrap()["w1"])["machineId"]
+            .take()
     };
     assert_eq!(
         (machine_id(&intent), machine_id(&rename())),

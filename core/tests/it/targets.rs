@@ -18,7 +18,7 @@ fn machine(node: &str) -> Machine {
     status["addresses"] = json!([{"type": "ExternalIP", "address": "203.0.113.9"}, {"type": "InternalIP", "address": "192.168.1.10"}]);
     cluster.get("Node", "b")["status"]["addresses"] =
         json!([{"type": "InternalIP", "address": "-oProxyCommand=x"}]);
-    Machine::all(&cluster.snapshot(), &to(NEW))
+    Machine::all(&cluster.snapshot(), Some(&to(NEW)))
         .unwrap()
         .remove(node)
         .unwrap()

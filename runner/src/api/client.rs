@@ -30,6 +30,8 @@ pub(crate) struct Api {
     /// Whether this is the API server of a service that manages the cluster, such as Platform9.
     /// Such a server may serve only its own kinds, with no `/readyz` and no access reviews.
     pub(super) is_management_plane: bool,
+    /// The kubeconfig's context and the server's address, for a person to recognise the cluster by.
+    pub name: String,
 }
 
 /// Whether a server has finished starting, according to `/readyz`.
@@ -45,6 +47,7 @@ impl Api {
             client: client.into(),
             has_answered: Arc::default(),
             is_management_plane: false,
+            name: "the cluster of the given client".into(),
         }
     }
 
@@ -117,7 +120,8 @@ impl Api {
                 // has not loaded yet.
                 401 | 403 | 404 if may_be_starting => {
                     if !self.get_readyz().await?.status.is_success() {
-                        return Err(AttemptError::transient(message));
+                        // The refusal itself would read as if the user had been locked out.
+                        return Err(AttemptError::transient("the API server is still starting"));
                     }
                     // The server is ready now, but may not have been when it refused. Retry once.
                     may_be_starting = false;
@@ -177,7 +181,14 @@ impl Api {
     fn connection_error(&self, error: &kube::Error) -> AttemptError {
         let cause = kube_error::describe(error);
         if !kube_error::is_about_credentials(error) {
-            return AttemptError::transient(format!("the API server is unreachable: {cause}"));
+            let context = if self.has_answered.load(Ordering::Relaxed) {
+                ", as it is for a while whenever it restarts"
+            } else {
+                ""
+            };
+            return AttemptError::transient(format!(
+                "the API server is unreachable{context}: {cause}"
+            ));
         }
         let message = format!("the kubeconfig cannot be used: {cause}");
         // If the server has responded before, the credential plugin has worked. It may be failing

@@ -30,13 +30,14 @@ pub(crate) async fn connect(
     };
     // The service account is used only if there is no kubeconfig at all. Falling back to it from a
     // broken kubeconfig could connect to another cluster than the one that the user meant.
-    let mut config = if paths.is_empty() && context.is_none() {
-        Config::incluster().map_err(|_| {
+    let (mut config, context_name) = if paths.is_empty() && context.is_none() {
+        let config = Config::incluster().map_err(|_| {
             invalid(
                 "no kubeconfig was found, and this program is not running in a pod; \
-                 set `kubeconfig` in the targets",
+                 set KUBECONFIG, or `kubeconfig` in the targets",
             )
-        })?
+        })?;
+        (config, "this pod's cluster".to_owned())
     } else {
         read_config(paths, context)
             .await
@@ -46,23 +47,36 @@ pub(crate) async fn connect(
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
 
+    // The address may also have a user and a password, which are left out.
+    let name = format!(
+        "{context_name} at {}",
+        config.cluster_url.host().unwrap_or_default()
+    );
     let client = RenewableClient::new(config).await.map_err(|error| {
         let cause = kube_error::describe(&error);
         invalid(format!("{display_name} cannot be used: {cause}"))
     })?;
-    Ok(Api::new(client))
+    let mut api = Api::new(client);
+    api.name = name;
+    Ok(api)
 }
 
+/// Returns the configuration, and the name of its context.
 async fn read_config(
     paths: Vec<PathBuf>,
     context: Option<&str>,
-) -> Result<Config, Box<KubeconfigError>> {
+) -> Result<(Config, String), Box<KubeconfigError>> {
     let kubeconfig = run_blocking(move || merge_files(paths)).await?;
     let options = KubeConfigOptions {
         context: context.map(str::to_owned),
         ..KubeConfigOptions::default()
     };
-    Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
+    let name = options
+        .context
+        .clone()
+        .or(kubeconfig.current_context.clone());
+    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    Ok((config, name.unwrap_or_default()))
 }
 
 fn merge_files(paths: Vec<PathBuf>) -> Result<Kubeconfig, Box<KubeconfigError>> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::core::params::Preconditions;
-use kuberefit::__runner::{ApiPath, Right};
+use kuberefit::__runner::{ApiPath, PLAN_ANNOTATION, STARTED_BY_ANNOTATION, lease_path};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -15,9 +15,6 @@ use crate::error::{AttemptError, Error};
 /// by default, so a run does not lose the Lease while the server restarts.
 const DURATION_SECONDS: i64 = 900;
 const RENEW_INTERVAL: Duration = Duration::from_secs(10);
-const API_VERSION: &str = "coordination.k8s.io/v1";
-const NAME: &str = "kuberefit";
-const NAMESPACE: &str = "kube-system";
 
 pub(crate) struct Lease {
     /// This process's holderIdentity, in the form `JOURNAL_ID/PROCESS_ID`. Both parts are random.
@@ -25,6 +22,7 @@ pub(crate) struct Lease {
     identity: String,
     /// When this process last took or renewed the Lease.
     renewed_at: Option<Instant>,
+    annotations: Value,
 }
 
 impl Lease {
@@ -32,22 +30,20 @@ impl Lease {
         Self {
             identity: format!("{journal_id}/{process_id}"),
             renewed_at: None,
+            annotations: json!({}),
         }
     }
 
-    /// Returns the permissions that are needed to take, renew and release the Lease.
-    pub(crate) fn rights() -> [Right; 4] {
-        let right = |verb, at| Right {
-            verb,
-            at,
-            subresource: "",
-        };
-        [
-            right("create", collection_location()),
-            right("get", lease_location()),
-            right("patch", lease_location()),
-            right("delete", lease_location()),
-        ]
+    /// Makes the Lease tell other people who runs which plan.
+    pub(crate) fn announcing(mut self, plan_title: &str) -> Self {
+        let user = std::env::var("USER").unwrap_or_else(|_| "someone".into());
+        let hostname = gethostname::gethostname();
+        let machine = hostname.to_string_lossy();
+        self.annotations = json!({
+            PLAN_ANNOTATION: plan_title,
+            STARTED_BY_ANNOTATION: format!("{user}@{machine}"),
+        });
+        self
     }
 
     /// Takes the Lease, or renews it if a renewal is due.
@@ -57,7 +53,7 @@ impl Lease {
         {
             return Ok(());
         }
-        let reply = api.get_reply(&lease_location()).await?;
+        let reply = api.get_reply(&lease_path()).await?;
         // The clocks of two operators may differ, so every run uses the server's clock.
         let now = reply.server_time();
         let spec = json!({
@@ -67,19 +63,20 @@ impl Lease {
         });
         if reply.status.is_success() {
             let existing: Value = reply.json()?;
-            self.check_available(&existing["spec"], now)?;
+            self.check_available(&existing, now)?;
             let version = &existing["metadata"]["resourceVersion"];
             // With the resourceVersion, the patch fails if another run has just taken the Lease.
             let patch = json!([
                 {"op": "add", "path": "/metadata/resourceVersion", "value": version},
+                {"op": "add", "path": "/metadata/annotations", "value": self.annotations},
                 {"op": "add", "path": "/spec", "value": spec},
             ]);
-            api.patch(&lease_location(), &patch).await?;
+            api.patch(&lease_path(), &patch).await?;
         } else {
             let manifest = json!({
-                "apiVersion": API_VERSION,
+                "apiVersion": lease_path().api_version,
                 "kind": "Lease",
-                "metadata": {"name": NAME},
+                "metadata": {"name": lease_path().name, "annotations": self.annotations},
                 "spec": spec,
             });
             api.create(&collection_location(), &manifest).await?;
@@ -88,8 +85,9 @@ impl Lease {
         Ok(())
     }
 
-    /// Fails if this process may not take or renew the existing Lease, whose spec is `spec`.
-    fn check_available(&self, spec: &Value, now: Timestamp) -> Result<(), Error> {
+    /// Fails if this process may not take or renew the existing Lease.
+    fn check_available(&self, existing: &Value, now: Timestamp) -> Result<(), Error> {
+        let spec = &existing["spec"];
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         if holder == self.identity || holder.is_empty() {
             return Ok(());
@@ -120,11 +118,18 @@ impl Lease {
             return Ok(());
         }
         let age_seconds = age.as_secs().max(0);
+        let starter = existing["metadata"]["annotations"][STARTED_BY_ANNOTATION].as_str();
+        let starter = starter
+            .map(|name| format!(", for {name}"))
+            .unwrap_or_default();
+        let ApiPath {
+            namespace, name, ..
+        } = lease_path();
         let message = format!(
-            "another run holds the cluster's Lease. Its journal ID is {holder_journal}, and it \
+            "another run holds the cluster's Lease{starter}. Its journal ID is {holder_journal}, and it \
              renewed the Lease {age_seconds} s ago. Wait for it to finish. If it was killed, \
              resume it, roll it back, or abandon it with \
-             `kubectl -n {NAMESPACE} delete lease {NAME}`"
+             `kubectl -n {namespace} delete lease {name}`"
         );
         Err(Error::new("busy", message))
     }
@@ -136,7 +141,7 @@ impl Lease {
 
     /// Deletes the Lease if this process still holds it.
     pub(crate) async fn release(&self, api: &Api) -> Result<(), AttemptError> {
-        let existing: Value = api.get_reply(&lease_location()).await?.json()?;
+        let existing: Value = api.get_reply(&lease_path()).await?.json()?;
         if existing["spec"]["holderIdentity"] != *self.identity {
             return Ok(());
         }
@@ -145,7 +150,7 @@ impl Lease {
             resource_version: version.map(str::to_owned),
             uid: None,
         };
-        api.delete(&lease_location(), preconditions).await
+        api.delete(&lease_path(), preconditions).await
     }
 }
 
@@ -155,16 +160,7 @@ fn journal_id(holder_identity: &str) -> &str {
 
 fn collection_location() -> ApiPath {
     ApiPath {
-        api_version: API_VERSION.into(),
-        resource: "leases".into(),
-        namespace: NAMESPACE.into(),
-        ..ApiPath::default()
-    }
-}
-
-fn lease_location() -> ApiPath {
-    ApiPath {
-        name: NAME.into(),
-        ..collection_location()
+        name: String::new(),
+        ..lease_path()
     }
 }

@@ -1,4 +1,4 @@
-//! The functions of the Python and Node packages that use a live cluster or a journal.
+//! The functions of the Python and Node packages that use a live cluster or local files.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::failure::{Failure, Outcome};
-use super::json::{intent_from_json, parse_arguments, to_json_with_display_text};
+use super::json::{intent_from_json, invalid_argument, parse_arguments, to_json_with_display_text};
+use super::planning::rewrite_mode;
 use crate::{Cluster, Error, Options, Stop};
 
 /// Where a cluster's targets come from. The bindings keep this, and load them for each call.
@@ -28,6 +29,12 @@ pub async fn load_cluster(source: TargetsSource, stop: &Stop) -> Outcome<Cluster
             unless_stopped(stop, Cluster::new(targets)).await
         }
     }
+}
+
+/// Captures what is needed to inspect the cluster.
+pub async fn capture_for_inspection(source: TargetsSource, stop: Stop) -> Outcome<Snapshot> {
+    let cluster = load_cluster(source, &stop).await?;
+    unless_stopped(&stop, cluster.capture_for_inspection()).await
 }
 
 /// Captures a snapshot, and also writes it to `folder` if one is given.
@@ -139,4 +146,11 @@ pub async fn run(
 pub async fn status(plan: &Plan, journal: PathBuf) -> Outcome<String> {
     let status = crate::status(plan, journal).await?;
     Ok(to_json_with_display_text(&status))
+}
+
+/// Returns, as JSON, the files of a folder that a rewrite would change. It changes none of them.
+pub async fn rewrite_folder(plan: &Plan, folder: PathBuf, is_beside: bool) -> Outcome<String> {
+    let files = crate::rewrite_folder(plan, folder, rewrite_mode(is_beside)).await?;
+    // This fails only for a path that is not Unicode.
+    serde_json::to_string(&files).map_err(invalid_argument)
 }

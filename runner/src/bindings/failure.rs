@@ -8,24 +8,7 @@ use futures_util::FutureExt;
 use kuberefit::cidr::CidrError;
 use serde::Serialize;
 
-/// The error codes that are caused by the state of the cluster, and not by the caller's input.
-const CLUSTER_CODES: [&str; 15] = [
-    "api-refused",
-    "busy",
-    "conflict",
-    "forbidden",
-    "lease-lost",
-    "no-way-back",
-    "node-failed",
-    "not-root",
-    "plan-stale",
-    "reverted",
-    "stopped",
-    "timeout",
-    "unreachable",
-    "wrong-cluster",
-    "wrong-host",
-];
+use crate::ErrorKind;
 
 #[derive(Debug, Serialize)]
 pub struct Failure {
@@ -49,7 +32,7 @@ impl Failure {
 
     /// Tells whether the cause is the state of the cluster, and not the caller's input.
     pub fn is_about_cluster(&self) -> bool {
-        CLUSTER_CODES.contains(&self.code)
+        ErrorKind::of(self.code) != ErrorKind::Input
     }
 
     fn from_panic(payload: Box<dyn Any + Send>) -> Self {

@@ -8,7 +8,12 @@ mod json;
 mod planning;
 mod transforms;
 
-pub use cluster::{TargetsSource, capture, load_cluster, run, status};
+pub use cluster::{
+    TargetsSource, capture, capture_for_inspection, load_cluster, rewrite_folder, run, status,
+};
 pub use failure::{Failure, Outcome, catch_panic, catch_panic_async};
-pub use planning::{insert, parse_intent, patch, plan, plan_property, snapshot_property};
+pub use planning::{
+    insert, parse_intent, patch, plan, plan_property, query_snapshot, rbac_rules, rewrite,
+    snapshot_property,
+};
 pub use transforms::transform;

@@ -2,13 +2,13 @@
 //! manifests. None of them does any I/O.
 
 use kuberefit::manifest::{self, Patch, PatchType};
-use kuberefit::{Intent, Plan, Snapshot};
+use kuberefit::{Finding, Intent, Need, Place, Plan, RewriteMode, Snapshot, cidr};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::failure::{Failure, Outcome};
-use super::json::{intent_from_json, parse_arguments};
+use super::json::{from_value, intent_from_json, parse_arguments, to_json_with_display_text};
 
 /// Converts the content of an intent file to JSON in normal form. For example, a single range
 /// under `pods` becomes a list of one.
@@ -36,6 +36,7 @@ pub fn snapshot_property(snapshot: &Snapshot, name: &str) -> Outcome<String> {
         "capturedAt" => json!(snapshot.captured_at()),
         "gaps" => snapshot.gaps().collect(),
         "outline" => format!("{snapshot:?}").into(),
+        "inspection" => return Ok(to_json_with_display_text(&kuberefit::inspect(snapshot)?)),
         _ => unreachable!("a snapshot has no {name}"),
     };
     Ok(value.to_string())
@@ -46,8 +47,17 @@ pub fn snapshot_property(snapshot: &Snapshot, name: &str) -> Outcome<String> {
 pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
     let value = match name {
         "intent" => json!(plan.intent()),
-        "findings" => json!(plan.findings()),
-        "openRisks" => json!(plan.open_risks().collect::<Vec<_>>()),
+        "findings" => plan.findings().iter().map(finding_json).collect(),
+        "openRisks" => plan.open_risks().map(finding_json).collect(),
+        "summary" => json!(plan.summary()),
+        "cluster" => json!(plan.cluster()),
+        "steps" => json!(plan.step_details()),
+        "rollback" => json!(plan.rollback_details()),
+        "moves" => json!(plan.moves()),
+        "canApply" => plan.can_apply().into(),
+        "estimatedSeconds" => plan.estimated_duration().as_secs().into(),
+        "shortText" => plan.to_short_text().into(),
+        "shortMarkdown" => plan.to_short_markdown().into(),
         "phases" => json!(plan.phases()),
         "isEmpty" => plan.is_empty().into(),
         "isBlocked" => plan.is_blocked().into(),
@@ -58,6 +68,98 @@ pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
         _ => unreachable!("a plan has no {name}"),
     };
     Ok(value.to_string())
+}
+
+fn finding_json(finding: &Finding) -> Value {
+    let mut json = json!(finding);
+    if !finding.places.is_empty() {
+        json["places"] = finding.places.iter().map(place_json).collect();
+    }
+    json
+}
+
+/// A place, with the parts of its object's name as further fields.
+fn place_json(place: &Place) -> Value {
+    let mut json = json!(place);
+    for (field, value) in [
+        ("kind", place.kind()),
+        ("namespace", place.namespace()),
+        ("name", place.name()),
+    ] {
+        if let Some(value) = value {
+            json[field] = value.into();
+        }
+    }
+    json
+}
+
+/// A question about a snapshot that takes arguments.
+#[derive(Deserialize)]
+#[serde(
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
+enum SnapshotQuery {
+    FreeRange {
+        prefix_length: u8,
+        #[serde(default)]
+        avoid: Vec<String>,
+    },
+    /// Without an intent, the needs are those of an inspection.
+    Needs {
+        intent: Option<Value>,
+    },
+    Locate {
+        place: Map<String, Value>,
+    },
+}
+
+/// Answers a query such as `{"freeRange": {"prefixLength": 16}}` with JSON.
+pub fn query_snapshot(snapshot: &Snapshot, query_json: &str) -> Outcome<String> {
+    let answer = match parse_arguments(query_json)? {
+        SnapshotQuery::FreeRange {
+            prefix_length,
+            avoid,
+        } => {
+            let avoid: Result<Vec<_>, _> = avoid.iter().map(|range| cidr::parse(range)).collect();
+            json!(kuberefit::free_range(snapshot, prefix_length, &avoid?)?)
+        }
+        SnapshotQuery::Needs { intent } => {
+            let needs = match intent {
+                Some(intent) => kuberefit::needs(snapshot, &kuberefit::__runner::intent(&intent)?)?,
+                None => kuberefit::inspection_needs(snapshot)?,
+            };
+            needs.iter().map(need_json).collect()
+        }
+        SnapshotQuery::Locate { mut place } => {
+            place.retain(|field, _| !["kind", "namespace", "name"].contains(&field.as_str()));
+            place_json(&snapshot.locate(&from_value(place.into())?))
+        }
+    };
+    Ok(answer.to_string())
+}
+
+fn need_json(need: &Need) -> Value {
+    let mut json = json!(need);
+    json["text"] = need.command().into();
+    json
+}
+
+pub fn rbac_rules(plan: &Plan, snapshot: &Snapshot) -> Outcome<String> {
+    Ok(json!(plan.rbac_rules(snapshot)?).to_string())
+}
+
+pub(super) fn rewrite_mode(is_beside: bool) -> RewriteMode {
+    if is_beside {
+        RewriteMode::Beside
+    } else {
+        RewriteMode::Replace
+    }
+}
+
+pub fn rewrite(plan: &Plan, text: &str, is_beside: bool) -> Outcome<String> {
+    Ok(json!(plan.rewrite(text, rewrite_mode(is_beside))?).to_string())
 }
 
 /// A patch, and the fields that select the objects to apply it to.

@@ -57,6 +57,12 @@ pub fn transform(name: &str, arguments_json: &str) -> Outcome<String> {
         "aws.readLog" => json!(aws::read_log(as_str(argument(0))?)?),
         "aws.readEvent" => json!(aws::read_event(argument(0))?),
 
+        "explain" => {
+            return Ok(to_json_with_display_text(&kuberefit::explain(as_str(
+                argument(0),
+            )?)?));
+        }
+
         "cidr.parse" => json!(as_cidr(argument(0))?),
         "cidr.overlaps" => json!(cidr::overlaps(as_cidr(argument(0))?, as_cidr(argument(1))?)),
         "cidr.nextFree" => {
@@ -143,6 +149,10 @@ fn as_str(value: &Value) -> Outcome<&str> {
 }
 
 fn as_list<'v, T>(value: &'v Value, convert: fn(&'v Value) -> Outcome<T>) -> Outcome<Vec<T>> {
+    // As in an intent, one string stands for a list of one.
+    if value.is_string() {
+        return Ok(vec![convert(value)?]);
+    }
     let items = value.as_array().ok_or_else(|| expected("a list"))?;
     items.iter().map(convert).collect()
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use kuberefit::__runner::{Machine, Read, SnapshotBuilder, access_for_node};
 use kuberefit::Targets;
 
-use super::shell::Shell;
+use super::custom::Transport;
+use super::shell::{Route, Shell};
 use crate::error::{AttemptError, Error};
 
 /// How many hosts are contacted at once. sshd starts to drop logins when ten are pending, which
@@ -19,16 +20,23 @@ pub(crate) struct Hosts {
     targets: Targets,
     /// The folder from which relative paths in the targets start.
     base_dir: PathBuf,
+    /// If it is set, it replaces the `nodes` of the targets.
+    transport: Option<Arc<dyn Transport>>,
     /// The machine ID and address that each Node's host must have, by the Node's name.
     pub machines: BTreeMap<String, Machine>,
     verified_nodes: Mutex<BTreeSet<String>>,
 }
 
 impl Hosts {
-    pub(crate) fn new(targets: Targets, base_dir: PathBuf) -> Self {
+    pub(crate) fn new(
+        targets: Targets,
+        base_dir: PathBuf,
+        transport: Option<Arc<dyn Transport>>,
+    ) -> Self {
         Self {
             targets,
             base_dir,
+            transport,
             machines: BTreeMap::new(),
             verified_nodes: Mutex::default(),
         }
@@ -62,6 +70,10 @@ impl Hosts {
     }
 
     fn unverified_shell(&self, node: &str, machine: &Machine) -> Result<Shell, Error> {
+        if let Some(transport) = &self.transport {
+            let route = Route::Custom(Arc::clone(transport), machine.address());
+            return Ok(Shell::by_route(node, route));
+        }
         let access = access_for_node(&self.targets, node, machine)?;
         Ok(Shell::new(node, &access, &self.base_dir))
     }

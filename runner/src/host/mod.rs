@@ -1,5 +1,6 @@
 //! Reads and changes the hosts of a cluster's Nodes.
 
+mod custom;
 mod hosts;
 mod script;
 mod shell;
@@ -7,5 +8,6 @@ mod shell;
 pub(crate) mod tests;
 mod transport;
 
+pub use custom::{ScriptOutput, ScriptRequest, Transport};
 pub(crate) use hosts::{Hosts, MAX_CONCURRENT_HOSTS, add_to_snapshot, read_into};
 pub(crate) use shell::ReadOutcome;

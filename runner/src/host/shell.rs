@@ -4,7 +4,9 @@
 //! content, or a command's input or output. Tokens are passed to commands on standard input.
 
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -14,6 +16,7 @@ use kuberefit::__runner::{Access, Read};
 use tokio::time::{Instant, timeout};
 use tracing::debug;
 
+use super::custom::{ScriptOutput, ScriptRequest, Transport};
 use super::script::{Call, CallResult, Mode, Script, summarize_errors};
 use super::transport;
 use crate::error::{AttemptError, Error};
@@ -43,15 +46,30 @@ pub(crate) type ReadOutcome = Result<Option<Bytes>, String>;
 /// The means of running scripts on one host. Each operation opens a new connection.
 pub(crate) struct Shell {
     pub(super) node: String,
-    pub(super) command_line: Vec<OsString>,
+    pub(super) route: Route,
     pub(super) lock_path: String,
+}
+
+/// How a script gets to the host.
+pub(super) enum Route {
+    /// The local command line, such as ssh's, that starts a shell there.
+    Command(Vec<OsString>),
+    /// The caller's transport, and the Node's address.
+    Custom(Arc<dyn Transport>, Option<IpAddr>),
 }
 
 impl Shell {
     pub(super) fn new(node: &str, access: &Access, base_dir: &Path) -> Self {
+        Self::by_route(
+            node,
+            Route::Command(transport::command_line(access, base_dir)),
+        )
+    }
+
+    pub(super) fn by_route(node: &str, route: Route) -> Self {
         Self {
             node: node.to_owned(),
-            command_line: transport::command_line(access, base_dir),
+            route,
             lock_path: LOCK_PATH.into(),
         }
     }
@@ -193,24 +211,16 @@ impl Shell {
         script: &Script,
         time_limit: Duration,
     ) -> Result<Vec<CallResult>, AttemptError> {
-        let running = transport::run_script(&self.command_line, &script.text);
-        let output = match timeout(time_limit, running).await {
-            Ok(Ok(output)) => output,
-            Ok(Err(error)) => {
-                let program = &self.command_line[0];
-                let message = format!("cannot run {program:?} to reach {}: {error}", self.node);
-                return Err(Error::new("unreachable", message).into());
-            }
-            Err(_) => {
-                let reason = format!("timed out after {} s", time_limit.as_secs());
-                return Err(self.connection_lost(&reason));
-            }
+        let Ok(output) = timeout(time_limit, self.send(&script.text)).await else {
+            let reason = format!("timed out after {} s", time_limit.as_secs());
+            return Err(self.connection_lost(&reason));
         };
+        let output = output?;
         if let Some(results) = script.parse_output(output.stdout.into()) {
             return Ok(results);
         }
         let reason = summarize_errors(&String::from_utf8_lossy(&output.stderr))
-            .unwrap_or_else(|| format!("the connection ended early, with {}", output.status));
+            .unwrap_or_else(|| "the connection ended early".to_owned());
         if SUDO_REFUSALS.iter().any(|refusal| reason.contains(refusal)) {
             let message = format!(
                 "sudo on {} refuses to run a shell ({reason}); give the user NOPASSWD and \
@@ -220,6 +230,36 @@ impl Shell {
             return Err(Error::new("node-failed", message).into());
         }
         Err(self.connection_lost(&reason))
+    }
+
+    async fn send(&self, script: &str) -> Result<ScriptOutput, AttemptError> {
+        let node = self.node.as_str();
+        match &self.route {
+            Route::Command(command_line) => match transport::run_script(command_line, script).await
+            {
+                Ok(mut output) => {
+                    if output.stderr.trim_ascii().is_empty() && !output.status.success() {
+                        output.stderr =
+                            format!("the connection ended early, with {}", output.status).into();
+                    }
+                    Ok(ScriptOutput::new(output.stdout, output.stderr))
+                }
+                Err(error) => {
+                    let message =
+                        format!("cannot run {:?} to reach {node}: {error}", command_line[0]);
+                    Err(Error::new("unreachable", message).into())
+                }
+            },
+            Route::Custom(transport, address) => {
+                let request = ScriptRequest {
+                    node,
+                    address: *address,
+                    script,
+                };
+                let output = transport.run(request).await;
+                output.map_err(|error| self.connection_lost(&error.to_string()))
+            }
+        }
     }
 
     fn connection_lost(&self, reason: &str) -> AttemptError {

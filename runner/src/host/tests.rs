@@ -242,8 +242,7 @@ fn ssh_checks_host_keys_and_never_prompts() {
         sudo: true,
         ..Access::default()
     };
-    let command = Shell::new("n", &access, Path::new("/etc/ops"))
-        .command_line
+    let command = super::transport::command_line(&access, Path::new("/etc/ops"))
         .join(" ".as_ref())
         .into_string()
         .unwrap();
@@ -314,13 +313,15 @@ async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
 async fn a_refusal_by_sudo_is_final() {
     let shell = Shell {
         node: "n".into(),
-        command_line: [
-            "sh",
-            "-c",
-            "echo 'sudo: a password is required' >&2; exit 1",
-        ]
-        .map(Into::into)
-        .into(),
+        route: super::shell::Route::Command(
+            [
+                "sh",
+                "-c",
+                "echo 'sudo: a password is required' >&2; exit 1",
+            ]
+            .map(Into::into)
+            .into(),
+        ),
         lock_path: String::new(),
     };
     let refusal = failure_message(shell.read(&[]).await);

@@ -6,6 +6,7 @@ mod balancer;
 mod calico;
 mod calico_stand_in;
 mod coredns;
+mod embedding;
 mod every_point;
 mod faults;
 mod flannel;

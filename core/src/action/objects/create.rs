@@ -52,6 +52,10 @@ impl ActionKind for Create {
         Subject::Object(self.id())
     }
 
+    fn leaves_node_cordoned(&self) -> Option<bool> {
+        self.manifest["spec"]["unschedulable"].as_bool()
+    }
+
     fn behavior(&self) -> Behavior {
         Behavior {
             must_match_new_plan: true,

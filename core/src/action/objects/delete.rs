@@ -11,6 +11,7 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,6 +33,10 @@ impl Delete {
 impl ActionKind for Delete {
     fn subject(&self) -> Subject<'_> {
         Subject::Object(self.target.object.clone())
+    }
+
+    fn leaves_node_cordoned(&self) -> Option<bool> {
+        self.target.object.is(NODE).then_some(false)
     }
 
     fn behavior(&self) -> Behavior {

@@ -88,6 +88,10 @@ impl ActionKind for RecreateWithAddresses {
         Subject::Object(self.object.clone())
     }
 
+    fn changed_addresses(&self) -> Option<(&[String], &[String])> {
+        Some((&self.before, &self.after))
+    }
+
     fn behavior(&self) -> Behavior {
         Behavior::SLOW_CHANGE
     }

@@ -1,6 +1,5 @@
 //! Changes several fields of an object in one request, so that a workload rolls out only once.
 
-use crate::manifest::FieldPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,6 +10,7 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::field_edits::{FieldEdit, FieldEdits};
+use crate::manifest::FieldPath;
 use crate::snapshot::views::NODE;
 use crate::snapshot::{Object, Snapshot};
 
@@ -64,6 +64,20 @@ impl SetFields {
 impl ActionKind for SetFields {
     fn subject(&self) -> Subject<'_> {
         Subject::Object(self.target.object.clone())
+    }
+
+    fn leaves_node_cordoned(&self) -> Option<bool> {
+        // An edit may write a whole `spec`, so apply it to an empty object and look at the result.
+        let unschedulable_in = |field: &FieldPath, value: &Option<Value>| {
+            let mut node = Value::Null;
+            field.set_creating_parents(&mut node, value.clone()?)?;
+            node["spec"]["unschedulable"].as_bool()
+        };
+        self.edits.fields.iter().find_map(|edit| {
+            let was_cordoned = unschedulable_in(&edit.field, &edit.before) == Some(true);
+            let is_cordoned = unschedulable_in(&edit.field, &edit.after) == Some(true);
+            (was_cordoned != is_cordoned).then_some(is_cordoned)
+        })
     }
 
     fn behavior(&self) -> Behavior {

@@ -145,6 +145,7 @@ impl ActionKind for Wait {
     fn behavior(&self) -> Behavior {
         Behavior {
             timeout: Duration::from_secs(self.timeout_seconds),
+            typical_duration: Duration::from_secs(10),
             can_stop_midway: true,
             is_wait: true,
             is_harmless_if_needless: true,

@@ -84,6 +84,18 @@ impl Distro for Kubeadm {
         Ok(names)
     }
 
+    fn certificate_files(&self) -> &'static [&'static str] {
+        &[
+            "/etc/kubernetes/pki/apiserver.crt",
+            "/etc/kubernetes/pki/apiserver-etcd-client.crt",
+            "/etc/kubernetes/pki/apiserver-kubelet-client.crt",
+            "/etc/kubernetes/pki/front-proxy-client.crt",
+            "/etc/kubernetes/pki/etcd/server.crt",
+            "/etc/kubernetes/pki/etcd/peer.crt",
+            "/etc/kubernetes/pki/ca.crt",
+        ]
+    }
+
     fn kubelet_unit(&self, _: &Node) -> String {
         KUBELET_UNIT.into()
     }

@@ -71,6 +71,14 @@ impl Distro for MicroK8s {
             .collect())
     }
 
+    fn certificate_files(&self) -> &'static [&'static str] {
+        &[
+            "/var/snap/microk8s/current/certs/server.crt",
+            "/var/snap/microk8s/current/certs/front-proxy-client.crt",
+            "/var/snap/microk8s/current/certs/ca.crt",
+        ]
+    }
+
     fn kubelet_unit(&self, node: &Node) -> String {
         host::unit(if host::has_kubelite(node) {
             "kubelite"

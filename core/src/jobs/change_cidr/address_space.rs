@@ -7,9 +7,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::MoveInputs;
+use super::setup::{self, Detection};
 use crate::cni::RouteFilter;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
+use crate::intent::ChangeCidr;
 use crate::ranges::{AddressSpace, RangeSetting, RangeUse, UsedRange};
 use crate::snapshot::views::{NODE, Node, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::snapshot::{ADDRESSES, Object, ROUTES, Snapshot, node_output};
@@ -31,7 +33,13 @@ pub(super) fn service_ranges(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRang
     let service_range = move_inputs.setup.distro.service_range();
     let mut settings = service_range.api_server_settings(move_inputs.snapshot)?;
     settings.extend(service_range.other_settings(move_inputs.snapshot)?);
-    for object in move_inputs.snapshot.all(SERVICE_CIDR) {
+    settings.extend(service_cidr_settings(move_inputs.snapshot)?);
+    Ok(claims(settings, RangeUse::Services, "the service range"))
+}
+
+fn service_cidr_settings(snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+    let mut settings = Vec::new();
+    for object in snapshot.all(SERVICE_CIDR) {
         for range in object.read::<ServiceCidr>()?.spec.cidrs {
             settings.push(RangeSetting {
                 range,
@@ -39,7 +47,7 @@ pub(super) fn service_ranges(move_inputs: MoveInputs<'_>) -> Result<Vec<UsedRang
             });
         }
     }
-    Ok(claims(settings, RangeUse::Services, "the service range"))
+    Ok(settings)
 }
 
 /// The pod ranges, which a new service range must not overlap.
@@ -83,6 +91,37 @@ pub(super) fn around(
         ));
     }
     Ok(AddressSpace::new(new, old, claims))
+}
+
+/// Every range that the snapshot shows to be in use. On a cluster whose ranges no plan can move, the
+/// pod and service ranges are missing, unless ServiceCIDR objects have them.
+pub(crate) fn all_in_use(snapshot: &Snapshot) -> Result<Vec<UsedRange>> {
+    let mut claims = Vec::new();
+    let mut is_pod_route: RouteFilter<'_> = Box::new(|_| false);
+    if let Detection::Supported(setup) = setup::detect(snapshot)? {
+        let move_inputs = MoveInputs {
+            snapshot,
+            intent: &ChangeCidr::default(),
+            setup,
+        };
+        claims.extend(pod_ranges(move_inputs)?);
+        claims.extend(service_ranges(move_inputs)?);
+        is_pod_route = setup.network.footprint().routes(snapshot)?;
+    } else {
+        let settings = service_cidr_settings(snapshot)?;
+        claims.extend(self::claims(
+            settings,
+            RangeUse::Services,
+            "the service range",
+        ));
+    }
+    for object in snapshot.all(SERVICE) {
+        claims.extend(external_ip_claims(object)?);
+    }
+    for object in snapshot.all(NODE) {
+        claims.extend(node_claims(snapshot, object, &is_pod_route)?);
+    }
+    Ok(claims)
 }
 
 fn external_ip_claims(object: &Object) -> Result<Vec<UsedRange>> {

@@ -27,6 +27,42 @@ pub(crate) fn needs(snapshot: &Snapshot, intent: &ChangeCidr) -> Result<Vec<Need
     Ok(assess(snapshot, intent, &detection)?.into_needs())
 }
 
+/// The inputs from which the ranges in use are read. They are a part of what a move needs.
+pub(crate) fn request_inputs_for_ranges(inputs: &mut Inputs<'_>) -> Result<()> {
+    let snapshot = inputs.snapshot;
+    inputs.request_objects(
+        Importance::Required,
+        &[NODE, POD, DAEMON_SET, CONFIG_MAP, SERVICE],
+    );
+    if distro::minor_version(snapshot)? >= Some(FIRST_MINOR_WITH_SERVICE_CIDRS) {
+        inputs.request_objects(Importance::Required, &[SERVICE_CIDR]);
+    }
+    for node in snapshot.all(NODE).map(|object| &object.id.name) {
+        for (name, need) in [
+            (ROUTES, Need::routes(node)),
+            (ADDRESSES, Need::addresses(node)),
+        ] {
+            if snapshot.file(&node_output(node, name)).is_none() {
+                inputs.add_missing(Importance::ForChecks, need);
+            }
+        }
+    }
+    if let Detection::Supported(setup) = setup::detect(snapshot)? {
+        setup.network.request_inputs(inputs);
+        let move_inputs = MoveInputs {
+            snapshot,
+            intent: &ChangeCidr::default(),
+            setup,
+        };
+        for (node, selection) in file_selections_by_node(move_inputs)? {
+            let files = setup.distro.node_files(&selection);
+            let paths = Vec::from_iter(files.essential.iter().map(String::as_str));
+            inputs.request_files(Importance::ForChecks, node, &paths);
+        }
+    }
+    Ok(())
+}
+
 fn required_if(is_required: bool) -> Importance {
     if is_required {
         Importance::Required

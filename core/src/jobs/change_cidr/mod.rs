@@ -33,7 +33,8 @@ use crate::jobs::blocks::{backup, owners};
 use crate::plan::Draft;
 use crate::ranges::RangeReplacement;
 use crate::snapshot::Snapshot;
-pub(super) use inputs::needs;
+pub(super) use address_space::all_in_use;
+pub(super) use inputs::{needs, request_inputs_for_ranges};
 use setup::{Detection, Setup};
 
 use crate::cni::{PoolNetwork, Strategy};

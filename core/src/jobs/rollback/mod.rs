@@ -60,7 +60,7 @@ pub fn preview_rollback(
     };
 
     let mut draft = Draft::rollback_preview(today, with_accepted_risks(plan.intent(), settings));
-    draft.summary().title = format!("Roll back: {}", plan.summary().title);
+    draft.summary().title = format!("Roll back: {}", plan.stored_summary().title);
     if must_check_rollback(journal, settings) {
         draft.add_findings(obstacles::find(&rollback)?);
     }
@@ -70,7 +70,7 @@ pub fn preview_rollback(
         draft
             .summary()
             .not_restored
-            .clone_from(&plan.summary().not_restored);
+            .clone_from(&plan.stored_summary().not_restored);
     }
     draft.start_phase("Roll back");
     for &step in &rollback.steps {

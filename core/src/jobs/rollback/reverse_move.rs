@@ -55,7 +55,7 @@ impl ReverseMove {
 
 /// For each new range, the move from there back to the range that it has replaced.
 fn reversed_moves(plan: &Plan, new_ranges: &[IpNet], used_for: RangeUse) -> Vec<RangeMove> {
-    let rows = &plan.summary().address_space;
+    let rows = &plan.stored_summary().address_space;
     let mut moves = Vec::new();
     for &new in new_ranges {
         let mut earlier_ranges = rows

@@ -69,6 +69,22 @@ const ATTEMPTS: [Attempt; 4] = [
     },
 ];
 
+/// Applies `change` to the value of each document of a text, and keeps every other byte.
+pub(crate) fn edit_each_document(
+    source: &str,
+    mut change: impl FnMut(&mut Value),
+) -> Result<String> {
+    let mut reader = Reader::new(source);
+    let mut replacements = Vec::new();
+    while let Some(document) = reader.next_document()? {
+        replacements.extend(rewrite(&document, |value, _| {
+            change(value);
+            Ok(())
+        })?);
+    }
+    Ok(text::splice(source, replacements))
+}
+
 /// Applies `change` to the document's value, and returns the document's span with its new text.
 /// Returns `None` if the value stays the same.
 ///

@@ -10,6 +10,8 @@ const NO_INDENT: &str = "";
 #[derive(Default)]
 pub(super) struct Markdown {
     pub out: String,
+    /// The `#` signs that are added to every heading, to make it smaller.
+    extra_level: &'static str,
 }
 
 /// Escapes whatever Markdown would read as markup, including a leading `-` or `1.`.
@@ -43,6 +45,21 @@ fn inline_code(text: &str) -> String {
 }
 
 impl Markdown {
+    /// A page with small headings.
+    pub(super) fn for_comment() -> Self {
+        Self {
+            extra_level: "##",
+            ..Self::default()
+        }
+    }
+
+    fn heading_of_level(&mut self, signs: &str, markdown: &str) {
+        self.block(
+            NO_INDENT,
+            &format!("{}{signs} {markdown}", self.extra_level),
+        );
+    }
+
     /// Appends a Markdown block, such as a paragraph, with a blank line between it and the last.
     fn block(&mut self, indent: &str, text: &str) {
         if !self.out.is_empty() {
@@ -73,11 +90,11 @@ impl Markdown {
 
 impl Page for Markdown {
     fn title(&mut self, text: &str) {
-        self.block(NO_INDENT, &format!("# {}", escaped(text)));
+        self.heading_of_level("#", &escaped(text));
     }
 
     fn heading(&mut self, text: &str) {
-        self.block(NO_INDENT, &format!("## {}", escaped(text)));
+        self.heading_of_level("##", &escaped(text));
     }
 
     fn paragraph(&mut self, tone: Tone, text: &str) {
@@ -106,10 +123,7 @@ impl Page for Markdown {
     }
 
     fn finding(&mut self, _: Tone, label: &str, finding: &Finding) {
-        self.block(
-            NO_INDENT,
-            &format!("### {label}: {}", inline_code(&finding.code)),
-        );
+        self.heading_of_level("###", &format!("{label}: {}", inline_code(&finding.code)));
         self.paragraph(Tone::Plain, &finding.message);
         self.code_block(NO_INDENT, "text", first_few(&finding.places));
         self.block(

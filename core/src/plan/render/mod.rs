@@ -7,6 +7,7 @@ mod group;
 mod lists;
 mod markdown;
 mod picture;
+mod short;
 mod steps;
 mod tables;
 mod terminal;
@@ -68,6 +69,11 @@ impl Plan {
     pub(crate) fn outline(&self) -> String {
         let (_, verdict) = self.verdict();
         text::printable(&format!("{}. {verdict}", self.0.summary.title))
+    }
+
+    pub(super) fn verdict_text(&self) -> String {
+        let (_, verdict) = self.verdict();
+        verdict
     }
 
     fn write<P: Page>(&self, mut page: P) -> P {
@@ -225,15 +231,18 @@ impl Plan {
             page.heading("Findings");
         }
         for finding in self.findings() {
-            let is_accepted = self.intent().accepted().contains(&finding.code);
-            let (tone, label) = match finding.severity {
-                Severity::Blocker => (Tone::Bad, "Blocker"),
-                Severity::Risk if is_accepted => (Tone::Warning, "Accepted risk"),
-                Severity::Risk => (Tone::Warning, "Risk"),
-                Severity::Note => (Tone::Plain, "Note"),
-            };
-            page.finding(tone, label, finding);
+            self.write_finding(finding, page);
         }
+    }
+
+    fn write_finding(&self, finding: &Finding, page: &mut impl Page) {
+        let (tone, label) = match finding.severity {
+            Severity::Blocker => (Tone::Bad, "Blocker"),
+            Severity::Risk if self.intent().accepts(finding) => (Tone::Warning, "Accepted risk"),
+            Severity::Risk => (Tone::Warning, "Risk"),
+            Severity::Note => (Tone::Plain, "Note"),
+        };
+        page.finding(tone, label, finding);
     }
 }
 

@@ -9,8 +9,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::patterns;
 use crate::cidr;
+use crate::cidr::patterns;
 use crate::finding::Place;
 use crate::ranges::{RangeReplacement, RangeUse};
 

@@ -8,7 +8,6 @@ mod collector;
 mod former_ranges;
 mod nodes;
 mod objects;
-mod patterns;
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;

@@ -174,7 +174,10 @@ impl FieldSearch<'_, '_> {
 }
 
 fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
-    Place::object(id).with_detail(format!("{mention} in {path}"))
+    Place {
+        field: Some(path.to_owned()),
+        ..Place::object(id).with_detail(format!("{mention} in {path}"))
+    }
 }
 
 /// Whether the object need not be searched: the cluster keeps it up to date, or generates it from

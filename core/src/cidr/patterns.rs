@@ -13,7 +13,7 @@ const DOTS: [&str; 4] = [r"\\.", r"\.", "[.]", "."];
 const WILDCARDS: [char; 2] = ['*', '%'];
 
 /// Finds the patterns that begin with `first_octet`. Each comes with the range that it means.
-pub(super) fn find(text: &str, first_octet: u8) -> Vec<(&str, IpNet)> {
+pub(crate) fn find(text: &str, first_octet: u8) -> Vec<(&str, IpNet)> {
     let mut found = Vec::new();
     for (start, _) in text.match_indices(&first_octet.to_string()) {
         let rest = &text[start..];
@@ -24,6 +24,11 @@ pub(super) fn find(text: &str, first_octet: u8) -> Vec<(&str, IpNet)> {
         }
     }
     found
+}
+
+/// Whether a text starts with such a pattern.
+pub(crate) fn starts_with_pattern(text: &str) -> bool {
+    leading_pattern(text).is_some()
 }
 
 fn is_inside_word(before: &str) -> bool {

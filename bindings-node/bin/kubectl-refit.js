@@ -1,0 +1,3 @@
+#!/usr/bin/env node
+const isKubectlPlugin = true;
+require("../dist/command.js").runCommand(isKubectlPlugin);

@@ -1,0 +1,3 @@
+#!/usr/bin/env node
+const isKubectlPlugin = false;
+require("../dist/command.js").runCommand(isKubectlPlugin);
