@@ -87,6 +87,7 @@ merge-keys:
 picture: bindings
 	runner/lab/lab up cluster
 	runner/lab/lab kubectl apply -f $(CURDIR)/runner/lab/web.yaml
+	runner/lab/lab kubectl rollout status deployment/web
 	trap 'runner/lab/lab down' EXIT; runner/lab/lab run python -B runner/lab/record.py docs/apply.svg
 
 lint: lint-quick lint-rust

@@ -17,7 +17,7 @@ const MOVE = { kind: "ChangeCidr", pods: "10.2.0.0/16", avoid: undefined };
 
 test("require and import give the very same things", () => {
   const [required, imported] = [Object.entries(require("kuberefit")), { ...kuberefit }];
-  assert.equal(required.length, 12);
+  assert.equal(required.length, 17);
   for (const [name, value] of required) assert.equal(imported[name], value, name);
 });
 

@@ -573,6 +573,18 @@ export interface Place {
    */
   object?: string | null;
   /**
+   * That object's kind. A plan that the first release stored has only `object`.
+   */
+  kind?: string | null;
+  /**
+   * That object's namespace, if it has one.
+   */
+  namespace?: string | null;
+  /**
+   * That object's name.
+   */
+  name?: string | null;
+  /**
    * The path of a field of that object, such as `spec.ingress[0].from[0].ipBlock.cidr`.
    */
   field?: string | null;
@@ -580,18 +592,6 @@ export interface Place {
    * What is there, in a few words.
    */
   detail?: string | null;
-  /**
-   * The object's kind.
-   */
-  kind?: string;
-  /**
-   * The object's namespace.
-   */
-  namespace?: string;
-  /**
-   * The object's name.
-   */
-  name?: string;
 }
 /**
  * A titled group of steps, such as an edit of a setting, a restart that applies it, and a check.

@@ -124,6 +124,18 @@ class Place(TypedDict):
     """
     An object's kind and name, such as `Pod shop/web-0`.
     """
+    kind: NotRequired[str | None]
+    """
+    That object's kind. A plan that the first release stored has only `object`.
+    """
+    namespace: NotRequired[str | None]
+    """
+    That object's namespace, if it has one.
+    """
+    name: NotRequired[str | None]
+    """
+    That object's name.
+    """
     field: NotRequired[str | None]
     """
     The path of a field of that object, such as `spec.ingress[0].from[0].ipBlock.cidr`.
@@ -131,18 +143,6 @@ class Place(TypedDict):
     detail: NotRequired[str | None]
     """
     What is there, in a few words.
-    """
-    kind: NotRequired[str]
-    """
-    The object's kind.
-    """
-    namespace: NotRequired[str]
-    """
-    The object's namespace.
-    """
-    name: NotRequired[str]
-    """
-    The object's name.
     """
 
 

@@ -1,6 +1,7 @@
 """Python's own types going in, and coming out."""
 
 import copy
+import json
 import pickle
 from ipaddress import ip_address, ip_network
 from pathlib import PurePosixPath
@@ -64,8 +65,9 @@ def test_objects_of_the_official_client_go_in_under_their_real_field_names():
     nodes, snapshot = client.V1NodeList(api_version="v1", kind="NodeList", items=[node]), Snapshot()
     snapshot.insert(client.ApiClient().sanitize_for_serialization(nodes))
     assert b'"podCIDR":"10.1.0.0/24"' in snapshot.to_files()["cluster/nodes.json"]
-    with pytest.raises(TypeError, match="V1NodeList"):
-        snapshot.insert(nodes)
+    direct = Snapshot()
+    direct.insert(nodes)
+    assert json.loads(direct.to_files()["cluster/nodes.json"]) == json.loads(snapshot.to_files()["cluster/nodes.json"])
 
 
 def test_ranges_are_given_and_returned_as_ipaddress_values():
@@ -114,7 +116,7 @@ def test_taints_and_tolerations_are_dictionaries():
         (lambda: taint.validate([gpu, gpu]), "taint-invalid"),
         (lambda: taint.validate_tolerations([{"value": "on"}]), "toleration-invalid"),
         (lambda: taint.edit_tolerations([{"key": "k", "toleration_seconds": 5}]), "argument-invalid"),
-        (lambda: taint.edit_tolerations([], add="gpu"), "argument-invalid"),
+        (lambda: taint.edit_tolerations([], add=[7]), "argument-invalid"),
     ]:
         with pytest.raises(kuberefit.InputError) as raised:
             call()

@@ -119,4 +119,4 @@ def test_a_cluster_works_in_a_forked_child(server, cluster):
 
 def test_a_panic_during_a_run_is_an_ordinary_error(cluster, snapshot):
     with pytest.raises(kuberefit.InternalError, match="cannot dance"):
-        cluster._run("dance", kuberefit.plan(snapshot, TAINT), "", None, ())
+        cluster._run("dance", kuberefit.plan(snapshot, TAINT), "", None, (), None)

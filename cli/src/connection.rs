@@ -34,7 +34,7 @@ pub(crate) struct Connection {
 }
 
 fn file_beside(plan: &Path) -> PathBuf {
-    plan.with_extension("connection.json")
+    files::beside(plan, "connection.json")
 }
 
 fn ssh_access(flag: &str) -> HostAccess {

@@ -60,8 +60,16 @@ pub(crate) async fn read_snapshot(folder: &Path) -> Outcome<Snapshot> {
     Ok(kuberefit_runner::load(folder).await?)
 }
 
+/// The path of a file that belongs to a plan. Only `.json` is replaced, so that no two plans share it.
+pub(crate) fn beside(plan: &Path, extension: &str) -> PathBuf {
+    if plan.extension().is_some_and(|present| present == "json") {
+        return plan.with_extension(extension);
+    }
+    plan.with_added_extension(extension)
+}
+
 pub(crate) fn journal_beside(plan: &Path) -> PathBuf {
-    plan.with_extension("journal")
+    beside(plan, "journal")
 }
 
 impl RunFiles {
@@ -97,5 +105,9 @@ pub(crate) fn replace(path: &Path, content: &str) -> Outcome<()> {
         temporary.persist(&real_path)?;
         Ok(())
     };
-    write().map_err(|error| format!("cannot write {path:?}: {}", error.kind()).into())
+    // The error's own text would name the temporary file.
+    write().map_err(|error| {
+        let cause = error.kind();
+        format!("cannot write {path:?} ({cause}); check that its folder exists, and that you may write there").into()
+    })
 }

@@ -48,7 +48,7 @@ impl Bar {
     fn new(plan: &Plan) -> Self {
         // indicatif leaves the colour out if NO_COLOR is set.
         let style = ProgressStyle::with_template(
-            "{bar:30.green} {pos}/{len}  {elapsed_precise}  {prefix}\n{wide_msg}",
+            "{bar:30.green} {pos}/{len}  {elapsed_precise}  {prefix}\n{msg}",
         )
         .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(plan.steps().count() as u64)

@@ -84,8 +84,11 @@ async fn refuse_to_overwrite(path: &Path, new_plan: &Plan) -> Outcome<()> {
     let Ok(old_plan) = files::read_plan(path) else {
         return Err(format!("{path:?} exists and is not a plan; choose another --out").into());
     };
-    let status = kuberefit_runner::status(&old_plan, files::journal_beside(path)).await;
-    let stage = status.map_or(Stage::NotStarted, |status| status.stage);
+    let journal = files::journal_beside(path);
+    if !journal.exists() {
+        return Ok(());
+    }
+    let stage = kuberefit_runner::status(&old_plan, journal).await?.stage;
     let is_same_run = old_plan == *new_plan && stage == Stage::Applying;
     if stage != Stage::NotStarted && !is_same_run {
         return Err(format!(

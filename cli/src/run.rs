@@ -16,7 +16,7 @@ pub(crate) async fn status(arguments: Status) -> Outcome {
     output::print_data(&status, arguments.json)
 }
 
-pub(crate) async fn apply(program: &str, arguments: Apply) -> Outcome {
+pub(crate) async fn apply(command_line: &str, arguments: Apply) -> Outcome {
     let Apply {
         files,
         check,
@@ -66,10 +66,10 @@ pub(crate) async fn apply(program: &str, arguments: Apply) -> Outcome {
     };
     confirm(question, &cluster, &flags)?;
     let outcome = cluster.apply(&plan, files.journal(), options()).await;
-    report_end(outcome, &flags, &command_line(program, "apply", &files))
+    report_end(outcome, &flags, command_line)
 }
 
-pub(crate) async fn rollback(program: &str, arguments: Rollback) -> Outcome {
+pub(crate) async fn rollback(command_line: &str, arguments: Rollback) -> Outcome {
     let Rollback {
         files,
         check,
@@ -116,7 +116,7 @@ pub(crate) async fn rollback(program: &str, arguments: Rollback) -> Outcome {
     confirm("Roll this plan back", &cluster, &flags)?;
     let options = accepting(options_for_run(&plan, &flags));
     let outcome = cluster.rollback(&plan, files.journal(), options).await;
-    report_end(outcome, &flags, &command_line(program, "rollback", &files))
+    report_end(outcome, &flags, command_line)
 }
 
 async fn connect(files: &RunFiles, flags: &RunFlags) -> Outcome<Cluster> {
@@ -162,18 +162,6 @@ fn confirm(question: &str, cluster: &Cluster, flags: &RunFlags) -> Outcome<()> {
         return Ok(());
     }
     Err("you did not answer yes, so nothing was changed".into())
-}
-
-/// The command that continues a run.
-fn command_line(program: &str, subcommand: &str, files: &RunFiles) -> String {
-    let mut line = format!("{program} {subcommand} {}", files.plan.display());
-    line.extend(
-        files
-            .journal
-            .as_ref()
-            .map(|path| format!(" --journal {}", path.display())),
-    );
-    line
 }
 
 fn report_end(

@@ -212,7 +212,9 @@ fn a_rewrite_prints_a_diff_and_changes_files_only_in_place() {
     assert!(ran.err.contains("apps/a.yaml, line 2: 10.1.*") && !ran.out.contains(".git"));
     assert_eq!(fs::read_to_string(at("apps/a.yaml")).unwrap(), before);
 
-    assert_eq!(run(&folder, "rewrite plan.json apps --in-place").code, 0);
+    let plan = fs::read(at("plan.json")).unwrap();
+    assert_eq!(run(&folder, "rewrite plan.json . --in-place").code, 0);
+    assert_eq!(fs::read(at("plan.json")).unwrap(), plan);
     assert_eq!(
         fs::read_to_string(at("apps/a.yaml")).unwrap(),
         before.replace("10.1.0", "10.2.0")

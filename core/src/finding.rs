@@ -63,6 +63,15 @@ pub struct Place {
     /// An object's kind and name, such as `Pod shop/web-0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
+    /// That object's kind. A plan that the first release stored has only `object`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// That object's namespace, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// That object's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// The path of a field of that object, such as `spec.ingress[0].from[0].ipBlock.cidr`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
@@ -72,25 +81,6 @@ pub struct Place {
 }
 
 impl Place {
-    /// The object's kind, such as `Pod`.
-    pub fn kind(&self) -> Option<&str> {
-        Some(self.object.as_ref()?.split_once(' ')?.0)
-    }
-
-    /// The object's namespace, if it has one.
-    pub fn namespace(&self) -> Option<&str> {
-        Some(self.full_name()?.split_once('/')?.0)
-    }
-
-    /// The object's name, without its namespace.
-    pub fn name(&self) -> Option<&str> {
-        self.full_name()?.rsplit('/').next()
-    }
-
-    fn full_name(&self) -> Option<&str> {
-        Some(self.object.as_ref()?.split_once(' ')?.1)
-    }
-
     pub(crate) fn file(path: impl Into<String>, line: impl Into<Option<usize>>) -> Self {
         Self {
             file: Some(path.into()),
@@ -107,6 +97,9 @@ impl Place {
     pub(crate) fn object(id: &ObjectRef) -> Self {
         Self {
             object: Some(id.to_string()),
+            kind: Some(id.kind.clone()),
+            namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            name: Some(id.name.clone()),
             ..Self::default()
         }
     }

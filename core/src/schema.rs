@@ -111,7 +111,6 @@ fn definitions() -> Definitions {
     for name in ["Status", "AwsSelection", "Inspection", "Explanation"] {
         add_text_property(&mut definitions[name]);
     }
-    add_object_name_properties(&mut definitions["Place"]);
     list_allowed_strings(&mut definitions);
 
     for definition in definitions.values_mut() {
@@ -219,14 +218,6 @@ fn add_text_property(definition: &mut Value) {
     });
     let required = definition["required"].as_array_mut().unwrap();
     required.push("text".into());
-}
-
-/// Adds the fields that the bindings have where the Rust type has methods.
-fn add_object_name_properties(place: &mut Value) {
-    for field in ["kind", "namespace", "name"] {
-        let description = format!("The object's {field}.");
-        place["properties"][field] = json!({"description": description, "type": "string"});
-    }
 }
 
 /// Makes codes and effects literal types. In Rust they are strings, as in the first release.

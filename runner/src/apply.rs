@@ -177,7 +177,9 @@ impl<'a> Execution<'a> {
         }
         let mut run = core::start_run(self.plan, journal, self.settings, api_down)?;
         self.drive(&mut run, Some(writer)).await?;
-        Ok(run.journal().status(self.plan)?)
+        let mut status = run.journal().status(self.plan)?;
+        status.is_running = Some(false);
+        Ok(status)
     }
 
     /// Previews the rollback on a fresh capture, and fails if it has a blocker or an open risk.

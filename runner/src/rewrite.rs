@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use kuberefit::manifest::MAX_BYTES;
 use kuberefit::{NotRewritten, Plan, RewriteMode};
 use serde::Serialize;
+use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, io_error};
@@ -28,7 +29,7 @@ pub struct RewrittenFile {
 
 /// Works out the [rewrite](Plan::rewrite) of every text file in a folder, and changes none of them.
 ///
-/// It skips `.git` and symbolic links. A file that is not UTF-8 is not rewritten, and is an error if it
+/// It skips `.git`, symbolic links, and kuberefit's own plans, journals and captures. A file that is not UTF-8 is not rewritten, and is an error if it
 /// mentions an old range.
 ///
 /// # Errors
@@ -43,7 +44,8 @@ pub async fn rewrite_folder(
     run_blocking(move || {
         // Refuse the wrong plan even if the folder has no file.
         plan.rewrite("", mode)?;
-        let is_searched = |entry: &DirEntry| entry.file_name() != ".git";
+        let is_searched =
+            |entry: &DirEntry| entry.file_name() != ".git" && !is_snapshot(entry.path());
         let mut files = Vec::new();
         for entry in WalkDir::new(&folder)
             .sort_by_file_name()
@@ -66,6 +68,22 @@ pub async fn rewrite_folder(
     .await
 }
 
+fn is_snapshot(folder: &Path) -> bool {
+    folder.join("snapshot.yaml").is_file() && folder.join("cluster").is_dir()
+}
+
+/// A plan and its journal must keep the old range, or the move could not be rolled back.
+fn is_plan_or_journal(text: &str) -> bool {
+    let first_line: Value = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .next()
+        .and_then(|line| line.parse().ok())
+        .unwrap_or_default();
+    let is_journal = first_line["journal"].is_string() && first_line["plan"].is_string();
+    is_journal || Plan::from_json(text).is_ok()
+}
+
 fn rewrite_file(
     plan: &Plan,
     path: &Path,
@@ -82,7 +100,8 @@ fn rewrite_file(
         ),
     };
     let rewritten = plan.rewrite(&before, mode)?;
-    if rewritten.text == before && rewritten.left.is_empty() {
+    let is_unaffected = rewritten.text == before && rewritten.left.is_empty();
+    if is_unaffected || is_plan_or_journal(&before) {
         return Ok(None);
     }
     if !is_utf8 {

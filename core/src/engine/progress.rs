@@ -143,7 +143,7 @@ pub struct Status {
     pub cordoned_nodes: Vec<String>,
     /// Whether the run has begun, and has not reached a phase with no way back.
     pub can_roll_back: bool,
-    /// Whether a process is running the plan now. It is known only if the journal is a file.
+    /// Whether a process is running the plan now. A journal in a store cannot show that.
     pub is_running: Option<bool>,
     /// What the running process last said that it waits for.
     pub waiting_for: Option<String>,

@@ -10,10 +10,13 @@ impl Snapshot {
     /// out. A place is returned unchanged if it has no object, or if the object came from no file.
     pub fn locate(&self, place: &Place) -> Place {
         let mut located = place.clone();
-        let found = self.every_object().find(|object| {
-            Some(object.id.name.as_str()) == place.name()
-                && Some(object.id.to_string()) == place.object
-        });
+        let Some(wanted) = &place.object else {
+            return located;
+        };
+        // The comparison of the name alone spares building most objects' full names.
+        let found = self
+            .every_object()
+            .find(|object| wanted.ends_with(&object.id.name) && object.id.to_string() == *wanted);
         if let Some((file, line)) = found.and_then(|object| object.file_and_line()) {
             located.file = Some(file.to_owned());
             located.line = Some(line);

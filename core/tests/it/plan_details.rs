@@ -59,7 +59,11 @@ fn a_place_names_its_object_and_field_and_a_snapshot_finds_its_file() {
         .unwrap();
     let place = &risk.places[0];
     assert_eq!(
-        (place.kind(), place.namespace(), place.name()),
+        (
+            place.kind.as_deref(),
+            place.namespace.as_deref(),
+            place.name.as_deref()
+        ),
         (Some("NetworkPolicy"), Some("shop"), Some("db"))
     );
     assert_eq!(

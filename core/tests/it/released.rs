@@ -191,8 +191,11 @@ fn released_plans_and_journals_open_whole_and_show_the_status_that_they_had() {
             let (journal, _) =
                 Journal::read(&plan, interruption.journal.as_bytes(), String::new()).unwrap();
             let mut status = json!(journal.status(&plan).unwrap());
-            // The first release had no such field.
-            status.as_object_mut().unwrap().remove("todo");
+            // Later releases added fields.
+            status
+                .as_object_mut()
+                .unwrap()
+                .retain(|field, _| interruption.status.get(field).is_some());
             assert_eq!(status, interruption.status, "{name}");
         }
     }

@@ -165,3 +165,48 @@ fn in_a_wider_range_only_the_range_itself_changes_and_a_plan_without_a_move_is_r
         "argument-invalid"
     );
 }
+
+#[test]
+fn nothing_is_added_to_a_text_file_or_to_a_field_that_takes_one_range() {
+    for text in [
+        "NO_PROXY=localhost,10.1.0.0/16,.svc\nFOO=a,b\n",
+        "podSubnet: 10.1.0.0/16,fd00::/48\n",
+        "args: [--cluster-cidr, 10.1.0.0/16]\n",
+        "note: allow a, 10.1.0.0/16, and b\n",
+    ] {
+        let rewritten = plan().rewrite(text, Beside).unwrap();
+        assert_eq!((rewritten.text.as_str(), rewritten.left.len()), (text, 1));
+        assert_eq!(
+            plan().rewrite(text, Replace).unwrap().text,
+            text.replace(OLD, NEW)
+        );
+    }
+}
+
+#[test]
+fn a_version_is_reported_and_not_changed() {
+    let versions =
+        "image: db:10.1.0.5\nappVersion: '10.1.0.2'\na: 10.1.2.3-alpine\nb: chart-10.1.0.4\n";
+    let rewritten = plan()
+        .rewrite(&format!("{versions}pool: 10.1.0.5-10.1.0.9\n"), Replace)
+        .unwrap();
+    assert_eq!(
+        rewritten.text,
+        format!("{versions}pool: 10.2.0.5-10.2.0.9\n")
+    );
+    assert_eq!(rewritten.left.len(), 4);
+}
+
+#[test]
+fn the_two_passes_give_the_same_bytes_as_one_replacement() {
+    for text in [
+        POLICY,
+        "nets:\n- 10.1.0.0/16 # pods\nno_proxy: a,10.1.0.0/16, .svc\n",
+    ] {
+        let during = plan().rewrite(text, Beside).unwrap().text;
+        assert_eq!(
+            plan().rewrite(&during, Replace).unwrap(),
+            plan().rewrite(text, Replace).unwrap()
+        );
+    }
+}

@@ -2,13 +2,13 @@
 //! manifests. None of them does any I/O.
 
 use kuberefit::manifest::{self, Patch, PatchType};
-use kuberefit::{Finding, Intent, Need, Place, Plan, RewriteMode, Snapshot, cidr};
+use kuberefit::{Intent, Need, Place, Plan, RewriteMode, Snapshot, cidr};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::failure::{Failure, Outcome};
-use super::json::{from_value, intent_from_json, parse_arguments, to_json_with_display_text};
+use super::json::{intent_from_json, parse_arguments, to_json_with_display_text};
 
 /// Converts the content of an intent file to JSON in normal form. For example, a single range
 /// under `pods` becomes a list of one.
@@ -47,8 +47,8 @@ pub fn snapshot_property(snapshot: &Snapshot, name: &str) -> Outcome<String> {
 pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
     let value = match name {
         "intent" => json!(plan.intent()),
-        "findings" => plan.findings().iter().map(finding_json).collect(),
-        "openRisks" => plan.open_risks().map(finding_json).collect(),
+        "findings" => json!(plan.findings()),
+        "openRisks" => json!(plan.open_risks().collect::<Vec<_>>()),
         "summary" => json!(plan.summary()),
         "cluster" => json!(plan.cluster()),
         "steps" => json!(plan.step_details()),
@@ -70,29 +70,6 @@ pub fn plan_property(plan: &Plan, name: &str) -> Outcome<String> {
     Ok(value.to_string())
 }
 
-fn finding_json(finding: &Finding) -> Value {
-    let mut json = json!(finding);
-    if !finding.places.is_empty() {
-        json["places"] = finding.places.iter().map(place_json).collect();
-    }
-    json
-}
-
-/// A place, with the parts of its object's name as further fields.
-fn place_json(place: &Place) -> Value {
-    let mut json = json!(place);
-    for (field, value) in [
-        ("kind", place.kind()),
-        ("namespace", place.namespace()),
-        ("name", place.name()),
-    ] {
-        if let Some(value) = value {
-            json[field] = value.into();
-        }
-    }
-    json
-}
-
 /// A question about a snapshot that takes arguments.
 #[derive(Deserialize)]
 #[serde(
@@ -111,7 +88,7 @@ enum SnapshotQuery {
         intent: Option<Value>,
     },
     Locate {
-        place: Map<String, Value>,
+        place: Place,
     },
 }
 
@@ -132,10 +109,7 @@ pub fn query_snapshot(snapshot: &Snapshot, query_json: &str) -> Outcome<String> 
             };
             needs.iter().map(need_json).collect()
         }
-        SnapshotQuery::Locate { mut place } => {
-            place.retain(|field, _| !["kind", "namespace", "name"].contains(&field.as_str()));
-            place_json(&snapshot.locate(&from_value(place.into())?))
-        }
+        SnapshotQuery::Locate { place } => json!(snapshot.locate(&place)),
     };
     Ok(answer.to_string())
 }

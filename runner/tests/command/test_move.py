@@ -55,12 +55,12 @@ def test_a_move_waits_is_stopped_resumed_and_rolled_back(tmp_path, monkeypatch):
     # The checks have passed by now, so the run meets this budget only at its first drain.
     terminal.wait_for("Phase 1")
     set_budget(2)
-    terminal.wait_for("disruption budget")
+    terminal.wait_for("Cannot evict pod")
     terminal.wait_for("min left")
     status = data("status plan.json")
     [node] = status["cordonedNodes"]
-    assert f"phase 2, node {node}" in terminal.text()
-    assert (status["isRunning"], status["canRollBack"], status["phase"]["number"]) == (True, True, 2)
+    assert f"phase 3, node {node}" in terminal.text()
+    assert (status["isRunning"], status["canRollBack"], status["phase"]["number"]) == (True, True, 3)
     assert "disruption budget" in status["waitingFor"]
     seen_by_colleague = data("inspect")
     assert seen_by_colleague["run"]["plan"].startswith("Move the pods") and "@" in seen_by_colleague["run"]["startedBy"]

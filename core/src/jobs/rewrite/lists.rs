@@ -14,22 +14,41 @@ use crate::error::Result;
 use crate::manifest::{Node, Reader, edit_each_document};
 use crate::{cidr, text};
 
-/// What is done with a list's entry that has an old range.
+/// The fields whose lists say what a range is, or how to run a program. A second range there would be
+/// refused. They are written as [`is_closed_list`] compares them.
+const CLOSED_LISTS: [&str; 11] = [
+    "args",
+    "command",
+    "clustercidr",
+    "clusterdns",
+    "clusterips",
+    "extraargs",
+    "podcidr",
+    "podcidrs",
+    "podsubnet",
+    "servicecidr",
+    "servicesubnet",
+];
+
+fn is_closed_list(key: &str) -> bool {
+    let letters = key.replace(['-', '_'], "").to_ascii_lowercase();
+    CLOSED_LISTS.contains(&letters.as_str())
+}
+
+/// What is done about a list's entry that has an old range.
 #[derive(Clone, Copy)]
 enum ListEdit {
     /// The moved entry is added after it, unless the list has that already.
     AddMoved,
-    /// It is removed, if the list also has the moved entry.
-    RemoveIfMovedIsThere,
+    /// The moved entry is removed, if the list has it. The old entry, which has the comments, can then
+    /// be rewritten in its place.
+    RemoveMoved,
 }
 
 /// The text with each new range beside its old one. The mentions for which that is not possible are
 /// added to `left`.
 pub(super) fn add_beside(source: &str, mapping: &Mapping, left: &mut Vec<NotRewritten>) -> String {
-    let edited = edit_each_document(source, |value| {
-        edit_lists(value, mapping, ListEdit::AddMoved)
-    });
-    if let Ok(edited) = edited
+    if let Some(edited) = edit_yaml(source, mapping, ListEdit::AddMoved)
         && let Ok(outside_lists) = find_outside_lists(&edited, mapping)
     {
         left.extend(outside_lists);
@@ -42,12 +61,21 @@ pub(super) fn add_beside(source: &str, mapping: &Mapping, left: &mut Vec<NotRewr
     source.to_owned()
 }
 
-/// The text without the old entries that [`add_beside`] has left next to their new ones.
-pub(super) fn remove_replaced(source: &str, mapping: &Mapping) -> String {
-    let edit = ListEdit::RemoveIfMovedIsThere;
+/// The text without the entries that [`add_beside`] has added.
+pub(super) fn remove_added(source: &str, mapping: &Mapping) -> String {
     // A file that is not YAML, such as a Helm template, has had nothing added.
-    edit_each_document(source, |value| edit_lists(value, mapping, edit))
-        .unwrap_or_else(|_| source.to_owned())
+    edit_yaml(source, mapping, ListEdit::RemoveMoved).unwrap_or_else(|| source.to_owned())
+}
+
+/// Returns `None` if the text cannot be edited as YAML.
+fn edit_yaml(source: &str, mapping: &Mapping, edit: ListEdit) -> Option<String> {
+    // A shell script or an env file is valid YAML too, as one long string.
+    let mut is_plain_text = false;
+    let edited = edit_each_document(source, |value| match value {
+        Value::String(_) => is_plain_text = true,
+        _ => edit_lists(value, mapping, edit),
+    });
+    edited.ok().filter(|_| !is_plain_text)
 }
 
 /// What a text becomes, if it is nothing but one old range or address.
@@ -75,8 +103,10 @@ fn moved_item(item: &Value, mapping: &Mapping) -> Option<Value> {
     Some(item)
 }
 
+/// Whether a string is single words with commas in between.
 fn is_comma_list(text: &str) -> bool {
-    text.contains(',') && !text.trim_end().contains('\n')
+    let is_word = |entry: &str| !entry.trim().contains(char::is_whitespace);
+    text.contains(',') && !text.trim_end().contains('\n') && text.split(',').all(is_word)
 }
 
 fn edit_lists(value: &mut Value, mapping: &Mapping, edit: ListEdit) {
@@ -87,10 +117,11 @@ fn edit_lists(value: &mut Value, mapping: &Mapping, edit: ListEdit) {
                     edit_lists(item, mapping, edit);
                 }
             }
-            *items = edit.apply(items, |item| moved_item(item, mapping));
+            let edited = edit.apply(items, |item| moved_item(item, mapping));
+            *items = edited.into_iter().map(|(_, item)| item).collect();
         }
         Value::Object(fields) => {
-            for field in fields.values_mut() {
+            for (_, field) in fields.iter_mut().filter(|(key, _)| !is_closed_list(key)) {
                 edit_lists(field, mapping, edit);
             }
         }
@@ -101,26 +132,34 @@ fn edit_lists(value: &mut Value, mapping: &Mapping, edit: ListEdit) {
 
 fn edit_comma_list(text: &str, mapping: &Mapping, edit: ListEdit) -> String {
     let content = text.trim_end();
-    let separator = if content.contains(", ") { ", " } else { "," };
-    let entries = Vec::from_iter(content.split(',').map(|entry| entry.trim().to_owned()));
+    let as_written = Vec::from_iter(content.split(','));
+    let entries = Vec::from_iter(as_written.iter().map(|entry| entry.trim().to_owned()));
     let edited = edit.apply(&entries, |entry| moved_text(entry, mapping));
-    if edited == entries {
-        return text.to_owned();
-    }
-    edited.join(separator) + &text[content.len()..]
+    // Each entry gets the spaces of the one that it is, or that it was made from.
+    let with_spaces =
+        |(index, entry): (usize, String)| as_written[index].replacen(&entries[index], &entry, 1);
+    Vec::from_iter(edited.into_iter().map(with_spaces)).join(",") + &text[content.len()..]
 }
 
 impl ListEdit {
-    fn apply<T: Clone + Eq + Hash>(self, entries: &[T], moved: impl Fn(&T) -> Option<T>) -> Vec<T> {
+    /// The edited list. Each entry comes with the index of the one that it is, or that it was made from.
+    fn apply<T: Clone + Eq + Hash>(
+        self,
+        entries: &[T],
+        moved: impl Fn(&T) -> Option<T>,
+    ) -> Vec<(usize, T)> {
         let present: HashSet<&T> = entries.iter().collect();
+        let moved_entries: HashSet<T> = entries.iter().filter_map(&moved).collect();
         let mut edited = Vec::new();
-        for entry in entries {
-            match (self, moved(entry)) {
-                (Self::AddMoved, Some(new)) if !present.contains(&new) => {
-                    edited.extend([entry.clone(), new])
+        for (index, entry) in entries.iter().enumerate() {
+            match self {
+                Self::AddMoved => {
+                    edited.push((index, entry.clone()));
+                    let missing = moved(entry).filter(|new| !present.contains(new));
+                    edited.extend(missing.map(|new| (index, new)));
                 }
-                (Self::RemoveIfMovedIsThere, Some(new)) if present.contains(&new) => {}
-                _ => edited.push(entry.clone()),
+                Self::RemoveMoved if moved_entries.contains(entry) => {}
+                Self::RemoveMoved => edited.push((index, entry.clone())),
             }
         }
         edited
@@ -149,7 +188,17 @@ fn collect_outside_lists(
     }
     for (key, value) in node.pairs_or_empty() {
         collect_outside_lists(key, mapping, left)?;
-        collect_outside_lists(value, mapping, left)?;
+        if key.text().is_some_and(is_closed_list) {
+            let why = "is in a field that takes no second range";
+            left.extend(report_mentions(
+                &value.value()?.to_string(),
+                value.line(),
+                mapping,
+                why,
+            ));
+        } else {
+            collect_outside_lists(value, mapping, left)?;
+        }
     }
     let scalar = node.text().unwrap_or_default();
     let why = "is not an entry of a list, so nothing can stand beside it";

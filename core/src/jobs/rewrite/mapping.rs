@@ -78,7 +78,7 @@ impl Mapping {
         }
         // With the address alone moved, the netmask might no longer fit the range.
         let has_netmask = patterns::starts_with_pattern(&source[mention.span.start..]);
-        (!has_netmask).then(|| moved.addr().to_string())
+        (!has_netmask && !may_be_version(source, mention)).then(|| moved.addr().to_string())
     }
 
     /// What a range in CIDR notation is after the move. It is `None` if it must move and cannot.
@@ -112,6 +112,15 @@ impl Mapping {
                 });
             };
             for mention in cidr::scan(line.text) {
+                if let Some(moved) = self.new_range(mention.range)
+                    && may_be_version(line.text, &mention)
+                {
+                    let reason = format!(
+                        "looks like a version; if it is an address, it becomes {}",
+                        moved.addr()
+                    );
+                    report(&line.text[mention.span.clone()], reason);
+                }
                 if let Some(reason) = self.why_unmovable(mention.range, &ranges_in_text) {
                     report(&line.text[mention.span], reason);
                 }
@@ -146,4 +155,34 @@ impl Mapping {
             "covers the old range {old}, but not the new range {new}"
         ))
     }
+}
+
+/// Whether four numbers with dots are more likely a version, as in `db:10.1.0.5` after `image:`, or in
+/// `chart-10.1.0.4.tgz`.
+fn may_be_version(source: &str, mention: &Mention) -> bool {
+    const CONTEXT_BYTES: usize = 200;
+    if mention.is_range || mention.range.addr().is_ipv6() {
+        return false;
+    }
+    let context_start =
+        source.floor_char_boundary(mention.span.start.saturating_sub(CONTEXT_BYTES));
+    let before = &source[context_start..mention.span.start];
+    let field = before
+        .rsplit(['\n', ','])
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    let key = field
+        .split([':', '='])
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(['"', '\'']);
+    let is_version_field = ["version", "image", "tag"]
+        .iter()
+        .any(|word| key.ends_with(word));
+    let follows_name =
+        matches!(before.as_bytes(), [.., letter, b'-'] if letter.is_ascii_alphabetic());
+    let after = source[mention.span.end..].as_bytes();
+    let has_suffix = matches!(after, [b'-' | b'.', letter, ..] if letter.is_ascii_alphabetic());
+    is_version_field || follows_name || has_suffix
 }

@@ -86,7 +86,7 @@ impl Plan {
         let text = match mode {
             _ if !has_mentions => source.to_owned(),
             RewriteMode::Beside => lists::add_beside(source, &mapping, &mut left),
-            RewriteMode::Replace => mapping.replace_all(&lists::remove_replaced(source, &mapping)),
+            RewriteMode::Replace => mapping.replace_all(&lists::remove_added(source, &mapping)),
         };
         left.extend(mapping.find_unmovable(&text));
         left.sort();
