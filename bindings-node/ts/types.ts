@@ -796,7 +796,7 @@ export interface Status {
    */
   canRollBack: boolean;
   /**
-   * Whether a process is running the plan now. It is known only if the journal is a file.
+   * Whether a process is running the plan now. A journal in a store cannot show that.
    */
   isRunning: boolean | null;
   /**

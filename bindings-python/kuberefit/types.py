@@ -1291,7 +1291,7 @@ class Status(TypedDict):
     """
     isRunning: bool | None
     """
-    Whether a process is running the plan now. It is known only if the journal is a file.
+    Whether a process is running the plan now. A journal in a store cannot show that.
     """
     waitingFor: str | None
     """

@@ -10,6 +10,9 @@ use serde::Serialize;
 
 use crate::ErrorKind;
 
+/// These codes are about the cluster, but Python programs rely on catching them as an `InputError`.
+const RAISED_AS_INPUT_ERRORS: [&str; 2] = ["admission-changes-spec", "own-pod"];
+
 #[derive(Debug, Serialize)]
 pub struct Failure {
     pub code: &'static str,
@@ -32,7 +35,7 @@ impl Failure {
 
     /// Tells whether the cause is the state of the cluster, and not the caller's input.
     pub fn is_about_cluster(&self) -> bool {
-        ErrorKind::of(self.code) != ErrorKind::Input
+        ErrorKind::of(self.code) != ErrorKind::Input && !RAISED_AS_INPUT_ERRORS.contains(&self.code)
     }
 
     fn from_panic(payload: Box<dyn Any + Send>) -> Self {
