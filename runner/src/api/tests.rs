@@ -159,7 +159,7 @@ async fn only_the_objects_own_404_means_that_it_is_absent() {
     assert_eq!(api.get(&pod("a?b")).await.unwrap(), None);
     assert_eq!(
         outcome(api.get(&pod("web")).await),
-        "again in 0ns: cannot get pods shop/web: 404"
+        "again in 0ns: the API server is still starting"
     );
     assert_eq!(
         outcome(api.get(&pod("web")).await),
