@@ -88,7 +88,7 @@ up_api() {
     wait_for 120 "the API server" api_kubectl get --raw /readyz
 
     {
-        for host in "${HOSTS[@]}"; do api_node "$host" "127.0.1.${HOST_IP[$host]##*.}"; done
+        for host in cp1 w1 w2; do api_node "$host" "127.0.1.${HOST_IP[$host]##*.}"; done
         api_kubectl -n kube-public create configmap cluster-info \
             --from-literal kubeconfig="$(api_kubeconfig null)"
         api_kubectl -n kube-public create role cluster-info \

@@ -13,6 +13,7 @@ make_disk() {
     cp -a /etc/{alternatives,ld.so.cache,os-release,protocols,services} "$root/etc/"
 
     echo "$host" >"$root/etc/hostname"
+    echo "${HOST_IP[$host]}" >"$CLUSTER/$host/addresses"
     openssl rand -hex 16 >"$root/etc/machine-id"
     printf '127.0.0.1 localhost\n%s %s\n' "${HOST_IP[$host]}" "$host" >"$root/etc/hosts"
     echo "nameserver $SWITCH_IP" >"$root/etc/resolv.conf" # nothing answers there
@@ -62,21 +63,11 @@ add_users() {
 add_sshd() {
     local host=$1 root=$2 home
     ssh-keygen -qt ed25519 -N '' -C '' -f "$root/etc/ssh/host_key"
-    echo "${HOST_IP[$host]} $(<"$root/etc/ssh/host_key.pub")" >>"$CLUSTER/known_hosts"
+    echo "${HOST_IP[$host]},$(second_address "$host") $(<"$root/etc/ssh/host_key.pub")" >>"$CLUSTER/known_hosts"
     for home in root home/ubuntu; do install -D -m 644 "$CLUSTER/ssh_key.pub" "$root/$home/.ssh/authorized_keys"; done
     chown -R 1000:1000 "$root/home/ubuntu"
     printf '%s\n' 'HostKey /etc/ssh/host_key' 'AuthenticationMethods publickey' \
         'Subsystem sftp internal-sftp' >"$root/etc/ssh/sshd_config"
-    cat >>"$CLUSTER/ssh_config" <<EOF
-Host $host ${HOST_IP[$host]}
-  HostName ${HOST_IP[$host]}
-  User ubuntu
-  IdentityFile "$CLUSTER/ssh_key"
-  IdentitiesOnly yes
-  UserKnownHostsFile "$CLUSTER/known_hosts"
-  BatchMode yes
-  KexAlgorithms curve25519-sha256
-EOF
 }
 
 # restrict_oom_score_adj: lowering the score needs CAP_SYS_RESOURCE, which root in a sandbox may lack.

@@ -53,9 +53,9 @@ power_on() {
     # A fixed MAC address keeps the neighbours' ARP caches right across reboots.
     on_switch ip link add "$host" up master lan type veth \
         peer name eth0 address "02:00:00:00:00:${HOST_IP[$host]##*.}" netns "$pid"
+    apply_addresses "$host"
     nsenter -t "$pid" -n ip -batch - <<EOF
 link set lo up
-address add ${HOST_IP[$host]}/24 dev eth0
 link set eth0 up
 route add default via $SWITCH_IP
 EOF
@@ -136,13 +136,19 @@ start_hosts() {
         import_images "$host" pause busybox labnet kube-proxy coredns
         "prepare_$NETWORK" "$host"
     done
-    import_images cp1 etcd kube-{apiserver,controller-manager,scheduler}
+    prepare_control_planes cp1
+}
+
+prepare_control_planes() {
+    local host
+    for host; do import_images "$host" etcd kube-{apiserver,controller-manager,scheduler}; done
 }
 
 down_cluster() {
     local host
     claimed "$CLUSTER" || return 0
     for host in "${HOSTS[@]}"; do power_off "$host"; done
+    halt "$CLUSTER/balancer.pid"
     halt "$CLUSTER/switch.pid"
     remove_cgroups
     rm -rf --one-file-system "$CLUSTER"

@@ -68,7 +68,7 @@ install_control_plane() {
 
 install_cluster() {
     install_control_plane
-    install_packages busybox-static conntrack containerd curl dbus ipset iptables \
+    install_packages busybox-static conntrack containerd curl dbus haproxy ipset iptables \
         openssh-client openssh-server procps runc sudo systemd
     install_conda cni cni-plugins
     install_go flannel flannel=flanneld install_conf=install-conf

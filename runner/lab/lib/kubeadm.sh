@@ -25,6 +25,7 @@ apiVersion: kubeadm.k8s.io/$version
 kind: ClusterConfiguration
 kubernetesVersion: v$KUBE_VERSION
 imageRepository: $REPO
+controlPlaneEndpoint: "${ENDPOINT-}"
 networking: {$1}
 apiServer: {extraArgs: $(api_server_arguments "$version")}
 etcd: {local: {imageTag: $(etcd_version)}}
@@ -70,6 +71,17 @@ join_workers() {
     for host; do logged "join-$host" on_host "$host" "${join[@]}" "$WITHOUT_CRICTL"; done
 }
 
+join_control_planes() {
+    local host join key
+    say "joining the control planes"
+    key=$(on_host cp1 kubeadm init phase upload-certs --upload-certs --config /etc/kubeadm/config.yaml | tail -n 1)
+    read -ra join < <(on_host cp1 kubeadm token create --ttl 10m --print-join-command)
+    for host; do
+        logged "join-$host" on_host "$host" "${join[@]}" --control-plane --certificate-key "$key" "$WITHOUT_CRICTL"
+    done
+    logged join kc -n kube-system delete secret kubeadm-certs
+}
+
 # CoreDNS comes once all nodes are Ready, so that its pods spread over them.
 add_coredns() {
     logged nodes kc wait --for condition=Ready nodes --all --timeout 300s
@@ -82,25 +94,45 @@ add_coredns() {
 # The cluster as it is when `kubeadm init` is run without --pod-network-cidr, and Flannel is installed.
 set_up_without_pod_range() {
     init_control_plane "serviceSubnet: $SERVICE_CIDR" addon/coredns
-    join_workers "${HOSTS[@]:1}"
+    join_workers w1 w2
     flannel_manifest "$POD_CIDR" | logged network kc create -f -
     add_coredns
     say "cluster is up, with no pod network"
 }
 
+add_network_and_coredns() {
+    "${NETWORK}_manifest" "$POD_CIDR" >"$CLUSTER/network.yaml"
+    "install_$NETWORK" "$CLUSTER/network.yaml"
+    add_coredns
+    logged coredns kc -n kube-system rollout status deployment/coredns --timeout 180s
+}
+
+# Nothing uses the balancer here, until a plan makes it the endpoint. w2 can then become a control plane.
 up_cluster() {
     choose_network flannel
     ! is_up cluster || return 0
-    start_hosts "${HOSTS[@]}"
+    start_hosts cp1 w1 w2
+    prepare_control_planes w2
+    start_balancer cp1 w2
     if [[ -n ${LAB_NO_POD_RANGE-} ]]; then
         set_up_without_pod_range
         return
     fi
     init_control_plane "podSubnet: $POD_CIDR, serviceSubnet: $SERVICE_CIDR" addon/coredns
-    join_workers "${HOSTS[@]:1}"
-    "${NETWORK}_manifest" "$POD_CIDR" >"$CLUSTER/network.yaml"
-    "install_$NETWORK" "$CLUSTER/network.yaml"
-    add_coredns
-    logged coredns kc -n kube-system rollout status deployment/coredns --timeout 180s
+    join_workers w1 w2
+    add_network_and_coredns
     declare_up cluster
+}
+
+up_ha() {
+    choose_network flannel
+    ! is_up ha || return 0
+    start_hosts cp1 cp2 cp3 w1 spare
+    prepare_control_planes cp2 cp3 spare
+    start_balancer cp1 cp2 cp3 spare
+    ENDPOINT=$BALANCER init_control_plane "podSubnet: $POD_CIDR, serviceSubnet: $SERVICE_CIDR" addon/coredns
+    join_control_planes cp2 cp3
+    join_workers w1
+    add_network_and_coredns
+    declare_up ha
 }
