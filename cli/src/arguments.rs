@@ -50,7 +50,8 @@ pub(crate) enum Command {
     ///
     /// Ctrl-C stops the run after the current step. A second Ctrl-C stops it at once.
     #[command(
-        after_help = "Examples:\n  kuberefit apply plan.json\n  kuberefit apply plan.json --until 2 --yes"
+        after_help = "Examples:\n  kuberefit apply plan.json\n  kuberefit apply plan.json \
+            --until 2 --yes"
     )]
     Apply(Apply),
     /// Show how far a plan has been applied, and what it waits for
@@ -72,13 +73,15 @@ pub(crate) enum Command {
     },
     /// Patch manifests, and keep their comments and layout
     #[command(
-        after_help = "Example:\n  kuberefit patch replicas.yaml deploy/*.yaml --kind Deployment --in-place"
+        after_help = "Example:\n  kuberefit patch replicas.yaml deploy/*.yaml --kind Deployment \
+            --in-place"
     )]
     Patch(Patch),
     /// Bring a folder of manifests into line with a plan that moves a range
     #[command(
-        after_help = "Examples:\n  kuberefit rewrite plan.json gitops --beside --in-place   # before the move\n  \
-        kuberefit rewrite plan.json gitops --in-place            # after it"
+        after_help = "Examples:\n  kuberefit rewrite plan.json gitops --beside --in-place   # \
+            before the move\n  kuberefit rewrite plan.json gitops --in-place            # after \
+            it"
     )]
     Rewrite(Rewrite),
     /// Print a script that completes this command in a shell

@@ -108,6 +108,10 @@ pub(crate) fn replace(path: &Path, content: &str) -> Outcome<()> {
     // The error's own text would name the temporary file.
     write().map_err(|error| {
         let cause = error.kind();
-        format!("cannot write {path:?} ({cause}); check that its folder exists, and that you may write there").into()
+        format!(
+            "cannot write {path:?} ({cause}); check that its folder exists, and that you may \
+            write there"
+        )
+        .into()
     })
 }

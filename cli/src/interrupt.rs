@@ -24,7 +24,8 @@ pub(crate) fn watch() -> io::Result<()> {
                 std::process::exit(Exit::Error as i32);
             };
             tell(
-                "\nStopping at the next safe point. Press Ctrl-C again to stop at once. You can resume either way.",
+                "\nStopping at the next safe point. Press Ctrl-C again to stop at once. You can \
+                 resume either way.",
             );
             stop.request();
         }

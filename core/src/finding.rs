@@ -183,6 +183,13 @@ codes! {
         JournalBehind = "journal-behind",
         RollbackConflict = "rollback-conflict",
         AddressUnusable = "address-unusable",
+        QuorumAtStake = "quorum-at-stake",
+        EtcdUnreachable = "etcd-unreachable",
+        ExternalCa = "external-ca",
+        CaExpired = "ca-expired",
+        NameInUse = "name-in-use",
+        NoEndpoint = "no-endpoint",
+        EndpointUnreachable = "endpoint-unreachable",
     }
     Risk {
         NotChecked = "not-checked",
@@ -254,6 +261,9 @@ codes! {
         FirewallBypassed = "firewall-bypassed",
         HostInPodRange = "host-in-pod-range",
         NetworkUnhealthy = "network-unhealthy",
+        TwoMembers = "two-members",
+        HostNotReset = "host-not-reset",
+        FilesNotCopied = "files-not-copied",
     }
     Note {
         MinorMention = "minor-mention",
@@ -292,6 +302,11 @@ codes! {
         AnnotationIgnored = "annotation-ignored",
         BalancerUnchecked = "balancer-unchecked",
         NotSpread = "not-spread",
+        UpdateKubeconfig = "update-kubeconfig",
+        UpdateBalancer = "update-balancer",
+        OldAddressMentioned = "old-address-mentioned",
+        CaExpiresSoon = "ca-expires-soon",
+        PlanAgain = "plan-again",
     }
 }
 

@@ -93,3 +93,13 @@ impl Reversible for Plan {
         Plan::rollback(self, acted)
     }
 }
+
+/// Whether a capture for this intent goes on with the hosts alone if the API cannot be used.
+pub fn works_without_api(intent: &Intent) -> bool {
+    intent.works_without_api()
+}
+
+/// Whether the plan was made from the hosts alone. Its run then never contacts the API.
+pub fn is_without_api(plan: &Plan) -> bool {
+    plan.is_without_api()
+}

@@ -81,7 +81,8 @@ pub use error::Error;
 pub use explain::{Explanation, explain};
 pub use finding::{Finding, Place, Severity};
 pub use intent::{
-    ChangeCidr, EditTaints, EditTolerations, Intent, JoinNode, PinWorkload, RenameNode,
+    ChangeCidr, ChangeNodeAddress, EditCertificateNames, EditTaints, EditTolerations, Intent,
+    JoinNode, NodeRole, PinWorkload, RemoveNode, RenameNode, RenewCertificates, SetApiEndpoint,
     SetLoadBalancerSubnets, Spread,
 };
 pub use jobs::{

@@ -142,7 +142,8 @@ impl<'a> Execution<'a> {
         lease: Option<Lease>,
     ) -> Self {
         let probe_tag = core::has_probes(plan, settings).then(|| settings.probe_tag.clone());
-        let session = Session::new(connections.clone(), cluster_id.to_owned(), lease, probe_tag);
+        let cluster_id = (!core::is_without_api(plan)).then(|| cluster_id.to_owned());
+        let session = Session::new(connections.clone(), cluster_id, lease, probe_tag);
         Self {
             plan,
             settings,
@@ -221,7 +222,7 @@ impl<'a> Execution<'a> {
 
     async fn capture_for_rollback(&mut self) -> Result<Snapshot, Error> {
         self.begin_check("that the rollback still fits the cluster")?;
-        self.session.connections.capture(self.plan.intent()).await
+        self.session.connections.capture_again(self.plan).await
     }
 
     /// Fails if this program runs in a pod of the cluster, and a step would end that pod or its
@@ -290,13 +291,15 @@ impl<'a> Execution<'a> {
     async fn check(&mut self) -> Result<(), Error> {
         self.check_cluster().await?;
 
-        self.begin_check("RBAC permissions")?;
-        let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
-        rights.extend(core::lease_rights());
-        check_rights(&self.session.connections, rights).await?;
+        if !core::is_without_api(self.plan) {
+            self.begin_check("RBAC permissions")?;
+            let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
+            rights.extend(core::lease_rights());
+            check_rights(&self.session.connections, rights).await?;
+        }
 
         self.begin_check("that the plan is still up to date")?;
-        let fresh = self.session.connections.capture(self.plan.intent()).await?;
+        let fresh = self.session.connections.capture_again(self.plan).await?;
         self.session.hosts.machines = Machine::all(&fresh, Some(self.plan.intent()))?;
         let nodes = self.nodes_to_change();
         for outcome in verify_hosts(&self.session.hosts, nodes).await {
@@ -346,7 +349,7 @@ impl<'a> Execution<'a> {
                         "that the plan is still up to date, before the first step that \
                         cannot be undone",
                     )?;
-                    let fresh = self.session.connections.capture(self.plan.intent()).await?;
+                    let fresh = self.session.connections.capture_again(self.plan).await?;
                     let journal = run.journal().clone();
                     self.replan(move |plan, settings| {
                         core::recheck(plan, &fresh, settings, &journal)

@@ -7,8 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{ApiPath, Filter, Machine, Plane, Read, SnapshotBuilder};
-use kuberefit::{Intent, Need, Snapshot};
+use kuberefit::__runner::{
+    ApiPath, Filter, Machine, Plane, Read, SnapshotBuilder, is_without_api, named_hosts,
+    works_without_api,
+};
+use kuberefit::{Intent, Need, Plan, Snapshot};
 
 use crate::api::{Api, Discovery};
 use crate::connections::Connections;
@@ -27,16 +30,29 @@ impl Connections {
 
     /// Without an intent, this reads what is needed to inspect the cluster.
     pub(crate) async fn capture_for(&self, intent: Option<&Intent>) -> Result<Snapshot, Error> {
-        let mut capture = Capture::start(self).await?;
-        let mut tried = BTreeSet::new();
-        loop {
-            let needs = find_needs(capture.builder.snapshot().clone(), intent.cloned()).await?;
-            let new_needs = SnapshotBuilder::untried(needs, &mut tried);
-            if new_needs.is_empty() {
-                return Ok(capture.builder.snapshot().clone());
+        let discovery = with_retries(|| Discovery::run(&self.api)).await;
+        let capture = match discovery.map_err(AttemptError::into_error) {
+            Ok(discovery) => Capture::new(self, Some(discovery)),
+            Err(error) if intent.is_some_and(works_without_api) => {
+                let mut capture = Capture::new(self, None);
+                capture.add_gap("the API".into(), &error);
+                capture
             }
-            capture.read_round(new_needs, intent).await?;
+            Err(error) => return Err(error),
+        };
+        capture.read_all(intent).await
+    }
+
+    /// Captures as the plan's own snapshot was captured: with the API, or from the hosts alone.
+    pub(crate) async fn capture_again(&self, plan: &Plan) -> Result<Snapshot, Error> {
+        if is_without_api(plan) {
+            return Capture::new(self, None).read_all(Some(plan.intent())).await;
         }
+        let discovery = with_retries(|| Discovery::run(&self.api)).await;
+        let discovery = discovery.map_err(AttemptError::into_error)?;
+        Capture::new(self, Some(discovery))
+            .read_all(Some(plan.intent()))
+            .await
     }
 }
 
@@ -52,7 +68,8 @@ async fn find_needs(snapshot: Snapshot, intent: Option<Intent>) -> Result<Vec<Ne
 /// A capture in progress.
 struct Capture<'c> {
     connections: &'c Connections,
-    discovery: Discovery,
+    /// It is `None` if only the hosts are read.
+    discovery: Option<Discovery>,
     hosts: Hosts,
     builder: SnapshotBuilder,
 }
@@ -72,19 +89,39 @@ struct HostReport {
 }
 
 impl<'c> Capture<'c> {
-    async fn start(connections: &'c Connections) -> Result<Self, Error> {
-        let discovery = with_retries(|| Discovery::run(&connections.api))
-            .await
-            .map_err(AttemptError::into_error)?;
+    fn new(connections: &'c Connections, discovery: Option<Discovery>) -> Self {
         let now = format!("{:.0}", jiff::Timestamp::now());
-        let server_version = discovery.server_version.clone();
-        let builder = SnapshotBuilder::capture(now, server_version, discovery.api_versions());
-        Ok(Self {
+        let server_version = discovery
+            .as_ref()
+            .and_then(|found| found.server_version.clone());
+        let api_versions = discovery
+            .as_ref()
+            .map(Discovery::api_versions)
+            .unwrap_or_default();
+        let mut builder = SnapshotBuilder::capture(now, server_version, api_versions);
+        builder.note_api_host(connections.api.host.clone());
+        Self {
             connections,
             discovery,
             hosts: connections.hosts(),
             builder,
-        })
+        }
+    }
+
+    async fn read_all(mut self, intent: Option<&Intent>) -> Result<Snapshot, Error> {
+        if intent.is_some_and(works_without_api) {
+            self.builder
+                .note_hosts(named_hosts(&self.connections.targets));
+        }
+        let mut tried = BTreeSet::new();
+        loop {
+            let needs = find_needs(self.builder.snapshot().clone(), intent.cloned()).await?;
+            let new_needs = SnapshotBuilder::untried(needs, &mut tried);
+            if new_needs.is_empty() {
+                return Ok(self.builder.snapshot().clone());
+            }
+            self.read_round(new_needs, intent).await?;
+        }
     }
 
     async fn read_round(&mut self, needs: Vec<Need>, intent: Option<&Intent>) -> Result<(), Error> {
@@ -125,8 +162,13 @@ impl<'c> Capture<'c> {
             self.hosts.machines = Machine::all(self.builder.snapshot(), intent)?;
         }
 
-        let listings = stream::iter(resources)
-            .map(|resource| list(&self.connections.api, &self.discovery, resource))
+        let mut requests = Vec::new();
+        if let Some(discovery) = &self.discovery {
+            for resource in resources {
+                requests.push(list(&self.connections.api, discovery, resource));
+            }
+        }
+        let listings = stream::iter(requests)
             .buffer_unordered(MAX_CONCURRENT_LISTS)
             .collect::<Vec<_>>();
         let reports = stream::iter(reads_by_node)

@@ -119,7 +119,8 @@ impl Cluster {
     /// # Errors
     ///
     /// Fails if the API server does not answer, or if the targets lead to a host that is not the
-    /// Node's machine.
+    /// Node's machine. For `RenewCertificates` and `ChangeNodeAddress`, an API that does not answer
+    /// is only a gap, and the hosts are read without it.
     pub async fn capture(&self, intent: &Intent) -> Result<Snapshot, Error> {
         self.connections.capture(intent).await
     }

@@ -34,8 +34,9 @@ const PROBE_DELETION_POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub(crate) struct Session {
     pub connections: Connections,
     pub hosts: Hosts,
-    /// The UID that the namespace `kube-system` must have.
-    cluster_id: String,
+    /// The UID that the namespace `kube-system` must have. It is `None` for a plan that was made
+    /// from the hosts alone. Such a run never contacts the API, and so takes no Lease.
+    cluster_id: Option<String>,
     /// `None` if the run only checks the plan, or previews its rollback.
     lease: Option<Lease>,
     /// The label value of this run's probe pods. `None` if the run creates none.
@@ -51,7 +52,7 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn new(
         connections: Connections,
-        cluster_id: String,
+        cluster_id: Option<String>,
         lease: Option<Lease>,
         probe_tag: Option<String>,
     ) -> Self {
@@ -72,8 +73,11 @@ impl Session {
     /// This comes before any other use of the API server. If a run is resumed while the server is
     /// down, it may first succeed after some steps have already run on hosts.
     async fn acquire(&mut self) -> Result<(), AttemptError> {
+        let Some(cluster_id) = &self.cluster_id else {
+            return Ok(());
+        };
         if !self.was_acquired {
-            self.verify_cluster().await?;
+            self.verify_cluster(cluster_id).await?;
         }
         if let Some(lease) = &mut self.lease {
             lease.take_or_renew(&self.connections.api).await?;
@@ -113,7 +117,7 @@ impl Session {
         }
     }
 
-    async fn verify_cluster(&self) -> Result<(), AttemptError> {
+    async fn verify_cluster(&self, expected: &str) -> Result<(), AttemptError> {
         let api = &self.connections.api;
         api.check_access_and_readiness().await?;
         let kube_system = ApiPath {
@@ -125,7 +129,6 @@ impl Session {
         let json = api.get(&kube_system).await?.unwrap_or_default();
         let namespace: Value = serde_json::from_slice(&json).unwrap_or_default();
         let found = namespace["metadata"]["uid"].as_str().unwrap_or("none");
-        let expected = &self.cluster_id;
         if found == expected {
             return Ok(());
         }

@@ -5,7 +5,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::pods::predicted_addresses;
+use super::host::simulation::join_as;
+use super::pods::{predicted_addresses, remove_pods};
 use super::set_forward_rules::edit_firewall_dump;
 use crate::error::Result;
 use crate::hostfile::firewall::Backend;
@@ -42,6 +43,12 @@ pub(crate) enum Effect {
         dns_name: String,
         subnets: Vec<String>,
     },
+    /// The kubelet of the host `from` reports as the Node `to`, and starts its pods under that name.
+    RenameKubelet {
+        from: String,
+        to: String,
+        version: String,
+    },
     /// Something happens that a simulated snapshot cannot show.
     NotShown { what: String },
 }
@@ -72,6 +79,10 @@ impl Effect {
                 predicted_addresses::move_node_annotations(snapshot, annotations, ranges)?;
             }
             Self::MoveBalancer { dns_name, subnets } => move_balancer(snapshot, dns_name, subnets),
+            Self::RenameKubelet { from, to, version } => {
+                remove_pods(snapshot, from, |_| true)?;
+                join_as(snapshot, from, to, version)?;
+            }
             Self::NotShown { what } => snapshot.note_effect_not_shown(what),
         }
         Ok(())

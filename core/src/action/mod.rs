@@ -13,6 +13,7 @@ mod macros;
 mod behavior;
 mod description;
 mod effect;
+mod etcd;
 mod executor;
 mod files;
 mod guard;
@@ -33,8 +34,12 @@ pub(crate) mod wait;
 pub(crate) use behavior::Behavior;
 pub(crate) use description::{Description, DiffLine};
 pub(crate) use effect::Effect;
+pub(crate) use etcd::{EtcdClient, LocalEtcd};
 pub(crate) use executor::{Context, Decision, Executor, StepState, conflict_error};
-pub(crate) use files::{EditFile, EditFileFields, EditHosts, EditManifest, FileEdit, WriteFile};
+pub(crate) use files::{
+    EditFile, EditFileFields, EditHosts, EditManifest, FileEdit, SetKubeconfigServer,
+    SetKubeletFlag, WriteFile,
+};
 pub use guard::State;
 pub(crate) use history::Checkpoint;
 pub(crate) use history::{History, StepHistory};
@@ -50,7 +55,7 @@ pub(crate) use pods::{
 };
 pub use request::{ApiPath, Filter, Operation, Query, Read, Right, TransientError};
 pub(crate) use restart_unit::RestartUnit;
-pub(crate) use save_etcd_snapshot::{EtcdClient, SaveEtcdSnapshot};
+pub(crate) use save_etcd_snapshot::SaveEtcdSnapshot;
 pub(crate) use set_forward_rules::SetForwardRules;
 pub use settings::{Entropy, Settings};
 use stability::Stability;
@@ -66,9 +71,11 @@ kinds! {
         EditFileFields = "editFields",
         WriteFile = "writeFile",
         EditHosts = "editHosts",
+        SetKubeletFlag = "setKubeletFlag",
+        SetKubeconfigServer = "setKubeconfigServer",
         /// Changes a host's name or its membership of the cluster, or deletes its files.
         HostCommand = "host",
-        /// Updates a host's certificate, interfaces, routes or rules for a new range.
+        /// Updates a host's certificates, interfaces, routes or rules, or the members of etcd.
         HostMaintenance = "upkeep",
         SetForwardRules = "setForwardRules",
         SaveEtcdSnapshot = "saveEtcdSnapshot",

@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::error::Result;
+use crate::hostfile::kubeconfigs::LIST_KUBECONFIGS;
 use crate::join::Token;
 use crate::snapshot::views::POD;
-use crate::snapshot::{Kind, Object, ObjectRef, Plane};
+use crate::snapshot::{KUBECONFIGS, Kind, Object, ObjectRef, Plane};
 
 /// The namespace argument that selects the objects of every namespace.
 pub(super) const ALL_NAMESPACES: &str = "";
@@ -138,6 +139,10 @@ impl Query {
             node: node.into(),
             read: Read::File(path.into()),
         }
+    }
+
+    pub(super) fn kubeconfigs(node: &str) -> Self {
+        Self::output(node, KUBECONFIGS, &LIST_KUBECONFIGS)
     }
 
     pub(super) fn output(node: &str, name: &str, command: &[&str]) -> Self {

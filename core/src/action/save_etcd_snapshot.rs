@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::action::etcd::{EtcdClient, FIND_ETCDCTL};
 use crate::action::kind::is_plain_path;
 use crate::action::{
     ActionKind, Behavior, Context, Decision, Description, DiffLine, Executor, Operation, Query,
@@ -12,23 +13,14 @@ use crate::snapshot::{MACHINE_ID, Snapshot};
 
 /// Saves the snapshot. Its arguments are etcd's data folder, the file to write, and the flags of
 /// etcdctl.
-///
-/// A host seldom has etcdctl, so the script runs the one in etcd's own container. Any pod can name
-/// a process etcd, and such a pod's programs must not run as root on the host. So the process must
-/// also belong to root, and have the host's own database file open.
 const SAVE_SCRIPT: &str = r#"set -e; umask 077; data=$1; file=$2; shift 2
-has_database_open() {
-  for open in "$1"/fd/*; do [ "$open" -ef "$data/member/snap/db" ] && return; done; return 1
-}
-for process in /proc/[0-9]*; do
-  [ "$(cat "$process/comm" 2>/dev/null)" = etcd ] || continue
-  [ -O "$process" ] && has_database_open "$process" || continue
-  folder=$(dirname "$file"); mkdir -p "$folder"; chmod 700 "$folder"
-  trap 'rm -f "$file.new" "$file.new.part"' EXIT
-  "$process/root/usr/local/bin/etcdctl" "$@" snapshot save "$file.new"
-  mv --backup=numbered "$file.new" "$file"; sync "$folder"; exit
-done
-echo "no etcd runs as root with $data; save a snapshot yourself, and skip this step" >&2; exit 1"#;
+if ! find_etcdctl "$data"; then
+  echo "no etcd runs as root with $data; save a snapshot yourself, and skip this step" >&2; exit 1
+fi
+folder=$(dirname "$file"); mkdir -p "$folder"; chmod 700 "$folder"
+trap 'rm -f "$file.new" "$file.new.part"' EXIT
+"$etcdctl" "$@" snapshot save "$file.new"
+mv --backup=numbered "$file.new" "$file"; sync "$folder""#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -38,27 +30,6 @@ pub(crate) struct SaveEtcdSnapshot {
     pub file_name: String,
     pub data_folder: String,
     pub client: EtcdClient,
-}
-
-/// How the API server connects to etcd.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct EtcdClient {
-    pub endpoint: String,
-    pub ca_file: String,
-    pub certificate_file: String,
-    pub key_file: String,
-}
-
-impl EtcdClient {
-    pub(crate) fn etcdctl_flags(&self) -> [String; 4] {
-        [
-            format!("--endpoints={}", self.endpoint),
-            format!("--cacert={}", self.ca_file),
-            format!("--cert={}", self.certificate_file),
-            format!("--key={}", self.key_file),
-        ]
-    }
 }
 
 impl SaveEtcdSnapshot {
@@ -131,7 +102,15 @@ impl Executor for &SaveEtcdSnapshot {
         }
         let path = self.path();
         let flags = self.client.etcdctl_flags();
-        let mut command = vec!["sh", "-c", SAVE_SCRIPT, "sh", &self.data_folder, &path];
+        let script = format!("{FIND_ETCDCTL}\n{SAVE_SCRIPT}");
+        let mut command = vec![
+            "sh",
+            "-c",
+            &script,
+            "save-etcd-snapshot",
+            &self.data_folder,
+            &path,
+        ];
         command.extend(flags.iter().map(String::as_str));
         Ok(Decision::act(vec![Operation::run(&self.node, &command)]))
     }

@@ -25,7 +25,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub use error::CidrError;
 pub use ipnet::IpNet;
 use ipnet::{Ipv4Net, Ipv6Net};
-pub(crate) use scan::{Mention, scan};
+pub(crate) use scan::{Mention, replace_addresses, scan};
 
 use crate::text;
 

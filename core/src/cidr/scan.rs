@@ -35,6 +35,16 @@ pub(crate) fn scan(text: &str) -> impl Iterator<Item = Mention> + '_ {
     })
 }
 
+/// Replaces each of these addresses in a text. A range that starts at one of them is left alone.
+pub(crate) fn replace_addresses(text: &str, old: &[IpAddr], new: IpAddr) -> String {
+    let is_old = |mention: &Mention| !mention.is_range && old.contains(&mention.range.addr());
+    let mentions = scan(text).filter(is_old);
+    crate::text::splice(
+        text,
+        mentions.map(|mention| (mention.span, new.to_string())),
+    )
+}
+
 /// A fast test that rules out most texts. If it is false, the text has no address.
 fn may_mention(text: &str) -> bool {
     let bytes = text.as_bytes();

@@ -11,12 +11,13 @@ mod pools;
 use std::net::IpAddr;
 
 use crate::error::Result;
+use crate::finding::Finding;
 use crate::hostfile::firewall::Rule;
 use crate::inputs::Inputs;
 use crate::labels::Labels;
 use crate::plan::{Draft, Step};
 use crate::ranges::RangeMove;
-use crate::snapshot::views::DAEMON_SET;
+use crate::snapshot::views::{DAEMON_SET, Node};
 use crate::snapshot::{ObjectRef, Snapshot};
 pub(crate) use node_subnets::{ChartValues, NetworkSettings, NodeSubnets};
 pub(crate) use pools::{PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
@@ -76,6 +77,13 @@ pub(crate) trait Cni: Sync {
     /// The Node annotation that tells the agent which of the host's addresses to use, if the network
     /// has one. Without it, the agent chooses by its own settings and not by the Node's address.
     fn address_annotation(&self, address: IpAddr) -> Option<&'static str>;
+
+    /// The blocker for an agent that is too old to read the [`address_annotation`](Self::address_annotation).
+    fn check_reads_address_annotation(&self, snapshot: &Snapshot) -> Result<Option<Finding>>;
+
+    /// The Node annotation in which the agent reports the address that it uses, if that shows
+    /// whether the agent has followed a change of the node's address.
+    fn reported_address_annotation(&self, node: &Node, address: IpAddr) -> Option<&'static str>;
 
     /// What the network writes on hosts and in the cluster.
     fn footprint(&self) -> &dyn Footprint;

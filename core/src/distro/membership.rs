@@ -19,8 +19,20 @@ pub(crate) trait Membership: Sync {
     /// Asks for what the steps below need to know about a host.
     fn request_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind) -> Result<()>;
 
-    /// The steps that remove a host from the cluster and join it under a new name. If the result is
-    /// `None`, a blocker has been reported.
+    /// Asks for what a join of a control plane needs to know about the present ones.
+    fn request_control_planes(&self, inputs: &mut Inputs<'_>) -> Result<()>;
+
+    /// Asks for its inputs, and returns the steps that take a node out of the cluster, apart from the
+    /// deletion of its Node. If the result is `None`, an input is missing or a blocker has been reported.
+    fn remove(
+        &self,
+        inputs: &mut Inputs<'_>,
+        node: LeavingNode<'_>,
+        draft: &mut Draft,
+    ) -> Result<Option<RemovalSteps>>;
+
+    /// The steps that give a host's kubelet a new name, mostly by leaving the cluster and joining
+    /// again. If the result is `None`, a blocker has been reported.
     fn rename(
         &self,
         snapshot: &Snapshot,
@@ -65,7 +77,24 @@ pub(crate) struct NewNode<'a> {
     pub existing: Option<&'a Object>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct LeavingNode<'a> {
+    pub name: &'a str,
+    /// It is `None` if someone has deleted the Node already.
+    pub object: Option<&'a Object>,
+    /// Whether its kubelet still reports. If not, its host may be gone.
+    pub is_alive: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct RemovalSteps {
+    /// Checks that the cluster can do without the node. These steps change nothing.
+    pub checks: Vec<Step>,
+    pub leave: Vec<Step>,
+}
+
 /// The distribution's steps for a rename or a join. The job puts its own steps between them.
+#[derive(Default)]
 pub(crate) struct MembershipSteps {
     /// Prepares the cluster, and checks whether the join would be refused. These steps run early,
     /// while a rollback is still possible.
@@ -73,10 +102,16 @@ pub(crate) struct MembershipSteps {
     /// Takes the host out of the cluster, and deletes its Node if it has one.
     pub leave: Vec<Step>,
     /// Removes what the pod network has left on the host.
-    pub clean_up: Step,
-    pub join: Step,
+    pub clean_up: Option<Step>,
+    pub join: Vec<Step>,
+    /// Whether the host keeps its files and its data, and is only restarted under its new name.
+    pub is_in_place: bool,
     /// The address that the kubelet is told to use, if it is not left to choose one.
     pub address: Option<IpAddr>,
-    /// The labels that the kubelet would give a Node that it created itself.
+    /// The labels that the kubelet or the join would give the Node.
     pub labels: Labels,
+    /// The annotations that a new Node needs, and that no join will write.
+    pub annotations: Labels,
+    /// The taints that the join gives the Node, beside the intent's.
+    pub taints: Vec<Taint>,
 }

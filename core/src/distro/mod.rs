@@ -3,6 +3,7 @@
 //! A distribution never decides the order of a job. To add one, write a folder that implements
 //! [`Distro`], and list it in [`ALL`].
 
+mod control_plane;
 pub(crate) mod feature_gates;
 pub(crate) mod joining_host;
 pub(crate) mod kubeadm;
@@ -20,7 +21,10 @@ use crate::inputs::Inputs;
 use crate::plan::{Draft, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
-pub(crate) use membership::{HostKind, Membership, MembershipSteps, NewNode, RenamedNode};
+pub(crate) use control_plane::{AddressChange, AddressMove, ControlPlane};
+pub(crate) use membership::{
+    HostKind, LeavingNode, Membership, MembershipSteps, NewNode, RemovalSteps, RenamedNode,
+};
 pub(crate) use pod_range::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
 pub(crate) use restart::RestartAndWait;
 pub(crate) use service_range::{ApiServer, ServiceMove, ServiceRange};
@@ -29,6 +33,9 @@ use crate::snapshot::views;
 
 /// The supported distributions. A cluster is taken to run the first that recognises it.
 pub(crate) const ALL: &[&dyn Distro] = &[&microk8s::MicroK8s, &kubeadm::Kubeadm];
+
+/// The one distribution that can be repaired from its hosts alone, while its API is down.
+pub(crate) const REPAIRABLE_WITHOUT_API: &dyn Distro = &kubeadm::Kubeadm;
 
 /// Unsupported distributions: the text that each adds to the kubelet's version, and its name.
 const UNSUPPORTED: &[(&str, &str)] = &[
@@ -75,7 +82,7 @@ pub(crate) trait Distro: Sync {
     /// must update.
     fn old_range_handling(&self, path: &str) -> OldRangeHandling;
 
-    /// The features of this cluster, such as "several control planes", with which kuberefit's moves
+    /// The features of this cluster, such as "kube-proxy in ipvs mode", with which kuberefit's moves
     /// have never been tested on real components. The plan lists them in the risk `untried-path`.
     fn untried_features(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
 
@@ -110,6 +117,8 @@ pub(crate) trait Distro: Sync {
     fn service_range(&self) -> &dyn ServiceRange;
 
     fn membership(&self) -> &dyn Membership;
+
+    fn control_plane(&self) -> &dyn ControlPlane;
 }
 
 pub(crate) enum Backup {

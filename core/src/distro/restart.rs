@@ -24,7 +24,7 @@ pub(crate) struct RestartAndWait<'a> {
 
 impl<'a> RestartAndWait<'a> {
     /// For a restart that leaves the kubelet running.
-    pub(super) fn new(node: &'a str) -> Self {
+    pub(crate) fn new(node: &'a str) -> Self {
         Self {
             node,
             waits_for_pods: false,

@@ -21,6 +21,9 @@ const USER_ID_OUTPUT: &str = "user-id";
 pub struct Machine {
     machine_id: String,
     pub(super) address: Option<IpAddr>,
+    /// The address to which the node is moving. The host may have either, or both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    new_address: Option<IpAddr>,
 }
 
 fn trimmed_text(snapshot: &Snapshot, path: &str) -> Option<String> {
@@ -49,6 +52,7 @@ impl Machine {
             let machine = Self {
                 address: node.ips().first().copied(),
                 machine_id: node.status.node_info.machine_id,
+                new_address: None,
             };
             machines.insert(object.id.name.clone(), machine);
         }
@@ -66,10 +70,33 @@ impl Machine {
             let machine = Self {
                 machine_id,
                 address: join_of(host).and_then(|join| join.address).or(first),
+                new_address: None,
             };
             machines.insert(host.to_owned(), machine);
         }
+        if let Some(Intent::ChangeNodeAddress(change)) = intent {
+            let machine = machines
+                .entry(change.node.clone())
+                .or_insert_with(Self::unknown);
+            machine.new_address = Some(change.address);
+        }
         Ok(machines)
+    }
+
+    /// The machine at each address that may lead to it, in the order in which to try them. A new
+    /// address comes first, because the old one may go at any time.
+    pub fn at_each_address(&self) -> Vec<Self> {
+        let at = |address| Self {
+            machine_id: self.machine_id.clone(),
+            address,
+            new_address: None,
+        };
+        let mut addresses = Vec::from_iter(self.new_address.into_iter().chain(self.address));
+        addresses.dedup();
+        if addresses.is_empty() {
+            return vec![at(None)];
+        }
+        addresses.into_iter().map(Some).map(at).collect()
     }
 
     /// The Node's first address, if it has one.
@@ -82,6 +109,7 @@ impl Machine {
         Self {
             machine_id: String::new(),
             address: None,
+            new_address: None,
         }
     }
 

@@ -32,5 +32,7 @@ pub(crate) mod for_runner {
     pub use crate::engine::preflight::{check_applicable, has_probes, hosts, probe_check, rights};
     pub use crate::engine::rbac::{lease_path, lease_rights};
     pub use crate::engine::run::{Next, Reply, Run};
-    pub use crate::engine::targets::{access_for_node, api_server, management_server, probe_image};
+    pub use crate::engine::targets::{
+        access_for_node, api_server, management_server, named_hosts, probe_image,
+    };
 }

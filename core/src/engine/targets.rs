@@ -1,6 +1,6 @@
 //! Reads a targets file, which says how to reach a cluster's API server and its nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -210,6 +210,16 @@ pub fn management_server(targets: &Targets) -> Option<(Option<&str>, Option<&str
     ))
 }
 
+/// The hosts that the targets name one by one.
+pub fn named_hosts(targets: &Targets) -> BTreeSet<String> {
+    targets
+        .nodes
+        .keys()
+        .filter(|name| *name != "*")
+        .cloned()
+        .collect()
+}
+
 pub fn probe_image(targets: &Targets) -> &str {
     targets.probe_image.as_deref().unwrap_or("busybox:1.37")
 }
@@ -220,7 +230,8 @@ pub fn access_for_node(targets: &Targets, node: &str, machine: &Machine) -> Resu
         Some(access) => access.clone().for_node(node, machine),
         None => {
             let message = format!(
-                "the targets do not say how to reach {node}; add it under `nodes`, or give the command --ssh"
+                "the targets do not say how to reach {node}; add it under `nodes`, or give the \
+                 command --ssh"
             );
             Err(Error::new("no-target", message))
         }

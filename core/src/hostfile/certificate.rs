@@ -61,3 +61,60 @@ fn ip_address(octets: &[u8]) -> Option<IpAddr> {
     let ipv6 = <[u8; 16]>::try_from(octets).ok()?;
     Some(ipv6.into())
 }
+
+/// What a plan needs to know about a certificate.
+#[derive(Clone)]
+pub(crate) struct Details {
+    pub common_name: String,
+    /// Its SANs.
+    pub names: Vec<String>,
+    /// When it became valid, in seconds since 1970.
+    pub not_before: u64,
+    /// When it expires, in seconds since 1970.
+    pub not_after: u64,
+    /// When it expires, in RFC 3339 format.
+    pub expiry: String,
+    /// The type of its key, as kubeadm's `encryptionAlgorithm` spells it.
+    pub key_type: &'static str,
+}
+
+/// Reads the first certificate in a PEM file.
+pub(crate) fn details(file: &[u8]) -> Result<Details> {
+    let certificate = parse(file)?;
+    let content = certificate.tbs_certificate();
+    let subject = content.subject().to_string();
+    let common_name = subject.split(',').find_map(|part| part.strip_prefix("CN="));
+    let public_key = content
+        .subject_public_key_info()
+        .subject_public_key
+        .raw_bytes();
+    Ok(Details {
+        common_name: common_name.unwrap_or_default().to_owned(),
+        names: names(file)?,
+        not_before: content.validity().not_before.to_unix_duration().as_secs(),
+        not_after: content.validity().not_after.to_unix_duration().as_secs(),
+        expiry: expiry(file)?,
+        key_type: key_type(public_key.len()),
+    })
+}
+
+/// The length of a public key, in bytes, tells apart all the types that kubeadm can make.
+fn key_type(length: usize) -> &'static str {
+    match length {
+        0..=65 => "ECDSA-P256",
+        66..=97 => "ECDSA-P384",
+        98..384 => "RSA-2048",
+        384..512 => "RSA-3072",
+        512.. => "RSA-4096",
+    }
+}
+
+/// Whether a client accepts a certificate with these SANs for a host. A wildcard stands for one label.
+pub(crate) fn covers(names: &[String], host: &str) -> bool {
+    let parent_domain = host.split_once('.').map(|(_, parent)| parent);
+    names.iter().any(|name| {
+        let wildcard_domain = name.strip_prefix("*.");
+        name.eq_ignore_ascii_case(host)
+            || (wildcard_domain.is_some() && wildcard_domain == parent_domain)
+    })
+}

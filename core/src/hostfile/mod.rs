@@ -5,9 +5,12 @@
 
 pub(crate) mod certificate;
 pub(crate) mod env;
+pub(crate) mod etcd;
 pub(crate) mod firewall;
 pub(crate) mod flags;
 pub(crate) mod flannel;
 pub(crate) mod hosts;
+pub(crate) mod kubeconfigs;
+pub(crate) mod kubelet_flags;
 pub(crate) mod network;
 pub(crate) mod splice;

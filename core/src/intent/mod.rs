@@ -2,6 +2,7 @@
 
 pub(crate) mod accept;
 mod balancer;
+mod control_plane;
 mod nodes;
 mod ranges;
 mod shared;
@@ -13,7 +14,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use balancer::SetLoadBalancerSubnets;
-pub use nodes::{JoinNode, RenameNode};
+pub use control_plane::{EditCertificateNames, RenewCertificates, SetApiEndpoint};
+pub use nodes::{ChangeNodeAddress, JoinNode, NodeRole, RemoveNode, RenameNode};
 pub use ranges::ChangeCidr;
 pub use taints::EditTaints;
 pub(crate) use workloads::workload_id;
@@ -56,12 +58,22 @@ pub enum Intent {
     PinWorkload(PinWorkload),
     /// Add tolerations to a workload, or remove them.
     EditTolerations(EditTolerations),
-    /// Rename a worker node.
+    /// Rename a node.
     RenameNode(RenameNode),
-    /// Join a host to the cluster as a worker node.
+    /// Join a host to the cluster, as a worker or a control plane.
     JoinNode(JoinNode),
     /// Choose or set the subnets of an AWS load balancer.
     SetLoadBalancerSubnets(SetLoadBalancerSubnets),
+    /// Take a node out of the cluster.
+    RemoveNode(RemoveNode),
+    /// Make a node use another IP address.
+    ChangeNodeAddress(ChangeNodeAddress),
+    /// Introduce or change the endpoint at which the nodes reach the API.
+    SetApiEndpoint(SetApiEndpoint),
+    /// Add names to the API server's certificate, or remove them.
+    EditCertificateNames(EditCertificateNames),
+    /// Renew the certificates that have expired, or soon will.
+    RenewCertificates(RenewCertificates),
 }
 
 /// Writes the code that is the same for every kind of intent.
@@ -104,7 +116,12 @@ kinds!(
     EditTolerations,
     RenameNode,
     JoinNode,
-    SetLoadBalancerSubnets
+    SetLoadBalancerSubnets,
+    RemoveNode,
+    ChangeNodeAddress,
+    SetApiEndpoint,
+    EditCertificateNames,
+    RenewCertificates
 );
 
 impl Intent {
@@ -135,6 +152,14 @@ impl Intent {
         let intent =
             Fields::of(document.root(), CODES, expected).and_then(|fields| Self::read(&fields));
         intent.map_err(Error::shortened)
+    }
+
+    /// Whether the job can be planned from the hosts alone, because it may be what repairs the API.
+    pub(crate) fn works_without_api(&self) -> bool {
+        matches!(
+            self,
+            Self::RenewCertificates(_) | Self::ChangeNodeAddress(_)
+        )
     }
 
     /// Validates an intent that was built in code. It is written as JSON and read back, so that the

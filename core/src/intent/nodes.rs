@@ -1,4 +1,4 @@
-//! The intents to rename a node, and to join one.
+//! The intents to rename, join or remove a node, and to change its address.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -16,7 +16,7 @@ const MAX_NAME_LENGTH: usize = 253;
 /// The longest new name. The name also becomes the hostname label's value, which has this limit.
 const MAX_NEW_NAME_LENGTH: usize = 63;
 
-/// Rename a worker node, and keep everything else about it.
+/// Rename a node, and keep everything else about it.
 ///
 /// ```
 /// use kuberefit::{Intent, RenameNode};
@@ -40,7 +40,7 @@ pub struct RenameNode {
     pub accept: Vec<String>,
 }
 
-/// Join a host to a kubeadm or MicroK8s cluster as a worker. If a Node of this name exists and is
+/// Join a host to a kubeadm or MicroK8s cluster. If a worker's Node of this name exists and is
 /// not Ready, as after a reinstall, the host joins as that Node.
 ///
 /// ```
@@ -59,6 +59,9 @@ pub struct JoinNode {
     /// The new Node's name, which also becomes the hostname. The targets must say how to reach the
     /// host under this name.
     pub name: String,
+    /// Whether the host joins as a worker, which is the default, or as a control plane.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<NodeRole>,
     /// The new Node's labels, which may include role labels.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
@@ -80,6 +83,74 @@ pub struct JoinNode {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
     pub accept: Vec<String>,
+}
+
+/// What a joining host becomes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum NodeRole {
+    /// A node that only runs pods.
+    Worker,
+    /// A node that also runs an API server and a member of etcd. This needs kubeadm.
+    ControlPlane,
+}
+
+/// Take a worker or a control plane out of a kubeadm cluster. Its host may be dead.
+///
+/// ```
+/// use kuberefit::{Intent, RemoveNode};
+///
+/// let intent = RemoveNode::new("cp2");
+/// assert_eq!(Intent::from(intent), "{kind: RemoveNode, node: cp2}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RemoveNode {
+    /// The Node's name.
+    pub node: String,
+    /// The codes of the risks that you accept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
+    pub accept: Vec<String>,
+}
+
+/// Make a node use another IP address. Its host must have that address already.
+///
+/// ```
+/// use kuberefit::{Intent, ChangeNodeAddress};
+///
+/// let intent = ChangeNodeAddress::new("cp1", [192, 0, 2, 50]);
+/// assert_eq!(Intent::from(intent), "{kind: ChangeNodeAddress, node: cp1, address: 192.0.2.50}".parse()?);
+/// # Ok::<(), kuberefit::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ChangeNodeAddress {
+    /// The Node's name.
+    pub node: String,
+    /// The new address, which the host has beside the old one or in its place.
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub address: IpAddr,
+    /// The codes of the risks that you accept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::schema::Accepted>"))]
+    pub accept: Vec<String>,
+}
+
+fn role(fields: &Fields<'_>) -> Result<Option<NodeRole>> {
+    match fields.text("role")?.map(str::to_ascii_lowercase).as_deref() {
+        None => Ok(None),
+        Some("worker") => Ok(Some(NodeRole::Worker)),
+        Some("control-plane") => Ok(Some(NodeRole::ControlPlane)),
+        Some(_) => Err(fields.invalid("`role` must be worker or control-plane", "role")),
+    }
 }
 
 /// Reads a Node's name, and puts it in lower case as kubeadm does.
@@ -208,10 +279,15 @@ impl JoinNode {
         }
     }
 
+    pub(crate) fn is_control_plane(&self) -> bool {
+        self.role == Some(NodeRole::ControlPlane)
+    }
+
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
         fields.allow(&[
             "kind",
             "name",
+            "role",
             "labels",
             "taints",
             "address",
@@ -221,11 +297,55 @@ impl JoinNode {
         ])?;
         Ok(Self {
             name: node_name(fields, "name", MAX_NEW_NAME_LENGTH)?,
+            role: role(fields)?,
             labels: node_labels(fields)?,
             taints: node_taints(fields)?,
             address: address(fields)?,
             cri_socket: cri_socket(fields)?,
             ignore_preflight_errors: ignored_checks(fields)?,
+            accept: accepted_risks(fields)?,
+        })
+    }
+}
+
+impl RemoveNode {
+    /// Remove the Node `node`.
+    pub fn new(node: impl Into<String>) -> Self {
+        Self {
+            node: node.into(),
+            accept: Vec::new(),
+        }
+    }
+
+    pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
+        fields.allow(&["kind", "node", "accept"])?;
+        Ok(Self {
+            node: node_name(fields, "node", MAX_NAME_LENGTH)?,
+            accept: accepted_risks(fields)?,
+        })
+    }
+}
+
+impl ChangeNodeAddress {
+    /// Make the Node `node` use this address.
+    pub fn new(node: impl Into<String>, address: impl Into<IpAddr>) -> Self {
+        Self {
+            node: node.into(),
+            address: address.into(),
+            accept: Vec::new(),
+        }
+    }
+
+    pub(super) fn read(fields: &Fields<'_>) -> Result<Self> {
+        fields.allow(&["kind", "node", "address", "accept"])?;
+        let node = node_name(fields, "node", MAX_NAME_LENGTH)?;
+        let Some(address) = address(fields)? else {
+            let message = "the intent lacks `address`; set it to the node's new IP address";
+            return Err(fields.invalid(message, "address"));
+        };
+        Ok(Self {
+            node,
+            address,
             accept: accepted_risks(fields)?,
         })
     }

@@ -7,6 +7,7 @@
 
 mod blocks;
 mod change_cidr;
+mod control_plane;
 mod credentials;
 mod edit_taints;
 mod inspect;
@@ -69,9 +70,22 @@ fn plan_from(
         Intent::EditTolerations(edit) => {
             placement::plan(snapshot, &Request::Tolerate(edit), &mut draft)?
         }
-        // These two jobs also return the missing inputs, which only `needs` uses.
+        // These jobs also return the missing inputs, which only `needs` uses.
         Intent::RenameNode(rename) => drop(nodes::rename(snapshot, rename, &mut draft)?),
         Intent::JoinNode(join) => drop(nodes::join(snapshot, join, &mut draft)?),
+        Intent::RemoveNode(remove) => drop(nodes::remove(snapshot, remove, &mut draft)?),
+        Intent::ChangeNodeAddress(change) => {
+            drop(nodes::change_address(snapshot, change, &mut draft)?)
+        }
+        Intent::SetApiEndpoint(set) => {
+            drop(control_plane::set_endpoint(snapshot, set, &mut draft)?)
+        }
+        Intent::EditCertificateNames(edit) => drop(control_plane::edit_certificate_names(
+            snapshot, edit, &mut draft,
+        )?),
+        Intent::RenewCertificates(renew) => drop(control_plane::renew_certificates(
+            snapshot, renew, &mut draft,
+        )?),
         Intent::SetLoadBalancerSubnets(set) => {
             load_balancer::plan(snapshot, set, subnet_decision, &mut draft)?
         }
@@ -105,6 +119,15 @@ pub fn needs(snapshot: &Snapshot, intent: &Intent) -> Result<Vec<Need>> {
         Intent::EditTolerations(edit) => placement::needs(snapshot, &Request::Tolerate(edit)),
         Intent::RenameNode(rename) => nodes::rename(snapshot, rename, scratch),
         Intent::JoinNode(join) => nodes::join(snapshot, join, scratch),
+        Intent::RemoveNode(remove) => nodes::remove(snapshot, remove, scratch),
+        Intent::ChangeNodeAddress(change) => nodes::change_address(snapshot, change, scratch),
+        Intent::SetApiEndpoint(set) => control_plane::set_endpoint(snapshot, set, scratch),
+        Intent::EditCertificateNames(edit) => {
+            control_plane::edit_certificate_names(snapshot, edit, scratch)
+        }
+        Intent::RenewCertificates(renew) => {
+            control_plane::renew_certificates(snapshot, renew, scratch)
+        }
         Intent::SetLoadBalancerSubnets(set) => load_balancer::needs(snapshot, set),
     }
 }

@@ -30,13 +30,21 @@ pub(crate) fn add_recovery_steps<'p>(
     api_is_down: bool,
 ) {
     let is_remaining = |task: &QueuedStep<'_>| !history.of(&task.step.id).is_finished_or_skipped();
-    let Some(next) = tasks.iter().position(is_remaining) else {
+    // No file may go back to an old address before the rollback has checked that the host has it.
+    let Some(next) = tasks
+        .iter()
+        .position(|task| is_remaining(task) && !checks_address(task.step))
+    else {
         return;
     };
+    // A rollback that runs wholly on hosts needs no API, and its own order is the safest.
+    let needs_api = tasks[next..]
+        .iter()
+        .any(|task| task.step.action.subject().host().is_none());
     let mut recovery_steps = if !settings.rollback {
         repeat_trial_service(tasks, history);
         Vec::new()
-    } else if api_is_down {
+    } else if api_is_down && needs_api {
         restore_api_server(plan, history, &tasks[next..])
     } else {
         restart_units_that_are_down(&tasks[next..])
@@ -55,6 +63,16 @@ fn repetition_of<'p>(task: &QueuedStep<'p>) -> QueuedStep<'p> {
         bypasses_journal: true,
         ..QueuedStep::new(task.step, task.phase)
     }
+}
+
+fn checks_address(step: &Step) -> bool {
+    matches!(
+        &step.action,
+        Action::Wait(Wait {
+            condition: Condition::HostHasAddress(_),
+            ..
+        })
+    )
 }
 
 fn as_restart(step: &Step) -> Option<&RestartUnit> {
@@ -97,6 +115,10 @@ fn file_edits_safe_to_run_early(rollback: &[QueuedStep<'_>]) -> BTreeSet<usize> 
 fn node_needing_restart_after(step: &Step) -> Option<&str> {
     match &step.action {
         Action::HostCommand(command) => Some(&command.node),
+        Action::HostMaintenance(HostMaintenance {
+            node,
+            task: Maintenance::RestoreFiles(_),
+        }) => Some(node),
         Action::RecreateWithAddresses(recreate) if recreate.object.is(NODE) => {
             Some(&recreate.object.name)
         }
@@ -153,9 +175,9 @@ fn restart_units_that_are_down<'p>(rollback: &[QueuedStep<'p>]) -> Vec<QueuedSte
 
 /// The part of a rollback that can bring a dead API server back.
 ///
-/// Restoring a file disturbs nothing that is running, but a restart does. So units are restarted
-/// only where they are down anyway, and on the node that the run restarted last. That node is the
-/// likeliest cause of the outage.
+/// Restoring a file disturbs at most the static pod that it defines, but a restart disturbs more.
+/// So units are restarted only where they are down anyway, and on the node that the run restarted
+/// last. That node is the likeliest cause of the outage.
 fn restore_api_server<'p>(
     plan: &Plan,
     history: &History,

@@ -95,6 +95,11 @@ fn find_difference(
     ignored_risks: &[Code],
 ) -> Result<Option<String>> {
     let new = plan_again(fresh, stored)?;
+    if stored.is_without_api() && new.is_without_api() && new.cluster() != stored.cluster() {
+        let message = "these are not the hosts of the plan's cluster: they have another CA; \
+            check the targets";
+        return Err(Error::new("wrong-cluster", message));
+    }
     if let Some(blocker) = new
         .findings()
         .iter()

@@ -33,6 +33,7 @@
 mod ca;
 mod command;
 mod configuration;
+mod endpoint;
 mod flags;
 mod token;
 mod validate;
@@ -42,4 +43,5 @@ pub(crate) use ca::ClusterInfo;
 pub use ca::{ca_hash, ca_hashes};
 pub use command::Command;
 pub use configuration::{Configuration, ControlPlane};
+pub(crate) use endpoint::{DEFAULT_API_PORT, Endpoint, url_host};
 pub use token::{CertificateKey, Token};

@@ -164,6 +164,10 @@ fn starts_with_indicator(text: &str) -> bool {
 
 /// Whether other parsers may see a date, a time or a number where kubectl sees a string.
 fn looks_numeric(text: &str) -> bool {
+    // No number or time has three dots, or two colons in a row.
+    if text.parse::<std::net::SocketAddrV4>().is_ok() || text.contains("::") {
+        return false;
+    }
     text.starts_with(|c: char| c.is_ascii_digit() || "+.".contains(c))
         && text
             .chars()

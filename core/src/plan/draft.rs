@@ -3,7 +3,7 @@
 //! The draft simulates steps as they are added, so that the job can plan the next step against the
 //! cluster as it will then be.
 
-use super::{Content, SubnetDecision};
+use super::{CA_ID_PREFIX, Content, SubnetDecision};
 use crate::action::{Action, Target};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Severity};
@@ -58,6 +58,11 @@ impl Draft {
 
     pub(crate) fn summary(&mut self) -> &mut Summary {
         &mut self.content.summary
+    }
+
+    /// Makes the plan one that is applied without the API, to the hosts that have this CA.
+    pub(crate) fn identify_cluster_by_ca(&mut self, ca_hash: &str) {
+        self.content.cluster = Some(format!("{CA_ID_PREFIX}{ca_hash}"));
     }
 
     pub(crate) fn set_subnet_decision(&mut self, decision: SubnetDecision) {

@@ -6,6 +6,7 @@ mod change;
 mod details;
 mod draft;
 mod render;
+mod sequence;
 mod step;
 mod subnet_decision;
 mod summary;
@@ -24,10 +25,14 @@ use crate::text;
 pub(crate) use change::Change;
 pub use details::{Move, Moved, PlanSummary, StepDetails};
 pub(crate) use draft::Draft;
+pub(crate) use sequence::Sequence;
 pub use step::Step;
 pub(crate) use step::{RollbackStep, triggers_of};
 pub(crate) use subnet_decision::{SubnetChange, SubnetDecision};
 pub(crate) use summary::{Placement, SubnetRow, Summary};
+
+/// How the id of a cluster starts if it is the hash of its CA.
+const CA_ID_PREFIX: &str = "ca:";
 
 /// The steps that take a cluster from a snapshot to an intent, and the findings to review first.
 ///
@@ -61,7 +66,7 @@ pub struct Plan(Content);
 struct Content {
     format: Format,
     intent: Intent,
-    /// The UID of the namespace `kube-system`, which identifies the cluster that the plan is for.
+    /// The UID of the namespace `kube-system`, or the CA's hash. It identifies the plan's cluster.
     cluster: Option<String>,
     /// Whether it was made from a simulated snapshot, and so cannot be applied.
     predicted: bool,
@@ -155,6 +160,7 @@ impl Plan {
         }
         if let (Some(planned), Some(given)) = (&self.0.cluster, snapshot.cluster_id())
             && *planned != given
+            && !self.is_without_api()
         {
             let message = format!(
                 "the plan is for cluster {planned}, but this snapshot is of {given}; plan again \
@@ -225,9 +231,16 @@ impl Plan {
     }
 
     /// The UID of the namespace `kube-system`, which identifies the plan's cluster. It is `None` if the
-    /// snapshot lacked that namespace.
+    /// snapshot lacked that namespace. A plan that was made while the API was down has `ca:` and the
+    /// hash of the cluster's CA instead.
     pub fn cluster(&self) -> Option<&str> {
         self.0.cluster.as_deref()
+    }
+
+    /// Whether the plan was made from the hosts alone. Its run then never contacts the API.
+    pub(crate) fn is_without_api(&self) -> bool {
+        self.cluster()
+            .is_some_and(|id| id.starts_with(CA_ID_PREFIX))
     }
 
     pub(crate) fn subnet_decision(&self) -> Option<&SubnetDecision> {

@@ -29,6 +29,16 @@ impl SnapshotBuilder {
         builder
     }
 
+    /// Records the name or address by which the capture reaches the API.
+    pub fn note_api_host(&mut self, host: Option<String>) {
+        self.header().api_host = host;
+    }
+
+    /// Records the hosts that the targets name, for a job that can work without the API.
+    pub fn note_hosts(&mut self, hosts: BTreeSet<String>) {
+        self.header().hosts = hosts;
+    }
+
     fn header(&mut self) -> &mut Header {
         self.snapshot.header.get_or_insert_default()
     }

@@ -21,6 +21,12 @@ pub(super) struct Header {
     pub captured_at: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_version: Option<String>,
+    /// The name or address by which the capture reached the API.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api_host: Option<String>,
+    /// The hosts that the targets name. It is set only for a job that can work without the API.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub hosts: BTreeSet<String>,
     /// Every group and version that the server serves.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub apis: BTreeSet<String>,

@@ -20,7 +20,11 @@ impl Snapshot {
         self.parse_output(&node_output(node, ROUTES), network::default_route_device)
     }
 
-    fn parse_output<T: Default>(&self, path: &str, parse: fn(&[u8]) -> Result<T>) -> Result<T> {
+    pub(super) fn parse_output<T: Default>(
+        &self,
+        path: &str,
+        parse: fn(&[u8]) -> Result<T>,
+    ) -> Result<T> {
         match self.file(path) {
             Some(bytes) => parse(bytes).map_err(|error| error.in_file(path)),
             None => Ok(T::default()),

@@ -21,8 +21,23 @@ pub(crate) const MANIFEST_LISTING_NAME: &str = "static-pod-list";
 pub(crate) const KUBELET_UNIT_FLAGS: &str = "kubelet-unit-flags";
 /// The listing of a node's folder of CNI configurations.
 pub(crate) const CNI_LISTING: &str = "cni-configs";
+/// The server and the client certificate of each of a host's kubeconfigs.
+pub(crate) const KUBECONFIGS: &str = "kubeconfigs";
+/// etcd's members and their health, as a control plane sees them.
+pub(crate) const ETCD_STATUS: &str = "etcd-status";
+/// A host's time, and which programs and CA keys it has.
+pub(crate) const HOST_FACTS: &str = "host-facts";
+/// Whether a host reaches the API at a new endpoint.
+pub(crate) const ENDPOINT_CHECK: &str = "endpoint-check";
+/// The addresses to which the API's names resolve on a host.
+pub(crate) const RESOLVED_NAMES: &str = "resolved-names";
 /// The command outputs that a node's folder may have, besides firewall dumps.
-const NODE_OUTPUTS: [&str; 8] = [
+const NODE_OUTPUTS: [&str; 13] = [
+    RESOLVED_NAMES,
+    KUBECONFIGS,
+    ETCD_STATUS,
+    HOST_FACTS,
+    ENDPOINT_CHECK,
     CNI_LISTING,
     MANIFEST_LISTING_NAME,
     KUBELET_UNIT_FLAGS,

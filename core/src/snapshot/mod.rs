@@ -4,6 +4,7 @@
 //! through the methods in `lookup`, `files` and `prediction`.
 
 mod builder;
+mod control_plane;
 mod files;
 mod head;
 mod header;
@@ -29,8 +30,9 @@ use bytes::Bytes;
 pub(crate) use files::Presence;
 use header::Header;
 pub(crate) use layout::{
-    ADDRESSES, CNI_LISTING, KUBEADM_VERSION, KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID,
-    MANIFEST_LISTING_NAME, RESET_LIST, ROUTES, node_file, node_output,
+    ADDRESSES, CNI_LISTING, ENDPOINT_CHECK, ETCD_STATUS, HOST_FACTS, KUBEADM_VERSION, KUBECONFIGS,
+    KUBELET_UNIT_FLAGS, KUBELET_VERSION, MACHINE_ID, MANIFEST_LISTING_NAME, RESET_LIST,
+    RESOLVED_NAMES, ROUTES, node_file, node_output,
 };
 use layout::{FileRole, Syntax};
 pub use need::Need;

@@ -154,11 +154,18 @@ fn save_output(node: &str, file: &str, command: &[String]) -> String {
     let host = shell_word(node);
     let folder = shell_word(&node_output(node, ""));
     let file = shell_word(&node_output(node, file));
-    // Each word is quoted twice, because the remote shell splits the line again.
-    let words: Vec<String> = command
-        .iter()
-        .map(|word| shell_word(&shell_word(word)))
-        .collect();
+    let words = Vec::from_iter(command.iter().map(|word| remote_word(word)));
     let command = words.join(" ");
     format!("mkdir -p {folder} && ssh -- {host} sudo {command} > {file}")
+}
+
+/// Quotes a word twice, because the remote shell splits the line again.
+fn remote_word(word: &str) -> String {
+    if !word.contains('\n') {
+        return shell_word(&shell_word(word));
+    }
+    // A plan shows each command on one line, so printf puts a script's line breaks back.
+    let escaped_lines = word.lines().map(|line| line.replace('\\', r"\\"));
+    let escaped = Vec::from_iter(escaped_lines).join(r"\n");
+    shell_word(&format!("\"$(printf %b {})\"", shell_word(&escaped)))
 }

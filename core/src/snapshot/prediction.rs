@@ -30,6 +30,17 @@ impl Snapshot {
             .is_some_and(|prediction| prediction.not_shown.contains(not_shown))
     }
 
+    /// The rest of each recorded sentence that starts with these words.
+    pub(super) fn effects_not_shown_after(&self, start: &str) -> Vec<&str> {
+        let Some(prediction) = &self.prediction else {
+            return Vec::new();
+        };
+        let from_start = prediction.not_shown.range(start.to_owned()..);
+        from_start
+            .map_while(|sentence| sentence.strip_prefix(start))
+            .collect()
+    }
+
     /// Forgets a recorded effect, because a later step has undone it.
     pub(crate) fn forget_effect_not_shown(&mut self, not_shown: &str) {
         if let Some(prediction) = &mut self.prediction {

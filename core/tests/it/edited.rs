@@ -38,6 +38,7 @@ const UNSHOWN: &[&str] = &[
     "upkeep.chore.uncertify.issuer.kubeadm.settings",
     // These give a position within a list, chain or file that the review shows. `newParents` can
     // only remove parents that are empty.
+    "editFields.edits.fields.newParents",
     "editFile.edit.splices.place",
     "setEntry.position",
     "setFields.edits.fields.newParents",
@@ -51,6 +52,16 @@ const UNSHOWN: &[&str] = &[
     // `tryJoin` only runs kubeadm's preflight checks, and does not join the host.
     "host.task.tryJoin.isMember",
     "host.task.tryJoin.join.caHashes",
+    "host.task.tryJoin.join.controlPlane.advertised",
+    "host.task.tryJoin.join.controlPlane.etcd.client.caFile",
+    "host.task.tryJoin.join.controlPlane.etcd.client.certificateFile",
+    "host.task.tryJoin.join.controlPlane.etcd.client.endpoint",
+    "host.task.tryJoin.join.controlPlane.etcd.client.keyFile",
+    "host.task.tryJoin.join.controlPlane.etcd.dataFolder",
+    "host.task.tryJoin.join.controlPlane.kubeadm.advertised",
+    "host.task.tryJoin.join.controlPlane.kubeadm.nodeName",
+    "host.task.tryJoin.join.controlPlane.kubeadm.settings",
+    "host.task.tryJoin.join.controlPlane.via",
     "host.task.tryJoin.join.criSocket",
     "host.task.tryJoin.join.ignorePreflightErrors",
     "host.task.tryJoin.join.kubeletArgs",
@@ -118,7 +129,7 @@ fn is_hidden(stored: &Value, step: &Value, pointer: &str) -> bool {
 fn every_place_and_value_that_a_step_writes_is_in_the_review() {
     let mut tried = BTreeSet::new();
     let mut hidden = BTreeSet::new();
-    for (cluster, intent) in jobs() {
+    for (cluster, intent) in jobs().into_iter().chain(crate::control_planes::jobs()) {
         let stored: Value = cluster.plan_for(&intent).to_json().parse().unwrap();
         for (_, step) in stored_steps(&stored) {
             if step["action"]["type"] == "wait" {

@@ -258,7 +258,10 @@ fn each_kind_of_step_intent_and_checkpoint_of_format_1_opens_whole() {
         frozen.extend(places(&stored.parse().unwrap()));
     }
     let mut unfrozen = Vec::new();
-    let usual_jobs = jobs().into_iter().chain(lived_in_jobs());
+    let usual_jobs = jobs()
+        .into_iter()
+        .chain(lived_in_jobs())
+        .chain(crate::control_planes::jobs());
     for (cluster, intent) in usual_jobs.chain(crate::rolling_restarts::jobs_with_restarts()) {
         let plan = json!(cluster.plan_for(&intent));
         let used = places(&plan);

@@ -238,7 +238,7 @@ fn each_loss_is_raised_selecting_w1() {
         ),
         (file("kubeadm-version", "v1.33.9"), blocker, "version-skew", "kubeadm 1.33"),
         (file("kubelet-version", "Kubernetes v1.35.0"), blocker, "version-skew", "kubelet 1.35"),
-        (file("reset-list", "/etc/kubernetes/manifests/etcd.yaml"), blocker, "control-plane", "etcd member"),
+        (file("reset-list", "/etc/kubernetes/manifests/etcd.yaml"), blocker, "control-plane", "destroy its data"),
         (
             stock().with(object("longhorn.io/v1beta2", "Replica", "l/r-1", json!({"spec": {"nodeID": "w1"}}))),
             blocker,

@@ -50,18 +50,20 @@ fn outline(plan: &Plan) -> String {
 fn a_snapshots_file_gives_the_same_plan_or_is_named() {
     let mut tried = BTreeSet::new();
     let mut wrong = Vec::new();
-    for (cluster, intent) in jobs() {
+    for (cluster, intent) in jobs().into_iter().chain(crate::control_planes::jobs()) {
         let mut files: BTreeMap<String, Vec<u8>> = cluster
             .snapshot()
             .to_files()
             .map(|(path, bytes)| (path, bytes.into()))
             .collect();
-        let nodes: serde_json::Value =
-            serde_json::from_slice(&files.remove("cluster/nodes.json").unwrap()).unwrap();
-        files.insert(
-            "cluster/nodes.yaml".into(),
-            serde_yaml::to_string(&nodes).unwrap().into(),
-        );
+        // A snapshot that was taken without the API has no Nodes.
+        if let Some(json) = files.remove("cluster/nodes.json") {
+            let nodes: serde_json::Value = serde_json::from_slice(&json).unwrap();
+            files.insert(
+                "cluster/nodes.yaml".into(),
+                serde_yaml::to_string(&nodes).unwrap().into(),
+            );
+        }
         let plan = |files: BTreeMap<String, Vec<u8>>| {
             kuberefit::plan(&Snapshot::from_files(files)?, &intent)
         };

@@ -42,10 +42,6 @@ fn what_has_run_in_the_lab_does_not_raise_it() {
 
 #[test]
 fn anything_else_raises_it_by_name() {
-    let mut two_planes = KUBEADM.cluster();
-    for path in [SERVER, MANAGER] {
-        two_planes.set(path.replace("/a/", "/b/"), two_planes.files[path].clone());
-    }
     let mut on_ipip = CALICO_SITE.cluster();
     on_ipip.get("IPPool", "default-ipv4-ippool")["spec"] =
         json!({"cidr": OLD, "ipipMode": "Always"});
@@ -57,7 +53,6 @@ fn anything_else_raises_it_by_name() {
     for (cluster, fields, words) in [
         (MICROK8S.cluster(), POD_MOVE, "MicroK8s's own snap"),
         (MICROK8S.cluster(), SERVICE_MOVE, "MicroK8s's own snap"),
-        (two_planes, POD_MOVE, "several control planes"),
         (on_ipip, POD_MOVE, "IPIP"),
         (guarded, SERVICE_MOVE, "cannot keep their old IPs"),
         (

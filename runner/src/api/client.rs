@@ -32,6 +32,8 @@ pub(crate) struct Api {
     pub(super) is_management_plane: bool,
     /// The kubeconfig's context and the server's address, for a person to recognise the cluster by.
     pub name: String,
+    /// The server's DNS name or address. It is unknown for a client that the caller has built.
+    pub host: Option<String>,
 }
 
 /// Whether a server has finished starting, according to `/readyz`.
@@ -48,6 +50,7 @@ impl Api {
             has_answered: Arc::default(),
             is_management_plane: false,
             name: "the cluster of the given client".into(),
+            host: None,
         }
     }
 

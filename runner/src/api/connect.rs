@@ -48,16 +48,14 @@ pub(crate) async fn connect(
     config.connect_timeout = Some(CONNECT_TIMEOUT);
 
     // The address may also have a user and a password, which are left out.
-    let name = format!(
-        "{context_name} at {}",
-        config.cluster_url.host().unwrap_or_default()
-    );
+    let host = config.cluster_url.host().unwrap_or_default().to_owned();
     let client = RenewableClient::new(config).await.map_err(|error| {
         let cause = kube_error::describe(&error);
         invalid(format!("{display_name} cannot be used: {cause}"))
     })?;
     let mut api = Api::new(client);
-    api.name = name;
+    api.name = format!("{context_name} at {host}");
+    api.host = Some(host.trim_matches(['[', ']']).to_ascii_lowercase());
     Ok(api)
 }
 

@@ -126,10 +126,10 @@ impl Lease {
             namespace, name, ..
         } = lease_path();
         let message = format!(
-            "another run holds the cluster's Lease{starter}. Its journal ID is {holder_journal}, and it \
-             renewed the Lease {age_seconds} s ago. Wait for it to finish. If it was killed, \
-             resume it, roll it back, or abandon it with \
-             `kubectl -n {namespace} delete lease {name}`"
+            "another run holds the cluster's Lease{starter}. Its journal ID is {holder_journal}, \
+             and it renewed the Lease {age_seconds} s ago. Wait for it to finish. If it was \
+             killed, resume it, roll it back, or abandon it with `kubectl -n {namespace} delete \
+             lease {name}`"
         );
         Err(Error::new("busy", message))
     }

@@ -180,7 +180,8 @@ async fn a_refusal_from_a_server_that_has_just_become_ready_is_tried_again() {
 #[tokio::test]
 async fn a_refused_eviction_names_the_budget_and_when_to_come_back() {
     let served = json!({"groupVersion": "v1", "resources": [{"name": "pods/eviction", "version": "v1beta1"}]});
-    let refusal = json!({"message": "Cannot evict.", "details": {"causes": [{"message": "Budget web needs 2."}]}});
+    let refusal = json!({"message": "Cannot evict.", "details": {"causes": [{"message": "Budget \
+        web needs 2."}]}});
     let (api, _script) = scripted([
         ("/api/v1$", 200, served.clone()),
         ("/api/v1$", 200, served),
@@ -227,7 +228,8 @@ async fn a_rejected_patch_is_final_only_if_the_object_is_unchanged_and_quotes_no
 
 #[tokio::test]
 async fn an_eviction_in_a_terminating_namespace_is_retried() {
-    let refusal = json!({"details": {"causes": [{"reason": "NamespaceTerminating", "message": "It is being terminated."}]}});
+    let refusal = json!({"details": {"causes": [{"reason": "NamespaceTerminating", "message": "It \
+        is being terminated."}]}});
     let (api, _script) = scripted([("/api/v1$", 200, json!({})), ("eviction", 403, refusal)]);
     assert!(outcome(api.evict(&pod("web"), None).await).starts_with("again"));
 }
@@ -346,7 +348,8 @@ async fn changes_are_sent_with_their_content_type_and_preconditions() {
 
 #[tokio::test]
 async fn the_eviction_of_a_pod_under_two_budgets_is_not_tried_again() {
-    let message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+    let message = "This pod has more than one PodDisruptionBudget, which the eviction \
+        subresource does not support.";
     let (api, _script) = scripted([
         (
             "/api/v1$",

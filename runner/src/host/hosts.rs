@@ -1,6 +1,6 @@
 //! Hands out a shell for a Node's host, after checking that the right machine has answered.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -24,7 +24,8 @@ pub(crate) struct Hosts {
     transport: Option<Arc<dyn Transport>>,
     /// The machine ID and address that each Node's host must have, by the Node's name.
     pub machines: BTreeMap<String, Machine>,
-    verified_nodes: Mutex<BTreeSet<String>>,
+    /// Each host that has been verified, at the address by which it answered.
+    verified: Mutex<BTreeMap<String, Machine>>,
 }
 
 impl Hosts {
@@ -38,7 +39,7 @@ impl Hosts {
             base_dir,
             transport,
             machines: BTreeMap::new(),
-            verified_nodes: Mutex::default(),
+            verified: Mutex::default(),
         }
     }
 
@@ -49,14 +50,27 @@ impl Hosts {
             let message = format!("the cluster has no Node {node}; capture and plan again");
             return Err(Error::new("plan-stale", message).into());
         };
-        let shell = self.unverified_shell(node, machine)?;
-        let is_verified = self.verified_nodes().contains(node);
-        if !is_verified {
-            let mut host_facts = SnapshotBuilder::default();
-            read_into(&mut host_facts, &shell, &Machine::reads()).await?;
-            machine.verify(node, host_facts.snapshot())?;
-            self.verified_nodes().insert(node.to_owned());
+        if let Some(verified) = self.verified().get(node) {
+            return Ok(self.unverified_shell(node, verified)?);
         }
+        let mut failure = AttemptError::transient(format!("{node} has no address"));
+        for candidate in machine.at_each_address() {
+            match self.verify(node, &candidate).await {
+                Ok(shell) => {
+                    self.verified().insert(node.to_owned(), candidate);
+                    return Ok(shell);
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    async fn verify(&self, node: &str, machine: &Machine) -> Result<Shell, AttemptError> {
+        let shell = self.unverified_shell(node, machine)?;
+        let mut host_facts = SnapshotBuilder::default();
+        read_into(&mut host_facts, &shell, &Machine::reads()).await?;
+        machine.verify(node, host_facts.snapshot())?;
         Ok(shell)
     }
 
@@ -78,8 +92,8 @@ impl Hosts {
         Ok(Shell::new(node, &access, &self.base_dir))
     }
 
-    fn verified_nodes(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.verified_nodes
+    fn verified(&self) -> MutexGuard<'_, BTreeMap<String, Machine>> {
+        self.verified
             .lock()
             .expect("nothing panics while the lock is held")
     }

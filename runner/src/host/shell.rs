@@ -164,7 +164,12 @@ impl Shell {
     }
 
     fn command_error(&self, command: &[String], reason: &str) -> Error {
-        self.error(&format!("run `{}`", command.join(" ")), reason)
+        // A script is long, so the message has only its name and its arguments.
+        let words = match command {
+            [_, option, _, name, ..] if option == "-c" && name != "sh" => &command[3..],
+            _ => command,
+        };
+        self.error(&format!("run `{}`", words.join(" ")), reason)
     }
 
     fn error(&self, action: &str, reason: &str) -> Error {

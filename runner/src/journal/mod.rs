@@ -50,7 +50,8 @@ pub(crate) async fn read(plan: &Plan, location: &JournalLocation) -> Result<Jour
 
 fn missing(location: &JournalLocation) -> Error {
     let message = format!(
-        "there is no journal at {location}; either the plan has never been applied, or its journal is elsewhere"
+        "there is no journal at {location}; either the plan has never been applied, or its \
+         journal is elsewhere"
     );
     Error::new("io", message)
 }

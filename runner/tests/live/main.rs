@@ -5,6 +5,7 @@ mod api;
 mod balancer;
 mod calico;
 mod calico_stand_in;
+mod control_plane;
 mod coredns;
 mod embedding;
 mod every_point;

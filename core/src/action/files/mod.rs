@@ -4,6 +4,8 @@ mod edit_file;
 mod edit_file_fields;
 mod edit_hosts;
 mod edit_manifest;
+mod set_kubeconfig_server;
+mod set_kubelet_flag;
 mod write_file;
 
 use crate::action::{ActionKind, Context, Decision, Executor, Operation, Query, Settings};
@@ -14,6 +16,8 @@ pub(crate) use edit_file::EditFile;
 pub(crate) use edit_file_fields::EditFileFields;
 pub(crate) use edit_hosts::EditHosts;
 pub(crate) use edit_manifest::EditManifest;
+pub(crate) use set_kubeconfig_server::SetKubeconfigServer;
+pub(crate) use set_kubelet_flag::SetKubeletFlag;
 pub(crate) use write_file::WriteFile;
 
 /// An action that edits one file. The simulation and the real run both use this trait.

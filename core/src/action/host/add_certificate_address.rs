@@ -8,10 +8,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::certificate::{
-    KUBEADM_PKI_FOLDER, backup_suffix, new_san_note, refresh_certs, wait_for_microk8s,
-};
-use crate::action::host::{HostTask, Issuer, OnHost};
+use super::certificate::{backup_suffix, new_san_note, refresh_certs, wait_for_microk8s};
+use crate::action::host::{HostTask, Issuer, KubeadmSettings, OnHost, PKI_FOLDER};
 use crate::action::{
     Context, Decision, Description, DiffLine, Executor, Operation, Query, Settings,
 };
@@ -113,7 +111,7 @@ impl Executor for OnHost<'_, AddCertificateAddress> {
                     "-c",
                     REISSUE_SCRIPT,
                     "sh",
-                    KUBEADM_PKI_FOLDER,
+                    PKI_FOLDER,
                     &backup_suffix(*address),
                 ];
                 Operation::run_with_input(self.node, &command, configuration)
@@ -131,20 +129,14 @@ fn kubeadm_configuration(
     advertised: IpAddr,
     sans: &[String],
 ) -> String {
-    let mut cluster = cluster_configuration.clone();
-    let additions = json!({
-        "kind": "ClusterConfiguration",
-        "certificatesDir": format!("{KUBEADM_PKI_FOLDER}/kuberefit"),
+    let settings = KubeadmSettings {
+        cluster: cluster_configuration.clone(),
+        node_name: node.into(),
+        advertised,
+    };
+    let cluster_fields = json!({
+        "certificatesDir": format!("{PKI_FOLDER}/kuberefit"),
         "apiServer": {"certSANs": sans},
     });
-    json_patch::merge(&mut cluster, &additions);
-    // The CRI socket is never used. But if none is given, kubeadm looks for a container runtime,
-    // and fails if the host has two.
-    let init = json!({
-        "apiVersion": cluster_configuration["apiVersion"],
-        "kind": "InitConfiguration",
-        "localAPIEndpoint": {"advertiseAddress": advertised},
-        "nodeRegistration": {"name": node, "criSocket": "unix:///run/containerd/containerd.sock"},
-    });
-    format!("---\n{init}\n---\n{cluster}\n")
+    settings.configuration(&json!({}), &cluster_fields)
 }

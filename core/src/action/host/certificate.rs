@@ -15,7 +15,6 @@ use crate::snapshot::{Snapshot, node_file};
 
 pub(crate) const KUBEADM_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
 pub(crate) const MICROK8S_CERTIFICATE: &str = "/var/snap/microk8s/current/certs/server.crt";
-pub(super) const KUBEADM_PKI_FOLDER: &str = "/etc/kubernetes/pki";
 
 /// Prints each MicroK8s unit that runs the API server, and that has started since a file last
 /// changed. Its argument is the path of that file.

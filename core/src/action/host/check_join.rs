@@ -44,7 +44,7 @@ impl HostTask for CheckJoin {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Joiner::rights()
+        Joiner::rights(&self.join)
     }
 
     fn has_valid_fields(&self) -> bool {

@@ -18,11 +18,11 @@ use crate::taint::Taint;
 use crate::text;
 use sha2::{Digest, Sha256};
 
+use super::control_plane_join::ControlPlaneJoin;
 use super::inspection::{existing_paths, query_existing_paths};
-use super::kubeadm_reset::{
-    KUBELET_CERTIFICATE, KUBELET_KUBECONFIG, MEMBERSHIP_FILES, reset_command,
-};
+use super::kubeadm_reset::{MEMBERSHIP_FILES, reset_command};
 use crate::action::request::{NO_NAMESPACE, to_strings};
+use crate::hostfile::kubeconfigs::{KUBELET_CERTIFICATE, KUBELET_KUBECONFIG};
 use crate::join::{Configuration, Token};
 use crate::snapshot::views::minor;
 
@@ -54,6 +54,8 @@ pub(crate) struct JoinSettings {
     /// The machine ID of a host that has no Node yet. kubeadm is not given it. It is stored so that
     /// the comparison with a new plan fails if the host is now a different machine.
     pub machine_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_plane: Option<ControlPlaneJoin>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,33 +99,90 @@ impl<'a> Joiner<'a> {
         }
     }
 
-    pub(super) fn rights() -> Vec<Right> {
-        Right::to(&["create", "delete"], ApiPath::all(SECRET, "kube-system"))
+    pub(super) fn rights(join: &JoinSettings) -> Vec<Right> {
+        let mut rights = Right::to(&["create", "delete"], ApiPath::all(SECRET, "kube-system"));
+        if join.control_plane.is_some() {
+            rights.extend(ControlPlaneJoin::rights());
+        }
+        rights
+    }
+
+    /// It is `None` for a worker, and for the preflight checks, which leave etcd alone.
+    fn control_plane(&self) -> Option<&'a ControlPlaneJoin> {
+        self.join
+            .control_plane
+            .as_ref()
+            .filter(|_| self.mode == JoinMode::Join)
+    }
+
+    fn node(&self, observed: &Snapshot) -> Result<Node> {
+        match observed.get(&NODE.named(NO_NAMESPACE, &self.join.name)) {
+            Some(object) => object.view(),
+            None => Ok(Node::default()),
+        }
+    }
+
+    /// Clears away what a control plane's failed join has left. It is `None` if nothing is left.
+    fn prepare_control_plane(
+        &self,
+        files: &BTreeSet<String>,
+        observed: &Snapshot,
+    ) -> Result<Option<Decision>> {
+        let Some(control_plane) = self.control_plane() else {
+            return Ok(None);
+        };
+        if let Some(decision) = control_plane.prepare_etcd(observed)? {
+            return Ok(Some(decision));
+        }
+        if !files.is_empty() {
+            let reset = reset_command(self.node, self.join.cri_socket.as_deref());
+            return Ok(Some(Decision::act(vec![reset])));
+        }
+        if self.node(observed)?.is_ready() {
+            let reason =
+                "the Node is still Ready from an earlier try, so kubeadm would refuse the join";
+            return Ok(Some(Decision::Wait(reason.into())));
+        }
+        Ok(None)
+    }
+
+    /// Ends the step, once any uploaded certificates have been deleted.
+    fn finish(&mut self, observed: &Snapshot) -> Result<Decision> {
+        self.stage = Stage::RanKubeadm;
+        let deletions = ControlPlaneJoin::delete_upload(observed)?;
+        Ok(if deletions.is_empty() {
+            Decision::Done
+        } else {
+            Decision::act(deletions)
+        })
     }
 
     /// Whether the join has succeeded. The kubeconfig alone does not show that: a kubelet writes it
     /// before it has a certificate, and may never get one.
     fn has_joined(&self, files: &BTreeSet<String>, observed: &Snapshot) -> Result<bool> {
-        let kubelet_has_reported = match observed.get(&NODE.named(NO_NAMESPACE, &self.join.name)) {
-            Some(object) => {
-                let node: Node = object.view()?;
-                node.has_had_kubelet() && !node.is_silent()
-            }
-            None => false,
-        };
+        if let Some(control_plane) = self.control_plane()
+            && !control_plane.has_joined_etcd(observed)?
+        {
+            return Ok(false);
+        }
+        let node = self.node(observed)?;
+        let kubelet_has_reported = node.has_had_kubelet() && !node.is_silent();
         Ok(files.contains(KUBELET_KUBECONFIG)
             && (files.contains(KUBELET_CERTIFICATE) || kubelet_has_reported))
     }
 
     /// The `kubeadm join` command. The token is on standard input, so that no process list shows
     /// it.
-    fn kubeadm_command(&self, token: Token) -> Result<Operation> {
+    fn kubeadm_command(&self, token: Token, context: &Context<'_>) -> Result<Operation> {
         let join = self.join;
         let mut configuration = Configuration::new(&*join.endpoint, token, join.ca_hashes.clone());
         configuration.node_name = Some(join.name.clone());
         configuration.cri_socket.clone_from(&join.cri_socket);
         configuration.taints = Some(join.taints.clone());
         configuration.kubelet_args.clone_from(&join.kubelet_args);
+        if let Some(control_plane) = &join.control_plane {
+            configuration.control_plane = Some(control_plane.configuration(context)?);
+        }
         let ignored_checks = &mut configuration.ignore_preflight_errors;
         ignored_checks.clone_from(&join.ignore_preflight_errors);
 
@@ -143,11 +202,15 @@ impl<'a> Joiner<'a> {
 
 impl Executor for Joiner<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![
+        let mut queries = vec![
             query_existing_paths(self.node, &MEMBERSHIP_FILES),
             Query::get(&cluster_info()),
             Query::get(&NODE.named(NO_NAMESPACE, &self.join.name)),
-        ]
+        ];
+        if let Some(control_plane) = self.control_plane() {
+            queries.extend(control_plane.queries());
+        }
+        queries
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
@@ -178,7 +241,10 @@ impl Executor for Joiner<'_> {
             }
             Stage::RevokedOldToken => {
                 if self.has_joined(&files, observed)? {
-                    return Ok(Decision::Done);
+                    return self.finish(observed);
+                }
+                if let Some(decision) = self.prepare_control_plane(&files, observed)? {
+                    return Ok(decision);
                 }
                 // Wait for the signature of an earlier token with the same id to go, because
                 // kubeadm would reject that signature as forged.
@@ -206,11 +272,14 @@ impl Executor for Joiner<'_> {
                 if !files.is_empty() {
                     operations.push(reset_command(self.node, self.join.cri_socket.as_deref()));
                 }
-                operations.extend([self.kubeadm_command(token)?, revoke]);
+                if let Some(control_plane) = self.control_plane() {
+                    operations.push(control_plane.upload_certificates(context)?);
+                }
+                operations.extend([self.kubeadm_command(token, context)?, revoke]);
                 self.stage = Stage::RanKubeadm;
                 Ok(Decision::act(operations))
             }
-            Stage::RanKubeadm => Ok(Decision::Done),
+            Stage::RanKubeadm => self.finish(observed),
         }
     }
 }
@@ -226,7 +295,7 @@ fn is_signed_for(token: &Token, observed: &Snapshot) -> Result<bool> {
 
 /// The step's bootstrap token. Its id is the same in every run of a journal, so a resumed run can
 /// revoke a killed run's token. Its secret is known only to this process.
-fn derive_token(context: &Context<'_>) -> Result<Token> {
+pub(super) fn derive_token(context: &Context<'_>) -> Result<Token> {
     let step_identity = format!("{} {}", context.journal_id, context.step_id);
     let entropy = Sha256::new_with_prefix(context.settings.entropy.0)
         .chain_update(&step_identity)

@@ -24,6 +24,23 @@ impl HostTask for KubeadmJoin {
             format!("endpoint {}", join.endpoint),
             format!("CA {}", listed(&join.ca_hashes)),
         ];
+        if let Some(control_plane) = &join.control_plane {
+            lines.push(format!(
+                "a control plane, with its API server at {}",
+                control_plane.advertised
+            ));
+            lines.push(format!(
+                "the CA keys come from {}, in kubeadm's encrypted Secret, which is deleted afterwards",
+                control_plane.via));
+            lines.push(format!(
+                "they are uploaded {}",
+                control_plane.kubeadm.describe()
+            ));
+            lines.push(format!(
+                "a failed join's member is removed {}",
+                control_plane.etcd.describe()
+            ));
+        }
         if let Some(socket) = &join.cri_socket {
             lines.push(format!("CRI socket {socket}"));
         }
@@ -54,7 +71,7 @@ impl HostTask for KubeadmJoin {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Joiner::rights()
+        Joiner::rights(&self.join)
     }
 
     fn has_valid_fields(&self) -> bool {

@@ -11,10 +11,9 @@ use crate::action::{
     Context, Decision, Description, DiffLine, Executor, Operation, Query, Settings,
 };
 use crate::error::Result;
+use crate::hostfile::kubeconfigs::{KUBELET_CERTIFICATE, KUBELET_KUBECONFIG};
 use crate::snapshot::{RESET_LIST, Snapshot, node_output};
 
-pub(super) const KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
-pub(super) const KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 /// The files that a join writes, and that a reset removes last.
 pub(super) const MEMBERSHIP_FILES: [&str; 4] = [
     KUBELET_KUBECONFIG,

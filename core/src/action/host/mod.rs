@@ -7,46 +7,72 @@
 //! command in progress.
 
 mod add_certificate_address;
+mod back_up_files;
+mod bootstrap_kubelet;
 mod certificate;
 mod check_join;
 mod clean_flannel_tunnel;
+mod control_plane_join;
 mod inspection;
+mod issue_kubelet_certificate;
 mod joiner;
+mod kubeadm_certificates;
 mod kubeadm_join;
 mod kubeadm_reset;
 mod microk8s;
 mod microk8s_join;
 mod microk8s_leave;
 mod microk8s_remove_node;
+mod refresh_microk8s_certificate;
+mod reissue_certificate;
 mod remove_certificate_address;
+mod remove_etcd_member;
 mod remove_flannel_leftovers;
 mod remove_from_host;
+mod renew_with_kubeadm;
+mod restore_files;
+mod set_etcd_peer_url;
 mod set_hostname;
-mod simulation;
+pub(super) mod simulation;
+mod stop_api_server;
+mod stop_old_static_pods;
 
 use serde::{Deserialize, Serialize};
 
 use crate::action::{
-    ActionKind, Behavior, Context, Decision, Description, Executor, Operation, Right, State,
-    StepHistory, StepState, Subject,
+    Action, ActionKind, Behavior, Context, Decision, Description, Executor, Operation, Right,
+    State, StepHistory, StepState, Subject,
 };
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 pub(crate) use add_certificate_address::AddCertificateAddress;
+pub(crate) use back_up_files::BackUpFiles;
+pub(crate) use bootstrap_kubelet::BootstrapKubelet;
 pub(crate) use certificate::{Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, new_san_note};
 pub(crate) use check_join::CheckJoin;
 pub(crate) use clean_flannel_tunnel::CleanFlannelTunnel;
+pub(crate) use control_plane_join::ControlPlaneJoin;
+pub(crate) use issue_kubelet_certificate::IssueKubeletCertificate;
 pub(crate) use joiner::JoinSettings;
+pub(crate) use kubeadm_certificates::{KubeadmCertificate, KubeadmSettings, PKI_FOLDER};
 pub(crate) use kubeadm_join::KubeadmJoin;
 pub(crate) use kubeadm_reset::{KubeadmReset, is_removed_by_reset};
 pub(crate) use microk8s::{DQLITE_MEMBERS, is_clustered};
 pub(crate) use microk8s_join::Microk8sJoin;
 pub(crate) use microk8s_leave::Microk8sLeave;
 pub(crate) use microk8s_remove_node::Microk8sRemoveNode;
+pub(crate) use refresh_microk8s_certificate::RefreshMicrok8sCertificate;
+pub(crate) use reissue_certificate::{NameEdit, ReissueCertificate};
 pub(crate) use remove_certificate_address::RemoveCertificateAddress;
+pub(crate) use remove_etcd_member::RemoveEtcdMember;
 pub(crate) use remove_flannel_leftovers::RemoveFlannelLeftovers;
 pub(crate) use remove_from_host::{FLANNEL_SUBNET_FILE, RemoveFromHost};
+pub(crate) use renew_with_kubeadm::RenewWithKubeadm;
+use restore_files::RestoreFiles;
+pub(crate) use set_etcd_peer_url::SetEtcdPeerUrl;
 pub(crate) use set_hostname::{HOSTNAME_FILE, SetHostname};
+pub(crate) use stop_api_server::StopApiServer;
+pub(crate) use stop_old_static_pods::StopOldStaticPods;
 
 kinds! {
     /// The tasks that change a host's name or membership, or that remove something for good.
@@ -59,16 +85,27 @@ kinds! {
         Microk8sLeave = "microk8sLeave",
         Microk8sRemoveNode = "microk8sRemoveNode",
         Microk8sJoin = "microk8sJoin",
+        StopApiServer = "stopApiServer",
     }
 }
 
 kinds! {
-    /// The tasks that update a host's certificate, interfaces, routes or rules for a new range.
+    /// The tasks that update a host's certificates, interfaces, routes or rules, or the members of etcd.
     Maintenance: HostTask {
         AddCertificateAddress = "certify",
         RemoveCertificateAddress = "uncertify",
         CleanFlannelTunnel = "shed",
         RemoveFlannelLeftovers = "prune",
+        BackUpFiles = "backUpFiles",
+        RestoreFiles = "restoreFiles",
+        ReissueCertificate = "reissueCertificate",
+        RenewWithKubeadm = "renewCertificates",
+        IssueKubeletCertificate = "issueKubeletCertificate",
+        BootstrapKubelet = "bootstrapKubelet",
+        RefreshMicrok8sCertificate = "refreshMicrok8sCertificate",
+        SetEtcdPeerUrl = "setEtcdPeerUrl",
+        RemoveEtcdMember = "removeEtcdMember",
+        StopOldStaticPods = "stopOldStaticPods",
     }
 }
 
@@ -83,6 +120,15 @@ pub(crate) trait HostTask: Sync {
 
     fn rights(&self) -> Vec<Right> {
         Vec::new()
+    }
+
+    fn guard(&self, _node: &str, _snapshot: &Snapshot) -> Result<State> {
+        Ok(State::ToDo)
+    }
+
+    /// The task that undoes this one on the same host.
+    fn reversed(&self) -> Option<Maintenance> {
+        None
     }
 
     /// Whether the fields are safe to act on. A command must not mistake a name for an option, and
@@ -109,6 +155,14 @@ impl Context<'_> {
         Ok(Decision::act(commands))
     }
 
+    /// Runs a command, unless the step's guard says that it is done.
+    fn run_if_to_do(&self, state: State, command: Operation) -> Result<Decision> {
+        if !self.is_to_do(state)? {
+            return Ok(Decision::Done);
+        }
+        self.run_once_or_fail(vec![command])
+    }
+
     /// Fails if this run has already run the step's commands successfully. Call it when the host
     /// does not show their result, since running them again is unlikely to help.
     fn refuse_to_rerun(&self) -> Result<()> {
@@ -125,6 +179,7 @@ impl Context<'_> {
     }
 }
 
+/// A task that cannot be undone. The whole plan is checked again before the phase that has it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HostCommand {
@@ -163,8 +218,8 @@ impl ActionKind for HostCommand {
         self.task.rights()
     }
 
-    fn guard(&self, _: &Snapshot) -> Result<State> {
-        Ok(State::ToDo)
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        self.task.guard(&self.node, snapshot)
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
@@ -180,6 +235,7 @@ impl ActionKind for HostCommand {
     }
 }
 
+/// A task that checks for itself whether it is still needed, so the plan is not checked again for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HostMaintenance {
@@ -206,6 +262,10 @@ impl ActionKind for HostMaintenance {
         Behavior::SLOW_CHANGE
     }
 
+    fn reversed(&self) -> Option<Action> {
+        Some(Self::new(&self.node, self.task.reversed()?).into())
+    }
+
     fn describe(&self) -> Description {
         self.task.describe()
     }
@@ -214,8 +274,8 @@ impl ActionKind for HostMaintenance {
         self.task.rights()
     }
 
-    fn guard(&self, _: &Snapshot) -> Result<State> {
-        Ok(State::ToDo)
+    fn guard(&self, snapshot: &Snapshot) -> Result<State> {
+        self.task.guard(&self.node, snapshot)
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {

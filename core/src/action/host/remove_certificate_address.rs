@@ -4,10 +4,8 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::certificate::{
-    KUBEADM_PKI_FOLDER, backup_suffix, new_san_note, refresh_certs, wait_for_microk8s,
-};
-use crate::action::host::{HostTask, Issuer, OnHost};
+use super::certificate::{backup_suffix, new_san_note, refresh_certs, wait_for_microk8s};
+use crate::action::host::{HostTask, Issuer, OnHost, PKI_FOLDER};
 use crate::action::{Context, Decision, Description, Executor, Operation, Query, Settings};
 use crate::error::Result;
 use crate::snapshot::{Snapshot, node_file};
@@ -82,7 +80,7 @@ impl Executor for OnHost<'_, RemoveCertificateAddress> {
                         "-c",
                         RESTORE_SCRIPT,
                         "sh",
-                        KUBEADM_PKI_FOLDER,
+                        PKI_FOLDER,
                         &backup_suffix(*address),
                     ],
                 )

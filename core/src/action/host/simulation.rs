@@ -42,7 +42,7 @@ pub(super) fn remove_ip_entries(
 }
 
 /// Simulates a join: `host` becomes a Ready node called `node_name`. The two differ in a rename.
-pub(super) fn join_as(
+pub(crate) fn join_as(
     snapshot: &mut Snapshot,
     host: &str,
     node_name: &str,

@@ -4,9 +4,12 @@
 //! names start with `Note` only record something in the journal for a later step.
 
 mod annotation_dropped;
+mod api_answers;
 mod balancer_ready;
+mod etcd_healthy;
 mod fields_changed;
 mod flannel_started;
+mod host_has_address;
 mod host_ready;
 mod node_network_works;
 mod node_ready;
@@ -20,6 +23,7 @@ mod range_unused;
 mod record_ready_pods;
 pub(super) mod record_running_pods;
 mod rolled_out;
+mod static_pod_healthy;
 mod tunnels_moved;
 mod workloads_ready;
 
@@ -34,9 +38,12 @@ use crate::action::{
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 pub(crate) use annotation_dropped::AnnotationDropped;
+pub(crate) use api_answers::{ApiAnswers, CLUSTER_INTERNAL_NAME};
 pub(crate) use balancer_ready::BalancerReady;
+pub(crate) use etcd_healthy::{EtcdExpectation, EtcdHealthy};
 pub(crate) use fields_changed::FieldsChanged;
 pub(crate) use flannel_started::FlannelStarted;
+pub(crate) use host_has_address::HostHasAddress;
 pub(crate) use host_ready::HostReady;
 pub(crate) use node_network_works::NodeNetworkWorks;
 pub(crate) use node_ready::NodeReady;
@@ -49,6 +56,7 @@ pub(crate) use range_unused::RangeUnused;
 pub(crate) use record_ready_pods::RecordReadyPods;
 pub(crate) use record_running_pods::RecordRunningPods;
 pub(crate) use rolled_out::RolledOut;
+pub(crate) use static_pod_healthy::{STARTED_SINCE, StaticPodHealthy};
 pub(crate) use tunnels_moved::TunnelsMoved;
 pub(crate) use workloads_ready::{AwaitedWorkload, WorkloadsReady};
 
@@ -71,6 +79,10 @@ kinds! {
         HostReady = "hostReady",
         RecordRunningPods = "noteRunningPods",
         WorkloadsReady = "workloadsReady",
+        ApiAnswers = "apiAnswers",
+        EtcdHealthy = "etcdHealthy",
+        StaticPodHealthy = "staticPodHealthy",
+        HostHasAddress = "hostHasAddress",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",
     }

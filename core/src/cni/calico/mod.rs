@@ -12,6 +12,8 @@ mod pool;
 mod steps;
 mod survey;
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 use serde_json::Value;
 
@@ -24,7 +26,7 @@ use crate::inputs::{Importance, Inputs};
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, Step};
 use crate::ranges::{RangeMove, RangeReplacement};
-use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET};
+use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, Node};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 pub(crate) use kinds::{POLICIES, POOL};
 
@@ -170,7 +172,16 @@ impl Cni for Calico {
     }
 
     // calico-node overwrites its own annotation when it detects an address.
-    fn address_annotation(&self, _: std::net::IpAddr) -> Option<&'static str> {
+    fn address_annotation(&self, _: IpAddr) -> Option<&'static str> {
+        None
+    }
+
+    fn check_reads_address_annotation(&self, _: &Snapshot) -> Result<Option<Finding>> {
+        Ok(None)
+    }
+
+    // calico-node detects an address by its own rules, so it need not be the Node's.
+    fn reported_address_annotation(&self, _: &Node, _: IpAddr) -> Option<&'static str> {
         None
     }
 

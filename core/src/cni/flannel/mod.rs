@@ -18,6 +18,7 @@ use crate::action::{Action, Effect, RestartDaemonSet, RestartUnit};
 use crate::cni::Cni;
 use crate::config_source::ConfigSource;
 use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
 use crate::hostfile::firewall::Rule;
 use crate::hostfile::flannel as flannel_host;
 use crate::inputs::Inputs;
@@ -29,6 +30,8 @@ use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE, Node};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 const CONFIG_KEY: &str = "net-conf.json";
+/// The minor and patch numbers of the first release, 0.25.3, that reads `node-public-ip`.
+const FIRST_WITH_NODE_PUBLIC_IP: (u32, u32) = (25, 3);
 const START_TIMEOUT_MINUTES: u64 = 5;
 
 /// How flanneld runs.
@@ -206,6 +209,42 @@ impl Cni for Flannel {
             IpAddr::V4(_) => "flannel.alpha.coreos.com/node-public-ip",
             IpAddr::V6(_) => "flannel.alpha.coreos.com/node-public-ipv6",
         })
+    }
+
+    fn check_reads_address_annotation(&self, snapshot: &Snapshot) -> Result<Option<Finding>> {
+        let Some(object) = daemon_set(snapshot) else {
+            return Ok(None);
+        };
+        let value: Value = object.view()?;
+        let image = value["spec"]["template"]["spec"]["containers"][0]["image"].as_str();
+        let version = image
+            .and_then(|image| image.split_once(":v0."))
+            .map(|(_, version)| version);
+        let numbers = version
+            .unwrap_or_default()
+            .split(['.', '-', '@'])
+            .map_while(|word| word.parse().ok());
+        let is_old = match Vec::from_iter(numbers)[..] {
+            [minor, patch, ..] => (minor, patch) < FIRST_WITH_NODE_PUBLIC_IP,
+            _ => false,
+        };
+        let message = "This Flannel cannot be told which of a host's addresses to use, so it \
+            would keep the old one.";
+        let remedy =
+            "Upgrade Flannel first. Or remove the old address from the host, and plan again.";
+        let place = is_old.then(|| Place::object(&object.id));
+        Ok(Finding::new(Code::Unsupported, message, remedy).if_found_at(place))
+    }
+
+    fn reported_address_annotation(&self, node: &Node, address: IpAddr) -> Option<&'static str> {
+        let key = match address {
+            IpAddr::V4(_) => "flannel.alpha.coreos.com/public-ip",
+            IpAddr::V6(_) => "flannel.alpha.coreos.com/public-ipv6",
+        };
+        // Behind NAT, the operator tells Flannel to report an address that the host does not have.
+        let annotations = &node.metadata.annotations;
+        let is_overwritten = annotations.contains_key(&format!("{key}-overwrite"));
+        (annotations.contains_key(key) && !is_overwritten).then_some(key)
     }
 
     fn footprint(&self) -> &dyn Footprint {

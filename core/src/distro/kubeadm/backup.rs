@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::plan::Step;
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::NODE;
+use crate::snapshot::views::{NODE, Node};
 use crate::text::shell_word;
 
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
@@ -32,20 +32,34 @@ impl RunningPod {
         }
     }
 
-    fn flag_paths(&self, name: &str) -> Option<String> {
+    fn flag(&self, name: &str) -> Option<String> {
         self.pod.flag_value(&self.mirror, name).map(str::to_owned)
     }
 }
 
-fn etcd_client(api_server: &RunningPod) -> Option<EtcdClient> {
-    let endpoints = api_server.flag_paths("etcd-servers")?;
+/// How the API server in a manifest or a mirror pod connects to etcd.
+pub(super) fn etcd_client(api_server: &Value) -> Option<EtcdClient> {
+    let flag = |name| API_SERVER.flag_value(api_server, name);
     Some(EtcdClient {
         // etcdctl takes a snapshot from exactly one member.
-        endpoint: endpoints.split(',').next()?.to_owned(),
-        ca_file: api_server.flag_paths("etcd-cafile")?,
-        certificate_file: api_server.flag_paths("etcd-certfile")?,
-        key_file: api_server.flag_paths("etcd-keyfile")?,
+        endpoint: flag("etcd-servers")?.split(',').next()?.into(),
+        ca_file: flag("etcd-cafile")?.into(),
+        certificate_file: flag("etcd-certfile")?.into(),
+        key_file: flag("etcd-keyfile")?.into(),
     })
+}
+
+/// The control planes, with those that are Ready first. etcd may be down on the others.
+fn ready_first<'n>(snapshot: &Snapshot, control_planes: &[&'n str]) -> Result<Vec<&'n str>> {
+    let mut ready = Vec::new();
+    let mut others = Vec::new();
+    for &name in control_planes {
+        match snapshot.get(&NODE.named("", name)) {
+            Some(object) if object.view::<Node>()?.is_ready() => ready.push(name),
+            _ => others.push(name),
+        }
+    }
+    Ok([ready, others].concat())
 }
 
 /// Plans the backup on the first control plane that runs etcd and whose host was captured. If there
@@ -53,14 +67,14 @@ fn etcd_client(api_server: &RunningPod) -> Option<EtcdClient> {
 pub(super) fn plan(snapshot: &Snapshot, control_planes: &[&str]) -> Result<Backup> {
     let mut why = "The snapshot does not show how the API server connects to etcd.";
     let mut client_flags = Vec::new();
-    for &node in control_planes {
+    for node in ready_first(snapshot, control_planes)? {
         let api_server = RunningPod::find(snapshot, API_SERVER, node)?;
-        let Some(client) = api_server.as_ref().and_then(etcd_client) else {
+        let Some(client) = api_server.and_then(|pod| etcd_client(&pod.mirror)) else {
             continue;
         };
         client_flags = client.etcdctl_flags().into();
         let etcd = RunningPod::find(snapshot, ETCD, node)?;
-        let data_folder = etcd.as_ref().and_then(|etcd| etcd.flag_paths("data-dir"));
+        let data_folder = etcd.as_ref().and_then(|etcd| etcd.flag("data-dir"));
         let (Some(etcd), Some(data_folder)) = (etcd, data_folder) else {
             why = "etcd runs outside the cluster.";
             continue;
@@ -132,8 +146,8 @@ fn how_to_restore(
 }
 
 fn restore_commands(save: &SaveEtcdSnapshot, etcd: &RunningPod) -> Option<Vec<String>> {
-    let name = etcd.flag_paths("name")?;
-    let peer_url = etcd.flag_paths("initial-advertise-peer-urls")?;
+    let name = etcd.flag("name")?;
+    let peer_url = etcd.flag("initial-advertise-peer-urls")?;
     let cluster = shell_word(&format!("{name}={peer_url}"));
     let name = shell_word(&name);
     let peer_url = shell_word(&peer_url);

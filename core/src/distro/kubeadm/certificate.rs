@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep, Step};
+use crate::snapshot::Snapshot;
 
 /// The fields of the ClusterConfiguration that affect a certificate, apart from the service range.
 const RELEVANT_FIELDS: [&str; 5] = [
@@ -81,7 +82,6 @@ pub(super) fn add_api_address(
 /// The part of the ClusterConfiguration from which kubeadm issues the certificate, with the new
 /// service range.
 fn certificate_settings(service_move: &ServiceMove<'_>) -> Result<Value> {
-    let configuration = config::cluster_configuration().read(service_move.snapshot)?;
     let mut new_ranges = service_move
         .replacements
         .iter()
@@ -92,6 +92,14 @@ fn certificate_settings(service_move: &ServiceMove<'_>) -> Result<Value> {
             .is_some_and(|address| range.contains(&address))
     });
     let mut settings = json!({"networking": {"serviceSubnet": primary_range}});
+    json_patch::merge(&mut settings, &relevant_settings(service_move.snapshot)?);
+    Ok(settings)
+}
+
+/// The [`RELEVANT_FIELDS`] that the cluster's ClusterConfiguration has.
+pub(super) fn relevant_settings(snapshot: &Snapshot) -> Result<Value> {
+    let configuration = config::cluster_configuration().read(snapshot)?;
+    let mut settings = json!({});
     for field in RELEVANT_FIELDS.map(FieldPath::of) {
         if let Some(value) = field.get(&configuration) {
             field.set_creating_parents(&mut settings, value.clone());

@@ -37,7 +37,7 @@ pub(super) const KUBELET_FLAG_FILES: [FlagFile; 3] = [
     },
 ];
 
-fn system_config_map(name: &str, key: &'static str) -> ConfigSource {
+pub(super) fn system_config_map(name: &str, key: &'static str) -> ConfigSource {
     ConfigSource::ConfigMap {
         id: CONFIG_MAP.named("kube-system", name),
         key,

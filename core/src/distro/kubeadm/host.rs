@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::config::{self, EXTRA_FLAGS_FILES, KUBEADM_FLAGS_FILE, KUBELET_CONFIG_FILE};
+use super::static_pod::KUBEADM_PODS;
 use super::{kubelet_unit, stale_settings};
 use crate::action::host::JoinSettings;
 use crate::action::host::is_removed_by_reset;
@@ -150,17 +151,14 @@ impl<'a> Host<'a> {
         }
         draft.add_findings(stale_settings::check_endpoint(self.snapshot, &endpoint)?);
         draft.add_findings(self.check_versions()?);
-        draft.add_findings(self.check_serving_certificate()?);
+        draft.add_findings(check_serving_certificate(self.snapshot)?);
         draft.add_findings(kubelet_unit::check_join(self.snapshot, self.name)?);
         for path in EXTRA_FLAGS_FILES {
             draft.add_findings(self.check_name_override(path)?);
         }
 
-        let mut kubelet_args = self
-            .snapshot
-            .read_node_file(self.name, KUBEADM_FLAGS_FILE, parse_kubelet_flags)?
-            .unwrap_or_default();
-        let cri_socket = self.cri_socket(&kubelet_args)?;
+        let mut kubelet_args = self.kubelet_args()?;
+        let cri_socket = self.cri_socket()?;
         let set_by_join = [
             "hostname-override",
             "container-runtime-endpoint",
@@ -179,12 +177,21 @@ impl<'a> Host<'a> {
             kubelet_args,
             ignore_preflight_errors: Vec::new(),
             machine_id: None,
+            control_plane: None,
         }))
+    }
+
+    fn kubelet_args(&self) -> Result<Vec<(String, String)>> {
+        let flags =
+            self.snapshot
+                .read_node_file(self.name, KUBEADM_FLAGS_FILE, parse_kubelet_flags)?;
+        Ok(flags.unwrap_or_default())
     }
 
     /// The CRI socket in the kubelet's flags, or else in its configuration file, or else in the
     /// Node's annotation.
-    fn cri_socket(&self, kubelet_args: &[(String, String)]) -> Result<Option<String>> {
+    pub(super) fn cri_socket(&self) -> Result<Option<String>> {
+        let kubelet_args = self.kubelet_args()?;
         let config = self.kubelet_config()?;
         let flagged = kubelet_args
             .iter()
@@ -220,24 +227,6 @@ impl<'a> Host<'a> {
         Ok(Finding::new(Code::NameFixed, message, remedy).if_found_at(place))
     }
 
-    fn check_serving_certificate(&self) -> Result<Option<Finding>> {
-        let source = config::kubelet_defaults();
-        if source.read(self.snapshot)?["serverTLSBootstrap"] != true {
-            return Ok(None);
-        }
-        let message = "The kubelet asks for its serving certificate after the join, and Kubernetes \
-            does not approve such a request by itself. Until someone does, `kubectl logs`, \
-            `kubectl exec` and metrics fail on this node.";
-        let remedy = "Approve the node's request after the join, unless a controller does that.";
-        let mut finding = Finding::new(Code::CsrNeedsApproval, message, remedy)
-            .at([source.place().with_detail("serverTLSBootstrap")]);
-        finding.commands = vec![
-            "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving".into(),
-            "kubectl certificate approve NAME".into(),
-        ];
-        Ok(Some(finding))
-    }
-
     fn check_versions(&self) -> Result<Option<Finding>> {
         let node = self.name;
         let kubeadm = minor(&self.kubeadm_version).unwrap_or_default();
@@ -266,48 +255,57 @@ impl<'a> Host<'a> {
         )))
     }
 
-    /// Reports what a reset destroys and a join does not restore.
-    pub(super) fn check_reset(&self, static_pods: Vec<Place>) -> Result<Vec<Finding>> {
+    /// Leaves kubeadm's own manifests and etcd's data out of the checks, for a control plane that is
+    /// meant to lose them.
+    pub(super) fn ignore_control_plane_files(&mut self) {
+        let manifests = KUBEADM_PODS.map(|pod| pod.manifest_path());
+        self.reset_paths
+            .retain(|path| !manifests.contains(path) && !path.starts_with(ETCD_FOLDER));
+    }
+
+    /// Reports the manifests and the data that a reset deletes.
+    pub(super) fn check_lost_data(&self, static_pods: Vec<Place>) -> Vec<Finding> {
         let files_under = |folder: &'static str| {
             self.reset_paths
                 .iter()
                 .filter(move |path| path.starts_with(folder))
                 .map(|path| self.place(path))
         };
+        let manifests = Finding::new(
+            Code::OwnStaticPods,
+            format!("A reset empties {MANIFESTS_FOLDER}, so these static pods are gone for good."),
+            "Copy the manifests elsewhere, and copy them back afterwards.",
+        )
+        .if_found_at(files_under(MANIFESTS_FOLDER).chain(static_pods));
+        let data = Finding::new(
+            Code::EtcdData,
+            format!("A reset empties {ETCD_FOLDER}, even on a worker."),
+            "Move the data elsewhere. If it belongs to a running etcd, stop that first.",
+        )
+        .if_found_at(files_under(ETCD_FOLDER));
+        manifests.into_iter().chain(data).collect()
+    }
+
+    /// Reports what a reset destroys and a join does not restore.
+    pub(super) fn check_reset(&self, static_pods: Vec<Place>) -> Result<Vec<Finding>> {
         let config = self.kubelet_config()?;
-        let findings = [
-            Finding::new(
-                Code::DataAtStake,
-                "The kubelet's settings name these files, which a \
-                reset removes and a join does not write. The kubelet could not start again.",
-                "Move the files to a folder that a reset leaves alone, and update the settings.",
-            )
-            .if_found_at(self.needed_files_that_reset_removes(&config)?),
-            Finding::new(
-                Code::OwnStaticPods,
-                format!(
-                    "A reset empties {MANIFESTS_FOLDER}, so \
-                these static pods are gone for good."
-                ),
-                "Copy the manifests elsewhere, and copy them back afterwards.",
-            )
-            .if_found_at(files_under(MANIFESTS_FOLDER).chain(static_pods)),
-            Finding::new(
-                Code::EtcdData,
-                format!("A reset empties {ETCD_FOLDER}, even on a worker."),
-                "Move the data elsewhere. If it belongs to a running etcd, stop that first.",
-            )
-            .if_found_at(files_under(ETCD_FOLDER)),
-            Finding::new(
-                Code::KubeletConfigDiffers,
-                "The join rewrites the kubelet's \
-                configuration from the ConfigMap kubelet-config, which has other values for \
-                these settings.",
-                "Keep a copy of the file, and restore this node's own settings afterwards.",
-            )
-            .if_found_at(self.settings_unlike_defaults(&config)?),
-        ];
-        Ok(findings.into_iter().flatten().collect())
+        let mut findings = Vec::new();
+        let message = "The kubelet's settings name these files, which a reset removes and a join \
+            does not write. The kubelet could not start again.";
+        let remedy =
+            "Move the files to a folder that a reset leaves alone, and update the settings.";
+        let needed_files = self.needed_files_that_reset_removes(&config)?;
+        findings.extend(Finding::new(Code::DataAtStake, message, remedy).if_found_at(needed_files));
+        findings.extend(self.check_lost_data(static_pods));
+
+        let message = "The join rewrites the kubelet's configuration from the ConfigMap \
+            kubelet-config, which has other values for these settings.";
+        let remedy = "Keep a copy of the file, and restore this node's own settings afterwards.";
+        let settings = self.settings_unlike_defaults(&config)?;
+        findings.extend(
+            Finding::new(Code::KubeletConfigDiffers, message, remedy).if_found_at(settings),
+        );
+        Ok(findings)
     }
 
     /// The keys of the kubelet's configuration file whose values differ from those in the ConfigMap
@@ -360,6 +358,26 @@ impl<'a> Host<'a> {
         );
         Ok(places)
     }
+}
+
+/// The risk that a kubelet with a new name or address must wait for its serving certificate.
+pub(super) fn check_serving_certificate(snapshot: &Snapshot) -> Result<Option<Finding>> {
+    let source = config::kubelet_defaults();
+    if source.read(snapshot)?["serverTLSBootstrap"] != true {
+        return Ok(None);
+    }
+    let message = "The kubelet asks for a new serving certificate, and Kubernetes \
+            does not approve such a request by itself. Until someone does, `kubectl logs`, \
+            `kubectl exec` and metrics fail on this node.";
+    let remedy =
+        "Approve the node's request once its kubelet has started, unless a controller does that.";
+    let mut finding = Finding::new(Code::CsrNeedsApproval, message, remedy)
+        .at([source.place().with_detail("serverTLSBootstrap")]);
+    finding.commands = vec![
+        "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving".into(),
+        "kubectl certificate approve NAME".into(),
+    ];
+    Ok(Some(finding))
 }
 
 fn uncommented_lines(text: &str) -> impl Iterator<Item = text::Line<'_>> {

@@ -77,6 +77,18 @@ fn settings_elsewhere(places: Vec<Place>) -> Option<Finding> {
     Finding::new(Code::Unsupported, message, remedy).if_found_at(places)
 }
 
+/// The blocker for a flag that the plan must set, and that the kubelet's unit would override.
+pub(super) fn check_flag_is_free(snapshot: &Snapshot, node: &str, flag: &str) -> Option<Finding> {
+    let option = format!("--{flag}");
+    let output = snapshot.file(&node_output(node, KUBELET_UNIT_FLAGS))?;
+    memchr::memmem::find(output, option.as_bytes())?;
+    let message =
+        format!("The kubelet's systemd unit sets {option}, and the plan does not edit the unit.");
+    let remedy = "Find the flag with `systemctl cat kubelet`, and move it to KUBELET_EXTRA_ARGS in \
+        /etc/default/kubelet. Run `systemctl daemon-reload`, and capture again.";
+    Some(Finding::new(Code::Unsupported, message, remedy).at([place(node, &option)]))
+}
+
 /// The blockers for a host that is to join the cluster.
 pub(super) fn check_join(snapshot: &Snapshot, node: &str) -> Result<Vec<Finding>> {
     let flags = UnitFlags::read(snapshot, node)?;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, StaticPod};
+use super::static_pod::KUBEADM_PODS;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::manifest::Reader;
@@ -15,7 +15,6 @@ use crate::text;
 const FOLDER: &str = "/etc/kubernetes/manifests/";
 const LIST_FILES: &str =
     r#"for path in /etc/kubernetes/manifests/*; do [ ! -f "$path" ] || echo "$path"; done"#;
-const KUBEADM_PODS: [StaticPod; 4] = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER, ETCD];
 
 /// Whether the kubelet reads this file, and kubeadm has not written it.
 fn is_extra_manifest(path: &str) -> bool {

@@ -1,24 +1,25 @@
-//! The steps that rename or join a kubeadm worker. It leaves with `kubeadm reset`, and joins with
-//! `kubeadm join`.
+//! The steps that rename or join a kubeadm node. A worker leaves with `kubeadm reset`, and joins with
+//! `kubeadm join`. What differs for a control plane is under `control_plane`.
 
 use std::net::IpAddr;
 
 use super::config::KUBEADM_FLAGS_FILE;
 use super::host::{CA_FILE, Host};
 use super::stale_settings::{self, NODE_IP_FLAG};
-use super::{Kubeadm, has_control_plane_label};
+use super::{Kubeadm, control_plane, has_control_plane_label};
 use crate::action::host::{
     CheckJoin, FLANNEL_SUBNET_FILE, HostCommand, JoinSettings, KubeadmJoin, KubeadmReset,
     RemoveFromHost,
 };
 use crate::action::{Delete, Target};
 use crate::distro::joining_host::{AddressChoice, JoiningHost};
-use crate::distro::{HostKind, Membership, MembershipSteps, NewNode, RenamedNode};
+use crate::distro::{
+    Distro, HostKind, LeavingNode, Membership, MembershipSteps, NewNode, RemovalSteps, RenamedNode,
+};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::intent::JoinNode;
-use crate::labels::Labels;
 use crate::plan::{Draft, Step};
 use crate::snapshot::views::{CONFIG_MAP, Node, WithMetadata};
 use crate::snapshot::{Object, Snapshot, node_file};
@@ -42,16 +43,40 @@ const NETWORK_LEFTOVERS: [&str; 9] = [
 const LEFTOVER_INTERFACES: [&str; 2] = ["cni0", "flannel.1"];
 
 impl Membership for Kubeadm {
-    fn check_rename(&self, _: &Snapshot, node: &Object) -> Result<Vec<Finding>> {
-        if has_control_plane_label(&node.view::<WithMetadata>()?.metadata.labels) {
-            return Ok(vec![control_plane_blocker(node)]);
+    fn check_rename(&self, snapshot: &Snapshot, node: &Object) -> Result<Vec<Finding>> {
+        let name = node.id.name.as_str();
+        let is_silent = node.view::<Node>()?.is_silent();
+        if !is_silent || !self.control_planes(snapshot)?.contains(&name) {
+            return Ok(Vec::new());
         }
-        Ok(Vec::new())
+        let message = format!(
+            "The kubelet of the control plane {name} does not report. A control plane keeps its \
+             data through a rename, so it must be working beforehand."
+        );
+        let remedy = "Bring the node back first. If it is lost and there are other control \
+            planes, use `RemoveNode` and then `JoinNode`.";
+        let finding = Finding::new(Code::ControlPlane, message, remedy);
+        Ok(vec![finding.at([Place::object(&node.id)])])
+    }
+
+    fn request_control_planes(&self, inputs: &mut Inputs<'_>) -> Result<()> {
+        control_plane::request_control_planes(inputs)
+    }
+
+    fn remove(
+        &self,
+        inputs: &mut Inputs<'_>,
+        node: LeavingNode<'_>,
+        draft: &mut Draft,
+    ) -> Result<Option<RemovalSteps>> {
+        control_plane::removal::steps(inputs, node, draft)
     }
 
     fn request_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind) -> Result<()> {
         if kind == HostKind::New {
             inputs.request_objects(Importance::Required, &[CONFIG_MAP]);
+        } else if self.control_planes(inputs.snapshot)?.contains(&host) {
+            return control_plane::rename::request_inputs(inputs, host);
         }
         Host::request_inputs(inputs, host, kind);
         stale_settings::request_inputs(inputs, host);
@@ -65,10 +90,20 @@ impl Membership for Kubeadm {
         draft: &mut Draft,
     ) -> Result<Option<MembershipSteps>> {
         let old_name = renamed.object.id.name.as_str();
+        if self.control_planes(snapshot)?.contains(&old_name) {
+            return control_plane::rename::steps(snapshot, &renamed, draft);
+        }
         let node: Node = renamed.object.read()?;
         let kubeadm_files = Host::read(snapshot, old_name, Some(&node))?;
         if kubeadm_files.runs_control_plane() {
-            draft.add_findings([control_plane_blocker(renamed.object)]);
+            let message = format!(
+                "{old_name} runs etcd or an API server, but its Node lacks the control plane's \
+                 label. A reset would destroy its data."
+            );
+            let remedy = "Label the Node with node-role.kubernetes.io/control-plane, so that it \
+                is renamed without a reset.";
+            draft.add_findings([Finding::new(Code::ControlPlane, message, remedy)
+                .at([Place::object(&renamed.object.id)])]);
         }
         draft.add_findings(kubeadm_files.check_reset(renamed.static_pods)?);
         if renamed.resumes_earlier_rename
@@ -93,14 +128,9 @@ impl Membership for Kubeadm {
             &mut join,
             draft,
         )?;
-        let delete_node = Step::new(
-            "delete-node",
-            "This comes after the reset, because a kubelet that restarted would register the \
-             Node again.",
-            Delete {
-                target: Target::of(renamed.object),
-            },
-        );
+        let why = "This comes after the reset, because a kubelet that restarted would register the \
+            Node again.";
+        let delete_node = delete_old_node(renamed.object, why);
         let leave = vec![
             reset_step(
                 old_name,
@@ -149,6 +179,22 @@ impl Membership for Kubeadm {
         let mirror_pods = Vec::new();
         draft.add_findings(kubeadm_files.check_reset(mirror_pods)?);
 
+        let mut additions = None;
+        if new.intent.is_control_plane() {
+            let Some(address) = address.or(host.default_address()?) else {
+                let message = format!(
+                    "The snapshot does not show which address the API server of {name} should have."
+                );
+                draft.add_findings([Finding::new(
+                    Code::AddressUnusable,
+                    message,
+                    "Set `address` in the intent.",
+                )]);
+                return Ok(None);
+            };
+            additions = control_plane::join::as_control_plane(snapshot, &mut join, address, draft)?;
+        }
+
         let mut leave = Vec::new();
         if snapshot.file(&node_file(name, CA_FILE)).is_some() {
             draft.add_findings(host.check_is_no_other_node_by_nat_address()?);
@@ -171,10 +217,15 @@ impl Membership for Kubeadm {
                 "kubeadm refuses to join a host that still has the files of an earlier join.",
             ));
         }
-        Ok(Some(MembershipSteps {
-            address,
-            ..membership_steps(name, join, leave)
-        }))
+        let mut steps = membership_steps(name, join, leave);
+        steps.address = address;
+        if let Some(additions) = additions {
+            steps.preflight.insert(0, additions.check_before);
+            steps.join.push(additions.check_after);
+            steps.labels = additions.labels;
+            steps.taints = additions.taints;
+        }
+        Ok(Some(steps))
     }
 }
 
@@ -235,45 +286,52 @@ fn membership_steps(host: &str, join: JoinSettings, leave: Vec<Step>) -> Members
         join: join.clone(),
         is_member: !leave.is_empty(),
     };
-    let leftovers = RemoveFromHost {
-        paths: NETWORK_LEFTOVERS.map(String::from).into(),
-        interfaces: LEFTOVER_INTERFACES.map(String::from).into(),
-    };
     let why_check =
         "If kubeadm would refuse the join, that must show while a rollback is still possible.";
     let why_clean = "A reset leaves the pod network's files and interfaces. With them, the node \
         is Ready but its pods may get no network.";
     let why_join = "The token is passed on standard input, and is revoked afterwards.";
     MembershipSteps {
-        address: None,
-        labels: Labels::new(),
         preflight: vec![Step::new(
             "try-join",
             why_check,
             HostCommand::new(host, check),
         )],
         leave,
-        clean_up: Step::new(
-            "clear-network",
-            why_clean,
-            HostCommand::new(host, leftovers),
-        ),
-        join: Step::new(
+        clean_up: Some(clear_network(host, why_clean)),
+        join: vec![Step::new(
             "join",
             why_join,
             HostCommand::new(host, KubeadmJoin { join }),
-        ),
+        )],
+        ..MembershipSteps::default()
     }
+}
+
+pub(super) fn clear_network(host: &str, reason: &str) -> Step {
+    let leftovers = RemoveFromHost {
+        paths: NETWORK_LEFTOVERS.map(String::from).into(),
+        interfaces: LEFTOVER_INTERFACES.map(String::from).into(),
+    };
+    Step::new("clear-network", reason, HostCommand::new(host, leftovers))
+}
+
+pub(super) fn delete_old_node(node: &Object, reason: &str) -> Step {
+    Step::new(
+        "delete-node",
+        reason,
+        Delete {
+            target: Target::of(node),
+        },
+    )
 }
 
 fn control_plane_blocker(node: &Object) -> Finding {
     let message = format!(
-        "{} is a control plane. A reset destroys its etcd member. If it is the only one, that \
-         destroys all the cluster's data and its CA.",
+        "{} is a control plane, so etcd may still have its member.",
         node.id.name
     );
-    let remedy = "Join a new control plane under the new name, check that etcd is healthy with \
-        it, and then remove this one. That needs a controlPlaneEndpoint.";
+    let remedy = "Remove it with RemoveNode, and then join the host.";
     Finding::new(Code::ControlPlane, message, remedy).at([Place::object(&node.id)])
 }
 

@@ -4,6 +4,7 @@
 mod backup;
 mod certificate;
 mod config;
+mod control_plane;
 mod host;
 mod kubelet_dns;
 mod kubelet_unit;
@@ -34,7 +35,8 @@ pub(crate) use config::KUBEADM_FLAGS_FILE;
 use self::static_pod::{API_SERVER, CONTROLLER_MANAGER, StaticPod};
 use super::node_setting::ENVIRONMENT_FILE;
 use super::{
-    Backup, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange, ServiceRange,
+    Backup, ControlPlane, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange,
+    ServiceRange,
 };
 use crate::action::host::KUBEADM_CERTIFICATE;
 
@@ -55,6 +57,14 @@ fn has_control_plane_label(labels: &Labels) -> bool {
     ["control-plane", "master"]
         .iter()
         .any(|role| labels.contains_key(&format!("node-role.kubernetes.io/{role}")))
+}
+
+/// A node's name and a path for each file that the draft edits.
+fn edited_files(draft: &Draft) -> BTreeSet<(&str, &str)> {
+    let actions = draft.steps().map(|step| &step.action);
+    actions
+        .filter_map(|action| action.node().zip(action.path()))
+        .collect()
 }
 
 impl Distro for Kubeadm {
@@ -152,9 +162,6 @@ impl Distro for Kubeadm {
 
     fn untried_features(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
         let mut untried = Vec::new();
-        if self.control_planes(snapshot)?.len() > 1 {
-            untried.push("several control planes".to_owned());
-        }
         let proxy_settings = config::kube_proxy().read(snapshot)?;
         match proxy_settings["mode"].as_str() {
             None | Some("" | "iptables") => {}
@@ -188,10 +195,7 @@ impl Distro for Kubeadm {
     }
 
     fn check_edits(&self, snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> {
-        let mut edited_files = BTreeSet::new();
-        for action in draft.steps().map(|step| &step.action) {
-            edited_files.extend(action.node().zip(action.path()));
-        }
+        let edited_files = edited_files(draft);
         let mut findings = kubelet_unit::check_edits(snapshot, &edited_files)?;
         findings.extend(manifest_folder::check_edits(snapshot, &edited_files));
         Ok(findings)
@@ -210,6 +214,10 @@ impl Distro for Kubeadm {
     }
 
     fn membership(&self) -> &dyn Membership {
+        self
+    }
+
+    fn control_plane(&self) -> &dyn ControlPlane {
         self
     }
 }

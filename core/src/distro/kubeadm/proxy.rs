@@ -21,7 +21,7 @@ use crate::{cidr, kube_proxy};
 /// The settings that say how kube-proxy recognises local pods.
 const DETECTION_KEYS: [&str; 2] = ["detectLocalMode", "detectLocal"];
 
-fn daemon_set() -> ObjectRef {
+pub(super) fn daemon_set() -> ObjectRef {
     DAEMON_SET.named("kube-system", "kube-proxy")
 }
 

@@ -32,7 +32,7 @@ pub(super) fn endpoint_address(endpoint: &str) -> Option<IpAddr> {
 }
 
 /// The addresses in a value of `--node-ip`, apart from `0.0.0.0` and `::`, which only choose a family.
-fn node_ips(value: &str) -> Vec<IpAddr> {
+pub(super) fn node_ips(value: &str) -> Vec<IpAddr> {
     let addresses = value.split(',').filter_map(|word| word.parse().ok());
     addresses
         .filter(|address: &IpAddr| !address.is_unspecified())

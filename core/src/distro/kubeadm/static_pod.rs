@@ -7,6 +7,7 @@ use crate::action::wait::{FieldsChanged, Wait};
 use crate::config_source::ConfigSource;
 use crate::error::Result;
 use crate::field_edits::{FieldEdit, FieldEdits};
+use crate::join::url_host;
 use crate::manifest::FieldPath;
 use crate::plan::{Change, Step};
 use crate::ranges::RangeReplacement;
@@ -17,7 +18,11 @@ pub(super) const API_SERVER: StaticPod = StaticPod("kube-apiserver");
 pub(super) const CONTROLLER_MANAGER: StaticPod = StaticPod("kube-controller-manager");
 pub(super) const ETCD: StaticPod = StaticPod("etcd");
 pub(super) const SCHEDULER: StaticPod = StaticPod("kube-scheduler");
+/// Each depends only on those before it.
+pub(super) const KUBEADM_PODS: [StaticPod; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
+/// A container's probes, with the strictest first.
+pub(super) const PROBES: [&str; 3] = ["readinessProbe", "startupProbe", "livenessProbe"];
 const RESTART_TIMEOUT_MINUTES: u64 = 10;
 
 /// A component of the control plane, by its name.
@@ -103,6 +108,29 @@ impl StaticPod {
         let image = self.container().key("image").get(manifest)?.as_str()?;
         let without_digest = image.split('@').next()?;
         Some(without_digest.rsplit_once(':')?.1)
+    }
+
+    /// The URL of the probe that best shows whether the pod does its work.
+    pub(super) fn probe_url(self, manifest: &Value) -> Option<String> {
+        let container = self.container().get(manifest)?;
+        let mut requests = PROBES.iter().map(|probe| &container[probe]["httpGet"]);
+        let request = requests.find(|request| request.is_object())?;
+        let port = match request["port"].as_str() {
+            Some(name) => FieldPath::of("ports")
+                .named(name)
+                .key("containerPort")
+                .get(container)?,
+            None => &request["port"],
+        };
+        let scheme = request["scheme"]
+            .as_str()
+            .unwrap_or("http")
+            .to_ascii_lowercase();
+        let host = url_host(request["host"].as_str().unwrap_or("127.0.0.1"));
+        Some(format!(
+            "{scheme}://{host}:{port}{}",
+            request["path"].as_str()?
+        ))
     }
 
     /// The edits that put the new ranges in a flag.

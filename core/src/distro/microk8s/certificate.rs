@@ -5,31 +5,24 @@
 //! and then removes every container. From 1.22, the plan prevents that with MicroK8s's own lock
 //! file, `no-cert-reissue`, and runs `microk8s refresh-certs` instead.
 
-use std::net::IpAddr;
-
 use super::files::{CSR_TEMPLATE, Daemon, NO_REISSUE_LOCK};
 use super::host::Host;
-use super::restarts;
+use super::{csr_template, restarts};
 use crate::action::host::{
-    AddCertificateAddress, HostMaintenance, Issuer, Maintenance, RemoveCertificateAddress,
+    AddCertificateAddress, HostMaintenance, Issuer, Maintenance, NameEdit, RemoveCertificateAddress,
 };
 use crate::action::{EditFile, WriteFile};
 use crate::distro::ServiceMove;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::finding::{Code, Finding};
-use crate::hostfile::splice::{Setting, TextEdit};
+use crate::hostfile::splice::TextEdit;
 use crate::plan::triggers_of;
 use crate::plan::{Change, Draft, RollbackStep, Step};
 use crate::snapshot::node_file;
-use crate::text;
 
 /// The content of a lock file that a plan creates. MicroK8s leaves its own lock file empty, so a
 /// later plan can tell the two apart.
 const LOCK_TEXT: &str = "kuberefit removes this lock when it has reissued the certificate.\n";
-/// The line that MicroK8s replaces with the host's own addresses.
-const ADDRESS_MARKER: &str = "#MOREIPS";
-/// The lowest N for an added `IP.N` line. It is well above the host's addresses, which start at 3.
-const FIRST_FREE_NUMBER: u32 = 100;
 
 pub(super) fn add_api_address(
     service_move: &ServiceMove<'_>,
@@ -51,7 +44,7 @@ pub(super) fn add_api_address(
         };
         let template_edit = snapshot
             .read_node_file(host.name, CSR_TEMPLATE, |text| {
-                add_to_template(text, address)
+                csr_template::edit(text, &NameEdit::adding(address))
             })?
             .flatten();
         let needs_reissue = template_edit.is_some()
@@ -65,13 +58,7 @@ pub(super) fn add_api_address(
             let watches_template = host.reissues_by_itself(snapshot)?;
             if host.can_reissue_on_request() {
                 if watches_template {
-                    let why = "Without this lock file, MicroK8s would notice the change of the \
-                        template, and restart every container.";
-                    undo_lock = Some(draft.add_edit(Step::new(
-                        "lock-reissue",
-                        why,
-                        set_lock(host, None, Some(LOCK_TEXT)),
-                    ))?);
+                    undo_lock = Some(lock_reissue(host, draft)?);
                 }
             } else if watches_template {
                 losing_containers.push(host.place());
@@ -86,16 +73,7 @@ pub(super) fn add_api_address(
                 draft,
             )?;
         }
-        // Remove the lock if this plan or an earlier plan has created it.
-        if draft.state().file(&node_file(host.name, NO_REISSUE_LOCK)) == Some(LOCK_TEXT.as_bytes())
-        {
-            let why = "The certificate agrees with its template again.";
-            undo.push(draft.add_edit(Step::new(
-                "unlock-reissue",
-                why,
-                set_lock(host, Some(LOCK_TEXT), None),
-            ))?);
-        }
+        undo.extend(unlock_reissue(host, draft)?);
         undo.extend(undo_reissue);
         undo.extend(undo_lock);
     }
@@ -121,6 +99,29 @@ pub(super) fn add_api_address(
         .if_found_at(unable_to_reissue),
     );
     Ok(undo)
+}
+
+/// Creates the lock file, and returns the rollback step.
+pub(super) fn lock_reissue(host: &Host<'_>, draft: &mut Draft) -> Result<RollbackStep> {
+    let why = "Without this lock file, MicroK8s would notice the change of the template, and \
+        restart every container.";
+    draft.add_edit(Step::new(
+        "lock-reissue",
+        why,
+        set_lock(host, None, Some(LOCK_TEXT)),
+    ))
+}
+
+/// Removes the lock file if this plan or an earlier plan has created it, and returns the rollback step.
+pub(super) fn unlock_reissue(host: &Host<'_>, draft: &mut Draft) -> Result<Option<RollbackStep>> {
+    let lock = draft.state().file(&node_file(host.name, NO_REISSUE_LOCK));
+    let unlock =
+        (lock == Some(LOCK_TEXT.as_bytes())).then(|| set_lock(host, Some(LOCK_TEXT), None));
+    draft.add_edit_if_any(
+        "unlock-reissue",
+        "The certificate agrees with its template again.",
+        unlock,
+    )
 }
 
 /// The action that changes the lock file from `before` to `after`. `None` means that there is no
@@ -173,48 +174,4 @@ fn reissue<'s>(
     let mut undo = Vec::from_iter(undo_edit);
     undo.extend(draft.add_change(change)?);
     Ok(undo)
-}
-
-/// A line such as `IP.2 = 10.152.183.1`.
-struct AddressEntry {
-    number: u32,
-    address: Option<IpAddr>,
-    line_start: usize,
-}
-
-fn address_entries(template: &str) -> Vec<AddressEntry> {
-    let parse = |line: text::Line<'_>| {
-        let (number, address) = line.text.trim().strip_prefix("IP.")?.split_once('=')?;
-        Some(AddressEntry {
-            number: number.trim().parse().ok()?,
-            address: address.trim().parse().ok(),
-            line_start: line.start,
-        })
-    };
-    text::lines(template).filter_map(parse).collect()
-}
-
-/// The edit that adds a line for the address, unless the template has one.
-fn add_to_template(template: &str, address: IpAddr) -> Result<Option<TextEdit>> {
-    let entries = address_entries(template);
-    if entries.iter().any(|entry| entry.address == Some(address)) {
-        return Ok(None);
-    }
-    let marker = text::lines(template).find(|line| line.text.trim() == ADDRESS_MARKER);
-    let Some(position) = marker
-        .map(|line| line.start)
-        .or(entries.last().map(|entry| entry.line_start))
-    else {
-        return Err(Error::new(
-            "setting-unclear",
-            "this template has neither an IP entry nor #MOREIPS; correct it, both here and on \
-             the node",
-        ));
-    };
-    let mut number = FIRST_FREE_NUMBER;
-    while entries.iter().any(|entry| entry.number == number) {
-        number += 1;
-    }
-    let line = format!("IP.{number} = {address}{}", text::newline(template));
-    TextEdit::new(Setting::Line, template, vec![(position..position, line)])
 }

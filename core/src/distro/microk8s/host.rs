@@ -22,6 +22,10 @@ pub(super) fn unit(service: &str) -> String {
     format!("snap.microk8s.daemon-{service}.service")
 }
 
+pub(super) fn has_worker_label(node: &Node) -> bool {
+    node.metadata.labels.contains_key(WORKER_LABEL)
+}
+
 /// From 1.21, all of Kubernetes runs in one process, which is called kubelite.
 pub(super) fn has_kubelite(node: &Node) -> bool {
     node.minor().is_none_or(|minor| minor >= 21)
@@ -50,7 +54,7 @@ impl<'s> Host<'s> {
             let has_worker_lock = snapshot
                 .file(&node_file(name, files::WORKER_LOCK))
                 .is_some();
-            let is_worker = has_worker_lock || node.metadata.labels.contains_key(WORKER_LABEL);
+            let is_worker = has_worker_lock || has_worker_label(&node);
             hosts.push(Self {
                 name,
                 object,

@@ -1,7 +1,8 @@
 //! The steps that rename or join a MicroK8s node. A host joins through a control plane. To be
 //! renamed, it first leaves the cluster, and that control plane removes its Node.
 
-use super::host::WORKER_LABEL;
+use super::control_plane::left_to_microk8s;
+use super::host::{WORKER_LABEL, has_worker_label};
 use super::join_checks::ControlPlane;
 use super::{MicroK8s, files};
 use crate::action::host::{
@@ -10,6 +11,7 @@ use crate::action::host::{
 };
 use crate::distro::joining_host::JoiningHost;
 use crate::distro::{HostKind, Membership, MembershipSteps, NewNode, RenamedNode};
+use crate::distro::{LeavingNode, RemovalSteps};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
@@ -21,6 +23,10 @@ use crate::snapshot::{Object, Snapshot, node_file};
 /// The first version with workers, and with an `add-node` whose output a program can read.
 const OLDEST_MINOR: u32 = 23;
 
+fn is_too_old(minor: Option<u32>) -> bool {
+    minor.is_none_or(|minor| minor < OLDEST_MINOR)
+}
+
 /// The first Ready control plane that has an IP address, other than the node `leaving`.
 fn other_control_plane<'s>(
     snapshot: &'s Snapshot,
@@ -31,7 +37,7 @@ fn other_control_plane<'s>(
         .filter(|object| object.id.name != leaving)
     {
         let node: Node = object.view()?;
-        if !node.is_ready() || node.metadata.labels.contains_key(WORKER_LABEL) {
+        if !node.is_ready() || has_worker_label(&node) {
             continue;
         }
         if let Some(&address) = node.ips().first() {
@@ -62,14 +68,14 @@ impl Membership for MicroK8s {
             ]);
         }
         let mut findings = Vec::new();
-        if node.minor().is_none_or(|minor| minor < OLDEST_MINOR) {
+        if is_too_old(node.minor()) {
             findings.push(Finding::new(
                 Code::Unsupported,
                 format!("{name} runs a MicroK8s that is older than 1.{OLDEST_MINOR}."),
                 "Upgrade it first.",
             ));
         }
-        let datastore_note = if node.metadata.labels.contains_key(WORKER_LABEL) {
+        let datastore_note = if has_worker_label(&node) {
             ""
         } else {
             " The node leaves the datastore too, so the kubeconfig must name another control plane."
@@ -130,7 +136,7 @@ impl Membership for MicroK8s {
         ];
         let join = Microk8sJoin {
             name: renamed.new_name.into(),
-            as_worker: node.metadata.labels.contains_key(WORKER_LABEL),
+            as_worker: has_worker_label(&node),
             version: node.status.node_info.kubelet_version,
             via: via.name.into(),
             address: via.address,
@@ -142,6 +148,20 @@ impl Membership for MicroK8s {
         }))
     }
 
+    fn request_control_planes(&self, _: &mut Inputs<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn remove(
+        &self,
+        _: &mut Inputs<'_>,
+        _: LeavingNode<'_>,
+        draft: &mut Draft,
+    ) -> Result<Option<RemovalSteps>> {
+        draft.add_findings([left_to_microk8s("remove a node", "microk8s remove-node")]);
+        Ok(None)
+    }
+
     fn join(
         &self,
         snapshot: &Snapshot,
@@ -149,6 +169,13 @@ impl Membership for MicroK8s {
         draft: &mut Draft,
     ) -> Result<Option<MembershipSteps>> {
         let name = new.intent.name.as_str();
+        if new.intent.is_control_plane() {
+            draft.add_findings([left_to_microk8s(
+                "join a control plane",
+                "microk8s add-node",
+            )]);
+            return Ok(None);
+        }
         let Some(via) = other_control_plane(snapshot, name)? else {
             let message = "There is no Ready control plane to join through.";
             draft.add_findings([Finding::new(
@@ -204,19 +231,17 @@ fn joining_steps(host: &str, join: Microk8sJoin, resolve_name: Option<Step>) -> 
     };
     MembershipSteps {
         preflight: Vec::from_iter(resolve_name),
-        leave: Vec::new(),
-        clean_up: Step::new(
+        clean_up: Some(Step::new(
             "clear-network",
             "Calico would keep the old name.",
             HostCommand::new(host, calico_node_name),
-        ),
-        join: Step::new(
+        )),
+        join: vec![Step::new(
             "join",
             "MicroK8s takes the name from the hostname.",
             HostCommand::new(host, join),
-        ),
-        address: None,
-        labels: Labels::new(),
+        )],
+        ..MembershipSteps::default()
     }
 }
 
@@ -239,7 +264,7 @@ fn check_can_join(
             .labels
             .contains_key(WORKER_LABEL);
     }
-    let blocker = if via.minor.is_none_or(|minor| minor < OLDEST_MINOR) {
+    let blocker = if is_too_old(via.minor) {
         let message = format!(
             "{} runs a MicroK8s that is older than 1.{OLDEST_MINOR}.",
             via.name

@@ -1,8 +1,11 @@
 //! The MicroK8s distribution. Each node has its own copy of every setting, in files under
 //! `/var/snap/microk8s`, so a move edits every node.
 
+mod address;
 mod certificate;
 mod checks;
+mod control_plane;
+mod csr_template;
 mod files;
 mod forward_rules;
 mod host;
@@ -16,7 +19,8 @@ mod summary;
 
 use self::host::Host;
 use super::{
-    Backup, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange, ServiceRange,
+    Backup, ControlPlane, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange,
+    ServiceRange,
 };
 use crate::action::host::MICROK8S_CERTIFICATE;
 use crate::cni::Cni;
@@ -210,6 +214,10 @@ impl Distro for MicroK8s {
     }
 
     fn membership(&self) -> &dyn Membership {
+        self
+    }
+
+    fn control_plane(&self) -> &dyn ControlPlane {
         self
     }
 }

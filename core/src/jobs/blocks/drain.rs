@@ -27,6 +27,8 @@ pub(crate) struct DrainPreview<'s> {
     stranded: Vec<(&'s Object, String)>,
     /// The node's static pods, which a drain leaves alone.
     pub static_pods: Vec<Place>,
+    /// Whether the node takes pods again afterwards.
+    node_returns: bool,
 }
 
 impl<'s> DrainPreview<'s> {
@@ -36,6 +38,7 @@ impl<'s> DrainPreview<'s> {
             evicted: Vec::new(),
             stranded: Vec::new(),
             static_pods: Vec::new(),
+            node_returns: true,
         };
         for object in snapshot.pods_on(node) {
             let pod: Pod = object.view()?;
@@ -57,6 +60,12 @@ impl<'s> DrainPreview<'s> {
             preview.stranded.push((object, reason));
         }
         Ok(preview)
+    }
+
+    /// The same drain, of a node that does not come back.
+    pub(crate) fn for_good(mut self) -> Self {
+        self.node_returns = false;
+        self
     }
 
     /// The evicted pods that a controller replaces.
@@ -157,7 +166,11 @@ impl<'s> DrainPreview<'s> {
             .if_found_at(self.refusing_budgets(snapshot)?),
             Finding::new(
                 Code::PodsStranded,
-                "No other node can take these pods. They are down until this node is back.",
+                if self.node_returns {
+                    "No other node can take these pods. They are down until this node is back."
+                } else {
+                    "No other node can take these pods. They are down until one can."
+                },
                 "Make room elsewhere, or plan for the outage.",
             )
             .if_found_at(stranded),
@@ -200,6 +213,9 @@ impl<'s> DrainPreview<'s> {
         ));
         change.summary.disruption.push(match self.stranded.len() {
             0 => "Each evicted pod loses its open connections.".into(),
+            count if !self.node_returns => {
+                format!("{} will fit on no node.", counted(count, "pod"))
+            }
             count => format!(
                 "{} must wait until the node is back.",
                 counted(count, "pod")

@@ -11,6 +11,8 @@ pub(super) mod downtime;
 pub(super) mod drain;
 pub(super) mod near_miss;
 pub(super) mod node_deletion;
+pub(super) mod old_address;
 pub(super) mod owners;
 pub(super) mod probe;
+pub(super) mod setup;
 pub(super) mod taint_change;

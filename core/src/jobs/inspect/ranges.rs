@@ -134,7 +134,8 @@ pub(super) fn in_use(snapshot: &Snapshot) -> Result<Vec<RangeInUse>> {
 /// The snapshot lacks the Nodes, or no private range of that length is free.
 pub fn free_range(snapshot: &Snapshot, prefix_length: u8, avoid: &[IpNet]) -> Result<IpNet> {
     if !snapshot.knows(NODE) {
-        let message = "the snapshot has no Nodes, so it cannot show which ranges are free; capture the cluster";
+        let message = "the snapshot has no Nodes, so it cannot show which ranges are free; \
+            capture the cluster";
         return Err(Error::new("snapshot-invalid", message));
     }
     let allocations = Allocations::of(snapshot)?;

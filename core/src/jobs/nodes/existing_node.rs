@@ -34,6 +34,16 @@ pub(super) fn add_settings(
         undo.push(draft.add_edit(change.step())?);
     }
 
+    if let Some(edit) = metadata_edit(object, settings)? {
+        let why = "The Node keeps its other labels and annotations.";
+        undo.push(draft.add_edit(Step::new("label-node", why, edit))?);
+    }
+    undo.reverse();
+    Ok(undo)
+}
+
+/// The action that sets the labels and annotations, unless the Node has them.
+pub(super) fn metadata_edit(object: &Object, settings: &NodeSettings) -> Result<Option<SetFields>> {
     let before: Value = object.read()?;
     let mut after = before.clone();
     for (field, entries) in [
@@ -45,11 +55,6 @@ pub(super) fn add_settings(
         }
     }
     let edits = FieldEdits::between(&before, &after);
-    if !edits.is_empty() {
-        let target = Target::of(object);
-        let why = "The Node keeps its other labels and annotations.";
-        undo.push(draft.add_edit(Step::new("label-node", why, SetFields { target, edits }))?);
-    }
-    undo.reverse();
-    Ok(undo)
+    let target = Target::of(object);
+    Ok((!edits.is_empty()).then_some(SetFields { target, edits }))
 }

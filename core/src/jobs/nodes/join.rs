@@ -1,4 +1,4 @@
-//! Plans a `JoinNode` intent: creates a cordoned Node, joins its host to the cluster as a worker,
+//! Plans a `JoinNode` intent: creates a cordoned Node, joins its host to the cluster,
 //! and uncordons the Node once its network works.
 //!
 //! If the Node exists and is not Ready, as after a reinstall of its host, the plan cordons that Node
@@ -6,27 +6,30 @@
 
 use super::existing_node::{self, NodeSettings};
 use super::new_node::{self, CREATE_STEP, JOINED, JoinedNode};
-use super::{
-    add_preflight, describe_cluster, has_inputs_and_no_blocker, hostname, name_taken, pod_cidr,
-    report_missing, unsupported,
-};
+use super::{USE_OWN_TOOLS, add_preflight, hostname, name_taken, pod_cidr};
 use crate::action::{Create, Target};
 use crate::distro::joining_host::JoiningHost;
-use crate::distro::{HostKind, MembershipSteps, NewNode, Platform};
+use crate::distro::{HostKind, MembershipSteps, NewNode};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::intent::JoinNode;
-use crate::jobs::blocks::cordon;
+use crate::jobs::blocks::setup::{has_inputs_and_no_blocker, report_missing, supported_distro};
+use crate::jobs::blocks::{backup, cordon};
 use crate::plan::{Draft, Step};
-use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NAMESPACE, NODE, Node, POD};
+use crate::snapshot::views::{DAEMON_SET, NAMESPACE, NODE, Node, POD};
 use crate::snapshot::{Need, Object, Snapshot};
-use crate::{cni, distro, object_addresses};
+use crate::{cni, object_addresses};
 
 /// Plans the join, and returns the inputs that the snapshot lacks.
 pub(crate) fn join(snapshot: &Snapshot, intent: &JoinNode, draft: &mut Draft) -> Result<Vec<Need>> {
     let summary = draft.summary();
-    summary.title = format!("Join {} as a worker", intent.name);
+    let role = if intent.is_control_plane() {
+        "control plane"
+    } else {
+        "worker"
+    };
+    summary.title = format!("Join {} as a {role}", intent.name);
     summary
         .survives
         .push("Reboots, upgrades, and cloud-init.".into());
@@ -72,6 +75,18 @@ fn finish_earlier_join(
         draft.add_findings([name_taken(object)]);
         return Ok(());
     }
+    let labels = object.view::<Node>()?.metadata.labels;
+    if intent.is_control_plane() && !labels.contains_key("node-role.kubernetes.io/control-plane") {
+        let message = format!(
+            "{} has joined as a worker, and a worker cannot be promoted.",
+            object.id
+        );
+        let remedy = "Remove it with RemoveNode, and then join it as a control plane.";
+        draft.add_findings([
+            Finding::new(Code::NameTaken, message, remedy).at([Place::object(&object.id)])
+        ]);
+        return Ok(());
+    }
     draft.start_phase("Give the Node the intent's labels and taints");
     let undo = existing_node::add_settings(object, &settings_of(intent)?, draft)?;
     if !undo.is_empty() {
@@ -90,25 +105,17 @@ fn join_host(
 ) -> Result<()> {
     let snapshot = inputs.snapshot;
     let name = intent.name.as_str();
-    let distro = match distro::detect(snapshot)? {
-        Platform::Supported(distro) => distro,
-        Platform::Unknown if !snapshot.knows(CONFIG_MAP) => {
-            inputs.request_objects(Importance::Required, &[CONFIG_MAP]);
-            return Ok(());
-        }
-        other => {
-            draft.add_findings([unsupported(
-                other,
-                "join a node only on kubeadm and MicroK8s",
-            )]);
-            return Ok(());
-        }
+    let what = "join a node only on kubeadm and MicroK8s";
+    let Some(distro) = supported_distro(inputs, what, USE_OWN_TOOLS, draft)? else {
+        return Ok(());
     };
-    describe_cluster(distro, snapshot, draft);
     let membership = distro.membership();
     hostname::request_inputs(inputs, name);
     JoiningHost::request_inputs(inputs, name);
     membership.request_inputs(inputs, name, HostKind::New)?;
+    if intent.is_control_plane() {
+        membership.request_control_planes(inputs)?;
+    }
     if !has_inputs_and_no_blocker(inputs, draft) {
         return Ok(());
     }
@@ -128,6 +135,7 @@ fn join_host(
         return Ok(());
     };
     settings.labels.extend(steps.labels.clone());
+    settings.taints.extend(steps.taints.clone());
     let address = steps.address.or(host.default_address()?);
     if let Some(address) = address {
         draft.add_findings(host.check_address(address)?);
@@ -148,7 +156,11 @@ fn join_host(
     if !has_pod_cidr {
         draft.add_findings(pod_cidr::check(snapshot, distro)?);
     }
-    add_steps(snapshot, name, existing, settings, steps, draft)
+    add_steps(snapshot, name, existing, settings, steps, draft)?;
+    if intent.is_control_plane() {
+        backup::add(snapshot, draft)?;
+    }
+    Ok(())
 }
 
 /// The keys of the pod network's annotations on an existing Node that have an address which its host
@@ -197,7 +209,7 @@ fn add_steps(
     steps: MembershipSteps,
     draft: &mut Draft,
 ) -> Result<()> {
-    let undo_preflight = add_preflight(steps.preflight, draft)?;
+    let undo_preflight = add_preflight("Check that the host can join", steps.preflight, draft)?;
     let mut node = JoinedNode {
         target: Target::created(NODE.named("", name), CREATE_STEP),
         cordon_annotation: cordon::LIFT.into(),
@@ -214,16 +226,17 @@ fn add_steps(
 
     draft.start_irreversible_phase(
         "Join",
-        "To take the node out again, drain it, reset it and delete its Node.",
+        "To take the node out again, drain it, reset it and delete its Node. On kubeadm, \
+         RemoveNode does that.",
     );
     if existing.is_none() {
         create_node(name, settings, draft)?;
     }
     draft.add_steps(steps.leave)?;
-    draft.add_step(steps.clean_up)?;
+    draft.add_steps(steps.clean_up)?;
     // The targets already know a new host by its Node's name, so both names are the same.
     hostname::set(snapshot, name, name, draft)?;
-    draft.add_step(steps.join)?;
+    draft.add_steps(steps.join)?;
     node.check_and_uncordon(snapshot, draft)
 }
 

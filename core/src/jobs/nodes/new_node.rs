@@ -177,7 +177,10 @@ pub(super) struct JoinedNode<'a> {
 impl JoinedNode<'_> {
     /// Adds the last phase.
     pub(super) fn check_and_uncordon(self, snapshot: &Snapshot, draft: &mut Draft) -> Result<()> {
-        draft.start_irreversible_phase("Check the node, and uncordon it", "The host has joined.");
+        draft.start_irreversible_phase(
+            "Check the node, and uncordon it",
+            "The kubelet runs as the new Node.",
+        );
         let ready = NodeReady {
             node: self.target.object.name.clone(),
         };
@@ -187,23 +190,28 @@ impl JoinedNode<'_> {
             Wait::new(ready, TIMEOUT_MINUTES),
         ))?;
 
-        let works = NodeNetworkWorks {
-            nodes: self.probed_nodes(snapshot)?,
-            dns: self.has_dns(snapshot)?,
-            is_down_before_run: self.is_down_before_run,
-        };
-        let why = "A node can be Ready even though its pods get no network.";
-        draft.add_step(Step::new(
-            "check-network",
-            why,
-            Wait::new(works, TIMEOUT_MINUTES),
-        ))?;
+        draft.add_step(self.check_network(snapshot)?)?;
         draft.add_change(cordon::lift(
             "open-node",
             &self.cordon_annotation,
             self.target,
         ))?;
         Ok(())
+    }
+
+    /// The step that tries the node's network with a probe pod.
+    pub(super) fn check_network(&self, snapshot: &Snapshot) -> Result<Step> {
+        let works = NodeNetworkWorks {
+            nodes: self.probed_nodes(snapshot)?,
+            dns: self.has_dns(snapshot)?,
+            is_down_before_run: self.is_down_before_run,
+        };
+        let why = "A node can be Ready even though its pods get no network.";
+        Ok(Step::new(
+            "check-network",
+            why,
+            Wait::new(works, TIMEOUT_MINUTES),
+        ))
     }
 
     /// The nodes that get a probe pod: this Node, and one other that its pods must reach.

@@ -1,29 +1,51 @@
 //! Plans a `RenameNode` intent: drains the node, takes its host out of the cluster, replaces its
-//! Node and its local volumes, and joins the host again under the new name.
+//! Node and its local volumes, and joins the host again under the new name. A kubeadm control plane
+//! does not leave, and is only restarted.
+
+use serde_json::json;
 
 use super::new_node::{self, CREATE_STEP, JoinedNode, RENAMED_FROM};
 use super::volumes::{self, LocalVolume, NameChange};
 use super::{
-    add_preflight, describe_cluster, half_renamed, has_inputs_and_no_blocker, hostname,
-    name_references, name_taken, report_missing, unsupported,
+    USE_OWN_TOOLS, add_preflight, half_renamed, hostname, name_references, name_taken, suggest_node,
 };
 use crate::action::host::HOSTNAME_FILE;
 use crate::action::{Create, Target};
 use crate::distro::HostKind;
-use crate::distro::{MembershipSteps, Platform, RenamedNode};
+use crate::distro::{MembershipSteps, RenamedNode};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::intent::RenameNode;
 use crate::jobs::blocks::drain::{self, DrainPreview};
+use crate::jobs::blocks::setup::{has_inputs_and_no_blocker, report_missing, supported_distro};
 use crate::jobs::blocks::{backup, cordon, downtime, node_deletion, owners};
 use crate::plan::{Draft, Step};
 use crate::snapshot::views::{
-    CONFIG_MAP, NAMESPACE, NODE, Node, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD,
+    NAMESPACE, NODE, Node, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD,
 };
 use crate::snapshot::{Need, Object, Snapshot};
-use crate::text::shortened_list;
-use crate::{distro, text};
+
+/// The words for the phases that depend on how the distribution renames the node.
+struct PhaseTitles {
+    preflight: &'static str,
+    leave: &'static str,
+    why_no_way_back: &'static str,
+    join: &'static str,
+}
+
+const BY_JOINING_AGAIN: PhaseTitles = PhaseTitles {
+    preflight: "Check that the host can join",
+    leave: "Leave the cluster, and take the new name",
+    why_no_way_back: "The host loses its credentials, and the old Node is deleted.",
+    join: "Join",
+};
+const IN_PLACE: PhaseTitles = PhaseTitles {
+    preflight: "Add the new name to the certificates",
+    leave: "Replace the Node, and take the new name",
+    why_no_way_back: "The old Node is deleted. To go back afterwards, rename the node again.",
+    join: "Restart the control plane under the new name",
+};
 
 /// Plans the rename, and returns the inputs that the snapshot lacks.
 pub(crate) fn rename(
@@ -74,11 +96,7 @@ fn was_renamed_from(node: &Object, old_name: &String) -> Result<bool> {
 }
 
 fn no_such_node(snapshot: &Snapshot, name: &str) -> Finding {
-    let names = || snapshot.all(NODE).map(|object| object.id.name.as_str());
-    let hint = match text::closest_word(name, names()) {
-        Some(similar) => format!("Did you mean {similar}?"),
-        None => format!("The Nodes are {}.", shortened_list(names())),
-    };
+    let hint = suggest_node(snapshot, name);
     let message = format!("No Node is called {name}, and no Node has been renamed from that name.");
     let remedy = format!(
         "{hint} If an interrupted rename has deleted the Node, resume that plan with its \
@@ -96,21 +114,10 @@ fn plan_rename(
 ) -> Result<()> {
     let snapshot = inputs.snapshot;
     let old_name = object.id.name.as_str();
-    let distro = match distro::detect(snapshot)? {
-        Platform::Supported(distro) => distro,
-        Platform::Unknown if !snapshot.knows(CONFIG_MAP) => {
-            inputs.request_objects(Importance::Required, &[CONFIG_MAP]);
-            return Ok(());
-        }
-        other => {
-            draft.add_findings([unsupported(
-                other,
-                "rename a node only on kubeadm and MicroK8s",
-            )]);
-            return Ok(());
-        }
+    let what = "rename a node only on kubeadm and MicroK8s";
+    let Some(distro) = supported_distro(inputs, what, USE_OWN_TOOLS, draft)? else {
+        return Ok(());
     };
-    describe_cluster(distro, snapshot, draft);
     draft.add_findings(distro.membership().check_rename(snapshot, object)?);
     draft.add_findings(name_references::check_cloud(object)?);
     if draft.is_blocked() {
@@ -226,7 +233,12 @@ impl<'a> Rename<'a> {
         let old_name = object.id.name.as_str();
         let new_name = self.names.new_name;
 
-        let undo_preflight = add_preflight(membership.preflight, draft)?;
+        let titles = if membership.is_in_place {
+            IN_PLACE
+        } else {
+            BY_JOINING_AGAIN
+        };
+        let undo_preflight = add_preflight(titles.preflight, membership.preflight, draft)?;
 
         draft.start_phase(if self.can_drain {
             "Drain the node"
@@ -248,13 +260,14 @@ impl<'a> Rename<'a> {
             draft.summary().restarts.push(restarts);
         }
 
-        draft.start_irreversible_phase(
-            "Leave the cluster, and take the new name",
-            "The host loses its credentials, and the old Node is deleted.",
-        );
+        draft.start_irreversible_phase(titles.leave, titles.why_no_way_back);
         draft.add_steps(membership.leave)?;
         // The new Node follows the old one at once, so that no other Node is given its podCIDR.
-        let manifest = new_node::renamed_manifest(object, new_name)?;
+        let mut manifest = new_node::renamed_manifest(object, new_name)?;
+        json_patch::merge(
+            &mut manifest["metadata"]["annotations"],
+            &json!(membership.annotations),
+        );
         let why = "The new Node has the old one's labels, annotations, taints and podCIDR. It \
             stays cordoned until it has been checked.";
         draft.add_step(Step::new(
@@ -262,7 +275,7 @@ impl<'a> Rename<'a> {
             why,
             Create::replacing(&object.read()?, manifest),
         ))?;
-        draft.add_step(membership.clean_up)?;
+        draft.add_steps(membership.clean_up)?;
         draft.summary().changes.push(format!(
             "The Node {old_name} is deleted. {new_name} takes \
             its labels, annotations, taints, podCIDR and any cordon."
@@ -273,8 +286,8 @@ impl<'a> Rename<'a> {
         draft.start_phase_with("Recreate the local volumes for the new name", no_way_back);
         volumes::recreate_all(&self.volumes, self.names, draft)?;
 
-        draft.start_phase_with("Join", no_way_back);
-        draft.add_step(membership.join)?;
+        draft.start_phase_with(titles.join, no_way_back);
+        draft.add_steps(membership.join)?;
         let node: Node = object.view()?;
         let joined = JoinedNode {
             target: Target::created(NODE.named("", new_name), CREATE_STEP),

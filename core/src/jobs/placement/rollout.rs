@@ -20,12 +20,7 @@ pub(super) fn describe(
 ) -> Result<bool> {
     let workload = &context.after;
     let forecast = RolloutForecast::new(workload, cluster, context.snapshot)?;
-    let mut report = RolloutReport {
-        workload,
-        nodes: &cluster.nodes,
-        findings: Vec::new(),
-        disruption: Vec::new(),
-    };
+    let mut report = RolloutReport::new(workload, &cluster.nodes);
 
     let every_pod_fits = forecast.schedulable_pods == forecast.desired_pods;
     if !every_pod_fits {
@@ -78,12 +73,7 @@ pub(super) fn check_present_pods(
 ) -> Result<Vec<Finding>> {
     let workload = &context.after;
     let forecast = RolloutForecast::new(workload, cluster, context.snapshot)?;
-    let mut report = RolloutReport {
-        workload,
-        nodes: &cluster.nodes,
-        findings: Vec::new(),
-        disruption: Vec::new(),
-    };
+    let mut report = RolloutReport::new(workload, &cluster.nodes);
     if forecast.schedulable_pods < forecast.desired_pods {
         report.add_pending_replicas(&forecast);
     }
@@ -120,7 +110,16 @@ struct RolloutReport<'a> {
     disruption: Vec<String>,
 }
 
-impl RolloutReport<'_> {
+impl<'a> RolloutReport<'a> {
+    fn new(workload: &'a Workload, nodes: &'a [NodeInfo]) -> Self {
+        Self {
+            workload,
+            nodes,
+            findings: Vec::new(),
+            disruption: Vec::new(),
+        }
+    }
+
     fn add_finding(&mut self, finding: Finding, blocked_nodes: &[BlockedNode]) {
         let places = blocked_nodes
             .iter()

@@ -157,7 +157,8 @@ pub fn refuse_unsafe_rollback(preview: &Plan) -> Result<()> {
     }
     let codes: BTreeSet<&str> = risks.iter().map(|risk| risk.code.as_str()).collect();
     let message = format!(
-        "the rollback has risks, so nothing was changed. {} Remove their causes, or roll back with the option `accept` set to {}.",
+        "the rollback has risks, so nothing was changed. {} Remove their causes, or roll back \
+         with the option `accept` set to {}.",
         in_words(&risks),
         Vec::from_iter(codes).join(",")
     );

@@ -15,6 +15,7 @@ mod terminal;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::CA_ID_PREFIX;
 use crate::finding::{Finding, Severity};
 use crate::plan::Plan;
 use crate::text;
@@ -99,12 +100,14 @@ impl Plan {
         if !summary.subject.is_empty() {
             page.paragraph(Tone::Plain, &summary.subject);
         }
-        if let Some(uid) = self.cluster() {
+        if let Some(id) = self.cluster() {
+            let identity = match id.strip_prefix(CA_ID_PREFIX) {
+                Some(hash) => format!("CA has the hash {hash}"),
+                None => format!("kube-system namespace has the UID {id}"),
+            };
             page.paragraph(
                 Tone::Plain,
-                &format!(
-                    "The plan is for the cluster whose kube-system namespace has the UID {uid}."
-                ),
+                &format!("The plan is for the cluster whose {identity}."),
             );
         }
         let (tone, verdict) = self.verdict();

@@ -156,9 +156,15 @@ impl Fake {
             ["ip", ref arguments @ ..] => self.ip(node, arguments),
             ["kubeadm", ref arguments @ ..] => self.kubeadm(node, arguments, input),
             [MICROK8S, ref arguments @ ..] => self.microk8s(node, arguments),
-            ["sh", "-c", script, "sh", _data_folder, snapshot, ..]
-                if script.contains("snapshot save") =>
-            {
+            [
+                "sh",
+                "-c",
+                _,
+                "save-etcd-snapshot",
+                _data_folder,
+                snapshot,
+                ..,
+            ] => {
                 assert!(snapshot.starts_with("/var/lib/kuberefit/"));
             }
             ["sh", "-c", script] if script.contains("microk8s join") => {

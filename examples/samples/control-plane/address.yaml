@@ -1,0 +1,3 @@
+kind: ChangeNodeAddress
+node: birch
+address: 192.0.2.51

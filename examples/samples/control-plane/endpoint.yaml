@@ -1,0 +1,2 @@
+kind: SetApiEndpoint
+endpoint: api.example.com:6443

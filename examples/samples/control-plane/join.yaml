@@ -1,0 +1,3 @@
+kind: JoinNode
+name: elm
+role: control-plane

@@ -1,0 +1,3 @@
+kind: EditCertificateNames
+add: [api.example.com]
+remove: [old.example.com]

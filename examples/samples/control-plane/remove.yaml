@@ -1,0 +1,3 @@
+kind: RemoveNode
+node: birch
+accept: two-members

@@ -1,0 +1,3 @@
+kind: RenameNode
+node: birch
+newName: cp-2
