@@ -4,7 +4,18 @@
  * A change to plan. In YAML or JSON, the field `kind` says which change it is.
  */
 export type Intent =
-  ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode | SetLoadBalancerSubnets;
+  | ChangeCidr
+  | EditTaints
+  | PinWorkload
+  | EditTolerations
+  | RenameNode
+  | JoinNode
+  | SetLoadBalancerSubnets
+  | RemoveNode
+  | ChangeNodeAddress
+  | SetApiEndpoint
+  | EditCertificateNames
+  | RenewCertificates;
 /**
  * An address range, such as `10.2.0.0/16`.
  */
@@ -17,6 +28,10 @@ export type Accepted = string | AcceptedForObject;
  * What a pinned workload's replicas are spread over.
  */
 export type Spread = "node" | "zone";
+/**
+ * What a joining host becomes.
+ */
+export type NodeRole = "worker" | "control-plane";
 /**
  * How much a finding matters.
  */
@@ -174,7 +189,10 @@ export interface AcceptedForObject {
     | "balancer-elsewhere"
     | "firewall-bypassed"
     | "host-in-pod-range"
-    | "network-unhealthy";
+    | "network-unhealthy"
+    | "two-members"
+    | "host-not-reset"
+    | "files-not-copied";
   /**
    * The `object` of one of the risk's places, such as `Pod shop/debug`, or else its `file`.
    */
@@ -282,7 +300,7 @@ export interface EditTolerations {
   accept?: readonly Accepted[] | Accepted;
 }
 /**
- * Rename a worker node, and keep everything else about it.
+ * Rename a node, and keep everything else about it.
  */
 export interface RenameNode {
   kind: "RenameNode";
@@ -300,7 +318,7 @@ export interface RenameNode {
   accept?: readonly Accepted[] | Accepted;
 }
 /**
- * Join a host to a kubeadm or MicroK8s cluster as a worker. If a Node of this name exists and is
+ * Join a host to a kubeadm or MicroK8s cluster. If a worker's Node of this name exists and is
  * not Ready, as after a reinstall, the host joins as that Node.
  */
 export interface JoinNode {
@@ -310,6 +328,10 @@ export interface JoinNode {
    * host under this name.
    */
   name: string;
+  /**
+   * Whether the host joins as a worker, which is the default, or as a control plane.
+   */
+  role?: NodeRole | null;
   /**
    * The new Node's labels, which may include role labels.
    */
@@ -380,6 +402,84 @@ export interface SetLoadBalancerSubnets {
   accept?: readonly Accepted[] | Accepted;
 }
 /**
+ * Take a worker or a control plane out of a kubeadm cluster. Its host may be dead.
+ */
+export interface RemoveNode {
+  kind: "RemoveNode";
+  /**
+   * The Node's name.
+   */
+  node: string;
+  /**
+   * The codes of the risks that you accept.
+   */
+  accept?: readonly Accepted[] | Accepted;
+}
+/**
+ * Make a node use another IP address. Its host must have that address already.
+ */
+export interface ChangeNodeAddress {
+  kind: "ChangeNodeAddress";
+  /**
+   * The Node's name.
+   */
+  node: string;
+  /**
+   * The new address, which the host has beside the old one or in its place.
+   */
+  address: string;
+  /**
+   * The codes of the risks that you accept.
+   */
+  accept?: readonly Accepted[] | Accepted;
+}
+/**
+ * Introduce or change the `controlPlaneEndpoint` of a kubeadm cluster.
+ */
+export interface SetApiEndpoint {
+  kind: "SetApiEndpoint";
+  /**
+   * The name or address at which every node reaches the API, with its port. The default port is 6443.
+   */
+  endpoint: string;
+  /**
+   * The codes of the risks that you accept.
+   */
+  accept?: readonly Accepted[] | Accepted;
+}
+/**
+ * Add DNS names or IP addresses to the SANs of the API server's certificate, or remove them.
+ */
+export interface EditCertificateNames {
+  kind: "EditCertificateNames";
+  /**
+   * The names and addresses to add. A name may start with `*.`.
+   */
+  add?: readonly string[] | string;
+  /**
+   * The names and addresses to remove.
+   */
+  remove?: readonly string[] | string;
+  /**
+   * The codes of the risks that you accept.
+   */
+  accept?: readonly Accepted[] | Accepted;
+}
+/**
+ * Renew the certificates of a kubeadm cluster that have expired, or soon will.
+ */
+export interface RenewCertificates {
+  kind: "RenewCertificates";
+  /**
+   * A certificate is renewed if it expires within this many days. The default is 30.
+   */
+  expiringWithinDays?: number | null;
+  /**
+   * The codes of the risks that you accept.
+   */
+  accept?: readonly Accepted[] | Accepted;
+}
+/**
  * Something found while planning, with what to do about it.
  */
 export interface Finding {
@@ -426,6 +526,13 @@ export interface Finding {
     | "journal-behind"
     | "rollback-conflict"
     | "address-unusable"
+    | "quorum-at-stake"
+    | "etcd-unreachable"
+    | "external-ca"
+    | "ca-expired"
+    | "name-in-use"
+    | "no-endpoint"
+    | "endpoint-unreachable"
     | "not-checked"
     | "unmanaged-pods"
     | "running-jobs"
@@ -495,6 +602,9 @@ export interface Finding {
     | "firewall-bypassed"
     | "host-in-pod-range"
     | "network-unhealthy"
+    | "two-members"
+    | "host-not-reset"
+    | "files-not-copied"
     | "minor-mention"
     | "other-pool"
     | "range-tight"
@@ -530,7 +640,12 @@ export interface Finding {
     | "owner-unchecked"
     | "annotation-ignored"
     | "balancer-unchecked"
-    | "not-spread";
+    | "not-spread"
+    | "update-kubeconfig"
+    | "update-balancer"
+    | "old-address-mentioned"
+    | "ca-expires-soon"
+    | "plan-again";
   /**
    * How much it matters.
    */

@@ -85,6 +85,9 @@ class AcceptedForObject(TypedDict):
         "firewall-bypassed",
         "host-in-pod-range",
         "network-unhealthy",
+        "two-members",
+        "host-not-reset",
+        "files-not-copied",
     ]
     """
     The risk's code.
@@ -98,6 +101,12 @@ class AcceptedForObject(TypedDict):
 Spread: TypeAlias = Literal["node", "zone"]
 """
 What a pinned workload's replicas are spread over.
+"""
+
+
+NodeRole: TypeAlias = Literal["worker", "control-plane"]
+"""
+What a joining host becomes.
 """
 
 
@@ -931,7 +940,7 @@ class EditTolerations(TypedDict):
 
 class RenameNode(TypedDict):
     """
-    Rename a worker node, and keep everything else about it.
+    Rename a node, and keep everything else about it.
     """
 
     kind: Literal["RenameNode"]
@@ -951,7 +960,7 @@ class RenameNode(TypedDict):
 
 class JoinNode(TypedDict):
     """
-    Join a host to a kubeadm or MicroK8s cluster as a worker. If a Node of this name exists and is
+    Join a host to a kubeadm or MicroK8s cluster. If a worker's Node of this name exists and is
     not Ready, as after a reinstall, the host joins as that Node.
     """
 
@@ -960,6 +969,10 @@ class JoinNode(TypedDict):
     """
     The new Node's name, which also becomes the hostname. The targets must say how to reach the
     host under this name.
+    """
+    role: NotRequired[NodeRole | None]
+    """
+    Whether the host joins as a worker, which is the default, or as a control plane.
     """
     labels: NotRequired[Mapping[str, str]]
     """
@@ -1031,6 +1044,94 @@ class SetLoadBalancerSubnets(TypedDict):
     """
 
 
+class RemoveNode(TypedDict):
+    """
+    Take a worker or a control plane out of a kubeadm cluster. Its host may be dead.
+    """
+
+    kind: Literal["RemoveNode"]
+    node: str
+    """
+    The Node's name.
+    """
+    accept: NotRequired[Sequence[Accepted] | Accepted]
+    """
+    The codes of the risks that you accept.
+    """
+
+
+class ChangeNodeAddress(TypedDict):
+    """
+    Make a node use another IP address. Its host must have that address already.
+    """
+
+    kind: Literal["ChangeNodeAddress"]
+    node: str
+    """
+    The Node's name.
+    """
+    address: str
+    """
+    The new address, which the host has beside the old one or in its place.
+    """
+    accept: NotRequired[Sequence[Accepted] | Accepted]
+    """
+    The codes of the risks that you accept.
+    """
+
+
+class SetApiEndpoint(TypedDict):
+    """
+    Introduce or change the `controlPlaneEndpoint` of a kubeadm cluster.
+    """
+
+    kind: Literal["SetApiEndpoint"]
+    endpoint: str
+    """
+    The name or address at which every node reaches the API, with its port. The default port is 6443.
+    """
+    accept: NotRequired[Sequence[Accepted] | Accepted]
+    """
+    The codes of the risks that you accept.
+    """
+
+
+class EditCertificateNames(TypedDict):
+    """
+    Add DNS names or IP addresses to the SANs of the API server's certificate, or remove them.
+    """
+
+    kind: Literal["EditCertificateNames"]
+    add: NotRequired[Sequence[str] | str]
+    """
+    The names and addresses to add. A name may start with `*.`.
+    """
+    remove: NotRequired[Sequence[str] | str]
+    """
+    The names and addresses to remove.
+    """
+    accept: NotRequired[Sequence[Accepted] | Accepted]
+    """
+    The codes of the risks that you accept.
+    """
+
+
+class RenewCertificates(TypedDict):
+    """
+    Renew the certificates of a kubeadm cluster that have expired, or soon will.
+    """
+
+    kind: Literal["RenewCertificates"]
+    expiringWithinDays: NotRequired[int | None]
+    """
+    A certificate is renewed if it expires within this many days. The default is 30.
+    """
+    accept: NotRequired[Sequence[Accepted] | Accepted]
+    """
+    The codes of the risks that you accept.
+    """
+
+
 class Finding(TypedDict):
     """
     Something found while planning, with what to do about it.
@@ -1076,6 +1177,13 @@ class Finding(TypedDict):
         "journal-behind",
         "rollback-conflict",
         "address-unusable",
+        "quorum-at-stake",
+        "etcd-unreachable",
+        "external-ca",
+        "ca-expired",
+        "name-in-use",
+        "no-endpoint",
+        "endpoint-unreachable",
         "not-checked",
         "unmanaged-pods",
         "running-jobs",
@@ -1145,6 +1253,9 @@ class Finding(TypedDict):
         "firewall-bypassed",
         "host-in-pod-range",
         "network-unhealthy",
+        "two-members",
+        "host-not-reset",
+        "files-not-copied",
         "minor-mention",
         "other-pool",
         "range-tight",
@@ -1181,6 +1292,11 @@ class Finding(TypedDict):
         "annotation-ignored",
         "balancer-unchecked",
         "not-spread",
+        "update-kubeconfig",
+        "update-balancer",
+        "old-address-mentioned",
+        "ca-expires-soon",
+        "plan-again",
     ]
     """
     A stable name, such as `range-overlap`.
@@ -1430,7 +1546,18 @@ name and address.
 
 
 Intent: TypeAlias = (
-    ChangeCidr | EditTaints | PinWorkload | EditTolerations | RenameNode | JoinNode | SetLoadBalancerSubnets
+    ChangeCidr
+    | EditTaints
+    | PinWorkload
+    | EditTolerations
+    | RenameNode
+    | JoinNode
+    | SetLoadBalancerSubnets
+    | RemoveNode
+    | ChangeNodeAddress
+    | SetApiEndpoint
+    | EditCertificateNames
+    | RenewCertificates
 )
 """
 A change to plan. In YAML or JSON, the field `kind` says which change it is.
@@ -1506,8 +1633,10 @@ __all__ = [
     "AwsSelection",
     "CertificateExpiry",
     "ChangeCidr",
+    "ChangeNodeAddress",
     "CheckingEvent",
     "CurrentPhase",
+    "EditCertificateNames",
     "EditTaints",
     "EditTolerations",
     "Event",
@@ -1526,6 +1655,7 @@ __all__ = [
     "Move",
     "Moved",
     "Need",
+    "NodeRole",
     "NotRewritten",
     "ObjectsNeed",
     "OutputNeed",
@@ -1537,9 +1667,12 @@ __all__ = [
     "Range",
     "RangeInUse",
     "RbacRule",
+    "RemoveNode",
     "RenameNode",
+    "RenewCertificates",
     "Rewritten",
     "RunInProgress",
+    "SetApiEndpoint",
     "SetLoadBalancerSubnets",
     "Severity",
     "SkippedEvent",
