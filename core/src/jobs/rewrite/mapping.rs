@@ -182,7 +182,7 @@ fn may_be_version(source: &str, mention: &Mention) -> bool {
         .any(|word| key.ends_with(word));
     let follows_name =
         matches!(before.as_bytes(), [.., letter, b'-'] if letter.is_ascii_alphabetic());
-    let after = source[mention.span.end..].as_bytes();
+    let after = &source.as_bytes()[mention.span.end..];
     let has_suffix = matches!(after, [b'-' | b'.', letter, ..] if letter.is_ascii_alphabetic());
     is_version_field || follows_name || has_suffix
 }
