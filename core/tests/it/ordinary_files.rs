@@ -81,7 +81,7 @@ fn the_folder_of_static_pods_is_no_patch_directory() {
 fn a_huge_value_is_not_echoed_whole() {
     let error = intent_error(&format!("kind: {}", "é".repeat(400_000)));
     assert!(
-        error.len() < 1000 && error.ends_with("SetLoadBalancerSubnets"),
+        error.len() < 1000 && error.ends_with("RenewCertificates"),
         "{}",
         error.len()
     );
