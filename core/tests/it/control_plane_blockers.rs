@@ -202,3 +202,12 @@ fn the_commands_for_missing_inputs_give_a_host_whole_scripts() {
         assert!(needs.iter().any(is_needed), "{script}");
     }
 }
+
+#[test]
+fn a_microk8s_node_is_asked_whether_it_is_a_worker_before_its_certificate_is_edited() {
+    let mut cluster = lone_microk8s();
+    cluster.files.retain(|path, _| !path.starts_with("nodes/"));
+    let edit = intent("{kind: EditCertificateNames, add: api.example.com}");
+    let needs = kuberefit::needs(&cluster.snapshot(), &edit).unwrap();
+    assert_has(&json!(needs).to_string(), &["var/lock/clustered.lock"]);
+}

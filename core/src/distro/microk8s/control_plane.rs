@@ -101,6 +101,8 @@ pub(super) fn request_certificate_files(inputs: &mut Inputs<'_>, host: &str) {
         MICROK8S_CERTIFICATE,
         files::API_SERVER,
         files::NO_REISSUE_LOCK,
+        // A worker without MicroK8s's label counts as a control plane until this has been read.
+        files::WORKER_LOCK,
     ];
     inputs.require_files(host, &paths);
     inputs.request_output(Importance::Optional, host, ROUTES, &["ip", "-j", "route"]);
