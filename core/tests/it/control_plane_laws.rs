@@ -145,6 +145,23 @@ fn a_moved_control_plane_leaves_its_old_address_nowhere() {
 }
 
 #[test]
+fn a_control_plane_that_joins_after_the_endpoint_has_changed_gets_the_old_one_too() {
+    let stored_names = |cluster: Cluster| {
+        let mut changed = cluster.after(&intent(SET_ENDPOINT));
+        let text = &changed.get("ConfigMap", "kubeadm-config")["data"]["ClusterConfiguration"];
+        let configuration: serde_json::Value =
+            serde_yaml::from_str(text.as_str().unwrap()).unwrap();
+        configuration["apiServer"]["certSANs"].clone()
+    };
+    assert_eq!(
+        stored_names(three()),
+        json!(["old.example.com", "192.0.2.100"])
+    );
+    // A control plane's own address never leads to another one.
+    assert_eq!(stored_names(one()), json!(["old.example.com"]));
+}
+
+#[test]
 fn a_control_plane_that_has_lost_its_address_is_repaired_in_two_plans() {
     let lost = one().with_lost_address();
     let hosts_alone = lost.clone().without_api().without_host("dogwood");

@@ -44,7 +44,7 @@ pub(super) fn plan(inputs: &mut Inputs<'_>, edit: &NameEdit, draft: &mut Draft) 
     draft.start_phase("Reissue the API servers' certificates");
     let undo_certificates = reissue_everywhere(snapshot, edit, draft)?;
     draft.start_phase("Store the names for later control planes");
-    let undo_stored = store_names(edit, draft)?;
+    let undo_stored = store_names("edit-kubeadm-config", edit, draft)?;
     draft.add_rollback(undo_stored);
     draft.add_rollback(undo_certificates);
     Ok(())
@@ -130,7 +130,12 @@ fn names_in_use(host: Host<'_>, sans: &[String]) -> Result<Vec<NameUse>> {
     Ok(uses)
 }
 
-fn store_names(edit: &NameEdit, draft: &mut Draft) -> Result<Option<RollbackStep>> {
+/// Adds the step that edits `certSANs`, unless they are right.
+pub(super) fn store_names(
+    step_id: &str,
+    edit: &NameEdit,
+    draft: &mut Draft,
+) -> Result<Option<RollbackStep>> {
     let source = config::cluster_configuration();
     let mut configuration = source.read(draft.state())?;
     let stored = configuration["apiServer"]["certSANs"]
@@ -148,5 +153,5 @@ fn store_names(edit: &NameEdit, draft: &mut Draft) -> Result<Option<RollbackStep
     );
     let action = source.edit_to(draft.state(), &configuration)?;
     let why = "A control plane that joins later gets its certificate's names from this ConfigMap.";
-    draft.add_edit_if_any("edit-kubeadm-config", why, action)
+    draft.add_edit_if_any(step_id, why, action)
 }

@@ -138,8 +138,23 @@ fn add_switch(
 
     draft.start_phase("Switch kube-proxy and kubeadm");
     rollback.extend(servers::repoint(&replacement, is_unfinished, draft)?.into_rollback());
+    if let Some(undo) = keep_old_name(endpoint, draft)? {
+        rollback.insert(0, undo);
+    }
     if let Some(step) = servers::store_endpoint(endpoint, draft)? {
         rollback.insert(0, draft.add_edit(step)?);
     }
     Ok(rollback)
+}
+
+/// Lists the old endpoint in `certSANs`. Otherwise a control plane that joins later would not have
+/// that name, and a client that still uses it would fail whenever the balancer chose that one.
+fn keep_old_name(endpoint: &Endpoint, draft: &mut Draft) -> Result<Option<RollbackStep>> {
+    match servers::stored_endpoint(draft.state())? {
+        Some(old) if old.host != endpoint.host => {
+            let name = NameEdit::adding(&old.host);
+            certificate_names::store_names("keep-old-endpoint", &name, draft)
+        }
+        _ => Ok(None),
+    }
 }
