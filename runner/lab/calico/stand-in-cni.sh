@@ -15,7 +15,8 @@ device=cali${CNI_CONTAINERID:0:11} handle=k8s-pod-network.$CNI_CONTAINERID
 
 api() {
     curl -sS --noproxy '*' --max-time 5 --cacert $CREDENTIALS-certificate-authority -H 'Content-Type: application/json' \
-        --cert $CREDENTIALS-client-certificate --key $CREDENTIALS-client-key "$server/apis/crd.projectcalico.org/v1/$1" "${@:2}"
+        --cert $CREDENTIALS-client-certificate --key $CREDENTIALS-client-key --resolve "kubernetes:6443:$server" \
+        "https://kubernetes:6443/apis/crd.projectcalico.org/v1/$1" "${@:2}"
 }
 
 # record RESOURCE KIND NAME SPEC

@@ -55,11 +55,13 @@ calico_manifest() {
 
 # The stand-in's CNI plugin talks to the API server with the administrator's certificate.
 configure_stand_in_cni() {
-    local host=$1 folder=$CLUSTER/$1/root/etc/cni/net.d name
+    local host=$1 folder=$CLUSTER/$1/root/etc/cni/net.d name server=${HOST_IP[cp1]}
+    # The control plane's own address may change.
+    [[ $host != cp1 ]] || server=127.0.0.1
     for name in client-certificate client-key certificate-authority; do
         sed -n "s/^ *$name-data: //p" "$CLUSTER/kubeconfig" | base64 -d >"$folder/calico-$name"
     done
-    jq -n --arg node "${HOST_IP[$host]}" --arg server "https://${HOST_IP[cp1]}:6443" \
+    jq -n --arg node "${HOST_IP[$host]}" --arg server "$server" \
         '{cniVersion: "1.0.0", name: "pods", plugins: [{type: "calico", $node, $server}]}' >"$folder/10-calico.conflist"
 }
 

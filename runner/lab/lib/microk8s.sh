@@ -155,6 +155,8 @@ up_microk8s() {
     issue_server_certificate
     rm "$CLUSTER"/cp1/root/etc/kubernetes/manifests/*.yaml
     wait_for 120 "the static pods to stop" static_pods_are_gone
+    # The snap's own programs reach the API server on loopback, whatever the host's address is.
+    sed -i 's|server: .*|server: https://127.0.0.1:6443|' "$CLUSTER"/cp1/root/etc/kubernetes/{controller-manager,scheduler}.conf
     for host in "${MICROK8S_HOSTS[@]}"; do switch_to_snap_units "$host"; done
     logged nodes kc label nodes --all microk8s.io/cluster=true
     logged nodes kc taint node cp1 node-role.kubernetes.io/control-plane-

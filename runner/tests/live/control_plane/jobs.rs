@@ -150,7 +150,21 @@ pub(super) fn edit_certificate_names() {
 
 pub(super) fn renew_valid_certificates() {
     assert_nothing_is_left(&job("kind: RenewCertificates"));
-    apply_and_roll_back(&job("kind: RenewCertificates\nexpiringWithinDays: 400"), "");
+    let renew = job("kind: RenewCertificates\nexpiringWithinDays: 400");
+    apply_and_roll_back(&renew, "");
+
+    let serial_number = |host| {
+        on(
+            host,
+            "openssl s_client -connect 127.0.0.1:6443 </dev/null 2>/dev/null | openssl x509 -noout -serial",
+        )
+    };
+    let old_numbers = Vec::from_iter(control_planes().into_iter().map(serial_number));
+    apply_with_kills(&renew);
+    for host in control_planes() {
+        assert!(!old_numbers.contains(&serial_number(host)));
+    }
+    assert_change_lasts();
 }
 
 /// Gives every certificate of the cluster one second to live, and reboots the hosts.

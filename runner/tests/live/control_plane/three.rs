@@ -62,9 +62,25 @@ fn f_a_control_plane_is_renamed_and_no_call_fails() {
 
 #[test]
 #[ignore = "needs the lab; run `make test-full`"]
-fn g_a_fourth_joins_and_a_living_one_is_removed() {
+fn g_the_endpoint_becomes_a_name() {
+    serve_as_victim();
+    for host in ["cp1", "cp2", "cp3", "spare", "w1"] {
+        on(host, "echo '172.30.0.1 api.lab.test' >>/etc/hosts");
+    }
+    set_endpoint("api.lab.test:6443");
+    assert_change_lasts();
+}
+
+#[test]
+#[ignore = "needs the lab; run `make test-full`"]
+fn h_a_fourth_joins_and_a_living_one_is_removed() {
     serve_as_victim();
     join_control_plane("spare", "");
+    // The lab's own kubeconfig still has the old endpoint.
+    assert_has(
+        &served_names("spare"),
+        &["IP Address:172.30.0.1", "api.lab.test"],
+    );
     remove("cp2", "");
     assert_eq!(etcd_members().len(), 3);
     assert_change_lasts();
@@ -72,7 +88,7 @@ fn g_a_fourth_joins_and_a_living_one_is_removed() {
 
 #[test]
 #[ignore = "needs the lab; run `make test-full`"]
-fn h_a_dead_one_is_removed_and_replaced() {
+fn i_a_dead_one_is_removed_and_replaced() {
     serve_as_victim();
     on(
         "spare",
@@ -105,7 +121,7 @@ fn h_a_dead_one_is_removed_and_replaced() {
 
 #[test]
 #[ignore = "needs the lab; run `make test-full`"]
-fn i_both_ranges_move() {
+fn j_both_ranges_move() {
     serve_as_victim();
     let risks = "accept: [network-outage, service-outage, dns-outage, pods-stale]";
     for ranges in ["pods: 10.50.0.0/16", "services: 10.97.0.0/16"] {
@@ -114,18 +130,5 @@ fn i_both_ranges_move() {
         assert_nothing_is_left(&change);
         assert_pods_reach_dns_and_api();
     }
-    assert_change_lasts();
-}
-
-/// This runs last, because a control plane that joins afterwards would not serve the balancer's
-/// address, which the lab's own kubeconfig uses.
-#[test]
-#[ignore = "needs the lab; run `make test-full`"]
-fn j_the_endpoint_becomes_a_name() {
-    serve_as_victim();
-    for host in ["cp1", "cp2", "cp3", "spare", "w1"] {
-        on(host, "echo '172.30.0.1 api.lab.test' >>/etc/hosts");
-    }
-    set_endpoint("api.lab.test:6443");
     assert_change_lasts();
 }
