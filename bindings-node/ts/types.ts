@@ -21,6 +21,10 @@ export type Intent =
  */
 export type Range = string;
 /**
+ * A number of nodes, or a share of them such as `10%`.
+ */
+export type CountOrShare = number | string;
+/**
  * A risk that an intent accepts: its code, or its code and one object.
  */
 export type Accepted = string | AcceptedForObject;
@@ -92,11 +96,11 @@ export type Host = "local" | SshHost | ExecHost;
 export interface ChangeCidr {
   kind: "ChangeCidr";
   /**
-   * The pods' new range, at most one for each IP family.
+   * The pods' new range, at most one for each IP family. An IPv6 range is added if there is none.
    */
   pods?: readonly Range[] | Range;
   /**
-   * The Services' new range, at most one for each IP family.
+   * The Services' new range, at most one for each IP family. An IPv6 range is added if there is none.
    */
   services?: readonly Range[] | Range;
   /**
@@ -108,6 +112,18 @@ export interface ChangeCidr {
    * hand. The plan treats them like the current range.
    */
   previous?: readonly Range[] | Range;
+  /**
+   * The prefix length of each Node's IPv4 podCIDR, such as 23. It needs no new range.
+   */
+  nodeBlockSize?: number | null;
+  /**
+   * The same for each Node's IPv6 podCIDR.
+   */
+  nodeBlockSizeV6?: number | null;
+  /**
+   * How many nodes may move at once. The default is one.
+   */
+  maxUnavailable?: CountOrShare | null;
   /**
    * The codes of the risks that you accept.
    */
@@ -137,6 +153,7 @@ export interface AcceptedForObject {
     | "public-range"
     | "unknown-version"
     | "network-outage"
+    | "policies-lack-ipv6"
     | "policies-drop-calls"
     | "bgp-peers"
     | "service-outage"
@@ -525,6 +542,8 @@ export interface Finding {
     | "services-added"
     | "journal-behind"
     | "rollback-conflict"
+    | "ipv6-not-ready"
+    | "move-unfinished"
     | "address-unusable"
     | "quorum-at-stake"
     | "etcd-unreachable"
@@ -549,6 +568,7 @@ export interface Finding {
     | "public-range"
     | "unknown-version"
     | "network-outage"
+    | "policies-lack-ipv6"
     | "policies-drop-calls"
     | "bgp-peers"
     | "service-outage"
@@ -633,6 +653,7 @@ export interface Finding {
     | "no-backup"
     | "manifest-outdated"
     | "network-repaired"
+    | "pods-without-ipv6"
     | "address-chosen"
     | "kubelet-flag-changed"
     | "nothing-matched"
@@ -645,7 +666,8 @@ export interface Finding {
     | "update-balancer"
     | "old-address-mentioned"
     | "ca-expires-soon"
-    | "plan-again";
+    | "plan-again"
+    | "max-unavailable-lowered";
   /**
    * How much it matters.
    */
@@ -749,6 +771,12 @@ export interface Step {
   effects?: {
     [k: string]: unknown;
   }[];
+  /**
+   * The batch that the step is in, and its lane there. The lanes of a batch run side by side.
+   */
+  batch?: {
+    [k: string]: unknown;
+  } | null;
 }
 /**
  * One of the checks before the first change begins.

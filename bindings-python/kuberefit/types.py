@@ -9,6 +9,11 @@ from typing_extensions import NotRequired
 
 from kuberefit._convert import FilePath, Range
 
+CountOrShare: TypeAlias = int | str
+"""
+A number of nodes, or a share of them such as `10%`.
+"""
+
 
 class AcceptedForObject(TypedDict):
     """
@@ -32,6 +37,7 @@ class AcceptedForObject(TypedDict):
         "public-range",
         "unknown-version",
         "network-outage",
+        "policies-lack-ipv6",
         "policies-drop-calls",
         "bgp-peers",
         "service-outage",
@@ -175,6 +181,10 @@ class Step(TypedDict):
     effects: NotRequired[Sequence[Mapping[str, Any]]]
     """
     The changes that the cluster makes in response to the step.
+    """
+    batch: NotRequired[Mapping[str, Any] | None]
+    """
+    The batch that the step is in, and its lane there. The lanes of a batch run side by side.
     """
 
 
@@ -810,11 +820,11 @@ class ChangeCidr(TypedDict):
     kind: Literal["ChangeCidr"]
     pods: NotRequired[Sequence[Range] | Range]
     """
-    The pods' new range, at most one for each IP family.
+    The pods' new range, at most one for each IP family. An IPv6 range is added if there is none.
     """
     services: NotRequired[Sequence[Range] | Range]
     """
-    The Services' new range, at most one for each IP family.
+    The Services' new range, at most one for each IP family. An IPv6 range is added if there is none.
     """
     avoid: NotRequired[Sequence[Range] | Range]
     """
@@ -824,6 +834,18 @@ class ChangeCidr(TypedDict):
     """
     Old ranges that no longer appear in the cluster's settings, as after an unfinished move by
     hand. The plan treats them like the current range.
+    """
+    nodeBlockSize: NotRequired[int | None]
+    """
+    The prefix length of each Node's IPv4 podCIDR, such as 23. It needs no new range.
+    """
+    nodeBlockSizeV6: NotRequired[int | None]
+    """
+    The same for each Node's IPv6 podCIDR.
+    """
+    maxUnavailable: NotRequired[CountOrShare | None]
+    """
+    How many nodes may move at once. The default is one.
     """
     accept: NotRequired[Sequence[Accepted] | Accepted]
     """
@@ -1176,6 +1198,8 @@ class Finding(TypedDict):
         "services-added",
         "journal-behind",
         "rollback-conflict",
+        "ipv6-not-ready",
+        "move-unfinished",
         "address-unusable",
         "quorum-at-stake",
         "etcd-unreachable",
@@ -1200,6 +1224,7 @@ class Finding(TypedDict):
         "public-range",
         "unknown-version",
         "network-outage",
+        "policies-lack-ipv6",
         "policies-drop-calls",
         "bgp-peers",
         "service-outage",
@@ -1284,6 +1309,7 @@ class Finding(TypedDict):
         "no-backup",
         "manifest-outdated",
         "network-repaired",
+        "pods-without-ipv6",
         "address-chosen",
         "kubelet-flag-changed",
         "nothing-matched",
@@ -1297,6 +1323,7 @@ class Finding(TypedDict):
         "old-address-mentioned",
         "ca-expires-soon",
         "plan-again",
+        "max-unavailable-lowered",
     ]
     """
     A stable name, such as `range-overlap`.
@@ -1635,6 +1662,7 @@ __all__ = [
     "ChangeCidr",
     "ChangeNodeAddress",
     "CheckingEvent",
+    "CountOrShare",
     "CurrentPhase",
     "EditCertificateNames",
     "EditTaints",

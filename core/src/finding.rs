@@ -182,6 +182,8 @@ codes! {
         ServicesAdded = "services-added",
         JournalBehind = "journal-behind",
         RollbackConflict = "rollback-conflict",
+        Ipv6NotReady = "ipv6-not-ready",
+        MoveUnfinished = "move-unfinished",
         AddressUnusable = "address-unusable",
         QuorumAtStake = "quorum-at-stake",
         EtcdUnreachable = "etcd-unreachable",
@@ -208,6 +210,7 @@ codes! {
         PublicRange = "public-range",
         UnknownVersion = "unknown-version",
         NetworkOutage = "network-outage",
+        PoliciesLackIpv6 = "policies-lack-ipv6",
         PoliciesDropCalls = "policies-drop-calls",
         BgpPeers = "bgp-peers",
         ServiceOutage = "service-outage",
@@ -294,6 +297,7 @@ codes! {
         NoBackup = "no-backup",
         ManifestOutdated = "manifest-outdated",
         NetworkRepaired = "network-repaired",
+        PodsWithoutIpv6 = "pods-without-ipv6",
         AddressChosen = "address-chosen",
         KubeletFlagChanged = "kubelet-flag-changed",
         NothingMatched = "nothing-matched",
@@ -307,6 +311,7 @@ codes! {
         OldAddressMentioned = "old-address-mentioned",
         CaExpiresSoon = "ca-expires-soon",
         PlanAgain = "plan-again",
+        MaxUnavailableLowered = "max-unavailable-lowered",
     }
 }
 

@@ -55,6 +55,12 @@ pub fn checking(what: &str) -> Event {
     Event::Checking { what: what.into() }
 }
 
+/// The event that tells the caller why the run goes on waiting.
+pub fn waiting(step: &str, seen: String) -> Event {
+    let step = step.into();
+    Event::Waiting { step, seen }
+}
+
 /// The most bytes that a snapshot accepts at this relative path, or `None` if the path is not part
 /// of a snapshot's layout.
 pub fn size_limit_of(path: &str) -> Option<u64> {

@@ -51,23 +51,28 @@ impl Masquerading {
 }
 
 /// The pod ranges with which a node's kube-proxy is running, as its firewall rules show.
-/// `new` has the ranges that the pods are moving to.
+/// `new` has the ranges that the pods are moving to, and only their address families are read.
 pub(crate) fn running_ranges(
     snapshot: &Snapshot,
     node: &str,
     new: &[IpNet],
 ) -> Result<BTreeSet<IpNet>> {
     let mut ranges = BTreeSet::new();
-    for backend in Backend::BOTH {
-        if let Some((path, text)) = snapshot.firewall(node, backend)? {
-            let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
-            ranges.extend(unmasqueraded_ranges(&dump));
+    for &new in new {
+        let mut of_family = BTreeSet::new();
+        for backend in Backend::BOTH {
+            if let Some((path, text)) = snapshot.firewall_of_family(node, backend, new)? {
+                let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
+                of_family.extend(unmasqueraded_ranges(&dump));
+            }
         }
-    }
-    // If any rule has a new range, ignore the other ranges. Old rules linger in a backend that
-    // kube-proxy has stopped using.
-    if ranges.iter().any(|range| new.contains(range)) {
-        ranges.retain(|range| new.contains(range));
+        // If any rule has the new range, ignore the other ranges. Old rules linger in a backend that
+        // kube-proxy has stopped using.
+        if of_family.contains(&new) {
+            ranges.insert(new);
+        } else {
+            ranges.extend(of_family);
+        }
     }
     Ok(ranges)
 }

@@ -82,8 +82,8 @@ pub use explain::{Explanation, explain};
 pub use finding::{Finding, Place, Severity};
 pub use intent::{
     ChangeCidr, ChangeNodeAddress, EditCertificateNames, EditTaints, EditTolerations, Intent,
-    JoinNode, NodeRole, PinWorkload, RemoveNode, RenameNode, RenewCertificates, SetApiEndpoint,
-    SetLoadBalancerSubnets, Spread,
+    JoinNode, MaxUnavailable, NodeRole, PinWorkload, RemoveNode, RenameNode, RenewCertificates,
+    SetApiEndpoint, SetLoadBalancerSubnets, Spread,
 };
 pub use jobs::{
     CertificateExpiry, Inspection, NotRewritten, RangeInUse, RewriteMode, Rewritten, RunInProgress,

@@ -41,6 +41,15 @@ pub(crate) struct AcceptedForObject {
 #[expect(dead_code)]
 pub(crate) struct Range(String);
 
+/// A number of nodes, or a share of them such as `10%`.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code)]
+pub(crate) enum CountOrShare {
+    Count(u32),
+    Share(String),
+}
+
 /// The path of a file.
 #[derive(JsonSchema)]
 #[expect(dead_code)]

@@ -1,17 +1,16 @@
 //! Checks, applies, resumes and rolls back a plan, for the methods of `Cluster`.
 //!
-//! The checks come first. Then a loop asks the `kuberefit` crate, which is imported here as `core`,
-//! what to do next, and does that I/O.
+//! The checks come first, and then `drive` runs the steps. The `kuberefit` crate, which makes every
+//! decision, is imported here as `core`.
 
 use futures_util::{StreamExt, stream};
-use kuberefit::__runner::{self as core, Journal, Machine, Next, Record, Reply, Run, Settings};
-use kuberefit::{Event, Plan, Snapshot, Status};
-use tokio::time::Instant;
+use kuberefit::__runner::{self as core, Journal, Machine, Record, Run, Settings};
+use kuberefit::{Plan, Snapshot, Status};
 
 use crate::api::Lease;
 use crate::connections::Connections;
+use crate::drive::{Driver, replan};
 use crate::error::{AttemptError, Error};
-use crate::files::run_blocking;
 use crate::host::{self, Hosts};
 use crate::journal::{self, IfEmpty, JournalLocation, JournalWriter};
 use crate::options::{Caller, Options};
@@ -161,7 +160,7 @@ impl<'a> Execution<'a> {
         if journal.has_begun() || self.settings.rollback {
             // A resume or a rollback must start even if the API server is down, because its steps
             // on the hosts may be what brings the server back.
-            self.begin_check("the cluster and its hosts")?;
+            self.caller.begin_check("the cluster and its hosts")?;
             api_down = is_api_down(self.session.acquire_with_retries().await)?;
             self.verify_recorded_hosts(&journal).await?;
             if self.settings.rollback
@@ -177,7 +176,7 @@ impl<'a> Execution<'a> {
             journal.note(&record);
         }
         let mut run = core::start_run(self.plan, journal, self.settings, api_down)?;
-        self.drive(&mut run, Some(writer)).await?;
+        self.driver(Some(writer)).drive(&mut run).await?;
         let mut status = run.journal().status(self.plan)?;
         status.is_running = Some(false);
         Ok(status)
@@ -200,28 +199,21 @@ impl<'a> Execution<'a> {
         self.refuse_to_cut_off_runner_pod(&preview, &fresh).await
     }
 
-    /// Calls a function that plans again. That takes seconds on a large cluster, so it runs on another
-    /// thread, with copies of the plan and the settings.
-    async fn replan<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&Plan, &Settings) -> Result<T, kuberefit::Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (plan, settings) = (self.plan.clone(), self.settings.clone());
-        Ok(run_blocking(move || work(&plan, &settings)).await?)
-    }
-
     async fn preview_rollback(
         &mut self,
         journal: &Journal,
         fresh: &Snapshot,
     ) -> Result<Plan, Error> {
         let (journal, fresh) = (journal.clone(), fresh.clone());
-        self.replan(move |plan, settings| core::preview_rollback(plan, &journal, &fresh, settings))
-            .await
+        replan(self.plan, self.settings, move |plan, settings| {
+            core::preview_rollback(plan, &journal, &fresh, settings)
+        })
+        .await
     }
 
     async fn capture_for_rollback(&mut self) -> Result<Snapshot, Error> {
-        self.begin_check("that the rollback still fits the cluster")?;
+        self.caller
+            .begin_check("that the rollback still fits the cluster")?;
         self.session.connections.capture_again(self.plan).await
     }
 
@@ -269,20 +261,10 @@ impl<'a> Execution<'a> {
         nodes.into_iter().map(str::to_owned).collect()
     }
 
-    /// Announces the next check, or fails if the caller has asked the run to stop.
-    fn begin_check(&mut self, what: &str) -> Result<(), Error> {
-        if self.caller.wants_stop() {
-            let message = "stopped during the checks; run again to continue";
-            return Err(Error::new("stopped", message));
-        }
-        self.caller.tell(&core::checking(what));
-        Ok(())
-    }
-
     /// Checks that the API server responds, and that this is the plan's cluster. It also takes the
     /// Lease, if the session uses one.
     async fn check_cluster(&mut self) -> Result<(), Error> {
-        self.begin_check("the cluster")?;
+        self.caller.begin_check("the cluster")?;
         let acquired = self.session.acquire_with_retries().await;
         acquired.map_err(AttemptError::into_error)
     }
@@ -292,13 +274,14 @@ impl<'a> Execution<'a> {
         self.check_cluster().await?;
 
         if !core::is_without_api(self.plan) {
-            self.begin_check("RBAC permissions")?;
+            self.caller.begin_check("RBAC permissions")?;
             let mut rights = Vec::from_iter(core::rights(self.plan, self.settings));
             rights.extend(core::lease_rights());
             check_rights(&self.session.connections, rights).await?;
         }
 
-        self.begin_check("that the plan is still up to date")?;
+        self.caller
+            .begin_check("that the plan is still up to date")?;
         let fresh = self.session.connections.capture_again(self.plan).await?;
         self.session.hosts.machines = Machine::all(&fresh, Some(self.plan.intent()))?;
         let nodes = self.nodes_to_change();
@@ -306,74 +289,29 @@ impl<'a> Execution<'a> {
             outcome.map_err(AttemptError::into_error)?;
         }
         self.refuse_to_cut_off_runner_pod(self.plan, &fresh).await?;
-        self.replan(move |plan, settings| core::compare(plan, &fresh, settings))
-            .await?;
+        replan(self.plan, self.settings, move |plan, settings| {
+            core::compare(plan, &fresh, settings)
+        })
+        .await?;
 
         if let Some(step) = core::probe_check(self.plan, self.settings) {
-            self.begin_check("that probe pods work on each node")?;
+            self.caller
+                .begin_check("that probe pods work on each node")?;
             let mut probe_run = Run::of_check(self.plan, &step, self.settings);
             let no_journal = None;
-            self.drive(&mut probe_run, no_journal).await?;
+            self.driver(no_journal).drive(&mut probe_run).await?;
         }
         Ok(())
     }
 
-    /// Does what `run` asks until it ends. `writer` is `None` for the check that probe pods can
-    /// start. That check records nothing, and sends the caller only `Waiting` events.
-    async fn drive(
-        &mut self,
-        run: &mut Run<'_>,
-        mut writer: Option<&mut JournalWriter>,
-    ) -> Result<(), Error> {
-        let clock = Instant::now();
-        loop {
-            match run.next(clock.elapsed(), self.caller.wants_stop())? {
-                Next::End => return Ok(()),
-                Next::Observe { step, queries } => {
-                    let outcome = self.session.observe(&queries).await;
-                    let reply = to_reply(outcome.map(Reply::Observed))?;
-                    run.handle(step, reply, clock.elapsed())?;
-                }
-                Next::Perform { step, operations } => {
-                    let outcome = self.session.perform(&operations).await;
-                    let reply = to_reply(outcome.map(|()| Reply::Performed))?;
-                    run.handle(step, reply, clock.elapsed())?;
-                }
-                Next::Record(record) => {
-                    if let Some(writer) = &mut writer {
-                        writer.append(&record).await?;
-                    }
-                }
-                Next::Recheck => {
-                    self.begin_check(
-                        "that the plan is still up to date, before the first step that \
-                        cannot be undone",
-                    )?;
-                    let fresh = self.session.connections.capture_again(self.plan).await?;
-                    let journal = run.journal().clone();
-                    self.replan(move |plan, settings| {
-                        core::recheck(plan, &fresh, settings, &journal)
-                    })
-                    .await?;
-                }
-                Next::Pause(duration) => self.caller.pause(duration).await,
-                Next::Tell(event) => {
-                    if let Some(writer) = &mut writer {
-                        writer.report_wait(reason_for_wait(&event)).await;
-                    }
-                    if writer.is_some() || matches!(event, Event::Waiting { .. }) {
-                        self.caller.tell(&event);
-                    }
-                }
-            }
+    fn driver<'d>(&'d mut self, writer: Option<&'d mut JournalWriter>) -> Driver<'d> {
+        Driver {
+            plan: self.plan,
+            settings: self.settings,
+            session: &self.session,
+            caller: &mut self.caller,
+            writer,
         }
-    }
-}
-
-fn reason_for_wait(event: &Event) -> Option<&str> {
-    match event {
-        Event::Waiting { seen, .. } => Some(seen),
-        _ => None,
     }
 }
 
@@ -383,15 +321,6 @@ fn rollback_not_checked(cause: &Error) -> Error {
          check-rollback"
     );
     Error::new(cause.code(), message)
-}
-
-/// Turns a transient error into a reply, so that the step can retry. A final error ends the run.
-fn to_reply(outcome: Result<Reply, AttemptError>) -> Result<Reply, Error> {
-    match outcome {
-        Ok(reply) => Ok(reply),
-        Err(AttemptError::Transient(error)) => Ok(Reply::Failed(error)),
-        Err(AttemptError::Final(error)) => Err(error),
-    }
 }
 
 /// Returns `true` if acquiring the session failed with a transient error, which is taken to mean

@@ -9,7 +9,7 @@ use kuberefit::Targets;
 use crate::api::{self, Api};
 use crate::error::Error;
 use crate::files::resolve_path;
-use crate::host::{Hosts, Transport};
+use crate::host::{Hosts, SshPool, Transport};
 
 #[derive(Clone)]
 pub(crate) struct Connections {
@@ -22,6 +22,8 @@ pub(crate) struct Connections {
     base_dir: PathBuf,
     /// The caller's own way to reach the hosts, if there is one.
     pub transport: Option<Arc<dyn Transport>>,
+    /// The ssh connections of one run. Without them, each capture has its own.
+    ssh_pool: Option<SshPool>,
 }
 
 impl Connections {
@@ -49,6 +51,7 @@ impl Connections {
             targets,
             base_dir,
             transport: None,
+            ssh_pool: None,
         })
     }
 
@@ -66,12 +69,21 @@ impl Connections {
         }
     }
 
+    /// Makes the captures and the steps of one run use the same ssh connections.
+    pub(crate) fn sharing_ssh_connections(self) -> Self {
+        Self {
+            ssh_pool: Some(SshPool::default()),
+            ..self
+        }
+    }
+
     /// Returns access to the hosts, none of which has been verified yet.
     pub(crate) fn hosts(&self) -> Hosts {
         Hosts::new(
             self.targets.clone(),
             self.base_dir.clone(),
             self.transport.clone(),
+            self.ssh_pool.clone().unwrap_or_default(),
         )
     }
 }

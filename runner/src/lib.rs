@@ -44,6 +44,7 @@ mod apply;
 mod capture;
 mod cluster;
 mod connections;
+mod drive;
 mod error;
 mod files;
 mod folder;
@@ -58,6 +59,7 @@ mod rewrite;
 mod rights;
 mod runner_pod;
 mod session;
+mod watches;
 
 use kuberefit::{Intent, Plan, Snapshot};
 

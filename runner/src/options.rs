@@ -3,10 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use kuberefit::__runner::Settings;
+use kuberefit::__runner::{Settings, checking};
 use kuberefit::Event;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+
+use crate::error::Error;
 
 /// How to check, apply or roll back a plan. By default, every step runs and no event is reported.
 ///
@@ -87,8 +88,6 @@ type Listener = Box<dyn FnMut(&Event) + Send>;
 pub(crate) struct Caller {
     listener: Option<Listener>,
     stop: Stop,
-    /// Whether a stop request has already shortened a pause.
-    was_woken_by_stop: bool,
 }
 
 impl Caller {
@@ -103,16 +102,18 @@ impl Caller {
         self.stop.is_requested()
     }
 
-    /// Sleeps between two polls, and wakes early if the caller asks the run to stop.
-    ///
-    /// A stop request shortens only one pause. The run may still have to wait for its current step
-    /// to finish, and must not poll in a tight loop meanwhile.
-    pub(crate) async fn pause(&mut self, duration: Duration) {
-        if self.was_woken_by_stop {
-            return sleep(duration).await;
+    pub(crate) fn stop(&self) -> Stop {
+        self.stop.clone()
+    }
+
+    /// Announces the next check, or fails if the caller has asked the run to stop.
+    pub(crate) fn begin_check(&mut self, what: &str) -> Result<(), Error> {
+        if self.wants_stop() {
+            let message = "stopped during the checks; run again to continue";
+            return Err(Error::new("stopped", message));
         }
-        let completed_sleep = self.stop.unless_requested(sleep(duration)).await;
-        self.was_woken_by_stop = completed_sleep.is_none();
+        self.tell(&checking(what));
+        Ok(())
     }
 }
 
@@ -134,7 +135,7 @@ impl Stop {
         Self::default()
     }
 
-    /// Makes the run finish its current step, and then fail with the code `stopped`.
+    /// Makes the run finish its current steps, and then fail with the code `stopped`.
     ///
     /// Three kinds of step stop at once instead, and the next run continues them:
     ///
@@ -157,29 +158,6 @@ impl Stop {
             biased;
             () = self.0.cancelled() => None,
             value = work => Some(value),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio::time::Instant;
-
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_stop_ends_one_pause_early_and_later_pauses_run_in_full() {
-        let stop = Stop::new();
-        let mut caller = Options::new().stop_with(&stop).caller;
-        tokio::spawn(async move {
-            sleep(Duration::from_secs(13)).await;
-            stop.request();
-        });
-
-        let start = Instant::now();
-        for expected_end in [10, 13, 23] {
-            caller.pause(Duration::from_secs(10)).await;
-            assert_eq!(start.elapsed().as_secs(), expected_end);
         }
     }
 }

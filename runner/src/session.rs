@@ -4,16 +4,18 @@
 //! only while it holds the Lease. Doing those two things is called acquiring the session. A check
 //! and the preview of a rollback take no Lease. The session also cleans up after the run.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
 use kube::core::params::Preconditions;
 use kuberefit::__runner::{
-    ApiPath, Operation, Query, SnapshotBuilder, all_probes, probe_removals, token_secret,
+    ApiPath, Filter, Operation, Query, SnapshotBuilder, all_probes, probe_removals, token_secret,
 };
 use kuberefit::Snapshot;
 use kuberefit::join::Token;
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -30,6 +32,9 @@ const API_DOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The time limit for each cleanup task, at the start or the end of a run.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
 const PROBE_DELETION_POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// These two limits keep a large batch within the usual limit of 1,024 open files.
+const MAX_CONCURRENT_REQUESTS: usize = 32;
+const MAX_WATCHING_STEPS: usize = 32;
 
 pub(crate) struct Session {
     pub connections: Connections,
@@ -37,16 +42,23 @@ pub(crate) struct Session {
     /// The UID that the namespace `kube-system` must have. It is `None` for a plan that was made
     /// from the hosts alone. Such a run never contacts the API, and so takes no Lease.
     cluster_id: Option<String>,
-    /// `None` if the run only checks the plan, or previews its rollback.
-    lease: Option<Lease>,
+    claim: Mutex<Claim>,
     /// The label value of this run's probe pods. `None` if the run creates none.
     probe_tag: Option<String>,
     /// The Secrets of the bootstrap tokens that this run may have created.
-    token_secrets: Vec<ApiPath>,
-    /// Whether [`acquire`](Self::acquire) has ever succeeded.
-    was_acquired: bool,
+    token_secrets: Mutex<Vec<ApiPath>>,
     /// When [`acquire_if_api_is_up`](Self::acquire_if_api_is_up) last found the server down.
-    api_seen_down_at: Option<Instant>,
+    api_seen_down_at: Mutex<Option<Instant>>,
+    requests: Semaphore,
+    watching_steps: Arc<Semaphore>,
+}
+
+/// The run's hold on the cluster.
+struct Claim {
+    /// `None` if the run only checks the plan, or previews its rollback.
+    lease: Option<Lease>,
+    /// Whether [`Session::acquire`] has ever succeeded.
+    was_acquired: bool,
 }
 
 impl Session {
@@ -56,15 +68,20 @@ impl Session {
         lease: Option<Lease>,
         probe_tag: Option<String>,
     ) -> Self {
+        let connections = connections.sharing_ssh_connections();
         Self {
             hosts: connections.hosts(),
             connections,
             cluster_id,
-            lease,
+            claim: Mutex::new(Claim {
+                lease,
+                was_acquired: false,
+            }),
             probe_tag,
-            token_secrets: Vec::new(),
-            was_acquired: false,
-            api_seen_down_at: None,
+            token_secrets: Mutex::default(),
+            api_seen_down_at: Mutex::default(),
+            requests: Semaphore::new(MAX_CONCURRENT_REQUESTS),
+            watching_steps: Arc::new(Semaphore::new(MAX_WATCHING_STEPS)),
         }
     }
 
@@ -72,45 +89,43 @@ impl Session {
     ///
     /// This comes before any other use of the API server. If a run is resumed while the server is
     /// down, it may first succeed after some steps have already run on hosts.
-    async fn acquire(&mut self) -> Result<(), AttemptError> {
+    async fn acquire(&self) -> Result<(), AttemptError> {
         let Some(cluster_id) = &self.cluster_id else {
             return Ok(());
         };
-        if !self.was_acquired {
+        let mut claim = self.claim.lock().await;
+        if !claim.was_acquired {
             self.verify_cluster(cluster_id).await?;
         }
-        if let Some(lease) = &mut self.lease {
+        if let Some(lease) = &mut claim.lease {
             lease.take_or_renew(&self.connections.api).await?;
             // Delete the probe pods that a killed run may have left. This run now holds the Lease,
             // so no other apply or rollback is using them.
-            if !self.was_acquired && self.probe_tag.is_some() {
+            if !claim.was_acquired && self.probe_tag.is_some() {
                 let any_tag = None;
                 self.delete_probe_pods(any_tag).await;
             }
         }
-        self.was_acquired = true;
+        claim.was_acquired = true;
         Ok(())
     }
 
     /// Calls [`acquire`](Self::acquire) with brief retries, for use outside a step.
-    pub(crate) async fn acquire_with_retries(&mut self) -> Result<(), AttemptError> {
-        // The mutex is only for the borrow checker: a closure cannot return a future that borrows a
-        // captured `&mut self`.
-        let session = Mutex::new(self);
-        with_retries(|| async { session.lock().await.acquire().await }).await
+    pub(crate) async fn acquire_with_retries(&self) -> Result<(), AttemptError> {
+        with_retries(|| self.acquire()).await
     }
 
     /// Like [`acquire`](Self::acquire), but succeeds if the API server is down. Work on a host
     /// must continue then, because it may be what brings the server back.
-    async fn acquire_if_api_is_up(&mut self) -> Result<(), AttemptError> {
-        if let Some(seen_down_at) = self.api_seen_down_at
+    async fn acquire_if_api_is_up(&self) -> Result<(), AttemptError> {
+        if let Some(seen_down_at) = *self.api_seen_down_at.lock().await
             && seen_down_at.elapsed() < API_DOWN_RETRY_INTERVAL
         {
             return Ok(());
         }
         match timeout(API_DOWN_TIMEOUT, self.acquire()).await {
             Ok(Err(AttemptError::Transient(_))) | Err(Elapsed { .. }) => {
-                self.api_seen_down_at = Some(Instant::now());
+                *self.api_seen_down_at.lock().await = Some(Instant::now());
                 Ok(())
             }
             Ok(outcome) => outcome,
@@ -140,7 +155,8 @@ impl Session {
     }
 
     /// Reads the objects and host data that a step asks for, and returns a snapshot of only those.
-    pub(crate) async fn observe(&mut self, queries: &[Query]) -> Result<Snapshot, AttemptError> {
+    pub(crate) async fn observe(&self, queries: &[Query]) -> Result<Snapshot, AttemptError> {
+        let _permit = self.requests.acquire().await;
         let only_reads_hosts = queries
             .iter()
             .all(|query| matches!(query, Query::Host { .. }));
@@ -186,14 +202,36 @@ impl Session {
         Ok(builder.snapshot().clone())
     }
 
-    /// Performs a batch of operations in order, and stops at the first that fails.
-    pub(crate) async fn perform(&mut self, batch: &[Operation]) -> Result<(), AttemptError> {
-        // Renew the Lease here too. A step can have many batches in a row, with no call to
-        // `observe`.
+    /// Lets one more step open watches, unless too many have.
+    pub(crate) fn permit_to_watch(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.watching_steps).try_acquire_owned().ok()
+    }
+
+    /// Returns a stream that has an item whenever the query's result may have changed. It is `None`
+    /// if the query cannot be watched, as when the user lacks that permission.
+    pub(crate) async fn watch(&self, query: &Query) -> Option<BoxStream<'static, ()>> {
+        let (at, filter) = match query {
+            Query::Get(at) => {
+                let by_name = Filter {
+                    field_selector: format!("metadata.name={}", at.name),
+                    ..Filter::default()
+                };
+                (at, by_name)
+            }
+            Query::List(at, filter) => (at, filter.clone()),
+            Query::DryRun(..) | Query::DryRunIfAllowed(..) | Query::Host { .. } => return None,
+        };
+        self.connections.api_for(at).ok()?.watch(at, &filter).await
+    }
+
+    /// Performs operations in order, and stops at the first that fails.
+    pub(crate) async fn perform(&self, operations: &[Operation]) -> Result<(), AttemptError> {
+        let _permit = self.requests.acquire().await;
+        // Renew the Lease here too. A step can make many changes in a row, with no call to `observe`.
         self.acquire_if_api_is_up().await?;
-        for operation in batch {
+        for operation in operations {
             if let Operation::CreateBootstrapToken { at, .. } = operation {
-                self.token_secrets.push(at.clone());
+                self.token_secrets.lock().await.push(at.clone());
             }
             self.execute(operation).await?;
         }
@@ -299,15 +337,16 @@ impl Session {
     pub(crate) async fn close(&self) {
         let api = &self.connections.api;
         // Delete the tokens here, because a join that failed has not revoked its token.
-        for secret in &self.token_secrets {
+        for secret in self.token_secrets.lock().await.iter() {
             clean_up(|| api.delete(secret, Preconditions::default())).await;
         }
-        if self.was_acquired
+        let claim = self.claim.lock().await;
+        if claim.was_acquired
             && let Some(tag) = &self.probe_tag
         {
             self.delete_probe_pods(Some(tag)).await;
         }
-        if let Some(lease) = &self.lease
+        if let Some(lease) = &claim.lease
             && lease.was_ever_held()
         {
             clean_up(|| lease.release(api)).await;

@@ -99,7 +99,8 @@ fn run(
             }
             Next::Record(record) => records += &record.line(""),
             Next::End => return records,
-            Next::Tell(_) | Next::Pause(_) | Next::Recheck => {}
+            Next::Pause { step, .. } => run.handle(step, Reply::Paused, Duration::ZERO).unwrap(),
+            Next::Tell(_) | Next::Recheck | Next::Idle => {}
         }
     }
 }

@@ -67,7 +67,7 @@ impl Effect {
                 to,
             } => {
                 for backend in Backend::BOTH {
-                    edit_firewall_dump(snapshot, node, backend, |dump| {
+                    edit_firewall_dump(snapshot, node, backend, *from, |dump| {
                         dump.rewritten(chains, *from, *to)
                     })?;
                 }

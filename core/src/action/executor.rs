@@ -19,6 +19,11 @@ pub(crate) trait Executor: Send + Sync {
     fn extra_time(&self) -> Duration {
         Duration::ZERO
     }
+
+    /// The UID of the controller that is short of a pod because of this step.
+    fn disrupted_owner(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// What an executor wants next.
@@ -33,8 +38,10 @@ pub(crate) enum Decision {
         operations: Vec<Operation>,
         checkpoint: Option<Checkpoint>,
     },
-    /// Observe again after a pause. The text says what holds the step up.
+    /// Observe again once something may have changed. The text says what holds the step up.
     Wait(String),
+    /// Like `Wait`, for something that the observation does not show, such as the passing of time.
+    Poll(String),
     /// One part of the step is done. Observe again at once, and restart the timeout.
     ObserveAgain,
 }
@@ -110,6 +117,8 @@ pub(crate) struct Context<'c> {
     /// If an earlier step of the plan creates the object that this action edits or deletes, this is
     /// that step's action.
     pub target_creator: Option<&'c Action>,
+    /// The [`Executor::disrupted_owner`] of each step that runs beside this one.
+    pub disrupted_elsewhere: &'c [String],
 }
 
 impl Context<'_> {

@@ -30,6 +30,8 @@ pub enum Checkpoint {
     /// The pods that were running before a move of the service range changed any Service. Each
     /// entry is `UID/RESTARTS`. A rollback need not replace the pods that still match.
     RunningPods(BTreeSet<String>),
+    /// The UIDs of the pods that may have the Services' old IPs.
+    StalePods(BTreeSet<String>),
 }
 
 /// The copy from which a deleted object is created again.
@@ -106,6 +108,8 @@ pub(crate) struct History {
     ready_pods: HashMap<String, BTreeSet<String>>,
     /// The content of the last [`Checkpoint::RunningPods`].
     running_pods: BTreeSet<String>,
+    /// The content of the last [`Checkpoint::StalePods`], if there is one.
+    stale_pods: Option<BTreeSet<String>>,
 }
 
 impl History {
@@ -144,6 +148,7 @@ impl History {
                 self.ready_pods.insert(node.clone(), uids.clone());
             }
             Some(Checkpoint::RunningPods(pods)) => self.running_pods.clone_from(pods),
+            Some(Checkpoint::StalePods(uids)) => self.stale_pods = Some(uids.clone()),
             _ => {}
         }
         if !self.of(step_id).started {
@@ -165,10 +170,10 @@ impl History {
         self.entry(step_id).skipped = true;
     }
 
-    /// Marks the step that started last as timed out.
+    /// Marks the steps that were running as timed out. In a batch, the others have finished by then.
     pub(crate) fn note_timeout(&mut self) {
-        if let Some(step_id) = self.start_order.last().cloned() {
-            self.entry(&step_id).timed_out = true;
+        for step in self.steps.values_mut() {
+            step.timed_out |= step.started && !step.finished;
         }
     }
 
@@ -184,6 +189,14 @@ impl History {
     /// Whether the last [`Checkpoint::RunningPods`] has this `UID/RESTARTS` entry.
     pub(super) fn was_running(&self, uid_and_restarts: &str) -> bool {
         self.running_pods.contains(uid_and_restarts)
+    }
+
+    /// Whether a pod may have the Services' old IPs. Any pod may, unless those have been recorded.
+    pub(super) fn may_be_stale(&self, pod_uid: Option<&String>) -> bool {
+        match (&self.stale_pods, pod_uid) {
+            (Some(uids), Some(uid)) => uids.contains(uid),
+            _ => true,
+        }
     }
 
     pub(super) fn was_pod_ready(&self, node: &str, pod_uid: &str) -> bool {

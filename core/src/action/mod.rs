@@ -19,6 +19,7 @@ mod files;
 mod guard;
 mod history;
 pub(crate) mod host;
+mod http_probe;
 mod kind;
 mod objects;
 mod pods;
@@ -28,6 +29,7 @@ mod save_etcd_snapshot;
 mod set_forward_rules;
 mod settings;
 mod stability;
+mod static_pod_state;
 mod target;
 pub(crate) mod wait;
 
@@ -37,21 +39,22 @@ pub(crate) use effect::Effect;
 pub(crate) use etcd::{EtcdClient, LocalEtcd};
 pub(crate) use executor::{Context, Decision, Executor, StepState, conflict_error};
 pub(crate) use files::{
-    EditFile, EditFileFields, EditHosts, EditManifest, FileEdit, SetKubeconfigServer,
-    SetKubeletFlag, WriteFile,
+    EditFile, EditFileFields, EditHosts, EditManifest, EditObjectInFile, EditStaticPod, FileEdit,
+    SetKubeconfigServer, SetKubeletFlag, WriteFile,
 };
 pub use guard::State;
 pub(crate) use history::Checkpoint;
 pub(crate) use history::{History, StepHistory};
 use host::{HostCommand, HostMaintenance};
+pub(crate) use http_probe::probe_url;
 pub(crate) use kind::{ActionKind, ProbeNodes, Subject};
 pub(crate) use objects::{
     Annotate, Create, Delete, DeleteInRange, DeleteVolume, DropOldServiceIps,
-    RecreateWithAddresses, SetField, SetFields, SetListEntry, services_with_old_ips,
+    RecreateWithAddresses, SetField, SetFields, SetListEntry, SteerPods, services_with_old_ips,
 };
 pub(crate) use pods::{
-    Drain, EvictPodNetworkPods, EvictPodsInRange, RESTART_ANNOTATION, RecreateNodePods,
-    ReplaceAllPods, RestartDaemonSet, allows_rolling_restart,
+    Drain, EvictPodNetworkPods, EvictPodsInRange, EvictPodsWithoutIpv6, RESTART_ANNOTATION,
+    RecreateNodePods, ReplaceAllPods, RestartDaemonSet, allows_rolling_restart, evictions_at_once,
 };
 pub use request::{ApiPath, Filter, Operation, Query, Read, Right, TransientError};
 pub(crate) use restart_unit::RestartUnit;
@@ -69,6 +72,8 @@ kinds! {
         EditFile = "editFile",
         EditManifest = "editManifest",
         EditFileFields = "editFields",
+        EditObjectInFile = "editObjectInFile",
+        EditStaticPod = "editStaticPod",
         WriteFile = "writeFile",
         EditHosts = "editHosts",
         SetKubeletFlag = "setKubeletFlag",
@@ -84,6 +89,7 @@ kinds! {
         SetListEntry = "setEntry",
         SetFields = "setFields",
         Annotate = "annotate",
+        SteerPods = "steerPods",
         Delete = "delete",
         RecreateWithAddresses = "readdress",
         DropOldServiceIps = "unbridge",
@@ -92,6 +98,7 @@ kinds! {
         RestartUnit = "restart",
         RestartDaemonSet = "restartPods",
         EvictPodsInRange = "recreatePods",
+        EvictPodsWithoutIpv6 = "evictPodsWithoutIpv6",
         RecreateNodePods = "rewire",
         ReplaceAllPods = "renewPods",
         EvictPodNetworkPods = "vacate",

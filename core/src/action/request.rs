@@ -126,12 +126,37 @@ impl Query {
         Self::List(ApiPath::all(kind, namespace), Filter::default())
     }
 
-    pub(super) fn pods_on(node: &str) -> Self {
+    /// Lists one object. Unlike [`get`](Self::get), this needs only the right to `list`.
+    pub(super) fn list_one(id: &ObjectRef) -> Self {
         let filter = Filter {
-            field_selector: format!("spec.nodeName={node}"),
+            field_selector: format!("metadata.name={}", id.name),
             ..Filter::default()
         };
-        Self::List(ApiPath::all(POD, ALL_NAMESPACES), filter)
+        Self::List(ApiPath::collection_of(id), filter)
+    }
+
+    pub(super) fn pods_on(node: &str) -> Self {
+        let any_labels = "";
+        Self::pods(ALL_NAMESPACES, any_labels, Some(node))
+    }
+
+    /// Lists the pods that a label selector matches, on one node or on all.
+    pub(super) fn pods(namespace: &str, label_selector: &str, node: Option<&str>) -> Self {
+        let field_selector = node.map(|node| format!("spec.nodeName={node}"));
+        let filter = Filter {
+            label_selector: label_selector.into(),
+            field_selector: field_selector.unwrap_or_default(),
+        };
+        Self::List(ApiPath::all(POD, namespace), filter)
+    }
+
+    /// Whether a watch would report few changes. A whole collection changes all the time.
+    pub(crate) fn is_worth_watching(&self) -> bool {
+        match self {
+            Self::Get(_) => true,
+            Self::List(_, filter) => *filter != Filter::default(),
+            Self::DryRun(..) | Self::DryRunIfAllowed(..) | Self::Host { .. } => false,
+        }
     }
 
     pub(super) fn file(node: &str, path: &str) -> Self {

@@ -117,7 +117,7 @@ impl Executor for Restarter<'_> {
             if self.uptime.is_stable_in_state(&start_time, context.now) {
                 return Ok(Decision::Done);
             }
-            return Ok(Decision::Wait(format!(
+            return Ok(Decision::Poll(format!(
                 "{unit} has started on {node}; checking that it stays up"
             )));
         }

@@ -92,7 +92,7 @@ impl ActionKind for SetForwardRules {
     }
 
     fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
-        edit_firewall_dump(snapshot, &self.node, self.backend, |dump| {
+        edit_firewall_dump(snapshot, &self.node, self.backend, self.range, |dump| {
             dump.with_accept_rules(self.range, &self.comment, &self.after)
         })
     }
@@ -141,9 +141,10 @@ pub(super) fn edit_firewall_dump(
     snapshot: &mut Snapshot,
     node: &str,
     backend: Backend,
+    family: IpNet,
     edit: impl FnOnce(&Dump<'_>) -> String,
 ) -> Result<()> {
-    let Some((path, text)) = snapshot.firewall(node, backend)? else {
+    let Some((path, text)) = snapshot.firewall_of_family(node, backend, family)? else {
         return Ok(());
     };
     let dump = Dump::parse(&text).map_err(|error| error.in_file(&path))?;

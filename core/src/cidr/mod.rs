@@ -265,8 +265,7 @@ pub(crate) fn nth(range: IpNet, offset: u8) -> Option<IpAddr> {
 
 /// Widens an address or a small range to the usual size of a node's podCIDR: a /24 or a /64.
 pub(crate) fn enclosing_pod_cidr(range: IpNet) -> IpNet {
-    let usual_length = if range.addr().is_ipv4() { 24 } else { 64 };
-    let length = range.prefix_len().min(usual_length);
+    let length = range.prefix_len().min(default_pod_cidr_length(range));
     IpNet::new(range.network(), length).map_or(range, |wider| wider.trunc())
 }
 
@@ -291,5 +290,13 @@ fn add_offset(address: IpAddr, offset: u128) -> Option<IpAddr> {
     match address {
         IpAddr::V4(_) => Some(Ipv4Addr::from_bits(sum.try_into().ok()?).into()),
         IpAddr::V6(_) => Some(Ipv6Addr::from_bits(sum).into()),
+    }
+}
+
+/// The prefix length of a podCIDR in a range's address family, unless a setting chooses another.
+pub(crate) fn default_pod_cidr_length(range: IpNet) -> u8 {
+    match range {
+        IpNet::V4(_) => 24,
+        IpNet::V6(_) => 64,
     }
 }

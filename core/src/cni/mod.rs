@@ -10,17 +10,17 @@ mod pools;
 
 use std::net::IpAddr;
 
+use crate::action::Action;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::hostfile::firewall::Rule;
 use crate::inputs::Inputs;
-use crate::labels::Labels;
 use crate::plan::{Draft, Step};
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, Node};
 use crate::snapshot::{ObjectRef, Snapshot};
 pub(crate) use node_subnets::{ChartValues, NetworkSettings, NodeSubnets};
-pub(crate) use pools::{PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
+pub(crate) use pools::{PoolAddition, PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
 
 use crate::hostfile::network::Route;
 use crate::ranges::RangeSetting;
@@ -67,9 +67,24 @@ pub(crate) trait Cni: Sync {
     /// pods has never been tested on real components. The plan lists it in the risk `untried-path`.
     fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>>;
 
+    /// What the network needs before it can give the pods IPv6 addresses too.
+    fn ipv6_requirements(&self, snapshot: &Snapshot) -> Result<Ipv6Requirements>;
+
     /// The steps that restart the network's agent on one node. The agent is its process on each
     /// node, such as calico-node or flanneld. `moves` is empty if no range moves on that node.
     fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart;
+
+    /// The replacement of the agent's pod on one node, if a plan can tell sooner than the kubelet
+    /// that the new pod is ready. Otherwise the pod is replaced like any other.
+    fn quick_agent_replacement(&self, _snapshot: &Snapshot, _node: &str) -> Option<Action> {
+        None
+    }
+
+    /// The step that waits until the agent works on a host that has just joined, if its Node can be
+    /// Ready before that.
+    fn await_agent(&self, _snapshot: &Snapshot, _host: &str) -> Result<Option<Step>> {
+        Ok(None)
+    }
 
     /// Adds what a reviewer must know if Nodes are deleted and created again.
     fn report_recreated_nodes(&self, draft: &mut Draft);
@@ -100,6 +115,16 @@ pub(crate) enum Strategy<'a> {
 pub(crate) trait SubnetNetwork {
     /// Reads the network's settings and each node's subnet.
     fn survey<'s>(&'s self, snapshot: &'s Snapshot) -> Result<Box<dyn NodeSubnets + 's>>;
+}
+
+#[derive(Default)]
+pub(crate) struct Ipv6Requirements {
+    /// A sentence that says why this installation cannot have IPv6, and one that says what to do.
+    pub obstacle: Option<(String, &'static str)>,
+    /// Whether the agent finds its interface by the default routes of both families.
+    pub default_route: bool,
+    /// Whether the pods share a bridge, whose traffic must pass through ip6tables.
+    pub bridge_filtering: bool,
 }
 
 /// The restart of a network's agent on one node.
@@ -161,15 +186,4 @@ pub(crate) fn unsupported_network(snapshot: &Snapshot) -> Option<&'static str> {
         .iter()
         .find(|(daemon_set, _)| has_daemon_set(daemon_set))
         .map(|(_, name)| *name)
-}
-
-/// Whether a pod's annotations say that the pod network did not allocate its address. The pod
-/// either has a fixed address, or Multus has attached it to another network.
-pub(crate) fn has_foreign_address(annotations: &Labels) -> bool {
-    [
-        "cni.projectcalico.org/ipAddrsNoIpam",
-        "v1.multus-cni.io/default-network",
-    ]
-    .iter()
-    .any(|key| annotations.contains_key(*key))
 }

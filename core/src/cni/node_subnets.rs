@@ -54,6 +54,10 @@ pub(crate) trait NodeSubnets {
         draft: &mut Draft,
     ) -> Result<NetworkSettings>;
 
+    /// The step with which a node's pods keep their source addresses in calls between two ranges. It
+    /// is `None` if the network cannot be kept from masquerading those calls.
+    fn exempt_from_masquerading(&self, node: &str, old: IpNet, new: IpNet) -> Option<Step>;
+
     /// The step that deletes a drained node's bridge and its IP leases.
     fn clear_node(&self, node: &str) -> Step;
 
@@ -69,6 +73,12 @@ pub(crate) trait NodeSubnets {
         new: IpNet,
         replacement: &RangeReplacement,
     ) -> Step;
+
+    /// The step with which a rollback deletes the interface that carries a node's IPv6 traffic.
+    fn remove_ipv6_tunnel(&self, node: &str) -> Step;
+
+    /// Like [`outage`](Self::outage), for a plan that adds IPv6.
+    fn outage_while_adding_ipv6(&self) -> Finding;
 
     /// The risk that describes how the pods' traffic is disrupted while the agents restart.
     fn outage(&self) -> Finding;

@@ -32,6 +32,39 @@ pub(crate) trait PoolNetwork {
         replacement: &mut RangeReplacement,
         previous: &[IpNet],
     ) -> Result<Box<dyn PoolMove + 's>>;
+
+    /// Whether the settings show that a pod gets no IPv6 address, even if there is a pool.
+    fn has_ipv6_turned_off(&self, snapshot: &Snapshot) -> Result<bool>;
+
+    /// The interfaces that each node gets along with an IPv6 pool.
+    fn ipv6_interfaces(&self, snapshot: &Snapshot) -> Result<Vec<&'static str>>;
+
+    /// The finding about an IPv6 pool that is too small for the cluster.
+    fn check_ipv6_pool(
+        &self,
+        snapshot: &Snapshot,
+        range: IpNet,
+        space: &AddressSpace,
+    ) -> Option<Finding>;
+
+    /// Creates a pool of the IPv6 range, and has every new pod get an address from it. `reverse_move`
+    /// leads from that range back to the IPv4 one.
+    fn add_ipv6_pool(
+        &self,
+        range: IpNet,
+        reverse_move: &RangeMove,
+        draft: &mut Draft,
+    ) -> Result<PoolAddition>;
+}
+
+/// The rollback of [`PoolNetwork::add_ipv6_pool`].
+pub(crate) struct PoolAddition {
+    /// The id of the step that creates the pool. There is none if the pool exists already.
+    pub creation: Option<String>,
+    /// After these, a new pod gets no IPv6 address.
+    pub undo_settings: Vec<RollbackStep>,
+    /// These delete the pool, once no pod uses it.
+    pub removal: Vec<Step>,
 }
 
 /// The pools of one address family, as one snapshot shows them.

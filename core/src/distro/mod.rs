@@ -25,7 +25,9 @@ pub(crate) use control_plane::{AddressChange, AddressMove, ControlPlane};
 pub(crate) use membership::{
     HostKind, LeavingNode, Membership, MembershipSteps, NewNode, RemovalSteps, RenamedNode,
 };
-pub(crate) use pod_range::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
+pub(crate) use pod_range::{
+    KubeProxyRestarts, PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback,
+};
 pub(crate) use restart::RestartAndWait;
 pub(crate) use service_range::{ApiServer, ServiceMove, ServiceRange};
 
@@ -135,6 +137,8 @@ pub(crate) struct FileSelection {
     /// Whether the cluster uses the pod network that comes with the distribution.
     pub has_builtin_network: bool,
     pub is_service_move: bool,
+    /// Whether the pods get IPv6 beside IPv4.
+    pub adds_ipv6: bool,
 }
 
 /// The absolute paths of the files to read on a node, grouped by how much their absence matters.

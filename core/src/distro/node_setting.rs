@@ -115,7 +115,7 @@ impl NodeSetting {
             let mut changes = TextChanges::new();
             let setting = match self.syntax {
                 Syntax::Flag(name) => {
-                    changes = flag_changes(text, name, |value| replace_range(value, new))?;
+                    changes = flag_changes(text, name, |value| replacement.rewrite_list(value))?;
                     if drops_comments {
                         changes.extend(commented_out_flag_removals(text, name));
                     }
@@ -123,6 +123,10 @@ impl NodeSetting {
                         name: name.into(),
                         commented_out: drops_comments,
                     }
+                }
+                Syntax::FamilyVariable(suffix) if replacement.is_added() => {
+                    changes = ipv6_assignments(text, suffix, new)?;
+                    Setting::Line
                 }
                 Syntax::FamilyVariable(suffix) => {
                     let variable = family_variable(suffix, new);
@@ -178,6 +182,32 @@ impl NodeSetting {
             .into(),
         ))
     }
+}
+
+/// The changes that turn IPv6 on in a file of variables, and that give it a range.
+fn ipv6_assignments(text: &str, suffix: &str, range: IpNet) -> Result<TextChanges> {
+    let mut changes = TextChanges::new();
+    for (variable, value) in [
+        (family_variable("SUPPORT", range), "true".to_owned()),
+        (family_variable(suffix, range), range.to_string()),
+    ] {
+        let assignment = format!("{variable}={value}");
+        let Some(last) = env::lists(text, &variable)?.concat().pop() else {
+            changes.extend(flags::at_end(text, &[assignment]));
+            continue;
+        };
+        if text[last.clone()] != value {
+            let line = text::lines(text).find(|line| line.next >= last.end);
+            let whole = line.map_or(last.clone(), |line| text::span_of(text, line.text.trim()));
+            let edited = [
+                &text[whole.start..last.start],
+                &value,
+                &text[last.end..whole.end],
+            ];
+            changes.push((whole, edited.concat()));
+        }
+    }
+    Ok(changes)
 }
 
 /// The ranges in the last use of a flag, which is the one that counts.

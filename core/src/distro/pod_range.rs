@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::kube_proxy::Masquerading;
-use crate::plan::{Draft, RollbackStep};
+use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::RangeSetting;
 use crate::ranges::{AddressSpace, RangeReplacement};
 use crate::snapshot::Snapshot;
@@ -80,6 +80,11 @@ pub(crate) trait PodSettings {
     /// The prefix length of each Node's podCIDR in a range's family, if a setting chooses one.
     fn pod_cidr_length(&self, new: IpNet) -> Option<u8>;
 
+    /// Whether every setting gives the podCIDRs in this range this prefix length.
+    fn has_pod_cidr_length(&self, _range: IpNet, _length: u8) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Checks the nodes before any step is written.
     fn check_nodes(&self) -> Result<Vec<Finding>>;
 
@@ -94,6 +99,16 @@ pub(crate) trait PodSettings {
     /// Writes the settings that must be in place before the first pod moves.
     fn write_settings(&self, pod_move: &PodMove, draft: &mut Draft) -> Result<Vec<RollbackStep>>;
 
+    /// Gives kube-proxy the new range before the first node moves, if it can then restart on each node
+    /// in that node's turn. Each kube-proxy then always has the range of its own node's pods.
+    fn prepare_kube_proxy_for_turns(
+        &self,
+        _pod_move: &PodMove,
+        _draft: &mut Draft,
+    ) -> Result<Option<KubeProxyRestarts>> {
+        Ok(None)
+    }
+
     /// Makes the running processes use the new range.
     fn restart_with_new_range(
         &self,
@@ -106,6 +121,14 @@ pub(crate) trait PodSettings {
 
     /// Adds the findings and summary lines, once the draft has all the steps of the move.
     fn report_consequences(&self, pod_move: &PodMove, draft: &mut Draft) -> Result<()>;
+}
+
+/// What [`PodSettings::prepare_kube_proxy_for_turns`] leaves to the nodes' turns.
+#[derive(Default)]
+pub(crate) struct KubeProxyRestarts {
+    pub undo_edit: Option<RollbackStep>,
+    /// For each node whose kube-proxy must restart, the restart and that of a rollback.
+    pub by_node: BTreeMap<String, (Step, Step)>,
 }
 
 /// Whether the controller manager gives Nodes their podCIDRs.
@@ -126,6 +149,7 @@ pub(crate) struct RestartRollback {
 }
 
 /// What the job tells a distribution about a move of the pods.
+#[derive(Default)]
 pub(crate) struct PodMove {
     /// One for each address family that moves. It is never empty.
     pub replacements: Vec<RangeReplacement>,
@@ -139,10 +163,23 @@ pub(crate) struct PodMove {
     pub required_pod_cidr_ranges: Vec<IpNet>,
     /// Whether the plan gives any Node a new podCIDR.
     pub changes_pod_cidrs: bool,
-    /// Whether a later part of the plan restarts kube-proxy anyway.
-    pub kube_proxy_restarts_later: bool,
+    /// Each range whose podCIDRs must have a prefix length that the intent has chosen.
+    pub pod_cidr_lengths: BTreeMap<IpNet, u8>,
+    /// Whether that size is all that changes.
+    pub only_resizes: bool,
+    /// Whether another part of the plan restarts kube-proxy anyway.
+    pub kube_proxy_restarts_elsewhere: bool,
+    /// On how many nodes kube-proxy may restart at a time.
+    pub nodes_at_once: usize,
     /// For each node, the pod network's interfaces that get another address, such as `cni0`.
     pub changed_interfaces: BTreeMap<String, Vec<&'static str>>,
     /// Whether the cluster uses the pod network that comes with the distribution.
     pub has_builtin_network: bool,
+}
+
+impl PodMove {
+    /// Whether the pods get IPv6 beside IPv4. There is then only that one replacement.
+    pub(crate) fn adds_ipv6(&self) -> bool {
+        self.replacements.iter().any(RangeReplacement::is_added)
+    }
 }

@@ -1,8 +1,8 @@
 //! Surrounds a restart on one node, such as a kubelet's, with the steps that wait until the node
 //! and its pods are ready again.
 
-use crate::action::RestartUnit;
 use crate::action::wait::{NodeReady, PodsReadyAgain, RecordReadyPods, Wait};
+use crate::action::{Action, RestartUnit};
 use crate::plan::{Change, Step};
 use crate::snapshot::views::Node;
 
@@ -92,11 +92,15 @@ impl<'a> RestartAndWait<'a> {
                 ),
             ));
         }
+        let restarted_unit = match restarts.last().map(|step| &step.action) {
+            Some(Action::RestartUnit(restart)) => Some(restart.unit.clone()),
+            _ => None,
+        };
         steps.extend(restarts);
         steps.push(Step::new(
             &prefixed("wait-ready"),
-            "No other node goes down until this one is back.",
-            until_ready(node),
+            "The plan goes on only once this node is back.",
+            until_ready(node, restarted_unit),
         ));
         for proxy in &self.api_proxies {
             let why = "Once a worker's proxy has failed to reach an API server, it does not try \
@@ -112,7 +116,7 @@ impl<'a> RestartAndWait<'a> {
             steps.push(Step::new(
                 &prefixed(&format!("wait-reconnected-to-{node}")),
                 why,
-                until_ready(&proxy.node),
+                until_ready(&proxy.node, Some(proxy.unit.clone())),
             ));
         }
         if self.waits_for_pods {
@@ -127,6 +131,10 @@ impl<'a> RestartAndWait<'a> {
     }
 }
 
-fn until_ready(node: &str) -> Wait {
-    Wait::new(NodeReady { node: node.into() }, TIMEOUT_MINUTES)
+fn until_ready(node: &str, restarted_unit: Option<String>) -> Wait {
+    let ready = NodeReady {
+        node: node.into(),
+        restarted_unit,
+    };
+    Wait::new(ready, TIMEOUT_MINUTES)
 }

@@ -61,7 +61,7 @@ pub(crate) trait ServiceRange: Sync {
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>>;
 
-    /// Gives each kubelet the DNS Service's new cluster IP, and restarts them one at a time.
+    /// Gives each kubelet the DNS Service's new cluster IP, and restarts them.
     fn set_cluster_dns(
         &self,
         service_move: &ServiceMove<'_>,
@@ -108,6 +108,8 @@ pub(crate) struct ServiceMove<'a> {
     pub has_stale_pods: bool,
     /// The control planes whose API server needs the feature gate `DisableAllocatorDualWrite`.
     pub nodes_needing_dual_write_disabled: &'a BTreeSet<&'a str>,
+    /// All nodes, in batches whose kubelets may restart together.
+    pub node_batches: &'a [Vec<&'a str>],
     /// Replaces each old address of DNS in a text by its new one.
     pub with_new_dns: &'a dyn Fn(&str) -> String,
 }

@@ -8,9 +8,11 @@ use crate::error::{Error, Result};
 use crate::plan::Step;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// The most changes that the runner is given at once. Between two batches, the runner can renew the
+/// The longest pause between tries at something that fails.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
+/// The most changes that the runner is given at once. Before it gets more, the runner can renew the
 /// Lease that keeps other runs off the cluster, and can notice a request to stop.
-const BATCH_SIZE: usize = 32;
+const MOST_CHANGES_AT_ONCE: usize = 32;
 
 pub(super) struct ActiveStep<'p> {
     pub step: &'p Step,
@@ -20,6 +22,7 @@ pub(super) struct ActiveStep<'p> {
     pending: VecDeque<Operation>,
     timer_started_at: Duration,
     next_pause: Duration,
+    next_backoff: Duration,
     /// The step's last reason for waiting, or its last temporary error. A timeout quotes it.
     last_seen: Option<String>,
 }
@@ -37,6 +40,7 @@ impl<'p> ActiveStep<'p> {
             pending: VecDeque::new(),
             timer_started_at: now,
             next_pause: FIRST_PAUSE,
+            next_backoff: FIRST_PAUSE,
             last_seen: None,
         }
     }
@@ -65,13 +69,13 @@ impl<'p> ActiveStep<'p> {
         !self.pending.is_empty()
     }
 
-    pub(super) fn take_batch(&mut self) -> Vec<Operation> {
+    pub(super) fn take_changes(&mut self) -> Vec<Operation> {
         self.pending
-            .drain(..self.pending.len().min(BATCH_SIZE))
+            .drain(..self.pending.len().min(MOST_CHANGES_AT_ONCE))
             .collect()
     }
 
-    pub(super) fn batch_succeeded(&mut self, now: Duration) {
+    pub(super) fn changes_succeeded(&mut self, now: Duration) {
         let is_first_change = !self.state.has_changed_something();
         let behavior = self.step.action.behavior();
         if is_first_change || behavior.timeout_restarts_after_each_change {
@@ -99,12 +103,17 @@ impl<'p> ActiveStep<'p> {
     fn restart_timer(&mut self, now: Duration) {
         self.timer_started_at = now;
         self.next_pause = FIRST_PAUSE;
+        self.next_backoff = FIRST_PAUSE;
     }
 
     /// Notes what the step is waiting for, and returns whether that has changed.
     pub(super) fn note_obstacle(&mut self, obstacle: &str) -> bool {
         let is_new = self.last_seen.as_deref() != Some(obstacle);
         self.last_seen = Some(obstacle.to_owned());
+        if is_new {
+            // Something is happening, so the next change may come soon.
+            self.next_pause = FIRST_PAUSE;
+        }
         is_new
     }
 
@@ -136,10 +145,17 @@ impl<'p> ActiveStep<'p> {
         Err(Error::new("timeout", message))
     }
 
-    /// The next pause. Each is 1.5 times as long as the one before, up to `longest`.
+    /// The next pause after a failure. Each is half as long again as the one before.
+    pub(super) fn take_backoff(&mut self) -> Duration {
+        let backoff = self.next_backoff.min(LONGEST_BACKOFF);
+        self.next_backoff = backoff * 3 / 2;
+        backoff
+    }
+
+    /// The next pause between observations. Each is a fifth longer than the one before, up to `longest`.
     pub(super) fn take_pause(&mut self, longest: Duration) -> Duration {
         let pause = self.next_pause.min(longest);
-        self.next_pause = pause * 3 / 2;
+        self.next_pause = pause * 6 / 5;
         pause
     }
 }

@@ -7,11 +7,13 @@
 mod access;
 mod active_step;
 mod journal;
+mod lane;
 mod machine;
 mod preflight;
 mod progress;
 pub(crate) mod rbac;
 mod run;
+mod run_state;
 mod status;
 mod targets;
 mod tasks;
@@ -31,7 +33,7 @@ pub(crate) mod for_runner {
     pub use crate::engine::machine::Machine;
     pub use crate::engine::preflight::{check_applicable, has_probes, hosts, probe_check, rights};
     pub use crate::engine::rbac::{lease_path, lease_rights};
-    pub use crate::engine::run::{Next, Reply, Run};
+    pub use crate::engine::run::{Next, Pause, Reply, Run};
     pub use crate::engine::targets::{
         access_for_node, api_server, management_server, named_hosts, probe_image,
     };

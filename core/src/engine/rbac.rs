@@ -57,6 +57,7 @@ pub(crate) fn rules(plan: &Plan, listed: &BTreeSet<String>) -> Vec<RbacRule> {
             .split_once('/')
             .map_or("", |(group, _)| group);
         let mut resource = right.at.resource;
+        let resource_may_be_watched = resource != "secrets" && right.subresource.is_empty();
         if !right.subresource.is_empty() {
             resource = format!("{resource}/{}", right.subresource);
         }
@@ -64,6 +65,10 @@ pub(crate) fn rules(plan: &Plan, listed: &BTreeSet<String>) -> Vec<RbacRule> {
             .entry((group.to_owned(), resource))
             .or_default();
         verbs.insert(right.verb);
+        // A run that may not watch polls instead, so the checks do not ask for this verb.
+        if ["get", "list"].contains(&right.verb) && resource_may_be_watched {
+            verbs.insert("watch");
+        }
     }
     // A run identifies its cluster by the namespace `kube-system`.
     let namespaces = (String::new(), "namespaces".to_owned());

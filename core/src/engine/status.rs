@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::journal::Journal;
 use super::progress::{CurrentPhase, Stage, Status};
 use crate::error::Result;
-use crate::plan::{Plan, Step};
+use crate::plan::{Plan, Step, typical_duration};
 
 impl Journal {
     /// How far the plan, or its rollback, has come.
@@ -25,9 +25,6 @@ impl Journal {
         let skipped = plan
             .steps_including_rollback()
             .filter(|step| history.of(&step.id).skipped);
-        let durations = remaining
-            .iter()
-            .map(|step| step.action.behavior().typical_duration);
         Ok(Status {
             stage,
             done: steps.len() - remaining.len(),
@@ -42,7 +39,7 @@ impl Journal {
             } else {
                 Vec::new()
             },
-            estimated_seconds_left: durations.map(|duration| duration.as_secs()).sum(),
+            estimated_seconds_left: typical_duration(remaining.iter().copied()).as_secs(),
             cordoned_nodes: self.cordoned_nodes(plan),
             can_roll_back: can_roll_back && !matches!(stage, Stage::NotStarted | Stage::RolledBack),
             is_running: None,

@@ -6,7 +6,7 @@ use super::preflight::{PROBE_CHECK_ID, ROLLBACK_CHECK_ID, RUNNER_POD_CHECK_ID};
 use crate::action::Settings;
 use crate::error::{Error, Result};
 use crate::finding::Code;
-use crate::plan::{Plan, Step};
+use crate::plan::{Batch, Plan, Step};
 use crate::snapshot::Snapshot;
 use crate::text;
 use crate::text::listed;
@@ -19,6 +19,8 @@ pub(crate) struct QueuedStep<'p> {
     /// still runs at its planned position or, if it has already finished there, stays finished.
     pub bypasses_journal: bool,
     pub precondition: Option<Precondition<'p>>,
+    /// Whether the step is taken out of its batch, as when it runs earlier than planned.
+    pub runs_alone: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +46,13 @@ impl<'p> QueuedStep<'p> {
             phase,
             bypasses_journal: false,
             precondition: None,
+            runs_alone: false,
         }
+    }
+
+    /// The batch in which the task runs.
+    pub(super) fn batch(&self) -> Option<&'p Batch> {
+        self.step.batch.as_ref().filter(|_| !self.runs_alone)
     }
 }
 

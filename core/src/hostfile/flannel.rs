@@ -13,15 +13,21 @@ pub(crate) const BRIDGE: &str = "cni0";
 pub(crate) const DEVICES: [&str; 5] = [
     BRIDGE,
     "flannel.1",
-    "flannel-v6.1",
     "flannel-wg",
-    "flannel-wg-v6",
+    IPV6_TUNNELS[0],
+    IPV6_TUNNELS[1],
 ];
+pub(crate) const IPV6_TUNNELS: [&str; 2] = ["flannel-v6.1", "flannel-wg-v6"];
 
-/// Whether Flannel wrote a rule. Before about 0.16 it did not mark its rules, so those cannot be
-/// told from an operator's own.
+/// The comment of the rules that a move adds beside Flannel's, and removes with them.
+pub(crate) const EXEMPTION_COMMENT: &str = "kuberefit pod move";
+
+/// Whether Flannel or a move wrote a rule. Before about 0.16, Flannel did not mark its rules, so
+/// those cannot be told from an operator's own.
 pub(crate) fn owns_rule(rule: &Rule<'_>) -> bool {
-    rule.chain.starts_with("FLANNEL-") || rule.text.contains("--comment \"flanneld ")
+    rule.chain.starts_with("FLANNEL-")
+        || rule.text.contains("--comment \"flanneld ")
+        || rule.text.contains(EXEMPTION_COMMENT)
 }
 
 /// The ranges that Flannel's rules in the filter table let through.

@@ -13,6 +13,8 @@ use crate::text;
 pub(crate) struct Address {
     pub device: String,
     pub address: IpNet,
+    /// False for an IPv6 address that is temporary, is expiring, or belongs to another host too.
+    pub is_lasting: bool,
 }
 
 pub(crate) struct Route {
@@ -37,6 +39,12 @@ struct Link {
 struct Info {
     local: Option<IpAddr>,
     prefixlen: Option<u8>,
+    #[serde(default)]
+    temporary: bool,
+    #[serde(default)]
+    deprecated: bool,
+    #[serde(default)]
+    dadfailed: bool,
 }
 
 fn parse_listing<T: DeserializeOwned>(bytes: &[u8], command: &str) -> Result<Vec<T>> {
@@ -60,6 +68,7 @@ pub(crate) fn addresses(bytes: &[u8]) -> Result<Vec<Address>> {
             addresses.push(Address {
                 device: link.ifname.clone(),
                 address: with_prefix.unwrap_or(local.into()),
+                is_lasting: !(info.temporary || info.deprecated || info.dadfailed),
             });
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod accept;
 mod balancer;
 mod control_plane;
+mod max_unavailable;
 mod nodes;
 mod ranges;
 mod shared;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub use balancer::SetLoadBalancerSubnets;
 pub use control_plane::{EditCertificateNames, RenewCertificates, SetApiEndpoint};
+pub use max_unavailable::MaxUnavailable;
 pub use nodes::{ChangeNodeAddress, JoinNode, NodeRole, RemoveNode, RenameNode};
 pub use ranges::ChangeCidr;
 pub use taints::EditTaints;

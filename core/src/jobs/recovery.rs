@@ -53,6 +53,7 @@ pub(crate) fn add_recovery_steps<'p>(
     recovery_steps.retain(|recovery_step| !history.of(&recovery_step.step.id).skipped);
     for recovery_step in &mut recovery_steps {
         recovery_step.phase = tasks[next].phase;
+        recovery_step.runs_alone = true;
     }
     tasks.splice(next..next, recovery_steps);
 }
@@ -231,6 +232,10 @@ fn clean_tunnel_again<'p>(
     finished: &[QueuedStep<'p>],
     next: &QueuedStep<'_>,
 ) -> Vec<QueuedStep<'p>> {
+    // The first release had no batches.
+    if next.step.batch.is_some() {
+        return Vec::new();
+    }
     let node = match &next.step.action {
         Action::RecreateNodePods(recreate) => Some(&recreate.node),
         Action::Wait(Wait {

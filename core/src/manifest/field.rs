@@ -1,6 +1,7 @@
-//! Finds and replaces one string in a YAML or JSON text. A plan's steps use this to edit files.
+//! Finds and changes one string or one object in a YAML or JSON text. A plan's steps use this to edit files.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::parse::Reader;
 use super::path::FieldPath;
@@ -57,6 +58,25 @@ fn select_document<'a>(text: &'a str, selector: Option<&Selector>) -> Result<Opt
 pub(super) fn only_document(text: &str) -> Result<Option<Document<'_>>> {
     let no_selector = None;
     select_document(text, no_selector)
+}
+
+/// The object that the selector chooses, if the text has it.
+pub(crate) fn read_object(text: &str, selector: &Selector) -> Result<Option<Value>> {
+    let document = select_document(text, Some(selector))?;
+    document.map(|found| found.root().value()).transpose()
+}
+
+/// Changes the object that the selector chooses, and keeps every other document as it is.
+pub(crate) fn edit_object(
+    text: &str,
+    selector: &Selector,
+    change: impl FnOnce(&mut Value) -> Result<()>,
+) -> Result<String> {
+    let Selector { kind, name } = selector;
+    let missing = || Error::new("manifest-no-field", format!("there is no {kind} {name}"));
+    let document = select_document(text, Some(selector))?.ok_or_else(missing)?;
+    let replacement = rewrite(&document, |root, _| change(root))?;
+    Ok(text::splice(text, replacement))
 }
 
 /// The text of the scalar at a path, and its line.

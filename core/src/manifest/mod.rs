@@ -32,7 +32,7 @@ mod rewrite;
 mod scalar;
 mod tree;
 
-pub(crate) use field::{Selector, find_string, set_string};
+pub(crate) use field::{Selector, edit_object, find_string, read_object, set_string};
 pub(crate) use parse::Reader;
 pub(crate) use parts::without_inner_marks;
 pub use patch::{MAX_BYTES, Patch, PatchType, patch};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::Serialize;
 
-use super::{Plan, Step};
+use super::{Plan, Step, typical_duration};
 use crate::cidr;
 use crate::intent::Intent;
 use crate::ranges::RangeUse;
@@ -153,8 +153,7 @@ impl Plan {
     /// How long the steps usually take on a small, healthy cluster. Pods that are slow to stop or
     /// start make a run longer.
     pub fn estimated_duration(&self) -> Duration {
-        let behaviors = self.steps().map(|step| step.action.behavior());
-        behaviors.map(|behavior| behavior.typical_duration).sum()
+        typical_duration(self.steps())
     }
 
     /// The old and new ranges. The list is empty unless the intent is a `ChangeCidr`.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::finding::{Code, Finding, Severity};
 use crate::format::Format;
 use crate::intent::{Intent, accept};
-use crate::plan::{Change, Phase, Plan, RollbackStep, Step, Summary};
+use crate::plan::{Batch, Change, Phase, Plan, RollbackStep, Step, Summary};
 use crate::snapshot::{ObjectRef, Snapshot, node_file};
 use crate::text;
 
@@ -21,6 +21,13 @@ pub(crate) struct Draft {
     /// The edited objects for which the plan also edits the owner's source, such as a Helm chart's
     /// values. The owner will not revert such an edit, so it needs no finding.
     changed_at_owner: Vec<ObjectRef>,
+    gap: Option<Gap>,
+}
+
+/// A place between two phases of a part, where the phases of other parts are to go.
+struct Gap {
+    phases_before: usize,
+    state: Snapshot,
 }
 
 impl Draft {
@@ -41,6 +48,7 @@ impl Draft {
             state: snapshot.clone(),
             content,
             changed_at_owner: Vec::new(),
+            gap: None,
         }
     }
 
@@ -117,6 +125,10 @@ impl Draft {
         });
     }
 
+    pub(crate) fn rename_phase(&mut self, title: &str) {
+        self.current_phase().title = title.into();
+    }
+
     /// Inserts a phase of one step, such as a backup, before all others. The other steps were
     /// planned without this one, so they must not depend on it.
     pub(crate) fn add_first_phase(&mut self, title: &str, step: Step) -> Result<()> {
@@ -148,12 +160,7 @@ impl Draft {
     /// Adds a step without updating the state. That saves time if a later step reverts this one.
     pub(crate) fn add_step_without_simulating(&mut self, step: Step) -> String {
         let id = step.id.clone();
-        let phase = self
-            .content
-            .phases
-            .last_mut()
-            .expect("a job starts a phase before its first step");
-        phase.steps.push(step);
+        self.current_phase().steps.push(step);
         id
     }
 
@@ -202,6 +209,28 @@ impl Draft {
         Ok(change.undo)
     }
 
+    /// Has `add_steps` write one node's steps and return their rollback, and puts all of those in a
+    /// batch. It must not start a phase. Without one, the steps run alone as usual.
+    pub(crate) fn in_batch(
+        &mut self,
+        batch: Option<Batch>,
+        add_steps: impl FnOnce(&mut Self) -> Result<Vec<RollbackStep>>,
+    ) -> Result<Vec<RollbackStep>> {
+        let earlier_count = self.current_phase().steps.len();
+        let mut rollback = add_steps(self)?;
+        let added = &mut self.current_phase().steps[earlier_count..];
+        let undoing = rollback.iter_mut().map(|undo| &mut undo.step);
+        for step in added.iter_mut().chain(undoing) {
+            step.batch.clone_from(&batch);
+        }
+        Ok(rollback)
+    }
+
+    fn current_phase(&mut self) -> &mut Phase {
+        let last = self.content.phases.last_mut();
+        last.expect("a job starts a phase before its first step")
+    }
+
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.content.phases.iter().flat_map(|phase| &phase.steps)
     }
@@ -234,6 +263,7 @@ impl Draft {
             state,
             mut content,
             changed_at_owner,
+            gap: _,
         } = part;
         self.changed_at_owner.extend(changed_at_owner);
         content.prefix_step_ids(id_prefix);
@@ -245,6 +275,42 @@ impl Draft {
         self.content.rollback.splice(..0, content.rollback);
         self.content.summary.merge(content.summary);
         self.state = state;
+    }
+
+    /// Leaves room for other parts after the phases so far. The steps that follow must not depend on
+    /// what those parts change.
+    pub(crate) fn leave_gap(&mut self) {
+        self.gap = Some(Gap {
+            phases_before: self.content.phases.len(),
+            state: self.state.clone(),
+        });
+    }
+
+    pub(crate) fn has_gap(&self) -> bool {
+        self.gap.is_some()
+    }
+
+    /// Like [`append_part`](Self::append_part), but returns the phases that follow the part's gap. The
+    /// caller must pass those to [`append_phases`](Self::append_phases).
+    pub(crate) fn append_part_up_to_gap(&mut self, mut part: Self, id_prefix: &str) -> Vec<Phase> {
+        let gap = part.gap.take();
+        let earlier_phases = self.content.phases.len();
+        self.append_part(part, id_prefix);
+        let Some(gap) = gap else {
+            return Vec::new();
+        };
+        self.state = gap.state;
+        self.content
+            .phases
+            .split_off(earlier_phases + gap.phases_before)
+    }
+
+    pub(crate) fn append_phases(&mut self, phases: Vec<Phase>) -> Result<()> {
+        for phase in phases {
+            self.start_phase_with(&phase.title, phase.no_way_back.as_deref());
+            self.add_steps(phase.steps)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn finish(mut self) -> Plan {
@@ -292,6 +358,9 @@ impl Content {
     fn prefix_step_ids(&mut self, prefix: &str) {
         for step in self.all_steps_mut() {
             step.id.insert_str(0, prefix);
+            if let Some(batch) = &mut step.batch {
+                batch.name.insert_str(0, prefix);
+            }
             if let Some(Target {
                 created_by: Some(creator),
                 ..

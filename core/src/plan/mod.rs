@@ -27,7 +27,7 @@ pub use details::{Move, Moved, PlanSummary, StepDetails};
 pub(crate) use draft::Draft;
 pub(crate) use sequence::Sequence;
 pub use step::Step;
-pub(crate) use step::{RollbackStep, triggers_of};
+pub(crate) use step::{Batch, RollbackStep, triggers_of, typical_duration};
 pub(crate) use subnet_decision::{SubnetChange, SubnetDecision};
 pub(crate) use summary::{Placement, SubnetRow, Summary};
 

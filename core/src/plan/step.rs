@@ -1,5 +1,8 @@
 //! One step of a plan, and one entry of its rollback.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::action::predicted_uid;
@@ -27,6 +30,56 @@ pub struct Step {
         schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")
     )]
     pub(crate) effects: Vec<Effect>,
+    /// The batch that the step is in, and its lane there. The lanes of a batch run side by side.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        test,
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub(crate) batch: Option<Batch>,
+}
+
+/// Consecutive steps with the same batch name run side by side, except that the steps of one lane
+/// keep their order. Taking them all one after another would give the same result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Batch {
+    pub name: String,
+    /// Usually the name of a node.
+    pub lane: String,
+}
+
+impl Batch {
+    pub(crate) fn new(name: &str, lane: &str) -> Self {
+        Self {
+            name: name.into(),
+            lane: lane.into(),
+        }
+    }
+
+    /// A node's place among the nodes that move together. A node that moves alone needs no batch.
+    pub(crate) fn among(nodes: &[&str], node: &str) -> Option<Self> {
+        match nodes {
+            [first, _, ..] => Some(Self::new(&format!("with-{first}"), node)),
+            _ => None,
+        }
+    }
+}
+
+/// How long these steps usually take. A batch takes as long as its slowest lane.
+pub(crate) fn typical_duration<'p>(steps: impl IntoIterator<Item = &'p Step>) -> Duration {
+    let steps = Vec::from_iter(steps);
+    let batch_name = |step: &'p Step| step.batch.as_ref().map(|batch| &batch.name);
+    let mut total = Duration::ZERO;
+    for series in steps.chunk_by(|step, next| batch_name(step) == batch_name(next)) {
+        let mut by_lane: HashMap<Option<&String>, Duration> = HashMap::new();
+        for step in series {
+            let lane = step.batch.as_ref().map(|batch| &batch.lane);
+            *by_lane.entry(lane).or_default() += step.action.behavior().typical_duration;
+        }
+        total += by_lane.into_values().max().unwrap_or_default();
+    }
+    total
 }
 
 /// A step of the rollback. It runs only if one of its triggers has acted.
@@ -53,11 +106,17 @@ impl Step {
             reason: reason.into(),
             action,
             effects: Vec::new(),
+            batch: None,
         }
     }
 
     pub(crate) fn with_effects(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
         self.effects.extend(effects);
+        self
+    }
+
+    pub(crate) fn in_batch(mut self, batch: Batch) -> Self {
+        self.batch = Some(batch);
         self
     }
 
@@ -96,6 +155,7 @@ impl Step {
             reason: format!("This undoes the step {}.", self.id),
             action: self.action.undo(&self.id)?,
             effects: Vec::new(),
+            batch: self.batch.clone(),
         };
         Some(step.for_rollback().triggered_by([&self.id]))
     }

@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use crate::cidr;
 use crate::finding::Place;
 use crate::text::listed;
 pub(crate) use address_space::{AddressSpace, NEVER_SUGGESTED, RangeUsage, RangeUse, UsedRange};
@@ -27,6 +28,14 @@ impl RangeMove {
     pub(crate) fn must_move(&self, range: impl Into<IpNet>) -> bool {
         let range = range.into();
         !self.new.contains(&range) && self.old.iter().any(|old| old.contains(&range))
+    }
+
+    /// Whether the addresses are given up, as when a rollback takes IPv6 away again. `new` is then
+    /// the IPv4 range, which stays.
+    pub(crate) fn drops_family(&self) -> bool {
+        self.old
+            .iter()
+            .any(|&old| !cidr::same_family(old, self.new))
     }
 
     pub(crate) fn must_move_any(&self, addresses: &[IpAddr]) -> bool {

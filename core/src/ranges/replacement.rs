@@ -27,6 +27,8 @@ pub(crate) struct RangeReplacement {
     pub possibly_old: BTreeSet<IpNet>,
     /// Networks outside the cluster that the nodes or the intent name.
     pub external_networks: Vec<IpNet>,
+    /// The IPv4 range, if the new range is an IPv6 one that joins it and replaces nothing.
+    pub added_beside: Option<IpNet>,
 }
 
 /// A setting's value, with `new` in place of the range of its family.
@@ -53,6 +55,24 @@ impl RangeReplacement {
             old: BTreeSet::new(),
             possibly_old: BTreeSet::new(),
             external_networks: Vec::new(),
+            added_beside: None,
+        }
+    }
+
+    pub(crate) fn is_added(&self) -> bool {
+        self.added_beside.is_some()
+    }
+
+    /// A setting's list of ranges, with the new range in place of the one of its family. A range
+    /// that is added goes last, since the first range decides the cluster's primary family.
+    pub(crate) fn rewrite_list(&self, list: &str) -> String {
+        let ranges = Vec::from_iter(cidr::scan(list).filter(|mention| mention.is_range));
+        match &ranges[..] {
+            [only] if self.is_added() && !cidr::same_family(only.range, self.new) => {
+                let end = only.span.end;
+                text::splice(list, [(end..end, format!(",{}", self.new))])
+            }
+            _ => replace_range(list, self.new),
         }
     }
 
@@ -105,9 +125,7 @@ impl RangeReplacement {
 
     /// A field's value, with each new range in place of the one of its family.
     pub(crate) fn rewrite_field(replacements: &[Self], value: &Value) -> Value {
-        Self::edit_string(replacements, value, |replacement, text| {
-            replace_range(text, replacement.new)
-        })
+        Self::edit_string(replacements, value, Self::rewrite_list)
     }
 
     /// The value of a `NO_PROXY` field, after each of the replacements.
@@ -158,11 +176,11 @@ impl RangeReplacement {
         }
 
         if obsolete.is_empty() {
-            // An entry that covers more than the old range stays, and the new range goes after it.
+            // An entry that covers more than the old range stays, and so does one for the other address
+            // family. The new range goes after it.
             let covers_old = |entry: &&RangeEntry| {
-                self.ranges_to_leave()
-                    .iter()
-                    .any(|old| entry.range.contains(old))
+                let mut known = self.ranges_to_leave().iter().chain(&self.added_beside);
+                known.any(|old| entry.range.contains(old))
             };
             return match entries.iter().find(covers_old) {
                 Some(wider) if !covers_new => {

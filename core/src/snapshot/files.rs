@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use ipnet::IpNet;
 use memchr::memmem;
 
 use super::Snapshot;
@@ -108,6 +109,20 @@ impl Snapshot {
         }
         let dump_backend = Backend::of_dump(&dump).map_err(|error| error.in_file(&path))?;
         Ok((dump_backend == backend).then_some((path, dump)))
+    }
+
+    /// Like [`firewall`](Self::firewall), for the address family of a range.
+    pub(crate) fn firewall_of_family(
+        &self,
+        node: &str,
+        backend: Backend,
+        family: IpNet,
+    ) -> Result<Option<(String, Cow<'_, str>)>> {
+        if family.addr().is_ipv4() {
+            return self.firewall(node, backend);
+        }
+        let path = node_output(node, &backend.program(family, "save"));
+        Ok(self.decoded_file(&path)?.map(|dump| (path, dump)))
     }
 
     fn decoded_file(&self, path: &str) -> Result<Option<Cow<'_, str>>> {

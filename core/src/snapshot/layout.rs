@@ -9,6 +9,9 @@ pub(super) const PREDICTION: &str = "predicted.yaml";
 /// A firewall dump whose name does not say whether it is of the legacy or the nft backend.
 pub(super) const PLAIN_DUMP: &str = "iptables-save";
 pub(crate) const ROUTES: &str = "ip-route.json";
+pub(crate) const IPV6_ROUTES: &str = "ip-6-route.json";
+/// The kernel's settings that the pods' IPv6 traffic depends on, as `sysctl` prints them.
+pub(crate) const IPV6_SYSCTLS: &str = "ipv6-sysctls";
 pub(crate) const ADDRESSES: &str = "ip-addr.json";
 pub(crate) const MACHINE_ID: &str = "/etc/machine-id";
 pub(crate) const KUBEADM_VERSION: &str = "kubeadm-version";
@@ -32,7 +35,7 @@ pub(crate) const ENDPOINT_CHECK: &str = "endpoint-check";
 /// The addresses to which the API's names resolve on a host.
 pub(crate) const RESOLVED_NAMES: &str = "resolved-names";
 /// The command outputs that a node's folder may have, besides firewall dumps.
-const NODE_OUTPUTS: [&str; 13] = [
+const NODE_OUTPUTS: [&str; 15] = [
     RESOLVED_NAMES,
     KUBECONFIGS,
     ETCD_STATUS,
@@ -42,6 +45,8 @@ const NODE_OUTPUTS: [&str; 13] = [
     MANIFEST_LISTING_NAME,
     KUBELET_UNIT_FLAGS,
     ROUTES,
+    IPV6_ROUTES,
+    IPV6_SYSCTLS,
     ADDRESSES,
     KUBEADM_VERSION,
     KUBELET_VERSION,

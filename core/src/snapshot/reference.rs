@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 pub(super) type Key = (String, String);
 
 /// Which API server an object lives on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Plane {
     /// The cluster's own API server.
@@ -75,7 +77,7 @@ pub(super) fn resource(api_version: &str, kind: &str) -> String {
 }
 
 /// Identifies one object. It is part of a plan's stored format.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ObjectRef {
     #[serde(default, skip_serializing_if = "Plane::is_cluster")]

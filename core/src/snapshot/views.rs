@@ -95,7 +95,7 @@ views! {
         system_uuid: String,
     }
     Lease { spec: LeaseSpec }
-    LeaseSpec { renew_time: String }
+    LeaseSpec { holder_identity: String, renew_time: String }
 
     Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
     PodSpec {
@@ -124,6 +124,9 @@ views! {
     Workload { metadata: WorkloadMetadata, spec: WorkloadSpec, status: WorkloadStatus }
     WorkloadMetadata { generation: u64 }
     WorkloadSpec { replicas: Option<usize>, update_strategy: UpdateStrategy }
+    /// A controller, for the selector of its pods.
+    WithSelector { spec: SelectorSpec }
+    SelectorSpec { selector: LabelSelector }
     UpdateStrategy { rolling_update: Partition }
     Partition { partition: usize }
     WorkloadStatus {
@@ -272,6 +275,22 @@ impl Pod {
         addresses.sort();
         addresses.dedup();
         addresses
+    }
+
+    /// Whether the pod's annotations say that the pod network did not allocate its address. The pod
+    /// either has a fixed address, or Multus has attached it to another network.
+    pub(crate) fn has_foreign_address(&self) -> bool {
+        let keys = [
+            "cni.projectcalico.org/ipAddrsNoIpam",
+            "v1.multus-cni.io/default-network",
+        ];
+        keys.iter()
+            .any(|key| self.metadata.annotations.contains_key(*key))
+    }
+
+    /// Whether the pod is on the pod network, and has no IPv6 address there.
+    pub(crate) fn has_only_ipv4(&self) -> bool {
+        matches!(self.addresses()[..], [IpAddr::V4(_)])
     }
 
     fn has_finished(&self) -> bool {

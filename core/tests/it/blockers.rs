@@ -291,9 +291,11 @@ fn what_the_recipe_does_not_handle_is_named() {
     ] {
         assert_has(&blocked(&cluster, NEW, "unsupported"), &[name]);
     }
+    let flags = format!("--cluster-cidr={OLD},fd01::/64\n");
+    let half_dual = Cluster::stock().with_file(args("a", "kube-proxy"), flags);
     assert_has(
-        &blocked(&Cluster::stock(), "fd02::/64", "unsupported"),
-        &["fd02::/64"],
+        &blocked(&half_dual, "fd02::/64", "unsupported"),
+        &["fd02::/64", "another IPv6 range"],
     );
 }
 

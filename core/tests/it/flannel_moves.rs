@@ -242,8 +242,36 @@ fn the_check_before_a_run_starts_a_probe_on_every_node() {
 }
 
 #[test]
+fn pods_keep_their_source_addresses_from_before_the_first_node_moves_until_after_the_last() {
+    let cluster = KUBEADM.cluster().with(policy());
+    let plan = cluster.plan_to(MOVE);
+    assert!(!plan.to_string().contains("own-pods"), "{plan}");
+
+    let (mut world, plan) = World::planned(&cluster, plan.intent());
+    let exemptions = |world: &World| {
+        let files = world.fake.cluster.files.values();
+        let counts = files.map(|text| text.matches("kuberefit pod move").count());
+        counts.sum::<usize>()
+    };
+    // Each of two nodes has two rules in each of iptables' two backends.
+    world.run_through(&plan, "cordon@b");
+    assert_eq!(exemptions(&world), 8);
+    world.run(&plan, &Settings::default()).unwrap();
+    assert_eq!(exemptions(&world), 0);
+    let stop_at_first_cordon =
+        |world: &mut World| world.has_journalled("finished", "undo-open-node@a");
+    _ = world.run_with(&plan, &rollback_settings(), stop_at_first_cordon);
+    assert_eq!(exemptions(&world), 8);
+    world.run(&plan, &rollback_settings()).unwrap();
+    assert_eq!(exemptions(&world), 0);
+}
+
+#[test]
 fn the_policies_that_may_drop_masqueraded_calls_are_named() {
+    // With `EnableNFTables`, Flannel has no iptables rules.
     let unenforced = KUBEADM.cluster().with(policy());
+    let unenforced = unenforced.replacing("iptables", "FLANNEL-", "OTHER-");
+    let unenforced = unenforced.replacing("iptables", "flanneld ", "other ");
     let plan = unenforced.plan_to(MOVE);
     assert_has(
         &finding_text(&plan, Risk, "network-outage"),

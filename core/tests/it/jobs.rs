@@ -119,6 +119,17 @@ pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
         ),
         balancer_checks::ingress_job(),
     ]);
+    let with_probes = || KUBEADM.cluster().with_static_pod_probes();
+    jobs.extend([
+        (
+            with_probes().with_workers(["c", "d"]),
+            change("pods: 10.2.0.0/16\nmaxUnavailable: 2"),
+        ),
+        (with_probes(), change("services: 10.96.0.0/20")),
+        (KUBEADM.cluster(), change("nodeBlockSize: 23")),
+        (KUBEADM.cluster().ready_for_ipv6(), change(ADD_IPV6)),
+        (MICROK8S.cluster().ready_for_ipv6(), change(ADD_IPV6)),
+    ]);
     jobs
 }
 

@@ -486,6 +486,7 @@ fn microk8s_leaves_once_and_joins_with_a_token_that_only_standard_input_sees() {
     loop {
         match run.next(now, false).unwrap() {
             Next::End => break,
+            Next::Pause { step, .. } => run.handle(step, Reply::Paused, now).unwrap(),
             Next::Record(record) => assert!(!record.line("").contains("s3cret")),
             Next::Observe { step, queries } => {
                 let mut seen = SnapshotBuilder::default();

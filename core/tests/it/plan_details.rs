@@ -125,7 +125,14 @@ fn each_step_of_every_job_has_its_stored_action_and_the_node_in_its_id() {
             }
         }
         let seconds: u64 = details.iter().map(|step| step.estimated_seconds).sum();
-        assert_eq!(plan.estimated_duration().as_secs(), seconds);
+        let lanes = plan
+            .steps()
+            .filter_map(|step| Some(json!(step)["batch"]["lane"].as_str()?.to_owned()));
+        if std::collections::BTreeSet::from_iter(lanes).len() > 1 {
+            assert!(plan.estimated_duration().as_secs() < seconds);
+        } else {
+            assert_eq!(plan.estimated_duration().as_secs(), seconds);
+        }
         assert_eq!(
             plan.rollback_details().len(),
             json!(plan)["rollback"].as_array().unwrap().len()
@@ -173,7 +180,7 @@ fn the_rules_cover_the_steps_the_lease_and_the_capture() {
     assert_eq!(verbs("", "pods/eviction"), "create");
     assert_eq!(
         verbs("coordination.k8s.io", "leases"),
-        "create delete get patch"
+        "create delete get patch watch"
     );
     assert_eq!(verbs("networking.k8s.io", "networkpolicies"), "list");
 }

@@ -133,6 +133,9 @@ impl World {
         }
         let mut run = start_run(plan, journal, settings, api_is_down)?;
         let mut stop = false;
+        // The requests in flight, each with the time at which it is answered.
+        let mut in_flight: Vec<(Duration, Next<'_>)> = Vec::new();
+        let mut failure = None;
         loop {
             assert!(
                 self.fake.log.len() < 2_000,
@@ -140,7 +143,7 @@ impl World {
                 self.fake.log.last()
             );
             match run.next(self.clock, stop)? {
-                Next::End => return run.journal().status(plan),
+                Next::End => return failure.map_or_else(|| run.journal().status(plan), Err),
                 Next::Tell(event) => {
                     if self.has_controllers
                         && let Event::Waiting { step, .. } = &event
@@ -153,14 +156,6 @@ impl World {
                     self.events.push("Rechecked".into());
                     recheck(plan, &self.fake.cluster.snapshot(), settings, run.journal())?;
                 }
-                Next::Pause(pause) => self.clock += pause,
-                Next::Observe { step, queries } => {
-                    let reply = match self.fake.observe(&queries) {
-                        Ok(seen) => Reply::Observed(seen),
-                        Err(error) => Reply::Failed(error),
-                    };
-                    run.handle(step, reply, self.clock)?;
-                }
                 Next::Record(record) => {
                     let line = record.line("2026-01-01T00:00:00Z");
                     // Write the line in two halves, because a kill can interrupt a write.
@@ -170,18 +165,45 @@ impl World {
                         stop |= watch(self);
                     }
                 }
-                Next::Perform { step, operations } => {
-                    let mut reply = Reply::Performed;
-                    for operation in &operations {
-                        if let Err(error) = self.fake.perform(operation) {
-                            reply = Reply::Failed(error);
-                            break;
-                        }
-                        stop |= watch(self);
-                    }
-                    run.handle(step, reply, self.clock)?;
+                Next::Pause { step, pause } => {
+                    in_flight.push((self.clock + pause.length, Next::Pause { step, pause }));
+                }
+                request @ (Next::Observe { .. } | Next::Perform { .. }) => {
+                    in_flight.push((self.clock, request));
+                }
+                Next::Idle => {
+                    in_flight.sort_by_key(|(due, _)| *due);
+                    let (due, request) = in_flight.remove(0);
+                    self.clock = self.clock.max(due);
+                    let (step, reply) = self.answer(request, |world| stop |= watch(world));
+                    failure = failure.or(run.handle(step, reply, self.clock).err());
                 }
             }
+        }
+    }
+
+    /// Carries out a request, and returns its step's id with the reply.
+    fn answer<'p>(
+        &mut self,
+        request: Next<'p>,
+        mut after_each_change: impl FnMut(&mut Self),
+    ) -> (&'p str, Reply) {
+        match request {
+            Next::Observe { step, queries } => {
+                let observed = self.fake.observe(&queries);
+                (step, observed.map_or_else(Reply::Failed, Reply::Observed))
+            }
+            Next::Perform { step, operations } => {
+                for operation in &operations {
+                    if let Err(error) = self.fake.perform(operation) {
+                        return (step, Reply::Failed(error));
+                    }
+                    after_each_change(self);
+                }
+                (step, Reply::Performed)
+            }
+            Next::Pause { step, .. } => (step, Reply::Paused),
+            _ => panic!("this is not a request"),
         }
     }
 

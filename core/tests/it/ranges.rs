@@ -87,8 +87,12 @@ fn the_certificate_comes_first_the_range_is_proved_before_a_deletion_and_the_pod
     assert_order(
         &KUBEADM.cluster().plan_to(TO_OTHER_RANGE),
         &format!(
-            "certify@a open-range await-edit-api-server@a prove-range {rest} replace-default close-range edit-kubeadm-config"
+            "certify@a open-range await-edit-api-server@a prove-range {rest} edit-kubeadm-config"
         ),
+    );
+    assert_order(
+        &KUBEADM.cluster().plan_to(TO_OTHER_RANGE),
+        "recreate-shop/web edit-dns@b note-stale-pods renew-agent@b replace-default close-range drop-old-addresses",
     );
     let older = Site {
         minor: 32,
@@ -225,7 +229,17 @@ fn what_keeps_a_service_from_coming_back_blocks() {
         &blocked("services: 10.1.7.0/24", "range-overlap"),
         &["the pod range"],
     );
-    assert_has(&blocked("services: fd99::/108", "unsupported"), &["family"]);
+    let only_ipv6 = Site {
+        minor: 32,
+        ..MICROK8S
+    }
+    .cluster()
+    .replacing("kube-apiserver", SERVICES[0], SERVICES[1]);
+    let plan = only_ipv6.plan_to("services: 10.96.0.0/20");
+    assert_has(
+        &finding_text(&plan, Blocker, "unsupported"),
+        &["cannot add IPv4"],
+    );
     assert!(
         KUBEADM
             .cluster()
@@ -408,8 +422,8 @@ fn kubeadms_nodes_move_one_at_a_time_while_no_block_is_allocated() {
     let plan = KUBEADM.cluster().plan_to("pods: 10.2.0.0/16");
     assert_order(
         &plan,
-        "pause-allocation@a await-pause-allocation@a edit-flannel cordon@b vacate@b recreate-node@b clear-network@b restart-flannel@b \
-         probe-node@b open-node@b cordon@a open-node@a restart-kube-proxy edit-controller-manager@a probe-after-move prune-10.1.0.0/16@b edit-kubeadm-config",
+        "pause-allocation@a await-pause-allocation@a edit-flannel edit-kube-proxy cordon@b vacate@b recreate-node@b clear-network@b restart-flannel@b \
+         restart-kube-proxy@b probe-node@b open-node@b cordon@a restart-kube-proxy@a open-node@a edit-controller-manager@a probe-after-move prune-10.1.0.0/16@b edit-kubeadm-config",
     );
     finding_text(&plan, Risk, "network-outage");
     assert_has(

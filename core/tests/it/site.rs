@@ -12,6 +12,14 @@ pub(crate) const MANAGER: &str =
 pub(crate) const SERVER: &str = "nodes/a/files/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub(crate) const TEMPLATE: &str = "nodes/a/files/var/snap/microk8s/current/certs/csr.conf.template";
 
+const CALICO_CONFIG: &str =
+    "{\n  \"mtu\": __CNI_MTU__,\n  \"ipam\": {\n    \"type\": \"calico-ipam\"\n  }\n}";
+pub(crate) const ADD_IPV6: &str = "pods: fd02::/56\nservices: fd99::/112";
+
+pub(crate) fn kubelet_flags(node: &str) -> String {
+    format!("nodes/{node}/files/var/lib/kubelet/kubeadm-flags.env")
+}
+
 /// Describes a test cluster. Its control plane is `a`, and its worker is `b`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Site {
@@ -141,6 +149,9 @@ impl Site {
             self.kubeadm(&mut cluster)
         } else {
             self.microk8s(&mut cluster)
+        }
+        if self.is_dual {
+            cluster.add_ipv6_outputs();
         }
         cluster
     }
@@ -284,7 +295,7 @@ impl Site {
         ));
         if self.is_flannel {
             let ipv6_settings = if self.is_dual {
-                format!(" \"IPv6Network\": \"{}\",", PODS[1])
+                format!(" \"EnableIPv6\": true, \"IPv6Network\": \"{}\",", PODS[1])
             } else {
                 String::new()
             };
@@ -331,6 +342,98 @@ impl Cluster {
             )
         });
         entries.collect::<Vec<_>>().join(", ").replace('"', "")
+    }
+
+    pub(crate) fn node_names(&self) -> Vec<String> {
+        let name = |node: &Value| node["metadata"]["name"].as_str().unwrap().to_owned();
+        self.all("Node").into_iter().map(name).collect()
+    }
+
+    /// Adds copies of the worker `b` of a kubeadm cluster with Flannel. Each has one pod, which is the
+    /// only replica of its own ReplicaSet.
+    pub(crate) fn with_workers(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+        let mut node = self.get("Node", "b").clone();
+        let mut files = self.files.clone();
+        files.retain(|path, _| path.starts_with("nodes/b/"));
+        for (name, index) in names.into_iter().zip(2..) {
+            let (name, subnet) = (name.to_string(), format!("10.1.{index}."));
+            node["metadata"]["name"] = name.clone().into();
+            node["metadata"]["uid"] = format!("uid-{name}").into();
+            let pod_cidr = format!("{subnet}0/24");
+            node["spec"] = json!({"podCIDR": pod_cidr, "podCIDRs": [pod_cidr]});
+            for (path, text) in &files {
+                let path = path.replacen("/b/", &format!("/{name}/"), 1);
+                self.set(path, text.replace("10.1.1.", &subnet));
+            }
+            let mut pod = pod(
+                &format!("shop/only-{name}"),
+                &format!("{subnet}5"),
+                Some("ReplicaSet"),
+            );
+            pod["spec"]["nodeName"] = name.clone().into();
+            pod["metadata"]["labels"] = json!({"app": name});
+            pod["metadata"]["ownerReferences"][0]["name"] = name.into();
+            self.objects.extend([node.clone(), pod]);
+        }
+        self
+    }
+
+    fn add_ipv6_outputs(&mut self) {
+        for node in self.node_names() {
+            let routes =
+                json!([{"dst": "fd00:1::/64", "dev": "eth0"}, {"dst": "default", "dev": "eth0"}]);
+            self.set(format!("nodes/{node}/ip-6-route.json"), routes.to_string());
+            for backend in BACKENDS {
+                self.set(format!("nodes/{node}/ip6tables-{backend}-save"), "");
+            }
+        }
+    }
+
+    /// Makes the hosts ready for IPv6, and adds the settings that only its addition reads.
+    pub(crate) fn ready_for_ipv6(mut self) -> Self {
+        self.add_ipv6_outputs();
+        let has_calico = !self.all("IPPool").is_empty();
+        let config = json!({"data": {"cni_network_config": CALICO_CONFIG}});
+        let config = object("v1", "ConfigMap", "kube-system/calico-config", config);
+        for (index, node) in self.node_names().iter().enumerate() {
+            let path = format!("nodes/{node}/ip-addr.json");
+            let mut links: Value = self.files[&path].parse().unwrap();
+            let address = self.get("Node", node)["status"]["addresses"][0]["address"].clone();
+            links[0]["addr_info"] = json!([
+                {"local": address, "prefixlen": 24},
+                {"local": format!("fd00:1::1{index}"), "prefixlen": 64},
+                {"local": format!("fd00:1::abc{index}"), "prefixlen": 64, "temporary": true},
+                {"local": "fe80::1", "prefixlen": 64},
+            ]);
+            self.set(path, links.to_string());
+            self.set(
+                format!("nodes/{node}/ipv6-sysctls"),
+                "net.ipv6.conf.all.forwarding = 1\nnet.bridge.bridge-nf-call-ip6tables = 1\n",
+            );
+            if self.files.contains_key(SERVER) {
+                self.set(kubelet_flags(node), "KUBELET_KUBEADM_ARGS=\"--v=2\"\n");
+            } else if let Some(manifest) = self.files.get_mut(&args(node, "cni-network/cni.yaml")) {
+                *manifest += &format!("---\n{}", serde_yaml::to_string(&config).unwrap());
+            }
+        }
+        if has_calico {
+            self.objects.push(config);
+        }
+        self
+    }
+
+    /// Gives the static pods the labels and the probes that kubeadm writes.
+    pub(crate) fn with_static_pod_probes(mut self) -> Self {
+        for (path, port) in [(SERVER, 6443), (MANAGER, 10257)] {
+            let probe = format!("{{httpGet: {{path: /healthz, port: {port}, scheme: HTTPS}}}}");
+            let manifest = &self.files[path];
+            let labels = "metadata:\n  labels:\n    tier: control-plane\n";
+            self.set(
+                path,
+                format!("{labels}{manifest}    livenessProbe: {probe}\n"),
+            );
+        }
+        self
     }
 
     /// Replaces text in one file, which must contain it.

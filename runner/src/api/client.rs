@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, future};
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
@@ -19,6 +21,8 @@ use crate::error::{AttemptError, Error};
 
 /// A little longer than the server's own limit for a request, which is 60 s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+/// A step observes nothing while its watches open, so this is short.
+const WATCH_OPENING_TIMEOUT: Duration = Duration::from_secs(2);
 const USER_AGENT: &str = concat!("kuberefit/", env!("CARGO_PKG_VERSION"));
 
 /// A client for one API server.
@@ -170,11 +174,21 @@ impl Api {
         outcome
     }
 
-    async fn round_trip(&self, mut request: Request) -> Result<Reply, kube::Error> {
-        let headers = request.headers_mut();
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        let response = self.client.send(request).await?;
+    /// Sends a request whose response goes on arriving. The stream has an item for each piece of it.
+    pub(super) async fn open_stream(&self, request: Request) -> Option<BoxStream<'static, ()>> {
+        debug!(path = request.uri().path(), "opening a watch");
+        let sending = self.client.send(with_headers(request));
+        let response = timeout(WATCH_OPENING_TIMEOUT, sending).await.ok()?.ok()?;
+        if !response.status().is_success() {
+            return None;
+        }
+        let pieces = response.into_body().into_data_stream();
+        let until_error = pieces.take_while(|piece| future::ready(piece.is_ok()));
+        Some(until_error.map(drop).boxed())
+    }
+
+    async fn round_trip(&self, request: Request) -> Result<Reply, kube::Error> {
+        let response = self.client.send(with_headers(request)).await?;
         let (head, body) = response.into_parts();
         let body = body.collect().await?.to_bytes();
         self.has_answered.store(true, Ordering::Relaxed);
@@ -202,4 +216,11 @@ impl Api {
             Error::new("kubeconfig-invalid", message).into()
         }
     }
+}
+
+fn with_headers(mut request: Request) -> Request {
+    let headers = request.headers_mut();
+    headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+    request
 }

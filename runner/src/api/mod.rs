@@ -1,8 +1,6 @@
 //! Requests to the API server.
 //!
-//! Objects are passed as bytes, so fields that no library models are preserved. A step that waits
-//! polls the server and never uses a watch, because a poll has no resource version that can expire,
-//! and needs no special handling when the server restarts.
+//! Objects are passed as bytes, so fields that no library models are preserved.
 
 mod client;
 mod connect;

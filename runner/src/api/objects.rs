@@ -1,9 +1,10 @@
-//! The operations on objects: get, list, create, patch, delete, evict and access reviews.
+//! The operations on objects: get, list, watch, create, patch, delete, evict and access reviews.
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use http::{HeaderValue, StatusCode, header};
 use kube::core::params::{
-    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
 };
 use kuberefit::__runner::{ApiPath, Filter, Right};
 use serde::Deserialize;
@@ -87,6 +88,24 @@ impl Api {
             params.limit = Some(PAGE_SIZE);
             params.continue_token = Some(continue_token);
         }
+    }
+
+    /// Returns a stream that has an item whenever a selected object has changed, or `None` if the
+    /// server does not open the watch.
+    pub(crate) async fn watch(
+        &self,
+        at: &ApiPath,
+        filter: &Filter,
+    ) -> Option<BoxStream<'static, ()>> {
+        let params = WatchParams {
+            label_selector: non_empty(&filter.label_selector),
+            field_selector: non_empty(&filter.field_selector),
+            ..WatchParams::default()
+        };
+        // This version cannot expire, and the server answers it from its cache.
+        let any_version = "0";
+        self.open_stream(collection(at).watch(&params, any_version).ok()?)
+            .await
     }
 
     pub(crate) async fn create(&self, at: &ApiPath, manifest: &Value) -> Result<(), AttemptError> {

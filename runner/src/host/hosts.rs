@@ -10,6 +10,7 @@ use kuberefit::Targets;
 
 use super::custom::Transport;
 use super::shell::{Route, Shell};
+use super::ssh_pool::SshPool;
 use crate::error::{AttemptError, Error};
 
 /// How many hosts are contacted at once. sshd starts to drop logins when ten are pending, which
@@ -22,6 +23,7 @@ pub(crate) struct Hosts {
     base_dir: PathBuf,
     /// If it is set, it replaces the `nodes` of the targets.
     transport: Option<Arc<dyn Transport>>,
+    ssh_pool: SshPool,
     /// The machine ID and address that each Node's host must have, by the Node's name.
     pub machines: BTreeMap<String, Machine>,
     /// Each host that has been verified, at the address by which it answered.
@@ -33,11 +35,13 @@ impl Hosts {
         targets: Targets,
         base_dir: PathBuf,
         transport: Option<Arc<dyn Transport>>,
+        ssh_pool: SshPool,
     ) -> Self {
         Self {
             targets,
             base_dir,
             transport,
+            ssh_pool,
             machines: BTreeMap::new(),
             verified: Mutex::default(),
         }
@@ -89,7 +93,7 @@ impl Hosts {
             return Ok(Shell::by_route(node, route));
         }
         let access = access_for_node(&self.targets, node, machine)?;
-        Ok(Shell::new(node, &access, &self.base_dir))
+        Ok(Shell::new(node, &access, &self.base_dir, &self.ssh_pool))
     }
 
     fn verified(&self) -> MutexGuard<'_, BTreeMap<String, Machine>> {

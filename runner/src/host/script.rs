@@ -1,4 +1,4 @@
-//! Builds the script for one connection to a host, and parses what it prints.
+//! Builds a script for a host, and parses what it prints.
 //!
 //! A script consists of the functions in `node.sh` and a list of calls. For each call it prints a
 //! separator, the call's output, another separator, and the call's exit status and error output.

@@ -18,6 +18,7 @@ use tracing::debug;
 
 use super::custom::{ScriptOutput, ScriptRequest, Transport};
 use super::script::{Call, CallResult, Mode, Script, summarize_errors};
+use super::ssh_pool::SshPool;
 use super::transport;
 use crate::error::{AttemptError, Error};
 
@@ -43,7 +44,7 @@ const SUDO_REFUSALS: [&str; 4] = [
 /// What a read returned, or why it failed. `Ok(None)` means that the file does not exist.
 pub(crate) type ReadOutcome = Result<Option<Bytes>, String>;
 
-/// The means of running scripts on one host. Each operation opens a new connection.
+/// The means of running scripts on one host.
 pub(crate) struct Shell {
     pub(super) node: String,
     pub(super) route: Route,
@@ -52,18 +53,24 @@ pub(crate) struct Shell {
 
 /// How a script gets to the host.
 pub(super) enum Route {
-    /// The local command line, such as ssh's, that starts a shell there.
+    /// The local command line that starts a shell there. It runs once for each script, because a
+    /// program of the user's choice may pass nothing on until its input has ended.
     Command(Vec<OsString>),
+    /// ssh's command line, and the connections that stay open.
+    Ssh(Vec<OsString>, SshPool),
     /// The caller's transport, and the Node's address.
     Custom(Arc<dyn Transport>, Option<IpAddr>),
 }
 
 impl Shell {
-    pub(super) fn new(node: &str, access: &Access, base_dir: &Path) -> Self {
-        Self::by_route(
-            node,
-            Route::Command(transport::command_line(access, base_dir)),
-        )
+    pub(super) fn new(node: &str, access: &Access, base_dir: &Path, pool: &SshPool) -> Self {
+        let command_line = transport::command_line(access, base_dir);
+        let route = if access.ssh.is_some() && access.prefix.is_empty() {
+            Route::Ssh(command_line, pool.clone())
+        } else {
+            Route::Command(command_line)
+        };
+        Self::by_route(node, route)
     }
 
     pub(super) fn by_route(node: &str, route: Route) -> Self {
@@ -74,7 +81,7 @@ impl Shell {
         }
     }
 
-    /// Performs all the reads over one connection, and returns one outcome for each.
+    /// Performs all the reads in one script, and returns one outcome for each.
     pub(crate) async fn read(&self, reads: &[Read]) -> Result<Vec<ReadOutcome>, AttemptError> {
         let max_bytes = MAX_READ_BYTES.to_string();
         let mut calls = Vec::new();
@@ -182,7 +189,7 @@ impl Shell {
         Ok(results.swap_remove(0))
     }
 
-    /// Runs the calls over one connection, and returns one result for each.
+    /// Runs the calls in one script, and returns one result for each.
     async fn run_calls(
         &self,
         mode: Mode,
@@ -239,22 +246,14 @@ impl Shell {
 
     async fn send(&self, script: &str) -> Result<ScriptOutput, AttemptError> {
         let node = self.node.as_str();
-        match &self.route {
-            Route::Command(command_line) => match transport::run_script(command_line, script).await
-            {
-                Ok(mut output) => {
-                    if output.stderr.trim_ascii().is_empty() && !output.status.success() {
-                        output.stderr =
-                            format!("the connection ended early, with {}", output.status).into();
-                    }
-                    Ok(ScriptOutput::new(output.stdout, output.stderr))
-                }
-                Err(error) => {
-                    let message =
-                        format!("cannot run {:?} to reach {node}: {error}", command_line[0]);
-                    Err(Error::new("unreachable", message).into())
-                }
-            },
+        let (command_line, outcome) = match &self.route {
+            Route::Command(command_line) => {
+                let outcome = transport::run_script(command_line, script).await;
+                (command_line, outcome)
+            }
+            Route::Ssh(command_line, pool) => {
+                (command_line, pool.run_script(command_line, script).await)
+            }
             Route::Custom(transport, address) => {
                 let request = ScriptRequest {
                     node,
@@ -262,9 +261,17 @@ impl Shell {
                     script,
                 };
                 let output = transport.run(request).await;
-                output.map_err(|error| self.connection_lost(&error.to_string()))
+                return output.map_err(|error| self.connection_lost(&error.to_string()));
             }
+        };
+        let mut output = outcome.map_err(|error| {
+            let message = format!("cannot run {:?} to reach {node}: {error}", command_line[0]);
+            Error::new("unreachable", message)
+        })?;
+        if output.stderr.trim_ascii().is_empty() && !output.status.success() {
+            output.stderr = format!("the connection ended early, with {}", output.status).into();
         }
+        Ok(ScriptOutput::new(output.stdout, output.stderr))
     }
 
     fn connection_lost(&self, reason: &str) -> AttemptError {

@@ -10,7 +10,8 @@ use inotify::{Inotify, WatchMask};
 use kuberefit::__runner::{Access, Read};
 use tempfile::TempDir;
 
-use super::shell::Shell;
+use super::shell::{Route, Shell};
+use super::ssh_pool::SshPool;
 use crate::error::AttemptError;
 
 /// The SHA-256 of "old".
@@ -31,6 +32,7 @@ pub(crate) fn local_shell(prefix: &[&str]) -> (Shell, TempDir) {
             ..Access::default()
         },
         Path::new(""),
+        &SshPool::default(),
     );
     shell.lock_path = path_in(&folder, "lock");
     (shell, folder)
@@ -313,7 +315,7 @@ async fn a_token_that_a_program_quotes_stays_out_of_the_error() {
 async fn a_refusal_by_sudo_is_final() {
     let shell = Shell {
         node: "n".into(),
-        route: super::shell::Route::Command(
+        route: Route::Command(
             [
                 "sh",
                 "-c",
@@ -326,4 +328,62 @@ async fn a_refusal_by_sudo_is_final() {
     };
     let refusal = failure_message(shell.read(&[]).await);
     assert!(refusal.starts_with("sudo on n refuses"), "{refusal}");
+}
+
+/// Returns a shell whose connections stay open as ssh's do. Each login adds a line to the file `logins`.
+fn pooled_shell() -> (Shell, TempDir) {
+    let (mut shell, folder) = local_shell(&[]);
+    let log_in = "echo Welcome; echo banner >&2; echo $$ >>$0; sh -s";
+    let command_line = ["sh", "-c", log_in, &path_in(&folder, "logins")];
+    shell.route = Route::Ssh(command_line.map(Into::into).into(), SshPool::default());
+    (shell, folder)
+}
+
+fn login_count(folder: &TempDir) -> usize {
+    let logins = fs::read_to_string(path_in(folder, "logins")).unwrap();
+    logins.lines().count()
+}
+
+#[tokio::test]
+async fn one_login_serves_reads_changes_and_commands_that_fail() {
+    let (shell, folder) = pooled_shell();
+    let content: Vec<u8> = (0..=255).cycle().take(300_000).collect();
+    let path = old_file(&folder, "in/it's \"$(exit)\"\n\\n!");
+    let replaced = shell.replace_file(&path, OLD_SHA256, &content).await;
+    replaced.unwrap();
+    assert_eq!(
+        failure_message(shell.run(&words(&["false"]), "").await),
+        "cannot run `false` on n: it exited with status 1"
+    );
+    // A command that reads its input must not get the scripts that follow.
+    shell.run(&words(&["cat"]), "").await.unwrap();
+    let found = shell.read(&[Read::File(path)]).await.unwrap();
+    assert!(found == [Ok(Some(content.into()))]);
+    assert_eq!(login_count(&folder), 1);
+}
+
+#[tokio::test]
+async fn a_connection_that_has_ended_is_replaced_and_its_last_words_are_kept() {
+    let (shell, folder) = pooled_shell();
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    let start_time = stat
+        .rsplit(") ")
+        .next()
+        .unwrap()
+        .split(' ')
+        .nth(19)
+        .unwrap();
+    symlink(
+        format!("{}:{start_time}", std::process::id()),
+        &shell.lock_path,
+    )
+    .unwrap();
+    let error = failure_message(shell.read(&[]).await);
+    assert!(
+        error.starts_with("transient") && error.contains("earlier run is still running"),
+        "{error}"
+    );
+    fs::remove_file(&shell.lock_path).unwrap();
+    shell.read(&[]).await.unwrap();
+    assert_eq!(login_count(&folder), 2);
 }

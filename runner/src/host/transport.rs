@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use kuberefit::__runner::Access;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use crate::files::resolve_path;
@@ -53,20 +53,28 @@ pub(super) fn command_line(access: &Access, base_dir: &Path) -> Vec<OsString> {
 
 /// Starts the command line, writes the script to its standard input, and collects its output.
 pub(super) async fn run_script(command_line: &[OsString], script: &str) -> io::Result<Output> {
-    let mut child = local_command(command_line).spawn()?;
+    let child = local_command(command_line).spawn()?;
+    collect_output(child, script, Vec::new(), Vec::new()).await
+}
+
+/// Writes a process's last input, and adds the rest of its output to what has been read so far.
+pub(super) async fn collect_output(
+    mut child: Child,
+    input: &str,
+    mut stdout: Vec<u8>,
+    mut stderr: Vec<u8>,
+) -> io::Result<Output> {
     let mut stdin_pipe = child.stdin.take().expect("stdin is piped");
     let mut stdout_pipe = child.stdout.take().expect("stdout is piped");
     let mut stderr_pipe = child.stderr.take().expect("stderr is piped");
-    let mut stdout = Vec::new();
-    let mut stderr = Vec::new();
 
-    let write_script = async move {
+    let write_input = async move {
         // If the other side stops reading, its standard error says why.
-        _ = stdin_pipe.write_all(script.as_bytes()).await;
+        _ = stdin_pipe.write_all(input.as_bytes()).await;
     };
     let pipes_closed = async {
         tokio::join!(
-            write_script,
+            write_input,
             stdout_pipe.read_to_end(&mut stdout),
             stderr_pipe.read_to_end(&mut stderr)
         )
@@ -87,7 +95,7 @@ pub(super) async fn run_script(command_line: &[OsString], script: &str) -> io::R
     })
 }
 
-fn local_command(command_line: &[OsString]) -> Command {
+pub(super) fn local_command(command_line: &[OsString]) -> Command {
     let mut command = Command::new(&command_line[0]);
     command
         .args(&command_line[1..])

@@ -13,6 +13,7 @@ mod certificate;
 mod check_join;
 mod clean_flannel_tunnel;
 mod control_plane_join;
+mod exempt_from_masquerading;
 mod inspection;
 mod issue_kubelet_certificate;
 mod joiner;
@@ -52,6 +53,7 @@ pub(crate) use certificate::{Issuer, KUBEADM_CERTIFICATE, MICROK8S_CERTIFICATE, 
 pub(crate) use check_join::CheckJoin;
 pub(crate) use clean_flannel_tunnel::CleanFlannelTunnel;
 pub(crate) use control_plane_join::ControlPlaneJoin;
+pub(crate) use exempt_from_masquerading::ExemptFromMasquerading;
 pub(crate) use issue_kubelet_certificate::IssueKubeletCertificate;
 pub(crate) use joiner::JoinSettings;
 pub(crate) use kubeadm_certificates::{KubeadmCertificate, KubeadmSettings, PKI_FOLDER};
@@ -96,6 +98,7 @@ kinds! {
         RemoveCertificateAddress = "uncertify",
         CleanFlannelTunnel = "shed",
         RemoveFlannelLeftovers = "prune",
+        ExemptFromMasquerading = "exemptFromMasquerading",
         BackUpFiles = "backUpFiles",
         RestoreFiles = "restoreFiles",
         ReissueCertificate = "reissueCertificate",

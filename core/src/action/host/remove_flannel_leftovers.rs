@@ -15,7 +15,7 @@ use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::flannel;
 use crate::hostfile::network;
 use crate::hostfile::network::Route;
-use crate::snapshot::{ROUTES, Snapshot};
+use crate::snapshot::{IPV6_ROUTES, ROUTES, Snapshot};
 use crate::text;
 use crate::text::listed;
 
@@ -31,16 +31,6 @@ pub(crate) struct RemoveFlannelLeftovers {
 }
 
 impl RemoveFlannelLeftovers {
-    /// The name of a program such as `iptables-nft-save`, for the old range's address family.
-    fn program(&self, backend: Backend, verb: &str) -> String {
-        let name = format!("{backend}-{verb}");
-        if self.old.addr().is_ipv4() {
-            name
-        } else {
-            name.replace("iptables", "ip6tables")
-        }
-    }
-
     fn deletes(&self, route: &Route) -> bool {
         self.deletes_routes && flannel::is_stale(route, self.old, self.new)
     }
@@ -62,7 +52,11 @@ impl RemoveFlannelLeftovers {
 
 impl HostTask for RemoveFlannelLeftovers {
     fn describe(&self) -> Description {
-        let mut places: Vec<String> = self.backends.iter().map(Backend::to_string).collect();
+        let mut places: Vec<String> = self
+            .backends
+            .iter()
+            .map(|backend| backend.name_for(self.old))
+            .collect();
         if self.deletes_routes {
             places.push("the routing table".into());
         }
@@ -75,14 +69,16 @@ impl HostTask for RemoveFlannelLeftovers {
 
     fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
         for &backend in &self.backends {
-            edit_firewall_dump(snapshot, node, backend, |dump| {
+            edit_firewall_dump(snapshot, node, backend, self.old, |dump| {
                 dump.without(&flannel::rules_of(dump, self.old))
             })?;
         }
-        remove_ip_entries(snapshot, node, ROUTES, |entry| {
-            let routes = network::routes(format!("[{entry}]").as_bytes()).unwrap_or_default();
-            routes.iter().any(|route| self.deletes(route))
-        });
+        for listing in [ROUTES, IPV6_ROUTES] {
+            remove_ip_entries(snapshot, node, listing, |entry| {
+                let routes = network::routes(format!("[{entry}]").as_bytes()).unwrap_or_default();
+                routes.iter().any(|route| self.deletes(route))
+            });
+        }
         Ok(())
     }
 
@@ -95,7 +91,7 @@ impl Executor for OnHost<'_, RemoveFlannelLeftovers> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         let mut queries = Vec::new();
         for &backend in &self.task.backends {
-            let save = self.task.program(backend, "save");
+            let save = backend.program(self.task.old, "save");
             queries.push(Query::output(self.node, &save, &[&save]));
         }
         queries.push(query_routes(self.node, self.task.old));
@@ -106,11 +102,11 @@ impl Executor for OnHost<'_, RemoveFlannelLeftovers> {
         let Self { task, node } = *self;
         let mut commands = Vec::new();
         for &backend in &task.backends {
-            let save = task.program(backend, "save");
+            let save = backend.program(task.old, "save");
             let saved = text::decode(command_output(observed, node, &save)?)?;
             let script = task.deletion_script(&Dump::parse(&saved)?);
             if !script.is_empty() {
-                let restore = task.program(backend, "restore");
+                let restore = backend.program(task.old, "restore");
                 commands.push(Operation::run_with_input(
                     node,
                     &[&restore, "--wait", "--noflush"],

@@ -13,7 +13,7 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::labels::is_dns_subdomain;
-use crate::snapshot::{ADDRESSES, ROUTES, Snapshot};
+use crate::snapshot::{ADDRESSES, IPV6_ROUTES, ROUTES, Snapshot};
 
 pub(crate) const FLANNEL_SUBNET_FILE: &str = "/run/flannel/subnet.env";
 
@@ -51,7 +51,9 @@ impl HostTask for RemoveFromHost {
         remove_ip_entries(snapshot, node, ADDRESSES, |entry| {
             is_removed(&entry["ifname"])
         });
-        remove_ip_entries(snapshot, node, ROUTES, |entry| is_removed(&entry["dev"]));
+        for listing in [ROUTES, IPV6_ROUTES] {
+            remove_ip_entries(snapshot, node, listing, |entry| is_removed(&entry["dev"]));
+        }
         remove_files(snapshot, node, |file| {
             self.paths
                 .iter()

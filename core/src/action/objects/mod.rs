@@ -16,6 +16,7 @@ mod service_cidr_users;
 mod set_field;
 mod set_fields;
 mod set_list_entry;
+mod steer_pods;
 
 use crate::action::Decision;
 use crate::snapshot::Object;
@@ -30,6 +31,7 @@ pub(crate) use recreate_with_addresses::RecreateWithAddresses;
 pub(crate) use set_field::SetField;
 pub(crate) use set_fields::SetFields;
 pub(crate) use set_list_entry::SetListEntry;
+pub(crate) use steer_pods::SteerPods;
 
 fn is_being_deleted(object: &Object) -> bool {
     object

@@ -177,7 +177,7 @@ impl Recreator<'_> {
                 .is_stable_in_state("present", context.now)
         {
             let id = &object.id;
-            return Ok(Decision::Wait(format!(
+            return Ok(Decision::Poll(format!(
                 "checking that {id} keeps its Endpoints"
             )));
         }

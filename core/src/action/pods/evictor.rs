@@ -1,8 +1,8 @@
 //! The executor of the actions that evict pods. It evicts one pod at a time, and waits for that
 //! pod's replacement to be ready before it evicts the next.
 //!
-//! The work is done in rounds. A round lists all pods once and queues those to evict. While one pod
-//! is being replaced, only its namespace is listed.
+//! The work is done in rounds. A round lists the pods once and queues those to evict. While one pod
+//! is being replaced, only its siblings are listed.
 //!
 //! In this file, a pod's **owner** is its controller, such as a ReplicaSet, or the pod itself if it
 //! has none. Its **siblings** are all the pods of that owner, including itself.
@@ -11,6 +11,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use super::ObservedPod;
+use super::leaving_pods::LeavingPods;
+use super::owners::{
+    OWNERS_WITH_REPLICA_COUNT, Selectors, desired_replicas, evictions_at_once, replaces_at_once,
+};
 use super::pod_filter::PodFilter;
 use super::rolling_restart::{RestartStep, RollingRestart};
 use crate::action::history::Eviction;
@@ -20,20 +24,8 @@ use crate::action::{
     StepHistory, StepState,
 };
 use crate::error::Result;
-use crate::snapshot::views::{
-    DAEMON_SET, POD, Pod, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, Workload,
-};
-use crate::snapshot::{Kind, ObjectRef, Snapshot};
-
-/// The controllers that have a desired number of pods. That number may drop during an eviction.
-const OWNERS_WITH_REPLICA_COUNT: [Kind; 4] = [
-    REPLICA_SET,
-    REPLICATION_CONTROLLER,
-    STATEFUL_SET,
-    DAEMON_SET,
-];
-/// A Job may count an eviction as a failure, and never start another pod.
-const JOB: Kind = Kind::new("batch/v1", "Job");
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::{DAEMON_SET, POD, Pod};
 
 pub(super) struct Evictor<'a> {
     filter: PodFilter<'a>,
@@ -52,6 +44,10 @@ pub(super) struct Evictor<'a> {
     restarts: HashMap<Option<String>, RollingRestart>,
     /// The UID of the pod whose rolling restart was last requested, by this run or an earlier one.
     last_restarted_pod: Option<String>,
+    /// Whether the first pod of the queue has been asked to go, by this run or an earlier one.
+    is_replacing: bool,
+    selectors: Selectors,
+    leaving: LeavingPods,
 }
 
 impl<'a> Evictor<'a> {
@@ -66,9 +62,13 @@ impl<'a> Evictor<'a> {
             has_rolling_restarts: false,
             restarts: HashMap::new(),
             last_restarted_pod: None,
+            is_replacing: false,
+            selectors: Selectors::default(),
+            leaving: LeavingPods::new(earlier_attempts.started),
         };
         if let Some(Checkpoint::Eviction(eviction)) = &earlier_attempts.checkpoint {
             evictor.queue.push_back((**eviction).clone());
+            evictor.is_replacing = true;
             evictor.has_timed_out_before = earlier_attempts.timed_out;
             evictor.newest_old_pod.clone_from(&eviction.newest_old_pod);
             if eviction.is_restart {
@@ -110,18 +110,20 @@ impl<'a> Evictor<'a> {
             || pod.metadata.creation_timestamp.as_str() <= newest
     }
 
-    /// Whether the pod was created during this round.
+    /// Whether the round did not list the pod, as when it was created since.
     fn is_new(&self, pod: &ObservedPod<'_>) -> bool {
-        self.pods_at_round_start
-            .as_ref()
-            .is_some_and(|uids| !uids.contains(&pod.object.uid))
+        let uids = self.pods_at_round_start.as_ref();
+        uids.is_some_and(|uids| !uids.contains(&pod.object.uid))
     }
 
     fn start_round(&mut self, observed: &Snapshot, history: &History) -> Result<Decision> {
+        // Like kubectl, a drain makes only one round. Otherwise it could keep evicting a pod that
+        // tolerates the cordon and returns to the node.
+        let is_drained = self.filter.is_drain() && self.pods_at_round_start.is_some();
         self.pods_at_round_start =
             Some(observed.all(POD).map(|object| object.uid.clone()).collect());
         let mut pods = self.filter.candidates(observed.all(POD), history)?;
-        pods.retain(|candidate| self.passes_age_limit(&candidate.pod));
+        pods.retain(|candidate| !is_drained && self.passes_age_limit(&candidate.pod));
         // Unready pods go first (`false` sorts first). An unready pod may be the reason why its
         // PodDisruptionBudget blocks other evictions, while its own eviction can still be allowed.
         pods.sort_by_key(|candidate| candidate.pod.is_ready());
@@ -139,11 +141,14 @@ impl<'a> Evictor<'a> {
             }
             self.queue.push_back(eviction);
         }
-        Ok(if self.queue.is_empty() {
-            Decision::Done
-        } else {
-            Decision::ObserveAgain
-        })
+        if !self.queue.is_empty() {
+            return Ok(Decision::ObserveAgain);
+        }
+        let Some((leaving, grace_period)) = self.leaving.find(observed, self.filter.node())? else {
+            return Ok(Decision::Done);
+        };
+        self.grace_period = grace_period;
+        Ok(leaving.decide_to_wait())
     }
 
     fn eviction_of(&self, pod: &ObservedPod<'_>) -> Option<Eviction> {
@@ -178,20 +183,31 @@ impl<'a> Evictor<'a> {
             .find(|pod| pod.object.uid == eviction.pod_uid)
         {
             if target.is_terminating() {
-                let seconds = target.pod.spec.termination_grace_period_seconds;
-                self.grace_period = Duration::from_secs(seconds);
-                return Ok(target.decide_to_wait());
-            }
-            // Evict the pod, unless this run has just resumed and has not started a round. The pod
-            // is then left for the next round, because by now another pod, such as one that has
-            // become unready, may have to go first.
-            if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
+                if !is_replaced_early(&eviction, &siblings, observed)? {
+                    let seconds = target.pod.spec.termination_grace_period_seconds;
+                    self.grace_period = Duration::from_secs(seconds);
+                    return Ok(target.decide_to_wait());
+                }
+                self.leaving.add(target);
+            } else if self.pods_at_round_start.is_some() && self.selects(&target.pod) {
+                if target.pod.is_ready()
+                    && must_let_other_nodes_go_first(&eviction, observed, context)?
+                {
+                    return Ok(Decision::Poll(format!(
+                        "{} is replacing a pod of another node",
+                        eviction.owner
+                    )));
+                }
                 eviction.ready_before = count_ready(&siblings);
                 self.queue[0] = eviction.clone();
+                self.is_replacing = true;
                 return self.replace(eviction, target, observed, context);
+            } else {
+                // The pod stays, so there is no replacement to wait for. If this run has just resumed,
+                // the pod is left for the next round, because by now another pod, such as one that
+                // has become unready, may have to go first.
+                eviction.ready_before = 0;
             }
-            // The pod stays, so there is no replacement to wait for.
-            eviction.ready_before = 0;
         }
         self.refuse_new_pod_in_old_range(&siblings, context)?;
         if let Some(restart) = self.restarts.get(&eviction.pod_uid) {
@@ -204,14 +220,8 @@ impl<'a> Evictor<'a> {
         self.queue.pop_front();
         self.has_timed_out_before = false;
         self.grace_period = Duration::ZERO;
-        // Like kubectl, a drain makes only one round. Otherwise it could keep evicting a pod that
-        // tolerates the cordon and returns to the node.
-        let has_finished_round = self.queue.is_empty() && self.pods_at_round_start.is_some();
-        Ok(if has_finished_round && self.filter.is_drain() {
-            Decision::Done
-        } else {
-            Decision::ObserveAgain
-        })
+        self.is_replacing = false;
+        Ok(Decision::ObserveAgain)
     }
 
     /// Replaces a pod by a rolling restart of its Deployment if possible, and otherwise evicts it.
@@ -280,8 +290,11 @@ impl<'a> Evictor<'a> {
         observed: &Snapshot,
     ) -> Result<Option<Decision>> {
         let unready = siblings.iter().filter(|sibling| !sibling.pod.is_ready());
-        // Prefer an unready pod that was created during this round (`true` is the maximum).
-        let replacement = unready.max_by_key(|sibling| self.is_new(sibling));
+        // Prefer the newest unready pod (`true` is the maximum).
+        let replacement = unready.max_by_key(|sibling| {
+            let created = &sibling.pod.metadata.creation_timestamp;
+            (!sibling.is_terminating(), self.is_new(sibling), created)
+        });
 
         let required_ready = match desired_replicas(eviction, observed)? {
             Some(desired) => desired.min(eviction.ready_before),
@@ -302,7 +315,11 @@ impl<'a> Evictor<'a> {
             | PodFilter::ExistingOnNodeExceptHostNetwork { .. } => {
                 replacement.is_some_and(|sibling| sibling.pod.is_unschedulable())
             }
-            PodFilter::InRange(_) | PodFilter::Existing | PodFilter::StartedDuringMove => false,
+            PodFilter::InRange(_)
+            | PodFilter::Existing
+            | PodFilter::Stale
+            | PodFilter::WithoutIpv6
+            | PodFilter::StartedDuringMove => false,
         };
         if count_ready(siblings) >= required_ready || has_nowhere_to_go {
             return Ok(None);
@@ -319,21 +336,24 @@ impl<'a> Evictor<'a> {
 
 impl Executor for Evictor<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        let Some(Eviction { owner, pod_uid, .. }) = self.queue.front() else {
-            return vec![Query::list(POD, ALL_NAMESPACES)];
+        let node = self.filter.node();
+        let Some(eviction) = self.queue.front() else {
+            let any_labels = "";
+            return vec![Query::pods(ALL_NAMESPACES, any_labels, node)];
         };
-        let mut queries = Vec::new();
-        if let Some(kind) = kind_with_replica_count(owner) {
-            queries.push(Query::get(&kind.named(&owner.namespace, &owner.name)));
-        }
-        if let Some(restart) = self.restarts.get(pod_uid) {
+        let mut queries = self.selectors.queries(eviction, node);
+        if let Some(restart) = self.restarts.get(&eviction.pod_uid) {
             queries.extend(restart.queries());
         }
-        queries.push(Query::list(POD, &owner.namespace));
         queries
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
+        if let Some(eviction) = self.queue.front()
+            && self.selectors.learn(eviction, observed)
+        {
+            return Ok(Decision::ObserveAgain);
+        }
         if self.filter.is_limited_to_existing_pods() && self.newest_old_pod.is_none() {
             for object in observed.all(POD) {
                 let created = object.view::<Pod>()?.metadata.creation_timestamp;
@@ -349,6 +369,11 @@ impl Executor for Evictor<'_> {
     fn extra_time(&self) -> Duration {
         self.grace_period
     }
+
+    fn disrupted_owner(&self) -> Option<&str> {
+        let eviction = self.queue.front().filter(|_| self.is_replacing)?;
+        Some(&eviction.owner_uid)
+    }
 }
 
 fn count_ready(pods: &[ObservedPod<'_>]) -> usize {
@@ -357,30 +382,26 @@ fn count_ready(pods: &[ObservedPod<'_>]) -> usize {
         .count()
 }
 
-fn kind_with_replica_count(owner: &ObjectRef) -> Option<Kind> {
-    OWNERS_WITH_REPLICA_COUNT
-        .into_iter()
-        .find(|kind| owner.is(*kind))
+/// Whether the owner is whole again, although its evicted pod is still terminating.
+fn is_replaced_early(
+    eviction: &Eviction,
+    siblings: &[ObservedPod<'_>],
+    observed: &Snapshot,
+) -> Result<bool> {
+    let desired = desired_replicas(eviction, observed)?.unwrap_or_default();
+    Ok(replaces_at_once(&eviction.owner) && count_ready(siblings) >= desired)
 }
 
-/// How many pods the owner wants, or `None` if its kind is unknown. It is 0 for a Job and for a
-/// deleted owner, because no replacement can be expected from them.
-fn desired_replicas(eviction: &Eviction, observed: &Snapshot) -> Result<Option<usize>> {
-    if eviction.owner.is(JOB) {
-        return Ok(Some(0));
-    }
-    if kind_with_replica_count(&eviction.owner).is_none() {
-        return Ok(None);
-    }
-    match observed.get(&eviction.owner) {
-        Some(owner) if owner.uid.as_ref() == Some(&eviction.owner_uid) => {
-            let Workload { spec, status, .. } = owner.read()?;
-            // A DaemonSet has no `replicas`.
-            Ok(Some(
-                spec.replicas.unwrap_or(status.desired_number_scheduled),
-            ))
-        }
-        // The owner has been deleted.
-        _ => Ok(Some(0)),
-    }
+/// Whether other nodes of the batch are replacing as many of the owner's pods as it can spare. A
+/// PodDisruptionBudget may allow even fewer, but many workloads have none.
+fn must_let_other_nodes_go_first(
+    eviction: &Eviction,
+    observed: &Snapshot,
+    context: &Context<'_>,
+) -> Result<bool> {
+    let elsewhere = context.disrupted_elsewhere.iter();
+    let count = elsewhere.filter(|uid| **uid == eviction.owner_uid).count();
+    let desired = desired_replicas(eviction, observed)?.unwrap_or_default();
+    // A DaemonSet's pod serves only its own node.
+    Ok(!eviction.owner.is(DAEMON_SET) && count >= evictions_at_once(desired))
 }

@@ -4,7 +4,10 @@
 mod drain;
 mod evict_pod_network_pods;
 mod evict_pods_in_range;
+mod evict_pods_without_ipv6;
 mod evictor;
+mod leaving_pods;
+mod owners;
 mod pod_filter;
 pub(super) mod predicted_addresses;
 mod recreate_node_pods;
@@ -17,11 +20,13 @@ use std::collections::BTreeSet;
 use crate::action::wait::record_running_pods::uid_and_restart_count;
 use crate::action::{Decision, Description, DiffLine, History};
 use crate::error::Result;
-use crate::snapshot::views::{POD, Pod};
+use crate::snapshot::views::{POD, Pod, WithSelector};
 use crate::snapshot::{Object, Snapshot};
 pub(crate) use drain::Drain;
 pub(crate) use evict_pod_network_pods::EvictPodNetworkPods;
 pub(crate) use evict_pods_in_range::EvictPodsInRange;
+pub(crate) use evict_pods_without_ipv6::EvictPodsWithoutIpv6;
+pub(crate) use owners::evictions_at_once;
 pub(crate) use pod_filter::PodFilter;
 pub(crate) use recreate_node_pods::RecreateNodePods;
 pub(crate) use replace_all_pods::ReplaceAllPods;
@@ -111,6 +116,16 @@ impl<'s> ObservedPod<'s> {
     pub(super) fn decide_to_wait(&self) -> Decision {
         Decision::Wait(self.why_not_ready())
     }
+}
+
+/// A label selector that matches at least a controller's pods, and those of the other ReplicaSets of
+/// its Deployment. It is empty if the controller has no `matchLabels`.
+fn pod_selector(controller: &Object) -> String {
+    let spec = controller.view::<WithSelector>().unwrap_or_default().spec;
+    let mut labels = spec.selector.match_labels;
+    labels.remove("pod-template-hash");
+    let terms = labels.iter().map(|(key, value)| format!("{key}={value}"));
+    Vec::from_iter(terms).join(",")
 }
 
 /// Removes some of a node's pods from a simulated snapshot.

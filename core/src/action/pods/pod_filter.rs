@@ -23,6 +23,10 @@ pub(crate) enum PodFilter<'a> {
     DrainExceptHostNetwork { node: &'a str },
     /// The scheduled pods that existed when the step began.
     Existing,
+    /// Like `Existing`, but only the pods that were recorded as having the Services' old IPs.
+    Stale,
+    /// Like `Existing`, but only the pods to which the pod network has given just an IPv4 address.
+    WithoutIpv6,
     /// For the rollback of a move of the Services: the pods that started after the first Service
     /// moved. Older pods still have the original IPs, and stay.
     StartedDuringMove,
@@ -31,7 +35,21 @@ pub(crate) enum PodFilter<'a> {
     ExistingOnNodeExceptHostNetwork { node: &'a str },
 }
 
-impl PodFilter<'_> {
+impl<'a> PodFilter<'a> {
+    /// The one node whose pods the filter selects.
+    pub(super) fn node(self) -> Option<&'a str> {
+        match self {
+            Self::Drain { node, .. }
+            | Self::DrainExceptHostNetwork { node }
+            | Self::ExistingOnNodeExceptHostNetwork { node } => Some(node),
+            Self::InRange(_)
+            | Self::Existing
+            | Self::Stale
+            | Self::WithoutIpv6
+            | Self::StartedDuringMove => None,
+        }
+    }
+
     pub(super) fn is_drain(self) -> bool {
         matches!(
             self,
@@ -49,7 +67,11 @@ impl PodFilter<'_> {
     pub(super) fn is_limited_to_existing_pods(self) -> bool {
         matches!(
             self,
-            Self::Existing | Self::StartedDuringMove | Self::ExistingOnNodeExceptHostNetwork { .. }
+            Self::Existing
+                | Self::Stale
+                | Self::WithoutIpv6
+                | Self::StartedDuringMove
+                | Self::ExistingOnNodeExceptHostNetwork { .. }
         )
     }
 
@@ -60,12 +82,13 @@ impl PodFilter<'_> {
             !pod.spec.node_name.is_empty() && !pod.is_finished_or_terminating();
         match self {
             Self::InRange(ranges) => ranges.must_move_any(&pod.addresses()),
+            Self::WithoutIpv6 => pod.has_only_ipv4() && !pod.has_foreign_address(),
             Self::Drain { node, .. } => pod.spec.node_name == node,
             Self::DrainExceptHostNetwork { node }
             | Self::ExistingOnNodeExceptHostNetwork { node } => {
                 is_active_on_a_node && pod.spec.node_name == node && !pod.spec.host_network
             }
-            Self::Existing | Self::StartedDuringMove => is_active_on_a_node,
+            Self::Existing | Self::Stale | Self::StartedDuringMove => is_active_on_a_node,
         }
     }
 
@@ -83,8 +106,11 @@ impl PodFilter<'_> {
             } else {
                 observed.pod.would_be_recreated()
             };
-            let is_spared =
-                matches!(self, Self::StartedDuringMove) && observed.predates_move(history);
+            let is_spared = match self {
+                Self::StartedDuringMove => observed.predates_move(history),
+                Self::Stale => !history.may_be_stale(object.uid.as_ref()),
+                _ => false,
+            };
             if may_evict && !is_spared && self.matches(&observed.pod) {
                 candidates.push(observed);
             }
@@ -98,15 +124,9 @@ impl PodFilter<'_> {
         snapshot: &'s Snapshot,
         history: &History,
     ) -> Result<Vec<&'s Object>> {
-        let candidates = match self {
-            Self::Drain { node, .. }
-            | Self::DrainExceptHostNetwork { node }
-            | Self::ExistingOnNodeExceptHostNetwork { node } => {
-                self.candidates(snapshot.pods_on(node), history)?
-            }
-            Self::InRange(_) | Self::Existing | Self::StartedDuringMove => {
-                self.candidates(snapshot.all(POD), history)?
-            }
+        let candidates = match self.node() {
+            Some(node) => self.candidates(snapshot.pods_on(node), history)?,
+            None => self.candidates(snapshot.all(POD), history)?,
         };
         Ok(candidates
             .into_iter()

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::action::request::NO_NAMESPACE;
 use crate::error::{Error, Result};
+use crate::manifest::FieldPath;
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{NODE, POD, Pod, WithMetadata};
 use crate::snapshot::{Object, Snapshot};
@@ -114,6 +115,12 @@ pub(super) fn move_pods(
             if !ranges.must_move(old) {
                 continue;
             }
+            if ranges.drops_family() {
+                if let Some(Value::Array(entries)) = pod.pointer_mut("/status/podIPs") {
+                    entries.retain(|entry| entry["ip"] != old.to_string());
+                }
+                continue;
+            }
             let new = allocator.replacement_for(old)?;
             // The CNI repeats the address in annotations of its own.
             for pointer in ["/status", "/metadata/annotations"] {
@@ -189,8 +196,13 @@ pub(in crate::action) fn move_node_annotations(
     for AnnotatedAddress { node, key, address } in annotated {
         if ranges.must_move(address) {
             let mut value: Value = snapshot.get(&node.id).unwrap_or(node).read()?;
-            value["metadata"]["annotations"][key] =
-                allocator.replacement_for(address)?.to_string().into();
+            let annotation = FieldPath::of("metadata.annotations").key(key);
+            if ranges.drops_family() {
+                annotation.remove(&mut value);
+            } else {
+                let new = allocator.replacement_for(address)?;
+                annotation.set(&mut value, Some(new.to_string().into()));
+            }
             snapshot.put(&node.id, &value);
         }
     }

@@ -25,6 +25,9 @@ pub(crate) struct ReplaceAllPods {
     /// those pods still have the old Service IPs, which are the ones that the rollback restores.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spares_older_pods: bool,
+    /// Whether to evict only the pods that an earlier step has recorded as stale.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_recorded_pods: bool,
     /// Whether a Deployment that has one replica gets a rolling restart instead of an eviction,
     /// where that is safe. Its new pod is then ready before the old one stops.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -58,6 +61,8 @@ impl ReplaceAllPods {
     fn filter(&self) -> PodFilter<'_> {
         if self.spares_older_pods {
             PodFilter::StartedDuringMove
+        } else if self.only_recorded_pods {
+            PodFilter::Stale
         } else {
             PodFilter::Existing
         }
@@ -83,6 +88,8 @@ impl ActionKind for ReplaceAllPods {
     fn describe(&self) -> Description {
         let pods = if self.spares_older_pods {
             "pod that has a controller and has started since the Services began to move"
+        } else if self.only_recorded_pods {
+            "pod that has a controller and may still have the Services' old IPs"
         } else {
             "pod that has a controller"
         };

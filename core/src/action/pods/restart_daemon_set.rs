@@ -1,17 +1,22 @@
-//! Replaces the pods that a DaemonSet has when the step begins, one node at a time. Each new pod
-//! must be ready before the next old one is deleted.
+//! Replaces the pods that a DaemonSet has when the step begins, usually on one node at a time.
+//! A new pod must be ready before a further old one is deleted.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::ObservedPod;
+use super::{ObservedPod, pod_selector};
 use crate::action::description::unambiguous_name;
+use crate::action::executor::command_text;
+use crate::action::http_probe::{ANSWERS, probe_url};
 use crate::action::{
     ActionKind, ApiPath, Behavior, Checkpoint, Context, Decision, Description, Executor, Operation,
     Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
-use crate::snapshot::views::{DAEMON_SET, POD, Workload};
+use crate::snapshot::views::{DAEMON_SET, POD, Pod, Workload};
 use crate::snapshot::{ObjectRef, Snapshot};
+
+const PROBE_OUTPUT: &str = "readiness";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -21,6 +26,24 @@ pub(crate) struct RestartDaemonSet {
     /// The one node whose pod is replaced. Without it, all are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// On how many nodes the pods restart at a time, if on more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_once: Option<usize>,
+    /// Whether the host of `node` also sends the new pod's readiness probe, to learn the result sooner.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub probes_from_host: bool,
+}
+
+impl RestartDaemonSet {
+    /// Restarts the pod on one node, or else all pods.
+    pub(crate) fn new(daemon_set: ObjectRef, node: Option<&str>) -> Self {
+        Self {
+            daemon_set,
+            node: node.map(Into::into),
+            at_once: None,
+            probes_from_host: false,
+        }
+    }
 }
 
 impl ActionKind for RestartDaemonSet {
@@ -45,9 +68,15 @@ impl ActionKind for RestartDaemonSet {
 
     fn describe(&self) -> Description {
         let object = unambiguous_name(&self.daemon_set);
-        Description::new(match self.node {
-            Some(_) => format!("Restart the pod of {object}"),
-            None => format!("Restart the pods of {object}, one node at a time"),
+        Description::new(match (&self.node, self.at_once) {
+            (Some(_), _) if self.probes_from_host => {
+                format!("Restart the pod of {object}, and send its readiness probe from the host")
+            }
+            (Some(_), _) => format!("Restart the pod of {object}"),
+            (None, None) => format!("Restart the pods of {object}, one node at a time"),
+            (None, Some(count)) => {
+                format!("Restart the pods of {object}, on {count} nodes at a time")
+            }
         })
     }
 
@@ -67,7 +96,15 @@ impl ActionKind for RestartDaemonSet {
     }
 
     fn executor(&self, _: &StepHistory) -> Box<dyn Executor + '_> {
-        Box::new(self)
+        Box::new(Restarter {
+            action: self,
+            label_selector: String::new(),
+            probe_url: None,
+        })
+    }
+
+    fn has_valid_fields(&self) -> bool {
+        self.at_once != Some(0)
     }
 
     fn can_run_in_this_version(&self) -> bool {
@@ -75,25 +112,72 @@ impl ActionKind for RestartDaemonSet {
     }
 }
 
-impl Executor for &RestartDaemonSet {
+struct Restarter<'a> {
+    action: &'a RestartDaemonSet,
+    /// The selector of the DaemonSet's pods. It is empty until the DaemonSet has been observed.
+    label_selector: String,
+    /// The readiness probe of the new pod, once that is running and the host is to send it.
+    probe_url: Option<String>,
+}
+
+impl Restarter<'_> {
+    /// Whether a new pod that the kubelet does not yet report as ready has passed its probe.
+    fn passes_probe(&mut self, starting: &ObservedPod<'_>, observed: &Snapshot) -> Result<bool> {
+        let Some(node) = self
+            .action
+            .node
+            .as_ref()
+            .filter(|_| self.action.probes_from_host)
+        else {
+            return Ok(false);
+        };
+        let url = host_network_probe_url(starting)?;
+        let was_sent = url.is_some() && url == self.probe_url;
+        self.probe_url = url;
+        Ok(was_sent && command_text(observed, node, PROBE_OUTPUT)? == "healthy")
+    }
+}
+
+/// The URL of a running pod's readiness probe, if that alone decides whether the pod is ready.
+fn host_network_probe_url(observed: &ObservedPod<'_>) -> Result<Option<String>> {
+    let Pod { spec, status, .. } = &observed.pod;
+    let value: Value = observed.object.read()?;
+    let containers = value["spec"]["containers"].as_array().map(Vec::as_slice);
+    let has_gates = value["spec"]["readinessGates"].is_array();
+    Ok(match containers {
+        Some([container]) if spec.host_network && status.phase == "Running" && !has_gates => {
+            probe_url(container, "readinessProbe", &status.pod_ip)
+        }
+        _ => None,
+    })
+}
+
+impl Executor for Restarter<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        vec![
-            Query::get(&self.daemon_set),
-            Query::list(POD, &self.daemon_set.namespace),
-        ]
+        let RestartDaemonSet {
+            daemon_set, node, ..
+        } = self.action;
+        let mut queries = vec![
+            Query::get(daemon_set),
+            Query::pods(&daemon_set.namespace, &self.label_selector, node.as_deref()),
+        ];
+        if let (Some(node), Some(url)) = (node, &self.probe_url) {
+            let script = format!("{ANSWERS}\n! answers \"$1\" || echo healthy");
+            let command = ["sh", "-c", &script, "send-probe", url];
+            queries.push(Query::output(node, PROBE_OUTPUT, &command));
+        }
+        queries
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let daemon_set = context.require(&self.daemon_set, observed)?;
-        let mut pods =
-            ObservedPod::all_of(observed, daemon_set.uid.as_deref().unwrap_or_default())?;
-        let mut desired = daemon_set
-            .view::<Workload>()?
-            .status
-            .desired_number_scheduled;
-        if let Some(node) = &self.node {
-            pods.retain(|observed| observed.pod.spec.node_name == *node);
-            desired = 1;
+        let action = self.action;
+        let daemon_set = context.require(&action.daemon_set, observed)?;
+        let pods = ObservedPod::all_of(observed, daemon_set.uid.as_deref().unwrap_or_default())?;
+        let mut desired = 1;
+        if action.node.is_none() {
+            self.label_selector = pod_selector(daemon_set);
+            let status = daemon_set.view::<Workload>()?.status;
+            desired = status.desired_number_scheduled;
         }
         // The pods are chosen once and journaled, so that their replacements are not deleted too.
         let old_uids = match context.checkpoint() {
@@ -104,31 +188,35 @@ impl Executor for &RestartDaemonSet {
                 .collect(),
         };
 
-        let is_starting =
-            |observed: &ObservedPod<'_>| !observed.is_among(&old_uids) && !observed.pod.is_ready();
-        if let Some(pod) = pods
-            .iter()
-            .find(|pod| pod.is_terminating() || is_starting(pod))
-        {
-            return Ok(pod.decide_to_wait());
+        let mut waits = Vec::new();
+        let mut old_pods = Vec::new();
+        for pod in &pods {
+            if pod.is_terminating() {
+                waits.push(pod.decide_to_wait());
+            } else if pod.is_among(&old_uids) {
+                old_pods.push(pod);
+            } else if !pod.pod.is_ready() && !self.passes_probe(pod, observed)? {
+                waits.push(pod.decide_to_wait());
+            }
         }
-        if pods.len() < desired {
-            let id = &self.daemon_set;
-            return Ok(Decision::Wait(format!(
-                "{id} has not created a pod for every node yet"
-            )));
+        for _ in pods.len()..desired {
+            let id = &action.daemon_set;
+            let obstacle = format!("{id} has not created a pod for every node yet");
+            waits.push(Decision::Wait(obstacle));
         }
 
-        // An unready pod goes first (`false` is the minimum), so that the restart never leaves a
-        // second node without a ready pod.
-        let old_pods = pods.iter().filter(|pod| pod.is_among(&old_uids));
-        let Some(next) = old_pods.min_by_key(|observed| observed.pod.is_ready()) else {
-            return Ok(Decision::Done);
-        };
-        let delete = Operation::delete(next.object);
+        // An unready pod goes first (`false` sorts first), so that the restart never leaves a further
+        // node without a ready pod.
+        old_pods.sort_by_key(|observed| observed.pod.is_ready());
+        let room = action.at_once.unwrap_or(1).saturating_sub(waits.len());
+        let deletions = old_pods.iter().take(room);
+        let deletions = Vec::from_iter(deletions.map(|pod| Operation::delete(pod.object)));
+        if deletions.is_empty() {
+            return Ok(waits.into_iter().next().unwrap_or(Decision::Done));
+        }
         Ok(Decision::save_checkpoint_and_act(
             Checkpoint::Pods(old_uids),
-            vec![delete],
+            deletions,
         ))
     }
 }

@@ -91,7 +91,7 @@ impl Executor for Watcher<'_> {
             if self.success.is_stable_in_state("success", context.now) {
                 return Ok(Decision::Done);
             }
-            return Ok(Decision::Wait(
+            return Ok(Decision::Poll(
                 "the controller has just reported success".into(),
             ));
         }

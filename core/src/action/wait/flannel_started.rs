@@ -41,6 +41,10 @@ impl ConditionKind for FlannelStarted {
     fn executor(&self) -> Box<dyn Executor + '_> {
         Box::new(self)
     }
+
+    fn may_be_missing_from_stored_plan(&self) -> bool {
+        true
+    }
 }
 
 impl Executor for &FlannelStarted {

@@ -22,8 +22,12 @@ mod probes_start;
 mod range_unused;
 mod record_ready_pods;
 pub(super) mod record_running_pods;
+mod record_stale_pods;
 mod rolled_out;
+mod service_answers;
+mod service_range_unused;
 mod static_pod_healthy;
+mod static_pod_restarted;
 mod tunnels_moved;
 mod workloads_ready;
 
@@ -55,8 +59,12 @@ pub(crate) use probes_start::probe_preflight;
 pub(crate) use range_unused::RangeUnused;
 pub(crate) use record_ready_pods::RecordReadyPods;
 pub(crate) use record_running_pods::RecordRunningPods;
+pub(crate) use record_stale_pods::RecordStalePods;
 pub(crate) use rolled_out::RolledOut;
+pub(crate) use service_answers::ServiceAnswers;
+pub(crate) use service_range_unused::ServiceRangeUnused;
 pub(crate) use static_pod_healthy::{STARTED_SINCE, StaticPodHealthy};
+pub(crate) use static_pod_restarted::StaticPodRestarted;
 pub(crate) use tunnels_moved::TunnelsMoved;
 pub(crate) use workloads_ready::{AwaitedWorkload, WorkloadsReady};
 
@@ -76,12 +84,16 @@ kinds! {
         PodNetworkWorks = "podNetwork",
         NodeNetworkWorks = "nodeNetwork",
         RangeUnused = "rangeUnused",
+        ServiceAnswers = "serviceAnswers",
+        ServiceRangeUnused = "serviceRangeUnused",
         HostReady = "hostReady",
         RecordRunningPods = "noteRunningPods",
+        RecordStalePods = "noteStalePods",
         WorkloadsReady = "workloadsReady",
         ApiAnswers = "apiAnswers",
         EtcdHealthy = "etcdHealthy",
         StaticPodHealthy = "staticPodHealthy",
+        StaticPodRestarted = "staticPodRestarted",
         HostHasAddress = "hostHasAddress",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",

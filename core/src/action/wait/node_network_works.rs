@@ -17,6 +17,9 @@ pub(crate) struct NodeNetworkWorks {
     /// Whether the first node cannot run pods until the plan has repaired it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_down_before_run: bool,
+    /// Whether the server pods stay for a later check of the whole cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_servers: bool,
 }
 
 impl ConditionKind for NodeNetworkWorks {
@@ -44,7 +47,8 @@ impl ConditionKind for NodeNetworkWorks {
             ranges: None,
             dns: self.dns,
         };
-        Box::new(Prober::new(ProbeNodes::Named(&self.nodes), Some(test)))
+        let prober = Prober::new(ProbeNodes::Named(&self.nodes), Some(test));
+        Box::new(prober.keeping_servers(self.keeps_servers))
     }
 
     fn probe_nodes(&self) -> Option<ProbeNodes<'_>> {

@@ -23,7 +23,12 @@ impl ConditionKind for PodNetworkWorks {
 
     fn describe(&self) -> Description {
         Description::new(format!(
-            "Check that a new pod on each node reaches other pods{} and the API server",
+            "Check that a new pod on each node reaches other pods{}{} and the API server",
+            if self.ranges.new.addr().is_ipv6() {
+                " over IPv6"
+            } else {
+                ""
+            },
             if self.dns { ", DNS" } else { "" }
         ))
     }

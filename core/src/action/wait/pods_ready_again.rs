@@ -72,7 +72,7 @@ impl Executor for Watcher<'_> {
         if self.readiness.is_stable_in_state("ready", context.now) {
             return Ok(Decision::Done);
         }
-        Ok(Decision::Wait(format!(
+        Ok(Decision::Poll(format!(
             "the pods on {node} are ready; checking that they stay ready"
         )))
     }

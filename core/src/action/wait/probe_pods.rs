@@ -4,13 +4,13 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use crate::action::{ApiPath, Filter, Operation, Query, Settings};
+use crate::action::{Operation, Query, Settings};
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{POD, Pod};
 
 /// Where probe pods run. This namespace always exists, and seldom has a NetworkPolicy or a quota.
-pub(super) const PROBE_NAMESPACE: &str = "kube-system";
+pub(crate) const PROBE_NAMESPACE: &str = "kube-system";
 /// The label for a pod's tag, which identifies the process that created the pod.
 pub(crate) const TAG_LABEL: &str = "kuberefit/probe";
 const ROLE_LABEL: &str = "kuberefit/role";
@@ -18,7 +18,7 @@ const ROLE_LABEL: &str = "kuberefit/role";
 const SERVER_SCRIPT: &str = "trap exit TERM; httpd -f -p 8080 -h /dev/shm & wait $!";
 /// Calls each server over HTTP. The arguments come in threes: a name for the error message, a host
 /// and a port. The API server answers plain HTTP with an error, which shows that it was reached.
-const CLIENT_SCRIPT: &str = r#"trap exit TERM
+const CLIENT_SCRIPT: &str = r#"trap 'exit 1' TERM
 while [ $# -gt 0 ]; do
   tries=0
   until printf 'GET / HTTP/1.0\r\n\r\n' | timeout 3 nc "$2" "$3" 2>/dev/null | grep -q HTTP/; do
@@ -31,17 +31,16 @@ done"#;
 
 /// The query for the probe pods that have this tag, or for those of every run.
 pub fn all_probes(tag: Option<&str>) -> Query {
+    let every_node = None;
+    probes_on(tag, every_node)
+}
+
+pub(super) fn probes_on(tag: Option<&str>, node: Option<&str>) -> Query {
     let label_selector = match tag {
         Some(tag) => format!("{TAG_LABEL}={tag}"),
         None => TAG_LABEL.to_owned(),
     };
-    Query::List(
-        ApiPath::all(POD, PROBE_NAMESPACE),
-        Filter {
-            label_selector,
-            ..Filter::default()
-        },
-    )
+    Query::pods(PROBE_NAMESPACE, &label_selector, node)
 }
 
 /// The deletions of the pods that [`all_probes`] found. The result is `None` once no pod is left,
@@ -70,9 +69,26 @@ pub(super) fn create_server(settings: &Settings, node: &str) -> Operation {
     create_probe(settings, node, "server", vec![SERVER_SCRIPT.into()])
 }
 
-/// A server pod for a client to call.
-pub(super) struct Peer<'a> {
-    pub node: &'a str,
+/// The manifest of a Service whose endpoints are the server pods.
+pub(crate) fn service_for_servers(name: &str, cluster_ip: IpAddr) -> Value {
+    let family = if cluster_ip.is_ipv4() { "IPv4" } else { "IPv6" };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, "namespace": PROBE_NAMESPACE},
+        "spec": {
+            "clusterIP": cluster_ip,
+            "ipFamilies": [family],
+            "selector": {ROLE_LABEL: "server"},
+            "ports": [{"port": 8080}],
+        },
+    })
+}
+
+/// A server for a client to call.
+pub(super) struct Peer {
+    /// What the client's error message calls it.
+    pub name: String,
     pub address: IpAddr,
 }
 
@@ -87,7 +103,7 @@ pub(super) enum ApiCall {
 pub(super) fn create_client<'a>(
     settings: &Settings,
     node: &str,
-    peers: impl Iterator<Item = &'a Peer<'a>>,
+    peers: impl Iterator<Item = &'a Peer>,
     api_call: ApiCall,
 ) -> Operation {
     // The kubelet fills these variables in.
@@ -96,11 +112,7 @@ pub(super) fn create_client<'a>(
     // `sh -c` uses the first argument after the script as `$0`, so "probe" is a placeholder.
     let mut arguments = vec![CLIENT_SCRIPT.to_owned(), "probe".to_owned()];
     for peer in peers {
-        arguments.extend([
-            format!("a pod on {}", peer.node),
-            peer.address.to_string(),
-            "8080".into(),
-        ]);
+        arguments.extend([peer.name.clone(), peer.address.to_string(), "8080".into()]);
     }
     if api_call != ApiCall::Skipped {
         arguments.extend(["the API", API_HOST, API_PORT].map(String::from));

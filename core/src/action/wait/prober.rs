@@ -2,12 +2,12 @@
 //!
 //! Each node gets a server pod. Once all of those have addresses, each node gets a client pod that
 //! calls some of them. A client reports through its exit status, so the run needs no right to exec
-//! or to read logs.
+//! or to read logs. A server that an earlier check has kept is used again.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::probe_pods::{self, ApiCall, Peer, all_probes, probe_removals};
+use super::probe_pods::{self, ApiCall, Peer};
 use crate::action::pods::ObservedPod;
 use crate::action::request::NO_NAMESPACE;
 use crate::action::{
@@ -38,6 +38,9 @@ pub(super) struct Prober<'a> {
     left_out: &'a [String],
     /// Without a test, each client calls only the server on its own node.
     test: Option<ProbeTest<'a>>,
+    /// The IP of a Service in front of the servers, which each client calls too.
+    service: Option<IpAddr>,
+    keeps_servers: bool,
     has_passed: bool,
     /// Why the last probe pod failed. It is reported while the replacement runs, since that will
     /// most likely fail in the same way.
@@ -52,6 +55,8 @@ impl<'a> Prober<'a> {
             nodes,
             left_out: &[],
             test,
+            service: None,
+            keeps_servers: false,
             has_passed: false,
             last_failure: None,
         }
@@ -59,6 +64,44 @@ impl<'a> Prober<'a> {
 
     pub(super) fn leaving_out(self, left_out: &'a [String]) -> Self {
         Self { left_out, ..self }
+    }
+
+    pub(super) fn also_calling(self, service: IpAddr) -> Self {
+        Self {
+            service: Some(service),
+            ..self
+        }
+    }
+
+    pub(super) fn keeping_servers(self, keeps_servers: bool) -> Self {
+        Self {
+            keeps_servers,
+            ..self
+        }
+    }
+
+    /// The one node to probe, if there is only one. Other nodes may be probed at the same time.
+    fn only_node(&self) -> Option<&str> {
+        match self.nodes {
+            ProbeNodes::Named([node]) | ProbeNodes::FirstIsDownBeforeRun([node]) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// Deletes the pods after the check has passed. Nothing needs to wait until they are gone.
+    fn clean_up(&self, observed: &Snapshot) -> Result<Decision> {
+        let mut deletions = Vec::new();
+        for object in observed.all(POD) {
+            let probe = ObservedPod::read(object)?;
+            let is_kept = self.keeps_servers && probe_pods::is_server(&probe.pod);
+            if !is_kept && !probe.is_terminating() {
+                deletions.push(Operation::delete(object));
+            }
+        }
+        if deletions.is_empty() {
+            return Ok(Decision::Done);
+        }
+        Ok(Decision::act(deletions))
     }
 
     pub(super) fn rights() -> Vec<Right> {
@@ -89,13 +132,13 @@ impl<'a> Prober<'a> {
         Ok(names)
     }
 
-    /// Returns `None` if each node has a pod in `phase`. Otherwise it decides to create the missing
-    /// pods, or to wait. `create` is given the index of a node that has no pod.
+    /// Returns `None` if each node has a pod that `is_far_enough`. Otherwise it decides to create the
+    /// missing pods, or to wait. `create` is given the index of a node that has no pod.
     fn ensure_pods(
         &self,
         nodes: &[&str],
         pods: &PodsByNode<'_>,
-        phase: &str,
+        is_far_enough: fn(&Pod) -> bool,
         create: impl Fn(usize) -> Operation,
     ) -> Option<Decision> {
         let without_pod = (0..nodes.len()).filter(|&index| !pods.contains_key(nodes[index]));
@@ -103,14 +146,10 @@ impl<'a> Prober<'a> {
         if !creations.is_empty() {
             return Some(Decision::act(creations));
         }
-        let has_reached_phase = |pod: &Pod| {
-            let lacks_address = phase == "Running" && pod.addresses().is_empty();
-            pod.status.phase == phase && !lacks_address
-        };
         let late = nodes
             .iter()
             .map(|node| &pods[*node])
-            .find(|observed| !has_reached_phase(&observed.pod))?;
+            .find(|observed| !is_far_enough(&observed.pod))?;
         Some(Decision::Wait(self.why_late(late)))
     }
 
@@ -138,21 +177,17 @@ impl<'a> Prober<'a> {
 
 impl Executor for Prober<'_> {
     fn queries(&self, settings: &Settings) -> Vec<Query> {
-        vec![
-            Query::list(NODE, NO_NAMESPACE),
-            all_probes(Some(&settings.probe_tag)),
-        ]
+        let nodes = match self.only_node() {
+            Some(node) => Query::list_one(&NODE.named(NO_NAMESPACE, node)),
+            None => Query::list(NODE, NO_NAMESPACE),
+        };
+        let pods = probe_pods::probes_on(Some(&settings.probe_tag), self.only_node());
+        vec![nodes, pods]
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         if self.has_passed {
-            return Ok(match probe_removals(observed)? {
-                None => Decision::Done,
-                Some(deletions) if deletions.is_empty() => {
-                    Decision::Wait("the probes passed, and their pods are being deleted".into())
-                }
-                Some(deletions) => Decision::act(deletions),
-            });
+            return self.clean_up(observed);
         }
 
         let mut servers = PodsByNode::new();
@@ -183,31 +218,51 @@ impl Executor for Prober<'_> {
         let nodes = self.node_names(observed)?;
         let create_server =
             |index: usize| probe_pods::create_server(context.settings, nodes[index]);
-        if let Some(decision) = self.ensure_pods(&nodes, &servers, "Running", create_server) {
+        if let Some(decision) = self.ensure_pods(&nodes, &servers, is_serving, create_server) {
             return Ok(decision);
         }
         let ranges = self.test.and_then(|test| test.ranges);
         let mut peers = Vec::new();
         for &node in &nodes {
             let address = server_address(&servers[node], ranges, context)?;
-            peers.push(Peer { node, address });
+            peers.push(Peer {
+                name: format!("a pod on {node}"),
+                address,
+            });
         }
         let (peer_count, api_call) = match self.test {
             None => (1, ApiCall::Skipped),
             Some(ProbeTest { dns: false, .. }) => (PEERS_PER_CLIENT, ApiCall::ByIp),
             Some(ProbeTest { dns: true, .. }) => (PEERS_PER_CLIENT, ApiCall::ByIpAndByName),
         };
+        let service = self.service.map(|address| Peer {
+            name: "the trial Service".into(),
+            address,
+        });
         let create_client = |index: usize| {
             let from_own_node_on = peers.iter().cycle().skip(index);
-            let servers_to_call = from_own_node_on.take(peers.len().min(peer_count));
+            let servers_to_call = from_own_node_on
+                .take(peers.len().min(peer_count))
+                .chain(&service);
             probe_pods::create_client(context.settings, nodes[index], servers_to_call, api_call)
         };
-        if let Some(decision) = self.ensure_pods(&nodes, &clients, "Succeeded", create_client) {
+        if let Some(decision) = self.ensure_pods(&nodes, &clients, has_succeeded, create_client) {
             return Ok(decision);
         }
         self.has_passed = true;
         Ok(Decision::ObserveAgain)
     }
+}
+
+fn is_serving(server: &Pod) -> bool {
+    server.status.phase == "Running" && !server.addresses().is_empty()
+}
+
+/// The kubelet reports a container's exit seconds before it reports the pod's phase.
+fn has_succeeded(client: &Pod) -> bool {
+    let containers = client.status.container_statuses.iter();
+    let mut exits = containers.filter_map(|container| container.state.terminated.as_ref());
+    client.status.phase == "Succeeded" || exits.any(|exit| exit.reason == "Completed")
 }
 
 /// The address at which to call a server pod. It is a conflict if the pod has none that `ranges`

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::Stability;
 use crate::action::executor::command_text;
+use crate::action::http_probe::ANSWERS;
 use crate::action::wait::ConditionKind;
 use crate::action::{Context, Decision, Description, Executor, Query, Right, Settings, Subject};
 use crate::error::Result;
@@ -31,7 +32,7 @@ if started_since "$1" "$manifest"; then
 elif [ $(($(date +%s) - $(stat -c %Y "$manifest"))) -gt 45 ] && systemctl is-active --quiet kubelet.service; then
   echo unchanged
 fi
-! curl -qsfkg --noproxy '*' -m 3 -o /dev/null --url "$2" || echo healthy"#;
+! answers "$2" || echo healthy"#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -49,6 +50,12 @@ pub(crate) struct StaticPodHealthy {
 }
 
 impl StaticPodHealthy {
+    /// Whether an observation of this wait shows that the kubelet has not restarted the pod, although
+    /// it has had time to.
+    pub(super) fn is_left_unchanged(&self, observed: &Snapshot) -> Result<bool> {
+        Ok(command_text(observed, &self.node, OUTPUT_NAME)?.contains("unchanged"))
+    }
+
     /// The line of [`HOST_FACTS`] for a pod that has not restarted since its credentials changed.
     pub(crate) fn outdated_fact(name: &str) -> String {
         format!("outdated {name}")
@@ -95,7 +102,7 @@ struct Watcher<'a> {
 
 impl Executor for Watcher<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        let script = format!("{STARTED_SINCE}\n{CHECK_SCRIPT}");
+        let script = format!("{STARTED_SINCE}\n{ANSWERS}\n{CHECK_SCRIPT}");
         let command = [
             "sh",
             "-c",
@@ -127,7 +134,7 @@ impl Executor for Watcher<'_> {
         } else if self.health.is_stable_in_state(&output, context.now) {
             return Ok(Decision::Done);
         } else {
-            return Ok(Decision::Wait(format!(
+            return Ok(Decision::Poll(format!(
                 "checking that {name} stays healthy on {node}"
             )));
         };

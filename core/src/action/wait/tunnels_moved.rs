@@ -115,7 +115,7 @@ impl Executor for Watcher<'_> {
             if self.all_moved.is_stable_in_state("moved", context.now) {
                 return Ok(Decision::Done);
             }
-            return Ok(Decision::Wait(
+            return Ok(Decision::Poll(
                 "the tunnel addresses have moved, and Felix is restarting".into(),
             ));
         };

@@ -6,6 +6,7 @@
 //! overlaps and clean up.
 
 mod checks;
+mod ipv6;
 mod kinds;
 mod pins;
 mod pool;
@@ -25,13 +26,17 @@ use crate::hostfile::firewall::Rule;
 use crate::inputs::{Importance, Inputs};
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, Step};
-use crate::ranges::{RangeMove, RangeReplacement};
+use crate::ranges::{AddressSpace, RangeMove, RangeReplacement};
 use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, Node};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
+pub(crate) use ipv6::Ipv6Pool;
 pub(crate) use kinds::{POLICIES, POOL};
 
 use self::pool::Pool;
-use super::{AgentRestart, Footprint, PoolMove, PoolNetwork, RouteFilter, Strategy};
+use super::{
+    AgentRestart, Footprint, Ipv6Requirements, PoolAddition, PoolMove, PoolNetwork, RouteFilter,
+    Strategy,
+};
 use crate::ranges::RangeSetting;
 
 const INTERFACE_PREFIX: &str = "cali";
@@ -42,6 +47,10 @@ pub(super) struct Calico;
 
 pub(crate) fn daemon_set() -> ObjectRef {
     DAEMON_SET.named("kube-system", "calico-node")
+}
+
+fn config_map() -> ObjectRef {
+    CONFIG_MAP.named("kube-system", "calico-config")
 }
 
 /// The path of an environment variable in the DaemonSet calico-node.
@@ -65,7 +74,7 @@ pub(crate) fn default_pool_field(family: IpNet) -> FieldPath {
 /// The ConfigMap `calico-config`, and the CNI plugin's configuration in it. That is returned as
 /// text, because it is a template and not yet valid JSON.
 fn cni_config(snapshot: &Snapshot) -> Result<Option<(&Object, String)>> {
-    let Some(object) = snapshot.get(&CONFIG_MAP.named("kube-system", "calico-config")) else {
+    let Some(object) = snapshot.get(&config_map()) else {
         return Ok(None);
     };
     let config_map: Value = object.read()?;
@@ -140,12 +149,13 @@ impl Cni for Calico {
         Ok(uses_bgp.then(|| "Calico on BGP or IPIP".into()))
     }
 
+    fn ipv6_requirements(&self, snapshot: &Snapshot) -> Result<Ipv6Requirements> {
+        ipv6::requirements(snapshot)
+    }
+
     fn restart_agent(&self, _: &Snapshot, node: &str, _: &[RangeMove]) -> AgentRestart {
         let why = "calico-node checks its tunnel address against Calico's records when it starts.";
-        let restart = RestartDaemonSet {
-            daemon_set: daemon_set(),
-            node: Some(node.into()),
-        };
+        let restart = RestartDaemonSet::new(daemon_set(), Some(node));
         AgentRestart {
             restart: vec![Step::new("restart-calico-node", why, restart)],
             ..AgentRestart::default()
@@ -225,6 +235,32 @@ impl PoolNetwork for Calico {
             replacement,
             previous,
         )?))
+    }
+
+    fn has_ipv6_turned_off(&self, snapshot: &Snapshot) -> Result<bool> {
+        ipv6::is_turned_off(snapshot)
+    }
+
+    fn ipv6_interfaces(&self, snapshot: &Snapshot) -> Result<Vec<&'static str>> {
+        ipv6::interfaces(snapshot)
+    }
+
+    fn check_ipv6_pool(
+        &self,
+        snapshot: &Snapshot,
+        range: IpNet,
+        space: &AddressSpace,
+    ) -> Option<Finding> {
+        ipv6::check_size(snapshot, range, space)
+    }
+
+    fn add_ipv6_pool(
+        &self,
+        range: IpNet,
+        reverse_move: &RangeMove,
+        draft: &mut Draft,
+    ) -> Result<PoolAddition> {
+        ipv6::add_pool(range, reverse_move, draft)
     }
 }
 

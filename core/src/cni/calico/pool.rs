@@ -153,7 +153,7 @@ impl<'s> Pool<'s> {
         spec
     }
 
-    fn spec(&self) -> Map<String, Value> {
+    pub(super) fn spec(&self) -> Map<String, Value> {
         self.value["spec"].as_object().cloned().unwrap_or_default()
     }
 

@@ -16,6 +16,8 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::plan::{Change, Draft, RollbackStep, Step};
 use crate::ranges::RangeMove;
+use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
 
 const CREATE_POOL_STEP: &str = "create-pool";
 const RANGE_UNUSED_TIMEOUT_MINUTES: u64 = 10;
@@ -49,7 +51,7 @@ fn restored_target(pool: &Pool<'_>) -> Target {
 
 /// The action that changes a pool's `spec.disabled`. `None` means that the field is absent, which
 /// leaves the pool enabled.
-fn set_disabled(target: Target, before: Option<bool>, after: Option<bool>) -> SetField {
+pub(super) fn set_disabled(target: Target, before: Option<bool>, after: Option<bool>) -> SetField {
     SetField {
         target,
         field: FieldPath::of("spec.disabled"),
@@ -60,8 +62,8 @@ fn set_disabled(target: Target, before: Option<bool>, after: Option<bool>) -> Se
 }
 
 /// The timeout of a wait for calico-node: five minutes, plus two for each node.
-fn rollout_minutes(survey: &Survey<'_>) -> u64 {
-    5 + 2 * survey.nodes.len() as u64
+fn rollout_minutes(snapshot: &Snapshot) -> u64 {
+    5 + 2 * snapshot.all(NODE).count() as u64
 }
 
 /// If the new pool already exists, annotates it with the names of the pools that it replaces. Once
@@ -148,35 +150,33 @@ fn set_default_range(survey: &Survey<'_>) -> Result<Change> {
         set_range,
     );
 
-    let rolls_out_by_itself =
-        object.read::<Value>()?["spec"]["updateStrategy"]["type"] != "OnDelete";
-    let replace_pods: Action = if rolls_out_by_itself {
-        Wait::new(
-            RolledOut {
-                workload: daemon_set(),
-            },
-            rollout_minutes(survey),
-        )
-        .into()
-    } else {
-        RestartDaemonSet {
-            daemon_set: daemon_set(),
-            node: None,
-        }
-        .into()
-    };
-    let rollout = Step::new(
-        "roll-calico-node",
-        "The pools must not change while calico-node's pods are being replaced.",
-        replace_pods,
-    )
-    .with_effects([Effect::not_shown("The pods of calico-node are replaced.")]);
+    let why = "The pools must not change while calico-node's pods are being replaced.";
+    let has_new_template = true;
+    let rollout = roll_out(survey.snapshot, has_new_template, why)?;
 
     let rollout_again = rollout.clone().for_rollback().triggered_by([&patch.id]);
     let mut change = Change::of_edit(patch);
     change.steps.push(rollout);
     change.undo.push(rollout_again);
     Ok(change)
+}
+
+/// The step that waits until calico-node's pods have been replaced, or that replaces them if the
+/// DaemonSet would not.
+pub(super) fn roll_out(snapshot: &Snapshot, has_new_template: bool, reason: &str) -> Result<Step> {
+    let mut rolls_out_by_itself = has_new_template;
+    if let Some(object) = snapshot.get(&daemon_set()) {
+        rolls_out_by_itself &=
+            object.read::<Value>()?["spec"]["updateStrategy"]["type"] != "OnDelete";
+    }
+    let replace_pods: Action = if rolls_out_by_itself {
+        let workload = daemon_set();
+        Wait::new(RolledOut { workload }, rollout_minutes(snapshot)).into()
+    } else {
+        RestartDaemonSet::new(daemon_set(), None).into()
+    };
+    let effect = Effect::not_shown("The pods of calico-node are replaced.");
+    Ok(Step::new("roll-calico-node", reason, replace_pods).with_effects([effect]))
 }
 
 /// The step that enables the new pool or, if there is none, creates it from the first old pool.
@@ -234,16 +234,17 @@ fn await_tunnels(survey: &Survey<'_>, ranges: &RangeMove) -> Step {
     Step::new(
         "await-tunnels",
         why,
-        Wait::new(moved, rollout_minutes(survey)),
+        Wait::new(moved, rollout_minutes(survey.snapshot)),
     )
     .with_effects([effect])
 }
 
 /// Checks that the old ranges are unused, and then deletes Calico's records of their blocks.
-fn release_blocks(ranges: &RangeMove) -> Vec<Step> {
+pub(super) fn release_blocks(ranges: &RangeMove) -> Vec<Step> {
+    let family = ranges.old.first().copied().unwrap_or(ranges.new);
     let unused = RangeUnused {
         ranges: ranges.clone(),
-        node_annotations: tunnel_annotations(ranges.new),
+        node_annotations: tunnel_annotations(family),
     };
     let mut steps = vec![Step::new(
         "check-unused",

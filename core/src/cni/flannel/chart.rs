@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::config_map;
+use super::{config_map, with_new_ranges};
 use crate::cni::ChartValues;
 use crate::config_source::ConfigSource;
 use crate::error::Result;
@@ -27,14 +27,15 @@ pub(super) fn values(
     let mut values = ChartValues {
         chart: "flannel",
         object: id,
-        defaults: json!({"podCidr": "10.244.0.0/16"}),
+        defaults: json!({"podCidr": "10.244.0.0/16", "podCidrv6": ""}),
         before: json!({}),
         after: json!({}),
     };
+    let edited = with_new_ranges(&settings, replacements);
     for (field, value_name) in FIELDS_AND_VALUES {
-        if let Some(range) = settings.get(field) {
-            values.before[value_name] = range.clone();
-            values.after[value_name] = RangeReplacement::rewrite_field(replacements, range);
+        if let Some(range) = edited.get(field) {
+            values.before[value_name] = settings.get(field).cloned().unwrap_or("".into());
+            values.after[value_name] = range.clone();
         }
     }
     Ok(Some(values))

@@ -3,6 +3,7 @@
 
 mod chart;
 mod config_order;
+mod ipv6;
 mod leases;
 mod subnets;
 
@@ -11,8 +12,10 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
-use super::{AgentRestart, Footprint, NodeSubnets, RouteFilter, Strategy, SubnetNetwork};
-use crate::action::host::{CleanFlannelTunnel, HostMaintenance};
+use super::{
+    AgentRestart, Footprint, Ipv6Requirements, NodeSubnets, RouteFilter, Strategy, SubnetNetwork,
+};
+use crate::action::host::{CleanFlannelTunnel, FLANNEL_SUBNET_FILE, HostMaintenance};
 use crate::action::wait::{FlannelStarted, Wait};
 use crate::action::{Action, Effect, RestartDaemonSet, RestartUnit};
 use crate::cni::Cni;
@@ -24,7 +27,7 @@ use crate::hostfile::flannel as flannel_host;
 use crate::inputs::Inputs;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, Step};
-use crate::ranges::RangeMove;
+use crate::ranges::{RangeMove, RangeReplacement};
 use crate::ranges::{RangeSetting, family_suffix};
 use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE, Node};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
@@ -82,6 +85,24 @@ fn range_fields() -> Vec<FieldPath> {
     ["Network", "IPv6Network"].map(FieldPath::of).into()
 }
 
+/// The settings of `net-conf.json`, with the new ranges.
+fn with_new_ranges(settings: &Value, replacements: &[RangeReplacement]) -> Value {
+    let mut edited = settings.clone();
+    for replacement in replacements.iter().filter(|_| settings.is_object()) {
+        if replacement.is_added() {
+            ipv6::enable(&mut edited, replacement.new);
+            continue;
+        }
+        for field in range_fields() {
+            if let Some(text) = field.get(&edited).and_then(Value::as_str) {
+                let rewritten = replacement.rewrite_list(text);
+                field.set(&mut edited, Some(rewritten.into()));
+            }
+        }
+    }
+    edited
+}
+
 impl Cni for Flannel {
     fn name(&self) -> &'static str {
         "Flannel"
@@ -111,7 +132,13 @@ impl Cni for Flannel {
 
     fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
         match config_map(snapshot) {
-            Some(source) => source.ranges(snapshot, &range_fields()),
+            Some(source) => {
+                let mut settings = source.ranges(snapshot, &range_fields())?;
+                // Without `EnableIPv6`, Flannel ignores `IPv6Network`.
+                let has_ipv6 = source.read(snapshot)?["EnableIPv6"] == true;
+                settings.retain(|setting| has_ipv6 || setting.range.addr().is_ipv4());
+                Ok(settings)
+            }
             None => Ok(Vec::new()),
         }
     }
@@ -130,6 +157,10 @@ impl Cni for Flannel {
                 backend => Some(format!("Flannel's {backend} backend")),
             },
         )
+    }
+
+    fn ipv6_requirements(&self, snapshot: &Snapshot) -> Result<Ipv6Requirements> {
+        ipv6::requirements(self, snapshot)
     }
 
     fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart {
@@ -164,13 +195,10 @@ impl Cni for Flannel {
         match self {
             Self::DaemonSet => {
                 if let Some(object) = daemon_set(snapshot) {
-                    steps.restart.push(restart_step(
-                        RestartDaemonSet {
-                            daemon_set: object.id.clone(),
-                            node: Some(node.into()),
-                        }
-                        .into(),
-                    ));
+                    let mut restart = RestartDaemonSet::new(object.id.clone(), Some(node));
+                    // The host is needed anyway, to clean the tunnel.
+                    restart.probes_from_host = !moves.is_empty();
+                    steps.restart.push(restart_step(restart.into()));
                 }
                 // Clean up after the restart. When a Node is recreated, the old flanneld takes it
                 // for a peer, and routes the node's own podCIDR into the tunnel. It could add that
@@ -199,6 +227,33 @@ impl Cni for Flannel {
             }
         }
         steps
+    }
+
+    fn quick_agent_replacement(&self, snapshot: &Snapshot, node: &str) -> Option<Action> {
+        let mut restart = RestartDaemonSet::new(daemon_set(snapshot)?.id.clone(), Some(node));
+        restart.probes_from_host = true;
+        Some(restart.into())
+    }
+
+    fn await_agent(&self, snapshot: &Snapshot, host: &str) -> Result<Option<Step>> {
+        let settings = self.range_settings(snapshot)?;
+        let ipv4 = settings
+            .iter()
+            .find(|setting| setting.range.addr().is_ipv4());
+        Ok(ipv4.map(|setting| {
+            let started = FlannelStarted {
+                node: host.into(),
+                subnet_file: FLANNEL_SUBNET_FILE.into(),
+                network: setting.range,
+            };
+            let why =
+                "If a pod starts before flanneld, the kubelet waits ten seconds to try again.";
+            Step::new(
+                "await-flannel",
+                why,
+                Wait::new(started, START_TIMEOUT_MINUTES),
+            )
+        }))
     }
 
     // Nothing to add: the nodes are drained first, and the risk `network-outage` covers the rest.

@@ -4,11 +4,13 @@
 use crate::cni::Cni;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 
-use super::{Flannel, chart, config_map, config_order, leases, range_fields};
+use super::{Flannel, chart, config_map, config_order, ipv6, leases, with_new_ranges};
 use crate::action::host::FLANNEL_SUBNET_FILE;
-use crate::action::host::{HostCommand, HostMaintenance, RemoveFlannelLeftovers, RemoveFromHost};
+use crate::action::host::{
+    ExemptFromMasquerading, HostCommand, HostMaintenance, RemoveFlannelLeftovers, RemoveFromHost,
+};
 use crate::cidr;
 use crate::cni::{NetworkSettings, NodeSubnets};
 use crate::config_source::ConfigSource;
@@ -51,6 +53,11 @@ impl NodeRules {
             {
                 let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
                 rules.backends.push(backend);
+                rules.ranges.extend(flannel_host::ranges(&dump));
+            }
+            let ipv6 = Ipv6Net::default().into();
+            if let Some((path, text)) = snapshot.firewall_of_family(node, backend, ipv6)? {
+                let dump = Dump::parse(&text).map_err(|error| error.in_file(path))?;
                 rules.ranges.extend(flannel_host::ranges(&dump));
             }
         }
@@ -205,15 +212,19 @@ impl NodeSubnets for Survey<'_> {
             });
         }
         let action = match config_map(self.snapshot) {
-            Some(source) => source.edit(draft.state(), range_fields(), |value| {
-                RangeReplacement::rewrite_field(replacements, value)
-            })?,
+            Some(source) => {
+                let wanted = with_new_ranges(&source.read(draft.state())?, replacements);
+                source.edit_to(draft.state(), &wanted)?
+            }
             None => None,
         };
         let why = "Each Flannel pod reads this range when it starts, and fails if its Node's \
             podCIDR is outside it.";
         let undo = draft.add_edit_if_any("edit-flannel", why, action)?;
-        if undo.is_some() {
+        if undo.is_some() && replacements.iter().any(RangeReplacement::is_added) {
+            let line = "IPv6 is turned on in Flannel's ConfigMap.";
+            draft.summary().changes.push(line.into());
+        } else if undo.is_some() {
             draft.summary().changes.push(
                 "The range changes in Flannel's ConfigMap. On each host, Flannel's bridge, \
                  routes and rules for the old range are deleted."
@@ -225,6 +236,23 @@ impl NodeSubnets for Survey<'_> {
             chart_values: chart::values(self.snapshot, replacements)?,
             undo,
         })
+    }
+
+    fn exempt_from_masquerading(&self, node: &str, old: IpNet, new: IpNet) -> Option<Step> {
+        let rules = &self.rules_by_node[node];
+        // With `EnableNFTables`, Flannel has a table of its own, where these rules do not count.
+        if rules.ranges.is_empty() {
+            return None;
+        }
+        let exempt = ExemptFromMasquerading {
+            old,
+            new,
+            backends: rules.backends.clone(),
+        };
+        let why = "Flannel would masquerade the calls between the two ranges, and a NetworkPolicy \
+            would drop them.";
+        let action = HostMaintenance::new(node, exempt);
+        Some(Step::new(&format!("exempt-{old}"), why, action))
     }
 
     fn clear_node(&self, node: &str) -> Step {
@@ -279,12 +307,19 @@ impl NodeSubnets for Survey<'_> {
         )
     }
 
+    fn remove_ipv6_tunnel(&self, node: &str) -> Step {
+        ipv6::remove_tunnel(node)
+    }
+
+    fn outage_while_adding_ipv6(&self) -> Finding {
+        ipv6::outage()
+    }
+
     fn outage(&self) -> Finding {
         let message = "Flannel has no supported way to change its range. In our tests on three \
             nodes, with VXLAN and with host-gw, no call to a Service of two replicas failed. But \
-            until the last node has moved, traffic between the two ranges is masqueraded to a \
-            node's IP. And if a Flannel pod restarts before its node has moved, as it does in a \
-            reboot, it fails until that node moves.";
+            if a Flannel pod restarts before its node has moved, as it does in a reboot, it fails \
+            until that node moves.";
         let remedy =
             "Give each workload and DNS a second replica on another node, and choose a quiet time.";
         Finding::new(Code::NetworkOutage, message, remedy)

@@ -1,8 +1,11 @@
 //! The ConfigMaps and files in which kubeadm keeps its settings.
 
+use serde_json::{Value, json};
+
 use crate::config_source::ConfigSource;
 use crate::distro::node_setting::NodeSetting;
 use crate::error::Result;
+use crate::field_edits::FieldEdit;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep};
 use crate::ranges::RangeReplacement;
@@ -77,6 +80,44 @@ pub(super) fn extra_arg(component: &str, flag: &str) -> Vec<FieldPath> {
     ]
 }
 
+/// The value that the ClusterConfiguration gives one of a component's flags.
+pub(super) fn extra_arg_value<'c>(
+    configuration: &'c Value,
+    component: &str,
+    flag: &str,
+) -> Option<&'c str> {
+    let fields = extra_arg(component, flag);
+    fields
+        .iter()
+        .find_map(|field| field.get(configuration)?.as_str())
+}
+
+/// The edit of the ClusterConfiguration that gives one of a component's flags a value.
+pub(super) fn set_extra_arg(
+    configuration: &Value,
+    component: &str,
+    flag: &str,
+    value: String,
+) -> FieldEdit {
+    let mut fields = extra_arg(component, flag).into_iter();
+    let present_field = fields.find(|field| field.get(configuration).is_some());
+    let extra_args = FieldPath::of(component).key("extraArgs");
+    let list_entry = json!({"name": flag, "value": value});
+    let (field, value) = match (present_field, extra_args.get(configuration)) {
+        (Some(field), _) => (field, value.into()),
+        (None, Some(Value::Array(_))) => (extra_args.named(flag), list_entry),
+        (None, Some(Value::Object(_))) => (extra_args.key(flag), value.into()),
+        (None, _) if configuration["apiVersion"] == "kubeadm.k8s.io/v1beta3" => {
+            (extra_args, json!({flag: value}))
+        }
+        (None, _) => (extra_args, json!([list_entry])),
+    };
+    FieldEdit {
+        new_parents: usize::from(configuration.get(component).is_none()),
+        ..FieldEdit::set(field, configuration, value)
+    }
+}
+
 /// Sets the new ranges in these fields of the ClusterConfiguration.
 pub(super) fn store_ranges(
     fields: Vec<FieldPath>,
@@ -86,8 +127,8 @@ pub(super) fn store_ranges(
     let action = cluster_configuration().edit(draft.state(), fields, |value| {
         RangeReplacement::rewrite_field(replacements, value)
     })?;
-    let why = "An upgrade writes the static pods' manifests from this ConfigMap, and would bring \
-        the old range back.";
+    let why = "An upgrade writes the static pods' manifests from this ConfigMap, and would undo \
+        the change.";
     Ok(Vec::from_iter(draft.add_edit_if_any(
         "edit-kubeadm-config",
         why,

@@ -19,7 +19,7 @@ use crate::hostfile::env;
 use crate::hostfile::splice::{Setting, TextEdit};
 use crate::manifest::FieldPath;
 use crate::plan::triggers_of;
-use crate::plan::{Draft, RollbackStep, Step};
+use crate::plan::{Batch, Draft, RollbackStep, Step};
 use crate::snapshot::views::NODE;
 use crate::snapshot::{Snapshot, node_file};
 
@@ -33,7 +33,7 @@ struct ConfigEdit {
 }
 
 /// Edits the address in the `kubelet-config` ConfigMaps and in each node's files, and restarts the
-/// kubelets one at a time.
+/// kubelets in their batches.
 pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
     let snapshot = service_move.snapshot;
     let mut undo = Vec::new();
@@ -53,44 +53,51 @@ pub(super) fn set(service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<V
 
     // Most kubelets have the same file, so its edit is worked out only once.
     let mut edits_by_content: HashMap<Option<&[u8]>, Option<ConfigEdit>> = HashMap::new();
-    for object in snapshot.all(NODE) {
-        let node = object.id.name.as_str();
-        let content = snapshot.file(&node_file(node, KUBELET_CONFIG_FILE));
-        let config_edit = match edits_by_content.get(&content) {
-            Some(known) => known.clone(),
-            None => config_edit(node, service_move)?,
-        };
-        edits_by_content.insert(content, config_edit.clone());
-
-        let mut undo_edits = Vec::new();
-        if let Some(ConfigEdit { edits, content }) = config_edit {
-            let action = EditFileFields {
-                node: node.into(),
-                path: KUBELET_CONFIG_FILE.into(),
-                edits,
+    for batch in service_move.node_batches {
+        for &node in batch {
+            let content = snapshot.file(&node_file(node, KUBELET_CONFIG_FILE));
+            let config_edit = match edits_by_content.get(&content) {
+                Some(known) => known.clone(),
+                None => config_edit(node, service_move)?,
             };
-            undo_edits.push(
-                draft.add_file_edit_with_content(Step::new("edit-dns", WHY_EDIT, action), content),
-            );
+            edits_by_content.insert(content, config_edit.clone());
+            undo.extend(draft.in_batch(Batch::among(batch, node), |draft| {
+                set_on_node(node, config_edit, service_move, draft)
+            })?);
         }
-        for file in &KUBELET_FLAG_FILES {
-            undo_edits.extend(edit_flag_file(node, file, service_move, draft)?);
-        }
-        // Restart the kubelet after an edit, and also if an earlier plan's move is unfinished:
-        // nothing shows whether the kubelet has read that plan's edit.
-        if undo_edits.is_empty() && !service_move.has_stale_pods {
-            continue;
-        }
-        let restart = Step::new(
-            "restart-kubelet",
-            WHY_RESTART,
-            RestartUnit::new(node, KUBELET_UNIT),
-        );
+    }
+    Ok(undo)
+}
+
+fn set_on_node(
+    node: &str,
+    config_edit: Option<ConfigEdit>,
+    service_move: &ServiceMove<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let mut undo = Vec::new();
+    if let Some(ConfigEdit { edits, content }) = config_edit {
+        let action = EditFileFields {
+            node: node.into(),
+            path: KUBELET_CONFIG_FILE.into(),
+            edits,
+        };
+        let step = Step::new("edit-dns", WHY_EDIT, action);
+        undo.push(draft.add_file_edit_with_content(step, content));
+    }
+    for file in &KUBELET_FLAG_FILES {
+        undo.extend(edit_flag_file(node, file, service_move, draft)?);
+    }
+    // Restart the kubelet after an edit, and also if an earlier plan's move is unfinished:
+    // nothing shows whether the kubelet has read that plan's edit.
+    let must_restart = !undo.is_empty() || service_move.has_stale_pods;
+    if must_restart && let Some(object) = service_move.snapshot.get(&NODE.named("", node)) {
+        let restart = RestartUnit::new(node, KUBELET_UNIT);
+        let restart = Step::new("restart-kubelet", WHY_RESTART, restart);
         let name_prefix = "";
         let change = RestartAndWait::of_kubelet(node, &object.view()?)
             .if_pods_can_be_ready(service_move.keeps_old_ips)
-            .change(name_prefix, vec![restart], &triggers_of(&undo_edits));
-        undo.extend(undo_edits);
+            .change(name_prefix, vec![restart], &triggers_of(&undo));
         undo.extend(draft.add_change(change)?);
     }
     Ok(undo)

@@ -7,10 +7,13 @@ mod config;
 mod control_plane;
 mod host;
 mod kubelet_dns;
+mod kubelet_flag;
 mod kubelet_unit;
 mod manifest_folder;
 mod membership;
 mod missing_pod_range;
+mod node_ips;
+mod pod_cidr_length;
 mod pod_range;
 mod proxy;
 mod service_range;
@@ -189,7 +192,7 @@ impl Distro for Kubeadm {
         if selection.is_control_plane {
             manifest_folder::request_inputs(inputs, node);
         }
-        if selection.is_control_plane || selection.is_service_move {
+        if selection.is_control_plane || selection.is_service_move || selection.adds_ipv6 {
             kubelet_unit::request_inputs(inputs, node);
         }
     }

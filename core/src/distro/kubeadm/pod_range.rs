@@ -12,8 +12,10 @@ use serde_json::Value;
 
 use super::missing_pod_range::RequiredPodRange;
 use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ManifestEdit, StaticPod};
-use super::{Kubeadm, config, proxy};
-use crate::distro::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
+use super::{Kubeadm, config, node_ips, pod_cidr_length, proxy};
+use crate::distro::{
+    KubeProxyRestarts, PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback,
+};
 use crate::error::Result;
 use crate::field_edits::FieldEdit;
 use crate::finding::Finding;
@@ -22,7 +24,7 @@ use crate::kube_proxy::Masquerading;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep};
 use crate::ranges::RangeSetting;
-use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::ranges::{AddressSpace, RangeReplacement, family_suffix};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::NODE;
 use crate::{cidr, kube_proxy};
@@ -124,9 +126,8 @@ impl PodRange for Kubeadm {
 
 /// The value that the ClusterConfiguration's `extraArgs` give `--allocate-node-cidrs`, if any.
 pub(super) fn stored_allocate_flag(cluster_configuration: &Value) -> Option<bool> {
-    let fields = config::extra_arg("controllerManager", ALLOCATE_FLAG);
-    let mut values = fields.iter().map(|field| field.get(cluster_configuration));
-    values.find_map(|value| Some(flags::is_true(value?.as_str()?)))
+    config::extra_arg_value(cluster_configuration, "controllerManager", ALLOCATE_FLAG)
+        .map(flags::is_true)
 }
 
 fn allocation(snapshot: &Snapshot, controller_managers: &[Value]) -> Result<PodCidrAllocation> {
@@ -175,15 +176,14 @@ impl Survey<'_> {
     ) -> Result<Vec<RollbackStep>> {
         let mut undo = Vec::new();
         for &node in &self.control_planes {
-            let restart = pod.restart(ManifestEdit {
+            let edit = ManifestEdit {
                 step_name,
                 reason,
                 node,
                 fields: fields(draft.state(), node)?,
                 kept_in_rollback: None,
-            });
-            let mut undo_on_node = draft.add_change(restart.edit)?;
-            undo_on_node.extend(draft.add_change(restart.wait)?);
+            };
+            let undo_on_node = draft.add_change(pod.restart(draft.state(), edit)?)?;
             // Prepend, so that the rollback takes the nodes in reverse order.
             undo.splice(..0, undo_on_node);
         }
@@ -220,18 +220,17 @@ impl PodSettings for Survey<'_> {
     }
 
     fn pod_cidr_length(&self, new: IpNet) -> Option<u8> {
-        let length = |flag: &str| {
-            CONTROLLER_MANAGER
-                .flag_value(&self.controller_manager, flag)?
-                .parse()
-                .ok()
-        };
-        let family_flag = if new.addr().is_ipv4() {
-            "node-cidr-mask-size-ipv4"
-        } else {
-            "node-cidr-mask-size-ipv6"
-        };
-        length(family_flag).or_else(|| length("node-cidr-mask-size"))
+        pod_cidr_length::in_manifest(&self.controller_manager, new)
+    }
+
+    fn has_pod_cidr_length(&self, range: IpNet, length: u8) -> Result<bool> {
+        let configuration = config::cluster_configuration().read(self.snapshot)?;
+        let mut is_right = pod_cidr_length::stored_edit(&configuration, range, length).is_none();
+        for node in &self.control_planes {
+            let manifest = CONTROLLER_MANAGER.manifest(node).read(self.snapshot)?;
+            is_right &= pod_cidr_length::manifest_edit(&manifest, range, length).is_none();
+        }
+        Ok(is_right)
     }
 
     fn check_nodes(&self) -> Result<Vec<Finding>> {
@@ -248,7 +247,7 @@ impl PodSettings for Survey<'_> {
         }
         draft.start_phase("Pause the allocation of podCIDRs");
         let why = "A controller manager that allocates podCIDRs crashes at its start while any \
-            Node's podCIDR is outside its range.";
+            Node's podCIDR is outside its range. It could also give a new Node one that the plan needs.";
         self.restart_on_each_control_plane(
             CONTROLLER_MANAGER,
             "pause-allocation",
@@ -258,8 +257,20 @@ impl PodSettings for Survey<'_> {
         )
     }
 
-    fn write_settings(&self, _: &PodMove, _: &mut Draft) -> Result<Vec<RollbackStep>> {
+    fn write_settings(&self, pod_move: &PodMove, draft: &mut Draft) -> Result<Vec<RollbackStep>> {
+        if pod_move.adds_ipv6() {
+            return node_ips::add_ipv6(self.snapshot, draft);
+        }
         Ok(Vec::new())
+    }
+
+    fn prepare_kube_proxy_for_turns(
+        &self,
+        pod_move: &PodMove,
+        draft: &mut Draft,
+    ) -> Result<Option<KubeProxyRestarts>> {
+        let required = RequiredPodRange::of(self.snapshot, pod_move)?;
+        proxy::set_ranges_for_turns(self.snapshot, pod_move, required.as_ref(), draft).map(Some)
     }
 
     fn restart_with_new_range(
@@ -268,7 +279,13 @@ impl PodSettings for Survey<'_> {
         draft: &mut Draft,
     ) -> Result<RestartRollback> {
         let replacements = &pod_move.replacements;
-        draft.start_phase("Give kube-proxy and the control plane the new range");
+        draft.start_phase(if pod_move.only_resizes {
+            "Give the control plane the new size"
+        } else if pod_move.kube_proxy_restarts_elsewhere {
+            "Give the control plane the new range"
+        } else {
+            "Give kube-proxy and the control plane the new range"
+        });
         let required = RequiredPodRange::of(self.snapshot, pod_move)?;
         let undo_proxy = proxy::set_ranges(self.snapshot, pod_move, required.as_ref(), draft)?;
 
@@ -285,6 +302,13 @@ impl PodSettings for Survey<'_> {
                 let mut fields =
                     CONTROLLER_MANAGER.range_edits(state, node, RANGE_FLAG, replacements)?;
                 fields.extend(CONTROLLER_MANAGER.no_proxy_edits(state, node, replacements)?);
+                let manifest = CONTROLLER_MANAGER.manifest(node).read(state)?;
+                if pod_move.adds_ipv6() {
+                    fields.extend(pod_cidr_length::rename_in_manifest(&manifest));
+                }
+                for (&range, &length) in &pod_move.pod_cidr_lengths {
+                    fields.extend(pod_cidr_length::manifest_edit(&manifest, range, length));
+                }
                 if let Some(required) = &required {
                     fields.extend(required.controller_manager_edits(state, node)?);
                 } else if resumes_allocation {
@@ -325,6 +349,20 @@ impl PodSettings for Survey<'_> {
                 and would turn the allocation of podCIDRs off.";
             undo.extend(draft.add_edit_if_any("add-pod-subnet", why, action)?);
         }
+        let source = config::cluster_configuration();
+        if pod_move.adds_ipv6() {
+            let edits = pod_cidr_length::rename_stored(&source.read(draft.state())?);
+            let action = source.action(draft.state(), edits);
+            let why = "A controller manager with two ranges refuses --node-cidr-mask-size.";
+            undo.splice(..0, draft.add_edit_if_any("rename-mask-size", why, action)?);
+        }
+        for (&range, &length) in &pod_move.pod_cidr_lengths {
+            let edit = pod_cidr_length::stored_edit(&source.read(draft.state())?, range, length);
+            let action = source.action(draft.state(), Vec::from_iter(edit));
+            let name = format!("store-pod-cidr-size{}", family_suffix(range));
+            let why = "After an upgrade, a Node that joins must still get a podCIDR of this size.";
+            undo.splice(..0, draft.add_edit_if_any(&name, why, action)?);
+        }
         Ok(undo)
     }
 
@@ -352,14 +390,33 @@ impl PodSettings for Survey<'_> {
                     .into(),
             );
         }
+        if pod_move.adds_ipv6() {
+            summary.changes.push(
+                "The pods' IPv6 range is added to kubeadm-config, to the settings of kube-proxy \
+                 and the controller managers, and to any NO_PROXY."
+                    .into(),
+            );
+        }
+        if !pod_move.pod_cidr_lengths.is_empty() {
+            let line = "The controller managers and kubeadm-config get the size for Nodes that join later.";
+            summary.changes.push(line.into());
+        }
         summary
             .survives
             .push("Restarts, reboots and `kubeadm upgrade`.".into());
-        summary.undone_by.push(
+        summary.undone_by.push(if pod_move.adds_ipv6() {
+            "The network's manifest or chart, or a kubeadm configuration file of your own, if you \
+             apply it again without the IPv6 range. A node that joins needs both addresses in \
+             --node-ip."
+                .into()
+        } else if pod_move.only_resizes {
+            "A kubeadm configuration file of your own that lacks the size, if you apply it again."
+                .into()
+        } else {
             "The old range comes back if you apply the network's manifest or \
             chart again with that range in it, or a kubeadm configuration file of your own."
-                .into(),
-        );
+                .into()
+        });
         Ok(())
     }
 }

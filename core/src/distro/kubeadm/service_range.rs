@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ManifestEdit, StaticPod};
 use super::{Kubeadm, certificate, config, kubelet_dns};
@@ -148,15 +148,14 @@ impl ServiceRange for Kubeadm {
     }
 }
 
-/// Gives one node's API server and controller manager the new range. It edits both manifests before
-/// it waits for either pod, because a controller manager that loses its API server restarts anyway.
+/// Gives one node's API server and controller manager the new range. The API server goes first,
+/// because a controller manager exits if it finds none at its start.
 fn restart_control_plane(
     service_move: &ServiceMove<'_>,
     node: &str,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
     let mut undo = Vec::new();
-    let mut waits = Vec::new();
     for (pod, step_name) in [
         (API_SERVER, "edit-api-server"),
         (CONTROLLER_MANAGER, "edit-controller-manager"),
@@ -173,18 +172,14 @@ fn restart_control_plane(
             kept_in_rollback = feature_gate_edit(service_move.snapshot, node)?;
         }
         let reason = "All of the control plane must agree on the range.";
-        let restart = pod.restart(ManifestEdit {
+        let edit = ManifestEdit {
             step_name,
             reason,
             node,
             fields,
             kept_in_rollback,
-        });
-        undo.extend(draft.add_change(restart.edit)?);
-        waits.push(restart.wait);
-    }
-    for wait in waits {
-        undo.extend(draft.add_change(wait)?);
+        };
+        undo.extend(draft.add_change(pod.restart(draft.state(), edit)?)?);
     }
     Ok(undo)
 }
@@ -225,29 +220,9 @@ fn store_feature_gate(draft: &mut Draft) -> Result<()> {
     const FLAG: &str = feature_gates::FLAG;
     let source = config::cluster_configuration();
     let document = source.read(draft.state())?;
-    let present_field = config::extra_arg("apiServer", FLAG)
-        .into_iter()
-        .find(|field| field.get(&document).is_some());
-    let present_gates = present_field
-        .as_ref()
-        .and_then(|field| field.get(&document)?.as_str());
-    let gates = Value::from(feature_gates::with_no_dual_write(
-        present_gates.unwrap_or_default(),
-    ));
-
-    let extra_args = FieldPath::of("apiServer.extraArgs");
-    let list_entry = json!({"name": FLAG, "value": gates});
-    // `extraArgs` is a mapping up to v1beta3, and a list since.
-    let (field, value) = match (present_field, extra_args.get(&document)) {
-        (Some(field), _) => (field, gates),
-        (None, Some(Value::Array(_))) => (extra_args.named(FLAG), list_entry),
-        (None, Some(Value::Object(_))) => (extra_args.key(FLAG), gates),
-        (None, _) if document["apiVersion"] == "kubeadm.k8s.io/v1beta3" => {
-            (extra_args, json!({FLAG: gates}))
-        }
-        (None, _) => (extra_args, json!([list_entry])),
-    };
-    let edit = FieldEdit::set(field, &document, value);
+    let present_gates = config::extra_arg_value(&document, "apiServer", FLAG);
+    let gates = feature_gates::with_no_dual_write(present_gates.unwrap_or_default());
+    let edit = config::set_extra_arg(&document, "apiServer", FLAG, gates);
     if edit.before != edit.after
         && let Some(action) = source.action(draft.state(), vec![edit])
     {

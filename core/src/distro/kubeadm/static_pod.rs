@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use crate::action::EditFileFields;
-use crate::action::wait::{FieldsChanged, Wait};
+use crate::action::wait::{Condition, FieldsChanged, StaticPodRestarted, Wait};
+use crate::action::{Action, EditFileFields, EditStaticPod, probe_url};
 use crate::config_source::ConfigSource;
 use crate::error::Result;
 use crate::field_edits::{FieldEdit, FieldEdits};
-use crate::join::url_host;
 use crate::manifest::FieldPath;
 use crate::plan::{Change, Step};
 use crate::ranges::RangeReplacement;
@@ -38,13 +37,6 @@ pub(super) struct ManifestEdit<'a> {
     /// A field that is set in the same write, and that a rollback leaves as it is. The feature gate
     /// `DisableAllocatorDualWrite` is set this way.
     pub kept_in_rollback: Option<FieldEdit>,
-}
-
-/// A manifest's edit, and the wait for the pod's restart. A caller may put other edits in between.
-#[derive(Default)]
-pub(super) struct StaticPodRestart {
-    pub edit: Change,
-    pub wait: Change,
 }
 
 impl StaticPod {
@@ -113,24 +105,8 @@ impl StaticPod {
     /// The URL of the probe that best shows whether the pod does its work.
     pub(super) fn probe_url(self, manifest: &Value) -> Option<String> {
         let container = self.container().get(manifest)?;
-        let mut requests = PROBES.iter().map(|probe| &container[probe]["httpGet"]);
-        let request = requests.find(|request| request.is_object())?;
-        let port = match request["port"].as_str() {
-            Some(name) => FieldPath::of("ports")
-                .named(name)
-                .key("containerPort")
-                .get(container)?,
-            None => &request["port"],
-        };
-        let scheme = request["scheme"]
-            .as_str()
-            .unwrap_or("http")
-            .to_ascii_lowercase();
-        let host = url_host(request["host"].as_str().unwrap_or("127.0.0.1"));
-        Some(format!(
-            "{scheme}://{host}:{port}{}",
-            request["path"].as_str()?
-        ))
+        let is_http = |probe: &&&str| container[probe]["httpGet"].is_object();
+        probe_url(container, PROBES.iter().find(is_http)?, "127.0.0.1")
     }
 
     /// The edits that put the new ranges in a flag.
@@ -163,62 +139,69 @@ impl StaticPod {
     }
 
     /// The steps that edit the manifest, and that wait until the kubelet has restarted the pod with
-    /// the new fields. There are none if no field changes.
-    pub(super) fn restart(self, edit: ManifestEdit<'_>) -> StaticPodRestart {
+    /// the new fields, with their rollback. There are none if no field changes.
+    pub(super) fn restart(self, snapshot: &Snapshot, edit: ManifestEdit<'_>) -> Result<Change> {
         let mut all_fields = edit.fields.clone();
         all_fields.extend(edit.kept_in_rollback.clone());
-        let mut restart = StaticPodRestart::default();
+        let mut restart = Change::default();
         if all_fields.is_empty() {
-            return restart;
+            return Ok(restart);
         }
-        restart
-            .edit
-            .steps
-            .push(self.edit_step(&edit, all_fields.clone()));
-        restart.wait.steps.push(self.wait_step(&edit, all_fields));
-        restart.wait.summary.restarts.push(format!(
+        let probe_url = self.probe_url(&self.manifest(edit.node).read(snapshot)?);
+        restart.steps = self.steps(&edit, all_fields, probe_url.as_deref()).into();
+        restart.summary.restarts.push(format!(
             "{} restarts, on one control plane at a time.",
             self.0
         ));
         if !edit.fields.is_empty() {
-            let reversible_edit = self.edit_step(&edit, edit.fields.clone());
-            restart.edit.undo.extend(reversible_edit.undo());
-            let undo_wait = self.wait_step(&edit, edit.fields.clone()).undo();
-            restart
-                .wait
-                .undo
-                .extend(undo_wait.map(|undo| undo.step.triggered_by([&reversible_edit.id])));
+            let [edit, wait] = self.steps(&edit, edit.fields.clone(), probe_url.as_deref());
+            restart.undo.extend(edit.undo());
+            let undo_wait = wait.undo().map(|undo| undo.step.triggered_by([&edit.id]));
+            restart.undo.extend(undo_wait);
         }
-        restart
+        Ok(restart)
     }
 
-    fn edit_step(self, edit: &ManifestEdit<'_>, fields: Vec<FieldEdit>) -> Step {
-        let action = EditFileFields {
-            node: edit.node.into(),
-            path: self.manifest_path(),
-            edits: FieldEdits {
-                within: None,
-                fields,
-            },
-        };
-        Step::new(edit.step_name, edit.reason, action)
-    }
-
-    fn wait_step(self, edit: &ManifestEdit<'_>, fields: Vec<FieldEdit>) -> Step {
+    /// The edit and the wait. Without a probe that the host can send, only the mirror pod shows the
+    /// restart.
+    fn steps(
+        self,
+        edit: &ManifestEdit<'_>,
+        fields: Vec<FieldEdit>,
+        probe_url: Option<&str>,
+    ) -> [Step; 2] {
         let ManifestEdit {
             step_name, node, ..
-        } = edit;
-        let restarted = FieldsChanged {
-            object: self.mirror_pod(node),
-            edits: FieldEdits {
-                within: None,
-                fields,
-            },
+        } = *edit;
+        let edits = FieldEdits {
+            within: None,
+            fields,
         };
-        Step::new(
-            &format!("await-{step_name}@{node}"),
-            "The kubelet restarts a static pod when its manifest changes.",
-            Wait::new(restarted, RESTART_TIMEOUT_MINUTES),
-        )
+        let mirror_pod = FieldsChanged {
+            object: self.mirror_pod(node),
+            edits: edits.clone(),
+        };
+        let edit_file = EditFileFields {
+            node: node.into(),
+            path: self.manifest_path(),
+            edits,
+        };
+        let (action, condition): (Action, Condition) = match probe_url {
+            Some(url) => {
+                let edit_pod = EditStaticPod {
+                    name: self.0.into(),
+                    probe_url: url.into(),
+                    edit: edit_file,
+                };
+                let restarted = StaticPodRestarted::new(node, self.0, url, mirror_pod)
+                    .electing_leader(self == CONTROLLER_MANAGER);
+                (edit_pod.into(), restarted.into())
+            }
+            None => (edit_file.into(), mirror_pod.into()),
+        };
+        let why_wait = "The kubelet restarts a static pod when its manifest changes.";
+        let mut wait = Step::new("", why_wait, Wait::new(condition, RESTART_TIMEOUT_MINUTES));
+        wait.id = format!("await-{step_name}@{node}");
+        [Step::new(step_name, edit.reason, action), wait]
     }
 }

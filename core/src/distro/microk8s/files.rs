@@ -85,6 +85,9 @@ const HOST_NO_PROXY: RangeFile = RangeFile {
         without the HTTP proxy.",
 };
 
+pub(super) const WHY_CNI_MANIFEST: &str = "MicroK8s can apply this file again, and a stale copy on \
+    any node would bring the old range back.";
+
 const WHY_CNI_ENV: &str =
     "If the CNI's settings are generated again, they are generated from this file.";
 
@@ -135,8 +138,7 @@ pub(super) const POD_RANGE_FILES: [RangeFile; 8] = [
         },
         read_by: &[],
         shows_range_in_use: false,
-        reason: "MicroK8s can apply this file again, and a stale copy on any node would bring \
-            the old range back.",
+        reason: WHY_CNI_MANIFEST,
     },
     RangeFile {
         name: "kubelet",

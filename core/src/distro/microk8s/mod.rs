@@ -4,6 +4,7 @@
 mod address;
 mod certificate;
 mod checks;
+mod cni_manifest;
 mod control_plane;
 mod csr_template;
 mod files;

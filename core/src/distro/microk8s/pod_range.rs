@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::files::{self, Daemon, KUBE_PROXY_CLUSTER_CIDR, POD_RANGE_FILES, RangeFile};
 use super::forward_rules::{self, NodeRules};
 use super::host::{Host, control_plane_ranges};
-use super::{MicroK8s, checks, local_pods, restarts, summary};
+use super::{MicroK8s, checks, cni_manifest, local_pods, restarts, summary};
 use crate::action::{Action, EditFile};
 use crate::distro::node_setting::Syntax;
 use crate::distro::{PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback};
@@ -170,6 +170,13 @@ impl<'s> Survey<'s> {
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>> {
         let path = file.setting.path;
+        if replacement.is_added() && path == files::CNI_MANIFEST {
+            return cni_manifest::add_ipv6(host.name, replacement.new, draft);
+        }
+        // MicroK8s passes the kubelet's range to iptables, which takes only IPv4.
+        if replacement.is_added() && path == files::KUBELET {
+            return Ok(Vec::new());
+        }
         let grepped_flag = match file.setting.syntax {
             Syntax::Flag(_) => host
                 .flags_read_at_startup(self.snapshot)?
@@ -439,6 +446,9 @@ impl PodSettings for Survey<'_> {
         summary::review_pod_move(self.snapshot, &self.hosts, pod_move, draft)?;
         if self.new.addr().is_ipv4() {
             draft.add_findings(forward_rules::check(self.snapshot, &self.hosts, self.new)?);
+        } else if let Some(ipv4) = pod_move.replacements[0].added_beside {
+            let findings = forward_rules::check(draft.state(), &self.hosts, ipv4)?;
+            draft.add_findings(findings);
         }
         Ok(())
     }

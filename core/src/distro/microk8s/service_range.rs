@@ -23,7 +23,6 @@ use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::{RangeSetting, family_suffix};
 use crate::snapshot::views::{NODE, Node};
 use crate::snapshot::{Snapshot, node_file};
-use crate::text::listed;
 
 const DNS_FLAG: &str = "cluster-dns";
 
@@ -143,17 +142,21 @@ impl ServiceRange for MicroK8s {
                 draft.summary(),
             );
         }
-        let api = listed(service_move.api_address);
         let summary = draft.summary();
         summary
             .survives
             .push("Restarts, reboots and a refresh of the snap.".into());
-        summary.undone_by.push(format!(
-            "A control plane that joins later has the default range, \
-            and a certificate without {api}, so the pods' calls that reach it fail. Install it \
-            with a launch configuration that has the range under extraCNIEnv and that address \
-            under extraSANs, or plan again after the join."
-        ));
+        summary.undone_by.push(match service_move.api_address {
+            Some(api) => format!(
+                "A control plane that joins later has the default range, \
+                and a certificate without {api}, so the pods' calls that reach it fail. Install it \
+                with a launch configuration that has the range under extraCNIEnv and that address \
+                under extraSANs, or plan again after the join."
+            ),
+            None => "A control plane that joins later lacks this range. Install it with a launch \
+                configuration that has the range under extraCNIEnv."
+                .into(),
+        });
         Ok(())
     }
 }

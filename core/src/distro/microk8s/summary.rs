@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::files::{Daemon, NO_REISSUE_LOCK};
 use super::host::{Host, unit};
-use crate::action::{Action, EditFile, EditManifest, RestartUnit};
+use crate::action::{Action, EditFile, EditManifest, EditObjectInFile, RestartUnit};
 use crate::distro::PodMove;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -28,7 +28,8 @@ impl Tally {
         for step in draft.steps() {
             match &step.action {
                 Action::EditFile(EditFile { node, path, .. })
-                | Action::EditManifest(EditManifest { node, path, .. }) => {
+                | Action::EditManifest(EditManifest { node, path, .. })
+                | Action::EditObjectInFile(EditObjectInFile { node, path, .. }) => {
                     // Show the snap's files by name alone, and files under /etc by full path.
                     let name = match path.rsplit_once('/') {
                         Some((_, name)) if !path.starts_with("/etc/") => name,

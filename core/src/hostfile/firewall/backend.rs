@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -18,6 +19,19 @@ pub(crate) enum Backend {
 
 impl Backend {
     pub(crate) const BOTH: [Self; 2] = [Self::Legacy, Self::Nft];
+
+    /// A name such as `ip6tables-nft`. `family` is any range of the wanted address family.
+    pub(crate) fn name_for(self, family: IpNet) -> String {
+        match family {
+            IpNet::V4(_) => self.to_string(),
+            IpNet::V6(_) => self.to_string().replace("iptables", "ip6tables"),
+        }
+    }
+
+    /// The name of a program such as `ip6tables-nft-save`.
+    pub(crate) fn program(self, family: IpNet, verb: &str) -> String {
+        format!("{}-{verb}", self.name_for(family))
+    }
 
     /// The backend that a dump's header names.
     pub(crate) fn of_dump(dump: &str) -> Result<Self> {

@@ -85,6 +85,15 @@ impl<'a> Dump<'a> {
         text::splice(self.text, rules.iter().map(|rule| (rule.span.clone(), "")))
     }
 
+    /// The dump with these rules at the top of a chain. It is unchanged if the chain has no rules.
+    pub(crate) fn with_first_rules(&self, table: &str, chain: &str, rules: &[String]) -> String {
+        let is_in_chain = |rule: &&Rule<'_>| rule.table == table && rule.chain == chain;
+        let lines = String::from_iter(rules.iter().map(|rule| format!("-A {chain} {rule}\n")));
+        let first = self.rules.iter().find(is_in_chain);
+        let insertion = first.map(|rule| (rule.span.start..rule.span.start, lines.as_str()));
+        text::splice(self.text, insertion)
+    }
+
     /// The dump's text with one range replaced by another, in the chains that have this prefix.
     pub(crate) fn rewritten(&self, chain_prefix: &str, from: IpNet, to: IpNet) -> String {
         let rules = self

@@ -113,7 +113,7 @@ impl<'s> Budgets<'s> {
     }
 
     /// The positions of the budgets that select a pod.
-    fn covering(&self, namespace: &str, labels: &Labels) -> BTreeSet<usize> {
+    pub(super) fn covering(&self, namespace: &str, labels: &Labels) -> BTreeSet<usize> {
         let Some(index) = self.by_namespace.get(namespace) else {
             return BTreeSet::new();
         };
@@ -126,6 +126,11 @@ impl<'s> Budgets<'s> {
         candidates
             .filter(|&position| self.budgets[position].selector.selects(labels))
             .collect()
+    }
+
+    /// How many more disruptions the budget at this position allows.
+    pub(super) fn disruptions_left(&self, position: usize) -> usize {
+        usize::try_from(self.budgets[position].disruptions_left).unwrap_or(0)
     }
 
     /// Records the eviction of a pod, and any budget that would refuse it.

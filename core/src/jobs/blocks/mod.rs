@@ -5,6 +5,7 @@
 //! is in `inputs.rs`.
 
 pub(super) mod backup;
+pub(super) mod batches;
 pub(super) mod budgets;
 pub(super) mod cordon;
 pub(super) mod downtime;

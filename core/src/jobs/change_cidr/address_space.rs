@@ -14,7 +14,7 @@ use crate::finding::{Code, Finding, Place};
 use crate::intent::ChangeCidr;
 use crate::ranges::{AddressSpace, RangeSetting, RangeUse, UsedRange};
 use crate::snapshot::views::{NODE, Node, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
-use crate::snapshot::{ADDRESSES, Object, ROUTES, Snapshot, node_output};
+use crate::snapshot::{ADDRESSES, IPV6_ROUTES, Object, ROUTES, Snapshot, node_output};
 use crate::text::listed;
 use crate::{cidr, cni, object_addresses};
 
@@ -99,11 +99,8 @@ pub(crate) fn all_in_use(snapshot: &Snapshot) -> Result<Vec<UsedRange>> {
     let mut claims = Vec::new();
     let mut is_pod_route: RouteFilter<'_> = Box::new(|_| false);
     if let Detection::Supported(setup) = setup::detect(snapshot)? {
-        let move_inputs = MoveInputs {
-            snapshot,
-            intent: &ChangeCidr::default(),
-            setup,
-        };
+        let no_intent = ChangeCidr::default();
+        let move_inputs = MoveInputs::new(snapshot, &no_intent, setup);
         claims.extend(pod_ranges(move_inputs)?);
         claims.extend(service_ranges(move_inputs)?);
         is_pod_route = setup.network.footprint().routes(snapshot)?;
@@ -217,7 +214,11 @@ fn node_claims(
         } else {
             format!(" by {}", route.device)
         };
-        let place = Place::whole_file(node_output(node, ROUTES))
+        let listing = match route.destination {
+            IpNet::V4(_) => ROUTES,
+            IpNet::V6(_) => IPV6_ROUTES,
+        };
+        let place = Place::whole_file(node_output(node, listing))
             .with_detail(format!("{}{through}", route.destination));
         claims.push(
             UsedRange::new(

@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 
 use super::MoveInputs;
+use super::dual_stack::Addition;
 use crate::action::{Action, ReplaceAllPods};
 use crate::cidr;
 use crate::error::Result;
@@ -38,12 +39,13 @@ pub(super) fn new_ranges_overlap(intent: &ChangeCidr) -> Vec<Finding> {
 /// "Services".
 pub(super) fn no_range_of_family(new: IpNet, what: &str) -> Finding {
     let message = format!(
-        "The {what} have no range in the address family of {new}. A plan can only replace a range."
+        "The {what} have no range in the address family of {new}. A plan can add IPv6 to IPv4, \
+         but only if no setting has another IPv6 range. It cannot add IPv4."
     );
     Finding::new(
         Code::Unsupported,
         message,
-        "Leave that range out of the intent. This job does not make a cluster dual-stack.",
+        "Give the range that the settings have, or leave this one out of the intent.",
     )
 }
 
@@ -97,14 +99,19 @@ pub(super) fn has_blocker(findings: &[Finding]) -> bool {
 
 /// The risk for a move that has never run on the real components. `docs/platforms.md` lists the
 /// moves that have run.
-pub(super) fn untried_path(move_inputs: MoveInputs<'_>, draft: &Draft) -> Result<Option<Finding>> {
+pub(super) fn untried_path(
+    move_inputs: MoveInputs<'_>,
+    addition: &Addition,
+    draft: &Draft,
+) -> Result<Option<Finding>> {
     let MoveInputs {
         snapshot,
         intent,
         setup,
+        ..
     } = move_inputs;
     let mut untried = setup.distro.untried_features(snapshot)?;
-    if !intent.pods.is_empty() {
+    if !intent.pods.is_empty() || addition.pods.is_some() {
         untried.extend(setup.network.untried_feature(snapshot)?);
     }
     let mut new_ranges = intent.pods.iter().chain(&intent.services);

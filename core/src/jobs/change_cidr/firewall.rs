@@ -49,7 +49,7 @@ pub(super) fn check(move_inputs: MoveInputs<'_>, new: IpNet) -> Result<Option<Fi
     let mut places = Vec::new();
     for node in snapshot.all(NODE).map(|object| &object.id.name) {
         for backend in Backend::BOTH {
-            let Some((path, text)) = snapshot.firewall(node, backend)? else {
+            let Some((path, text)) = snapshot.firewall_of_family(node, backend, new)? else {
                 continue;
             };
             let dump = Dump::parse(&text)?;

@@ -47,6 +47,7 @@ fn unused_pod_cidrs(move_inputs: MoveInputs<'_>) -> Result<Option<Finding>> {
         snapshot,
         intent,
         setup,
+        ..
     } = move_inputs;
     let pod_range = setup.distro.pod_range();
     if intent.pods.is_empty() || setup.network.uses_pod_cidrs() || !pod_range.assigns_pod_cidrs() {

@@ -1,7 +1,10 @@
 //! Lists the objects, files and command outputs that a move of a range needs, and reports those
 //! that the snapshot lacks. It runs before planning, and also tells a capture what to collect.
 
+use ipnet::IpNet;
+
 use super::MoveInputs;
+use super::dual_stack::{self, Addition};
 use super::setup::{self, Detection, Setup};
 use crate::cni::{Strategy, calico};
 use crate::distro;
@@ -16,7 +19,9 @@ use crate::snapshot::views::{
     ADMISSION, BUDGET, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, ENDPOINT_SLICE, ENDPOINTS,
     NAMESPACE, NETWORK_POLICY, NODE, PERSISTENT_VOLUME, POD, SERVICE, SERVICE_CIDR, STATEFUL_SET,
 };
-use crate::snapshot::{ADDRESSES, Need, Presence, ROUTES, Snapshot, node_file, node_output};
+use crate::snapshot::{
+    ADDRESSES, IPV6_ROUTES, Need, Presence, ROUTES, Snapshot, node_file, node_output,
+};
 use crate::text::shortened_list;
 
 /// The minor version from which ServiceCIDR objects hold the service ranges.
@@ -49,11 +54,8 @@ pub(crate) fn request_inputs_for_ranges(inputs: &mut Inputs<'_>) -> Result<()> {
     }
     if let Detection::Supported(setup) = setup::detect(snapshot)? {
         setup.network.request_inputs(inputs);
-        let move_inputs = MoveInputs {
-            snapshot,
-            intent: &ChangeCidr::default(),
-            setup,
-        };
+        let no_intent = ChangeCidr::default();
+        let move_inputs = MoveInputs::new(snapshot, &no_intent, setup);
         for (node, selection) in file_selections_by_node(move_inputs)? {
             let files = setup.distro.node_files(&selection);
             let paths = Vec::from_iter(files.essential.iter().map(String::as_str));
@@ -86,13 +88,19 @@ pub(super) fn assess<'s>(
     };
     setup.network.request_inputs(&mut inputs);
     owners::request_inputs(&mut inputs);
-    let move_inputs = MoveInputs {
-        snapshot,
-        intent,
-        setup,
-    };
-    let moves_pods = !intent.pods.is_empty();
-    for (node, selection) in file_selections_by_node(move_inputs)? {
+    let move_inputs = MoveInputs::new(snapshot, intent, setup);
+    let moves_pods = !intent.pods.is_empty() || intent.sets_pod_cidr_length();
+    let addition = Addition::find(move_inputs)?;
+    if !addition.is_empty() {
+        inputs.request_objects(Importance::Required, &[NAMESPACE, CONFIG_MAP]);
+    }
+    let mut new_ranges = intent.pods.iter().chain(&intent.services);
+    let ipv6 = new_ranges.find(|range| range.addr().is_ipv6());
+    for (node, mut selection) in file_selections_by_node(move_inputs)? {
+        selection.adds_ipv6 = addition.pods.is_some();
+        if let Some(&ipv6) = ipv6 {
+            request_ipv6_outputs(&mut inputs, node, ipv6, !addition.is_empty());
+        }
         request_files(&mut inputs, node, &setup.distro.node_files(&selection));
         setup
             .distro
@@ -156,6 +164,7 @@ fn file_selections_by_node(move_inputs: MoveInputs<'_>) -> Result<Vec<(&str, Fil
             is_control_plane: control_planes.contains(&node),
             has_builtin_network,
             is_service_move: !move_inputs.intent.services.is_empty(),
+            ..FileSelection::default()
         };
         selections.push((node, selection));
     }
@@ -235,6 +244,19 @@ fn request_command_outputs(
         inputs.add_missing(required_if(changes_subnet), Need::addresses(node));
     }
     Ok(())
+}
+
+/// Asks for a node's IPv6 routes and rules, and for what else the addition of IPv6 needs.
+fn request_ipv6_outputs(inputs: &mut Inputs<'_>, node: &str, range: IpNet, is_added: bool) {
+    let list_routes = ["ip", "-6", "-j", "route"];
+    inputs.request_output(required_if(is_added), node, IPV6_ROUTES, &list_routes);
+    for backend in Backend::BOTH {
+        let save = backend.program(range, "save");
+        inputs.request_output(Importance::ForChecks, node, &save, &[&save]);
+    }
+    if is_added {
+        dual_stack::request_inputs(inputs, node);
+    }
 }
 
 /// The blocker for missing inputs. It also lists the folders under `nodes/` that match no Node's

@@ -1,19 +1,23 @@
 //! Moves a cluster's pods, its Services, or both, to other ranges.
 //!
 //! A plan is made of parts, and each is planned on the cluster that the earlier parts leave. The
-//! pods move first, by the strategy that their network has: [`side_by_side`] or [`node_by_node`].
-//! Then the [`services`] move. These parts know the distribution and the network only through the
-//! traits `Distro` and `Cni`.
+//! pods move by the strategy that their network has: [`side_by_side`] or [`node_by_node`]. The
+//! [`services`] move around them, in the order that [`parts`] gives. An IPv6 range that the
+//! cluster does not have yet is added last, by [`dual_stack`]. All of these know the distribution and
+//! the network only through the traits `Distro` and `Cni`.
 
 mod address_space;
 mod affected_pods;
+mod block_size;
 mod checks;
+mod dual_stack;
 mod firewall;
 mod health;
 mod inputs;
 mod mentions;
 mod name_servers;
 mod node_by_node;
+mod parts;
 mod pod_survey;
 mod policies;
 mod progress_annotations;
@@ -28,16 +32,16 @@ use ipnet::IpNet;
 
 use crate::action::Action;
 use crate::error::Result;
+use crate::inputs::Inputs;
 use crate::intent::ChangeCidr;
 use crate::jobs::blocks::{backup, owners};
 use crate::plan::Draft;
 use crate::ranges::RangeReplacement;
 use crate::snapshot::Snapshot;
 pub(super) use address_space::all_in_use;
+use dual_stack::Addition;
 pub(super) use inputs::{needs, request_inputs_for_ranges};
 use setup::{Detection, Setup};
-
-use crate::cni::{PoolNetwork, Strategy};
 
 /// What every part of the plan starts from.
 #[derive(Clone, Copy)]
@@ -46,72 +50,24 @@ struct MoveInputs<'a> {
     snapshot: &'a Snapshot,
     intent: &'a ChangeCidr,
     setup: Setup,
+    /// In a part that adds an IPv6 range, the IPv4 range that it joins.
+    added_beside: Option<IpNet>,
 }
 
-/// A stretch of the plan that is surveyed and written on its own.
-#[derive(Clone, Copy)]
-enum Part {
-    /// Moves the pods of one address family to a new pool.
-    PodsSideBySide(&'static dyn PoolNetwork, IpNet),
-    /// Gives one node after another its new subnet or podCIDR.
-    NodeByNode,
-    /// Reverts the temporary settings and annotations of the move between pools.
-    EndSideBySide(&'static dyn PoolNetwork),
-    Services,
-}
-
-impl Part {
-    fn all(intent: &ChangeCidr, setup: Setup) -> Vec<Self> {
-        let mut parts = Vec::new();
-        if !intent.pods.is_empty() {
-            match setup.network.strategy() {
-                Strategy::NodeByNode(_) => parts.push(Self::NodeByNode),
-                Strategy::SideBySide(pools) => {
-                    parts.extend(
-                        intent
-                            .pods
-                            .iter()
-                            .map(|&new| Self::PodsSideBySide(pools, new)),
-                    );
-                    // The pods have moved by then, but the Nodes still have their old podCIDRs.
-                    if setup.distro.pod_range().assigns_pod_cidrs() {
-                        parts.push(Self::NodeByNode);
-                    }
-                    parts.push(Self::EndSideBySide(pools));
-                }
-            }
-        }
-        if !intent.services.is_empty() {
-            parts.push(Self::Services);
-        }
-        parts
-    }
-
-    /// The prefix that makes this part's step ids differ from those of the other parts.
-    fn id_prefix(self) -> &'static str {
-        match self {
-            Self::PodsSideBySide(_, IpNet::V6(_)) => "v6-",
-            Self::Services => "services-",
-            Self::PodsSideBySide(_, IpNet::V4(_)) | Self::NodeByNode | Self::EndSideBySide(_) => "",
-        }
-    }
-
-    /// Adds the part's steps, and returns the ranges that it replaces.
-    fn plan(self, move_inputs: MoveInputs<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
-        match self {
-            Self::PodsSideBySide(pools, new) => side_by_side::plan(move_inputs, pools, new, draft),
-            Self::NodeByNode => node_by_node::plan(move_inputs, draft),
-            Self::EndSideBySide(pools) => {
-                side_by_side::end(move_inputs, pools, draft)?;
-                Ok(Vec::new())
-            }
-            Self::Services => services::plan(move_inputs, draft),
+impl<'a> MoveInputs<'a> {
+    fn new(snapshot: &'a Snapshot, intent: &'a ChangeCidr, setup: Setup) -> Self {
+        Self {
+            snapshot,
+            intent,
+            setup,
+            added_beside: None,
         }
     }
 }
 
 pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) -> Result<()> {
-    draft.summary().title = summary::title(intent, &[]);
+    let title = summary::title_of_intent(intent);
+    draft.summary().title.clone_from(&title);
     let detection = setup::detect(snapshot)?;
     let inputs = inputs::assess(snapshot, intent, &detection)?;
     let setup = match detection {
@@ -125,23 +81,68 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
             return Ok(());
         }
     };
+    let move_inputs = MoveInputs::new(snapshot, intent, setup);
+    let intent_as_written = intent;
+    let intent = &block_size::with_present_ranges(move_inputs)?;
     let move_inputs = MoveInputs {
-        snapshot,
         intent,
-        setup,
+        ..move_inputs
     };
+    let addition = Addition::find(move_inputs)?;
+    draft.add_findings(block_size::check(move_inputs)?);
+    draft.add_findings(dual_stack::check(move_inputs, &addition)?);
+    if draft.is_blocked() {
+        return Ok(());
+    }
     draft.add_findings(checks::new_ranges_overlap(intent));
     if let Some(blocker) = inputs::check_files_are_complete(move_inputs)? {
         draft.add_findings([blocker]);
         return Ok(());
     }
 
-    let replacements = plan_parts(move_inputs, draft)?;
-    if draft.is_blocked() {
-        return Ok(());
+    let moves = MoveInputs {
+        intent: &addition.moves_in(intent),
+        ..move_inputs
+    };
+    let replacements = parts::plan(moves, draft)?;
+    let moves_a_range = draft.has_steps();
+    if intent.sets_pod_cidr_length() {
+        draft.summary().title = title;
     }
+    if !addition.is_empty() {
+        dual_stack::plan(move_inputs, &addition, draft)?;
+        draft.summary().title = if moves_a_range {
+            format!(
+                "{}. {}",
+                summary::title_of_intent(&addition.moves_in(intent_as_written)),
+                addition.title()
+            )
+        } else {
+            addition.title()
+        };
+    }
+    if !draft.is_blocked() {
+        review(moves, &addition, &replacements, &inputs, draft)?;
+    }
+    Ok(())
+}
+
+/// Adds the findings that follow from the plan as a whole, and the backup.
+fn review(
+    move_inputs: MoveInputs<'_>,
+    addition: &Addition,
+    replacements: &[RangeReplacement],
+    inputs: &Inputs<'_>,
+    draft: &mut Draft,
+) -> Result<()> {
+    let MoveInputs {
+        snapshot,
+        intent,
+        setup,
+        ..
+    } = move_inputs;
     if draft.has_steps() {
-        let untried = checks::untried_path(move_inputs, draft)?;
+        let untried = checks::untried_path(move_inputs, addition, draft)?;
         draft.add_findings(untried);
     } else {
         draft.add_findings(health::check(move_inputs)?);
@@ -155,7 +156,7 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
     if draft.is_blocked() {
         return Ok(());
     }
-    mentions::check(move_inputs, &replacements, draft)?;
+    mentions::check(move_inputs, replacements, draft)?;
     if needs_backup(move_inputs, draft)? {
         backup::add(snapshot, draft)?;
     }
@@ -182,32 +183,4 @@ fn needs_backup(move_inputs: MoveInputs<'_>, draft: &Draft) -> Result<bool> {
         let edits_control_plane = is_on_control_plane && action.path().is_some();
         edits_control_plane || matches!(action, Action::RecreateWithAddresses(_))
     }))
-}
-
-/// Plans each part and appends it to the draft. Returns each new range with the ranges that it
-/// replaces.
-fn plan_parts(move_inputs: MoveInputs<'_>, draft: &mut Draft) -> Result<Vec<RangeReplacement>> {
-    let moves_one_range = move_inputs.intent.pods.len() + move_inputs.intent.services.len() == 1;
-    let mut replacements: Vec<RangeReplacement> = Vec::new();
-    for part in Part::all(move_inputs.intent, move_inputs.setup) {
-        let snapshot = draft.state().clone();
-        let mut part_draft = draft.part();
-        let part_job = MoveInputs {
-            snapshot: &snapshot,
-            ..move_inputs
-        };
-        for found in part.plan(part_job, &mut part_draft)? {
-            match replacements.iter_mut().find(|known| known.new == found.new) {
-                Some(known) => known.old.extend(found.old),
-                None => replacements.push(found),
-            }
-        }
-        // A part's title also names the old range, which reads well only if there is one range.
-        let title = std::mem::take(&mut part_draft.summary().title);
-        if moves_one_range && !title.is_empty() {
-            draft.summary().title = title;
-        }
-        draft.append_part(part_draft, part.id_prefix());
-    }
-    Ok(replacements)
 }

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 
 use super::affected_pods::AffectedPods;
+use crate::cidr;
 use crate::error::Result;
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{POD, Pod};
 use crate::snapshot::{Object, Snapshot};
-use crate::{cidr, cni};
 
 /// The ranges in which an address may stay.
 pub(super) struct Destination<'a> {
@@ -109,7 +109,7 @@ impl<'s> PodSurvey<'s> {
             let is_outside = addresses
                 .iter()
                 .any(|&address| destination.must_leave(address.into()));
-            if is_outside && cni::has_foreign_address(&pod.metadata.annotations) {
+            if is_outside && pod.has_foreign_address() {
                 pods.with_foreign_address.push(object);
             } else if is_outside || nodes_losing_subnet.contains(&pod.spec.node_name) {
                 pods.to_move.add(object, pod);

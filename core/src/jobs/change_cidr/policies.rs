@@ -1,10 +1,11 @@
-//! Finds the network policies that may drop traffic while pods are in two ranges.
+//! Finds the network policies that may drop traffic while pods are in two ranges, or once they have IPv6.
 //!
 //! Some connections between pods are masqueraded then, so they arrive from a node's address. A
 //! policy that admits only certain pods drops them. The findings refer to connections as "calls".
 
 use serde_json::Value;
 
+use crate::cidr;
 use crate::cni::calico;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
@@ -45,6 +46,23 @@ pub(super) fn check(snapshot: &Snapshot, cause: &str) -> Result<Option<Finding>>
         addresses in these policies. Or choose a time when these calls may fail.";
     Ok(Finding::new(Code::PoliciesDropCalls, message, remedy)
         .if_found_at(with_ingress_rules(snapshot)?))
+}
+
+/// The risk for policies that admit ranges, and only IPv4 ones.
+pub(super) fn check_ipv6_blocks(snapshot: &Snapshot) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    let kinds = [NETWORK_POLICY].into_iter().chain(calico::POLICIES);
+    for object in kinds.flat_map(|kind| snapshot.all(kind)) {
+        let rules = object.view::<Value>()?["spec"].to_string();
+        let ranges = Vec::from_iter(cidr::scan(&rules).map(|mention| mention.range));
+        if !ranges.is_empty() && ranges.iter().all(|range| range.addr().is_ipv4()) {
+            places.push(Place::object(&object.id));
+        }
+    }
+    let message = "These policies name only IPv4 ranges. Those rules will not match a call over \
+        IPv6, which most programs prefer once they have it.";
+    let remedy = "Add the IPv6 counterpart of each range before you apply the plan.";
+    Ok(Finding::new(Code::PoliciesLackIpv6, message, remedy).if_found_at(places))
 }
 
 /// Finds a DaemonSet that enforces network policies for a pod network which does not, as

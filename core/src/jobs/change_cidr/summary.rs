@@ -27,6 +27,24 @@ pub(super) fn title(intent: &ChangeCidr, old: &[IpNet]) -> String {
     format!("Move {}", listed(moves))
 }
 
+/// The title that says only what the intent says.
+pub(super) fn title_of_intent(intent: &ChangeCidr) -> String {
+    if !intent.sets_pod_cidr_length() {
+        return title(intent, &[]);
+    }
+    let lengths = [intent.node_block_size, intent.node_block_size_v6];
+    let sizes = listed(
+        lengths
+            .iter()
+            .flatten()
+            .map(|length| format!("a /{length}")),
+    );
+    if intent.pods.is_empty() && intent.services.is_empty() {
+        return format!("Give each Node {sizes} as its podCIDR");
+    }
+    format!("{}, and give each Node {sizes}", title(intent, &[]))
+}
+
 /// The distribution and its version, such as "kubeadm v1.34.3".
 pub(super) fn platform(move_inputs: MoveInputs<'_>) -> Result<String> {
     let name = move_inputs.setup.distro.name();

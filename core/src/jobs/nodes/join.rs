@@ -216,6 +216,7 @@ fn add_steps(
         old_name: None,
         stranded_pods: &[],
         is_down_before_run: existing.is_some(),
+        await_agent: Vec::new(),
     };
     if let Some(object) = existing {
         prepare_existing_node(object, &settings, draft)?;

@@ -158,6 +158,7 @@ pub(super) fn resume(snapshot: &Snapshot, object: &Object, draft: &mut Draft) ->
         old_name: None,
         stranded_pods: &[],
         is_down_before_run: false,
+        await_agent: Vec::new(),
     };
     node.check_and_uncordon(snapshot, draft)
 }
@@ -172,6 +173,8 @@ pub(super) struct JoinedNode<'a> {
     pub stranded_pods: &'a [&'a Object],
     /// Whether the Node exists before the run, and cannot run pods then.
     pub is_down_before_run: bool,
+    /// The steps that wait for the pod network's agent on the host.
+    pub await_agent: Vec<Step>,
 }
 
 impl JoinedNode<'_> {
@@ -182,6 +185,7 @@ impl JoinedNode<'_> {
             "The kubelet runs as the new Node.",
         );
         let ready = NodeReady {
+            restarted_unit: None,
             node: self.target.object.name.clone(),
         };
         draft.add_step(Step::new(
@@ -190,7 +194,9 @@ impl JoinedNode<'_> {
             Wait::new(ready, TIMEOUT_MINUTES),
         ))?;
 
-        draft.add_step(self.check_network(snapshot)?)?;
+        let check_network = self.check_network(snapshot)?;
+        draft.add_steps(self.await_agent)?;
+        draft.add_step(check_network)?;
         draft.add_change(cordon::lift(
             "open-node",
             &self.cordon_annotation,
@@ -202,6 +208,7 @@ impl JoinedNode<'_> {
     /// The step that tries the node's network with a probe pod.
     pub(super) fn check_network(&self, snapshot: &Snapshot) -> Result<Step> {
         let works = NodeNetworkWorks {
+            keeps_servers: false,
             nodes: self.probed_nodes(snapshot)?,
             dns: self.has_dns(snapshot)?,
             is_down_before_run: self.is_down_before_run,

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::action::host::HOSTNAME_FILE;
 use crate::action::{Create, Target};
+use crate::cni;
 use crate::distro::HostKind;
 use crate::distro::{MembershipSteps, RenamedNode};
 use crate::error::Result;
@@ -288,6 +289,10 @@ impl<'a> Rename<'a> {
 
         draft.start_phase_with(titles.join, no_way_back);
         draft.add_steps(membership.join)?;
+        let mut await_agent = Vec::new();
+        if let Some(network) = cni::installed(snapshot).filter(|_| !membership.is_in_place) {
+            await_agent.extend(network.await_agent(snapshot, old_name)?);
+        }
         let node: Node = object.view()?;
         let joined = JoinedNode {
             target: Target::created(NODE.named("", new_name), CREATE_STEP),
@@ -295,6 +300,7 @@ impl<'a> Rename<'a> {
             old_name: Some(old_name),
             stranded_pods: &self.drain.stranded_pods(),
             is_down_before_run: false,
+            await_agent,
         };
         joined.check_and_uncordon(snapshot, draft)?;
 

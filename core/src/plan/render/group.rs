@@ -29,6 +29,8 @@ pub(super) struct SharedEntry {
 pub(super) struct Group<'p> {
     pub nodes: Vec<&'p str>,
     pub entries: Vec<SharedEntry>,
+    /// Whether some of the nodes take these steps side by side instead.
+    pub has_batches: bool,
 }
 
 /// How much is shown of a step.
@@ -189,9 +191,11 @@ pub(super) fn groups<'p>(steps: &[ShownStep<'p>]) -> Vec<Group<'p>> {
     for series in steps.chunk_by(|step, next| step.node == next.node) {
         let node = series[0].node;
         let entries = entries(series);
+        let has_batches = series.iter().any(|shown| shown.step.batch.is_some());
         match (groups.last_mut(), node) {
             (Some(group), Some(node)) if group.can_take_node_with(&entries) => {
                 group.nodes.push(node);
+                group.has_batches |= has_batches;
                 for (shared, added) in group.entries.iter_mut().zip(entries) {
                     shared.rows.extend(added.rows);
                 }
@@ -199,6 +203,7 @@ pub(super) fn groups<'p>(steps: &[ShownStep<'p>]) -> Vec<Group<'p>> {
             _ => groups.push(Group {
                 nodes: Vec::from_iter(node),
                 entries,
+                has_batches,
             }),
         }
     }

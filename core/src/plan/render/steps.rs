@@ -88,7 +88,9 @@ fn write_steps(steps: &[ShownStep<'_>], page: &mut impl Page, lists: &mut Lists)
 fn location(group: &Group<'_>, lists: &mut Lists) -> String {
     let nodes = &group.nodes;
     let takes_turns = nodes.len() > 1 && group.entries.len() > 1;
-    let in_turn = if takes_turns {
+    let in_turn = if takes_turns && group.has_batches {
+        ", in batches"
+    } else if takes_turns {
         ", one node after another"
     } else {
         ""

@@ -79,7 +79,8 @@ impl Fake {
         fake
     }
 
-    /// Moves a ReplicaSet's replacement pod off a cordoned node, if another node is schedulable.
+    /// Moves a ReplicaSet's replacement pod off a cordoned node, if another node is schedulable. Like
+    /// the real scheduler, it avoids nodes that have a `PreferNoSchedule` taint.
     pub(super) fn schedule(&self, pod: &mut Value) {
         let nodes = self.cluster.all("Node");
         let is_cordoned = |node: &Value| node["spec"]["unschedulable"] == true;
@@ -87,7 +88,9 @@ impl Fake {
             && nodes.iter().any(|node| {
                 node["metadata"]["name"] == pod["spec"]["nodeName"] && is_cordoned(node)
             });
-        if let Some(other) = nodes.iter().rfind(|node| must_leave && !is_cordoned(node)) {
+        let open_nodes = nodes.iter().filter(|node| must_leave && !is_cordoned(node));
+        let is_preferred = |node: &&&Value| !node["spec"].to_string().contains("PreferNoSchedule");
+        if let Some(other) = open_nodes.max_by_key(is_preferred) {
             pod["spec"]["nodeName"] = other["metadata"]["name"].clone();
         }
     }
@@ -114,6 +117,9 @@ impl Fake {
         match condition["type"].as_str().unwrap_or_default() {
             "changed" if condition["object"]["kind"] == "Pod" => {
                 self.recreate_mirror_pod(&text(&condition["object"]["name"]))
+            }
+            "staticPodRestarted" => {
+                self.recreate_mirror_pod(&text(&condition["mirrorPod"]["object"]["name"]))
             }
             "changed" if condition["object"]["kind"] == "PersistentVolumeClaim" => {
                 let bound = json!({"status": {"phase": "Bound"}});

@@ -69,10 +69,15 @@ impl Fake {
             pod_cidr.parse().unwrap()
         };
         if network.contains(&subnet) {
-            self.cluster.set(
-                self.subnet_file(node),
-                format!("FLANNEL_NETWORK={network}\nFLANNEL_SUBNET={subnet}\n"),
-            );
+            let mut written = format!("FLANNEL_NETWORK={network}\nFLANNEL_SUBNET={subnet}\n");
+            if settings["EnableIPv6"] == true {
+                let pod_cidrs = &self.cluster.get("Node", node)["spec"]["podCIDRs"];
+                let second = pod_cidrs[1]
+                    .as_str()
+                    .expect("flanneld fails without an IPv6 podCIDR");
+                written += &format!("FLANNEL_IPV6_SUBNET={second}\n");
+            }
+            self.cluster.set(self.subnet_file(node), written);
             if self.flannel_has_leftovers {
                 self.add_flannel_rules(node, network);
                 self.add_tunnel_address(node, subnet);
@@ -85,8 +90,9 @@ impl Fake {
     pub(crate) fn with_flannel_leftovers(mut self) -> Self {
         self.flannel_has_leftovers = true;
         if self.has_flannel() {
-            self.start_flannel("a");
-            self.start_flannel("b");
+            for node in self.cluster.node_names() {
+                self.start_flannel(&node);
+            }
         }
         self
     }
@@ -117,10 +123,14 @@ impl Fake {
     }
 
     fn flannel_subnet(&self, node: &str) -> Option<IpNet> {
+        self.flannel_variable(node, "FLANNEL_SUBNET=")
+    }
+
+    pub(super) fn flannel_variable(&self, node: &str, assignment: &str) -> Option<IpNet> {
         let written = self.cluster.files.get(&self.subnet_file(node))?;
         written
             .lines()
-            .find_map(|line| line.strip_prefix("FLANNEL_SUBNET="))?
+            .find_map(|line| line.strip_prefix(assignment))?
             .parse()
             .ok()
     }

@@ -76,6 +76,9 @@ impl Fake {
                 let units = stored("restarted").cloned();
                 units.unwrap_or("snap.microk8s.daemon-kubelite\n".into())
             }
+            ["sh", "-c", _, "read-start-time", _] => String::new(),
+            ["sh", "-c", _, "read-static-pod", name, ..] => self.static_pod_state(node, name),
+            ["sh", "-c", _, "check-static-pod", ..] => "started\nhealthy\n".into(),
             ["uname", "-n"] => self.cluster.files[&file(node, "/etc/hostname")].clone(),
             ["ip", "-j", "addr"] => json!(self.entries(node, "addr")).to_string(),
             ["ip", family @ ("-4" | "-6"), "-j", "route"] => {
@@ -99,6 +102,19 @@ impl Fake {
             }
             _ => panic!("the hosts have no command {words:?}"),
         }
+    }
+
+    /// The old pod stops as soon as its manifest has the label of a restart. Only the node `a` has
+    /// curl, so the waits on other nodes use the mirror pod.
+    fn static_pod_state(&self, node: &str, name: &str) -> String {
+        let path = file(node, &format!("/etc/kubernetes/manifests/{name}.yaml"));
+        if node != "a" {
+            return String::new();
+        }
+        if self.cluster.files[&path].contains("kuberefit/restarting") {
+            return "observable\nrefusing\n".into();
+        }
+        "observable\nstart 2026-01-01T00:00:00.000000Z\ncurrent\n".into()
     }
 
     fn has_path(&self, node: &str, path: &str) -> bool {
@@ -309,11 +325,18 @@ impl Fake {
                 *dump = with_forward_change(dump, change);
                 continue;
             }
+            if let Some(rule) = change.strip_prefix("-I POSTROUTING ") {
+                dump.push_str(&format!("*nat\n-A POSTROUTING {rule}\nCOMMIT\n"));
+                continue;
+            }
             let rule = change
                 .strip_prefix("-D ")
                 .expect("other chains only lose rules");
             let line = format!("-A {rule}\n");
             assert!(dump.contains(&line), "there is no rule {rule}");
+            if rule.contains("kuberefit") {
+                *dump = dump.replacen(&format!("*nat\n{line}COMMIT\n"), "", 1);
+            }
             *dump = dump.replacen(&line, "", 1);
         }
     }

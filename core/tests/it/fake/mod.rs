@@ -72,6 +72,24 @@ fn is_at(object: &Value, at: &ApiPath) -> bool {
         && field_matches("name", &at.name)
 }
 
+/// Whether an object passes a query's selectors. Their terms are `KEY=VALUE`, or a label's key alone.
+fn selects(query: &Query, object: &Value) -> bool {
+    let Query::List(_, filter) = query else {
+        return true;
+    };
+    let labels = &object["metadata"]["labels"];
+    let has_label = |term: &str| match term.split_once('=') {
+        Some((key, value)) => labels[key] == value,
+        None => labels[term].is_string(),
+    };
+    let has_field = |term: &str| {
+        let (path, value) = term.split_once('=').unwrap();
+        *path.split('.').fold(object, |parent, key| &parent[key]) == value
+    };
+    filter.label_selector.split_terminator(',').all(has_label)
+        && filter.field_selector.split_terminator(',').all(has_field)
+}
+
 pub(crate) fn is_probe(object: &Value) -> bool {
     object["metadata"]["labels"]["kuberefit/probe"].is_string()
 }
@@ -166,7 +184,7 @@ impl Fake {
         }
         for query in queries {
             match query {
-                Query::Get(at) if at.resource == "leases" => {
+                Query::Get(at) if at.resource == "leases" && at.namespace != "kube-system" => {
                     self.require_api()?;
                     let rest = json!({"spec": {"renewTime": self.next().to_string()}});
                     let lease = object(
@@ -190,11 +208,9 @@ impl Fake {
                 }
                 Query::Get(at) | Query::List(at, _) => {
                     self.require_api()?;
-                    let only_probes = matches!(query, Query::List(_, filter) if !filter.label_selector.is_empty());
+                    let objects = self.cluster.objects.iter();
                     let found =
-                        self.cluster.objects.iter().filter(|object| {
-                            is_at(object, at) && (!only_probes || is_probe(object))
-                        });
+                        objects.filter(|object| is_at(object, at) && selects(query, object));
                     for object in found {
                         observation
                             .objects(at.plane, &at.resource, object.to_string().into())
@@ -473,6 +489,21 @@ impl Fake {
         self.cluster.objects.push(object);
     }
 
+    /// The range from which a new pod on this node gets a second address, if it gets one.
+    fn ipv6_range(&self, node: &str) -> Option<ipnet::IpNet> {
+        if self.has_flannel() {
+            return self.flannel_variable(node, "FLANNEL_IPV6_SUBNET=");
+        }
+        let config_maps = json!(self.cluster.all("ConfigMap")).to_string();
+        let pools = self.cluster.all("IPPool").into_iter();
+        let mut ranges =
+            pools.map(|pool| cidr::parse(pool["spec"]["cidr"].as_str().unwrap()).unwrap());
+        let range = ranges.find(|range| range.addr().is_ipv6());
+        config_maps
+            .contains("assign_ipv6")
+            .then(|| range.expect("no pod starts without a pool"))
+    }
+
     /// Schedules a pod and gives it an address, or leaves it Pending if it cannot start.
     fn start_pod(&mut self, pod: &mut Value) {
         self.schedule(pod);
@@ -482,6 +513,9 @@ impl Fake {
         } else {
             self.address()
         };
+        let second = self
+            .ipv6_range(node)
+            .and_then(|range| range.hosts().nth(2 + self.serial));
         // A probe's client fails on a node that routes its own pods' subnet into the tunnel.
         if pod["status"]["phase"] == "Succeeded" && self.is_misrouted(node) {
             pod["status"]["phase"] = "Failed".into();
@@ -499,6 +533,10 @@ impl Fake {
             if let Some(field) = pod.pointer_mut(pointer) {
                 *field = address.clone().into();
             }
+        }
+        if let Some(Value::Array(entries)) = pod.pointer_mut("/status/podIPs") {
+            entries.truncate(1);
+            entries.extend(second.map(|ip| json!({"ip": ip})));
         }
     }
 }

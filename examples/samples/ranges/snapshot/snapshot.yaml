@@ -9,4 +9,3 @@ absent:
   - /etc/sysconfig/kubelet
   - /etc/systemd/system/containerd.service.d/http-proxy.conf
   - /etc/ufw/user.rules
-  - /var/lib/kubelet/kubeadm-flags.env

@@ -5,17 +5,15 @@ use serde_json::{Value, json};
 use super::host::Host;
 use crate::action::host::{HostMaintenance, StopOldStaticPods};
 use crate::action::wait::{StaticPodHealthy, Wait};
-use crate::action::{EditFileFields, RestartUnit, SetKubeconfigServer, SetKubeletFlag};
+use crate::action::{EditFileFields, RestartUnit, SetKubeconfigServer};
 use crate::distro::RestartAndWait;
-use crate::distro::kubeadm::config::KUBELET_FLAG_FILES;
 use crate::distro::kubeadm::static_pod::{CONTROLLER_MANAGER, KUBEADM_PODS, SCHEDULER, StaticPod};
-use crate::distro::kubeadm::{KUBELET_UNIT, kubelet_unit};
+use crate::distro::kubeadm::{KUBELET_UNIT, kubelet_flag};
 use crate::distro::restart::WHY_RESTART;
 use crate::error::Result;
 use crate::field_edits::{FieldEdit, FieldEdits};
 use crate::finding::{Code, Finding};
 use crate::hostfile::kubeconfigs::KUBELET_KUBECONFIG;
-use crate::hostfile::kubelet_flags;
 use crate::join::Endpoint;
 use crate::plan::{Draft, RollbackStep, Sequence, Step};
 
@@ -32,64 +30,8 @@ pub(super) struct HostChange<'s> {
     pub restarts_kubelet: bool,
 }
 
-/// One of the kubelet's flags, as the file that counts has it.
-pub(super) fn kubelet_flag(host: Host<'_>, name: &str) -> Result<SetKubeletFlag> {
-    let mut flag = SetKubeletFlag {
-        node: host.name.into(),
-        path: KUBELET_FLAG_FILES[0].path.into(),
-        variable: KUBELET_FLAG_FILES[0].variable.into(),
-        name: name.into(),
-        before: None,
-        after: None,
-    };
-    for file in KUBELET_FLAG_FILES {
-        let value = host.snapshot.read_node_file(host.name, file.path, |text| {
-            Ok(kubelet_flags::value(text, file.variable, name)?.map(str::to_owned))
-        })?;
-        if let Some(value) = value.flatten() {
-            flag.path = file.path.into();
-            flag.variable = file.variable.into();
-            flag.before = Some(value);
-        }
-    }
-    Ok(flag)
-}
-
-/// The step that gives one of the kubelet's flags a value, unless it has that. Any obstacle is reported.
-pub(super) fn set_kubelet_flag(
-    host: Host<'_>,
-    name: &str,
-    value: String,
-    reason: &str,
-    draft: &mut Draft,
-) -> Result<Option<Step>> {
-    draft.add_findings(kubelet_unit::check_flag_is_free(
-        host.snapshot,
-        host.name,
-        name,
-    ));
-    let mut flag = kubelet_flag(host, name)?;
-    flag.after = Some(value);
-    if host
-        .snapshot
-        .read_node_file(host.name, &flag.path, |_| Ok(()))?
-        .is_none()
-    {
-        let message = format!(
-            "{} lacks {}, in which kubeadm keeps the kubelet's flags.",
-            host.name, flag.path
-        );
-        draft.add_findings([Finding::new(
-            Code::Unsupported,
-            message,
-            "Use the tool that set the node up.",
-        )]);
-    }
-    Ok((flag.before != flag.after).then(|| Step::new(&format!("set-{name}"), reason, flag)))
-}
-
 fn kubelet_folder(host: Host<'_>) -> Result<String> {
-    let flag = kubelet_flag(host, "root-dir")?.before;
+    let flag = kubelet_flag::read(host.snapshot, host.name, "root-dir")?.before;
     Ok(flag
         .as_deref()
         .unwrap_or("/var/lib/kubelet")

@@ -6,7 +6,7 @@
 
 use super::etcd::{self, Etcd};
 use super::host::{Host, request_control_planes};
-use super::host_change::{edit_manifest, kubelet_flag, restart_kubelet, set_kubelet_flag};
+use super::host_change::{edit_manifest, restart_kubelet};
 use super::servers;
 use crate::action::Effect;
 use crate::action::host::{HostMaintenance, IssueKubeletCertificate, KubeadmCertificate, NameEdit};
@@ -14,6 +14,7 @@ use crate::action::wait::{EtcdExpectation, FieldsChanged, Wait};
 use crate::config_source::ConfigSource;
 use crate::distro::kubeadm::config::KUBELET_CONFIG_FILE;
 use crate::distro::kubeadm::host::check_serving_certificate;
+use crate::distro::kubeadm::kubelet_flag;
 use crate::distro::kubeadm::membership::delete_old_node;
 use crate::distro::kubeadm::static_pod::{ETCD, KUBEADM_PODS};
 use crate::distro::{MembershipSteps, RenamedNode};
@@ -99,8 +100,9 @@ pub(in crate::distro::kubeadm) fn steps(
     )];
     let why =
         "Without this flag, the kubelet would lose its identity if anything set the hostname back.";
-    join.extend(set_kubelet_flag(
-        host,
+    join.extend(kubelet_flag::set(
+        host.snapshot,
+        host.name,
         "hostname-override",
         new_name.into(),
         why,
@@ -171,7 +173,10 @@ fn makes_own_serving_certificate(host: Host<'_>) -> Result<bool> {
     let is_configured = config["tlsCertFile"]
         .as_str()
         .is_some_and(|path| !path.is_empty());
-    Ok(!is_configured && kubelet_flag(host, "tls-cert-file")?.before.is_none())
+    Ok(!is_configured
+        && kubelet_flag::read(host.snapshot, host.name, "tls-cert-file")?
+            .before
+            .is_none())
 }
 
 fn rename_member(host: Host<'_>, new_name: &str) -> Result<Vec<FieldEdit>> {

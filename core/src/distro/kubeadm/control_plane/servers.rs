@@ -140,10 +140,7 @@ pub(super) fn repoint(
     }
     let daemon_set = proxy::daemon_set();
     if restarts_kube_proxy && draft.state().get(&daemon_set).is_some() {
-        let restart = RestartDaemonSet {
-            daemon_set,
-            node: None,
-        };
+        let restart = RestartDaemonSet::new(daemon_set, None);
         sequence.then(
             [Step::new("restart-kube-proxy", WHY_RESTART, restart)],
             draft,

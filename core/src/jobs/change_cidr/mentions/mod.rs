@@ -46,7 +46,7 @@ pub(super) fn check(
         let collector = search(move_inputs, &after, &former, &new_addresses)?;
         draft.add_findings(former_range_finding(&former, collector.important));
     }
-    if draft.has_steps() {
+    if draft.has_steps() && !replacements.is_empty() {
         draft.summary().searched = describe_search(&after);
         former_ranges::record(move_inputs.snapshot, &still_mentioned, draft)?;
     }
@@ -103,8 +103,8 @@ fn describe_search(snapshot: &Snapshot) -> Vec<String> {
     }
     vec![
         format!(
-            "Searched: the objects of the kinds {}. On the nodes, their IPv4 firewall rules and \
-             the {} that the snapshot has.",
+            "Searched: the objects of the kinds {}. On the nodes, their firewall rules and the \
+             {} that the snapshot has.",
             listed(kinds),
             counted(paths.len(), "file")
         ),

@@ -71,8 +71,10 @@ pub(super) fn search_firewall(
     move_inputs: MoveInputs<'_>,
     node: &str,
 ) -> Result<()> {
+    let snapshot = move_inputs.snapshot;
+    let family = collector.replacement.new;
     for backend in Backend::BOTH {
-        let Some((path, text)) = move_inputs.snapshot.firewall(node, backend)? else {
+        let Some((path, text)) = snapshot.firewall_of_family(node, backend, family)? else {
             continue;
         };
         let dump = Dump::parse(&text)?;

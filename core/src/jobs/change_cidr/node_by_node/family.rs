@@ -13,8 +13,10 @@ pub(super) struct Family {
     /// The other ranges in use, which the new range must not overlap.
     pub address_space: AddressSpace,
     /// The old range in the network's own settings, such as Flannel's ConfigMap. It is `None` if
-    /// those settings already have the new range.
+    /// those settings already have the new range. If the range is added, it is the IPv4 range.
     pub configured_old_range: Option<IpNet>,
+    /// The prefix length that the intent gives the podCIDRs.
+    pub chosen_length: Option<u8>,
     /// The ranges that pods must leave, and that some setting names.
     pub known_old_ranges: BTreeSet<IpNet>,
     /// The ranges that pods must leave, and that no setting names. Each is guessed from a pod's IP.
@@ -26,10 +28,25 @@ impl Family {
         self.replacement.new
     }
 
+    /// The range and the length of its podCIDRs, if the intent chooses that.
+    pub(super) fn resized_range(&self) -> Option<(IpNet, u8)> {
+        Some((self.new_range(), self.chosen_length?))
+    }
+
+    /// The old ranges whose pods live beside those of the new range during the move.
+    pub(super) fn ranges_beside_new(&self) -> Vec<IpNet> {
+        let mut ranges = Vec::from_iter(self.old_subnet_ranges());
+        ranges.retain(|old| !self.new_range().contains(old));
+        ranges
+    }
+
     /// The old ranges from which the network may have given a node its subnet.
     pub(super) fn old_subnet_ranges(&self) -> BTreeSet<IpNet> {
         let mut ranges = self.replacement.old.clone();
-        ranges.extend(self.configured_old_range);
+        ranges.extend(
+            self.configured_old_range
+                .filter(|_| !self.replacement.is_added()),
+        );
         ranges
     }
 
@@ -81,6 +98,10 @@ impl Family {
     /// The move that a rollback makes. There is none if the network's settings have lost the old
     /// range.
     pub(super) fn reverse_move(&self) -> Option<RangeMove> {
+        let keeps_range = self.known_old_ranges.is_empty() && self.guessed_old_ranges.is_empty();
+        if self.chosen_length.is_some() && keeps_range && !self.replacement.is_added() {
+            return Some(self.cluster_move());
+        }
         Some(RangeMove {
             old: vec![self.new_range()],
             new: self.configured_old_range?,

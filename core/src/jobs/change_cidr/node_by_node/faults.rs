@@ -74,17 +74,27 @@ pub(super) fn find<'s>(
     Ok(faults)
 }
 
+fn places(faults: &Faults<'_>) -> impl Iterator<Item = Place> {
+    faults
+        .iter()
+        .map(|(node, fault)| Place::object(&NODE.named("", node)).with_detail(fault.describe()))
+}
+
 /// The note that lists the faults.
 pub(super) fn note(faults: &Faults<'_>) -> Option<Finding> {
-    let places = faults
-        .iter()
-        .map(|(node, fault)| Place::object(&NODE.named("", node)).with_detail(fault.describe()));
     Finding::new(
         Code::NetworkRepaired,
         "The pods on these nodes get no network, or get addresses that another node gives out too.",
         "Nothing more is needed: the move repairs these nodes.",
     )
-    .if_found_at(places)
+    .if_found_at(places(faults))
+}
+
+/// The blocker for faults of IPv4 in a plan that only adds IPv6.
+pub(super) fn blocker_for_ipv6(faults: &Faults<'_>, ipv4: IpNet) -> Option<Finding> {
+    let message = "These nodes' IPv4 pod network is broken, so they cannot get IPv6 beside it.";
+    let remedy = format!("Add {ipv4} to `pods` in the intent. The plan then repairs them first.");
+    Finding::new(Code::Ipv6NotReady, message, remedy).if_found_at(places(faults))
 }
 
 /// The risk of a repair that keeps the range, but drains a node or restarts its network agent.

@@ -1,6 +1,6 @@
 //! Moves the pods of a network that gives each node one subnet, such as Flannel.
 //!
-//! One node after another is drained, gets its new subnet, and is checked. Where the subnet is the
+//! One node or batch after another is drained, gets its new subnet, and is checked. Where the subnet is the
 //! Node's podCIDR, the Node is deleted and created again, because that field cannot be edited.
 //!
 //! This module also runs after a move between IP pools, if the distribution assigns podCIDRs. The
@@ -8,6 +8,8 @@
 
 mod family;
 mod faults;
+mod leftovers;
+mod order;
 mod pod_cidrs;
 mod steps;
 mod survey;
@@ -15,7 +17,7 @@ mod turn;
 
 use std::collections::BTreeMap;
 
-use super::{MoveInputs, checks, firewall, policies, summary};
+use super::{MoveInputs, block_size, checks, firewall, policies, summary};
 use crate::cni::NodeSubnets;
 use crate::error::Result;
 use crate::finding::{Finding, Severity};
@@ -23,6 +25,7 @@ use crate::jobs::blocks::node_deletion;
 use crate::plan::Draft;
 use crate::ranges::{RangeReplacement, RangeUse};
 use crate::text::{counted, shortened_list};
+use steps::Outcome;
 use survey::Survey;
 use turn::Turn;
 
@@ -37,8 +40,8 @@ pub(super) fn plan(
         draft.add_findings(check(&survey, subnets.as_ref())?);
     }
     if !draft.is_blocked() && !survey.families.is_empty() {
-        let turns = steps::write(&survey, draft)?;
-        report_consequences(&survey, &turns, draft)?;
+        let outcome = steps::write(&survey, draft)?;
+        report_consequences(&survey, &outcome, draft)?;
         // The drains that were just written may restart a Deployment in place of evicting its pod.
         survey.pods.to_move.downtime.enable_rolling_restarts(draft);
     }
@@ -55,7 +58,7 @@ fn write_summary_heading(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     for family in &survey.families {
         let old = family.cluster_move().old;
         summary.title = summary::title(survey.move_inputs.intent, &old);
-        let has_already_moved = old.is_empty();
+        let has_already_moved = old.is_empty() && !survey.adds_ipv6();
         let space = &family.address_space;
         let rows = space.usage(&old, RangeUse::Pods, has_already_moved);
         summary.address_space.extend(rows);
@@ -87,12 +90,12 @@ fn check(survey: &Survey<'_>, subnets: &dyn NodeSubnets) -> Result<Vec<Finding>>
 }
 
 /// Checks that each node's FORWARD chain will let the new range through. That matters while an old
-/// range is left, or if the distribution writes such rules itself. A snapshot has only IPv4 rules.
+/// range is left, or if the distribution writes such rules itself.
 fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let pod_range = survey.move_inputs.setup.distro.pod_range();
     let distro_writes_forward_rules = pod_range.forward_rule_comment().is_some();
     for new in survey.new_ranges() {
-        if new.addr().is_ipv4() && (survey.is_old_range_in_use || distro_writes_forward_rules) {
+        if survey.is_old_range_in_use || distro_writes_forward_rules {
             draft.add_findings(firewall::check(survey.move_inputs, new)?);
         }
     }
@@ -100,7 +103,12 @@ fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
 }
 
 /// Adds the summary's lines, and the findings that follow from the steps.
-fn report_consequences(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draft) -> Result<()> {
+fn report_consequences(
+    survey: &Survey<'_>,
+    outcome: &Outcome<'_>,
+    draft: &mut Draft,
+) -> Result<()> {
+    let turns = &outcome.turns;
     survey
         .distro_settings
         .report_consequences(&survey.pod_move(turns)?, draft)?;
@@ -118,17 +126,20 @@ fn report_consequences(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draf
     let summary = draft.summary();
     if restarts_cni_agents {
         summary.restarts.push(
-            "The network's agent, on one node at a time. If the Node is recreated, its \
+            "The network's agent, in each node's turn. If the Node is recreated, its \
                 kubelet restarts too."
                 .into(),
         );
+    } else if turns.iter().any(|turn| turn.restarts_kubelet) {
+        summary.restarts.push("Each kubelet.".into());
     }
     if drains_nodes {
         let pods = counted(survey.pods.to_move.count(), "pod");
-        summary.restarts.push(format!(
-            "{pods}, node by node and within their disruption budgets. \
-            A pod may be evicted more than once."
-        ));
+        let mut line = format!("{pods}, node by node and within their disruption budgets.");
+        if turns.iter().filter(|turn| turn.is_drained).count() > 1 {
+            line += " The pods of the first node are evicted twice.";
+        }
+        summary.restarts.push(line);
     }
     survey.pods.to_move.describe_disruption(summary);
     if let Some(subnets) = &survey.subnet_network
@@ -138,9 +149,13 @@ fn report_consequences(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Draf
             .families
             .iter()
             .all(|family| family.cluster_move().old.is_empty());
-        if has_one_range && !survey.faults.is_empty() {
+        if survey.adds_ipv6() {
+            draft.add_findings([subnets.outage_while_adding_ipv6()]);
+        } else if has_one_range && !survey.faults.is_empty() {
             draft.add_findings([faults::outage()]);
-        } else if drains_nodes {
+        } else if survey.only_resizes() {
+            draft.add_findings([block_size::outage()]);
+        } else if outcome.masquerades_between_ranges {
             draft.add_findings(outage_with_policies(survey.move_inputs, subnets.outage())?);
         } else {
             draft.add_findings([subnets.outage()]);
@@ -193,7 +208,9 @@ fn report_new_pod_cidrs(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Dra
 /// Returns the outage finding, and reports the network policies that may drop traffic. While pods
 /// are in both ranges, the network masquerades the connections between the two. The policies get a
 /// risk of their own only if a controller that enforces them is found.
-fn outage_with_policies(move_inputs: MoveInputs<'_>, outage: Finding) -> Result<Vec<Finding>> {
+fn outage_with_policies(move_inputs: MoveInputs<'_>, mut outage: Finding) -> Result<Vec<Finding>> {
+    outage.message += " Until the last node has moved, traffic between the two ranges is \
+        masqueraded to a node's IP.";
     let Some(controller) = policies::find_standalone_controller(move_inputs.snapshot)? else {
         let places = policies::with_ingress_rules(move_inputs.snapshot)?.into_iter();
         return Ok(vec![outage.at(places.map(|place| {

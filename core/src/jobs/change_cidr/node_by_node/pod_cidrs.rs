@@ -26,6 +26,14 @@ pub(super) struct PodCidrs<'s> {
     by_node: BTreeMap<&'s str, PodCidrChange>,
 }
 
+/// The size of the podCIDRs that the plan gives out.
+#[derive(Clone, Copy)]
+pub(super) struct PodCidrSize {
+    pub length: u8,
+    /// Whether a podCIDR of another size is replaced, even if it is inside the new range.
+    pub applies_to_all: bool,
+}
+
 /// The place for one Node's podCIDR in one address family.
 struct Slot<'a> {
     /// The podCIDR that the Node has now. It is `None` if the Node has none that it could keep.
@@ -86,7 +94,8 @@ impl<'s> PodCidrs<'s> {
         })
     }
 
-    fn slots_in_family_of(&mut self, range: IpNet, faults: &Faults<'_>) -> Vec<Slot<'_>> {
+    fn slots_for(&mut self, replacement: &RangeReplacement, faults: &Faults<'_>) -> Vec<Slot<'_>> {
+        let range = replacement.new;
         let mut slots = Vec::new();
         for (node, PodCidrChange { after, .. }) in &mut self.by_node {
             let fault = faults.get(node).copied();
@@ -96,7 +105,7 @@ impl<'s> PodCidrs<'s> {
                     present: could_keep.then_some(pod_cidr),
                     planned: &mut after[index],
                 });
-            } else if fault == Some(Fault::NoPodCidr) {
+            } else if fault == Some(Fault::NoPodCidr) || replacement.is_added() {
                 let index = after.len();
                 after.push(String::new());
                 slots.push(Slot {
@@ -113,13 +122,12 @@ impl<'s> PodCidrs<'s> {
     pub(super) fn assign(
         &mut self,
         replacement: &RangeReplacement,
-        length: Option<u8>,
+        size: PodCidrSize,
         space: &AddressSpace,
         faults: &Faults<'_>,
     ) -> Option<Finding> {
         let new = replacement.new;
-        let default_length = if new.addr().is_ipv4() { 24 } else { 64 };
-        let length = length.unwrap_or(default_length);
+        let length = size.length;
         let available = cidr::subnet_count(new, length);
         if available > 1 << MOST_SUBNET_BITS {
             let message = format!(
@@ -130,9 +138,9 @@ impl<'s> PodCidrs<'s> {
             return Some(Finding::new(Code::RangeTooLarge, message, remedy));
         }
 
-        let slots = self.slots_in_family_of(new, faults);
+        let slots = self.slots_for(replacement, faults);
         let needed = slots.len();
-        let all_fit = fill_slots(slots, replacement, length);
+        let all_fit = fill_slots(slots, replacement, size);
         let code = if !all_fit {
             Code::RangeTooSmall
         } else if available < 2 * needed as u128 {
@@ -140,11 +148,19 @@ impl<'s> PodCidrs<'s> {
         } else {
             return None;
         };
-        let message = format!(
+        let mut message = format!(
             "{new} holds {} of /{length}, and the cluster has {}.",
             counted(available as usize, "podCIDR"),
             counted(needed, "node")
         );
+        if !all_fit && available >= needed as u128 {
+            message += " A new podCIDR cannot overlap one that another Node has before the move.";
+            return Some(Finding::new(
+                code,
+                message,
+                "Choose a wider range for the pods.",
+            ));
+        }
         Some(Finding::new(
             code,
             message,
@@ -155,20 +171,39 @@ impl<'s> PodCidrs<'s> {
 
 /// Plans a podCIDR for each slot, and returns whether the new range had enough.
 ///
-/// A podCIDR that is already inside the new range stays. Any other keeps its offset from the start
-/// of the range, if that subnet fits and is free. The rest get the first free subnets.
-fn fill_slots(slots: Vec<Slot<'_>>, replacement: &RangeReplacement, length: u8) -> bool {
-    let new = replacement.new;
-    let mut taken = BTreeSet::new();
-    let mut leaving = Vec::new();
-    for slot in slots {
-        match slot.present {
-            Some(staying) if new.contains(&staying) => {
-                taken.extend(overlapped_subnets(staying, length));
-            }
-            _ => leaving.push(slot),
+/// A podCIDR that is already inside the new range stays, or changes its size where it is. Any other
+/// keeps its offset from the start of the range, if that subnet fits and is free. The rest get the
+/// first free subnets. No Node gets addresses that another has now, so they can move in any order.
+fn fill_slots(slots: Vec<Slot<'_>>, replacement: &RangeReplacement, size: PodCidrSize) -> bool {
+    let (new, length) = (replacement.new, size.length);
+    // How many of the present podCIDRs overlap each subnet.
+    let mut occupants: BTreeMap<IpNet, usize> = BTreeMap::new();
+    let present = slots.iter().filter_map(|slot| slot.present);
+    for pod_cidr in present.filter(|pod_cidr| new.contains(pod_cidr)) {
+        for subnet in overlapped_subnets(pod_cidr, length) {
+            *occupants.entry(subnet).or_default() += 1;
         }
     }
+    let mut leaving = Vec::new();
+    for slot in slots {
+        let Some(inside) = slot.present.filter(|pod_cidr| new.contains(pod_cidr)) else {
+            leaving.push(slot);
+            continue;
+        };
+        if !size.applies_to_all || inside.prefix_len() == length {
+            continue;
+        }
+        match overlapped_subnets(inside, length).first() {
+            Some(own) if occupants[own] == 1 && new.contains(own) => {
+                *slot.planned = own.to_string()
+            }
+            _ => leaving.push(Slot {
+                present: None,
+                ..slot
+            }),
+        }
+    }
+    let mut taken = BTreeSet::from_iter(occupants.into_keys());
 
     let mut unplaced = Vec::new();
     for slot in leaving {

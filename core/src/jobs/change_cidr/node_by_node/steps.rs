@@ -1,24 +1,32 @@
 //! Writes the steps of a move that goes node by node in their order, and those of its rollback. The
 //! steps of one node are its "turn", which `turn.rs` writes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::family::Family;
+use super::leftovers;
+use super::order::{Order, plan_turns};
 use super::survey::Survey;
 use super::turn::{Rollback, Turn};
 use crate::action::{Action, SetFields};
-use crate::cni::NodeSubnets;
+use crate::distro::{KubeProxyRestarts, PodMove};
 use crate::error::Result;
-use crate::jobs::blocks::{downtime, owners, probe};
-use crate::plan::{Draft, RollbackStep};
-use crate::ranges::{RangeMove, family_suffix};
-use crate::snapshot::Object;
-use crate::snapshot::views::{NODE, Pod};
+use crate::jobs::blocks::{batches, downtime, owners, probe};
+use crate::jobs::change_cidr::MoveInputs;
+use crate::plan::{Batch, Draft, RollbackStep, Step, triggers_of};
+use crate::ranges::RangeMove;
 
-/// Adds all steps, and returns what each node goes through.
-pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec<Turn<'s>>> {
+/// What the steps do, for the summary and the findings.
+pub(super) struct Outcome<'s> {
+    pub turns: Vec<Turn<'s>>,
+    /// Whether calls between the old and the new range arrive from a node's address.
+    pub masquerades_between_ranges: bool,
+}
+
+/// Adds all steps.
+pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Outcome<'s>> {
     let mut turns = plan_turns(survey)?;
-    let pod_move = survey.pod_move(&turns)?;
+    let mut pod_move = survey.pod_move(&turns)?;
     let undo_prepare = survey.distro_settings.prepare(&pod_move, draft)?;
     let undo_settings = survey.distro_settings.write_settings(&pod_move, draft)?;
 
@@ -30,24 +38,41 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     }
     draft.start_phase_with("Move one node at a time", no_way_back);
     let network_edit = edit_network_settings(survey, draft)?;
+
+    let mut two_ranges = prepare_for_two_ranges(survey, &turns, &mut pod_move, draft)?;
     for turn in &mut turns {
         turn.network_edit_to_verify = network_edit.config_map_edit.clone();
+        turn.kube_proxy_restarts = two_ranges.kube_proxy.by_node.remove(turn.name());
     }
+
+    let order = Order::of(survey, &turns)?;
+    let undo_steering = steer_pods(&order, &mut turns, draft);
+    draft.add_findings(order.lowered.clone());
+    let all_batches = Vec::from_iter(order.batches().cloned());
+    if all_batches.iter().any(|batch| batch.len() > 1) {
+        draft.rename_phase("Move the nodes in batches");
+    }
+    batches::describe("The nodes move", &all_batches, draft.summary());
     let rollback = Rollback {
         reverse_moves,
         network_edits: network_edit.step_ids,
+        kube_proxy_edits: triggers_of(&two_ranges.kube_proxy.undo_edit),
     };
-    let undo_turns = take_turns(survey, &turns, &rollback, no_way_back, draft)?;
+    let undo_turns = take_turns(survey, &turns, &order, &rollback, no_way_back, draft)?;
     let pods_down = survey.pods.to_move.downtime.sample_pods();
     draft.add_steps(downtime::wait_for(survey.move_inputs.snapshot, &pods_down)?)?;
     let undo_restarts = survey
         .distro_settings
         .restart_with_new_range(&pod_move, draft)?;
 
-    draft.start_phase("Remove the old range");
+    draft.start_phase(if survey.adds_ipv6() || survey.only_resizes() {
+        "Check and store the change"
+    } else {
+        "Remove the old range"
+    });
     let mut undo_removal = Vec::new();
     if let Some(subnets) = &survey.subnet_network {
-        undo_removal = remove_old_ranges(survey, subnets.as_ref(), &turns, &rollback, draft)?;
+        undo_removal = leftovers::remove(survey, subnets.as_ref(), &turns, draft)?;
     }
     let undo_finish = survey.distro_settings.finish(&pod_move, draft)?;
 
@@ -57,6 +82,16 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
     draft.add_rollback(undo_restarts.undo_before_pods_return);
     draft.add_rollback(undo_settings);
     draft.add_rollback(network_edit.undo);
+    if survey.adds_ipv6() {
+        draft.add_rollback(restarts_without_ipv6(survey, &order, &rollback));
+    }
+    draft.add_rollback(two_ranges.kube_proxy.undo_edit);
+    draft.add_rollback(undo_steering);
+    // The removal of the old range may have deleted the exemptions.
+    draft.add_rollback(two_ranges.exemptions.into_iter().map(|step| {
+        let id = step.id.clone();
+        step.for_rollback().triggered_by([&id])
+    }));
     draft.add_rollback(undo_turns);
     draft.add_rollback(undo_restarts.undo_after_pods_return);
     if let Some(back) = rollback.reverse_moves.first() {
@@ -68,9 +103,76 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Vec
         );
         draft.add_rollback([probe.triggered_by(&rollback.network_edits)]);
     }
-    draft.add_rollback(undo_removal);
+    draft.add_rollback(
+        undo_removal
+            .into_iter()
+            .map(|step| step.triggered_by(&rollback.network_edits)),
+    );
     draft.add_rollback(undo_prepare);
-    Ok(turns)
+    Ok(Outcome {
+        turns,
+        masquerades_between_ranges: two_ranges.masquerades,
+    })
+}
+
+/// How the cluster copes while it has pods in two ranges.
+#[derive(Default)]
+struct TwoRanges {
+    kube_proxy: KubeProxyRestarts,
+    /// The steps that keep the network from masquerading. A rollback repeats them.
+    exemptions: Vec<Step>,
+    /// Whether calls between the two ranges arrive from a node's address all the same.
+    masquerades: bool,
+}
+
+fn prepare_for_two_ranges(
+    survey: &Survey<'_>,
+    turns: &[Turn<'_>],
+    pod_move: &mut PodMove,
+    draft: &mut Draft,
+) -> Result<TwoRanges> {
+    let leaves_range = |family: &Family| !family.ranges_beside_new().is_empty();
+    let drains_in_turn = turns.len() > 1 && turns.iter().any(|turn| turn.is_drained);
+    if !drains_in_turn || !survey.families.iter().any(leaves_range) {
+        return Ok(TwoRanges::default());
+    }
+    let kube_proxy = survey
+        .distro_settings
+        .prepare_kube_proxy_for_turns(pod_move, draft)?;
+    pod_move.kube_proxy_restarts_elsewhere |= kube_proxy.is_some();
+    let exemptions = exemptions(survey, turns).filter(|_| kube_proxy.is_some());
+    draft.add_steps(exemptions.iter().flatten().cloned())?;
+    Ok(TwoRanges {
+        kube_proxy: kube_proxy.unwrap_or_default(),
+        masquerades: exemptions.is_none(),
+        exemptions: exemptions.unwrap_or_default(),
+    })
+}
+
+/// The restarts with which the rollback of an added IPv6 range begins. An agent that has both families
+/// would ignore each node that has gone back to IPv4.
+fn restarts_without_ipv6(
+    survey: &Survey<'_>,
+    order: &Order<'_>,
+    rollback: &Rollback,
+) -> Vec<RollbackStep> {
+    let MoveInputs {
+        snapshot, setup, ..
+    } = survey.move_inputs;
+    let mut steps = Vec::new();
+    for batch in order.batches() {
+        for node in batch {
+            let agent = setup
+                .network
+                .restart_agent(snapshot, node, &rollback.reverse_moves);
+            for mut step in agent.restart {
+                step.id.insert_str(0, "first-");
+                step.batch = Batch::among(batch, node);
+                steps.push(step.for_rollback().triggered_by(&rollback.network_edits));
+            }
+        }
+    }
+    steps
 }
 
 /// Why a rollback cannot bring the nodes back, if it cannot.
@@ -87,6 +189,9 @@ fn why_no_way_back(
         return None;
     }
     let network = survey.move_inputs.setup.network.name();
+    if survey.adds_ipv6() {
+        return Some(format!("{network}'s settings had IPv6 before this plan."));
+    }
     Some(format!(
         "{network}'s settings no longer have the range that these nodes are in."
     ))
@@ -123,137 +228,70 @@ fn edit_network_settings(survey: &Survey<'_>, draft: &mut Draft) -> Result<Netwo
     Ok(edit)
 }
 
-/// Decides what each node goes through.
-///
-/// Nodes with a fault go first, because a pod that is evicted from another node may land on one.
-/// Workers go next, so that the control planes are untouched if the move turns out not to work.
-fn plan_turns<'s>(survey: &'s Survey<'s>) -> Result<Vec<Turn<'s>>> {
-    let snapshot = survey.move_inputs.snapshot;
-    let control_planes = survey.move_inputs.setup.distro.control_planes(snapshot)?;
-    let mut nodes: Vec<&Object> = snapshot.all(NODE).collect();
-    nodes.sort_by_key(|node| {
-        let name = node.id.name.as_str();
-        let is_healthy = !survey.faults.contains_key(name);
-        let is_control_plane = control_planes.contains(&name);
-        // `false` sorts before `true`.
-        (is_healthy, is_control_plane)
-    });
-
-    let has_old_setting = |family: &Family| family.configured_old_range.is_some();
-    let edits_network = survey.families.iter().any(has_old_setting);
-    let new_ranges = survey.new_ranges();
-
-    let mut turns = Vec::new();
-    for &node in &nodes {
-        let name = node.id.name.as_str();
-        let pod_cidrs = survey.pod_cidrs.change_of(name);
-        let is_drained = survey.must_drain(node)?;
-        // An interrupted plan may have recreated the Node without restarting anything.
-        let is_or_was_recreated = pod_cidrs.is_some() || survey.was_interrupted();
-        let mut turn = Turn {
-            node,
-            pod_cidrs,
-            has_fault: survey.faults.contains_key(name),
-            is_drained,
-            restarts_cni_agent: is_or_was_recreated,
-            restarts_kubelet: is_or_was_recreated,
-            other_node_to_probe: None,
-            network_edit_to_verify: None,
-        };
-        if let Some(subnets) = &survey.subnet_network {
-            let has_new_ranges = new_ranges
-                .iter()
-                .all(|&new| subnets.is_running_with(name, new));
-            let runs_with_old_range = survey.is_old_range_in_use && !has_new_ranges;
-            turn.restarts_cni_agent =
-                is_drained || turn.has_fault || edits_network || runs_with_old_range;
-            // A node that an interrupted plan has finished is no longer drained or restarted.
-            turn.restarts_kubelet = is_or_was_recreated && is_drained;
-        } else {
-            // Under IP pools, other nodes drop their routes to a node while its Node is deleted. A
-            // probe between two nodes shows that those routes are back.
-            turn.other_node_to_probe = nodes
-                .iter()
-                .map(|other| other.id.name.as_str())
-                .find(|other| *other != name);
+/// Makes the pods of both ranges keep their source addresses, if the network can be made to. Returns
+/// the steps, which a rollback repeats, or `None` if calls between the ranges are masqueraded.
+fn exemptions(survey: &Survey<'_>, turns: &[Turn<'_>]) -> Option<Vec<Step>> {
+    let subnets = survey.subnet_network.as_ref()?;
+    let mut steps = Vec::new();
+    for node in turns.iter().map(Turn::name) {
+        for family in &survey.families {
+            for old in family.ranges_beside_new() {
+                let step = subnets.exempt_from_masquerading(node, old, family.new_range())?;
+                steps.push(step.in_batch(Batch::new("exempt", node)));
+            }
         }
-        turns.push(turn);
     }
-    Ok(turns)
+    Some(steps)
+}
+
+/// Taints the nodes that move after the first batch, so that evicted pods go to nodes that have
+/// already moved. Each node's turn removes its taint. Returns the rollback.
+fn steer_pods(order: &Order<'_>, turns: &mut [Turn<'_>], draft: &mut Draft) -> Vec<RollbackStep> {
+    let later_nodes = BTreeSet::from_iter(order.batches().skip(1).flatten().copied());
+    // With only one other node, the pods have no choice.
+    let has_choice = turns.len() > 2;
+    let mut undo = Vec::new();
+    for turn in turns {
+        let needs_taint = has_choice && turn.is_drained && later_nodes.contains(turn.name());
+        if needs_taint && !turn.is_steered_around {
+            turn.is_steered_around = true;
+            let step = turn.steer_away().in_batch(Batch::new("steer", turn.name()));
+            undo.extend(step.undo());
+            // The same plan removes the taint, so neither step needs to be simulated.
+            draft.add_step_without_simulating(step);
+        }
+    }
+    undo
 }
 
 /// Adds every node's steps, and returns their rollback.
-///
-/// A pod with no controller must be deleted for good before its node moves. So the nodes that have
-/// such a pod come last: until then, a rollback can still restore everything.
 fn take_turns(
     survey: &Survey<'_>,
     turns: &[Turn<'_>],
+    order: &Order<'_>,
     rollback: &Rollback,
     no_way_back: Option<&str>,
     draft: &mut Draft,
 ) -> Result<Vec<RollbackStep>> {
-    let pods = &survey.pods.to_move;
-    let mut nodes_with_unmanaged_pods = BTreeSet::new();
-    for object in &pods.unmanaged {
-        nodes_with_unmanaged_pods.insert(object.view::<Pod>()?.spec.node_name);
-    }
-    let (last_turns, first_turns): (Vec<_>, Vec<_>) = turns
-        .iter()
-        .partition(|turn| nodes_with_unmanaged_pods.contains(&turn.node.id.name));
-
+    let turns_by_node: HashMap<&str, &Turn<'_>> =
+        turns.iter().map(|turn| (turn.name(), turn)).collect();
     let mut undo_by_node = Vec::new();
-    for turn in first_turns {
-        undo_by_node.push(turn.take(survey, rollback, draft)?);
-    }
-    pods.delete_unmanaged(
+    let mut take_batches = |batches: &[Vec<&str>], draft: &mut Draft| -> Result<()> {
+        for batch in batches {
+            for node in batch {
+                undo_by_node.push(draft.in_batch(Batch::among(batch, node), |draft| {
+                    turns_by_node[node].take(survey, rollback, draft)
+                })?);
+            }
+        }
+        Ok(())
+    };
+    take_batches(&order.first, draft)?;
+    survey.pods.to_move.delete_unmanaged(
         "The pod would lose its network when its node's bridge is deleted.",
         draft,
     )?;
     draft.start_phase_with("Move the remaining nodes", no_way_back);
-    for turn in last_turns {
-        undo_by_node.push(turn.take(survey, rollback, draft)?);
-    }
+    take_batches(&order.with_unmanaged_pods, draft)?;
     Ok(undo_by_node.into_iter().rev().flatten().collect())
-}
-
-/// Checks the new ranges, and then deletes the rules and routes that remain of the old ones. The
-/// rollback does the same for the new ranges.
-fn remove_old_ranges(
-    survey: &Survey<'_>,
-    subnets: &dyn NodeSubnets,
-    turns: &[Turn<'_>],
-    rollback: &Rollback,
-    draft: &mut Draft,
-) -> Result<Vec<RollbackStep>> {
-    let restarts_cni_agents = turns.iter().any(|turn| turn.restarts_cni_agent);
-    if restarts_cni_agents {
-        for ranges in survey.families.iter().map(Family::cluster_move) {
-            let name = format!("probe-after-move{}", family_suffix(ranges.new));
-            let why = "The old range is removed only if this check passes.";
-            draft.add_step(probe::pod_network(&name, why, &ranges, survey.pods.has_dns))?;
-        }
-    }
-    let mut undo = Vec::new();
-    for node in turns.iter().map(|turn| &turn.node.id.name) {
-        for family in &survey.families {
-            let replacement = &family.replacement;
-            let new = replacement.new;
-            for old in family.old_subnet_ranges() {
-                if restarts_cni_agents || subnets.has_leftovers(node, old, replacement)? {
-                    draft.add_step(subnets.remove_leftovers(node, old, new, replacement))?;
-                }
-            }
-            if let Some(restored) = family.configured_old_range {
-                // The rollback removes the leftovers of the new range, and keeps the restored one.
-                let remove_new = subnets.remove_leftovers(node, new, restored, replacement);
-                undo.push(
-                    remove_new
-                        .for_rollback()
-                        .triggered_by(&rollback.network_edits),
-                );
-            }
-        }
-    }
-    Ok(undo)
 }

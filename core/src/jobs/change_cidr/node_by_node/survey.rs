@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::family::Family;
 use super::faults::{self, Fault, Faults};
-use super::pod_cidrs::PodCidrs;
+use super::pod_cidrs::{PodCidrSize, PodCidrs};
 use super::turn::Turn;
 use crate::cidr;
 use crate::cni::{NodeSubnets, Strategy};
@@ -19,7 +19,7 @@ use crate::jobs::change_cidr::{MoveInputs, address_space, checks, source_address
 use crate::plan::Draft;
 use crate::ranges::{RangeMove, RangeReplacement, RangeSetting, RangeUse};
 use crate::snapshot::Object;
-use crate::snapshot::views::Pod;
+use crate::snapshot::views::{POD, Pod};
 
 /// The facts from which the move is planned.
 pub(super) struct Survey<'s> {
@@ -36,7 +36,7 @@ pub(super) struct Survey<'s> {
     pub pods: PodSurvey<'s>,
     /// The nodes that get another subnet even if theirs is inside the new range. A Flannel that
     /// runs as a host service drops a subnet that its new settings do not allow, such as one with
-    /// the wrong prefix length. A repair of a podCIDR or a bridge changes the subnet too.
+    /// the wrong prefix length. So does a node whose podCIDR is repaired or resized.
     nodes_losing_subnet: BTreeSet<String>,
     /// Whether a setting, a rule or a Node still shows an old range.
     pub is_old_range_in_use: bool,
@@ -49,6 +49,7 @@ impl<'s> Survey<'s> {
             snapshot,
             intent,
             setup,
+            ..
         } = move_inputs;
         let subnet_network = match setup.network.strategy() {
             Strategy::NodeByNode(network) => Some(network.survey(snapshot)?),
@@ -81,6 +82,9 @@ impl<'s> Survey<'s> {
 
     /// Whether the pods already have a range in the address family of `new`.
     fn has_range_in_family_of(&self, new: IpNet) -> Result<bool> {
+        if self.adds_ipv6() {
+            return Ok(true);
+        }
         let Some(subnets) = &self.subnet_network else {
             // The move between IP pools has already checked this.
             return Ok(true);
@@ -98,6 +102,7 @@ impl<'s> Survey<'s> {
         let move_inputs = self.move_inputs;
         let service_ranges = address_space::service_ranges(move_inputs)?;
         let mut replacement = RangeReplacement::new(new, RangeUse::Pods);
+        replacement.added_beside = move_inputs.added_beside;
         replacement.add_old(move_inputs.intent.previous.iter().copied());
         self.distro_settings.find_old_ranges(&mut replacement);
         // On MicroK8s, a setting can keep an unused default that overlaps the service range. No pod
@@ -120,16 +125,39 @@ impl<'s> Survey<'s> {
             replacement.add_old(network_ranges);
             configured_old_range = subnets.configured_range_to_replace(new);
         }
+        if let Some(ipv4) = replacement.added_beside {
+            configured_old_range = self.survey_addition(ipv4, draft)?;
+        }
 
         let address_space =
             address_space::around(move_inputs, new, replacement.old.clone(), service_ranges)?;
         replacement.external_networks = address_space.external_networks();
         let faults = self.find_faults(new)?;
         let is_allocated = self.distro_settings.pod_cidr_allocation() != PodCidrAllocation::Off;
+        let chosen_length = move_inputs.intent.pod_cidr_length(new);
         if move_inputs.setup.network.uses_pod_cidrs() || is_allocated {
-            let length = self.distro_settings.pod_cidr_length(new);
-            let pod_cidrs = &mut self.pod_cidrs;
-            draft.add_findings(pod_cidrs.assign(&replacement, length, &address_space, &faults));
+            let length = chosen_length.or(self.distro_settings.pod_cidr_length(new));
+            let size = PodCidrSize {
+                length: length.unwrap_or(cidr::default_pod_cidr_length(new)),
+                applies_to_all: chosen_length.is_some(),
+            };
+            // A network with IP pools needs no second podCIDR, so the range's size is only checked.
+            let mut scratch;
+            let pod_cidrs = if self.adds_ipv6() && self.subnet_network.is_none() {
+                scratch = PodCidrs::of(move_inputs.snapshot)?;
+                &mut scratch
+            } else {
+                &mut self.pod_cidrs
+            };
+            draft.add_findings(pod_cidrs.assign(&replacement, size, &address_space, &faults));
+        }
+        if let Some(length) = chosen_length {
+            self.is_old_range_in_use |= !self.distro_settings.has_pod_cidr_length(new, length)?;
+            for (node, pod_cidr) in self.pod_cidrs.present_in_family_of(new) {
+                if pod_cidr.is_some_and(|pod_cidr| pod_cidr.prefix_len() != length) {
+                    self.nodes_losing_subnet.insert(node.into());
+                }
+            }
         }
         for (node, fault) in faults {
             if fault != Fault::NoPodCidr {
@@ -141,14 +169,57 @@ impl<'s> Survey<'s> {
             replacement,
             address_space,
             configured_old_range,
+            chosen_length,
             known_old_ranges: BTreeSet::new(),
             guessed_old_ranges: BTreeSet::new(),
         });
         Ok(())
     }
 
+    /// Whether this part of the plan adds an IPv6 range, and moves none.
+    pub(super) fn adds_ipv6(&self) -> bool {
+        self.move_inputs.added_beside.is_some()
+    }
+
+    /// Whether the podCIDRs only change their size, inside the ranges that they are in.
+    pub(super) fn only_resizes(&self) -> bool {
+        let keeps_range = |family: &Family| family.cluster_move().old.is_empty();
+        let resizes = self
+            .families
+            .iter()
+            .any(|family| family.chosen_length.is_some());
+        resizes && !self.adds_ipv6() && self.families.iter().all(keeps_range)
+    }
+
+    /// Finds the nodes whose pods have no IPv6 yet. Returns the IPv4 range, if a rollback can return
+    /// to it alone.
+    fn survey_addition(&mut self, ipv4: IpNet, draft: &mut Draft) -> Result<Option<IpNet>> {
+        let MoveInputs {
+            snapshot, setup, ..
+        } = self.move_inputs;
+        // An interrupted run may have edited a setting without the restart.
+        self.is_old_range_in_use = true;
+        let Some(subnets) = &self.subnet_network else {
+            return Ok(None);
+        };
+        let mut ipv4_faults = faults::find(&self.pod_cidrs, subnets.as_ref(), ipv4)?;
+        // Each node's turn deletes its bridge anyway.
+        ipv4_faults.retain(|_, fault| *fault != Fault::MisplacedBridge);
+        draft.add_findings(faults::blocker_for_ipv6(&ipv4_faults, ipv4));
+        for object in snapshot.all(POD) {
+            let pod: Pod = object.view()?;
+            if pod.has_only_ipv4() {
+                self.nodes_losing_subnet.insert(pod.spec.node_name);
+            }
+        }
+        let settings = setup.network.range_settings(snapshot)?;
+        let has_only_ipv4 = settings.iter().all(|setting| setting.range == ipv4);
+        Ok(has_only_ipv4.then_some(ipv4))
+    }
+
     fn find_faults(&self, new: IpNet) -> Result<Faults<'s>> {
         match &self.subnet_network {
+            _ if self.adds_ipv6() => Ok(Faults::new()),
             Some(subnets) if self.move_inputs.setup.network.uses_pod_cidrs() => {
                 faults::find(&self.pod_cidrs, subnets.as_ref(), new)
             }
@@ -189,6 +260,12 @@ impl<'s> Survey<'s> {
         }
         let families = self.families.iter();
         Ok(families.map(|family| family.node_move(&pod_ips)).collect())
+    }
+
+    /// How many nodes the intent lets move at once.
+    pub(super) fn nodes_at_once(&self) -> usize {
+        let intent = self.move_inputs.intent;
+        intent.nodes_at_once(self.pod_cidrs.node_count())
     }
 
     pub(super) fn new_ranges(&self) -> Vec<IpNet> {
@@ -259,11 +336,18 @@ impl<'s> Survey<'s> {
             ranges_left_alone: Vec::new(),
             required_pod_cidr_ranges: self.pod_cidr_ranges()?,
             changes_pod_cidrs: self.pod_cidrs.changes_any(),
+            pod_cidr_lengths: self
+                .families
+                .iter()
+                .filter_map(Family::resized_range)
+                .collect(),
+            nodes_at_once: self.nodes_at_once(),
             // A kube-proxy that was switched to detecting pods by interface is switched back at the
             // end of the move, which restarts it.
-            kube_proxy_restarts_later: source_addresses::kube_proxy_detects_pods_by_interface(
+            kube_proxy_restarts_elsewhere: source_addresses::kube_proxy_detects_pods_by_interface(
                 self.move_inputs,
             )?,
+            only_resizes: self.only_resizes(),
             changed_interfaces,
             has_builtin_network: self.move_inputs.setup.has_builtin_network,
         })

@@ -9,10 +9,9 @@ use super::survey::Survey;
 use crate::action::wait::{HostReady, NodeNetworkWorks, Wait};
 use crate::action::{
     Action, EvictPodNetworkPods, RecreateNodePods, RecreateWithAddresses, RestartUnit, SetFields,
-    Target,
+    SteerPods, Target,
 };
 use crate::cni::AgentRestart;
-use crate::distro::Distro;
 use crate::distro::RestartAndWait;
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
@@ -30,6 +29,8 @@ pub(super) struct Rollback {
     pub reverse_moves: Vec<RangeMove>,
     /// The ids of the steps that have edited the network's settings.
     pub network_edits: Vec<String>,
+    /// The ids of the steps that have given kube-proxy the new range.
+    pub kube_proxy_edits: Vec<String>,
 }
 
 /// A node's turn: what happens to one node before the plan goes on to the next.
@@ -49,6 +50,10 @@ pub(super) struct Turn<'s> {
     /// The plan's edit of the network's settings. The turn begins only if that edit is still in
     /// place.
     pub network_edit_to_verify: Option<Box<SetFields>>,
+    /// The restart of the node's kube-proxy with the new range, and that of a rollback.
+    pub kube_proxy_restarts: Option<(Step, Step)>,
+    /// Whether the Node has the taint that steers pods away from it when its turn begins.
+    pub is_steered_around: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +62,32 @@ enum Towards {
     OldRange,
 }
 
-impl Turn<'_> {
+impl<'s> Turn<'s> {
+    pub(super) fn name(&self) -> &'s str {
+        &self.node.id.name
+    }
+
+    pub(super) fn does_anything(&self) -> bool {
+        self.is_drained
+            || self.pod_cidrs.is_some()
+            || self.has_fault
+            || self.restarts_cni_agent
+            || self.restarts_kubelet
+            || self.kube_proxy_restarts.is_some()
+            || self.is_steered_around
+    }
+
+    pub(super) fn steer_away(&self) -> Step {
+        let why = "A pod that was evicted to this node would have to be evicted again.";
+        self.steering_step("steer-away", why, true)
+    }
+
+    fn steering_step(&self, name: &str, why: &str, away: bool) -> Step {
+        let target = Target::named(self.node.id.clone());
+        let id = format!("{name}@{}", self.name());
+        Step::new(&id, why, SteerPods { target, away })
+    }
+
     pub(super) fn gets_first_pod_cidr(&self) -> bool {
         self.pod_cidrs
             .is_some_and(|change| change.before.is_empty())
@@ -83,12 +113,23 @@ impl Turn<'_> {
             let cordon = cordon::set(&format!("cordon@{name}"), self.node, target())?;
             undo_cordon = self.add_cordon_change(cordon, draft)?;
         }
+        if self.is_steered_around {
+            let why = "Once the node has moved, it should take the pods of those that follow.";
+            let step = self.steering_step("end-steering", why, false);
+            if SteerPods::has_taint(self.node)? {
+                draft.add_step(step)?;
+            } else {
+                draft.add_step_without_simulating(step);
+            }
+        }
         let mut node_change_ids = Vec::new();
         for step in self.steps(survey, &survey.moves_on(name)?, Towards::NewRange)? {
-            let changes_node = matches!(
-                step.action,
-                Action::RecreateWithAddresses(_) | Action::HostCommand(_)
-            );
+            let changes_node = match step.action {
+                Action::RecreateWithAddresses(_) | Action::HostCommand(_) => true,
+                // The kubelet then gives its Node an IPv6 address.
+                Action::RestartUnit(_) => survey.adds_ipv6(),
+                _ => false,
+            };
             let id = draft.add_step(step)?;
             if changes_node {
                 node_change_ids.push(id);
@@ -116,11 +157,16 @@ impl Turn<'_> {
                 let mut triggers = node_change_ids.clone();
                 // Even if the run never reached this node, its agent may have restarted by itself
                 // and read the new settings. So the edit of those settings also triggers the
-                // restart in the rollback.
-                if agent_restart.contains(&step) {
+                // restart in the rollback. After IPv6 was added, an earlier step has seen to that.
+                if agent_restart.contains(&step) && !survey.adds_ipv6() {
                     triggers.extend_from_slice(&rollback.network_edits);
                 }
-                undo.push(step.for_rollback().triggered_by(&triggers));
+                // The same goes for kube-proxy, which needs no restart if its settings stay.
+                if self.kube_proxy_restart(Towards::OldRange) == Some(&step) {
+                    undo.push(step.triggered_by(&rollback.kube_proxy_edits));
+                } else {
+                    undo.push(step.for_rollback().triggered_by(&triggers));
+                }
             }
         }
         undo.extend(undo_cordon);
@@ -152,6 +198,14 @@ impl Turn<'_> {
             draft.add_step_without_simulating(step);
         }
         Ok(change.undo)
+    }
+
+    fn kube_proxy_restart(&self, towards: Towards) -> Option<&Step> {
+        let (forward, backward) = self.kube_proxy_restarts.as_ref()?;
+        Some(match towards {
+            Towards::NewRange => forward,
+            Towards::OldRange => backward,
+        })
     }
 
     fn agent_restart(&self, survey: &Survey<'_>, moves: &[RangeMove]) -> AgentRestart {
@@ -205,8 +259,9 @@ impl Turn<'_> {
         let agent = self.agent_restart(survey, moves);
         steps.extend(agent.clean_up_before);
         steps.extend(agent.restart);
+        steps.extend(self.kube_proxy_restart(towards).cloned());
         if self.restarts_kubelet {
-            steps.extend(self.restart_kubelet(survey.move_inputs.setup.distro)?);
+            steps.extend(self.restart_kubelet(survey)?);
         }
         steps.extend(agent.clean_up_after);
 
@@ -231,6 +286,8 @@ impl Turn<'_> {
                 nodes,
                 dns: false,
                 is_down_before_run: self.has_fault,
+                // Once the agents have restarted, a last probe checks all nodes together.
+                keeps_servers: self.restarts_cni_agent && matches!(towards, Towards::NewRange),
             };
             steps.push(probe::nodes(&step_name, why, works));
         }
@@ -268,10 +325,15 @@ impl Turn<'_> {
         Step::new(&format!("set-pod-cidr@{}", self.node.id.name), why, set)
     }
 
-    fn restart_kubelet(&self, distro: &dyn Distro) -> Result<Vec<Step>> {
+    fn restart_kubelet(&self, survey: &Survey<'_>) -> Result<Vec<Step>> {
+        let distro = survey.move_inputs.setup.distro;
         let name = &self.node.id.name;
         let node: Node = self.node.view()?;
-        let why = "The kubelet registers its CSI drivers with the new Node only when it starts.";
+        let why = if survey.adds_ipv6() {
+            "The kubelet reads --node-ip only when it starts."
+        } else {
+            "The kubelet registers its CSI drivers with the new Node only when it starts."
+        };
         let restart = Step::new(
             "restart-kubelet",
             why,

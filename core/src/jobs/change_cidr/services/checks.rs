@@ -23,7 +23,11 @@ const FEWEST_HOST_BITS: u8 = 3;
 const MOST_HOST_BITS: u8 = 20;
 
 /// The blocker for a range that the distribution or the API server would refuse for its size.
-pub(super) fn size(new: IpNet, distro: &dyn Distro, has_service_cidrs: bool) -> Option<Finding> {
+pub(in crate::jobs::change_cidr) fn size(
+    new: IpNet,
+    distro: &dyn Distro,
+    has_service_cidrs: bool,
+) -> Option<Finding> {
     let (who, allowed) = match distro.service_range().size_limits_in_bits() {
         Some(limits) => (distro.name(), limits),
         None if has_service_cidrs => ("the API server", FEWEST_HOST_BITS..=u8::MAX),

@@ -20,17 +20,30 @@ use super::checks::{no_range_of_family, unready_nodes};
 use super::{MoveInputs, address_space, summary};
 use crate::cidr;
 use crate::error::Result;
+use crate::jobs::blocks::batches;
 use crate::plan::Draft;
 use crate::ranges::{RangeReplacement, RangeUse};
 use crate::text::{counted, listed};
+pub(super) use checks::size as check_size;
+pub(super) use service_cidrs::SecondRange;
 use steps::Outcome;
 use survey::Survey;
 
+/// When the same plan moves the pods to another range.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PodsMove {
+    Never,
+    Earlier,
+    /// In a gap that this part leaves, if the pods keep working meanwhile.
+    InBetween,
+}
+
 pub(super) fn plan(
     move_inputs: MoveInputs<'_>,
+    pods_move: PodsMove,
     draft: &mut Draft,
 ) -> Result<Vec<RangeReplacement>> {
-    let mut survey = Survey::take(move_inputs)?;
+    let mut survey = Survey::take(move_inputs, pods_move)?;
     assign_ips(&mut survey, draft)?;
     let services = counted(survey.ips.services.len(), "Service");
     let platform = summary::platform(move_inputs)?;
@@ -45,7 +58,16 @@ pub(super) fn plan(
     }
 
     survey.keeps_old_ips = admission::allows_old_ips(&survey)?;
+    let lowered = survey.divide_nodes()?;
     let outcome = steps::write(&survey, draft)?;
+    if outcome.changes_dns {
+        batches::describe(
+            "The kubelets restart",
+            &survey.node_batches,
+            draft.summary(),
+        );
+    }
+    draft.add_findings(lowered.filter(|_| outcome.changes_dns));
     draft.add_findings(admission::check_webhooks(&survey, outcome.replaces_pods)?);
     draft.add_findings(admission::check_balancer_class(&survey));
     draft.add_findings(checks::stray_dns(&survey)?);
@@ -160,7 +182,7 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
         summary
             .changes
             .push("The DNS address of every kubelet.".into());
-        summary.restarts.push("Each kubelet, one at a time.".into());
+        summary.restarts.push("Each kubelet.".into());
     }
     if outcome.replaces_default_cidr {
         summary.changes.push(
@@ -170,12 +192,16 @@ fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
         );
     }
     if outcome.replaces_pods {
-        summary.restarts.push(if survey.keeps_old_ips {
-            "Every pod that has a controller, one at a time and within its disruption budget."
-                .into()
-        } else {
-            "Every pod that has a controller, all at once.".into()
-        });
+        summary
+            .restarts
+            .push(if survey.pods_move == PodsMove::InBetween {
+                "Every other pod that has a controller, such as those on the hosts' network.".into()
+            } else if survey.keeps_old_ips {
+                "Every pod that has a controller, one at a time and within its disruption budget."
+                    .into()
+            } else {
+                "Every pod that has a controller, all at once.".into()
+            });
         let loss = "Each pod loses its open connections, and the contents of its emptyDir volumes.";
         summary.disruption.push(loss.into());
     }

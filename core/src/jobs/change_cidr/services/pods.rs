@@ -1,7 +1,10 @@
 //! Reports the risks of replacing every pod. A move of the Services must replace them, because a
 //! pod keeps the IPs of DNS and of the API that it was given at its start.
 
+use std::net::IpAddr;
+
 use super::survey::Survey;
+use crate::cidr;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::jobs::change_cidr::affected_pods::AffectedPods;
@@ -21,7 +24,7 @@ pub(super) fn report_consequences(survey: &Survey<'_>, draft: &mut Draft) -> Res
         }
         if pod.would_be_recreated() {
             replaced.add(object, pod);
-        } else {
+        } else if !is_deleted_by_pod_move(survey, &pod) {
             left_running.push(Place::object(&object.id));
         }
     }
@@ -44,6 +47,15 @@ pub(super) fn report_consequences(survey: &Survey<'_>, draft: &mut Draft) -> Res
     }
     draft.add_findings(findings);
     Ok(())
+}
+
+/// Whether a pod without a controller is outside the pods' new range, so that their move deletes it.
+fn is_deleted_by_pod_move(survey: &Survey<'_>, pod: &Pod) -> bool {
+    let is_outside = |&address: &IpAddr| {
+        let mut new_ranges = survey.move_inputs.intent.pods.iter();
+        new_ranges.any(|new| cidr::same_family(*new, address.into()) && !new.contains(&address))
+    };
+    pod.addresses().iter().any(is_outside)
 }
 
 fn budgets_bypassed(snapshot: &Snapshot) -> Option<Finding> {

@@ -3,6 +3,7 @@
 //! The default ServiceCIDR cannot be edited, and cannot be deleted while it alone covers a
 //! Service's IP. So a temporary one holds the new range until the default one has been recreated.
 
+use ipnet::IpNet;
 use serde_json::json;
 
 use super::survey::Survey;
@@ -13,8 +14,8 @@ use crate::field_edits::FieldEdits;
 use crate::object_addresses;
 use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::replace_range;
-use crate::snapshot::ObjectRef;
 use crate::snapshot::views::SERVICE_CIDR;
+use crate::snapshot::{ObjectRef, Snapshot};
 
 pub(super) const DEFAULT_NAME: &str = "kubernetes";
 pub(super) const TEMPORARY_NAME: &str = "kuberefit-move";
@@ -28,6 +29,10 @@ pub(super) struct ServiceCidrs {
 
 fn temporary_id() -> ObjectRef {
     SERVICE_CIDR.named("", TEMPORARY_NAME)
+}
+
+fn default_id() -> ObjectRef {
+    SERVICE_CIDR.named("", DEFAULT_NAME)
 }
 
 impl ServiceCidrs {
@@ -106,12 +111,62 @@ impl ServiceCidrs {
     }
 }
 
+/// An IPv6 range that the default ServiceCIDR does not have yet. The first API server that starts with
+/// the range adds it.
+pub(in crate::jobs::change_cidr) struct SecondRange {
+    before: Vec<String>,
+    after: Vec<String>,
+}
+
+impl SecondRange {
+    pub(in crate::jobs::change_cidr) fn of(
+        snapshot: &Snapshot,
+        range: IpNet,
+    ) -> Result<Option<Self>> {
+        let Some(object) = snapshot.get(&default_id()) else {
+            return Ok(None);
+        };
+        let before = object_addresses::cluster_ips_or_pod_cidrs(&object.read()?);
+        let after = [before.clone(), vec![range.to_string()]].concat();
+        Ok((before.len() == 1).then_some(Self { before, after }))
+    }
+
+    pub(in crate::jobs::change_cidr) fn await_addition(&self) -> Step {
+        let [before, after] =
+            [&self.before, &self.after].map(|ranges| json!({"spec": {"cidrs": ranges}}));
+        let changed = FieldsChanged {
+            object: default_id(),
+            edits: FieldEdits::between(&before, &after),
+        };
+        let why = "The API server adds its second range to this object when it starts.";
+        Step::new(
+            "await-second-range",
+            why,
+            Wait::new(changed, READY_TIMEOUT_MINUTES),
+        )
+    }
+
+    /// The steps with which a rollback takes the range out again.
+    pub(in crate::jobs::change_cidr) fn removal(&self) -> Vec<Step> {
+        let temporary = ServiceCidrs {
+            recreate_default: None,
+            temporary_ranges: self.before.clone(),
+        };
+        let recreate =
+            RecreateWithAddresses::new(default_id(), self.after.clone(), self.before.clone());
+        let why = "A ServiceCIDR can gain a second range, but cannot lose it.";
+        let mut steps = Vec::from(temporary.creation_steps("cover-ipv4-range"));
+        steps.extend([
+            Step::new("drop-second-range", why, recreate),
+            await_ready("drop-second-range", default_id()),
+            deletion_step("uncover-ipv4-range"),
+        ]);
+        steps
+    }
+}
+
 fn recreate_default(survey: &Survey<'_>) -> Result<Option<RecreateWithAddresses>> {
-    let Some(object) = survey
-        .move_inputs
-        .snapshot
-        .get(&SERVICE_CIDR.named("", DEFAULT_NAME))
-    else {
+    let Some(object) = survey.move_inputs.snapshot.get(&default_id()) else {
         return Ok(None);
     };
     let before = object_addresses::cluster_ips_or_pod_cidrs(&object.read()?);

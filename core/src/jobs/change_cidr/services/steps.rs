@@ -7,16 +7,16 @@ use serde_json::json;
 
 use super::service_cidrs::ServiceCidrs;
 use super::survey::{FORMER_RANGES, STALE_PODS, Survey, annotated_object};
-use super::{recreate, trial};
+use super::{PodsMove, recreate, trial};
 use crate::action::services_with_old_ips;
 use crate::action::wait::NodeNetworkWorks;
-use crate::action::wait::{RecordRunningPods, Wait};
+use crate::action::wait::{RecordRunningPods, RecordStalePods, Wait};
 use crate::action::{Action, DropOldServiceIps, ReplaceAllPods};
 use crate::distro::ServiceMove;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
-use crate::jobs::change_cidr::progress_annotations;
-use crate::plan::{Draft, RollbackStep, Step, triggers_of};
+use crate::jobs::change_cidr::{MoveInputs, progress_annotations};
+use crate::plan::{Batch, Draft, RollbackStep, Step, triggers_of};
 use crate::snapshot::views::NODE;
 
 const NOTE_PODS_TIMEOUT_MINUTES: u64 = 5;
@@ -64,13 +64,38 @@ fn write_phases(
     draft.start_phase("Give the kubelets the new DNS address");
     let undo_dns = service_range.set_cluster_dns(service_move, draft)?;
 
+    // Without their old IPs, the Services are down until every pod has been replaced.
+    let replaces_one_by_one = replaces_pods && survey.keeps_old_ips;
+    if replaces_one_by_one {
+        let why = "Any pod that starts from now on has the new addresses.";
+        let note = Wait::new(RecordStalePods {}, NOTE_PODS_TIMEOUT_MINUTES);
+        draft.add_step(Step::new("note-stale-pods", why, note))?;
+        if survey.pods_move == PodsMove::InBetween {
+            draft.leave_gap();
+        }
+    }
+
     draft.start_phase("Replace the pods");
-    let pod_steps = pod_steps(survey, replaces_pods)?;
-    draft.add_steps(pod_steps.clone())?;
+    if replaces_one_by_one && !draft.has_gap() {
+        replace_network_agents(survey, draft)?;
+    }
+    // No Service is in the old range any more, and a ServiceCIDR takes ten seconds to go.
+    let lane = |name: &str| replaces_pods.then(|| Batch::new("replace", name));
+    let renewal = replaces_pods.then(|| renew_pods(survey));
+    draft.in_batch(lane("pods"), |draft| {
+        draft.add_steps(renewal.clone())?;
+        Ok(Vec::new())
+    })?;
+    let cidr_lane = lane("service-cidrs");
+    let undo_default = draft.in_batch(cidr_lane.clone(), |draft| {
+        service_cidrs.replace_default(draft)
+    })?;
+    let undo_temporary_deletion =
+        draft.in_batch(cidr_lane, |draft| service_cidrs.delete_temporary(draft))?;
+    let last_steps = drop_old_ips_and_probe(survey, replaces_pods)?;
+    draft.add_steps(last_steps.clone())?;
 
     draft.start_phase("Remove the old range");
-    let undo_default = service_cidrs.replace_default(draft)?;
-    let undo_temporary_deletion = service_cidrs.delete_temporary(draft)?;
     let undo_stored_range = service_range.store_service_range(service_move, draft)?;
     let removals = json!({FORMER_RANGES: null, STALE_PODS: null});
     let undo_annotation_removal = progress_annotations::write(
@@ -97,7 +122,7 @@ fn write_phases(
     draft.add_rollback(undo_default);
     draft.add_rollback(undo_services);
     draft.add_rollback(undo_dns);
-    draft.add_rollback(pod_steps.into_iter().map(|step| {
+    draft.add_rollback(renewal.into_iter().chain(last_steps).map(|step| {
         sparing_older_pods(step)
             .for_rollback()
             .triggered_by(&ip_change_ids)
@@ -113,6 +138,7 @@ fn write_phases(
 fn sparing_older_pods(mut step: Step) -> Step {
     if let Action::ReplaceAllPods(replace) = &mut step.action {
         replace.spares_older_pods = true;
+        replace.only_recorded_pods = false;
     }
     step
 }
@@ -162,23 +188,39 @@ fn write_annotations(
     )
 }
 
-/// The steps that replace the pods, take the Services' old IPs away, and check the result.
-fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
+const WHY_REPLACE: &str = "A pod is given the IPs of DNS and of the Services when it starts, and keeps \
+    them until it is replaced.";
+
+fn replace_network_agents(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
+    let MoveInputs {
+        snapshot, setup, ..
+    } = survey.move_inputs;
+    for batch in &survey.node_batches {
+        for node in batch {
+            if let Some(action) = setup.network.quick_agent_replacement(snapshot, node) {
+                let mut step = Step::new("renew-agent", WHY_REPLACE, action);
+                step.batch = Batch::among(batch, node);
+                draft.add_step(step)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn renew_pods(survey: &Survey<'_>) -> Step {
+    let replace = ReplaceAllPods {
+        at_once: !survey.keeps_old_ips,
+        spares_older_pods: false,
+        only_recorded_pods: survey.keeps_old_ips,
+        rolling_restarts: false,
+    };
+    Step::new("renew-pods", WHY_REPLACE, replace)
+}
+
+/// The steps that take the Services' old IPs away, and check the result.
+fn drop_old_ips_and_probe(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
     let snapshot = survey.move_inputs.snapshot;
     let mut steps = Vec::new();
-    if replaces_pods {
-        let why = "A pod is given the IPs of DNS and of the Services when it starts, and keeps \
-            them until it is replaced.";
-        steps.push(Step::new(
-            "renew-pods",
-            why,
-            ReplaceAllPods {
-                at_once: !survey.keeps_old_ips,
-                spares_older_pods: false,
-                rolling_restarts: false,
-            },
-        ));
-    }
     let adds_old_ips = survey.moves_any_service() && survey.keeps_old_ips;
     if adds_old_ips || !services_with_old_ips(snapshot)?.is_empty() {
         steps.push(Step::new(
@@ -194,6 +236,7 @@ fn pod_steps(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Step>> {
             .collect();
         let has_dns = survey.ips.services.iter().any(|service| service.is_dns());
         let works = NodeNetworkWorks {
+            keeps_servers: false,
             nodes,
             dns: has_dns,
             is_down_before_run: false,

@@ -6,13 +6,17 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::PodsMove;
 use super::assignment::ServiceIps;
 use super::service_cidrs::{DEFAULT_NAME, TEMPORARY_NAME};
 use crate::distro::ServiceMove;
 use crate::error::Result;
+use crate::finding::Finding;
+use crate::jobs::blocks::batches::Batcher;
 use crate::jobs::change_cidr::inputs::FIRST_MINOR_WITH_SERVICE_CIDRS;
 use crate::jobs::change_cidr::{MoveInputs, progress_annotations};
 use crate::ranges::{RangeReplacement, RangeSetting, RangeUse};
+use crate::snapshot::views::NODE;
 use crate::snapshot::views::{NAMESPACE, SERVICE_CIDR, ServiceCidr, WithMetadata};
 use crate::snapshot::{ObjectRef, Snapshot};
 use crate::{cidr, distro, text};
@@ -31,6 +35,9 @@ pub(super) fn annotated_object() -> ObjectRef {
 
 pub(super) struct Survey<'s> {
     pub move_inputs: MoveInputs<'s>,
+    pub pods_move: PodsMove,
+    /// The nodes whose kubelets may restart together.
+    pub node_batches: Vec<Vec<&'s str>>,
     pub control_planes: Vec<&'s str>,
     pub replacements: Vec<RangeReplacement>,
     /// The ranges in the settings. The first is of the primary address family.
@@ -94,11 +101,12 @@ fn ranges_of(settings: &[RangeSetting]) -> Vec<IpNet> {
 }
 
 impl<'s> Survey<'s> {
-    pub(super) fn take(move_inputs: MoveInputs<'s>) -> Result<Self> {
+    pub(super) fn take(move_inputs: MoveInputs<'s>, pods_move: PodsMove) -> Result<Self> {
         let MoveInputs {
             snapshot,
             intent,
             setup,
+            ..
         } = move_inputs;
         let service_range = setup.distro.service_range();
         let in_api_servers = ranges_of(&service_range.api_server_settings(snapshot)?);
@@ -136,6 +144,8 @@ impl<'s> Survey<'s> {
         let new_primary = intent.services.iter().find(is_primary_family);
         Ok(Self {
             move_inputs,
+            pods_move,
+            node_batches: Vec::new(),
             control_planes: setup.distro.control_planes(snapshot)?,
             replacements,
             api_address: new_primary.and_then(|&new| cidr::nth(new, 1)),
@@ -156,6 +166,23 @@ impl<'s> Survey<'s> {
         })
     }
 
+    /// Fills in the batches, and returns the note if they are smaller than the intent allows.
+    pub(super) fn divide_nodes(&mut self) -> Result<Option<Finding>> {
+        let MoveInputs {
+            snapshot, intent, ..
+        } = self.move_inputs;
+        let nodes = Vec::from_iter(snapshot.all(NODE).map(|node| node.id.name.as_str()));
+        // Once the pods have moved, nobody knows which replicas share a batch.
+        let most_nodes = match self.pods_move {
+            PodsMove::Earlier => 1,
+            PodsMove::Never | PodsMove::InBetween => intent.nodes_at_once(nodes.len()),
+        };
+        let mut batcher = Batcher::new(snapshot, self.control_planes.clone(), most_nodes)?;
+        let canaries = 1;
+        self.node_batches = batcher.divide(&nodes, canaries)?;
+        Ok(batcher.note_if_lowered("the restarts of the kubelets"))
+    }
+
     pub(super) fn moves_any_service(&self) -> bool {
         self.ips.moving().next().is_some()
     }
@@ -171,6 +198,7 @@ impl<'s> Survey<'s> {
             keeps_old_ips: self.keeps_old_ips,
             has_stale_pods: self.has_stale_pods,
             nodes_needing_dual_write_disabled: &self.nodes_needing_dual_write_disabled,
+            node_batches: &self.node_batches,
             with_new_dns: &|text| self.with_new_dns(text),
         })
     }

@@ -34,7 +34,9 @@ pub(super) fn plan(
     draft: &mut Draft,
 ) -> Result<Vec<RangeReplacement>> {
     let survey = Survey::take(move_inputs, network, new)?;
-    if new.addr().is_ipv6() && !survey.pools.has_any_pool() {
+    let has_ipv6 =
+        survey.pools.has_any_pool() && !network.has_ipv6_turned_off(move_inputs.snapshot)?;
+    if new.addr().is_ipv6() && !has_ipv6 {
         draft.add_findings([checks::no_range_of_family(new, "pods")]);
         return Ok(Vec::new());
     }

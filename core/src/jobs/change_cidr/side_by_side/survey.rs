@@ -44,6 +44,7 @@ impl<'s> Survey<'s> {
             snapshot,
             intent,
             setup,
+            ..
         } = move_inputs;
         let mut claims = address_space::service_ranges(move_inputs)?;
         let settings = setup.distro.pod_range().survey(snapshot, &[new])?;
@@ -144,7 +145,10 @@ impl<'s> Survey<'s> {
             ranges_left_alone: self.ranges_left_alone.clone(),
             required_pod_cidr_ranges: Vec::new(),
             changes_pod_cidrs: false,
-            kube_proxy_restarts_later: false,
+            pod_cidr_lengths: Default::default(),
+            only_resizes: false,
+            nodes_at_once: 1,
+            kube_proxy_restarts_elsewhere: false,
             changed_interfaces: self.pools.changed_interfaces(&self.ranges),
             has_builtin_network: self.move_inputs.setup.has_builtin_network,
         }

@@ -137,10 +137,7 @@ impl Job<'_> {
         daemon_sets.sort_by(|first, second| (first.0, &first.1).cmp(&(second.0, &second.1)));
         daemon_sets.dedup_by(|first, second| first.1 == second.1);
         let restart = |(_, full_name, daemon_set): (u8, String, _)| {
-            let action = RestartDaemonSet {
-                daemon_set,
-                node: Some(self.name().into()),
-            };
+            let action = RestartDaemonSet::new(daemon_set, Some(self.name()));
             let why = "The pod learned the node's address when it started.";
             Step::new(
                 &format!("restart-{}", full_name.replace('/', ".")),
@@ -155,6 +152,7 @@ impl Job<'_> {
         if self.is_repair {
             // No node is known to work before a repair, so none is tried then.
             let works = NodeNetworkWorks {
+                keeps_servers: false,
                 nodes: vec![self.name().into()],
                 dns: false,
                 is_down_before_run: true,
@@ -171,6 +169,7 @@ impl Job<'_> {
             old_name: None,
             stranded_pods,
             is_down_before_run: !self.node.is_ready(),
+            await_agent: Vec::new(),
         };
         node.check_network(self.snapshot)
     }

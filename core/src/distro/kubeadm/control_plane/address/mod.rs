@@ -10,11 +10,11 @@ use std::net::IpAddr;
 
 use super::etcd::{self, Etcd};
 use super::host::{Host, request_control_planes};
-use super::host_change::kubelet_flag;
 use super::servers;
 use crate::action::host::KubeadmCertificate;
 use crate::distro::AddressChange;
 use crate::distro::kubeadm::config;
+use crate::distro::kubeadm::kubelet_flag;
 use crate::distro::kubeadm::stale_settings::{NODE_IP_FLAG, node_ips};
 use crate::distro::kubeadm::static_pod::{API_SERVER, ETCD};
 use crate::error::Result;
@@ -176,7 +176,9 @@ impl<'s> Survey<'s> {
             addresses.extend(node.ips().into_iter().find(is_same_family));
         }
         addresses.extend(node_ips(
-            &kubelet_flag(host, NODE_IP_FLAG)?.before.unwrap_or_default(),
+            &kubelet_flag::read(host.snapshot, host.name, NODE_IP_FLAG)?
+                .before
+                .unwrap_or_default(),
         ));
         if host.runs(API_SERVER) {
             addresses.push(host.advertised()?.ip());

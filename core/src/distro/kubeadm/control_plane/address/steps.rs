@@ -10,11 +10,10 @@ use crate::action::wait::EtcdExpectation;
 use crate::cidr;
 use crate::distro::control_plane::update_kubeconfig;
 use crate::distro::kubeadm::control_plane::host::Host;
-use crate::distro::kubeadm::control_plane::host_change::{
-    HostChange, kubelet_flag, set_kubelet_flag,
-};
+use crate::distro::kubeadm::control_plane::host_change::HostChange;
 use crate::distro::kubeadm::control_plane::servers;
 use crate::distro::kubeadm::host::check_serving_certificate;
+use crate::distro::kubeadm::kubelet_flag;
 use crate::distro::kubeadm::stale_settings::{NODE_IP_FLAG, node_ips};
 use crate::distro::kubeadm::static_pod::{API_SERVER, ETCD, KUBEADM_PODS, PROBES, StaticPod};
 use crate::distro::{AddressMove, RestartAndWait};
@@ -117,7 +116,7 @@ impl Survey<'_> {
     fn node_ip(&self) -> Result<String> {
         let new = self.change.address;
         let mut addresses = node_ips(
-            &kubelet_flag(self.host, NODE_IP_FLAG)?
+            &kubelet_flag::read(self.host.snapshot, self.host.name, NODE_IP_FLAG)?
                 .before
                 .unwrap_or_default(),
         );
@@ -160,7 +159,14 @@ impl Survey<'_> {
         let mut change = HostChange::new(host);
         change.set_servers(|_, server| self.moved(server), draft)?;
         let why = "Without this flag, the kubelet chooses one of the host's addresses by itself.";
-        if let Some(step) = set_kubelet_flag(host, NODE_IP_FLAG, self.node_ip()?, why, draft)? {
+        if let Some(step) = kubelet_flag::set(
+            host.snapshot,
+            host.name,
+            NODE_IP_FLAG,
+            self.node_ip()?,
+            why,
+            draft,
+        )? {
             change.sequence.edit(step, draft)?;
         }
         for pod in KUBEADM_PODS {

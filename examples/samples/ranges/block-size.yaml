@@ -1,0 +1,2 @@
+kind: ChangeCidr
+nodeBlockSize: 23

@@ -1,0 +1,3 @@
+kind: ChangeCidr
+pods: fd00:50::/56
+services: fd00:51::/112
