@@ -30,7 +30,7 @@ data:
       {"type": "flannel", "delegate": {"hairpinMode": true, "isDefaultGateway": true}},
       {"type": "portmap", "capabilities": {"portMappings": true}}]}
   net-conf.json: |
-    {"Network": "@POD_RANGE@", "EnableNFTables": false, "Backend": {"Type": "@BACKEND@"}}
+    {"Network": "@POD_RANGE@", @IPV6@"EnableNFTables": false, "Backend": {"Type": "@BACKEND@"}}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

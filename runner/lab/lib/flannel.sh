@@ -13,7 +13,11 @@ check_flannel_settings() {
 prepare_flannel() { import_images "$1" flannel; }
 
 # flannel_manifest POD_RANGE
-flannel_manifest() { sed -e "s|@POD_RANGE@|$1|" -e "s|@BACKEND@|$(flannel_backend)|" "$HERE/flannel/flannel.yaml"; }
+flannel_manifest() {
+    local ipv6=
+    ! is_dual_stack || ipv6="\"EnableIPv6\": true, \"IPv6Network\": \"$POD_CIDR_V6\", "
+    sed -e "s|@POD_RANGE@|$1|" -e "s|@IPV6@|$ipv6|" -e "s|@BACKEND@|$(flannel_backend)|" "$HERE/flannel/flannel.yaml"
+}
 
 # install_flannel MANIFEST
 install_flannel() {

@@ -54,11 +54,10 @@ power_on() {
     on_switch ip link add "$host" up master lan type veth \
         peer name eth0 address "02:00:00:00:00:${HOST_IP[$host]##*.}" netns "$pid"
     apply_addresses "$host"
-    nsenter -t "$pid" -n ip -batch - <<EOF
-link set lo up
-link set eth0 up
-route add default via $SWITCH_IP
-EOF
+    nsenter -t "$pid" -n ip link set lo up
+    nsenter -t "$pid" -n ip link set eth0 up
+    give_ipv6 "$host" "$pid"
+    nsenter -t "$pid" -n ip route add default via "$SWITCH_IP"
     wait_for 60 "systemd on $host" test -S "/proc/$pid/root/run/systemd/private"
     wait_for 60 "the services of $host" on_host "$host" systemctl is-active lab.target
 }
@@ -86,7 +85,7 @@ prepare_ssh() {
 }
 
 # What `up` was asked for. A cluster that was made with other settings is replaced.
-settings() { echo "$1 $KUBE_MINOR $NETWORK ${LAB_FLANNEL_BACKEND-} ${LAB_CALICO-} ${LAB_CLUSTER_AGENT-}"; }
+settings() { echo "$1 $KUBE_MINOR $NETWORK ${LAB_FLANNEL_BACKEND-} ${LAB_CALICO-} ${LAB_CLUSTER_AGENT-} ${LAB_WORKERS-} ${LAB_AUDIT-} ${LAB_IPV6-}"; }
 
 # choose_network DEFAULT
 choose_network() {
@@ -130,6 +129,7 @@ start_hosts() {
     prepare_ssh
     list_cgroups >"$CLUSTER/cgroups"
     start_switch
+    prepare_ipv6
     for host; do
         make_disk "$host"
         power_on "$host"

@@ -7,7 +7,19 @@ readonly WITHOUT_CRICTL=--ignore-preflight-errors=FileExisting-crictl
 # The API server's extra flags: a mapping in v1beta3, and a list in v1beta4.
 api_server_arguments() {
     jq -cn --arg version "$1" '$ARGS.positional | map(capture("(?<name>[^=]+)=(?<value>.*)"))
-        | if $version == "v1beta3" then from_entries else . end' --args "${API_FLAGS[@]}"
+        | if $version == "v1beta3" then from_entries else . end' --args "${API_FLAGS[@]}" "${@:2}"
+}
+
+# api_server_settings VERSION
+api_server_settings() {
+    local folder=/var/log/audit
+    if [[ -z ${LAB_AUDIT-} ]]; then
+        echo "{extraArgs: $(api_server_arguments "$1")}"
+        return
+    fi
+    install -D -m 644 "$HERE/audit-policy.yaml" "$CLUSTER/cp1/root$folder/policy.yaml"
+    echo "{extraArgs: $(api_server_arguments "$1" "audit-policy-file=$folder/policy.yaml" "audit-log-path=$folder/log")," \
+        "extraVolumes: [{name: audit, hostPath: $folder, mountPath: $folder}]}"
 }
 
 # write_kubeadm_config NETWORKING
@@ -27,7 +39,7 @@ kubernetesVersion: v$KUBE_VERSION
 imageRepository: $REPO
 controlPlaneEndpoint: "${ENDPOINT-}"
 networking: {$1}
-apiServer: {extraArgs: $(api_server_arguments "$version")}
+apiServer: $(api_server_settings "$version")
 etcd: {local: {imageTag: $(etcd_version)}}
 dns: {imageTag: $(coredns_tag)}
 ---
@@ -109,17 +121,24 @@ add_network_and_coredns() {
 
 # Nothing uses the balancer here, until a plan makes it the endpoint. w2 can then become a control plane.
 up_cluster() {
+    local workers host pods=$POD_CIDR services=$SERVICE_CIDR
+    [[ ${LAB_WORKERS:-2} == [2-6] ]] || die "LAB_WORKERS is '$LAB_WORKERS'; choose 2 to 6"
+    mapfile -t workers < <(seq -f w%g "${LAB_WORKERS:-2}")
     choose_network flannel
     ! is_up cluster || return 0
-    start_hosts cp1 w1 w2
+    start_hosts cp1 "${workers[@]}"
     prepare_control_planes w2
     start_balancer cp1 w2
     if [[ -n ${LAB_NO_POD_RANGE-} ]]; then
         set_up_without_pod_range
         return
     fi
-    init_control_plane "podSubnet: $POD_CIDR, serviceSubnet: $SERVICE_CIDR" addon/coredns
-    join_workers w1 w2
+    if is_dual_stack; then
+        pods+=,$POD_CIDR_V6 services+=,$SERVICE_CIDR_V6
+        for host in cp1 "${workers[@]}"; do set_both_node_ips "$host"; done
+    fi
+    init_control_plane "podSubnet: '$pods', serviceSubnet: '$services'" addon/coredns
+    join_workers "${workers[@]}"
     add_network_and_coredns
     declare_up cluster
 }

@@ -22,7 +22,7 @@ fn assert_policies_held(calls: &Calls) {
     assert_eq!(calls.count("reached"), 0);
     assert!(calls.count("kept") > 100 && calls.count("refused") > 100);
     // A few calls fail while a tunnel's address or a Node is replaced.
-    assert!(calls.count("failed") * 50 < calls.count("served"));
+    calls.assert_few_failed();
 }
 
 #[test]

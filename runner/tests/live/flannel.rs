@@ -22,8 +22,15 @@ fn assert_moved(old: &str, new: &str) {
 fn the_readmes_steps_move_the_pods_and_no_call_fails() {
     kubectl("-n kube-system scale deployment coredns --replicas 2");
     let old = pod_range_start();
+    // Nothing enforces these policies here, but their pods note each call that is masqueraded.
+    kubectl(&format!("apply -f {FOLDER}/policies.yaml"));
+    let _remove = Finally(|| drop(kubectl(&format!("delete -f {FOLDER}/policies.yaml"))));
     let calls = Move::new("pods: 10.60.0.0/16", "network-outage").forward();
     assert_eq!(calls.count("failed"), 0);
+    if !is_snap() {
+        assert!(calls.count("kept") > 100);
+        assert_eq!(calls.count("masqueraded"), 0);
+    }
     assert_moved(&old, "10.60.");
 }
 

@@ -78,11 +78,10 @@ pub(crate) fn is_snap() -> bool {
 
 /// The hosts of the cluster that is up.
 pub(crate) fn hosts() -> &'static [&'static str] {
-    if is_snap() {
-        &HOSTS
-    } else {
-        &["cp1", "w1", "w2"]
-    }
+    const ALL: [&str; 7] = ["cp1", "w1", "w2", "w3", "w4", "w5", "w6"];
+    let status = lab(&["status"]).ok();
+    let is_up = |host: &&&str| status.contains(&format!("cluster/{host}/init "));
+    &ALL[..ALL.iter().take_while(is_up).count()]
 }
 
 /// Runs kubectl. The arguments are split as a shell would split them.

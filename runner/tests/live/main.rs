@@ -3,10 +3,13 @@
 
 mod api;
 mod balancer;
+mod batches;
+mod block_size;
 mod calico;
 mod calico_stand_in;
 mod control_plane;
 mod coredns;
+mod dual_stack;
 mod embedding;
 mod every_point;
 mod faults;

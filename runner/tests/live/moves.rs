@@ -22,9 +22,9 @@ const COMPARED_KINDS: [&str; 7] = [
 const GATE: &str = "DisableAllocatorDualWrite";
 
 pub(crate) struct Move {
-    job: Job,
+    pub job: Job,
     start: Snapshot,
-    plan: Plan,
+    pub plan: Plan,
 }
 
 /// How often each outcome was noted by the calling pods of `caller.yaml` and `policies.yaml`.
@@ -33,6 +33,12 @@ pub(crate) struct Calls(BTreeMap<String, usize>);
 impl Calls {
     pub(crate) fn count(&self, outcome: &str) -> usize {
         self.0.get(outcome).copied().unwrap_or_default()
+    }
+
+    /// For a run that restarts the network's agent beside running pods, as a rollback under Flannel does.
+    #[track_caller]
+    pub(crate) fn assert_few_failed(&self) {
+        assert!(self.count("failed") * 50 < self.count("served"));
     }
 }
 
@@ -84,6 +90,9 @@ fn object_state(mut item: Value) -> Value {
         .cloned()
         .unwrap_or_default();
     annotations.remove("deprecated.daemonset.template.generation");
+    // A network's agent reports its IPv6 addresses here, and never takes them back.
+    annotations.retain(|key, _| !key.to_lowercase().contains("v6"));
+    annotations.remove("projectcalico.org/Interfaces");
     if let Some(tunnel) = annotations.get_mut("projectcalico.org/IPv4VXLANTunnelAddr") {
         *tunnel = crate::state::network(tunnel).into();
     }
@@ -143,12 +152,17 @@ fn nodes() -> Vec<String> {
 pub(crate) fn assert_works() -> Vec<String> {
     kubectl("rollout status deployment/web --timeout 120s");
     let peers = kubectl(
-        "get endpointslices -l kubernetes.io/service-name=web -o 'jsonpath={.items[*].endpoints[?(@.conditions.ready)].addresses[0]}'",
+        "get endpointslices -l kubernetes.io/service-name=web -o 'jsonpath={.items[?(@.addressType==\"IPv4\")].endpoints[?(@.conditions.ready)].addresses[0]}'",
     );
     let script = format!(
         "for at in $(printf '%s:8080 ' {peers}) web 172.30.0.1:8080; do timeout 5 wget -qO /dev/null http://$at; done; \
          kubectl get --raw /version >/dev/null; hostname -i"
     );
+    run_on_each_node(&script)
+}
+
+/// Runs a script that must succeed in a new pod on each node. Gives what each has printed.
+pub(crate) fn run_on_each_node(script: &str) -> Vec<String> {
     let names = nodes();
     for node in &names {
         let container = json!({"name": "main", "image": "localhost/lab/labnet:1", "command": ["sh", "-ec", script]});
@@ -180,11 +194,14 @@ pub(crate) fn assert_gone(start: &str) {
             .into()
     };
     let script = format!(
-        "shopt -s nullglob; ip route; ip addr; iptables-nft-save; iptables-legacy-save; cat {files}"
+        "shopt -s nullglob; ip route; ip addr; iptables-nft-save; iptables-legacy-save; \
+         ip -6 route; ip6tables-nft-save; cat {files}"
     );
     let naming = |text: String| -> Vec<String> {
         text.lines()
             .filter(|line| line.contains(start))
+            // Once its IPv6 is off, calico-node no longer tends its IPv6 routes.
+            .filter(|line| !line.starts_with("blackhole fd00:"))
             .map(Into::into)
             .collect()
     };
