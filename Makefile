@@ -1,5 +1,5 @@
 .PHONY: test test-rust test-python test-node test-live test-packages test-full test-corpus \
-	lint lint-quick lint-rust publishable types merge-keys picture bindings bench compare compare-bindings scale growth scale-capture fuzz
+	lint lint-quick lint-rust publishable types merge-keys picture bindings bench bench-live bench-many-nodes compare compare-bindings scale growth scale-capture fuzz
 
 # The tests and the bindings are built together, because cargo then builds each dependency only once.
 WORKSPACE = --workspace --exclude kuberefit-benches --all-features --locked
@@ -112,6 +112,14 @@ publishable:
 
 bench:
 	cargo bench --bench patch
+
+# Needs root, and a machine that does nothing else. CASES chooses among pods, services, rename and batches.
+bench-live: bindings
+	python -B -u benches/live/main.py $(CASES)
+
+# Needs no root once the lab is installed. NODES lists the sizes to try, as in NODES="100 400".
+bench-many-nodes: bindings
+	python -B -u benches/live/many_nodes.py $(NODES)
 
 # Needs Mike Farah's yq, on PATH or in YQ. MANIFEST names a Calico manifest to use in place of the made-up one.
 compare:
