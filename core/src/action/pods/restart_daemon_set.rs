@@ -8,12 +8,13 @@ use super::{ObservedPod, pod_selector};
 use crate::action::description::unambiguous_name;
 use crate::action::executor::command_text;
 use crate::action::http_probe::{ANSWERS, probe_url};
+use crate::action::request::NO_NAMESPACE;
 use crate::action::{
     ActionKind, ApiPath, Behavior, Checkpoint, Context, Decision, Description, Executor, Operation,
     Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
-use crate::snapshot::views::{DAEMON_SET, POD, Pod, Workload};
+use crate::snapshot::views::{DAEMON_SET, NODE, POD, Pod, Workload};
 use crate::snapshot::{ObjectRef, Snapshot};
 
 const PROBE_OUTPUT: &str = "readiness";
@@ -81,10 +82,12 @@ impl ActionKind for RestartDaemonSet {
     }
 
     fn rights(&self) -> Vec<Right> {
-        Right::to(
-            &["list", "delete"],
-            ApiPath::all(POD, &self.daemon_set.namespace),
-        )
+        let pods = ApiPath::all(POD, &self.daemon_set.namespace);
+        let mut rights = Right::to(&["list", "delete"], pods);
+        if self.node.is_some() {
+            rights.extend(Right::to(&["get"], ApiPath::all(NODE, NO_NAMESPACE)));
+        }
+        rights
     }
 
     fn guard(&self, _: &Snapshot) -> Result<State> {
@@ -161,6 +164,10 @@ impl Executor for Restarter<'_> {
             Query::get(daemon_set),
             Query::pods(&daemon_set.namespace, &self.label_selector, node.as_deref()),
         ];
+        queries.extend(
+            node.iter()
+                .map(|node| Query::get(&NODE.named(NO_NAMESPACE, node))),
+        );
         if let (Some(node), Some(url)) = (node, &self.probe_url) {
             let script = format!("{ANSWERS}\n! answers \"$1\" || echo healthy");
             let command = ["sh", "-c", &script, "send-probe", url];
@@ -171,6 +178,13 @@ impl Executor for Restarter<'_> {
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
         let action = self.action;
+        // A run that was killed while it recreated the Node leaves none, so no new pod would come.
+        // The rollback restarts this pod once the Node is back.
+        if let Some(node) = &action.node
+            && observed.get(&NODE.named(NO_NAMESPACE, node)).is_none()
+        {
+            return Ok(Decision::Done);
+        }
         let daemon_set = context.require(&action.daemon_set, observed)?;
         let pods = ObservedPod::all_of(observed, daemon_set.uid.as_deref().unwrap_or_default())?;
         let mut desired = 1;
