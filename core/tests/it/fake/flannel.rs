@@ -1,5 +1,7 @@
 //! The behaviour of flanneld that a move depends on. It follows the source of Flannel 0.28.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
@@ -80,7 +82,7 @@ impl Fake {
             self.cluster.set(self.subnet_file(node), written);
             if self.flannel_has_leftovers {
                 self.add_flannel_rules(node, network);
-                self.add_tunnel_address(node, subnet);
+                self.set_tunnel_address(node, network, subnet);
             }
         }
     }
@@ -109,17 +111,31 @@ impl Fake {
         }
     }
 
-    fn add_tunnel_address(&mut self, node: &str, subnet: IpNet) {
+    /// flanneld first removes the tunnel's other addresses in its own network. If that leaves none, the
+    /// kernel drops the tunnel's routes.
+    fn set_tunnel_address(&mut self, node: &str, network: IpNet, subnet: IpNet) {
+        let mut has_lost_last_address = false;
         let address = json!({"local": subnet.network(), "prefixlen": 32});
         self.edit_entries(node, "addr", |links| {
             if !links.iter().any(|link| link["ifname"] == TUNNEL_DEVICE) {
                 links.push(json!({"ifname": TUNNEL_DEVICE, "addr_info": []}));
             }
             let addresses = addresses_of(links, TUNNEL_DEVICE);
+            let had_address = !addresses.is_empty();
+            addresses.retain(|other| {
+                let ip: IpAddr = other["local"].as_str().unwrap().parse().unwrap();
+                *other == address || !network.contains(&ip)
+            });
+            has_lost_last_address = had_address && addresses.is_empty();
             if !addresses.contains(&address) {
                 addresses.push(address);
             }
         });
+        if has_lost_last_address {
+            self.edit_entries(node, "route", |routes| {
+                routes.retain(|route| route["dev"] != TUNNEL_DEVICE)
+            });
+        }
     }
 
     fn flannel_subnet(&self, node: &str) -> Option<IpNet> {
@@ -160,6 +176,20 @@ impl Fake {
         if self.flannel_misroutes && is_lease && self.flannel_subnet(node) != Some(pod_cidr) {
             let route = json!({"dst": pod_cidr, "gateway": pod_cidr.network(), "dev": "flannel.1"});
             self.edit_entries(node, "route", |routes| routes.push(route));
+        }
+    }
+
+    /// Lets flanneld see that its Node is gone. If it took that Node for a peer, it removes the route.
+    pub(super) fn show_deletion_to_flannel(&mut self, object: &Value) {
+        let node = object["metadata"]["name"].as_str().unwrap();
+        let pod_cidr = &object["spec"]["podCIDR"];
+        if self.flannel_has_leftovers
+            && self.has_flannel()
+            && json!(self.flannel_subnet(node)) != *pod_cidr
+        {
+            self.edit_entries(node, "route", |routes| {
+                routes.retain(|route| route["dst"] != *pod_cidr || route["dev"] != TUNNEL_DEVICE)
+            });
         }
     }
 

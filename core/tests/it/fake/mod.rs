@@ -395,6 +395,9 @@ impl Fake {
                     .unwrap();
                 let gone = self.cluster.objects.remove(index);
                 assert_eq!(gone["metadata"]["uid"].as_str(), uid.as_deref());
+                if gone["kind"] == "Node" {
+                    self.show_deletion_to_flannel(&gone);
+                }
                 let owner_kind = gone["metadata"]["ownerReferences"][0]["kind"].as_str();
                 if matches!(owner_kind, Some("ReplicaSet" | "DaemonSet")) {
                     self.create(gone);
