@@ -192,6 +192,10 @@ codes! {
         NameInUse = "name-in-use",
         NoEndpoint = "no-endpoint",
         EndpointUnreachable = "endpoint-unreachable",
+        ServersDisagree = "servers-disagree",
+        SetTwice = "set-twice",
+        VersionUnsupported = "version-unsupported",
+        NoCalicoApi = "no-calico-api",
     }
     Risk {
         NotChecked = "not-checked",
@@ -267,6 +271,7 @@ codes! {
         TwoMembers = "two-members",
         HostNotReset = "host-not-reset",
         FilesNotCopied = "files-not-copied",
+        MasqueradingWidened = "masquerading-exemption-widened",
     }
     Note {
         MinorMention = "minor-mention",

@@ -88,9 +88,16 @@ pub(crate) fn copy_to_recreate(object: &Value) -> Value {
 pub(crate) fn set_addresses(object: &mut Value, new: &[String], keep_old_ips: bool) {
     let fields = address_fields(object);
     let mut old = cluster_ips_or_pod_cidrs(object);
+    if new.is_empty() {
+        for field in fields.singular.into_iter().chain([fields.list]) {
+            FieldPath::of("spec").key(field).remove(object);
+        }
+        return;
+    }
     let has_list = object["spec"].get(fields.list).is_some();
-    // The singular field is enough for one address, unless the kind has no such field.
-    let needs_list = fields.singular.is_none() || new.len() > 1;
+    // The singular field is enough for one address, unless the kind has no such field. An object's
+    // first address goes in both, as the API server would store it.
+    let needs_list = fields.singular.is_none() || new.len() > 1 || old.is_empty();
     if has_list || needs_list {
         object["spec"][fields.list] = json!(new);
     }

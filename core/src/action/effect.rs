@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::host::simulation::join_as;
+use super::object_of_manifest;
 use super::pods::{predicted_addresses, remove_pods};
 use super::set_forward_rules::edit_firewall_dump;
 use crate::error::Result;
@@ -37,7 +38,12 @@ pub(crate) enum Effect {
     MoveNodeAddresses {
         annotations: Vec<String>,
         ranges: RangeMove,
+        /// The one Node whose addresses move, if not all do.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        node: Option<String>,
     },
+    /// A controller creates this object, or gives the existing one these fields.
+    WriteObject { manifest: Value },
     /// The AWS load balancer of this name moves to these subnets.
     MoveBalancer {
         dns_name: String,
@@ -75,8 +81,19 @@ impl Effect {
             Self::MoveNodeAddresses {
                 annotations,
                 ranges,
+                node,
             } => {
-                predicted_addresses::move_node_annotations(snapshot, annotations, ranges)?;
+                let node = node.as_deref();
+                predicted_addresses::move_node_annotations(snapshot, annotations, ranges, node)?;
+            }
+            Self::WriteObject { manifest } => {
+                let id = object_of_manifest(manifest);
+                let mut value = match snapshot.get(&id) {
+                    Some(object) => object.read()?,
+                    None => Value::Null,
+                };
+                json_patch::merge(&mut value, manifest);
+                snapshot.put(&id, &value);
             }
             Self::MoveBalancer { dns_name, subnets } => move_balancer(snapshot, dns_name, subnets),
             Self::RenameKubelet { from, to, version } => {

@@ -54,7 +54,8 @@ pub(crate) use objects::{
 };
 pub(crate) use pods::{
     Drain, EvictPodNetworkPods, EvictPodsInRange, EvictPodsWithoutIpv6, RESTART_ANNOTATION,
-    RecreateNodePods, ReplaceAllPods, RestartDaemonSet, allows_rolling_restart, evictions_at_once,
+    RecreateNodePods, ReplaceAllPods, RestartDaemonSet, RestartDeployment, allows_rolling_restart,
+    evictions_at_once,
 };
 pub use request::{ApiPath, Filter, Operation, Query, Read, Right, TransientError};
 pub(crate) use restart_unit::RestartUnit;
@@ -97,6 +98,7 @@ kinds! {
         DeleteInRange = "deleteInRange",
         RestartUnit = "restart",
         RestartDaemonSet = "restartPods",
+        RestartDeployment = "restartDeployment",
         EvictPodsInRange = "recreatePods",
         EvictPodsWithoutIpv6 = "evictPodsWithoutIpv6",
         RecreateNodePods = "rewire",

@@ -19,6 +19,13 @@ const START_TIME: &str = "ExecMainStartTimestampMonotonic";
 pub(crate) struct RestartUnit {
     pub node: String,
     pub unit: String,
+    /// Whether systemd first reads the unit files again, because the plan may have edited one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reloads_unit_files: bool,
+    /// Whether `systemctl` is told not to wait. It would wait for ever for a unit that has no
+    /// timeout and never gets ready, and the host would then take no other command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_block: bool,
 }
 
 impl RestartUnit {
@@ -26,6 +33,8 @@ impl RestartUnit {
         Self {
             node: node.into(),
             unit: unit.into(),
+            reloads_unit_files: false,
+            no_block: false,
         }
     }
 
@@ -56,7 +65,12 @@ impl ActionKind for RestartUnit {
     }
 
     fn describe(&self) -> Description {
-        Description::new(format!("Restart {}", self.unit))
+        let unit = &self.unit;
+        Description::new(if self.reloads_unit_files {
+            format!("Reload systemd's unit files, and restart {unit}")
+        } else {
+            format!("Restart {unit}")
+        })
     }
 
     fn rights(&self) -> Vec<Right> {
@@ -94,7 +108,7 @@ struct Restarter<'a> {
 
 impl Executor for Restarter<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
-        let RestartUnit { node, unit } = self.restart;
+        let RestartUnit { node, unit, .. } = self.restart;
         let properties = format!("--property=ActiveState,{START_TIME}");
         vec![Query::output(
             node,
@@ -104,7 +118,7 @@ impl Executor for Restarter<'_> {
     }
 
     fn decide(&mut self, observed: &Snapshot, context: &Context<'_>) -> Result<Decision> {
-        let RestartUnit { node, unit } = self.restart;
+        let RestartUnit { node, unit, .. } = self.restart;
         let state = self.restart.property(observed, "ActiveState")?;
         let start_time = self.restart.property(observed, START_TIME)?;
         let has_restarted = match context.checkpoint() {
@@ -136,7 +150,14 @@ impl Executor for Restarter<'_> {
             // systemd refuses to start a unit that has failed too often, until this is run.
             operations.push(Operation::run(node, &["systemctl", "reset-failed", unit]));
         }
-        operations.push(Operation::run(node, &["systemctl", "restart", unit]));
+        if self.restart.reloads_unit_files {
+            operations.push(Operation::run(node, &["systemctl", "daemon-reload"]));
+        }
+        let mut restart = vec!["systemctl", "restart", unit];
+        if self.restart.no_block {
+            restart.push("--no-block");
+        }
+        operations.push(Operation::run(node, &restart));
         Ok(Decision::save_checkpoint_and_act(
             Checkpoint::UnitStart(start_time),
             operations,

@@ -4,11 +4,15 @@
 //! one, write a folder that implements [`Cni`], and list it in [`ALL`].
 
 pub(crate) mod calico;
+mod cilium;
 pub(crate) mod flannel;
+mod image_version;
 mod node_subnets;
 mod pools;
 
 use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 use crate::action::Action;
 use crate::error::Result;
@@ -19,18 +23,23 @@ use crate::plan::{Draft, Step};
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, Node};
 use crate::snapshot::{ObjectRef, Snapshot};
-pub(crate) use node_subnets::{ChartValues, NetworkSettings, NodeSubnets};
+pub(crate) use node_subnets::{NetworkSettings, NodeSubnets, RangeOnHosts, SubnetChange, Towards};
 pub(crate) use pools::{PoolAddition, PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
 
 use crate::hostfile::network::Route;
 use crate::ranges::RangeSetting;
 
 /// The supported networks that run as a DaemonSet. A distribution may also bring its own.
-pub(crate) const ALL: &[&dyn Cni] = &[&calico::Calico, &flannel::Flannel::DaemonSet];
+pub(crate) const ALL: &[&dyn Cni] = &[
+    &calico::Calico,
+    &calico::CalicoOperator,
+    &cilium::Cilium::ClusterPool,
+    &cilium::Cilium::Kubernetes,
+    &flannel::Flannel::DaemonSet,
+];
 
 /// The DaemonSet name and the display name of each network that is recognised but not supported.
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("cilium", "Cilium"),
     ("kube-ovn-cni", "Kube-OVN"),
     ("kube-router", "kube-router"),
     ("canal", "Canal"),
@@ -49,13 +58,35 @@ pub(crate) trait Cni: Sync {
 
     /// Why a plan cannot move the ranges, if the network is installed in a way that is not
     /// supported.
-    fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<&'static str>>;
+    fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<String>>;
 
     /// How pods move to a new range on this network.
     fn strategy(&self) -> Strategy<'_>;
 
     /// Whether a node's pods get their addresses from the Node's podCIDR.
     fn uses_pod_cidrs(&self) -> bool;
+
+    /// Whether the network has no setting of its own for the pod range, and follows the
+    /// distribution's.
+    fn takes_range_from_distro(&self) -> bool {
+        false
+    }
+
+    /// Whether the agent is a part of the kubelet's process, and so restarts only with it.
+    fn runs_with_kubelet(&self) -> bool {
+        false
+    }
+
+    /// The starts of the keys of the annotations that a recreated Node must not keep.
+    fn annotations_to_drop(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether a pod can reach a Service at an external IP that no host has. A move of the Services
+    /// keeps their old cluster IPs working in that way.
+    fn lets_pods_reach_external_ips(&self, _snapshot: &Snapshot) -> Result<bool> {
+        Ok(true)
+    }
 
     /// Asks for the objects that a move of a range reads.
     fn request_inputs(&self, inputs: &mut Inputs<'_>);
@@ -66,6 +97,11 @@ pub(crate) trait Cni: Sync {
     /// A feature of this installation, such as "Calico on BGP or IPIP", with which a move of the
     /// pods has never been tested on real components. The plan lists it in the risk `untried-path`.
     fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>>;
+
+    /// Like [`untried_feature`](Self::untried_feature), for a move of the Services.
+    fn untried_feature_for_services(&self, _snapshot: &Snapshot) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// What the network needs before it can give the pods IPv6 addresses too.
     fn ipv6_requirements(&self, snapshot: &Snapshot) -> Result<Ipv6Requirements>;
@@ -107,14 +143,23 @@ pub(crate) trait Cni: Sync {
 pub(crate) enum Strategy<'a> {
     /// The network can have two pools at once. Pods move one at a time, wherever they are.
     SideBySide(&'a dyn PoolNetwork),
-    /// Each node has one subnet. A node is drained, and then gets its new subnet.
+    /// A node is drained, and then gets its new subnet, or is switched to the new pool.
     NodeByNode(&'a dyn SubnetNetwork),
 }
 
 /// A network whose strategy is [`Strategy::NodeByNode`].
 pub(crate) trait SubnetNetwork {
-    /// Reads the network's settings and each node's subnet.
-    fn survey<'s>(&'s self, snapshot: &'s Snapshot) -> Result<Box<dyn NodeSubnets + 's>>;
+    /// Reads the network's settings and each node's subnet, for a move to the `new` ranges.
+    fn survey<'s>(
+        &'s self,
+        snapshot: &'s Snapshot,
+        new: &[IpNet],
+    ) -> Result<Box<dyn NodeSubnets + 's>>;
+
+    /// Whether its survey has a [`RangeOnHosts`], and so needs the hosts' rules and addresses.
+    fn has_range_on_hosts(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]

@@ -16,6 +16,12 @@ pub(crate) trait Membership: Sync {
     /// The findings about renaming this node that follow from the Node objects alone.
     fn check_rename(&self, snapshot: &Snapshot, node: &Object) -> Result<Vec<Finding>>;
 
+    /// The name in a Node's `providerID` of the cloud provider that comes with the distribution. It
+    /// gives a renamed Node another ID.
+    fn builtin_cloud_provider(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Asks for what the steps below need to know about a host.
     fn request_inputs(&self, inputs: &mut Inputs<'_>, host: &str, kind: HostKind) -> Result<()>;
 
@@ -112,6 +118,6 @@ pub(crate) struct MembershipSteps {
     pub labels: Labels,
     /// The annotations that a new Node needs, and that no join will write.
     pub annotations: Labels,
-    /// The taints that the join gives the Node, beside the intent's.
+    /// The taints that the join gives the Node, beside the intent's or the old Node's.
     pub taints: Vec<Taint>,
 }

@@ -6,6 +6,7 @@
 mod control_plane;
 pub(crate) mod feature_gates;
 pub(crate) mod joining_host;
+mod k3s;
 pub(crate) mod kubeadm;
 mod membership;
 mod microk8s;
@@ -14,13 +15,16 @@ mod pod_range;
 mod restart;
 mod service_range;
 
+use ipnet::IpNet;
+
+use crate::action::{RecreateWithAddresses, RestartUnit};
 use crate::cni::Cni;
 use crate::error::Result;
 use crate::finding::Finding;
-use crate::inputs::Inputs;
+use crate::inputs::{Importance, Inputs};
 use crate::plan::{Draft, Step};
-use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NAMESPACE, NODE, Node};
+use crate::snapshot::{Object, Snapshot};
 pub(crate) use control_plane::{AddressChange, AddressMove, ControlPlane};
 pub(crate) use membership::{
     HostKind, LeavingNode, Membership, MembershipSteps, NewNode, RemovalSteps, RenamedNode,
@@ -29,19 +33,18 @@ pub(crate) use pod_range::{
     KubeProxyRestarts, PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback,
 };
 pub(crate) use restart::RestartAndWait;
-pub(crate) use service_range::{ApiServer, ServiceMove, ServiceRange};
+pub(crate) use service_range::{ApiServer, NameServerSetting, ServiceMove, ServiceRange};
 
 use crate::snapshot::views;
 
 /// The supported distributions. A cluster is taken to run the first that recognises it.
-pub(crate) const ALL: &[&dyn Distro] = &[&microk8s::MicroK8s, &kubeadm::Kubeadm];
+pub(crate) const ALL: &[&dyn Distro] = &[&k3s::K3s, &microk8s::MicroK8s, &kubeadm::Kubeadm];
 
 /// The one distribution that can be repaired from its hosts alone, while its API is down.
 pub(crate) const REPAIRABLE_WITHOUT_API: &dyn Distro = &kubeadm::Kubeadm;
 
 /// Unsupported distributions: the text that each adds to the kubelet's version, and its name.
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("+k3s", "k3s"),
     ("+rke2", "RKE2"),
     ("+k0s", "k0s"),
     ("-eks-", "EKS"),
@@ -60,8 +63,21 @@ pub(crate) trait Distro: Sync {
     /// The paths of the certificates on a control plane. None of these files has a private key.
     fn certificate_files(&self) -> &'static [&'static str];
 
-    /// The systemd unit in which a node's kubelet runs.
-    fn kubelet_unit(&self, node: &Node) -> String;
+    /// The restart of the systemd unit in which a node's kubelet runs.
+    fn kubelet_restart(&self, snapshot: &Snapshot, node: &Object) -> Result<RestartUnit>;
+
+    /// Keeps the distribution from taking the recreation of this Node for the machine's removal.
+    fn protect_recreated_node(&self, _node: &Node, _recreation: &mut RecreateWithAddresses) {}
+
+    /// Whether the distribution itself puts this finalizer on its Nodes.
+    fn owns_node_finalizer(&self, _finalizer: &str) -> bool {
+        false
+    }
+
+    /// Whether the distribution writes this annotation anew whenever a setting changes.
+    fn owns_annotation(&self, _key: &str) -> bool {
+        false
+    }
 
     /// The pod network that comes with the distribution, unless it is turned off.
     fn builtin_network(&self, snapshot: &Snapshot) -> Option<&'static dyn Cni>;
@@ -73,6 +89,15 @@ pub(crate) trait Distro: Sync {
 
     /// The files that a move of a range reads on a node.
     fn node_files(&self, selection: &FileSelection) -> NodeFiles;
+
+    /// Requests a node's settings, if their paths are not fixed and so are not among the
+    /// [`node_files`](Self::node_files). Each round of a capture may lead to further files.
+    fn request_settings(&self, _inputs: &mut Inputs<'_>, _importance: Importance, _node: &str) {}
+
+    /// The findings that rule a move out before any part of it is surveyed.
+    fn check_move(&self, _snapshot: &Snapshot, _request: &MoveRequest<'_>) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
 
     /// Whether the snapshot's copy of one of the [`NodeFiles::essential`] files looks complete. A
     /// truncated YAML file can still parse, so parsing is not enough. The result is `true` if the
@@ -95,6 +120,12 @@ pub(crate) trait Distro: Sync {
     /// `kube-controller-manager.yaml`, for example. The Nodes may still have their new podCIDRs,
     /// and a controller manager that allocates from the old range would then crash.
     fn must_restore_in_order(&self, path: &str) -> bool;
+
+    /// Whether a systemd unit fails unless its settings agree with the Nodes' podCIDRs. A rollback
+    /// that restarts such a unit restores no file ahead of an earlier step's recreation of a Node.
+    fn needs_matching_pod_cidrs(&self, _unit: &str) -> bool {
+        false
+    }
 
     /// Whether a systemd unit is the local proxy through which a worker reaches the API servers,
     /// such as MicroK8s's `apiserver-proxy`.
@@ -128,6 +159,18 @@ pub(crate) enum Backup {
     ByPlan { step: Box<Step>, restore: Finding },
     /// The operator must save it. `why` is a sentence, and `commands` run on a control plane.
     ByHand { why: String, commands: Vec<String> },
+}
+
+/// What an intent asks of a move of the ranges.
+pub(crate) struct MoveRequest<'a> {
+    pub pods: &'a [IpNet],
+    pub services: &'a [IpNet],
+    pub adds_ipv6: bool,
+    pub resizes_pod_cidrs: bool,
+    /// Whether the cluster uses the pod network that comes with the distribution.
+    pub has_builtin_network: bool,
+    /// Whether an earlier plan has begun to move the Services.
+    pub is_service_move_unfinished: bool,
 }
 
 /// The facts about a node and a move that decide which files are read from that node.

@@ -1,7 +1,7 @@
 //! The steps of a move of the pods that differ between distributions. The job in `jobs/change_cidr`
 //! decides their order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -25,6 +25,12 @@ pub(crate) trait PodRange: Sync {
     /// Whether the snapshot shows that a distribution which assigns podCIDRs has stopped doing so.
     fn has_allocation_turned_off(&self, snapshot: &Snapshot) -> Result<bool>;
 
+    /// Whether a worker gets the range from a control plane whenever it starts. The control planes
+    /// must then move first, and move back first.
+    fn workers_follow_control_planes(&self) -> bool {
+        false
+    }
+
     /// The iptables comment that marks the FORWARD rules with which the distribution accepts pod
     /// traffic. It is `None` if the distribution writes no such rules.
     fn forward_rule_comment(&self) -> Option<&'static str>;
@@ -46,22 +52,27 @@ pub(crate) trait PodRange: Sync {
     fn masquerading(&self, snapshot: &Snapshot) -> Result<Masquerading>;
 
     /// Makes kube-proxy recognise local pods by a prefix of their interface's name, such as `cali`.
-    /// Unlike the pod range, that matches the pods of both ranges.
+    /// Unlike the pod range, that matches the pods of both ranges. It is called only if masquerading
+    /// is [`Masquerading::Avoidable`].
     fn detect_pods_by_interface(
         &self,
-        prefix: &str,
-        draft: &mut Draft,
-    ) -> Result<Vec<RollbackStep>>;
+        _prefix: &str,
+        _draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        Ok(Vec::new())
+    }
 
     /// Reverts `detect_pods_by_interface`, once all pods are in the `new` ranges. `former_settings`
     /// comes from [`Masquerading::Avoidable`].
     fn detect_pods_by_range(
         &self,
-        prefix: &str,
-        former_settings: &Value,
-        new: &[IpNet],
-        draft: &mut Draft,
-    ) -> Result<Vec<RollbackStep>>;
+        _prefix: &str,
+        _former_settings: &Value,
+        _new: &[IpNet],
+        _draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        Ok(Vec::new())
+    }
 }
 
 /// A distribution's pod settings, as one snapshot shows them.
@@ -107,6 +118,17 @@ pub(crate) trait PodSettings {
         _draft: &mut Draft,
     ) -> Result<Option<KubeProxyRestarts>> {
         Ok(None)
+    }
+
+    /// The edits of a control plane's settings that must wait for its own turn, because it cannot
+    /// run with the new range and its old podCIDR. `state` is the cluster before the first turn.
+    fn edits_in_turn(
+        &self,
+        _pod_move: &PodMove,
+        _state: &Snapshot,
+        _node: &str,
+    ) -> Result<Vec<Step>> {
+        Ok(Vec::new())
     }
 
     /// Makes the running processes use the new range.
@@ -169,6 +191,8 @@ pub(crate) struct PodMove {
     pub only_resizes: bool,
     /// Whether another part of the plan restarts kube-proxy anyway.
     pub kube_proxy_restarts_elsewhere: bool,
+    /// The nodes whose kubelet restarts in their turn.
+    pub nodes_restarted_in_turn: BTreeSet<String>,
     /// On how many nodes kube-proxy may restart at a time.
     pub nodes_at_once: usize,
     /// For each node, the pod network's interfaces that get another address, such as `cni0`.

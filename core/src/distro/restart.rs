@@ -92,10 +92,10 @@ impl<'a> RestartAndWait<'a> {
                 ),
             ));
         }
-        let restarted_unit = match restarts.last().map(|step| &step.action) {
-            Some(Action::RestartUnit(restart)) => Some(restart.unit.clone()),
+        let restarted_unit = restarts.iter().rev().find_map(|step| match &step.action {
+            Action::RestartUnit(restart) => Some(restart.unit.clone()),
             _ => None,
-        };
+        });
         steps.extend(restarts);
         steps.push(Step::new(
             &prefixed("wait-ready"),

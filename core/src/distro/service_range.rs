@@ -11,10 +11,11 @@ use crate::action::host::Issuer;
 use crate::action::host::new_san_note;
 use crate::error::Result;
 use crate::finding::Place;
-use crate::plan::{Draft, RollbackStep};
+use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::RangeReplacement;
 use crate::ranges::RangeSetting;
-use crate::snapshot::Snapshot;
+use crate::snapshot::views::NODE;
+use crate::snapshot::{Snapshot, node_file};
 
 /// Where a distribution configures the service range, and how to change it.
 ///
@@ -26,8 +27,8 @@ pub(crate) trait ServiceRange: Sync {
     /// The service ranges in all other settings.
     fn other_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>>;
 
-    /// The file with the API server's flags, on each control plane.
-    fn api_server_file(&self) -> String;
+    /// Whether a step of this trait's edits an API server's settings, which then restarts.
+    fn edits_api_server(&self, step: &Step) -> bool;
 
     fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer>;
 
@@ -39,12 +40,8 @@ pub(crate) trait ServiceRange: Sync {
     /// kubeadm expects the tenth address.
     fn required_dns_address(&self, range: IpNet) -> Option<IpAddr>;
 
-    /// The file in which each kubelet has its name servers.
-    fn kubelet_dns_file(&self) -> &'static str;
-
-    /// Extracts the name servers from the text of that file. The caller scans the result for
-    /// addresses, so its format does not matter, but it must have no other address.
-    fn kubelet_dns(&self, text: &str) -> Result<String>;
+    /// Each setting that gives kubelets their name servers.
+    fn name_server_settings(&self, snapshot: &Snapshot) -> Result<Vec<NameServerSetting>>;
 
     /// Adds the new cluster IP of the Service `kubernetes` to the SANs of each API server's
     /// certificate.
@@ -78,6 +75,41 @@ pub(crate) trait ServiceRange: Sync {
 
     /// Adds the findings and summary lines, once the draft has all the steps of the move.
     fn report_consequences(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()>;
+}
+
+pub(crate) struct NameServerSetting {
+    /// The name servers, in any format. It has no other address.
+    pub text: String,
+    pub place: Place,
+}
+
+impl NameServerSetting {
+    /// The settings in a file that each node has. `extract` takes the name servers from its text.
+    pub(super) fn in_node_files(
+        snapshot: &Snapshot,
+        path: &str,
+        extract: impl Fn(&str) -> Result<String>,
+    ) -> Result<Vec<Self>> {
+        let mut settings = Vec::new();
+        // Most kubelets have the same file, which need not be parsed again.
+        let mut last_content = None;
+        let mut text = String::new();
+        for node in snapshot.all(NODE).map(|object| &object.id.name) {
+            let file = node_file(node, path);
+            let content = snapshot.file(&file);
+            if content != last_content {
+                text = snapshot
+                    .read_node_file(node, path, &extract)?
+                    .unwrap_or_default();
+                last_content = content;
+            }
+            settings.push(Self {
+                text: text.clone(),
+                place: Place::whole_file(file),
+            });
+        }
+        Ok(settings)
+    }
 }
 
 /// How one control plane's API server is started.

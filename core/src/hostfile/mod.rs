@@ -1,5 +1,5 @@
 //! Readers and editors for the files and command outputs of a node: flag files, env files,
-//! `/etc/hosts`, certificates, firewall dumps and `ip -j` output.
+//! systemd units, `/etc/hosts`, certificates, firewall dumps and `ip -j` output.
 //!
 //! They work on text that has already been collected, and never contact a host.
 
@@ -14,3 +14,4 @@ pub(crate) mod kubeconfigs;
 pub(crate) mod kubelet_flags;
 pub(crate) mod network;
 pub(crate) mod splice;
+pub(crate) mod systemd;

@@ -38,6 +38,14 @@ pub(crate) enum Setting {
     ListEntry { variable: String },
     /// The whole lines in the edit's splices.
     Line,
+    /// The [words](words) in the edit's splices, such as one range in a unit's command line.
+    Word,
+}
+
+/// The runs of characters that a name, an address or a range can consist of.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+    let ends_word = |c: char| !c.is_alphanumeric() && !"-_.:/".contains(c);
+    text.split(ends_word).filter(|word| !word.is_empty())
 }
 
 /// The text of one occurrence of the setting, before and after the edit. An empty string means that
@@ -100,6 +108,10 @@ impl Setting {
                 entries.retain(|entry| words.contains(&&text[entry.clone()]));
                 Ok(entries)
             }
+            Self::Word => Ok(self::words(text)
+                .filter(|word| words.contains(word))
+                .map(|word| text::span_of(text, word))
+                .collect()),
             Self::Line => Ok(text::lines(text)
                 .map(|line| without_separators(line.text))
                 .filter(|line| words.contains(line))

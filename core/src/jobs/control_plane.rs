@@ -65,7 +65,7 @@ pub(super) fn edit_certificate_names(
     summary
         .survives
         .push("Reboots, upgrades and renewals.".into());
-    let what = "edit the certificate's names only on kubeadm and MicroK8s";
+    let what = "edit the certificate's names only on kubeadm, k3s and MicroK8s";
     plan_with_backup(snapshot, what, draft, |distro, inputs, draft| {
         distro
             .control_plane()

@@ -92,11 +92,22 @@ fn is_unit_down(step: &Step, observed: &Snapshot) -> Result<bool> {
 
 /// The positions of the rollback's file edits that can safely run earlier than planned.
 fn file_edits_safe_to_run_early(rollback: &[QueuedStep<'_>]) -> BTreeSet<usize> {
+    let needs_matching_pod_cidrs = |restart: &RestartUnit| {
+        distro::ALL
+            .iter()
+            .any(|distro| distro.needs_matching_pod_cidrs(&restart.unit))
+    };
+    let mut restarts = rollback.iter().filter_map(|task| as_restart(task.step));
+    let files_follow_nodes = restarts.any(needs_matching_pod_cidrs);
+
     let mut positions = BTreeSet::new();
     for (position, task) in rollback.iter().enumerate() {
         // Stop at the eviction: the replacement pods still need the settings that later steps
         // revert.
         if matches!(task.step.action, Action::EvictPodsInRange(_)) {
+            break;
+        }
+        if files_follow_nodes && recreated_node(task.step).is_some() {
             break;
         }
         let must_keep_order = |path| {
@@ -120,10 +131,16 @@ fn node_needing_restart_after(step: &Step) -> Option<&str> {
             node,
             task: Maintenance::RestoreFiles(_),
         }) => Some(node),
+        action if action.path().is_some() => action.node(),
+        _ => recreated_node(step),
+    }
+}
+
+fn recreated_node(step: &Step) -> Option<&str> {
+    match &step.action {
         Action::RecreateWithAddresses(recreate) if recreate.object.is(NODE) => {
             Some(&recreate.object.name)
         }
-        action if action.path().is_some() => action.node(),
         _ => None,
     }
 }
@@ -154,7 +171,7 @@ fn restart_units_that_are_down<'p>(rollback: &[QueuedStep<'p>]) -> Vec<QueuedSte
         if !early_edits.contains(&position) {
             nodes_needing_second_restart.extend(node_needing_restart_after(task.step));
         }
-        if let Some(RestartUnit { node, unit }) = as_restart(task.step)
+        if let Some(RestartUnit { node, unit, .. }) = as_restart(task.step)
             && units_already_listed.insert((node, unit))
         {
             let run_before = edits_by_node

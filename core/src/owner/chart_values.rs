@@ -1,5 +1,5 @@
-//! Changes a setting in the values of a Flux HelmRelease, for a job that also edits the live object
-//! itself.
+//! Changes a setting in the values of a Flux HelmRelease or of a HelmChart, for a job that also sees
+//! to the live object itself.
 //!
 //! The setting need not have the same shape in both. For example, Flannel's range is the value
 //! `podCidr` in its chart, but part of a JSON text in its ConfigMap.
@@ -8,61 +8,108 @@ use serde_json::Value;
 
 use super::context::{DesiredEdit, OwnerContext};
 use super::plan::OwnerPlan;
-use super::{flux, ownership_metadata};
+use super::{flux, helm_controller, ownership_metadata};
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
 use crate::manifest::FieldPath;
-use crate::snapshot::{Object, Snapshot};
+use crate::plan::{Draft, RollbackStep};
+use crate::snapshot::{ObjectRef, Snapshot};
 
-/// A change to some top-level values of a chart. Each field is a mapping of those values.
-pub(crate) struct ValuesChange<'v> {
-    /// What the chart uses if a release does not set the value.
-    pub defaults: &'v Value,
+/// A change to some values of a pod network's Helm chart.
+pub(crate) struct ChartValues {
+    pub chart: &'static str,
+    /// The rendered object that the values decide.
+    pub object: ObjectRef,
+    /// What the chart uses if a release does not set a value.
+    pub defaults: Value,
     /// The values that would render the live object as it is now.
-    pub before: &'v Value,
-    pub after: &'v Value,
+    pub before: Value,
+    pub after: Value,
 }
 
-/// Plans to change the values. Returns `None` if Flux does not render `object` from the chart named
-/// `chart`, if the plan may not write the release's values, or if they do not decide the outcome.
-pub(crate) fn plan_chart_values(
-    snapshot: &Snapshot,
-    object: &Object,
-    chart: &str,
-    change: &ValuesChange<'_>,
-) -> Result<Option<OwnerPlan>> {
-    let merge_new_values = |values: &mut Value| {
-        json_patch::merge(values, change.after);
-        Some(())
-    };
-    let edit = DesiredEdit {
-        object,
-        part: FieldPath::default(),
-        change: &merge_new_values,
-        live: &FieldEdits::between(change.before, change.after),
-        lists: Vec::new(),
-        values_path: &|name, _| (name == chart).then(FieldPath::default),
-        patch_directory: None,
-    };
-    let mut context = OwnerContext::new(snapshot, &edit)?;
-    context.live_part = change.before.clone();
-    let Some(plan) = flux::plan(&mut context)? else {
-        return Ok(None);
-    };
-    let is_usable = plan.revert_finding.is_none()
-        && !may_be_post_rendered(&context)?
-        && change.starts_from(&context.chart_values);
-    Ok(is_usable.then_some(plan))
+/// What [`ChartValues::write`] has done.
+#[derive(Default)]
+pub(crate) struct WrittenValues {
+    pub undo: Vec<RollbackStep>,
+    /// Whether the release's controller now edits the object, so that the plan need only wait.
+    pub owner_applies_edit: bool,
 }
 
-impl ValuesChange<'_> {
+impl ChartValues {
+    /// Adds the steps that write the values, if the plan may edit them. `snapshot` must have the
+    /// object as `before` describes it. `id_suffix` tells apart the steps of several changes.
+    pub(crate) fn write(
+        &self,
+        snapshot: &Snapshot,
+        id_suffix: &str,
+        draft: &mut Draft,
+    ) -> Result<WrittenValues> {
+        let Some(mut plan) = self.plan(snapshot)? else {
+            return Ok(WrittenValues::default());
+        };
+        let earlier_ids = Vec::from_iter(draft.steps().map(|step| step.id.clone()));
+        for step in &mut plan.steps {
+            step.adapt_to_run_after(&earlier_ids, id_suffix);
+        }
+        for undo in &mut plan.undo {
+            undo.step.adapt_to_run_after(&earlier_ids, id_suffix);
+            for trigger in &mut undo.triggers {
+                *trigger += id_suffix;
+            }
+        }
+        draft.note_owner_has_change(&self.object);
+        draft.add_new_findings(plan.findings);
+        draft.summary().add_new_changes(plan.changes);
+        draft.add_steps(plan.steps)?;
+        Ok(WrittenValues {
+            undo: plan.undo,
+            owner_applies_edit: plan.owner_applies_edit,
+        })
+    }
+
+    /// Returns `None` if no controller renders the object from this chart, if the plan may not
+    /// write the release's values, or if they do not decide the outcome.
+    fn plan(&self, snapshot: &Snapshot) -> Result<Option<OwnerPlan>> {
+        let Some(object) = snapshot.get(&self.object) else {
+            return Ok(None);
+        };
+        let merge_new_values = |values: &mut Value| {
+            json_patch::merge(values, &self.after);
+            Some(())
+        };
+        let edit = DesiredEdit {
+            object,
+            part: FieldPath::default(),
+            change: &merge_new_values,
+            live: &FieldEdits::between(&self.before, &self.after),
+            lists: Vec::new(),
+            values_path: &|name, _| (name == self.chart).then(FieldPath::default),
+            patch_directory: None,
+        };
+        let mut context = OwnerContext::new(snapshot, &edit)?;
+        context.live_part = self.before.clone();
+        let mut plan = flux::plan(&mut context)?;
+        if plan.is_none() {
+            plan = helm_controller::plan(&mut context)?;
+        }
+        let Some(plan) = plan else {
+            return Ok(None);
+        };
+        let is_usable = plan.revert_finding.is_none()
+            && !may_be_post_rendered(&context)?
+            && self.starts_from(&context.chart_values);
+        Ok(is_usable.then_some(plan))
+    }
+
     /// Whether a release's values give the state before or after the change. If they do not,
     /// someone has edited the object by hand, and restoring the values would undo that edit too.
     fn starts_from(&self, release_values: &Value) -> bool {
-        let mut changed_values = self.after.as_object().into_iter().flatten();
-        changed_values.all(|(name, new_value)| {
-            let current = release_values.get(name).unwrap_or(&self.defaults[name]);
-            *current == self.before[name] || current == new_value
+        let no_values = Value::Object(Default::default());
+        let changed_values = FieldEdits::between(&no_values, &self.after).fields;
+        changed_values.iter().all(|value| {
+            let path = &value.field;
+            let current = path.get(release_values).or(path.get(&self.defaults));
+            current == path.get(&self.before) || current == value.after.as_ref()
         })
     }
 }

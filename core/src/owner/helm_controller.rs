@@ -16,8 +16,8 @@ use crate::error::Result;
 use crate::manifest::FieldPath;
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
 
-const HELM_CHART: Kind = Kind::new("helm.cattle.io/v1", "HelmChart");
-const HELM_CHART_CONFIG: Kind = Kind::new("helm.cattle.io/v1", "HelmChartConfig");
+pub(crate) const HELM_CHART: Kind = Kind::new("helm.cattle.io/v1", "HelmChart");
+pub(crate) const HELM_CHART_CONFIG: Kind = Kind::new("helm.cattle.io/v1", "HelmChartConfig");
 
 /// A HelmChart or a HelmChartConfig. The two store their values in the same fields.
 struct ChartResource {

@@ -27,12 +27,13 @@ mod release;
 mod upstream;
 
 pub(crate) use argo::APPLICATION;
-pub(crate) use chart_values::{ValuesChange, plan_chart_values};
+pub(crate) use chart_values::ChartValues;
 pub(crate) use context::DesiredEdit;
 use context::OwnerContext;
 pub(crate) use deployer::{Deployer, find_deployer};
 use external::FindExternalOwner;
 pub(crate) use flux::HELM_RELEASE;
+pub(crate) use helm_controller::{HELM_CHART, HELM_CHART_CONFIG};
 pub(crate) use plan::OwnerPlan;
 
 use crate::error::Result;

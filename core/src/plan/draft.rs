@@ -90,6 +90,12 @@ impl Draft {
         self.content.findings.extend(findings);
     }
 
+    /// Like [`add_findings`](Self::add_findings), without repeating one.
+    pub(crate) fn add_new_findings(&mut self, mut findings: Vec<Finding>) {
+        findings.retain(|finding| !self.content.findings.contains(finding));
+        self.add_findings(findings);
+    }
+
     pub(crate) fn is_blocked(&self) -> bool {
         self.content
             .findings
@@ -267,10 +273,7 @@ impl Draft {
         } = part;
         self.changed_at_owner.extend(changed_at_owner);
         content.prefix_step_ids(id_prefix);
-        content
-            .findings
-            .retain(|finding| !self.content.findings.contains(finding));
-        self.content.findings.extend(content.findings);
+        self.add_new_findings(content.findings);
         self.content.phases.extend(content.phases);
         self.content.rollback.splice(..0, content.rollback);
         self.content.summary.merge(content.summary);

@@ -52,6 +52,11 @@ impl Summary {
         self.merge_address_space(part.address_space);
     }
 
+    /// Adds lines to `changes`, without repeating one.
+    pub(crate) fn add_new_changes(&mut self, lines: Vec<String>) {
+        add_new_lines(&mut self.changes, lines);
+    }
+
     /// Keeps one entry for each range, with its first `before` and the `after` of its last change.
     fn merge_address_space(&mut self, added: Vec<RangeUsage>) {
         let mut by_range = BTreeMap::new();

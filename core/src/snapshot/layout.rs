@@ -34,8 +34,14 @@ pub(crate) const HOST_FACTS: &str = "host-facts";
 pub(crate) const ENDPOINT_CHECK: &str = "endpoint-check";
 /// The addresses to which the API's names resolve on a host.
 pub(crate) const RESOLVED_NAMES: &str = "resolved-names";
+/// The name and the files of a host's k3s unit.
+pub(crate) const K3S_UNIT: &str = "k3s-unit";
+/// The listing of the drop-ins beside a host's k3s configuration file.
+pub(crate) const K3S_DROP_INS: &str = "k3s-drop-ins";
 /// The command outputs that a node's folder may have, besides firewall dumps.
-const NODE_OUTPUTS: [&str; 15] = [
+const NODE_OUTPUTS: [&str; 17] = [
+    K3S_UNIT,
+    K3S_DROP_INS,
     RESOLVED_NAMES,
     KUBECONFIGS,
     ETCD_STATUS,

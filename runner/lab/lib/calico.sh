@@ -17,12 +17,13 @@ check_calico_settings() {
 # They are built for each cluster, since the folder's programs may have changed.
 build_calico_images() {
     local plugins=/opt/cni/bin
-    build_image "$CLUSTER/calico-node.tar" "$REPO/calico-node:1" '{"Entrypoint": ["/bin/start"]}' \
+    # The second name of each is the one that the operator asks for.
+    build_image "$CLUSTER/calico-node.tar" "$REPO/calico-node:1 $(operator_image node)" '{"Entrypoint": ["/bin/start"]}' \
         "$LAB_CALICO/calico-node=/bin/calico-node" "$HERE/calico/start.sh=/bin/start" \
         iptables /usr/sbin/ipset /usr/sbin/conntrack /usr/bin/ip /etc/calico/
-    build_image "$CLUSTER/calico-cni.tar" "$REPO/calico-cni:1" '{}' "$LAB_CALICO/install=$plugins/install" \
+    build_image "$CLUSTER/calico-cni.tar" "$REPO/calico-cni:1 $(operator_image cni)" '{}' "$LAB_CALICO/install=$plugins/install" \
         "$LAB_CALICO/calico=$plugins/calico" "$LAB_CALICO/calico=$plugins/calico-ipam"
-    build_image "$CLUSTER/calico-controllers.tar" "$REPO/calico-controllers:1" \
+    build_image "$CLUSTER/calico-controllers.tar" "$REPO/calico-controllers:1 $(operator_image kube-controllers)" \
         '{"Entrypoint": ["kube-controllers"], "User": "999"}' \
         "$LAB_CALICO/kube-controllers" "$LAB_CALICO/check-status=/usr/bin/check-status" /status/
 }

@@ -85,7 +85,7 @@ prepare_ssh() {
 }
 
 # What `up` was asked for. A cluster that was made with other settings is replaced.
-settings() { echo "$1 $KUBE_MINOR $NETWORK ${LAB_FLANNEL_BACKEND-} ${LAB_CALICO-} ${LAB_CLUSTER_AGENT-} ${LAB_WORKERS-} ${LAB_AUDIT-} ${LAB_IPV6-}"; }
+settings() { echo "$1 $KUBE_MINOR $NETWORK ${LAB_FLANNEL_BACKEND-} ${LAB_CALICO-} ${LAB_CLUSTER_AGENT-} ${LAB_WORKERS-} ${LAB_AUDIT-} ${LAB_IPV6-} ${LAB_DATASTORE-} ${LAB_CILIUM_IPAM-}"; }
 
 # choose_network DEFAULT
 choose_network() {
@@ -94,7 +94,10 @@ choose_network() {
     case $NETWORK in
     flannel) check_flannel_settings ;;
     calico) check_calico_settings ;;
-    *) die "LAB_NETWORK is '$NETWORK'; choose flannel or calico" ;;
+    calico-operator) check_calico_operator_settings ;;
+    cilium) check_cilium_settings ;;
+    none) [[ $1 == none ]] || die "only k3s brings a network of its own" ;;
+    *) die "LAB_NETWORK is '$NETWORK'; choose flannel, calico, calico-operator or cilium" ;;
     esac
 }
 
@@ -149,6 +152,7 @@ down_cluster() {
     claimed "$CLUSTER" || return 0
     for host in "${HOSTS[@]}"; do power_off "$host"; done
     halt "$CLUSTER/balancer.pid"
+    halt "$CLUSTER/datastore.pid"
     halt "$CLUSTER/switch.pid"
     remove_cgroups
     rm -rf --one-file-system "$CLUSTER"

@@ -51,6 +51,16 @@ install_go() {
     mv "$programs/$module.built" "$programs/$module.installed"
 }
 
+# pinned_program FOLDER NAME: the path of a program that only some labs need. It changes with the folder's files.
+pinned_program() { echo "$LAB_TOOLS/$2-$(cat "$HERE/$1"/* | cksum | cut -d' ' -f1)/$2"; }
+
+# build_pinned_program FOLDER PATH GO_BUILD_ARGUMENT...
+build_pinned_program() {
+    [[ ! -e $2 ]] || return 0
+    say "building ${2##*/}"
+    go build -C "$HERE/$1" -buildvcs=false -trimpath -gcflags=all=-dwarf=false -ldflags=-s -o "$2" "${@:3}"
+}
+
 # Several labs may share LAB_TOOLS, and start at the same time.
 with_tools_locked() {
     mkdir -p "$LAB_TOOLS"
@@ -75,6 +85,7 @@ install_cluster() {
     install_go flannel-cni flannel=flannel
     install_go coredns coredns=coredns
     install_go worker-proxy worker-proxy=worker-proxy
+    install_k3s_programs
     build_images
 }
 

@@ -57,6 +57,7 @@ impl ActionKind for EditFile {
     fn describe(&self) -> Description {
         let part = match &self.edit.setting {
             Setting::Flag { .. } | Setting::Line => String::new(),
+            Setting::Word => ", one word".to_owned(),
             Setting::CommentWord => ", a word of a comment".to_owned(),
             Setting::ListEntry { variable } => format!(", in {variable}"),
         };

@@ -17,6 +17,8 @@ mod exempt_from_masquerading;
 mod inspection;
 mod issue_kubelet_certificate;
 mod joiner;
+mod k3s_join;
+mod k3s_stop;
 mod kubeadm_certificates;
 mod kubeadm_join;
 mod kubeadm_reset;
@@ -56,6 +58,8 @@ pub(crate) use control_plane_join::ControlPlaneJoin;
 pub(crate) use exempt_from_masquerading::ExemptFromMasquerading;
 pub(crate) use issue_kubelet_certificate::IssueKubeletCertificate;
 pub(crate) use joiner::JoinSettings;
+pub(crate) use k3s_join::{K3S_TOKEN_FILE, K3sAgent, K3sJoin};
+pub(crate) use k3s_stop::K3sStop;
 pub(crate) use kubeadm_certificates::{KubeadmCertificate, KubeadmSettings, PKI_FOLDER};
 pub(crate) use kubeadm_join::KubeadmJoin;
 pub(crate) use kubeadm_reset::{KubeadmReset, is_removed_by_reset};
@@ -88,6 +92,8 @@ kinds! {
         Microk8sRemoveNode = "microk8sRemoveNode",
         Microk8sJoin = "microk8sJoin",
         StopApiServer = "stopApiServer",
+        K3sStop = "k3sStop",
+        K3sJoin = "k3sJoin",
     }
 }
 

@@ -56,11 +56,12 @@ pub(crate) fn join_as(
             "conditions": [{"type": "Ready", "status": "True"}],
         });
         json_patch::merge(&mut value, &json!({"status": status}));
-        // The node controller removes these taints once the Node is Ready.
+        // Controllers remove these taints once the Node is Ready.
         if let Some(Value::Array(taints)) = value.pointer_mut("/spec/taints") {
             let keys = [
                 "node.kubernetes.io/unreachable",
                 "node.kubernetes.io/not-ready",
+                "node.cloudprovider.kubernetes.io/uninitialized",
             ];
             taints.retain(|taint| !keys.iter().any(|&key| taint["key"] == key));
         }

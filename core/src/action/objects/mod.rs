@@ -9,6 +9,7 @@ mod delete_in_range;
 mod delete_volume;
 mod drop_old_service_ips;
 mod field_managers;
+mod k3s_etcd_member;
 mod patcher;
 mod recreate_with_addresses;
 mod recreator;

@@ -4,13 +4,15 @@
 //! Both happen in one step, so that the object is gone only for a moment. The new object is a copy
 //! of the one that exists then, which keeps any edit made since planning. The copy is journalled
 //! first, so a resume or a rollback can create an object that a killed run had just deleted.
+//!
+//! A Node that has no podCIDR is only patched, because the field may be set once.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::admission_trial::remove_allocated_fields;
 use super::recreator::Recreator;
-use super::{advice_for_stale_allocator, service_cidr_users};
+use super::{advice_for_stale_allocator, k3s_etcd_member, service_cidr_users};
 use crate::action::description::unambiguous_name;
 use crate::action::guard::listed_or_nothing;
 use crate::action::history::ObjectCopy;
@@ -40,6 +42,13 @@ pub(crate) struct RecreateWithAddresses {
     /// recreates the Service's present Endpoints too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoints: Option<Box<Value>>,
+    /// The starts of the keys of the annotations that the new object does not get. The pod network
+    /// writes them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_annotations: Vec<String>,
+    /// Whether the Node is a k3s server's, whose deletion would remove its etcd member.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_k3s_etcd_member: bool,
 }
 
 impl RecreateWithAddresses {
@@ -51,7 +60,43 @@ impl RecreateWithAddresses {
             keeps_old_ips: false,
             saved: None,
             endpoints: None,
+            dropped_annotations: Vec::new(),
+            keeps_k3s_etcd_member: false,
         }
+    }
+
+    /// Whether the action gives a Node its podCIDRs, which needs no deletion.
+    pub(super) fn sets_first_pod_cidrs(&self) -> bool {
+        self.object.is(NODE) && self.before.is_empty()
+    }
+
+    fn drop_annotations(&self, object: &mut Value) {
+        if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+            let starts = &self.dropped_annotations;
+            annotations.retain(|key, _| !starts.iter().any(|start| key.starts_with(start)));
+        }
+    }
+
+    fn describe_node_change(&self) -> Description {
+        let node = unambiguous_name(&self.object);
+        if self.sets_first_pod_cidrs() {
+            return Description::new(format!("Give {node} its podCIDR"));
+        }
+        let pod_cidr = if self.after.is_empty() {
+            "no podCIDR"
+        } else {
+            "its new podCIDR"
+        };
+        let mut diff = Vec::new();
+        if self.keeps_k3s_etcd_member {
+            diff.push(DiffLine::context(
+                "annotations keep k3s from removing the etcd member; the new Node lacks them",
+            ));
+        }
+        for start in &self.dropped_annotations {
+            diff.push(DiffLine::removed(format!("the annotations {start}*")));
+        }
+        Description::new(format!("Delete {node}, and recreate it with {pod_cidr}")).with_diff(diff)
     }
 
     /// Whether the field managers are restored. That is needless for a ServiceCIDR: the only
@@ -70,6 +115,8 @@ impl RecreateWithAddresses {
         if object_addresses::cluster_ips_or_pod_cidrs(&manifest) != self.after {
             object_addresses::set_addresses(&mut manifest, &self.after, self.keeps_old_ips);
         }
+        self.drop_annotations(&mut manifest);
+        k3s_etcd_member::remove_protection(&mut manifest);
         manifest
     }
 
@@ -81,6 +128,13 @@ impl RecreateWithAddresses {
             manifest,
         }
     }
+}
+
+fn joined_or_none(addresses: &[String]) -> String {
+    if addresses.is_empty() {
+        return "none".into();
+    }
+    addresses.join(",")
 }
 
 impl ActionKind for RecreateWithAddresses {
@@ -98,16 +152,14 @@ impl ActionKind for RecreateWithAddresses {
 
     fn describe(&self) -> Description {
         let object = unambiguous_name(&self.object);
-        let before = self.before.join(",");
-        let after = self.after.join(",");
+        let before = joined_or_none(&self.before);
+        let after = joined_or_none(&self.after);
         let has_endpoints = self.endpoints.is_some();
 
         let mut description = if self.object.is(NODE) && !self.keeps_old_ips && !has_endpoints {
             // The podCIDRs go only in the list row, and not in a diff. The steps of all Nodes then
             // look alike, so the rendered plan can show them as one.
-            Description::new(format!(
-                "Delete {object}, and recreate it with its new podCIDR"
-            ))
+            self.describe_node_change()
         } else {
             let endpoints_note = if has_endpoints {
                 " with its Endpoints"
@@ -190,12 +242,10 @@ impl ActionKind for RecreateWithAddresses {
 
     fn reversed(&self) -> Option<Action> {
         let reversed = Self {
-            object: self.object.clone(),
             before: self.after.clone(),
             after: self.before.clone(),
-            keeps_old_ips: self.keeps_old_ips,
             saved: None,
-            endpoints: self.endpoints.clone(),
+            ..self.clone()
         };
         Some(reversed.into())
     }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::admission_trial::AdmissionTrial;
 use super::{
-    RecreateWithAddresses, field_managers, is_being_deleted, service_cidr_users, wait_for_deletion,
+    RecreateWithAddresses, field_managers, is_being_deleted, k3s_etcd_member, service_cidr_users,
+    wait_for_deletion,
 };
 use crate::action::history::ObjectCopy;
 use crate::action::{
@@ -54,6 +55,11 @@ fn act_with_copy(copy: &ObjectCopy, operations: Vec<Operation>) -> Decision {
     Decision::save_checkpoint_and_act(Checkpoint::ObjectCopy(Box::new(copy.clone())), operations)
 }
 
+/// Whether a Node lacks the cordon that its copy has, as one does that its kubelet has registered.
+fn has_lost_cordon(node: &Value, copy: &Value) -> bool {
+    copy["spec"]["unschedulable"] == true && node["spec"]["unschedulable"] != true
+}
+
 impl Executor for Recreator<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         let mut queries = vec![Query::get(&self.action.object)];
@@ -89,15 +95,26 @@ impl Executor for Recreator<'_> {
             return Ok(wait_for_deletion(object));
         }
 
-        let value: Value = object.read()?;
+        let mut value: Value = object.read()?;
         let found = object_addresses::cluster_ips_or_pod_cidrs(&value);
-        if found == action.after {
+        let is_from_kubelet = found.is_empty()
+            && journalled_copy.is_some_and(|copy| has_lost_cordon(&value, &copy.object));
+        if found == action.after && !is_from_kubelet {
+            // A run that was killed just before the deletion leaves the protection behind.
+            if k3s_etcd_member::remove_protection(&mut value) {
+                return Ok(Decision::act(vec![Operation::patch(object, &value)?]));
+            }
             return match journalled_copy {
                 Some(copy) => self.finish(object, copy, observed, context),
                 None => Ok(Decision::Done),
             };
         }
-        let copy = if found == action.before {
+        let is_as_planned = found == action.before && !is_from_kubelet;
+        if is_as_planned && action.sets_first_pod_cidrs() {
+            object_addresses::set_addresses(&mut value, &action.after, action.keeps_old_ips);
+            return Ok(Decision::act(vec![Operation::patch(object, &value)?]));
+        }
+        let copy = if is_as_planned {
             self.take_copy(&value, journalled_copy, observed)?
         } else if let Some(copy) = journalled_copy {
             // After this step's deletion, the kubelet or the object's owner has recreated the
@@ -114,6 +131,11 @@ impl Executor for Recreator<'_> {
         }
         service_cidr_users::refuse_if_in_use(object, observed)?;
         self.managers.reset();
+        if action.keeps_k3s_etcd_member
+            && let Some(decision) = k3s_etcd_member::protect(object)?
+        {
+            return Ok(decision);
+        }
         let mut operations = vec![action.dry_run(manifest.clone()), Operation::delete(object)];
         // With finalizers the object lingers, and a later decision creates the new one.
         let finalizers = value["metadata"]["finalizers"].as_array();

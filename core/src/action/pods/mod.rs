@@ -13,6 +13,7 @@ pub(super) mod predicted_addresses;
 mod recreate_node_pods;
 mod replace_all_pods;
 mod restart_daemon_set;
+mod restart_deployment;
 mod rolling_restart;
 
 use std::collections::BTreeSet;
@@ -31,6 +32,7 @@ pub(crate) use pod_filter::PodFilter;
 pub(crate) use recreate_node_pods::RecreateNodePods;
 pub(crate) use replace_all_pods::ReplaceAllPods;
 pub(crate) use restart_daemon_set::RestartDaemonSet;
+pub(crate) use restart_deployment::RestartDeployment;
 pub(crate) use rolling_restart::{RESTART_ANNOTATION, allows_rolling_restart};
 
 /// A pod of an observation, with the fields that executors read.

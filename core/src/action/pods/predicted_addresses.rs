@@ -182,11 +182,44 @@ pub(in crate::action) fn annotated_addresses<'a>(
     Ok(found)
 }
 
-pub(in crate::action) fn move_node_annotations(
+/// Moves one Node's addresses without looking for a free one. A plan has such a step for each node,
+/// and a search of all pods in each would take quadratic time.
+fn move_annotations_of(
+    node: &str,
     snapshot: &mut Snapshot,
     keys: &[String],
     ranges: &RangeMove,
 ) -> Result<()> {
+    let id = NODE.named(NO_NAMESPACE, node);
+    let Some(object) = snapshot.get(&id) else {
+        return Ok(());
+    };
+    let mut value: Value = object.read()?;
+    for key in keys {
+        let annotation = FieldPath::of("metadata.annotations").key(key);
+        let text = annotation.get(&value).and_then(Value::as_str);
+        let address = text.and_then(|text| text.parse::<IpAddr>().ok());
+        if let Some(address) = address.filter(|&address| ranges.must_move(address)) {
+            let mut old_ranges = ranges.old.iter();
+            let same_offset =
+                old_ranges.find_map(|&old| cidr::move_address(address, old, ranges.new).ok());
+            let new = same_offset.unwrap_or(ranges.new.network());
+            annotation.set(&mut value, Some(new.to_string().into()));
+        }
+    }
+    snapshot.put(&id, &value);
+    Ok(())
+}
+
+pub(in crate::action) fn move_node_annotations(
+    snapshot: &mut Snapshot,
+    keys: &[String],
+    ranges: &RangeMove,
+    only_node: Option<&str>,
+) -> Result<()> {
+    if let Some(node) = only_node {
+        return move_annotations_of(node, snapshot, keys, ranges);
+    }
     let before = snapshot.clone();
     let annotated = annotated_addresses(&before, keys)?;
     let mut allocator = Allocator::new(&before, ranges, ON_ANY_NODE)?;

@@ -6,6 +6,7 @@
 mod annotation_dropped;
 mod api_answers;
 mod balancer_ready;
+mod cilium_node_moved;
 mod etcd_healthy;
 mod fields_changed;
 mod flannel_started;
@@ -13,6 +14,7 @@ mod host_has_address;
 mod host_ready;
 mod node_network_works;
 mod node_ready;
+mod object_gone;
 mod pod_admitted;
 mod pod_network_works;
 mod pods_ready_again;
@@ -44,6 +46,7 @@ use crate::snapshot::Snapshot;
 pub(crate) use annotation_dropped::AnnotationDropped;
 pub(crate) use api_answers::{ApiAnswers, CLUSTER_INTERNAL_NAME};
 pub(crate) use balancer_ready::BalancerReady;
+pub(crate) use cilium_node_moved::{CILIUM_NODE, CiliumNodeMoved};
 pub(crate) use etcd_healthy::{EtcdExpectation, EtcdHealthy};
 pub(crate) use fields_changed::FieldsChanged;
 pub(crate) use flannel_started::FlannelStarted;
@@ -51,6 +54,7 @@ pub(crate) use host_has_address::HostHasAddress;
 pub(crate) use host_ready::HostReady;
 pub(crate) use node_network_works::NodeNetworkWorks;
 pub(crate) use node_ready::NodeReady;
+pub(crate) use object_gone::ObjectGone;
 pub(crate) use pod_admitted::PodAdmitted;
 pub(crate) use pod_network_works::PodNetworkWorks;
 pub(crate) use pods_ready_again::PodsReadyAgain;
@@ -95,6 +99,8 @@ kinds! {
         StaticPodHealthy = "staticPodHealthy",
         StaticPodRestarted = "staticPodRestarted",
         HostHasAddress = "hostHasAddress",
+        ObjectGone = "objectGone",
+        CiliumNodeMoved = "ciliumNodeMoved",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",
     }

@@ -33,15 +33,31 @@ pub(crate) struct TunnelsMoved {
     pub ranges: RangeMove,
     /// The annotations in which a Node has its tunnel addresses.
     pub node_annotations: Vec<String>,
+    /// The one node to wait for, if the others move at another time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 impl ConditionKind for TunnelsMoved {
     fn subject(&self) -> Subject<'_> {
-        Subject::Object(self.daemon_set.clone())
+        match &self.node {
+            Some(node) => Subject::DaemonPod {
+                daemon_set: &self.daemon_set,
+                node,
+            },
+            None => Subject::Object(self.daemon_set.clone()),
+        }
     }
 
     fn describe(&self) -> Description {
         let object = unambiguous_name(&self.daemon_set);
+        if self.node.is_some() {
+            return Description::new(format!(
+                "Wait until the node has no tunnel address in {}, and restart its pod of {object} \
+                 if it lags",
+                self.ranges.old_ranges_in_words()
+            ));
+        }
         Description::new(format!(
             "Wait until no tunnel address is in {}, and restart the pod of {object} on any node \
              that lags",
@@ -84,6 +100,14 @@ struct Watcher<'a> {
 impl Executor for Watcher<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         let daemon_set = &self.tunnels.daemon_set;
+        if let Some(node) = &self.tunnels.node {
+            let any_labels = "";
+            return vec![
+                Query::get(daemon_set),
+                Query::pods(&daemon_set.namespace, any_labels, Some(node)),
+                Query::list_one(&NODE.named(NO_NAMESPACE, node)),
+            ];
+        }
         vec![
             Query::get(daemon_set),
             Query::list(POD, &daemon_set.namespace),
@@ -100,7 +124,11 @@ impl Executor for Watcher<'_> {
             return Ok(unready.decide_to_wait());
         }
         let status = daemon_set.view::<Workload>()?.status;
-        if pods.len() < status.desired_number_scheduled {
+        let desired = match self.tunnels.node {
+            Some(_) => 1,
+            None => status.desired_number_scheduled,
+        };
+        if pods.len() < desired {
             return Ok(Decision::Wait(format!(
                 "{} has not created a pod for every node yet",
                 daemon_set.id

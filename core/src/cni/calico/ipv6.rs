@@ -302,6 +302,7 @@ fn remove_tunnels(snapshot: &Snapshot) -> Result<Vec<Step>> {
 fn removal_steps(reverse_move: &RangeMove) -> Vec<Step> {
     let target = Target::created(POOL.named("", POOL_NAME), CREATE_POOL_STEP);
     let effect = Effect::MoveNodeAddresses {
+        node: None,
         annotations: Vec::from_iter(
             reverse_move
                 .old

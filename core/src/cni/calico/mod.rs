@@ -1,4 +1,4 @@
-//! Calico, installed from its manifest.
+//! Calico, installed from its manifest. `operator/` has Calico under its operator.
 //!
 //! Changing the range in the manifest moves nothing: Calico reads it only when it has no IPPool. So
 //! a plan creates a new pool beside the old one. The plan uses the raw CRDs, which accept
@@ -8,6 +8,7 @@
 mod checks;
 mod ipv6;
 mod kinds;
+mod operator;
 mod pins;
 mod pool;
 mod steps;
@@ -31,6 +32,7 @@ use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, Node};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
 pub(crate) use ipv6::Ipv6Pool;
 pub(crate) use kinds::{POLICIES, POOL};
+pub(super) use operator::CalicoOperator;
 
 use self::pool::Pool;
 use super::{
@@ -42,6 +44,9 @@ use crate::ranges::RangeSetting;
 const INTERFACE_PREFIX: &str = "cali";
 /// The protocol number of the routes that Felix, Calico's daemon on each node, writes.
 const FELIX_PROTOCOL: &str = "80";
+const HAS_V3_CRDS: &str = "Calico keeps its pools in the CRDs of projectcalico.org/v3 here, not in \
+    crd.projectcalico.org.";
+const HAS_OTHER_IPAM: &str = "Calico takes addresses from host-local here, not from its pools.";
 
 pub(super) struct Calico;
 
@@ -83,32 +88,30 @@ fn cni_config(snapshot: &Snapshot) -> Result<Option<(&Object, String)>> {
         .map(|config| (object, config.to_owned())))
 }
 
+fn restart_calico_node(daemon_set: ObjectRef, node: &str) -> AgentRestart {
+    let why = "calico-node checks its tunnel address against Calico's records when it starts.";
+    let restart = RestartDaemonSet::new(daemon_set, Some(node));
+    AgentRestart {
+        restart: vec![Step::new("restart-calico-node", why, restart)],
+        ..AgentRestart::default()
+    }
+}
+
 impl Cni for Calico {
     fn name(&self) -> &'static str {
         "Calico"
     }
 
     fn recognises(&self, snapshot: &Snapshot) -> bool {
-        snapshot.get(&daemon_set()).is_some() || has_operator(snapshot)
+        snapshot.get(&daemon_set()).is_some() && !CalicoOperator.recognises(snapshot)
     }
 
-    fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<&'static str>> {
-        if has_operator(snapshot) {
-            return Ok(Some(
-                "The Calico operator runs this cluster's network, and would revert any edit to a \
-                 pool.",
-            ));
-        }
+    fn unsupported_setup(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         if kinds::has_only_v3_crds(snapshot) {
-            return Ok(Some(
-                "Calico keeps its pools in the CRDs of projectcalico.org/v3 here, not in \
-                 crd.projectcalico.org.",
-            ));
+            return Ok(Some(HAS_V3_CRDS.into()));
         }
         if cni_config(snapshot)?.is_some_and(|(_, config)| config.contains("\"host-local\"")) {
-            return Ok(Some(
-                "Calico takes addresses from host-local here, not from its pools.",
-            ));
+            return Ok(Some(HAS_OTHER_IPAM.into()));
         }
         Ok(None)
     }
@@ -154,12 +157,7 @@ impl Cni for Calico {
     }
 
     fn restart_agent(&self, _: &Snapshot, node: &str, _: &[RangeMove]) -> AgentRestart {
-        let why = "calico-node checks its tunnel address against Calico's records when it starts.";
-        let restart = RestartDaemonSet::new(daemon_set(), Some(node));
-        AgentRestart {
-            restart: vec![Step::new("restart-calico-node", why, restart)],
-            ..AgentRestart::default()
-        }
+        restart_calico_node(daemon_set(), node)
     }
 
     // Calico does not use the podCIDR, but the Node is its record of the host. While the Node is
@@ -198,12 +196,6 @@ impl Cni for Calico {
     fn footprint(&self) -> &dyn Footprint {
         self
     }
-}
-
-fn has_operator(snapshot: &Snapshot) -> bool {
-    snapshot
-        .get(&DAEMON_SET.named("calico-system", "calico-node"))
-        .is_some()
 }
 
 impl PoolNetwork for Calico {

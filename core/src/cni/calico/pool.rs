@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
 use super::kinds::POOL;
+use super::operator::PoolLabel;
 use crate::action::{SetField, Target};
 use crate::cidr;
 use crate::error::Result;
@@ -56,6 +57,22 @@ impl<'s> Pool<'s> {
 
     pub(super) fn place(&self) -> Place {
         Place::object(&self.object.id)
+    }
+
+    /// Whether Calico's operator keeps it equal to an entry of the Installation.
+    pub(super) fn is_owned_by_operator(&self) -> bool {
+        let is_owner_in = |metadata: &Value| {
+            metadata["labels"]["app.kubernetes.io/managed-by"] == "tigera-operator"
+        };
+        is_owner_in(&self.value["metadata"])
+            || self
+                .calico_metadata()
+                .is_some_and(|metadata| is_owner_in(&metadata))
+    }
+
+    fn calico_metadata(&self) -> Option<Value> {
+        let text = self.value["metadata"]["annotations"][METADATA_ANNOTATION].as_str()?;
+        text.parse().ok()
     }
 
     /// Whether calico-node created it from the range in its DaemonSet.
@@ -142,6 +159,9 @@ impl<'s> Pool<'s> {
         });
         let unset = [Value::Null, false.into(), "".into(), 0.into()];
         let mut spec = self.spec();
+        if let Some(Value::String(selector)) = spec.get_mut("nodeSelector") {
+            *selector = PoolLabel::without_condition(selector);
+        }
         spec.retain(|key, value| {
             !["cidr", "disabled"].contains(&key.as_str())
                 && !unset.contains(value)
@@ -178,9 +198,7 @@ impl<'s> Pool<'s> {
             manifest["spec"][restriction.key] = restriction.default.into();
         }
         manifest["metadata"]["annotations"] = json!({ REPLACES_ANNOTATION: replaced.join(",") });
-        let calico_metadata = self.value["metadata"]["annotations"][METADATA_ANNOTATION]
-            .as_str()
-            .and_then(|text| text.parse::<Value>().ok());
+        let calico_metadata = self.calico_metadata();
         if let Some(labels) = calico_metadata
             .as_ref()
             .and_then(|metadata| metadata.get("labels"))
@@ -217,8 +235,16 @@ impl<'s> Pool<'s> {
 
     /// The manifest of this pool with `disabled: true`, as the pool is just before its deletion.
     pub(super) fn disabled_manifest(&self) -> Value {
-        let mut manifest = self.enabled_manifest(self.name());
+        let mut manifest = self.manifest();
         manifest["spec"]["disabled"] = true.into();
+        manifest.sort_all_objects();
+        manifest
+    }
+
+    /// The manifest with which this pool can be created again.
+    pub(super) fn manifest(&self) -> Value {
+        let mut manifest = self.enabled_manifest(self.name());
+        manifest["spec"] = self.spec().into();
         if let Some(annotations) = self.value["metadata"].get("annotations") {
             manifest["metadata"]["annotations"] = annotations.clone();
         }

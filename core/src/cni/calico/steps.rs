@@ -223,8 +223,10 @@ fn await_tunnels(survey: &Survey<'_>, ranges: &RangeMove) -> Step {
     let effect = Effect::MoveNodeAddresses {
         annotations: node_annotations.clone(),
         ranges: ranges.clone(),
+        node: None,
     };
     let moved = TunnelsMoved {
+        node: None,
         daemon_set: daemon_set(),
         ranges: ranges.clone(),
         node_annotations,

@@ -47,9 +47,9 @@ pub(super) fn tunnel_annotations(family: IpNet) -> Vec<String> {
 
 /// A node's tunnels of one address family.
 pub(super) struct NodeTunnels<'s> {
-    node: &'s str,
+    pub node: &'s str,
     interfaces: Vec<&'static str>,
-    addresses: Vec<IpAddr>,
+    pub addresses: Vec<IpAddr>,
 }
 
 impl NodeTunnels<'_> {

@@ -4,9 +4,9 @@
 use serde_json::json;
 
 use super::{config_map, with_new_ranges};
-use crate::cni::ChartValues;
 use crate::config_source::ConfigSource;
 use crate::error::Result;
+use crate::owner::ChartValues;
 use crate::ranges::RangeReplacement;
 use crate::snapshot::Snapshot;
 

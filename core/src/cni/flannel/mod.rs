@@ -10,6 +10,7 @@ mod subnets;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use serde_json::Value;
 
 use super::{
@@ -36,6 +37,8 @@ const CONFIG_KEY: &str = "net-conf.json";
 /// The minor and patch numbers of the first release, 0.25.3, that reads `node-public-ip`.
 const FIRST_WITH_NODE_PUBLIC_IP: (u32, u32) = (25, 3);
 const START_TIMEOUT_MINUTES: u64 = 5;
+const AGENT_EFFECT: &str =
+    "Flannel makes its interfaces, routes and rules for the range that it has.";
 
 /// How flanneld runs.
 pub(crate) enum Flannel {
@@ -43,6 +46,8 @@ pub(crate) enum Flannel {
     DaemonSet,
     /// As a systemd unit that a distribution brings. Each node leases its subnet from etcd.
     HostService(HostService),
+    /// Inside the kubelet's process, as on k3s. Each node's subnet is its podCIDR.
+    Embedded,
 }
 
 /// Where a distribution keeps its Flannel. The distribution edits the configuration file itself.
@@ -103,6 +108,19 @@ fn with_new_ranges(settings: &Value, replacements: &[RangeReplacement]) -> Value
     edited
 }
 
+fn await_start(node: &str, subnet_file: &str, network: IpNet, reason: &str) -> Step {
+    let started = FlannelStarted {
+        node: node.into(),
+        subnet_file: subnet_file.into(),
+        network,
+    };
+    Step::new(
+        "await-flannel",
+        reason,
+        Wait::new(started, START_TIMEOUT_MINUTES),
+    )
+}
+
 impl Cni for Flannel {
     fn name(&self) -> &'static str {
         "Flannel"
@@ -112,7 +130,7 @@ impl Cni for Flannel {
         daemon_set(snapshot).is_some()
     }
 
-    fn unsupported_setup(&self, _: &Snapshot) -> Result<Option<&'static str>> {
+    fn unsupported_setup(&self, _: &Snapshot) -> Result<Option<String>> {
         Ok(None)
     }
 
@@ -121,7 +139,23 @@ impl Cni for Flannel {
     }
 
     fn uses_pod_cidrs(&self) -> bool {
-        matches!(self, Self::DaemonSet)
+        matches!(self, Self::DaemonSet | Self::Embedded)
+    }
+
+    fn takes_range_from_distro(&self) -> bool {
+        matches!(self, Self::Embedded)
+    }
+
+    fn runs_with_kubelet(&self) -> bool {
+        matches!(self, Self::Embedded)
+    }
+
+    // Its peers notice a podCIDR that a Node gets later only if this annotation changes too.
+    fn annotations_to_drop(&self) -> &'static [&'static str] {
+        match self {
+            Self::Embedded => &["flannel.alpha.coreos.com/backend-type"],
+            Self::DaemonSet | Self::HostService(_) => &[],
+        }
     }
 
     fn request_inputs(&self, inputs: &mut Inputs<'_>) {
@@ -165,9 +199,7 @@ impl Cni for Flannel {
 
     fn restart_agent(&self, snapshot: &Snapshot, node: &str, moves: &[RangeMove]) -> AgentRestart {
         let restart_step = |action: Action| {
-            let effect = Effect::not_shown(
-                "Flannel makes its interfaces, routes and rules for the range that it has.",
-            );
+            let effect = Effect::not_shown(AGENT_EFFECT);
             Step::new(
                 "restart-flannel",
                 "flanneld reads its range only when it starts.",
@@ -214,16 +246,20 @@ impl Cni for Flannel {
                     .restart
                     .push(restart_step(RestartUnit::new(node, service.unit).into()));
                 if let Some(ranges) = moves.first() {
-                    let started = FlannelStarted {
-                        node: node.into(),
-                        subnet_file: service.subnet_file.into(),
-                        network: ranges.new,
-                    };
                     let why = "The unit is active five seconds before flanneld starts. Meanwhile \
                         the node's pods may have no NAT.";
-                    let wait = Wait::new(started, START_TIMEOUT_MINUTES);
-                    steps.restart.push(Step::new("await-flannel", why, wait));
+                    let wait = await_start(node, service.subnet_file, ranges.new, why);
+                    steps.restart.push(wait);
                 }
+            }
+            Self::Embedded => {
+                if let Some(ranges) = moves.iter().find(|ranges| ranges.new.addr().is_ipv4()) {
+                    let why = "The node can be Ready before its Flannel has started.";
+                    let effect = Effect::not_shown(AGENT_EFFECT);
+                    let wait = await_start(node, FLANNEL_SUBNET_FILE, ranges.new, why);
+                    steps.clean_up_after.push(wait.with_effects([effect]));
+                }
+                steps.clean_up_after.extend(clean_tunnels);
             }
         }
         steps
@@ -241,18 +277,9 @@ impl Cni for Flannel {
             .iter()
             .find(|setting| setting.range.addr().is_ipv4());
         Ok(ipv4.map(|setting| {
-            let started = FlannelStarted {
-                node: host.into(),
-                subnet_file: FLANNEL_SUBNET_FILE.into(),
-                network: setting.range,
-            };
             let why =
                 "If a pod starts before flanneld, the kubelet waits ten seconds to try again.";
-            Step::new(
-                "await-flannel",
-                why,
-                Wait::new(started, START_TIMEOUT_MINUTES),
-            )
+            await_start(host, FLANNEL_SUBNET_FILE, setting.range, why)
         }))
     }
 
@@ -308,8 +335,16 @@ impl Cni for Flannel {
 }
 
 impl SubnetNetwork for Flannel {
-    fn survey<'s>(&'s self, snapshot: &'s Snapshot) -> Result<Box<dyn NodeSubnets + 's>> {
+    fn survey<'s>(
+        &'s self,
+        snapshot: &'s Snapshot,
+        _: &[IpNet],
+    ) -> Result<Box<dyn NodeSubnets + 's>> {
         Ok(Box::new(subnets::Survey::take(self, snapshot)?))
+    }
+
+    fn has_range_on_hosts(&self) -> bool {
+        true
     }
 }
 

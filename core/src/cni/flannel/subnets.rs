@@ -12,7 +12,7 @@ use crate::action::host::{
     ExemptFromMasquerading, HostCommand, HostMaintenance, RemoveFlannelLeftovers, RemoveFromHost,
 };
 use crate::cidr;
-use crate::cni::{NetworkSettings, NodeSubnets};
+use crate::cni::{NetworkSettings, NodeSubnets, RangeOnHosts, SubnetChange, Towards};
 use crate::config_source::ConfigSource;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
@@ -20,11 +20,11 @@ use crate::hostfile::firewall::{Backend, Dump};
 use crate::hostfile::flannel as flannel_host;
 use crate::plan::triggers_of;
 use crate::plan::{Draft, Step};
-use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::ranges::{AddressSpace, RangeMove, RangeReplacement};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::NODE;
 
-/// The folder with the IP leases of a node's pods, if Flannel runs as a DaemonSet.
+/// The folder with the IP leases of a node's pods, unless Flannel runs as a host service.
 const LEASES_FOLDER: &str = "/var/lib/cni/networks/cbr0";
 
 pub(super) struct Survey<'s> {
@@ -97,7 +97,7 @@ impl NodeSubnets for Survey<'_> {
     fn has_range_in_family_of(&self, new: IpNet, distro_has_range_in_family: bool) -> bool {
         match self.flannel {
             // Flannel takes each node's subnet from its podCIDR, which the distribution assigns.
-            Flannel::DaemonSet => {
+            Flannel::DaemonSet | Flannel::Embedded => {
                 distro_has_range_in_family
                     || self
                         .configured
@@ -132,40 +132,22 @@ impl NodeSubnets for Survey<'_> {
             .find(|&range| cidr::same_family(range, new) && range != new)
     }
 
-    fn check(&self, new: IpNet, space: &AddressSpace) -> Result<Option<Finding>> {
-        match self.flannel {
+    fn check(&self, new: IpNet, space: &AddressSpace) -> Result<Vec<Finding>> {
+        let finding = match self.flannel {
+            Flannel::Embedded => None,
             Flannel::HostService(service) => {
-                leases::check(self.snapshot, service.config_file, new, space)
+                leases::check(self.snapshot, service.config_file, new, space)?
             }
             Flannel::DaemonSet if self.configured.is_empty() => {
                 let message = "Flannel's range is not in the net-conf.json of a ConfigMap that \
                     its DaemonSet mounts.";
                 let place = config_map(self.snapshot).map(|source| source.place());
-                Ok(Finding::new(
-                    Code::Unsupported,
-                    message,
-                    "Change the range with the tool that installed Flannel.",
-                )
-                .if_found_at(place))
+                let remedy = "Change the range with the tool that installed Flannel.";
+                Finding::new(Code::Unsupported, message, remedy).if_found_at(place)
             }
-            Flannel::DaemonSet => config_order::check(self.snapshot),
-        }
-    }
-
-    fn nodes_losing_subnet(
-        &self,
-        new: IpNet,
-        is_old_range_in_use: bool,
-    ) -> Result<BTreeSet<String>> {
-        match self.flannel {
-            Flannel::HostService(service) => leases::nodes_losing_lease(
-                self.snapshot,
-                service.config_file,
-                new,
-                is_old_range_in_use,
-            ),
-            Flannel::DaemonSet => Ok(BTreeSet::new()),
-        }
+            Flannel::DaemonSet => config_order::check(self.snapshot)?,
+        };
+        Ok(Vec::from_iter(finding))
     }
 
     fn has_old_addresses(&self, node: &str, new_ranges: &[IpNet]) -> Result<bool> {
@@ -181,17 +163,7 @@ impl NodeSubnets for Survey<'_> {
         }))
     }
 
-    fn bridge_addresses(&self, node: &str) -> Result<Vec<IpNet>> {
-        let mut entries = self.snapshot.host_addresses(node)?;
-        entries.retain(|entry| entry.device == flannel_host::BRIDGE);
-        Ok(entries.iter().map(|entry| entry.address).collect())
-    }
-
-    fn is_running_with(&self, node: &str, range: IpNet) -> bool {
-        self.rules_by_node[node].ranges.contains(&range)
-    }
-
-    fn bridge(&self) -> &'static str {
+    fn changed_interface(&self) -> &'static str {
         flannel_host::BRIDGE
     }
 
@@ -207,8 +179,7 @@ impl NodeSubnets for Survey<'_> {
                 .filter(|step| step.action.path() == Some(service.config_file));
             return Ok(NetworkSettings {
                 step_ids: edits.map(|step| step.id.clone()).collect(),
-                undo: None,
-                chart_values: None,
+                ..NetworkSettings::default()
             });
         }
         let action = match config_map(self.snapshot) {
@@ -231,11 +202,82 @@ impl NodeSubnets for Survey<'_> {
                     .into(),
             );
         }
-        Ok(NetworkSettings {
+        let mut settings = NetworkSettings {
             step_ids: triggers_of(&undo),
-            chart_values: chart::values(self.snapshot, replacements)?,
-            undo,
-        })
+            ..NetworkSettings::default()
+        };
+        if let Some(values) = chart::values(self.snapshot, replacements)? {
+            let no_id_suffix = "";
+            let written = values.write(self.snapshot, no_id_suffix, draft)?;
+            settings.undo_before_nodes_return = written.undo;
+        }
+        settings.undo_before_nodes_return.extend(undo);
+        Ok(settings)
+    }
+
+    fn change_subnet(&self, node: &str, _: &[RangeMove], _: Towards) -> SubnetChange {
+        let paths = match self.flannel {
+            Flannel::DaemonSet | Flannel::Embedded => [LEASES_FOLDER, FLANNEL_SUBNET_FILE],
+            Flannel::HostService(service) => [service.leases_folder, service.subnet_file],
+        };
+        let remove = RemoveFromHost {
+            paths: paths.map(String::from).into(),
+            interfaces: vec![flannel_host::BRIDGE.into()],
+        };
+        let why = "The bridge keeps its old address, and while it does, no new pod gets a network.";
+        let clear = Step::new("clear-network", why, HostCommand::new(node, remove));
+        SubnetChange {
+            before_agent_restart: vec![clear],
+            ..SubnetChange::default()
+        }
+    }
+
+    fn range_on_hosts(&self) -> Option<&dyn RangeOnHosts> {
+        Some(self)
+    }
+
+    fn outage(&self) -> Option<Finding> {
+        let message = if matches!(self.flannel, Flannel::Embedded) {
+            "Flannel has no supported way to change its range. If a worker restarts after a control \
+             plane has moved and before its own turn, as it does in a reboot, its Flannel fails and \
+             takes the kubelet with it. Its pods then cannot be evicted."
+        } else {
+            "Flannel has no supported way to change its range. In our tests on three \
+            nodes, with VXLAN and with host-gw, no call to a Service of two replicas failed. But \
+            if a Flannel pod restarts before its node has moved, as it does in a reboot, it fails \
+            until that node moves."
+        };
+        let remedy =
+            "Give each workload and DNS a second replica on another node, and choose a quiet time.";
+        Some(Finding::new(Code::NetworkOutage, message, remedy))
+    }
+}
+
+impl RangeOnHosts for Survey<'_> {
+    fn nodes_losing_subnet(
+        &self,
+        new: IpNet,
+        is_old_range_in_use: bool,
+    ) -> Result<BTreeSet<String>> {
+        match self.flannel {
+            Flannel::HostService(service) => leases::nodes_losing_lease(
+                self.snapshot,
+                service.config_file,
+                new,
+                is_old_range_in_use,
+            ),
+            Flannel::DaemonSet | Flannel::Embedded => Ok(BTreeSet::new()),
+        }
+    }
+
+    fn bridge_addresses(&self, node: &str) -> Result<Vec<IpNet>> {
+        let mut entries = self.snapshot.host_addresses(node)?;
+        entries.retain(|entry| entry.device == flannel_host::BRIDGE);
+        Ok(entries.iter().map(|entry| entry.address).collect())
+    }
+
+    fn is_running_with(&self, node: &str, range: IpNet) -> bool {
+        self.rules_by_node[node].ranges.contains(&range)
     }
 
     fn exempt_from_masquerading(&self, node: &str, old: IpNet, new: IpNet) -> Option<Step> {
@@ -253,22 +295,6 @@ impl NodeSubnets for Survey<'_> {
             would drop them.";
         let action = HostMaintenance::new(node, exempt);
         Some(Step::new(&format!("exempt-{old}"), why, action))
-    }
-
-    fn clear_node(&self, node: &str) -> Step {
-        let paths = match self.flannel {
-            Flannel::DaemonSet => [LEASES_FOLDER, FLANNEL_SUBNET_FILE],
-            Flannel::HostService(service) => [service.leases_folder, service.subnet_file],
-        };
-        let remove = RemoveFromHost {
-            paths: paths.map(String::from).into(),
-            interfaces: vec![flannel_host::BRIDGE.into()],
-        };
-        Step::new(
-            "clear-network",
-            "The bridge keeps its old address, and while it does, no new pod gets a network.",
-            HostCommand::new(node, remove),
-        )
     }
 
     fn has_leftovers(
@@ -313,15 +339,5 @@ impl NodeSubnets for Survey<'_> {
 
     fn outage_while_adding_ipv6(&self) -> Finding {
         ipv6::outage()
-    }
-
-    fn outage(&self) -> Finding {
-        let message = "Flannel has no supported way to change its range. In our tests on three \
-            nodes, with VXLAN and with host-gw, no call to a Service of two replicas failed. But \
-            if a Flannel pod restarts before its node has moved, as it does in a reboot, it fails \
-            until that node moves.";
-        let remedy =
-            "Give each workload and DNS a second replica on another node, and choose a quiet time.";
-        Finding::new(Code::NetworkOutage, message, remedy)
     }
 }

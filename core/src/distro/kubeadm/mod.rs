@@ -23,6 +23,7 @@ mod static_pod;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use crate::action::RestartUnit;
 use crate::cni::Cni;
 use crate::distro;
 use crate::distro::Distro;
@@ -31,8 +32,8 @@ use crate::finding::Finding;
 use crate::inputs::Inputs;
 use crate::labels::Labels;
 use crate::plan::Draft;
-use crate::snapshot::views::{CONFIG_MAP, NODE, Node, WithMetadata};
-use crate::snapshot::{Snapshot, node_file};
+use crate::snapshot::views::{CONFIG_MAP, NODE, WithMetadata};
+use crate::snapshot::{Object, Snapshot, node_file};
 pub(crate) use config::KUBEADM_FLAGS_FILE;
 
 use self::static_pod::{API_SERVER, CONTROLLER_MANAGER, StaticPod};
@@ -109,8 +110,8 @@ impl Distro for Kubeadm {
         ]
     }
 
-    fn kubelet_unit(&self, _: &Node) -> String {
-        KUBELET_UNIT.into()
+    fn kubelet_restart(&self, _: &Snapshot, node: &Object) -> Result<RestartUnit> {
+        Ok(RestartUnit::new(&node.id.name, KUBELET_UNIT))
     }
 
     fn builtin_network(&self, _: &Snapshot) -> Option<&'static dyn Cni> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::static_pod::{API_SERVER, CONTROLLER_MANAGER, ManifestEdit, StaticPod};
 use super::{Kubeadm, certificate, config, kubelet_dns};
-use crate::distro::{ApiServer, ServiceMove, ServiceRange, feature_gates};
+use crate::distro::{ApiServer, NameServerSetting, ServiceMove, ServiceRange, feature_gates};
 use crate::error::Result;
 use crate::field_edits::FieldEdit;
 use crate::manifest::FieldPath;
@@ -55,8 +55,8 @@ impl ServiceRange for Kubeadm {
         Ok(settings)
     }
 
-    fn api_server_file(&self) -> String {
-        API_SERVER.manifest_path()
+    fn edits_api_server(&self, step: &Step) -> bool {
+        step.action.path() == Some(&API_SERVER.manifest_path())
     }
 
     fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer> {
@@ -83,13 +83,11 @@ impl ServiceRange for Kubeadm {
         cidr::nth(range, DNS_ADDRESS_OFFSET)
     }
 
-    fn kubelet_dns_file(&self) -> &'static str {
-        config::KUBELET_CONFIG_FILE
-    }
-
-    fn kubelet_dns(&self, text: &str) -> Result<String> {
-        let settings = manifest::read_mapping(text)?.unwrap_or_default();
-        Ok(settings["clusterDNS"].to_string())
+    fn name_server_settings(&self, snapshot: &Snapshot) -> Result<Vec<NameServerSetting>> {
+        NameServerSetting::in_node_files(snapshot, config::KUBELET_CONFIG_FILE, |text| {
+            let settings = manifest::read_mapping(text)?.unwrap_or_default();
+            Ok(settings["clusterDNS"].to_string())
+        })
     }
 
     fn add_certificate_address(

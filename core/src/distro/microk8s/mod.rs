@@ -23,6 +23,7 @@ use super::{
     Backup, ControlPlane, FileSelection, Membership, NodeFiles, OldRangeHandling, PodRange,
     ServiceRange,
 };
+use crate::action::RestartUnit;
 use crate::action::host::MICROK8S_CERTIFICATE;
 use crate::cni::Cni;
 use crate::cni::flannel::{Flannel, HostService};
@@ -31,8 +32,8 @@ use crate::error::Result;
 use crate::finding::Finding;
 use crate::inputs::Inputs;
 use crate::plan::Draft;
-use crate::snapshot::views::{NODE, Node, WithMetadata};
-use crate::snapshot::{Snapshot, node_file};
+use crate::snapshot::views::{NODE, WithMetadata};
+use crate::snapshot::{Object, Snapshot, node_file};
 
 /// The Flannel that runs if the add-on `ha-cluster` is off.
 static FLANNEL: Flannel = Flannel::HostService(HostService {
@@ -84,12 +85,13 @@ impl Distro for MicroK8s {
         ]
     }
 
-    fn kubelet_unit(&self, node: &Node) -> String {
-        host::unit(if host::has_kubelite(node) {
+    fn kubelet_restart(&self, _: &Snapshot, node: &Object) -> Result<RestartUnit> {
+        let service = if host::has_kubelite(&node.view()?) {
             "kubelite"
         } else {
             "kubelet"
-        })
+        };
+        Ok(RestartUnit::new(&node.id.name, host::unit(service)))
     }
 
     fn builtin_network(&self, snapshot: &Snapshot) -> Option<&'static dyn Cni> {

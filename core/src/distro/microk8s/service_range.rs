@@ -13,7 +13,7 @@ use super::restarts::DaemonRestart;
 use super::{MicroK8s, certificate, summary};
 use crate::action::EditFile;
 use crate::distro::node_setting::flag_changes;
-use crate::distro::{ApiServer, ServiceMove, ServiceRange, feature_gates};
+use crate::distro::{ApiServer, NameServerSetting, ServiceMove, ServiceRange, feature_gates};
 use crate::error::Result;
 use crate::finding::Place;
 use crate::hostfile::flags;
@@ -35,8 +35,8 @@ impl ServiceRange for MicroK8s {
         Ok(Vec::new())
     }
 
-    fn api_server_file(&self) -> String {
-        files::API_SERVER.into()
+    fn edits_api_server(&self, step: &Step) -> bool {
+        step.action.path() == Some(files::API_SERVER)
     }
 
     fn api_server(&self, snapshot: &Snapshot, node: &str) -> Result<ApiServer> {
@@ -61,14 +61,11 @@ impl ServiceRange for MicroK8s {
         None
     }
 
-    fn kubelet_dns_file(&self) -> &'static str {
-        files::KUBELET
-    }
-
-    fn kubelet_dns(&self, text: &str) -> Result<String> {
-        Ok(flags::value(text, DNS_FLAG)
-            .map(|flag| flag.value)
-            .unwrap_or_default())
+    fn name_server_settings(&self, snapshot: &Snapshot) -> Result<Vec<NameServerSetting>> {
+        NameServerSetting::in_node_files(snapshot, files::KUBELET, |text| {
+            let flag = flags::value(text, DNS_FLAG);
+            Ok(flag.map(|flag| flag.value).unwrap_or_default())
+        })
     }
 
     fn add_certificate_address(
@@ -129,10 +126,7 @@ impl ServiceRange for MicroK8s {
     }
 
     fn report_consequences(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {
-        if draft
-            .steps()
-            .any(|step| step.action.path() == Some(files::API_SERVER))
-        {
+        if draft.steps().any(|step| self.edits_api_server(step)) {
             draft
                 .summary()
                 .restarts

@@ -41,7 +41,7 @@ impl Tally {
                 Action::SetForwardRules(rules) => {
                     tally.nodes_with_firewall_edits.insert(rules.node.clone());
                 }
-                Action::RestartUnit(RestartUnit { node, unit }) => {
+                Action::RestartUnit(RestartUnit { node, unit, .. }) => {
                     tally
                         .restarted_nodes_by_unit
                         .entry(unit.clone())

@@ -3,6 +3,7 @@
 //! A plan deletes a Node in order to rename it or to change its podCIDR, and expects the machine to
 //! stay.
 
+use crate::distro;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::snapshot::Object;
@@ -21,6 +22,23 @@ pub(crate) fn check(nodes: &[&Object]) -> Result<Vec<Finding>> {
     let machines = cluster_api_machines(nodes.iter().copied())?;
     findings.extend(Finding::new(Code::MachineManaged, message, remedy).if_found_at(machines));
     Ok(findings)
+}
+
+/// The blocker for the final deletion of a k3s or RKE2 server's Node, which removes the etcd member
+/// that the Node names.
+pub(crate) fn check_has_no_etcd_member(object: &Object) -> Result<Option<Finding>> {
+    let annotations = object.view::<Node>()?.metadata.annotations;
+    let names_member =
+        |key: &String| key.starts_with("etcd.") && key.ends_with(".cattle.io/node-name");
+    let message = "Deleting this Node would remove its etcd member, which its host still runs under \
+        the new name.";
+    let remedy = "Take the label node-role.kubernetes.io/etcd and the annotations that start with \
+        `etcd.` off the old Node, and plan again.";
+    let place = annotations
+        .keys()
+        .any(names_member)
+        .then(|| Place::object(&object.id));
+    Ok(Finding::new(Code::QuorumAtStake, message, remedy).if_found_at(place))
 }
 
 /// The Nodes whose machines Cluster API manages.
@@ -43,7 +61,12 @@ fn check_finalizers<'o>(nodes: impl IntoIterator<Item = &'o Object>) -> Result<O
         .into_iter()
         .filter(|object| object.json_may_contain("finalizers"))
     {
-        let finalizers = object.view::<Node>()?.metadata.finalizers;
+        let mut finalizers = object.view::<Node>()?.metadata.finalizers;
+        finalizers.retain(|name| {
+            !distro::ALL
+                .iter()
+                .any(|distro| distro.owns_node_finalizer(name))
+        });
         if !finalizers.is_empty() {
             places.push(Place::object(&object.id).with_detail(listed(finalizers)));
         }

@@ -1,56 +1,26 @@
 //! Reports the tools that would revert a plan's edits, or recreate the objects that it deletes.
-//!
-//! If the pod network comes from a Helm release whose values are in the cluster,
-//! `write_chart_values` changes those values too, so that Helm keeps the edit.
 
 use std::collections::BTreeMap;
 
 use crate::action::{Action, Subject};
-use crate::cni::ChartValues;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
 use crate::owner::{
-    APPLICATION, Deployer, HELM_RELEASE, ValuesChange, find_deployer, plan_chart_values,
+    APPLICATION, Deployer, HELM_CHART, HELM_CHART_CONFIG, HELM_RELEASE, find_deployer,
 };
-use crate::plan::{Draft, RollbackStep, Step};
+use crate::plan::{Draft, Step};
 use crate::snapshot::views::{NODE, POD, SERVICE};
 use crate::snapshot::{Object, Snapshot};
 use crate::text::listed;
 
 pub(crate) fn request_inputs(inputs: &mut Inputs<'_>) {
     // Before Argo CD 3.0, only its Applications show which objects it deploys.
-    for kind in [APPLICATION, HELM_RELEASE] {
+    for kind in [APPLICATION, HELM_RELEASE, HELM_CHART, HELM_CHART_CONFIG] {
         if inputs.snapshot.serves(kind.api_version) == Some(true) {
             inputs.request_objects(Importance::Optional, &[kind]);
         }
     }
-}
-
-/// Adds the steps that write the new ranges into the values of the pod network's Helm release, if
-/// the plan may edit those values. Returns their rollback.
-pub(crate) fn write_chart_values(
-    snapshot: &Snapshot,
-    values: &ChartValues,
-    draft: &mut Draft,
-) -> Result<Vec<RollbackStep>> {
-    let object = &values.object;
-    let Some(rendered) = snapshot.get(object) else {
-        return Ok(Vec::new());
-    };
-    let change = ValuesChange {
-        defaults: &values.defaults,
-        before: &values.before,
-        after: &values.after,
-    };
-    let Some(owner_plan) = plan_chart_values(snapshot, rendered, values.chart, &change)? else {
-        return Ok(Vec::new());
-    };
-    draft.note_owner_has_change(object);
-    draft.add_findings(owner_plan.findings);
-    draft.summary().changes.extend(owner_plan.changes);
-    draft.add_steps(owner_plan.steps)?;
-    Ok(owner_plan.undo)
 }
 
 /// Returns one finding for each tool and each way in which it interferes.
@@ -94,6 +64,7 @@ fn object_at_risk_of_revert<'s>(snapshot: &'s Snapshot, step: &Step) -> Option<&
     };
     let is_safe_from_owners = match &step.action {
         Action::Wait(_) | Action::Create(_) => true,
+        Action::RestartDeployment(_) => true,
         // No tool removes an annotation that it has not written, or lifts a cordon.
         Action::Annotate(_) => true,
         Action::SetFields(set) => id.is(NODE) || set.changes_only_annotations(),

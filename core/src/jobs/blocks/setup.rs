@@ -52,7 +52,9 @@ pub(crate) fn supported_distro(
         }
         Platform::Unsupported(name) => format!("This cluster runs {name}, and a plan can {what}."),
         Platform::Unknown => {
-            format!("The cluster has no kubeadm-config and is not MicroK8s, and a plan can {what}.")
+            format!(
+                "The cluster has no kubeadm-config and is not k3s or MicroK8s, and a plan can {what}."
+            )
         }
     };
     draft.add_findings([Finding::new(Code::Unsupported, message, remedy)]);

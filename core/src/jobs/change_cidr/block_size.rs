@@ -26,8 +26,7 @@ pub(super) fn with_present_ranges(move_inputs: MoveInputs<'_>) -> Result<Cow<'_,
     if !intent.sets_pod_cidr_length() {
         return Ok(intent);
     }
-    let network = move_inputs.setup.network;
-    for setting in network.range_settings(move_inputs.snapshot)? {
+    for setting in move_inputs.setup.network_ranges(move_inputs.snapshot)? {
         let is_same_family = |&new: &IpNet| cidr::same_family(new, setting.range);
         let has_new_range = intent.pods.iter().any(is_same_family);
         if !has_new_range && intent.pod_cidr_length(setting.range).is_some() {

@@ -2,10 +2,11 @@
 
 use ipnet::IpNet;
 
-use super::MoveInputs;
 use super::dual_stack::Addition;
+use super::{MoveInputs, services};
 use crate::action::{Action, ReplaceAllPods};
 use crate::cidr;
+use crate::distro::MoveRequest;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place, Severity};
 use crate::intent::ChangeCidr;
@@ -14,6 +15,27 @@ use crate::plan::{Draft, Step};
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, Node};
 use crate::text::listed;
+
+pub(super) fn distro_allows_move(
+    move_inputs: MoveInputs<'_>,
+    addition: &Addition,
+) -> Result<Vec<Finding>> {
+    let MoveInputs {
+        snapshot,
+        intent,
+        setup,
+        ..
+    } = move_inputs;
+    let request = MoveRequest {
+        pods: &intent.pods,
+        services: &intent.services,
+        adds_ipv6: !addition.is_empty(),
+        resizes_pod_cidrs: intent.sets_pod_cidr_length(),
+        has_builtin_network: setup.has_builtin_network,
+        is_service_move_unfinished: services::is_unfinished(snapshot)?,
+    };
+    setup.distro.check_move(snapshot, &request)
+}
 
 pub(super) fn new_ranges_overlap(intent: &ChangeCidr) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -114,6 +136,10 @@ pub(super) fn untried_path(
     if !intent.pods.is_empty() || addition.pods.is_some() {
         untried.extend(setup.network.untried_feature(snapshot)?);
     }
+    if !intent.services.is_empty() {
+        untried.extend(setup.network.untried_feature_for_services(snapshot)?);
+    }
+    untried.dedup();
     let mut new_ranges = intent.pods.iter().chain(&intent.services);
     if new_ranges.any(|new| new.addr().is_ipv6()) {
         untried.push("an IPv6 range".into());

@@ -3,10 +3,10 @@
 
 use ipnet::IpNet;
 
-use super::MoveInputs;
 use super::dual_stack::{self, Addition};
 use super::setup::{self, Detection, Setup};
-use crate::cni::{Strategy, calico};
+use super::{MoveInputs, range_locations};
+use crate::cni::Strategy;
 use crate::distro;
 use crate::distro::{FileSelection, NodeFiles, Platform};
 use crate::error::Result;
@@ -60,6 +60,11 @@ pub(crate) fn request_inputs_for_ranges(inputs: &mut Inputs<'_>) -> Result<()> {
             let files = setup.distro.node_files(&selection);
             let paths = Vec::from_iter(files.essential.iter().map(String::as_str));
             inputs.request_files(Importance::ForChecks, node, &paths);
+            if selection.is_control_plane {
+                setup
+                    .distro
+                    .request_settings(inputs, Importance::ForChecks, node);
+            }
         }
     }
     Ok(())
@@ -82,8 +87,7 @@ pub(super) fn assess<'s>(
     let mut inputs = Inputs::new(snapshot);
     request_kubernetes_objects(&mut inputs, intent)?;
     let Detection::Supported(setup) = *detection else {
-        // With Calico's pools, the blocker for an unsupported cluster can say where its ranges are.
-        inputs.request_objects(Importance::Optional, &[calico::POOL]);
+        range_locations::request_inputs(&mut inputs);
         return Ok(inputs);
     };
     setup.network.request_inputs(&mut inputs);
@@ -102,6 +106,9 @@ pub(super) fn assess<'s>(
             request_ipv6_outputs(&mut inputs, node, ipv6, !addition.is_empty());
         }
         request_files(&mut inputs, node, &setup.distro.node_files(&selection));
+        setup
+            .distro
+            .request_settings(&mut inputs, Importance::Required, node);
         setup
             .distro
             .request_host_details(&mut inputs, node, &selection);
@@ -213,7 +220,10 @@ fn request_command_outputs(
     moves_pods: bool,
 ) -> Result<()> {
     let snapshot = inputs.snapshot;
-    let changes_subnet = moves_pods && matches!(setup.network.strategy(), Strategy::NodeByNode(_));
+    let changes_subnet = match setup.network.strategy() {
+        Strategy::NodeByNode(network) => moves_pods && network.has_range_on_hosts(),
+        Strategy::SideBySide(_) => false,
+    };
     let changes_rules =
         changes_subnet || (moves_pods && setup.distro.pod_range().forward_rule_comment().is_some());
 

@@ -89,6 +89,7 @@ pub(super) fn plan(snapshot: &Snapshot, intent: &ChangeCidr, draft: &mut Draft) 
         ..move_inputs
     };
     let addition = Addition::find(move_inputs)?;
+    draft.add_findings(checks::distro_allows_move(move_inputs, &addition)?);
     draft.add_findings(block_size::check(move_inputs)?);
     draft.add_findings(dual_stack::check(move_inputs, &addition)?);
     if draft.is_blocked() {

@@ -6,14 +6,19 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use crate::cni::calico;
 use crate::error::Result;
 use crate::finding::Place;
+use crate::inputs::{Importance, Inputs};
+use crate::owner::{HELM_CHART, HELM_CHART_CONFIG};
 use crate::snapshot::views::{CONFIG_MAP, NODE};
-use crate::snapshot::{ObjectRef, Snapshot, node_file};
+use crate::snapshot::{Kind, ObjectRef, Snapshot, node_file};
 use crate::text::shortened_list;
 use crate::{cidr, text};
 
-const KINDS_WITH_RANGES: [&str; 5] = [
+const CILIUM_POOL: Kind = Kind::new("cilium.io/v2alpha1", "CiliumPodIPPool");
+const KINDS_WITH_RANGES: [&str; 6] = [
+    CILIUM_POOL.name,
     "ServiceCIDR",
     "IPPool",
     "Installation",
@@ -30,6 +35,16 @@ const CONFIG_MAP_NAME_PARTS: [&str; 7] = [
     "antrea",
     "calico",
 ];
+
+/// Asks for the objects in which the unsupported networks and distributions keep their ranges.
+pub(super) fn request_inputs(inputs: &mut Inputs<'_>) {
+    inputs.request_objects(Importance::Optional, &[calico::POOL]);
+    for kind in [CILIUM_POOL, HELM_CHART, HELM_CHART_CONFIG] {
+        if inputs.snapshot.serves(kind.api_version) == Some(true) {
+            inputs.request_objects(Importance::Optional, &[kind]);
+        }
+    }
+}
 
 /// The files and objects that name a range. Only the ranges are quoted. The text around them could
 /// hold a secret.

@@ -6,6 +6,7 @@ use crate::distro::Distro;
 use crate::distro::Platform;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
+use crate::ranges::RangeSetting;
 use crate::snapshot::Snapshot;
 use crate::snapshot::views::{CONFIG_MAP, DAEMON_SET, NODE};
 use crate::{cni, distro};
@@ -16,6 +17,16 @@ pub(super) struct Setup {
     pub network: &'static dyn Cni,
     /// Whether the network comes with the distribution, and so has no DaemonSet.
     pub has_builtin_network: bool,
+}
+
+impl Setup {
+    /// The pod ranges that the network is configured with, by its own settings or the distribution's.
+    pub(super) fn network_ranges(self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {
+        if self.network.takes_range_from_distro() {
+            return self.distro.pod_range().settings(snapshot);
+        }
+        self.network.range_settings(snapshot)
+    }
 }
 
 pub(super) enum Detection {
@@ -38,9 +49,9 @@ pub(super) fn detect(snapshot: &Snapshot) -> Result<Detection> {
         Platform::Supported(distro) => detect_network(snapshot, distro),
         Platform::Unsupported(name) => unsupported_because(format!("This cluster runs {name}.")),
         Platform::Unknown if !snapshot.knows(CONFIG_MAP) => Ok(Detection::InputsMissing),
-        Platform::Unknown => unsupported_because(
-            "There is no kubeadm-config, and no Node has the label or the files of MicroK8s.",
-        ),
+        Platform::Unknown => {
+            unsupported_because("There is no kubeadm-config, and no Node is of k3s or MicroK8s.")
+        }
     }
 }
 
@@ -67,8 +78,8 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
         ([], Some(builtin)) => builtin,
         ([], None) => {
             return unsupported_because(
-                "The cluster's network was not recognised: there is no DaemonSet of Calico or \
-                 Flannel.",
+                "The cluster's network was not recognised: there is no DaemonSet of Calico, \
+                 Cilium or Flannel.",
             );
         }
         ([.., last], _) => {
@@ -87,7 +98,8 @@ fn detect_network(snapshot: &Snapshot, distro: &'static dyn Distro) -> Result<De
 
 /// The blocker for an unsupported cluster. It lists the files and objects that name a range.
 pub(super) fn unsupported(snapshot: &Snapshot, reason: &str) -> Result<Finding> {
-    let remedy = "This version can move the ranges on kubeadm and on MicroK8s 1.19 or later, with \
-        Flannel or with Calico installed from its manifest.";
+    let remedy = "This version can move the ranges on kubeadm, k3s and MicroK8s. Their network \
+        must be Flannel, Calico with its own IPAM, or Cilium in the IPAM mode cluster-pool or \
+        kubernetes.";
     Ok(Finding::new(Code::Unsupported, reason, remedy).at(range_locations::places(snapshot)?))
 }

@@ -101,6 +101,7 @@ pub(super) fn merge_nodes(
     let names = NameChange::of(old_name, &old_node, new_name);
     let volumes = volumes::find(snapshot, old, names, draft)?;
     draft.add_findings(node_deletion::check(&[old])?);
+    draft.add_findings(node_deletion::check_has_no_etcd_member(old)?);
 
     draft.start_phase("Copy the old Node's labels, annotations and taints");
     let settings = NodeSettings {

@@ -105,7 +105,7 @@ fn join_host(
 ) -> Result<()> {
     let snapshot = inputs.snapshot;
     let name = intent.name.as_str();
-    let what = "join a node only on kubeadm and MicroK8s";
+    let what = "join a node only on kubeadm, k3s and MicroK8s";
     let Some(distro) = supported_distro(inputs, what, USE_OWN_TOOLS, draft)? else {
         return Ok(());
     };

@@ -22,10 +22,11 @@ pub(super) const JOINED: &str = "kuberefit/joined";
 pub(super) const CREATE_STEP: &str = "create-node";
 const TIMEOUT_MINUTES: u64 = 10;
 
-/// The key prefixes of annotations that are not copied, because Kubernetes, the pod networks or the
-/// plan write them again.
-const GENERATED_ANNOTATIONS: [&str; 12] = [
+/// The key prefixes of annotations that are not copied, because Kubernetes, k3s, the pod networks
+/// or the plan write them again.
+const GENERATED_ANNOTATIONS: [&str; 13] = [
     "kuberefit/",
+    "k3s.io/",
     "kubectl.kubernetes.io/last-applied-configuration",
     "node.alpha.kubernetes.io/",
     "kubeadm.alpha.kubernetes.io/",
@@ -114,7 +115,11 @@ pub(super) fn manifest(
 }
 
 /// The manifest of the Node that replaces this one under a new name.
-pub(super) fn renamed_manifest(object: &Object, new_name: &str) -> Result<Value> {
+pub(super) fn renamed_manifest(
+    object: &Object,
+    new_name: &str,
+    added_taints: Vec<Taint>,
+) -> Result<Value> {
     let old_name = &object.id.name;
     let node: Node = object.read()?;
     let mut annotations = renamed_annotations(&node, old_name);
@@ -124,7 +129,8 @@ pub(super) fn renamed_manifest(object: &Object, new_name: &str) -> Result<Value>
     );
 
     let labels = renamed_labels(&node, old_name, new_name);
-    let mut manifest = manifest(new_name, labels, &annotations, &kept_taints(&node));
+    let taints = [kept_taints(&node), added_taints].concat();
+    let mut manifest = manifest(new_name, labels, &annotations, &taints);
     let old: Value = object.read()?;
     for (section, key) in COPIED_FIELDS {
         if !old[section][key].is_null() {

@@ -12,8 +12,7 @@ use super::{
 use crate::action::host::HOSTNAME_FILE;
 use crate::action::{Create, Target};
 use crate::cni;
-use crate::distro::HostKind;
-use crate::distro::{MembershipSteps, RenamedNode};
+use crate::distro::{Distro, HostKind, MembershipSteps, RenamedNode};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::inputs::{Importance, Inputs};
@@ -21,6 +20,7 @@ use crate::intent::RenameNode;
 use crate::jobs::blocks::drain::{self, DrainPreview};
 use crate::jobs::blocks::setup::{has_inputs_and_no_blocker, report_missing, supported_distro};
 use crate::jobs::blocks::{backup, cordon, downtime, node_deletion, owners};
+use crate::manifest::FieldPath;
 use crate::plan::{Draft, Step};
 use crate::snapshot::views::{
     NAMESPACE, NODE, Node, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD,
@@ -96,6 +96,12 @@ fn was_renamed_from(node: &Object, old_name: &String) -> Result<bool> {
     Ok(node.view::<Node>()?.metadata.annotations.get(RENAMED_FROM) == Some(old_name))
 }
 
+fn has_builtin_cloud_provider(distro: &dyn Distro, node: &Object) -> Result<bool> {
+    let provider_id = node.view::<Node>()?.spec.provider_id;
+    let provider = provider_id.split_once("://").map(|(name, _)| name);
+    Ok(provider.is_some() && provider == distro.membership().builtin_cloud_provider())
+}
+
 fn no_such_node(snapshot: &Snapshot, name: &str) -> Finding {
     let hint = suggest_node(snapshot, name);
     let message = format!("No Node is called {name}, and no Node has been renamed from that name.");
@@ -115,12 +121,14 @@ fn plan_rename(
 ) -> Result<()> {
     let snapshot = inputs.snapshot;
     let old_name = object.id.name.as_str();
-    let what = "rename a node only on kubeadm and MicroK8s";
+    let what = "rename a node only on kubeadm, k3s and MicroK8s";
     let Some(distro) = supported_distro(inputs, what, USE_OWN_TOOLS, draft)? else {
         return Ok(());
     };
     draft.add_findings(distro.membership().check_rename(snapshot, object)?);
-    draft.add_findings(name_references::check_cloud(object)?);
+    if !has_builtin_cloud_provider(distro, object)? {
+        draft.add_findings(name_references::check_cloud(object)?);
+    }
     if draft.is_blocked() {
         if object.view::<Node>()?.is_silent() {
             inputs.request_files(Importance::Optional, old_name, &[HOSTNAME_FILE]);
@@ -159,7 +167,7 @@ fn plan_rename(
     let Some(steps) = distro.membership().rename(snapshot, renamed, draft)? else {
         return Ok(());
     };
-    rename.add_steps(steps, draft)?;
+    rename.add_steps(distro, steps, draft)?;
     if draft.is_blocked() {
         return Ok(());
     }
@@ -227,7 +235,12 @@ impl<'a> Rename<'a> {
         })
     }
 
-    fn add_steps(&self, membership: MembershipSteps, draft: &mut Draft) -> Result<()> {
+    fn add_steps(
+        &self,
+        distro: &dyn Distro,
+        membership: MembershipSteps,
+        draft: &mut Draft,
+    ) -> Result<()> {
         let Self {
             snapshot, object, ..
         } = *self;
@@ -264,7 +277,10 @@ impl<'a> Rename<'a> {
         draft.start_irreversible_phase(titles.leave, titles.why_no_way_back);
         draft.add_steps(membership.leave)?;
         // The new Node follows the old one at once, so that no other Node is given its podCIDR.
-        let mut manifest = new_node::renamed_manifest(object, new_name)?;
+        let mut manifest = new_node::renamed_manifest(object, new_name, membership.taints)?;
+        if has_builtin_cloud_provider(distro, object)? {
+            FieldPath::of("spec.providerID").remove(&mut manifest);
+        }
         json_patch::merge(
             &mut manifest["metadata"]["annotations"],
             &json!(membership.annotations),

@@ -63,7 +63,7 @@ fn pods_have_range(move_inputs: MoveInputs<'_>, range: IpNet) -> Result<bool> {
             in_distro.is_empty() || has_range(&in_distro)
         }
     };
-    Ok(is_turned_on && has_range(&setup.network.range_settings(snapshot)?))
+    Ok(is_turned_on && has_range(&setup.network_ranges(snapshot)?))
 }
 
 /// Whether a Node's IPv4 podCIDR has another size than the intent asks for.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use crate::action::{EvictPodsInRange, EvictPodsWithoutIpv6, RestartUnit};
+use crate::action::{EvictPodsInRange, EvictPodsWithoutIpv6};
 use crate::cni::PoolNetwork;
 use crate::distro::{PodMove, RestartAndWait};
 use crate::error::Result;
@@ -160,7 +160,7 @@ fn reconnect_kubelets(move_inputs: MoveInputs<'_>) -> Result<Vec<Step>> {
         let restart = Step::new(
             "undo-restart-kubelet",
             "After a restart of the API server, a kubelet can start a pod with an outdated ConfigMap.",
-            RestartUnit::new(name, distro.kubelet_unit(&node)),
+            distro.kubelet_restart(move_inputs.snapshot, object)?,
         );
         steps.extend(RestartAndWait::of_kubelet(name, &node).around("undo-", vec![restart]));
     }

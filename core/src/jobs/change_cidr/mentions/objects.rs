@@ -10,7 +10,7 @@ use crate::finding::Place;
 use crate::labels::Labels;
 use crate::snapshot::views::{DEPLOYMENT, POD, WithMetadata};
 use crate::snapshot::{Object, ObjectRef, Snapshot};
-use crate::{cidr, cni};
+use crate::{cidr, cni, distro};
 use serde_json::value::RawValue;
 
 use super::collector::{Collector, TextKind};
@@ -87,6 +87,7 @@ fn is_bookkeeping(key: &str) -> bool {
     key == "kubectl.kubernetes.io/last-applied-configuration"
         || key.starts_with("k8s.v1.cni.cncf.io/network")
         || is_handled_by_network(key)
+        || distro::ALL.iter().any(|distro| distro.owns_annotation(key))
 }
 
 fn is_handled_by_network(key: &str) -> bool {

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::pod_cidrs::PodCidrs;
 use crate::cidr;
-use crate::cni::NodeSubnets;
+use crate::cni::RangeOnHosts;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::snapshot::views::NODE;
@@ -39,7 +39,7 @@ pub(super) type Faults<'s> = BTreeMap<&'s str, Fault>;
 /// must give way has the fault.
 pub(super) fn find<'s>(
     pod_cidrs: &PodCidrs<'s>,
-    subnets: &dyn NodeSubnets,
+    hosts: Option<&dyn RangeOnHosts>,
     new: IpNet,
 ) -> Result<Faults<'s>> {
     let mut faults = Faults::new();
@@ -52,7 +52,10 @@ pub(super) fn find<'s>(
         present.push((pod_cidr, node));
         let is_misplaced =
             |address: &IpNet| new.contains(&address.addr()) && !pod_cidr.contains(&address.addr());
-        if new.contains(&pod_cidr) && subnets.bridge_addresses(node)?.iter().any(is_misplaced) {
+        if let Some(hosts) = hosts
+            && new.contains(&pod_cidr)
+            && hosts.bridge_addresses(node)?.iter().any(is_misplaced)
+        {
             faults.insert(node, Fault::MisplacedBridge);
         }
     }

@@ -4,7 +4,6 @@
 use super::family::Family;
 use super::survey::Survey;
 use super::turn::Turn;
-use crate::cni::NodeSubnets;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
 use crate::plan::{Batch, Draft, Step};
@@ -13,7 +12,6 @@ use crate::ranges::family_suffix;
 /// Adds the steps, and returns those of the rollback.
 pub(super) fn remove(
     survey: &Survey<'_>,
-    subnets: &dyn NodeSubnets,
     turns: &[Turn<'_>],
     draft: &mut Draft,
 ) -> Result<Vec<Step>> {
@@ -23,6 +21,9 @@ pub(super) fn remove(
             draft.add_steps(probes(family, survey.pods.has_dns))?;
         }
     }
+    let Some(hosts) = survey.range_on_hosts() else {
+        return Ok(Vec::new());
+    };
     let mut undo = Vec::new();
     for node in turns.iter().map(Turn::name) {
         let in_batch = |step: Step| step.in_batch(Batch::new("prune", node));
@@ -30,8 +31,8 @@ pub(super) fn remove(
             let replacement = &family.replacement;
             let new = replacement.new;
             for old in family.old_subnet_ranges() {
-                if restarts_cni_agents || subnets.has_leftovers(node, old, replacement)? {
-                    draft.add_step(in_batch(subnets.remove_leftovers(
+                if restarts_cni_agents || hosts.has_leftovers(node, old, replacement)? {
+                    draft.add_step(in_batch(hosts.remove_leftovers(
                         node,
                         old,
                         new,
@@ -43,9 +44,9 @@ pub(super) fn remove(
                 continue;
             };
             if replacement.is_added() {
-                undo.push(in_batch(subnets.remove_ipv6_tunnel(node)));
+                undo.push(in_batch(hosts.remove_ipv6_tunnel(node)));
             }
-            undo.push(in_batch(subnets.remove_leftovers(
+            undo.push(in_batch(hosts.remove_leftovers(
                 node,
                 new,
                 restored,

@@ -1,4 +1,4 @@
-//! Moves the pods of a network that gives each node one subnet, such as Flannel.
+//! Moves the pods of a network whose nodes change their range one at a time, such as Flannel.
 //!
 //! One node or batch after another is drained, gets its new subnet, and is checked. Where the subnet is the
 //! Node's podCIDR, the Node is deleted and created again, because that field cannot be edited.
@@ -11,6 +11,7 @@ mod faults;
 mod leftovers;
 mod order;
 mod pod_cidrs;
+mod rollback;
 mod steps;
 mod survey;
 mod turn;
@@ -95,7 +96,10 @@ fn check_firewall(survey: &Survey<'_>, draft: &mut Draft) -> Result<()> {
     let pod_range = survey.move_inputs.setup.distro.pod_range();
     let distro_writes_forward_rules = pod_range.forward_rule_comment().is_some();
     for new in survey.new_ranges() {
-        if survey.is_old_range_in_use || distro_writes_forward_rules {
+        let network_writes_forward_rules = survey.range_on_hosts().is_some();
+        if (survey.is_old_range_in_use && network_writes_forward_rules)
+            || distro_writes_forward_rules
+        {
             draft.add_findings(firewall::check(survey.move_inputs, new)?);
         }
     }
@@ -150,7 +154,8 @@ fn report_consequences(
             .iter()
             .all(|family| family.cluster_move().old.is_empty());
         if survey.adds_ipv6() {
-            draft.add_findings([subnets.outage_while_adding_ipv6()]);
+            let hosts = subnets.range_on_hosts();
+            draft.add_findings(hosts.map(|hosts| hosts.outage_while_adding_ipv6()));
         } else if has_one_range && !survey.faults.is_empty() {
             draft.add_findings([faults::outage()]);
         } else if survey.only_resizes() {
@@ -158,7 +163,7 @@ fn report_consequences(
         } else if outcome.masquerades_between_ranges {
             draft.add_findings(outage_with_policies(survey.move_inputs, subnets.outage())?);
         } else {
-            draft.add_findings([subnets.outage()]);
+            draft.add_findings(subnets.outage());
         }
     }
     Ok(())
@@ -208,7 +213,18 @@ fn report_new_pod_cidrs(survey: &Survey<'_>, turns: &[Turn<'_>], draft: &mut Dra
 /// Returns the outage finding, and reports the network policies that may drop traffic. While pods
 /// are in both ranges, the network masquerades the connections between the two. The policies get a
 /// risk of their own only if a controller that enforces them is found.
-fn outage_with_policies(move_inputs: MoveInputs<'_>, mut outage: Finding) -> Result<Vec<Finding>> {
+fn outage_with_policies(
+    move_inputs: MoveInputs<'_>,
+    outage: Option<Finding>,
+) -> Result<Vec<Finding>> {
+    let Some(mut outage) = outage else {
+        let cause =
+            "kube-proxy masquerades the calls of the moved pods until the last node has moved.";
+        return Ok(Vec::from_iter(policies::check(
+            move_inputs.snapshot,
+            cause,
+        )?));
+    };
     outage.message += " Until the last node has moved, traffic between the two ranges is \
         masqueraded to a node's IP.";
     let Some(controller) = policies::find_standalone_controller(move_inputs.snapshot)? else {

@@ -29,10 +29,16 @@ impl<'s> Order<'s> {
         for object in &survey.pods.to_move.unmanaged {
             nodes_with_unmanaged_pods.insert(object.view::<Pod>()?.spec.node_name);
         }
+        let has_unmanaged_pods = |turn: &Turn<'_>| nodes_with_unmanaged_pods.contains(turn.name());
+        let workers_must_wait = turns
+            .iter()
+            .any(|turn| turn.leads_workers && has_unmanaged_pods(turn));
         let (last, first): (Vec<_>, Vec<_>) = turns
             .iter()
             .filter(|turn| turn.does_anything())
-            .partition(|turn| nodes_with_unmanaged_pods.contains(turn.name()));
+            .partition(|turn| {
+                has_unmanaged_pods(turn) || (workers_must_wait && !turn.leads_workers)
+            });
 
         let snapshot = survey.move_inputs.snapshot;
         let control_planes = survey.move_inputs.setup.distro.control_planes(snapshot)?;
@@ -44,9 +50,10 @@ impl<'s> Order<'s> {
         let mut batcher = Batcher::new(snapshot, control_planes, most_nodes)?;
         let mut divide = |turns: &[&Turn<'s>], needs_canary: bool| {
             // A node with a fault goes alone, and proves nothing about the others.
-            let faults = turns.iter().filter(|turn| turn.has_fault).count();
+            let goes_alone = |turn: &&&Turn<'s>| turn.has_fault || turn.leads_workers;
+            let alone = turns.iter().filter(goes_alone).count();
             let names = Vec::from_iter(turns.iter().map(|turn| turn.name()));
-            batcher.divide(&names, faults + usize::from(needs_canary))
+            batcher.divide(&names, alone + usize::from(needs_canary))
         };
         Ok(Self {
             first: divide(&first, true)?,
@@ -66,6 +73,7 @@ pub(super) fn plan_turns<'s>(survey: &'s Survey<'s>) -> Result<Vec<Turn<'s>>> {
     let has_old_setting = |family: &Family| family.configured_old_range.is_some();
     let edits_network = survey.families.iter().any(has_old_setting);
     let new_ranges = survey.new_ranges();
+    let leaders = leading_control_planes(survey)?;
 
     let mut turns = Vec::new();
     for &node in &nodes {
@@ -85,16 +93,23 @@ pub(super) fn plan_turns<'s>(survey: &'s Survey<'s>) -> Result<Vec<Turn<'s>>> {
             network_edit_to_verify: None,
             kube_proxy_restarts: None,
             is_steered_around: SteerPods::has_taint(node)?,
+            leads_workers: leaders.contains(&name),
+            edits: Vec::new(),
         };
-        if let Some(subnets) = &survey.subnet_network {
-            let has_new_ranges = new_ranges
-                .iter()
-                .all(|&new| subnets.is_running_with(name, new));
-            let runs_with_old_range = survey.is_old_range_in_use && !has_new_ranges;
-            turn.restarts_cni_agent =
-                is_drained || turn.has_fault || edits_network || runs_with_old_range;
+        if survey.subnet_network.is_some() {
+            turn.restarts_cni_agent = is_drained || turn.has_fault;
+            if let Some(hosts) = survey.range_on_hosts() {
+                let has_new_ranges = new_ranges
+                    .iter()
+                    .all(|&new| hosts.is_running_with(name, new));
+                let runs_with_old_range = survey.is_old_range_in_use && !has_new_ranges;
+                turn.restarts_cni_agent |= edits_network || runs_with_old_range;
+            }
             // A node that an interrupted plan has finished is no longer drained or restarted.
             turn.restarts_kubelet = is_or_was_recreated && is_drained;
+            if survey.move_inputs.setup.network.runs_with_kubelet() {
+                turn.restarts_kubelet |= turn.restarts_cni_agent;
+            }
         } else {
             // Under IP pools, other nodes drop their routes to a node while its Node is deleted. A
             // probe between two nodes shows that those routes are back.
@@ -112,8 +127,18 @@ pub(super) fn plan_turns<'s>(survey: &'s Survey<'s>) -> Result<Vec<Turn<'s>>> {
     Ok(turns)
 }
 
-/// Nodes with a fault go first, because a pod that is evicted from another node may land on one.
-/// Workers go next, so that the control planes are untouched if the move turns out not to work.
+/// The control planes, if the workers get their range from them.
+fn leading_control_planes<'s>(survey: &Survey<'s>) -> Result<Vec<&'s str>> {
+    let distro = survey.move_inputs.setup.distro;
+    if !distro.pod_range().workers_follow_control_planes() {
+        return Ok(Vec::new());
+    }
+    distro.control_planes(survey.move_inputs.snapshot)
+}
+
+/// Control planes that lead the workers go before all others. Otherwise nodes with a fault go first,
+/// because a pod that is evicted from another node may land on one. Workers go next, so that the
+/// control planes are untouched if the move turns out not to work.
 ///
 /// The first worker is the one with the fewest pods. Its pods have no moved node to go to, and so
 /// are evicted twice.
@@ -136,11 +161,18 @@ fn sorted_nodes<'s>(survey: &Survey<'s>) -> Result<Vec<&'s Object>> {
         .filter(|node| is_healthy(node) && !is_control_plane(node));
     let canary = workers.min_by_key(|node| pod_counts.get(&node.id.name));
 
+    let leaders = leading_control_planes(survey)?;
     let mut nodes = Vec::from_iter(snapshot.all(NODE));
     nodes.sort_by_key(|node| {
         let is_canary = canary.is_some_and(|canary| canary.id == node.id);
+        let is_leader = leaders.contains(&node.id.name.as_str());
         // `false` sorts before `true`.
-        (is_healthy(node), is_control_plane(node), !is_canary)
+        (
+            !is_leader,
+            is_healthy(node),
+            is_control_plane(node),
+            !is_canary,
+        )
     });
     Ok(nodes)
 }

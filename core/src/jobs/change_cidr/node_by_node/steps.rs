@@ -6,12 +6,14 @@ use std::collections::{BTreeSet, HashMap};
 use super::family::Family;
 use super::leftovers;
 use super::order::{Order, plan_turns};
+use super::rollback::Rollback;
 use super::survey::Survey;
-use super::turn::{Rollback, Turn};
+use super::turn::Turn;
 use crate::action::{Action, SetFields};
+use crate::cni::NetworkSettings;
 use crate::distro::{KubeProxyRestarts, PodMove};
 use crate::error::Result;
-use crate::jobs::blocks::{batches, downtime, owners, probe};
+use crate::jobs::blocks::{batches, downtime, probe};
 use crate::jobs::change_cidr::MoveInputs;
 use crate::plan::{Batch, Draft, RollbackStep, Step, triggers_of};
 use crate::ranges::RangeMove;
@@ -37,11 +39,21 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
         reverse_moves.clear();
     }
     draft.start_phase_with("Move one node at a time", no_way_back);
-    let network_edit = edit_network_settings(survey, draft)?;
+    let mut network_edit = match &survey.subnet_network {
+        Some(subnets) => subnets.write_settings(&survey.replacements(), draft)?,
+        None => NetworkSettings::default(),
+    };
+    let edit_to_verify = last_object_edit(&network_edit, draft);
 
     let mut two_ranges = prepare_for_two_ranges(survey, &turns, &mut pod_move, draft)?;
     for turn in &mut turns {
-        turn.network_edit_to_verify = network_edit.config_map_edit.clone();
+        turn.network_edit_to_verify = edit_to_verify.clone();
+        if turn.leads_workers {
+            let settings = &survey.distro_settings;
+            turn.edits = settings.edits_in_turn(&pod_move, draft.state(), turn.name())?;
+            let edit_ids = turn.edits.iter().map(|edit| edit.id.clone());
+            network_edit.step_ids.extend(edit_ids);
+        }
         turn.kube_proxy_restarts = two_ranges.kube_proxy.by_node.remove(turn.name());
     }
 
@@ -71,17 +83,20 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
         "Remove the old range"
     });
     let mut undo_removal = Vec::new();
+    let mut undo_retirement = Vec::new();
     if let Some(subnets) = &survey.subnet_network {
-        undo_removal = leftovers::remove(survey, subnets.as_ref(), &turns, draft)?;
+        undo_removal = leftovers::remove(survey, &turns, draft)?;
+        undo_retirement = subnets.retire_old_ranges(&survey.replacements(), draft)?;
     }
     let undo_finish = survey.distro_settings.finish(&pod_move, draft)?;
 
     // The rollback runs in the order below. The settings go back before the nodes do, so that each
     // node restarts with the old range.
     draft.add_rollback(undo_finish);
+    draft.add_rollback(undo_retirement);
     draft.add_rollback(undo_restarts.undo_before_pods_return);
     draft.add_rollback(undo_settings);
-    draft.add_rollback(network_edit.undo);
+    draft.add_rollback(network_edit.undo_before_nodes_return);
     if survey.adds_ipv6() {
         draft.add_rollback(restarts_without_ipv6(survey, &order, &rollback));
     }
@@ -103,6 +118,7 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
         );
         draft.add_rollback([probe.triggered_by(&rollback.network_edits)]);
     }
+    draft.add_rollback(network_edit.undo_after_nodes_return);
     draft.add_rollback(
         undo_removal
             .into_iter()
@@ -197,46 +213,30 @@ fn why_no_way_back(
     ))
 }
 
-/// The steps that put the new ranges in the network's own settings.
-#[derive(Default)]
-struct NetworkEdit {
-    step_ids: Vec<String>,
-    undo: Vec<RollbackStep>,
-    /// The edit itself, if the settings are in a ConfigMap. An owner may revert it during the run,
-    /// so each node's turn first checks that it is still there.
-    config_map_edit: Option<Box<SetFields>>,
-}
-
-fn edit_network_settings(survey: &Survey<'_>, draft: &mut Draft) -> Result<NetworkEdit> {
-    let mut edit = NetworkEdit::default();
-    let Some(subnets) = &survey.subnet_network else {
-        return Ok(edit);
-    };
-    let written = subnets.write_settings(&survey.replacements(), draft)?;
-    for step in draft.steps() {
-        if let Action::SetFields(set_fields) = &step.action
-            && written.step_ids.contains(&step.id)
-        {
-            edit.config_map_edit = Some(Box::new(set_fields.clone()));
-        }
-    }
-    if let Some(values) = &written.chart_values {
-        edit.undo = owners::write_chart_values(survey.move_inputs.snapshot, values, draft)?;
-    }
-    edit.undo.extend(written.undo);
-    edit.step_ids = written.step_ids;
-    Ok(edit)
+/// The last edit of the network's settings, if they are in an object. An owner may revert it during
+/// the run, so each node's turn first checks that it is still there.
+fn last_object_edit(settings: &NetworkSettings, draft: &Draft) -> Option<Box<SetFields>> {
+    let edits = draft
+        .steps()
+        .filter(|step| settings.step_ids.contains(&step.id));
+    let object_edits = edits.filter_map(|step| match &step.action {
+        Action::SetFields(set_fields) => Some(set_fields),
+        _ => None,
+    });
+    object_edits.last().cloned().map(Box::new)
 }
 
 /// Makes the pods of both ranges keep their source addresses, if the network can be made to. Returns
 /// the steps, which a rollback repeats, or `None` if calls between the ranges are masqueraded.
 fn exemptions(survey: &Survey<'_>, turns: &[Turn<'_>]) -> Option<Vec<Step>> {
-    let subnets = survey.subnet_network.as_ref()?;
     let mut steps = Vec::new();
+    let Some(hosts) = survey.range_on_hosts() else {
+        return Some(steps);
+    };
     for node in turns.iter().map(Turn::name) {
         for family in &survey.families {
             for old in family.ranges_beside_new() {
-                let step = subnets.exempt_from_masquerading(node, old, family.new_range())?;
+                let step = hosts.exempt_from_masquerading(node, old, family.new_range())?;
                 steps.push(step.in_batch(Batch::new("exempt", node)));
             }
         }
@@ -276,22 +276,31 @@ fn take_turns(
     let turns_by_node: HashMap<&str, &Turn<'_>> =
         turns.iter().map(|turn| (turn.name(), turn)).collect();
     let mut undo_by_node = Vec::new();
+    let mut undo_leaders = Vec::new();
     let mut take_batches = |batches: &[Vec<&str>], draft: &mut Draft| -> Result<()> {
         for batch in batches {
             for node in batch {
-                undo_by_node.push(draft.in_batch(Batch::among(batch, node), |draft| {
-                    turns_by_node[node].take(survey, rollback, draft)
-                })?);
+                let turn = turns_by_node[node];
+                let undo = draft.in_batch(Batch::among(batch, node), |draft| {
+                    turn.take(survey, rollback, draft)
+                })?;
+                if turn.leads_workers {
+                    undo_leaders.push(undo);
+                } else {
+                    undo_by_node.push(undo);
+                }
             }
         }
         Ok(())
     };
     take_batches(&order.first, draft)?;
-    survey.pods.to_move.delete_unmanaged(
-        "The pod would lose its network when its node's bridge is deleted.",
-        draft,
-    )?;
+    survey
+        .pods
+        .to_move
+        .delete_unmanaged("The pod would lose its network when its node moves.", draft)?;
     draft.start_phase_with("Move the remaining nodes", no_way_back);
     take_batches(&order.with_unmanaged_pods, draft)?;
+    // The list is reversed, so these come first in the rollback too.
+    undo_by_node.extend(undo_leaders);
     Ok(undo_by_node.into_iter().rev().flatten().collect())
 }

@@ -10,7 +10,7 @@ use super::faults::{self, Fault, Faults};
 use super::pod_cidrs::{PodCidrSize, PodCidrs};
 use super::turn::Turn;
 use crate::cidr;
-use crate::cni::{NodeSubnets, Strategy};
+use crate::cni::{NodeSubnets, RangeOnHosts, Strategy};
 use crate::distro::{PodCidrAllocation, PodMove, PodSettings};
 use crate::error::Result;
 use crate::jobs::blocks::cordon;
@@ -52,7 +52,7 @@ impl<'s> Survey<'s> {
             ..
         } = move_inputs;
         let subnet_network = match setup.network.strategy() {
-            Strategy::NodeByNode(network) => Some(network.survey(snapshot)?),
+            Strategy::NodeByNode(network) => Some(network.survey(snapshot, &intent.pods)?),
             Strategy::SideBySide(_) => None,
         };
         let mut survey = Self {
@@ -116,14 +116,16 @@ impl<'s> Survey<'s> {
         self.is_old_range_in_use |= is_unfinished;
         let mut configured_old_range = None;
         if let Some(subnets) = &self.subnet_network {
-            if !replacement.ranges_to_leave().is_empty() {
+            if let Some(hosts) = subnets.range_on_hosts()
+                && !replacement.ranges_to_leave().is_empty()
+            {
                 self.nodes_losing_subnet
-                    .extend(subnets.nodes_losing_subnet(new, is_unfinished)?);
+                    .extend(hosts.nodes_losing_subnet(new, is_unfinished)?);
             }
             let network_ranges = subnets.old_ranges(new);
             self.is_old_range_in_use |= !network_ranges.is_empty();
             replacement.add_old(network_ranges);
-            configured_old_range = subnets.configured_range_to_replace(new);
+            configured_old_range = self.configured_range_to_replace(subnets.as_ref(), new)?;
         }
         if let Some(ipv4) = replacement.added_beside {
             configured_old_range = self.survey_addition(ipv4, draft)?;
@@ -176,6 +178,27 @@ impl<'s> Survey<'s> {
         Ok(())
     }
 
+    /// The range that a rollback returns to.
+    fn configured_range_to_replace(
+        &self,
+        subnets: &dyn NodeSubnets,
+        new: IpNet,
+    ) -> Result<Option<IpNet>> {
+        let MoveInputs {
+            snapshot, setup, ..
+        } = self.move_inputs;
+        if !setup.network.takes_range_from_distro() {
+            return Ok(subnets.configured_range_to_replace(new));
+        }
+        let settings = setup.network_ranges(snapshot)?;
+        let mut ranges = settings.iter().map(|setting| setting.range);
+        Ok(ranges.find(|&range| cidr::same_family(range, new) && range != new))
+    }
+
+    pub(super) fn range_on_hosts(&self) -> Option<&dyn RangeOnHosts> {
+        self.subnet_network.as_ref()?.range_on_hosts()
+    }
+
     /// Whether this part of the plan adds an IPv6 range, and moves none.
     pub(super) fn adds_ipv6(&self) -> bool {
         self.move_inputs.added_beside.is_some()
@@ -202,7 +225,7 @@ impl<'s> Survey<'s> {
         let Some(subnets) = &self.subnet_network else {
             return Ok(None);
         };
-        let mut ipv4_faults = faults::find(&self.pod_cidrs, subnets.as_ref(), ipv4)?;
+        let mut ipv4_faults = faults::find(&self.pod_cidrs, subnets.range_on_hosts(), ipv4)?;
         // Each node's turn deletes its bridge anyway.
         ipv4_faults.retain(|_, fault| *fault != Fault::MisplacedBridge);
         draft.add_findings(faults::blocker_for_ipv6(&ipv4_faults, ipv4));
@@ -221,7 +244,7 @@ impl<'s> Survey<'s> {
         match &self.subnet_network {
             _ if self.adds_ipv6() => Ok(Faults::new()),
             Some(subnets) if self.move_inputs.setup.network.uses_pod_cidrs() => {
-                faults::find(&self.pod_cidrs, subnets.as_ref(), new)
+                faults::find(&self.pod_cidrs, subnets.range_on_hosts(), new)
             }
             _ => Ok(Faults::new()),
         }
@@ -286,7 +309,12 @@ impl<'s> Survey<'s> {
         let name = &node.id.name;
         if let Some(change) = self.pod_cidrs.change_of(name) {
             // A node without any podCIDR has no pod to evict, unless someone made it a bridge by hand.
-            if !change.before.is_empty() || !subnets.bridge_addresses(name)?.is_empty() {
+            if !change.before.is_empty() {
+                return Ok(true);
+            }
+            if let Some(hosts) = subnets.range_on_hosts()
+                && !hosts.bridge_addresses(name)?.is_empty()
+            {
                 return Ok(true);
             }
         }
@@ -306,12 +334,12 @@ impl<'s> Survey<'s> {
     /// The ranges from which the Nodes have their podCIDRs after the move, with IPv4 first. It is
     /// empty if the network does not use podCIDRs.
     fn pod_cidr_ranges(&self) -> Result<Vec<IpNet>> {
-        let network = self.move_inputs.setup.network;
-        if !network.uses_pod_cidrs() {
+        let setup = self.move_inputs.setup;
+        if !setup.network.uses_pod_cidrs() {
             return Ok(Vec::new());
         }
         let mut ranges = self.new_ranges();
-        for RangeSetting { range, .. } in network.range_settings(self.move_inputs.snapshot)? {
+        for RangeSetting { range, .. } in setup.network_ranges(self.move_inputs.snapshot)? {
             let is_listed = ranges.iter().any(|&other| cidr::same_family(other, range));
             let mut pod_cidrs = self.pod_cidrs.present_in_family_of(range);
             if !is_listed && pod_cidrs.any(|(_, pod_cidr)| pod_cidr.is_some()) {
@@ -327,10 +355,13 @@ impl<'s> Survey<'s> {
         let mut changed_interfaces = BTreeMap::new();
         if let Some(subnets) = &self.subnet_network {
             for turn in turns.iter().filter(|turn| turn.is_drained) {
-                changed_interfaces.insert(turn.node.id.name.clone(), vec![subnets.bridge()]);
+                changed_interfaces
+                    .insert(turn.node.id.name.clone(), vec![subnets.changed_interface()]);
             }
         }
+        let restarted = turns.iter().filter(|turn| turn.restarts_kubelet);
         Ok(PodMove {
+            nodes_restarted_in_turn: restarted.map(|turn| turn.name().to_owned()).collect(),
             replacements: self.replacements(),
             is_old_range_in_use: self.is_old_range_in_use,
             ranges_left_alone: Vec::new(),

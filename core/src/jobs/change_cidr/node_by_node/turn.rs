@@ -5,33 +5,25 @@
 use serde_json::json;
 
 use super::pod_cidrs::PodCidrChange;
+use super::rollback::Rollback;
 use super::survey::Survey;
 use crate::action::wait::{HostReady, NodeNetworkWorks, Wait};
 use crate::action::{
-    Action, EvictPodNetworkPods, RecreateNodePods, RecreateWithAddresses, RestartUnit, SetFields,
-    SteerPods, Target,
+    Action, EvictPodNetworkPods, RecreateNodePods, RecreateWithAddresses, SetFields, SteerPods,
+    Target,
 };
-use crate::cni::AgentRestart;
+use crate::cni::{AgentRestart, SubnetChange, Towards};
 use crate::distro::RestartAndWait;
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
 use crate::jobs::blocks::{cordon, probe};
+use crate::jobs::change_cidr::MoveInputs;
 use crate::plan::{Change, Draft, RollbackStep, Step, triggers_of};
 use crate::ranges::RangeMove;
 use crate::snapshot::Object;
 use crate::snapshot::views::Node;
 
 const HOST_CHECK_TIMEOUT_MINUTES: u64 = 2;
-
-/// What is the same for the rollback of every node.
-pub(super) struct Rollback {
-    /// One move for each address family whose old range the network's settings still show.
-    pub reverse_moves: Vec<RangeMove>,
-    /// The ids of the steps that have edited the network's settings.
-    pub network_edits: Vec<String>,
-    /// The ids of the steps that have given kube-proxy the new range.
-    pub kube_proxy_edits: Vec<String>,
-}
 
 /// A node's turn: what happens to one node before the plan goes on to the next.
 pub(super) struct Turn<'s> {
@@ -40,7 +32,7 @@ pub(super) struct Turn<'s> {
     pub pod_cidrs: Option<&'s PodCidrChange>,
     /// Whether its pod network is broken before the plan begins.
     pub has_fault: bool,
-    /// Whether its pods are evicted and its bridge is deleted.
+    /// Whether its pods are evicted and it gets another subnet.
     pub is_drained: bool,
     /// Whether the pod network's agent on the node, such as flanneld, is restarted.
     pub restarts_cni_agent: bool,
@@ -54,12 +46,17 @@ pub(super) struct Turn<'s> {
     pub kube_proxy_restarts: Option<(Step, Step)>,
     /// Whether the Node has the taint that steers pods away from it when its turn begins.
     pub is_steered_around: bool,
+    /// Whether it is a control plane from which the workers get their range.
+    pub leads_workers: bool,
+    /// The edits of the distribution's settings that are made just before the restarts.
+    pub edits: Vec<Step>,
 }
 
-#[derive(Clone, Copy)]
-enum Towards {
-    NewRange,
-    OldRange,
+/// The steps that change a Node's podCIDRs, by their place around the kubelet's restart.
+#[derive(Default)]
+struct PodCidrSteps {
+    before_restart: Option<Step>,
+    after_restart: Option<Step>,
 }
 
 impl<'s> Turn<'s> {
@@ -123,12 +120,17 @@ impl<'s> Turn<'s> {
             }
         }
         let mut node_change_ids = Vec::new();
-        for step in self.steps(survey, &survey.moves_on(name)?, Towards::NewRange)? {
+        let moves = survey.moves_on(name)?;
+        let leave_subnet = self
+            .change_subnet(survey, &moves, Towards::NewRange)
+            .before_agent_restart;
+        let network = survey.move_inputs.setup.network;
+        for step in self.steps(survey, &moves, Towards::NewRange)? {
             let changes_node = match step.action {
-                Action::RecreateWithAddresses(_) | Action::HostCommand(_) => true,
-                // The kubelet then gives its Node an IPv6 address.
-                Action::RestartUnit(_) => survey.adds_ipv6(),
-                _ => false,
+                Action::RecreateWithAddresses(_) => true,
+                // The kubelet then gives its Node an IPv6 address, or runs the network anew.
+                Action::RestartUnit(_) => survey.adds_ipv6() || network.runs_with_kubelet(),
+                _ => leave_subnet.contains(&step) || self.edits.contains(&step),
             };
             let id = draft.add_step(step)?;
             if changes_node {
@@ -149,26 +151,7 @@ impl<'s> Turn<'s> {
             undo.extend(cordon_again);
         }
 
-        // A drained node can move back only if the old range is still known.
-        let can_move_back = !self.is_drained || !rollback.reverse_moves.is_empty();
-        if can_move_back && !self.has_fault {
-            let agent_restart = self.agent_restart(survey, &rollback.reverse_moves).restart;
-            for step in self.steps(survey, &rollback.reverse_moves, Towards::OldRange)? {
-                let mut triggers = node_change_ids.clone();
-                // Even if the run never reached this node, its agent may have restarted by itself
-                // and read the new settings. So the edit of those settings also triggers the
-                // restart in the rollback. After IPv6 was added, an earlier step has seen to that.
-                if agent_restart.contains(&step) && !survey.adds_ipv6() {
-                    triggers.extend_from_slice(&rollback.network_edits);
-                }
-                // The same goes for kube-proxy, which needs no restart if its settings stay.
-                if self.kube_proxy_restart(Towards::OldRange) == Some(&step) {
-                    undo.push(step.triggered_by(&rollback.kube_proxy_edits));
-                } else {
-                    undo.push(step.for_rollback().triggered_by(&triggers));
-                }
-            }
-        }
+        undo.extend(rollback.move_back(survey, self, &node_change_ids)?);
         undo.extend(undo_cordon);
         Ok(undo)
     }
@@ -200,7 +183,7 @@ impl<'s> Turn<'s> {
         Ok(change.undo)
     }
 
-    fn kube_proxy_restart(&self, towards: Towards) -> Option<&Step> {
+    pub(super) fn kube_proxy_restart(&self, towards: Towards) -> Option<&Step> {
         let (forward, backward) = self.kube_proxy_restarts.as_ref()?;
         Some(match towards {
             Towards::NewRange => forward,
@@ -208,7 +191,7 @@ impl<'s> Turn<'s> {
         })
     }
 
-    fn agent_restart(&self, survey: &Survey<'_>, moves: &[RangeMove]) -> AgentRestart {
+    pub(super) fn agent_restart(&self, survey: &Survey<'_>, moves: &[RangeMove]) -> AgentRestart {
         if !self.restarts_cni_agent {
             return AgentRestart::default();
         }
@@ -229,7 +212,7 @@ impl<'s> Turn<'s> {
     }
 
     /// The steps between the cordon and the uncordon.
-    fn steps(
+    pub(super) fn steps(
         &self,
         survey: &Survey<'_>,
         moves: &[RangeMove],
@@ -249,19 +232,19 @@ impl<'s> Turn<'s> {
                 },
             ));
         }
-        steps.extend(self.change_pod_cidrs(towards));
-        if self.is_drained
-            && let Some(subnets) = &survey.subnet_network
-        {
-            steps.push(subnets.clear_node(name));
-        }
+        let pod_cidrs = self.change_pod_cidrs(survey, towards)?;
+        steps.extend(pod_cidrs.before_restart);
+        steps.extend(self.edits_towards(towards));
+        let subnet = self.change_subnet(survey, moves, towards);
+        steps.extend(subnet.before_agent_restart);
 
         let agent = self.agent_restart(survey, moves);
         steps.extend(agent.clean_up_before);
         steps.extend(agent.restart);
+        steps.extend(subnet.after_agent_restart);
         steps.extend(self.kube_proxy_restart(towards).cloned());
         if self.restarts_kubelet {
-            steps.extend(self.restart_kubelet(survey)?);
+            steps.extend(self.restart_kubelet(survey, pod_cidrs.after_restart)?);
         }
         steps.extend(agent.clean_up_after);
 
@@ -294,24 +277,91 @@ impl<'s> Turn<'s> {
         Ok(steps)
     }
 
-    fn change_pod_cidrs(&self, towards: Towards) -> Option<Step> {
-        let PodCidrChange { before, after } = self.pod_cidrs?;
-        if self.gets_first_pod_cidr() {
-            return Some(self.set_first_pod_cidrs(after));
-        }
+    /// Whether the Node has no podCIDR while its settings are edited and its kubelet restarts. The
+    /// network then waits for one, whereas it would fail on one outside its range. So the control
+    /// plane can start at any point in between.
+    fn restarts_without_pod_cidr(&self, survey: &Survey<'_>) -> bool {
+        self.leads_workers && survey.move_inputs.setup.network.runs_with_kubelet()
+    }
+
+    pub(super) fn pod_cidr_removal_id(&self) -> String {
+        format!("remove-pod-cidr@{}", self.name())
+    }
+
+    pub(super) fn pod_cidr_assignment_id(&self) -> String {
+        format!("set-pod-cidr@{}", self.name())
+    }
+
+    fn change_pod_cidrs(&self, survey: &Survey<'_>, towards: Towards) -> Result<PodCidrSteps> {
+        let mut steps = PodCidrSteps::default();
+        let Some(PodCidrChange { before, after }) = self.pod_cidrs else {
+            return Ok(steps);
+        };
         let (from, to) = match towards {
             Towards::NewRange => (before, after),
             Towards::OldRange => (after, before),
         };
-        let id = &self.node.id;
-        let why = "A Node's podCIDR cannot be edited. Everything else about the Node is kept, \
-            including its status.";
-        let recreate = RecreateWithAddresses::new(id.clone(), from.clone(), to.clone());
-        Some(Step::new(
-            &format!("recreate-node@{}", id.name),
-            why,
-            recreate,
-        ))
+        if self.restarts_without_pod_cidr(survey) {
+            if !from.is_empty() {
+                let why = "With no podCIDR, the node can start with either range. Everything else \
+                    about the Node is kept, including its status.";
+                let removal = self.recreation(survey, from, &[])?;
+                steps.before_restart = Some(Step::new(&self.pod_cidr_removal_id(), why, removal));
+            }
+            let why = "The node's network has been waiting for a podCIDR in its range.";
+            let assignment = self.recreation(survey, &[], to)?;
+            steps.after_restart = Some(Step::new(&self.pod_cidr_assignment_id(), why, assignment));
+        } else if self.gets_first_pod_cidr() {
+            steps.before_restart = Some(self.set_first_pod_cidrs(after));
+        } else {
+            let why = "A Node's podCIDR cannot be edited. Everything else about the Node is kept, \
+                including its status.";
+            let id = format!("recreate-node@{}", self.name());
+            steps.before_restart = Some(Step::new(&id, why, self.recreation(survey, from, to)?));
+        }
+        Ok(steps)
+    }
+
+    fn recreation(
+        &self,
+        survey: &Survey<'_>,
+        from: &[String],
+        to: &[String],
+    ) -> Result<RecreateWithAddresses> {
+        let setup = survey.move_inputs.setup;
+        let mut recreation =
+            RecreateWithAddresses::new(self.node.id.clone(), from.into(), to.into());
+        let dropped = setup.network.annotations_to_drop().iter();
+        recreation.dropped_annotations = dropped.map(|&start| start.into()).collect();
+        setup
+            .distro
+            .protect_recreated_node(&self.node.view()?, &mut recreation);
+        Ok(recreation)
+    }
+
+    fn edits_towards(&self, towards: Towards) -> Vec<Step> {
+        if towards == Towards::NewRange {
+            return self.edits.clone();
+        }
+        let undo = |edit: &Step| {
+            Some(Step {
+                id: edit.id.clone(),
+                ..edit.undo()?.step
+            })
+        };
+        self.edits.iter().rev().filter_map(undo).collect()
+    }
+
+    fn change_subnet(
+        &self,
+        survey: &Survey<'_>,
+        moves: &[RangeMove],
+        towards: Towards,
+    ) -> SubnetChange {
+        match &survey.subnet_network {
+            Some(subnets) if self.is_drained => subnets.change_subnet(self.name(), moves, towards),
+            _ => SubnetChange::default(),
+        }
     }
 
     fn set_first_pod_cidrs(&self, pod_cidrs: &[String]) -> Step {
@@ -322,25 +372,29 @@ impl<'s> Turn<'s> {
             edits: FieldEdits::between(&before, &after),
         };
         let why = "The network's agent cannot start on a Node that has no podCIDR.";
-        Step::new(&format!("set-pod-cidr@{}", self.node.id.name), why, set)
+        Step::new(&self.pod_cidr_assignment_id(), why, set)
     }
 
-    fn restart_kubelet(&self, survey: &Survey<'_>) -> Result<Vec<Step>> {
-        let distro = survey.move_inputs.setup.distro;
+    /// `next` goes between the restart and the waits that follow it.
+    fn restart_kubelet(&self, survey: &Survey<'_>, next: Option<Step>) -> Result<Vec<Step>> {
+        let MoveInputs {
+            snapshot, setup, ..
+        } = survey.move_inputs;
         let name = &self.node.id.name;
         let node: Node = self.node.view()?;
         let why = if survey.adds_ipv6() {
             "The kubelet reads --node-ip only when it starts."
+        } else if setup.network.runs_with_kubelet() {
+            "The kubelet, kube-proxy and the network run in one process, which gets the range only \
+             when it starts."
         } else {
             "The kubelet registers its CSI drivers with the new Node only when it starts."
         };
-        let restart = Step::new(
-            "restart-kubelet",
-            why,
-            RestartUnit::new(name, distro.kubelet_unit(&node)),
-        );
+        let restart = setup.distro.kubelet_restart(snapshot, self.node)?;
+        let mut steps = vec![Step::new("restart-kubelet", why, restart)];
+        steps.extend(next);
         let waits = RestartAndWait::of_kubelet(name, &node).if_pods_can_be_ready(!self.is_drained);
         let no_name_prefix = "";
-        Ok(waits.around(no_name_prefix, vec![restart]))
+        Ok(waits.around(no_name_prefix, steps))
     }
 }

@@ -73,6 +73,10 @@ pub(super) fn check_webhooks(survey: &Survey<'_>, replaces_pods: bool) -> Result
 /// webhook on Services counts as unsafe, as does any policy that mentions `externalIPs`.
 pub(super) fn allows_old_ips(survey: &Survey<'_>) -> Result<bool> {
     let snapshot = survey.move_inputs.snapshot;
+    let network = survey.move_inputs.setup.network;
+    if !network.lets_pods_reach_external_ips(snapshot)? {
+        return Ok(false);
+    }
     for object in admission_objects(snapshot) {
         let value: Value = object.read()?;
         let intercepts_services =

@@ -13,9 +13,8 @@ use crate::cidr;
 use crate::distro::Distro;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
-use crate::snapshot::node_file;
 use crate::snapshot::views::OwnerReference;
-use crate::snapshot::views::{ENDPOINT_SLICE, NODE, SERVICE, WithMetadata};
+use crate::snapshot::views::{ENDPOINT_SLICE, SERVICE, WithMetadata};
 
 /// The API server's limits on the host bits of a service range. With ServiceCIDRs there is no upper
 /// limit.
@@ -66,25 +65,10 @@ pub(super) fn stray_dns(survey: &Survey<'_>) -> Result<Option<Finding>> {
     };
 
     let mut places = Vec::new();
-    // Most kubelets have the same file, which need not be parsed again.
-    let mut last_good_content = None;
-    for node in snapshot.all(NODE).map(|object| &object.id.name) {
-        let file = node_file(node, service_range.kubelet_dns_file());
-        let content = snapshot.file(&file);
-        if content == last_good_content {
-            continue;
-        }
-        let servers = snapshot
-            .read_node_file(node, service_range.kubelet_dns_file(), |text| {
-                service_range.kubelet_dns(text)
-            })?
-            .unwrap_or_default();
-        match cidr::scan(&servers)
-            .map(|mention| mention.range)
-            .find(is_stray)
-        {
-            Some(server) => places.push(Place::whole_file(file).with_detail(server.addr())),
-            None => last_good_content = content,
+    for setting in service_range.name_server_settings(snapshot)? {
+        let mut servers = cidr::scan(&setting.text).map(|mention| mention.range);
+        if let Some(server) = servers.find(is_stray) {
+            places.push(setting.place.with_detail(server.addr()));
         }
     }
     let message = "These kubelets give pods a name server that is in no service range. If the \

@@ -28,6 +28,7 @@ pub(super) use checks::size as check_size;
 pub(super) use service_cidrs::SecondRange;
 use steps::Outcome;
 use survey::Survey;
+pub(super) use survey::is_unfinished;
 
 /// When the same plan moves the pods to another range.
 #[derive(Clone, Copy, PartialEq)]
@@ -131,15 +132,10 @@ fn assign_ips(survey: &mut Survey<'_>, draft: &mut Draft) -> Result<()> {
 }
 
 fn describe(survey: &Survey<'_>, outcome: &Outcome, draft: &mut Draft) {
-    let api_server_file = survey
-        .move_inputs
-        .setup
-        .distro
-        .service_range()
-        .api_server_file();
+    let service_range = survey.move_inputs.setup.distro.service_range();
     let restarts_api = draft
         .steps()
-        .any(|step| step.action.path() == Some(&api_server_file));
+        .any(|step| service_range.edits_api_server(step));
     let summary = draft.summary();
 
     let moved = survey.ips.moving().count();

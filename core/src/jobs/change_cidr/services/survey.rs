@@ -33,6 +33,11 @@ pub(super) fn annotated_object() -> ObjectRef {
     NAMESPACE.named("", "kube-system")
 }
 
+/// Whether an earlier plan has begun a move of the Services, and has not finished it.
+pub(in crate::jobs::change_cidr) fn is_unfinished(snapshot: &Snapshot) -> Result<bool> {
+    Ok(progress_annotations::read(snapshot, &annotated_object(), FORMER_RANGES)?.is_some())
+}
+
 pub(super) struct Survey<'s> {
     pub move_inputs: MoveInputs<'s>,
     pub pods_move: PodsMove,

@@ -148,6 +148,7 @@ impl<'s> Survey<'s> {
             pod_cidr_lengths: Default::default(),
             only_resizes: false,
             nodes_at_once: 1,
+            nodes_restarted_in_turn: BTreeSet::new(),
             kube_proxy_restarts_elsewhere: false,
             changed_interfaces: self.pools.changed_interfaces(&self.ranges),
             has_builtin_network: self.move_inputs.setup.has_builtin_network,

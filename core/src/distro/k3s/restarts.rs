@@ -1,0 +1,59 @@
+//! Restarts k3s on a host. Its containers keep running meanwhile.
+
+use super::host::Host;
+use crate::action::RestartUnit;
+use crate::distro::RestartAndWait;
+use crate::error::Result;
+use crate::plan::{Draft, RollbackStep, Step};
+use crate::snapshot::views::{NODE, Node};
+
+pub(super) fn action(host: &Host<'_>) -> RestartUnit {
+    RestartUnit {
+        reloads_unit_files: true,
+        // k3s's unit has no timeout for its start.
+        no_block: true,
+        ..RestartUnit::new(host.name, &host.unit.name)
+    }
+}
+
+pub(super) struct Restart<'a> {
+    /// It makes the ids of this restart's steps differ from those of the node's other restarts.
+    pub name_prefix: &'a str,
+    pub reason: &'a str,
+    /// It is `false` while a move of the Services leaves the pods without DNS.
+    pub pods_can_be_ready: bool,
+}
+
+impl Restart<'_> {
+    /// Adds the restart and its waits. The rollback repeats them if one of the `triggers` has acted.
+    pub(super) fn add(
+        &self,
+        node: &str,
+        triggers: &[String],
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let state = draft.state();
+        let view: Node = match state.get(&NODE.named("", node)) {
+            Some(object) => object.view()?,
+            None => Node::default(),
+        };
+        let name = format!("{}restart-k3s", self.name_prefix);
+        let restart = Step::new(&name, self.reason, action(&Host::require(state, node)?));
+        let waits =
+            RestartAndWait::of_kubelet(node, &view).if_pods_can_be_ready(self.pods_can_be_ready);
+        draft.add_change(waits.change(self.name_prefix, vec![restart], triggers))
+    }
+}
+
+/// Tells the reviewer what the restarts of the servers cost.
+pub(super) fn describe_server_restarts(server_count: usize, draft: &mut Draft) {
+    let summary = draft.summary();
+    let line = "k3s on each server, one at a time. Its containers keep running.";
+    summary.restarts.push(line.into());
+    let outage = match server_count {
+        1 => "The API is down while the server restarts.",
+        2 => "With embedded etcd, the API is down while either of the two servers restarts.",
+        _ => return,
+    };
+    summary.disruption.push(outage.into());
+}
