@@ -209,7 +209,8 @@ export interface AcceptedForObject {
     | "network-unhealthy"
     | "two-members"
     | "host-not-reset"
-    | "files-not-copied";
+    | "files-not-copied"
+    | "masquerading-exemption-widened";
   /**
    * The `object` of one of the risk's places, such as `Pod shop/debug`, or else its `file`.
    */
@@ -552,6 +553,10 @@ export interface Finding {
     | "name-in-use"
     | "no-endpoint"
     | "endpoint-unreachable"
+    | "servers-disagree"
+    | "set-twice"
+    | "version-unsupported"
+    | "no-calico-api"
     | "not-checked"
     | "unmanaged-pods"
     | "running-jobs"
@@ -625,6 +630,7 @@ export interface Finding {
     | "two-members"
     | "host-not-reset"
     | "files-not-copied"
+    | "masquerading-exemption-widened"
     | "minor-mention"
     | "other-pool"
     | "range-tight"

@@ -94,6 +94,7 @@ class AcceptedForObject(TypedDict):
         "two-members",
         "host-not-reset",
         "files-not-copied",
+        "masquerading-exemption-widened",
     ]
     """
     The risk's code.
@@ -1208,6 +1209,10 @@ class Finding(TypedDict):
         "name-in-use",
         "no-endpoint",
         "endpoint-unreachable",
+        "servers-disagree",
+        "set-twice",
+        "version-unsupported",
+        "no-calico-api",
         "not-checked",
         "unmanaged-pods",
         "running-jobs",
@@ -1281,6 +1286,7 @@ class Finding(TypedDict):
         "two-members",
         "host-not-reset",
         "files-not-copied",
+        "masquerading-exemption-widened",
         "minor-mention",
         "other-pool",
         "range-tight",

@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 use serde_json::Value;
 
+use crate::action::Effect;
+use crate::cni::Towards;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::kube_proxy::Masquerading;
 use crate::plan::{Draft, RollbackStep, Step};
-use crate::ranges::RangeSetting;
-use crate::ranges::{AddressSpace, RangeReplacement};
+use crate::ranges::{AddressSpace, RangeReplacement, RangeSetting};
 use crate::snapshot::Snapshot;
 
 /// Where a distribution configures the pod range, and how to change it.
@@ -129,6 +130,11 @@ pub(crate) trait PodSettings {
         _node: &str,
     ) -> Result<Vec<Step>> {
         Ok(Vec::new())
+    }
+
+    /// What else changes on a node when its kubelet restarts in its turn.
+    fn effects_of_kubelet_restart(&self, _node: &str, _towards: Towards) -> Vec<Effect> {
+        Vec::new()
     }
 
     /// Makes the running processes use the new range.

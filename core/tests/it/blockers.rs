@@ -252,11 +252,11 @@ fn a_static_pod_in_the_old_range_blocks() {
 fn what_the_recipe_does_not_handle_is_named() {
     let agent = |name| object("apps/v1", "DaemonSet", name, json!({}));
     let config = json!({"data": {"cni_network_config": "{\"ipam\": {\"type\": \"host-local\"}}"}});
-    let k3s = object(
+    let rke2 = object(
         "v1",
         "Node",
         "s1",
-        json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4+k3s1"}}}),
+        json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.4+rke2r1"}}}),
     );
     let lock = "nodes/a/files/var/snap/microk8s/current/var/lock/no-flanneld";
     let unknown = Cluster::stock()
@@ -270,12 +270,8 @@ fn what_the_recipe_does_not_handle_is_named() {
     assert!(!allocating.plan().is_blocked());
     allocating.get("Node", "b")["spec"]["podCIDR"] = "10.1.1.0/24".into();
     for (cluster, name) in [
-        (Cluster::default().with(k3s), "k3s"),
+        (Cluster::default().with(rke2), "RKE2"),
         (Cluster::stock().with(agent("kube-system/cilium")), "Cilium"),
-        (
-            Cluster::stock().with(agent("calico-system/calico-node")),
-            "operator",
-        ),
         (unknown, "was not recognised"),
         (
             Cluster::stock().with(object(

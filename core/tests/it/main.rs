@@ -61,6 +61,7 @@ mod placement;
 mod placement_laws;
 mod placement_warnings;
 mod plan_details;
+mod platforms;
 mod process;
 mod range_hazards;
 mod range_laws;

@@ -270,7 +270,7 @@ fn each_loss_is_raised_selecting_w1() {
             "data-at-stake",
             "a reset empties",
         ),
-        (node(json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.1+k3s1"}}})), blocker, "unsupported", "k3s"),
+        (node(json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.1+rke2r1"}}})), blocker, "unsupported", "RKE2"),
         (file("files/etc/hosts", "# 'manage_etc_hosts' is True\n"), Severity::Note, "hosts-managed", "line 1"),
     ] {
         assert_has(&finding_text(&cluster.plan_for(&rename()), severity, code), &[words]);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cases::{State, assert_same_state, check_each};
 use crate::cluster::*;
+use crate::platforms::Platform;
 use crate::site::*;
 
 /// One minor version on each side of 1.33, since which the Service range is a ServiceCIDR.
@@ -64,6 +65,8 @@ const SERVICES_DUAL: Goal = Goal {
 #[derive(Clone, Copy, Debug)]
 struct Case {
     site: Site,
+    /// What takes the place of the site's distribution or network.
+    platform: Option<Platform>,
     pods: Goal,
     services: Goal,
     /// Whether the nodes' files have Windows line endings.
@@ -90,6 +93,7 @@ fn cases(platform: Site) -> Vec<Case> {
                 is_dual,
                 ..platform
             },
+            platform: None,
             pods,
             services,
             has_crlf: turn % 2 == 1,
@@ -142,6 +146,50 @@ fn the_laws_hold_on_microk8s_with_calico() {
     check_each(cases(MICROK8S), check_laws);
 }
 
+fn check_laws_on(platform: Platform) {
+    let with_platform = |case| Case {
+        platform: Some(platform),
+        ..case
+    };
+    let cases = cases(platform.base()).into_iter().map(with_platform);
+    check_each(cases, check_laws);
+}
+
+#[test]
+fn the_laws_hold_on_k3s_with_one_server() {
+    check_laws_on(Platform::K3s);
+}
+
+#[test]
+fn the_laws_hold_on_k3s_with_embedded_etcd() {
+    check_laws_on(Platform::K3sWithEtcd);
+}
+
+#[test]
+fn the_laws_hold_on_k3s_with_calico() {
+    check_laws_on(Platform::K3sWithCalico);
+}
+
+#[test]
+fn the_laws_hold_under_calicos_operator() {
+    check_laws_on(Platform::CalicoOperator);
+}
+
+#[test]
+fn the_laws_hold_under_a_calico_operator_that_leaves_the_pools_alone() {
+    check_laws_on(Platform::OldCalicoOperator);
+}
+
+#[test]
+fn the_laws_hold_under_cilium_with_its_own_pool() {
+    check_laws_on(Platform::CiliumClusterPool);
+}
+
+#[test]
+fn the_laws_hold_under_cilium_with_pod_cidrs() {
+    check_laws_on(Platform::CiliumKubernetes);
+}
+
 impl Case {
     fn intent(&self) -> Intent {
         let pods = self.pods.ranges;
@@ -154,7 +202,10 @@ impl Case {
     }
 
     fn cluster(&self) -> Cluster {
-        let mut cluster = self.site.cluster();
+        let mut cluster = match self.platform {
+            Some(platform) => platform.cluster_from(self.site),
+            None => self.site.cluster(),
+        };
         for (path, text) in &mut cluster.files {
             if self.has_crlf && path.contains("/files/") {
                 *text = text.replace('\n', "\r\n");
@@ -194,13 +245,17 @@ impl Case {
     fn state(&self, snapshot: &Snapshot) -> State {
         let mut cluster = Cluster::of(snapshot);
         let mut state = State::new();
-        if self.site.is_flannel {
+        if self.site.is_flannel || self.has_calico_operator() {
             // A simulation removes evicted pods and does not replace them. Add the pods that their
             // ReplicaSet would recreate, each in the ranges that its node now assigns.
             for (index, node) in NODES.into_iter().enumerate() {
                 let ranges = self.ranges_given_out(&mut cluster, node);
                 state.insert(format!("Pod web-{index}"), format!("on {node} in {ranges}"));
             }
+        }
+        if self.platform == Some(Platform::CiliumKubernetes) {
+            // Each agent copies its Node's podCIDRs, which is not simulated.
+            cluster = cluster.without("CiliumNode");
         }
         for object in cluster.objects {
             add_object(&mut state, object);
@@ -213,11 +268,22 @@ impl Case {
         state
     }
 
-    /// The ranges from which Flannel gives addresses to a node's new pods.
+    fn has_calico_operator(&self) -> bool {
+        use Platform::{CalicoOperator, OldCalicoOperator};
+        matches!(self.platform, Some(CalicoOperator | OldCalicoOperator))
+    }
+
+    /// The ranges from which the network gives addresses to a node's new pods.
     fn ranges_given_out(&self, cluster: &mut Cluster, node: &str) -> String {
+        if self.has_calico_operator() {
+            // The node selectors are compared with the rest of each pool.
+            let mut pools = cluster.all("IPPool");
+            pools.sort_by_key(|pool| pool["spec"]["cidr"].as_str());
+            return pod_ranges(pools.iter().map(|pool| &pool["spec"]["cidr"]));
+        }
         if self.site.is_kubeadm {
             let pod_cidrs = cluster.get("Node", node)["spec"]["podCIDRs"].as_array();
-            return pod_ranges(pod_cidrs.unwrap());
+            return pod_ranges(pod_cidrs.into_iter().flatten());
         }
         let settings = &cluster.files[&args(node, "flannel-network-mgr-config")];
         let settings: Value = settings.parse().unwrap();
@@ -275,6 +341,14 @@ fn add_object(state: &mut State, mut object: Value) {
             let addresses = object["status"]["podIPs"].as_array().unwrap();
             let ranges = pod_ranges(addresses.iter().map(|entry| &entry["ip"]));
             state.insert(name, format!("on {node} in {ranges}"));
+        }
+        "Installation" => {
+            // A moved pool has another name.
+            let mut entries = object["spec"]["calicoNetwork"]["ipPools"].clone();
+            for entry in entries.as_array_mut().unwrap() {
+                entry["name"] = Value::Null;
+            }
+            state.insert(name, entries.to_string());
         }
         "IPPool" => {
             let range = object["spec"]["cidr"].as_str().unwrap();
@@ -343,11 +417,11 @@ fn check_laws(case: &Case) {
     assert!(!plan.phases().is_empty(), "{plan}");
     assert!(!stored.contains("hunter2"), "{plan}");
     assert!(!codes(&plan).contains(&"old-range-mentioned"), "{plan}");
-    compare(&plan, &start, &Settings::default()).unwrap();
 
     let end = plan.simulate(&start).unwrap();
     let again = kuberefit::plan(&end, &intent).unwrap();
     assert!(again.is_empty(), "{again}");
+    compare(&plan, &start, &Settings::default()).unwrap();
     let start_state = case.state(&start);
     let end_state = case.state(&end);
     check_only_the_ranges_change(case, &start_state, &end_state);
@@ -363,7 +437,11 @@ fn check_laws(case: &Case) {
         let last = acted[done - 1];
         last.simulate(&mut now).unwrap();
         let when = format!("after {}", last.id);
-        check_a_new_plan_finishes(case, &now, remaining, &end_state, &when);
+        // A new plan is blocked for the moment in which Calico's operator has yet to follow an edit.
+        let awaits_pool = |next: &&Step| next.id.contains("-await-") && next.id.ends_with("-pool");
+        if !remaining.first().is_some_and(awaits_pool) {
+            check_a_new_plan_finishes(case, &now, remaining, &end_state, &when);
+        }
         check_the_rollback(case, &plan, &now, acted, &start_state);
     }
 }
@@ -397,7 +475,10 @@ fn check_a_new_plan_finishes(
     for step in remaining {
         let id = step.id.as_str();
         let parts = ["restart-", "renew-pods", "certify"];
-        if parts.iter().any(|part| id.contains(part)) {
+        // Cilium works without its last restarts. For k3s's, a new plan looks at an annotation that a
+        // simulation does not write.
+        let may_be_lost = id.starts_with("last-restart-") || id.starts_with("resume-restart-k3s");
+        if parts.iter().any(|part| id.contains(part)) && !may_be_lost {
             assert!(planned.contains(&id), "{id} is lost {when}");
         }
     }

@@ -542,7 +542,7 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         "v1",
         "ConfigMap",
         "kube-system/cilium-config",
-        json!({"data": {"cluster-pool-ipv4-cidr": "10.0.0.0/8"}}),
+        json!({"data": {"ipam": "multi-pool", "cluster-pool-ipv4-cidr": "10.0.0.0/8"}}),
     );
     let cilium = KUBEADM
         .cluster()
@@ -551,7 +551,11 @@ fn a_platform_without_a_recipe_is_told_where_its_ranges_are() {
         .with(config);
     assert_has(
         &finding_text(&cilium.plan_to(TO_OTHER_RANGE), Blocker, "unsupported"),
-        &["Cilium", "cilium-config: 10.0.0.0/8", "Node b: 10.1.1.0/24"],
+        &[
+            "Cilium, in the IPAM mode multi-pool",
+            "cilium-config: 10.0.0.0/8",
+            "Node b: 10.1.1.0/24",
+        ],
     );
     let node = object(
         "v1",

@@ -79,7 +79,7 @@ fn static_pod(name: &str, flags: &[String], no_proxy: &str) -> String {
 
 impl Site {
     /// The IPv4 range, and also the IPv6 range if the cluster is dual-stack.
-    fn ranges_in_use(self, ranges: [&str; 2]) -> Vec<String> {
+    pub(crate) fn ranges_in_use(self, ranges: [&str; 2]) -> Vec<String> {
         ranges[..1 + usize::from(self.is_dual)]
             .iter()
             .map(|&range| range.to_owned())

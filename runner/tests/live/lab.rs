@@ -76,12 +76,17 @@ pub(crate) fn is_snap() -> bool {
     lab(&["exec", "cp1", "test", "-d", ARGS]).code == Some(0)
 }
 
-/// The hosts of the cluster that is up.
-pub(crate) fn hosts() -> &'static [&'static str] {
-    const ALL: [&str; 7] = ["cp1", "w1", "w2", "w3", "w4", "w5", "w6"];
+/// Whether the cluster that is up is laid out as k3s.
+pub(crate) fn is_k3s() -> bool {
+    lab(&["exec", "cp1", "test", "-d", "/var/lib/rancher/k3s"]).code == Some(0)
+}
+
+/// The hosts of the cluster that is up, without the spare one.
+pub(crate) fn hosts() -> Vec<&'static str> {
     let status = lab(&["status"]).ok();
-    let is_up = |host: &&&str| status.contains(&format!("cluster/{host}/init "));
-    &ALL[..ALL.iter().take_while(is_up).count()]
+    let mut hosts = vec!["cp1", "cp2", "cp3", "w1", "w2", "w3", "w4", "w5", "w6"];
+    hosts.retain(|host| status.contains(&format!("cluster/{host}/init ")));
+    hosts
 }
 
 /// Runs kubectl. The arguments are split as a shell would split them.

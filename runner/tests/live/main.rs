@@ -22,6 +22,7 @@ mod microk8s;
 mod moves;
 mod nodes;
 mod owners;
+mod platforms;
 mod repairs;
 mod scheduler;
 mod server;

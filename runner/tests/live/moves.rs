@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use kuberefit::{Plan, Snapshot};
+use kuberefit::{Plan, Snapshot, Step};
 use serde_json::{Value, json};
 
 use crate::job::{Job, Point};
@@ -93,6 +93,8 @@ fn object_state(mut item: Value) -> Value {
     // A network's agent reports its IPv6 addresses here, and never takes them back.
     annotations.retain(|key, _| !key.to_lowercase().contains("v6"));
     annotations.remove("projectcalico.org/Interfaces");
+    // Each k3s node lists its flags here when it starts.
+    annotations.remove("k3s.io/node-args");
     if let Some(tunnel) = annotations.get_mut("projectcalico.org/IPv4VXLANTunnelAddr") {
         *tunnel = crate::state::network(tunnel).into();
     }
@@ -189,19 +191,26 @@ pub(crate) fn run_on_each_node(script: &str) -> Vec<String> {
 pub(crate) fn assert_gone(start: &str) {
     let files = if is_snap() {
         format!("{ARGS}/kube* {ARGS}/*-env {ARGS}/flannel-*")
+    } else if is_k3s() {
+        // The last two are written when k3s starts.
+        "/etc/rancher/k3s/{*.yaml,*/*.yaml} /etc/systemd/system/k3s* /etc/default/k3s* \
+         /var/lib/rancher/k3s/agent/etc/{*.conf,*/*.json}"
+            .into()
     } else {
         "/etc/kubernetes/manifests/* /etc/cni/net.d/*.conflist /var/lib/kubelet/{config.yaml,*.env}"
             .into()
     };
     let script = format!(
         "shopt -s nullglob; ip route; ip addr; iptables-nft-save; iptables-legacy-save; \
-         ip -6 route; ip6tables-nft-save; cat {files}"
+         ip -6 route; ip6tables-nft-save; cat /dev/null {files}"
     );
     let naming = |text: String| -> Vec<String> {
         text.lines()
             .filter(|line| line.contains(start))
             // Once its IPv6 is off, calico-node no longer tends its IPv6 routes.
             .filter(|line| !line.starts_with("blackhole fd00:"))
+            // A plan only adds to this list.
+            .filter(|line| !line.starts_with("NO_PROXY="))
             .map(Into::into)
             .collect()
     };
@@ -216,7 +225,7 @@ pub(crate) fn assert_gone(start: &str) {
     assert_eq!(on_hosts, [""; 0]);
     let mut cluster = kubectl("get nodes,services -A -o yaml") + &kubectl("get pods -A -o wide");
     cluster += &try_kubectl("get servicecidrs -o yaml", "").out;
-    if !is_snap() {
+    if !is_snap() && !is_k3s() {
         cluster += &kubectl("get configmaps -A -o yaml");
         cluster += &on(
             "cp1",
@@ -256,7 +265,7 @@ impl Move {
         planned
     }
 
-    fn plan_again(&mut self) {
+    pub(crate) fn plan_again(&mut self) {
         _ = std::fs::remove_file(self.job.path("journal"));
         eventually("the budgets allow an eviction", || {
             (self.start, self.plan) = self.job.plan();
@@ -315,6 +324,28 @@ impl Move {
         self.assert_restored();
         self.plan_again();
         calls
+    }
+
+    /// Lets a firewall drop all that comes from the new range, so that the first node fails its
+    /// check. Rolls back, and plans the move again.
+    pub(crate) fn stopped_by_the_canary_and_rolled_back(&mut self, new: &str) {
+        let change_rule = |verb: &str| {
+            for host in hosts() {
+                let rule = format!("PREROUTING -s {new} -j DROP");
+                on(host, &format!("iptables-nft -t raw {verb} {rule}"));
+            }
+        };
+        change_rule("-I");
+        let failed = self.job.apply("--timeout 60");
+        let is_probe = |step: &&Step| step.id.starts_with("probe-node@");
+        failed.fails(&[&self.plan.steps().find(is_probe).unwrap().id]);
+        let cordoned = kubectl("get nodes --field-selector spec.unschedulable=true -o name");
+        assert_eq!(cordoned.lines().count(), 1);
+
+        self.job.apply("--rollback").ok();
+        change_rule("-D");
+        self.assert_restored();
+        self.plan_again();
     }
 
     pub(crate) fn rolled_back(&self) -> Calls {

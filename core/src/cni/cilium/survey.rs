@@ -25,15 +25,17 @@ use crate::snapshot::views::NODE;
 
 const BLOCK_TIMEOUT_MINUTES: u64 = 5;
 
+type BlocksByNode<'s> = BTreeMap<&'s str, Vec<IpNet>>;
+
 pub(super) struct Survey<'s> {
     pub mode: Cilium,
     pub snapshot: &'s Snapshot,
     pub config: Config,
     families: Vec<Family>,
     /// The blocks in each CiliumNode.
-    blocks: BTreeMap<&'s str, Vec<IpNet>>,
+    blocks: BlocksByNode<'s>,
     /// The blocks that a simulation gives each node. The operator's own choice cannot be predicted.
-    predicted_blocks: BTreeMap<&'s str, Vec<IpNet>>,
+    predicted_blocks: BlocksByNode<'s>,
 }
 
 /// The settings of one address family.
@@ -101,10 +103,10 @@ impl<'s> Survey<'s> {
                 blocks.insert(object.id.name.as_str(), CiliumNodeMoved::blocks_of(object)?);
             }
         }
-        let mut predicted_blocks = blocks.clone();
-        for &new in new {
-            predict_blocks(&mut predicted_blocks, new, config.block_length(new));
-        }
+        let predicted_blocks = match mode {
+            Cilium::ClusterPool => predict_blocks(snapshot, &config, blocks.clone(), new)?,
+            Cilium::Kubernetes => BlocksByNode::new(),
+        };
         Ok(Self {
             mode,
             snapshot,
@@ -147,16 +149,39 @@ impl<'s> Survey<'s> {
     }
 }
 
-/// Replaces each block that is outside the new range by a free one in it.
-fn predict_blocks(blocks: &mut BTreeMap<&str, Vec<IpNet>>, new: IpNet, length: u8) {
-    let taken = BTreeSet::from_iter(blocks.values().flatten().copied());
-    let all = new.subnets(length).into_iter().flatten();
-    let mut free = all.filter(|block| !taken.contains(block));
-    for block in blocks.values_mut().flatten() {
-        if cidr::same_family(*block, new) && !new.contains(&*block) {
-            *block = free.next().unwrap_or(new);
+/// Drops the blocks that are outside the new ranges, and gives each Node a free one in each family that
+/// it then lacks.
+fn predict_blocks<'s>(
+    snapshot: &'s Snapshot,
+    config: &Config,
+    mut blocks: BlocksByNode<'s>,
+    new: &[IpNet],
+) -> Result<BlocksByNode<'s>> {
+    for of_node in blocks.values_mut() {
+        of_node.retain(|block| !must_move(block, new));
+    }
+    let pools = config.pool_settings()?.into_iter().map(|pool| pool.range);
+    for range in new.iter().copied().chain(pools) {
+        let taken = BTreeSet::from_iter(blocks.values().flatten().copied());
+        let all = range
+            .subnets(config.block_length(range))
+            .into_iter()
+            .flatten();
+        let mut free = all.filter(|block| !taken.contains(block));
+        for node in snapshot.all(NODE) {
+            let of_node = blocks.entry(&node.id.name).or_default();
+            if !of_node.iter().any(|&block| cidr::same_family(block, range)) {
+                of_node.extend(free.next());
+                of_node.sort();
+            }
         }
     }
+    Ok(blocks)
+}
+
+fn must_move(block: &IpNet, new: &[IpNet]) -> bool {
+    new.iter()
+        .any(|new| cidr::same_family(*new, *block) && !new.contains(block))
 }
 
 impl NodeSubnets for Survey<'_> {
@@ -189,14 +214,8 @@ impl NodeSubnets for Survey<'_> {
     }
 
     fn has_old_addresses(&self, node: &str, new: &[IpNet]) -> Result<bool> {
-        let is_old = |block: &IpNet| {
-            new.iter()
-                .any(|new| cidr::same_family(*new, *block) && !new.contains(block))
-        };
-        Ok(self
-            .blocks
-            .get(node)
-            .is_some_and(|blocks| blocks.iter().any(is_old)))
+        let mut blocks = self.blocks.get(node).into_iter().flatten();
+        Ok(blocks.any(|block| must_move(block, new)))
     }
 
     fn changed_interface(&self) -> &'static str {

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::host::{Host, Origin};
 use super::restarts::{self, Restart};
-use super::{ARGUMENTS_ANNOTATION, K3s, checks, not_on_k3s};
+use super::{K3s, checks, not_on_k3s};
+use crate::action::Action;
 use crate::action::host::NameEdit;
-use crate::action::{Action, Effect};
 use crate::config_source::ConfigSource;
 use crate::distro::control_plane::until_served;
 use crate::distro::{AddressChange, AddressMove, ControlPlane, Distro};
@@ -21,7 +21,6 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, Node};
 
 const TLS_SAN: &str = "tls-san";
-const RESTARTED: &str = "Each k3s server lists its new flags in an annotation of its Node.";
 
 impl ControlPlane for K3s {
     fn edit_certificate_names(
@@ -103,7 +102,8 @@ fn add_names(server: &Host<'_>, edit: &NameEdit, draft: &mut Draft) -> Result<()
         return Ok(());
     };
     let node: Node = object.view()?;
-    if missing.is_empty() && runs_with_names(server.snapshot, &node, edit) {
+    let running = server.running_arguments()?;
+    if missing.is_empty() && running.is_none_or(|words| edit.needed_for(&words).is_empty()) {
         return Ok(());
     }
 
@@ -122,19 +122,9 @@ fn add_names(server: &Host<'_>, edit: &NameEdit, draft: &mut Draft) -> Result<()
         let endpoint = Endpoint::at(address, server.api_port());
         let served = until_served(server.name, endpoint, &server.server_ca_file(), edit, &[]);
         let why = "Only the certificate that is really served counts.";
-        let check = Step::new("check-certificate", why, served);
-        draft.add_step(check.with_effects([Effect::not_shown(RESTARTED)]))?;
+        draft.add_step(Step::new("check-certificate", why, served))?;
     }
     Ok(())
-}
-
-/// Whether the server has started with these names, as far as its Node shows.
-fn runs_with_names(snapshot: &Snapshot, node: &Node, edit: &NameEdit) -> bool {
-    let Some(arguments) = node.metadata.annotations.get(ARGUMENTS_ANNOTATION) else {
-        return true;
-    };
-    let words = Vec::from_iter(arguments.split(['"', ',', ' ']).map(String::from));
-    edit.needed_for(&words).is_empty() || snapshot.has_effect_not_shown(RESTARTED)
 }
 
 /// The action that adds names to the last list of them that takes effect, or to a new one.

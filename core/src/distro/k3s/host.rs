@@ -9,8 +9,9 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::K3s;
+use super::restarts::restarted;
 use super::unit::Unit;
+use super::{ARGUMENTS_ANNOTATION, K3s};
 use crate::distro::Distro;
 use crate::error::{Error, Result};
 use crate::finding::Place;
@@ -309,6 +310,20 @@ impl<'s> Host<'s> {
             name.trim_matches(['-', '+']) == flag
         });
         entries
+    }
+
+    /// The words of the flags that k3s runs with, if its Node shows them. They include the settings
+    /// from files.
+    pub(super) fn running_arguments(&self) -> Result<Option<Vec<String>>> {
+        let object = self.snapshot.get(&NODE.named("", self.name));
+        let Some(object) =
+            object.filter(|_| !self.snapshot.has_effect_not_shown(&restarted(self.name)))
+        else {
+            return Ok(None);
+        };
+        let annotations = object.view::<Node>()?.metadata.annotations;
+        let words = |list: &String| list.split(['"', ',', ' ']).map(String::from).collect();
+        Ok(annotations.get(ARGUMENTS_ANNOTATION).map(words))
     }
 
     pub(super) fn data_dir(&self) -> String {

@@ -13,14 +13,16 @@ use super::K3s;
 use super::edits::{self, DropIn};
 use super::host::{CLUSTER_CIDR, Host};
 use super::restarts::{self, Restart};
+use crate::action::Effect;
 use crate::cidr;
+use crate::cni::Towards;
 use crate::distro::{
     Distro, KubeProxyRestarts, PodCidrAllocation, PodMove, PodRange, PodSettings, RestartRollback,
 };
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::hostfile::flags;
-use crate::kube_proxy::Masquerading;
+use crate::kube_proxy::{self, Masquerading};
 use crate::plan::{Draft, RollbackStep, Step, triggers_of};
 use crate::ranges::{AddressSpace, RangeReplacement, RangeSetting};
 use crate::snapshot::Snapshot;
@@ -54,11 +56,20 @@ impl PodRange for K3s {
         Host::ranges_of_servers(snapshot, CLUSTER_CIDR)
     }
 
-    fn survey<'s>(&self, snapshot: &'s Snapshot, _: &[IpNet]) -> Result<Box<dyn PodSettings + 's>> {
+    fn survey<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        new: &[IpNet],
+    ) -> Result<Box<dyn PodSettings + 's>> {
         let servers = Host::servers(snapshot)?;
+        let mut ranges = Host::distinct_ranges(&servers, CLUSTER_CIDR)?;
+        for node in snapshot.all(NODE) {
+            ranges.extend(kube_proxy::running_ranges(snapshot, &node.id.name, new)?);
+        }
         Ok(Box::new(Survey {
             snapshot,
-            ranges: Host::distinct_ranges(&servers, CLUSTER_CIDR)?,
+            ranges,
+            new: new.into(),
             allocation: allocation(&servers),
             servers,
         }))
@@ -91,6 +102,13 @@ pub(super) fn allocation(servers: &[Host<'_>]) -> PodCidrAllocation {
     }
 }
 
+/// Whether an interrupted move has removed the pause from a server's settings, and not restarted it.
+fn runs_paused_without_setting(server: &Host<'_>) -> Result<bool> {
+    let paused = format!("{ALLOCATE_FLAG}=false");
+    let running = server.running_arguments()?.unwrap_or_default();
+    Ok(running.contains(&paused) && controller_manager_flag(server, ALLOCATE_FLAG).is_none())
+}
+
 fn controller_manager_flag(server: &Host<'_>, flag: &str) -> Option<String> {
     let last = server
         .passed_flags(CONTROLLER_MANAGER_ARGUMENTS, flag)
@@ -101,8 +119,9 @@ fn controller_manager_flag(server: &Host<'_>, flag: &str) -> Option<String> {
 struct Survey<'s> {
     snapshot: &'s Snapshot,
     servers: Vec<Host<'s>>,
-    /// The pod ranges of all servers.
+    /// The pod ranges in the servers' settings, and those that a kube-proxy still runs with.
     ranges: BTreeSet<IpNet>,
+    new: Vec<IpNet>,
     allocation: PodCidrAllocation,
 }
 
@@ -113,6 +132,11 @@ fn range_edits(pod_move: &PodMove, state: &Snapshot, server: &str) -> Result<Vec
 }
 
 impl Survey<'_> {
+    fn old_ranges(&self, new: IpNet) -> impl Iterator<Item = IpNet> {
+        let is_old = move |&range: &IpNet| cidr::same_family(range, new) && range != new;
+        self.ranges.iter().copied().filter(is_old)
+    }
+
     fn pauses_allocation(&self, pod_move: &PodMove) -> bool {
         pod_move.changes_pod_cidrs && self.allocation != PodCidrAllocation::Off
     }
@@ -126,11 +150,16 @@ impl Survey<'_> {
         };
         let mut undo = Vec::new();
         for name in self.servers.iter().map(|server| server.name) {
-            let action = PAUSE.remove(&Host::require(draft.state(), name)?)?;
+            let server = Host::require(draft.state(), name)?;
+            let (action, runs_paused) = (
+                PAUSE.remove(&server)?,
+                runs_paused_without_setting(&server)?,
+            );
             let why = "A Node that joins later must get a podCIDR from the new range.";
-            if let Some(undo_edit) = draft.add_edit_if_any("resume-allocation", why, action)? {
-                let undo_restart = restart.add(name, &undo_edit.triggers, draft)?;
-                undo.splice(..0, [undo_edit].into_iter().chain(undo_restart));
+            let undo_edit = draft.add_edit_if_any("resume-allocation", why, action)?;
+            if undo_edit.is_some() || runs_paused {
+                let undo_restart = restart.add(name, &triggers_of(&undo_edit), draft)?;
+                undo.splice(..0, undo_edit.into_iter().chain(undo_restart));
             }
         }
         Ok(undo)
@@ -161,7 +190,8 @@ impl Survey<'_> {
         nodes.sort_by_key(|node| !servers.contains(node));
         let mut undo = Vec::new();
         for node in nodes {
-            undo.extend(restart.add(node, &edits, draft)?);
+            let effects = |towards| self.effects_of_kubelet_restart(node, towards);
+            undo.extend(restart.add_with_effects(node, effects, &edits, draft)?);
         }
         Ok(undo)
     }
@@ -173,8 +203,7 @@ impl PodSettings for Survey<'_> {
     }
 
     fn shows_unfinished_move(&self, new: IpNet) -> bool {
-        let is_old = |&range: &IpNet| cidr::same_family(range, new) && range != new;
-        self.ranges.iter().any(is_old)
+        self.old_ranges(new).next().is_some() || self.allocation == PodCidrAllocation::Paused
     }
 
     fn pod_cidr_allocation(&self) -> PodCidrAllocation {
@@ -258,6 +287,17 @@ impl PodSettings for Survey<'_> {
         range_edits(pod_move, state, node)
     }
 
+    fn effects_of_kubelet_restart(&self, node: &str, towards: Towards) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        for &new in &self.new {
+            effects.extend(self.old_ranges(new).map(|old| match towards {
+                Towards::NewRange => kube_proxy::rewritten_rules(node, old, new),
+                Towards::OldRange => kube_proxy::rewritten_rules(node, new, old),
+            }));
+        }
+        effects
+    }
+
     fn restart_with_new_range(
         &self,
         pod_move: &PodMove,
@@ -277,17 +317,14 @@ impl PodSettings for Survey<'_> {
         Ok(Vec::new())
     }
 
-    fn report_consequences(&self, pod_move: &PodMove, draft: &mut Draft) -> Result<()> {
+    fn report_consequences(&self, _: &PodMove, draft: &mut Draft) -> Result<()> {
         if !draft.has_steps() {
             return Ok(());
         }
         restarts::describe_server_restarts(self.servers.len(), draft);
         let summary = draft.summary();
-        let mut new_ranges = pod_move
-            .replacements
-            .iter()
-            .map(|replacement| replacement.new);
-        if new_ranges.any(|new| self.shows_unfinished_move(new)) {
+        let has_old_range = |&new: &IpNet| self.old_ranges(new).next().is_some();
+        if self.new.iter().any(has_old_range) {
             summary.changes.push(
                 "cluster-cidr changes on each server. The servers move first, because each agent \
                  gets the range from one of them."

@@ -1,10 +1,12 @@
 //! Restarts k3s on a host. Its containers keep running meanwhile.
 
 use super::host::Host;
-use crate::action::RestartUnit;
+use crate::action::{Action, Effect, RestartUnit};
+use crate::cni::Towards;
 use crate::distro::RestartAndWait;
 use crate::error::Result;
-use crate::plan::{Draft, RollbackStep, Step};
+use crate::plan::{Change, Draft, RollbackStep, Step};
+use crate::snapshot::Snapshot;
 use crate::snapshot::views::{NODE, Node};
 
 pub(super) fn action(host: &Host<'_>) -> RestartUnit {
@@ -14,6 +16,11 @@ pub(super) fn action(host: &Host<'_>) -> RestartUnit {
         no_block: true,
         ..RestartUnit::new(host.name, &host.unit.name)
     }
+}
+
+/// The effect of a restart that a simulation does not show.
+pub(super) fn restarted(node: &str) -> String {
+    format!("k3s on {node} lists its new flags in an annotation of its Node.")
 }
 
 pub(super) struct Restart<'a> {
@@ -32,16 +39,43 @@ impl Restart<'_> {
         triggers: &[String],
         draft: &mut Draft,
     ) -> Result<Vec<RollbackStep>> {
-        let state = draft.state();
+        let change = self.change(node, triggers, draft.state())?;
+        draft.add_change(change)
+    }
+
+    /// Like [`add`](Self::add), for a restart that has other effects in the rollback than in the plan.
+    pub(super) fn add_with_effects(
+        &self,
+        node: &str,
+        effects: impl Fn(Towards) -> Vec<Effect>,
+        triggers: &[String],
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let mut change = self.change(node, triggers, draft.state())?;
+        for (step, undo) in change.steps.iter_mut().zip(&mut change.undo) {
+            if matches!(step.action, Action::RestartUnit(_)) {
+                step.effects.extend(effects(Towards::NewRange));
+                undo.step.effects.extend(effects(Towards::OldRange));
+            }
+        }
+        draft.add_change(change)
+    }
+
+    fn change(&self, node: &str, triggers: &[String], state: &Snapshot) -> Result<Change> {
         let view: Node = match state.get(&NODE.named("", node)) {
             Some(object) => object.view()?,
             None => Node::default(),
         };
         let name = format!("{}restart-k3s", self.name_prefix);
-        let restart = Step::new(&name, self.reason, action(&Host::require(state, node)?));
+        let host = Host::require(state, node)?;
+        let mut restart = Step::new(&name, self.reason, action(&host));
+        // Only a server's flags are ever compared with its settings.
+        if host.role() == Some("server") {
+            restart.effects.push(Effect::not_shown(&restarted(node)));
+        }
         let waits =
             RestartAndWait::of_kubelet(node, &view).if_pods_can_be_ready(self.pods_can_be_ready);
-        draft.add_change(waits.change(self.name_prefix, vec![restart], triggers))
+        Ok(waits.change(self.name_prefix, vec![restart], triggers))
     }
 }
 

@@ -208,8 +208,9 @@ fn entries_for(family: &Family<'_>, installation: &Installation, pools: &Pools) 
     // A new entry inherits nothing, and its default encapsulation is IPIP. So it copies the old one.
     if !installation.lists(new)
         && let Some(manifest) = &pools.new
-        && let Some(mut entry) = entries.iter().find(|entry| is_old(entry)).cloned()
+        && let Some(position) = entries.iter().position(is_old)
     {
+        let mut entry = entries[position].clone();
         entry["name"] = manifest["metadata"]["name"].clone();
         entry["cidr"] = new.to_string().into();
         for (key, default) in [
@@ -220,7 +221,7 @@ fn entries_for(family: &Family<'_>, installation: &Installation, pools: &Pools) 
                 *value = default;
             }
         }
-        entries.push(entry);
+        entries.insert(position + 1, entry);
     }
     entries.retain(|entry| pools.old.is_some() || !is_old(entry));
     for entry in &mut entries {

@@ -117,6 +117,32 @@ impl<'s> PodCidrs<'s> {
         slots
     }
 
+    /// Gives each Node that gets its first podCIDR one in this range too, unless it has one planned in
+    /// that family. The list cannot be extended later. `position` is the range's place in the list.
+    pub(super) fn complete_first_ones(&mut self, range: IpNet, length: u8, position: usize) {
+        let mut taken = BTreeSet::new();
+        for change in self.by_node.values() {
+            for pod_cidrs in [&change.before, &change.after] {
+                if let Some((_, pod_cidr)) = find_in_family_of(pod_cidrs, range)
+                    && range.contains(&pod_cidr)
+                {
+                    taken.extend(overlapped_subnets(pod_cidr, length));
+                }
+            }
+        }
+        let all = range.subnets(length).into_iter().flatten();
+        let mut free = all.filter(|pod_cidr| !taken.contains(pod_cidr));
+        for PodCidrChange { before, after } in self.by_node.values_mut() {
+            let is_first = before.is_empty() && !after.is_empty();
+            if is_first
+                && find_in_family_of(after, range).is_none()
+                && let Some(pod_cidr) = free.next()
+            {
+                after.insert(position.min(after.len()), pod_cidr.to_string());
+            }
+        }
+    }
+
     /// Gives each Node a podCIDR of this prefix length in the new range. It returns the finding
     /// about the range's size, if there is one.
     pub(super) fn assign(

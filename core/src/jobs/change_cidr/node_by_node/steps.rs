@@ -103,10 +103,8 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
     draft.add_rollback(two_ranges.kube_proxy.undo_edit);
     draft.add_rollback(undo_steering);
     // The removal of the old range may have deleted the exemptions.
-    draft.add_rollback(two_ranges.exemptions.into_iter().map(|step| {
-        let id = step.id.clone();
-        step.for_rollback().triggered_by([&id])
-    }));
+    let exemptions = two_ranges.exemptions.iter();
+    draft.add_rollback(exemptions.map(|step| step.clone().for_rollback().triggered_by([&step.id])));
     draft.add_rollback(undo_turns);
     draft.add_rollback(undo_restarts.undo_after_pods_return);
     if let Some(back) = rollback.reverse_moves.first() {
@@ -119,11 +117,22 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
         draft.add_rollback([probe.triggered_by(&rollback.network_edits)]);
     }
     draft.add_rollback(network_edit.undo_after_nodes_return);
-    draft.add_rollback(
-        undo_removal
-            .into_iter()
-            .map(|step| step.triggered_by(&rollback.network_edits)),
-    );
+    // Where the settings change in a server's turn, the exemptions come before any edit.
+    let mut exemptions_by_node: HashMap<Option<&str>, Vec<&String>> = HashMap::new();
+    if turns.iter().any(|turn| turn.leads_workers) {
+        for step in &two_ranges.exemptions {
+            let of_node = exemptions_by_node.entry(step.action.node()).or_default();
+            of_node.push(&step.id);
+        }
+    }
+    for step in undo_removal {
+        let exemptions = exemptions_by_node.get(&step.action.node()).cloned();
+        let triggers = rollback
+            .network_edits
+            .iter()
+            .chain(exemptions.unwrap_or_default());
+        draft.add_rollback([step.triggered_by(triggers)]);
+    }
     draft.add_rollback(undo_prepare);
     Ok(Outcome {
         turns,

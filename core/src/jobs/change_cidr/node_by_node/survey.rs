@@ -73,6 +73,9 @@ impl<'s> Survey<'s> {
                 draft.add_findings([checks::no_range_of_family(new, "pods")]);
             }
         }
+        if setup.network.uses_pod_cidrs() && !survey.faults.is_empty() {
+            survey.add_pod_cidrs_of_ranges_that_stay()?;
+        }
         survey.is_old_range_in_use |= survey.pod_cidrs.changes_any();
         if survey.subnet_network.is_some() {
             survey.find_pods()?;
@@ -175,6 +178,22 @@ impl<'s> Survey<'s> {
             known_old_ranges: BTreeSet::new(),
             guessed_old_ranges: BTreeSet::new(),
         });
+        Ok(())
+    }
+
+    /// In a dual-stack cluster, a Node without any podCIDR also needs one of the family that stays.
+    fn add_pod_cidrs_of_ranges_that_stay(&mut self) -> Result<()> {
+        let MoveInputs {
+            snapshot, setup, ..
+        } = self.move_inputs;
+        let settings = setup.network_ranges(snapshot)?;
+        for setting in &settings {
+            let range = setting.range;
+            let length = self.distro_settings.pod_cidr_length(range);
+            let length = length.unwrap_or(cidr::default_pod_cidr_length(range));
+            let position = usize::from(!cidr::same_family(range, settings[0].range));
+            self.pod_cidrs.complete_first_ones(range, length, position);
+        }
         Ok(())
     }
 

@@ -244,7 +244,7 @@ impl<'s> Turn<'s> {
         steps.extend(subnet.after_agent_restart);
         steps.extend(self.kube_proxy_restart(towards).cloned());
         if self.restarts_kubelet {
-            steps.extend(self.restart_kubelet(survey, pod_cidrs.after_restart)?);
+            steps.extend(self.restart_kubelet(survey, towards, pod_cidrs.after_restart)?);
         }
         steps.extend(agent.clean_up_after);
 
@@ -376,7 +376,12 @@ impl<'s> Turn<'s> {
     }
 
     /// `next` goes between the restart and the waits that follow it.
-    fn restart_kubelet(&self, survey: &Survey<'_>, next: Option<Step>) -> Result<Vec<Step>> {
+    fn restart_kubelet(
+        &self,
+        survey: &Survey<'_>,
+        towards: Towards,
+        next: Option<Step>,
+    ) -> Result<Vec<Step>> {
         let MoveInputs {
             snapshot, setup, ..
         } = survey.move_inputs;
@@ -391,7 +396,10 @@ impl<'s> Turn<'s> {
             "The kubelet registers its CSI drivers with the new Node only when it starts."
         };
         let restart = setup.distro.kubelet_restart(snapshot, self.node)?;
-        let mut steps = vec![Step::new("restart-kubelet", why, restart)];
+        let effects = survey
+            .distro_settings
+            .effects_of_kubelet_restart(name, towards);
+        let mut steps = vec![Step::new("restart-kubelet", why, restart).with_effects(effects)];
         steps.extend(next);
         let waits = RestartAndWait::of_kubelet(name, &node).if_pods_can_be_ready(!self.is_drained);
         let no_name_prefix = "";
