@@ -272,6 +272,7 @@ codes! {
         HostNotReset = "host-not-reset",
         FilesNotCopied = "files-not-copied",
         MasqueradingWidened = "masquerading-exemption-widened",
+        ManifestReapplied = "manifest-reapplied",
     }
     Note {
         MinorMention = "minor-mention",

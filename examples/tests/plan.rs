@@ -119,6 +119,9 @@ fn each_other_sample_has_steps() {
         ("rename", "join"),
         ("subnets", "subnets"),
         ("ranges", "ranges"),
+        ("k3s", "k3s"),
+        ("calico-operator", "calico-operator"),
+        ("cilium", "cilium"),
     ] {
         let (code, out, _) = plan(&[
             &format!("samples/{snapshot}/snapshot"),

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::finding::Finding;
 use crate::hostfile::firewall::Rule;
 use crate::inputs::Inputs;
-use crate::plan::{Draft, Step};
+use crate::plan::{Change, Draft, Step};
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, Node};
 use crate::snapshot::{ObjectRef, Snapshot};
@@ -114,6 +114,21 @@ pub(crate) trait Cni: Sync {
     /// that the new pod is ready. Otherwise the pod is replaced like any other.
     fn quick_agent_replacement(&self, _snapshot: &Snapshot, _node: &str) -> Option<Action> {
         None
+    }
+
+    /// The change that gives the network the API's new cluster IP, if replacing its pods does not.
+    fn follow_api_address(
+        &self,
+        _snapshot: &Snapshot,
+        _old: IpAddr,
+        _new: IpAddr,
+    ) -> Result<Option<Change>> {
+        Ok(None)
+    }
+
+    /// The risk for policies that this network applies wrongly to calls to the Services' old IPs.
+    fn check_calls_to_old_service_ips(&self, _snapshot: &Snapshot) -> Result<Option<Finding>> {
+        Ok(None)
     }
 
     /// The step that waits until the agent works on a host that has just joined, if its Node can be

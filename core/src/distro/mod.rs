@@ -74,6 +74,11 @@ pub(crate) trait Distro: Sync {
         false
     }
 
+    /// Whether the distribution generates this object from another, and keeps it up to date.
+    fn generates(&self, _object: &Object) -> bool {
+        false
+    }
+
     /// Whether the distribution writes this annotation anew whenever a setting changes.
     fn owns_annotation(&self, _key: &str) -> bool {
         false

@@ -13,7 +13,8 @@ use crate::error::Result;
 use crate::field_edits::FieldEdits;
 use crate::manifest::FieldPath;
 use crate::plan::{Draft, RollbackStep};
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::views::{Metadata, WithConditions, WithMetadata, is_ready};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 /// A change to some values of a pod network's Helm chart.
 pub(crate) struct ChartValues {
@@ -109,18 +110,41 @@ impl ChartValues {
         changed_values.iter().all(|value| {
             let path = &value.field;
             let current = path.get(release_values).or(path.get(&self.defaults));
-            current == path.get(&self.before) || current == value.after.as_ref()
+            let is_current = |wanted: Option<&Value>| as_list(current) == as_list(wanted);
+            is_current(path.get(&self.before)) || is_current(value.after.as_ref())
         })
     }
+
+    /// The Flux HelmRelease that renders the object, if it is Ready.
+    pub(crate) fn ready_flux_release(&self, snapshot: &Snapshot) -> Result<Option<ObjectRef>> {
+        let Some(object) = snapshot.get(&self.object) else {
+            return Ok(None);
+        };
+        let Some(release) = flux_release(snapshot, &object.view::<WithMetadata>()?.metadata) else {
+            return Ok(None);
+        };
+        let conditions = release.read::<WithConditions>()?.status.conditions;
+        Ok(is_ready(&conditions).then(|| release.id.clone()))
+    }
+}
+
+/// Helm's `join` takes a single string for a list of one.
+fn as_list(value: Option<&Value>) -> &[Value] {
+    match value {
+        Some(Value::Array(items)) => items,
+        Some(single) => std::slice::from_ref(single),
+        None => &[],
+    }
+}
+
+fn flux_release<'s>(snapshot: &'s Snapshot, metadata: &Metadata) -> Option<&'s Object> {
+    let name = ownership_metadata::flux_resource(metadata, "helm")?;
+    snapshot.get(&flux::HELM_RELEASE.named(&name.namespace, &name.name))
 }
 
 /// Whether a post-renderer of the release may patch the object, and so override the values.
 fn may_be_post_rendered(context: &OwnerContext<'_>) -> Result<bool> {
-    let release = ownership_metadata::flux_resource(&context.metadata, "helm").and_then(|name| {
-        let id = flux::HELM_RELEASE.named(&name.namespace, &name.name);
-        context.snapshot.get(&id)
-    });
-    let Some(release) = release else {
+    let Some(release) = flux_release(context.snapshot, &context.metadata) else {
         return Ok(false);
     };
     let post_renderers = release.read::<Value>()?["spec"]["postRenderers"].to_string();

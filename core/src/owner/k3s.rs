@@ -56,7 +56,7 @@ impl PackagedManifest {
 }
 
 /// Returns the name of the Addon that applied an object.
-fn addon_name(metadata: &Metadata) -> Option<&str> {
+pub(crate) fn addon_name(metadata: &Metadata) -> Option<&str> {
     let annotations = &metadata.annotations;
     if annotations.get("objectset.rio.cattle.io/owner-gvk")? != "k3s.cattle.io/v1, Kind=Addon" {
         return None;

@@ -34,6 +34,7 @@ pub(crate) use deployer::{Deployer, find_deployer};
 use external::FindExternalOwner;
 pub(crate) use flux::HELM_RELEASE;
 pub(crate) use helm_controller::{HELM_CHART, HELM_CHART_CONFIG};
+pub(crate) use k3s::addon_name;
 pub(crate) use plan::OwnerPlan;
 
 use crate::error::Result;

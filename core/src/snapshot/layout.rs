@@ -38,8 +38,11 @@ pub(crate) const RESOLVED_NAMES: &str = "resolved-names";
 pub(crate) const K3S_UNIT: &str = "k3s-unit";
 /// The listing of the drop-ins beside a host's k3s configuration file.
 pub(crate) const K3S_DROP_INS: &str = "k3s-drop-ins";
+/// The lines with `clusterDNS` in the operator's own configuration files for k3s's kubelet.
+pub(crate) const K3S_KUBELET_DNS: &str = "k3s-kubelet-dns";
 /// The command outputs that a node's folder may have, besides firewall dumps.
-const NODE_OUTPUTS: [&str; 17] = [
+const NODE_OUTPUTS: [&str; 18] = [
+    K3S_KUBELET_DNS,
     K3S_UNIT,
     K3S_DROP_INS,
     RESOLVED_NAMES,

@@ -261,7 +261,8 @@ fn each_kind_of_step_intent_and_checkpoint_of_format_1_opens_whole() {
     let usual_jobs = jobs()
         .into_iter()
         .chain(lived_in_jobs())
-        .chain(crate::control_planes::jobs());
+        .chain(crate::control_planes::jobs())
+        .chain(crate::platforms::jobs());
     for (cluster, intent) in usual_jobs.chain(crate::rolling_restarts::jobs_with_restarts()) {
         let plan = json!(cluster.plan_for(&intent));
         let used = places(&plan);

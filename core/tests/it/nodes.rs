@@ -20,7 +20,7 @@ pub(crate) fn rename() -> Intent {
 
 /// Adds the files and command outputs that a capture collects from a host. In `/etc/hosts`, only
 /// `W1` is the host's name: `w1.lan`, `w10` and the comment must survive a rename.
-fn add_host(cluster: &mut Cluster, name: &str) {
+pub(crate) fn add_host(cluster: &mut Cluster, name: &str) {
     for (path, content) in [
         ("files/etc/hostname", "W1\n"),
         ("files/etc/hosts", "127.0.1.1\tw1.lan W1 w10 # w1\r\n"),

@@ -36,7 +36,9 @@ spec:
     spec:
       hostNetwork: true
       serviceAccountName: cilium
-      tolerations: [{operator: Exists}]
+      tolerations:
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      - {key: node.kubernetes.io/not-ready, operator: Exists}
       containers:
       - name: cilium-operator
         image: localhost/lab/cilium:v1.18.17

@@ -225,8 +225,10 @@ pub(crate) fn assert_gone(start: &str) {
     assert_eq!(on_hosts, [""; 0]);
     let mut cluster = kubectl("get nodes,services -A -o yaml") + &kubectl("get pods -A -o wide");
     cluster += &try_kubectl("get servicecidrs -o yaml", "").out;
-    if !is_snap() && !is_k3s() {
+    if !is_snap() {
         cluster += &kubectl("get configmaps -A -o yaml");
+    }
+    if !is_snap() && !is_k3s() {
         cluster += &on(
             "cp1",
             "kubeadm upgrade diff $(kubeadm version -o short) --context-lines 1000",

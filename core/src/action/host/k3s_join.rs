@@ -71,8 +71,9 @@ impl HostTask for K3sJoin {
         ])
     }
 
-    fn simulate(&self, node: &str, snapshot: &mut Snapshot) -> Result<()> {
-        join_as(snapshot, node, &self.name, &self.version)
+    // In a rename, a later step may still edit the host's files under its old name.
+    fn simulate(&self, _: &str, snapshot: &mut Snapshot) -> Result<()> {
+        join_as(snapshot, &self.name, &self.name, &self.version)
     }
 
     fn executor<'a>(&'a self, node: &'a str) -> Box<dyn Executor + 'a> {

@@ -14,8 +14,8 @@ use crate::action::{
     Query, Right, Settings, State, StepHistory, Subject,
 };
 use crate::error::Result;
-use crate::snapshot::views::{DAEMON_SET, NODE, POD, Pod, Workload};
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::views::{DAEMON_SET, NODE, POD, Pod, WithMetadata, Workload};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 
 const PROBE_OUTPUT: &str = "readiness";
 
@@ -155,6 +155,16 @@ fn host_network_probe_url(observed: &ObservedPod<'_>) -> Result<Option<String>> 
     })
 }
 
+/// Whether a DaemonSet's node selector matches a Node. Calico turns kube-proxy off with one that matches
+/// none.
+fn selects(daemon_set: &Object, node: &Object) -> Result<bool> {
+    let daemon_set: Value = daemon_set.read()?;
+    let labels = node.view::<WithMetadata>()?.metadata.labels;
+    let selector = daemon_set["spec"]["template"]["spec"]["nodeSelector"].as_object();
+    let mut required = selector.into_iter().flatten();
+    Ok(required.all(|(key, value)| labels.get(key).map(String::as_str) == value.as_str()))
+}
+
 impl Executor for Restarter<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         let RestartDaemonSet {
@@ -187,12 +197,14 @@ impl Executor for Restarter<'_> {
         }
         let daemon_set = context.require(&action.daemon_set, observed)?;
         let pods = ObservedPod::all_of(observed, daemon_set.uid.as_deref().unwrap_or_default())?;
-        let mut desired = 1;
-        if action.node.is_none() {
+        let desired = if let Some(node) = &action.node {
+            let node = context.require(&NODE.named(NO_NAMESPACE, node), observed)?;
+            usize::from(selects(daemon_set, node)?)
+        } else {
             self.label_selector = pod_selector(daemon_set);
             let status = daemon_set.view::<Workload>()?.status;
-            desired = status.desired_number_scheduled;
-        }
+            status.desired_number_scheduled
+        };
         // The pods are chosen once and journaled, so that their replacements are not deleted too.
         let old_uids = match context.checkpoint() {
             Some(Checkpoint::Pods(uids)) => uids.clone(),

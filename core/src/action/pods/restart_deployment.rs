@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{ObservedPod, pod_selector};
 use crate::action::description::unambiguous_name;
@@ -13,7 +14,9 @@ use crate::action::{
 };
 use crate::error::Result;
 use crate::snapshot::views::{DEPLOYMENT, POD};
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
+
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -40,7 +43,7 @@ impl ActionKind for RestartDeployment {
 
     fn rights(&self) -> Vec<Right> {
         let pods = ApiPath::all(POD, &self.deployment.namespace);
-        Right::to(&["list", "delete"], pods)
+        Right::to(&["list", "patch", "delete"], pods)
     }
 
     fn guard(&self, _: &Snapshot) -> Result<State> {
@@ -87,6 +90,25 @@ impl Restarter<'_> {
     }
 }
 
+/// The patch that lets a pod onto a cordoned node, unless it may go there already. A rollback restarts
+/// the controller while a node is cordoned, and that may be the only one that the pod fits on.
+fn tolerate_cordon(pod: &Object) -> Result<Option<Operation>> {
+    let mut value: Value = pod.read()?;
+    let mut tolerations = value["spec"]["tolerations"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    if tolerations
+        .iter()
+        .any(|toleration| toleration["key"] == CORDON_TAINT)
+    {
+        return Ok(None);
+    }
+    tolerations.push(json!({"key": CORDON_TAINT, "operator": "Exists", "effect": "NoSchedule"}));
+    value["spec"]["tolerations"] = tolerations.into();
+    Operation::patch(pod, &value).map(Some)
+}
+
 impl Executor for Restarter<'_> {
     fn queries(&self, _: &Settings) -> Vec<Query> {
         let on_any_node = None;
@@ -126,6 +148,15 @@ impl Executor for Restarter<'_> {
         // One pod is enough. A further replica may have no node to run on.
         if new_pods.iter().any(|new| new.pod.is_ready()) {
             return Ok(Decision::Done);
+        }
+        if new_pods.iter().all(|new| new.pod.is_unschedulable())
+            && let Some(pending) = new_pods.first()
+            && let Some(patch) = tolerate_cordon(pending.object)?
+        {
+            return Ok(Decision::save_checkpoint_and_act(
+                Checkpoint::Pods(old_uids),
+                vec![patch],
+            ));
         }
         Ok(match new_pods.first() {
             Some(starting) => starting.decide_to_wait(),

@@ -8,9 +8,9 @@ use crate::action::wait::ConditionKind;
 use crate::action::{
     ApiPath, Context, Decision, Description, Executor, Query, Right, Settings, Subject,
 };
-use crate::cidr;
 use crate::error::Result;
 use crate::snapshot::{Kind, Object, ObjectRef, Snapshot};
+use crate::text::listed;
 
 pub(crate) const CILIUM_NODE: Kind = Kind::new("cilium.io/v2", "CiliumNode");
 
@@ -18,7 +18,8 @@ pub(crate) const CILIUM_NODE: Kind = Kind::new("cilium.io/v2", "CiliumNode");
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct CiliumNodeMoved {
     pub node: String,
-    pub range: IpNet,
+    /// The block must be in one of these. They are of one address family.
+    pub ranges: Vec<IpNet>,
 }
 
 impl CiliumNodeMoved {
@@ -41,9 +42,9 @@ impl ConditionKind for CiliumNodeMoved {
     }
 
     fn describe(&self) -> Description {
-        let range = self.range;
+        let ranges = Vec::from_iter(self.ranges.iter().map(IpNet::to_string)).join(" or ");
         Description::new(format!(
-            "Wait until the node's CiliumNode has a block in {range}"
+            "Wait until the node's CiliumNode has a block in {ranges}"
         ))
     }
 
@@ -66,13 +67,14 @@ impl Executor for &CiliumNodeMoved {
         let Some(object) = observed.get(&id) else {
             return Ok(Decision::Wait(format!("{id} does not exist yet")));
         };
-        let mut blocks = CiliumNodeMoved::blocks_of(object)?.into_iter();
-        Ok(
-            match blocks.find(|&block| cidr::same_family(block, self.range)) {
-                Some(block) if self.range.contains(&block) => Decision::Done,
-                Some(block) => Decision::Wait(format!("{id} has the block {block}")),
-                None => Decision::Wait(format!("{id} has no block yet")),
-            },
-        )
+        let blocks = CiliumNodeMoved::blocks_of(object)?;
+        let is_wanted = |block| self.ranges.iter().any(|range| range.contains(block));
+        Ok(if blocks.iter().any(is_wanted) {
+            Decision::Done
+        } else if blocks.is_empty() {
+            Decision::Wait(format!("{id} has no block yet"))
+        } else {
+            Decision::Wait(format!("{id} has {}", listed(blocks)))
+        })
     }
 }

@@ -3,17 +3,18 @@
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
+use serde_json::Value;
 
 use super::config::Config;
 use super::survey::{Family, Survey};
-use super::{Cilium, daemon_set, edits};
+use super::{CLUSTER_POLICY, Cilium, POLICY, daemon_set, edits};
 use crate::cidr;
 use crate::cni::image_version::{self, Release};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
-use crate::ranges::AddressSpace;
+use crate::ranges::{AddressSpace, RangeSetting};
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{DEPLOYMENT, NODE};
+use crate::snapshot::views::{DEPLOYMENT, NETWORK_POLICY, NODE};
 use crate::text::counted;
 
 /// The releases whose behaviour the plans were written for.
@@ -44,8 +45,64 @@ pub(super) fn check(
     if survey.mode == Cilium::ClusterPool && !family.old_pools().is_empty() {
         findings.extend(check_size(snapshot, config, family.new, space));
         findings.extend(check_operator_exists(snapshot, config));
+        findings.extend(check_dual_stack_overlap(config, family, space)?);
     }
     Ok(findings)
+}
+
+/// The blocker for a new range that overlaps an old one in a dual-stack cluster. The old one must
+/// leave the operator's list before the nodes move. The operator then overlooks those nodes' blocks of
+/// the other family too, and gives them out again.
+fn check_dual_stack_overlap(
+    config: &Config,
+    family: &Family,
+    space: &AddressSpace,
+) -> Result<Option<Finding>> {
+    let new = family.new;
+    let pools = config.pool_settings()?;
+    if pools.iter().all(|pool| cidr::same_family(pool.range, new)) {
+        return Ok(None);
+    }
+    let is_partly_left =
+        |pool: &RangeSetting| cidr::overlaps(pool.range, new) && !new.contains(&pool.range);
+    let places = pools
+        .into_iter()
+        .filter(is_partly_left)
+        .map(|pool| pool.place);
+    let message = format!(
+        "{new} is a part of the present range. In a dual-stack cluster, Cilium's operator would then \
+         give two nodes the same block, so this takes two moves."
+    );
+    let remedy = match space.free_range_like(new) {
+        Some(free) => format!("First move to {free}, which is free, and then to {new}."),
+        None => format!("First move to any range outside both, and then to {new}."),
+    };
+    Ok(Finding::new(Code::TwoMoves, message, remedy).if_found_at(places))
+}
+
+/// The risk for policies that restrict outgoing calls. Cilium finds the pods behind a cluster IP before
+/// it applies them, but not those behind an external IP.
+pub(super) fn check_egress_policies(snapshot: &Snapshot) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for kind in [NETWORK_POLICY, POLICY, CLUSTER_POLICY] {
+        for object in snapshot.all(kind) {
+            let policy: Value = object.view()?;
+            let further_specs = policy["specs"].as_array().into_iter().flatten();
+            let restricts_egress = |spec: &Value| {
+                let types = spec["policyTypes"].as_array();
+                spec["egress"].is_array()
+                    || types.is_some_and(|types| types.contains(&"Egress".into()))
+            };
+            if further_specs.chain([&policy["spec"]]).any(restricts_egress) {
+                places.push(Place::object(&object.id));
+            }
+        }
+    }
+    let message = "Cilium takes a call to a Service's old IP for one that leaves the cluster, so these \
+        policies may drop it. Their pods then lack DNS and the API until they are replaced.";
+    let remedy =
+        "For the duration of the move, allow egress to the old service range in these policies.";
+    Ok(Finding::new(Code::PoliciesDropCalls, message, remedy).if_found_at(places))
 }
 
 fn check_release(snapshot: &Snapshot) -> Result<Option<Finding>> {

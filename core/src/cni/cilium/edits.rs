@@ -77,6 +77,12 @@ pub(super) fn set(
         let triggers = triggers_of(&undo);
         undo.extend(wait.undo().map(|undo| undo.step.triggered_by(&triggers)));
         draft.add_step(wait)?;
+        if let Some(object) = values.ready_flux_release(&state)? {
+            let edits = FieldEdits::default();
+            let ready = Wait::new(FieldsChanged { object, edits }, RENDER_TIMEOUT_MINUTES);
+            let why = "The upgrade may restart Cilium, and Flux undoes one that fails.";
+            draft.add_step(Step::new(&format!("{name}-await-upgrade"), why, ready))?;
+        }
     } else {
         let target = Target::named(config.id);
         undo.push(draft.add_edit(Step::new(name, reason, SetFields { target, edits }))?);

@@ -14,6 +14,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::image_version::{self, Release};
 use super::{
     AgentRestart, Cni, Footprint, Ipv6Requirements, NodeSubnets, RouteFilter, Strategy,
     SubnetNetwork,
@@ -33,11 +34,14 @@ use config::Config;
 const UNTRIED: &str = "Cilium's own agent";
 /// The starts of the keys of the Node annotations in which an agent records its addresses.
 const ANNOTATIONS: [&str; 2] = ["network.cilium.io/", "io.cilium.network."];
-/// The kinds that can name a range.
-const KINDS_WITH_RANGES: [Kind; 5] = [
-    Kind::new("cilium.io/v2", "CiliumNetworkPolicy"),
-    Kind::new("cilium.io/v2", "CiliumClusterwideNetworkPolicy"),
-    Kind::new("cilium.io/v2", "CiliumCIDRGroup"),
+const POLICY: Kind = Kind::new("cilium.io/v2", "CiliumNetworkPolicy");
+const CLUSTER_POLICY: Kind = Kind::new("cilium.io/v2", "CiliumClusterwideNetworkPolicy");
+/// From this release, CiliumCIDRGroup is served as v2.
+const FIRST_WITH_STABLE_CIDR_GROUPS: Release = (1, 18);
+/// The other kinds that can name a range.
+const KINDS_WITH_RANGES: [Kind; 4] = [
+    POLICY,
+    CLUSTER_POLICY,
     Kind::new("cilium.io/v2", "CiliumEgressGatewayPolicy"),
     Kind::new("cilium.io/v2", "CiliumNodeConfig"),
 ];
@@ -117,9 +121,21 @@ impl Cni for Cilium {
         Ok(replaces_kube_proxy.is_none_or(|mode| ["false", "disabled"].contains(&mode)))
     }
 
+    fn check_calls_to_old_service_ips(&self, snapshot: &Snapshot) -> Result<Option<Finding>> {
+        checks::check_egress_policies(snapshot)
+    }
+
     fn request_inputs(&self, inputs: &mut Inputs<'_>) {
         inputs.request_objects(Importance::Required, &[CONFIG_MAP, CILIUM_NODE]);
         inputs.request_objects(Importance::ForChecks, &KINDS_WITH_RANGES);
+        let release = daemon_set(inputs.snapshot)
+            .and_then(|object| image_version::of_daemon_set(object).ok()?);
+        let api_version = match release {
+            Some(release) if release < FIRST_WITH_STABLE_CIDR_GROUPS => "cilium.io/v2alpha1",
+            _ => "cilium.io/v2",
+        };
+        let cidr_group = Kind::new(api_version, "CiliumCIDRGroup");
+        inputs.request_objects(Importance::ForChecks, &[cidr_group]);
     }
 
     fn range_settings(&self, snapshot: &Snapshot) -> Result<Vec<RangeSetting>> {

@@ -67,11 +67,16 @@ impl Family {
         self.pools.contains(&self.new) && self.pools.len() > 1
     }
 
+    /// Whether the native routing range is just wide enough for this range and the new one.
+    fn may_be_widened_for(&self, old: IpNet) -> bool {
+        let is_apart = cidr::same_family(old, self.new) && !cidr::overlaps(old, self.new);
+        is_apart && self.native_range == Some(native_routing::covering(old, self.new))
+    }
+
     /// The native routing range after the move, if the pods' range is all that it stands for.
     fn final_native_range(&self, replacement: &RangeReplacement) -> Option<IpNet> {
         let native = self.native_range?;
-        let was_widened =
-            |&old: &IpNet| self.is_resumed() && native_routing::covering(old, self.new) == native;
+        let was_widened = |&old: &IpNet| self.is_resumed() && self.may_be_widened_for(old);
         let follows_pods =
             replacement.old.contains(&native) || replacement.old.iter().any(was_widened);
         // A range that is wider than the new one may cover the nodes' own network too.
@@ -222,7 +227,11 @@ impl NodeSubnets for Survey<'_> {
         "cilium_host"
     }
 
-    fn write_settings(&self, _: &[RangeReplacement], draft: &mut Draft) -> Result<NetworkSettings> {
+    fn write_settings(
+        &self,
+        replacements: &[RangeReplacement],
+        draft: &mut Draft,
+    ) -> Result<NetworkSettings> {
         let mut admitted = Wanted::new();
         let mut preferred = Wanted::new();
         let mut restarts_agents = false;
@@ -233,7 +242,9 @@ impl NodeSubnets for Survey<'_> {
                 restarts_agents = true;
             }
             // An interrupted run may have widened the range without restarting every agent.
-            restarts_agents |= family.is_resumed() && self.config.routes_natively();
+            let mut old_ranges = replacements.iter().flat_map(|replacement| &replacement.old);
+            let may_be_widened = old_ranges.any(|&old| family.may_be_widened_for(old));
+            restarts_agents |= may_be_widened && self.config.routes_natively();
             if family.old_pools().is_empty() {
                 continue;
             }
@@ -284,10 +295,14 @@ impl NodeSubnets for Survey<'_> {
         );
         let mut waits = Vec::new();
         for ranges in moves {
-            let moved = CiliumNodeMoved {
+            let mut moved = CiliumNodeMoved {
                 node: node.into(),
-                range: ranges.new,
+                ranges: vec![ranges.new],
             };
+            // When the first of the old pools is full, the operator goes on with the next.
+            if let (Towards::OldRange, Some(family)) = (towards, self.family_of(ranges.new)) {
+                moved.ranges.extend(family.old_pools().into_iter().skip(1));
+            }
             let name = format!("await-block{}", family_suffix(ranges.new));
             let why = "The node's pods must not come back in the range that they have left.";
             let wait = Step::new(&name, why, Wait::new(moved, BLOCK_TIMEOUT_MINUTES));
@@ -356,7 +371,12 @@ impl NodeSubnets for Survey<'_> {
         {
             message +=
                 " Routing is native, so the network between the nodes must carry the new blocks.";
-            remedy += " Have its routers and firewalls accept the new range first.";
+            if self.mode == Cilium::ClusterPool {
+                message += " The operator chooses each node's block, and a rollback may give a node \
+                    another one than it had.";
+            }
+            remedy += " Have the routers and firewalls accept the new range first. A route that you \
+                keep by hand must follow each node's block during the run.";
         }
         Some(Finding::new(Code::NetworkOutage, message, remedy))
     }

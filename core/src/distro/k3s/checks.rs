@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::edits::DropIn;
 use super::host::{CLUSTER_CIDR, Host, Origin, RangeKey, SERVICE_CIDR};
-use super::not_on_k3s;
 use super::pod_range::{self, ALLOCATE_FLAG, CONTROLLER_MANAGER_ARGUMENTS, PAUSE};
 use super::service_range::{API_SERVER_ARGUMENTS, FEATURE_GATE};
+use super::{kubelet_files, not_on_k3s};
 use crate::cidr;
 use crate::distro::{MoveRequest, PodCidrAllocation};
 use crate::error::Result;
@@ -65,6 +65,10 @@ pub(super) fn check_move(snapshot: &Snapshot, request: &MoveRequest<'_>) -> Resu
         findings.extend(check_servers_agree(&servers, CLUSTER_CIDR, new)?);
         findings.extend(check_set_once(&hosts, CLUSTER_CIDR, &POD_RANGE_OVERRIDES)?);
         findings.extend(check_flannel(&hosts, request.has_builtin_network));
+        findings.extend(check_both_ranges_are_reachable(
+            &hosts,
+            request.has_builtin_network,
+        ));
         findings.extend(check_pause_takes_effect(&servers));
     }
     if !request.services.is_empty() {
@@ -79,6 +83,8 @@ pub(super) fn check_move(snapshot: &Snapshot, request: &MoveRequest<'_>) -> Resu
             SERVICE_CIDR,
             &SERVICE_RANGE_OVERRIDES,
         )?);
+        let old = Vec::from_iter(Host::distinct_ranges(&servers, SERVICE_CIDR)?);
+        findings.extend(kubelet_files::check(&hosts, &old, request.services));
         findings.extend(check_drop_in_is_last(
             &servers,
             FEATURE_GATE,
@@ -271,6 +277,43 @@ fn check_flannel(hosts: &[Host<'_>], has_builtin_network: bool) -> Option<Findin
         "With flannel-conf, Flannel takes its range from that file and not from cluster-cidr.";
     let remedy = "Remove the setting for the duration of the move, and restart k3s.";
     Finding::new(Code::SetTwice, message, remedy).if_found_at(own_configs)
+}
+
+/// The blocker for settings with which a node reaches only the pod range that it has started with.
+fn check_both_ranges_are_reachable(
+    hosts: &[Host<'_>],
+    has_builtin_network: bool,
+) -> Option<Finding> {
+    let mut places = Vec::new();
+    for host in hosts {
+        let mut entries = Vec::new();
+        if has_builtin_network {
+            let backend = host.value("flannel-backend");
+            entries.extend(
+                backend
+                    .filter(|entry| !["vxlan", "host-gw", "none"].contains(&entry.text.as_str())),
+            );
+            entries.extend(host.value_or_variable("vpn-auth", "K3S_VPN_AUTH"));
+            entries.extend(host.value_or_variable("vpn-auth-file", "K3S_VPN_AUTH_FILE"));
+        } else {
+            // Under another network, a node's pods may move before or after its k3s restarts.
+            let mode = host.value("egress-selector-mode");
+            entries.extend(mode.filter(|entry| entry.text == "cluster"));
+        }
+        places.extend(entries.iter().map(|entry| host.place_of(entry)));
+    }
+    let (message, remedy) = if has_builtin_network {
+        (
+            "With WireGuard or a VPN, the nodes that have moved cannot reach the pods of the others.",
+            "A plan can move the pods only with the flannel-backend vxlan or host-gw, and without vpn-auth.",
+        )
+    } else {
+        (
+            "With the egress-selector-mode cluster, the API server reaches only the pods of one range.",
+            "Choose the mode agent for the duration of the move, and restart k3s on every node.",
+        )
+    };
+    Finding::new(Code::Unsupported, message, remedy).if_found_at(places)
 }
 
 fn check_pause_takes_effect(servers: &[Host<'_>]) -> Vec<Finding> {

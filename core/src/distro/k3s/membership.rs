@@ -1,19 +1,19 @@
 //! The steps that rename or join a k3s agent.
 //!
 //! Both give the agent a bootstrap token, because the one that it once joined with may have expired.
-//! The servers' own token is never read.
+//! The servers' own token is never used.
 
 use std::net::IpAddr;
 
 use serde_json::json;
 
 use super::edits::{self, DropIn};
-use super::host::{Host, Origin};
+use super::host::{CLUSTER_CIDR, Host, Origin};
 use super::{K3s, checks, is_server, not_on_k3s};
 use crate::action::host::{
     HostCommand, K3S_TOKEN_FILE, K3sAgent, K3sJoin, K3sStop, RemoveFromHost,
 };
-use crate::action::{Action, Delete, Target, WriteFile};
+use crate::action::{Action, Delete, Effect, Target, WriteFile};
 use crate::distro::joining_host::JoiningHost;
 use crate::distro::{
     HostKind, LeavingNode, Membership, MembershipSteps, NewNode, RemovalSteps, RenamedNode,
@@ -127,7 +127,14 @@ impl Membership for K3s {
             .status
             .node_info
             .kubelet_version;
-        let mut steps = join.steps(version, None)?;
+        let mut steps = join.steps(version.clone(), None)?;
+        if let Some(last) = steps.join.last_mut() {
+            last.effects.push(Effect::RenameKubelet {
+                from: old_name.into(),
+                to: renamed.new_name.into(),
+                version,
+            });
+        }
         let why = "k3s would otherwise register the old name again.";
         let stop = K3sStop {
             agent: installation(&join.agent),
@@ -174,8 +181,15 @@ impl Membership for K3s {
         if draft.is_blocked() {
             return Ok(None);
         }
+        join.node_ip = new
+            .intent
+            .address
+            .filter(|&address| !join.has_node_ip(address));
+        draft.add_findings(join.check_one_address_is_enough()?);
+        if draft.is_blocked() {
+            return Ok(None);
+        }
         draft.add_findings([untried("A join")]);
-        join.node_ip = new.intent.address;
         let mut steps = join.steps(join.server_version.clone(), host.machine_id)?;
         steps.address = new.intent.address;
         if new.existing.is_some() {
@@ -300,6 +314,25 @@ impl<'s> Join<'s> {
             overridden_token.if_found_at(in_unit.map(|entry| agent.place_of(&entry))),
         ];
         findings.into_iter().flatten().collect()
+    }
+
+    fn has_node_ip(&self, address: IpAddr) -> bool {
+        let entries = self.agent.list("node-ip");
+        let mut texts = entries.iter().flat_map(|entry| entry.text.split(','));
+        texts.any(|text| text.trim().parse() == Ok(address))
+    }
+
+    /// With `node-ip`, an agent no longer looks for an address of the other family.
+    fn check_one_address_is_enough(&self) -> Result<Option<Finding>> {
+        if self.node_ip.is_none() || self.server.ranges(CLUSTER_CIDR)?.len() == 1 {
+            return Ok(None);
+        }
+        let message =
+            "In a dual-stack cluster, k3s does not start with only one address in node-ip.";
+        let remedy = "Give node-ip both of the host's addresses in this file, and plan again.";
+        Ok(Some(
+            Finding::new(Code::AddressUnusable, message, remedy).at([self.agent.config_place()]),
+        ))
     }
 
     /// The blocker for a host that is an agent already, unless it is to take its Node over again.

@@ -6,6 +6,7 @@ mod checks;
 mod control_plane;
 mod edits;
 mod host;
+mod kubelet_files;
 mod membership;
 mod pod_range;
 mod restarts;
@@ -102,6 +103,12 @@ impl Distro for K3s {
         key == ARGUMENTS_ANNOTATION || key == "k3s.io/node-env"
     }
 
+    // ServiceLB makes a DaemonSet for each load balancer.
+    fn generates(&self, object: &Object) -> bool {
+        object.id.name.starts_with("svclb-")
+            && object.json_may_contain("svccontroller.k3s.cattle.io/svcname")
+    }
+
     // Whether it is turned off shows only in the servers' settings. `check_move` looks at those.
     fn builtin_network(&self, _: &Snapshot) -> Option<&'static dyn Cni> {
         Some(&Flannel::Embedded)
@@ -158,6 +165,9 @@ impl Distro for K3s {
     }
 
     fn request_host_details(&self, inputs: &mut Inputs<'_>, node: &str, selection: &FileSelection) {
+        if selection.is_service_move {
+            kubelet_files::request_inputs(inputs, node);
+        }
         // They show the servers that have no Node. One request is enough.
         let servers = self.control_planes(inputs.snapshot).unwrap_or_default();
         if servers.first() == Some(&node) && !selection.is_service_move {
@@ -165,9 +175,10 @@ impl Distro for K3s {
         }
     }
 
-    // `check_move` has found the settings that would override an edit.
-    fn check_edits(&self, _: &Snapshot, _: &Draft) -> Result<Vec<Finding>> {
-        Ok(Vec::new())
+    fn check_edits(&self, snapshot: &Snapshot, draft: &Draft) -> Result<Vec<Finding>> {
+        Ok(Vec::from_iter(restarts::check_reapplied_manifests(
+            snapshot, draft,
+        )?))
     }
 
     fn backup(&self, snapshot: &Snapshot) -> Result<Backup> {

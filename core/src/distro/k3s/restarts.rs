@@ -1,13 +1,15 @@
 //! Restarts k3s on a host. Its containers keep running meanwhile.
 
 use super::host::Host;
-use crate::action::{Action, Effect, RestartUnit};
+use crate::action::{Action, Effect, RestartUnit, Subject};
 use crate::cni::Towards;
 use crate::distro::RestartAndWait;
 use crate::error::Result;
+use crate::finding::{Code, Finding, Place};
+use crate::owner;
 use crate::plan::{Change, Draft, RollbackStep, Step};
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{NODE, Node};
+use crate::snapshot::views::{NODE, Node, WithMetadata};
 
 pub(super) fn action(host: &Host<'_>) -> RestartUnit {
     RestartUnit {
@@ -77,6 +79,32 @@ impl Restart<'_> {
             RestartAndWait::of_kubelet(node, &view).if_pods_can_be_ready(self.pods_can_be_ready);
         Ok(waits.change(self.name_prefix, vec![restart], triggers))
     }
+}
+
+/// The risk for objects that the plan edits, and that a server's restart would then restore. A server
+/// applies each file in its folder of manifests whenever it starts.
+pub(super) fn check_reapplied_manifests(
+    snapshot: &Snapshot,
+    draft: &Draft,
+) -> Result<Option<Finding>> {
+    let mut places = Vec::new();
+    for step in draft.steps() {
+        if matches!(step.action, Action::SetField(_) | Action::SetFields(_))
+            && let Subject::Object(id) = step.action.subject()
+            && let Some(object) = snapshot.get(&id)
+            && let Some(addon) = owner::addon_name(&object.view::<WithMetadata>()?.metadata)
+        {
+            let place = Place::object(&id).with_detail(format!("from the manifest {addon}"));
+            if !places.contains(&place) {
+                places.push(place);
+            }
+        }
+    }
+    let message = "A server applies these objects again whenever it starts, as it may during this very \
+        run. That undoes the plan's edits, and can cut off the pods that have moved.";
+    let remedy = "On every server, create an empty file beside each manifest, with .skip added to its \
+        name. Remove it only once the manifest has the new range.";
+    Ok(Finding::new(Code::ManifestReapplied, message, remedy).if_found_at(places))
 }
 
 /// Tells the reviewer what the restarts of the servers cost.

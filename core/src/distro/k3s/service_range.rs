@@ -7,22 +7,24 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::K3s;
 use super::edits::{self, DropIn};
 use super::host::{Entry, Host, SERVICE_CIDR};
 use super::restarts::{self, Restart};
+use crate::action::{SetFields, Target};
 use crate::cidr;
 use crate::distro::{
     ApiServer, Distro, NameServerSetting, ServiceMove, ServiceRange, feature_gates,
 };
 use crate::error::Result;
+use crate::field_edits::FieldEdits;
 use crate::hostfile::flags;
 use crate::plan::{Batch, Draft, RollbackStep, Step, triggers_of};
 use crate::ranges::RangeSetting;
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{NODE, Node};
+use crate::snapshot::views::{CONFIG_MAP, NODE, Node};
 
 pub(super) const API_SERVER_ARGUMENTS: &str = "kube-apiserver-arg";
 pub(super) const FEATURE_GATE: DropIn = DropIn {
@@ -167,8 +169,32 @@ impl ServiceRange for K3s {
         Ok(undo)
     }
 
-    fn store_service_range(&self, _: &ServiceMove<'_>, _: &mut Draft) -> Result<Vec<RollbackStep>> {
-        Ok(Vec::new())
+    fn store_service_range(
+        &self,
+        service_move: &ServiceMove<'_>,
+        draft: &mut Draft,
+    ) -> Result<Vec<RollbackStep>> {
+        let Some(object) = draft
+            .state()
+            .get(&CONFIG_MAP.named("kube-system", CLUSTER_DNS))
+        else {
+            return Ok(Vec::new());
+        };
+        let before: Value = object.read()?;
+        let mut after = before.clone();
+        if let Some(Value::String(address)) = after.pointer_mut("/data/clusterDNS") {
+            *address = (service_move.with_new_dns)(address);
+        }
+        let edits = FieldEdits::between(&before, &after);
+        let target = Target::of(object);
+        let action = (!edits.is_empty()).then_some(SetFields { target, edits });
+        let why =
+            "k3s writes this ConfigMap only once, and other tools read the address of DNS from it.";
+        Ok(Vec::from_iter(draft.add_edit_if_any(
+            "store-dns",
+            why,
+            action,
+        )?))
     }
 
     fn report_consequences(&self, service_move: &ServiceMove<'_>, draft: &mut Draft) -> Result<()> {

@@ -64,7 +64,7 @@ fn object_at_risk_of_revert<'s>(snapshot: &'s Snapshot, step: &Step) -> Option<&
     };
     let is_safe_from_owners = match &step.action {
         Action::Wait(_) | Action::Create(_) => true,
-        Action::RestartDeployment(_) => true,
+        Action::RestartDeployment(_) | Action::RestartDaemonSet(_) => true,
         // No tool removes an annotation that it has not written, or lifts a cordon.
         Action::Annotate(_) => true,
         Action::SetFields(set) => id.is(NODE) || set.changes_only_annotations(),

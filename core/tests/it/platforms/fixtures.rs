@@ -90,6 +90,7 @@ impl Cluster {
         );
         self.set(format!("nodes/{node}/k3s-unit"), listing);
         self.set(format!("nodes/{node}/k3s-drop-ins"), "");
+        self.set(format!("nodes/{node}/k3s-kubelet-dns"), "");
         self.set(file(node, K3S_UNIT), k3s_unit(arguments));
     }
 
@@ -105,6 +106,9 @@ impl Cluster {
         self.files.retain(|path, _| !path.contains("/files/"));
         self.objects.retain(|object| object["kind"] != "ConfigMap");
         self.remove_named(&["kube-proxy", "kube-flannel-ds"]);
+        let dns = json!({"data": {"clusterDNS": "10.152.183.10"}});
+        self.objects
+            .push(object("v1", "ConfigMap", "kube-system/cluster-dns", dns));
         self.install_k3s("a", &["server"]);
         self.install_k3s("b", &["agent"]);
         self.set(
@@ -167,14 +171,12 @@ impl Cluster {
             "status": {"calicoVersion": version},
         });
         let api_server = json!({"status": {"state": "Ready"}});
+        let api = json!({"name": "KUBERNETES_SERVICE_HOST", "value": "10.152.183.1"});
+        let container = json!({"name": "calico-node", "env": [api]});
+        let agent = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
         self.remove_named(&["calico-node"]);
         self.objects.extend([
-            object(
-                "apps/v1",
-                "DaemonSet",
-                "calico-system/calico-node",
-                json!({}),
-            ),
+            object("apps/v1", "DaemonSet", "calico-system/calico-node", agent),
             object(OPERATOR, "Installation", "default", installation),
             object(OPERATOR, "APIServer", "default", api_server),
         ]);

@@ -3,6 +3,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"os/exec"
 	"strings"
@@ -70,6 +71,7 @@ func runServer(*cli.Context) error {
 	go supervisor{api, config}.serve(serving)
 	go controllers{api, store}.run()
 	go deployCoreDNS(config, kubeconfig)
+	go publishDNSAddress(api, config)
 	reportReady()
 
 	runNode("127.0.0.1", cmds.ServerConfig.Token)
@@ -113,6 +115,18 @@ func startControllerManager(config clusterConfig, store datastore, kubeconfig st
 		"--secure-port=0",
 		store.leaderElectionFlag(),
 	}, cmds.ServerConfig.ExtraControllerArgs.Value())...)
+}
+
+// publishDNSAddress creates a ConfigMap, and never updates it (pkg/server/server.go).
+func publishDNSAddress(api client, config clusterConfig) {
+	configMap := object{"metadata": object{"name": "cluster-dns"}, "data": object{"clusterDNS": config.ClusterDNS[0]}}
+	retry("creating the ConfigMap cluster-dns", time.Second, func() error {
+		err := api.call(http.MethodPost, "/api/v1/namespaces/kube-system/configmaps", configMap, nil)
+		if hasStatus(err, http.StatusConflict) {
+			return nil
+		}
+		return err
+	})
 }
 
 // deployCoreDNS writes the packaged manifest anew, and applies it until that succeeds. It fails for as long as the

@@ -32,6 +32,8 @@ struct PodMove {
 
 impl PodMove {
     fn new(new_range: &'static str, accepted: &str) -> Self {
+        kubectl("-n kube-system scale deployment coredns --replicas 2");
+        kubectl("-n kube-system rollout status deployment/coredns --timeout 180s");
         kubectl(&format!("apply -f {FOLDER}/policies.yaml"));
         Self {
             old_start: pod_range_start(),

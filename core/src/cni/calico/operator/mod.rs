@@ -5,6 +5,7 @@
 //! the two pools opposite node selectors. Each node is then drained and labelled in turn, so that
 //! only its own tunnel address moves.
 
+mod api_address;
 mod checks;
 mod installation;
 mod label;
@@ -15,6 +16,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::pool::Pool;
 use super::{Calico, HAS_OTHER_IPAM, HAS_V3_CRDS, kinds, restart_calico_node};
 use crate::cni::{
     AgentRestart, Cni, Footprint, Ipv6Requirements, NodeSubnets, Strategy, SubnetNetwork,
@@ -22,7 +24,7 @@ use crate::cni::{
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::inputs::{Importance, Inputs};
-use crate::plan::Draft;
+use crate::plan::{Change, Draft};
 use crate::ranges::{RangeMove, RangeSetting};
 use crate::snapshot::views::{DAEMON_SET, Node};
 use crate::snapshot::{ObjectRef, Snapshot};
@@ -85,10 +87,13 @@ impl Cni for CalicoOperator {
     }
 
     fn untried_feature(&self, snapshot: &Snapshot) -> Result<Option<String>> {
-        match self.untried_feature_for_services(snapshot)? {
-            Some(feature) => Ok(Some(feature)),
-            None => Calico.untried_feature(snapshot),
+        if let Some(feature) = self.untried_feature_for_services(snapshot)? {
+            return Ok(Some(feature));
         }
+        if !Pool::all(snapshot)?.iter().any(Pool::is_owned_by_operator) {
+            return Ok(Some("a pool that Calico's operator does not manage".into()));
+        }
+        Calico.untried_feature(snapshot)
     }
 
     fn untried_feature_for_services(&self, snapshot: &Snapshot) -> Result<Option<String>> {
@@ -113,6 +118,15 @@ impl Cni for CalicoOperator {
 
     fn restart_agent(&self, _: &Snapshot, node: &str, _: &[RangeMove]) -> AgentRestart {
         restart_calico_node(daemon_set(), node)
+    }
+
+    fn follow_api_address(
+        &self,
+        snapshot: &Snapshot,
+        old: IpAddr,
+        new: IpAddr,
+    ) -> Result<Option<Change>> {
+        api_address::follow(snapshot, old, new)
     }
 
     // Nothing to add: the nodes are drained anyway.

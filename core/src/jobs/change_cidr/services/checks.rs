@@ -84,6 +84,10 @@ pub(super) fn costs(survey: &Survey<'_>, replaces_pods: bool) -> Result<Vec<Find
     if replaces_pods {
         findings.push(outage(survey.keeps_old_ips));
     }
+    if survey.keeps_old_ips && survey.moves_any_service() {
+        let network = survey.move_inputs.setup.network;
+        findings.extend(network.check_calls_to_old_service_ips(survey.move_inputs.snapshot)?);
+    }
     findings.extend(identities::check(survey)?);
     findings.extend(costs_of_recreating_services(survey)?);
     Ok(findings)

@@ -12,6 +12,7 @@ use crate::action::services_with_old_ips;
 use crate::action::wait::NodeNetworkWorks;
 use crate::action::wait::{RecordRunningPods, RecordStalePods, Wait};
 use crate::action::{Action, DropOldServiceIps, ReplaceAllPods};
+use crate::cidr;
 use crate::distro::ServiceMove;
 use crate::error::Result;
 use crate::jobs::blocks::probe;
@@ -63,6 +64,9 @@ fn write_phases(
 
     draft.start_phase("Give the kubelets the new DNS address");
     let undo_dns = service_range.set_cluster_dns(service_move, draft)?;
+
+    draft.start_phase("Give the pod network the API's new address");
+    let undo_network = give_network_the_api_address(survey, draft)?;
 
     // Without their old IPs, the Services are down until every pod has been replaced.
     let replaces_one_by_one = replaces_pods && survey.keeps_old_ips;
@@ -122,6 +126,11 @@ fn write_phases(
     draft.add_rollback(undo_default);
     draft.add_rollback(undo_services);
     draft.add_rollback(undo_dns);
+    draft.add_rollback(
+        undo_network
+            .into_iter()
+            .map(|undo| undo.step.triggered_by(&ip_change_ids)),
+    );
     draft.add_rollback(renewal.into_iter().chain(last_steps).map(|step| {
         sparing_older_pods(step)
             .for_rollback()
@@ -131,6 +140,32 @@ fn write_phases(
     draft.add_rollback(undo_certificate);
     draft.add_rollback(undo_annotations);
     Ok(outcome)
+}
+
+/// Returns the rollback steps, which have no triggers yet.
+fn give_network_the_api_address(
+    survey: &Survey<'_>,
+    draft: &mut Draft,
+) -> Result<Vec<RollbackStep>> {
+    let MoveInputs {
+        snapshot, setup, ..
+    } = survey.move_inputs;
+    let Some(new) = survey.api_address else {
+        return Ok(Vec::new());
+    };
+    // An interrupted run may have moved the API's Service already.
+    let old_ranges = survey
+        .replacements
+        .iter()
+        .flat_map(|replacement| &replacement.old);
+    for old in old_ranges.filter_map(|&range| cidr::nth(range, 1)) {
+        if old != new
+            && let Some(change) = setup.network.follow_api_address(snapshot, old, new)?
+        {
+            return draft.add_change(change);
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// Adapts a step for the rollback. Pods that have run since before the first Service moved still
