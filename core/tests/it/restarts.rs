@@ -151,3 +151,17 @@ fn with_the_api_down_the_control_plane_is_suspected_and_not_the_worker_that_was_
         Stage::RolledBack
     );
 }
+
+#[test]
+fn a_kube_proxy_that_its_node_selector_turns_off_is_not_waited_for() {
+    let selector =
+        json!({"spec": {"template": {"spec": {"nodeSelector": {"non-calico": "true"}}}}});
+    let cluster = nodes::merged(KUBEADM.cluster(), "DaemonSet", "kube-proxy", selector);
+    let (mut world, plan) = World::planned(&cluster, &to(NEW));
+    let is_kube_proxy = |name: &str| name.starts_with("kube-proxy-");
+    let objects = &mut world.fake.cluster.objects;
+    objects.retain(|object| !is_kube_proxy(object["metadata"]["name"].as_str().unwrap()));
+    assert!(ids(&plan).contains(&"restart-kube-proxy@b"));
+    let status = world.run(&plan, &Settings::default()).unwrap();
+    assert_eq!(status.stage, Stage::Applied);
+}

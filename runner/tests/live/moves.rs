@@ -93,6 +93,8 @@ fn object_state(mut item: Value) -> Value {
     // A network's agent reports its IPv6 addresses here, and never takes them back.
     annotations.retain(|key, _| !key.to_lowercase().contains("v6"));
     annotations.remove("projectcalico.org/Interfaces");
+    // Calico's API server keeps its times and field managers here.
+    annotations.remove("projectcalico.org/metadata");
     // Each k3s node lists its flags here when it starts.
     annotations.remove("k3s.io/node-args");
     if let Some(tunnel) = annotations.get_mut("projectcalico.org/IPv4VXLANTunnelAddr") {

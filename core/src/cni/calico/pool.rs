@@ -197,7 +197,10 @@ impl<'s> Pool<'s> {
         for restriction in self.restrictions() {
             manifest["spec"][restriction.key] = restriction.default.into();
         }
-        manifest["metadata"]["annotations"] = json!({ REPLACES_ANNOTATION: replaced.join(",") });
+        if !replaced.is_empty() {
+            manifest["metadata"]["annotations"] =
+                json!({ REPLACES_ANNOTATION: replaced.join(",") });
+        }
         let calico_metadata = self.calico_metadata();
         if let Some(labels) = calico_metadata
             .as_ref()

@@ -56,11 +56,13 @@ func startEtcd(joinURL string) datastore {
 	}
 	clientURL, peerURL := "http://"+nodeIP()+":2379", "http://"+nodeIP()+":2380"
 	members, state := name+"="+peerURL, "new"
+	var joinEndpoint, learnerID string
 	if isNew && joinURL != "" {
+		joinEndpoint = "http://" + must(url.Parse(joinURL)).Hostname() + ":2379"
 		retry("joining etcd", time.Second, func() error {
-			endpoint := "http://" + must(url.Parse(joinURL)).Hostname() + ":2379"
-			output, err := etcdctl(endpoint, "member", "add", name, "--peer-urls", peerURL)
+			output, err := etcdctl(joinEndpoint, "member", "add", name, "--learner", "--peer-urls", peerURL)
 			if err == nil {
+				learnerID = regexp.MustCompile(`Member +(\w+)`).FindStringSubmatch(output)[1]
 				members, state = regexp.MustCompile(`ETCD_INITIAL_CLUSTER="(.*)"`).FindStringSubmatch(output)[1], "existing"
 			}
 			return err
@@ -72,6 +74,16 @@ func startEtcd(joinURL string) datastore {
 		"--listen-client-urls="+clientURL, "--advertise-client-urls="+clientURL,
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL,
 		"--initial-cluster="+members, "--initial-cluster-state="+state)
+	if learnerID != "" {
+		retry("promoting the member", time.Second, func() error {
+			_, err := etcdctl(joinEndpoint, "member", "promote", learnerID)
+			return err
+		})
+	}
+	retry("waiting for etcd", time.Second/2, func() error {
+		_, err := etcdctl(clientURL, "endpoint", "health")
+		return err
+	})
 	return datastore{endpoint: clientURL, isShared: true, member: name}
 }
 

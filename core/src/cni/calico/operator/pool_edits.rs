@@ -78,6 +78,8 @@ pub(super) fn open_new_pool(family: &Family<'_>, draft: &mut Draft) -> Result<Ne
     let name = new_pool_target(&family.pools).object.name;
     let mut new = match &before.new {
         Some(manifest) => manifest.clone(),
+        // The operator writes no annotation of ours on a pool that it creates.
+        None if family.is_managed() => old_pool.successor(&name, family.new_range(), &[]),
         None => old_pool.successor(&name, family.new_range(), &[old_pool.name()]),
     };
     let mut old = old_pool.manifest();
