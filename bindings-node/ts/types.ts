@@ -210,7 +210,8 @@ export interface AcceptedForObject {
     | "two-members"
     | "host-not-reset"
     | "files-not-copied"
-    | "masquerading-exemption-widened";
+    | "masquerading-exemption-widened"
+    | "manifest-reapplied";
   /**
    * The `object` of one of the risk's places, such as `Pod shop/debug`, or else its `file`.
    */
@@ -631,6 +632,7 @@ export interface Finding {
     | "host-not-reset"
     | "files-not-copied"
     | "masquerading-exemption-widened"
+    | "manifest-reapplied"
     | "minor-mention"
     | "other-pool"
     | "range-tight"

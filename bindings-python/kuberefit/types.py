@@ -95,6 +95,7 @@ class AcceptedForObject(TypedDict):
         "host-not-reset",
         "files-not-copied",
         "masquerading-exemption-widened",
+        "manifest-reapplied",
     ]
     """
     The risk's code.
@@ -1287,6 +1288,7 @@ class Finding(TypedDict):
         "host-not-reset",
         "files-not-copied",
         "masquerading-exemption-widened",
+        "manifest-reapplied",
         "minor-mention",
         "other-pool",
         "range-tight",

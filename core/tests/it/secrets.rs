@@ -111,7 +111,8 @@ fn assert_clean(text: &str) {
 
 #[test]
 fn no_plan_or_review_shows_one() {
-    for (cluster, intent) in jobs().into_iter().chain(crate::control_planes::jobs()) {
+    let others = [crate::control_planes::jobs(), crate::platforms::jobs()];
+    for (cluster, intent) in jobs().into_iter().chain(others.into_iter().flatten()) {
         let plan = planted(cluster).plan_for(&intent);
         assert!(plan.steps().count() > 0, "{plan}");
         assert_clean(&plan.to_json());

@@ -25,6 +25,8 @@ data:
   ipv4-native-routing-cidr: "@POD_RANGE@"
   kube-proxy-replacement: "false"
   identity-allocation-mode: crd
+  # The stand-in creates no CiliumEndpoints, so the operator would keep deleting CoreDNS's pods.
+  unmanaged-pod-watcher-interval: "0"
 ---
 apiVersion: apps/v1
 kind: Deployment
