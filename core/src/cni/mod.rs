@@ -22,7 +22,7 @@ use crate::inputs::Inputs;
 use crate::plan::{Change, Draft, Step};
 use crate::ranges::RangeMove;
 use crate::snapshot::views::{DAEMON_SET, Node};
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 pub(crate) use node_subnets::{NetworkSettings, NodeSubnets, RangeOnHosts, SubnetChange, Towards};
 pub(crate) use pools::{PoolAddition, PoolMove, PoolNetwork, PoolRequest, PoolSwitch};
 
@@ -216,6 +216,11 @@ pub(crate) trait Footprint {
 
     /// Whether an object is one of its records of allocated addresses.
     fn owns_object(&self, id: &ObjectRef) -> bool;
+
+    /// Whether the network's operator generates this object, and keeps it up to date.
+    fn generates(&self, _object: &Object) -> bool {
+        false
+    }
 
     /// Whether the search for mentions can skip this annotation, because the network writes it, or
     /// has its own check for old ranges in it.

@@ -290,6 +290,10 @@ impl Footprint for Calico {
         false
     }
 
+    fn generates(&self, object: &Object) -> bool {
+        operator::generates(object)
+    }
+
     fn owns_object(&self, id: &ObjectRef) -> bool {
         kinds::ALLOCATION_RECORDS
             .iter()

@@ -19,7 +19,7 @@ use crate::snapshot::{Object, Snapshot};
 const REPLACES_ANNOTATION: &str = "kuberefit/replaces";
 /// In this annotation Calico stores, as JSON, the labels and annotations that were set through
 /// Calico's API.
-const METADATA_ANNOTATION: &str = "projectcalico.org/metadata";
+pub(super) const METADATA_ANNOTATION: &str = "projectcalico.org/metadata";
 
 /// A setting that keeps an enabled pool from giving out addresses, such as `nodeSelector: !all()`.
 pub(super) struct Restriction<'p> {

@@ -147,3 +147,25 @@ fn calico_has_the_apis_new_address_on_every_node_before_the_old_one_goes() {
     assert!(position("recreate-default/kubernetes") < position("restart-operator"));
     assert!(position("await-calico-node") < position("renew-pods"));
 }
+
+#[test]
+fn the_operators_own_objects_are_not_reported_for_the_apis_old_address() {
+    let owner =
+        json!({"apiVersion": "operator.tigera.io/v1", "kind": "Installation", "name": "default"});
+    let config_map = |name: &str, owners: Value| {
+        let fields = json!({"metadata": {"ownerReferences": owners}, "data": {"config": "https://10.152.183.1:443"}});
+        object("v1", "ConfigMap", name, fields)
+    };
+    let cluster = cluster()
+        .with(config_map("calico-system/cni-config", json!([owner])))
+        .with(config_map("calico-system/mine", json!([])));
+    let risk = finding_text(
+        &cluster.plan_to(SERVICE_MOVE),
+        Severity::Risk,
+        "old-range-mentioned",
+    );
+    assert!(
+        risk.contains("mine") && !risk.contains("cni-config"),
+        "{risk}"
+    );
+}

@@ -15,8 +15,9 @@ mod survey;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use serde_json::Value;
 
-use super::pool::Pool;
+use super::pool::{METADATA_ANNOTATION, Pool};
 use super::{Calico, HAS_OTHER_IPAM, HAS_V3_CRDS, kinds, restart_calico_node};
 use crate::cni::{
     AgentRestart, Cni, Footprint, Ipv6Requirements, NodeSubnets, Strategy, SubnetNetwork,
@@ -27,7 +28,7 @@ use crate::inputs::{Importance, Inputs};
 use crate::plan::{Change, Draft};
 use crate::ranges::{RangeMove, RangeSetting};
 use crate::snapshot::views::{DAEMON_SET, Node};
-use crate::snapshot::{ObjectRef, Snapshot};
+use crate::snapshot::{Object, ObjectRef, Snapshot};
 use installation::{API_SERVER, INSTALLATION, Installation};
 pub(super) use label::PoolLabel;
 
@@ -38,6 +39,24 @@ pub(in crate::cni) struct CalicoOperator;
 
 fn daemon_set() -> ObjectRef {
     DAEMON_SET.named("calico-system", "calico-node")
+}
+
+/// Whether one of the operator's own kinds owns an object. Calico's API server keeps the owners of its
+/// kinds in an annotation.
+pub(super) fn generates(object: &Object) -> bool {
+    if !object.id.namespace.starts_with("calico-") {
+        return false;
+    }
+    object.read::<Value>().is_ok_and(|value| {
+        let metadata = &value["metadata"];
+        let owners = [
+            &metadata["ownerReferences"],
+            &metadata["annotations"][METADATA_ANNOTATION],
+        ];
+        owners
+            .iter()
+            .any(|owners| owners.to_string().contains("operator.tigera.io/"))
+    })
 }
 
 impl Cni for CalicoOperator {
@@ -55,8 +74,7 @@ impl Cni for CalicoOperator {
         }
         let installation = Installation::read(snapshot)?;
         let spec = &installation.value["spec"];
-        let is_other =
-            |value: &serde_json::Value| value.as_str().is_some_and(|name| name != "Calico");
+        let is_other = |value: &Value| value.as_str().is_some_and(|name| name != "Calico");
         Ok(if is_other(&spec["variant"]) {
             Some("The operator runs Calico Enterprise here.".into())
         } else if is_other(&spec["cni"]["type"]) {

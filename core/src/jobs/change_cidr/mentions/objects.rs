@@ -186,7 +186,7 @@ fn place(id: &ObjectRef, mention: &str, path: &str) -> Place {
 fn is_exempt_from_search(snapshot: &Snapshot, object: &Object) -> Result<bool> {
     let id = &object.id;
     let is_record = RECORD_KINDS.contains(&id.kind.as_str())
-        || cni::any_footprint(|network| network.owns_object(id))
+        || cni::any_footprint(|network| network.owns_object(id) || network.generates(object))
         || distro::ALL.iter().any(|distro| distro.generates(object));
     let is_control_plane_pod = id.is(POD)
         && id.namespace == "kube-system"

@@ -110,9 +110,10 @@ pub(super) fn plan_turns<'s>(survey: &'s Survey<'s>) -> Result<Vec<Turn<'s>>> {
             if survey.move_inputs.setup.network.runs_with_kubelet() {
                 turn.restarts_kubelet |= turn.restarts_cni_agent;
             }
-        } else {
-            // Under IP pools, other nodes drop their routes to a node while its Node is deleted. A
-            // probe between two nodes shows that those routes are back.
+        }
+        if survey.range_on_hosts().is_none() {
+            // Other nodes drop their routes to a node while its Node or its block is replaced. A probe
+            // between two nodes shows that those routes are back.
             turn.other_node_to_probe = nodes
                 .iter()
                 .map(|other| other.id.name.as_str())
