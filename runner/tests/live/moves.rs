@@ -135,8 +135,14 @@ fn state(snapshot: &Snapshot) -> BTreeMap<String, Value> {
 
 #[track_caller]
 fn assert_same(found: &Snapshot, wanted: &Snapshot) {
-    let found = state(found);
-    let wanted = state(wanted);
+    let [found, wanted] = [found, wanted].map(|snapshot| {
+        let mut state = state(snapshot);
+        // A simulation does not show how Calico's operator renders its own objects.
+        state.retain(|name, _| {
+            !name.ends_with("\"cni-config\"") && !name.contains("\"calico-system\" \"calico-node")
+        });
+        state
+    });
     assert!(wanted.keys().any(|name| name.ends_with("\"kube-dns\"")));
     found
         .keys()

@@ -8,8 +8,8 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::daemon_set;
-use crate::action::RestartDeployment;
 use crate::action::wait::{FieldsChanged, RolledOut, Wait};
+use crate::action::{Effect, RestartDeployment};
 use crate::error::Result;
 use crate::field_edits::{FieldEdit, FieldEdits};
 use crate::manifest::FieldPath;
@@ -18,6 +18,7 @@ use crate::snapshot::views::{DEPLOYMENT, NODE};
 use crate::snapshot::{ObjectRef, Snapshot};
 
 const OPERATOR: &str = "tigera-operator";
+const RENDERED: &str = "Calico's operator writes the API's address into all of its own objects.";
 const TIMEOUT_MINUTES: u64 = 10;
 
 fn operator(snapshot: &Snapshot) -> ObjectRef {
@@ -68,7 +69,8 @@ fn steps(snapshot: &Snapshot, edits: FieldEdits) -> Vec<Step> {
     };
     let why_wait = "The operator acts once it has become the leader again.";
     let mut steps = vec![
-        Step::new("restart-operator", why_restart, restart),
+        Step::new("restart-operator", why_restart, restart)
+            .with_effects([Effect::not_shown(RENDERED)]),
         Step::new(
             "await-api-address",
             why_wait,
