@@ -1,8 +1,8 @@
 //! Waits until something else has changed some fields of an object, as when Helm applies new
 //! values, or a kubelet restarts a static pod from its edited manifest.
 //!
-//! The object's `observedGeneration`, if it has one, must also have caught up. A Pod, a
-//! ServiceCIDR or a HelmRelease must also be ready.
+//! The object's `observedGeneration`, if it has one, must also have caught up. A Pod or a
+//! ServiceCIDR must also be ready.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +12,6 @@ use crate::action::wait::{Condition, ConditionKind};
 use crate::action::{Context, Decision, Description, Executor, Query, Right, Settings, Subject};
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
-use crate::owner::HELM_RELEASE;
 use crate::snapshot::views::is_ready;
 use crate::snapshot::views::{POD, SERVICE_CIDR, WithConditions};
 use crate::snapshot::{ObjectRef, Snapshot};
@@ -105,7 +104,7 @@ impl Executor for &FieldsChanged {
                 edit.field
             )));
         }
-        let must_be_ready = id.is(POD) || id.is(SERVICE_CIDR) || id.is(HELM_RELEASE);
+        let must_be_ready = id.is(POD) || id.is(SERVICE_CIDR);
         if must_be_ready && !is_ready(&object.read::<WithConditions>()?.status.conditions) {
             return Ok(Decision::Wait(format!("{id} is not ready")));
         }

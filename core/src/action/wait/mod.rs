@@ -15,6 +15,7 @@ mod host_ready;
 mod node_network_works;
 mod node_ready;
 mod object_gone;
+mod object_ready;
 mod pod_admitted;
 mod pod_network_works;
 mod pods_ready_again;
@@ -55,6 +56,7 @@ pub(crate) use host_ready::HostReady;
 pub(crate) use node_network_works::NodeNetworkWorks;
 pub(crate) use node_ready::NodeReady;
 pub(crate) use object_gone::ObjectGone;
+pub(crate) use object_ready::ObjectReady;
 pub(crate) use pod_admitted::PodAdmitted;
 pub(crate) use pod_network_works::PodNetworkWorks;
 pub(crate) use pods_ready_again::PodsReadyAgain;
@@ -100,6 +102,7 @@ kinds! {
         StaticPodRestarted = "staticPodRestarted",
         HostHasAddress = "hostHasAddress",
         ObjectGone = "objectGone",
+        ObjectReady = "objectReady",
         CiliumNodeMoved = "ciliumNodeMoved",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",

@@ -197,10 +197,7 @@ impl<'s> Pool<'s> {
         for restriction in self.restrictions() {
             manifest["spec"][restriction.key] = restriction.default.into();
         }
-        if !replaced.is_empty() {
-            manifest["metadata"]["annotations"] =
-                json!({ REPLACES_ANNOTATION: replaced.join(",") });
-        }
+        manifest["metadata"]["annotations"] = json!({ REPLACES_ANNOTATION: replaced.join(",") });
         let calico_metadata = self.calico_metadata();
         if let Some(labels) = calico_metadata
             .as_ref()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::config::{Config, RangeKey};
 use super::daemon_set;
-use crate::action::wait::{FieldsChanged, Wait};
+use crate::action::wait::{FieldsChanged, ObjectReady, Wait};
 use crate::action::{RestartDaemonSet, RestartDeployment, SetFields, Target};
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
@@ -78,8 +78,7 @@ pub(super) fn set(
         undo.extend(wait.undo().map(|undo| undo.step.triggered_by(&triggers)));
         draft.add_step(wait)?;
         if let Some(object) = values.ready_flux_release(&state)? {
-            let edits = FieldEdits::default();
-            let ready = Wait::new(FieldsChanged { object, edits }, RENDER_TIMEOUT_MINUTES);
+            let ready = Wait::new(ObjectReady { object }, RENDER_TIMEOUT_MINUTES);
             let why = "The upgrade may restart Cilium, and Flux undoes one that fails.";
             draft.add_step(Step::new(&format!("{name}-await-upgrade"), why, ready))?;
         }

@@ -92,7 +92,7 @@ fn an_older_operators_pools_are_edited_directly_without_calicos_api_server() {
 #[test]
 fn only_a_pool_that_the_tried_operator_manages_is_not_untried() {
     assert!(!codes(&cluster().plan_to(POD_MOVE)).contains(&"untried-path"));
-    let no_label = json!({"metadata": {"labels": null}});
+    let no_label = json!({"metadata": {"annotations": null}});
     let mut unmanaged = merged(cluster(), "IPPool", "default-ipv4-ippool", no_label);
     *entries(&mut unmanaged) = json!([]);
     assert_has(

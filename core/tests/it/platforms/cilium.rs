@@ -71,32 +71,36 @@ fn a_native_routing_range_that_covers_both_already_stays() {
     assert_eq!(values_in_turn(&cluster, NATIVE_RANGE), ["10.0.0.0/8"]);
 }
 
-#[test]
-fn the_values_of_a_flux_release_get_the_new_range_and_the_plan_waits_for_the_upgrade() {
-    let values = |pools: Value, native_range: &str| json!({"ipam": {"operator": {"clusterPoolIPv4PodCIDRList": pools}}, "ipv4NativeRoutingCIDR": native_range});
+/// A cluster with native routing whose Cilium comes from a Flux HelmRelease with these values.
+pub(super) fn under_flux(values: &Value) -> Cluster {
     let labels = json!({"metadata": {"labels": {
         "helm.toolkit.fluxcd.io/name": "cilium",
         "helm.toolkit.fluxcd.io/namespace": "flux-system",
     }}});
-    for before in [values(json!([OLD]), OLD), values(json!(OLD), OLD)] {
-        let fields = json!({
-            "spec": {"chart": {"spec": {"chart": "cilium"}}, "values": before},
-            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
-        });
-        let release = object(
-            "helm.toolkit.fluxcd.io/v2",
-            "HelmRelease",
-            "flux-system/cilium",
-            fields,
-        );
-        let cluster = merged(
-            routing_natively(OLD),
-            "ConfigMap",
-            "cilium-config",
-            labels.clone(),
-        );
-        let cluster = merged(cluster, "DaemonSet", "cilium", labels.clone()).with(release);
+    let fields = json!({
+        "spec": {"chart": {"spec": {"chart": "cilium"}}, "values": values},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    let release = object(
+        "helm.toolkit.fluxcd.io/v2",
+        "HelmRelease",
+        "flux-system/cilium",
+        fields,
+    );
+    let cluster = merged(
+        routing_natively(OLD),
+        "ConfigMap",
+        "cilium-config",
+        labels.clone(),
+    );
+    merged(cluster, "DaemonSet", "cilium", labels).with(release)
+}
 
+#[test]
+fn the_values_of_a_flux_release_get_the_new_range_and_the_plan_waits_for_the_upgrade() {
+    let values = |pools: Value, native_range: &str| json!({"ipam": {"operator": {"clusterPoolIPv4PodCIDRList": pools}}, "ipv4NativeRoutingCIDR": native_range});
+    for before in [values(json!([OLD]), OLD), values(json!(OLD), OLD)] {
+        let cluster = under_flux(&before);
         let plan = cluster.plan_to(POD_MOVE);
         assert!(
             !codes(&plan).iter().any(|code| code.ends_with("-reverts")),

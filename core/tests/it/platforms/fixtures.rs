@@ -161,8 +161,9 @@ impl Cluster {
             });
             if has_pool_controller {
                 entry["name"] = pool["metadata"]["name"].clone();
-                pool["metadata"]["labels"] =
-                    json!({"app.kubernetes.io/managed-by": "tigera-operator"});
+                let labels = json!({"labels": {"app.kubernetes.io/managed-by": "tigera-operator"}});
+                pool["metadata"]["annotations"]["projectcalico.org/metadata"] =
+                    labels.to_string().into();
             }
             entries.push(entry);
         }

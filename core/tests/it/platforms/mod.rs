@@ -8,6 +8,7 @@ mod k3s_agents;
 mod k3s_ranges;
 
 use kuberefit::{Intent, Severity};
+use serde_json::json;
 
 use crate::cluster::*;
 use crate::site::change;
@@ -26,6 +27,8 @@ fn assert_blocked(cluster: &Cluster, fields: &str, code: &str, words: &[&str]) {
 pub(crate) fn jobs() -> Vec<(Cluster, Intent)> {
     let mut jobs = k3s_agents::jobs();
     jobs.push((Platform::K3s.cluster(), change(SERVICE_MOVE)));
+    let values = json!({"ipam": {"operator": {"clusterPoolIPv4PodCIDRList": [OLD]}}, "ipv4NativeRoutingCIDR": OLD});
+    jobs.push((cilium::under_flux(&values), change(POD_MOVE)));
     for platform in [
         Platform::K3sWithEtcd,
         Platform::CalicoOperator,

@@ -13,7 +13,7 @@ use crate::action::{Create, Delete, Effect, SetField, Target};
 use crate::cidr;
 use crate::cni::NetworkSettings;
 use crate::cni::calico::kinds::POOL;
-use crate::cni::calico::pool::Pool;
+use crate::cni::calico::pool::{METADATA_ANNOTATION, Pool};
 use crate::cni::calico::steps::{new_pool_target, release_blocks};
 use crate::error::Result;
 use crate::field_edits::FieldEdits;
@@ -78,8 +78,6 @@ pub(super) fn open_new_pool(family: &Family<'_>, draft: &mut Draft) -> Result<Ne
     let name = new_pool_target(&family.pools).object.name;
     let mut new = match &before.new {
         Some(manifest) => manifest.clone(),
-        // The operator writes no annotation of ours on a pool that it creates.
-        None if family.is_managed() => old_pool.successor(&name, family.new_range(), &[]),
         None => old_pool.successor(&name, family.new_range(), &[old_pool.name()]),
     };
     let mut old = old_pool.manifest();
@@ -283,9 +281,20 @@ fn await_pool(id: &str, before: &Option<Value>, after: &Option<Value>) -> Step {
     };
     let wait = Wait::new(changed, OPERATOR_TIMEOUT_MINUTES).with_advice(OPERATOR_ADVICE);
     let creation = before.is_none().then(|| Effect::WriteObject {
-        manifest: manifest.clone(),
+        manifest: as_the_operator_creates_it(manifest),
     });
     Step::new(id, why, wait).with_effects(creation)
+}
+
+/// A pool with only the operator's label. Anyone else's annotations are lost, and may hold a secret.
+fn as_the_operator_creates_it(pool: &Value) -> Value {
+    let mut created = pool.clone();
+    let calico_metadata = json!({"labels": {"app.kubernetes.io/managed-by": "tigera-operator"}});
+    created["metadata"] = json!({
+        "name": pool["metadata"]["name"],
+        "annotations": {METADATA_ANNOTATION: calico_metadata.to_string()},
+    });
+    created
 }
 
 fn describe(family: &Family<'_>, old_pool: &Pool<'_>, new_name: &str, draft: &mut Draft) {
