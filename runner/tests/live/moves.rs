@@ -38,7 +38,12 @@ impl Calls {
     /// For a run that restarts the network's agent beside running pods, as a rollback under Flannel does.
     #[track_caller]
     pub(crate) fn assert_few_failed(&self) {
-        assert!(self.count("failed") * 50 < self.count("served"));
+        self.assert_failed_below_percent(2);
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_failed_below_percent(&self, percent: usize) {
+        assert!(self.count("failed") * 100 < self.count("served") * percent);
     }
 }
 

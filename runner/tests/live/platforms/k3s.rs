@@ -34,7 +34,8 @@ fn a_canary_that_fails_is_rolled_back() {
 fn pods_go_all_the_way_and_back_and_k3s_never_fails() {
     let (members, earlier_failures) = (etcd_members(), failures());
     let calls = PodMove::new("10.60.0.0/16", POD_RISKS).forward_and_back();
-    calls.assert_few_failed();
+    // Each restart of a server takes its pods out of their Services for a moment, as the plan says.
+    calls.assert_failed_below_percent(5);
     assert_eq!(etcd_members(), members);
     assert_eq!(failures(), earlier_failures);
 }
