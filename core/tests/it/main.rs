@@ -84,6 +84,7 @@ mod taints;
 mod targets;
 mod tolerations;
 mod untried;
+mod watches;
 
 use proptest::test_runner::{Config, RngSeed};
 

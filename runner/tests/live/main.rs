@@ -5,6 +5,7 @@ mod api;
 mod balancer;
 mod batches;
 mod block_size;
+mod both_ranges;
 mod calico;
 mod calico_stand_in;
 mod control_plane;

@@ -297,7 +297,7 @@ impl Move {
 
     /// Kills the run after one of the steps whose ID begins with `start`. `place` is its index
     /// among those steps.
-    fn kill_after(&self, (start, place): (&str, usize)) {
+    pub(crate) fn kill_after(&self, (start, place): (&str, usize)) {
         let step = self
             .plan
             .steps()

@@ -126,7 +126,9 @@ impl<'a> Evictor<'a> {
         pods.retain(|candidate| !is_drained && self.passes_age_limit(&candidate.pod));
         // Unready pods go first (`false` sorts first). An unready pod may be the reason why its
         // PodDisruptionBudget blocks other evictions, while its own eviction can still be allowed.
-        pods.sort_by_key(|candidate| candidate.pod.is_ready());
+        // kube-proxy and the other pods on the host's network go next. After a restart of the API
+        // server, their old pods may not notice the evictions that follow.
+        pods.sort_by_key(|candidate| (candidate.pod.is_ready(), !candidate.pod.spec.host_network));
         for pod in &pods {
             let Some(eviction) = self.eviction_of(pod) else {
                 continue;

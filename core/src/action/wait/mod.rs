@@ -32,6 +32,7 @@ mod service_range_unused;
 mod static_pod_healthy;
 mod static_pod_restarted;
 mod tunnels_moved;
+mod watches_resumed;
 mod workloads_ready;
 
 use std::time::Duration;
@@ -72,6 +73,7 @@ pub(crate) use service_range_unused::ServiceRangeUnused;
 pub(crate) use static_pod_healthy::{STARTED_SINCE, StaticPodHealthy};
 pub(crate) use static_pod_restarted::StaticPodRestarted;
 pub(crate) use tunnels_moved::TunnelsMoved;
+pub(crate) use watches_resumed::WatchesResumed;
 pub(crate) use workloads_ready::{AwaitedWorkload, WorkloadsReady};
 
 kinds! {
@@ -104,6 +106,7 @@ kinds! {
         ObjectGone = "objectGone",
         ObjectReady = "objectReady",
         CiliumNodeMoved = "ciliumNodeMoved",
+        WatchesResumed = "watchesResumed",
         #[serde(skip_deserializing)]
         ProbesStart = "probesStart",
     }
@@ -129,6 +132,10 @@ pub(crate) trait ConditionKind: Sync {
 
     fn can_run_in_this_version(&self) -> bool {
         true
+    }
+
+    fn typical_duration(&self) -> Duration {
+        Duration::from_secs(10)
     }
 
     fn may_be_missing_from_stored_plan(&self) -> bool {
@@ -178,7 +185,7 @@ impl ActionKind for Wait {
     fn behavior(&self) -> Behavior {
         Behavior {
             timeout: Duration::from_secs(self.timeout_seconds),
-            typical_duration: Duration::from_secs(10),
+            typical_duration: self.condition.typical_duration(),
             can_stop_midway: true,
             is_wait: true,
             is_harmless_if_needless: true,

@@ -27,6 +27,7 @@ mod setup;
 mod side_by_side;
 mod source_addresses;
 mod summary;
+mod watches;
 
 use ipnet::IpNet;
 

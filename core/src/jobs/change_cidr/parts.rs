@@ -7,7 +7,7 @@
 use ipnet::IpNet;
 
 use super::services::PodsMove;
-use super::{MoveInputs, node_by_node, services, side_by_side};
+use super::{MoveInputs, node_by_node, services, side_by_side, watches};
 use crate::cni::{PoolNetwork, Strategy};
 use crate::error::Result;
 use crate::plan::Draft;
@@ -121,8 +121,18 @@ fn append_all(
 ) -> Result<Vec<RangeReplacement>> {
     let moves_one_range = move_inputs.intent.pods.len() + move_inputs.intent.services.len() == 1;
     let mut replacements: Vec<RangeReplacement> = Vec::new();
+    // Any steps so far are those of the Services, and have restarted the API servers.
+    let mut must_await_watches = draft.has_steps();
     for part in parts {
         let mut planned = part.plan(move_inputs, draft)?;
+        if matches!(part, Part::Services(_)) {
+            if draft.has_steps() {
+                watches::await_after_rollback(move_inputs, &mut planned.draft);
+            }
+        } else if must_await_watches && planned.draft.has_steps() {
+            watches::await_in_new_phase("await-watches", draft)?;
+            must_await_watches = false;
+        }
         for found in planned.replacements {
             match replacements.iter_mut().find(|known| known.new == found.new) {
                 Some(known) => known.old.extend(found.old),

@@ -7,6 +7,7 @@ use super::*;
 use crate::cases::check_each;
 use crate::nodes::merged;
 use crate::site::assert_order;
+use crate::watches::assert_rollback_order;
 
 const SERVICE_RANGE: &str = "service-cidr: 10.152.183.0/24\n";
 
@@ -102,8 +103,15 @@ fn a_server_has_no_pod_cidr_while_it_changes_its_range_and_goes_before_the_agent
     let plan = Platform::K3s.cluster().plan_to(POD_MOVE);
     assert_order(
         &plan,
-        "pause-allocation@a pause-restart-k3s@a remove-pod-cidr@a edit-cluster-cidr@a restart-kubelet@a \
-         set-pod-cidr@a probe-node@a recreate-node@b restart-kubelet@b resume-allocation@a resume-restart-k3s@a",
+        "pause-allocation@a pause-restart-k3s@a await-watches-before-control-planes vacate@a \
+         remove-pod-cidr@a edit-cluster-cidr@a restart-kubelet@a set-pod-cidr@a probe-node@a \
+         await-watches-before-workers vacate@b recreate-node@b restart-kubelet@b \
+         resume-allocation@a resume-restart-k3s@a",
+    );
+    assert_rollback_order(
+        &plan,
+        "undo-resume-restart-k3s@a undo-await-watches-before-control-planes undo-vacate@a \
+         undo-restart-kubelet@a undo-await-watches-before-workers undo-vacate@b",
     );
     assert_has(
         &finding_text(&plan, Severity::Risk, "untried-path"),

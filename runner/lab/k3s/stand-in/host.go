@@ -3,13 +3,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"log"
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -17,16 +20,30 @@ import (
 	"github.com/k3s-io/k3s/pkg/cli/cmds"
 )
 
+var stopping, _ = signal.NotifyContext(context.Background(), syscall.SIGTERM)
+var programs sync.WaitGroup
+
+// exitWhenStopped lets the programs end first. k3s is one process, so its ports are free once it has stopped.
+func exitWhenStopped() {
+	<-stopping.Done()
+	programs.Wait()
+	os.Exit(0)
+}
+
 // start runs a program. If it ends, so does the stand-in, as k3s does when one of its components fails.
 func start(program string, arguments ...string) {
+	programs.Add(1)
 	go func() {
+		defer programs.Done()
 		// The kernel kills the child when this thread ends.
 		runtime.LockOSThread()
-		command := exec.Command(program, arguments...)
+		command := exec.CommandContext(stopping, program, arguments...)
 		command.Stdout, command.Stderr = os.Stdout, os.Stderr
 		command.Env = append(os.Environ(), "NOTIFY_SOCKET=", "NODE_NAME="+nodeName())
 		command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		log.Fatalf("%s exited: %v", program, command.Run())
+		if err := command.Run(); stopping.Err() == nil {
+			log.Fatalf("%s exited: %v", program, err)
+		}
 	}()
 }
 

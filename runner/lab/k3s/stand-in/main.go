@@ -21,6 +21,7 @@ const (
 )
 
 func main() {
+	go exitWhenStopped()
 	app := cmds.NewApp()
 	app.DisableSliceFlagSeparator = true
 	app.Commands = []*cli.Command{cmds.NewServerCommand(runServer), cmds.NewAgentCommand(runAgent)}

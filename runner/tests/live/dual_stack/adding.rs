@@ -65,8 +65,7 @@ fn ipv6_is_added_and_taken_away_and_ipv4_holds() {
         .apply("--rollback")
         .fails(&["default/web", "SingleStack"]);
     set_web_policy("SingleStack");
-    // Now and then, calls fail for some seconds of a rollback. docs/dual-stack.md has the figure.
-    adding.rolled_back().assert_failed_below_percent(10);
+    adding.rolled_back().assert_few_failed();
     assert_only_ipv4();
 }
 

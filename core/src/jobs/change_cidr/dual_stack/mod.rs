@@ -11,7 +11,7 @@ mod services;
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{MoveInputs, node_by_node, policies, progress_annotations};
+use super::{MoveInputs, node_by_node, policies, progress_annotations, watches};
 use crate::cni::Strategy;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
@@ -66,15 +66,23 @@ pub(super) fn plan(
             intent: &intent,
             ..move_inputs
         };
+        if !watches::api_server_edits(move_inputs, draft).is_empty() {
+            watches::await_in_new_phase(&format!("{POD_ID_PREFIX}await-watches"), draft)?;
+        }
         append_marked(range, POD_ID_PREFIX, draft, |draft| {
             add_to_pods(move_inputs, range, draft)
         })?;
         draft.add_findings(policies::check_ipv6_blocks(move_inputs.snapshot)?);
     }
     if let Some(range) = addition.services {
+        let follows_other_parts = draft.has_steps();
         append_marked(range, SERVICE_ID_PREFIX, draft, |draft| {
             append_part(move_inputs, service_ranges, "", draft, |inputs, part| {
-                services::plan(inputs, range, part)
+                services::plan(inputs, range, part)?;
+                if follows_other_parts {
+                    watches::await_after_rollback(inputs, part);
+                }
+                Ok(())
             })
         })?;
     }

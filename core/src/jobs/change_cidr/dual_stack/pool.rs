@@ -7,16 +7,16 @@ use ipnet::IpNet;
 
 use crate::action::{EvictPodsInRange, EvictPodsWithoutIpv6};
 use crate::cni::PoolNetwork;
-use crate::distro::{PodMove, RestartAndWait};
+use crate::distro::PodMove;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Place};
 use crate::jobs::blocks::probe;
 use crate::jobs::change_cidr::affected_pods::AffectedPods;
 use crate::jobs::change_cidr::{MoveInputs, address_space, checks, summary};
-use crate::plan::{Draft, RollbackStep, Step, triggers_of};
+use crate::plan::{Draft, RollbackStep, Step};
 use crate::ranges::{RangeMove, RangeReplacement, RangeUse};
 use crate::snapshot::Snapshot;
-use crate::snapshot::views::{NODE, Node, POD, Pod};
+use crate::snapshot::views::{NODE, POD, Pod};
 use crate::text::counted;
 
 /// The pods that have only IPv4.
@@ -132,9 +132,6 @@ pub(super) fn plan(
         &reverse_move,
         pods.has_dns,
     ));
-    let edit_ids = triggers_of(&addition.undo_settings);
-    let restarts = reconnect_kubelets(move_inputs)?.into_iter();
-    draft.add_rollback(restarts.map(|step| step.triggered_by(&edit_ids)));
     draft.add_rollback(addition.undo_settings);
     draft.add_rollback(
         steps_back
@@ -144,27 +141,6 @@ pub(super) fn plan(
     draft.add_rollback(undo_distro_settings);
     pods.report_consequences(draft);
     Ok(())
-}
-
-/// Restarts the kubelets that run apart from the API server, which a rollback may just have restarted.
-/// Such a kubelet takes up to two minutes to watch ConfigMaps again.
-fn reconnect_kubelets(move_inputs: MoveInputs<'_>) -> Result<Vec<Step>> {
-    let distro = move_inputs.setup.distro;
-    let mut steps = Vec::new();
-    if !distro.pod_range().assigns_pod_cidrs() {
-        return Ok(steps);
-    }
-    for object in move_inputs.snapshot.all(NODE) {
-        let name = &object.id.name;
-        let node: Node = object.view()?;
-        let restart = Step::new(
-            "undo-restart-kubelet",
-            "After a restart of the API server, a kubelet can start a pod with an outdated ConfigMap.",
-            distro.kubelet_restart(move_inputs.snapshot, object)?,
-        );
-        steps.extend(RestartAndWait::of_kubelet(name, &node).around("undo-", vec![restart]));
-    }
-    Ok(steps)
 }
 
 /// Adds the range to the distribution's own settings. Where Nodes have podCIDRs, an earlier part of

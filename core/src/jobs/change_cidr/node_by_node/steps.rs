@@ -14,9 +14,12 @@ use crate::cni::NetworkSettings;
 use crate::distro::{KubeProxyRestarts, PodMove};
 use crate::error::Result;
 use crate::jobs::blocks::{batches, downtime, probe};
-use crate::jobs::change_cidr::MoveInputs;
+use crate::jobs::change_cidr::{MoveInputs, watches};
 use crate::plan::{Batch, Draft, RollbackStep, Step, triggers_of};
 use crate::ranges::RangeMove;
+
+const AWAIT_WATCHES_BEFORE_LEADERS: &str = "await-watches-before-control-planes";
+const AWAIT_WATCHES_BEFORE_WORKERS: &str = "await-watches-before-workers";
 
 /// What the steps do, for the summary and the findings.
 pub(super) struct Outcome<'s> {
@@ -70,6 +73,11 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
         network_edits: network_edit.step_ids,
         kube_proxy_edits: triggers_of(&two_ranges.kube_proxy.undo_edit),
     };
+    // Such a control plane has restarted once already, to pause the allocation of podCIDRs.
+    let awaits_watches = turns.len() > 1 && turns.iter().any(Turn::moves_leading_control_plane);
+    if awaits_watches {
+        draft.add_step(watches::await_step(AWAIT_WATCHES_BEFORE_LEADERS))?;
+    }
     let undo_turns = take_turns(survey, &turns, &order, &rollback, no_way_back, draft)?;
     let pods_down = survey.pods.to_move.downtime.sample_pods();
     draft.add_steps(downtime::wait_for(survey.move_inputs.snapshot, &pods_down)?)?;
@@ -94,7 +102,12 @@ pub(super) fn write<'s>(survey: &'s Survey<'s>, draft: &mut Draft) -> Result<Out
     // node restarts with the old range.
     draft.add_rollback(undo_finish);
     draft.add_rollback(undo_retirement);
+    let restart_ids = BTreeSet::from_iter(triggers_of(&undo_restarts.undo_before_pods_return));
     draft.add_rollback(undo_restarts.undo_before_pods_return);
+    if awaits_watches {
+        let wait = watches::await_step(AWAIT_WATCHES_BEFORE_LEADERS).for_rollback();
+        draft.add_rollback([wait.triggered_by(&restart_ids)]);
+    }
     draft.add_rollback(undo_settings);
     draft.add_rollback(network_edit.undo_before_nodes_return);
     if survey.adds_ipv6() {
@@ -286,13 +299,21 @@ fn take_turns(
         turns.iter().map(|turn| (turn.name(), turn)).collect();
     let mut undo_by_node = Vec::new();
     let mut undo_leaders = Vec::new();
+    let mut has_restarted_api_server = false;
+    let mut undo_wait = None;
     let mut take_batches = |batches: &[Vec<&str>], draft: &mut Draft| -> Result<()> {
         for batch in batches {
             for node in batch {
                 let turn = turns_by_node[node];
+                if has_restarted_api_server && !turn.leads_workers && undo_wait.is_none() {
+                    let wait = watches::await_step(AWAIT_WATCHES_BEFORE_WORKERS);
+                    let id = draft.add_step(wait.clone())?;
+                    undo_wait = Some(wait.for_rollback().triggered_by([&id]));
+                }
                 let undo = draft.in_batch(Batch::among(batch, node), |draft| {
                     turn.take(survey, rollback, draft)
                 })?;
+                has_restarted_api_server |= turn.moves_leading_control_plane();
                 if turn.leads_workers {
                     undo_leaders.push(undo);
                 } else {
@@ -310,6 +331,7 @@ fn take_turns(
     draft.start_phase_with("Move the remaining nodes", no_way_back);
     take_batches(&order.with_unmanaged_pods, draft)?;
     // The list is reversed, so these come first in the rollback too.
+    undo_by_node.push(Vec::from_iter(undo_wait));
     undo_by_node.extend(undo_leaders);
     Ok(undo_by_node.into_iter().rev().flatten().collect())
 }

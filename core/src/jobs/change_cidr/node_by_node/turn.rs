@@ -74,6 +74,11 @@ impl<'s> Turn<'s> {
             || self.is_steered_around
     }
 
+    /// Whether it drains a control plane that leads the workers, and restarts its API server.
+    pub(super) fn moves_leading_control_plane(&self) -> bool {
+        self.leads_workers && self.is_drained
+    }
+
     pub(super) fn steer_away(&self) -> Step {
         let why = "A pod that was evicted to this node would have to be evicted again.";
         self.steering_step("steer-away", why, true)
