@@ -12,10 +12,14 @@ use crate::moves::{Move, assert_gone, assert_works};
 /// client-go's random pauses can add up to this.
 const BLIND_TIME: Duration = Duration::from_secs(100);
 
-/// The kubelet would otherwise restart the stopped flanneld, and a new one learns every route.
-fn remove_flannels_liveness_probe() {
-    let probe = "/spec/template/spec/containers/0/livenessProbe";
-    let patch = json!([{"op": "remove", "path": probe}]);
+/// A stopped flanneld must look as healthy as a blind one. With the probes, the plan would wait for
+/// it, and the kubelet would start a new one, which learns every route.
+fn remove_flannels_probes() {
+    let container = "/spec/template/spec/containers/0";
+    let patch = json!([
+        {"op": "remove", "path": format!("{container}/livenessProbe")},
+        {"op": "remove", "path": format!("{container}/readinessProbe")},
+    ]);
     kubectl(&format!(
         "-n kube-flannel patch daemonset kube-flannel-ds --type json --patch '{patch}'"
     ));
@@ -27,7 +31,7 @@ fn remove_flannels_liveness_probe() {
 fn a_flanneld_that_is_slow_to_watch_again_still_routes_to_the_first_moved_node() {
     serve_as_victim();
     kubectl("-n kube-system scale deployment coredns --replicas 2");
-    remove_flannels_liveness_probe();
+    remove_flannels_probes();
     let ranges = "pods: 10.50.0.0/16\nservices: 10.100.0.0/16";
     let moving = Move::new(ranges, "network-outage, service-outage");
 
