@@ -71,8 +71,10 @@ fn the_wait_takes_two_minutes_even_if_the_timeout_is_shorter() {
     let (mut world, plan) = World::planned(&KUBEADM.cluster(), &change(BOTH_RANGES));
     world.run_through(&plan, "services-note-stale-pods");
     let began = world.clock;
-    let mut settings = Settings::default();
-    settings.timeout = Some(Duration::from_secs(30));
+    let settings = Settings {
+        timeout: Some(Duration::from_secs(30)),
+        ..Settings::default()
+    };
     let stopped = world.run_with(&plan, &settings, |world| {
         world.has_journalled("finished", "await-watches")
     });
